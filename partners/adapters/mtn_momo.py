@@ -1,0 +1,98 @@
+"""MTN MoMo Open API, disbursements."""
+
+from base64 import b64encode
+from contextlib import suppress
+from decimal import Decimal
+from urllib.parse import quote, urlsplit
+
+import msgspec
+
+from partners.adapters import mtn_momo_rules
+from partners.adapters.base import (
+    CallingAdapter,
+    Credential,
+    Credentials,
+    Instruction,
+    Token,
+    plain_amount,
+    plain_words,
+)
+from partners.errors import ErrorCode, PartnerError
+from partners.http import Request
+from partners.rules import Response
+from partners.terms import DAY_SECONDS, Terms
+
+MAX_NOTE_CHARACTERS = 160
+
+
+class _Token(msgspec.Struct):
+    access_token: str
+    expires_in: float = 3600
+
+
+class _Balance(msgspec.Struct, rename="camel"):
+    available_balance: Decimal
+    currency: str
+
+
+class MtnMomo(CallingAdapter):
+    name = "mtn_momo"
+    label = "MTN MoMo"
+    credentials = (
+        Credential("api_user"),
+        Credential("api_key"),
+        Credential("subscription_key"),
+        Credential("target_environment", secret=False),
+        Credential("callback_host", required=False, secret=False),
+    )
+    # MTN documents no time after which "not found" is final.
+    defaults = Terms(timeout_seconds=45, refuses_duplicates_seconds=DAY_SECONDS)
+    methods = ("mobile_money",)
+    tables = {table.kind: table for table in (mtn_momo_rules.SEND, mtn_momo_rules.CHECK, mtn_momo_rules.CALLBACK)}
+
+    def token_request(self, credentials: Credentials) -> Request:
+        basic = b64encode(f"{credentials['api_user']}:{credentials['api_key']}".encode()).decode()
+        return Request("POST", "/disbursement/token/", _headers(credentials, f"Basic {basic}"))
+
+    def read_token(self, response: Response) -> Token:
+        if response.status == 200:
+            with suppress(ValueError):
+                token = msgspec.json.decode(response.body, type=_Token, strict=False)
+                return Token(token.access_token, token.expires_in)
+        raise mtn_momo_rules.TOKEN.read(response).error or PartnerError(ErrorCode.UNRECOGNISED)
+
+    def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
+        return _headers(credentials, f"Bearer {token}")
+
+    def send(self, instruction: Instruction, credentials: Credentials, callback_url: str) -> Request:
+        headers = {"X-Reference-Id": instruction.reference}
+        # MTN refuses a transfer whose callback goes to any host but the one registered with it.
+        if urlsplit(callback_url).hostname == credentials.get("callback_host", "").lower():
+            headers["X-Callback-Url"] = callback_url
+        body = {
+            "amount": plain_amount(instruction.amount),
+            "currency": instruction.currency,
+            "externalId": instruction.short_reference,
+            "payee": {"partyIdType": "MSISDN", "partyId": instruction.account.removeprefix("+")},
+            "payerMessage": instruction.short_reference,
+            "payeeNote": plain_words(instruction.narration, MAX_NOTE_CHARACTERS) or instruction.short_reference,
+        }
+        return Request("POST", "/disbursement/v1_0/transfer", headers, body)
+
+    def check(self, reference: str, credentials: Credentials, callback_url: str) -> Request:
+        return Request("GET", f"/disbursement/v1_0/transfer/{quote(reference, safe='')}")
+
+    def balance_request(self, country: str) -> Request:
+        return Request("GET", "/disbursement/v1_0/account/balance")
+
+    def read_balance(self, response: Response, currency: str) -> Decimal | None:
+        balance = msgspec.json.decode(response.body, type=_Balance)
+        return balance.available_balance if balance.currency == currency else None
+
+
+def _headers(credentials: Credentials, authorization: str) -> dict[str, str]:
+    return {
+        "Authorization": authorization,
+        "Ocp-Apim-Subscription-Key": credentials["subscription_key"],
+        "X-Target-Environment": credentials["target_environment"],
+    }

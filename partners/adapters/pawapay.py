@@ -1,0 +1,75 @@
+"""pawaPay Merchant API v2, payouts."""
+
+from decimal import Decimal
+from urllib.parse import quote
+
+import msgspec
+import pycountry
+
+from partners.adapters import pawapay_rules, pawapay_signature
+from partners.adapters.base import (
+    Callback,
+    CallingAdapter,
+    Credential,
+    Credentials,
+    Instruction,
+    plain_amount,
+    plain_words,
+)
+from partners.http import Request
+from partners.rules import Response
+from partners.terms import DAY_SECONDS, Terms
+
+MIN_MESSAGE_CHARACTERS = 4
+MAX_MESSAGE_CHARACTERS = 22
+
+
+class _Wallet(msgspec.Struct):
+    currency: str
+    balance: Decimal
+
+
+class _Balances(msgspec.Struct):
+    balances: list[_Wallet]
+
+
+class PawaPay(CallingAdapter):
+    name = "pawapay"
+    label = "pawaPay"
+    credentials = (Credential("token"), Credential("callback_public_key", required=False, secret=False))
+    defaults = Terms(not_found_final_seconds=900, refuses_duplicates_seconds=DAY_SECONDS)
+    methods = ("mobile_money",)
+    needs_provider = True
+    tables = {table.kind: table for table in (pawapay_rules.SEND, pawapay_rules.CHECK, pawapay_rules.CALLBACK)}
+
+    def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {credentials['token']}"}
+
+    def send(self, instruction: Instruction, credentials: Credentials, callback_url: str) -> Request:
+        message = plain_words(instruction.narration, MAX_MESSAGE_CHARACTERS)
+        account = {"phoneNumber": instruction.account.removeprefix("+"), "provider": instruction.provider_code}
+        body = {
+            "payoutId": instruction.reference,
+            "amount": plain_amount(instruction.amount),
+            "currency": instruction.currency,
+            "recipient": {"type": "MMO", "accountDetails": account},
+            "customerMessage": message if len(message) >= MIN_MESSAGE_CHARACTERS else instruction.short_reference,
+            "clientReferenceId": instruction.short_reference,
+        }
+        return Request("POST", "/v2/payouts", json=body)
+
+    def check(self, reference: str, credentials: Credentials, callback_url: str) -> Request:
+        return Request("GET", f"/v2/payouts/{quote(reference, safe='')}")
+
+    def is_signed(self, callback: Callback, credentials: Credentials) -> bool:
+        public_key = credentials.get("callback_public_key")
+        return bool(public_key and pawapay_signature.verify(callback, public_key))
+
+    def balance_request(self, country: str) -> Request | None:
+        known = pycountry.countries.get(alpha_2=country)
+        return Request("GET", f"/v2/wallet-balances?country={known.alpha_3}") if known else None
+
+    def read_balance(self, response: Response, currency: str) -> Decimal | None:
+        wallets = msgspec.json.decode(response.body, type=_Balances).balances
+        balances = [wallet.balance for wallet in wallets if wallet.currency == currency]
+        return sum(balances, Decimal(0)) if balances else None

@@ -1,0 +1,87 @@
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib import admin
+from django.http import HttpRequest
+
+from partners import credentials
+from partners.adapters import ADAPTERS
+from partners.errors import PartnerError
+from partners.forms import PartnerForm, RouteForm
+from partners.models import Partner, Route
+
+
+class RouteFormSet(forms.BaseInlineFormSet[Route, Partner, forms.ModelForm[Route]]):
+    def _construct_form(self, i: int, **kwargs: Any) -> RouteForm:
+        # A route is validated against its partner's adapter, as it is being saved.
+        form: RouteForm = super()._construct_form(i, **kwargs)  # type: ignore[misc]
+        form.instance.partner = self.instance
+        return form
+
+
+class RouteInline(admin.TabularInline[Route, Partner]):
+    model = Route
+    form = RouteForm
+    formset = RouteFormSet
+    extra = 0
+
+
+@admin.register(Partner)
+class PartnerAdmin(admin.ModelAdmin[Partner]):
+    form = PartnerForm
+    inlines = [RouteInline]
+    list_display = ["slug", "name", "adapter", "base_url", "paused", "paused_reason"]
+    fieldsets = [
+        (None, {"fields": ["slug", "name", "adapter", "base_url", "same_account", "callback_address"]}),
+        ("Credentials", {"fields": ["stored_credentials", "credentials"]}),
+        ("Pause", {"fields": ["paused", "paused_reason"]}),
+        (
+            "Limits",
+            {
+                "description": "A setting left empty takes the adapter's default.",
+                "fields": [
+                    "timeout_seconds",
+                    "max_in_flight",
+                    "max_per_second",
+                    "max_attempts",
+                    "rate_limit_wait_seconds",
+                ],
+            },
+        ),
+        (
+            "Checks",
+            {
+                "fields": [
+                    "check_after_seconds",
+                    "resend_after_seconds",
+                    "not_found_final_seconds",
+                    "overdue_after_seconds",
+                ]
+            },
+        ),
+        ("SLA", {"fields": ["sla_target_percent"]}),
+    ]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Partner | None = None) -> list[str]:
+        return ["callback_address", "stored_credentials", *(["slug"] if obj else [])]
+
+    def get_form(self, request: HttpRequest, obj: Partner | None = None, change: bool = False, **kwargs: Any) -> Any:
+        return super().get_form(request, obj, change, widgets={"check_after_seconds": forms.TextInput}, **kwargs)
+
+    @admin.display
+    def callback_address(self, partner: Partner) -> str:
+        return f"{settings.PUBLIC_URL}/callbacks/{partner.slug or '<slug>'}/"
+
+    @admin.display(description="Stored")
+    def stored_credentials(self, partner: Partner) -> str:
+        try:
+            stored = credentials.decrypt(partner.encrypted_credentials)
+        except PartnerError as error:
+            return error.message
+        wanted = (
+            f"{adapter.label} takes {', '.join(each.name for each in adapter.credentials)}."
+            for adapter in ADAPTERS.values()
+            if adapter.credentials and partner.adapter in ("", adapter.name)
+        )
+        return " ".join([f"{', '.join(stored) or 'Nothing'}.", *wanted])

@@ -1,0 +1,28 @@
+"""Country and currency codes."""
+
+from functools import cache
+
+import iso4217
+import pycountry
+
+# Digits after the point. Gold, drawing rights and the like have none, and are not currencies to pay in.
+EXPONENTS: dict[str, int] = {each.code: each.exponent for each in iso4217.Currency if each.exponent is not None}
+
+
+@cache
+def _countries() -> frozenset[str]:
+    return frozenset(country.alpha_2 for country in pycountry.countries)
+
+
+def currency_code(text: str) -> str:
+    code = text.strip().upper()
+    if code not in EXPONENTS:
+        raise ValueError("Not an ISO 4217 currency code, such as ZMW.")
+    return code
+
+
+def country_code(text: str) -> str:
+    code = text.strip().upper()
+    if code not in _countries():
+        raise ValueError("Not an ISO 3166 two-letter country code, such as ZM.")
+    return code

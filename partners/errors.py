@@ -1,0 +1,65 @@
+"""The error codes that all partners share, and the typed error that carries one."""
+
+from enum import StrEnum
+
+
+class Fault(StrEnum):
+    PARTNER = "partner"
+    RECIPIENT = "recipient"
+    US = "us"
+    NOBODY = "nobody"
+    NOT_KNOWN = "not known"
+
+
+class ErrorCode(StrEnum):
+    """Why a call went wrong. Whether the money moved is a separate question, answered by the verdict."""
+
+    TRANSIENT = "transient"
+    PARTNER_OUTAGE = "partner_outage"
+    TIMEOUT = "timeout"
+    UNRECOGNISED = "unrecognised"
+    RATE_LIMIT = "rate_limit"
+    DUPLICATE = "duplicate"
+    INSUFFICIENT_FUNDS = "insufficient_funds"
+    INVALID_ACCOUNT = "invalid_account"
+    RECIPIENT_LIMIT = "recipient_limit"
+    INVALID_REQUEST = "invalid_request"
+    DECLINED = "declined"
+    AUTH = "auth"
+    FATAL = "fatal"
+
+    @property
+    def fault(self) -> Fault:
+        return _MEANINGS[self][0]
+
+    @property
+    def meaning(self) -> str:
+        return _MEANINGS[self][1]
+
+
+_MEANINGS = {
+    ErrorCode.TRANSIENT: (Fault.PARTNER, "The partner had a passing fault."),
+    ErrorCode.PARTNER_OUTAGE: (Fault.PARTNER, "The partner, or the network behind it, was down."),
+    ErrorCode.TIMEOUT: (Fault.PARTNER, "No reply came in time."),
+    ErrorCode.UNRECOGNISED: (Fault.NOT_KNOWN, "No rule recognises the partner's reply."),
+    ErrorCode.RATE_LIMIT: (Fault.US, "The partner asked us to slow down."),
+    ErrorCode.DUPLICATE: (Fault.NOBODY, "The partner already had this transfer."),
+    ErrorCode.INSUFFICIENT_FUNDS: (Fault.US, "Our float with the partner was too low."),
+    ErrorCode.INVALID_ACCOUNT: (Fault.RECIPIENT, "The recipient's account was not found."),
+    ErrorCode.RECIPIENT_LIMIT: (Fault.RECIPIENT, "The recipient's account has reached a limit."),
+    ErrorCode.INVALID_REQUEST: (Fault.US, "The partner does not take this amount, currency or field."),
+    ErrorCode.DECLINED: (Fault.RECIPIENT, "The payment was declined for good."),
+    ErrorCode.AUTH: (Fault.US, "The partner refused our credentials or permissions."),
+    ErrorCode.FATAL: (Fault.US, "Payout Desk hit a bug of its own."),
+}
+
+
+class PartnerError(Exception):
+    """What went wrong with one call, in the same terms for every partner."""
+
+    def __init__(self, code: ErrorCode, message: str = "", *, retry_after: float | None = None, raw: str = "") -> None:
+        self.code = code
+        self.message = message or code.meaning
+        self.retry_after = retry_after
+        self.raw = raw
+        super().__init__(f"{code}: {self.message}")

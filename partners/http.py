@@ -1,0 +1,58 @@
+"""The one function that talks to a partner."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import aiohttp
+import msgspec
+
+from partners.errors import ErrorCode, PartnerError
+from partners.rules import Response
+
+MAX_REPLY_BYTES = 256 * 1024  # far above any vendor's reply; the rest of a longer one is left unread
+KEEP_ALIVE_SECONDS = 4  # below common servers' own limit, since a send on a closing connection is in doubt
+
+
+class Request(msgspec.Struct, frozen=True):
+    # aiohttp repeats a PUT by itself when a connection drops, and never a POST. A send must be a POST.
+    method: Literal["GET", "POST"]
+    path: str
+    headers: Mapping[str, str] = {}
+    json: object = None
+
+
+class NeverSentError(PartnerError):
+    """The request provably did not leave us."""
+
+
+def open_session() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        headers={"User-Agent": "payoutdesk"},
+    )
+
+
+async def exchange(session: aiohttp.ClientSession, base_url: str, request: Request, seconds: float) -> Response:
+    """Makes the request once, and follows no redirect. Raises `PartnerError` where no whole reply comes."""
+    headers, data = request.headers, None
+    if request.json is not None:
+        headers, data = {**headers, "Content-Type": "application/json"}, msgspec.json.encode(request.json)
+    # Connecting has a shorter limit of its own, because only that one proves that nothing left.
+    timeout = aiohttp.ClientTimeout(total=seconds, connect=seconds / 2)
+    try:
+        async with session.request(
+            request.method, base_url + request.path, headers=headers, data=data, timeout=timeout, allow_redirects=False
+        ) as reply:
+            body = b""
+            while not reply.content.at_eof() and len(body) < MAX_REPLY_BYTES:
+                body += await reply.content.read(MAX_REPLY_BYTES - len(body))
+            return Response(reply.status, body.decode("utf-8-sig", "replace"), reply.headers.get("Retry-After", ""))
+    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+        raise NeverSentError(ErrorCode.PARTNER_OUTAGE, f"Could not connect: {error}") from error
+    except TimeoutError as error:
+        raise PartnerError(ErrorCode.TIMEOUT, f"No reply within {seconds:g} seconds.") from error
+    except (aiohttp.ClientError, OSError) as error:
+        # Only the kind of error is kept: its text can quote the request's headers.
+        message = f"The connection broke before the reply was complete ({type(error).__name__})."
+        raise PartnerError(ErrorCode.TIMEOUT, message) from error

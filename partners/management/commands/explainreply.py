@@ -1,0 +1,29 @@
+import json
+from pathlib import Path
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from partners.adapters import ADAPTERS
+from partners.readings import CallKind
+from partners.rules import Response
+
+
+class Command(BaseCommand):
+    help = "Reads a reply body with an adapter's stock rules, and prints its verdict and error code."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("adapter", choices=list(ADAPTERS))
+        parser.add_argument("--to", required=True, choices=[kind.value for kind in CallKind])
+        parser.add_argument("--status", required=True, type=int, help="the HTTP status")
+        parser.add_argument("file", type=Path)
+
+    def handle(self, *args: Any, adapter: str, to: str, status: int, file: Path, **options: Any) -> None:
+        if not 100 <= status <= 599:
+            raise CommandError("--status: Give an HTTP status from 100 to 599.")
+        try:
+            body = file.read_text("utf-8-sig", "replace")
+        except OSError as error:
+            raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
+        reading = ADAPTERS[adapter].read(CallKind(to), Response(status, body))
+        self.stdout.write(json.dumps({"verdict": reading.verdict, "code": reading.code, "rule": reading.rule or None}))

@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from partners import credentials
+from partners.errors import PartnerError
+from partners.management.files import read_text
+from partners.partners_file import PartnersFileError, load_partners
+
+
+class Command(BaseCommand):
+    help = "Creates or updates partners from a TOML file."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path)
+
+    def handle(self, *args: Any, file: Path, **options: Any) -> None:
+        try:
+            loaded = load_partners(read_text(file))
+        except PartnersFileError as error:
+            raise CommandError(f"Nothing was loaded from {file}.\n{error}") from None
+        for partner, created in loaded:
+            self.stdout.write(f"{'Created' if created else 'Updated'} {partner.slug}")
+            if partner.paused:
+                self.stderr.write(f"{partner.slug} is paused. Set paused = false to resume it.")
+            try:
+                credentials.resolve(partner.encrypted_credentials)
+            except PartnerError as error:
+                self.stderr.write(f"{partner.slug}: {error.message} The workers need it.")

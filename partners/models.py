@@ -1,0 +1,96 @@
+from typing import Any
+
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+
+from partners.adapters import ADAPTERS
+from partners.terms import DAY_SECONDS
+
+MAX_TIMEOUT_SECONDS = 120  # a stopping worker waits this long for its calls, twice over
+MAX_WAIT_SECONDS = 30 * DAY_SECONDS
+
+
+def adapter_choices() -> list[tuple[str, str]]:
+    return [(name, adapter.label) for name, adapter in ADAPTERS.items()]
+
+
+def _between(low: float, high: float) -> list[MinValueValidator | MaxValueValidator]:
+    return [MinValueValidator(low), MaxValueValidator(high)]
+
+
+def _seconds(help_text: str, low: float = 0, high: float = MAX_WAIT_SECONDS) -> models.FloatField[Any, float | None]:
+    return models.FloatField(null=True, blank=True, validators=_between(low, high), help_text=help_text)
+
+
+class Method(models.TextChoices):
+    MOBILE_MONEY = "mobile_money"
+    BANK = "bank"
+
+
+class Partner(models.Model):
+    """A vendor account. A setting left empty takes the adapter's default."""
+
+    slug = models.SlugField(primary_key=True, help_text="Its name in the API and in its callback address.")
+    name = models.CharField(max_length=100, blank=True)
+    adapter = models.CharField(max_length=50, choices=adapter_choices)
+    base_url = models.CharField("base URL", max_length=200, blank=True, help_text="HTTPS, or HTTP on loopback.")
+    encrypted_credentials = models.TextField(blank=True, editable=False)
+
+    paused = models.BooleanField(default=False, help_text="Nothing is sent while it is paused. Checks go on.")
+    paused_reason = models.CharField(max_length=300, blank=True)
+
+    timeout_seconds = _seconds("How long to wait for a reply.", 0.1, MAX_TIMEOUT_SECONDS)
+    max_in_flight = models.PositiveIntegerField(
+        null=True, blank=True, validators=_between(1, 100_000), help_text="Calls at once, across all workers."
+    )
+    max_per_second = models.FloatField(
+        null=True, blank=True, validators=_between(0.001, 1_000_000), help_text="Calls a second, across all workers."
+    )
+    max_attempts = models.PositiveIntegerField(
+        null=True, blank=True, validators=_between(1, 100_000), help_text="Sends of one payout before it is given up."
+    )
+    rate_limit_wait_seconds = _seconds("How long to wait after a rate limit that names no time.", 0.1, 3600)
+    check_after_seconds = models.JSONField(
+        null=True, blank=True, help_text="The wait before each check, such as [5, 30, 120]. The last repeats for ever."
+    )
+    resend_after_seconds = _seconds("How long after a send in doubt “not found” allows it to be sent again.")
+    not_found_final_seconds = _seconds("When “not found” becomes final. Set it only to what the vendor documents.")
+    overdue_after_seconds = _seconds("How long a payout may be pending or unsure before a person is called.")
+    sla_target_percent = models.FloatField(
+        "SLA target percent",
+        null=True,
+        blank=True,
+        validators=_between(0, 100),
+        help_text="The share of attempts that should be free of the partner's own faults.",
+    )
+
+    changed_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        ordering = ["slug"]
+
+    def __str__(self) -> str:
+        return self.name or self.slug
+
+
+class Route(models.Model):
+    """A corridor that we may send through a partner."""
+
+    partner = models.ForeignKey(Partner, models.CASCADE, related_name="routes")
+    country = models.CharField(max_length=2, help_text="ISO 3166, such as ZM.")
+    currency = models.CharField(max_length=3, help_text="ISO 4217, such as ZMW.")
+    method = models.CharField(max_length=20, choices=Method, default=Method.MOBILE_MONEY)
+    provider = models.CharField(max_length=50, blank=True, help_text="The caller's name for it. Empty takes any.")
+    provider_code = models.CharField(max_length=50, blank=True, help_text="This partner's name for it.")
+    priority = models.PositiveSmallIntegerField(default=1, help_text="Lowest first; the others are fallbacks.")
+
+    class Meta:
+        ordering = ["priority", "partner_id", "-provider"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["partner", "country", "currency", "method", "provider"], name="one_route_per_corridor"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.country} {self.currency} {self.method} {self.provider}".strip()

@@ -1,0 +1,99 @@
+"""Creates or updates partners from TOML, all or nothing."""
+
+import json
+import tomllib
+from collections.abc import Iterable
+from typing import Any
+
+from django import forms
+from django.db import transaction
+
+from partners.forms import PartnerForm, RouteForm
+from partners.models import Partner, Route
+
+Table = dict[str, Any]
+
+
+class PartnersFileError(Exception):
+    def __init__(self, problems: Iterable[str]) -> None:
+        super().__init__("\n".join(problems))
+
+
+@transaction.atomic
+def load_partners(text: str) -> list[tuple[Partner, bool]]:
+    """Returns each partner, and whether it is new. The file's settings and routes replace the stored ones."""
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise PartnersFileError([f"Not valid TOML: {error}"]) from None
+    tables = document.pop("partner", None)
+    if document:
+        raise PartnersFileError(f"{key}: Unknown. Every setting belongs under a [[partner]]." for key in document)
+    if not tables or not _is_tables(tables):
+        raise PartnersFileError(["partner: Start each partner with a line that reads [[partner]]."])
+
+    loaded: list[tuple[Partner, bool]] = []
+    problems: list[str] = []
+    for position, table in enumerate(tables, 1):
+        try:
+            if any(table.get("slug") == partner.slug for partner, _ in loaded):
+                raise PartnersFileError(["slug: Given twice."])
+            loaded.append(_load_partner(table))
+        except PartnersFileError as error:
+            problems += [f"partner {table.get('slug', position)!r}, {line}" for line in str(error).splitlines()]
+    if problems:
+        raise PartnersFileError(problems)
+    return loaded
+
+
+def _load_partner(table: Table) -> tuple[Partner, bool]:
+    routes = table.pop("route", [])
+    if not _is_tables(routes):
+        raise PartnersFileError(["route: Start each route with a line that reads [[partner.route]]."])
+    slug = str(table.get("slug", ""))
+    stored = Partner.objects.select_for_update().filter(slug=slug).first() if slug.isprintable() else None
+    kept = {"paused": stored.paused, "paused_reason": stored.paused_reason} if stored else {}
+    partner: Partner = _save(PartnerForm, kept | table, stored)
+
+    partner.routes.all().delete()
+    corridors = set()
+    for position, route in enumerate(routes, 1):
+        corridor = tuple(
+            str(route.get(key, "")).strip().lower() for key in ("country", "currency", "method", "provider")
+        )
+        if corridor in corridors:
+            raise PartnersFileError([f"route {position}: The same corridor is given twice."])
+        corridors.add(corridor)
+        _save(RouteForm, {"priority": 1} | route, Route(partner=partner), f"route {position}, ")
+    return partner, stored is None
+
+
+def _save(form_class: type[forms.ModelForm[Any]], table: Table, instance: object, where: str = "") -> Any:
+    fields = form_class.base_fields
+    problems = [f"{key}: Unknown setting." for key in table if key not in fields]
+    data = {}
+    for key, value in table.items():
+        if isinstance(field := fields.get(key), forms.JSONField):
+            data[key] = json.dumps(value, default=str)
+        elif field and (expected := _wrong_type(field, value)):
+            problems.append(f"{key}: Give {expected}.")
+        else:
+            data[key] = value
+    form = form_class(data, instance=instance)
+    problems = problems or [f"{key}: {message}" for key, messages in form.errors.items() for message in messages]
+    if problems:
+        raise PartnersFileError(where + problem for problem in problems)
+    return form.save()
+
+
+def _wrong_type(field: forms.Field, value: object) -> str:
+    """A form would read `paused = "no"` as true, and `true` as the number 1."""
+    if isinstance(field, forms.BooleanField):
+        return "" if isinstance(value, bool) else "true or false"
+    if isinstance(field, forms.IntegerField):
+        return "" if type(value) in (int, float, str) else "a number"
+    return "" if isinstance(value, str) else "text in quotes"
+
+
+def _is_tables(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)

@@ -1,0 +1,55 @@
+"""What a reply means: a verdict on the money and, where something went wrong, a typed error."""
+
+from decimal import Decimal
+from enum import StrEnum
+
+from msgspec import Struct
+
+from partners.errors import ErrorCode, PartnerError
+
+
+class CallKind(StrEnum):
+    SEND = "send"
+    CHECK = "check"
+    CALLBACK = "callback"
+
+
+class Verdict(StrEnum):
+    NEVER_SENT = "never_sent"
+    REFUSED = "refused"
+    ACCEPTED = "accepted"
+    PAID = "paid"
+    FAILED = "failed"
+    RETURNED = "returned"
+    NOT_FOUND = "not_found"
+    ASKED = "asked"
+    UNKNOWN = "unknown"
+
+
+class Reading(Struct, frozen=True):
+    verdict: Verdict
+    error: PartnerError | None = None
+    rule: str = ""
+    confirm: bool = False  # the vendor's word is weak here, so one more check should follow
+    status: int | None = None
+    body: str = ""
+    partner_reference: str = ""
+    # What the reply says was paid, where it says so.
+    amount: Decimal | None = None
+    currency: str = ""
+    account: str = ""
+
+    @property
+    def code(self) -> ErrorCode | None:
+        return self.error.code if self.error else None
+
+
+def possible_verdict(kind: CallKind, verdict: Verdict, code: ErrorCode | None) -> Verdict:
+    """Overrules a verdict that its code or its kind of call cannot support."""
+    if code is ErrorCode.DUPLICATE:
+        return Verdict.ACCEPTED
+    if verdict is Verdict.REFUSED and code in (ErrorCode.TIMEOUT, ErrorCode.UNRECOGNISED):
+        return Verdict.UNKNOWN
+    if verdict in (Verdict.NOT_FOUND, Verdict.ASKED) and kind is not CallKind.CHECK:
+        return Verdict.UNKNOWN
+    return verdict

@@ -1,0 +1,163 @@
+"""Reads a reply with a table of rules. The first rule that matches wins; with none, the verdict is unknown."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from decimal import Decimal
+from email.utils import parsedate_to_datetime
+from enum import Enum
+from functools import cached_property
+
+import jmespath
+import msgspec
+
+from partners.errors import ErrorCode, PartnerError
+from partners.readings import CallKind, Reading, Verdict, possible_verdict
+
+MAX_RETRY_AFTER_SECONDS = 3600  # so that one odd header cannot stop a partner for days
+MAX_FIELD_CHARACTERS = 200
+
+_json = msgspec.json.Decoder(float_hook=Decimal)
+_PLAIN_NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]{1,20})?")
+
+
+class Response(msgspec.Struct, frozen=True):
+    status: int
+    body: str = ""
+    retry_after: str = ""
+
+
+class Shape(Enum):
+    JSON = "JSON"
+    EMPTY = "empty"
+    OTHER = "not JSON"
+
+
+# A page of HTML or text may come from any proxy on the way, so it is never the partner's word.
+FROM_PARTNER = (Shape.JSON, Shape.EMPTY)
+
+
+@dataclass(frozen=True)
+class Rule:
+    verdict: Verdict
+    code: ErrorCode | None = None
+    http: Collection[int] = ()  # empty for any status
+    when: Mapping[str, str] = field(default_factory=dict)
+    shapes: Collection[Shape] = FROM_PARTNER
+    confirm: bool = False
+
+    @cached_property
+    def name(self) -> str:
+        http = f"{self.http[0]}-{self.http[-1]}" if isinstance(self.http, range) else "/".join(map(str, self.http))
+        conditions = [f"{name}={value or 'none'}" for name, value in self.when.items()]
+        return " ".join([f"HTTP {http}", *conditions] if http else conditions)
+
+
+def by_value(
+    verdict: Verdict,
+    name: str,
+    codes: Mapping[str, ErrorCode | None],
+    *,
+    http: Collection[int] = (),
+    when: Mapping[str, str] | None = None,
+    confirm: bool = False,
+) -> list[Rule]:
+    """One rule for each value of the field `name`."""
+    return [Rule(verdict, code, http, {**(when or {}), name: value}, confirm=confirm) for value, code in codes.items()]
+
+
+# What HTTP itself says, for any vendor.
+_LAST_RULES = (
+    Rule(Verdict.REFUSED, ErrorCode.RATE_LIMIT, http=[429]),
+    Rule(Verdict.UNKNOWN, ErrorCode.RATE_LIMIT, http=[429], shapes=list(Shape)),
+    Rule(Verdict.UNKNOWN, ErrorCode.TIMEOUT, http=[408], shapes=list(Shape)),
+    Rule(Verdict.UNKNOWN, ErrorCode.PARTNER_OUTAGE, http=range(500, 600), shapes=list(Shape)),
+)
+
+
+class _Fields(dict[str, str]):
+    """A reply's fields as text, each looked up when a rule first asks for it."""
+
+    def __init__(self, paths: Mapping[str, jmespath.parser.ParsedResult], body: str) -> None:
+        self.paths = paths
+        self.document: object = None
+        try:
+            self.document = _json.decode(body)
+            self.shape = Shape.JSON
+        except (ValueError, ArithmeticError, RecursionError):
+            self.shape = Shape.OTHER if body.strip() else Shape.EMPTY
+
+    def __missing__(self, name: str) -> str:
+        path = self.paths.get(name)
+        value = path.search(self.document) if path else None
+        text = self[name] = "" if value is None else str(value)[:MAX_FIELD_CHARACTERS].replace("\0", "\ufffd")
+        return text
+
+
+class RuleTable:
+    """The rules for one kind of call, and where their fields sit in a reply, as JMESPath.
+
+    Besides those that the rules name, `fields` may locate `message`, `reference`, `partner_reference`, `amount`,
+    `currency` and `account`.
+    """
+
+    def __init__(self, kind: CallKind, fields: Mapping[str, str], rules: Iterable[Rule]) -> None:
+        self.kind = kind
+        self.paths = {name: jmespath.compile(path) for name, path in fields.items()}
+        self.rules = [*rules, *_LAST_RULES]
+
+    def read(self, response: Response, reference: str = "") -> Reading:
+        """`reference` is the transfer that was asked about: a reply about another says nothing of it."""
+        fields = _Fields(self.paths, response.body)
+        rule = self._match(response.status, fields)
+        if rule is None:
+            return _unrecognised(response, "")
+        if reference and fields["reference"].lower() not in ("", reference.lower()):
+            return _unrecognised(response, "The reply is about another transfer.")
+        error = None
+        if rule.code:
+            error = PartnerError(
+                rule.code, fields["message"], retry_after=_seconds(response.retry_after), raw=response.body
+            )
+        verdict = possible_verdict(self.kind, rule.verdict, rule.code)
+        reading = Reading(verdict, error, rule.name, rule.confirm, response.status, response.body)
+        if verdict is not Verdict.PAID:
+            return reading
+        amount = fields["amount"]
+        if amount and not _PLAIN_NUMBER.fullmatch(amount):
+            return _unrecognised(response, "The reply's amount is not a number.")
+        return msgspec.structs.replace(
+            reading,
+            partner_reference=fields["partner_reference"],
+            amount=Decimal(amount) if amount else None,
+            currency=fields["currency"].upper(),
+            account=fields["account"],
+        )
+
+    def field(self, name: str, body: str) -> str:
+        return _Fields(self.paths, body)[name]
+
+    def _match(self, status: int, fields: _Fields) -> Rule | None:
+        for rule in self.rules:
+            if (rule.http and status not in rule.http) or fields.shape not in rule.shapes:
+                continue
+            if all(fields[name] == value for name, value in rule.when.items()):
+                return rule
+        return None
+
+
+def _unrecognised(response: Response, message: str) -> Reading:
+    error = PartnerError(ErrorCode.UNRECOGNISED, message, raw=response.body)
+    return Reading(Verdict.UNKNOWN, error, status=response.status, body=response.body)
+
+
+def _seconds(retry_after: str) -> float | None:
+    """`Retry-After` holds either seconds or a date."""
+    if _PLAIN_NUMBER.fullmatch(retry_after):
+        return min(float(retry_after), MAX_RETRY_AFTER_SECONDS)
+    with suppress(ValueError, TypeError, OverflowError):
+        wait = parsedate_to_datetime(retry_after) - datetime.now(UTC)
+        return min(max(wait.total_seconds(), 0), MAX_RETRY_AFTER_SECONDS)
+    return None

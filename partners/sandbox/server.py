@@ -1,0 +1,84 @@
+"""Serves each vendor's API under `/<vendor>/<account>`, and the controls for that account under `/control` there."""
+
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler as WebHandler
+
+from partners.sandbox.behaviour import Behaviour
+from partners.sandbox.books import Books, Status
+from partners.sandbox.mtn_momo import MtnMomo
+from partners.sandbox.pawapay import PawaPay
+from partners.sandbox.vendor import Handler, Vendor, json_reply
+
+
+class _Outcome(msgspec.Struct):
+    status: Status
+
+
+class _Accounts:
+    """One vendor's accounts. Each exists from its first request."""
+
+    def __init__(self, vendor: Vendor) -> None:
+        self.vendor = vendor
+        self._books: dict[str, Books] = {}
+
+    def routes(self) -> list[web.RouteDef]:
+        controls: list[tuple[str, str, Handler]] = [
+            ("GET", "/control", self._show),
+            ("PATCH", "/control", self._set_behaviour),
+            ("POST", "/control/transfers/{reference}", self._conclude),
+            ("DELETE", "/control/tokens", self._revoke_tokens),
+        ]
+        return [
+            web.route(method, f"/{self.vendor.name}/{{account}}{path}", self._with_books(handler))
+            for method, path, handler in [*self.vendor.routes(), *controls]
+        ]
+
+    def _with_books(self, handler: Handler) -> WebHandler:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            account = request.match_info["account"]
+            if account not in self._books:
+                self._books[account] = Books(account)
+            try:
+                return await handler(request, self._books[account])
+            except msgspec.DecodeError as error:
+                return json_reply({"error": str(error)}, 400)
+
+        return handle
+
+    async def _show(self, request: web.Request, books: Books) -> web.Response:
+        return json_reply(books.summary())
+
+    async def _set_behaviour(self, request: web.Request, books: Books) -> web.Response:
+        given = msgspec.json.decode(await request.read(), type=dict[str, object])
+        books.behaviour = msgspec.convert(msgspec.to_builtins(books.behaviour) | given, Behaviour)
+        return json_reply(books.behaviour)
+
+    async def _conclude(self, request: web.Request, books: Books) -> web.Response:
+        outcome = msgspec.json.decode(await request.read(), type=_Outcome)
+        if (entry := books.entries.get(request.match_info["reference"])) is None:
+            return json_reply({"error": "No such transfer."}, 404)
+        await self.vendor.conclude(books, entry, outcome.status)
+        return json_reply(entry)
+
+    async def _revoke_tokens(self, request: web.Request, books: Books) -> web.Response:
+        books.tokens.clear()
+        return json_reply({})
+
+
+@asynccontextmanager
+async def serving(listener: socket.socket) -> AsyncIterator[None]:
+    application = web.Application()
+    for vendor in (PawaPay(), MtnMomo()):
+        application.add_routes(_Accounts(vendor).routes())
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener, backlog=4096).start()
+        yield
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,208 @@
+"""What all sandbox vendors do alike. Each subclass adds one vendor's wire format."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from enum import Enum, auto
+from typing import ClassVar
+
+import aiohttp
+import msgspec
+from aiohttp import web
+
+from partners.sandbox.behaviour import Fault, Script
+from partners.sandbox.books import Books, Entry, Status
+
+Handler = Callable[[web.Request, Books], Awaitable[web.Response]]
+
+_FAILURES = (Fault.NO_SUCH_ACCOUNT, Fault.RECIPIENT_LIMIT, Fault.BLOCKED, Fault.GLITCH)
+
+
+class Answer(Enum):
+    ACCEPTED = auto()
+    DUPLICATE = auto()
+    MALFORMED = auto()
+    BAD_CREDENTIALS = auto()
+    NOT_PERMITTED = auto()
+    PROVIDER_CLOSED = auto()
+    NO_FUNDS = auto()
+    NOT_FOUND = auto()
+
+
+_REFUSALS = {
+    Fault.NOT_PERMITTED: Answer.NOT_PERMITTED,
+    Fault.PROVIDER_CLOSED: Answer.PROVIDER_CLOSED,
+    Fault.BAD_REQUEST: Answer.MALFORMED,
+}
+
+
+def json_reply(document: object, status: int = 200) -> web.Response:
+    return web.Response(status=status, body=msgspec.json.encode(document), content_type="application/json")
+
+
+def _html(status: int, title: str) -> web.Response:
+    page = f"<html><head><title>{status} {title}</title></head><body><h1>{title}</h1></body></html>"
+    return web.Response(status=status, text=page, content_type="text/html")
+
+
+class Vendor(ABC):
+    name: ClassVar[str]
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @abstractmethod
+    def routes(self) -> list[tuple[str, str, Handler]]:
+        """Method, path and handler. The path of a check has `{reference}`."""
+
+    @abstractmethod
+    def is_authorised(self, request: web.Request, books: Books) -> bool: ...
+
+    @abstractmethod
+    def read_transfer(self, request: web.Request, body: bytes) -> Entry:
+        """Raises `ValueError` where the vendor would refuse the request."""
+
+    @abstractmethod
+    def answer(self, answer: Answer, reference: str) -> web.Response: ...
+
+    @abstractmethod
+    def describe(self, entry: Entry) -> dict[str, object]:
+        """A transfer's status, as a callback gives it."""
+
+    def found(self, entry: Entry) -> web.Response:
+        return json_reply(self.describe(entry))
+
+    def callback_headers(self, url: str, body: bytes) -> dict[str, str]:
+        return {"Content-Type": "application/json"}
+
+    async def send(self, request: web.Request, books: Books) -> web.Response:
+        body = await request.read()
+        try:
+            entry = self.read_transfer(request, body)
+        except ValueError:
+            return self.answer(Answer.MALFORMED, "")
+        books.log("send", entry.reference, body.decode())
+
+        async def act(fault: Fault) -> web.Response:
+            if fault is Fault.LAND_LATE:
+                self._soon(books.behaviour.late_seconds, self._take(books, entry, Fault.NONE))
+                return _drop(request)
+            return self.answer(_REFUSALS.get(fault) or await self._take(books, entry, fault), entry.reference)
+
+        return await self._serve(request, books, books.behaviour.sends, act)
+
+    async def check(self, request: web.Request, books: Books) -> web.Response:
+        reference = request.match_info["reference"]
+        books.log("check", reference)
+
+        async def act(fault: Fault) -> web.Response:
+            entry = books.entries.get(reference)
+            is_visible = entry and Fault.VANISH not in (fault, entry.fault)
+            return self.found(entry) if entry and is_visible else self.answer(Answer.NOT_FOUND, reference)
+
+        return await self._serve(request, books, books.behaviour.checks, act)
+
+    async def _serve(
+        self, request: web.Request, books: Books, script: Script, act: Callable[[Fault], Awaitable[web.Response]]
+    ) -> web.Response:
+        fault, behaviour = books.draw(script), books.behaviour
+        books.in_flight += 1
+        books.most_in_flight = max(books.most_in_flight, books.in_flight)
+        try:
+            response = self._turn_away(request, books, fault)
+            if response is None:
+                response = await act(fault)
+            if seconds := behaviour.late_seconds if fault is Fault.SLOW_REPLY else behaviour.reply_seconds:
+                await asyncio.sleep(seconds)
+        finally:
+            books.in_flight -= 1
+        match fault:
+            case Fault.DROP_REPLY:
+                return _drop(request)
+            case Fault.HTML_502:
+                return _html(502, "Bad Gateway")
+            case Fault.STRANGE_STATUS:
+                return json_reply({"status": "UNDER_REVIEW"})
+        return response
+
+    def _turn_away(self, request: web.Request, books: Books, fault: Fault) -> web.Response | None:
+        match fault:
+            case Fault.DOWN:
+                return _html(503, "Service Unavailable")
+            case Fault.HTML_400:
+                return _html(400, "Bad Request")
+            case Fault.LOSE_REQUEST:
+                return _drop(request)
+            case Fault.RATE_LIMIT:
+                response = json_reply({"message": "Too many requests"}, 429)
+                response.headers["Retry-After"] = str(books.behaviour.retry_after_seconds)
+                return response
+        if fault is Fault.BAD_CREDENTIALS or not self.is_authorised(request, books):
+            return self.answer(Answer.BAD_CREDENTIALS, "")
+        return None
+
+    async def _take(self, books: Books, entry: Entry, fault: Fault) -> Answer:
+        if entry.reference in books.entries:
+            return Answer.DUPLICATE
+        if not books.can_afford(entry.amount):
+            return Answer.NO_FUNDS
+        entry.fault = fault
+        entry.callback_url = entry.callback_url or books.behaviour.callback_url
+        books.entries[entry.reference] = entry
+        books.move_balance(-entry.amount)
+        if fault is Fault.STALL:
+            return Answer.ACCEPTED
+        if books.behaviour.settle_seconds and fault is not Fault.EARLY_CALLBACK:
+            self._soon(books.behaviour.settle_seconds, self._settle(books, entry))
+        else:
+            await self._settle(books, entry)
+        return Answer.ACCEPTED
+
+    async def _settle(self, books: Books, entry: Entry) -> None:
+        if entry.fault in _FAILURES:
+            books.take_back(entry)
+        else:
+            entry.amount += entry.fault is Fault.WRONG_AMOUNT
+            books.pay(entry)
+        if entry.fault is Fault.EARLY_CALLBACK:
+            await self.call_back(entry)
+            await asyncio.sleep(books.behaviour.late_seconds)
+        elif entry.callback_url and entry.fault not in (Fault.LOSE_CALLBACK, Fault.VANISH):
+            self._soon(0, self.call_back(entry))
+        if entry.fault is Fault.REVERSE:
+            self._soon(books.behaviour.late_seconds, self.conclude(books, entry, Status.FAILED))
+
+    async def conclude(self, books: Books, entry: Entry, status: Status) -> None:
+        """Gives a transfer its outcome, or a new one, and calls back."""
+        if status is Status.PAID:
+            books.pay(entry)
+        elif status is Status.FAILED:
+            books.take_back(entry)
+        await self.call_back(entry if status is not Status.PENDING else msgspec.structs.replace(entry, status=status))
+
+    async def call_back(self, entry: Entry) -> None:
+        if entry.callback_url:
+            body = msgspec.json.encode(self.describe(entry))
+            headers, timeout = self.callback_headers(entry.callback_url, body), aiohttp.ClientTimeout(10)
+            with suppress(aiohttp.ClientError, TimeoutError):
+                async with aiohttp.request("POST", entry.callback_url, data=body, headers=headers, timeout=timeout):
+                    pass
+
+    def _soon(self, seconds: float, work: Coroutine[None, None, object]) -> None:
+        async def wait_and_work() -> None:
+            try:
+                await asyncio.sleep(seconds)
+                await work
+            finally:
+                work.close()
+
+        task = asyncio.create_task(wait_and_work())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+
+def _drop(request: web.Request) -> web.Response:
+    if request.transport:
+        request.transport.abort()
+    return web.Response()

@@ -1,0 +1,73 @@
+"""Assembles the API. Whatever goes wrong, the reply is a problem document."""
+
+import json
+import logging
+from http import HTTPStatus
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
+from django.urls import re_path
+from django.views.decorators.csrf import csrf_exempt
+from ninja import NinjaAPI
+from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.parser import Parser
+
+from payouts import store
+from payouts.api.endpoints import router
+from payouts.api.keys import KeyAuth
+from payouts.api.responses import problem_response
+from payouts.intake.results import Refused, problems_of
+
+log = logging.getLogger(__name__)
+
+
+class _Parser(Parser):
+    def parse_body(self, request: HttpRequest) -> Any:
+        return json.loads(request.body)
+
+    def parse_querydict(self, data: QueryDict, list_fields: list[str], request: HttpRequest) -> dict[str, Any]:  # type: ignore[override]
+        """An empty parameter, as in `?state=&partner=`, is one left out."""
+        return {name: value for name, value in data.items() if value}
+
+
+api = NinjaAPI(title="Payout Desk", version="1", auth=KeyAuth(), parser=_Parser(), docs_url=None, openapi_url=None)
+api.add_router("", router)
+
+
+def _refuse(status: HTTPStatus, message: str, field: str = "") -> HttpResponse:
+    return problem_response(Refused(status, {field: message}))
+
+
+def _explain(request: HttpRequest, error: Any) -> HttpResponse:
+    match error:
+        case AuthenticationError():
+            return _refuse(HTTPStatus.UNAUTHORIZED, "Send a valid API key, as Authorization: Bearer KEY.")
+        case ValidationError():
+            # The first two parts of a location name the view's own parameter.
+            errors = [{**each, "loc": each["loc"][2:] or each["loc"][:1]} for each in error.errors]
+            return problem_response(Refused(HTTPStatus.UNPROCESSABLE_ENTITY, problems_of(errors)))
+        case RequestDataTooBig():
+            limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+            return _refuse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"Must be at most {limit} bytes.", "body")
+        case HttpError():
+            return _refuse(HTTPStatus.BAD_REQUEST, f"Not valid JSON: {error.__cause__}.", "body")
+        case Http404():
+            return _refuse(HTTPStatus.NOT_FOUND, "There is nothing at this address.")
+    log.error("%s %s failed", request.method, request.path, exc_info=error)
+    if store.is_outage(error):
+        return _refuse(HTTPStatus.SERVICE_UNAVAILABLE, "The database is not available. Repeat the request.")
+    return _refuse(HTTPStatus.INTERNAL_SERVER_ERROR, "Something went wrong on our side. Repeating the request is safe.")
+
+
+for kind in (AuthenticationError, ValidationError, HttpError, Http404, Exception):
+    api.add_exception_handler(kind, _explain)
+
+
+@csrf_exempt
+def _not_found(request: HttpRequest) -> HttpResponse:
+    return _explain(request, Http404())
+
+
+urlpatterns = [*api.urls[0][:-1], re_path("", _not_found)]

@@ -1,0 +1,176 @@
+from datetime import timedelta
+from typing import Annotated, Any
+from uuid import UUID
+
+from django.http import Http404, HttpRequest, HttpResponse
+from ninja import Body, Query, Router
+from pydantic import BaseModel, Field, SkipValidation
+
+from partners.models import Partner
+from payouts import clock, models, store
+from payouts.api.responses import json_response, problem_response, results_response
+from payouts.events import feed
+from payouts.intake.observations import observe
+from payouts.intake.orders import order_payouts
+from payouts.intake.results import Refused, conflict, invalid
+from payouts.intake.schemas import Moment, ObservationIn, PayoutIn, Text
+from payouts.policy.facts import NotAllowedError, Stop
+from payouts.policy.snapshot import Payout
+from payouts.policy.states import State
+from payouts.sla.rates import partner_rates
+
+MAX_ITEMS = 1000
+DEFAULT_SLA_PERIOD = timedelta(days=7)
+
+router = Router()
+
+Limit = Annotated[int, Field(ge=1, le=MAX_ITEMS)]
+
+
+# Items are validated one by one, later, so that a bad one stops no other.
+class Orders(BaseModel):
+    payouts: Annotated[list[SkipValidation[PayoutIn]], Field(max_length=MAX_ITEMS)]
+
+
+class Observations(BaseModel):
+    observations: Annotated[list[SkipValidation[ObservationIn]], Field(max_length=MAX_ITEMS)]
+
+
+class PayoutFilters(BaseModel):
+    state: State | None = None
+    partner: Text = ""
+    reference: Text = ""
+    limit: Limit = 100
+    cursor: UUID | None = None
+
+
+class EventFilters(BaseModel):
+    after: Text = feed.START
+    limit: Limit = 100
+
+
+class SlaFilters(BaseModel):
+    partner: Text = ""
+    since: Moment | None = None
+    until: Moment | None = None
+
+
+@router.post("/payouts")
+def create_payout(request: HttpRequest, payout: Annotated[SkipValidation[PayoutIn], Body(...)]) -> HttpResponse:
+    """Orders a payout. Repeating the request is safe."""
+    (result,) = order_payouts([payout])
+    return (
+        problem_response(result)
+        if isinstance(result, Refused)
+        else json_response(result.payout.public(), result.status)
+    )
+
+
+@router.post("/payouts/bulk")
+def create_payouts(request: HttpRequest, body: Orders) -> HttpResponse:
+    """Orders up to 1,000 payouts, with a result for each."""
+    return results_response(order_payouts(body.payouts))
+
+
+@router.post("/observations")
+def create_observations(request: HttpRequest, body: Observations) -> HttpResponse:
+    """Reports up to 1,000 exchanges that another sender had with partners."""
+    return results_response(observe(body.observations))
+
+
+@router.get("/payouts")
+def list_payouts(request: HttpRequest, filters: Query[PayoutFilters]) -> HttpResponse:
+    """Payouts, newest first."""
+    wanted = {
+        "state =": filters.state and filters.state.value,
+        "partner =": filters.partner,
+        "reference =": filters.reference,
+        "id <": filters.cursor,
+    }
+    conditions = {test: value for test, value in wanted.items() if value}
+    where = " AND ".join(f"{test} ${number}" for number, test in enumerate(conditions, 2)) or "true"
+    payouts = store.load(f"WHERE {where} ORDER BY p.id DESC LIMIT $1", filters.limit + 1, *conditions.values())
+    page = payouts[: filters.limit]
+    next_cursor = page[-1].id if len(payouts) > len(page) else None
+    return json_response({"results": [payout.public() for payout in page], "next": next_cursor})
+
+
+@router.get("/payouts/{payout_id}")
+def get_payout(request: HttpRequest, payout_id: str) -> HttpResponse:
+    """A payout, with its transfers and history."""
+    payout = _payout(payout_id)
+    history = models.Event.objects.filter(payout_id=payout.id, sequence__lte=payout.event_count).order_by("sequence")
+    return json_response(
+        {
+            **payout.public(),
+            "transfers": _transfers(payout),
+            "history": list(history.values("sequence", "type", "at", "actor", "note")),
+        }
+    )
+
+
+@router.post("/payouts/{payout_id}/cancel")
+def cancel_payout(request: HttpRequest, payout_id: str) -> HttpResponse:
+    """Cancels a payout whose money is known not to have moved."""
+    actor = f"API key {request.auth.name}"  # type: ignore[attr-defined]
+    try:
+        return json_response(store.apply(_payout(payout_id).id, Stop(State.CANCELLED, actor)).public())
+    except NotAllowedError as error:
+        return problem_response(conflict("", str(error)))
+
+
+@router.get("/events")
+def list_events(request: HttpRequest, filters: Query[EventFilters]) -> HttpResponse:
+    """Events in order. Pass `next` as `after` to go on; none is ever missed."""
+    try:
+        events = feed.read_events(filters.after, filters.limit)
+    except ValueError as error:
+        return problem_response(invalid("after", str(error)))
+    return json_response({"results": events, "next": events[-1]["id"] if events else filters.after})
+
+
+@router.get("/sla")
+def get_sla(request: HttpRequest, filters: Query[SlaFilters]) -> HttpResponse:
+    """Each partner's attempts, and the rate of each error code among them."""
+    until = filters.until or clock.now()
+    since = filters.since or until - DEFAULT_SLA_PERIOD
+    if filters.until and since > until:
+        return problem_response(invalid("since", "Must not be after until."))
+    partners = list(Partner.objects.filter(slug=filters.partner) if filters.partner else Partner.objects.all())
+    if filters.partner and not partners:
+        return problem_response(invalid("partner", "No partner has this slug."))
+    results = [
+        {
+            "partner": rates.partner.slug,
+            "attempts": rates.attempts,
+            "errors": {code: {"count": count, "rate": count / rates.attempts} for code, count in rates.errors.items()},
+        }
+        for rates in partner_rates(partners, since, until)
+    ]
+    return json_response({"results": results})
+
+
+def _payout(payout_id: str) -> Payout:
+    try:
+        return store.get(str(UUID(payout_id)))
+    except (ValueError, models.Payout.DoesNotExist):
+        raise Http404 from None
+
+
+def _transfers(payout: Payout) -> list[dict[str, Any]]:
+    calls = models.Call.objects.filter(payout_id=payout.id).order_by("began_at", "id")
+    shown = list(
+        calls.values("transfer_number", "kind", "began_at", "duration_ms", "status", "verdict", "code", "rule")
+    )
+    return [
+        {
+            "number": transfer.number,
+            "partner": transfer.partner,
+            "reference": transfer.reference,
+            "short_reference": transfer.short_reference,
+            "partner_reference": transfer.partner_reference,
+            "closed": transfer.closed,
+            "calls": [call for call in shown if call["transfer_number"] == transfer.number],
+        }
+        for transfer in payout.transfers
+    ]

@@ -1,0 +1,41 @@
+"""JSON replies, and errors as RFC 9457 problem documents."""
+
+import json
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from django.http import HttpResponse
+
+from payouts.intake.results import Refused, Result
+
+
+def json_response(document: object, status: int = HTTPStatus.OK) -> HttpResponse:
+    return HttpResponse(msgspec.json.encode(document), "application/json", status)
+
+
+def problem_response(refused: Refused) -> HttpResponse:
+    response = HttpResponse(json.dumps(problem(refused)), "application/problem+json", refused.status)
+    if refused.status is HTTPStatus.UNAUTHORIZED:
+        response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def problem(refused: Refused) -> dict[str, Any]:
+    return {
+        "type": "about:blank",
+        "title": refused.status.phrase,
+        "status": refused.status.value,
+        "detail": str(refused),
+        "errors": [{"field": field, "message": message} for field, message in refused.problems.items() if field],
+    }
+
+
+def results_response(results: list[Result]) -> HttpResponse:
+    items = [
+        {"status": result.status.value, "error": problem(result)}
+        if isinstance(result, Refused)
+        else {"status": result.status.value, "payout": result.payout.public()}
+        for result in results
+    ]
+    return json_response({"results": items})

@@ -1,0 +1,16 @@
+from django.apps import AppConfig
+from django.db.backends.signals import connection_created
+from django.db.models.signals import post_migrate
+
+
+class PayoutsConfig(AppConfig):
+    name = "payouts"
+
+    def ready(self) -> None:
+        from partners.forms import repointing
+        from payouts import clock, directory, roles
+
+        connection_created.connect(clock.align)
+        post_migrate.connect(roles.create_roles, sender=self)
+        post_migrate.connect(directory.create_installation, sender=self)
+        repointing.connect(directory.object_to_repointing)

@@ -1,0 +1,53 @@
+from contextlib import suppress
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_http_methods
+
+from partners.adapters.base import Callback
+from partners.errors import PartnerError
+from partners.models import Partner
+from partners.profiles import profile_of
+from partners.readings import CallKind
+from payouts import clock
+from payouts.callbacks.addresses import read_address
+from payouts.ids import new_id
+from payouts.models import StoredCallback
+from payouts.ticker import APPLY_CALLBACKS
+from payouts.wakeups import CHORES_QUEUE, request_job
+
+MAX_CALLBACK_BYTES = 64 * 1024
+
+
+@csrf_exempt
+@require_http_methods(["POST", "PUT"])
+def receive(request: HttpRequest, slug: str, token: str = "") -> HttpResponse:
+    """Stores the callback and answers. A background job applies it."""
+    profile = profile_of(get_object_or_404(Partner, slug=slug))
+    body = request.read(MAX_CALLBACK_BYTES + 1)
+    if len(body) > MAX_CALLBACK_BYTES:
+        return HttpResponse(f"A callback may have up to {MAX_CALLBACK_BYTES} bytes.", "text/plain", status=413)
+    headers = {name.lower(): value for name, value in request.headers.items()}
+    callback = Callback(str(request.method), request.get_host(), request.path, headers, body)
+
+    addressee = read_address(slug, token)
+    asked_at = addressee.asked_at if addressee else None
+    authenticated = (
+        bool(addressee) and (CallKind.CHECK if asked_at else CallKind.SEND) in profile.adapter.trusts_address
+    )
+    with suppress(PartnerError):
+        authenticated = authenticated or profile.adapter.is_signed(callback, profile.credentials)
+    now = clock.now()
+    StoredCallback.objects.create(
+        id=new_id(now),
+        partner_id=slug,
+        transfer_reference=addressee.transfer if addressee else profile.adapter.callback_reference(callback),
+        authenticated=authenticated,
+        asked_at=asked_at if authenticated else None,
+        received_at=now,
+        body=body,
+        apply_at=now,
+    )
+    request_job(CHORES_QUEUE, APPLY_CALLBACKS)
+    return HttpResponse()

@@ -1,0 +1,45 @@
+"""The partners as they are now: what is needed to call them, and what the policy is told of them."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from partners import models as partner_models
+from partners.models import Partner
+from partners.profiles import Profile, profile_of
+from payouts.models import Breaker, Gate, Installation, Transfer
+from payouts.policy.states import State
+from payouts.policy.world import Corridor, Route, World
+
+
+class Directory(NamedTuple):
+    profiles: dict[str, Profile]
+    world: World
+
+
+def load_directory() -> Directory:
+    profiles = {partner.slug: profile_of(partner) for partner in Partner.objects.all()}
+    routes = defaultdict[Corridor, list[Route]](list)
+    for route in partner_models.Route.objects.filter(partner__in=profiles):
+        adapter = profiles[route.partner_id].adapter
+        if route.method in adapter.methods:
+            routes[route.country, route.currency, route.method].append(
+                Route(route.partner_id, route.provider, route.provider_code, route.priority, adapter.needs_provider)
+            )
+    down = Gate.objects.filter(breaker=Breaker.OPEN).values_list("partner", flat=True)
+    world = World(
+        installation=str(Installation.objects.get().identity),
+        terms={slug: profile.terms for slug, profile in profiles.items()},
+        routes=dict(routes),
+        unavailable=frozenset([*down, *(slug for slug, profile in profiles.items() if profile.paused)]),
+    )
+    return Directory(profiles, world)
+
+
+def create_installation(**_: object) -> None:
+    Installation.objects.get_or_create()
+
+
+def object_to_repointing(partner: Partner, **_: object) -> str:
+    live = Transfer.objects.filter(partner=partner, payout__state__in=[State.SENDING, State.PENDING, State.UNSURE])
+    count = live.count()
+    return f"{count} transfers at the old address may still be paid, and only it can confirm them." if count else ""

@@ -1,0 +1,183 @@
+"""Keeps many calls in flight: leases what is due, makes each call, and settles it."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
+from uuid import uuid4
+
+from partners.adapters.base import Instruction
+from partners.client import Client
+from partners.errors import Fault
+from partners.http import open_session
+from partners.profiles import Profile
+from partners.readings import CallKind, Reading, Verdict
+from payouts import clock
+from payouts.callbacks.addresses import callback_address
+from payouts.dispatch import float_holds
+from payouts.dispatch.database_thread import DatabaseThread
+from payouts.dispatch.gate import Report, Sign
+from payouts.dispatch.leasing import Grant, Leaser, Round
+from payouts.dispatch.settling import Settler
+from payouts.ids import new_id
+from payouts.models import FloatHold
+from payouts.policy.change import Change
+from payouts.policy.facts import Due, Fact, Reply
+from payouts.policy.snapshot import Lease, Payout
+
+log = logging.getLogger(__name__)
+
+GATHER_SECONDS = 0.015  # the least time between leases, so that a busy worker leases in batches
+RETRY_SECONDS = 0.5
+
+_HEALTHY = (Verdict.NOT_FOUND, Verdict.ASKED)
+
+
+class Dispatcher:
+    def __init__(self, should_stop: Callable[[], bool]) -> None:
+        self.wake = asyncio.Event()
+        self._should_stop = should_stop
+        self._leaser = Leaser()
+        self._leasing = DatabaseThread()
+        self._settler = Settler()
+        self._session = open_session()
+        self._clients: dict[str, Client] = {}
+        self._reports = defaultdict[str, Report](Report)
+        self._waits: dict[str, datetime] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._round: Round
+
+    async def run(self) -> None:
+        """Once told to stop it leases nothing more, and returns when the calls in flight are settled."""
+        try:
+            while not self._should_stop():
+                self.wake.clear()
+                next_at = await self._lease(stopping=False)
+                if (seconds := (next_at - clock.now()).total_seconds()) > 0:
+                    await asyncio.sleep(GATHER_SECONDS)
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(self.wake.wait(), seconds - GATHER_SECONDS)
+        finally:
+            self._settler.hurry()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self._lease(stopping=True)
+            await self._session.close()
+            await self._settler.close()
+            await self._leasing.close()
+
+    async def _lease(self, *, stopping: bool) -> datetime:
+        await self._settler.connect()
+        reports = {slug: replace(report, signs=list(report.signs)) for slug, report in self._reports.items()}
+        try:
+            self._round = await self._leasing.run(lambda: self._leaser.lease(reports, stopping=stopping))
+        except Exception as error:
+            log.warning("Could not lease: %r", error)
+            await asyncio.sleep(0 if stopping else RETRY_SECONDS)
+            return clock.now()
+        for slug, grant in self._round.grants.items():
+            report, taken = self._reports[slug], reports.get(slug) or Report()
+            del report.signs[: len(taken.signs)]
+            if report.wait_until == taken.wait_until:
+                report.wait_until = None
+            self._start(self._round.directory.profiles[slug], grant)
+        return self._round.next_at
+
+    def _start(self, profile: Profile, grant: Grant) -> None:
+        if grant.wait_until:
+            self._waits[profile.slug] = grant.wait_until
+        for change in grant.calls:
+            assert change.started
+            self._reports[profile.slug].calls += 1
+            self._reports[profile.slug].sends += change.started.kind is CallKind.SEND
+            self._spawn(self._work(profile.slug, change))
+        if grant.probe:
+            self._spawn(self._probe(profile.slug))
+        for hold in grant.holds:
+            self._spawn(self._review_hold(hold))
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def _client(self, slug: str) -> Client:
+        profile, client = self._round.directory.profiles[slug], self._clients.get(slug)
+        if client is None or client.profile.changed_at != profile.changed_at:
+            client = self._clients[slug] = Client(profile, self._session)
+        return client
+
+    async def _work(self, slug: str, leased: Change) -> None:
+        report = self._reports[slug]
+        change: Change | None = leased
+        try:
+            while change and (lease := change.started):
+                client, payout = self._client(slug), change.payout
+                reading = await _call(client, payout, lease)
+                now = clock.now()
+                report.note(lease.kind, reading, client.profile.terms, now)
+                reply = Reply(
+                    id=new_id(now),
+                    partner=slug,
+                    transfer=payout.transfer(lease.transfer).reference,
+                    kind=lease.kind,
+                    began_at=lease.began_at,
+                    ended_at=now,
+                    reading=reading,
+                )
+                then = self._follow_up(client.profile, lease, now)
+                change = await self._settler.settle(payout, reply, then, self._round.directory.world)
+        except Exception:
+            log.exception("The call for payout %s raised. Its lease will run out.", leased.payout.id)
+        finally:
+            report.calls -= 1
+            report.sends -= leased.started is not None and leased.started.kind is CallKind.SEND
+            self.wake.set()
+
+    def _follow_up(self, profile: Profile, lease: Lease, now: datetime) -> list[Fact]:
+        """A check that is due at once takes over its send's room, which saves a lease."""
+        must_wait = self._reports[profile.slug].wait_until or now < self._waits.get(profile.slug, now)
+        if lease.kind is CallKind.CHECK or profile.terms.max_per_second or must_wait or self._should_stop():
+            return []
+        return [Due(CallKind.CHECK, profile.slug)]
+
+    async def _probe(self, slug: str) -> None:
+        """Asks about a transfer that does not exist. A partner that can say so is up."""
+        reference = str(uuid4())
+        reading = await self._client(slug).check(reference, callback_address(slug, reference, clock.now()))
+        # Any refusal of ours, such as bad credentials, also shows that the partner is there.
+        is_up = reading.verdict in _HEALTHY or (reading.code is not None and reading.code.fault is Fault.US)
+        self._reports[slug].signs.append(Sign.GOOD_PROBE if is_up else Sign.BAD_PROBE)
+        self.wake.set()
+
+    async def _review_hold(self, hold: FloatHold) -> None:
+        balance = await self._client(hold.partner_id).balance(hold.country, hold.currency)
+        try:
+            await self._settler.thread.run(lambda: float_holds.review(hold, balance))
+        except Exception as error:
+            log.warning("Could not review the float at %s: %r", hold.partner_id, error)
+        self.wake.set()
+
+
+async def _call(client: Client, payout: Payout, lease: Lease) -> Reading:
+    transfer, profile = payout.transfer(lease.transfer), client.profile
+    if lease.kind is CallKind.CHECK:
+        return await client.check(
+            transfer.reference, callback_address(profile.slug, transfer.reference, lease.began_at)
+        )
+    instruction = Instruction(
+        reference=transfer.reference,
+        short_reference=transfer.short_reference,
+        amount=payout.amount,
+        currency=payout.currency,
+        country=payout.recipient.country,
+        name=payout.recipient.name,
+        account=transfer.account,
+        provider_code=transfer.provider_code,
+        narration=payout.narration,
+    )
+    leave_by = lease.until - timedelta(seconds=profile.terms.timeout_seconds)
+    address = callback_address(profile.slug, transfer.reference)
+    return await client.send(instruction, address, may_leave=lambda: clock.now() <= leave_by)

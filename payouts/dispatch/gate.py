@@ -1,0 +1,110 @@
+"""A partner's limits and circuit breaker. Workers share them through one row, which is locked while they lease."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import Enum, auto
+from math import floor
+from typing import Any, NamedTuple
+
+from partners.errors import ErrorCode
+from partners.readings import CallKind, Reading, Verdict
+from partners.terms import Terms
+from payouts.models import Breaker, Gate
+
+BAD_SENDS_TO_OPEN = 5
+GOOD_SENDS_TO_CLOSE = 3
+FIRST_PROBE_SECONDS = 1  # doubled after each probe that fails
+LONGEST_PROBE_SECONDS = 30
+BURST = timedelta(milliseconds=50)  # how much of max_per_second may be saved up, so that leases can be batched
+
+
+class Sign(Enum):
+    GOOD_SEND = auto()
+    BAD_SEND = auto()
+    GOOD_PROBE = auto()
+    BAD_PROBE = auto()
+
+
+@dataclass
+class Report:
+    """What a worker has in flight at a partner, and what it has seen there since it last said."""
+
+    calls: int = 0
+    sends: int = 0
+    signs: list[Sign] = field(default_factory=list)
+    wait_until: datetime | None = None
+
+    def note(self, kind: CallKind, reading: Reading, terms: Terms, now: datetime) -> None:
+        if kind is CallKind.SEND:
+            is_bad = reading.code in (ErrorCode.PARTNER_OUTAGE, ErrorCode.TIMEOUT)
+            self.signs.append(Sign.BAD_SEND if is_bad else Sign.GOOD_SEND)
+        if reading.error and reading.code is ErrorCode.RATE_LIMIT and reading.verdict is not Verdict.FAILED:
+            seconds = reading.error.retry_after
+            until = now + timedelta(seconds=terms.rate_limit_wait_seconds if seconds is None else seconds)
+            self.wait_until = max(until, self.wait_until or until)
+
+
+class Room(NamedTuple):
+    calls: int
+    sends: int
+
+
+def take_report(gate: Gate, report: Report, now: datetime) -> None:
+    if report.wait_until:
+        gate.wait_until = max(report.wait_until, gate.wait_until or report.wait_until)
+    for sign in report.signs:
+        match gate.breaker, sign:
+            case (Breaker.CLOSED, Sign.GOOD_SEND):
+                gate.run = 0
+            case (Breaker.CLOSED, Sign.BAD_SEND) if gate.run + 1 < BAD_SENDS_TO_OPEN:
+                gate.run += 1
+            case (Breaker.CLOSED | Breaker.TRIAL, Sign.BAD_SEND) | (Breaker.OPEN, Sign.BAD_PROBE):
+                wait = min(FIRST_PROBE_SECONDS * 2 ** min(gate.probes, 10), LONGEST_PROBE_SECONDS)
+                gate.breaker, gate.probe_at = Breaker.OPEN, now + timedelta(seconds=wait)
+                gate.probes += 1
+            case (Breaker.OPEN, Sign.GOOD_PROBE):
+                gate.breaker, gate.run, gate.probe_at = Breaker.TRIAL, 0, None
+            case (Breaker.TRIAL, Sign.GOOD_SEND) if gate.run + 1 < GOOD_SENDS_TO_CLOSE:
+                gate.run += 1
+            case (Breaker.TRIAL, Sign.GOOD_SEND):
+                gate.breaker, gate.run, gate.probes = Breaker.CLOSED, 0, 0
+
+
+def room(gate: Gate, worker: str, report: Report, terms: Terms, now: datetime) -> Room:
+    """How many calls may start now, and how many of them may come from the send lane."""
+    if gate.wait_until and now < gate.wait_until:
+        return Room(0, 0)
+    others = _other_holders(gate, worker, now).values()
+    calls = terms.max_in_flight - report.calls - sum(holder["calls"] for holder in others)
+    if terms.max_per_second:
+        calls = min(calls, floor((now - _next_call_at(gate, now)).total_seconds() * terms.max_per_second) + 1)
+    calls = max(calls, 0)
+    if gate.breaker == Breaker.CLOSED:
+        return Room(calls, calls)
+    may_try = gate.breaker == Breaker.TRIAL and not report.sends and not any(holder["sends"] for holder in others)
+    return Room(calls, min(calls, int(may_try)))
+
+
+def claim_probe(gate: Gate, terms: Terms, now: datetime) -> bool:
+    if gate.breaker != Breaker.OPEN or (gate.probe_at and now < gate.probe_at):
+        return False
+    gate.probe_at = now + timedelta(seconds=terms.lease_seconds)
+    return True
+
+
+def hold(gate: Gate, worker: str, in_flight: Room, started: int, terms: Terms, now: datetime) -> None:
+    """Records a worker's calls in flight. They count until it reports again, or until their leases have run out."""
+    gate.holders = _other_holders(gate, worker, now)
+    if in_flight.calls:
+        # Twice, because a send's room may pass straight to its first check.
+        gate.holders[worker] = {**in_flight._asdict(), "until": now.timestamp() + 2 * terms.lease_seconds}
+    if terms.max_per_second and started:
+        gate.next_call_at = _next_call_at(gate, now) + timedelta(seconds=started / terms.max_per_second)
+
+
+def _other_holders(gate: Gate, worker: str, now: datetime) -> dict[str, Any]:
+    return {name: held for name, held in gate.holders.items() if name != worker and held["until"] > now.timestamp()}
+
+
+def _next_call_at(gate: Gate, now: datetime) -> datetime:
+    return max(gate.next_call_at or now, now - BURST)

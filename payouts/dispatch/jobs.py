@@ -1,0 +1,82 @@
+"""The RQ jobs that move payouts along. Each is safe to lose, and to run twice at once."""
+
+import asyncio
+import logging
+import sys
+from contextlib import suppress
+
+import redis.asyncio
+import uvloop
+from django.conf import settings
+
+from payouts import clock, store
+from payouts.directory import load_directory
+from payouts.dispatch.dispatcher import Dispatcher
+from payouts.dispatch.worker import Worker
+from payouts.policy import decide
+from payouts.policy.facts import Review
+from payouts.policy.world import Route, World
+from payouts.wakeups import DUE_CHANNEL, wake_dispatchers
+
+log = logging.getLogger(__name__)
+
+HEARTBEAT_SECONDS = 30
+RECONNECT_SECONDS = 1
+REROUTE_BATCH = 500
+THREAD_SWITCH_SECONDS = 0.0005  # the leasing thread holds locks, and should not wait long behind the event loop
+
+
+def dispatch() -> None:
+    """Runs until its worker is told to stop, so that connections to partners stay open."""
+    sys.setswitchinterval(THREAD_SWITCH_SECONDS)
+    uvloop.run(_dispatch(Worker.running()))
+
+
+async def _dispatch(worker: Worker) -> None:
+    dispatcher = Dispatcher(lambda: worker.is_stopping)
+    helpers = [asyncio.create_task(_listen(dispatcher.wake)), asyncio.create_task(_beat(worker))]
+    await dispatcher.run()
+    for helper in helpers:
+        helper.cancel()
+
+
+async def _listen(wake: asyncio.Event) -> None:
+    while True:
+        with suppress(redis.RedisError, OSError):
+            async with redis.asyncio.from_url(settings.REDIS_URL) as client, client.pubsub() as channel:
+                await channel.subscribe(DUE_CHANNEL)
+                while True:
+                    if await channel.get_message(timeout=HEARTBEAT_SECONDS):
+                        wake.set()
+        await asyncio.sleep(RECONNECT_SECONDS)
+
+
+async def _beat(worker: Worker) -> None:
+    while True:
+        await asyncio.sleep(HEARTBEAT_SECONDS)
+        with suppress(redis.RedisError):
+            await asyncio.to_thread(worker.beat)
+
+
+def reroute() -> None:
+    """Moves the payouts that wait for an unavailable partner to an available one, where the rules allow."""
+    world = load_directory().world
+    for corridor, routes in world.routes.items():
+        for route in routes:
+            if route.partner not in world.unavailable:
+                for waiting_at in world.unavailable - {route.partner}:
+                    _reroute(world, waiting_at, corridor, route)
+
+
+def _reroute(world: World, waiting_at: str, corridor: tuple[str, str, str], to: Route) -> None:
+    clauses = """
+        WHERE partner = $1 AND send_at IS NOT NULL AND state = 'queued' AND pinned_partner = '' AND id > $2
+            AND (recipient ->> 'country', currency, recipient ->> 'method') = ($3, $4, $5)
+            AND lower($6) IN ('', lower(recipient ->> 'provider'))
+        ORDER BY id LIMIT $7"""
+    after = "00000000-0000-0000-0000-000000000000"
+    while payouts := store.load(clauses, waiting_at, after, *corridor, to.provider, REROUTE_BATCH):
+        changes = [decide(payout, [Review()], world, clock.now()) for payout in payouts]
+        store.write([change for change in changes if not change.is_empty])
+        wake_dispatchers()
+        after = payouts[-1].id

@@ -1,0 +1,189 @@
+"""Leases what is due, a batch for each partner, and only as many as can start now."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import NamedTuple
+from uuid import uuid4
+
+from django.db import connection, transaction
+
+from partners.profiles import Profile
+from partners.readings import CallKind
+from payouts import clock, store
+from payouts.directory import Directory, load_directory
+from payouts.dispatch import float_holds
+from payouts.dispatch import gate as gates
+from payouts.dispatch.gate import Report, Room
+from payouts.models import Breaker, FloatHold, Gate
+from payouts.policy import decide
+from payouts.policy.change import Change
+from payouts.policy.facts import Due
+
+BATCH = 200  # larger batches save little, and keep the partner's gate locked for longer
+MAX_CALLS_PER_PARTNER = 1000  # in one worker; it bounds memory and open sockets
+IDLE_POLL = timedelta(milliseconds=250)  # the longest that a lost wake-up delays anything
+BLOCKED_POLL = timedelta(milliseconds=25)  # while work is due and has to wait for room
+ALIGN_EVERY = timedelta(seconds=5)
+
+_SURVEY = """
+    SELECT p.slug, p.changed_at, g.breaker, g.wait_until,
+        (SELECT min(send_at) FROM payouts_payout WHERE partner = p.slug AND send_at IS NOT NULL),
+        least(
+            (SELECT min(check_at) FROM payouts_payout WHERE check_partner = p.slug AND check_at IS NOT NULL),
+            (SELECT min(check_at) FROM payouts_floathold WHERE partner = p.slug),
+            g.probe_at),
+        EXISTS (SELECT FROM payouts_floathold WHERE partner = p.slug)
+    FROM partners_partner AS p LEFT JOIN payouts_gate AS g ON g.partner_id = p.slug
+"""
+# A frozen worker loses its locks after a while. A lane is always read in its index's order, whatever stale statistics
+# say of a backlog that has just arrived.
+_SESSION = """
+    SELECT set_config('idle_in_transaction_session_timeout', '5s', true), set_config('enable_sort', 'off', true),
+        set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)
+"""
+_LANES = {
+    CallKind.SEND: f"WHERE partner = $1 AND send_at <= $2 AND {float_holds.NOT_HELD} ORDER BY send_at, id",
+    CallKind.CHECK: "WHERE check_partner = $1 AND check_at <= $2 ORDER BY check_at",
+}
+
+
+class _Sighting(NamedTuple):
+    slug: str
+    changed_at: datetime
+    breaker: str | None
+    wait_until: datetime | None
+    send_at: datetime | None
+    other_at: datetime | None
+    is_held: bool
+
+
+@dataclass
+class Grant:
+    """What a worker is to do at one partner."""
+
+    calls: list[Change] = field(default_factory=list)
+    probe: bool = False
+    holds: list[FloatHold] = field(default_factory=list)
+    wait_until: datetime | None = None
+    has_more: bool = False
+
+
+class Round(NamedTuple):
+    directory: Directory
+    grants: dict[str, Grant]  # a partner is here only if its report was taken
+    next_at: datetime
+
+
+class Leaser:
+    def __init__(self) -> None:
+        self.worker = uuid4().hex
+        self._directory: Directory | None = None
+        self._seen: object = None
+        self._aligned_at = clock.now()
+        self._lanes: dict[str, list[CallKind]] = {}
+        self._reported_calls: dict[str, int] = {}
+
+    def lease(self, reports: Mapping[str, Report], *, stopping: bool = False) -> Round:
+        """While stopping, it only hands in the reports."""
+        if abs(clock.now() - self._aligned_at) > ALIGN_EVERY:
+            clock.align(connection)
+            self._aligned_at = clock.now()
+        sightings = [_Sighting(*row) for row in store.execute(_SURVEY)]
+        seen = {(each.slug, each.changed_at, each.breaker == Breaker.OPEN) for each in sightings}
+        if self._directory is None or seen != self._seen:
+            self._directory, self._seen = load_directory(), seen
+        Gate.objects.bulk_create(
+            [Gate(partner_id=each.slug) for each in sightings if each.breaker is None], ignore_conflicts=True
+        )
+
+        directory, grants = self._directory, dict[str, Grant]()
+        next_at = clock.now() + IDLE_POLL
+        for sighting in sightings:
+            slug, now = sighting.slug, clock.now()
+            report = reports.get(slug) or Report()
+            due_at = None if stopping else _due_at(sighting, directory)
+            is_due = due_at is not None and due_at <= now
+            has_news = report.signs or report.wait_until or report.calls != self._reported_calls.get(slug, 0)
+            if slug in directory.profiles and (is_due or has_news):
+                try:
+                    grant = self._lease_at(directory, directory.profiles[slug], report, is_due)
+                except Exception:
+                    if not any(each.calls for each in grants.values()):
+                        raise
+                    break  # those sends are committed, and are in doubt unless they are made
+                if grant:
+                    grants[slug] = grant
+                if not (grant and sighting.is_held and not grant.calls):
+                    next_at = min(next_at, now if grant and grant.has_more else now + BLOCKED_POLL)
+            elif due_at:
+                next_at = min(next_at, due_at)
+        return Round(directory, grants, next_at)
+
+    def _lease_at(self, directory: Directory, profile: Profile, report: Report, is_due: bool) -> Grant | None:
+        with transaction.atomic():
+            store.execute(_SESSION)
+            gates_ = Gate.objects.select_for_update(skip_locked=True, of=["self"])
+            # Settings that have just changed, such as a pause, are read again before anything is leased under them.
+            gate = gates_.filter(partner=profile.slug, partner__changed_at=profile.changed_at).first()
+            if gate is None:
+                return None
+            now, terms = clock.now(), profile.terms
+            gates.take_report(gate, report, now)
+            grant = Grant(wait_until=gate.wait_until)
+            if is_due:
+                room = gates.room(gate, self.worker, report, terms, now)
+                calls = max(min(room.calls, BATCH, MAX_CALLS_PER_PARTNER - report.calls), 0)
+                self._fill(grant, directory, profile.slug, Room(calls, 0 if profile.paused else room.sends), now)
+                if terms.can_check and not (gate.wait_until and now < gate.wait_until):
+                    grant.probe = gates.claim_probe(gate, terms, now)
+                    grant.holds = float_holds.claim_due(profile, now)
+            sends = sum(change.started is not None and change.started.kind is CallKind.SEND for change in grant.calls)
+            in_flight = Room(report.calls + len(grant.calls), report.sends + sends)
+            gates.hold(gate, self.worker, in_flight, len(grant.calls), terms, now)
+            gate.save(force_update=True)
+        self._reported_calls[profile.slug] = in_flight.calls
+        return grant
+
+    def _fill(self, grant: Grant, directory: Directory, slug: str, room: Room, now: datetime) -> None:
+        lanes = self._lanes.setdefault(slug, list(_LANES))
+        for lane in list(lanes):
+            limit = room.calls - len(grant.calls)
+            limit = min(limit, room.sends) if lane is CallKind.SEND else limit
+            if limit <= 0:
+                continue
+            rows = store.select(f"{_LANES[lane]} LIMIT $3 FOR UPDATE SKIP LOCKED", [slug, now, limit])
+            grant.calls += [change for change in _take(rows, Due(lane, slug), directory) if change.started]
+            grant.has_more = grant.has_more or len(rows) == BATCH
+            if rows:
+                # The lanes take turns, so that a backlog in one never starves the other.
+                lanes.remove(lane)
+                lanes.append(lane)
+
+
+def _due_at(sighting: _Sighting, directory: Directory) -> datetime | None:
+    send_at = None if sighting.slug in directory.world.unavailable else sighting.send_at
+    times = [at for at in (send_at, sighting.other_at) if at]
+    return max(min(times), sighting.wait_until or min(times)) if times else None
+
+
+def _take(rows: list[store.Row], due: Due, directory: Directory) -> list[Change]:
+    """Decides and writes the locked rows together or, if one of them raises, apart."""
+    if not rows:
+        return []
+    try:
+        with transaction.atomic():
+            now = clock.now()
+            changes = [decide(store.snapshot_of(row), [due], directory.world, now) for row in rows]
+            written = store.write(changes)
+            return [change for change in changes if change.payout.id in written]
+    except Exception as error:
+        if store.is_outage(error):
+            raise
+        if len(rows) == 1:
+            store.park(rows[0][0], error)
+            return []
+    # The cause may only be a partner that is newer than the directory.
+    directory = load_directory()
+    half = len(rows) // 2
+    return _take(rows[:half], due, directory) + _take(rows[half:], due, directory)

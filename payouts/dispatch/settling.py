@@ -1,0 +1,71 @@
+"""Writes each reply in a transaction of its own, and does not give up on one."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+import psycopg
+
+from payouts import clock, statement, store
+from payouts.dispatch.database_thread import DatabaseThread
+from payouts.dispatch.pipeline import Pipeline
+from payouts.policy import decide
+from payouts.policy.change import Change
+from payouts.policy.facts import Fact, Reply
+from payouts.policy.snapshot import Payout
+from payouts.policy.world import World
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 0.5
+GIVE_UP_SECONDS = 10  # once stopping; the reply is then lost, and a check takes its place
+
+
+class Settler:
+    def __init__(self) -> None:
+        self.thread = DatabaseThread()
+        self._pipeline: Pipeline | None = None
+        self._give_up_at = float("inf")
+
+    async def connect(self) -> None:
+        """Without the pipeline, replies are still settled, one after another."""
+        if not (self._pipeline and self._pipeline.is_open):
+            with suppress(psycopg.Error):
+                self._pipeline = await Pipeline.connect()
+
+    def hurry(self) -> None:
+        self._give_up_at = time.monotonic() + GIVE_UP_SECONDS
+
+    async def close(self) -> None:
+        if self._pipeline:
+            self._pipeline.close()
+        await self.thread.close()
+
+    async def settle(self, payout: Payout, reply: Reply, then: list[Fact], world: World) -> Change | None:
+        """Returns the change if it was written at once, on the snapshot from the lease. Only then has `then` been."""
+        if self._pipeline and self._pipeline.is_open:
+            # Whatever goes wrong here goes wrong again below, and is dealt with there.
+            with suppress(Exception):
+                change = decide(payout, [reply, *then], world, clock.now())
+                if await self._pipeline.execute(*statement.build([change])):
+                    change.payout.version += 1
+                    return change
+        while True:
+            try:
+                await self.thread.run(lambda: _reload_and_settle(payout.id, reply))
+            except Exception as error:
+                log.warning("Could not store a reply for payout %s: %s", payout.id, error)
+                if time.monotonic() < self._give_up_at:
+                    await asyncio.sleep(RETRY_SECONDS)
+                    continue
+            return None
+
+
+def _reload_and_settle(payout_id: str, reply: Reply) -> None:
+    try:
+        store.apply(payout_id, reply)
+    except Exception as error:
+        if store.is_outage(error):
+            raise
+        store.park(payout_id, error)

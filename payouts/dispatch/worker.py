@@ -1,0 +1,49 @@
+"""The RQ worker that runs Payout Desk's jobs."""
+
+from contextlib import suppress
+from types import FrameType
+from typing import ClassVar
+
+import redis
+from django.db import close_old_connections
+from rq import Queue, SimpleWorker
+from rq.job import Job
+
+
+class Worker(SimpleWorker):
+    """It does not fork, so that no child outlives it and connections are kept."""
+
+    _running: ClassVar["Worker | None"] = None
+    max_connection_wait_time = 2.0
+    log_job_description = False
+
+    @classmethod
+    def running(cls) -> "Worker":
+        if cls._running is None:
+            raise RuntimeError("This job runs only in Payout Desk's own worker.")
+        return cls._running
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._stop_requested
+
+    def beat(self) -> None:
+        """RQ sends no heartbeat while a job runs."""
+        if execution := self.execution:
+            self.maintain_heartbeats(execution.job, execution)
+
+    def execute_job(self, job: Job, queue: Queue) -> None:
+        Worker._running = self
+        close_old_connections()
+        try:
+            super().execute_job(job, queue)
+        finally:
+            Worker._running = None
+
+    def set_shutdown_requested_date(self) -> None:
+        """This runs in a signal handler, where an error would land in the middle of the job."""
+        with suppress(redis.RedisError):
+            super().set_shutdown_requested_date()  # type: ignore[no-untyped-call]
+
+    def request_force_stop(self, signum: int, frame: FrameType | None) -> None:
+        """A second signal does not cut calls short, since each would leave a payout unsure."""

@@ -1,0 +1,34 @@
+"""Events in an order in which a reader misses none.
+
+Transactions commit out of order, so the feed is sorted by transaction id, and stops below the oldest that is open.
+"""
+
+import json
+import re
+from typing import Any
+
+from payouts import store
+
+START = "0"
+_CURSOR = re.compile(r"([0-9]{1,18})_([0-9a-f]{32})_([0-9]{1,9})")
+
+_AFTER = """
+    SELECT feed_position, payout_id, sequence, type, at, payload::text FROM payouts_event
+    WHERE (feed_position, payout_id, sequence) > ($1::bigint, $2::uuid, $3::int) AND payload IS NOT NULL
+        AND feed_position < pg_snapshot_xmin(pg_current_snapshot())::text::bigint
+    ORDER BY feed_position, payout_id, sequence LIMIT $4
+"""
+
+
+def read_events(after: str, limit: int) -> list[dict[str, Any]]:
+    """An event's id is also the cursor that follows it."""
+    if after == START:
+        position = ("0", "0" * 32, "0")
+    elif match := _CURSOR.fullmatch(after):
+        position = (match[1], match[2], match[3])
+    else:
+        raise ValueError("Not a cursor that this feed gave out.")
+    return [
+        {"id": f"{place}_{payout.hex}_{sequence}", "type": type_, "at": at, "sequence": sequence, **json.loads(payload)}
+        for place, payout, sequence, type_, at, payload in store.execute(_AFTER, [*position, limit])
+    ]

@@ -1,0 +1,22 @@
+"""Ids are UUIDs of version 7: they sort by time, and none is reused after a restore."""
+
+import itertools
+import secrets
+from datetime import datetime
+
+_counter = itertools.count()  # keeps the order of ids made in the same microsecond
+
+
+def new_id(at: datetime) -> str:
+    return _format(at, next(_counter) % 2**20 << 42 | secrets.randbits(42))
+
+
+def first_id(at: datetime) -> str:
+    """Sorts before every id made for this time or later."""
+    return _format(at, 0)
+
+
+def _format(at: datetime, tail: int) -> str:
+    milliseconds, microseconds = divmod(max(round(at.timestamp() * 1_000_000), 0), 1000)
+    digits = f"{milliseconds:012x}7{microseconds * 4:03x}{2 << 62 | tail:016x}"
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"

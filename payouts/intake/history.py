@@ -1,0 +1,78 @@
+"""Loads a sender's history from JSON Lines. A file with a bad line stores nothing."""
+
+import json
+from collections.abc import Callable, Iterable
+from http import HTTPStatus
+from itertools import groupby
+from typing import NamedTuple
+
+from payouts.directory import Directory, load_directory
+from payouts.intake.observations import Ledger, Observed, read_observation, record
+from payouts.intake.results import Refused, invalid
+
+CHUNK = 1000  # observations in one transaction, which must stay short for the event feed's sake
+MAX_BAD_LINES = 20
+
+
+class Imported(NamedTuple):
+    new: int
+    known: int
+    problems: list[str]
+
+
+def import_history(lines: Iterable[str], progress: Callable[[int, int], None] = lambda done, total: None) -> Imported:
+    directory = load_directory()
+    numbered: list[tuple[int, Observed]] = []
+    problems = []
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        read = _read(line, directory)
+        if isinstance(read, Observed):
+            numbered.append((number, read))
+            continue
+        problems.append(f"line {number}: {read}")
+        if len(problems) == MAX_BAD_LINES:
+            break
+    problems = problems or _problems(
+        numbered, Ledger([each for _, each in numbered]).admit([each for _, each in numbered])
+    )
+    if problems:
+        return Imported(0, 0, problems)
+
+    statuses: list[HTTPStatus] = []
+    for chunk in _chunks(numbered):
+        results = record([each for _, each in chunk], directory)
+        problems += _problems(chunk, results)  # only where the API took a conflicting payout meanwhile
+        statuses += [result.status for result in results]
+        progress(len(statuses), len(numbered))
+    return Imported(statuses.count(HTTPStatus.CREATED), statuses.count(HTTPStatus.OK), problems)
+
+
+def _read(line: str, directory: Directory) -> Observed | Refused:
+    try:
+        item = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        return invalid("", f"Not JSON ({getattr(error, 'msg', 'too large')}). Each line must be one whole observation.")
+    return read_observation(item, directory, imported=True)
+
+
+def _problems(numbered: list[tuple[int, Observed]], results: Iterable[object]) -> list[str]:
+    pairs = zip(numbered, results, strict=True)
+    return [f"line {number}: {result}" for (number, _), result in pairs if isinstance(result, Refused)][:MAX_BAD_LINES]
+
+
+def _chunks(numbered: list[tuple[int, Observed]]) -> Iterable[list[tuple[int, Observed]]]:
+    """A payout's whole history goes in together, so that no worker acts on half of it."""
+
+    def reference(pair: tuple[int, Observed]) -> str:
+        return pair[1].given.payout.reference
+
+    chunk: list[tuple[int, Observed]] = []
+    for _, history in groupby(sorted(numbered, key=reference), reference):
+        chunk += history
+        if len(chunk) >= CHUNK:
+            yield chunk
+            chunk = []
+    if chunk:
+        yield chunk

@@ -1,0 +1,185 @@
+"""Takes another sender's reports of its exchanges with partners."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from decimal import Decimal
+from http import HTTPStatus
+from typing import NamedTuple
+
+from django.db import IntegrityError, OperationalError, connection, transaction
+from psycopg.errors import DeadlockDetected, UniqueViolation
+
+from partners.errors import ErrorCode, PartnerError
+from partners.profiles import Profile
+from partners.readings import CallKind, Reading, Verdict, possible_verdict
+from partners.rules import Response
+from payouts import clock, store
+from payouts.directory import Directory, load_directory
+from payouts.ids import new_id
+from payouts.intake.results import (
+    Accepted,
+    Refused,
+    Result,
+    conflict,
+    invalid,
+    new_payout,
+    payouts_by_reference,
+    validate,
+)
+from payouts.intake.schemas import ObservationIn
+from payouts.policy import decide
+from payouts.policy.facts import Reply
+from payouts.policy.snapshot import Payout
+from payouts.wakeups import wake_dispatchers
+
+MAX_CLOCK_ERROR = timedelta(hours=1)  # a time further ahead points to a wrong zone, which would spoil every deadline
+MAX_RACES = 20
+
+_KNOWN_OBSERVATIONS = "SELECT observation_id, payout_id::text FROM payouts_call WHERE observation_id = ANY($1::text[])"
+_KNOWN_TRANSFERS = "SELECT partner, reference, payout_id::text FROM payouts_transfer WHERE reference = ANY($1::text[])"
+
+
+class Observed(NamedTuple):
+    given: ObservationIn
+    reply: Reply
+
+
+def observe(items: Sequence[object]) -> list[Result]:
+    """A result for each item, in order. One bad item stops no other."""
+    directory = load_directory()
+    read = [read_observation(item, directory) for item in items]
+    results = iter(record([each for each in read if isinstance(each, Observed)], directory))
+    return [each if isinstance(each, Refused) else next(results) for each in read]
+
+
+def read_observation(item: object, directory: Directory, *, imported: bool = False) -> Observed | Refused:
+    given = validate(ObservationIn, item)
+    if isinstance(given, Refused):
+        return given
+    profile = directory.profiles.get(given.partner)
+    if profile is None:
+        return invalid("partner", "No partner has this slug.")
+    if given.at > clock.now() + MAX_CLOCK_ERROR:
+        return invalid("at", "Is in the future. Check the sender's clock and time zone.")
+    reading = _reading(given, profile)
+    duration = timedelta(milliseconds=given.duration_ms or 0)
+    if given.duration_ms is None and given.kind is CallKind.SEND and reading.verdict is Verdict.UNKNOWN:
+        # The waits before a resend count from the end of this send, so it must not be guessed too early.
+        duration = timedelta(seconds=profile.terms.timeout_seconds)
+    reply = Reply(
+        id=new_id(given.at),
+        partner=given.partner,
+        transfer=given.transfer,
+        kind=given.kind,
+        began_at=given.at,
+        ended_at=given.at + duration,
+        reading=reading,
+        authenticated=given.authenticated or given.kind is not CallKind.CALLBACK,
+        observation_id=given.id,
+        account=given.payout.recipient.account,
+        imported=imported,
+    )
+    return Observed(given, reply)
+
+
+def _reading(given: ObservationIn, profile: Profile) -> Reading:
+    reply = given.reply
+    if reply.verdict is None:
+        assert reply.status
+        return profile.read(given.kind, Response(reply.status, reply.body), given.transfer)
+    verdict = possible_verdict(given.kind, reply.verdict, reply.code)
+    code = reply.code or (ErrorCode.UNRECOGNISED if verdict is Verdict.UNKNOWN else None)
+    body = profile.storable(reply.body)
+    error = PartnerError(code, raw=body) if code else None
+    return Reading(verdict, error, "the sender's own reading", status=reply.status, body=body)
+
+
+def record(observations: Sequence[Observed], directory: Directory) -> list[Result]:
+    """Stores all that can be, in one transaction. Where another writer got in first, it starts again."""
+    for races_left in reversed(range(MAX_RACES)):
+        try:
+            with transaction.atomic():
+                results = _record(observations, directory)
+                if results is None:
+                    transaction.set_rollback(True)
+                    continue
+        except (IntegrityError, OperationalError) as error:
+            if not (races_left and isinstance(error.__cause__, UniqueViolation | DeadlockDetected)):
+                raise
+        else:
+            wake_dispatchers()
+            return results
+    raise OperationalError("Other writers kept changing these payouts.")
+
+
+def _record(observations: Sequence[Observed], directory: Directory) -> list[Result] | None:
+    ledger = Ledger(observations)
+    verdicts = ledger.admit(observations)
+    now = clock.now()
+    changes = {
+        reference: decide(ledger.payouts[reference], replies, directory.world, now)
+        for reference, replies in ledger.replies.items()
+    }
+    if len(store.write(list(changes.values()))) < len(changes):
+        return None
+    payouts = ledger.payouts | {reference: change.payout for reference, change in changes.items()}
+    return [
+        verdict if isinstance(verdict, Refused) else Accepted(verdict, payouts[each.given.payout.reference])
+        for each, verdict in zip(observations, verdicts, strict=True)
+    ]
+
+
+class Ledger:
+    """What is stored for some observations, and what has been admitted of them so far."""
+
+    def __init__(self, observations: Sequence[Observed]) -> None:
+        references = list({each.given.payout.reference for each in observations})
+        if connection.in_atomic_block:
+            # Locked, so that the workers' checks cannot make a large request start again and again.
+            store.execute(
+                "SELECT FROM payouts_payout WHERE reference = ANY($1::text[]) ORDER BY reference FOR NO KEY UPDATE",
+                [references],
+            )
+        self.payouts = payouts_by_reference(references)
+        self.replies: dict[str, list[Reply]] = {}
+        self._observations = dict(store.execute(_KNOWN_OBSERVATIONS, [[each.given.id for each in observations]]))
+        transfers = store.execute(_KNOWN_TRANSFERS, [[each.given.transfer for each in observations]])
+        self._transfers = {(partner, reference): payout_id for partner, reference, payout_id in transfers}
+
+    def admit(self, observations: Sequence[Observed]) -> list[HTTPStatus | Refused]:
+        """In order of time, so that a payout goes through its states as it did."""
+        by_time = sorted(enumerate(observations), key=lambda pair: pair[1].given.at)
+        verdicts = {position: self._admit(observed) for position, observed in by_time}
+        return [verdicts[position] for position in range(len(observations))]
+
+    def _admit(self, observed: Observed) -> HTTPStatus | Refused:
+        given, reply = observed
+        payout = self.payouts.get(given.payout.reference) or new_payout(given.payout, given.at)
+        if refusal := self._refusal(given, payout):
+            return refusal
+        if given.id in self._observations:
+            return HTTPStatus.OK
+        self.payouts[payout.reference] = payout
+        self._observations[given.id] = self._transfers[given.partner, given.transfer] = payout.id
+        self.replies.setdefault(payout.reference, []).append(reply)
+        return HTTPStatus.CREATED
+
+    def _refusal(self, given: ObservationIn, payout: Payout) -> Refused | None:
+        if not payout.watched:
+            return conflict("payout.reference", "Belongs to a payout that was ordered from us.")
+        if (Decimal(given.payout.amount), given.payout.currency) != (payout.amount, payout.currency):
+            return conflict(
+                "payout.amount", f"This reference was first reported for {payout.amount} {payout.currency}."
+            )
+        if self._observations.get(given.id, payout.id) != payout.id:
+            return conflict("id", "Already used for an observation of another payout.")
+        if self._transfers.get((given.partner, given.transfer), payout.id) != payout.id:
+            return conflict("transfer", "Belongs to another payout.")
+        accounts = [
+            reply.account for reply in self.replies.get(payout.reference, ()) if reply.transfer == given.transfer
+        ]
+        if transfer := payout.find_transfer(given.partner, given.transfer):
+            accounts.insert(0, transfer.account)
+        if accounts and accounts[0] and given.payout.recipient.account not in ("", accounts[0]):
+            return conflict("payout.recipient.account", "This transfer was first reported for another account.")
+        return None

@@ -1,0 +1,104 @@
+"""Takes payouts that we are to send. A reference is taken once, for ever."""
+
+import hashlib
+from collections.abc import Sequence
+from http import HTTPStatus
+
+import msgspec
+
+from payouts import clock, store
+from payouts.directory import load_directory
+from payouts.intake.results import (
+    Accepted,
+    Refused,
+    Result,
+    conflict,
+    invalid,
+    new_payout,
+    payouts_by_reference,
+    validate,
+)
+from payouts.intake.schemas import PayoutIn
+from payouts.policy import decide
+from payouts.policy.change import Change
+from payouts.policy.facts import Review
+from payouts.policy.snapshot import Payout
+from payouts.policy.world import World
+from payouts.wakeups import wake_dispatchers
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+def order_payouts(items: Sequence[object]) -> list[Result]:
+    """A result for each item, in order. One bad item stops no other."""
+    world, now = load_directory().world, clock.now()
+    candidates: list[Payout | Refused] = []
+    refusals: dict[str, Refused] = {}
+    changes: dict[str, Change] = {}
+    for item in items:
+        given = validate(PayoutIn, item)
+        if isinstance(given, Refused):
+            candidates.append(given)
+            continue
+        payout = new_payout(given, now)
+        payout.fingerprint = _fingerprint(payout)
+        candidates.append(payout)
+        if refusal := _refusal(payout, world):
+            refusals[payout.id] = refusal
+        elif payout.reference not in changes:
+            changes[payout.reference] = decide(payout, [Review()], world, now)
+
+    written = store.write(list(changes.values()))
+    known = {reference: change.payout for reference, change in changes.items() if change.payout.id in written}
+    if others := [each.reference for each in candidates if isinstance(each, Payout) and each.reference not in known]:
+        known |= payouts_by_reference(others)
+    if written:
+        wake_dispatchers()
+    return [each if isinstance(each, Refused) else _result(each, known, refusals) for each in candidates]
+
+
+def _result(candidate: Payout, known: dict[str, Payout], refusals: dict[str, Refused]) -> Result:
+    """A repeat gets its payout back, even if it has expired or lost its route since."""
+    stored = known.get(candidate.reference)
+    if stored is None:
+        return refusals[candidate.id]
+    if stored.id == candidate.id:
+        return Accepted(HTTPStatus.CREATED, stored)
+    if stored.watched:
+        return conflict("reference", "Belongs to a watched payout, which we never send.")
+    if stored.fingerprint != candidate.fingerprint:
+        return conflict("reference", "Already taken by a payout with other content.")
+    return Accepted(HTTPStatus.OK, stored)
+
+
+def _refusal(payout: Payout, world: World) -> Refused | None:
+    if payout.pinned_partner and payout.pinned_partner not in world.terms:
+        return invalid("partner", "No partner has this slug.")
+    if payout.expires_at and payout.expires_at <= payout.created_at:
+        return invalid("expires_at", "Is in the past.")
+    if world.offers(payout):
+        return None
+    recipient = payout.recipient
+    corridor = f"{payout.currency} by {recipient.method} in {recipient.country}"
+    routes = world.routes.get((recipient.country, payout.currency, recipient.method), ())
+    if not routes:
+        return invalid("recipient", f"No partner has a route for {corridor}.")
+    if not any(payout.pinned_partner in ("", route.partner) for route in routes):
+        return invalid("partner", f"Has no route for {corridor}.")
+    return invalid("recipient.provider", f"No route for {corridor} takes the provider {recipient.provider!r}.")
+
+
+def _fingerprint(payout: Payout) -> str:
+    recipient = msgspec.structs.replace(payout.recipient, provider=payout.recipient.provider.casefold())
+    content = [
+        payout.amount,
+        payout.currency,
+        recipient,
+        payout.pinned_partner,
+        payout.narration,
+        payout.purpose,
+        payout.sender,
+        payout.metadata,
+        payout.expires_at,
+    ]
+    return hashlib.sha256(_canonical(content)).hexdigest()[:32]

@@ -1,0 +1,211 @@
+"""What callers may send. Values come out normalised, so that equal payouts compare equal."""
+
+import json
+import re
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self
+
+import phonenumbers
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from partners.codes import EXPONENTS, country_code, currency_code
+from partners.errors import ErrorCode
+from partners.readings import CallKind, Verdict
+
+MAX_AMOUNT_DIGITS = 15
+MAX_OBJECT_BYTES = 4096  # of metadata and the like, since every event repeats them
+MAX_OBJECT_DEPTH = 10
+MAX_REPLY_CHARACTERS = 256 * 1024
+MAX_DURATION_MS = 24 * 60 * 60 * 1000
+
+_AMOUNT = re.compile(r"[0-9]+(\.[0-9]+)?")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_PHONE = re.compile(r"\+?[0-9 ().\-]+")
+
+
+def _one_line(text: str) -> str:
+    if _CONTROL.search(text):
+        raise ValueError("Must not hold a NUL, a line break or another control character.")
+    return text
+
+
+def _small_object(value: dict[str, Any]) -> dict[str, Any]:
+    def check(item: object, depth: int) -> None:
+        if depth > MAX_OBJECT_DEPTH:
+            raise ValueError(f"Must not be nested more than {MAX_OBJECT_DEPTH} deep.")
+        if isinstance(item, str) and "\0" in item:
+            raise ValueError("Must not hold a NUL.")
+        if isinstance(item, dict | list):
+            for inner in [*item, *item.values()] if isinstance(item, dict) else item:
+                check(inner, depth + 1)
+
+    check(value, 0)
+    try:
+        size = len(json.dumps(value, ensure_ascii=False, allow_nan=False).encode())
+    except ValueError:
+        raise ValueError("Must hold only finite numbers and valid Unicode.") from None
+    if size > MAX_OBJECT_BYTES:
+        raise ValueError(f"Must be at most {MAX_OBJECT_BYTES} bytes as JSON.")
+    return value
+
+
+def _moment(value: object) -> datetime:
+    try:
+        moment = datetime.fromisoformat(value.upper()) if isinstance(value, str) else None
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None or not 1970 <= moment.year < 3000:
+        raise ValueError("Give a time with its zone, such as 2027-01-02T10:00:00Z.")
+    return moment.astimezone(UTC)
+
+
+def _text(shortest: int, longest: int) -> Any:
+    return StringConstraints(strip_whitespace=True, min_length=shortest, max_length=longest)
+
+
+_OneLine = AfterValidator(_one_line)
+_NullIsEmpty = BeforeValidator(lambda value: "" if value is None else value)
+Name = Annotated[str, _text(1, 200), _OneLine]
+Text = Annotated[str, _text(0, 200), _OneLine, _NullIsEmpty]
+Country = Annotated[str, _text(0, 20), AfterValidator(country_code)]
+Currency = Annotated[str, _text(0, 20), AfterValidator(currency_code)]
+Method = Literal["mobile_money", "bank"]
+Moment = Annotated[datetime, BeforeValidator(_moment)]
+SmallObject = Annotated[
+    dict[str, Any], AfterValidator(_small_object), BeforeValidator(lambda value: {} if value is None else value)
+]
+
+
+def phone_number(text: str, country: str) -> str:
+    """In E.164. Only its length is judged, since networks open new ranges faster than libraries list them."""
+    try:
+        number = phonenumbers.parse(text, country) if _PHONE.fullmatch(text) else None
+    except phonenumbers.NumberParseException:
+        number = None
+    if (
+        number is None
+        or number.country_code != phonenumbers.country_code_for_region(country)
+        or phonenumbers.is_possible_number_with_reason(number) != phonenumbers.ValidationResult.IS_POSSIBLE
+    ):
+        raise ValueError(f"Not a possible phone number in {country}.")
+    return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class RecipientIn(_Strict):
+    name: Name
+    country: Country
+    method: Method
+    account: Name
+    provider: Text = ""
+    details: SmallObject = Field(default_factory=dict)
+
+    @field_validator("account")
+    @classmethod
+    def _normalise_account(cls, account: str, info: ValidationInfo) -> str:
+        if info.data.get("method") == "mobile_money" and "country" in info.data:
+            return phone_number(account, info.data["country"])
+        return account.replace(" ", "")
+
+
+class WatchedRecipientIn(_Strict):
+    """As the sender had it, even if that was wrong: the partner's refusal is worth recording too."""
+
+    name: Text = ""
+    country: Country | Literal[""] = ""
+    method: Method | Literal[""] = ""
+    account: Text = ""
+    provider: Text = ""
+    details: SmallObject = Field(default_factory=dict)
+
+    @field_validator("account")
+    @classmethod
+    def _normalise_account(cls, account: str, info: ValidationInfo) -> str:
+        try:
+            is_phone = info.data.get("method") == "mobile_money"
+            return phone_number(account, info.data.get("country", "")) if is_phone else account.replace(" ", "")
+        except ValueError:
+            return account
+
+
+class _PayoutFields(_Strict):
+    reference: Name
+    currency: Currency
+    amount: Annotated[str, _text(0, 40)]
+    partner: Text = ""
+    narration: Text = ""
+    purpose: Text = ""
+    sender: SmallObject = Field(default_factory=dict)
+    metadata: SmallObject = Field(default_factory=dict)
+    expires_at: Moment | None = None
+
+    @field_validator("amount")
+    @classmethod
+    def _normalise_amount(cls, text: str, info: ValidationInfo) -> str:
+        if not _AMOUNT.fullmatch(text) or not (amount := Decimal(text)):
+            raise ValueError('Give an amount above zero, as digits with an optional point, such as "250.50".')
+        if amount >= 10**MAX_AMOUNT_DIGITS:
+            raise ValueError(f"Must have at most {MAX_AMOUNT_DIGITS} digits before the point.")
+        if (currency := info.data.get("currency")) is None:
+            return text
+        exact = f"{amount:.{EXPONENTS[currency]}f}"
+        if Decimal(exact) != amount:
+            raise ValueError(f"{currency} has {EXPONENTS[currency]} decimal places.")
+        return exact
+
+
+class PayoutIn(_PayoutFields):
+    recipient: RecipientIn
+
+
+class WatchedPayoutIn(_PayoutFields):
+    recipient: WatchedRecipientIn
+
+
+class ReplyIn(_Strict):
+    """The raw reply, for the partner's rules to read, or the sender's own reading of it."""
+
+    status: Annotated[StrictInt, Field(ge=100, le=599)] | None = None
+    body: Annotated[str, StringConstraints(max_length=MAX_REPLY_CHARACTERS), _NullIsEmpty] = ""
+    verdict: Verdict | None = None
+    code: ErrorCode | None = None
+
+    @field_validator("body", mode="before")
+    @classmethod
+    def _as_text(cls, body: object) -> object:
+        """Logs often hold a JSON reply already parsed."""
+        return json.dumps(body) if isinstance(body, dict | list) else body
+
+    @model_validator(mode="after")
+    def _raw_or_read(self) -> Self:
+        if self.verdict is None and (self.status is None or self.code):
+            raise ValueError("Give either status and body, or verdict and code.")
+        return self
+
+
+class ObservationIn(_Strict):
+    id: Name
+    payout: WatchedPayoutIn
+    partner: Name
+    transfer: Name
+    kind: CallKind
+    at: Moment
+    duration_ms: Annotated[float, Field(ge=0, le=MAX_DURATION_MS, strict=True)] | None = None
+    reply: ReplyIn
+    authenticated: StrictBool = True

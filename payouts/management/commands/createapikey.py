@@ -1,0 +1,19 @@
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from payouts.api.keys import create_key
+
+MAX_NAME_CHARACTERS = 100
+
+
+class Command(BaseCommand):
+    help = "Creates an API key and prints it. Only its hash is kept."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("name", help="who or what will use it")
+
+    def handle(self, *args: Any, name: str, **options: Any) -> None:
+        if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_CHARACTERS):
+            raise CommandError(f"name: Give one line of 1 to {MAX_NAME_CHARACTERS} characters.")
+        self.stdout.write(create_key(name.strip()))

@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from partners.management.files import read_text
+from payouts.intake.history import import_history
+
+
+class Command(BaseCommand):
+    help = "Loads a sender's history, as JSON Lines of observations. It pages nobody."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path)
+
+    def handle(self, *args: Any, file: Path, **options: Any) -> None:
+        new, known, problems = import_history(read_text(file).split("\n"), self._progress)
+        if problems:
+            outcome = f"{new} observations were imported, but not these" if new else "Nothing was imported"
+            raise CommandError("\n".join([f"{outcome} from {file}.", *problems]))
+        if not new and not known:
+            raise CommandError(f"{file} holds no observations.")
+        self.stdout.write(f"Imported {new} observations; {known} were already known.")
+
+    def _progress(self, done: int, total: int) -> None:
+        if done < total:
+            self.stderr.write(f"{done} of {total}", str)

@@ -1,0 +1,30 @@
+import uuid
+
+from django.db import models
+
+
+class Installation(models.Model):
+    """One row. Transfers' references are derived from its identity."""
+
+    id = models.SmallIntegerField(primary_key=True, default=1)
+    identity = models.UUIDField(default=uuid.uuid4)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return "Installation"
+
+
+class ApiKey(models.Model):
+    name = models.CharField(max_length=100)
+    prefix = models.CharField(max_length=12)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        verbose_name = "API key"
+        default_permissions = ["view", "delete"]
+
+    def __str__(self) -> str:
+        return self.name

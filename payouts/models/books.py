@@ -1,0 +1,161 @@
+"""Payouts and their history. Only `payouts.store` writes these."""
+
+from datetime import datetime, timedelta
+
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+
+from partners.errors import ErrorCode
+from partners.models import Partner
+from partners.readings import CallKind, Verdict
+from payouts.models.fields import UNCHECKED, AmountField, choices, label
+from payouts.policy.states import State
+
+
+class Payout(models.Model):
+    id = models.UUIDField(primary_key=True)
+    reference = models.TextField(db_collation="C")
+    amount = AmountField()
+    currency = models.TextField()
+    recipient = models.JSONField()
+    created_at = models.DateTimeField()
+    watched = models.BooleanField()
+    pinned_partner = models.TextField()
+    narration = models.TextField()
+    purpose = models.TextField()
+    sender = models.JSONField()
+    metadata = models.JSONField()
+    expires_at = models.DateTimeField(null=True)
+    fingerprint = models.TextField()
+
+    version = models.IntegerField()
+    event_count = models.IntegerField()
+    feed_position = models.BigIntegerField()
+    state = models.TextField(choices=choices(State))
+    reason = models.TextField(null=True)
+    error_code = models.TextField(null=True, choices=choices(ErrorCode))
+    partner = models.ForeignKey(Partner, models.PROTECT, null=True, db_column="partner", **UNCHECKED)
+    resend_with = models.TextField(null=True)
+    overdue = models.BooleanField()
+    send_at = models.DateTimeField(null=True)
+    check_at = models.DateTimeField(null=True)
+    check_partner = models.TextField(null=True)
+    course = models.JSONField()
+
+    class Meta:
+        default_permissions = ["view"]
+        permissions = [
+            ("view_account", "Can see whole account numbers and raw replies"),
+            ("view_sla", "Can see the SLA"),
+            ("operate", "Can retry, stop and check payouts, and propose decisions"),
+            ("approve", "Can approve another person's decision"),
+        ]
+        constraints = [models.UniqueConstraint(fields=["reference"], name="one_payout_per_reference")]
+        indexes = [
+            models.Index(fields=["partner", "send_at", "id"], condition=Q(send_at__isnull=False), name="send_lane"),
+            models.Index(fields=["check_partner", "check_at"], condition=Q(check_at__isnull=False), name="check_lane"),
+            # Most payouts are paid, and those are found as quickly in id order.
+            models.Index(fields=["state", "id"], condition=~Q(state="paid"), name="unpaid_by_state"),
+            models.Index(fields=["id"], condition=Q(overdue=True), name="overdue"),
+        ]
+
+    def __str__(self) -> str:
+        return self.reference
+
+    def get_absolute_url(self) -> str:
+        return reverse("payout", args=[self.id])
+
+
+class Transfer(models.Model):
+    pk = models.CompositePrimaryKey("payout_id", "number")
+    payout = models.ForeignKey(Payout, models.PROTECT, related_name="transfers", **UNCHECKED)
+    number = models.IntegerField()
+    watched = models.BooleanField()
+    partner = models.ForeignKey(Partner, models.PROTECT, db_column="partner", **UNCHECKED)
+    reference = models.TextField(db_collation="C")
+    short_reference = models.TextField()
+    account = models.TextField()
+    provider_code = models.TextField()
+    opened_at = models.DateTimeField()
+    closed = models.BooleanField()
+    failure_code = models.TextField(null=True)
+    partner_reference = models.TextField()
+    evidence = models.JSONField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["reference", "partner"], name="one_transfer_per_reference"),
+            models.UniqueConstraint(
+                fields=["payout"], condition=Q(closed=False, watched=False), name="one_open_transfer"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.reference
+
+
+class Call(models.Model):
+    """A finished exchange. A send in flight is on record in its transfer's evidence."""
+
+    pk = models.CompositePrimaryKey("payout_id", "id")
+    id = models.UUIDField()
+    payout = models.ForeignKey(Payout, models.PROTECT, related_name="calls", **UNCHECKED)
+    transfer_number = models.IntegerField()
+    partner = models.ForeignKey(Partner, models.DO_NOTHING, db_column="partner", **UNCHECKED)
+    kind = models.TextField(choices=choices(CallKind))
+    began_at = models.DateTimeField()
+    duration_ms = models.IntegerField()
+    verdict = models.TextField(choices=choices(Verdict))
+    code = models.TextField(null=True)
+    rule = models.TextField()
+    message = models.TextField()
+    status = models.SmallIntegerField(null=True)
+    body = models.TextField()
+    authenticated = models.BooleanField()
+    observation_id = models.TextField(null=True, db_collation="C")
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(
+                fields=["observation_id"], condition=Q(observation_id__isnull=False), name="one_call_per_observation"
+            )
+        ]
+        indexes = [models.Index(fields=["began_at"], condition=Q(kind="send"), name="attempts")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.verdict}"
+
+    @property
+    def ended_at(self) -> datetime:
+        return self.began_at + timedelta(milliseconds=self.duration_ms)
+
+
+class Event(models.Model):
+    pk = models.CompositePrimaryKey("payout_id", "sequence")
+    payout = models.ForeignKey(Payout, models.PROTECT, related_name="events", **UNCHECKED)
+    sequence = models.IntegerField()
+    feed_position = models.BigIntegerField()
+    type = models.TextField()
+    at = models.DateTimeField()
+    actor = models.TextField()
+    note = models.TextField()
+    payload = models.JSONField(null=True)
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["feed_position", "payout", "sequence"], name="feed")]
+
+    def __str__(self) -> str:
+        return self.type
+
+    @property
+    def state(self) -> State | None:
+        """The state that the payout entered, if this is such an event."""
+        return next((state for state in State if self.type == f"payout.{state}"), None)
+
+    @property
+    def title(self) -> str:
+        return label(self.type.removeprefix("payout.").replace(".", " "))

@@ -1,0 +1,32 @@
+from decimal import Decimal
+from enum import StrEnum
+from typing import Any, TypeVar
+
+from django.db import models
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+Set = TypeVar("Set", contravariant=True)
+Get = TypeVar("Get", covariant=True)
+
+
+class AmountField(models.Field[Set, Get]):
+    """A plain `numeric`, which keeps each currency's own number of decimals."""
+
+    _pyi_private_set_type: Decimal
+    _pyi_private_get_type: Decimal
+
+    def db_type(self, connection: BaseDatabaseWrapper) -> str:
+        return "numeric"
+
+
+def label(value: str) -> str:
+    return value.replace("_", " ").capitalize()
+
+
+def choices(enum: type[StrEnum]) -> list[tuple[str, str]]:
+    return [(member.value, label(member)) for member in enum]
+
+
+# For the tables that every payout writes to. Payouts are never deleted, the one statement that writes these rows
+# joins them to their payout, and a foreign key would cost a lookup and a lock for each.
+UNCHECKED: dict[str, Any] = {"db_constraint": False, "db_index": False}

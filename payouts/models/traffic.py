@@ -1,0 +1,67 @@
+"""What governs the traffic with each partner, across all workers."""
+
+from django.db import models
+
+from partners.models import Partner
+from payouts.models.fields import AmountField
+
+
+class Breaker(models.TextChoices):
+    CLOSED = "closed"
+    OPEN = "open"
+    TRIAL = "trial"  # a check was answered, and sends go one at a time
+
+
+class Gate(models.Model):
+    partner = models.OneToOneField(Partner, models.CASCADE, primary_key=True, related_name="gate")
+    holders = models.JSONField(default=dict)  # each worker's calls in flight
+    next_call_at = models.DateTimeField(null=True)  # by max_per_second
+    wait_until = models.DateTimeField(null=True)  # by the partner's own request
+    breaker = models.TextField(choices=Breaker, default=Breaker.CLOSED)
+    run = models.IntegerField(default=0)  # bad sends in a row or, on trial, good ones
+    probes = models.IntegerField(default=0)
+    probe_at = models.DateTimeField(null=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.partner_id
+
+
+class FloatHold(models.Model):
+    """A wallet that may have run dry. Its payouts wait, except those up to `covered_to`."""
+
+    partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", related_name="float_holds")
+    country = models.TextField()
+    currency = models.TextField()
+    needed = AmountField()
+    balance = AmountField(null=True)
+    covered_to = models.UUIDField(null=True)
+    check_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["partner", "country", "currency"], name="one_hold_per_wallet")]
+
+    def __str__(self) -> str:
+        return f"{self.partner_id} {self.currency}"
+
+
+class StoredCallback(models.Model):
+    """A callback that has been answered, and has yet to become a call of its payout."""
+
+    id = models.UUIDField(primary_key=True)
+    partner = models.ForeignKey(Partner, models.CASCADE, db_index=False)
+    transfer_reference = models.TextField()
+    authenticated = models.BooleanField()
+    asked_at = models.DateTimeField(null=True)  # set where it is the answer to a check
+    received_at = models.DateTimeField()
+    body = models.BinaryField()
+    apply_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.transfer_reference

@@ -1,0 +1,152 @@
+"""What is due for a payout and when, and starting the call that is."""
+
+from datetime import datetime, timedelta
+from itertools import combinations
+
+from partners.readings import CallKind, Verdict
+from payouts.policy.change import Change
+from payouts.policy.facts import Due
+from payouts.policy.outlook import NextSend
+from payouts.policy.people import fresh_checks_due
+from payouts.policy.references import derive_references
+from payouts.policy.schedule import answer_due_at, next_check_at
+from payouts.policy.snapshot import Lease, Send, Transfer
+from payouts.policy.standing import (
+    Standing,
+    has_left,
+    is_contested,
+    is_owed_a_check,
+    later,
+    resend_deadline,
+    standing,
+)
+from payouts.policy.states import AlertKind, State
+
+
+def start_due_call(change: Change, due: Due, send: NextSend | None) -> bool:
+    """Leases the payout for the call that the worker has room for, if that is due."""
+    if change.payout.course.lease:
+        return False
+    if due.kind is CallKind.CHECK:
+        for at, transfer in sorted(_checks(change, send), key=lambda check: check[0]):
+            if at <= change.now and transfer.partner == due.partner:
+                _lease(change, CallKind.CHECK, transfer)
+                return True
+    elif send and _waits_in_send_lane(change, send) and send.offer.partner == due.partner and send.at <= change.now:
+        if send.ask_first:
+            _lease(change, CallKind.CHECK, send.ask_first)
+        else:
+            transfer = send.resend or _open_transfer(change, send)
+            lease = _lease(change, CallKind.SEND, transfer)
+            transfer.evidence.sends += (Send(lease.began_at, lease.until),)
+        return True
+    return False
+
+
+def set_agenda(change: Change, send: NextSend | None) -> None:
+    """A payout waits in its partner's send lane, or in a check lane, or both. Timers use the check lane."""
+    payout = change.payout
+    overdue_at = _notice_overdue(change, send)
+    payout.send_at = payout.check_at = payout.check_partner = None
+    if lease := payout.course.lease:
+        payout.check_at, payout.check_partner = lease.until, payout.transfer(lease.transfer).partner
+        return
+    if send and _waits_in_send_lane(change, send):
+        payout.send_at = send.at
+
+    wake = [(at, transfer.partner) for at, transfer in _checks(change, send)]
+    timers = [overdue_at]
+    if send:
+        timers.append(payout.expires_at)
+        if send.resend:
+            timers.append(resend_deadline(send.resend.evidence, change.terms(send.resend)))
+    wake += [(at, payout.partner) for at in timers if at and at > change.now and payout.partner]
+    if wake:
+        payout.check_at, payout.check_partner = min(wake)
+
+
+def notice_second_transfer(change: Change) -> None:
+    """A watched sender opened another transfer while an earlier one may be live, or was paid."""
+    payout = change.payout
+    if payout.course.second_transfer_seen:
+        return
+    sent = [each for each in payout.transfers if has_left(each.evidence) or each.evidence.acknowledged_at]
+    for first, second in combinations(sorted(sent, key=_first_active_at), 2):
+        if standing(first, change.terms(first)) not in (Standing.UNMOVED, Standing.RETURNED):
+            payout.course.second_transfer_seen = True
+            message = "The sender opened a second transfer while the first may still pay, or has paid."
+            change.alert(AlertKind.SECOND_TRANSFER, second, message)
+            return
+
+
+def _waits_in_send_lane(change: Change, send: NextSend) -> bool:
+    """The check before a resend waits with the resend, so a paused partner is not asked in vain."""
+    return not change.payout.watched and (send.ask_first is None or send.ask_first.partner == send.offer.partner)
+
+
+def _checks(change: Change, send: NextSend | None) -> list[tuple[datetime, Transfer]]:
+    checks = [
+        (next_check_at(transfer, change.terms(transfer)), transfer)
+        for transfer in change.payout.transfers
+        if _is_unsettled(change, transfer) or is_owed_a_check(transfer.evidence)
+    ]
+    for at, transfer in fresh_checks_due(change):
+        answer_due = answer_due_at(transfer, change.terms(transfer))
+        checks.append((answer_due if answer_due and later(transfer.evidence.asked_at, at) else at, transfer))
+    if send and send.ask_first and not _waits_in_send_lane(change, send):
+        checks.append((send.at, send.ask_first))
+    return [(at, transfer) for at, transfer in checks if change.terms(transfer).can_check]
+
+
+def _is_unsettled(change: Change, transfer: Transfer) -> bool:
+    is_ = standing(transfer, change.terms(transfer))
+    return is_ in (Standing.PENDING, Standing.UNSURE) or (is_ is Standing.PAID and is_contested(transfer.evidence))
+
+
+def _notice_overdue(change: Change, send: NextSend | None) -> datetime | None:
+    """Calls a person once a question has been open for too long. Returns when that will be."""
+    payout = change.payout
+    questions = [each for each in payout.transfers if _is_unsettled(change, each)]
+    if payout.state is State.QUEUED and send and send.ask_first:
+        questions.append(send.ask_first)
+    if not questions:
+        payout.overdue = False
+        return None
+    transfer = min(questions, key=_first_active_at)
+    at = _first_active_at(transfer) + timedelta(seconds=change.terms(transfer).overdue_after_seconds)
+    was_overdue, payout.overdue = payout.overdue, change.now >= at
+    if payout.overdue and not was_overdue:
+        message = "Payouts have waited too long for the partner's final word."
+        change.alert(AlertKind.OVERDUE, transfer, message, per_partner=True)
+    return at
+
+
+def _first_active_at(transfer: Transfer) -> datetime:
+    sends = transfer.evidence.sends
+    return next((send.began_at for send in sends if send.verdict is not Verdict.NEVER_SENT), transfer.opened_at)
+
+
+def _open_transfer(change: Change, send: NextSend) -> Transfer:
+    payout = change.payout
+    for earlier in payout.transfers:
+        earlier.closed = True
+    number = len(payout.transfers) + 1
+    reference, short_reference = derive_references(change.world.installation, payout.reference, number)
+    transfer = Transfer(
+        payout_id=payout.id,
+        number=number,
+        partner=send.offer.partner,
+        reference=reference,
+        short_reference=short_reference,
+        account=payout.recipient.account,
+        provider_code=send.offer.provider_code,
+        opened_at=change.now,
+    )
+    payout.transfers.append(transfer)
+    return transfer
+
+
+def _lease(change: Change, kind: CallKind, transfer: Transfer) -> Lease:
+    until = change.now + timedelta(seconds=change.terms(transfer).lease_seconds)
+    change.payout.course.lease = change.started = Lease(kind, transfer.number, change.now, until)
+    return change.started

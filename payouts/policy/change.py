@@ -1,0 +1,127 @@
+"""What the policy returns: the payout as it is to be, and the rows to write with it."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from msgspec import Struct
+
+from partners.errors import ErrorCode
+from partners.readings import CallKind, Verdict
+from partners.terms import Terms
+from payouts.policy.snapshot import Lease, Payout, Transfer
+from payouts.policy.states import AlertKind, DecisionState, DiscrepancyKind, Severity
+from payouts.policy.world import World
+
+
+class CallRow(Struct):
+    id: str
+    payout_id: str
+    transfer_number: int
+    partner: str
+    kind: CallKind
+    began_at: datetime
+    duration_ms: int
+    verdict: Verdict
+    code: ErrorCode | None
+    rule: str
+    message: str
+    status: int | None
+    body: str
+    authenticated: bool
+    observation_id: str | None
+
+
+class EventRow(Struct):
+    payout_id: str
+    sequence: int
+    type: str
+    at: datetime
+    actor: str
+    note: str
+    payload: dict[str, Any] | None
+
+
+class AlertRow(Struct):
+    payout_id: str
+    key: str
+    kind: AlertKind
+    severity: Severity
+    partner: str | None
+    message: str
+    opened_at: datetime
+
+
+class DiscrepancyRow(Struct):
+    payout_id: str
+    transfer_number: int
+    partner: str
+    kind: DiscrepancyKind
+    detail: str
+    opened_at: datetime
+
+
+class DecisionRow(Struct):
+    payout_id: str
+    id: str
+    state: DecisionState
+    outcome: str
+
+
+class PauseRow(Struct):
+    payout_id: str
+    partner: str
+    reason: str
+    unless_changed_since: datetime  # new credentials are not to blame for an old call
+
+
+class FloatHoldRow(Struct):
+    payout_id: str
+    partner: str
+    country: str
+    currency: str
+    needed: Decimal
+    check_at: datetime
+
+
+Row = Transfer | CallRow | EventRow | AlertRow | DiscrepancyRow | DecisionRow | PauseRow | FloatHoldRow
+
+
+class Change(Struct):
+    before: Payout
+    payout: Payout
+    world: World
+    now: datetime
+    rows: list[Row] = []
+    started: Lease | None = None  # the call to make once the change is committed
+    imported: bool = False  # history, which calls nobody
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.rows and self.payout == self.before
+
+    def terms(self, transfer: Transfer) -> Terms:
+        return self.world.terms[transfer.partner]
+
+    def event(
+        self,
+        type: str,
+        *,
+        actor: str = "",
+        note: str = "",
+        at: datetime | None = None,
+        payload: dict[str, Any] | None = None,
+    ) -> None:
+        """Only an event with a payload is published; the others are lines of the payout's history."""
+        self.payout.event_count += 1
+        self.rows.append(EventRow(self.payout.id, self.payout.event_count, type, at or self.now, actor, note, payload))
+
+    def alert(self, kind: AlertKind, transfer: Transfer, message: str, *, per_partner: bool = False) -> None:
+        """While an alert is open, another with the same key adds nothing."""
+        if not self.imported:
+            key = f"{kind}:{transfer.partner if per_partner else self.payout.id}"
+            self.rows.append(AlertRow(self.payout.id, key, kind, kind.severity, transfer.partner, message, self.now))
+
+    def discrepancy(self, kind: DiscrepancyKind, alert: AlertKind, transfer: Transfer, detail: str) -> None:
+        self.rows.append(DiscrepancyRow(self.payout.id, transfer.number, transfer.partner, kind, detail, self.now))
+        self.alert(alert, transfer, detail)

@@ -1,0 +1,118 @@
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, assert_never
+
+from partners.readings import CallKind
+from payouts.policy import agenda, people, replies
+from payouts.policy.change import Change
+from payouts.policy.facts import Approve, CheckNow, Due, Fact, Propose, Reject, Reply, Retry, Review, Stop
+from payouts.policy.outlook import NextSend, Outlook, outlook
+from payouts.policy.snapshot import Payout
+from payouts.policy.standing import LIVE, standing
+from payouts.policy.states import REFUNDABLE, ResendWith, State
+from payouts.policy.world import World
+
+
+def decide(payout: Payout, facts: Iterable[Fact], world: World, now: datetime) -> Change:
+    """Raises `NotAllowedError` where a person asks for something that is not safe."""
+    change = Change(payout, payout.draft(), world, now)
+    send = None
+    for fact in facts:
+        # A worker's own late reply says more than its silence, so it is heard first.
+        if isinstance(fact, Reply):
+            change.imported = fact.imported
+            replies.hear(change, fact)
+        replies.notice_silence(change)
+        send = _take(change, fact)
+    if payout.watched:
+        agenda.notice_second_transfer(change)
+    agenda.set_agenda(change, send)
+    stored = payout.transfers
+    change.rows += [each for each in change.payout.transfers if each.number > len(stored) or each not in stored]
+    return change
+
+
+def _take(change: Change, fact: Fact) -> NextSend | None:
+    match fact:
+        case Due():
+            send = _judge(change)
+            return _judge(change) if agenda.start_due_call(change, fact, send) else send
+        case Reply() if fact.observation_id:
+            if fact.kind is CallKind.SEND:
+                people.sent_again(change)
+            return _judge(change, afresh=True, at=min(fact.ended_at, change.now))
+        case Reply() | Review():
+            pass
+        case Retry():
+            people.retry(change, fact)
+            return _judge(change, afresh=True, actor=fact.actor)
+        case Stop():
+            people.stop(change, fact)
+            return _judge(change, actor=fact.actor, note=fact.note)
+        case CheckNow():
+            people.check_now(change, fact)
+        case Propose():
+            people.propose(change, fact)
+        case Approve():
+            people.approve(change, fact)
+        case Reject():
+            people.reject(change, fact)
+        case _:
+            assert_never(fact)
+    return _judge(change)
+
+
+def _judge(
+    change: Change, *, afresh: bool = False, at: datetime | None = None, actor: str = "", note: str = ""
+) -> NextSend | None:
+    """Brings the payout into line with its evidence, with an event if it enters a state."""
+    payout = change.payout
+    people.conclude_decision(change)
+    seen = outlook(change, afresh=afresh)
+    enters_state = seen.state is not payout.state or payout.event_count == 0
+    was_safe = payout.resend_with
+
+    payout.state, payout.error_code, payout.reason = seen.state, seen.code, seen.reason
+    payout.resend_with = _resend_with(seen.send) if payout.watched else None
+    if seen.send:
+        payout.partner = seen.send.offer.partner
+    elif seen.transfer:
+        payout.partner = seen.transfer.partner
+    _close_what_is_over(change, seen)
+
+    if enters_state:
+        change.event(f"payout.{seen.state}", actor=actor, note=note, at=at, payload=_payload(change))
+        if seen.state in REFUNDABLE:
+            payout.course.refund_signalled = True
+            payout.course.stopped, payout.course.stopped_at = seen.state, at or change.now
+        elif seen.state is State.PAID:
+            payout.course.refund_signalled, payout.course.stopped, payout.course.stopped_at = False, None, None
+    elif payout.resend_with not in (None, was_safe):
+        change.event("payout.safe_to_resend", at=at, payload=_payload(change))
+    return seen.send
+
+
+def _resend_with(send: NextSend | None) -> ResendWith | None:
+    if send is None or send.ask_first:
+        return None
+    return ResendWith.SAME_REFERENCE if send.resend else ResendWith.NEW_REFERENCE
+
+
+def _close_what_is_over(change: Change, seen: Outlook) -> None:
+    """A transfer that moved no money stays open only while it may be sent again under its own reference."""
+    payout = change.payout
+    if seen.state is State.QUEUED and payout.resend_with is None:
+        return
+    for transfer in payout.transfers:
+        if not transfer.closed and standing(transfer, change.terms(transfer)) not in LIVE:
+            transfer.closed = True
+
+
+def _payload(change: Change) -> dict[str, Any]:
+    payout = change.payout
+    payload: dict[str, Any] = {"payout": payout.public()}
+    if payout.state is State.PAID and payout.course.refund_signalled:
+        payload["corrects"] = True
+    if change.imported:
+        payload["imported"] = True
+    return payload

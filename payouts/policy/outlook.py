@@ -1,0 +1,229 @@
+"""From the evidence to a payout's state, and to whether and where it is sent next."""
+
+from collections import Counter
+from datetime import datetime, timedelta
+from math import ceil
+
+from msgspec import Struct
+
+from partners.errors import ErrorCode
+from payouts.policy.change import Change
+from payouts.policy.schedule import next_check_at
+from payouts.policy.snapshot import Payout, Transfer
+from payouts.policy.standing import (
+    LIVE,
+    Standing,
+    allows_new_transfer,
+    allows_resend,
+    has_left,
+    is_owed_a_check,
+    last_active_at,
+    last_send_over_at,
+    later,
+    sends_in_doubt,
+    standing,
+    trouble,
+)
+from payouts.policy.states import Reason, State
+from payouts.policy.world import Offer
+
+MAX_FAILED_TRANSFERS = 3
+FRESH = timedelta(minutes=5)  # an older "not found" is asked for again before a resend
+STRIKES_PER_TURN = 5  # how long a payout stays with one struggling partner before it tries another again
+
+# Sending the same again would meet the same answer, so a person decides.
+NEEDS_A_PERSON = (
+    ErrorCode.INSUFFICIENT_FUNDS,
+    ErrorCode.INVALID_ACCOUNT,
+    ErrorCode.RECIPIENT_LIMIT,
+    ErrorCode.INVALID_REQUEST,
+    ErrorCode.FATAL,
+)
+
+
+class NextSend(Struct, frozen=True):
+    offer: Offer
+    at: datetime
+    resend: Transfer | None = None  # None for a new transfer
+    ask_first: Transfer | None = None  # where set, `at` is the time of this check, and the send waits for its answer
+
+
+class Outlook(Struct, frozen=True):
+    state: State
+    transfer: Transfer | None = None  # the one that the state is about
+    code: ErrorCode | None = None
+    reason: Reason | None = None
+    send: NextSend | None = None
+
+
+def outlook(change: Change, *, afresh: bool) -> Outlook:
+    """`afresh` lets a dead letter be judged again. Otherwise it waits for a person, whatever the settings become."""
+    payout = change.payout
+    standings = [(each, standing(each, change.terms(each))) for each in sorted(payout.transfers, key=last_active_at)]
+    last = standings[-1][0] if standings else None
+    if paid := next((each for each, is_ in standings if is_ is Standing.PAID), None):
+        return Outlook(State.PAID, paid)
+    if payout.course.stopped:
+        return Outlook(payout.course.stopped, last, payout.error_code)
+    if any(is_ in LIVE for _, is_ in standings):
+        return _while_live(change, standings)
+    if returned := next((each for each, is_ in standings if is_ is Standing.RETURNED), None):
+        return Outlook(State.RETURNED, returned, returned.failure_code)
+    if payout.state is State.HELD or (payout.state is State.DEAD_LETTER and not afresh):
+        return Outlook(payout.state, last, payout.error_code, payout.reason)
+    return _while_unmoved(change, last)
+
+
+def _while_live(change: Change, standings: list[tuple[Transfer, Standing]]) -> Outlook:
+    live = [(each, is_) for each, is_ in standings if is_ in LIVE]
+    if revived := next((each for each, _ in live if each.closed), None):
+        return Outlook(State.UNSURE, revived, reason=Reason.REVIVED)
+    transfer, is_ = next((pair for pair in live if pair[1] is Standing.UNSURE), live[-1])
+    evidence = transfer.evidence
+    if is_ is Standing.SENDING:
+        return Outlook(State.SENDING, transfer)
+    if is_ is Standing.PENDING:
+        is_duplicate = trouble(transfer) is ErrorCode.DUPLICATE
+        return Outlook(State.PENDING, transfer, ErrorCode.DUPLICATE if is_duplicate else None)
+    if evidence.mismatch_at:
+        return Outlook(State.UNSURE, transfer, reason=Reason.MISMATCH)
+    if evidence.failed_at:
+        return Outlook(State.UNSURE, transfer, transfer.failure_code, Reason.UNCONFIRMED_FAILURE)
+    if evidence.acknowledged_at:
+        return Outlook(State.UNSURE, transfer, reason=Reason.VANISHED)
+
+    doubts = sends_in_doubt(evidence)
+    others_unmoved = all(is_ is Standing.UNMOVED for each, is_ in standings if each is not transfer)
+    send = _resend_in_doubt(change, transfer) if others_unmoved else None
+    return Outlook(State.UNSURE, transfer, doubts[-1].code if doubts else None, Reason.IN_DOUBT, send)
+
+
+def _resend_in_doubt(change: Change, transfer: Transfer) -> NextSend | None:
+    payout = change.payout
+    if (
+        not allows_resend(transfer.evidence, change.terms(transfer), change.now)
+        or trouble(transfer) in (*NEEDS_A_PERSON, ErrorCode.DECLINED)
+        or _reason_to_stop(change)
+        or not any(offer.partner == transfer.partner for offer in _offers(change, transfer))
+    ):
+        return None
+    return _next_send(change, Offer(transfer.partner), transfer, payout.course.retry_at)
+
+
+def _while_unmoved(change: Change, last: Transfer | None) -> Outlook:
+    payout = change.payout
+    recent = _since_retry(payout)
+    if any(trouble(transfer) is ErrorCode.DECLINED for transfer in recent):
+        return Outlook(State.FAILED, last, ErrorCode.DECLINED)
+    code = None
+    if last and recent:
+        code = trouble(last)
+        # A failure with no known cause might recur for ever.
+        if code in NEEDS_A_PERSON or (last.evidence.failed_at and code in (None, ErrorCode.UNRECOGNISED)):
+            return Outlook(State.DEAD_LETTER, last, code)
+    if reason := _reason_to_stop(change):
+        return Outlook(State.DEAD_LETTER, last, code, reason)
+    if sum(_counts_as_failed(transfer) for transfer in recent) >= MAX_FAILED_TRANSFERS:
+        return Outlook(State.DEAD_LETTER, last, code, Reason.FAILED_REPEATEDLY)
+    offer = _best_offer(change, last)
+    if offer is None:
+        return Outlook(State.DEAD_LETTER, last, code, Reason.NO_ROUTE)
+
+    stays = last is not None and last.partner == offer.partner
+    resend = None
+    if last and stays and not (payout.watched or last.closed) and last.provider_code == offer.provider_code:
+        is_unused = not (last.evidence.acknowledged_at or sends_in_doubt(last.evidence))
+        resend = last if is_unused else None
+    return Outlook(
+        State.QUEUED, last, code, send=_next_send(change, offer, resend, payout.course.retry_at if stays else None)
+    )
+
+
+def _next_send(change: Change, offer: Offer, resend: Transfer | None, wait_until: datetime | None) -> NextSend | None:
+    payout = change.payout
+    if payout.course.decision:
+        return None
+    # A payout's own age is its place in the queue, so the oldest go first.
+    at = max(payout.created_at, wait_until or payout.created_at)
+    for transfer in payout.transfers:
+        evidence, terms = transfer.evidence, change.terms(transfer)
+        if transfer is resend:
+            is_clear = allows_resend(evidence, terms, change.now)
+            if (
+                is_clear
+                and has_left(evidence)
+                and not (payout.watched or later(evidence.not_found_at, change.now - FRESH))
+            ):
+                is_stale = evidence.not_found_at == evidence.asked_at
+                return NextSend(offer, at if is_stale else max(at, _ask_again_at(change, transfer)), resend, transfer)
+        else:
+            is_clear = allows_new_transfer(transfer, terms)
+        if not is_clear or awaits_a_check(change, transfer):
+            return NextSend(offer, max(at, _ask_again_at(change, transfer)), resend, transfer)
+    return NextSend(offer, at, resend)
+
+
+def awaits_a_check(change: Change, transfer: Transfer) -> bool:
+    """Someone has hinted that the partner knows more than we do, and it has not answered yet."""
+    evidence = transfer.evidence
+    return is_owed_a_check(evidence) and has_left(evidence) and change.terms(transfer).can_check
+
+
+def _ask_again_at(change: Change, transfer: Transfer) -> datetime:
+    """At once if nobody has asked since the last news; then by the schedule, but not as rarely as it ends."""
+    evidence = transfer.evidence
+    news = [evidence.first_failed_at, change.payout.course.retried_at]
+    if evidence.sends:
+        news.append(last_send_over_at(evidence))
+    if evidence.asked_at is None or not all(later(evidence.asked_at, at) for at in news):
+        return transfer.opened_at
+    return min(next_check_at(transfer, change.terms(transfer)), evidence.asked_at + FRESH)
+
+
+def _reason_to_stop(change: Change) -> Reason | None:
+    payout = change.payout
+    if payout.course.halted:
+        return Reason.HALTED
+    if payout.expires_at and change.now >= payout.expires_at:
+        return Reason.EXPIRED
+    attempts: dict[str, int] = {}
+    for transfer in payout.transfers:
+        sends = sum(later(send.began_at, payout.course.retried_at) for send in transfer.evidence.sends)
+        attempts[transfer.partner] = attempts.get(transfer.partner, 0) + sends
+        if (limit := change.terms(transfer).max_attempts) and attempts[transfer.partner] >= limit:
+            return Reason.OUT_OF_ATTEMPTS
+    return None
+
+
+def _since_retry(payout: Payout) -> list[Transfer]:
+    return [each for each in payout.transfers if later(last_active_at(each), payout.course.retried_at)]
+
+
+def _counts_as_failed(transfer: Transfer) -> bool:
+    if transfer.evidence.failed_at:
+        return transfer.failure_code is not ErrorCode.AUTH
+    return trouble(transfer) is ErrorCode.UNRECOGNISED
+
+
+def _offers(change: Change, last: Transfer | None) -> list[Offer]:
+    if change.payout.watched:
+        return [Offer(last.partner)] if last else []
+    return change.world.offers(change.payout)
+
+
+def _best_offer(change: Change, last: Transfer | None) -> Offer | None:
+    offers = _offers(change, last)
+    if len(offers) < 2:
+        return offers[0] if offers else None
+    strikes = Counter[str]()
+    for transfer in _since_retry(change.payout):
+        outages = sum(send.code in (ErrorCode.PARTNER_OUTAGE, ErrorCode.TIMEOUT) for send in transfer.evidence.sends)
+        strikes[transfer.partner] += outages + _counts_as_failed(transfer)
+    current = last.partner if last and not last.closed else None
+
+    def rank(offer: Offer) -> tuple[bool, int, bool, int]:
+        is_unavailable = offer.partner in change.world.unavailable
+        turns = 0 if is_unavailable else ceil(strikes[offer.partner] / STRIKES_PER_TURN)
+        return is_unavailable, turns, offer.partner != current, offer.priority
+
+    return min(offers, key=rank)

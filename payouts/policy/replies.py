@@ -1,0 +1,236 @@
+"""Adds a reply, or the lack of one, to a transfer's evidence."""
+
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from partners.errors import ErrorCode
+from partners.readings import CallKind, Reading, Verdict
+from payouts.policy.change import CallRow, Change, FloatHoldRow, PauseRow
+from payouts.policy.facts import NotAllowedError, Reply
+from payouts.policy.schedule import answer_due_at, backoff
+from payouts.policy.snapshot import Evidence, Send, Transfer
+from payouts.policy.standing import LIVE, Standing, last_active_at, later, sends_in_doubt, standing
+from payouts.policy.states import AlertKind, DiscrepancyKind, State
+
+_ACKNOWLEDGING = (Verdict.ACCEPTED, Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
+
+
+def hear(change: Change, reply: Reply) -> None:
+    transfer = _transfer_of(change, reply)
+    evidence, reading, course = transfer.evidence, reply.reading, change.payout.course
+    change.rows.append(_call_row(transfer, reply))
+    if not reply.authenticated:
+        evidence.prompted_at = _latest(evidence.prompted_at, min(reply.ended_at, change.now))
+        return
+
+    lease = course.lease
+    if lease and (lease.kind, lease.transfer, lease.began_at) == (reply.kind, transfer.number, reply.began_at):
+        course.lease = None
+    was = standing(transfer, change.terms(transfer))
+    is_repeat = reading.verdict is Verdict.FAILED and evidence.failed_at is not None
+    _note_call(evidence, reply, change.now)
+    _note_verdict(change, transfer, reply, was)
+    if reply.kind is CallKind.SEND and reply.observation_id:
+        _follow_sender(change, transfer)
+    _notice_money(change, transfer, was)
+    if reading.error and not is_repeat:
+        _act_on_error(change, transfer, reply)
+
+
+def notice_silence(change: Change) -> None:
+    """Gives up on a call whose lease has run out, and on an answer that did not come by callback."""
+    payout = change.payout
+    if (lease := payout.course.lease) and change.now >= lease.until:
+        payout.course.lease = None
+        if lease.kind is CallKind.SEND:
+            evidence = payout.transfer(lease.transfer).evidence
+            evidence.sends = tuple(
+                send if send.verdict else replace(send, verdict=Verdict.UNKNOWN, code=ErrorCode.TIMEOUT)
+                for send in evidence.sends
+            )
+            evidence.heard_at, evidence.checks = lease.until, 0
+            change.event("lease.lost", note="The worker that was sending did not report back in time.")
+    for transfer in payout.transfers:
+        if (due := answer_due_at(transfer, change.terms(transfer))) and change.now >= due:
+            transfer.evidence.checked_at, transfer.evidence.answer = transfer.evidence.asked_at, Verdict.UNKNOWN
+
+
+def _transfer_of(change: Change, reply: Reply) -> Transfer:
+    payout = change.payout
+    if transfer := payout.find_transfer(reply.partner, reply.transfer):
+        return transfer
+    if not (payout.watched and reply.observation_id):
+        raise NotAllowedError("This payout has no such transfer.")
+    transfer = Transfer(
+        payout_id=payout.id,
+        number=len(payout.transfers) + 1,
+        watched=True,
+        partner=reply.partner,
+        reference=reply.transfer,
+        account=reply.account,
+        opened_at=reply.began_at,
+    )
+    payout.transfers.append(transfer)
+    return transfer
+
+
+def _note_call(evidence: Evidence, reply: Reply, now: datetime) -> None:
+    verdict = reply.reading.verdict
+    if reply.kind is CallKind.SEND:
+        # Our own send is already on record, from before it left.
+        others = [send for send in evidence.sends if reply.observation_id or send.began_at != reply.began_at]
+        this = Send(reply.began_at, reply.ended_at, True, verdict, reply.reading.code)
+        evidence.sends = tuple(sorted([*others, this], key=lambda send: send.began_at))
+        evidence.checks = 0
+    elif reply.kind is CallKind.CHECK:
+        evidence.checks += reply.began_at != evidence.asked_at
+        evidence.asked_at = _latest(evidence.asked_at, reply.began_at)
+        if verdict is not Verdict.ASKED and not later(evidence.checked_at, reply.began_at):
+            evidence.checked_at, evidence.answer = reply.began_at, verdict
+        if verdict in _ACKNOWLEDGING or verdict is Verdict.NOT_FOUND:
+            evidence.answered_at = _latest(evidence.answered_at, reply.began_at)
+    if reply.kind is not CallKind.CALLBACK:
+        evidence.heard_at = _latest(evidence.heard_at, min(reply.ended_at, now))
+
+
+def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standing) -> None:
+    evidence, reading = transfer.evidence, reply.reading
+    is_check = reply.kind is CallKind.CHECK
+    wants_check = False
+    if reading.verdict in _ACKNOWLEDGING:
+        evidence.acknowledged_at = _latest(evidence.acknowledged_at, reply.ended_at)
+
+    if reading.verdict is Verdict.NOT_FOUND and is_check:
+        evidence.not_found_at = _latest(evidence.not_found_at, reply.began_at)
+    elif reading.verdict is Verdict.RETURNED:
+        evidence.returned = True
+    elif reading.verdict is Verdict.REFUSED:
+        wants_check = reading.confirm
+    elif reading.verdict is Verdict.PAID and (mismatch := _mismatch(change, transfer, reading)):
+        if evidence.mismatch_at is None:
+            change.discrepancy(mismatch[0], AlertKind.MISMATCH, transfer, mismatch[1])
+        evidence.mismatch_at = _latest(evidence.mismatch_at, reply.ended_at)
+    elif reading.verdict is Verdict.PAID:
+        evidence.paid_at = min(evidence.paid_at or reply.ended_at, reply.ended_at)
+        transfer.partner_reference = reading.partner_reference or transfer.partner_reference
+        if is_check:
+            evidence.paid_checked_at = _latest(evidence.paid_checked_at, reply.began_at)
+        wants_check = was is Standing.RETURNED and not is_check
+    elif reading.verdict is Verdict.FAILED:
+        read_twice = reading.confirm or reading.code is ErrorCode.UNRECOGNISED
+        if not later(evidence.failed_at, reply.ended_at):
+            transfer.failure_code, evidence.read_failure_twice = reading.code, read_twice
+        wants_check = (read_twice and evidence.failed_at is None) or (
+            not is_check and was is not Standing.UNMOVED and bool(evidence.paid_at or sends_in_doubt(evidence))
+        )
+        evidence.first_failed_at = min(evidence.first_failed_at or reply.ended_at, reply.ended_at)
+        evidence.failed_at = _latest(evidence.failed_at, reply.ended_at)
+        if is_check:
+            evidence.failed_checked_at = _latest(evidence.failed_checked_at, reply.began_at)
+    if wants_check:
+        evidence.prompted_at = _latest(evidence.prompted_at, min(reply.ended_at, change.now))
+
+
+def _mismatch(change: Change, transfer: Transfer, reading: Reading) -> tuple[DiscrepancyKind, str] | None:
+    payout = change.payout
+    ours = f"{payout.amount} {payout.currency}"
+    if reading.currency not in ("", payout.currency):
+        return DiscrepancyKind.CURRENCY_MISMATCH, f"The partner says it paid in {reading.currency}, and not {ours}."
+    if reading.amount not in (None, payout.amount):
+        return DiscrepancyKind.AMOUNT_MISMATCH, f"The partner says it paid {reading.amount}, and not {ours}."
+    if reading.account and transfer.account and reading.account.removeprefix("+") != transfer.account.removeprefix("+"):
+        return DiscrepancyKind.ACCOUNT_MISMATCH, "The partner says it paid another account."
+    return None
+
+
+def _follow_sender(change: Change, transfer: Transfer) -> None:
+    """A watched sender does not have to heed us. Where it sends after all, the record follows it."""
+    payout = change.payout
+    was_closed, transfer.closed = transfer.closed, False
+    if standing(transfer, change.terms(transfer)) is Standing.UNMOVED:
+        transfer.closed = was_closed
+        return
+    if payout.course.stopped and later(last_active_at(transfer), payout.course.stopped_at):
+        change.alert(AlertKind.SECOND_TRANSFER, transfer, f"The sender sent a payout that was {payout.course.stopped}.")
+    payout.course.stopped, payout.course.halted = None, False
+
+
+def _notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
+    """Tells a person when money has moved against what our books said."""
+    payout, now_is = change.payout, standing(transfer, change.terms(transfer))
+    if now_is is was:
+        return
+    if now_is is Standing.RETURNED:
+        change.discrepancy(DiscrepancyKind.RETURNED, AlertKind.RETURNED, transfer, "The partner took the payment back.")
+    elif now_is is Standing.PAID:
+        notice_payment(change, transfer)
+    elif now_is in LIVE and transfer.closed:
+        payout.course.halted = True
+        change.alert(
+            AlertKind.REVIVED, transfer, "A transfer that we had closed may still be paid. Sending has stopped."
+        )
+
+
+def notice_payment(change: Change, transfer: Transfer) -> None:
+    payout = change.payout
+    if sum(standing(each, change.terms(each)) is Standing.PAID for each in payout.transfers) > 1:
+        change.discrepancy(DiscrepancyKind.PAID_TWICE, AlertKind.PAID_TWICE, transfer, "Two transfers were both paid.")
+    elif transfer.closed or payout.state in (State.FAILED, State.CANCELLED):
+        detail = f"A transfer that we had closed was paid, while the payout was {payout.state.replace('_', ' ')}."
+        change.discrepancy(DiscrepancyKind.PAID_BUT_NOT_RECORDED, AlertKind.PAID_LATE, transfer, detail)
+
+
+def _act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:
+    payout, reading = change.payout, reply.reading
+    is_ours = reply.observation_id is None
+    if reading.code is ErrorCode.AUTH:
+        if is_ours:
+            reason = "The partner refused our credentials or permissions."
+            change.rows.append(PauseRow(payout.id, transfer.partner, reason, reply.began_at))
+            message = f"{reason} Sending is paused until someone resumes it."
+        else:
+            message = "The partner refused the watched sender's credentials or permissions."
+        change.alert(AlertKind.AUTH, transfer, message, per_partner=True)
+    elif reading.code is ErrorCode.FATAL:
+        change.alert(AlertKind.FATAL, transfer, "A call hit a bug. The log has the details.", per_partner=True)
+
+    if reply.kind is not CallKind.SEND and reading.verdict is not Verdict.FAILED:
+        return
+    if reading.code is ErrorCode.INSUFFICIENT_FUNDS:
+        message = f"A payout was turned down for lack of {payout.currency} in our float."
+        change.alert(AlertKind.INSUFFICIENT_FUNDS, transfer, message, per_partner=True)
+        if not payout.watched:
+            country = payout.recipient.country
+            change.rows.append(
+                FloatHoldRow(payout.id, transfer.partner, country, payout.currency, payout.amount, change.now)
+            )
+    elif reading.verdict is not Verdict.ACCEPTED:
+        since = payout.course.retried_at
+        tries = sum(later(send.began_at, since) for each in payout.transfers for send in each.evidence.sends)
+        payout.course.retry_at = reply.ended_at + backoff(reading, change.terms(transfer), max(tries, 1), reply.id)
+
+
+def _call_row(transfer: Transfer, reply: Reply) -> CallRow:
+    reading = reply.reading
+    return CallRow(
+        id=reply.id,
+        payout_id=transfer.payout_id,
+        transfer_number=transfer.number,
+        partner=transfer.partner,
+        kind=reply.kind,
+        began_at=reply.began_at,
+        duration_ms=max((reply.ended_at - reply.began_at) // timedelta(milliseconds=1), 0),
+        verdict=reading.verdict,
+        code=reading.code,
+        rule=reading.rule,
+        message=reading.error.message if reading.error else "",
+        status=reading.status,
+        body=reading.body,
+        authenticated=reply.authenticated,
+        observation_id=reply.observation_id,
+    )
+
+
+def _latest(known: datetime | None, new: datetime) -> datetime:
+    return new if known is None else max(known, new)

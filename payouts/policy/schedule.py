@@ -1,0 +1,51 @@
+"""How long to wait before the next send or check."""
+
+import zlib
+from datetime import datetime, timedelta
+
+from partners.errors import ErrorCode
+from partners.readings import Reading, Verdict
+from partners.terms import Terms
+from payouts.policy.snapshot import Transfer
+from payouts.policy.standing import later, not_found_counts_from, not_found_final_from
+
+# The first wait and the longest, in seconds. Each try doubles the wait.
+TRANSIENT_BACKOFF = (1, 30)
+OUTAGE_BACKOFF = (3, 300)
+JITTER_SHARE = 0.2  # so that payouts that failed together do not come back together
+MIN_REPEAT_SECONDS = 0.1  # a schedule that ends in 0 must not spin
+
+
+def backoff(reading: Reading, terms: Terms, tries: int, seed: str) -> timedelta:
+    retry_after = reading.error.retry_after if reading.error else None
+    if reading.code is ErrorCode.RATE_LIMIT:
+        return timedelta(seconds=terms.rate_limit_wait_seconds if retry_after is None else retry_after)
+    first, longest = OUTAGE_BACKOFF if reading.code is ErrorCode.PARTNER_OUTAGE else TRANSIENT_BACKOFF
+    jitter = 1 - JITTER_SHARE * zlib.crc32(seed.encode()) / 2**32
+    return timedelta(seconds=max(min(first * 2 ** min(tries - 1, 10), longest) * jitter, retry_after or 0))
+
+
+def next_check_at(transfer: Transfer, terms: Terms) -> datetime:
+    evidence = transfer.evidence
+    if evidence.prompted_at and not later(evidence.asked_at, evidence.prompted_at):
+        return evidence.prompted_at
+    if answer_due := answer_due_at(transfer, terms):
+        return answer_due
+
+    waits = terms.check_after_seconds
+    wait = waits[evidence.checks] if evidence.checks < len(waits) else max(waits[-1], MIN_REPEAT_SECONDS)
+    due = (evidence.heard_at or transfer.opened_at) + timedelta(seconds=wait)
+    if evidence.answer is Verdict.NOT_FOUND and not evidence.acknowledged_at:
+        # Ask again as soon as the same answer would prove something.
+        for moment in (not_found_counts_from(evidence, terms), not_found_final_from(evidence, terms)):
+            if moment and not later(evidence.asked_at, moment):
+                due = min(due, moment)
+    return due
+
+
+def answer_due_at(transfer: Transfer, terms: Terms) -> datetime | None:
+    """When a check that is to answer by callback counts as failed."""
+    evidence = transfer.evidence
+    if evidence.asked_at and later(evidence.asked_at, evidence.checked_at):
+        return evidence.asked_at + timedelta(seconds=terms.answer_within_seconds)
+    return None

@@ -1,0 +1,172 @@
+"""Everything known of one payout. Field names are the database's column names."""
+
+from copy import copy
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from msgspec import Struct, field
+
+from partners.errors import ErrorCode
+from partners.readings import CallKind, Verdict
+from payouts.policy.states import DecisionKind, Reason, ResendWith, State
+
+
+class Send(Struct, frozen=True, omit_defaults=True):
+    began_at: datetime
+    over_at: datetime  # when it ended or, until it has, when its lease runs out
+    ended: bool = False
+    verdict: Verdict | None = None  # None while it is in flight
+    code: ErrorCode | None = None
+
+
+class Evidence(Struct, omit_defaults=True):
+    """What has been heard of a transfer. A check is dated from when it began: that is all that it can vouch for."""
+
+    sends: tuple[Send, ...] = ()
+    acknowledged_at: datetime | None = None  # the latest reply showing that the partner has it
+    not_found_at: datetime | None = None
+
+    paid_at: datetime | None = None  # first heard
+    paid_checked_at: datetime | None = None
+    mismatch_at: datetime | None = None  # "paid", but for another amount, currency or account
+    returned: bool = False
+
+    first_failed_at: datetime | None = None
+    failed_at: datetime | None = None
+    failed_checked_at: datetime | None = None
+    read_failure_twice: bool = False
+    decided_unpaid_at: datetime | None = None
+
+    heard_at: datetime | None = None  # the schedule of checks counts from here
+    checks: int = 0  # since the last send
+    asked_at: datetime | None = None  # the latest check
+    checked_at: datetime | None = None  # the latest check that is over, well or badly
+    answer: Verdict | None = None  # and what it said
+    answered_at: datetime | None = None  # the latest check that was understood
+    prompted_at: datetime | None = None  # a check is owed that begins after this
+
+
+class Transfer(Struct, kw_only=True):
+    payout_id: str
+    number: int
+    watched: bool = False
+    partner: str
+    reference: str
+    short_reference: str = ""
+    account: str
+    provider_code: str = ""
+    opened_at: datetime
+    closed: bool = False
+    failure_code: ErrorCode | None = None
+    partner_reference: str = ""
+    evidence: Evidence = field(default_factory=Evidence)
+
+
+class Recipient(Struct, frozen=True):
+    name: str
+    country: str
+    method: str
+    account: str
+    provider: str = ""
+    details: dict[str, Any] = {}
+
+
+class Lease(Struct, frozen=True):
+    kind: CallKind
+    transfer: int
+    began_at: datetime
+    until: datetime
+
+
+class OpenDecision(Struct, frozen=True, kw_only=True):
+    id: str
+    kind: DecisionKind
+    proposed_by: str
+    written_word: bool = False
+    partner_reference: str = ""
+    approved_by: str = ""
+    approved_at: datetime | None = None
+
+
+class Course(Struct, omit_defaults=True):
+    """What the policy remembers of a payout, beyond its transfers."""
+
+    lease: Lease | None = None
+    decision: OpenDecision | None = None
+    retry_at: datetime | None = None
+    retried_at: datetime | None = None  # when a person last gave it a new start
+    halted: bool = False  # nothing more is sent until a person says so
+    stopped: State | None = None
+    stopped_at: datetime | None = None
+    refund_signalled: bool = False
+    second_transfer_seen: bool = False
+
+
+class Payout(Struct, kw_only=True):
+    id: str
+    reference: str
+    amount: Decimal
+    currency: str
+    recipient: Recipient
+    created_at: datetime
+    watched: bool = False
+    pinned_partner: str = ""
+    narration: str = ""
+    purpose: str = ""
+    sender: dict[str, Any] = {}
+    metadata: dict[str, Any] = {}
+    expires_at: datetime | None = None
+    fingerprint: str = ""
+
+    version: int = 0  # 0 until it is stored
+    event_count: int = 0
+    state: State = State.QUEUED
+    reason: Reason | None = None
+    error_code: ErrorCode | None = None
+    partner: str | None = None
+    resend_with: ResendWith | None = None
+    overdue: bool = False
+    send_at: datetime | None = None
+    check_at: datetime | None = None
+    check_partner: str | None = None
+    course: Course = field(default_factory=Course)
+    transfers: list[Transfer] = []
+
+    def transfer(self, number: int) -> Transfer:
+        return self.transfers[number - 1]
+
+    def find_transfer(self, partner: str, reference: str) -> Transfer | None:
+        return next((each for each in self.transfers if (each.partner, each.reference) == (partner, reference)), None)
+
+    def draft(self) -> "Payout":
+        """A copy that can be changed without touching this one."""
+        draft = copy(self)
+        draft.course = copy(self.course)
+        draft.transfers = [copy(transfer) for transfer in self.transfers]
+        for transfer in draft.transfers:
+            transfer.evidence = copy(transfer.evidence)
+        return draft
+
+    def public(self) -> dict[str, Any]:
+        """As the API and events show it."""
+        return {
+            "id": self.id,
+            "reference": self.reference,
+            "amount": self.amount,
+            "currency": self.currency,
+            "recipient": self.recipient,
+            "state": self.state,
+            "partner": self.partner,
+            "error_code": self.error_code,
+            "reason": self.reason,
+            "watched": self.watched,
+            "safe_to_resend": self.resend_with is not None,
+            "resend_with": self.resend_with,
+            "narration": self.narration,
+            "purpose": self.purpose,
+            "sender": self.sender,
+            "metadata": self.metadata,
+            "expires_at": self.expires_at,
+            "created_at": self.created_at,
+        }

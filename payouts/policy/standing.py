@@ -1,0 +1,175 @@
+"""What a transfer's evidence proves, and what it allows."""
+
+from datetime import datetime, timedelta
+from enum import Enum, auto
+
+from partners.errors import ErrorCode
+from partners.readings import Verdict
+from partners.terms import Terms
+from payouts.policy.snapshot import Evidence, Send, Transfer
+
+MAX_RESENDS_IN_DOUBT = 3  # beyond this, another try is unlikely to teach anything
+
+
+class Standing(Enum):
+    SENDING = auto()
+    PENDING = auto()
+    UNSURE = auto()
+    UNMOVED = auto()  # the money did not move and will not, so the transfer may be closed
+    PAID = auto()
+    RETURNED = auto()
+
+
+LIVE = (Standing.SENDING, Standing.PENDING, Standing.UNSURE)
+_NOT_TAKEN = (Verdict.NEVER_SENT, Verdict.REFUSED)
+
+
+def later(this: datetime | None, than: datetime | None) -> bool:
+    """Whether `this` has happened, and after `than` if that has too."""
+    return this is not None and (than is None or this > than)
+
+
+def standing(transfer: Transfer, terms: Terms) -> Standing:
+    evidence = transfer.evidence
+    if evidence.returned:
+        return Standing.RETURNED
+    if evidence.paid_at:
+        reversed_ = later(evidence.failed_checked_at, _last_paid_at(evidence))
+        return Standing.RETURNED if reversed_ else Standing.PAID
+    if evidence.mismatch_at and not later(evidence.failed_checked_at, evidence.mismatch_at):
+        return Standing.UNMOVED if _decided_unpaid(evidence) else Standing.UNSURE
+    if any(send.verdict is None for send in evidence.sends):
+        if not sends_in_doubt(evidence):
+            return Standing.SENDING
+    elif _failure_stands(transfer) or _decided_unpaid(evidence) or _never_taken(evidence) or _gone(evidence, terms):
+        return Standing.UNMOVED
+    if evidence.failed_at or not evidence.acknowledged_at or later(evidence.not_found_at, evidence.acknowledged_at):
+        return Standing.UNSURE
+    return Standing.PENDING
+
+
+def allows_new_transfer(transfer: Transfer, terms: Terms) -> bool:
+    """For an unmoved transfer. Paying by another way takes more proof than stopping does."""
+    evidence = transfer.evidence
+    if _decided_unpaid(evidence):
+        return True
+    if evidence.failed_at:
+        return _covers_sends(evidence, evidence.failed_checked_at)
+    return not has_left(evidence) or _not_found_since_last_send(evidence) or _gone(evidence, terms)
+
+
+def allows_resend(evidence: Evidence, terms: Terms, now: datetime) -> bool:
+    """Whether the same reference may go to the same partner again. The "not found" must also be fresh."""
+    if evidence.acknowledged_at or not evidence.sends:
+        return False
+    if not has_left(evidence):
+        return True
+    if not _not_found_since_last_send(evidence):
+        return False
+    if not sends_in_doubt(evidence):
+        return True
+    resends = [send for send in evidence.sends if send.verdict is not Verdict.NEVER_SENT][1:]
+    return (
+        later(evidence.not_found_at, not_found_counts_from(evidence, terms))
+        and later(resend_deadline(evidence, terms), now)
+        and sum(send.verdict is Verdict.UNKNOWN for send in resends) < MAX_RESENDS_IN_DOUBT
+    )
+
+
+def not_found_counts_from(evidence: Evidence, terms: Terms) -> datetime | None:
+    """Until then, a send in doubt may still be on its way."""
+    doubts = sends_in_doubt(evidence)
+    return max(send.over_at for send in doubts) + timedelta(seconds=terms.resend_after_seconds) if doubts else None
+
+
+def not_found_final_from(evidence: Evidence, terms: Terms) -> datetime | None:
+    if terms.not_found_final_seconds is None or not evidence.sends or not all_sends_ended(evidence):
+        return None
+    return last_send_over_at(evidence) + timedelta(seconds=terms.not_found_final_seconds)
+
+
+def resend_deadline(evidence: Evidence, terms: Terms) -> datetime | None:
+    """A resend must land while the vendor still remembers the first send in doubt."""
+    doubts = sends_in_doubt(evidence)
+    if not doubts or terms.refuses_duplicates_seconds is None:
+        return None
+    return doubts[0].began_at + timedelta(seconds=terms.refuses_duplicates_seconds - terms.lease_seconds)
+
+
+def is_contested(evidence: Evidence) -> bool:
+    """The partner said "failed" after "paid", and no check has yet told which holds."""
+    return bool(evidence.paid_at and evidence.failed_at) and not later(_last_paid_at(evidence), evidence.failed_at)
+
+
+def is_owed_a_check(evidence: Evidence) -> bool:
+    return evidence.prompted_at is not None and not later(evidence.answered_at, evidence.prompted_at)
+
+
+def trouble(transfer: Transfer) -> ErrorCode | None:
+    """What went wrong last."""
+    evidence = transfer.evidence
+    if evidence.failed_at:
+        return transfer.failure_code
+    return next((send.code for send in reversed(evidence.sends) if send.verdict is not None), None)
+
+
+def sends_in_doubt(evidence: Evidence) -> list[Send]:
+    return [send for send in evidence.sends if send.verdict is Verdict.UNKNOWN]
+
+
+def all_sends_ended(evidence: Evidence) -> bool:
+    return all(send.ended for send in evidence.sends)
+
+
+def has_left(evidence: Evidence) -> bool:
+    return any(send.verdict is not Verdict.NEVER_SENT for send in evidence.sends)
+
+
+def last_send_over_at(evidence: Evidence) -> datetime:
+    return max(send.over_at for send in evidence.sends)
+
+
+def last_active_at(transfer: Transfer) -> datetime:
+    sends = transfer.evidence.sends
+    return sends[-1].began_at if sends else transfer.opened_at
+
+
+def _last_paid_at(evidence: Evidence) -> datetime | None:
+    return evidence.paid_checked_at if later(evidence.paid_checked_at, evidence.paid_at) else evidence.paid_at
+
+
+def _never_taken(evidence: Evidence) -> bool:
+    sends = evidence.sends
+    return bool(sends) and not evidence.acknowledged_at and all(send.verdict in _NOT_TAKEN for send in sends)
+
+
+def _not_found_since_last_send(evidence: Evidence) -> bool:
+    return later(evidence.not_found_at, last_send_over_at(evidence))
+
+
+def _gone(evidence: Evidence, terms: Terms) -> bool:
+    final_from = not_found_final_from(evidence, terms)
+    return final_from is not None and not evidence.acknowledged_at and later(evidence.not_found_at, final_from)
+
+
+def _failure_stands(transfer: Transfer) -> bool:
+    evidence = transfer.evidence
+    if evidence.read_failure_twice and not transfer.closed:
+        return later(evidence.failed_checked_at, evidence.first_failed_at) and _covers_sends(
+            evidence, evidence.failed_checked_at
+        )
+    return _covers_sends(evidence, evidence.failed_checked_at if sends_in_doubt(evidence) else evidence.failed_at)
+
+
+def _covers_sends(evidence: Evidence, failed_at: datetime | None) -> bool:
+    """A watched sender may use a reference again, and an old failure says nothing of the new send."""
+    if failed_at is None:
+        return False
+    taken = [send for send in evidence.sends if send.verdict not in _NOT_TAKEN and send.code is not ErrorCode.DUPLICATE]
+    return len(taken) < 2 or failed_at >= taken[-1].began_at
+
+
+def _decided_unpaid(evidence: Evidence) -> bool:
+    """People's word holds until the partner is heard from again, or a send that may have landed reports back."""
+    news = [evidence.acknowledged_at, *(send.over_at for send in evidence.sends if send.verdict not in _NOT_TAKEN)]
+    return evidence.decided_unpaid_at is not None and not any(later(at, evidence.decided_unpaid_at) for at in news)

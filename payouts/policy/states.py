@@ -1,0 +1,88 @@
+from enum import StrEnum
+
+
+class State(StrEnum):
+    HELD = "held"
+    QUEUED = "queued"
+    SENDING = "sending"
+    PENDING = "pending"
+    PAID = "paid"
+    RETURNED = "returned"
+    UNSURE = "unsure"
+    DEAD_LETTER = "dead_letter"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+# Callers refund their customer on these, so nothing is ever sent after one.
+REFUNDABLE = (State.FAILED, State.CANCELLED, State.RETURNED)
+
+
+class Reason(StrEnum):
+    """Why a payout is unsure or a dead letter, where its error code does not tell the whole story."""
+
+    IN_DOUBT = "in_doubt"
+    VANISHED = "vanished"
+    MISMATCH = "mismatch"
+    UNCONFIRMED_FAILURE = "unconfirmed_failure"
+    REVIVED = "revived"
+    HALTED = "halted"
+    EXPIRED = "expired"
+    OUT_OF_ATTEMPTS = "out_of_attempts"
+    FAILED_REPEATEDLY = "failed_repeatedly"
+    NO_ROUTE = "no_route"
+    PARKED = "parked"
+
+
+class ResendWith(StrEnum):
+    """How the sender of a watched payout may safely send it again."""
+
+    SAME_REFERENCE = "same_reference"
+    NEW_REFERENCE = "new_reference"
+
+
+class DecisionKind(StrEnum):
+    PAID = "paid"
+    NOT_PAID = "not_paid"
+
+
+class DecisionState(StrEnum):
+    PROPOSED = "proposed"
+    APPROVED = "approved"  # and waiting for its fresh check
+    APPLIED = "applied"
+    REJECTED = "rejected"
+    LAPSED = "lapsed"
+
+
+class Severity(StrEnum):
+    PAGE = "page"
+    NOTIFY = "notify"
+
+
+class AlertKind(StrEnum):
+    AUTH = "auth"
+    FATAL = "fatal"
+    PAID_TWICE = "paid_twice"
+    PAID_LATE = "paid_late"
+    MISMATCH = "mismatch"
+    REVIVED = "revived"
+    SECOND_TRANSFER = "second_transfer"
+    INSUFFICIENT_FUNDS = "insufficient_funds"
+    OVERDUE = "overdue"
+    RETURNED = "returned"
+
+    @property
+    def severity(self) -> Severity:
+        can_wait = (AlertKind.INSUFFICIENT_FUNDS, AlertKind.OVERDUE, AlertKind.RETURNED)
+        return Severity.NOTIFY if self in can_wait else Severity.PAGE
+
+
+class DiscrepancyKind(StrEnum):
+    PAID_TWICE = "paid_twice"
+    PAID_BUT_NOT_RECORDED = "paid_but_not_recorded"
+    MISSING_AT_PARTNER = "missing_at_partner"
+    UNKNOWN_LINE = "unknown_line"
+    AMOUNT_MISMATCH = "amount_mismatch"
+    CURRENCY_MISMATCH = "currency_mismatch"
+    ACCOUNT_MISMATCH = "account_mismatch"
+    RETURNED = "returned"

@@ -1,0 +1,117 @@
+"""The one SQL statement that writes changes: each payout, if its version is unchanged, with all of its rows.
+
+It has a part for each kind of row that the changes hold, and no others, since every part costs time.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
+
+import msgspec
+from django.db import connection
+from django.db.models import Model
+
+from payouts import models
+from payouts.policy import change as rows
+from payouts.policy import snapshot
+from payouts.policy.change import Change
+
+_encode = msgspec.json.Encoder().encode
+
+_PAYOUT_COLUMNS = tuple(name for name in snapshot.Payout.__struct_fields__ if name != "transfers")
+_CHANGING = _PAYOUT_COLUMNS[_PAYOUT_COLUMNS.index("event_count") :]
+_CHANGING_IN_TRANSFER = ("closed", "failure_code", "partner_reference", "evidence")
+
+# The feed is read in this order. A payout's later event never sorts before its earlier one, even where the later
+# transaction has the lower id.
+_THIS_TRANSACTION = "pg_current_xact_id()::text::bigint"
+
+
+def build(changes: Sequence[Change]) -> tuple[str, list[bytes]]:
+    """The payouts must be all new or all stored. The statement returns the ids of those that it wrote."""
+    is_new = changes[0].before.version == 0
+    columns = _PAYOUT_COLUMNS if is_new else ("id", "version", *_CHANGING)
+    payouts = [{name: getattr(change.payout, name) for name in columns} for change in changes]
+    by_kind: dict[type, list[rows.Row]] = {}
+    for change in changes:
+        for row in change.rows:
+            by_kind.setdefault(type(row), []).append(row)
+    kinds = tuple(kind for kind in _PARTS if kind in by_kind)
+    return _sql(is_new, kinds), [_encode(payouts), *(_encode(by_kind[kind]) for kind in kinds)]
+
+
+@cache
+def _sql(is_new: bool, kinds: tuple[type, ...]) -> str:
+    parts = [f"written AS ({_insert_payouts() if is_new else _update_payouts()})"]
+    parts += [f"part{number} AS ({_PARTS[kind](f'${number}')})" for number, kind in enumerate(kinds, 2)]
+    return f"WITH {', '.join(parts)} SELECT id::text FROM written"
+
+
+def _records(parameter: str, model: type[Model], columns: Iterable[str]) -> str:
+    types = {field.column: field.db_type(connection) for field in model._meta.concrete_fields} | {"payout_id": "uuid"}
+    return f"jsonb_to_recordset({parameter}) AS r({', '.join(f'{name} {types[name]}' for name in columns)})"
+
+
+def _insert_payouts() -> str:
+    given = [name for name in _PAYOUT_COLUMNS if name != "version"]
+    # In one order, so that two requests with the same references cannot deadlock.
+    return f"""
+        INSERT INTO payouts_payout ({", ".join(given)}, version, feed_position)
+        SELECT *, 1, {_THIS_TRANSACTION} FROM {_records("$1", models.Payout, given)} ORDER BY reference COLLATE "C"
+        ON CONFLICT (reference) DO NOTHING RETURNING id, feed_position"""
+
+
+def _update_payouts() -> str:
+    return f"""
+        UPDATE payouts_payout AS p
+        SET {", ".join(f"{name} = r.{name}" for name in _CHANGING)},
+            version = p.version + 1, feed_position = greatest(p.feed_position, {_THIS_TRANSACTION})
+        FROM {_records("$1", models.Payout, ["id", "version", *_CHANGING])}
+        WHERE p.id = r.id AND p.version = r.version RETURNING p.id, p.feed_position"""
+
+
+def _insert(parameter: str, model: type[Model], row: type[msgspec.Struct], ending: str, **more: str) -> str:
+    stored = {field.column for field in model._meta.concrete_fields}
+    columns = [name for name in row.__struct_fields__ if name in stored]
+    return f"""
+        INSERT INTO {model._meta.db_table} ({", ".join([*columns, *more])})
+        SELECT {", ".join([*(f"r.{name}" for name in columns), *more.values()])}
+        FROM {_records(parameter, model, row.__struct_fields__)} JOIN written ON written.id = r.payout_id {ending}"""
+
+
+def _transfers(parameter: str) -> str:
+    # In order, so that one is closed before the next is opened.
+    updates = ", ".join(f"{name} = excluded.{name}" for name in _CHANGING_IN_TRANSFER)
+    ending = f"ORDER BY r.number ON CONFLICT (payout_id, number) DO UPDATE SET {updates}"
+    return _insert(parameter, models.Transfer, snapshot.Transfer, ending)
+
+
+def _decisions(parameter: str) -> str:
+    return f"""
+        UPDATE payouts_decision AS d SET state = r.state, outcome = r.outcome
+        FROM {_records(parameter, models.Decision, rows.DecisionRow.__struct_fields__)}
+        JOIN written ON written.id = r.payout_id WHERE d.id = r.id"""
+
+
+def _pauses(parameter: str) -> str:
+    return f"""
+        UPDATE partners_partner AS p SET paused = true, paused_reason = r.reason, changed_at = clock_timestamp()
+        FROM jsonb_to_recordset({parameter})
+            AS r(payout_id uuid, partner text, reason text, unless_changed_since timestamptz)
+        JOIN written ON written.id = r.payout_id
+        WHERE p.slug = r.partner AND NOT p.paused AND p.changed_at <= r.unless_changed_since"""
+
+
+_ONCE = "ON CONFLICT DO NOTHING"
+_PARTS: dict[type, Any] = {
+    snapshot.Transfer: _transfers,
+    rows.CallRow: lambda parameter: _insert(parameter, models.Call, rows.CallRow, ""),
+    rows.EventRow: lambda parameter: _insert(
+        parameter, models.Event, rows.EventRow, "", feed_position="written.feed_position"
+    ),
+    rows.AlertRow: lambda parameter: _insert(parameter, models.Alert, rows.AlertRow, _ONCE),
+    rows.DiscrepancyRow: lambda parameter: _insert(parameter, models.Discrepancy, rows.DiscrepancyRow, _ONCE),
+    rows.FloatHoldRow: lambda parameter: _insert(parameter, models.FloatHold, rows.FloatHoldRow, _ONCE),
+    rows.DecisionRow: _decisions,
+    rows.PauseRow: _pauses,
+}

@@ -1,0 +1,110 @@
+"""The one way to change a payout: load its snapshot, let the policy decide, and write if nobody else has."""
+
+import logging
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+import msgspec
+import psycopg
+from django.db import DataError, IntegrityError, InterfaceError, connection
+from django.db import Error as DatabaseError
+
+from payouts import clock, models, statement
+from payouts.directory import load_directory
+from payouts.policy import decide
+from payouts.policy.change import Change
+from payouts.policy.facts import Fact, Reply
+from payouts.policy.snapshot import Payout, Transfer
+from payouts.policy.states import AlertKind, Reason
+from payouts.policy.world import World
+
+log = logging.getLogger(__name__)
+
+PARKED_FOR = timedelta(minutes=10)  # then it is tried again, in case the bug has been fixed
+
+Row = tuple[str, str, str | None]  # a payout's id, and the JSON of it and of its transfers
+
+_decode = msgspec.json.Decoder(Payout).decode
+_decode_transfers = msgspec.json.Decoder(list[Transfer]).decode
+
+
+def execute(sql: str, parameters: Sequence[object] = ()) -> list[tuple[Any, ...]]:
+    """Runs SQL with `$1` placeholders on Django's connection."""
+    connection.ensure_connection()
+    with connection.wrap_database_errors, psycopg.RawCursor(connection.connection) as cursor:
+        cursor.execute(sql.encode(), parameters)
+        return cursor.fetchall() if cursor.description else []
+
+
+def select(clauses: str, parameters: Sequence[object]) -> list[Row]:
+    """`clauses` follow `FROM payouts_payout AS p`."""
+    transfers = "SELECT json_agg(t ORDER BY number)::text FROM payouts_transfer AS t WHERE t.payout_id = p.id"
+    return execute(
+        f"SELECT id::text, row_to_json(p)::text, ({transfers}) FROM payouts_payout AS p {clauses}", parameters
+    )
+
+
+def snapshot_of(row: Row) -> Payout:
+    _, payout_json, transfers_json = row
+    payout = _decode(payout_json)
+    if transfers_json:
+        payout.transfers = _decode_transfers(transfers_json)
+    return payout
+
+
+def load(clauses: str, *parameters: object) -> list[Payout]:
+    return [snapshot_of(row) for row in select(clauses, parameters)]
+
+
+def get(payout_id: str) -> Payout:
+    for payout in load("WHERE id = $1", payout_id):
+        return payout
+    raise models.Payout.DoesNotExist
+
+
+def write(changes: Sequence[Change]) -> set[str]:
+    """Returns the ids of the payouts that were written. The others have changed meanwhile, or already exist."""
+    written: set[str] = set()
+    for is_new in (True, False):
+        if alike := [change for change in changes if (change.before.version == 0) is is_new]:
+            sql, parameters = statement.build(alike)
+            written.update(id_ for (id_,) in execute(sql, [each.decode() for each in parameters]))
+    for change in changes:
+        change.payout.version += change.payout.id in written
+    return written
+
+
+def apply(payout_id: str, fact: Fact, world: World | None = None) -> Payout:
+    """A reply that is already stored changes nothing, so this may be repeated after a lost connection."""
+    while True:
+        payout = get(payout_id)
+        if isinstance(fact, Reply) and models.Call.objects.filter(payout_id=payout_id, id=fact.id).exists():
+            return payout
+        change = decide(payout, [fact], world or load_directory().world, clock.now())
+        if change.is_empty or write([change]):
+            return change.payout
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether the database is at fault, and not the payout at hand."""
+    return isinstance(error, DatabaseError | InterfaceError) and not isinstance(error, DataError | IntegrityError)
+
+
+def park(payout_id: str, error: Exception) -> None:
+    """Sets aside a payout that the policy cannot handle, and pages. Its state stays as it is."""
+    log.error("Payout %s raised, and is parked", payout_id, exc_info=error)
+    now = clock.now()
+    execute(
+        """
+        WITH parked AS (
+            UPDATE payouts_payout
+            SET reason = $2, overdue = true, send_at = NULL, check_at = $3, version = version + 1,
+                check_partner = coalesce(check_partner, partner)
+            WHERE id = $1 RETURNING id, partner)
+        INSERT INTO payouts_alert (key, kind, severity, partner, payout_id, message, opened_at)
+        SELECT 'parked', $4, $5, partner, id, 'A payout hit a bug and is parked. The log has the details.', $6
+        FROM parked ON CONFLICT DO NOTHING
+        """,
+        [payout_id, Reason.PARKED.value, now + PARKED_FOR, AlertKind.FATAL.value, AlertKind.FATAL.severity.value, now],
+    )

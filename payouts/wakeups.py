@@ -1,0 +1,47 @@
+"""Redis only wakes the workers. What is due is in PostgreSQL, so a lost wake-up costs a little time and no more."""
+
+import logging
+from collections.abc import Callable
+from functools import cache
+
+import django_rq
+import redis
+from django.db import transaction
+from rq import Queue
+
+log = logging.getLogger(__name__)
+
+CALLS_QUEUE = "calls"
+CHORES_QUEUE = "chores"
+DUE_CHANNEL = "payoutdesk:due"
+NO_TIMEOUT = -1  # RQ's timeout is an exception that can arrive at any line
+
+
+@cache
+def queue(name: str) -> Queue:
+    return django_rq.get_queue(name)
+
+
+def wake_dispatchers() -> None:
+    _after_commit(lambda: queue(CALLS_QUEUE).connection.publish(DUE_CHANNEL, ""))
+
+
+def request_job(queue_name: str, job: str) -> None:
+    """Enqueues the function named `job`, unless the queue already holds it."""
+
+    def enqueue() -> None:
+        jobs = queue(queue_name)
+        if not any(waiting.func_name == job for waiting in jobs.jobs):
+            jobs.enqueue(job, job_timeout=NO_TIMEOUT, result_ttl=0, failure_ttl=3600)
+
+    _after_commit(enqueue)
+
+
+def _after_commit(wake: Callable[[], object]) -> None:
+    def attempt() -> None:
+        try:
+            wake()
+        except redis.RedisError as error:
+            log.warning("Could not wake the workers through Redis: %s", error)
+
+    transaction.on_commit(attempt, robust=True)

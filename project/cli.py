@@ -1,0 +1,43 @@
+"""The entry point of `manage.py` and `payoutdesk`. It has the servers running for as long as a command needs them."""
+
+import os
+import signal
+import sys
+
+import django
+from django.core.management import execute_from_command_line
+from django.db import OperationalError
+
+from project.home import home
+from project.running.schema import migrate
+from project.running.servers import private_servers
+
+NEED_NO_SERVERS = {"help", "version", "check", "explainreply", "sandbox", "test"}
+MIGRATE_FIRST = {"serve", "loadpartners", "createapikey", "importobservations", "createsuperuser"}
+
+
+def main() -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "project.settings"
+    command = sys.argv[1] if len(sys.argv) > 1 else "help"
+    if command in NEED_NO_SERVERS or {"-h", "--help", "--version"} & set(sys.argv):
+        execute_from_command_line()
+        return
+    if command == "demo":
+        _leave_real_data_alone()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with private_servers():
+            if command in MIGRATE_FIRST:
+                django.setup()
+                migrate()
+            execute_from_command_line()
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except OperationalError as error:
+        sys.exit(f"The database is not available: {error}")
+
+
+def _leave_real_data_alone() -> None:
+    os.environ["PAYOUTDESK_HOME"] = str(home() / "demo")
+    for name in ("DATABASE_URL", "REDIS_URL", "PAYOUTDESK_URL"):
+        os.environ.pop(name, None)

@@ -1,0 +1,42 @@
+"""Made-up payouts."""
+
+from random import Random
+from typing import Any, NamedTuple
+
+FIRST_NAMES = ["Amani", "Chanda", "Grace", "Joseph", "Mutinta", "Nakato", "Okello", "Thandiwe", "Wanjiru", "Yusuf"]
+LAST_NAMES = ["Banda", "Kamau", "Mfano", "Mugisha", "Mwale", "Namukasa", "Ochieng", "Phiri", "Tembo", "Wekesa"]
+NARRATIONS = ["Family support", "School fees", "Salary", "Rent", "Supplier invoice"]
+
+
+class Corridor(NamedTuple):
+    country: str
+    currency: str
+    method: str
+    provider: str
+    account_prefix: str
+    step: int  # amounts are multiples of this
+
+
+CORRIDORS = {
+    "pawapay-zm": Corridor("ZM", "ZMW", "mobile_money", "mtn", "+26076", 25),
+    "mtn-ug": Corridor("UG", "UGX", "mobile_money", "mtn", "+25677", 5000),
+    "pawapay-ke": Corridor("KE", "KES", "mobile_money", "mpesa", "+25470", 150),
+    "lakeside-bank": Corridor("KE", "KES", "bank", "lakeside", "00120", 1000),
+}
+
+
+def sample_payout(random: Random, partner: str, reference: str) -> dict[str, Any]:
+    corridor = CORRIDORS[partner]
+    return {
+        "reference": reference,
+        "amount": str(corridor.step * random.randint(2, 90)),
+        "currency": corridor.currency,
+        "narration": random.choice(NARRATIONS),
+        "recipient": {
+            "name": f"{random.choice(FIRST_NAMES)} {random.choice(LAST_NAMES)}",
+            "country": corridor.country,
+            "method": corridor.method,
+            "account": f"{corridor.account_prefix}{random.randrange(10**7):07}",
+            "provider": corridor.provider,
+        },
+    }

@@ -1,0 +1,152 @@
+"""The demo's outside world: the sandbox, a caller that orders payouts, and a sender that we watch."""
+
+import asyncio
+import itertools
+import os
+import signal
+import socket
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from random import Random
+from typing import Any
+from uuid import uuid4
+
+import aiohttp
+from django.conf import settings
+
+from partners.sandbox import pawapay
+from partners.sandbox.server import serving
+from project.demo.samples import sample_payout
+from project.running.web import address_of
+
+SECONDS_BETWEEN_PAYOUTS = 1
+WATCHED = "pawapay-ke"
+
+_CHANCES = {
+    "drop_reply": 0.03,
+    "slow_reply": 0.01,
+    "html_502": 0.01,
+    "lose_request": 0.01,
+    "land_late": 0.005,
+    "strange_status": 0.01,
+    "rate_limit": 0.005,
+    "lose_callback": 0.05,
+    "glitch": 0.01,
+    "no_such_account": 0.01,
+    "recipient_limit": 0.005,
+    "blocked": 0.005,
+    "vanish": 0.003,
+    "reverse": 0.002,
+}
+# Each account opens with a few faults, so that every queue has something in it within seconds.
+_ACCOUNTS = {
+    "pawapay/pawapay-zm": ["drop_reply", "recipient_limit", "html_502", "none", "no_such_account", "land_late"],
+    "mtn_momo/mtn-ug": ["vanish", "no_such_account", "drop_reply", "none", "lose_request", "strange_status"],
+    f"pawapay/{WATCHED}": ["drop_reply", "none", "lose_request", "no_such_account", "html_502"],
+}
+
+
+class Outside:
+    def __init__(self, session: aiohttp.ClientSession, sandbox: str) -> None:
+        self._session, self._sandbox = session, sandbox
+        self._random = Random()
+        self._numbers = itertools.count(int(time.time()) % 100_000 * 10)
+        self._events_after = ""
+
+    async def set_faults(self) -> None:
+        for account, first in _ACCOUNTS.items():
+            behaviour = {
+                "sends": {"next": first, "chances": _CHANCES},
+                "reply_seconds": 0.2,
+                "settle_seconds": 1,
+                "late_seconds": 5,
+                "callback_url": f"{settings.PUBLIC_URL}/callbacks/pawapay-zm/" if account.endswith("zm") else "",
+            }
+            await self._session.patch(f"{self._sandbox}/{account}/control", json=behaviour, raise_for_status=True)
+
+    async def order(self) -> None:
+        corridors = ("pawapay-zm", "mtn-ug")
+        payouts = [sample_payout(self._random, each, f"order-{next(self._numbers)}") for each in corridors]
+        await self._desk("POST", "/payouts/bulk", {"payouts": payouts})
+
+    async def send_own(self) -> None:
+        await self._send(sample_payout(self._random, WATCHED, f"remit-{next(self._numbers)}"), str(uuid4()))
+
+    async def resend_when_safe(self) -> None:
+        page = await self._desk("GET", f"/events?limit=1000&after={self._events_after}")
+        self._events_after = page["next"]
+        for event in page["results"]:
+            if (
+                event["payout"]["safe_to_resend"]
+                and event["payout"]["partner"] == WATCHED
+                and not event.get("imported")
+            ):
+                payout = await self._desk("GET", f"/payouts/{event['payout']['id']}")
+                if payout["safe_to_resend"]:
+                    is_same = payout["resend_with"] == "same_reference"
+                    sent = {name: payout[name] for name in ("reference", "amount", "currency", "recipient")}
+                    await self._send(sent, payout["transfers"][-1]["reference"] if is_same else str(uuid4()))
+
+    async def _send(self, payout: dict[str, Any], transfer: str) -> None:
+        account = {"phoneNumber": payout["recipient"]["account"].removeprefix("+"), "provider": "MPESA_KEN"}
+        body = {
+            "payoutId": transfer,
+            "amount": payout["amount"].removesuffix(".00"),
+            "currency": payout["currency"],
+            "recipient": {"type": "MMO", "accountDetails": account},
+        }
+        began = datetime.now(UTC)
+        try:
+            async with self._session.post(
+                f"{self._sandbox}/pawapay/{WATCHED}/v2/payouts",
+                json=body,
+                headers={"Authorization": f"Bearer {pawapay.TOKEN}"},
+                timeout=aiohttp.ClientTimeout(2),
+            ) as response:
+                reply: dict[str, object] = {"status": response.status, "body": await response.text()}
+        except (aiohttp.ClientError, TimeoutError):
+            reply = {"verdict": "unknown", "code": "timeout"}
+        observation = {
+            "id": str(uuid4()),
+            "payout": payout,
+            "partner": WATCHED,
+            "transfer": transfer,
+            "kind": "send",
+            "at": began.isoformat(),
+            "duration_ms": (datetime.now(UTC) - began).total_seconds() * 1000,
+            "reply": reply,
+        }
+        await self._desk("POST", "/observations", {"observations": [observation]})
+
+    async def _desk(self, method: str, path: str, body: object = None) -> Any:
+        headers = {"Authorization": f"Bearer {os.environ['PAYOUTDESK_DEMO_KEY']}"}
+        url = f"{settings.PUBLIC_URL}/api/v1{path}"
+        async with self._session.request(method, url, json=body, headers=headers, raise_for_status=True) as response:
+            return await response.json()
+
+
+async def _repeat(step: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        with suppress(aiohttp.ClientError, TimeoutError):  # the web part may be restarting
+            await step()
+        await asyncio.sleep(SECONDS_BETWEEN_PAYOUTS)
+
+
+async def _run(listener: socket.socket) -> None:
+    stop = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+    async with serving(listener), aiohttp.ClientSession() as session, asyncio.TaskGroup() as group:
+        outside = Outside(session, address_of(listener))
+        await outside.set_faults()
+        loops = [
+            group.create_task(_repeat(step)) for step in (outside.order, outside.send_own, outside.resend_when_safe)
+        ]
+        await stop.wait()
+        for loop in loops:
+            loop.cancel()
+
+
+def run_stand_ins(listener: socket.socket) -> None:
+    asyncio.run(_run(listener))

@@ -1,0 +1,45 @@
+"""The folder that holds an installation's data, generated secrets and private servers."""
+
+import base64
+import hashlib
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+
+def home() -> Path:
+    if given := os.environ.get("PAYOUTDESK_HOME"):
+        path = Path(given).expanduser().resolve()
+    elif os.geteuid() == 0:
+        path = Path("/var/lib/payoutdesk")
+    else:
+        path = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "payoutdesk"
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise SystemExit(f"Cannot create {path}: {error.strerror}. Set PAYOUTDESK_HOME to a folder of yours.") from None
+    if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+        raise SystemExit(f"Cannot write to {path}. Set PAYOUTDESK_HOME to a folder of yours.")
+    return path
+
+
+def socket_folder() -> Path:
+    """Outside the home, because a socket's path must be short."""
+    return Path("/tmp", f"payoutdesk-{hashlib.sha256(f'{os.geteuid()}:{home()}'.encode()).hexdigest()[:16]}")
+
+
+def secret(name: str) -> str:
+    """From the environment as PAYOUTDESK_<NAME>, or else made on first use and kept in the home."""
+    if given := os.environ.get(f"PAYOUTDESK_{name.upper()}"):
+        return given
+    path = home() / name
+    if not path.exists():
+        # Linked into place, so that of two first starts only one secret survives, and whole.
+        with tempfile.NamedTemporaryFile(dir=path.parent) as draft, suppress(FileExistsError):
+            draft.write(base64.urlsafe_b64encode(secrets.token_bytes(32)))
+            draft.flush()
+            os.fsync(draft.fileno())
+            os.link(draft.name, path)
+    return path.read_text().strip()

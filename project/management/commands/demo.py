@@ -1,0 +1,39 @@
+import os
+import secrets
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from project.demo.setup import SIGN_INS, set_up
+from project.home import home
+from project.running.locks import try_lock
+from project.running.supervisor import Part, background_parts, listen, supervise
+from project.running.web import address_of, is_healthy
+
+
+class Command(BaseCommand):
+    help = "Runs everything afresh, with sandbox partners, history and live traffic, in a home of its own."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--port", type=int, default=8000)
+
+    def handle(self, *args: Any, port: int, **options: Any) -> None:
+        web, sandbox = listen(port), listen(0)
+        address = settings.PUBLIC_URL = address_of(web)
+        password = os.environ.get("PAYOUTDESK_DEMO_PASSWORD") or secrets.token_urlsafe(9)
+
+        def announce() -> bool:
+            if is_up := is_healthy(address):
+                self.stdout.write(f"Payout Desk demo: {address}/")
+                self.stdout.write(f"Sign in as {', '.join(SIGN_INS)}")
+                self.stdout.write(f"Password: {password}")
+                self.stdout.flush()
+            return is_up
+
+        with (home() / "demo.lock").open("a") as lock:
+            if not try_lock(lock):
+                raise CommandError("A demo is already running. Stop it, or set PAYOUTDESK_HOME for another.")
+            os.environ["PAYOUTDESK_DEMO_KEY"] = set_up(address_of(sandbox), password)
+            stand_ins = Part(["demo"], sandbox, stops_last=True)
+            supervise([Part(["web"], web), stand_ins, *background_parts(1)], announce)

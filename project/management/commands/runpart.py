@@ -1,0 +1,34 @@
+import socket
+from typing import Any
+
+from django.core.management import BaseCommand, CommandParser
+from django_rq import get_worker
+from rq.serializers import JSONSerializer
+
+from project.running.supervisor import allow_many_sockets, stop_with_supervisor
+
+
+class Command(BaseCommand):
+    help = "Runs one process of serve, worker or demo. They start it themselves."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("part", choices=["calls", "chores", "web", "demo"])
+        parser.add_argument("--socket", type=int, dest="handle")
+
+    def handle(self, *args: Any, part: str, handle: int, **options: Any) -> None:
+        stop_with_supervisor()
+        allow_many_sockets()
+        # Each part imports only what it runs.
+        if part == "web":
+            from project.running.web import WebServer
+
+            WebServer(handle).run()
+        elif part == "demo":
+            from project.demo.traffic import run_stand_ins
+
+            run_stand_ins(socket.socket(fileno=handle))
+        else:
+            get_worker(part, worker_class="payouts.dispatch.worker.Worker", serializer=JSONSerializer).work(
+                logging_level="WARNING"
+            )

@@ -1,0 +1,34 @@
+import os
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.management import BaseCommand, CommandParser
+
+from project.running.supervisor import Part, background_parts, listen, supervise
+from project.running.web import address_of, is_healthy
+
+
+class Command(BaseCommand):
+    help = "Migrates, then runs the web app and all background work on 127.0.0.1."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--port", type=int, default=8000)
+        parser.add_argument("--workers", type=int, default=2, help="how many processes call partners")
+
+    def handle(self, *args: Any, port: int, workers: int, **options: Any) -> None:
+        parts = background_parts(workers)
+        listener = listen(port)
+        address = address_of(listener)
+        if not os.environ.get("PAYOUTDESK_URL"):
+            settings.PUBLIC_URL = address
+        if not User.objects.exists():
+            self.stderr.write("Nobody can sign in yet. Create an administrator with the createsuperuser command.", str)
+
+        def announce() -> bool:
+            if is_up := is_healthy(address):
+                self.stdout.write(f"Payout Desk is running at {address}/")
+                self.stdout.flush()
+            return is_up
+
+        supervise([Part(["web"], listener), *parts], announce)

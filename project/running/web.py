@@ -1,0 +1,74 @@
+"""The web part."""
+
+import io
+import socket
+import urllib.request
+from collections.abc import Iterable
+from typing import Any
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from django.conf import settings
+from django.core.wsgi import get_wsgi_application
+from django.db import connections
+from django.urls import get_resolver
+from gunicorn.app.base import BaseApplication
+
+PROCESSES = 2
+THREADS = 4
+MAX_DRAINED_BYTES = 256 * 1024 * 1024
+
+
+def application() -> WSGIApplication:
+    django_application = get_wsgi_application()
+    get_resolver().check()  # imports every view now, and not during the first request
+
+    def respond(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        incoming, limit = environ["wsgi.input"], settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+        # Django takes a body with no length for an empty one.
+        if "chunked" in environ.get("HTTP_TRANSFER_ENCODING", "").lower():
+            body = incoming.read(limit + 1)
+            environ.update({"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))})
+        response = django_application(environ, start_response)
+        # A client that is still sending would see a broken connection, and not the reason for its refusal.
+        if environ["REQUEST_METHOD"] in ("POST", "PUT"):
+            for _ in range(MAX_DRAINED_BYTES // io.DEFAULT_BUFFER_SIZE):
+                if not incoming.read(io.DEFAULT_BUFFER_SIZE):
+                    break
+        return response
+
+    return respond
+
+
+class WebServer(BaseApplication):  # type: ignore[misc]
+    def __init__(self, socket_handle: int) -> None:
+        self.options: dict[str, Any] = {
+            "bind": f"fd://{socket_handle}",
+            "workers": PROCESSES,
+            "worker_class": "gthread",
+            "threads": THREADS,
+            "preload_app": True,
+            "graceful_timeout": 10,
+            "loglevel": "warning",
+            "control_socket_disable": True,
+        }
+        connections.close_all()  # a connection does not survive the fork
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self.options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> WSGIApplication:
+        return application()
+
+
+def address_of(listener: socket.socket) -> str:
+    return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+def is_healthy(address: str) -> bool:
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{address}/healthz", timeout=1):
+            return True
+    except OSError:
+        return False

@@ -1,0 +1,118 @@
+import os
+from importlib.resources import files
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+import environ
+from csp.constants import SELF, UNSAFE_INLINE
+
+from project.home import secret, socket_folder
+
+django_stubs_ext.monkeypatch()  # lets Django's generic classes take their type arguments at run time
+
+PROJECT_DIR = Path(__file__).resolve().parent
+
+SECRET_KEY = secret("secret_key")
+ENCRYPTION_KEY = secret("encryption_key")
+
+PUBLIC_URL = (os.environ.get("PAYOUTDESK_URL") or "http://127.0.0.1:8000").rstrip("/")
+_public = urlsplit(PUBLIC_URL)
+if _public.scheme not in ("http", "https") or not _public.hostname or _public.path:
+    raise SystemExit("PAYOUTDESK_URL: Give an address with no path, such as https://payouts.example.com.")
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", _public.hostname]
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+
+_database = environ.Env.db_url_config(
+    os.environ.get("DATABASE_URL") or f"postgres://payoutdesk@/payoutdesk?host={socket_folder()}"
+)
+if _database.get("ENGINE") != "django.db.backends.postgresql":
+    raise SystemExit("DATABASE_URL: Give a PostgreSQL address, such as postgres://user:password@host/payoutdesk.")
+DATABASES = {
+    "default": {
+        **_database,
+        "CONN_MAX_AGE": None,
+        "CONN_HEALTH_CHECKS": True,
+        "OPTIONS": {"connect_timeout": 5, "tcp_user_timeout": 15_000, **_database.get("OPTIONS", {})},
+    }
+}
+
+# With Redis down, a request must still be answered soon.
+_redis = os.environ.get("REDIS_URL") or f"unix://{socket_folder()}/redis.sock"
+REDIS_URL = f"{_redis}{'&' if '?' in _redis else '?'}socket_timeout=1&socket_connect_timeout=1"
+RQ_QUEUES = {name: {"URL": REDIS_URL, "SERIALIZER": "rq.serializers.JSONSerializer"} for name in ("calls", "chores")}
+RQ_SHOW_ADMIN_LINK = False  # that dashboard would let any staff user empty a queue
+
+INSTALLED_APPS = [
+    "project",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_filters",
+    "django_htmx",
+    "django_rq",
+    "partners",
+    "payouts",  # last, since its roles need every other app's permissions
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "project.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        # A wheel carries the templates inside this package.
+        "DIRS": [next(path for path in (PROJECT_DIR / "templates", PROJECT_DIR.parent / "templates") if path.is_dir())],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+USE_I18N = False
+DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 1024 * 1024
+
+LOGIN_URL = "login"
+LOGIN_REDIRECT_URL = "home"
+LOGOUT_REDIRECT_URL = "login"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+# The strictest policy that plotly runs under.
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {"default-src": [SELF], "style-src": [SELF, UNSAFE_INLINE], "img-src": [SELF, "data:", "blob:"]}
+}
+
+# Served straight from the packages, so that there is no build step.
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [("plotly", str(files("plotly") / "package_data"))]
+WHITENOISE_USE_FINDERS = True
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
+}
