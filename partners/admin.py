@@ -66,9 +66,6 @@ class PartnerAdmin(admin.ModelAdmin[Partner]):
     def get_readonly_fields(self, request: HttpRequest, obj: Partner | None = None) -> list[str]:
         return ["callback_address", "stored_credentials", *(["slug"] if obj else [])]
 
-    def get_form(self, request: HttpRequest, obj: Partner | None = None, change: bool = False, **kwargs: Any) -> Any:
-        return super().get_form(request, obj, change, widgets={"check_after_seconds": forms.TextInput}, **kwargs)
-
     @admin.display
     def callback_address(self, partner: Partner) -> str:
         return f"{settings.PUBLIC_URL}/callbacks/{partner.slug or '<slug>'}/"

@@ -41,6 +41,7 @@ class PartnerForm(forms.ModelForm[Partner]):
     class Meta:
         model = Partner
         fields = "__all__"
+        widgets = {"base_url": forms.TextInput({"size": 60}), "check_after_seconds": forms.TextInput}
 
     def clean_base_url(self) -> str:
         base_url: str = self.cleaned_data["base_url"].rstrip("/")
@@ -106,6 +107,10 @@ class RouteForm(forms.ModelForm[Route]):
     class Meta:
         model = Route
         fields = ["country", "currency", "method", "provider", "provider_code", "priority"]
+        widgets = {
+            name: forms.TextInput({"size": size})
+            for name, size in {"country": 4, "currency": 5, "provider": 12, "provider_code": 18}.items()
+        }
 
     def clean_country(self) -> str:
         return self._code("country", codes.country_code)

@@ -1,5 +1,6 @@
 """The entry point of `manage.py` and `payoutdesk`. It has the servers running for as long as a command needs them."""
 
+import gc
 import os
 import signal
 import sys
@@ -14,10 +15,12 @@ from project.running.servers import private_servers
 
 NEED_NO_SERVERS = {"help", "version", "check", "explainreply", "sandbox", "test"}
 MIGRATE_FIRST = {"serve", "loadpartners", "createapikey", "importobservations", "createsuperuser"}
+GC_ALLOCATIONS = 50_000  # at Python's 700, a batch in flight is scanned again and again
 
 
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "project.settings"
+    gc.set_threshold(GC_ALLOCATIONS)
     command = sys.argv[1] if len(sys.argv) > 1 else "help"
     if command in NEED_NO_SERVERS or {"-h", "--help", "--version"} & set(sys.argv):
         execute_from_command_line()

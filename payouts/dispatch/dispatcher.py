@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -30,7 +31,9 @@ from payouts.policy.snapshot import Lease, Payout
 
 log = logging.getLogger(__name__)
 
-GATHER_SECONDS = 0.015  # the least time between leases, so that a busy worker leases in batches
+# A lease has a fixed cost, so a worker rests for a few times as long as the last one took, and work gathers into a batch.
+GATHER_FACTOR = 3
+MAX_GATHER_SECONDS = 0.045  # within what a rate limit lets it save up
 RETRY_SECONDS = 0.5
 
 _HEALTHY = (Verdict.NOT_FOUND, Verdict.ASKED)
@@ -55,11 +58,13 @@ class Dispatcher:
         try:
             while not self._should_stop():
                 self.wake.clear()
+                began = time.monotonic()
                 next_at = await self._lease(stopping=False)
                 if (seconds := (next_at - clock.now()).total_seconds()) > 0:
-                    await asyncio.sleep(GATHER_SECONDS)
+                    gather = min(GATHER_FACTOR * (time.monotonic() - began), MAX_GATHER_SECONDS)
+                    await asyncio.sleep(gather)
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(self.wake.wait(), seconds - GATHER_SECONDS)
+                        await asyncio.wait_for(self.wake.wait(), seconds - gather)
         finally:
             self._settler.hurry()
             await asyncio.gather(*self._tasks, return_exceptions=True)
