@@ -1,8 +1,9 @@
 from django.contrib import admin
 from django.contrib.auth.views import LoginView, LogoutView
-from django.urls import include, path, re_path
+from django.urls import path, re_path
 
 from payouts.alerts import views as alerts
+from payouts.api import app as api
 from payouts.callbacks import views as callbacks
 from payouts.review import actions, views
 from payouts.sla import views as sla
@@ -25,7 +26,7 @@ urlpatterns = [
     path("login/", LoginView.as_view(), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),
-    path("api/v1/", include("payouts.api.app")),
+    re_path("^api/v1/(?P<path>.*)", api.dispatch),
     re_path(r"^callbacks/(?P<slug>[-\w]+)(?:/(?P<token>[-.\w]+))?/?$", callbacks.receive),
     path("healthz", healthz),
 ]

@@ -175,6 +175,7 @@ class Vendor(ABC):
 
     async def conclude(self, books: Books, entry: Entry, status: Status) -> None:
         """Gives a transfer its outcome, or a new one, and calls back."""
+        entry.callback_url = entry.callback_url or books.behaviour.callback_url
         if status is Status.PAID:
             books.pay(entry)
         elif status is Status.FAILED:

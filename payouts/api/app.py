@@ -8,7 +8,8 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
-from django.urls import re_path
+from django.urls import Resolver404, URLResolver
+from django.urls.resolvers import RoutePattern
 from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
@@ -65,9 +66,19 @@ for kind in (AuthenticationError, ValidationError, HttpError, Http404, Exception
     api.add_exception_handler(kind, _explain)
 
 
+_resolver = URLResolver(RoutePattern(""), [each for each in api.urls[0] if each.name != "api-root"])
+
+
 @csrf_exempt
-def _not_found(request: HttpRequest) -> HttpResponse:
-    return _explain(request, Http404())
-
-
-urlpatterns = [*api.urls[0][:-1], re_path("", _not_found)]
+def dispatch(request: HttpRequest, path: str) -> HttpResponse:
+    """Stands in front of the API's own URLs, which would answer a wrong address or method in HTML."""
+    try:
+        view, arguments, named = _resolver.resolve(path)
+    except Resolver404 as error:
+        return _explain(request, error)
+    response: HttpResponse = view(request, *arguments, **named)
+    if response.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
+        allowed = response["Allow"]
+        response = _refuse(HTTPStatus.METHOD_NOT_ALLOWED, f"Use {allowed}.")
+        response["Allow"] = allowed
+    return response

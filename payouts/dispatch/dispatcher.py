@@ -31,7 +31,7 @@ from payouts.policy.snapshot import Lease, Payout
 
 log = logging.getLogger(__name__)
 
-# A lease has a fixed cost, so a worker rests for a few times as long as the last one took, and work gathers into a batch.
+# A lease has a fixed cost, so a worker rests a few times as long as the last took, while work gathers into a batch.
 GATHER_FACTOR = 3
 MAX_GATHER_SECONDS = 0.045  # within what a rate limit lets it save up
 RETRY_SECONDS = 0.5

@@ -16,6 +16,7 @@ from payouts.policy.standing import (
     has_left,
     is_contested,
     is_owed_a_check,
+    last_active_at,
     later,
     resend_deadline,
     standing,
@@ -106,19 +107,25 @@ def _is_unsettled(change: Change, transfer: Transfer) -> bool:
 def _notice_overdue(change: Change, send: NextSend | None) -> datetime | None:
     """Calls a person once a question has been open for too long. Returns when that will be."""
     payout = change.payout
-    questions = [each for each in payout.transfers if _is_unsettled(change, each)]
+    questions = [(_in_question_since(each), each) for each in payout.transfers if _is_unsettled(change, each)]
     if payout.state is State.QUEUED and send and send.ask_first:
-        questions.append(send.ask_first)
+        since = last_active_at(send.ask_first)
+        questions.append((max(since, payout.course.retried_at or since), send.ask_first))
     if not questions:
         payout.overdue = False
         return None
-    transfer = min(questions, key=_first_active_at)
-    at = _first_active_at(transfer) + timedelta(seconds=change.terms(transfer).overdue_after_seconds)
+    since, transfer = min(questions, key=lambda question: question[0])
+    at = since + timedelta(seconds=change.terms(transfer).overdue_after_seconds)
     was_overdue, payout.overdue = payout.overdue, change.now >= at
     if payout.overdue and not was_overdue:
         message = "Payouts have waited too long for the partner's final word."
         change.alert(AlertKind.OVERDUE, transfer, message, per_partner=True)
     return at
+
+
+def _in_question_since(transfer: Transfer) -> datetime:
+    evidence = transfer.evidence
+    return evidence.failed_at if evidence.paid_at and evidence.failed_at else _first_active_at(transfer)
 
 
 def _first_active_at(transfer: Transfer) -> datetime:

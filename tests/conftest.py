@@ -1,0 +1,84 @@
+import asyncio
+import socket
+import threading
+from datetime import timedelta
+
+import pytest
+from django.contrib.auth.models import Group, User
+from django.db import connections
+from django.test import Client
+from hypothesis import settings as hypothesis_settings
+
+from partners.sandbox.server import serving
+from payouts import clock
+from project.running.servers import private_servers
+from project.running.web import address_of
+from tests.support.desk import Desk
+
+hypothesis_settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(django_db_modify_db_settings_parallel_suffix):
+    with private_servers():
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _threads_do_not_keep_connections():
+    # The live server has a thread for each request.
+    connections.settings["default"]["CONN_MAX_AGE"] = 0
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    """The sandbox's address."""
+    listener, stop = socket.create_server(("127.0.0.1", 0)), threading.Event()
+
+    async def serve():
+        async with serving(listener):
+            await asyncio.to_thread(stop.wait)
+
+    address, thread = address_of(listener), threading.Thread(target=lambda: asyncio.run(serve()))
+    thread.start()
+    yield address
+    stop.set()
+    thread.join()
+
+
+@pytest.fixture
+def desk(transactional_db, sandbox):
+    desk = Desk(sandbox)
+    yield desk
+    desk.stop()
+
+
+@pytest.fixture
+def public_address(live_server, settings):
+    """Lets partners call back."""
+    settings.PUBLIC_URL = live_server.url
+    return live_server.url
+
+
+@pytest.fixture
+def skip_ahead(monkeypatch):
+    """Moves the product's clock forward."""
+
+    def skip(**span):
+        before = clock.now
+        monkeypatch.setattr(clock, "now", lambda: before() + timedelta(**span))
+
+    return skip
+
+
+@pytest.fixture
+def signed_in(transactional_db):
+    def sign_in(role, name=None, **flags):
+        user, _ = User.objects.get_or_create(username=name or role, defaults=flags)
+        user.groups.add(Group.objects.get(name=role))
+        client = Client()
+        client.force_login(user)
+        return client
+
+    return sign_in

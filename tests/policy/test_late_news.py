@@ -1,0 +1,95 @@
+from decimal import Decimal
+
+import pytest
+
+from payouts.policy.facts import Stop
+from payouts.policy.states import State
+from tests.support.story import Story
+
+
+def moved_to_fallback():
+    return Story(partners=("a", "b")).send("refused", "partner_outage").check("not_found").send("accepted")
+
+
+def test_paid_after_failed_corrects_it_and_pages():
+    story = Story().send("accepted").check("failed", "declined").callback("paid")
+    assert (story.state, story.discrepancies, story.alerts) == ("paid", ["paid_but_not_recorded"], ["paid_late"])
+    assert story.events[-1].payload["corrects"] is True
+
+
+def test_an_ordinary_payment_corrects_nothing():
+    assert "corrects" not in Story().send("accepted").check("paid").events[-1].payload
+
+
+def test_paid_on_a_closed_transfer_leaves_the_open_one_checked():
+    story = moved_to_fallback().callback("paid")
+    assert (story.state, story.payout.check_partner) == ("paid", "b")
+    assert story.check("paid").discrepancies == ["paid_but_not_recorded", "paid_twice"]
+
+
+def test_accepted_on_a_closed_transfer_stops_sending_and_calls_a_person():
+    story = moved_to_fallback().callback("accepted")
+    assert (story.state, story.alerts) == ("unsure", ["revived"])
+    story.callback("failed", "transient", transfer=2).callback("failed", "transient")
+    assert (story.state, story.will_send) == ("dead_letter", False)
+
+
+def test_a_cancelled_payout_that_turns_out_live_is_checked_and_not_cancelled_twice():
+    story = Story().send("refused", "transient").tell(Stop(State.CANCELLED, "one")).callback("accepted")
+    assert story.alerts == ["revived"]
+    story.check("failed", "transient")
+    assert [event.type for event in story.events].count("payout.cancelled") == 1
+    assert (story.state, story.will_send) == ("cancelled", False)
+
+
+def test_pending_after_the_partners_failure_is_ignored():
+    story = Story().send("accepted").check("failed", "invalid_account").callback("accepted")
+    assert (story.state, story.alerts, story.payout.check_at) == ("dead_letter", [], None)
+
+
+def test_failed_after_paid_changes_nothing_if_the_check_says_paid():
+    story = Story().send("accepted").check("paid").callback("failed", "transient").check("paid")
+    assert (story.state, story.payout.check_at) == ("paid", None)
+
+
+def test_a_slow_failed_from_before_the_payment_is_checked_again():
+    story = Story().send("accepted")
+    check = story.lease("check")
+    assert story.callback("paid").reply(check, "failed", "transient").state == "paid"
+    assert story.check("paid").payout.check_at is None
+
+
+def test_a_repeated_paid_callback_does_not_undo_a_return():
+    story = Story().send("accepted").callback("paid").callback("failed", "transient").check("failed", "transient")
+    assert story.callback("paid").state == "returned"
+    assert (story.check("failed", "transient").state, story.will_send) == ("returned", False)
+
+
+@pytest.mark.parametrize(
+    ("said", "kind"),
+    [
+        ({"amount": Decimal("250.51")}, "amount_mismatch"),
+        ({"amount": Decimal("250.5"), "currency": "UGX"}, "currency_mismatch"),
+        ({"account": "0013"}, "account_mismatch"),
+    ],
+)
+def test_paid_for_something_else_is_unsure_with_one_discrepancy(said, kind):
+    story = Story().send("accepted").check("paid", **said).check("paid", **said)
+    assert (story.state, story.discrepancies, story.will_send) == ("unsure", [kind], False)
+
+
+def test_amounts_compare_as_numbers():
+    assert Story().send("accepted").check("paid", amount=Decimal("250.5"), currency="ZMW").state == "paid"
+
+
+def test_an_unauthenticated_callback_only_prompts_a_check():
+    story = Story(check_after_seconds=(3600,)).send("accepted").callback("paid", authenticated=False)
+    assert story.state == "pending"
+    assert story.payout.check_at <= story.now
+
+
+def test_a_callback_during_a_check_prompts_another():
+    story = Story(check_after_seconds=(3600,)).send("accepted")
+    check = story.lease("check")
+    story.wait(1).callback("paid", authenticated=False).reply(check, "accepted")
+    assert story.payout.check_at <= story.now

@@ -1,0 +1,137 @@
+"""Seeded stories with a bad network, freezing workers and busy operators, judged by the vendors' books."""
+
+from datetime import timedelta
+from random import Random
+
+import pytest
+
+from partners.readings import CallKind
+from payouts.policy.facts import CheckNow, Due, NotAllowedError, Retry, Stop
+from payouts.policy.states import State
+from tests.support.story import Story
+
+UNKNOWN = ("unknown", "timeout")
+FINAL_SECONDS = 900
+
+
+class Simulation:
+    def __init__(self, seed):
+        self.random = Random(seed)
+        self.story = Story(partners=("a", "b"), not_found_final_seconds=self.random.choice([None, FINAL_SECONDS]))
+        self.books = {}  # by transfer number
+        self.waiting = []  # what is on its way: (the time by which it must happen or None, the happening)
+        self.calm = False
+
+    def bad_luck(self, chance):
+        return not self.calm and self.random.random() < chance
+
+    def later(self, happening, within=None):
+        self.waiting.append((within and self.story.now + timedelta(seconds=within), happening))
+
+    def land(self, number):
+        if number in self.books:
+            return ("accepted", "duplicate")
+        self.books[number] = ("accepted",)
+        self.later(lambda: self.settle(number))
+        return ("accepted",)
+
+    def settle(self, number):
+        failures = [("failed", code) for code in ("transient", "invalid_account", "declined", "unrecognised")]
+        outcome = self.books[number] = self.random.choice(failures) if self.bad_luck(0.5) else ("paid",)
+        for said in (outcome, ("accepted",)):
+            signed = self.bad_luck(0.5)
+            self.later(
+                lambda said=said, signed=signed: self.story.callback(*said, transfer=number, authenticated=signed)
+            )
+
+    def make(self, lease):
+        if lease.kind is CallKind.CHECK:
+            said = UNKNOWN if self.bad_luck(0.2) else self.books.get(lease.transfer, ("not_found",))
+        elif self.bad_luck(0.35):
+            said = self.random.choice(
+                [
+                    ("never_sent", "partner_outage"),
+                    ("refused", "partner_outage"),
+                    ("refused", "invalid_request"),
+                    UNKNOWN,
+                ]
+            )
+        elif self.bad_luck(0.3):
+            self.later(lambda: self.land(lease.transfer), within=FINAL_SECONDS - 1)
+            said = UNKNOWN
+        else:
+            said = self.land(lease.transfer)
+            said = UNKNOWN if self.bad_luck(0.3) else said
+        if not self.bad_luck(0.05):  # or the worker dies
+            self.later(lambda: self.story.reply(lease, *said))
+
+    def work(self):
+        payout, now = self.story.payout, self.story.now
+        dues = []
+        if payout.send_at and payout.send_at <= now and payout.partner not in self.story.world.unavailable:
+            dues.append(Due(CallKind.SEND, payout.partner))
+        if payout.check_at and payout.check_at <= now:
+            dues.append(Due(CallKind.CHECK, payout.check_partner))
+        if not dues:
+            return
+        change = self.story.tell(self.random.choice(dues)).change
+        assert not change.is_empty, "A worker would lease this payout again and again."
+        if lease := change.started:
+            if lease.kind is CallKind.SEND:
+                assert not {"payout.paid", "payout.failed", "payout.cancelled"} & {e.type for e in self.story.events}
+            self.later(lambda: self.make(lease))
+
+    def pass_time(self, seconds):
+        until = self.story.now + timedelta(seconds=seconds)
+        for item in [item for item in self.waiting if item[0] and item[0] <= until]:
+            self.waiting.remove(item)
+            item[1]()
+        self.story.now = max(self.story.now, until)
+
+    def deliver(self):
+        if self.waiting:
+            self.waiting.pop(self.random.randrange(len(self.waiting)))[1]()
+
+    def meddle(self):
+        facts = [Retry("one"), Retry("one"), Retry("one"), CheckNow("one"), Stop(State.CANCELLED, "one")]
+        try:
+            self.story.tell(self.random.choice(facts))
+        except NotAllowedError:
+            self.story.unavailable(*self.random.sample(["a", "b"], self.random.randint(0, 1)))
+
+    def judge(self):
+        payout, paid = self.story.payout, list(self.books.values()).count(("paid",))
+        live = list(self.books.values()).count(("accepted",))
+        assert paid + live <= 1
+        assert sum(not transfer.closed for transfer in payout.transfers) <= 1
+        if payout.state in (State.FAILED, State.CANCELLED, State.DEAD_LETTER):
+            assert paid + live == 0
+        elif payout.state is State.PAID:
+            assert paid == 1
+        else:
+            assert payout.send_at or payout.check_at
+
+    def run(self):
+        steps = [self.work, self.deliver, lambda: self.pass_time(self.random.choice([2, 40, 400, 1000])), self.meddle]
+        for _ in range(120):
+            self.random.choices(steps, [8, 8, 4, 0.5])[0]()
+            self.judge()
+        self.calm = True
+        self.story.unavailable()
+        for _ in range(12):
+            self.pass_time(3600)
+            for _ in range(4):
+                self.work()
+                while self.waiting:
+                    self.deliver()
+                    self.judge()
+        payout = self.story.payout
+        assert payout.state in (State.PAID, State.FAILED, State.CANCELLED, State.DEAD_LETTER) or payout.overdue
+        assert (payout.state is State.PAID) == (("paid",) in self.books.values())
+        return payout.state
+
+
+@pytest.mark.parametrize("first_seed", [0, 1000])
+def test_nobody_is_paid_twice_and_everything_settles_or_calls_a_person(first_seed):
+    endings = {Simulation(seed).run() for seed in range(first_seed, first_seed + 750)}
+    assert {State.PAID, State.FAILED, State.CANCELLED, State.DEAD_LETTER} <= endings

@@ -1,0 +1,189 @@
+"""The product in the test's own process: real PostgreSQL, Redis and HTTP, with workers on threads."""
+
+import asyncio
+import itertools
+import json
+import socket
+import threading
+from uuid import uuid4
+
+from django.db import connection
+from django.test import Client
+
+from benchmarks.product import http, payout, wait_for
+from partners.partners_file import load_partners
+from partners.sandbox import mtn_momo, pawapay
+from payouts import clock, models
+from payouts.alerts.jobs import clear_ended_alerts
+from payouts.api.keys import create_key
+from payouts.callbacks.jobs import apply_callbacks
+from payouts.dispatch.dispatcher import Dispatcher
+from payouts.dispatch.jobs import reroute
+
+CREDENTIALS = {"pawapay": {"token": pawapay.TOKEN}, "mtn_momo": mtn_momo.CREDENTIALS}
+QUICK = {"timeout_seconds": 5, "check_after_seconds": [0.05], "resend_after_seconds": 0.2}
+ROUTE = {"country": "ZM", "currency": "ZMW", "method": "mobile_money", "provider_code": "MTN_MOMO_ZMB"}
+
+
+def closed_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+def in_thread(work):
+    def run(*given):
+        try:
+            return work(*given)
+        finally:
+            connection.close()
+
+    return run
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name} = {toml(item)}" for name, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(toml, value)) + "]"
+    return json.dumps(value)
+
+
+class Vendor:
+    """One sandbox account, and the partner that we have for it."""
+
+    def __init__(self, sandbox, slug, adapter):
+        self.slug = slug
+        self.url = f"{sandbox}/{adapter}/{uuid4().hex}"
+        self.settings = {"slug": slug, "adapter": adapter, "base_url": self.url, "credentials": CREDENTIALS[adapter]}
+
+    def configure(self, **settings):
+        self.settings |= settings
+        load_partners(f"partner = {toml([self.settings])}")
+        self.settings.pop("paused", None)
+
+    def behave(self, **behaviour):
+        assert http("PATCH", f"{self.url}/control", behaviour).status == 200
+
+    def next_sends(self, *faults):
+        self.behave(sends={"next": faults})
+
+    def always(self, fault, *kinds):
+        self.behave(**{kind: {"chances": {fault: 1}} for kind in kinds})
+
+    def conclude(self, status, reference=None):
+        reference = reference or self.books["entries"][0]["reference"]
+        assert http("POST", f"{self.url}/control/transfers/{reference}", {"status": status}).status == 200
+
+    def sign_callbacks(self, public_address):
+        key = http("GET", f"{self.url}/v2/public-key/http").body[0]["key"]
+        self.configure(credentials={"token": pawapay.TOKEN, "callback_public_key": key})
+        self.behave(callback_url=f"{public_address}/callbacks/{self.slug}/")
+
+    @property
+    def books(self):
+        return http("GET", f"{self.url}/control").body
+
+    @property
+    def payments(self):
+        return [entry for entry in self.books["entries"] if entry["status"] == "paid"]
+
+    def requests(self, kind):
+        return [request for request in self.books["requests"] if request["kind"] == kind]
+
+
+class Desk:
+    def __init__(self, sandbox):
+        self.sandbox = sandbox
+        self.key = create_key("tests")
+        self.client = Client(headers={"Authorization": f"Bearer {self.key}"})
+        self._numbers = itertools.count(1)
+        self._stopping = threading.Event()
+        self._threads = []
+
+    def partner(self, slug="main", adapter="pawapay", priority=1, **settings):
+        vendor = Vendor(self.sandbox, slug, adapter)
+        vendor.configure(**{**QUICK, "route": [ROUTE | {"priority": priority}], **settings})
+        return vendor
+
+    def start(self, workers=1):
+        async def dispatch():
+            await Dispatcher(self._stopping.is_set).run()
+
+        def chores():
+            try:
+                while not self._stopping.wait(0.1):
+                    reroute()
+                    apply_callbacks()
+                    clear_ended_alerts()
+            finally:
+                connection.close()
+
+        self._stopping.clear()
+        self._threads = [threading.Thread(target=lambda: asyncio.run(dispatch())) for _ in range(workers)]
+        self._threads.append(threading.Thread(target=chores))
+        for thread in self._threads:
+            thread.start()
+
+    def stop(self):
+        self._stopping.set()
+        for thread in self._threads:
+            thread.join()
+
+    def post(self, path, body=None):
+        return self.client.post(f"/api/v1{path}", json.dumps(body), "application/json")
+
+    def get(self, path, **query):
+        return self.client.get(f"/api/v1{path}", query).json()
+
+    def order(self, **changes):
+        response = self.post("/payouts", payout(next(self._numbers)) | changes)
+        assert response.status_code == 201, response.json()
+        return response.json()["id"]
+
+    def order_many(self, count, **changes):
+        payouts = [payout(next(self._numbers)) | changes for _ in range(count)]
+        batches = [self.post("/payouts/bulk", {"payouts": payouts[at : at + 1000]}) for at in range(0, count, 1000)]
+        return [result["payout"]["id"] for batch in batches for result in batch.json()["results"]]
+
+    def observe(self, *observations):
+        return self.post("/observations", {"observations": observations}).json()["results"]
+
+    def payout(self, payout_id):
+        return self.get(f"/payouts/{payout_id}")
+
+    def wait(self, payout_id, state):
+        try:
+            wait_for(lambda: models.Payout.objects.filter(id=payout_id, state=state).exists())
+        except TimeoutError:
+            raise AssertionError(f"Not {state}: {json.dumps(self.payout(payout_id), indent=1)[:3000]}") from None
+        return self.payout(payout_id)
+
+    def wait_for_checks(self, payout_id, more=2):
+        checks = models.Call.objects.filter(payout=payout_id, kind="check")
+        wanted = checks.count() + more
+        wait_for(lambda: checks.count() >= wanted)
+        return self.payout(payout_id)
+
+    def states(self, payout_id):
+        history = self.payout(payout_id)["history"]
+        return [event["type"].removeprefix("payout.") for event in history if event["type"].startswith("payout.")]
+
+    def count(self, state):
+        return models.Payout.objects.filter(state=state).count()
+
+    def alerts(self):
+        return sorted(models.Alert.objects.filter(cleared_at=None).values_list("kind", "severity"))
+
+
+def observation(kind="send", reply=None, *, number=1, at=None, **changes):
+    return {
+        "id": uuid4().hex,
+        "payout": payout(number, "theirs"),
+        "partner": "main",
+        "transfer": f"00000000-0000-4000-8000-{number:012}",
+        "kind": kind,
+        "at": (at or clock.now()).isoformat(),
+        "duration_ms": 0,
+        "reply": reply or {"verdict": "accepted"},
+        **changes,
+    }

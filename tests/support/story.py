@@ -1,0 +1,138 @@
+"""Tells the policy a story, with no database and no HTTP."""
+
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from partners.errors import ErrorCode, PartnerError
+from partners.readings import CallKind, Reading, Verdict
+from partners.terms import DAY_SECONDS, Terms
+from payouts.policy import decide
+from payouts.policy.change import AlertRow, DecisionRow, DiscrepancyRow, EventRow
+from payouts.policy.facts import Approve, Due, Propose, Reply, Review
+from payouts.policy.snapshot import OpenDecision, Payout, Recipient
+from payouts.policy.states import DecisionKind
+from payouts.policy.world import Route, World
+
+START = datetime(2027, 1, 1, tzinfo=UTC)
+TERMS = Terms(refuses_duplicates_seconds=DAY_SECONDS)
+
+
+def reading(verdict, code=None, retry_after=None, **more):
+    return Reading(Verdict(verdict), PartnerError(ErrorCode(code), retry_after=retry_after) if code else None, **more)
+
+
+class Story:
+    """One payout. Each step waits until its call is due, and fails if the policy would not make that call."""
+
+    def __init__(self, *, partners=("a",), watched=False, expires_in=None, pinned="", **terms):
+        routes = [Route(slug, priority=number) for number, slug in enumerate(partners)]
+        self.world = World("here", dict.fromkeys(partners, replace(TERMS, **terms)), {("ZM", "ZMW", "bank"): routes})
+        self.now, self.rows = START, []
+        self.payout = Payout(
+            id="1",
+            reference="order-1",
+            amount=Decimal("250.50"),
+            currency="ZMW",
+            recipient=Recipient("Amani Mfano", "ZM", "bank", "0012"),
+            created_at=START,
+            watched=watched,
+            pinned_partner=pinned,
+            expires_at=expires_in and START + timedelta(seconds=expires_in),
+        )
+        if not watched:
+            self.tell(Review())
+
+    def tell(self, *facts):
+        self.now += timedelta(milliseconds=1)
+        self.change = decide(self.payout, facts, self.world, self.now)
+        self.payout = self.change.payout
+        self.rows += self.change.rows
+        return self
+
+    def wait(self, seconds):
+        self.now += timedelta(seconds=seconds)
+        return self.tell(Review())
+
+    def unavailable(self, *partners):
+        self.world = replace(self.world, unavailable=frozenset(partners))
+        return self.tell(Review())
+
+    def lease(self, kind):
+        """Starts the next call, which must be of this kind."""
+        for _ in range(5):  # a timer may come first
+            payout = self.payout
+            if payout.send_at and payout.partner not in self.world.unavailable:
+                self.now = max(self.now, payout.send_at)
+                self.tell(Due(CallKind.SEND, payout.partner))
+            else:
+                assert payout.check_at, "Nothing is due."
+                self.now = max(self.now, payout.check_at)
+                self.tell(Due(CallKind.CHECK, payout.check_partner))
+            if self.change.started:
+                break
+        assert self.change.started.kind == kind
+        return self.change.started
+
+    def reply(self, lease, *said, **more):
+        return self._hear(lease.kind, lease.transfer, lease.began_at, reading(*said, **more))
+
+    def send(self, *said, **more):
+        return self.reply(self.lease("send"), *said, **more)
+
+    def check(self, *said, **more):
+        return self.reply(self.lease("check"), *said, **more)
+
+    def callback(self, *said, transfer=1, authenticated=True, **more):
+        return self._hear(CallKind.CALLBACK, transfer, self.now, reading(*said, **more), authenticated=authenticated)
+
+    def observe(self, kind, *said, transfer="t1", at=None, **more):
+        at = START + timedelta(seconds=at) if at is not None else self.now
+        self.now = max(self.now, at)
+        reply = Reply(
+            id="1",
+            partner="a",
+            transfer=transfer,
+            kind=CallKind(kind),
+            began_at=at,
+            ended_at=at,
+            reading=reading(*said, **more),
+            observation_id=uuid4().hex,
+        )
+        return self.tell(reply)
+
+    def decide(self, kind, **more):
+        decision = OpenDecision(id="d", kind=DecisionKind(kind), proposed_by="one", **more)
+        return self.tell(Propose(decision)).tell(Approve("d", "two"))
+
+    def _hear(self, kind, number, began_at, heard, **more):
+        transfer = self.payout.transfer(number)
+        self.now += timedelta(milliseconds=1)
+        return self.tell(
+            Reply(
+                id=str(self.now),
+                partner=transfer.partner,
+                transfer=transfer.reference,
+                kind=kind,
+                began_at=began_at,
+                ended_at=self.now,
+                reading=heard,
+                **more,
+            )
+        )
+
+    def _rows(self, kind):
+        return [row for row in self.rows if isinstance(row, kind)]
+
+    state = property(lambda self: self.payout.state)
+    will_send = property(lambda self: self.payout.send_at is not None)
+    partners = property(lambda self: [transfer.partner for transfer in self.payout.transfers])
+    alerts = property(lambda self: [row.kind for row in self._rows(AlertRow)])
+    discrepancies = property(lambda self: [row.kind for row in self._rows(DiscrepancyRow)])
+    events = property(lambda self: [row for row in self._rows(EventRow) if row.payload])
+    decision = property(lambda self: self._rows(DecisionRow)[-1])
+
+    def seconds_until(self, moment):
+        return (moment - self.now).total_seconds()

@@ -1,0 +1,138 @@
+"""The commands as users run them, in processes of their own."""
+
+import signal
+import socket
+import stat
+import subprocess
+import sys
+import zipfile
+from contextlib import suppress
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+
+from benchmarks.product import CHECKOUT, Product, http, pawapay_partner, payout, wait_for
+from tests.support.processes import processes_of
+
+OPEN = ("queued", "sending", "pending", "unsure")
+QUICK = {"timeout_seconds": 2, "check_after_seconds": [0.2], "resend_after_seconds": 0.5}
+
+
+@pytest.fixture
+def product(tmp_path):
+    # As root this is a folder that PostgreSQL's user cannot enter, and its path is too long for a socket.
+    product = Product(tmp_path / ("long name " * 10))
+    yield product
+    for process in processes_of(product):
+        process.kill()
+
+
+def kill(product, word):
+    (victim, *_) = [each for each in processes_of(product) if word in " ".join(each.cmdline())]
+    victim.kill()
+
+
+def order(product, numbers):
+    results = product.api("POST", "/payouts/bulk", {"payouts": [payout(number) for number in numbers]}).body["results"]
+    assert {result["status"] for result in results} == {201}
+
+
+def paid_accounts(sandbox, slug):
+    entries = http("GET", f"{sandbox}/pawapay/{slug}/control").body["entries"]
+    return sorted(entry["account"] for entry in entries if entry["status"] == "paid")
+
+
+def test_serve_survives_its_parts_dying_and_being_killed_and_pays_each_once(product, sandbox):
+    product.load_partners(pawapay_partner("killed", sandbox, **QUICK))
+    assert processes_of(product) == []
+    http("PATCH", f"{sandbox}/pawapay/killed/control", {"reply_seconds": 0.5})
+
+    def settles():
+        with suppress(OSError, KeyError):
+            return product.has_none(*OPEN) and product.has_none(*OPEN)
+
+    with product.serving("--workers=1") as serve:
+        for round_, victim in enumerate(["runpart calls", "redis-server", "bin/postgres", "runpart web"]):
+            order(product, range(20 * round_, 20 * round_ + 20))
+            wait_for(lambda: not product.has_none("sending"))
+            kill(product, victim)
+            wait_for(settles, 60)
+        order(product, range(80, 100))
+        wait_for(lambda: not product.has_none("sending"))
+        for process in processes_of(product):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        serve.wait()
+
+    with product.serving("--workers=1") as serve:
+        wait_for(settles, 60)
+        assert len(product.api("GET", "/payouts?state=paid&limit=1000").body["results"]) == 100
+        serve.kill()
+    assert paid_accounts(sandbox, "killed") == [f"26076{number:07}" for number in range(100)]
+    wait_for(lambda: processes_of(product) == [])
+
+
+def test_sigterm_lets_calls_finish_and_a_worker_takes_over(product, sandbox):
+    with product.serving("--workers=1") as serve:
+        product.load_partners(pawapay_partner("stopped", sandbox, max_in_flight=5, check_after_seconds=[0]))
+        http("PATCH", f"{sandbox}/pawapay/stopped/control", {"reply_seconds": 3})
+        order(product, range(12))
+        wait_for(lambda: len(paid_accounts(sandbox, "stopped")) == 5)
+        serve.terminate()
+        assert serve.wait() == 0
+    assert processes_of(product) == []
+    assert len(paid_accounts(sandbox, "stopped")) == 5
+
+    http("PATCH", f"{sandbox}/pawapay/stopped/control", {"reply_seconds": 0})
+    with product.serving("--workers=0"):
+        assert len(product.api("GET", "/payouts?state=pending").body["results"]) == 5
+        with product.running("worker"):
+            wait_for(lambda: product.has_none(*OPEN))
+        assert len(paid_accounts(sandbox, "stopped")) == 12
+        assert_bodies_of_any_size_and_framing_are_answered(product)
+
+
+def assert_bodies_of_any_size_and_framing_are_answered(product):
+    assert product.api("POST", "/payouts", {"narration": "x" * 30_000_000}).status == 413
+    connection = HTTPConnection(urlsplit(product.address).netloc)
+    headers = {"Authorization": f"Bearer {product.key}"}
+    connection.request("POST", "/api/v1/payouts/bulk", iter([b'{"payouts"', b": []}"]), headers)
+    assert connection.getresponse().read() == b'{"results":[]}'
+    connection.close()
+
+
+def test_payouts_are_taken_while_redis_is_down(product, sandbox):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        product.environment["REDIS_URL"] = f"redis://127.0.0.1:{silent.getsockname()[1]}"
+        with product.serving("--workers=0") as serve:
+            product.load_partners(pawapay_partner("no-redis", sandbox))
+            assert product.api("POST", "/payouts", payout(1)).status == 201
+            silent.close()
+            serve.send_signal(signal.SIGINT)
+            assert serve.wait(60) == 0
+
+
+def test_a_port_in_use_gets_a_clear_message(product):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = product.run("serve", f"--port={taken.getsockname()[1]}")
+    assert done.returncode == 1
+    assert "is already in use. Choose another with --port." in done.stderr
+    assert "Traceback" not in done.stderr
+    assert processes_of(product) == []
+    assert stat.S_IMODE((product.home / "encryption_key").stat().st_mode) == 0o600
+
+
+def test_the_wheel_runs_outside_the_checkout_and_the_migrations_match_the_models(product, tmp_path):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, CHECKOUT]
+    subprocess.run(build, check=True, capture_output=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    assert (tmp_path / "site/project/demo/partners.toml").exists()
+    product.program = [sys.executable, "-P", "-m", "project"]
+    product.environment["PYTHONPATH"] = str(tmp_path / "site")
+    with product.serving("--workers=0"):
+        assert b"Sign in" in http("GET", f"{product.address}/login/").body
+        assert http("GET", f"{product.address}/static/desk/desk.css").status == 200
+        assert product.must_run("makemigrations", "--check", "--dry-run") == "No changes detected\n"

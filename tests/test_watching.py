@@ -1,0 +1,180 @@
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from uuid import uuid4
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from benchmarks.product import CHECKOUT, http, payout, wait_for
+from partners.partners_file import load_partners
+from partners.sandbox.pawapay import TOKEN
+from payouts import clock, models
+from payouts.intake.observations import observe
+from tests.support.desk import in_thread, observation
+
+TIMED_OUT = {"verdict": "unknown", "code": "timeout"}
+
+
+@pytest.fixture
+def vendor(desk):
+    return desk.partner()
+
+
+def test_the_lines_in_the_docs_report_a_send_and_learn_when_to_resend(desk, vendor, public_address, monkeypatch):
+    monkeypatch.setenv("PAYOUTDESK_URL", public_address)
+    monkeypatch.setenv("PAYOUTDESK_KEY", desk.key)
+    sender = {}
+    exec(re.search(r"```python\n(.*?)```", (CHECKOUT / "docs/watching.md").read_text(), re.S)[1], sender)
+    theirs, transfer = payout(1), str(uuid4())
+
+    def send():
+        account = {"phoneNumber": "260760000001", "provider": "MTN_MOMO_ZMB"}
+        body = {
+            "payoutId": transfer,
+            "amount": "250.5",
+            "currency": "ZMW",
+            "recipient": {"type": "MMO", "accountDetails": account},
+        }
+        reply = http("POST", f"{vendor.url}/v2/payouts", body, {"Authorization": f"Bearer {TOKEN}"})
+        return reply.status, json.dumps(reply.body)
+
+    vendor.next_sends("lose_request")
+    first = sender["send_and_report"](theirs, "main", transfer, send)
+    assert (first["state"], sender["resend_with"]("order-1")) == ("unsure", None)
+    desk.start()
+    assert wait_for(lambda: sender["resend_with"]("order-1")) == "same_reference"
+    desk.wait_for_checks(first["id"], 3)
+    assert len(vendor.requests("send")) == 1
+
+    sender["send_and_report"](theirs, "main", transfer, send)
+    desk.wait(first["id"], "paid")
+    assert desk.states(first["id"]) == ["unsure", "safe_to_resend", "pending", "paid"]
+    assert len(vendor.payments) == 1
+
+
+def test_we_never_send_a_watched_payout_even_after_a_retry(desk, vendor, signed_in):
+    (result,) = desk.observe(observation(reply={"verdict": "refused", "code": "recipient_limit"}))
+    payout_id = result["payout"]["id"]
+    desk.start()
+    signed_in("operator").post(f"/payouts/{payout_id}/retry/", {"seen_events": 1})
+    wait_for(lambda: desk.payout(payout_id)["resend_with"] == "new_reference")
+    desk.wait(desk.order(), "paid")
+    assert len(vendor.requests("send")) == 1
+
+
+def test_a_repeat_is_harmless_and_a_batch_is_read_in_order_of_time(desk, vendor):
+    sent = observation(reply=TIMED_OUT, at=clock.now() - timedelta(minutes=1))
+    paid = observation("check", {"status": 200, "body": {"status": "FOUND", "data": {"status": "COMPLETED"}}})
+    results = desk.observe(paid, sent, sent) + desk.observe(paid)
+    assert [result["status"] for result in results] == [201, 201, 200, 200]
+    assert desk.states(results[0]["payout"]["id"]) == ["unsure", "paid"]
+    assert models.Call.objects.count() == 2
+
+
+def test_reports_that_race_are_each_stored_once(desk, vendor):
+    items = [observation(kind, number=number) for number in range(50) for kind in ("send", "check")]
+    with ThreadPoolExecutor(4) as pool:
+        replies = list(pool.map(in_thread(observe), [items, items[::-1], items[::2], items[1::2]]))
+    assert [result.status for reply in replies for result in reply].count(201) == 100
+    assert (models.Payout.objects.count(), models.Call.objects.count(), models.Event.objects.count()) == (50, 100, 50)
+
+
+def test_a_reference_is_either_ordered_or_watched(desk, vendor):
+    desk.order(reference="theirs-2")
+    assert [result["status"] for result in desk.observe(observation(), observation(number=2))] == [201, 409]
+    assert desk.post("/payouts", payout(1, "theirs")).status_code == 409
+
+
+def test_bad_and_conflicting_observations_name_their_field_and_stop_no_other(desk, vendor):
+    first = observation()
+    desk.observe(first)
+    other_account = payout(2, "theirs") | {"reference": "theirs-1"}
+    bad = {
+        "partner": observation(partner="nobody"),
+        "kind": observation("guess"),
+        "at": observation(at=clock.now() + timedelta(hours=3)),
+        "duration_ms": observation(duration_ms=-1),
+        "reply": observation(reply={"body": "x"}),
+        "reply.verdict": observation(reply={"verdict": "maybe"}),
+        "payout.amount": observation(payout=first["payout"] | {"amount": "1"}),
+        "payout.recipient.account": observation(payout=other_account),
+        "id": observation(number=2, id=first["id"]),
+        "transfer": observation(number=2, transfer=first["transfer"]),
+    }
+    *refused, good = desk.observe(*bad.values(), observation(number=3, reply={"status": 200, "body": "a\0b"}))
+    assert [result["error"]["errors"][0]["field"] for result in refused] == list(bad)
+    assert (good["status"], models.Payout.objects.count(), models.Call.objects.count()) == (201, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "reply", "more", "state"),
+    [
+        ("send", {"verdict": "paid", "code": "duplicate"}, {}, "pending"),
+        ("send", {"verdict": "refused", "code": "timeout"}, {}, "unsure"),
+        ("send", {"verdict": "not_found"}, {}, "unsure"),
+        ("callback", {"verdict": "paid"}, {"authenticated": False}, "unsure"),
+        ("callback", {"verdict": "paid"}, {}, "paid"),
+    ],
+)
+def test_the_senders_own_reading_is_held_to_the_same_rules(desk, vendor, kind, reply, more, state):
+    assert desk.observe(observation(kind, reply, **more))[0]["payout"]["state"] == state
+
+
+def test_a_partner_that_cannot_be_called_is_settled_by_people(desk, signed_in):
+    load_partners('[[partner]]\nslug = "main"\nadapter = "none"')
+    payout_id = desk.observe(observation(reply=TIMED_OUT, at=clock.now() - timedelta(minutes=59, seconds=59.5)))[0][
+        "payout"
+    ]["id"]
+    desk.start()
+    wait_for(lambda: desk.alerts() == [("overdue", "notify")])
+    proposal = {"seen_events": 1, "evidence": "Their e-mail", "partner_reference": "R1"}
+    signed_in("operator").post(f"/payouts/{payout_id}/mark_paid/", proposal)
+    signed_in("approver").post(f"/payouts/{payout_id}/approve/", {"decision": models.Decision.objects.get().id})
+    assert desk.payout(payout_id)["state"] == "paid"
+    wait_for(lambda: desk.alerts() == [])
+
+
+@pytest.fixture
+def import_lines(tmp_path, capsys):
+    def run(text):
+        (tmp_path / "history.jsonl").write_bytes(text.encode())
+        call_command("importobservations", tmp_path / "history.jsonl")
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_history_loads_once_pages_nobody_and_is_marked_in_the_feed(desk, vendor, import_lines):
+    at = clock.now() - timedelta(days=3)
+    history = [
+        observation(reply={"verdict": "paid"}, at=at),
+        observation(reply={"verdict": "paid"}, at=at, transfer="again"),
+        observation(reply={"verdict": "refused", "code": "auth"}, number=2, at=at),
+        observation(reply={"status": 200, "body": "one\u2028line"}, number=3, at=at),
+    ]
+    text = "\ufeff" + "".join(json.dumps(each, ensure_ascii=False) + "\r\n\r\n" for each in history)
+    assert import_lines(text) == "Imported 4 observations; 0 were already known.\n"
+    assert import_lines(text) == "Imported 0 observations; 4 were already known.\n"
+    assert desk.alerts() == []
+    assert models.Discrepancy.objects.get().kind == "paid_twice"
+    events = wait_for(lambda: desk.get("/events")["results"])
+    assert {(event["imported"], event["at"][:10]) for event in events} == {(True, f"{at:%F}")}
+
+
+@pytest.mark.parametrize(
+    ("last_line", "problem"),
+    [
+        ("{", "line 1201: Not JSON"),
+        ("[]", "line 1201: Give a JSON object"),
+        (json.dumps(observation(partner="nobody")), "line 1201: partner: No partner"),
+        (json.dumps(observation(number=9999, transfer=observation()["transfer"])), "transfer: Belongs to another"),
+    ],
+    ids=range(4),
+)
+def test_a_bad_line_is_named_and_nothing_is_imported(desk, vendor, import_lines, last_line, problem):
+    lines = [json.dumps(observation(number=number)) for number in range(1200)]
+    with pytest.raises(CommandError, match=problem):
+        import_lines("\n".join([*lines, last_line]))
+    assert not models.Payout.objects.exists()
