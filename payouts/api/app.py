@@ -66,7 +66,7 @@ for kind in (AuthenticationError, ValidationError, HttpError, Http404, Exception
     api.add_exception_handler(kind, _explain)
 
 
-_resolver = URLResolver(RoutePattern(""), [each for each in api.urls[0] if each.name != "api-root"])
+_resolver = URLResolver(RoutePattern(""), [each for each in api.urls[0] if str(each.pattern)])
 
 
 @csrf_exempt
