@@ -37,6 +37,9 @@ class ErrorCode(StrEnum):
         return _MEANINGS[self][1]
 
 
+# The signs that a partner is down.
+OUTAGE_CODES = (ErrorCode.PARTNER_OUTAGE, ErrorCode.TIMEOUT)
+
 _MEANINGS = {
     ErrorCode.TRANSIENT: (Fault.PARTNER, "The partner had a passing fault."),
     ErrorCode.PARTNER_OUTAGE: (Fault.PARTNER, "The partner, or the network behind it, was down."),

@@ -51,7 +51,7 @@ def _load_partner(table: Table) -> tuple[Partner, bool]:
     if not _is_tables(routes):
         raise PartnersFileError(["route: Start each route with a line that reads [[partner.route]]."])
     slug = str(table.get("slug", ""))
-    stored = Partner.objects.select_for_update().filter(slug=slug).first() if slug.isprintable() else None
+    stored = Partner.objects.select_for_update(no_key=True).filter(slug=slug).first() if slug.isprintable() else None
     kept = {"paused": stored.paused, "paused_reason": stored.paused_reason} if stored else {}
     partner: Partner = _save(PartnerForm, kept | table, stored)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 import psycopg
-from django.db import DataError, IntegrityError, InterfaceError, connection
+from django.db import DataError, IntegrityError, InterfaceError, connection, transaction
 from django.db import Error as DatabaseError
 
 from payouts import clock, models, statement
@@ -84,6 +84,28 @@ def apply(payout_id: str, fact: Fact, world: World | None = None) -> Payout:
         change = decide(payout, [fact], world or load_directory().world, clock.now())
         if change.is_empty or write([change]):
             return change.payout
+
+
+def apply_to_all(rows: list[Row], fact: Fact, world: World) -> list[Change]:
+    """Returns the changes that were written. A payout that raises is parked, and holds up no other."""
+    if not rows:
+        return []
+    try:
+        with transaction.atomic():
+            now = clock.now()
+            changes = [decide(snapshot_of(row), [fact], world, now) for row in rows]
+            written = write([change for change in changes if not change.is_empty])
+            return [change for change in changes if change.payout.id in written]
+    except Exception as error:
+        if is_outage(error):
+            raise
+        # The cause may only be a partner that is newer than `world`.
+        current = load_directory().world
+        if len(rows) == 1 and current.terms.keys() == world.terms.keys():
+            park(rows[0][0], error)
+            return []
+    half = len(rows) // 2
+    return apply_to_all(rows[:half], fact, current) + apply_to_all(rows[half:], fact, current)
 
 
 def is_outage(error: Exception) -> bool:

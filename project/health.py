@@ -1,4 +1,7 @@
+from contextlib import suppress
+
 from django.db import Error as DatabaseError
+from django.db import connection
 from django.http import HttpRequest, HttpResponse
 
 from payouts import store
@@ -8,9 +11,8 @@ _WRITABLE = "SELECT current_setting('transaction_read_only') = 'off' FROM payout
 
 def healthz(request: HttpRequest) -> HttpResponse:
     """Payouts can be taken as long as the database can be written to."""
-    try:
+    with suppress(DatabaseError):
         if store.execute(_WRITABLE) == [(True,)]:
             return HttpResponse("ok", "text/plain")
-    except DatabaseError:
-        pass
+    connection.close()
     return HttpResponse("The database cannot be written to.", "text/plain", status=503)

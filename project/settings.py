@@ -32,7 +32,7 @@ if _database.get("ENGINE") != "django.db.backends.postgresql":
 DATABASES = {
     "default": {
         **_database,
-        "CONN_MAX_AGE": None,
+        "CONN_MAX_AGE": 60,
         "CONN_HEALTH_CHECKS": True,
         "OPTIONS": {"connect_timeout": 5, "tcp_user_timeout": 15_000, **_database.get("OPTIONS", {})},
     }

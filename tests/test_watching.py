@@ -116,6 +116,7 @@ def test_bad_and_conflicting_observations_name_their_field_and_stop_no_other(des
         ("send", {"verdict": "not_found"}, {}, "unsure"),
         ("callback", {"verdict": "paid"}, {"authenticated": False}, "unsure"),
         ("callback", {"verdict": "paid"}, {}, "paid"),
+        ("callback", {"body": '{"status": "COMPLETED"}'}, {}, "paid"),
     ],
 )
 def test_the_senders_own_reading_is_held_to_the_same_rules(desk, vendor, kind, reply, more, state):
@@ -178,3 +179,8 @@ def test_a_bad_line_is_named_and_nothing_is_imported(desk, vendor, import_lines,
     with pytest.raises(CommandError, match=problem):
         import_lines("\n".join([*lines, last_line]))
     assert not models.Payout.objects.exists()
+
+
+def test_a_file_past_the_limit_is_refused_before_it_is_read(desk, import_lines):
+    with pytest.raises(CommandError, match="up to 500,000 lines"):
+        import_lines("{\n" * 500_001)

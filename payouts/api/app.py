@@ -7,6 +7,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
+from django.db import connection
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.urls import Resolver404, URLResolver
 from django.urls.resolvers import RoutePattern
@@ -46,8 +47,8 @@ def _explain(request: HttpRequest, error: Any) -> HttpResponse:
         case AuthenticationError():
             return _refuse(HTTPStatus.UNAUTHORIZED, "Send a valid API key, as Authorization: Bearer KEY.")
         case ValidationError():
-            # The first two parts of a location name the view's own parameter.
-            errors = [{**each, "loc": each["loc"][2:] or each["loc"][:1]} for each in error.errors]
+            # A location starts with where the value came from, and for a body goes on with the view's parameter.
+            errors = [{**each, "loc": each["loc"][2:] or each["loc"][-1:]} for each in error.errors]
             return problem_response(Refused(HTTPStatus.UNPROCESSABLE_ENTITY, problems_of(errors)))
         case RequestDataTooBig():
             limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
@@ -58,6 +59,7 @@ def _explain(request: HttpRequest, error: Any) -> HttpResponse:
             return _refuse(HTTPStatus.NOT_FOUND, "There is nothing at this address.")
     log.error("%s %s failed", request.method, request.path, exc_info=error)
     if store.is_outage(error):
+        connection.close()  # it may be stuck on a server that has become read-only
         return _refuse(HTTPStatus.SERVICE_UNAVAILABLE, "The database is not available. Repeat the request.")
     return _refuse(HTTPStatus.INTERNAL_SERVER_ERROR, "Something went wrong on our side. Repeating the request is safe.")
 

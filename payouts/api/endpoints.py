@@ -56,9 +56,9 @@ class SlaFilters(BaseModel):
 
 
 @router.post("/payouts")
-def create_payout(request: HttpRequest, payout: Annotated[SkipValidation[PayoutIn], Body(...)]) -> HttpResponse:
+def create_payout(request: HttpRequest, body: Annotated[SkipValidation[PayoutIn], Body(...)]) -> HttpResponse:
     """Orders a payout. Repeating the request is safe."""
-    (result,) = order_payouts([payout])
+    (result,) = order_payouts([body])
     return (
         problem_response(result)
         if isinstance(result, Refused)

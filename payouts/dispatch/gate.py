@@ -6,7 +6,7 @@ from enum import Enum, auto
 from math import floor
 from typing import Any, NamedTuple
 
-from partners.errors import ErrorCode
+from partners.errors import OUTAGE_CODES, ErrorCode
 from partners.readings import CallKind, Reading, Verdict
 from partners.terms import Terms
 from payouts.models import Breaker, Gate
@@ -35,9 +35,10 @@ class Report:
     wait_until: datetime | None = None
 
     def note(self, kind: CallKind, reading: Reading, terms: Terms, now: datetime) -> None:
-        if kind is CallKind.SEND:
-            is_bad = reading.code in (ErrorCode.PARTNER_OUTAGE, ErrorCode.TIMEOUT)
-            self.signs.append(Sign.BAD_SEND if is_bad else Sign.GOOD_SEND)
+        if kind is CallKind.SEND and reading.code in OUTAGE_CODES:
+            self.signs.append(Sign.BAD_SEND)
+        elif kind is CallKind.SEND and reading.verdict is not Verdict.NEVER_SENT:
+            self.signs.append(Sign.GOOD_SEND)
         if reading.error and reading.code is ErrorCode.RATE_LIMIT and reading.verdict is not Verdict.FAILED:
             seconds = reading.error.retry_after
             until = now + timedelta(seconds=terms.rate_limit_wait_seconds if seconds is None else seconds)

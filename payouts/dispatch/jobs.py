@@ -9,13 +9,12 @@ import redis.asyncio
 import uvloop
 from django.conf import settings
 
-from payouts import clock, store
+from payouts import store
 from payouts.directory import load_directory
 from payouts.dispatch.dispatcher import Dispatcher
 from payouts.dispatch.worker import Worker
-from payouts.policy import decide
 from payouts.policy.facts import Review
-from payouts.policy.world import Route, World
+from payouts.policy.world import Corridor, Route, World
 from payouts.wakeups import DUE_CHANNEL, wake_dispatchers
 
 log = logging.getLogger(__name__)
@@ -68,15 +67,14 @@ def reroute() -> None:
                     _reroute(world, waiting_at, corridor, route)
 
 
-def _reroute(world: World, waiting_at: str, corridor: tuple[str, str, str], to: Route) -> None:
+def _reroute(world: World, waiting_at: str, corridor: Corridor, to: Route) -> None:
     clauses = """
         WHERE partner = $1 AND send_at IS NOT NULL AND state = 'queued' AND pinned_partner = '' AND id > $2
             AND (recipient ->> 'country', currency, recipient ->> 'method') = ($3, $4, $5)
             AND lower($6) IN ('', lower(recipient ->> 'provider'))
-        ORDER BY id LIMIT $7"""
+        ORDER BY p.id LIMIT $7"""
     after = "00000000-0000-0000-0000-000000000000"
-    while payouts := store.load(clauses, waiting_at, after, *corridor, to.provider, REROUTE_BATCH):
-        changes = [decide(payout, [Review()], world, clock.now()) for payout in payouts]
-        store.write([change for change in changes if not change.is_empty])
-        wake_dispatchers()
-        after = payouts[-1].id
+    while rows := store.select(clauses, [waiting_at, after, *corridor, to.provider, REROUTE_BATCH]):
+        if store.apply_to_all(rows, Review(), world):
+            wake_dispatchers()
+        after = rows[-1][0]

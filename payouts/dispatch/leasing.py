@@ -16,7 +16,6 @@ from payouts.dispatch import float_holds
 from payouts.dispatch import gate as gates
 from payouts.dispatch.gate import Report, Room
 from payouts.models import Breaker, FloatHold, Gate
-from payouts.policy import decide
 from payouts.policy.change import Change
 from payouts.policy.facts import Due
 
@@ -43,7 +42,7 @@ _SESSION = """
         set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)
 """
 _LANES = {
-    CallKind.SEND: f"WHERE partner = $1 AND send_at <= $2 AND {float_holds.NOT_HELD} ORDER BY send_at, id",
+    CallKind.SEND: f"WHERE partner = $1 AND send_at <= $2 AND {float_holds.NOT_HELD} ORDER BY send_at, p.id",
     CallKind.CHECK: "WHERE check_partner = $1 AND check_at <= $2 ORDER BY check_at",
 }
 
@@ -153,7 +152,9 @@ class Leaser:
             if limit <= 0:
                 continue
             rows = store.select(f"{_LANES[lane]} LIMIT $3 FOR UPDATE SKIP LOCKED", [slug, now, limit])
-            grant.calls += [change for change in _take(rows, Due(lane, slug), directory) if change.started]
+            grant.calls += [
+                change for change in store.apply_to_all(rows, Due(lane, slug), directory.world) if change.started
+            ]
             grant.has_more = grant.has_more or len(rows) == BATCH
             if rows:
                 # The lanes take turns, so that a backlog in one never starves the other.
@@ -165,25 +166,3 @@ def _due_at(sighting: _Sighting, directory: Directory) -> datetime | None:
     send_at = None if sighting.slug in directory.world.unavailable else sighting.send_at
     times = [at for at in (send_at, sighting.other_at) if at]
     return max(min(times), sighting.wait_until or min(times)) if times else None
-
-
-def _take(rows: list[store.Row], due: Due, directory: Directory) -> list[Change]:
-    """Decides and writes the locked rows together or, if one of them raises, apart."""
-    if not rows:
-        return []
-    try:
-        with transaction.atomic():
-            now = clock.now()
-            changes = [decide(store.snapshot_of(row), [due], directory.world, now) for row in rows]
-            written = store.write(changes)
-            return [change for change in changes if change.payout.id in written]
-    except Exception as error:
-        if store.is_outage(error):
-            raise
-        if len(rows) == 1:
-            store.park(rows[0][0], error)
-            return []
-    # The cause may only be a partner that is newer than the directory.
-    directory = load_directory()
-    half = len(rows) // 2
-    return _take(rows[:half], due, directory) + _take(rows[half:], due, directory)

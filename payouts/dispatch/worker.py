@@ -5,7 +5,7 @@ from types import FrameType
 from typing import ClassVar
 
 import redis
-from django.db import close_old_connections
+from django.db import close_old_connections, connection
 from rq import Queue, SimpleWorker
 from rq.job import Job
 
@@ -34,6 +34,8 @@ class Worker(SimpleWorker):
 
     def execute_job(self, job: Job, queue: Queue) -> None:
         Worker._running = self
+        if connection.errors_occurred:
+            connection.close()  # it may be stuck on a server that has become read-only
         close_old_connections()
         try:
             super().execute_job(job, queue)

@@ -1,7 +1,7 @@
 """Loads a sender's history from JSON Lines. A file with a bad line stores nothing."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from http import HTTPStatus
 from itertools import groupby
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from payouts.intake.results import Refused, invalid
 
 CHUNK = 1000  # observations in one transaction, which must stay short for the event feed's sake
 MAX_BAD_LINES = 20
+MAX_LINES = 500_000  # all are checked against each other in memory before any is stored
 
 
 class Imported(NamedTuple):
@@ -20,7 +21,9 @@ class Imported(NamedTuple):
     problems: list[str]
 
 
-def import_history(lines: Iterable[str], progress: Callable[[int, int], None] = lambda done, total: None) -> Imported:
+def import_history(lines: Sequence[str], progress: Callable[[int, int], None] = lambda done, total: None) -> Imported:
+    if sum(1 for line in lines if line.strip()) > MAX_LINES:
+        return Imported(0, 0, [f"A file may have up to {MAX_LINES:,} lines. Split it, keeping each payout in one."])
     directory = load_directory()
     numbered: list[tuple[int, Observed]] = []
     problems = []
@@ -34,9 +37,9 @@ def import_history(lines: Iterable[str], progress: Callable[[int, int], None] = 
         problems.append(f"line {number}: {read}")
         if len(problems) == MAX_BAD_LINES:
             break
-    problems = problems or _problems(
-        numbered, Ledger([each for _, each in numbered]).admit([each for _, each in numbered])
-    )
+    if not problems:
+        observations = [each for _, each in numbered]
+        problems = _problems(numbered, Ledger(observations).admit(observations))
     if problems:
         return Imported(0, 0, problems)
 
@@ -66,7 +69,7 @@ def _chunks(numbered: list[tuple[int, Observed]]) -> Iterable[list[tuple[int, Ob
     """A payout's whole history goes in together, so that no worker acts on half of it."""
 
     def reference(pair: tuple[int, Observed]) -> str:
-        return pair[1].given.payout.reference
+        return pair[1].payout.reference
 
     chunk: list[tuple[int, Observed]] = []
     for _, history in groupby(sorted(numbered, key=reference), reference):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
-from decimal import Decimal
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -36,11 +35,13 @@ MAX_CLOCK_ERROR = timedelta(hours=1)  # a time further ahead points to a wrong z
 MAX_RACES = 20
 
 _KNOWN_OBSERVATIONS = "SELECT observation_id, payout_id::text FROM payouts_call WHERE observation_id = ANY($1::text[])"
-_KNOWN_TRANSFERS = "SELECT partner, reference, payout_id::text FROM payouts_transfer WHERE reference = ANY($1::text[])"
+_KNOWN_TRANSFERS = """
+    SELECT partner, reference, payout_id::text, account FROM payouts_transfer WHERE reference = ANY($1::text[])
+"""
 
 
 class Observed(NamedTuple):
-    given: ObservationIn
+    payout: Payout  # as it would be stored, if it is new
     reply: Reply
 
 
@@ -79,14 +80,15 @@ def read_observation(item: object, directory: Directory, *, imported: bool = Fal
         account=given.payout.recipient.account,
         imported=imported,
     )
-    return Observed(given, reply)
+    return Observed(new_payout(given.payout, given.at), reply)
 
 
 def _reading(given: ObservationIn, profile: Profile) -> Reading:
     reply = given.reply
     if reply.verdict is None:
-        assert reply.status
-        return profile.read(given.kind, Response(reply.status, reply.body), given.transfer)
+        status = HTTPStatus.OK if given.kind is CallKind.CALLBACK else reply.status  # a callback has none of its own
+        assert status
+        return profile.read(given.kind, Response(int(status), reply.body), given.transfer)
     verdict = possible_verdict(given.kind, reply.verdict, reply.code)
     code = reply.code or (ErrorCode.UNRECOGNISED if verdict is Verdict.UNKNOWN else None)
     body = profile.storable(reply.body)
@@ -124,7 +126,7 @@ def _record(observations: Sequence[Observed], directory: Directory) -> list[Resu
         return None
     payouts = ledger.payouts | {reference: change.payout for reference, change in changes.items()}
     return [
-        verdict if isinstance(verdict, Refused) else Accepted(verdict, payouts[each.given.payout.reference])
+        verdict if isinstance(verdict, Refused) else Accepted(verdict, payouts[each.payout.reference])
         for each, verdict in zip(observations, verdicts, strict=True)
     ]
 
@@ -133,7 +135,7 @@ class Ledger:
     """What is stored for some observations, and what has been admitted of them so far."""
 
     def __init__(self, observations: Sequence[Observed]) -> None:
-        references = list({each.given.payout.reference for each in observations})
+        references = list({each.payout.reference for each in observations})
         if connection.in_atomic_block:
             # Locked, so that the workers' checks cannot make a large request start again and again.
             store.execute(
@@ -142,44 +144,44 @@ class Ledger:
             )
         self.payouts = payouts_by_reference(references)
         self.replies: dict[str, list[Reply]] = {}
-        self._observations = dict(store.execute(_KNOWN_OBSERVATIONS, [[each.given.id for each in observations]]))
-        transfers = store.execute(_KNOWN_TRANSFERS, [[each.given.transfer for each in observations]])
-        self._transfers = {(partner, reference): payout_id for partner, reference, payout_id in transfers}
+        self._observations = dict(
+            store.execute(_KNOWN_OBSERVATIONS, [[each.reply.observation_id for each in observations]])
+        )
+        transfers = store.execute(_KNOWN_TRANSFERS, [[each.reply.transfer for each in observations]])
+        self._transfers = {(partner, reference): (id_, account) for partner, reference, id_, account in transfers}
 
     def admit(self, observations: Sequence[Observed]) -> list[HTTPStatus | Refused]:
         """In order of time, so that a payout goes through its states as it did."""
-        by_time = sorted(enumerate(observations), key=lambda pair: pair[1].given.at)
+        by_time = sorted(enumerate(observations), key=lambda pair: pair[1].reply.began_at)
         verdicts = {position: self._admit(observed) for position, observed in by_time}
         return [verdicts[position] for position in range(len(observations))]
 
     def _admit(self, observed: Observed) -> HTTPStatus | Refused:
-        given, reply = observed
-        payout = self.payouts.get(given.payout.reference) or new_payout(given.payout, given.at)
-        if refusal := self._refusal(given, payout):
+        reply = observed.reply
+        payout = self.payouts.get(observed.payout.reference, observed.payout)
+        if refusal := self._refusal(observed, payout):
             return refusal
-        if given.id in self._observations:
+        if reply.observation_id in self._observations:
             return HTTPStatus.OK
         self.payouts[payout.reference] = payout
-        self._observations[given.id] = self._transfers[given.partner, given.transfer] = payout.id
+        self._observations[reply.observation_id] = payout.id
+        self._transfers.setdefault((reply.partner, reply.transfer), (payout.id, reply.account))
         self.replies.setdefault(payout.reference, []).append(reply)
         return HTTPStatus.CREATED
 
-    def _refusal(self, given: ObservationIn, payout: Payout) -> Refused | None:
+    def _refusal(self, observed: Observed, payout: Payout) -> Refused | None:
+        given, reply = observed
         if not payout.watched:
             return conflict("payout.reference", "Belongs to a payout that was ordered from us.")
-        if (Decimal(given.payout.amount), given.payout.currency) != (payout.amount, payout.currency):
+        if (given.amount, given.currency) != (payout.amount, payout.currency):
             return conflict(
                 "payout.amount", f"This reference was first reported for {payout.amount} {payout.currency}."
             )
-        if self._observations.get(given.id, payout.id) != payout.id:
+        if self._observations.get(reply.observation_id, payout.id) != payout.id:
             return conflict("id", "Already used for an observation of another payout.")
-        if self._transfers.get((given.partner, given.transfer), payout.id) != payout.id:
+        owner, account = self._transfers.get((reply.partner, reply.transfer), (payout.id, ""))
+        if owner != payout.id:
             return conflict("transfer", "Belongs to another payout.")
-        accounts = [
-            reply.account for reply in self.replies.get(payout.reference, ()) if reply.transfer == given.transfer
-        ]
-        if transfer := payout.find_transfer(given.partner, given.transfer):
-            accounts.insert(0, transfer.account)
-        if accounts and accounts[0] and given.payout.recipient.account not in ("", accounts[0]):
+        if account and reply.account not in ("", account):
             return conflict("payout.recipient.account", "This transfer was first reported for another account.")
         return None

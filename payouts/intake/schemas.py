@@ -4,7 +4,7 @@ import json
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import phonenumbers
 from pydantic import (
@@ -18,7 +18,6 @@ from pydantic import (
     StringConstraints,
     ValidationInfo,
     field_validator,
-    model_validator,
 )
 
 from partners.codes import EXPONENTS, country_code, currency_code
@@ -192,12 +191,6 @@ class ReplyIn(_Strict):
         """Logs often hold a JSON reply already parsed."""
         return json.dumps(body) if isinstance(body, dict | list) else body
 
-    @model_validator(mode="after")
-    def _raw_or_read(self) -> Self:
-        if self.verdict is None and (self.status is None or self.code):
-            raise ValueError("Give either status and body, or verdict and code.")
-        return self
-
 
 class ObservationIn(_Strict):
     id: Name
@@ -209,3 +202,11 @@ class ObservationIn(_Strict):
     duration_ms: Annotated[float, Field(ge=0, le=MAX_DURATION_MS, strict=True)] | None = None
     reply: ReplyIn
     authenticated: StrictBool = True
+
+    @field_validator("reply")
+    @classmethod
+    def _raw_or_read(cls, reply: ReplyIn, info: ValidationInfo) -> ReplyIn:
+        is_raw = reply.status is not None or info.data.get("kind") is CallKind.CALLBACK
+        if reply.verdict is None and (reply.code or not is_raw):
+            raise ValueError("Give either status and body, or verdict and code.")
+        return reply

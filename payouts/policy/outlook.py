@@ -6,7 +6,7 @@ from math import ceil
 
 from msgspec import Struct
 
-from partners.errors import ErrorCode
+from partners.errors import OUTAGE_CODES, ErrorCode
 from payouts.policy.change import Change
 from payouts.policy.schedule import next_check_at
 from payouts.policy.snapshot import Payout, Transfer
@@ -217,7 +217,7 @@ def _best_offer(change: Change, last: Transfer | None) -> Offer | None:
         return offers[0] if offers else None
     strikes = Counter[str]()
     for transfer in _since_retry(change.payout):
-        outages = sum(send.code in (ErrorCode.PARTNER_OUTAGE, ErrorCode.TIMEOUT) for send in transfer.evidence.sends)
+        outages = sum(send.code in OUTAGE_CODES for send in transfer.evidence.sends)
         strikes[transfer.partner] += outages + _counts_as_failed(transfer)
     current = last.partner if last and not last.closed else None
 

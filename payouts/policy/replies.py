@@ -159,6 +159,8 @@ def _follow_sender(change: Change, transfer: Transfer) -> None:
 def _notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
     """Tells a person when money has moved against what our books said."""
     payout, now_is = change.payout, standing(transfer, change.terms(transfer))
+    if now_is is Standing.PAID:
+        transfer.failure_code = None  # so that the SLA does not count a failure that was taken back
     if now_is is was:
         return
     if now_is is Standing.RETURNED:

@@ -26,6 +26,6 @@ def set_up(sandbox_address: str, password: str) -> str:
         user = User.objects.create(username=name, password=hashed, is_staff=is_admin, is_superuser=is_admin)
         user.groups.add(Group.objects.get(name=role))
     load_partners(Template(Path(__file__).with_name("partners.toml").read_text()).substitute(sandbox=sandbox_address))
-    if problems := import_history(history_lines(clock.now())).problems:
+    if problems := import_history(list(history_lines(clock.now()))).problems:
         raise RuntimeError(problems)
     return create_key("demo")

@@ -49,7 +49,7 @@ def test_pending_after_the_partners_failure_is_ignored():
 
 def test_failed_after_paid_changes_nothing_if_the_check_says_paid():
     story = Story().send("accepted").check("paid").callback("failed", "transient").check("paid")
-    assert (story.state, story.payout.check_at) == ("paid", None)
+    assert (story.state, story.payout.check_at, story.payout.transfer(1).failure_code) == ("paid", None, None)
 
 
 def test_a_slow_failed_from_before_the_payment_is_checked_again():

@@ -5,9 +5,10 @@ import itertools
 import json
 import socket
 import threading
+from contextlib import suppress
 from uuid import uuid4
 
-from django.db import connection
+from django.db import InternalError, connection
 from django.test import Client
 
 from benchmarks.product import http, payout, wait_for
@@ -112,9 +113,10 @@ class Desk:
         def chores():
             try:
                 while not self._stopping.wait(0.1):
-                    reroute()
-                    apply_callbacks()
-                    clear_ended_alerts()
+                    with suppress(InternalError):  # one test makes the database read-only
+                        reroute()
+                        apply_callbacks()
+                        clear_ended_alerts()
             finally:
                 connection.close()
 
