@@ -1,6 +1,8 @@
+from django.conf import settings
 from django.contrib import admin
 from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import path, re_path
+from django.views.generic import RedirectView
 
 from payouts.alerts import views as alerts
 from payouts.api import app as api
@@ -28,5 +30,6 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     re_path("^api/v1/(?P<path>.*)", api.dispatch),
     re_path(r"^callbacks/(?P<slug>[-\w]+)(?:/(?P<token>[-.\w]+))?/?$", callbacks.receive),
+    path("favicon.ico", RedirectView.as_view(url=f"{settings.STATIC_URL}desk/icon.svg")),
     path("healthz", healthz),
 ]
