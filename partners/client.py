@@ -32,6 +32,10 @@ class Client:
         self._token_fetched_at = self._token_good_until = 0.0
         self._token_fetch: asyncio.Task[None] | None = None
 
+    @property
+    def awaits_token(self) -> bool:
+        return self._token_fetch is not None and not self._token_fetch.done()
+
     async def send(self, instruction: Instruction, callback_url: str, may_leave: Callable[[], bool]) -> Reading:
         """`may_leave` is asked at the last moment, after any wait for a token."""
 
@@ -109,7 +113,7 @@ class Client:
             request := self._adapter.token_request(self.profile.credentials)
         ):
             # Calls that arrive together share one request for a token, and its failure too.
-            if self._token_fetch is None or self._token_fetch.done():
+            if self._token_fetch is None or not self.awaits_token:
                 self._token_fetch = asyncio.create_task(self._fetch_token(request))
             await self._token_fetch
         return self._token

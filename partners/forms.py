@@ -2,7 +2,6 @@
 
 import ipaddress
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -18,7 +17,7 @@ from partners.models import MAX_WAIT_SECONDS, Partner, Route
 
 MAX_CHECK_STEPS = 50
 
-# Sent with `partner` before its adapter or address changes. A receiver objects by returning its reason.
+# Sent with `partner` before its adapter, address or account changes. A receiver objects by returning its reason.
 repointing = Signal()
 
 
@@ -35,7 +34,7 @@ class PartnerForm(forms.ModelForm[Partner]):
     )
     same_account = forms.BooleanField(
         required=False,
-        help_text="Tick when changing the address, if the new one knows every transfer that was sent to the old one.",
+        help_text="Tick when a new address or credentials still reach the account that earlier transfers went to.",
     )
 
     class Meta:
@@ -68,18 +67,23 @@ class PartnerForm(forms.ModelForm[Partner]):
             return data
         if isinstance(adapter, CallingAdapter) and data.get("base_url") == "":
             self.add_error("base_url", f"The {adapter.name} adapter needs the partner's address.")
+        stored = self._stored_credentials()
         if "credentials" in data:
-            self._clean_credentials(adapter, data["credentials"])
-        self._refuse_unaware_repointing()
+            self._clean_credentials(adapter, stored if data["credentials"] is None else data["credentials"])
+        self._refuse_unaware_repointing(adapter, stored)
         if not data.get("paused"):
             data["paused_reason"] = ""
         return data
 
+    def _stored_credentials(self) -> dict[str, str]:
+        try:
+            return credentials.decrypt(self.instance.encrypted_credentials)
+        except PartnerError:
+            return {}
+
     def _clean_credentials(self, adapter: Adapter, given: object) -> None:
-        if given is None:
+        if not adapter.credentials and not self.cleaned_data["credentials"]:
             given = {}
-            with suppress(PartnerError):
-                given = credentials.decrypt(self.instance.encrypted_credentials) if adapter.credentials else {}
         if not isinstance(given, dict) or not all(isinstance(value, str) for value in given.values()):
             self.add_error("credentials", "Give names with text values.")
             return
@@ -93,14 +97,23 @@ class PartnerForm(forms.ModelForm[Partner]):
         else:
             self.instance.encrypted_credentials = credentials.encrypt(values)
 
-    def _refuse_unaware_repointing(self) -> None:
-        """Another host would answer "not found" for transfers that the old one may still pay."""
+    def _refuse_unaware_repointing(self, adapter: Adapter, stored: dict[str, str]) -> None:
+        """Another host or account would answer "not found" for transfers that the old one may still pay."""
         old, data = self.instance, self.cleaned_data
-        changed = [name for name in ("adapter", "base_url") if name in data and data[name] != getattr(old, name)]
+        changed: list[str] = [
+            name for name in ("adapter", "base_url") if name in data and data[name] != getattr(old, name)
+        ]
+        new = self._stored_credentials()
+        if stored and any(
+            each.names_account and stored.get(each.name) != new.get(each.name) for each in adapter.credentials
+        ):
+            changed.append("credentials")
         if changed and old.base_url and not data.get("same_account"):
             for _, objection in repointing.send(Partner, partner=old):
                 if objection:
-                    self.add_error(changed[0], f"{objection} If the new address knows them all, set same_account.")
+                    self.add_error(
+                        changed[0], f"{objection} If the new settings reach the same account, set same_account."
+                    )
 
 
 class RouteForm(forms.ModelForm[Route]):

@@ -48,7 +48,9 @@ def possible_verdict(kind: CallKind, verdict: Verdict, code: ErrorCode | None) -
     """Overrules a verdict that its code or its kind of call cannot support."""
     if code is ErrorCode.DUPLICATE:
         return Verdict.ACCEPTED
-    if verdict is Verdict.REFUSED and code in (ErrorCode.TIMEOUT, ErrorCode.UNRECOGNISED):
+    if verdict is Verdict.REFUSED and code is ErrorCode.UNRECOGNISED:
+        return Verdict.UNKNOWN
+    if verdict in (Verdict.NEVER_SENT, Verdict.REFUSED, Verdict.FAILED) and code is ErrorCode.TIMEOUT:
         return Verdict.UNKNOWN
     if verdict in (Verdict.NOT_FOUND, Verdict.ASKED) and kind is not CallKind.CHECK:
         return Verdict.UNKNOWN

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -16,6 +15,7 @@ import msgspec
 from partners.errors import ErrorCode, PartnerError
 from partners.readings import CallKind, Reading, Verdict, possible_verdict
 
+MIN_RETRY_AFTER_SECONDS = 1  # so that a 0 does not make a tight loop
 MAX_RETRY_AFTER_SECONDS = 3600  # so that one odd header cannot stop a partner for days
 MAX_FIELD_CHARACTERS = 200
 
@@ -155,9 +155,11 @@ def _unrecognised(response: Response, message: str) -> Reading:
 
 def _seconds(retry_after: str) -> float | None:
     """`Retry-After` holds either seconds or a date."""
-    if _PLAIN_NUMBER.fullmatch(retry_after):
-        return min(float(retry_after), MAX_RETRY_AFTER_SECONDS)
-    with suppress(ValueError, TypeError, OverflowError):
-        wait = parsedate_to_datetime(retry_after) - datetime.now(UTC)
-        return min(max(wait.total_seconds(), 0), MAX_RETRY_AFTER_SECONDS)
-    return None
+    try:
+        if _PLAIN_NUMBER.fullmatch(retry_after):
+            seconds = float(retry_after)
+        else:
+            seconds = (parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds()
+    except (ValueError, TypeError, OverflowError):
+        return None
+    return min(max(seconds, MIN_RETRY_AFTER_SECONDS), MAX_RETRY_AFTER_SECONDS)

@@ -8,9 +8,10 @@ class PayoutsConfig(AppConfig):
 
     def ready(self) -> None:
         from partners.forms import repointing
-        from payouts import clock, directory, roles
+        from payouts import clock, directory, roles, store
 
         connection_created.connect(clock.align)
+        connection_created.connect(store.limit_idle_transactions)
         post_migrate.connect(roles.create_roles, sender=self)
         post_migrate.connect(directory.create_installation, sender=self)
         repointing.connect(directory.object_to_repointing)

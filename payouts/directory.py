@@ -42,4 +42,4 @@ def create_installation(**_: object) -> None:
 def object_to_repointing(partner: Partner, **_: object) -> str:
     live = Transfer.objects.filter(partner=partner, payout__state__in=[State.SENDING, State.PENDING, State.UNSURE])
     count = live.count()
-    return f"{count} transfers at the old address may still be paid, and only it can confirm them." if count else ""
+    return f"Transfers may still be paid ({count}), and only the old account can confirm them." if count else ""

@@ -9,6 +9,7 @@ import msgspec
 import psycopg
 from django.db import DataError, IntegrityError, InterfaceError, connection, transaction
 from django.db import Error as DatabaseError
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 from payouts import clock, models, statement
 from payouts.directory import load_directory
@@ -35,6 +36,12 @@ def execute(sql: str, parameters: Sequence[object] = ()) -> list[tuple[Any, ...]
     with connection.wrap_database_errors, psycopg.RawCursor(connection.connection) as cursor:
         cursor.execute(sql.encode(), parameters)
         return cursor.fetchall() if cursor.description else []
+
+
+def limit_idle_transactions(connection: BaseDatabaseWrapper, **_: object) -> None:
+    """A frozen process must not keep payouts locked, or hold the event feed back, for long."""
+    with connection.cursor() as cursor:
+        cursor.execute("SET idle_in_transaction_session_timeout = '15s'")
 
 
 def select(clauses: str, parameters: Sequence[object]) -> list[Row]:

@@ -132,7 +132,7 @@ def test_retry_after_is_seconds_or_a_date_and_is_bounded():
     def wait(header):
         return ADAPTERS["none"].read(CallKind.SEND, Response(429, "", header)).error.retry_after
 
-    assert [wait(header) for header in ("7", "999999", "soon", "-1", "")] == [7, 3600, None, None, None]
+    assert [wait(header) for header in ("7", "0", "999999", "soon", "-1", "")] == [7, 1, 3600, None, None, None]
     assert wait(formatdate(time.time() + 60, usegmt=True)) == pytest.approx(60, abs=5)
 
 

@@ -1,9 +1,11 @@
 """Limits, the breaker, routing and isolation, with real workers."""
 
+import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.db import IntegrityError
+from django.db import IntegrityError, transaction
 
 from benchmarks.product import http, wait_for
 from partners import client
@@ -11,7 +13,7 @@ from partners.adapters.pawapay import PawaPay
 from partners.models import Partner
 from payouts import models, store
 from payouts.dispatch import settling
-from tests.support.desk import closed_port
+from tests.support.desk import closed_port, in_thread
 
 
 def test_max_in_flight_holds_across_workers(desk):
@@ -223,3 +225,32 @@ def test_credentials_that_get_no_token_pause_the_partner_and_send_nothing(desk, 
     desk.start()
     wait_for(lambda: Partner.objects.get().paused)
     assert (desk.payout(payout_id)["state"], vendor.requests("send")) == ("queued", [])
+
+
+def test_a_slow_token_does_not_let_calls_pile_up_past_the_rate_limit(desk, monkeypatch):
+    fetch = client.Client._fetch_token
+
+    async def slow_fetch(*given):
+        await asyncio.sleep(2)
+        await fetch(*given)
+
+    monkeypatch.setattr(client.Client, "_fetch_token", slow_fetch)
+    vendor = desk.partner(adapter="mtn_momo", max_per_second=10, check_after_seconds=[3600])
+    desk.order_many(15)
+    desk.start()
+    wait_for(lambda: desk.count("pending") == 15)
+    sends = vendor.requests("send")
+    assert sends[-1]["at"] - sends[0]["at"] > 1
+
+
+def test_a_locked_payout_holds_up_no_other_reply(desk):
+    desk.partner("slow").behave(reply_seconds=1)
+    desk.partner("well")
+    locked = desk.order(partner="slow")
+    desk.start()
+    desk.wait(locked, "sending")
+    with ThreadPoolExecutor(1) as pool, transaction.atomic():
+        models.Payout.objects.select_for_update().get(id=locked)
+        time.sleep(1.5)
+        desk.wait(pool.submit(in_thread(lambda: desk.order(partner="well"))).result(), "paid")
+    desk.wait(locked, "paid")

@@ -109,8 +109,11 @@ def test_the_command_reads_a_file_as_windows_saves_it_and_names_one_that_it_cann
 
 
 def test_a_partner_with_live_transfers_is_not_pointed_elsewhere_unawares(desk):
-    vendor = desk.partner()
+    vendor = desk.partner(adapter="mtn_momo")
     desk.observe(observation())
+    vendor.configure(credentials=vendor.settings["credentials"] | {"api_key": "rotated"})
+    with pytest.raises(PartnersFileError, match=r"credentials: .*may still be paid"):
+        vendor.configure(credentials=vendor.settings["credentials"] | {"target_environment": "mtnghana"})
     with pytest.raises(PartnersFileError, match=r"base_url: .*may still be paid"):
         vendor.configure(base_url="https://elsewhere.example.com")
     vendor.configure(same_account=True)

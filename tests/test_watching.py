@@ -113,6 +113,8 @@ def test_bad_and_conflicting_observations_name_their_field_and_stop_no_other(des
     [
         ("send", {"verdict": "paid", "code": "duplicate"}, {}, "pending"),
         ("send", {"verdict": "refused", "code": "timeout"}, {}, "unsure"),
+        ("send", {"verdict": "failed", "code": "timeout"}, {}, "unsure"),
+        ("send", {"verdict": "never_sent", "code": "timeout"}, {}, "unsure"),
         ("send", {"verdict": "not_found"}, {}, "unsure"),
         ("callback", {"verdict": "paid"}, {"authenticated": False}, "unsure"),
         ("callback", {"verdict": "paid"}, {}, "paid"),
@@ -121,6 +123,11 @@ def test_bad_and_conflicting_observations_name_their_field_and_stop_no_other(des
 )
 def test_the_senders_own_reading_is_held_to_the_same_rules(desk, vendor, kind, reply, more, state):
     assert desk.observe(observation(kind, reply, **more))[0]["payout"]["state"] == state
+
+
+def test_a_not_found_dated_ahead_of_our_clock_closes_nothing(desk, vendor):
+    ahead = observation("check", {"verdict": "not_found"}, at=clock.now() + timedelta(minutes=30))
+    assert desk.observe(observation(reply=TIMED_OUT), ahead)[1]["payout"]["state"] == "unsure"
 
 
 def test_a_partner_that_cannot_be_called_is_settled_by_people(desk, signed_in):

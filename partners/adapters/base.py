@@ -21,6 +21,7 @@ class Credential(Struct, frozen=True):
     name: str
     required: bool = True
     secret: bool = True
+    names_account: bool = False  # with another value, checks would go to another account
 
 
 class Instruction(Struct, frozen=True, kw_only=True):

@@ -39,10 +39,10 @@ class MtnMomo(CallingAdapter):
     name = "mtn_momo"
     label = "MTN MoMo"
     credentials = (
-        Credential("api_user"),
+        Credential("api_user", names_account=True),
         Credential("api_key"),
         Credential("subscription_key"),
-        Credential("target_environment", secret=False),
+        Credential("target_environment", secret=False, names_account=True),
         Credential("callback_host", required=False, secret=False),
     )
     # MTN documents no time after which "not found" is final.

@@ -88,4 +88,11 @@ CHECK = RuleTable(
     ],
 )
 
-CALLBACK = RuleTable(CallKind.CALLBACK, _PAYOUT_FIELDS, _payout_rules({}))
+CALLBACK = RuleTable(
+    CallKind.CALLBACK,
+    _PAYOUT_FIELDS,
+    [
+        Rule(Verdict.FAILED, Code.TRANSIENT, when={"status": "FAILED", "failureCode": "UNKNOWN_ERROR"}, confirm=True),
+        *_payout_rules({}),
+    ],
+)

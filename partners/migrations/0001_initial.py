@@ -132,7 +132,7 @@ class Migration(migrations.Migration):
                     "overdue_after_seconds",
                     models.FloatField(
                         blank=True,
-                        help_text="How long a payout may be pending or unsure before a person is called.",
+                        help_text="How long a payout that was tried may stay unsettled before a person is called.",
                         null=True,
                         validators=[
                             django.core.validators.MinValueValidator(0),

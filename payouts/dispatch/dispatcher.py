@@ -76,6 +76,8 @@ class Dispatcher:
     async def _lease(self, *, stopping: bool) -> datetime:
         await self._settler.connect()
         reports = {slug: replace(report, signs=list(report.signs)) for slug, report in self._reports.items()}
+        for slug in reports.keys() & self._clients.keys():
+            reports[slug].awaits_token = self._clients[slug].awaits_token
         try:
             self._round = await self._leasing.run(lambda: self._leaser.lease(reports, stopping=stopping))
         except Exception as error:

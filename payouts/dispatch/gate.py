@@ -33,9 +33,14 @@ class Report:
     sends: int = 0
     signs: list[Sign] = field(default_factory=list)
     wait_until: datetime | None = None
+    awaits_token: bool = False  # calls leased now would pile up, and then leave all at once
 
     def note(self, kind: CallKind, reading: Reading, terms: Terms, now: datetime) -> None:
-        if kind is CallKind.SEND and reading.code in OUTAGE_CODES:
+        if reading.verdict is Verdict.NEVER_SENT:
+            is_bad = kind is CallKind.SEND and reading.code in (*OUTAGE_CODES, ErrorCode.UNRECOGNISED)
+        else:
+            is_bad = reading.code in OUTAGE_CODES and (kind is CallKind.SEND or reading.verdict is Verdict.FAILED)
+        if is_bad:
             self.signs.append(Sign.BAD_SEND)
         elif kind is CallKind.SEND and reading.verdict is not Verdict.NEVER_SENT:
             self.signs.append(Sign.GOOD_SEND)
@@ -73,7 +78,7 @@ def take_report(gate: Gate, report: Report, now: datetime) -> None:
 
 def room(gate: Gate, worker: str, report: Report, terms: Terms, now: datetime) -> Room:
     """How many calls may start now, and how many of them may come from the send lane."""
-    if gate.wait_until and now < gate.wait_until:
+    if report.awaits_token or (gate.wait_until and now < gate.wait_until):
         return Room(0, 0)
     others = _other_holders(gate, worker, now).values()
     calls = terms.max_in_flight - report.calls - sum(holder["calls"] for holder in others)
@@ -97,8 +102,7 @@ def hold(gate: Gate, worker: str, in_flight: Room, started: int, terms: Terms, n
     """Records a worker's calls in flight. They count until it reports again, or until their leases have run out."""
     gate.holders = _other_holders(gate, worker, now)
     if in_flight.calls:
-        # Twice, because a send's room may pass straight to its first check.
-        gate.holders[worker] = {**in_flight._asdict(), "until": now.timestamp() + 2 * terms.lease_seconds}
+        gate.holders[worker] = {**in_flight._asdict(), "until": now.timestamp() + terms.lease_seconds}
     if terms.max_per_second and started:
         gate.next_call_at = _next_call_at(gate, now) + timedelta(seconds=started / terms.max_per_second)
 

@@ -1,5 +1,6 @@
 """Leases what is due, a batch for each partner, and only as many as can start now."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -18,6 +19,8 @@ from payouts.dispatch.gate import Report, Room
 from payouts.models import Breaker, FloatHold, Gate
 from payouts.policy.change import Change
 from payouts.policy.facts import Due
+
+log = logging.getLogger(__name__)
 
 BATCH = 200  # larger batches save little, and keep the partner's gate locked for longer
 MAX_CALLS_PER_PARTNER = 1000  # in one worker; it bounds memory and open sockets
@@ -39,7 +42,8 @@ _SURVEY = """
 # say of a backlog that has just arrived.
 _SESSION = """
     SELECT set_config('idle_in_transaction_session_timeout', '5s', true), set_config('enable_sort', 'off', true),
-        set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)
+        set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true),
+        set_config('lock_timeout', '500ms', true)
 """
 _LANES = {
     CallKind.SEND: f"WHERE partner = $1 AND send_at <= $2 AND {float_holds.NOT_HELD} ORDER BY send_at, p.id",
@@ -81,7 +85,7 @@ class Leaser:
         self._seen: object = None
         self._aligned_at = clock.now()
         self._lanes: dict[str, list[CallKind]] = {}
-        self._reported_calls: dict[str, int] = {}
+        self._reported: dict[str, tuple[int, datetime]] = {}
 
     def lease(self, reports: Mapping[str, Report], *, stopping: bool = False) -> Round:
         """While stopping, it only hands in the reports."""
@@ -103,14 +107,14 @@ class Leaser:
             report = reports.get(slug) or Report()
             due_at = None if stopping else _due_at(sighting, directory)
             is_due = due_at is not None and due_at <= now
-            has_news = report.signs or report.wait_until or report.calls != self._reported_calls.get(slug, 0)
-            if slug in directory.profiles and (is_due or has_news):
+            if slug in directory.profiles and (is_due or self._has_news(slug, report, now)):
                 try:
                     grant = self._lease_at(directory, directory.profiles[slug], report, is_due)
-                except Exception:
-                    if not any(each.calls for each in grants.values()):
-                        raise
-                    break  # those sends are committed, and are in doubt unless they are made
+                except Exception as error:
+                    # Other partners' sends may be committed already, and are in doubt unless they are made.
+                    log.warning("Could not lease at %s: %r", slug, error)
+                    connection.close()
+                    continue
                 if grant:
                     grants[slug] = grant
                 if not (grant and sighting.is_held and not grant.calls):
@@ -118,6 +122,10 @@ class Leaser:
             elif due_at:
                 next_at = min(next_at, due_at)
         return Round(directory, grants, next_at)
+
+    def _has_news(self, slug: str, report: Report, now: datetime) -> bool:
+        calls, renew_at = self._reported.get(slug, (0, now))
+        return bool(report.signs or report.wait_until or report.calls != calls or (calls and now >= renew_at))
 
     def _lease_at(self, directory: Directory, profile: Profile, report: Report, is_due: bool) -> Grant | None:
         with transaction.atomic():
@@ -139,9 +147,9 @@ class Leaser:
                     grant.holds = float_holds.claim_due(profile, now)
             sends = sum(change.started is not None and change.started.kind is CallKind.SEND for change in grant.calls)
             in_flight = Room(report.calls + len(grant.calls), report.sends + sends)
-            gates.hold(gate, self.worker, in_flight, len(grant.calls), terms, now)
+            gates.hold(gate, self.worker, in_flight, len(grant.calls) + len(grant.holds) + grant.probe, terms, now)
             gate.save(force_update=True)
-        self._reported_calls[profile.slug] = in_flight.calls
+        self._reported[profile.slug] = in_flight.calls, now + timedelta(seconds=terms.timeout_seconds)
         return grant
 
     def _fill(self, grant: Grant, directory: Directory, slug: str, room: Room, now: datetime) -> None:

@@ -14,8 +14,9 @@ from django.db import connection
 from psycopg.pq import ExecStatus
 
 # The statements are planned once, perhaps while the tables are still small, and must go on using the indexes.
+# One that meets a lock gives up, since all the others wait behind it.
 _SESSION = """
-    SET plan_cache_mode = force_generic_plan; SET jit = off;
+    SET plan_cache_mode = force_generic_plan; SET jit = off; SET lock_timeout = '50ms';
     SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_bitmapscan = off
 """
 

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 import psycopg
+from django.db import transaction
 
 from payouts import clock, statement, store
 from payouts.dispatch.database_thread import DatabaseThread
@@ -64,8 +65,12 @@ class Settler:
 
 def _reload_and_settle(payout_id: str, reply: Reply) -> None:
     try:
-        store.apply(payout_id, reply)
+        with transaction.atomic():
+            store.execute("SET LOCAL lock_timeout = '50ms'")  # other replies are waiting for this thread
+            store.apply(payout_id, reply)
     except Exception as error:
         if store.is_outage(error):
             raise
+        # As after a crash: a send stays unended, so that no "not found" can close its transfer.
+        log.error("The %s of %s read as %s, and is not stored", reply.kind, reply.transfer, reply.reading.verdict)
         store.park(payout_id, error)

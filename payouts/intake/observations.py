@@ -67,13 +67,15 @@ def read_observation(item: object, directory: Directory, *, imported: bool = Fal
     if given.duration_ms is None and given.kind is CallKind.SEND and reading.verdict is Verdict.UNKNOWN:
         # The waits before a resend count from the end of this send, so it must not be guessed too early.
         duration = timedelta(seconds=profile.terms.timeout_seconds)
+    # A sender's fast clock may delay what follows a send, but must not make a "not found" later than it can be.
+    began_at = given.at if given.kind is CallKind.SEND else min(given.at, clock.now())
     reply = Reply(
         id=new_id(given.at),
         partner=given.partner,
         transfer=given.transfer,
         kind=given.kind,
-        began_at=given.at,
-        ended_at=given.at + duration,
+        began_at=began_at,
+        ended_at=began_at + duration,
         reading=reading,
         authenticated=given.authenticated or given.kind is not CallKind.CALLBACK,
         observation_id=given.id,

@@ -16,7 +16,6 @@ from payouts.policy.standing import (
     has_left,
     is_contested,
     is_owed_a_check,
-    last_active_at,
     later,
     resend_deadline,
     standing,
@@ -47,7 +46,7 @@ def start_due_call(change: Change, due: Due, send: NextSend | None) -> bool:
 def set_agenda(change: Change, send: NextSend | None) -> None:
     """A payout waits in its partner's send lane, or in a check lane, or both. Timers use the check lane."""
     payout = change.payout
-    overdue_at = _notice_overdue(change, send)
+    overdue_at = _notice_overdue(change)
     payout.send_at = payout.check_at = payout.check_partner = None
     if lease := payout.course.lease:
         payout.check_at, payout.check_partner = lease.until, payout.transfer(lease.transfer).partner
@@ -69,12 +68,12 @@ def set_agenda(change: Change, send: NextSend | None) -> None:
 def notice_second_transfer(change: Change) -> None:
     """A watched sender opened another transfer while an earlier one may be live, or was paid."""
     payout = change.payout
-    if payout.course.second_transfer_seen:
+    if len(payout.transfers) == payout.course.paged_transfers:
         return
     sent = [each for each in payout.transfers if has_left(each.evidence) or each.evidence.acknowledged_at]
     for first, second in combinations(sorted(sent, key=_first_active_at), 2):
         if standing(first, change.terms(first)) not in (Standing.UNMOVED, Standing.RETURNED):
-            payout.course.second_transfer_seen = True
+            payout.course.paged_transfers = len(payout.transfers)
             message = "The sender opened a second transfer while the first may still pay, or has paid."
             change.alert(AlertKind.SECOND_TRANSFER, second, message)
             return
@@ -104,13 +103,13 @@ def _is_unsettled(change: Change, transfer: Transfer) -> bool:
     return is_ in (Standing.PENDING, Standing.UNSURE) or (is_ is Standing.PAID and is_contested(transfer.evidence))
 
 
-def _notice_overdue(change: Change, send: NextSend | None) -> datetime | None:
-    """Calls a person once a question has been open for too long. Returns when that will be."""
+def _notice_overdue(change: Change) -> datetime | None:
+    """Calls a person once a payout that was tried has stayed unsettled for too long. Returns when that will be."""
     payout = change.payout
     questions = [(_in_question_since(each), each) for each in payout.transfers if _is_unsettled(change, each)]
-    if payout.state is State.QUEUED and send and send.ask_first:
-        since = last_active_at(send.ask_first)
-        questions.append((max(since, payout.course.retried_at or since), send.ask_first))
+    if payout.state is State.QUEUED and payout.transfers:
+        since = min(map(_first_active_at, payout.transfers))
+        questions.append((max(since, payout.course.retried_at or since), payout.transfers[-1]))
     if not questions:
         payout.overdue = False
         return None
@@ -118,7 +117,7 @@ def _notice_overdue(change: Change, send: NextSend | None) -> datetime | None:
     at = since + timedelta(seconds=change.terms(transfer).overdue_after_seconds)
     was_overdue, payout.overdue = payout.overdue, change.now >= at
     if payout.overdue and not was_overdue:
-        message = "Payouts have waited too long for the partner's final word."
+        message = "Payouts have gone unsettled for too long."
         change.alert(AlertKind.OVERDUE, transfer, message, per_partner=True)
     return at
 

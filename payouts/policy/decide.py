@@ -84,9 +84,9 @@ def _judge(
         change.event(f"payout.{seen.state}", actor=actor, note=note, at=at, payload=_payload(change))
         if seen.state in REFUNDABLE:
             payout.course.refund_signalled = True
-            payout.course.stopped, payout.course.stopped_at = seen.state, at or change.now
+            payout.course.stopped = seen.state
         elif seen.state is State.PAID:
-            payout.course.refund_signalled, payout.course.stopped, payout.course.stopped_at = False, None, None
+            payout.course.refund_signalled, payout.course.stopped = False, None
     elif payout.resend_with not in (None, was_safe):
         change.event("payout.safe_to_resend", at=at, payload=_payload(change))
     return seen.send

@@ -18,7 +18,6 @@ from payouts.policy.standing import (
     has_left,
     is_owed_a_check,
     last_active_at,
-    last_send_over_at,
     later,
     sends_in_doubt,
     standing,
@@ -172,17 +171,16 @@ def awaits_a_check(change: Change, transfer: Transfer) -> bool:
 def _ask_again_at(change: Change, transfer: Transfer) -> datetime:
     """At once if nobody has asked since the last news; then by the schedule, but not as rarely as it ends."""
     evidence = transfer.evidence
-    news = [evidence.first_failed_at, change.payout.course.retried_at]
-    if evidence.sends:
-        news.append(last_send_over_at(evidence))
-    if evidence.asked_at is None or not all(later(evidence.asked_at, at) for at in news):
-        return transfer.opened_at
+    times = [transfer.opened_at, evidence.first_failed_at, change.payout.course.retried_at]
+    news_at = max(at for at in (*times, *(send.over_at for send in evidence.sends)) if at)
+    if evidence.asked_at is None or evidence.asked_at <= news_at:
+        return news_at
     return min(next_check_at(transfer, change.terms(transfer)), evidence.asked_at + FRESH)
 
 
 def _reason_to_stop(change: Change) -> Reason | None:
     payout = change.payout
-    if payout.course.halted:
+    if payout.course.halted or payout.course.refund_signalled:
         return Reason.HALTED
     if payout.expires_at and change.now >= payout.expires_at:
         return Reason.EXPIRED
@@ -200,8 +198,9 @@ def _since_retry(payout: Payout) -> list[Transfer]:
 
 
 def _counts_as_failed(transfer: Transfer) -> bool:
+    """Not where the partner is merely unavailable to us, which is waited out however long it takes."""
     if transfer.evidence.failed_at:
-        return transfer.failure_code is not ErrorCode.AUTH
+        return transfer.failure_code not in (ErrorCode.AUTH, ErrorCode.PARTNER_OUTAGE, ErrorCode.RATE_LIMIT)
     return trouble(transfer) is ErrorCode.UNRECOGNISED
 
 
@@ -217,8 +216,8 @@ def _best_offer(change: Change, last: Transfer | None) -> Offer | None:
         return offers[0] if offers else None
     strikes = Counter[str]()
     for transfer in _since_retry(change.payout):
-        outages = sum(send.code in OUTAGE_CODES for send in transfer.evidence.sends)
-        strikes[transfer.partner] += outages + _counts_as_failed(transfer)
+        codes = [transfer.failure_code, *(send.code for send in transfer.evidence.sends)]
+        strikes[transfer.partner] += sum(code in OUTAGE_CODES for code in codes) + _counts_as_failed(transfer)
     current = last.partner if last and not last.closed else None
 
     def rank(offer: Offer) -> tuple[bool, int, bool, int]:

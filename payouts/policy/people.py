@@ -42,6 +42,8 @@ def retry(change: Change, fact: Retry) -> None:
     _refuse_if_unseen(change, fact.seen_events)
     if payout.state is not State.DEAD_LETTER:
         raise NotAllowedError("Only a dead letter can be retried.")
+    if payout.course.refund_signalled:
+        raise NotAllowedError("The caller was already told that this payout is over, and may have refunded it.")
     if payout.expires_at and change.now >= payout.expires_at:
         raise NotAllowedError("The payout has expired.")
     if not (payout.watched or change.world.offers(payout)):
@@ -59,7 +61,7 @@ def stop(change: Change, fact: Stop) -> None:
         raise NotAllowedError(f"A payout that is {payout.state.replace('_', ' ')} cannot be {fact.state}.")
     if any(awaits_a_check(change, transfer) for transfer in payout.transfers):
         raise NotAllowedError("The partner has yet to answer a check, so the money may have moved.")
-    payout.course.stopped, payout.course.stopped_at = fact.state, change.now
+    payout.course.stopped = fact.state
     if payout.course.decision:
         _end(change, DecisionState.LAPSED, f"The payout was {fact.state}.")
 
@@ -163,7 +165,7 @@ def _apply(change: Change, decision: OpenDecision, transfers: list[Transfer]) ->
     else:
         change.payout.course.halted = True
         for transfer in transfers:
-            transfer.evidence.decided_unpaid_at = change.now
+            transfer.evidence.decided_unpaid = True
     _end(change, DecisionState.APPLIED, "")
 
 

@@ -10,7 +10,7 @@ from payouts.policy.change import CallRow, Change, FloatHoldRow, PauseRow
 from payouts.policy.facts import NotAllowedError, Reply
 from payouts.policy.schedule import answer_due_at, backoff
 from payouts.policy.snapshot import Evidence, Send, Transfer
-from payouts.policy.standing import LIVE, Standing, last_active_at, later, sends_in_doubt, standing
+from payouts.policy.standing import LIVE, Standing, later, sends_in_doubt, standing
 from payouts.policy.states import AlertKind, DiscrepancyKind, State
 
 _ACKNOWLEDGING = (Verdict.ACCEPTED, Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
@@ -28,7 +28,7 @@ def hear(change: Change, reply: Reply) -> None:
     if lease and (lease.kind, lease.transfer, lease.began_at) == (reply.kind, transfer.number, reply.began_at):
         course.lease = None
     was = standing(transfer, change.terms(transfer))
-    is_repeat = reading.verdict is Verdict.FAILED and evidence.failed_at is not None
+    is_repeat = reading.verdict is Verdict.FAILED and evidence.failed_at and transfer.failure_code is reading.code
     _note_call(evidence, reply, change.now)
     _note_verdict(change, transfer, reply, was)
     if reply.kind is CallKind.SEND and reply.observation_id:
@@ -100,8 +100,14 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
     wants_check = False
     if reading.verdict in _ACKNOWLEDGING:
         evidence.acknowledged_at = _latest(evidence.acknowledged_at, reply.ended_at)
+    if reading.verdict in (Verdict.ACCEPTED, Verdict.PAID) or (
+        reply.kind is CallKind.SEND and reading.verdict is Verdict.UNKNOWN
+    ):
+        evidence.decided_unpaid = False
 
-    if reading.verdict is Verdict.NOT_FOUND and is_check:
+    if reading.verdict is Verdict.ACCEPTED and is_check:
+        evidence.accepted_checked_at = _latest(evidence.accepted_checked_at, reply.began_at)
+    elif reading.verdict is Verdict.NOT_FOUND and is_check:
         evidence.not_found_at = _latest(evidence.not_found_at, reply.began_at)
     elif reading.verdict is Verdict.RETURNED:
         evidence.returned = True
@@ -111,6 +117,7 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
         if evidence.mismatch_at is None:
             change.discrepancy(mismatch[0], AlertKind.MISMATCH, transfer, mismatch[1])
         evidence.mismatch_at = _latest(evidence.mismatch_at, reply.ended_at)
+        change.payout.course.halted = True
     elif reading.verdict is Verdict.PAID:
         evidence.paid_at = min(evidence.paid_at or reply.ended_at, reply.ended_at)
         transfer.partner_reference = reading.partner_reference or transfer.partner_reference
@@ -148,12 +155,13 @@ def _follow_sender(change: Change, transfer: Transfer) -> None:
     """A watched sender does not have to heed us. Where it sends after all, the record follows it."""
     payout = change.payout
     was_closed, transfer.closed = transfer.closed, False
-    if standing(transfer, change.terms(transfer)) is Standing.UNMOVED:
+    if (is_ := standing(transfer, change.terms(transfer))) is Standing.UNMOVED:
         transfer.closed = was_closed
         return
-    if payout.course.stopped and later(last_active_at(transfer), payout.course.stopped_at):
-        change.alert(AlertKind.SECOND_TRANSFER, transfer, f"The sender sent a payout that was {payout.course.stopped}.")
-    payout.course.stopped, payout.course.halted = None, False
+    if payout.course.stopped and is_ in LIVE:
+        message = f"The sender reported a send that may pay, after the payout was {payout.course.stopped}."
+        change.alert(AlertKind.SECOND_TRANSFER, transfer, message)
+        payout.course.stopped = None
 
 
 def _notice_money(change: Change, transfer: Transfer, was: Standing) -> None:

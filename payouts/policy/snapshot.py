@@ -25,6 +25,7 @@ class Evidence(Struct, omit_defaults=True):
 
     sends: tuple[Send, ...] = ()
     acknowledged_at: datetime | None = None  # the latest reply showing that the partner has it
+    accepted_checked_at: datetime | None = None
     not_found_at: datetime | None = None
 
     paid_at: datetime | None = None  # first heard
@@ -36,7 +37,7 @@ class Evidence(Struct, omit_defaults=True):
     failed_at: datetime | None = None
     failed_checked_at: datetime | None = None
     read_failure_twice: bool = False
-    decided_unpaid_at: datetime | None = None
+    decided_unpaid: bool = False  # by two people, until news arrives that they had not seen
 
     heard_at: datetime | None = None  # the schedule of checks counts from here
     checks: int = 0  # since the last send
@@ -98,9 +99,8 @@ class Course(Struct, omit_defaults=True):
     retried_at: datetime | None = None  # when a person last gave it a new start
     halted: bool = False  # nothing more is sent until a person says so
     stopped: State | None = None
-    stopped_at: datetime | None = None
-    refund_signalled: bool = False
-    second_transfer_seen: bool = False
+    refund_signalled: bool = False  # outlasts `stopped` where a watched sender reports another send
+    paged_transfers: int = 0  # how many a watched payout had when its sender was last reported
 
 
 class Payout(Struct, kw_only=True):

@@ -34,14 +34,14 @@ def standing(transfer: Transfer, terms: Terms) -> Standing:
     if evidence.returned:
         return Standing.RETURNED
     if evidence.paid_at:
-        reversed_ = later(evidence.failed_checked_at, _last_paid_at(evidence))
+        reversed_ = later(evidence.failed_checked_at, _last_paid_at(evidence)) and _is_read_enough(evidence)
         return Standing.RETURNED if reversed_ else Standing.PAID
     if evidence.mismatch_at and not later(evidence.failed_checked_at, evidence.mismatch_at):
-        return Standing.UNMOVED if _decided_unpaid(evidence) else Standing.UNSURE
+        return Standing.UNMOVED if evidence.decided_unpaid else Standing.UNSURE
     if any(send.verdict is None for send in evidence.sends):
         if not sends_in_doubt(evidence):
             return Standing.SENDING
-    elif _failure_stands(transfer) or _decided_unpaid(evidence) or _never_taken(evidence) or _gone(evidence, terms):
+    elif _failure_stands(transfer) or evidence.decided_unpaid or _never_taken(evidence) or _gone(evidence, terms):
         return Standing.UNMOVED
     if evidence.failed_at or not evidence.acknowledged_at or later(evidence.not_found_at, evidence.acknowledged_at):
         return Standing.UNSURE
@@ -51,10 +51,11 @@ def standing(transfer: Transfer, terms: Terms) -> Standing:
 def allows_new_transfer(transfer: Transfer, terms: Terms) -> bool:
     """For an unmoved transfer. Paying by another way takes more proof than stopping does."""
     evidence = transfer.evidence
-    if _decided_unpaid(evidence):
+    if evidence.decided_unpaid:
         return True
     if evidence.failed_at:
-        return _covers_sends(evidence, evidence.failed_checked_at)
+        checked_at = evidence.failed_checked_at
+        return _covers_sends(evidence, checked_at) and not later(evidence.accepted_checked_at, checked_at)
     return not has_left(evidence) or _not_found_since_last_send(evidence) or _gone(evidence, terms)
 
 
@@ -154,11 +155,15 @@ def _gone(evidence: Evidence, terms: Terms) -> bool:
 
 def _failure_stands(transfer: Transfer) -> bool:
     evidence = transfer.evidence
-    if evidence.read_failure_twice and not transfer.closed:
-        return later(evidence.failed_checked_at, evidence.first_failed_at) and _covers_sends(
-            evidence, evidence.failed_checked_at
-        )
-    return _covers_sends(evidence, evidence.failed_checked_at if sends_in_doubt(evidence) else evidence.failed_at)
+    if not (transfer.closed or _is_read_enough(evidence)):
+        return False
+    # A failure that no check has confirmed gives way to a later check that finds the transfer alive.
+    needs_check = sends_in_doubt(evidence) or later(evidence.accepted_checked_at, evidence.first_failed_at)
+    return _covers_sends(evidence, evidence.failed_checked_at if needs_check else evidence.failed_at)
+
+
+def _is_read_enough(evidence: Evidence) -> bool:
+    return not evidence.read_failure_twice or later(evidence.failed_checked_at, evidence.first_failed_at)
 
 
 def _covers_sends(evidence: Evidence, failed_at: datetime | None) -> bool:
@@ -166,10 +171,4 @@ def _covers_sends(evidence: Evidence, failed_at: datetime | None) -> bool:
     if failed_at is None:
         return False
     taken = [send for send in evidence.sends if send.verdict not in _NOT_TAKEN and send.code is not ErrorCode.DUPLICATE]
-    return len(taken) < 2 or failed_at >= taken[-1].began_at
-
-
-def _decided_unpaid(evidence: Evidence) -> bool:
-    """People's word holds until the partner is heard from again, or a send that may have landed reports back."""
-    news = [evidence.acknowledged_at, *(send.over_at for send in evidence.sends if send.verdict not in _NOT_TAKEN)]
-    return evidence.decided_unpaid_at is not None and not any(later(at, evidence.decided_unpaid_at) for at in news)
+    return not taken or failed_at >= taken[-1].began_at

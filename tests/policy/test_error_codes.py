@@ -91,8 +91,9 @@ def test_three_failed_transfers_make_a_dead_letter_and_a_retry_starts_the_count_
     assert len({transfer.reference for transfer in story.payout.transfers}) == 4
 
 
-def test_failures_for_our_credentials_never_make_a_dead_letter():
+@pytest.mark.parametrize("code", ["auth", "partner_outage"])
+def test_failures_of_a_partner_that_is_merely_unavailable_never_make_a_dead_letter(code):
     story = Story()
     for _ in range(5):
-        story.send("accepted").check("failed", "auth")
+        story.send("accepted").check("failed", code)
     assert story.state == "queued"

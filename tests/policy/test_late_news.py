@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from payouts.policy.facts import Stop
+from payouts.policy.facts import CheckNow, Retry, Stop
 from payouts.policy.states import State
 from tests.support.story import Story
 
@@ -93,3 +93,29 @@ def test_a_callback_during_a_check_prompts_another():
     check = story.lease("check")
     story.wait(1).callback("paid", authenticated=False).reply(check, "accepted")
     assert story.payout.check_at <= story.now
+
+
+def test_a_failure_by_callback_gives_way_to_a_check_that_finds_the_transfer_alive():
+    story = Story().send("accepted").callback("failed", "transient").check("accepted")
+    assert (story.state, story.will_send) == ("unsure", False)
+    assert story.check("failed", "transient").will_send
+
+
+def test_no_new_transfer_follows_while_the_latest_check_finds_the_failed_one_alive():
+    story = Story().send("accepted").check("failed", "recipient_limit").tell(CheckNow("one")).check("accepted")
+    assert story.state == "dead_letter"
+    assert story.tell(Retry("one")).check("accepted").check("failed", "recipient_limit").send("paid").state == "paid"
+
+
+def test_a_payment_for_another_amount_that_then_fails_is_not_sent_again_by_itself():
+    assert Story().send("accepted").check("paid", amount=Decimal(1)).check("failed", "transient").state == "dead_letter"
+
+
+def test_a_weak_failure_is_read_twice_before_a_payment_is_called_returned():
+    story = Story().send("paid").tell(CheckNow("one")).check("failed", "transient", confirm=True)
+    assert story.state == "paid"
+    assert story.check("failed", "transient", confirm=True).state == "returned"
+
+
+def test_a_second_reading_with_a_sharper_cause_is_acted_on():
+    assert Story().send("accepted").check("failed", "unrecognised").check("failed", "auth").alerts == ["auth"]

@@ -100,3 +100,8 @@ def test_a_retry_from_a_stale_page_is_refused():
     story.tell(press).check("not_found").send("refused", "invalid_account")
     with pytest.raises(NotAllowedError, match="has changed"):
         story.tell(press)
+
+
+def test_a_forgotten_proposal_calls_a_person():
+    story = Story().send("refused", "transient").tell(NOT_PAID)
+    assert story.wait(story.seconds_until(story.payout.check_at)).alerts == ["overdue"]

@@ -3,9 +3,9 @@ from itertools import permutations
 import pytest
 
 from payouts.policy.change import PauseRow
-from payouts.policy.facts import Retry, Stop
+from payouts.policy.facts import NotAllowedError, Retry, Stop
 from payouts.policy.states import State
-from tests.support.story import Story
+from tests.support.story import START, Story
 
 
 def watched(**terms):
@@ -52,6 +52,40 @@ def test_a_sender_that_sends_a_cancelled_payout_is_followed_and_pages():
     assert story.check("paid").events[-1].payload["corrects"]
 
 
+def test_a_payout_that_the_caller_may_have_refunded_is_never_safe_to_resend_again():
+    story = watched(not_found_final_seconds=900).observe("send", "refused", "transient", at=100).check("not_found")
+    story.tell(Stop(State.CANCELLED, "one")).observe("send", "unknown", "timeout", at=0)
+    assert (story.state, story.alerts) == ("unsure", ["second_transfer"])
+    assert story.wait(400).check("not_found").payout.resend_with is None
+    assert story.wait(900).check("not_found").state == "dead_letter"
+    with pytest.raises(NotAllowedError, match="refunded"):
+        story.tell(Retry("one"))
+
+
+def test_news_from_before_a_decision_that_arrives_after_it_still_counts():
+    story = watched().observe("send", "unknown", "timeout").wait(600).decide("not_paid").check("not_found")
+    assert story.state == "dead_letter"
+    assert (story.observe("callback", "accepted", at=590).state, story.alerts) == ("unsure", ["revived"])
+
+
+def test_a_send_dated_ahead_of_our_clock_is_not_checked_until_then():
+    story = watched().observe("send", "refused", at=120)
+    story.now = START
+    assert story.wait(0).seconds_until(story.payout.check_at) == pytest.approx(120, abs=0.1)
+
+
+def test_each_risky_transfer_pages():
+    story = watched()
+    for transfer in ("t1", "t2", "t2", "t3"):
+        story.observe("send", "unknown", "timeout", transfer=transfer)
+    assert story.alerts == ["second_transfer"] * 2
+
+
+def test_a_payout_that_is_never_resent_calls_a_person():
+    story = watched().observe("send", "never_sent", "transient")
+    assert story.wait(story.seconds_until(story.payout.check_at)).alerts == ["overdue"]
+
+
 def test_not_found_proves_nothing_before_the_send_is_reported():
     story = watched(not_found_final_seconds=0).observe("check", "not_found")
     assert (story.state, story.payout.resend_with) == ("unsure", None)
@@ -77,6 +111,7 @@ def test_the_senders_bad_credentials_page_but_pause_nothing_of_ours():
         ([("send", "accepted"), ("check", "accepted"), ("check", "not_found")], "unsure", None),
         ([("send", "unknown", "timeout"), ("check", "not_found"), ("check", "accepted")], "pending", None),
         ([("send", "refused", "transient"), ("check", "not_found")], "queued", "new_reference"),
+        ([("check", "failed", "transient"), ("send", "accepted")], "unsure", None),
         ([("check", "not_found"), ("send", "unknown", "timeout")], "unsure", None),
         ([("send", "accepted"), ("check", "failed", "transient"), ("send", "accepted")], "unsure", None),
     ],
