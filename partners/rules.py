@@ -18,6 +18,7 @@ from partners.readings import CallKind, Reading, Verdict, possible_verdict
 MIN_RETRY_AFTER_SECONDS = 1  # so that a 0 does not make a tight loop
 MAX_RETRY_AFTER_SECONDS = 3600  # so that one odd header cannot stop a partner for days
 MAX_FIELD_CHARACTERS = 200
+ANOTHER_TRANSFER = "The reply is about another transfer."
 
 _json = msgspec.json.Decoder(float_hook=Decimal)
 _PLAIN_NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]{1,20})?")
@@ -113,9 +114,9 @@ class RuleTable:
         fields = _Fields(self.paths, response.body)
         rule = self._match(response.status, fields)
         if rule is None:
-            return _unrecognised(response, "")
+            return unrecognised(response, "")
         if reference and fields["reference"].lower() not in ("", reference.lower()):
-            return _unrecognised(response, "The reply is about another transfer.")
+            return unrecognised(response, ANOTHER_TRANSFER)
         error = None
         if rule.code:
             error = PartnerError(
@@ -127,7 +128,7 @@ class RuleTable:
             return reading
         amount = fields["amount"]
         if amount and not _PLAIN_NUMBER.fullmatch(amount):
-            return _unrecognised(response, "The reply's amount is not a number.")
+            return unrecognised(response, "The reply's amount is not a number.")
         return msgspec.structs.replace(
             reading,
             partner_reference=fields["partner_reference"],
@@ -148,7 +149,7 @@ class RuleTable:
         return None
 
 
-def _unrecognised(response: Response, message: str) -> Reading:
+def unrecognised(response: Response, message: str) -> Reading:
     error = PartnerError(ErrorCode.UNRECOGNISED, message, raw=response.body)
     return Reading(Verdict.UNKNOWN, error, status=response.status, body=response.body)
 

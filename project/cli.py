@@ -8,6 +8,7 @@ import sys
 import django
 from django.core.management import execute_from_command_line
 from django.db import OperationalError
+from django.db.migrations.exceptions import MigrationSchemaMissing
 
 from project.home import home
 from project.running.schema import migrate
@@ -38,6 +39,8 @@ def main() -> None:
         sys.exit(128 + signal.SIGINT)
     except OperationalError as error:
         sys.exit(f"The database is not available: {error}")
+    except MigrationSchemaMissing as error:
+        sys.exit(f"The user in DATABASE_URL must own the database. {error}")
 
 
 def _leave_real_data_alone() -> None:

@@ -1,4 +1,5 @@
 import os
+import re
 from importlib.resources import files
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -15,6 +16,8 @@ PROJECT_DIR = Path(__file__).resolve().parent
 
 SECRET_KEY = secret("secret_key")
 ENCRYPTION_KEY = secret("encryption_key")
+if not re.fullmatch(r"[-\w+/]{43}=", ENCRYPTION_KEY, re.ASCII):
+    raise SystemExit("PAYOUTDESK_ENCRYPTION_KEY: Give 32 random bytes in base64, as `openssl rand -base64 32` prints.")
 
 PUBLIC_URL = (os.environ.get("PAYOUTDESK_URL") or "http://127.0.0.1:8000").rstrip("/")
 _public = urlsplit(PUBLIC_URL)
@@ -24,11 +27,10 @@ ALLOWED_HOSTS = ["127.0.0.1", "localhost", _public.hostname]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
 
-_database = environ.Env.db_url_config(
-    os.environ.get("DATABASE_URL") or f"postgres://payoutdesk@/payoutdesk?host={socket_folder()}"
-)
-if _database.get("ENGINE") != "django.db.backends.postgresql":
+_database_url = os.environ.get("DATABASE_URL") or f"postgres://payoutdesk@/payoutdesk?host={socket_folder()}"
+if not _database_url.startswith(("postgres://", "postgresql://")):
     raise SystemExit("DATABASE_URL: Give a PostgreSQL address, such as postgres://user:password@host/payoutdesk.")
+_database = environ.Env.db_url_config(_database_url)
 DATABASES = {
     "default": {
         **_database,
@@ -40,6 +42,8 @@ DATABASES = {
 
 # With Redis down, a request must still be answered soon.
 _redis = os.environ.get("REDIS_URL") or f"unix://{socket_folder()}/redis.sock"
+if not _redis.startswith(("redis://", "rediss://", "unix://")):
+    raise SystemExit("REDIS_URL: Give a Redis address, such as redis://:password@host:6379/0.")
 REDIS_URL = f"{_redis}{'&' if '?' in _redis else '?'}socket_timeout=1&socket_connect_timeout=1"
 RQ_QUEUES = {name: {"URL": REDIS_URL, "SERIALIZER": "rq.serializers.JSONSerializer"} for name in ("calls", "chores")}
 RQ_SHOW_ADMIN_LINK = False  # that dashboard would let any staff user empty a queue

@@ -259,7 +259,7 @@ def test_sla_counts_finished_sends_by_the_code_they_ended_with(desk, vendor):
     main = {"partner": "main", "attempts": 4, "errors": errors}
     assert desk.get("/sla")["results"] == [main, {"partner": "quiet", "attempts": 0, "errors": {}}]
     assert desk.get("/sla", partner="main", since=sent_at.isoformat(), until=later.isoformat())["results"] == [main]
-    assert desk.get("/sla", partner="main", until=sent_at.isoformat())["results"][0]["attempts"] == 1
+    assert desk.get("/sla", partner="main", until=sent_at.isoformat().replace("+", " "))["results"][0]["attempts"] == 1
 
 
 def test_healthz_needs_no_key_and_fails_on_a_read_only_database(desk):

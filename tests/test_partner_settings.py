@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from cryptography.fernet import Fernet
 from django.core.management import CommandError, call_command
 
 from benchmarks.product import CHECKOUT
@@ -151,3 +152,13 @@ def test_a_partner_with_payouts_cannot_be_deleted(desk, signed_in):
     admin = signed_in("administrator", is_staff=True, is_superuser=True)
     assert "protected" in admin.post("/admin/partners/partner/main/delete/", {"post": "yes"}).text
     assert Partner.objects.exists()
+
+
+def test_a_command_with_another_encryption_key_replaces_no_credentials_unasked(settings, tmp_path):
+    load_partners(PARTNER)
+    (tmp_path / "partners.toml").write_text(PARTNER)
+    settings.ENCRYPTION_KEY = Fernet.generate_key()
+    with pytest.raises(CommandError, match="another PAYOUTDESK_ENCRYPTION_KEY"):
+        call_command("loadpartners", tmp_path / "partners.toml")
+    call_command("loadpartners", tmp_path / "partners.toml", "--new-key")
+    assert profile_of(Partner.objects.get()).credentials == {"token": "very-secret"}

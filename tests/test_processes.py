@@ -136,3 +136,19 @@ def test_the_wheel_runs_outside_the_checkout_and_the_migrations_match_the_models
         assert b"Sign in" in http("GET", f"{product.address}/login/").body
         assert http("GET", f"{product.address}/static/desk/desk.css").status == 200
         assert product.must_run("makemigrations", "--check", "--dry-run") == "No changes detected\n"
+
+
+@pytest.mark.parametrize("name", ["DATABASE_URL", "REDIS_URL", "PAYOUTDESK_URL", "PAYOUTDESK_ENCRYPTION_KEY"])
+def test_a_malformed_setting_is_named_and_not_echoed(product, name):
+    product.environment[name] = "password=hunter2"
+    done = product.run("check")
+    assert (done.returncode, done.stderr.partition(":")[0]) == (1, name)
+    assert "hunter2" not in done.stderr
+
+
+def test_a_redis_that_refuses_our_address_stops_the_start(product):
+    with product.serving("--workers=0"):
+        redis = next(each for each in processes_of(product) if "redis-server" in each.name())
+        product.environment["REDIS_URL"] = f"unix://nobody:wrong@{redis.net_connections('unix')[0].laddr}"
+        done = product.run("worker")
+    assert (done.returncode, "REDIS_URL: Redis refused it" in done.stderr) == (1, True)

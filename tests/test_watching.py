@@ -130,6 +130,18 @@ def test_a_not_found_dated_ahead_of_our_clock_closes_nothing(desk, vendor):
     assert desk.observe(observation(reply=TIMED_OUT), ahead)[1]["payout"]["state"] == "unsure"
 
 
+def test_a_sender_that_reports_the_wrong_reference_is_never_told_to_resend(desk, vendor):
+    accepted = {"status": 200, "body": {"payoutId": str(uuid4()), "status": "ACCEPTED"}}
+    long_ago = clock.now() - timedelta(hours=1)
+    refused, kept = desk.observe(
+        observation(reply=accepted), observation(reply=TIMED_OUT, at=long_ago, transfer="order-8")
+    )
+    assert refused["error"]["errors"][0]["field"] == "transfer"
+    desk.start()
+    checked = desk.wait_for_checks(kept["payout"]["id"])
+    assert (checked["state"], checked["safe_to_resend"]) == ("unsure", False)
+
+
 def test_a_partner_that_cannot_be_called_is_settled_by_people(desk, signed_in):
     load_partners('[[partner]]\nslug = "main"\nadapter = "none"')
     payout_id = desk.observe(observation(reply=TIMED_OUT, at=clock.now() - timedelta(minutes=59, seconds=59.5)))[0][
@@ -191,3 +203,13 @@ def test_a_bad_line_is_named_and_nothing_is_imported(desk, vendor, import_lines,
 def test_a_file_past_the_limit_is_refused_before_it_is_read(desk, import_lines):
     with pytest.raises(CommandError, match="up to 500,000 lines"):
         import_lines("{\n" * 500_001)
+
+
+def test_what_checks_learn_of_history_stays_marked_until_a_person_acts(desk, vendor, import_lines):
+    import_lines(json.dumps(observation(reply=TIMED_OUT, at=clock.now() - timedelta(days=200))))
+    payout_id = models.Payout.objects.get().id
+    desk.start()
+    desk.wait(payout_id, "queued")
+    desk.post(f"/payouts/{payout_id}/cancel")
+    wait_for(lambda: len(desk.get("/events")["results"]) == 3)
+    assert [event.get("imported") for event in desk.get("/events")["results"]] == [True, True, None]

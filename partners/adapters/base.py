@@ -10,11 +10,13 @@ from typing import ClassVar
 from msgspec import Struct
 
 from partners.http import Request
-from partners.readings import CallKind, Reading
-from partners.rules import Response, RuleTable
+from partners.readings import CallKind, Reading, Verdict
+from partners.rules import Response, RuleTable, unrecognised
 from partners.terms import Terms
 
 Credentials = Mapping[str, str]
+
+UUID_PATTERN = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
 class Credential(Struct, frozen=True):
@@ -62,12 +64,17 @@ class Adapter:
     defaults: ClassVar[Terms] = Terms(can_check=False)
     methods: ClassVar[tuple[str, ...]] = ()
     needs_provider: ClassVar[bool] = False
+    reference_pattern: ClassVar[re.Pattern[str]] = re.compile(".*")  # what the vendor takes as a reference
     tables: ClassVar[Mapping[CallKind, RuleTable]] = {kind: RuleTable(kind, {}, []) for kind in CallKind}
     # The calls whose callback is believed for coming to the secret address that was made for the call.
     trusts_address: ClassVar[tuple[CallKind, ...]] = ()
 
     def read(self, kind: CallKind, response: Response, reference: str = "") -> Reading:
-        return self.tables[kind].read(response, reference)
+        reading = self.tables[kind].read(response, reference)
+        # A watched sender that reports the wrong field would hear "not found" for every transfer, paid or not.
+        if reading.verdict is Verdict.NOT_FOUND and reference and not self.reference_pattern.fullmatch(reference):
+            return unrecognised(response, f"{self.label} cannot have been sent this reference, so it proves nothing.")
+        return reading
 
     def callback_reference(self, callback: Callback) -> str:
         """The transfer that a callback's body is about, where it says."""

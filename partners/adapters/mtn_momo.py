@@ -9,6 +9,7 @@ import msgspec
 
 from partners.adapters import mtn_momo_rules
 from partners.adapters.base import (
+    UUID_PATTERN,
     CallingAdapter,
     Credential,
     Credentials,
@@ -47,6 +48,7 @@ class MtnMomo(CallingAdapter):
     )
     # MTN documents no time after which "not found" is final.
     defaults = Terms(timeout_seconds=45, refuses_duplicates_seconds=DAY_SECONDS)
+    reference_pattern = UUID_PATTERN
     methods = ("mobile_money",)
     tables = {table.kind: table for table in (mtn_momo_rules.SEND, mtn_momo_rules.CHECK, mtn_momo_rules.CALLBACK)}
 

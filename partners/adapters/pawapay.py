@@ -8,6 +8,7 @@ import pycountry
 
 from partners.adapters import pawapay_rules, pawapay_signature
 from partners.adapters.base import (
+    UUID_PATTERN,
     Callback,
     CallingAdapter,
     Credential,
@@ -38,6 +39,7 @@ class PawaPay(CallingAdapter):
     label = "pawaPay"
     credentials = (Credential("token"), Credential("callback_public_key", required=False, secret=False))
     defaults = Terms(not_found_final_seconds=900, refuses_duplicates_seconds=DAY_SECONDS)
+    reference_pattern = UUID_PATTERN
     methods = ("mobile_money",)
     needs_provider = True
     tables = {table.kind: table for table in (pawapay_rules.SEND, pawapay_rules.CHECK, pawapay_rules.CALLBACK)}

@@ -11,7 +11,7 @@ from psycopg.errors import DeadlockDetected, UniqueViolation
 from partners.errors import ErrorCode, PartnerError
 from partners.profiles import Profile
 from partners.readings import CallKind, Reading, Verdict, possible_verdict
-from partners.rules import Response
+from partners.rules import ANOTHER_TRANSFER, Response
 from payouts import clock, store
 from payouts.directory import Directory, load_directory
 from payouts.ids import new_id
@@ -63,6 +63,8 @@ def read_observation(item: object, directory: Directory, *, imported: bool = Fal
     if given.at > clock.now() + MAX_CLOCK_ERROR:
         return invalid("at", "Is in the future. Check the sender's clock and time zone.")
     reading = _reading(given, profile)
+    if reading.error and reading.error.message == ANOTHER_TRANSFER:
+        return invalid("transfer", f"{ANOTHER_TRANSFER} Give the reference that the partner was sent.")
     duration = timedelta(milliseconds=given.duration_ms or 0)
     if given.duration_ms is None and given.kind is CallKind.SEND and reading.verdict is Verdict.UNKNOWN:
         # The waits before a resend count from the end of this send, so it must not be guessed too early.

@@ -85,6 +85,8 @@ def _refusal(payout: Payout, world: World) -> Refused | None:
         return invalid("recipient", f"No partner has a route for {corridor}.")
     if not any(payout.pinned_partner in ("", route.partner) for route in routes):
         return invalid("partner", f"Has no route for {corridor}.")
+    if not recipient.provider:
+        return invalid("recipient.provider", f"Is needed for {corridor}.")
     return invalid("recipient.provider", f"No route for {corridor} takes the provider {recipient.provider!r}.")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Annotated, Any, Literal
@@ -32,6 +33,7 @@ MAX_DURATION_MS = 24 * 60 * 60 * 1000
 
 _AMOUNT = re.compile(r"[0-9]+(\.[0-9]+)?")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_LOST_PLUS = re.compile(r"(T[0-9:.]+) (?=[0-9]{2}:[0-9]{2}$)")
 _PHONE = re.compile(r"\+?[0-9 ().\-]+")
 
 
@@ -62,13 +64,12 @@ def _small_object(value: dict[str, Any]) -> dict[str, Any]:
 
 
 def _moment(value: object) -> datetime:
-    try:
-        moment = datetime.fromisoformat(value.upper()) if isinstance(value, str) else None
-    except ValueError:
-        moment = None
-    if moment is None or moment.tzinfo is None or not 1970 <= moment.year < 3000:
-        raise ValueError("Give a time with its zone, such as 2027-01-02T10:00:00Z.")
-    return moment.astimezone(UTC)
+    with suppress(ValueError, OverflowError):
+        # In a query, the plus of an offset often arrives as a space.
+        moment = datetime.fromisoformat(_LOST_PLUS.sub(r"\1+", value.upper()) if isinstance(value, str) else "")
+        if moment.tzinfo and moment.year >= 1970:
+            return moment.astimezone(UTC)
+    raise ValueError("Give a time since 1970 with its zone, such as 2027-01-02T10:00:00Z.")
 
 
 def _text(shortest: int, longest: int) -> Any:

@@ -22,6 +22,7 @@ def decide(payout: Payout, facts: Iterable[Fact], world: World, now: datetime) -
         if isinstance(fact, Reply):
             change.imported = fact.imported
             replies.hear(change, fact)
+        _note_whether_history(change, fact)
         replies.notice_silence(change)
         send = _take(change, fact)
     if payout.watched:
@@ -30,6 +31,15 @@ def decide(payout: Payout, facts: Iterable[Fact], world: World, now: datetime) -
     stored = payout.transfers
     change.rows += [each for each in change.payout.transfers if each.number > len(stored) or each not in stored]
     return change
+
+
+def _note_whether_history(change: Change, fact: Fact) -> None:
+    """What our checks find out about old payouts must not make a sender refund or resend them."""
+    payout = change.payout
+    if isinstance(fact, Reply) and fact.observation_id:
+        payout.course.is_history = fact.imported and (payout.course.is_history or payout.event_count == 0)
+    elif isinstance(fact, Retry | Stop | Approve):
+        payout.course.is_history = False
 
 
 def _take(change: Change, fact: Fact) -> NextSend | None:
@@ -113,6 +123,6 @@ def _payload(change: Change) -> dict[str, Any]:
     payload: dict[str, Any] = {"payout": payout.public()}
     if payout.state is State.PAID and payout.course.refund_signalled:
         payload["corrects"] = True
-    if change.imported:
+    if change.imported or payout.course.is_history:
         payload["imported"] = True
     return payload

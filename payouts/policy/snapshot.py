@@ -100,6 +100,7 @@ class Course(Struct, omit_defaults=True):
     halted: bool = False  # nothing more is sent until a person says so
     stopped: State | None = None
     refund_signalled: bool = False  # outlasts `stopped` where a watched sender reports another send
+    is_history: bool = False  # imported, and neither its sender nor a person has touched it since
     paged_transfers: int = 0  # how many a watched payout had when its sender was last reported
 
 

@@ -4,8 +4,10 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners import credentials
+from partners.adapters import ADAPTERS
 from partners.errors import PartnerError
 from partners.management.files import read_text
+from partners.management.keys import require_the_right_key
 from partners.partners_file import PartnersFileError, load_partners
 
 
@@ -14,8 +16,11 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path)
+        parser.add_argument("--new-key", action="store_true", help="replace credentials whose encryption key is lost")
 
-    def handle(self, *args: Any, file: Path, **options: Any) -> None:
+    def handle(self, *args: Any, file: Path, new_key: bool, **options: Any) -> None:
+        if not new_key:
+            require_the_right_key()
         try:
             loaded = load_partners(read_text(file))
         except PartnersFileError as error:
@@ -24,6 +29,12 @@ class Command(BaseCommand):
             self.stdout.write(f"{'Created' if created else 'Updated'} {partner.slug}")
             if partner.paused:
                 self.stderr.write(f"{partner.slug} is paused. Set paused = false to resume it.")
+            documented, given = (
+                ADAPTERS[partner.adapter].defaults.not_found_final_seconds,
+                partner.not_found_final_seconds,
+            )
+            if given is not None and (documented is None or given < documented):
+                self.stderr.write(f"{partner.slug}: not_found_final_seconds is sooner than its vendor documents.")
             try:
                 credentials.resolve(partner.encrypted_credentials)
             except PartnerError as error:

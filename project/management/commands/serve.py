@@ -5,6 +5,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import BaseCommand, CommandParser
 
+from project.running.preflight import check_before_working
 from project.running.supervisor import Part, background_parts, listen, supervise
 from project.running.web import address_of, is_healthy
 
@@ -18,6 +19,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, port: int, workers: int, **options: Any) -> None:
         parts = background_parts(workers)
+        check_before_working()
         listener = listen(port)
         address = address_of(listener)
         if not os.environ.get("PAYOUTDESK_URL"):
