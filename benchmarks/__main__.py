@@ -39,22 +39,40 @@ class Run:
                 raise RuntimeError(f"{path} answered {statuses}")
         return self.count / (time.time() - began)
 
-    def settle(self, slug: str, *states: str) -> float:
-        """Returns the payouts a second, from the partner's first request until none is left in `states`."""
+    def settle(self, release: Callable[[], None], *states: str) -> float:
+        """Returns the payouts a second, from the first request after `release` until none is left in `states`."""
+        resumed = time.time()
+        release()
         wait_for(lambda: self.product.has_none(*states), 3600, 0.1)
-        ended = time.time()
-        books = self.control(slug)
-        if sum(entry["status"] == "paid" for entry in books["entries"]) not in (0, self.count):
+        ended, books = time.time(), self.control("backlog")
+        if sum(entry["status"] == "paid" for entry in books["entries"]) != self.count:
             raise RuntimeError("The sandbox's books do not show each payout paid once.")
-        return float(self.count / (ended - books["requests"][0]["at"]))
+        return self.count / (ended - min(float(each["at"]) for each in books["requests"] if each["at"] > resumed))
 
     def sending(self) -> None:
         self.partner("backlog", paused=True)
         self.control("backlog", {"reply_seconds": REPLY_SECONDS})
         rate = self.post_all("/payouts/bulk", "payouts", lambda n: payout(n) | {"partner": "backlog"})
         print(f"Intake through the bulk API: {rate:,.0f} payouts/s")
-        self.partner("backlog", paused=False)
-        print(f"Sending, each with a check: {self.settle('backlog', 'queued', 'sending', 'pending'):,.0f} payouts/s")
+        rate = self.settle(lambda: self.partner("backlog", paused=False), "queued", "sending", "pending")
+        print(f"Sending, each with a check: {rate:,.0f} payouts/s")
+
+    def confirming(self) -> None:
+        """The transfers that were just paid are reported again as another sender's, with their replies lost."""
+        entries = self.control("backlog")["entries"]
+
+        def twin(**settings: object) -> None:
+            toml = pawapay_partner("backlog", self.sandbox, **LIMITS, **settings)
+            self.product.load_partners(toml.replace('slug = "backlog"', 'slug = "twin"'))
+
+        def lost(number: int) -> dict[str, Any]:
+            reported = self.observation(int(entries[number]["account"][-7:]), "lost")
+            reply = {"verdict": "unknown", "code": "timeout"}
+            return reported | {"partner": "twin", "transfer": entries[number]["reference"], "reply": reply}
+
+        twin(max_per_second=0.001)
+        self.post_all("/observations", "observations", lost)
+        print(f"Confirming unsure payouts: {self.settle(twin, 'unsure'):,.0f} payouts/s")
 
     def observation(self, number: int, prefix: str) -> dict[str, Any]:
         transfer = str(uuid4())
@@ -102,13 +120,14 @@ class Run:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--payouts", type=int, default=20_000)
-    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--workers", type=int, default=1)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
         product = Product(Path(home))
         with product.listening("sandbox", "--port=0") as (_, sandbox), product.serving(f"--workers={options.workers}"):
             run = Run(product, sandbox, options.payouts)
             run.sending()
+            run.confirming()
             run.watching()
             run.latency("idle", "idle")
             run.hang()

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from partners.sandbox.behaviour import Behaviour, Fault, Script
 
-MAX_LOGGED_REQUESTS = 100_000
+MAX_LOGGED_REQUESTS = 1_000_000
 
 
 class Status(StrEnum):

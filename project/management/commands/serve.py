@@ -15,7 +15,7 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--port", type=int, default=8000)
-        parser.add_argument("--workers", type=int, default=2, help="how many processes call partners")
+        parser.add_argument("--workers", type=int, default=1, help="how many processes call partners")
 
     def handle(self, *args: Any, port: int, workers: int, **options: Any) -> None:
         parts = background_parts(workers)
