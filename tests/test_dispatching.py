@@ -159,7 +159,7 @@ def test_replies_are_settled_through_the_pipeline_and_survive_its_loss(desk, mon
     assert models.Call.objects.count() == 21
 
 
-def test_a_payout_that_cannot_be_read_is_parked_and_holds_up_no_other(desk, skip_ahead):
+def test_a_payout_that_cannot_be_read_is_parked_and_holds_up_no_other(desk, skip_ahead, signed_in):
     vendor = desk.partner()
     ids = desk.order_many(9)
     broken = models.Payout.objects.filter(id=ids[4])
@@ -167,6 +167,7 @@ def test_a_payout_that_cannot_be_read_is_parked_and_holds_up_no_other(desk, skip
     desk.start()
     wait_for(lambda: desk.count("paid") == 8)
     assert (broken.get().state, broken.get().reason, desk.alerts()) == ("queued", "parked", [("fatal", "page")])
+    assert "is set aside" in signed_in("operator").get(f"/payouts/{ids[4]}/").text
     broken.update(course={})
     skip_ahead(minutes=11)
     desk.wait(ids[4], "paid")

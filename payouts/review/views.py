@@ -10,7 +10,7 @@ from payouts import store
 from payouts.access import needs
 from payouts.directory import load_directory
 from payouts.models import Decision, Payout
-from payouts.policy.states import DecisionState, State
+from payouts.policy.states import DecisionState, Reason, State
 from payouts.review import actions, story
 from payouts.review.filters import IN_QUESTION, PayoutFilter, QueueFilter
 
@@ -45,6 +45,9 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     shown = get_object_or_404(Payout.objects.select_related("partner"), id=payout_id)
     if request.GET.get("seen") == str(shown.version):
         return HttpResponse(status=204)  # to the page's own polling
+    offered: set[str] = set()
+    if shown.reason != Reason.PARKED:  # the policy raises on a parked one
+        offered = actions.offered(store.get(str(payout_id)), request.user, load_directory().world)
     context = {
         "payout": shown,
         "summary": story.summary(shown),
@@ -52,7 +55,7 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
         "transfers": shown.transfers.select_related("partner").order_by("number"),
         "discrepancies": shown.discrepancies.order_by("id"),
         "decisions": shown.decisions.select_related("proposed_by", "approved_by").order_by("-proposed_at"),
-        "offered": actions.offered(store.get(str(payout_id)), request.user, load_directory().world),
+        "offered": offered,
     }
     return render(request, "review/payout.html", context)
 
