@@ -240,6 +240,17 @@ def test_our_float_runs_dry_ten_rows_into_a_batch_of_three_thousand(desk):
     assert all(abs(number - position) < 200 for position, number in enumerate(order))
 
 
+def test_a_dry_float_turns_away_only_the_sends_that_were_in_flight(desk):
+    vendor = desk.partner(check_after_seconds=NEVER)
+    vendor.behave(balance="1050", reply_seconds=0.3)
+    desk.order_many(500, amount="100")
+    desk.start(workers=2)
+    wait_for(lambda: models.FloatHold.objects.filter(balance=50).exists() and not desk.count("sending"))
+    assert desk.count("pending") == 10
+    assert 0 < desk.count("dead_letter") <= 50
+    assert desk.count("queued") == 490 - desk.count("dead_letter")
+
+
 def test_the_callback_never_comes(desk, public_address):
     vendor = desk.partner()
     vendor.sign_callbacks(public_address)

@@ -117,7 +117,8 @@ class Leaser:
                     continue
                 if grant:
                     grants[slug] = grant
-                if not (grant and sighting.is_held and not grant.calls):
+                waits_for_funds = sighting.is_held and grant and not grant.calls
+                if not waits_for_funds:
                     next_at = min(next_at, now if grant and grant.has_more else now + BLOCKED_POLL)
             elif due_at:
                 next_at = min(next_at, due_at)
@@ -130,9 +131,9 @@ class Leaser:
     def _lease_at(self, directory: Directory, profile: Profile, report: Report, is_due: bool) -> Grant | None:
         with transaction.atomic():
             store.execute(_SESSION)
-            gates_ = Gate.objects.select_for_update(skip_locked=True, of=["self"])
+            unlocked = Gate.objects.select_for_update(skip_locked=True, of=["self"])
             # Settings that have just changed, such as a pause, are read again before anything is leased under them.
-            gate = gates_.filter(partner=profile.slug, partner__changed_at=profile.changed_at).first()
+            gate = unlocked.filter(partner=profile.slug, partner__changed_at=profile.changed_at).first()
             if gate is None:
                 return None
             now, terms = clock.now(), profile.terms

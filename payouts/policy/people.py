@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from partners.readings import Verdict
 from payouts.policy.change import Change, DecisionRow
+from payouts.policy.consequences import notice_payment
 from payouts.policy.facts import Approve, CheckNow, NotAllowedError, Propose, Reject, Retry, Stop
 from payouts.policy.outlook import awaits_a_check
-from payouts.policy.replies import notice_payment
 from payouts.policy.snapshot import OpenDecision, Transfer
 from payouts.policy.standing import (
     LIVE,

@@ -42,7 +42,7 @@ _CHANCES = {
 }
 # Each account opens with a few faults, so that every queue has something in it within seconds.
 _ACCOUNTS = {
-    "pawapay/pawapay-zm": ["drop_reply", "recipient_limit", "html_502", "none", "no_such_account", "land_late"],
+    "pawapay/pawapay-zm": ["drop_reply", "html_502", "recipient_limit", "none", "no_such_account", "land_late"],
     "mtn_momo/mtn-ug": ["vanish", "no_such_account", "drop_reply", "none", "lose_request", "strange_status"],
     f"pawapay/{WATCHED}": ["drop_reply", "none", "lose_request", "no_such_account", "html_502"],
 }

@@ -1,0 +1,67 @@
+"""What a reply sets off beyond its payout's state: alerts, discrepancies, pauses, holds and waits."""
+
+from partners.errors import ErrorCode
+from partners.readings import CallKind, Verdict
+from payouts.policy.change import Change, FloatHoldRow, PauseRow
+from payouts.policy.facts import Reply
+from payouts.policy.schedule import backoff
+from payouts.policy.snapshot import Transfer
+from payouts.policy.standing import LIVE, Standing, later, standing
+from payouts.policy.states import AlertKind, DiscrepancyKind, State
+
+
+def notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
+    """Tells a person when money has moved against what our books said."""
+    payout, now_is = change.payout, standing(transfer, change.terms(transfer))
+    if now_is is Standing.PAID:
+        transfer.failure_code = None  # so that the SLA does not count a failure that was taken back
+    if now_is is was:
+        return
+    if now_is is Standing.RETURNED:
+        change.discrepancy(DiscrepancyKind.RETURNED, AlertKind.RETURNED, transfer, "The partner took the payment back.")
+    elif now_is is Standing.PAID:
+        notice_payment(change, transfer)
+    elif now_is in LIVE and transfer.closed:
+        payout.course.halted = True
+        change.alert(
+            AlertKind.REVIVED, transfer, "A transfer that we had closed may still be paid. Sending has stopped."
+        )
+
+
+def notice_payment(change: Change, transfer: Transfer) -> None:
+    payout = change.payout
+    if sum(standing(each, change.terms(each)) is Standing.PAID for each in payout.transfers) > 1:
+        change.discrepancy(DiscrepancyKind.PAID_TWICE, AlertKind.PAID_TWICE, transfer, "Two transfers were both paid.")
+    elif transfer.closed or payout.state in (State.FAILED, State.CANCELLED):
+        detail = f"A transfer that we had closed was paid, while the payout was {payout.state.replace('_', ' ')}."
+        change.discrepancy(DiscrepancyKind.PAID_BUT_NOT_RECORDED, AlertKind.PAID_LATE, transfer, detail)
+
+
+def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:
+    payout, reading = change.payout, reply.reading
+    is_ours = reply.observation_id is None
+    if reading.code is ErrorCode.AUTH:
+        if is_ours:
+            reason = "The partner refused our credentials or permissions."
+            change.rows.append(PauseRow(payout.id, transfer.partner, reason, reply.began_at))
+            message = f"{reason} Sending is paused until someone resumes it."
+        else:
+            message = "The partner refused the watched sender's credentials or permissions."
+        change.alert(AlertKind.AUTH, transfer, message, per_partner=True)
+    elif reading.code is ErrorCode.FATAL:
+        change.alert(AlertKind.FATAL, transfer, "A call hit a bug. The log has the details.", per_partner=True)
+
+    if reply.kind is not CallKind.SEND and reading.verdict is not Verdict.FAILED:
+        return
+    if reading.code is ErrorCode.INSUFFICIENT_FUNDS:
+        message = f"A payout was turned down for lack of {payout.currency} in our float."
+        change.alert(AlertKind.INSUFFICIENT_FUNDS, transfer, message, per_partner=True)
+        if not payout.watched:
+            country = payout.recipient.country
+            change.rows.append(
+                FloatHoldRow(payout.id, transfer.partner, country, payout.currency, payout.amount, change.now)
+            )
+    elif reading.verdict is not Verdict.ACCEPTED:
+        since = payout.course.retried_at
+        tries = sum(later(send.began_at, since) for each in payout.transfers for send in each.evidence.sends)
+        payout.course.retry_at = reply.ended_at + backoff(reading, change.terms(transfer), max(tries, 1), reply.id)
