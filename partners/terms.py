@@ -23,3 +23,6 @@ class Terms(Struct, frozen=True, kw_only=True):
     @property
     def lease_seconds(self) -> float:
         return 2 * self.timeout_seconds
+
+    def rate_limit_seconds(self, retry_after: float | None) -> float:
+        return self.rate_limit_wait_seconds if retry_after is None else retry_after

@@ -3,9 +3,9 @@ from pathlib import Path
 from django.core.management import CommandError
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     try:
-        return path.read_text("utf-8-sig")
+        return path.read_text("utf-8-sig", errors)
     except OSError as error:
         raise CommandError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:

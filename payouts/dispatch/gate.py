@@ -45,8 +45,7 @@ class Report:
         elif kind is CallKind.SEND and reading.verdict is not Verdict.NEVER_SENT:
             self.signs.append(Sign.GOOD_SEND)
         if reading.error and reading.code is ErrorCode.RATE_LIMIT and reading.verdict is not Verdict.FAILED:
-            seconds = reading.error.retry_after
-            until = now + timedelta(seconds=terms.rate_limit_wait_seconds if seconds is None else seconds)
+            until = now + timedelta(seconds=terms.rate_limit_seconds(reading.error.retry_after))
             self.wait_until = max(until, self.wait_until or until)
 
 
@@ -76,9 +75,13 @@ def take_report(gate: Gate, report: Report, now: datetime) -> None:
                 gate.breaker, gate.run, gate.probes = Breaker.CLOSED, 0, 0
 
 
+def is_rate_limited(gate: Gate, now: datetime) -> bool:
+    return gate.wait_until is not None and now < gate.wait_until
+
+
 def room(gate: Gate, worker: str, report: Report, terms: Terms, now: datetime) -> Room:
     """How many calls may start now, and how many of them may come from the send lane."""
-    if report.awaits_token or (gate.wait_until and now < gate.wait_until):
+    if report.awaits_token or is_rate_limited(gate, now):
         return Room(0, 0)
     others = _other_holders(gate, worker, now).values()
     calls = terms.max_in_flight - report.calls - sum(holder["calls"] for holder in others)

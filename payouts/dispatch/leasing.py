@@ -143,7 +143,7 @@ class Leaser:
                 room = gates.room(gate, self.worker, report, terms, now)
                 calls = max(min(room.calls, BATCH, MAX_CALLS_PER_PARTNER - report.calls), 0)
                 self._fill(grant, directory, profile.slug, Room(calls, 0 if profile.paused else room.sends), now)
-                if terms.can_check and not (gate.wait_until and now < gate.wait_until):
+                if terms.can_check and not gates.is_rate_limited(gate, now):
                     grant.probe = gates.claim_probe(gate, terms, now)
                     grant.holds = float_holds.claim_due(profile, now)
             sends = sum(change.started is not None and change.started.kind is CallKind.SEND for change in grant.calls)

@@ -5,7 +5,7 @@ from datetime import timedelta
 from http import HTTPStatus
 from typing import NamedTuple
 
-from django.db import IntegrityError, OperationalError, connection, transaction
+from django.db import IntegrityError, OperationalError, transaction
 from psycopg.errors import DeadlockDetected, UniqueViolation
 
 from partners.errors import ErrorCode, PartnerError
@@ -34,6 +34,7 @@ from payouts.wakeups import wake_dispatchers
 MAX_CLOCK_ERROR = timedelta(hours=1)  # a time further ahead points to a wrong zone, which would spoil every deadline
 MAX_RACES = 20
 
+_LOCK = "SELECT FROM payouts_payout WHERE reference = ANY($1::text[]) ORDER BY reference FOR NO KEY UPDATE"
 _KNOWN_OBSERVATIONS = "SELECT observation_id, payout_id::text FROM payouts_call WHERE observation_id = ANY($1::text[])"
 _KNOWN_TRANSFERS = """
     SELECT partner, reference, payout_id::text, account FROM payouts_transfer WHERE reference = ANY($1::text[])
@@ -119,6 +120,8 @@ def record(observations: Sequence[Observed], directory: Directory) -> list[Resul
 
 
 def _record(observations: Sequence[Observed], directory: Directory) -> list[Result] | None:
+    # Locked, so that the workers' checks cannot make a large request start again and again.
+    store.execute(_LOCK, [_references(observations)])
     ledger = Ledger(observations)
     verdicts = ledger.admit(observations)
     now = clock.now()
@@ -135,18 +138,15 @@ def _record(observations: Sequence[Observed], directory: Directory) -> list[Resu
     ]
 
 
+def _references(observations: Sequence[Observed]) -> list[str]:
+    return list({each.payout.reference for each in observations})
+
+
 class Ledger:
     """What is stored for some observations, and what has been admitted of them so far."""
 
     def __init__(self, observations: Sequence[Observed]) -> None:
-        references = list({each.payout.reference for each in observations})
-        if connection.in_atomic_block:
-            # Locked, so that the workers' checks cannot make a large request start again and again.
-            store.execute(
-                "SELECT FROM payouts_payout WHERE reference = ANY($1::text[]) ORDER BY reference FOR NO KEY UPDATE",
-                [references],
-            )
-        self.payouts = payouts_by_reference(references)
+        self.payouts = payouts_by_reference(_references(observations))
         self.replies: dict[str, list[Reply]] = {}
         self._observations = dict(
             store.execute(_KNOWN_OBSERVATIONS, [[each.reply.observation_id for each in observations]])

@@ -18,7 +18,6 @@ from payouts.policy.standing import (
     is_owed_a_check,
     later,
     resend_deadline,
-    standing,
 )
 from payouts.policy.states import AlertKind, State
 
@@ -72,7 +71,7 @@ def notice_second_transfer(change: Change) -> None:
         return
     sent = [each for each in payout.transfers if has_left(each.evidence) or each.evidence.acknowledged_at]
     for first, second in combinations(sorted(sent, key=_first_active_at), 2):
-        if standing(first, change.terms(first)) not in (Standing.UNMOVED, Standing.RETURNED):
+        if change.standing(first) not in (Standing.UNMOVED, Standing.RETURNED):
             payout.course.paged_transfers = len(payout.transfers)
             message = "The sender opened a second transfer while the first may still pay, or has paid."
             change.alert(AlertKind.SECOND_TRANSFER, second, message)
@@ -99,7 +98,7 @@ def _checks(change: Change, send: NextSend | None) -> list[tuple[datetime, Trans
 
 
 def _is_unsettled(change: Change, transfer: Transfer) -> bool:
-    is_ = standing(transfer, change.terms(transfer))
+    is_ = change.standing(transfer)
     return is_ in (Standing.PENDING, Standing.UNSURE) or (is_ is Standing.PAID and is_contested(transfer.evidence))
 
 

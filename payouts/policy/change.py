@@ -10,6 +10,7 @@ from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from partners.terms import Terms
 from payouts.policy.snapshot import Lease, Payout, Transfer
+from payouts.policy.standing import Standing, standing
 from payouts.policy.states import AlertKind, DecisionState, DiscrepancyKind, Severity
 from payouts.policy.world import World
 
@@ -102,6 +103,9 @@ class Change(Struct):
 
     def terms(self, transfer: Transfer) -> Terms:
         return self.world.terms[transfer.partner]
+
+    def standing(self, transfer: Transfer) -> Standing:
+        return standing(transfer, self.terms(transfer))
 
     def event(
         self,

@@ -6,13 +6,13 @@ from payouts.policy.change import Change, FloatHoldRow, PauseRow
 from payouts.policy.facts import Reply
 from payouts.policy.schedule import backoff
 from payouts.policy.snapshot import Transfer
-from payouts.policy.standing import LIVE, Standing, later, standing
+from payouts.policy.standing import LIVE, Standing, later
 from payouts.policy.states import AlertKind, DiscrepancyKind, State
 
 
 def notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
     """Tells a person when money has moved against what our books said."""
-    payout, now_is = change.payout, standing(transfer, change.terms(transfer))
+    payout, now_is = change.payout, change.standing(transfer)
     if now_is is Standing.PAID:
         transfer.failure_code = None  # so that the SLA does not count a failure that was taken back
     if now_is is was:
@@ -30,7 +30,7 @@ def notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
 
 def notice_payment(change: Change, transfer: Transfer) -> None:
     payout = change.payout
-    if sum(standing(each, change.terms(each)) is Standing.PAID for each in payout.transfers) > 1:
+    if sum(change.standing(each) is Standing.PAID for each in payout.transfers) > 1:
         change.discrepancy(DiscrepancyKind.PAID_TWICE, AlertKind.PAID_TWICE, transfer, "Two transfers were both paid.")
     elif transfer.closed or payout.state in (State.FAILED, State.CANCELLED):
         detail = f"A transfer that we had closed was paid, while the payout was {payout.state.replace('_', ' ')}."

@@ -8,7 +8,7 @@ from payouts.policy.change import Change
 from payouts.policy.facts import Approve, CheckNow, Due, Fact, Propose, Reject, Reply, Retry, Review, Stop
 from payouts.policy.outlook import NextSend, Outlook, outlook
 from payouts.policy.snapshot import Payout
-from payouts.policy.standing import LIVE, standing
+from payouts.policy.standing import LIVE
 from payouts.policy.states import REFUNDABLE, ResendWith, State
 from payouts.policy.world import World
 
@@ -114,7 +114,7 @@ def _close_what_is_over(change: Change, seen: Outlook) -> None:
     if seen.state is State.QUEUED and payout.resend_with is None:
         return
     for transfer in payout.transfers:
-        if not transfer.closed and standing(transfer, change.terms(transfer)) not in LIVE:
+        if not transfer.closed and change.standing(transfer) not in LIVE:
             transfer.closed = True
 
 

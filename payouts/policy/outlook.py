@@ -20,7 +20,6 @@ from payouts.policy.standing import (
     last_active_at,
     later,
     sends_in_doubt,
-    standing,
     trouble,
 )
 from payouts.policy.states import Reason, State
@@ -58,7 +57,7 @@ class Outlook(Struct, frozen=True):
 def outlook(change: Change, *, afresh: bool) -> Outlook:
     """`afresh` lets a dead letter be judged again. Otherwise it waits for a person, whatever the settings become."""
     payout = change.payout
-    standings = [(each, standing(each, change.terms(each))) for each in sorted(payout.transfers, key=last_active_at)]
+    standings = [(each, change.standing(each)) for each in sorted(payout.transfers, key=last_active_at)]
     last = standings[-1][0] if standings else None
     if paid := next((each for each, is_ in standings if is_ is Standing.PAID), None):
         return Outlook(State.PAID, paid)

@@ -19,7 +19,6 @@ from payouts.policy.standing import (
     last_active_at,
     later,
     not_found_counts_from,
-    standing,
 )
 from payouts.policy.states import DecisionKind, DecisionState, State
 
@@ -85,7 +84,7 @@ def approve(change: Change, fact: Approve) -> None:
         raise NotAllowedError("This decision is already approved.")
     if fact.actor == decision.proposed_by:
         raise NotAllowedError("Nobody approves their own decision.")
-    change.payout.course.decision = replace(decision, approved_by=fact.actor, approved_at=change.now)
+    change.payout.course.decision = replace(decision, approved_at=change.now)
     change.rows.append(DecisionRow(change.payout.id, decision.id, DecisionState.APPROVED, ""))
     change.event("decision.approved", actor=fact.actor, note=_wording(decision))
 
@@ -121,7 +120,7 @@ def conclude_decision(change: Change) -> None:
     if decision is None:
         return
     transfers = _in_question(change, decision)
-    if any(standing(each, change.terms(each)) is Standing.PAID for each in payout.transfers):
+    if any(change.standing(each) is Standing.PAID for each in payout.transfers):
         _end(change, DecisionState.LAPSED, "The partner says that it paid.")
     elif not transfers:
         # People were about to act on this payout, so it does not go out again behind their backs.
@@ -186,12 +185,12 @@ def _in_question(change: Change, decision: OpenDecision) -> list[Transfer]:
     return live + [
         each
         for each in change.payout.transfers
-        if standing(each, change.terms(each)) is Standing.UNMOVED and not allows_new_transfer(each, change.terms(each))
+        if change.standing(each) is Standing.UNMOVED and not allows_new_transfer(each, change.terms(each))
     ]
 
 
 def _live(change: Change) -> list[Transfer]:
-    return [each for each in change.payout.transfers if standing(each, change.terms(each)) in LIVE]
+    return [each for each in change.payout.transfers if change.standing(each) in LIVE]
 
 
 def _is_sending(change: Change) -> bool:

@@ -11,7 +11,7 @@ from payouts.policy.consequences import act_on_error, notice_money
 from payouts.policy.facts import NotAllowedError, Reply
 from payouts.policy.schedule import answer_due_at
 from payouts.policy.snapshot import Evidence, Send, Transfer
-from payouts.policy.standing import LIVE, Standing, later, sends_in_doubt, standing
+from payouts.policy.standing import LIVE, Standing, later, sends_in_doubt
 from payouts.policy.states import AlertKind, DiscrepancyKind
 
 _ACKNOWLEDGING = (Verdict.ACCEPTED, Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
@@ -28,7 +28,7 @@ def hear(change: Change, reply: Reply) -> None:
     lease = course.lease
     if lease and (lease.kind, lease.transfer, lease.began_at) == (reply.kind, transfer.number, reply.began_at):
         course.lease = None
-    was = standing(transfer, change.terms(transfer))
+    was = change.standing(transfer)
     is_repeat = reading.verdict is Verdict.FAILED and evidence.failed_at and transfer.failure_code is reading.code
     _note_call(evidence, reply, change.now)
     _note_verdict(change, transfer, reply, was)
@@ -156,7 +156,7 @@ def _follow_sender(change: Change, transfer: Transfer) -> None:
     """A watched sender does not have to heed us. Where it sends after all, the record follows it."""
     payout = change.payout
     was_closed, transfer.closed = transfer.closed, False
-    if (is_ := standing(transfer, change.terms(transfer))) is Standing.UNMOVED:
+    if (is_ := change.standing(transfer)) is Standing.UNMOVED:
         transfer.closed = was_closed
         return
     if payout.course.stopped and is_ in LIVE:

@@ -19,7 +19,7 @@ MIN_REPEAT_SECONDS = 0.1  # a schedule that ends in 0 must not spin
 def backoff(reading: Reading, terms: Terms, tries: int, seed: str) -> timedelta:
     retry_after = reading.error.retry_after if reading.error else None
     if reading.code is ErrorCode.RATE_LIMIT:
-        return timedelta(seconds=terms.rate_limit_wait_seconds if retry_after is None else retry_after)
+        return timedelta(seconds=terms.rate_limit_seconds(retry_after))
     first, longest = OUTAGE_BACKOFF if reading.code is ErrorCode.PARTNER_OUTAGE else TRANSIENT_BACKOFF
     jitter = 1 - JITTER_SHARE * zlib.crc32(seed.encode()) / 2**32
     return timedelta(seconds=max(min(first * 2 ** min(tries - 1, 10), longest) * jitter, retry_after or 0))

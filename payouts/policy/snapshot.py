@@ -86,7 +86,6 @@ class OpenDecision(Struct, frozen=True, kw_only=True):
     proposed_by: str
     written_word: bool = False
     partner_reference: str = ""
-    approved_by: str = ""
     approved_at: datetime | None = None
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.adapters import ADAPTERS
+from partners.management.files import read_text
 from partners.readings import CallKind
 from partners.rules import Response
 
@@ -21,9 +22,5 @@ class Command(BaseCommand):
     def handle(self, *args: Any, adapter: str, to: str, status: int, file: Path, **options: Any) -> None:
         if not 100 <= status <= 599:
             raise CommandError("--status: Give an HTTP status from 100 to 599.")
-        try:
-            body = file.read_text("utf-8-sig", "replace")
-        except OSError as error:
-            raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
-        reading = ADAPTERS[adapter].read(CallKind(to), Response(status, body))
+        reading = ADAPTERS[adapter].read(CallKind(to), Response(status, read_text(file, "replace")))
         self.stdout.write(json.dumps({"verdict": reading.verdict, "code": reading.code, "rule": reading.rule or None}))
