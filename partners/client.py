@@ -44,7 +44,7 @@ class Client:
             if request.method != "POST":
                 raise TypeError("A send must be a POST, which the HTTP library never repeats.")
             if not may_leave():
-                raise NeverSentError(ErrorCode.TRANSIENT, "Too little of the lease was left to send.")
+                raise NeverSentError(ErrorCode.TRANSIENT, "Sending was paused, or too little of the lease was left.")
             return request
 
         return await self._call(CallKind.SEND, instruction.reference, build)

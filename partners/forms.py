@@ -94,8 +94,8 @@ class PartnerForm(forms.ModelForm[Partner]):
             self.add_error("credentials", f"Unknown: {', '.join(unknown)}. The {adapter.name} adapter takes {takes}.")
         elif missing := [each.name for each in adapter.credentials if each.required and each.name not in values]:
             self.add_error("credentials", f"Missing: {', '.join(missing)}.")
-        else:
-            self.instance.encrypted_credentials = credentials.encrypt(values)
+        elif not values or values != self._stored_credentials():  # the audit log shows every change of the stored text
+            self.instance.encrypted_credentials = credentials.encrypt(values) if values else ""
 
     def _refuse_unaware_repointing(self, adapter: Adapter, stored: dict[str, str]) -> None:
         """Another host or account would answer "not found" for transfers that the old one may still pay."""

@@ -13,6 +13,8 @@ from partners.models import Partner, Route
 
 Table = dict[str, Any]
 
+_CORRIDOR = ("country", "currency", "method", "provider")
+
 
 class PartnersFileError(Exception):
     def __init__(self, problems: Iterable[str]) -> None:
@@ -55,16 +57,17 @@ def _load_partner(table: Table) -> tuple[Partner, bool]:
     kept = {"paused": stored.paused, "paused_reason": stored.paused_reason} if stored else {}
     partner: Partner = _save(PartnerForm, kept | table, stored)
 
-    partner.routes.all().delete()
-    corridors = set()
+    stored_routes = {tuple(getattr(each, key).lower() for key in _CORRIDOR): each for each in partner.routes.all()}
+    corridors, kept_routes = set(), []
     for position, route in enumerate(routes, 1):
-        corridor = tuple(
-            str(route.get(key, "")).strip().lower() for key in ("country", "currency", "method", "provider")
-        )
+        corridor = tuple(str(route.get(key, "")).strip().lower() for key in _CORRIDOR)
         if corridor in corridors:
             raise PartnersFileError([f"route {position}: The same corridor is given twice."])
         corridors.add(corridor)
-        _save(RouteForm, {"priority": 1} | route, Route(partner=partner), f"route {position}, ")
+        instance = stored_routes.get(corridor) or Route(partner=partner)
+        _save(RouteForm, {"priority": 1} | route, instance, f"route {position}, ")
+        kept_routes.append(instance.pk)
+    partner.routes.exclude(pk__in=kept_routes).delete()
     return partner, stored is None
 
 

@@ -55,7 +55,7 @@ class Profile:
         return text[:MAX_STORED_REPLY_CHARACTERS].replace("\0", "\ufffd")
 
 
-def profile_of(partner: Partner) -> Profile:
+def profile_of(partner: Partner, *, all_paused: bool = False) -> Profile:
     adapter = ADAPTERS[partner.adapter]
     own = {name: value for name in Terms.__struct_fields__ if (value := getattr(partner, name, None)) is not None}
     terms = msgspec.convert(msgspec.structs.asdict(adapter.defaults) | own, Terms)
@@ -65,6 +65,6 @@ def profile_of(partner: Partner) -> Profile:
         partner.base_url,
         partner.encrypted_credentials,
         terms,
-        partner.paused,
+        partner.paused or all_paused,
         partner.changed_at,
     )

@@ -7,6 +7,9 @@ from msgspec import Struct
 
 from partners.errors import ErrorCode, PartnerError
 
+NO_REPLY = "No reply"
+_SHAPES = {"": "empty", "<": "HTML or XML", "{": "JSON", "[": "JSON"}  # by a body's first character
+
 
 class CallKind(StrEnum):
     SEND = "send"
@@ -42,6 +45,18 @@ class Reading(Struct, frozen=True):
     @property
     def code(self) -> ErrorCode | None:
         return self.error.code if self.error else None
+
+    @property
+    def kind(self) -> str:
+        """What replies that went wrong in the same way have in common. It quotes the rule, and never the body."""
+        if self.error is None:
+            return ""
+        if self.status is None:
+            return "No raw reply" if self.rule else "Not sent" if self.verdict is Verdict.NEVER_SENT else NO_REPLY
+        _, is_by_value, value = self.rule.rpartition("=")
+        if not is_by_value or value == "none":
+            value = _SHAPES.get(self.body.lstrip()[:1], "text")
+        return f"HTTP {self.status}, {value}"
 
 
 def possible_verdict(kind: CallKind, verdict: Verdict, code: ErrorCode | None) -> Verdict:

@@ -1,12 +1,67 @@
-from collections.abc import Callable
-from typing import TypeVar
+"""Who is asking, whether they may, and telling them how it went."""
 
-from django.contrib.auth.decorators import login_required, permission_required
-from django.http import HttpResponseBase
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
 
-View = TypeVar("View", bound=Callable[..., HttpResponseBase])
+from django.contrib import messages
+from django.contrib.auth.models import User
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponseBase
+from django.utils.cache import add_never_cache_headers
+from django_htmx.http import HttpResponseClientRefresh
+
+from payouts.policy.facts import NotAllowedError
+
+UNMASKED_CHARACTERS = 3
+
+View = Callable[..., HttpResponseBase]
 
 
-def needs(permission: str) -> Callable[[View], View]:
-    """Sends a stranger to sign in, and refuses a user without the permission."""
-    return lambda view: login_required(permission_required(f"payouts.{permission}", raise_exception=True)(view))
+def needs(*permissions: str) -> Callable[[View], View]:
+    """Sends a stranger to sign in, and refuses a user with none of the permissions."""
+
+    def guard(view: View) -> View:
+        @wraps(view)
+        def guarded(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
+            if not request.user.is_authenticated:
+                is_polling = "HX-Request" in request.headers
+                return HttpResponseClientRefresh() if is_polling else redirect_to_login(request.get_full_path())
+            if not any(may(request, permission) for permission in permissions):
+                raise PermissionDenied
+            response = view(request, **arguments)
+            add_never_cache_headers(response)  # so that Back shows neither old actions nor a signed-out user's pages
+            return response
+
+        return guarded
+
+    return guard
+
+
+def may(request: HttpRequest, permission: str) -> bool:
+    return request.user.has_perm(f"payouts.{permission}")
+
+
+def user_of(request: HttpRequest) -> User:
+    assert isinstance(request.user, User)
+    return request.user
+
+
+def shown_account(request: HttpRequest, account: str) -> str:
+    if may(request, "view_account") or not account:
+        return account
+    return f"•••{account[-UNMASKED_CHARACTERS:]}" if len(account) > 2 * UNMASKED_CHARACTERS else "•••"
+
+
+@contextmanager
+def reporting(request: HttpRequest, done: str = "") -> Iterator[None]:
+    """Says on the next page that it was done, or why it was not."""
+    try:
+        yield
+    except NotAllowedError as error:
+        messages.error(request, str(error))
+    else:
+        if done:
+            messages.success(request, done)

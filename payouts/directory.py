@@ -17,7 +17,8 @@ class Directory(NamedTuple):
 
 
 def load_directory() -> Directory:
-    profiles = {partner.slug: profile_of(partner) for partner in Partner.objects.all()}
+    installation = Installation.objects.get()
+    profiles = {each.slug: profile_of(each, all_paused=installation.paused) for each in Partner.objects.all()}
     routes = defaultdict[Corridor, list[Route]](list)
     for route in partner_models.Route.objects.filter(partner__in=profiles):
         adapter = profiles[route.partner_id].adapter
@@ -27,7 +28,7 @@ def load_directory() -> Directory:
             )
     down = Gate.objects.filter(breaker=Breaker.OPEN).values_list("partner", flat=True)
     world = World(
-        installation=str(Installation.objects.get().identity),
+        installation=str(installation.identity),
         terms={slug: profile.terms for slug, profile in profiles.items()},
         routes=dict(routes),
         unavailable=frozenset([*down, *(slug for slug, profile in profiles.items() if profile.paused)]),

@@ -1,20 +1,27 @@
 """Roles are Django groups. Their permissions are set here, after every migration."""
 
-from django.contrib.auth.models import Group, Permission
+from django.contrib.auth.models import Group, Permission, User
+from django.db.models import QuerySet
 
 _VIEWER = ["view_payout"]
 _STAFF = [*_VIEWER, "view_account"]
+_OPERATOR = [*_STAFF, "operate", "pause"]
+_MANAGER = [*_STAFF, "view_sla", "view_audit"]
 _SETTINGS = [
     f"{action}_{model}" for action in ("view", "add", "change", "delete") for model in ("partner", "route", "user")
 ]
 
 ROLES = {
     "viewer": _VIEWER,
-    "operator": [*_STAFF, "operate"],
-    "approver": [*_STAFF, "operate", "approve"],
-    "manager": [*_STAFF, "view_sla"],
-    "administrator": [*_STAFF, "view_sla", *_SETTINGS, "view_apikey", "delete_apikey"],
+    "operator": _OPERATOR,
+    "approver": [*_OPERATOR, "approve"],
+    "manager": _MANAGER,
+    "administrator": [*_MANAGER, *_SETTINGS, "pause", "waive_approval", "view_apikey", "delete_apikey"],
 }
+
+
+def people_who_may(permission: str) -> QuerySet[User]:
+    return User.objects.with_perm(f"payouts.{permission}").order_by("username")
 
 
 def create_roles(**_: object) -> None:

@@ -11,15 +11,17 @@ import msgspec
 from django.db import connection
 from django.db.models import Model
 
-from payouts import models
+from payouts import models, search_terms
 from payouts.policy import change as rows
 from payouts.policy import snapshot
 from payouts.policy.change import Change
+from payouts.search_terms import TermRow
 
 _encode = msgspec.json.Encoder().encode
 
 _PAYOUT_COLUMNS = tuple(name for name in snapshot.Payout.__struct_fields__ if name != "transfers")
 _CHANGING = _PAYOUT_COLUMNS[_PAYOUT_COLUMNS.index("event_count") :]
+_ADDRESS = ("recipient", "pinned_partner")  # only people change these, so other changes do not carry them
 _CHANGING_IN_TRANSFER = ("closed", "failure_code", "partner_reference", "evidence")
 
 # The feed is read in this order. A payout's later event never sorts before its earlier one, even where the later
@@ -30,19 +32,28 @@ _THIS_TRANSACTION = "pg_current_xact_id()::text::bigint"
 def build(changes: Sequence[Change]) -> tuple[str, list[bytes]]:
     """The payouts must be all new or all stored. The statement returns the ids of those that it wrote."""
     is_new = changes[0].before.version == 0
-    columns = _PAYOUT_COLUMNS if is_new else ("id", "version", *_CHANGING)
+    readdressed = changes if is_new else [change for change in changes if _is_readdressed(change)]
+    changing = () if is_new else (*_CHANGING, *_ADDRESS) if readdressed else _CHANGING
+    columns = ("id", "version", *changing) if changing else _PAYOUT_COLUMNS
     payouts = [{name: getattr(change.payout, name) for name in columns} for change in changes]
-    by_kind: dict[type, list[rows.Row]] = {}
+    by_kind: dict[type, list[object]] = {}
     for change in changes:
         for row in change.rows:
             by_kind.setdefault(type(row), []).append(row)
+    if readdressed:
+        by_kind[TermRow] = [row for change in readdressed for row in search_terms.rows_of(change.payout)]
     kinds = tuple(kind for kind in _PARTS if kind in by_kind)
-    return _sql(is_new, kinds), [_encode(payouts), *(_encode(by_kind[kind]) for kind in kinds)]
+    return _sql(changing, kinds), [_encode(payouts), *(_encode(by_kind[kind]) for kind in kinds)]
+
+
+def _is_readdressed(change: Change) -> bool:
+    before, after = change.before, change.payout
+    return after.recipient is not before.recipient or after.pinned_partner != before.pinned_partner
 
 
 @cache
-def _sql(is_new: bool, kinds: tuple[type, ...]) -> str:
-    parts = [f"written AS ({_insert_payouts() if is_new else _update_payouts()})"]
+def _sql(changing: tuple[str, ...], kinds: tuple[type, ...]) -> str:
+    parts = [f"written AS ({_update_payouts(changing) if changing else _insert_payouts()})"]
     parts += [f"part{number} AS ({_PARTS[kind](f'${number}')})" for number, kind in enumerate(kinds, 2)]
     return f"WITH {', '.join(parts)} SELECT id::text FROM written"
 
@@ -61,12 +72,12 @@ def _insert_payouts() -> str:
         ON CONFLICT (reference) DO NOTHING RETURNING id, feed_position"""
 
 
-def _update_payouts() -> str:
+def _update_payouts(changing: tuple[str, ...]) -> str:
     return f"""
         UPDATE payouts_payout AS p
-        SET {", ".join(f"{name} = r.{name}" for name in _CHANGING)},
+        SET {", ".join(f"{name} = r.{name}" for name in changing)},
             version = p.version + 1, feed_position = greatest(p.feed_position, {_THIS_TRANSACTION})
-        FROM {_records("$1", models.Payout, ["id", "version", *_CHANGING])}
+        FROM {_records("$1", models.Payout, ["id", "version", *changing])}
         WHERE p.id = r.id AND p.version = r.version RETURNING p.id, p.feed_position"""
 
 
@@ -93,6 +104,16 @@ def _decisions(parameter: str) -> str:
         JOIN written ON written.id = r.payout_id WHERE d.id = r.id"""
 
 
+def _audit_entries(parameter: str) -> str:
+    # In order, since several may have the same time.
+    return f"""
+        INSERT INTO payouts_auditentry (payout_id, at, actor, action, subject, detail)
+        SELECT payout_id, at, actor, action, subject, detail
+        FROM ROWS FROM (jsonb_to_recordset({parameter})
+            AS (payout_id uuid, at timestamptz, actor text, action text, subject text, detail text)) WITH ORDINALITY
+        JOIN written ON written.id = payout_id ORDER BY ordinality"""
+
+
 def _pauses(parameter: str) -> str:
     return f"""
         UPDATE partners_partner AS p SET paused = true, paused_reason = r.reason, changed_at = clock_timestamp()
@@ -112,6 +133,8 @@ _PARTS: dict[type, Any] = {
     rows.AlertRow: lambda parameter: _insert(parameter, models.Alert, rows.AlertRow, _ONCE),
     rows.DiscrepancyRow: lambda parameter: _insert(parameter, models.Discrepancy, rows.DiscrepancyRow, _ONCE),
     rows.FloatHoldRow: lambda parameter: _insert(parameter, models.FloatHold, rows.FloatHoldRow, _ONCE),
+    TermRow: lambda parameter: _insert(parameter, models.SearchTerm, TermRow, _ONCE),
+    rows.AuditRow: _audit_entries,
     rows.DecisionRow: _decisions,
     rows.PauseRow: _pauses,
 }

@@ -26,6 +26,8 @@ def main() -> None:
     if command in NEED_NO_SERVERS or {"-h", "--help", "--version"} & set(sys.argv):
         execute_from_command_line()
         return
+    # The audit log names this where no user made a change.
+    os.environ["PGAPPNAME"] = "Payout Desk" if command == "runpart" else f"payoutdesk {command}"
     if command == "demo":
         _leave_real_data_alone()
     signal.signal(signal.SIGTERM, signal.default_int_handler)

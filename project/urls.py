@@ -1,13 +1,13 @@
 from django.conf import settings
 from django.contrib import admin
 from django.contrib.auth.views import LoginView, LogoutView
-from django.urls import path, re_path
+from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
 from payouts.alerts import views as alerts
 from payouts.api import app as api
+from payouts.audit import views as audit
 from payouts.callbacks import views as callbacks
-from payouts.review import actions, views
 from payouts.sla import views as sla
 from project.health import healthz
 
@@ -15,13 +15,9 @@ admin.site.site_header = admin.site.site_title = "Payout Desk"
 admin.site.index_title = "Settings"
 
 urlpatterns = [
-    path("", views.payouts, name="home"),
-    path("payouts/", views.payouts, name="payouts"),
-    path("payouts/<uuid:payout_id>/", views.payout, name="payout"),
-    path("payouts/<uuid:payout_id>/<slug:action>/", actions.act, name="act"),
-    path("unsure/", views.unsure, name="unsure"),
-    path("dead-letters/", views.dead_letters, name="dead_letters"),
-    path("approvals/", views.approvals, name="approvals"),
+    path("", include("payouts.review.urls")),
+    path("audit/", audit.log, name="audit"),
+    path("audit/export.csv", audit.export, name="audit_export"),
     path("alerts/", alerts.alerts, name="alerts"),
     path("alerts/<int:alert_id>/clear/", alerts.clear, name="clear_alert"),
     path("sla/", sla.sla, name="sla"),

@@ -1,9 +1,11 @@
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from payouts import clock
-from payouts.access import needs
+from payouts.access import needs, user_of
+from payouts.audit import log as audit
 from payouts.models import Alert
 
 MAX_SHOWN = 200
@@ -15,8 +17,12 @@ def alerts(request: HttpRequest) -> HttpResponse:
     return render(request, "alerts/alerts.html", {"alerts": open_alerts.order_by("-severity", "-id")[:MAX_SHOWN]})
 
 
-@require_POST
 @needs("operate")
+@require_POST
 def clear(request: HttpRequest, alert_id: int) -> HttpResponse:
-    Alert.objects.filter(id=alert_id, cleared_at=None).update(cleared_at=clock.now(), cleared_by=request.user.pk)
+    with transaction.atomic():
+        for alert in Alert.objects.select_for_update().filter(id=alert_id, cleared_at=None):
+            alert.cleared_at, alert.cleared_by = clock.now(), user_of(request)
+            alert.save()
+            audit.record(user_of(request), "alert.cleared", alert.key, alert.message)
     return redirect("alerts")

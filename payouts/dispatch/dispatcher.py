@@ -122,7 +122,7 @@ class Dispatcher:
         try:
             while change and (lease := change.started):
                 client, payout = self._client(slug), change.payout
-                reading = await _call(client, payout, lease)
+                reading = await _call(client, payout, lease, lambda: self._round.directory.profiles[slug].paused)
                 now = clock.now()
                 report.note(lease.kind, reading, client.profile.terms, now)
                 reply = Reply(
@@ -168,7 +168,7 @@ class Dispatcher:
         self.wake.set()
 
 
-async def _call(client: Client, payout: Payout, lease: Lease) -> Reading:
+async def _call(client: Client, payout: Payout, lease: Lease, is_paused: Callable[[], bool]) -> Reading:
     transfer, profile = payout.transfer(lease.transfer), client.profile
     if lease.kind is CallKind.CHECK:
         return await client.check(
@@ -187,4 +187,4 @@ async def _call(client: Client, payout: Payout, lease: Lease) -> Reading:
     )
     leave_by = lease.until - timedelta(seconds=profile.terms.timeout_seconds)
     address = callback_address(profile.slug, transfer.reference)
-    return await client.send(instruction, address, may_leave=lambda: clock.now() <= leave_by)
+    return await client.send(instruction, address, may_leave=lambda: clock.now() <= leave_by and not is_paused())

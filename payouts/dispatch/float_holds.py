@@ -34,10 +34,11 @@ def claim_due(profile: Profile, now: datetime) -> list[FloatHold]:
 
 
 def review(hold: FloatHold, balance: Decimal | None) -> None:
-    """A hold lasts only while the balance confirms it. Once confirmed, silence does not lift it."""
+    """A hold lasts only while the balance confirms it. Once confirmed, silence lifts it only on a person's word."""
     stored = FloatHold.objects.filter(id=hold.id)
     next_at = clock.now() + ASK_EVERY
-    if hold.balance is None and (balance is None or balance >= hold.needed):
+    is_unconfirmed = hold.balance is None
+    if (is_unconfirmed or hold.topped_up) if balance is None else (is_unconfirmed and balance >= hold.needed):
         stored.delete()
     elif balance is None:
         stored.update(check_at=next_at)
@@ -48,4 +49,4 @@ def review(hold: FloatHold, balance: Decimal | None) -> None:
         if covers_all if waiting else balance >= hold.needed:
             stored.delete()
         else:
-            stored.update(balance=balance, covered_to=covered_to, check_at=next_at)
+            stored.update(balance=balance, covered_to=covered_to, check_at=next_at, topped_up=False)

@@ -35,7 +35,8 @@ _SURVEY = """
             (SELECT min(check_at) FROM payouts_payout WHERE check_partner = p.slug AND check_at IS NOT NULL),
             (SELECT min(check_at) FROM payouts_floathold WHERE partner = p.slug),
             g.probe_at),
-        EXISTS (SELECT FROM payouts_floathold WHERE partner = p.slug)
+        EXISTS (SELECT FROM payouts_floathold WHERE partner = p.slug),
+        (SELECT paused FROM payouts_installation)
     FROM partners_partner AS p LEFT JOIN payouts_gate AS g ON g.partner_id = p.slug
 """
 # A frozen worker loses its locks after a while. A lane is always read in its index's order, whatever stale statistics
@@ -59,6 +60,7 @@ class _Sighting(NamedTuple):
     send_at: datetime | None
     other_at: datetime | None
     is_held: bool
+    all_paused: bool
 
 
 @dataclass
@@ -93,7 +95,7 @@ class Leaser:
             clock.align(connection)
             self._aligned_at = clock.now()
         sightings = [_Sighting(*row) for row in store.execute(_SURVEY)]
-        seen = {(each.slug, each.changed_at, each.breaker == Breaker.OPEN) for each in sightings}
+        seen = {(each.slug, each.changed_at, each.breaker == Breaker.OPEN, each.all_paused) for each in sightings}
         if self._directory is None or seen != self._seen:
             self._directory, self._seen = load_directory(), seen
         Gate.objects.bulk_create(

@@ -1,13 +1,22 @@
 from payouts.models.access import ApiKey, Installation
-from payouts.models.attention import Alert, Decision, Discrepancy
-from payouts.models.books import Call, Event, Payout, Transfer
+from payouts.models.attention import Alert, Case, Discrepancy
+from payouts.models.audit import AuditEntry
+from payouts.models.books import Call, Event, Payout, SearchTerm, Transfer
+from payouts.models.bulk import BulkAction, BulkRow, BulkState, RowStatus
+from payouts.models.decisions import Attachment, Decision
 from payouts.models.traffic import Breaker, FloatHold, Gate, StoredCallback
 
 __all__ = [
     "Alert",
     "ApiKey",
+    "Attachment",
+    "AuditEntry",
     "Breaker",
+    "BulkAction",
+    "BulkRow",
+    "BulkState",
     "Call",
+    "Case",
     "Decision",
     "Discrepancy",
     "Event",
@@ -15,6 +24,8 @@ __all__ = [
     "Gate",
     "Installation",
     "Payout",
+    "RowStatus",
+    "SearchTerm",
     "StoredCallback",
     "Transfer",
 ]

@@ -2,35 +2,28 @@
 
 from django.conf import settings
 from django.db import models
-from django.db.models import F, Q
+from django.db.models import Q
 
 from partners.models import Partner
 from payouts.models.books import Payout
 from payouts.models.fields import choices
-from payouts.policy.states import AlertKind, DecisionKind, DecisionState, DiscrepancyKind, Severity
+from payouts.policy.states import AlertKind, DiscrepancyKind, Severity
 
 
-class Decision(models.Model):
-    """One person's proposal, which takes effect after another's approval and a fresh check."""
+class Case(models.Model):
+    """Who is dealing with a payout, and what the partner has been asked. None of it bears on the money."""
 
-    id = models.UUIDField(primary_key=True)
-    payout = models.ForeignKey(Payout, models.PROTECT, related_name="decisions")
-    kind = models.TextField(choices=choices(DecisionKind))
-    evidence = models.TextField()
-    written_word = models.BooleanField()
-    partner_reference = models.TextField()
-    proposed_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
-    proposed_at = models.DateTimeField()
-    approved_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
-    state = models.TextField(choices=choices(DecisionState), default=DecisionState.PROPOSED.value)
-    outcome = models.TextField(default="")
+    payout = models.OneToOneField(Payout, models.PROTECT, primary_key=True, related_name="case", db_constraint=False)
+    assignee = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    ticket = models.TextField(default="")
+    chase_on = models.DateField(null=True)
+    asked_in = models.TextField(null=True)  # the question is over once the payout leaves this state
 
     class Meta:
         default_permissions = ()
-        constraints = [models.CheckConstraint(condition=~Q(approved_by=F("proposed_by")), name="two_people")]
 
     def __str__(self) -> str:
-        return f"{self.kind} ({self.state})"
+        return str(self.payout_id)
 
 
 class Alert(models.Model):

@@ -35,6 +35,7 @@ class Payout(models.Model):
     state = models.TextField(choices=choices(State))
     reason = models.TextField(null=True)
     error_code = models.TextField(null=True, choices=choices(ErrorCode))
+    reply = models.TextField(null=True)
     partner = models.ForeignKey(Partner, models.PROTECT, null=True, db_column="partner", **UNCHECKED)
     resend_with = models.TextField(null=True)
     overdue = models.BooleanField()
@@ -48,8 +49,11 @@ class Payout(models.Model):
         permissions = [
             ("view_account", "Can see whole account numbers and raw replies"),
             ("view_sla", "Can see the SLA"),
-            ("operate", "Can retry, stop and check payouts, and propose decisions"),
+            ("view_audit", "Can read the audit log"),
+            ("operate", "Can act on payouts, and propose decisions"),
             ("approve", "Can approve another person's decision"),
+            ("pause", "Can pause and resume sending"),
+            ("waive_approval", "Can ask to switch two-person approval off"),
         ]
         constraints = [models.UniqueConstraint(fields=["reference"], name="one_payout_per_reference")]
         indexes = [
@@ -58,6 +62,9 @@ class Payout(models.Model):
             # Most payouts are paid, and those are found as quickly in id order.
             models.Index(fields=["state", "id"], condition=~Q(state="paid"), name="unpaid_by_state"),
             models.Index(fields=["id"], condition=Q(overdue=True), name="overdue"),
+            models.Index(fields=["error_code", "id"], condition=Q(error_code__isnull=False), name="by_error_code"),
+            models.Index(fields=["partner", "id"], name="by_partner"),
+            models.Index(fields=["watched", "id"], name="by_kind"),
         ]
 
     def __str__(self) -> str:
@@ -74,13 +81,13 @@ class Transfer(models.Model):
     watched = models.BooleanField()
     partner = models.ForeignKey(Partner, models.PROTECT, db_column="partner", **UNCHECKED)
     reference = models.TextField(db_collation="C")
-    short_reference = models.TextField()
+    short_reference = models.TextField(db_collation="C")
     account = models.TextField()
     provider_code = models.TextField()
     opened_at = models.DateTimeField()
     closed = models.BooleanField()
     failure_code = models.TextField(null=True)
-    partner_reference = models.TextField()
+    partner_reference = models.TextField(db_collation="C")
     evidence = models.JSONField()
 
     class Meta:
@@ -90,6 +97,10 @@ class Transfer(models.Model):
             models.UniqueConstraint(
                 fields=["payout"], condition=Q(closed=False, watched=False), name="one_open_transfer"
             ),
+        ]
+        indexes = [
+            models.Index(fields=["short_reference"], condition=~Q(short_reference=""), name="by_short_reference"),
+            models.Index(fields=["partner_reference"], condition=~Q(partner_reference=""), name="by_receipt"),
         ]
 
     def __str__(self) -> str:
@@ -159,3 +170,17 @@ class Event(models.Model):
     @property
     def title(self) -> str:
         return label(self.type.removeprefix("payout.").replace(".", " "))
+
+
+class SearchTerm(models.Model):
+    """Kept apart from the payout, whose every index is written again at each change of state."""
+
+    pk = models.CompositePrimaryKey("term", "payout_id")
+    term = models.TextField(db_collation="C")
+    payout = models.ForeignKey(Payout, models.DO_NOTHING, related_name="+", **UNCHECKED)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.term

@@ -39,6 +39,7 @@ class FloatHold(models.Model):
     balance = AmountField(null=True)
     covered_to = models.UUIDField(null=True)
     check_at = models.DateTimeField()
+    topped_up = models.BooleanField(db_default=False)  # a person says so, and the balance has yet to be asked
 
     class Meta:
         default_permissions = ()

@@ -5,9 +5,9 @@ from itertools import combinations
 
 from partners.readings import CallKind, Verdict
 from payouts.policy.change import Change
+from payouts.policy.decisions import fresh_checks_due
 from payouts.policy.facts import Due
-from payouts.policy.outlook import NextSend
-from payouts.policy.people import fresh_checks_due
+from payouts.policy.outlook import NextSend, outlook
 from payouts.policy.references import derive_references
 from payouts.policy.schedule import answer_due_at, next_check_at
 from payouts.policy.snapshot import Lease, Send, Transfer
@@ -62,6 +62,15 @@ def set_agenda(change: Change, send: NextSend | None) -> None:
     wake += [(at, payout.partner) for at in timers if at and at > change.now and payout.partner]
     if wake:
         payout.check_at, payout.check_partner = min(wake)
+
+
+def next_check(change: Change) -> datetime | None:
+    """For telling people. `check_at` may instead be a timer."""
+    send = outlook(change, afresh=False).send
+    times = [at for at, _ in _checks(change, send)]
+    return min(
+        [*times, send.at] if send and send.ask_first and _waits_in_send_lane(change, send) else times, default=None
+    )
 
 
 def notice_second_transfer(change: Change) -> None:

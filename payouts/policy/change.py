@@ -10,7 +10,7 @@ from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from partners.terms import Terms
 from payouts.policy.snapshot import Lease, Payout, Transfer
-from payouts.policy.standing import Standing, standing
+from payouts.policy.standing import LIVE, Standing, standing
 from payouts.policy.states import AlertKind, DecisionState, DiscrepancyKind, Severity
 from payouts.policy.world import World
 
@@ -41,6 +41,15 @@ class EventRow(Struct):
     actor: str
     note: str
     payload: dict[str, Any] | None
+
+
+class AuditRow(Struct):
+    payout_id: str
+    at: datetime
+    actor: str
+    action: str
+    subject: str
+    detail: str
 
 
 class AlertRow(Struct):
@@ -85,7 +94,15 @@ class FloatHoldRow(Struct):
     check_at: datetime
 
 
-Row = Transfer | CallRow | EventRow | AlertRow | DiscrepancyRow | DecisionRow | PauseRow | FloatHoldRow
+Row = Transfer | CallRow | EventRow | AuditRow | AlertRow | DiscrepancyRow | DecisionRow | PauseRow | FloatHoldRow
+
+
+class Announcement(Struct, frozen=True):
+    """What people decided, for the event that tells other systems."""
+
+    kind: str
+    by: str
+    reason: str
 
 
 class Change(Struct):
@@ -96,10 +113,16 @@ class Change(Struct):
     rows: list[Row] = []
     started: Lease | None = None  # the call to make once the change is committed
     imported: bool = False  # history, which calls nobody
+    announcement: Announcement | None = None  # until an event has carried it
 
     @property
     def is_empty(self) -> bool:
         return not self.rows and self.payout == self.before
+
+    @property
+    def live(self) -> list[Transfer]:
+        """The transfers that may still be paid."""
+        return [each for each in self.payout.transfers if self.standing(each) in LIVE]
 
     def terms(self, transfer: Transfer) -> Terms:
         return self.world.terms[transfer.partner]
@@ -108,17 +131,21 @@ class Change(Struct):
         return standing(transfer, self.terms(transfer))
 
     def event(
-        self,
-        type: str,
-        *,
-        actor: str = "",
-        note: str = "",
-        at: datetime | None = None,
-        payload: dict[str, Any] | None = None,
+        self, type: str, *, note: str = "", at: datetime | None = None, payload: dict[str, Any] | None = None
     ) -> None:
         """Only an event with a payload is published; the others are lines of the payout's history."""
+        actor = ""
+        if payload and (decided := self.announcement):
+            payload["decision"], actor, note, self.announcement = decided, decided.by, decided.reason, None
         self.payout.event_count += 1
         self.rows.append(EventRow(self.payout.id, self.payout.event_count, type, at or self.now, actor, note, payload))
+
+    def announce(self, kind: str, by: str, reason: str) -> None:
+        self.announcement = Announcement(kind, by, reason)
+
+    def record(self, action: str, actor: str, detail: str) -> None:
+        """In the audit log."""
+        self.rows.append(AuditRow(self.payout.id, self.now, actor, action, self.payout.reference, detail.strip()))
 
     def alert(self, kind: AlertKind, transfer: Transfer, message: str, *, per_partner: bool = False) -> None:
         """While an alert is open, another with the same key adds nothing."""

@@ -7,7 +7,7 @@ from payouts.policy.facts import Reply
 from payouts.policy.schedule import backoff
 from payouts.policy.snapshot import Transfer
 from payouts.policy.standing import LIVE, Standing, later
-from payouts.policy.states import AlertKind, DiscrepancyKind, State
+from payouts.policy.states import AlertKind, DecisionKind, DiscrepancyKind, State
 
 
 def notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
@@ -29,11 +29,17 @@ def notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
 
 
 def notice_payment(change: Change, transfer: Transfer) -> None:
-    payout = change.payout
+    payout, decision = change.payout, change.payout.course.decision
     if sum(change.standing(each) is Standing.PAID for each in payout.transfers) > 1:
         change.discrepancy(DiscrepancyKind.PAID_TWICE, AlertKind.PAID_TWICE, transfer, "Two transfers were both paid.")
+    elif payout.course.paid_outside or (decision and decision.kind is DecisionKind.PAID_OUTSIDE):
+        detail = "The partner paid, and people say that it was also paid outside the desk."
+        change.discrepancy(DiscrepancyKind.PAID_TWICE, AlertKind.PAID_TWICE, transfer, detail)
+    elif payout.course.refunded:
+        detail = "The recipient was paid, and the sender was refunded too."
+        change.discrepancy(DiscrepancyKind.PAID_BUT_NOT_RECORDED, AlertKind.PAID_LATE, transfer, detail)
     elif transfer.closed or payout.state in (State.FAILED, State.CANCELLED):
-        detail = f"A transfer that we had closed was paid, while the payout was {payout.state.replace('_', ' ')}."
+        detail = f"A transfer that we had closed was paid, while the payout was {payout.state.in_words}."
         change.discrepancy(DiscrepancyKind.PAID_BUT_NOT_RECORDED, AlertKind.PAID_LATE, transfer, detail)
 
 

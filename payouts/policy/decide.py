@@ -3,12 +3,25 @@ from datetime import datetime
 from typing import Any, assert_never
 
 from partners.readings import CallKind
-from payouts.policy import agenda, people, replies
+from payouts.policy import agenda, decisions, people, replies, stopping
 from payouts.policy.change import Change
-from payouts.policy.facts import Approve, CheckNow, Due, Fact, Propose, Reject, Reply, Retry, Review, Stop
+from payouts.policy.facts import (
+    Approve,
+    CheckNow,
+    Due,
+    Fact,
+    Move,
+    NeverSend,
+    Propose,
+    Reject,
+    Reply,
+    Retry,
+    Review,
+    Stop,
+)
 from payouts.policy.outlook import NextSend, Outlook, outlook
 from payouts.policy.snapshot import Payout
-from payouts.policy.standing import LIVE
+from payouts.policy.standing import LIVE, kind_of_reply
 from payouts.policy.states import REFUNDABLE, ResendWith, State
 from payouts.policy.world import World
 
@@ -38,7 +51,7 @@ def _note_whether_history(change: Change, fact: Fact) -> None:
     payout = change.payout
     if isinstance(fact, Reply) and fact.observation_id:
         payout.course.is_history = fact.imported and (payout.course.is_history or payout.event_count == 0)
-    elif isinstance(fact, Retry | Stop | Approve):
+    elif isinstance(fact, Retry | NeverSend | Stop | Approve) or (isinstance(fact, Propose) and fact.alone):
         payout.course.is_history = False
 
 
@@ -49,40 +62,44 @@ def _take(change: Change, fact: Fact) -> NextSend | None:
             return _judge(change) if agenda.start_due_call(change, fact, send) else send
         case Reply() if fact.observation_id:
             if fact.kind is CallKind.SEND:
-                people.sent_again(change)
+                decisions.lapse(change, "The sender reported another send.")
             return _judge(change, afresh=True, at=min(fact.ended_at, change.now))
         case Reply() | Review():
             pass
         case Retry():
             people.retry(change, fact)
-            return _judge(change, afresh=True, actor=fact.actor)
+        case Move():
+            people.move(change, fact)
+        case NeverSend():
+            people.never_send(change, fact)
         case Stop():
-            people.stop(change, fact)
-            return _judge(change, actor=fact.actor, note=fact.note)
+            stopping.stop(change, fact)
         case CheckNow():
             people.check_now(change, fact)
         case Propose():
-            people.propose(change, fact)
+            decisions.propose(change, fact)
         case Approve():
-            people.approve(change, fact)
+            decisions.approve(change, fact)
         case Reject():
-            people.reject(change, fact)
+            decisions.reject(change, fact)
         case _:
             assert_never(fact)
     return _judge(change)
 
 
-def _judge(
-    change: Change, *, afresh: bool = False, at: datetime | None = None, actor: str = "", note: str = ""
-) -> NextSend | None:
+def _judge(change: Change, *, afresh: bool = False, at: datetime | None = None) -> NextSend | None:
     """Brings the payout into line with its evidence, with an event if it enters a state."""
     payout = change.payout
-    people.conclude_decision(change)
+    decisions.conclude(change)
+    afresh = afresh or payout.course.retried_at != change.before.course.retried_at
     seen = outlook(change, afresh=afresh)
+    if decisions.lapse_if_changed(change, seen):
+        seen = outlook(change, afresh=afresh)
     enters_state = seen.state is not payout.state or payout.event_count == 0
     was_safe = payout.resend_with
 
     payout.state, payout.error_code, payout.reason = seen.state, seen.code, seen.reason
+    payout.reply = kind_of_reply(seen.transfer, seen.code) if seen.transfer and seen.code else None
     payout.resend_with = _resend_with(seen.send) if payout.watched else None
     if seen.send:
         payout.partner = seen.send.offer.partner
@@ -91,7 +108,7 @@ def _judge(
     _close_what_is_over(change, seen)
 
     if enters_state:
-        change.event(f"payout.{seen.state}", actor=actor, note=note, at=at, payload=_payload(change))
+        change.event(f"payout.{seen.state}", at=at, payload=_payload(change))
         if seen.state in REFUNDABLE:
             payout.course.refund_signalled = True
             payout.course.stopped = seen.state
@@ -99,6 +116,8 @@ def _judge(
             payout.course.refund_signalled, payout.course.stopped = False, None
     elif payout.resend_with not in (None, was_safe):
         change.event("payout.safe_to_resend", at=at, payload=_payload(change))
+    elif change.announcement:
+        change.event("payout.decided", payload=_payload(change))
     return seen.send
 
 

@@ -36,38 +36,54 @@ class Reply(Struct, frozen=True, kw_only=True):
     imported: bool = False
 
 
-class CheckNow(Struct, frozen=True):
+class Act(Struct, frozen=True, kw_only=True):
+    """Something that a person asks for."""
+
+    reason: str = ""
+    seen: str | None = None  # the payout's sighting when it was shown to them
+
+
+class CheckNow(Act, frozen=True):
     actor: str
 
 
-class Retry(Struct, frozen=True):
+class Retry(Act, frozen=True):
     actor: str
-    seen_events: int | None = None  # the length of the history that the person was looking at
+    partner: str = ""  # another one to send through
 
 
-class Stop(Struct, frozen=True):
+class Move(Act, frozen=True):
+    actor: str
+    partner: str
+
+
+class NeverSend(Act, frozen=True):
+    """The sender was refunded. Checks go on."""
+
+    actor: str
+
+
+class Stop(Act, frozen=True):
     state: State  # failed or cancelled
     actor: str
-    note: str = ""
-    seen_events: int | None = None
 
 
-class Propose(Struct, frozen=True):
+class Propose(Act, frozen=True):
     decision: OpenDecision
-    seen_events: int | None = None
+    alone: bool = False  # two-person approval is switched off
 
 
-class Approve(Struct, frozen=True):
+class Approve(Act, frozen=True):
     decision_id: str
     actor: str
 
 
-class Reject(Struct, frozen=True):
+class Reject(Act, frozen=True):
     decision_id: str
     actor: str
 
 
-Fact = Review | Due | Reply | CheckNow | Retry | Stop | Propose | Approve | Reject
+Fact = Review | Due | Reply | CheckNow | Retry | Move | NeverSend | Stop | Propose | Approve | Reject
 
 
 class NotAllowedError(Exception):

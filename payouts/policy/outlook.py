@@ -61,6 +61,8 @@ def outlook(change: Change, *, afresh: bool) -> Outlook:
     last = standings[-1][0] if standings else None
     if paid := next((each for each, is_ in standings if is_ is Standing.PAID), None):
         return Outlook(State.PAID, paid)
+    if payout.course.paid_outside:
+        return Outlook(State.PAID)
     if payout.course.stopped:
         return Outlook(payout.course.stopped, last, payout.error_code)
     if any(is_ in LIVE for _, is_ in standings):
@@ -113,12 +115,13 @@ def _while_unmoved(change: Change, last: Transfer | None) -> Outlook:
     recent = _since_retry(payout)
     if any(trouble(transfer) is ErrorCode.DECLINED for transfer in recent):
         return Outlook(State.FAILED, last, ErrorCode.DECLINED)
-    code = None
-    if last and recent:
-        code = trouble(last)
-        # A failure with no known cause might recur for ever.
-        if code in NEEDS_A_PERSON or (last.evidence.failed_at and code in (None, ErrorCode.UNRECOGNISED)):
-            return Outlook(State.DEAD_LETTER, last, code)
+    code = trouble(last) if last and recent else None
+    if payout.course.refunded and not any(awaits_a_check(change, each) for each in payout.transfers):
+        return Outlook(State.FAILED, last, code)
+    # A failure with no known cause might recur for ever.
+    has_no_cause = last and recent and last.evidence.failed_at and code in (None, ErrorCode.UNRECOGNISED)
+    if code in NEEDS_A_PERSON or has_no_cause:
+        return Outlook(State.DEAD_LETTER, last, code)
     if reason := _reason_to_stop(change):
         return Outlook(State.DEAD_LETTER, last, code, reason)
     if sum(_counts_as_failed(transfer) for transfer in recent) >= MAX_FAILED_TRANSFERS:
@@ -179,7 +182,7 @@ def _ask_again_at(change: Change, transfer: Transfer) -> datetime:
 
 def _reason_to_stop(change: Change) -> Reason | None:
     payout = change.payout
-    if payout.course.halted or payout.course.refund_signalled:
+    if payout.course.halted or payout.course.refund_signalled or payout.course.refunded:
         return Reason.HALTED
     if payout.expires_at and change.now >= payout.expires_at:
         return Reason.EXPIRED

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from partners.errors import ErrorCode
-from partners.readings import CallKind, Reading, Verdict
+from partners.readings import NO_REPLY, CallKind, Reading, Verdict
 from payouts.policy.change import CallRow, Change
 from payouts.policy.consequences import act_on_error, notice_money
 from payouts.policy.facts import NotAllowedError, Reply
@@ -47,7 +47,7 @@ def notice_silence(change: Change) -> None:
         if lease.kind is CallKind.SEND:
             evidence = payout.transfer(lease.transfer).evidence
             evidence.sends = tuple(
-                send if send.verdict else replace(send, verdict=Verdict.UNKNOWN, code=ErrorCode.TIMEOUT)
+                send if send.verdict else replace(send, verdict=Verdict.UNKNOWN, code=ErrorCode.TIMEOUT, reply=NO_REPLY)
                 for send in evidence.sends
             )
             evidence.heard_at, evidence.checks = lease.until, 0
@@ -81,7 +81,7 @@ def _note_call(evidence: Evidence, reply: Reply, now: datetime) -> None:
     if reply.kind is CallKind.SEND:
         # Our own send is already on record, from before it left.
         others = [send for send in evidence.sends if reply.observation_id or send.began_at != reply.began_at]
-        this = Send(reply.began_at, reply.ended_at, True, verdict, reply.reading.code)
+        this = Send(reply.began_at, reply.ended_at, True, verdict, reply.reading.code, reply.reading.kind)
         evidence.sends = tuple(sorted([*others, this], key=lambda send: send.began_at))
         evidence.checks = 0
     elif reply.kind is CallKind.CHECK:
@@ -129,6 +129,7 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
         read_twice = reading.confirm or reading.code is ErrorCode.UNRECOGNISED
         if not later(evidence.failed_at, reply.ended_at):
             transfer.failure_code, evidence.read_failure_twice = reading.code, read_twice
+            evidence.failure_reply = reading.kind
         wants_check = (read_twice and evidence.failed_at is None) or (
             not is_check and was is not Standing.UNMOVED and bool(evidence.paid_at or sends_in_doubt(evidence))
         )
@@ -154,15 +155,16 @@ def _mismatch(change: Change, transfer: Transfer, reading: Reading) -> tuple[Dis
 
 def _follow_sender(change: Change, transfer: Transfer) -> None:
     """A watched sender does not have to heed us. Where it sends after all, the record follows it."""
-    payout = change.payout
     was_closed, transfer.closed = transfer.closed, False
     if (is_ := change.standing(transfer)) is Standing.UNMOVED:
         transfer.closed = was_closed
         return
-    if payout.course.stopped and is_ in LIVE:
-        message = f"The sender reported a send that may pay, after the payout was {payout.course.stopped}."
+    course = change.payout.course
+    over = course.stopped or ("paid outside the desk" if course.paid_outside else "refunded" if course.refunded else "")
+    if over and is_ in LIVE:
+        message = f"The sender reported a send that may pay, after the payout was {over}."
         change.alert(AlertKind.SECOND_TRANSFER, transfer, message)
-        payout.course.stopped = None
+        course.stopped = None
 
 
 def _call_row(transfer: Transfer, reply: Reply) -> CallRow:

@@ -18,6 +18,7 @@ class Send(Struct, frozen=True, omit_defaults=True):
     ended: bool = False
     verdict: Verdict | None = None  # None while it is in flight
     code: ErrorCode | None = None
+    reply: str = ""  # its kind, where something went wrong
 
 
 class Evidence(Struct, omit_defaults=True):
@@ -36,6 +37,7 @@ class Evidence(Struct, omit_defaults=True):
     first_failed_at: datetime | None = None
     failed_at: datetime | None = None
     failed_checked_at: datetime | None = None
+    failure_reply: str = ""
     read_failure_twice: bool = False
     decided_unpaid: bool = False  # by two people, until news arrives that they had not seen
 
@@ -84,8 +86,11 @@ class OpenDecision(Struct, frozen=True, kw_only=True):
     id: str
     kind: DecisionKind
     proposed_by: str
+    reason: str = ""
     written_word: bool = False
     partner_reference: str = ""
+    transfer: int | None = None  # where the evidence names one
+    recipient: Recipient | None = None  # the corrected one
     approved_at: datetime | None = None
 
 
@@ -99,8 +104,15 @@ class Course(Struct, omit_defaults=True):
     halted: bool = False  # nothing more is sent until a person says so
     stopped: State | None = None
     refund_signalled: bool = False  # outlasts `stopped` where a watched sender reports another send
+    refunded: bool = False  # a person says that the sender has had the money back
+    paid_outside: bool = False
     is_history: bool = False  # imported, and neither its sender nor a person has touched it since
     paged_transfers: int = 0  # how many a watched payout had when its sender was last reported
+
+
+def sighting(event_count: int, reason: str | None) -> str:
+    """Changes whenever someone who was about to act should look again. A check that tells nothing new keeps it."""
+    return f"{event_count}:{reason or ''}"
 
 
 class Payout(Struct, kw_only=True):
@@ -124,6 +136,7 @@ class Payout(Struct, kw_only=True):
     state: State = State.QUEUED
     reason: Reason | None = None
     error_code: ErrorCode | None = None
+    reply: str | None = None  # the kind of reply that the error code came from
     partner: str | None = None
     resend_with: ResendWith | None = None
     overdue: bool = False
@@ -132,6 +145,10 @@ class Payout(Struct, kw_only=True):
     check_partner: str | None = None
     course: Course = field(default_factory=Course)
     transfers: list[Transfer] = []
+
+    @property
+    def sighting(self) -> str:
+        return sighting(self.event_count, self.reason)
 
     def transfer(self, number: int) -> Transfer:
         return self.transfers[number - 1]
@@ -163,6 +180,7 @@ class Payout(Struct, kw_only=True):
             "watched": self.watched,
             "safe_to_resend": self.resend_with is not None,
             "resend_with": self.resend_with,
+            "refunded": self.course.refunded,
             "narration": self.narration,
             "purpose": self.purpose,
             "sender": self.sender,

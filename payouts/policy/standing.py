@@ -114,6 +114,14 @@ def trouble(transfer: Transfer) -> ErrorCode | None:
     return next((send.code for send in reversed(evidence.sends) if send.verdict is not None), None)
 
 
+def kind_of_reply(transfer: Transfer, code: ErrorCode) -> str | None:
+    """Of the latest reply that gave this code."""
+    evidence = transfer.evidence
+    if evidence.failed_at and transfer.failure_code is code:
+        return evidence.failure_reply
+    return next((send.reply for send in reversed(evidence.sends) if send.code is code), None)
+
+
 def sends_in_doubt(evidence: Evidence) -> list[Send]:
     return [send for send in evidence.sends if send.verdict is Verdict.UNKNOWN]
 

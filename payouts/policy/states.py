@@ -13,6 +13,10 @@ class State(StrEnum):
     FAILED = "failed"
     CANCELLED = "cancelled"
 
+    @property
+    def in_words(self) -> str:
+        return "a dead letter" if self is State.DEAD_LETTER else self.value
+
 
 # Callers refund their customer on these, so nothing is ever sent after one.
 REFUNDABLE = (State.FAILED, State.CANCELLED, State.RETURNED)
@@ -44,6 +48,17 @@ class ResendWith(StrEnum):
 class DecisionKind(StrEnum):
     PAID = "paid"
     NOT_PAID = "not_paid"
+    PAID_OUTSIDE = "paid_outside"
+    CORRECT_RECIPIENT = "correct_recipient"
+
+    @property
+    def in_words(self) -> str:
+        return {
+            DecisionKind.PAID: "Mark paid",
+            DecisionKind.NOT_PAID: "Mark not paid",
+            DecisionKind.PAID_OUTSIDE: "Paid outside the desk",
+            DecisionKind.CORRECT_RECIPIENT: "Correct the recipient",
+        }[self]
 
 
 class DecisionState(StrEnum):

@@ -1,131 +1,161 @@
-"""What a person can do from a payout's page. The policy says what is offered, and checks again when it is done."""
+"""Everything that a person can do to a payout, on its page or in bulk."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
-from uuid import UUID
+from dataclasses import dataclass
 
-from django import forms
-from django.contrib import messages
-from django.contrib.auth.models import AnonymousUser, User
-from django.core.exceptions import PermissionDenied
-from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
-from django.views.decorators.http import require_POST
-
-from payouts import clock, models, store
-from payouts.access import needs
-from payouts.ids import new_id
-from payouts.policy import decide
-from payouts.policy.facts import Approve, CheckNow, Fact, NotAllowedError, Propose, Reject, Retry, Stop
-from payouts.policy.snapshot import OpenDecision, Payout
+from payouts.policy import facts
 from payouts.policy.states import DecisionKind, State
-from payouts.policy.world import World
-from payouts.review import decisions
-from payouts.wakeups import wake_dispatchers
-
-Given = dict[str, Any]
+from payouts.review import cases, forms
+from payouts.review.given import Given
 
 
-class ActionForm(forms.Form):
-    """Each action requires some of these."""
+@dataclass(frozen=True, kw_only=True)
+class Action:
+    """It does one of three things: tells the policy a fact, proposes a decision, or edits the payout's case."""
 
-    seen_events = forms.IntegerField()
-    decision = forms.CharField(max_length=36)
-    note = forms.CharField(label="Reason", max_length=500)
-    evidence = forms.CharField(label="Evidence", max_length=4000)
-    partner_reference = forms.CharField(label="The partner's reference", max_length=200)
-    written_word = forms.BooleanField()
+    title: str
+    effect: str
+    done: str = "Proposed. It takes effect once a second person approves it."
+    form: type[forms.ActionForm] = forms.ActionForm
+    fact: Callable[[str, Given], facts.Fact] | None = None
+    decision: DecisionKind | None = None
+    edit: cases.Edit | None = None
+    permission: str = "operate"
+    is_final: bool = False
+    is_harmless: bool = False
 
+    @property
+    def asks_nothing(self) -> bool:
+        return not self.form.base_fields
 
-class Action(NamedTuple):
-    permission: str
-    requires: tuple[str, ...]
-    fact: Callable[[str, Given], Fact]
-    done: str
-
-
-def _proposal(kind: DecisionKind) -> Callable[[str, Given], Fact]:
-    def fact(actor: str, given: Given) -> Fact:
-        decision = OpenDecision(
-            id=new_id(clock.now()),
-            kind=kind,
-            proposed_by=actor,
-            written_word=given["written_word"],
-            partner_reference=given["partner_reference"],
-        )
-        return Propose(decision, given["seen_events"])
-
-    return fact
+    @property
+    def takes_two_in_bulk(self) -> bool:
+        return not (self.edit or self.is_harmless)
 
 
-def _stop(state: State) -> Callable[[str, Given], Fact]:
-    return lambda actor, given: Stop(state, actor, given["note"], given["seen_events"])
+def _retry(actor: str, given: Given) -> facts.Fact:
+    return facts.Retry(actor, given.partner, reason=given.reason, seen=given.seen)
 
 
-_PROPOSED = "Proposed. It takes effect once a second person approves it."
+def _stop(state: State) -> Callable[[str, Given], facts.Fact]:
+    return lambda actor, given: facts.Stop(state, actor, reason=given.reason, seen=given.seen)
+
+
+def _decision(kind: DecisionKind, effect: str, form: type[forms.ActionForm]) -> Action:
+    return Action(title=kind.in_words, effect=effect, form=form, decision=kind)
+
+
+_STOPS = "It is never sent again, and the caller is told, so that it can refund its customer."
+
 ACTIONS = {
-    "check": Action("operate", (), lambda actor, _: CheckNow(actor), "The partner is being asked."),
     "retry": Action(
-        "operate", ("seen_events",), lambda actor, given: Retry(actor, given["seen_events"]), "Queued again."
+        title="Retry",
+        effect="It goes out again as a new transfer, after a check if one is needed.",
+        done="Queued again.",
+        fact=_retry,
     ),
-    "fail": Action("operate", ("seen_events", "note"), _stop(State.FAILED), "Failed. The caller is told."),
-    "cancel": Action("operate", ("seen_events", "note"), _stop(State.CANCELLED), "Cancelled. The caller is told."),
-    "mark_paid": Action(
-        "operate", ("seen_events", "evidence", "partner_reference"), _proposal(DecisionKind.PAID), _PROPOSED
+    "check": Action(
+        title="Check now",
+        effect="Asks the partner. It moves no money.",
+        done="The partner is being asked.",
+        fact=lambda actor, given: facts.CheckNow(actor, reason=given.reason),
+        is_harmless=True,
     ),
-    "mark_not_paid": Action("operate", ("seen_events", "evidence"), _proposal(DecisionKind.NOT_PAID), _PROPOSED),
-    "approve": Action("approve", ("decision",), lambda actor, given: Approve(given["decision"], actor), "Approved."),
-    "reject": Action("operate", ("decision",), lambda actor, given: Reject(given["decision"], actor), "Rejected."),
+    "mark_paid": _decision(
+        DecisionKind.PAID, "The payout is paid, unless a fresh check says otherwise.", forms.PaidForm
+    ),
+    "mark_not_paid": _decision(
+        DecisionKind.NOT_PAID,
+        "The payout becomes a dead letter, to retry or fail, unless a fresh check says otherwise.",
+        forms.NotPaidForm,
+    ),
+    "never_send": Action(
+        title="Never send again",
+        effect="For when the sender was refunded. Checks go on, and someone is paged if it turns out paid.",
+        done="It is never sent again. Checks go on.",
+        form=forms.ReasonForm,
+        fact=lambda actor, given: facts.NeverSend(actor, reason=given.reason, seen=given.seen),
+        is_final=True,
+    ),
+    "correct_recipient": _decision(
+        DecisionKind.CORRECT_RECIPIENT, "It goes out to the new details, as a new transfer.", forms.RecipientForm
+    ),
+    "send_through": Action(
+        title="Send through another partner",
+        effect="It goes out there as a new transfer, after a check here if one is needed.",
+        done="Queued at the other partner.",
+        form=forms.PartnerForm,
+        fact=_retry,
+    ),
+    "paid_outside": _decision(
+        DecisionKind.PAID_OUTSIDE,
+        "The recipient was paid another way, so it is never sent again.",
+        forms.PaidOutsideForm,
+    ),
+    "move": Action(
+        title="Move to another partner",
+        effect="It waits for that partner instead, after a check here if one is needed.",
+        done="Moved.",
+        form=forms.PartnerForm,
+        fact=lambda actor, given: facts.Move(actor, given.partner, reason=given.reason, seen=given.seen),
+    ),
+    "fail": Action(
+        title="Fail",
+        effect=_STOPS,
+        done="Failed. The caller is told.",
+        form=forms.ReasonForm,
+        fact=_stop(State.FAILED),
+        is_final=True,
+    ),
+    "cancel": Action(
+        title="Cancel",
+        effect=_STOPS,
+        done="Cancelled. The caller is told.",
+        form=forms.ReasonForm,
+        fact=_stop(State.CANCELLED),
+        is_final=True,
+    ),
+    "approve": Action(
+        title="Approve",
+        effect="A fresh check runs, and the decision takes effect if the answer allows.",
+        done="Approved.",
+        form=forms.DecisionForm,
+        fact=lambda actor, given: facts.Approve(given.decision, actor, reason=given.reason),
+        permission="approve",
+    ),
+    "reject": Action(
+        title="Reject",
+        effect="The payout goes on as it was.",
+        done="The decision is dropped.",
+        form=forms.RejectionForm,
+        fact=lambda actor, given: facts.Reject(given.decision, actor, reason=given.reason),
+    ),
+    "claim": Action(title="Claim", effect="Shows others that you have it.", done="It is yours.", edit=cases.claim),
+    "assign": Action(
+        title="Assign",
+        effect="Shows who is dealing with it.",
+        done="Assigned.",
+        form=forms.AssignForm,
+        edit=cases.assign,
+    ),
+    "wait": Action(
+        title="Wait on the partner",
+        effect="It is set aside for whoever is on shift on the day to chase. Checks go on.",
+        done="It is waiting on the partner.",
+        form=forms.WaitForm,
+        edit=cases.wait,
+    ),
+    "stop_waiting": Action(
+        title="Stop waiting",
+        effect="It is back in its queue.",
+        done="It is back in its queue.",
+        edit=cases.stop_waiting,
+    ),
+    "note": Action(
+        title="Add a note",
+        effect="It goes in the history for good.",
+        done="Noted.",
+        form=forms.NoteForm,
+        edit=cases.note,
+    ),
 }
-
-
-def offered(payout: Payout, user: User | AnonymousUser, world: World) -> set[str]:
-    """Found by trying each action on the policy, and writing nothing."""
-    decision = payout.course.decision
-    given = {
-        "seen_events": None,
-        "decision": decision.id if decision else "",
-        "note": "",
-        "partner_reference": "",
-        "written_word": False,
-    }
-    names = set()
-    for name, action in ACTIONS.items():
-        if user.has_perm(f"payouts.{action.permission}"):
-            try:
-                if decide(payout, [action.fact(user.username, given)], world, clock.now()).rows:
-                    names.add(name)
-            except NotAllowedError:
-                continue
-    return names
-
-
-@require_POST
-@needs("view_payout")
-def act(request: HttpRequest, payout_id: UUID, action: str) -> HttpResponse:
-    payout, user = get_object_or_404(models.Payout, id=payout_id), request.user
-    if (chosen := ACTIONS.get(action)) is None:
-        raise Http404
-    if not (isinstance(user, User) and user.has_perm(f"payouts.{chosen.permission}")):
-        raise PermissionDenied
-    form = ActionForm(request.POST)
-    for name, field in form.fields.items():
-        field.required = name in chosen.requires
-    if not form.is_valid():
-        messages.error(request, " ".join(f"{form[name].label}: {errors[0]}" for name, errors in form.errors.items()))
-        return redirect(payout)
-
-    fact = chosen.fact(user.username, form.cleaned_data)
-    try:
-        if isinstance(fact, Propose):
-            decisions.propose(payout_id=str(payout_id), fact=fact, user=user, evidence=form.cleaned_data["evidence"])
-        elif isinstance(fact, Approve):
-            decisions.approve(payout_id=str(payout_id), fact=fact, user=user)
-        else:
-            store.apply(str(payout_id), fact)
-    except NotAllowedError as error:
-        messages.error(request, str(error))
-    else:
-        wake_dispatchers()
-        messages.success(request, chosen.done)
-    return redirect(payout)

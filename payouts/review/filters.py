@@ -1,45 +1,119 @@
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime, time
+from typing import Any
+from urllib.parse import urlencode
 
 import django_filters
 from django import forms
-from django.db.models import Q, QuerySet
+from django.db.models import F
+from django.http import QueryDict
+from django.urls import reverse
+from django.utils import timezone
 
 from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts.ids import first_id
-from payouts.models import Payout, Transfer
+from payouts.models import Payout
 from payouts.models.fields import choices
-from payouts.policy.states import State
+from payouts.policy.states import Reason, State
+from payouts.review.queues import Payouts, Queue, WaitsFor, waits_for
+from payouts.review.search import search
+from payouts.roles import people_who_may
 
-Payouts = QuerySet[Payout]
-
-# A payout can be overdue in any state, as when a cancelled one turns out to be live.
-IN_QUESTION = Q(state=State.UNSURE) | Q(overdue=True)
+NONE = "null"  # in a URL, for a value that is missing
+FIRST_DAY, LAST_DAY = date(1970, 1, 2), date(9000, 1, 1)  # within what times and ids can hold in any zone
 
 
-class QueueFilter(django_filters.FilterSet):  # type: ignore[misc]
-    reference = django_filters.CharFilter(
-        method="by_reference", label="Reference", widget=forms.SearchInput({"placeholder": "Payout or transfer"})
-    )
+def start_of(day: date) -> datetime:
+    return datetime.combine(min(max(day, FIRST_DAY), LAST_DAY), time(), timezone.get_current_timezone())
+
+
+def end_of(day: date) -> datetime:
+    return datetime.combine(start_of(day).date(), time.max, timezone.get_current_timezone())
+
+
+def day_filter(label: str, method: str) -> Any:
+    return django_filters.DateFilter(method=method, label=label, widget=forms.DateInput({"type": "date"}))
+
+
+def _choice(label: str, options: Any, **more: Any) -> Any:
+    return django_filters.ChoiceFilter(choices=options, label=label, empty_label="Any", **more)
+
+
+class PayoutFilter(django_filters.FilterSet):  # type: ignore[misc]
+    """A hidden field is set by a link or the search box, and shown as something to remove."""
+
+    q = django_filters.CharFilter(method="by_search", label="Search", max_length=300, widget=forms.HiddenInput)
+    state = _choice("State", choices(State))
     partner = django_filters.ModelChoiceFilter(queryset=Partner.objects.all(), label="Partner", empty_label="Any")
-    error_code = django_filters.ChoiceFilter(choices=choices(ErrorCode), label="Error code", empty_label="Any")
-    watched = django_filters.ChoiceFilter(
-        choices=[("False", "Ordered"), ("True", "Watched")], label="Kind", empty_label="Any"
-    )
-    since = django_filters.DateFilter(method="from_day", label="From", widget=forms.DateInput({"type": "date"}))
-    until = django_filters.DateFilter(method="to_day", label="To", widget=forms.DateInput({"type": "date"}))
+    error_code = _choice("Error code", choices(ErrorCode))
+    watched = _choice("Kind", [("False", "Ordered"), ("True", "Watched")])
+    since = day_filter("From", "from_day")
+    until = day_filter("To", "to_day")
+    overdue = _choice("Overdue", [("True", "Yes")], widget=forms.HiddenInput)
 
-    def by_reference(self, payouts: Payouts, name: str, reference: str) -> Payouts:
-        ids = Payout.objects.filter(reference=reference).values_list("id")
-        return payouts.filter(id__in=ids.union(Transfer.objects.filter(reference=reference).values_list("payout")))
+    def by_search(self, payouts: Payouts, name: str, text: str) -> Payouts:
+        return search(payouts, text)
 
     # Ids sort by time, so the primary key serves these.
     def from_day(self, payouts: Payouts, name: str, day: date) -> Payouts:
-        return payouts.filter(id__gte=first_id(datetime.combine(day, time(), UTC)))
+        return payouts.filter(id__gte=first_id(start_of(day)))
 
     def to_day(self, payouts: Payouts, name: str, day: date) -> Payouts:
-        return payouts.filter(id__lt=first_id(datetime.combine(day, time.max, UTC)))
+        return payouts.filter(id__lt=first_id(end_of(day)))
 
 
-class PayoutFilter(QueueFilter):
-    state = django_filters.ChoiceFilter(choices=choices(State), label="State", empty_label="Any")
+def _assignees() -> list[tuple[str, str]]:
+    return list(people_who_may("operate").values_list("username", "username"))
+
+
+class QueueFilter(PayoutFilter):
+    state = _choice("State", choices(State), widget=forms.HiddenInput)
+    error_code = _choice("Error code", choices(ErrorCode), null_label="None")
+    waits_for = _choice("Status", WaitsFor.choices, method="by_waits_for")
+    assignee = _choice("Assigned to", _assignees, field_name="case__assignee__username", null_label="Nobody")
+    reason = _choice("Cause", choices(Reason), null_label="None", widget=forms.HiddenInput)
+    reply = django_filters.CharFilter(method="by_reply", label="Reply", widget=forms.HiddenInput)
+    currency = django_filters.CharFilter(label="Currency", lookup_expr="iexact", widget=forms.HiddenInput)
+    ticket = django_filters.CharFilter(method="by_ticket", label="Ticket", widget=forms.HiddenInput)
+
+    def by_waits_for(self, payouts: Payouts, name: str, whom: str) -> Payouts:
+        return payouts.alias(whom=waits_for()).filter(whom=whom)
+
+    def by_reply(self, payouts: Payouts, name: str, reply: str) -> Payouts:
+        return payouts.filter(reply=None if reply == NONE else reply)
+
+    def by_ticket(self, payouts: Payouts, name: str, ticket: str) -> Payouts:
+        return payouts.filter(case__ticket=ticket, case__asked_in=F("state"))
+
+
+class Selection:
+    """A list with the filters in its URL. A filter that is not valid selects nothing."""
+
+    def __init__(self, queue: Queue, query: QueryDict) -> None:
+        self.queue = queue
+        filters = (QueueFilter if queue.has_groups else PayoutFilter)(query, Payout.objects.filter(queue.condition))
+        self.form: forms.Form = filters.form
+        self.is_valid: bool = filters.is_valid()
+        self.payouts: Payouts = filters.qs if self.is_valid else Payout.objects.none()
+        self.query = {name: str(query[name]) for name in self.form.fields if query.get(name)}
+
+    def __str__(self) -> str:
+        return ", ".join([self.queue.title, *(self._in_words(name) for name in self.query)])
+
+    @property
+    def url(self) -> str:
+        return f"{reverse('queue', args=[self.queue.name])}?{urlencode(self.query)}"
+
+    @property
+    def hidden(self) -> list[tuple[str, str]]:
+        """The filters in force that have no field on the page: each in words, and the query without it."""
+        return [
+            (self._in_words(name), urlencode({other: value for other, value in self.query.items() if other != name}))
+            for name in self.query
+            if self.form[name].is_hidden
+        ]
+
+    def _in_words(self, name: str) -> str:
+        field, value = self.form.fields[name], self.query[name]
+        labels = {str(key): text for key, text in getattr(field, "choices", ())}
+        return f"{field.label}: {'None' if value == NONE else labels.get(value, value)}"

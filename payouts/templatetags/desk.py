@@ -1,26 +1,33 @@
+from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
 from django import template
 from django.db.models import Q
-from django.utils.html import format_html
+from django.utils import timezone
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts import clock
-from payouts.models import Alert, Breaker, Decision, FloatHold, Payout
+from payouts.access import shown_account
+from payouts.models import Alert, Breaker, FloatHold, Installation, Payout
 from payouts.models.fields import label
-from payouts.policy.states import DecisionState, State
-from payouts.review.filters import IN_QUESTION
+from payouts.review import waiting
+from payouts.review.queues import DEAD_LETTERS, UNSURE, Total
 from payouts.sla.chart import COLOURS
 
 register = template.Library()
 register.filter("label", label)
 
-UNMASKED_CHARACTERS = 3
 _UNITS = [("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)]
+
+
+@register.filter
+def at_key(mapping: Mapping[Any, Any], key: object) -> Any:
+    return mapping.get(key, "")
 
 
 @register.simple_tag
@@ -29,8 +36,14 @@ def money(amount: Decimal, currency: str) -> SafeString:
 
 
 @register.simple_tag
-def state_badge(state: str) -> SafeString:
-    return format_html('<span class="badge {}">{}</span>', state, label(state))
+def amounts(total: Total) -> SafeString:
+    each = format_html_join(" ", "{}", ([money(amount, currency)] for currency, amount in total.amounts.items()))
+    return format_html('<span class="amounts">{}</span>', each)
+
+
+@register.simple_tag
+def state_badge(state: str, words: str = "") -> SafeString:
+    return format_html('<span class="badge {}">{}</span>', state, words or label(state))
 
 
 @register.simple_tag
@@ -44,26 +57,27 @@ def code_chip(code: str | None) -> str:
 
 @register.simple_tag(takes_context=True)
 def account(context: template.Context, number: str) -> str:
-    if context["request"].user.has_perm("payouts.view_account"):
-        return number
-    return f"•••{number[-UNMASKED_CHARACTERS:]}" if len(number) > 2 * UNMASKED_CHARACTERS else "•••"
+    return shown_account(context["request"], number)
 
 
 @register.filter
-def relative(moment: datetime) -> SafeString:
-    seconds = (moment - clock.now()).total_seconds()
-    span = next((f"{int(abs(seconds) // size)} {unit}" for unit, size in _UNITS if abs(seconds) >= size), None)
-    words = "now" if span is None else f"in {span}" if seconds > 0 else f"{span} ago"
-    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), f"{moment:%F %T} UTC", words)
+def age(moment: datetime) -> SafeString:
+    seconds = (clock.now() - moment).total_seconds()
+    words = next((f"{int(seconds // size)} {unit}" for unit, size in _UNITS if seconds >= size), "0 s")
+    local = timezone.localtime(moment)
+    return format_html('<time datetime="{}" title="{}">{}</time>', local.isoformat(), f"{local:%F %T %Z}", words)
 
 
 @register.simple_tag
 def attention() -> dict[str, Any]:
-    """What every page shows: how much waits for a person, and which partners are not being sent to."""
+    """What every page shows: how much waits for a person, and what is not being sent."""
+    installation = Installation.objects.select_related("waiver_asked_by").get()
+    decisions = waiting.single_decisions().count() + waiting.bulk_actions().count()
     return {
-        "unsure": Payout.objects.filter(IN_QUESTION).count(),
-        "dead_letters": Payout.objects.filter(state=State.DEAD_LETTER).count(),
-        "approvals": Decision.objects.filter(state=DecisionState.PROPOSED).count(),
+        "installation": installation,
+        "unsure": Payout.objects.filter(UNSURE.condition).count(),
+        "dead_letters": Payout.objects.filter(DEAD_LETTERS.condition).count(),
+        "approvals": decisions + bool(installation.waiver_asked_by),
         "alerts": Alert.objects.filter(cleared_at=None).count(),
         "stopped": Partner.objects.filter(Q(paused=True) | Q(gate__breaker=Breaker.OPEN)),
         "dry": FloatHold.objects.exclude(balance=None).select_related("partner"),

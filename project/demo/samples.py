@@ -32,11 +32,16 @@ def sample_payout(random: Random, partner: str, reference: str) -> dict[str, Any
         "amount": str(corridor.step * random.randint(2, 90)),
         "currency": corridor.currency,
         "narration": random.choice(NARRATIONS),
+        "sender": {"id": f"customer-{random.randrange(1000, 1400)}", "name": _name(random)},
         "recipient": {
-            "name": f"{random.choice(FIRST_NAMES)} {random.choice(LAST_NAMES)}",
+            "name": _name(random),
             "country": corridor.country,
             "method": corridor.method,
             "account": f"{corridor.account_prefix}{random.randrange(10**7):07}",
             "provider": corridor.provider,
         },
     }
+
+
+def _name(random: Random) -> str:
+    return f"{random.choice(FIRST_NAMES)} {random.choice(LAST_NAMES)}"

@@ -12,7 +12,13 @@ from payouts.intake.history import import_history
 from project.demo.history import history_lines
 from project.running.schema import migrate
 
-SIGN_INS = {"operator": "operator", "approver": "approver", "manager": "manager", "admin": "administrator"}
+SIGN_INS = {
+    "operator": "operator",
+    "approver": "approver",
+    "manager": "manager",
+    "admin": "administrator",
+    "viewer": "viewer",
+}
 
 
 def set_up(sandbox_address: str, password: str) -> str:

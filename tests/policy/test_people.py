@@ -96,7 +96,7 @@ def test_a_hint_that_the_partner_has_it_holds_up_a_cancellation():
 
 def test_a_retry_from_a_stale_page_is_refused():
     story = Story().send("refused", "invalid_account")
-    press = Retry("one", story.payout.event_count)
+    press = Retry("one", seen=story.payout.sighting)
     story.tell(press).check("not_found").send("refused", "invalid_account")
     with pytest.raises(NotAllowedError, match="has changed"):
         story.tell(press)

@@ -1,0 +1,36 @@
+"""Writing to the audit log. The policy adds what people do to money, and triggers what they do to settings."""
+
+from collections.abc import Callable
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+
+from payouts import clock, store
+from payouts.models import AuditEntry
+
+
+def entry(user: User, action: str, subject: str, detail: str = "", payout_id: str | None = None) -> AuditEntry:
+    return AuditEntry(
+        at=clock.now(), actor=user.username, action=action, subject=subject, detail=detail.strip(), payout_id=payout_id
+    )
+
+
+def record(user: User, action: str, subject: str, detail: str = "", payout_id: str | None = None) -> None:
+    entry(user, action, subject, detail, payout_id).save()
+
+
+def act_as(username: str) -> None:
+    """Names the user to the triggers, until this transaction ends."""
+    store.execute("SELECT set_config('payoutdesk.actor', $1, true)", [username])
+
+
+def name_admin_users(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if not (request.method == "POST" and request.path.startswith("/admin/") and request.user.is_authenticated):
+            return get_response(request)
+        with transaction.atomic():
+            act_as(request.user.get_username())
+            return get_response(request)
+
+    return middleware

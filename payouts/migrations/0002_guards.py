@@ -1,0 +1,97 @@
+"""What the database itself sees to: history is only added to, and every change of a setting or a role is logged."""
+
+from django.db import migrations
+
+REFUSE = """
+CREATE FUNCTION payouts_refuse() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION '% is append-only, so this % is refused', TG_TABLE_NAME, TG_OP
+        USING ERRCODE = 'integrity_constraint_violation';
+END $$
+"""
+# By table, the updates that are refused. No row of any is ever removed.
+APPEND_ONLY = {
+    "payouts_auditentry": "UPDATE",
+    "payouts_event": "UPDATE",
+    "payouts_call": "UPDATE",
+    "payouts_attachment": "UPDATE",
+    "payouts_payout": "UPDATE OF id, reference, amount, currency",
+    "payouts_transfer": "UPDATE OF payout_id, number, partner, reference, account",
+    "payouts_decision": "UPDATE OF payout_id, kind, reason, evidence, attachment_id, written_word, partner_reference, "
+    "old_recipient, new_recipient, proposed_by_id, proposed_at",
+}
+
+# The arguments are the kind of thing, SQL for its name, and optionally SQL for the detail. `$1` is the row as JSON.
+LOG_CHANGE = """
+CREATE FUNCTION payouts_log_change() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    was jsonb := to_jsonb(OLD);
+    becomes jsonb := to_jsonb(NEW);
+    subject text;
+    detail text;
+BEGIN
+    SELECT string_agg(
+        name || CASE
+            WHEN name IN ('password', 'encrypted_credentials', 'digest') THEN ': (not shown)'
+            WHEN TG_OP = 'UPDATE' THEN format(': %s → %s', was -> name, becomes -> name)
+            ELSE ': ' || (coalesce(becomes, was) -> name)::text END, ', ' ORDER BY name)
+    INTO detail FROM jsonb_object_keys(coalesce(becomes, was)) AS name
+    WHERE name NOT IN ('id', 'changed_at', 'created_at', 'last_login', 'date_joined')
+        AND coalesce(was ->> name, '') <> coalesce(becomes ->> name, '');
+    IF detail IS NULL THEN
+        RETURN NULL;
+    END IF;
+    EXECUTE 'SELECT ' || TG_ARGV[1] INTO subject USING coalesce(becomes, was);
+    IF TG_NARGS > 2 THEN
+        EXECUTE 'SELECT ' || TG_ARGV[2] INTO detail USING coalesce(becomes, was);
+    END IF;
+    INSERT INTO payouts_auditentry (at, actor, action, subject, detail) VALUES (
+        clock_timestamp(),
+        coalesce(
+            nullif(current_setting('payoutdesk.actor', true), ''),
+            nullif(current_setting('application_name'), ''),
+            'Database user ' || session_user),
+        TG_ARGV[0] || CASE TG_OP WHEN 'INSERT' THEN '.added' WHEN 'UPDATE' THEN '.changed' ELSE '.removed' END,
+        coalesce(subject, ''),
+        coalesce(detail, ''));
+    RETURN NULL;
+END $$
+"""
+USER = "username FROM auth_user WHERE id = ($1 ->> 'user_id')::int"
+GROUP = "name FROM auth_group WHERE id = ($1 ->> 'group_id')::int"
+PERMISSION = "codename FROM auth_permission WHERE id = ($1 ->> 'permission_id')::int"
+LOGGED = {
+    "partners_partner": ["partner", "$1 ->> 'slug'"],
+    "partners_route": ["route", "concat_ws(' ', $1 ->> 'partner_id', $1 ->> 'country', $1 ->> 'currency')"],
+    "payouts_apikey": ["api_key", "$1 ->> 'name'"],
+    "auth_user": ["user", "$1 ->> 'username'"],
+    "auth_user_groups": ["role", USER, GROUP],
+    "auth_user_user_permissions": ["permission", USER, PERMISSION],
+    "auth_group": ["group", "$1 ->> 'name'"],
+    "auth_group_permissions": ["group_permission", GROUP, PERMISSION],
+}
+
+
+class Migration(migrations.Migration):
+    dependencies = [("payouts", "0001_initial"), ("auth", "0012_alter_user_first_name_max_length")]
+
+    operations = [
+        migrations.RunSQL([REFUSE], "DROP FUNCTION payouts_refuse CASCADE"),
+        migrations.RunSQL([LOG_CHANGE], "DROP FUNCTION payouts_log_change CASCADE"),
+        migrations.RunSQL(
+            [
+                f"CREATE TRIGGER append_only BEFORE {updates} OR DELETE OR TRUNCATE ON {table} "
+                "EXECUTE FUNCTION payouts_refuse()"
+                for table, updates in APPEND_ONLY.items()
+            ],
+            migrations.RunSQL.noop,
+        ),
+        migrations.RunSQL(
+            [
+                f"CREATE TRIGGER log_change AFTER INSERT OR UPDATE OR DELETE ON {table} FOR EACH ROW "
+                f"EXECUTE FUNCTION payouts_log_change({', '.join(f'$sql${each}$sql$' for each in arguments)})"
+                for table, arguments in LOGGED.items()
+            ],
+            migrations.RunSQL.noop,
+        ),
+    ]

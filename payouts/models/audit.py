@@ -1,0 +1,44 @@
+from django.contrib.postgres.indexes import GinIndex, OpClass
+from django.db import models
+from django.db.models import Func, Q
+from django.db.models.functions import Lower
+
+from payouts.models.books import Payout
+from payouts.models.fields import label
+
+SEARCHED_TEXT = Lower(
+    Func(
+        "actor",
+        "action",
+        "subject",
+        "detail",
+        template="(%(expressions)s)",
+        arg_joiner=" || ' ' || ",
+        output_field=models.TextField(),
+    )
+)
+
+
+class AuditEntry(models.Model):
+    """Something that a person did, or that came of it. The database refuses to change or remove one."""
+
+    at = models.DateTimeField()
+    actor = models.TextField()  # a name and not a link, so that it outlasts its user
+    action = models.TextField(db_collation="C")  # such as `decision.approved`
+    subject = models.TextField()
+    detail = models.TextField()
+    payout = models.ForeignKey(
+        Payout, models.DO_NOTHING, null=True, related_name="audit_entries", db_constraint=False, db_index=False
+    )
+
+    class Meta:
+        default_permissions = ()
+        indexes = [
+            models.Index(fields=["payout", "id"], condition=Q(payout__isnull=False), name="audit_by_payout"),
+            models.Index(fields=["action"], name="audit_by_action"),
+            models.Index(fields=["at", "id"], name="audit_by_time"),
+            GinIndex(OpClass(SEARCHED_TEXT, "gin_trgm_ops"), name="audit_text"),
+        ]
+
+    def __str__(self) -> str:
+        return label(self.action.removeprefix("payout.").replace(".", " ")).replace("Api", "API")

@@ -1,0 +1,27 @@
+"""Failing or cancelling a payout, after which its caller may refund it."""
+
+from payouts.policy.change import Change
+from payouts.policy.decisions import lapse
+from payouts.policy.facts import NotAllowedError, Stop
+from payouts.policy.outlook import awaits_a_check
+from payouts.policy.people import require
+from payouts.policy.states import DecisionKind, State
+
+
+def stop(change: Change, fact: Stop) -> None:
+    payout, decision = change.payout, change.payout.course.decision
+    if payout.state is fact.state and fact.seen is None:
+        return  # a caller may repeat its request
+    require(change, fact.seen, *State)
+    is_cancel = fact.state is State.CANCELLED
+    allowed = (State.HELD, State.QUEUED, State.DEAD_LETTER) if is_cancel else (State.DEAD_LETTER,)
+    if payout.state not in allowed or change.live:
+        raise NotAllowedError(f"A payout that is {payout.state.in_words} cannot be {fact.state}.")
+    if any(awaits_a_check(change, transfer) for transfer in payout.transfers):
+        raise NotAllowedError("The partner has yet to answer a check, so the money may have moved.")
+    if decision and decision.kind is DecisionKind.PAID_OUTSIDE:
+        raise NotAllowedError("Someone has said that it was paid outside the desk, and that decision is still open.")
+    payout.course.stopped = fact.state
+    change.record(f"payout.{fact.state}", fact.actor, fact.reason)
+    change.announce("cancel" if is_cancel else "fail", fact.actor, fact.reason)
+    lapse(change, f"The payout was {fact.state}.")

@@ -1,0 +1,128 @@
+"""What people do to a bulk action: start its preview, confirm it, and approve or reject it."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import QuerySet
+
+from payouts import clock, store
+from payouts.audit import log as audit
+from payouts.models import BulkAction, BulkState, Installation, Payout, RowStatus
+from payouts.policy.facts import NotAllowedError
+from payouts.policy.snapshot import sighting
+from payouts.review import bulk_jobs
+from payouts.review.actions import ACTIONS, Action
+from payouts.review.forms import AnswersForm
+from payouts.review.given import Given
+from payouts.review.performing import grounds
+
+MAX_ROWS = 50_000  # freezing more would hold the event feed back for too long
+
+ANSWERS = "answers"
+_ANSWERS = Action(
+    title="Apply the partner's answers",
+    effect="Each payout is marked paid or not paid, unless its own fresh check says otherwise.",
+    form=AnswersForm,
+    decision=ACTIONS["mark_paid"].decision,
+)
+_INSERT_ROWS = """
+    INSERT INTO payouts_bulkrow (bulk_id, number, payout_id, reference, amount, currency, action, given, why, status)
+    SELECT $1, *, CASE why WHEN '' THEN 'new' ELSE 'left_out' END FROM jsonb_to_recordset($2)
+        AS r(number int, payout_id uuid, reference text, amount numeric, currency text, action text, given jsonb,
+            why text)
+"""
+
+
+class Chosen(msgspec.Struct, kw_only=True):
+    """A row of the selection."""
+
+    number: int
+    reference: str
+    payout_id: str | None = None
+    amount: Decimal | None = None
+    currency: str = ""
+    action: str = ""
+    given: Given = Given()
+    why: str = ""  # it is left out
+
+
+def action_of(bulk: BulkAction) -> Action:
+    return _ANSWERS if bulk.action == ANSWERS else ACTIONS[bulk.action]
+
+
+def freeze(payouts: QuerySet[Payout], action: str) -> list[Chosen]:
+    columns = ("id", "reference", "amount", "currency", "event_count", "reason")
+    found = list(payouts.order_by("id").values_list(*columns)[: MAX_ROWS + 1])
+    if len(found) > MAX_ROWS:
+        raise NotAllowedError(f"A bulk action takes at most {MAX_ROWS:,} payouts. Narrow the filter.")
+    if not found:
+        raise NotAllowedError("No payout matches.")
+    return [
+        Chosen(
+            number=number,
+            reference=reference,
+            payout_id=str(id_),
+            amount=amount,
+            currency=currency,
+            action=action,
+            given=Given(seen=sighting(event_count, reason)),
+        )
+        for number, (id_, reference, amount, currency, event_count, reason) in enumerate(found, 1)
+    ]
+
+
+def start(*, action: str, given: Given, selection: str, rows: Sequence[Chosen], user: User) -> BulkAction:
+    with transaction.atomic():
+        bulk = BulkAction.objects.create(
+            action=action,
+            given=given.as_json(),
+            selection=selection,
+            size=len(rows),
+            proposed_by=user,
+            proposed_at=clock.now(),
+        )
+        store.execute(_INSERT_ROWS, [bulk.pk, msgspec.json.encode(rows).decode()])
+    bulk_jobs.hurry(bulk)
+    return bulk
+
+
+def awaits_a_second_person(bulk: BulkAction) -> bool:
+    return action_of(bulk).takes_two_in_bulk and Installation.objects.get().two_people
+
+
+def confirm(bulk: BulkAction, given: Given, user: User) -> None:
+    if bulk.proposed_by != user:
+        raise NotAllowedError("Only the person who made this preview can confirm it.")
+    if not (count := bulk.rows.filter(status=RowStatus.INCLUDED).count()):
+        raise NotAllowedError("Every payout is left out.")
+    action, state = action_of(bulk), BulkState.RUNNING
+    if awaits_a_second_person(bulk):
+        # A decision is proposed on each payout now, so that none is sent while it waits.
+        state = BulkState.PROPOSING if action.decision else BulkState.PROPOSED
+    detail = f"{action.title}: {count:,} of {bulk.selection}\n{grounds(given)}"
+    _move(bulk, [BulkState.DRAFT], state, user, "proposed", detail, given=given.as_json(), proposed_at=clock.now())
+
+
+def approve(bulk: BulkAction, user: User) -> None:
+    if bulk.proposed_by == user:
+        raise NotAllowedError("Nobody approves their own decision.")
+    _move(bulk, [BulkState.PROPOSED], BulkState.RUNNING, user, "approved", action_of(bulk).title, approved_by=user)
+
+
+def reject(bulk: BulkAction, user: User) -> None:
+    waiting = [BulkState.PROPOSING, BulkState.PROPOSED]
+    _move(bulk, waiting, BulkState.REJECTING, user, "rejected", action_of(bulk).title, rejected_by=user)
+
+
+def _move(
+    bulk: BulkAction, sources: list[BulkState], state: BulkState, user: User, verb: str, detail: str, **more: Any
+) -> None:
+    with transaction.atomic():
+        if not BulkAction.objects.filter(pk=bulk.pk, state__in=sources).update(state=state, reached=0, **more):
+            raise NotAllowedError(f"This bulk action cannot be {verb} now.")
+        audit.record(user, f"bulk.{verb}", str(bulk), detail)
+    bulk_jobs.hurry(bulk)

@@ -1,0 +1,94 @@
+"""Works through bulk actions, a few rows to a transaction. It is safe to lose, and to run twice at once."""
+
+import time
+from datetime import timedelta
+
+from django.db import transaction
+
+from payouts import clock, store
+from payouts.models import BulkAction, BulkRow, BulkState, RowStatus
+from payouts.review.given import Given
+from payouts.review.performing import Result, Step, perform, preview
+from payouts.ticker import ADVANCE_BULK_ACTIONS
+from payouts.wakeups import CHORES_QUEUE, request_job
+
+ROWS_AT_ONCE = 250
+TURN_SECONDS = 0.5  # then other chores, such as callbacks, have theirs
+PREVIEW_LASTS = timedelta(days=1)
+
+NEXT_STATE = {
+    BulkState.PREVIEWING.value: BulkState.DRAFT,
+    BulkState.PROPOSING.value: BulkState.PROPOSED,
+    BulkState.RUNNING.value: BulkState.DONE,
+    BulkState.REJECTING.value: BulkState.REJECTED,
+}
+_STORE_RESULTS = """
+    UPDATE payouts_bulkrow AS b SET status = r.status, why = r.why, decision_id = r.decision_id
+    FROM unnest($2::int[], $3::text[], $4::text[], $5::uuid[]) AS r(number, status, why, decision_id)
+    WHERE b.bulk_id = $1 AND b.number = r.number AND b.number BETWEEN $6 AND $7
+"""
+
+
+def advance_bulk_actions() -> None:
+    BulkAction.objects.filter(state=BulkState.DRAFT, proposed_at__lt=clock.now() - PREVIEW_LASTS).delete()
+    until = time.monotonic() + TURN_SECONDS
+    busy = list(BulkAction.objects.filter(state__in=NEXT_STATE).values_list("pk", flat=True))
+    while busy := [bulk_id for bulk_id in busy if _advance(bulk_id)]:
+        if time.monotonic() > until:
+            request_job(CHORES_QUEUE, ADVANCE_BULK_ACTIONS)
+            return
+
+
+def hurry(bulk: BulkAction) -> None:
+    """A small preview is made at once. Whatever changes payouts runs in the background."""
+    if bulk.size <= ROWS_AT_ONCE and BulkAction.objects.filter(pk=bulk.pk, state=BulkState.PREVIEWING).exists():
+        _advance(bulk.pk)
+    else:
+        request_job(CHORES_QUEUE, ADVANCE_BULK_ACTIONS)
+
+
+@transaction.atomic
+def _advance(bulk_id: int) -> bool:
+    """Returns whether more is left."""
+    unlocked = BulkAction.objects.select_for_update(skip_locked=True, no_key=True)
+    bulk = unlocked.filter(pk=bulk_id, state__in=NEXT_STATE).first()
+    if bulk is None:
+        return False
+    rows = list(bulk.rows.filter(number__gt=bulk.reached).order_by("number")[: ROWS_AT_ONCE + 1])
+    has_more, rows = len(rows) > ROWS_AT_ONCE, rows[:ROWS_AT_ONCE]
+    if bulk.state == BulkState.PREVIEWING:
+        new = [row for row in rows if row.status == RowStatus.NEW]
+        _store(bulk, new, preview(_steps(bulk, new), bulk.proposed_by))
+    else:
+        _answer_decisions(bulk, [row for row in rows if row.decision_id])
+        if bulk.state != BulkState.REJECTING:
+            included = [row for row in rows if row.status == RowStatus.INCLUDED]
+            _store(bulk, included, perform(_steps(bulk, included), bulk.proposed_by, bulk) if included else [])
+    bulk.state, bulk.reached = (bulk.state, rows[-1].number) if has_more else (NEXT_STATE[bulk.state], 0)
+    bulk.save(update_fields=["state", "reached"])
+    return has_more
+
+
+def _steps(bulk: BulkAction, rows: list[BulkRow]) -> list[Step]:
+    return [Step(str(row.payout_id), row.action, Given.of(bulk.given, row.given)) for row in rows]
+
+
+def _answer_decisions(bulk: BulkAction, rows: list[BulkRow]) -> None:
+    """One that is no longer open stays as it is, and its row shows how it ended."""
+    action, user = ("reject", bulk.rejected_by) if bulk.rejected_by else ("approve", bulk.approved_by)
+    if rows and user:
+        perform([Step(str(row.payout_id), action, Given(decision=str(row.decision_id))) for row in rows], user, bulk)
+
+
+def _store(bulk: BulkAction, rows: list[BulkRow], results: list[Result]) -> None:
+    if not rows:
+        return
+    is_preview = bulk.state == BulkState.PREVIEWING
+    good, bad = (RowStatus.INCLUDED, RowStatus.LEFT_OUT) if is_preview else (RowStatus.DONE, RowStatus.SKIPPED)
+    columns = [
+        [row.number for row in rows],
+        [(bad if result.refusal else good).value for result in results],
+        [result.refusal for result in results],
+        [None if is_preview else result.decision_id for result in results],
+    ]
+    store.execute(_STORE_RESULTS, [bulk.pk, *columns, rows[0].number, rows[-1].number])

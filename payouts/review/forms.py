@@ -1,0 +1,173 @@
+"""What each action asks for."""
+
+from datetime import date, timedelta
+from typing import Any
+
+import msgspec
+from django import forms
+from django.http import QueryDict
+from django.utils import timezone
+
+from payouts import clock
+from payouts.intake.results import Refused, validate
+from payouts.intake.schemas import RecipientIn, WatchedRecipientIn
+from payouts.policy.facts import NotAllowedError
+from payouts.policy.snapshot import Payout
+from payouts.review import attachments
+from payouts.review.given import Given
+from payouts.roles import people_who_may
+
+MAX_REASON_CHARACTERS = 300
+MAX_CHASE_DAYS = 90  # a later date would hide the payouts from everyone for too long
+
+
+def long_text(label: str, help_text: str = "") -> forms.CharField:
+    return forms.CharField(label=label, help_text=help_text, max_length=4000, widget=forms.Textarea({"rows": 3}))
+
+
+class ActionForm(forms.Form):
+    """`payout` is None where the action is on many."""
+
+    def __init__(self, *args: Any, payout: Payout | None = None, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.payout = payout
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Fits the fields to the moment."""
+
+    def given(self, *known: dict[str, Any]) -> Given:
+        """Stores the file, if there is one."""
+        data = dict(self.cleaned_data)
+        if upload := data.pop("file", None):
+            data["attachment"] = str(attachments.keep(upload).id)
+        return Given.of(*known, data)
+
+
+class ReasonForm(ActionForm):
+    reason = forms.CharField(max_length=MAX_REASON_CHARACTERS)
+
+
+def given_reason(data: QueryDict) -> str:
+    form = ReasonForm(data)
+    if not form.is_valid():
+        raise NotAllowedError(f"Nothing was done. Give a reason, of up to {MAX_REASON_CHARACTERS} characters.")
+    return form.given().reason
+
+
+class PartnerForm(ReasonForm):
+    partner = forms.ChoiceField(help_text="It then stays with this partner, and has no fallback.")
+    field_order = ["partner"]
+
+    def offer(self, partners: list[tuple[str, str]]) -> None:
+        self.fields["partner"].choices = partners  # type: ignore[attr-defined]
+
+
+class EvidenceForm(ReasonForm):
+    evidence = long_text("Evidence", "What you saw or were told, where, and by whom.")
+    file = forms.FileField(
+        required=False, validators=[attachments.refuse_large], help_text="Such as a screenshot or the partner's e-mail."
+    )
+
+
+class PaidForm(EvidenceForm):
+    partner_reference = forms.CharField(
+        label="The partner's reference",
+        max_length=200,
+        help_text="The receipt number. It goes on the proof of payment.",
+    )
+    field_order = ["partner_reference"]
+
+    def prepare(self) -> None:
+        if self.payout is None:
+            self.fields[
+                "partner_reference"
+            ].help_text = (
+                "Of its report or ticket. To give each payout its own receipt number, upload the partner's answers."
+            )
+
+    def clean(self) -> dict[str, Any]:
+        data = self.cleaned_data
+        if self.payout is None and "evidence" in data:
+            data["evidence"] += f"\nThe partner's reference: {data.pop('partner_reference', '')}"
+        return data
+
+
+class PaidOutsideForm(EvidenceForm):
+    partner_reference = forms.CharField(
+        label="The payment's reference", max_length=200, help_text="It goes on the proof of payment."
+    )
+    field_order = ["partner_reference"]
+
+
+class NotPaidForm(EvidenceForm):
+    written_word = forms.BooleanField(
+        label="The evidence is the partner's written word",
+        required=False,
+        help_text="Needed where no check can show that it was not paid.",
+    )
+
+
+class AnswersForm(ReasonForm):
+    evidence = long_text("Evidence", "Who at the partner sent the file, and when. The file is attached.")
+    written_word = forms.BooleanField(label="These answers are the partner's written word")
+
+
+class RecipientForm(EvidenceForm):
+    name = forms.CharField(max_length=200)
+    account = forms.CharField(max_length=200)
+    provider = forms.CharField(max_length=200, required=False)
+    field_order = ["name", "account", "provider"]
+
+    def prepare(self) -> None:
+        assert self.payout
+        self.initial = msgspec.to_builtins(self.payout.recipient)
+
+    def clean(self) -> dict[str, Any]:
+        assert self.payout
+        data = self.cleaned_data
+        if self.errors.keys() & set(self.field_order):
+            return data
+        typed = dict(self.initial) | {name: data.pop(name) for name in self.field_order}
+        # A watched payout may have come with no country or method to judge an account by.
+        recipient = validate(RecipientIn if typed["country"] and typed["method"] else WatchedRecipientIn, typed)
+        if isinstance(recipient, Refused):
+            for name, message in recipient.problems.items():
+                self.add_error(name if name in self.fields else None, message)
+            return data
+        return data | {"recipient": vars(recipient)}
+
+
+class NoteForm(ActionForm):
+    reason = long_text("Note")
+
+
+class AssignForm(ActionForm):
+    assignee = forms.ChoiceField(label="Assign to", required=False)
+
+    def prepare(self) -> None:
+        names = people_who_may("operate").values_list("username", "username")
+        self.fields["assignee"].choices = [("", "Nobody"), *names]  # type: ignore[attr-defined]
+
+
+class WaitForm(ActionForm):
+    ticket = forms.CharField(label="The partner's ticket number", max_length=100)
+    chase_on = forms.DateField(label="Chase on", widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"))
+    reason = forms.CharField(label="Note for the next shift", max_length=MAX_REASON_CHARACTERS, required=False)
+
+    def prepare(self) -> None:
+        self.initial = {"chase_on": timezone.localdate(clock.now()) + timedelta(days=1)}
+
+    def clean_chase_on(self) -> date:
+        day: date = self.cleaned_data["chase_on"]
+        if not 0 <= (day - timezone.localdate(clock.now())).days <= MAX_CHASE_DAYS:
+            raise forms.ValidationError(f"Choose a day from today to {MAX_CHASE_DAYS} days ahead.")
+        return day
+
+
+class DecisionForm(ActionForm):
+    decision = forms.CharField(max_length=36, widget=forms.HiddenInput)
+
+
+class RejectionForm(DecisionForm):
+    reason = forms.CharField(max_length=MAX_REASON_CHARACTERS, required=False)

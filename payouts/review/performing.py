@@ -1,0 +1,197 @@
+"""Carries out actions, one or many. Offering and previewing try them the same way, and write nothing."""
+
+import logging
+from collections.abc import Sequence
+from copy import copy
+from typing import NamedTuple
+
+import msgspec
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from payouts import clock, store
+from payouts.audit import log as audit
+from payouts.directory import load_directory
+from payouts.ids import new_id
+from payouts.models import AuditEntry, BulkAction, Case, Decision, Installation
+from payouts.policy import decide
+from payouts.policy.change import Change
+from payouts.policy.facts import Approve, Fact, NotAllowedError, Propose
+from payouts.policy.snapshot import OpenDecision, Payout, Recipient
+from payouts.policy.states import DecisionKind, State
+from payouts.policy.world import World
+from payouts.review import attachments
+from payouts.review.actions import ACTIONS
+from payouts.review.forms import PartnerForm
+from payouts.review.given import Given
+from payouts.wakeups import wake_dispatchers
+
+log = logging.getLogger(__name__)
+
+BUG = "It hit a bug in Payout Desk. The log has the details."
+
+
+class Step(NamedTuple):
+    payout_id: str
+    action: str
+    given: Given
+
+
+class Result(NamedTuple):
+    refusal: str = ""
+    decision_id: str | None = None
+
+
+def perform(steps: Sequence[Step], user: User, bulk: BulkAction | None = None) -> list[Result]:
+    """In one transaction, with a result for each. No two steps may be on the same payout."""
+    with transaction.atomic():
+        # In the order in which observations lock payouts, so that the two cannot deadlock.
+        ids = [step.payout_id for step in steps]
+        store.execute(
+            "SELECT FROM payouts_payout WHERE id = ANY($1::uuid[]) ORDER BY reference FOR NO KEY UPDATE", [ids]
+        )
+        plan = _Plan(ids, user, load_directory().world, bulk)
+        results = [plan.add(step) for step in steps]
+        plan.write()
+    return results
+
+
+def preview(steps: Sequence[Step], user: User) -> list[Result]:
+    plan = _Plan([step.payout_id for step in steps], user, load_directory().world)
+    return [plan.add(step) for step in steps]
+
+
+def offered(payout: Payout, user: User, world: World) -> dict[str, list[str]]:
+    """The actions that are safe now, each with the partners that it may name."""
+    plan, decision = _Plan([payout.id], user, world), payout.course.decision
+    offers = {}
+    for name, action in ACTIONS.items():
+        is_same_as_failing = name == "cancel" and payout.state is State.DEAD_LETTER
+        if user.has_perm(f"payouts.{action.permission}") and not is_same_as_failing:
+            given = Given(seen=payout.sighting, decision=decision.id if decision else "")
+            partners = [
+                partner
+                for partner in (world.terms if action.form is PartnerForm else [""])
+                if not plan.add(Step(payout.id, name, msgspec.structs.replace(given, partner=partner))).refusal
+            ]
+            if partners:
+                offers[name] = partners
+    return offers
+
+
+class _Plan:
+    """What some steps would write. Each is tried on the payout as it is stored."""
+
+    def __init__(self, payout_ids: list[str], user: User, world: World, bulk: BulkAction | None = None) -> None:
+        self.user, self.world, self.bulk = user, world, bulk
+        self.rows = {row[0]: row for row in store.select("WHERE id = ANY($1::uuid[])", [payout_ids])}
+        stored = Case.objects.filter(payout_id__in=payout_ids).select_related("assignee")
+        self.stored_cases = {str(case.payout_id): case for case in stored}
+        self.is_alone = not Installation.objects.get().two_people
+        self.changes: list[Change] = []
+        self.decisions: list[Decision] = []
+        self.approved: list[str] = []
+        self.cases: list[Case] = []
+        self.entries: list[AuditEntry] = []
+
+    def add(self, step: Step) -> Result:
+        try:
+            return self._add(step, store.snapshot_of(self.rows[step.payout_id]))
+        except NotAllowedError as error:
+            return Result(str(error))
+        except Exception as error:
+            if store.is_outage(error):
+                raise
+            log.exception("%s raised on payout %s", step.action, step.payout_id)
+            return Result(BUG)
+
+    def write(self) -> None:
+        Decision.objects.bulk_create(self.decisions)
+        if len(store.write(self.changes)) < len(self.changes):
+            raise RuntimeError("A locked payout has changed.")
+        Decision.objects.filter(id__in=self.approved).update(approved_by=self.user)
+        editable = ["assignee", "ticket", "chase_on", "asked_in"]
+        Case.objects.bulk_create(self.cases, update_conflicts=True, update_fields=editable, unique_fields=["payout"])
+        AuditEntry.objects.bulk_create(self.entries)
+        if self.changes:
+            wake_dispatchers()
+
+    def _add(self, step: Step, payout: Payout) -> Result:
+        action, given = ACTIONS[step.action], step.given
+        if action.edit:
+            case = copy(self.stored_cases.get(payout.id) or Case(payout_id=payout.id))
+            audited_as, detail = action.edit(case, payout, given, self.user)
+            self.cases.append(case)
+            self.entries.append(audit.entry(self.user, audited_as, payout.reference, detail, payout.id))
+            return Result()
+        if action.decision:
+            return self._propose(payout, action.decision, given)
+        assert action.fact
+        fact = action.fact(self.user.username, msgspec.structs.replace(given, reason=self._noted(given.reason)))
+        # The policy compares names, and a user can be renamed.
+        if isinstance(fact, Approve) and not self.bulk and self._is_own(payout):
+            raise NotAllowedError("Nobody approves their own decision.")
+        self._decide(payout, fact)
+        if isinstance(fact, Approve):
+            self.approved.append(fact.decision_id)
+        return Result()
+
+    def _propose(self, payout: Payout, kind: DecisionKind, given: Given) -> Result:
+        now = clock.now()
+        decision = OpenDecision(
+            id=new_id(now),
+            kind=kind,
+            proposed_by=self.user.username,
+            reason=given.reason,
+            written_word=given.written_word,
+            partner_reference=given.partner_reference,
+            transfer=given.transfer,
+            recipient=given.recipient,
+        )
+        note = self._noted(given.reason) if self.bulk else grounds(given, payout.recipient)
+        self._decide(payout, Propose(decision, self.is_alone, reason=note, seen=given.seen))
+        self.decisions.append(
+            Decision(
+                id=decision.id,
+                payout_id=payout.id,
+                kind=kind,
+                reason=given.reason,
+                evidence=given.evidence,
+                attachment_id=given.attachment,
+                written_word=given.written_word,
+                partner_reference=given.partner_reference,
+                old_recipient=msgspec.to_builtins(payout.recipient) if given.recipient else None,
+                new_recipient=msgspec.to_builtins(given.recipient),
+                bulk=self.bulk,
+                proposed_by=self.user,
+                proposed_at=now,
+            )
+        )
+        return Result(decision_id=decision.id)
+
+    def _decide(self, payout: Payout, fact: Fact) -> None:
+        self.changes.append(decide(payout, [fact], self.world, clock.now()))
+
+    def _noted(self, reason: str) -> str:
+        return f"{reason} ({self.bulk})".strip() if self.bulk else reason
+
+    def _is_own(self, payout: Payout) -> bool:
+        decision = payout.course.decision
+        return decision is not None and Decision.objects.filter(id=decision.id, proposed_by=self.user).exists()
+
+
+def grounds(given: Given, recipient: Recipient | None = None) -> str:
+    """All that was given for a decision, for the audit log."""
+    lines = [
+        given.reason,
+        given.evidence and f"Evidence: {given.evidence}",
+        given.written_word and "This is the partner's written word.",
+        given.partner_reference and f"Reference: {given.partner_reference}",
+        given.recipient and recipient and f"From {_details(recipient)} to {_details(given.recipient)}",
+        attachments.described(given.attachment),
+    ]
+    return "\n".join(line for line in lines if isinstance(line, str) and line)
+
+
+def _details(recipient: Recipient) -> str:
+    return " ".join(filter(None, [recipient.name, recipient.account, recipient.provider]))

@@ -1,0 +1,119 @@
+"""The lists of payouts, whom each payout waits for, and their sums."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from django.db import models
+from django.db.models import Case, Count, F, Min, Q, QuerySet, Sum, Value, When
+from django.utils import timezone
+
+from partners.adapters import ADAPTERS
+from partners.models import Partner
+from payouts import clock
+from payouts.models import Decision, Payout
+from payouts.models.decisions import OPEN_DECISION_STATES
+from payouts.policy.states import Reason, State
+
+Payouts = QuerySet[Payout]
+
+# One that is pending for too long is in doubt too, and so is a cancelled one that turns out to be live.
+IN_DOUBT = Q(state=State.UNSURE) | (Q(overdue=True) & ~Q(state__in=[State.QUEUED, State.SENDING]))
+GROUPED_BY = ("partner", "state", "error_code", "reason", "reply")
+
+_HANDING_OVER = ("claim", "assign", "note")
+_ASKING = ("wait", "stop_waiting")
+
+
+class Queue(NamedTuple):
+    name: str  # of its URL and its template
+    title: str
+    condition: Q
+    bulk_actions: tuple[str, ...]
+
+    @property
+    def has_groups(self) -> bool:
+        """Only a list of what waits for people is short enough to sum and to sort."""
+        return bool(self.condition)
+
+
+UNSURE = Queue(
+    "unsure", "Unsure", IN_DOUBT, ("check", "mark_paid", "mark_not_paid", "never_send", *_ASKING, *_HANDING_OVER)
+)
+DEAD_LETTERS = Queue(
+    "dead-letters",
+    "Dead letters",
+    Q(state=State.DEAD_LETTER),
+    ("retry", "send_through", "paid_outside", "fail", "check", *_ASKING, *_HANDING_OVER),
+)
+ALL = Queue("payouts", "Payouts", Q(), ("check", "move", "cancel", "note"))
+QUEUES = {queue.name: queue for queue in (UNSURE, DEAD_LETTERS, ALL)}
+
+
+class WaitsFor(models.TextChoices):
+    PERSON = "person", "Needs a person"
+    DECISION = "decision", "Waiting for a decision"
+    PARTNER = "partner", "Waiting on the partner"
+    CHECKS = "checks", "Checks are settling it"
+
+
+def waits_for() -> Case:
+    is_asked = Q(case__asked_in=F("state"))
+    uncheckable = Partner.objects.filter(
+        adapter__in=[each.name for each in ADAPTERS.values() if not each.defaults.can_check]
+    )
+    is_beyond_checks = (
+        Q(state=State.DEAD_LETTER)
+        | Q(overdue=True)
+        | Q(reason__in=[Reason.MISMATCH, Reason.REVIVED])
+        | Q(partner__in=uncheckable)
+    )
+    return Case(
+        When(id__in=Decision.objects.filter(state__in=OPEN_DECISION_STATES).values("payout"), then=Value("decision")),
+        When(is_asked & Q(case__chase_on__gt=timezone.localdate(clock.now())), then=Value("partner")),
+        When(is_asked | is_beyond_checks, then=Value("person")),
+        default=Value("checks"),
+    )
+
+
+@dataclass
+class Total:
+    """Amounts are kept by currency, and never summed across them."""
+
+    count: int = 0
+    amounts: dict[str, Decimal] = field(default_factory=dict)
+    oldest: datetime | None = None
+
+    def add(self, row: dict[str, Any]) -> None:
+        self.count += row["count"]
+        if (currency := row["currency"]) and row["value"] is not None:
+            self.amounts = dict(
+                sorted({**self.amounts, currency: self.amounts.get(currency, 0) + row["value"]}.items())
+            )
+        if oldest := row.get("oldest"):
+            self.oldest = min(self.oldest or oldest, oldest)
+
+
+def sums(payouts: Payouts, *keys: str, **worked_out: Any) -> list[dict[str, Any]]:
+    """A row for each currency of each combination of the keys."""
+    grouped = payouts.order_by().values("currency", *keys, **worked_out)
+    return list(grouped.annotate(count=Count("*"), value=Sum("amount"), oldest=Min("created_at")))
+
+
+def totals_by(rows: Iterable[dict[str, Any]], *keys: str) -> dict[tuple[Any, ...], Total]:
+    """The largest first."""
+    totals = defaultdict[tuple[Any, ...], Total](Total)
+    for row in rows:
+        totals[tuple(row[key] for key in keys)].add(row)
+    return dict(sorted(totals.items(), key=lambda pair: (-pair[1].count, str(pair[0]))))
+
+
+def total(rows: Iterable[dict[str, Any]]) -> Total:
+    return totals_by(rows).get((), Total())
+
+
+def partner_names() -> dict[str, str]:
+    return {partner.slug: str(partner) for partner in Partner.objects.all()}

@@ -1,0 +1,118 @@
+"""A payout in one sentence: what is known, why it waits, and what happens next and when."""
+
+from datetime import datetime
+
+from django.utils import dateformat, timezone
+
+from partners.errors import ErrorCode
+from partners.models import Partner
+from payouts import clock, models
+from payouts.directory import Directory
+from payouts.policy.agenda import next_check
+from payouts.policy.change import Change
+from payouts.policy.decisions import fresh_checks_due
+from payouts.policy.snapshot import Payout
+from payouts.policy.states import Reason, ResendWith, State
+
+PARKED = "This payout hit a bug in Payout Desk and is set aside as it was; it is tried again every ten minutes."
+
+_KNOWN = {
+    State.HELD: "No money has moved, because it is held",
+    State.QUEUED: "No money has moved",
+    State.SENDING: "It is being sent to {partner}",
+    State.PENDING: "{partner} has it, and has not yet said how it ended",
+    State.PAID: "The recipient was paid",
+    State.RETURNED: "It was paid, and the money came back",
+    State.UNSURE: "The money may or may not have moved",
+    State.DEAD_LETTER: "No money has moved",
+    State.FAILED: "It failed with no money moved",
+    State.CANCELLED: "It was cancelled with no money moved",
+}
+_BECAUSE = {
+    Reason.IN_DOUBT: "no reply has shown whether the partner got it",
+    Reason.VANISHED: "the partner accepted it and now cannot find it",
+    Reason.MISMATCH: "the partner says that it paid another amount, currency or account",
+    Reason.UNCONFIRMED_FAILURE: "the partner said that it failed, and no check has confirmed that",
+    Reason.REVIVED: "a transfer that we had closed may still be paid",
+    Reason.HALTED: "sending stopped while it was in question",
+    Reason.EXPIRED: "it expired before it could be paid",
+    Reason.OUT_OF_ATTEMPTS: "it has used all the attempts that the partner's settings allow",
+    Reason.FAILED_REPEATEDLY: "three transfers failed",
+    Reason.NO_ROUTE: "no partner has a route for it any more",
+}
+_RESENDS = {
+    ResendWith.SAME_REFERENCE: "its sender may now send it again, under the same reference only",
+    ResendWith.NEW_REFERENCE: "its sender may now send it again, under a new reference",
+}
+
+
+def sentence(payout: Payout, partner: Partner | None, case: models.Case | None, directory: Directory) -> str:
+    change = Change(payout, payout, directory.world, clock.now())
+    known = _KNOWN[payout.state].format(partner=partner)
+    if payout.course.paid_outside:
+        known += " outside the desk"
+    elif payout.course.stopped and change.live:
+        known = f"It was {payout.state}, but a transfer may still be paid"
+    elif because := _because(payout):
+        known += f", because {because}"
+    steps = [_next_step(change, partner, directory)]
+    if payout.course.refunded and not payout.course.stopped and payout.state is not State.PAID:
+        steps.append("it is never sent again, since its sender was refunded")
+    if case and case.asked_in == payout.state and case.chase_on:
+        steps.append(f"ticket {case.ticket} is to be chased on {dateformat.format(case.chase_on, 'j M')}")
+    return f"{known}; {', and '.join(steps)}."
+
+
+def _because(payout: Payout) -> str:
+    if payout.reason and not (payout.reason is Reason.IN_DOUBT and payout.error_code):
+        return _BECAUSE[payout.reason]
+    if payout.error_code in (None, ErrorCode.DUPLICATE):
+        return ""
+    assert payout.error_code
+    return f"{payout.error_code.meaning[0].lower()}{payout.error_code.meaning[1:-1]}"
+
+
+def _next_step(change: Change, partner: Partner | None, directory: Directory) -> str:
+    payout, decision = change.payout, change.payout.course.decision
+    check_at, lease = next_check(change), payout.course.lease
+    if decision and not decision.approved_at:
+        return f"“{decision.kind.in_words}” waits for a second person's approval"
+    if decision:
+        when = _when(min((at for at, _ in fresh_checks_due(change)), default=change.now))
+        return f"“{decision.kind.in_words}” is approved, and its fresh check runs {when}"
+    if lease:
+        return f"we wait for the reply to a {lease.kind}, and give up on it {_when(lease.until)}"
+    if payout.resend_with:
+        return _RESENDS[payout.resend_with]
+    if payout.send_at and partner and payout.state is State.QUEUED:
+        return _sending(payout, partner, payout.send_at, directory)
+    if check_at:
+        overdue = "it is overdue, so it needs a person, while " if payout.overdue else ""
+        return f"{overdue}we ask {partner} again {_when(check_at)}"
+    if payout.send_at and partner:
+        return _sending(payout, partner, payout.send_at, directory)
+    if change.live or payout.state is State.QUEUED:
+        return f"{partner} cannot be checked, so a person must ask it"
+    waits = {State.HELD: "it waits for approval", State.DEAD_LETTER: "it waits for a person to decide"}
+    return waits.get(payout.state, "nothing more is sent")
+
+
+def _sending(payout: Payout, partner: Partner, at: datetime, directory: Directory) -> str:
+    sent = "it is sent again under the same reference" if payout.state is State.UNSURE else f"it is sent to {partner}"
+    holds = partner.float_holds.filter(country=payout.recipient.country, currency=payout.currency)
+    if directory.profiles[partner.slug].paused:
+        return f"{sent} once someone resumes sending"
+    if partner.slug in directory.world.unavailable:
+        return f"{sent} once the partner is up again"
+    if holds.exclude(covered_to__gte=payout.id).exists():
+        return f"{sent} once the float is topped up"
+    wait_until = models.Gate.objects.filter(partner=partner).values_list("wait_until", flat=True).first()
+    at = max(at, wait_until or at)
+    return f"{sent} {_when(at) if at > clock.now() else 'as soon as its turn comes'}"
+
+
+def _when(moment: datetime) -> str:
+    now, local = timezone.localtime(clock.now()), timezone.localtime(moment)
+    if local <= now:
+        return "now"
+    return dateformat.format(local, r"\a\t H:i:s" if local.date() == now.date() else r"\o\n j M \a\t H:i")

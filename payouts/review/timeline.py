@@ -1,0 +1,46 @@
+"""Everything that happened to a payout, in order."""
+
+from datetime import datetime
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from partners.readings import CallKind
+from payouts.models import AuditEntry, Call, Discrepancy, Event, Payout
+
+MAX_ALIKE_SHOWN = 3  # a longer run of checks with one answer shows its first and its last
+
+
+class Line(NamedTuple):
+    at: datetime
+    call: Call | None = None
+    entry: AuditEntry | None = None
+    event: Event | None = None
+    discrepancy: Discrepancy | None = None
+    alike_before: int = 0  # checks like this one that are not shown
+
+
+def timeline(payout: Payout, *, whole: bool = False) -> list[Line]:
+    """A call is placed at its end, and it and a person's act come just before whatever they led to."""
+    calls = payout.calls.order_by("began_at", "id")
+    hidden_before: dict[Any, int] = {}
+    if not whole:
+        for (kind, *_), alike in groupby(
+            calls.values_list("kind", "transfer_number", "verdict", "code", "status", "id"), _answer
+        ):
+            ids = [call[-1] for call in alike]
+            if kind == CallKind.CHECK and len(ids) > MAX_ALIKE_SHOWN:
+                hidden_before |= {ids[0]: 0, ids[-1]: len(ids) - 2}
+            else:
+                hidden_before |= dict.fromkeys(ids, 0)
+        calls = calls.filter(id__in=hidden_before)
+    lines = [
+        *(Line(call.ended_at, call=call, alike_before=hidden_before.get(call.id, 0)) for call in calls),
+        *(Line(entry.at, entry=entry) for entry in payout.audit_entries.order_by("id")),
+        *(Line(event.at, event=event) for event in payout.events.defer("payload").order_by("sequence")),
+        *(Line(each.opened_at, discrepancy=each) for each in payout.discrepancies.order_by("id")),
+    ]
+    return sorted(lines, key=lambda line: line.at)
+
+
+def _answer(call: tuple[Any, ...]) -> tuple[Any, ...]:
+    return call[:-1]

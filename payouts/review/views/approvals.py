@@ -1,0 +1,50 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from payouts.access import needs, reporting, user_of
+from payouts.models import BulkAction, BulkState, Decision
+from payouts.paging import page_of
+from payouts.policy.states import DecisionState
+from payouts.review import two_people, waiting
+from payouts.review.forms import given_reason
+
+MAX_RECENT = 10
+
+
+@needs("view_payout")
+def approvals(request: HttpRequest) -> HttpResponse:
+    answered = Decision.objects.filter(bulk=None).exclude(state=DecisionState.PROPOSED)
+    begun = BulkAction.objects.exclude(state__in=[BulkState.PREVIEWING, BulkState.DRAFT, *waiting.BULK_STATES])
+    context = {
+        "page": page_of(waiting.single_decisions(), request.GET, ["id"]),
+        "bulks": waiting.described(waiting.bulk_actions()),
+        "recent": answered.select_related("payout", "proposed_by").order_by("-id")[:MAX_RECENT],
+        "recent_bulks": waiting.described(begun.select_related("proposed_by").order_by("-id")[:MAX_RECENT]),
+        "has_second_person": two_people.second_people(user_of(request)).exists(),
+    }
+    return render(request, "review/approvals.html", context)
+
+
+@needs("waive_approval")
+@require_POST
+def ask_to_switch_off(request: HttpRequest) -> HttpResponse:
+    with reporting(request):
+        two_people.ask_to_switch_off(reason=given_reason(request.POST), user=user_of(request))
+    return redirect("approvals")
+
+
+@needs("operate", "approve", "waive_approval")
+@require_POST
+def agree_to_switch_off(request: HttpRequest) -> HttpResponse:
+    with reporting(request):
+        two_people.agree_to_switch_off(user=user_of(request))
+    return redirect("approvals")
+
+
+@needs("operate", "approve", "waive_approval")
+@require_POST
+def keep_on(request: HttpRequest) -> HttpResponse:
+    with reporting(request, "Decisions take two people."):
+        two_people.keep_on(user=user_of(request))
+    return redirect("approvals")

@@ -1,0 +1,179 @@
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.core.exceptions import BadRequest, PermissionDenied
+from django.db import transaction
+from django.db.models import Count, QuerySet, Sum
+from django.db.models.functions import Coalesce
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from partners.models import Partner
+from payouts.access import may, needs, reporting, user_of
+from payouts.models import Attachment, BulkAction, RowStatus
+from payouts.paging import every_row, page_of
+from payouts.policy.states import DecisionState
+from payouts.review import attachments, bulk
+from payouts.review.actions import ACTIONS
+from payouts.review.answers import read_answers
+from payouts.review.bulk_jobs import NEXT_STATE
+from payouts.review.filters import Selection
+from payouts.review.forms import ActionForm, PartnerForm, ReasonForm
+from payouts.review.given import Given
+from payouts.review.queues import Queue, partner_names, total, totals_by
+from payouts.review.waiting import BULK_STATES
+from payouts.tables.reading import TableError
+from payouts.tables.writing import csv_response
+
+MAX_CAUSES_SHOWN = 20
+RESULTS = {
+    RowStatus.NEW.value: "Being checked",
+    RowStatus.INCLUDED.value: "Included",
+    DecisionState.PROPOSED.value: "Awaits approval",
+    DecisionState.APPROVED.value: "Awaits its fresh check",
+    RowStatus.DONE.value: "Done",
+    DecisionState.APPLIED.value: "Applied",
+    DecisionState.LAPSED.value: "Lapsed",
+    DecisionState.REJECTED.value: "Rejected",
+    RowStatus.SKIPPED.value: "Skipped",
+    RowStatus.LEFT_OUT.value: "Left out",
+}
+
+
+@needs("operate")
+@require_POST
+def start(request: HttpRequest, queue: Queue) -> HttpResponse:
+    selection = Selection(queue, request.GET)
+    name, _, partner = request.POST.get("action", "").partition(":")
+    if name not in queue.bulk_actions or (ACTIONS[name].form is PartnerForm) != (partner in partner_names()):
+        raise BadRequest
+    payouts, words = selection.payouts, str(selection)
+    if ticked := request.POST.getlist("only"):
+        try:
+            payouts, words = payouts.filter(id__in=list(map(UUID, ticked))), f"those ticked in {words}"
+        except ValueError:
+            raise BadRequest from None
+    given = Given(partner=partner if ACTIONS[name].form is PartnerForm else "")
+    with reporting(request):
+        rows = bulk.freeze(payouts, name)
+        return redirect(bulk.start(action=name, given=given, selection=words, rows=rows, user=user_of(request)))
+    return redirect(selection.url)
+
+
+class UploadForm(forms.Form):
+    partner = forms.ModelChoiceField(Partner.objects.all(), label="Who answered")
+    file = forms.FileField(
+        label="Their answers", help_text="CSV, XLSX, XLS or ODS.", validators=[attachments.refuse_large]
+    )
+
+
+@needs("operate")
+def answers(request: HttpRequest) -> HttpResponse:
+    form = (
+        UploadForm(request.POST, request.FILES) if request.method == "POST" else UploadForm(initial=request.GET.dict())
+    )
+    if form.is_valid():
+        partner, upload = form.cleaned_data["partner"], form.cleaned_data["file"]
+        try:
+            rows = read_answers(upload.read(), partner.slug)
+        except TableError as error:
+            form.add_error("file", str(error))
+        else:
+            given, words = (
+                Given(attachment=str(attachments.keep(upload).id)),
+                f"the answers of {partner} in {upload.name}",
+            )
+            return redirect(
+                bulk.start(action=bulk.ANSWERS, given=given, selection=words, rows=rows, user=user_of(request))
+            )
+    return render(request, "review/answers.html", {"form": form})
+
+
+@needs("view_payout")
+def show(request: HttpRequest, bulk_id: int) -> HttpResponse:
+    shown = _get(bulk_id)
+    return _render(request, shown, _form_class(shown)())
+
+
+@needs("operate")
+@require_POST
+def confirm(request: HttpRequest, bulk_id: int) -> HttpResponse:
+    shown = _get(bulk_id)
+    form = _form_class(shown)(request.POST, request.FILES)
+    if not form.is_valid():
+        return _render(request, shown, form)
+    with reporting(request), transaction.atomic():
+        bulk.confirm(shown, form.given(shown.given), user_of(request))
+    return redirect(shown)
+
+
+@needs("approve")
+@require_POST
+def approve(request: HttpRequest, bulk_id: int) -> HttpResponse:
+    shown = _get(bulk_id)
+    with reporting(request, "Approved."):
+        bulk.approve(shown, user_of(request))
+    return redirect(shown)
+
+
+@needs("operate")
+@require_POST
+def reject(request: HttpRequest, bulk_id: int) -> HttpResponse:
+    shown = _get(bulk_id)
+    with reporting(request, "The bulk action is dropped."):
+        bulk.reject(shown, user_of(request))
+    return redirect(shown)
+
+
+@needs("view_payout")
+def export(request: HttpRequest, bulk_id: int) -> HttpResponseBase:
+    fields = ["number", "reference", "amount", "currency", "action", "result", "cause"]
+    rows = ([row[name] for name in fields] for row in every_row(_rows(request, _get(bulk_id)), ["number"], *fields))
+    return csv_response(f"bulk-action-{bulk_id}.csv", ["Row", *map(str.capitalize, fields[1:])], rows)
+
+
+def _get(bulk_id: int) -> BulkAction:
+    return get_object_or_404(BulkAction.objects.select_related("proposed_by", "approved_by", "rejected_by"), pk=bulk_id)
+
+
+def _form_class(shown: BulkAction) -> type[ActionForm]:
+    form = bulk.action_of(shown).form
+    return ReasonForm if form is PartnerForm else form  # the partner was chosen for the preview
+
+
+def _rows(request: HttpRequest, shown: BulkAction) -> QuerySet[Any]:
+    """A row that became a decision follows that decision."""
+    if not may(request, "view_account") and shown.action == bulk.ANSWERS:
+        raise PermissionDenied  # its rows quote the partner's file
+    return shown.rows.annotate(result=Coalesce("decision__state", "status"), cause=Coalesce("decision__outcome", "why"))
+
+
+def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpResponse:
+    rows, given = _rows(request, shown), Given.of(shown.given)
+    sums = list(rows.values("result", "cause", "action", "currency").annotate(count=Count("*"), value=Sum("amount")))
+    by_result = totals_by(sums, "result", "action", "cause")
+    results = sorted(by_result.items(), key=lambda pair: list(RESULTS).index(pair[0][0]))
+    wanted = request.GET.get("result")
+    is_waiting = shown.state in BULK_STATES or any(row["result"] == DecisionState.APPROVED for row in sums)
+    context = {
+        "bulk": shown,
+        "action": bulk.action_of(shown),
+        "given": given,
+        "attachment": given.attachment and Attachment.objects.defer("content").get(id=given.attachment),
+        "partner": partner_names().get(given.partner),
+        "form": form,
+        "takes_two": bulk.awaits_a_second_person(shown),
+        "included": total(row for row in sums if row["result"] != RowStatus.LEFT_OUT),
+        "left_out": total(row for row in sums if row["result"] == RowStatus.LEFT_OUT),
+        "results": results[:MAX_CAUSES_SHOWN],
+        "more_causes": len(results) - MAX_CAUSES_SHOWN,
+        "labels": RESULTS | ({RowStatus.INCLUDED.value: "Not done"} if shown.rejected_by else {}),
+        "titles": {name: action.title for name, action in ACTIONS.items()},
+        "page": page_of(rows.filter(result=wanted) if wanted in RESULTS else rows, request.GET, ["number"]),
+        "is_busy": shown.state in NEXT_STATE,
+        "reached": shown.rows.filter(number__lte=shown.reached).count(),
+        "is_waiting": is_waiting,
+    }
+    return render(request, "review/bulk.html", context)

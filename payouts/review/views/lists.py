@@ -1,0 +1,148 @@
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
+from django.shortcuts import redirect, render
+from django.urls import reverse
+
+from partners.models import Partner
+from payouts.access import needs, shown_account, user_of
+from payouts.audit import log as audit
+from payouts.models import Case, Payout
+from payouts.paging import every_row, page_of
+from payouts.review import questions
+from payouts.review.actions import ACTIONS
+from payouts.review.bulk import MAX_ROWS
+from payouts.review.filters import NONE, Selection
+from payouts.review.forms import PartnerForm
+from payouts.review.queues import ALL, GROUPED_BY, Queue, WaitsFor, partner_names, sums, total, totals_by, waits_for
+from payouts.tables.writing import csv_response, xlsx_response
+
+ORDERS_BY_TIME = {"newest": ["-id"], "oldest": ["id"]}
+ORDERS = {
+    "oldest": ["id"],
+    "newest": ["-id"],
+    "largest": ["currency", "-amount", "id"],
+    "smallest": ["currency", "amount", "id"],
+    "partner": ["partner_id", "id"],
+    "reference": ["reference", "id"],
+}
+EXPORTED = {
+    "id": "ID",
+    "reference": "Reference",
+    "amount": "Amount",
+    "currency": "Currency",
+    "state": "State",
+    "error_code": "Error code",
+    "reason": "Cause",
+    "reply": "Kind of reply",
+    "partner": "Partner",
+    "watched": "Watched",
+    "overdue": "Overdue",
+    "created_at": "Created (UTC)",
+    "case__assignee__username": "Assigned to",
+    "case__ticket": "Ticket",
+}
+_RECIPIENT = ["name", "country", "method", "provider"]
+
+
+@needs("view_payout")
+def payouts(request: HttpRequest, queue: Queue) -> HttpResponse:
+    selection = Selection(queue, request.GET)
+    shows_groups = queue.has_groups and request.GET.get("view") != "payouts"
+    context: dict[str, Any] = {
+        "queue": queue,
+        "selection": selection,
+        "shows_groups": shows_groups,
+        "partners": partner_names(),
+        "actions": _bulk_menu(queue),
+    }
+    if shows_groups:
+        rows = sums(selection.payouts, *GROUPED_BY, whom=waits_for())
+        context |= {"total": total(rows), "sections": _sections(rows, selection, context["partners"])}
+    else:
+        sort, order = _order(request, queue)
+        shown = selection.payouts.defer("course", "metadata", "sender")
+        page = page_of(shown, request.GET, order)
+        context |= {"page": page, "sort": sort, "rows": _with_cases(page.rows)}
+        if queue.has_groups:
+            context["total"] = total(sums(selection.payouts))
+    return render(request, f"review/{queue.name}.html", context)
+
+
+@needs("view_payout")
+def search(request: HttpRequest) -> HttpResponse:
+    query = urlencode({"q": request.GET.get("q", "")})
+    found = list(Selection(ALL, QueryDict(query)).payouts.order_by("-id").values_list("id", flat=True)[:2])
+    if len(found) == 1 and request.GET.get("q", "").strip():
+        return redirect("payout", found[0])
+    return redirect(f"{reverse('queue', args=[ALL.name])}?{query}")
+
+
+@needs("view_payout")
+def export(request: HttpRequest, queue: Queue) -> HttpResponseBase:
+    selection = Selection(queue, request.GET)
+    if not selection.is_valid:
+        return redirect(selection.url)
+    audit.record(user_of(request), "export.made", queue.title, str(selection))
+    rows = (
+        [
+            *(row[name] for name in EXPORTED),
+            *(row["recipient"][name] for name in _RECIPIENT),
+            shown_account(request, row["recipient"]["account"]),
+        ]
+        for row in every_row(selection.payouts, _order(request, queue)[1], *EXPORTED, "recipient")
+    )
+    return csv_response(f"{queue.name}.csv", [*EXPORTED.values(), *map(str.capitalize, _RECIPIENT), "Account"], rows)
+
+
+@needs("view_account")
+def sheet(request: HttpRequest, queue: Queue) -> HttpResponseBase:
+    selection = Selection(queue, request.GET)
+    found = list(selection.payouts.order_by("id").values_list("id", "partner")[: MAX_ROWS + 1])
+    partners = {partner for _, partner in found}
+    if len(found) > MAX_ROWS or len(partners) != 1:
+        messages.error(request, f"A sheet is for one partner, and from 1 to {MAX_ROWS:,} payouts. Narrow the filter.")
+        return redirect(selection.url)
+    (partner,) = partners
+    audit.record(user_of(request), "export.made", f"Sheet for {partner}", f"{len(found):,} of {selection}")
+    rows = questions.question_rows([str(id_) for id_, _ in found], partner)
+    if request.GET.get("format") == "csv":
+        return csv_response(f"questions-{partner}.csv", list(questions.WIDTHS), rows)
+    return xlsx_response(f"questions-{partner}.xlsx", questions.WIDTHS, rows, questions.CHOICES)
+
+
+def _order(request: HttpRequest, queue: Queue) -> tuple[str, list[str]]:
+    orders = ORDERS if queue.has_groups else ORDERS_BY_TIME
+    sort = request.GET.get("sort", "")
+    return (sort, orders[sort]) if sort in orders else next(iter(orders.items()))
+
+
+def _sections(rows: list[dict[str, Any]], selection: Selection, names: dict[str, str]) -> dict[WaitsFor, list[Any]]:
+    sections: dict[WaitsFor, list[Any]] = {whom: [] for whom in WaitsFor}
+    for (whom, *values), group in totals_by(rows, "whom", *GROUPED_BY).items():
+        keys = dict(zip(GROUPED_BY, values, strict=True))
+        query = selection.query | {name: value or NONE for name, value in keys.items()}
+        link = urlencode({**query, "waits_for": whom, "view": "payouts"})
+        sections[whom].append({**keys, "name": names[keys["partner"]], "total": group, "link": f"?{link}"})
+    return {whom: groups for whom, groups in sections.items() if groups}
+
+
+def _with_cases(payouts: list[Payout]) -> list[tuple[Payout, Case | None]]:
+    found = Case.objects.filter(payout__in=[payout.id for payout in payouts]).select_related("assignee")
+    cases = {case.payout_id: case for case in found}
+    return [(payout, cases.get(payout.id)) for payout in payouts]
+
+
+def _bulk_menu(queue: Queue) -> list[tuple[str, str]]:
+    """An action that names a partner is listed for each, since its preview depends on which."""
+    routed = list(Partner.objects.exclude(routes=None))
+    menu = []
+    for name in queue.bulk_actions:
+        title = ACTIONS[name].title
+        if ACTIONS[name].form is not PartnerForm:
+            menu.append((name, title))
+        elif len(routed) > 1:
+            menu += [(f"{name}:{partner.slug}", title.replace("another partner", str(partner))) for partner in routed]
+    return menu

@@ -1,0 +1,141 @@
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.db.models import Max
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+
+from partners.errors import ErrorCode
+from payouts import clock, models, store
+from payouts.access import may, needs, user_of
+from payouts.audit import log as audit
+from payouts.directory import load_directory
+from payouts.policy.states import Reason, State
+from payouts.review import sentence
+from payouts.review.actions import ACTIONS
+from payouts.review.evidence import evidence_zip
+from payouts.review.forms import PartnerForm
+from payouts.review.performing import Step, offered, perform
+from payouts.review.proof import proof_of
+from payouts.review.queues import partner_names
+from payouts.review.timeline import timeline
+from payouts.tables.writing import as_download
+
+
+@needs("view_payout")
+def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
+    shown = _get(payout_id)
+    last_entry = shown.audit_entries.aggregate(last=Max("id"))["last"]
+    version = f"{shown.version}.{last_entry or 0}"
+    if "HX-Request" in request.headers and request.GET.get("version") == version:
+        return HttpResponse(status=204)
+    context = _about(request, shown)
+    decisions = shown.decisions.select_related("proposed_by", "approved_by", "attachment", "bulk")
+    actions = [(name, ACTIONS[name]) for name in context["offered"] if name not in ("approve", "reject", "note")]
+    context |= {
+        "version": version,
+        "first_choice": _first_choice(shown),
+        "money_actions": [(name, action) for name, action in actions if not action.edit],
+        "case_actions": [(name, action) for name, action in actions if action.edit],
+        "timeline": timeline(shown, whole="whole" in request.GET),
+        "transfers": shown.transfers.select_related("partner").order_by("number"),
+        "discrepancies": shown.discrepancies.order_by("id"),
+        "decisions": decisions.defer("attachment__content").order_by("-id"),
+    }
+    return render(request, "review/payout.html", context)
+
+
+@needs("operate", "approve")
+def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
+    shown = _get(payout_id)
+    if (action := ACTIONS.get(name)) is None:
+        raise Http404
+    if not may(request, action.permission):
+        raise PermissionDenied
+    context, is_post = _about(request, shown), request.method == "POST"
+    if not context["snapshot"] or not (is_post or name in context["offered"]):
+        messages.error(request, f"“{action.title}” is not possible now.")
+        return redirect(shown)
+
+    posted = [request.POST, request.FILES] if is_post else []
+    form = action.form(*posted, payout=context["snapshot"], initial={"decision": request.GET.get("decision")})
+    if isinstance(form, PartnerForm):
+        form.offer([pair for pair in partner_names().items() if pair[0] in context["offered"].get(name, ())])
+    seen = request.POST.get("seen", "") if is_post else context["snapshot"].sighting
+    if is_post and form.is_valid():
+        with transaction.atomic():
+            (result,) = perform([Step(str(payout_id), name, form.given({"seen": seen}))], user_of(request))
+            transaction.set_rollback(bool(result.refusal))  # or its file would be kept
+        if not result.refusal:
+            is_alone = action.decision and not models.Installation.objects.get().two_people
+            messages.success(request, "Decided. It takes effect after a fresh check." if is_alone else action.done)
+            return redirect(shown)
+        context = _about(request, _get(payout_id))
+        if name not in context["offered"] or not form.visible_fields():
+            messages.error(request, f"Nothing was done. {result.refusal}")
+            return redirect(shown)
+        # The form keeps what was typed, under the payout as it now is.
+        form.add_error(None, f"Nothing was done. {result.refusal}")
+        seen = context["snapshot"].sighting
+    return render(
+        request, "review/action.html", {**context, "name": name, "action": action, "form": form, "seen": seen}
+    )
+
+
+@needs("view_payout")
+def proof(request: HttpRequest, payout_id: UUID) -> HttpResponse:
+    context = _about(request, _get(payout_id))
+    if not context["proof"]:
+        messages.error(request, "Only a paid payout has a proof of payment.")
+        return redirect(context["payout"])
+    return render(request, "review/proof.html", context)
+
+
+@needs("view_account")
+def evidence(request: HttpRequest, payout_id: UUID) -> HttpResponse:
+    shown, user = _get(payout_id), user_of(request)
+    content = evidence_zip(shown, user.username)
+    audit.record(user, "export.made", shown.reference, "Evidence of this payout")
+    return HttpResponse(content, "application/zip", headers=as_download(f"payout-{shown.id}.zip"))
+
+
+@needs("view_account")
+def attachment(request: HttpRequest, attachment_id: UUID) -> HttpResponse:
+    """Only ever as a download, since anyone may have made the file."""
+    kept = get_object_or_404(models.Attachment, id=attachment_id)
+    return HttpResponse(bytes(kept.content), "application/octet-stream", headers=as_download(kept.name))
+
+
+def _first_choice(shown: models.Payout) -> str:
+    """The action that usually comes next."""
+    if shown.state == State.DEAD_LETTER:
+        return "correct_recipient" if shown.error_code == ErrorCode.INVALID_ACCOUNT else "retry"
+    return "check" if shown.state == State.UNSURE else ""
+
+
+def _get(payout_id: UUID) -> models.Payout:
+    return get_object_or_404(models.Payout.objects.select_related("partner"), id=payout_id)
+
+
+def _about(request: HttpRequest, shown: models.Payout) -> dict[str, Any]:
+    case = models.Case.objects.filter(payout=shown).select_related("assignee").first()
+    about: dict[str, Any] = {
+        "payout": shown,
+        "case": case,
+        "now": clock.now(),
+        "snapshot": None,
+        "offered": {},
+        "proof": None,
+    }
+    if shown.reason == Reason.PARKED:  # the policy raises on it
+        return about | {"sentence": sentence.PARKED}
+    snapshot, directory = store.get(str(shown.id)), load_directory()
+    return about | {
+        "snapshot": snapshot,
+        "sentence": sentence.sentence(snapshot, shown.partner, case, directory),
+        "offered": offered(snapshot, user_of(request), directory.world),
+        "proof": proof_of(snapshot, directory.world),
+    }

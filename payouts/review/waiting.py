@@ -1,0 +1,25 @@
+"""What waits for a second person."""
+
+from collections.abc import Iterable
+
+from django.db.models import Q, QuerySet
+
+from payouts.models import BulkAction, BulkState, Decision
+from payouts.policy.states import DecisionState
+from payouts.review.bulk import action_of
+
+BULK_STATES = [BulkState.PROPOSING, BulkState.PROPOSED]
+
+
+def single_decisions() -> QuerySet[Decision]:
+    """Those of a bulk action are approved with it, unless approval was switched back on while it ran."""
+    proposed = Decision.objects.filter(Q(bulk=None) | Q(bulk__state=BulkState.DONE), state=DecisionState.PROPOSED)
+    return proposed.select_related("payout", "proposed_by")
+
+
+def bulk_actions() -> QuerySet[BulkAction]:
+    return BulkAction.objects.filter(state__in=BULK_STATES).select_related("proposed_by").order_by("id")
+
+
+def described(bulks: Iterable[BulkAction]) -> list[tuple[BulkAction, str]]:
+    return [(bulk, action_of(bulk).title) for bulk in bulks]

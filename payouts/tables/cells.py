@@ -1,0 +1,56 @@
+"""What a cell of a user's table holds."""
+
+import re
+from datetime import date, time, timedelta
+from decimal import Decimal
+
+Cell = str | int | float | bool | date | time | timedelta
+
+MAX_EXACT_DIGITS = 15  # a spreadsheet rounds a longer number
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+_INVISIBLE = re.compile("[\0\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
+_ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]+", re.IGNORECASE)
+_FORCED_TEXT = re.compile(r'="(.*)"|\'(.+)', re.DOTALL)  # the two ways to make a spreadsheet keep text as it is
+_AROUND_NUMBER = re.compile(r"^[^0-9]*?(?=[.,]?[0-9])|[^0-9]+$")
+_SPACERS = re.compile(r"[\s'\u2019]")
+
+
+class CellError(ValueError):
+    """The message is for the person who chose the file."""
+
+
+def text_of(cell: Cell) -> str:
+    if isinstance(cell, float):
+        return f"{Decimal(f'{cell:.{MAX_EXACT_DIGITS}g}'):f}"
+    text = str(cell) if isinstance(cell, str) and cell.isascii() and "\0" not in cell else _INVISIBLE.sub("", str(cell))
+    text = text.strip()
+    return (forced[1] or forced[2] or "").strip() if (forced := _FORCED_TEXT.fullmatch(text)) else text
+
+
+def plain_words(text: str) -> str:
+    """In lower case, with one space for any punctuation."""
+    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
+
+
+def identifier_of(cell: Cell) -> str:
+    """A reference or an account, unless a spreadsheet took it for a number and lost digits of it."""
+    text = text_of(cell)
+    if _ROUNDED.fullmatch(text) or (isinstance(cell, int | float) and abs(cell) >= 10**MAX_EXACT_DIGITS):
+        raise CellError(f"A spreadsheet has rounded {text}. Format the column as text, and enter it again.")
+    if isinstance(cell, date | time | timedelta):
+        raise CellError(f"A spreadsheet has made a date or time of {text}. Format the column as text.")
+    return text
+
+
+def possible_amounts(cell: Cell) -> set[Decimal]:
+    """Each way to read it, without its sign or currency. 1.234 has two, and 1,234.50 one."""
+    if isinstance(cell, int | float):
+        return {abs(Decimal(text_of(float(cell))))}
+    number = _SPACERS.sub("", _AROUND_NUMBER.sub("", text_of(cell)))
+    amounts = set()
+    for point, separator in (".,", ",."):
+        grouped = rf"[1-9][0-9]{{0,2}}(?:\{separator}[0-9]{{2,3}})*\{separator}[0-9]{{3}}"  # India groups by two
+        if number and re.fullmatch(rf"(?:{grouped}|[0-9]*)(?:\{point}[0-9]+)?", number):
+            amounts.add(Decimal(number.replace(separator, "").replace(point, ".")))
+    return amounts

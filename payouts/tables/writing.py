@@ -1,0 +1,71 @@
+"""Tables for download. Text stays text: no cell can become a formula."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
+from itertools import islice
+
+import xlsxwriter
+from django.http import HttpResponse, StreamingHttpResponse
+from django.utils.http import content_disposition_header
+
+from payouts.tables.cells import FORMULA_STARTS
+
+ROWS_PER_PIECE = 1000
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+
+Rows = Iterable[Sequence[object]]
+
+
+def csv_pieces(headings: Sequence[str], rows: Rows) -> Iterator[str]:
+    yield "\ufeff"  # or Excel reads it in a local code page
+    remaining, piece = iter(rows), [list(headings)]
+    while piece:
+        text = io.StringIO()
+        # Quoted, so that a spreadsheet that splits at semicolons cannot find a formula inside a cell.
+        csv.writer(text, quoting=csv.QUOTE_ALL).writerows(piece)
+        yield text.getvalue()
+        piece = [[_inert(_text(value)) for value in row] for row in islice(remaining, ROWS_PER_PIECE)]
+
+
+def csv_response(name: str, headings: Sequence[str], rows: Rows) -> StreamingHttpResponse:
+    return StreamingHttpResponse(csv_pieces(headings, rows), "text/csv; charset=utf-8", headers=as_download(name))
+
+
+def xlsx_response(name: str, widths: Mapping[str, int], rows: Rows, choices: Mapping[str, list[str]]) -> HttpResponse:
+    """`widths` has the headings, and `choices` the columns that offer a list. Every column is formatted as text."""
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as workbook:
+        sheet, as_text = workbook.add_worksheet(), workbook.add_format({"num_format": "@"})
+        sheet.write_row(0, 0, list(widths), workbook.add_format({"bold": True}))
+        sheet.freeze_panes(1, 1)
+        number = 0
+        for number, row in enumerate(rows, 1):
+            for place, value in enumerate(row):
+                if text := _text(value):
+                    sheet.write_string(number, place, text)
+        for place, (heading, width) in enumerate(widths.items()):
+            sheet.set_column(place, place, width, as_text)
+            if heading in choices:
+                sheet.data_validation(1, place, number, place, {"validate": "list", "source": choices[heading]})
+    return HttpResponse(content.getvalue(), XLSX, headers=as_download(name))
+
+
+def as_download(name: str) -> dict[str, str]:
+    return {"Content-Disposition": content_disposition_header(True, name) or "attachment"}
+
+
+def _text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).isoformat(" ", "seconds").removesuffix("+00:00")
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "" if value is None else f"{value:f}" if isinstance(value, Decimal) else str(value)
+
+
+def _inert(text: str) -> str:
+    return f"'{text}" if text.startswith(FORMULA_STARTS) or text.lstrip().startswith(FORMULA_STARTS) else text

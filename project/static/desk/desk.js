@@ -1,0 +1,98 @@
+const root = document.documentElement;
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const CONTROLS = "a, button, select, textarea, summary, input:not([type=hidden])";
+
+function remember(name, value) {
+  document.cookie = `${name}=${value}; path=/; max-age=31536000; samesite=lax`;
+}
+
+// The server writes times in the zone that this cookie names. A page that holds a form's errors is left as it is.
+const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+const hasZone = () => document.cookie.split("; ").includes(`zone=${zone}`);
+if (!hasZone()) {
+  remember("zone", zone);
+  if (hasZone() && root.dataset.zone !== zone && all(".frame").length && !all("[role=alert]").length) location.reload();
+}
+
+if (matchMedia("(max-width: 700px)").matches) {
+  for (const folded of all("[data-folds]:not(:has([role=alert]))")) folded.open = false;
+}
+
+function closeMenus(except) {
+  for (const menu of all(".menu[open]")) menu.open = menu.contains(except);
+}
+
+document.addEventListener("click", ({ target }) => {
+  closeMenus(target);
+  if (target.id === "print") print();
+  if (target.id === "theme") {
+    const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    remember("theme", (root.dataset.theme = isDark ? "light" : "dark"));
+  }
+});
+
+// Opening a menu puts the cursor in it.
+document.addEventListener("toggle", ({ target }) => target.matches(".menu[open]") && all(CONTROLS, target)[1].focus(), true);
+
+// The button that acts on a list says whether that is the ticked rows or all that match.
+function showTicks(changed) {
+  const boxes = all("[name=only]");
+  if (changed?.matches("[data-ticks-all]")) for (const box of boxes) box.checked = changed.checked;
+  const count = boxes.filter((box) => box.checked).length;
+  for (const words of all("[data-ticked]")) {
+    words.dataset.all ??= words.textContent;
+    words.textContent = count ? `${count} ticked` : words.dataset.all;
+  }
+}
+document.addEventListener("change", ({ target }) => showTicks(target));
+addEventListener("pageshow", () => showTicks());
+
+// A page that updates itself waits while it is out of sight, or while some of it is selected for copying.
+document.addEventListener("htmx:beforeRequest", (event) => {
+  if (document.hidden || !getSelection().isCollapsed) event.preventDefault();
+});
+
+// So that the keyboard keeps its place when the page updates itself.
+let rowBeforeUpdate = -1;
+document.addEventListener("htmx:beforeSwap", () => {
+  rowBeforeUpdate = rowLinks().indexOf(document.activeElement);
+});
+document.addEventListener("htmx:afterSwap", () => rowLinks()[rowBeforeUpdate]?.focus({ preventScroll: true }));
+
+function rowLinks() {
+  return all("[data-row]").map((row) => row.querySelector("a")).filter(Boolean);
+}
+
+function step(by) {
+  const menu = document.activeElement.closest(".menu[open]");
+  const stops = menu ? all(CONTROLS, menu).slice(1) : rowLinks();
+  const here = stops.findIndex((stop) => (menu ? stop : stop.closest("[data-row]")).contains(document.activeElement));
+  stops[Math.min(Math.max(here + by, 0), stops.length - 1)]?.focus();
+}
+
+// A key follows a link or opens a menu. Anything that acts only gets the cursor.
+function reach(element) {
+  if (element.matches("a, summary, [popovertarget]")) element.click();
+  else (element.matches(CONTROLS) ? element : element.querySelector(CONTROLS))?.focus();
+}
+
+let previousKey = "";
+document.addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  if (key === "Escape") {
+    const opener = target.closest(".menu[open]")?.querySelector("summary");
+    closeMenus(null);
+    opener ? opener.focus() : target.blur();
+  }
+  if (event.ctrlKey || event.metaKey || event.altKey || target.matches("textarea, select, input:not([type=checkbox])")) return;
+  const keys = previousKey === "g" ? `g ${key}` : key;
+  const isInList = target.closest("[data-row], .menu[open]");
+  const named = all("[data-key]").find((element) => element.dataset.key === keys);
+  previousKey = keys;
+  if (keys === "j" || (keys === "ArrowDown" && isInList)) step(1);
+  else if (keys === "k" || (keys === "ArrowUp" && isInList)) step(-1);
+  else if (keys === "x") target.closest("[data-row]")?.querySelector("[name=only]")?.click();
+  else if (named) reach(named);
+  else return;
+  event.preventDefault();
+});
