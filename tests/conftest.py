@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 import socket
 import threading
 from datetime import timedelta
@@ -6,14 +7,16 @@ from datetime import timedelta
 import pytest
 from django.contrib.auth.models import Group, User
 from django.db import connections
-from django.test import Client
+from django.db.backends.postgresql.operations import DatabaseOperations
 from hypothesis import settings as hypothesis_settings
+from playwright.sync_api import expect, sync_playwright
 
 from partners.sandbox.server import serving
 from payouts import clock
 from project.running.servers import private_servers
 from project.running.web import address_of
-from tests.support.desk import Desk
+from tests.support.desk import Desk, history_unguarded
+from tests.support.person import Person
 
 hypothesis_settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis_settings.load_profile("seeded")
@@ -29,6 +32,26 @@ def django_db_modify_db_settings(django_db_modify_db_settings_parallel_suffix):
 def _threads_do_not_keep_connections():
     # The live server has a thread for each request.
     connections.settings["default"]["CONN_MAX_AGE"] = 0
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _history_is_emptied_between_tests():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            DatabaseOperations, "execute_sql_flush", history_unguarded()(DatabaseOperations.execute_sql_flush)
+        )
+        yield
+
+
+@pytest.fixture
+def browser(monkeypatch):
+    # Playwright runs an event loop on this thread, which Django takes for an async view.
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])))
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+        connections.close_all()
 
 
 @pytest.fixture(scope="session")
@@ -77,8 +100,6 @@ def signed_in(transactional_db):
     def sign_in(role, name=None, **flags):
         user, _ = User.objects.get_or_create(username=name or role, defaults=flags)
         user.groups.add(Group.objects.get(name=role))
-        client = Client()
-        client.force_login(user)
-        return client
+        return Person(user)
 
     return sign_in

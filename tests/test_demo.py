@@ -1,11 +1,9 @@
 """The demo in a real browser."""
 
 import re
-import shutil
 import signal
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from benchmarks.product import Product, wait_for
 from tests.support.processes import processes_of
@@ -13,16 +11,8 @@ from tests.support.processes import processes_of
 PASSWORD = "only for this test"
 
 
-@pytest.fixture
-def browser():
-    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])))
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
 def test_a_day_at_the_demo(browser, tmp_path):
     product, complaints = Product(tmp_path, PAYOUTDESK_DEMO_PASSWORD=PASSWORD, DATABASE_URL="postgres://unused/x"), []
-    expect.set_options(timeout=30_000)
 
     def sign_in(name):
         page = browser.new_context(base_url=address).new_page()
@@ -35,7 +25,7 @@ def test_a_day_at_the_demo(browser, tmp_path):
         return page
 
     def open_first(page, path, text):
-        rows = page.locator("tbody tr", has_text=text)
+        rows = page.locator("[data-row]", has_text=text)
         wait_for(lambda: page.goto(path) and rows.count(), 60, 0.5)
         rows.first.get_by_role("link").click()
 
@@ -54,25 +44,20 @@ def test_a_day_at_the_demo(browser, tmp_path):
             has_state(operator, "Paid")
             expect(operator.locator(".timeline")).to_contain_text(re.compile("Unsure.*Check:\\s+paid", re.S))
 
-        open_first(operator, "/dead-letters/?partner=pawapay-zm&watched=False", "Recipient limit")
+        open_first(operator, "/dead-letters/?view=payouts&partner=pawapay-zm&watched=False", "Recipient limit")
         operator.get_by_role("button", name="Retry").click()
         expect(operator.get_by_role("heading", name="Transfer 2")).to_be_visible()
 
-        open_first(operator, "/dead-letters/?partner=mtn-ug&watched=False", "Invalid account")
-        operator.get_by_text("Fail for good").click()
-        operator.get_by_label("Reason").fill("The number is wrong")
-        operator.get_by_role("button", name="Fail this payout").click()
-        has_state(operator, "Failed")
-
-        open_first(operator, "/unsure/?partner=mtn-ug", "Vanished")
-        operator.get_by_text("Mark paid", exact=True).click()
-        operator.get_by_label("The partner's reference").fill("5512309876")
-        operator.get_by_label("Evidence that it was paid").fill("It is on their portal.")
-        operator.get_by_role("button", name="Propose paid").click()
-        expect(operator.get_by_role("button", name="Approve")).to_have_count(0)
+        open_first(operator, "/unsure/", "HTTP 502")
+        operator.get_by_text("Act on all 140").click()
+        operator.get_by_role("button", name="Mark paid").click()
+        operator.get_by_label("The partner's reference").fill("Ticket 5512")
+        operator.get_by_label("Reason").fill("The bank confirmed them")
+        operator.get_by_label("Evidence").fill("Its e-mail of this morning.")
+        operator.get_by_role("button", name="Propose for 140 payouts").click()
         open_first(approver, "/approvals/", "Mark paid")
         approver.get_by_role("button", name="Approve").click()
-        has_state(operator, "Paid")
+        expect(operator.get_by_role("link", name="140 applied")).to_be_visible()
 
         manager.get_by_role("link", name="SLA").click()
         expect(manager.locator("#chart .legend")).to_contain_text("Partner outage")

@@ -15,7 +15,7 @@ from partners.sandbox import mtn_momo
 from partners.sandbox.vendor import Answer
 from payouts import models, store
 from payouts.policy.facts import CheckNow
-from tests.support.desk import closed_port
+from tests.support.desk import closed_port, history_unguarded
 
 both_vendors = pytest.mark.parametrize("adapter", ["pawapay", "mtn_momo"])
 NEVER = [3600]
@@ -33,7 +33,8 @@ def send_and_forget(desk, vendor, fault):
     desk.start()
     wait_for(lambda: vendor.books["entries"])
     desk.stop()
-    store.execute("TRUNCATE payouts_payout, payouts_transfer, payouts_call, payouts_event CASCADE")
+    with history_unguarded():
+        store.execute("TRUNCATE payouts_payout, payouts_transfer, payouts_call, payouts_event CASCADE")
     return desk.post("/payouts", payout(1)).json()["id"]
 
 
@@ -83,7 +84,7 @@ def test_a_proxys_html_is_unsure_and_shown_apart_from_pending(desk, signed_in, a
     desk.start()
     assert desk.wait(doubted, "unsure")["error_code"] == code
     desk.wait(pending, "pending")
-    assert [str(each.id) for each in signed_in("operator").get("/unsure/").context["payouts"]] == [doubted]
+    assert signed_in("operator").listed("/unsure/") == [desk.payout(doubted)["reference"]]
 
 
 @both_vendors

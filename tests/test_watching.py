@@ -58,7 +58,7 @@ def test_we_never_send_a_watched_payout_even_after_a_retry(desk, vendor, signed_
     (result,) = desk.observe(observation(reply={"verdict": "refused", "code": "recipient_limit"}))
     payout_id = result["payout"]["id"]
     desk.start()
-    signed_in("operator").post(f"/payouts/{payout_id}/retry/", {"seen_events": 1})
+    signed_in("operator").press(payout_id, "retry")
     wait_for(lambda: desk.payout(payout_id)["resend_with"] == "new_reference")
     desk.wait(desk.order(), "paid")
     assert len(vendor.requests("send")) == 1
@@ -149,9 +149,8 @@ def test_a_partner_that_cannot_be_called_is_settled_by_people(desk, signed_in):
     ]["id"]
     desk.start()
     wait_for(lambda: desk.alerts() == [("overdue", "notify")])
-    proposal = {"seen_events": 1, "evidence": "Their e-mail", "partner_reference": "R1"}
-    signed_in("operator").post(f"/payouts/{payout_id}/mark_paid/", proposal)
-    signed_in("approver").post(f"/payouts/{payout_id}/approve/", {"decision": models.Decision.objects.get().id})
+    signed_in("operator").press(payout_id, "mark_paid", reason="Asked", evidence="Their e-mail", partner_reference="R1")
+    signed_in("approver").press(payout_id, "approve")
     assert desk.payout(payout_id)["state"] == "paid"
     wait_for(lambda: desk.alerts() == [])
 

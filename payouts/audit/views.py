@@ -38,7 +38,7 @@ class AuditFilter(django_filters.FilterSet):  # type: ignore[misc]
         method="by_text",
         label="Containing",
         max_length=300,
-        widget=forms.SearchInput({"placeholder": "Name, reference or word"}),
+        widget=forms.SearchInput({"placeholder": "Any words"}),
     )
     kind = django_filters.ChoiceFilter(
         method="by_kind", label="Kind", choices=[(kind, kind.capitalize()) for kind in KINDS], empty_label="Any"

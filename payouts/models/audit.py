@@ -1,21 +1,13 @@
 from django.contrib.postgres.indexes import GinIndex, OpClass
 from django.db import models
-from django.db.models import Func, Q
-from django.db.models.functions import Lower
+from django.db.models import Q, Value
+from django.db.models.functions import Concat, Lower
 
 from payouts.models.books import Payout
 from payouts.models.fields import label
 
 SEARCHED_TEXT = Lower(
-    Func(
-        "actor",
-        "action",
-        "subject",
-        "detail",
-        template="(%(expressions)s)",
-        arg_joiner=" || ' ' || ",
-        output_field=models.TextField(),
-    )
+    Concat("actor", Value(" "), "action", Value(" "), "subject", Value(" "), "detail", output_field=models.TextField())
 )
 
 

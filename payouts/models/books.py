@@ -65,6 +65,17 @@ class Payout(models.Model):
             models.Index(fields=["error_code", "id"], condition=Q(error_code__isnull=False), name="by_error_code"),
             models.Index(fields=["partner", "id"], name="by_partner"),
             models.Index(fields=["watched", "id"], name="by_kind"),
+            models.Index(fields=["partner", "watched", "id"], name="by_partner_and_kind"),
+            # It has all that the queues count and sum, so they need not visit rows spread over the whole table.
+            models.Index(
+                fields=["id"],
+                include=[
+                    *("state", "overdue", "partner", "error_code", "reason", "reply"),
+                    *("watched", "currency", "amount", "created_at"),
+                ],
+                condition=Q(state="unsure") | Q(state="dead_letter") | Q(overdue=True),
+                name="in_the_queues",
+            ),
         ]
 
     def __str__(self) -> str:
@@ -101,6 +112,12 @@ class Transfer(models.Model):
         indexes = [
             models.Index(fields=["short_reference"], condition=~Q(short_reference=""), name="by_short_reference"),
             models.Index(fields=["partner_reference"], condition=~Q(partner_reference=""), name="by_receipt"),
+            models.Index(
+                fields=["payout", "number"],
+                include=["failure_code"],
+                condition=Q(failure_code__isnull=False),
+                name="failed_transfers",
+            ),
         ]
 
     def __str__(self) -> str:
@@ -181,6 +198,7 @@ class SearchTerm(models.Model):
 
     class Meta:
         default_permissions = ()
+        indexes = [models.Index(fields=["payout", "term"], name="terms_by_payout")]
 
     def __str__(self) -> str:
         return self.term

@@ -127,10 +127,17 @@ def _obstacle(change: Change, decision: OpenDecision) -> str:
         return obstacle_to_new_start(change) or (lack_of_route(change, corrected) if corrected else "")
     if decision.kind is DecisionKind.PAID_OUTSIDE:
         return ""
-    numbers = [each.number for each in _in_question(change, decision)]
-    if decision.transfer and numbers != [decision.transfer]:
+    transfers = _in_question(change, decision)
+    if not transfers:
+        return "There is no transfer in question to decide on."
+    if decision.transfer and [each.number for each in transfers] != [decision.transfer]:
         return "The answer is about one transfer, and another is in question."
-    return "" if numbers else "There is no transfer in question to decide on."
+    needs_word = decision.kind is DecisionKind.NOT_PAID and not all(change.terms(each).can_check for each in transfers)
+    return (
+        "The partner cannot be checked, so this needs its written word."
+        if needs_word and not decision.written_word
+        else ""
+    )
 
 
 def _veto(change: Change, decision: OpenDecision, transfer: Transfer) -> str:

@@ -110,6 +110,8 @@ def _action(row: Row, payout: Payout, transfer: Transfer) -> str:
         amount and payout.amount not in possible_amounts(row.cells["amount"])
     ):
         raise _LeftOutError("Its amount or currency is not the payout's.")
+    if transfer.evidence.mismatch_at:
+        raise _LeftOutError("The partner once said that it paid another amount, currency or account.")
     if action == "mark_not_paid" and sends and len(transfer.evidence.sends) not in possible_amounts(row.cells["sends"]):
         raise _LeftOutError("It was sent again after the partner was asked.")
     if (

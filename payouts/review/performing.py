@@ -58,7 +58,7 @@ def perform(steps: Sequence[Step], user: User, bulk: BulkAction | None = None) -
 
 def preview(steps: Sequence[Step], user: User) -> list[Result]:
     plan = _Plan([step.payout_id for step in steps], user, load_directory().world)
-    return [plan.add(step) for step in steps]
+    return [plan.try_out(step) for step in steps]
 
 
 def offered(payout: Payout, user: User, world: World) -> dict[str, list[str]]:
@@ -72,7 +72,7 @@ def offered(payout: Payout, user: User, world: World) -> dict[str, list[str]]:
             partners = [
                 partner
                 for partner in (world.terms if action.form is PartnerForm else [""])
-                if not plan.add(Step(payout.id, name, msgspec.structs.replace(given, partner=partner))).refusal
+                if not plan.try_out(Step(payout.id, name, msgspec.structs.replace(given, partner=partner))).refusal
             ]
             if partners:
                 offers[name] = partners
@@ -104,6 +104,10 @@ class _Plan:
                 raise
             log.exception("%s raised on payout %s", step.action, step.payout_id)
             return Result(BUG)
+
+    def try_out(self, step: Step) -> Result:
+        """As if the best evidence were given, since it has yet to be asked for."""
+        return self.add(step._replace(given=msgspec.structs.replace(step.given, written_word=True)))
 
     def write(self) -> None:
         Decision.objects.bulk_create(self.decisions)

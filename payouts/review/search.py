@@ -11,16 +11,21 @@ from payouts.models import Decision, Payout, SearchTerm, Transfer
 from payouts.review.queues import Payouts
 
 MIN_PREFIX_CHARACTERS = 3
-MAX_BY_REFERENCE = 1000  # a partner can give one receipt number to a whole batch
+MAX_LISTED = 200
+MAX_BY_REFERENCE = 5000  # a partner can give one receipt number to a whole batch
+
+Ids = list[UUID] | QuerySet[SearchTerm, Any]
 
 
 def search(payouts: Payouts, text: str) -> Payouts:
     """What is found as an identifier is not looked for as a name too."""
     text = text.strip().strip("\"'")
-    if ids := _by_reference(text):
-        return payouts.filter(Q(id__in=ids) | Q(id__in=list(_by_identifier(text)[:MAX_BY_REFERENCE])))
-    if (identified := _by_identifier(text)).exists():
-        return payouts.filter(id__in=identified)
+    referenced = _by_reference(text)
+    identified = _having(term__in=[search_terms.sender_term(text), *search_terms.account_terms(text)])
+    if isinstance(identified, QuerySet):
+        return payouts.filter(id__in=referenced or identified)
+    if referenced or identified:
+        return payouts.filter(id__in=[*referenced, *identified])
     terms = search_terms.name_terms(text)
     for term in terms:
         payouts = payouts.filter(id__in=_by_word(term))
@@ -44,16 +49,15 @@ def _by_reference(text: str) -> list[UUID]:
     return [*own, *others[0], *others[1]]
 
 
-def _by_identifier(text: str) -> QuerySet[SearchTerm, Any]:
-    return _ids(term__in=[search_terms.sender_term(text), *search_terms.account_terms(text)])
-
-
-def _by_word(term: str) -> QuerySet[SearchTerm, Any]:
+def _by_word(term: str) -> Ids:
     """A whole word where any name has it, and else the start of one."""
-    whole = _ids(term=term)
+    whole = _having(term=term)
     is_too_short = len(term.removeprefix("n:")) < MIN_PREFIX_CHARACTERS
-    return whole if is_too_short or whole.exists() else _ids(term__startswith=term)
+    return whole if isinstance(whole, QuerySet) or whole or is_too_short else _having(term__startswith=term)
 
 
-def _ids(**condition: object) -> QuerySet[SearchTerm, Any]:
-    return SearchTerm.objects.filter(**condition).values_list("payout", flat=True)
+def _having(**condition: object) -> Ids:
+    """A few are listed, since the database cannot tell a rare term from a common one well enough to plan by it."""
+    ids = SearchTerm.objects.filter(**condition).values_list("payout", flat=True)
+    few = list(ids.order_by("term")[: MAX_LISTED + 1])
+    return few if len(few) <= MAX_LISTED else ids

@@ -12,7 +12,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _INVISIBLE = re.compile("[\0\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 _ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]+", re.IGNORECASE)
 _FORCED_TEXT = re.compile(r'="(.*)"|\'(.+)', re.DOTALL)  # the two ways to make a spreadsheet keep text as it is
-_AROUND_NUMBER = re.compile(r"^[^0-9]*?(?=[.,]?[0-9])|[^0-9]+$")
+_AROUND_NUMBER = re.compile(r"^(?![.,][0-9])[^0-9]+|[^0-9]+$")
 _SPACERS = re.compile(r"[\s'\u2019]")
 
 

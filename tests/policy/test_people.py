@@ -1,86 +1,14 @@
 import pytest
 
-from payouts.policy.facts import Approve, NotAllowedError, Propose, Reject, Retry, Stop
-from payouts.policy.snapshot import OpenDecision
-from payouts.policy.states import DecisionKind, State
+from payouts.policy.facts import CheckNow, Move, NeverSend, NotAllowedError, Retry, Stop
+from payouts.policy.states import State
+from tests.policy.test_decisions import dead_letter, never_ended, unsure
 from tests.support.story import Story
 
-NOT_PAID = Propose(OpenDecision(id="d", kind=DecisionKind.NOT_PAID, proposed_by="one"))
 CANCEL = Stop(State.CANCELLED, "one")
 
 
-def unsure(**terms):
-    return Story(**terms).send("unknown", "timeout")
-
-
-def test_not_paid_takes_a_not_found_as_for_a_resend():
-    story = unsure().decide("not_paid").check("not_found")
-    assert story.state == "unsure"
-    story.wait(300).check("not_found")
-    assert (story.state, story.decision.state, story.will_send) == ("dead_letter", "applied", False)
-    assert story.tell(Retry("one")).send("accepted").partners == ["a", "a"]
-
-
-@pytest.mark.parametrize(("answer", "state"), [("paid", "paid"), ("accepted", "pending")])
-def test_the_fresh_check_vetoes_not_paid_even_with_the_partners_written_word(answer, state):
-    story = unsure().wait(301).decide("not_paid", written_word=True).check(answer)
-    assert (story.state, story.decision.state) == (state, "lapsed")
-
-
-def test_a_check_begun_before_the_approval_is_not_fresh():
-    story = unsure().wait(301)
-    check = story.lease("check")
-    assert story.decide("not_paid").reply(check, "not_found").decision.state == "approved"
-
-
-def never_ended():
-    story = Story()
-    story.lease("send")
-    return story
-
-
-@pytest.mark.parametrize(
-    ("start", "answer"),
-    [
-        (unsure, ("unknown", "timeout")),
-        (never_ended, ("not_found",)),
-        (lambda: Story().send("accepted"), ("not_found",)),
-    ],
-)
-@pytest.mark.parametrize(("written_word", "state"), [(False, "unsure"), (True, "dead_letter")])
-def test_where_no_check_can_tell_it_takes_the_partners_written_word(start, answer, written_word, state):
-    assert start().wait(400).decide("not_paid", written_word=written_word).check(*answer).state == state
-
-
-def test_a_frozen_send_that_lands_after_the_decision_reopens_the_question():
-    story = Story()
-    send = story.lease("send")
-    story.wait(400).decide("not_paid", written_word=True).check("not_found")
-    assert (story.reply(send, "unknown", "timeout").state, story.alerts) == ("unsure", ["revived"])
-
-
-def test_marking_paid_keeps_the_partners_reference():
-    story = unsure().decide("paid", partner_reference="R1").check("unknown", "timeout")
-    assert (story.state, story.payout.transfer(1).partner_reference) == ("paid", "R1")
-
-
-def test_a_payout_that_people_believe_paid_is_not_sent_again_when_the_partner_disagrees():
-    story = unsure().decide("paid").check("failed", "transient")
-    assert (story.state, story.decision.state, story.will_send) == ("dead_letter", "lapsed", False)
-
-
-def test_nothing_is_sent_while_a_decision_is_open():
-    story = unsure().tell(NOT_PAID).wait(301).check("not_found")
-    assert not story.will_send
-    assert story.tell(Reject("d", "two")).will_send
-
-
-def test_nobody_approves_their_own():
-    with pytest.raises(NotAllowedError, match="their own"):
-        unsure().tell(NOT_PAID).tell(Approve("d", "one"))
-
-
-@pytest.mark.parametrize("fact", [CANCEL, Stop(State.FAILED, "one"), Retry("one")])
+@pytest.mark.parametrize("fact", [CANCEL, Stop(State.FAILED, "one"), Retry("one"), Move("one", "b")])
 @pytest.mark.parametrize("start", [unsure, never_ended, lambda: Story().send("accepted"), lambda: Story().send("paid")])
 def test_one_person_can_do_nothing_where_the_money_may_have_moved(start, fact):
     with pytest.raises(NotAllowedError):
@@ -102,6 +30,52 @@ def test_a_retry_from_a_stale_page_is_refused():
         story.tell(press)
 
 
-def test_a_forgotten_proposal_calls_a_person():
-    story = Story().send("refused", "transient").tell(NOT_PAID)
-    assert story.wait(story.seconds_until(story.payout.check_at)).alerts == ["overdue"]
+def test_asking_for_a_check_does_not_outdate_what_others_are_looking_at():
+    story = dead_letter()
+    press = Retry("one", seen=story.payout.sighting)
+    assert story.tell(CheckNow("two")).check("failed", "invalid_account").tell(press).state == "queued"
+
+
+def test_a_dead_letter_goes_through_another_partner_and_stays_there():
+    story = dead_letter(partners="ab").tell(Retry("one", "b")).unavailable("b")
+    assert story.payout.partner == "b"
+    assert story.unavailable().send("accepted").partners == ["a", "b"]
+
+
+def test_moving_a_refused_payout_waits_for_a_not_found():
+    story = Story(partners="ab").send("refused", "transient").tell(Move("one", "b"))
+    assert not story.check("unknown", "timeout").will_send
+    assert story.check("not_found").send("accepted").partners == ["a", "b"]
+
+
+def test_a_held_payout_can_be_moved_or_cancelled_and_is_not_sent():
+    story = Story(partners="ab")
+    story.payout.state = State.HELD
+    assert (story.tell(Move("one", "b")).state, story.payout.partner, story.will_send) == ("held", "b", False)
+    assert story.tell(CANCEL).state == "cancelled"
+
+
+@pytest.mark.parametrize(("partner", "refusal"), [("a", "already"), ("nobody", "no route"), ("", "no route")])
+def test_a_payout_moves_only_to_another_partner_with_a_route(partner, refusal):
+    with pytest.raises(NotAllowedError, match=refusal):
+        Story(partners="ab").tell(Move("one", partner))
+
+
+def test_a_refunded_payout_is_checked_and_never_sent_again():
+    story = unsure().tell(NeverSend("one")).wait(301).check("not_found").check("not_found")
+    assert (story.state, story.will_send, story.events[-1].type) == ("unsure", False, "payout.decided")
+    ended = story.check("failed", "transient").events[-1]
+    assert (ended.type, ended.payload["payout"]["refunded"]) == ("payout.failed", True)
+
+
+def test_a_refunded_payout_that_turns_out_paid_pages():
+    story = unsure().tell(NeverSend("one")).check("paid")
+    assert (story.state, story.alerts) == ("paid", ["paid_late"])
+
+
+def test_a_watched_sender_is_told_never_to_send_again():
+    story = Story(watched=True).observe("send", "unknown", "timeout").wait(301).check("not_found")
+    assert story.payout.resend_with == "same_reference"
+    told = story.tell(NeverSend("one")).events[-1].payload
+    assert (told["decision"].kind, told["payout"]["safe_to_resend"]) == ("never_send", False)
+    assert story.observe("send", "accepted").alerts == ["second_transfer"]

@@ -6,8 +6,9 @@ from random import Random
 import pytest
 
 from partners.readings import CallKind
-from payouts.policy.facts import CheckNow, Due, NotAllowedError, Retry, Stop
-from payouts.policy.states import State
+from payouts.policy.facts import Approve, CheckNow, Due, Move, NeverSend, NotAllowedError, Propose, Reject, Retry, Stop
+from payouts.policy.snapshot import OpenDecision, Recipient
+from payouts.policy.states import DecisionKind, State
 from tests.support.story import Story
 
 UNKNOWN = ("unknown", "timeout")
@@ -21,6 +22,7 @@ class Simulation:
         self.books = {}  # by transfer number
         self.waiting = []  # what is on its way: (the time by which it must happen or None, the happening)
         self.calm = False
+        self.meddling = self.random.choice([0.5, 6])
 
     def bad_luck(self, chance):
         return not self.calm and self.random.random() < chance
@@ -79,6 +81,7 @@ class Simulation:
         if lease := change.started:
             if lease.kind is CallKind.SEND:
                 assert not {"payout.paid", "payout.failed", "payout.cancelled"} & {e.type for e in self.story.events}
+                assert (change.payout.course.refunded, change.payout.course.decision) == (False, None)
             self.later(lambda: self.make(lease))
 
     def pass_time(self, seconds):
@@ -93,7 +96,18 @@ class Simulation:
             self.waiting.pop(self.random.randrange(len(self.waiting)))[1]()
 
     def meddle(self):
-        facts = [Retry("one"), Retry("one"), Retry("one"), CheckNow("one"), Stop(State.CANCELLED, "one")]
+        partner, kind = self.random.choice("ab"), self.random.choice(list(DecisionKind))
+        if kind is DecisionKind.PAID and ("paid",) not in self.books.values():
+            kind = DecisionKind.NOT_PAID
+        # People take "not found" for proof, so they wait until no send can still land.
+        if kind is DecisionKind.NOT_PAID and any(deadline for deadline, _ in self.waiting):
+            kind = DecisionKind.PAID_OUTSIDE
+        recipient = Recipient("Amani", "ZM", "bank", "0013") if kind is DecisionKind.CORRECT_RECIPIENT else None
+        facts = [
+            *(Retry("one"), Retry("one", partner), Move("one", partner), CheckNow("one"), Stop(State.CANCELLED, "one")),
+            *(Propose(OpenDecision(id="d", kind=kind, proposed_by="one", recipient=recipient)), Approve("d", "two")),
+            self.random.choice([NeverSend("one"), Reject("d", "two"), Approve("d", "two")]),
+        ]
         try:
             self.story.tell(self.random.choice(facts))
         except NotAllowedError:
@@ -102,6 +116,7 @@ class Simulation:
     def judge(self):
         payout, paid = self.story.payout, list(self.books.values()).count(("paid",))
         live = list(self.books.values()).count(("accepted",))
+        paid += payout.course.paid_outside
         assert paid + live <= 1
         assert sum(not transfer.closed for transfer in payout.transfers) <= 1
         if payout.state in (State.FAILED, State.CANCELLED, State.DEAD_LETTER):
@@ -109,12 +124,12 @@ class Simulation:
         elif payout.state is State.PAID:
             assert paid == 1
         else:
-            assert payout.send_at or payout.check_at
+            assert payout.send_at or payout.check_at or (payout.course.decision and payout.overdue)
 
     def run(self):
         steps = [self.work, self.deliver, lambda: self.pass_time(self.random.choice([2, 40, 400, 1000])), self.meddle]
         for _ in range(120):
-            self.random.choices(steps, [8, 8, 4, 0.5])[0]()
+            self.random.choices(steps, [8, 8, 4, self.meddling])[0]()
             self.judge()
         self.calm = True
         self.story.unavailable()
@@ -127,7 +142,7 @@ class Simulation:
                     self.judge()
         payout = self.story.payout
         assert payout.state in (State.PAID, State.FAILED, State.CANCELLED, State.DEAD_LETTER) or payout.overdue
-        assert (payout.state is State.PAID) == (("paid",) in self.books.values())
+        assert (payout.state is State.PAID) == (("paid",) in self.books.values() or payout.course.paid_outside)
         return payout.state
 
 

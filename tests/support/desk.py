@@ -5,25 +5,31 @@ import itertools
 import json
 import socket
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from uuid import uuid4
 
-from django.db import InternalError, connection
+from django.db import InternalError, connection, transaction
 from django.test import Client
 
 from benchmarks.product import http, payout, wait_for
 from partners.partners_file import load_partners
 from partners.sandbox import mtn_momo, pawapay
-from payouts import clock, models
+from payouts import clock, models, store
 from payouts.alerts.jobs import clear_ended_alerts
 from payouts.api.keys import create_key
 from payouts.callbacks.jobs import apply_callbacks
 from payouts.dispatch.dispatcher import Dispatcher
 from payouts.dispatch.jobs import reroute
+from payouts.review.bulk_jobs import advance_bulk_actions
 
 CREDENTIALS = {"pawapay": {"token": pawapay.TOKEN}, "mtn_momo": mtn_momo.CREDENTIALS}
 QUICK = {"timeout_seconds": 5, "check_after_seconds": [0.05], "resend_after_seconds": 0.2}
 ROUTE = {"country": "ZM", "currency": "ZMW", "method": "mobile_money", "provider_code": "MTN_MOMO_ZMB"}
+
+TIMEOUT = {"verdict": "unknown", "code": "timeout"}
+BAD_GATEWAY = {"status": 502, "body": "<html>Bad gateway</html>"}
+NO_ACCOUNT = {"verdict": "refused", "code": "invalid_account"}
 
 
 def closed_port():
@@ -39,6 +45,20 @@ def in_thread(work):
             connection.close()
 
     return run
+
+
+@contextmanager
+def history_unguarded():
+    """The database refuses to lose history, unless the tables' owner takes the guards off."""
+
+    def switch(to):
+        for table in import_module("payouts.migrations.0002_guards").APPEND_ONLY:
+            store.execute(f"ALTER TABLE {table} {to} TRIGGER append_only")
+
+    with transaction.atomic():
+        switch("DISABLE")
+        yield
+        switch("ENABLE")
 
 
 def toml(value):
@@ -106,6 +126,9 @@ class Desk:
         vendor.configure(**{**QUICK, "route": [ROUTE | {"priority": priority}], **settings})
         return vendor
 
+    def uncheckable(self, slug="main"):
+        load_partners(f"partner = {toml([{'slug': slug, 'adapter': 'none'}])}")
+
     def start(self, workers=1):
         async def dispatch():
             await Dispatcher(self._stopping.is_set).run()
@@ -117,6 +140,7 @@ class Desk:
                         reroute()
                         apply_callbacks()
                         clear_ended_alerts()
+                        advance_bulk_actions()
             finally:
                 connection.close()
 
@@ -149,6 +173,21 @@ class Desk:
 
     def observe(self, *observations):
         return self.post("/observations", {"observations": observations}).json()["results"]
+
+    def watch(self, reply, numbers=(1,), **changes):
+        """Reports a send of each of some payouts, and returns their ids."""
+        results = self.observe(*(observation(reply=reply, number=number, **changes) for number in numbers))
+        return [result["payout"]["id"] for result in results]
+
+    def events(self, payout_id):
+        """As the feed has them, once it has caught up."""
+        stored = models.Event.objects.filter(payout=payout_id, payload__isnull=False)
+
+        def published():
+            events = [each for each in self.get("/events", limit=1000)["results"] if each["payout"]["id"] == payout_id]
+            return events if len(events) == stored.count() else None
+
+        return wait_for(published)
 
     def payout(self, payout_id):
         return self.get(f"/payouts/{payout_id}")

@@ -35,9 +35,11 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     context = _about(request, shown)
     decisions = shown.decisions.select_related("proposed_by", "approved_by", "attachment", "bulk")
     actions = [(name, ACTIONS[name]) for name in context["offered"] if name not in ("approve", "reject", "note")]
+    first_choice = _first_choice(shown)
+    actions.sort(key=lambda pair: pair[0] != first_choice)
     context |= {
         "version": version,
-        "first_choice": _first_choice(shown),
+        "first_choice": first_choice,
         "money_actions": [(name, action) for name, action in actions if not action.edit],
         "case_actions": [(name, action) for name, action in actions if action.edit],
         "timeline": timeline(shown, whole="whole" in request.GET),
@@ -56,14 +58,15 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
     if not may(request, action.permission):
         raise PermissionDenied
     context, is_post = _about(request, shown), request.method == "POST"
-    if not context["snapshot"] or not (is_post or name in context["offered"]):
-        messages.error(request, f"“{action.title}” is not possible now.")
+    # A request that is no longer on offer goes on to the policy where it can, which says why.
+    if not context["snapshot"] or (name not in context["offered"] and (not is_post or action.form is PartnerForm)):
+        messages.error(request, f"Nothing was done. “{action.title}” is not possible now.")
         return redirect(shown)
 
     posted = [request.POST, request.FILES] if is_post else []
     form = action.form(*posted, payout=context["snapshot"], initial={"decision": request.GET.get("decision")})
     if isinstance(form, PartnerForm):
-        form.offer([pair for pair in partner_names().items() if pair[0] in context["offered"].get(name, ())])
+        form.offer([pair for pair in partner_names().items() if pair[0] in context["offered"][name]])
     seen = request.POST.get("seen", "") if is_post else context["snapshot"].sighting
     if is_post and form.is_valid():
         with transaction.atomic():

@@ -1,0 +1,24 @@
+import pytest
+from django.conf import settings
+
+
+@pytest.fixture
+def visit(live_server, desk, signed_in, browser):
+    """Opens a page as a role. Any error in a browser's console fails the test."""
+    complaints, contexts = [], []
+
+    def open_page(role, path, name=None, **options):
+        context = browser.new_context(base_url=live_server.url, **{"timezone_id": "UTC", **options})
+        session = signed_in(role, name).cookies[settings.SESSION_COOKIE_NAME]
+        context.add_cookies([{"name": session.key, "value": session.value, "url": live_server.url}])
+        contexts.append(context)
+        page = context.new_page()
+        page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(str(error)))
+        page.goto(path)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert complaints == []

@@ -1,0 +1,74 @@
+from datetime import UTC, datetime
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from payouts import models
+from tests.browser.steps import press, shows
+from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT
+from tests.support.person import GROUNDS
+
+PHONE = {"viewport": {"width": 360, "height": 740}}
+
+
+@pytest.fixture
+def every_screen(desk, signed_in):
+    desk.partner(name="A partner with a rather long name")
+    desk.partner("other", paused=True)
+    unsure, decided, _ = desk.watch(BAD_GATEWAY, [1, 2, 3])
+    (dead,), (paid,) = desk.watch(NO_ACCOUNT, [4]), desk.watch({"verdict": "paid"}, [5])
+    desk.watch({"verdict": "refused", "code": "insufficient_funds"}, [6])
+    models.FloatHold.objects.create(
+        partner_id="main", country="ZM", currency="ZMW", needed=1, balance=0, check_at=datetime.now(UTC)
+    )
+    author = signed_in("operator", "author")
+    author.press(decided, "mark_not_paid", **GROUNDS)
+    author.press(unsure, "wait", ticket="T-1", chase_on=f"{datetime.now(UTC):%F}")
+    author.go_on(proposed := author.preview("/dead-letters/bulk/", action="retry"), "confirm")
+    draft = signed_in("approver", "all", is_superuser=True).preview("/unsure/bulk/", action="mark_paid")
+    return [
+        *(
+            "/",
+            "/unsure/",
+            "/unsure/?view=payouts&reason=in_doubt",
+            "/dead-letters/",
+            "/payouts/",
+            "/payouts/?q=nobody",
+        ),
+        *(f"/payouts/{path}/" for path in (unsure, decided, dead, f"{dead}/correct_recipient", f"{paid}/proof")),
+        *(draft, proposed, "/answers/", "/approvals/", "/sending/", "/alerts/", "/sla/", "/audit/", "/login/"),
+    ]
+
+
+@pytest.mark.parametrize("look", [{"color_scheme": "light"}, {"color_scheme": "dark", **PHONE}], ids=["desk", "phone"])
+def test_no_screen_has_a_serious_axe_finding_or_runs_off_the_side(every_screen, visit, look):
+    page, findings = visit("approver", "/", "all", **look), []
+    for path in every_screen:
+        assert page.goto(path).ok, path
+        violations = Axe().run(page).response["violations"]
+        findings += [
+            (path, each["id"], each["nodes"][0]["html"])
+            for each in violations
+            if each["impact"] in ("serious", "critical")
+        ]
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
+    assert findings == []
+
+
+def test_times_are_in_the_viewers_zone_and_the_chosen_theme_stays(desk, visit):
+    desk.uncheckable()
+    (payout_id,) = desk.watch(TIMEOUT, at=datetime(2026, 6, 1, 18, 45, tzinfo=UTC))
+    page = visit("viewer", f"/payouts/{payout_id}/", timezone_id="Asia/Kolkata", color_scheme="light")
+    shows(page, "Created 2 Jun 2026, 00:15:00")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+    press(page, "Light or dark")
+    page.reload()
+    expect(page.locator("body")).to_have_css("background-color", "rgb(17, 20, 26)")
+
+
+def test_a_page_that_updates_itself_asks_for_a_sign_in_once_the_session_ends(desk, visit):
+    desk.partner()
+    page = visit("viewer", f"/payouts/{desk.order()}/")
+    page.context.clear_cookies(name="sessionid")
+    expect(page.get_by_role("button", name="Sign in")).to_be_visible()

@@ -1,0 +1,77 @@
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from payouts import models
+from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT, observation
+from tests.support.person import GROUNDS
+
+
+def transfer(number):
+    return observation(number=number)["transfer"]
+
+
+@pytest.fixture
+def operator(desk, signed_in):
+    desk.uncheckable()
+    desk.uncheckable("other")
+    return signed_in("operator")
+
+
+def test_the_sheet_has_what_support_needs_and_only_that_partners_transfers(desk, operator):
+    desk.watch(BAD_GATEWAY)
+    desk.observe(observation("check", {"status": 500, "body": "=cmd"}))
+    desk.watch(TIMEOUT, [2], partner="other")
+    assert "one partner" in operator.get("/unsure/sheet/", follow=True).text
+    (row,) = operator.table("/unsure/sheet/", partner="main", format="csv")
+    assert row["Transfer reference"] == transfer(1)
+    assert (row["Reply to the last send"], row["Reply to the last check"]) == (
+        "HTTP 502 <html>Bad gateway</html>",
+        "HTTP 500 =cmd",
+    )
+    assert (row["Amount"], row["Account"], row["Sends"]) == ("250.50", "'+260760000001", "1")
+
+
+def test_only_a_plain_answer_about_the_transfer_in_question_is_taken(desk, operator, signed_in):
+    desk.watch(TIMEOUT, range(1, 13))
+    desk.watch(TIMEOUT, [9])
+    desk.watch(TIMEOUT, [13], partner="other")
+    desk.watch(NO_ACCOUNT, [14, 15])
+    desk.watch(TIMEOUT, [15], transfer="the next transfer")
+    rows = {
+        f"{transfer(1)};SUCCESSFUL;R1;250,50;zmw;1": "",
+        f"{transfer(2).upper()};Not paid.;;;;": "",
+        "theirs-3;failed;;;;": "",
+        f"{transfer(4)};pending;;;;": "neither paid nor not paid",
+        f"{transfer(5)};paid?;;;;": "neither paid nor not paid",
+        f"{transfer(6)};;;;;": "no answer",
+        f"{transfer(7)};paid;;25,05;;": "amount or currency",
+        f"{transfer(8)};paid;5.51E+09;;;": "rounded",
+        f"{transfer(9)};not received;;;;1": "sent again",
+        f"{transfer(10)};paid;;;;": "differ",
+        f"{transfer(10)};failed;;;;": "differ",
+        f"{transfer(11)};paid;;;;": "",
+        f"{transfer(11)};completed;;;;": "says the same",
+        f"{transfer(12)};paid;;;USD;": "amount or currency",
+        f"{transfer(13)};paid;;;;": "no transfer with this reference",
+        f"{transfer(14)};paid;;;;": "we closed this transfer",
+        f"{transfer(15)};failed;;;;": "another is in question",
+        "Total;;;3757,50;;": "no transfer with this reference",
+    }
+    bulk = operator.upload("\n".join(["payoutId;Status;Receipt;Amount;Currency;Sends", *rows]))
+    for (result, cause), expected in zip(operator.results(bulk), rows.values(), strict=True):
+        assert expected in cause
+        assert result == ("left_out" if expected else "included")
+    assert "required" in operator.go_on(bulk, "confirm", **GROUNDS)
+    operator.go_on(bulk, "confirm", written_word="on", **GROUNDS)
+    signed_in("approver").go_on(bulk, "approve")
+    assert operator.listed("/payouts/", state="paid") == ["theirs-11", "theirs-1"]
+    assert operator.listed("/dead-letters/", reason="halted") == ["theirs-2", "theirs-3"]
+    assert operator.listed("/payouts/", q="R1") == ["theirs-1"]
+    assert set(models.Decision.objects.values_list("attachment__name", flat=True)) == {"answers.csv"}
+    assert signed_in("viewer").get(bulk).status_code == 403
+
+
+def test_a_file_that_cannot_be_read_says_why_and_is_not_kept(operator):
+    said = operator.submit("/answers/", partner="main", file=SimpleUploadedFile("a.csv", b"Reference,Amount\n1,2"))
+    assert "“Transfer reference” and “Answer”" in said
+    assert not models.Attachment.objects.exists()

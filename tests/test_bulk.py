@@ -1,0 +1,116 @@
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db import IntegrityError, OperationalError
+
+from payouts import models, store
+from payouts.review import bulk as bulk_actions
+from payouts.review import bulk_jobs
+from tests.support.desk import NO_ACCOUNT, TIMEOUT, in_thread, observation
+from tests.support.person import GROUNDS, finish_bulk_actions
+
+
+@pytest.fixture
+def pair(desk, signed_in, monkeypatch):
+    monkeypatch.setattr(bulk_jobs, "ROWS_AT_ONCE", 3)
+    desk.uncheckable()
+    return signed_in("operator"), signed_in("approver")
+
+
+def test_each_row_has_its_result_and_one_that_changed_is_skipped(desk, pair):
+    operator, approver = pair
+    ids = desk.watch(NO_ACCOUNT, range(8))
+    operator.press(ids[0], "paid_outside", partner_reference="R", **GROUNDS)
+    bulk = operator.preview("/dead-letters/bulk/", action="retry")
+    assert "Only the person" in approver.go_on(bulk, "confirm")
+    assert "cannot be approved now" in approver.go_on(bulk, "approve")
+    operator.go_on(bulk, "confirm")
+    assert desk.count("dead_letter") == 8
+
+    operator.press(ids[1], "retry")
+    desk.observe(observation(reply=NO_ACCOUNT, number=1))  # a dead letter again, but not the one that was shown
+    approver.go_on(bulk, "approve")
+    assert operator.results(bulk) == [
+        ("left_out", "A decision on this payout is still open."),
+        ("skipped", "The payout has changed since it was shown."),
+        *[("done", "")] * 6,
+    ]
+    assert "cannot be approved now" in approver.go_on(bulk, "approve")
+    assert desk.count("queued") == 6
+
+
+def test_nobody_approves_their_own(desk, pair, signed_in):
+    desk.watch(NO_ACCOUNT)
+    client = signed_in("approver", "boss", is_superuser=True)
+    client.go_on(bulk := client.preview("/dead-letters/bulk/", action="fail"), "confirm", reason="Refunded")
+    assert "their own" in client.go_on(bulk, "approve")
+    with pytest.raises(IntegrityError):
+        models.BulkAction.objects.update(approved_by=client.user)
+    assert desk.count("failed") == 0
+
+
+def test_a_proposed_bulk_decision_holds_each_payout_until_it_is_rejected(desk, pair):
+    operator, approver = pair
+    ids = desk.watch(TIMEOUT, range(7))
+    bulk = operator.preview("/unsure/bulk/", action="mark_not_paid")
+    operator.go_on(bulk, "confirm", written_word="on", **GROUNDS)
+    assert all(store.get(each).course.decision for each in ids)
+    assert approver.get("/approvals/").context["page"].rows == []
+    approver.press(ids[0], "approve")
+    desk.observe(observation("callback", {"verdict": "paid"}, number=1))
+    approver.go_on(bulk, "reject")
+    assert operator.results(bulk) == [
+        ("applied", ""),
+        ("lapsed", "The partner says that it paid."),
+        *[("rejected", f"({models.BulkAction.objects.get()})")] * 5,
+    ]
+    assert (desk.count("unsure"), [each for each in ids if store.get(each).course.decision]) == (5, [])
+
+
+def test_jobs_that_crash_or_run_at_once_do_each_row_once(desk, pair, monkeypatch):
+    operator, approver = pair
+    desk.watch(NO_ACCOUNT, range(20))
+    operator.go_on(bulk := operator.preview("/dead-letters/bulk/", action="fail"), "confirm", reason="Refunded")
+    approver.post(f"{bulk}approve/")
+
+    def crash(*given):
+        raise OperationalError
+
+    with monkeypatch.context() as patch, pytest.raises(OperationalError):  # noqa: PT012
+        patch.setattr(bulk_jobs, "_store", crash)
+        bulk_jobs.advance_bulk_actions()
+    assert desk.count("failed") == 0
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(in_thread(lambda _: finish_bulk_actions()), range(3)))
+    assert Counter(operator.results(bulk)) == {("done", ""): 20}
+    assert models.AuditEntry.objects.filter(action="payout.failed").count() == 20
+
+
+def test_handing_over_takes_one_person_and_only_the_ticked_rows(desk, pair):
+    operator, _ = pair
+    ids = desk.watch(TIMEOUT, range(4))
+    operator.go_on(operator.preview("/unsure/bulk/", action="claim", only=ids[1:3]), "confirm")
+    assert operator.listed("/unsure/", assignee="operator") == ["theirs-1", "theirs-2"]
+
+
+def test_a_bad_selection_starts_nothing(desk, pair, monkeypatch):
+    operator, _ = pair
+    desk.watch(TIMEOUT, range(4))
+    assert "No payout matches" in operator.submit("/unsure/bulk/?partner=misspelt", action="never_send")
+    for fields in [{"action": "approve"}, {"action": "check", "only": "junk"}, {"action": "check:main"}, {}]:
+        assert operator.post("/unsure/bulk/", fields).status_code == 400
+    assert operator.post("/dead-letters/bulk/", {"action": "send_through"}).status_code == 400
+    monkeypatch.setattr(bulk_actions, "MAX_ROWS", 3)
+    assert "at most 3" in operator.submit("/unsure/bulk/", action="check")
+    assert not models.BulkAction.objects.exists()
+
+
+def test_a_preview_that_nobody_confirms_goes_after_a_day(desk, pair, skip_ahead):
+    operator, _ = pair
+    desk.watch(NO_ACCOUNT)
+    forgotten, proposed = (operator.preview("/dead-letters/bulk/", action="retry") for _ in range(2))
+    operator.go_on(proposed, "confirm")
+    skip_ahead(days=2)
+    bulk_jobs.advance_bulk_actions()
+    assert [operator.get(each).status_code for each in (forgotten, proposed)] == [404, 200]

@@ -1,0 +1,106 @@
+"""Every address and action, as each role and as nobody."""
+
+from itertools import product
+
+import pytest
+from django.contrib import admin
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.test import Client
+from django.urls import URLResolver, get_resolver, reverse
+
+from payouts import models
+from payouts.review.actions import ACTIONS
+from payouts.review.queues import QUEUES
+from tests.support.desk import NO_ACCOUNT, observation
+from tests.support.person import GROUNDS
+
+ROLES = {"viewer", "operator", "approver", "manager", "administrator"}
+STAFF, OPERATORS, MANAGERS = ROLES - {"viewer"}, {"operator", "approver"}, {"manager", "administrator"}
+WHO_MAY = {
+    **dict.fromkeys(["home", "search", "queue", "export", "payout", "proof", "approvals", "sending"], ROLES),
+    **dict.fromkeys(["bulk", "bulk_export", "alerts"], ROLES),
+    **dict.fromkeys(["sheet", "evidence", "attachment"], STAFF),
+    **dict.fromkeys(["act", "start_bulk", "answers", "confirm_bulk", "reject_bulk", "clear_alert"], OPERATORS),
+    **dict.fromkeys(["pause", "resume", "topped_up", "agree_to_switch_off", "keep_on"], OPERATORS | {"administrator"}),
+    **dict.fromkeys(["sla", "audit", "audit_export"], MANAGERS),
+    "approve_bulk": {"approver"},
+    "ask_to_switch_off": {"administrator"},
+}
+# These have guards of their own, or need none.
+OTHERS = {"login/", "logout/", "admin/", "favicon.ico", "healthz", "^api/v1/", "^callbacks/"}
+ACCOUNT = "760000001"
+
+
+def routes(resolver):
+    for route in resolver.url_patterns:
+        if not str(route.pattern).startswith(tuple(OTHERS)):
+            yield from routes(route) if isinstance(route, URLResolver) else [route]
+
+
+@pytest.fixture
+def addresses(desk, signed_in):
+    """Each with the roles that may use it. The account number is in every kind of free text."""
+    desk.partner()
+    desk.watch(NO_ACCOUNT, [2])
+    payout_id = desk.observe(observation(reply={"status": 502, "body": ACCOUNT}))[0]["payout"]["id"]
+    author = signed_in("operator", "author")
+    author.press(payout_id, "note", reason=ACCOUNT)
+    file = SimpleUploadedFile(f"{ACCOUNT}.txt", b"x")
+    author.press(payout_id, "mark_paid", reason=ACCOUNT, evidence=ACCOUNT, partner_reference="R1", file=file)
+    author.go_on(author.preview(f"/payouts/bulk/?q={ACCOUNT}", action="note"), "confirm", reason=ACCOUNT)
+    author.go_on(author.preview("/dead-letters/bulk/", action="fail"), "confirm", reason=ACCOUNT)
+    author.submit("/sending/main/pause/", reason=ACCOUNT)
+    values = {
+        "queue": list(QUEUES),
+        "name": list(ACTIONS),
+        "payout_id": [payout_id],
+        "attachment_id": [models.Attachment.objects.get().id],
+        "bulk_id": list(models.BulkAction.objects.values_list("id", flat=True)),
+        "slug": ["main"],
+        "hold_id": [1],
+        "alert_id": [1],
+    }
+    found = {}
+    for route in routes(get_resolver()):
+        names = list(route.pattern.converters)
+        for given in product(*(values[name] for name in names)):
+            address = reverse(route.name, kwargs=dict(zip(names, given, strict=True)))
+            found[address] = {"approver"} if "approve" in given else WHO_MAY[route.name]
+    return found
+
+
+@pytest.mark.parametrize("role", sorted(ROLES))
+def test_each_role_may_use_just_its_own_addresses(addresses, signed_in, role):
+    client = signed_in(role)
+    for address, roles in addresses.items():
+        for response in client.get(address), client.post(address):
+            assert (response.status_code == 403) == (role not in roles), address
+            assert response.status_code != 404, address
+
+
+def test_nobody_is_sent_to_sign_in_and_changes_nothing(addresses):
+    entries = models.AuditEntry.objects.count()
+    for address in [*addresses, "/admin/"]:
+        for response in Client().get(address), Client().post(address, GROUNDS):
+            assert "login/" in response.url, address
+    assert models.AuditEntry.objects.count() == entries
+
+
+def test_a_viewer_sees_no_account_number_anywhere(addresses, signed_in):
+    def showing(client):
+        pages = [each for each, roles in addresses.items() if "viewer" in roles] + ["/unsure/?view=payouts"]
+        return [each for each in pages if ACCOUNT.encode() in client.get(each, follow=True).getvalue()]
+
+    assert len(showing(signed_in("operator"))) > 10
+    assert showing(signed_in("viewer")) == []
+
+
+def test_every_change_needs_the_forms_token(addresses, signed_in):
+    client = Client(enforce_csrf_checks=True)
+    client.force_login(signed_in("approver", is_superuser=True).user)
+    assert {client.post(address, GROUNDS).status_code for address in addresses} == {403}
+
+
+def test_the_admin_holds_neither_payouts_nor_history():
+    ours = {model for model in admin.site._registry if model._meta.app_label == "payouts"}
+    assert ours == {models.ApiKey}
