@@ -42,7 +42,7 @@ _COPIES = {
         "reference": "reference || '-' || n",
         "created_at": f"created_at - {_AGO}",
         "recipient": f"""recipient || jsonb_build_object('account', {_ACCOUNT.format("recipient ->> 'account'")})""",
-        "watched": "partner > 'partner-08'",
+        "watched": "partner < 'partner-05'",
     },
     "payouts_transfer": {
         "payout_id": _PAYOUT_ID,

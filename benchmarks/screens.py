@@ -15,7 +15,6 @@ from datetime import UTC, datetime, timedelta
 from http.cookiejar import CookieJar
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
 
 import psycopg
 
@@ -25,6 +24,35 @@ from project.home import socket_folder
 
 REQUESTS = 20
 PASSWORD = "only for this benchmark"
+
+# Bababa is the commonest name, and Wawawa among the rarest.
+SCREENS = {
+    "Home": "/",
+    "Queues, in groups": "/unsure/ /dead-letters/ /unsure/?waits_for=person&partner=partner-01",
+    "Queues, as rows: sorted, filtered and deep": """
+        /unsure/?view=payouts /unsure/?view=payouts&sort=largest /unsure/?view=payouts&after={late}
+        /unsure/?view=payouts&sort=reference&after={late} /unsure/?view=payouts&waits_for=person&assignee=null""",
+    "Payouts: filtered and deep": """
+        /payouts/ /payouts/?after={deep} /payouts/?state=paid /payouts/?state=failed /payouts/?partner=partner-12
+        /payouts/?error_code=declined /payouts/?watched=True /payouts/?until={day}
+        /payouts/?partner=partner-12&state=paid&watched=False&sort=oldest""",
+    "Filters that match nothing": """
+        /payouts/?state=returned /payouts/?error_code=fatal /payouts/?state=paid&error_code=timeout
+        /payouts/?partner=idle /payouts/?partner=partner-01&watched=False /payouts/?q=Bababa&partner=idle
+        /payouts/?q=Bababa&state=paid&error_code=declined /payouts/?state=failed&watched=False&partner=partner-01
+        /unsure/?waits_for=partner&view=payouts /unsure/?error_code=fatal""",
+    "Search, with its redirect": """
+        /search/?q={reference} /search/?q={short_reference} /search/?q={partner_reference} /search/?q={phone}
+        /search/?q=order-77-3 /search/?q=customer-Bababa /search/?q=Bababa /search/?q=Bababa+Babachi /search/?q=Wawawa
+        /search/?q=Bab /search/?q=Baba+Waw""",
+    "Search that finds nothing": "/search/?q=nobody /search/?q=0999+999+999 /search/?q=Bababa+Babachi+Babada",
+    "A payout, its form and its proof": "/payouts/{late}/ /payouts/{late}/mark_paid/ /payouts/{deep}/proof/",
+    "Approvals, sending and alerts": "/approvals/ /sending/ /alerts/",
+    "SLA": "/sla/ /sla/?period=30d",
+    "Audit log": """
+        /audit/ /audit/?after={entry} /audit/?text=order-77-3 /audit/?text=operator+paid /audit/?text=nothing
+        /audit/?text=zq /audit/?kind=roles /audit/?kind=sending /audit/?until={day}""",
+}
 
 
 class Browser:
@@ -55,82 +83,18 @@ class Browser:
 
 def screens(database: psycopg.Connection[Any]) -> dict[str, list[str]]:
     def one(sql: str) -> Any:
-        return database.execute(f"{sql} LIMIT 1".encode()).fetchall()[0]
+        return database.execute(f"{sql} LIMIT 1".encode()).fetchall()[0][0]
 
-    (deep,) = one("SELECT id FROM payouts_payout ORDER BY id OFFSET 5000")
-    (late,) = one("SELECT id FROM payouts_payout WHERE state = 'unsure' ORDER BY id DESC OFFSET 100")
-    (early_entry,) = one("SELECT id FROM payouts_auditentry ORDER BY at OFFSET 100")
-    transfer = one(
-        "SELECT reference, short_reference, partner_reference, account FROM payouts_transfer "
-        "WHERE partner_reference > '5'"
-    )
-    long_ago = f"{datetime.now(UTC) - timedelta(days=200):%F}"
-    common, rare, last = large.NAMES[0], large.NAMES[-1], large.PARTNERS[-1]
-    found = [
-        *transfer,
-        f"0{transfer[3][4:]}",
-        "order-77-3",
-        f"customer-{common}",
-        common,
-        f"{common} {large.NAMES[1]}",
-        rare,
-    ]
-    found += [common[:3], f"{common[:4]} {rare[:3]}"]
-    return {
-        "Home": ["/"],
-        "Queues, in groups": ["/unsure/", "/dead-letters/", "/unsure/?waits_for=person&partner=partner-01"],
-        "Queues, as rows: sorted, filtered and deep": [
-            f"/unsure/?view=payouts&{query}"
-            for query in [
-                "",
-                "sort=largest",
-                f"sort=reference&after={late}",
-                f"after={late}",
-                "waits_for=person",
-                "assignee=null",
-            ]
-        ],
-        "Payouts: filtered and deep": [
-            f"/payouts/?{query}"
-            for query in [
-                *("", f"after={deep}", "state=paid", "state=failed", f"partner={last}", "error_code=declined"),
-                *("watched=True", f"until={long_ago}", f"partner={last}&state=paid&watched=True&sort=oldest"),
-            ]
-        ],
-        "Filters that match nothing": [
-            *(
-                f"/payouts/?{query}"
-                for query in ["state=returned", "error_code=fatal", "state=paid&error_code=timeout"]
-            ),
-            *(f"/payouts/?{query}" for query in [f"partner=partner-01&watched=True&until={long_ago}", "partner=idle"]),
-            *(f"/payouts/?{query}" for query in [f"partner={last}&watched=False", f"q={common}&partner=idle"]),
-            *(f"/unsure/?{query}" for query in ["waits_for=partner&view=payouts", "error_code=fatal"]),
-        ],
-        "Search, with its redirect": [f"/search/?q={quote(text)}" for text in found],
-        "Search that finds nothing": [
-            f"/search/?q={quote(text)}" for text in ["nobody", "0999 999 999", f"{common} nobody"]
-        ],
-        "A payout, its form and its proof": [
-            f"/payouts/{late}/",
-            f"/payouts/{late}/mark_paid/",
-            f"/payouts/{deep}/proof/",
-        ],
-        "Approvals, sending and alerts": ["/approvals/", "/sending/", "/alerts/"],
-        "SLA": ["/sla/", "/sla/?period=30d"],
-        "Audit log": [
-            f"/audit/?{urlencode(query)}"
-            for query in [
-                {},
-                {"after": early_entry},
-                {"text": "order-77-3"},
-                {"text": "operator paid"},
-                {"text": "nothing"},
-                {"kind": "roles"},
-                {"kind": "sending"},
-                {"until": long_ago},
-            ]
-        ],
+    paid = "FROM payouts_transfer WHERE partner_reference > '5'"
+    values = {
+        "deep": one("SELECT id FROM payouts_payout WHERE state = 'paid' ORDER BY id OFFSET 5000"),
+        "late": one("SELECT id FROM payouts_payout WHERE state = 'unsure' ORDER BY id DESC OFFSET 100"),
+        "entry": one("SELECT id FROM payouts_auditentry ORDER BY at OFFSET 100"),
+        "day": f"{datetime.now(UTC) - timedelta(days=200):%F}",
+        "phone": one(f"SELECT '0' || substr(account, 5) {paid}"),
+        **{name: one(f"SELECT {name} {paid}") for name in ("reference", "short_reference", "partner_reference")},
     }
+    return {name: paths.format(**values).split() for name, paths in SCREENS.items()}
 
 
 def time_screens(browser: Browser, named_paths: dict[str, list[str]], is_verbose: bool) -> None:
@@ -155,34 +119,35 @@ def timed(name: str) -> Iterator[None]:
     print(f"  {name}: {time.perf_counter() - began:.2f} s")
 
 
+def see_through(first: Browser, second: Browser, **form: str) -> None:
+    """Takes the bulk action that was just started to its end."""
+    path = first.path
+    with timed("  the rest of its preview"):
+        first.wait_until_idle(path)
+    with timed("  proposing it"):
+        first.post(f"{path}confirm/", **form)
+        first.wait_until_idle(path)
+    with timed("  from its approval to its end"):
+        second.post(f"{path}approve/")
+        second.wait_until_idle(path)
+    with timed("  its page"):
+        page = second.get(path).decode()
+    print(f"    {', '.join(re.findall(r'result=[a-z_]+.>([^<]+)', page))}")
+
+
 def time_an_outage(first: Browser, second: Browser, partner: str) -> None:
     """Asks a partner about all that is unsure there, applies its answers, and retries those that were not paid."""
-    with timed("The sheet, as XLSX"):
+    with timed("The sheet for a partner, as XLSX"):
         first.get(f"/unsure/sheet/?partner={partner}")
-    headings, *rows = csv.reader(
-        io.StringIO(first.get(f"/unsure/sheet/?partner={partner}&format=csv").decode("utf-8-sig"))
-    )
-    answers = io.StringIO()
+    sheet = first.get(f"/unsure/sheet/?partner={partner}&format=csv").decode("utf-8-sig")
+    (headings, *rows), answers = csv.reader(io.StringIO(sheet)), io.StringIO()
     csv.writer(answers).writerows([headings, *([row[0], "not paid", *row[2:]] for row in rows)])
-
-    def see_through(name: str, **form: str) -> None:
-        path = first.path
-        with timed(f"{name}: the rest of the preview"):
-            first.wait_until_idle(path)
-        with timed(f"{name}: proposing"):
-            first.post(f"{path}confirm/", **form)
-            first.wait_until_idle(path)
-        with timed(f"{name}: from approval to the end"):
-            second.post(f"{path}approve/")
-            page = second.wait_until_idle(path)
-        print(f"    {', '.join(re.findall(r'result=[a-z_]+.>([^<]+)', page))}")
-
     with timed(f"Uploading {len(rows):,} answers"):
         first.post("/answers/", answers.getvalue(), partner=partner)
-    see_through("Answers", reason="Asked", evidence="Their sheet", written_word="on")
-    with timed("Starting a bulk retry"):
+    see_through(first, second, reason="Asked", evidence="Their sheet", written_word="on")
+    with timed("Starting their retry"):
         first.post(f"/dead-letters/bulk/?partner={partner}&reason=halted", action="retry")
-    see_through("Retry")
+    see_through(first, second)
 
 
 def fill(product: Product, database: psycopg.Connection[Any], payouts: int) -> None:
@@ -218,8 +183,10 @@ def main() -> None:
             with timed("Every unsure payout as CSV"):
                 first.get("/unsure/export.csv")
             if not options.home:  # these change the data
-                for partner in large.PARTNERS[3], large.PARTNERS[0]:
-                    time_an_outage(first, second, partner)
+                time_an_outage(first, second, "partner-04")
+                with timed("Starting to mark every unsure payout paid"):
+                    first.post("/unsure/bulk/", action="mark_paid")
+                see_through(first, second, reason="Asked", evidence="Their report", partner_reference="R1")
 
 
 main()

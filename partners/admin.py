@@ -66,6 +66,19 @@ class PartnerAdmin(admin.ModelAdmin[Partner]):
     def get_readonly_fields(self, request: HttpRequest, obj: Partner | None = None) -> list[str]:
         return ["callback_address", "stored_credentials", *(["slug"] if obj else [])]
 
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **options: Any) -> forms.Field | None:
+        return super().formfield_for_dbfield(
+            db_field, request, show_hidden_initial=db_field.name == "paused", **options
+        )
+
+    def save_model(self, request: HttpRequest, obj: Partner, form: Any, change: bool) -> None:
+        """A form that was opened before an operator's pause must not undo it."""
+        if change and form["paused"].html_initial_name in form.data and "paused" not in form.changed_data:
+            stored = Partner.objects.select_for_update(no_key=True).get(pk=obj.pk)
+            if stored.paused != obj.paused:
+                obj.paused, obj.paused_reason = stored.paused, stored.paused_reason
+        super().save_model(request, obj, form, change)
+
     @admin.display
     def callback_address(self, partner: Partner) -> str:
         return f"{settings.PUBLIC_URL}/callbacks/{partner.slug or '<slug>'}/"

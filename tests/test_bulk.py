@@ -59,11 +59,11 @@ def test_a_proposed_bulk_decision_holds_each_payout_until_it_is_rejected(desk, p
     assert approver.get("/approvals/").context["page"].rows == []
     approver.press(ids[0], "approve")
     desk.observe(observation("callback", {"verdict": "paid"}, number=1))
-    approver.go_on(bulk, "reject")
+    approver.go_on(bulk, "reject", reason="Ask again")
     assert operator.results(bulk) == [
         ("applied", ""),
         ("lapsed", "The partner says that it paid."),
-        *[("rejected", f"({models.BulkAction.objects.get()})")] * 5,
+        *[("rejected", f"Ask again ({models.BulkAction.objects.get()})")] * 5,
     ]
     assert (desk.count("unsure"), [each for each in ids if store.get(each).course.decision]) == (5, [])
 

@@ -145,6 +145,11 @@ def test_the_admin_edits_the_same_settings_and_never_shows_a_credential(signed_i
     profile = profile_of(Partner.objects.get())
     assert (profile.paused, profile.credentials, Route.objects.get().country) == (True, {"token": "very-secret"}, "ZM")
 
+    assert 'name="initial-paused" value="True"' in admin.get("/admin/partners/partner/zm/change/").text
+    for paused_when_opened, is_paused in [("False", True), ("True", False)]:
+        admin.post("/admin/partners/partner/zm/change/", change | {"paused": "", "initial-paused": paused_when_opened})
+        assert Partner.objects.get().paused == is_paused
+
 
 def test_a_partner_with_payouts_cannot_be_deleted(desk, signed_in):
     desk.partner()

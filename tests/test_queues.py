@@ -71,6 +71,15 @@ def test_waiting_on_the_partner_ends_on_the_day_to_chase(desk, signed_in, skip_a
     assert "Chase now" in client.get("/").text
 
 
+def test_an_old_ticket_does_not_set_aside_a_payout_that_fails_again(desk, signed_in):
+    desk.uncheckable()
+    (payout_id,), client = desk.watch(NO_ACCOUNT), signed_in("operator")
+    client.press(payout_id, "wait", ticket="T-1", chase_on=f"{clock.now() + timedelta(days=2):%F}")
+    client.press(payout_id, "retry")
+    desk.watch(NO_ACCOUNT, transfer="another")
+    assert client.listed("/dead-letters/", waits_for="person") == ["theirs-1"]
+
+
 def test_filters(desk, signed_in, django_assert_max_num_queries):
     desk.partner()
     desk.order_many(60)

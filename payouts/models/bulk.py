@@ -43,6 +43,7 @@ class BulkAction(models.Model):
     rejected_by = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
     )
+    rejection = models.TextField(default="")
 
     class Meta:
         default_permissions = ()

@@ -113,9 +113,10 @@ def approve(bulk: BulkAction, user: User) -> None:
     _move(bulk, [BulkState.PROPOSED], BulkState.RUNNING, user, "approved", action_of(bulk).title, approved_by=user)
 
 
-def reject(bulk: BulkAction, user: User) -> None:
+def reject(bulk: BulkAction, reason: str, user: User) -> None:
     waiting = [BulkState.PROPOSING, BulkState.PROPOSED]
-    _move(bulk, waiting, BulkState.REJECTING, user, "rejected", action_of(bulk).title, rejected_by=user)
+    detail = f"{action_of(bulk).title}. {reason}"
+    _move(bulk, waiting, BulkState.REJECTING, user, "rejected", detail, rejected_by=user, rejection=reason)
 
 
 def _move(

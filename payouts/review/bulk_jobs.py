@@ -77,7 +77,8 @@ def _answer_decisions(bulk: BulkAction, rows: list[BulkRow]) -> None:
     """One that is no longer open stays as it is, and its row shows how it ended."""
     action, user = ("reject", bulk.rejected_by) if bulk.rejected_by else ("approve", bulk.approved_by)
     if rows and user:
-        perform([Step(str(row.payout_id), action, Given(decision=str(row.decision_id))) for row in rows], user, bulk)
+        givens = {str(row.payout_id): Given(decision=str(row.decision_id), reason=bulk.rejection) for row in rows}
+        perform([Step(payout_id, action, given) for payout_id, given in givens.items()], user, bulk)
 
 
 def _store(bulk: BulkAction, rows: list[BulkRow], results: list[Result]) -> None:

@@ -48,6 +48,10 @@ class ReasonForm(ActionForm):
     reason = forms.CharField(max_length=MAX_REASON_CHARACTERS)
 
 
+class OptionalReasonForm(ActionForm):
+    reason = forms.CharField(max_length=MAX_REASON_CHARACTERS, required=False)
+
+
 def given_reason(data: QueryDict) -> str:
     form = ReasonForm(data)
     if not form.is_valid():
@@ -169,5 +173,5 @@ class DecisionForm(ActionForm):
     decision = forms.CharField(max_length=36, widget=forms.HiddenInput)
 
 
-class RejectionForm(DecisionForm):
-    reason = forms.CharField(max_length=MAX_REASON_CHARACTERS, required=False)
+class RejectionForm(DecisionForm, OptionalReasonForm):
+    pass

@@ -116,6 +116,13 @@ class _Plan:
         Decision.objects.filter(id__in=self.approved).update(approved_by=self.user)
         editable = ["assignee", "ticket", "chase_on", "asked_in"]
         Case.objects.bulk_create(self.cases, update_conflicts=True, update_fields=editable, unique_fields=["payout"])
+        # Or an old ticket would set the payout aside when it next fails.
+        dealt_with = [
+            each.payout.id
+            for each in self.changes
+            if each.before.state is State.DEAD_LETTER and each.payout.course != each.before.course
+        ]
+        Case.objects.filter(payout_id__in=dealt_with).update(asked_in=None)
         AuditEntry.objects.bulk_create(self.entries)
         if self.changes:
             wake_dispatchers()

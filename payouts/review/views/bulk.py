@@ -20,7 +20,7 @@ from payouts.review.actions import ACTIONS
 from payouts.review.answers import read_answers
 from payouts.review.bulk_jobs import NEXT_STATE
 from payouts.review.filters import Selection
-from payouts.review.forms import ActionForm, PartnerForm, ReasonForm
+from payouts.review.forms import ActionForm, OptionalReasonForm, PartnerForm, ReasonForm, given_reason
 from payouts.review.given import Given
 from payouts.review.queues import Queue, partner_names, total, totals_by
 from payouts.review.waiting import BULK_STATES
@@ -123,7 +123,7 @@ def approve(request: HttpRequest, bulk_id: int) -> HttpResponse:
 def reject(request: HttpRequest, bulk_id: int) -> HttpResponse:
     shown = _get(bulk_id)
     with reporting(request, "The bulk action is dropped."):
-        bulk.reject(shown, user_of(request))
+        bulk.reject(shown, given_reason(request.POST), user_of(request))
     return redirect(shown)
 
 
@@ -139,8 +139,10 @@ def _get(bulk_id: int) -> BulkAction:
 
 
 def _form_class(shown: BulkAction) -> type[ActionForm]:
-    form = bulk.action_of(shown).form
-    return ReasonForm if form is PartnerForm else form  # the partner was chosen for the preview
+    action = bulk.action_of(shown)
+    if action.asks_nothing and action.takes_two_in_bulk:
+        return OptionalReasonForm  # for the second person
+    return ReasonForm if action.form is PartnerForm else action.form  # the partner was chosen for the preview
 
 
 def _rows(request: HttpRequest, shown: BulkAction) -> QuerySet[Any]:
@@ -164,6 +166,7 @@ def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpRe
         "attachment": given.attachment and Attachment.objects.defer("content").get(id=given.attachment),
         "partner": partner_names().get(given.partner),
         "form": form,
+        "is_own": shown.proposed_by == request.user,
         "takes_two": bulk.awaits_a_second_person(shown),
         "included": total(row for row in sums if row["result"] != RowStatus.LEFT_OUT),
         "left_out": total(row for row in sums if row["result"] == RowStatus.LEFT_OUT),
