@@ -145,9 +145,20 @@ def test_the_sentence_says_what_is_known_why_and_what_comes_next(desk, signed_in
     assert re.search(sentence, signed_in("viewer").get(f"/payouts/{payout_id}/").context["sentence"])
 
 
-def test_only_a_paid_payout_has_a_proof(desk, signed_in):
+def test_a_proof_names_whom_the_transfer_went_to_and_not_a_later_correction(desk, signed_in):
+    desk.uncheckable()
+    (payout_id,), client = desk.watch(NO_ACCOUNT), signed_in("operator")
+    client.press(payout_id, "correct_recipient", name="Grace Tembo", account="0760000999", **GROUNDS)
+    signed_in("approver").press(payout_id, "approve")
+    desk.observe(observation("callback", {"verdict": "paid"}))
+    proof = client.get(f"/payouts/{payout_id}/proof/").text
+    assert ("Amani Mfano" in proof, "Grace" in proof) == (True, False)
+
+
+@pytest.mark.parametrize("later", [{"verdict": "returned"}, {"verdict": "failed", "code": "transient"}])
+def test_only_a_payment_that_is_not_in_dispute_has_a_proof(desk, signed_in, later):
     desk.partner()
     (payout_id,), client = desk.watch({"verdict": "paid"}), signed_in("viewer")
     assert "main confirmed this payment" in client.get(f"/payouts/{payout_id}/proof/").text
-    desk.observe(observation("check", {"verdict": "returned"}))
+    desk.observe(observation("callback", later))
     assert "Proof of payment" not in client.get(f"/payouts/{payout_id}/proof/", follow=True).text

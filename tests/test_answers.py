@@ -33,7 +33,7 @@ def test_the_sheet_has_what_support_needs_and_only_that_partners_transfers(desk,
 
 def test_only_a_plain_answer_about_the_transfer_in_question_is_taken(desk, operator, signed_in):
     desk.watch(TIMEOUT, range(1, 13))
-    desk.watch(TIMEOUT, [9])
+    desk.watch(TIMEOUT, [9, 16, 17, 17])
     desk.watch(TIMEOUT, [13], partner="other")
     desk.watch(NO_ACCOUNT, [14, 15])
     desk.watch(TIMEOUT, [15], transfer="the next transfer")
@@ -53,8 +53,11 @@ def test_only_a_plain_answer_about_the_transfer_in_question_is_taken(desk, opera
         f"{transfer(11)};completed;;;;": "says the same",
         f"{transfer(12)};paid;;;USD;": "amount or currency",
         f"{transfer(13)};paid;;;;": "no transfer with this reference",
-        f"{transfer(14)};paid;;;;": "we closed this transfer",
+        f"{transfer(14)};paid;;;;": "",
         f"{transfer(15)};failed;;;;": "another is in question",
+        "theirs-15;paid;;;;": "Several transfers",
+        "THEIRS-16;paid;;;;": "no transfer with this reference",
+        f"{transfer(17)};not found;;;;": "no Sends column",
         "Total;;;3757,50;;": "no transfer with this reference",
     }
     bulk = operator.upload("\n".join(["payoutId;Status;Receipt;Amount;Currency;Sends", *rows]))
@@ -64,7 +67,8 @@ def test_only_a_plain_answer_about_the_transfer_in_question_is_taken(desk, opera
     assert "required" in operator.go_on(bulk, "confirm", **GROUNDS)
     operator.go_on(bulk, "confirm", written_word="on", **GROUNDS)
     signed_in("approver").go_on(bulk, "approve")
-    assert operator.listed("/payouts/", state="paid") == ["theirs-11", "theirs-1"]
+    assert operator.listed("/payouts/", state="paid") == ["theirs-14", "theirs-11", "theirs-1"]
+    assert ("paid_late", "page") in desk.alerts()
     assert operator.listed("/dead-letters/", reason="halted") == ["theirs-2", "theirs-3"]
     assert operator.listed("/payouts/", q="R1") == ["theirs-1"]
     assert set(models.Decision.objects.values_list("attachment__name", flat=True)) == {"answers.csv"}

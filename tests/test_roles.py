@@ -11,7 +11,7 @@ from django.urls import URLResolver, get_resolver, reverse
 from payouts import models
 from payouts.review.actions import ACTIONS
 from payouts.review.queues import QUEUES
-from tests.support.desk import NO_ACCOUNT, observation
+from tests.support.desk import NO_ACCOUNT, TIMEOUT, observation
 from tests.support.person import GROUNDS
 
 ROLES = {"viewer", "operator", "approver", "manager", "administrator"}
@@ -49,6 +49,9 @@ def addresses(desk, signed_in):
     author.press(payout_id, "mark_paid", reason=ACCOUNT, evidence=ACCOUNT, partner_reference="R1", file=file)
     author.go_on(author.preview(f"/payouts/bulk/?q={ACCOUNT}", action="note"), "confirm", reason=ACCOUNT)
     author.go_on(author.preview("/dead-letters/bulk/", action="fail"), "confirm", reason=ACCOUNT)
+    desk.watch(TIMEOUT, [3])
+    author.go_on(dropped := author.preview("/unsure/bulk/", action="mark_not_paid"), "confirm", **GROUNDS)
+    author.go_on(dropped, "reject", reason=ACCOUNT)
     author.submit("/sending/main/pause/", reason=ACCOUNT)
     values = {
         "queue": list(QUEUES),

@@ -31,6 +31,7 @@ class Payout(models.Model):
 
     version = models.IntegerField()
     event_count = models.IntegerField()
+    tries = models.IntegerField()
     feed_position = models.BigIntegerField()
     state = models.TextField(choices=choices(State))
     reason = models.TextField(null=True)

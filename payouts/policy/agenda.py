@@ -9,15 +9,15 @@ from payouts.policy.decisions import fresh_checks_due
 from payouts.policy.facts import Due
 from payouts.policy.outlook import NextSend, outlook
 from payouts.policy.references import derive_references
-from payouts.policy.schedule import answer_due_at, next_check_at
+from payouts.policy.schedule import next_check_at
 from payouts.policy.snapshot import Lease, Send, Transfer
 from payouts.policy.standing import (
     Standing,
     has_left,
     is_contested,
     is_owed_a_check,
-    later,
     resend_deadline,
+    rests_on_word_alone,
 )
 from payouts.policy.states import AlertKind, State
 
@@ -96,11 +96,11 @@ def _checks(change: Change, send: NextSend | None) -> list[tuple[datetime, Trans
     checks = [
         (next_check_at(transfer, change.terms(transfer)), transfer)
         for transfer in change.payout.transfers
-        if _is_unsettled(change, transfer) or is_owed_a_check(transfer.evidence)
+        if _is_unsettled(change, transfer)
+        or is_owed_a_check(transfer.evidence)
+        or rests_on_word_alone(transfer.evidence)
     ]
-    for at, transfer in fresh_checks_due(change):
-        answer_due = answer_due_at(transfer, change.terms(transfer))
-        checks.append((answer_due if answer_due and later(transfer.evidence.asked_at, at) else at, transfer))
+    checks += fresh_checks_due(change)
     if send and send.ask_first and not _waits_in_send_lane(change, send):
         checks.append((send.at, send.ask_first))
     return [(at, transfer) for at, transfer in checks if change.terms(transfer).can_check]

@@ -10,7 +10,7 @@ from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from partners.terms import Terms
 from payouts.policy.snapshot import Lease, Payout, Transfer
-from payouts.policy.standing import LIVE, Standing, standing
+from payouts.policy.standing import LIVE, Standing, is_contested, standing
 from payouts.policy.states import AlertKind, DecisionState, DiscrepancyKind, Severity
 from payouts.policy.world import World
 
@@ -123,6 +123,12 @@ class Change(Struct):
     def live(self) -> list[Transfer]:
         """The transfers that may still be paid."""
         return [each for each in self.payout.transfers if self.standing(each) in LIVE]
+
+    @property
+    def contested(self) -> list[Transfer]:
+        """The transfers that the partner said were paid, and then that they failed."""
+        paid = (each for each in self.payout.transfers if self.standing(each) is Standing.PAID)
+        return [each for each in paid if is_contested(each.evidence)]
 
     def terms(self, transfer: Transfer) -> Terms:
         return self.world.terms[transfer.partner]

@@ -7,7 +7,7 @@ from payouts.policy.facts import Reply
 from payouts.policy.schedule import backoff
 from payouts.policy.snapshot import Transfer
 from payouts.policy.standing import LIVE, Standing, later
-from payouts.policy.states import AlertKind, DecisionKind, DiscrepancyKind, State
+from payouts.policy.states import AlertKind, DiscrepancyKind, State
 
 
 def notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
@@ -20,7 +20,7 @@ def notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
     if now_is is Standing.RETURNED:
         change.discrepancy(DiscrepancyKind.RETURNED, AlertKind.RETURNED, transfer, "The partner took the payment back.")
     elif now_is is Standing.PAID:
-        notice_payment(change, transfer)
+        _notice_payment(change, transfer)
     elif now_is in LIVE and transfer.closed:
         payout.course.halted = True
         change.alert(
@@ -28,11 +28,11 @@ def notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
         )
 
 
-def notice_payment(change: Change, transfer: Transfer) -> None:
-    payout, decision = change.payout, change.payout.course.decision
+def _notice_payment(change: Change, transfer: Transfer) -> None:
+    payout = change.payout
     if sum(change.standing(each) is Standing.PAID for each in payout.transfers) > 1:
         change.discrepancy(DiscrepancyKind.PAID_TWICE, AlertKind.PAID_TWICE, transfer, "Two transfers were both paid.")
-    elif payout.course.paid_outside or (decision and decision.kind is DecisionKind.PAID_OUTSIDE):
+    elif payout.course.said_paid_outside:
         detail = "The partner paid, and people say that it was also paid outside the desk."
         change.discrepancy(DiscrepancyKind.PAID_TWICE, AlertKind.PAID_TWICE, transfer, detail)
     elif payout.course.refunded:

@@ -41,6 +41,7 @@ def decide(payout: Payout, facts: Iterable[Fact], world: World, now: datetime) -
     if payout.watched:
         agenda.notice_second_transfer(change)
     agenda.set_agenda(change, send)
+    change.payout.tries = sum(1 + len(each.evidence.sends) for each in change.payout.transfers)
     stored = payout.transfers
     change.rows += [each for each in change.payout.transfers if each.number > len(stored) or each not in stored]
     return change
@@ -118,6 +119,8 @@ def _judge(change: Change, *, afresh: bool = False, at: datetime | None = None) 
         change.event("payout.safe_to_resend", at=at, payload=_payload(change))
     elif change.announcement:
         change.event("payout.decided", payload=_payload(change))
+    elif was_safe and payout.course.decision:
+        change.event("payout.not_safe_to_resend", payload=_payload(change))
     return seen.send
 
 

@@ -71,6 +71,8 @@ class Stop(Act, frozen=True):
 class Propose(Act, frozen=True):
     decision: OpenDecision
     alone: bool = False  # two-person approval is switched off
+    transfer: int | None = None  # where the evidence names one
+    in_bulk: bool = False
 
 
 class Approve(Act, frozen=True):

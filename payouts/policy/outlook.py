@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from partners.errors import OUTAGE_CODES, ErrorCode
 from payouts.policy.change import Change
-from payouts.policy.schedule import next_check_at
+from payouts.policy.schedule import ASK_AGAIN_AFTER, answer_due_at, next_check_at
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.standing import (
     LIVE,
@@ -16,9 +16,11 @@ from payouts.policy.standing import (
     allows_new_transfer,
     allows_resend,
     has_left,
+    is_beyond_asking,
     is_owed_a_check,
     last_active_at,
     later,
+    rests_on_word_alone,
     sends_in_doubt,
     trouble,
 )
@@ -113,9 +115,11 @@ def _resend_in_doubt(change: Change, transfer: Transfer) -> NextSend | None:
 def _while_unmoved(change: Change, last: Transfer | None) -> Outlook:
     payout = change.payout
     recent = _since_retry(payout)
+    code = trouble(last) if last and recent else None
+    if payout.course.said_paid_outside:  # so it is neither sent, nor failed and refunded
+        return Outlook(State.DEAD_LETTER, last, code, payout.reason if payout.state is State.DEAD_LETTER else None)
     if any(trouble(transfer) is ErrorCode.DECLINED for transfer in recent):
         return Outlook(State.FAILED, last, ErrorCode.DECLINED)
-    code = trouble(last) if last and recent else None
     if payout.course.refunded and not any(awaits_a_check(change, each) for each in payout.transfers):
         return Outlook(State.FAILED, last, code)
     # A failure with no known cause might recur for ever.
@@ -158,7 +162,8 @@ def _next_send(change: Change, offer: Offer, resend: Transfer | None, wait_until
                 is_stale = evidence.not_found_at == evidence.asked_at
                 return NextSend(offer, at if is_stale else max(at, _ask_again_at(change, transfer)), resend, transfer)
         else:
-            is_clear = allows_new_transfer(transfer, terms)
+            is_worth_asking = terms.can_check and rests_on_word_alone(evidence) and not is_beyond_asking(evidence)
+            is_clear = allows_new_transfer(transfer, terms) and not is_worth_asking
         if not is_clear or awaits_a_check(change, transfer):
             return NextSend(offer, max(at, _ask_again_at(change, transfer)), resend, transfer)
     return NextSend(offer, at, resend)
@@ -177,12 +182,15 @@ def _ask_again_at(change: Change, transfer: Transfer) -> datetime:
     news_at = max(at for at in (*times, *(send.over_at for send in evidence.sends)) if at)
     if evidence.asked_at is None or evidence.asked_at <= news_at:
         return news_at
+    if evidence.heard_at and rests_on_word_alone(evidence):
+        return answer_due_at(transfer, change.terms(transfer)) or evidence.heard_at + ASK_AGAIN_AFTER
     return min(next_check_at(transfer, change.terms(transfer)), evidence.asked_at + FRESH)
 
 
 def _reason_to_stop(change: Change) -> Reason | None:
     payout = change.payout
-    if payout.course.halted or payout.course.refund_signalled or payout.course.refunded:
+    course = payout.course
+    if course.halted or course.refund_signalled or course.refunded or course.said_paid_outside:
         return Reason.HALTED
     if payout.expires_at and change.now >= payout.expires_at:
         return Reason.EXPIRED

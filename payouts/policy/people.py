@@ -6,7 +6,7 @@ from payouts.policy.change import Change
 from payouts.policy.facts import CheckNow, Move, NeverSend, NotAllowedError, Retry
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.standing import has_left
-from payouts.policy.states import State
+from payouts.policy.states import REFUNDABLE, State
 
 
 def check_now(change: Change, fact: CheckNow) -> None:
@@ -42,8 +42,9 @@ def move(change: Change, fact: Move) -> None:
 
 
 def never_send(change: Change, fact: NeverSend) -> None:
+    """The refund is a fact, whatever has become of the payout since it was shown."""
     course = change.payout.course
-    require(change, fact.seen, State.UNSURE, State.PENDING)
+    require(change, None, *(state for state in State if state not in (State.PAID, *REFUNDABLE)))
     if course.refunded:
         raise NotAllowedError("It is already marked never to be sent again.")
     course.refunded = True
@@ -57,6 +58,10 @@ def obstacle_to_new_start(change: Change) -> str:
         return "The caller was already told that this payout is over, and may have refunded it."
     if payout.course.refunded:
         return "Its sender was refunded, so it is never sent again."
+    if payout.course.said_paid_outside:
+        return (
+            "Someone has said that it was paid outside the desk. Propose that again, to have it approved or rejected."
+        )
     if payout.expires_at and change.now >= payout.expires_at:
         return "The payout has expired."
     return ""
@@ -69,6 +74,8 @@ def lack_of_route(change: Change, payout: Payout) -> str:
 def start_afresh(change: Change) -> None:
     course = change.payout.course
     course.halted, course.retried_at, course.retry_at = False, change.now, None
+    for transfer in change.payout.transfers:
+        transfer.evidence.misses = 0
 
 
 def askable(change: Change, transfers: list[Transfer]) -> list[Transfer]:

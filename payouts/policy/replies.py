@@ -55,6 +55,7 @@ def notice_silence(change: Change) -> None:
     for transfer in payout.transfers:
         if (due := answer_due_at(transfer, change.terms(transfer))) and change.now >= due:
             transfer.evidence.checked_at, transfer.evidence.answer = transfer.evidence.asked_at, Verdict.UNKNOWN
+            transfer.evidence.misses += 1
 
 
 def _transfer_of(change: Change, reply: Reply) -> Transfer:
@@ -90,7 +91,9 @@ def _note_call(evidence: Evidence, reply: Reply, now: datetime) -> None:
         if verdict is not Verdict.ASKED and not later(evidence.checked_at, reply.began_at):
             evidence.checked_at, evidence.answer = reply.began_at, verdict
         if verdict in _ACKNOWLEDGING or verdict is Verdict.NOT_FOUND:
-            evidence.answered_at = _latest(evidence.answered_at, reply.began_at)
+            evidence.answered_at, evidence.misses = _latest(evidence.answered_at, reply.began_at), 0
+        elif not (verdict is Verdict.ASKED or reply.observation_id or reply.reading.code is ErrorCode.RATE_LIMIT):
+            evidence.misses += 1
     if reply.kind is not CallKind.CALLBACK:
         evidence.heard_at = _latest(evidence.heard_at, min(reply.ended_at, now))
 
@@ -104,7 +107,7 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
     if reading.verdict in (Verdict.ACCEPTED, Verdict.PAID) or (
         reply.kind is CallKind.SEND and reading.verdict is Verdict.UNKNOWN
     ):
-        evidence.decided_unpaid = False
+        evidence.decided_unpaid_at = None
 
     if reading.verdict is Verdict.ACCEPTED and is_check:
         evidence.accepted_checked_at = _latest(evidence.accepted_checked_at, reply.began_at)
@@ -160,7 +163,9 @@ def _follow_sender(change: Change, transfer: Transfer) -> None:
         transfer.closed = was_closed
         return
     course = change.payout.course
-    over = course.stopped or ("paid outside the desk" if course.paid_outside else "refunded" if course.refunded else "")
+    over = course.stopped or (
+        "paid outside the desk" if course.said_paid_outside else "refunded" if course.refunded else ""
+    )
     if over and is_ in LIVE:
         message = f"The sender reported a send that may pay, after the payout was {over}."
         change.alert(AlertKind.SECOND_TRANSFER, transfer, message)

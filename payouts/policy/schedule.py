@@ -14,6 +14,7 @@ TRANSIENT_BACKOFF = (1, 30)
 OUTAGE_BACKOFF = (3, 300)
 JITTER_SHARE = 0.2  # so that payouts that failed together do not come back together
 MIN_REPEAT_SECONDS = 0.1  # a schedule that ends in 0 must not spin
+ASK_AGAIN_AFTER = timedelta(seconds=2)  # where people are waiting for a check, and it fails
 
 
 def backoff(reading: Reading, terms: Terms, tries: int, seed: str) -> timedelta:

@@ -39,7 +39,7 @@ class Evidence(Struct, omit_defaults=True):
     failed_checked_at: datetime | None = None
     failure_reply: str = ""
     read_failure_twice: bool = False
-    decided_unpaid: bool = False  # by two people, until news arrives that they had not seen
+    decided_unpaid_at: datetime | None = None  # by two people, until news arrives that they had not seen
 
     heard_at: datetime | None = None  # the schedule of checks counts from here
     checks: int = 0  # since the last send
@@ -47,6 +47,7 @@ class Evidence(Struct, omit_defaults=True):
     checked_at: datetime | None = None  # the latest check that is over, well or badly
     answer: Verdict | None = None  # and what it said
     answered_at: datetime | None = None  # the latest check that was understood
+    misses: int = 0  # our checks that have failed in a row, since people last acted
     prompted_at: datetime | None = None  # a check is owed that begins after this
 
 
@@ -89,8 +90,9 @@ class OpenDecision(Struct, frozen=True, kw_only=True):
     reason: str = ""
     written_word: bool = False
     partner_reference: str = ""
-    transfer: int | None = None  # where the evidence names one
     recipient: Recipient | None = None  # the corrected one
+    transfers: tuple[int, ...] = ()  # those that were in question when it was proposed
+    proposed_at: datetime | None = None
     approved_at: datetime | None = None
 
 
@@ -105,14 +107,15 @@ class Course(Struct, omit_defaults=True):
     stopped: State | None = None
     refund_signalled: bool = False  # outlasts `stopped` where a watched sender reports another send
     refunded: bool = False  # a person says that the sender has had the money back
+    said_paid_outside: bool = False  # outlasts a decision that lapses, since the money has gone all the same
     paid_outside: bool = False
     is_history: bool = False  # imported, and neither its sender nor a person has touched it since
     paged_transfers: int = 0  # how many a watched payout had when its sender was last reported
 
 
-def sighting(event_count: int, reason: str | None) -> str:
+def sighting(event_count: int, tries: int, reason: str | None) -> str:
     """Changes whenever someone who was about to act should look again. A check that tells nothing new keeps it."""
-    return f"{event_count}:{reason or ''}"
+    return f"{event_count}:{tries}:{reason or ''}"
 
 
 class Payout(Struct, kw_only=True):
@@ -133,6 +136,7 @@ class Payout(Struct, kw_only=True):
 
     version: int = 0  # 0 until it is stored
     event_count: int = 0
+    tries: int = 0  # transfers and sends, since a resend need not change the state
     state: State = State.QUEUED
     reason: Reason | None = None
     error_code: ErrorCode | None = None
@@ -148,7 +152,7 @@ class Payout(Struct, kw_only=True):
 
     @property
     def sighting(self) -> str:
-        return sighting(self.event_count, self.reason)
+        return sighting(self.event_count, self.tries, self.reason)
 
     def transfer(self, number: int) -> Transfer:
         return self.transfers[number - 1]

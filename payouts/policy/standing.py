@@ -9,6 +9,7 @@ from partners.terms import Terms
 from payouts.policy.snapshot import Evidence, Send, Transfer
 
 MAX_RESENDS_IN_DOUBT = 3  # beyond this, another try is unlikely to teach anything
+MISSES_TO_GIVE_UP = 3  # one failed check may be a blip, so people's word alone counts only after these
 
 
 class Standing(Enum):
@@ -37,11 +38,11 @@ def standing(transfer: Transfer, terms: Terms) -> Standing:
         reversed_ = later(evidence.failed_checked_at, _last_paid_at(evidence)) and _is_read_enough(evidence)
         return Standing.RETURNED if reversed_ else Standing.PAID
     if evidence.mismatch_at and not later(evidence.failed_checked_at, evidence.mismatch_at):
-        return Standing.UNMOVED if evidence.decided_unpaid else Standing.UNSURE
+        return Standing.UNMOVED if evidence.decided_unpaid_at else Standing.UNSURE
     if any(send.verdict is None for send in evidence.sends):
         if not sends_in_doubt(evidence):
             return Standing.SENDING
-    elif _failure_stands(transfer) or evidence.decided_unpaid or _never_taken(evidence) or _gone(evidence, terms):
+    elif _failure_stands(transfer) or evidence.decided_unpaid_at or _never_taken(evidence) or _gone(evidence, terms):
         return Standing.UNMOVED
     if evidence.failed_at or not evidence.acknowledged_at or later(evidence.not_found_at, evidence.acknowledged_at):
         return Standing.UNSURE
@@ -51,7 +52,7 @@ def standing(transfer: Transfer, terms: Terms) -> Standing:
 def allows_new_transfer(transfer: Transfer, terms: Terms) -> bool:
     """For an unmoved transfer. Paying by another way takes more proof than stopping does."""
     evidence = transfer.evidence
-    if evidence.decided_unpaid:
+    if evidence.decided_unpaid_at:
         return True
     if evidence.failed_at:
         checked_at = evidence.failed_checked_at
@@ -100,6 +101,15 @@ def resend_deadline(evidence: Evidence, terms: Terms) -> datetime | None:
 def is_contested(evidence: Evidence) -> bool:
     """The partner said "failed" after "paid", and no check has yet told which holds."""
     return bool(evidence.paid_at and evidence.failed_at) and not later(_last_paid_at(evidence), evidence.failed_at)
+
+
+def is_beyond_asking(evidence: Evidence) -> bool:
+    return evidence.misses >= MISSES_TO_GIVE_UP
+
+
+def rests_on_word_alone(evidence: Evidence) -> bool:
+    """People decided that it was not paid, and no check has been answered since."""
+    return evidence.decided_unpaid_at is not None and not later(evidence.answered_at, evidence.decided_unpaid_at)
 
 
 def is_owed_a_check(evidence: Evidence) -> bool:

@@ -19,8 +19,8 @@ def stop(change: Change, fact: Stop) -> None:
         raise NotAllowedError(f"A payout that is {payout.state.in_words} cannot be {fact.state}.")
     if any(awaits_a_check(change, transfer) for transfer in payout.transfers):
         raise NotAllowedError("The partner has yet to answer a check, so the money may have moved.")
-    if decision and decision.kind is DecisionKind.PAID_OUTSIDE:
-        raise NotAllowedError("Someone has said that it was paid outside the desk, and that decision is still open.")
+    if payout.course.said_paid_outside or (decision and decision.kind is DecisionKind.PAID):
+        raise NotAllowedError("Someone has said that it was paid, and that is still open.")
     payout.course.stopped = fact.state
     change.record(f"payout.{fact.state}", fact.actor, fact.reason)
     change.announce("cancel" if is_cancel else "fail", fact.actor, fact.reason)

@@ -1,6 +1,6 @@
 """Everything that a person can do to a payout, on its page or in bulk."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from payouts.policy import facts
@@ -22,7 +22,9 @@ class Action:
     edit: cases.Edit | None = None
     permission: str = "operate"
     is_final: bool = False
-    is_harmless: bool = False
+    sends: bool = False
+    cannot_wait: bool = False  # for a second person, even in bulk
+    offered_in: Collection[State] = tuple(State)  # where the policy allows more than is useful
 
     @property
     def asks_nothing(self) -> bool:
@@ -30,7 +32,7 @@ class Action:
 
     @property
     def takes_two_in_bulk(self) -> bool:
-        return not (self.edit or self.is_harmless)
+        return not (self.edit or self.cannot_wait)
 
 
 def _retry(actor: str, given: Given) -> facts.Fact:
@@ -53,13 +55,14 @@ ACTIONS = {
         effect="It goes out again as a new transfer, after a check if one is needed.",
         done="Queued again.",
         fact=_retry,
+        sends=True,
     ),
     "check": Action(
         title="Check now",
         effect="Asks the partner. It moves no money.",
         done="The partner is being asked.",
         fact=lambda actor, given: facts.CheckNow(actor, reason=given.reason),
-        is_harmless=True,
+        cannot_wait=True,
     ),
     "mark_paid": _decision(
         DecisionKind.PAID, "The payout is paid, unless a fresh check says otherwise.", forms.PaidForm
@@ -74,7 +77,9 @@ ACTIONS = {
         effect="For when the sender was refunded. Checks go on, and someone is paged if it turns out paid.",
         done="It is never sent again. Checks go on.",
         form=forms.ReasonForm,
-        fact=lambda actor, given: facts.NeverSend(actor, reason=given.reason, seen=given.seen),
+        fact=lambda actor, given: facts.NeverSend(actor, reason=given.reason),
+        cannot_wait=True,
+        offered_in=[State.UNSURE, State.PENDING],
         is_final=True,
     ),
     "correct_recipient": _decision(
@@ -86,6 +91,7 @@ ACTIONS = {
         done="Queued at the other partner.",
         form=forms.PartnerForm,
         fact=_retry,
+        sends=True,
     ),
     "paid_outside": _decision(
         DecisionKind.PAID_OUTSIDE,
@@ -113,6 +119,7 @@ ACTIONS = {
         done="Cancelled. The caller is told.",
         form=forms.ReasonForm,
         fact=_stop(State.CANCELLED),
+        offered_in=[State.HELD, State.QUEUED],
         is_final=True,
     ),
     "approve": Action(

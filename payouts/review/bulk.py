@@ -55,7 +55,7 @@ def action_of(bulk: BulkAction) -> Action:
 
 
 def freeze(payouts: QuerySet[Payout], action: str) -> list[Chosen]:
-    columns = ("id", "reference", "amount", "currency", "event_count", "reason")
+    columns = ("id", "reference", "amount", "currency", "event_count", "tries", "reason")
     found = list(payouts.order_by("id").values_list(*columns)[: MAX_ROWS + 1])
     if len(found) > MAX_ROWS:
         raise NotAllowedError(f"A bulk action takes at most {MAX_ROWS:,} payouts. Narrow the filter.")
@@ -69,9 +69,9 @@ def freeze(payouts: QuerySet[Payout], action: str) -> list[Chosen]:
             amount=amount,
             currency=currency,
             action=action,
-            given=Given(seen=sighting(event_count, reason)),
+            given=Given(seen=sighting(*seen)),
         )
-        for number, (id_, reference, amount, currency, event_count, reason) in enumerate(found, 1)
+        for number, (id_, reference, amount, currency, *seen) in enumerate(found, 1)
     ]
 
 

@@ -1,5 +1,6 @@
 """Works through bulk actions, a few rows to a transaction. It is safe to lose, and to run twice at once."""
 
+import logging
 import time
 from datetime import timedelta
 
@@ -11,6 +12,8 @@ from payouts.review.given import Given
 from payouts.review.performing import Result, Step, perform, preview
 from payouts.ticker import ADVANCE_BULK_ACTIONS
 from payouts.wakeups import CHORES_QUEUE, request_job
+
+log = logging.getLogger(__name__)
 
 ROWS_AT_ONCE = 250
 TURN_SECONDS = 0.5  # then other chores, such as callbacks, have theirs
@@ -33,7 +36,7 @@ def advance_bulk_actions() -> None:
     BulkAction.objects.filter(state=BulkState.DRAFT, proposed_at__lt=clock.now() - PREVIEW_LASTS).delete()
     until = time.monotonic() + TURN_SECONDS
     busy = list(BulkAction.objects.filter(state__in=NEXT_STATE).values_list("pk", flat=True))
-    while busy := [bulk_id for bulk_id in busy if _advance(bulk_id)]:
+    while busy := [bulk_id for bulk_id in busy if _advance_alone(bulk_id)]:
         if time.monotonic() > until:
             request_job(CHORES_QUEUE, ADVANCE_BULK_ACTIONS)
             return
@@ -45,6 +48,17 @@ def hurry(bulk: BulkAction) -> None:
         _advance(bulk.pk)
     else:
         request_job(CHORES_QUEUE, ADVANCE_BULK_ACTIONS)
+
+
+def _advance_alone(bulk_id: int) -> bool:
+    """One that raises holds up no other, and is tried again on the next turn."""
+    try:
+        return _advance(bulk_id)
+    except Exception as error:
+        if store.is_outage(error):
+            raise
+        log.exception("Bulk action %s raised", bulk_id)
+        return False
 
 
 @transaction.atomic
@@ -89,7 +103,7 @@ def _store(bulk: BulkAction, rows: list[BulkRow], results: list[Result]) -> None
     columns = [
         [row.number for row in rows],
         [(bad if result.refusal else good).value for result in results],
-        [result.refusal for result in results],
+        [result.refusal or result.warning for result in results],
         [None if is_preview else result.decision_id for result in results],
     ]
     store.execute(_STORE_RESULTS, [bulk.pk, *columns, rows[0].number, rows[-1].number])

@@ -25,6 +25,10 @@ def long_text(label: str, help_text: str = "") -> forms.CharField:
     return forms.CharField(label=label, help_text=help_text, max_length=4000, widget=forms.Textarea({"rows": 3}))
 
 
+def written_word_tick(help_text: str) -> forms.BooleanField:
+    return forms.BooleanField(label="The evidence is the partner's written word", required=False, help_text=help_text)
+
+
 class ActionForm(forms.Form):
     """`payout` is None where the action is on many."""
 
@@ -80,9 +84,17 @@ class PaidForm(EvidenceForm):
         max_length=200,
         help_text="The receipt number. It goes on the proof of payment.",
     )
-    field_order = ["partner_reference"]
+    transfer = forms.TypedChoiceField(label="The transfer that was paid", coerce=int)
+    written_word = written_word_tick("Needed where the partner's check cannot find it.")
+    field_order = ["transfer", "partner_reference"]
 
     def prepare(self) -> None:
+        transfers = self.payout.transfers if self.payout else []
+        if len(transfers) > 1:
+            options = [(each.number, f"Transfer {each.number}: {each.partner}, {each.reference}") for each in transfers]
+            self.fields["transfer"].choices = [("", "Choose one"), *options]  # type: ignore[attr-defined]
+        else:
+            del self.fields["transfer"]
         if self.payout is None:
             self.fields[
                 "partner_reference"
@@ -105,11 +117,7 @@ class PaidOutsideForm(EvidenceForm):
 
 
 class NotPaidForm(EvidenceForm):
-    written_word = forms.BooleanField(
-        label="The evidence is the partner's written word",
-        required=False,
-        help_text="Needed where no check can show that it was not paid.",
-    )
+    written_word = written_word_tick("Needed where no check can show that it was not paid.")
 
 
 class AnswersForm(ReasonForm):

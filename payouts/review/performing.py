@@ -24,11 +24,13 @@ from payouts.review import attachments
 from payouts.review.actions import ACTIONS
 from payouts.review.forms import PartnerForm
 from payouts.review.given import Given
+from payouts.review.lookalikes import lookalikes
 from payouts.wakeups import wake_dispatchers
 
 log = logging.getLogger(__name__)
 
 BUG = "It hit a bug in Payout Desk. The log has the details."
+LOOKS_ALIKE = "Another recent payout has the same account and amount. Make sure that this is not the same payment."
 
 
 class Step(NamedTuple):
@@ -39,6 +41,7 @@ class Step(NamedTuple):
 
 class Result(NamedTuple):
     refusal: str = ""
+    warning: str = ""
     decision_id: str | None = None
 
 
@@ -50,24 +53,30 @@ def perform(steps: Sequence[Step], user: User, bulk: BulkAction | None = None) -
         store.execute(
             "SELECT FROM payouts_payout WHERE id = ANY($1::uuid[]) ORDER BY reference FOR NO KEY UPDATE", [ids]
         )
-        plan = _Plan(ids, user, load_directory().world, bulk)
+        plan = _Plan(ids, user, load_directory().world, in_bulk=bulk is not None, bulk=bulk)
         results = [plan.add(step) for step in steps]
         plan.write()
     return results
 
 
 def preview(steps: Sequence[Step], user: User) -> list[Result]:
-    plan = _Plan([step.payout_id for step in steps], user, load_directory().world)
-    return [plan.try_out(step) for step in steps]
+    plan = _Plan([step.payout_id for step in steps], user, load_directory().world, in_bulk=True)
+    results = [plan.try_out(step) for step in steps]
+    alike = (
+        lookalikes([each.payout for each in plan.changes]) if any(ACTIONS[step.action].sends for step in steps) else {}
+    )
+    return [
+        Result(warning=LOOKS_ALIKE) if step.payout_id in alike else result
+        for step, result in zip(steps, results, strict=True)
+    ]
 
 
 def offered(payout: Payout, user: User, world: World) -> dict[str, list[str]]:
     """The actions that are safe now, each with the partners that it may name."""
-    plan, decision = _Plan([payout.id], user, world), payout.course.decision
+    plan, decision = _Plan([payout.id], user, world, in_bulk=False), payout.course.decision
     offers = {}
     for name, action in ACTIONS.items():
-        is_same_as_failing = name == "cancel" and payout.state is State.DEAD_LETTER
-        if user.has_perm(f"payouts.{action.permission}") and not is_same_as_failing:
+        if user.has_perm(f"payouts.{action.permission}") and payout.state in action.offered_in:
             given = Given(seen=payout.sighting, decision=decision.id if decision else "")
             partners = [
                 partner
@@ -82,8 +91,10 @@ def offered(payout: Payout, user: User, world: World) -> dict[str, list[str]]:
 class _Plan:
     """What some steps would write. Each is tried on the payout as it is stored."""
 
-    def __init__(self, payout_ids: list[str], user: User, world: World, bulk: BulkAction | None = None) -> None:
-        self.user, self.world, self.bulk = user, world, bulk
+    def __init__(
+        self, payout_ids: list[str], user: User, world: World, *, in_bulk: bool, bulk: BulkAction | None = None
+    ) -> None:
+        self.user, self.world, self.in_bulk, self.bulk = user, world, in_bulk, bulk
         self.rows = {row[0]: row for row in store.select("WHERE id = ANY($1::uuid[])", [payout_ids])}
         stored = Case.objects.filter(payout_id__in=payout_ids).select_related("assignee")
         self.stored_cases = {str(case.payout_id): case for case in stored}
@@ -156,11 +167,12 @@ class _Plan:
             reason=given.reason,
             written_word=given.written_word,
             partner_reference=given.partner_reference,
-            transfer=given.transfer,
             recipient=given.recipient,
         )
         note = self._noted(given.reason) if self.bulk else grounds(given, payout.recipient)
-        self._decide(payout, Propose(decision, self.is_alone, reason=note, seen=given.seen))
+        self._decide(
+            payout, Propose(decision, self.is_alone, given.transfer, self.in_bulk, reason=note, seen=given.seen)
+        )
         self.decisions.append(
             Decision(
                 id=decision.id,

@@ -1,10 +1,12 @@
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
 
 from partners.readings import Verdict
 from payouts import models
 from payouts.policy.snapshot import Payout, Transfer
-from payouts.policy.standing import Standing, standing
+from payouts.policy.standing import Standing, is_contested, standing
 from payouts.policy.states import DecisionKind, DecisionState, State
 from payouts.policy.world import World
 
@@ -12,6 +14,7 @@ from payouts.policy.world import World
 class Proof(NamedTuple):
     """What shows that a payout was paid: the partner's own word, or else people's decision."""
 
+    recipient: dict[str, Any]
     transfer: Transfer | None  # None where it was paid outside the desk
     receipt: str
     confirmed_at: datetime
@@ -19,23 +22,23 @@ class Proof(NamedTuple):
 
 
 def proof_of(payout: Payout, world: World) -> Proof | None:
+    """There is none where the partner has named another amount, or has since said that it failed."""
     if payout.state is not State.PAID:
         return None
-    transfer = next(
-        (each for each in payout.transfers if standing(each, world.terms[each.partner]) is Standing.PAID), None
-    )
-    kind = DecisionKind.PAID if transfer else DecisionKind.PAID_OUTSIDE
-    decided = models.Decision.objects.filter(payout_id=payout.id, kind=kind, state=DecisionState.APPLIED)
-    decision = decided.select_related("proposed_by", "approved_by").order_by("id").last()
-    if transfer is None:
-        assert decision
-        paid = models.Event.objects.filter(payout_id=payout.id, type="payout.paid").order_by("-sequence")
-        return Proof(None, decision.partner_reference, paid.values_list("at", flat=True)[0], decision)
-    assert transfer.evidence.paid_at
+    paid = [each for each in payout.transfers if standing(each, world.terms[each.partner]) is Standing.PAID]
+    applied = models.Decision.objects.filter(payout_id=payout.id, state=DecisionState.APPLIED).order_by("id")
+    decided = applied.select_related("proposed_by", "approved_by")
+    recipient = msgspec.to_builtins(payout.recipient)
+    if not paid:
+        outside = decided.get(kind=DecisionKind.PAID_OUTSIDE)
+        return Proof(recipient, None, outside.partner_reference, outside.proposed_at, outside)
+    transfer, evidence = paid[0], paid[0].evidence
+    if evidence.mismatch_at or is_contested(evidence) or not evidence.paid_at:
+        return None
+    if corrected := applied.filter(kind=DecisionKind.CORRECT_RECIPIENT, proposed_at__gt=transfer.opened_at).first():
+        recipient = corrected.old_recipient
     said_so = models.Call.objects.filter(
         payout_id=payout.id, transfer_number=transfer.number, verdict=Verdict.PAID, authenticated=True
     )
-    is_partners_word = not transfer.evidence.mismatch_at and said_so.exists()
-    return Proof(
-        transfer, transfer.partner_reference, transfer.evidence.paid_at, None if is_partners_word else decision
-    )
+    decision = None if said_so.exists() else decided.filter(kind=DecisionKind.PAID).last()
+    return Proof(recipient, transfer, transfer.partner_reference, evidence.paid_at, decision)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from partners.readings import CallKind
+from partners.readings import CallKind, Verdict
 from payouts import store
 from payouts.directory import load_directory
 from payouts.models import Call
@@ -50,9 +50,17 @@ def question_rows(payout_ids: Sequence[str], partner: str) -> Iterator[list[obje
                 yield [
                     *(transfer.reference, "", "", transfer.short_reference, payout.amount, payout.currency),
                     *(transfer.account, transfer.provider_code or payout.recipient.provider),
-                    *(sends[0].began_at if sends else None, sends[-1].began_at if sends else None, len(sends)),
+                    *(
+                        sends[0].began_at if sends else None,
+                        sends[-1].began_at if sends else None,
+                        sends_that_left(transfer),
+                    ),
                     *(_said(send), check and check.began_at, _said(check)),
                 ]
+
+
+def sends_that_left(transfer: Transfer) -> int:
+    return sum(send.verdict is not Verdict.NEVER_SENT for send in transfer.evidence.sends)
 
 
 def _worth_asking(payout: Payout, partner: str, world: World) -> list[Transfer]:

@@ -51,6 +51,8 @@ def sentence(payout: Payout, partner: Partner | None, case: models.Case | None, 
     known = _KNOWN[payout.state].format(partner=partner)
     if payout.course.paid_outside:
         known += " outside the desk"
+    elif change.contested:
+        known = f"{partner} said that it paid, and then that it failed"
     elif payout.course.stopped and change.live:
         known = f"It was {payout.state}, but a transfer may still be paid"
     elif because := _because(payout):
@@ -58,6 +60,8 @@ def sentence(payout: Payout, partner: Partner | None, case: models.Case | None, 
     steps = [_next_step(change, partner, directory)]
     if payout.course.refunded and not payout.course.stopped and payout.state is not State.PAID:
         steps.append("it is never sent again, since its sender was refunded")
+    if payout.course.said_paid_outside and not (payout.course.decision or payout.state is State.PAID):
+        steps.append("it is not sent again, since someone has said that it was paid outside the desk")
     if case and case.asked_in == payout.state and case.chase_on:
         steps.append(f"ticket {case.ticket} is to be chased on {dateformat.format(case.chase_on, 'j M')}")
     return f"{known}; {', and '.join(steps)}."
@@ -87,11 +91,12 @@ def _next_step(change: Change, partner: Partner | None, directory: Directory) ->
     if payout.send_at and partner and payout.state is State.QUEUED:
         return _sending(payout, partner, payout.send_at, directory)
     if check_at:
-        overdue = "it is overdue, so it needs a person, while " if payout.overdue else ""
+        needs_a_person = payout.overdue or payout.state is State.DEAD_LETTER
+        overdue = "it waits for a person to decide, while " if needs_a_person else ""
         return f"{overdue}we ask {partner} again {_when(check_at)}"
     if payout.send_at and partner:
         return _sending(payout, partner, payout.send_at, directory)
-    if change.live or payout.state is State.QUEUED:
+    if change.live or change.contested or payout.state is State.QUEUED:
         return f"{partner} cannot be checked, so a person must ask it"
     waits = {State.HELD: "it waits for approval", State.DEAD_LETTER: "it waits for a person to decide"}
     return waits.get(payout.state, "nothing more is sent")

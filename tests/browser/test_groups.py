@@ -3,7 +3,7 @@ import io
 import python_calamine
 import xlsxwriter
 
-from benchmarks.product import wait_for
+from benchmarks.product import payout, wait_for
 from tests.browser.steps import GROUNDS, act_on_all, approve, fill_in, press, shows, shows_state
 from tests.support.desk import BAD_GATEWAY, TIMEOUT
 
@@ -28,6 +28,26 @@ def test_failures_that_join_a_group_while_its_retry_awaits_approval_are_not_retr
     wait_for(lambda: desk.count("paid") == 3)
     assert [desk.payout(each)["state"] for each in shown + late] == ["paid"] * 3 + ["dead_letter"] * 2
     assert len(vendor.payments) == 3
+
+
+def test_last_weeks_payouts_under_new_references_are_pointed_out_before_approval(desk, visit, skip_ahead):
+    vendor = desk.partner()
+    desk.order_many(2)
+    desk.start()
+    wait_for(lambda: desk.count("paid") == 2)
+    skip_ahead(days=7)
+    vendor.always("recipient_limit", "sends")
+    desk.post(
+        "/payouts/bulk", {"payouts": [payout(1, "again"), payout(2, "again") | {"amount": "99"}, payout(3, "new")]}
+    )
+    wait_for(lambda: desk.count("dead_letter") == 3)
+    page = visit("operator", "/dead-letters/")
+    act_on_all(page, "Retry")
+    press(page, "Propose for 3 payouts")
+    approver = visit("approver", page.url)
+    shows(approver, "1 included Another recent payout has the same account and amount.")
+    press(approver, "again-1")
+    shows(approver, "order-1 (paid) has the same account and amount.")
 
 
 def test_an_outage_of_2000_is_asked_about_handed_over_and_decided_from_the_answers(desk, visit):

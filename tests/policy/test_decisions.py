@@ -1,6 +1,7 @@
 from decimal import Decimal
 
 import pytest
+from msgspec.structs import replace
 
 from payouts.policy.facts import Approve, NotAllowedError, Propose, Reject, Retry, Stop
 from payouts.policy.snapshot import OpenDecision, Recipient
@@ -52,14 +53,15 @@ def never_ended():
 @pytest.mark.parametrize(
     ("start", "answer"),
     [
-        (unsure, ("unknown", "timeout")),
-        (never_ended, ("not_found",)),
-        (lambda: Story().send("accepted"), ("not_found",)),
+        (unsure, None),
+        (never_ended, "not_found"),
+        (lambda: Story().send("accepted"), "not_found"),
     ],
 )
 @pytest.mark.parametrize(("written_word", "state"), [(False, "unsure"), (True, "dead_letter")])
 def test_where_no_check_can_tell_it_takes_the_partners_written_word(start, answer, written_word, state):
-    assert start().wait(400).decide("not_paid", written_word=written_word).check(*answer).state == state
+    story = start().wait(400).decide("not_paid", written_word=written_word)
+    assert (story.check(answer) if answer else story.failed_checks()).state == state
 
 
 def test_a_frozen_send_that_lands_after_the_decision_reopens_the_question():
@@ -70,7 +72,7 @@ def test_a_frozen_send_that_lands_after_the_decision_reopens_the_question():
 
 
 def test_marking_paid_keeps_the_partners_reference():
-    story = unsure().decide("paid", partner_reference="R1").check("unknown", "timeout")
+    story = unsure().decide("paid", partner_reference="R1").failed_checks()
     assert (story.state, story.payout.transfer(1).partner_reference) == ("paid", "R1")
 
 
@@ -121,12 +123,11 @@ def test_not_paid_at_a_partner_that_cannot_be_checked_is_refused_at_once_without
     assert story.events[-1].payload["decision"].kind == "not_paid"
 
 
-@pytest.mark.parametrize("kind", ["paid", "not_paid"])
-def test_an_answer_about_an_old_transfer_decides_nothing_of_the_next(kind):
+def test_not_paid_of_an_old_transfer_decides_nothing_of_the_next():
     story = dead_letter().tell(Retry("one")).send("unknown", "timeout")
     with pytest.raises(NotAllowedError, match="another is in question"):
-        story.tell(proposal(kind, transfer=1, written_word=True))
-    assert story.tell(proposal(kind, transfer=2)).payout.course.decision
+        story.tell(replace(NOT_PAID, transfer=1))
+    assert story.tell(replace(NOT_PAID, transfer=2)).payout.course.decision
 
 
 def test_one_operator_alone_still_waits_for_the_fresh_check():
@@ -168,3 +169,84 @@ def test_a_watched_sender_is_told_the_corrected_recipient():
     told = story.decide("correct_recipient", recipient=CORRECTED).check("not_found").events[-1].payload
     assert (told["payout"]["recipient"], told["payout"]["resend_with"]) == (CORRECTED, "new_reference")
     assert told["decision"].kind == "correct_recipient"
+
+
+def test_a_resend_outdates_what_was_shown_though_the_state_stays():
+    story = unsure()
+    stale = replace(NOT_PAID, seen=story.payout.sighting)
+    story.wait(301).check("not_found").send("unknown", "timeout")
+    with pytest.raises(NotAllowedError, match="has changed"):
+        story.tell(stale)
+
+
+def test_a_rate_limit_or_one_failure_is_not_a_fresh_check():
+    story = unsure().wait(301).decide("not_paid", written_word=True).check("unknown", "timeout")
+    for _ in range(5):
+        assert story.check("refused", "rate_limit").state == "unsure"
+    assert story.check("paid").decision.state == "lapsed"
+
+
+def test_a_transfer_closed_on_word_alone_is_still_checked_and_first_of_all_before_a_retry():
+    def closed():
+        return unsure().wait(301).decide("not_paid", written_word=True).failed_checks()
+
+    assert closed().check("paid").alerts == ["paid_late"]
+    assert closed().check("not_found").payout.check_at is None
+    assert closed().tell(Retry("one")).check("unknown", "timeout").check("paid").partners == ["a"]
+    assert closed().tell(Retry("one")).failed_checks().send("accepted").partners == ["a", "a"]
+
+
+def test_paid_outside_still_stops_sending_after_its_decision_lapses():
+    story = Story(watched=True).observe("send", "refused", "insufficient_funds").tell(proposal("paid_outside"))
+    story.observe("send", "never_sent", "partner_outage", transfer="t2")
+    assert (story.decision.state, story.state, story.payout.resend_with) == ("lapsed", "dead_letter", None)
+    with pytest.raises(NotAllowedError, match="paid outside"):
+        story.tell(Retry("one"))
+    assert story.observe("send", "accepted", transfer="t3").check("paid").discrepancies == ["paid_twice"]
+
+
+def test_rejecting_paid_outside_frees_the_payout():
+    assert dead_letter().tell(proposal("paid_outside"), Reject("d", "two"), Retry("one")).will_send
+
+
+def test_the_partners_word_that_a_closed_transfer_paid_stops_a_retry_and_pages():
+    story = Story(watched=True, can_check=False).observe("send", "refused", "invalid_account")
+    story.tell(replace(proposal("paid", written_word=True), transfer=1))
+    for fact in Retry("one"), Stop(State.FAILED, "one"):
+        with pytest.raises(NotAllowedError, match="still open"):
+            story.tell(fact)
+    assert (story.tell(Approve("d", "two")).state, story.alerts) == ("paid", ["paid_late"])
+
+
+def test_a_decision_stays_with_the_transfers_that_it_was_proposed_on():
+    def in_doubt():
+        return Story(watched=True).observe("send", "unknown", "timeout")
+
+    paid = in_doubt().observe("send", "unknown", "timeout", transfer="t2").decide("paid", partner_reference="R2")
+    assert (paid.observe("check", "failed", "transient", transfer="t2").state, paid.decision.state) == (
+        "unsure",
+        "lapsed",
+    )
+    assert in_doubt().tell(NOT_PAID).observe("callback", "accepted", transfer="t2").decision.state == "lapsed"
+
+
+@pytest.mark.parametrize(
+    ("grounds", "state"), [({}, "unsure"), ({"partner_reference": "R1"}, "paid"), ({"written_word": True}, "paid")]
+)
+def test_paid_against_not_found_takes_a_receipt_or_the_partners_word(grounds, state):
+    assert unsure().decide("paid", **grounds).check("not_found").state == state
+
+
+@pytest.mark.parametrize(("kind", "state"), [("paid", "paid"), ("not_paid", "returned")])
+def test_people_settle_failed_after_paid_where_no_check_can(kind, state):
+    story = Story(watched=True, can_check=False).observe("send", "paid").observe("callback", "failed", "transient")
+    with pytest.raises(NotAllowedError, match="own page"):
+        story.tell(replace(proposal(kind, written_word=True), in_bulk=True))
+    story.wait(4000).decide(kind, written_word=True)
+    assert (story.state, story.payout.overdue) == (state, False)
+
+
+def test_a_watched_sender_hears_when_a_proposal_makes_a_resend_unsafe():
+    story = Story(watched=True).observe("send", "unknown", "timeout").wait(301).check("not_found")
+    assert story.tell(proposal("paid")).events[-1].type == "payout.not_safe_to_resend"
+    assert story.tell(Reject("d", "two")).events[-1].type == "payout.safe_to_resend"

@@ -68,6 +68,10 @@ def test_a_refunded_payout_is_checked_and_never_sent_again():
     assert (ended.type, ended.payload["payout"]["refunded"]) == ("payout.failed", True)
 
 
+def test_a_refund_counts_though_the_payout_has_been_queued_again_meanwhile():
+    assert unsure().check("failed", "transient").tell(NeverSend("one")).state == "failed"
+
+
 def test_a_refunded_payout_that_turns_out_paid_pages():
     story = unsure().tell(NeverSend("one")).check("paid")
     assert (story.state, story.alerts) == ("paid", ["paid_late"])

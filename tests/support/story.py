@@ -13,6 +13,7 @@ from payouts.policy import decide
 from payouts.policy.change import AlertRow, DecisionRow, DiscrepancyRow, EventRow
 from payouts.policy.facts import Approve, Due, Propose, Reply, Review
 from payouts.policy.snapshot import OpenDecision, Payout, Recipient
+from payouts.policy.standing import MISSES_TO_GIVE_UP
 from payouts.policy.states import DecisionKind
 from payouts.policy.world import Route, World
 
@@ -106,6 +107,12 @@ class Story:
     def decide(self, kind, **more):
         decision = OpenDecision(id="d", kind=DecisionKind(kind), proposed_by="one", **more)
         return self.tell(Propose(decision)).tell(Approve("d", "two"))
+
+    def failed_checks(self):
+        """As many as it takes for a partner to count as beyond asking."""
+        for _ in range(MISSES_TO_GIVE_UP):
+            self.check("unknown", "timeout")
+        return self
 
     def _hear(self, kind, number, began_at, heard, **more):
         transfer = self.payout.transfer(number)

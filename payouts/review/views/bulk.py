@@ -4,7 +4,7 @@ from uuid import UUID
 from django import forms
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db import transaction
-from django.db.models import Count, QuerySet, Sum
+from django.db.models import Case, Count, Expression, QuerySet, Sum, TextField, Value, When
 from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 
 from partners.models import Partner
 from payouts.access import may, needs, reporting, user_of
+from payouts.audit import log as audit
 from payouts.models import Attachment, BulkAction, RowStatus
 from payouts.paging import every_row, page_of
 from payouts.policy.states import DecisionState
@@ -129,8 +130,9 @@ def reject(request: HttpRequest, bulk_id: int) -> HttpResponse:
 
 @needs("view_payout")
 def export(request: HttpRequest, bulk_id: int) -> HttpResponseBase:
-    fields = ["number", "reference", "amount", "currency", "action", "result", "cause"]
-    rows = ([row[name] for name in fields] for row in every_row(_rows(request, _get(bulk_id)), ["number"], *fields))
+    shown, fields = _get(bulk_id), ["number", "reference", "amount", "currency", "action", "result", "cause"]
+    rows = ([row[name] for name in fields] for row in every_row(_rows(request, shown), ["number"], *fields))
+    audit.record(user_of(request), "export.made", str(shown))
     return csv_response(f"bulk-action-{bulk_id}.csv", ["Row", *map(str.capitalize, fields[1:])], rows)
 
 
@@ -149,7 +151,12 @@ def _rows(request: HttpRequest, shown: BulkAction) -> QuerySet[Any]:
     """A row that became a decision follows that decision."""
     if not may(request, "view_account") and shown.action == bulk.ANSWERS:
         raise PermissionDenied  # its rows quote the partner's file
-    return shown.rows.annotate(result=Coalesce("decision__state", "status"), cause=Coalesce("decision__outcome", "why"))
+    cause: Expression = Coalesce("decision__outcome", "why")
+    if not may(request, "view_account"):  # a rejection is in someone's own words
+        cause = Case(
+            When(decision__state=DecisionState.REJECTED, then=Value("")), default=cause, output_field=TextField()
+        )
+    return shown.rows.annotate(result=Coalesce("decision__state", "status"), cause=cause)
 
 
 def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpResponse:

@@ -18,11 +18,14 @@ from payouts.review import sentence
 from payouts.review.actions import ACTIONS
 from payouts.review.evidence import evidence_zip
 from payouts.review.forms import PartnerForm
+from payouts.review.lookalikes import lookalikes
 from payouts.review.performing import Step, offered, perform
 from payouts.review.proof import proof_of
 from payouts.review.queues import partner_names
 from payouts.review.timeline import timeline
 from payouts.tables.writing import as_download
+
+MAY_YET_BE_SENT = (State.HELD, State.QUEUED, State.DEAD_LETTER)
 
 
 @needs("view_payout")
@@ -66,7 +69,7 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
     posted = [request.POST, request.FILES] if is_post else []
     form = action.form(*posted, payout=context["snapshot"], initial={"decision": request.GET.get("decision")})
     if isinstance(form, PartnerForm):
-        form.offer([pair for pair in partner_names().items() if pair[0] in context["offered"][name]])
+        form.offer([pair for pair in context["partners"].items() if pair[0] in context["offered"][name]])
     seen = request.POST.get("seen", "") if is_post else context["snapshot"].sighting
     if is_post and form.is_valid():
         with transaction.atomic():
@@ -92,7 +95,7 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
 def proof(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     context = _about(request, _get(payout_id))
     if not context["proof"]:
-        messages.error(request, "Only a paid payout has a proof of payment.")
+        messages.error(request, "There is no proof, since it is not paid or the partner's word on it is in dispute.")
         return redirect(context["payout"])
     return render(request, "review/proof.html", context)
 
@@ -138,6 +141,8 @@ def _about(request: HttpRequest, shown: models.Payout) -> dict[str, Any]:
     snapshot, directory = store.get(str(shown.id)), load_directory()
     return about | {
         "snapshot": snapshot,
+        "partners": partner_names(),
+        "lookalike": lookalikes([snapshot]).get(snapshot.id) if snapshot.state in MAY_YET_BE_SENT else None,
         "sentence": sentence.sentence(snapshot, shown.partner, case, directory),
         "offered": offered(snapshot, user_of(request), directory.world),
         "proof": proof_of(snapshot, directory.world),

@@ -1,0 +1,44 @@
+"""Another payout of the same amount to the same account may be this one again, under a new reference."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+from payouts import store
+from payouts.ids import first_id
+from payouts.policy.snapshot import Payout
+from payouts.search_terms import account_terms
+
+LOOKS_BACK = timedelta(days=31)
+MAX_COMPARED = 200  # of the account's newest payouts, since a merchant's may have very many
+
+_NEWEST_ALIKE = f"""
+    SELECT r.id::text, alike.id::text, alike.reference, alike.state
+    FROM unnest($1::uuid[], $2::text[], $3::uuid[], $4::numeric[], $5::text[], $6::text[])
+        AS r(id, term, since, amount, currency, account)
+    CROSS JOIN LATERAL (
+        SELECT p.id, p.reference, p.state FROM (
+            SELECT payout_id FROM payouts_searchterm WHERE term = r.term AND payout_id >= r.since
+            ORDER BY payout_id DESC LIMIT {MAX_COMPARED}) AS t
+        JOIN payouts_payout AS p ON p.id = t.payout_id
+        WHERE p.id <> r.id AND (p.amount, p.currency, p.recipient ->> 'account') = (r.amount, r.currency, r.account)
+            AND p.state NOT IN ('failed', 'cancelled', 'returned')
+        ORDER BY p.id DESC LIMIT 1) AS alike
+"""
+
+
+class Lookalike(NamedTuple):
+    id: str
+    reference: str
+    state: str
+
+
+def lookalikes(payouts: Sequence[Payout]) -> dict[str, Lookalike]:
+    """By payout, the newest that has paid or may pay, and is at most a month older."""
+    rows = [
+        (each.id, terms[-1], first_id(each.created_at - LOOKS_BACK), each.amount, each.currency, each.recipient.account)
+        for each in payouts
+        if (terms := account_terms(each.recipient.account))
+    ]
+    found = store.execute(_NEWEST_ALIKE, [list(column) for column in zip(*rows, strict=True)]) if rows else []
+    return {payout_id: Lookalike(*alike) for payout_id, *alike in found}
