@@ -146,7 +146,7 @@ def time_an_outage(first: Browser, second: Browser, partner: str) -> None:
         first.post("/answers/", answers.getvalue(), partner=partner)
     see_through(first, second, reason="Asked", evidence="Their sheet", written_word="on")
     with timed("Starting their retry"):
-        first.post(f"/dead-letters/bulk/?partner={partner}&reason=halted", action="retry")
+        first.post(f"/dead-letters/bulk/?partner={partner}&reason=marked_not_paid", action="retry")
     see_through(first, second)
 
 

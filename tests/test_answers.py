@@ -44,14 +44,14 @@ def test_only_a_plain_answer_about_the_transfer_in_question_is_taken(desk, opera
         f"{transfer(4)};pending;;;;": "neither paid nor not paid",
         f"{transfer(5)};paid?;;;;": "neither paid nor not paid",
         f"{transfer(6)};;;;;": "no answer",
-        f"{transfer(7)};paid;;25,05;;": "amount or currency",
+        f"{transfer(7)};paid;;25,05;;": "amount is not",
         f"{transfer(8)};paid;5.51E+09;;;": "rounded",
         f"{transfer(9)};not received;;;;1": "sent again",
         f"{transfer(10)};paid;;;;": "differ",
         f"{transfer(10)};failed;;;;": "differ",
         f"{transfer(11)};paid;;;;": "",
         f"{transfer(11)};completed;;;;": "says the same",
-        f"{transfer(12)};paid;;;USD;": "amount or currency",
+        f"{transfer(12)};paid;;;USD;": "currency is not",
         f"{transfer(13)};paid;;;;": "no transfer with this reference",
         f"{transfer(14)};paid;;;;": "",
         f"{transfer(15)};failed;;;;": "another is in question",
@@ -69,13 +69,39 @@ def test_only_a_plain_answer_about_the_transfer_in_question_is_taken(desk, opera
     signed_in("approver").go_on(bulk, "approve")
     assert operator.listed("/payouts/", state="paid") == ["theirs-14", "theirs-11", "theirs-1"]
     assert ("paid_late", "page") in desk.alerts()
-    assert operator.listed("/dead-letters/", reason="halted") == ["theirs-2", "theirs-3"]
+    assert operator.listed("/dead-letters/", reason="marked_not_paid") == ["theirs-2", "theirs-3"]
     assert operator.listed("/payouts/", q="R1") == ["theirs-1"]
     assert set(models.Decision.objects.values_list("attachment__name", flat=True)) == {"answers.csv"}
     assert signed_in("viewer").get(bulk).status_code == 403
 
 
+@pytest.mark.parametrize(
+    ("headings", "cells", "result", "remark"),
+    [
+        ("Result,Payment Status", "SUCCESS,FAILED", "left_out", "different answers"),
+        ("Answer,Status,HTTP status", ",Failed,200", "included", ""),
+        ("Status,M-Pesa Receipt", "not paid,RKT12AB9", "left_out", "has a receipt"),
+        ("Status,Receipt", "not paid,N/A", "included", ""),
+        ("Status,Amount,Amount paid", "paid,250.50,25.05", "left_out", "amount is not"),
+        ("Status,Amount,Currency", "failed,0.00,K", "included", ""),
+        ("Status,Amount", "paid,USD 250.50", "left_out", "currency is not"),
+        ("Status,MSISDN", "paid,260760000002", "left_out", "account is not"),
+        ("Status,MSISDN,Phone", "paid,0760000001,2607****001", "included", ""),
+        ("Status,Type", "Completed,Reversal", "left_out", "reversal"),
+        ("Status,Comments", "not paid,We will push it tonight", "included", "added a remark"),
+        ("Status,Receipt", "paid,R2", "included", "same receipt number"),
+    ],
+)
+def test_the_rest_of_a_row_can_speak_against_its_answer(desk, operator, headings, cells, result, remark):
+    _, other = desk.watch(TIMEOUT, [1, 2])
+    operator.press(other, "mark_paid", partner_reference="R2", **GROUNDS)
+    bulk = operator.upload(f"Our reference,Your reference,{headings}\nBANK-9,{transfer(1).replace('-', '')},{cells}")
+    (row,) = operator.table(f"{bulk}export.csv")
+    assert (row["Reference"], row["Result"]) == ("theirs-1", result)
+    assert remark in row["Cause"] + row["Warning"]
+
+
 def test_a_file_that_cannot_be_read_says_why_and_is_not_kept(operator):
     said = operator.submit("/answers/", partner="main", file=SimpleUploadedFile("a.csv", b"Reference,Amount\n1,2"))
-    assert "“Transfer reference” and “Answer”" in said
+    assert "No column is headed “Answer”." in said
     assert not models.Attachment.objects.exists()

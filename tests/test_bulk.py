@@ -26,7 +26,8 @@ def test_each_row_has_its_result_and_one_that_changed_is_skipped(desk, pair):
     assert "Only the person" in approver.go_on(bulk, "confirm")
     assert "cannot be approved now" in approver.go_on(bulk, "approve")
     operator.go_on(bulk, "confirm")
-    assert desk.count("dead_letter") == 8
+    assert len(operator.listed("/dead-letters/", waits_for="decision")) == 8
+    assert "which waits for a second person" in operator.get(f"/payouts/{ids[2]}/").text
 
     operator.press(ids[1], "retry")
     desk.observe(observation(reply=NO_ACCOUNT, number=1))  # a dead letter again, but not the one that was shown
@@ -54,6 +55,8 @@ def test_a_proposed_bulk_decision_holds_each_payout_until_it_is_rejected(desk, p
     operator, approver = pair
     ids = desk.watch(TIMEOUT, range(7))
     bulk = operator.preview("/unsure/bulk/", action="mark_not_paid")
+    refused = operator.post(f"{bulk}confirm/", GROUNDS).text
+    assert ("must give its written word" in refused, GROUNDS["evidence"] in refused) == (True, True)
     operator.go_on(bulk, "confirm", written_word="on", **GROUNDS)
     assert all(store.get(each).course.decision for each in ids)
     assert approver.get("/approvals/").context["page"].rows == []
@@ -87,11 +90,19 @@ def test_jobs_that_crash_or_run_at_once_do_each_row_once(desk, pair, monkeypatch
     assert models.AuditEntry.objects.filter(action="payout.failed").count() == 20
 
 
+def test_never_send_again_waits_for_nobody(desk, pair):
+    operator, _ = pair
+    ids = desk.watch(TIMEOUT, range(4))
+    operator.go_on(operator.preview("/unsure/bulk/", action="never_send"), "confirm", reason="Refunded")
+    assert all(desk.payout(each)["refunded"] for each in ids)
+
+
 def test_handing_over_takes_one_person_and_only_the_ticked_rows(desk, pair):
     operator, _ = pair
     ids = desk.watch(TIMEOUT, range(4))
     operator.go_on(operator.preview("/unsure/bulk/", action="claim", only=ids[1:3]), "confirm")
     assert operator.listed("/unsure/", assignee="operator") == ["theirs-1", "theirs-2"]
+    assert len(operator.table("/unsure/sheet/", only=ids[1:3], format="csv")) == 2
 
 
 def test_a_bad_selection_starts_nothing(desk, pair, monkeypatch):

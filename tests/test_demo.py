@@ -53,7 +53,7 @@ def test_a_day_at_the_demo(browser, tmp_path):
         operator.get_by_role("button", name="Mark paid").click()
         operator.get_by_label("The partner's reference").fill("Ticket 5512")
         operator.get_by_label("Reason").fill("The bank confirmed them")
-        operator.get_by_label("Evidence").fill("Its e-mail of this morning.")
+        operator.get_by_label("Evidence", exact=True).fill("Its e-mail of this morning.")
         operator.get_by_role("button", name="Propose for 140 payouts").click()
         open_first(approver, "/approvals/", "Mark paid")
         approver.get_by_role("button", name="Approve").click()

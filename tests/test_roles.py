@@ -50,7 +50,9 @@ def addresses(desk, signed_in):
     author.go_on(author.preview(f"/payouts/bulk/?q={ACCOUNT}", action="note"), "confirm", reason=ACCOUNT)
     author.go_on(author.preview("/dead-letters/bulk/", action="fail"), "confirm", reason=ACCOUNT)
     desk.watch(TIMEOUT, [3])
-    author.go_on(dropped := author.preview("/unsure/bulk/", action="mark_not_paid"), "confirm", **GROUNDS)
+    author.go_on(
+        dropped := author.preview("/unsure/bulk/", action="mark_not_paid"), "confirm", written_word="on", **GROUNDS
+    )
     author.go_on(dropped, "reject", reason=ACCOUNT)
     author.submit("/sending/main/pause/", reason=ACCOUNT)
     values = {

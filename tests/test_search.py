@@ -13,13 +13,24 @@ def test_the_search_box_finds_a_payout_by_anything_that_people_know_of_it(desk, 
         wanted,
         "Order-A1",
         ' "Order-A1" ',
+        "#Order-A1.\u200b",
         transfer["partner_reference"],
         transfer["short_reference"].lower(),
     ]
     references += [transfer["reference"], transfer["reference"].upper().replace("-", "")]
     phones = ["+260760000123", "260760000123", "0760000123", "760000123", "00260 76 000 0123", "(076) 000-0123"]
     phones += ["+260 (0)76 0000123", "+2600760000123", "tel:+260-76-0000123", "\u202a+260 76\u00a00000123\u202c"]
-    names = ["José N'Dour-Phiri", "jose", "PHIRI, Jose", "N\u2019Dour", "ndour", "jos phir", "grace tembo", "cust 77"]
+    names = [
+        "José N'Dour-Phiri",
+        "jose",
+        "PHIRI, Jose",
+        "N\u2019Dour",
+        "ndour",
+        "jos phir",
+        "grace tembo",
+        "Mr J. Phiri",
+        "cust 77",
+    ]
     for text in [*references, *phones, *names]:
         assert client.get("/search/", {"q": text}).url == f"/payouts/{wanted}/", text
     assert len(client.get("/search/", {"q": "amani"}, follow=True).context["page"].rows) == 3

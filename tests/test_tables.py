@@ -14,17 +14,17 @@ from payouts.tables.reading import Column, TableError, read_table
 from payouts.tables.writing import csv_pieces, xlsx_response
 
 COLUMNS = [
-    Column("reference", ["Reference", "Ref"], required=True),
-    Column("name", ["Name"], required=True),
-    Column("note", ["Note"]),
+    Column("reference", "ref(erence)?", required=True),
+    Column("name", "name", required=True),
+    Column("note", "note"),
 ]
 CLEAN = "Reference,Name\n007,José\n8,Amani\n"
 EXPECTED = [["007", "José", ""], ["8", "Amani", ""]]
 
 
 def read(data):
-    rows = read_table(data.encode() if isinstance(data, str) else data, COLUMNS, max_rows=10)
-    return [[text_of(cell) for cell in row.cells.values()] for row in rows]
+    rows = read_table(data.encode() if isinstance(data, str) else data, COLUMNS, max_rows=10).rows
+    return [["|".join(map(text_of, row.cells(column.name))) for column in COLUMNS] for row in rows]
 
 
 def workbook(*sheets, stray=None):
@@ -60,9 +60,13 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(data):
     assert read(data) == EXPECTED
 
 
+def test_every_column_of_a_kind_is_given():
+    assert read("Ref,Name,name,Reference\n1,A,B,") == [["1", "A|B", ""]]
+
+
 def test_rows_are_numbered_as_a_spreadsheet_shows_them():
     for data in (workbook(TABLE), f"Report\n\n{CLEAN}".encode()):
-        assert [row.number for row in read_table(data, COLUMNS, max_rows=10)] == [4, 5]
+        assert [row.number for row in read_table(data, COLUMNS, max_rows=10).rows] == [4, 5]
 
 
 def zipped(name, content):
@@ -77,8 +81,7 @@ def zipped(name, content):
     [
         ("", "empty"),
         ("Reference,Name\n", "no rows"),
-        ("Reference,Who\n1,A", "headings “Reference” and “Name”"),
-        ("Reference,Name,name\n1,A,B", "two columns headed “Name”"),
+        ("Reference,Who\n1,A", "No column is headed “Name”. Row 1 has “Reference”, “Who”."),
         ("Reference,Name\n1,Mfano, Amani", "Row 2 has more cells"),
         ('Reference,Name\n1,A\n2,"B\n3,C', "Row 3 cannot be read"),
         ("Reference,Name\n" + "1,A\n" * 11, "more than 10 rows"),

@@ -15,7 +15,7 @@ class Case(models.Model):
 
     payout = models.OneToOneField(Payout, models.PROTECT, primary_key=True, related_name="case", db_constraint=False)
     assignee = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
-    ticket = models.TextField(default="")
+    ticket = models.TextField(default="", db_collation="C", db_index=True)
     chase_on = models.DateField(null=True)
     asked_in = models.TextField(null=True)  # the question is over once the payout leaves this state
 

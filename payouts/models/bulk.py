@@ -33,6 +33,7 @@ class BulkAction(models.Model):
     given = models.JSONField()
     selection = models.TextField()  # in words
     size = models.IntegerField()
+    included = models.JSONField(default=dict)  # the count and value that were confirmed
     state = models.TextField(choices=BulkState, default=BulkState.PREVIEWING, db_index=True)
     reached = models.IntegerField(default=0)  # the last row that was dealt with in this state
     proposed_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+", db_index=False)
@@ -67,7 +68,9 @@ class BulkRow(models.Model):
     action = models.TextField()
     given = models.JSONField()  # what differs from row to row
     status = models.TextField(choices=RowStatus)
-    why = models.TextField()
+    quoted = models.TextField()  # the partner's own words
+    warning = models.TextField()
+    why = models.TextField()  # it was left out or skipped
     decision = models.ForeignKey("Decision", models.DO_NOTHING, null=True, related_name="+", **UNCHECKED)
 
     class Meta:

@@ -191,7 +191,8 @@ def _reason_to_stop(change: Change) -> Reason | None:
     payout = change.payout
     course = payout.course
     if course.halted or course.refund_signalled or course.refunded or course.said_paid_outside:
-        return Reason.HALTED
+        is_marked = any(each.evidence.decided_unpaid_at for each in payout.transfers[-1:])
+        return Reason.MARKED_NOT_PAID if is_marked else Reason.HALTED
     if payout.expires_at and change.now >= payout.expires_at:
         return Reason.EXPIRED
     attempts: dict[str, int] = {}

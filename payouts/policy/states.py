@@ -31,6 +31,7 @@ class Reason(StrEnum):
     UNCONFIRMED_FAILURE = "unconfirmed_failure"
     REVIVED = "revived"
     HALTED = "halted"
+    MARKED_NOT_PAID = "marked_not_paid"
     EXPIRED = "expired"
     OUT_OF_ATTEMPTS = "out_of_attempts"
     FAILED_REPEATEDLY = "failed_repeatedly"

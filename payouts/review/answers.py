@@ -1,83 +1,81 @@
 """Reads a partner's answers into the rows of one bulk decision. Whatever is not plain is left out, with the cause."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from contextlib import suppress
+from typing import NamedTuple
 from uuid import UUID
 
 from django.db.models import Q
 
+from partners.codes import EXPONENTS
 from payouts import models, store
 from payouts.policy.snapshot import Payout, Transfer
-from payouts.policy.states import DecisionKind
+from payouts.policy.states import DecisionKind, State
 from payouts.review import questions
 from payouts.review.bulk import MAX_ROWS, Chosen
 from payouts.review.given import Given
-from payouts.tables.cells import CellError, identifier_of, plain_words, possible_amounts, text_of
+from payouts.review.lookalikes import payouts_by_receipt
+from payouts.search_terms import account_terms
+from payouts.tables.cells import Cell, CellError, identifier_of, plain_words, possible_amounts, text_of
 from payouts.tables.reading import Column, Row, read_table
 
 MAX_SHOWN_CHARACTERS = 200
 
 COLUMNS = [
-    Column(
-        "reference",
-        [
-            *(questions.REFERENCE, "Transfer", "Transfer ID", "Payout ID", "X-Reference-Id", "Reference ID"),
-            *("Reference", "Ref", "Your reference", "Merchant reference", "External ID", "Short reference"),
-            *("Payout reference", "Transaction ID", "Transaction reference"),
-        ],
-        required=True,
-    ),
-    Column("answer", ["Answer", "Final status", "Outcome", "Result", "Status", "Transaction status"], required=True),
-    Column(
-        "receipt",
-        [
-            *(questions.RECEIPT, "Receipt", "Receipt No", "Partner reference", "Partner's reference"),
-            *("Provider transaction ID", "Financial transaction ID", "Provider reference", "Network reference"),
-        ],
-    ),
-    Column("amount", ["Amount", "Amount paid"]),
-    Column("currency", ["Currency"]),
-    Column("sends", [questions.SENDS]),
+    Column("amount", r"amount|amountpaid|paidamount"),
+    Column("receipt", r".*receipt.*|(provider|financial|network|partners?)(transaction)?(id|ref|reference)"),
+    Column("reference", r"transfer|payout|.*(ref|reference|id)(no|number)?", required=True),
+    Column("answer", r"(?!http).*(answer|status|outcome|result)", required=True),
+    Column("currency", r"currency"),
+    Column("account", r"account(no|number)?|msisdn|phone(no|number)?"),
+    Column("sends", r"sends"),
+    Column("remark", r".*(comment|remark|note)s?"),
+    Column("type", r"(transaction)?type"),
 ]
 ACTION_BY_ANSWER = {
     **dict.fromkeys(["paid", "success", "successful", "succeeded", "completed", "settled"], "mark_paid"),
     **dict.fromkeys(["not paid", "unpaid", "failed", "unsuccessful", "rejected", "declined"], "mark_not_paid"),
     **dict.fromkeys(["not found", "not received", "never received"], "mark_not_paid"),
 }
-
 _SHORT_REFERENCE = re.compile("[A-Za-z2-7]{16}")
+_TAKEN_BACK = re.compile("revers|refund|return", re.IGNORECASE)
 
 Known = dict[str, list[tuple[Payout, Transfer]]]
+
+
+class Answers(NamedTuple):
+    rows: list[Chosen]
+    headings: list[str]  # those that the references, answers and receipts were read from
 
 
 class _LeftOutError(Exception):
     pass
 
 
-def read_answers(data: bytes, partner: str) -> list[Chosen]:
-    rows = read_table(data, COLUMNS, max_rows=MAX_ROWS)
-    known = _find([text_of(row.cells["reference"]) for row in rows], partner)
-    chosen = [_choose(row, known, partner) for row in rows]
-    by_payout = defaultdict[str | None, list[Chosen]](list)
-    for each in chosen:
-        by_payout[each.payout_id].append(each)
-    for first, *repeats in (alike for payout_id, alike in by_payout.items() if payout_id and len(alike) > 1):
-        is_agreed = all(
-            (each.action, each.given, each.why) == (first.action, first.given, first.why) for each in repeats
-        )
-        for each in repeats if is_agreed else [first, *repeats]:
-            each.why = "An earlier row says the same." if is_agreed else "The rows about this payout differ."
-    return chosen
+def read_answers(data: bytes, partner: str) -> Answers:
+    headings, rows = read_table(data, COLUMNS, max_rows=MAX_ROWS)
+    known = _find({text_of(cell) for row in rows for cell in row.cells("reference")}, partner)
+
+    # A partner's file often has its own references beside ours.
+    def hits(heading: str) -> int:
+        return sum(bool(_look_up(text_of(row.under(heading)), known)) for row in rows)
+
+    ours = max(headings["reference"], key=hits)
+    chosen = [_choose(row, ours, known, partner) for row in rows]
+    _leave_out_repeats(chosen)
+    _point_out_shared_receipts([each for each in chosen if not each.why])
+    return Answers(chosen, [ours, *headings["answer"], *headings["receipt"]])
 
 
-def _find(references: list[str], partner: str) -> Known:
+def _find(references: set[str], partner: str) -> Known:
     """By either reference of a transfer, or by its payout's own."""
-    spellings = [*{spelling for each in references if each for spelling in (each, _canonical(each))}]
+    spellings = [*references, *map(_canonical, references)]
     transfers = models.Transfer.objects.filter(partner=partner).values_list("payout", flat=True)
     conditions = Q(reference__in=spellings), Q(short_reference__in=spellings) & ~Q(short_reference="")
     ids = [str(payout_id) for condition in conditions for payout_id in transfers.filter(condition)]
     known: Known = defaultdict(list)
-    for payout in store.load("WHERE id = ANY($1::uuid[]) OR reference = ANY($2::text[])", ids, references):
+    for payout in store.load("WHERE id = ANY($1::uuid[]) OR reference = ANY($2::text[])", ids, list(references)):
         is_a_transfers_too = any(each.reference == payout.reference for each in payout.transfers)
         for transfer in payout.transfers:
             names = {transfer.reference, transfer.short_reference} if transfer.partner == partner else set()
@@ -86,19 +84,23 @@ def _find(references: list[str], partner: str) -> Known:
     return known
 
 
+def _look_up(reference: str, known: Known) -> list[tuple[Payout, Transfer]]:
+    return known.get(reference) or known.get(_canonical(reference), [])
+
+
 def _canonical(reference: str) -> str:
     """Letter case means nothing in a UUID or a short reference, and may in any other."""
-    try:
+    with suppress(ValueError):
         return str(UUID(reference))
-    except ValueError:
-        return reference.upper() if _SHORT_REFERENCE.fullmatch(reference) else reference
+    return reference.upper() if _SHORT_REFERENCE.fullmatch(reference) else reference
 
 
-def _choose(row: Row, known: Known, partner: str) -> Chosen:
-    chosen = Chosen(number=row.number, reference=text_of(row.cells["reference"])[:MAX_SHOWN_CHARACTERS])
+def _choose(row: Row, reference_heading: str, known: Known, partner: str) -> Chosen:
+    reference = row.under(reference_heading)
+    said = "; ".join(text_of(cell) for name in ("answer", "remark") for cell in row.cells(name))
+    chosen = Chosen(number=row.number, reference=_cut(text_of(reference)), quoted=_cut(said))
     try:
-        reference = identifier_of(row.cells["reference"])
-        found = known.get(reference) or known.get(_canonical(reference), [])
+        found = _look_up(identifier_of(reference), known)
         if not any(transfer.partner == partner for _, transfer in found):
             raise _LeftOutError("This partner has no transfer with this reference.")
         if len(found) > 1:
@@ -106,34 +108,84 @@ def _choose(row: Row, known: Known, partner: str) -> Chosen:
         ((payout, transfer),) = found
         chosen.payout_id, chosen.reference = payout.id, payout.reference
         chosen.amount, chosen.currency = payout.amount, payout.currency
-        chosen.action = _action(text_of(row.cells["answer"]))
-        _refuse_what_does_not_fit(row, chosen.action, payout, transfer)
-        receipt = identifier_of(row.cells["receipt"])[:MAX_SHOWN_CHARACTERS] if chosen.action == "mark_paid" else ""
+        chosen.action = _action(row.cells("answer"))
+        # A placeholder such as N/A has no digit.
+        receipts = [each for each in map(identifier_of, row.cells("receipt")) if re.search("[0-9]", each)]
+        is_paid = chosen.action == "mark_paid"
+        misfit = _against_paid(row, payout) if is_paid else _against_not_paid(row, payout, transfer, receipts)
+        if cause := _about_another_payment(row, payout, transfer, is_paid) or misfit:
+            raise _LeftOutError(cause)
+        receipt = _cut(receipts[0]) if receipts else ""
         chosen.given = Given(seen=payout.sighting, transfer=transfer.number, partner_reference=receipt)
+        chosen.warning = "The partner added a remark." if row.cells("remark") else ""
     except (_LeftOutError, CellError) as error:
         chosen.why = str(error)
     return chosen
 
 
-def _action(answer: str) -> str:
-    if "?" in answer or (action := ACTION_BY_ANSWER.get(plain_words(answer))) is None:
-        raise _LeftOutError(f"“{answer[:40]}” is neither paid nor not paid." if answer else "It has no answer.")
-    return action
+def _action(cells: list[Cell]) -> str:
+    answers = [text_of(cell) for cell in cells]
+    if odd := next((each for each in answers if "?" in each or plain_words(each) not in ACTION_BY_ANSWER), None):
+        raise _LeftOutError(f"“{odd[:40]}” is neither paid nor not paid.")
+    actions = {ACTION_BY_ANSWER[plain_words(each)] for each in answers}
+    if len(actions) != 1:
+        raise _LeftOutError("Its columns give different answers." if actions else "It has no answer.")
+    return actions.pop()
 
 
-def _refuse_what_does_not_fit(row: Row, action: str, payout: Payout, transfer: Transfer) -> None:
-    amount, currency, sends = (text_of(row.cells[name]) for name in ("amount", "currency", "sends"))
-    is_amount = not amount or payout.amount in possible_amounts(row.cells["amount"])
-    if not is_amount or currency.upper() not in ("", payout.currency):
-        raise _LeftOutError("Its amount or currency is not the payout's.")
-    decision, count = payout.course.decision, questions.sends_that_left(transfer)
-    if action == "mark_paid" and decision and decision.kind is not DecisionKind.PAID:
-        raise _LeftOutError(
-            f"The partner says paid, but “{decision.kind.in_words}” is open. Reject that, and upload again."
-        )
-    if action == "mark_not_paid" and sends and count not in possible_amounts(row.cells["sends"]):
-        raise _LeftOutError("It was sent again after the partner was asked.")
-    if action == "mark_not_paid" and not sends and count > 1:
-        raise _LeftOutError(
-            "It was sent more than once, and with no Sends column the answer may be older than the last."
-        )
+def _about_another_payment(row: Row, payout: Payout, transfer: Transfer, is_paid: bool) -> str:
+    amounts = {payout.amount} if is_paid else {payout.amount, 0}
+    if not all(amounts & possible_amounts(cell) for cell in row.cells("amount")):
+        return "Its amount is not the payout's."
+    words = " ".join(text_of(cell) for name in ("amount", "currency") for cell in row.cells(name))
+    if set(re.findall("[A-Z]+", words.upper())) & EXPONENTS.keys() - {payout.currency}:
+        return "Its currency is not the payout's."
+    for account in map(text_of, row.cells("account")):
+        is_whole = re.fullmatch(r"[-+() 0-9]{6,}", account) and transfer.account  # not masked, and not rounded
+        if is_whole and not set(account_terms(account)) & set(account_terms(transfer.account)):
+            return "Its account is not the transfer's."
+    return ""
+
+
+def _against_paid(row: Row, payout: Payout) -> str:
+    if any(_TAKEN_BACK.search(text_of(cell)) for name in ("remark", "type") for cell in row.cells(name)):
+        return "It says paid, but also speaks of a reversal, refund or return."
+    if (decision := payout.course.decision) and decision.kind is not DecisionKind.PAID:
+        return f"The partner says paid, but “{decision.kind.in_words}” is open. Reject that, and upload again."
+    return ""
+
+
+def _against_not_paid(row: Row, payout: Payout, transfer: Transfer, receipts: list[str]) -> str:
+    count, asked_about = questions.sends_that_left(transfer), row.cells("sends")
+    if receipts:
+        return "It says not paid, but has a receipt number."
+    if payout.state is State.PAID and transfer.evidence.paid_at and not payout.overdue:
+        return "The partner says not paid, but our books say paid. Ask it again."
+    if any(count not in possible_amounts(cell) for cell in asked_about):
+        return "It was sent again after the partner was asked."
+    if count > 1 and not asked_about:
+        return "It was sent more than once, and with no Sends column the answer may be older than the last."
+    return ""
+
+
+def _leave_out_repeats(chosen: list[Chosen]) -> None:
+    by_payout = defaultdict[str | None, list[Chosen]](list)
+    for each in chosen:
+        by_payout[each.payout_id].append(each)
+    for rows in (rows for payout_id, rows in by_payout.items() if payout_id and len(rows) > 1):
+        is_agreed = len({(each.action, each.given, each.why) for each in rows}) == 1
+        for each in rows[1:] if is_agreed else rows:
+            each.why = "An earlier row says the same." if is_agreed else "The rows about this payout differ."
+
+
+def _point_out_shared_receipts(chosen: list[Chosen]) -> None:
+    counts = Counter(each.given.partner_reference for each in chosen if each.given.partner_reference)
+    holders = payouts_by_receipt(list(counts))
+    for each in chosen:
+        receipt = each.given.partner_reference
+        if counts[receipt] > 1 or holders.get(receipt, set()) - {each.reference}:
+            each.warning = f"{each.warning} Another payout has the same receipt number.".strip()
+
+
+def _cut(text: str) -> str:
+    return text[:MAX_SHOWN_CHARACTERS]

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Count, QuerySet, Sum
 
 from payouts import clock, store
 from payouts.audit import log as audit
@@ -18,7 +18,8 @@ from payouts.review import bulk_jobs
 from payouts.review.actions import ACTIONS, Action
 from payouts.review.forms import AnswersForm
 from payouts.review.given import Given
-from payouts.review.performing import grounds
+from payouts.review.performing import UNCHECKED, grounds
+from payouts.review.queues import total
 
 MAX_ROWS = 50_000  # freezing more would hold the event feed back for too long
 
@@ -30,10 +31,11 @@ _ANSWERS = Action(
     decision=ACTIONS["mark_paid"].decision,
 )
 _INSERT_ROWS = """
-    INSERT INTO payouts_bulkrow (bulk_id, number, payout_id, reference, amount, currency, action, given, why, status)
+    INSERT INTO payouts_bulkrow (
+        bulk_id, number, payout_id, reference, amount, currency, action, given, quoted, warning, why, status)
     SELECT $1, *, CASE why WHEN '' THEN 'new' ELSE 'left_out' END FROM jsonb_to_recordset($2)
         AS r(number int, payout_id uuid, reference text, amount numeric, currency text, action text, given jsonb,
-            why text)
+            quoted text, warning text, why text)
 """
 
 
@@ -47,6 +49,8 @@ class Chosen(msgspec.Struct, kw_only=True):
     currency: str = ""
     action: str = ""
     given: Given = Given()
+    quoted: str = ""
+    warning: str = ""
     why: str = ""  # it is left out
 
 
@@ -97,14 +101,23 @@ def awaits_a_second_person(bulk: BulkAction) -> bool:
 def confirm(bulk: BulkAction, given: Given, user: User) -> None:
     if bulk.proposed_by != user:
         raise NotAllowedError("Only the person who made this preview can confirm it.")
-    if not (count := bulk.rows.filter(status=RowStatus.INCLUDED).count()):
+    included = bulk.rows.filter(status=RowStatus.INCLUDED)
+    summed = total(included.values("currency").annotate(count=Count("*"), value=Sum("amount")))
+    if not summed.count:
         raise NotAllowedError("Every payout is left out.")
+    if (
+        bulk.action == "mark_not_paid"
+        and not given.written_word
+        and included.filter(warning__contains=UNCHECKED).exists()
+    ):
+        raise NotAllowedError("A partner that cannot be checked must give its written word.")
     action, state = action_of(bulk), BulkState.RUNNING
     if awaits_a_second_person(bulk):
         # A decision is proposed on each payout now, so that none is sent while it waits.
         state = BulkState.PROPOSING if action.decision else BulkState.PROPOSED
-    detail = f"{action.title}: {count:,} of {bulk.selection}\n{grounds(given)}"
-    _move(bulk, [BulkState.DRAFT], state, user, "proposed", detail, given=given.as_json(), proposed_at=clock.now())
+    detail = f"{action.title}: {summed.count:,} of {bulk.selection}\n{grounds(given)}"
+    confirmed = {"given": given.as_json(), "proposed_at": clock.now(), "included": msgspec.to_builtins(summed)}
+    _move(bulk, [BulkState.DRAFT], state, user, "proposed", detail, **confirmed)
 
 
 def approve(bulk: BulkAction, user: User) -> None:

@@ -26,9 +26,11 @@ NEXT_STATE = {
     BulkState.REJECTING.value: BulkState.REJECTED,
 }
 _STORE_RESULTS = """
-    UPDATE payouts_bulkrow AS b SET status = r.status, why = r.why, decision_id = r.decision_id
-    FROM unnest($2::int[], $3::text[], $4::text[], $5::uuid[]) AS r(number, status, why, decision_id)
-    WHERE b.bulk_id = $1 AND b.number = r.number AND b.number BETWEEN $6 AND $7
+    UPDATE payouts_bulkrow AS b
+    SET status = r.status, why = r.why, warning = trim(b.warning || ' ' || r.warning), decision_id = r.decision_id
+    FROM unnest($2::int[], $3::text[], $4::text[], $5::text[], $6::uuid[])
+        AS r(number, status, why, warning, decision_id)
+    WHERE b.bulk_id = $1 AND b.number = r.number AND b.number BETWEEN $7 AND $8
 """
 
 
@@ -79,6 +81,8 @@ def _advance(bulk_id: int) -> bool:
             included = [row for row in rows if row.status == RowStatus.INCLUDED]
             _store(bulk, included, perform(_steps(bulk, included), bulk.proposed_by, bulk) if included else [])
     bulk.state, bulk.reached = (bulk.state, rows[-1].number) if has_more else (NEXT_STATE[bulk.state], 0)
+    if bulk.state == BulkState.PROPOSED and not bulk.decisions.exists():
+        bulk.state = BulkState.DONE  # every row was skipped, so there is nothing to approve
     bulk.save(update_fields=["state", "reached"])
     return has_more
 
@@ -103,7 +107,8 @@ def _store(bulk: BulkAction, rows: list[BulkRow], results: list[Result]) -> None
     columns = [
         [row.number for row in rows],
         [(bad if result.refusal else good).value for result in results],
-        [result.refusal or result.warning for result in results],
+        [result.refusal for result in results],
+        [result.warning for result in results],
         [None if is_preview else result.decision_id for result in results],
     ]
     store.execute(_STORE_RESULTS, [bulk.pk, *columns, rows[0].number, rows[-1].number])

@@ -1,9 +1,12 @@
+from collections.abc import Sequence
 from datetime import date, datetime, time
 from typing import Any
 from urllib.parse import urlencode
+from uuid import UUID
 
 import django_filters
 from django import forms
+from django.core.exceptions import BadRequest
 from django.db.models import F
 from django.http import QueryDict
 from django.urls import reverse
@@ -89,16 +92,26 @@ class QueueFilter(PayoutFilter):
 class Selection:
     """A list with the filters in its URL. A filter that is not valid selects nothing."""
 
-    def __init__(self, queue: Queue, query: QueryDict) -> None:
-        self.queue = queue
+    def __init__(self, queue: Queue, query: QueryDict, ticked: Sequence[str] = ()) -> None:
+        self.queue, self.ticked = queue, ticked or query.getlist("only")
         filters = (QueueFilter if queue.has_groups else PayoutFilter)(query, Payout.objects.filter(queue.condition))
         self.form: forms.Form = filters.form
         self.is_valid: bool = filters.is_valid()
         self.payouts: Payouts = filters.qs if self.is_valid else Payout.objects.none()
+        if self.ticked:
+            try:
+                self.payouts = self.payouts.filter(id__in=list(map(UUID, self.ticked)))
+            except ValueError:
+                raise BadRequest from None
         self.query = {name: str(query[name]) for name in self.form.fields if query.get(name)}
 
     def __str__(self) -> str:
-        return ", ".join([self.queue.title, *(self._in_words(name) for name in self.query)])
+        return ", ".join(
+            [
+                f"those ticked in {self.queue.title}" if self.ticked else self.queue.title,
+                *(self._in_words(name) for name in self.query),
+            ]
+        )
 
     @property
     def url(self) -> str:

@@ -68,7 +68,7 @@ class PartnerForm(ReasonForm):
     field_order = ["partner"]
 
     def offer(self, partners: list[tuple[str, str]]) -> None:
-        self.fields["partner"].choices = partners  # type: ignore[attr-defined]
+        self.fields["partner"].choices = [("", "Choose one"), *partners] if len(partners) > 1 else partners  # type: ignore[attr-defined]
 
 
 class EvidenceForm(ReasonForm):
@@ -168,7 +168,7 @@ class WaitForm(ActionForm):
     reason = forms.CharField(label="Note for the next shift", max_length=MAX_REASON_CHARACTERS, required=False)
 
     def prepare(self) -> None:
-        self.initial = {"chase_on": timezone.localdate(clock.now()) + timedelta(days=1)}
+        self.initial["chase_on"] = timezone.localdate(clock.now()) + timedelta(days=1)
 
     def clean_chase_on(self) -> date:
         day: date = self.cleaned_data["chase_on"]

@@ -1,12 +1,15 @@
-"""Another payout of the same amount to the same account may be this one again, under a new reference."""
+"""Signs that two payouts are one payment: the same amount to the same account, or the same receipt."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
 from payouts import store
 from payouts.ids import first_id
+from payouts.models import Decision, Transfer
 from payouts.policy.snapshot import Payout
+from payouts.policy.states import DecisionState
 from payouts.search_terms import account_terms
 
 LOOKS_BACK = timedelta(days=31)
@@ -42,3 +45,16 @@ def lookalikes(payouts: Sequence[Payout]) -> dict[str, Lookalike]:
     ]
     found = store.execute(_NEWEST_ALIKE, [list(column) for column in zip(*rows, strict=True)]) if rows else []
     return {payout_id: Lookalike(*alike) for payout_id, *alike in found}
+
+
+def payouts_by_receipt(receipts: Sequence[str]) -> dict[str, set[str]]:
+    """The references of those that have each, or would once a decision is approved."""
+    holders = defaultdict[str, set[str]](set)
+    for holding in (
+        Transfer.objects.all(),
+        Decision.objects.exclude(state__in=[DecisionState.REJECTED, DecisionState.LAPSED]),
+    ):
+        rows = holding.filter(partner_reference__in=receipts).exclude(partner_reference="")
+        for receipt, reference in rows.values_list("partner_reference", "payout__reference"):
+            holders[receipt].add(reference)
+    return holders

@@ -30,6 +30,7 @@ from payouts.wakeups import wake_dispatchers
 log = logging.getLogger(__name__)
 
 BUG = "It hit a bug in Payout Desk. The log has the details."
+UNCHECKED = "Its partner cannot be checked, so the evidence is all that there is."
 LOOKS_ALIKE = "Another recent payout has the same account and amount. Make sure that this is not the same payment."
 
 
@@ -190,7 +191,8 @@ class _Plan:
                 proposed_at=now,
             )
         )
-        return Result(decision_id=decision.id)
+        can_check = all(self.world.terms[each.partner].can_check for each in payout.transfers)
+        return Result(warning="" if can_check or self.bulk else UNCHECKED, decision_id=decision.id)
 
     def _decide(self, payout: Payout, fact: Fact) -> None:
         self.changes.append(decide(payout, [fact], self.world, clock.now()))

@@ -1,7 +1,7 @@
 """The lists of payouts, whom each payout waits for, and their sums."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
@@ -14,7 +14,7 @@ from django.utils import timezone
 from partners.adapters import ADAPTERS
 from partners.models import Partner
 from payouts import clock
-from payouts.models import Decision, Payout
+from payouts.models import BulkAction, BulkRow, BulkState, Decision, Payout, RowStatus
 from payouts.models.decisions import OPEN_DECISION_STATES
 from payouts.policy.states import Reason, State
 
@@ -71,7 +71,10 @@ def waits_for() -> Case:
         | Q(reason__in=[Reason.MISMATCH, Reason.REVIVED])
         | Q(partner__in=uncheckable)
     )
+    proposed = BulkAction.objects.filter(state=BulkState.PROPOSED)
+    in_bulk = BulkRow.objects.filter(bulk__in=proposed, status=RowStatus.INCLUDED).values("payout")
     return Case(
+        When(id__in=in_bulk, then=Value("decision")),
         When(id__in=Decision.objects.filter(state__in=OPEN_DECISION_STATES).values("payout"), then=Value("decision")),
         When(is_asked & Q(case__chase_on__gt=timezone.localdate(clock.now())), then=Value("partner")),
         When(is_asked | is_beyond_checks, then=Value("person")),
@@ -87,7 +90,7 @@ class Total:
     amounts: dict[str, Decimal] = field(default_factory=dict)
     oldest: datetime | None = None
 
-    def add(self, row: dict[str, Any]) -> None:
+    def add(self, row: Mapping[str, Any]) -> None:
         self.count += row["count"]
         if (currency := row["currency"]) and row["value"] is not None:
             self.amounts = dict(
@@ -103,7 +106,7 @@ def sums(payouts: Payouts, *keys: str, **worked_out: Any) -> list[dict[str, Any]
     return list(grouped.annotate(count=Count("*"), value=Sum("amount"), oldest=Min("created_at")))
 
 
-def totals_by(rows: Iterable[dict[str, Any]], *keys: str) -> dict[tuple[Any, ...], Total]:
+def totals_by(rows: Iterable[Mapping[str, Any]], *keys: str) -> dict[tuple[Any, ...], Total]:
     """The largest first."""
     totals = defaultdict[tuple[Any, ...], Total](Total)
     for row in rows:
@@ -111,7 +114,7 @@ def totals_by(rows: Iterable[dict[str, Any]], *keys: str) -> dict[tuple[Any, ...
     return dict(sorted(totals.items(), key=lambda pair: (-pair[1].count, str(pair[0]))))
 
 
-def total(rows: Iterable[dict[str, Any]]) -> Total:
+def total(rows: Iterable[Mapping[str, Any]]) -> Total:
     return totals_by(rows).get((), Total())
 
 

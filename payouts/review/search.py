@@ -1,39 +1,44 @@
 """The one search box: any reference, an account typed any usual way, the sender's id, or a name."""
 
+import re
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
 from payouts import search_terms
-from payouts.models import Decision, Payout, SearchTerm, Transfer
+from payouts.models import Case, Decision, Payout, SearchTerm, Transfer
 from payouts.review.queues import Payouts
 
 MIN_PREFIX_CHARACTERS = 3
 MAX_LISTED = 200
 MAX_BY_REFERENCE = 5000  # a partner can give one receipt number to a whole batch
 
+_AROUND = re.compile(r"^\W+|\W+$")  # what comes along when a reference is copied out of a sentence
+_TITLES_AND_INITIALS = re.compile(r"\b(?:mr|mrs|ms|miss|dr)\b\.?(?=\s)|\b\w\.", re.IGNORECASE)
+
 Ids = list[UUID] | QuerySet[SearchTerm, Any]
 
 
 def search(payouts: Payouts, text: str) -> Payouts:
     """What is found as an identifier is not looked for as a name too."""
-    text = text.strip().strip("\"'")
-    referenced = _by_reference(text)
-    identified = _having(term__in=[search_terms.sender_term(text), *search_terms.account_terms(text)])
+    typed, text = text.strip(), _AROUND.sub("", text)
+    referenced = _by_reference(typed, text)
+    identified = _having(term__in=[*map(search_terms.sender_term, (typed, text)), *search_terms.account_terms(typed)])
     if isinstance(identified, QuerySet):
         return payouts.filter(id__in=referenced or identified)
     if referenced or identified:
         return payouts.filter(id__in=[*referenced, *identified])
-    terms = search_terms.name_terms(text)
+    terms = search_terms.name_terms(_TITLES_AND_INITIALS.sub("", text))
     for term in terms:
         payouts = payouts.filter(id__in=_by_word(term))
     return payouts if terms else payouts.none()
 
 
-def _by_reference(text: str) -> list[UUID]:
-    spellings, ids = {text, text.lower(), text.upper()}, []
+def _by_reference(typed: str, text: str) -> list[UUID]:
+    spellings, ids = {typed, text, text.lower(), text.upper()}, []
     with suppress(ValueError):
         ids.append(UUID(text))
         spellings |= {str(ids[0]), ids[0].hex}
@@ -43,10 +48,12 @@ def _by_reference(text: str) -> list[UUID]:
         | (Q(partner_reference__in=spellings) & ~Q(partner_reference=""))
     )
     own = Payout.objects.filter(Q(reference__in=spellings) | Q(id__in=ids)).values_list("id", flat=True)
-    # The last is for a payment made outside the desk, which has no transfer.
-    decided = Decision.objects.filter(partner_reference__in=spellings).exclude(partner_reference="")
-    others = [each.values_list("payout", flat=True)[:MAX_BY_REFERENCE] for each in (transfers, decided)]
-    return [*own, *others[0], *others[1]]
+    paid_outside = Decision.objects.filter(partner_reference__in=spellings).exclude(partner_reference="")
+    asked_about = Case.objects.filter(ticket__in=spellings).exclude(ticket="")
+    others = (
+        each.values_list("payout", flat=True)[:MAX_BY_REFERENCE] for each in (transfers, paid_outside, asked_about)
+    )
+    return [*own, *chain(*others)]
 
 
 def _by_word(term: str) -> Ids:

@@ -35,6 +35,7 @@ _BECAUSE = {
     Reason.UNCONFIRMED_FAILURE: "the partner said that it failed, and no check has confirmed that",
     Reason.REVIVED: "a transfer that we had closed may still be paid",
     Reason.HALTED: "sending stopped while it was in question",
+    Reason.MARKED_NOT_PAID: "people decided, on evidence, that it was not paid",
     Reason.EXPIRED: "it expired before it could be paid",
     Reason.OUT_OF_ATTEMPTS: "it has used all the attempts that the partner's settings allow",
     Reason.FAILED_REPEATEDLY: "three transfers failed",
@@ -55,6 +56,8 @@ def sentence(payout: Payout, partner: Partner | None, case: models.Case | None, 
         known = f"{partner} said that it paid, and then that it failed"
     elif payout.course.stopped and change.live:
         known = f"It was {payout.state}, but a transfer may still be paid"
+    elif payout.course.stopped and payout.course.refunded:
+        known += ", and its sender had already been refunded"
     elif because := _because(payout):
         known += f", because {because}"
     steps = [_next_step(change, partner, directory)]

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 
+import msgspec
 from django.db.models import Q, QuerySet
 
 from payouts.models import BulkAction, BulkState, Decision
 from payouts.policy.states import DecisionState
 from payouts.review.bulk import action_of
+from payouts.review.queues import Total
 
 BULK_STATES = [BulkState.PROPOSING, BulkState.PROPOSED]
 
@@ -21,5 +23,5 @@ def bulk_actions() -> QuerySet[BulkAction]:
     return BulkAction.objects.filter(state__in=BULK_STATES).select_related("proposed_by").order_by("id")
 
 
-def described(bulks: Iterable[BulkAction]) -> list[tuple[BulkAction, str]]:
-    return [(bulk, action_of(bulk).title) for bulk in bulks]
+def described(bulks: Iterable[BulkAction]) -> list[tuple[BulkAction, str, Total]]:
+    return [(bulk, action_of(bulk).title, msgspec.convert(bulk.included, Total)) for bulk in bulks]

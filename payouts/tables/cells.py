@@ -23,8 +23,7 @@ class CellError(ValueError):
 def text_of(cell: Cell) -> str:
     if isinstance(cell, float):
         return f"{Decimal(f'{cell:.{MAX_EXACT_DIGITS}g}'):f}"
-    text = str(cell) if isinstance(cell, str) and cell.isascii() and "\0" not in cell else _INVISIBLE.sub("", str(cell))
-    text = text.strip()
+    text = _INVISIBLE.sub("", str(cell)).strip()
     return (forced[1] or forced[2] or "").strip() if (forced := _FORCED_TEXT.fullmatch(text)) else text
 
 

@@ -6,6 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ MAX_FILE_BYTES = 20 * 1024 * 1024
 MAX_UNPACKED_BYTES = 200 * 1024 * 1024
 MAX_CELLS = 5_000_000  # in the rectangle from a sheet's first cell to its last, which is held in memory
 MAX_TITLE_ROWS = 50
+MAX_HEADING_CHARACTERS = 100
+MAX_HEADINGS_NAMED = 15
 DELIMITERS = ",;\t|"
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets save as
 
@@ -33,90 +36,113 @@ class TableError(Exception):
 
 
 class Column(NamedTuple):
+    """A kind of column, of which a table may have several. A heading belongs to the first kind that it fits."""
+
     name: str
-    headings: Sequence[str]  # where a table has several of these, the earliest here is taken
+    pattern: str  # for a whole heading, in lower case, without spaces, punctuation and whatever is in brackets
     required: bool = False
-
-
-class Row(NamedTuple):
-    number: int  # as a spreadsheet shows it
-    cells: dict[str, Cell]
-
-
-def read_table(data: bytes, columns: Sequence[Column], *, max_rows: int) -> list[Row]:
-    """Title rows, empty rows and repeats of the header are passed over. A column that is absent reads as empty."""
-    if len(data) > MAX_FILE_BYTES:
-        raise TableError(f"The file is larger than {MAX_FILE_BYTES // 2**20} MB.")
-    is_spreadsheet = data.startswith((_ZIP, _OLD_OFFICE))
-    grids = _sheets(data) if is_spreadsheet else _splits(data)
-    tables = {name: (header, grid) for name, grid in grids.items() if (header := _find_header(grid, columns))}
-    if not tables:
-        wanted = " and ".join(f"“{column.headings[0]}”" for column in columns if column.required)
-        raise TableError(f"No row among the first {MAX_TITLE_ROWS} has the headings {wanted}.")
-    if len(tables) > 1 and is_spreadsheet:
-        raise TableError(f"Several sheets hold such a table: {', '.join(tables)}. Save a file for each.")
-    header, grid = next(iter(tables.values()))
-    rows = list(islice(_rows(grid, header, columns, is_spreadsheet), max_rows + 1))
-    if len(rows) > max_rows:
-        raise TableError(f"The file has more than {max_rows:,} rows. Split it.")
-    if not rows:
-        raise TableError("There are no rows under the headings.")
-    return rows
 
 
 class _Header(NamedTuple):
     number: int
     headings: list[str]
-    places: dict[str, int]
+    places: dict[str, list[int]]  # by kind
 
 
-def _find_header(grid: Iterator[Sequence[Cell]], columns: Sequence[Column]) -> _Header | None:
-    """Leaves `grid` at the first row below it."""
-    try:
+class Row(NamedTuple):
+    number: int  # as a spreadsheet shows it
+    header: _Header
+    values: Sequence[Cell]
+
+    def cells(self, kind: str) -> list[Cell]:
+        """Those that are not empty."""
+        return [self.values[place] for place in self.header.places[kind] if text_of(self.values[place])]
+
+    def under(self, heading: str) -> Cell:
+        return self.values[self.header.headings.index(heading)]
+
+
+class Table(NamedTuple):
+    headings: dict[str, list[str]]  # by kind
+    rows: list[Row]
+
+
+Grid = Iterator[Sequence[Cell]]
+
+
+def read_table(data: bytes, columns: Sequence[Column], *, max_rows: int) -> Table:
+    """Title rows, empty rows and repeats of the header are passed over."""
+    if len(data) > MAX_FILE_BYTES:
+        raise TableError(f"The file is larger than {MAX_FILE_BYTES // 2**20} MB.")
+    is_spreadsheet = data.startswith((_ZIP, _OLD_OFFICE))
+    grids = _sheets(data) if is_spreadsheet else _splits(data)
+    headers = {name: _likeliest_header(grid, columns) for name, grid in grids.items()}
+    whole = [name for name, header in headers.items() if not _missing(header, columns)]
+    if not whole:
+        nearest = max(headers.values(), key=_likelihood, default=_Header(0, [], {}))
+        seen = ", ".join(f"“{each[:40]}”" for each in nearest.headings[:MAX_HEADINGS_NAMED] if each)
+        where = f"Row {nearest.number} has {seen}." if seen else ""
+        raise TableError(f"No column is headed {' or '.join(_missing(nearest, columns))}. {where}".strip())
+    if len(whole) > 1 and is_spreadsheet:
+        raise TableError(f"Several sheets hold such a table: {', '.join(whole)}. Save a file for each.")
+    header = headers[whole[0]]
+    rows = list(islice(_rows(grids[whole[0]], header, is_spreadsheet), max_rows + 1))
+    if len(rows) > max_rows:
+        raise TableError(f"The file has more than {max_rows:,} rows. Split it.")
+    if not rows:
+        raise TableError("There are no rows under the headings.")
+    return Table({kind: [header.headings[place] for place in places] for kind, places in header.places.items()}, rows)
+
+
+def _likeliest_header(grid: Grid, columns: Sequence[Column]) -> _Header:
+    """The first row that has every required column, with `grid` left just below it. Failing that, the nearest."""
+    nearest = _Header(0, [], {})
+    with suppress(csv.Error):
         for number, cells in enumerate(islice(grid, MAX_TITLE_ROWS), 1):
-            headings = [_heading(cell) for cell in cells]
-            found = {
-                column.name: next((each for each in column.headings if _heading(each) in headings), "")
-                for column in columns
-            }
-            if all(found[column.name] for column in columns if column.required):
-                if twice := [each for each in found.values() if each and headings.count(_heading(each)) > 1]:
-                    raise TableError(f"Row {number} has two columns headed “{twice[0]}”. Remove or rename one.")
-                places = {name: headings.index(_heading(each)) for name, each in found.items() if each}
-                return _Header(number, headings, places)
-    except csv.Error:
-        return None
-    return None
+            header = _Header(number, list(map(text_of, cells)), {column.name: [] for column in columns})
+            for place, heading in enumerate(header.headings):
+                plain = plain_words(_REMARK.sub("", heading[:MAX_HEADING_CHARACTERS])).replace(" ", "")
+                if kind := next((each.name for each in columns if re.fullmatch(each.pattern, plain)), None):
+                    header.places[kind].append(place)
+            if not _missing(header, columns):
+                return header
+            nearest = max(nearest, header, key=_likelihood)
+    return nearest
 
 
-def _heading(cell: Cell) -> str:
-    return plain_words(_REMARK.sub("", text_of(cell))).replace(" ", "")
+def _missing(header: _Header, columns: Sequence[Column]) -> list[str]:
+    return [f"“{each.name.capitalize()}”" for each in columns if each.required and not header.places.get(each.name)]
 
 
-def _rows(
-    grid: Iterator[Sequence[Cell]], header: _Header, columns: Sequence[Column], is_spreadsheet: bool
-) -> Iterator[Row]:
-    number, (first_name, first_place) = header.number, next(iter(header.places.items()))
+def _likelihood(header: _Header) -> tuple[int, int]:
+    return sum(map(bool, header.places.values())), sum(map(bool, header.headings))
+
+
+def _rows(grid: Grid, header: _Header, is_spreadsheet: bool) -> Iterator[Row]:
+    number, width = header.number, len(header.headings)
+    wanted = [place for places in header.places.values() for place in places]
     try:
         for number, cells in enumerate(grid, header.number + 1):
-            if not is_spreadsheet and any(map(text_of, cells[len(header.headings) :])):
+            if not is_spreadsheet and any(map(text_of, cells[width:])):
                 raise TableError(f"Row {number} has more cells than the header. A value may need quotes around it.")
-            row = dict.fromkeys((column.name for column in columns), "") | {
-                name: cells[place] for name, place in header.places.items() if place < len(cells)
-            }
-            if any(map(text_of, row.values())) and _heading(row[first_name]) != header.headings[first_place]:
-                yield Row(number, row)
+            values = [*cells, *[""] * (width - len(cells))]
+            if any(text_of(values[place]) not in ("", header.headings[place]) for place in wanted):
+                yield Row(number, header, values)
     except csv.Error:
-        raise TableError(f"Row {number + 1} cannot be read. It may have a quote that is never closed.") from None
+        raise TableError(
+            f"Row {number + 1} cannot be read. It has a stray quote, or one that is never closed."
+        ) from None
 
 
-def _splits(data: bytes) -> dict[str, Iterator[Sequence[Cell]]]:
+def _splits(data: bytes) -> dict[str, Grid]:
     """The text as each delimiter would split it. Only the right one finds the header."""
     if not data.strip():
         raise TableError("The file is empty.")
     match = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best()
     text = str(match) if match else ""
-    if not text or "\0" in text or text.lstrip().startswith(("%PDF", "<", "{", "[{")):
+    if text.lstrip().startswith("<"):
+        raise TableError(f"{_NOT_A_TABLE} If a spreadsheet program opens it, save it from there as XLSX.")
+    if not text or "\0" in text or text.lstrip().startswith(("%PDF", "{", "[{")):
         raise TableError(_NOT_A_TABLE)
     return {
         delimiter: csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -124,12 +150,12 @@ def _splits(data: bytes) -> dict[str, Iterator[Sequence[Cell]]]:
     }
 
 
-def _sheets(data: bytes) -> dict[str, Iterator[Sequence[Cell]]]:
+def _sheets(data: bytes) -> dict[str, Grid]:
     try:
         if data.startswith(_ZIP):
             _refuse_bombs(zipfile.ZipFile(io.BytesIO(data)))
         workbook = python_calamine.load_workbook(io.BytesIO(data))
-        grids: dict[str, Iterator[Sequence[Cell]]] = {}
+        grids: dict[str, Grid] = {}
         for about in workbook.sheets_metadata:
             if about.visible == python_calamine.SheetVisibleEnum.Visible:
                 sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=False)

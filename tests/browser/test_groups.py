@@ -23,7 +23,7 @@ def test_failures_that_join_a_group_while_its_retry_awaits_approval_are_not_retr
 
     late = desk.order_many(2)
     wait_for(lambda: desk.count("dead_letter") == 5)
-    approve(visit, "Retry, in bulk")
+    approve(visit, "Retry: 3 payouts")
     shows(page, "3 done")
     wait_for(lambda: desk.count("paid") == 3)
     assert [desk.payout(each)["state"] for each in shown + late] == ["paid"] * 3 + ["dead_letter"] * 2
@@ -140,13 +140,17 @@ def test_filters_live_in_the_address_and_the_export_follows_them(desk, visit):
     desk.uncheckable()
     desk.watch(TIMEOUT, [1, 2])
     desk.watch(BAD_GATEWAY, [3])
-    page = visit("viewer", "/unsure/?view=payouts")
+    page = visit("operator", "/unsure/?view=payouts")
     page.get_by_label("Error code").select_option("timeout")
     press(page, "Filter")
     press(page, "Created")
     page.wait_for_url("**error_code=timeout**sort=newest")
     with page.expect_download() as download:
         press(page, "Export CSV")
+    page.get_by_label("Tick theirs-1").check()
+    with page.expect_download() as ticked:
+        press(page, "Export CSV")
+    assert len(ticked.value.path().read_text().splitlines()) == 2
     assert [line.split(",")[1] for line in download.value.path().read_text().splitlines()[1:]] == [
         '"theirs-2"',
         '"theirs-1"',

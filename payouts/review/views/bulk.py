@@ -1,7 +1,7 @@
 from typing import Any
-from uuid import UUID
 
 from django import forms
+from django.contrib import messages
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db import transaction
 from django.db.models import Case, Count, Expression, QuerySet, Sum, TextField, Value, When
@@ -15,6 +15,7 @@ from payouts.access import may, needs, reporting, user_of
 from payouts.audit import log as audit
 from payouts.models import Attachment, BulkAction, RowStatus
 from payouts.paging import every_row, page_of
+from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
 from payouts.review import attachments, bulk
 from payouts.review.actions import ACTIONS
@@ -29,6 +30,7 @@ from payouts.tables.reading import TableError
 from payouts.tables.writing import csv_response
 
 MAX_CAUSES_SHOWN = 20
+PASSED_OVER = (RowStatus.LEFT_OUT, RowStatus.SKIPPED)
 RESULTS = {
     RowStatus.NEW.value: "Being checked",
     RowStatus.INCLUDED.value: "Included",
@@ -46,20 +48,16 @@ RESULTS = {
 @needs("operate")
 @require_POST
 def start(request: HttpRequest, queue: Queue) -> HttpResponse:
-    selection = Selection(queue, request.GET)
+    selection = Selection(queue, request.GET, request.POST.getlist("only"))
     name, _, partner = request.POST.get("action", "").partition(":")
     if name not in queue.bulk_actions or (ACTIONS[name].form is PartnerForm) != (partner in partner_names()):
         raise BadRequest
-    payouts, words = selection.payouts, str(selection)
-    if ticked := request.POST.getlist("only"):
-        try:
-            payouts, words = payouts.filter(id__in=list(map(UUID, ticked))), f"those ticked in {words}"
-        except ValueError:
-            raise BadRequest from None
     given = Given(partner=partner if ACTIONS[name].form is PartnerForm else "")
     with reporting(request):
-        rows = bulk.freeze(payouts, name)
-        return redirect(bulk.start(action=name, given=given, selection=words, rows=rows, user=user_of(request)))
+        rows = bulk.freeze(selection.payouts, name)
+        return redirect(
+            bulk.start(action=name, given=given, selection=str(selection), rows=rows, user=user_of(request))
+        )
     return redirect(selection.url)
 
 
@@ -78,14 +76,13 @@ def answers(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         partner, upload = form.cleaned_data["partner"], form.cleaned_data["file"]
         try:
-            rows = read_answers(upload.read(), partner.slug)
+            rows, headings = read_answers(upload.read(), partner.slug)
         except TableError as error:
             form.add_error("file", str(error))
         else:
-            given, words = (
-                Given(attachment=str(attachments.keep(upload).id)),
-                f"the answers of {partner} in {upload.name}",
-            )
+            columns = ", ".join(f"“{heading}”" for heading in headings)
+            words = f"the answers of {partner} in {upload.name}, read from {columns}"
+            given = Given(attachment=str(attachments.keep(upload).id))
             return redirect(
                 bulk.start(action=bulk.ANSWERS, given=given, selection=words, rows=rows, user=user_of(request))
             )
@@ -103,11 +100,14 @@ def show(request: HttpRequest, bulk_id: int) -> HttpResponse:
 def confirm(request: HttpRequest, bulk_id: int) -> HttpResponse:
     shown = _get(bulk_id)
     form = _form_class(shown)(request.POST, request.FILES)
-    if not form.is_valid():
-        return _render(request, shown, form)
-    with reporting(request), transaction.atomic():
-        bulk.confirm(shown, form.given(shown.given), user_of(request))
-    return redirect(shown)
+    if form.is_valid():
+        try:
+            with transaction.atomic():
+                bulk.confirm(shown, form.given(shown.given), user_of(request))
+            return redirect(shown)
+        except NotAllowedError as error:
+            messages.error(request, f"Nothing was done. {error}")
+    return _render(request, _get(bulk_id), form)
 
 
 @needs("approve")
@@ -130,7 +130,10 @@ def reject(request: HttpRequest, bulk_id: int) -> HttpResponse:
 
 @needs("view_payout")
 def export(request: HttpRequest, bulk_id: int) -> HttpResponseBase:
-    shown, fields = _get(bulk_id), ["number", "reference", "amount", "currency", "action", "result", "cause"]
+    shown, fields = (
+        _get(bulk_id),
+        ["number", "reference", "amount", "currency", "action", "quoted", "result", "cause", "warning"],
+    )
     rows = ([row[name] for name in fields] for row in every_row(_rows(request, shown), ["number"], *fields))
     audit.record(user_of(request), "export.made", str(shown))
     return csv_response(f"bulk-action-{bulk_id}.csv", ["Row", *map(str.capitalize, fields[1:])], rows)
@@ -161,8 +164,10 @@ def _rows(request: HttpRequest, shown: BulkAction) -> QuerySet[Any]:
 
 def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpResponse:
     rows, given = _rows(request, shown), Given.of(shown.given)
-    sums = list(rows.values("result", "cause", "action", "currency").annotate(count=Count("*"), value=Sum("amount")))
-    by_result = totals_by(sums, "result", "action", "cause")
+    sums = list(
+        rows.values("result", "cause", "warning", "action", "currency").annotate(count=Count("*"), value=Sum("amount"))
+    )
+    by_result = totals_by(sums, "result", "action", "cause", "warning")
     results = sorted(by_result.items(), key=lambda pair: list(RESULTS).index(pair[0][0]))
     wanted = request.GET.get("result")
     is_waiting = shown.state in BULK_STATES or any(row["result"] == DecisionState.APPROVED for row in sums)
@@ -175,8 +180,8 @@ def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpRe
         "form": form,
         "is_own": shown.proposed_by == request.user,
         "takes_two": bulk.awaits_a_second_person(shown),
-        "included": total(row for row in sums if row["result"] != RowStatus.LEFT_OUT),
-        "left_out": total(row for row in sums if row["result"] == RowStatus.LEFT_OUT),
+        "included": total(row for row in sums if row["result"] not in PASSED_OVER),
+        "left_out": total(row for row in sums if row["result"] in PASSED_OVER),
         "results": results[:MAX_CAUSES_SHOWN],
         "more_causes": len(results) - MAX_CAUSES_SHOWN,
         "labels": RESULTS | ({RowStatus.INCLUDED.value: "Not done"} if shown.rejected_by else {}),

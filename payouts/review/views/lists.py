@@ -60,14 +60,14 @@ def payouts(request: HttpRequest, queue: Queue) -> HttpResponse:
     }
     if shows_groups:
         rows = sums(selection.payouts, *GROUPED_BY, whom=waits_for())
-        context |= {"total": total(rows), "sections": _sections(rows, selection, context["partners"])}
+        context["sections"] = _sections(rows, selection, context["partners"])
     else:
         sort, order = _order(request, queue)
-        shown = selection.payouts.defer("course", "metadata", "sender")
+        shown = selection.payouts.defer("metadata", "sender")
         page = page_of(shown, request.GET, order)
         context |= {"page": page, "sort": sort, "rows": _with_cases(page.rows)}
-        if queue.has_groups:
-            context["total"] = total(sums(selection.payouts))
+        rows = sums(selection.payouts, "partner") if queue.has_groups else []
+    context |= {"total": total(rows), "by_partner": totals_by(rows, "partner")}
     return render(request, f"review/{queue.name}.html", context)
 
 

@@ -14,11 +14,11 @@ from payouts.access import may, needs, user_of
 from payouts.audit import log as audit
 from payouts.directory import load_directory
 from payouts.policy.states import Reason, State
-from payouts.review import sentence
+from payouts.review import sentence, waiting
 from payouts.review.actions import ACTIONS
 from payouts.review.evidence import evidence_zip
 from payouts.review.forms import PartnerForm
-from payouts.review.lookalikes import lookalikes
+from payouts.review.lookalikes import lookalikes, payouts_by_receipt
 from payouts.review.performing import Step, offered, perform
 from payouts.review.proof import proof_of
 from payouts.review.queues import partner_names
@@ -38,10 +38,17 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     context = _about(request, shown)
     decisions = shown.decisions.select_related("proposed_by", "approved_by", "attachment", "bulk")
     actions = [(name, ACTIONS[name]) for name in context["offered"] if name not in ("approve", "reject", "note")]
+    receipt = shown.course.get("decision", {}).get("partner_reference")
     first_choice = _first_choice(shown)
     actions.sort(key=lambda pair: pair[0] != first_choice)
     context |= {
         "version": version,
+        "bulks": waiting.described(
+            waiting.bulk_actions().filter(rows__payout=shown, rows__status=models.RowStatus.INCLUDED)
+        ),
+        "same_receipt": sorted(payouts_by_receipt([receipt]).get(receipt, set()) - {shown.reference})
+        if receipt
+        else [],
         "first_choice": first_choice,
         "money_actions": [(name, action) for name, action in actions if not action.edit],
         "case_actions": [(name, action) for name, action in actions if action.edit],
@@ -66,8 +73,9 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
         messages.error(request, f"Nothing was done. “{action.title}” is not possible now.")
         return redirect(shown)
 
+    initial = {"decision": request.GET.get("decision"), "ticket": context["case"] and context["case"].ticket}
     posted = [request.POST, request.FILES] if is_post else []
-    form = action.form(*posted, payout=context["snapshot"], initial={"decision": request.GET.get("decision")})
+    form = action.form(*posted, payout=context["snapshot"], initial=initial)
     if isinstance(form, PartnerForm):
         form.offer([pair for pair in context["partners"].items() if pair[0] in context["offered"][name]])
     seen = request.POST.get("seen", "") if is_post else context["snapshot"].sighting
@@ -80,7 +88,7 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
             messages.success(request, "Decided. It takes effect after a fresh check." if is_alone else action.done)
             return redirect(shown)
         context = _about(request, _get(payout_id))
-        if name not in context["offered"] or not form.visible_fields():
+        if not (context["snapshot"] and form.visible_fields()):
             messages.error(request, f"Nothing was done. {result.refusal}")
             return redirect(shown)
         # The form keeps what was typed, under the payout as it now is.
@@ -141,6 +149,7 @@ def _about(request: HttpRequest, shown: models.Payout) -> dict[str, Any]:
     snapshot, directory = store.get(str(shown.id)), load_directory()
     return about | {
         "snapshot": snapshot,
+        "can_check": all(directory.world.terms[each.partner].can_check for each in snapshot.transfers),
         "partners": partner_names(),
         "lookalike": lookalikes([snapshot]).get(snapshot.id) if snapshot.state in MAY_YET_BE_SENT else None,
         "sentence": sentence.sentence(snapshot, shown.partner, case, directory),

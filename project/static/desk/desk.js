@@ -34,22 +34,47 @@ document.addEventListener("click", ({ target }) => {
 // Opening a menu puts the cursor in it.
 document.addEventListener("toggle", ({ target }) => target.matches(".menu[open]") && all(CONTROLS, target)[1].focus(), true);
 
-// The button that acts on a list says whether that is the ticked rows or all that match.
+// Acting and exporting take the ticked rows, or with none ticked all that match.
 function showTicks(changed) {
   const boxes = all("[name=only]");
   if (changed?.matches("[data-ticks-all]")) for (const box of boxes) box.checked = changed.checked;
-  const count = boxes.filter((box) => box.checked).length;
+  const ticked = boxes.filter((box) => box.checked);
   for (const words of all("[data-ticked]")) {
     words.dataset.all ??= words.textContent;
-    words.textContent = count ? `${count} ticked` : words.dataset.all;
+    words.textContent = ticked.length ? `${ticked.length} ticked` : words.dataset.all;
+  }
+  for (const link of all("[data-exports]")) {
+    const query = new URLSearchParams(link.search);
+    query.delete("only");
+    for (const box of ticked) query.append("only", box.value);
+    link.search = query;
   }
 }
 document.addEventListener("change", ({ target }) => showTicks(target));
-addEventListener("pageshow", () => showTicks());
 
-// A page that updates itself waits while it is out of sight, or while some of it is selected for copying.
-document.addEventListener("htmx:beforeRequest", (event) => {
-  if (document.hidden || !getSelection().isCollapsed) event.preventDefault();
+// A half-written note outlasts leaving the page, and so does the row that was opened from a list.
+const [DRAFT, ROW] = [`draft ${location.pathname}`, `row ${location.href}`];
+document.addEventListener("input", ({ target }) => target.matches("[data-draft]") && sessionStorage.setItem(DRAFT, target.value));
+document.addEventListener("click", ({ target }) => target.matches("[data-row] a") && sessionStorage.setItem(ROW, target.href));
+addEventListener("pageshow", () => {
+  showTicks();
+  for (const field of all("[data-draft]")) field.value ||= sessionStorage.getItem(DRAFT) ?? "";
+  rowLinks().find((link) => link.href === sessionStorage.getItem(ROW))?.focus();
+  sessionStorage.removeItem(ROW);
+});
+
+// A double click submits once. The server refuses a repeat too, but would answer it with an error.
+let lastSubmitted = { form: null, at: 0 };
+document.addEventListener("submit", (event) => {
+  if (event.target === lastSubmitted.form && event.timeStamp - lastSubmitted.at < 2000) return event.preventDefault();
+  lastSubmitted = { form: event.target, at: event.timeStamp };
+  if (event.target.querySelector("[data-draft]")) sessionStorage.removeItem(DRAFT);
+});
+
+// A page that updates itself rests while it is out of sight, and says so when it cannot.
+document.addEventListener("htmx:beforeRequest", (event) => document.hidden && event.preventDefault());
+document.addEventListener("htmx:afterRequest", ({ detail }) => {
+  document.getElementById("offline").hidden = Boolean(detail.successful);
 });
 
 // So that the keyboard keeps its place when the page updates itself.
