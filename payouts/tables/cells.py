@@ -1,6 +1,7 @@
 """What a cell of a user's table holds."""
 
 import re
+import unicodedata
 from datetime import date, time, timedelta
 from decimal import Decimal
 
@@ -10,7 +11,7 @@ MAX_EXACT_DIGITS = 15  # a spreadsheet rounds a longer number
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 _INVISIBLE = re.compile("[\0\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
-_ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]+", re.IGNORECASE)
+_ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{1,3}", re.IGNORECASE)
 _FORCED_TEXT = re.compile(r'="(.*)"|\'(.+)', re.DOTALL)  # the two ways to make a spreadsheet keep text as it is
 _AROUND_NUMBER = re.compile(r"^(?![.,][0-9])[^0-9]+|[^0-9]+$")
 _SPACERS = re.compile(r"[\s'\u2019]")
@@ -23,7 +24,7 @@ class CellError(ValueError):
 def text_of(cell: Cell) -> str:
     if isinstance(cell, float):
         return f"{Decimal(f'{cell:.{MAX_EXACT_DIGITS}g}'):f}"
-    text = _INVISIBLE.sub("", str(cell)).strip()
+    text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", str(cell))).strip()
     return (forced[1] or forced[2] or "").strip() if (forced := _FORCED_TEXT.fullmatch(text)) else text
 
 
@@ -46,7 +47,9 @@ def possible_amounts(cell: Cell) -> set[Decimal]:
     """Each way to read it, without its sign or currency. 1.234 has two, and 1,234.50 one."""
     if isinstance(cell, int | float):
         return {abs(Decimal(text_of(float(cell))))}
-    number = _SPACERS.sub("", _AROUND_NUMBER.sub("", text_of(cell)))
+    if _ROUNDED.fullmatch(text := text_of(cell)):
+        return {Decimal(text.replace(",", "."))}
+    number = _SPACERS.sub("", _AROUND_NUMBER.sub("", text))
     amounts = set()
     for point, separator in (".,", ",."):
         grouped = rf"[1-9][0-9]{{0,2}}(?:\{separator}[0-9]{{2,3}})*\{separator}[0-9]{{3}}"  # India groups by two

@@ -26,9 +26,10 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets save as
 
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _CELL_ADDRESS = re.compile(rb'\br=["\']([A-Z]{1,3})([0-9]{1,7})["\']')
+_SAVE_AS = "If a spreadsheet program opens it, save it from there as XLSX."
 _REMARK = re.compile(r"\(.*?\)")
 _BROKEN_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
-_NOT_A_TABLE = "This is not a CSV file or a spreadsheet (XLSX, XLS or ODS)."
+_NOT_A_TABLE = "This is not a CSV file or a spreadsheet (XLSX or XLS)."
 
 
 class TableError(Exception):
@@ -141,7 +142,7 @@ def _splits(data: bytes) -> dict[str, Grid]:
     match = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best()
     text = str(match) if match else ""
     if text.lstrip().startswith("<"):
-        raise TableError(f"{_NOT_A_TABLE} If a spreadsheet program opens it, save it from there as XLSX.")
+        raise TableError(f"{_NOT_A_TABLE} {_SAVE_AS}")
     if not text or "\0" in text or text.lstrip().startswith(("%PDF", "{", "[{")):
         raise TableError(_NOT_A_TABLE)
     return {
@@ -169,6 +170,8 @@ def _sheets(data: bytes) -> dict[str, Grid]:
 
 
 def _refuse_bombs(archive: zipfile.ZipFile) -> None:
+    if "xl/workbook.xml" not in archive.namelist():  # in ODS and XLSB, the extent shows only once it is in memory
+        raise TableError(f"{_NOT_A_TABLE} {_SAVE_AS}")
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise TableError(f"The spreadsheet unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MB.")
     for name in archive.namelist():

@@ -102,10 +102,14 @@ class Simulation:
         # People take "not found" for proof, so they wait until no send can still land.
         if kind is DecisionKind.NOT_PAID and any(deadline for deadline, _ in self.waiting):
             kind = DecisionKind.PAID_OUTSIDE
+        is_true = not self.waiting and all(said[0] == "failed" for said in self.books.values())
         recipient = Recipient("Amani", "ZM", "bank", "0013") if kind is DecisionKind.CORRECT_RECIPIENT else None
         facts = [
             *(Retry("one"), Retry("one", partner), Move("one", partner), CheckNow("one"), Stop(State.CANCELLED, "one")),
-            *(Propose(OpenDecision(id="d", kind=kind, proposed_by="one", recipient=recipient)), Approve("d", "two")),
+            *(
+                Propose(OpenDecision(id="d", kind=kind, proposed_by="one", recipient=recipient, written_word=is_true)),
+                Approve("d", "two"),
+            ),
             self.random.choice([NeverSend("one"), Reject("d", "two"), Approve("d", "two")]),
         ]
         try:

@@ -63,9 +63,7 @@ def start(request: HttpRequest, queue: Queue) -> HttpResponse:
 
 class UploadForm(forms.Form):
     partner = forms.ModelChoiceField(Partner.objects.all(), label="Who answered", empty_label="Choose the partner")
-    file = forms.FileField(
-        label="Their answers", help_text="CSV, XLSX, XLS or ODS.", validators=[attachments.refuse_large]
-    )
+    file = forms.FileField(label="Their answers", help_text="CSV, XLSX or XLS.", validators=[attachments.refuse_large])
 
 
 @needs("operate")
