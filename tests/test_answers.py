@@ -2,6 +2,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from payouts import models
+from payouts.review.performing import UNCHECKED
 from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT, observation
 from tests.support.person import GROUNDS
 
@@ -88,6 +89,13 @@ def test_only_a_plain_answer_about_the_transfer_in_question_is_taken(desk, opera
         ("Status,MSISDN", "paid,260760000002", "left_out", "account is not"),
         ("Status,MSISDN,Phone", "paid,0760000001,2607****001", "included", ""),
         ("Status,Type", "Completed,Reversal", "left_out", "reversal"),
+        ("Status,Type", "Failed,Reversal", "left_out", "reversal"),
+        ("Status,Refund status", "Completed,Completed", "left_out", "reversal"),
+        ("Status,Reversed,Receipt date,Partner ID", "Completed,No,R2,R2", "included", ""),
+        ("Status,Reason", "paid,Reversed on 3 Jan", "left_out", "reversal"),
+        ("Status,Amount (USD)", "paid,250.50", "left_out", "currency is not"),
+        ("Status,IBAN", "paid,GB29NWBK60161331926819", "left_out", "account is not"),
+        ("Status,Partner reference", "failed,88121", "included", ""),
         ("Status,Comments", "not paid,We will push it tonight", "included", "added a remark"),
         ("Status,Receipt", "paid,R2", "included", "same receipt number"),
     ],
@@ -98,7 +106,8 @@ def test_the_rest_of_a_row_can_speak_against_its_answer(desk, operator, headings
     bulk = operator.upload(f"Our reference,Your reference,{headings}\nBANK-9,{transfer(1).replace('-', '')},{cells}")
     (row,) = operator.table(f"{bulk}export.csv")
     assert (row["Reference"], row["Result"]) == ("theirs-1", result)
-    assert remark in row["Cause"] + row["Warning"]
+    said = (row["Cause"] + row["Warning"]).replace(UNCHECKED, "")
+    assert remark in said if remark else said == ""
 
 
 def test_a_file_that_cannot_be_read_says_why_and_is_not_kept(operator):

@@ -23,7 +23,7 @@ EXPECTED = [["007", "José", ""], ["8", "Amani", ""]]
 
 
 def read(data):
-    rows = read_table(data.encode() if isinstance(data, str) else data, COLUMNS, max_rows=10).rows
+    rows = read_table(data.encode() if isinstance(data, str) else data, COLUMNS, max_rows=10)
     return [["|".join(map(text_of, row.cells(column.name))) for column in COLUMNS] for row in rows]
 
 
@@ -66,7 +66,7 @@ def test_every_column_of_a_kind_is_given():
 
 def test_rows_are_numbered_as_a_spreadsheet_shows_them():
     for data in (workbook(TABLE), f"Report\n\n{CLEAN}".encode()):
-        assert [row.number for row in read_table(data, COLUMNS, max_rows=10).rows] == [4, 5]
+        assert [row.number for row in read_table(data, COLUMNS, max_rows=10)] == [4, 5]
 
 
 def zipped(name, content):

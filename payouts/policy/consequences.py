@@ -7,7 +7,7 @@ from payouts.policy.facts import Reply
 from payouts.policy.schedule import backoff
 from payouts.policy.snapshot import Transfer
 from payouts.policy.standing import LIVE, Standing, later
-from payouts.policy.states import AlertKind, DiscrepancyKind, State
+from payouts.policy.states import AlertKind, DiscrepancyKind
 
 
 def notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
@@ -38,7 +38,7 @@ def _notice_payment(change: Change, transfer: Transfer) -> None:
     elif payout.course.refunded:
         detail = "The recipient was paid, and the sender was refunded too."
         change.discrepancy(DiscrepancyKind.PAID_BUT_NOT_RECORDED, AlertKind.PAID_LATE, transfer, detail)
-    elif transfer.closed or payout.state in (State.FAILED, State.CANCELLED):
+    elif transfer.closed or payout.course.refund_signalled:
         detail = f"A transfer that we had closed was paid, while the payout was {payout.state.in_words}."
         change.discrepancy(DiscrepancyKind.PAID_BUT_NOT_RECORDED, AlertKind.PAID_LATE, transfer, detail)
 

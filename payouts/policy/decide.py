@@ -119,7 +119,7 @@ def _judge(change: Change, *, afresh: bool = False, at: datetime | None = None) 
         change.event("payout.safe_to_resend", at=at, payload=_payload(change))
     elif change.announcement:
         change.event("payout.decided", payload=_payload(change))
-    elif was_safe and payout.course.decision:
+    elif was_safe and not payout.resend_with:
         change.event("payout.not_safe_to_resend", payload=_payload(change))
     return seen.send
 

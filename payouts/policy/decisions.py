@@ -12,7 +12,7 @@ from payouts.policy.outlook import Outlook
 from payouts.policy.people import refuse_while_deciding, require, start_afresh
 from payouts.policy.schedule import ASK_AGAIN_AFTER, answer_due_at
 from payouts.policy.snapshot import OpenDecision, Transfer
-from payouts.policy.standing import Standing, is_beyond_asking, later, not_found_counts_from
+from payouts.policy.standing import is_beyond_asking, later, not_found_counts_from
 from payouts.policy.states import DecisionKind, DecisionState, Reason, State
 
 
@@ -23,7 +23,9 @@ def propose(change: Change, fact: Propose) -> None:
     if any(send.verdict is None for each in payout.transfers for send in each.evidence.sends):
         raise NotAllowedError("A send is in flight. Wait for its reply.")
     numbers = tuple(each.number for each in in_question(change, kind, fact.transfer))
-    decision = replace(fact.decision, transfers=numbers, proposed_at=change.now)
+    decision = replace(
+        fact.decision, transfers=numbers, proposed_at=change.now, is_repeat=payout.course.said_paid_outside
+    )
     if numbers and fact.transfer and numbers != (fact.transfer,):
         raise NotAllowedError("The answer is about one transfer, and another is in question.")
     if refusal := obstacle(change, decision) or (fact.in_bulk and too_tangled_for_bulk(change, kind, fact.transfer)):
@@ -45,7 +47,8 @@ def approve(change: Change, fact: Approve) -> None:
 
 
 def reject(change: Change, fact: Reject) -> None:
-    if _open_decision(change, fact.decision_id).kind is DecisionKind.PAID_OUTSIDE:
+    decision = _open_decision(change, fact.decision_id)
+    if decision.kind is DecisionKind.PAID_OUTSIDE and not (decision.is_repeat and fact.actor == decision.proposed_by):
         change.payout.course.said_paid_outside = False
     _end(change, DecisionState.REJECTED, fact.reason, fact.actor)
 
@@ -61,7 +64,11 @@ def lapse_if_changed(change: Change, seen: Outlook) -> bool:
     """People decide on the payout as they saw it."""
     payout = change.payout
     is_same = seen.state is payout.state and payout.reason in (seen.reason, Reason.PARKED)
-    if is_same or not payout.course.decision:
+    if is_same or not (decision := payout.course.decision):
+        return False
+    # Word that a transfer was paid is not dropped for news of another, or for the partner's silence.
+    is_its_own_news = seen.transfer and seen.transfer.number in decision.transfers and seen.transfer in change.live
+    if decision.kind is DecisionKind.PAID and not is_its_own_news:
         return False
     why = f" ({seen.reason.replace('_', ' ')})" if seen.reason and seen.state is State.UNSURE else ""
     now_is = "known not to have moved" if seen.state in (State.QUEUED, State.DEAD_LETTER) else seen.state.in_words
@@ -76,9 +83,7 @@ def fresh_checks_due(change: Change) -> list[tuple[datetime, Transfer]]:
         return []
     due = []
     for transfer in map(change.payout.transfer, decision.transfers):
-        evidence, terms, at = transfer.evidence, change.terms(transfer), decision.approved_at
-        if decision.kind is DecisionKind.NOT_PAID and not evidence.acknowledged_at:
-            at = max(at, not_found_counts_from(evidence, terms) or at)
+        evidence, terms, at = transfer.evidence, change.terms(transfer), _fresh_from(change, decision, transfer)
         has_tried = later(evidence.checked_at, at)
         if not terms.can_check or later(evidence.answered_at, at) or (has_tried and is_beyond_asking(evidence)):
             continue
@@ -86,6 +91,15 @@ def fresh_checks_due(change: Change) -> list[tuple[datetime, Transfer]]:
             at = answer_due_at(transfer, terms) or evidence.heard_at + ASK_AGAIN_AFTER
         due.append((at, transfer))
     return due
+
+
+def _fresh_from(change: Change, decision: OpenDecision, transfer: Transfer) -> datetime:
+    """A "not found" proves nothing while a send in doubt may still be on its way."""
+    at, evidence = decision.approved_at, transfer.evidence
+    assert at
+    if decision.kind is DecisionKind.NOT_PAID and not evidence.acknowledged_at:
+        return max(at, not_found_counts_from(evidence, change.terms(transfer)) or at)
+    return at
 
 
 def conclude(change: Change) -> None:
@@ -128,10 +142,8 @@ def _add_to_evidence(change: Change, decision: OpenDecision, transfer: Transfer)
     if decision.kind is DecisionKind.PAID:
         evidence.paid_at, evidence.decided_unpaid_at = change.now, None
         transfer.partner_reference = decision.partner_reference or transfer.partner_reference
-    elif was is Standing.PAID:
-        evidence.returned = True
     else:
-        evidence.decided_unpaid_at = decision.approved_at
+        evidence.decided_unpaid_at = _fresh_from(change, decision, transfer)
     notice_money(change, transfer, was)
 
 

@@ -11,6 +11,7 @@ from payouts.policy.standing import (
     all_sends_ended,
     allows_new_transfer,
     is_contested,
+    is_read_enough,
     last_active_at,
     later,
 )
@@ -86,7 +87,7 @@ def veto(change: Change, decision: OpenDecision, transfer: Transfer) -> str:
     if decision.kind is DecisionKind.PAID:
         return _veto_paid(change, decision, transfer, answer)
     if answer is Verdict.FAILED:
-        return ""
+        return "" if is_read_enough(evidence) else "The partner says that it failed, but that must be read twice."
     if later(evidence.acknowledged_at, decision.approved_at):
         return "The partner says that it has the transfer."
     if decision.written_word or decision.kind in OF_DEAD_LETTERS:

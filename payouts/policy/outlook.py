@@ -69,9 +69,10 @@ def outlook(change: Change, *, afresh: bool) -> Outlook:
         return Outlook(payout.course.stopped, last, payout.error_code)
     if any(is_ in LIVE for _, is_ in standings):
         return _while_live(change, standings)
-    if returned := next((each for each, is_ in standings if is_ is Standing.RETURNED), None):
+    returned = next((each for each, is_ in standings if is_ is Standing.RETURNED), None)
+    if returned and not payout.course.is_said_to_be_paid:
         return Outlook(State.RETURNED, returned, returned.failure_code)
-    if payout.state is State.HELD or (payout.state is State.DEAD_LETTER and not afresh):
+    if payout.state is State.HELD or (payout.state is State.DEAD_LETTER and not (afresh or payout.course.refunded)):
         return Outlook(payout.state, last, payout.error_code, payout.reason)
     return _while_unmoved(change, last)
 
@@ -116,8 +117,10 @@ def _while_unmoved(change: Change, last: Transfer | None) -> Outlook:
     payout = change.payout
     recent = _since_retry(payout)
     code = trouble(last) if last and recent else None
-    if payout.course.said_paid_outside:  # so it is neither sent, nor failed and refunded
-        return Outlook(State.DEAD_LETTER, last, code, payout.reason if payout.state is State.DEAD_LETTER else None)
+    if payout.course.is_said_to_be_paid:  # so it is neither sent, nor failed and refunded
+        return Outlook(
+            State.DEAD_LETTER, last, code, payout.reason if payout.state is State.DEAD_LETTER else Reason.HALTED
+        )
     if any(trouble(transfer) is ErrorCode.DECLINED for transfer in recent):
         return Outlook(State.FAILED, last, ErrorCode.DECLINED)
     if payout.course.refunded and not any(awaits_a_check(change, each) for each in payout.transfers):
@@ -182,7 +185,7 @@ def _ask_again_at(change: Change, transfer: Transfer) -> datetime:
     news_at = max(at for at in (*times, *(send.over_at for send in evidence.sends)) if at)
     if evidence.asked_at is None or evidence.asked_at <= news_at:
         return news_at
-    if evidence.heard_at and rests_on_word_alone(evidence):
+    if evidence.heard_at and rests_on_word_alone(evidence) and not is_beyond_asking(evidence):
         return answer_due_at(transfer, change.terms(transfer)) or evidence.heard_at + ASK_AGAIN_AFTER
     return min(next_check_at(transfer, change.terms(transfer)), evidence.asked_at + FRESH)
 

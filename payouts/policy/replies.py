@@ -104,9 +104,10 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
     wants_check = False
     if reading.verdict in _ACKNOWLEDGING:
         evidence.acknowledged_at = _latest(evidence.acknowledged_at, reply.ended_at)
-    if reading.verdict in (Verdict.ACCEPTED, Verdict.PAID) or (
+    may_pay = reading.verdict is Verdict.ACCEPTED or (
         reply.kind is CallKind.SEND and reading.verdict is Verdict.UNKNOWN
-    ):
+    )
+    if reading.verdict is Verdict.PAID or (may_pay and not evidence.paid_at):
         evidence.decided_unpaid_at = None
 
     if reading.verdict is Verdict.ACCEPTED and is_check:

@@ -93,6 +93,7 @@ class OpenDecision(Struct, frozen=True, kw_only=True):
     recipient: Recipient | None = None  # the corrected one
     transfers: tuple[int, ...] = ()  # those that were in question when it was proposed
     proposed_at: datetime | None = None
+    is_repeat: bool = False  # of an earlier "paid outside", which withdrawing this one does not take back
     approved_at: datetime | None = None
 
 
@@ -111,6 +112,10 @@ class Course(Struct, omit_defaults=True):
     paid_outside: bool = False
     is_history: bool = False  # imported, and neither its sender nor a person has touched it since
     paged_transfers: int = 0  # how many a watched payout had when its sender was last reported
+
+    @property
+    def is_said_to_be_paid(self) -> bool:
+        return self.said_paid_outside or (self.decision is not None and self.decision.kind is DecisionKind.PAID)
 
 
 def sighting(event_count: int, tries: int, reason: str | None) -> str:

@@ -35,8 +35,8 @@ def standing(transfer: Transfer, terms: Terms) -> Standing:
     if evidence.returned:
         return Standing.RETURNED
     if evidence.paid_at:
-        reversed_ = later(evidence.failed_checked_at, _last_paid_at(evidence)) and _is_read_enough(evidence)
-        return Standing.RETURNED if reversed_ else Standing.PAID
+        reversed_ = later(evidence.failed_checked_at, _last_paid_at(evidence)) and is_read_enough(evidence)
+        return Standing.RETURNED if reversed_ or evidence.decided_unpaid_at else Standing.PAID
     if evidence.mismatch_at and not later(evidence.failed_checked_at, evidence.mismatch_at):
         return Standing.UNMOVED if evidence.decided_unpaid_at else Standing.UNSURE
     if any(send.verdict is None for send in evidence.sends):
@@ -173,14 +173,14 @@ def _gone(evidence: Evidence, terms: Terms) -> bool:
 
 def _failure_stands(transfer: Transfer) -> bool:
     evidence = transfer.evidence
-    if not (transfer.closed or _is_read_enough(evidence)):
+    if not (transfer.closed or is_read_enough(evidence)):
         return False
     # A failure that no check has confirmed gives way to a later check that finds the transfer alive.
     needs_check = sends_in_doubt(evidence) or later(evidence.accepted_checked_at, evidence.first_failed_at)
     return _covers_sends(evidence, evidence.failed_checked_at if needs_check else evidence.failed_at)
 
 
-def _is_read_enough(evidence: Evidence) -> bool:
+def is_read_enough(evidence: Evidence) -> bool:
     return not evidence.read_failure_twice or later(evidence.failed_checked_at, evidence.first_failed_at)
 
 

@@ -5,11 +5,11 @@ from payouts.policy.decisions import lapse
 from payouts.policy.facts import NotAllowedError, Stop
 from payouts.policy.outlook import awaits_a_check
 from payouts.policy.people import require
-from payouts.policy.states import DecisionKind, State
+from payouts.policy.states import State
 
 
 def stop(change: Change, fact: Stop) -> None:
-    payout, decision = change.payout, change.payout.course.decision
+    payout = change.payout
     if payout.state is fact.state and fact.seen is None:
         return  # a caller may repeat its request
     require(change, fact.seen, *State)
@@ -19,7 +19,7 @@ def stop(change: Change, fact: Stop) -> None:
         raise NotAllowedError(f"A payout that is {payout.state.in_words} cannot be {fact.state}.")
     if any(awaits_a_check(change, transfer) for transfer in payout.transfers):
         raise NotAllowedError("The partner has yet to answer a check, so the money may have moved.")
-    if payout.course.said_paid_outside or (decision and decision.kind is DecisionKind.PAID):
+    if payout.course.is_said_to_be_paid:
         raise NotAllowedError("Someone has said that it was paid, and that is still open.")
     payout.course.stopped = fact.state
     change.record(f"payout.{fact.state}", fact.actor, fact.reason)

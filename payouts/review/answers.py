@@ -23,14 +23,17 @@ from payouts.tables.reading import Column, Row, read_table
 MAX_SHOWN_CHARACTERS = 200
 
 COLUMNS = [
+    Column("reversal", r".*(revers|refund|return).*"),
     Column("amount", r"amount|amountpaid|paidamount"),
-    Column("receipt", r".*receipt.*|(provider|financial|network|partners?)(transaction)?(id|ref|reference)"),
+    Column("receipt", r".*receipt(no|number|id|code)?"),
+    Column("theirs", r"(provider|financial|network|partners?)(transactionid|ref|reference)"),
     Column("reference", r"transfer|payout|.*(ref|reference|id)(no|number)?", required=True),
     Column("answer", r"(?!http).*(answer|status|outcome|result)", required=True),
     Column("currency", r"currency"),
-    Column("account", r"account(no|number)?|msisdn|phone(no|number)?"),
+    Column("account", r"account(no|number)?|iban|msisdn|phone(no|number)?"),
     Column("sends", r"sends"),
     Column("remark", r".*(comment|remark|note)s?"),
+    Column("description", r".*(reason|description|message|details)"),
     Column("type", r"(transaction)?type"),
 ]
 ACTION_BY_ANSWER = {
@@ -40,6 +43,8 @@ ACTION_BY_ANSWER = {
 }
 _SHORT_REFERENCE = re.compile("[A-Za-z2-7]{16}")
 _TAKEN_BACK = re.compile("revers|refund|return", re.IGNORECASE)
+_MASKED_OR_ROUNDED = re.compile(r"[*•]|xx|\.\.\.|E\+", re.IGNORECASE)
+_NOTHING = ("", "no", "n", "none", "false", "n a", "0", "0 00")
 
 Known = dict[str, list[tuple[Payout, Transfer]]]
 
@@ -54,18 +59,19 @@ class _LeftOutError(Exception):
 
 
 def read_answers(data: bytes, partner: str) -> Answers:
-    headings, rows = read_table(data, COLUMNS, max_rows=MAX_ROWS)
+    rows = read_table(data, COLUMNS, max_rows=MAX_ROWS)
+    headings = rows[0].headings
     known = _find({text_of(cell) for row in rows for cell in row.cells("reference")}, partner)
 
     # A partner's file often has its own references beside ours.
     def hits(heading: str) -> int:
         return sum(bool(_look_up(text_of(row.under(heading)), known)) for row in rows)
 
-    ours = max(headings["reference"], key=hits)
+    ours = max(headings("reference"), key=hits)
     chosen = [_choose(row, ours, known, partner) for row in rows]
     _leave_out_repeats(chosen)
     _point_out_shared_receipts([each for each in chosen if not each.why])
-    return Answers(chosen, [ours, *headings["answer"], *headings["receipt"]])
+    return Answers(chosen, [ours, *headings("answer"), *headings("receipt"), *headings("theirs")])
 
 
 def _find(references: set[str], partner: str) -> Known:
@@ -109,18 +115,21 @@ def _choose(row: Row, reference_heading: str, known: Known, partner: str) -> Cho
         chosen.payout_id, chosen.reference = payout.id, payout.reference
         chosen.amount, chosen.currency = payout.amount, payout.currency
         chosen.action = _action(row.cells("answer"))
-        # A placeholder such as N/A has no digit.
-        receipts = [each for each in map(identifier_of, row.cells("receipt")) if re.search("[0-9]", each)]
         is_paid = chosen.action == "mark_paid"
-        misfit = _against_paid(row, payout) if is_paid else _against_not_paid(row, payout, transfer, receipts)
+        misfit = _against_paid(row, payout) if is_paid else _against_not_paid(row, payout, transfer)
         if cause := _about_another_payment(row, payout, transfer, is_paid) or misfit:
             raise _LeftOutError(cause)
-        receipt = _cut(receipts[0]) if receipts else ""
+        receipt = _cut([*_numbers(row, "receipt"), *_numbers(row, "theirs"), ""][0]) if is_paid else ""
         chosen.given = Given(seen=payout.sighting, transfer=transfer.number, partner_reference=receipt)
         chosen.warning = "The partner added a remark." if row.cells("remark") else ""
     except (_LeftOutError, CellError) as error:
         chosen.why = str(error)
     return chosen
+
+
+def _numbers(row: Row, kind: str) -> list[str]:
+    """Without placeholders such as N/A."""
+    return [each for each in map(identifier_of, row.cells(kind)) if re.search("[0-9]", each)]
 
 
 def _action(cells: list[Cell]) -> str:
@@ -137,27 +146,29 @@ def _about_another_payment(row: Row, payout: Payout, transfer: Transfer, is_paid
     amounts = {payout.amount} if is_paid else {payout.amount, 0}
     if not all(amounts & possible_amounts(cell) for cell in row.cells("amount")):
         return "Its amount is not the payout's."
-    words = " ".join(text_of(cell) for name in ("amount", "currency") for cell in row.cells(name))
+    words = " ".join(map(text_of, [*row.headings("amount"), *row.cells("amount"), *row.cells("currency")]))
     if set(re.findall("[A-Z]+", words.upper())) & EXPONENTS.keys() - {payout.currency}:
         return "Its currency is not the payout's."
     for account in map(text_of, row.cells("account")):
-        is_whole = re.fullmatch(r"[-+() 0-9]{6,}", account) and transfer.account  # not masked, and not rounded
+        is_whole = transfer.account and re.search("[0-9]", account) and not _MASKED_OR_ROUNDED.search(account)
         if is_whole and not set(account_terms(account)) & set(account_terms(transfer.account)):
             return "Its account is not the transfer's."
-    return ""
+    is_reversal = any(_TAKEN_BACK.search(text_of(cell)) for cell in row.cells("type"))
+    return "It is about a reversal, refund or return." if is_reversal else ""
 
 
 def _against_paid(row: Row, payout: Payout) -> str:
-    if any(_TAKEN_BACK.search(text_of(cell)) for name in ("remark", "type") for cell in row.cells(name)):
+    is_flagged = any(plain_words(text_of(cell)) not in _NOTHING for cell in row.cells("reversal"))
+    if is_flagged or any(_TAKEN_BACK.search(text_of(cell)) for cell in row.cells("remark") + row.cells("description")):
         return "It says paid, but also speaks of a reversal, refund or return."
     if (decision := payout.course.decision) and decision.kind is not DecisionKind.PAID:
         return f"The partner says paid, but “{decision.kind.in_words}” is open. Reject that, and upload again."
     return ""
 
 
-def _against_not_paid(row: Row, payout: Payout, transfer: Transfer, receipts: list[str]) -> str:
+def _against_not_paid(row: Row, payout: Payout, transfer: Transfer) -> str:
     count, asked_about = questions.sends_that_left(transfer), row.cells("sends")
-    if receipts:
+    if _numbers(row, "receipt"):
         return "It says not paid, but has a receipt number."
     if payout.state is State.PAID and transfer.evidence.paid_at and not payout.overdue:
         return "The partner says not paid, but our books say paid. Ask it again."

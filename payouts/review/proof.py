@@ -37,8 +37,10 @@ def proof_of(payout: Payout, world: World) -> Proof | None:
         return None
     if corrected := applied.filter(kind=DecisionKind.CORRECT_RECIPIENT, proposed_at__gt=transfer.opened_at).first():
         recipient = corrected.old_recipient
+    decision = decided.filter(kind=DecisionKind.PAID).last()
     said_so = models.Call.objects.filter(
         payout_id=payout.id, transfer_number=transfer.number, verdict=Verdict.PAID, authenticated=True
     )
-    decision = None if said_so.exists() else decided.filter(kind=DecisionKind.PAID).last()
+    if decision and said_so.filter(began_at__gt=decision.proposed_at).exists():
+        decision = None
     return Proof(recipient, transfer, transfer.partner_reference, evidence.paid_at, decision)

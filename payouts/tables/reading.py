@@ -59,19 +59,17 @@ class Row(NamedTuple):
         """Those that are not empty."""
         return [self.values[place] for place in self.header.places[kind] if text_of(self.values[place])]
 
+    def headings(self, kind: str) -> list[str]:
+        return [self.header.headings[place] for place in self.header.places[kind]]
+
     def under(self, heading: str) -> Cell:
         return self.values[self.header.headings.index(heading)]
-
-
-class Table(NamedTuple):
-    headings: dict[str, list[str]]  # by kind
-    rows: list[Row]
 
 
 Grid = Iterator[Sequence[Cell]]
 
 
-def read_table(data: bytes, columns: Sequence[Column], *, max_rows: int) -> Table:
+def read_table(data: bytes, columns: Sequence[Column], *, max_rows: int) -> list[Row]:
     """Title rows, empty rows and repeats of the header are passed over."""
     if len(data) > MAX_FILE_BYTES:
         raise TableError(f"The file is larger than {MAX_FILE_BYTES // 2**20} MB.")
@@ -92,7 +90,7 @@ def read_table(data: bytes, columns: Sequence[Column], *, max_rows: int) -> Tabl
         raise TableError(f"The file has more than {max_rows:,} rows. Split it.")
     if not rows:
         raise TableError("There are no rows under the headings.")
-    return Table({kind: [header.headings[place] for place in places] for kind, places in header.places.items()}, rows)
+    return rows
 
 
 def _likeliest_header(grid: Grid, columns: Sequence[Column]) -> _Header:

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 from msgspec.structs import replace
 
-from payouts.policy.facts import Approve, NotAllowedError, Propose, Reject, Retry, Stop
+from payouts.policy.facts import Approve, CheckNow, NotAllowedError, Propose, Reject, Retry, Stop
 from payouts.policy.snapshot import OpenDecision, Recipient
 from payouts.policy.states import DecisionKind, State
 from tests.support.story import Story
@@ -250,3 +250,56 @@ def test_a_watched_sender_hears_when_a_proposal_makes_a_resend_unsafe():
     story = Story(watched=True).observe("send", "unknown", "timeout").wait(301).check("not_found")
     assert story.tell(proposal("paid")).events[-1].type == "payout.not_safe_to_resend"
     assert story.tell(Reject("d", "two")).events[-1].type == "payout.safe_to_resend"
+
+
+@pytest.mark.parametrize(
+    ("second", "state", "alert"),
+    [(["paid"], "paid", "paid_twice"), (["failed", "declined"], "dead_letter", "paid_late")],
+)
+def test_word_that_an_old_transfer_paid_outlasts_news_of_the_next(second, state, alert):
+    story = unsure(not_found_final_seconds=1).check("not_found").send("accepted")
+    story.tell(replace(proposal("paid", written_word=True), transfer=1))
+    assert story.check(*second).state == state
+    assert story.tell(Approve("d", "two")).check("not_found").alerts == [alert]
+
+
+def test_a_final_not_found_does_not_drop_a_proposed_paid():
+    story = unsure(not_found_final_seconds=1).tell(proposal("paid", written_word=True)).check("not_found")
+    assert (story.state, story.will_send) == ("dead_letter", False)
+    assert story.tell(Approve("d", "two")).check("not_found").state == "paid"
+
+
+def test_the_partners_paid_undoes_peoples_word_that_a_payment_came_back():
+    story = Story().send("paid").callback("failed", "transient").decide("not_paid", written_word=True).failed_checks()
+    assert story.callback("accepted").state == "returned"
+    assert (story.check("paid").state, story.alerts) == ("paid", ["returned", "paid_late"])
+
+
+def test_a_not_found_that_came_too_early_does_not_end_the_checks():
+    story = unsure().decide("not_paid", written_word=True).check("not_found")
+    while story.state == "unsure":
+        story.check("unknown", "timeout")
+    assert story.tell(Retry("one")).check("paid").partners == ["a"]
+
+
+def test_not_paid_does_not_cut_short_a_failure_that_is_read_twice():
+    assert (
+        Story().send("accepted").decide("not_paid").check("failed", "unrecognised").check("accepted").state == "unsure"
+    )
+
+
+def test_checks_slow_down_again_once_the_partner_is_beyond_asking():
+    story = unsure().wait(301).decide("not_paid", written_word=True).failed_checks()
+    story.tell(CheckNow("one")).tell(Retry("one")).failed_checks()
+    assert story.seconds_until(min(story.payout.send_at, story.payout.check_at)) > 60
+
+
+def test_a_return_does_not_refund_what_was_paid_outside():
+    assert dead_letter().tell(proposal("paid_outside")).callback("paid").callback("returned").state == "dead_letter"
+
+
+def test_one_person_cannot_take_back_a_paid_outside_that_lapsed():
+    story = dead_letter().decide("paid_outside").check("accepted")
+    with pytest.raises(NotAllowedError, match="paid outside"):
+        story.tell(proposal("paid_outside"), Reject("d", "one")).tell(Retry("one"))
+    assert story.tell(proposal("paid_outside"), Reject("d", "two")).tell(Retry("one")).state == "queued"

@@ -72,6 +72,13 @@ def test_a_refund_counts_though_the_payout_has_been_queued_again_meanwhile():
     assert unsure().check("failed", "transient").tell(NeverSend("one")).state == "failed"
 
 
+def test_a_refunded_payout_fails_once_a_hint_has_been_checked():
+    story = unsure().tell(NeverSend("one"))
+    check = story.lease("check")
+    story.callback("paid", authenticated=False).reply(check, "failed", "transient")
+    assert (story.state, story.check("failed", "transient").state) == ("dead_letter", "failed")
+
+
 def test_a_refunded_payout_that_turns_out_paid_pages():
     story = unsure().tell(NeverSend("one")).check("paid")
     assert (story.state, story.alerts) == ("paid", ["paid_late"])

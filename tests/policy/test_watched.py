@@ -122,3 +122,16 @@ def test_observations_give_the_same_result_in_any_order(log, state, resend_with)
         for position, entry in order:
             story.observe(*entry, at=400 * position)
         assert (story.state, story.payout.resend_with) == (state, resend_with), order
+
+
+def test_the_sender_hears_when_a_resend_stops_being_safe():
+    story = Story(watched=True).observe("send", "unknown", "timeout").wait(301).check("not_found")
+    assert [event.type for event in story.wait(86_400).events[-2:]] == [
+        "payout.safe_to_resend",
+        "payout.not_safe_to_resend",
+    ]
+
+
+def test_a_payment_after_a_return_pages_since_the_caller_has_refunded():
+    story = Story(watched=True).observe("send", "paid").observe("callback", "returned")
+    assert story.observe("send", "paid", transfer="t2").alerts == ["returned", "paid_late"]
