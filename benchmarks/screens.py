@@ -38,7 +38,8 @@ SCREENS = {
         /payouts/?partner=partner-12&state=paid&watched=False&sort=oldest""",
     "Filters that match nothing": """
         /payouts/?state=returned /payouts/?error_code=fatal /payouts/?state=paid&error_code=timeout
-        /payouts/?partner=idle /payouts/?partner=partner-01&watched=False /payouts/?q=Bababa&partner=idle
+        /payouts/?partner=partner-01&watched=False /payouts/?partner=partner-05&watched=True&state=paid
+        /payouts/?partner=idle /payouts/?q=Bababa&partner=idle /payouts/?q=Bababa&partner=partner-01&watched=False
         /payouts/?q=Bababa&state=paid&error_code=declined /payouts/?state=failed&watched=False&partner=partner-01
         /unsure/?waits_for=partner&view=payouts /unsure/?error_code=fatal""",
     "Search, with its redirect": """

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
 
@@ -9,7 +10,7 @@ from django.urls import reverse
 from partners.models import Partner
 from payouts.access import needs, shown_account, user_of
 from payouts.audit import log as audit
-from payouts.models import Case, Payout
+from payouts.models import Payout
 from payouts.paging import every_row, page_of
 from payouts.review import questions
 from payouts.review.actions import ACTIONS
@@ -63,9 +64,9 @@ def payouts(request: HttpRequest, queue: Queue) -> HttpResponse:
         context["sections"] = _sections(rows, selection, context["partners"])
     else:
         sort, order = _order(request, queue)
-        shown = selection.payouts.defer("metadata", "sender")
-        page = page_of(shown, request.GET, order)
-        context |= {"page": page, "sort": sort, "rows": _with_cases(page.rows)}
+        page = page_of(selection.payouts.only("id"), request.GET, order)  # so that an index alone can sort them
+        shown = Payout.objects.filter(id__in=[each.id for each in page.rows]).select_related("case__assignee")
+        context |= {"page": replace(page, rows=list(shown.order_by(*order))), "sort": sort}
         rows = sums(selection.payouts, "partner") if queue.has_groups else []
     context |= {"total": total(rows), "by_partner": totals_by(rows, "partner")}
     return render(request, f"review/{queue.name}.html", context)
@@ -127,12 +128,6 @@ def _sections(rows: list[dict[str, Any]], selection: Selection, names: dict[str,
         link = urlencode({**query, "waits_for": whom, "view": "payouts"})
         sections[whom].append({**keys, "name": names[keys["partner"]], "total": group, "link": f"?{link}"})
     return {whom: groups for whom, groups in sections.items() if groups}
-
-
-def _with_cases(payouts: list[Payout]) -> list[tuple[Payout, Case | None]]:
-    found = Case.objects.filter(payout__in=[payout.id for payout in payouts]).select_related("assignee")
-    cases = {case.payout_id: case for case in found}
-    return [(payout, cases.get(payout.id)) for payout in payouts]
 
 
 def _bulk_menu(queue: Queue) -> list[tuple[str, str]]:
