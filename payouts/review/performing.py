@@ -33,6 +33,9 @@ BUG = "It hit a bug in Payout Desk. The log has the details."
 UNCHECKED = "Its partner cannot be checked, so the evidence is all that there is."
 LOOKS_ALIKE = "Another recent payout has the same account and amount. Make sure that this is not the same payment."
 
+# In the order in which observations lock payouts, so that the two cannot deadlock.
+_LOCK = "SELECT FROM payouts_payout WHERE id = ANY($1::uuid[]) ORDER BY reference FOR NO KEY UPDATE"
+
 
 class Step(NamedTuple):
     payout_id: str
@@ -48,12 +51,9 @@ class Result(NamedTuple):
 
 def perform(steps: Sequence[Step], user: User, bulk: BulkAction | None = None) -> list[Result]:
     """In one transaction, with a result for each. No two steps may be on the same payout."""
+    ids = [step.payout_id for step in steps]
     with transaction.atomic():
-        # In the order in which observations lock payouts, so that the two cannot deadlock.
-        ids = [step.payout_id for step in steps]
-        store.execute(
-            "SELECT FROM payouts_payout WHERE id = ANY($1::uuid[]) ORDER BY reference FOR NO KEY UPDATE", [ids]
-        )
+        store.execute(_LOCK, [ids])
         plan = _Plan(ids, user, load_directory().world, in_bulk=bulk is not None, bulk=bulk)
         results = [plan.add(step) for step in steps]
         plan.write()
@@ -63,9 +63,8 @@ def perform(steps: Sequence[Step], user: User, bulk: BulkAction | None = None) -
 def preview(steps: Sequence[Step], user: User) -> list[Result]:
     plan = _Plan([step.payout_id for step in steps], user, load_directory().world, in_bulk=True)
     results = [plan.try_out(step) for step in steps]
-    alike = (
-        lookalikes([each.payout for each in plan.changes]) if any(ACTIONS[step.action].sends for step in steps) else {}
-    )
+    sends = any(ACTIONS[step.action].sends for step in steps)
+    alike = lookalikes([each.payout for each in plan.changes if sends])
     return [
         Result(warning=LOOKS_ALIKE) if step.payout_id in alike else result
         for step, result in zip(steps, results, strict=True)

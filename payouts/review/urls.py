@@ -1,7 +1,7 @@
 from django.urls import path, register_converter
 
 from payouts.review.queues import QUEUES, Queue
-from payouts.review.views import approvals, bulk, home, lists, payout, sending
+from payouts.review.views import answers, approvals, bulk, home, lists, payout, sending
 
 
 class QueueConverter:
@@ -28,7 +28,7 @@ urlpatterns = [
     path("payouts/<uuid:payout_id>/evidence.zip", payout.evidence, name="evidence"),
     path("payouts/<uuid:payout_id>/<slug:name>/", payout.act, name="act"),
     path("files/<uuid:attachment_id>/", payout.attachment, name="attachment"),
-    path("answers/", bulk.answers, name="answers"),
+    path("answers/", answers.upload, name="answers"),
     path("bulk/<int:bulk_id>/", bulk.show, name="bulk"),
     path("bulk/<int:bulk_id>/export.csv", bulk.export, name="bulk_export"),
     path("bulk/<int:bulk_id>/confirm/", bulk.confirm, name="confirm_bulk"),

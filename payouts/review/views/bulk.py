@@ -1,6 +1,5 @@
 from typing import Any
 
-from django import forms
 from django.contrib import messages
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db import transaction
@@ -10,23 +9,20 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from partners.models import Partner
 from payouts.access import may, needs, reporting, user_of
 from payouts.audit import log as audit
 from payouts.models import Attachment, BulkAction, RowStatus
 from payouts.paging import every_row, page_of
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
-from payouts.review import attachments, bulk
+from payouts.review import bulk
 from payouts.review.actions import ACTIONS
-from payouts.review.answers import read_answers
 from payouts.review.bulk_jobs import NEXT_STATE
 from payouts.review.filters import Selection
 from payouts.review.forms import ActionForm, OptionalReasonForm, PartnerForm, ReasonForm, given_reason
 from payouts.review.given import Given
 from payouts.review.queues import Queue, partner_names, total, totals_by
 from payouts.review.waiting import BULK_STATES
-from payouts.tables.reading import TableError
 from payouts.tables.writing import csv_response
 
 MAX_CAUSES_SHOWN = 20
@@ -59,32 +55,6 @@ def start(request: HttpRequest, queue: Queue) -> HttpResponse:
             bulk.start(action=name, given=given, selection=str(selection), rows=rows, user=user_of(request))
         )
     return redirect(selection.url)
-
-
-class UploadForm(forms.Form):
-    partner = forms.ModelChoiceField(Partner.objects.all(), label="Who answered", empty_label="Choose the partner")
-    file = forms.FileField(label="Their answers", help_text="CSV, XLSX or XLS.", validators=[attachments.refuse_large])
-
-
-@needs("operate")
-def answers(request: HttpRequest) -> HttpResponse:
-    form = (
-        UploadForm(request.POST, request.FILES) if request.method == "POST" else UploadForm(initial=request.GET.dict())
-    )
-    if form.is_valid():
-        partner, upload = form.cleaned_data["partner"], form.cleaned_data["file"]
-        try:
-            rows, headings = read_answers(upload.read(), partner.slug)
-        except TableError as error:
-            form.add_error("file", str(error))
-        else:
-            columns = ", ".join(f"“{heading}”" for heading in headings)
-            words = f"the answers of {partner} in {upload.name}, read from {columns}"
-            given = Given(attachment=str(attachments.keep(upload).id))
-            return redirect(
-                bulk.start(action=bulk.ANSWERS, given=given, selection=words, rows=rows, user=user_of(request))
-            )
-    return render(request, "review/answers.html", {"form": form})
 
 
 @needs("view_payout")
@@ -128,10 +98,8 @@ def reject(request: HttpRequest, bulk_id: int) -> HttpResponse:
 
 @needs("view_payout")
 def export(request: HttpRequest, bulk_id: int) -> HttpResponseBase:
-    shown, fields = (
-        _get(bulk_id),
-        ["number", "reference", "amount", "currency", "action", "quoted", "result", "cause", "warning"],
-    )
+    shown = _get(bulk_id)
+    fields = ["number", "reference", "amount", "currency", "action", "quoted", "result", "cause", "warning"]
     rows = ([row[name] for name in fields] for row in every_row(_rows(request, shown), ["number"], *fields))
     audit.record(user_of(request), "export.made", str(shown))
     return csv_response(f"bulk-action-{bulk_id}.csv", ["Row", *map(str.capitalize, fields[1:])], rows)
@@ -150,13 +118,12 @@ def _form_class(shown: BulkAction) -> type[ActionForm]:
 
 def _rows(request: HttpRequest, shown: BulkAction) -> QuerySet[Any]:
     """A row that became a decision follows that decision."""
-    if not may(request, "view_account") and shown.action == bulk.ANSWERS:
-        raise PermissionDenied  # its rows quote the partner's file
     cause: Expression = Coalesce("decision__outcome", "why")
-    if not may(request, "view_account"):  # a rejection is in someone's own words
-        cause = Case(
-            When(decision__state=DecisionState.REJECTED, then=Value("")), default=cause, output_field=TextField()
-        )
+    if not may(request, "view_account"):  # which a partner's file, or the reason for a rejection, may hold
+        if shown.action == bulk.ANSWERS:
+            raise PermissionDenied
+        rejected = When(decision__state=DecisionState.REJECTED, then=Value(""))
+        cause = Case(rejected, default=cause, output_field=TextField())
     return shown.rows.annotate(result=Coalesce("decision__state", "status"), cause=cause)
 
 
@@ -168,7 +135,6 @@ def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpRe
     by_result = totals_by(sums, "result", "action", "cause", "warning")
     results = sorted(by_result.items(), key=lambda pair: list(RESULTS).index(pair[0][0]))
     wanted = request.GET.get("result")
-    is_waiting = shown.state in BULK_STATES or any(row["result"] == DecisionState.APPROVED for row in sums)
     context = {
         "bulk": shown,
         "action": bulk.action_of(shown),
@@ -187,6 +153,6 @@ def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpRe
         "page": page_of(rows.filter(result=wanted) if wanted in RESULTS else rows, request.GET, ["number"]),
         "is_busy": shown.state in NEXT_STATE,
         "reached": shown.rows.filter(number__lte=shown.reached).count(),
-        "is_waiting": is_waiting,
+        "is_waiting": shown.state in BULK_STATES or any(row["result"] == DecisionState.APPROVED for row in sums),
     }
     return render(request, "review/bulk.html", context)

@@ -38,17 +38,14 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     context = _about(request, shown)
     decisions = shown.decisions.select_related("proposed_by", "approved_by", "attachment", "bulk")
     actions = [(name, ACTIONS[name]) for name in context["offered"] if name not in ("approve", "reject", "note")]
-    receipt = shown.course.get("decision", {}).get("partner_reference")
+    receipt = shown.course.get("decision", {}).get("partner_reference", "")
+    bulks = waiting.bulk_actions().filter(rows__payout=shown, rows__status=models.RowStatus.INCLUDED)
     first_choice = _first_choice(shown)
     actions.sort(key=lambda pair: pair[0] != first_choice)
     context |= {
         "version": version,
-        "bulks": waiting.described(
-            waiting.bulk_actions().filter(rows__payout=shown, rows__status=models.RowStatus.INCLUDED)
-        ),
-        "same_receipt": sorted(payouts_by_receipt([receipt]).get(receipt, set()) - {shown.reference})
-        if receipt
-        else [],
+        "bulks": waiting.described(bulks),
+        "same_receipt": sorted(payouts_by_receipt([receipt]).get(receipt, set()) - {shown.reference}),
         "first_choice": first_choice,
         "money_actions": [(name, action) for name, action in actions if not action.edit],
         "case_actions": [(name, action) for name, action in actions if action.edit],
@@ -94,9 +91,8 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
         # The form keeps what was typed, under the payout as it now is.
         form.add_error(None, f"Nothing was done. {result.refusal}")
         seen = context["snapshot"].sighting
-    return render(
-        request, "review/action.html", {**context, "name": name, "action": action, "form": form, "seen": seen}
-    )
+    context |= {"name": name, "action": action, "form": form, "seen": seen}
+    return render(request, "review/action.html", context)
 
 
 @needs("view_payout")
