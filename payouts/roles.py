@@ -24,6 +24,10 @@ def people_who_may(permission: str) -> QuerySet[User]:
     return User.objects.with_perm(f"payouts.{permission}").order_by("username")
 
 
+def operator_choices() -> list[tuple[str, str]]:
+    return list(people_who_may("operate").values_list("username", "username"))
+
+
 def create_roles(**_: object) -> None:
     for name, codenames in ROLES.items():
         group, _created = Group.objects.get_or_create(name=name)

@@ -33,8 +33,8 @@ def build(changes: Sequence[Change]) -> tuple[str, list[bytes]]:
     """The payouts must be all new or all stored. The statement returns the ids of those that it wrote."""
     is_new = changes[0].before.version == 0
     readdressed = changes if is_new else [change for change in changes if _is_readdressed(change)]
-    changing = () if is_new else (*_CHANGING, *_ADDRESS) if readdressed else _CHANGING
-    columns = ("id", "version", *changing) if changing else _PAYOUT_COLUMNS
+    changing = (*_CHANGING, *_ADDRESS) if readdressed else _CHANGING
+    columns = _PAYOUT_COLUMNS if is_new else ("id", "version", *changing)
     payouts = [{name: getattr(change.payout, name) for name in columns} for change in changes]
     by_kind: dict[type, list[object]] = {}
     for change in changes:
@@ -43,7 +43,7 @@ def build(changes: Sequence[Change]) -> tuple[str, list[bytes]]:
     if readdressed:
         by_kind[TermRow] = [row for change in readdressed for row in search_terms.rows_of(change.payout)]
     kinds = tuple(kind for kind in _PARTS if kind in by_kind)
-    return _sql(changing, kinds), [_encode(payouts), *(_encode(by_kind[kind]) for kind in kinds)]
+    return _sql(is_new, changing, kinds), [_encode(payouts), *(_encode(by_kind[kind]) for kind in kinds)]
 
 
 def _is_readdressed(change: Change) -> bool:
@@ -52,8 +52,8 @@ def _is_readdressed(change: Change) -> bool:
 
 
 @cache
-def _sql(changing: tuple[str, ...], kinds: tuple[type, ...]) -> str:
-    parts = [f"written AS ({_update_payouts(changing) if changing else _insert_payouts()})"]
+def _sql(is_new: bool, changing: tuple[str, ...], kinds: tuple[type, ...]) -> str:
+    parts = [f"written AS ({_insert_payouts() if is_new else _update_payouts(changing)})"]
     parts += [f"part{number} AS ({_PARTS[kind](f'${number}')})" for number, kind in enumerate(kinds, 2)]
     return f"WITH {', '.join(parts)} SELECT id::text FROM written"
 

@@ -16,8 +16,8 @@ def entry(user: User, action: str, subject: str, detail: str = "", payout_id: st
     )
 
 
-def record(user: User, action: str, subject: str, detail: str = "", payout_id: str | None = None) -> None:
-    entry(user, action, subject, detail, payout_id).save()
+def record(user: User, action: str, subject: str, detail: str = "") -> None:
+    entry(user, action, subject, detail).save()
 
 
 def act_as(username: str) -> None:

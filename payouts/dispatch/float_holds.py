@@ -37,8 +37,8 @@ def review(hold: FloatHold, balance: Decimal | None) -> None:
     """A hold lasts only while the balance confirms it. Once confirmed, silence lifts it only on a person's word."""
     stored = FloatHold.objects.filter(id=hold.id)
     next_at = clock.now() + ASK_EVERY
-    is_unconfirmed = hold.balance is None
-    if (is_unconfirmed or hold.topped_up) if balance is None else (is_unconfirmed and balance >= hold.needed):
+    is_unfounded = hold.balance is None and (balance is None or balance >= hold.needed)
+    if is_unfounded or (hold.topped_up and balance is None):
         stored.delete()
     elif balance is None:
         stored.update(check_at=next_at)

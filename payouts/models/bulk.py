@@ -18,6 +18,9 @@ class BulkState(models.TextChoices):
     REJECTED = "rejected", "Rejected"
 
 
+AWAITING_APPROVAL = [BulkState.PROPOSING, BulkState.PROPOSED]
+
+
 class RowStatus(models.TextChoices):
     NEW = "new"
     INCLUDED = "included"

@@ -9,8 +9,8 @@ from payouts.policy.consequences import notice_money
 from payouts.policy.facts import Approve, NotAllowedError, Propose, Reject
 from payouts.policy.grounds import OF_DEAD_LETTERS, in_question, obstacle, outdated, too_tangled_for_bulk, veto
 from payouts.policy.outlook import Outlook
-from payouts.policy.people import refuse_while_deciding, require, start_afresh
-from payouts.policy.schedule import ASK_AGAIN_AFTER, answer_due_at
+from payouts.policy.people import refuse_if_unseen, refuse_while_deciding, require_state, start_afresh
+from payouts.policy.schedule import ask_again_soon_at
 from payouts.policy.snapshot import OpenDecision, Transfer
 from payouts.policy.standing import is_beyond_asking, later, not_found_counts_from
 from payouts.policy.states import DecisionKind, DecisionState, Reason, State
@@ -18,7 +18,9 @@ from payouts.policy.states import DecisionKind, DecisionState, Reason, State
 
 def propose(change: Change, fact: Propose) -> None:
     payout, kind = change.payout, fact.decision.kind
-    require(change, fact.seen, *([State.DEAD_LETTER] if kind in OF_DEAD_LETTERS else State))
+    refuse_if_unseen(payout, fact.seen)
+    if kind in OF_DEAD_LETTERS:
+        require_state(payout, State.DEAD_LETTER)
     refuse_while_deciding(payout)
     if any(send.verdict is None for each in payout.transfers for send in each.evidence.sends):
         raise NotAllowedError("A send is in flight. Wait for its reply.")
@@ -87,9 +89,7 @@ def fresh_checks_due(change: Change) -> list[tuple[datetime, Transfer]]:
         has_tried = later(evidence.checked_at, at)
         if not terms.can_check or later(evidence.answered_at, at) or (has_tried and is_beyond_asking(evidence)):
             continue
-        if evidence.heard_at and later(evidence.asked_at, at):
-            at = answer_due_at(transfer, terms) or evidence.heard_at + ASK_AGAIN_AFTER
-        due.append((at, transfer))
+        due.append((ask_again_soon_at(transfer, terms) if later(evidence.asked_at, at) else at, transfer))
     return due
 
 

@@ -50,7 +50,7 @@ def obstacle(change: Change, decision: OpenDecision) -> str:
         return obstacle_to_new_start(change) or (lack_of_route(change, corrected) if corrected else "")
     if decision.kind is not DecisionKind.PAID_OUTSIDE and not decision.transfers:
         return f"It is {payout.state.in_words}, with no transfer in question."
-    can_check = all(change.terms(payout.transfer(number)).can_check for number in decision.transfers)
+    can_check = change.world.can_check(map(payout.transfer, decision.transfers))
     if decision.kind is DecisionKind.NOT_PAID and not (can_check or decision.written_word):
         return "The partner cannot be checked, so this needs its written word."
     return ""

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from partners.errors import OUTAGE_CODES, ErrorCode
 from payouts.policy.change import Change
-from payouts.policy.schedule import ASK_AGAIN_AFTER, answer_due_at, next_check_at
+from payouts.policy.schedule import ask_again_soon_at, next_check_at
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.standing import (
     LIVE,
@@ -185,8 +185,8 @@ def _ask_again_at(change: Change, transfer: Transfer) -> datetime:
     news_at = max(at for at in (*times, *(send.over_at for send in evidence.sends)) if at)
     if evidence.asked_at is None or evidence.asked_at <= news_at:
         return news_at
-    if evidence.heard_at and rests_on_word_alone(evidence) and not is_beyond_asking(evidence):
-        return answer_due_at(transfer, change.terms(transfer)) or evidence.heard_at + ASK_AGAIN_AFTER
+    if rests_on_word_alone(evidence) and not is_beyond_asking(evidence):
+        return ask_again_soon_at(transfer, change.terms(transfer))
     return min(next_check_at(transfer, change.terms(transfer)), evidence.asked_at + FRESH)
 
 

@@ -6,7 +6,7 @@ from payouts.policy.change import Change
 from payouts.policy.facts import CheckNow, Move, NeverSend, NotAllowedError, Retry
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.standing import has_left
-from payouts.policy.states import REFUNDABLE, State
+from payouts.policy.states import NOT_OVER, State
 
 
 def check_now(change: Change, fact: CheckNow) -> None:
@@ -20,7 +20,8 @@ def check_now(change: Change, fact: CheckNow) -> None:
 
 def retry(change: Change, fact: Retry) -> None:
     payout = change.payout
-    require(change, fact.seen, State.DEAD_LETTER)
+    refuse_if_unseen(payout, fact.seen)
+    require_state(payout, State.DEAD_LETTER)
     refuse_while_deciding(payout)
     if fact.partner:
         _pin(change, fact.partner)
@@ -34,7 +35,8 @@ def retry(change: Change, fact: Retry) -> None:
 
 def move(change: Change, fact: Move) -> None:
     payout = change.payout
-    require(change, fact.seen, State.QUEUED, State.HELD)
+    refuse_if_unseen(payout, fact.seen)
+    require_state(payout, State.QUEUED, State.HELD)
     refuse_while_deciding(payout)
     _pin(change, fact.partner)
     payout.partner = fact.partner
@@ -44,7 +46,7 @@ def move(change: Change, fact: Move) -> None:
 def never_send(change: Change, fact: NeverSend) -> None:
     """The refund is a fact, whatever has become of the payout since it was shown."""
     course = change.payout.course
-    require(change, None, *(state for state in State if state not in (State.PAID, *REFUNDABLE)))
+    require_state(change.payout, *NOT_OVER)
     if course.refunded:
         raise NotAllowedError("It is already marked never to be sent again.")
     course.refunded = True
@@ -86,11 +88,12 @@ def askable(change: Change, transfers: list[Transfer]) -> list[Transfer]:
     ]
 
 
-def require(change: Change, seen: str | None, *states: State) -> None:
-    """That the payout is as the person saw it, and in one of these states."""
-    payout = change.payout
+def refuse_if_unseen(payout: Payout, seen: str | None) -> None:
     if seen not in (None, payout.sighting):
         raise NotAllowedError("The payout has changed since it was shown.")
+
+
+def require_state(payout: Payout, *states: State) -> None:
     if payout.state not in states:
         raise NotAllowedError(f"It is {payout.state.in_words}.")
 

@@ -14,7 +14,7 @@ TRANSIENT_BACKOFF = (1, 30)
 OUTAGE_BACKOFF = (3, 300)
 JITTER_SHARE = 0.2  # so that payouts that failed together do not come back together
 MIN_REPEAT_SECONDS = 0.1  # a schedule that ends in 0 must not spin
-ASK_AGAIN_AFTER = timedelta(seconds=2)  # where people are waiting for a check, and it fails
+ASK_AGAIN_AFTER = timedelta(seconds=2)
 
 
 def backoff(reading: Reading, terms: Terms, tries: int, seed: str) -> timedelta:
@@ -42,6 +42,11 @@ def next_check_at(transfer: Transfer, terms: Terms) -> datetime:
             if moment and not later(evidence.asked_at, moment):
                 due = min(due, moment)
     return due
+
+
+def ask_again_soon_at(transfer: Transfer, terms: Terms) -> datetime:
+    """After a check that people are waiting for has told nothing."""
+    return answer_due_at(transfer, terms) or (transfer.evidence.heard_at or transfer.opened_at) + ASK_AGAIN_AFTER
 
 
 def answer_due_at(transfer: Transfer, terms: Terms) -> datetime | None:

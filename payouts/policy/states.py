@@ -20,6 +20,7 @@ class State(StrEnum):
 
 # Callers refund their customer on these, so nothing is ever sent after one.
 REFUNDABLE = (State.FAILED, State.CANCELLED, State.RETURNED)
+NOT_OVER = tuple(state for state in State if state not in (State.PAID, *REFUNDABLE))
 
 
 class Reason(StrEnum):

@@ -4,7 +4,7 @@ from payouts.policy.change import Change
 from payouts.policy.decisions import lapse
 from payouts.policy.facts import NotAllowedError, Stop
 from payouts.policy.outlook import awaits_a_check
-from payouts.policy.people import require
+from payouts.policy.people import refuse_if_unseen
 from payouts.policy.states import State
 
 
@@ -12,7 +12,7 @@ def stop(change: Change, fact: Stop) -> None:
     payout = change.payout
     if payout.state is fact.state and fact.seen is None:
         return  # a caller may repeat its request
-    require(change, fact.seen, *State)
+    refuse_if_unseen(payout, fact.seen)
     is_cancel = fact.state is State.CANCELLED
     allowed = (State.HELD, State.QUEUED, State.DEAD_LETTER) if is_cancel else (State.DEAD_LETTER,)
     if payout.state not in allowed or change.live:

@@ -1,11 +1,11 @@
 """What the policy is told of partners: their terms, their routes, and which are unavailable."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
 from partners.terms import Terms
-from payouts.policy.snapshot import Payout
+from payouts.policy.snapshot import Payout, Transfer
 
 Corridor = tuple[str, str, str]  # country, currency, method
 
@@ -31,6 +31,9 @@ class World(Struct, frozen=True):
     terms: Mapping[str, Terms]
     routes: Mapping[Corridor, Sequence[Route]]
     unavailable: frozenset[str] = frozenset()
+
+    def can_check(self, transfers: Iterable[Transfer]) -> bool:
+        return all(self.terms[each.partner].can_check for each in transfers)
 
     def offers(self, payout: Payout) -> list[Offer]:
         """One for each partner. Its route for the very provider comes before its route for any."""

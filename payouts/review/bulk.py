@@ -12,6 +12,7 @@ from django.db.models import Count, QuerySet, Sum
 from payouts import clock, store
 from payouts.audit import log as audit
 from payouts.models import BulkAction, BulkState, Installation, Payout, RowStatus
+from payouts.models.bulk import AWAITING_APPROVAL
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.snapshot import sighting
 from payouts.review import bulk_jobs
@@ -90,7 +91,7 @@ def start(*, action: str, given: Given, selection: str, rows: Sequence[Chosen], 
             proposed_at=clock.now(),
         )
         store.execute(_INSERT_ROWS, [bulk.pk, msgspec.json.encode(rows).decode()])
-    bulk_jobs.hurry(bulk)
+    bulk_jobs.make_preview(bulk)
     return bulk
 
 
@@ -127,9 +128,8 @@ def approve(bulk: BulkAction, user: User) -> None:
 
 
 def reject(bulk: BulkAction, reason: str, user: User) -> None:
-    waiting = [BulkState.PROPOSING, BulkState.PROPOSED]
     detail = f"{action_of(bulk).title}. {reason}"
-    _move(bulk, waiting, BulkState.REJECTING, user, "rejected", detail, rejected_by=user, rejection=reason)
+    _move(bulk, AWAITING_APPROVAL, BulkState.REJECTING, user, "rejected", detail, rejected_by=user, rejection=reason)
 
 
 def _move(
@@ -139,4 +139,4 @@ def _move(
         if not BulkAction.objects.filter(pk=bulk.pk, state__in=sources).update(state=state, reached=0, **more):
             raise NotAllowedError(f"This bulk action cannot be {verb} now.")
         audit.record(user, f"bulk.{verb}", str(bulk), detail)
-    bulk_jobs.hurry(bulk)
+    bulk_jobs.request_a_turn()

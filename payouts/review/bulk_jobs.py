@@ -40,16 +40,20 @@ def advance_bulk_actions() -> None:
     busy = list(BulkAction.objects.filter(state__in=NEXT_STATE).values_list("pk", flat=True))
     while busy := [bulk_id for bulk_id in busy if _advance_alone(bulk_id)]:
         if time.monotonic() > until:
-            request_job(CHORES_QUEUE, ADVANCE_BULK_ACTIONS)
+            request_a_turn()
             return
 
 
-def hurry(bulk: BulkAction) -> None:
-    """A small preview is made at once. Whatever changes payouts runs in the background."""
-    if bulk.size <= ROWS_AT_ONCE and BulkAction.objects.filter(pk=bulk.pk, state=BulkState.PREVIEWING).exists():
+def request_a_turn() -> None:
+    request_job(CHORES_QUEUE, ADVANCE_BULK_ACTIONS)
+
+
+def make_preview(bulk: BulkAction) -> None:
+    """A small one is made at once."""
+    if bulk.size <= ROWS_AT_ONCE:
         _advance(bulk.pk)
     else:
-        request_job(CHORES_QUEUE, ADVANCE_BULK_ACTIONS)
+        request_a_turn()
 
 
 def _advance_alone(bulk_id: int) -> bool:

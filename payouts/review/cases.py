@@ -6,13 +6,12 @@ from django.contrib.auth.models import User
 
 from payouts.models import Case
 from payouts.policy.facts import NotAllowedError
+from payouts.policy.people import require_state
 from payouts.policy.snapshot import Payout
-from payouts.policy.states import State
+from payouts.policy.states import NOT_OVER, State
 from payouts.review.given import Given
 
 Edit = Callable[[Case, Payout, Given, User], tuple[str, str]]
-
-_OVER = (State.PAID, State.RETURNED, State.FAILED, State.CANCELLED)
 
 
 def claim(case: Case, payout: Payout, given: Given, user: User) -> tuple[str, str]:
@@ -31,8 +30,8 @@ def assign(case: Case, payout: Payout, given: Given, user: User) -> tuple[str, s
 
 def wait(case: Case, payout: Payout, given: Given, user: User) -> tuple[str, str]:
     """It is left to whoever is on shift when the answer comes, or the day to chase."""
-    if not (payout.state in (State.UNSURE, State.DEAD_LETTER) or payout.overdue):
-        raise NotAllowedError(f"It is {payout.state.in_words}.")
+    if not payout.overdue:
+        require_state(payout, State.UNSURE, State.DEAD_LETTER)
     case.assignee, case.ticket, case.chase_on, case.asked_in = None, given.ticket, given.chase_on, payout.state
     return "payout.waiting_on_the_partner", f"Ticket {given.ticket}, to chase on {given.chase_on}. {given.reason}"
 
@@ -49,5 +48,5 @@ def note(case: Case, payout: Payout, given: Given, user: User) -> tuple[str, str
 
 
 def _refuse_if_over(payout: Payout) -> None:
-    if payout.state in _OVER and not payout.overdue:
-        raise NotAllowedError(f"It is {payout.state.in_words}.")
+    if not payout.overdue:
+        require_state(payout, *NOT_OVER)

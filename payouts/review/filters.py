@@ -20,7 +20,7 @@ from payouts.models.fields import choices
 from payouts.policy.states import Reason, State
 from payouts.review.queues import Payouts, Queue, WaitsFor, waits_for
 from payouts.review.search import search
-from payouts.roles import people_who_may
+from payouts.roles import operator_choices
 
 NONE = "null"  # in a URL, for a value that is missing
 FIRST_DAY, LAST_DAY = date(1970, 1, 2), date(9000, 1, 1)  # within what times and ids can hold in any zone
@@ -65,15 +65,11 @@ class PayoutFilter(django_filters.FilterSet):  # type: ignore[misc]
         return payouts.filter(id__lt=first_id(end_of(day)))
 
 
-def _assignees() -> list[tuple[str, str]]:
-    return list(people_who_may("operate").values_list("username", "username"))
-
-
 class QueueFilter(PayoutFilter):
     state = _choice("State", choices(State), widget=forms.HiddenInput)
     error_code = _choice("Error code", choices(ErrorCode), null_label="None")
     waits_for = _choice("Status", WaitsFor.choices, method="by_waits_for")
-    assignee = _choice("Assigned to", _assignees, field_name="case__assignee__username", null_label="Nobody")
+    assignee = _choice("Assigned to", operator_choices, field_name="case__assignee__username", null_label="Nobody")
     reason = _choice("Cause", choices(Reason), null_label="None", widget=forms.HiddenInput)
     reply = django_filters.CharFilter(method="by_reply", label="Reply", widget=forms.HiddenInput)
     currency = django_filters.CharFilter(label="Currency", lookup_expr="iexact", widget=forms.HiddenInput)

@@ -15,7 +15,7 @@ from payouts.policy.facts import NotAllowedError
 from payouts.policy.snapshot import Payout
 from payouts.review import attachments
 from payouts.review.given import Given
-from payouts.roles import people_who_may
+from payouts.roles import operator_choices
 
 MAX_REASON_CHARACTERS = 300
 MAX_CHASE_DAYS = 90  # a later date would hide the payouts from everyone for too long
@@ -158,8 +158,7 @@ class AssignForm(ActionForm):
     assignee = forms.ChoiceField(label="Assign to", required=False)
 
     def prepare(self) -> None:
-        names = people_who_may("operate").values_list("username", "username")
-        self.fields["assignee"].choices = [("", "Nobody"), *names]  # type: ignore[attr-defined]
+        self.fields["assignee"].choices = [("", "Nobody"), *operator_choices()]  # type: ignore[attr-defined]
 
 
 class WaitForm(ActionForm):

@@ -190,7 +190,7 @@ class _Plan:
                 proposed_at=now,
             )
         )
-        can_check = all(self.world.terms[each.partner].can_check for each in payout.transfers)
+        can_check = self.world.can_check(payout.transfers)
         return Result(warning="" if can_check or self.bulk else UNCHECKED, decision_id=decision.id)
 
     def _decide(self, payout: Payout, fact: Fact) -> None:

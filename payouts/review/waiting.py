@@ -6,11 +6,10 @@ import msgspec
 from django.db.models import Q, QuerySet
 
 from payouts.models import BulkAction, BulkState, Decision
+from payouts.models.bulk import AWAITING_APPROVAL
 from payouts.policy.states import DecisionState
 from payouts.review.bulk import action_of
 from payouts.review.queues import Total
-
-BULK_STATES = [BulkState.PROPOSING, BulkState.PROPOSED]
 
 
 def single_decisions() -> QuerySet[Decision]:
@@ -20,7 +19,7 @@ def single_decisions() -> QuerySet[Decision]:
 
 
 def bulk_actions() -> QuerySet[BulkAction]:
-    return BulkAction.objects.filter(state__in=BULK_STATES).select_related("proposed_by").order_by("id")
+    return BulkAction.objects.filter(state__in=AWAITING_APPROVAL).select_related("proposed_by").order_by("id")
 
 
 def described(bulks: Iterable[BulkAction]) -> list[tuple[BulkAction, str, Total]]:

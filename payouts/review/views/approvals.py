@@ -4,6 +4,7 @@ from django.views.decorators.http import require_POST
 
 from payouts.access import needs, reporting, user_of
 from payouts.models import BulkAction, BulkState, Decision
+from payouts.models.bulk import AWAITING_APPROVAL
 from payouts.paging import page_of
 from payouts.policy.states import DecisionState
 from payouts.review import two_people, waiting
@@ -15,7 +16,7 @@ MAX_RECENT = 10
 @needs("view_payout")
 def approvals(request: HttpRequest) -> HttpResponse:
     answered = Decision.objects.filter(bulk=None).exclude(state=DecisionState.PROPOSED)
-    begun = BulkAction.objects.exclude(state__in=[BulkState.PREVIEWING, BulkState.DRAFT, *waiting.BULK_STATES])
+    begun = BulkAction.objects.exclude(state__in=[BulkState.PREVIEWING, BulkState.DRAFT, *AWAITING_APPROVAL])
     context = {
         "page": page_of(waiting.single_decisions(), request.GET, ["id"]),
         "bulks": waiting.described(waiting.bulk_actions()),

@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 from payouts.access import may, needs, reporting, user_of
 from payouts.audit import log as audit
 from payouts.models import Attachment, BulkAction, RowStatus
+from payouts.models.bulk import AWAITING_APPROVAL
 from payouts.paging import every_row, page_of
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
@@ -22,7 +23,6 @@ from payouts.review.filters import Selection
 from payouts.review.forms import ActionForm, OptionalReasonForm, PartnerForm, ReasonForm, given_reason
 from payouts.review.given import Given
 from payouts.review.queues import Queue, partner_names, total, totals_by
-from payouts.review.waiting import BULK_STATES
 from payouts.tables.writing import csv_response
 
 MAX_CAUSES_SHOWN = 20
@@ -153,6 +153,6 @@ def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpRe
         "page": page_of(rows.filter(result=wanted) if wanted in RESULTS else rows, request.GET, ["number"]),
         "is_busy": shown.state in NEXT_STATE,
         "reached": shown.rows.filter(number__lte=shown.reached).count(),
-        "is_waiting": shown.state in BULK_STATES or any(row["result"] == DecisionState.APPROVED for row in sums),
+        "is_waiting": shown.state in AWAITING_APPROVAL or any(row["result"] == DecisionState.APPROVED for row in sums),
     }
     return render(request, "review/bulk.html", context)

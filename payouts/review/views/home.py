@@ -30,10 +30,11 @@ def home(request: HttpRequest) -> HttpResponse:
     age = Case(*(When(created_at__lte=now - AGES[name], then=Value(name)) for name in older), default=Value(youngest))
     in_doubt = sums(payouts.filter(UNSURE.condition), "partner", whom=waits_for(), age=age)
     cells = totals_by(in_doubt, "whom", "partner", "currency", "age")
+    lines = totals_by(in_doubt, "whom", "partner", "currency")
     sections = {
         whom: [
             (slug, names[slug], currency, [cells.get((whom, slug, currency, name)) for name in reversed(AGES)], line)
-            for (of, slug, currency), line in totals_by(in_doubt, "whom", "partner", "currency").items()
+            for (of, slug, currency), line in lines.items()
             if of == whom
         ]
         for whom in WaitsFor
@@ -41,7 +42,7 @@ def home(request: HttpRequest) -> HttpResponse:
     dead = sums(payouts.filter(DEAD_LETTERS.condition), "partner", "error_code")
     context = {
         "ages": list(reversed(AGES)),
-        "sections": {whom: lines for whom, lines in sections.items() if lines},
+        "sections": {whom: section for whom, section in sections.items() if section},
         "needs_a_person": total(row for row in in_doubt if row["whom"] == WaitsFor.PERSON),
         "settling": total(row for row in in_doubt if row["whom"] == WaitsFor.CHECKS),
         "dead": total(dead),
@@ -52,7 +53,7 @@ def home(request: HttpRequest) -> HttpResponse:
         "today": timezone.localdate(now),
         "decisions": waiting.single_decisions().order_by("id")[:MAX_LISTED],
         "bulks": waiting.described(waiting.bulk_actions()[:MAX_LISTED]),
-        "stuck": total(sums(payouts.filter(state=State.QUEUED, overdue=True))),
+        "stuck": payouts.filter(state=State.QUEUED, overdue=True).count(),
         "floats": dry_floats(),
         "mine": [
             (queue, count)

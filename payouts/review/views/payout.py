@@ -145,7 +145,7 @@ def _about(request: HttpRequest, shown: models.Payout) -> dict[str, Any]:
     snapshot, directory = store.get(str(shown.id)), load_directory()
     return about | {
         "snapshot": snapshot,
-        "can_check": all(directory.world.terms[each.partner].can_check for each in snapshot.transfers),
+        "can_check": directory.world.can_check(snapshot.transfers),
         "partners": partner_names(),
         "lookalike": lookalikes([snapshot]).get(snapshot.id) if snapshot.state in MAY_YET_BE_SENT else None,
         "sentence": sentence.sentence(snapshot, shown.partner, case, directory),
