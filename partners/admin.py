@@ -3,13 +3,14 @@ from typing import Any
 from django import forms
 from django.conf import settings
 from django.contrib import admin
+from django.db import models
 from django.http import HttpRequest
 
 from partners import credentials
 from partners.adapters import ADAPTERS
 from partners.errors import PartnerError
 from partners.forms import PartnerForm, RouteForm
-from partners.models import Partner, Route
+from partners.models import MaintenanceWindow, Partner, Route
 
 
 class RouteFormSet(forms.BaseInlineFormSet[Route, Partner, forms.ModelForm[Route]]):
@@ -27,10 +28,21 @@ class RouteInline(admin.TabularInline[Route, Partner]):
     extra = 0
 
 
+class MaintenanceInline(admin.TabularInline[MaintenanceWindow, Partner]):
+    model = MaintenanceWindow
+    extra = 0
+    verbose_name_plural = f"Agreed maintenance windows, in {settings.TIME_ZONE} time"
+    # The admin's own pickers offer "now" in the browser's zone.
+    formfield_overrides = {
+        models.DateField: {"widget": forms.DateInput({"type": "date"})},
+        models.TimeField: {"widget": forms.TimeInput({"type": "time"}, "%H:%M")},
+    }
+
+
 @admin.register(Partner)
 class PartnerAdmin(admin.ModelAdmin[Partner]):
     form = PartnerForm
-    inlines = [RouteInline]
+    inlines = [MaintenanceInline, RouteInline]
     list_display = ["slug", "name", "adapter", "base_url", "paused", "paused_reason"]
     fieldsets = [
         (None, {"fields": ["slug", "name", "adapter", "base_url", "same_account", "callback_address"]}),
@@ -60,7 +72,7 @@ class PartnerAdmin(admin.ModelAdmin[Partner]):
                 ]
             },
         ),
-        ("SLA", {"fields": ["sla_target_percent"]}),
+        ("SLA", {"fields": ["sla_target_percent", "sla_paid_percent", "sla_paid_within_minutes"]}),
     ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Partner | None = None) -> list[str]:

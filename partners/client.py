@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from decimal import Decimal
+from traceback import format_exception
 
 import aiohttp
 import msgspec
@@ -19,6 +20,10 @@ log = logging.getLogger(__name__)
 
 TOKEN_USABLE_SHARE = 5 / 6  # ten minutes early for an hour's token, as MTN asks
 NEW_TOKEN_SECONDS = 60  # a refusal of an older token may only mean that it was revoked
+
+
+class _WithheldError(Exception):
+    """We chose not to send. That is nobody's error, and no attempt."""
 
 
 class Client:
@@ -44,7 +49,7 @@ class Client:
             if request.method != "POST":
                 raise TypeError("A send must be a POST, which the HTTP library never repeats.")
             if not may_leave():
-                raise NeverSentError(ErrorCode.TRANSIENT, "Sending was paused, or too little of the lease was left.")
+                raise _WithheldError
             return request
 
         return await self._call(CallKind.SEND, instruction.reference, build)
@@ -71,6 +76,8 @@ class Client:
             token = await self._current_token()
             token_is_old = bool(token) and time.monotonic() - self._token_fetched_at > NEW_TOKEN_SECONDS
             request = self._authorised(build(), token)
+        except _WithheldError:
+            return Reading(Verdict.NEVER_SENT, rule="a pause, or too little of the lease left")
         except Exception as error:
             return self._without_reply(Verdict.NEVER_SENT, error)
 
@@ -99,7 +106,8 @@ class Client:
         if isinstance(error, PartnerError):
             message = self.profile.storable(error.message)
             return Reading(verdict, PartnerError(error.code, message, retry_after=error.retry_after))
-        log.error("A call to %s raised", self.profile.slug, exc_info=error)
+        trace = self.profile.storable("".join(format_exception(error)), self._token)
+        log.error("A call raised", extra={"partner": self.profile.slug, "exception": trace})
         return Reading(verdict, PartnerError(ErrorCode.FATAL, f"Our own code raised {type(error).__name__}."))
 
     def _authorised(self, request: Request, token: str) -> Request:

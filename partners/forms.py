@@ -71,6 +71,9 @@ class PartnerForm(forms.ModelForm[Partner]):
         if "credentials" in data:
             self._clean_credentials(adapter, stored if data["credentials"] is None else data["credentials"])
         self._refuse_unaware_repointing(adapter, stored)
+        pair = ("sla_paid_percent", "sla_paid_within_minutes")
+        if len(missing := [name for name in pair if data.get(name) is None]) == 1 and missing[0] not in self.errors:
+            self.add_error(missing[0], "A paid-in-time target needs both its share and its minutes.")
         if not data.get("paused"):
             data["paused_reason"] = ""
         return data

@@ -1,5 +1,7 @@
+from datetime import date
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
@@ -14,12 +16,16 @@ def adapter_choices() -> list[tuple[str, str]]:
     return [(name, adapter.label) for name, adapter in ADAPTERS.items()]
 
 
-def _between(low: float, high: float) -> list[MinValueValidator | MaxValueValidator]:
+def _between(low: float | date, high: float | date) -> list[MinValueValidator | MaxValueValidator]:
     return [MinValueValidator(low), MaxValueValidator(high)]
 
 
 def _seconds(help_text: str, low: float = 0, high: float = MAX_WAIT_SECONDS) -> models.FloatField[Any, float | None]:
     return models.FloatField(null=True, blank=True, validators=_between(low, high), help_text=help_text)
+
+
+def _percent(name: str, help_text: str) -> models.FloatField[Any, float | None]:
+    return models.FloatField(name, null=True, blank=True, validators=_between(0, 100), help_text=help_text)
 
 
 class Method(models.TextChoices):
@@ -56,12 +62,14 @@ class Partner(models.Model):
     resend_after_seconds = _seconds("How long after a send in doubt “not found” allows it to be sent again.")
     not_found_final_seconds = _seconds("When “not found” becomes final. Set it only to what the vendor documents.")
     overdue_after_seconds = _seconds("How long a payout that was tried may stay unsettled before a person is called.")
-    sla_target_percent = models.FloatField(
-        "SLA target percent",
+    sla_target_percent = _percent("fault-free target (%)", "Of attempts, free of the partner's own faults.")
+    sla_paid_percent = _percent("paid-in-time target (%)", "Of transfers, paid within the time below.")
+    sla_paid_within_minutes = models.PositiveIntegerField(
+        "paid within (minutes)",
         null=True,
         blank=True,
-        validators=_between(0, 100),
-        help_text="The share of attempts that should be free of the partner's own faults.",
+        validators=_between(1, 30 * 24 * 60),
+        help_text="From the first send until we hear that it is paid.",
     )
 
     changed_at = models.DateTimeField(auto_now=True)
@@ -94,3 +102,35 @@ class Route(models.Model):
 
     def __str__(self) -> str:
         return f"{self.country} {self.currency} {self.method} {self.provider}".strip()
+
+
+class Repeat(models.IntegerChoices):
+    """The days from one window to the next."""
+
+    NEVER = 0
+    DAILY = 1
+    WEEKLY = 7
+
+
+class MaintenanceWindow(models.Model):
+    """A time that the partner's targets leave out. It follows the clock of the SLA's time zone."""
+
+    partner = models.ForeignKey(Partner, models.CASCADE, related_name="maintenance_windows")
+    day = models.DateField(validators=_between(date(2000, 1, 1), date(2999, 1, 1)))
+    time = models.TimeField()
+    minutes = models.PositiveIntegerField(validators=_between(1, 7 * 24 * 60))
+    repeats = models.PositiveSmallIntegerField(choices=Repeat, default=Repeat.NEVER)
+    last_day = models.DateField(null=True, blank=True, help_text="For one that repeats. Empty is for ever.")
+    note = models.CharField(max_length=200, blank=True)
+
+    class Meta:
+        ordering = ["day", "time"]
+
+    def __str__(self) -> str:
+        return f"{self.day} {self.time}"
+
+    def clean(self) -> None:
+        if self.last_day and not self.repeats:
+            raise ValidationError({"last_day": "Only a window that repeats has a last day."})
+        if self.last_day and self.day and self.last_day < self.day:
+            raise ValidationError({"last_day": "Must not be before the first."})

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from partners import models as partner_models
 from partners.models import Partner
 from partners.profiles import Profile, profile_of
-from payouts.models import Breaker, Gate, Installation, Transfer
+from payouts.models import Breaker, Gate, Installation, SumsState, Transfer
 from payouts.policy.states import State
 from payouts.policy.world import Corridor, Route, World
 
@@ -38,6 +38,7 @@ def load_directory() -> Directory:
 
 def create_installation(**_: object) -> None:
     Installation.objects.get_or_create()
+    SumsState.objects.get_or_create()
 
 
 def object_to_repointing(partner: Partner, **_: object) -> str:

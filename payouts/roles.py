@@ -8,7 +8,9 @@ _STAFF = [*_VIEWER, "view_account"]
 _OPERATOR = [*_STAFF, "operate", "pause"]
 _MANAGER = [*_STAFF, "view_sla", "view_audit"]
 _SETTINGS = [
-    f"{action}_{model}" for action in ("view", "add", "change", "delete") for model in ("partner", "route", "user")
+    f"{action}_{model}"
+    for action in ("view", "add", "change", "delete")
+    for model in ("partner", "route", "maintenancewindow", "channel", "user")
 ]
 
 ROLES = {

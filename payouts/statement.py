@@ -22,7 +22,7 @@ _encode = msgspec.json.Encoder().encode
 _PAYOUT_COLUMNS = tuple(name for name in snapshot.Payout.__struct_fields__ if name != "transfers")
 _CHANGING = _PAYOUT_COLUMNS[_PAYOUT_COLUMNS.index("event_count") :]
 _ADDRESS = ("recipient", "pinned_partner")  # only people change these, so other changes do not carry them
-_CHANGING_IN_TRANSFER = ("closed", "failure_code", "partner_reference", "evidence")
+_CHANGING_IN_TRANSFER = ("closed", "failure_code", "partner_reference", "evidence", "milestones")
 
 # The feed is read in this order. A payout's later event never sorts before its earlier one, even where the later
 # transaction has the lower id.
@@ -43,7 +43,10 @@ def build(changes: Sequence[Change]) -> tuple[str, list[bytes]]:
     if readdressed:
         by_kind[TermRow] = [row for change in readdressed for row in search_terms.rows_of(change.payout)]
     kinds = tuple(kind for kind in _PARTS if kind in by_kind)
-    return _sql(is_new, changing, kinds), [_encode(payouts), *(_encode(by_kind[kind]) for kind in kinds)]
+    return _sql(is_new, changing, kinds, any(map(_bears_on_sla, changes))), [
+        _encode(payouts),
+        *(_encode(by_kind[kind]) for kind in kinds),
+    ]
 
 
 def _is_readdressed(change: Change) -> bool:
@@ -51,10 +54,20 @@ def _is_readdressed(change: Change) -> bool:
     return after.recipient is not before.recipient or after.pinned_partner != before.pinned_partner
 
 
+def _bears_on_sla(change: Change) -> bool:
+    """A new transfer is not counted until its first send has ended."""
+    stored = len(change.before.transfers)
+    return any(
+        type(row) is rows.CallRow or (type(row) is snapshot.Transfer and row.number <= stored) for row in change.rows
+    )
+
+
 @cache
-def _sql(is_new: bool, changing: tuple[str, ...], kinds: tuple[type, ...]) -> str:
+def _sql(is_new: bool, changing: tuple[str, ...], kinds: tuple[type, ...], bears_on_sla: bool) -> str:
     parts = [f"written AS ({_insert_payouts() if is_new else _update_payouts(changing)})"]
     parts += [f"part{number} AS ({_PARTS[kind](f'${number}')})" for number, kind in enumerate(kinds, 2)]
+    if bears_on_sla:
+        parts.append("uncounted AS (INSERT INTO payouts_uncounted (payout_id) SELECT id FROM written)")
     return f"WITH {', '.join(parts)} SELECT id::text FROM written"
 
 
@@ -131,6 +144,7 @@ _PARTS: dict[type, Any] = {
         parameter, models.Event, rows.EventRow, "", feed_position="written.feed_position"
     ),
     rows.AlertRow: lambda parameter: _insert(parameter, models.Alert, rows.AlertRow, _ONCE),
+    rows.AlertPayoutRow: lambda parameter: _insert(parameter, models.AlertPayout, rows.AlertPayoutRow, ""),
     rows.DiscrepancyRow: lambda parameter: _insert(parameter, models.Discrepancy, rows.DiscrepancyRow, _ONCE),
     rows.FloatHoldRow: lambda parameter: _insert(parameter, models.FloatHold, rows.FloatHoldRow, _ONCE),
     TermRow: lambda parameter: _insert(parameter, models.SearchTerm, TermRow, _ONCE),

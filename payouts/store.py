@@ -122,7 +122,7 @@ def is_outage(error: Exception) -> bool:
 
 def park(payout_id: str, error: Exception) -> None:
     """Sets aside a payout that the policy cannot handle, and pages. Its state stays as it is."""
-    log.error("Payout %s raised, and is parked", payout_id, exc_info=error)
+    log.error("A payout raised, and is parked", exc_info=error, extra={"payout": payout_id})
     now = clock.now()
     execute(
         """

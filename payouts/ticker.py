@@ -1,20 +1,31 @@
 """Keeps the recurring jobs enqueued. Any number of tickers may run at once."""
 
-from payouts.wakeups import CALLS_QUEUE, CHORES_QUEUE, request_job
+import time
+
+from payouts.wakeups import CALLS_QUEUE, CHORES_QUEUE, MONITOR_QUEUE, request_job
 
 TICK_SECONDS = 0.5
 
 APPLY_CALLBACKS = "payouts.callbacks.jobs.apply_callbacks"
 ADVANCE_BULK_ACTIONS = "payouts.review.bulk_jobs.advance_bulk_actions"
+KEEP_SUMS = "payouts.sla.jobs.keep_sums"
+# Each with its queue, and the least seconds between two requests.
 RECURRING = {
-    "payouts.dispatch.jobs.dispatch": CALLS_QUEUE,
-    "payouts.dispatch.jobs.reroute": CHORES_QUEUE,
-    APPLY_CALLBACKS: CHORES_QUEUE,
-    ADVANCE_BULK_ACTIONS: CHORES_QUEUE,
-    "payouts.alerts.jobs.clear_ended_alerts": CHORES_QUEUE,
+    "payouts.dispatch.jobs.dispatch": (CALLS_QUEUE, 0),
+    "payouts.dispatch.jobs.reroute": (CHORES_QUEUE, 0),
+    APPLY_CALLBACKS: (CHORES_QUEUE, 0),
+    ADVANCE_BULK_ACTIONS: (CHORES_QUEUE, 0),
+    KEEP_SUMS: (MONITOR_QUEUE, 2),  # by then most payouts have had both their send and their check
+    "payouts.alerts.jobs.tend_alerts": (MONITOR_QUEUE, 2),
+    "payouts.alerts.jobs.look_for_trouble": (MONITOR_QUEUE, 10),
+    "payouts.alerts.delivering.deliver_alerts": (MONITOR_QUEUE, 1),
 }
+
+_next_at: dict[str, float] = {}
 
 
 def tick() -> None:
-    for job, queue in RECURRING.items():
-        request_job(queue, job)
+    for job, (queue, seconds) in RECURRING.items():
+        if time.monotonic() >= _next_at.get(job, 0):
+            _next_at[job] = time.monotonic() + seconds
+            request_job(queue, job)

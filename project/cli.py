@@ -15,7 +15,7 @@ from project.running.schema import migrate
 from project.running.servers import private_servers
 
 NEED_NO_SERVERS = {"help", "version", "check", "explainreply", "sandbox", "test"}
-MIGRATE_FIRST = {"serve", "loadpartners", "createapikey", "importobservations", "createsuperuser"}
+MIGRATE_FIRST = {"serve", "loadpartners", "createapikey", "importobservations", "rebuildsla", "createsuperuser"}
 GC_ALLOCATIONS = 50_000  # at Python's 700, a batch in flight is scanned again and again
 
 
@@ -47,5 +47,6 @@ def main() -> None:
 
 def _leave_real_data_alone() -> None:
     os.environ["PAYOUTDESK_HOME"] = str(home() / "demo")
+    os.environ.setdefault("PAYOUTDESK_LOG_LEVEL", "warning")
     for name in ("DATABASE_URL", "REDIS_URL", "PAYOUTDESK_URL"):
         os.environ.pop(name, None)

@@ -3,12 +3,13 @@ import re
 from importlib.resources import files
 from pathlib import Path
 from urllib.parse import urlsplit
+from zoneinfo import available_timezones
 
 import django_stubs_ext
 import environ
 from csp.constants import SELF, UNSAFE_INLINE
 
-from project.home import secret, socket_folder
+from project.home import home, secret, socket_folder
 
 django_stubs_ext.monkeypatch()  # lets Django's generic classes take their type arguments at run time
 
@@ -45,7 +46,9 @@ _redis = os.environ.get("REDIS_URL") or f"unix://{socket_folder()}/redis.sock"
 if not _redis.startswith(("redis://", "rediss://", "unix://")):
     raise SystemExit("REDIS_URL: Give a Redis address, such as redis://:password@host:6379/0.")
 REDIS_URL = f"{_redis}{'&' if '?' in _redis else '?'}socket_timeout=1&socket_connect_timeout=1"
-RQ_QUEUES = {name: {"URL": REDIS_URL, "SERIALIZER": "rq.serializers.JSONSerializer"} for name in ("calls", "chores")}
+RQ_QUEUES = {
+    name: {"URL": REDIS_URL, "SERIALIZER": "rq.serializers.JSONSerializer"} for name in ("calls", "chores", "monitor")
+}
 RQ_SHOW_ADMIN_LINK = False  # that dashboard would let any staff user empty a queue
 
 INSTALLED_APPS = [
@@ -67,6 +70,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "project.logs.trace_requests",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -94,7 +98,9 @@ TEMPLATES = [
     }
 ]
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-TIME_ZONE = "UTC"
+TIME_ZONE = os.environ.get("PAYOUTDESK_TIME_ZONE") or "UTC"
+if TIME_ZONE != "UTC" and TIME_ZONE not in available_timezones():
+    raise SystemExit("PAYOUTDESK_TIME_ZONE: Give a zone's IANA name, such as Africa/Nairobi.")
 USE_I18N = False
 DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 1024 * 1024
 
@@ -115,11 +121,24 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [("plotly", str(files("plotly") / "package_data"))]
 WHITENOISE_USE_FINDERS = True
 
+APPRISE_STORAGE = str(home() / "apprise")
+
+_log_level = (os.environ.get("PAYOUTDESK_LOG_LEVEL") or "info").upper()
+if _log_level not in ("DEBUG", "INFO", "WARNING", "ERROR"):
+    raise SystemExit("PAYOUTDESK_LOG_LEVEL: Give debug, info, warning or error.")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
+    "formatters": {"json": {"()": "project.logs.formatter"}},
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": "json"},
+        "nowhere": {"class": "logging.NullHandler"},
+    },
+    # Libraries' lower levels quote requests, credentials and all.
+    "root": {"handlers": ["stderr"], "level": "ERROR" if _log_level == "ERROR" else "WARNING"},
+    "loggers": {
+        **{name: {"level": _log_level} for name in ("project", "payouts", "partners")},
+        "django": {"handlers": [], "level": "ERROR"},
+        "apprise": {"handlers": ["nowhere"], "propagate": False},  # it may quote a channel's address
+    },
 }

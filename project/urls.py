@@ -8,7 +8,7 @@ from payouts.alerts import views as alerts
 from payouts.api import app as api
 from payouts.audit import views as audit
 from payouts.callbacks import views as callbacks
-from payouts.sla import views as sla
+from payouts.monitoring.metrics import metrics
 from project.health import healthz
 
 admin.site.site_header = admin.site.site_title = "Payout Desk"
@@ -20,12 +20,14 @@ urlpatterns = [
     path("audit/export.csv", audit.export, name="audit_export"),
     path("alerts/", alerts.alerts, name="alerts"),
     path("alerts/<int:alert_id>/clear/", alerts.clear, name="clear_alert"),
-    path("sla/", sla.sla, name="sla"),
+    path("playbook/", alerts.playbook, name="playbook"),
+    path("sla/", include("payouts.sla.urls")),
     path("login/", LoginView.as_view(), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),
     re_path("^api/v1/(?P<path>.*)", api.dispatch),
-    re_path(r"^callbacks/(?P<slug>[-\w]+)(?:/(?P<token>[-.\w]+))?/?$", callbacks.receive),
+    re_path(r"^callbacks/(?P<slug>[-\w]+)(?:/(?P<token>[-.\w]+))?/?$", callbacks.receive, name="callback"),
     path("favicon.ico", RedirectView.as_view(url=f"{settings.STATIC_URL}desk/icon.svg")),
     path("healthz", healthz),
+    path("metrics", metrics),
 ]

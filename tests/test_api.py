@@ -11,6 +11,7 @@ from payouts import clock, models, store
 from payouts.intake.orders import order_payouts
 from payouts.policy.facts import Stop
 from payouts.policy.states import State
+from payouts.sla.counting import count_changes
 from tests.support.desk import ROUTE, in_thread, observation
 
 
@@ -254,12 +255,14 @@ def test_sla_counts_finished_sends_by_the_code_they_ended_with(desk, vendor):
         observation(reply={"status": 502, "body": "<html>"}, number=4, at=sent_at),
         observation(number=5, at=clock.now() - timedelta(days=8)),
     )
+    count_changes()
     quarter = {"count": 1, "rate": 0.25}
     errors = {"partner_outage": quarter, "timeout": quarter, "invalid_account": quarter}
     main = {"partner": "main", "attempts": 4, "errors": errors}
     assert desk.get("/sla")["results"] == [main, {"partner": "quiet", "attempts": 0, "errors": {}}]
     assert desk.get("/sla", partner="main", since=sent_at.isoformat(), until=later.isoformat())["results"] == [main]
     assert desk.get("/sla", partner="main", until=sent_at.isoformat().replace("+", " "))["results"][0]["attempts"] == 1
+    assert [desk.get("/sla", country=code)["results"][0]["attempts"] for code in ("zm", "UG")] == [4, 0]
 
 
 def test_healthz_needs_no_key_and_fails_on_a_read_only_database(desk):

@@ -1,5 +1,6 @@
 """The demo in a real browser."""
 
+import csv
 import re
 import signal
 
@@ -9,6 +10,20 @@ from benchmarks.product import Product, wait_for
 from tests.support.processes import processes_of
 
 PASSWORD = "only for this test"
+
+
+def find_the_incidents(page):
+    def days(partner, panel="errors"):
+        text = page.request.get(f"/sla/partners/{partner}/?period=60d&csv={panel}").text()
+        return list(csv.DictReader(text.lstrip("\ufeff").splitlines()))
+
+    kenya = days("pawapay-ke")
+    assert len(kenya) == 60
+    assert all(int(day["Attempts"]) > 40 for day in kenya[1:-1])
+    early, late = (sum(float(day["Timeout"]) for day in fortnight) for fortnight in (kenya[1:15], kenya[-15:-1]))
+    assert late > 3 * early
+    assert sum(float(day["Minutes down"] or 0) > 30 for day in days("mtn-ug")) == 1
+    assert sum(float(day["Auth"] or 0) > 0.2 for day in days("pawapay-zm")) == 1
 
 
 def test_a_day_at_the_demo(browser, tmp_path):
@@ -49,19 +64,19 @@ def test_a_day_at_the_demo(browser, tmp_path):
         expect(operator.get_by_role("heading", name="Transfer 2")).to_be_visible()
 
         open_first(operator, "/unsure/", "HTTP 502")
-        operator.get_by_text("Act on all 140").click()
+        operator.get_by_text("Act on all 28").click()
         operator.get_by_role("button", name="Mark paid").click()
         operator.get_by_label("The partner's reference").fill("Ticket 5512")
         operator.get_by_label("Reason").fill("The bank confirmed them")
         operator.get_by_label("Evidence", exact=True).fill("Its e-mail of this morning.")
-        operator.get_by_role("button", name="Propose for 140 payouts").click()
+        operator.get_by_role("button", name="Propose for 28 payouts").click()
         open_first(approver, "/approvals/", "Mark paid")
         approver.get_by_role("button", name="Approve").click()
-        expect(operator.get_by_role("link", name="140 applied")).to_be_visible()
+        expect(operator.get_by_role("link", name="28 applied")).to_be_visible()
 
         manager.get_by_role("link", name="SLA").click()
-        expect(manager.locator("#chart .legend")).to_contain_text("Partner outage")
-        expect(manager.locator("#chart .ytick")).to_have_count(4)
+        expect(manager.locator("#heat-map .ytick")).to_have_count(4)
+        find_the_incidents(manager)
         assert complaints == []
 
         assert "already running" in product.run("demo", "--port=0").stderr

@@ -128,6 +128,8 @@ def test_the_admin_edits_the_same_settings_and_never_shows_a_credential(signed_i
         "adapter": "pawapay",
         "base_url": "https://api.example.com",
         "credentials": '{"token": "very-secret"}',
+        "maintenance_windows-TOTAL_FORMS": 0,
+        "maintenance_windows-INITIAL_FORMS": 0,
         "routes-TOTAL_FORMS": 1,
         "routes-INITIAL_FORMS": 0,
         "routes-0-country": "zm",
@@ -140,7 +142,13 @@ def test_the_admin_edits_the_same_settings_and_never_shows_a_credential(signed_i
     assert admin.post("/admin/partners/partner/add/", form | {"routes-0-method": "mobile_money"}).status_code == 302
     assert "very-secret" not in refused + admin.get("/admin/partners/partner/zm/change/").text
 
-    change = form | {"credentials": "", "paused": "on", "routes-TOTAL_FORMS": 0}
+    change = form | {
+        "credentials": "",
+        "paused": "on",
+        "maintenance_windows-TOTAL_FORMS": 0,
+        "maintenance_windows-INITIAL_FORMS": 0,
+        "routes-TOTAL_FORMS": 0,
+    }
     assert admin.post("/admin/partners/partner/zm/change/", change).status_code == 302
     profile = profile_of(Partner.objects.get())
     assert (profile.paused, profile.credentials, Route.objects.get().country) == (True, {"token": "very-secret"}, "ZM")

@@ -18,16 +18,17 @@ ROLES = {"viewer", "operator", "approver", "manager", "administrator"}
 STAFF, OPERATORS, MANAGERS = ROLES - {"viewer"}, {"operator", "approver"}, {"manager", "administrator"}
 WHO_MAY = {
     **dict.fromkeys(["home", "search", "queue", "export", "payout", "proof", "approvals", "sending"], ROLES),
-    **dict.fromkeys(["bulk", "bulk_export", "alerts"], ROLES),
+    **dict.fromkeys(["bulk", "bulk_export", "alerts", "playbook"], ROLES),
     **dict.fromkeys(["sheet", "evidence", "attachment"], STAFF),
     **dict.fromkeys(["act", "start_bulk", "answers", "confirm_bulk", "reject_bulk", "clear_alert"], OPERATORS),
     **dict.fromkeys(["pause", "resume", "topped_up", "agree_to_switch_off", "keep_on"], OPERATORS | {"administrator"}),
     **dict.fromkeys(["sla", "audit", "audit_export"], MANAGERS),
+    **dict.fromkeys(["compare", "partner_sla", "report", "freeze_report", "frozen_report"], MANAGERS),
     "approve_bulk": {"approver"},
     "ask_to_switch_off": {"administrator"},
 }
 # These have guards of their own, or need none.
-OTHERS = {"login/", "logout/", "admin/", "favicon.ico", "healthz", "^api/v1/", "^callbacks/"}
+OTHERS = {"login/", "logout/", "admin/", "favicon.ico", "healthz", "metrics", "^api/v1/", "^callbacks/"}
 ACCOUNT = "760000001"
 
 
@@ -55,7 +56,9 @@ def addresses(desk, signed_in):
     )
     author.go_on(dropped, "reject", reason=ACCOUNT)
     author.submit("/sending/main/pause/", reason=ACCOUNT)
+    signed_in("manager", "freezer").post("/sla/partners/main/report/freeze/")
     values = {
+        "report_id": [models.Report.objects.get().id],
         "queue": list(QUEUES),
         "name": list(ACTIONS),
         "payout_id": [payout_id],
@@ -108,4 +111,4 @@ def test_every_change_needs_the_forms_token(addresses, signed_in):
 
 def test_the_admin_holds_neither_payouts_nor_history():
     ours = {model for model in admin.site._registry if model._meta.app_label == "payouts"}
-    assert ours == {models.ApiKey}
+    assert ours == {models.ApiKey, models.Channel}

@@ -1,13 +1,39 @@
-from django.db.models import Exists, F, OuterRef, Q
+from datetime import timedelta
 
-from payouts import clock
-from payouts.models import Alert, Payout, Transfer
-from payouts.policy.states import AlertKind
+from payouts import clock, store
+from payouts.alerts import burn, ending, incidents
+from payouts.directory import load_directory
+from payouts.ids import first_id
+from payouts.policy.facts import Review
+from payouts.sla.days import EARLIEST
+
+BATCH = 500
+MAX_BATCHES = 4  # at each partner in one turn
+
+_NEVER_TRIED = """
+    WHERE partner = $1 AND send_at <= $2 AND (send_at, p.id) > ($3, $4) AND tries = 0 AND NOT overdue
+    ORDER BY send_at, p.id LIMIT $5
+"""
 
 
-def clear_ended_alerts() -> None:
-    """Clears the alerts whose cause is plainly over. The others wait for a person."""
-    overdue = Transfer.objects.filter(partner=OuterRef("partner"), payout__in=Payout.objects.filter(overdue=True))
-    resumed = Q(kind=AlertKind.AUTH, partner__paused=False, partner__changed_at__gt=F("opened_at"))
-    caught_up = Q(~Exists(overdue), kind=AlertKind.OVERDUE)
-    Alert.objects.filter(resumed | caught_up, cleared_at=None).update(cleared_at=clock.now())
+def tend_alerts() -> None:
+    ending.clear_ended_alerts()
+    incidents.tell_incidents_apart()
+
+
+def look_for_trouble() -> None:
+    notice_waiting_payouts()
+    burn.watch_budgets()
+
+
+def notice_waiting_payouts() -> None:
+    """A payout that was never tried has no timer of its own to make it overdue."""
+    world = load_directory().world
+    for slug, terms in world.terms.items():
+        queued_by = clock.now() - timedelta(seconds=terms.overdue_after_seconds)
+        after: list[object] = [EARLIEST, first_id(EARLIEST)]
+        for _ in range(MAX_BATCHES):
+            if not (rows := store.select(_NEVER_TRIED, [slug, queued_by, *after, BATCH])):
+                break
+            store.apply_to_all(rows, Review(), world)
+            after = [store.snapshot_of(rows[-1]).send_at, rows[-1][0]]

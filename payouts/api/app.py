@@ -13,7 +13,7 @@ from django.urls import Resolver404, URLResolver
 from django.urls.resolvers import RoutePattern
 from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI
-from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.errors import AuthenticationError, AuthorizationError, HttpError, ValidationError
 from ninja.parser import Parser
 
 from payouts import store
@@ -46,6 +46,8 @@ def _explain(request: HttpRequest, error: Any) -> HttpResponse:
     match error:
         case AuthenticationError():
             return _refuse(HTTPStatus.UNAUTHORIZED, "Send a valid API key, as Authorization: Bearer KEY.")
+        case AuthorizationError():
+            return _refuse(HTTPStatus.FORBIDDEN, "This key is read-only.")
         case ValidationError():
             # A location starts with where the value came from, and for a body goes on with the view's parameter.
             errors = [{**each, "loc": each["loc"][2:] or each["loc"][-1:]} for each in error.errors]
@@ -57,14 +59,14 @@ def _explain(request: HttpRequest, error: Any) -> HttpResponse:
             return _refuse(HTTPStatus.BAD_REQUEST, f"Not valid JSON: {error.__cause__}.", "body")
         case Http404():
             return _refuse(HTTPStatus.NOT_FOUND, "There is nothing at this address.")
-    log.error("%s %s failed", request.method, request.path, exc_info=error)
+    log.error("An API request failed", exc_info=error)
     if store.is_outage(error):
         connection.close()  # it may be stuck on a server that has become read-only
         return _refuse(HTTPStatus.SERVICE_UNAVAILABLE, "The database is not available. Repeat the request.")
     return _refuse(HTTPStatus.INTERNAL_SERVER_ERROR, "Something went wrong on our side. Repeating the request is safe.")
 
 
-for kind in (AuthenticationError, ValidationError, HttpError, Http404, Exception):
+for kind in (AuthenticationError, AuthorizationError, ValidationError, HttpError, Http404, Exception):
     api.add_exception_handler(kind, _explain)
 
 
@@ -75,7 +77,7 @@ _resolver = URLResolver(RoutePattern(""), [each for each in api.urls[0] if str(e
 def dispatch(request: HttpRequest, path: str) -> HttpResponse:
     """Stands in front of the API's own URLs, which would answer a wrong address or method in HTML."""
     try:
-        view, arguments, named = _resolver.resolve(path)
+        view, arguments, named = request.resolver_match = _resolver.resolve(path)
     except Resolver404 as error:
         return _explain(request, error)
     response: HttpResponse = view(request, *arguments, **named)

@@ -1,11 +1,14 @@
 from datetime import timedelta
-from typing import Annotated, Any
+from http import HTTPStatus
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from django.http import Http404, HttpRequest, HttpResponse
 from ninja import Body, Query, Router
 from pydantic import BaseModel, Field, SkipValidation
+from structlog.contextvars import bind_contextvars
 
+from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts import clock, models, store
 from payouts.api.responses import json_response, problem_response, results_response
@@ -13,11 +16,13 @@ from payouts.events import feed
 from payouts.intake.observations import observe
 from payouts.intake.orders import order_payouts
 from payouts.intake.results import Refused, conflict, invalid
-from payouts.intake.schemas import Moment, ObservationIn, PayoutIn, Text
+from payouts.intake.schemas import Country, Currency, Method, Moment, ObservationIn, PayoutIn, Text
 from payouts.policy.facts import NotAllowedError, Stop
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import State
-from payouts.sla.rates import partner_rates
+from payouts.sla.measures import ATTEMPTS
+from payouts.sla.reading import reading
+from payouts.sla.scope import Corridor, Scope
 
 MAX_ITEMS = 1000
 DEFAULT_SLA_PERIOD = timedelta(days=7)
@@ -53,17 +58,19 @@ class SlaFilters(BaseModel):
     partner: Text = ""
     since: Moment | None = None
     until: Moment | None = None
+    country: Country = ""
+    currency: Currency = ""
+    method: Method | Literal[""] = ""
 
 
 @router.post("/payouts")
 def create_payout(request: HttpRequest, body: Annotated[SkipValidation[PayoutIn], Body(...)]) -> HttpResponse:
     """Orders a payout. Repeating the request is safe."""
     (result,) = order_payouts([body])
-    return (
-        problem_response(result)
-        if isinstance(result, Refused)
-        else json_response(result.payout.public(), result.status)
-    )
+    if isinstance(result, Refused):
+        return problem_response(result)
+    bind_contextvars(payout=result.payout.id, partner=result.payout.partner)
+    return json_response(result.payout.public(), result.status)
 
 
 @router.post("/payouts/bulk")
@@ -139,13 +146,20 @@ def get_sla(request: HttpRequest, filters: Query[SlaFilters]) -> HttpResponse:
     partners = list(Partner.objects.filter(slug=filters.partner) if filters.partner else Partner.objects.all())
     if filters.partner and not partners:
         return problem_response(invalid("partner", "No partner has this slug."))
+    corridor = Corridor(filters.country, filters.currency, filters.method)
+    with reading() as reader:
+        tallies = reader.tallies([Scope(partner, since, until, corridor) for partner in partners], ATTEMPTS)
+    if reader.is_behind:
+        return problem_response(Refused(HTTPStatus.SERVICE_UNAVAILABLE, {"": "The sums are catching up. Ask again."}))
     results = [
         {
-            "partner": rates.partner.slug,
-            "attempts": rates.attempts,
-            "errors": {code: {"count": count, "rate": count / rates.attempts} for code, count in rates.errors.items()},
+            "partner": partner.slug,
+            "attempts": (attempts := tally.total()),
+            "errors": {
+                code: {"count": tally[code], "rate": tally[code] / attempts} for code in ErrorCode if tally[code]
+            },
         }
-        for rates in partner_rates(partners, since, until)
+        for partner, tally in zip(partners, tallies, strict=True)
     ]
     return json_response({"results": results})
 

@@ -27,9 +27,9 @@ KINDS = {
     "decisions": ("decision.", "bulk."),
     "payouts": ("payout.", "check.", "alert."),
     "sending": ("sending.",),
-    "settings": ("partner.", "route.", "api_key.", "two_people."),
+    "settings": ("partner.", "route.", "maintenance.", "channel.", "api_key.", "two_people."),
     "roles": ("user.", "role.", "permission.", "group"),
-    "exports": ("export.",),
+    "exports": ("export.", "report."),
 }
 
 

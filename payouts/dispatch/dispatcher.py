@@ -10,6 +10,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from uuid import uuid4
 
+from structlog.contextvars import bind_contextvars
+
 from partners.adapters.base import Instruction
 from partners.client import Client
 from partners.errors import Fault
@@ -119,6 +121,7 @@ class Dispatcher:
     async def _work(self, slug: str, leased: Change) -> None:
         report = self._reports[slug]
         change: Change | None = leased
+        bind_contextvars(payout=leased.payout.id, partner=slug)  # for this task alone
         try:
             while change and (lease := change.started):
                 client, payout = self._client(slug), change.payout
@@ -134,10 +137,11 @@ class Dispatcher:
                     ended_at=now,
                     reading=reading,
                 )
+                _log(reply)
                 then = self._follow_up(client.profile, lease, now)
                 change = await self._settler.settle(payout, reply, then, self._round.directory.world)
         except Exception:
-            log.exception("The call for payout %s raised. Its lease will run out.", leased.payout.id)
+            log.exception("A call raised. Its lease will run out.")
         finally:
             report.calls -= 1
             report.sends -= leased.started is not None and leased.started.kind is CallKind.SEND
@@ -164,8 +168,16 @@ class Dispatcher:
         try:
             await self._settler.thread.run(lambda: float_holds.review(hold, balance))
         except Exception as error:
-            log.warning("Could not review the float at %s: %r", hold.partner_id, error)
+            log.warning("Could not review the float: %r", error, extra={"partner": hold.partner_id})
         self.wake.set()
+
+
+def _log(reply: Reply) -> None:
+    reading = reply.reading
+    if log.isEnabledFor(level := logging.INFO if reading.error else logging.DEBUG):
+        took = (reply.ended_at - reply.began_at) // timedelta(milliseconds=1)
+        read = {"verdict": reading.verdict, "code": reading.code, "status": reading.status}
+        log.log(level, "Call", extra={"kind": reply.kind, "transfer": reply.transfer, **read, "ms": took})
 
 
 async def _call(client: Client, payout: Payout, lease: Lease, is_paused: Callable[[], bool]) -> Reading:

@@ -17,8 +17,11 @@ from payouts.dispatch import float_holds
 from payouts.dispatch import gate as gates
 from payouts.dispatch.gate import Report, Room
 from payouts.models import Breaker, FloatHold, Gate
+from payouts.monitoring.heartbeats import Heart
 from payouts.policy.change import Change
 from payouts.policy.facts import Due
+from payouts.sla import outages
+from payouts.wakeups import CALLS_QUEUE
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +86,7 @@ class Round(NamedTuple):
 class Leaser:
     def __init__(self) -> None:
         self.worker = uuid4().hex
+        self._heart = Heart(self.worker, CALLS_QUEUE)
         self._directory: Directory | None = None
         self._seen: object = None
         self._aligned_at = clock.now()
@@ -94,6 +98,7 @@ class Leaser:
         if abs(clock.now() - self._aligned_at) > ALIGN_EVERY:
             clock.align(connection)
             self._aligned_at = clock.now()
+        self._heart.stop() if stopping else self._heart.beat()
         sightings = [_Sighting(*row) for row in store.execute(_SURVEY)]
         seen = {(each.slug, each.changed_at, each.breaker == Breaker.OPEN, each.all_paused) for each in sightings}
         if self._directory is None or seen != self._seen:
@@ -114,7 +119,7 @@ class Leaser:
                     grant = self._lease_at(directory, directory.profiles[slug], report, is_due)
                 except Exception as error:
                     # Other partners' sends may be committed already, and are in doubt unless they are made.
-                    log.warning("Could not lease at %s: %r", slug, error)
+                    log.warning("Could not lease: %r", error, extra={"partner": slug})
                     connection.close()
                     continue
                 if grant:
@@ -139,7 +144,10 @@ class Leaser:
             if gate is None:
                 return None
             now, terms = clock.now(), profile.terms
+            was_open = gate.breaker == Breaker.OPEN
             gates.take_report(gate, report, now)
+            if (gate.breaker == Breaker.OPEN) != was_open:
+                outages.note_breaker(profile.slug, is_open=not was_open, now=now)
             grant = Grant(wait_until=gate.wait_until)
             if is_due:
                 room = gates.room(gate, self.worker, report, terms, now)

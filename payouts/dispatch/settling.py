@@ -56,7 +56,7 @@ class Settler:
             try:
                 await self.thread.run(lambda: _reload_and_settle(payout.id, reply))
             except Exception as error:
-                log.warning("Could not store a reply for payout %s: %s", payout.id, error)
+                log.warning("Could not store a reply: %s", error)
                 if time.monotonic() < self._give_up_at:
                     await asyncio.sleep(RETRY_SECONDS)
                     continue
@@ -72,5 +72,6 @@ def _reload_and_settle(payout_id: str, reply: Reply) -> None:
         if store.is_outage(error):
             raise
         # As after a crash: a send stays unended, so that no "not found" can close its transfer.
-        log.error("The %s of %s read as %s, and is not stored", reply.kind, reply.transfer, reply.reading.verdict)
+        about = {"payout": payout_id, "partner": reply.partner, "transfer": reply.transfer}
+        log.error("A %s read as %s, and is not stored", reply.kind, reply.reading.verdict, extra=about)
         store.park(payout_id, error)

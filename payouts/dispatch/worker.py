@@ -1,13 +1,18 @@
 """The RQ worker that runs Payout Desk's jobs."""
 
 from contextlib import suppress
+from functools import cached_property
 from types import FrameType
 from typing import ClassVar
 
 import redis
+from django.db import Error as DatabaseError
 from django.db import close_old_connections, connection
 from rq import Queue, SimpleWorker
 from rq.job import Job
+
+from payouts.monitoring.heartbeats import Heart
+from payouts.wakeups import CALLS_QUEUE
 
 
 class Worker(SimpleWorker):
@@ -37,10 +42,22 @@ class Worker(SimpleWorker):
         if connection.errors_occurred:
             connection.close()  # it may be stuck on a server that has become read-only
         close_old_connections()
+        if queue.name != CALLS_QUEUE:  # the dispatcher speaks for itself, as it leases
+            with suppress(DatabaseError):
+                self._heart.beat()
         try:
             super().execute_job(job, queue)
         finally:
             Worker._running = None
+
+    def teardown(self) -> None:
+        with suppress(DatabaseError):
+            self._heart.stop()
+        super().teardown()  # type: ignore[no-untyped-call]
+
+    @cached_property
+    def _heart(self) -> Heart:
+        return Heart(self.name, self.queues[0].name)
 
     def set_shutdown_requested_date(self) -> None:
         """This runs in a signal handler, where an error would land in the middle of the job."""

@@ -84,6 +84,7 @@ def read_observation(item: object, directory: Directory, *, imported: bool = Fal
         observation_id=given.id,
         account=given.payout.recipient.account,
         imported=imported,
+        timed=given.duration_ms is not None,
     )
     return Observed(new_payout(given.payout, given.at), reply)
 

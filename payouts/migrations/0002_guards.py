@@ -15,6 +15,7 @@ APPEND_ONLY = {
     "payouts_event": "UPDATE",
     "payouts_call": "UPDATE",
     "payouts_attachment": "UPDATE",
+    "payouts_report": "UPDATE",
     "payouts_payout": "UPDATE OF id, reference, amount, currency",
     "payouts_transfer": "UPDATE OF payout_id, number, partner, reference, account",
     "payouts_decision": "UPDATE OF payout_id, kind, reason, evidence, attachment_id, written_word, partner_reference, "
@@ -63,6 +64,8 @@ PERMISSION = "codename FROM auth_permission WHERE id = ($1 ->> 'permission_id'):
 LOGGED = {
     "partners_partner": ["partner", "$1 ->> 'slug'"],
     "partners_route": ["route", "concat_ws(' ', $1 ->> 'partner_id', $1 ->> 'country', $1 ->> 'currency')"],
+    "partners_maintenancewindow": ["maintenance", "concat_ws(' ', $1 ->> 'partner_id', $1 ->> 'day')"],
+    "payouts_channel": ["channel", "$1 ->> 'name'"],
     "payouts_apikey": ["api_key", "$1 ->> 'name'"],
     "auth_user": ["user", "$1 ->> 'username'"],
     "auth_user_groups": ["role", USER, GROUP],

@@ -1,13 +1,16 @@
 from payouts.models.access import ApiKey, Installation
-from payouts.models.attention import Alert, Case, Discrepancy
+from payouts.models.alerts import Alert, AlertPayout, Channel, Delivery
+from payouts.models.attention import Case, Discrepancy
 from payouts.models.audit import AuditEntry
 from payouts.models.books import Call, Event, Payout, SearchTerm, Transfer
 from payouts.models.bulk import BulkAction, BulkRow, BulkState, RowStatus
 from payouts.models.decisions import Attachment, Decision
-from payouts.models.traffic import Breaker, FloatHold, Gate, StoredCallback
+from payouts.models.sla import CountedAttempt, CountedTransfer, Outage, Report, Sum, SumsState, Uncounted
+from payouts.models.traffic import Breaker, FloatHold, Gate, Heartbeat, StoredCallback
 
 __all__ = [
     "Alert",
+    "AlertPayout",
     "ApiKey",
     "Attachment",
     "AuditEntry",
@@ -17,15 +20,25 @@ __all__ = [
     "BulkState",
     "Call",
     "Case",
+    "Channel",
+    "CountedAttempt",
+    "CountedTransfer",
     "Decision",
+    "Delivery",
     "Discrepancy",
     "Event",
     "FloatHold",
     "Gate",
+    "Heartbeat",
     "Installation",
+    "Outage",
     "Payout",
+    "Report",
     "RowStatus",
     "SearchTerm",
     "StoredCallback",
+    "Sum",
+    "SumsState",
     "Transfer",
+    "Uncounted",
 ]

@@ -2,12 +2,11 @@
 
 from django.conf import settings
 from django.db import models
-from django.db.models import Q
 
 from partners.models import Partner
 from payouts.models.books import Payout
 from payouts.models.fields import choices
-from payouts.policy.states import AlertKind, DiscrepancyKind, Severity
+from payouts.policy.states import DiscrepancyKind
 
 
 class Case(models.Model):
@@ -24,27 +23,6 @@ class Case(models.Model):
 
     def __str__(self) -> str:
         return str(self.payout_id)
-
-
-class Alert(models.Model):
-    """One for each incident, which its key names."""
-
-    key = models.TextField()
-    kind = models.TextField(choices=choices(AlertKind))
-    severity = models.TextField(choices=choices(Severity))
-    partner = models.ForeignKey(Partner, models.PROTECT, null=True, db_column="partner", db_index=False)
-    payout = models.ForeignKey(Payout, models.PROTECT, null=True, related_name="alerts")
-    message = models.TextField()
-    opened_at = models.DateTimeField()
-    cleared_at = models.DateTimeField(null=True)
-    cleared_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
-
-    class Meta:
-        default_permissions = ()
-        constraints = [models.UniqueConstraint(fields=["key"], condition=Q(cleared_at=None), name="one_open_alert")]
-
-    def __str__(self) -> str:
-        return self.key
 
 
 class Discrepancy(models.Model):

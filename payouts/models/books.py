@@ -101,6 +101,7 @@ class Transfer(models.Model):
     failure_code = models.TextField(null=True)
     partner_reference = models.TextField(db_collation="C")
     evidence = models.JSONField()
+    milestones = models.JSONField()
 
     class Meta:
         default_permissions = ()
@@ -113,12 +114,6 @@ class Transfer(models.Model):
         indexes = [
             models.Index(fields=["short_reference"], condition=~Q(short_reference=""), name="by_short_reference"),
             models.Index(fields=["partner_reference"], condition=~Q(partner_reference=""), name="by_receipt"),
-            models.Index(
-                fields=["payout", "number"],
-                include=["failure_code"],
-                condition=Q(failure_code__isnull=False),
-                name="failed_transfers",
-            ),
         ]
 
     def __str__(self) -> str:
@@ -144,6 +139,9 @@ class Call(models.Model):
     body = models.TextField()
     authenticated = models.BooleanField()
     observation_id = models.TextField(null=True, db_collation="C")
+    imported = models.BooleanField()
+    timed = models.BooleanField()
+    rereads = models.UUIDField(null=True)
 
     class Meta:
         default_permissions = ()
@@ -152,7 +150,6 @@ class Call(models.Model):
                 fields=["observation_id"], condition=Q(observation_id__isnull=False), name="one_call_per_observation"
             )
         ]
-        indexes = [models.Index(fields=["began_at"], condition=Q(kind="send"), name="attempts")]
 
     def __str__(self) -> str:
         return f"{self.kind} {self.verdict}"

@@ -66,3 +66,15 @@ class StoredCallback(models.Model):
 
     def __str__(self) -> str:
         return self.transfer_reference
+
+
+class Heartbeat(models.Model):
+    worker = models.TextField(primary_key=True)
+    queue = models.TextField()
+    at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.worker

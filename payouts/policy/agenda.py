@@ -83,7 +83,7 @@ def notice_second_transfer(change: Change) -> None:
         if change.standing(first) not in (Standing.UNMOVED, Standing.RETURNED):
             payout.course.paged_transfers = len(payout.transfers)
             message = "The sender opened a second transfer while the first may still pay, or has paid."
-            change.alert(AlertKind.SECOND_TRANSFER, second, message)
+            change.alert(AlertKind.SECOND_TRANSFER, second.partner, message)
             return
 
 
@@ -112,22 +112,22 @@ def _is_unsettled(change: Change, transfer: Transfer) -> bool:
 
 
 def _notice_overdue(change: Change) -> datetime | None:
-    """Calls a person once a payout that was tried has stayed unsettled for too long. Returns when that will be."""
+    """Calls a person once a payout has stayed unsettled for too long. Returns when to look again."""
     payout = change.payout
-    questions = [(_in_question_since(each), each) for each in payout.transfers if _is_unsettled(change, each)]
-    if payout.state is State.QUEUED and payout.transfers:
-        since = min(map(_first_active_at, payout.transfers))
-        questions.append((max(since, payout.course.retried_at or since), payout.transfers[-1]))
+    questions = [(_in_question_since(each), each.partner) for each in payout.transfers if _is_unsettled(change, each)]
+    if payout.state is State.QUEUED and payout.partner:
+        since = min(map(_first_active_at, payout.transfers), default=payout.created_at)
+        questions.append((max(since, payout.course.retried_at or since), payout.partner))
     if not questions:
         payout.overdue = False
         return None
-    since, transfer = min(questions, key=lambda question: question[0])
-    at = since + timedelta(seconds=change.terms(transfer).overdue_after_seconds)
+    since, partner = min(questions)
+    at = since + timedelta(seconds=change.world.terms[partner].overdue_after_seconds)
     was_overdue, payout.overdue = payout.overdue, change.now >= at
     if payout.overdue and not was_overdue:
-        message = "Payouts have gone unsettled for too long."
-        change.alert(AlertKind.OVERDUE, transfer, message, per_partner=True)
-    return at
+        change.alert(AlertKind.OVERDUE, partner, "Payouts have gone unsettled for too long.")
+    # A timer for each new payout would slow intake, so a job looks for those that were never tried.
+    return at if payout.transfers else None
 
 
 def _in_question_since(transfer: Transfer) -> datetime:

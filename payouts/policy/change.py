@@ -31,6 +31,9 @@ class CallRow(Struct):
     body: str
     authenticated: bool
     observation_id: str | None
+    imported: bool
+    timed: bool
+    rereads: str | None
 
 
 class EventRow(Struct):
@@ -60,6 +63,13 @@ class AlertRow(Struct):
     partner: str | None
     message: str
     opened_at: datetime
+
+
+class AlertPayoutRow(Struct):
+    payout_id: str
+    key: str
+    message: str
+    at: datetime
 
 
 class DiscrepancyRow(Struct):
@@ -94,7 +104,22 @@ class FloatHoldRow(Struct):
     check_at: datetime
 
 
-Row = Transfer | CallRow | EventRow | AuditRow | AlertRow | DiscrepancyRow | DecisionRow | PauseRow | FloatHoldRow
+Row = (
+    Transfer
+    | CallRow
+    | EventRow
+    | AuditRow
+    | AlertRow
+    | AlertPayoutRow
+    | DiscrepancyRow
+    | DecisionRow
+    | PauseRow
+    | FloatHoldRow
+)
+
+
+def alert_key(kind: AlertKind, partner: str, about: str = "") -> str:
+    return f"{kind}:{partner}:{about}".removesuffix(":")
 
 
 class Announcement(Struct, frozen=True):
@@ -153,12 +178,15 @@ class Change(Struct):
         """In the audit log."""
         self.rows.append(AuditRow(self.payout.id, self.now, actor, action, self.payout.reference, detail.strip()))
 
-    def alert(self, kind: AlertKind, transfer: Transfer, message: str, *, per_partner: bool = False) -> None:
-        """While an alert is open, another with the same key adds nothing."""
-        if not self.imported:
-            key = f"{kind}:{transfer.partner if per_partner else self.payout.id}"
-            self.rows.append(AlertRow(self.payout.id, key, kind, kind.severity, transfer.partner, message, self.now))
+    def alert(self, kind: AlertKind, partner: str, message: str, *, about: str = "") -> None:
+        """One kind of trouble at one partner is one incident, unless `about` tells them apart."""
+        if self.imported:
+            return
+        key = alert_key(kind, partner, about)
+        self.rows.append(AlertRow(self.payout.id, key, kind, kind.severity, partner, message, self.now))
+        if kind.lists_payouts:
+            self.rows.append(AlertPayoutRow(self.payout.id, key, message, self.now))
 
     def discrepancy(self, kind: DiscrepancyKind, alert: AlertKind, transfer: Transfer, detail: str) -> None:
         self.rows.append(DiscrepancyRow(self.payout.id, transfer.number, transfer.partner, kind, detail, self.now))
-        self.alert(alert, transfer, detail)
+        self.alert(alert, transfer.partner, detail)

@@ -1,13 +1,19 @@
 """What a reply sets off beyond its payout's state: alerts, discrepancies, pauses, holds and waits."""
 
+from hashlib import sha256
+from textwrap import shorten
+
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
+from partners.reply_shapes import shape_of
 from payouts.policy.change import Change, FloatHoldRow, PauseRow
 from payouts.policy.facts import Reply
 from payouts.policy.schedule import backoff
 from payouts.policy.snapshot import Transfer
 from payouts.policy.standing import LIVE, Standing, later
 from payouts.policy.states import AlertKind, DiscrepancyKind
+
+MAX_SHAPE_CHARACTERS = 300
 
 
 def notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
@@ -24,7 +30,7 @@ def notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
     elif now_is in LIVE and transfer.closed:
         payout.course.halted = True
         change.alert(
-            AlertKind.REVIVED, transfer, "A transfer that we had closed may still be paid. Sending has stopped."
+            AlertKind.REVIVED, transfer.partner, "A transfer that we had closed may still be paid. Sending has stopped."
         )
 
 
@@ -53,15 +59,19 @@ def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:
             message = f"{reason} Sending is paused until someone resumes it."
         else:
             message = "The partner refused the watched sender's credentials or permissions."
-        change.alert(AlertKind.AUTH, transfer, message, per_partner=True)
+        change.alert(AlertKind.AUTH, transfer.partner, message)
     elif reading.code is ErrorCode.FATAL:
-        change.alert(AlertKind.FATAL, transfer, "A call hit a bug. The log has the details.", per_partner=True)
+        change.alert(AlertKind.FATAL, transfer.partner, "A call hit a bug. The log has the details.")
+    elif reading.code is ErrorCode.UNRECOGNISED:
+        shape = f"{reply.kind}, {shape_of(reading.status, reading.body)}"
+        message = f"No rule recognises a new kind of reply: {shorten(shape, MAX_SHAPE_CHARACTERS, placeholder=' …')}"
+        change.alert(AlertKind.UNRECOGNISED, transfer.partner, message, about=sha256(shape.encode()).hexdigest()[:16])
 
     if reply.kind is not CallKind.SEND and reading.verdict is not Verdict.FAILED:
         return
     if reading.code is ErrorCode.INSUFFICIENT_FUNDS:
         message = f"A payout was turned down for lack of {payout.currency} in our float."
-        change.alert(AlertKind.INSUFFICIENT_FUNDS, transfer, message, per_partner=True)
+        change.alert(AlertKind.INSUFFICIENT_FUNDS, transfer.partner, message)
         if not payout.watched:
             country = payout.recipient.country
             change.rows.append(

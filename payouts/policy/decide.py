@@ -19,6 +19,7 @@ from payouts.policy.facts import (
     Review,
     Stop,
 )
+from payouts.policy.milestones import note_milestones
 from payouts.policy.outlook import NextSend, Outlook, outlook
 from payouts.policy.snapshot import Payout
 from payouts.policy.standing import LIVE, kind_of_reply
@@ -107,6 +108,7 @@ def _judge(change: Change, *, afresh: bool = False, at: datetime | None = None) 
     elif seen.transfer:
         payout.partner = seen.transfer.partner
     _close_what_is_over(change, seen)
+    note_milestones(change, at or change.now)
 
     if enters_state:
         change.event(f"payout.{seen.state}", at=at, payload=_payload(change))

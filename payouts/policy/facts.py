@@ -34,6 +34,8 @@ class Reply(Struct, frozen=True, kw_only=True):
     observation_id: str | None = None
     account: str = ""  # whom a watched sender was paying
     imported: bool = False
+    timed: bool = True  # false where a watched sender did not say how long it took
+    rereads: str | None = None  # the stored call that this is a new reading of
 
 
 class Act(Struct, frozen=True, kw_only=True):

@@ -35,7 +35,7 @@ def hear(change: Change, reply: Reply) -> None:
     if reply.kind is CallKind.SEND and reply.observation_id:
         _follow_sender(change, transfer)
     notice_money(change, transfer, was)
-    if reading.error and not is_repeat:
+    if (reading.error or reading.verdict is Verdict.NEVER_SENT) and not is_repeat:
         act_on_error(change, transfer, reply)
 
 
@@ -169,7 +169,7 @@ def _follow_sender(change: Change, transfer: Transfer) -> None:
     )
     if over and is_ in LIVE:
         message = f"The sender reported a send that may pay, after the payout was {over}."
-        change.alert(AlertKind.SECOND_TRANSFER, transfer, message)
+        change.alert(AlertKind.SECOND_TRANSFER, transfer.partner, message)
         course.stopped = None
 
 
@@ -191,6 +191,9 @@ def _call_row(transfer: Transfer, reply: Reply) -> CallRow:
         body=reading.body,
         authenticated=reply.authenticated,
         observation_id=reply.observation_id,
+        imported=reply.imported,
+        timed=reply.timed,
+        rereads=reply.rereads,
     )
 
 

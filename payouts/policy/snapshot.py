@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
-from payouts.policy.states import DecisionKind, Reason, ResendWith, State
+from payouts.policy.states import DecisionKind, Outcome, Reason, ResendWith, State
 
 
 class Send(Struct, frozen=True, omit_defaults=True):
@@ -51,6 +51,15 @@ class Evidence(Struct, omit_defaults=True):
     prompted_at: datetime | None = None  # a check is owed that begins after this
 
 
+class Milestones(Struct, frozen=True, omit_defaults=True):
+    began_at: datetime | None = None
+    outcome: Outcome = Outcome.OPEN
+    is_owed: bool = False  # the partner answers for whether it is paid in time
+    final_at: datetime | None = None
+    unsure_at: datetime | None = None
+    sure_at: datetime | None = None
+
+
 class Transfer(Struct, kw_only=True):
     payout_id: str
     number: int
@@ -65,6 +74,7 @@ class Transfer(Struct, kw_only=True):
     failure_code: ErrorCode | None = None
     partner_reference: str = ""
     evidence: Evidence = field(default_factory=Evidence)
+    milestones: Milestones = Milestones()
 
 
 class Recipient(Struct, frozen=True):

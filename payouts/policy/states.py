@@ -47,6 +47,15 @@ class ResendWith(StrEnum):
     NEW_REFERENCE = "new_reference"
 
 
+class Outcome(StrEnum):
+    """Of one transfer."""
+
+    OPEN = "open"
+    PAID = "paid"
+    RETURNED = "returned"
+    UNPAID = "unpaid"
+
+
 class DecisionKind(StrEnum):
     PAID = "paid"
     NOT_PAID = "not_paid"
@@ -87,11 +96,39 @@ class AlertKind(StrEnum):
     INSUFFICIENT_FUNDS = "insufficient_funds"
     OVERDUE = "overdue"
     RETURNED = "returned"
+    UNRECOGNISED = "unrecognised"
+    FAST_BURN = "fast_burn"
+    SLOW_BURN = "slow_burn"
 
     @property
     def severity(self) -> Severity:
-        can_wait = (AlertKind.INSUFFICIENT_FUNDS, AlertKind.OVERDUE, AlertKind.RETURNED)
-        return Severity.NOTIFY if self in can_wait else Severity.PAGE
+        return Severity.NOTIFY if self in _CAN_WAIT else Severity.PAGE
+
+    @property
+    def lists_payouts(self) -> bool:
+        """Whether each of the incident's payouts needs a person's eye."""
+        return self in _ABOUT_PAYOUTS
+
+    @property
+    def is_burn(self) -> bool:
+        return self in (AlertKind.FAST_BURN, AlertKind.SLOW_BURN)
+
+
+_CAN_WAIT = (
+    AlertKind.INSUFFICIENT_FUNDS,
+    AlertKind.OVERDUE,
+    AlertKind.RETURNED,
+    AlertKind.UNRECOGNISED,
+    AlertKind.SLOW_BURN,
+)
+_ABOUT_PAYOUTS = (
+    AlertKind.PAID_TWICE,
+    AlertKind.PAID_LATE,
+    AlertKind.MISMATCH,
+    AlertKind.REVIVED,
+    AlertKind.SECOND_TRANSFER,
+    AlertKind.RETURNED,
+)
 
 
 class DiscrepancyKind(StrEnum):

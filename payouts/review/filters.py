@@ -6,7 +6,7 @@ from uuid import UUID
 
 import django_filters
 from django import forms
-from django.core.exceptions import BadRequest
+from django.core.exceptions import BadRequest, ValidationError
 from django.db.models import F
 from django.http import QueryDict
 from django.urls import reverse
@@ -14,13 +14,15 @@ from django.utils import timezone
 
 from partners.errors import ErrorCode
 from partners.models import Partner
+from payouts.alerts.incidents import payouts_of
 from payouts.ids import first_id
-from payouts.models import Payout
+from payouts.models import Alert, Payout
 from payouts.models.fields import choices
 from payouts.policy.states import Reason, State
 from payouts.review.queues import Payouts, Queue, WaitsFor, waits_for
 from payouts.review.search import search
 from payouts.roles import operator_choices
+from payouts.sla.behind import Behind
 
 NONE = "null"  # in a URL, for a value that is missing
 FIRST_DAY, LAST_DAY = date(1970, 1, 2), date(9000, 1, 1)  # within what times and ids can hold in any zone
@@ -42,6 +44,21 @@ def _choice(label: str, options: Any, **more: Any) -> Any:
     return django_filters.ChoiceFilter(choices=options, label=label, empty_label="Any", **more)
 
 
+class BehindField(forms.CharField):
+    def clean(self, value: Any) -> Behind | None:
+        try:
+            return Behind.read(text) if (text := super().clean(value)) else None
+        except (ValueError, OverflowError):
+            raise ValidationError("This is not a link that the SLA gave.") from None
+
+
+class BehindFilter(django_filters.Filter):  # type: ignore[misc]
+    field_class = BehindField
+
+    def filter(self, payouts: Payouts, behind: Behind | None) -> Payouts:
+        return payouts.filter(id__in=behind.rows.values("payout_id")) if behind else payouts
+
+
 class PayoutFilter(django_filters.FilterSet):  # type: ignore[misc]
     """A hidden field is set by a link or the search box, and shown as something to remove."""
 
@@ -53,6 +70,13 @@ class PayoutFilter(django_filters.FilterSet):  # type: ignore[misc]
     since = day_filter("From", "from_day")
     until = day_filter("To", "to_day")
     overdue = _choice("Overdue", [("True", "Yes")], widget=forms.HiddenInput)
+    alert = django_filters.ModelChoiceFilter(
+        queryset=Alert.objects.all(), method="by_alert", label="Alert", widget=forms.HiddenInput
+    )
+    behind = BehindFilter(label="Behind", widget=forms.HiddenInput)
+
+    def by_alert(self, payouts: Payouts, name: str, alert: Alert) -> Payouts:
+        return payouts.filter(id__in=payouts_of(alert).values("payout"))
 
     def by_search(self, payouts: Payouts, name: str, text: str) -> Payouts:
         return search(payouts, text)
@@ -124,5 +148,7 @@ class Selection:
 
     def _in_words(self, name: str) -> str:
         field, value = self.form.fields[name], self.query[name]
+        if isinstance(chosen := self.form.cleaned_data.get(name), Behind | Alert):
+            return f"{field.label}: {chosen}"
         labels = {str(key): text for key, text in getattr(field, "choices", ())}
         return f"{field.label}: {'None' if value == NONE else labels.get(value, value)}"

@@ -113,7 +113,7 @@ class _Plan:
         except Exception as error:
             if store.is_outage(error):
                 raise
-            log.exception("%s raised on payout %s", step.action, step.payout_id)
+            log.exception("%s raised", step.action, extra={"payout": step.payout_id})
             return Result(BUG)
 
     def try_out(self, step: Step) -> Result:

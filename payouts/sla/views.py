@@ -1,41 +1,106 @@
-from datetime import timedelta
+from collections.abc import Iterable, Sequence
+from typing import Any
+from urllib.parse import urlencode
 
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.http import Http404, HttpRequest, HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
 
-from partners.errors import ErrorCode
 from partners.models import Partner
-from payouts import clock
-from payouts.access import needs
-from payouts.sla.chart import COLOURS, error_rates_figure
-from payouts.sla.rates import Rates, partner_rates
+from payouts.access import needs, user_of
+from payouts.audit import log as audit
+from payouts.models import Report
+from payouts.sla import periods, scorecard
+from payouts.sla.comparing import Comparison
+from payouts.sla.forms import Question
+from payouts.sla.panels import Panel
+from payouts.sla.partner import FAULT_HEADINGS, PartnerPage
+from payouts.sla.reading import Reader, reading
+from payouts.tables.writing import csv_response
 
-PERIODS = {"1h": timedelta(hours=1), "24h": timedelta(days=1), "7d": timedelta(days=7), "30d": timedelta(days=30)}
-DEFAULT_PERIOD = "7d"
+MAX_REPORTS_LISTED = 24
+FAULTS_FILE = "faults"
+
+_PARTNERS = Partner.objects.prefetch_related("maintenance_windows")
+
+
+def carried(question: Question) -> str:
+    """The part of the query that goes along from one SLA page to another."""
+    return urlencode({name: value for name in Question.base_fields if (value := question.data.get(name))})
 
 
 @needs("view_sla")
-def sla(request: HttpRequest) -> HttpResponse:
-    period = request.GET.get("period", "")
-    period = period if period in PERIODS else DEFAULT_PERIOD
-    now = clock.now()
-    partners = sorted(partner_rates(list(Partner.objects.all()), now - PERIODS[period], now), key=_worst_first)
-    codes = [code for code in COLOURS if any(code in rates.errors for rates in partners)]
-    context = {
-        "period": period,
-        "periods": list(PERIODS),
-        "codes": codes,
-        "rows": [(rates, [_cell(rates, code) for code in codes]) for rates in partners],
-        "figure": error_rates_figure([rates for rates in partners if rates.attempts]) if codes else None,
+def all_partners(request: HttpRequest) -> HttpResponseBase:
+    with reading() as reader:
+        question = Question(request.GET, reader, list(_PARTNERS.all()))
+        panels = scorecard.scorecard(question, carried(question)) if question.is_valid() else []
+    return respond(request, "sla/scorecard.html", "sla", question, panels, definitions=scorecard.COLUMNS)
+
+
+@needs("view_sla")
+def one_partner(request: HttpRequest, slug: str, template: str) -> HttpResponseBase:
+    with reading() as reader:
+        question, page = partner_page(request, slug, reader)
+        if question.is_valid() and request.GET.get("csv") == FAULTS_FILE:
+            faults = page.faults()
+        else:
+            faults, context = None, partner_context(question, page)
+    if faults is not None:
+        return _download(request, question, f"{slug}-{FAULTS_FILE}", FAULT_HEADINGS, faults)
+    reports = Report.objects.filter(partner=slug).defer("html", "files").order_by("-id")[:MAX_REPORTS_LISTED]
+    return respond(request, template, slug, reports=reports, **context)
+
+
+@needs("view_sla")
+def compare(request: HttpRequest) -> HttpResponseBase:
+    with reading() as reader:
+        question = Comparison(request.GET, reader, list(_PARTNERS.all()))
+        shared = question.shared_corridors() if question.is_valid() else []
+        panels = question.panels()
+    addresses = [(corridor, _address(question, corridor._asdict(), slugs)) for corridor, slugs in shared]
+    if addresses and not question.pair:
+        return redirect(f"{request.path}{addresses[0][1]}")
+    is_fair = all(question.corridor) and bool(shared)
+    return respond(request, "sla/compare.html", "comparison", question, panels, shared=addresses, is_fair=is_fair)
+
+
+def _address(question: Comparison, corridor: dict[str, str], slugs: list[str]) -> str:
+    given = {**dict(question.data.items()), **corridor, "first": slugs[0], "second": slugs[1]}
+    return f"?{urlencode({name: value for name, value in given.items() if value})}"
+
+
+def partner_page(request: HttpRequest, slug: str, reader: Reader) -> tuple[Question, PartnerPage]:
+    partner = get_object_or_404(_PARTNERS.all(), slug=slug)
+    question = Question(request.GET, reader, [partner])
+    return question, PartnerPage(question, partner)
+
+
+def partner_context(question: Question, page: PartnerPage) -> dict[str, Any]:
+    return {
+        "question": question,
+        "partner": question.partners[0],
+        "panels": page.panels() if question.is_valid() else [],
+        "headlines": list(page.headlines()) if question.is_valid() else [],
     }
-    return render(request, "sla/sla.html", context)
 
 
-def _worst_first(rates: Rates) -> float:
-    percent = rates.free_of_partner_faults_percent
-    return float("inf") if percent is None else percent
+def respond(
+    request: HttpRequest, template: str, name: str, question: Question, panels: list[Panel], **context: Any
+) -> HttpResponseBase:
+    """The page, or one of its panels as CSV."""
+    if panels and (wanted := request.GET.get("csv")):
+        for panel in panels:
+            if panel.name == wanted:
+                return _download(request, question, f"{name}-{panel.name}", panel.headings, panel.values)
+        raise Http404
+    context |= {"question": question, "panels": panels, "presets": periods.PRESETS, "carried": carried(question)}
+    context["query"] = urlencode({name: value for name in question.fields if (value := question.data.get(name))})
+    with timezone.override(question.reader.calendar.zone):
+        return render(request, template, context)
 
 
-def _cell(rates: Rates, code: ErrorCode) -> tuple[int, float]:
-    count = rates.errors.get(code, 0)
-    return count, 100 * count / rates.attempts if count else 0
+def _download(
+    request: HttpRequest, question: Question, name: str, headings: Sequence[str], rows: Iterable[Sequence[object]]
+) -> HttpResponseBase:
+    audit.record(user_of(request), "export.made", f"SLA: {name}", f"{question.span} {question.corridor}")
+    return csv_response(f"{name}-{question.reader.calendar.day_of(question.span.since)}.csv", headings, rows)

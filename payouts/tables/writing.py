@@ -14,6 +14,7 @@ from django.utils.http import content_disposition_header
 from payouts.tables.cells import FORMULA_STARTS
 
 ROWS_PER_PIECE = 1000
+CSV = "text/csv; charset=utf-8"
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 Rows = Iterable[Sequence[object]]
@@ -27,11 +28,14 @@ def csv_pieces(headings: Sequence[str], rows: Rows) -> Iterator[str]:
         # Quoted, so that a spreadsheet that splits at semicolons cannot find a formula inside a cell.
         csv.writer(text, quoting=csv.QUOTE_ALL).writerows(piece)
         yield text.getvalue()
-        piece = [[_inert(_text(value)) for value in row] for row in islice(remaining, ROWS_PER_PIECE)]
+        piece = [
+            [_inert(value) if isinstance(value, str) else _text(value) for value in row]
+            for row in islice(remaining, ROWS_PER_PIECE)
+        ]
 
 
 def csv_response(name: str, headings: Sequence[str], rows: Rows) -> StreamingHttpResponse:
-    return StreamingHttpResponse(csv_pieces(headings, rows), "text/csv; charset=utf-8", headers=as_download(name))
+    return StreamingHttpResponse(csv_pieces(headings, rows), CSV, headers=as_download(name))
 
 
 def xlsx_response(name: str, widths: Mapping[str, int], rows: Rows, choices: Mapping[str, list[str]]) -> HttpResponse:

@@ -15,9 +15,11 @@ from payouts import clock
 from payouts.access import shown_account
 from payouts.models import Alert, Breaker, FloatHold, Installation, Payout
 from payouts.models.fields import label
+from payouts.monitoring.heartbeats import stopped_work
+from payouts.policy.states import Severity
 from payouts.review import waiting
 from payouts.review.queues import DEAD_LETTERS, UNSURE, Total
-from payouts.sla.chart import COLOURS
+from payouts.sla.colours import COLOURS
 
 register = template.Library()
 register.filter("label", label)
@@ -73,12 +75,15 @@ def attention() -> dict[str, Any]:
     """What every page shows: how much waits for a person, and what is not being sent."""
     installation = Installation.objects.select_related("waiver_asked_by").get()
     decisions = waiting.single_decisions().count() + waiting.bulk_actions().count()
+    severities = list(Alert.objects.filter(cleared_at=None).values_list("severity", flat=True))
     return {
         "installation": installation,
         "unsure": Payout.objects.filter(UNSURE.condition).count(),
         "dead_letters": Payout.objects.filter(DEAD_LETTERS.condition).count(),
         "approvals": decisions + bool(installation.waiver_asked_by),
-        "alerts": Alert.objects.filter(cleared_at=None).count(),
+        "alerts": len(severities),
+        "pages": severities.count(Severity.PAGE),
+        "stopped_work": stopped_work(),
         "stopped": Partner.objects.filter(Q(paused=True) | Q(gate__breaker=Breaker.OPEN)),
         "dry": FloatHold.objects.exclude(balance=None).select_related("partner"),
     }

@@ -1,62 +1,57 @@
-"""A week of a sender's logs, as `importobservations` takes them."""
+"""Sixty days of a sender's logs, with an outage, a slow decline and a credentials incident in them."""
 
-import json
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from decimal import Decimal
 from random import Random
 from uuid import UUID
 
+from partners.codes import EXPONENTS
+from partners.errors import ErrorCode, PartnerError
+from partners.readings import CallKind, Reading, Verdict
+from payouts.ids import new_id
+from payouts.policy.facts import Reply
+from payouts.policy.snapshot import Payout, Recipient
+from project.demo import stories
 from project.demo.samples import sample_payout
-
-PAYOUTS_PER_PARTNER = 400
-PERIOD = timedelta(days=6, hours=20)
-
-# Each story is the sender's readings of one transfer: kind, verdict and code.
-Story = tuple[tuple[str, str, str | None], ...]
-_PAID: Story = (("send", "accepted", None), ("check", "paid", None))
-_TIMED_OUT: Story = (("send", "unknown", "timeout"), ("check", "paid", None))
-_OUTAGE: Story = (("send", "never_sent", "partner_outage"), *_PAID)
-_THROTTLED: Story = (("send", "refused", "rate_limit"), ("check", "not_found", None), *_PAID)
-_STRANGE: Story = (("send", "unknown", "unrecognised"), ("check", "paid", None))
-_DECLINED: Story = (("send", "accepted", None), ("check", "failed", "declined"))
-_NO_ACCOUNT: Story = (("send", "accepted", None), ("check", "failed", "invalid_account"))
-_NO_ANSWER: Story = (("send", "unknown", "timeout"),)
-
-_WEIGHTS: dict[str, dict[Story, float]] = {
-    "pawapay-zm": {_PAID: 97, _TIMED_OUT: 0.7, _OUTAGE: 0.5, _THROTTLED: 1, _DECLINED: 0.8},
-    "mtn-ug": {_PAID: 91, _TIMED_OUT: 2.5, _OUTAGE: 4, _STRANGE: 1, _DECLINED: 1, _NO_ACCOUNT: 0.5},
-    "pawapay-ke": {_PAID: 97, _TIMED_OUT: 1, _THROTTLED: 1.5, _DECLINED: 0.5},
-    "lakeside-bank": {_PAID: 96.5, _OUTAGE: 1.5, _NO_ANSWER: 1.2, _NO_ACCOUNT: 0.8},
-}
-
-# Last night the bank, which cannot be checked, was down for half an hour.
-OUTAGE_BEGAN, OUTAGE_LASTED = timedelta(hours=9), timedelta(minutes=30)
-_BAD_GATEWAY: Story = (("send", "unknown", "partner_outage"),)
-_BAD_GATEWAY_REPLY = {"status": 502, "body": "<html><body><h1>502 Bad Gateway</h1></body></html>"}
-_IN_THE_OUTAGE = [_BAD_GATEWAY] * 140 + [_NO_ANSWER] * 35
+from project.demo.stories import Lane, Step
 
 
-def history_lines(now: datetime) -> Iterator[str]:
-    random = Random(1)
-    for partner, weights in _WEIGHTS.items():
-        for number, story in enumerate(random.choices(list(weights), list(weights.values()), k=PAYOUTS_PER_PARTNER)):
-            yield from _tell(story, partner, number, now - timedelta(hours=1) - PERIOD * random.random(), random)
-    for number, story in enumerate(_IN_THE_OUTAGE, PAYOUTS_PER_PARTNER):
-        yield from _tell(story, "lakeside-bank", number, now - OUTAGE_BEGAN + OUTAGE_LASTED * random.random(), random)
+def histories(lane: Lane, now: datetime) -> Iterator[tuple[Payout, list[Reply]]]:
+    """Made as intake would make them, without the time that it takes to validate them."""
+    random = Random(lane.prefix)
+    for number, (at, story) in enumerate(stories.of(lane, now, random), 70_000):
+        given = sample_payout(random, lane.corridor, f"{lane.prefix}-{number}")
+        payout = Payout(
+            id=new_id(at),
+            reference=given["reference"],
+            amount=Decimal(given["amount"]).quantize(Decimal(10) ** -EXPONENTS[given["currency"]]),
+            currency=given["currency"],
+            recipient=Recipient(**given["recipient"]),
+            created_at=at,
+            watched=True,
+            narration=given["narration"],
+            sender=given["sender"],
+        )
+        transfer = str(UUID(int=random.getrandbits(128), version=4))
+        replies = [_reply(step, payout, lane.partner, transfer, place) for place, step in enumerate(story)]
+        if replies[-1].ended_at < now:
+            yield payout, replies
 
 
-def _tell(story: Story, partner: str, number: int, at: datetime, random: Random) -> Iterator[str]:
-    payout = sample_payout(random, partner, f"{partner.split('-')[1]}-{70_000 + number}")
-    transfer = str(UUID(int=random.getrandbits(128), version=4))
-    for step, (kind, verdict, code) in enumerate(story):
-        observation = {
-            "id": f"{payout['reference']}/{step}",
-            "payout": payout,
-            "partner": partner,
-            "transfer": transfer,
-            "kind": kind,
-            "at": (at + timedelta(seconds=40 * step)).isoformat(),
-            "duration_ms": 30_000 if code == "timeout" else random.randint(180, 900),
-            "reply": _BAD_GATEWAY_REPLY if story is _BAD_GATEWAY else {"verdict": verdict, "code": code},
-        }
-        yield json.dumps(observation)
+def _reply(step: Step, payout: Payout, partner: str, transfer: str, place: int) -> Reply:
+    began_at = payout.created_at + timedelta(seconds=step.after_seconds)
+    error = PartnerError(ErrorCode(step.code), raw=step.body) if step.code else None
+    rule = "HTTP 500-599" if step.status else "the sender's own reading"
+    return Reply(
+        id=new_id(began_at),
+        partner=partner,
+        transfer=transfer,
+        kind=CallKind(step.kind),
+        began_at=began_at,
+        ended_at=began_at + timedelta(seconds=step.takes_seconds),
+        reading=Reading(Verdict(step.verdict), error, rule, status=step.status, body=step.body),
+        observation_id=f"{payout.reference}/{place}",
+        account=payout.recipient.account,
+        imported=True,
+    )

@@ -1,16 +1,31 @@
+from concurrent.futures import ProcessPoolExecutor
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import islice
+from multiprocessing import get_context
 from pathlib import Path
 from string import Template
 
+from django.conf import settings
 from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import Group, User
 from django.db import connection
+from django.utils import timezone
 
+from partners.models import MaintenanceWindow, Repeat
 from partners.partners_file import load_partners
-from payouts import clock
+from payouts import clock, store
 from payouts.api.keys import create_key
-from payouts.intake.history import import_history
-from project.demo.history import history_lines
+from payouts.directory import load_directory
+from payouts.models import SumsState
+from payouts.policy import decide
+from payouts.sla.counting import count_changes
+from project.demo import stories
+from project.demo.history import histories
 from project.running.schema import migrate
+
+PROCESSES = 2
+BATCH = 500
 
 SIGN_INS = {
     "operator": "operator",
@@ -32,6 +47,29 @@ def set_up(sandbox_address: str, password: str) -> str:
         user = User.objects.create(username=name, password=hashed, is_staff=is_admin, is_superuser=is_admin)
         user.groups.add(Group.objects.get(name=role))
     load_partners(Template(Path(__file__).with_name("partners.toml").read_text()).substitute(sandbox=sandbox_address))
-    if problems := import_history(list(history_lines(clock.now()))).problems:
-        raise RuntimeError(problems)
+    _load_history(clock.now())
     return create_key("demo")
+
+
+def _load_history(now: datetime) -> None:
+    first_day = timezone.localdate(now) - timedelta(days=stories.DAYS)
+    MaintenanceWindow.objects.create(
+        partner_id="lakeside-bank",
+        day=first_day + timedelta(days=stories.MAINTENANCE_WEEKDAY - first_day.weekday()),
+        time=stories.MAINTENANCE_AT,
+        minutes=stories.MAINTENANCE_MINUTES,
+        repeats=Repeat.WEEKLY,
+        note="Core banking batch",
+    )
+    SumsState.objects.update(zone=settings.TIME_ZONE)
+    connection.close()  # a connection does not survive the fork
+    with ProcessPoolExecutor(PROCESSES, get_context("fork")) as pool:
+        list(pool.map(partial(_load_lane, now=now), sorted(stories.LANES, key=lambda lane: -lane.per_day)))
+    store.execute("ANALYZE")
+
+
+def _load_lane(lane: stories.Lane, now: datetime) -> None:
+    world, remaining = load_directory().world, histories(lane, now)
+    while batch := list(islice(remaining, BATCH)):
+        store.write([decide(payout, replies, world, now) for payout, replies in batch])
+    count_changes()

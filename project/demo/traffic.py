@@ -21,19 +21,20 @@ from partners.sandbox.server import serving
 from project.demo.samples import sample_payout
 from project.running.web import address_of
 
-SECONDS_BETWEEN_PAYOUTS = 1
+# Brisk at first, to fill the queues, and then slow enough not to drown the history.
+BRISK_ROUNDS, BRISK_SECONDS, CALM_SECONDS = 30, 1, 6
 WATCHED = "pawapay-ke"
 
 _CHANCES = {
-    "drop_reply": 0.03,
-    "slow_reply": 0.01,
-    "html_502": 0.01,
-    "lose_request": 0.01,
-    "land_late": 0.005,
-    "strange_status": 0.01,
+    "drop_reply": 0.004,
+    "slow_reply": 0.001,
+    "html_502": 0.002,
+    "lose_request": 0.001,
+    "land_late": 0.001,
+    "strange_status": 0.005,
     "rate_limit": 0.005,
     "lose_callback": 0.05,
-    "glitch": 0.01,
+    "glitch": 0.002,
     "no_such_account": 0.01,
     "recipient_limit": 0.005,
     "blocked": 0.005,
@@ -128,10 +129,10 @@ class Outside:
 
 
 async def _repeat(step: Callable[[], Awaitable[None]]) -> None:
-    while True:
+    for round_ in itertools.count():
         with suppress(aiohttp.ClientError, TimeoutError):  # the web part may be restarting
             await step()
-        await asyncio.sleep(SECONDS_BETWEEN_PAYOUTS)
+        await asyncio.sleep(BRISK_SECONDS if round_ < BRISK_ROUNDS else CALM_SECONDS)
 
 
 async def _run(listener: socket.socket) -> None:

@@ -12,6 +12,7 @@ from django.core.wsgi import get_wsgi_application
 from django.db import connections
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
 
 PROCESSES = 2
 THREADS = 4
@@ -39,6 +40,12 @@ def application() -> WSGIApplication:
     return respond
 
 
+class _SharedLog(Logger):  # type: ignore[misc]
+    def setup(self, cfg: object) -> None:
+        """Leaves gunicorn's messages to the product's own handler."""
+        self.error_log.propagate = True
+
+
 class WebServer(BaseApplication):  # type: ignore[misc]
     def __init__(self, socket_handle: int) -> None:
         self.options: dict[str, Any] = {
@@ -48,7 +55,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
             "threads": THREADS,
             "preload_app": True,
             "graceful_timeout": 10,
-            "loglevel": "warning",
+            "logger_class": _SharedLog,
             "control_socket_disable": True,
         }
         connections.close_all()  # a connection does not survive the fork

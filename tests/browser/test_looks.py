@@ -5,6 +5,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from payouts import models
+from payouts.sla.counting import count_changes
 from tests.browser.steps import press, shows
 from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT
 from tests.support.person import GROUNDS
@@ -14,7 +15,7 @@ PHONE = {"viewport": {"width": 360, "height": 740}}
 
 @pytest.fixture
 def every_screen(desk, signed_in):
-    desk.partner(name="A partner with a rather long name")
+    desk.partner(name="A partner with a rather long name", sla_target_percent=99)
     desk.partner("other", paused=True)
     unsure, decided, _ = desk.watch(BAD_GATEWAY, [1, 2, 3])
     (dead,), (paid,) = desk.watch(NO_ACCOUNT, [4]), desk.watch({"verdict": "paid"}, [5])
@@ -27,6 +28,8 @@ def every_screen(desk, signed_in):
     author.press(unsure, "wait", ticket="T-1", chase_on=f"{datetime.now(UTC):%F}")
     author.go_on(proposed := author.preview("/dead-letters/bulk/", action="retry"), "confirm")
     draft = signed_in("approver", "all", is_superuser=True).preview("/unsure/bulk/", action="mark_paid")
+    count_changes()
+    frozen = signed_in("manager").post("/sla/partners/main/report/freeze/").url
     return [
         *(
             "/",
@@ -38,6 +41,7 @@ def every_screen(desk, signed_in):
         ),
         *(f"/payouts/{path}/" for path in (unsure, decided, dead, f"{dead}/correct_recipient", f"{paid}/proof")),
         *(draft, proposed, "/answers/", "/approvals/", "/sending/", "/alerts/", "/sla/", "/audit/", "/login/"),
+        *("/playbook/", "/sla/partners/main/", "/sla/compare/?first=main&second=other", frozen),
     ]
 
 

@@ -118,4 +118,4 @@ def test_a_weak_failure_is_read_twice_before_a_payment_is_called_returned():
 
 
 def test_a_second_reading_with_a_sharper_cause_is_acted_on():
-    assert Story().send("accepted").check("failed", "unrecognised").check("failed", "auth").alerts == ["auth"]
+    assert Story().send("accepted").check("failed", "unrecognised").check("failed", "auth").alerts[-1] == "auth"

@@ -16,12 +16,13 @@ from benchmarks.product import http, payout, wait_for
 from partners.partners_file import load_partners
 from partners.sandbox import mtn_momo, pawapay
 from payouts import clock, models, store
-from payouts.alerts.jobs import clear_ended_alerts
+from payouts.alerts.jobs import tend_alerts
 from payouts.api.keys import create_key
 from payouts.callbacks.jobs import apply_callbacks
 from payouts.dispatch.dispatcher import Dispatcher
 from payouts.dispatch.jobs import reroute
 from payouts.review.bulk_jobs import advance_bulk_actions
+from payouts.sla.jobs import keep_sums
 
 CREDENTIALS = {"pawapay": {"token": pawapay.TOKEN}, "mtn_momo": mtn_momo.CREDENTIALS}
 QUICK = {"timeout_seconds": 5, "check_after_seconds": [0.05], "resend_after_seconds": 0.2}
@@ -126,8 +127,8 @@ class Desk:
         vendor.configure(**{**QUICK, "route": [ROUTE | {"priority": priority}], **settings})
         return vendor
 
-    def uncheckable(self, slug="main"):
-        load_partners(f"partner = {toml([{'slug': slug, 'adapter': 'none'}])}")
+    def uncheckable(self, slug="main", **settings):
+        load_partners(f"partner = {toml([{'slug': slug, 'adapter': 'none', **settings}])}")
 
     def start(self, workers=1):
         async def dispatch():
@@ -139,7 +140,8 @@ class Desk:
                     with suppress(InternalError):  # one test makes the database read-only
                         reroute()
                         apply_callbacks()
-                        clear_ended_alerts()
+                        keep_sums()
+                        tend_alerts()
                         advance_bulk_actions()
             finally:
                 connection.close()

@@ -12,8 +12,9 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("name", help="who or what will use it")
+        parser.add_argument("--read-only", action="store_true", help="it cannot order, cancel or report payouts")
 
-    def handle(self, *args: Any, name: str, **options: Any) -> None:
+    def handle(self, *args: Any, name: str, read_only: bool, **options: Any) -> None:
         if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_CHARACTERS):
             raise CommandError(f"name: Give one line of 1 to {MAX_NAME_CHARACTERS} characters.")
-        self.stdout.write(create_key(name.strip()))
+        self.stdout.write(create_key(name.strip(), read_only=read_only))

@@ -5,6 +5,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.management.files import read_text
 from payouts.intake.history import import_history
+from payouts.sla.counting import count_changes
 
 
 class Command(BaseCommand):
@@ -15,6 +16,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, file: Path, **options: Any) -> None:
         new, known, problems = import_history(read_text(file).split("\n"), self._progress)
+        count_changes()
         if problems:
             outcome = f"{new} observations were imported, but not these" if new else "Nothing was imported"
             raise CommandError("\n".join([f"{outcome} from {file}.", *problems]))

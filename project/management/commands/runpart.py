@@ -13,7 +13,7 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("part", choices=["calls", "chores", "web", "demo"])
+        parser.add_argument("part", choices=["calls", "chores", "monitor", "web", "demo"])
         parser.add_argument("--socket", type=int, dest="handle")
 
     def handle(self, *args: Any, part: str, handle: int, **options: Any) -> None:

@@ -5,6 +5,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import BaseCommand, CommandParser
 
+from payouts.sla.rebuilding import follow_zone
 from project.running.preflight import check_before_working
 from project.running.supervisor import Part, background_parts, listen, supervise
 from project.running.web import address_of, is_healthy
@@ -21,6 +22,7 @@ class Command(BaseCommand):
         parts = background_parts(workers)
         check_before_working()
         listener = listen(port)
+        follow_zone(settings.TIME_ZONE)
         address = address_of(listener)
         if not os.environ.get("PAYOUTDESK_URL"):
             settings.PUBLIC_URL = address

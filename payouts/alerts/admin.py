@@ -1,0 +1,90 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import URLPattern, path
+from django.views.decorators.http import require_POST
+
+from partners import credentials
+from partners.errors import PartnerError
+from payouts.alerts import channels
+from payouts.alerts.channels import Message, NotSentError
+from payouts.models import Channel
+
+_EXAMPLES = (
+    "slack://TOKEN_A/TOKEN_B/TOKEN_C, pagerduty://INTEGRATION_KEY@API_KEY or mailtos://USER:PASSWORD@HOST?to=ADDRESS"
+)
+
+
+class ChannelForm(forms.ModelForm[Channel]):
+    address = forms.CharField(
+        required=False,
+        max_length=2000,
+        widget=forms.PasswordInput({"size": 70, "autocomplete": "new-password"}),
+        help_text=f"An apprise URL, such as {_EXAMPLES}. Or env:VARIABLE. Never shown again; leave empty to keep it.",
+    )
+
+    class Meta:
+        model = Channel
+        fields = ["name", "address", "takes", "enabled"]
+
+    def clean_address(self) -> str:
+        address: str = self.cleaned_data["address"]
+        if not address and self.instance.encrypted_credentials:
+            return ""
+        if not address:
+            raise ValidationError("Give the channel's address.")
+        stored = credentials.encrypt({"address": address})
+        try:
+            service = channels.service_at(credentials.resolve(stored)["address"])
+        except (NotSentError, PartnerError) as error:
+            raise ValidationError(getattr(error, "message", str(error))) from None
+        self.instance.encrypted_credentials, self.instance.service = stored, str(service.service_name)
+        return address
+
+
+class ChannelAdmin(admin.ModelAdmin[Channel]):
+    form = ChannelForm
+    change_form_template = "alerts/channel_form.html"
+    list_display = ["name", "service", "takes_in_words", "enabled", "status"]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Channel | None = None) -> list[str]:
+        return ["service", "status"] if obj else []
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(require_POST(self.test))
+        return [path("<int:channel_id>/test/", view, name="payouts_channel_test"), *super().get_urls()]
+
+    def test(self, request: HttpRequest, channel_id: int) -> HttpResponse:
+        if not self.has_change_permission(request):
+            raise PermissionDenied
+        self._send_test(request, get_object_or_404(Channel, id=channel_id))
+        return redirect("admin:payouts_channel_change", channel_id)
+
+    def response_post_save_add(self, request: HttpRequest, obj: Channel) -> Any:
+        self.message_user(request, "Now send it a test.", messages.INFO)
+        return redirect("admin:payouts_channel_change", obj.id)
+
+    @admin.display(description="Takes")
+    def takes_in_words(self, channel: Channel) -> str:
+        return channel.get_takes_display()
+
+    @admin.display
+    def status(self, channel: Channel) -> str:
+        waiting = channel.deliveries.filter(sent_at=None)
+        if failed := waiting.exclude(error="").order_by("-due_at").first():
+            return f"{waiting.count():,} waiting. {failed.error}"
+        last = channel.deliveries.exclude(sent_at=None).order_by("-sent_at").first()
+        return f"Last told at {last.sent_at:%Y-%m-%d %H:%M} UTC." if last else "No alert has been sent to it."
+
+    def _send_test(self, request: HttpRequest, channel: Channel) -> None:
+        body = f"{request.user.get_username()} sent this to test the channel {channel}. Nothing is wrong."
+        try:
+            channels.send(channel, Message("payoutdesk-test", "warning", "Test from Payout Desk", body))
+        except NotSentError as error:
+            self.message_user(request, f"The test did not reach {channel}. {error}", messages.ERROR)
+        else:
+            self.message_user(request, f"{channel} took the test.", messages.SUCCESS)

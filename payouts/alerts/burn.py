@@ -1,0 +1,106 @@
+"""Alerts on how fast each partner's faults spend its error budget."""
+
+from datetime import timedelta
+from fractions import Fraction
+from typing import NamedTuple
+
+from django.db.models import Q
+
+from partners.errors import Fault
+from partners.models import Partner
+from payouts.alerts.incidents import clear, open_alert
+from payouts.dispatch.gate import BAD_SENDS_TO_OPEN
+from payouts.models import Alert
+from payouts.policy.states import AlertKind
+from payouts.sla import measures, stretches
+from payouts.sla.days import DAY, HOUR
+from payouts.sla.numbers import Attainment, faults
+from payouts.sla.outages import outages_of
+from payouts.sla.panels import in_units, minutes, percent
+from payouts.sla.reading import Reader, reading
+from payouts.sla.scope import Scope
+
+MIN_FAULTS = BAD_SENDS_TO_OPEN  # in a rule's long window; on thin traffic, fewer are chance
+
+
+class Rule(NamedTuple):
+    kind: AlertKind
+    times: Fraction  # the burn rate
+    long: timedelta  # shows that it matters
+    short: timedelta  # shows that it is still going on
+
+    def threshold(self, target: Fraction) -> Fraction:
+        """At most halfway from the budget to everything, or a low target could never fire."""
+        return min(self.times * (1 - target), 1 - target / 2)
+
+
+RULES = (
+    Rule(AlertKind.FAST_BURN, Fraction("14.4"), HOUR, timedelta(minutes=5)),
+    Rule(AlertKind.FAST_BURN, Fraction(6), 6 * HOUR, timedelta(minutes=30)),
+    Rule(AlertKind.SLOW_BURN, Fraction(3), DAY, 2 * HOUR),
+    Rule(AlertKind.SLOW_BURN, Fraction(1), 3 * DAY, 6 * HOUR),
+)
+_LENGTHS = sorted({length for rule in RULES for length in (rule.long, rule.short)})
+_AFTERMATH = max(rule.short for rule in RULES)  # for so long, an outage that has paged still looks like a slow burn
+
+
+class Window(NamedTuple):
+    faults: Attainment
+    down: timedelta
+    length: timedelta
+
+    def burns(self, threshold: Fraction, least: int = 1) -> bool:
+        """An open breaker sends nothing, so its time counts as if every attempt had failed."""
+        missed, judged = self.faults.missed, self.faults.judged
+        by_faults = missed >= least and missed >= threshold * judged
+        return by_faults or (bool(self.down) and self.down / self.length >= threshold)
+
+    def __str__(self) -> str:
+        missed, judged = self.faults.missed, self.faults.judged
+        met = f"{missed:,} of {judged:,} attempts met its faults ({percent(Fraction(missed, judged or 1)).text})"
+        down = f", and it was down for {minutes(self.down).text} min" if self.down else ""
+        return f"In the last {in_units(self.length)}, {met}{down}. Its target is {self.faults.target_percent:.10g}%."
+
+
+def watch_budgets() -> None:
+    with reading() as reader:
+        partners = Partner.objects.exclude(sla_target_percent=None).prefetch_related("maintenance_windows")
+        windows = _windows(list(partners), reader)
+    burning = Alert.objects.filter(kind__in=[AlertKind.FAST_BURN, AlertKind.SLOW_BURN])
+    clear(burning.exclude(partner__in=windows))
+    for slug, by_length in windows.items():
+        paged = burning.filter(Q(cleared_at=None) | Q(cleared_at__gt=reader.now - _AFTERMATH), partner=slug)
+        for kind in (AlertKind.FAST_BURN, AlertKind.SLOW_BURN):
+            going_on, firing = _judge(kind, by_length)
+            if not going_on:
+                clear(burning.filter(partner=slug, kind=kind))
+            elif firing and (kind is AlertKind.FAST_BURN or not paged.filter(kind=AlertKind.FAST_BURN).exists()):
+                open_alert(kind, slug, str(firing))
+
+
+def _judge(kind: AlertKind, windows: dict[timedelta, Window]) -> tuple[bool, Window | None]:
+    """Whether any short window burns, which keeps an alert open, and a long one that does too, which opens one."""
+    target = windows[HOUR].faults.target
+    assert target is not None
+    rules = [rule for rule in RULES if rule.kind is kind and windows[rule.short].burns(rule.threshold(target))]
+    firing = (windows[rule.long] for rule in rules if windows[rule.long].burns(rule.threshold(target), MIN_FAULTS))
+    return bool(rules), next(firing, None)
+
+
+def _windows(partners: list[Partner], reader: Reader) -> dict[str, dict[timedelta, Window]]:
+    """Imported history is left out, since it pages nobody."""
+    now = reader.now
+    scopes = [
+        Scope(partner, now - length, now).outside_maintenance(reader.calendar)
+        for partner in partners
+        for length in _LENGTHS
+    ]
+    outages = outages_of([partner.slug for partner in partners], now - _LENGTHS[-1], now, breakers_only=True)
+    tallies = [reader.tallies(scopes, measure) for measure in (measures.ATTEMPTS, measures.IMPORTED_ATTEMPTS)]
+    windows: dict[str, dict[timedelta, Window]] = {}
+    for scope, attempts, imported in zip(scopes, *tallies, strict=True):
+        partner, live, length = scope.partner, attempts - imported, now - scope.since
+        down = (part for stretch in scope.stretches for part in stretches.within(outages[partner.slug], *stretch))
+        attainment = Attainment(live.total(), faults(live, Fault.PARTNER), partner.sla_target_percent)
+        windows.setdefault(partner.slug, {})[length] = Window(attainment, stretches.length(down), length)
+    return windows

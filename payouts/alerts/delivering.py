@@ -1,0 +1,111 @@
+"""Tells each channel when an alert opens and when it clears, at least once, however long the channel is down."""
+
+import logging
+import threading
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.models import Exists, F, OuterRef, QuerySet
+
+from payouts import clock, store
+from payouts.alerts import channels, incidents
+from payouts.alerts.channels import Message, NotSentError
+from payouts.models import Alert, Delivery, Installation
+from payouts.models.fields import label
+from payouts.policy.states import Severity
+
+log = logging.getLogger(__name__)
+
+LEASE = timedelta(seconds=3 * channels.SEND_SECONDS)
+FIRST_WAIT, LONGEST_WAIT = timedelta(seconds=2), timedelta(minutes=2)
+
+# A channel that was told of an alert is told of its end, even if it has been switched off meanwhile.
+_QUEUE_WORDS = """
+    WITH unfinished AS (SELECT * FROM payouts_alert WHERE NOT finished),
+    queued AS (
+        INSERT INTO payouts_delivery (alert_id, channel_id, is_all_clear, due_at)
+        SELECT a.id, c.id, word.is_all_clear, $1
+        FROM unfinished AS a, payouts_channel AS c, (VALUES (false), (true)) AS word(is_all_clear), LATERAL (
+            SELECT coalesce(array_agg(is_all_clear), '{}') AS words FROM payouts_delivery
+            WHERE alert_id = a.id AND channel_id = c.id) AS earlier
+        WHERE (words <> '{}' OR (c.enabled AND c.takes IN ('', a.severity)))
+            AND word.is_all_clear <> ALL(words) AND (a.cleared_at IS NOT NULL OR NOT word.is_all_clear)
+        ORDER BY 1, 2, 3 ON CONFLICT DO NOTHING)
+    UPDATE payouts_alert SET finished = true WHERE id IN (SELECT id FROM unfinished WHERE cleared_at IS NOT NULL)
+"""
+
+_threads: dict[int, threading.Thread] = {}
+
+
+def deliver_alerts() -> None:
+    """Each channel has a thread of its own, so that one that hangs delays no other, and no job."""
+    store.execute(_QUEUE_WORDS, [clock.now()])
+    for channel_id in _due().values_list("channel", flat=True).distinct():
+        if channel_id not in _threads or not _threads[channel_id].is_alive():
+            _threads[channel_id] = threading.Thread(target=_work_through, args=[channel_id], name="alerts")
+            _threads[channel_id].start()
+
+
+def _due() -> QuerySet[Delivery]:
+    unsent = Delivery.objects.filter(sent_at=None)
+    opening = unsent.filter(
+        alert=OuterRef("alert"), channel=OuterRef("channel"), is_all_clear__lt=OuterRef("is_all_clear")
+    )
+    return unsent.filter(~Exists(opening), channel__enabled=True, due_at__lte=clock.now())
+
+
+def _work_through(channel_id: int) -> None:
+    try:
+        while (delivery := _lease(channel_id)) and _deliver(delivery):
+            pass
+    except Exception:
+        log.exception("Could not deliver an alert. It is tried again once its lease runs out.")
+    finally:
+        connection.close()
+
+
+@transaction.atomic
+def _lease(channel_id: int) -> Delivery | None:
+    due = _due().filter(channel=channel_id).select_related("channel", "alert__partner", "alert__cleared_by")
+    delivery = due.select_for_update(skip_locked=True, of=["self"]).order_by("tries", "-alert__severity", "id").first()
+    if delivery:
+        Delivery.objects.filter(id=delivery.id).update(due_at=clock.now() + LEASE, tries=F("tries") + 1)
+    return delivery
+
+
+def _deliver(delivery: Delivery) -> bool:
+    stored = Delivery.objects.filter(id=delivery.id)
+    try:
+        channels.send(delivery.channel, message_of(delivery.alert, is_all_clear=delivery.is_all_clear))
+    except NotSentError as error:
+        log.warning(
+            "The channel %s did not take an alert", delivery.channel, extra={"partner": delivery.alert.partner_id}
+        )
+        stored.update(
+            error=str(error), due_at=clock.now() + min(FIRST_WAIT * 2 ** min(delivery.tries, 10), LONGEST_WAIT)
+        )
+        return False
+    stored.update(error="", sent_at=clock.now())
+    return True
+
+
+def message_of(alert: Alert, *, is_all_clear: bool) -> Message:
+    """It names no recipient, account or reference, since a channel has a wider audience than the desk."""
+    incident = f"payoutdesk-{Installation.objects.get().identity.hex[:8]}-{alert.id}"
+    count = incidents.payout_count(alert)
+    lines = [
+        alert.message,
+        f"{count:,} payouts{'' if is_all_clear else ' so far'}." if count > 1 else "",
+        f"Opened {alert.opened_at:%Y-%m-%d %H:%M} UTC.",
+        f"Cleared {alert.cleared_at:%Y-%m-%d %H:%M} UTC, by {alert.cleared_by or 'itself'}."
+        if alert.cleared_at
+        else "",
+        f"See it: {settings.PUBLIC_URL}{incidents.screen_of(alert)}",
+        f"Playbook: {settings.PUBLIC_URL}{incidents.playbook_of(alert)}",
+    ]
+    body = "\n".join(filter(None, lines))
+    if is_all_clear:
+        return Message(incident, "success", f"Cleared: {alert}", body)
+    tone = "failure" if alert.severity == Severity.PAGE else "warning"
+    return Message(incident, tone, f"{label(alert.severity)}: {alert}", body)  # type: ignore[arg-type]

@@ -1,0 +1,95 @@
+"""Opening and clearing alerts, and which payouts belong to one. The policy opens most, with the change at fault."""
+
+from datetime import timedelta
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+from django.urls import reverse
+
+from payouts import clock
+from payouts.audit import log as audit
+from payouts.models import Alert, AlertPayout
+from payouts.policy.change import alert_key
+from payouts.policy.facts import NotAllowedError
+from payouts.policy.states import AlertKind
+
+QUIET_FOR = timedelta(hours=1)  # the next payout after this is a new incident, though the last is still being mended
+
+
+def open_alert(kind: AlertKind, partner: str, message: str, first: AlertPayout | None = None) -> None:
+    alert = Alert(
+        key=alert_key(kind, partner),
+        kind=kind,
+        severity=kind.severity,
+        partner_id=partner,
+        payout_id=first.payout_id if first else None,
+        message=message,
+        opened_at=clock.now(),
+    )
+    Alert.objects.bulk_create([alert], ignore_conflicts=True)
+
+
+def clear(alerts: QuerySet[Alert], user: User | None = None) -> None:
+    alerts.filter(cleared_at=None).update(cleared_at=clock.now(), cleared_by=user, gathering=False)
+
+
+@transaction.atomic
+def clear_by_hand(alert_id: int, seen: int, user: User) -> None:
+    """`seen` is how many payouts the person was shown."""
+    stored = Alert.objects.filter(id=alert_id, cleared_at=None)
+    for alert in stored.select_for_update(no_key=True):
+        if alert.what.is_burn:
+            raise NotAllowedError("This alert clears by itself, once the partner's faults have eased.")
+        _stop_gathering(alert)
+        if payout_count(alert) > seen:
+            raise NotAllowedError("More payouts have joined this alert since it was shown. Look at them first.")
+        clear(stored, user)
+        audit.record(user, "alert.cleared", alert.key, alert.message)
+
+
+def payouts_of(alert: Alert) -> QuerySet[AlertPayout]:
+    rows = AlertPayout.objects
+    return rows.filter(key=alert.key, alert=None) if alert.gathering else rows.filter(alert=alert)
+
+
+def payout_count(alert: Alert) -> int:
+    return payouts_of(alert).values("payout").distinct().count() if alert.what.lists_payouts else 0
+
+
+def tell_incidents_apart() -> None:
+    lately = AlertPayout.objects.filter(key=OuterRef("key"), alert=None, at__gt=clock.now() - QUIET_FOR)
+    gathering = Alert.objects.filter(gathering=True, kind__in=[kind for kind in AlertKind if kind.lists_payouts])
+    with transaction.atomic():
+        for alert in gathering.filter(~Exists(lately)).select_for_update(no_key=True):
+            _stop_gathering(alert)
+    # A payout that joined an alert just as it stopped gathering starts the next.
+    strays = AlertPayout.objects.filter(~Exists(gathering.filter(key=OuterRef("key"))), alert=None)
+    for first in strays.order_by("key", "id").distinct("key"):
+        kind, partner = first.key.split(":")
+        open_alert(AlertKind(kind), partner, first.message, first)
+
+
+def _stop_gathering(alert: Alert) -> None:
+    if alert.gathering:
+        payouts_of(alert).update(alert=alert)
+        alert.gathering = False
+        alert.save(update_fields=["gathering"])
+
+
+def screen_of(alert: Alert) -> str:
+    """Where to see what it is about."""
+    kind, partner = alert.what, alert.partner_id
+    if kind.lists_payouts:
+        return f"/payouts/?alert={alert.id}"
+    if kind.is_burn:
+        return f"{reverse('partner_sla', args=[partner])}?period={'24h' if kind is AlertKind.FAST_BURN else '7d'}"
+    if kind is AlertKind.OVERDUE:
+        return f"/payouts/?partner={partner}&overdue=True"
+    if kind is AlertKind.INSUFFICIENT_FUNDS:
+        return f"/dead-letters/?partner={partner}&error_code=insufficient_funds"
+    return reverse("sending") if kind is AlertKind.AUTH else reverse("payout", args=[alert.payout_id])
+
+
+def playbook_of(alert: Alert) -> str:
+    return f"{reverse('playbook')}#{alert.kind}"

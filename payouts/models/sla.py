@@ -1,0 +1,144 @@
+"""What the SLA is read from. All but breakers' outages and reports can be rebuilt from the books."""
+
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+from django.urls import reverse
+
+from partners.models import Partner
+from payouts.models.fields import AmountField
+
+
+class Uncounted(models.Model):
+    """A payout that has changed since it was last counted. The change itself writes this."""
+
+    payout_id = models.UUIDField()
+    at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.payout_id)
+
+
+class Counted(models.Model):
+    """What a payout has added to the sums, so that it can be taken out again, and found behind a figure."""
+
+    payout_id = models.UUIDField()
+    at = models.DateTimeField()
+    partner = models.TextField(db_collation="C")
+    country = models.TextField(db_collation="C")
+    currency = models.TextField(db_collation="C")
+    method = models.TextField(db_collation="C")
+
+    class Meta:
+        abstract = True
+        default_permissions = ()
+
+
+class CountedAttempt(Counted):
+    pk = models.CompositePrimaryKey("payout_id", "id")
+    id = models.UUIDField()  # the call's
+    code = models.TextField(db_collation="C")  # empty where nothing went wrong
+    reply_ms = models.BigIntegerField(null=True)
+    imported = models.BooleanField()
+
+    class Meta(Counted.Meta):
+        indexes = [
+            models.Index(fields=["partner", "at"], name="attempts_by_time"),
+            models.Index(fields=["partner", "code", "at"], condition=~Q(code=""), name="attempts_by_code"),
+        ]
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+
+class CountedTransfer(Counted):
+    pk = models.CompositePrimaryKey("payout_id", "number")
+    number = models.IntegerField()
+    outcome = models.TextField(db_collation="C")
+    amount = AmountField()
+    is_owed = models.BooleanField()
+    final_ms = models.BigIntegerField(null=True)
+    went_unsure = models.BooleanField()
+    unsure_ms = models.BigIntegerField(null=True)
+    calls = models.JSONField()  # how many of each `kind:code`
+
+    class Meta(Counted.Meta):
+        indexes = [
+            models.Index(fields=["partner", "at"], name="transfers_by_time"),
+            models.Index(fields=["partner", "at"], condition=Q(went_unsure=True), name="transfers_gone_unsure"),
+            models.Index(fields=["partner", "outcome", "at"], condition=~Q(outcome="paid"), name="transfers_not_paid"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.payout_id} {self.number}"
+
+
+class Sum(models.Model):
+    pk = models.CompositePrimaryKey("measure", "span", "partner", "start", "country", "currency", "method", "key")
+    measure = models.TextField(db_collation="C")
+    span = models.TextField(db_collation="C")
+    partner = models.TextField(db_collation="C")
+    start = models.DateTimeField()
+    country = models.TextField(db_collation="C")
+    currency = models.TextField(db_collation="C")
+    method = models.TextField(db_collation="C")
+    key = models.TextField(db_collation="C")
+    total = AmountField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.measure} {self.key}"
+
+
+class SumsState(models.Model):
+    """One row, which whoever changes the sums locks first."""
+
+    id = models.SmallIntegerField(primary_key=True, default=1)
+    zone = models.TextField(default="UTC")
+    summed_until = models.DateTimeField(null=True)  # set during a rebuild: the sums hold only before this
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.zone
+
+
+class Outage(models.Model):
+    partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", related_name="outages", db_index=False)
+    by_breaker = models.BooleanField()  # otherwise it is a run of failed attempts
+    began_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["partner", "began_at"], name="outages_by_time")]
+
+    def __str__(self) -> str:
+        return f"{self.partner_id} {self.began_at}"
+
+
+class Report(models.Model):
+    """A partner's report as it was sent. The database refuses to change or remove one."""
+
+    partner = models.ForeignKey(Partner, models.PROTECT, db_column="partner", related_name="reports")
+    title = models.TextField()
+    frozen_at = models.DateTimeField()
+    frozen_by = models.TextField()
+    html = models.TextField()
+    digest = models.TextField()  # of the HTML
+    files = models.JSONField()  # each table's CSV, by its name
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.title
+
+    def get_absolute_url(self) -> str:
+        return reverse("frozen_report", args=[self.id])

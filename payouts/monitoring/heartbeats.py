@@ -1,0 +1,44 @@
+"""Which workers are alive. They say so in PostgreSQL, so that the answer holds while Redis is down."""
+
+from collections import Counter
+from datetime import datetime, timedelta
+
+from django.db.models import Q
+
+from payouts import clock
+from payouts.models import Heartbeat
+from payouts.wakeups import CALLS_QUEUE, CHORES_QUEUE, MONITOR_QUEUE
+
+BEAT_EVERY = timedelta(seconds=5)
+ALIVE_FOR = 4 * BEAT_EVERY
+
+# What stops without a worker on each queue.
+WORK = {
+    CALLS_QUEUE: "Nothing is being sent or checked.",
+    CHORES_QUEUE: "Callbacks, fallbacks and bulk actions wait.",
+    MONITOR_QUEUE: "No alerts go out.",
+}
+
+
+class Heart:
+    def __init__(self, worker: str, queue: str) -> None:
+        self._worker, self._queue = worker, queue
+        self._beat_at: datetime | None = None
+
+    def beat(self) -> None:
+        now = clock.now()
+        if self._beat_at is None or abs(now - self._beat_at) > BEAT_EVERY:
+            Heartbeat(self._worker, self._queue, now).save()
+            self._beat_at = now
+
+    def stop(self) -> None:
+        Heartbeat.objects.filter(Q(worker=self._worker) | Q(at__lt=clock.now() - ALIVE_FOR)).delete()
+
+
+def live_workers() -> dict[str, int]:
+    alive = Counter(Heartbeat.objects.filter(at__gte=clock.now() - ALIVE_FOR).values_list("queue", flat=True))
+    return {queue: alive[queue] for queue in WORK}
+
+
+def stopped_work() -> list[str]:
+    return [WORK[queue] for queue, count in live_workers().items() if not count]

@@ -1,0 +1,106 @@
+"""The payouts behind a figure: a link to the list of payouts, and the filter that reads it."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urlencode
+
+from django.db.models import Q, QuerySet
+
+from partners.errors import ErrorCode, Fault
+from partners.models import Partner
+from partners.readings import CallKind
+from payouts.models import CountedAttempt, CountedTransfer, SumsState
+from payouts.models.fields import label
+from payouts.policy.states import Outcome
+from payouts.sla.days import EARLIEST, Calendar
+from payouts.sla.periods import in_words
+from payouts.sla.scope import Corridor, Scope
+
+MAX_COUNTED = 10_000  # counting more would only slow the list
+MAX_DAYS = 3660
+
+_OUTSIDE_MAINTENANCE = "agreed"
+_PAID = [Outcome.PAID, Outcome.RETURNED]
+FAULTS = {
+    Fault.PARTNER: "The partner's faults",
+    Fault.RECIPIENT: "Recipients' faults",
+    Fault.US: "Our faults",
+    Fault.NOT_KNOWN: "Fault not known",
+    Fault.NOBODY: "Nobody's fault",
+}
+# Each with its name for people.
+_ATTEMPTS = {
+    "attempts": ("All", Q()),
+    **{code.value: (label(code), Q(code=code)) for code in ErrorCode},
+    **{
+        fault.name.lower(): (words, Q(code__in=[code for code in ErrorCode if code.fault is fault]))
+        for fault, words in FAULTS.items()
+    },
+}
+_TRANSFERS = {
+    "transfers": ("All", Q()),
+    **{outcome.value: (label(outcome), Q(outcome=outcome)) for outcome in Outcome},
+    "unsure": ("Went unsure", Q(went_unsure=True)),
+    "still_unsure": ("Still unsure", Q(went_unsure=True, unsure_ms=None)),
+    "late": ("Not paid in time", Q(is_owed=True)),
+    "failed_checks": (
+        "With errors in checks",
+        Q(calls__has_any_keys=[f"{CallKind.CHECK}:{code}" for code in ErrorCode]),
+    ),
+}
+
+
+def link(scope: Scope, what: str | Fault) -> str:
+    times = (moment.astimezone(UTC).isoformat().replace("+00:00", "Z") for moment in (scope.since, scope.until))
+    name = what.name.lower() if isinstance(what, Fault) else what
+    parts = [scope.partner.slug, name, *times, *scope.corridor, "" if scope.left_out is None else _OUTSIDE_MAINTENANCE]
+    return f"/payouts/?{urlencode({'behind': ','.join(parts).rstrip(',')}, safe=',:')}"
+
+
+@dataclass(frozen=True)
+class Behind:
+    scope: Scope
+    what: str
+    calendar: Calendar
+
+    @classmethod
+    def read(cls, text: str) -> "Behind":
+        """Raises `ValueError` for what no link says."""
+        slug, what, since, until, country, currency, method, agreed = [*text.split(","), *[""] * 4][:8]
+        start, end = datetime.fromisoformat(since), datetime.fromisoformat(until)
+        partner = Partner.objects.filter(slug=slug).first()
+        is_a_period = start.tzinfo and end.tzinfo and EARLIEST <= start <= end and end.year < 3000
+        if not (partner and is_a_period and (end - start).days <= MAX_DAYS and what in _ATTEMPTS | _TRANSFERS):
+            raise ValueError
+        calendar = Calendar(SumsState.objects.get().zone)
+        scope = Scope(partner, start.astimezone(UTC), end.astimezone(UTC), Corridor(country, currency, method))
+        return cls(scope.outside_maintenance(calendar) if agreed else scope, what, calendar)
+
+    @property
+    def rows(self) -> QuerySet[Any]:
+        scope, table = self.scope, CountedAttempt if self.what in _ATTEMPTS else CountedTransfer
+        corridor = {name: value for name, value in scope.corridor._asdict().items() if value}
+        rows: QuerySet[Any] = table.objects.filter(
+            (_ATTEMPTS | _TRANSFERS)[self.what][1],
+            *(~Q(at__gte=start, at__lt=end) for start, end in scope.left_out or ()),
+            partner=scope.partner.slug,
+            at__gte=scope.since,
+            at__lt=scope.until,
+            **corridor,
+        )
+        if self.what == "late":
+            return rows.exclude(outcome__in=_PAID, final_ms__lte=60_000 * (scope.partner.sla_paid_within_minutes or 0))
+        return rows
+
+    def __str__(self) -> str:
+        scope, count = self.scope, self.rows[: MAX_COUNTED + 1].count()
+        noun = ("attempt" if self.what in _ATTEMPTS else "transfer") + ("" if count == 1 else "s")
+        parts = [
+            f"{f'over {MAX_COUNTED:,}' if count > MAX_COUNTED else f'{count:,}'} {noun} at {scope.partner}",
+            (_ATTEMPTS | _TRANSFERS)[self.what][0],
+            f"{in_words((scope.since, scope.until), self.calendar)} ({self.calendar.zone})",
+            str(scope.corridor),
+            "Outside maintenance" if scope.left_out else "",
+        ]
+        return " · ".join(filter(None, parts))

@@ -1,0 +1,158 @@
+"""The panels that are drawn as charts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from itertools import accumulate
+
+from partners.errors import ErrorCode, Fault
+from payouts.models.fields import label
+from payouts.sla import figures, measures, panels, tables
+from payouts.sla.behind import link
+from payouts.sla.colours import COLOURS
+from payouts.sla.figures import Series, Timeline
+from payouts.sla.measures import Measure
+from payouts.sla.numbers import PERCENTILES, Attainment, Numbers
+from payouts.sla.panels import Cell, Panel, count, text
+from payouts.sla.periods import Period, in_words
+
+SIDES = (figures.BLUE, figures.AMBER)
+_BY_PERCENTILE = (("#7f95f0", "solid"), (figures.BLUE, "solid"), ("#9b59b6", "dot"))
+_OUTAGE_RGB, _MAINTENANCE_RGB = "208,69,58", "128,136,153"
+
+
+def _chart(
+    name: str, title: str, note: str, first: tuple[str, Sequence[str]], series: Sequence[Series], clicked: str = ""
+) -> Panel:
+    """`first` is the heading of the first column, and its rows' names."""
+    heading, names = first
+    rows = [[text(name), *cells] for name, *cells in zip(names, *(each.cells for each in series), strict=True)]
+    return Panel(name, title, note, [heading, *(each.name for each in series)], rows, is_chart=True, clicked=clicked)
+
+
+def _attempts(all_numbers: Sequence[Numbers]) -> Series:
+    return Series("Attempts", "", [count(each.attempts.total(), link(each.scope, "attempts")) for each in all_numbers])
+
+
+def _by_code(all_numbers: Sequence[Numbers], codes: Sequence[ErrorCode]) -> list[Series]:
+    return [
+        Series(label(code), COLOURS[code], [tables.code_rate(each, code) for each in all_numbers]) for code in codes
+    ]
+
+
+def _faults(numbers: Numbers) -> Cell:
+    missed, judged = numbers.fault_free.missed, numbers.fault_free.judged
+    cell = panels.rate(missed, judged, link(numbers.agreed_scope, Fault.PARTNER))
+    return cell._replace(note=f"{missed:,} of {judged:,}" if missed else "")
+
+
+def _allowed(attainment: Attainment) -> Cell:
+    return tables.NO_TARGET if attainment.target is None else panels.percent(1 - attainment.target)
+
+
+def faults_by_partner(now: Sequence[Numbers], before: Sequence[Numbers]) -> Panel:
+    names = [str(each.scope.partner) for each in now]
+    bars = Series("This period", figures.RED, [_faults(each) for each in now])
+    previous = Series("Previous period", figures.PALE, [_faults(each) for each in before])
+    allowed = Series("Allowed by its target", figures.BLUE, [_allowed(each.fault_free) for each in now])
+    note = "The share of attempts that met an outage, a timeout or a transient error, outside agreed maintenance."
+    panel = _chart("faults", "Each partner's own faults", note, ("Partner", names), [bars, previous, allowed], "bar")
+    if not any(each.attempts for each in now):
+        return panel
+    return replace(panel, figure=figures.ranked_bars(names, [bars, previous], allowed))
+
+
+def heat_map(now: Sequence[Numbers]) -> Panel:
+    names, columns = [str(each.scope.partner) for each in now], _by_code(now, tables.codes_met(now))
+    note = "Each cell is a code's share of the partner's attempts."
+    panel = _chart("heat-map", "Error codes by partner", note, ("Partner", names), [_attempts(now), *columns], "cell")
+    return _drawn(panel, figures.heat_map(names, columns) if columns else None, now)
+
+
+def codes_side_by_side(pair: Sequence[Numbers]) -> Panel:
+    codes = tables.codes_met(pair)
+    names = [label(code) for code in codes]
+    bars = [
+        Series(str(each.scope.partner), colour, [tables.code_rate(each, code) for code in codes])
+        for each, colour in zip(pair, SIDES, strict=True)
+    ]
+    panel = _chart("codes", "Error codes", "Each bar is a share of attempts.", ("Code", names), bars, "bar")
+    return _drawn(panel, figures.ranked_bars(names, bars) if codes else None, pair)
+
+
+def _drawn(panel: Panel, figure: figures.Figure | None, all_numbers: Sequence[Numbers]) -> Panel:
+    has_traffic = any(each.attempts for each in all_numbers)
+    return replace(panel, figure=figure, empty="No errors in this period." if has_traffic else panel.empty)
+
+
+class OverTime:
+    """The charts that have a point for each step of a period."""
+
+    def __init__(self, period: Period, steps: Sequence[Numbers]) -> None:
+        stretches = [(each.scope.since, each.scope.until) for each in steps]
+        names = [in_words(each, period.calendar) for each in stretches]
+        self._steps, self._first, self._timeline = steps, ("When", names), Timeline(period, stretches, names)
+
+    def errors(self, whole: Numbers) -> Panel:
+        bars, timeline = _by_code(self._steps, tables.codes_met([whole])), self._timeline
+        down = Series("Minutes down", "", [panels.minutes(each.down) for each in self._steps])
+        note = "Each bar is a share of its attempts, with the partner's own faults at the bottom."
+        panel = _chart("errors", "Errors over time", note, self._first, [_attempts(self._steps), *bars, down], "bar")
+        shapes = [
+            *timeline.bands("Down", whole.outages, _OUTAGE_RGB),
+            *timeline.bands("Agreed maintenance", whole.agreed_scope.left_out or (), _MAINTENANCE_RGB),
+        ]
+        if (target := whole.fault_free.target) is not None:
+            shapes.append(
+                timeline.level(f"Faults allowed at {tables.target_words(whole.fault_free)}", float(1 - target))
+            )
+        return _drawn(panel, timeline.stacked_bars(bars, shapes) if bars else None, [whole])
+
+    def reply_times(self) -> Panel:
+        return self._times("reply-times", "Reply time", "From a send's start to its reply.", measures.REPLY_MS)
+
+    def final_times(self) -> Panel:
+        note = "From the first send until we heard how it ended."
+        return self._times("final-times", "Time to final state", note, measures.FINAL_MS)
+
+    def _times(self, name: str, title: str, note: str, measure: Measure) -> Panel:
+        lines = [
+            Series(f"p{rank}", colour, [tables.time_taken(each, measure, rank) for each in self._steps], dash)
+            for rank, (colour, dash) in zip(PERCENTILES, _BY_PERCENTILE, strict=True)
+        ]
+        return self._lines(_chart(name, title, note, self._first, lines), lines, figures.TIMES)
+
+    def burn_down(self, whole: Numbers) -> Panel:
+        budgets = {
+            "Fault-free": (whole.fault_free, [each.fault_free for each in self._steps]),
+            "Paid in time": (whole.paid_in_time, [each.paid_in_time for each in self._steps]),
+        }
+        lines = [
+            Series(name, colour, _left_after_each(steps, of_all.budget), dash)
+            for (name, (of_all, steps)), colour, dash in zip(budgets.items(), SIDES, ("solid", "dot"), strict=True)
+            if of_all.budget
+        ]
+        note = "What was left of the whole period's budget after each step. Below 0%, the target is missed."
+        panel = _chart("burn-down", "Error budget left", note, self._first, lines)
+        if not any(of_all.target is not None and of_all.target < 1 for of_all, _ in budgets.values()):
+            panel = replace(panel, empty="It has no target with a budget. An administrator can set one.")
+        return self._lines(panel, lines, figures.SHARES | {"tickformat": ",.0%"})
+
+    def faults_side_by_side(self, others: Sequence[Numbers]) -> Panel:
+        lines = [
+            Series(str(steps[0].scope.partner), colour, [_faults(each) for each in steps], dash)
+            for steps, colour, dash in zip((self._steps, others), SIDES, ("solid", "dot"), strict=True)
+        ]
+        note = "Each point is a share of attempts, outside agreed maintenance."
+        return self._lines(
+            _chart("faults", "Their own faults over time", note, self._first, lines, "point"), lines, figures.SHARES
+        )
+
+    def _lines(self, panel: Panel, lines: Sequence[Series], yaxis: figures.Figure) -> Panel:
+        has_points = any(cell.value is not None for line in lines for cell in line.cells)
+        return replace(panel, figure=self._timeline.lines(lines, yaxis)) if has_points else panel
+
+
+def _left_after_each(steps: Sequence[Attainment], budget: Fraction) -> list[Cell]:
+    spent = accumulate(step.missed for step in steps)
+    return [panels.percent(1 - so_far / budget, places=0, down=True) for so_far in spent]

@@ -1,0 +1,215 @@
+"""Plotly figures, drawn from the same cells as the tables. A point's `customdata` is the address behind it."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from html import escape
+from math import ceil
+from typing import Any, NamedTuple
+
+from django.utils.dateformat import format as format_date
+
+from payouts.sla.days import HOUR
+from payouts.sla.panels import Cell, in_units
+from payouts.sla.periods import Period
+from payouts.sla.stretches import Stretch
+
+Figure = dict[str, Any]
+
+# These show on both the light and the dark page.
+GREY, PALE, FAINT = "#808899", "rgba(128,136,153,0.55)", "rgba(128,136,153,0.2)"
+RED, BLUE, AMBER = "#d0453a", "#4f63e0", "#d9820f"
+MAX_TICKS = 8
+BAR_SHARE = 0.84  # of its step
+
+_TIME_TICKS = [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 60, 180, 600, 1800, 3600, 10_800, 43_200, 86_400, 604_800]
+SHARES = {"tickformat": ",.2~%", "rangemode": "tozero"}
+TIMES = {
+    "type": "log",
+    "tickvals": _TIME_TICKS,
+    "ticktext": [in_units(timedelta(seconds=seconds)) for seconds in _TIME_TICKS],
+}
+
+
+class Series(NamedTuple):
+    name: str
+    colour: str
+    cells: Sequence[Cell]
+    dash: str = "solid"
+
+
+def _plain(text: object) -> str:
+    """Plotly renders markup in labels."""
+    return escape(str(text), quote=False)
+
+
+def _number(cell: Cell) -> float | None:
+    return None if cell.value is None else float(str(cell.value))
+
+
+def _hover(place: str, name: str, cell: Cell) -> str:
+    return "<br>".join(_plain(line) for line in (place, f"{name}: {cell.text}", cell.note) if line)
+
+
+def _trace(series: Series, places: Sequence[str], axis: str, **more: Any) -> Figure:
+    return {
+        "name": _plain(series.name),
+        axis: [_number(cell) for cell in series.cells],
+        "customdata": [cell.link for cell in series.cells],
+        "hovertext": [_hover(place, series.name, cell) for place, cell in zip(places, series.cells, strict=True)],
+        "hoverinfo": "text",
+        **more,
+    }
+
+
+def _figure(traces: Iterable[Figure], height: int, xaxis: Figure, yaxis: Figure, **layout: Any) -> Figure:
+    axis = {
+        "automargin": True,
+        "fixedrange": True,
+        "gridcolor": FAINT,
+        "zerolinecolor": GREY,
+        "ticklabelstandoff": 6,
+        "ticks": "",
+    }
+    return {
+        "data": list(traces),
+        "layout": {
+            "height": height,
+            "margin": {"l": 4, "r": 12, "t": 8, "b": 4},
+            "paper_bgcolor": "rgba(0,0,0,0)",
+            "plot_bgcolor": "rgba(0,0,0,0)",
+            "showlegend": True,
+            "legend": {"orientation": "h", "traceorder": "normal", "x": 0, "y": 1.02, "yanchor": "bottom"},
+            "xaxis": axis | xaxis,
+            "yaxis": axis | yaxis,
+            **layout,
+        },
+    }
+
+
+def _named_rows(names: Sequence[str]) -> Figure:
+    """By number, since two rows may have one name."""
+    return {
+        "tickvals": list(range(len(names))),
+        "ticktext": [_plain(name if len(name) <= 26 else f"{name[:25]}…") for name in names],
+        "range": [len(names) - 0.5, -0.5],
+        "showgrid": False,
+        "zeroline": False,
+    }
+
+
+def ranked_bars(names: Sequence[str], bars: Sequence[Series], limit: Series | None = None) -> Figure:
+    """A row for each name, with a line across its bars at `limit`."""
+    rows = list(range(len(names)))
+    traces = [
+        _trace(each, names, "x", type="bar", orientation="h", y=rows, marker={"color": each.colour}) for each in bars
+    ]
+    if limit:
+        marker = {"symbol": "line-ns-open", "size": 26, "color": limit.colour, "line": {"width": 2}}
+        traces.append(_trace(limit, names, "x", type="scatter", mode="markers", y=rows, marker=marker))
+    return _figure(traces, 90 + 46 * len(names), SHARES, _named_rows(names), bargap=0.35)
+
+
+def heat_map(names: Sequence[str], columns: Sequence[Series]) -> Figure:
+    """The shade goes by the square root, or one bad cell would leave the rest blank."""
+    rows = [[(column.name, column.cells[row]) for column in columns] for row in range(len(names))]
+    trace = {
+        "type": "heatmap",
+        "z": [[(_number(cell) or 0) ** 0.5 if cell.link else None for _, cell in row] for row in rows],
+        "text": [[_plain(cell.text) if cell.link else "" for _, cell in row] for row in rows],
+        "texttemplate": "%{text}",
+        "textfont": {"size": 12},
+        "customdata": [[cell.link for _, cell in row] for row in rows],
+        "hovertext": [[_hover(name, *pair) for pair in row] for name, row in zip(names, rows, strict=True)],
+        "hoverinfo": "text",
+        "hoverongaps": False,
+        "colorscale": [[0, "rgba(208,69,58,0.04)"], [1, "rgba(208,69,58,0.62)"]],
+        "zmin": 0,
+        "showscale": False,
+        "xgap": 3,
+        "ygap": 3,
+    }
+    xaxis = {
+        "side": "top",
+        "tickvals": list(range(len(columns))),
+        "ticktext": [_plain(column.name).replace(" ", "<br>") for column in columns],
+        "tickangle": 0,
+        "showgrid": False,
+        "zeroline": False,
+    }
+    meta = {"least_width": 190 + 88 * len(columns)}
+    return _figure([trace], 60 + 38 * len(names), xaxis, _named_rows(names), showlegend=False, meta=meta)
+
+
+class Timeline:
+    """Its axis counts hours from the period's start. One of dates would lose an hour where the clocks go back."""
+
+    HEIGHT = 300
+
+    def __init__(self, period: Period, steps: Sequence[Stretch], names: Sequence[str]) -> None:
+        self._period, self._steps, self._names = period, steps, names
+        self._middles = [(self._x(start) + self._x(end)) / 2 for start, end in steps]
+
+    def stacked_bars(self, bars: Sequence[Series], shapes: Sequence[Figure]) -> Figure:
+        widths = [BAR_SHARE * (end - start) / HOUR for start, end in self._steps]
+        traces = (
+            _trace(each, self._names, "y", type="bar", x=self._middles, width=widths, marker={"color": each.colour})
+            for each in bars
+        )
+        return _figure(traces, self.HEIGHT + 50, self._axis(), SHARES, barmode="stack", shapes=list(shapes))
+
+    def lines(self, lines: Sequence[Series], yaxis: Figure, shapes: Sequence[Figure] = ()) -> Figure:
+        traces = (
+            _trace(
+                each,
+                self._names,
+                "y",
+                type="scatter",
+                mode="lines+markers",
+                x=self._middles,
+                line={"color": each.colour, "width": 2, "dash": each.dash},
+                marker={"size": 4},
+                cliponaxis=False,
+            )
+            for each in lines
+        )
+        return _figure(traces, self.HEIGHT, self._axis(), yaxis, shapes=list(shapes))
+
+    def level(self, name: str, share: float) -> Figure:
+        line = {"color": GREY, "width": 2, "dash": "dash"}
+        across = {"xref": "paper", "x0": 0, "x1": 1, "y0": share, "y1": share}
+        return {"type": "line", **across, "line": line, "name": _plain(name), "showlegend": True}
+
+    def bands(self, name: str, stretches: Sequence[Stretch], rgb: str) -> list[Figure]:
+        """Each has an outline, so that ten minutes show on a chart of two months."""
+        return [
+            {
+                "type": "rect",
+                "x0": self._x(start),
+                "x1": self._x(end),
+                "yref": "paper",
+                "y0": 0,
+                "y1": 1,
+                "layer": "below",
+                "fillcolor": f"rgba({rgb},0.16)",
+                "line": {"color": f"rgba({rgb},0.5)", "width": 1},
+                "name": name,
+                "legendgroup": name,
+                "showlegend": number == 0,
+            }
+            for number, (start, end) in enumerate(stretches)
+        ]
+
+    def _x(self, moment: datetime) -> float:
+        return (moment - self._period.since) / HOUR
+
+    def _axis(self) -> Figure:
+        every, by_day = ceil(len(self._steps) / MAX_TICKS), self._period.is_by_day
+        starts = [start for start, _ in self._steps[::every]]
+        local = [start.astimezone(self._period.calendar.zone) for start in starts]
+        return {
+            "tickvals": self._middles[::every] if by_day else [self._x(start) for start in starts],
+            "ticktext": [format_date(start, "j M" if by_day else "H:i") for start in local],
+            "range": [0, self._x(self._steps[-1][1])],
+            "showgrid": False,
+            "zeroline": False,
+        }

@@ -1,0 +1,100 @@
+"""What a page's address asks for."""
+
+from datetime import date
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from partners.models import Partner
+from payouts import store
+from payouts.models.fields import label
+from payouts.sla import measures, periods
+from payouts.sla.days import DAY, Span
+from payouts.sla.periods import Period
+from payouts.sla.reading import Reader
+from payouts.sla.scope import Corridor, Scope, country_name
+
+FIRST_DAY, LAST_DAY = date(2000, 1, 1), date(2099, 12, 31)
+MAX_DAYS = 5 * 366
+MONTHS_OFFERED = 13
+
+_TRAFFIC = """
+    SELECT partner, country, currency, method, sum(total) FROM payouts_sum
+    WHERE measure = $1 AND span = $2 AND partner = ANY($3::text[]) AND start > $4 AND start < $5
+    GROUP BY 1, 2, 3, 4 HAVING sum(total) > 0
+"""
+
+
+def _day_field(name: str) -> forms.DateField:
+    return forms.DateField(label=name, required=False, widget=forms.DateInput({"type": "date"}))
+
+
+def _corridor_field(pattern: str) -> forms.RegexField:
+    """It takes more than it offers, since a period may have no traffic on the corridor that was chosen."""
+    return forms.RegexField(rf"\A({pattern})\Z", required=False, widget=forms.Select)
+
+
+class Question(forms.Form):
+    period = forms.RegexField(
+        rf"\A({'|'.join([*periods.PRESETS, periods.MONTH.pattern])})\Z", required=False, widget=forms.HiddenInput
+    )
+    since = _day_field("From")
+    until = _day_field("To")
+    country = _corridor_field("[A-Z]{2}")
+    currency = _corridor_field("[A-Z]{3}")
+    method = _corridor_field("mobile_money|bank")
+
+    def __init__(self, query: QueryDict, reader: Reader, partners: list[Partner]) -> None:
+        super().__init__(query)
+        self.reader, self.partners = reader, partners
+        given = self.cleaned_data if self.is_valid() else {}
+        self.corridor = Corridor(*(given.get(name, "") for name in Corridor._fields))
+        self.preset = "" if given.get("since") else given.get("period") or periods.DEFAULT
+        if self.preset:
+            self.span = Period.named(self.preset, reader.calendar, reader.now)
+        else:
+            self.span = Period.of_days(given["since"], given["until"], reader.calendar)
+        self.traffic = self._traffic()
+        for name, words in zip(Corridor._fields, (country_name, str, label), strict=True):
+            values = {getattr(corridor, name) for corridor in (self.corridor, *self.traffic)} - {""}
+            self.fields[name].widget.choices = [("", "Any"), *((value, words(value)) for value in sorted(values))]
+
+    def clean(self) -> dict[str, Any]:
+        data = self.cleaned_data
+        if self.errors or not (data["since"] or data["until"]):
+            return data
+        data["until"] = data["until"] or self.reader.calendar.day_of(self.reader.now)
+        if not data["since"]:
+            self.add_error("since", "Give the first day too.")
+        elif data["since"] > data["until"]:
+            self.add_error("since", "Must not be after the last day.")
+        elif data["since"] < FIRST_DAY or data["until"] > LAST_DAY:
+            self.add_error("since", f"Give days from {FIRST_DAY.year} to {LAST_DAY.year}.")
+        elif (data["until"] - data["since"]).days >= MAX_DAYS:
+            self.add_error("since", "A period may be up to five years long.")
+        return data
+
+    @property
+    def months(self) -> list[date]:
+        months = [self.reader.calendar.day_of(self.reader.now).replace(day=1)]
+        while len(months) < MONTHS_OFFERED:
+            months.append((months[-1] - DAY).replace(day=1))
+        return months
+
+    def scope(self, partner: Partner) -> Scope:
+        return Scope(partner, self.span.since, self.span.until, self.corridor)
+
+    def previous_scope(self, partner: Partner) -> Scope:
+        return Scope(partner, *self.span.previous, self.corridor)
+
+    def step_scopes(self, partner: Partner) -> list[Scope]:
+        return [Scope(partner, *step, self.corridor) for step in self.span.steps(self.reader.now)]
+
+    def _traffic(self) -> dict[Corridor, dict[str, int]]:
+        """About how many transfers each partner had on each corridor."""
+        slugs, traffic = [partner.slug for partner in self.partners], dict[Corridor, dict[str, int]]()
+        days = [self.span.since - DAY, self.span.until]
+        for slug, *corridor, count in store.execute(_TRAFFIC, [measures.TRANSFERS.name, Span.DAY.value, slugs, *days]):
+            traffic.setdefault(Corridor(*corridor), {})[slug] = int(count)
+        return traffic

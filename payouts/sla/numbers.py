@@ -1,0 +1,156 @@
+"""The SLA's numbers. Shares are exact fractions, and None where there is nothing to take a share of."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from decimal import Decimal
+from fractions import Fraction
+from functools import cache, cached_property
+from itertools import accumulate
+
+from partners.errors import ErrorCode, Fault
+from partners.readings import CallKind
+from payouts.policy.states import Outcome
+from payouts.sla import measures, stretches
+from payouts.sla.measures import Measure
+from payouts.sla.outages import outages_of
+from payouts.sla.reading import Reader, Tally
+from payouts.sla.scope import Scope
+from payouts.sla.stretches import Stretch
+
+PERCENTILES = (50, 95, 99)
+
+
+def share(part: int, whole: int) -> Fraction | None:
+    return Fraction(part, whole) if whole else None
+
+
+def faults(attempts: Tally, fault: Fault) -> int:
+    return sum(attempts[code] for code in ErrorCode if code.fault is fault)
+
+
+def percentile(times: Tally, rank: int) -> timedelta | None:
+    """The shortest time that `rank` percent took no longer than."""
+    ordered = sorted((int(key), count) for key, count in times.items() if key)
+    total = sum(count for _, count in ordered)
+    for (milliseconds, _), so_far in zip(ordered, accumulate(count for _, count in ordered), strict=True):
+        if 100 * so_far >= rank * total:
+            return timedelta(milliseconds=milliseconds)
+    return None
+
+
+@dataclass(frozen=True)
+class Attainment:
+    judged: int
+    missed: int
+    target_percent: float | None
+
+    @property
+    def target(self) -> Fraction | None:
+        return None if self.target_percent is None else Fraction(str(self.target_percent)) / 100
+
+    @property
+    def attained(self) -> Fraction | None:
+        return share(self.judged - self.missed, self.judged)
+
+    @property
+    def budget(self) -> Fraction | None:
+        """How many misses the target allows."""
+        return None if self.target is None or not self.judged else (1 - self.target) * self.judged
+
+    @property
+    def is_met(self) -> bool | None:
+        return None if self.budget is None else self.missed <= self.budget
+
+    @property
+    def burn_rate(self) -> Fraction | None:
+        """None also for a target of 100%, which has no budget."""
+        return self.missed / self.budget if self.budget else None
+
+    @property
+    def budget_left(self) -> Fraction | None:
+        return None if self.burn_rate is None else 1 - self.burn_rate
+
+
+class Numbers:
+    """Of one scope. A measure is read when it is first needed, for all the scopes that were asked for together."""
+
+    def __init__(self, scope: Scope, reader: Reader, tally: "_TallyOf", outages: Callable[[], list[Stretch]]) -> None:
+        self.scope, self._reader, self._tally, self._outages = scope, reader, tally, outages
+
+    @classmethod
+    def of(cls, scopes: Sequence[Scope], reader: Reader) -> list["Numbers"]:
+        @cache
+        def tallies(measure: Measure, view: str) -> list[Tally]:
+            return reader.tallies([getattr(each, view) for each in together], measure)
+
+        @cache
+        def outages() -> dict[str, list[Stretch]]:
+            return outages_of({each.partner.slug for each in scopes}, min(each.since for each in scopes), reader.now)
+
+        def one(place: int, scope: Scope) -> Numbers:
+            return cls(scope, reader, lambda *what: tallies(*what)[place], lambda: outages()[scope.partner.slug])
+
+        together = [one(place, scope) for place, scope in enumerate(scopes)]
+        return list(together)
+
+    @cached_property
+    def agreed_scope(self) -> Scope:
+        return self.scope.outside_maintenance(self._reader.calendar)
+
+    @cached_property
+    def due_scope(self) -> Scope:
+        """Leaves out the transfers that still have time, or the quick ones alone would be judged."""
+        minutes = self.scope.partner.sla_paid_within_minutes
+        due_by = self._reader.now - timedelta(minutes=minutes) if minutes else self.scope.since
+        return replace(self.agreed_scope, until=max(min(self.scope.until, due_by), self.scope.since))
+
+    def tally(self, measure: Measure) -> Tally:
+        return self._tally(measure, "scope")
+
+    @property
+    def attempts(self) -> Tally:
+        return self.tally(measures.ATTEMPTS)
+
+    @cached_property
+    def fault_free(self) -> Attainment:
+        agreed = self._tally(measures.ATTEMPTS, "agreed_scope")
+        return Attainment(agreed.total(), faults(agreed, Fault.PARTNER), self.scope.partner.sla_target_percent)
+
+    @cached_property
+    def paid_in_time(self) -> Attainment:
+        partner, owed = self.scope.partner, self._tally(measures.MINUTES_TO_PAY, "due_scope")
+        late = sum(count for key, count in owed.items() if not key or int(key) > (partner.sla_paid_within_minutes or 0))
+        return Attainment(owed.total(), late, partner.sla_paid_percent)
+
+    @property
+    def checks(self) -> Tally:
+        prefix, calls = f"{CallKind.CHECK}:", self.tally(measures.CALLS)
+        return Counter({key.removeprefix(prefix): count for key, count in calls.items() if key.startswith(prefix)})
+
+    @property
+    def currencies(self) -> list[str]:
+        return sorted({key.partition(":")[2] for key in self.tally(measures.TRANSFERS)})
+
+    def transfers(self, outcome: Outcome | None = None, currency: str = "") -> int:
+        counts = self.tally(measures.TRANSFERS).items()
+        return sum(count for key, count in counts if key.startswith(outcome or "") and key.endswith(currency))
+
+    def value(self, outcome: Outcome, currency: str) -> Decimal:
+        return Decimal(self.tally(measures.VALUE)[f"{outcome}:{currency}"])
+
+    @cached_property
+    def outages(self) -> list[Stretch]:
+        return stretches.within(self._outages(), self.scope.since, self.scope.until)
+
+    @property
+    def down(self) -> timedelta | None:
+        """Outside maintenance."""
+        if not (self.outages or self.attempts):
+            return None
+        left_out = self.agreed_scope.left_out or ()
+        return stretches.length(part for outage in self.outages for part in stretches.without(outage, left_out))
+
+
+_TallyOf = Callable[[Measure, str], Tally]

@@ -1,0 +1,76 @@
+"""When partners were down: while a breaker was open, and through a run of failed attempts, ours or watched."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import datetime, timedelta
+
+import msgspec
+from django.db.models import Q
+
+from partners.errors import OUTAGE_CODES
+from partners.models import Partner
+from payouts import store
+from payouts.dispatch.gate import BAD_SENDS_TO_OPEN
+from payouts.models import Outage
+from payouts.sla.stretches import Stretch
+
+LONGEST_SILENCE = timedelta(minutes=15)  # within a run; failures further apart do not show that it was down between
+SAME_OUTAGE_WITHIN = timedelta(minutes=2)  # a breaker that opens again this soon was only on trial
+
+# For the statement that counts attempts again, whose `moved` has the rows that came and went.
+TIMES_MOVED = """
+    SELECT json_agg(each)::text FROM (
+        SELECT partner, min(at) AS since, max(at) AS until FROM moved
+        GROUP BY partner, date_bin('15 minutes', at, 'epoch')) AS each
+"""
+_GOOD = "SELECT at FROM payouts_countedattempt WHERE partner = r.partner AND code <> ALL($2::text[])"
+# Each stretch is first widened to the good attempts on either side, so that no run crosses its ends.
+_FIND_AGAIN = f"""
+    WITH widened AS (
+        SELECT partner, unnest(range_agg(tstzrange(
+            coalesce(({_GOOD} AND at < r.since ORDER BY at DESC LIMIT 1), '-infinity'),
+            coalesce(({_GOOD} AND at > r.until ORDER BY at LIMIT 1), 'infinity'), '[]'))) AS stretch
+        FROM jsonb_to_recordset($1) AS r(partner text, since timestamptz, until timestamptz) GROUP BY partner),
+    dropped AS (
+        DELETE FROM payouts_outage AS o USING widened AS w
+        WHERE o.partner = w.partner AND NOT by_breaker AND began_at BETWEEN lower(stretch) AND upper(stretch))
+    INSERT INTO payouts_outage (partner, by_breaker, began_at, ended_at)
+    SELECT w.partner, false, began_at, ended_at FROM widened AS w, LATERAL (
+        SELECT min(at) AS began_at, max(at) AS ended_at FROM (
+            SELECT *, count(*) FILTER (WHERE starts_anew) OVER (ORDER BY at) AS run FROM (
+                SELECT at, count(*) AS attempts, bool_and(code = ANY($2)) AS is_bad,
+                    NOT bool_and(code = ANY($2)) OR at - lag(at) OVER (ORDER BY at) > $3 AS starts_anew
+                FROM payouts_countedattempt
+                WHERE partner = w.partner AND at BETWEEN lower(stretch) AND upper(stretch) GROUP BY at) AS moments
+        ) AS runs WHERE is_bad GROUP BY run HAVING sum(attempts) >= $4) AS found
+"""
+
+
+def find_again(stretches: str) -> None:
+    """`stretches` is JSON, as `TIMES_MOVED` gives it."""
+    store.execute(_FIND_AGAIN, [stretches, [code.value for code in OUTAGE_CODES], LONGEST_SILENCE, BAD_SENDS_TO_OPEN])
+
+
+def find_all_again(since: datetime, until: datetime) -> None:
+    slugs = Partner.objects.values_list("slug", flat=True)
+    find_again(msgspec.json.encode([{"partner": slug, "since": since, "until": until} for slug in slugs]).decode())
+
+
+def note_breaker(partner: str, *, is_open: bool, now: datetime) -> None:
+    outages = Outage.objects.filter(partner=partner, by_breaker=True)
+    if not is_open:
+        outages.filter(ended_at=None).update(ended_at=now)
+    elif not outages.filter(Q(ended_at=None) | Q(ended_at__gte=now - SAME_OUTAGE_WITHIN)).update(ended_at=None):
+        Outage.objects.create(partner_id=partner, by_breaker=True, began_at=now)
+
+
+def outages_of(
+    partners: Collection[str], since: datetime, now: datetime, *, breakers_only: bool = False
+) -> dict[str, list[Stretch]]:
+    found = defaultdict[str, list[Stretch]](list)
+    outages = Outage.objects.filter(Q(ended_at=None) | Q(ended_at__gt=since), partner__in=partners)
+    if breakers_only:
+        outages = outages.filter(by_breaker=True)
+    for partner, began_at, ended_at in outages.values_list("partner", "began_at", "ended_at"):
+        found[partner].append((began_at, ended_at or now))
+    return found

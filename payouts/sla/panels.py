@@ -1,0 +1,118 @@
+"""A page is made of panels. Each is a table, which is also its CSV, and may be drawn as a chart."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import ROUND_FLOOR, ROUND_HALF_UP, Decimal
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from partners.codes import EXPONENTS
+from payouts.models.fields import label
+
+TIMES = "\N{MULTIPLICATION SIGN}"
+_CSV_PLACES = Decimal("0.000001")
+_UNITS = [("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)]
+
+
+class Cell(NamedTuple):
+    text: str
+    value: object = None  # for the CSV
+    link: str = ""
+    note: str = ""  # under the text
+    look: str = "number"  # its CSS classes
+    code: str = ""  # an error code, to be shown in its colour
+
+
+NO_DATA = Cell("No data", look="number muted")
+BLANK = Cell("")
+
+
+@dataclass(frozen=True)
+class Panel:
+    name: str
+    title: str
+    note: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[Cell]]  # a row of one cell is the heading of a section
+    figure: dict[str, Any] | None = None
+    is_chart: bool = False  # without a figure, it then has nothing to show
+    clicked: str = ""  # what can be clicked in the chart
+    empty: str = "No data in this period."
+
+    @property
+    def columns(self) -> list[tuple[str, bool]]:
+        """Each heading, and whether it is over numbers."""
+        first = next((row for row in self.rows if len(row) > 1), [BLANK] * len(self.headings))
+        return [(heading, "number" in cell.look) for heading, cell in zip(self.headings, first, strict=True)]
+
+    @property
+    def values(self) -> Iterator[list[object]]:
+        return ([cell.value for cell in row] for row in self.rows if len(row) > 1)
+
+
+def text(words: str, link: str = "", look: str = "") -> Cell:
+    return Cell(words, words, link, look=look)
+
+
+def definition(words: str) -> Cell:
+    return text(words, look="definition")
+
+
+def code_cell(code: str) -> Cell:
+    return Cell(label(code), str(code), look="", code=code)
+
+
+def count(number: int, link: str = "") -> Cell:
+    return Cell(f"{number:,}", number, link if number else "")
+
+
+def percent(share: Fraction | None, link: str = "", *, places: int = 2, down: bool = False) -> Cell:
+    """Attainment is rounded `down`, so that a missed target never looks met."""
+    if share is None:
+        return NO_DATA
+    exact, step = _decimal(share), Decimal(10) ** -places
+    rounded = (100 * exact).quantize(step, ROUND_FLOOR if down else ROUND_HALF_UP)
+    words = f"<{step}%" if share > 0 and not rounded else f"{rounded:,}%"
+    return Cell(words, exact.quantize(_CSV_PLACES, ROUND_FLOOR if down else ROUND_HALF_UP), link)
+
+
+def rate(part: int, whole: int, link: str = "") -> Cell:
+    if not whole:
+        return NO_DATA
+    return percent(Fraction(part, whole), link) if part else Cell("0%", 0, look="number muted")
+
+
+def multiple(times: Fraction | None) -> Cell:
+    return NO_DATA if times is None else Cell(f"{_decimal(times):,.2f}{TIMES}", _decimal(times).quantize(_CSV_PLACES))
+
+
+def duration(time: timedelta | None) -> Cell:
+    return NO_DATA if time is None else Cell(in_units(time), Decimal(time // timedelta(milliseconds=1)) / 1000)
+
+
+def minutes(time: timedelta | None) -> Cell:
+    if time is None:
+        return NO_DATA
+    exact = Decimal(time // timedelta(seconds=1)) / 60
+    return Cell("<1" if time and exact < 1 else f"{exact:,.0f}", exact.quantize(Decimal("0.01")))
+
+
+def amount(value: Decimal, currency: str) -> Cell:
+    exact = Decimal(f"{value:.{EXPONENTS[currency]}f}")
+    return Cell(f"{exact:,f} {currency}", exact)
+
+
+def in_units(time: timedelta) -> str:
+    seconds = time.total_seconds()
+    if seconds < 60:
+        return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.3g} s"
+    parts, rest = [], int(seconds)
+    for unit, size in _UNITS:
+        whole, rest = divmod(rest, size)
+        parts += [f"{whole} {unit}"] if whole else []
+    return " ".join(parts[:2])
+
+
+def _decimal(share: Fraction) -> Decimal:
+    return Decimal(share.numerator) / share.denominator

@@ -1,0 +1,72 @@
+"""One partner's page, which is also its report."""
+
+from collections.abc import Iterator
+
+from partners.errors import Fault
+from partners.models import Partner
+from payouts import store
+from payouts.sla import measures, panels, tables
+from payouts.sla.behind import Behind
+from payouts.sla.charts import OverTime
+from payouts.sla.forms import Question
+from payouts.sla.numbers import Numbers
+from payouts.sla.panels import Cell, Panel
+
+MAX_FAULTS_LISTED = 200_000
+FAULT_HEADINGS = ["Sent (UTC)", "Reference sent", "Partner's reference", "Code", "HTTP status", "Reply (ms)", "Outcome"]
+
+_FAULTS = """
+    SELECT c.began_at, t.reference, t.partner_reference, a.code, c.status, a.reply_ms,
+        coalesce(t.milestones ->> 'outcome', 'open')
+    FROM unnest($1::uuid[], $2::uuid[]) WITH ORDINALITY AS r(payout_id, id, place)
+    JOIN payouts_countedattempt AS a USING (payout_id, id) JOIN payouts_call AS c USING (payout_id, id)
+    JOIN payouts_transfer AS t ON t.payout_id = c.payout_id AND t.number = c.transfer_number ORDER BY place
+"""
+
+
+class PartnerPage:
+    def __init__(self, question: Question, partner: Partner) -> None:
+        self._question, self._partner = question, partner
+        self._now, self._before = Numbers.of(
+            [question.scope(partner), question.previous_scope(partner)], question.reader
+        )
+
+    def panels(self) -> list[Panel]:
+        question, now = self._question, self._now
+        over_time = OverTime(question.span, Numbers.of(question.step_scopes(self._partner), question.reader))
+        columns = [("This period", now), ("Previous", self._before)]
+        return [
+            over_time.errors(now),
+            over_time.burn_down(now),
+            over_time.reply_times(),
+            over_time.final_times(),
+            tables.targets_panel(columns),
+            tables.codes_panel(columns),
+            tables.numbers_panel(columns),
+            tables.volume_panel(columns[:1]),
+            tables.downtime_panel(now, question.reader.calendar),
+        ]
+
+    def headlines(self) -> Iterator[tuple[str, Cell, str]]:
+        """Each with its name, and a line that says what it is."""
+        now, partner = self._now, self._partner
+        has_target = now.fault_free.target is not None
+        aim = f"; the target is {tables.target_words(now.fault_free)}" if has_target else ""
+        yield "Fault-free", tables.fault_free(now), f"Of {now.fault_free.judged:,} attempts{aim}"
+        if has_target:
+            allowed = f"{now.fault_free.missed:,} faults, and {int(now.fault_free.budget or 0):,} allowed"
+            yield "Error budget left", tables.budget_left(now.fault_free), allowed
+        else:
+            yield "Went unsure", tables.went_unsure(now), f"Of {now.transfers():,} transfers"
+        if partner.sla_paid_within_minutes:
+            name, aim = f"Paid within {partner.sla_paid_within_minutes:,} min", tables.target_words(now.paid_in_time)
+            yield name, tables.paid_in_time(now), f"Of {now.paid_in_time.judged:,} transfers; the target is {aim}"
+        else:
+            yield "Time to final state", tables.time_taken(now, measures.FINAL_MS, 95), "95% took no longer"
+        yield "Minutes down", panels.minutes(now.down), "Outside agreed maintenance"
+
+    def faults(self) -> list[tuple[object, ...]]:
+        """Each attempt that spent the budget, under the reference that the partner can look up."""
+        behind = Behind(self._now.agreed_scope, Fault.PARTNER.value, self._question.reader.calendar)
+        keys = list(behind.rows.order_by("at", "id").values_list("payout_id", "id")[:MAX_FAULTS_LISTED])
+        return store.execute(_FAULTS, [[key[0] for key in keys], [key[1] for key in keys]])

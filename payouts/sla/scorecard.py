@@ -1,0 +1,71 @@
+"""All partners on one page, the worst first."""
+
+from fractions import Fraction
+
+from django.urls import reverse
+
+from payouts.sla import charts, panels, tables
+from payouts.sla.behind import link
+from payouts.sla.forms import Question
+from payouts.sla.numbers import Numbers
+from payouts.sla.panels import Cell, Panel
+
+# Each column's heading, with its definition.
+COLUMNS = {
+    "Partner": "",
+    "Attempts": "Finished sends, ours or watched. Checks are not counted.",
+    "Fault-free": "Attempts that met no outage, timeout or transient error, outside agreed maintenance.",
+    "Change": "In that share since the previous period, in percentage points.",
+    "Target": "The share that should be fault-free.",
+    "Budget left": "Of the faults that the target allows. Below 0%, it is overspent.",
+    "Burn rate": "The faults over the budget. At 1, the target is just met.",
+    "Paid in time": "Transfers paid within the partner's agreed time.",
+    "Went unsure": "Transfers whose money, for a time, may or may not have moved.",
+    "Minutes down": "While its breaker was open, or attempts failed in a run.",
+}
+
+
+def scorecard(question: Question, query: str) -> list[Panel]:
+    partners, reader = question.partners, question.reader
+    pairs = zip(
+        Numbers.of([question.scope(partner) for partner in partners], reader),
+        Numbers.of([question.previous_scope(partner) for partner in partners], reader),
+        strict=True,
+    )
+    ranked = sorted(pairs, key=lambda pair: _worst_first(pair[0]))
+    rows = [_row(now, before, query) for now, before in ranked]
+    note = "Those that miss a target come first, and then the lowest share free of faults."
+    table = Panel("scorecard", "Scorecard", note, list(COLUMNS), rows, empty="No partners yet.")
+    now, before = [pair[0] for pair in ranked], [pair[1] for pair in ranked]
+    return [table, charts.faults_by_partner(now, before), charts.heat_map(now)]
+
+
+def _worst_first(numbers: Numbers) -> tuple[bool, bool, Fraction]:
+    attained = numbers.fault_free.attained
+    is_missed = False in (numbers.fault_free.is_met, numbers.paid_in_time.is_met)
+    return not is_missed, attained is None and not numbers.down, attained or Fraction()
+
+
+def _row(now: Numbers, before: Numbers, query: str) -> list[Cell]:
+    partner = now.scope.partner
+    return [
+        panels.text(str(partner), f"{reverse('partner_sla', args=[partner.slug])}?{query}".rstrip("?"), "clip name"),
+        panels.count(now.attempts.total(), link(now.scope, "attempts")),
+        tables.fault_free(now),
+        _change(now.fault_free.attained, before.fault_free.attained),
+        tables.target(now.fault_free),
+        tables.budget_left(now.fault_free),
+        tables.burn_rate(now.fault_free),
+        tables.paid_in_time(now),
+        tables.went_unsure(now),
+        panels.minutes(now.down),
+    ]
+
+
+def _change(now: Fraction | None, before: Fraction | None) -> Cell:
+    if now is None or before is None:
+        return panels.NO_DATA
+    points = panels.percent(abs(now - before)).text.removesuffix("%")
+    words = "No change" if now == before else f"{'▲' if now > before else '▼'} {points}"
+    was = f"from {panels.percent(before, down=True).text}"
+    return Cell(words, panels.percent(now - before).value, note=was)

@@ -1,0 +1,302 @@
+"""The panels that list numbers, each beside its definition. They have a column for each period, or each partner."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from partners.errors import ErrorCode, Fault
+from partners.models import Partner
+from payouts.dispatch.gate import BAD_SENDS_TO_OPEN
+from payouts.policy.states import Outcome
+from payouts.sla import measures, panels
+from payouts.sla.behind import FAULTS, link
+from payouts.sla.colours import COLOURS
+from payouts.sla.days import Calendar
+from payouts.sla.measures import Measure
+from payouts.sla.numbers import PERCENTILES, Attainment, Numbers, faults, percentile
+from payouts.sla.panels import Cell, Panel, count, definition, percent, rate, text
+from payouts.sla.periods import in_words
+
+Columns = Sequence[tuple[str, Numbers]]
+_Line = tuple[str, Callable[[Numbers], Cell], str]
+
+NO_TARGET = Cell("No target", look="number muted")
+
+
+def attained(attainment: Attainment, address: str) -> Cell:
+    cell = percent(attainment.attained, address if attainment.missed else "", down=True)
+    if attainment.is_met is False:
+        return cell._replace(note="Below target", look="number missed")
+    return cell
+
+
+def fault_free(numbers: Numbers) -> Cell:
+    return attained(numbers.fault_free, link(numbers.agreed_scope, Fault.PARTNER))
+
+
+def paid_in_time(numbers: Numbers) -> Cell:
+    if numbers.paid_in_time.target is None:
+        return NO_TARGET
+    return attained(numbers.paid_in_time, link(numbers.due_scope, "late"))
+
+
+def target(attainment: Attainment) -> Cell:
+    return (
+        NO_TARGET if attainment.target is None else percent(attainment.target)._replace(text=target_words(attainment))
+    )
+
+
+def target_words(attainment: Attainment) -> str:
+    return f"{attainment.target_percent:.10g}%"
+
+
+def budget_left(attainment: Attainment) -> Cell:
+    return _of_the_budget(attainment, percent(attainment.budget_left, places=0, down=True))
+
+
+def burn_rate(attainment: Attainment) -> Cell:
+    return _of_the_budget(attainment, panels.multiple(attainment.burn_rate))
+
+
+def _of_the_budget(attainment: Attainment, cell: Cell) -> Cell:
+    if attainment.target is None:
+        return NO_TARGET
+    cell = Cell("No budget", look="number muted") if attainment.budget == 0 else cell
+    return cell._replace(look="number missed") if attainment.is_met is False else cell
+
+
+def went_unsure(numbers: Numbers) -> Cell:
+    return rate(numbers.tally(measures.UNSURE_MS).total(), numbers.transfers(), link(numbers.scope, "unsure"))
+
+
+def code_rate(numbers: Numbers, code: ErrorCode) -> Cell:
+    return _of_attempts(numbers, numbers.attempts[code], code)
+
+
+def fault_rate(numbers: Numbers, fault: Fault) -> Cell:
+    return _of_attempts(numbers, faults(numbers.attempts, fault), fault)
+
+
+def _of_attempts(numbers: Numbers, part: int, what: ErrorCode | Fault) -> Cell:
+    whole = numbers.attempts.total()
+    return rate(part, whole, link(numbers.scope, what) if part else "")._replace(
+        note=f"{part:,} of {whole:,}" if part else ""
+    )
+
+
+def time_taken(numbers: Numbers, measure: Measure, rank: int) -> Cell:
+    return panels.duration(percentile(numbers.tally(measure), rank))
+
+
+def codes_met(all_numbers: Sequence[Numbers]) -> list[ErrorCode]:
+    """The partner's faults first."""
+    return [code for code in COLOURS if any(numbers.attempts[code] for numbers in all_numbers)]
+
+
+def _panel(name: str, title: str, note: str, columns: Columns, sections: dict[str, list[_Line]]) -> Panel:
+    rows: list[list[Cell]] = []
+    for section, lines in sections.items():
+        rows.append([text(section)])
+        rows += [[text(what), *(cell(each) for _, each in columns), definition(means)] for what, cell, means in lines]
+    return Panel(name, title, note, ["Number", *(heading for heading, _ in columns), "Definition"], rows)
+
+
+def _budget_lines(name: str, of: Callable[[Numbers], Attainment], misses: str) -> list[_Line]:
+    return [
+        (f"{name}: target", lambda each: target(of(each)), "As agreed with the partner."),
+        (
+            f"{name}: budget left",
+            lambda each: budget_left(of(each)),
+            f"The budget is the {misses} that the target allows. Below 0%, it is overspent.",
+        ),
+        (
+            f"{name}: burn rate",
+            lambda each: burn_rate(of(each)),
+            f"The {misses} over the budget. At 1{panels.TIMES}, the target is just met.",
+        ),
+    ]
+
+
+def targets_panel(columns: Columns) -> Panel:
+    sections: dict[str, list[_Line]] = {
+        "Free of the partner's faults": [
+            (
+                "Fault-free",
+                fault_free,
+                "Attempts that met no outage, timeout or transient error, outside agreed maintenance.",
+            ),
+            (
+                "Faults",
+                lambda each: _misses(each.fault_free, link(each.agreed_scope, Fault.PARTNER)),
+                "The attempts that did. Only these spend the budget.",
+            ),
+            *_budget_lines("Fault-free", lambda each: each.fault_free, "faults"),
+        ]
+    }
+    partners = {numbers.scope.partner: None for _, numbers in columns}
+    if limits := [_time_allowed(each, len(partners) > 1) for each in partners if each.sla_paid_within_minutes]:
+        sections["Paid in time"] = [
+            (
+                "Paid in time",
+                paid_in_time,
+                f"Transfers that we heard were paid within {' and '.join(limits)} of their first send. Left out: "
+                "those begun in maintenance, those that still have time, and those unpaid for a cause that is not "
+                "the partner's.",
+            ),
+            (
+                "Late or unpaid",
+                lambda each: _misses(each.paid_in_time, link(each.due_scope, "late")),
+                "The rest: paid late, still open, or failed by the partner's fault.",
+            ),
+            *_budget_lines("Paid in time", lambda each: each.paid_in_time, "late transfers"),
+        ]
+    return _panel("targets", "Targets", "Attainment is rounded down.", columns, sections)
+
+
+def _time_allowed(partner: Partner, is_named: bool) -> str:
+    return f"{partner.sla_paid_within_minutes:,} min{f' ({partner})' if is_named else ''}"
+
+
+def _misses(attainment: Attainment, address: str) -> Cell:
+    if not attainment.judged:
+        return panels.NO_DATA
+    return count(attainment.missed, address)._replace(note=f"of {attainment.judged:,}")
+
+
+def _percentiles(name: str, measure: Measure, means: str) -> Iterator[_Line]:
+    for rank in PERCENTILES:
+        share = f"{'Half' if rank == 50 else f'{rank}%'} took no longer."
+
+        def cell(numbers: Numbers, rank: int = rank) -> Cell:
+            return time_taken(numbers, measure, rank)
+
+        yield f"{name}, p{rank}", cell, f"{means} {share}" if rank == PERCENTILES[0] else share
+
+
+def _fault_line(fault: Fault) -> _Line:
+    codes = ", ".join(code.replace("_", " ") for code in ErrorCode if code.fault is fault)
+    return FAULTS[fault], lambda each: fault_rate(each, fault), f"The share of attempts with: {codes}."
+
+
+def _returned(numbers: Numbers) -> Cell:
+    returned, paid = numbers.transfers(Outcome.RETURNED), numbers.transfers(Outcome.PAID)
+    cell = rate(returned, returned + paid, link(numbers.scope, Outcome.RETURNED))
+    return cell._replace(note=f"{returned:,} of {returned + paid:,}" if returned else "")
+
+
+def numbers_panel(columns: Columns) -> Panel:
+    sections: dict[str, list[_Line]] = {
+        "Attempts": [
+            (
+                "Attempts",
+                lambda each: count(each.attempts.total(), link(each.scope, "attempts")),
+                "Finished sends, ours or watched. An accepted send that later fails takes that failure's code, in the "
+                "period of the send. One that timed out stays a timeout even if it paid.",
+            ),
+            *map(_fault_line, FAULTS),
+            *_percentiles("Reply time", measures.REPLY_MS, "From a send's start to its reply, or its timeout."),
+            (
+                "Minutes down",
+                lambda each: panels.minutes(each.down),
+                f"While its breaker was open, or {BAD_SENDS_TO_OPEN} or more attempts in a row met an outage or a "
+                "timeout. On all corridors, outside agreed maintenance. An open breaker sends nothing, so the rates "
+                "miss this time.",
+            ),
+        ],
+        "Transfers": [
+            (
+                "Transfers",
+                lambda each: count(each.transfers(), link(each.scope, "transfers")),
+                "Tries of a payout under one reference, in the period of their first send.",
+            ),
+            *_percentiles(
+                "Time to final state",
+                measures.FINAL_MS,
+                "From the first send until we heard that it was paid or not. Open transfers are left out.",
+            ),
+            (
+                "Still open",
+                lambda each: count(each.transfers(Outcome.OPEN), link(each.scope, Outcome.OPEN)),
+                "Neither paid nor closed yet.",
+            ),
+            ("Went unsure", went_unsure, "The share of transfers whose money, for a time, may or may not have moved."),
+            *_percentiles("Time unsure", measures.UNSURE_MS, "Of those that are unsure no longer."),
+            (
+                "Still unsure",
+                lambda each: count(each.tally(measures.UNSURE_MS)[""], link(each.scope, "still_unsure")),
+                "As of now.",
+            ),
+            ("Returned", _returned, "The share of paid transfers that the partner later took back."),
+        ],
+        "Checks": [
+            ("Checks", lambda each: count(each.checks.total()), "Of these transfers. They are not attempts."),
+            (
+                "Checks with an error",
+                lambda each: rate(
+                    each.checks.total() - each.checks[""], each.checks.total(), link(each.scope, "failed_checks")
+                ),
+                "The check went wrong, or told of a failure.",
+            ),
+        ],
+    }
+    return _panel(
+        "numbers", "Numbers", "A percentile is of all the period's times, and is rounded up.", columns, sections
+    )
+
+
+def codes_panel(columns: Columns) -> Panel:
+    rows = [
+        [
+            panels.code_cell(code),
+            text(code.fault.capitalize()),
+            *(
+                cell
+                for _, each in columns
+                for cell in (
+                    count(each.attempts[code], link(each.scope, code)),
+                    code_rate(each, code)._replace(note=""),
+                )
+            ),
+            definition(code.meaning),
+        ]
+        for code in codes_met([numbers for _, numbers in columns])
+    ]
+    headings = [f"{heading}: {what}" for heading, _ in columns for what in ("attempts", "rate")]
+    note = "Each code's share of the attempts."
+    return Panel("codes", "Error codes", note, ["Code", "Fault of", *headings, "Meaning"], rows, empty="No errors.")
+
+
+def volume_panel(columns: Columns) -> Panel:
+    rows = [
+        [
+            *([text(heading)] if len(columns) > 1 else []),
+            text(currency),
+            count(each.transfers(None, currency), _link_in(each, currency, "transfers")),
+            *(
+                cell
+                for outcome in (Outcome.PAID, Outcome.RETURNED, Outcome.OPEN)
+                for cell in (
+                    count(each.transfers(outcome, currency), _link_in(each, currency, outcome)),
+                    panels.amount(each.value(outcome, currency), currency),
+                )
+            ),
+        ]
+        for heading, each in columns
+        for currency in each.currencies
+    ]
+    headings = ["Currency", "Transfers", "Paid", "Value paid", "Returned", "Value returned", "Open", "Value open"]
+    note = "Transfers begun in the period, as they stand now. A returned one no longer counts as paid."
+    return Panel("volume", "Volume and value", note, [*(["Partner"] if len(columns) > 1 else []), *headings], rows)
+
+
+def _link_in(numbers: Numbers, currency: str, what: str) -> str:
+    return link(numbers.scope.in_currency(currency), what)
+
+
+def downtime_panel(numbers: Numbers, calendar: Calendar) -> Panel:
+    times = [(each, "Down") for each in numbers.outages]
+    times += [(each, "Agreed maintenance") for each in numbers.agreed_scope.left_out or ()]
+    rows = [
+        [text(in_words((start, end), calendar)), text(what), panels.minutes(end - start)]
+        for (start, end), what in sorted(times)
+    ]
+    note = "Time down within agreed maintenance is listed here, and not counted."
+    return Panel("downtime", "Outages and maintenance", note, ["When", "What", "Minutes"], rows, empty="None.")

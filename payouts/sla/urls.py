@@ -1,0 +1,12 @@
+from django.urls import path
+
+from payouts.sla import reports, views
+
+urlpatterns = [
+    path("", views.all_partners, name="sla"),
+    path("compare/", views.compare, name="compare"),
+    path("partners/<slug:slug>/", views.one_partner, {"template": "sla/partner.html"}, name="partner_sla"),
+    path("partners/<slug:slug>/report/", views.one_partner, {"template": "sla/report.html"}, name="report"),
+    path("partners/<slug:slug>/report/freeze/", reports.freeze, name="freeze_report"),
+    path("reports/<int:report_id>/", reports.frozen, name="frozen_report"),
+]
