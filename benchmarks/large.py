@@ -1,19 +1,45 @@
 """Fills a database to the size of a busy company's: some payouts are really imported, and then copied back in time."""
 
 import json
+import os
+import tempfile
+import time
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import product
+from pathlib import Path
 from random import Random
 from typing import Any
 from uuid import UUID
 
 import psycopg
 
+from benchmarks.product import Product
+from project.home import socket_folder
+
+Database = psycopg.Connection[Any]
+
 ORIGINALS = 10_000
 PARTNERS = [f"partner-{number:02}" for number in range(1, 13)]
 CORRIDORS = [("ZM", "ZMW", "+26076"), ("UG", "UGX", "+25677"), ("KE", "KES", "+25470")]
 AUDIT_ENTRIES_PER_PAYOUT = 0.3
+PASSWORD = "only for this benchmark"
+ZONE = "Asia/Kolkata"
+
+_PARTNER = """
+    [[partner]]
+    slug = "{}"
+    adapter = "none"
+    sla_target_percent = 97
+    sla_paid_percent = 95
+    sla_paid_within_minutes = 10
+"""
+_MAINTENANCE = """
+    INSERT INTO partners_maintenancewindow (partner_id, day, time, minutes, repeats, note)
+    SELECT slug, '2026-01-04', '02:15', 90, 7, '' FROM partners_partner
+"""
 
 _SYLLABLES = ["ba", "chi", "da", "ka", "lu", "mu", "na", "se", "to", "wa"]
 NAMES = ["".join(parts).title() for parts in product(_SYLLABLES, repeat=3)]
@@ -30,9 +56,9 @@ _STORIES: list[tuple[list[dict[str, Any]], float]] = [
     ([_BAD_GATEWAY, _BAD_GATEWAY, _BAD_GATEWAY], 1),
 ]
 
-# `n` is the copy's number. Each copy is three days older than the one before.
-_AGO = "n * interval '3 days'"
-_ID = "(lpad(to_hex(('x' || left(replace({0}::text, '-', ''), 12))::bit(48)::bigint - n * 259200000::bigint), 12, '0')"
+# `n` is the copy's number, and `ms` how much older it is than the original.
+_AGO = "ms * interval '1 millisecond'"
+_ID = "(lpad(to_hex(('x' || left(replace({0}::text, '-', ''), 12))::bit(48)::bigint - ms), 12, '0')"
 _ID += " || right(replace({0}::text, '-', ''), 20))::uuid"
 _PAYOUT_ID = _ID.format("payout_id")
 _ACCOUNT = "left({0}, -7) || lpad(n::text, 3, '0') || right({0}, 4)"
@@ -50,6 +76,10 @@ _COPIES = {
         "short_reference": "upper(left(md5(n || reference), 16))",
         "partner_reference": "CASE WHEN evidence ? 'paid_at' THEN hashtextextended(reference, n)::text ELSE '' END",
         "account": _ACCOUNT.format("account"),
+        "milestones": f"""(
+            SELECT jsonb_object_agg(key, CASE
+                WHEN key LIKE '%_at' THEN to_jsonb((value #>> '{{}}')::timestamptz - {_AGO}) ELSE value END)
+            FROM jsonb_each(milestones))""",
     },
     "payouts_call": {"payout_id": _PAYOUT_ID, "began_at": f"began_at - {_AGO}", "observation_id": "NULL"},
     "payouts_event": {"payout_id": _PAYOUT_ID, "at": f"at - {_AGO}"},
@@ -81,18 +111,79 @@ def history_lines() -> Iterator[str]:
             "recipient": {"name": f"{first} {last}", "country": country, "method": "mobile_money", "account": account},
             "sender": {"id": f"customer-{sender}"},
         }
-        at, transfer = now - timedelta(days=3 * random.random(), minutes=5), str(UUID(int=random.getrandbits(128)))
+        at, transfer = now - timedelta(days=3 * random.random(), minutes=55), str(UUID(int=random.getrandbits(128)))
+        wait = timedelta(seconds=min(5 + random.lognormvariate(3, 1.2), 1500))
         for step, reply in enumerate(random.choices(stories, shares)[0]):
             where = {"partner": PARTNERS[place], "transfer": transfer, "kind": "check" if step else "send"}
-            when = (at + timedelta(seconds=60 * step)).isoformat()
-            yield json.dumps({"id": f"{number}/{step}", "payout": payout, **where, "at": when, "reply": reply})
+            when = {"at": (at + step * wait).isoformat(), "duration_ms": round(random.lognormvariate(6, 0.8))}
+            yield json.dumps({"id": f"{number}/{step}", "payout": payout, **where, **when, "reply": reply})
 
 
-def multiply(database: psycopg.Connection[Any], payouts: int) -> None:
+def multiply(database: Database, payouts: int, apart: timedelta) -> None:
     for table, changes in _COPIES.items():
         described = database.execute(f"SELECT * FROM {table} LIMIT 0".encode()).description or []
         values = ", ".join(changes.get(column.name, column.name) for column in described)
-        copies = f"generate_series({payouts // ORIGINALS - 1}, 1, -1) AS n"
+        copies = f"""(
+            SELECT n, n * {apart // timedelta(milliseconds=1)}::bigint AS ms
+            FROM generate_series({payouts // ORIGINALS - 1}, 1, -1) AS n) AS copies"""
         database.execute(f"INSERT INTO {table} SELECT {values} FROM {copies}, {table} ORDER BY n DESC".encode())
     database.execute(_AUDIT_ENTRIES.encode())
     database.execute("VACUUM ANALYZE")
+
+
+def options(description: str | None, payouts: int) -> Namespace:
+    parser = ArgumentParser(description=description)
+    parser.add_argument("--payouts", type=int, default=payouts)
+    parser.add_argument("--home", type=Path, help="keep the filled database here, and use it again")
+    parser.add_argument("--verbose", action="store_true", help="print every address")
+    return parser.parse_args()
+
+
+@contextmanager
+def installation(given: Namespace, apart: timedelta) -> Iterator[tuple[Product, Database]]:
+    """Serving, and filled with copies that are `apart` in time."""
+    with tempfile.TemporaryDirectory() as scratch:
+        product = Product(given.home or Path(scratch), DJANGO_SUPERUSER_PASSWORD=PASSWORD, PAYOUTDESK_TIME_ZONE=ZONE)
+        os.environ["PAYOUTDESK_HOME"] = str(product.home)
+        with (
+            product.serving("--workers=0"),
+            psycopg.connect(host=str(socket_folder()), user="payoutdesk", autocommit=True) as database,
+        ):
+            if not database.execute("SELECT FROM payouts_payout LIMIT 1").rowcount:
+                _fill(product, database, given.payouts, apart)
+            yield product, database
+
+
+def _fill(product: Product, database: Database, payouts: int, apart: timedelta) -> None:
+    product.load_partners("".join(_PARTNER.format(slug) for slug in [*PARTNERS, "idle"]))
+    database.execute(_MAINTENANCE.encode())
+    for name in ("first", "second"):
+        product.must_run("createsuperuser", "--noinput", f"--username={name}", "--email=")
+    (history := product.home / "history.jsonl").write_text("\n".join(history_lines()))
+    product.must_run("importobservations", str(history))
+    multiply(database, payouts, apart)
+    began = time.perf_counter()
+    print(product.must_run("rebuildsla").strip(), f"It took {time.perf_counter() - began:.0f} s.")
+    database.execute("VACUUM ANALYZE")
+
+
+def sla_screens() -> dict[str, list[str]]:
+    def behind(partner: str, what: str, days_ago: int, days: int) -> str:
+        since = datetime.now(UTC) - timedelta(days=days_ago)
+        return f"/payouts/?behind={partner},{what},{since:%FT%TZ},{since + timedelta(days=days):%FT%TZ}"
+
+    periods = ("1h", "24h", "7d", "30d", "30d&country=ZM")
+    return {
+        "SLA scorecard": [f"/sla/?period={period}" for period in periods],
+        "A partner's SLA, and its report": [
+            *(f"/sla/partners/partner-01/?period={period}" for period in periods),
+            "/sla/partners/partner-01/report/?period=30d",
+        ],
+        "Two partners side by side": ["/sla/compare/?period=30d&first=partner-01&second=partner-04"],
+        "The payouts behind a figure": [
+            behind(partner, what, ago, days)
+            for partner in ("partner-01", "partner-11")
+            for what in ("attempts", "timeout", "partner", "unsure", "late", "returned")
+            for ago, days in [(30, 30), (25, 1)]
+        ],
+    }

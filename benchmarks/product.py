@@ -54,7 +54,7 @@ class Product:
         self.environment = {
             name: value for name, value in os.environ.items() if not _INHERITED_SETTINGS.fullmatch(name)
         }
-        self.environment |= {"PAYOUTDESK_HOME": str(home), **environment}
+        self.environment |= {"PAYOUTDESK_HOME": str(home), "PAYOUTDESK_LOG_LEVEL": "warning", **environment}
         self.address = self.key = ""
 
     def run(self, *arguments: str) -> subprocess.CompletedProcess[str]:

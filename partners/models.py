@@ -61,7 +61,7 @@ class Partner(models.Model):
     )
     resend_after_seconds = _seconds("How long after a send in doubt “not found” allows it to be sent again.")
     not_found_final_seconds = _seconds("When “not found” becomes final. Set it only to what the vendor documents.")
-    overdue_after_seconds = _seconds("How long a payout that was tried may stay unsettled before a person is called.")
+    overdue_after_seconds = _seconds("How long a payout may stay queued, pending or unsure before a person is called.")
     sla_target_percent = _percent("fault-free target (%)", "Of attempts, free of the partner's own faults.")
     sla_paid_percent = _percent("paid-in-time target (%)", "Of transfers, paid within the time below.")
     sla_paid_within_minutes = models.PositiveIntegerField(
