@@ -9,7 +9,10 @@ MAX_DEPTH = 4
 MAX_FIELDS = 30
 
 _WORDS = re.compile(r"[A-Za-z_.-]{1,60}")
-_NAMES_A_CODE = re.compile(r"status|state|code|reason|error|type|result", re.IGNORECASE)
+_NAMES_A_CODE = re.compile(
+    r"(error|failure|reason|rejection|response|result|status|transaction)?_?(code|error|reason|result|state|status|type)",
+    re.IGNORECASE,
+)
 # Anything longer, or with spaces, may be an id, an account or someone's name.
 _CODE = re.compile(rf"{_WORDS.pattern}|[A-Za-z_.-]{{0,12}}[0-9]{{1,5}}")
 
@@ -31,5 +34,5 @@ def _fields(value: object, path: str, depth: int) -> Iterator[str]:
         for inner in value:
             yield from _fields(inner, path, depth - 1)
     elif path:
-        is_code = _NAMES_A_CODE.search(path.rpartition(".")[2]) and _CODE.fullmatch(str(value))
+        is_code = _NAMES_A_CODE.fullmatch(path.rpartition(".")[2]) and _CODE.fullmatch(str(value))
         yield f"{path}={value}" if is_code else path

@@ -17,6 +17,8 @@ from payouts.policy import snapshot
 from payouts.policy.change import Change
 from payouts.search_terms import TermRow
 
+MAX_UNRECOGNISED_ALERTS = 5  # open at one partner
+
 _encode = msgspec.json.Encoder().encode
 
 _PAYOUT_COLUMNS = tuple(name for name in snapshot.Payout.__struct_fields__ if name != "transfers")
@@ -127,6 +129,15 @@ def _audit_entries(parameter: str) -> str:
         JOIN written ON written.id = payout_id ORDER BY ordinality"""
 
 
+def _alerts(parameter: str) -> str:
+    # Or replies that all differ would raise one each. A kind that is left out is new again the next time.
+    ending = f"""
+        WHERE r.kind <> 'unrecognised' OR {MAX_UNRECOGNISED_ALERTS} > (
+            SELECT count(*) FROM payouts_alert WHERE cleared_at IS NULL AND kind = r.kind AND partner = r.partner)
+        {_ONCE}"""
+    return _insert(parameter, models.Alert, rows.AlertRow, ending)
+
+
 def _pauses(parameter: str) -> str:
     return f"""
         UPDATE partners_partner AS p SET paused = true, paused_reason = r.reason, changed_at = clock_timestamp()
@@ -143,7 +154,7 @@ _PARTS: dict[type, Any] = {
     rows.EventRow: lambda parameter: _insert(
         parameter, models.Event, rows.EventRow, "", feed_position="written.feed_position"
     ),
-    rows.AlertRow: lambda parameter: _insert(parameter, models.Alert, rows.AlertRow, _ONCE),
+    rows.AlertRow: _alerts,
     rows.AlertPayoutRow: lambda parameter: _insert(parameter, models.AlertPayout, rows.AlertPayoutRow, ""),
     rows.DiscrepancyRow: lambda parameter: _insert(parameter, models.Discrepancy, rows.DiscrepancyRow, _ONCE),
     rows.FloatHoldRow: lambda parameter: _insert(parameter, models.FloatHold, rows.FloatHoldRow, _ONCE),

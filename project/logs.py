@@ -21,6 +21,7 @@ _REQUEST_ID = re.compile(r"[-\w.]{8,64}", re.ASCII)
 _FIELDS = ("payout", "partner", "transfer", "kind", "verdict", "code", "method", "route", "status", "ms", "exception")
 _SECRETS = re.compile(
     r"""(?<=://)[^/\s@]+(?=@)                 # a user and password in an address
+    | [-+.\w]+@[-.\w]+                        # an account that has no number
     | (?<=Bearer\ )\S+ | (?<=Basic\ )\S+ | pd_[0-9a-f]{48}
     | (?<=/)[-\w]+\.[0-9a-f]{32}\b            # what makes a callback's address secret
     | (?<=DETAIL:\ ).* | (?<=CONTEXT:\ ).*    # the rows that PostgreSQL quotes

@@ -15,7 +15,7 @@ from payouts.policy.states import AlertKind
 from payouts.sla.counting import count_changes
 from payouts.sla.days import DAY, HOUR
 from tests.support.desk import TIMEOUT
-from tests.support.sla import ACCEPTED, DOWN, PAID, failed, many, report, transfer
+from tests.support.sla import ACCEPTED, DOWN, PAID, UGANDA, failed, many, report, transfer
 
 MINUTE = timedelta(minutes=1)
 PAGE, SLOW = [("fast_burn", "page")], [("slow_burn", "notify")]
@@ -133,6 +133,9 @@ def test_each_new_kind_of_unrecognised_reply_notifies_once(desk, signed_in):
     assert desk.alerts() == []
     strange("REVIEW", 2)
     assert desk.alerts() == [("unrecognised", "notify")]
+    for status in "ABCDEFG":
+        strange(status, 1)
+    assert len(desk.alerts()) == 5
 
 
 @pytest.mark.parametrize(
@@ -140,11 +143,15 @@ def test_each_new_kind_of_unrecognised_reply_notifies_once(desk, signed_in):
     [
         ('{"error": {"code": 4012, "reason": "Amani Mfano is blocked"}}', "error.code=4012, error.reason"),
         ('[{"260760000123": {"resultCode": "260760000123"}}]', "*.resultCode"),
+        (
+            '{"statementDescription": "order-1", "bank_code": "058", "failureCode": "X"}',
+            "bank_code, failureCode=X, statementDescription",
+        ),
         ("<html>Ray 81af</html>", "HTML or XML"),
         ("[" * 100_000, "text"),
         ("7", "JSON"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_shape_holds_no_name_or_number(body, shape):
     assert shape_of(400, body) == f"HTTP 400: {shape}"
@@ -173,6 +180,41 @@ def test_a_watched_senders_trouble_clears_once_the_partner_pays_again(desk, skip
     assert [kind for kind, _ in alerts_now(desk)] == [code]
     report(desk, transfer(clock.now(), PAID))
     assert alerts_now(desk) == []
+
+
+def test_trouble_that_goes_on_in_checks_or_in_one_currency_does_not_clear(desk, skip_ahead):
+    desk.uncheckable()
+    report(desk, transfer(clock.now(), {"verdict": "refused", "code": "insufficient_funds"}))
+    for _ in range(3):
+        skip_ahead(minutes=4)
+        report(desk, transfer(clock.now(), PAID, (0, {"verdict": "unknown", "code": "auth"}), **UGANDA))
+        assert [kind for kind, _ in alerts_now(desk)] == ["auth", "insufficient_funds"]
+    assert models.Alert.objects.count() == 2
+
+
+def test_trouble_that_comes_and_goes_calls_twice_and_no_more(desk, skip_ahead):
+    desk.uncheckable(sla_target_percent=99.5, overdue_after_seconds=60)
+    for _ in range(14):
+        send, check = transfer(clock.now() - 2 * MINUTE, TIMEOUT, (100, PAID))
+        for news in (send, check):
+            report(desk, [news])
+            alerts_now(desk)
+        skip_ahead(minutes=40)
+        alerts_now(desk)
+    assert sorted(models.Alert.objects.values_list("kind", flat=True)) == ["fast_burn"] * 2 + ["overdue"] * 2
+    skip_ahead(hours=6)
+    assert alerts_now(desk) == []
+
+
+def test_an_overdue_payout_that_is_moved_is_overdue_at_its_new_partner(desk, signed_in, skip_ahead):
+    desk.partner(paused=True)
+    desk.partner("other", priority=2, paused=True)
+    payout_id = desk.order()
+    skip_ahead(minutes=61)
+    alerts_now(desk)
+    signed_in("operator").press(payout_id, "move", partner="other", reason="Try there")
+    alerts_now(desk)
+    assert models.Alert.objects.get(cleared_at=None).partner_id == "other"
 
 
 def test_every_alert_links_to_a_screen_and_to_the_playbook(desk, signed_in):

@@ -81,6 +81,7 @@ def test_a_banner_shows_while_no_worker_is_alive(desk, signed_in, skip_ahead, mo
     "private",
     [
         "+260760000123",
+        "amani.mfano@okaxis",
         "0760 000 123",
         "GB82WEST12345698765432",
         f"pd_{'ab' * 24}",
@@ -90,7 +91,7 @@ def test_a_banner_shows_while_no_worker_is_alive(desk, signed_in, skip_ahead, mo
         settings.ENCRYPTION_KEY,
         callback_address("main", "t").partition("main")[2],
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_log_line_keeps_ids_and_hides_secrets_and_accounts(private):
     payout_id = "01234567-1234-7234-8234-123456789012"

@@ -8,11 +8,14 @@ from django.db import IntegrityError
 from plotly.graph_objects import Figure
 
 from benchmarks.product import wait_for
+from partners.client import Client
 from partners.models import MaintenanceWindow, Repeat
 from payouts import clock, models, store
+from payouts.dispatch.gate import Report, Sign
+from payouts.dispatch.leasing import Leaser
 from payouts.sla import counting, rebuilding
 from payouts.sla.days import DAY, HOUR
-from tests.support.desk import TIMEOUT
+from tests.support.desk import TIMEOUT, observation
 from tests.support.sla import ACCEPTED, DOWN, PAID, UGANDA, column, failed, many, panel, report, transfer
 
 MONDAY = datetime(2026, 6, 8, tzinfo=UTC)
@@ -216,6 +219,43 @@ def test_an_open_breaker_counts_as_down_though_nothing_is_sent(desk, manager, sk
     assert column(manager, MAIN, "numbers")["Minutes down"] == "40"
     vendor.behave(sends={"chances": {}}, checks={"chances": {}})
     wait_for(lambda: outages.get().ended_at)
+
+
+@pytest.mark.parametrize(("good_sends", "outages"), [(0, 1), (3, 2)])
+def test_a_breaker_that_closed_in_between_makes_two_outages(desk, good_sends, outages):
+    desk.partner()
+    leaser, bad = Leaser(), [Sign.BAD_SEND] * 5
+    for signs in (bad, [Sign.GOOD_PROBE], [Sign.GOOD_SEND] * good_sends + bad):
+        leaser.lease({"main": Report(signs=signs)})
+    assert models.Outage.objects.count() == outages
+    assert models.Outage.objects.filter(ended_at=None).count() == 1
+
+
+def test_a_failure_stays_with_its_own_send_when_a_sender_uses_the_reference_again(desk):
+    def faults():
+        counting.count_changes()
+        return desk.get("/sla", since=MONDAY.isoformat())["results"][0]["errors"]
+
+    desk.uncheckable()
+    for minute, said in enumerate([("send", ACCEPTED), ("check", failed("partner_outage")), ("send", ACCEPTED)]):
+        desk.observe(observation(*said, at=MONDAY + minute * MINUTE))
+    assert faults() == {"partner_outage": {"count": 1, "rate": 0.5}}
+    desk.observe(observation("check", PAID, at=MONDAY + HOUR))
+    assert faults() == {"partner_outage": {"count": 1, "rate": 0.5}}
+
+
+def test_a_send_that_we_withhold_is_no_attempt(desk, monkeypatch):
+    answers, send = [True, False], Client.send
+    monkeypatch.setattr(Client, "send", lambda *given, may_leave: send(*given, answers.pop))
+    desk.partner()
+    payout_id = desk.order()
+    desk.start()
+    assert [call["verdict"] for call in desk.wait(payout_id, "paid")["transfers"][0]["calls"]][:2] == [
+        "never_sent",
+        "accepted",
+    ]
+    counting.count_changes()
+    assert desk.get("/sla")["results"] == [{"partner": "main", "attempts": 1, "errors": {}}]
 
 
 def test_figures_that_are_behind_say_so(desk, manager, monkeypatch):

@@ -8,7 +8,7 @@ from django.db.models import Q
 
 from partners.errors import Fault
 from partners.models import Partner
-from payouts.alerts.incidents import clear, open_alert
+from payouts.alerts.incidents import clear, is_relapse, open_alert
 from payouts.dispatch.gate import BAD_SENDS_TO_OPEN
 from payouts.models import Alert
 from payouts.policy.states import AlertKind
@@ -69,22 +69,25 @@ def watch_budgets() -> None:
     burning = Alert.objects.filter(kind__in=[AlertKind.FAST_BURN, AlertKind.SLOW_BURN])
     clear(burning.exclude(partner__in=windows))
     for slug, by_length in windows.items():
-        paged = burning.filter(Q(cleared_at=None) | Q(cleared_at__gt=reader.now - _AFTERMATH), partner=slug)
+        paged = burning.filter(Q(cleared_at=None) | Q(cleared_at__gt=reader.now - _AFTERMATH), kind=AlertKind.FAST_BURN)
         for kind in (AlertKind.FAST_BURN, AlertKind.SLOW_BURN):
-            going_on, firing = _judge(kind, by_length)
-            if not going_on:
-                clear(burning.filter(partner=slug, kind=kind))
-            elif firing and (kind is AlertKind.FAST_BURN or not paged.filter(kind=AlertKind.FAST_BURN).exists()):
-                open_alert(kind, slug, str(firing))
+            long, short = _burning(kind, by_length)
+            firing = [rule for rule in long if rule in short]
+            if alert := burning.filter(partner=slug, kind=kind, cleared_at=None).first():
+                if not short and not (long and is_relapse(alert)):
+                    clear(burning.filter(id=alert.id))
+            elif firing and (kind is AlertKind.FAST_BURN or not paged.filter(partner=slug).exists()):
+                open_alert(kind, slug, str(by_length[firing[0].long]))
 
 
-def _judge(kind: AlertKind, windows: dict[timedelta, Window]) -> tuple[bool, Window | None]:
-    """Whether any short window burns, which keeps an alert open, and a long one that does too, which opens one."""
-    target = windows[HOUR].faults.target
+def _burning(kind: AlertKind, windows: dict[timedelta, Window]) -> tuple[list[Rule], list[Rule]]:
+    """The rules whose long window burns, and those whose short one does."""
+    target, rules = windows[HOUR].faults.target, [rule for rule in RULES if rule.kind is kind]
     assert target is not None
-    rules = [rule for rule in RULES if rule.kind is kind and windows[rule.short].burns(rule.threshold(target))]
-    firing = (windows[rule.long] for rule in rules if windows[rule.long].burns(rule.threshold(target), MIN_FAULTS))
-    return bool(rules), next(firing, None)
+    return (
+        [rule for rule in rules if windows[rule.long].burns(rule.threshold(target), MIN_FAULTS)],
+        [rule for rule in rules if windows[rule.short].burns(rule.threshold(target))],
+    )
 
 
 def _windows(partners: list[Partner], reader: Reader) -> dict[str, dict[timedelta, Window]]:

@@ -1,10 +1,13 @@
 """Clears the alerts whose cause is plainly over. The others wait for a person."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import Max
 
 from payouts import clock
-from payouts.alerts.incidents import clear
-from payouts.models import Alert, CountedAttempt, CountedTransfer, FloatHold, Payout, Transfer
+from payouts.alerts.incidents import QUIET_FOR, clear, is_relapse, payouts_of
+from payouts.models import Alert, CountedTransfer, FloatHold, Payout, Transfer
 from payouts.policy.states import AlertKind, Outcome
 
 CALM_FOR = timedelta(minutes=5)
@@ -12,34 +15,39 @@ CALM_FOR = timedelta(minutes=5)
 
 def clear_ended_alerts() -> None:
     for alert in Alert.objects.filter(cleared_at=None, kind__in=_IS_OVER).select_related("partner"):
-        if _IS_OVER[alert.what](alert):
-            clear(Alert.objects.filter(id=alert.id))
+        last_at = payouts_of(alert).aggregate(at=Max("at"))["at"] or alert.opened_at
+        if _IS_OVER[alert.what](alert, last_at):
+            with transaction.atomic():
+                payouts_of(alert).filter(at__lte=last_at).delete()  # one that has joined since opens the next alert
+                clear(Alert.objects.filter(id=alert.id))
 
 
-def _has_credentials_again(alert: Alert) -> bool:
+def _has_credentials_again(alert: Alert, last_at: datetime) -> bool:
     """A watched sender's credentials are mended without our knowing."""
     assert alert.partner
-    return not alert.partner.paused and (alert.partner.changed_at > alert.opened_at or _has_paid_since(alert))
+    return not alert.partner.paused and (alert.partner.changed_at > last_at or _pays_again(alert, last_at))
 
 
-def _has_funds_again(alert: Alert) -> bool:
-    return not FloatHold.objects.filter(partner=alert.partner).exists() and _has_paid_since(alert)
+def _has_funds_again(alert: Alert, last_at: datetime) -> bool:
+    return not FloatHold.objects.filter(partner=alert.partner).exists() and _pays_again(alert, last_at)
 
 
-def _has_caught_up(alert: Alert) -> bool:
+def _has_caught_up(alert: Alert, last_at: datetime) -> bool:
     overdue = Payout.objects.filter(overdue=True)
-    return not (
+    return _is_calm(alert, last_at, timedelta()) and not (
         overdue.filter(partner=alert.partner).exists()
         or Transfer.objects.filter(partner=alert.partner, closed=False, payout__in=overdue).exists()
     )
 
 
-def _has_paid_since(alert: Alert) -> bool:
-    """Since the last attempt with the error code that the alert is named for, and that was a while ago."""
-    attempts = CountedAttempt.objects.filter(partner=alert.partner_id, code=alert.kind, at__gt=alert.opened_at)
-    last_at = attempts.order_by("-at").values_list("at", flat=True).first() or alert.opened_at
+def _pays_again(alert: Alert, last_at: datetime) -> bool:
+    currencies = payouts_of(alert).values_list("payout__currency", flat=True).distinct()
     paid = CountedTransfer.objects.filter(partner=alert.partner_id, at__gt=last_at, outcome=Outcome.PAID)
-    return clock.now() > last_at + CALM_FOR and paid.exists()
+    return _is_calm(alert, last_at, CALM_FOR) and all(paid.filter(currency=each).exists() for each in currencies)
+
+
+def _is_calm(alert: Alert, last_at: datetime, at_first: timedelta) -> bool:
+    return clock.now() >= last_at + (QUIET_FOR if is_relapse(alert) else at_first)
 
 
 _IS_OVER = {

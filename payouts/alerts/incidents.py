@@ -15,6 +15,7 @@ from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import AlertKind
 
 QUIET_FOR = timedelta(hours=1)  # the next payout after this is a new incident, though the last is still being mended
+RELAPSE_WITHIN = timedelta(hours=6)
 
 
 def open_alert(kind: AlertKind, partner: str, message: str, first: AlertPayout | None = None) -> None:
@@ -32,6 +33,12 @@ def open_alert(kind: AlertKind, partner: str, message: str, first: AlertPayout |
 
 def clear(alerts: QuerySet[Alert], user: User | None = None) -> None:
     alerts.filter(cleared_at=None).update(cleared_at=clock.now(), cleared_by=user, gathering=False)
+
+
+def is_relapse(alert: Alert) -> bool:
+    """Trouble that comes and goes must stay away for longer the second time, or it would call people all day."""
+    lately = alert.opened_at - RELAPSE_WITHIN
+    return Alert.objects.filter(key=alert.key, cleared_by=None, cleared_at__gt=lately).exists()
 
 
 @transaction.atomic
@@ -59,9 +66,10 @@ def payout_count(alert: Alert) -> int:
 
 def tell_incidents_apart() -> None:
     lately = AlertPayout.objects.filter(key=OuterRef("key"), alert=None, at__gt=clock.now() - QUIET_FOR)
-    gathering = Alert.objects.filter(gathering=True, kind__in=[kind for kind in AlertKind if kind.lists_payouts])
+    gathering = Alert.objects.filter(gathering=True)
+    listing = gathering.filter(kind__in=[kind for kind in AlertKind if kind.lists_payouts])
     with transaction.atomic():
-        for alert in gathering.filter(~Exists(lately)).select_for_update(no_key=True):
+        for alert in listing.filter(~Exists(lately)).select_for_update(no_key=True):
             _stop_gathering(alert)
     # A payout that joined an alert just as it stopped gathering starts the next.
     strays = AlertPayout.objects.filter(~Exists(gathering.filter(key=OuterRef("key"))), alert=None)
@@ -72,7 +80,10 @@ def tell_incidents_apart() -> None:
 
 def _stop_gathering(alert: Alert) -> None:
     if alert.gathering:
-        payouts_of(alert).update(alert=alert)
+        if alert.what.lists_payouts:
+            payouts_of(alert).update(alert=alert)
+        else:
+            payouts_of(alert).delete()
         alert.gathering = False
         alert.save(update_fields=["gathering"])
 

@@ -147,7 +147,7 @@ class Leaser:
             was_open = gate.breaker == Breaker.OPEN
             gates.take_report(gate, report, now)
             if (gate.breaker == Breaker.OPEN) != was_open:
-                outages.note_breaker(profile.slug, is_open=not was_open, now=now)
+                outages.note_breaker(gate, now)
             grant = Grant(wait_until=gate.wait_until)
             if is_due:
                 room = gates.room(gate, self.worker, report, terms, now)

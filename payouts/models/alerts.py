@@ -42,7 +42,7 @@ class Alert(models.Model):
 
 
 class AlertPayout(models.Model):
-    """A payout in an incident. It has only the alert's key until that stops gathering."""
+    """A payout in an incident. It has only the alert's key until that stops gathering, and is then kept if listed."""
 
     key = models.TextField()
     alert = models.ForeignKey(Alert, models.CASCADE, null=True, related_name="+")
@@ -52,6 +52,7 @@ class AlertPayout(models.Model):
 
     class Meta:
         default_permissions = ()
+        indexes = [models.Index(fields=["key", "at"], condition=Q(alert=None), name="gathered_payouts")]
 
     def __str__(self) -> str:
         return f"{self.key} {self.payout_id}"

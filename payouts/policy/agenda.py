@@ -124,7 +124,7 @@ def _notice_overdue(change: Change) -> datetime | None:
     since, partner = min(questions)
     at = since + timedelta(seconds=change.world.terms[partner].overdue_after_seconds)
     was_overdue, payout.overdue = payout.overdue, change.now >= at
-    if payout.overdue and not was_overdue:
+    if payout.overdue and not (was_overdue and payout.partner == change.before.partner):
         change.alert(AlertKind.OVERDUE, partner, "Payouts have gone unsettled for too long.")
     # A timer for each new payout would slow intake, so a job looks for those that were never tried.
     return at if payout.transfers else None

@@ -184,7 +184,7 @@ class Change(Struct):
             return
         key = alert_key(kind, partner, about)
         self.rows.append(AlertRow(self.payout.id, key, kind, kind.severity, partner, message, self.now))
-        if kind.lists_payouts:
+        if not about:
             self.rows.append(AlertPayoutRow(self.payout.id, key, message, self.now))
 
     def discrepancy(self, kind: DiscrepancyKind, alert: AlertKind, transfer: Transfer, detail: str) -> None:

@@ -1,12 +1,15 @@
-"""How each transfer has fared, for the SLA. No money rule reads this."""
+"""How each transfer has fared, for the SLA. No money rule reads this.
+
+It goes by the evidence and not by the states that the payout went through, which depend on the order of the news.
+"""
 
 from datetime import datetime
 
 from partners.errors import ErrorCode, Fault
 from partners.readings import Verdict
 from payouts.policy.change import Change
-from payouts.policy.snapshot import Milestones, Send, Transfer
-from payouts.policy.standing import LIVE, Standing, sends_in_doubt, trouble
+from payouts.policy.snapshot import Evidence, Milestones, Send, Transfer
+from payouts.policy.standing import ACKNOWLEDGING, LIVE, Standing, later, sends_in_doubt, trouble
 from payouts.policy.states import Outcome
 
 _OUTCOMES = {Standing.PAID: Outcome.PAID, Standing.RETURNED: Outcome.RETURNED, Standing.UNMOVED: Outcome.UNPAID}
@@ -15,24 +18,32 @@ _OUR_SIDE = frozenset(code for code in ErrorCode if code.fault in (Fault.US, Fau
 
 def note_milestones(change: Change, at: datetime) -> None:
     for transfer in change.payout.transfers:
-        is_, evidence = change.standing(transfer), transfer.evidence
+        is_, evidence, was = change.standing(transfer), transfer.evidence, transfer.milestones
         is_open = is_ in LIVE or (is_ is Standing.UNMOVED and not transfer.closed)
-        outcome = Outcome.OPEN if is_open else _OUTCOMES[is_]
-        final_at = (
-            None if is_open else evidence.paid_at or evidence.first_failed_at or transfer.milestones.final_at or at
-        )
-        # The partner's clock does not run while we ourselves keep the transfer from it.
-        began_at = next((send.began_at for send in evidence.sends if not _is_our_doing(send)), None)
+        final_at = None if is_open else evidence.paid_at or evidence.first_failed_at or was.final_at or at
+        began_at = _clock_starts_at(evidence)
         transfer.milestones = Milestones(
             began_at or (evidence.sends[0].began_at if evidence.sends else transfer.opened_at),
-            outcome,
+            Outcome.OPEN if is_open else _OUTCOMES[is_],
             began_at is not None and _is_owed(transfer, is_),
             final_at,
             *_unsure_spell(transfer, is_, final_at, at),
         )
 
 
+def _clock_starts_at(evidence: Evidence) -> datetime | None:
+    """The partner's clock starts again whenever we ourselves have kept the transfer from it."""
+    began_at = None
+    for send in evidence.sends:
+        began_at = None if _is_our_doing(send) else began_at or send.began_at
+        if began_at and send.verdict in ACKNOWLEDGING:
+            break
+    return began_at
+
+
 def _is_our_doing(send: Send) -> bool:
+    if send.verdict and not send.ended:  # our worker did not report back
+        return True
     return send.code in _OUR_SIDE if send.code else send.verdict is Verdict.NEVER_SENT
 
 
@@ -46,12 +57,19 @@ def _is_owed(transfer: Transfer, is_: Standing) -> bool:
 def _unsure_spell(
     transfer: Transfer, is_: Standing, final_at: datetime | None, at: datetime
 ) -> tuple[datetime | None, datetime | None]:
-    """A send in doubt counts even where it is reported only after the news that settled it."""
-    was, evidence = transfer.milestones, transfer.evidence
-    is_unsure = is_ is Standing.UNSURE and bool(evidence.sends or evidence.acknowledged_at)
-    starts = [was.unsure_at, at if is_unsure else None, *(send.over_at for send in sends_in_doubt(evidence))]
-    since = min(filter(None, starts), default=None)
-    if since is None or is_unsure:
-        return since, None
-    until = was.sure_at or (at if was.unsure_at else final_at or evidence.acknowledged_at or at)
-    return since, max(until, since)
+    """A lost reply is over at the partner's first word. A transfer that it then denies is in doubt to the end."""
+    evidence, was = transfer.evidence, transfer.milestones
+    heard_at = evidence.first_acknowledged_at
+    doubts = [send.over_at for send in sends_in_doubt(evidence) if heard_at is None or send.began_at <= heard_at]
+    upsets = [
+        moment
+        for moment in (evidence.first_not_found_at, evidence.not_found_at, evidence.mismatch_at)
+        if moment and heard_at and moment >= heard_at and not later(moment, final_at or moment)
+    ]
+    if is_ is Standing.UNSURE and (evidence.sends or heard_at):
+        return min([*doubts, *upsets], default=evidence.first_failed_at or was.unsure_at or at), None
+    if not (doubts or upsets):
+        return None, None
+    since = min([*doubts, *upsets])
+    until = (final_at or evidence.acknowledged_at) if upsets else (heard_at or final_at)
+    return since, max(until or was.sure_at or at, since)

@@ -11,10 +11,8 @@ from payouts.policy.consequences import act_on_error, notice_money
 from payouts.policy.facts import NotAllowedError, Reply
 from payouts.policy.schedule import answer_due_at
 from payouts.policy.snapshot import Evidence, Send, Transfer
-from payouts.policy.standing import LIVE, Standing, later, sends_in_doubt
+from payouts.policy.standing import ACKNOWLEDGING, LIVE, Standing, later, sends_in_doubt
 from payouts.policy.states import AlertKind, DiscrepancyKind
-
-_ACKNOWLEDGING = (Verdict.ACCEPTED, Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
 
 
 def hear(change: Change, reply: Reply) -> None:
@@ -90,7 +88,7 @@ def _note_call(evidence: Evidence, reply: Reply, now: datetime) -> None:
         evidence.asked_at = _latest(evidence.asked_at, reply.began_at)
         if verdict is not Verdict.ASKED and not later(evidence.checked_at, reply.began_at):
             evidence.checked_at, evidence.answer = reply.began_at, verdict
-        if verdict in _ACKNOWLEDGING or verdict is Verdict.NOT_FOUND:
+        if verdict in ACKNOWLEDGING or verdict is Verdict.NOT_FOUND:
             evidence.answered_at, evidence.misses = _latest(evidence.answered_at, reply.began_at), 0
         elif not (verdict is Verdict.ASKED or reply.observation_id or reply.reading.code is ErrorCode.RATE_LIMIT):
             evidence.misses += 1
@@ -102,8 +100,9 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
     evidence, reading = transfer.evidence, reply.reading
     is_check = reply.kind is CallKind.CHECK
     wants_check = False
-    if reading.verdict in _ACKNOWLEDGING:
+    if reading.verdict in ACKNOWLEDGING:
         evidence.acknowledged_at = _latest(evidence.acknowledged_at, reply.ended_at)
+        evidence.first_acknowledged_at = _earliest(evidence.first_acknowledged_at, reply.ended_at)
     may_pay = reading.verdict is Verdict.ACCEPTED or (
         reply.kind is CallKind.SEND and reading.verdict is Verdict.UNKNOWN
     )
@@ -114,6 +113,7 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
         evidence.accepted_checked_at = _latest(evidence.accepted_checked_at, reply.began_at)
     elif reading.verdict is Verdict.NOT_FOUND and is_check:
         evidence.not_found_at = _latest(evidence.not_found_at, reply.began_at)
+        evidence.first_not_found_at = _earliest(evidence.first_not_found_at, reply.began_at)
     elif reading.verdict is Verdict.RETURNED:
         evidence.returned = True
     elif reading.verdict is Verdict.REFUSED:
@@ -124,7 +124,7 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
         evidence.mismatch_at = _latest(evidence.mismatch_at, reply.ended_at)
         change.payout.course.halted = True
     elif reading.verdict is Verdict.PAID:
-        evidence.paid_at = min(evidence.paid_at or reply.ended_at, reply.ended_at)
+        evidence.paid_at = _earliest(evidence.paid_at, reply.ended_at)
         transfer.partner_reference = reading.partner_reference or transfer.partner_reference
         if is_check:
             evidence.paid_checked_at = _latest(evidence.paid_checked_at, reply.began_at)
@@ -137,7 +137,7 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
         wants_check = (read_twice and evidence.failed_at is None) or (
             not is_check and was is not Standing.UNMOVED and bool(evidence.paid_at or sends_in_doubt(evidence))
         )
-        evidence.first_failed_at = min(evidence.first_failed_at or reply.ended_at, reply.ended_at)
+        evidence.first_failed_at = _earliest(evidence.first_failed_at, reply.ended_at)
         evidence.failed_at = _latest(evidence.failed_at, reply.ended_at)
         if is_check:
             evidence.failed_checked_at = _latest(evidence.failed_checked_at, reply.began_at)
@@ -199,3 +199,7 @@ def _call_row(transfer: Transfer, reply: Reply) -> CallRow:
 
 def _latest(known: datetime | None, new: datetime) -> datetime:
     return new if known is None else max(known, new)
+
+
+def _earliest(known: datetime | None, new: datetime) -> datetime:
+    return new if known is None else min(known, new)

@@ -26,8 +26,10 @@ class Evidence(Struct, omit_defaults=True):
 
     sends: tuple[Send, ...] = ()
     acknowledged_at: datetime | None = None  # the latest reply showing that the partner has it
+    first_acknowledged_at: datetime | None = None
     accepted_checked_at: datetime | None = None
     not_found_at: datetime | None = None
+    first_not_found_at: datetime | None = None
 
     paid_at: datetime | None = None  # first heard
     paid_checked_at: datetime | None = None

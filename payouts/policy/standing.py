@@ -22,6 +22,7 @@ class Standing(Enum):
 
 
 LIVE = (Standing.SENDING, Standing.PENDING, Standing.UNSURE)
+ACKNOWLEDGING = (Verdict.ACCEPTED, Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
 _NOT_TAKEN = (Verdict.NEVER_SENT, Verdict.REFUSED)
 
 

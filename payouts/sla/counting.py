@@ -34,16 +34,24 @@ _TRANSFERS = f"""
     {_of_each("payouts_payout", "id, recipient, currency, amount", "id = given.id")} AS p,
     {_of_each("payouts_transfer", "*", "payout_id = p.id")} AS t"""
 _CALLS_OF_T = "payouts_call WHERE payout_id = p.id AND transfer_number = t.number"
+# A watched sender may use a reference again after a failure, which is then the earlier send's and not the later one's.
+_LATER_FAILURE = f"""coalesce(
+    CASE WHEN c.began_at < c.last_at THEN (
+        SELECT code FROM {_CALLS_OF_T} AND verdict = 'failed' AND authenticated
+            AND began_at >= c.began_at AND began_at < c.last_at ORDER BY began_at, code LIMIT 1) END,
+    CASE WHEN c.began_at = c.first_at OR c.began_at <= (t.evidence ->> 'failed_at')::timestamptz
+        THEN t.failure_code END)"""
 
 # The rows of the payouts in $2, in the order of their table's fields.
 _FROM_THE_BOOKS: dict[Table, str] = {
     CountedAttempt: f"""
         SELECT p.id, c.began_at, t.partner, {_CORRIDOR}, c.id,
-            coalesce(CASE WHEN c.verdict = 'accepted' THEN t.failure_code END, c.code, ''),
+            coalesce(CASE WHEN c.verdict = 'accepted' THEN {_LATER_FAILURE} END, c.code, ''),
             CASE WHEN c.timed AND c.verdict <> 'never_sent' THEN c.duration_ms::bigint END, c.imported
         FROM {_TRANSFERS}, LATERAL (
             SELECT id, began_at, verdict, code, timed, duration_ms, imported, observation_id,
-                array_agg(rereads) OVER () AS superseded
+                array_agg(rereads) OVER () AS superseded, min(began_at) OVER () AS first_at,
+                max(began_at) FILTER (WHERE verdict NOT IN ('never_sent', 'refused')) OVER () AS last_at
             FROM {_CALLS_OF_T} AND kind = 'send') AS c
         WHERE array_position(superseded, c.id) IS NULL
             AND NOT (c.verdict = 'never_sent' AND c.code IS NULL AND c.observation_id IS NULL)""",

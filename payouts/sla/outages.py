@@ -11,11 +11,11 @@ from partners.errors import OUTAGE_CODES
 from partners.models import Partner
 from payouts import store
 from payouts.dispatch.gate import BAD_SENDS_TO_OPEN
-from payouts.models import Outage
+from payouts.models import Breaker, Gate, Outage
 from payouts.sla.stretches import Stretch
 
 LONGEST_SILENCE = timedelta(minutes=15)  # within a run; failures further apart do not show that it was down between
-SAME_OUTAGE_WITHIN = timedelta(minutes=2)  # a breaker that opens again this soon was only on trial
+LONGEST_TRIAL = timedelta(minutes=2)  # a longer one had nothing to send, and the partner may have been up
 
 # For the statement that counts attempts again, whose `moved` has the rows that came and went.
 TIMES_MOVED = """
@@ -56,12 +56,15 @@ def find_all_again(since: datetime, until: datetime) -> None:
     find_again(msgspec.json.encode([{"partner": slug, "since": since, "until": until} for slug in slugs]).decode())
 
 
-def note_breaker(partner: str, *, is_open: bool, now: datetime) -> None:
-    outages = Outage.objects.filter(partner=partner, by_breaker=True)
-    if not is_open:
+def note_breaker(gate: Gate, now: datetime) -> None:
+    """For a breaker that has just opened, or just ceased to be open."""
+    outages = Outage.objects.filter(partner=gate.partner_id, by_breaker=True)
+    last = outages.filter(id__in=outages.order_by("-began_at")[:1], ended_at__gte=now - LONGEST_TRIAL)
+    failed_its_trial = gate.probes > 1
+    if gate.breaker != Breaker.OPEN:
         outages.filter(ended_at=None).update(ended_at=now)
-    elif not outages.filter(Q(ended_at=None) | Q(ended_at__gte=now - SAME_OUTAGE_WITHIN)).update(ended_at=None):
-        Outage.objects.create(partner_id=partner, by_breaker=True, began_at=now)
+    elif not (failed_its_trial and last.update(ended_at=None)):
+        Outage.objects.create(partner_id=gate.partner_id, by_breaker=True, began_at=now)
 
 
 def outages_of(

@@ -1,3 +1,7 @@
+from itertools import permutations
+
+import pytest
+
 from tests.support.story import START, Story
 
 
@@ -19,9 +23,32 @@ def test_a_transfer_is_unsure_from_its_lost_reply_until_the_partner_answers():
     assert marks(story) == ("paid", True, 10, 100, 10, 40)
 
 
-def test_a_lost_reply_counts_when_it_is_reported_after_the_payment():
-    story = watched().observe("callback", "paid", at=100).observe("send", "unknown", "timeout", at=10)
-    assert marks(story) == ("paid", True, 10, 100, 10, 100)
+@pytest.mark.parametrize(
+    ("news", "unsure"),
+    [
+        ([(10, "send", "unknown", "timeout"), (15, "check", "accepted"), (99, "callback", "paid")], (10, 15)),
+        (
+            [(10, "send", "accepted"), (50, "check", "not_found"), (60, "check", "not_found"), (99, "check", "paid")],
+            (50, 99),
+        ),
+        (
+            [
+                (10, "send", "unknown", "timeout"),
+                (20, "check", "not_found"),
+                (30, "send", "accepted"),
+                (99, "check", "paid"),
+            ],
+            (10, 30),
+        ),
+        ([(10, "send", "accepted"), (20, "send", "unknown", "timeout"), (99, "check", "paid")], (None, None)),
+    ],
+)
+def test_the_order_of_the_news_makes_no_difference(news, unsure):
+    for order in permutations(news):
+        story = watched()
+        for at, *said in order:
+            story.observe(*said, at=at)
+        assert marks(story) == ("paid", True, 10, 99, *unsure), order
 
 
 def test_a_failed_check_that_is_reported_before_its_send_is_no_doubt():
@@ -53,3 +80,14 @@ def test_a_transfer_that_waits_to_be_sent_again_is_open():
 def test_a_send_that_we_withheld_waits_a_moment_and_is_not_owed():
     story = Story().send("never_sent")
     assert (marks(story)[:2], round(story.seconds_until(story.payout.send_at))) == (("open", False), 1)
+
+
+def test_the_clock_starts_again_after_our_own_fault():
+    story = watched().observe("send", "never_sent", "partner_outage", at=0).observe("send", "refused", "auth", at=5)
+    assert marks(story.observe("send", "paid", at=7200))[:4] == ("paid", True, 7200, 7200)
+
+
+def test_a_send_whose_worker_died_is_not_owed():
+    story = Story()
+    story.lease("send")
+    assert marks(story.wait(61))[:2] == ("open", False)
