@@ -25,7 +25,14 @@ def _seconds(help_text: str, low: float = 0, high: float = MAX_WAIT_SECONDS) -> 
 
 
 def _percent(name: str, help_text: str) -> models.FloatField[Any, float | None]:
-    return models.FloatField(name, null=True, blank=True, validators=_between(0, 100), help_text=help_text)
+    return models.FloatField(
+        name, null=True, blank=True, validators=[*_between(0, 100), no_fraction], help_text=help_text
+    )
+
+
+def no_fraction(percent: float) -> None:
+    if 0 < percent <= 1:
+        raise ValidationError("Give a percentage, such as 99.5 and not 0.995.")
 
 
 class Method(models.TextChoices):

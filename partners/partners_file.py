@@ -13,6 +13,9 @@ from partners.models import Partner, Route
 
 Table = dict[str, Any]
 
+# People set these in the browser, and a file that is loaded at each deployment must not undo that.
+KEPT_IF_LEFT_OUT = ("paused", "paused_reason", "sla_target_percent", "sla_paid_percent", "sla_paid_within_minutes")
+
 _CORRIDOR = ("country", "currency", "method", "provider")
 
 
@@ -54,7 +57,7 @@ def _load_partner(table: Table) -> tuple[Partner, bool]:
         raise PartnersFileError(["route: Start each route with a line that reads [[partner.route]]."])
     slug = str(table.get("slug", ""))
     stored = Partner.objects.select_for_update(no_key=True).filter(slug=slug).first() if slug.isprintable() else None
-    kept = {"paused": stored.paused, "paused_reason": stored.paused_reason} if stored else {}
+    kept = {name: value for name in KEPT_IF_LEFT_OUT if (value := getattr(stored, name, None)) is not None}
     partner: Partner = _save(PartnerForm, kept | table, stored)
 
     stored_routes = {tuple(getattr(each, key).lower() for key in _CORRIDOR): each for each in partner.routes.all()}

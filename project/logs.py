@@ -18,7 +18,20 @@ MAX_DIGITS = 5  # a word with more may be an account
 SHOWN_CHARACTERS = 3
 
 _REQUEST_ID = re.compile(r"[-\w.]{8,64}", re.ASCII)
-_FIELDS = ("payout", "partner", "transfer", "kind", "verdict", "code", "method", "route", "status", "ms", "exception")
+_FIELDS = (
+    "alert",
+    "payout",
+    "partner",
+    "transfer",
+    "kind",
+    "verdict",
+    "code",
+    "method",
+    "route",
+    "status",
+    "ms",
+    "exception",
+)
 _SECRETS = re.compile(
     r"""(?<=://)[^/\s@]+(?=@)                 # a user and password in an address
     | [-+.\w]+@[-.\w]+                        # an account that has no number
@@ -53,7 +66,7 @@ def formatter() -> logging.Formatter:
 
 def _scrub(_logger: object, _method: str, line: EventDict) -> EventDict:
     """Errors quote whatever they were given."""
-    for name in line.keys() & {"event", "exception", "payout", "transfer"}:
+    for name in filter(line.get, ("event", "exception", "payout", "transfer")):
         text = _SECRETS.sub("[hidden]", str(line[name]))
         for secret in (settings.SECRET_KEY, settings.ENCRYPTION_KEY):
             text = text.replace(secret, "[hidden]")

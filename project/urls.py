@@ -19,6 +19,7 @@ urlpatterns = [
     path("audit/", audit.log, name="audit"),
     path("audit/export.csv", audit.export, name="audit_export"),
     path("alerts/", alerts.alerts, name="alerts"),
+    path("alerts/<int:alert_id>/", alerts.alert, name="alert"),
     path("alerts/<int:alert_id>/clear/", alerts.clear, name="clear_alert"),
     path("playbook/", alerts.playbook, name="playbook"),
     path("sla/", include("payouts.sla.urls")),

@@ -49,7 +49,8 @@ def test_each_channel_hears_once_of_what_it_takes_and_of_its_end(desk, inbox, se
     assert everything.titles[:2] == ["Page: Auth at main", "Notify: Insufficient funds at main"]
     assert [message["type"] for message in everything.received] == ["failure", "warning", "success", "success"]
     assert off.received == []
-    links = f"See it: {settings.PUBLIC_URL}/sending/\nPlaybook: {settings.PUBLIC_URL}/playbook/#auth"
+    address, alert = settings.PUBLIC_URL, models.Alert.objects.get(kind="auth")
+    links = f"See it: {address}/alerts/{alert.id}/\nPlaybook: {address}/playbook/#auth"
     assert pages.received[0]["message"].endswith(links)
 
 
@@ -115,15 +116,16 @@ def test_an_administrator_sets_up_and_tests_a_channel_and_never_sees_its_address
         ("", "Give the"),
     ]:
         assert said in admin.post(f"{ADMIN}add/", {"name": "Ops", "address": address}).text
-    page = admin.post(f"{ADMIN}add/", {"name": "Ops", "address": channel.address, "enabled": "on"}).url
-    admin.post(page, {"name": "Ops room", "address": "", "enabled": "on"})
-    test = page.replace("change", "test")
-    assert "Ops room took the test" in admin.post(test, follow=True).text
+    admin.post(f"{ADMIN}add/", {"name": "Ops", "address": channel.address, "enabled": "on"})
+    page = f"{ADMIN}{models.Channel.objects.get().id}/change/"
+    renamed = {"name": "Ops room", "enabled": "on", "_test": "1"}
+    assert "Ops room took the test" in admin.post(page, renamed, follow=True).text
+    admin.get(page)
+    assert signed_in("manager", is_staff=True).post(page, renamed).status_code == 403
     assert channel.titles == ["Test from Payout Desk"]
-    assert signed_in("manager", is_staff=True).post(test).status_code == 403
 
-    admin.post(page, {"name": "Ops room", "address": f"{closed_port().replace('http', 'json')}/{SECRET}"})
-    refused = admin.post(test, follow=True).text
+    nowhere = f"{closed_port().replace('http', 'json')}/{SECRET}"
+    refused = admin.post(page, renamed | {"address": nowhere}, follow=True).text
     assert "The test did not reach Ops room. A Connection error" in refused
     logged = str(list(models.AuditEntry.objects.filter(action__startswith="channel.").values()))
     assert "Ops room" in logged

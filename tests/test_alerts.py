@@ -71,7 +71,10 @@ def test_an_outage_is_one_alert_which_clears_by_itself(desk, signed_in, skip_ahe
     report(desk, traffic(MINUTE, 0, 20))
     assert alerts_now(desk) == PAGE
     alert = models.Alert.objects.get()
-    assert alert.message == "In the last 1 h, 20 of 20 attempts met its faults (100.00%). Its target is 99.5%."
+    assert (
+        alert.message
+        == "In 1 h, 20 of 20 attempts failed by the partner's fault (100.00%). Its target is 99.5% fault-free."
+    )
     assert "clears by itself" in signed_in("operator").submit(f"/alerts/{alert.id}/clear/")
     skip_ahead(minutes=10)
     assert alerts_now(desk) == PAGE
@@ -97,9 +100,9 @@ def test_many_payouts_make_one_incident_and_a_later_one_makes_another(desk, sign
     desk.uncheckable()
     operator = signed_in("operator")
     report(desk, many(3, clock.now() - HOUR, PAID, (5, RETURNED)))
-    ((alert, count, screen, _),) = operator.get("/alerts/").context["alerts"]
+    ((alert, count, _),) = operator.get("/alerts/").context["alerts"]
     assert count == len(operator.listed("/payouts/", alert=alert.id)) == 3
-    assert screen == f"/payouts/?alert={alert.id}"
+    assert operator.get(alert.get_absolute_url()).url == f"/payouts/?alert={alert.id}"
 
     report(desk, transfer(clock.now() - HOUR, PAID, (5, RETURNED)))
     assert "More payouts have joined" in operator.submit(f"/alerts/{alert.id}/clear/", seen=3)
@@ -176,10 +179,18 @@ def test_a_watched_senders_trouble_clears_once_the_partner_pays_again(desk, skip
     desk.uncheckable()
     report(desk, transfer(clock.now() - MINUTE, PAID), transfer(clock.now(), {"verdict": "refused", "code": code}))
     skip_ahead(minutes=6)
+    Partner.objects.update(changed_at=clock.now())  # no setting of ours mends it
     report(desk, transfer(clock.now(), ACCEPTED), transfer(clock.now(), TIMEOUT))
     assert [kind for kind, _ in alerts_now(desk)] == [code]
     report(desk, transfer(clock.now(), PAID))
     assert alerts_now(desk) == []
+
+
+def test_a_senders_trouble_of_long_ago_calls_nobody(desk):
+    desk.uncheckable(overdue_after_seconds=7 * 86_400)
+    for code in ("auth", "insufficient_funds"):
+        report(desk, transfer(clock.now() - 2 * DAY, {"verdict": "refused", "code": code}))
+    assert desk.alerts() == []
 
 
 def test_trouble_that_goes_on_in_checks_or_in_one_currency_does_not_clear(desk, skip_ahead):
@@ -219,14 +230,16 @@ def test_an_overdue_payout_that_is_moved_is_overdue_at_its_new_partner(desk, sig
 
 def test_every_alert_links_to_a_screen_and_to_the_playbook(desk, signed_in):
     desk.uncheckable()
-    (payout_id,), person = desk.watch(PAID), signed_in("manager")
+    (payout_id,), person = desk.watch(PAID), signed_in("operator")
     for kind in AlertKind:
         common = {"partner_id": "main", "payout_id": payout_id, "opened_at": clock.now()}
         models.Alert.objects.create(key=kind, kind=kind, severity=kind.severity, **common)
     playbook = person.get("/playbook/").text
     assert [name for name in (*ErrorCode, "no_worker") if f'id="{name}"' not in playbook] == []
-    for _, _, screen, entry in person.get("/alerts/").context["alerts"]:
-        assert 'notice error" role="alert' not in (page := person.get(screen)).text
+    for alert, _, entry in person.get("/alerts/").context["alerts"]:
+        assert 'notice error" role="alert' not in (page := person.get(alert.get_absolute_url(), follow=True)).text
         assert page.status_code == 200
         assert f'id="{entry.partition("#")[2]}"' in playbook
+    burn = models.Alert.objects.get(kind="fast_burn")
+    assert signed_in("manager").get(burn.get_absolute_url()).url == "/sla/partners/main/?period=24h"
     assert "8 alerts need someone now" in person.get("/").text

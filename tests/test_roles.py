@@ -18,7 +18,7 @@ ROLES = {"viewer", "operator", "approver", "manager", "administrator"}
 STAFF, OPERATORS, MANAGERS = ROLES - {"viewer"}, {"operator", "approver"}, {"manager", "administrator"}
 WHO_MAY = {
     **dict.fromkeys(["home", "search", "queue", "export", "payout", "proof", "approvals", "sending"], ROLES),
-    **dict.fromkeys(["bulk", "bulk_export", "alerts", "playbook"], ROLES),
+    **dict.fromkeys(["bulk", "bulk_export", "alerts", "alert", "playbook"], ROLES),
     **dict.fromkeys(["sheet", "evidence", "attachment"], STAFF),
     **dict.fromkeys(["act", "start_bulk", "answers", "confirm_bulk", "reject_bulk", "clear_alert"], OPERATORS),
     **dict.fromkeys(["pause", "resume", "topped_up", "agree_to_switch_off", "keep_on"], OPERATORS | {"administrator"}),
@@ -51,6 +51,7 @@ def addresses(desk, signed_in):
     author.go_on(author.preview(f"/payouts/bulk/?q={ACCOUNT}", action="note"), "confirm", reason=ACCOUNT)
     author.go_on(author.preview("/dead-letters/bulk/", action="fail"), "confirm", reason=ACCOUNT)
     desk.watch(TIMEOUT, [3])
+    desk.watch({"verdict": "refused", "code": "auth"}, [4])
     author.go_on(
         dropped := author.preview("/unsure/bulk/", action="mark_not_paid"), "confirm", written_word="on", **GROUNDS
     )
@@ -66,7 +67,7 @@ def addresses(desk, signed_in):
         "bulk_id": list(models.BulkAction.objects.values_list("id", flat=True)),
         "slug": ["main"],
         "hold_id": [1],
-        "alert_id": [1],
+        "alert_id": [models.Alert.objects.get().id],
     }
     found = {}
     for route in routes(get_resolver()):

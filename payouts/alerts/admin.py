@@ -2,18 +2,18 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.urls import URLPattern, path
-from django.views.decorators.http import require_POST
 
 from partners import credentials
 from partners.errors import PartnerError
 from payouts.alerts import channels
 from payouts.alerts.channels import Message, NotSentError
+from payouts.alerts.delivering import local
 from payouts.models import Channel
 
+_TO_TEST = "_test"
 _EXAMPLES = (
     "slack://TOKEN_A/TOKEN_B/TOKEN_C, pagerduty://INTEGRATION_KEY@API_KEY or mailtos://USER:PASSWORD@HOST?to=ADDRESS"
 )
@@ -54,19 +54,23 @@ class ChannelAdmin(admin.ModelAdmin[Channel]):
     def get_readonly_fields(self, request: HttpRequest, obj: Channel | None = None) -> list[str]:
         return ["service", "status"] if obj else []
 
-    def get_urls(self) -> list[URLPattern]:
-        view = self.admin_site.admin_view(require_POST(self.test))
-        return [path("<int:channel_id>/test/", view, name="payouts_channel_test"), *super().get_urls()]
+    def response_add(self, request: HttpRequest, obj: Channel, post_url_continue: str | None = None) -> HttpResponse:
+        return self._test_next(request, obj) or super().response_add(request, obj, post_url_continue)
 
-    def test(self, request: HttpRequest, channel_id: int) -> HttpResponse:
-        if not self.has_change_permission(request):
-            raise PermissionDenied
-        self._send_test(request, get_object_or_404(Channel, id=channel_id))
-        return redirect("admin:payouts_channel_change", channel_id)
+    def response_change(self, request: HttpRequest, obj: Channel) -> HttpResponse:
+        return self._test_next(request, obj) or super().response_change(request, obj)
 
-    def response_post_save_add(self, request: HttpRequest, obj: Channel) -> Any:
-        self.message_user(request, "Now send it a test.", messages.INFO)
-        return redirect("admin:payouts_channel_change", obj.id)
+    def change_view(self, request: HttpRequest, object_id: str, *more: Any, **options: Any) -> HttpResponse:
+        if request.method == "GET" and request.session.pop(_TO_TEST, None) == object_id:
+            self._send_test(request, get_object_or_404(Channel, id=object_id))
+        return super().change_view(request, object_id, *more, **options)
+
+    def _test_next(self, request: HttpRequest, channel: Channel) -> HttpResponse | None:
+        """The next page sends it, so that the transaction that saves the channel does not wait for its answer."""
+        if _TO_TEST not in request.POST:
+            return None
+        request.session[_TO_TEST] = str(channel.id)
+        return redirect("admin:payouts_channel_change", channel.id)
 
     @admin.display(description="Takes")
     def takes_in_words(self, channel: Channel) -> str:
@@ -78,7 +82,7 @@ class ChannelAdmin(admin.ModelAdmin[Channel]):
         if failed := waiting.exclude(error="").order_by("-due_at").first():
             return f"{waiting.count():,} waiting. {failed.error}"
         last = channel.deliveries.exclude(sent_at=None).order_by("-sent_at").first()
-        return f"Last told at {last.sent_at:%Y-%m-%d %H:%M} UTC." if last else "No alert has been sent to it."
+        return f"Last told at {local(last.sent_at)}." if last and last.sent_at else "No alert has been sent to it."
 
     def _send_test(self, request: HttpRequest, channel: Channel) -> None:
         body = f"{request.user.get_username()} sent this to test the channel {channel}. Nothing is wrong."

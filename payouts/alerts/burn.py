@@ -16,7 +16,7 @@ from payouts.sla import measures, stretches
 from payouts.sla.days import DAY, HOUR
 from payouts.sla.numbers import Attainment, faults
 from payouts.sla.outages import outages_of
-from payouts.sla.panels import in_units, minutes, percent
+from payouts.sla.panels import minutes, percent
 from payouts.sla.reading import Reader, reading
 from payouts.sla.scope import Scope
 
@@ -57,9 +57,11 @@ class Window(NamedTuple):
 
     def __str__(self) -> str:
         missed, judged = self.faults.missed, self.faults.judged
-        met = f"{missed:,} of {judged:,} attempts met its faults ({percent(Fraction(missed, judged or 1)).text})"
+        share = percent(Fraction(missed, judged or 1)).text
+        met = f"{missed:,} of {judged:,} attempts failed by the partner's fault ({share})"
         down = f", and it was down for {minutes(self.down).text} min" if self.down else ""
-        return f"In the last {in_units(self.length)}, {met}{down}. Its target is {self.faults.target_percent:.10g}%."
+        target = f"Its target is {self.faults.target_percent:.10g}% fault-free."
+        return f"In {self.length // HOUR} h, {met}{down}. {target}"
 
 
 def watch_budgets() -> None:

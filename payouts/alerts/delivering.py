@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from datetime import timedelta
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from django.conf import settings
 from django.db import connection, transaction
@@ -11,7 +12,7 @@ from django.db.models import Exists, F, OuterRef, QuerySet
 from payouts import clock, store
 from payouts.alerts import channels, incidents
 from payouts.alerts.channels import Message, NotSentError
-from payouts.models import Alert, Delivery, Installation
+from payouts.models import Alert, Delivery, Installation, SumsState
 from payouts.models.fields import label
 from payouts.policy.states import Severity
 
@@ -75,19 +76,24 @@ def _lease(channel_id: int) -> Delivery | None:
 
 
 def _deliver(delivery: Delivery) -> bool:
-    stored = Delivery.objects.filter(id=delivery.id)
+    stored, alert, channel = Delivery.objects.filter(id=delivery.id), delivery.alert, delivery.channel
+    message = message_of(alert, is_all_clear=delivery.is_all_clear)
+    about = {"alert": alert.id, "partner": alert.partner_id, "payout": alert.payout_id}
     try:
-        channels.send(delivery.channel, message_of(delivery.alert, is_all_clear=delivery.is_all_clear))
+        channels.send(channel, message)
     except NotSentError as error:
-        log.warning(
-            "The channel %s did not take an alert", delivery.channel, extra={"partner": delivery.alert.partner_id}
-        )
+        log.warning("%s did not take [%s]: %s", channel, message.title, error, extra=about)
         stored.update(
             error=str(error), due_at=clock.now() + min(FIRST_WAIT * 2 ** min(delivery.tries, 10), LONGEST_WAIT)
         )
         return False
+    log.info("%s took [%s]", channel, message.title, extra=about)
     stored.update(error="", sent_at=clock.now())
     return True
+
+
+def local(moment: datetime) -> str:
+    return f"{moment.astimezone(ZoneInfo(SumsState.objects.get().zone)):%Y-%m-%d %H:%M %Z}"
 
 
 def message_of(alert: Alert, *, is_all_clear: bool) -> Message:
@@ -95,17 +101,15 @@ def message_of(alert: Alert, *, is_all_clear: bool) -> Message:
     incident = f"payoutdesk-{Installation.objects.get().identity.hex[:8]}-{alert.id}"
     count = incidents.payout_count(alert)
     lines = [
-        alert.message,
+        f"When it opened: {alert.message}" if is_all_clear else alert.message,
         f"{count:,} payouts{'' if is_all_clear else ' so far'}." if count > 1 else "",
-        f"Opened {alert.opened_at:%Y-%m-%d %H:%M} UTC.",
-        f"Cleared {alert.cleared_at:%Y-%m-%d %H:%M} UTC, by {alert.cleared_by or 'itself'}."
-        if alert.cleared_at
-        else "",
-        f"See it: {settings.PUBLIC_URL}{incidents.screen_of(alert)}",
+        f"Opened {local(alert.opened_at)}.",
+        f"Cleared {local(alert.cleared_at)}, by {alert.cleared_by or 'itself'}." if alert.cleared_at else "",
+        f"See it: {settings.PUBLIC_URL}{alert.get_absolute_url()}",
         f"Playbook: {settings.PUBLIC_URL}{incidents.playbook_of(alert)}",
     ]
     body = "\n".join(filter(None, lines))
     if is_all_clear:
         return Message(incident, "success", f"Cleared: {alert}", body)
-    tone = "failure" if alert.severity == Severity.PAGE else "warning"
-    return Message(incident, tone, f"{label(alert.severity)}: {alert}", body)  # type: ignore[arg-type]
+    title = f"{label(alert.severity)}: {alert}"
+    return Message(incident, "failure" if alert.severity == Severity.PAGE else "warning", title, body)

@@ -25,6 +25,8 @@ def clear_ended_alerts() -> None:
 def _has_credentials_again(alert: Alert, last_at: datetime) -> bool:
     """A watched sender's credentials are mended without our knowing."""
     assert alert.partner
+    if alert.is_the_senders:
+        return _pays_again(alert, last_at)
     return not alert.partner.paused and (alert.partner.changed_at > last_at or _pays_again(alert, last_at))
 
 

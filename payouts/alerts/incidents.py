@@ -20,7 +20,7 @@ RELAPSE_WITHIN = timedelta(hours=6)
 
 def open_alert(kind: AlertKind, partner: str, message: str, first: AlertPayout | None = None) -> None:
     alert = Alert(
-        key=alert_key(kind, partner),
+        key=first.key if first else alert_key(kind, partner),
         kind=kind,
         severity=kind.severity,
         partner_id=partner,
@@ -61,7 +61,7 @@ def payouts_of(alert: Alert) -> QuerySet[AlertPayout]:
 
 
 def payout_count(alert: Alert) -> int:
-    return payouts_of(alert).values("payout").distinct().count() if alert.what.lists_payouts else 0
+    return payouts_of(alert).values("payout").distinct().count()
 
 
 def tell_incidents_apart() -> None:
@@ -74,7 +74,7 @@ def tell_incidents_apart() -> None:
     # A payout that joined an alert just as it stopped gathering starts the next.
     strays = AlertPayout.objects.filter(~Exists(gathering.filter(key=OuterRef("key"))), alert=None)
     for first in strays.order_by("key", "id").distinct("key"):
-        kind, partner = first.key.split(":")
+        kind, partner, *_ = first.key.split(":")
         open_alert(AlertKind(kind), partner, first.message, first)
 
 
@@ -86,20 +86,6 @@ def _stop_gathering(alert: Alert) -> None:
             payouts_of(alert).delete()
         alert.gathering = False
         alert.save(update_fields=["gathering"])
-
-
-def screen_of(alert: Alert) -> str:
-    """Where to see what it is about."""
-    kind, partner = alert.what, alert.partner_id
-    if kind.lists_payouts:
-        return f"/payouts/?alert={alert.id}"
-    if kind.is_burn:
-        return f"{reverse('partner_sla', args=[partner])}?period={'24h' if kind is AlertKind.FAST_BURN else '7d'}"
-    if kind is AlertKind.OVERDUE:
-        return f"/payouts/?partner={partner}&overdue=True"
-    if kind is AlertKind.INSUFFICIENT_FUNDS:
-        return f"/dead-letters/?partner={partner}&error_code=insufficient_funds"
-    return reverse("sending") if kind is AlertKind.AUTH else reverse("payout", args=[alert.payout_id])
 
 
 def playbook_of(alert: Alert) -> str:

@@ -1,18 +1,26 @@
+from datetime import timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.utils.safestring import SafeString
 from django.views.decorators.http import require_POST
 from markdown import markdown
 
-from payouts.access import needs, reporting, user_of
+from partners.errors import Fault
+from partners.models import Partner
+from payouts import clock
+from payouts.access import may, needs, reporting, user_of
 from payouts.alerts import incidents
 from payouts.models import Alert, Channel
 from payouts.paging import page_of
+from payouts.policy.states import AlertKind
+from payouts.sla.behind import link
+from payouts.sla.scope import Scope
 
 MAX_SHOWN = 200
 
@@ -26,13 +34,18 @@ def alerts(request: HttpRequest) -> HttpResponse:
         shown: list[Alert] | QuerySet[Alert] = context["page"].rows
     else:
         shown = everything.filter(cleared_at=None).order_by("-severity", "-id")[:MAX_SHOWN]
-    context["alerts"] = [
-        (each, incidents.payout_count(each), incidents.screen_of(each), incidents.playbook_of(each)) for each in shown
-    ]
+    context["alerts"] = [(each, incidents.payout_count(each), incidents.playbook_of(each)) for each in shown]
     channels = Channel.objects.filter(enabled=True)
+    context["without_target"] = Partner.objects.filter(sla_target_percent=None)
     context["has_channel"] = channels.exists()
     context["failing"] = channels.filter(deliveries__sent_at=None, deliveries__error__gt="").distinct()
     return render(request, "alerts/alerts.html", context)
+
+
+@needs("view_payout")
+def alert(request: HttpRequest, alert_id: int) -> HttpResponse:
+    """Leads to the screen that shows what it is about, which depends on who is on call."""
+    return redirect(_screen_of(get_object_or_404(Alert, id=alert_id), may_see_sla=may(request, "view_sla")))
 
 
 @needs("operate")
@@ -47,6 +60,25 @@ def clear(request: HttpRequest, alert_id: int) -> HttpResponse:
 @needs("view_payout")
 def playbook(request: HttpRequest) -> HttpResponse:
     return render(request, "alerts/playbook.html", {"playbook": _playbook()})
+
+
+def _screen_of(alert: Alert, *, may_see_sla: bool) -> str:
+    kind, partner = alert.what, alert.partner_id
+    if kind.lists_payouts:
+        return f"/payouts/?alert={alert.id}"
+    if kind.is_burn:
+        period = "24h" if kind is AlertKind.FAST_BURN else "7d"
+        if may_see_sla:
+            return f"{reverse('partner_sla', args=[partner])}?period={period}"
+        assert alert.partner
+        since = alert.opened_at - timedelta(days=1 if kind is AlertKind.FAST_BURN else 7)
+        return link(Scope(alert.partner, since, alert.cleared_at or clock.now()), Fault.PARTNER)
+    if kind is AlertKind.OVERDUE:
+        return f"/payouts/?partner={partner}&overdue=True"
+    if kind is AlertKind.INSUFFICIENT_FUNDS:
+        return f"/dead-letters/?partner={partner}&error_code=insufficient_funds"
+    is_paused_by_it = kind is AlertKind.AUTH and not alert.is_the_senders
+    return reverse("sending") if is_paused_by_it else reverse("payout", args=[alert.payout_id])
 
 
 @cache

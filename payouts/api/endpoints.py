@@ -1,6 +1,6 @@
 from datetime import timedelta
 from http import HTTPStatus
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 from uuid import UUID
 
 from django.http import Http404, HttpRequest, HttpResponse
@@ -60,7 +60,7 @@ class SlaFilters(BaseModel):
     until: Moment | None = None
     country: Country = ""
     currency: Currency = ""
-    method: Method | Literal[""] = ""
+    method: Method | None = None
 
 
 @router.post("/payouts")
@@ -146,7 +146,7 @@ def get_sla(request: HttpRequest, filters: Query[SlaFilters]) -> HttpResponse:
     partners = list(Partner.objects.filter(slug=filters.partner) if filters.partner else Partner.objects.all())
     if filters.partner and not partners:
         return problem_response(invalid("partner", "No partner has this slug."))
-    corridor = Corridor(filters.country, filters.currency, filters.method)
+    corridor = Corridor(filters.country, filters.currency, filters.method or "")
     with reading() as reader:
         tallies = reader.tallies([Scope(partner, since, until, corridor) for partner in partners], ATTEMPTS)
     if reader.is_behind:

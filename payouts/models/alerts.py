@@ -3,10 +3,12 @@
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 
 from partners.models import Partner
 from payouts.models.books import Payout
 from payouts.models.fields import UNCHECKED, choices, label
+from payouts.policy.change import THE_SENDERS, alert_key
 from payouts.policy.states import AlertKind, Severity
 
 
@@ -36,9 +38,16 @@ class Alert(models.Model):
     def __str__(self) -> str:
         return " at ".join(map(str, filter(None, [label(self.kind), self.partner])))
 
+    def get_absolute_url(self) -> str:
+        return reverse("alert", args=[self.id])
+
     @property
     def what(self) -> AlertKind:
         return AlertKind(self.kind)
+
+    @property
+    def is_the_senders(self) -> bool:
+        return self.key == alert_key(self.what, str(self.partner_id), THE_SENDERS)
 
 
 class AlertPayout(models.Model):

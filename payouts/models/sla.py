@@ -131,7 +131,6 @@ class Report(models.Model):
     frozen_at = models.DateTimeField()
     frozen_by = models.TextField()
     html = models.TextField()
-    digest = models.TextField()  # of the HTML
     files = models.JSONField()  # each table's CSV, by its name
 
     class Meta:

@@ -122,10 +122,12 @@ def _notice_overdue(change: Change) -> datetime | None:
         payout.overdue = False
         return None
     since, partner = min(questions)
-    at = since + timedelta(seconds=change.world.terms[partner].overdue_after_seconds)
+    allowed = timedelta(seconds=change.world.terms[partner].overdue_after_seconds)
+    at = since + allowed
     was_overdue, payout.overdue = payout.overdue, change.now >= at
     if payout.overdue and not (was_overdue and payout.partner == change.before.partner):
-        change.alert(AlertKind.OVERDUE, partner, "Payouts have gone unsettled for too long.")
+        limit = f"{round(allowed / timedelta(minutes=1), 1):g} min"
+        change.alert(AlertKind.OVERDUE, partner, f"Payouts are unsettled after {limit}. The first was {payout.state}.")
     # A timer for each new payout would slow intake, so a job looks for those that were never tried.
     return at if payout.transfers else None
 

@@ -118,6 +118,9 @@ Row = (
 )
 
 
+THE_SENDERS = "sender"  # what an alert is about where the credentials are a watched sender's own
+
+
 def alert_key(kind: AlertKind, partner: str, about: str = "") -> str:
     return f"{kind}:{partner}:{about}".removesuffix(":")
 
@@ -178,14 +181,16 @@ class Change(Struct):
         """In the audit log."""
         self.rows.append(AuditRow(self.payout.id, self.now, actor, action, self.payout.reference, detail.strip()))
 
-    def alert(self, kind: AlertKind, partner: str, message: str, *, about: str = "") -> None:
+    def alert(
+        self, kind: AlertKind, partner: str, message: str, *, about: str = "", at: datetime | None = None
+    ) -> None:
         """One kind of trouble at one partner is one incident, unless `about` tells them apart."""
         if self.imported:
             return
         key = alert_key(kind, partner, about)
         self.rows.append(AlertRow(self.payout.id, key, kind, kind.severity, partner, message, self.now))
-        if not about:
-            self.rows.append(AlertPayoutRow(self.payout.id, key, message, self.now))
+        if kind is not AlertKind.UNRECOGNISED:
+            self.rows.append(AlertPayoutRow(self.payout.id, key, message, min(at or self.now, self.now)))
 
     def discrepancy(self, kind: DiscrepancyKind, alert: AlertKind, transfer: Transfer, detail: str) -> None:
         self.rows.append(DiscrepancyRow(self.payout.id, transfer.number, transfer.partner, kind, detail, self.now))

@@ -1,12 +1,13 @@
 """What a reply sets off beyond its payout's state: alerts, discrepancies, pauses, holds and waits."""
 
+from datetime import timedelta
 from hashlib import sha256
 from textwrap import shorten
 
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from partners.reply_shapes import shape_of
-from payouts.policy.change import Change, FloatHoldRow, PauseRow
+from payouts.policy.change import THE_SENDERS, Change, FloatHoldRow, PauseRow
 from payouts.policy.facts import Reply
 from payouts.policy.schedule import backoff
 from payouts.policy.snapshot import Transfer
@@ -14,6 +15,7 @@ from payouts.policy.standing import LIVE, Standing, later
 from payouts.policy.states import AlertKind, DiscrepancyKind
 
 MAX_SHAPE_CHARACTERS = 300
+OLD_NEWS = timedelta(days=1)  # if the trouble has lasted, a later reply will tell of it
 
 
 def notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
@@ -37,7 +39,8 @@ def notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
 def _notice_payment(change: Change, transfer: Transfer) -> None:
     payout = change.payout
     if sum(change.standing(each) is Standing.PAID for each in payout.transfers) > 1:
-        change.discrepancy(DiscrepancyKind.PAID_TWICE, AlertKind.PAID_TWICE, transfer, "Two transfers were both paid.")
+        detail = f"Two transfers of {payout.amount} {payout.currency} were both paid."
+        change.discrepancy(DiscrepancyKind.PAID_TWICE, AlertKind.PAID_TWICE, transfer, detail)
     elif payout.course.said_paid_outside:
         detail = "The partner paid, and people say that it was also paid outside the desk."
         change.discrepancy(DiscrepancyKind.PAID_TWICE, AlertKind.PAID_TWICE, transfer, detail)
@@ -51,15 +54,14 @@ def _notice_payment(change: Change, transfer: Transfer) -> None:
 
 def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:
     payout, reading = change.payout, reply.reading
-    is_ours = reply.observation_id is None
-    if reading.code is ErrorCode.AUTH:
-        if is_ours:
-            reason = "The partner refused our credentials or permissions."
-            change.rows.append(PauseRow(payout.id, transfer.partner, reason, reply.began_at))
-            message = f"{reason} Sending is paused until someone resumes it."
-        else:
-            message = "The partner refused the watched sender's credentials or permissions."
-        change.alert(AlertKind.AUTH, transfer.partner, message)
+    is_news = change.now - reply.ended_at < OLD_NEWS
+    if reading.code is ErrorCode.AUTH and reply.observation_id is None:
+        reason = "The partner refused our credentials or permissions."
+        change.rows.append(PauseRow(payout.id, transfer.partner, reason, reply.began_at))
+        change.alert(AlertKind.AUTH, transfer.partner, f"{reason} Sending is paused until someone resumes it.")
+    elif reading.code is ErrorCode.AUTH and is_news:
+        message = "The partner refused the watched sender's credentials or permissions."
+        change.alert(AlertKind.AUTH, transfer.partner, message, about=THE_SENDERS, at=reply.ended_at)
     elif reading.code is ErrorCode.FATAL:
         change.alert(AlertKind.FATAL, transfer.partner, "A call hit a bug. The log has the details.")
     elif reading.code is ErrorCode.UNRECOGNISED:
@@ -71,7 +73,8 @@ def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:
         return
     if reading.code is ErrorCode.INSUFFICIENT_FUNDS:
         message = f"A payout was turned down for lack of {payout.currency} in our float."
-        change.alert(AlertKind.INSUFFICIENT_FUNDS, transfer.partner, message)
+        if is_news:
+            change.alert(AlertKind.INSUFFICIENT_FUNDS, transfer.partner, message, at=reply.ended_at)
         if not payout.watched:
             country = payout.recipient.country
             change.rows.append(

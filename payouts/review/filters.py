@@ -56,7 +56,7 @@ class BehindFilter(django_filters.Filter):  # type: ignore[misc]
     field_class = BehindField
 
     def filter(self, payouts: Payouts, behind: Behind | None) -> Payouts:
-        return payouts.filter(id__in=behind.rows.values("payout_id")) if behind else payouts
+        return behind.narrow(payouts) if behind else payouts
 
 
 class PayoutFilter(django_filters.FilterSet):  # type: ignore[misc]

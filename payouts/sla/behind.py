@@ -2,22 +2,25 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
+from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.contrib.postgres.expressions import ArraySubquery
+from django.db.models import Count, Func, Min, Q, QuerySet, UUIDField
 
 from partners.errors import ErrorCode, Fault
 from partners.models import Partner
 from partners.readings import CallKind
-from payouts.models import CountedAttempt, CountedTransfer, SumsState
+from payouts.models import CountedAttempt, CountedTransfer, Payout, SumsState
 from payouts.models.fields import label
 from payouts.policy.states import Outcome
 from payouts.sla.days import EARLIEST, Calendar
 from payouts.sla.periods import in_words
 from payouts.sla.scope import Corridor, Scope
 
-MAX_COUNTED = 10_000  # counting more would only slow the list
+MAX_COUNTED = 100_000  # counting more would only slow the list
 MAX_DAYS = 3660
 
 _OUTSIDE_MAINTENANCE = "agreed"
@@ -93,8 +96,28 @@ class Behind:
             return rows.exclude(outcome__in=_PAID, final_ms__lte=60_000 * (scope.partner.sla_paid_within_minutes or 0))
         return rows
 
+    @cached_property
+    def count(self) -> int:
+        return self.rows[: MAX_COUNTED + 1].count()
+
+    def narrow(self, payouts: QuerySet[Payout]) -> QuerySet[Payout]:
+        """Unless they are many, their ids are gathered first, or the list is searched for them from its newest end."""
+        ids = self.rows.values("payout_id")
+        if self.count > MAX_COUNTED:
+            return payouts.filter(id__in=ids)
+        return payouts.filter(id=Func(ArraySubquery(ids), function="ANY", output_field=UUIDField()))
+
+    def attempts_of(self, payouts: list[UUID]) -> dict[UUID, list[dict[str, Any]]]:
+        """What each of these payouts has in the figure, by error code. A payout's own error is only its latest."""
+        found: dict[UUID, list[dict[str, Any]]] = {}
+        if self.what in _ATTEMPTS:
+            rows = self.rows.filter(payout_id__in=payouts).values("payout_id", "code")
+            for row in rows.annotate(count=Count("*"), first_at=Min("at")).order_by("first_at"):
+                found.setdefault(row["payout_id"], []).append(row)
+        return found
+
     def __str__(self) -> str:
-        scope, count = self.scope, self.rows[: MAX_COUNTED + 1].count()
+        scope, count = self.scope, self.count
         noun = ("attempt" if self.what in _ATTEMPTS else "transfer") + ("" if count == 1 else "s")
         parts = [
             f"{f'over {MAX_COUNTED:,}' if count > MAX_COUNTED else f'{count:,}'} {noun} at {scope.partner}",

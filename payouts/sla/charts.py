@@ -10,7 +10,7 @@ from payouts.models.fields import label
 from payouts.sla import figures, measures, panels, tables
 from payouts.sla.behind import link
 from payouts.sla.colours import COLOURS
-from payouts.sla.figures import Series, Timeline
+from payouts.sla.figures import Marks, Series, Timeline
 from payouts.sla.measures import Measure
 from payouts.sla.numbers import PERCENTILES, Attainment, Numbers
 from payouts.sla.panels import Cell, Panel, count, text
@@ -18,7 +18,6 @@ from payouts.sla.periods import Period, in_words
 
 SIDES = (figures.BLUE, figures.AMBER)
 _BY_PERCENTILE = (("#7f95f0", "solid"), (figures.BLUE, "solid"), ("#9b59b6", "dot"))
-_OUTAGE_RGB, _MAINTENANCE_RGB = "208,69,58", "128,136,153"
 
 
 def _chart(
@@ -62,11 +61,13 @@ def faults_by_partner(now: Sequence[Numbers], before: Sequence[Numbers]) -> Pane
     return replace(panel, figure=figures.ranked_bars(names, [bars, previous], allowed))
 
 
-def heat_map(now: Sequence[Numbers]) -> Panel:
-    names, columns = [str(each.scope.partner) for each in now], _by_code(now, tables.codes_met(now))
-    note = "Each cell is a code's share of the partner's attempts."
-    panel = _chart("heat-map", "Error codes by partner", note, ("Partner", names), [_attempts(now), *columns], "cell")
-    return _drawn(panel, figures.heat_map(names, columns) if columns else None, now)
+def heat_map(now: Sequence[Numbers], before: Sequence[Numbers]) -> Panel:
+    names, codes = [str(each.scope.partner) for each in now], tables.codes_met(now)
+    columns, earlier = _by_code(now, codes), _by_code(before, codes)
+    note = "Each code's share of all the partner's attempts, maintenance included, above that of the previous period."
+    series = [_attempts(now), *columns, *(each._replace(name=f"{each.name}, previous") for each in earlier)]
+    panel = _chart("heat-map", "Error codes by partner", note, ("Partner", names), series, "cell")
+    return _drawn(panel, figures.heat_map(names, columns, earlier) if columns else None, now)
 
 
 def codes_side_by_side(pair: Sequence[Numbers]) -> Panel:
@@ -96,17 +97,21 @@ class OverTime:
     def errors(self, whole: Numbers) -> Panel:
         bars, timeline = _by_code(self._steps, tables.codes_met([whole])), self._timeline
         down = Series("Minutes down", "", [panels.minutes(each.down) for each in self._steps])
-        note = "Each bar is a share of its attempts, with the partner's own faults at the bottom."
+        note = (
+            "Each bar is a share of its attempts, with the partner's own faults at the bottom. "
+            "It includes maintenance, which the target leaves out."
+        )
         panel = _chart("errors", "Errors over time", note, self._first, [_attempts(self._steps), *bars, down], "bar")
-        shapes = [
-            *timeline.bands("Down", whole.outages, _OUTAGE_RGB),
-            *timeline.bands("Agreed maintenance", whole.agreed_scope.left_out or (), _MAINTENANCE_RGB),
+        marks = [
+            Marks("Down", whole.outages, figures.RED, "triangle-down"),
+            Marks("Agreed maintenance", whole.agreed_scope.left_out or (), figures.GREY, "square-open"),
         ]
+        shapes = []
         if (target := whole.fault_free.target) is not None:
             shapes.append(
                 timeline.level(f"Faults allowed at {tables.target_words(whole.fault_free)}", float(1 - target))
             )
-        return _drawn(panel, timeline.stacked_bars(bars, shapes) if bars else None, [whole])
+        return _drawn(panel, timeline.stacked_bars(bars, marks, shapes) if bars else None, [whole])
 
     def reply_times(self) -> Panel:
         return self._times("reply-times", "Reply time", "From a send's start to its reply.", measures.REPLY_MS)

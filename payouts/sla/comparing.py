@@ -39,7 +39,7 @@ class Comparison(Question):
         for corridor, counts in sorted(self.traffic.items(), key=lambda pair: (-sum(pair[1].values()), pair[0])):
             slugs = [*chosen, *sorted(counts.keys() - chosen, key=lambda slug: (-counts[slug], slug))][:2]
             fits = all(wanted in ("", part) for wanted, part in zip(self.corridor, corridor, strict=True))
-            if fits and len(slugs) == 2 and counts.keys() >= set(slugs):
+            if (fits or len(chosen) == 2) and len(slugs) == 2 and counts.keys() >= set(slugs):
                 shared.append((corridor, slugs))
         return shared
 

@@ -10,7 +10,7 @@ from django.utils.dateformat import format as format_date
 
 from payouts.sla.days import HOUR
 from payouts.sla.panels import Cell, in_units
-from payouts.sla.periods import Period
+from payouts.sla.periods import Period, in_words
 from payouts.sla.stretches import Stretch
 
 Figure = dict[str, Any]
@@ -35,6 +35,13 @@ class Series(NamedTuple):
     colour: str
     cells: Sequence[Cell]
     dash: str = "solid"
+
+
+class Marks(NamedTuple):
+    name: str
+    stretches: Sequence[Stretch]
+    colour: str
+    symbol: str
 
 
 def _plain(text: object) -> str:
@@ -109,13 +116,16 @@ def ranked_bars(names: Sequence[str], bars: Sequence[Series], limit: Series | No
     return _figure(traces, 90 + 46 * len(names), SHARES, _named_rows(names), bargap=0.35)
 
 
-def heat_map(names: Sequence[str], columns: Sequence[Series]) -> Figure:
+def heat_map(names: Sequence[str], columns: Sequence[Series], earlier: Sequence[Series]) -> Figure:
     """The shade goes by the square root, or one bad cell would leave the rest blank."""
     rows = [[(column.name, column.cells[row]) for column in columns] for row in range(len(names))]
     trace = {
         "type": "heatmap",
         "z": [[(_number(cell) or 0) ** 0.5 if cell.link else None for _, cell in row] for row in rows],
-        "text": [[_plain(cell.text) if cell.link else "" for _, cell in row] for row in rows],
+        "text": [
+            [_with_earlier(now.cells[row], before.cells[row]) for now, before in zip(columns, earlier, strict=True)]
+            for row in range(len(names))
+        ],
         "texttemplate": "%{text}",
         "textfont": {"size": 12},
         "customdata": [[cell.link for _, cell in row] for row in rows],
@@ -136,8 +146,13 @@ def heat_map(names: Sequence[str], columns: Sequence[Series]) -> Figure:
         "showgrid": False,
         "zeroline": False,
     }
-    meta = {"least_width": 190 + 88 * len(columns)}
-    return _figure([trace], 60 + 38 * len(names), xaxis, _named_rows(names), showlegend=False, meta=meta)
+    meta = {"least_width": 190 + 92 * len(columns)}
+    return _figure([trace], 60 + 46 * len(names), xaxis, _named_rows(names), showlegend=False, meta=meta)
+
+
+def _with_earlier(now: Cell, before: Cell) -> str:
+    was = "" if before.value is None else f'<br><span style="font-size:10px">was {_plain(before.text)}</span>'
+    return f"<b>{_plain(now.text)}</b>{was}" if now.link else ""
 
 
 class Timeline:
@@ -149,15 +164,22 @@ class Timeline:
         self._period, self._steps, self._names = period, steps, names
         self._middles = [(self._x(start) + self._x(end)) / 2 for start, end in steps]
 
-    def stacked_bars(self, bars: Sequence[Series], shapes: Sequence[Figure]) -> Figure:
+    def stacked_bars(self, bars: Sequence[Series], marks: Sequence[Marks], shapes: Sequence[Figure]) -> Figure:
+        """Each mark is a band, and a symbol above the bars, so that ten minutes show on a chart of two months."""
         widths = [BAR_SHARE * (end - start) / HOUR for start, end in self._steps]
-        traces = (
-            _trace(each, self._names, "y", type="bar", x=self._middles, width=widths, marker={"color": each.colour})
-            for each in bars
-        )
-        return _figure(traces, self.HEIGHT + 50, self._axis(), SHARES, barmode="stack", shapes=list(shapes))
+        traces = [
+            *(
+                _trace(each, self._names, "y", type="bar", x=self._middles, width=widths, marker={"color": each.colour})
+                for each in bars
+            ),
+            *(self._symbols(each) for each in marks if each.stretches),
+        ]
+        bands = [self._band(stretch, each.colour) for each in marks for stretch in each.stretches]
+        strip = {"domain": [0.93, 1], "visible": False, "fixedrange": True}
+        layout = {"barmode": "stack", "shapes": [*bands, *shapes], "yaxis2": strip}
+        return _figure(traces, self.HEIGHT + 50, self._axis(), SHARES | {"domain": [0, 0.93]}, **layout)
 
-    def lines(self, lines: Sequence[Series], yaxis: Figure, shapes: Sequence[Figure] = ()) -> Figure:
+    def lines(self, lines: Sequence[Series], yaxis: Figure) -> Figure:
         traces = (
             _trace(
                 each,
@@ -172,32 +194,31 @@ class Timeline:
             )
             for each in lines
         )
-        return _figure(traces, self.HEIGHT, self._axis(), yaxis, shapes=list(shapes))
+        return _figure(traces, self.HEIGHT, self._axis(), yaxis)
 
     def level(self, name: str, share: float) -> Figure:
         line = {"color": GREY, "width": 2, "dash": "dash"}
         across = {"xref": "paper", "x0": 0, "x1": 1, "y0": share, "y1": share}
         return {"type": "line", **across, "line": line, "name": _plain(name), "showlegend": True}
 
-    def bands(self, name: str, stretches: Sequence[Stretch], rgb: str) -> list[Figure]:
-        """Each has an outline, so that ten minutes show on a chart of two months."""
-        return [
-            {
-                "type": "rect",
-                "x0": self._x(start),
-                "x1": self._x(end),
-                "yref": "paper",
-                "y0": 0,
-                "y1": 1,
-                "layer": "below",
-                "fillcolor": f"rgba({rgb},0.16)",
-                "line": {"color": f"rgba({rgb},0.5)", "width": 1},
-                "name": name,
-                "legendgroup": name,
-                "showlegend": number == 0,
-            }
-            for number, (start, end) in enumerate(stretches)
-        ]
+    def _symbols(self, marks: Marks) -> Figure:
+        return {
+            "type": "scatter",
+            "mode": "markers",
+            "name": marks.name,
+            "x": [(self._x(start) + self._x(end)) / 2 for start, end in marks.stretches],
+            "y": [0] * len(marks.stretches),
+            "yaxis": "y2",
+            "marker": {"symbol": marks.symbol, "size": 11, "color": marks.colour},
+            "hovertext": [f"{marks.name}<br>{in_words(each, self._period.calendar)}" for each in marks.stretches],
+            "hoverinfo": "text",
+            "cliponaxis": False,
+        }
+
+    def _band(self, stretch: Stretch, colour: str) -> Figure:
+        place = {"x0": self._x(stretch[0]), "x1": self._x(stretch[1]), "yref": "paper", "y0": 0, "y1": 0.93}
+        look = {"fillcolor": colour, "line": {"color": colour, "width": 1}, "opacity": 0.2, "layer": "below"}
+        return {"type": "rect", **place, **look}
 
     def _x(self, moment: datetime) -> float:
         return (moment - self._period.since) / HOUR

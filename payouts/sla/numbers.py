@@ -142,15 +142,12 @@ class Numbers:
 
     @cached_property
     def outages(self) -> list[Stretch]:
-        return stretches.within(self._outages(), self.scope.since, self.scope.until)
+        """Outside maintenance."""
+        return [part for each in self.agreed_scope.stretches for part in stretches.within(self._outages(), *each)]
 
     @property
     def down(self) -> timedelta | None:
-        """Outside maintenance."""
-        if not (self.outages or self.attempts):
-            return None
-        left_out = self.agreed_scope.left_out or ()
-        return stretches.length(part for outage in self.outages for part in stretches.without(outage, left_out))
+        return stretches.length(self.outages) if self.outages or self.attempts else None
 
 
 _TallyOf = Callable[[Measure, str], Tally]

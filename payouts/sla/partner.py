@@ -1,10 +1,14 @@
 """One partner's page, which is also its report."""
 
 from collections.abc import Iterator
+from typing import Any
+
+from django.utils.dateformat import format as format_date
 
 from partners.errors import Fault
 from partners.models import Partner
 from payouts import store
+from payouts.models.fields import label
 from payouts.sla import measures, panels, tables
 from payouts.sla.behind import Behind
 from payouts.sla.charts import OverTime
@@ -12,6 +16,8 @@ from payouts.sla.forms import Question
 from payouts.sla.numbers import Numbers
 from payouts.sla.panels import Cell, Panel
 
+FAULTS_FILE = "faults"
+FAULTS_SHOWN = 15
 MAX_FAULTS_LISTED = 200_000
 FAULT_HEADINGS = ["Sent (UTC)", "Reference sent", "Partner's reference", "Code", "HTTP status", "Reply (ms)", "Outcome"]
 
@@ -37,14 +43,15 @@ class PartnerPage:
         columns = [("This period", now), ("Previous", self._before)]
         return [
             over_time.errors(now),
+            tables.codes_panel(columns),
             over_time.burn_down(now),
             over_time.reply_times(),
             over_time.final_times(),
             tables.targets_panel(columns),
-            tables.codes_panel(columns),
             tables.numbers_panel(columns),
             tables.volume_panel(columns[:1]),
             tables.downtime_panel(now, question.reader.calendar),
+            self._first_faults(),
         ]
 
     def headlines(self) -> Iterator[tuple[str, Cell, str]]:
@@ -54,7 +61,7 @@ class PartnerPage:
         aim = f"; the target is {tables.target_words(now.fault_free)}" if has_target else ""
         yield "Fault-free", tables.fault_free(now), f"Of {now.fault_free.judged:,} attempts{aim}"
         if has_target:
-            allowed = f"{now.fault_free.missed:,} faults, and {int(now.fault_free.budget or 0):,} allowed"
+            allowed = f"{now.fault_free.missed:,} faults, and {float(now.fault_free.budget or 0):,.1f} allowed"
             yield "Error budget left", tables.budget_left(now.fault_free), allowed
         else:
             yield "Went unsure", tables.went_unsure(now), f"Of {now.transfers():,} transfers"
@@ -65,8 +72,24 @@ class PartnerPage:
             yield "Time to final state", tables.time_taken(now, measures.FINAL_MS, 95), "95% took no longer"
         yield "Minutes down", panels.minutes(now.down), "Outside agreed maintenance"
 
-    def faults(self) -> list[tuple[object, ...]]:
+    def faults(self, limit: int = MAX_FAULTS_LISTED) -> list[tuple[Any, ...]]:
         """Each attempt that spent the budget, under the reference that the partner can look up."""
         behind = Behind(self._now.agreed_scope, Fault.PARTNER.value, self._question.reader.calendar)
-        keys = list(behind.rows.order_by("at", "id").values_list("payout_id", "id")[:MAX_FAULTS_LISTED])
+        keys = list(behind.rows.order_by("at", "id").values_list("payout_id", "id")[:limit])
         return store.execute(_FAULTS, [[key[0] for key in keys], [key[1] for key in keys]])
+
+    def _first_faults(self) -> Panel:
+        zone, missed = self._question.reader.calendar.zone, self._now.fault_free.missed
+        rows = [
+            [
+                panels.text(format_date(at.astimezone(zone), "j M Y, H:i:s")),
+                panels.text(reference, look="clip long"),
+                panels.code_cell(code),
+                panels.text(label(outcome)),
+            ]
+            for at, reference, _, code, _, _, outcome in self.faults(FAULTS_SHOWN)
+        ]
+        listed = min(missed, MAX_FAULTS_LISTED)
+        note = f"The first {len(rows)} of {missed:,}. The CSV lists {listed:,}." if missed > len(rows) else ""
+        headings = ["Sent", "Reference sent", "Code", "Outcome"]
+        return Panel(FAULTS_FILE, "The faults that spent the budget", note, headings, rows, empty="None.")

@@ -1,7 +1,5 @@
 """Freezing a report, so that it can be shown again as it was sent."""
 
-from hashlib import sha256
-
 from django.contrib import messages
 from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse
@@ -14,9 +12,9 @@ from django.views.decorators.http import require_POST
 from payouts.access import needs, user_of
 from payouts.audit import log as audit
 from payouts.models import Report
-from payouts.sla.partner import FAULT_HEADINGS
+from payouts.sla.partner import FAULT_HEADINGS, FAULTS_FILE
 from payouts.sla.reading import reading
-from payouts.sla.views import FAULTS_FILE, partner_context, partner_page
+from payouts.sla.views import partner_context, partner_page
 from payouts.tables.writing import CSV, as_download, csv_pieces
 
 
@@ -39,12 +37,11 @@ def freeze(request: HttpRequest, slug: str) -> HttpResponse:
         frozen_at=reader.now,
         frozen_by=user_of(request).username,
         html=html,
-        digest=sha256(html.encode()).hexdigest(),
         files={name: "".join(csv_pieces(*table)) for name, table in tables.items()},
     )
     with transaction.atomic():
         report.save()
-        detail = f"Report {report.id}: {report.title}. SHA-256 {report.digest}"
+        detail = f"Report {report.id}: {report.title}"
         audit.record(user_of(request), "report.frozen", slug, detail)
     return redirect(report)
 

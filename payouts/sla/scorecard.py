@@ -34,16 +34,26 @@ def scorecard(question: Question, query: str) -> list[Panel]:
     )
     ranked = sorted(pairs, key=lambda pair: _worst_first(pair[0]))
     rows = [_row(now, before, query) for now, before in ranked]
-    note = "Those that miss a target come first, and then the lowest share free of faults."
+    note = "Worst first, by the share of attempts that were free of the partner's faults."
     table = Panel("scorecard", "Scorecard", note, list(COLUMNS), rows, empty="No partners yet.")
     now, before = [pair[0] for pair in ranked], [pair[1] for pair in ranked]
-    return [table, charts.faults_by_partner(now, before), charts.heat_map(now)]
+    return [table, charts.faults_by_partner(now, before), charts.heat_map(now, before)]
 
 
-def _worst_first(numbers: Numbers) -> tuple[bool, bool, Fraction]:
+def _worst_first(numbers: Numbers) -> tuple[Fraction, bool]:
+    """One that was too far down to be tried is the worst, and one that had no traffic comes last."""
     attained = numbers.fault_free.attained
-    is_missed = False in (numbers.fault_free.is_met, numbers.paid_in_time.is_met)
-    return not is_missed, attained is None and not numbers.down, attained or Fraction()
+    if attained is None:
+        return Fraction(0 if numbers.down else 2), False
+    return attained, numbers.paid_in_time.is_met is not False
+
+
+def _paid_in_time(numbers: Numbers) -> Cell:
+    cell, minutes = tables.paid_in_time(numbers), numbers.scope.partner.sla_paid_within_minutes
+    if not minutes:
+        return cell
+    aim = f"{tables.target_words(numbers.paid_in_time)} in {minutes:,} min"
+    return cell._replace(note=f"Below {aim}" if cell.note else f"Target {aim}")
 
 
 def _row(now: Numbers, before: Numbers, query: str) -> list[Cell]:
@@ -56,7 +66,7 @@ def _row(now: Numbers, before: Numbers, query: str) -> list[Cell]:
         tables.target(now.fault_free),
         tables.budget_left(now.fault_free),
         tables.burn_rate(now.fault_free),
-        tables.paid_in_time(now),
+        _paid_in_time(now),
         tables.went_unsure(now),
         panels.minutes(now.down),
     ]

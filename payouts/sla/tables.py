@@ -128,6 +128,11 @@ def targets_panel(columns: Columns) -> Panel:
                 lambda each: _misses(each.fault_free, link(each.agreed_scope, Fault.PARTNER)),
                 "The attempts that did. Only these spend the budget.",
             ),
+            (
+                "In maintenance",
+                _excused,
+                "Faults within agreed maintenance. They are in the rates, and not in the above.",
+            ),
             *_budget_lines("Fault-free", lambda each: each.fault_free, "faults"),
         ]
     }
@@ -149,6 +154,13 @@ def targets_panel(columns: Columns) -> Panel:
             *_budget_lines("Paid in time", lambda each: each.paid_in_time, "late transfers"),
         ]
     return _panel("targets", "Targets", "Attainment is rounded down.", columns, sections)
+
+
+def _excused(numbers: Numbers) -> Cell:
+    if not numbers.attempts:
+        return panels.NO_DATA
+    excused = faults(numbers.attempts, Fault.PARTNER) - numbers.fault_free.missed
+    return count(excused)._replace(note=f"of {numbers.attempts.total() - numbers.fault_free.judged:,}")
 
 
 def _time_allowed(partner: Partner, is_named: bool) -> str:
@@ -196,9 +208,9 @@ def numbers_panel(columns: Columns) -> Panel:
             (
                 "Minutes down",
                 lambda each: panels.minutes(each.down),
-                f"While its breaker was open, or {BAD_SENDS_TO_OPEN} or more attempts in a row met an outage or a "
-                "timeout. On all corridors, outside agreed maintenance. An open breaker sends nothing, so the rates "
-                "miss this time.",
+                f"While we had stopped sending because it was down, or {BAD_SENDS_TO_OPEN} or more attempts in a row "
+                "met an outage or a timeout. On all corridors, outside agreed maintenance. With nothing sent, the "
+                "rates miss this time.",
             ),
         ],
         "Transfers": [
@@ -260,7 +272,7 @@ def codes_panel(columns: Columns) -> Panel:
         for code in codes_met([numbers for _, numbers in columns])
     ]
     headings = [f"{heading}: {what}" for heading, _ in columns for what in ("attempts", "rate")]
-    note = "Each code's share of the attempts."
+    note = "Each code's share of all attempts, maintenance included."
     return Panel("codes", "Error codes", note, ["Code", "Fault of", *headings, "Meaning"], rows, empty="No errors.")
 
 
@@ -298,5 +310,5 @@ def downtime_panel(numbers: Numbers, calendar: Calendar) -> Panel:
         [text(in_words((start, end), calendar)), text(what), panels.minutes(end - start)]
         for (start, end), what in sorted(times)
     ]
-    note = "Time down within agreed maintenance is listed here, and not counted."
+    note = "Time within agreed maintenance is not counted as down."
     return Panel("downtime", "Outages and maintenance", note, ["When", "What", "Minutes"], rows, empty="None.")

@@ -14,12 +14,11 @@ from payouts.sla import periods, scorecard
 from payouts.sla.comparing import Comparison
 from payouts.sla.forms import Question
 from payouts.sla.panels import Panel
-from payouts.sla.partner import FAULT_HEADINGS, PartnerPage
+from payouts.sla.partner import FAULT_HEADINGS, FAULTS_FILE, PartnerPage
 from payouts.sla.reading import Reader, reading
 from payouts.tables.writing import csv_response
 
 MAX_REPORTS_LISTED = 24
-FAULTS_FILE = "faults"
 
 _PARTNERS = Partner.objects.prefetch_related("maintenance_windows")
 
@@ -60,7 +59,7 @@ def compare(request: HttpRequest) -> HttpResponseBase:
     addresses = [(corridor, _address(question, corridor._asdict(), slugs)) for corridor, slugs in shared]
     if addresses and not question.pair:
         return redirect(f"{request.path}{addresses[0][1]}")
-    is_fair = all(question.corridor) and bool(shared)
+    is_fair = question.corridor in dict(shared)
     return respond(request, "sla/compare.html", "comparison", question, panels, shared=addresses, is_fair=is_fair)
 
 

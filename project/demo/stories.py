@@ -104,7 +104,7 @@ def _turned_away(lane: Lane, at: datetime, today: datetime) -> Iterator[Step]:
     sunday = at.replace(hour=MAINTENANCE_AT.hour, minute=0) + (MAINTENANCE_WEEKDAY - at.weekday()) * DAY
     began, lasted, verdict, code = {
         "mtn-ug": (today - 3 * DAY + 10 * HOUR, 1.25 * HOUR, "never_sent", "partner_outage"),
-        "pawapay-zm": (today - 18 * DAY + 7 * HOUR, 4 * HOUR, "never_sent", "auth"),
+        "pawapay-zm": (today - 5 * DAY + 7 * HOUR, 4 * HOUR, "never_sent", "auth"),
         "lakeside-bank": (sunday, timedelta(minutes=MAINTENANCE_MINUTES - 1), "never_sent", "partner_outage"),
     }.get(lane.partner, (at, timedelta(), "", ""))
     if began <= at < began + lasted:

@@ -40,7 +40,7 @@ def test_a_cell_and_a_bar_open_the_payouts_behind_them(june, visit):
     page.locator("#scorecard").get_by_role("link", name="Main").click()
     click_on(page, "#errors .barlayer .trace:first-child .point:nth-child(8) path")
     shows(page, "3 attempts at <b>Main</b> & co · Partner outage · Mon 8 Jun 2026")
-    expect(page.locator("[data-row]")).to_have_count(3)
+    expect(page.locator("[data-row]", has_text="Partner outage 8 Jun, 00:00")).to_have_count(3)
 
 
 def test_a_report_is_frozen_and_prints_without_the_desk_around_it(june, visit):

@@ -67,6 +67,8 @@ def payouts(request: HttpRequest, queue: Queue) -> HttpResponse:
         page = page_of(selection.payouts.only("id"), request.GET, order)  # so that an index alone can sort them
         shown = Payout.objects.filter(id__in=[each.id for each in page.rows]).select_related("case__assignee")
         context |= {"page": replace(page, rows=list(shown.order_by(*order))), "sort": sort}
+        if behind := selection.form.cleaned_data.get("behind"):
+            context["counted"] = behind.attempts_of([each.id for each in page.rows])
         rows = sums(selection.payouts, "partner") if queue.has_groups else []
     context |= {"total": total(rows), "by_partner": totals_by(rows, "partner")}
     return render(request, f"review/{queue.name}.html", context)
