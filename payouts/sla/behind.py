@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from uuid import UUID
 
 from django.contrib.postgres.expressions import ArraySubquery
-from django.db.models import Count, Func, Min, Q, QuerySet, UUIDField
+from django.db.models import BooleanField, Count, F, Func, Min, Q, QuerySet
 
 from partners.errors import ErrorCode, Fault
 from partners.models import Partner
@@ -52,6 +52,10 @@ _TRANSFERS = {
         Q(calls__has_any_keys=[f"{CallKind.CHECK}:{code}" for code in ErrorCode]),
     ),
 }
+
+
+class _EqualsAny(Func):
+    template, arg_joiner, output_field = "%(expressions)s)", " = ANY(", BooleanField()
 
 
 def link(scope: Scope, what: str | Fault) -> str:
@@ -105,7 +109,7 @@ class Behind:
         ids = self.rows.values("payout_id")
         if self.count > MAX_COUNTED:
             return payouts.filter(id__in=ids)
-        return payouts.filter(id=Func(ArraySubquery(ids), function="ANY", output_field=UUIDField()))
+        return payouts.filter(_EqualsAny(F("id"), ArraySubquery(ids)))
 
     def attempts_of(self, payouts: list[UUID]) -> dict[UUID, list[dict[str, Any]]]:
         """What each of these payouts has in the figure, by error code. A payout's own error is only its latest."""
