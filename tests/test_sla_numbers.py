@@ -94,7 +94,7 @@ def test_the_numbers_of_a_week(week, manager):
         "Paid in time: budget left": "58%",
         "Paid in time: burn rate": "0.42\N{MULTIPLICATION SIGN}",
     }
-    assert column(manager, MAIN, "codes", "Previous: rate", **WEEK)["Partner outage"] == "2.00%"
+    assert column(manager, MAIN, "codes", "Previous rate", **WEEK)["Partner outage"] == "2.00%"
     assert column(manager, MAIN, "volume", "Value paid", **WEEK) == {"UGX": "100,000 UGX", "ZMW": "18,286.50 ZMW"}
     assert list(column(manager, MAIN, "burn-down", "Fault-free", **WEEK).values()) == [
         "100%",

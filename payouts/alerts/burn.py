@@ -13,7 +13,7 @@ from payouts.dispatch.gate import BAD_SENDS_TO_OPEN
 from payouts.models import Alert
 from payouts.policy.states import AlertKind
 from payouts.sla import measures, stretches
-from payouts.sla.days import DAY, HOUR
+from payouts.sla.days import DAY, HOUR, Span
 from payouts.sla.numbers import Attainment, faults
 from payouts.sla.outages import outages_of
 from payouts.sla.panels import minutes, percent
@@ -95,8 +95,9 @@ def _burning(kind: AlertKind, windows: dict[timedelta, Window]) -> tuple[list[Ru
 def _windows(partners: list[Partner], reader: Reader) -> dict[str, dict[timedelta, Window]]:
     """Imported history is left out, since it pages nobody."""
     now = reader.now
+    until = reader.calendar.around(Span.HOUR, now)[1]  # so that the hour under way comes from the sums
     scopes = [
-        Scope(partner, now - length, now).outside_maintenance(reader.calendar)
+        Scope(partner, now - length, until).outside_maintenance(reader.calendar)
         for partner in partners
         for length in _LENGTHS
     ]

@@ -126,7 +126,7 @@ def _notice_overdue(change: Change) -> datetime | None:
     at = since + allowed
     was_overdue, payout.overdue = payout.overdue, change.now >= at
     if payout.overdue and not (was_overdue and payout.partner == change.before.partner):
-        limit = f"{round(allowed / timedelta(minutes=1), 1):g} min"
+        limit = f"{allowed // timedelta(minutes=1):,} min" if allowed.total_seconds() >= 120 else f"{allowed.seconds} s"
         change.alert(AlertKind.OVERDUE, partner, f"Payouts are unsettled after {limit}. The first was {payout.state}.")
     # A timer for each new payout would slow intake, so a job looks for those that were never tried.
     return at if payout.transfers else None

@@ -66,7 +66,7 @@ def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:
         change.alert(AlertKind.FATAL, transfer.partner, "A call hit a bug. The log has the details.")
     elif reading.code is ErrorCode.UNRECOGNISED:
         shape = f"{reply.kind}, {shape_of(reading.status, reading.body)}"
-        message = f"No rule recognises a new kind of reply: {shorten(shape, MAX_SHAPE_CHARACTERS, placeholder=' …')}"
+        message = f"No rule recognises a new kind of reply ({shorten(shape, MAX_SHAPE_CHARACTERS, placeholder=' …')})."
         change.alert(AlertKind.UNRECOGNISED, transfer.partner, message, about=sha256(shape.encode()).hexdigest()[:16])
 
     if reply.kind is not CallKind.SEND and reading.verdict is not Verdict.FAILED:

@@ -176,7 +176,7 @@ class Timeline:
         ]
         bands = [self._band(stretch, each.colour) for each in marks for stretch in each.stretches]
         strip = {"domain": [0.93, 1], "visible": False, "fixedrange": True}
-        layout = {"barmode": "stack", "shapes": [*bands, *shapes], "yaxis2": strip}
+        layout = {"barmode": "stack", "shapes": [*bands, *shapes], "yaxis2": strip, "meta": {"least_width": 560}}
         return _figure(traces, self.HEIGHT + 50, self._axis(), SHARES | {"domain": [0, 0.93]}, **layout)
 
     def lines(self, lines: Sequence[Series], yaxis: Figure) -> Figure:

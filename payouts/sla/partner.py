@@ -43,7 +43,7 @@ class PartnerPage:
         columns = [("This period", now), ("Previous", self._before)]
         return [
             over_time.errors(now),
-            tables.codes_panel(columns),
+            tables.codes_panel(now, self._before),
             over_time.burn_down(now),
             over_time.reply_times(),
             over_time.final_times(),

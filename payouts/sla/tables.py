@@ -160,7 +160,8 @@ def _excused(numbers: Numbers) -> Cell:
     if not numbers.attempts:
         return panels.NO_DATA
     excused = faults(numbers.attempts, Fault.PARTNER) - numbers.fault_free.missed
-    return count(excused)._replace(note=f"of {numbers.attempts.total() - numbers.fault_free.judged:,}")
+    attempts = numbers.attempts.total() - numbers.fault_free.judged
+    return count(excused)._replace(note=f"of {attempts:,}" if attempts else "")
 
 
 def _time_allowed(partner: Partner, is_named: bool) -> str:
@@ -254,26 +255,23 @@ def numbers_panel(columns: Columns) -> Panel:
     )
 
 
-def codes_panel(columns: Columns) -> Panel:
+def codes_panel(now: Numbers, before: Numbers) -> Panel:
+    def cells(numbers: Numbers, code: ErrorCode) -> list[Cell]:
+        return [count(numbers.attempts[code], link(numbers.scope, code)), code_rate(numbers, code)._replace(note="")]
+
     rows = [
         [
             panels.code_cell(code),
+            *cells(now, code),
+            *cells(before, code),
             text(code.fault.capitalize()),
-            *(
-                cell
-                for _, each in columns
-                for cell in (
-                    count(each.attempts[code], link(each.scope, code)),
-                    code_rate(each, code)._replace(note=""),
-                )
-            ),
             definition(code.meaning),
         ]
-        for code in codes_met([numbers for _, numbers in columns])
+        for code in codes_met([now, before])
     ]
-    headings = [f"{heading}: {what}" for heading, _ in columns for what in ("attempts", "rate")]
+    headings = ["Code", "Attempts", "Rate", "Previous attempts", "Previous rate", "Fault of", "Meaning"]
     note = "Each code's share of all attempts, maintenance included."
-    return Panel("codes", "Error codes", note, ["Code", "Fault of", *headings, "Meaning"], rows, empty="No errors.")
+    return Panel("codes", "Error codes", note, headings, rows, empty="No errors." if now.attempts else Panel.empty)
 
 
 def volume_panel(columns: Columns) -> Panel:

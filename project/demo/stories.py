@@ -52,6 +52,7 @@ LANES = [
 # The bank is down for an hour on Sundays, as agreed.
 MAINTENANCE_WEEKDAY, MAINTENANCE_AT, MAINTENANCE_MINUTES = 6, time(9), 60
 DECLINE_DAYS = 28
+BATCH_IN_AN_INCIDENT = 15  # payouts, so that it shows on a quiet day too
 
 _BAD_GATEWAY = "<html><body><h1>502 Bad Gateway</h1></body></html>"
 
@@ -62,6 +63,10 @@ def of(lane: Lane, now: datetime, random: Random) -> Iterator[tuple[datetime, li
         count = round(lane.per_day * (0.7 if day.weekday() >= 5 else 1.1) * random.uniform(0.9, 1.1))
         for hour in sorted(hour + random.random() for hour in random.choices(range(24), _BY_HOUR, k=count)):
             at = day + hour * HOUR
+            yield at, _story(lane, at, today, random)
+    if lane.partner == lane.corridor and lane.partner in ("mtn-ug", "pawapay-zm"):
+        began, lasted, _ = _incident(lane, today, today)
+        for at in (began + lasted * number / BATCH_IN_AN_INCIDENT for number in range(BATCH_IN_AN_INCIDENT)):
             yield at, _story(lane, at, today, random)
     if lane.partner == "lakeside-bank":
         # Last night the bank, which cannot be checked, was down for half an hour, in the middle of a payroll.
@@ -99,15 +104,19 @@ def _story(lane: Lane, at: datetime, today: datetime, random: Random) -> list[St
     return steps
 
 
-def _turned_away(lane: Lane, at: datetime, today: datetime) -> Iterator[Step]:
-    """During an incident the sender tries ever more rarely, and once more when it is over."""
+def _incident(lane: Lane, at: datetime, today: datetime) -> tuple[datetime, timedelta, str]:
+    """The partner's own, or that of the week of `at`: when it began, how long it lasted, and its error code."""
     sunday = at.replace(hour=MAINTENANCE_AT.hour, minute=0) + (MAINTENANCE_WEEKDAY - at.weekday()) * DAY
-    began, lasted, verdict, code = {
-        "mtn-ug": (today - 3 * DAY + 10 * HOUR, 1.25 * HOUR, "never_sent", "partner_outage"),
-        "pawapay-zm": (today - 5 * DAY + 7 * HOUR, 4 * HOUR, "never_sent", "auth"),
-        "lakeside-bank": (sunday, timedelta(minutes=MAINTENANCE_MINUTES - 1), "never_sent", "partner_outage"),
-    }.get(lane.partner, (at, timedelta(), "", ""))
+    return {
+        "mtn-ug": (today - 3 * DAY + 10 * HOUR, 1.25 * HOUR, "partner_outage"),
+        "pawapay-zm": (today - 5 * DAY + 7 * HOUR, 3 * HOUR, "auth"),
+        "lakeside-bank": (sunday, timedelta(minutes=MAINTENANCE_MINUTES - 1), "partner_outage"),
+    }.get(lane.partner, (at, timedelta(), ""))
+
+
+def _turned_away(lane: Lane, at: datetime, today: datetime) -> Iterator[Step]:
+    """During an incident the sender tries at once, and again near its end."""
+    began, lasted, code = _incident(lane, at, today)
     if began <= at < began + lasted:
-        left = (began + lasted - at).total_seconds()
-        for after in (*(seconds for seconds in (0, 300, 1500) if seconds < left), left):
-            yield Step("send", verdict, code, after)
+        yield Step("send", "never_sent", code)
+        yield Step("send", "never_sent", code, (began + lasted - at).total_seconds())
