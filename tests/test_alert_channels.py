@@ -1,10 +1,12 @@
 """Alerts reach their channels, through apprise and real HTTP."""
 
+from datetime import timedelta
+
 import pytest
 from apprise.plugins import pagerduty
 
 from benchmarks.product import wait_for
-from payouts import models
+from payouts import clock, models
 from payouts.alerts import delivering, incidents
 from payouts.alerts.delivering import deliver_alerts
 from tests.support.channel import SECRET, Inbox
@@ -69,6 +71,18 @@ def test_a_channel_that_is_down_loses_nothing(desk, inbox, signed_in, skip_ahead
     deliver()
     assert channel.titles == ["Page: Auth at main", "Cleared: Auth at main"]
     assert "not taking alerts" not in signed_in("viewer").get("/alerts/").text
+
+
+def test_word_of_an_alerts_end_waits_for_word_of_its_start(desk, inbox):
+    channel = inbox().as_channel()
+    channel.status = 503
+    desk.watch(AUTH)
+    deliver()
+    channel.status = 200
+    models.Delivery.objects.update(due_at=clock.now() + timedelta(minutes=2))
+    clear_all()
+    deliver()
+    assert channel.received == []
 
 
 def test_a_channel_that_hangs_delays_no_other_and_no_job(desk, inbox):

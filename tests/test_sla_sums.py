@@ -1,7 +1,7 @@
 """The sums equal a recount of the books, whatever happens in whatever order."""
 
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import UTC, date, datetime, timedelta
 from io import StringIO
 from itertools import groupby, pairwise
@@ -19,7 +19,7 @@ from benchmarks.product import payout, wait_for
 from partners.models import Partner
 from payouts import models, store
 from payouts.policy.facts import Reply
-from payouts.sla import counting, measures, rebuilding, sums
+from payouts.sla import counting, measures, outages, rebuilding, sums
 from payouts.sla.days import DAY, HOUR, Calendar, Span
 from payouts.sla.numbers import PERCENTILES, percentile
 from payouts.sla.reading import reading
@@ -195,10 +195,13 @@ class Weather:
         connection.close()
 
     def half_a_rebuild(self):
+        """Leaves sums of another zone beyond the point that it reaches."""
+        counting.count_changes()
         rebuilding.follow_zone("UTC")
-        rebuilding.go_on_summing(0.05)
+        rebuilding.go_on_summing()
         rebuilding.follow_zone(self.zone)
-        rebuilding.go_on_summing(0.05)
+        while (state := models.SumsState.objects.get()).summed_until < self.midnight:
+            rebuilding._step(state)
 
     def scopes(self):
         partners, edges = list(Partner.objects.all()), [self.midnight + days * DAY for days in (-3, -1, 0, 1, 4)]
@@ -231,10 +234,14 @@ def test_sums_equal_a_recount(desk, monkeypatch, zone):
     rebuilding.go_on_summing()
     weather = Weather(desk, monkeypatch, zone)
     happenings = [weather.sends, weather.outage, weather.late_news, weather.reread, weather.jobs_at_once, weather.crash]
-    for also in ([], [weather.half_a_rebuild], [rebuilding.go_on_summing]):
-        for happen in weather.random.sample([*happenings, *happenings[:4], *also], 10 + len(also)):
+    for turn, chances in [(None, happenings), (weather.half_a_rebuild, happenings[:4]), (None, happenings)]:
+        if turn:
+            turn()
+        for happen in weather.random.sample(2 * chances, 2 * len(chances)):
             happen()
         books = assert_sums_equal_the_books(weather.scopes())
+    rebuilding.go_on_summing()
+    assert_sums_equal_the_books(weather.scopes())
     assert books.outages()
     assert any(call.rereads for *_, call in books.attempts)
 
@@ -253,6 +260,20 @@ def test_sums_equal_a_recount_of_our_own_sends_with_retries_and_a_fallback(desk)
     now = datetime.now(UTC)
     books = assert_sums_equal_the_books([Scope(each, now - 3 * DAY, now + DAY) for each in Partner.objects.all()])
     assert len({code for _, _, code, _ in books.attempts}) > 4
+
+
+def test_news_that_comes_in_the_middle_of_a_rebuilds_step_is_not_lost(desk, monkeypatch):
+    def meanwhile(*_):
+        desk.watch(PAID, at=began)
+        wait([pool.submit(in_thread(counting.count_changes))], timeout=0.3)
+
+    desk.uncheckable()
+    began = datetime(2026, 6, 1, tzinfo=UTC)
+    rebuilding.start_summing_afresh()
+    with ThreadPoolExecutor(2) as pool:
+        monkeypatch.setattr(outages, "find_all_again", lambda *_: pool.submit(in_thread(meanwhile)).result())
+        rebuilding.go_on_summing()
+    assert assert_sums_equal_the_books([Scope(Partner.objects.get(), began, began + DAY)]).attempts
 
 
 def test_one_command_mends_damaged_sums(desk):
