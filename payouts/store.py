@@ -123,17 +123,17 @@ def is_outage(error: Exception) -> bool:
 def park(payout_id: str, error: Exception) -> None:
     """Sets aside a payout that the policy cannot handle, and pages. Its state stays as it is."""
     log.error("A payout raised, and is parked", exc_info=error, extra={"payout": payout_id})
-    now = clock.now()
+    now, kind, message = clock.now(), AlertKind.FATAL, "A payout hit a bug and is parked. The log has the details."
     execute(
         """
         WITH parked AS (
             UPDATE payouts_payout
             SET reason = $2, overdue = true, send_at = NULL, check_at = $3, version = version + 1,
                 check_partner = coalesce(check_partner, partner)
-            WHERE id = $1 RETURNING id, partner)
+            WHERE id = $1 RETURNING id, partner, concat($4::text, ':', partner) AS key),
+        listed AS (INSERT INTO payouts_alertpayout (key, payout_id, message, at) SELECT key, id, $6, $7 FROM parked)
         INSERT INTO payouts_alert (key, kind, severity, partner, payout_id, message, opened_at)
-        SELECT 'parked', $4, $5, partner, id, 'A payout hit a bug and is parked. The log has the details.', $6
-        FROM parked ON CONFLICT DO NOTHING
+        SELECT key, $4, $5, partner, id, $6, $7 FROM parked ON CONFLICT DO NOTHING
         """,
-        [payout_id, Reason.PARKED.value, now + PARKED_FOR, AlertKind.FATAL.value, AlertKind.FATAL.severity.value, now],
+        [payout_id, Reason.PARKED.value, now + PARKED_FOR, kind.value, kind.severity.value, message, now],
     )

@@ -34,7 +34,7 @@ _FIELDS = (
 )
 _SECRETS = re.compile(
     r"""(?<=://)[^/\s@]+(?=@)                 # a user and password in an address
-    | [-+.\w]+@[-.\w]+                        # an account that has no number
+    | (?<![-+.\w])[-+.\w]+@[-.\w]+             # an account that has no number
     | (?<=Bearer\ )\S+ | (?<=Basic\ )\S+ | pd_[0-9a-f]{48}
     | (?<=/)[-\w]+\.[0-9a-f]{32}\b            # what makes a callback's address secret
     | (?<=DETAIL:\ ).* | (?<=CONTEXT:\ ).*    # the rows that PostgreSQL quotes
@@ -42,7 +42,7 @@ _SECRETS = re.compile(
     re.VERBOSE,
 )
 _NUMBER_OR_ID = re.compile(
-    r"(?P<id>\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b\d{4}-\d\d-\d\d\b)|\d+(?:[ -]\d{2,})+\w*|\w*\d\w*"
+    r"(?P<id>\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b\d{4}-\d\d-\d\d\b)|\b\d+(?:[ -]\d{2,})+\w*|\b[^\W\d]*\d\w*"
 )
 
 

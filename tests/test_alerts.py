@@ -203,6 +203,24 @@ def test_trouble_that_goes_on_in_checks_or_in_one_currency_does_not_clear(desk, 
     assert models.Alert.objects.count() == 2
 
 
+def test_trouble_that_is_reported_late_is_one_incident(desk):
+    desk.uncheckable(overdue_after_seconds=86_400)
+    for minutes in (70, 68, 66):
+        at = clock.now() - minutes * MINUTE
+        report(desk, transfer(at, {"verdict": "refused", "code": "auth"}), transfer(at + MINUTE, PAID))
+        assert alerts_now(desk) == [("auth", "page")]
+    assert models.Alert.objects.count() == 1
+
+
+def test_a_rare_currency_keeps_an_alert_open_for_a_day(desk, skip_ahead):
+    desk.uncheckable()
+    report(desk, transfer(clock.now(), {"verdict": "refused", "code": "auth"}, **UGANDA))
+    for alerts in ([("auth", "page")], []):
+        skip_ahead(hours=13)
+        report(desk, transfer(clock.now(), PAID))
+        assert alerts_now(desk) == alerts
+
+
 def test_trouble_that_comes_and_goes_calls_twice_and_no_more(desk, skip_ahead):
     desk.uncheckable(sla_target_percent=99.5, overdue_after_seconds=60)
     for _ in range(14):

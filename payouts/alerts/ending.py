@@ -11,6 +11,7 @@ from payouts.models import Alert, CountedTransfer, FloatHold, Payout, Transfer
 from payouts.policy.states import AlertKind, Outcome
 
 CALM_FOR = timedelta(minutes=5)
+RARE_CURRENCY_FOR = timedelta(days=1)  # then any will do, since an alert that stays open hides the next incident
 
 
 def clear_ended_alerts() -> None:
@@ -43,13 +44,15 @@ def _has_caught_up(alert: Alert, last_at: datetime) -> bool:
 
 
 def _pays_again(alert: Alert, last_at: datetime) -> bool:
-    currencies = payouts_of(alert).values_list("payout__currency", flat=True).distinct()
     paid = CountedTransfer.objects.filter(partner=alert.partner_id, at__gt=last_at, outcome=Outcome.PAID)
+    if clock.now() > last_at + RARE_CURRENCY_FOR:
+        return paid.exists()
+    currencies = payouts_of(alert).values_list("payout__currency", flat=True).distinct()
     return _is_calm(alert, last_at, CALM_FOR) and all(paid.filter(currency=each).exists() for each in currencies)
 
 
 def _is_calm(alert: Alert, last_at: datetime, at_first: timedelta) -> bool:
-    return clock.now() >= last_at + (QUIET_FOR if is_relapse(alert) else at_first)
+    return clock.now() >= max(last_at, alert.opened_at) + (QUIET_FOR if is_relapse(alert) else at_first)
 
 
 _IS_OVER = {

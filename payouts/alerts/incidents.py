@@ -23,7 +23,7 @@ def open_alert(kind: AlertKind, partner: str, message: str, first: AlertPayout |
         key=first.key if first else alert_key(kind, partner),
         kind=kind,
         severity=kind.severity,
-        partner_id=partner,
+        partner_id=partner or None,
         payout_id=first.payout_id if first else None,
         message=message,
         opened_at=clock.now(),

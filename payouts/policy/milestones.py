@@ -3,42 +3,61 @@
 It goes by the evidence and not by the states that the payout went through, which depend on the order of the news.
 """
 
+from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from partners.errors import ErrorCode, Fault
 from partners.readings import Verdict
 from payouts.policy.change import Change
 from payouts.policy.snapshot import Evidence, Milestones, Send, Transfer
-from payouts.policy.standing import ACKNOWLEDGING, LIVE, Standing, later, sends_in_doubt, trouble
+from payouts.policy.standing import LIVE, NOT_TAKEN, Standing, later, trouble
 from payouts.policy.states import Outcome
 
 _OUTCOMES = {Standing.PAID: Outcome.PAID, Standing.RETURNED: Outcome.RETURNED, Standing.UNMOVED: Outcome.UNPAID}
 _OUR_SIDE = frozenset(code for code in ErrorCode if code.fault in (Fault.US, Fault.RECIPIENT))
 
 
+class _Try(NamedTuple):
+    """A watched sender may use a reference again after a failure. Only the sends since then are timed."""
+
+    sends: Sequence[Send]
+    heard_at: datetime | None  # the partner's first word of them
+    failed_at: datetime | None
+
+    @classmethod
+    def latest(cls, evidence: Evidence) -> "_Try":
+        failed_at = evidence.first_failed_at
+        again = [send for send in evidence.sends if failed_at and send.began_at > failed_at]
+        if all(send.verdict in NOT_TAKEN for send in again):
+            return cls(evidence.sends, evidence.first_acknowledged_at, failed_at)
+        heard_at = evidence.paid_at or evidence.acknowledged_at
+        return cls(again, None if later(again[0].began_at, heard_at) else heard_at, evidence.failed_at)
+
+    @property
+    def began_at(self) -> datetime | None:
+        """The partner's clock starts again whenever we ourselves have kept the transfer from it."""
+        began_at = None
+        for send in self.sends:
+            if began_at and self.heard_at and self.heard_at < send.began_at:
+                break
+            began_at = None if _is_our_doing(send) else began_at or send.began_at
+        return began_at
+
+
 def note_milestones(change: Change, at: datetime) -> None:
     for transfer in change.payout.transfers:
-        is_, evidence, was = change.standing(transfer), transfer.evidence, transfer.milestones
+        is_, latest, was = change.standing(transfer), _Try.latest(transfer.evidence), transfer.milestones
         is_open = is_ in LIVE or (is_ is Standing.UNMOVED and not transfer.closed)
-        final_at = None if is_open else evidence.paid_at or evidence.first_failed_at or was.final_at or at
-        began_at = _clock_starts_at(evidence)
+        final_at = None if is_open else transfer.evidence.paid_at or latest.failed_at or was.final_at or at
+        began_at = latest.began_at
         transfer.milestones = Milestones(
-            began_at or (evidence.sends[0].began_at if evidence.sends else transfer.opened_at),
+            began_at or (latest.sends[0].began_at if latest.sends else transfer.opened_at),
             Outcome.OPEN if is_open else _OUTCOMES[is_],
             began_at is not None and _is_owed(transfer, is_),
             final_at,
-            *_unsure_spell(transfer, is_, final_at, at),
+            *_unsure_spell(transfer, latest, is_, final_at, at),
         )
-
-
-def _clock_starts_at(evidence: Evidence) -> datetime | None:
-    """The partner's clock starts again whenever we ourselves have kept the transfer from it."""
-    began_at = None
-    for send in evidence.sends:
-        began_at = None if _is_our_doing(send) else began_at or send.began_at
-        if began_at and send.verdict in ACKNOWLEDGING:
-            break
-    return began_at
 
 
 def _is_our_doing(send: Send) -> bool:
@@ -55,12 +74,12 @@ def _is_owed(transfer: Transfer, is_: Standing) -> bool:
 
 
 def _unsure_spell(
-    transfer: Transfer, is_: Standing, final_at: datetime | None, at: datetime
+    transfer: Transfer, latest: _Try, is_: Standing, final_at: datetime | None, at: datetime
 ) -> tuple[datetime | None, datetime | None]:
     """A lost reply is over at the partner's first word. A transfer that it then denies is in doubt to the end."""
-    evidence, was = transfer.evidence, transfer.milestones
-    heard_at = evidence.first_acknowledged_at
-    doubts = [send.over_at for send in sends_in_doubt(evidence) if heard_at is None or send.began_at <= heard_at]
+    evidence, was, heard_at = transfer.evidence, transfer.milestones, latest.heard_at
+    unheard = [send for send in latest.sends if heard_at is None or send.began_at <= heard_at]
+    doubts = [send.over_at for send in unheard if send.verdict is Verdict.UNKNOWN]
     upsets = [
         moment
         for moment in (evidence.first_not_found_at, evidence.not_found_at, evidence.mismatch_at)

@@ -11,8 +11,10 @@ from payouts.policy.consequences import act_on_error, notice_money
 from payouts.policy.facts import NotAllowedError, Reply
 from payouts.policy.schedule import answer_due_at
 from payouts.policy.snapshot import Evidence, Send, Transfer
-from payouts.policy.standing import ACKNOWLEDGING, LIVE, Standing, later, sends_in_doubt
+from payouts.policy.standing import LIVE, Standing, later, sends_in_doubt
 from payouts.policy.states import AlertKind, DiscrepancyKind
+
+_ACKNOWLEDGING = (Verdict.ACCEPTED, Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
 
 
 def hear(change: Change, reply: Reply) -> None:
@@ -88,7 +90,7 @@ def _note_call(evidence: Evidence, reply: Reply, now: datetime) -> None:
         evidence.asked_at = _latest(evidence.asked_at, reply.began_at)
         if verdict is not Verdict.ASKED and not later(evidence.checked_at, reply.began_at):
             evidence.checked_at, evidence.answer = reply.began_at, verdict
-        if verdict in ACKNOWLEDGING or verdict is Verdict.NOT_FOUND:
+        if verdict in _ACKNOWLEDGING or verdict is Verdict.NOT_FOUND:
             evidence.answered_at, evidence.misses = _latest(evidence.answered_at, reply.began_at), 0
         elif not (verdict is Verdict.ASKED or reply.observation_id or reply.reading.code is ErrorCode.RATE_LIMIT):
             evidence.misses += 1
@@ -100,7 +102,7 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
     evidence, reading = transfer.evidence, reply.reading
     is_check = reply.kind is CallKind.CHECK
     wants_check = False
-    if reading.verdict in ACKNOWLEDGING:
+    if reading.verdict in _ACKNOWLEDGING:
         evidence.acknowledged_at = _latest(evidence.acknowledged_at, reply.ended_at)
         evidence.first_acknowledged_at = _earliest(evidence.first_acknowledged_at, reply.ended_at)
     may_pay = reading.verdict is Verdict.ACCEPTED or (

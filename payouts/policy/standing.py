@@ -22,8 +22,7 @@ class Standing(Enum):
 
 
 LIVE = (Standing.SENDING, Standing.PENDING, Standing.UNSURE)
-ACKNOWLEDGING = (Verdict.ACCEPTED, Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
-_NOT_TAKEN = (Verdict.NEVER_SENT, Verdict.REFUSED)
+NOT_TAKEN = (Verdict.NEVER_SENT, Verdict.REFUSED)
 
 
 def later(this: datetime | None, than: datetime | None) -> bool:
@@ -160,7 +159,7 @@ def _last_paid_at(evidence: Evidence) -> datetime | None:
 
 def _never_taken(evidence: Evidence) -> bool:
     sends = evidence.sends
-    return bool(sends) and not evidence.acknowledged_at and all(send.verdict in _NOT_TAKEN for send in sends)
+    return bool(sends) and not evidence.acknowledged_at and all(send.verdict in NOT_TAKEN for send in sends)
 
 
 def _not_found_since_last_send(evidence: Evidence) -> bool:
@@ -189,5 +188,5 @@ def _covers_sends(evidence: Evidence, failed_at: datetime | None) -> bool:
     """A watched sender may use a reference again, and an old failure says nothing of the new send."""
     if failed_at is None:
         return False
-    taken = [send for send in evidence.sends if send.verdict not in _NOT_TAKEN and send.code is not ErrorCode.DUPLICATE]
+    taken = [send for send in evidence.sends if send.verdict not in NOT_TAKEN and send.code is not ErrorCode.DUPLICATE]
     return not taken or failed_at >= taken[-1].began_at

@@ -122,6 +122,7 @@ _CAN_WAIT = (
     AlertKind.SLOW_BURN,
 )
 _ABOUT_PAYOUTS = (
+    AlertKind.FATAL,
     AlertKind.PAID_TWICE,
     AlertKind.PAID_LATE,
     AlertKind.MISMATCH,

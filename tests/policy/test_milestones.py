@@ -91,3 +91,15 @@ def test_a_send_whose_worker_died_is_not_owed():
     story = Story()
     story.lease("send")
     assert marks(story.wait(61))[:2] == ("open", False)
+
+
+def test_our_own_fault_does_not_stop_the_clock_once_the_partner_has_the_transfer():
+    story = watched().observe("send", "unknown", "timeout", at=0).observe("check", "accepted", at=60)
+    story.observe("send", "refused", "auth", at=120).observe("check", "paid", at=9000)
+    assert marks(story) == ("paid", True, 0, 9000, 0, 60)
+
+
+def test_a_reference_that_is_used_again_is_timed_afresh():
+    story = watched().observe("send", "accepted", at=0).observe("check", "failed", "insufficient_funds", at=60)
+    story.observe("send", "unknown", "timeout", at=7200).observe("check", "paid", at=7260)
+    assert marks(story) == ("paid", True, 7200, 7260, 7200, 7260)
