@@ -72,6 +72,7 @@ class PartnerAdmin(admin.ModelAdmin[Partner]):
                 ]
             },
         ),
+        ("Statements", {"fields": ["statement_lag_seconds", "statement_time_zone"]}),
         ("SLA", {"fields": ["sla_target_percent", "sla_paid_percent", "sla_paid_within_minutes"]}),
     ]
 

@@ -1,6 +1,8 @@
 from datetime import date
 from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
@@ -33,6 +35,11 @@ def _percent(name: str, help_text: str) -> models.FloatField[Any, float | None]:
 def no_fraction(percent: float) -> None:
     if 0 < percent <= 1:
         raise ValidationError("Give a percentage, such as 99.5 and not 0.995.")
+
+
+def known_zone(name: str) -> None:
+    if name not in available_timezones():
+        raise ValidationError("Give a zone's IANA name, such as Africa/Nairobi.")
 
 
 class Method(models.TextChoices):
@@ -69,6 +76,13 @@ class Partner(models.Model):
     resend_after_seconds = _seconds("How long after a send in doubt “not found” allows it to be sent again.")
     not_found_final_seconds = _seconds("When “not found” becomes final. Set it only to what the vendor documents.")
     overdue_after_seconds = _seconds("How long a payout may stay queued, pending or unsure before a person is called.")
+    statement_lag_seconds = _seconds("How long a payment may take to show on a statement, before it is called missing.")
+    statement_time_zone = models.CharField(
+        max_length=60,
+        blank=True,
+        validators=[known_zone],
+        help_text="Of its statements' times, such as Africa/Nairobi. Empty takes the installation's.",
+    )
     sla_target_percent = _percent("fault-free target (%)", "Of attempts, free of the partner's own faults.")
     sla_paid_percent = _percent("paid-in-time target (%)", "Of transfers, paid within the time below.")
     sla_paid_within_minutes = models.PositiveIntegerField(
@@ -86,6 +100,10 @@ class Partner(models.Model):
 
     def __str__(self) -> str:
         return self.name or self.slug
+
+    @property
+    def statement_zone(self) -> ZoneInfo:
+        return ZoneInfo(self.statement_time_zone or settings.TIME_ZONE)
 
 
 class Route(models.Model):

@@ -14,7 +14,10 @@ from partners.models import Partner, Route
 Table = dict[str, Any]
 
 # People set these in the browser, and a file that is loaded at each deployment must not undo that.
-KEPT_IF_LEFT_OUT = ("paused", "paused_reason", "sla_target_percent", "sla_paid_percent", "sla_paid_within_minutes")
+KEPT_IF_LEFT_OUT = (
+    *("paused", "paused_reason", "sla_target_percent", "sla_paid_percent", "sla_paid_within_minutes"),
+    *("statement_lag_seconds", "statement_time_zone"),
+)
 
 _CORRIDOR = ("country", "currency", "method", "provider")
 

@@ -11,7 +11,7 @@ from django.db import DataError, IntegrityError, InterfaceError, connection, tra
 from django.db import Error as DatabaseError
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from payouts import clock, models, statement
+from payouts import clock, models, store_sql
 from payouts.directory import load_directory
 from payouts.policy import decide
 from payouts.policy.change import Change
@@ -75,7 +75,7 @@ def write(changes: Sequence[Change]) -> set[str]:
     written: set[str] = set()
     for is_new in (True, False):
         if alike := [change for change in changes if (change.before.version == 0) is is_new]:
-            sql, parameters = statement.build(alike)
+            sql, parameters = store_sql.build(alike)
             written.update(id_ for (id_,) in execute(sql, [each.decode() for each in parameters]))
     for change in changes:
         change.payout.version += change.payout.id in written

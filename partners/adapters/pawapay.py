@@ -38,7 +38,7 @@ class PawaPay(CallingAdapter):
     name = "pawapay"
     label = "pawaPay"
     credentials = (Credential("token"), Credential("callback_public_key", required=False, secret=False))
-    defaults = Terms(not_found_final_seconds=900, refuses_duplicates_seconds=DAY_SECONDS)
+    defaults = Terms(not_found_final_seconds=900, refuses_duplicates_seconds=DAY_SECONDS, statement_lag_seconds=3600)
     reference_pattern = UUID_PATTERN
     methods = ("mobile_money",)
     needs_provider = True

@@ -16,6 +16,7 @@ APPEND_ONLY = {
     "payouts_call": "UPDATE",
     "payouts_attachment": "UPDATE",
     "payouts_report": "UPDATE",
+    "payouts_signoff": "UPDATE OF partner, currency, month, signed_at, signed_by, note, figures",
     "payouts_payout": "UPDATE OF id, reference, amount, currency",
     "payouts_transfer": "UPDATE OF payout_id, number, partner, reference, account",
     "payouts_decision": "UPDATE OF payout_id, kind, reason, evidence, attachment_id, written_word, partner_reference, "

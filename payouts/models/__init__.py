@@ -1,11 +1,12 @@
 from payouts.models.access import ApiKey, Installation
 from payouts.models.alerts import Alert, AlertPayout, Channel, Delivery
-from payouts.models.attention import Case, Discrepancy
+from payouts.models.attention import Case, Discrepancy, DiscrepancyNote, DiscrepancyOutcome, Suggestion
 from payouts.models.audit import AuditEntry
 from payouts.models.books import Call, Event, Payout, SearchTerm, Transfer
 from payouts.models.bulk import BulkAction, BulkRow, BulkState, RowStatus
 from payouts.models.decisions import Attachment, Decision
 from payouts.models.sla import CountedAttempt, CountedTransfer, Outage, Report, Sum, SumsState, Uncounted
+from payouts.models.statements import FilePart, Line, LineSum, Mapping, Section, SignOff, Statement, StatementState
 from payouts.models.traffic import Breaker, FloatHold, Gate, Heartbeat, StoredCallback
 
 __all__ = [
@@ -26,17 +27,28 @@ __all__ = [
     "Decision",
     "Delivery",
     "Discrepancy",
+    "DiscrepancyNote",
+    "DiscrepancyOutcome",
     "Event",
+    "FilePart",
     "FloatHold",
     "Gate",
     "Heartbeat",
     "Installation",
+    "Line",
+    "LineSum",
+    "Mapping",
     "Outage",
     "Payout",
     "Report",
     "RowStatus",
     "SearchTerm",
+    "Section",
+    "SignOff",
+    "Statement",
+    "StatementState",
     "StoredCallback",
+    "Suggestion",
     "Sum",
     "SumsState",
     "Transfer",

@@ -53,6 +53,8 @@ class Payout(models.Model):
             ("view_audit", "Can read the audit log"),
             ("operate", "Can act on payouts, and propose decisions"),
             ("approve", "Can approve another person's decision"),
+            ("reconcile", "Can import statements, and work on discrepancies"),
+            ("sign_off", "Can sign off a month"),
             ("pause", "Can pause and resume sending"),
             ("waive_approval", "Can ask to switch two-person approval off"),
         ]

@@ -1,6 +1,6 @@
 """What the policy returns: the payout as it is to be, and the rows to write with it."""
 
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -77,8 +77,32 @@ class DiscrepancyRow(Struct):
     transfer_number: int
     partner: str
     kind: DiscrepancyKind
+    occurrence: int
     detail: str
+    amount: Decimal
+    currency: str
+    day: date | None  # None is the day on which it is opened
     opened_at: datetime
+
+
+class ClearedRow(Struct):
+    """A discrepancy that no longer holds."""
+
+    payout_id: str
+    transfer_number: int
+    kind: DiscrepancyKind
+    occurrence: int
+    at: datetime
+
+
+class Finding(Struct, frozen=True):
+    kind: DiscrepancyKind
+    detail: str
+    alert: AlertKind | None = None
+    occurrence: int = 0
+    amount: Decimal | None = None  # at stake, where that is not the payout's
+    currency: str = ""
+    day: date | None = None
 
 
 class DecisionRow(Struct):
@@ -112,6 +136,7 @@ Row = (
     | AlertRow
     | AlertPayoutRow
     | DiscrepancyRow
+    | ClearedRow
     | DecisionRow
     | PauseRow
     | FloatHoldRow
@@ -192,6 +217,13 @@ class Change(Struct):
         if kind is not AlertKind.UNRECOGNISED:
             self.rows.append(AlertPayoutRow(self.payout.id, key, message, min(at or self.now, self.now)))
 
-    def discrepancy(self, kind: DiscrepancyKind, alert: AlertKind, transfer: Transfer, detail: str) -> None:
-        self.rows.append(DiscrepancyRow(self.payout.id, transfer.number, transfer.partner, kind, detail, self.now))
-        self.alert(alert, transfer.partner, detail)
+    def discrepancy(self, transfer: Transfer, found: Finding) -> None:
+        payout = self.payout
+        self.rows.append(
+            DiscrepancyRow(
+                *(payout.id, transfer.number, transfer.partner, found.kind, found.occurrence, found.detail),
+                *(found.amount or payout.amount, found.currency or payout.currency, found.day, self.now),
+            )
+        )
+        if found.alert:
+            self.alert(found.alert, transfer.partner, found.detail)

@@ -7,7 +7,7 @@ from textwrap import shorten
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from partners.reply_shapes import shape_of
-from payouts.policy.change import THE_SENDERS, Change, FloatHoldRow, PauseRow
+from payouts.policy.change import THE_SENDERS, Change, Finding, FloatHoldRow, PauseRow
 from payouts.policy.facts import Reply
 from payouts.policy.schedule import backoff
 from payouts.policy.snapshot import Transfer
@@ -26,7 +26,9 @@ def notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
     if now_is is was:
         return
     if now_is is Standing.RETURNED:
-        change.discrepancy(DiscrepancyKind.RETURNED, AlertKind.RETURNED, transfer, "The partner took the payment back.")
+        change.discrepancy(
+            transfer, Finding(DiscrepancyKind.RETURNED, "The partner took the payment back.", AlertKind.RETURNED)
+        )
     elif now_is is Standing.PAID:
         _notice_payment(change, transfer)
     elif now_is in LIVE and transfer.closed:
@@ -40,16 +42,16 @@ def _notice_payment(change: Change, transfer: Transfer) -> None:
     payout = change.payout
     if sum(change.standing(each) is Standing.PAID for each in payout.transfers) > 1:
         detail = f"Two transfers of {payout.amount} {payout.currency} were both paid."
-        change.discrepancy(DiscrepancyKind.PAID_TWICE, AlertKind.PAID_TWICE, transfer, detail)
+        change.discrepancy(transfer, Finding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE))
     elif payout.course.said_paid_outside:
         detail = "The partner paid, and people say that it was also paid outside the desk."
-        change.discrepancy(DiscrepancyKind.PAID_TWICE, AlertKind.PAID_TWICE, transfer, detail)
+        change.discrepancy(transfer, Finding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE))
     elif payout.course.refunded:
         detail = "The recipient was paid, and the sender was refunded too."
-        change.discrepancy(DiscrepancyKind.PAID_BUT_NOT_RECORDED, AlertKind.PAID_LATE, transfer, detail)
+        change.discrepancy(transfer, Finding(DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE))
     elif transfer.closed or payout.course.refund_signalled:
         detail = f"A transfer that we had closed was paid, while the payout was {payout.state.in_words}."
-        change.discrepancy(DiscrepancyKind.PAID_BUT_NOT_RECORDED, AlertKind.PAID_LATE, transfer, detail)
+        change.discrepancy(transfer, Finding(DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE))
 
 
 def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:

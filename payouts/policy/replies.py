@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from partners.errors import ErrorCode
 from partners.readings import NO_REPLY, CallKind, Reading, Verdict
-from payouts.policy.change import CallRow, Change
+from payouts.policy.change import CallRow, Change, Finding
 from payouts.policy.consequences import act_on_error, notice_money
 from payouts.policy.facts import NotAllowedError, Reply
 from payouts.policy.schedule import answer_due_at
@@ -122,7 +122,7 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
         wants_check = reading.confirm
     elif reading.verdict is Verdict.PAID and (mismatch := _mismatch(change, transfer, reading)):
         if evidence.mismatch_at is None:
-            change.discrepancy(mismatch[0], AlertKind.MISMATCH, transfer, mismatch[1])
+            change.discrepancy(transfer, mismatch)
         evidence.mismatch_at = _latest(evidence.mismatch_at, reply.ended_at)
         change.payout.course.halted = True
     elif reading.verdict is Verdict.PAID:
@@ -147,15 +147,19 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
         evidence.prompted_at = _latest(evidence.prompted_at, min(reply.ended_at, change.now))
 
 
-def _mismatch(change: Change, transfer: Transfer, reading: Reading) -> tuple[DiscrepancyKind, str] | None:
+def _mismatch(change: Change, transfer: Transfer, reading: Reading) -> Finding | None:
     payout = change.payout
     ours = f"{payout.amount} {payout.currency}"
     if reading.currency not in ("", payout.currency):
-        return DiscrepancyKind.CURRENCY_MISMATCH, f"The partner says it paid in {reading.currency}, and not {ours}."
-    if reading.amount not in (None, payout.amount):
-        return DiscrepancyKind.AMOUNT_MISMATCH, f"The partner says it paid {reading.amount}, and not {ours}."
+        detail = f"The partner says it paid in {reading.currency}, and not {ours}."
+        return Finding(DiscrepancyKind.CURRENCY_MISMATCH, detail, AlertKind.MISMATCH)
+    if reading.amount is not None and reading.amount != payout.amount:
+        detail = f"The partner says it paid {reading.amount}, and not {ours}."
+        difference = abs(reading.amount - payout.amount)
+        return Finding(DiscrepancyKind.AMOUNT_MISMATCH, detail, AlertKind.MISMATCH, amount=difference)
     if reading.account and transfer.account and reading.account.removeprefix("+") != transfer.account.removeprefix("+"):
-        return DiscrepancyKind.ACCOUNT_MISMATCH, "The partner says it paid another account."
+        detail = "The partner says it paid another account."
+        return Finding(DiscrepancyKind.ACCOUNT_MISMATCH, detail, AlertKind.MISMATCH)
     return None
 
 

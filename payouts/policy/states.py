@@ -141,3 +141,35 @@ class DiscrepancyKind(StrEnum):
     CURRENCY_MISMATCH = "currency_mismatch"
     ACCOUNT_MISMATCH = "account_mismatch"
     RETURNED = "returned"
+
+
+class LineKind(StrEnum):
+    """What a line of a statement is."""
+
+    PAYMENT = "payment"
+    RESERVED = "reserved"  # a payment that the vendor may yet refund, so it proves nothing
+    RETURN = "return"
+    REFUND = "refund"  # of what was reserved
+    CREDIT = "credit"  # money in, and the file does not say why. Matching makes it a return or a top-up.
+    FEE = "fee"
+    TOP_UP = "top_up"
+    SWEEP = "sweep"
+    BATCH = "batch"  # several payments, with no details
+    OTHER = "other"  # interest, collections and the like
+    FAILED = "failed"  # these two moved no money
+    PENDING = "pending"
+
+
+PAYMENTS = (LineKind.PAYMENT, LineKind.RESERVED)
+RETURNS = (LineKind.RETURN, LineKind.REFUND)
+UNBOOKED = (LineKind.FAILED, LineKind.PENDING)
+
+
+class LineStatus(StrEnum):
+    NEW = "new"  # its transfer is known, and the policy has yet to hear of it
+    MATCHED = "matched"
+    WAITING = "waiting"  # for a check, or a refund in a later statement
+    DIFFERS = "differs"
+    UNKNOWN = "unknown"
+    RECORDED = "recorded"  # it is no payout
+    ITEMISED = "itemised"  # a batch whose payments another statement lists, so it counts for nothing

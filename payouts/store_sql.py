@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 import msgspec
+from django.conf import settings
 from django.db import connection
 from django.db.models import Model
 
@@ -18,6 +19,7 @@ from payouts.policy.change import Change
 from payouts.search_terms import TermRow
 
 MAX_UNRECOGNISED_ALERTS = 5  # open at one partner
+CLEARED = "outcome = 'cleared', outcome_amount = NULL, reason = '', decided_by = ''"  # a discrepancy's columns
 
 _encode = msgspec.json.Encoder().encode
 
@@ -98,7 +100,7 @@ def _update_payouts(changing: tuple[str, ...]) -> str:
 
 def _insert(parameter: str, model: type[Model], row: type[msgspec.Struct], ending: str, **more: str) -> str:
     stored = {field.column for field in model._meta.concrete_fields}
-    columns = [name for name in row.__struct_fields__ if name in stored]
+    columns = [name for name in row.__struct_fields__ if name in stored and name not in more]
     return f"""
         INSERT INTO {model._meta.db_table} ({", ".join([*columns, *more])})
         SELECT {", ".join([*(f"r.{name}" for name in columns), *more.values()])}
@@ -138,6 +140,21 @@ def _alerts(parameter: str) -> str:
     return _insert(parameter, models.Alert, rows.AlertRow, ending)
 
 
+def _discrepancies(parameter: str) -> str:
+    day = f"coalesce(r.day, (r.opened_at AT TIME ZONE '{settings.TIME_ZONE}')::date)"
+    return _insert(parameter, models.Discrepancy, rows.DiscrepancyRow, _ONCE, day=day)
+
+
+def _cleared_discrepancies(parameter: str) -> str:
+    return f"""
+        UPDATE payouts_discrepancy AS d SET {CLEARED}, closed_at = r.at
+        FROM jsonb_to_recordset({parameter})
+            AS r(payout_id uuid, transfer_number int, kind text, occurrence int, at timestamptz)
+        JOIN written ON written.id = r.payout_id
+        WHERE d.payout_id = r.payout_id AND d.closed_at IS NULL
+            AND (d.transfer_number, d.kind, d.occurrence) = (r.transfer_number, r.kind, r.occurrence)"""
+
+
 def _pauses(parameter: str) -> str:
     return f"""
         UPDATE partners_partner AS p SET paused = true, paused_reason = r.reason, changed_at = clock_timestamp()
@@ -156,7 +173,8 @@ _PARTS: dict[type, Any] = {
     ),
     rows.AlertRow: _alerts,
     rows.AlertPayoutRow: lambda parameter: _insert(parameter, models.AlertPayout, rows.AlertPayoutRow, ""),
-    rows.DiscrepancyRow: lambda parameter: _insert(parameter, models.Discrepancy, rows.DiscrepancyRow, _ONCE),
+    rows.DiscrepancyRow: _discrepancies,
+    rows.ClearedRow: _cleared_discrepancies,
     rows.FloatHoldRow: lambda parameter: _insert(parameter, models.FloatHold, rows.FloatHoldRow, _ONCE),
     TermRow: lambda parameter: _insert(parameter, models.SearchTerm, TermRow, _ONCE),
     rows.AuditRow: _audit_entries,

@@ -1,0 +1,193 @@
+"""Partners' statements, their lines, and the months that were signed off."""
+
+from enum import StrEnum
+
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+
+from partners.models import Partner
+from payouts.models.books import Payout
+from payouts.models.fields import UNCHECKED, AmountField, choices
+from payouts.policy.states import LineKind, LineStatus
+
+
+class StatementState(StrEnum):
+    IMPORTING = "importing"
+    NEEDS_MAPPING = "needs_mapping"
+    HELD = "held"  # it seems to be another partner's
+    REFUSED = "refused"
+    IMPORTED = "imported"
+    WITHDRAWING = "withdrawing"
+    WITHDRAWN = "withdrawn"
+
+
+class FilePart(models.Model):
+    """A large file is kept in parts, so that no transaction that writes it is long."""
+
+    pk = models.CompositePrimaryKey("file", "number")
+    file = models.UUIDField()
+    number = models.IntegerField()
+    content = models.BinaryField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.file} {self.number}"
+
+
+class Mapping(models.Model):
+    """How to read one of a partner's tables."""
+
+    partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", related_name="mappings")
+    settings = models.JSONField()
+    saved_at = models.DateTimeField()
+    saved_by = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Mapping {self.pk}"
+
+
+class Statement(models.Model):
+    partner = models.ForeignKey(Partner, models.PROTECT, db_column="partner", related_name="statements")
+    name = models.TextField()
+    file = models.UUIDField()
+    sha256 = models.TextField()
+    uploaded_at = models.DateTimeField()
+    uploaded_by = models.TextField()
+    mapping = models.JSONField(null=True)  # the settings that it is read with, if it takes any
+    # What its uploader said of it.
+    covers_from = models.DateField(null=True)
+    covers_to = models.DateField(null=True)
+    is_partial = models.BooleanField(default=False)
+    is_vouched_for = models.BooleanField(default=False)  # as this partner's, though it seemed not to be
+
+    state = models.TextField(choices=choices(StatementState))
+    counts = models.BooleanField(default=False)  # until this is set, nothing that belongs to it may be read
+    problem = models.TextField(default="")
+    step = models.TextField(default="")
+    percent = models.SmallIntegerField(default=0)
+
+    format = models.TextField(default="")
+    layout = models.TextField(default="")
+    first_day = models.DateField(null=True)  # of its lines
+    last_day = models.DateField(null=True)
+    remarks = models.JSONField(default=list)
+    summary = models.JSONField(default=dict)  # what its import found
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Statement {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("statement", args=[self.pk])
+
+
+class Section(models.Model):
+    """One account in one currency, as one statement has it, with the lines that another had already."""
+
+    statement = models.ForeignKey(Statement, models.CASCADE, related_name="sections")
+    account = models.TextField()
+    currency = models.TextField()
+    since = models.DateTimeField(null=True)  # it lists all that moved from then to before `until`
+    until = models.DateTimeField(null=True)
+    opening = AmountField(null=True)
+    closing = AmountField(null=True)
+    moved = AmountField()
+    moved_by_month = models.JSONField()  # such as {"2026-03": "-120.5000"}
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.account} {self.currency}".strip()
+
+
+class Line(models.Model):
+    """A movement, stored with the first statement that showed it. `reconcile.formats.contents` explains the fields."""
+
+    pk = models.CompositePrimaryKey("statement_id", "number")
+    statement = models.ForeignKey(Statement, models.DO_NOTHING, related_name="lines", **UNCHECKED)
+    number = models.IntegerField()
+    row = models.IntegerField()
+    day = models.DateField()
+    month = models.DateField()  # the first day of that of `day` or, if that was signed off, of the next open one
+    at = models.DateTimeField(null=True)
+    kind = models.TextField(choices=choices(LineKind))
+    amount = AmountField()
+    fee = AmountField()
+    currency = models.TextField()
+    sent_amount = AmountField(null=True)
+    sent_currency = models.TextField(null=True)
+    reference = models.TextField(null=True)
+    other_reference = models.TextField(null=True)
+    partner_reference = models.TextField(null=True)
+    linked_reference = models.TextField(null=True)
+    account = models.TextField(null=True)
+    text = models.TextField(null=True)
+    our_account = models.TextField(null=True)
+    entry_amount = AmountField(null=True)
+    entry_reference = models.TextField(null=True)
+
+    status = models.TextField(choices=choices(LineStatus))
+    payout = models.ForeignKey(Payout, models.DO_NOTHING, null=True, related_name="statement_lines", **UNCHECKED)
+    transfer_number = models.IntegerField(null=True)
+    is_other_account = models.BooleanField(default=False)  # than the transfer's
+
+    class Meta:
+        default_permissions = ()
+        indexes = [
+            models.Index(fields=["payout"], condition=Q(payout__isnull=False), name="lines_by_payout"),
+            models.Index(
+                fields=["status", "statement", "number"], condition=~Q(status="matched"), name="lines_not_matched"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.statement_id} {self.number}"
+
+
+class LineSum(models.Model):
+    """Rows are only added: a line that changes is taken away in one, and put back in another."""
+
+    statement = models.ForeignKey(Statement, models.CASCADE, related_name="sums")
+    day = models.DateField()
+    month = models.DateField()
+    currency = models.TextField()
+    kind = models.TextField(choices=choices(LineKind))
+    status = models.TextField(choices=choices(LineStatus))
+    count = models.IntegerField()
+    amount = AmountField()
+    fee = AmountField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.day} {self.kind} {self.status}"
+
+
+class SignOff(models.Model):
+    """A month as it was signed off. The database refuses to change or remove one."""
+
+    partner = models.ForeignKey(Partner, models.PROTECT, db_column="partner", related_name="sign_offs", db_index=False)
+    currency = models.TextField()
+    month = models.DateField()  # its first day
+    signed_at = models.DateTimeField()
+    signed_by = models.TextField()
+    note = models.TextField()
+    figures = models.JSONField()
+    files = models.JSONField(null=True)  # its exports, once a job has made them
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["partner", "currency", "month"], name="one_sign_off")]
+
+    def __str__(self) -> str:
+        return f"{self.partner_id} {self.currency} {self.month:%Y-%m}"

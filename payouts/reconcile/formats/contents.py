@@ -1,0 +1,72 @@
+"""What every reader of a statement gives, whatever the format."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import NamedTuple
+
+import polars as pl
+
+MAX_LINES = 2_000_000
+MAX_TEXT_CHARACTERS = 500
+MAX_REFERENCE_CHARACTERS = 200
+
+AMOUNT = pl.Decimal(22, 4)  # no currency has more decimals
+MOMENT = pl.Datetime("us", "UTC")
+
+# A row for each movement, in the file's order. Text that the file does not have is null, and never empty.
+LINES = pl.Schema(
+    {
+        "row": pl.Int32(),  # where a person finds it: a table's row, or the number of a bank's entry
+        "section": pl.Int32(),  # its place in `Contents.sections`
+        "day": pl.Date(),  # of booking, in the partner's zone
+        "at": MOMENT,  # null where the file gives only the day
+        "kind": pl.String(),  # a `LineKind`
+        "amount": AMOUNT,  # negative for money out, and without `fee`
+        "fee": AMOUNT,  # what was charged with it, or zero. The balance moves by `amount - fee`.
+        "currency": pl.String(),
+        "sent_amount": AMOUNT,  # unsigned, where the recipient was sent another currency
+        "sent_currency": pl.String(),
+        "reference": pl.String(),  # where the format keeps ours
+        "other_reference": pl.String(),  # a second place for it, such as `InstrId`
+        "partner_reference": pl.String(),
+        "linked_reference": pl.String(),  # the partner's, of the payment that this reverses or charges for
+        "account": pl.String(),  # the other party's, perhaps masked
+        "text": pl.String(),
+        "entry_amount": AMOUNT,  # signed, of the whole bank entry, where this line is one of several in it
+        "entry_reference": pl.String(),  # the bank's, of that entry. A `batch` line has it too.
+    }
+)
+
+
+class StatementError(Exception):
+    """The message is for the person who chose the file."""
+
+
+class NeedsMappingError(StatementError):
+    """It is a table, and a column mapping could settle how to read it."""
+
+
+class Section(NamedTuple):
+    """One account in one currency. It claims to list all that moved from `since` to before `until`, if it has them."""
+
+    account: str  # ours, or empty
+    currency: str
+    since: datetime | None
+    until: datetime | None
+    opening: Decimal | None = None
+    closing: Decimal | None = None
+
+
+class Total(NamedTuple):
+    debit: Decimal
+    credit: Decimal
+
+
+class Contents(NamedTuple):
+    format: str  # for people, such as `camt.053` or `Wise balance statement`
+    layout: str  # two files with the same one describe a movement in the same way
+    lines: pl.DataFrame
+    sections: list[Section]
+    entries: int  # the booked ones, at the top level
+    totals: dict[str, Total]  # of those entries as the file states them, by currency
+    remarks: tuple[str, ...] = ()  # what a person should know, though it is no reason to refuse the file
