@@ -8,7 +8,7 @@ from contextlib import suppress
 import psycopg
 from django.db import transaction
 
-from payouts import clock, statement, store
+from payouts import clock, store, store_sql
 from payouts.dispatch.database_thread import DatabaseThread
 from payouts.dispatch.pipeline import Pipeline
 from payouts.policy import decide
@@ -49,7 +49,7 @@ class Settler:
             # Whatever goes wrong here goes wrong again below, and is dealt with there.
             with suppress(Exception):
                 change = decide(payout, [reply, *then], world, clock.now())
-                if await self._pipeline.execute(*statement.build([change])):
+                if await self._pipeline.execute(*store_sql.build([change])):
                     change.payout.version += 1
                     return change
         while True:
