@@ -6,16 +6,17 @@ from datetime import timedelta
 
 import pytest
 from django.contrib.auth.models import Group, User
-from django.db import connections
-from django.db.backends.postgresql.operations import DatabaseOperations
+from django.db import connection, connections, transaction
+from django.test import TransactionTestCase
 from hypothesis import settings as hypothesis_settings
 from playwright.sync_api import expect, sync_playwright
 
 from partners.sandbox.server import serving
 from payouts import clock
+from payouts.directory import create_installation
 from project.running.servers import private_servers
 from project.running.web import address_of
-from tests.support.desk import Desk, history_unguarded
+from tests.support.desk import Desk
 from tests.support.person import Person
 
 hypothesis_settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -35,12 +36,20 @@ def _threads_do_not_keep_connections():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _history_is_emptied_between_tests():
+def _tables_are_emptied_quickly():
+    # Django's own way truncates every table and makes the roles afresh, which takes longer than most tests.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            DatabaseOperations, "execute_sql_flush", history_unguarded()(DatabaseOperations.execute_sql_flush)
-        )
+        patch.setattr(TransactionTestCase, "_fixture_teardown", lambda _: empty_tables())
         yield
+
+
+def empty_tables():
+    kept = {"django_content_type", "auth_permission", "auth_group", "auth_group_permissions"}
+    tables = set(connection.introspection.django_table_names()) - kept
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL session_replication_role = replica")  # which switches the triggers off
+        cursor.execute("; ".join(f"DELETE FROM {table}" for table in sorted(tables)))
+    create_installation()
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from payouts.review.queues import QUEUES
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, observation
 from tests.support.person import GROUNDS
 
-ROLES = {"viewer", "operator", "approver", "manager", "administrator"}
+ROLES = {"viewer", "operator", "approver", "finance", "manager", "administrator"}
 STAFF, OPERATORS, MANAGERS = ROLES - {"viewer"}, {"operator", "approver"}, {"manager", "administrator"}
 WHO_MAY = {
     **dict.fromkeys(["home", "search", "queue", "export", "payout", "proof", "approvals", "sending"], ROLES),

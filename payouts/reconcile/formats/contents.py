@@ -2,10 +2,11 @@
 
 from datetime import datetime
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
+MAX_FILE_BYTES = 256 * 1024 * 1024
 MAX_LINES = 2_000_000
 MAX_TEXT_CHARACTERS = 500
 MAX_REFERENCE_CHARACTERS = 200
@@ -70,3 +71,4 @@ class Contents(NamedTuple):
     entries: int  # the booked ones, at the top level
     totals: dict[str, Total]  # of those entries as the file states them, by currency
     remarks: tuple[str, ...] = ()  # what a person should know, though it is no reason to refuse the file
+    mapping: dict[str, Any] | None = None  # the saved settings that it was read with, if any

@@ -1,0 +1,33 @@
+"""The times for which imported statements list everything that moved."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+from payouts.models import Section
+
+
+class Span(NamedTuple):
+    since: datetime
+    until: datetime  # which is not part of it
+
+
+def merged(spans: Iterable[tuple[datetime, datetime]]) -> list[Span]:
+    """In order, and none touches the next."""
+    joined: list[Span] = []
+    for since, until in sorted(spans):
+        if joined and since <= joined[-1].until:
+            joined[-1] = Span(joined[-1].since, max(joined[-1].until, until))
+        elif since < until:
+            joined.append(Span(since, until))
+    return joined
+
+
+def covered(slug: str) -> dict[str, list[Span]]:
+    """By currency."""
+    spans: dict[str, list[tuple[datetime, datetime]]] = {}
+    sections = Section.objects.filter(statement__partner=slug, statement__counts=True)
+    for currency, since, until in sections.values_list("currency", "since", "until"):
+        if since and until:
+            spans.setdefault(currency, []).append((since, until))
+    return {currency: merged(each) for currency, each in spans.items()}
