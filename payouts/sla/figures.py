@@ -17,7 +17,7 @@ Figure = dict[str, Any]
 
 # These show on both the light and the dark page.
 GREY, PALE, FAINT = "#808899", "rgba(128,136,153,0.55)", "rgba(128,136,153,0.2)"
-RED, BLUE, AMBER = "#d0453a", "#4f63e0", "#d9820f"
+RED, BLUE, AMBER, GREEN = "#d0453a", "#4f63e0", "#d9820f", "#2f9e63"
 MAX_TICKS = 8
 BAR_SHARE = 0.84  # of its step
 
@@ -44,7 +44,7 @@ class Marks(NamedTuple):
     symbol: str
 
 
-def _plain(text: object) -> str:
+def plain(text: object) -> str:
     """Plotly renders markup in labels."""
     return escape(str(text), quote=False)
 
@@ -54,12 +54,12 @@ def _number(cell: Cell) -> float | None:
 
 
 def _hover(place: str, name: str, cell: Cell) -> str:
-    return "<br>".join(_plain(line) for line in (place, f"{name}: {cell.text}", cell.note) if line)
+    return "<br>".join(plain(line) for line in (place, f"{name}: {cell.text}", cell.note) if line)
 
 
-def _trace(series: Series, places: Sequence[str], axis: str, **more: Any) -> Figure:
+def trace_of(series: Series, places: Sequence[str], axis: str, **more: Any) -> Figure:
     return {
-        "name": _plain(series.name),
+        "name": plain(series.name),
         axis: [_number(cell) for cell in series.cells],
         "customdata": [cell.link for cell in series.cells],
         "hovertext": [_hover(place, series.name, cell) for place, cell in zip(places, series.cells, strict=True)],
@@ -68,7 +68,7 @@ def _trace(series: Series, places: Sequence[str], axis: str, **more: Any) -> Fig
     }
 
 
-def _figure(traces: Iterable[Figure], height: int, xaxis: Figure, yaxis: Figure, **layout: Any) -> Figure:
+def figure_of(traces: Iterable[Figure], height: int, xaxis: Figure, yaxis: Figure, **layout: Any) -> Figure:
     axis = {
         "automargin": True,
         "fixedrange": True,
@@ -93,11 +93,11 @@ def _figure(traces: Iterable[Figure], height: int, xaxis: Figure, yaxis: Figure,
     }
 
 
-def _named_rows(names: Sequence[str]) -> Figure:
+def named_rows(names: Sequence[str]) -> Figure:
     """By number, since two rows may have one name."""
     return {
         "tickvals": list(range(len(names))),
-        "ticktext": [_plain(name if len(name) <= 26 else f"{name[:25]}…") for name in names],
+        "ticktext": [plain(name if len(name) <= 26 else f"{name[:25]}…") for name in names],
         "range": [len(names) - 0.5, -0.5],
         "showgrid": False,
         "zeroline": False,
@@ -108,12 +108,12 @@ def ranked_bars(names: Sequence[str], bars: Sequence[Series], limit: Series | No
     """A row for each name, with a line across its bars at `limit`."""
     rows = list(range(len(names)))
     traces = [
-        _trace(each, names, "x", type="bar", orientation="h", y=rows, marker={"color": each.colour}) for each in bars
+        trace_of(each, names, "x", type="bar", orientation="h", y=rows, marker={"color": each.colour}) for each in bars
     ]
     if limit:
         marker = {"symbol": "line-ns-open", "size": 26, "color": limit.colour, "line": {"width": 2}}
-        traces.append(_trace(limit, names, "x", type="scatter", mode="markers", y=rows, marker=marker))
-    return _figure(traces, 90 + 46 * len(names), SHARES, _named_rows(names), bargap=0.35)
+        traces.append(trace_of(limit, names, "x", type="scatter", mode="markers", y=rows, marker=marker))
+    return figure_of(traces, 90 + 46 * len(names), SHARES, named_rows(names), bargap=0.35)
 
 
 def heat_map(names: Sequence[str], columns: Sequence[Series], earlier: Sequence[Series]) -> Figure:
@@ -141,18 +141,18 @@ def heat_map(names: Sequence[str], columns: Sequence[Series], earlier: Sequence[
     xaxis = {
         "side": "top",
         "tickvals": list(range(len(columns))),
-        "ticktext": [_plain(column.name).replace(" ", "<br>") for column in columns],
+        "ticktext": [plain(column.name).replace(" ", "<br>") for column in columns],
         "tickangle": 0,
         "showgrid": False,
         "zeroline": False,
     }
     meta = {"least_width": 190 + 92 * len(columns)}
-    return _figure([trace], 60 + 46 * len(names), xaxis, _named_rows(names), showlegend=False, meta=meta)
+    return figure_of([trace], 60 + 46 * len(names), xaxis, named_rows(names), showlegend=False, meta=meta)
 
 
 def _with_earlier(now: Cell, before: Cell) -> str:
-    was = "" if before.value is None else f'<br><span style="font-size:10px">was {_plain(before.text)}</span>'
-    return f"<b>{_plain(now.text)}</b>{was}" if now.link else ""
+    was = "" if before.value is None else f'<br><span style="font-size:10px">was {plain(before.text)}</span>'
+    return f"<b>{plain(now.text)}</b>{was}" if now.link else ""
 
 
 class Timeline:
@@ -169,7 +169,9 @@ class Timeline:
         widths = [BAR_SHARE * (end - start) / HOUR for start, end in self._steps]
         traces = [
             *(
-                _trace(each, self._names, "y", type="bar", x=self._middles, width=widths, marker={"color": each.colour})
+                trace_of(
+                    each, self._names, "y", type="bar", x=self._middles, width=widths, marker={"color": each.colour}
+                )
                 for each in bars
             ),
             *(self._symbols(each) for each in marks if each.stretches),
@@ -177,11 +179,11 @@ class Timeline:
         bands = [self._band(stretch, each.colour) for each in marks for stretch in each.stretches]
         strip = {"domain": [0.93, 1], "visible": False, "fixedrange": True}
         layout = {"barmode": "stack", "shapes": [*bands, *shapes], "yaxis2": strip, "meta": {"least_width": 560}}
-        return _figure(traces, self.HEIGHT + 50, self._axis(), SHARES | {"domain": [0, 0.93]}, **layout)
+        return figure_of(traces, self.HEIGHT + 50, self._axis(), SHARES | {"domain": [0, 0.93]}, **layout)
 
     def lines(self, lines: Sequence[Series], yaxis: Figure) -> Figure:
         traces = (
-            _trace(
+            trace_of(
                 each,
                 self._names,
                 "y",
@@ -194,12 +196,12 @@ class Timeline:
             )
             for each in lines
         )
-        return _figure(traces, self.HEIGHT, self._axis(), yaxis)
+        return figure_of(traces, self.HEIGHT, self._axis(), yaxis)
 
     def level(self, name: str, share: float) -> Figure:
         line = {"color": GREY, "width": 2, "dash": "dash"}
         across = {"xref": "paper", "x0": 0, "x1": 1, "y0": share, "y1": share}
-        return {"type": "line", **across, "line": line, "name": _plain(name), "showlegend": True}
+        return {"type": "line", **across, "line": line, "name": plain(name), "showlegend": True}
 
     def _symbols(self, marks: Marks) -> Figure:
         return {

@@ -1,5 +1,6 @@
 """What a page's address asks for."""
 
+from collections.abc import Iterable
 from datetime import date
 from typing import Any
 
@@ -16,7 +17,6 @@ from payouts.sla.reading import Reader
 from payouts.sla.scope import Corridor, Scope, country_name
 
 FIRST_DAY, LAST_DAY = date(2000, 1, 1), date(2099, 12, 31)
-MAX_DAYS = 5 * 366
 MONTHS_OFFERED = 13
 
 _TRAFFIC = """
@@ -30,35 +30,33 @@ def _day_field(name: str) -> forms.DateField:
     return forms.DateField(label=name, required=False, widget=forms.DateInput({"type": "date"}))
 
 
-def _corridor_field(pattern: str) -> forms.RegexField:
-    """It takes more than it offers, since a period may have no traffic on the corridor that was chosen."""
+def offering_field(pattern: str) -> forms.RegexField:
+    """It takes more than it offers, since a period may have nothing of what was chosen."""
     return forms.RegexField(rf"\A({pattern})\Z", required=False, widget=forms.Select)
 
 
-class Question(forms.Form):
-    period = forms.RegexField(
-        rf"\A({'|'.join([*periods.PRESETS, periods.MONTH.pattern])})\Z", required=False, widget=forms.HiddenInput
-    )
+def period_field(presets: Iterable[str]) -> forms.RegexField:
+    pattern = "|".join([*presets, periods.MONTH.pattern])
+    return forms.RegexField(rf"\A({pattern})\Z", required=False, widget=forms.HiddenInput)
+
+
+class PeriodQuestion(forms.Form):
+    default_period = periods.DEFAULT
+    max_days, max_in_words = 5 * 366, "five years"
+
+    period = period_field(periods.PRESETS)
     since = _day_field("From")
     until = _day_field("To")
-    country = _corridor_field("[A-Z]{2}")
-    currency = _corridor_field("[A-Z]{3}")
-    method = _corridor_field("mobile_money|bank")
 
-    def __init__(self, query: QueryDict, reader: Reader, partners: list[Partner]) -> None:
+    def __init__(self, query: QueryDict, reader: Reader) -> None:
         super().__init__(query)
-        self.reader, self.partners = reader, partners
-        given = self.cleaned_data if self.is_valid() else {}
-        self.corridor = Corridor(*(given.get(name, "") for name in Corridor._fields))
-        self.preset = "" if given.get("since") else given.get("period") or periods.DEFAULT
+        self.reader = reader
+        self.given = given = self.cleaned_data if self.is_valid() else {}
+        self.preset = "" if given.get("since") else given.get("period") or self.default_period
         if self.preset:
             self.span = Period.named(self.preset, reader.calendar, reader.now)
         else:
             self.span = Period.of_days(given["since"], given["until"], reader.calendar)
-        self.traffic = self._traffic()
-        for name, words in zip(Corridor._fields, (country_name, str, label), strict=True):
-            values = {getattr(corridor, name) for corridor in (self.corridor, *self.traffic)} - {""}
-            self.fields[name].widget.choices = [("", "Any"), *((value, words(value)) for value in sorted(values))]
 
     def clean(self) -> dict[str, Any]:
         data = self.cleaned_data
@@ -71,8 +69,8 @@ class Question(forms.Form):
             self.add_error("since", "Must not be after the last day.")
         elif data["since"] < FIRST_DAY or data["until"] > LAST_DAY:
             self.add_error("since", f"Give days from {FIRST_DAY.year} to {LAST_DAY.year}.")
-        elif (data["until"] - data["since"]).days >= MAX_DAYS:
-            self.add_error("since", "A period may be up to five years long.")
+        elif (data["until"] - data["since"]).days >= self.max_days:
+            self.add_error("since", f"A period may be up to {self.max_in_words} long.")
         return data
 
     @property
@@ -81,6 +79,21 @@ class Question(forms.Form):
         while len(months) < MONTHS_OFFERED:
             months.append((months[-1] - DAY).replace(day=1))
         return months
+
+
+class Question(PeriodQuestion):
+    country = offering_field("[A-Z]{2}")
+    currency = offering_field("[A-Z]{3}")
+    method = offering_field("mobile_money|bank")
+
+    def __init__(self, query: QueryDict, reader: Reader, partners: list[Partner]) -> None:
+        super().__init__(query, reader)
+        self.partners = partners
+        self.corridor = Corridor(*(self.given.get(name, "") for name in Corridor._fields))
+        self.traffic = self._traffic()
+        for name, words in zip(Corridor._fields, (country_name, str, label), strict=True):
+            values = {getattr(corridor, name) for corridor in (self.corridor, *self.traffic)} - {""}
+            self.fields[name].widget.choices = [("", "Any"), *((value, words(value)) for value in sorted(values))]
 
     def scope(self, partner: Partner) -> Scope:
         return Scope(partner, self.span.since, self.span.until, self.corridor)

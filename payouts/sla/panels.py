@@ -98,9 +98,15 @@ def minutes(time: timedelta | None) -> Cell:
     return Cell("<1" if time and exact < 1 else f"{exact:,.0f}", exact.quantize(Decimal("0.01")))
 
 
-def amount(value: Decimal, currency: str) -> Cell:
-    exact = Decimal(f"{value:.{EXPONENTS[currency]}f}")
-    return Cell(f"{exact:,f} {currency}", exact)
+def in_decimals(value: Decimal, currency: str) -> Decimal:
+    """With the currency's decimals, or with more where a statement gave more."""
+    places = max(EXPONENTS.get(currency, 0), len(f"{value:f}".partition(".")[2].rstrip("0")))
+    return Decimal(f"{value:z.{places}f}")
+
+
+def amount(value: Decimal, currency: str, link: str = "") -> Cell:
+    shown = in_decimals(value, currency)
+    return Cell(f"{shown:,f} {currency}", shown, link if value else "")
 
 
 def in_units(time: timedelta) -> str:

@@ -59,9 +59,9 @@ class Reader:
 
 
 @contextmanager
-def reading() -> Iterator[Reader]:
+def reading(*, catches_up: bool = True) -> Iterator[Reader]:
     """All that is read inside is as of one moment."""
-    if counting.lag() > HELP_AFTER:
+    if catches_up and counting.lag() > HELP_AFTER:
         counting.count_changes(HELP_FOR_SECONDS)
     with transaction.atomic(durable=True):
         store.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off")
