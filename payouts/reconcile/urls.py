@@ -1,3 +1,6 @@
-from django.urls import URLPattern
+from django.urls import include, path
 
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    path("", include("payouts.reconcile.overview.urls")),
+    path("", include("payouts.reconcile.months.urls")),
+]

@@ -1,0 +1,135 @@
+"""A month's three CSV files. Each is read a page at a time, with no transaction held open."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+from payouts import clock, store
+from payouts.models import Line, SignOff, Statement
+from payouts.models.fields import label
+from payouts.paging import EXPORT_PAGE_SIZE, every_row
+from payouts.reconcile.months import open_items, panels
+from payouts.reconcile.months.balance import movement_of
+from payouts.reconcile.months.figures import Figures
+from payouts.reconcile.months.month import Month
+from payouts.sla.panels import in_decimals
+from payouts.tables.writing import csv_pieces
+
+TITLES = {"summary": "Summary", "open-items": "Open items", "lines": "Every line"}
+
+_SUMMARY = ["Partner", "Currency", "Month", "Section", "Item", "Count", "Amount", "Note"]
+_OPEN_ITEMS = [
+    *("Item", "Kind", "Day", "Amount", "Currency", "Discrepancy", "Detail", "Outcome since", "Closed at (UTC)"),
+    *("Payout", "Metadata"),
+]
+_LINES = [
+    *("Statement", "Row", "Day", "Time (UTC)", "Late", "Kind", "Status", "Counted as", "Amount", "Fee"),
+    *("Balance moved by", "Currency", "Reference", "Partner reference", "Account", "Text", "Payout", "Metadata"),
+]
+_LINE_FIELDS = ["row", "day", "at", "kind", "status", "amount", "fee", "payout_id"]
+_LINE_TEXTS = ["reference", "partner_reference", "account", "text"]
+
+_PAYOUTS = """
+    SELECT reference, metadata::text FROM unnest($1::uuid[]) WITH ORDINALITY AS given(id, place)
+    LEFT JOIN LATERAL (SELECT reference, metadata FROM payouts_payout WHERE id = given.id OFFSET 0) AS p ON true
+    ORDER BY place
+"""
+
+Rows = Iterator[list[object]]
+
+
+@dataclass(frozen=True)
+class Exports:
+    month: Month
+    figures: Figures
+    sign_off: SignOff | None
+
+    def pieces(self, name: str) -> Iterator[str]:
+        headings, rows = {
+            "summary": (_SUMMARY, self._summary),
+            "open-items": (_OPEN_ITEMS, self._open_items),
+            "lines": (_LINES, self._lines),
+        }[name]
+        return csv_pieces(headings, rows())
+
+    def _summary(self) -> Rows:
+        month = self.month
+        return ([month.partner.slug, month.currency, f"{month.first:%Y-%m}", *row] for row in self._summary_items())
+
+    def _summary_items(self) -> Rows:
+        month, figures, balance = self.month, self.figures, self.figures.balance
+        for name, lines, value in panels.balance_panel(month, balance).rows:
+            yield [
+                "Balance",
+                name.value,
+                lines.value,
+                value.value,
+                name.note if value.value is not None else value.text,
+            ]
+        if balance.late.count:
+            late = in_decimals(balance.late.amount, month.currency)
+            yield ["Late lines", "Dated in a signed-off month", balance.late.count, late, "Included above"]
+        for account, *edges in panels.stated_panel(month, balance).rows:
+            for section, edge in zip(("Stated opening", "Stated closing"), edges, strict=True):
+                yield [section, account.value, None, edge.value, edge.note or edge.text]
+        for days, paid, value in (gaps := panels.gaps_panel(month, figures)).rows:
+            yield [gaps.title, days.value, paid.value, value.value, "Payouts that we paid then"]
+        for kinds, _ in panels.open_panels(month, figures):
+            for kind, items, value, closed in kinds.rows:
+                yield [kinds.title, kind.value, items.value, value.value, f"{closed.text} closed since"]
+        yield ["Sign-off", "Check", None, None, balance.tie]
+        yield ["Sign-off", "Cut-off (UTC)", None, None, figures.cut_off]
+        if signed := self.sign_off:
+            said = {"Signed off by": signed.signed_by, "Signed off at (UTC)": signed.signed_at, "Note": signed.note}
+            yield from (["Sign-off", name, None, None, value] for name, value in said.items())
+        else:
+            yield ["Sign-off", "Not signed off", None, None, "These figures may still change"]
+
+    def _open_items(self) -> Rows:
+        month, cut_off, currency = self.month, self.figures.cut_off, self.month.currency
+        as_of = self.sign_off.signed_at if self.sign_off else clock.now()
+        fields = ["kind", "amount", "detail", "outcome", "closed_at", "payout_id"]
+        discrepancies = every_row(
+            open_items.discrepancies_open(month, cut_off, as_of), open_items.OLDEST_FIRST, *fields
+        )
+        for each, payout in _with_payouts(discrepancies):
+            is_closed = each["closed_at"] is not None and each["closed_at"] <= as_of
+            yield [
+                *("Discrepancy", label(each["kind"]), each["day"], in_decimals(each["amount"], currency), currency),
+                *(each["id"], each["detail"]),
+                *((label(each["outcome"]), each["closed_at"]) if is_closed else (None, None)),
+                *payout,
+            ]
+        undecided = open_items.payouts_undecided(month, cut_off, self.figures.zone)
+        for each, payout in _with_payouts(one._asdict() for one in undecided):
+            value = in_decimals(each["amount"], currency)
+            yield ["Payout", label(each["state"]), each["day"], value, currency, None, None, None, None, *payout]
+
+    def _lines(self) -> Rows:
+        month, currency = self.month, self.month.currency
+        statements = Statement.objects.filter(id__in=self.figures.balance.statements).order_by("first_day", "id")
+        for statement, name in statements.values_list("id", "name"):
+            lines = Line.objects.filter(statement=statement, month=month.first, currency=currency)
+            for line, payout in _with_payouts(every_row(lines, ["number"], *_LINE_FIELDS, *_LINE_TEXTS)):
+                movement = movement_of(line["kind"], line["status"])
+                amount, fee = in_decimals(line["amount"], currency), in_decimals(line["fee"], currency)
+                yield [
+                    *(name, line["row"], line["day"], line["at"], line["day"] < month.first),
+                    *(
+                        label(line["kind"]),
+                        label(line["status"]),
+                        panels.MOVEMENTS[movement] if movement else "Nothing",
+                    ),
+                    *(amount, fee, amount - fee if movement else Decimal(), currency),
+                    *(line[name] for name in _LINE_TEXTS),
+                    *payout,
+                ]
+
+
+def _with_payouts(rows: Iterator[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], tuple[str | None, ...]]]:
+    """Each row, with its payout's reference and metadata. Read as text, the metadata's numbers stay exact."""
+    while page := list(islice(rows, EXPORT_PAGE_SIZE)):
+        found = store.execute(_PAYOUTS, [[row["payout_id"] for row in page]])
+        yield from zip(page, found, strict=True)

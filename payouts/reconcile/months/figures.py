@@ -1,0 +1,170 @@
+"""All that a month's page shows. A sign-off stores it, so a field that is added later needs a default."""
+
+import hashlib
+from collections.abc import Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from payouts.models import SignOff
+
+
+class Movement(StrEnum):
+    TOP_UPS = "top_ups"
+    PAYOUTS = "payouts"
+    FEES = "fees"
+    RETURNS = "returns"
+    SWEEPS = "sweeps"
+    BATCHES = "batches"
+    OTHER = "other"
+
+
+class Tie(StrEnum):
+    TIES = "Ties"
+    DIFFERS = "Does not tie"
+    UNKNOWN = "No balance to check"
+
+
+class Total(Struct):
+    count: int = 0
+    amount: Decimal = Decimal()
+
+    def add(self, count: int, amount: Decimal) -> None:
+        self.count += count
+        self.amount += amount
+
+
+class Stated(Struct):
+    """A balance, by a statement."""
+
+    amount: Decimal
+    statement: int
+    name: str
+
+
+class AccountBalances(Struct):
+    account: str
+    opening: Stated | None
+    closing: Stated | None
+
+
+class Balance(Struct):
+    """Amounts are signed, as they move the balance."""
+
+    opening: Decimal | None
+    carried_from: date | None  # the signed-off month that `opening` comes from
+    moved: dict[Movement, Total]
+    late: Total  # those of the lines that are dated before the month
+    already_in_opening: Decimal  # takes out the late lines that are older than the balance we began from
+    revised: Decimal  # by how much signed-off months' lines have changed since
+    accounts: list[AccountBalances]
+    statements: list[int]  # that hold its lines
+    # For the next month to tell what has changed: all that moved from this day to the end of this month.
+    counted_from: date
+    moved_since: Decimal
+
+    @property
+    def closing(self) -> Decimal | None:
+        if self.opening is None:
+            return None
+        return self.opening + sum(each.amount for each in self.moved.values()) + self.already_in_opening + self.revised
+
+    @property
+    def stated_opening(self) -> Decimal | None:
+        return total_of([each.opening for each in self.accounts])
+
+    @property
+    def stated_closing(self) -> Decimal | None:
+        return total_of([each.closing for each in self.accounts])
+
+    @property
+    def difference(self) -> Decimal | None:
+        return None if self.closing is None or self.stated_closing is None else self.stated_closing - self.closing
+
+    @property
+    def opening_difference(self) -> Decimal | None:
+        """What earlier months left unexplained, and no late line has made up."""
+        if self.opening is None or self.stated_opening is None:
+            return None
+        return self.stated_opening - (self.opening + self.late.amount + self.already_in_opening + self.revised)
+
+    @property
+    def tie(self) -> Tie:
+        if self.difference or self.opening_difference:
+            return Tie.DIFFERS
+        return Tie.UNKNOWN if self.difference is None else Tie.TIES
+
+
+def total_of(balances: Sequence[Stated | None]) -> Decimal | None:
+    """A total that left an account out would be wrong."""
+    amounts = [each.amount for each in balances if each]
+    return sum(amounts, Decimal()) if amounts and len(amounts) == len(balances) else None
+
+
+class Uncovered(Struct):
+    """A run of days with no statement."""
+
+    first: date
+    last: date
+    is_partial: bool
+    paid: Total
+
+
+class OpenKind(Struct):
+    kind: str  # of discrepancy, or a payout's state
+    total: Total
+    closed_since: int
+
+
+class OpenItem(Struct):
+    kind: str
+    name: str
+    address: str
+    day: date
+    amount: Decimal
+
+
+class OpenItems(Struct):
+    kinds: list[OpenKind]
+    oldest: list[OpenItem]
+
+    @property
+    def count(self) -> int:
+        return sum(each.total.count for each in self.kinds)
+
+
+class Figures(Struct):
+    zone: str
+    cut_off: datetime
+    balance: Balance
+    gaps: list[Uncovered]
+    discrepancies: OpenItems
+    payouts: OpenItems
+
+    @classmethod
+    def of(cls, sign_off: SignOff) -> "Figures":
+        return msgspec.convert(sign_off.figures, cls)
+
+    @property
+    def as_json(self) -> Any:
+        return msgspec.to_builtins(self)
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self, order="deterministic")).hexdigest()
+
+    @property
+    def days_uncovered(self) -> int:
+        return sum((gap.last - gap.first).days + 1 for gap in self.gaps)
+
+    @property
+    def to_explain(self) -> str:
+        """Why a sign-off needs a note, if it does."""
+        causes = {Tie.DIFFERS: ["it does not tie"], Tie.UNKNOWN: ["it has no balance to check"]}.get(
+            self.balance.tie, []
+        )
+        return " and ".join([*causes, *(["some days have no statement"] if self.gaps else [])])

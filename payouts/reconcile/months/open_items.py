@@ -1,0 +1,101 @@
+"""What was open at a month's cut-off, going by all that had been heard at some later time."""
+
+from datetime import date, datetime
+from decimal import Decimal
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db.models import Count, Q, QuerySet, Sum
+from django.urls import reverse
+
+from payouts import store
+from payouts.models import Discrepancy, DiscrepancyOutcome, Payout
+from payouts.policy.states import State
+from payouts.reconcile.counted import counted_discrepancies
+from payouts.reconcile.months.figures import OpenItem, OpenItems, OpenKind, Total
+from payouts.reconcile.months.month import Month
+
+MAX_LISTED = 20  # the export has them all
+OLDEST_FIRST = ["day", "id"]
+
+_UNDECIDED = (State.SENDING, State.PENDING, State.UNSURE)
+# The SLA's rows tell which transfers had not ended, and the payout's history tells what state it was in. A transfer
+# that was reported only after the news of its end has no history from before, and was pending.
+_UNDECIDED_PAYOUTS = """
+    WITH unended AS (
+        SELECT payout_id, amount, min(at) AS at, bool_and(outcome <> 'open') AS is_over FROM (
+            SELECT * FROM payouts_countedtransfer
+            WHERE partner = $1 AND at < $3 AND at >= $3 - interval '1 hour'
+            UNION ALL
+            SELECT * FROM payouts_countedtransfer
+            WHERE partner = $1 AND at < $3 - interval '1 hour' AND (final_ms IS NULL OR final_ms >= 3600000)
+        ) AS recent_or_slow
+        WHERE currency = $2 AND (final_ms IS NULL OR at + final_ms * interval '1 millisecond' >= $3)
+        GROUP BY payout_id, amount),
+    stood AS MATERIALIZED (
+        SELECT *, coalesce((
+            SELECT substr(type, length('payout.') + 1) FROM payouts_event AS e
+            WHERE e.payout_id = unended.payout_id AND e.at < $3 AND type = ANY($4::text[])
+            ORDER BY sequence DESC LIMIT 1), 'pending') AS state
+        FROM unended)
+    SELECT payout_id, state, (at AT TIME ZONE $6)::date, amount, is_over
+    FROM stood WHERE state = ANY($5::text[]) ORDER BY at, payout_id
+"""
+
+
+class UndecidedPayout(NamedTuple):
+    payout_id: UUID
+    state: str
+    day: date  # on which it was sent
+    amount: Decimal
+    is_over: bool  # by now
+
+
+def discrepancies_open(month: Month, cut_off: datetime, as_of: datetime) -> QuerySet[Discrepancy]:
+    """A statement comes after its month, so most are opened after the cut-off. One of those that went away by itself,
+    as when a wrong statement is withdrawn, never held."""
+    never_held = Q(outcome=DiscrepancyOutcome.CLEARED, opened_at__gte=cut_off, closed_at__lte=as_of)
+    return counted_discrepancies().filter(
+        Q(closed_at=None) | (Q(closed_at__gte=cut_off) & ~never_held),
+        partner=month.partner,
+        currency=month.currency,
+        day__lt=month.after,
+        opened_at__lte=as_of,
+    )
+
+
+def payouts_undecided(month: Month, cut_off: datetime, zone: str) -> list[UndecidedPayout]:
+    entering, undecided = [f"payout.{state}" for state in State], [state.value for state in _UNDECIDED]
+    found = store.execute(_UNDECIDED_PAYOUTS, [month.partner.slug, month.currency, cut_off, entering, undecided, zone])
+    return [UndecidedPayout(*row) for row in found]
+
+
+def summed_discrepancies(discrepancies: QuerySet[Discrepancy]) -> OpenItems:
+    kinds = discrepancies.values_list("kind").annotate(Count("id"), Sum("amount"), Count("closed_at")).order_by("kind")
+    oldest = discrepancies.order_by(*OLDEST_FIRST).values_list("id", "kind", "payout__reference", "day", "amount")
+    return OpenItems(
+        [OpenKind(kind, Total(count, amount), closed) for kind, count, amount, closed in kinds],
+        [
+            OpenItem(kind, reference or f"Discrepancy {number}", f"/discrepancies/{number}/", day, amount)
+            for number, kind, reference, day, amount in oldest[:MAX_LISTED]
+        ],
+    )
+
+
+def summed_payouts(payouts: list[UndecidedPayout]) -> OpenItems:
+    kinds = {state.value: OpenKind(state.value, Total(), 0) for state in _UNDECIDED}
+    for payout in payouts:
+        kinds[payout.state].total.add(1, payout.amount)
+        kinds[payout.state].closed_since += payout.is_over
+    oldest = payouts[:MAX_LISTED]
+    named = Payout.objects.filter(id__in=[each.payout_id for each in oldest]).values_list("id", "reference")
+    references = dict(named)
+    return OpenItems(
+        [kind for kind in kinds.values() if kind.total.count],
+        [
+            OpenItem(
+                each.state, references[each.payout_id], reverse("payout", args=[each.payout_id]), each.day, each.amount
+            )
+            for each in oldest
+        ],
+    )

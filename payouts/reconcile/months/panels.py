@@ -1,0 +1,130 @@
+"""A month's figures as tables, for its page and its summary."""
+
+from datetime import date
+from decimal import Decimal
+
+from payouts.models.fields import label
+from payouts.reconcile.months.figures import Balance, Figures, Movement, OpenItems, Stated, Total, Uncovered
+from payouts.reconcile.months.month import Month, previous_month
+from payouts.sla.panels import Cell, Panel, amount, count, text
+
+MOVEMENTS = {
+    Movement.TOP_UPS: "Top-ups",
+    Movement.PAYOUTS: "Payouts",
+    Movement.FEES: "Fees",
+    Movement.RETURNS: "Returns",
+    Movement.SWEEPS: "Sweeps",
+    Movement.BATCHES: "Batches without details",
+    Movement.OTHER: "Other movements",
+}
+_ALWAYS_SHOWN = (Movement.TOP_UPS, Movement.PAYOUTS, Movement.FEES, Movement.RETURNS)
+
+
+def money(value: Decimal | None, currency: str, otherwise: str = "Not known") -> Cell:
+    return Cell(otherwise, look="number muted") if value is None else amount(value, currency)
+
+
+def balance_panel(month: Month, balance: Balance) -> Panel:
+    def row(name: str, value: Decimal | None, lines: int = 0, *, note: str = "", look: str = "") -> list[Cell]:
+        figure = money(value, month.currency)
+        return [
+            Cell(name, name, note=note, look=f"words {look}"),
+            Cell(f"{lines:,}" if lines else "", lines or None),
+            figure._replace(look=f"{figure.look} {look}"),
+        ]
+
+    rows = [row("Opening balance", balance.opening, note=_source_of_opening(month, balance), look="total")]
+    for movement, name in MOVEMENTS.items():
+        if (moved := balance.moved[movement]) != Total() or movement in _ALWAYS_SHOWN:
+            rows.append(row(name, moved.amount, moved.count))
+    if balance.already_in_opening:
+        note = "They are older than the stated balance that it comes from."
+        rows.append(row("Late lines already in the opening balance", balance.already_in_opening, note=note))
+    if balance.revised:
+        note = "A batch was itemised, or a statement withdrawn, after the sign-off."
+        rows.append(row("Changes to signed-off months", balance.revised, note=note))
+    rows.append(row("Closing balance", balance.closing, look="total"))
+    rows.append(row("Stated closing balance", balance.stated_closing))
+    if balance.difference is not None:
+        rows.append(row("Difference", balance.difference, look="total problem" if balance.difference else "total"))
+    if balance.opening_difference:
+        rows.append(row("Difference at the start of the month", balance.opening_difference, look="problem"))
+    return Panel(
+        "balance", "Balance", "From the statements' lines. Money out is negative.", ["Item", "Lines", "Amount"], rows
+    )
+
+
+def _source_of_opening(month: Month, balance: Balance) -> str:
+    if balance.carried_from is None:
+        return "" if balance.opening is None else "As stated"
+    signed = f"{balance.carried_from:%B %Y} as signed off"
+    is_last = balance.carried_from == previous_month(month.first)
+    return f"Carried from {signed}" if is_last else f"Carried from {signed}, through the open months since"
+
+
+def stated_panel(month: Month, balance: Balance) -> Panel:
+    def cell(stated: Stated | None) -> Cell:
+        if stated is None:
+            return Cell("Not stated", look="number muted")
+        address = f"/reconciliation/statements/{stated.statement}/"
+        return amount(stated.amount, month.currency)._replace(link=address, note=stated.name)
+
+    rows = [
+        [text(each.account or "Not named", look="words"), cell(each.opening), cell(each.closing)]
+        for each in balance.accounts
+    ]
+    note = "Where a statement runs past the month, its balance is worked back or forward by its own lines."
+    headings = ["Account", "Opening", "Closing"]
+    return Panel("stated", "Stated balances", note if rows else "", headings, rows, empty="No statement gives one.")
+
+
+def gaps_panel(month: Month, figures: Figures) -> Panel:
+    rows = [
+        [text(_days(gap), look="words"), count(gap.paid.count), amount(gap.paid.amount, month.currency)]
+        for gap in figures.gaps
+    ]
+    headings = ["Days", "Payouts we paid", "Value"]
+    return Panel("gaps", "Days with no statement", "", headings, rows, empty="None.")
+
+
+def _days(gap: Uncovered) -> str:
+    days = _day(gap.last) if gap.first == gap.last else f"{gap.first.day} to {_day(gap.last)}"
+    return f"{days} (partly covered)" if gap.is_partial else days
+
+
+def _day(day: date) -> str:
+    return f"{day.day} {day:%b %Y}"
+
+
+def kinds_panel(title: str, note: str, items: OpenItems, currency: str) -> Panel:
+    rows = [
+        [text(label(each.kind)), count(each.total.count), amount(each.total.amount, currency), count(each.closed_since)]
+        for each in items.kinds
+    ]
+    return Panel("", title, note, ["Kind", "Items", "Value", "Closed since"], rows, empty="None.")
+
+
+def items_panel(title: str, items: OpenItems, currency: str) -> Panel:
+    rows = [
+        [
+            text(each.name, each.address, "words"),
+            text(label(each.kind)),
+            text(_day(each.day)),
+            amount(each.amount, currency),
+        ]
+        for each in items.oldest
+    ]
+    note = f"The oldest {len(rows)} of {items.count:,}. The export has them all." if items.count > len(rows) else ""
+    return Panel("", title, note, ["Item", "Kind", "Day", "Amount"], rows)
+
+
+def open_panels(month: Month, figures: Figures) -> list[tuple[Panel, Panel]]:
+    """The totals of each sort of open item, and its oldest."""
+    sorts = [
+        ("Discrepancies open at the cut-off", "About this month or an earlier one.", figures.discrepancies),
+        ("Payouts pending or unsure at the cut-off", "We did not yet know how they had ended.", figures.payouts),
+    ]
+    return [
+        (kinds_panel(title, note, items, month.currency), items_panel(f"{title}, one by one", items, month.currency))
+        for title, note, items in sorts
+    ]

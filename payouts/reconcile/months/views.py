@@ -1,0 +1,115 @@
+from collections.abc import Iterator
+from datetime import date
+
+from django import forms
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from partners.models import Partner
+from payouts import clock
+from payouts.access import needs, user_of
+from payouts.audit import log as audit
+from payouts.models import SignOff
+from payouts.policy.facts import NotAllowedError
+from payouts.reconcile import files
+from payouts.reconcile.months import listing, panels, signing
+from payouts.reconcile.months.exports import TITLES, Exports
+from payouts.reconcile.months.figures import Figures
+from payouts.reconcile.months.month import Month, previous_month
+from payouts.reconcile.months.remarks import remarks_on
+from payouts.sla.periods import next_month
+from payouts.sla.reading import reading
+from payouts.tables.writing import CSV, as_download
+
+MAX_NOTE_CHARACTERS = 2000
+
+
+class SignOffForm(forms.Form):
+    note = forms.CharField(required=False, max_length=MAX_NOTE_CHARACTERS, widget=forms.Textarea({"rows": 3}))
+
+
+@needs("view_account")
+def months(request: HttpRequest, first: date | None = None) -> HttpResponse:
+    with reading(catches_up=False) as reader:
+        current = reader.calendar.day_of(reader.now).replace(day=1)
+        first = first or previous_month(current)
+        rows = listing.listed(first, reader)
+    context = {"first": first, "rows": rows, "previous": previous_month(first)}
+    return render(request, "reconcile/months/list.html", context | {"next": first < current and next_month(first)})
+
+
+@needs("view_account")
+def one_month(request: HttpRequest, slug: str, currency: str, first: date) -> HttpResponse:
+    return _page(request, _month(slug, currency, first), SignOffForm())
+
+
+@needs("sign_off")
+@require_POST
+def sign_off(request: HttpRequest, slug: str, currency: str, first: date) -> HttpResponse:
+    month, form = _month(slug, currency, first), SignOffForm(request.POST)
+    if not form.is_valid():
+        return _page(request, month, form)
+    try:
+        signing.sign_off(month, by=user_of(request), seen=request.POST.get("seen", ""), note=form.cleaned_data["note"])
+    except NotAllowedError as error:
+        messages.error(request, str(error))
+        return _page(request, month, form)  # with the note as it was typed
+    messages.success(request, f"{first:%B %Y} is signed off.")
+    return redirect(month.url)
+
+
+@needs("view_account")
+def export(request: HttpRequest, slug: str, currency: str, first: date, name: str) -> HttpResponseBase:
+    if name not in TITLES:
+        raise Http404
+    month = _month(slug, currency, first)
+    figures, signed = _figures(month)
+    if signed is None:
+        pieces: Iterator[str | bytes] = Exports(month, figures, None).pieces(name)
+    elif signed.files:
+        pieces = files.parts_of(signed.files[name])
+    else:
+        messages.warning(request, "This month's files are still being made. Try again in a moment.")
+        return redirect(month.url)
+    audit.record(user_of(request), "export.made", f"Month end: {slug} {currency} {first:%Y-%m} {name}")
+    file_name = f"{slug}-{currency}-{first:%Y-%m}-{name}{'' if signed else '-draft'}.csv"
+    return StreamingHttpResponse(pieces, CSV, headers=as_download(file_name))
+
+
+def _month(slug: str, currency: str, first: date) -> Month:
+    return Month(get_object_or_404(Partner, slug=slug), currency, first)
+
+
+def _figures(month: Month) -> tuple[Figures, SignOff | None]:
+    with reading(catches_up=False) as reader:
+        signed = month.sign_offs.filter(month=month.first).first()
+        return Figures.of(signed) if signed else signing.figures_of(month, reader), signed
+
+
+def _page(request: HttpRequest, month: Month, form: SignOffForm) -> HttpResponse:
+    (figures, signed), due = _figures(month), signing.next_to_sign(month)
+    form.fields["note"].required = bool(figures.to_explain)
+    has_ended, balance = figures.cut_off <= clock.now(), figures.balance
+    context = {
+        "month": month,
+        "figures": figures,
+        "balance": balance,
+        "remarks": list(remarks_on(figures, month.currency, has_ended=has_ended)),
+        "sign_off": signed,
+        "has_ended": has_ended,
+        "objection": signing.objection(month, due),
+        "waits_for": month._replace(first=due) if due and due < month.first else None,
+        "form": form,
+        "panels": [
+            (panels.balance_panel(month, balance), None),
+            (panels.stated_panel(month, balance), None),
+            (panels.gaps_panel(month, figures), None),
+            *panels.open_panels(month, figures),
+        ],
+        "exports": TITLES,
+        "previous": month._replace(first=previous_month(month.first)),
+        "next": has_ended and month._replace(first=month.after),
+    }
+    return render(request, "reconcile/months/month.html", context)

@@ -1,0 +1,94 @@
+"""The overview's plotly figures. `Columns` are one account's cells, by heading."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from math import ceil
+
+from payouts.reconcile.overview.days import Account, Standing
+from payouts.sla import figures
+from payouts.sla.figures import Figure, Series, figure_of, plain, trace_of
+from payouts.sla.panels import Cell
+
+Columns = Mapping[str, Sequence[Cell]]
+
+_BARS = {
+    "Value matched": (figures.GREEN, ""),
+    "Value waiting": (figures.BLUE, "."),
+    "Value open": (figures.RED, "x"),
+    "Value paid with no statement": (figures.AMBER, "/"),
+}
+_MARKS = {
+    Standing.AGREES: (figures.GREEN, "square"),
+    Standing.WAITING: (figures.BLUE, "hourglass"),
+    Standing.OPEN: (figures.RED, "x"),
+    Standing.PAID_UNSEEN: (figures.AMBER, "triangle-up"),
+    Standing.NO_STATEMENT: (figures.AMBER, "triangle-up-open"),
+    Standing.NOT_DUE: (figures.PALE, "circle-open"),
+}
+
+
+def values(account: Account, columns: Columns) -> Figure:
+    """A bar for each day, under a strip of marks that shows a small discrepancy or a quiet gap as well."""
+    days, names = list(account.days), [cell.text for cell in columns["Day"]]
+    bars = [
+        trace_of(Series(name, colour, columns[name]), names, "y", type="bar", x=list(range(len(days))))
+        | {"marker": {"color": colour, "pattern": {"shape": pattern, "fillmode": "overlay", "size": 6}}}
+        for name, (colour, pattern) in _BARS.items()
+        if any(cell.value for cell in columns[name])
+    ]
+    marks = [each | {"yaxis": "y2"} for each in _marks([account], [columns], [""])]
+    yaxis = {
+        "domain": [0, 0.9],
+        "rangemode": "tozero",
+        "tickformat": ",~f",
+        "ticksuffix": f" {plain(account.currency)}",
+    }
+    strip = {"domain": [0.92, 1], "visible": False, "fixedrange": True}
+    layout = {"barmode": "stack", "bargap": 1 - figures.BAR_SHARE, "yaxis2": strip, "meta": _width(days)}
+    return figure_of([*bars, *marks], 380, _axis(days), yaxis | {"visible": bool(bars)}, **layout)
+
+
+def standings(accounts: Sequence[Account], columns: Sequence[Columns], addresses: Sequence[str]) -> Figure:
+    """A row of marks for each account, since values in different currencies share no axis."""
+    days = list(accounts[0].days)
+    rows = figures.named_rows([f"{account.currency} · {account.partner}" for account in accounts])
+    return figure_of(
+        _marks(accounts, columns, addresses), 100 + 30 * len(accounts), _axis(days), rows, meta=_width(days)
+    )
+
+
+def _marks(accounts: Sequence[Account], columns: Sequence[Columns], addresses: Sequence[str]) -> list[Figure]:
+    points: dict[Standing, list[tuple[int, int, str, str]]] = {standing: [] for standing in _MARKS}
+    for row, (account, cells, address) in enumerate(zip(accounts, columns, addresses, strict=True)):
+        for place, day in enumerate(account.days.values()):
+            shown = [f"{name}: {cells[name][place].text}" for name in _BARS if cells[name][place].value]
+            hover = "<br>".join(map(plain, [f"{account.partner}, {cells['Day'][place].text}", day.standing, *shown]))
+            points[day.standing].append((place, row, hover, cells["Open"][place].link or address))
+    return [
+        {
+            "type": "scatter",
+            "mode": "markers",
+            "name": standing,
+            "marker": {"color": colour, "symbol": symbol, "size": 12},
+            "hoverinfo": "text",
+            "cliponaxis": False,
+            **dict(zip(("x", "y", "hovertext", "customdata"), zip(*points[standing], strict=True), strict=True)),
+        }
+        for standing, (colour, symbol) in _MARKS.items()
+        if points[standing]
+    ]
+
+
+def _axis(days: Sequence[date]) -> Figure:
+    places = range(0, len(days), ceil(len(days) / figures.MAX_TICKS))
+    return {
+        "tickvals": list(places),
+        "ticktext": [f"{days[place].day} {days[place]:%b}" for place in places],
+        "range": [-0.5, len(days) - 0.5],
+        "showgrid": False,
+        "zeroline": False,
+    }
+
+
+def _width(days: Sequence[date]) -> Figure:
+    return {"least_width": max(560, 190 + 14 * len(days))}

@@ -1,0 +1,80 @@
+"""Statements as an import stores them, so that a test can give any balances and any kinds of line."""
+
+from collections import Counter
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from uuid import uuid4
+
+from partners.models import Partner
+from payouts import clock, models
+from payouts.reconcile.gaps import calendar_of
+from payouts.reconcile.months.figures import Figures
+from payouts.sla.periods import next_month
+
+MARCH, APRIL, MAY = (f"/reconciliation/months/2025-{month:02}/main/ZMW/" for month in (3, 4, 5))
+
+
+def day(text):
+    return date.fromisoformat(f"2025-{text}")
+
+
+def moment(text):
+    return datetime.fromisoformat(f"2025-{text}").replace(tzinfo=UTC)
+
+
+def line(on, kind, amount, fee=0, **more):
+    status = "matched" if kind in ("payment", "return") else "recorded"
+    return {"day": day(on), "kind": kind, "amount": Decimal(amount), "fee": Decimal(fee), "status": status, **more}
+
+
+def stored(since, until, *lines, opening=None, closing=None, partner="main", currency="ZMW", account="", **more):
+    """It covers the days from `since` to before `until`."""
+    statement = models.Statement.objects.create(
+        **{"name": f"from-{since}.csv", "state": "imported", "counts": True, "first_day": day(since), **more},
+        partner_id=partner,
+        file=uuid4(),
+        uploaded_at=clock.now(),
+    )
+    signed = models.SignOff.objects.filter(partner=partner, currency=currency).order_by("month").last()
+    moved = Counter()
+    for number, each in enumerate(lines, 1):
+        month = max(each["day"].replace(day=1), next_month(signed.month) if signed else date.min)
+        common = {"statement": statement, "month": month, "currency": currency}
+        models.Line.objects.create(number=number, row=number + 1, **common, **each)
+        summed = {name: each[name] for name in ("day", "kind", "status", "amount", "fee")}
+        models.LineSum.objects.create(count=1, **common, **summed)
+        moved[f"{each['day']:%Y-%m}"] += 0 if each["kind"] in ("failed", "pending") else each["amount"] - each["fee"]
+    calendar = calendar_of(Partner.objects.get(slug=partner))
+    statement.sections.create(
+        account=account,
+        currency=currency,
+        since=calendar.start_of(day(since)),
+        until=calendar.start_of(day(until)),
+        opening=opening,
+        closing=closing,
+        moved=sum(moved.values()),
+        moved_by_month={month: str(amount) for month, amount in moved.items()},
+    )
+    return statement
+
+
+def discrepancy(on, amount, **more):
+    usual = {"partner_id": "main", "kind": "unknown_line", "currency": "ZMW", "opened_at": moment("04-02")}
+    return models.Discrepancy.objects.create(day=day(on), amount=amount, **usual | more)
+
+
+def figures(person, path) -> Figures:
+    return person.get(path).context["figures"]
+
+
+def sign(person, path, note=""):
+    return person.submit(f"{path}sign-off/", seen=figures(person, path).fingerprint, note=note)
+
+
+def balance(person, path):
+    """The summary's balance, by item."""
+    return {row["Item"]: row["Amount"] for row in person.table(f"{path}summary.csv") if row["Section"] == "Balance"}
+
+
+def remarks(person, path):
+    return " ".join(words for _, words in person.get(path).context["remarks"])
