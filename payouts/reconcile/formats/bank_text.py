@@ -1,0 +1,74 @@
+"""The text of a bank's file: opening it, and keeping our references whole where the bank wraps them."""
+
+import io
+import re
+from collections.abc import Sequence
+
+import charset_normalizer
+
+from payouts.reconcile.formats.contents import (
+    MAX_FILE_BYTES,
+    MAX_REFERENCE_CHARACTERS,
+    MAX_TEXT_CHARACTERS,
+    StatementError,
+)
+
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]  # whichever it is, figures and references are ASCII
+START_BYTES = 64 * 1024  # room for a bank's comments and envelopes
+MAX_ENTRY_CHARACTERS = 100_000  # in MT940 and BAI2, whose standards allow a few hundred
+MAX_RESCUED_REFERENCES = 5
+
+FRAMING = re.compile("[\x01-\x08\x0b\x0c\x0e-\x1f\ufeff]")  # what networks and editors put around a message
+
+_OURS = re.compile(r"\b(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}|[a-z2-7]{16})\b", re.IGNORECASE)
+_LONGEST_OURS = 36
+_NO_REFERENCE = {"", "NOTPROVIDED", "NOT PROVIDED", "NONREF", "NOREF"}
+
+
+def start_of(data: bytes) -> bytes:
+    """Fit to be searched for ASCII, whatever the encoding."""
+    return data[:START_BYTES].translate(None, b"\0\xef\xbb\xbf\xfe\xff")
+
+
+def opened(data: bytes) -> io.TextIOWrapper:
+    if len(data) > MAX_FILE_BYTES:
+        raise StatementError(f"The file is larger than {MAX_FILE_BYTES // 2**20} MB. Export a shorter period.")
+    match = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=100).best()
+    if match is None:
+        raise StatementError("The file is not text.")
+    return io.TextIOWrapper(io.BytesIO(data), match.encoding)
+
+
+def unwrapped(pieces: Sequence[str], *, full: int) -> str:
+    """A piece of at least `full` characters runs on into the next, unless one of our references shows otherwise."""
+    text = pieces[0] if pieces else ""
+    for number in range(1, len(pieces)):
+        before, after = text[-_LONGEST_OURS - 1 :], pieces[number][: _LONGEST_OURS + 1]
+        if any(each.start() < len(before) < each.end() for each in _OURS.finditer(before + after)):
+            runs_on = True
+        elif _OURS.match(after) or any(each.end() == len(before) for each in _OURS.finditer(before)):
+            runs_on = False
+        else:
+            runs_on = len(pieces[number - 1]) >= full
+        text += pieces[number] if runs_on else f" {pieces[number]}"
+    return text
+
+
+def reference_in(text: str | None) -> str | None:
+    reference = " ".join(text.split())[:MAX_REFERENCE_CHARACTERS] if text else ""
+    return None if reference.upper() in _NO_REFERENCE else reference
+
+
+def narrative(*pieces: str | None) -> str | None:
+    """On one line. If it has to be cut short, whatever may be a reference of ours is kept."""
+    text = " ".join(" ".join(dict.fromkeys(filter(None, pieces))).split())
+    if len(text) <= MAX_TEXT_CHARACTERS:
+        return text or None
+    surely_kept = MAX_TEXT_CHARACTERS - MAX_RESCUED_REFERENCES * (_LONGEST_OURS + 1) - 1
+    rescued = dict.fromkeys(each[0] for each in _OURS.finditer(text) if each.end() > surely_kept)
+    ending = " ".join(["…", *list(rescued)[:MAX_RESCUED_REFERENCES]])
+    return text[: MAX_TEXT_CHARACTERS - len(ending)] + ending
+
+
+def quoted(text: str) -> str:
+    return f"“{' '.join(text[:60].split())}”"
