@@ -8,9 +8,10 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from payouts.tables import reading
+from payouts.tables import opening, reading
 from payouts.tables.cells import CellError, identifier_of, possible_amounts, text_of
-from payouts.tables.reading import Column, TableError, read_table
+from payouts.tables.opening import TableError
+from payouts.tables.reading import Column, read_table
 from payouts.tables.writing import csv_pieces, xlsx_response
 
 COLUMNS = [
@@ -95,7 +96,7 @@ def zipped(name, content):
     ids=lambda value: repr(value[:16]),
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(data, cause, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_UNPACKED_BYTES", 200_000)
+    monkeypatch.setattr(opening, "MAX_UNPACKED_BYTES", 200_000)
     with pytest.raises(TableError, match=cause):
         read(data)
 

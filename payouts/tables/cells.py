@@ -10,8 +10,8 @@ Cell = str | int | float | bool | date | time | timedelta
 MAX_EXACT_DIGITS = 15  # a spreadsheet rounds a longer number
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
-_INVISIBLE = re.compile("[\0\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
-_ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{1,3}", re.IGNORECASE)
+INVISIBLE = re.compile("[\0\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
+ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{1,3}", re.IGNORECASE)
 _FORCED_TEXT = re.compile(r'="(.*)"|\'(.+)', re.DOTALL)  # the two ways to make a spreadsheet keep text as it is
 _AROUND_NUMBER = re.compile(r"^(?![.,][0-9])[^0-9]+|[^0-9]+$")
 _SPACERS = re.compile(r"[\s'\u2019]")
@@ -24,7 +24,7 @@ class CellError(ValueError):
 def text_of(cell: Cell) -> str:
     if isinstance(cell, float):
         return f"{Decimal(f'{cell:.{MAX_EXACT_DIGITS}g}'):f}"
-    text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", str(cell))).strip()
+    text = INVISIBLE.sub("", unicodedata.normalize("NFKC", str(cell))).strip()
     return (forced[1] or forced[2] or "").strip() if (forced := _FORCED_TEXT.fullmatch(text)) else text
 
 
@@ -36,23 +36,27 @@ def plain_words(text: str) -> str:
 def identifier_of(cell: Cell) -> str:
     """A reference or an account, unless a spreadsheet took it for a number and lost digits of it."""
     text = text_of(cell)
-    if _ROUNDED.fullmatch(text) or (isinstance(cell, int | float) and abs(cell) >= 10**MAX_EXACT_DIGITS):
+    if ROUNDED.fullmatch(text) or (isinstance(cell, int | float) and abs(cell) >= 10**MAX_EXACT_DIGITS):
         raise CellError(f"A spreadsheet has rounded {text}. Format the column as text, and enter it again.")
     if isinstance(cell, date | time | timedelta):
         raise CellError(f"A spreadsheet has made a date or time of {text}. Format the column as text.")
     return text
 
 
+def grouped_digits(separator: str) -> str:
+    """A pattern for a whole number in thousands, or in India's groups of two."""
+    return rf"[1-9][0-9]{{0,2}}(?:[{separator}][0-9]{{2,3}})*[{separator}][0-9]{{3}}"
+
+
 def possible_amounts(cell: Cell) -> set[Decimal]:
     """Each way to read it, without its sign or currency. 1.234 has two, and 1,234.50 one."""
     if isinstance(cell, int | float):
         return {abs(Decimal(text_of(float(cell))))}
-    if _ROUNDED.fullmatch(text := text_of(cell)):
+    if ROUNDED.fullmatch(text := text_of(cell)):
         return {Decimal(text.replace(",", "."))}
     number = _SPACERS.sub("", _AROUND_NUMBER.sub("", text))
     amounts = set()
     for point, separator in (".,", ",."):
-        grouped = rf"[1-9][0-9]{{0,2}}(?:\{separator}[0-9]{{2,3}})*\{separator}[0-9]{{3}}"  # India groups by two
-        if number and re.fullmatch(rf"(?:{grouped}|[0-9]*)(?:\{point}[0-9]+)?", number):
+        if number and re.fullmatch(rf"(?:{grouped_digits(separator)}|[0-9]*)(?:\{point}[0-9]+)?", number):
             amounts.add(Decimal(number.replace(separator, "").replace(point, ".")))
     return amounts

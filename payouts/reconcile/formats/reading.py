@@ -1,57 +1,71 @@
 """The one way to read a statement, whatever its format."""
 
+import gzip
 import io
+import zipfile
+import zlib
 from collections.abc import Sequence
-from datetime import datetime, time, timedelta
-from decimal import Decimal
+from contextlib import suppress
 from typing import Any
 from zoneinfo import ZoneInfo
 
-import polars as pl
+from payouts.reconcile.formats import bai2, camt, mt940
+from payouts.reconcile.formats.contents import MAX_FILE_BYTES, Contents, StatementError
+from payouts.reconcile.formats.table import reader
+from payouts.tables.opening import TableError, is_workbook
 
-from payouts.reconcile.formats.contents import AMOUNT, LINES, Contents, Section, StatementError, Total
-
-KINDS = {"paid": "payment", "success": "payment", "completed": "payment", "failed": "failed", "pending": "pending"}
+_GZIP = b"\x1f\x8b"
+_OTHER_KINDS = {
+    "a PDF": (b"%PDF",),
+    "an image": (b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*", b"RIFF"),
+    "an archive": (_GZIP, b"Rar!", b"7z\xbc\xaf", b"\xfd7zXZ", b"BZh9"),
+    "JSON": (b"{\n", b"{\r", b'{"', b"{ ", b"[{", b"[\n", b"[\r"),
+    "OFX": (b"OFXHEADER", b"<OFX"),
+    "QIF": (b"!Type:",),
+}
+_FORMATS = "Upload it as CSV, XLSX, XLS, camt, MT940 or BAI2."
 
 
 def read_statement(data: bytes, zone: ZoneInfo, mappings: Sequence[dict[str, Any]] = ()) -> Contents:
+    """`mappings` are a partner's saved settings, the most wanted first. Raises `StatementError`."""
+    data = unpacked(data)
+    for bank_format in () if is_workbook(data) else (camt, mt940, bai2):
+        if bank_format.recognises(data):
+            contents: Contents = bank_format.read(data, zone)
+            return contents
+    if kind := _other_kind(data):
+        raise StatementError(f"This is {kind}, which cannot be read as a statement. {_FORMATS}")
     try:
-        table = pl.read_csv(io.BytesIO(data), infer_schema=False)
-        defaults = {"status": "paid", "fee": None, "partner_reference": None}
-        table = table.with_columns(pl.lit(v, pl.String).alias(k) for k, v in defaults.items() if k not in table.columns)
-        has_times = len(table["date"][0]) > 10
-        moments = table["date"].str.to_datetime()
-        at = (
-            moments.dt.convert_time_zone(zone.key)
-            if "UTC" in str(moments.dtype)
-            else moments.dt.replace_time_zone(zone.key)
-        )
-        lines = table.with_columns(
-            row=pl.int_range(2, pl.len() + 2),
-            section=pl.col("currency").rank("dense") - 1,
-            day=at.dt.date(),
-            at=at.dt.convert_time_zone("UTC") if has_times else None,
-            kind=pl.col("status").replace_strict(KINDS | {"returned": "return"}),
-            amount=pl.when(status="returned")
-            .then(pl.col("amount").cast(AMOUNT))
-            .otherwise(-pl.col("amount").cast(AMOUNT)),
-            fee=pl.col("fee").cast(AMOUNT).fill_null(0),
-        )
-    except pl.exceptions.PolarsError as error:
-        raise StatementError(f"This is not a plain statement. {error}") from None
-    lines = lines.select((pl.col(k) if k in lines.columns else pl.lit(None)).cast(v).alias(k) for k, v in LINES.items())
-    since = lines["at"].min() if has_times else datetime.combine(lines["day"].min(), time(), zone)
-    until = (
-        lines["at"].max() + timedelta(seconds=1)
-        if has_times
-        else datetime.combine(lines["day"].max() + timedelta(1), time(), zone)
-    )
-    booked = lines.filter(pl.col("kind").is_in(["payment", "return"]))
-    totals = {
-        currency: Total(
-            -part["amount"].filter(part["amount"] < 0).sum(), Decimal(part["amount"].filter(part["amount"] > 0).sum())
-        )
-        for (currency,), part in booked.group_by("currency")
-    }
-    sections = [Section("", currency, since, until) for currency in lines["currency"].unique().sort()]
-    return Contents("Plain statement", "plain", lines, sections, len(booked), totals)
+        return reader.read(data, zone, mappings)
+    except TableError as error:
+        raise StatementError(str(error)) from None
+
+
+def unpacked(data: bytes) -> bytes:
+    """One layer of gzip, in which pawaPay may issue a statement."""
+    limit = f"{MAX_FILE_BYTES // 2**20} MB. Split it."
+    if len(data) > MAX_FILE_BYTES:
+        raise StatementError(f"The file is larger than {limit}")
+    if not data.startswith(_GZIP):
+        return data
+    try:
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_FILE_BYTES + 1)
+    except (OSError, EOFError, zlib.error):
+        raise StatementError("This gzip file is damaged or cut short.") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise StatementError(f"The file unpacks to more than {limit}")
+    return data
+
+
+def _other_kind(data: bytes) -> str | None:
+    if is_workbook(data):
+        with suppress(zipfile.BadZipFile, ValueError, NotImplementedError):
+            names = set(zipfile.ZipFile(io.BytesIO(data)).namelist())
+            if "word/document.xml" in names:
+                return "a Word document"
+            if not names & {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}:
+                return "a ZIP archive"
+    start = data[:1000].removeprefix(b"\xef\xbb\xbf").lstrip()
+    if start.startswith(b"<?xml") and b"spreadsheet" not in start:
+        return "XML of another kind than camt"
+    return next((kind for kind, starts in _OTHER_KINDS.items() if start.startswith(starts)), None)

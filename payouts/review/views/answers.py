@@ -7,7 +7,7 @@ from payouts.access import needs, user_of
 from payouts.review import attachments, bulk
 from payouts.review.answers import read_answers
 from payouts.review.given import Given
-from payouts.tables.reading import TableError
+from payouts.tables.opening import TableError
 
 
 class UploadForm(forms.Form):

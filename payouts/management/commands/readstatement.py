@@ -1,0 +1,110 @@
+import json
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import polars as pl
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from partners.codes import EXPONENTS
+from payouts.reconcile.formats.contents import AMOUNT, MAX_FILE_BYTES, Contents, NeedsMappingError, StatementError
+from payouts.reconcile.formats.reading import read_statement
+
+LINES_AT_ONCE = 50_000
+LINES_SHOWN = 20
+
+
+class Command(BaseCommand):
+    help = "Reads a statement, stores nothing, and prints what it holds."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path)
+        parser.add_argument("--json", action="store_true", dest="as_json", help="print every line, as JSON")
+        parser.add_argument("--zone", default=settings.TIME_ZONE, help="the partner's, such as Africa/Lusaka")
+
+    def handle(self, *args: Any, file: Path, as_json: bool, zone: str, **options: Any) -> None:
+        try:
+            partners_zone = ZoneInfo(zone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise CommandError(f"--zone: {zone} is not a time zone, such as Africa/Lusaka.") from None
+        try:
+            with file.open("rb") as opened:
+                contents = read_statement(opened.read(MAX_FILE_BYTES + 1), partners_zone)
+        except OSError as error:
+            raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
+        except NeedsMappingError as error:
+            raise CommandError(f"{file.name}: {error} To map it, upload it under Reconciliation.") from None
+        except StatementError as error:
+            raise CommandError(f"{file.name}: {error}") from None
+        if as_json:
+            self._print_json(contents)
+        else:
+            self._print_summary(contents)
+
+    def _print_json(self, contents: Contents) -> None:
+        about = {
+            "format": contents.format,
+            "entries": contents.entries,
+            "totals": {
+                currency: {"debit": _figure(total.debit, currency), "credit": _figure(total.credit, currency)}
+                for currency, total in contents.totals.items()
+            },
+            "sections": [
+                {
+                    "account": each.account,
+                    "currency": each.currency,
+                    "since": each.since and each.since.isoformat(),
+                    "until": each.until and each.until.isoformat(),
+                    "opening": _figure(each.opening, each.currency),
+                    "closing": _figure(each.closing, each.currency),
+                }
+                for each in contents.sections
+            ],
+            "remarks": contents.remarks,
+        }
+        self.stdout.write(json.dumps(about)[:-1] + ', "lines": [', ending="")
+        for number, lines in enumerate(contents.lines.iter_slices(LINES_AT_ONCE)):
+            self.stdout.write(("," if number else "") + _printable(lines).write_json()[1:-1], ending="")
+        self.stdout.write("]}")
+
+    def _print_summary(self, contents: Contents) -> None:
+        said = [f"{contents.format}. Booked entries: {contents.entries:,}"]
+        for currency, total in contents.totals.items():
+            said.append(f"{currency}: {_figure(total.debit, currency)} out, {_figure(total.credit, currency)} in")
+        for each in contents.sections:
+            name = f"{each.account} {each.currency}".strip()
+            if each.since and each.until:
+                said.append(f"{name} covers {each.since.isoformat(' ')} to {each.until.isoformat(' ')}")
+            for end, balance in (("opens", each.opening), ("closes", each.closing)):
+                said += [] if balance is None else [f"{name} {end} at {_figure(balance, each.currency)}"]
+        said += [*contents.remarks, ""]
+        for line in _printable(contents.lines.head(LINES_SHOWN)).iter_rows(named=True):
+            reference = line["reference"] or line["partner_reference"] or ""
+            said.append("{row:>7}  {day}  {kind:<8} {amount:>16} {currency}  ".format_map(line) + reference)
+        if (rest := len(contents.lines) - LINES_SHOWN) > 0:
+            said.append(f"and {rest:,} more, which --json prints")
+        for text in said:  # a partner's text must not command the terminal
+            self.stdout.write("".join(each if each.isprintable() else " " for each in text))
+
+
+def _figure(amount: Decimal | None, currency: str) -> str | None:
+    """With the currency's decimals, or with more if it has more."""
+    if amount is None:
+        return None
+    usual = amount.quantize(Decimal(1).scaleb(-EXPONENTS.get(currency, 2)))
+    return f"{usual if usual == amount else amount.normalize():f}"
+
+
+def _printable(lines: pl.DataFrame) -> pl.DataFrame:
+    def figures(name: str) -> pl.Expr:
+        currency = pl.col("sent_currency" if name == "sent_amount" else "currency")
+        decimals = currency.replace_strict(EXPONENTS, default=2, return_dtype=pl.Int32)
+        text = pl.col(name).cast(pl.String)
+        length = text.str.len_bytes().cast(pl.Int32) - AMOUNT.scale + decimals
+        return text.str.head(pl.max_horizontal(length, text.str.strip_chars_end("0").str.len_bytes())).str.strip_suffix(".")
+
+    amounts = [figures(name) for name, dtype in lines.schema.items() if dtype == AMOUNT]
+    return lines.with_columns(*amounts, pl.col("at").dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ"))

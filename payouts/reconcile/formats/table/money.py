@@ -1,0 +1,105 @@
+"""Gives every line its signed amount and its fee, once the whole file has been read."""
+
+from decimal import Decimal
+
+import polars as pl
+
+from partners.codes import EXPONENTS
+from payouts.policy.states import UNBOOKED, LineKind
+from payouts.reconcile.formats.contents import AMOUNT, NeedsMappingError, Total
+from payouts.reconcile.formats.table.amounts import settled
+from payouts.reconcile.formats.table.kinds import KIND
+from payouts.reconcile.formats.table.layouts import MONEY, Fees, Field, Layout, Mark, Signs
+from payouts.reconcile.formats.table.spots import Clue, Spot
+
+ZERO = pl.lit(0, AMOUNT)
+IS_BOOKED = ~pl.col("kind").is_in(UNBOOKED)
+
+amount, fee, kind, is_out = pl.col("amount"), pl.col("fee"), pl.col("kind"), pl.col("is_out")
+
+
+def as_stated(lines: pl.DataFrame, layout: Layout, mark: Mark | None, clues: dict[Clue, Spot]) -> pl.DataFrame:
+    """Each amount is the one in the file, in our own currency and with no sign."""
+    if layout.signs is Signs.WORDS and Clue.NEGATIVE_OUT in clues and Clue.POSITIVE_OUT in clues:
+        negative, positive = clues[Clue.NEGATIVE_OUT], clues[Clue.POSITIVE_OUT]
+        raise NeedsMappingError(
+            f"{negative} is negative, but “{positive.text}” in row {positive.row} is not. "
+            "Say in a mapping which sign is money out."
+        )
+    for field in (each for each in MONEY if each in lines):
+        value = pl.col(field)
+        if lines[f"{field} open"].is_not_null().any():
+            value = settled(value, pl.col(f"{field} open"), mark)
+        if layout.in_minor_units:
+            value = _from_minor_units(lines, value, field)
+        lines = lines.with_columns(value.alias(field)).drop(f"{field} open")
+    lines = lines.with_columns(amount.fill_null(ZERO), fee=fee.fill_null(ZERO) if "fee" in lines else ZERO)
+    if "sent_currency" not in lines:
+        return lines.drop("sent_amount", strict=False)
+    sent, sent_currency, currency = pl.col("sent_amount"), pl.col("sent_currency"), pl.col("currency")
+    is_stated = sent.is_not_null() & sent_currency.is_not_null()
+    if layout.credits_are_targets:
+        ours = {"amount": sent, "currency": sent_currency, "fee": ZERO}
+        lines = lines.with_columns(pl.when(~is_out & is_stated).then(v).otherwise(k).alias(k) for k, v in ours.items())
+    return lines.with_columns(pl.when(is_stated & (sent_currency != currency)).then(e) for e in (sent, sent_currency))
+
+
+def _from_minor_units(lines: pl.DataFrame, value: pl.Expr, field: Field) -> pl.Expr:
+    if row := lines.filter(value != value.floor())["row"].first():
+        raise NeedsMappingError(f"Row {row!s} has an amount with decimals, but the mapping has amounts in minor units.")
+    units = {code: Decimal(1).scaleb(-exponent) for code, exponent in EXPONENTS.items()}
+    currency = "sent_currency" if field is Field.SENT_AMOUNT and "sent_currency" in lines else "currency"
+    return (value * pl.col(currency).cast(pl.String).replace_strict(units, return_dtype=AMOUNT)).cast(AMOUNT)
+
+
+def totals_of(lines: pl.DataFrame, where: pl.Expr = IS_BOOKED) -> dict[str, Total]:
+    sums = lines.lazy().filter(where).group_by("currency", "is_out").agg(amount.sum()).collect()
+    found = {(currency, out): total for currency, out, total in sums.rows()}
+    return {
+        currency: Total(found.get((currency, True), Decimal(0)), found.get((currency, False), Decimal(0)))
+        for currency in sorted(sums["currency"].unique())
+    }
+
+
+def signed(lines: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    if layout.fees is Fees.INCLUDED_OR_APART and "partner_reference" in lines:
+        lines = _with_fee_rows(lines)
+    if layout.fees is not Fees.EXTRA:
+        lines = lines.with_columns(fee=pl.when(is_out & (kind != LineKind.FEE.value)).then(fee).otherwise(ZERO))
+        if row := lines.filter(IS_BOOKED, fee > amount)["row"].first():
+            raise NeedsMappingError(f"Row {row!s} has a fee that is larger than its amount, and so is no part of it.")
+        is_all_fee = IS_BOOKED & (fee == amount) & (fee > 0)
+        lines = lines.with_columns(
+            kind=pl.when(is_all_fee).then(pl.lit(LineKind.FEE.value, KIND)).otherwise(kind),
+            fee=pl.when(is_all_fee).then(ZERO).otherwise(fee),
+        ).with_columns((amount - fee).cast(AMOUNT))
+    lines = lines.with_columns(amount=pl.when(is_out).then(-amount).otherwise(amount))
+    if not lines["comes_back"].any():
+        return lines
+    opposite = {LineKind.PAYMENT: LineKind.RETURN, LineKind.RESERVED: LineKind.REFUND, LineKind.FEE: LineKind.FEE}
+    undone = kind.cast(pl.String).replace_strict({k.value: v.value for k, v in opposite.items()}, default="other")
+    is_credit = kind == LineKind.CREDIT.value  # it went back to its payer, so it is neither a return nor a top-up
+    lines = lines.with_columns(kind=pl.when(is_credit & pl.col("comes_back")).then(pl.lit("other", KIND)).otherwise(kind))
+    back = lines.filter("comes_back").with_columns(-amount, kind=undone.cast(KIND), fee=ZERO)
+    return lines.merge_sorted(back, "row", maintain_order=True)
+
+
+def _with_fee_rows(lines: pl.DataFrame) -> pl.DataFrame:
+    """A fee on a row of its own has its payment's ID, perhaps after "FEE-". The payment's amount is then without it."""
+    is_fee = kind == LineKind.FEE.value
+    debits = lines.lazy().with_row_index().filter(is_out, IS_BOOKED, pl.col("partner_reference").is_not_null())
+    debits = debits.select("index", amount, fee, kind, id=pl.col("partner_reference").str.strip_prefix("FEE-"))
+    shared = debits.filter(pl.col("id").is_duplicated()).collect()
+    if shared.is_empty():
+        return lines
+    # Descriptions are in the user's language. The fee is the row for the fee that is stated, or else the smaller.
+    is_unnamed = (pl.len() == 2) & ~is_fee.any() & (amount.min() != amount.max())
+    is_stated = amount == fee.max()
+    is_found = is_unnamed & (is_stated | (~is_stated.any() & (amount == amount.min())))
+    shared = shared.with_columns(is_fee=is_fee | is_found.over("id")).filter(pl.col("is_fee").any().over("id"))
+    place = pl.int_range(pl.len(), dtype=pl.UInt32)
+    is_fee_row = place.is_in(shared.filter("is_fee")["index"].implode())
+    return lines.with_columns(
+        kind=pl.when(is_fee_row).then(pl.lit(LineKind.FEE.value, KIND)).otherwise(kind),
+        fee=pl.when(place.is_in(shared["index"].implode())).then(ZERO).otherwise(fee),
+    )

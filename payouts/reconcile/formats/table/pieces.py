@@ -1,0 +1,150 @@
+"""Reads some rows of a table, as far as that can be done without the others."""
+
+import re
+from typing import NamedTuple
+
+import polars as pl
+
+from payouts.policy.states import UNBOOKED
+from payouts.reconcile.formats.contents import AMOUNT, MAX_TEXT_CHARACTERS, NeedsMappingError, StatementError
+from payouts.reconcile.formats.table import asides, texts
+from payouts.reconcile.formats.table.amounts import open_mark, read_amounts
+from payouts.reconcile.formats.table.currencies import read_currencies
+from payouts.reconcile.formats.table.grids import SURPLUS, typed
+from payouts.reconcile.formats.table.headers import Table
+from payouts.reconcile.formats.table.kinds import read_kinds
+from payouts.reconcile.formats.table.layouts import MONEY, MOVED, Field, Layout, Signs
+from payouts.reconcile.formats.table.moments import split_moments
+from payouts.reconcile.formats.table.spots import Cells, Clue, Spot, is_typed
+from payouts.tables.cells import text_of
+from payouts.tables.opening import STRAY_CELLS
+
+REFERENCES = (Field.REFERENCE, Field.PARTNER_REFERENCE, Field.LINKED_REFERENCE)
+NOT_AN_AMOUNT = "is not an amount, or has more than four decimals."
+
+Money = dict[Field, pl.DataFrame]
+
+
+class Piece(NamedTuple):
+    lines: pl.DataFrame | None  # amounts are unsigned, and each has a column "<name> open" for `amounts.settled`
+    clues: dict[Clue, Spot]
+    asides: list[asides.Aside]
+
+
+def read_piece(raw: pl.DataFrame, table: Table, layout: Layout) -> Piece:
+    cells = _cells(raw, table, layout)
+    frame = cells.frame
+    dates = frame[Field.DATE]
+    if Field.TIME in frame:
+        dates = frame.select(_with_time(pl.col(Field.DATE), pl.col(Field.TIME))).to_series()
+    moments = split_moments(dates)
+    money = {field: read_amounts(frame[field], frame[f"{field} typed"]) for field in MONEY if field in frame}
+    has_amount = pl.select(pl.any_horizontal(money[f]["value"].is_not_null() for f in MOVED if f in money)).to_series()
+    is_line, found = _set_aside(raw, cells, table, moments["hour"].is_not_null(), has_amount)
+    if not is_line.any():
+        return Piece(None, {}, found)
+    if not is_line.all():
+        cells.frame, moments, has_amount = frame.filter(is_line), moments.filter(is_line), has_amount.filter(is_line)
+        money = {field: each.filter(is_line) for field, each in money.items()}
+    if SURPLUS in raw and (surplus := raw.filter(is_line, pl.col(SURPLUS).str.contains(r"\S"))["row"].first()):
+        raise StatementError(STRAY_CELLS.format(surplus))
+    cells.refuse(Field.DATE, pl.col(Field.DATE).is_not_null() & moments["hour"].is_null(), "is not a date.")
+    cells.note(Clue.DATE_CELL, Field.DATE, is_typed(Field.DATE))
+    lines = _money(cells, money).hstack(moments.with_columns(pl.col("hour").cast(pl.Categorical)))
+
+    is_booked = ~lines["kind"].is_in(UNBOOKED)
+    cells.refuse(next(field for field in MOVED if field in money), is_booked & ~has_amount, "is not an amount.")
+    cells.refuse(Field.DATE, is_booked & lines["hour"].is_null(), "is not a date.")
+    cells.note(Clue.UNDATED, Field.DATE, lines["hour"].is_null())
+    lines = lines.with_columns(**read_currencies(cells, money), **_texts(cells, lines["is_out"]))
+    lines = lines.drop_nulls("hour") if Clue.UNDATED in cells.clues else lines
+    return Piece(lines.rechunk(), cells.clues, found)
+
+
+def _cells(raw: pl.DataFrame, table: Table, layout: Layout) -> Cells:
+    places = {field: table.headings.index(heading) for field, heading in layout.columns.items()}
+    tidied = {place: texts.tidy(raw[str(place)]) for place in set(places.values())}
+    columns = {str(field): tidied[place] for field, place in places.items()}
+    flags = {f"{f} typed": pl.col(typed(place)) if typed(place) in raw else False for f, place in places.items()}
+    return Cells(raw.select("row", **columns, **flags), layout)
+
+
+def _with_time(day: pl.Expr, time: pl.Expr) -> pl.Expr:
+    day = day.str.strip_suffix(" 00:00:00")
+    return pl.when(time.is_null() | day.str.contains(":", literal=True)).then(day).otherwise(day + " " + time)
+
+
+def _set_aside(
+    raw: pl.DataFrame, cells: Cells, table: Table, has_date: pl.Series, has_amount: pl.Series
+) -> tuple[pl.Series, list[asides.Aside]]:
+    """Which rows are lines. One that is merely incomplete is a line, and so is refused."""
+    frame, fields = cells.frame, list(cells.layout.columns)
+    labels = [frame[f].str.contains(asides.BALANCE) for f in (Field.REFERENCE, Field.TEXT, Field.TYPE) if f in frame]
+    labels += [frame[Field.REFERENCE].str.contains(asides.TOTAL)] if Field.REFERENCE in frame else []
+    is_labelled = pl.select(pl.any_horizontal(pl.repeat(False, frame.height), *labels).fill_null(False)).to_series()
+    is_line = has_date & has_amount & ~is_labelled
+    if is_line.all():
+        return is_line, []
+    is_odd = ~is_line & frame.select(pl.any_horizontal(pl.col(fields).is_not_null())).to_series()
+    places = [name for name in raw.columns if name.isdigit()]
+    odd = raw.select(*places, has_date=has_date, has_amount=has_amount, is_labelled=is_labelled).with_row_index()
+    # A header that is repeated on every page is judged once.
+    alike = odd.filter(is_odd).group_by(pl.exclude("index"), maintain_order=True).agg("index")
+    known, found, kept = [*table.titles, table.grid.top[table.header_row - 1]], [], []
+    for *values, dated, has_money, labelled, indexes in alike.iter_rows():
+        row, mapped = [text_of(value or "") for value in values], frame.row(indexes[0], named=True)
+        moved = next((mapped[field] for field in MOVED if mapped.get(field)), "")
+        is_bare = has_money and not any(mapped[field] for field in fields if field not in (*MONEY, Field.CURRENCY))
+        if (labelled or not dated) and any(re.search(asides.TOTAL, cell) for cell in row):
+            found.append(asides.Aside(mapped["row"], row, moved))
+        elif asides.is_aside(row, known, has_date=dated, has_amount=has_money):
+            found.append(asides.Aside(mapped["row"], row))
+        elif is_bare and len(indexes) == 1:
+            found.append(asides.Aside(mapped["row"], row, moved, is_labelled=False))
+        else:
+            kept += indexes
+    return is_line.scatter(sorted(kept), True) if kept else is_line, found
+
+
+def _money(cells: Cells, money: Money) -> pl.DataFrame:
+    """With the kind of each line, which its sign may decide."""
+    layout, columns = cells.layout, {}
+    for field, found in money.items():
+        cells.refuse(field, cells.frame[field].is_not_null() & found["value"].is_null(), NOT_AN_AMOUNT)
+        cells.note(Clue.POINT, field, found["has_point"] & ~found["is_open"])
+        cells.note(Clue.COMMA, field, found["has_comma"] & ~found["is_open"])
+        cells.note(Clue.EITHER_MARK, field, found["is_open"])
+        columns[field] = (found["value"], open_mark(found))
+    nothing = (pl.repeat(None, cells.frame.height, dtype=each, eager=True) for each in (AMOUNT, pl.Boolean))
+    is_out = None
+    if Field.AMOUNT not in money:
+        none = tuple(nothing)
+        (out, out_open), (paid_in, in_open) = columns.pop(Field.PAID_OUT, none), columns.pop(Field.PAID_IN, none)
+        is_out = (paid_in == 0).fill_null(True)
+        if Field.PAID_IN in money:
+            cells.refuse(Field.PAID_IN, ~is_out & (out != 0), "is money in, but the row has money out too.")
+        columns[Field.AMOUNT] = (out.zip_with(is_out, paid_in), out_open.zip_with(is_out, in_open))
+    elif layout.signs is not Signs.WORDS:
+        signed = money[Field.AMOUNT]["value"]
+        is_out = (signed <= 0 if layout.signs is Signs.NEGATIVE_OUT else signed >= 0).fill_null(True)
+    lines = read_kinds(cells, is_out).with_columns(cells.frame["row"])
+    if Field.AMOUNT in money and layout.signs is not Signs.NEGATIVE_OUT:
+        paid_out = lines["is_out"] & ~lines["kind"].is_in(UNBOOKED)
+        cause = "is a credit. Say in a mapping that negative amounts are money out."
+        cells.refuse(Field.AMOUNT, paid_out & money[Field.AMOUNT]["is_credit"], cause, NeedsMappingError)
+        cells.note(Clue.NEGATIVE_OUT, Field.AMOUNT, paid_out & (money[Field.AMOUNT]["value"] < 0))
+        cells.note(Clue.POSITIVE_OUT, Field.AMOUNT, paid_out & (money[Field.AMOUNT]["value"] > 0))
+    for field, (value, mark) in columns.items():
+        lines = lines.with_columns((value if field is Field.BALANCE else value.abs()).alias(field))
+        lines = lines.with_columns(mark.alias(f"{field} open"))
+    return lines
+
+
+def _texts(cells: Cells, is_out: pl.Series) -> dict[str, pl.Series]:
+    found = {str(field): texts.references(cells, field) for field in REFERENCES if field in cells.frame}
+    if Field.TEXT in cells.frame:
+        found[Field.TEXT] = cells.frame[Field.TEXT].str.slice(0, MAX_TEXT_CHARACTERS)
+    sides = [texts.accounts(cells, field) for field in (Field.ACCOUNT, Field.PAYER) if field in cells.frame]
+    if sides:
+        found[Field.ACCOUNT] = sides[0].zip_with(is_out, sides[1]) if len(sides) > 1 else sides[0]
+    return found

@@ -1,0 +1,254 @@
+"""The layouts that need no mapping."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from partners.codes import EXPONENTS
+from payouts.reconcile.formats.table.layouts import TELLING, DateOrder, Fees, Field, Layout, Mark, Signs, heading_key
+from payouts.reconcile.formats.table.words import Direction, Status, Type, meaning
+
+Rows = Sequence[Sequence[str]]
+
+_NOTE = re.compile(rf"(\((UTC|GMT|\W*|[2-9]|{'|'.join(EXPONENTS)})\) ?)+$", re.IGNORECASE)
+
+
+class Preset(NamedTuple):
+    layout: Layout  # in place of each heading it has patterns for it, the likeliest first, with " or " between them
+    required: tuple[Field, ...]
+    source: str
+    is_confirmed: bool
+
+    def fitted(self, headings: Sequence[str], rows: Rows) -> Layout | None:
+        keys = _in_english(headings, rows) or [heading_key(_NOTE.sub("", each)) for each in headings]
+        columns = {}
+        for field, patterns in self.layout.columns.items():
+            for pattern in patterns.split(" or "):
+                found = [heading for heading, key in zip(headings, keys, strict=True) if re.fullmatch(pattern, key)]
+                if len(found) > 1:
+                    return None
+                if found:
+                    columns[field] = found[0]
+                    break
+        if not columns.keys() >= set(self.required):
+            return None
+        layout = msgspec.structs.replace(self.layout, columns=columns, headings=tuple(headings))
+        return _in_local_currency(layout, rows) if self is MTN and Field.CURRENCY not in columns else layout
+
+
+PLAIN = Preset(
+    Layout(
+        "Plain statement",
+        {
+            Field.REFERENCE: "reference or ref",
+            Field.AMOUNT: "amount",
+            Field.CURRENCY: "currency or currencycode|ccy",
+            Field.DATE: "date or datetime|timestamp",
+            Field.TIME: "time",
+            Field.FEE: "fees?",
+            Field.PARTNER_REFERENCE: "partners?ref(erence)?",
+            Field.ACCOUNT: "account or msisdn or phone(number)?",
+            Field.TEXT: "description or narration",
+            Field.BALANCE: "(running)?balance",
+            **TELLING,
+            Field.STATUS: f"status or {TELLING[Field.STATUS]}",
+        },
+        preset="plain",
+    ),
+    (Field.REFERENCE, Field.AMOUNT, Field.CURRENCY, Field.DATE),
+    "Columns reference, amount, currency and date, and perhaps status, fee and partner_reference.",
+    is_confirmed=True,
+)
+
+MPESA = Preset(
+    Layout(
+        "M-Pesa organisation statement",
+        {
+            Field.PARTNER_REFERENCE: "receiptno",
+            Field.DATE: "completiontime",
+            Field.TEXT: "details",
+            Field.STATUS: "transactionstatus",
+            Field.PAID_IN: "paidin",
+            Field.PAID_OUT: "withdrawn",
+            Field.BALANCE: "balance",
+            Field.TYPE: "reasontype",
+            Field.ACCOUNT: "otherpartyinfo",
+            Field.LINKED_REFERENCE: "linkedtransactionid",
+            Field.CURRENCY: "currency",
+        },
+        date_order=DateOrder.DMY,
+        decimal_mark=Mark.POINT,
+        zone="Africa/Nairobi",
+        currency="KES",
+        meanings={
+            Field.TYPE: {
+                f"{purpose} payment{how}": Type.PAYMENT
+                for purpose in ("business", "salary", "promotion")
+                for how in ("", " to customer", " to customer via api", " to customer via web")
+            }
+        },
+        fee_phrases=("Payment Charge",),
+        preset="mpesa",
+    ),
+    (Field.PARTNER_REFERENCE, Field.DATE, Field.TEXT, Field.STATUS, Field.PAID_IN, Field.PAID_OUT),
+    "As other software reads it. Safaricom does not describe the file.",
+    is_confirmed=False,
+)
+_OLDER = {Field.PARTNER_REFERENCE: "receipt", Field.DATE: "date", Field.STATUS: "status", Field.TYPE: "transactiontype"}
+OLDER_MPESA = MPESA._replace(
+    layout=msgspec.structs.replace(
+        MPESA.layout, name="M-Pesa statement, older layout", columns=MPESA.layout.columns | _OLDER, preset="older mpesa"
+    )
+)
+
+PAWAPAY = Preset(
+    Layout(
+        "pawaPay statement",
+        {
+            Field.DATE: "creationdate",
+            Field.ACCOUNT: "msisdn",
+            Field.REFERENCE: "transactionid",
+            Field.AMOUNT: "amount",
+            Field.CURRENCY: "currency",
+            Field.TYPE: "type",
+            Field.BALANCE: "balance",
+            Field.TEXT: "reason",
+            Field.STATUS: TELLING[Field.STATUS],
+        },
+        decimal_mark=Mark.POINT,
+        zone="UTC",
+        meanings={
+            Field.TYPE: {
+                "payout": Type.RESERVED,
+                "failed payout refund": Type.REFUND,
+                "withdrawal": Type.SWEEP,
+                "deposit": Type.OTHER_IN,
+                "refund": Type.OTHER_OUT,  # of a deposit
+            }
+        },
+        preset="pawapay",
+    ),
+    (Field.DATE, Field.ACCOUNT, Field.REFERENCE, Field.AMOUNT, Field.CURRENCY, Field.TYPE),
+    "pawaPay documents the columns, but not their spelling, signs or dates.",
+    is_confirmed=False,
+)
+
+MTN = Preset(
+    Layout(
+        "MTN MoMo statement",
+        {
+            Field.PARTNER_REFERENCE: "id",
+            Field.REFERENCE: "external(transaction)?id",
+            Field.DATE: "date",
+            Field.STATUS: "status",
+            Field.TYPE: "type",
+            Field.PAYER: "from",
+            Field.ACCOUNT: "to",
+            Field.TEXT: "toname or tohandlername",
+            Field.AMOUNT: "amount",
+            Field.CURRENCY: "currency",
+            Field.FEE: "fee",
+            Field.BALANCE: "balance",
+        },
+        signs=Signs.NEGATIVE_OUT,
+        decimal_mark=Mark.POINT,
+        meanings={Field.TYPE: meaning(Type.PAYMENT, "batch transfer, external payment") | {"deposit": Type.CREDIT}},
+        preset="mtn",
+    ),
+    (Field.PARTNER_REFERENCE, Field.DATE, Field.STATUS, Field.TYPE, Field.PAYER, Field.ACCOUNT, Field.AMOUNT),
+    "As other software reads agents' statements. The disbursement portal's may differ.",
+    is_confirmed=False,
+)
+_MTN_CURRENCIES = {"250": "RWF", "256": "UGX", "260": "ZMW", "233": "GHS", "237": "XAF", "225": "XOF", "229": "XOF"}
+
+_WISE_TYPES = {  # an ID begins with one
+    **meaning(Type.OTHER_OUT, "card, card transaction, card order, direct debit, direct debit transaction"),
+    **meaning(Type.OTHER_IN, "balance cashback, balance interest"),
+    **meaning(Type.SWEEP, "balance, balance transaction"),
+}
+WISE_STATEMENT = Preset(
+    Layout(
+        "Wise balance statement",
+        {
+            Field.PARTNER_REFERENCE: "(transfer)?wiseid",
+            Field.TYPE: "(transfer)?wiseid",
+            Field.DATE: "datetime or date",
+            Field.AMOUNT: "amount",
+            Field.CURRENCY: "currency",
+            Field.TEXT: "description",
+            Field.REFERENCE: "paymentreference",
+            Field.BALANCE: "runningbalance",
+            Field.ACCOUNT: "payeeaccountnumber",
+            Field.FEE: "totalfees",
+            Field.SENT_AMOUNT: "exchangetoamount",
+            Field.SENT_CURRENCY: "exchangeto",
+        },
+        signs=Signs.NEGATIVE_OUT,
+        fees=Fees.INCLUDED_OR_APART,
+        date_order=DateOrder.DMY,
+        decimal_mark=Mark.POINT,
+        meanings={Field.TYPE: _WISE_TYPES},
+        fee_phrases=("Wise Charges for",),
+        preset="wise statement",
+    ),
+    (Field.PARTNER_REFERENCE, Field.DATE, Field.AMOUNT, Field.CURRENCY),
+    "From published exports.",
+    is_confirmed=True,
+)
+WISE_HISTORY = Preset(
+    Layout(
+        "Wise transaction history",
+        {
+            Field.PARTNER_REFERENCE: "id",
+            Field.TYPE: "id",
+            Field.STATUS: "status",
+            Field.DIRECTION: "direction",
+            Field.DATE: "createdon",  # unlike the time that it finished, this is the same in every export
+            Field.FEE: "sourcefeeamount",
+            Field.FEE_CURRENCY: "sourcefeecurrency",
+            Field.AMOUNT: "sourceamountafterfees",
+            Field.CURRENCY: "sourcecurrency",
+            Field.TEXT: "targetname",
+            Field.SENT_AMOUNT: "targetamountafterfees",
+            Field.SENT_CURRENCY: "targetcurrency",
+            Field.REFERENCE: "reference",
+        },
+        decimal_mark=Mark.POINT,
+        meanings={
+            Field.TYPE: _WISE_TYPES,
+            Field.STATUS: {"refunded": Status.PAID_AND_RETURNED},
+            Field.DIRECTION: {"neutral": Direction.OWN},
+        },
+        credits_are_targets=True,
+        preset="wise history",
+    ),
+    (Field.PARTNER_REFERENCE, Field.STATUS, Field.DIRECTION, Field.DATE, Field.AMOUNT, Field.CURRENCY),
+    "From published exports. Its headings may be in any language.",
+    is_confirmed=True,
+)
+_WISE_HISTORY_KEYS = (
+    "id status direction createdon finishedon sourcefeeamount sourcefeecurrency targetfeeamount targetfeecurrency "
+    "sourcename sourceamountafterfees sourcecurrency targetname targetamountafterfees targetcurrency exchangerate "
+    "reference batch createdby category note"
+)
+
+PRESETS = (MPESA, OLDER_MPESA, PAWAPAY, MTN, WISE_STATEMENT, WISE_HISTORY, PLAIN)
+
+
+def _in_english(headings: Sequence[str], rows: Rows) -> list[str] | None:
+    """Wise translates the headings of its history, but keeps their order and the words beneath."""
+    keys, own = _WISE_HISTORY_KEYS.split(), list(map(heading_key, headings))
+    is_translated = len(own) in (len(keys) - 3, len(keys)) and own[0] == "id" and "sourcecurrency" not in own
+    has_directions = any(len(row) > 2 and row[2] in ("IN", "OUT", "NEUTRAL") for row in rows)
+    return keys[: len(own)] if is_translated and has_directions else None
+
+
+def _in_local_currency(layout: Layout, rows: Rows) -> Layout:
+    """MTN names no currency, but a wallet is in that of its country."""
+    codes = {code for row in rows for cell in row for code in re.findall(r"^FRI:(\d{3})\d+/MSISDN", cell, re.I)}
+    if len(codes) != 1 or not (currency := _MTN_CURRENCIES.get(code := codes.pop())):
+        return layout
+    remark = f"The file names no currency. It was read as {currency}, because its phone numbers begin with {code}."
+    return msgspec.structs.replace(layout, currency=currency, remarks=(remark,))

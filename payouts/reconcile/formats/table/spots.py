@@ -1,0 +1,64 @@
+"""Pointing at a cell, to say what is wrong with it or what it shows about its column."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+import polars as pl
+
+from payouts.reconcile.formats.contents import StatementError
+from payouts.reconcile.formats.table.layouts import Field, Layout
+
+MAX_SHOWN_CHARACTERS = 60
+
+
+class Spot(NamedTuple):
+    row: int
+    heading: str
+    text: str
+
+    def __str__(self) -> str:
+        text = self.text if len(self.text) <= MAX_SHOWN_CHARACTERS else f"{self.text[:MAX_SHOWN_CHARACTERS]}…"
+        return f"Row {self.row}, column “{self.heading}”: {f'“{text}”' if text else 'an empty cell'}"
+
+
+class Clue(Enum):
+    """What only the whole file can judge. Each piece notes the first cell of each kind."""
+
+    POINT = auto()  # an amount that must have a decimal point
+    COMMA = auto()
+    EITHER_MARK = auto()
+    NEGATIVE_OUT = auto()
+    POSITIVE_OUT = auto()
+    DATE_CELL = auto()  # which a spreadsheet holds as a date
+    ROUNDED_ACCOUNT = auto()
+    UNDATED = auto()
+
+
+class Cells:
+    """Some rows, with a column of text for each field that is mapped."""
+
+    def __init__(self, frame: pl.DataFrame, layout: Layout) -> None:
+        self.frame, self.layout = frame, layout
+        self.clues: dict[Clue, Spot] = {}
+
+    def first(self, field: Field, where: pl.Expr | pl.Series) -> Spot | None:
+        found = self.frame.select(where).to_series() if isinstance(where, pl.Expr) else where
+        if not found.any():
+            return None
+        place = found.arg_true()[0]
+        return Spot(self.frame["row"][place], self.layout.columns[field], self.frame[field][place] or "")
+
+    def note(self, clue: Clue, field: Field, where: pl.Expr | pl.Series) -> None:
+        if clue not in self.clues and (spot := self.first(field, where)):
+            self.clues[clue] = spot
+
+    def refuse(
+        self, field: Field, where: pl.Expr | pl.Series, cause: str, error: type[StatementError] = StatementError
+    ) -> None:
+        if spot := self.first(field, where):
+            raise error(f"{spot} {cause}")
+
+
+def is_typed(field: Field) -> pl.Expr:
+    """Whether a spreadsheet holds the cell as a number or a date."""
+    return pl.col(f"{field} typed")

@@ -1,0 +1,124 @@
+"""Opens a user's file as text or as sheets of cells, or says why it cannot."""
+
+import csv
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import TextIO
+
+import charset_normalizer
+import python_calamine
+
+from payouts.tables.cells import Cell
+
+MAX_UNPACKED_BYTES = 200 * 1024 * 1024
+MAX_CELLS = 5_000_000  # in the rectangle from a sheet's first cell to its last, which is held in memory
+MAX_TITLE_ROWS = 50
+DELIMITERS = ",;\t|"
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets save as
+SAMPLE_BYTES = 1024 * 1024
+STRAY_CELLS = "Row {} has more cells than the header. A value may need quotes around it."
+STRAY_QUOTE = "Row {} cannot be read. It has a stray quote, or one that is never closed."
+
+_ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_CELL_ADDRESS = re.compile(rb'\br=["\']([A-Z]{1,3})([0-9]{1,7})["\']')
+_SHARED_TEXT_USE = re.compile(rb"""\bt=["']s["'][^<>]{0,200}>\s*<(?:\w+:)?v>([0-9]{1,9})""")
+_SAVE_AS = "If a spreadsheet program opens it, save it from there as XLSX."
+_BROKEN_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+_NOT_A_TABLE = "This is not a CSV file or a spreadsheet (XLSX or XLS)."
+_UNPACKS_TOO_FAR = "The spreadsheet unpacks to more than {} MB."
+
+
+class TableError(Exception):
+    """The message is for the person who chose the file."""
+
+
+def is_workbook(data: bytes) -> bool:
+    return data.startswith((_ZIP, _OLD_OFFICE))
+
+
+def open_text(data: bytes) -> TextIO:
+    """Any kind of line end reads as a newline."""
+    if not data or data.isspace():
+        raise TableError("The file is empty.")
+    match = charset_normalizer.from_bytes(_telling_part(data), cp_isolation=ENCODINGS, threshold=1).best()
+    if match is None or (match.encoding == "utf_16" and not match.bom):
+        raise TableError(_NOT_A_TABLE)
+    text = io.TextIOWrapper(io.BytesIO(data), match.encoding.replace("utf_8", "utf_8_sig"), "replace")
+    start = text.read(SAMPLE_BYTES).lstrip()
+    if start.startswith("<"):
+        raise TableError(f"{_NOT_A_TABLE} {_SAVE_AS}")
+    if not start or "\0" in start or start.startswith(("%PDF", "{", "[{")):
+        raise TableError(_NOT_A_TABLE)
+    text.seek(0)
+    return text
+
+
+def _telling_part(data: bytes) -> bytes:
+    """The first lines that are not all ASCII. To judge by the whole of a large file would take thrice its size."""
+    start = 0
+    while True:
+        end = data.find(b"\n", start + SAMPLE_BYTES)
+        end = len(data) if end < 0 else end + end % 2
+        if not (part := data[start:end]).isascii() or end >= len(data):
+            return part
+        start = end
+
+
+def csv_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+
+
+def sheets_of(data: bytes) -> dict[str, list[list[Cell]]]:
+    """The visible ones. A formula's error is given as its text, such as #N/A."""
+    try:
+        if data.startswith(_ZIP):
+            _refuse_bombs(zipfile.ZipFile(io.BytesIO(data)))
+        workbook = python_calamine.load_workbook(io.BytesIO(data))
+        sheets: dict[str, list[list[Cell]]] = {}
+        cells = 0
+        for about in workbook.sheets_metadata:
+            if about.visible == python_calamine.SheetVisibleEnum.Visible:
+                sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=False)
+                _refuse_extent(cells := cells + (sheet.total_height + 1) * (sheet.total_width + 1))
+                sheets[about.name] = [
+                    [cell.value if isinstance(cell, python_calamine.CellError) else cell for cell in row]
+                    for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
+                ]
+        return sheets
+    except python_calamine.PasswordError:
+        raise TableError("The spreadsheet has a password. Save it without one.") from None
+    except (python_calamine.CalamineError, *_BROKEN_ZIP):
+        raise TableError(f"{_NOT_A_TABLE} Or it is damaged.") from None
+
+
+def _refuse_bombs(archive: zipfile.ZipFile) -> None:
+    if "xl/workbook.xml" not in archive.namelist():  # in ODS and XLSB, the extent shows only once it is in memory
+        raise TableError(f"{_NOT_A_TABLE} {_SAVE_AS}")
+    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+        raise TableError(_UNPACKS_TOO_FAR.format(MAX_UNPACKED_BYTES // 2**20))
+    shared = b"".join(archive.read(name) for name in archive.namelist() if name.lower() == "xl/sharedstrings.xml")
+    lengths = dict(enumerate(map(len, re.split(rb"</(?:\w+:)?si>", shared))))
+    copied = 0  # a text is stored once, and copied to each cell that has it
+    for name in archive.namelist():
+        content = archive.read(name)
+        if addresses := _CELL_ADDRESS.findall(content):
+            letters, numbers = zip(*addresses, strict=True)
+            _refuse_extent(max(map(int, set(numbers))) * max(map(_column_number, set(letters))))
+        copied += sum(lengths.get(int(number), 0) for number in _SHARED_TEXT_USE.findall(content))
+        if copied > MAX_UNPACKED_BYTES:
+            raise TableError(_UNPACKS_TOO_FAR.format(MAX_UNPACKED_BYTES // 2**20))
+
+
+def _column_number(letters: Iterable[int]) -> int:
+    number = 0
+    for letter in letters:
+        number = 26 * number + letter - ord("A") + 1
+    return number
+
+
+def _refuse_extent(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise TableError(f"A sheet spans more than {MAX_CELLS:,} cells. Look for a stray cell far from the table.")
