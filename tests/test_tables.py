@@ -8,7 +8,7 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from payouts.tables import opening, reading
+from payouts.tables import opening
 from payouts.tables.cells import CellError, identifier_of, possible_amounts, text_of
 from payouts.tables.opening import TableError
 from payouts.tables.reading import Column, read_table

@@ -43,10 +43,12 @@ def open_text(data: bytes) -> TextIO:
     """Any kind of line end reads as a newline."""
     if not data or data.isspace():
         raise TableError("The file is empty.")
-    match = charset_normalizer.from_bytes(_telling_part(data), cp_isolation=ENCODINGS, threshold=1).best()
-    if match is None or (match.encoding == "utf_16" and not match.bom):
+    matches = charset_normalizer.from_bytes(_telling_part(data), cp_isolation=ENCODINGS, threshold=100)
+    # Left to choose, the library may take a lone € in UTF-8 for three letters of cp1252.
+    possible = {name for match in matches for name in match.could_be_from_charset}
+    if not (encoding := next((name for name in ENCODINGS if name in possible), None)):
         raise TableError(_NOT_A_TABLE)
-    text = io.TextIOWrapper(io.BytesIO(data), match.encoding.replace("utf_8", "utf_8_sig"), "replace")
+    text = io.TextIOWrapper(io.BytesIO(data), encoding.replace("utf_8", "utf_8_sig"), "replace")
     start = text.read(SAMPLE_BYTES).lstrip()
     if start.startswith("<"):
         raise TableError(f"{_NOT_A_TABLE} {_SAVE_AS}")

@@ -8,7 +8,17 @@ from itertools import islice
 from typing import NamedTuple
 
 from payouts.tables.cells import Cell, plain_words, text_of
-from payouts.tables.opening import (DELIMITERS, MAX_TITLE_ROWS, STRAY_CELLS, STRAY_QUOTE, TableError, csv_rows, is_workbook, open_text, sheets_of)
+from payouts.tables.opening import (
+    DELIMITERS,
+    MAX_TITLE_ROWS,
+    STRAY_CELLS,
+    STRAY_QUOTE,
+    TableError,
+    csv_rows,
+    is_workbook,
+    open_text,
+    sheets_of,
+)
 
 MAX_FILE_BYTES = 20 * 1024 * 1024
 MAX_HEADING_CHARACTERS = 100
@@ -113,6 +123,4 @@ def _rows(grid: Grid, header: _Header, is_spreadsheet: bool) -> Iterator[Row]:
             if any(text_of(values[place]) not in ("", header.headings[place]) for place in wanted):
                 yield Row(number, header, values)
     except csv.Error:
-        raise TableError(
-            STRAY_QUOTE.format(number + 1)
-        ) from None
+        raise TableError(STRAY_QUOTE.format(number + 1)) from None

@@ -83,14 +83,16 @@ def read_amounts(text: pl.Series, is_typed: pl.Series) -> pl.DataFrame:
     if text.str.contains("[^-0-9.,]").any():
         digits = cell.str.replace_all(rf"{_LETTER}+\.?|[^0-9.,]", "")
     digits = digits.str.strip_chars("-")
-    cells = cells.with_columns(digits=digits, has_comma=comma & (~point | is_open & cell.str.contains(",", literal=True)))
+    cells = cells.with_columns(
+        digits=digits, has_comma=comma & (~point | is_open & cell.str.contains(",", literal=True))
+    )
     digits, has_comma = pl.col("digits"), pl.col("has_comma")
     with_point = digits.str.replace_all(",", "", literal=True)
     if cells["has_comma"].any():
         swapped = digits.str.replace_all(".", "", literal=True).str.replace_all(",", ".", literal=True)
         with_point = pl.when(has_comma).then(swapped).otherwise(with_point)
     size = with_point.cast(_FINE, strict=False)
-    signed = pl.when(is_readable).then(pl.when(is_negative).then(-value).otherwise(value))
+    signed: pl.Expr = pl.when(is_readable).then(pl.when(is_negative).then(-value).otherwise(value))
     if text.str.contains(_SCIENTIFIC).any():
         signed = pl.when(cell.str.contains(_SCIENTIFIC)).then(cell.cast(_FINE, strict=False)).otherwise(signed)
     short = value.cast(AMOUNT, strict=False)
@@ -112,9 +114,9 @@ def settle_mark(clues: dict[Clue, Spot], layout: Layout) -> Mark | None:
     """None if no amount depends on it."""
     shown = {mark: clues[clue] for mark, clue in ((Mark.POINT, Clue.POINT), (Mark.COMMA, Clue.COMMA)) if clue in clues}
     if layout.is_saved and layout.decimal_mark:
-        for mark in shown.keys() - {layout.decimal_mark}:
+        for other in shown.keys() - {layout.decimal_mark}:
             name = layout.decimal_mark.name.lower()
-            raise NeedsMappingError(f"{shown[mark]} is not written with a decimal {name}, as the mapping has it.")
+            raise NeedsMappingError(f"{shown[other]} is not written with a decimal {name}, as the mapping has it.")
         return layout.decimal_mark
     either = clues.get(Clue.EITHER_MARK)
     if len(shown) > 1:

@@ -13,14 +13,18 @@ from payouts.reconcile.formats.table.stamps import Stamp, read_stamp
 MAX_CELLS_IN_A_NOTE = 3
 MAX_TITLE_CHARACTERS = 300
 
-_OF_WHAT = r"(?: (?:paid|in|out|amounts?|debits?|credits?|fees?|withdrawn|payouts?|for|page|general|(?-i:[A-Z]{3})|[-0-9/.]+))*"
-TOTAL = rf"(?i)^(?:grand |page |sub[- ]?)?(?:totals?|totaal|sum|summe|gesamt(?:summe|betrag)?){_OF_WHAT}(?: \(.*\))? ?:?$"
+_WHAT = "paid|in|out|amounts?|debits?|credits?|fees?|withdrawn|payouts?|for|page|general|(?-i:[A-Z]{3})|[-0-9/.]+"
+_SUM = "totals?|totaal|sum|summe|gesamt(?:summe|betrag)?"
+TOTAL = (
+    rf"(?i)^(?:grand |page |sub[- ]?)?(?:{_SUM})(?: (?:{_WHAT}))*(?: \(.*\))? ?:?$"
+)
 _OPENING = r"(?:opening|starting|beginning) balance|(?:balance )?(?:brought forward|b/f)"
 _CLOSING = r"(?:closing|ending) balance|(?:balance )?(?:carried forward|c/f)"
 BALANCE = rf"(?i)^(?:{_OPENING}|{_CLOSING})(?: \(.*\))? ?:?$"
 _COUNT = re.compile(r"(?i)(row |record )?count|rows|records|(no\.?|number) of .*")
 _DATE = re.compile(
-    r"(?i)(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}(?:st|nd|rd|th)?[- ][^\W\d]{3,9}[- ,]+\d{2,4}|[a-z]{3,9} \d{1,2},? \d{4})"
+    r"(?i)(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}(?:st|nd|rd|th)?[- ][^\W\d]{3,9}[- ,]+\d{2,4}"
+    r"|[a-z]{3,9} \d{1,2},? \d{4})"
     r"(?:[T ]\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M\b)?(?: ?(?:Z|UTC|GMT)\b)?(?:[-+]\d\d:\d\d)?)?"
 )
 _BETWEEN = re.compile(r"(?i)[\s:,]*(?:-|\u2013|to|to date|end date|until|through|and|bis|au)[\s:,]*")
@@ -53,7 +57,7 @@ def is_aside(cells: Sequence[str], known: Iterable[Sequence[str]], *, has_date: 
     if first.endswith(":") or (not has_date and _COUNT.fullmatch(first)):
         return True
     if len(filled) == 1:  # unless it could be all that is left of a line
-        return has_date or not any(map(str.isdigit, first)) or (" " in first and not has_amount)
+        return bool(read_stamp(first)) or not any(map(str.isdigit, first)) or (" " in first and not has_amount)
     is_prose = len(first.split()) > 2 or not any(map(str.isdigit, "".join(filled)))
     return is_prose and not has_date and not has_amount and len(filled) <= MAX_CELLS_IN_A_NOTE
 

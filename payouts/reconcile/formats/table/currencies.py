@@ -13,7 +13,6 @@ from payouts.reconcile.formats.table.spots import Cells
 CURRENCY = pl.Enum(sorted(EXPONENTS))
 
 
-
 def read_currencies(cells: Cells, money: dict[Field, pl.DataFrame]) -> dict[str, pl.Series]:
     layout, moved = cells.layout, [field for field in MOVED if field in money]
     named = {field: found["currency"].cast(CURRENCY) for field, found in money.items()}

@@ -54,7 +54,9 @@ def read_kinds(cells: Cells, is_out: pl.Series | None) -> pl.DataFrame:
         said = said.with_columns(type_in_id(said[Field.TYPE]))
     is_fee = pl.lit(False)
     if layout.fee_phrases and Field.TEXT in cells.frame:
-        is_fee = pl.lit(cells.frame[Field.TEXT].str.contains("(?i)" + "|".join(map(pl.escape_regex, layout.fee_phrases))))
+        is_fee = pl.lit(
+            cells.frame[Field.TEXT].str.contains("(?i)" + "|".join(map(pl.escape_regex, layout.fee_phrases)))
+        )
     said = said.with_columns(was_out=pl.lit(is_out, None if is_out is not None else pl.Boolean), is_fee=is_fee)
     keys = said.columns[1:]
     said = said.with_columns(first=pl.col("row").first().over(keys))

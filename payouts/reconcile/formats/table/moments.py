@@ -63,8 +63,9 @@ def _respelt(text: pl.Series) -> pl.Series:
         cell = pl.col(text.name)
         number = cell.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         is_serial, is_unix = cell.str.contains(_SERIAL), cell.str.contains(_UNIX)
-        milliseconds = pl.when(is_serial).then(((number - SERIAL_OF_1970) * 86400).round() * 1000)
-        milliseconds = milliseconds.when(is_unix).then(pl.when(number < 1e10).then(number * 1000).otherwise(number))
+        of_serial = ((number - SERIAL_OF_1970) * 86400).round() * 1000
+        of_unix = pl.when(number < 1e10).then(number * 1000).otherwise(number)
+        milliseconds = pl.when(is_serial).then(of_serial).when(is_unix).then(of_unix)
         moment = milliseconds.round().cast(pl.Int64).cast(pl.Datetime("ms")).cast(pl.String)
         respelt = pl.when(is_unix).then(moment + "Z").when(is_serial).then(moment).otherwise(cell)
         return text.to_frame().select(respelt).to_series()

@@ -79,7 +79,9 @@ def signed(lines: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     opposite = {LineKind.PAYMENT: LineKind.RETURN, LineKind.RESERVED: LineKind.REFUND, LineKind.FEE: LineKind.FEE}
     undone = kind.cast(pl.String).replace_strict({k.value: v.value for k, v in opposite.items()}, default="other")
     is_credit = kind == LineKind.CREDIT.value  # it went back to its payer, so it is neither a return nor a top-up
-    lines = lines.with_columns(kind=pl.when(is_credit & pl.col("comes_back")).then(pl.lit("other", KIND)).otherwise(kind))
+    lines = lines.with_columns(
+        kind=pl.when(is_credit & pl.col("comes_back")).then(pl.lit("other", KIND)).otherwise(kind)
+    )
     back = lines.filter("comes_back").with_columns(-amount, kind=undone.cast(KIND), fee=ZERO)
     return lines.merge_sorted(back, "row", maintain_order=True)
 

@@ -38,7 +38,7 @@ def read(data: bytes, zone: ZoneInfo, mappings: Sequence[dict[str, Any]] = ()) -
     return read_table(table, layout, zone)._replace(mapping=used)
 
 
-def read_table(table: Table, layout: Layout, zone: ZoneInfo) -> Contents:
+def read_table(table: Table, layout: Layout, zone: ZoneInfo, *, is_whole: bool = True) -> Contents:
     heading = read_titles(table.titles)
     if heading.currency:
         layout = msgspec.structs.replace(layout, currency=heading.currency)
@@ -54,7 +54,7 @@ def read_table(table: Table, layout: Layout, zone: ZoneInfo) -> Contents:
     lines = money.as_stated(lines, layout, mark, clues)
     entries, totals = lines.select(money.IS_BOOKED.sum()).item(), money.totals_of(lines)
     said = [*remarks.on_layout(layout), times.remark, *remarks.on_clues(clues), *remarks.on_decimals(lines)]
-    said += remarks.on_totals(lines, asides, layout, mark)
+    said += remarks.on_totals(lines, asides if is_whole else [], layout, mark)
     lines = money.signed(lines, layout)
 
     span = sections.stated_span(lines, titles.period, times)
@@ -66,8 +66,15 @@ def read_table(table: Table, layout: Layout, zone: ZoneInfo) -> Contents:
     found = sections.sections_of(lines, span or sections.span_of_lines(lines, times), stated)
     places = {section.currency: place for place, section in enumerate(found)}
     section = pl.col("currency").replace_strict(places, return_dtype=pl.Int32) if len(found) > 1 else 0
-    return Contents(layout.name, layout.key, _in_shape(lines.with_columns(section=section)), found, entries, totals,
-        tuple(filter(None, said)))
+    return Contents(
+        layout.name,
+        layout.key,
+        _in_shape(lines.with_columns(section=section)),
+        found,
+        entries,
+        totals,
+        tuple(filter(None, said)),
+    )
 
 
 def _read_rows(table: Table, layout: Layout) -> tuple[pl.DataFrame, dict[Clue, Spot], list[Aside]]:

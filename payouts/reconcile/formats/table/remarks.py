@@ -54,4 +54,4 @@ def on_totals(lines: pl.DataFrame, asides: Sequence[Aside], layout: Layout, mark
         if (total := one_amount(aside.total, mark)) is not None and abs(total) not in sums:
             if not aside.is_labelled:
                 raise StatementError(f"Row {aside.row} has the amount {aside.total} but no date, and is not the total.")
-            yield f"The total in row {aside.row} is {aside.total}, which the lines do not add up to. Some may be missing."
+            yield f"The total in row {aside.row} is {aside.total}, and the lines add up to another. Some may be lost."

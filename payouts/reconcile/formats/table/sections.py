@@ -49,7 +49,10 @@ def sections_of(lines: pl.DataFrame, span: tuple[datetime, datetime], stated: Ba
         balances = stated if len(currencies) == 1 else NO_BALANCES
         if None in balances and "balance" in lines:
             running = _running_balances(lines, currency)
-            balances = running[0] if balances[0] is None else balances[0], running[1] if balances[1] is None else balances[1]
+            balances = (
+                running[0] if balances[0] is None else balances[0],
+                running[1] if balances[1] is None else balances[1],
+            )
         sections.append(Section("", currency, *span, *balances))
     return sections
 

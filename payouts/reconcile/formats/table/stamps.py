@@ -14,9 +14,20 @@ from payouts.reconcile.formats.table.layouts import DateOrder
 YEARS = range(2000, 2100)
 MAX_CHARACTERS = 60
 
-_MONTH_NAMES = "jan|ene feb|fev mar|mrz apr|avr|abr ma[yi] jun|juin jul|juil aug|aou|ago sep|set o[ck]t|out nov de[cz]|dic"
-_MONTH_ENDINGS = "(uary?|vier|v|ero|eiro|ruary?|rier|r|rero|ereiro|ch|z|s|zo|co|il|o|e|i|io|ho|y|let|l|ust|t|sto|ember|embre"
-_MONTH_ENDINGS += "|embro|tember|tembre|tiembre|ober|obre|ubre|ubro|iembre)?"
+_MONTHS = (  # in English, French, German, Spanish and Portuguese. Three letters or more of a name will do.
+    "january janvier januar enero janeiro",
+    "february fevrier februar febrero fevereiro",
+    "march mars marz mrz marzo marco",
+    "april avril abril",
+    "may mai mayo maio",
+    "june juin juni junio junho",
+    "july juillet juli julio julho",
+    "august aout agosto",
+    "september septembre septiembre setembro",
+    "october octobre oktober octubre outubro",
+    "november novembre noviembre novembro",
+    "december decembre dezember diciembre dezembro",
+)
 _FILLER = re.compile(r"st|nd|rd|th|t|at|of|de|(mon|tues?|wed|wednes|thu|thurs?|fri|sat|satur|sun)(day)?")
 _OFFSET_HOURS = {"z": 0, "utc": 0, "gmt": 0, "wat": 1, "cet": 1, "cat": 2, "sast": 2, "cest": 2, "eat": 3, "wib": 7}
 _TIME = re.compile(
@@ -80,9 +91,9 @@ def _readings(text: str) -> dict[DateOrder, tuple[str, str, str]]:
         return {}
     if len(numbers) == 2:
         name = next(part for part in parts if part.isalpha())
-        months = [n for n, each in enumerate(_MONTH_NAMES.split(), 1) if re.fullmatch(f"({each}){_MONTH_ENDINGS}", name)]
+        months = [number for number, names in enumerate(_MONTHS, 1) if len(name) > 2 and f" {name}" in f" {names}"]
         year, day = numbers if len(numbers[0]) == 4 else reversed(numbers)
-        return dict.fromkeys(DateOrder, (year, str(months[0]), day)) if months else {}
+        return dict.fromkeys(DateOrder, (year, str(months[0]), day)) if len(months) == 1 else {}
     first, second, third = numbers
     if len(first) == 4:
         return dict.fromkeys(DateOrder, (first, second, third))
