@@ -1,5 +1,6 @@
 """Country and currency codes."""
 
+from decimal import Decimal
 from functools import cache
 
 import iso4217
@@ -26,3 +27,9 @@ def country_code(text: str) -> str:
     if code not in _countries():
         raise ValueError("Not an ISO 3166 two-letter country code, such as ZM.")
     return code
+
+
+def in_decimals(amount: Decimal, currency: str) -> Decimal:
+    """With the currency's own number of decimals, unless that would round it."""
+    usual = Decimal(f"{amount:.{EXPONENTS.get(currency, 2)}f}")
+    return usual if usual == amount else amount.normalize()

@@ -2,13 +2,14 @@
 
 import time
 
-from payouts.wakeups import CALLS_QUEUE, CHORES_QUEUE, MONITOR_QUEUE, request_job
+from payouts.wakeups import CALLS_QUEUE, CHORES_QUEUE, MONITOR_QUEUE, STATEMENTS_QUEUE, request_job
 
 TICK_SECONDS = 0.5
 
 APPLY_CALLBACKS = "payouts.callbacks.jobs.apply_callbacks"
 ADVANCE_BULK_ACTIONS = "payouts.review.bulk_jobs.advance_bulk_actions"
 KEEP_SUMS = "payouts.sla.jobs.keep_sums"
+TEND_STATEMENTS = "payouts.reconcile.jobs.tend_statements"
 # Each with its queue, and the least seconds between two requests.
 RECURRING = {
     "payouts.dispatch.jobs.dispatch": (CALLS_QUEUE, 0),
@@ -19,6 +20,9 @@ RECURRING = {
     "payouts.alerts.jobs.tend_alerts": (MONITOR_QUEUE, 2),
     "payouts.alerts.jobs.look_for_trouble": (MONITOR_QUEUE, 10),
     "payouts.alerts.delivering.deliver_alerts": (MONITOR_QUEUE, 1),
+    TEND_STATEMENTS: (STATEMENTS_QUEUE, 3),
+    "payouts.reconcile.jobs.follow_waiting_lines": (STATEMENTS_QUEUE, 15),
+    "payouts.reconcile.jobs.sweep": (STATEMENTS_QUEUE, 900),
 }
 
 _next_at: dict[str, float] = {}

@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 CALLS_QUEUE = "calls"
 CHORES_QUEUE = "chores"
 MONITOR_QUEUE = "monitor"  # sums and alerts, which must not hold up a payout
+STATEMENTS_QUEUE = "statements"  # an import may take minutes
 DUE_CHANNEL = "payoutdesk:due"
 NO_TIMEOUT = -1  # RQ's timeout is an exception that can arrive at any line
 

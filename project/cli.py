@@ -15,7 +15,15 @@ from project.running.schema import migrate
 from project.running.servers import private_servers
 
 NEED_NO_SERVERS = {"help", "version", "check", "explainreply", "sandbox", "test"}
-MIGRATE_FIRST = {"serve", "loadpartners", "createapikey", "importobservations", "rebuildsla", "createsuperuser"}
+MIGRATE_FIRST = {
+    "serve",
+    "loadpartners",
+    "createapikey",
+    "importobservations",
+    "rebuildsla",
+    "reconcile",
+    "createsuperuser",
+}
 GC_ALLOCATIONS = 50_000  # at Python's 700, a batch in flight is scanned again and again
 
 

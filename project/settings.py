@@ -47,7 +47,8 @@ if not _redis.startswith(("redis://", "rediss://", "unix://")):
     raise SystemExit("REDIS_URL: Give a Redis address, such as redis://:password@host:6379/0.")
 REDIS_URL = f"{_redis}{'&' if '?' in _redis else '?'}socket_timeout=1&socket_connect_timeout=1"
 RQ_QUEUES = {
-    name: {"URL": REDIS_URL, "SERIALIZER": "rq.serializers.JSONSerializer"} for name in ("calls", "chores", "monitor")
+    name: {"URL": REDIS_URL, "SERIALIZER": "rq.serializers.JSONSerializer"}
+    for name in ("calls", "chores", "monitor", "statements")
 }
 RQ_SHOW_ADMIN_LINK = False  # that dashboard would let any staff user empty a queue
 

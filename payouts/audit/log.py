@@ -10,13 +10,13 @@ from payouts import clock, store
 from payouts.models import AuditEntry
 
 
-def entry(user: User, action: str, subject: str, detail: str = "", payout_id: str | None = None) -> AuditEntry:
+def entry(user: User | str, action: str, subject: str, detail: str = "", payout_id: str | None = None) -> AuditEntry:
     return AuditEntry(
-        at=clock.now(), actor=user.username, action=action, subject=subject, detail=detail.strip(), payout_id=payout_id
+        at=clock.now(), actor=str(user), action=action, subject=subject, detail=detail.strip(), payout_id=payout_id
     )
 
 
-def record(user: User, action: str, subject: str, detail: str = "") -> None:
+def record(user: User | str, action: str, subject: str, detail: str = "") -> None:
     entry(user, action, subject, detail).save()
 
 

@@ -1,6 +1,8 @@
 """The RQ worker that runs Payout Desk's jobs."""
 
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from types import FrameType
 from typing import ClassVar
@@ -11,7 +13,7 @@ from django.db import close_old_connections, connection
 from rq import Queue, SimpleWorker
 from rq.job import Job
 
-from payouts.monitoring.heartbeats import Heart
+from payouts.monitoring.heartbeats import BEAT_EVERY, Heart
 from payouts.wakeups import CALLS_QUEUE
 
 
@@ -27,6 +29,25 @@ class Worker(SimpleWorker):
         if cls._running is None:
             raise RuntimeError("This job runs only in Payout Desk's own worker.")
         return cls._running
+
+    @classmethod
+    @contextmanager
+    def beating(cls) -> Iterator[None]:
+        """Keeps the running worker, if there is one, known to be alive through a job that takes long."""
+        done = threading.Event()
+
+        def beat() -> None:
+            while not done.wait(BEAT_EVERY.total_seconds()):
+                with suppress(DatabaseError, redis.RedisError), closing(connection):
+                    if worker := cls._running:
+                        worker._heart.beat()
+                        worker.beat()
+
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
 
     @property
     def is_stopping(self) -> bool:

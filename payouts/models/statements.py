@@ -22,6 +22,9 @@ class StatementState(StrEnum):
     WITHDRAWN = "withdrawn"
 
 
+BUSY = (StatementState.IMPORTING, StatementState.WITHDRAWING)
+
+
 class FilePart(models.Model):
     """A large file is kept in parts, so that no transaction that writes it is long."""
 
@@ -87,6 +90,15 @@ class Statement(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("statement", args=[self.pk])
+
+    @property
+    def is_busy(self) -> bool:
+        return self.state in BUSY
+
+    def end(self, state: StatementState, problem: str = "") -> None:
+        self.state, self.problem, self.step, self.percent = state, problem, "", 0
+        self.summary.pop("tries", None)
+        self.save(update_fields=["state", "problem", "step", "percent", "summary"])
 
 
 class Section(models.Model):

@@ -7,7 +7,7 @@ from django.db.models import Q
 
 from payouts import clock
 from payouts.models import Heartbeat
-from payouts.wakeups import CALLS_QUEUE, CHORES_QUEUE, MONITOR_QUEUE
+from payouts.wakeups import CALLS_QUEUE, CHORES_QUEUE, MONITOR_QUEUE, STATEMENTS_QUEUE
 
 BEAT_EVERY = timedelta(seconds=5)
 ALIVE_FOR = 4 * BEAT_EVERY
@@ -17,6 +17,7 @@ WORK = {
     CALLS_QUEUE: "Nothing is being sent or checked.",
     CHORES_QUEUE: "Callbacks, fallbacks and bulk actions wait.",
     MONITOR_QUEUE: "No alerts go out.",
+    STATEMENTS_QUEUE: "Statements are not being imported.",
 }
 
 

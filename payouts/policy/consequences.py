@@ -1,8 +1,10 @@
 """What a reply sets off beyond its payout's state: alerts, discrepancies, pauses, holds and waits."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 from hashlib import sha256
 from textwrap import shorten
+
+from msgspec.structs import replace
 
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
@@ -18,19 +20,19 @@ MAX_SHAPE_CHARACTERS = 300
 OLD_NEWS = timedelta(days=1)  # if the trouble has lasted, a later reply will tell of it
 
 
-def notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
-    """Tells a person when money has moved against what our books said."""
+def notice_money(change: Change, transfer: Transfer, was: Standing, day: date | None = None, how: str = "") -> None:
+    """Tells a person when money has moved against what our books said. A statement gives `day` and `how`."""
     payout, now_is = change.payout, change.standing(transfer)
     if now_is is Standing.PAID:
         transfer.failure_code = None  # so that the SLA does not count a failure that was taken back
     if now_is is was:
         return
     if now_is is Standing.RETURNED:
-        change.discrepancy(
-            transfer, Finding(DiscrepancyKind.RETURNED, "The partner took the payment back.", AlertKind.RETURNED)
-        )
+        detail = f"The partner took the payment back. {how}".strip()
+        change.discrepancy(transfer, Finding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=day))
     elif now_is is Standing.PAID:
-        _notice_payment(change, transfer)
+        if surprise := surprise_of_payment(change, transfer):
+            change.discrepancy(transfer, replace(surprise, detail=f"{surprise.detail} {how}".strip(), day=day))
     elif now_is in LIVE and transfer.closed:
         payout.course.halted = True
         change.alert(
@@ -38,20 +40,22 @@ def notice_money(change: Change, transfer: Transfer, was: Standing) -> None:
         )
 
 
-def _notice_payment(change: Change, transfer: Transfer) -> None:
+def surprise_of_payment(change: Change, transfer: Transfer) -> Finding | None:
+    """For a transfer that has just turned out to be paid."""
     payout = change.payout
     if sum(change.standing(each) is Standing.PAID for each in payout.transfers) > 1:
         detail = f"Two transfers of {payout.amount} {payout.currency} were both paid."
-        change.discrepancy(transfer, Finding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE))
-    elif payout.course.said_paid_outside:
+        return Finding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE)
+    if payout.course.said_paid_outside:
         detail = "The partner paid, and people say that it was also paid outside the desk."
-        change.discrepancy(transfer, Finding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE))
-    elif payout.course.refunded:
+        return Finding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE)
+    if payout.course.refunded:
         detail = "The recipient was paid, and the sender was refunded too."
-        change.discrepancy(transfer, Finding(DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE))
-    elif transfer.closed or payout.course.refund_signalled:
+        return Finding(DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE)
+    if transfer.closed or payout.course.refund_signalled:
         detail = f"A transfer that we had closed was paid, while the payout was {payout.state.in_words}."
-        change.discrepancy(transfer, Finding(DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE))
+        return Finding(DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE)
+    return None
 
 
 def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:

@@ -3,7 +3,7 @@ from datetime import datetime
 from typing import Any, assert_never
 
 from partners.readings import CallKind
-from payouts.policy import agenda, decisions, people, replies, stopping
+from payouts.policy import agenda, decisions, people, replies, statements, stopping
 from payouts.policy.change import Change
 from payouts.policy.facts import (
     Approve,
@@ -17,6 +17,7 @@ from payouts.policy.facts import (
     Reply,
     Retry,
     Review,
+    Statements,
     Stop,
 )
 from payouts.policy.milestones import note_milestones
@@ -68,6 +69,8 @@ def _take(change: Change, fact: Fact) -> NextSend | None:
             return _judge(change, afresh=True, at=min(fact.ended_at, change.now))
         case Reply() | Review():
             pass
+        case Statements():
+            statements.hear(change, fact)
         case Retry():
             people.retry(change, fact)
         case Move():

@@ -1,12 +1,13 @@
 """Everything that can happen to a payout."""
 
-from datetime import datetime
+from datetime import date, datetime
+from decimal import Decimal
 
 from msgspec import Struct
 
 from partners.readings import CallKind, Reading
 from payouts.policy.snapshot import OpenDecision
-from payouts.policy.states import State
+from payouts.policy.states import LineKind, State
 
 
 class Review(Struct, frozen=True):
@@ -36,6 +37,29 @@ class Reply(Struct, frozen=True, kw_only=True):
     imported: bool = False
     timed: bool = True  # false where a watched sender did not say how long it took
     rereads: str | None = None  # the stored call that this is a new reading of
+
+
+class Movement(Struct, frozen=True, kw_only=True):
+    """A line of a statement. Its amounts have no sign."""
+
+    kind: LineKind
+    amount: Decimal
+    currency: str
+    sent_amount: Decimal | None = None
+    sent_currency: str | None = None
+    day: date
+    latest: datetime  # its time, or the end of its day
+    where: str  # the file and the row
+    partner_reference: str = ""
+    is_other_account: bool = False
+    is_past_refund: bool = False  # statements cover the time in which the vendor would have refunded it
+
+
+class Statements(Struct, frozen=True):
+    """Every line that the partner's statements have of one transfer, oldest first."""
+
+    transfer: int
+    lines: tuple[Movement, ...]
 
 
 class Act(Struct, frozen=True, kw_only=True):
@@ -87,7 +111,7 @@ class Reject(Act, frozen=True):
     actor: str
 
 
-Fact = Review | Due | Reply | CheckNow | Retry | Move | NeverSend | Stop | Propose | Approve | Reject
+Fact = Review | Due | Reply | Statements | CheckNow | Retry | Move | NeverSend | Stop | Propose | Approve | Reject
 
 
 class NotAllowedError(Exception):

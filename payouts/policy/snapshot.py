@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
-from payouts.policy.states import DecisionKind, Outcome, Reason, ResendWith, State
+from payouts.policy.states import DecisionKind, DiscrepancyKind, Outcome, Reason, ResendWith, State
 
 
 class Send(Struct, frozen=True, omit_defaults=True):
@@ -19,6 +19,19 @@ class Send(Struct, frozen=True, omit_defaults=True):
     verdict: Verdict | None = None  # None while it is in flight
     code: ErrorCode | None = None
     reply: str = ""  # its kind, where something went wrong
+
+
+class Stated(Struct, frozen=True, omit_defaults=True):
+    """What statements have done to a transfer, so that it is done once and can be taken back."""
+
+    lines: int = 0
+    paid_at: datetime | None = None  # when they made it paid
+    was_disputed: bool = False  # and we had had it as unpaid
+    is_unproven: bool = False  # the statement that made it paid was withdrawn
+    mismatch_at: datetime | None = None
+    returned: bool = False
+    told_of_return: bool = False  # before the partner's API did
+    findings: tuple[tuple[DiscrepancyKind, int], ...] = ()  # each with its occurrence
 
 
 class Evidence(Struct, omit_defaults=True):
@@ -51,6 +64,7 @@ class Evidence(Struct, omit_defaults=True):
     answered_at: datetime | None = None  # the latest check that was understood
     misses: int = 0  # our checks that have failed in a row, since people last acted
     prompted_at: datetime | None = None  # a check is owed that begins after this
+    stated: Stated | None = None  # not set by a line that plainly agrees with us
 
 
 class Milestones(Struct, frozen=True, omit_defaults=True):

@@ -36,6 +36,7 @@ def standing(transfer: Transfer, terms: Terms) -> Standing:
         return Standing.RETURNED
     if evidence.paid_at:
         reversed_ = later(evidence.failed_checked_at, _last_paid_at(evidence)) and is_read_enough(evidence)
+        reversed_ = reversed_ and not _is_failure_outweighed(evidence)
         return Standing.RETURNED if reversed_ or evidence.decided_unpaid_at else Standing.PAID
     if evidence.mismatch_at and not later(evidence.failed_checked_at, evidence.mismatch_at):
         return Standing.UNMOVED if evidence.decided_unpaid_at else Standing.UNSURE
@@ -100,7 +101,9 @@ def resend_deadline(evidence: Evidence, terms: Terms) -> datetime | None:
 
 def is_contested(evidence: Evidence) -> bool:
     """The partner said "failed" after "paid", and no check has yet told which holds."""
-    return bool(evidence.paid_at and evidence.failed_at) and not later(_last_paid_at(evidence), evidence.failed_at)
+    if not (evidence.paid_at and evidence.failed_at) or _is_failure_outweighed(evidence):
+        return False
+    return not later(_last_paid_at(evidence), evidence.failed_at)
 
 
 def is_beyond_asking(evidence: Evidence) -> bool:
@@ -155,6 +158,12 @@ def last_active_at(transfer: Transfer) -> datetime:
 
 def _last_paid_at(evidence: Evidence) -> datetime | None:
     return evidence.paid_checked_at if later(evidence.paid_checked_at, evidence.paid_at) else evidence.paid_at
+
+
+def _is_failure_outweighed(evidence: Evidence) -> bool:
+    """A statement showed the payment after the partner had said "failed". Saying it again brings no money back."""
+    stated, failed_at = evidence.stated, evidence.first_failed_at
+    return bool(stated and failed_at and later(stated.paid_at, failed_at))
 
 
 def _never_taken(evidence: Evidence) -> bool:

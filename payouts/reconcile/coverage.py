@@ -1,9 +1,11 @@
 """The times for which imported statements list everything that moved."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
 
+from partners.models import Partner
+from partners.profiles import profile_of
 from payouts.models import Section
 
 
@@ -31,3 +33,12 @@ def covered(slug: str) -> dict[str, list[Span]]:
         if since and until:
             spans.setdefault(currency, []).append((since, until))
     return {currency: merged(each) for currency, each in spans.items()}
+
+
+def lag_of(partner: Partner) -> timedelta:
+    return timedelta(seconds=profile_of(partner).terms.statement_lag_seconds)
+
+
+def span_of_days(partner: Partner, first: date, last: date) -> Span:
+    since, until = (datetime.combine(day, time(), partner.statement_zone) for day in (first, last + timedelta(days=1)))
+    return Span(since, until)

@@ -9,6 +9,7 @@ from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from partners.codes import in_decimals
 from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts import clock
@@ -34,7 +35,7 @@ def at_key(mapping: Mapping[Any, Any], key: object) -> Any:
 
 @register.simple_tag
 def money(amount: Decimal, currency: str) -> SafeString:
-    return format_html('<span class="money">{} <span>{}</span></span>', f"{amount:,f}", currency)
+    return format_html('<span class="money">{} <span>{}</span></span>', f"{in_decimals(amount, currency):,f}", currency)
 
 
 @register.simple_tag

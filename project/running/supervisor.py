@@ -70,7 +70,7 @@ class Part:
 def background_parts(workers: int) -> list[Part]:
     if workers < 0:
         raise CommandError("--workers: Give 0 or more.")
-    return [Part(["chores"]), Part(["monitor"]), *(Part(["calls"]) for _ in range(workers))]
+    return [Part(["chores"]), Part(["monitor"]), Part(["statements"]), *(Part(["calls"]) for _ in range(workers))]
 
 
 def listen(port: int) -> socket.socket:

@@ -1,6 +1,7 @@
 import socket
 from typing import Any
 
+from django.conf import settings
 from django.core.management import BaseCommand, CommandParser
 from django_rq import get_worker
 from rq.serializers import JSONSerializer
@@ -13,7 +14,7 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("part", choices=["calls", "chores", "monitor", "web", "demo"])
+        parser.add_argument("part", choices=[*settings.RQ_QUEUES, "web", "demo"])
         parser.add_argument("--socket", type=int, dest="handle")
 
     def handle(self, *args: Any, part: str, handle: int, **options: Any) -> None:

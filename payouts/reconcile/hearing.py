@@ -1,0 +1,106 @@
+"""Tells the policy what statements show of transfers, and keeps each line's status in step with its answer."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from datetime import datetime, time, timedelta
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import F
+
+from partners.codes import in_decimals
+from partners.models import Partner
+from payouts import clock, store
+from payouts.directory import load_directory
+from payouts.models import Line
+from payouts.policy import decide
+from payouts.policy.facts import Movement, Statements
+from payouts.policy.statements import statuses
+from payouts.policy.states import LineKind, LineStatus
+from payouts.reconcile import coverage, lines
+from payouts.wakeups import wake_dispatchers
+
+AT_ONCE = 500  # transfers in one transaction
+
+TransferKey = tuple[str, int]
+
+_WITH_STATUS = """
+    SELECT DISTINCT l.payout_id::text, l.transfer_number
+    FROM payouts_statement AS s JOIN payouts_line AS l ON l.statement_id = s.id
+    WHERE s.partner = $1 AND s.counts AND l.status <> 'matched' AND l.status = '{}'
+"""
+_NO_LONGER_OPEN = """AND EXISTS (
+    SELECT FROM payouts_transfer AS t
+    WHERE (t.payout_id, t.number) = (l.payout_id, l.transfer_number) AND t.milestones ? 'outcome')"""
+
+
+def hear_new(partner: Partner, progress: Callable[[float], None] = lambda share: None) -> None:
+    _hear_all(partner, store.execute(f"{_WITH_STATUS.format(LineStatus.NEW)} ORDER BY 1", [partner.slug]), progress)
+
+
+def hear_waiting(partner: Partner) -> None:
+    """Again, where a check has since settled the transfer, or a later statement may have."""
+    sql = f"{_WITH_STATUS.format(LineStatus.WAITING)} {_NO_LONGER_OPEN} ORDER BY 1"
+    _hear_all(partner, store.execute(sql, [partner.slug]), lambda share: None)
+
+
+def _hear_all(partner: Partner, transfers: Sequence[TransferKey], progress: Callable[[float], None]) -> None:
+    for start in range(0, len(transfers), AT_ONCE):
+        progress(start / len(transfers))
+        hear(partner, transfers[start : start + AT_ONCE])
+
+
+def hear(partner: Partner, transfers: Collection[TransferKey]) -> None:
+    """The caller holds the partner's lock."""
+    if not transfers:
+        return
+    world, spans = load_directory().world, coverage.covered(partner.slug)
+    lag, stored = coverage.lag_of(partner), _lines_of(transfers)
+    facts = defaultdict[str, list[Statements]](list)
+    for payout_id, number in transfers:
+        movements = (_movement(line, partner, spans, lag) for line in stored[payout_id, number])
+        facts[payout_id].append(Statements(number, tuple(movements)))
+
+    while facts:
+        with transaction.atomic():
+            payouts, now = store.load("WHERE id = ANY($1::uuid[])", list(facts)), clock.now()
+            changes = [decide(payout, facts[payout.id], world, now) for payout in payouts]
+            written = store.write([change for change in changes if not change.is_empty])
+            updates = [
+                lines.Update(line.statement_id, line.number, status)
+                for change in changes
+                if change.is_empty or change.payout.id in written
+                for fact in facts.pop(change.payout.id)
+                for line, status in zip(stored[change.payout.id, fact.transfer], statuses(change, fact), strict=True)
+                if status != line.status
+            ]
+            lines.update(partner.slug, updates)
+            if written:
+                wake_dispatchers()
+
+
+def _lines_of(transfers: Collection[TransferKey]) -> defaultdict[TransferKey, list[Line]]:
+    found = Line.objects.filter(payout__in={UUID(payout_id) for payout_id, _ in transfers}, statement__counts=True)
+    by_transfer = defaultdict[TransferKey, list[Line]](list)
+    named = found.exclude(kind=LineKind.FEE).annotate(file=F("statement__name"))
+    for line in named.order_by("day", "at", "statement", "number"):
+        by_transfer[str(line.payout_id), line.transfer_number or 0].append(line)
+    return by_transfer
+
+
+def _movement(line: Line, partner: Partner, spans: dict[str, list[coverage.Span]], lag: timedelta) -> Movement:
+    latest = line.at or datetime.combine(line.day, time.max, partner.statement_zone)
+    is_watched_since = any(each.since <= latest and latest + lag <= each.until for each in spans.get(line.currency, ()))
+    return Movement(
+        kind=LineKind(line.kind),
+        amount=in_decimals(abs(line.amount), line.currency),
+        currency=line.currency,
+        sent_amount=line.sent_amount and in_decimals(line.sent_amount, line.sent_currency or ""),
+        sent_currency=line.sent_currency,
+        day=line.day,
+        latest=latest,
+        where=f"{line.file}, row {line.row}",  # type: ignore[attr-defined]
+        partner_reference=line.partner_reference or "",
+        is_other_account=line.is_other_account,
+        is_past_refund=line.kind == LineKind.RESERVED and is_watched_since,
+    )

@@ -1,0 +1,97 @@
+"""The background work on statements. Each job is safe to lose, and to run twice at once."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, timedelta
+
+from django.db.models import Min
+
+from partners.models import Partner
+from payouts import clock, store
+from payouts.dispatch.worker import Worker
+from payouts.ids import first_id
+from payouts.models import Statement, StatementState
+from payouts.models.statements import BUSY
+from payouts.reconcile.coverage import Span
+from payouts.reconcile.hearing import hear_new, hear_waiting
+from payouts.reconcile.lines import delete_all
+from payouts.reconcile.locks import BusyError, partner_locked
+from payouts.reconcile.missing import look_for_missing
+from payouts.reconcile.months.jobs import freeze_exports
+from payouts.reconcile.progress import Progress
+
+log = logging.getLogger(__name__)
+
+MAX_TRIES = 3  # so that a file that kills its worker does not do so for ever
+SWEPT_BACK = timedelta(days=90)
+UNUSED_FILES_LAST = timedelta(days=1)
+HIT_A_BUG = "It hit a bug, or its worker kept dying. The log has the details."
+
+_DELETE_UNUSED_FILES = """
+    DELETE FROM payouts_filepart WHERE file < $1 AND file NOT IN (SELECT file FROM payouts_statement)
+        AND file::text NOT IN (SELECT each.value FROM payouts_signoff, jsonb_each_text(files) AS each)
+"""
+
+
+def tend_statements() -> None:
+    freeze_exports()
+    for statement in Statement.objects.filter(state__in=BUSY, problem="").order_by("pk"):
+        with suppress(BusyError), partner_locked(statement.partner_id, wait_seconds=0), Worker.beating():
+            advance(statement, Progress(statement))
+
+
+def advance(statement: Statement, progress: Progress) -> None:
+    """Imports or withdraws it, if that is still to do. The caller holds the partner's lock."""
+    # Here, so that an idle worker does not hold polars in memory.
+    from payouts.reconcile.importing import import_statement
+    from payouts.reconcile.withdrawing import withdraw_statement
+
+    statement.refresh_from_db()
+    if not statement.is_busy:
+        return
+    freeze_exports()
+    statement.summary["tries"] = statement.summary.get("tries", 0) + 1
+    statement.save(update_fields=["summary"])
+    is_importing = statement.state == StatementState.IMPORTING
+    try:
+        if statement.summary["tries"] > MAX_TRIES:
+            raise RuntimeError(f"{MAX_TRIES} tries were cut short.")
+        (import_statement if is_importing else withdraw_statement)(statement, progress)
+    except Exception as error:
+        if store.is_outage(error):
+            raise
+        log.exception("A statement could not be worked on", extra={"partner": statement.partner_id})
+        statement.refresh_from_db()
+        if is_importing and not statement.counts:
+            delete_all(statement)
+            statement.end(StatementState.REFUSED, HIT_A_BUG)
+        else:  # it is half done, so it stays busy, and the sweep has it tried again
+            statement.end(StatementState(statement.state), HIT_A_BUG)
+
+
+def follow_waiting_lines() -> None:
+    _for_each_partner(hear_waiting)
+
+
+def sweep() -> None:
+    """Our books go on changing after an import, and the lag runs out."""
+    Statement.objects.filter(state__in=BUSY).exclude(problem="").update(problem="")
+    store.execute(_DELETE_UNUSED_FILES, [first_id(clock.now() - UNUSED_FILES_LAST)])
+    _for_each_partner(_sweep)
+
+
+def _sweep(partner: Partner) -> None:
+    from payouts.reconcile.unknown import look_again
+
+    now, open_ = clock.now(), partner.discrepancy_set.filter(closed_at=None, statement__isnull=False)
+    first: date = min(open_.aggregate(first=Min("day"))["first"] or date.max, (now - SWEPT_BACK).date())
+    look_again(partner, first, date.max)
+    hear_new(partner)
+    look_for_missing(partner, Span(now - SWEPT_BACK, now))
+
+
+def _for_each_partner(work: Callable[[Partner], None]) -> None:
+    for partner in Partner.objects.filter(statements__counts=True).distinct():
+        with suppress(BusyError), partner_locked(partner.slug, wait_seconds=0), Worker.beating():
+            work(partner)

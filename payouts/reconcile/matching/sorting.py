@@ -1,0 +1,76 @@
+"""Gives each line its kind and its status. What does not plainly agree with us is left for the policy."""
+
+import polars as pl
+
+from payouts.policy.states import PAYMENTS, RETURNS, UNBOOKED, LineKind, LineStatus, Outcome
+from payouts.reconcile.matching import accounts
+from payouts.reconcile.matching.books import OURS, TRANSFER
+
+OF_TRANSFERS = (*PAYMENTS, *RETURNS, *UNBOOKED)
+
+_KIND, _AMOUNT = pl.col("kind"), pl.col("amount")
+_IS_FOUND = pl.col("payout_id").is_not_null()
+_IS_OUR_AMOUNT = ((_AMOUNT.abs() == pl.col("our_amount")) & (pl.col("currency") == pl.col("our_currency"))) | (
+    (pl.col("sent_amount") == pl.col("our_amount")) & (pl.col("sent_currency") == pl.col("our_currency"))
+).fill_null(False)
+
+
+def with_kinds(lines: pl.DataFrame) -> pl.DataFrame:
+    """Our reference and amount say more than a bank's code does."""
+    is_vague = _KIND.is_in([LineKind.OTHER, LineKind.SWEEP, LineKind.BATCH, LineKind.TOP_UP])
+    is_ours = _IS_FOUND & is_vague & _IS_OUR_AMOUNT
+    kind = (
+        pl.when(is_ours & (_AMOUNT < 0))
+        .then(pl.lit(LineKind.PAYMENT))
+        .when((is_ours & pl.col("is_certain")) | (_IS_FOUND & (_KIND == LineKind.CREDIT)))
+        .then(pl.lit(LineKind.RETURN))
+        .when(_KIND == LineKind.CREDIT)
+        .then(pl.lit(LineKind.TOP_UP))
+        .otherwise(_KIND)
+    )
+    # Money in under a watched sender's own reference may as well be its customer paying for the payout.
+    is_doubtful = (_KIND == LineKind.CREDIT) & ~pl.col("is_certain")
+    lines = lines.with_columns(kind=kind.cast(pl.String), is_doubtful=is_doubtful)
+    is_kept = _KIND.is_in([*OF_TRANSFERS, LineKind.FEE]) & ~pl.col("is_doubtful").fill_null(False)
+    return lines.with_columns(pl.when(is_kept).then(name).name.keep() for name in OURS).drop("is_doubtful")
+
+
+def with_statuses(lines: pl.DataFrame) -> pl.DataFrame:
+    lines = lines.with_columns(is_other_account=_other_accounts(lines))
+    is_heard = _IS_FOUND & _KIND.is_in(OF_TRANSFERS)
+    status = (
+        pl.when(is_heard)
+        .then(
+            pl.when(_plainly_agrees(lines, is_heard)).then(pl.lit(LineStatus.MATCHED)).otherwise(pl.lit(LineStatus.NEW))
+        )
+        .when(_KIND.is_in([*PAYMENTS, *RETURNS]))
+        .then(pl.lit(LineStatus.UNKNOWN))
+        .otherwise(pl.lit(LineStatus.RECORDED))
+    )
+    return lines.with_columns(status=status.cast(pl.String))
+
+
+def _other_accounts(lines: pl.DataFrame) -> pl.Series:
+    theirs, ours = pl.col("account"), pl.col("their_account")
+    unlike = (
+        lines.select(theirs, ours, _KIND).with_row_index().filter(_KIND.is_in(PAYMENTS) & ~ours.str.ends_with(theirs))
+    )
+    return pl.repeat(False, len(lines), eager=True).scatter(unlike.filter(~accounts.agree(theirs, ours))["index"], True)
+
+
+def _plainly_agrees(lines: pl.DataFrame, is_heard: pl.Expr) -> pl.Series:
+    """A paid transfer's one payment, or an unpaid one's failure or refunded debit, where no statement had it before."""
+    fits = _IS_OUR_AMOUNT & ~pl.col("is_other_account") & ~pl.col("seen")
+    heard = lines.select(*TRANSFER, "kind", "outcome", fits=fits, is_heard=is_heard).with_row_index().filter("is_heard")
+    is_alone = pl.col("payout_id").is_unique()
+    is_paid, is_unpaid = pl.col("outcome") == Outcome.PAID, pl.col("outcome") == Outcome.UNPAID
+    alone = heard.filter(
+        is_alone & pl.col("fits") & ((is_paid & _KIND.is_in(PAYMENTS)) | (is_unpaid & (_KIND == LineKind.FAILED)))
+    )
+
+    def count(kinds: tuple[LineKind, ...]) -> pl.Expr:
+        return (_KIND.is_in(kinds) & pl.col("fits")).sum().over(TRANSFER)
+
+    is_refunded = is_unpaid & (count(PAYMENTS) == 1) & (count(RETURNS) == 1) & (pl.len().over(TRANSFER) == 2)
+    refunded = heard.filter(~is_alone).filter(is_refunded)
+    return pl.repeat(False, len(lines), eager=True).scatter(pl.concat([alone["index"], refunded["index"]]), True)

@@ -1,0 +1,52 @@
+"""Which transfers a line with no known reference may be, by its account, amount and time."""
+
+from datetime import timedelta
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from payouts.policy.states import PAYMENTS, Outcome
+from payouts.reconcile.matching import accounts
+from payouts.reconcile.matching.books import TRANSFER, Books
+from payouts.reconcile.matching.stored import LINE, STORED
+
+MAX_FOR_A_LINE = 5
+CLOSE = timedelta(minutes=15)  # clocks differ, and a transfer this close in time rules out the others
+RETURNS_WITHIN = timedelta(days=30)
+SUGGESTED = pl.Schema({**{name: STORED[name] for name in (*LINE, *TRANSFER)}, "is_only": pl.Boolean()})
+
+
+def suggestions(lines: pl.DataFrame, partner: str, zone: ZoneInfo, lag: timedelta) -> pl.DataFrame:
+    """Gives `SUGGESTED`. `lines` are stored ones."""
+    is_payment, midnight = pl.col("kind").is_in(PAYMENTS), pl.col("day").cast(pl.Datetime("us"))
+    # Noon, since midnight does not exist on some days in some zones.
+    noon = (midnight + timedelta(hours=12)).dt.replace_time_zone(zone.key).dt.convert_time_zone("UTC")
+    lines = lines.select(
+        *LINE,
+        *("account", "at", "kind"),
+        our_amount=pl.coalesce("sent_amount", pl.col("amount").abs()),
+        our_currency=pl.coalesce("sent_currency", "currency"),
+        ending=accounts.ending(pl.col("account")).str.tail(accounts.LEAST_DIGITS),
+        since=pl.coalesce("at", noon - timedelta(hours=12))
+        - pl.when(is_payment).then(max(lag, CLOSE)).otherwise(RETURNS_WITHIN),
+        until=pl.coalesce("at", noon + timedelta(hours=12)) + CLOSE,
+    ).drop_nulls("ending")
+    if lines.is_empty():
+        return pl.DataFrame(schema=SUGGESTED)
+
+    books = Books(partner, *lines.select(pl.col("since").min(), pl.col("until").max()).row(0))
+    ending = accounts.ending(pl.col("their_account")).str.tail(accounts.LEAST_DIGITS)
+    transfers = books.of_amounts(lines["our_amount"].unique().to_list()).with_columns(ending=ending)
+    gap = (pl.coalesce("at", "until") - pl.col("began_at")).abs()
+    is_close = pl.col("at").is_not_null() & (gap <= CLOSE) & is_payment
+    candidates = (
+        lines.join(transfers, on=["our_amount", "our_currency", "ending"])
+        .filter(pl.col("began_at").is_between("since", "until"))
+        .filter(pl.when(is_payment).then(~pl.col("seen")).otherwise(pl.col("outcome") != Outcome.UNPAID))
+        .filter(accounts.agree(pl.col("account"), pl.col("their_account")))
+        .filter(is_close | ~is_close.any().over(LINE))
+    )
+    is_only = (pl.len().over(LINE) == 1) & (pl.len().over([*TRANSFER, is_payment]) == 1)
+    is_only &= pl.col("outcome") != Outcome.UNPAID  # so that nobody accepts it among many, unread
+    ranked = candidates.with_columns(is_only=is_only).sort(*LINE, gap)
+    return ranked.filter(pl.int_range(pl.len()).over(LINE) < MAX_FOR_A_LINE).select(*SUGGESTED)

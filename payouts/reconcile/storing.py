@@ -1,0 +1,100 @@
+"""Matches a statement's lines, and stores those that no other statement has had."""
+
+from collections.abc import Callable
+from decimal import Decimal
+
+import polars as pl
+from django.db import transaction
+
+from payouts import store
+from payouts.models import Line, LineSum, Section, Statement
+from payouts.policy.states import UNBOOKED, LineStatus
+from payouts.reconcile import lines as stored
+from payouts.reconcile.coverage import lag_of, span_of_days
+from payouts.reconcile.formats.contents import Contents
+from payouts.reconcile.matching import sorting
+from payouts.reconcile.matching.books import OURS, TRANSFER, Books
+from payouts.reconcile.matching.frames import copy_into
+from payouts.reconcile.matching.references import with_transfers
+
+LINES_AT_ONCE = 50_000
+SAMPLED_ELSEWHERE = 1_000
+LEAST_SHARE_ELSEWHERE = 0.1  # of the lines that are not its partner's. Fewer may be chance.
+
+_COLUMNS = [str(field.column) for field in Line._meta.concrete_fields]
+_SUMMED_BY = ["statement_id", "day", "month", "currency", "kind", "status"]
+
+
+def matched_lines(statement: Statement, contents: Contents) -> pl.DataFrame:
+    accounts = pl.Series([section.account or None for section in contents.sections], dtype=pl.String)
+    lines = contents.lines.with_columns(
+        statement_id=pl.lit(statement.pk, pl.Int64),
+        number=pl.int_range(1, pl.len() + 1, dtype=pl.Int32),
+        our_account=accounts.gather(contents.lines["section"]),
+    )
+    return sorting.with_kinds(with_transfers(lines, _books(statement)))
+
+
+def likelier_partner(statement: Statement, lines: pl.DataFrame) -> str:
+    """The one whose transfers the file has more of than of its own partner's, if there is one."""
+    of_transfers = lines.filter(pl.col("kind").is_in(sorting.OF_TRANSFERS))
+    strange = of_transfers.filter(pl.col("payout_id").is_null())
+    ours = len(of_transfers) - len(strange)
+    if len(strange) <= ours:
+        return ""
+    sample = strange.gather_every(len(strange) // SAMPLED_ELSEWHERE + 1).drop(*OURS, "is_certain")
+    theirs = with_transfers(sample, _books(statement)._replace(elsewhere=True)).drop_nulls("payout_id")
+    if len(theirs) / len(sample) * len(strange) <= max(ours, len(strange) * LEAST_SHARE_ELSEWHERE):
+        return ""
+    sql = """
+        SELECT mode() WITHIN GROUP (ORDER BY partner)
+        FROM unnest($1::uuid[], $2::int[]) AS r(payout_id, number) JOIN payouts_transfer USING (payout_id, number)"""
+    return str(store.execute(sql, [theirs[name].to_list() for name in TRANSFER])[0][0])
+
+
+def sections_of(statement: Statement, contents: Contents) -> list[Section]:
+    month, net = pl.col("day").dt.truncate("1mo"), (pl.col("amount") - pl.col("fee")).sum()
+    booked = contents.lines.lazy().filter(~pl.col("kind").is_in(UNBOOKED))
+    moved: list[dict[str, Decimal]] = [{} for _ in contents.sections]
+    for section, first_day, amount in booked.group_by("section", month).agg(net).sort("day").collect().rows():
+        moved[section][f"{first_day:%Y-%m}"] = amount
+
+    sections = []
+    for each, by_month in zip(contents.sections, moved, strict=True):
+        since, until = each.since, each.until
+        if statement.is_partial:
+            since = until = None
+        elif statement.covers_from and statement.covers_to:
+            since, until = span_of_days(statement.partner, statement.covers_from, statement.covers_to)
+        section = Section(statement=statement, account=each.account, currency=each.currency, since=since)
+        section.until = until and min(until, statement.uploaded_at)
+        section.opening, section.closing, section.moved = each.opening, each.closing, sum(by_month.values(), Decimal())
+        section.moved_by_month = {name: str(amount) for name, amount in by_month.items()}
+        sections.append(section)
+    return sections
+
+
+def store_lines(statement: Statement, lines: pl.DataFrame, progress: Callable[[float], None]) -> None:
+    first_open = stored.first_open_months(statement.partner_id)
+    month = pl.max_horizontal(
+        pl.col("day").dt.truncate("1mo"),
+        pl.col("currency").replace_strict(first_open, default=None, return_dtype=pl.Date),
+    )
+    lines = sorting.with_statuses(lines).with_columns(month=month).select(_COLUMNS)
+    for number, part in enumerate(lines.iter_slices(LINES_AT_ONCE)):
+        progress(number * LINES_AT_ONCE / len(lines))
+        sums = part.group_by(_SUMMED_BY).agg(pl.sum("amount", "fee"), count=pl.len())
+        with transaction.atomic():
+            copy_into(Line._meta.db_table, part)
+            copy_into(LineSum._meta.db_table, sums)
+
+
+def itemise(statement: Statement, lines: pl.DataFrame) -> None:
+    updates = [stored.Update(status=LineStatus.ITEMISED, **line) for line in lines.to_dicts()]
+    stored.update(statement.partner_id, updates)
+
+
+def _books(statement: Statement) -> Books:
+    today = statement.uploaded_at.date()
+    since, until = span_of_days(statement.partner, statement.first_day or today, statement.last_day or today)
+    return Books(statement.partner_id, since - lag_of(statement.partner), until)

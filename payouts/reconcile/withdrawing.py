@@ -1,0 +1,47 @@
+"""Takes back all that a statement did, except for what callers have been told. The caller holds the partner's lock."""
+
+from django.db import transaction
+
+from payouts.models import Line, Statement, StatementState
+from payouts.policy.states import LineKind, LineStatus
+from payouts.reconcile import importing, lines
+from payouts.reconcile.hearing import TransferKey, hear
+from payouts.reconcile.progress import Progress
+
+
+def withdraw_statement(statement: Statement, progress: Progress) -> None:
+    """It has stopped counting already."""
+
+    def forget(transfers: list[TransferKey], share: float) -> None:
+        progress.reach(share)
+        hear(statement.partner, transfers)
+
+    # First, so that a payment that another statement shows too is never without its line.
+    progress.begin("Going over the statements that overlap it", until=30)
+    if statement.first_day and statement.sections.exists():
+        others = Statement.objects.filter(partner=statement.partner, counts=True)
+        others = others.filter(first_day__lte=statement.last_day, last_day__gte=statement.first_day)
+        had_itemised = _restore_itemised(statement, list(others))
+        for other in others.order_by("pk"):
+            if had_itemised or other.summary.get("repeated"):
+                importing.restore_repeats(other)
+
+    progress.begin("Removing its lines", until=85)
+    lines.delete_all(statement, forget)
+    importing.follow_up(statement, progress)
+    statement.sections.all().delete()
+    statement.end(StatementState.WITHDRAWN)
+
+
+def _restore_itemised(statement: Statement, others: list[Statement]) -> bool:
+    itemised = Line.objects.filter(statement__in=others, status=LineStatus.ITEMISED)
+    updates = [
+        lines.Update(statement_id, number, LineStatus.RECORDED if kind == LineKind.BATCH else LineStatus.UNKNOWN)
+        for statement_id, number, kind in itemised.values_list("statement", "number", "kind")
+    ]
+    if updates:  # remembered, in case this is cut short
+        with transaction.atomic():
+            lines.update(statement.partner_id, updates)
+            statement.summary["had_itemised"] = True
+            statement.save(update_fields=["summary"])
+    return bool(statement.summary.get("had_itemised"))
