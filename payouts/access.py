@@ -1,5 +1,6 @@
 """Who is asking, whether they may, and telling them how it went."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -16,6 +17,10 @@ from django_htmx.http import HttpResponseClientRefresh
 from payouts.policy.facts import NotAllowedError
 
 UNMASKED_CHARACTERS = 3
+MIN_ACCOUNT_DIGITS = 5
+
+# An address such as name@bank, or words that each have a digit, however they are spaced.
+_MAY_BE_ACCOUNT = re.compile(r"(?<!\S)[^\s@]+@\S+|\b[^\W\d]*\d\w*(?:[-\s./()]{1,3}[^\W\d]*\d\w*)*")
 
 View = Callable[..., HttpResponseBase]
 
@@ -53,6 +58,16 @@ def shown_account(request: HttpRequest, account: str) -> str:
     if may(request, "view_account") or not account:
         return account
     return f"•••{account[-UNMASKED_CHARACTERS:]}" if len(account) > 2 * UNMASKED_CHARACTERS else "•••"
+
+
+def shown_text(request: HttpRequest, text: str) -> str:
+    """A partner's own words, in which an account may be written anywhere and in any way."""
+
+    def shown(found: re.Match[str]) -> str:
+        is_account = "@" in found[0] or sum(map(str.isdigit, found[0])) >= MIN_ACCOUNT_DIGITS
+        return shown_account(request, found[0]) if is_account else found[0]
+
+    return text if may(request, "view_account") else _MAY_BE_ACCOUNT.sub(shown, text)
 
 
 @contextmanager

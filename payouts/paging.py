@@ -48,7 +48,8 @@ def _start(rows: QuerySet[Any], order: Sequence[str], cursor: str) -> dict[str, 
         start = {key: rows.model._meta.get_field(key).to_python(cursor)}
     except ValidationError:
         return {}
-    return (rows.model.objects.filter(**start).values(key, *others).first() or {}) if others else start
+    stored = rows.model.objects.annotate(**rows.query.annotations)
+    return (stored.filter(**start).values(key, *others).first() or {}) if others else start
 
 
 def _beyond(start: dict[str, Any], order: Sequence[str]) -> Q:

@@ -23,6 +23,7 @@ from payouts.sla.behind import link
 from payouts.sla.scope import Scope
 
 MAX_SHOWN = 200
+OPEN_DISCREPANCIES = (AlertKind.PAID_TWICE, AlertKind.PAID_LATE, AlertKind.MISMATCH)
 
 
 @needs("view_payout")
@@ -64,6 +65,8 @@ def playbook(request: HttpRequest) -> HttpResponse:
 
 def _screen_of(alert: Alert, *, may_see_sla: bool) -> str:
     kind, partner = alert.what, alert.partner_id
+    if kind in OPEN_DISCREPANCIES:
+        return f"{reverse('discrepancies')}?alert={alert.id}&status=all"
     if kind.lists_payouts:
         return f"/payouts/?alert={alert.id}"
     if kind.is_burn:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from itertools import product
 from typing import Any
 
 from django.db.models import Count, Min, QuerySet
@@ -18,7 +19,8 @@ from payouts import store
 from payouts.api.keys import KeyAuth
 from payouts.models import Alert, Breaker, Delivery, Gate, Installation, Payout
 from payouts.monitoring.heartbeats import live_workers
-from payouts.policy.states import Severity, State
+from payouts.policy.states import DiscrepancyKind, Severity, State
+from payouts.reconcile.queue import waiting as discrepancies
 from payouts.sla.days import EARLIEST, LATEST
 from payouts.sla.measures import CALLS
 from payouts.sla.reading import Reader, reading
@@ -65,6 +67,12 @@ class _Books(Collector):
         oldest = dict(Payout.objects.filter(state=State.UNSURE).values_list("partner").annotate(Min("created_at")))
         unsure = {slug: self._age(oldest.get(slug)) for slug in slugs}
         yield _gauge("oldest_unsure_seconds", "The age of the oldest unsure payout.", ["partner"], unsure)
+
+        disagreeing = dict.fromkeys(product(slugs, DiscrepancyKind), 0) | {
+            (slug, DiscrepancyKind(kind)): count
+            for slug, kind, count in discrepancies.open_ones().values_list("partner", "kind").annotate(n=Count("*"))
+        }
+        yield _gauge("open_discrepancies", "Discrepancies not yet closed.", ["partner", "kind"], disagreeing)
 
         yield _gauge("live_workers", "Workers that are alive.", ["queue"], live_workers())
 

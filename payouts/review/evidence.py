@@ -7,6 +7,7 @@ import msgspec
 from django.utils.text import get_valid_filename
 
 from payouts import clock, models, store
+from payouts.reconcile.queue import lines
 from payouts.review.timeline import Line, timeline
 from payouts.tables.writing import csv_pieces
 
@@ -20,6 +21,8 @@ _DECISION_FIELDS = (
 
 def evidence_zip(payout: models.Payout, exported_by: str) -> bytes:
     snapshot = store.get(str(payout.id))
+    statement_lines = lines.counted().filter(payout=payout).order_by(*lines.IN_ORDER)
+    statements = models.Statement.objects.filter(id__in=statement_lines.values("statement")).order_by("id")
     record = {
         "exported_at": clock.now(),
         "exported_by": exported_by,
@@ -32,6 +35,10 @@ def evidence_zip(payout: models.Payout, exported_by: str) -> bytes:
             for decision in payout.decisions.order_by("id").values(*_DECISION_FIELDS)
         ],
         "discrepancies": list(payout.discrepancies.order_by("id").values()),
+        "statement_lines": list(statement_lines.values()),
+        "statements": list(
+            statements.values("id", "partner", "name", "sha256", "format", "uploaded_at", "uploaded_by")
+        ),
         "audit_log": list(payout.audit_entries.order_by("id").values("id", "at", "actor", "action", "detail")),
     }
     content = io.BytesIO()

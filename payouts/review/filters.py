@@ -40,7 +40,7 @@ def day_filter(label: str, method: str) -> Any:
     return django_filters.DateFilter(method=method, label=label, widget=forms.DateInput({"type": "date"}))
 
 
-def _choice(label: str, options: Any, **more: Any) -> Any:
+def choice_filter(label: str, options: Any, **more: Any) -> Any:
     return django_filters.ChoiceFilter(choices=options, label=label, empty_label="Any", **more)
 
 
@@ -63,13 +63,13 @@ class PayoutFilter(django_filters.FilterSet):  # type: ignore[misc]
     """A hidden field is set by a link or the search box, and shown as something to remove."""
 
     q = django_filters.CharFilter(method="by_search", label="Search", max_length=300, widget=forms.HiddenInput)
-    state = _choice("State", choices(State))
+    state = choice_filter("State", choices(State))
     partner = django_filters.ModelChoiceFilter(queryset=Partner.objects.all(), label="Partner", empty_label="Any")
-    error_code = _choice("Error code", choices(ErrorCode))
-    watched = _choice("Kind", [("False", "Ordered"), ("True", "Watched")])
+    error_code = choice_filter("Error code", choices(ErrorCode))
+    watched = choice_filter("Kind", [("False", "Ordered"), ("True", "Watched")])
     since = day_filter("From", "from_day")
     until = day_filter("To", "to_day")
-    overdue = _choice("Overdue", [("True", "Yes")], widget=forms.HiddenInput)
+    overdue = choice_filter("Overdue", [("True", "Yes")], widget=forms.HiddenInput)
     alert = django_filters.ModelChoiceFilter(
         queryset=Alert.objects.all(), method="by_alert", label="Alert", widget=forms.HiddenInput
     )
@@ -90,11 +90,13 @@ class PayoutFilter(django_filters.FilterSet):  # type: ignore[misc]
 
 
 class QueueFilter(PayoutFilter):
-    state = _choice("State", choices(State), widget=forms.HiddenInput)
-    error_code = _choice("Error code", choices(ErrorCode), null_label="None")
-    waits_for = _choice("Status", WaitsFor.choices, method="by_waits_for")
-    assignee = _choice("Assigned to", operator_choices, field_name="case__assignee__username", null_label="Nobody")
-    reason = _choice("Cause", choices(Reason), null_label="None", widget=forms.HiddenInput)
+    state = choice_filter("State", choices(State), widget=forms.HiddenInput)
+    error_code = choice_filter("Error code", choices(ErrorCode), null_label="None")
+    waits_for = choice_filter("Status", WaitsFor.choices, method="by_waits_for")
+    assignee = choice_filter(
+        "Assigned to", operator_choices, field_name="case__assignee__username", null_label="Nobody"
+    )
+    reason = choice_filter("Cause", choices(Reason), null_label="None", widget=forms.HiddenInput)
     reply = django_filters.CharFilter(method="by_reply", label="Reply", widget=forms.HiddenInput)
     currency = django_filters.CharFilter(label="Currency", lookup_expr="iexact", widget=forms.HiddenInput)
     ticket = django_filters.CharFilter(method="by_ticket", label="Ticket", widget=forms.HiddenInput)
@@ -109,33 +111,13 @@ class QueueFilter(PayoutFilter):
         return payouts.filter(case__ticket=ticket, case__asked_in=F("state"))
 
 
-class Selection:
-    """A list with the filters in its URL. A filter that is not valid selects nothing."""
+class Filtered:
+    """The filters in a list's URL."""
 
-    def __init__(self, queue: Queue, query: QueryDict, ticked: Sequence[str] = ()) -> None:
-        self.queue, self.ticked = queue, ticked or query.getlist("only")
-        filters = (QueueFilter if queue.has_groups else PayoutFilter)(query, Payout.objects.filter(queue.condition))
+    def __init__(self, filters: django_filters.FilterSet, query: QueryDict) -> None:
         self.form: forms.Form = filters.form
         self.is_valid: bool = filters.is_valid()
-        self.payouts: Payouts = filters.qs if self.is_valid else Payout.objects.none()
-        if self.ticked:
-            try:
-                self.payouts = self.payouts.filter(id__in=list(map(UUID, self.ticked)))
-            except ValueError:
-                raise BadRequest from None
         self.query = {name: str(query[name]) for name in self.form.fields if query.get(name)}
-
-    def __str__(self) -> str:
-        return ", ".join(
-            [
-                f"those ticked in {self.queue.title}" if self.ticked else self.queue.title,
-                *(self._in_words(name) for name in self.query),
-            ]
-        )
-
-    @property
-    def url(self) -> str:
-        return f"{reverse('queue', args=[self.queue.name])}?{urlencode(self.query)}"
 
     @property
     def hidden(self) -> list[tuple[str, str]]:
@@ -152,3 +134,30 @@ class Selection:
             return f"{field.label}: {chosen}"
         labels = {str(key): text for key, text in getattr(field, "choices", ())}
         return f"{field.label}: {'None' if value == NONE else labels.get(value, value)}"
+
+
+class Selection(Filtered):
+    """A list with the filters in its URL. A filter that is not valid selects nothing."""
+
+    def __init__(self, queue: Queue, query: QueryDict, ticked: Sequence[str] = ()) -> None:
+        self.queue, self.ticked = queue, ticked or query.getlist("only")
+        filters = (QueueFilter if queue.has_groups else PayoutFilter)(query, Payout.objects.filter(queue.condition))
+        super().__init__(filters, query)
+        self.payouts: Payouts = filters.qs if self.is_valid else Payout.objects.none()
+        if self.ticked:
+            try:
+                self.payouts = self.payouts.filter(id__in=list(map(UUID, self.ticked)))
+            except ValueError:
+                raise BadRequest from None
+
+    def __str__(self) -> str:
+        return ", ".join(
+            [
+                f"those ticked in {self.queue.title}" if self.ticked else self.queue.title,
+                *(self._in_words(name) for name in self.query),
+            ]
+        )
+
+    @property
+    def url(self) -> str:
+        return f"{reverse('queue', args=[self.queue.name])}?{urlencode(self.query)}"

@@ -8,6 +8,12 @@ from partners.readings import CallKind
 from payouts.models import AuditEntry, Call, Discrepancy, Event, Payout
 
 MAX_ALIKE_SHOWN = 3  # a longer run of checks with one answer shows its first and its last
+_OF_STATEMENTS = {
+    "statement.paid": "A statement shows it paid",
+    "statement.returned": "A statement shows that it came back",
+    "statement.prompted": "A statement has it, which only prompts a check",
+    "statement.withdrawn": "A statement that showed it was withdrawn",
+}
 
 
 class Line(NamedTuple):
@@ -17,6 +23,10 @@ class Line(NamedTuple):
     event: Event | None = None
     discrepancy: Discrepancy | None = None
     alike_before: int = 0  # checks like this one that are not shown
+
+    @property
+    def of_statement(self) -> str:
+        return _OF_STATEMENTS.get(self.event.type, "") if self.event else ""
 
 
 def timeline(payout: Payout, *, whole: bool = False) -> list[Line]:

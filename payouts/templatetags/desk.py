@@ -12,11 +12,12 @@ from django.utils.safestring import SafeString
 from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts import clock
-from payouts.access import shown_account
+from payouts.access import shown_account, shown_text
 from payouts.models import Alert, Breaker, FloatHold, Installation, Payout
 from payouts.models.fields import label
 from payouts.monitoring.heartbeats import stopped_work
 from payouts.policy.states import Severity
+from payouts.reconcile.queue import waiting as discrepancies
 from payouts.review import waiting
 from payouts.review.queues import DEAD_LETTERS, UNSURE, Total
 from payouts.sla.colours import COLOURS
@@ -62,6 +63,11 @@ def account(context: template.Context, number: str) -> str:
     return shown_account(context["request"], number)
 
 
+@register.simple_tag(takes_context=True)
+def free_text(context: template.Context, text: str | None) -> str:
+    return shown_text(context["request"], text or "")
+
+
 @register.filter
 def age(moment: datetime) -> SafeString:
     seconds = (clock.now() - moment).total_seconds()
@@ -80,7 +86,8 @@ def attention() -> dict[str, Any]:
         "installation": installation,
         "unsure": Payout.objects.filter(UNSURE.condition).count(),
         "dead_letters": Payout.objects.filter(DEAD_LETTERS.condition).count(),
-        "approvals": decisions + bool(installation.waiver_asked_by),
+        "discrepancies": discrepancies.open_count(),
+        "approvals": decisions + discrepancies.proposed().count() + bool(installation.waiver_asked_by),
         "alerts": len(severities),
         "pages": severities.count(Severity.PAGE),
         "stopped_work": stopped_work(),

@@ -1,14 +1,15 @@
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Case, Count, F, Value, When
+from django.db.models import Case, Count, F, Min, Q, Value, When
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
 from payouts import clock, models
 from payouts.access import needs
-from payouts.policy.states import State
+from payouts.policy.states import DiscrepancyKind, State
+from payouts.reconcile.queue import waiting as discrepancies
 from payouts.review import waiting
 from payouts.review.queues import DEAD_LETTERS, UNSURE, WaitsFor, partner_names, sums, total, totals_by, waits_for
 from payouts.review.sending import dry_floats
@@ -40,7 +41,14 @@ def home(request: HttpRequest) -> HttpResponse:
         for whom in WaitsFor
     }
     dead = sums(payouts.filter(DEAD_LETTERS.condition), "partner", "error_code")
+    disagreeing = discrepancies.open_ones().aggregate(
+        paid_twice=Count("kind", filter=Q(kind=DiscrepancyKind.PAID_TWICE)),
+        mine=Count("kind", filter=Q(owner=request.user.pk)),
+        oldest=Min("opened_at"),
+    )
     context = {
+        "discrepancies": disagreeing,
+        "outcomes": discrepancies.proposed().select_related("partner").order_by("id")[:MAX_LISTED],
         "ages": list(reversed(AGES)),
         "sections": {whom: section for whom, section in sections.items() if section},
         "needs_a_person": total(row for row in in_doubt if row["whom"] == WaitsFor.PERSON),

@@ -14,6 +14,7 @@ from payouts.access import may, needs, user_of
 from payouts.audit import log as audit
 from payouts.directory import load_directory
 from payouts.policy.states import Reason, State
+from payouts.reconcile.queue import lines
 from payouts.review import sentence, waiting
 from payouts.review.actions import ACTIONS
 from payouts.review.evidence import evidence_zip
@@ -32,7 +33,12 @@ MAY_YET_BE_SENT = (State.HELD, State.QUEUED, State.DEAD_LETTER)
 def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     shown = _get(payout_id)
     last_entry = shown.audit_entries.aggregate(last=Max("id"))["last"]
-    version = f"{shown.version}.{last_entry or 0}"
+    statement_lines, discrepancies = (
+        list(lines.of_payouts([shown.id]).prefetch_related("statement")),
+        list(shown.discrepancies.order_by("id")),
+    )
+    closed = sum(bool(each.closed_at) for each in discrepancies)
+    version = f"{shown.version}.{last_entry or 0}.{len(statement_lines)}.{len(discrepancies)}.{closed}"
     if "HX-Request" in request.headers and request.GET.get("version") == version:
         return HttpResponse(status=204)
     context = _about(request, shown)
@@ -51,7 +57,8 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
         "case_actions": [(name, action) for name, action in actions if action.edit],
         "timeline": timeline(shown, whole="whole" in request.GET),
         "transfers": shown.transfers.select_related("partner").order_by("number"),
-        "discrepancies": shown.discrepancies.order_by("id"),
+        "discrepancies": discrepancies,
+        "statement_lines": statement_lines,
         "decisions": decisions.defer("attachment__content").order_by("-id"),
     }
     return render(request, "review/payout.html", context)

@@ -1,0 +1,75 @@
+"""What each step asks for."""
+
+import re
+from decimal import Decimal
+from typing import Any
+
+from django import forms
+from django.contrib.auth.models import User
+
+from partners.codes import EXPONENTS
+from payouts.models import Discrepancy, DiscrepancyOutcome
+from payouts.models.fields import label
+from payouts.review.forms import long_text
+from payouts.roles import people_who_may
+from payouts.tables.cells import possible_amounts
+
+OUTCOMES = (DiscrepancyOutcome.EXPLAINED, DiscrepancyOutcome.RECOVERED, DiscrepancyOutcome.WRITTEN_OFF)
+
+
+def owner_choices() -> list[tuple[str, str]]:
+    return list(people_who_may("reconcile").values_list("username", "username"))
+
+
+class OwnerForm(forms.Form):
+    owner: "forms.ModelChoiceField[User]" = forms.ModelChoiceField(
+        None, to_field_name="username", label="Assign to", empty_label="Nobody", required=False
+    )
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.fields["owner"].queryset = people_who_may("reconcile")  # type: ignore[attr-defined]
+
+
+class NoteForm(forms.Form):
+    text = long_text("Note")
+
+
+class ExplanationForm(forms.Form):
+    reason = long_text("Reason", "What happened, and how you know.")
+
+
+class OutcomeForm(ExplanationForm):
+    outcome = forms.TypedChoiceField(choices=[(each, label(each)) for each in OUTCOMES], coerce=DiscrepancyOutcome)
+    amount = forms.CharField(max_length=40, widget=forms.TextInput({"inputmode": "decimal", "autocomplete": "off"}))
+    field_order = ["outcome", "amount"]
+    use_required_attribute = False  # a browser would ask for the amount while it is out of sight
+
+    def __init__(self, data: Any = None, *, discrepancy: Discrepancy) -> None:
+        super().__init__(data, initial={"amount": f"{discrepancy.amount:f}"})
+        self.at_stake: Decimal = discrepancy.amount
+        self.currency = discrepancy.currency
+        self.fields["amount"].label = f"Amount in {discrepancy.currency}"
+
+    def clean_amount(self) -> Decimal:
+        text, at_stake, currency = self.cleaned_data["amount"], self.at_stake, self.currency
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+            amounts = {Decimal(text)}
+        else:
+            amounts = possible_amounts(text) if re.fullmatch(r"[0-9\s.,']+", text) else set()
+        if len(amounts) != 1:
+            raise forms.ValidationError("Give digits, with a point before any decimals, such as 1250.50.")
+        (amount,), places = amounts, EXPONENTS.get(currency, 2)
+        if not 0 < amount <= at_stake:
+            raise forms.ValidationError(f"Give more than 0, and at most the {at_stake:,f} {currency} at stake.")
+        if amount == at_stake:
+            return at_stake
+        if round(amount, places) != amount:
+            raise forms.ValidationError(f"{currency} has {places or 'no'} decimals.")
+        return round(amount, places)
+
+    def clean(self) -> dict[str, Any]:
+        if self.cleaned_data.get("outcome") is DiscrepancyOutcome.EXPLAINED:
+            self.errors.pop("amount", None)
+            self.cleaned_data["amount"] = None
+        return self.cleaned_data

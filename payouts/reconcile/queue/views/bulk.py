@@ -1,0 +1,59 @@
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from payouts.access import needs, user_of
+from payouts.models import Discrepancy
+from payouts.paging import PAGE_SIZE
+from payouts.reconcile.queue import bulk
+from payouts.reconcile.queue.filters import Selection, ids_in
+from payouts.reconcile.queue.sides import sides_of
+from payouts.reconcile.queue.waiting import sums
+from payouts.review.queues import total, totals_by
+
+
+@needs("reconcile")
+@require_POST
+def preview(request: HttpRequest) -> HttpResponse:
+    selection = Selection(request.GET, request.POST.getlist("only"))
+    if (action := bulk.ACTIONS.get(request.POST.get("action", ""))) is None:
+        return redirect(selection.url)
+    ids, found = bulk.included(action, selection.discrepancies), selection.discrepancies
+    applicable = found.filter(action.takes).count() if len(ids) == bulk.MAX_AT_ONCE else len(ids)
+    counts = {"beyond": applicable - len(ids), "left_out": found.count() - applicable}
+    return _preview(request, selection, action, ids, action.form(), **counts)
+
+
+@needs("reconcile")
+@require_POST
+def confirm(request: HttpRequest) -> HttpResponse:
+    selection, ids = Selection(request.GET), ids_in(request.POST.get("ids", "").split()[: bulk.MAX_AT_ONCE])
+    if (action := bulk.ACTIONS.get(request.POST.get("action", ""))) is None:
+        return redirect(selection.url)
+    if not (form := action.form(request.POST)).is_valid():
+        return _preview(request, selection, action, ids, form)
+    done = bulk.carry_out(action, ids, form.cleaned_data, user_of(request))
+    if done:
+        messages.success(request, f"{done:,} {action.done}.")
+    if skipped := len(ids) - done:
+        messages.warning(request, f"{skipped:,} skipped, having changed since the preview.")
+    return redirect(selection.url)
+
+
+def _preview(
+    request: HttpRequest, selection: Selection, action: bulk.Action, ids: list[int], form: forms.Form, **counts: int
+) -> HttpResponse:
+    rows = sums(Discrepancy.objects.filter(id__in=ids))
+    first = Discrepancy.objects.filter(id__in=ids[:PAGE_SIZE]).select_related("payout", "partner", "owner")
+    context = {
+        "selection": selection,
+        "action": action,
+        "ids": " ".join(map(str, ids)),
+        "total": total(rows),
+        "kinds": totals_by(rows, "kind"),
+        "rows": sides_of(list(first.order_by("id"))),
+        "form": form,
+    }
+    return render(request, "discrepancies/bulk.html", context | counts)

@@ -1,0 +1,116 @@
+"""One discrepancy's page, and the steps taken from it."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from payouts.access import may, needs, reporting, user_of
+from payouts.models import Discrepancy
+from payouts.policy.facts import NotAllowedError
+from payouts.policy.states import DiscrepancyKind
+from payouts.reconcile.queue import lines, work
+from payouts.reconcile.queue.forms import NoteForm, OutcomeForm, OwnerForm
+from payouts.reconcile.queue.sides import sides_of, suggested
+from payouts.reconcile.queue.waiting import visible
+from payouts.reconcile.queue.wording import sentence
+from payouts.review.forms import given_reason
+
+APPROVERS = ("approve", "sign_off")
+
+
+@needs("view_payout")
+def discrepancy(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    return _page(request, discrepancy_id)
+
+
+@needs("reconcile")
+@require_POST
+def claim(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    if not work.claim(visible().filter(id=discrepancy_id), user=user_of(request)):
+        shown = _get(discrepancy_id)
+        messages.error(request, "This discrepancy is closed." if shown.closed_at else f"{shown.owner} has it.")
+    return redirect("discrepancy", discrepancy_id)
+
+
+@needs("reconcile")
+@require_POST
+def assign(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    if not (form := OwnerForm(request.POST)).is_valid():
+        messages.error(request, "Nothing was done. That person may not work on discrepancies.")
+    elif not work.assign(visible().filter(id=discrepancy_id), form.cleaned_data["owner"], user=user_of(request)):
+        messages.error(request, "This discrepancy is closed.")
+    return redirect("discrepancy", discrepancy_id)
+
+
+@needs("reconcile")
+@require_POST
+def note(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    if not (form := NoteForm(request.POST)).is_valid():
+        return _page(request, discrepancy_id, note_form=form)
+    work.add_note(_get(discrepancy_id), form.cleaned_data["text"], user=user_of(request))
+    return redirect("discrepancy", discrepancy_id)
+
+
+@needs("reconcile")
+@require_POST
+def decide(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    form = OutcomeForm(request.POST, discrepancy=_get(discrepancy_id))
+    if not form.is_valid():
+        return _page(request, discrepancy_id, form=form)
+    try:
+        is_closed = work.decide(discrepancy_id, **form.cleaned_data, seen=_seen(request), user=user_of(request))
+    except NotAllowedError as error:
+        messages.error(request, str(error))
+        return _page(request, discrepancy_id, form=form)  # with what was typed, under what there now is to see
+    messages.success(request, "Closed." if is_closed else "Proposed. A second person must approve it.")
+    return redirect("discrepancy", discrepancy_id)
+
+
+@needs(*APPROVERS)
+@require_POST
+def approve(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    with reporting(request, "Approved, and closed."):
+        work.approve(discrepancy_id, seen=_seen(request), user=user_of(request))
+    return redirect("discrepancy", discrepancy_id)
+
+
+@needs("reconcile", *APPROVERS)
+@require_POST
+def reject(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    with reporting(request, "The outcome is dropped, and the discrepancy stays open."):
+        work.reject(discrepancy_id, given_reason(request.POST), seen=_seen(request), user=user_of(request))
+    return redirect("discrepancy", discrepancy_id)
+
+
+def _seen(request: HttpRequest) -> str:
+    return request.POST.get("seen", "")
+
+
+def _get(discrepancy_id: int) -> Discrepancy:
+    return get_object_or_404(visible().select_related("payout", "partner", "owner"), id=discrepancy_id)
+
+
+def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpResponse:
+    shown = _get(discrepancy_id)
+    (sides,) = sides_of([shown])
+    is_undecided = not (shown.closed_at or shown.outcome)
+    suggestions = suggested(shown) if is_undecided else []
+    is_missing = shown.kind == DiscrepancyKind.MISSING_AT_PARTNER
+    context = {
+        "discrepancy": shown,
+        "sides": sides,
+        "seen": sides.sighting,
+        "sentence": sentence(shown, has_suggestions=bool(suggestions)),
+        "suggestions": suggestions,
+        "covering": lines.statements_covering(shown).order_by("id") if is_missing else [],
+        "others": shown.payout.discrepancies.exclude(id=shown.id).order_by("id")[:10] if shown.payout else [],
+        "notes": shown.notes.order_by("id"),
+        "may_decide": is_undecided and may(request, "reconcile"),
+        "may_approve": any(may(request, permission) for permission in APPROVERS),
+        "form": OutcomeForm(discrepancy=shown),
+        "owner_form": OwnerForm(initial={"owner": shown.owner}),
+    }
+    return render(request, "discrepancies/discrepancy.html", context | typed)

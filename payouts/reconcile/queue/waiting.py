@@ -1,0 +1,43 @@
+"""Which discrepancies are in the queue, and which wait for a second person."""
+
+from typing import Any
+
+from django.db.models import Count, Q, QuerySet, Sum
+
+from payouts.models import Discrepancy, Statement, StatementState
+from payouts.policy.states import DiscrepancyKind
+
+Discrepancies = QuerySet[Discrepancy]
+
+OPEN = Q(closed_at=None)
+PROPOSED = OPEN & Q(outcome__gt="")
+URGENT_FIRST = ["can_wait", "id"]
+
+
+def visible() -> Discrepancies:
+    """Not those of a statement that is on its way in or out. A withdrawn one's are closed, and stay on record."""
+    unsettled = Statement.objects.filter(counts=False).exclude(state=StatementState.WITHDRAWN)
+    return Discrepancy.objects.exclude(statement__in=unsettled)
+
+
+def open_ones() -> Discrepancies:
+    return visible().filter(OPEN)
+
+
+def open_count() -> int:
+    return open_ones().count()
+
+
+def proposed() -> Discrepancies:
+    return visible().filter(PROPOSED)
+
+
+def sums(discrepancies: Discrepancies) -> list[dict[str, Any]]:
+    """A row for each kind and currency, as `review.queues.totals_by` takes them."""
+    rows = discrepancies.order_by().values("kind", "currency").annotate(count=Count("*"), value=Sum("amount"))
+    return [dict(row) for row in rows]
+
+
+def ranked(discrepancies: Discrepancies) -> Discrepancies:
+    """So that they can be put in the order `URGENT_FIRST`."""
+    return discrepancies.annotate(can_wait=~Q(kind=DiscrepancyKind.PAID_TWICE))

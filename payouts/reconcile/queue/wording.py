@@ -1,0 +1,34 @@
+"""A discrepancy in one sentence: what disagrees, and what to do."""
+
+from payouts.models import Discrepancy, DiscrepancyOutcome
+from payouts.policy.states import DiscrepancyKind, State
+
+_TO_DO = {
+    DiscrepancyKind.PAID_TWICE: "ask {partner} to reverse one payment, then record what was recovered or written off",
+    DiscrepancyKind.PAID_BUT_NOT_RECORDED: "make sure that nobody pays it again, and undo any refund to the sender",
+    DiscrepancyKind.MISSING_AT_PARTNER: "ask {partner} for proof of payment, unless a later statement clears it",
+    DiscrepancyKind.UNKNOWN_LINE: "ask {partner} what it is, then record it as that or give an outcome",
+    DiscrepancyKind.AMOUNT_MISMATCH: "ask {partner} what the recipient got, and settle the difference",
+    DiscrepancyKind.CURRENCY_MISMATCH: "ask {partner} what the recipient got, and at what rate",
+    DiscrepancyKind.ACCOUNT_MISMATCH: "ask {partner} who was paid, and to reverse it if that is not the recipient",
+    DiscrepancyKind.RETURNED: "see that the sender is refunded and the float credited, then explain it",
+}
+
+
+def sentence(discrepancy: Discrepancy, *, has_suggestions: bool) -> str:
+    return f"{discrepancy.detail.removesuffix('.')}; {_next_step(discrepancy, has_suggestions)}."
+
+
+def _next_step(discrepancy: Discrepancy, has_suggestions: bool) -> str:
+    outcome = discrepancy.outcome.replace("_", " ")
+    if discrepancy.outcome == DiscrepancyOutcome.CLEARED:
+        return "that no longer holds, so there is nothing to do"
+    if discrepancy.closed_at:
+        return f"it is closed as {outcome}, so there is nothing to do"
+    if discrepancy.outcome:
+        return f"closing it as {outcome} waits for a second person's approval"
+    if has_suggestions:
+        return "accept the payout that it is, if one of those suggested fits"
+    if discrepancy.payout and discrepancy.payout.state == State.UNSURE:
+        return f"ask {discrepancy.partner} what was paid, and mark the payout paid or not paid on its own page"
+    return _TO_DO[DiscrepancyKind(discrepancy.kind)].format(partner=discrepancy.partner)

@@ -1,0 +1,112 @@
+"""What people do to discrepancies. Each step goes in the history and the audit log, and none touches a payout."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from payouts import clock
+from payouts.audit import log as audit
+from payouts.models import AuditEntry, Discrepancy, DiscrepancyNote, DiscrepancyOutcome, Installation
+from payouts.models.fields import label
+from payouts.policy.facts import NotAllowedError
+from payouts.reconcile.queue.sides import sides_of
+from payouts.reconcile.queue.waiting import OPEN, Discrepancies, visible
+
+
+def claim(discrepancies: Discrepancies, *, user: User) -> int:
+    """This and the next two pass over those that they do not apply to, and return how many they did."""
+    return _change(discrepancies.filter(OPEN, owner=None), user, "claimed", "", owner=user)
+
+
+def assign(discrepancies: Discrepancies, owner: User | None, *, user: User) -> int:
+    return _change(discrepancies.filter(OPEN), user, "assigned", f"To {owner or 'nobody'}.", owner=owner)
+
+
+def explain(discrepancies: Discrepancies, reason: str, *, user: User) -> int:
+    outcome = DiscrepancyOutcome.EXPLAINED
+    columns = {"outcome": outcome, "reason": reason, "decided_by": user.username, "closed_at": clock.now()}
+    return _change(discrepancies.filter(OPEN, outcome=""), user, outcome, reason, **columns)
+
+
+@transaction.atomic
+def add_note(discrepancy: Discrepancy, text: str, *, user: User) -> None:
+    _record([discrepancy], user, "note", text)
+
+
+@transaction.atomic
+def decide(
+    discrepancy_id: int, outcome: DiscrepancyOutcome, amount: Decimal | None, reason: str, *, seen: str, user: User
+) -> bool:
+    """Returns whether that closed it, and did not merely propose to."""
+    discrepancy, stored = as_seen(discrepancy_id, seen), Discrepancy.objects.filter(id=discrepancy_id)
+    refuse_if_proposed(discrepancy)
+    if outcome is DiscrepancyOutcome.EXPLAINED:
+        explain(stored, reason, user=user)
+        return True
+    columns = {"outcome": outcome, "outcome_amount": amount, "reason": reason, "decided_by": user.username}
+    words = f"{label(outcome)}: {amount:,f} {discrepancy.currency}. {reason}"
+    if Installation.objects.get().two_people:
+        _change(stored, user, "proposed", words, **columns)
+        return False
+    _change(stored, user, outcome, f"{words}\nTwo-person approval is switched off.", closed_at=clock.now(), **columns)
+    return True
+
+
+@transaction.atomic
+def approve(discrepancy_id: int, *, seen: str, user: User) -> None:
+    it, stored = _proposal(discrepancy_id, seen), Discrepancy.objects.filter(id=discrepancy_id)
+    if it.decided_by == user.username:
+        raise NotAllowedError("Nobody approves their own outcome.")
+    words = f"{label(it.outcome)}: {it.outcome_amount:,f} {it.currency}, as {it.decided_by} proposed."
+    _change(stored, user, "approved", words, approved_by=user.username, closed_at=clock.now())
+
+
+@transaction.atomic
+def reject(discrepancy_id: int, reason: str, *, seen: str, user: User) -> None:
+    it, stored = _proposal(discrepancy_id, seen), Discrepancy.objects.filter(id=discrepancy_id)
+    action = "proposal_withdrawn" if it.decided_by == user.username else "proposal_rejected"
+    _change(stored, user, action, reason, outcome="", outcome_amount=None, reason="", decided_by="")
+
+
+@transaction.atomic
+def as_seen(discrepancy_id: int, seen: str) -> Discrepancy:
+    """Locks it for the caller's transaction, if it is open and still as the person's page showed it."""
+    found = visible().filter(OPEN, id=discrepancy_id).select_for_update(no_key=True).first()
+    if found is None:
+        raise NotAllowedError("Nothing was done. This discrepancy is no longer open.")
+    if sides_of([found])[0].sighting != seen:
+        raise NotAllowedError("Nothing was done. This discrepancy has changed since it was shown. Look at it again.")
+    return found
+
+
+def refuse_if_proposed(discrepancy: Discrepancy) -> None:
+    if discrepancy.outcome:
+        raise NotAllowedError("Nothing was done. An outcome already waits for approval.")
+
+
+def _proposal(discrepancy_id: int, seen: str) -> Discrepancy:
+    if not (discrepancy := as_seen(discrepancy_id, seen)).outcome:
+        raise NotAllowedError("Nothing was done. No outcome waits for approval.")
+    return discrepancy
+
+
+@transaction.atomic
+def _change(discrepancies: Discrepancies, user: User, action: str, text: str, /, **columns: object) -> int:
+    locked = list(discrepancies.select_for_update(no_key=True).order_by("id").only("payout"))
+    Discrepancy.objects.filter(id__in=[each.id for each in locked]).update(**columns)
+    _record(locked, user, action, text)
+    return len(locked)
+
+
+def _record(discrepancies: Sequence[Discrepancy], user: User, action: str, text: str) -> None:
+    now = clock.now()
+    DiscrepancyNote.objects.bulk_create(
+        DiscrepancyNote(discrepancy=each, at=now, author=user.username, action=action, text=text)
+        for each in discrepancies
+    )
+    AuditEntry.objects.bulk_create(
+        audit.entry(user, f"discrepancy.{action}", str(each), text, str(each.payout_id) if each.payout_id else None)
+        for each in discrepancies
+    )
