@@ -70,6 +70,11 @@ def shown_text(request: HttpRequest, text: str) -> str:
     return text if may(request, "view_account") else _MAY_BE_ACCOUNT.sub(shown, text)
 
 
+def shown_detail(request: HttpRequest, detail: str) -> str:
+    """Our own words, whose figures are amounts. They name a file in brackets, and its name may hold an account."""
+    return re.sub(r"\(.*\)", lambda found: shown_text(request, found[0]), detail, flags=re.DOTALL)
+
+
 @contextmanager
 def reporting(request: HttpRequest, done: str = "") -> Iterator[None]:
     """Says on the next page that it was done, or why it was not."""

@@ -2,27 +2,32 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
+from django.db.models import Q
 
 from partners.readings import Verdict
 from payouts import models
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.standing import Standing, is_contested, standing
-from payouts.policy.states import DecisionKind, DecisionState, State
+from payouts.policy.states import DecisionKind, DecisionState, DiscrepancyKind, LineKind, State
 from payouts.policy.world import World
+from payouts.reconcile.queue import lines
+
+MISMATCHES = (DiscrepancyKind.AMOUNT_MISMATCH, DiscrepancyKind.CURRENCY_MISMATCH, DiscrepancyKind.ACCOUNT_MISMATCH)
 
 
 class Proof(NamedTuple):
-    """What shows that a payout was paid: the partner's own word, or else people's decision."""
+    """What shows that a payout was paid: the partner's reply, its statement, or else people's decision."""
 
     recipient: dict[str, Any]
     transfer: Transfer | None  # None where it was paid outside the desk
     receipt: str
     confirmed_at: datetime
     decision: models.Decision | None
+    line: models.Line | None = None
 
 
 def proof_of(payout: Payout, world: World) -> Proof | None:
-    """There is none where the partner has named another amount, or has since said that it failed."""
+    """There is none where the partner has named another amount or since said that it failed, or the evidence is gone."""
     if payout.state is not State.PAID:
         return None
     paid = [each for each in payout.transfers if standing(each, world.terms[each.partner]) is Standing.PAID]
@@ -37,10 +42,22 @@ def proof_of(payout: Payout, world: World) -> Proof | None:
         return None
     if corrected := applied.filter(kind=DecisionKind.CORRECT_RECIPIENT, proposed_at__gt=transfer.opened_at).first():
         recipient = corrected.old_recipient
+    its: dict[str, Any] = {"payout_id": payout.id, "transfer_number": transfer.number}
+    if models.Discrepancy.objects.filter(**its, kind__in=MISMATCHES, closed_at=None).exists():
+        return None
+    proof = Proof(recipient, transfer, transfer.partner_reference, evidence.paid_at, None)
     decision = decided.filter(kind=DecisionKind.PAID).last()
-    said_so = models.Call.objects.filter(
-        payout_id=payout.id, transfer_number=transfer.number, verdict=Verdict.PAID, authenticated=True
+    said_so = models.Call.objects.filter(**its, verdict=Verdict.PAID, authenticated=True)
+    if (said_so.filter(began_at__gt=decision.proposed_at) if decision else said_so).exists():
+        return proof
+    if line := _line_that_proves(payout, transfer):
+        return proof._replace(line=line)
+    return proof._replace(decision=decision) if decision else None
+
+
+def _line_that_proves(payout: Payout, transfer: Transfer) -> models.Line | None:
+    as_ordered = Q(amount=-payout.amount, currency=payout.currency) | Q(
+        sent_amount=payout.amount, sent_currency=payout.currency
     )
-    if decision and said_so.filter(began_at__gt=decision.proposed_at).exists():
-        decision = None
-    return Proof(recipient, transfer, transfer.partner_reference, evidence.paid_at, decision)
+    payments = lines.counted().filter(payout_id=payout.id, transfer_number=transfer.number, kind=LineKind.PAYMENT)
+    return payments.filter(as_ordered, is_other_account=False).order_by(*lines.IN_ORDER).first()

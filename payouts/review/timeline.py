@@ -9,10 +9,10 @@ from payouts.models import AuditEntry, Call, Discrepancy, Event, Payout
 
 MAX_ALIKE_SHOWN = 3  # a longer run of checks with one answer shows its first and its last
 _OF_STATEMENTS = {
-    "statement.paid": "A statement shows it paid",
-    "statement.returned": "A statement shows that it came back",
-    "statement.prompted": "A statement has it, which only prompts a check",
-    "statement.withdrawn": "A statement that showed it was withdrawn",
+    "statement.paid": "Settled by a statement",
+    "statement.returned": "Returned, by a statement",
+    "statement.prompted": "Check prompted",
+    "statement.withdrawn": "Evidence withdrawn",
 }
 
 

@@ -12,7 +12,7 @@ from django.utils.safestring import SafeString
 from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts import clock
-from payouts.access import shown_account, shown_text
+from payouts.access import shown_account, shown_detail, shown_text
 from payouts.models import Alert, Breaker, FloatHold, Installation, Payout
 from payouts.models.fields import label
 from payouts.monitoring.heartbeats import stopped_work
@@ -66,6 +66,11 @@ def account(context: template.Context, number: str) -> str:
 @register.simple_tag(takes_context=True)
 def free_text(context: template.Context, text: str | None) -> str:
     return shown_text(context["request"], text or "")
+
+
+@register.simple_tag(takes_context=True)
+def detail(context: template.Context, text: str) -> str:
+    return shown_detail(context["request"], text)
 
 
 @register.filter

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.http import HttpRequest
 
-from payouts.access import may, shown_account, shown_text
+from payouts.access import may, shown_account, shown_detail, shown_text
 from payouts.paging import EXPORT_PAGE_SIZE, every_row
 from payouts.reconcile.queue import lines
 from payouts.reconcile.queue.waiting import Discrepancies
@@ -19,7 +19,6 @@ _OURS = {
     "day": "Day",
     "amount": "At stake",
     "currency": "Currency",
-    "detail": "Detail",
     "opened_at": "Opened (UTC)",
     "owner__username": "Owner",
     "outcome": "Outcome",
@@ -45,14 +44,14 @@ _THEIRS = {
     "text": "Line text",
 }
 _MASKS = {"account": shown_account, "reference": shown_text, "partner_reference": shown_text, "text": shown_text}
-HEADINGS = [*_OURS.values(), "Payout account", "Status", "Reason", *_THEIRS.values()]
+HEADINGS = [*_OURS.values(), "Payout account", "Status", "Detail", "Reason", *_THEIRS.values()]
 
 Row = dict[str, Any]
 
 
 def rows_of(discrepancies: Discrepancies, request: HttpRequest) -> Iterator[list[object]]:
     """One for each discrepancy, so that what is at stake adds up. Where it has several lines, a cell lists them."""
-    more = ("payout", "payout__recipient__account", "statement", "line_number", "reason")
+    more = ("payout", "payout__recipient__account", "statement", "line_number", "detail", "reason")
     remaining, sees_all = every_row(discrepancies, ["id"], *_OURS, *more), may(request, "view_account")
     while rows := list(islice(remaining, EXPORT_PAGE_SIZE)):
         found = _lines_of(rows)
@@ -64,6 +63,7 @@ def rows_of(discrepancies: Discrepancies, request: HttpRequest) -> Iterator[list
                 *(row[name] for name in _OURS),
                 shown_account(request, str(row["payout__recipient__account"] or "")),
                 "closed" if row["closed_at"] else "proposed" if row["outcome"] else "open",
+                shown_detail(request, row["detail"]),
                 row["reason"] if sees_all else "",
                 *(_cell([line[name] for line in theirs]) for name in _THEIRS),
             ]

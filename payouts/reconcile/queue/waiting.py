@@ -32,6 +32,10 @@ def proposed() -> Discrepancies:
     return visible().filter(PROPOSED)
 
 
+def for_rows() -> Discrepancies:
+    return Discrepancy.objects.select_related("payout", "partner", "owner").annotate(suggested=Count("suggestions"))
+
+
 def sums(discrepancies: Discrepancies) -> list[dict[str, Any]]:
     """A row for each kind and currency, as `review.queues.totals_by` takes them."""
     rows = discrepancies.order_by().values("kind", "currency").annotate(count=Count("*"), value=Sum("amount"))

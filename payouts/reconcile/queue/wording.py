@@ -1,5 +1,7 @@
 """A discrepancy in one sentence: what disagrees, and what to do."""
 
+import re
+
 from payouts.models import Discrepancy, DiscrepancyOutcome
 from payouts.policy.states import DiscrepancyKind, State
 
@@ -16,7 +18,8 @@ _TO_DO = {
 
 
 def sentence(discrepancy: Discrepancy, *, has_suggestions: bool) -> str:
-    return f"{discrepancy.detail.removesuffix('.')}; {_next_step(discrepancy, has_suggestions)}."
+    gist = re.split(r"\. |\.$| \(", discrepancy.detail)[0]  # the rest says where, which the two sides show
+    return f"{gist}; {_next_step(discrepancy, has_suggestions)}."
 
 
 def _next_step(discrepancy: Discrepancy, has_suggestions: bool) -> str:

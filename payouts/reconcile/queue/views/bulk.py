@@ -10,7 +10,7 @@ from payouts.paging import PAGE_SIZE
 from payouts.reconcile.queue import bulk
 from payouts.reconcile.queue.filters import Selection, ids_in
 from payouts.reconcile.queue.sides import sides_of
-from payouts.reconcile.queue.waiting import sums
+from payouts.reconcile.queue.waiting import for_rows, sums
 from payouts.review.queues import total, totals_by
 
 
@@ -46,7 +46,7 @@ def _preview(
     request: HttpRequest, selection: Selection, action: bulk.Action, ids: list[int], form: forms.Form, **counts: int
 ) -> HttpResponse:
     rows = sums(Discrepancy.objects.filter(id__in=ids))
-    first = Discrepancy.objects.filter(id__in=ids[:PAGE_SIZE]).select_related("payout", "partner", "owner")
+    first = for_rows().filter(id__in=ids[:PAGE_SIZE])
     context = {
         "selection": selection,
         "action": action,

@@ -1,17 +1,15 @@
-from django.db.models import Count
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 
 from payouts.access import needs, user_of
 from payouts.audit import log as audit
-from payouts.models import Discrepancy, Suggestion
 from payouts.paging import page_of
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile.queue.bulk import ACTIONS
 from payouts.reconcile.queue.export import HEADINGS, rows_of
 from payouts.reconcile.queue.filters import Selection
 from payouts.reconcile.queue.sides import sides_of
-from payouts.reconcile.queue.waiting import URGENT_FIRST, ranked, sums
+from payouts.reconcile.queue.waiting import URGENT_FIRST, for_rows, ranked, sums
 from payouts.review.queues import total, totals_by
 from payouts.tables.writing import csv_response
 
@@ -32,15 +30,13 @@ def discrepancies(request: HttpRequest) -> HttpResponse:
         sort = "urgent" if selection.status in ("open", "proposed") else "newest"
     page = page_of(ranked(selection.discrepancies).only("id"), request.GET, ORDERS[sort])
     ids = [each.id for each in page.rows]
-    shown = Discrepancy.objects.select_related("payout", "partner", "owner").in_bulk(ids)
-    suggestions = Suggestion.objects.filter(discrepancy__in=ids).values_list("discrepancy").annotate(n=Count("*"))
+    shown = for_rows().in_bulk(ids)
     rows = sums(selection.discrepancies)
     by_kind = totals_by(rows, "kind")
     context = {
         "selection": selection,
         "page": page,
         "rows": sides_of([shown[each] for each in ids if each in shown]),
-        "suggestions": dict(suggestions),
         "sort": sort,
         "total": total(rows),
         "kinds": {kind: by_kind[kind,] for kind in DiscrepancyKind if (kind,) in by_kind},
