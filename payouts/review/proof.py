@@ -27,7 +27,7 @@ class Proof(NamedTuple):
 
 
 def proof_of(payout: Payout, world: World) -> Proof | None:
-    """There is none where the partner has named another amount or since said that it failed, or the evidence is gone."""
+    """There is none where the partner has named another amount or since said "failed", or its evidence is gone."""
     if payout.state is not State.PAID:
         return None
     paid = [each for each in payout.transfers if standing(each, world.terms[each.partner]) is Standing.PAID]

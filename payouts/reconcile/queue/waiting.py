@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db.models import Count, Q, QuerySet, Sum
 
-from payouts.models import Discrepancy, Statement, StatementState
+from payouts.models import Discrepancy, DiscrepancyOutcome, Statement, StatementState
 from payouts.policy.states import DiscrepancyKind
 
 Discrepancies = QuerySet[Discrepancy]
@@ -16,8 +16,7 @@ URGENT_FIRST = ["can_wait", "id"]
 
 def visible() -> Discrepancies:
     """Not those of a statement that is on its way in or out. A withdrawn one's are closed, and stay on record."""
-    unsettled = Statement.objects.filter(counts=False).exclude(state=StatementState.WITHDRAWN)
-    return Discrepancy.objects.exclude(statement__in=unsettled)
+    return Discrepancy.objects.exclude(statement__in=_unsettled())
 
 
 def open_ones() -> Discrepancies:
@@ -25,7 +24,10 @@ def open_ones() -> Discrepancies:
 
 
 def open_count() -> int:
-    return open_ones().count()
+    """Every page shows it. Counted in two parts, it reads indexes, and not every row."""
+    stored = Discrepancy.objects.filter(OPEN)
+    hidden = stored.filter(statement__in=list(_unsettled()))
+    return max(stored.count() - hidden.exclude(outcome=DiscrepancyOutcome.CLEARED).count(), 0)
 
 
 def proposed() -> Discrepancies:
@@ -45,3 +47,7 @@ def sums(discrepancies: Discrepancies) -> list[dict[str, Any]]:
 def ranked(discrepancies: Discrepancies) -> Discrepancies:
     """So that they can be put in the order `URGENT_FIRST`."""
     return discrepancies.annotate(can_wait=~Q(kind=DiscrepancyKind.PAID_TWICE))
+
+
+def _unsettled() -> QuerySet[Statement, int]:
+    return Statement.objects.filter(counts=False).exclude(state=StatementState.WITHDRAWN).values_list("id", flat=True)
