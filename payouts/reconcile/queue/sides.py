@@ -40,9 +40,14 @@ class Sides:
     theirs: list[Said]
 
     @property
+    def is_missing(self) -> bool:
+        """Still, since a line may come after it was closed."""
+        is_shown = any(said.line and (said.is_payment or said.is_return) for said in self.theirs)
+        return self.discrepancy.kind == DiscrepancyKind.MISSING_AT_PARTNER and not is_shown
+
+    @property
     def differs(self) -> set[str]:
-        is_missing = self.discrepancy.kind == DiscrepancyKind.MISSING_AT_PARTNER
-        return {"what"} if is_missing else {name for said in self.theirs for name in said.differs}
+        return {"what"} if self.is_missing else {name for said in self.theirs for name in said.differs}
 
     @property
     def at_odds(self) -> Said | None:
@@ -159,9 +164,12 @@ def _compared(said: Said, discrepancy: Discrepancy, payout: Payout) -> Said:
             said.differs.add("currency")
         elif said.amount not in (None, payout.amount):
             said.differs.add("amount")
-    if (said.is_payment and discrepancy.kind == DiscrepancyKind.PAID_BUT_NOT_RECORDED) or (
-        said.is_return and discrepancy.kind == DiscrepancyKind.RETURNED
-    ):
+    is_at_odds = {
+        DiscrepancyKind.PAID_BUT_NOT_RECORDED: said.is_payment,
+        DiscrepancyKind.RETURNED: said.is_return,
+        DiscrepancyKind.MISSING_AT_PARTNER: said.line and said.line.kind == LineKind.FAILED,
+    }
+    if is_at_odds.get(DiscrepancyKind(discrepancy.kind)):
         said.differs.add("what")
     return said
 

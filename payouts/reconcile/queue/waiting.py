@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models import Case, Count, Q, QuerySet, Sum, When
 
 from payouts.models import Discrepancy, DiscrepancyOutcome, Statement, StatementState
 from payouts.policy.states import DiscrepancyKind
@@ -46,7 +46,7 @@ def sums(discrepancies: Discrepancies) -> list[dict[str, Any]]:
 
 def ranked(discrepancies: Discrepancies) -> Discrepancies:
     """So that they can be put in the order `URGENT_FIRST`."""
-    return discrepancies.annotate(can_wait=~Q(kind=DiscrepancyKind.PAID_TWICE))
+    return discrepancies.annotate(can_wait=Case(When(kind=DiscrepancyKind.PAID_TWICE, then=0), default=1))
 
 
 def _unsettled() -> QuerySet[Statement, int]:

@@ -10,7 +10,6 @@ from django.views.decorators.http import require_POST
 from payouts.access import may, needs, reporting, user_of
 from payouts.models import Discrepancy
 from payouts.policy.facts import NotAllowedError
-from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile.queue import lines, work
 from payouts.reconcile.queue.forms import NoteForm, OutcomeForm, OwnerForm
 from payouts.reconcile.queue.sides import sides_of, suggested
@@ -98,14 +97,13 @@ def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpRespon
     (sides,) = sides_of([shown])
     is_undecided = not (shown.closed_at or shown.outcome)
     suggestions = suggested(shown) if is_undecided else []
-    is_missing = shown.kind == DiscrepancyKind.MISSING_AT_PARTNER
     context = {
         "discrepancy": shown,
         "sides": sides,
         "seen": sides.sighting,
         "sentence": sentence(shown, has_suggestions=bool(suggestions)),
         "suggestions": suggestions,
-        "covering": lines.statements_covering(shown).order_by("id") if is_missing else [],
+        "covering": lines.statements_covering(shown).order_by("id") if sides.is_missing else [],
         "others": shown.payout.discrepancies.exclude(id=shown.id).order_by("id")[:10] if shown.payout else [],
         "notes": shown.notes.order_by("id"),
         "may_decide": is_undecided and may(request, "reconcile"),
