@@ -1,6 +1,7 @@
 from django.urls import include, path
 
 urlpatterns = [
+    path("discrepancies/", include("payouts.reconcile.queue.urls")),
     path("", include("payouts.reconcile.overview.urls")),
     path("", include("payouts.reconcile.months.urls")),
 ]
