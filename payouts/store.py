@@ -30,11 +30,11 @@ _decode = msgspec.json.Decoder(Payout).decode
 _decode_transfers = msgspec.json.Decoder(list[Transfer]).decode
 
 
-def execute(sql: str, parameters: Sequence[object] = ()) -> list[tuple[Any, ...]]:
+def execute(sql: str, parameters: Sequence[object] = (), *, binary: bool = False) -> list[tuple[Any, ...]]:
     """Runs SQL with `$1` placeholders on Django's connection."""
     connection.ensure_connection()
     with connection.wrap_database_errors, psycopg.RawCursor(connection.connection) as cursor:
-        cursor.execute(sql.encode(), parameters)
+        cursor.execute(sql.encode(), parameters, binary=binary)
         return cursor.fetchall() if cursor.description else []
 
 

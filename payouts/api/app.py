@@ -9,6 +9,7 @@ from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
 from django.db import connection
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
+from django.http.multipartparser import MultiPartParserError
 from django.urls import Resolver404, URLResolver
 from django.urls.resolvers import RoutePattern
 from django.views.decorators.csrf import csrf_exempt
@@ -17,7 +18,7 @@ from ninja.errors import AuthenticationError, AuthorizationError, HttpError, Val
 from ninja.parser import Parser
 
 from payouts import store
-from payouts.api.endpoints import router
+from payouts.api import endpoints, statements
 from payouts.api.keys import KeyAuth
 from payouts.api.responses import problem_response
 from payouts.intake.results import Refused, problems_of
@@ -35,7 +36,8 @@ class _Parser(Parser):
 
 
 api = NinjaAPI(title="Payout Desk", version="1", auth=KeyAuth(), parser=_Parser(), docs_url=None, openapi_url=None)
-api.add_router("", router)
+api.add_router("", endpoints.router)
+api.add_router("", statements.router)
 
 
 def _refuse(status: HTTPStatus, message: str, field: str = "") -> HttpResponse:
@@ -55,6 +57,8 @@ def _explain(request: HttpRequest, error: Any) -> HttpResponse:
         case RequestDataTooBig():
             limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
             return _refuse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"Must be at most {limit} bytes.", "body")
+        case MultiPartParserError():
+            return _refuse(HTTPStatus.BAD_REQUEST, f"Not valid multipart/form-data: {error}", "body")
         case HttpError():
             return _refuse(HTTPStatus.BAD_REQUEST, f"Not valid JSON: {error.__cause__}.", "body")
         case Http404():

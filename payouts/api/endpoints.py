@@ -119,9 +119,8 @@ def get_payout(request: HttpRequest, payout_id: str) -> HttpResponse:
 @router.post("/payouts/{payout_id}/cancel")
 def cancel_payout(request: HttpRequest, payout_id: str) -> HttpResponse:
     """Cancels a payout whose money is known not to have moved."""
-    actor = f"API key {request.auth.name}"  # type: ignore[attr-defined]
     try:
-        return json_response(store.apply(_payout(payout_id).id, Stop(State.CANCELLED, actor)).public())
+        return json_response(store.apply(_payout(payout_id).id, Stop(State.CANCELLED, actor_of(request))).public())
     except NotAllowedError as error:
         return problem_response(conflict("", str(error)))
 
@@ -162,6 +161,10 @@ def get_sla(request: HttpRequest, filters: Query[SlaFilters]) -> HttpResponse:
         for partner, tally in zip(partners, tallies, strict=True)
     ]
     return json_response({"results": results})
+
+
+def actor_of(request: HttpRequest) -> str:
+    return f"API key {request.auth.name}"  # type: ignore[attr-defined]
 
 
 def _payout(payout_id: str) -> Payout:

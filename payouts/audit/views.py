@@ -27,6 +27,7 @@ KINDS = {
     "decisions": ("decision.", "bulk."),
     "payouts": ("payout.", "check.", "alert."),
     "sending": ("sending.",),
+    "reconciliation": ("statement.", "mapping.", "discrepancy.", "month."),
     "settings": ("partner.", "route.", "maintenance.", "channel.", "api_key.", "two_people."),
     "roles": ("user.", "role.", "permission.", "group"),
     "exports": ("export.", "report."),

@@ -1,5 +1,6 @@
 """Partners' statements, their lines, and the months that were signed off."""
 
+from decimal import Decimal
 from enum import StrEnum
 
 from django.db import models
@@ -119,6 +120,11 @@ class Section(models.Model):
 
     def __str__(self) -> str:
         return f"{self.account} {self.currency}".strip()
+
+    @property
+    def difference(self) -> Decimal | None:
+        """By how much its closing balance exceeds what its opening balance and its lines come to."""
+        return None if self.opening is None or self.closing is None else self.closing - self.opening - self.moved
 
 
 class Line(models.Model):

@@ -6,7 +6,11 @@ from uuid import UUID
 from payouts import clock, store
 from payouts.ids import new_id
 
+MAX_FILE_BYTES = 256 * 1024 * 1024
+MAX_UPLOAD_BYTES = MAX_FILE_BYTES + 1024 * 1024  # with the rest of its form
 PART_BYTES = 8 * 1024 * 1024
+
+_PART = "SELECT content FROM payouts_filepart WHERE (file, number) = ($1, $2)"
 
 
 def keep(pieces: Iterable[bytes]) -> UUID:
@@ -18,9 +22,8 @@ def keep(pieces: Iterable[bytes]) -> UUID:
 
 def parts_of(file: UUID | str) -> Iterator[bytes]:
     for (number,) in store.execute("SELECT number FROM payouts_filepart WHERE file = $1 ORDER BY number", [file]):
-        yield store.execute("SELECT content FROM payouts_filepart WHERE (file, number) = ($1, $2)", [file, number])[0][
-            0
-        ]
+        ((content,),) = store.execute(_PART, [file, number], binary=True)
+        yield content
 
 
 def content_of(file: UUID | str) -> bytes:

@@ -3,23 +3,12 @@
 from collections import Counter
 from typing import Any
 
-from django.db.models import Sum
+from django.db.models import Count, Sum
+from django.http import QueryDict
 
-from payouts import store
 from payouts.models import Statement
 from payouts.policy.states import DiscrepancyKind, LineStatus
-
-_OPEN_KINDS = """
-    SELECT kind, count(*) FROM payouts_discrepancy AS d
-    WHERE d.partner = $1 AND d.closed_at IS NULL AND CASE
-        WHEN d.statement_id IS NOT NULL THEN d.statement_id = $2
-        WHEN EXISTS (SELECT FROM payouts_line AS l WHERE l.payout_id = d.payout_id AND l.statement_id = $2) THEN true
-        ELSE d.kind = 'missing_at_partner' AND EXISTS (
-            SELECT FROM payouts_section AS s WHERE s.statement_id = $2 AND s.currency = d.currency
-                AND d.day BETWEEN (s.since AT TIME ZONE $3)::date AND (s.until AT TIME ZONE $3 - interval '1 ms')::date)
-        END
-    GROUP BY kind
-"""
+from payouts.reconcile.queue.filters import Selection
 
 
 def counts_by_status(statement: Statement) -> Counter[str]:
@@ -28,8 +17,8 @@ def counts_by_status(statement: Statement) -> Counter[str]:
 
 def open_discrepancies(statement: Statement) -> dict[str, int]:
     """By kind: those about its lines or their payouts, and the payouts that it should have had."""
-    given = [statement.partner_id, statement.pk, statement.partner.statement_zone.key]
-    counts = dict(store.execute(_OPEN_KINDS, given) if statement.counts else ())
+    about = Selection(QueryDict(f"statement={statement.pk}")).discrepancies
+    counts = dict(about.order_by().values_list("kind").annotate(Count("pk")))
     return {kind.value: counts[kind] for kind in DiscrepancyKind if kind in counts}
 
 

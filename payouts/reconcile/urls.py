@@ -3,5 +3,6 @@ from django.urls import include, path
 urlpatterns = [
     path("discrepancies/", include("payouts.reconcile.queue.urls")),
     path("", include("payouts.reconcile.overview.urls")),
+    path("", include("payouts.reconcile.statements.urls")),
     path("", include("payouts.reconcile.months.urls")),
 ]

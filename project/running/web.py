@@ -4,7 +4,8 @@ import io
 import socket
 import urllib.request
 from collections.abc import Iterable
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from django.conf import settings
@@ -14,9 +15,11 @@ from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
+from payouts.reconcile.files import MAX_UPLOAD_BYTES
+
 PROCESSES = 2
 THREADS = 4
-MAX_DRAINED_BYTES = 256 * 1024 * 1024
+MAX_DRAINED_BYTES = 2 * MAX_UPLOAD_BYTES
 
 
 def application() -> WSGIApplication:
@@ -24,11 +27,10 @@ def application() -> WSGIApplication:
     get_resolver().check()  # imports every view now, and not during the first request
 
     def respond(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        incoming, limit = environ["wsgi.input"], settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+        incoming = environ["wsgi.input"]
         # Django takes a body with no length for an empty one.
         if "chunked" in environ.get("HTTP_TRANSFER_ENCODING", "").lower():
-            body = incoming.read(limit + 1)
-            environ.update({"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))})
+            environ.update(_with_length(incoming))
         response = django_application(environ, start_response)
         # A client that is still sending would see a broken connection, and not the reason for its refusal.
         if environ["REQUEST_METHOD"] in ("POST", "PUT"):
@@ -38,6 +40,16 @@ def application() -> WSGIApplication:
         return response
 
     return respond
+
+
+def _with_length(incoming: IO[bytes]) -> WSGIEnvironment:
+    """A body that is cut off here is still too large for any view."""
+    body = SpooledTemporaryFile(settings.DATA_UPLOAD_MAX_MEMORY_SIZE)  # noqa: SIM115
+    while body.tell() <= MAX_UPLOAD_BYTES and (piece := incoming.read(io.DEFAULT_BUFFER_SIZE)):
+        body.write(piece)
+    length = body.tell()
+    body.seek(0)
+    return {"wsgi.input": body, "CONTENT_LENGTH": str(length)}
 
 
 class _SharedLog(Logger):  # type: ignore[misc]

@@ -1,0 +1,91 @@
+"""Statements and discrepancies."""
+
+from http import HTTPStatus
+from typing import Annotated, Literal
+
+from django.forms.utils import ErrorDict
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from ninja import Query, Router
+from pydantic import BaseModel, Field
+
+from partners.codes import in_decimals
+from payouts.api.endpoints import Limit, actor_of
+from payouts.api.responses import json_response, problem_response
+from payouts.intake.results import Refused, conflict, invalid
+from payouts.intake.schemas import Text
+from payouts.models import Statement
+from payouts.policy.facts import NotAllowedError
+from payouts.reconcile import results, uploads
+from payouts.reconcile.files import MAX_UPLOAD_BYTES
+from payouts.reconcile.queue.filters import Selection
+from payouts.reconcile.statements.forms import TOO_LARGE, UploadForm
+
+router = Router()
+
+_SHOWN = (
+    *("id", "kind", "partner", "payout", "transfer_number", "statement", "detail", "amount", "currency", "day"),
+    *("opened_at", "closed_at", "outcome", "outcome_amount"),
+)
+
+
+class Withdrawal(BaseModel):
+    reason: Annotated[Text, Field(min_length=1)]
+
+
+class DiscrepancyPage(BaseModel):
+    status: Literal["open", "closed", "all"] = "open"
+    limit: Limit = 100
+    cursor: Annotated[int, Field(ge=0, lt=2**63)] = 0
+
+
+@router.post("/statements")
+def create_statement(request: HttpRequest) -> HttpResponse:
+    """Takes a statement, to be imported in the background. Repeating the request is safe."""
+    if int(request.headers.get("Content-Length") or 0) > MAX_UPLOAD_BYTES:
+        return problem_response(Refused(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, {"file": TOO_LARGE}))
+    if request.content_type != "multipart/form-data":
+        return problem_response(invalid("file", "Send it as multipart/form-data, with the partner."))
+    form = UploadForm(request.POST, request.FILES)
+    if not form.is_valid():
+        return _refuse(form.errors)
+    statement, is_new = form.receive(actor_of(request))
+    uploads.wake()
+    return json_response(results.public(statement), HTTPStatus.ACCEPTED if is_new else HTTPStatus.OK)
+
+
+@router.get("/statements/{int:statement_id}")
+def get_statement(request: HttpRequest, statement_id: int) -> HttpResponse:
+    """How far its import has got, and what it has shown."""
+    return json_response(results.public(get_object_or_404(Statement, pk=statement_id)))
+
+
+@router.post("/statements/{int:statement_id}/withdraw")
+def withdraw_statement(request: HttpRequest, statement_id: int, body: Withdrawal) -> HttpResponse:
+    """Takes a statement's lines away again, in the background."""
+    statement = get_object_or_404(Statement, pk=statement_id)
+    try:
+        uploads.withdraw(statement, actor=actor_of(request), reason=body.reason)
+    except NotAllowedError as error:
+        return problem_response(conflict("", str(error)))
+    return json_response(results.public(statement), HTTPStatus.ACCEPTED)
+
+
+@router.get("/discrepancies")
+def list_discrepancies(request: HttpRequest, page: Query[DiscrepancyPage]) -> HttpResponse:
+    """Discrepancies, oldest first. It takes the filters of the queue."""
+    selection = Selection(request.GET)
+    if not selection.is_valid:
+        return _refuse(selection.form.errors)
+    found = list(selection.discrepancies.filter(id__gt=page.cursor).order_by("id").values(*_SHOWN)[: page.limit + 1])
+    for each in found:
+        each["amount"] = in_decimals(each["amount"], each["currency"])
+        if not each["closed_at"]:  # until then an outcome is only proposed
+            each["outcome"] = each["outcome_amount"] = None
+    next_cursor = found[page.limit - 1]["id"] if len(found) > page.limit else None
+    return json_response({"results": found[: page.limit], "next": next_cursor})
+
+
+def _refuse(errors: ErrorDict) -> HttpResponse:
+    problems = {field: " ".join(map(str, messages)) for field, messages in errors.items()}
+    return problem_response(Refused(HTTPStatus.UNPROCESSABLE_ENTITY, problems))

@@ -1,0 +1,70 @@
+import json
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.files import File
+from django.core.management import BaseCommand, CommandError, CommandParser
+from django.utils.datastructures import MultiValueDict
+
+from payouts.models import Statement, StatementState
+from payouts.models.fields import label
+from payouts.reconcile import jobs, results
+from payouts.reconcile.locks import partner_locked
+from payouts.reconcile.progress import Progress
+from payouts.reconcile.statements.forms import UploadForm
+
+ACTOR = "payoutdesk reconcile"
+
+
+class Command(BaseCommand):
+    help = "Imports a partner's statement, and matches it with our books. Discrepancies are no error."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("partner", help="its slug")
+        parser.add_argument("file", type=Path)
+        parser.add_argument("--json", action="store_true", dest="as_json")
+        parser.add_argument("--since", metavar="YYYY-MM-DD", help="the first day that the file covers")
+        parser.add_argument("--until", metavar="YYYY-MM-DD", help="the last day that it covers")
+        parser.add_argument("--partial", action="store_true", help="it lists only some payments, so none is missing")
+
+    def handle(self, *args: Any, partner: str, file: Path, as_json: bool, **options: Any) -> None:
+        self._step = ""
+        try:
+            opened = file.open("rb")
+        except OSError as error:
+            raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
+        # Locked from the start, so that a worker does not take the import over.
+        with opened, partner_locked(partner, wait_seconds=float("inf")):
+            form = UploadForm({"partner": partner, **options}, MultiValueDict({"file": [File(opened, file.name)]}))
+            if not form.is_valid():
+                raise CommandError("\n".join(f"{name}: {' '.join(map(str, why))}" for name, why in form.errors.items()))
+            statement, is_new = form.receive(ACTOR)
+            jobs.advance(statement, Progress(statement, self._progress))
+        self._report(statement, is_new=is_new, as_json=as_json)
+
+    def _progress(self, step: str, percent: int) -> None:
+        if step != self._step:
+            self._step = step
+            self.stderr.write(step, str)
+
+    def _report(self, statement: Statement, *, is_new: bool, as_json: bool) -> None:
+        page = f"{settings.PUBLIC_URL}{statement.get_absolute_url()}"
+        if statement.state == StatementState.HELD:
+            self.stderr.write(f"Nothing was changed. {statement.problem} Import or withdraw it at {page}")
+        elif statement.state != StatementState.IMPORTED:
+            advice = f" Map its columns at {page}" if statement.state == StatementState.NEEDS_MAPPING else ""
+            raise CommandError(f"{statement.name} was not imported. {statement.problem}{advice}")
+        elif not is_new:
+            self.stderr.write("This very file was imported before, so nothing was added.", str)
+        for remark in statement.remarks:
+            self.stderr.write(remark, str)
+        result = results.public(statement)
+        if as_json:
+            self.stdout.write(json.dumps(result))
+            return
+        counts = {name: result[name] for name in ("lines", "matched", "waiting", "recorded", "repeated")}
+        for name, count in (counts | result["discrepancies"]).items():
+            self.stdout.write(f"{label(name):<24}{count:>10,}")
+        self.stdout.write(page)

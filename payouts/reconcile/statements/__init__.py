@@ -1,0 +1,1 @@
+"""Uploading statements and looking at them, in the browser and through the API."""

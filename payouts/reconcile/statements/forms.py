@@ -1,0 +1,60 @@
+from typing import Any
+
+from django import forms
+from django.core.files.uploadedfile import UploadedFile
+from django.core.validators import MaxValueValidator, MinValueValidator
+
+from partners.models import Partner
+from payouts.reconcile import uploads
+from payouts.reconcile.files import MAX_FILE_BYTES
+from payouts.review.filters import FIRST_DAY, LAST_DAY
+
+TOO_LARGE = f"A statement may have at most {MAX_FILE_BYTES // 2**20} MB. Export a shorter period."
+
+
+def _refuse_large(file: UploadedFile[bytes]) -> None:
+    if (file.size or 0) > MAX_FILE_BYTES:
+        raise forms.ValidationError(TOO_LARGE)
+
+
+def _day(label: str) -> forms.DateField:
+    return forms.DateField(
+        label=label,
+        required=False,
+        input_formats=["%Y-%m-%d"],
+        widget=forms.DateInput({"type": "date"}),
+        validators=[MinValueValidator(FIRST_DAY), MaxValueValidator(LAST_DAY)],
+    )
+
+
+class UploadForm(forms.Form):
+    partner = forms.ModelChoiceField(
+        Partner.objects.all(),
+        empty_label="Choose the partner",
+        error_messages={"invalid_choice": "No partner has this slug."},
+    )
+    file = forms.FileField(help_text="CSV, XLSX, XLS, camt, MT940 or BAI2.", validators=[_refuse_large])
+    since = _day("First day that it covers")
+    until = _day("Last day that it covers")
+    partial = forms.BooleanField(
+        required=False,
+        label="It lists only some of the payments",
+        help_text="Such as a filtered export. No payout is then called missing for not being in it.",
+    )
+
+    def clean(self) -> dict[str, Any]:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        if not self.errors and bool(since) != bool(until):
+            self.add_error("until" if since else "since", "Give both days, or neither.")
+        elif since and until and since > until:
+            self.add_error("until", "Must not be before the first day.")
+        return self.cleaned_data
+
+    def receive(self, actor: str) -> uploads.Received:
+        given, file = self.cleaned_data, self.cleaned_data["file"]
+        period = uploads.Period(given["since"], given["until"], given["partial"])
+        return uploads.receive(given["partner"], file.name, file.chunks(), period, actor=actor)
+
+
+class ReasonForm(forms.Form):
+    reason = forms.CharField(max_length=300)

@@ -1,0 +1,109 @@
+from django.contrib import messages
+from django.db.models import Q, Sum
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_POST
+
+from partners.models import Partner
+from payouts.access import needs, reporting, user_of
+from payouts.audit.log import record
+from payouts.models import Discrepancy, Line, Statement
+from payouts.paging import page_of
+from payouts.policy.states import LineStatus
+from payouts.reconcile import files, results, uploads
+from payouts.reconcile.statements.forms import ReasonForm, UploadForm
+
+MAX_SECTIONS_SHOWN = 100
+STATUSES = {
+    LineStatus.MATCHED: "Agrees",
+    LineStatus.DIFFERS: "Differs",
+    LineStatus.UNKNOWN: "Unknown",
+    LineStatus.WAITING: "Waiting",
+    LineStatus.NEW: "Not judged yet",
+    LineStatus.RECORDED: "No payout",
+    LineStatus.ITEMISED: "Itemised elsewhere",
+}
+
+
+@needs("view_account")
+def statements(request: HttpRequest) -> HttpResponse:
+    partners = Partner.objects.all()
+    chosen = next((each for each in partners if each.slug == request.GET.get("partner")), None)
+    listed = Statement.objects.filter(Q(partner=chosen) if chosen else Q()).select_related("partner")
+    page = page_of(listed, request.GET, ["-id"])
+    odd = Q(sums__status__in=[LineStatus.DIFFERS, LineStatus.UNKNOWN])
+    counted = Statement.objects.filter(pk__in=[each.pk for each in page.rows], counts=True)
+    disagreeing = dict(counted.values_list("pk").annotate(Sum("sums__count", filter=odd, default=0)))
+    context = {"page": page, "partners": partners, "chosen": chosen, "disagreeing": disagreeing}
+    return render(request, "statements/list.html", context | {"is_busy": any(each.is_busy for each in page.rows)})
+
+
+@needs("reconcile")
+def upload(request: HttpRequest) -> HttpResponse:
+    form = UploadForm(request.POST or None, request.FILES or None, initial={"partner": request.GET.get("partner")})
+    if not form.is_valid():
+        return render(request, "statements/upload.html", {"form": form})
+    statement, is_new = form.receive(user_of(request).username)
+    if not is_new:
+        messages.info(request, "This very file was uploaded before, so nothing was added.")
+    uploads.wake()
+    return redirect(statement)
+
+
+@needs("view_account")
+def show(request: HttpRequest, statement_id: int) -> HttpResponse:
+    statement = get_object_or_404(Statement.objects.select_related("partner"), pk=statement_id)
+    if not statement.counts or statement.is_busy:
+        return render(request, "statements/statement.html", {"statement": statement})
+    counts, status = results.counts_by_status(statement), request.GET.get("status")
+    lines = statement.lines.filter(Q(status=status) if status in STATUSES else Q()).prefetch_related("payout")
+    page = page_of(lines, request.GET, ["number"])
+    sections = statement.sections.order_by("pk")
+    context = {
+        "statement": statement,
+        "result": results.public(statement),
+        "statuses": [(each, words, counts[each]) for each, words in STATUSES.items() if counts[each]],
+        "words": STATUSES,
+        "sections": sections[:MAX_SECTIONS_SHOWN],
+        "more_sections": sections.count() - MAX_SECTIONS_SHOWN,
+        "page": page,
+        "discrepancies": _discrepancies_of(statement, page.rows),
+        "obstacle": uploads.obstacle_to_withdrawing(statement),
+    }
+    return render(request, "statements/statement.html", context)
+
+
+@needs("view_account")
+def download(request: HttpRequest, statement_id: int) -> HttpResponseBase:
+    statement = get_object_or_404(Statement, pk=statement_id)
+    record(user_of(request), "export.made", str(statement), statement.name)
+    headers = {"Content-Disposition": content_disposition_header(True, statement.name) or ""}
+    return StreamingHttpResponse(files.parts_of(statement.file), "application/octet-stream", headers=headers)
+
+
+@needs("reconcile")
+@require_POST
+def withdraw(request: HttpRequest, statement_id: int) -> HttpResponse:
+    statement, form = get_object_or_404(Statement, pk=statement_id), ReasonForm(request.POST)
+    if not form.is_valid():
+        messages.error(request, "Give a reason, in at most 300 characters.")
+        return redirect(statement)
+    with reporting(request):
+        uploads.withdraw(statement, actor=user_of(request).username, reason=form.cleaned_data["reason"])
+    return redirect(statement)
+
+
+@needs("reconcile")
+@require_POST
+def read_again(request: HttpRequest, statement_id: int) -> HttpResponse:
+    statement = get_object_or_404(Statement, pk=statement_id)
+    with reporting(request):
+        uploads.read_again(statement, actor=user_of(request).username, vouching="vouch" in request.POST)
+    return redirect(statement)
+
+
+def _discrepancies_of(statement: Statement, lines: list[Line]) -> dict[int | None, int]:
+    """The id of each unknown line's, by the line's number."""
+    about = Discrepancy.objects.filter(statement=statement, line_number__in=[line.number for line in lines])
+    return dict(about.exclude(outcome="cleared").values_list("line_number", "pk"))
