@@ -14,7 +14,7 @@ from project.home import home
 from project.running.schema import migrate
 from project.running.servers import private_servers
 
-NEED_NO_SERVERS = {"help", "version", "check", "explainreply", "sandbox", "test"}
+NEED_NO_SERVERS = {"help", "version", "check", "explainreply", "readstatement", "sandbox", "test"}
 MIGRATE_FIRST = {
     "serve",
     "loadpartners",
