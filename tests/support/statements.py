@@ -1,9 +1,14 @@
 """Plain statements, imported in the test's own process."""
 
 from datetime import timedelta
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+from django.db.models import Count, Sum
 
 from partners.models import Partner
 from payouts import clock
+from payouts.models import Discrepancy, Line, LineSum
 from payouts.reconcile import jobs, results, uploads
 from tests.support.desk import observation
 
@@ -58,3 +63,72 @@ def found(statement):
     """Lines, matches and discrepancies."""
     result = results.public(statement)
     return result["lines"], result["matched"], result["discrepancies"]
+
+
+def camt(*entries, kind="053", ago=10, balances=None):
+    """A camt.053 covers its day. A camt.054 covers nothing."""
+    day = days_ago(ago).date()
+    outer, inner = {"053": ("BkToCstmrStmt", "Stmt"), "054": ("BkToCstmrDbtCdtNtfctn", "Ntfctn")}[kind]
+    period = f"<FrToDt><FrDtTm>{day}T00:00:00Z</FrDtTm><ToDtTm>{day}T23:59:59Z</ToDtTm></FrToDt>" * (kind == "053")
+    stated = "".join(
+        f"<Bal><Tp><CdOrPrtry><Cd>{code}</Cd></CdOrPrtry></Tp><Amt Ccy='ZMW'>{amount}</Amt>"
+        f"<CdtDbtInd>CRDT</CdtDbtInd><Dt><Dt>{day}</Dt></Dt></Bal>"
+        for code, amount in zip(("OPBD", "CLBD"), balances or (), strict=False)
+    )
+    return (
+        f"<Document xmlns='urn:iso:std:iso:20022:tech:xsd:camt.{kind}.001.04'><{outer}><{inner}><Id>1</Id>{period}"
+        f"<Acct><Id><IBAN>ZM001</IBAN></Id><Ccy>ZMW</Ccy></Acct>{stated}{''.join(entries).replace('DAY', str(day))}"
+        f"</{inner}></{outer}></Document>"
+    ).encode()
+
+
+def entry(amount, *details, way="DBIT", code="ICDT/DMCT", bank="", batch=0):
+    family, subfamily = code.split("/")
+    return (
+        f"<Ntry><Amt Ccy='ZMW'>{amount}</Amt><CdtDbtInd>{way}</CdtDbtInd><Sts>BOOK</Sts><BookgDt><Dt>DAY</Dt></BookgDt>"
+        + f"<AcctSvcrRef>{bank}</AcctSvcrRef>" * bool(bank)
+        + f"<BkTxCd><Domn><Cd>PMNT</Cd><Fmly><Cd>{family}</Cd><SubFmlyCd>{subfamily}</SubFmlyCd></Fmly></Domn></BkTxCd>"
+        + f"<NtryDtls>{f'<Btch><NbOfTxs>{batch}</NbOfTxs></Btch>' * bool(batch)}{''.join(details)}</NtryDtls></Ntry>"
+    )
+
+
+def detail(number, amount="250.50", *, reference=None, more=""):
+    reference = reference or row(number)["reference"].replace("-", "")
+    return f"<TxDtls><Refs><EndToEndId>{reference}</EndToEndId></Refs><Amt Ccy='ZMW'>{amount}</Amt>{more}</TxDtls>"
+
+
+def mpesa(*rows, ago=10):
+    """Each row is a receipt, seconds after the payouts were `sent`, an amount and a number, and may have more."""
+    lines = [
+        "Receipt No.,Completion Time,Initiation Time,Details,Transaction Status,Paid In,Withdrawn,Balance,"
+        "Balance Confirmed,Reason Type,Other Party Info,Linked Transaction ID,A/C No."
+    ]
+    for receipt, seconds, amount, phone, *more in rows:
+        what, linked = (*more, "")[:2] if more else ("Business Payment to Customer via API", "")
+        at = f"{(days_ago(ago) + timedelta(seconds=seconds)).astimezone(ZoneInfo('Africa/Nairobi')):%d-%m-%Y %H:%M:%S}"
+        money = f",{amount}" if amount.startswith("-") else f"{amount},"
+        lines.append(f"{receipt},{at},{at},{what},Completed,{money},,true,{what},{phone} - Amani Mfano,{linked},")
+    return "\n".join(lines).encode()
+
+
+def pawapay(*rows, ago=10):
+    """Each row is a type, a payout's number and a signed amount, and may say how many days ago it was."""
+    lines = ["Creation Date,MSISDN,Transaction ID,Amount,Currency,Country,MNO,Type"]
+    for kind, number, amount, *when in rows:
+        at = f"{days_ago(when[0] if when else ago):%Y-%m-%dT%H:%M:%SZ}"
+        lines.append(f"{at},26076{number:07},{row(number)['reference']},{amount},ZMW,ZMB,MTN_MOMO_ZMB,{kind}")
+    return "\n".join(lines).encode()
+
+
+def open_discrepancies():
+    return sorted(Discrepancy.objects.filter(closed_at=None).values_list("kind", flat=True))
+
+
+def moved():
+    """By how much all statements move the balance, once their sums are seen to be those of their lines."""
+    keys, counting = ("statement", "day", "currency", "kind", "status"), {"statement__counts": True}
+    lines = Line.objects.filter(**counting).values_list(*keys).annotate(Count("number"), Sum("amount"), Sum("fee"))
+    sums = LineSum.objects.filter(**counting).values_list(*keys).annotate(Sum("count"), Sum("amount"), Sum("fee"))
+    assert sorted(lines) == sorted(each for each in sums if any(each[-3:]))
+    counted = [each for each in lines if each[3] not in ("failed", "pending") and each[4] != "itemised"]
+    return str(sum((amount - fee for *_, amount, fee in counted), Decimal()).quantize(Decimal("0.01")))

@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import Any
 
 from django.conf import settings
-from django.core.files import File
+from django.core.files.uploadedfile import UploadedFile
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.utils.datastructures import MultiValueDict
 
@@ -37,7 +37,8 @@ class Command(BaseCommand):
             raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
         # Locked from the start, so that a worker does not take the import over.
         with opened, partner_locked(partner, wait_seconds=float("inf")):
-            form = UploadForm({"partner": partner, **options}, MultiValueDict({"file": [File(opened, file.name)]}))
+            upload = UploadedFile(opened, file.name, size=file.stat().st_size)
+            form = UploadForm({"partner": partner, **options}, MultiValueDict({"file": [upload]}))
             if not form.is_valid():
                 raise CommandError("\n".join(f"{name}: {' '.join(map(str, why))}" for name, why in form.errors.items()))
             statement, is_new = form.receive(ACTOR)

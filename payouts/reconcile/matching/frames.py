@@ -12,10 +12,10 @@ from psycopg import Copy
 def fetch(sql: str, parameters: Mapping[str, object], schema: pl.Schema) -> pl.DataFrame:
     """`sql` has `%(name)s` placeholders, and gives the schema's columns in its order."""
     data = io.BytesIO()
-    with _copying(f"COPY ({sql}) TO STDOUT (FORMAT csv, HEADER)", parameters) as copy:
+    with _copying(f"COPY ({sql}) TO STDOUT (FORMAT csv)", parameters) as copy:
         data.writelines(copy)
     flags = [name for name, kind in schema.items() if kind == pl.Boolean]
-    frame = pl.read_csv(data.getvalue(), schema={**schema, **dict.fromkeys(flags, pl.String())})
+    frame = pl.read_csv(data.getvalue(), has_header=False, raise_if_empty=False, schema={**schema, **dict.fromkeys(flags, pl.String())})
     return frame.with_columns(pl.col(flags) == "t")
 
 

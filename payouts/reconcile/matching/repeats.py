@@ -12,6 +12,7 @@ import polars as pl
 
 from payouts.models import Section, Statement
 from payouts.policy.states import UNBOOKED, LineKind, LineStatus
+from payouts.reconcile.formats.contents import AMOUNT
 from payouts.reconcile.matching.stored import LINE, stored_lines
 
 _MOVEMENT = ["day", "currency", "is_booked"]
@@ -56,7 +57,7 @@ class _Pairing:
     def __init__(self, new: pl.DataFrame, stored: pl.DataFrame) -> None:
         described = {
             "is_booked": pl.when(pl.col("kind").is_in(UNBOOKED)).then("kind").otherwise(pl.lit("")),
-            "net": pl.col("amount") - pl.col("fee"),
+            "net": (pl.col("amount") - pl.col("fee")).cast(AMOUNT),
             "reference": pl.col("reference").str.to_lowercase(),
             "subject": pl.coalesce(
                 pl.concat_str("payout_id", "transfer_number"), pl.col("reference").str.to_lowercase()
@@ -70,7 +71,7 @@ class _Pairing:
         pairs = _pairs(self.new, self.stored, keys)
         pairs = pairs if condition is None else pairs.filter(condition)
         self.new = self.new.join(pairs, on="number", how="anti", maintain_order="left")
-        self.stored = self.stored.join(pairs, on="place", how="anti", maintain_order="left")
+        self.stored = self.stored.join(pairs, left_on="place", right_on="place_stored", how="anti", maintain_order="left")
         is_better = pl.col("payout_id").is_not_null() & pl.col("payout_id_stored").is_null()
         is_better &= (pl.col("layout") != pl.col("layout_stored")) & _is_lump("kind_stored", "status_stored")
         self.known.append(pairs.filter(~is_better).select("number", status="status_stored"))
@@ -90,9 +91,9 @@ def _pairs(new: pl.DataFrame, stored: pl.DataFrame, keys: list[str]) -> pl.DataF
     """The nth line with these keys on one side, beside the nth on the other."""
     keys = [*_MOVEMENT, *keys]
     nth = pl.int_range(pl.len()).over(keys).alias("nth")
-    return new.with_columns(nth).join(
-        stored.with_columns(nth), on=[*keys, "nth"], suffix="_stored", nulls_equal=True, coalesce=False
-    )
+    new, stored = new.with_columns(nth), stored.with_columns(nth).select(pl.all().name.suffix("_stored"))
+    on = [*keys, "nth"]
+    return new.join(stored, left_on=on, right_on=[f"{name}_stored" for name in on], nulls_equal=True, coalesce=False)
 
 
 def _entries(lines: pl.DataFrame) -> pl.DataFrame:

@@ -1,0 +1,167 @@
+"""Which transfer a line is about, and what is made of it."""
+
+import pytest
+
+from payouts import models, store
+from payouts.reconcile import jobs
+from payouts.reconcile.matching import books
+from tests.support.desk import NO_ACCOUNT, TIMEOUT
+from tests.support.statements import (
+    camt,
+    detail,
+    entry,
+    found,
+    import_file,
+    import_rows,
+    moved,
+    open_discrepancies,
+    pawapay,
+    row,
+    sent,
+)
+
+
+@pytest.mark.parametrize("scan_from", [1, 5000])
+def test_each_kind_of_discrepancy_is_found_in_one_statement(desk, monkeypatch, scan_from):
+    monkeypatch.setattr(books, "SCAN_FROM", scan_from)
+    desk.uncheckable()
+    sent(desk, numbers=range(1, 7))
+    (unsure,), (dead,) = sent(desk, TIMEOUT, [7]), sent(desk, NO_ACCOUNT, [8])
+    sent(desk, numbers=[9], ago=200)
+    statement = import_rows(
+        *(row(1), row(2), row(2), row(3, amount="205.50"), row(4, currency="USD")),
+        *(row(5), row(5, status="returned"), row(7), row(8), row(9), row(99)),
+    )
+    assert found(statement) == (
+        11,
+        6,
+        {
+            "paid_twice": 1, "paid_but_not_recorded": 1, "missing_at_partner": 1, "unknown_line": 1,
+            "amount_mismatch": 1, "currency_mismatch": 1, "returned": 1,
+        },
+    )
+    assert desk.states(unsure) == ["unsure", "paid"]
+    assert desk.states(dead) == ["dead_letter", "paid"]
+    assert ("paid_twice", "page") in desk.alerts()
+    assert models.Discrepancy.objects.get(kind="amount_mismatch").amount == 45
+    assert moved() == "-2209.50"
+
+
+def test_an_ordered_payout_is_found_by_each_form_of_its_reference(desk):
+    vendor = desk.partner()
+    desk.start()
+    transfers = [desk.wait(each, "paid")["transfers"][0] for each in desk.order_many(7)]
+    desk.stop()
+    long, short = ([each[name] for each in transfers] for name in ("reference", "short_reference"))
+    references = [long[0].upper(), long[1].replace("-", ""), short[2], short[3].lower()]
+    texts = [f"Salary/{short[4]}/March", f"id={long[5]}."]
+    details = [detail(0, reference=each) for each in references]
+    details += [detail(0, reference="NOTPROVIDED", more=f"<RmtInf><Ustrd>{each}</Ustrd></RmtInf>") for each in texts]
+    entries = [entry("250.50", each) for each in details] + [entry("250.50", bank=transfers[6]["partner_reference"])]
+    assert found(import_file(camt(*entries, ago=0))) == (7, 7, {})
+    assert len(vendor.payments) == 7
+
+
+def test_a_line_that_names_two_transfers_matches_neither(desk):
+    desk.uncheckable()
+    sent(desk, TIMEOUT, [1, 2])
+    text = f"<RmtInf><Ustrd>{row(1)['reference']} {row(2)['reference']}</Ustrd></RmtInf>"
+    statement = import_file(camt(entry("250.50", detail(0, reference="NOTPROVIDED", more=text))))
+    assert (found(statement), desk.count("unsure")) == ((1, 0, {"unknown_line": 1}), 2)
+
+
+@pytest.mark.parametrize("spelling", ["ABCDEF00-0000-4000-8000-00000000000A", "abcdef0000004000800000000000000a"])
+def test_a_watched_senders_uuid_is_found_however_either_side_spells_it(desk, spelling):
+    desk.uncheckable()
+    sent(desk, transfer=spelling)
+    assert found(import_rows(row(reference="abcdef00-0000-4000-8000-00000000000a"))) == (1, 1, {})
+
+
+def test_a_charge_inside_an_entry_is_a_fee_and_no_mismatch(desk):
+    desk.uncheckable()
+    sent(desk)
+    charge = "<Chrgs><Rcrd><Amt Ccy='ZMW'>26.00</Amt><CdtDbtInd>DBIT</CdtDbtInd></Rcrd></Chrgs>"
+    assert found(import_file(camt(entry("276.50", detail(1, more=charge))))) == (1, 1, {})
+    assert (models.Line.objects.get().fee, moved()) == (26, "-276.50")
+
+
+def test_fees_and_top_ups_are_recorded_as_what_they_are(desk):
+    desk.uncheckable()
+    sent(desk)
+    statement = import_file(pawapay(("Top up", 0, "900"), ("Payout", 1, "-250.50"), ("pawaPay payout fee", 1, "-2.00")))
+    assert found(statement) == (3, 1, {})
+    assert sorted(models.Line.objects.values_list("kind", "status")) == [
+        ("fee", "recorded"),
+        ("reserved", "matched"),
+        ("top_up", "recorded"),
+    ]
+
+
+@pytest.mark.parametrize(("back", "difference"), [("230.50", "20.00 less"), ("252.50", "2.00 more")])
+def test_a_return_is_matched_with_its_difference(desk, back, difference):
+    desk.uncheckable()
+    (payout_id,) = sent(desk)
+    import_file(camt(entry("250.50", detail(1))))
+    statement = import_file(camt(entry(back, detail(1, back), way="CRDT", code="ICDT/RRTN"), ago=8))
+    assert (found(statement), desk.states(payout_id)) == ((1, 1, {"returned": 1}), ["paid", "returned"])
+    assert difference in models.Discrepancy.objects.get().detail
+
+
+def test_plain_money_in_under_a_senders_own_reference_is_only_suggested_as_a_return(desk):
+    desk.uncheckable()
+    sent(desk, transfer="INV-1001"), sent(desk, numbers=[2])
+    credits = [detail(0, reference="INV-1001"), detail(2)]
+    statement = import_file(
+        camt(*(entry("250.50", each, way="CRDT", code="RCDT/DMCT") for each in credits), kind="054")
+    )
+    jobs.sweep()
+    assert found(statement) == (2, 1, {"unknown_line": 1, "returned": 1})
+    assert (desk.count("paid"), desk.count("returned")) == (1, 1)
+    assert models.Suggestion.objects.get().payout.reference == "theirs-1"
+
+
+@pytest.mark.parametrize(
+    ("account", "state"),
+    [("0760000001", "paid"), ("ZM12 3456 0760000001", "paid"), ("2607****001", "paid"), ("260769999999", "unsure")],
+)
+def test_only_an_account_that_is_clearly_another_is_a_mismatch(desk, account, state):
+    desk.uncheckable()
+    (payout_id,) = sent(desk, TIMEOUT)
+    party = f"<RltdPties><CdtrAcct><Id><Othr><Id>{account}</Id></Othr></Id></CdtrAcct></RltdPties>"
+    import_file(camt(entry("250.50", detail(1, more=party))))
+    assert (desk.payout(payout_id)["state"], open_discrepancies()) == (state, ["account_mismatch"] * (state != "paid"))
+
+
+def test_a_pawapay_debit_only_prompts_a_check_and_is_matched_once_that_says_paid(desk):
+    vendor = desk.partner(check_after_seconds=[3600])
+    vendor.next_sends("drop_reply")
+    desk.start()
+    reference = desk.wait(payout_id := desk.order(), "unsure")["transfers"][0]["reference"]
+    desk.stop()
+    statement = import_file(
+        pawapay(("Payout", 1, "-250.50"), ago=0).replace(row(1)["reference"].encode(), reference.encode())
+    )
+    assert (found(statement), store.get(payout_id).state) == ((1, 0, {}), "unsure")
+    desk.start()
+    desk.wait(payout_id, "paid")
+    jobs.follow_waiting_lines()
+    assert (found(statement), moved()) == ((1, 1, {}), "-250.50")
+
+
+def test_a_debit_of_a_failed_payout_is_a_discrepancy_only_once_its_refund_is_overdue(desk):
+    desk.uncheckable()
+    sent(desk, {"verdict": "failed", "code": "invalid_account"}, [1, 2, 3])
+    first = import_file(pawapay(*(("Payout", n, "-250.50") for n in (1, 2, 3)), ("Failed payout refund", 1, "250.50")))
+    assert found(first) == (4, 2, {})
+    import_file(pawapay(("Top up", 0, "5"), ("Failed payout refund", 2, "250.50", 9), ("Top up", 0, "5", 2)))
+    assert (found(first), desk.count("dead_letter")) == ((4, 3, {"paid_but_not_recorded": 1}), 3)
+
+
+def test_an_unknown_line_is_matched_once_its_payout_is_reported(desk):
+    desk.uncheckable()
+    statement = import_rows(row(1), row(2))
+    assert found(statement) == (2, 0, {"unknown_line": 2})
+    (payout_id,) = sent(desk, TIMEOUT)
+    jobs.sweep()
+    assert (found(statement), desk.states(payout_id)) == ((2, 1, {"unknown_line": 1}), ["unsure", "paid"])
+    assert moved() == "-501.00"
