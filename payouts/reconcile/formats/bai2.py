@@ -20,7 +20,7 @@ from payouts.reconcile.formats.bank_book import (
     place_of,
 )
 from payouts.reconcile.formats.bank_codes import BAI, kind_of
-from payouts.reconcile.formats.bank_text import narrative, opened, quoted, reference_in, start_of
+from payouts.reconcile.formats.bank_text import is_preamble, narrative, quoted, reference_in, start_of
 from payouts.reconcile.formats.contents import Contents, StatementError
 
 OPENING, CLOSING, CREDITS, DEBITS, NO_MONEY = 10, 15, 100, 400, 890
@@ -28,7 +28,7 @@ SIGNS = {range(100, 400): 1, range(400, 700): -1, range(920, 960): 1, range(960,
 INTERIM = ("1", "3")
 NOT_EVIDENCE = {"2": "deleted", "4": "a test"}  # by group status
 
-_HEADER = re.compile(rb"(?:^|\r)[ \t\x01\x02]{0,20}01,[^,\r\n]{0,80},[^,\r\n]{0,80},\d{6},", re.MULTILINE)
+_HEADER = re.compile(rb"(?:^|\r)[ \t\x01\x02]{0,20}01,[^,\r\n]{0,80},[^,\r\n]{0,80},\d{6},[\d:]{0,8},", re.MULTILINE)
 _MAY_FOLLOW = {"99": "01", "01": "02 99", "02": "03 98", "03": "16 49", "16": "16 49", "49": "03 98", "98": "02 99"}
 _INSIDE = {"49": "98", "98": "99", "99": "99"}
 
@@ -36,14 +36,13 @@ _INSIDE = {"49": "98", "98": "99", "99": "99"}
 def recognises(data: bytes) -> bool:
     start = start_of(data)
     header = _HEADER.search(start)
-    # A table's row can look like a header, but its first rows would then come before it.
-    return bool(header and b"," not in start[: header.start()] and re.search(rb"[\r\n/]\s{0,200}(02|99),", start))
+    return bool(header and is_preamble(start[: header.start()]))
 
 
 def read(data: bytes, zone: ZoneInfo) -> Contents:
     reader = _Reader(zone)
     last = Record(0, "99")
-    for record in records_of(opened(data)):
+    for record in records_of(data):
         try:
             if record.code not in (expected := _MAY_FOLLOW[last.code].split()):
                 raise UnreadableError(f"there is a record {record.code} where {' or '.join(expected)} should be.")

@@ -3,16 +3,15 @@
 import re
 from collections import deque
 from collections.abc import Iterator
-from typing import TextIO
 
 from payouts.reconcile.formats.bank_book import UnreadableError
-from payouts.reconcile.formats.bank_text import FRAMING, MAX_ENTRY_CHARACTERS, quoted, unwrapped
+from payouts.reconcile.formats.bank_text import MAX_ENTRY_CHARACTERS, numbered_lines, quoted, unwrapped
 from payouts.reconcile.formats.contents import StatementError
 
 _CODE = re.compile(r"\s*(?:(01|02|03|16|49|88|98|99),|(88):)")
 _END = re.compile(r"/(?=\s{0,200}(?:01|02|03|16|49|88|98|99),)")
 # Text has slashes and commas of its own, as in "paid 12/03, thanks".
-_END_OF_TEXT = re.compile(r"/(?=\s{0,200}(?:16,\d{3},\d*,|49,[+-]?\d*,\d+ ?(?:/|$))|(?<!\d/)\s{0,200}88,)")
+_END_OF_TEXT = re.compile(r"/(?=\s{0,200}(?:16,\d{3},\d*,|49,[+-]?\d*,\d+ ?(?:/|$))|\s{1,200}88,|(?<!\d/)88,)")
 
 
 class Record:
@@ -60,11 +59,11 @@ class Record:
         return unwrapped([",".join(piece) for piece in self._pieces], full=MAX_ENTRY_CHARACTERS)
 
 
-def records_of(file: TextIO) -> Iterator[Record]:
+def records_of(data: bytes) -> Iterator[Record]:
     """What comes before a file's header or after its trailer is dropped."""
     record: Record | None = None
-    for number, raw in enumerate(file, 1):
-        line, place = FRAMING.sub("", raw).replace("\0", "").rstrip(), 0
+    for number, padded in numbered_lines(data):
+        line, place = padded.rstrip(), 0
         while place < len(line):
             match = _CODE.match(line, place)
             code = (match[1] or match[2]) if match else None

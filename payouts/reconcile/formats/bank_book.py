@@ -38,6 +38,11 @@ class UnreadableError(Exception):
     """A cause, to which the reader that knows the place adds it."""
 
 
+class Money(NamedTuple):
+    amount: Decimal
+    currency: str
+
+
 class Movement(NamedTuple):
     """The columns of `LINES` that differ between the lines of one entry."""
 

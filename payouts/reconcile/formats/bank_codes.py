@@ -53,7 +53,7 @@ def kind_of(amount: Decimal, meaning: LineKind | None, *, is_reversal: bool = Fa
     if meaning == LineKind.SWEEP:
         return LineKind.SWEEP if amount < 0 else LineKind.TOP_UP
     if meaning == LineKind.RETURN or is_reversal:
-        # A debit of this sort undoes a credit. It may carry our reference, and must not prove a payment.
+        # A debit of this sort undoes a credit. It is no payment of its own.
         return LineKind.OTHER if amount < 0 else LineKind.RETURN
     if amount > 0:
         return LineKind.CREDIT

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from payouts.policy.states import LineKind
-from payouts.reconcile.formats.bank_book import ZERO, UnreadableError, amount_in
+from payouts.reconcile.formats.bank_book import ZERO, Money, UnreadableError, amount_in
 from payouts.reconcile.formats.bank_codes import iso_meaning
 from payouts.reconcile.formats.bank_text import narrative, quoted, reference_in, unwrapped
 from payouts.reconcile.formats.camt_xml import Part
@@ -27,11 +27,6 @@ _TEXTS = (
     "/AddtlTxInf",
     "/AddtlNtryInf",
 )
-
-
-class Money(NamedTuple):
-    amount: Decimal
-    currency: str
 
 
 class Charge(NamedTuple):

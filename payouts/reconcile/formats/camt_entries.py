@@ -1,7 +1,6 @@
 """Splits a camt entry into a line for each payment. The lines always add up to what the account moved."""
 
 from decimal import Decimal
-from itertools import product
 from typing import NamedTuple
 
 from payouts.policy.states import LineKind
@@ -27,6 +26,14 @@ class Entry(NamedTuple):
         return -1 if self.moved < 0 else 1
 
 
+class _Reading(NamedTuple):
+    trusts_directions: bool = False
+    adds_charges: bool = False
+
+
+_READINGS = [_Reading(trusts, adds) for trusts in (True, False) for adds in (False, True)]
+
+
 class Split(NamedTuple):
     movements: list[Movement]
     adds_up: bool = True  # as far as the details claim to be all
@@ -43,7 +50,7 @@ def split(entry: Entry) -> Split:
     movements = _adding_up(entry, listed)
     adds_up = True
     if movements is None:
-        movements = _payments(entry, listed, own_signs=False, charges_on_top=False)
+        movements = _payments(entry, listed, _Reading())
         rest = entry.moved - moved_by(movements)
         if rest * entry.sign < 0:
             return Split([_whole(entry)], adds_up=False)
@@ -67,7 +74,7 @@ def _only_payment(entry: Entry) -> Movement:
         bank_reference=detail.bank_reference or own.bank_reference,
         text=narrative(detail.text, own.text),
     )
-    return _payment(entry, detail, entry.moved, _fee_within(entry.moved, detail, entry.currency))
+    return _payment(entry, detail, entry.moved)
 
 
 def _whole(entry: Entry) -> Movement:
@@ -89,28 +96,22 @@ def _whole(entry: Entry) -> Movement:
 
 def _adding_up(entry: Entry, listed: list[Detail]) -> list[Movement] | None:
     """Banks differ on whether a payment's direction can be trusted, and on whether its amount has its charges."""
-    charged = entry.own.charged_in(entry.currency)
-    for own_signs, charges_on_top in product((True, False), (False, True)):
-        movements = _payments(entry, listed, own_signs=own_signs, charges_on_top=charges_on_top)
-        rest = entry.moved - moved_by(movements)
-        if not rest:
-            return movements
-        if rest == -charged:
-            return [*movements, Movement(LineKind.FEE, rest, text="Charges for the whole entry")]
+    for charged in dict.fromkeys((ZERO, entry.own.charged_in(entry.currency))):
+        for reading in _READINGS:
+            if sum(_moved(entry, each, reading) for each in listed) - charged == entry.moved:
+                fee = [Movement(LineKind.FEE, -charged, text="Charges for the whole entry")] if charged else []
+                return _payments(entry, listed, reading) + fee
     return None
 
 
-def _payments(entry: Entry, listed: list[Detail], *, own_signs: bool, charges_on_top: bool) -> list[Movement]:
-    movements = []
-    for detail in listed:
-        moved = detail.amounts_in(entry.currency)[0] * (detail.sign if own_signs and detail.sign else entry.sign)
-        if charges_on_top:
-            fee = detail.charged_in(entry.currency)
-            moved -= fee
-        else:
-            fee = _fee_within(moved, detail, entry.currency)
-        movements.append(_payment(entry, detail, moved, fee))
-    return movements
+def _moved(entry: Entry, detail: Detail, reading: _Reading) -> Decimal:
+    sign = detail.sign if reading.trusts_directions and detail.sign else entry.sign
+    charged = detail.charged_in(entry.currency) if reading.adds_charges else ZERO
+    return sign * detail.amounts_in(entry.currency)[0] - charged
+
+
+def _payments(entry: Entry, listed: list[Detail], reading: _Reading) -> list[Movement]:
+    return [_payment(entry, each, _moved(entry, each, reading)) for each in listed]
 
 
 def _fee_within(moved: Decimal, detail: Detail, currency: str) -> Decimal:
@@ -118,27 +119,23 @@ def _fee_within(moved: Decimal, detail: Detail, currency: str) -> Decimal:
     if not detail.charges:
         return ZERO
     charged, stated = detail.charged_in(currency), detail.amounts_in(currency)
-    if (moved + charged) * moved <= 0:
-        return ZERO
-    if abs(moved + charged) in stated or not stated:
-        return charged
-    is_as_instructed = detail.instructed == (abs(moved), currency)
-    return charged if any(each.is_included for each in detail.charges) and not is_as_instructed else ZERO
+    for fee in (charged, abs(charged)):
+        if (moved + fee) * moved > 0 and abs(moved + fee) in stated:
+            return fee
+    is_said = any(each.is_included for each in detail.charges) and detail.instructed != (abs(moved), currency)
+    return charged if (is_said or not stated) and (moved + charged) * moved > 0 else ZERO
 
 
-def _payment(entry: Entry, detail: Detail, moved: Decimal, fee: Decimal) -> Movement:
+def _payment(entry: Entry, detail: Detail, moved: Decimal) -> Movement:
     meaning = detail.meaning or entry.own.meaning
     is_reversal = detail.is_reversal or entry.own.is_reversal
-    kind = kind_of(moved + fee, None if meaning == LineKind.BATCH else meaning, is_reversal=is_reversal)
-    if kind == LineKind.FEE:
-        fee = ZERO
+    kind = kind_of(moved, None if meaning == LineKind.BATCH else meaning, is_reversal=is_reversal)
+    fee = ZERO if kind == LineKind.FEE else _fee_within(moved, detail, entry.currency)
     party = _other_party(entry, detail, kind)
     bank_reference = detail.bank_reference or detail.transaction_id
     transaction_id = detail.transaction_id if detail.transaction_id != bank_reference else None
-    foreign = (each for each in (detail.instructed, *detail.amounts) if each and each.amount)
-    sent = next((each for each in foreign if each.currency not in (entry.currency, "")), None)
-    if detail.instructed and detail.instructed.currency == entry.currency:
-        sent = None
+    stated = [detail.instructed] if detail.instructed else detail.amounts
+    sent = next((each for each in stated if each.amount and each.currency not in (entry.currency, "")), None)
     return Movement(
         kind,
         moved + fee,

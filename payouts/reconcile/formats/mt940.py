@@ -5,7 +5,7 @@ from datetime import date
 from zoneinfo import ZoneInfo
 
 from payouts.reconcile.formats.bank_book import Account, Book, UnreadableError, between_balances, place_of
-from payouts.reconcile.formats.bank_text import opened, start_of
+from payouts.reconcile.formats.bank_text import is_preamble, start_of
 from payouts.reconcile.formats.contents import Contents, StatementError
 from payouts.reconcile.formats.mt940_fields import Field, fields_of
 from payouts.reconcile.formats.mt940_movements import balance_of, movement_of
@@ -18,12 +18,13 @@ _PAGE = "M"  # in place of F, on the balances between pages
 
 def recognises(data: bytes) -> bool:
     start = start_of(data)
-    return bool(_REFERENCE.search(start) and _ACCOUNT_OR_BALANCE.search(start))
+    first = _REFERENCE.search(start)
+    return bool(first and is_preamble(start[: first.start()]) and _ACCOUNT_OR_BALANCE.search(start))
 
 
 def read(data: bytes, zone: ZoneInfo) -> Contents:
     reader = _Reader(zone)
-    for field in fields_of(opened(data)):
+    for field in fields_of(data):
         try:
             reader.take(field)
         except UnreadableError as cause:
@@ -37,6 +38,7 @@ class _Reader:
         self.book = Book()
         self.begun_at: int | None = None  # the first line of a message that has not closed yet
         self.name = ""
+        self.may_be_interim = False
         self.account: Account | None = None  # between its opening and closing balances
         self.unfinished: dict[tuple[str, str], Account] = {}  # whose next page may follow
         self.opened_on: dict[int, date | None] = {}  # by section, for those that have their first page
@@ -48,18 +50,20 @@ class _Reader:
             self.name = field.lines[0].strip()
         elif field.tag == "60":
             self._open(field)
+        elif field.tag == "34":  # a floor limit
+            self.may_be_interim = True
         elif field.tag in ("61", "62") and self.account is None:
+            self._refuse_interim()
             raise UnreadableError(f"no opening balance (:60F:) comes before this :{field.tag}{field.letter}: field.")
         elif field.tag == "61" and self.account:
             day, movement = movement_of(field, self.account.currency, self.account.name)
             self.book.add(self.account, self.book.line_count + 1, day, None, [movement])
         elif field.tag == "62" and self.account:
             self._close(field, self.account)
-        elif field.tag == "34" and self.account is None:
-            raise StatementError("This is an MT942 interim report. Upload the MT940 statement of that day.")
 
     def finish(self) -> Contents:
         if self.begun_at:
+            self._refuse_interim()
             raise StatementError(
                 f"The statement that begins on line {self.begun_at} has no closing balance (:62F:). "
                 "The file may have been cut short: download it again."
@@ -71,6 +75,10 @@ class _Reader:
             if account.number in unfinished or account.number not in self.opened_on:
                 self.book.remark(place_of(account), "pages are absent, so it cannot show that a payout is missing.")
         return self.book.contents("MT940")
+
+    def _refuse_interim(self) -> None:
+        if self.may_be_interim and self.account is None:
+            raise StatementError("This is an MT942 interim report. Upload the MT940 statement of that day.")
 
     def _open(self, field: Field) -> None:
         if self.account:
@@ -89,6 +97,8 @@ class _Reader:
         if balance.currency != account.currency:
             raise UnreadableError(f"the statement opens in {account.currency} and closes in {balance.currency}.")
         account.closing = balance.amount
+        if account.ties is False and not re.search("[,.]", field.lines[0]):
+            raise UnreadableError("the closing balance stops before its comma. Download the file again.")
         if field.letter == _PAGE:
             self.unfinished[account.name, account.currency] = account
         elif balance.day and (opened_on := self.opened_on.get(account.number)):

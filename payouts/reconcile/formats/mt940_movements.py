@@ -11,7 +11,7 @@ from typing import NamedTuple
 import mt940
 
 from payouts.policy.states import LineKind
-from payouts.reconcile.formats.bank_book import ZERO, Movement, UnreadableError, amount_in
+from payouts.reconcile.formats.bank_book import ZERO, Money, Movement, UnreadableError, amount_in
 from payouts.reconcile.formats.bank_codes import GERMAN, SWIFT, kind_of
 from payouts.reconcile.formats.bank_text import narrative, quoted, reference_in
 from payouts.reconcile.formats.mt940_fields import Field
@@ -22,7 +22,7 @@ _MOVEMENT = mt940.tags.StatementGLS().re  # which takes a reference of any lengt
 _BALANCE = mt940.tags.BalanceBase().re
 _DECIMAL_POINT = re.compile(r"^([0-9 ]{6,10}R?[CD][A-Z]?\d+|[CD]\d{6}[A-Z]{3}\d+)\.(?=\d\d(?:[NFS]|$))")
 _NO_CURRENCY = re.compile(r"^([CD]\d{6})(?=\d)")
-_MONEY = re.compile(r"([A-Z]{3}) ?([0-9]{1,14}),([0-9]{0,4})\b")
+_MONEY = re.compile(r"([A-Z]{3}) ?([0-9]{1,14}),([0-9]{0,4})(?![0-9])")
 _IBAN = re.compile(r"[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}")
 _SEE_THE_TEXT = {"EREF", "KREF", "PREF", "MARF", "MREF"}  # written where the reference should be
 
@@ -43,7 +43,8 @@ def balance_of(field: Field, currency: str = "") -> Balance:
 
 def movement_of(field: Field, currency: str, our_account: str) -> tuple[date, Movement]:
     first, *further = field.lines
-    match = _MOVEMENT.match(_DECIMAL_POINT.sub(r"\1,", first.lstrip()).ljust(len(first) + 3))
+    written = _DECIMAL_POINT.sub(r"\1,", first.strip())
+    match = _MOVEMENT.match(f"{written}   ")  # a type may be one letter and three spaces
     # Without a type after it, the amount may have been cut at a stray character.
     if not match or (match["id"] or "?")[0].upper() not in "NFS":
         raise UnreadableError(f"{quoted(first)} is not a movement such as 2603310331D1250,00NTRFNONREF.")
@@ -58,16 +59,16 @@ def movement_of(field: Field, currency: str, our_account: str) -> tuple[date, Mo
     kind = kind_of(moved, meaning, is_reversal=match["status"].upper().startswith("R"))
     original, charged = _money(keyed.get("OCMT")), _money(keyed.get("CHGS"))
     fee = ZERO
-    if original and charged and original[1] == charged[1] == currency and abs(moved + charged[0]) == original[0]:
-        fee = charged[0]
-    sent = original if original and original[1] != currency else (None, None)
+    if charged and charged.currency == currency and original == Money(abs(moved + charged.amount), currency):
+        fee = charged.amount
+    sent = original if original and original.currency != currency else None
     account = text.account or (supplement if _IBAN.fullmatch(supplement) else "")
     return day, Movement(
         kind,
         moved + fee,
         fee,
-        sent_amount=sent[0],
-        sent_currency=sent[1],
+        sent_amount=sent.amount if sent else None,
+        sent_currency=sent.currency if sent else None,
         reference=end_to_end or owners,
         other_reference=(owners if end_to_end else None) or batch,
         partner_reference=banks,
@@ -92,9 +93,9 @@ def _signed(match: re.Match[str]) -> Decimal:
     return mt940.models.Amount(str(amount), match["status"], options=_OPTIONS).amount
 
 
-def _money(text: str | None) -> tuple[Decimal, str] | None:
-    match = _MONEY.match(f"{text}0" if text.endswith(",") else text) if text else None
-    return (Decimal(f"{match[2]}.{match[3]}"), match[1]) if match else None
+def _money(text: str | None) -> Money | None:
+    match = _MONEY.match(text or "")
+    return Money(Decimal(f"{match[2]}.{match[3]}"), match[1]) if match else None
 
 
 @lru_cache(maxsize=1024)

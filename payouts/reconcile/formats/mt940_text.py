@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from payouts.reconcile.formats.bank_text import unwrapped
 
-FULL_LINE = 61  # characters: 65, less the tag that some banks count
+FULL_LINES = (61, 65)  # characters: some banks count the tag
 
 _GERMAN = re.compile(r"\s*(\d{3})([?>~<^])\d\d")  # other countries use other separators, and codes of their own
 _GERMAN_KEY = re.compile(r"(EREF|KREF|MREF|CRED|DEBT|SVWZ|ABWA|ABWE|COAM|OAMT|IBAN|BIC|PURP)\+")
@@ -21,10 +21,12 @@ class Text(NamedTuple):
 
 
 def text_of(lines: list[str]) -> Text:
+    # Spaces that fill a line exactly may be part of the text. Any others are padding.
+    lines = [line if len(line) in FULL_LINES else line.rstrip() for line in lines]
     if match := _GERMAN.match("".join(lines[:2])):
         return _german("".join(lines), match[1], match[2])
     is_keyed = bool(lines) and lines[0].startswith("/")
-    whole = unwrapped(lines, full=0 if is_keyed else FULL_LINE)
+    whole = unwrapped(lines, full=0 if is_keyed else min(FULL_LINES))
     keyed = keyed_values(whole)
     account = keyed.get("IBAN") or keyed.get("CNTP") or keyed.get("ACCW") or ""
     return Text(whole, keyed, account=re.split("[/,]", account)[0])
