@@ -68,7 +68,7 @@ def test_the_older_mpesa_layout_swaps_the_money_columns():
     assert seen(contents, "kind amount currency account at") == ["payment -40 KES 2547****678 2016-02-03 07:00:00"]
 
 
-PAWAPAY = '''Creation Date,MSISDN,Transaction ID,Amount,Currency,Country,MNO,Type,Balance,Reason,Metadata
+PAWAPAY = """Creation Date,MSISDN,Transaction ID,Amount,Currency,Country,MNO,Type,Balance,Reason,Metadata
 2026-03-04 23:00:00,,t0,500,ZMW,ZMB,,Top up,500,,
 2026-03-04 23:01:00,260760000123,p1,-100,ZMW,ZMB,MTN,Payout,400,,"{""order"": ""1,2""}"
 2026-03-04 23:01:00,260760000123,p1,-1,ZMW,ZMB,MTN,pawaPay payout fee,399,,
@@ -77,11 +77,13 @@ PAWAPAY = '''Creation Date,MSISDN,Transaction ID,Amount,Currency,Country,MNO,Typ
 2026-03-04 23:03:00,260760000124,d1,30,ZMW,ZMB,MTN,Deposit,528.5,,
 2026-03-04 23:04:00,260760000124,r1,-30,ZMW,ZMB,MTN,Refund,498.5,,
 2026-03-04 23:05:00,,w1,-400,ZMW,ZMB,,Withdrawal,98.5,,
-'''
+"""
 SHOUTED = PAWAPAY.replace("Creation Date", "CREATION_DATE (UTC)").replace("Failed payout ", "FAILED_PAYOUT_")
 
 
-@pytest.mark.parametrize("data", [PAWAPAY, PAWAPAY.replace(",-", ","), SHOUTED, gzip.compress(PAWAPAY.encode())], ids=len)
+@pytest.mark.parametrize(
+    "data", [PAWAPAY, PAWAPAY.replace(",-", ","), SHOUTED, gzip.compress(PAWAPAY.encode())], ids=len
+)
 def test_a_pawapay_payout_is_only_reserved_whatever_its_sign(data):
     contents = read(data)
     assert seen(contents, "kind amount reference") == [
@@ -140,7 +142,9 @@ def wise(*rows):
 
 
 def test_a_wise_amount_is_the_whole_movement():
-    contents = read(wise(("TRANSFER-1", "101.50", "Back", "0"), ("TRANSFER-1", "-101.50", "Sent", "1.50"), ("CARD-2", -9, "", 0)))
+    contents = read(
+        wise(("TRANSFER-1", "101.50", "Back", "0"), ("TRANSFER-1", "-101.50", "Sent", "1.50"), ("CARD-2", -9, "", 0))
+    )
     assert seen(contents, "day kind amount fee reference partner_reference") == [
         "2026-03-04 credit 101.5 0 ours TRANSFER-1",
         "2026-03-04 payment -100 1.5 ours TRANSFER-1",
@@ -165,10 +169,17 @@ def test_a_wise_fee_on_a_second_row_is_counted_once_in_any_language(fee_row, sta
 
 
 def test_a_newer_wise_statement_has_times_and_what_the_recipient_was_sent():
-    header = WISE_HEADER.replace("Date,", 'Date,"Date Time",') + ",Exchange To Amount,Transaction Type,Transaction Details Type"
-    row = "TRANSFER-{0},04-03-2026,04-03-2026 1{0}:00:00.250,-51,EUR,Sent,ours,{1},EUR,KES,150,,A,KE12,,,,,,1,7500,DEBIT,TRANSFER"
+    header = (
+        WISE_HEADER.replace("Date,", 'Date,"Date Time",')
+        + ",Exchange To Amount,Transaction Type,Transaction Details Type"
+    )
+    row = "TRANSFER-{0},04-03-2026,04-03-2026 1{0}:00:00.250,-51,EUR,Sent,ours,{1},EUR,KES,150,,A,KE12,,,,,,1,7500"
+    row += ",DEBIT,TRANSFER"
     contents = read("\n".join([header, row.format(2, 898), row.format(1, 949)]))
-    assert seen(contents, "at amount sent_amount sent_currency account")[0] == "2026-03-04 10:00:00.250000 -50 7500 KES KE12"
+    assert (
+        seen(contents, "at amount sent_amount sent_currency account")[0]
+        == "2026-03-04 10:00:00.250000 -50 7500 KES KE12"
+    )
     assert contents.sections[0][-2:] == (1000, 898)
 
 

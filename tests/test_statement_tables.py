@@ -35,8 +35,12 @@ FIELDS = "reference amount currency day at kind fee partner_reference text"
         *(CLEAN.replace(",", delimiter) for delimiter in (";", "\t", "|", ", ", " , ")),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", ",,\n", "\n,,,\n")),
         CLEAN.strip(),
-        CLEAN.replace(",", ";").replace("1250.50", "1.250,50").replace("1.5;", "1,5;").replace("2026-03-", "03/")
-        .replace("03/04", "04.03.2026").replace("03/14", "14.03.2026"),
+        CLEAN.replace(",", ";")
+        .replace("1250.50", "1.250,50")
+        .replace("1.5;", "1,5;")
+        .replace("2026-03-", "03/")
+        .replace("03/04", "04.03.2026")
+        .replace("03/14", "14.03.2026"),
         CLEAN.replace(TOP, TOP.upper().replace("_", " ")).replace("ZMW", "zmw").replace("paid", "SUCCESSFUL"),
         CLEAN.replace("amount", "Amount (ZMW)").replace("1250.50", '"K 1,250.50"').replace(",,8", ",N/A,8"),
         CLEAN.replace("007", '="007"').replace("a-1", "'a-1").replace("a-2", "\u200ba-2\u00a0"),
@@ -89,7 +93,10 @@ def test_the_encoding_is_found_however_late_it_shows(monkeypatch):
     [
         *((each, "1234.5") for each in ("1,234.50", "1.234,50", "1 234,5", "1'234.50", "1\u202f234,50", "+1234.5000")),
         *((each, "1234.5") for each in ("ZMW 1,234.50", "1234.50ZMW", "K1,234.50", "$1234.5", "1.2345E+03")),
-        *((each, "1234.5") for each in ("-1234.50", "(1,234.50)", "1234.50-", "\u22121234.5", "1,234.50 DR", "K-1234.5")),
+        *(
+            (each, "1234.5")
+            for each in ("-1234.50", "(1,234.50)", "1234.50-", "\u22121234.5", "1,234.50 DR", "K-1234.5")
+        ),
         ("12,34,567.00", "1234567"),
         ("1.234.567", "1234567"),
         ("Rs. 100", "100"),
@@ -104,7 +111,8 @@ def test_spellings_of_an_amount(written, amount):
 
 
 @pytest.mark.parametrize(
-    "written", ["", "abc", "12k", "5 mn", "1O0", "1,2,3", "1.2.3", "12 34", "--5", "5%", "NaN", "0.12345", "1" * 15, "1E+30"]
+    "written",
+    ["", "abc", "12k", "5 mn", "1O0", "1,2,3", "1.2.3", "12 34", "--5", "5%", "NaN", "0.12345", "1" * 15, "1E+30"],
 )
 def test_what_is_no_amount_refuses_the_file(written):
     said = refusal(plain(amounts=["5", written]))
@@ -155,7 +163,15 @@ def test_minor_units_follow_the_currency():
 @pytest.mark.parametrize(
     "written",
     [
-        *("2026/3/14", "14/03/2026", "3/14/2026", "14.03.26", "14-MAR-26", "Saturday, March 14th, 2026", "14 März 2026"),
+        *(
+            "2026/3/14",
+            "14/03/2026",
+            "3/14/2026",
+            "14.03.26",
+            "14-MAR-26",
+            "Saturday, March 14th, 2026",
+            "14 März 2026",
+        ),
         *("20260314", "14032026", "46095", "2026-03-14 00:00:00"),
     ],
 )
@@ -189,7 +205,9 @@ def test_summer_time():
     assert seen(contents, "at") == ["2026-03-29 00:30:00", "2026-03-29 01:30:00"]
 
 
-@pytest.mark.parametrize("written", ["", "soon", "2026-02-30", "2026-03-04 25:00", "2026-03-04 10:61", "1970-01-01", "7"])
+@pytest.mark.parametrize(
+    "written", ["", "soon", "2026-02-30", "2026-03-04 25:00", "2026-03-04 10:61", "1970-01-01", "7"]
+)
 def test_what_is_no_date_refuses_the_file(written):
     said = refusal(plain(dates=["2026-03-04", written]))
     assert said.startswith("Row 3, column “date”")
@@ -221,7 +239,10 @@ def test_phone_numbers_that_a_spreadsheet_made_numbers():
     contents = read("\n".join([f"{HEADER},account", *(f"a,5,ZMW,2026-03-04,{phone}" for phone in phones)]))
     assert seen(contents, "account") == ["260760000123"] * 4 + ["-"]
     assert contents.remarks[0].startswith("Row 6, column “account”: “2.6076E+11” has been rounded")
-    cells = [[*HEADER.split(","), "account"], [1042, 5, "ZMW", datetime.fromisoformat("2026-03-04 10:00"), 260760000123]]
+    cells = [
+        [*HEADER.split(","), "account"],
+        [1042, 5, "ZMW", datetime.fromisoformat("2026-03-04 10:00"), 260760000123],
+    ]
     assert seen(read(workbook(cells)), "reference account at") == ["1042 260760000123 2026-03-04 08:00:00"]
 
 
@@ -382,7 +403,10 @@ def test_balances_come_from_a_running_balance_or_from_their_own_rows(rows):
 
 def test_each_currency_is_a_section():
     contents = read(f"{HEADER},balance\na,5,ZMW,2026-03-04,95\nb,7,KES,2026-03-04,3")
-    assert [(each.currency, each.opening, each.closing) for each in contents.sections] == [("KES", 10, 3), ("ZMW", 100, 95)]
+    assert [(each.currency, each.opening, each.closing) for each in contents.sections] == [
+        ("KES", 10, 3),
+        ("ZMW", 100, 95),
+    ]
     assert seen(contents, "section currency") == ["1 ZMW", "0 KES"]
     assert contents.totals == {"KES": (7, 0), "ZMW": (5, 0)}
 
@@ -391,5 +415,9 @@ def test_the_first_mapping_that_fits_is_used_unless_the_file_has_a_new_status_co
     columns = {"date": "When", "amount": "How much"}
     other, signed = mapping({"date": "When", "amount": "Sum"}), mapping(columns, currency="ZMW", signs="positive_out")
     contents = read("WHEN,how much,Note\n2026-03-04,5,\n2026-03-04,-6,", other, signed, mapping(columns))
-    assert (contents.mapping, contents.format, seen(contents, "kind amount")) == (signed, "Ours", ["payment -5", "credit 6"])
+    assert (contents.mapping, contents.format, seen(contents, "kind amount")) == (
+        signed,
+        "Ours",
+        ["payment -5", "credit 6"],
+    )
     assert "No preset" in refusal("When,How much,Status\n2026-03-04,5,failed", signed, error=NeedsMappingError)

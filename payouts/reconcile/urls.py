@@ -5,4 +5,5 @@ urlpatterns = [
     path("", include("payouts.reconcile.overview.urls")),
     path("", include("payouts.reconcile.statements.urls")),
     path("", include("payouts.reconcile.months.urls")),
+    path("", include("payouts.reconcile.mappings.urls")),
 ]

@@ -60,5 +60,3 @@ def workbook(*sheets):
             for number, row in enumerate(rows):
                 sheet.write_row(number, 0, row)
     return content.getvalue()
-
-

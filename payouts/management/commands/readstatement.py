@@ -11,6 +11,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from partners.codes import EXPONENTS
 from payouts.reconcile.formats.contents import AMOUNT, MAX_FILE_BYTES, Contents, NeedsMappingError, StatementError
 from payouts.reconcile.formats.reading import read_statement
+from payouts.reconcile.formats.table.amounts import with_usual_decimals
 
 LINES_AT_ONCE = 50_000
 LINES_SHOWN = 20
@@ -91,11 +92,7 @@ class Command(BaseCommand):
 
 
 def _figure(amount: Decimal | None, currency: str) -> str | None:
-    """With the currency's decimals, or with more if it has more."""
-    if amount is None:
-        return None
-    usual = amount.quantize(Decimal(1).scaleb(-EXPONENTS.get(currency, 2)))
-    return f"{usual if usual == amount else amount.normalize():f}"
+    return None if amount is None else f"{with_usual_decimals(amount, currency):f}"
 
 
 def _printable(lines: pl.DataFrame) -> pl.DataFrame:

@@ -15,9 +15,7 @@ MAX_TITLE_CHARACTERS = 300
 
 _WHAT = "paid|in|out|amounts?|debits?|credits?|fees?|withdrawn|payouts?|for|page|general|(?-i:[A-Z]{3})|[-0-9/.]+"
 _SUM = "totals?|totaal|sum|summe|gesamt(?:summe|betrag)?"
-TOTAL = (
-    rf"(?i)^(?:grand |page |sub[- ]?)?(?:{_SUM})(?: (?:{_WHAT}))*(?: \(.*\))? ?:?$"
-)
+TOTAL = rf"(?i)^(?:grand |page |sub[- ]?)?(?:{_SUM})(?: (?:{_WHAT}))*(?: \(.*\))? ?:?$"
 _OPENING = r"(?:opening|starting|beginning) balance|(?:balance )?(?:brought forward|b/f)"
 _CLOSING = r"(?:closing|ending) balance|(?:balance )?(?:carried forward|c/f)"
 BALANCE = rf"(?i)^(?:{_OPENING}|{_CLOSING})(?: \(.*\))? ?:?$"

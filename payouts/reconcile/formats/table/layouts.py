@@ -91,8 +91,22 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
     def from_settings(cls, settings: dict[str, Any]) -> Self:
         return msgspec.convert(settings, cls)
 
+    @classmethod
+    def from_json(cls, json: bytes) -> Self:
+        return msgspec.json.decode(json, type=cls)
+
+    def json(self) -> bytes:
+        return msgspec.json.encode(self)
+
     def settings(self) -> dict[str, Any]:
-        return msgspec.json.decode(msgspec.json.encode(self), type=dict[str, Any])
+        return msgspec.json.decode(self.json(), type=dict[str, Any])
+
+    def description(self) -> str:
+        columns = "; ".join(f"{field.label}: “{self.columns[field]}”" for field in Field if field in self.columns)
+        notation = [each.label for each in (self.date_order, self.decimal_mark) if each]
+        notation += [self.signs.label] if self.signs is not Signs.WORDS else []
+        notation += filter(None, ("Minor units" * self.in_minor_units, self.zone, self.currency))
+        return "".join(f"{each}. " for each in (columns, *notation)).strip()
 
     @property
     def key(self) -> str:

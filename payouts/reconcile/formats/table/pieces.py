@@ -48,7 +48,9 @@ def read_piece(raw: pl.DataFrame, table: Table, layout: Layout) -> Piece:
         money = {field: each.filter(is_line) for field, each in money.items()}
     if SURPLUS in raw and (surplus := raw.filter(is_line, pl.col(SURPLUS).str.contains(r"\S"))["row"].first()):
         raise StatementError(STRAY_CELLS.format(surplus))
-    may_be_undated = pl.col(Field.DATE).is_null() & (pl.col(Field.STATUS).is_not_null() if Field.STATUS in frame else False)
+    may_be_undated = pl.col(Field.DATE).is_null() & (
+        pl.col(Field.STATUS).is_not_null() if Field.STATUS in frame else False
+    )
     cells.refuse(Field.DATE, ~may_be_undated & moments["hour"].is_null(), "is not a date.")
     cells.note(Clue.DATE_CELL, Field.DATE, is_typed(Field.DATE))
     lines = _money(cells, money).hstack(moments.with_columns(pl.col("hour").cast(pl.Categorical)))

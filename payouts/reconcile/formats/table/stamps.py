@@ -33,7 +33,8 @@ _OFFSET_HOURS = {"z": 0, "utc": 0, "gmt": 0, "wat": 1, "cet": 1, "cat": 2, "sast
 _TIME = re.compile(
     r"(?<![0-9+])(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9])(?:[.,][0-9]+)?)?"
     r"(?: ?(?P<half>[ap])\.? ?m\b\.?)?"
-    rf"(?: ?(?P<zone>{'|'.join(_OFFSET_HOURS)})\b)?(?: ?(?P<offset>[-+](?:1[0-4]|0?[0-9]))(?::?(?P<part>[0-5][0-9]))?\b)?"
+    rf"(?: ?(?P<zone>{'|'.join(_OFFSET_HOURS)})\b)?"
+    r"(?: ?(?P<offset>[-+](?:1[0-4]|0?[0-9]))(?::?(?P<part>[0-5][0-9]))?\b)?"
 )
 
 
