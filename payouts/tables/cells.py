@@ -12,7 +12,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 INVISIBLE = re.compile("[\0\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{1,3}", re.IGNORECASE)
-_FORCED_TEXT = re.compile(r'="(.*)"|\'(.+)', re.DOTALL)  # the two ways to make a spreadsheet keep text as it is
+FORCED_TEXT = re.compile("=\"(.*)\"|'(.+)", re.DOTALL)  # the two ways to make a spreadsheet keep text as it is
 _AROUND_NUMBER = re.compile(r"^(?![.,][0-9])[^0-9]+|[^0-9]+$")
 _SPACERS = re.compile(r"[\s'\u2019]")
 
@@ -25,7 +25,7 @@ def text_of(cell: Cell) -> str:
     if isinstance(cell, float):
         return f"{Decimal(f'{cell:.{MAX_EXACT_DIGITS}g}'):f}"
     text = INVISIBLE.sub("", unicodedata.normalize("NFKC", str(cell))).strip()
-    return (forced[1] or forced[2] or "").strip() if (forced := _FORCED_TEXT.fullmatch(text)) else text
+    return (forced[1] or forced[2] or "").strip() if (forced := FORCED_TEXT.fullmatch(text)) else text
 
 
 def plain_words(text: str) -> str:

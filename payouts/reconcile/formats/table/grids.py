@@ -96,7 +96,7 @@ class Text(NamedTuple):
 
     def _split(self, piece: bytes, names: list[str], *, has_quotes: bool) -> pl.DataFrame | None:
         """None where polars would misread it, as with a quote that does not start its cell, or run out of memory."""
-        if has_quotes and f'{self.delimiter} "'.encode() in piece:
+        if has_quotes and pl.Series([piece]).bin.contains(f'{self.delimiter} "'.encode())[0]:
             return None
         if len(piece) * len(names) > 40 * MAX_PIECE_CELLS and piece.count(b"\n") * len(names) > 4 * MAX_PIECE_CELLS:
             return None

@@ -1,5 +1,6 @@
 """Finds the row of headings in a file, and the layout that fits it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,10 +12,13 @@ from payouts.reconcile.formats.table.grids import MAX_COLUMNS, Grid
 from payouts.reconcile.formats.table.layouts import Layout, heading_key
 from payouts.reconcile.formats.table.moments import are_dates
 from payouts.reconcile.formats.table.presets import PRESETS
+from payouts.reconcile.formats.table.stamps import read_stamp
 from payouts.tables.opening import MAX_TITLE_ROWS
 
 MAX_HEADING_CHARACTERS = 100
 PAYOUT_FILE = {"reference", "amount", "currency", "name", "country", "method", "account"}
+
+_FIGURES = re.compile(r"\W*\d[\d\W]*")
 
 
 class Table(NamedTuple):
@@ -68,7 +72,7 @@ def _fits(tables: list[Table], saved: Sequence[Layout]) -> Iterator[list[Layout 
 
 def _could_be_headings(cells: list[str]) -> bool:
     filled = [cell for cell in cells if cell]
-    return len(filled) > 1 and all(any(map(str.isalpha, cell)) or not any(map(str.isdigit, cell)) for cell in filled)
+    return len(filled) > 1 and not any(_FIGURES.fullmatch(cell) or read_stamp(cell) for cell in filled)
 
 
 def _has_dates(table: Table) -> bool:

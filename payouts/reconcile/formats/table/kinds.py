@@ -44,7 +44,7 @@ class _UnknownWordError(Exception):
 
 def type_in_id(ids: pl.Series) -> pl.Series:
     """TRANSFER, of TRANSFER-123."""
-    return ids.str.strip_chars_end("0123456789") if ids.str.contains(r"^\D*\d*$").all() else ids.str.extract(r"^\D*", 0)
+    return ids.str.splitn("-", 2).struct.field("field_0").alias(ids.name)
 
 
 def read_kinds(cells: Cells, is_out: pl.Series | None) -> pl.DataFrame:
@@ -54,9 +54,7 @@ def read_kinds(cells: Cells, is_out: pl.Series | None) -> pl.DataFrame:
         said = said.with_columns(type_in_id(said[Field.TYPE]))
     is_fee = pl.lit(False)
     if layout.fee_phrases and Field.TEXT in cells.frame:
-        is_fee = pl.lit(
-            cells.frame[Field.TEXT].str.contains("(?i)" + "|".join(map(pl.escape_regex, layout.fee_phrases)))
-        )
+        is_fee = pl.lit(cells.frame[Field.TEXT].str.contains_any(list(layout.fee_phrases), ascii_case_insensitive=True))
     said = said.with_columns(was_out=pl.lit(is_out, None if is_out is not None else pl.Boolean), is_fee=is_fee)
     keys = said.columns[1:]
     said = said.with_columns(first=pl.col("row").first().over(keys))
@@ -67,7 +65,7 @@ def read_kinds(cells: Cells, is_out: pl.Series | None) -> pl.DataFrame:
             readings[row["row"]] = _reading(layout, found, is_out=row["was_out"], is_fee=bool(row["is_fee"]))
         except _UnknownWordError as error:
             cause = f"is not a known {error.field.value}. Say what it means in a mapping."
-            cells.refuse(error.field, pl.col("row") == row["row"], cause, NeedsMappingError)
+            cells.refuse(error.field, said["row"] == row["row"], cause, NeedsMappingError)
     schema = {"kind": KIND, "is_out": pl.Boolean(), "comes_back": pl.Boolean()}
     places = said["first"].replace_strict(list(readings), list(range(len(readings))), return_dtype=pl.UInt32)
     return pl.DataFrame([(each.kind.value, *each[1:]) for each in readings.values()], schema, orient="row")[places]

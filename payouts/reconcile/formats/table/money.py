@@ -89,16 +89,18 @@ def signed(lines: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 def _with_fee_rows(lines: pl.DataFrame) -> pl.DataFrame:
     """A fee on a row of its own has its payment's ID, perhaps after "FEE-". The payment's amount is then without it."""
     is_fee = kind == LineKind.FEE.value
-    debits = lines.lazy().with_row_index().filter(is_out, IS_BOOKED, pl.col("partner_reference").is_not_null())
-    debits = debits.select("index", amount, fee, kind, id=pl.col("partner_reference").str.strip_prefix("FEE-"))
-    shared = debits.filter(pl.col("id").is_duplicated()).collect()
+    ids = pl.col("partner_reference").str.strip_prefix("FEE-")
+    id_of_debit = pl.when(is_out, IS_BOOKED, ids.is_not_null()).then(ids.hash())  # in a tenth of the memory
+    debits = lines.lazy().select(amount, fee, kind, id=id_of_debit).collect(engine="streaming").with_row_index()
+    ordered = debits["id"].drop_nulls().sort()
+    shared = debits.filter(pl.col("id").is_in(ordered.filter(ordered == ordered.shift()).implode()))
     if shared.is_empty():
         return lines
     # Descriptions are in the user's language. The fee is the row for the fee that is stated, or else the smaller.
-    is_unnamed = (pl.len() == 2) & ~is_fee.any() & (amount.min() != amount.max())
-    is_stated = amount == fee.max()
-    is_found = is_unnamed & (is_stated | (~is_stated.any() & (amount == amount.min())))
-    shared = shared.with_columns(is_fee=is_fee | is_found.over("id")).filter(pl.col("is_fee").any().over("id"))
+    least, most = amount.min().over("id"), amount.max().over("id")
+    is_unnamed = (pl.len().over("id") == 2) & ~is_fee.any().over("id") & (least != most)
+    is_found = is_unnamed & (amount == pl.when(most == fee.max().over("id")).then(most).otherwise(least))
+    shared = shared.with_columns(is_fee=is_fee | is_found).filter(pl.col("is_fee").any().over("id"))
     place = pl.int_range(pl.len(), dtype=pl.UInt32)
     is_fee_row = place.is_in(shared.filter("is_fee")["index"].implode())
     return lines.with_columns(

@@ -15,7 +15,7 @@ from payouts.reconcile.formats.table.headers import Table
 from payouts.reconcile.formats.table.kinds import read_kinds
 from payouts.reconcile.formats.table.layouts import MONEY, MOVED, Field, Layout, Signs
 from payouts.reconcile.formats.table.moments import split_moments
-from payouts.reconcile.formats.table.spots import Cells, Clue, Spot, is_typed
+from payouts.reconcile.formats.table.spots import Cells, Clue, Spot
 from payouts.tables.cells import text_of
 from payouts.tables.opening import STRAY_CELLS
 
@@ -38,7 +38,7 @@ def read_piece(raw: pl.DataFrame, table: Table, layout: Layout) -> Piece:
     if Field.TIME in frame:
         dates = frame.select(_with_time(pl.col(Field.DATE), pl.col(Field.TIME))).to_series()
     moments = split_moments(dates)
-    money = {field: read_amounts(frame[field], frame[f"{field} typed"]) for field in MONEY if field in frame}
+    money = {field: read_amounts(frame[field], cells.is_typed(field)) for field in MONEY if field in frame}
     has_amount = pl.select(pl.any_horizontal(money[f]["value"].is_not_null() for f in MOVED if f in money)).to_series()
     is_line, found = _set_aside(raw, cells, table, moments["hour"].is_not_null(), has_amount)
     if not is_line.any():
@@ -48,11 +48,11 @@ def read_piece(raw: pl.DataFrame, table: Table, layout: Layout) -> Piece:
         money = {field: each.filter(is_line) for field, each in money.items()}
     if SURPLUS in raw and (surplus := raw.filter(is_line, pl.col(SURPLUS).str.contains(r"\S"))["row"].first()):
         raise StatementError(STRAY_CELLS.format(surplus))
-    may_be_undated = pl.col(Field.DATE).is_null() & (
-        pl.col(Field.STATUS).is_not_null() if Field.STATUS in frame else False
-    )
-    cells.refuse(Field.DATE, ~may_be_undated & moments["hour"].is_null(), "is not a date.")
-    cells.note(Clue.DATE_CELL, Field.DATE, is_typed(Field.DATE))
+    is_undated = moments["hour"].is_null()
+    if Field.STATUS in frame:  # which may excuse it
+        is_undated &= cells.frame[Field.DATE].is_not_null() | cells.frame[Field.STATUS].is_null()
+    cells.refuse(Field.DATE, is_undated, "is not a date.")
+    cells.note(Clue.DATE_CELL, Field.DATE, cells.is_typed(Field.DATE))
     lines = _money(cells, money).hstack(moments.with_columns(pl.col("hour").cast(pl.Categorical)))
 
     is_booked = ~lines["kind"].is_in(UNBOOKED)
@@ -146,7 +146,7 @@ def _money(cells: Cells, money: Money) -> pl.DataFrame:
 def _texts(cells: Cells, is_out: pl.Series) -> dict[str, pl.Series]:
     found = {str(field): texts.references(cells, field) for field in REFERENCES if field in cells.frame}
     if Field.TEXT in cells.frame:
-        found[Field.TEXT] = cells.frame[Field.TEXT].str.slice(0, MAX_TEXT_CHARACTERS)
+        found[Field.TEXT] = texts.shortened(cells.frame[Field.TEXT], MAX_TEXT_CHARACTERS)
     sides = [texts.accounts(cells, field) for field in (Field.ACCOUNT, Field.PAYER) if field in cells.frame]
     if sides:
         found[Field.ACCOUNT] = sides[0].zip_with(is_out, sides[1]) if len(sides) > 1 else sides[0]

@@ -241,8 +241,9 @@ def _in_english(headings: Sequence[str], rows: Rows) -> list[str] | None:
     """Wise translates the headings of its history, but keeps their order and the words beneath."""
     keys, own = _WISE_HISTORY_KEYS.split(), list(map(heading_key, headings))
     is_translated = len(own) in (len(keys) - 3, len(keys)) and own[0] == "id" and "sourcecurrency" not in own
-    has_directions = any(len(row) > 2 and row[2] in ("IN", "OUT", "NEUTRAL") for row in rows)
-    return keys[: len(own)] if is_translated and has_directions else None
+    if is_translated and any(len(row) > 2 and row[2] in ("IN", "OUT", "NEUTRAL") for row in rows):
+        return keys[: len(own)]
+    return None
 
 
 def _in_local_currency(layout: Layout, rows: Rows) -> Layout:

@@ -64,17 +64,8 @@ def read_table(table: Table, layout: Layout, zone: ZoneInfo, *, is_whole: bool =
     if not layout.in_minor_units:
         stated = one_amount(titles.opening, mark), one_amount(titles.closing, mark)
     found = sections.sections_of(lines, span or sections.span_of_lines(lines, times), stated)
-    places = {section.currency: place for place, section in enumerate(found)}
-    section = pl.col("currency").replace_strict(places, return_dtype=pl.Int32) if len(found) > 1 else 0
-    return Contents(
-        layout.name,
-        layout.key,
-        _in_shape(lines.with_columns(section=section)),
-        found,
-        entries,
-        totals,
-        tuple(filter(None, said)),
-    )
+    lines = _in_shape(lines, [section.currency for section in found])
+    return Contents(layout.name, layout.key, lines, found, entries, totals, tuple(filter(None, said)))
 
 
 def _read_rows(table: Table, layout: Layout) -> tuple[pl.DataFrame, dict[Clue, Spot], list[Aside]]:
@@ -102,7 +93,11 @@ def _read_pieces(table: Table, layout: Layout) -> Iterator[Piece]:
             yield started.popleft().result()
 
 
-def _in_shape(lines: pl.DataFrame) -> pl.DataFrame:
+def _in_shape(lines: pl.DataFrame, currencies: list[str]) -> pl.DataFrame:
+    if len(currencies) == 1:  # a constant takes no memory
+        lines = lines.with_columns(section=0, currency=pl.lit(currencies[0]))
+    else:
+        lines = lines.with_columns(section=pl.col("currency").replace_strict(currencies, range(len(currencies))))
     return lines.select(
         pl.col(name).cast(dtype) if name in lines else pl.lit(None, dtype).alias(name) for name, dtype in LINES.items()
     )

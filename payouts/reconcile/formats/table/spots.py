@@ -41,24 +41,22 @@ class Cells:
         self.frame, self.layout = frame, layout
         self.clues: dict[Clue, Spot] = {}
 
-    def first(self, field: Field, where: pl.Expr | pl.Series) -> Spot | None:
-        found = self.frame.select(where).to_series() if isinstance(where, pl.Expr) else where
-        if not found.any():
+    def is_typed(self, field: Field) -> pl.Series:
+        """Whether a spreadsheet holds each cell as a number or a date."""
+        return self.frame[f"{field} typed"]
+
+    def first(self, field: Field, where: pl.Series) -> Spot | None:
+        if not where.any():
             return None
-        place = found.arg_true()[0]
+        place = where.arg_true()[0]
         return Spot(self.frame["row"][place], self.layout.columns[field], self.frame[field][place] or "")
 
-    def note(self, clue: Clue, field: Field, where: pl.Expr | pl.Series) -> None:
+    def note(self, clue: Clue, field: Field, where: pl.Series) -> None:
         if clue not in self.clues and (spot := self.first(field, where)):
             self.clues[clue] = spot
 
     def refuse(
-        self, field: Field, where: pl.Expr | pl.Series, cause: str, error: type[StatementError] = StatementError
+        self, field: Field, where: pl.Series, cause: str, error: type[StatementError] = StatementError
     ) -> None:
         if spot := self.first(field, where):
             raise error(f"{spot} {cause}")
-
-
-def is_typed(field: Field) -> pl.Expr:
-    """Whether a spreadsheet holds the cell as a number or a date."""
-    return pl.col(f"{field} typed")
