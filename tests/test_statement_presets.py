@@ -60,6 +60,10 @@ def test_mpesa_money_out_for_an_unknown_reason_is_no_payout():
     assert "Row 5, column “Reason Type”: “Agency Float Advance”" in refusal(data, error=NeedsMappingError)
 
 
+def test_an_mpesa_row_with_no_amount_is_refused_for_that():
+    assert "an empty cell is not an amount" in refusal(MPESA_HEADER + MPESA_ROWS.replace(",250.00,", ",,"))
+
+
 def test_the_older_mpesa_layout_swaps_the_money_columns():
     contents = read(
         "Receipt,Date,Details,Status,Withdrawn,Paid In,Balance,Balance Confirmed,Transaction Type,Other Party Info,"
@@ -127,6 +131,7 @@ def test_mtn_may_have_our_reference_and_leaves_the_rest_to_a_mapping():
     data = MTN.replace("From Name", "External Transaction Id")
     assert seen(read(data), "reference partner_reference")[0] == "Acme 1"
     assert "could be" in refusal(MTN.replace("2026-03-14", "03/04/2026"), error=NeedsMappingError)
+    assert "decimals or thousands" in refusal(MTN.replace("1,000", "1.000"), error=NeedsMappingError)
     assert "no currency" in refusal(MTN.replace("FRI:250", "FRI:231"), error=NeedsMappingError)
 
 

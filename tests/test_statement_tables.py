@@ -5,6 +5,7 @@ import io
 import zipfile
 from datetime import date, datetime
 from decimal import Decimal
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -35,6 +36,7 @@ FIELDS = "reference amount currency day at kind fee partner_reference text"
         *(CLEAN.replace(",", delimiter) for delimiter in (";", "\t", "|", ", ", " , ")),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", ",,\n", "\n,,,\n")),
         CLEAN.strip(),
+        CLEAN.replace(",8,", ",8.0,"),
         CLEAN.replace(",", ";")
         .replace("1250.50", "1.250,50")
         .replace("1.5;", "1,5;")
@@ -52,6 +54,7 @@ FIELDS = "reference amount currency day at kind fee partner_reference text"
         *(f"{CLEAN}{end}" for end in ("End of report", "Count,2", "Made by the portal, 2026-04-01", "\x1a")),
         gzip.compress(CLEAN.encode()),
         workbook(CELLS),
+        (Path(__file__).parent / "files/statement.xls").read_bytes(),
         workbook([["Cover"]], [["Report"], [], *([None, *row] for row in CELLS), [None, "Total", 1270.5]]),
     ],
     ids=lambda data: "",
@@ -235,10 +238,11 @@ def test_the_order_of_dates_is_never_guessed():
 
 
 def test_phone_numbers_that_a_spreadsheet_made_numbers():
-    phones = ["+260760000123", "260760000123.0", "2.60760000123E+11", "+260 76 000 0123", "2.6076E+11"]
+    phones = ["+260760000123", "260760000123.0", "2.60760000123E+11", "+260 76 000 0123"]
+    phones += ['"260,760,000,123"', "260.760.000.123", "260760000123 \u2013 Amani", "2.6076E+11"]
     contents = read("\n".join([f"{HEADER},account", *(f"a,5,ZMW,2026-03-04,{phone}" for phone in phones)]))
-    assert seen(contents, "account") == ["260760000123"] * 4 + ["-"]
-    assert contents.remarks[0].startswith("Row 6, column “account”: “2.6076E+11” has been rounded")
+    assert seen(contents, "account") == ["260760000123"] * 7 + ["-"]
+    assert contents.remarks[0].startswith("Row 9, column “account”: “2.6076E+11” has been rounded")
     cells = [
         [*HEADER.split(","), "account"],
         [1042, 5, "ZMW", datetime.fromisoformat("2026-03-04 10:00"), 260760000123],
@@ -319,6 +323,7 @@ def with_member(data, name, change):
         (f"{CLEAN},12", "Row 4 has the amount 12 but no date, and is not the total"),
         (f'{CLEAN}a-3,"12,ZMW,2026-03-04\n', "Row 4 cannot be read"),
         (f"{HEADER}\na,1,250.50,ZMW,2026-03-04", "Row 2 has more cells than the header"),
+        (f"{HEADER}\na,5,\x1b[1mZMW,2026-03-04", "“ [1mZMW” is not"),
         (f"{HEADER}\na,5,Kwacha,2026-03-04", "“Kwacha” is not an ISO 4217"),
         (plain(amounts=["€5"]), "“€5” is in another currency"),
         (f"{HEADER}\n1.23457E+17,5,ZMW,2026-03-04", "Row 2, column “reference”: “1.23457E+17” has been rounded"),

@@ -28,6 +28,11 @@ def text_of(cell: Cell) -> str:
     return (forced[1] or forced[2] or "").strip() if (forced := FORCED_TEXT.fullmatch(text)) else text
 
 
+def printable(text: str) -> str:
+    """On one line, and with nothing that a terminal would obey."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
 def plain_words(text: str) -> str:
     """In lower case, with one space for any punctuation."""
     return " ".join(re.findall(r"[^\W_]+", text.casefold()))

@@ -12,6 +12,7 @@ from partners.codes import EXPONENTS
 from payouts.reconcile.formats.contents import AMOUNT, MAX_FILE_BYTES, Contents, NeedsMappingError, StatementError
 from payouts.reconcile.formats.reading import read_statement
 from payouts.reconcile.formats.table.amounts import with_usual_decimals
+from payouts.tables.cells import printable
 
 LINES_AT_ONCE = 50_000
 LINES_SHOWN = 20
@@ -68,7 +69,7 @@ class Command(BaseCommand):
         }
         self.stdout.write(json.dumps(about)[:-1] + ', "lines": [', ending="")
         for number, lines in enumerate(contents.lines.iter_slices(LINES_AT_ONCE)):
-            self.stdout.write(("," if number else "") + _printable(lines).write_json()[1:-1], ending="")
+            self.stdout.write(("," if number else "") + _as_text(lines).write_json()[1:-1], ending="")
         self.stdout.write("]}")
 
     def _print_summary(self, contents: Contents) -> None:
@@ -82,20 +83,19 @@ class Command(BaseCommand):
             for end, balance in (("opens", each.opening), ("closes", each.closing)):
                 said += [] if balance is None else [f"{name} {end} at {_figure(balance, each.currency)}"]
         said += [*contents.remarks, ""]
-        for line in _printable(contents.lines.head(LINES_SHOWN)).iter_rows(named=True):
+        for line in _as_text(contents.lines.head(LINES_SHOWN)).iter_rows(named=True):
             reference = line["reference"] or line["partner_reference"] or ""
             said.append("{row:>7}  {day}  {kind:<8} {amount:>16} {currency}  ".format_map(line) + reference)
         if (rest := len(contents.lines) - LINES_SHOWN) > 0:
             said.append(f"and {rest:,} more, which --json prints")
-        for text in said:  # a partner's text must not command the terminal
-            self.stdout.write("".join(each if each.isprintable() else " " for each in text))
+        self.stdout.write("\n".join(map(printable, said)))
 
 
 def _figure(amount: Decimal | None, currency: str) -> str | None:
     return None if amount is None else f"{with_usual_decimals(amount, currency):f}"
 
 
-def _printable(lines: pl.DataFrame) -> pl.DataFrame:
+def _as_text(lines: pl.DataFrame) -> pl.DataFrame:
     def figures(name: str) -> pl.Expr:
         currency = pl.col("sent_currency" if name == "sent_amount" else "currency")
         decimals = currency.replace_strict(EXPONENTS, default=2, return_dtype=pl.Int32)

@@ -124,7 +124,8 @@ def settle_mark(clues: dict[Clue, Spot], layout: Layout) -> Mark | None:
             rows = " and ".join(f"“{spot.text}” in row {spot.row}" for spot in shown.values())
             raise StatementError(f"{either} could have decimals or thousands, and the file has both {rows}.")
         return None
-    mark = next(iter(shown), layout.decimal_mark)
+    # An export's habit explains 1,234. But 1.234 is likelier a thousand that a spreadsheet has written its own way.
+    mark = next(iter(shown), None if Clue.POINT_OR_THOUSANDS in clues else layout.decimal_mark)
     if either and not mark:
         raise NeedsMappingError(f"{either} could have decimals or thousands. Choose the decimal mark in a mapping.")
     return mark

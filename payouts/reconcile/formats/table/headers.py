@@ -13,6 +13,7 @@ from payouts.reconcile.formats.table.layouts import Layout, heading_key
 from payouts.reconcile.formats.table.moments import are_dates
 from payouts.reconcile.formats.table.presets import PRESETS
 from payouts.reconcile.formats.table.stamps import read_stamp
+from payouts.tables.cells import printable
 from payouts.tables.opening import MAX_TITLE_ROWS
 
 MAX_HEADING_CHARACTERS = 100
@@ -83,7 +84,7 @@ def _has_dates(table: Table) -> bool:
 def _headings(cells: list[str]) -> list[str]:
     headings, taken, seen = [], set(), Counter[str]()
     for place, cell in enumerate(cells, 1):
-        heading = base = " ".join(cell[:MAX_HEADING_CHARACTERS].split()) if heading_key(cell) else f"Column {place}"
+        heading = base = " ".join(printable(cell[:MAX_HEADING_CHARACTERS]).split()) if heading_key(cell) else f"Column {place}"
         while heading_key(heading) in taken:
             seen[base] += 1
             heading = f"{base} ({seen[base] + 1})"

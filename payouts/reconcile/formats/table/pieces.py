@@ -117,19 +117,19 @@ def _money(cells: Cells, money: Money) -> pl.DataFrame:
         cells.note(Clue.POINT, field, found["has_point"] & ~found["is_open"])
         cells.note(Clue.COMMA, field, found["has_comma"] & ~found["is_open"])
         cells.note(Clue.EITHER_MARK, field, found["is_open"])
+        cells.note(Clue.POINT_OR_THOUSANDS, field, found["is_open"] & found["has_point"])
         columns[field] = (found["value"], open_mark(found))
-    nothing = (pl.repeat(None, cells.frame.height, dtype=each, eager=True) for each in (AMOUNT, pl.Boolean))
     is_out = None
     if Field.AMOUNT not in money:
-        none = tuple(nothing)
+        none = tuple(pl.repeat(None, cells.frame.height, dtype=each, eager=True) for each in (AMOUNT, pl.Boolean))
         (out, out_open), (paid_in, in_open) = columns.pop(Field.PAID_OUT, none), columns.pop(Field.PAID_IN, none)
-        is_out = (paid_in == 0).fill_null(True)
+        is_out = (paid_in == 0).fill_null(True) & out.is_not_null()
         if Field.PAID_IN in money:
             cells.refuse(Field.PAID_IN, ~is_out & (out != 0), "is money in, but the row has money out too.")
         columns[Field.AMOUNT] = (out.zip_with(is_out, paid_in), out_open.zip_with(is_out, in_open))
     elif layout.signs is not Signs.WORDS:
         signed = money[Field.AMOUNT]["value"]
-        is_out = (signed <= 0 if layout.signs is Signs.NEGATIVE_OUT else signed >= 0).fill_null(True)
+        is_out = (signed <= 0 if layout.signs is Signs.NEGATIVE_OUT else signed >= 0).fill_null(False)
     lines = read_kinds(cells, is_out).with_columns(cells.frame["row"])
     if Field.AMOUNT in money and layout.signs is not Signs.NEGATIVE_OUT:
         paid_out = lines["is_out"] & ~lines["kind"].is_in(UNBOOKED)

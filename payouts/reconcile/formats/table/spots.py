@@ -7,6 +7,7 @@ import polars as pl
 
 from payouts.reconcile.formats.contents import StatementError
 from payouts.reconcile.formats.table.layouts import Field, Layout
+from payouts.tables.cells import printable
 
 MAX_SHOWN_CHARACTERS = 60
 
@@ -18,7 +19,7 @@ class Spot(NamedTuple):
 
     def __str__(self) -> str:
         text = self.text if len(self.text) <= MAX_SHOWN_CHARACTERS else f"{self.text[:MAX_SHOWN_CHARACTERS]}…"
-        return f"Row {self.row}, column “{self.heading}”: {f'“{text}”' if text else 'an empty cell'}"
+        return printable(f"Row {self.row}, column “{self.heading}”: {f'“{text}”' if text else 'an empty cell'}")
 
 
 class Clue(Enum):
@@ -27,6 +28,7 @@ class Clue(Enum):
     POINT = auto()  # an amount that must have a decimal point
     COMMA = auto()
     EITHER_MARK = auto()
+    POINT_OR_THOUSANDS = auto()  # such an amount, where its mark is a point
     NEGATIVE_OUT = auto()
     POSITIVE_OUT = auto()
     DATE_CELL = auto()  # which a spreadsheet holds as a date

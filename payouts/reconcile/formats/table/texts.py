@@ -10,6 +10,7 @@ from payouts.tables.cells import FORCED_TEXT, INVISIBLE, MAX_EXACT_DIGITS, ROUND
 NOTHING = ["", "-", "--", "\u2013", "\u2014", "N/A", "n/a", "NA", "null", "NULL", "Null", "None", "none", "\\N"]
 
 _ODD_CHARACTER = f"{INVISIBLE.pattern}|[\u00a0\u2000-\u200a\u202f\uff00-\uffef]"  # or a space or figure of another width
+_AS_A_NUMBER = r"^(?:[0-9]+\.0|[1-9][0-9]{0,2}(?:,[0-9]{3})+)$"
 _SCIENTIFIC = f"(?i)^{ROUNDED.pattern}$"
 
 
@@ -52,11 +53,11 @@ def accounts(cells: Cells, field: Field) -> pl.Series:
     whole = joined(text)
     if ":" in whole or "+" in whole:
         text = text.str.strip_prefix("FRI:").str.strip_suffix("/MSISDN").str.strip_prefix("+")
-    if "-" in whole:
-        text = text.str.splitn(" - ", 2).struct.field("field_0")
+    for dash in (each for each in "-\u2013" if each in whole):  # before a name
+        number = text.str.splitn(f" {dash} ", 2).struct.field("field_0")
+        text = number.zip_with(number.str.contains("^[0-9*]+$"), text)
     if " " in (whole := joined(text)) or "." in whole:
-        is_spaced = text.str.contains(r"^[0-9]+( [0-9]+)*(\.0)?$")
-        text = text.str.strip_suffix(".0").str.replace_all(" ", "", literal=True).zip_with(is_spaced, text)
+        text = text.str.replace_all("[ .]", "").zip_with(text.str.contains("^[0-9][0-9 .]*$"), text)
     return shortened(text, MAX_REFERENCE_CHARACTERS)
 
 
@@ -69,7 +70,10 @@ def _as_entered(cells: Cells, field: Field) -> tuple[pl.Series, pl.Series]:
     text, is_rounded = cells.frame[field], cells.is_typed(field)
     if is_rounded.any():
         is_rounded &= text.str.contains(f"^[0-9]{{{MAX_EXACT_DIGITS + 1},}}$").fill_null(False)
-    if "+" in joined(text) and text.str.contains(_SCIENTIFIC).any():
+    if "." in (whole := joined(text)) or "," in whole:
+        digits = text.str.strip_suffix(".0").str.replace_all(",", "", literal=True)
+        text = digits.zip_with(text.str.contains(_AS_A_NUMBER), text)
+    if "+" in whole and text.str.contains(_SCIENTIFIC).any():
         digits = text.str.replace(r"(?i)E\+.*", "").str.replace("[.,]", "")
         length = text.str.extract(r"\+([0-9]+)$").cast(pl.Int32, strict=False) + 1
         is_scientific = text.str.contains(_SCIENTIFIC).fill_null(False)
