@@ -270,6 +270,8 @@ def test_words_say_what_a_row_is(words, line):
     [
         (f"{HEADER},status\na,5,ZMW,2026-03-04,Sent", "Row 2, column “status”: “Sent” is not a known status"),
         (f"{HEADER},status\na,5,ZMW,2026-03-04,", "an empty cell is not a known status"),
+        (f"{HEADER},Status (final)\na,5,ZMW,2026-03-04,Held", "“Held” is not a known status"),
+        (f"{HEADER},Paid?\na,5,ZMW,2026-03-04,no", "“no” is not a known status"),
         (f"{HEADER},type\na,5,ZMW,2026-03-04,Refund", "“Refund” is not a known type"),
         (f"{HEADER},amount\na,5,ZMW,2026-03-04,6", "“amount”, “currency”, “date”, “amount (2)”"),
         (f"{HEADER},Bank status,Our status\na,5,ZMW,2026-03-04,paid,failed", "No preset or saved mapping fits"),

@@ -92,8 +92,11 @@ def sheets_of(data: bytes) -> dict[str, list[list[Cell]]]:
         return sheets
     except python_calamine.PasswordError:
         raise TableError("The spreadsheet has a password. Save it without one.") from None
-    except (python_calamine.CalamineError, *_BROKEN_ZIP):
-        raise TableError(f"{_NOT_A_TABLE} Or it is damaged.") from None
+    except BaseException as error:
+        # Some damage makes calamine panic, with an exception whose class cannot be imported.
+        if isinstance(error, (python_calamine.CalamineError, *_BROKEN_ZIP)) or type(error).__name__ == "PanicException":
+            raise TableError(f"{_NOT_A_TABLE} Or it is damaged.") from None
+        raise
 
 
 def _refuse_bombs(archive: zipfile.ZipFile) -> None:

@@ -63,7 +63,8 @@ class Mark(TextChoices):
 
 # Headings that say whether a row is a payment at all. To ignore such a column could take a failure as paid.
 TELLING = {
-    Field.STATUS: r"(?!http).*(status|outcome|result)(code)?|(transaction|payment|payout|transfer)?state",
+    Field.STATUS: r"(?!http|.*(date|time|at$)).*(status|outcome|result).*|(transaction|payment|payout|transfer)?state"
+    r"|(is)?(paid|success|successful|failed|reversed)",
     Field.TYPE: r"(transaction|txn|entry)?type",
     Field.DIRECTION: r"direction|debitcredit|creditdebit|drcr|crdr|dc|cd|inout",
 }

@@ -1,6 +1,5 @@
 """Reads some rows of a table, as far as that can be done without the others."""
 
-import re
 from typing import NamedTuple
 
 import polars as pl
@@ -15,8 +14,8 @@ from payouts.reconcile.formats.table.headers import Table
 from payouts.reconcile.formats.table.kinds import read_kinds
 from payouts.reconcile.formats.table.layouts import MONEY, MOVED, Field, Layout, Signs
 from payouts.reconcile.formats.table.moments import split_moments
+from payouts.reconcile.formats.table.odd_rows import set_aside
 from payouts.reconcile.formats.table.spots import Cells, Clue, Spot
-from payouts.tables.cells import text_of
 from payouts.tables.opening import STRAY_CELLS
 
 REFERENCES = (Field.REFERENCE, Field.PARTNER_REFERENCE, Field.LINKED_REFERENCE)
@@ -40,7 +39,7 @@ def read_piece(raw: pl.DataFrame, table: Table, layout: Layout) -> Piece:
     moments = split_moments(dates)
     money = {field: read_amounts(frame[field], cells.is_typed(field)) for field in MONEY if field in frame}
     has_amount = pl.select(pl.any_horizontal(money[f]["value"].is_not_null() for f in MOVED if f in money)).to_series()
-    is_line, found = _set_aside(raw, cells, table, moments["hour"].is_not_null(), has_amount)
+    is_line, found = set_aside(raw, cells, table, moments["hour"].is_not_null(), has_amount)
     if not is_line.any():
         return Piece(None, {}, found)
     if not is_line.all():
@@ -75,38 +74,6 @@ def _cells(raw: pl.DataFrame, table: Table, layout: Layout) -> Cells:
 def _with_time(day: pl.Expr, time: pl.Expr) -> pl.Expr:
     day = day.str.strip_suffix(" 00:00:00")
     return pl.when(time.is_null() | day.str.contains(":", literal=True)).then(day).otherwise(day + " " + time)
-
-
-def _set_aside(
-    raw: pl.DataFrame, cells: Cells, table: Table, has_date: pl.Series, has_amount: pl.Series
-) -> tuple[pl.Series, list[asides.Aside]]:
-    """Which rows are lines. One that is merely incomplete is a line, and so is refused."""
-    frame, fields = cells.frame, list(cells.layout.columns)
-    labels = [frame[f].str.contains(asides.BALANCE) for f in (Field.REFERENCE, Field.TEXT, Field.TYPE) if f in frame]
-    labels += [frame[Field.REFERENCE].str.contains(asides.TOTAL)] if Field.REFERENCE in frame else []
-    is_labelled = pl.select(pl.any_horizontal(pl.repeat(False, frame.height), *labels).fill_null(False)).to_series()
-    is_line = has_date & has_amount & ~is_labelled
-    if is_line.all():
-        return is_line, []
-    is_odd = ~is_line & frame.select(pl.any_horizontal(pl.col(fields).is_not_null())).to_series()
-    places = [name for name in raw.columns if name.isdigit()]
-    odd = raw.select(*places, has_date=has_date, has_amount=has_amount, is_labelled=is_labelled).with_row_index()
-    # A header that is repeated on every page is judged once.
-    alike = odd.filter(is_odd).group_by(pl.exclude("index"), maintain_order=True).agg("index")
-    known, found, kept = [*table.titles, table.grid.top[table.header_row - 1]], [], []
-    for *values, dated, has_money, labelled, indexes in alike.iter_rows():
-        row, mapped = [text_of(value or "") for value in values], frame.row(indexes[0], named=True)
-        moved = next((mapped[field] for field in MOVED if mapped.get(field)), "")
-        is_bare = has_money and not any(mapped[field] for field in fields if field not in (*MONEY, Field.CURRENCY))
-        if (labelled or not dated) and any(re.search(asides.TOTAL, cell) for cell in row):
-            found.append(asides.Aside(mapped["row"], row, moved))
-        elif asides.is_aside(row, known, has_date=dated, has_amount=has_money):
-            found.append(asides.Aside(mapped["row"], row))
-        elif is_bare and len(indexes) == 1:
-            found.append(asides.Aside(mapped["row"], row, moved, is_labelled=False))
-        else:
-            kept += indexes
-    return is_line.scatter(sorted(kept), True) if kept else is_line, found
 
 
 def _money(cells: Cells, money: Money) -> pl.DataFrame:
