@@ -36,6 +36,12 @@ class Fault(StrEnum):
     REVERSE = "reverse"
     LOSE_CALLBACK = "lose_callback"
     EARLY_CALLBACK = "early_callback"
+    # The API tells one story, and the statement another.
+    BOOK_TWICE = "book_twice"
+    BOOK_NOTHING = "book_nothing"
+    BOOK_MORE = "book_more"
+    BOOK_UNNAMED = "book_unnamed"
+    BOOK_A_FAILURE = "book_a_failure"
 
 
 class Script(Struct, forbid_unknown_fields=True):
@@ -54,4 +60,5 @@ class Behaviour(Struct, forbid_unknown_fields=True):
     retry_after_seconds: int = 1
     balance: Decimal | None = None  # None has no end
     currency: str = "ZMW"
+    fee: Decimal = Decimal(0)  # for each payment. Only statements show it.
     callback_url: str = ""  # for a vendor that has one address for all transfers

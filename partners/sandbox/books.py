@@ -31,6 +31,9 @@ class Entry(Struct):
     status: Status = Status.PENDING
     fault: Fault = Fault.NONE
     receipt: str = ""
+    taken_at: float = 0
+    paid_at: float | None = None
+    taken_back_at: float | None = None
 
 
 class Logged(Struct):
@@ -70,9 +73,11 @@ class Books:
 
     def pay(self, entry: Entry) -> None:
         entry.status, entry.receipt = Status.PAID, str(self._random.randrange(10**9, 10**10))
+        entry.paid_at, entry.taken_back_at = time.time(), None
 
     def take_back(self, entry: Entry) -> None:
         entry.status = Status.REVERSED if entry.status is Status.PAID else Status.FAILED
+        entry.taken_back_at = time.time()
         self.move_balance(entry.amount)
 
     def summary(self) -> dict[str, object]:

@@ -16,6 +16,7 @@ from msgspec import Meta, Struct
 
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Books, Entry, Status
+from partners.sandbox.statements import Layout
 from partners.sandbox.vendor import Answer, Handler, Vendor, json_reply
 
 TOKEN = "sandbox-pawapay-token"
@@ -61,6 +62,7 @@ class _Payout(_Body):
 
 class PawaPay(Vendor):
     name = "pawapay"
+    layout = Layout.PAWAPAY
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,8 +1,10 @@
 """Serves each vendor's API under `/<vendor>/<account>`, and the controls for that account under `/control` there."""
 
 import socket
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import datetime
 
 import msgspec
 from aiohttp import web
@@ -12,11 +14,19 @@ from partners.sandbox.behaviour import Behaviour
 from partners.sandbox.books import Books, Status
 from partners.sandbox.mtn_momo import MtnMomo
 from partners.sandbox.pawapay import PawaPay
+from partners.sandbox.statements import Layout, movements, statement
 from partners.sandbox.vendor import Handler, Vendor, json_reply
 
 
 class _Outcome(msgspec.Struct):
     status: Status
+
+
+class _Wanted(msgspec.Struct, forbid_unknown_fields=True):
+    layout: Layout | None = None
+    currency: str = ""
+    since: datetime | None = None
+    until: datetime | None = None
 
 
 class _Accounts:
@@ -30,6 +40,7 @@ class _Accounts:
         controls: list[tuple[str, str, Handler]] = [
             ("GET", "/control", self._show),
             ("PATCH", "/control", self._set_behaviour),
+            ("GET", "/control/statement", self._issue_statement),
             ("POST", "/control/transfers/{reference}", self._conclude),
             ("DELETE", "/control/tokens", self._revoke_tokens),
         ]
@@ -57,6 +68,14 @@ class _Accounts:
         given = msgspec.json.decode(await request.read(), type=dict[str, object])
         books.behaviour = msgspec.convert(msgspec.to_builtins(books.behaviour) | given, Behaviour)
         return json_reply(books.behaviour)
+
+    async def _issue_statement(self, request: web.Request, books: Books) -> web.Response:
+        asked = msgspec.convert(dict(request.query), _Wanted)
+        layout, entries = asked.layout or self.vendor.layout, books.entries.values()
+        until = int(asked.until.timestamp()) if asked.until else int(time.time()) + 1
+        since = int(asked.since.timestamp() if asked.since else min((each.taken_at for each in entries), default=until))
+        ever = movements(entries, layout, books.behaviour.fee)
+        return web.Response(text=statement(ever, layout, asked.currency or books.behaviour.currency, since, until))
 
     async def _conclude(self, request: web.Request, books: Books) -> web.Response:
         outcome = msgspec.json.decode(await request.read(), type=_Outcome)

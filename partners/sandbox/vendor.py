@@ -1,6 +1,7 @@
 """What all sandbox vendors do alike. Each subclass adds one vendor's wire format."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
@@ -13,10 +14,11 @@ from aiohttp import web
 
 from partners.sandbox.behaviour import Fault, Script
 from partners.sandbox.books import Books, Entry, Status
+from partners.sandbox.statements import Layout
 
 Handler = Callable[[web.Request, Books], Awaitable[web.Response]]
 
-_FAILURES = (Fault.NO_SUCH_ACCOUNT, Fault.RECIPIENT_LIMIT, Fault.BLOCKED, Fault.GLITCH)
+_FAILURES = (Fault.NO_SUCH_ACCOUNT, Fault.RECIPIENT_LIMIT, Fault.BLOCKED, Fault.GLITCH, Fault.BOOK_A_FAILURE)
 
 
 class Answer(Enum):
@@ -48,6 +50,7 @@ def _html(status: int, title: str) -> web.Response:
 
 class Vendor(ABC):
     name: ClassVar[str]
+    layout: ClassVar[Layout] = Layout.PLAIN  # of its statements
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[None]] = set()
@@ -147,7 +150,7 @@ class Vendor(ABC):
             return Answer.DUPLICATE
         if not books.can_afford(entry.amount):
             return Answer.NO_FUNDS
-        entry.fault = fault
+        entry.fault, entry.taken_at = fault, time.time()
         entry.callback_url = entry.callback_url or books.behaviour.callback_url
         books.entries[entry.reference] = entry
         books.move_balance(-entry.amount)

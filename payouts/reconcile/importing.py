@@ -13,7 +13,7 @@ from partners.models import Partner
 from payouts.models import Mapping, Section, Statement, StatementState
 from payouts.policy.states import LineStatus
 from payouts.reconcile import files, storing
-from payouts.reconcile.coverage import Span
+from payouts.reconcile.coverage import Span, lag_of, span_of_days
 from payouts.reconcile.formats.contents import Contents, NeedsMappingError, StatementError
 from payouts.reconcile.formats.reading import read_statement
 from payouts.reconcile.hearing import hear_new, hear_waiting
@@ -23,6 +23,8 @@ from payouts.reconcile.missing import look_for_missing
 from payouts.reconcile.progress import Progress
 from payouts.reconcile.unknown import look_again
 from payouts.sla.counting import count_changes
+
+DAY = timedelta(days=1)
 
 
 def import_statement(statement: Statement, progress: Progress) -> None:
@@ -86,13 +88,16 @@ def follow_up(statement: Statement, progress: Progress) -> None:
     partner = statement.partner
     progress.begin("Updating payouts", until=95)
     if statement.first_day and statement.last_day:
-        look_again(partner, statement.first_day - timedelta(days=1), statement.last_day + timedelta(days=1))
+        look_again(partner, statement.first_day - DAY, statement.last_day + DAY)
     hear_new(partner, progress.reach)
     hear_waiting(partner)
     progress.begin("Looking for missing payouts", until=100)
     count_changes()
-    since, until = statement.sections.aggregate(Min("since"), Max("until")).values()
-    look_for_missing(partner, Span(since, until) if since and until else None)
+    times = list(statement.sections.aggregate(Min("since"), Max("until")).values())
+    if statement.first_day and statement.last_day:  # it may have itemised a batch that stood for earlier payouts
+        times += span_of_days(partner, statement.first_day - lag_of(partner) - DAY, statement.last_day)
+    times = list(filter(None, times))
+    look_for_missing(partner, Span(min(times), max(times)) if times else None)
 
 
 def read(statement: Statement) -> Contents:

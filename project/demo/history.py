@@ -32,6 +32,7 @@ def histories(lane: Lane, now: datetime) -> Iterator[tuple[Payout, list[Reply]]]
             watched=True,
             narration=given["narration"],
             sender=given["sender"],
+            metadata=given["metadata"],
         )
         transfer = str(UUID(int=random.getrandbits(128), version=4))
         replies = [_reply(step, payout, lane.partner, transfer, place) for place, step in enumerate(story)]

@@ -32,6 +32,7 @@ def sample_payout(random: Random, partner: str, reference: str) -> dict[str, Any
         "amount": str(corridor.step * random.randint(2, 90)),
         "currency": corridor.currency,
         "narration": random.choice(NARRATIONS),
+        "metadata": {"order": reference.upper(), "cost_centre": corridor.country},
         "sender": {"id": f"customer-{random.randrange(1000, 1400)}", "name": _name(random)},
         "recipient": {
             "name": _name(random),

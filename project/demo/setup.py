@@ -12,8 +12,9 @@ from django.contrib.auth.models import Group, User
 from django.db import connection
 from django.utils import timezone
 
-from partners.models import MaintenanceWindow, Repeat
+from partners.models import MaintenanceWindow, Partner, Repeat
 from partners.partners_file import load_partners
+from partners.sandbox.books import Entry
 from payouts import clock, store
 from payouts.api.keys import create_key
 from payouts.directory import load_directory
@@ -22,6 +23,8 @@ from payouts.policy import decide
 from payouts.sla.counting import count_changes
 from project.demo import stories
 from project.demo.history import histories
+from project.demo.statements import entry_of, upload_statements
+from project.home import home
 from project.running.schema import migrate
 
 PROCESSES = 2
@@ -33,6 +36,8 @@ SIGN_INS = {
     "manager": "manager",
     "admin": "administrator",
     "viewer": "viewer",
+    "finance": "finance",
+    "treasurer": "finance",  # the second person
 }
 
 
@@ -64,12 +69,22 @@ def _load_history(now: datetime) -> None:
     SumsState.objects.update(zone=settings.TIME_ZONE)
     connection.close()  # a connection does not survive the fork
     with ProcessPoolExecutor(PROCESSES, get_context("fork")) as pool:
-        list(pool.map(partial(_load_lane, now=now), sorted(stories.LANES, key=lambda lane: -lane.per_day)))
+        lanes = sorted(stories.LANES, key=lambda lane: -lane.per_day)
+        books = list(zip(lanes, pool.map(partial(_load_lane, now=now), lanes), strict=True))
+    for partner in Partner.objects.all():
+        entries = [entry for lane, each in books if lane.partner == partner.slug for entry in each]
+        upload_statements(partner, entries, now, spare_statement())
     store.execute("ANALYZE")
 
 
-def _load_lane(lane: stories.Lane, now: datetime) -> None:
-    world, remaining = load_directory().world, histories(lane, now)
+def spare_statement() -> Path:
+    return home() / "lakeside-bank-latest.xml"
+
+
+def _load_lane(lane: stories.Lane, now: datetime) -> list[Entry]:
+    world, remaining, entries = load_directory().world, histories(lane, now), []
     while batch := list(islice(remaining, BATCH)):
         store.write([decide(payout, replies, world, now) for payout, replies in batch])
+        entries += [entry_of(payout, replies) for payout, replies in batch]
     count_changes()
+    return entries

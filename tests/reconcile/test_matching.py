@@ -36,8 +36,13 @@ def test_each_kind_of_discrepancy_is_found_in_one_statement(desk, monkeypatch, s
         11,
         6,
         {
-            "paid_twice": 1, "paid_but_not_recorded": 1, "missing_at_partner": 1, "unknown_line": 1,
-            "amount_mismatch": 1, "currency_mismatch": 1, "returned": 1,
+            "paid_twice": 1,
+            "paid_but_not_recorded": 1,
+            "missing_at_partner": 1,
+            "unknown_line": 1,
+            "amount_mismatch": 1,
+            "currency_mismatch": 1,
+            "returned": 1,
         },
     )
     assert desk.states(unsure) == ["unsure", "paid"]

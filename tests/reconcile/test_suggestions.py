@@ -54,7 +54,8 @@ def test_two_lines_cannot_both_be_accepted_for_one_transfer(desk):
 
 
 def test_a_fee_that_shares_its_payments_receipt_is_not_a_second_payment(desk):
-    kenyan(desk, 1, {"verdict": "paid", "partner_reference": "TAB1234567"})
+    payout_id = kenyan(desk, 1, {"verdict": "paid"})
+    models.Transfer.objects.filter(payout=payout_id).update(partner_reference="TAB1234567")
     rows = [("TAB1234567", 4, "-500.00", PHONE), ("TAB1234567", 4, "-5.00", PHONE, "Business Payment Charge")]
     assert (found(import_file(mpesa(*rows))), moved()) == ((2, 1, {}), "-505.00")
 

@@ -1,5 +1,6 @@
 """Plain statements, imported in the test's own process."""
 
+import re
 from datetime import timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -68,6 +69,9 @@ def found(statement):
 def camt(*entries, kind="053", ago=10, balances=None):
     """A camt.053 covers its day. A camt.054 covers nothing."""
     day = days_ago(ago).date()
+    if kind == "053" and not balances:
+        amounts = (re.search(r">([0-9.]+)</Amt><CdtDbtInd>(.)", each).groups() for each in entries)
+        balances = 9000, 9000 + sum(Decimal(amount) * (1 if way == "C" else -1) for amount, way in amounts)
     outer, inner = {"053": ("BkToCstmrStmt", "Stmt"), "054": ("BkToCstmrDbtCdtNtfctn", "Ntfctn")}[kind]
     period = f"<FrToDt><FrDtTm>{day}T00:00:00Z</FrDtTm><ToDtTm>{day}T23:59:59Z</ToDtTm></FrToDt>" * (kind == "053")
     stated = "".join(

@@ -28,12 +28,13 @@ OURS = pl.Schema(
 )
 _KEYED = pl.Schema({"key": pl.String(), **OURS})
 
-_SEEN = """EXISTS (
+_HAS_LINE = """EXISTS (
     SELECT FROM payouts_line AS l
     WHERE (l.payout_id, l.transfer_number) = (t.payout_id, t.number) AND l.kind <> 'fee')"""
+_SEEN = f"(t.evidence ? 'stated' OR {_HAS_LINE})"
 # The SLA's own table is narrow and in order of time, which the books are not.
-_IN_PERIOD = f"""
-    SELECT {{key}}, t.payout_id, t.number, c.amount, c.currency, t.account, c.outcome, t.watched, {_SEEN}
+_IN_PERIOD = """
+    SELECT {key}, t.payout_id, t.number, c.amount, c.currency, t.account, c.outcome, t.watched, {seen}
     FROM payouts_countedtransfer AS c JOIN payouts_transfer AS t USING (payout_id, number)
     WHERE c.partner = %(partner)s AND c.at >= %(since)s AND c.at < %(until)s
 """
@@ -67,7 +68,7 @@ class Books(NamedTuple):
         key, found = f"t.{column}", [pl.DataFrame(schema=_KEYED)]
         if len(keys) >= SCAN_FROM and not self.elsewhere:
             sql = f"{_IN_PERIOD} AND {{key}} <> '' LIMIT {SCANNED_PER_KEY * len(keys)}"
-            found.append(fetch(sql.format(key=key), self._asdict(), _KEYED))
+            found.append(fetch(sql.format(key=key, seen=_SEEN), self._asdict(), _KEYED))
             keys = keys.filter(~keys.is_in(found[-1]["key"].implode()))
         sql = _BY_KEY.format(key=key, compared="<>" if self.elsewhere else "=")
         for part in keys.unique().to_frame().iter_slices(KEYS_AT_ONCE):
@@ -82,5 +83,5 @@ class Books(NamedTuple):
 
     def of_amounts(self, amounts: list[Decimal]) -> pl.DataFrame:
         """All that began in the period, with that time as `began_at`."""
-        sql = f"{_IN_PERIOD.format(key='c.at')} AND c.amount = ANY(%(amounts)s::numeric[])"
+        sql = f"{_IN_PERIOD.format(key='c.at', seen=_HAS_LINE)} AND c.amount = ANY(%(amounts)s::numeric[])"
         return fetch(sql, {**self._asdict(), "amounts": amounts}, pl.Schema({"began_at": MOMENT, **OURS}))

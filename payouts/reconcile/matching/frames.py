@@ -15,7 +15,9 @@ def fetch(sql: str, parameters: Mapping[str, object], schema: pl.Schema) -> pl.D
     with _copying(f"COPY ({sql}) TO STDOUT (FORMAT csv)", parameters) as copy:
         data.writelines(copy)
     flags = [name for name, kind in schema.items() if kind == pl.Boolean]
-    frame = pl.read_csv(data.getvalue(), has_header=False, raise_if_empty=False, schema={**schema, **dict.fromkeys(flags, pl.String())})
+    frame = pl.read_csv(
+        data.getvalue(), has_header=False, raise_if_empty=False, schema={**schema, **dict.fromkeys(flags, pl.String())}
+    )
     return frame.with_columns(pl.col(flags) == "t")
 
 

@@ -71,7 +71,9 @@ class _Pairing:
         pairs = _pairs(self.new, self.stored, keys)
         pairs = pairs if condition is None else pairs.filter(condition)
         self.new = self.new.join(pairs, on="number", how="anti", maintain_order="left")
-        self.stored = self.stored.join(pairs, left_on="place", right_on="place_stored", how="anti", maintain_order="left")
+        self.stored = self.stored.join(
+            pairs, left_on="place", right_on="place_stored", how="anti", maintain_order="left"
+        )
         is_better = pl.col("payout_id").is_not_null() & pl.col("payout_id_stored").is_null()
         is_better &= (pl.col("layout") != pl.col("layout_stored")) & _is_lump("kind_stored", "status_stored")
         self.known.append(pairs.filter(~is_better).select("number", status="status_stored"))

@@ -5,7 +5,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from project.demo.setup import SIGN_INS, set_up
+from project.demo.setup import SIGN_INS, set_up, spare_statement
 from project.home import home
 from project.running.locks import try_lock
 from project.running.supervisor import Part, background_parts, listen, supervise
@@ -28,6 +28,7 @@ class Command(BaseCommand):
                 self.stdout.write(f"Payout Desk demo: {address}/")
                 self.stdout.write(f"Sign in as {', '.join(SIGN_INS)}")
                 self.stdout.write(f"Password: {password}")
+                self.stdout.write(f"A statement to upload for Lakeside Bank: {spare_statement()}")
                 self.stdout.flush()
             return is_up
 
