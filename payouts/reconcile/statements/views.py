@@ -34,7 +34,7 @@ def statements(request: HttpRequest) -> HttpResponse:
     page = page_of(listed, request.GET, ["-id"])
     odd = Q(sums__status__in=[LineStatus.DIFFERS, LineStatus.UNKNOWN])
     counted = Statement.objects.filter(pk__in=[each.pk for each in page.rows], counts=True)
-    disagreeing = dict(counted.values_list("pk").annotate(Sum("sums__count", filter=odd, default=0)))
+    disagreeing = dict(counted.values_list("pk").annotate(odd=Sum("sums__count", filter=odd, default=0)))
     context = {"page": page, "partners": partners, "chosen": chosen, "disagreeing": disagreeing}
     return render(request, "statements/list.html", context | {"is_busy": any(each.is_busy for each in page.rows)})
 
