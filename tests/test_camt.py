@@ -370,5 +370,6 @@ def test_limits_of_nesting_and_size(monkeypatch):
     assert "nested more than 50 deep" in refusal(camt_file("<a>" * 100_000))
     assert "more than 100 elements" in refusal(camt_file(entry("1", more="<a/>" * 100)))
     assert "more than 100 elements" in refusal(camt_file(*QUIET_DAY * 20))
+    assert "a name of more than" in refusal(camt_file(xml("a" * 101, "")))
     assert "a value of more than" in refusal(camt_file(xml("AddtlStmtInf", "x" * 2**21)))
     assert len(read(camt_file(entry("-200", *[payment("1")] * 200), *[entry("1")] * 200)).lines) == 400

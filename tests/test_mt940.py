@@ -31,6 +31,9 @@ def german(code, purpose, more=""):
         ("D12NTRF", "-12", "payment"),
         ("D12.50FMSC", "-12.5", "payment"),
         ("D000000000012,50S   ", "-12.5", "payment"),
+        ("D12,50MCI0", "-12.5", "payment"),
+        ("D12,50", "-12.5", "payment"),
+        ("DR\n12,50NTRF", "-12.5", "payment"),
         ("C0,00NDEF", "0", "other"),
         ("D1,NCHG", "-1", "fee"),
         ("RD1,NCOM", "1", "fee"),
@@ -111,6 +114,10 @@ def test_a_reference_is_whole_wherever_the_text_wraps(reference, write):
 
 def test_a_reference_at_the_end_of_a_full_line_stays_apart_from_the_next():
     assert lines(mt940_file(DEBIT, f":86:{'.' * 48} {SHORT}", "THANKS"), "text") == [f"{'.' * 48} {SHORT} THANKS"]
+
+
+def test_short_lines_of_words_stay_apart():
+    assert lines(mt940_file(DEBIT, ":86:Terugboeking", ":86:NIET AKKOORD"), "text") == ["Terugboeking NIET AKKOORD"]
 
 
 def test_a_reference_survives_the_cutting_of_long_text():
@@ -207,6 +214,7 @@ def test_what_a_statement_covers():
     ("right", "wrong", "message"),
     [
         ("D10,00", "D1O,00", "Line 5: “2603020302D1O,00NTRFNONREF” is not a movement"),
+        ("D10,00", "D10,O0", "Line 5: “2603020302D10,O0NTRFNONREF” is not a movement"),
         ("D10,00", "D1.010,00", "Line 5: “2603020302D1.010,00NTRFNONREF” is not a movement"),
         ("D10,00", "D1,010,00", "Line 5: “1.010.00” is not an amount"),
         ("2603020302", "2613020302", "Line 5: the value date 261302 is not a date"),
@@ -220,7 +228,8 @@ def test_what_a_statement_covers():
         (":60F:C260301EUR100,00", "", "Line 5: no opening balance (:60F:) comes before this :61: field"),
         (":60F:C260301EUR100,00", ":34F:EUR0,", "This is an MT942 interim report"),
         ("NONREF", "\0\0\0REF", "Line 5: the file is damaged"),
-        ("NONREF", "\n:86:" + "x" * 100_000, "Line 6: a movement has more than 100,000 characters"),
+        ("NONREF", "\n:86:" + "x" * 100_000, "Line 6: a field has more than 100,000 characters"),
+        ("NONREF", "x" * 100_000, "Line 5: a field has more than 100,000 characters"),
     ],
     ids=lambda each: repr(each[:20]),
 )

@@ -10,6 +10,7 @@ from partners.codes import EXPONENTS
 from payouts.reconcile.formats.bai2_records import Record, records_of
 from payouts.reconcile.formats.bank_book import (
     DAY,
+    NO_COVER,
     Account,
     Book,
     Movement,
@@ -83,7 +84,7 @@ class _Reader:
         if self.wrong_totals:
             self.book.remark(
                 min(self.wrong_totals.items())[1],
-                "the file's totals also contradict each other, so it cannot show that a payout is missing.",
+                f"the trailers also contradict each other, {NO_COVER}.",
             )
             for account in self.book.accounts:
                 account.period = None
@@ -163,7 +164,7 @@ class _Reader:
             return False
         listed = {CREDITS: account.credit, DEBITS: account.debit}
         if any(abs(self.summary.get(code, total)) != total for code, total in listed.items()):
-            self.book.remark(place_of(account), "not every movement is listed, so it cannot show that one is missing.")
+            self.book.remark(place_of(account), f"not every movement is listed, {NO_COVER}.")
             return False
         return bool(account.ties) or DEBITS in self.summary
 

@@ -26,6 +26,8 @@ from payouts.reconcile.formats.contents import (
 MAX_SECTIONS = 50_000
 ROWS_AT_ONCE = 10_000  # held as Python objects, which take ten times the room of a frame
 
+NO_COVER = "so it cannot show that a payout is missing"
+
 ZERO = Decimal(0)
 DAY = timedelta(days=1)
 
@@ -93,15 +95,14 @@ class Book:
         self._first_places: dict[str, str] = {}
 
     def open(self, name: str, currency: str) -> Account:
-        if len(self.accounts) == MAX_SECTIONS:
-            raise StatementError(f"The file has more than {MAX_SECTIONS:,} statements. Export a shorter period.")
+        refuse_too_many(statements=len(self.accounts) + 1)
         self.accounts.append(Account(len(self.accounts), name[:MAX_REFERENCE_CHARACTERS], currency))
         return self.accounts[-1]
 
     def add(self, account: Account, row: int, day: date, at: datetime | None, movements: list[Movement]) -> None:
         """One entry."""
         self.line_count += len(movements)
-        refuse_too_many(self.line_count)
+        refuse_too_many(lines=self.line_count)
         if movements[0].kind != LineKind.PENDING:
             moved = moved_by(movements)
             self._entries += 1
@@ -135,7 +136,7 @@ class Book:
     def _section(self, account: Account) -> Section:
         since = until = None
         if account.ties is False:
-            self.remark(place_of(account), "the balances do not tie, so it cannot show that a payout is missing.")
+            self.remark(place_of(account), f"the balances do not tie, {NO_COVER}.")
         elif account.period and account.period[0] < account.period[1]:
             since, until = account.period
         return Section(account.name, account.currency, since, until, account.opening, account.closing)
@@ -151,7 +152,9 @@ def place_of(account: Account) -> str:
     return f"Account {account.name or 'without a number'} in {account.currency}"
 
 
-def refuse_too_many(lines: int) -> None:
+def refuse_too_many(*, lines: int = 0, statements: int = 0) -> None:
+    if statements > MAX_SECTIONS:
+        raise StatementError(f"The file has more than {MAX_SECTIONS:,} statements. Export a shorter period.")
     if lines > MAX_LINES:
         raise StatementError(f"The file has more than {MAX_LINES:,} lines. Export a shorter period.")
 

@@ -23,7 +23,7 @@ MAX_RESCUED_REFERENCES = 5
 
 FRAMING = re.compile("[\x01-\x08\x0b\x0c\x0e-\x1f\ufeff]")  # what networks and editors put around a message
 
-_OURS = re.compile(r"\b(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}|[a-z2-7]{16})\b", re.IGNORECASE)
+_OURS = re.compile(r"\b(?:(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32})|[A-Z2-7]{16}|[a-z2-7]{16})\b")
 _LONGEST_OURS = 36
 _NO_REFERENCE = re.compile(r"NOT ?PROVIDED|NON?REF|N/A|[-0 ]*", re.IGNORECASE)
 

@@ -4,13 +4,7 @@ import re
 from zoneinfo import ZoneInfo
 
 from payouts.policy.states import LineKind
-from payouts.reconcile.formats.bank_book import (
-    Account,
-    Book,
-    UnreadableError,
-    place_of,
-    refuse_too_many,
-)
+from payouts.reconcile.formats.bank_book import NO_COVER, Account, Book, UnreadableError, place_of, refuse_too_many
 from payouts.reconcile.formats.bank_text import is_preamble, opened, quoted, start_of
 from payouts.reconcile.formats.camt_details import Detail, account_at, currency_in, detail_of, signed_money
 from payouts.reconcile.formats.camt_entries import Entry, split
@@ -52,18 +46,20 @@ class _Reader:
         try:
             if part.name == "TxDtls":
                 self.details.append(detail_of(part))
-                refuse_too_many(len(self.details))
+                refuse_too_many(lines=len(self.details))
             elif part.name == "Ntry":
                 self._add(part)
                 self.row, self.details = self.row + 1, []
             elif part.name in STATEMENTS:
+                refuse_too_many(statements=self.statement_number)
                 self._close(part)
                 self.statement_number, self.accounts = self.statement_number + 1, {}
             else:
                 self.formats.add(MESSAGES[part.name])
         except UnreadableError as cause:
-            place = f"A balance of statement {self.statement_number}" if part.name in STATEMENTS else None
-            raise StatementError(f"{place or f'Entry {self.row}'}: {cause}") from None
+            if part.name in STATEMENTS:
+                raise StatementError(f"A balance of statement {self.statement_number}: {cause}") from None
+            raise StatementError(f"Entry {self.row}: {cause}") from None
 
     def _add(self, part: Part) -> None:
         statement = part.parent
@@ -110,7 +106,7 @@ class _Reader:
             if opening and closings and not closing:
                 self.book.remark(place_of(account), "the balances do not tie, as they are in different currencies.")
             elif is_one_page_of_several(statement):
-                self.book.remark(place_of(account), "this is one page, so it cannot show that a payout is missing.")
+                self.book.remark(place_of(account), f"this is one page of several, {NO_COVER}.")
             elif closing:
                 account.period = period_of(statement, account, opening, closing, self.zone)
 

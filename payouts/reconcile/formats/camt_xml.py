@@ -10,6 +10,7 @@ from payouts.reconcile.formats.bank_text import FRAMING
 from payouts.reconcile.formats.contents import StatementError
 
 MAX_DEPTH = 50  # the schemas reach about 15
+MAX_NAME_CHARACTERS = 100
 MAX_ELEMENTS = 250_000  # in one part, not counting those in its entries or payments
 MAX_VALUE_CHARACTERS = 1024 * 1024
 PIECE_CHARACTERS = 64 * 1024
@@ -76,6 +77,8 @@ class _Collector:
         part.size += 1
         if len(paths) > MAX_DEPTH + 1:
             raise StatementError(f"The XML is nested more than {MAX_DEPTH} deep, which no statement is.")
+        if len(name) > MAX_NAME_CHARACTERS:
+            raise StatementError(f"The XML has a name of more than {MAX_NAME_CHARACTERS} characters.")
         if part.size > MAX_ELEMENTS:
             raise StatementError(f"One part of the XML has more than {MAX_ELEMENTS:,} elements.")
         if name in _PARTS_IN[part.name]:

@@ -4,7 +4,7 @@ import re
 from datetime import date
 from zoneinfo import ZoneInfo
 
-from payouts.reconcile.formats.bank_book import Account, Book, UnreadableError, between_balances, place_of
+from payouts.reconcile.formats.bank_book import NO_COVER, Account, Book, UnreadableError, between_balances, place_of
 from payouts.reconcile.formats.bank_text import is_preamble, start_of
 from payouts.reconcile.formats.contents import Contents, StatementError
 from payouts.reconcile.formats.mt940_fields import Field, fields_of
@@ -73,7 +73,7 @@ class _Reader:
         unfinished = {each.number for each in self.unfinished.values()}
         for account in self.book.accounts:
             if account.number in unfinished or account.number not in self.opened_on:
-                self.book.remark(place_of(account), "pages are absent, so it cannot show that a payout is missing.")
+                self.book.remark(place_of(account), f"pages are absent, {NO_COVER}.")
         return self.book.contents("MT940")
 
     def _refuse_interim(self) -> None:

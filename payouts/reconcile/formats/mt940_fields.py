@@ -27,6 +27,8 @@ def fields_of(data: bytes) -> Iterator[Field]:
     """A movement comes with its text. Other text, such as the :86: after a closing balance, is dropped."""
     field, tag, size = Field(0, "", "", [], []), "", 0
     for number, line in _lines(data):
+        if (size := size + len(line)) > MAX_ENTRY_CHARACTERS:
+            raise StatementError(f"Line {number}: a field has more than {MAX_ENTRY_CHARACTERS:,} characters.")
         match = _TAG.match(line) if ":" in line else None
         if match and (field.tag != "61" or match["tag"] in _AMONG_MOVEMENTS):
             tag, line = match["tag"], line[match.end() :]
@@ -37,11 +39,8 @@ def fields_of(data: bytes) -> Iterator[Field]:
                 continue
         if "," in line and _STRAY_MOVEMENT.search(line):
             raise StatementError(f"Line {number}: {quoted(line)} has a movement that does not begin a line with :61:.")
-        if field.tag != "61" or not line.strip():
-            continue
-        if (size := size + len(line)) > MAX_ENTRY_CHARACTERS:
-            raise StatementError(f"Line {number}: a movement has more than {MAX_ENTRY_CHARACTERS:,} characters.")
-        (field.lines if tag == "61" else field.text).append(_SUBTAG.sub(" ", line) if tag == "NS" else line)
+        if field.tag == "61" and line.strip():
+            (field.lines if tag == "61" else field.text).append(_SUBTAG.sub(" ", line) if tag == "NS" else line)
     if field.tag:
         yield field
 

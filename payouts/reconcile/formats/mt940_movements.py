@@ -21,6 +21,7 @@ _OPTIONS = mt940.Options.all()
 _MOVEMENT = mt940.tags.StatementGLS().re  # which takes a reference of any length
 _BALANCE = mt940.tags.BalanceBase().re
 _DECIMAL_POINT = re.compile(r"^([0-9 ]{6,10}R?[CD][A-Z]?\d+|[CD]\d{6}[A-Z]{3}\d+)\.(?=\d\d(?:[NFS]|$))")
+_BEFORE_AMOUNT = re.compile(r"[0-9]{6,10}R?[CD][A-Z]?")
 _NO_CURRENCY = re.compile(r"^([CD]\d{6})(?=\d)")
 _MONEY = re.compile(r"([A-Z]{3}) ?([0-9]{1,14}),([0-9]{0,4})(?![0-9])")
 _IBAN = re.compile(r"[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}")
@@ -43,10 +44,12 @@ def balance_of(field: Field, currency: str = "") -> Balance:
 
 def movement_of(field: Field, currency: str, our_account: str) -> tuple[date, Movement]:
     first, *further = field.lines
+    if further and _BEFORE_AMOUNT.fullmatch(first):
+        first += further.pop(0)
     written = _DECIMAL_POINT.sub(r"\1,", first.strip())
     match = _MOVEMENT.match(f"{written}   ")  # a type may be one letter and three spaces
-    # Without a type after it, the amount may have been cut at a stray character.
-    if not match or (match["id"] or "?")[0].upper() not in "NFS":
+    # With neither two decimals nor a standard type after it, the amount may have been cut at a stray character.
+    if not match or not (match["amount"][-3:-2] == "," or (match["id"] or "?")[0].upper() in "NFS"):
         raise UnreadableError(f"{quoted(first)} is not a movement such as 2603310331D1250,00NTRFNONREF.")
     day = _booking_day(match["year"], match["month"], match["day"], match["entry_month"], match["entry_day"])
     moved, text, supplement = _signed(match), text_of(field.text), " ".join(further).strip()
@@ -55,7 +58,7 @@ def movement_of(field: Field, currency: str, our_account: str) -> tuple[date, Mo
     end_to_end, owners = reference_in(keyed.get("EREF")), reference_in(owners)
     batch = reference_in(keyed.get("KREF") or keyed.get("PREF"))
     banks = reference_in((match["bank_reference"] or "") + match["extra_details"])
-    meaning = _meaning(match["id"][1:].upper(), text, is_single=bool(end_to_end))
+    meaning = _meaning((match["id"] or "")[1:].upper(), text, is_single=bool(end_to_end))
     kind = kind_of(moved, meaning, is_reversal=match["status"].upper().startswith("R"))
     original, charged = _money(keyed.get("OCMT")), _money(keyed.get("CHGS"))
     fee = ZERO
