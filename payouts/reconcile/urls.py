@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import include, path
 
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    path("discrepancies/", include("payouts.reconcile.queue.urls")),
+    path("", include("payouts.reconcile.overview.urls")),
+    path("", include("payouts.reconcile.statements.urls")),
+    path("", include("payouts.reconcile.months.urls")),
+]

@@ -1,0 +1,71 @@
+"""The one way to read a statement, whatever its format."""
+
+import gzip
+import io
+import zipfile
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from payouts.reconcile.formats import bai2, camt, mt940
+from payouts.reconcile.formats.contents import MAX_FILE_BYTES, Contents, StatementError
+from payouts.reconcile.formats.table import reader
+from payouts.tables.opening import TableError, is_workbook
+
+_GZIP = b"\x1f\x8b"
+_OTHER_KINDS = {
+    "a PDF": (b"%PDF",),
+    "an image": (b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*", b"RIFF"),
+    "an archive": (_GZIP, b"Rar!", b"7z\xbc\xaf", b"\xfd7zXZ", b"BZh9"),
+    "JSON": (b"{\n", b"{\r", b'{"', b"{ ", b"[{", b"[\n", b"[\r"),
+    "OFX": (b"OFXHEADER", b"<OFX"),
+    "QIF": (b"!Type:",),
+}
+_FORMATS = "Upload it as CSV, XLSX, XLS, camt, MT940 or BAI2."
+
+
+def read_statement(data: bytes, zone: ZoneInfo, mappings: Sequence[dict[str, Any]] = ()) -> Contents:
+    """`mappings` are a partner's saved settings, the most wanted first. Raises `StatementError`."""
+    data = unpacked(data)
+    for bank_format in () if is_workbook(data) else (camt, mt940, bai2):
+        if bank_format.recognises(data):
+            contents: Contents = bank_format.read(data, zone)
+            return contents
+    if kind := _other_kind(data):
+        raise StatementError(f"This is {kind}, which cannot be read as a statement. {_FORMATS}")
+    try:
+        return reader.read(data, zone, mappings)
+    except TableError as error:
+        raise StatementError(str(error)) from None
+
+
+def unpacked(data: bytes) -> bytes:
+    """One layer of gzip, in which pawaPay may issue a statement."""
+    limit = f"{MAX_FILE_BYTES // 2**20} MB. Split it."
+    if len(data) > MAX_FILE_BYTES:
+        raise StatementError(f"The file is larger than {limit}")
+    if not data.startswith(_GZIP):
+        return data
+    try:
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_FILE_BYTES + 1)
+    except (OSError, EOFError, zlib.error):
+        raise StatementError("This gzip file is damaged or cut short.") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise StatementError(f"The file unpacks to more than {limit}")
+    return data
+
+
+def _other_kind(data: bytes) -> str | None:
+    if is_workbook(data):
+        with suppress(zipfile.BadZipFile, ValueError, NotImplementedError):
+            names = set(zipfile.ZipFile(io.BytesIO(data)).namelist())
+            if "word/document.xml" in names:
+                return "a Word document"
+            if not names & {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}:
+                return "a ZIP archive"
+    start = data[:1000].removeprefix(b"\xef\xbb\xbf").lstrip()
+    if start.startswith(b"<?xml") and b"spreadsheet" not in start:
+        return "XML of another kind than camt"
+    return next((kind for kind, starts in _OTHER_KINDS.items() if start.startswith(starts)), None)
