@@ -84,6 +84,12 @@ def test_files_as_people_save_them(reader, save):
 
 
 @each_format
+def test_a_lone_symbol_in_utf_8_is_not_taken_for_letters(reader):
+    for text in ("5 €", "£5", "½", "n°5", "Ọlá"):
+        assert lines(FILES[reader].replace(TEXT, text), "text") == [text] * 2
+
+
+@each_format
 def test_bytes_of_another_code_page_spoil_only_the_text(reader):
     assert lines(FILES[reader].encode("cp852"), "amount", "reference") == [("-10", HEX)] * 2
 

@@ -15,7 +15,7 @@ from payouts.reconcile.formats.contents import (
     StatementError,
 )
 
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]  # whichever it is, figures and references are ASCII
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # whichever it is, figures and references are ASCII
 START_BYTES = 64 * 1024  # room for a bank's comments and envelopes
 MAX_ENTRY_CHARACTERS = 100_000  # in MT940 and BAI2, whose standards allow a few hundred
 MAX_TEXT_LINES = 10 * MAX_LINES
@@ -43,10 +43,12 @@ def opened(data: bytes) -> io.TextIOWrapper:
         raise StatementError(f"The file is larger than {MAX_FILE_BYTES // 2**20} MB. Export a shorter period.")
     if max(map(data.count, (b"\n", b"\r", b"@@"))) > MAX_TEXT_LINES:
         raise StatementError(f"The file has more than {MAX_TEXT_LINES:,} lines of text. Export a shorter period.")
-    match = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=100).best()
-    if match is None:
+    # The first that fits: left to choose, the library may take a lone € in UTF-8 for three letters of cp1252.
+    matches = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=100)
+    possible = {name for match in matches for name in match.could_be_from_charset}
+    if not (encoding := next((name for name in ENCODINGS if name in possible), None)):
         raise StatementError("The file is not text.")
-    return io.TextIOWrapper(io.BytesIO(data), match.encoding)
+    return io.TextIOWrapper(io.BytesIO(data), encoding, "replace")
 
 
 def numbered_lines(data: bytes) -> Iterator[tuple[int, str]]:
