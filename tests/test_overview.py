@@ -40,18 +40,20 @@ def test_it_sums_what_matched_and_what_is_open_in_each_currency(finance):
     discrepancy("03-03", 8, outcome="explained", closed_at=clock.now())
     discrepancy("04-01", 16)
 
-    shown = ("Currency", "Matched", "Value matched", "Value waiting", "Open", "Value open", "Days with no statement")
+    shown = ("Currency", "Value matched", "Value waiting", "Value open", "Days with no statement")
     assert [[row[name] for name in shown] for row in finance.table(PAGE, csv="partners", **MARCH)] == [
-        ["UGX", "1", "5000", "0", "0", "0", "0"],
-        ["ZMW", "2", "120.50", "7.00", "2", "34.00", "0"],
+        ["UGX", "5000", "0", "0", "0"],
+        ["ZMW", "120.50", "7.00", "34.00", "0"],
     ]
+    cells = panel(finance, PAGE, "partners", **MARCH).rows[1]
+    assert [cell.note for cell in cells if cell.note] == ["2 payments", "2 discrepancies"]
     days = by_day(finance, currency="ZMW")
     assert (len(days), days["03-02"]["Value matched"], days["03-03"]["Value open"]) == (31, "120.50", "30.00")
     bars = {trace["name"]: trace for trace in panel(finance, PAGE, "days", currency="ZMW", **MARCH).figure["data"]}
     assert bars["Value open"]["y"][:5] == [0, 0, 30, 0, 4]
     address = "/discrepancies/?partner=main&currency=ZMW&since=2025-03-{:02}&until=2025-03-{:02}"
     assert bars["Value open"]["customdata"][2] == address.format(3, 3)
-    assert {cell.link for cell in panel(finance, PAGE, "partners", **MARCH).rows[1][2:]} == {"", address.format(1, 31)}
+    assert {cell.link for cell in cells[2:]} == {"", address.format(1, 31)}
     assert models.AuditEntry.objects.filter(action="export.made").count() == 2
 
 
@@ -80,9 +82,9 @@ def test_gaps_are_in_the_partners_zone_and_show_what_we_paid_in_the_time_not_cov
         "03-12": ("Part of the day", "300.00"),
         "03-13": ("Whole day", "0.00"),
     }
-    assert [list(row.values())[-3:] for row in finance.table(PAGE, csv="partners", **MARCH)] == [
-        ["31", "1", "5000"],
-        ["3", "2", "320.00"],
+    assert [(gaps.text, gaps.note, paid.text) for *_, gaps, paid in panel(finance, PAGE, "partners", **MARCH).rows] == [
+        ("31", "1 with payouts", "5,000 UGX"),
+        ("3", "2 with payouts", "320.00 ZMW"),
     ]
 
 

@@ -36,7 +36,11 @@ def values(account: Account, columns: Columns) -> Figure:
         for name, (colour, pattern) in _BARS.items()
         if any(cell.value for cell in columns[name])
     ]
-    marks = [each | {"yaxis": "y2"} for each in _marks([account], [columns], [""])]
+    marks = [
+        each | {"yaxis": "y2"}
+        for each in _marks([account], [columns], [""])
+        if not (bars and each["name"] in (Standing.AGREES, Standing.WAITING))
+    ]
     yaxis = {
         "domain": [0, 0.9],
         "rangemode": "tozero",

@@ -23,20 +23,26 @@ DEFINITIONS = {
 def by_partner(accounts: Sequence[Account], query: dict[str, str]) -> Panel:
     rows = []
     for account in accounts:
-        gaps, days = account.late_gaps, list(account.days)
-        with_payouts = sum(1 for gap in gaps if gap.payouts)
-        name = text(str(account.partner), _own_page(account, query) if len(accounts) > 1 else "", "name clip")
+        matched, value_matched, value_waiting, opened, value_open = _figures(account, list(account.days))
+        gaps, address = account.late_gaps, _own_page(account, query) if len(accounts) > 1 else ""
+        with_payouts, unseen = sum(1 for gap in gaps if gap.payouts), _unseen(gaps, account.currency)
         rows.append(
             [
-                *(name, text(account.currency)),
-                *_figures(account, days),
-                _quiet(count(len(gaps))),
-                _alarming(count(with_payouts)),
-                _alarming(_unseen(gaps, account.currency)),
+                text(str(account.partner), address, "name"),
+                text(account.currency),
+                value_matched._replace(note=_so_many(matched, "payment", "payments")),
+                value_waiting,
+                value_open._replace(note=_so_many(opened, "discrepancy", "discrepancies")),
+                _quiet(count(len(gaps)))._replace(note=f"{with_payouts} with payouts" if with_payouts else ""),
+                unseen._replace(look="number caution") if unseen.value else _quiet(unseen),
             ]
         )
-    headings = ["Partner", "Currency", *_FIGURES, "Days with no statement", "Of those, with payouts", _UNSEEN]
+    headings = ["Partner", "Currency", "Value matched", "Value waiting", "Value open", "Days with no statement", _UNSEEN]
     return Panel("partners", "By partner", "", headings, rows)
+
+
+def _so_many(number: Cell, one: str, several: str) -> str:
+    return f"{number.text} {one if number.value == 1 else several}" if number.value else ""
 
 
 def by_day(accounts: Sequence[Account], query: dict[str, str]) -> Panel:
@@ -101,7 +107,3 @@ def _own_page(account: Account, query: dict[str, str]) -> str:
 
 def _quiet(cell: Cell) -> Cell:
     return cell if cell.value else Cell(cell.text, cell.value, look="number muted")
-
-
-def _alarming(cell: Cell) -> Cell:
-    return cell._replace(look="number caution") if cell.value else _quiet(cell)
