@@ -100,8 +100,8 @@ def minutes(time: timedelta | None) -> Cell:
 
 def in_decimals(value: Decimal, currency: str) -> Decimal:
     """With the currency's decimals, or with more where a statement gave more."""
-    places = max(EXPONENTS.get(currency, 0), len(f"{value:f}".partition(".")[2].rstrip("0")))
-    return Decimal(f"{value:z.{places}f}")
+    usual = Decimal(f"{value:z.{EXPONENTS.get(currency, 0)}f}")
+    return usual if usual == value else value.normalize()
 
 
 def amount(value: Decimal, currency: str, link: str = "") -> Cell:

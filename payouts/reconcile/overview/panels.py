@@ -37,7 +37,15 @@ def by_partner(accounts: Sequence[Account], query: dict[str, str]) -> Panel:
                 unseen._replace(look="number caution") if unseen.value else _quiet(unseen),
             ]
         )
-    headings = ["Partner", "Currency", "Value matched", "Value waiting", "Value open", "Days with no statement", _UNSEEN]
+    headings = [
+        "Partner",
+        "Currency",
+        "Value matched",
+        "Value waiting",
+        "Value open",
+        "Days with no statement",
+        _UNSEEN,
+    ]
     return Panel("partners", "By partner", "", headings, rows)
 
 
