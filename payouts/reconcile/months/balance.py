@@ -1,7 +1,10 @@
 """Opening balance + top-ups - payouts - fees + returns = closing balance."""
 
+from collections import Counter
+from collections.abc import Iterable
 from datetime import date
 from decimal import Decimal
+from typing import NamedTuple
 
 from django.db.models import BigIntegerField, Case, F, Q, Sum, When
 from django.db.models.functions import TruncMonth
@@ -21,6 +24,16 @@ _MOVEMENTS: dict[str, Movement] = {
 }
 
 
+class _Sum(NamedTuple):
+    statement: int | None  # None for all that were summed in earlier months
+    dated: date  # the first day of the lines' own month
+    kind: str
+    status: str
+    lines: int
+    amount: Decimal
+    fee: Decimal
+
+
 def movement_of(kind: str, status: str) -> Movement | None:
     """None for a line that counts for nothing."""
     return None if kind in UNBOOKED or status == LineStatus.ITEMISED else _MOVEMENTS.get(kind, Movement.OTHER)
@@ -36,22 +49,16 @@ def balance_of(month: Month) -> Balance:
         last = None  # there is no balance to carry, so it starts afresh from the statements
     counted_from = last.counted_from if last else month.first
 
-    moved = {movement: Total() for movement in Movement}
-    late, too_old, earlier, statements = Total(), Decimal(), Decimal(), set[int]()
-    for statement, belongs_to, dated, kind, status, count, amount, fee in _sums(month, counted_from):
-        if belongs_to == month.first and count:
-            statements.add(statement)
-        if (movement := movement_of(kind, status)) is None:
-            continue
-        if belongs_to < month.first:
-            earlier += amount - fee
-            continue
-        moved[movement].add(count, amount)
-        moved[Movement.FEES].add(0, -fee)
-        if dated < month.first:
-            late.add(count, amount - fee)
-        if dated < counted_from:
-            too_old += amount - fee
+    own, of_earlier_lines = _sums(month, counted_from)
+    moved, late = {movement: Total() for movement in Movement}, Total()
+    for each in own:
+        if movement := movement_of(each.kind, each.status):
+            moved[movement].add(each.lines, each.amount)
+            moved[Movement.FEES].add(0, -each.fee)
+            if each.dated < month.first:
+                late.add(each.lines, each.amount - each.fee)
+    too_old = _net(each for each in own if each.dated < counted_from)
+    earlier = _net(each for each in of_earlier_lines if each.dated >= counted_from)
 
     opening, carried_from, revised = stated_opening, None, Decimal()
     if signed and last:
@@ -68,16 +75,29 @@ def balance_of(month: Month) -> Balance:
         already_in_opening=Decimal() if opening is None else -too_old,
         revised=revised,
         accounts=accounts,
-        statements=sorted(statements),
+        statements=sorted({each.statement for each in own if each.statement}),
         counted_from=counted_from,
-        moved_since=earlier + sum(each.amount for each in moved.values()) - too_old,
+        moved_since=earlier + _net(own) - too_old,
     )
 
 
-def _sums(month: Month, counted_from: date) -> list[tuple[int, date, date, str, str, int, Decimal, Decimal]]:
-    """This month's, and those of earlier ones from `counted_from`, whose statements need not be told apart."""
+def _net(sums: Iterable[_Sum]) -> Decimal:
+    return sum((each.amount - each.fee for each in sums if movement_of(each.kind, each.status)), Decimal())
+
+
+def _sums(month: Month, counted_from: date) -> tuple[list[_Sum], list[_Sum]]:
+    """Those of this month's lines, and those of earlier months' lines."""
     sums = month.sums.filter(Q(month=month.first) | Q(month__lt=month.first, day__gte=counted_from))
-    holder = Case(When(month=month.first, then=F("statement_id")), default=0, output_field=BigIntegerField())
-    keys = ("holder", "month", "dated", "kind", "status")
+    holder = Case(When(month=month.first, then=F("statement_id")), output_field=BigIntegerField())
+    keys = ("holder", "dated", "kind", "status")
     grouped = sums.annotate(holder=holder, dated=TruncMonth("day")).values_list(*keys)
-    return list(grouped.annotate(Sum("count"), Sum("amount"), Sum("fee")).order_by(*keys))
+    found = [_Sum(*row) for row in grouped.annotate(Sum("count"), Sum("amount"), Sum("fee")).order_by(*keys)]
+
+    # A change to a signed-off line is summed in the next open month, where it takes away as many lines as it adds.
+    added = Counter[tuple[int | None, date]]()
+    for each in found:
+        added[each.statement, each.dated] += each.lines if each.statement else 0
+    return (
+        [each for each in found if added[each.statement, each.dated]],
+        [each for each in found if not added[each.statement, each.dated]],
+    )

@@ -41,7 +41,7 @@ def balance_panel(month: Month, balance: Balance) -> Panel:
         note = "They are older than the stated balance that it comes from."
         rows.append(row("Late lines already in the opening balance", balance.already_in_opening, note=note))
     if balance.revised:
-        note = "A batch was itemised, or a statement withdrawn, after the sign-off."
+        note = "A later statement itemised a batch that was signed off, or was withdrawn."
         rows.append(row("Changes to signed-off months", balance.revised, note=note))
     rows.append(row("Closing balance", balance.closing, look="total"))
     rows.append(row("Stated closing balance", balance.stated_closing))
