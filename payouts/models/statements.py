@@ -1,5 +1,6 @@
 """Partners' statements, their lines, and the months that were signed off."""
 
+from decimal import Decimal
 from enum import StrEnum
 
 from django.db import models
@@ -20,6 +21,9 @@ class StatementState(StrEnum):
     IMPORTED = "imported"
     WITHDRAWING = "withdrawing"
     WITHDRAWN = "withdrawn"
+
+
+BUSY = (StatementState.IMPORTING, StatementState.WITHDRAWING)
 
 
 class FilePart(models.Model):
@@ -88,6 +92,15 @@ class Statement(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("statement", args=[self.pk])
 
+    @property
+    def is_busy(self) -> bool:
+        return self.state in BUSY
+
+    def end(self, state: StatementState, problem: str = "") -> None:
+        self.state, self.problem, self.step, self.percent = state, problem, "", 0
+        self.summary.pop("tries", None)
+        self.save(update_fields=["state", "problem", "step", "percent", "summary"])
+
 
 class Section(models.Model):
     """One account in one currency, as one statement has it, with the lines that another had already."""
@@ -107,6 +120,11 @@ class Section(models.Model):
 
     def __str__(self) -> str:
         return f"{self.account} {self.currency}".strip()
+
+    @property
+    def difference(self) -> Decimal | None:
+        """By how much its closing balance exceeds what its opening balance and its lines come to."""
+        return None if self.opening is None or self.closing is None else self.closing - self.opening - self.moved
 
 
 class Line(models.Model):
