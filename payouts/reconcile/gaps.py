@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
 
 from partners.models import Partner
-from partners.profiles import profile_of
 from payouts.policy.states import Outcome
-from payouts.reconcile.coverage import Span
+from payouts.reconcile.coverage import Span, lag_of
 from payouts.sla import measures, stretches
 from payouts.sla.days import DAY, Calendar
 from payouts.sla.reading import Reader
@@ -49,7 +48,7 @@ def gaps_in(reader: Reader, partner: Partner, currency: str, days: Sequence[date
         return sum(tally[f"{outcome}:{currency}"] for outcome in _MOVED_MONEY)
 
     counts, values = (reader.tallies(list(scopes.values()), each) for each in (measures.TRANSFERS, measures.VALUE))
-    due_to = reader.now - timedelta(seconds=profile_of(partner).terms.statement_lag_seconds)
+    due_to = reader.now - lag_of(partner)
     return [
         Gap(day, bool(scope.left_out), scope.until <= due_to, int(paid(count)), Decimal(paid(value)))
         for (day, scope), count, value in zip(scopes.items(), counts, values, strict=True)

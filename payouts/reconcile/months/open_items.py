@@ -76,7 +76,7 @@ def summed_discrepancies(discrepancies: QuerySet[Discrepancy]) -> OpenItems:
     return OpenItems(
         [OpenKind(kind, Total(count, amount), closed) for kind, count, amount, closed in kinds],
         [
-            OpenItem(kind, reference or f"Discrepancy {number}", f"/discrepancies/{number}/", day, amount)
+            OpenItem(kind, reference or f"Discrepancy {number}", reverse("discrepancy", args=[number]), day, amount)
             for number, kind, reference, day, amount in oldest[:MAX_LISTED]
         ],
     )

@@ -3,6 +3,8 @@
 from datetime import date
 from decimal import Decimal
 
+from django.urls import reverse
+
 from payouts.models.fields import label
 from payouts.reconcile.months.figures import Balance, Figures, Movement, OpenItems, Stated, Total, Uncovered
 from payouts.reconcile.months.month import Month, previous_month
@@ -20,8 +22,8 @@ MOVEMENTS = {
 _ALWAYS_SHOWN = (Movement.TOP_UPS, Movement.PAYOUTS, Movement.FEES, Movement.RETURNS)
 
 
-def money(value: Decimal | None, currency: str, otherwise: str = "Not known") -> Cell:
-    return Cell(otherwise, look="number muted") if value is None else amount(value, currency)
+def money(value: Decimal | None, currency: str) -> Cell:
+    return Cell("Not known", look="number muted") if value is None else amount(value, currency)
 
 
 def balance_panel(month: Month, balance: Balance) -> Panel:
@@ -66,7 +68,7 @@ def stated_panel(month: Month, balance: Balance) -> Panel:
     def cell(stated: Stated | None) -> Cell:
         if stated is None:
             return Cell("Not stated", look="number muted")
-        address = f"/reconciliation/statements/{stated.statement}/"
+        address = reverse("statement", args=[stated.statement])
         return amount(stated.amount, month.currency)._replace(link=address, note=stated.name)
 
     rows = [

@@ -9,9 +9,10 @@ from django.db.models import Max, Min
 
 from payouts import clock
 from payouts.audit import log as audit
-from payouts.models import SignOff, StatementState
+from payouts.models import SignOff
+from payouts.models.statements import BUSY
 from payouts.policy.facts import NotAllowedError
-from payouts.reconcile import coverage, locks
+from payouts.reconcile import coverage, locks, uploads
 from payouts.reconcile.gaps import Gap, calendar_of, gaps_in
 from payouts.reconcile.months import open_items
 from payouts.reconcile.months.balance import balance_of
@@ -20,8 +21,6 @@ from payouts.reconcile.months.month import Month
 from payouts.sla.days import DAY
 from payouts.sla.periods import next_month
 from payouts.sla.reading import Reader, reading
-
-_UNDER_WAY = (StatementState.IMPORTING, StatementState.WITHDRAWING)
 
 
 def figures_of(month: Month, reader: Reader) -> Figures:
@@ -68,14 +67,14 @@ def objection(month: Month, due: date | None) -> str:
     return "Sign-offs begin with a later month." if month.first < due else ""
 
 
-def sign_off(month: Month, *, by: User, seen: str, note: str) -> SignOff:
+def sign_off(month: Month, *, by: User, seen: str, note: str) -> None:
     """`seen` is the fingerprint of the figures that the person saw. Call it outside any transaction."""
     with locks.partner_locked(month.partner.slug):
         if earlier := month.sign_offs.filter(month=month.first).first():
             raise NotAllowedError(f"{earlier.signed_by} has signed this month off already.")
         if cause := objection(month, next_to_sign(month)):
             raise NotAllowedError(cause)
-        if month.partner.statements.filter(state__in=_UNDER_WAY).exists():
+        if month.partner.statements.filter(state__in=BUSY).exists():
             raise locks.BusyError
         with reading() as reader:
             figures = figures_of(month, reader)
@@ -86,7 +85,7 @@ def sign_off(month: Month, *, by: User, seen: str, note: str) -> SignOff:
         with transaction.atomic():
             subject = f"{month.partner.slug} {month.currency} {month.first:%Y-%m}"
             audit.record(by, "month.signed_off", subject, f"{figures.balance.tie}. {note}")
-            return SignOff.objects.create(
+            SignOff.objects.create(
                 partner=month.partner,
                 currency=month.currency,
                 month=month.first,
@@ -95,3 +94,4 @@ def sign_off(month: Month, *, by: User, seen: str, note: str) -> SignOff:
                 note=note,
                 figures=figures.as_json,
             )
+    uploads.wake()  # to freeze its exports, which takes the lock

@@ -5,6 +5,8 @@ from datetime import date
 from decimal import Decimal
 from urllib.parse import urlencode
 
+from django.urls import reverse
+
 from payouts.reconcile.gaps import Gap
 from payouts.reconcile.overview import charts
 from payouts.reconcile.overview.days import Account, Day
@@ -91,7 +93,7 @@ def _figures(account: Account, days: Sequence[date]) -> list[Cell]:
     opened, address = sum(day.open for day in figures), ""
     if opened:
         filters = {"partner": account.partner.slug, "currency": currency, "since": days[0], "until": days[-1]}
-        address = f"/discrepancies/?{urlencode(filters)}"
+        address = f"{reverse('discrepancies')}?{urlencode(filters)}"
     return [
         _quiet(count(sum(day.matched for day in figures))),
         _quiet(amount(_total(day.value_matched for day in figures), currency)),
