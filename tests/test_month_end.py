@@ -8,7 +8,8 @@ from django.db import IntegrityError
 from django.db.models import F
 
 from payouts import clock, models, paging
-from payouts.reconcile import locks
+from payouts.policy.states import LineStatus
+from payouts.reconcile import lines, locks
 from payouts.reconcile.months.jobs import freeze_exports
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, in_thread
 from tests.support.months import (
@@ -24,7 +25,8 @@ from tests.support.months import (
     sign,
     stored,
 )
-from tests.support.sla import ACCEPTED, PAID, UGANDA, report, transfer
+from tests.support.sla import ACCEPTED, PAID, UGANDA, panel, report, transfer
+from tests.support.statements import import_file
 
 EXPORTS = ("summary", "open-items", "lines")
 
@@ -71,14 +73,14 @@ def test_the_movements_add_up_to_the_stated_closing_balance(finance):
         ("Difference", "0.00"),
     ]
     assert remarks(finance, MARCH) == ""
-    lines = finance.table(f"{MARCH}lines.csv")
-    assert (len(lines), sum(Decimal(row["Balance moved by"]) for row in lines)) == (11, Decimal("155.40"))
+    rows = finance.table(f"{MARCH}lines.csv")
+    assert (len(rows), sum(Decimal(row["Balance moved by"]) for row in rows)) == (11, Decimal("155.40"))
 
 
 @pytest.mark.parametrize("given", [{"opening": 1000, "closing": 889}, {"opening": 1000}, {"closing": 889}])
 def test_a_statement_that_runs_past_the_month_gives_the_balance_at_its_edges(finance, given):
-    lines = [line("02-28", "payment", -1), line("03-31", "payment", -10), line("04-01", "payment", -100)]
-    stored("02-20", "04-05", *lines, **given)
+    moves = [line("02-28", "payment", -1), line("03-31", "payment", -10), line("04-01", "payment", -100)]
+    stored("02-20", "04-05", *moves, **given)
     assert (edges(finance, MARCH), tie(finance, MARCH)) == ((999, 989), "Ties")
 
 
@@ -150,13 +152,47 @@ def test_late_lines_from_before_the_first_known_balance_are_not_counted_twice(fi
 def test_a_batch_that_is_itemised_after_its_sign_off_is_counted_once(finance):
     batch = stored("03-01", "04-01", line("03-05", "batch", -100), opening=1000, closing=900)
     sign(finance, MARCH)
-    batch.sums.update(status="itemised")
+    lines.update("main", [lines.Update(batch.id, 1, LineStatus.ITEMISED)])
     stored("03-05", "03-06", line("03-05", "payment", -60), line("03-05", "payment", -40))
     stored("04-01", "06-01", opening=900, closing=900)
     shown = balance(finance, APRIL)
     assert (shown["Payouts"], shown["Changes to signed-off months"], tie(finance, MAY)) == ("-100.00", "100.00", "Ties")
+    assert "holds 2 late lines of -100.00 ZMW in all" in remarks(finance, APRIL)
     assert sign(finance, APRIL) == "April 2025 is signed off."
     assert (tie(finance, MAY), "Changes to signed-off months" in balance(finance, MAY)) == ("Ties", False)
+
+
+def mt940(opening, closing, *movements):
+    """Each movement is its day, its side and amount, and its reference."""
+    rows = [f":61:25{on}{on}{amount}NTRF{reference}" for on, amount, reference in movements]
+    return "\n".join([":20:1", ":25:12345", ":28C:1", f":60F:C25{opening}", *rows, f":62F:C25{closing}", "-"]).encode()
+
+
+def test_imported_statements_tie_and_a_return_that_comes_after_the_sign_off_goes_into_the_next_month(desk, finance):
+    sends = [
+        each | {"transfer": f"T0000000{n}"} for n in (1, 2) for each in transfer(moment("03-05"), PAID, amount="100")
+    ]
+    report(desk, sends, transfer(moment("03-31"), TIMEOUT))
+    paid = [("0305", "D100,00", "T00000001"), ("0305", "D100,00", "T00000002"), ("0306", "D7,00", "NONREF")]
+    import_file(mt940("0228ZMW1000,00", "0330ZMW793,00", *paid))
+    april = import_file(mt940("0401ZMW893,00", "0430ZMW893,00"))
+    assert april.state == "imported"
+    overview = {
+        cell.text: cell.link for cell in panel(finance, "/reconciliation/", "partners", period="2025-03").rows[0]
+    }
+    assert "200.00 ZMW" in overview
+    assert [each.amount for each in finance.get(overview["7.00 ZMW"]).context["page"].rows] == [7]
+    assert sign(finance, MARCH, "The last day is still to come") == "March 2025 is signed off."
+    before = figures(finance, MARCH)
+    assert (before.balance.closing, before.balance.difference, before.days_uncovered) == (793, 100, 1)
+
+    import_file(mt940("0330ZMW793,00", "0331ZMW893,00", ("0331", "RD100,00", "T00000002")))
+    assert (desk.count("returned"), figures(finance, MARCH)) == (1, before)
+    assert [row["Counted as"] for row in finance.table(f"{MARCH}lines.csv")] == 3 * ["Payouts"]
+    assert (balance(finance, APRIL)["Returns"], tie(finance, APRIL)) == ("100.00", "Ties")
+    assert "holds 1 late line of 100.00 ZMW" in remarks(finance, APRIL)
+    (returned,) = finance.table(f"{APRIL}lines.csv")
+    assert returned["Payout"] == sends[1]["payout"]["reference"]
 
 
 def test_the_discrepancies_are_those_not_closed_by_the_cut_off(desk, finance):
