@@ -87,8 +87,8 @@ class Question(PeriodQuestion):
     method = offering_field("mobile_money|bank")
 
     def __init__(self, query: QueryDict, reader: Reader, partners: list[Partner]) -> None:
-        super().__init__(query, reader)
         self.partners = partners
+        super().__init__(query, reader)
         self.corridor = Corridor(*(self.given.get(name, "") for name in Corridor._fields))
         self.traffic = self._traffic()
         for name, words in zip(Corridor._fields, (country_name, str, label), strict=True):
