@@ -43,8 +43,8 @@ def test_a_write_off_takes_a_second_person_and_leaves_the_payout_alone(twice, si
     assert store.get(str(twice.payout_id)) == before
     assert list(twice.payout.audit_entries.order_by("id").values_list("actor", "action", "detail")) == [
         ("approver", "discrepancy.note", "Asked them"),
-        ("approver", "discrepancy.proposed", "Written off: 100.00 ZMW. They will not pay it back"),
-        ("finance", "discrepancy.approved", "Written off: 100.00 ZMW, as approver proposed."),
+        ("approver", "discrepancy.outcome_proposed", "Written off: 100.00 ZMW. They will not pay it back"),
+        ("finance", "discrepancy.outcome_approved", "Written off: 100.00 ZMW, as approver proposed."),
     ]
 
 
@@ -60,7 +60,7 @@ def test_an_old_page_approves_and_rejects_nothing_else(twice, signed_in):
     assert "has changed" in step(approver, twice, "reject", seen=old, reason="No")
     step(approver, twice, "reject", reason="Ask again")
     actions = list(twice.notes.order_by("id").values_list("action", flat=True))
-    assert actions == ["proposed", "proposal_withdrawn", "proposed", "proposal_rejected"]
+    assert actions == ["outcome_proposed", "outcome_withdrawn", "outcome_proposed", "outcome_rejected"]
 
 
 def test_a_new_line_makes_a_page_old_and_a_note_does_not(twice, signed_in):

@@ -48,7 +48,7 @@ def decide(
     columns = {"outcome": outcome, "outcome_amount": amount, "reason": reason, "decided_by": user.username}
     words = f"{label(outcome)}: {amount:,f} {discrepancy.currency}. {reason}"
     if Installation.objects.get().two_people:
-        _change(stored, user, "proposed", words, **columns)
+        _change(stored, user, "outcome_proposed", words, **columns)
         return False
     _change(stored, user, outcome, f"{words}\nTwo-person approval is switched off.", closed_at=clock.now(), **columns)
     return True
@@ -60,13 +60,13 @@ def approve(discrepancy_id: int, *, seen: str, user: User) -> None:
     if it.decided_by == user.username:
         raise NotAllowedError("Nobody approves their own outcome.")
     words = f"{label(it.outcome)}: {it.outcome_amount:,f} {it.currency}, as {it.decided_by} proposed."
-    _change(stored, user, "approved", words, approved_by=user.username, closed_at=clock.now())
+    _change(stored, user, "outcome_approved", words, approved_by=user.username, closed_at=clock.now())
 
 
 @transaction.atomic
 def reject(discrepancy_id: int, reason: str, *, seen: str, user: User) -> None:
     it, stored = _proposal(discrepancy_id, seen), Discrepancy.objects.filter(id=discrepancy_id)
-    action = "proposal_withdrawn" if it.decided_by == user.username else "proposal_rejected"
+    action = "outcome_withdrawn" if it.decided_by == user.username else "outcome_rejected"
     _change(stored, user, action, reason, outcome="", outcome_amount=None, reason="", decided_by="")
 
 
