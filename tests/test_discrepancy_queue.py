@@ -122,7 +122,7 @@ def test_explaining_in_bulk_touches_only_what_was_previewed_and_is_unchanged(des
     assert confirm(operator, "explain", preview, reason=" ") == "This field is required."
     assert (
         confirm(operator, "explain", preview, reason="Ours")
-        == "1 explained. 1 skipped, having changed since the preview."
+        == "1 skipped, having changed since the preview. 1 explained."
     )
     assert listed(operator) == [twice, proposed, late]
     assert list(kept.notes.values_list("author", "action", "text")) == [("operator", "explained", "Ours")]

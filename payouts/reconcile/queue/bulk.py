@@ -1,19 +1,23 @@
 """Acting on many discrepancies: a preview fixes which, and only those are touched."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from django import forms
 from django.contrib.auth.models import User
 from django.db.models import Q
 
+from payouts.models import Suggestion
+from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind
+from payouts.reconcile import by_hand
+from payouts.reconcile.locks import BusyError
 from payouts.reconcile.queue import work
 from payouts.reconcile.queue.forms import ExplanationForm, OwnerForm
 from payouts.reconcile.queue.waiting import OPEN, Discrepancies, visible
 
 MAX_AT_ONCE = 5000  # which takes a few seconds, while the person waits
-PER_TRANSACTION = 500
+PER_TRANSACTION = by_hand.MAX_AT_ONCE
 
 Do = Callable[[Discrepancies, dict[str, Any], User], int]
 
@@ -26,6 +30,19 @@ class Action(NamedTuple):
     done: str
     do: Do
     form: type[forms.Form] = forms.Form
+    key: str = "id"  # what the preview fixes
+
+    def having(self, ids: Sequence[int]) -> Q:
+        return Q(**{f"{self.key}__in": ids})
+
+
+def _accept(found: Discrepancies, given: dict[str, Any], user: User) -> int:
+    try:
+        return by_hand.accept(Suggestion.objects.filter(id__in=found.values("suggestions")), actor=user.username)
+    except BusyError:
+        raise
+    except NotAllowedError:  # all of these have changed, and the next may not have
+        return 0
 
 
 ACTIONS = {
@@ -55,14 +72,24 @@ ACTIONS = {
         lambda found, given, user: work.explain(found, given["reason"], user=user),
         ExplanationForm,
     ),
+    "accept": Action(
+        "Accept suggestions",
+        "Each line is matched to its suggested payout for good, as evidence. That makes an unsure payout paid.",
+        OPEN & Q(outcome="", suggestions__is_only=True),
+        "Closed, awaiting approval, or without a suggestion that is the only one.",
+        "matched",
+        _accept,
+        key="suggestions",
+    ),
 }
 
 
 def included(action: Action, discrepancies: Discrepancies) -> list[int]:
-    return list(discrepancies.filter(action.takes).order_by("id").values_list("id", flat=True)[:MAX_AT_ONCE])
+    return list(discrepancies.filter(action.takes).order_by("id").values_list(action.key, flat=True)[:MAX_AT_ONCE])
 
 
-def carry_out(action: Action, ids: Sequence[int], given: dict[str, Any], user: User) -> int:
-    """Returns how many it still applied to."""
-    parts = (ids[start : start + PER_TRANSACTION] for start in range(0, len(ids), PER_TRANSACTION))
-    return sum(action.do(visible().filter(action.takes, id__in=part), given, user) for part in parts)
+def carry_out(action: Action, ids: Sequence[int], given: dict[str, Any], user: User) -> Iterator[int]:
+    """Yields how many it still applied to, in each transaction."""
+    for start in range(0, len(ids), PER_TRANSACTION):
+        part = action.having(ids[start : start + PER_TRANSACTION])
+        yield action.do(visible().filter(action.takes & part), given, user)

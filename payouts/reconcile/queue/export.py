@@ -1,12 +1,13 @@
 """The queue as a table, with both sides of each discrepancy."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 from django.http import HttpRequest
 
+from partners.codes import in_decimals
 from payouts.access import may, shown_account, shown_detail, shown_text
 from payouts.paging import EXPORT_PAGE_SIZE, every_row
 from payouts.reconcile.queue import lines
@@ -55,7 +56,7 @@ def rows_of(discrepancies: Discrepancies, request: HttpRequest) -> Iterator[list
     remaining, sees_all = every_row(discrepancies, ["id"], *_OURS, *more), may(request, "view_account")
     while rows := list(islice(remaining, EXPORT_PAGE_SIZE)):
         found = _lines_of(rows)
-        for row in rows:
+        for row in map(_tidied, rows):
             theirs = found.get((row["payout"], row["transfer_number"])) or found[row["statement"], row["line_number"]]
             if not sees_all:
                 theirs = [each | {n: mask(request, each[n] or "") for n, mask in _MASKS.items()} for each in theirs]
@@ -73,10 +74,14 @@ def _lines_of(rows: list[Row]) -> dict[tuple[object, object], list[Row]]:
     found = defaultdict(list)
     payouts = {row["payout"] for row in rows} - {None}
     for line in lines.of_payouts(payouts).values(*_THEIRS, "payout", "transfer_number"):
-        found[line["payout"], line["transfer_number"]].append(dict(line))
+        found[line["payout"], line["transfer_number"]].append(_tidied(line))
     for line in lines.at_places((row["statement"], row["line_number"]) for row in rows).values(*_THEIRS, "number"):
-        found[line["statement"], line["number"]].append(dict(line))
+        found[line["statement"], line["number"]].append(_tidied(line))
     return found
+
+
+def _tidied(row: Mapping[str, Any]) -> Row:
+    return {**row, "amount": in_decimals(row["amount"], row["currency"])}
 
 
 def _cell(values: list[object]) -> object:

@@ -7,10 +7,12 @@ from typing import Any
 from django import forms
 from django.contrib.auth.models import User
 
-from partners.codes import EXPONENTS
-from payouts.models import Discrepancy, DiscrepancyOutcome
+from partners.codes import EXPONENTS, in_decimals
+from payouts.models import Discrepancy, DiscrepancyOutcome, Line
 from payouts.models.fields import label
-from payouts.review.forms import long_text
+from payouts.policy.states import LineKind
+from payouts.reconcile import by_hand
+from payouts.review.forms import MAX_REASON_CHARACTERS, long_text
 from payouts.roles import people_who_may
 from payouts.tables.cells import possible_amounts
 
@@ -39,6 +41,16 @@ class ExplanationForm(forms.Form):
     reason = long_text("Reason", "What happened, and how you know.")
 
 
+class RecordForm(forms.Form):
+    kind = forms.TypedChoiceField(label="Record as", coerce=LineKind)
+    reason = forms.CharField(label="How you know", max_length=MAX_REASON_CHARACTERS)
+
+    def __init__(self, data: Any = None, *, line: Line) -> None:
+        super().__init__(data, auto_id="record_%s")
+        kinds = [(kind, label(kind)) for kind in by_hand.recordable(line)]
+        self.fields["kind"].choices = [("", "Choose one"), *kinds]  # type: ignore[attr-defined]
+
+
 class OutcomeForm(ExplanationForm):
     outcome = forms.TypedChoiceField(choices=[(each, label(each)) for each in OUTCOMES], coerce=DiscrepancyOutcome)
     amount = forms.CharField(max_length=40, widget=forms.TextInput({"inputmode": "decimal", "autocomplete": "off"}))
@@ -46,9 +58,8 @@ class OutcomeForm(ExplanationForm):
     use_required_attribute = False  # a browser would ask for the amount while it is out of sight
 
     def __init__(self, data: Any = None, *, discrepancy: Discrepancy) -> None:
-        super().__init__(data, initial={"amount": f"{discrepancy.amount:f}"})
-        self.at_stake: Decimal = discrepancy.amount
-        self.currency = discrepancy.currency
+        self.at_stake, self.currency = in_decimals(discrepancy.amount, discrepancy.currency), discrepancy.currency
+        super().__init__(data, initial={"amount": f"{self.at_stake:f}"})
         self.fields["amount"].label = f"Amount in {discrepancy.currency}"
 
     def clean_amount(self) -> Decimal:

@@ -12,6 +12,8 @@ urlpatterns = [
     path("<int:discrepancy_id>/assign/", one.assign, name="assign_discrepancy"),
     path("<int:discrepancy_id>/note/", one.note, name="note_discrepancy"),
     path("<int:discrepancy_id>/outcome/", one.decide, name="decide_discrepancy"),
+    path("<int:discrepancy_id>/accept/", one.accept, name="accept_suggestion"),
+    path("<int:discrepancy_id>/record/", one.record, name="record_line"),
     path("<int:discrepancy_id>/approve/", one.approve, name="approve_outcome"),
     path("<int:discrepancy_id>/reject/", one.reject, name="reject_outcome"),
 ]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Case, Count, Q, QuerySet, Sum, When
+from django.db.models import Case, Count, Min, Q, QuerySet, Sum, When
 
 from payouts.models import Discrepancy, DiscrepancyOutcome, Statement, StatementState
 from payouts.policy.states import DiscrepancyKind
@@ -35,7 +35,8 @@ def proposed() -> Discrepancies:
 
 
 def for_rows() -> Discrepancies:
-    return Discrepancy.objects.select_related("payout", "partner", "owner").annotate(suggested=Count("suggestions"))
+    shown = Discrepancy.objects.select_related("payout", "partner", "owner")
+    return shown.annotate(suggested=Count("suggestions"), first_suggested=Min("suggestions__payout__reference"))
 
 
 def sums(discrepancies: Discrepancies) -> list[dict[str, Any]]:

@@ -3,6 +3,7 @@
 import re
 
 from payouts.models import Discrepancy, DiscrepancyOutcome
+from payouts.policy.statements import WITHDRAWN
 from payouts.policy.states import DiscrepancyKind, State
 
 _TO_DO = {
@@ -15,6 +16,7 @@ _TO_DO = {
     DiscrepancyKind.ACCOUNT_MISMATCH: "ask {partner} who was paid, and to reverse it if that is not the recipient",
     DiscrepancyKind.RETURNED: "see that the sender is refunded and the float credited, then explain it",
 }
+_MAY_LOSE_EVIDENCE = (DiscrepancyKind.MISSING_AT_PARTNER, DiscrepancyKind.RETURNED)
 
 
 def sentence(discrepancy: Discrepancy, *, has_suggestions: bool) -> str:
@@ -32,6 +34,8 @@ def _next_step(discrepancy: Discrepancy, has_suggestions: bool) -> str:
         return f"closing it as {outcome} waits for a second person's approval"
     if has_suggestions:
         return "accept the payout that it is, if one of those suggested fits"
+    if discrepancy.occurrence == WITHDRAWN and discrepancy.kind in _MAY_LOSE_EVIDENCE:
+        return f"upload the right statement, or ask {discrepancy.partner} whether that holds"
     if discrepancy.payout and discrepancy.payout.state == State.UNSURE:
         return f"ask {discrepancy.partner} what was paid, and mark the payout paid or not paid on its own page"
     return _TO_DO[DiscrepancyKind(discrepancy.kind)].format(partner=discrepancy.partner)

@@ -40,8 +40,7 @@ def decide(
     discrepancy_id: int, outcome: DiscrepancyOutcome, amount: Decimal | None, reason: str, *, seen: str, user: User
 ) -> bool:
     """Returns whether that closed it, and did not merely propose to."""
-    discrepancy, stored = as_seen(discrepancy_id, seen), Discrepancy.objects.filter(id=discrepancy_id)
-    refuse_if_proposed(discrepancy)
+    discrepancy, stored = undecided(discrepancy_id, seen), Discrepancy.objects.filter(id=discrepancy_id)
     if outcome is DiscrepancyOutcome.EXPLAINED:
         explain(stored, reason, user=user)
         return True
@@ -71,7 +70,7 @@ def reject(discrepancy_id: int, reason: str, *, seen: str, user: User) -> None:
 
 
 @transaction.atomic
-def as_seen(discrepancy_id: int, seen: str) -> Discrepancy:
+def _as_seen(discrepancy_id: int, seen: str) -> Discrepancy:
     """Locks it for the caller's transaction, if it is open and still as the person's page showed it."""
     found = visible().filter(OPEN, id=discrepancy_id).select_for_update(no_key=True).first()
     if found is None:
@@ -81,13 +80,14 @@ def as_seen(discrepancy_id: int, seen: str) -> Discrepancy:
     return found
 
 
-def refuse_if_proposed(discrepancy: Discrepancy) -> None:
-    if discrepancy.outcome:
+def undecided(discrepancy_id: int, seen: str) -> Discrepancy:
+    if (discrepancy := _as_seen(discrepancy_id, seen)).outcome:
         raise NotAllowedError("Nothing was done. An outcome already waits for approval.")
+    return discrepancy
 
 
 def _proposal(discrepancy_id: int, seen: str) -> Discrepancy:
-    if not (discrepancy := as_seen(discrepancy_id, seen)).outcome:
+    if not (discrepancy := _as_seen(discrepancy_id, seen)).outcome:
         raise NotAllowedError("Nothing was done. No outcome waits for approval.")
     return discrepancy
 

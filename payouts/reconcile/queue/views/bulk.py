@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from payouts.access import needs, user_of
+from payouts.access import needs, reporting, user_of
 from payouts.models import Discrepancy
 from payouts.paging import PAGE_SIZE
 from payouts.reconcile.queue import bulk
@@ -34,19 +34,22 @@ def confirm(request: HttpRequest) -> HttpResponse:
         return redirect(selection.url)
     if not (form := action.form(request.POST)).is_valid():
         return _preview(request, selection, action, ids, form)
-    done = bulk.carry_out(action, ids, form.cleaned_data, user_of(request))
+    done = 0
+    with reporting(request):
+        for count in bulk.carry_out(action, ids, form.cleaned_data, user_of(request)):
+            done += count
+        if skipped := len(ids) - done:
+            messages.warning(request, f"{skipped:,} skipped, having changed since the preview.")
     if done:
         messages.success(request, f"{done:,} {action.done}.")
-    if skipped := len(ids) - done:
-        messages.warning(request, f"{skipped:,} skipped, having changed since the preview.")
     return redirect(selection.url)
 
 
 def _preview(
     request: HttpRequest, selection: Selection, action: bulk.Action, ids: list[int], form: forms.Form, **counts: int
 ) -> HttpResponse:
-    rows = sums(Discrepancy.objects.filter(id__in=ids))
-    first = for_rows().filter(id__in=ids[:PAGE_SIZE])
+    rows = sums(Discrepancy.objects.filter(action.having(ids)))
+    first = for_rows().filter(id__in=Discrepancy.objects.filter(action.having(ids[:PAGE_SIZE])))
     context = {
         "selection": selection,
         "action": action,

@@ -10,8 +10,10 @@ from django.views.decorators.http import require_POST
 from payouts.access import may, needs, reporting, user_of
 from payouts.models import Discrepancy
 from payouts.policy.facts import NotAllowedError
+from payouts.reconcile import by_hand
 from payouts.reconcile.queue import lines, work
-from payouts.reconcile.queue.forms import NoteForm, OutcomeForm, OwnerForm
+from payouts.reconcile.queue.filters import ids_in
+from payouts.reconcile.queue.forms import NoteForm, OutcomeForm, OwnerForm, RecordForm
 from payouts.reconcile.queue.sides import sides_of, suggested
 from payouts.reconcile.queue.waiting import visible
 from payouts.reconcile.queue.wording import sentence
@@ -84,6 +86,29 @@ def reject(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
     return redirect("discrepancy", discrepancy_id)
 
 
+@needs("reconcile")
+@require_POST
+def accept(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    with reporting(request, "Matched."):
+        shown = work.undecided(discrepancy_id, _seen(request))
+        chosen = shown.suggestions.filter(id__in=ids_in(request.POST.getlist("suggestion")))
+        by_hand.accept(chosen, actor=user_of(request).username)
+    return redirect("discrepancy", discrepancy_id)
+
+
+@needs("reconcile")
+@require_POST
+def record(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    with reporting(request, "Recorded."):
+        shown = work.undecided(discrepancy_id, _seen(request))
+        if (line := sides_of([shown])[0].unknown_line) is None:
+            raise NotAllowedError("Only an unknown line can be recorded as something else.")
+        if not (form := RecordForm(request.POST, line=line)).is_valid():
+            raise NotAllowedError("Nothing was done. Choose what it is, and say how you know.")
+        by_hand.record_as(shown, **form.cleaned_data, actor=user_of(request).username)
+    return redirect("discrepancy", discrepancy_id)
+
+
 def _seen(request: HttpRequest) -> str:
     return request.POST.get("seen", "")
 
@@ -109,6 +134,7 @@ def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpRespon
         "may_decide": is_undecided and may(request, "reconcile"),
         "may_approve": any(may(request, permission) for permission in APPROVERS),
         "form": OutcomeForm(discrepancy=shown),
+        "record_form": RecordForm(line=sides.unknown_line) if sides.unknown_line else None,
         "owner_form": OwnerForm(initial={"owner": shown.owner}),
     }
     return render(request, "discrepancies/discrepancy.html", context | typed)
