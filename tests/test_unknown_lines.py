@@ -1,0 +1,61 @@
+"""Saying what an unknown line is, from the queue."""
+
+import pytest
+
+from payouts import models
+from payouts.reconcile.queue import bulk
+from tests.support.desk import TIMEOUT
+from tests.support.discrepancies import confirm, listed, previewed, seen, step
+from tests.support.statements import import_rows, row, sent
+
+
+@pytest.fixture
+def suggestions(desk):
+    """Four unknown lines, each with an unsure payout that it may be. The last is not the only one."""
+    desk.uncheckable()
+    payouts = sent(desk, TIMEOUT, [1, 2, 3, 4])
+    import_rows(*(row(reference=f"odd-{number}") for number in range(4)))
+    return [
+        each.suggestions.create(payout_id=payout_id, transfer_number=1, is_only=payout_id != payouts[-1])
+        for each, payout_id in zip(models.Discrepancy.objects.order_by("id"), payouts, strict=True)
+    ]
+
+
+def paid():
+    return list(models.Payout.objects.filter(state="paid").order_by("reference").values_list("reference", flat=True))
+
+
+def test_accepting_takes_only_this_lines_suggestion_from_a_fresh_page(suggestions, signed_in):
+    (mine, other, *_), finance = suggestions, signed_in("finance")
+    it, old = mine.discrepancy, seen(finance, mine.discrepancy)
+    assert "has changed" in step(finance, it, "accept", suggestion=other.id)
+    step(finance, it, "outcome", outcome="written_off", amount="1", reason="Lost")
+    assert "has changed" in step(finance, it, "accept", suggestion=mine.id, seen=old)
+    assert "already waits" in step(finance, it, "accept", suggestion=mine.id)
+    step(finance, it, "reject", reason="Found")
+    assert (paid(), step(finance, it, "accept", suggestion=mine.id), paid()) == ([], "Matched.", ["theirs-1"])
+    assert "now matched to" in finance.get(it.get_absolute_url()).text
+
+
+def test_in_bulk_only_the_previewed_suggestion_is_accepted_while_it_is_the_only_one(
+    suggestions, signed_in, monkeypatch
+):
+    monkeypatch.setattr(bulk, "PER_TRANSACTION", 1)
+    (replaced, rivalled, kept, doubtful), finance = suggestions, signed_in("finance")
+    preview = previewed(finance, "accept")
+    assert (preview["total"].count, preview["left_out"], len(preview["rows"])) == (3, 1, 3)
+    replaced.discrepancy.suggestions.create(payout=doubtful.payout, transfer_number=1, is_only=True)
+    replaced.delete()
+    rivalled.discrepancy.suggestions.update(is_only=False)
+    assert confirm(finance, "accept", preview) == "2 skipped, having changed since the preview. 1 matched."
+    assert paid() == ["theirs-3"]
+    assert kept.discrepancy not in listed(finance)
+
+
+def test_recording_offers_only_what_the_line_can_be(suggestions, signed_in):
+    it, finance = suggestions[0].discrepancy, signed_in("finance")
+    for kind, reason in [("top_up", "In"), ("payment", "Out"), ("fee", "")]:
+        assert "Nothing was done" in step(finance, it, "record", kind=kind, reason=reason)
+    assert step(finance, it, "record", kind="sweep", reason="To our bank") == "Recorded."
+    assert "is recorded as “sweep”" in finance.get(it.get_absolute_url()).text
+    assert (it.outcome, it.notes.get().author, paid()) == ("explained", "finance", [])
