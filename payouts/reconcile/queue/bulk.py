@@ -16,7 +16,7 @@ from payouts.reconcile.queue import work
 from payouts.reconcile.queue.forms import ExplanationForm, OwnerForm
 from payouts.reconcile.queue.waiting import OPEN, Discrepancies, visible
 
-MAX_AT_ONCE = 5000  # which takes a few seconds, while the person waits
+MAX_AT_ONCE = 5000  # accepting so many takes about ten seconds, while the person waits
 PER_TRANSACTION = by_hand.MAX_AT_ONCE
 
 Do = Callable[[Discrepancies, dict[str, Any], User], int]

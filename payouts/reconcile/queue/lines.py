@@ -18,10 +18,10 @@ def counted() -> QuerySet[Line]:
     return Line.objects.filter(statement__counts=True)
 
 
-def of_payouts(ids: Iterable[UUID], at_most: int = MAX_LINES) -> QuerySet[Line]:
-    """Up to `at_most` for each."""
+def of_payouts(ids: Iterable[UUID]) -> QuerySet[Line]:
+    """Up to `MAX_LINES` for each."""
     place = Window(RowNumber(), partition_by=F("payout"), order_by=IN_ORDER)
-    return counted().filter(payout__in=ids).alias(place=place).filter(place__lte=at_most).order_by(*IN_ORDER)
+    return counted().filter(payout__in=ids).alias(place=place).filter(place__lte=MAX_LINES).order_by(*IN_ORDER)
 
 
 def at_places(places: Iterable[tuple[int | None, int | None]]) -> QuerySet[Line]:

@@ -44,6 +44,10 @@ class Sides:
         return self.theirs[0].line if self.theirs and not self.transfers else None
 
     @property
+    def is_cut_short(self) -> bool:
+        return len(self.theirs) >= lines.MAX_LINES
+
+    @property
     def is_missing(self) -> bool:
         """Still, since a line may come after it was closed."""
         is_shown = any(said.line and (said.is_payment or said.is_return) for said in self.theirs)
