@@ -95,12 +95,12 @@ _AUDIT_ENTRIES = f"""
 """
 
 
-def history_lines() -> Iterator[str]:
+def history_lines(partners: int) -> Iterator[str]:
     random, now = Random(1), datetime.now(UTC)
     stories, shares = zip(*_STORIES, strict=True)
     for number in range(ORIGINALS):
         # A few partners, names and senders have most of the payouts.
-        place = min(int(random.expovariate(0.3)), len(PARTNERS) - 1)
+        place = min(int(random.expovariate(0.3)), partners - 1)
         first, last, sender = (NAMES[int(len(NAMES) * random.random() ** 4)] for _ in range(3))
         country, currency, prefix = CORRIDORS[place % len(CORRIDORS)]
         account = f"{prefix}{number:07}"
@@ -140,7 +140,9 @@ def options(description: str | None, payouts: int) -> Namespace:
 
 
 @contextmanager
-def installation(given: Namespace, apart: timedelta) -> Iterator[tuple[Product, Database]]:
+def installation(
+    given: Namespace, apart: timedelta, partners: int = len(PARTNERS)
+) -> Iterator[tuple[Product, Database]]:
     """Serving, and filled with copies that are `apart` in time."""
     with tempfile.TemporaryDirectory() as scratch:
         product = Product(given.home or Path(scratch), DJANGO_SUPERUSER_PASSWORD=PASSWORD, PAYOUTDESK_TIME_ZONE=ZONE)
@@ -150,16 +152,16 @@ def installation(given: Namespace, apart: timedelta) -> Iterator[tuple[Product, 
             psycopg.connect(host=str(socket_folder()), user="payoutdesk", autocommit=True) as database,
         ):
             if not database.execute("SELECT FROM payouts_payout LIMIT 1").rowcount:
-                _fill(product, database, given.payouts, apart)
+                _fill(product, database, given.payouts, apart, partners)
             yield product, database
 
 
-def _fill(product: Product, database: Database, payouts: int, apart: timedelta) -> None:
+def _fill(product: Product, database: Database, payouts: int, apart: timedelta, partners: int) -> None:
     product.load_partners("".join(_PARTNER.format(slug) for slug in [*PARTNERS, "idle"]))
     database.execute(_MAINTENANCE.encode())
     for name in ("first", "second"):
         product.must_run("createsuperuser", "--noinput", f"--username={name}", "--email=")
-    (history := product.home / "history.jsonl").write_text("\n".join(history_lines()))
+    (history := product.home / "history.jsonl").write_text("\n".join(history_lines(partners)))
     product.must_run("importobservations", str(history))
     multiply(database, payouts, apart)
     began = time.perf_counter()

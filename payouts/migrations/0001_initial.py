@@ -1164,6 +1164,7 @@ class Migration(migrations.Migration):
                 ("until", models.DateTimeField(null=True)),
                 ("opening", payouts.models.fields.AmountField(null=True)),
                 ("closing", payouts.models.fields.AmountField(null=True)),
+                ("has_payments", models.BooleanField(default=True)),
                 ("moved", payouts.models.fields.AmountField()),
                 ("moved_by_month", models.JSONField()),
                 (

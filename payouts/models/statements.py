@@ -112,6 +112,7 @@ class Section(models.Model):
     until = models.DateTimeField(null=True)
     opening = AmountField(null=True)
     closing = AmountField(null=True)
+    has_payments = models.BooleanField(default=True)
     moved = AmountField()
     moved_by_month = models.JSONField()  # such as {"2026-03": "-120.5000"}
 

@@ -166,6 +166,7 @@ class Change(Struct):
     rows: list[Row] = []
     started: Lease | None = None  # the call to make once the change is committed
     imported: bool = False  # history, which calls nobody
+    news_at: datetime | None = None  # of a reply that was reported late
     announcement: Announcement | None = None  # until an event has carried it
 
     @property
@@ -218,11 +219,11 @@ class Change(Struct):
             self.rows.append(AlertPayoutRow(self.payout.id, key, message, min(at or self.now, self.now)))
 
     def discrepancy(self, transfer: Transfer, found: Finding) -> None:
-        payout = self.payout
+        payout, opened_at = self.payout, min(self.news_at or self.now, self.now)
         self.rows.append(
             DiscrepancyRow(
                 *(payout.id, transfer.number, transfer.partner, found.kind, found.occurrence, found.detail),
-                *(found.amount or payout.amount, found.currency or payout.currency, found.day, self.now),
+                *(found.amount or payout.amount, found.currency or payout.currency, found.day, opened_at),
             )
         )
         if found.alert:

@@ -35,7 +35,7 @@ def decide(payout: Payout, facts: Iterable[Fact], world: World, now: datetime) -
     for fact in facts:
         # A worker's own late reply says more than its silence, so it is heard first.
         if isinstance(fact, Reply):
-            change.imported = fact.imported
+            change.imported, change.news_at = fact.imported, fact.ended_at
             replies.hear(change, fact)
         _note_whether_history(change, fact)
         replies.notice_silence(change)

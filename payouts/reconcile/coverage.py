@@ -26,11 +26,14 @@ def merged(spans: Iterable[tuple[datetime, datetime]]) -> list[Span]:
 
 
 def covered(slug: str) -> dict[str, list[Span]]:
-    """By currency."""
-    spans: dict[str, list[tuple[datetime, datetime]]] = {}
+    """By currency. An account that never pays anyone says nothing of payouts, where another does."""
     sections = Section.objects.filter(statement__partner=slug, statement__counts=True)
-    for currency, since, until in sections.values_list("currency", "since", "until"):
-        if since and until:
+    listed = sections.values_list("currency", "account", "since", "until", "has_payments")
+    paying = {(currency, account) for currency, account, *_, has_payments in listed if has_payments}
+    paid_in = {currency for currency, _ in paying}
+    spans: dict[str, list[tuple[datetime, datetime]]] = {}
+    for currency, account, since, until, _ in listed:
+        if since and until and ((currency, account) in paying or currency not in paid_in):
             spans.setdefault(currency, []).append((since, until))
     return {currency: merged(each) for currency, each in spans.items()}
 

@@ -8,7 +8,7 @@ from django.db import transaction
 
 from payouts import store
 from payouts.models import Line, LineSum, Section, Statement
-from payouts.policy.states import UNBOOKED, LineStatus
+from payouts.policy.states import PAYMENTS, UNBOOKED, LineKind, LineStatus
 from payouts.reconcile import lines as stored
 from payouts.reconcile.coverage import lag_of, span_of_days
 from payouts.reconcile.formats.contents import Contents
@@ -59,15 +59,18 @@ def sections_of(statement: Statement, contents: Contents) -> list[Section]:
     for section, first_day, amount in booked.group_by("section", month).agg(net).sort("day").collect().rows():
         moved[section][f"{first_day:%Y-%m}"] = amount
 
+    paying = set(
+        booked.filter(pl.col("kind").is_in([*PAYMENTS, LineKind.BATCH])).select("section").unique().collect()["section"]
+    )
     sections = []
-    for each, by_month in zip(contents.sections, moved, strict=True):
+    for place, (each, by_month) in enumerate(zip(contents.sections, moved, strict=True)):
         since, until = each.since, each.until
         if statement.is_partial:
             since = until = None
         elif statement.covers_from and statement.covers_to:
             since, until = span_of_days(statement.partner, statement.covers_from, statement.covers_to)
         section = Section(statement=statement, account=each.account, currency=each.currency, since=since)
-        section.until = until and min(until, statement.uploaded_at)
+        section.until, section.has_payments = until and min(until, statement.uploaded_at), place in paying
         section.opening, section.closing, section.moved = each.opening, each.closing, sum(by_month.values(), Decimal())
         section.moved_by_month = {name: str(amount) for name, amount in by_month.items()}
         sections.append(section)

@@ -10,6 +10,7 @@ from django.conf import settings
 from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import Group, User
 from django.db import connection
+from django.db.models import F
 from django.utils import timezone
 
 from partners.models import MaintenanceWindow, Partner, Repeat
@@ -18,7 +19,7 @@ from partners.sandbox.books import Entry
 from payouts import clock, store
 from payouts.api.keys import create_key
 from payouts.directory import load_directory
-from payouts.models import SumsState
+from payouts.models import Discrepancy, DiscrepancyOutcome, SumsState
 from payouts.policy import decide
 from payouts.sla.counting import count_changes
 from project.demo import stories
@@ -29,6 +30,7 @@ from project.running.schema import migrate
 
 PROCESSES = 2
 BATCH = 500
+RETURNS_DEALT_WITH_IN = timedelta(days=10)
 
 SIGN_INS = {
     "operator": "operator",
@@ -74,6 +76,9 @@ def _load_history(now: datetime) -> None:
     for partner in Partner.objects.all():
         entries = [entry for lane, each in books if lane.partner == partner.slug for entry in each]
         upload_statements(partner, entries, now, spare_statement())
+    dealt_with = Discrepancy.objects.filter(opened_at__lt=now - RETURNS_DEALT_WITH_IN)
+    explained = {"outcome": DiscrepancyOutcome.EXPLAINED, "reason": "The sender was refunded.", "decided_by": "finance"}
+    dealt_with.update(closed_at=F("opened_at") + stories.DAY, **explained)
     store.execute("ANALYZE")
 
 

@@ -78,3 +78,12 @@ def test_one_that_was_explained_is_not_opened_again(desk):
     models.Discrepancy.objects.update(outcome="explained", closed_at=clock.now())
     jobs.sweep()
     assert models.Discrepancy.objects.get().outcome == "explained"
+
+
+def test_an_account_that_pays_nobody_covers_nothing_for_the_one_that_does(desk):
+    desk.uncheckable()
+    sent(desk, ago=12), sent(desk, numbers=[2])
+    import_file(camt(entry("250.50", detail(1)), ago=12))
+    savings = camt(entry("9.00", way="CRDT", code="RCDT/DMCT"))
+    assert found(import_file(savings.replace(b"ZM001", b"ZM002"))) == (1, 0, {})
+    assert found(import_file(savings)) == (1, 0, MISSING)

@@ -18,11 +18,11 @@ _IS_OUR_AMOUNT = ((_AMOUNT.abs() == pl.col("our_amount")) & (pl.col("currency") 
 def with_kinds(lines: pl.DataFrame) -> pl.DataFrame:
     """Our reference and amount say more than a bank's code does."""
     is_vague = _KIND.is_in([LineKind.OTHER, LineKind.SWEEP, LineKind.BATCH, LineKind.TOP_UP])
-    is_ours = _IS_FOUND & is_vague & _IS_OUR_AMOUNT
+    is_ours = _IS_FOUND & is_vague & _IS_OUR_AMOUNT & pl.col("is_certain")
     kind = (
         pl.when(is_ours & (_AMOUNT < 0))
         .then(pl.lit(LineKind.PAYMENT))
-        .when((is_ours & pl.col("is_certain")) | (_IS_FOUND & (_KIND == LineKind.CREDIT)))
+        .when(is_ours | (_IS_FOUND & (_KIND == LineKind.CREDIT)))
         .then(pl.lit(LineKind.RETURN))
         .when(_KIND == LineKind.CREDIT)
         .then(pl.lit(LineKind.TOP_UP))

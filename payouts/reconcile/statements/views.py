@@ -21,7 +21,7 @@ STATUSES = {
     LineStatus.UNKNOWN: "Unknown",
     LineStatus.WAITING: "Waiting",
     LineStatus.NEW: "Not judged yet",
-    LineStatus.RECORDED: "No payout",
+    LineStatus.RECORDED: "Recorded",
     LineStatus.ITEMISED: "Itemised elsewhere",
 }
 
