@@ -2,6 +2,9 @@ import json
 import threading
 from datetime import timedelta
 from decimal import Decimal
+from functools import partial
+from itertools import pairwise
+from random import Random
 
 import pytest
 from django.db import IntegrityError
@@ -10,6 +13,7 @@ from django.db.models import F
 from payouts import clock, models, paging
 from payouts.policy.states import LineStatus
 from payouts.reconcile import lines, locks
+from payouts.reconcile.gaps import days_from
 from payouts.reconcile.months.jobs import freeze_exports
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, in_thread
 from tests.support.months import (
@@ -17,6 +21,7 @@ from tests.support.months import (
     MARCH,
     MAY,
     balance,
+    day,
     discrepancy,
     figures,
     line,
@@ -160,6 +165,24 @@ def test_a_batch_that_is_itemised_after_its_sign_off_is_counted_once(finance):
     assert "holds 2 late lines of -100.00 ZMW in all" in remarks(finance, APRIL)
     assert sign(finance, APRIL) == "April 2025 is signed off."
     assert (tie(finance, MAY), "Changes to signed-off months" in balance(finance, MAY)) == ("Ties", False)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_whatever_order_statements_and_sign_offs_come_in_the_open_month_ties_once_all_have(finance, seed):
+    random, days = Random(seed), [f"{each:%m-%d}" for each in days_from(day("03-01"), day("06-01"))]
+    cuts, held, statements = [0, *sorted(random.sample(range(1, 92), 5)), 92], 1000, []
+    for first, after in pairwise(cuts):
+        moves = [line(random.choice(days[first:after]), "payment", -random.randint(1, 99), 1) for _ in range(3)]
+        opening, held = held, held + sum(each["amount"] - each["fee"] for each in moves)
+        statements.append(partial(stored, days[first], days[after], *moves, opening=opening, closing=held))
+    random.shuffle(statements)
+    for store in statements:
+        store()
+        if random.random() < 0.5:
+            for path in (APRIL, MARCH):
+                sign(finance, path, "So far")
+    assert models.SignOff.objects.exists()
+    assert (tie(finance, MAY), figures(finance, MAY).balance.closing) == ("Ties", held)
 
 
 def mt940(opening, closing, *movements):
