@@ -14,7 +14,9 @@ def test_working_through_a_statements_discrepancies(desk, visit):
     fill_in(page, {"Reason": "A test payment"}, "Confirm for 1 discrepancy")
     shows(page, "1 explained.")
 
+    page.wait_for_load_state()  # the keys need its script
     page.keyboard.press("j")
+    expect(page.locator("[data-row] a").first).to_be_focused()
     page.keyboard.press("Enter")
     shows(page, "Payment, again")
     expect(page.get_by_label("Amount in ZMW")).to_be_hidden()
