@@ -13,17 +13,29 @@ from payouts.review.actions import ACTIONS
 from payouts.review.queues import QUEUES
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, observation
 from tests.support.person import GROUNDS
+from tests.support.statements import import_rows, row
 
 ROLES = {"viewer", "operator", "approver", "finance", "manager", "administrator"}
 STAFF, OPERATORS, MANAGERS = ROLES - {"viewer"}, {"operator", "approver"}, {"manager", "administrator"}
+RECONCILERS, SIGNERS = OPERATORS | {"finance"}, {"approver", "finance", "manager"}
 WHO_MAY = {
     **dict.fromkeys(["home", "search", "queue", "export", "payout", "proof", "approvals", "sending"], ROLES),
     **dict.fromkeys(["bulk", "bulk_export", "alerts", "alert", "playbook"], ROLES),
     **dict.fromkeys(["sheet", "evidence", "attachment"], STAFF),
     **dict.fromkeys(["act", "start_bulk", "answers", "confirm_bulk", "reject_bulk", "clear_alert"], OPERATORS),
-    **dict.fromkeys(["pause", "resume", "topped_up", "agree_to_switch_off", "keep_on"], OPERATORS | {"administrator"}),
+    **dict.fromkeys(["pause", "resume", "topped_up"], OPERATORS | {"administrator"}),
+    **dict.fromkeys(["agree_to_switch_off", "keep_on"], RECONCILERS | {"administrator"}),
     **dict.fromkeys(["sla", "audit", "audit_export"], MANAGERS),
     **dict.fromkeys(["compare", "partner_sla", "report", "freeze_report", "frozen_report"], MANAGERS),
+    **dict.fromkeys(["discrepancies", "discrepancy", "export_discrepancies"], ROLES),
+    **dict.fromkeys(["reconciliation", "statements", "statement", "statement_file", "mappings"], STAFF),
+    **dict.fromkeys(["months", "month", "month_export"], STAFF),
+    **dict.fromkeys(["upload_statement", "withdraw_statement", "read_statement_again", "map_statement"], RECONCILERS),
+    **dict.fromkeys(["remove_mapping", "preview_discrepancies", "confirm_discrepancies", "record_line"], RECONCILERS),
+    **dict.fromkeys([f"{step}_discrepancy" for step in ("claim", "assign", "note", "decide")], RECONCILERS),
+    **dict.fromkeys(["sign_off", "approve_outcome"], SIGNERS),
+    "accept_suggestion": RECONCILERS,
+    "reject_outcome": RECONCILERS | SIGNERS,
     "approve_bulk": {"approver"},
     "ask_to_switch_off": {"administrator"},
 }
@@ -58,7 +70,17 @@ def addresses(desk, signed_in):
     author.go_on(dropped, "reject", reason=ACCOUNT)
     author.submit("/sending/main/pause/", reason=ACCOUNT)
     signed_in("manager", "freezer").post("/sla/partners/main/report/freeze/")
+    statement = import_rows(row(2), row(2), row(reference=ACCOUNT), name=f"{ACCOUNT}.csv")
     values = {
+        "statement_id": [statement.pk],
+        "discrepancy_id": list(models.Discrepancy.objects.values_list("id", flat=True)),
+        "mapping_id": [
+            models.Mapping.objects.create(
+                partner_id="main", settings={"name": "Ours", "columns": {}}, saved_at=statement.uploaded_at
+            ).pk
+        ],
+        "first": [statement.first_day.replace(day=1)],
+        "currency": ["ZMW"],
         "report_id": [models.Report.objects.get().id],
         "queue": list(QUEUES),
         "name": list(ACTIONS),
@@ -67,12 +89,13 @@ def addresses(desk, signed_in):
         "bulk_id": list(models.BulkAction.objects.values_list("id", flat=True)),
         "slug": ["main"],
         "hold_id": [1],
-        "alert_id": [models.Alert.objects.get().id],
+        "alert_id": [models.Alert.objects.get(kind="auth").id],
     }
     found = {}
     for route in routes(get_resolver()):
         names = list(route.pattern.converters)
-        for given in product(*(values[name] for name in names)):
+        choices = values | ({"name": ["summary", "lines"]} if route.name == "month_export" else {})
+        for given in product(*(choices[name] for name in names)):
             address = reverse(route.name, kwargs=dict(zip(names, given, strict=True)))
             found[address] = {"approver"} if "approve" in given else WHO_MAY[route.name]
     return found

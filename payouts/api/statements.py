@@ -1,7 +1,7 @@
 """Statements and discrepancies."""
 
 from http import HTTPStatus
-from typing import Annotated, Literal
+from typing import Annotated
 
 from django.forms.utils import ErrorDict
 from django.http import HttpRequest, HttpResponse
@@ -34,7 +34,6 @@ class Withdrawal(BaseModel):
 
 
 class DiscrepancyPage(BaseModel):
-    status: Literal["open", "closed", "all"] = "open"
     limit: Limit = 100
     cursor: Annotated[int, Field(ge=0, lt=2**63)] = 0
 

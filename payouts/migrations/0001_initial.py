@@ -624,6 +624,11 @@ class Migration(migrations.Migration):
                         fields=["partner", "outcome", "at"],
                         name="transfers_not_paid",
                     ),
+                    models.Index(
+                        condition=models.Q(("final_ms", None), ("final_ms__gte", 3600000), _connector="OR"),
+                        fields=["partner", "at"],
+                        name="slow_transfers",
+                    ),
                 ],
             },
         ),
@@ -1646,6 +1651,21 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="discrepancy",
             index=models.Index(condition=models.Q(("closed_at", None)), fields=["id"], name="open_discrepancies"),
+        ),
+        migrations.AddIndex(
+            model_name="discrepancy",
+            index=models.Index(
+                condition=models.Q(("closed_at", None), ("outcome__gt", "")), fields=["id"], name="proposed_outcomes"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="discrepancy",
+            index=models.Index(
+                models.Case(models.When(kind="paid_twice", then=0), default=1),
+                models.F("id"),
+                condition=models.Q(("closed_at", None)),
+                name="most_urgent",
+            ),
         ),
         migrations.AddIndex(
             model_name="discrepancy",

@@ -92,6 +92,14 @@ class Migration(migrations.Migration):
         ),
         migrations.RunSQL(
             [
+                "CREATE TRIGGER frozen_once BEFORE UPDATE OF files ON payouts_signoff FOR EACH ROW "
+                "WHEN (OLD.files IS NOT NULL) EXECUTE FUNCTION payouts_refuse()",
+                "CREATE TRIGGER never_changed BEFORE UPDATE ON payouts_filepart EXECUTE FUNCTION payouts_refuse()",
+            ],
+            migrations.RunSQL.noop,
+        ),
+        migrations.RunSQL(
+            [
                 f"CREATE TRIGGER log_change AFTER INSERT OR UPDATE OR DELETE ON {table} FOR EACH ROW "
                 f"EXECUTE FUNCTION payouts_log_change({', '.join(f'$sql${each}$sql$' for each in arguments)})"
                 for table, arguments in LOGGED.items()

@@ -78,6 +78,13 @@ class Discrepancy(models.Model):
         indexes = [
             models.Index(fields=["payout"], condition=Q(payout__isnull=False), name="discrepancies_by_payout"),
             models.Index(fields=["id"], condition=Q(closed_at=None), name="open_discrepancies"),
+            models.Index(fields=["id"], condition=Q(closed_at=None, outcome__gt=""), name="proposed_outcomes"),
+            models.Index(
+                models.Case(models.When(kind="paid_twice", then=0), default=1),
+                "id",
+                condition=Q(closed_at=None),
+                name="most_urgent",
+            ),
             models.Index(fields=["partner", "day"], name="discrepancies_by_day"),
         ]
 

@@ -70,6 +70,10 @@ class CountedTransfer(Counted):
             models.Index(fields=["partner", "at"], name="transfers_by_time"),
             models.Index(fields=["partner", "at"], condition=Q(went_unsure=True), name="transfers_gone_unsure"),
             models.Index(fields=["partner", "outcome", "at"], condition=~Q(outcome="paid"), name="transfers_not_paid"),
+            # For those that were open at a month's end.
+            models.Index(
+                fields=["partner", "at"], condition=Q(final_ms=None) | Q(final_ms__gte=3_600_000), name="slow_transfers"
+            ),
         ]
 
     def __str__(self) -> str:

@@ -1,5 +1,6 @@
 """What the policy returns: the payout as it is to be, and the rows to write with it."""
 
+import re
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
@@ -227,4 +228,5 @@ class Change(Struct):
             )
         )
         if found.alert:
-            self.alert(found.alert, transfer.partner, found.detail)
+            # The brackets name a statement's file, which may hold an account, and alerts leave the desk.
+            self.alert(found.alert, transfer.partner, re.sub(r" \(.*\)", "", found.detail))

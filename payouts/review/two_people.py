@@ -1,5 +1,8 @@
 """The switch that lets an installation with one operator do without a second person's approval."""
 
+from functools import reduce
+from operator import or_
+
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import QuerySet
@@ -10,12 +13,12 @@ from payouts.policy.facts import NotAllowedError
 from payouts.roles import people_who_may
 
 SUBJECT = "Two-person approval"
+CONCERNED = ("operate", "approve", "reconcile", "waive_approval")
 
 
 def second_people(first: User) -> QuerySet[User]:
-    """Anyone else who operates or administers."""
-    may = people_who_may("operate") | people_who_may("approve") | people_who_may("waive_approval")
-    return may.exclude(pk=first.pk)
+    """Anyone else who operates, reconciles or administers."""
+    return reduce(or_, map(people_who_may, CONCERNED)).exclude(pk=first.pk)
 
 
 @transaction.atomic

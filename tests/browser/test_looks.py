@@ -9,6 +9,7 @@ from payouts.sla.counting import count_changes
 from tests.browser.steps import press, shows
 from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT
 from tests.support.person import GROUNDS
+from tests.support.statements import import_file, import_rows, row
 
 PHONE = {"viewport": {"width": 360, "height": 740}}
 
@@ -30,7 +31,15 @@ def every_screen(desk, signed_in):
     draft = signed_in("approver", "all", is_superuser=True).preview("/unsure/bulk/", action="mark_paid")
     count_changes()
     frozen = signed_in("manager").post("/sla/partners/main/report/freeze/").url
+    statement, unmapped = import_rows(row(5), row(5), row(9)), import_file(b"When,How much\n03/04/2026,5\n")
+    twice, month = (
+        models.Discrepancy.objects.get(kind="paid_twice"),
+        f"/reconciliation/months/{statement.first_day:%Y-%m}/",
+    )
     return [
+        *("/discrepancies/", twice.get_absolute_url(), "/reconciliation/", month, f"{month}main/ZMW/"),
+        *(f"/reconciliation/{path}/" for path in ("statements", "statements/new", "mappings")),
+        *(statement.get_absolute_url(), unmapped.get_absolute_url(), f"{unmapped.get_absolute_url()}mapping/"),
         *(
             "/",
             "/unsure/",

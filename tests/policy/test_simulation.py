@@ -21,6 +21,7 @@ class Simulation:
         self.story = Story(partners=("a", "b"), not_found_final_seconds=self.random.choice([None, FINAL_SECONDS]))
         self.books = {}  # by transfer number
         self.waiting = []  # what is on its way: (the time by which it must happen or None, the happening)
+        self.stated = {}  # the lines of each transfer that statements have shown
         self.calm = False
         self.meddling = self.random.choice([0.5, 6])
 
@@ -117,6 +118,19 @@ class Simulation:
         except NotAllowedError:
             self.story.unavailable(*self.random.sample(["a", "b"], self.random.randint(0, 1)))
 
+    def import_statement(self):
+        """It may be hours old. Vendor b takes the money as it accepts a transfer, and refunds it on failure."""
+        for number, (status, *_) in self.books.items():
+            if self.story.payout.transfer(number).partner == "b":
+                lines = ["reserved", "refund"][: 1 + (status == "failed")]
+            else:
+                lines = {"paid": ["payment"], "failed": ["failed"]}.get(status, [])
+            self.later(lambda lines=lines, number=number: self.hear_statement(number, lines))
+
+    def hear_statement(self, number, lines):
+        self.stated[number] = max(self.stated.get(number, []), lines, key=len)
+        self.story.statements(*self.stated[number], transfer=number)
+
     def judge(self):
         payout, paid = self.story.payout, list(self.books.values()).count(("paid",))
         live = list(self.books.values()).count(("accepted",))
@@ -133,7 +147,7 @@ class Simulation:
     def run(self):
         steps = [self.work, self.deliver, lambda: self.pass_time(self.random.choice([2, 40, 400, 1000])), self.meddle]
         for _ in range(120):
-            self.random.choices(steps, [8, 8, 4, self.meddling])[0]()
+            self.random.choices([*steps, self.import_statement], [8, 8, 4, self.meddling, 0.3])[0]()
             self.judge()
         self.calm = True
         self.story.unavailable()

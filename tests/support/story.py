@@ -11,10 +11,11 @@ from partners.readings import CallKind, Reading, Verdict
 from partners.terms import DAY_SECONDS, Terms
 from payouts.policy import decide
 from payouts.policy.change import AlertRow, DecisionRow, DiscrepancyRow, EventRow
-from payouts.policy.facts import Approve, Due, Propose, Reply, Review
+from payouts.policy.facts import Approve, Due, Movement, Propose, Reply, Review, Statements
 from payouts.policy.snapshot import OpenDecision, Payout, Recipient
 from payouts.policy.standing import MISSES_TO_GIVE_UP
-from payouts.policy.states import DecisionKind
+from payouts.policy.statements import statuses
+from payouts.policy.states import DecisionKind, LineKind
 from payouts.policy.world import Route, World
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
@@ -103,6 +104,17 @@ class Story:
             observation_id=uuid4().hex,
         )
         return self.tell(reply)
+
+    def statements(self, *lines, transfer=1):
+        """Each line is a kind, or a kind with what is odd about it."""
+        usual = {"amount": self.payout.amount, "currency": "ZMW", "day": self.now.date(), "latest": self.now}
+        described = [(line, {}) if isinstance(line, str) else line for line in lines]
+        fact = Statements(
+            transfer,
+            tuple(Movement(kind=LineKind(kind), where="0012.csv, row 2", **usual | odd) for kind, odd in described),
+        )
+        self.statuses = statuses(self.tell(fact).change, fact)
+        return self
 
     def decide(self, kind, **more):
         decision = OpenDecision(id="d", kind=DecisionKind(kind), proposed_by="one", **more)

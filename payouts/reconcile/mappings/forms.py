@@ -89,7 +89,9 @@ class MappingForm(forms.Form):
         choices = [*([] if known else [("", "Choose")]), *MEANINGS[field].choices]
         label = f"“{written[:80]}”" if word else "An empty cell"
         widget = forms.Select({"hx-preserve": True})  # or a preview on its way could undo a newer choice
-        self.fields[_word_name(field, word)] = forms.ChoiceField(label=label, choices=choices, required=False, widget=widget)
+        self.fields[_word_name(field, word)] = forms.ChoiceField(
+            label=label, choices=choices, required=False, widget=widget
+        )
         self.values.setdefault(_word_name(field, word), known or "")
 
     def main_columns(self) -> list[forms.BoundField]:

@@ -37,7 +37,7 @@ def ask_to_switch_off(request: HttpRequest) -> HttpResponse:
     return redirect("approvals")
 
 
-@needs("operate", "approve", "waive_approval")
+@needs(*two_people.CONCERNED)
 @require_POST
 def agree_to_switch_off(request: HttpRequest) -> HttpResponse:
     with reporting(request):
@@ -45,7 +45,7 @@ def agree_to_switch_off(request: HttpRequest) -> HttpResponse:
     return redirect("approvals")
 
 
-@needs("operate", "approve", "waive_approval")
+@needs(*two_people.CONCERNED)
 @require_POST
 def keep_on(request: HttpRequest) -> HttpResponse:
     with reporting(request, "Decisions take two people."):
