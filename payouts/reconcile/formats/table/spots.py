@@ -7,6 +7,7 @@ import polars as pl
 
 from payouts.reconcile.formats.contents import StatementError
 from payouts.reconcile.formats.table.layouts import Field, Layout
+from payouts.tables.cells import printable
 
 MAX_SHOWN_CHARACTERS = 60
 
@@ -18,7 +19,7 @@ class Spot(NamedTuple):
 
     def __str__(self) -> str:
         text = self.text if len(self.text) <= MAX_SHOWN_CHARACTERS else f"{self.text[:MAX_SHOWN_CHARACTERS]}…"
-        return f"Row {self.row}, column “{self.heading}”: {f'“{text}”' if text else 'an empty cell'}"
+        return printable(f"Row {self.row}, column “{self.heading}”: {f'“{text}”' if text else 'an empty cell'}")
 
 
 class Clue(Enum):
@@ -27,6 +28,7 @@ class Clue(Enum):
     POINT = auto()  # an amount that must have a decimal point
     COMMA = auto()
     EITHER_MARK = auto()
+    POINT_OR_THOUSANDS = auto()  # such an amount, where its mark is a point
     NEGATIVE_OUT = auto()
     POSITIVE_OUT = auto()
     DATE_CELL = auto()  # which a spreadsheet holds as a date
@@ -41,24 +43,22 @@ class Cells:
         self.frame, self.layout = frame, layout
         self.clues: dict[Clue, Spot] = {}
 
-    def first(self, field: Field, where: pl.Expr | pl.Series) -> Spot | None:
-        found = self.frame.select(where).to_series() if isinstance(where, pl.Expr) else where
-        if not found.any():
+    def is_typed(self, field: Field) -> pl.Series:
+        """Whether a spreadsheet holds each cell as a number or a date."""
+        return self.frame[f"{field} typed"]
+
+    def first(self, field: Field, where: pl.Series) -> Spot | None:
+        if not where.any():
             return None
-        place = found.arg_true()[0]
+        place = where.arg_true()[0]
         return Spot(self.frame["row"][place], self.layout.columns[field], self.frame[field][place] or "")
 
-    def note(self, clue: Clue, field: Field, where: pl.Expr | pl.Series) -> None:
+    def note(self, clue: Clue, field: Field, where: pl.Series) -> None:
         if clue not in self.clues and (spot := self.first(field, where)):
             self.clues[clue] = spot
 
     def refuse(
-        self, field: Field, where: pl.Expr | pl.Series, cause: str, error: type[StatementError] = StatementError
+        self, field: Field, where: pl.Series, cause: str, error: type[StatementError] = StatementError
     ) -> None:
         if spot := self.first(field, where):
             raise error(f"{spot} {cause}")
-
-
-def is_typed(field: Field) -> pl.Expr:
-    """Whether a spreadsheet holds the cell as a number or a date."""
-    return pl.col(f"{field} typed")
