@@ -1,5 +1,6 @@
 """What the policy returns: the payout as it is to be, and the rows to write with it."""
 
+import re
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
@@ -166,6 +167,7 @@ class Change(Struct):
     rows: list[Row] = []
     started: Lease | None = None  # the call to make once the change is committed
     imported: bool = False  # history, which calls nobody
+    news_at: datetime | None = None  # of a reply that was reported late
     announcement: Announcement | None = None  # until an event has carried it
 
     @property
@@ -218,12 +220,13 @@ class Change(Struct):
             self.rows.append(AlertPayoutRow(self.payout.id, key, message, min(at or self.now, self.now)))
 
     def discrepancy(self, transfer: Transfer, found: Finding) -> None:
-        payout = self.payout
+        payout, opened_at = self.payout, min(self.news_at or self.now, self.now)
         self.rows.append(
             DiscrepancyRow(
                 *(payout.id, transfer.number, transfer.partner, found.kind, found.occurrence, found.detail),
-                *(found.amount or payout.amount, found.currency or payout.currency, found.day, self.now),
+                *(found.amount or payout.amount, found.currency or payout.currency, found.day, opened_at),
             )
         )
         if found.alert:
-            self.alert(found.alert, transfer.partner, found.detail)
+            # The brackets name a statement's file, which may hold an account, and alerts leave the desk.
+            self.alert(found.alert, transfer.partner, re.sub(r" \(.*\)", "", found.detail))

@@ -40,15 +40,14 @@ def decide(
     discrepancy_id: int, outcome: DiscrepancyOutcome, amount: Decimal | None, reason: str, *, seen: str, user: User
 ) -> bool:
     """Returns whether that closed it, and did not merely propose to."""
-    discrepancy, stored = as_seen(discrepancy_id, seen), Discrepancy.objects.filter(id=discrepancy_id)
-    refuse_if_proposed(discrepancy)
+    discrepancy, stored = undecided(discrepancy_id, seen), Discrepancy.objects.filter(id=discrepancy_id)
     if outcome is DiscrepancyOutcome.EXPLAINED:
         explain(stored, reason, user=user)
         return True
     columns = {"outcome": outcome, "outcome_amount": amount, "reason": reason, "decided_by": user.username}
     words = f"{label(outcome)}: {amount:,f} {discrepancy.currency}. {reason}"
     if Installation.objects.get().two_people:
-        _change(stored, user, "proposed", words, **columns)
+        _change(stored, user, "outcome_proposed", words, **columns)
         return False
     _change(stored, user, outcome, f"{words}\nTwo-person approval is switched off.", closed_at=clock.now(), **columns)
     return True
@@ -60,18 +59,18 @@ def approve(discrepancy_id: int, *, seen: str, user: User) -> None:
     if it.decided_by == user.username:
         raise NotAllowedError("Nobody approves their own outcome.")
     words = f"{label(it.outcome)}: {it.outcome_amount:,f} {it.currency}, as {it.decided_by} proposed."
-    _change(stored, user, "approved", words, approved_by=user.username, closed_at=clock.now())
+    _change(stored, user, "outcome_approved", words, approved_by=user.username, closed_at=clock.now())
 
 
 @transaction.atomic
 def reject(discrepancy_id: int, reason: str, *, seen: str, user: User) -> None:
     it, stored = _proposal(discrepancy_id, seen), Discrepancy.objects.filter(id=discrepancy_id)
-    action = "proposal_withdrawn" if it.decided_by == user.username else "proposal_rejected"
+    action = "outcome_withdrawn" if it.decided_by == user.username else "outcome_rejected"
     _change(stored, user, action, reason, outcome="", outcome_amount=None, reason="", decided_by="")
 
 
 @transaction.atomic
-def as_seen(discrepancy_id: int, seen: str) -> Discrepancy:
+def _as_seen(discrepancy_id: int, seen: str) -> Discrepancy:
     """Locks it for the caller's transaction, if it is open and still as the person's page showed it."""
     found = visible().filter(OPEN, id=discrepancy_id).select_for_update(no_key=True).first()
     if found is None:
@@ -81,13 +80,14 @@ def as_seen(discrepancy_id: int, seen: str) -> Discrepancy:
     return found
 
 
-def refuse_if_proposed(discrepancy: Discrepancy) -> None:
-    if discrepancy.outcome:
+def undecided(discrepancy_id: int, seen: str) -> Discrepancy:
+    if (discrepancy := _as_seen(discrepancy_id, seen)).outcome:
         raise NotAllowedError("Nothing was done. An outcome already waits for approval.")
+    return discrepancy
 
 
 def _proposal(discrepancy_id: int, seen: str) -> Discrepancy:
-    if not (discrepancy := as_seen(discrepancy_id, seen)).outcome:
+    if not (discrepancy := _as_seen(discrepancy_id, seen)).outcome:
         raise NotAllowedError("Nothing was done. No outcome waits for approval.")
     return discrepancy
 
