@@ -36,6 +36,7 @@ FIELDS = "reference amount currency day at kind fee partner_reference text"
         *(CLEAN.replace(",", delimiter) for delimiter in (";", "\t", "|", ", ", " , ")),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", ",,\n", "\n,,,\n")),
         CLEAN.strip(),
+        CLEAN.replace("é", "e\u0301"),
         CLEAN.replace(",8,", ",8.0,"),
         CLEAN.replace(",", ";")
         .replace("1250.50", "1.250,50")

@@ -1,6 +1,5 @@
 """The layouts that need no mapping."""
 
-
 import msgspec
 
 from payouts.reconcile.formats.table.fitting import Preset
