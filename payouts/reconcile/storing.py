@@ -1,10 +1,12 @@
 """Matches a statement's lines, and stores those that no other statement has had."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from decimal import Decimal
 
 import polars as pl
-from django.db import transaction
+from django.db import connection, transaction
 
 from payouts import store
 from payouts.models import Line, LineSum, Section, Statement
@@ -18,10 +20,12 @@ from payouts.reconcile.matching.frames import copy_into
 from payouts.reconcile.matching.references import with_transfers
 
 LINES_AT_ONCE = 50_000
+WRITERS = 2
 SAMPLED_ELSEWHERE = 1_000
 LEAST_SHARE_ELSEWHERE = 0.1  # of the lines that are not its partner's. Fewer may be chance.
 
 _COLUMNS = [str(field.column) for field in Line._meta.concrete_fields]
+_ANALYZE = "ANALYZE (SKIP_LOCKED) payouts_line (statement_id, number, payout_id, transfer_number, kind, status)"
 _SUMMED_BY = ["statement_id", "day", "month", "currency", "kind", "status"]
 
 
@@ -32,7 +36,8 @@ def matched_lines(statement: Statement, contents: Contents) -> pl.DataFrame:
         number=pl.int_range(1, pl.len() + 1, dtype=pl.Int32),
         our_account=accounts.gather(contents.lines["section"]),
     )
-    return sorting.with_kinds(with_transfers(lines, _books(statement)))
+    books = _books(statement)._replace(with_accounts=lines["account"].count() > 0)
+    return sorting.with_kinds(with_transfers(lines, books))
 
 
 def likelier_partner(statement: Statement, lines: pl.DataFrame) -> str:
@@ -83,13 +88,27 @@ def store_lines(statement: Statement, lines: pl.DataFrame, progress: Callable[[f
         pl.col("day").dt.truncate("1mo"),
         pl.col("currency").replace_strict(first_open, default=None, return_dtype=pl.Date),
     )
-    lines = sorting.with_statuses(lines).with_columns(month=month).select(_COLUMNS)
-    for number, part in enumerate(lines.iter_slices(LINES_AT_ONCE)):
-        progress(number * LINES_AT_ONCE / len(lines))
-        sums = part.group_by(_SUMMED_BY).agg(pl.sum("amount", "fee"), count=pl.len())
-        with transaction.atomic():
-            copy_into(Line._meta.db_table, part)
-            copy_into(LineSum._meta.db_table, sums)
+    lines = sorting.with_statuses(lines, statement.partner_id).with_columns(month=month)
+    parts = list(lines.select(name for name in _COLUMNS if lines[name].count()).iter_slices(LINES_AT_ONCE))
+    if len(parts) <= 1:
+        for part in parts:
+            _store(part)
+        return
+    with ThreadPoolExecutor(WRITERS) as writers:
+        for done, _ in enumerate(writers.map(_store_apart, parts), 1):
+            progress(done / len(parts))
+    store.execute(_ANALYZE)  # or what follows is planned for a table without them
+
+
+@transaction.atomic
+def _store(lines: pl.DataFrame) -> None:
+    copy_into(Line._meta.db_table, lines)
+    copy_into(LineSum._meta.db_table, lines.group_by(_SUMMED_BY).agg(pl.sum("amount", "fee"), count=pl.len()))
+
+
+def _store_apart(lines: pl.DataFrame) -> None:
+    with closing(connection):  # a thread has its own
+        _store(lines)
 
 
 def itemise(statement: Statement, lines: pl.DataFrame) -> None:

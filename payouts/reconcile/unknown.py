@@ -51,7 +51,7 @@ def look_again(partner: Partner, first: date, last: date) -> None:
     books = Books(partner.slug, since - lag_of(partner), until)
     tried = with_transfers(stored.drop(TRANSFER), books)
     hits = tried.filter(pl.col("payout_id").is_not_null())
-    found = sorting.with_statuses(sorting.with_kinds(hits.with_columns(kind))).drop_nulls("payout_id")
+    found = sorting.with_other_accounts(sorting.with_kinds(hits.with_columns(kind))).drop_nulls("payout_id")
     for part in found.select(*LINE, *TRANSFER, "is_other_account").iter_slices(AT_ONCE):
         lines.update(partner.slug, [lines.Update(status=LineStatus.NEW, **row) for row in part.to_dicts()])
 

@@ -12,7 +12,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 INVISIBLE = re.compile("[\0\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{1,3}", re.IGNORECASE)
-FORCED_TEXT = re.compile("=\"(.*)\"|'(.+)", re.DOTALL)  # the two ways to make a spreadsheet keep text as it is
+FORCED_TEXT = re.compile('="(.*)"|\'(.+)', re.DOTALL)  # the two ways to make a spreadsheet keep text as it is
 _AROUND_NUMBER = re.compile(r"^(?![.,][0-9])[^0-9]+|[^0-9]+$")
 _SPACERS = re.compile(r"[\s'\u2019]")
 

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import polars as pl
 
+from payouts.policy.statements import WITHDRAWN
 from payouts.reconcile.formats.contents import AMOUNT, MOMENT
 from payouts.reconcile.matching.frames import fetch
 
 SCAN_FROM = 5_000  # keys. Fewer are found sooner one by one.
 SCANNED_PER_KEY = 3  # so that a short statement of a long period does not fetch it all
 KEYS_AT_ONCE = 100_000
+STRAGGLERS = 100  # one in so many of a statement's payouts may be much older than the rest
 
 TRANSFER = ["payout_id", "transfer_number"]
 OURS = pl.Schema(
@@ -19,40 +21,45 @@ OURS = pl.Schema(
         "payout_id": pl.String(),
         "transfer_number": pl.Int32(),
         "our_amount": AMOUNT,
-        "our_currency": pl.String(),
+        "our_currency": pl.Categorical(),
         "their_account": pl.String(),
-        "outcome": pl.String(),
+        "outcome": pl.Categorical(),
         "watched": pl.Boolean(),
-        "seen": pl.Boolean(),  # a statement has had it
     }
 )
-_KEYED = pl.Schema({"key": pl.String(), **OURS})
+KEYED = pl.Schema({"key": pl.String(), **OURS})
 
-_HAS_LINE = """EXISTS (
-    SELECT FROM payouts_line AS l
-    WHERE (l.payout_id, l.transfer_number) = (t.payout_id, t.number) AND l.kind <> 'fee')"""
-_SEEN = f"(t.evidence ? 'stated' OR {_HAS_LINE})"
 # The SLA's own table is narrow and in order of time, which the books are not.
 _IN_PERIOD = """
-    SELECT {key}, t.payout_id, t.number, c.amount, c.currency, t.account, c.outcome, t.watched, {seen}
+    SELECT {key}, t.payout_id, t.number, c.amount, c.currency, {account}, c.outcome, t.watched
     FROM payouts_countedtransfer AS c JOIN payouts_transfer AS t USING (payout_id, number)
-    WHERE c.partner = %(partner)s AND c.at >= %(since)s AND c.at < %(until)s
+    WHERE c.partner = %(partner)s AND c.at >= %(since)s AND c.at < %(until)s AND {condition}
 """
+_OURS = (
+    "t.payout_id, t.number, p.amount, p.currency, t.account, coalesce(t.milestones ->> 'outcome', 'open'), t.watched"
+)
 _BY_KEY = f"""
-    SELECT {{key}}, t.payout_id, t.number, p.amount, p.currency, t.account,
-        coalesce(t.milestones ->> 'outcome', 'open'), t.watched, {_SEEN}
-    FROM payouts_transfer AS t JOIN payouts_payout AS p ON p.id = t.payout_id
+    SELECT {{key}}, {_OURS} FROM payouts_transfer AS t JOIN payouts_payout AS p ON p.id = t.payout_id
     WHERE {{key}} = ANY(%(keys)s::text[]) AND {{key}} <> '' AND t.partner {{compared}} %(partner)s
 """
-_ON_LINES = """
-    SELECT DISTINCT k.partner_reference, t.payout_id, t.number, p.amount, p.currency, t.account,
-        coalesce(t.milestones ->> 'outcome', 'open'), t.watched, true
-    FROM payouts_statement AS s JOIN payouts_line AS k ON k.statement_id = s.id
-        JOIN payouts_transfer AS t ON (t.payout_id, t.number) = (k.payout_id, k.transfer_number)
+_ON_LINES = f"""
+    SELECT DISTINCT l.partner_reference, {_OURS}
+    FROM payouts_statement AS s JOIN payouts_line AS l ON l.statement_id = s.id
+        JOIN payouts_transfer AS t ON (t.payout_id, t.number) = (l.payout_id, l.transfer_number)
         JOIN payouts_payout AS p ON p.id = t.payout_id
     WHERE s.partner = %(partner)s AND s.counts AND s.last_day >= %(since)s::date - 60
-        AND k.partner_reference = ANY(%(keys)s::text[])
+        AND l.partner_reference = ANY(%(keys)s::text[])
 """
+_WITH_LINES = """
+    SELECT payout_id, transfer_number FROM payouts_line
+    WHERE (payout_id = ANY(%(listed)s::uuid[]) OR payout_id BETWEEN %(first)s::uuid AND %(last)s::uuid)
+        AND kind <> 'fee' AND statement_id = ANY(ARRAY(SELECT id FROM payouts_statement WHERE partner = %(partner)s))
+"""
+_UNPROVEN = f"""
+    SELECT payout_id, transfer_number FROM payouts_discrepancy
+    WHERE partner = %(partner)s AND closed_at IS NULL AND kind = 'missing_at_partner' AND occurrence = {WITHDRAWN}
+"""
+_TRANSFERS = pl.Schema({name: OURS[name] for name in TRANSFER})
 
 
 class Books(NamedTuple):
@@ -62,26 +69,45 @@ class Books(NamedTuple):
     since: datetime
     until: datetime
     elsewhere: bool = False
+    with_accounts: bool = True
 
-    def by(self, column: str, keys: pl.Series) -> pl.DataFrame:
-        """Those whose `column` is one of the keys, and perhaps others. The frame has that as `key`."""
-        key, found = f"t.{column}", [pl.DataFrame(schema=_KEYED)]
-        if len(keys) >= SCAN_FROM and not self.elsewhere:
-            sql = f"{_IN_PERIOD} AND {{key}} <> '' LIMIT {SCANNED_PER_KEY * len(keys)}"
-            found.append(fetch(sql.format(key=key, seen=_SEEN), self._asdict(), _KEYED))
-            keys = keys.filter(~keys.is_in(found[-1]["key"].implode()))
-        sql = _BY_KEY.format(key=key, compared="<>" if self.elsewhere else "=")
-        for part in keys.unique().to_frame().iter_slices(KEYS_AT_ONCE):
-            found.append(fetch(sql, {"partner": self.partner, "keys": part.to_series().to_list()}, _KEYED))
-        return pl.concat(found)
+    def scan(self, column: str, keys: pl.Series) -> pl.DataFrame:
+        """Those of the period, with `column` as `key`, if there are so many keys that this pays."""
+        if len(keys) < SCAN_FROM or self.elsewhere:
+            return pl.DataFrame(schema=KEYED)
+        sql = self._in_period(f"t.{column}", f"t.{column} <> ''")
+        return fetch(f"{sql} LIMIT {SCANNED_PER_KEY * len(keys)}", self._asdict(), KEYED)
+
+    def look_up(self, column: str, keys: pl.Series) -> pl.DataFrame:
+        """Those whose `column` is one of the keys, with that as `key`."""
+        sql = _BY_KEY.format(key=f"t.{column}", compared="<>" if self.elsewhere else "=")
+        parts = (part.to_series().to_list() for part in keys.unique().to_frame().iter_slices(KEYS_AT_ONCE))
+        return pl.concat(fetch(sql, {"partner": self.partner, "keys": part}, KEYED) for part in parts)
 
     def by_earlier_lines(self, partner_references: pl.Series) -> pl.DataFrame:
         """The partner's API and its statements need not use the same reference."""
         if self.elsewhere or partner_references.is_empty():
-            return pl.DataFrame(schema=_KEYED)
-        return fetch(_ON_LINES, {**self._asdict(), "keys": partner_references.unique().to_list()}, _KEYED)
+            return pl.DataFrame(schema=KEYED)
+        return fetch(_ON_LINES, {**self._asdict(), "keys": partner_references.unique().to_list()}, KEYED)
 
     def of_amounts(self, amounts: list[Decimal]) -> pl.DataFrame:
         """All that began in the period, with that time as `began_at`."""
-        sql = f"{_IN_PERIOD.format(key='c.at', seen=_HAS_LINE)} AND c.amount = ANY(%(amounts)s::numeric[])"
+        sql = self._in_period("c.at", "c.amount = ANY(%(amounts)s::numeric[])")
         return fetch(sql, {**self._asdict(), "amounts": amounts}, pl.Schema({"began_at": MOMENT, **OURS}))
+
+    def _in_period(self, key: str, condition: str) -> str:
+        return _IN_PERIOD.format(key=key, account="t.account" if self.with_accounts else "NULL", condition=condition)
+
+
+def with_lines(partner: str, payout_ids: pl.Series) -> pl.DataFrame:
+    """The transfers of these payouts, and perhaps of others, that a statement has a line of."""
+    ids = payout_ids.drop_nulls()
+    # Ids are in order of time, and one range of them is read much sooner than each is looked up.
+    listed = ids if len(ids) < SCAN_FROM else ids.bottom_k(len(ids) // STRAGGLERS + 1)
+    given = {"partner": partner, "listed": listed.to_list(), "first": listed.max(), "last": ids.max()}
+    return fetch(_WITH_LINES, given, _TRANSFERS)
+
+
+def unproven(partner: str) -> pl.DataFrame:
+    """The transfers that a statement made paid, and that has since been withdrawn."""
+    return fetch(_UNPROVEN, {"partner": partner}, _TRANSFERS)

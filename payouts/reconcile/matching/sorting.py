@@ -3,8 +3,8 @@
 import polars as pl
 
 from payouts.policy.states import PAYMENTS, RETURNS, UNBOOKED, LineKind, LineStatus, Outcome
-from payouts.reconcile.matching import accounts
-from payouts.reconcile.matching.books import OURS, TRANSFER
+from payouts.reconcile.matching import accounts, books
+from payouts.reconcile.matching.books import TRANSFER
 
 OF_TRANSFERS = (*PAYMENTS, *RETURNS, *UNBOOKED)
 
@@ -30,18 +30,20 @@ def with_kinds(lines: pl.DataFrame) -> pl.DataFrame:
     )
     # Money in under a watched sender's own reference may as well be its customer paying for the payout.
     is_doubtful = (_KIND == LineKind.CREDIT) & ~pl.col("is_certain")
-    lines = lines.with_columns(kind=kind.cast(pl.String), is_doubtful=is_doubtful)
-    is_kept = _KIND.is_in([*OF_TRANSFERS, LineKind.FEE]) & ~pl.col("is_doubtful").fill_null(False)
-    return lines.with_columns(pl.when(is_kept).then(name).name.keep() for name in OURS).drop("is_doubtful")
+    is_kept = kind.is_in([*OF_TRANSFERS, LineKind.FEE]) & ~is_doubtful.fill_null(False)
+    return lines.with_columns(pl.when(is_kept).then(pl.col(TRANSFER)).name.keep(), kind=kind.cast(pl.String))
 
 
-def with_statuses(lines: pl.DataFrame) -> pl.DataFrame:
-    lines = lines.with_columns(is_other_account=_other_accounts(lines))
+def with_statuses(lines: pl.DataFrame, partner: str) -> pl.DataFrame:
+    seen = pl.concat([books.with_lines(partner, lines["payout_id"]), books.unproven(partner)])["payout_id"]
+    lines = with_other_accounts(lines)
     is_heard = _IS_FOUND & _KIND.is_in(OF_TRANSFERS)
     status = (
         pl.when(is_heard)
         .then(
-            pl.when(_plainly_agrees(lines, is_heard)).then(pl.lit(LineStatus.MATCHED)).otherwise(pl.lit(LineStatus.NEW))
+            pl.when(_plainly_agrees(lines, is_heard, seen))
+            .then(pl.lit(LineStatus.MATCHED))
+            .otherwise(pl.lit(LineStatus.NEW))
         )
         .when(_KIND.is_in([*PAYMENTS, *RETURNS]))
         .then(pl.lit(LineStatus.UNKNOWN))
@@ -50,19 +52,20 @@ def with_statuses(lines: pl.DataFrame) -> pl.DataFrame:
     return lines.with_columns(status=status.cast(pl.String))
 
 
-def _other_accounts(lines: pl.DataFrame) -> pl.Series:
+def with_other_accounts(lines: pl.DataFrame) -> pl.DataFrame:
     theirs, ours = pl.col("account"), pl.col("their_account")
     unlike = (
         lines.select(theirs, ours, _KIND).with_row_index().filter(_KIND.is_in(PAYMENTS) & ~ours.str.ends_with(theirs))
     )
-    return pl.repeat(False, len(lines), eager=True).scatter(unlike.filter(~accounts.agree(theirs, ours))["index"], True)
+    return lines.with_columns(is_other_account=_marking(lines, unlike.filter(~accounts.agree(theirs, ours))))
 
 
-def _plainly_agrees(lines: pl.DataFrame, is_heard: pl.Expr) -> pl.Series:
+def _plainly_agrees(lines: pl.DataFrame, is_heard: pl.Expr, seen: pl.Series) -> pl.Series:
     """A paid transfer's one payment, or an unpaid one's failure or refunded debit, where no statement had it before."""
-    fits = _IS_OUR_AMOUNT & ~pl.col("is_other_account") & ~pl.col("seen")
+    fits = _IS_OUR_AMOUNT & ~pl.col("is_other_account") & ~pl.col("payout_id").is_in(seen.implode())
     heard = lines.select(*TRANSFER, "kind", "outcome", fits=fits, is_heard=is_heard).with_row_index().filter("is_heard")
-    is_alone = pl.col("payout_id").is_unique()
+    heard = heard.with_columns(is_alone=pl.col("payout_id").is_unique())
+    is_alone = pl.col("is_alone")
     is_paid, is_unpaid = pl.col("outcome") == Outcome.PAID, pl.col("outcome") == Outcome.UNPAID
     alone = heard.filter(
         is_alone & pl.col("fits") & ((is_paid & _KIND.is_in(PAYMENTS)) | (is_unpaid & (_KIND == LineKind.FAILED)))
@@ -73,4 +76,8 @@ def _plainly_agrees(lines: pl.DataFrame, is_heard: pl.Expr) -> pl.Series:
 
     is_refunded = is_unpaid & (count(PAYMENTS) == 1) & (count(RETURNS) == 1) & (pl.len().over(TRANSFER) == 2)
     refunded = heard.filter(~is_alone).filter(is_refunded)
-    return pl.repeat(False, len(lines), eager=True).scatter(pl.concat([alone["index"], refunded["index"]]), True)
+    return _marking(lines, alone.vstack(refunded))
+
+
+def _marking(lines: pl.DataFrame, some: pl.DataFrame) -> pl.Series:
+    return pl.repeat(False, len(lines), eager=True).scatter(some["index"], True)

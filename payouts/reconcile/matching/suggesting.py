@@ -7,7 +7,7 @@ import polars as pl
 
 from payouts.policy.states import PAYMENTS, Outcome
 from payouts.reconcile.matching import accounts
-from payouts.reconcile.matching.books import TRANSFER, Books
+from payouts.reconcile.matching.books import TRANSFER, Books, with_lines
 from payouts.reconcile.matching.stored import LINE, STORED
 
 MAX_FOR_A_LINE = 5
@@ -37,12 +37,14 @@ def suggestions(lines: pl.DataFrame, partner: str, zone: ZoneInfo, lag: timedelt
     books = Books(partner, *lines.select(pl.col("since").min(), pl.col("until").max()).row(0))
     ending = accounts.ending(pl.col("their_account")).str.tail(accounts.LEAST_DIGITS)
     transfers = books.of_amounts(lines["our_amount"].unique().to_list()).with_columns(ending=ending)
+    seen = with_lines(partner, transfers["payout_id"]).unique().with_columns(seen=True)
+    transfers = transfers.join(seen, on=TRANSFER, how="left").cast({"our_currency": pl.String})
     gap = (pl.coalesce("at", "until") - pl.col("began_at")).abs()
     is_close = pl.col("at").is_not_null() & (gap <= CLOSE) & is_payment
     candidates = (
         lines.join(transfers, on=["our_amount", "our_currency", "ending"])
         .filter(pl.col("began_at").is_between("since", "until"))
-        .filter(pl.when(is_payment).then(~pl.col("seen")).otherwise(pl.col("outcome") != Outcome.UNPAID))
+        .filter(pl.when(is_payment).then(pl.col("seen").is_null()).otherwise(pl.col("outcome") != Outcome.UNPAID))
         .filter(accounts.agree(pl.col("account"), pl.col("their_account")))
         .filter(is_close | ~is_close.any().over(LINE))
     )

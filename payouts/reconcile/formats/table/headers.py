@@ -84,7 +84,9 @@ def _has_dates(table: Table) -> bool:
 def _headings(cells: list[str]) -> list[str]:
     headings, taken, seen = [], set(), Counter[str]()
     for place, cell in enumerate(cells, 1):
-        heading = base = " ".join(printable(cell[:MAX_HEADING_CHARACTERS]).split()) if heading_key(cell) else f"Column {place}"
+        heading = base = (
+            " ".join(printable(cell[:MAX_HEADING_CHARACTERS]).split()) if heading_key(cell) else f"Column {place}"
+        )
         while heading_key(heading) in taken:
             seen[base] += 1
             heading = f"{base} ({seen[base] + 1})"

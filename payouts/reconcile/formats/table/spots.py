@@ -57,8 +57,6 @@ class Cells:
         if clue not in self.clues and (spot := self.first(field, where)):
             self.clues[clue] = spot
 
-    def refuse(
-        self, field: Field, where: pl.Series, cause: str, error: type[StatementError] = StatementError
-    ) -> None:
+    def refuse(self, field: Field, where: pl.Series, cause: str, error: type[StatementError] = StatementError) -> None:
         if spot := self.first(field, where):
             raise error(f"{spot} {cause}")

@@ -9,7 +9,9 @@ from payouts.tables.cells import FORCED_TEXT, INVISIBLE, MAX_EXACT_DIGITS, ROUND
 
 NOTHING = ["", "-", "--", "\u2013", "\u2014", "N/A", "n/a", "NA", "null", "NULL", "Null", "None", "none", "\\N"]
 
-_ODD_CHARACTER = f"{INVISIBLE.pattern}|[\u00a0\u2000-\u200a\u202f\uff00-\uffef]"  # or a space or figure of another width
+_ODD_CHARACTER = (
+    f"{INVISIBLE.pattern}|[\u00a0\u2000-\u200a\u202f\uff00-\uffef]"  # or a space or figure of another width
+)
 _AS_A_NUMBER = r"^(?:[0-9]+\.0|[1-9][0-9]{0,2}(?:,[0-9]{3})+)$"
 _SCIENTIFIC = f"(?i)^{ROUNDED.pattern}$"
 
