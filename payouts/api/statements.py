@@ -17,7 +17,7 @@ from payouts.intake.schemas import Text
 from payouts.models import Statement
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile import results, uploads
-from payouts.reconcile.files import MAX_UPLOAD_BYTES
+from payouts.reconcile.limits import MAX_UPLOAD_BYTES
 from payouts.reconcile.queue.filters import Selection
 from payouts.reconcile.statements.forms import TOO_LARGE, UploadForm
 

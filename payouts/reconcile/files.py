@@ -6,8 +6,6 @@ from uuid import UUID
 from payouts import clock, store
 from payouts.ids import new_id
 
-MAX_FILE_BYTES = 256 * 1024 * 1024
-MAX_UPLOAD_BYTES = MAX_FILE_BYTES + 1024 * 1024  # with the rest of its form
 PART_BYTES = 8 * 1024 * 1024
 
 _PART = "SELECT content FROM payouts_filepart WHERE (file, number) = ($1, $2)"

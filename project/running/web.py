@@ -15,7 +15,7 @@ from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
-from payouts.reconcile.files import MAX_UPLOAD_BYTES
+from payouts.reconcile.limits import MAX_UPLOAD_BYTES
 
 PROCESSES = 2
 THREADS = 4

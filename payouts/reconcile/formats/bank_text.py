@@ -8,12 +8,12 @@ from itertools import pairwise
 import charset_normalizer
 
 from payouts.reconcile.formats.contents import (
-    MAX_FILE_BYTES,
     MAX_LINES,
     MAX_REFERENCE_CHARACTERS,
     MAX_TEXT_CHARACTERS,
     StatementError,
 )
+from payouts.reconcile.limits import MAX_FILE_BYTES
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # whichever it is, figures and references are ASCII
 START_BYTES = 64 * 1024  # room for a bank's comments and envelopes

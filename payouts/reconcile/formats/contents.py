@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-MAX_FILE_BYTES = 256 * 1024 * 1024
 MAX_LINES = 2_000_000
 MAX_TEXT_CHARACTERS = 500
 MAX_REFERENCE_CHARACTERS = 200

@@ -10,8 +10,9 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from payouts.reconcile.formats import bai2, camt, mt940
-from payouts.reconcile.formats.contents import MAX_FILE_BYTES, Contents, StatementError
+from payouts.reconcile.formats.contents import Contents, StatementError
 from payouts.reconcile.formats.table import reader
+from payouts.reconcile.limits import MAX_FILE_BYTES
 from payouts.tables.opening import TableError, is_workbook
 
 _GZIP = b"\x1f\x8b"

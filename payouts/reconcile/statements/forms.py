@@ -6,7 +6,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 
 from partners.models import Partner
 from payouts.reconcile import uploads
-from payouts.reconcile.files import MAX_FILE_BYTES
+from payouts.reconcile.limits import MAX_FILE_BYTES
 from payouts.review.filters import FIRST_DAY, LAST_DAY
 
 TOO_LARGE = f"A statement may have at most {MAX_FILE_BYTES // 2**20} MB. Export a shorter period."
