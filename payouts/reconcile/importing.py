@@ -88,7 +88,7 @@ def follow_up(statement: Statement, progress: Progress) -> None:
     partner = statement.partner
     progress.begin("Updating payouts", until=95)
     if statement.first_day and statement.last_day:
-        look_again(partner, statement.first_day - DAY, statement.last_day + DAY)
+        look_again(partner, statement.first_day - DAY, statement.last_day + DAY, statement.pk)
     hear_new(partner, progress.reach)
     hear_waiting(partner)
     progress.begin("Looking for missing payouts", until=100)

@@ -7,11 +7,11 @@ import polars as pl
 from partners.models import Partner
 from payouts import clock, store
 from payouts.models import Suggestion
-from payouts.policy.states import LineKind, LineStatus
+from payouts.policy.states import PAYMENTS, LineKind, LineStatus
 from payouts.reconcile import lines
 from payouts.reconcile.coverage import lag_of, span_of_days
 from payouts.reconcile.matching import sorting
-from payouts.reconcile.matching.books import OURS, TRANSFER, Books
+from payouts.reconcile.matching.books import TRANSFER, Books
 from payouts.reconcile.matching.frames import copy_into, fetch
 from payouts.reconcile.matching.references import with_transfers
 from payouts.reconcile.matching.stored import LINE, stored_lines
@@ -39,8 +39,11 @@ _WITH_SUGGESTIONS = pl.Schema(
 )
 
 
-def look_again(partner: Partner, first: date, last: date) -> None:
-    """At the unknown lines of these days. One that is found has the status `new`."""
+def look_again(partner: Partner, first: date, last: date, just_matched: int = 0) -> None:
+    """At the unknown lines of these days. One that is found has the status `new`.
+
+    The payments of the statement `just_matched` need only their discrepancies and suggestions.
+    """
     days = {"partner": partner.slug, "first": first, "last": last}
     stored = stored_lines(partner.slug, "l.status = 'unknown' AND l.day BETWEEN %(first)s AND %(last)s", days)
     if stored.is_empty():
@@ -49,19 +52,20 @@ def look_again(partner: Partner, first: date, last: date) -> None:
     kind = pl.col("kind").replace({LineKind.RETURN: LineKind.CREDIT})
     since, until = span_of_days(partner, *stored.select(pl.min("day"), last=pl.max("day")).row(0))
     books = Books(partner.slug, since - lag_of(partner), until)
-    tried = with_transfers(stored.drop(TRANSFER), books)
+    is_hopeless = (pl.col("statement_id") == just_matched) & pl.col("kind").is_in(PAYMENTS)
+    tried = with_transfers(stored.filter(~is_hopeless).drop(TRANSFER), books)
     hits = tried.filter(pl.col("payout_id").is_not_null())
     found = sorting.with_other_accounts(sorting.with_kinds(hits.with_columns(kind))).drop_nulls("payout_id")
     for part in found.select(*LINE, *TRANSFER, "is_other_account").iter_slices(AT_ONCE):
         lines.update(partner.slug, [lines.Update(status=LineStatus.NEW, **row) for row in part.to_dicts()])
 
-    left = tried.join(found, on=LINE, how="anti")
+    left = stored.join(found, on=LINE, how="anti")
     known = fetch(_DISCREPANCIES, days, _WITH_SUGGESTIONS)
     if _open_discrepancies(partner, left.join(known, on=LINE, how="anti")):
         known = fetch(_DISCREPANCIES, days, _WITH_SUGGESTIONS)
     left = left.join(known.filter("is_open"), on=LINE, how="semi")
-    by_reference = left.drop_nulls("payout_id").select(*LINE, *TRANSFER, is_only=False)
-    unnamed = left.filter(pl.col("payout_id").is_null()).drop(*OURS)
+    by_reference = hits.join(left, on=LINE, how="semi").select(*LINE, *TRANSFER, is_only=False)
+    unnamed = left.join(by_reference, on=LINE, how="anti")
     likely = suggestions(unnamed, partner.slug, partner.statement_zone, lag_of(partner))
     _replace_suggestions(known.filter("is_open"), pl.concat([by_reference, likely]))
 

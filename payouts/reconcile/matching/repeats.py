@@ -9,11 +9,14 @@ from decimal import Decimal
 from typing import NamedTuple
 
 import polars as pl
+from django.db.models import Q
 
 from payouts.models import Section, Statement
 from payouts.policy.states import UNBOOKED, LineKind, LineStatus
 from payouts.reconcile.formats.contents import AMOUNT
-from payouts.reconcile.matching.stored import LINE, stored_lines
+from payouts.reconcile.matching.stored import LINE, STORED, stored_lines
+
+LINES_AT_ONCE = 100_000
 
 _MOVEMENT = ["day", "currency", "is_booked"]
 _ENTRY = ["statement_id", "row"]
@@ -27,16 +30,22 @@ class Repeats(NamedTuple):
 
 
 def find_repeats(statement: Statement, lines: pl.DataFrame, sections: Sequence[Section]) -> Repeats:
-    stored = stored_lines(
-        statement.partner_id,
-        _OF_THE_SAME_DAYS,
-        {"id": statement.pk, "first": statement.first_day, "last": statement.last_day},
+    """Some days at a time, to bound the memory."""
+    days = (
+        lines.group_by("day").len().sort("day").group_by(pl.col("len").cum_sum() // LINES_AT_ONCE, maintain_order=True)
     )
-    if stored.is_empty():
-        return Repeats(stored.select("number", "status"), stored.select(LINE))
-    lines = lines.filter(pl.col("day").is_in(stored["day"].unique().implode()))
-    pairing = _Pairing(lines.with_columns(layout=pl.lit(statement.layout)), _without_adjoining(stored, sections))
+    nothing = pl.DataFrame(schema=STORED)
+    found = [Repeats(nothing.select("number", "status"), nothing.select(LINE))]
+    for _, first, last in days.agg(pl.min("day"), last=pl.max("day")).rows():
+        given = {"id": statement.pk, "first": first, "last": last}
+        if not (stored := stored_lines(statement.partner_id, _OF_THE_SAME_DAYS, given)).is_empty():
+            new = lines.filter(pl.col("day").is_between(first, last)).with_columns(layout=pl.lit(statement.layout))
+            found.append(_pair_off(_Pairing(new, _without_adjoining(statement, stored, sections))))
+    return Repeats(*map(pl.concat, zip(*found, strict=True)))
 
+
+def _pair_off(pairing: "_Pairing") -> Repeats:
+    """The surest signs first."""
     other_layout = pl.col("layout") != pl.col("layout_stored")
     exact = ["amount", "our_account", "layout", "reference", "partner_reference"]
     pairing.repeat([*exact, "at", "account", "text"])
@@ -120,13 +129,17 @@ def _are_times_apart() -> pl.Expr:
     ).fill_null(False)
 
 
-def _without_adjoining(stored: pl.DataFrame, sections: Sequence[Section]) -> pl.DataFrame:
+def _without_adjoining(statement: Statement, stored: pl.DataFrame, sections: Sequence[Section]) -> pl.DataFrame:
     """A statement that opens with the balance that another closed with repeats nothing of the day that they share."""
-    ours, others = _ends(sections), Section.objects.filter(statement__in=stored["statement_id"].unique().to_list())
-    for (statement, account, currency), (opening, closing) in _ends(others.order_by("pk")).items():
+    meets = Q(statement__last_day=statement.first_day) | Q(statement__first_day=statement.last_day)
+    ours, others = (
+        _ends(sections),
+        Section.objects.filter(meets, statement__in=stored["statement_id"].unique().to_list()),
+    )
+    for (other, account, currency), (opening, closing) in _ends(others.order_by("pk")).items():
         here = next((ends for key, ends in ours.items() if key[1:] == (account, currency)), None)
         if here and None not in (opening, closing) and (closing == here[0]) != (opening == here[1]):
-            is_its = (pl.col("statement_id") == statement) & (pl.col("currency") == currency)
+            is_its = (pl.col("statement_id") == other) & (pl.col("currency") == currency)
             is_its &= pl.col("our_account").fill_null("") == account
             # Unless the shared lines come to nothing, when the balances would meet either way.
             if stored.filter(is_its).select((pl.col("amount") - pl.col("fee")).sum()).item():
