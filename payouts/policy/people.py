@@ -6,6 +6,7 @@ from payouts.policy.change import Change
 from payouts.policy.facts import CheckNow, Move, NeverSend, NotAllowedError, Retry
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.standing import has_left
+from payouts.policy.statements import NEVER_REFUNDED
 from payouts.policy.states import NOT_OVER, State
 
 
@@ -64,6 +65,8 @@ def obstacle_to_new_start(change: Change) -> str:
         return (
             "Someone has said that it was paid outside the desk. Propose that again, to have it approved or rejected."
         )
+    if any(each.evidence.stated and NEVER_REFUNDED in each.evidence.stated.findings for each in payout.transfers):
+        return "The partner's statements show a debit for it that was never refunded."
     if payout.expires_at and change.now >= payout.expires_at:
         return "The payout has expired."
     return ""

@@ -38,7 +38,8 @@ def standing(transfer: Transfer, terms: Terms) -> Standing:
         reversed_ = later(evidence.failed_checked_at, _last_paid_at(evidence)) and is_read_enough(evidence)
         reversed_ = reversed_ and not _is_failure_outweighed(evidence)
         return Standing.RETURNED if reversed_ or evidence.decided_unpaid_at else Standing.PAID
-    if evidence.mismatch_at and not later(evidence.failed_checked_at, evidence.mismatch_at):
+    is_debited = evidence.stated and evidence.stated.mismatch_at  # which no "failed" takes back
+    if evidence.mismatch_at and (is_debited or not later(evidence.failed_checked_at, evidence.mismatch_at)):
         return Standing.UNMOVED if evidence.decided_unpaid_at else Standing.UNSURE
     if any(send.verdict is None for send in evidence.sends):
         if not sends_in_doubt(evidence):

@@ -10,21 +10,23 @@ from payouts.policy.facts import Movement, Statements
 from payouts.policy.snapshot import Stated, Transfer
 from payouts.policy.standing import LIVE, NOT_TAKEN, Standing
 from payouts.policy.states import AlertKind, DiscrepancyKind, LineKind, LineStatus
-from payouts.policy.tally import Tally
+from payouts.policy.tally import Return, Tally
 
 # A discrepancy's `occurrence`, where the same kind may be open for another cause too.
 DIFFERENCE, WITHDRAWN = 1, 2
+NEVER_REFUNDED = (DiscrepancyKind.PAID_BUT_NOT_RECORDED, 0)
+LEAST_LINKING_CHARACTERS = 6  # a shorter reference of a bank's may be a mere count
 
 
 def hear(change: Change, fact: Statements) -> None:
     transfer, tally = change.payout.transfer(fact.transfer), Tally.of(change.payout, fact.lines)
     before = _note(transfer)
     if line := tally.proof:
-        _hear_payment(change, transfer, line)
+        _hear_payment(change, transfer, line, follows_return=bool(tally.returns))
     elif (line := tally.payment) and line.kind is LineKind.PAYMENT:
         _hear_mismatch(change, transfer)
-    elif (line := tally.undoing) and _is_returned_by(change, transfer, line):
-        _hear_return(change, transfer, line, tally.describe_return(line))
+    elif (back := tally.undoing) and _is_returned_by(change, transfer, back.line):
+        _hear_return(change, transfer, back)
     if len(fact.lines) < before.lines:
         _hear_withdrawal(change, transfer, tally)
     elif len(fact.lines) > before.lines:
@@ -34,7 +36,8 @@ def hear(change: Change, fact: Statements) -> None:
     for key, finding in found.items():
         if key not in before.findings:
             change.discrepancy(transfer, finding)
-    gone = [key for key in before.findings if key not in found]
+    change.payout.course.halted |= NEVER_REFUNDED in found and NEVER_REFUNDED not in before.findings
+    gone = [key for key in before.findings if key not in found and not _rests_on_a_reply(transfer, *key)]
     change.rows += [ClearedRow(change.payout.id, transfer.number, *key, change.now) for key in gone]
     _note(transfer, lines=len(fact.lines), findings=tuple(found))
 
@@ -56,11 +59,12 @@ def _standing(change: Change, transfer: Transfer) -> Standing:
     return Standing.UNMOVED if _note(transfer).returned else change.standing(transfer)
 
 
-def _hear_payment(change: Change, transfer: Transfer, line: Movement) -> None:
+def _hear_payment(change: Change, transfer: Transfer, line: Movement, *, follows_return: bool) -> None:
     evidence, was = transfer.evidence, change.standing(transfer)
-    transfer.partner_reference = transfer.partner_reference or line.partner_reference
+    if len(line.partner_reference) >= LEAST_LINKING_CHARACTERS:
+        transfer.partner_reference = transfer.partner_reference or line.partner_reference
     # A return that only the partner's API has told of will be on a later statement.
-    if was is Standing.PAID or (was is Standing.RETURNED and not _note(transfer).returned):
+    if was is Standing.PAID or (was is Standing.RETURNED and not (follows_return and _note(transfer).returned)):
         return
     evidence.paid_at, evidence.returned, evidence.decided_unpaid_at = change.now, False, None
     evidence.acknowledged_at, evidence.prompted_at = change.now, None
@@ -76,7 +80,7 @@ def _hear_mismatch(change: Change, transfer: Transfer) -> None:
     evidence, was = transfer.evidence, change.standing(transfer)
     if was in (Standing.PAID, Standing.RETURNED) or _note(transfer).mismatch_at:
         return
-    evidence.mismatch_at, evidence.decided_unpaid_at = change.now, None
+    evidence.mismatch_at, evidence.decided_unpaid_at = evidence.mismatch_at or change.now, None
     change.payout.course.halted = True
     _note(transfer, mismatch_at=change.now)
 
@@ -90,14 +94,14 @@ def _is_returned_by(change: Change, transfer: Transfer, line: Movement) -> bool:
     return is_ in (Standing.PAID, Standing.RETURNED) or (is_ in LIVE and line.kind is LineKind.RETURN)
 
 
-def _hear_return(change: Change, transfer: Transfer, line: Movement, how: str) -> None:
+def _hear_return(change: Change, transfer: Transfer, back: Return) -> None:
     was = change.standing(transfer)
     transfer.evidence.returned = True
     _note(transfer, returned=True)
     if was is not Standing.RETURNED:
         _note(transfer, told_of_return=True)
-        change.event("statement.returned", note=how)
-        notice_money(change, transfer, was, line.day, how)
+        change.event("statement.returned", note=str(back))
+        notice_money(change, transfer, was, back.line.day, str(back))
 
 
 def _prompt_if_in_doubt(change: Change, transfer: Transfer, tally: Tally) -> None:
@@ -137,6 +141,12 @@ def _findings(change: Change, transfer: Transfer, tally: Tally) -> Iterator[Find
         yield Finding(DiscrepancyKind.RETURNED, detail, AlertKind.MISMATCH, WITHDRAWN)
     # The return that made it returned has a discrepancy already, which gives its difference.
     others = tally.returns[:-1] if stated.told_of_return and tally.undoing else tally.returns
-    if line := next(filter(tally.shortfall, others), None):
-        detail, difference = tally.describe_return(line), abs(tally.shortfall(line))
-        yield Finding(DiscrepancyKind.RETURNED, detail, None, DIFFERENCE, difference, line.currency, line.day)
+    if back := next((each for each in others if each.difference), None):
+        currency, day = back.line.currency, back.line.day
+        yield Finding(DiscrepancyKind.RETURNED, str(back), None, DIFFERENCE, back.difference, currency, day)
+
+
+def _rests_on_a_reply(transfer: Transfer, kind: DiscrepancyKind, occurrence: int) -> bool:
+    """The partner's API told of the mismatch too, and the two share a discrepancy."""
+    was_told = transfer.evidence.mismatch_at not in (None, _note(transfer).mismatch_at)
+    return was_told and occurrence == 0 and kind.endswith("_mismatch")

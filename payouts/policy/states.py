@@ -172,4 +172,4 @@ class LineStatus(StrEnum):
     DIFFERS = "differs"
     UNKNOWN = "unknown"
     RECORDED = "recorded"  # it is no payout
-    ITEMISED = "itemised"  # a batch whose payments another statement lists, so it counts for nothing
+    ITEMISED = "itemised"  # another statement has it in more detail, so it counts for nothing

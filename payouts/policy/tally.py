@@ -14,56 +14,92 @@ from payouts.policy.states import PAYMENTS, RETURNS, AlertKind, DiscrepancyKind,
 RETURN_FACTOR = 2
 
 
+class Return(NamedTuple):
+    line: Movement
+    went_out: Decimal
+
+    @property
+    def difference(self) -> Decimal:
+        return abs(self.went_out - self.line.amount)
+
+    def __str__(self) -> str:
+        said = f"{self.line.amount} {self.line.currency} came back ({self.line.where})."
+        way = "less" if self.line.amount < self.went_out else "more"
+        return f"{said} That is {self.difference} {way} than went out." if self.difference else said
+
+
 class Tally(NamedTuple):
     payout: Payout
     lines: Sequence[Movement]
     kept: list[Movement]  # the payments that no return undoes, with the one that fits best first
-    returns: list[Movement]
-    odd_returns: list[Movement]  # too far from the payment to undo it
+    returns: list[Return]
+    odd_returns: list[Movement]  # they undo no payment
 
     @classmethod
     def of(cls, payout: Payout, lines: Sequence[Movement]) -> "Tally":
-        payments = [line for line in lines if line.kind in PAYMENTS]
-        payments.sort(key=lambda line: (mismatch(payout, line) is not None, line.kind is LineKind.RESERVED))
-        returns, odd_returns = list[Movement](), list[Movement]()
+        tally = cls(payout, lines, [line for line in lines if line.kind in PAYMENTS], [], [])
         for line in lines:
             if line.kind in RETURNS:
-                (odd_returns if _went_out_for(payout, lines, line) is None else returns).append(line)
-        return cls(payout, lines, payments[: max(len(payments) - len(returns), 0)], returns, odd_returns)
+                tally._give_back(line)
+        tally.kept.sort(key=lambda line: (mismatch(payout, line) is not None, line.kind is LineKind.RESERVED))
+        return tally
+
+    def _give_back(self, back: Movement) -> None:
+        """It undoes the earlier payment that is nearest in amount, and the latest of those."""
+        earlier = [(place, line) for place, line in enumerate(self.kept) if line.day <= back.day]
+        fitting = [
+            (abs(line.amount - back.amount), -place)
+            for place, line in earlier
+            # Giving back what was paid too much leaves the payout paid.
+            if _are_near(line, back) and line.amount - back.amount != self.payout.amount
+        ]
+        if fitting:
+            self.returns.append(Return(back, self.kept.pop(-min(fitting)[1]).amount))
+        elif not (earlier or self.returns) and _are_near(self.payout, back):  # no statement has had its payment
+            self.returns.append(Return(back, self.payout.amount))
+        else:
+            self.odd_returns.append(back)
 
     @property
     def payment(self) -> Movement | None:
         return self.kept[0] if self.kept else None
 
     @property
+    def denial(self) -> Movement | None:
+        """A row that lists that very payment as failed."""
+        if not ((payment := self.payment) and payment.partner_reference):
+            return None
+        failed = (line for line in self.lines if line.kind is LineKind.FAILED and line.latest >= payment.latest)
+        return next((line for line in failed if line.partner_reference == payment.partner_reference), None)
+
+    @property
     def proof(self) -> Movement | None:
         """The line that shows the payout paid as it was ordered."""
         line = self.payment
-        return line if line and line.kind is LineKind.PAYMENT and not mismatch(self.payout, line) else None
+        return (
+            line
+            if line and line.kind is LineKind.PAYMENT and not (mismatch(self.payout, line) or self.denial)
+            else None
+        )
 
     @property
-    def undoing(self) -> Movement | None:
-        """The line that brought the last of the money back."""
+    def undoing(self) -> Return | None:
+        """The return that brought the last of the money back."""
         return self.returns[-1] if self.returns and not self.kept else None
-
-    def shortfall(self, line: Movement) -> Decimal:
-        """Of a return. It is negative where more came back than went out."""
-        return (_went_out_for(self.payout, self.lines, line) or line.amount) - line.amount
-
-    def describe_return(self, line: Movement) -> str:
-        said = f"{line.amount} {line.currency} came back ({line.where})."
-        if short := self.shortfall(line):
-            return f"{said} That is {abs(short)} {'less' if short > 0 else 'more'} than went out."
-        return said
 
     def findings(self, standing: Standing) -> Iterator[Finding]:
         """Those that last only as long as the lines say so."""
-        for number, line in enumerate(self.kept[1:], 1):
-            detail = f"The statements show another payment of this transfer ({line.where})."
-            yield _about(line, DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE, number)
+        # Numbered among all of the payments, so that a new one is not taken for one that was dealt with.
+        for number, line in enumerate((line for line in self.lines if line.kind in PAYMENTS), 1):
+            if any(line is each for each in self.kept[1:]):
+                detail = f"The statements show another payment of this transfer ({line.where})."
+                yield _about(line, DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE, number)
         for number, line in enumerate(self.odd_returns, 1):
-            detail = f"{line.amount} {line.currency} came back, which is far from what went out ({line.where})."
+            detail = f"{line.amount} {line.currency} came back, which is not what went out ({line.where})."
             yield _about(line, DiscrepancyKind.AMOUNT_MISMATCH, detail, AlertKind.RETURNED, number)
+        if denial := self.denial:
+            detail = f"One row has it as paid, and another as failed ({denial.where})."
+            yield _about(denial, DiscrepancyKind.MISSING_AT_PARTNER, detail, AlertKind.MISMATCH, 1)
         if (payment := self.payment) and (found := mismatch(self.payout, payment)):
             yield found
         elif payment and standing is Standing.UNMOVED and payment.is_past_refund:
@@ -71,7 +107,7 @@ class Tally(NamedTuple):
             yield _about(payment, DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE, 0)
 
     def status(self, line: Movement, standing: Standing, *, was_disputed: bool) -> LineStatus:
-        if any(line is each for each in (*self.kept[1:], *self.odd_returns)):
+        if any(line is each for each in (*self.kept[1:], *self.odd_returns, self.denial)):
             return LineStatus.DIFFERS
         if line is self.payment:
             if was_disputed or mismatch(self.payout, line) or (standing is Standing.UNMOVED and line.is_past_refund):
@@ -100,17 +136,8 @@ def mismatch(payout: Payout, line: Movement) -> Finding | None:
     return None
 
 
-def _went_out_for(payout: Payout, lines: Sequence[Movement], back: Movement) -> Decimal | None:
-    """The amount that a return gives back, more or less."""
-    out = [(line.amount, line.currency) for line in lines if line.kind in PAYMENTS] or [
-        (payout.amount, payout.currency)
-    ]
-    near = [
-        amount
-        for amount, currency in out
-        if currency == back.currency and amount <= RETURN_FACTOR * back.amount and back.amount <= RETURN_FACTOR * amount
-    ]
-    return min(near, key=lambda amount: abs(amount - back.amount), default=None)
+def _are_near(out: Movement | Payout, back: Movement) -> bool:
+    return out.currency == back.currency and out.amount / RETURN_FACTOR <= back.amount <= out.amount * RETURN_FACTOR
 
 
 def _about(line: Movement, kind: DiscrepancyKind, detail: str, alert: AlertKind, occurrence: int) -> Finding:

@@ -76,6 +76,8 @@ def _take_in(statement: Statement, progress: Progress) -> bool:
 def restore_repeats(statement: Statement) -> None:
     """Stores the lines that a withdrawn statement had first."""
     lines = storing.matched_lines(statement, read(statement))
+    replaced = statement.lines.filter(status=LineStatus.ITEMISED).values_list("number", flat=True)
+    lines = lines.filter(~pl.col("number").is_in(list(replaced)))
     repeats = find_repeats(statement, lines, list(statement.sections.order_by("pk")))
     stored = [*repeats.known["number"], *statement.lines.values_list("number", flat=True)]
     storing.store_lines(statement, lines.filter(~pl.col("number").is_in(stored)), lambda share: None)
@@ -87,9 +89,10 @@ def follow_up(statement: Statement, progress: Progress) -> None:
     """Draws the conclusions from its lines, or from their going."""
     partner = statement.partner
     progress.begin("Updating payouts", until=95)
+    hear_new(partner, progress.reach)  # first, since one of these may be about to be sent again
     if statement.first_day and statement.last_day:
         look_again(partner, statement.first_day - DAY, statement.last_day + DAY, statement.pk)
-    hear_new(partner, progress.reach)
+    hear_new(partner)
     hear_waiting(partner)
     progress.begin("Looking for missing payouts", until=100)
     count_changes()

@@ -30,8 +30,9 @@ class Update(msgspec.Struct, omit_defaults=True):
 _UPDATE = f"""
     WITH changed AS (
         UPDATE payouts_line AS l
-        SET status = r.status, kind = coalesce(r.kind, l.kind), payout_id = coalesce(r.payout_id, l.payout_id),
-            transfer_number = coalesce(r.transfer_number, l.transfer_number),
+        SET status = r.status, kind = coalesce(r.kind, l.kind),
+            payout_id = CASE WHEN r.status <> 'itemised' THEN coalesce(r.payout_id, l.payout_id) END,
+            transfer_number = CASE WHEN r.status <> 'itemised' THEN coalesce(r.transfer_number, l.transfer_number) END,
             is_other_account = coalesce(r.is_other_account, l.is_other_account)
         FROM jsonb_to_recordset($1) AS r(statement_id bigint, number int, status text, kind text,
                 payout_id uuid, transfer_number int, is_other_account bool),

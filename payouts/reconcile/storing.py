@@ -10,7 +10,7 @@ from django.db import connection, transaction
 
 from payouts import store
 from payouts.models import Line, LineSum, Section, Statement
-from payouts.policy.states import PAYMENTS, UNBOOKED, LineKind, LineStatus
+from payouts.policy.states import PAYMENTS, UNBOOKED, LineKind, LineStatus, Outcome
 from payouts.reconcile import lines as stored
 from payouts.reconcile.coverage import lag_of, span_of_days
 from payouts.reconcile.formats.contents import Contents
@@ -26,6 +26,10 @@ LEAST_SHARE_ELSEWHERE = 0.1  # of the lines that are not its partner's. Fewer ma
 
 _COLUMNS = [str(field.column) for field in Line._meta.concrete_fields]
 _ANALYZE = "ANALYZE (SKIP_LOCKED) payouts_line (statement_id, number, payout_id, transfer_number, kind, status)"
+# A watched sender may use one reference at two partners, and then the line is that of the one that did not fail.
+_IS_AT_HOME = pl.col("payout_id").is_not_null() & (
+    (pl.col("outcome") != Outcome.UNPAID) | (pl.col("kind") != LineKind.PAYMENT)
+)
 _SUMMED_BY = ["statement_id", "day", "month", "currency", "kind", "status"]
 
 
@@ -43,12 +47,12 @@ def matched_lines(statement: Statement, contents: Contents) -> pl.DataFrame:
 def likelier_partner(statement: Statement, lines: pl.DataFrame) -> str:
     """The one whose transfers the file has more of than of its own partner's, if there is one."""
     of_transfers = lines.filter(pl.col("kind").is_in(sorting.OF_TRANSFERS))
-    strange = of_transfers.filter(pl.col("payout_id").is_null())
+    strange = of_transfers.filter(~_IS_AT_HOME)
     ours = len(of_transfers) - len(strange)
     if len(strange) <= ours:
         return ""
     sample = strange.gather_every(len(strange) // SAMPLED_ELSEWHERE + 1).drop(*OURS, "is_certain")
-    theirs = with_transfers(sample, _books(statement)._replace(elsewhere=True)).drop_nulls("payout_id")
+    theirs = with_transfers(sample, _books(statement)._replace(elsewhere=True)).filter(_IS_AT_HOME)
     if len(theirs) / len(sample) * len(strange) <= max(ours, len(strange) * LEAST_SHARE_ELSEWHERE):
         return ""
     sql = """

@@ -19,6 +19,9 @@ from payouts.reconcile.matching.suggesting import SUGGESTED, suggestions
 
 AT_ONCE = 10_000
 
+# Money that came in was taken for a top-up only because its reference was not known.
+_UNPLACED = """l.day BETWEEN %(first)s AND %(last)s AND l.status <> 'matched'
+    AND (l.status = 'unknown' OR (l.status = 'recorded' AND l.kind = 'top_up'))"""
 _OPEN = """
     INSERT INTO payouts_discrepancy (partner, kind, statement_id, line_number, detail, amount, currency, day, opened_at)
     SELECT $1, 'unknown_line', statement_id, number,
@@ -45,21 +48,21 @@ def look_again(partner: Partner, first: date, last: date, just_matched: int = 0)
     The payments of the statement `just_matched` need only their discrepancies and suggestions.
     """
     days = {"partner": partner.slug, "first": first, "last": last}
-    stored = stored_lines(partner.slug, "l.status = 'unknown' AND l.day BETWEEN %(first)s AND %(last)s", days)
+    stored = stored_lines(partner.slug, _UNPLACED, days)
     if stored.is_empty():
         return
     # Nothing stored tells a return that the bank marked from money that merely came in.
-    kind = pl.col("kind").replace({LineKind.RETURN: LineKind.CREDIT})
+    kind = pl.col("kind").replace({LineKind.RETURN: LineKind.CREDIT, LineKind.TOP_UP: LineKind.CREDIT})
     since, until = span_of_days(partner, *stored.select(pl.min("day"), last=pl.max("day")).row(0))
     books = Books(partner.slug, since - lag_of(partner), until)
     is_hopeless = (pl.col("statement_id") == just_matched) & pl.col("kind").is_in(PAYMENTS)
     tried = with_transfers(stored.filter(~is_hopeless).drop(TRANSFER), books)
     hits = tried.filter(pl.col("payout_id").is_not_null())
-    found = sorting.with_other_accounts(sorting.with_kinds(hits.with_columns(kind))).drop_nulls("payout_id")
-    for part in found.select(*LINE, *TRANSFER, "is_other_account").iter_slices(AT_ONCE):
+    found = sorting.with_kinds(hits.with_columns(kind)).drop_nulls("payout_id")
+    for part in found.select(*LINE, *TRANSFER, "kind", "is_other_account").iter_slices(AT_ONCE):
         lines.update(partner.slug, [lines.Update(status=LineStatus.NEW, **row) for row in part.to_dicts()])
 
-    left = stored.join(found, on=LINE, how="anti")
+    left = stored.filter(status=LineStatus.UNKNOWN).join(found, on=LINE, how="anti")
     known = fetch(_DISCREPANCIES, days, _WITH_SUGGESTIONS)
     if _open_discrepancies(partner, left.join(known, on=LINE, how="anti")):
         known = fetch(_DISCREPANCIES, days, _WITH_SUGGESTIONS)

@@ -3,10 +3,11 @@
 from django.db import transaction
 
 from payouts.models import Line, Statement, StatementState
-from payouts.policy.states import LineKind, LineStatus
+from payouts.policy.states import PAYMENTS, RETURNS, LineStatus
 from payouts.reconcile import importing, lines
 from payouts.reconcile.hearing import TransferKey, hear
 from payouts.reconcile.progress import Progress
+from payouts.reconcile.unknown import look_again
 
 
 def withdraw_statement(statement: Statement, progress: Progress) -> None:
@@ -18,13 +19,14 @@ def withdraw_statement(statement: Statement, progress: Progress) -> None:
 
     # First, so that a payment that another statement shows too is never without its line.
     progress.begin("Going over the statements that overlap it", until=30)
-    if statement.first_day and statement.sections.exists():
+    if statement.first_day and statement.last_day and statement.sections.exists():
         others = Statement.objects.filter(partner=statement.partner, counts=True)
         others = others.filter(first_day__lte=statement.last_day, last_day__gte=statement.first_day)
         had_itemised = _restore_itemised(statement, list(others))
         for other in others.order_by("pk"):
             if had_itemised or other.summary.get("repeated"):
                 importing.restore_repeats(other)
+        look_again(statement.partner, statement.first_day, statement.last_day)
 
     progress.begin("Removing its lines", until=85)
     lines.delete_all(statement, forget)
@@ -36,7 +38,7 @@ def withdraw_statement(statement: Statement, progress: Progress) -> None:
 def _restore_itemised(statement: Statement, others: list[Statement]) -> bool:
     itemised = Line.objects.filter(statement__in=others, status=LineStatus.ITEMISED)
     updates = [
-        lines.Update(statement_id, number, LineStatus.RECORDED if kind == LineKind.BATCH else LineStatus.UNKNOWN)
+        lines.Update(statement_id, number, LineStatus.UNKNOWN if kind in PAYMENTS + RETURNS else LineStatus.RECORDED)
         for statement_id, number, kind in itemised.values_list("statement", "number", "kind")
     ]
     if updates:  # remembered, in case this is cut short

@@ -1,12 +1,14 @@
 """Statements are evidence."""
 
+from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 
+from partners.readings import CallKind
 from payouts.policy.change import AlertRow, ClearedRow, DiscrepancyRow
-from payouts.policy.facts import Stop
+from payouts.policy.facts import Due, NotAllowedError, Retry, Stop
 from payouts.policy.states import State
 from tests.support.story import Story
 
@@ -136,3 +138,24 @@ def test_what_callers_were_told_outlasts_a_withdrawal_and_calls_a_person(lines, 
     story = unsure().statements(*lines)
     state = story.state
     assert (story.statements().state, story.discrepancies[-1], story.alerts[-1]) == (state, flag, "mismatch")
+
+
+def is_sent_on_retry(story):
+    with suppress(NotAllowedError):
+        story.tell(Retry("one"))
+    if story.will_send and story.payout.course.lease is None:
+        story.tell(Due(CallKind.SEND, "a"))
+    return len(story.payout.transfers) > 1
+
+
+def test_a_debit_that_was_never_refunded_is_not_sent_again_on_one_persons_retry():
+    story = Story().send("accepted").check("failed", "recipient_limit")
+    story.statements(("reserved", {"is_past_refund": True})).check("failed", "recipient_limit")
+    assert story.discrepancies == ["paid_but_not_recorded"]
+    assert not is_sent_on_retry(story)
+
+
+def test_a_partner_that_repeats_its_failure_does_not_undo_a_payment_of_another_amount():
+    story = Story().send("accepted").check("failed", "recipient_limit")
+    story.statements(("payment", {"amount": Decimal("250.00")})).check("failed", "recipient_limit")
+    assert (story.state, is_sent_on_retry(story)) == ("unsure", False)

@@ -13,7 +13,7 @@ from partners.models import Partner
 from payouts import clock, models
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile import files, importing, jobs, storing, uploads
-from tests.support.desk import TIMEOUT
+from tests.support.desk import TIMEOUT, observation
 from tests.support.statements import (
     days_ago,
     found,
@@ -178,7 +178,8 @@ def test_the_api_takes_a_statement_lists_its_discrepancies_and_withdraws_it(desk
     assert desk.get(address)["discrepancies"] == {"paid_twice": 1, "unknown_line": 1}
 
     first = desk.get("/discrepancies", limit=1)
-    (twice,) = desk.get("/discrepancies", cursor=first["next"])["results"]
+    (twice,), (unknown,) = first["results"], desk.get("/discrepancies", cursor=first["next"])["results"]
+    assert (unknown["kind"], unknown["statement"]) == ("unknown_line", taken.json()["id"])
     assert (twice["kind"], twice["payout"], twice["amount"]) == ("paid_twice", payout_id, "250.50")
     assert desk.get("/discrepancies", kind="paid_twice")["results"] == [twice]
     assert desk.get("/discrepancies", kind="odd")["status"] == 422
@@ -194,3 +195,28 @@ def test_a_file_is_given_back_as_it_came(desk, signed_in, monkeypatch):
     statement = import_file(content := plain(row(1), row(2)), name='März "1".csv')
     response = signed_in("finance").get(f"{statement.get_absolute_url()}file/")
     assert (response.getvalue(), response["Content-Disposition"].startswith("attachment")) == (content, True)
+
+
+def test_a_payout_returned_by_a_withdrawn_statement_stays_returned(desk):
+    (payout_id,) = sent(desk)
+    import_rows(row(1))
+    withdraw(import_rows(row(1, ago=8, status="returned")))
+    assert desk.states(payout_id) == ["paid", "returned"]
+
+
+def test_a_statement_of_the_fallback_partner_changes_nothing_at_the_first(desk):
+    desk.uncheckable("other")
+    sent(desk, {"verdict": "failed", "code": "transient"}, transfer="INV-1001")
+    sent(desk, transfer="INV-1001", partner="other")
+    sent(desk, numbers=[2], partner="other")
+    statement = import_rows(row(reference="INV-1001"), row(2))
+    assert (open_discrepancies(), statement.state) == ([], "held")
+
+
+def test_withdrawing_does_not_clear_a_mismatch_that_the_partners_api_reported(desk):
+    desk.partner()
+    said = {"payoutId": observation()["transfer"], "status": "COMPLETED", "amount": "205.50", "currency": "ZMW"}
+    sent(desk, {"status": 200, "body": json.dumps({"status": "FOUND", "data": said})}, kind="check")
+    assert open_discrepancies() == ["amount_mismatch"]
+    withdraw(import_rows(row(1, amount="205.50")))
+    assert open_discrepancies() == ["amount_mismatch"]

@@ -2,11 +2,12 @@
 
 import pytest
 
-from payouts import models, store
+from payouts import clock, models, store
 from payouts.reconcile import jobs
 from payouts.reconcile.matching import books
 from tests.support.desk import NO_ACCOUNT, TIMEOUT
 from tests.support.statements import (
+    MONEY_IN,
     camt,
     detail,
     entry,
@@ -15,6 +16,7 @@ from tests.support.statements import (
     import_rows,
     moved,
     open_discrepancies,
+    paid_to,
     pawapay,
     row,
     sent,
@@ -132,8 +134,7 @@ def test_plain_money_in_under_a_senders_own_reference_is_only_suggested_as_a_ret
 def test_only_an_account_that_is_clearly_another_is_a_mismatch(desk, account, state):
     desk.uncheckable()
     (payout_id,) = sent(desk, TIMEOUT)
-    party = f"<RltdPties><CdtrAcct><Id><Othr><Id>{account}</Id></Othr></Id></CdtrAcct></RltdPties>"
-    import_file(camt(entry("250.50", detail(1, more=party))))
+    import_file(camt(entry("250.50", detail(1, more=paid_to(account)))))
     assert (desk.payout(payout_id)["state"], open_discrepancies()) == (state, ["account_mismatch"] * (state != "paid"))
 
 
@@ -170,3 +171,67 @@ def test_an_unknown_line_is_matched_once_its_payout_is_reported(desk):
     jobs.sweep()
     assert (found(statement), desk.states(payout_id)) == ((2, 1, {"unknown_line": 1}), ["unsure", "paid"])
     assert moved() == "-501.00"
+
+
+def test_a_top_up_under_a_banks_daily_count_does_not_return_a_payout(desk):
+    desk.uncheckable()
+    (payout_id,) = sent(desk, TIMEOUT)
+    import_file(camt(entry("250.50", detail(1), bank="1")))
+    import_file(camt(entry("400.00", bank="1", **MONEY_IN), ago=9))
+    assert desk.states(payout_id) == ["unsure", "paid"]
+
+
+@pytest.mark.parametrize("shown", ["2607****002", "2607****607"])
+def test_a_mask_that_ends_otherwise_is_another_account(desk, shown):
+    desk.uncheckable()
+    (payout_id,) = sent(desk, TIMEOUT)  # to 260760000001
+    import_file(camt(entry("250.50", detail(1, more=paid_to(shown)))))
+    assert (desk.states(payout_id), open_discrepancies()) == (["unsure"], ["account_mismatch"])
+
+
+def test_money_back_is_a_return_though_its_payout_was_reported_late(desk):
+    desk.uncheckable()
+    import_file(camt(entry("250.50", detail(1)), entry("250.50", detail(1), **MONEY_IN)))
+    (payout_id,) = sent(desk, TIMEOUT)
+    jobs.sweep()
+    assert desk.payout(payout_id)["state"] == "returned"
+
+
+def test_a_debit_under_our_uuid_is_a_mismatch_whatever_the_banks_code(desk):
+    desk.uncheckable()
+    sent(desk, TIMEOUT)
+    import_file(camt(entry("255.50", detail(1, "255.50"), code="ICDT/ICCT")))
+    assert open_discrepancies() == ["amount_mismatch"]
+
+
+@pytest.mark.parametrize("again", ["205.50", "2505.00"])
+def test_a_return_undoes_the_payment_that_it_gives_back_and_not_a_later_wrong_one(desk, again):
+    desk.uncheckable()
+    sent(desk)
+    import_rows(row(1), row(1, ago=9, status="returned"), row(1, ago=8, amount=again))
+    assert "amount_mismatch" in open_discrepancies()
+
+
+def test_a_further_double_payment_is_queued_after_the_first_was_recovered(desk):
+    desk.uncheckable()
+    sent(desk)
+    import_rows(row(1), row(1))
+    models.Discrepancy.objects.update(outcome="recovered", outcome_amount="250.50", closed_at=clock.now())
+    import_rows(row(1, ago=9, status="returned"))
+    import_rows(row(1, ago=8))
+    assert open_discrepancies() == ["paid_twice"]
+
+
+def test_a_row_that_a_later_export_marks_failed_calls_a_person(desk):
+    desk.uncheckable()
+    sent(desk, TIMEOUT)
+    import_rows(row(1, partner_reference="R1"))
+    import_rows(row(1, partner_reference="R1", status="failed"))
+    assert open_discrepancies() == ["missing_at_partner"]
+
+
+def test_giving_back_the_excess_of_an_overpayment_is_no_return(desk):
+    desk.uncheckable()
+    (payout_id,) = sent(desk)
+    import_rows(row(1, amount="2505.00"), row(1, ago=9, amount="2254.50", status="returned"))
+    assert desk.payout(payout_id)["state"] == "paid"

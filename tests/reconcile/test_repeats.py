@@ -5,7 +5,10 @@ from random import Random
 import pytest
 
 from payouts import models
+from payouts.reconcile import jobs
+from tests.support.desk import TIMEOUT
 from tests.support.statements import (
+    MONEY_IN,
     camt,
     detail,
     entry,
@@ -14,6 +17,8 @@ from tests.support.statements import (
     import_rows,
     moved,
     open_discrepancies,
+    paid_to,
+    pawapay,
     plain,
     row,
     sent,
@@ -118,3 +123,88 @@ def test_any_overlapping_exports_in_any_order_come_to_the_partners_books(desk, s
         twice = sum(max(numbers.count(number) - 1, 0) for number in range(1, 8))
         assert open_discrepancies() == ["paid_twice"] * twice + ["unknown_line"] * sum(each > 7 for each in numbers)
         assert moved() == f"{-250.5 * len(books):.2f}"
+
+
+def test_an_account_that_is_topped_up_to_its_opening_balance_pays_nobody_twice(desk):
+    sent(desk)
+    payment = entry("250.50", detail(1), bank="BANK-000123")
+    import_file(camt(payment, balances=("1000.00", "749.50")))  # at noon
+    import_file(camt(payment, entry("250.50", **MONEY_IN), balances=("1000.00", "1000.00")))  # the whole day
+    assert (open_discrepancies(), moved()) == ([], "0.00")
+
+
+def test_a_second_payment_is_seen_two_statements_further_down_the_day(desk):
+    sent(desk, numbers=[1, 2])
+    for number, *balances in [(1, "1000.00", "749.50"), (2, "749.50", "499.00"), (1, "499.00", "248.50")]:
+        import_file(camt(entry("250.50", detail(number)), balances=balances))
+    assert (open_discrepancies(), moved()) == (["paid_twice"], "-751.50")
+
+
+def test_a_payment_from_each_of_two_accounts_is_two_payments(desk):
+    sent(desk)
+    import_file(camt(entry("250.50", detail(1))))
+    import_file(camt(entry("250.50", detail(1))).replace(b"ZM001", b"ZM002"))
+    assert (open_discrepancies(), moved()) == (["paid_twice"], "-501.00")
+
+
+def test_each_notification_itemises_a_debit_of_its_own(desk):
+    sent(desk, numbers=[1, 2])
+    import_file(camt(entry("250.50"), entry("250.50")))
+    for number in (1, 2):
+        import_file(camt(entry("250.50", detail(number)), kind="054"))
+    assert (open_discrepancies(), moved()) == ([], "-501.00")
+
+
+def test_two_payments_in_two_formats_are_not_three(desk):
+    sent(desk)
+    import_file(camt(entry("250.50", detail(1), bank="N1"), kind="054"))
+    import_file(camt(entry("250.50", detail(1), bank="B1"), entry("250.50", detail(1), bank="B2")))
+    import_file(camt(entry("250.50", detail(1), bank="N2"), kind="054"))
+    assert (open_discrepancies(), moved()) == (["paid_twice"], "-501.00")
+
+
+def test_a_line_with_another_reference_is_no_repeat_for_having_the_same_amount(desk):
+    sent(desk)
+    import_file(camt(entry("250.50", detail(1), bank="B1"), kind="054"))
+    import_rows(row(2, partner_reference="B2"), is_partial=True)
+    (late,) = sent(desk, TIMEOUT, [2])
+    jobs.sweep()
+    assert (desk.states(late), moved()) == (["unsure", "paid"], "-501.00")
+
+
+def test_a_fee_that_only_the_second_format_has_is_counted(desk):
+    sent(desk)
+    charge = "<Chrgs><Rcrd><Amt Ccy='ZMW'>26.00</Amt><CdtDbtInd>DBIT</CdtDbtInd></Rcrd></Chrgs>"
+    import_file(camt(entry("250.50", detail(1)), kind="054"))
+    import_file(camt(entry("276.50", detail(1, more=charge))))
+    assert moved() == "-276.50"
+
+
+def test_an_account_that_only_the_second_format_has_is_compared(desk):
+    sent(desk)
+    import_rows(row(1))
+    import_file(camt(entry("250.50", detail(1, more=paid_to("260769999999")))))
+    assert open_discrepancies() == ["account_mismatch"]
+
+
+def test_proof_of_payment_is_not_dropped_as_a_repeat_of_a_refundable_debit(desk):
+    (payout_id,) = sent(desk, TIMEOUT)
+    import_file(pawapay(("Payout", 1, "-250.50")))
+    import_rows(row(1))
+    assert desk.states(payout_id) == ["unsure", "paid"]
+
+
+def test_a_line_that_was_replaced_does_not_stand_for_a_second_payment(desk):
+    sent(desk)
+    import_rows(row(1))
+    import_rows(row(1, fee="2.00"))
+    assert (open_discrepancies(), moved()) == ([], "-252.50")
+    import_rows(row(1), row(1))
+    assert (open_discrepancies(), moved()) == (["paid_twice"], "-503.00")
+
+
+def test_a_fee_is_counted_once_where_only_one_format_gives_it_a_line(desk):
+    sent(desk)
+    import_rows(row(1, fee="2.00"))
+    import_file(pawapay(("Payout", 1, "-250.50"), ("pawaPay payout fee", 1, "-2.00")))
+    assert moved() == "-252.50"

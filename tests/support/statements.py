@@ -14,6 +14,7 @@ from payouts.reconcile import jobs, results, uploads
 from tests.support.desk import observation
 
 COLUMNS = ("reference", "amount", "currency", "date", "status", "fee", "partner_reference")
+MONEY_IN = {"way": "CRDT", "code": "RCDT/DMCT"}
 PAID = {"verdict": "paid"}
 
 
@@ -136,3 +137,7 @@ def moved():
     assert sorted(lines) == sorted(each for each in sums if any(each[-3:]))
     counted = [each for each in lines if each[3] not in ("failed", "pending") and each[4] != "itemised"]
     return str(sum((amount - fee for *_, amount, fee in counted), Decimal()).quantize(Decimal("0.01")))
+
+
+def paid_to(account):
+    return f"<RltdPties><CdtrAcct><Id><Othr><Id>{account}</Id></Othr></Id></CdtrAcct></RltdPties>"

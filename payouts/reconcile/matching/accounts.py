@@ -16,11 +16,16 @@ def ending(account: pl.Expr) -> pl.Expr:
 
 def agree(theirs: pl.Expr, ours: pl.Expr) -> pl.Expr:
     """Null where either is not known."""
-    return _holds(ours, theirs) | _holds(theirs, ours)
+    is_either_in_the_other = _holds(ours, theirs) | _holds(theirs, ours)
+    return (
+        pl.when(theirs.str.contains(_MASKS))
+        .then(_digits(ours).str.ends_with(ending(theirs)))
+        .otherwise(is_either_in_the_other)
+    )
 
 
 def _holds(whole: pl.Expr, other: pl.Expr) -> pl.Expr:
-    return _digits(whole).str.contains(ending(other).str.strip_chars_start("0"), literal=True)
+    return _digits(whole).str.contains(ending(other), literal=True)
 
 
 def _digits(account: pl.Expr) -> pl.Expr:

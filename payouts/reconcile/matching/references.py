@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from payouts.policy.statements import LEAST_LINKING_CHARACTERS
 from payouts.policy.states import LineKind
 from payouts.reconcile.matching.books import KEYED, OURS, TRANSFER, Books
-
-LEAST_LINKING_CHARACTERS = 6  # a shorter reference of a bank's may be a mere count
 
 _UUID = "([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})"
 _SHORT = "[a-z2-7]{16}"
@@ -73,7 +72,8 @@ def _ways(books: Books, on_lines: Callable[[pl.Series], pl.DataFrame]) -> Iterat
     yield _Way(uuids.list.eval(each), ours)
     yield _Way(text.str.extract_all(rf"\b{_SHORT}\b").list.eval(pl.element().str.to_uppercase()), short)
     yield _Way(pl.col("linked_reference"), theirs)
-    yield _Way(pl.col("partner_reference"), theirs)
+    is_a_count = pl.col("partner_reference").str.len_chars() < LEAST_LINKING_CHARACTERS
+    yield _Way(pl.when(~(is_a_count & (pl.col("kind") == LineKind.CREDIT))).then("partner_reference"), theirs)
     # A watched sender writes its UUIDs as it likes.
     bare = each.str.replace_all("-", "", literal=True)
     for spelling in (each.str.to_uppercase(), bare, bare.str.to_uppercase()):

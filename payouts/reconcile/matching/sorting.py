@@ -3,6 +3,7 @@
 import polars as pl
 
 from payouts.policy.states import PAYMENTS, RETURNS, UNBOOKED, LineKind, LineStatus, Outcome
+from payouts.policy.tally import RETURN_FACTOR
 from payouts.reconcile.matching import accounts, books
 from payouts.reconcile.matching.books import TRANSFER
 
@@ -16,9 +17,13 @@ _IS_OUR_AMOUNT = ((_AMOUNT.abs() == pl.col("our_amount")) & (pl.col("currency") 
 
 
 def with_kinds(lines: pl.DataFrame) -> pl.DataFrame:
-    """Our reference and amount say more than a bank's code does."""
-    is_vague = _KIND.is_in([LineKind.OTHER, LineKind.SWEEP, LineKind.BATCH, LineKind.TOP_UP])
-    is_ours = _IS_FOUND & is_vague & _IS_OUR_AMOUNT & pl.col("is_certain")
+    """Our reference says more than a bank's code does. A much smaller sum under it may be a tax."""
+    share = _AMOUNT.abs().cast(pl.Float64) / pl.col("our_amount").cast(pl.Float64)
+    is_near = share.is_between(1 / RETURN_FACTOR, RETURN_FACTOR) & (pl.col("currency") == pl.col("our_currency"))
+    is_ours = pl.col("is_certain") & (
+        (_KIND.is_in([LineKind.OTHER, LineKind.SWEEP, LineKind.TOP_UP]) & (is_near | _IS_OUR_AMOUNT))
+        | ((_KIND == LineKind.BATCH) & _IS_OUR_AMOUNT)
+    )
     kind = (
         pl.when(is_ours & (_AMOUNT < 0))
         .then(pl.lit(LineKind.PAYMENT))
@@ -31,12 +36,12 @@ def with_kinds(lines: pl.DataFrame) -> pl.DataFrame:
     # Money in under a watched sender's own reference may as well be its customer paying for the payout.
     is_doubtful = (_KIND == LineKind.CREDIT) & ~pl.col("is_certain")
     is_kept = kind.is_in([*OF_TRANSFERS, LineKind.FEE]) & ~is_doubtful.fill_null(False)
-    return lines.with_columns(pl.when(is_kept).then(pl.col(TRANSFER)).name.keep(), kind=kind.cast(pl.String))
+    lines = lines.with_columns(pl.when(is_kept).then(pl.col(TRANSFER)).name.keep(), kind=kind.cast(pl.String))
+    return lines.with_columns(is_other_account=_other_accounts(lines))
 
 
 def with_statuses(lines: pl.DataFrame, partner: str) -> pl.DataFrame:
     seen = pl.concat([books.with_lines(partner, lines["payout_id"]), books.unproven(partner)])["payout_id"]
-    lines = with_other_accounts(lines)
     is_heard = _IS_FOUND & _KIND.is_in(OF_TRANSFERS)
     status = (
         pl.when(is_heard)
@@ -52,12 +57,12 @@ def with_statuses(lines: pl.DataFrame, partner: str) -> pl.DataFrame:
     return lines.with_columns(status=status.cast(pl.String))
 
 
-def with_other_accounts(lines: pl.DataFrame) -> pl.DataFrame:
+def _other_accounts(lines: pl.DataFrame) -> pl.Series:
     theirs, ours = pl.col("account"), pl.col("their_account")
     unlike = (
         lines.select(theirs, ours, _KIND).with_row_index().filter(_KIND.is_in(PAYMENTS) & ~ours.str.ends_with(theirs))
     )
-    return lines.with_columns(is_other_account=_marking(lines, unlike.filter(~accounts.agree(theirs, ours))))
+    return _marking(lines, unlike.filter(~accounts.agree(theirs, ours)))
 
 
 def _plainly_agrees(lines: pl.DataFrame, is_heard: pl.Expr, seen: pl.Series) -> pl.Series:

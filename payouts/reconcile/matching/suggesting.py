@@ -1,5 +1,6 @@
 """Which transfers a line with no known reference may be, by its account, amount and time."""
 
+from collections.abc import Iterator
 from datetime import timedelta
 from zoneinfo import ZoneInfo
 
@@ -11,6 +12,7 @@ from payouts.reconcile.matching.books import TRANSFER, Books, with_lines
 from payouts.reconcile.matching.stored import LINE, STORED
 
 MAX_FOR_A_LINE = 5
+LINES_AT_ONCE = 20_000
 CLOSE = timedelta(minutes=15)  # clocks differ, and a transfer this close in time rules out the others
 RETURNS_WITHIN = timedelta(days=30)
 SUGGESTED = pl.Schema({**{name: STORED[name] for name in (*LINE, *TRANSFER)}, "is_only": pl.Boolean()})
@@ -26,7 +28,7 @@ def suggestions(lines: pl.DataFrame, partner: str, zone: ZoneInfo, lag: timedelt
         *("account", "at", "kind"),
         our_amount=pl.coalesce("sent_amount", pl.col("amount").abs()),
         our_currency=pl.coalesce("sent_currency", "currency"),
-        ending=accounts.ending(pl.col("account")).str.tail(accounts.LEAST_DIGITS),
+        ending=accounts.ending(pl.col("account")),
         since=pl.coalesce("at", noon - timedelta(hours=12))
         - pl.when(is_payment).then(max(lag, CLOSE)).otherwise(RETURNS_WITHIN),
         until=pl.coalesce("at", noon + timedelta(hours=12)) + CLOSE,
@@ -35,20 +37,28 @@ def suggestions(lines: pl.DataFrame, partner: str, zone: ZoneInfo, lag: timedelt
         return pl.DataFrame(schema=SUGGESTED)
 
     books = Books(partner, *lines.select(pl.col("since").min(), pl.col("until").max()).row(0))
-    ending = accounts.ending(pl.col("their_account")).str.tail(accounts.LEAST_DIGITS)
-    transfers = books.of_amounts(lines["our_amount"].unique().to_list()).with_columns(ending=ending)
+    transfers = books.of_amounts(lines["our_amount"].unique().to_list())
     seen = with_lines(partner, transfers["payout_id"]).unique().with_columns(seen=True)
     transfers = transfers.join(seen, on=TRANSFER, how="left").cast({"our_currency": pl.String})
     gap = (pl.coalesce("at", "until") - pl.col("began_at")).abs()
     is_close = pl.col("at").is_not_null() & (gap <= CLOSE) & is_payment
-    candidates = (
-        lines.join(transfers, on=["our_amount", "our_currency", "ending"])
-        .filter(pl.col("began_at").is_between("since", "until"))
-        .filter(pl.when(is_payment).then(pl.col("seen").is_null()).otherwise(pl.col("outcome") != Outcome.UNPAID))
-        .filter(accounts.agree(pl.col("account"), pl.col("their_account")))
+    is_possible = pl.when(is_payment).then(pl.col("seen").is_null()).otherwise(pl.col("outcome") != Outcome.UNPAID)
+    candidates = pl.concat(
+        each.filter(pl.col("began_at").is_between("since", "until"), is_possible)
         .filter(is_close | ~is_close.any().over(LINE))
+        .select(*LINE, *TRANSFER, "kind", "outcome", gap=gap)
+        for each in _alike(lines, transfers)
     )
     is_only = (pl.len().over(LINE) == 1) & (pl.len().over([*TRANSFER, is_payment]) == 1)
     is_only &= pl.col("outcome") != Outcome.UNPAID  # so that nobody accepts it among many, unread
-    ranked = candidates.with_columns(is_only=is_only).sort(*LINE, gap)
+    ranked = candidates.with_columns(is_only=is_only).sort(*LINE, "gap")
     return ranked.filter(pl.int_range(pl.len()).over(LINE) < MAX_FOR_A_LINE).select(*SUGGESTED)
+
+
+def _alike(lines: pl.DataFrame, transfers: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """In amount, and in as many digits of the account as the line shows. A few at a time, since a mask fits many."""
+    ending = accounts.ending(pl.col("their_account"))
+    for (digits,), some in lines.group_by(pl.col("ending").str.len_chars().alias("digits")):
+        keyed = transfers.with_columns(ending=ending.str.tail(digits))
+        for part in some.iter_slices(LINES_AT_ONCE):
+            yield part.join(keyed, on=["our_amount", "our_currency", "ending"])
