@@ -82,7 +82,7 @@ def camt(*entries, kind="053", ago=10, balances=None):
     )
     return (
         f"<Document xmlns='urn:iso:std:iso:20022:tech:xsd:camt.{kind}.001.04'><{outer}><{inner}><Id>1</Id>{period}"
-        f"<Acct><Id><IBAN>ZM001</IBAN></Id><Ccy>ZMW</Ccy></Acct>{stated}{''.join(entries).replace('DAY', str(day))}"
+        f"<Acct><Id><IBAN>ZM001</IBAN></Id><Ccy>ZMW</Ccy></Acct>{stated}{''.join(entries).replace('@day', str(day))}"
         f"</{inner}></{outer}></Document>"
     ).encode()
 
@@ -90,7 +90,7 @@ def camt(*entries, kind="053", ago=10, balances=None):
 def entry(amount, *details, way="DBIT", code="ICDT/DMCT", bank="", batch=0):
     family, subfamily = code.split("/")
     return (
-        f"<Ntry><Amt Ccy='ZMW'>{amount}</Amt><CdtDbtInd>{way}</CdtDbtInd><Sts>BOOK</Sts><BookgDt><Dt>DAY</Dt></BookgDt>"
+        f"<Ntry><Amt Ccy='ZMW'>{amount}</Amt><CdtDbtInd>{way}</CdtDbtInd><Sts>BOOK</Sts><BookgDt><Dt>@day</Dt></BookgDt>"
         + f"<AcctSvcrRef>{bank}</AcctSvcrRef>" * bool(bank)
         + f"<BkTxCd><Domn><Cd>PMNT</Cd><Fmly><Cd>{family}</Cd><SubFmlyCd>{subfamily}</SubFmlyCd></Fmly></Domn></BkTxCd>"
         + f"<NtryDtls>{f'<Btch><NbOfTxs>{batch}</NbOfTxs></Btch>' * bool(batch)}{''.join(details)}</NtryDtls></Ntry>"
