@@ -149,13 +149,20 @@ class _Reader:
     def _trailer(self, record: Record) -> None:
         """Its total adds up every amount as it is written, debits and credits alike."""
         stated, found = record.take_number("total"), self.sums[record.code]
-        if stated not in (found, None):
+        if stated not in (found, None) and not (record.code == "49" and stated in self._other_totals(found)):
             problem = f"Line {record.line_number} gives a total of {stated}, but what it closes adds up to {found}"
             self.wrong_totals.setdefault(record.code, problem)
         self.sums[_INSIDE[record.code]] += found if stated is None else stated
         self.sums[record.code] = 0
         if record.code == "49" and self._lists_everything():
             self.account.period = self.period
+
+    def _other_totals(self, found: int) -> set[int]:
+        """A total that leaves out the account's balances, or nets its movements, also shows that none was lost."""
+        account = self.account
+        credit, debit = (int(each.scaleb(EXPONENTS[account.currency])) for each in (account.credit, account.debit))
+        balances = found - credit - debit
+        return {credit + debit, credit - debit, debit - credit, balances + credit - debit} - {0}
 
     def _lists_everything(self) -> bool:
         """A bank may report only balances, or only some movements."""

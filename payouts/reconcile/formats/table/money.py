@@ -18,6 +18,20 @@ IS_BOOKED = ~pl.col("kind").is_in(UNBOOKED)
 amount, fee, kind, is_out = pl.col("amount"), pl.col("fee"), pl.col("kind"), pl.col("is_out")
 
 
+def with_clue_of_whole_units(lines: pl.DataFrame, layout: Layout, clues: dict[Clue, Spot]) -> dict[Clue, Spot]:
+    """Where nothing else shows the decimal mark, 1,250 UGX does: nobody can be paid one and a quarter."""
+    if layout.decimal_mark or Clue.EITHER_MARK not in clues or clues.keys() & {Clue.POINT, Clue.COMMA}:
+        return clues
+    without_decimals = [code for code, exponent in EXPONENTS.items() if not exponent]
+    is_whole_only = pl.col("currency").cast(pl.String).is_in(without_decimals)
+    is_comma = pl.col("amount open")
+    marks = lines.select(is_comma.drop_nulls().n_unique()).item()
+    telling = lines.select(is_comma.filter(is_whole_only, amount != amount.floor()).drop_nulls()).to_series()
+    if marks != 1 or telling.is_empty():
+        return clues
+    return clues | {Clue.POINT if telling[0] else Clue.COMMA: clues[Clue.EITHER_MARK]}
+
+
 def as_stated(lines: pl.DataFrame, layout: Layout, mark: Mark | None, clues: dict[Clue, Spot]) -> pl.DataFrame:
     """Each amount is the one in the file, in our own currency and with no sign."""
     if layout.signs is Signs.WORDS and Clue.NEGATIVE_OUT in clues and Clue.POSITIVE_OUT in clues:

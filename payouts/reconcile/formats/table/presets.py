@@ -56,6 +56,7 @@ MPESA = Preset(
                 for purpose in ("business", "salary", "promotion")
                 for how in ("", " to customer", " to customer via api", " to customer via web")
             }
+            | {"": Type.PAYMENT}  # as in a file without the column
         },
         fee_phrases=("Payment Charge",),
         preset="mpesa",

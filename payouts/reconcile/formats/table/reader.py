@@ -50,7 +50,7 @@ def read_table(table: Table, layout: Layout, zone: ZoneInfo, *, is_whole: bool =
     times = settle_order(lines, layout, clues, titles.period, own_zone)
     lines = with_days_and_times(lines, times, zone)
 
-    mark = settle_mark(clues, layout)
+    mark = settle_mark(money.with_clue_of_whole_units(lines, layout, clues), layout)
     lines = money.as_stated(lines, layout, mark, clues)
     entries, totals = lines.select(money.IS_BOOKED.sum()).item(), money.totals_of(lines)
     said = [*remarks.on_layout(layout), times.remark, *remarks.on_clues(clues), *remarks.on_decimals(lines)]
