@@ -80,12 +80,12 @@ def test_one_opened_by_a_late_reply_shows_that_reply(desk, signed_in):
 def test_a_statement_is_the_proof_until_it_is_withdrawn(desk, signed_in):
     desk.uncheckable()
     (payout_id,), operator = sent(desk, TIMEOUT), signed_in("operator")
-    stored = import_rows(row(partner_reference="R77"), name="march.csv")
+    stored = import_rows(row(partner_reference="R770001"), name="march.csv")
     page = operator.get(f"/payouts/{payout_id}/").text
     assert "Settled by a statement" in page
     assert f'<a href="{stored.get_absolute_url()}">march.csv</a>, row 2' in page
     assert re.search(
-        "R77.*The statement of main shows this payment on .*, in row 2",
+        "R770001.*The statement of main shows this payment on .*, in row 2",
         operator.get(f"/payouts/{payout_id}/proof/").text,
         re.S,
     )
@@ -93,7 +93,7 @@ def test_a_statement_is_the_proof_until_it_is_withdrawn(desk, signed_in):
         zipfile.ZipFile(io.BytesIO(operator.get(f"/payouts/{payout_id}/evidence.zip").content)).read("record.json")
     )
     assert (record["statement_lines"][0]["partner_reference"], record["statements"][0]["sha256"]) == (
-        "R77",
+        "R770001",
         stored.sha256,
     )
     withdraw(stored)
