@@ -23,9 +23,9 @@ class Return(NamedTuple):
         return abs(self.went_out - self.line.amount)
 
     def __str__(self) -> str:
-        said = f"{self.line.amount} {self.line.currency} came back ({self.line.where})."
+        said = f"{self.line.amount:,} {self.line.currency} came back ({self.line.where})."
         way = "less" if self.line.amount < self.went_out else "more"
-        return f"{said} That is {self.difference} {way} than went out." if self.difference else said
+        return f"{said} That is {self.difference:,} {way} than went out." if self.difference else said
 
 
 class Tally(NamedTuple):
@@ -95,7 +95,7 @@ class Tally(NamedTuple):
                 detail = f"The statements show another payment of this transfer ({line.where})."
                 yield _about(line, DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE, number)
         for number, line in enumerate(self.odd_returns, 1):
-            detail = f"{line.amount} {line.currency} came back, which is not what went out ({line.where})."
+            detail = f"{line.amount:,} {line.currency} came back, which is not what went out ({line.where})."
             yield _about(line, DiscrepancyKind.AMOUNT_MISMATCH, detail, AlertKind.RETURNED, number)
         if denial := self.denial:
             detail = f"One row has it as paid, and another as failed ({denial.where})."
@@ -121,13 +121,13 @@ class Tally(NamedTuple):
 
 
 def mismatch(payout: Payout, line: Movement) -> Finding | None:
-    ours = f"{payout.amount} {payout.currency}"
+    ours = f"{payout.amount:,} {payout.currency}"
     stated = {line.currency: line.amount, line.sent_currency: line.sent_amount}
     if (amount := line.amount if line.currency == payout.currency else stated.get(payout.currency)) is None:
-        detail = f"The statement has {line.amount} {line.currency}, and not {ours} ({line.where})."
+        detail = f"The statement has {line.amount:,} {line.currency}, and not {ours} ({line.where})."
         return Finding(DiscrepancyKind.CURRENCY_MISMATCH, detail, AlertKind.MISMATCH, day=line.day)
     if payout.amount not in (amount, stated[payout.currency]):
-        detail = f"The statement has {amount}, and not {ours} ({line.where})."
+        detail = f"The statement has {amount:,}, and not {ours} ({line.where})."
         difference = abs(amount - payout.amount)
         return Finding(DiscrepancyKind.AMOUNT_MISMATCH, detail, AlertKind.MISMATCH, amount=difference, day=line.day)
     if line.is_other_account:

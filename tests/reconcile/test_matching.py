@@ -235,3 +235,12 @@ def test_giving_back_the_excess_of_an_overpayment_is_no_return(desk):
     (payout_id,) = sent(desk)
     import_rows(row(1, amount="2505.00"), row(1, ago=9, amount="2254.50", status="returned"))
     assert desk.payout(payout_id)["state"] == "paid"
+
+
+def test_a_reference_that_a_spreadsheet_or_a_bank_changed_is_found_where_only_one_transfer_fits(desk):
+    desk.uncheckable()
+    cut = "abcdef00-0000-4000-8000-00000000000"
+    for number, reference in enumerate(["001042", "Order-A", f"{cut}a", "Twin", "twiN"], 1):
+        sent(desk, TIMEOUT, [number], transfer=reference)
+    statement = import_rows(*(row(reference=each) for each in ("1042", "ORDER-A", cut, "TWIN")))
+    assert (found(statement), desk.count("unsure")) == ((4, 3, {"unknown_line": 1}), 2)

@@ -84,6 +84,14 @@ class Books(NamedTuple):
         parts = (part.to_series().to_list() for part in keys.unique().to_frame().iter_slices(KEYS_AT_ONCE))
         return pl.concat(fetch(sql, {"partner": self.partner, "keys": part}, KEYED) for part in parts)
 
+    def loosely(self, keys: pl.Series) -> pl.DataFrame:
+        """The watched ones of the period, by their reference in lower case and without leading zeros."""
+        if self.elsewhere:
+            return pl.DataFrame(schema=KEYED)
+        key = "ltrim(lower(t.reference), '0')"
+        sql = self._in_period(key, f"t.watched AND {key} = ANY(%(keys)s::text[])")
+        return fetch(sql, {**self._asdict(), "keys": keys.unique().to_list()}, KEYED)
+
     def by_earlier_lines(self, partner_references: pl.Series) -> pl.DataFrame:
         """The partner's API and its statements need not use the same reference."""
         if self.elsewhere or partner_references.is_empty():

@@ -9,8 +9,10 @@ import polars as pl
 from payouts.policy.statements import LEAST_LINKING_CHARACTERS
 from payouts.policy.states import LineKind
 from payouts.reconcile.matching.books import KEYED, OURS, TRANSFER, Books
+from payouts.reconcile.matching.sorting import OF_TRANSFERS
 
 _UUID = "([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})"
+_AS_WE_WRITE = _UUID.replace("?", "")
 _SHORT = "[a-z2-7]{16}"
 _NAMING = ["kind", "reference", "other_reference", "text", "partner_reference", "linked_reference"]
 _FOLLOW_A_PAYMENT = [LineKind.RETURN, LineKind.REFUND, LineKind.CREDIT]
@@ -61,7 +63,7 @@ def _ways(books: Books, on_lines: Callable[[pl.Series], pl.DataFrame]) -> Iterat
         for column in ("reference", "short_reference", "partner_reference")
     )
     for column in map(pl.col, ("reference", "other_reference")):
-        is_as_we_write = column.str.contains(f"^{_UUID.replace('?', '')}$")
+        is_as_we_write = column.str.contains(f"^{_AS_WE_WRITE}$")
         yield _Way(pl.when(is_as_we_write).then(column), ours)
         yield _Way(pl.when(~is_as_we_write & column.str.contains(f"(?i)^{_UUID}$")).then(_hyphenated(column)), ours)
         yield _Way(pl.when(column.str.contains(f"(?i)^{_SHORT}$")).then(column.str.to_uppercase()), short)
@@ -78,6 +80,14 @@ def _ways(books: Books, on_lines: Callable[[pl.Series], pl.DataFrame]) -> Iterat
     bare = each.str.replace_all("-", "", literal=True)
     for spelling in (each.str.to_uppercase(), bare, bare.str.to_uppercase()):
         yield _Way(uuids.list.eval(spelling), ours)
+
+    # camt's field for our reference is one character too short for a UUID.
+    reference = pl.col("reference").str.to_lowercase()
+    cut_short = pl.when(reference.str.contains(f"^{_AS_WE_WRITE.replace('12', '11')}$")).then(reference)
+    yield _Way(pl.concat_list(cut_short + digit for digit in "0123456789abcdef").list.drop_nulls(), ours)
+    # A spreadsheet may have changed its case, or made a number of it.
+    is_own = pl.col("kind").is_in(OF_TRANSFERS) & ~reference.str.contains(f"^{_UUID}$")
+    yield _Way(pl.when(is_own).then(reference.str.strip_chars_start("0")), [books.loosely], is_certain=False)
 
     link = pl.coalesce("linked_reference", "partner_reference")
     may_link = pl.col("kind").is_in(_FOLLOW_A_PAYMENT) & (link.str.len_chars() >= LEAST_LINKING_CHARACTERS)
