@@ -101,13 +101,13 @@ def addresses(desk, signed_in):
     return found
 
 
-@pytest.mark.parametrize("role", sorted(ROLES))
-def test_each_role_may_use_just_its_own_addresses(addresses, signed_in, role):
-    client = signed_in(role)
-    for address, roles in addresses.items():
-        for response in client.get(address), client.post(address):
-            assert (response.status_code == 403) == (role not in roles), address
-            assert response.status_code != 404, address
+def test_each_role_may_use_just_its_own_addresses(addresses, signed_in):
+    for role in sorted(ROLES):
+        client = signed_in(role)
+        for address, roles in addresses.items():
+            for response in client.get(address), client.post(address):
+                assert (response.status_code == 403) == (role not in roles), (role, address)
+                assert response.status_code != 404, (role, address)
 
 
 def test_nobody_is_sent_to_sign_in_and_changes_nothing(addresses):

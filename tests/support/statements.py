@@ -75,6 +75,7 @@ def camt(*entries, kind="053", ago=10, balances=None):
         balances = 9000, 9000 + sum(Decimal(amount) * (1 if way == "C" else -1) for amount, way in amounts)
     outer, inner = {"053": ("BkToCstmrStmt", "Stmt"), "054": ("BkToCstmrDbtCdtNtfctn", "Ntfctn")}[kind]
     period = f"<FrToDt><FrDtTm>{day}T00:00:00Z</FrDtTm><ToDtTm>{day}T23:59:59Z</ToDtTm></FrToDt>" * (kind == "053")
+    listed = "".join(entries).replace("@day", str(day))
     stated = "".join(
         f"<Bal><Tp><CdOrPrtry><Cd>{code}</Cd></CdOrPrtry></Tp><Amt Ccy='ZMW'>{amount}</Amt>"
         f"<CdtDbtInd>CRDT</CdtDbtInd><Dt><Dt>{day}</Dt></Dt></Bal>"
@@ -82,7 +83,7 @@ def camt(*entries, kind="053", ago=10, balances=None):
     )
     return (
         f"<Document xmlns='urn:iso:std:iso:20022:tech:xsd:camt.{kind}.001.04'><{outer}><{inner}><Id>1</Id>{period}"
-        f"<Acct><Id><IBAN>ZM001</IBAN></Id><Ccy>ZMW</Ccy></Acct>{stated}{''.join(entries).replace('@day', str(day))}"
+        f"<Acct><Id><IBAN>ZM001</IBAN></Id><Ccy>ZMW</Ccy></Acct>{stated}{listed}"
         f"</{inner}></{outer}></Document>"
     ).encode()
 

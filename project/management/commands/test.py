@@ -31,6 +31,7 @@ class Command(BaseCommand):
         with tempfile.TemporaryDirectory() as scratch:
             environment = {**os.environ, "PAYOUTDESK_HOME": scratch}
             del environment["DJANGO_SETTINGS_MODULE"]
+            environment.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start many processes
             for program, *arguments in [["pytest", *args]] if args else STEPS:
                 self.stderr.write(" ".join([program, *arguments]), str)
                 command = [str(Path(sys.executable).with_name(program)), *arguments]
