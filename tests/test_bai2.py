@@ -114,8 +114,28 @@ def test_totals_add_debits_to_credits():
     assert read(bai2_file(WIRE, "16,195,50,,,,/", total=1300)).totals == {"USD": (Decimal("12.5"), Decimal("0.5"))}
 
 
-def test_totals_that_contradict_each_other_are_only_remarked():
-    file = bai2_file(WIRE, account=BALANCES, total=4000).replace("49,4000", "49,7")
+@pytest.mark.parametrize("total", [4100, 1300, 1200, -1200, 1600])
+def test_a_total_may_leave_out_balances_or_net_movements(total):
+    file = bai2_file(WIRE, "16,195,50,,,,/", account="03,4411,USD,010,2000,,,015,800,,/", total=total)
+    assert (covers(file), read(file).remarks) == ([ONE_DAY], ())
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ("B1,", ("T-i3", "text")),
+        ("B1,/", (None, "T-i3,text")),
+        ("B1,,", (None, "T-i3,text")),
+        ("B1,r,a,", ("r", "a, T-i3,text")),
+    ],
+)
+def test_a_comma_that_ends_a_line_is_no_empty_field(ending, expected):
+    assert lines(bai2_file(f"16,495,10000,0,{ending}", "88,T-i3,text/"), "reference", "text") == [expected]
+
+
+@pytest.mark.parametrize("others", [4000, 7])
+def test_totals_that_do_not_add_up_are_remarked_and_cover_nothing(others):
+    file = bai2_file(WIRE, account=BALANCES, total=others).replace("49,4000", "49,7")
     assert (lines(file, "amount"), covers(file)) == (["-12.5"], [None])
     assert read(file).remarks[0].startswith("Line 5 gives a total of 7")
 
@@ -123,8 +143,7 @@ def test_totals_that_contradict_each_other_are_only_remarked():
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
-        (f"{WIRE}\n", "", "Line 4 gives a total of 1250, but what it closes adds up to 0. Records were lost"),
-        ("495,1250", "495,1251", "Line 5 gives a total of 1250, but what it closes adds up to 1251"),
+        ("49,1250,9/\n", "", "Line 5: there is a record 98 where 16 or 49 should be"),
         ("495,1250", "495,12.50", "Line 4: the amount “12.50” is not a whole number"),
         ("495,1250", "495,", "Line 4: a movement needs an amount"),
         ("495,1250", "495,-1250", "Line 4: a movement needs an amount, without a minus sign"),

@@ -303,6 +303,13 @@ def test_a_day_with_no_movements_is_covered():
     assert (read(camt_file(*QUIET_DAY)).entries, covers(camt_file(*QUIET_DAY))) == (0, ["03-02 00:00 to 03-03 00:00"])
 
 
+def test_a_statement_with_no_balances_covers_the_period_that_it_states():
+    parts = period("03-02T00:00:00", "03-02T23:59:59"), entry("-1")
+    assert covers(camt_file(*parts)) == ["03-02 00:00 to 03-03 00:00"]
+    assert covers(camt_file(*parts, header=xml("MsgPgntn/PgNb", "2"))) == [None]
+    assert covers(camt_file(*parts, message="052")) == covers(camt_file(entry("-1"))) == [None]
+
+
 def test_what_covers_nothing():
     whole_day = period("03-02T00:00:00", "03-02T23:59:59")
     assert covers(camt_file(whole_day, entry("-1"), message="054")) == [None]
@@ -336,6 +343,7 @@ def test_namespaces_envelopes_and_several_documents():
         ("2026-03-04", "04/03/2026", "Entry 2: its booking date (BookgDt) is “04/03/2026”"),
         (">88<", ">x<", "A balance of statement 1: “x” is not an amount"),
         ("PDNG</Sts>", "PDNG", "Line 6: the XML is damaged"),
+        *(("PDNG", text, "Line 6: the XML has a bare “&”") for text in ("A & B", "A&B", "A & B;")),
         ("PDNG", "&secret;", "Line 6: the XML is damaged"),
         ("Stmt><Acct>", "Stmt/><Acct>", "where no camt file has it"),
     ],
@@ -373,3 +381,16 @@ def test_limits_of_nesting_and_size(monkeypatch):
     assert "a name of more than" in refusal(camt_file(xml("a" * 101, "")))
     assert "a value of more than" in refusal(camt_file(xml("AddtlStmtInf", "x" * 2**21)))
     assert len(read(camt_file(entry("-200", *[payment("1")] * 200), *[entry("1")] * 200)).lines) == 400
+
+
+@pytest.mark.parametrize(
+    ("more", "sent"),
+    [
+        (charge("26"), ("1500", "EUR")),
+        *((more, (None, None)) for more in (charge("26", "false"), charge("26", direction="CRDT"), charge("26 USD"))),
+        (charge("26") + instructed("1526"), (None, None)),
+    ],
+)
+def test_a_charge_that_may_be_inside_the_amount_gives_both_figures(more, sent):
+    file = camt_file(entry("-1526", payment(None, signed("-1526"), more)))
+    assert lines(file, "amount", "fee", "sent_amount", "sent_currency") == [("-1526", "0", *sent)]

@@ -97,7 +97,9 @@ def test_with_approval_off_one_person_closes_it_but_not_what_was_proposed_before
     [
         *((typed, "ZMW", "1250.50") for typed in ("1250.5", " 1,250.50 ", "1.250,50", "1 250,5")),
         ("1.250", "KWD", "1.250"),
-        ("1,250", "ZMW", "a point before any decimals"),
+        ("1,250", "ZMW", "1250.00"),
+        ("2,000", "UGX", "2000"),
+        ("1,250", "KWD", "a point before any decimals"),
         *((typed, "ZMW", "Give digits") for typed in ("-5", "1e3", "NaN", "5 USD", ".")),
         *((typed, "ZMW", "at most the 2,000.00 ZMW") for typed in ("0", "2000.01")),
         ("1.005", "ZMW", "ZMW has 2 decimals"),

@@ -27,7 +27,7 @@ def march(desk):
     return statement()
 
 
-def test_paid_twice_comes_first_on_every_page_and_then_the_oldest(desk, march, signed_in, monkeypatch):
+def test_paid_twice_comes_first_on_every_page_and_then_the_lowest_number(desk, march, signed_in, monkeypatch):
     monkeypatch.setattr(paging, "PAGE_SIZE", 2)
     older = [unknown(march) for _ in range(3)]
     twice = [discrepancy("paid_twice", each) for each in desk.watch(PAID, [1, 2, 3])]

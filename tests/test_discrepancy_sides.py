@@ -13,7 +13,7 @@ from payouts import models
 from payouts.access import shown_text
 from payouts.sla.counting import count_changes
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, observation
-from tests.support.discrepancies import line, statement, unknown
+from tests.support.discrepancies import discrepancy, line, statement, unknown
 from tests.support.statements import PAID, import_rows, row, sent, withdraw
 
 
@@ -146,3 +146,17 @@ def test_a_viewer_sees_no_account_and_nobody_sees_markup(desk, signed_in):
 )
 def test_accounts_are_masked_however_a_partner_writes_them(text, shown):
     assert shown_text(SimpleNamespace(user=AnonymousUser()), text) == shown
+
+
+@pytest.mark.parametrize(
+    ("more", "shown", "other", "differs"),
+    [(0, 0, "Less its charge", set()), (26, 0, "Booked", set()), (30, 30, "Less its charge", {"amount"})],
+)
+def test_a_line_whose_charge_may_be_inside_it_shows_both_figures(desk, signed_in, more, shown, other, differs):
+    desk.uncheckable()
+    payout = models.Payout.objects.get(id=sent(desk, PAID, [1])[0])
+    line(statement(), payout.id, -payout.amount - more, sent_amount=payout.amount + more - 26, sent_currency="ZMW")
+    page = signed_in("finance").get(discrepancy("account_mismatch", payout.id).get_absolute_url())
+    said = page.context["sides"].theirs[0]
+    assert (said.amount, said.differs) == (payout.amount + shown, differs)
+    assert f"<dt>{other}</dt>" in page.text

@@ -111,6 +111,7 @@ def test_accounts_are_added_only_when_each_gives_a_balance(finance):
 
 
 def test_a_balance_that_no_statement_gives_is_not_invented(finance):
+    stored("02-10", "02-11", opening=5, closing=5)
     stored("03-10", "03-21", line("03-12", "payment", -100), opening=1000, closing=900)
     shown = balance(finance, MARCH)
     assert (shown["Opening balance"], shown["Payouts"], shown["Closing balance"]) == ("", "-100.00", "")
@@ -121,6 +122,39 @@ def test_a_balance_that_no_statement_gives_is_not_invented(finance):
     gaps = [row["Item"] for row in finance.table(f"{MARCH}summary.csv") if row["Section"] == "Days with no statement"]
     assert gaps == ["1 to 9 Mar 2025", "21 to 31 Mar 2025"]
     assert sign(finance, MARCH) == "Write a note, since it has no balance to check and some days have no statement."
+
+
+def test_the_first_statement_of_all_gives_its_month_an_opening_balance(finance):
+    stored("03-10", "03-21", line("03-12", "payment", -100), opening=1000, closing=900)
+    shown = balance(finance, MARCH)
+    assert (shown["Opening balance"], shown["Closing balance"]) == ("1000.00", "900.00")
+    assert "begins on 10 March. Its opening balance is taken as the month's." in remarks(finance, MARCH)
+
+    older = stored("03-11", "03-12", line("03-09", "payment", -5))
+    assert balance(finance, MARCH)["Opening balance"] == ""
+    models.Statement.objects.filter(id=older.id).update(counts=False)
+
+    sign(finance, MARCH, "The first month")
+    stored("03-01", "03-10", line("03-09", "payment", -5), opening=1005, closing=1000)
+    stored("03-21", "05-01", line("03-25", "payment", -20), opening=900, closing=880)
+    assert (balance(finance, APRIL)["Late lines already in the opening balance"], tie(finance, APRIL)) == (
+        "5.00",
+        "Ties",
+    )
+
+
+@pytest.mark.parametrize("is_signed", [False, True])
+def test_a_line_that_another_formats_replaces_is_counted_once(finance, is_signed):
+    first = stored("03-01", "04-01", line("03-05", "payment", -102), opening=1000, closing=898)
+    if is_signed:
+        sign(finance, MARCH)
+    lines.update("main", [lines.Update(first.id, 1, LineStatus.ITEMISED)])
+    stored("03-05", "03-06", line("03-05", "payment", -100, 2))
+    stored("04-01", "05-01", opening=898, closing=898)
+    shown = balance(finance, path := APRIL if is_signed else MARCH)
+    assert (shown["Payouts"], shown["Fees"], tie(finance, path)) == ("-100.00", "-2.00", "Ties")
+    assert sum(Decimal(row["Balance moved by"]) for row in finance.table(f"{path}lines.csv")) == -102
+    assert ("replaced a batch or line" in finance.get(path).text) is is_signed
 
 
 def test_a_difference_is_shown_and_carried_until_the_missing_line_comes(finance):
@@ -144,7 +178,7 @@ def test_a_difference_is_shown_and_carried_until_the_missing_line_comes(finance)
 
 @pytest.mark.parametrize("first_opening", [1000, None])
 def test_late_lines_from_before_the_first_known_balance_are_not_counted_twice(finance, first_opening):
-    stored("03-01" if first_opening else "03-10", "04-01", opening=1000, closing=1000)
+    stored("03-01", "04-01", opening=first_opening, closing=first_opening)
     sign(finance, MARCH, "The first month")
     stored("04-01", "05-01", line("04-02", "payment", -60), opening=1000, closing=940)
     stored("02-01", "03-01", line("02-10", "top_up", 1000), opening=0, closing=1000)
@@ -233,6 +267,14 @@ def test_the_discrepancies_are_those_not_closed_by_the_cut_off(desk, finance):
     assert (kind.total.count, kind.total.amount, kind.closed_since) == (3, 7, 2)
     items = [(row["Amount"], row["Outcome since"]) for row in finance.table(f"{MARCH}open-items.csv")]
     assert items == [("1.00", ""), ("4.00", "Cleared"), ("2.00", "Explained")]
+
+
+def test_an_unknown_line_that_was_matched_since_is_exported_with_its_payout(desk, finance):
+    report(desk, transfer(moment("03-05"), PAID, reference="order-1", metadata={"n": 1}))
+    statement = stored("03-01", "04-01", line("03-05", "payment", -10, payout=models.Payout.objects.get()))
+    discrepancy("03-05", 10, statement=statement, line_number=1, outcome="explained", closed_at=moment("04-03"))
+    (item,) = finance.table(f"{MARCH}open-items.csv")
+    assert (item["Payout"], item["Metadata"]) == ("order-1", '{"n": 1}')
 
 
 def test_the_payouts_are_those_pending_or_unsure_at_the_cut_off(desk, finance):

@@ -223,7 +223,8 @@ def test_what_a_statement_covers():
         ("\n:61:", ":61:", "Line 4: "),
         ("260302EUR100,00", "260302EUR1 00,00", "Line 6: “C260302EUR1 00,00” is not a balance"),
         ("260302EUR", "260302USD", "Line 6: the statement opens in EUR and closes in USD"),
-        (":62F:C260302EUR100,00", "", "The statement that begins on line 1 has no closing balance"),
+        (":62F:C260302EUR100,00\n-", "", "The statement that begins on line 1 has no closing balance"),
+        (":62F:C260302EUR100,00\n-", ":86:a\n-\nb", "The statement that begins on line 1 has no closing balance"),
         (":62F:", ":60F:", "Line 6: the statement that begins on line 1 has no closing balance"),
         (":60F:C260301EUR100,00", "", "Line 5: no opening balance (:60F:) comes before this :61: field"),
         (":60F:C260301EUR100,00", ":34F:EUR0,", "This is an MT942 interim report"),
@@ -235,3 +236,12 @@ def test_what_a_statement_covers():
 )
 def test_damage_is_refused_with_its_place(right, wrong, message):
     assert refusal(mt940_file(DEBIT).replace(right, wrong)).startswith(message)
+
+
+@pytest.mark.parametrize("end", ["-\n", "-}{5:}\n{1:F01BANK}{2:O940}{4:\n", "-}{1:F01BANK}{4:"])
+def test_a_message_that_ends_with_no_closing_balance_is_remarked_and_covers_nothing(end):
+    whole = mt940_file(DEBIT, ":86:a\n-\nb", closing="F:C260302EUR90,00")
+    unclosed = whole.partition(":62F:")[0] + end
+    file = unclosed + whole + unclosed
+    assert (lines(file, "amount", "text"), covers(file)) == ([("-10", "a b")] * 3, [None, ONE_DAY, None])
+    assert "and 1 more: there is no closing balance (:62F:)" in read(file).remarks[0]

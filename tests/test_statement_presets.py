@@ -237,3 +237,21 @@ def test_readstatement(tmp_path, capsys):
     file.write_text("%PDF-1.7")
     with pytest.raises(CommandError, match=r"march\.csv: This is a PDF"):
         call_command("readstatement", file)
+
+
+def test_an_mpesa_row_needs_no_reason_type():
+    contents = read(
+        "Receipt No.,Completion Time,Details,Transaction Status,Paid In,Withdrawn,Reason Type\n"
+        "R1,04-03-2026 10:00:00,Business Payment to 254712345678,Completed,,-1500.00,\n"
+        "R1,04-03-2026 10:00:00,Business Payment Charge,Completed,,-26.00,\n"
+        "R2,04-03-2026 11:00:00,Funds Transfer,Completed,4000.00,,\n"
+    )
+    assert seen(contents, "kind") == ["payment", "fee", "credit"]
+
+
+@pytest.mark.parametrize(("sign", "first"), [(1, "Payout"), (-1, "Payout"), (-1, "pawaPay payout fee")])
+def test_a_pawapay_fee_with_the_opposite_sign_is_given_back(sign, first):
+    moves = [(100, first), (2, "pawaPay payout fee"), (-2, "pawaPay payout fee")]
+    rows = [f"2026-03-04T10:00:00Z,260760000123,u1,{sign * amount},ZMW,{kind}" for amount, kind in moves]
+    contents = read("\n".join(["Creation Date,MSISDN,Transaction ID,Amount,Currency,Type", *rows]))
+    assert (seen(contents, "amount"), contents.totals) == (["-100", "-2", "2"], {"ZMW": (102, 2)})

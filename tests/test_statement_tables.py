@@ -270,7 +270,7 @@ def test_words_say_what_a_row_is(words, line):
     ("data", "cause"),
     [
         (f"{HEADER},status\na,5,ZMW,2026-03-04,Sent", "Row 2, column “status”: “Sent” is not a known status"),
-        (f"{HEADER},status\na,5,ZMW,2026-03-04,", "an empty cell is not a known status"),
+        (f"{HEADER},outcome\na,5,ZMW,2026-03-04,", "an empty cell is not a known status"),
         (f"{HEADER},Status (final)\na,5,ZMW,2026-03-04,Held", "“Held” is not a known status"),
         (f"{HEADER},Paid?\na,5,ZMW,2026-03-04,no", "“no” is not a known status"),
         (f"{HEADER},type\na,5,ZMW,2026-03-04,Refund", "“Refund” is not a known type"),
@@ -429,3 +429,41 @@ def test_the_first_mapping_that_fits_is_used_unless_the_file_has_a_new_status_co
         ["payment -5", "credit 6"],
     )
     assert "No preset" in refusal("When,How much,Status\n2026-03-04,5,failed", signed, error=NeedsMappingError)
+
+
+def in_currency(currency, *amounts):
+    return plain(amounts=amounts).replace("ZMW", currency)
+
+
+@pytest.mark.parametrize("amounts", [("50,000", "1,250", "900"), ("50.000", "1.250", "900")])
+def test_a_currency_with_no_decimals_shows_the_thousands_separator(amounts):
+    assert read(in_currency("UGX", *amounts)).totals["UGX"].debit == 52_150
+
+
+@pytest.mark.parametrize("cells", [("UGX", "50,000"), ("UGX", "1,250", "1.250"), ("ZMW", "1,250"), ("KWD", "1.234")])
+def test_an_amount_that_could_be_two_still_asks(cells):
+    assert "decimals or thousands" in refusal(in_currency(*cells), error=NeedsMappingError)
+
+
+def test_only_a_floats_noise_is_dropped_from_an_amount():
+    noisy = ["250.50000000000003", "250.49999999999997", "0.30000000000000004", "1250000,1000000001"]
+    assert seen(read(plain(amounts=noisy)), "amount") == ["-250.5", "-250.5", "-0.3", "-1250000.1"]
+    for fine in ("250.500000001", "123456789012.12345", "33.333333333333336"):
+        assert "more than four decimals" in refusal(plain(amounts=[fine]))
+
+
+def test_only_the_plain_layouts_status_may_be_empty():
+    file = f"{HEADER},status\na,1,ZMW,2026-03-04,\nb,2,ZMW,2026-03-04,failed\n"
+    assert seen(read(file), "kind") == ["payment", "failed"]
+    saved = mapping({name: name for name in f"{HEADER},status".split(",")})
+    told = saved | {"preset": "plain", "meanings": {"status": {"": "pending"}}}
+    assert seen(read(file, told), "kind") == ["pending", "failed"]
+    for other in [(file.replace("status", "paid"),), (file.replace(",\n", ",?\n"),), (file, saved)]:
+        assert "Row 2" in refusal(*other, error=NeedsMappingError)
+
+
+def test_a_footer_with_a_date_is_left_out_unless_it_could_be_a_line():
+    for footer in ("Generated,2026-03-06", "Printed on,06/03/2026 10:15,Amani", "Exported,,,2026-03-06"):
+        assert read(f"{CLEAN}{footer}\n").lines.equals(read(CLEAN).lines)
+    for damaged in ("a-3,2026-03-06", "rent,2026-03-06", "Generated,5,ZMW", "Generated,,ZMW,2026-03-06"):
+        assert "Row 4" in refusal(f"{CLEAN}{damaged}\n")

@@ -34,7 +34,10 @@ def test_accepting_takes_only_this_lines_suggestion_from_a_fresh_page(suggestion
     assert "already waits" in step(finance, it, "accept", suggestion=mine.id)
     step(finance, it, "reject", reason="Found")
     assert (paid(), step(finance, it, "accept", suggestion=mine.id), paid()) == ([], "Matched.", ["theirs-1"])
-    assert "now matched to" in finance.get(it.get_absolute_url()).text
+    page = finance.get(it.get_absolute_url()).text
+    assert f'This line was matched to <a href="{mine.payout.get_absolute_url()}">payout theirs-1</a>, so' in page
+    assert "now matched to" in page
+    assert "Matched since" in finance.get("/discrepancies/?status=closed").text
 
 
 def test_in_bulk_only_the_previewed_suggestion_is_accepted_while_it_is_the_only_one(
@@ -57,5 +60,7 @@ def test_recording_offers_only_what_the_line_can_be(suggestions, signed_in):
     for kind, reason in [("top_up", "In"), ("payment", "Out"), ("fee", "")]:
         assert "Nothing was done" in step(finance, it, "record", kind=kind, reason=reason)
     assert step(finance, it, "record", kind="sweep", reason="To our bank") == "Recorded."
-    assert "is recorded as “sweep”" in finance.get(it.get_absolute_url()).text
+    page = finance.get(it.get_absolute_url())
+    assert "is recorded as “sweep”" in page.text
+    assert page.context["sentence"] == "This line was recorded as “sweep”, so there is nothing to do."
     assert (it.outcome, it.notes.get().author, paid()) == ("explained", "finance", [])

@@ -69,7 +69,7 @@ class _Reader:
         self.zone = zone
         self.book = Book()
         self.sums = dict.fromkeys(_INSIDE, 0)  # what each trailer should say
-        self.wrong_totals: dict[str, str] = {}  # the first of each kind of trailer
+        self.wrong_total = ""  # the first
 
     def take(self, record: Record) -> None:
         headers = {"01": self._file, "02": self._group, "03": self._account, "16": self._movement}
@@ -78,14 +78,8 @@ class _Reader:
     def finish(self) -> Contents:
         if not self.book.accounts:
             raise StatementError("This BAI2 file has no account in it.")
-        if len(self.wrong_totals) == 1:  # the other trailers bear this one out
-            (problem,) = self.wrong_totals.values()
-            raise StatementError(f"{problem}. Records were lost or changed: download the file again.")
-        if self.wrong_totals:
-            self.book.remark(
-                min(self.wrong_totals.items())[1],
-                f"the trailers also contradict each other, {NO_COVER}.",
-            )
+        if self.wrong_total:
+            self.book.remark(self.wrong_total, f"records may have been lost or changed, {NO_COVER}.")
             for account in self.book.accounts:
                 account.period = None
         return self.book.contents("BAI2")
@@ -150,8 +144,10 @@ class _Reader:
         """Its total adds up every amount as it is written, debits and credits alike."""
         stated, found = record.take_number("total"), self.sums[record.code]
         if stated not in (found, None) and not (record.code == "49" and stated in self._other_totals(found)):
+            if record.code == "99" and not record.has_more():
+                raise UnreadableError("the file ends inside its trailer (99). Download it again.")
             problem = f"Line {record.line_number} gives a total of {stated}, but what it closes adds up to {found}"
-            self.wrong_totals.setdefault(record.code, problem)
+            self.wrong_total = self.wrong_total or problem
         self.sums[_INSIDE[record.code]] += found if stated is None else stated
         self.sums[record.code] = 0
         if record.code == "49" and self._lists_everything():

@@ -12,6 +12,8 @@ _CODE = re.compile(r"\s*(?:(01|02|03|16|49|88|98|99),|(88):)")
 _END = re.compile(r"/(?=\s{0,200}(?:01|02|03|16|49|88|98|99),)")
 # Text has slashes and commas of its own, as in "paid 12/03, thanks".
 _END_OF_TEXT = re.compile(r"/(?=\s{0,200}(?:16,\d{3},\d*,|49,[+-]?\d*,\d+ ?(?:/|$))|\s{1,200}88,|(?<!\d/)88,)")
+# A comma that ends a line only ends its field, and the 88 has the next. An empty field would be ",," or ",/".
+_BETWEEN_FIELDS = re.compile(",(?!$)")
 
 
 class Record:
@@ -27,7 +29,8 @@ class Record:
             raise StatementError(
                 f"Line {self.line_number}: a record has more than {MAX_ENTRY_CHARACTERS:,} characters."
             )
-        self._pieces.append(deque(piece.rstrip().removesuffix("/").split(",")))
+        *fields, last = _BETWEEN_FIELDS.split(piece.rstrip())
+        self._pieces.append(deque([*fields, last.removesuffix("/")]))
 
     def has_more(self) -> bool:
         return bool(self._pieces)
@@ -39,7 +42,7 @@ class Record:
         field = self._pieces[0].popleft()
         if not self._pieces[0]:
             self._pieces.popleft()
-        return field.strip()
+        return field.removesuffix(",").strip()
 
     def take_number(self, name: str) -> int | None:
         if (field := self.take()) and not re.fullmatch("[+-]?[0-9]{1,30}", field):

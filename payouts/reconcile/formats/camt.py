@@ -107,7 +107,7 @@ class _Reader:
                 self.book.remark(place_of(account), "the balances do not tie, as they are in different currencies.")
             elif is_one_page_of_several(statement):
                 self.book.remark(place_of(account), f"this is one page of several, {NO_COVER}.")
-            elif closing:
+            elif closing or (statement.name == "Stmt" and not statement.parts):
                 account.period = period_of(statement, account, opening, closing, self.zone)
 
     def _balances(self, statement: Part, *codes: str) -> dict[str, Part]:

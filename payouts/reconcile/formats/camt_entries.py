@@ -4,7 +4,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from payouts.policy.states import LineKind
-from payouts.reconcile.formats.bank_book import ZERO, Movement, moved_by
+from payouts.reconcile.formats.bank_book import ZERO, Money, Movement, moved_by
 from payouts.reconcile.formats.bank_codes import kind_of
 from payouts.reconcile.formats.bank_text import narrative, reference_in
 from payouts.reconcile.formats.camt_details import Detail, Party
@@ -126,6 +126,14 @@ def _fee_within(moved: Decimal, detail: Detail, currency: str) -> Decimal:
     return charged if (is_said or not stated) and (moved + charged) * moved > 0 else ZERO
 
 
+def _less_its_charge(moved: Decimal, detail: Detail, currency: str) -> Money | None:
+    """What was sent if the charge is inside the amount, where nothing says whether it is."""
+    is_said = detail.instructed or any(each.is_included is not None for each in detail.charges)
+    if is_said or not 0 < (charged := detail.charged_in(currency)) < -moved:
+        return None
+    return Money(-moved - charged, currency)
+
+
 def _payment(entry: Entry, detail: Detail, moved: Decimal) -> Movement:
     meaning = detail.meaning or entry.own.meaning
     is_reversal = detail.is_reversal or entry.own.is_reversal
@@ -136,6 +144,8 @@ def _payment(entry: Entry, detail: Detail, moved: Decimal) -> Movement:
     transaction_id = detail.transaction_id if detail.transaction_id != bank_reference else None
     stated = [detail.instructed] if detail.instructed else detail.amounts
     sent = next((each for each in stated if each.amount and each.currency not in (entry.currency, "")), None)
+    if kind == LineKind.PAYMENT and not (sent or fee):
+        sent = _less_its_charge(moved, detail, entry.currency)
     return Movement(
         kind,
         moved + fee,

@@ -44,14 +44,17 @@ def is_one_page_of_several(statement: Part) -> bool:
     )
 
 
-def period_of(statement: Part, account: Account, opening: Part | None, closing: Part, zone: ZoneInfo) -> Period | None:
+def period_of(
+    statement: Part, account: Account, opening: Part | None, closing: Part | None, zone: ZoneInfo
+) -> Period | None:
     began = when_in(opening.get("/Dt/DtTm", "/Dt/Dt"), zone) if opening else None
-    if (ended := when_in(closing.get("/Dt/DtTm", "/Dt/Dt"), zone)) is None:
+    ended = when_in(closing.get("/Dt/DtTm", "/Dt/Dt"), zone) if closing else None
+    if closing and not ended:
         return None
-    period = _stated_period(statement, account, ended.day, zone)
+    period = _stated_period(statement, account, ended, zone)
     if statement.name == "Rpt":  # which may hold only what is new since the last
         period = period if account.ties else None
-    elif period is None and began:
+    elif period is None and began and ended:
         since, until = between_balances(began.day, ended.day, account, zone)
         period = began.at if began.is_timed else since, _just_after(ended.at) if ended.is_timed else until
     if period and (created := when_in(creation_of(statement), zone)) and created.is_timed:
@@ -59,10 +62,10 @@ def period_of(statement: Part, account: Account, opening: Part | None, closing: 
     return period
 
 
-def _stated_period(statement: Part, account: Account, closed: date, zone: ZoneInfo) -> Period | None:
+def _stated_period(statement: Part, account: Account, closed: When | None, zone: ZoneInfo) -> Period | None:
     """Unless the closing balance is of another time."""
     first, last = when_in(statement.get("/FrToDt/FrDtTm"), zone), when_in(statement.get("/FrToDt/ToDtTm"), zone)
-    if first is None or last is None or abs(last.day - closed) > DAY:
+    if first is None or last is None or (closed and abs(last.day - closed.day) > DAY):
         return None
     until, is_end_of_day = _just_after(last.at), "T24:" in statement.get("/FrToDt/ToDtTm")
     if not last.is_timed and (last.at == first.at or (last.day in account.days and not is_end_of_day)):

@@ -125,14 +125,21 @@ def parts_of(file: TextIO) -> Iterator[Part]:
             yield from collector.finished
             collector.finished.clear()
     except etree.XMLSyntaxError as error:
+        _refuse_bare_ampersand(error)
         cause = error.msg.partition(", line ")[0].strip()[:200]
         raise StatementError(f"Line {error.lineno}: the XML is damaged ({cause}). Download it again.") from None
     try:
         parser.feed(f"</{_WRAPPER}>")
         parser.close()
-    except etree.XMLSyntaxError:
+    except etree.XMLSyntaxError as error:
+        _refuse_bare_ampersand(error)  # the parser waits to the end for its semicolon
         raise StatementError(f"Line {line}: the file ends before its XML does. Download it again.") from None
     yield from collector.finished
+
+
+def _refuse_bare_ampersand(error: etree.XMLSyntaxError) -> None:
+    if "EntityRef" in error.msg:
+        raise StatementError(f"Line {error.lineno}: the XML has a bare “&”, which must be written “&amp;”.") from None
 
 
 def _pieces(file: TextIO) -> Iterator[str]:

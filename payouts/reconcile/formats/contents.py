@@ -24,7 +24,8 @@ LINES = pl.Schema(
         "amount": AMOUNT,  # negative for money out, and without `fee`
         "fee": AMOUNT,  # what was charged with it, or zero. The balance moves by `amount - fee`.
         "currency": pl.String(),
-        "sent_amount": AMOUNT,  # unsigned, where the recipient was sent another currency
+        # Unsigned: what the recipient was sent in another currency, or `amount` less a charge that may be inside it.
+        "sent_amount": AMOUNT,
         "sent_currency": pl.String(),
         "reference": pl.String(),  # where the format keeps ours
         "other_reference": pl.String(),  # a second place for it, such as `InstrId`

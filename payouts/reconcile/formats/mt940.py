@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from payouts.reconcile.formats.bank_book import NO_COVER, Account, Book, UnreadableError, between_balances, place_of
 from payouts.reconcile.formats.bank_text import is_preamble, start_of
 from payouts.reconcile.formats.contents import Contents, StatementError
-from payouts.reconcile.formats.mt940_fields import Field, fields_of
+from payouts.reconcile.formats.mt940_fields import END, Field, fields_of
 from payouts.reconcile.formats.mt940_movements import balance_of, movement_of
 
 _TAG_AT_START = rb"(?:^|\r|@@|\{4:)[ \t\x01]{0,20}:"
@@ -60,6 +60,10 @@ class _Reader:
             self.book.add(self.account, self.book.line_count + 1, day, None, [movement])
         elif field.tag == "62" and self.account:
             self._close(field, self.account)
+        elif field.tag == END and self.account:
+            self.book.remark(place_of(self.account), f"there is no closing balance (:62F:), {NO_COVER}.")
+            self.account.closing = None  # an earlier page's
+            self.account = self.begun_at = None
 
     def finish(self) -> Contents:
         if self.begun_at:

@@ -12,7 +12,7 @@ from django.db.models.functions import TruncMonth
 from payouts.policy.states import PAYMENTS, RETURNS, UNBOOKED, LineKind, LineStatus
 from payouts.reconcile.months.figures import Balance, Figures, Movement, Total, total_of
 from payouts.reconcile.months.month import Month, previous_month
-from payouts.reconcile.months.stated import stated_balances
+from payouts.reconcile.months.stated import late_beginning, stated_balances
 
 _MOVEMENTS: dict[str, Movement] = {
     **dict.fromkeys(PAYMENTS, Movement.PAYOUTS),
@@ -27,6 +27,7 @@ _MOVEMENTS: dict[str, Movement] = {
 class _Sum(NamedTuple):
     statement: int | None  # None for all that were summed in earlier months
     dated: date  # the first day of the lines' own month
+    is_too_old: bool  # they are from before the balance that we began from
     kind: str
     status: str
     lines: int
@@ -42,12 +43,15 @@ def movement_of(kind: str, status: str) -> Movement | None:
 def balance_of(month: Month) -> Balance:
     """The closing balance that is carried forward is the one that was worked out, and not the stated one. So a line
     that was missing makes up the difference when it comes, and is not counted twice."""
-    accounts, signed = stated_balances(month), month.sign_offs.filter(month__lt=month.first).order_by("month").last()
+    signed = month.sign_offs.filter(month__lt=month.first).order_by("month").last()
+    began = None if signed else late_beginning(month)
+    accounts = stated_balances(month, began or month.start)
     last = Figures.of(signed).balance if signed else None
     stated_opening = total_of([each.opening for each in accounts])
     if last and last.closing is None and stated_opening is not None:
         last = None  # there is no balance to carry, so it starts afresh from the statements
-    counted_from = last.counted_from if last else month.first
+    began_on = began.date() if began and stated_opening is not None else None
+    counted_from = last.counted_from if last else began_on or month.first
 
     own, of_earlier_lines = _sums(month, counted_from)
     moved, late = {movement: Total() for movement in Movement}, Total()
@@ -57,8 +61,8 @@ def balance_of(month: Month) -> Balance:
             moved[Movement.FEES].add(0, -each.fee)
             if each.dated < month.first:
                 late.add(each.lines, each.amount - each.fee)
-    too_old = _net(each for each in own if each.dated < counted_from)
-    earlier = _net(each for each in of_earlier_lines if each.dated >= counted_from)
+    too_old = _net(each for each in own if each.is_too_old)
+    earlier = _net(each for each in of_earlier_lines if not each.is_too_old)
 
     opening, carried_from, revised = stated_opening, None, Decimal()
     if signed and last:
@@ -78,6 +82,7 @@ def balance_of(month: Month) -> Balance:
         statements=sorted({each.statement for each in own if each.statement}),
         counted_from=counted_from,
         moved_since=earlier + _net(own) - too_old,
+        began_on=began_on,
     )
 
 
@@ -89,8 +94,10 @@ def _sums(month: Month, counted_from: date) -> tuple[list[_Sum], list[_Sum]]:
     """Those of this month's lines, and those of earlier months' lines."""
     sums = month.sums.filter(Q(month=month.first) | Q(month__lt=month.first, day__gte=counted_from))
     holder = Case(When(month=month.first, then=F("statement_id")), output_field=BigIntegerField())
-    keys = ("holder", "dated", "kind", "status")
-    grouped = sums.annotate(holder=holder, dated=TruncMonth("day")).values_list(*keys)
+    keys = ("holder", "dated", "is_too_old", "kind", "status")
+    grouped = sums.annotate(holder=holder, dated=TruncMonth("day"), is_too_old=Q(day__lt=counted_from)).values_list(
+        *keys
+    )
     found = [_Sum(*row) for row in grouped.annotate(Sum("count"), Sum("amount"), Sum("fee")).order_by(*keys)]
 
     # A change to a signed-off line is summed in the next open month, where it takes away as many lines as it adds.

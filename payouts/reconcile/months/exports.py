@@ -6,6 +6,8 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
+from django.db.models import Case, F, OuterRef, Subquery, UUIDField, When
+
 from payouts import clock, store
 from payouts.models import Line, SignOff, Statement
 from payouts.models.fields import label
@@ -90,11 +92,13 @@ class Exports:
     def _open_items(self) -> Rows:
         month, cut_off, currency = self.month, self.figures.cut_off, self.month.currency
         as_of = self.sign_off.signed_at if self.sign_off else clock.now()
-        fields = ["kind", "amount", "detail", "outcome", "closed_at", "payout_id"]
-        discrepancies = every_row(
-            open_items.discrepancies_open(month, cut_off, as_of), open_items.OLDEST_FIRST, *fields
+        fields = ["kind", "amount", "detail", "outcome", "closed_at", "its_payout"]
+        its_line = Line.objects.filter(statement=OuterRef("statement"), number=OuterRef("line_number"))
+        matched_since = When(payout=None, closed_at__lte=as_of, then=Subquery(its_line.values("payout")))
+        discrepancies = open_items.discrepancies_open(month, cut_off, as_of).annotate(
+            its_payout=Case(matched_since, default=F("payout"), output_field=UUIDField())
         )
-        for each, payout in _with_payouts(discrepancies):
+        for each, payout in _with_payouts(every_row(discrepancies, open_items.OLDEST_FIRST, *fields), "its_payout"):
             is_closed = each["closed_at"] is not None and each["closed_at"] <= as_of
             yield [
                 *("Discrepancy", label(each["kind"]), each["day"], in_decimals(each["amount"], currency), currency),
@@ -128,8 +132,10 @@ class Exports:
                 ]
 
 
-def _with_payouts(rows: Iterator[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], tuple[str | None, ...]]]:
+def _with_payouts(
+    rows: Iterator[dict[str, Any]], key: str = "payout_id"
+) -> Iterator[tuple[dict[str, Any], tuple[str | None, ...]]]:
     """Each row, with its payout's reference and metadata. Read as text, the metadata's numbers stay exact."""
     while page := list(islice(rows, EXPORT_PAGE_SIZE)):
-        found = store.execute(_PAYOUTS, [[row["payout_id"] for row in page]])
+        found = store.execute(_PAYOUTS, [[row[key] for row in page]])
         yield from zip(page, found, strict=True)

@@ -66,6 +66,7 @@ class Balance(Struct):
     # For the next month to tell what has changed: all that moved from this day to the end of this month.
     counted_from: date
     moved_since: Decimal
+    began_on: date | None = None  # the day that `opening` is of, where the first statement begins during the month
 
     @property
     def closing(self) -> Decimal | None:

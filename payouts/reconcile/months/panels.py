@@ -43,7 +43,7 @@ def balance_panel(month: Month, balance: Balance) -> Panel:
         note = "They are older than the stated balance that it comes from."
         rows.append(row("Late lines already in the opening balance", balance.already_in_opening, note=note))
     if balance.revised:
-        note = "A later statement itemised a batch that was signed off, or was withdrawn."
+        note = "A later statement replaced a batch or line that was signed off, or was withdrawn."
         rows.append(row("Changes to signed-off months", balance.revised, note=note))
     rows.append(row("Closing balance", balance.closing, look="total"))
     rows.append(row("Stated closing balance", balance.stated_closing))
@@ -57,6 +57,8 @@ def balance_panel(month: Month, balance: Balance) -> Panel:
 
 
 def _source_of_opening(month: Month, balance: Balance) -> str:
+    if balance.began_on:
+        return f"As stated on {_day(balance.began_on)}, when the first statement begins"
     if balance.carried_from is None:
         return "" if balance.opening is None else "As stated"
     signed = f"{balance.carried_from:%B %Y} as signed off"

@@ -19,6 +19,8 @@ def remarks_on(figures: Figures, currency: str, *, has_ended: bool) -> Iterator[
     if edges := " or the ".join(edge for edge, is_unknown in unknown.items() if is_unknown):
         whose = "every account's" if len(balance.accounts) > 1 else "the"
         yield "warning", f"No statement gives {whose} balance at the {edges} of the month, so it cannot be checked."
+    if began := balance.began_on:
+        yield "", f"The first statement begins on {began.day} {began:%B}. Its opening balance is taken as the month's."
     if (days := figures.days_uncovered) and has_ended:
         paid = sum(gap.paid.count for gap in figures.gaps)
         then = f"We paid {paid:,} payout{pluralize(paid)}" if paid else "We paid nothing"

@@ -6,6 +6,8 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import NamedTuple
 
+from django.db.models import Min
+
 from payouts.reconcile.months.figures import AccountBalances, Stated
 from payouts.reconcile.months.month import Month
 
@@ -34,8 +36,17 @@ class _Section(NamedTuple):
         return Stated(amount, self.statement_id, self.statement__name)
 
 
-def stated_balances(month: Month) -> list[AccountBalances]:
-    start, cut_off = month.start, month.cut_off
+def late_beginning(month: Month) -> datetime | None:
+    """When the first statement of all begins, if that is during this month and no line is older."""
+    since: datetime | None = month.sections.aggregate(since=Min("since"))["since"]
+    if since is None or not month.start < since < month.cut_off:
+        return None
+    since = since.astimezone(month.partner.statement_zone)
+    return None if month.sums.filter(day__lt=since.date()).exists() else since
+
+
+def stated_balances(month: Month, start: datetime) -> list[AccountBalances]:
+    cut_off = month.cut_off
     touching = month.sections.filter(since__lte=cut_off, until__gte=start).exclude(opening=None, closing=None)
     by_account = defaultdict[str, list[_Section]](list)
     for account, *fields in touching.values_list("account", *_Section._fields):

@@ -64,13 +64,16 @@ class OutcomeForm(ExplanationForm):
 
     def clean_amount(self) -> Decimal:
         text, at_stake, currency = self.cleaned_data["amount"], self.at_stake, self.currency
+        places = EXPONENTS.get(currency, 2)
         if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
             amounts = {Decimal(text)}
         else:
             amounts = possible_amounts(text) if re.fullmatch(r"[0-9\s.,']+", text) else set()
+        if len(amounts) > 1 and places < 3:  # the last digits of 50,000 are too many to be decimals
+            amounts = {max(amounts)}
         if len(amounts) != 1:
             raise forms.ValidationError("Give digits, with a point before any decimals, such as 1250.50.")
-        (amount,), places = amounts, EXPONENTS.get(currency, 2)
+        (amount,) = amounts
         if not 0 < amount <= at_stake:
             raise forms.ValidationError(f"Give more than 0, and at most the {at_stake:,f} {currency} at stake.")
         if amount == at_stake:

@@ -142,7 +142,12 @@ def _reply_behind(discrepancy: Discrepancy, replies: list[Call]) -> Call | None:
 
 def _of_line(line: Line, payout: Payout | None) -> Said:
     amount, currency, kind = abs(line.amount), line.currency, LineKind(line.kind)
-    if payout and line.sent_amount is not None and line.sent_currency == payout.currency:
+    if (
+        payout
+        and line.sent_currency == payout.currency
+        and line.sent_amount is not None
+        and (currency != payout.currency or line.sent_amount == payout.amount)
+    ):
         amount, currency = line.sent_amount, payout.currency
     return Said(
         *(label(kind), line.transfer_number, amount, currency, line.account or ""),

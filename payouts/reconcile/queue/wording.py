@@ -2,9 +2,12 @@
 
 import re
 
-from payouts.models import Discrepancy, DiscrepancyOutcome
+from django.utils.html import format_html
+
+from payouts.models import Discrepancy, DiscrepancyOutcome, Line
+from payouts.models.fields import label
 from payouts.policy.statements import WITHDRAWN
-from payouts.policy.states import DiscrepancyKind, State
+from payouts.policy.states import DiscrepancyKind, LineStatus, State
 
 _TO_DO = {
     DiscrepancyKind.PAID_TWICE: "ask {partner} to reverse one payment, then record what was recovered or written off",
@@ -19,9 +22,21 @@ _TO_DO = {
 _MAY_LOSE_EVIDENCE = (DiscrepancyKind.MISSING_AT_PARTNER, DiscrepancyKind.RETURNED)
 
 
-def sentence(discrepancy: Discrepancy, *, has_suggestions: bool) -> str:
+def sentence(discrepancy: Discrepancy, unknown_line: Line | None, *, has_suggestions: bool) -> str:
+    if discrepancy.closed_at and unknown_line and (became := _what_became_of(unknown_line)):
+        return format_html("This line was {}, so there is nothing to do.", became)
     gist = re.split(r"\. |\.$| \(", discrepancy.detail)[0]  # the rest says where, which the two sides show
     return f"{gist}; {_next_step(discrepancy, has_suggestions)}."
+
+
+def _what_became_of(line: Line) -> str:
+    if line.payout:
+        return format_html(
+            'matched to <a href="{}">payout {}</a>', line.payout.get_absolute_url(), line.payout.reference
+        )
+    if line.status == LineStatus.RECORDED:
+        return f"recorded as “{label(line.kind).lower()}”"
+    return "replaced by another statement's" if line.status == LineStatus.ITEMISED else ""
 
 
 def _next_step(discrepancy: Discrepancy, has_suggestions: bool) -> str:

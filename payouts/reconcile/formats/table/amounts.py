@@ -8,7 +8,7 @@ from partners.codes import EXPONENTS
 from payouts.reconcile.formats.contents import AMOUNT, NeedsMappingError, StatementError
 from payouts.reconcile.formats.table.layouts import Layout, Mark
 from payouts.reconcile.formats.table.spots import Clue, Spot
-from payouts.tables.cells import grouped_digits
+from payouts.tables.cells import MAX_EXACT_DIGITS, grouped_digits
 
 MAX_WHOLE_DIGITS = 14
 
@@ -26,6 +26,7 @@ _SIMPLE = rf"^-?[0-9]{{1,{MAX_WHOLE_DIGITS}}}(?:\.[0-9]{{1,2}})?$"
 _SCIENTIFIC = r"^-?[0-9](?:\.[0-9]{1,14})?[Ee][-+]?[0-9]{1,2}$"
 _EITHER = r"^[^0-9]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9]*$"
 _FINE = pl.Decimal(38, 20)
+_MAX_NOISE = 1e-7
 
 
 def _pattern(point: str, separator: str) -> str:
@@ -95,9 +96,12 @@ def read_amounts(text: pl.Series, is_typed: pl.Series) -> pl.DataFrame:
     signed: pl.Expr = pl.when(is_readable).then(pl.when(is_negative).then(-value).otherwise(value))
     if text.str.contains(_SCIENTIFIC).any():
         signed = pl.when(cell.str.contains(_SCIENTIFIC)).then(cell.cast(_FINE, strict=False)).otherwise(signed)
-    short = value.cast(AMOUNT, strict=False)
+    short = value.round(4).cast(AMOUNT, strict=False)
+    # A spreadsheet may write a float with more digits than it holds, as in 250.50000000000003.
+    noise = (value.abs().cast(pl.Float64) / 10**MAX_EXACT_DIGITS).clip(upper_bound=_MAX_NOISE)
+    is_short = (short.cast(_FINE) - value).abs().cast(pl.Float64) <= noise
     found |= {
-        "value": pl.when((short.cast(_FINE) == value) & (short.abs() < 10**MAX_WHOLE_DIGITS)).then(short),
+        "value": pl.when(is_short & (short.abs() < 10**MAX_WHOLE_DIGITS)).then(short),
         "has_point": is_text & point & ~has_comma & (~comma | is_open),
         "has_comma": has_comma,
         "is_open": is_open,

@@ -20,6 +20,7 @@ _OPENING = r"(?:opening|starting|beginning) balance|(?:balance )?(?:brought forw
 _CLOSING = r"(?:closing|ending) balance|(?:balance )?(?:carried forward|c/f)"
 BALANCE = rf"(?i)^(?:{_OPENING}|{_CLOSING})(?: \(.*\))? ?:?$"
 _COUNT = re.compile(r"(?i)(row |record )?count|rows|records|(no\.?|number) of .*")
+_MADE = re.compile(r"(?i)(report |date )?(generated|printed|exported|downloaded)( on| at)?|created (on|at)")
 _DATE = re.compile(
     r"(?i)(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}(?:st|nd|rd|th)?[- ][^\W\d]{3,9}[- ,]+\d{2,4}"
     r"|[a-z]{3,9} \d{1,2},? \d{4})"
@@ -56,6 +57,8 @@ def is_aside(cells: Sequence[str], known: Iterable[Sequence[str]], *, has_date: 
         return True
     if len(filled) == 1:  # unless it could be all that is left of a line
         return bool(read_stamp(first)) or not any(map(str.isdigit, first)) or (" " in first and not has_amount)
+    if _MADE.fullmatch(first) and read_stamp(filled[1]):
+        return not has_amount and len(filled) <= MAX_CELLS_IN_A_NOTE
     is_prose = len(first.split()) > 2 or not any(map(str.isdigit, "".join(filled)))
     return is_prose and not has_date and not has_amount and len(filled) <= MAX_CELLS_IN_A_NOTE
 

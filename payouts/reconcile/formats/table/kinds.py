@@ -7,7 +7,7 @@ import polars as pl
 from payouts.policy.states import LineKind
 from payouts.reconcile.formats.contents import NeedsMappingError
 from payouts.reconcile.formats.table import words
-from payouts.reconcile.formats.table.layouts import TELLING, Field, Layout
+from payouts.reconcile.formats.table.layouts import TELLING, Field, Layout, heading_key
 from payouts.reconcile.formats.table.spots import Cells
 from payouts.reconcile.formats.table.words import Direction, Status, Type
 from payouts.tables.cells import plain_words
@@ -58,9 +58,14 @@ def read_kinds(cells: Cells, is_out: pl.Series | None) -> pl.DataFrame:
     said = said.with_columns(was_out=pl.lit(is_out, None if is_out is not None else pl.Boolean), is_fee=is_fee)
     keys = said.columns[1:]
     said = said.with_columns(first=pl.col("row").first().over(keys))
+    # Under a heading such as "Paid", an empty cell may well mean no.
+    is_status_optional = layout.preset == "plain" and heading_key(layout.columns.get(Field.STATUS, "")) == "status"
+    is_status_optional &= "" not in layout.meanings.get(Field.STATUS, {})
     readings = {}
     for row in said.filter(pl.col("row") == pl.col("first")).iter_rows(named=True):
         found = {field: plain_words(row[field] or "") for field in TELLING if field in row}
+        if is_status_optional and row[Field.STATUS] is None:
+            del found[Field.STATUS]
         try:
             readings[row["row"]] = _reading(layout, found, is_out=row["was_out"], is_fee=bool(row["is_fee"]))
         except _UnknownWordError as error:

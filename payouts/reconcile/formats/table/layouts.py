@@ -83,6 +83,7 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
     currency: str = ""  # where the file names none
     meanings: dict[Field, dict[str, str]] = {}  # of the words in the status, type and direction columns
     fee_phrases: tuple[str, ...] = ()  # a description with one of these makes a row a fee
+    fees_come_back: bool = False  # in a fee row whose sign is not that of money out
     credits_are_targets: bool = False  # for money in, our side is in the columns for the recipient's currency
     preset: str = ""  # whose columns these are
     is_saved: bool = False  # so its date order and decimal mark are a person's word, and no mere habit of an export

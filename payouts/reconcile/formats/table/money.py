@@ -40,6 +40,11 @@ def as_stated(lines: pl.DataFrame, layout: Layout, mark: Mark | None, clues: dic
             f"{negative} is negative, but “{positive.text}” in row {positive.row} is not. "
             "Say in a mapping which sign is money out."
         )
+    if "is_negative" in lines:  # with no other money out to go by, any minus sign marks it
+        is_negative = pl.col("is_negative")
+        is_out_negative = pl.lit(False) if Clue.POSITIVE_OUT in clues else (is_negative & is_out).any()
+        is_given_back = (kind == LineKind.FEE.value) & (is_negative != is_out_negative)
+        lines = lines.with_columns(is_out & ~is_given_back).drop("is_negative")
     for field in (each for each in MONEY if each in lines):
         value = pl.col(field)
         if lines[f"{field} open"].is_not_null().any():

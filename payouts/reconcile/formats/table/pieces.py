@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from payouts.policy.states import UNBOOKED
+from payouts.policy.states import UNBOOKED, LineKind
 from payouts.reconcile.formats.contents import AMOUNT, MAX_TEXT_CHARACTERS, NeedsMappingError, StatementError
 from payouts.reconcile.formats.table import asides, texts
 from payouts.reconcile.formats.table.amounts import open_mark, read_amounts
@@ -102,6 +102,9 @@ def _money(cells: Cells, money: Money) -> pl.DataFrame:
         paid_out = lines["is_out"] & ~lines["kind"].is_in(UNBOOKED)
         cause = "is a credit. Say in a mapping that negative amounts are money out."
         cells.refuse(Field.AMOUNT, paid_out & money[Field.AMOUNT]["is_credit"], cause, NeedsMappingError)
+        if layout.fees_come_back and layout.signs is Signs.WORDS:
+            paid_out &= lines["kind"] != LineKind.FEE.value
+            lines = lines.with_columns(is_negative=money[Field.AMOUNT]["value"] < 0)
         cells.note(Clue.NEGATIVE_OUT, Field.AMOUNT, paid_out & (money[Field.AMOUNT]["value"] < 0))
         cells.note(Clue.POSITIVE_OUT, Field.AMOUNT, paid_out & (money[Field.AMOUNT]["value"] > 0))
     for field, (value, mark) in columns.items():

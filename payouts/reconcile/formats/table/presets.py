@@ -97,6 +97,7 @@ PAWAPAY = Preset(
                 "refund": Type.OTHER_OUT,  # of a deposit
             }
         },
+        fees_come_back=True,
         preset="pawapay",
     ),
     (Field.DATE, Field.ACCOUNT, Field.REFERENCE, Field.AMOUNT, Field.CURRENCY, Field.TYPE),

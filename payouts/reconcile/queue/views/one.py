@@ -126,7 +126,7 @@ def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpRespon
         "discrepancy": shown,
         "sides": sides,
         "seen": sides.sighting,
-        "sentence": sentence(shown, has_suggestions=bool(suggestions)),
+        "sentence": sentence(shown, sides.unknown_line, has_suggestions=bool(suggestions)),
         "suggestions": suggestions,
         "covering": lines.statements_covering(shown).order_by("id") if sides.is_missing else [],
         "others": shown.payout.discrepancies.exclude(id=shown.id).order_by("id")[:10] if shown.payout else [],
