@@ -72,7 +72,7 @@ def withdraw_statement(request: HttpRequest, statement_id: int, body: Withdrawal
 
 @router.get("/discrepancies")
 def list_discrepancies(request: HttpRequest, page: Query[DiscrepancyPage]) -> HttpResponse:
-    """Discrepancies, oldest first. It takes the filters of the queue."""
+    """Discrepancies, by id. It takes the filters of the queue."""
     selection = Selection(request.GET)
     if not selection.is_valid:
         return _refuse(selection.form.errors)

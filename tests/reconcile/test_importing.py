@@ -220,3 +220,9 @@ def test_withdrawing_does_not_clear_a_mismatch_that_the_partners_api_reported(de
     assert open_discrepancies() == ["amount_mismatch"]
     withdraw(import_rows(row(1, amount="205.50")))
     assert open_discrepancies() == ["amount_mismatch"]
+
+
+def test_a_row_that_is_cut_off_before_its_status_pays_nobody(desk):
+    sent(desk, TIMEOUT, [1, 2])
+    statement = import_file(plain(row(1), row(2, status="failed")).split(b",failed")[0])
+    assert (statement.counts, desk.count("unsure")) == (False, 2)

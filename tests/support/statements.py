@@ -91,7 +91,8 @@ def camt(*entries, kind="053", ago=10, balances=None):
 def entry(amount, *details, way="DBIT", code="ICDT/DMCT", bank="", batch=0):
     family, subfamily = code.split("/")
     return (
-        f"<Ntry><Amt Ccy='ZMW'>{amount}</Amt><CdtDbtInd>{way}</CdtDbtInd><Sts>BOOK</Sts><BookgDt><Dt>@day</Dt></BookgDt>"
+        f"<Ntry><Amt Ccy='ZMW'>{amount}</Amt><CdtDbtInd>{way}</CdtDbtInd><Sts>BOOK</Sts>"
+        + "<BookgDt><Dt>@day</Dt></BookgDt>"
         + f"<AcctSvcrRef>{bank}</AcctSvcrRef>" * bool(bank)
         + f"<BkTxCd><Domn><Cd>PMNT</Cd><Fmly><Cd>{family}</Cd><SubFmlyCd>{subfamily}</SubFmlyCd></Fmly></Domn></BkTxCd>"
         + f"<NtryDtls>{f'<Btch><NbOfTxs>{batch}</NbOfTxs></Btch>' * bool(batch)}{''.join(details)}</NtryDtls></Ntry>"

@@ -23,16 +23,21 @@ def suggestions(lines: pl.DataFrame, partner: str, zone: ZoneInfo, lag: timedelt
     is_payment, midnight = pl.col("kind").is_in(PAYMENTS), pl.col("day").cast(pl.Datetime("us"))
     # Noon, since midnight does not exist on some days in some zones.
     noon = (midnight + timedelta(hours=12)).dt.replace_time_zone(zone.key).dt.convert_time_zone("UTC")
-    lines = lines.select(
-        *LINE,
-        *("account", "at", "kind"),
-        our_amount=pl.coalesce("sent_amount", pl.col("amount").abs()),
-        our_currency=pl.coalesce("sent_currency", "currency"),
-        ending=accounts.ending(pl.col("account")),
-        since=pl.coalesce("at", noon - timedelta(hours=12))
-        - pl.when(is_payment).then(max(lag, CLOSE)).otherwise(RETURNS_WITHIN),
-        until=pl.coalesce("at", noon + timedelta(hours=12)) + CLOSE,
-    ).drop_nulls("ending")
+    as_booked = lines.with_columns(sent_amount=pl.col("amount").abs(), sent_currency="currency")
+    lines = (
+        as_booked.vstack(lines.drop_nulls(["sent_amount", "sent_currency"]))
+        .select(
+            *LINE,
+            *("account", "at", "kind"),
+            our_amount="sent_amount",
+            our_currency="sent_currency",
+            ending=accounts.ending(pl.col("account")),
+            since=pl.coalesce("at", noon - timedelta(hours=12))
+            - pl.when(is_payment).then(max(lag, CLOSE)).otherwise(RETURNS_WITHIN),
+            until=pl.coalesce("at", noon + timedelta(hours=12)) + CLOSE,
+        )
+        .drop_nulls("ending")
+    )
     if lines.is_empty():
         return pl.DataFrame(schema=SUGGESTED)
 

@@ -58,9 +58,7 @@ def read_kinds(cells: Cells, is_out: pl.Series | None) -> pl.DataFrame:
     said = said.with_columns(was_out=pl.lit(is_out, None if is_out is not None else pl.Boolean), is_fee=is_fee)
     keys = said.columns[1:]
     said = said.with_columns(first=pl.col("row").first().over(keys))
-    # Under a heading such as "Paid", an empty cell may well mean no.
-    is_status_optional = layout.preset == "plain" and heading_key(layout.columns.get(Field.STATUS, "")) == "status"
-    is_status_optional &= "" not in layout.meanings.get(Field.STATUS, {})
+    is_status_optional = Field.STATUS in said and _is_optional(said[Field.STATUS], layout)
     readings = {}
     for row in said.filter(pl.col("row") == pl.col("first")).iter_rows(named=True):
         found = {field: plain_words(row[field] or "") for field in TELLING if field in row}
@@ -74,6 +72,15 @@ def read_kinds(cells: Cells, is_out: pl.Series | None) -> pl.DataFrame:
     schema = {"kind": KIND, "is_out": pl.Boolean(), "comes_back": pl.Boolean()}
     places = said["first"].replace_strict(list(readings), list(range(len(readings))), return_dtype=pl.UInt32)
     return pl.DataFrame([(each.kind.value, *each[1:]) for each in readings.values()], schema, orient="row")[places]
+
+
+def _is_optional(statuses: pl.Series, layout: Layout) -> bool:
+    """Whether an empty status is none. Under a heading such as "Paid", it may well mean no."""
+    is_plain = layout.preset == "plain" and heading_key(layout.columns[Field.STATUS]) == "status"
+    may_be_cut_off = len(statuses) > 1 and statuses.null_count() == 1 and statuses[-1] is None
+    if may_be_cut_off and any(words.STATUSES.get(plain_words(each)) == Status.PAID for each in statuses[:-1].unique()):
+        return False
+    return is_plain and "" not in layout.meanings.get(Field.STATUS, {})
 
 
 def _reading(layout: Layout, found: dict[Field, str], *, is_out: bool | None, is_fee: bool) -> Reading:
