@@ -55,7 +55,7 @@ TABLE = [["Report"], [], ["Reference", "Name"], ["007", "José"], [8, "Amani"]]
         workbook(TABLE),
         workbook([["Cover"]], [], TABLE),
     ],
-    ids=lambda data: repr(data[:24]),
+    ids=lambda data: repr(data[:10]),
 )
 def test_a_file_as_people_save_it_reads_as_a_clean_one(data):
     assert read(data) == EXPECTED
@@ -93,7 +93,7 @@ def zipped(name, content):
         (workbook(TABLE, stray="XFD6000"), "stray cell"),
         (zipped("xl/workbook.xml", " " * 300_000), "unpacks to more"),
     ],
-    ids=lambda value: repr(value[:16]),
+    ids=lambda value: repr(value[:10]),  # short of a ZIP's time
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(data, cause, monkeypatch):
     monkeypatch.setattr(opening, "MAX_UNPACKED_BYTES", 200_000)
