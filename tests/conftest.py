@@ -1,5 +1,4 @@
 import asyncio
-import shutil
 import socket
 import threading
 from datetime import timedelta
@@ -9,7 +8,6 @@ from django.contrib.auth.models import Group, User
 from django.db import connection, connections, transaction
 from django.test import TransactionTestCase
 from hypothesis import settings as hypothesis_settings
-from playwright.sync_api import expect, sync_playwright
 
 from partners.sandbox.server import serving
 from payouts import clock
@@ -50,17 +48,6 @@ def empty_tables():
         cursor.execute("SET LOCAL session_replication_role = replica")  # which switches the triggers off
         cursor.execute("; ".join(f"DELETE FROM {table}" for table in sorted(tables)))
     create_installation()
-
-
-@pytest.fixture
-def browser(monkeypatch):
-    # Playwright runs an event loop on this thread, which Django takes for an async view.
-    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
-    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])))
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-        connections.close_all()
 
 
 @pytest.fixture(scope="session")

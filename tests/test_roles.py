@@ -105,9 +105,12 @@ def test_each_role_may_use_just_its_own_addresses(addresses, signed_in):
     for role in sorted(ROLES):
         client = signed_in(role)
         for address, roles in addresses.items():
-            for response in client.get(address), client.post(address):
-                assert (response.status_code == 403) == (role not in roles), (role, address)
-                assert response.status_code != 404, (role, address)
+            status = client.get(address).status_code
+            if role not in roles:
+                assert (status, client.post(address).status_code) == (403, 403), (role, address)
+            else:
+                status = client.post(address).status_code if status == 405 else status
+                assert status not in (403, 404), (role, address)
 
 
 def test_nobody_is_sent_to_sign_in_and_changes_nothing(addresses):

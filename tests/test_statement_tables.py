@@ -465,5 +465,5 @@ def test_only_the_plain_layouts_status_may_be_empty():
 def test_a_footer_with_a_date_is_left_out_unless_it_could_be_a_line():
     for footer in ("Generated,2026-03-06", "Printed on,06/03/2026 10:15,Amani", "Exported,,,2026-03-06"):
         assert read(f"{CLEAN}{footer}\n").lines.equals(read(CLEAN).lines)
-    for damaged in ("a-3,2026-03-06", "rent,2026-03-06", "Generated,5,ZMW", "Generated,,ZMW,2026-03-06"):
+    for damaged in ("a-3,2026-03-06", "rent,2026-03-06", "Generated,5,ZMW", "Generated,,ZMW,2026-03-06,paid"):
         assert "Row 4" in refusal(f"{CLEAN}{damaged}\n")

@@ -1,5 +1,20 @@
+import shutil
+
 import pytest
 from django.conf import settings
+from django.db import connections
+from playwright.sync_api import expect, sync_playwright
+
+
+@pytest.fixture(scope="package")
+def browser():
+    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])))
+    expect.set_options(timeout=30_000)
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+        # Playwright runs an event loop on this thread, which Django takes for an async view.
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+        yield playwright.chromium.launch(executable_path=chromium)
+        connections.close_all()
 
 
 @pytest.fixture

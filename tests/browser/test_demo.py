@@ -42,7 +42,7 @@ def test_a_day_at_the_demo(browser, tmp_path):
     def open_first(page, path, text):
         rows = page.locator("[data-row]", has_text=text)
         wait_for(lambda: page.goto(path) and rows.count(), 60, 0.5)
-        rows.first.get_by_role("link").click()
+        rows.first.get_by_role("link").first.click()
 
     def has_state(page, state):
         expect(page.locator("h1 .badge")).to_have_text(state)
@@ -77,7 +77,13 @@ def test_a_day_at_the_demo(browser, tmp_path):
         manager.get_by_role("link", name="SLA").click()
         expect(manager.locator("#heat-map .ytick")).to_have_count(4)
         find_the_incidents(manager)
+
+        finance = sign_in("finance")
+        open_first(finance, "/discrepancies/?kind=paid_twice", "2 payments")
+        expect(finance.locator("main")).to_contain_text("lakeside-bank-KES")
         assert complaints == []
+        for context in browser.contexts:
+            context.close()
 
         assert "already running" in product.run("demo", "--port=0").stderr
         demo.send_signal(signal.SIGINT)
@@ -85,4 +91,5 @@ def test_a_day_at_the_demo(browser, tmp_path):
     assert processes_of(product) == []
 
     with product.listening("demo", "--port=0") as (demo, address):
-        expect(sign_in("admin").get_by_role("link", name="Admin")).to_be_visible()
+        expect((admin := sign_in("admin")).get_by_role("link", name="Admin")).to_be_visible()
+        admin.context.close()
