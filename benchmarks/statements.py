@@ -1,7 +1,7 @@
 """Times a statement of a million lines against pandas. Run as `python -m benchmarks.statements`; it needs pandas."""
 
 import json
-import os
+import re
 import subprocess
 import time
 from datetime import UTC, datetime, timedelta
@@ -64,9 +64,12 @@ def by_command(product: Product, name: str, file: Path) -> tuple[int, float]:
     with subprocess.Popen(
         command, env=product.environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as process:
-        assert process.stdout
-        result = json.load(process.stdout)
-        megabytes = os.wait4(process.pid, 0)[2].ru_maxrss // 1024
+        megabytes = 0
+        while process.poll() is None:  # its `ru_maxrss` would count this process's memory too
+            peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            megabytes = int(peak[1]) // 1024 if peak else megabytes
+            time.sleep(0.02)
+        result = json.loads(process.communicate()[0])
     seconds, found = time.perf_counter() - began, {key: result[key] for key in ("lines", "matched", "discrepancies")}
     print(f"{name}: {seconds:.2f} s, {megabytes} MB, {found}")
     return result["id"], seconds

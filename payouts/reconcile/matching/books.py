@@ -111,7 +111,7 @@ def with_lines(partner: str, payout_ids: pl.Series) -> pl.DataFrame:
     """The transfers of these payouts, and perhaps of others, that a statement has a line of."""
     ids = payout_ids.drop_nulls()
     # Ids are in order of time, and one range of them is read much sooner than each is looked up.
-    listed = ids if len(ids) < SCAN_FROM else ids.bottom_k(len(ids) // STRAGGLERS + 1)
+    listed = ids if len(ids) < KEYS_AT_ONCE else ids.bottom_k(len(ids) // STRAGGLERS + 1)
     given = {"partner": partner, "listed": listed.to_list(), "first": listed.max(), "last": ids.max()}
     return fetch(_WITH_LINES, given, _TRANSFERS)
 

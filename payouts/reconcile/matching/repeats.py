@@ -8,14 +8,15 @@ from datetime import timedelta
 from typing import NamedTuple
 
 import polars as pl
+from django.db.models import Sum
 
-from payouts.models import Section, Statement
+from payouts.models import LineSum, Section, Statement
 from payouts.policy.states import PAYMENTS, UNBOOKED, LineKind, LineStatus
 from payouts.reconcile.formats.contents import AMOUNT
 from payouts.reconcile.matching.adjoining import without_adjoining
 from payouts.reconcile.matching.stored import LINE, STORED, stored_lines
 
-LINES_AT_ONCE = 100_000
+LINES_AT_ONCE = 150_000  # on both sides together
 
 _OF_THE_SAME_DAYS = """s.id <> %(id)s AND s.last_day >= %(first)s AND s.first_day <= %(last)s
     AND l.day BETWEEN %(first)s AND %(last)s AND l.status <> 'itemised'"""
@@ -37,8 +38,16 @@ class Repeats(NamedTuple):
 
 def find_repeats(statement: Statement, lines: pl.DataFrame, sections: Sequence[Section]) -> Repeats:
     """Some days at a time, to bound the memory."""
-    days = lines.group_by("day").len().sort("day")
-    stretches = days.group_by(pl.col("len").cum_sum() // LINES_AT_ONCE).agg(pl.min("day"), last=pl.max("day"))
+    sums = LineSum.objects.filter(statement__partner=statement.partner_id, statement__counts=True)
+    had = dict(
+        sums.exclude(statement=statement)
+        .filter(day__in=lines["day"].unique())
+        .values_list("day")
+        .annotate(Sum("count"))
+    )
+    size = pl.col("len") + pl.col("day").replace_strict(had, default=0, return_dtype=pl.UInt32)
+    days = lines.group_by("day").len().filter(pl.col("day").is_in(list(had))).sort("day")
+    stretches = days.group_by(size.cum_sum() // LINES_AT_ONCE).agg(pl.min("day"), last=pl.max("day"))
     nothing = pl.DataFrame(schema=STORED)
     found = [Repeats(nothing.select("number", "status"), nothing.select(LINE))]
     for _, first, last in stretches.rows():
