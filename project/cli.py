@@ -11,7 +11,7 @@ from django.db import OperationalError
 from django.db.migrations.exceptions import MigrationSchemaMissing
 
 from project.home import home
-from project.running.schema import migrate
+from project.running.schema import is_migrated, migrate
 from project.running.servers import private_servers
 
 NEED_NO_SERVERS = {"help", "version", "check", "explainreply", "readstatement", "sandbox", "test"}
@@ -43,7 +43,8 @@ def main() -> None:
         with private_servers():
             if command in MIGRATE_FIRST:
                 django.setup()
-                migrate()
+                if command != "reconcile" or not is_migrated():  # it needs no roles, and is often run
+                    migrate()
             execute_from_command_line()
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

@@ -19,7 +19,7 @@ from payouts.reconcile.matching.books import OURS, TRANSFER, Books
 from payouts.reconcile.matching.frames import copy_into
 from payouts.reconcile.matching.references import with_transfers
 
-LINES_AT_ONCE = 50_000
+LINES_AT_ONCE = 100_000
 WRITERS = 2
 SAMPLED_ELSEWHERE = 1_000
 LEAST_SHARE_ELSEWHERE = 0.1  # of the lines that are not its partner's. Fewer may be chance.

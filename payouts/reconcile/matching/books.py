@@ -5,7 +5,9 @@ from decimal import Decimal
 from typing import NamedTuple
 
 import polars as pl
+from django.db import transaction
 
+from payouts import store
 from payouts.policy.statements import WITHDRAWN
 from payouts.reconcile.formats.contents import AMOUNT, MOMENT
 from payouts.reconcile.matching.frames import fetch
@@ -76,7 +78,9 @@ class Books(NamedTuple):
         if len(keys) < SCAN_FROM or self.elsewhere:
             return pl.DataFrame(schema=KEYED)
         sql = self._in_period(f"t.{column}", f"t.{column} <> ''")
-        return fetch(f"{sql} LIMIT {SCANNED_PER_KEY * len(keys)}", self._asdict(), KEYED)
+        with transaction.atomic():
+            store.execute("SET LOCAL parallel_tuple_cost = 0")  # or one core does it all, since the result is large
+            return fetch(f"{sql} LIMIT {SCANNED_PER_KEY * len(keys)}", self._asdict(), KEYED)
 
     def look_up(self, column: str, keys: pl.Series) -> pl.DataFrame:
         """Those whose `column` is one of the keys, with that as `key`."""
