@@ -2,6 +2,7 @@
 
 import io
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -13,7 +14,7 @@ from partners.models import Partner
 from payouts import clock, models
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile import files, importing, jobs, storing, uploads
-from tests.support.desk import TIMEOUT, observation
+from tests.support.desk import TIMEOUT, in_thread, observation
 from tests.support.statements import (
     days_ago,
     found,
@@ -226,3 +227,18 @@ def test_a_row_that_is_cut_off_before_its_status_pays_nobody(desk):
     sent(desk, TIMEOUT, [1, 2])
     statement = import_file(plain(row(1), row(2, status="failed")).split(b",failed")[0])
     assert (statement.counts, desk.count("unsure")) == (False, 2)
+
+
+def test_workers_that_import_overlapping_files_at_once_add_each_line_once(desk):
+    sent(desk, TIMEOUT, [1, 2, 3])
+    for numbers in ([1, 2], [2, 3], [3, 1], [1, 2, 3]):
+        receive(*map(row, numbers))
+
+    def work():
+        while models.Statement.objects.filter(state="importing").exists():
+            jobs.tend_statements()
+
+    with ThreadPoolExecutor() as workers:
+        for each in [workers.submit(in_thread(work)) for _ in range(3)]:
+            each.result()
+    assert (desk.count("paid"), open_discrepancies(), moved()) == (3, [], "-751.50")
