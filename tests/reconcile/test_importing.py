@@ -229,7 +229,7 @@ def test_a_row_that_is_cut_off_before_its_status_pays_nobody(desk):
     assert (statement.counts, desk.count("unsure")) == (False, 2)
 
 
-def test_workers_that_import_overlapping_files_at_once_add_each_line_once(desk):
+def test_workers_that_import_overlapping_files_at_once_add_each_line_once(desk, caplog):
     sent(desk, TIMEOUT, [1, 2, 3])
     for numbers in ([1, 2], [2, 3], [3, 1], [1, 2, 3]):
         receive(*map(row, numbers))
@@ -242,3 +242,5 @@ def test_workers_that_import_overlapping_files_at_once_add_each_line_once(desk):
         for each in [workers.submit(in_thread(work)) for _ in range(3)]:
             each.result()
     assert (desk.count("paid"), open_discrepancies(), moved()) == (3, [], "-751.50")
+    assert set(models.Statement.objects.values_list("state", "problem")) == {("imported", "")}
+    assert "could not be worked on" not in caplog.text
