@@ -7,12 +7,11 @@ from django.db import transaction
 
 from partners.models import Partner
 from payouts import clock
-from payouts.audit import log as audit
-from payouts.models import AuditEntry, Discrepancy, DiscrepancyNote, DiscrepancyOutcome, Line, Suggestion
+from payouts.models import Discrepancy, DiscrepancyOutcome, Line, Suggestion
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import PAYMENTS, LineKind, LineStatus
-from payouts.reconcile import lines
+from payouts.reconcile import history, lines
 from payouts.reconcile.hearing import TransferKey, hear
 from payouts.reconcile.locks import partner_locked
 
@@ -91,9 +90,4 @@ def _close(closed: list[tuple[Discrepancy, str]], action: str, actor: str) -> No
         each.decided_by, each.closed_at = actor, now
     fields = ["outcome", "outcome_amount", "reason", "decided_by", "closed_at"]
     Discrepancy.objects.bulk_update([each for each, _ in closed], fields)
-    DiscrepancyNote.objects.bulk_create(
-        DiscrepancyNote(discrepancy=each, at=now, author=actor, action=action, text=reason) for each, reason in closed
-    )
-    AuditEntry.objects.bulk_create(
-        audit.entry(actor, f"discrepancy.{action}", str(each), reason) for each, reason in closed
-    )
+    history.record(closed, action, actor)

@@ -1,28 +1,18 @@
 """The times for which imported statements list everything that moved."""
 
-from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
 
 from partners.models import Partner
 from partners.profiles import profile_of
 from payouts.models import Section
+from payouts.sla.days import DAY, EARLIEST, LATEST
+from payouts.sla.stretches import within
 
 
 class Span(NamedTuple):
     since: datetime
     until: datetime  # which is not part of it
-
-
-def merged(spans: Iterable[tuple[datetime, datetime]]) -> list[Span]:
-    """In order, and none touches the next."""
-    joined: list[Span] = []
-    for since, until in sorted(spans):
-        if joined and since <= joined[-1].until:
-            joined[-1] = Span(joined[-1].since, max(joined[-1].until, until))
-        elif since < until:
-            joined.append(Span(since, until))
-    return joined
 
 
 def covered(slug: str) -> dict[str, list[Span]]:
@@ -35,7 +25,7 @@ def covered(slug: str) -> dict[str, list[Span]]:
     for currency, account, since, until, _ in listed:
         if since and until and ((currency, account) in paying or currency not in paid_in):
             spans.setdefault(currency, []).append((since, until))
-    return {currency: merged(each) for currency, each in spans.items()}
+    return {currency: [Span(*each) for each in within(own, EARLIEST, LATEST)] for currency, own in spans.items()}
 
 
 def lag_of(partner: Partner) -> timedelta:
@@ -43,5 +33,5 @@ def lag_of(partner: Partner) -> timedelta:
 
 
 def span_of_days(partner: Partner, first: date, last: date) -> Span:
-    since, until = (datetime.combine(day, time(), partner.statement_zone) for day in (first, last + timedelta(days=1)))
+    since, until = (datetime.combine(day, time(), partner.statement_zone) for day in (first, last + DAY))
     return Span(since, until)

@@ -3,8 +3,6 @@
 The caller holds the partner's lock.
 """
 
-from datetime import timedelta
-
 import polars as pl
 from django.db import transaction
 from django.db.models import Max, Min
@@ -23,8 +21,7 @@ from payouts.reconcile.missing import look_for_missing
 from payouts.reconcile.progress import Progress
 from payouts.reconcile.unknown import look_again
 from payouts.sla.counting import count_changes
-
-DAY = timedelta(days=1)
+from payouts.sla.days import DAY
 
 
 def import_statement(statement: Statement, progress: Progress) -> None:

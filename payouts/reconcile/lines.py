@@ -1,7 +1,7 @@
 """Changing stored lines. Their sums move with them, in the same statement."""
 
 from collections.abc import Callable, Sequence
-from datetime import date, timedelta
+from datetime import date
 
 import msgspec
 from django.db import transaction
@@ -10,6 +10,7 @@ from django.db.models import Max
 from payouts import clock, store
 from payouts.models import SignOff, Statement
 from payouts.policy.states import LineKind, LineStatus
+from payouts.sla.periods import next_month
 from payouts.store_sql import CLEARED
 
 DELETED_AT_ONCE = 1_000  # each may be a transfer for the policy, in the same transaction
@@ -72,7 +73,7 @@ def update(partner: str, updates: Sequence[Update]) -> None:
 def first_open_months(partner: str) -> dict[str, date]:
     """By currency, where any month is signed off."""
     last = SignOff.objects.filter(partner=partner).values_list("currency").annotate(Max("month"))
-    return {currency: (month + timedelta(days=31)).replace(day=1) for currency, month in last}
+    return {currency: next_month(month) for currency, month in last}
 
 
 def delete_all(statement: Statement, then: Callable[[list[tuple[str, int]], float], None] | None = None) -> None:

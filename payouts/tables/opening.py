@@ -43,10 +43,7 @@ def open_text(data: bytes) -> TextIO:
     """Any kind of line end reads as a newline."""
     if not data or data.isspace():
         raise TableError("The file is empty.")
-    matches = charset_normalizer.from_bytes(_telling_part(data), cp_isolation=ENCODINGS, threshold=100)
-    # Left to choose, the library may take a lone € in UTF-8 for three letters of cp1252.
-    possible = {name for match in matches for name in match.could_be_from_charset}
-    if not (encoding := next((name for name in ENCODINGS if name in possible), None)):
+    if not (encoding := encoding_of(_telling_part(data), ENCODINGS)):
         raise TableError(_NOT_A_TABLE)
     text = io.TextIOWrapper(io.BytesIO(data), encoding.replace("utf_8", "utf_8_sig"), "replace")
     start = text.read(SAMPLE_BYTES).lstrip()
@@ -56,6 +53,13 @@ def open_text(data: bytes) -> TextIO:
         raise TableError(_NOT_A_TABLE)
     text.seek(0)
     return text
+
+
+def encoding_of(data: bytes, encodings: list[str]) -> str | None:
+    """The first that fits. Left to choose, the library may take a lone € in UTF-8 for three letters of cp1252."""
+    matches = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=100)
+    possible = {name for match in matches for name in match.could_be_from_charset}
+    return next((name for name in encodings if name in possible), None)
 
 
 def _telling_part(data: bytes) -> bytes:

@@ -8,10 +8,9 @@ import polars as pl
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from partners.codes import EXPONENTS
+from partners.codes import EXPONENTS, in_decimals
 from payouts.reconcile.formats.contents import AMOUNT, Contents, NeedsMappingError, StatementError
 from payouts.reconcile.formats.reading import read_statement
-from payouts.reconcile.formats.table.amounts import with_usual_decimals
 from payouts.reconcile.limits import MAX_FILE_BYTES
 from payouts.tables.cells import printable
 
@@ -93,7 +92,7 @@ class Command(BaseCommand):
 
 
 def _figure(amount: Decimal | None, currency: str) -> str | None:
-    return None if amount is None else f"{with_usual_decimals(amount, currency):f}"
+    return None if amount is None else f"{in_decimals(amount, currency):f}"
 
 
 def _as_text(lines: pl.DataFrame) -> pl.DataFrame:

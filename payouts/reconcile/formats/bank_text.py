@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-import charset_normalizer
-
 from payouts.reconcile.formats.contents import (
     MAX_LINES,
     MAX_REFERENCE_CHARACTERS,
@@ -14,6 +12,7 @@ from payouts.reconcile.formats.contents import (
     StatementError,
 )
 from payouts.reconcile.limits import MAX_FILE_BYTES
+from payouts.tables.opening import encoding_of
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # whichever it is, figures and references are ASCII
 START_BYTES = 64 * 1024  # room for a bank's comments and envelopes
@@ -43,10 +42,7 @@ def opened(data: bytes) -> io.TextIOWrapper:
         raise StatementError(f"The file is larger than {MAX_FILE_BYTES // 2**20} MB. Export a shorter period.")
     if max(map(data.count, (b"\n", b"\r", b"@@"))) > MAX_TEXT_LINES:
         raise StatementError(f"The file has more than {MAX_TEXT_LINES:,} lines of text. Export a shorter period.")
-    # The first that fits: left to choose, the library may take a lone € in UTF-8 for three letters of cp1252.
-    matches = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=100)
-    possible = {name for match in matches for name in match.could_be_from_charset}
-    if not (encoding := next((name for name in ENCODINGS if name in possible), None)):
+    if not (encoding := encoding_of(data, ENCODINGS)):
         raise StatementError("The file is not text.")
     return io.TextIOWrapper(io.BytesIO(data), encoding, "replace")
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from partners.codes import in_decimals
 from partners.models import Partner
 from payouts.models import Statement
 from payouts.reconcile.formats.contents import Contents, StatementError
-from payouts.reconcile.formats.table.amounts import with_usual_decimals
 from payouts.reconcile.formats.table.layouts import Layout
 from payouts.reconcile.formats.table.reader import read_table
 from payouts.reconcile.mappings.forms import MappingForm
@@ -53,7 +53,7 @@ def preview_of(statement: Statement, posted: Mapping[str, str]) -> Preview:
         return Preview(form, sample, str(error))
     references = contents.lines["reference"].drop_nulls().unique(maintain_order=True).head(REFERENCES_TRIED)
     totals = [
-        (currency, with_usual_decimals(total.debit, currency), with_usual_decimals(total.credit, currency))
+        (currency, in_decimals(total.debit, currency), in_decimals(total.credit, currency))
         for currency, total in contents.totals.items()
         if sample.is_whole
     ]
@@ -66,6 +66,6 @@ def _shown(contents: Contents, partner: Partner) -> list[dict[str, Any]]:
     is_shown = (pl.int_range(pl.len()) < FIRST_LINES_SHOWN) | pl.col("kind").is_first_distinct()
     time = pl.col("at").dt.convert_time_zone(partner.statement_zone.key).dt.strftime("%H:%M")
     return [
-        line | {name: with_usual_decimals(line[name], line["currency"]) for name in ("amount", "fee")}
+        line | {name: in_decimals(line[name], line["currency"]) for name in ("amount", "fee")}
         for line in contents.lines.filter(is_shown).with_columns(time=time).to_dicts()
     ]

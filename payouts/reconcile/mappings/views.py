@@ -9,9 +9,8 @@ from payouts.models import Mapping, Statement, StatementState
 from payouts.reconcile.formats.table.layouts import Layout
 from payouts.reconcile.formats.table.presets import PRESETS
 from payouts.reconcile.mappings import saving
+from payouts.review.forms import MAX_REASON_CHARACTERS
 from payouts.tables.cells import text_of
-
-MAX_REASON_CHARACTERS = 300
 
 
 @needs("reconcile")

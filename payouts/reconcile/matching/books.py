@@ -98,7 +98,7 @@ class Books(NamedTuple):
 
     def by_earlier_lines(self, partner_references: pl.Series) -> pl.DataFrame:
         """The partner's API and its statements need not use the same reference."""
-        if self.elsewhere or partner_references.is_empty():
+        if self.elsewhere:
             return pl.DataFrame(schema=KEYED)
         return fetch(_ON_LINES, {**self._asdict(), "keys": partner_references.unique().to_list()}, KEYED)
 

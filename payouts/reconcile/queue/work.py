@@ -1,16 +1,15 @@
 """What people do to discrepancies. Each step goes in the history and the audit log, and none touches a payout."""
 
-from collections.abc import Sequence
 from decimal import Decimal
 
 from django.contrib.auth.models import User
 from django.db import transaction
 
 from payouts import clock
-from payouts.audit import log as audit
-from payouts.models import AuditEntry, Discrepancy, DiscrepancyNote, DiscrepancyOutcome, Installation
+from payouts.models import Discrepancy, DiscrepancyOutcome, Installation
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
+from payouts.reconcile import history
 from payouts.reconcile.queue.sides import sides_of
 from payouts.reconcile.queue.waiting import OPEN, Discrepancies, visible
 
@@ -32,7 +31,7 @@ def explain(discrepancies: Discrepancies, reason: str, *, user: User) -> int:
 
 @transaction.atomic
 def add_note(discrepancy: Discrepancy, text: str, *, user: User) -> None:
-    _record([discrepancy], user, "note", text)
+    history.record([(discrepancy, text)], "note", user.username)
 
 
 @transaction.atomic
@@ -96,17 +95,5 @@ def _proposal(discrepancy_id: int, seen: str) -> Discrepancy:
 def _change(discrepancies: Discrepancies, user: User, action: str, text: str, /, **columns: object) -> int:
     locked = list(discrepancies.select_for_update(no_key=True).order_by("id").only("payout"))
     Discrepancy.objects.filter(id__in=[each.id for each in locked]).update(**columns)
-    _record(locked, user, action, text)
+    history.record([(each, text) for each in locked], action, user.username)
     return len(locked)
-
-
-def _record(discrepancies: Sequence[Discrepancy], user: User, action: str, text: str) -> None:
-    now = clock.now()
-    DiscrepancyNote.objects.bulk_create(
-        DiscrepancyNote(discrepancy=each, at=now, author=user.username, action=action, text=text)
-        for each in discrepancies
-    )
-    AuditEntry.objects.bulk_create(
-        audit.entry(user, f"discrepancy.{action}", str(each), text, str(each.payout_id) if each.payout_id else None)
-        for each in discrepancies
-    )

@@ -54,7 +54,3 @@ class UploadForm(forms.Form):
         given, file = self.cleaned_data, self.cleaned_data["file"]
         period = uploads.Period(given["since"], given["until"], given["partial"])
         return uploads.receive(given["partner"], file.name, file.chunks(), period, actor=actor)
-
-
-class ReasonForm(forms.Form):
-    reason = forms.CharField(max_length=300)

@@ -2,7 +2,6 @@ from django.contrib import messages
 from django.db.models import Q, Sum
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST
 
 from partners.models import Partner
@@ -12,7 +11,9 @@ from payouts.models import Discrepancy, Line, Statement
 from payouts.paging import page_of
 from payouts.policy.states import LineStatus
 from payouts.reconcile import files, results, uploads
-from payouts.reconcile.statements.forms import ReasonForm, UploadForm
+from payouts.reconcile.statements.forms import UploadForm
+from payouts.review.forms import given_reason
+from payouts.tables.writing import as_download
 
 MAX_SECTIONS_SHOWN = 100
 STATUSES = {
@@ -78,19 +79,17 @@ def show(request: HttpRequest, statement_id: int) -> HttpResponse:
 def download(request: HttpRequest, statement_id: int) -> HttpResponseBase:
     statement = get_object_or_404(Statement, pk=statement_id)
     record(user_of(request), "export.made", str(statement), statement.name)
-    headers = {"Content-Disposition": content_disposition_header(True, statement.name) or ""}
-    return StreamingHttpResponse(files.parts_of(statement.file), "application/octet-stream", headers=headers)
+    return StreamingHttpResponse(
+        files.parts_of(statement.file), "application/octet-stream", headers=as_download(statement.name)
+    )
 
 
 @needs("reconcile")
 @require_POST
 def withdraw(request: HttpRequest, statement_id: int) -> HttpResponse:
-    statement, form = get_object_or_404(Statement, pk=statement_id), ReasonForm(request.POST)
-    if not form.is_valid():
-        messages.error(request, "Give a reason, in at most 300 characters.")
-        return redirect(statement)
+    statement = get_object_or_404(Statement, pk=statement_id)
     with reporting(request):
-        uploads.withdraw(statement, actor=user_of(request).username, reason=form.cleaned_data["reason"])
+        uploads.withdraw(statement, actor=user_of(request).username, reason=given_reason(request.POST))
     return redirect(statement)
 
 

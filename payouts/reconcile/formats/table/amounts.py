@@ -146,9 +146,3 @@ def one_amount(text: str, mark: Mark | None) -> Decimal | None:
         return None
     amount: Decimal | None = found.select(settled(pl.col("value"), pl.lit(open_mark(found)), mark)).item()
     return amount
-
-
-def with_usual_decimals(amount: Decimal, currency: str) -> Decimal:
-    """As many as the currency has, or more if it has more."""
-    usual = amount.quantize(Decimal(1).scaleb(-EXPONENTS.get(currency, 2)))
-    return usual if usual == amount else amount.normalize()

@@ -20,9 +20,9 @@ from payouts.reconcile.formats.table.layouts import Field, Layout
 from payouts.reconcile.formats.table.moments import settle_order, with_days_and_times
 from payouts.reconcile.formats.table.pieces import Piece, read_piece
 from payouts.reconcile.formats.table.spots import Clue, Spot
+from payouts.tables.reading import MAX_HEADINGS_NAMED
 
 PIECES_AT_ONCE = 2
-MAX_HEADINGS_NAMED = 15
 
 
 def read(data: bytes, zone: ZoneInfo, mappings: Sequence[dict[str, Any]] = ()) -> Contents:
