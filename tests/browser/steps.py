@@ -5,6 +5,7 @@ GROUNDS = {"Reason": "We asked them", "Evidence": "Their e-mail of this morning"
 
 def press(page, name):
     page.get_by_role("button", name=name).or_(page.get_by_role("link", name=name)).locator("visible=true").first.click()
+    page.wait_for_load_state()
 
 
 def fill_in(page, fields, button):

@@ -51,12 +51,14 @@ def test_a_dry_float_shows_its_shortfall_and_resumes_after_a_top_up(desk, visit,
     page = visit("operator", "/")
     shows(page, "The float at main is short by 903.00 ZMW")
     press(page, "Topped up: resume")
+    shows(page, "The balance is being read")
     wait_for(lambda: models.FloatHold.objects.filter(topped_up=False).exists())
     assert desk.count("queued") == 3  # the balance said otherwise
 
     vendor.behave(balance="1002")
-    page.reload()
+    page.goto("/sending/")
     press(page, "Topped up: resume")
+    shows(page, "The balance is being read")
     wait_for(lambda: desk.count("paid") == 5)
     page.goto("/dead-letters/?error_code=insufficient_funds")
     act_on_all(page, "Retry")
