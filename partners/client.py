@@ -1,25 +1,23 @@
 """Makes calls to one partner. Whatever happens, the result is a reading that errs toward unknown."""
 
-import asyncio
 import logging
-import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from decimal import Decimal
 from traceback import format_exception
 
 import aiohttp
-import msgspec
+from msgspec.structs import replace
 
-from partners.adapters.base import CallingAdapter, Instruction
+from partners.adapters.base import CallingAdapter, Instruction, Wallet
+from partners.adapters.oauth import Token
 from partners.errors import ErrorCode, PartnerError
 from partners.http import NeverSentError, Request, exchange
 from partners.profiles import Profile
 from partners.readings import CallKind, Reading, Verdict
+from partners.rules import MAX_FIELD_CHARACTERS, Response
+from partners.tokens import Held, TokenHolder, TokenSource
 
 log = logging.getLogger(__name__)
-
-TOKEN_USABLE_SHARE = 5 / 6  # ten minutes early for an hour's token, as MTN asks
-NEW_TOKEN_SECONDS = 60  # a refusal of an older token may only mean that it was revoked
 
 
 class _WithheldError(Exception):
@@ -27,25 +25,27 @@ class _WithheldError(Exception):
 
 
 class Client:
-    def __init__(self, profile: Profile, session: aiohttp.ClientSession) -> None:
+    def __init__(self, profile: Profile, session: aiohttp.ClientSession, tokens: TokenSource) -> None:
         if not isinstance(profile.adapter, CallingAdapter):
             raise TypeError(f"{profile.slug} cannot be called")
         self.profile = profile
         self._adapter = profile.adapter
         self._session = session
-        self._token = ""
-        self._token_fetched_at = self._token_good_until = 0.0
-        self._token_fetch: asyncio.Task[None] | None = None
+        self._tokens = TokenHolder(tokens, self._fetch_token)
 
     @property
     def awaits_token(self) -> bool:
-        return self._token_fetch is not None and not self._token_fetch.done()
+        return self._tokens.is_renewing
 
     async def send(self, instruction: Instruction, callback_url: str, may_leave: Callable[[], bool]) -> Reading:
-        """`may_leave` is asked at the last moment, after any wait for a token."""
+        """`may_leave` is asked at the last moment, after any wait for a token or for the recipient's registration."""
 
-        def build() -> Request:
-            request = self._adapter.send(instruction, self.profile.credentials, callback_url)
+        async def build(token: Held) -> Request:
+            told, credentials = instruction, self.profile.credentials
+            if registration := self._adapter.recipient_request(told, credentials):
+                response = await self._exchange(self._authorised(registration, token))
+                told = replace(told, recipient_id=self._adapter.read_recipient(response))
+            request = self._adapter.send(told, credentials, callback_url)
             if request.method != "POST":
                 raise TypeError("A send must be a POST, which the HTTP library never repeats.")
             if not may_leave():
@@ -55,27 +55,30 @@ class Client:
         return await self._call(CallKind.SEND, instruction.reference, build)
 
     async def check(self, reference: str, callback_url: str) -> Reading:
-        return await self._call(
-            CallKind.CHECK, reference, lambda: self._adapter.check(reference, self.profile.credentials, callback_url)
-        )
+        async def build(token: Held) -> Request:
+            return self._adapter.check(reference, self.profile.credentials, callback_url)
 
-    async def balance(self, country: str, currency: str) -> Decimal | None:
-        """None where the partner cannot or will not say."""
-        if (request := self._adapter.balance_request(country)) is None:
-            return None
+        return await self._call(CallKind.CHECK, reference, build)
+
+    async def balance(self, wallet: Wallet, callback_url: str) -> Decimal | None:
+        """None where the partner cannot or will not say, or is to say it by callback."""
         try:
-            request = self._authorised(request, await self._current_token())
-            response = await exchange(self._session, self.profile.base_url, request, self.profile.terms.timeout_seconds)
-            balance = self._adapter.read_balance(response, currency) if response.status == 200 else None
+            credentials = self.profile.credentials
+            if (request := self._adapter.balance_request(wallet, credentials, callback_url)) is None:
+                return None
+            token = await self._token()
+            response = await self._exchange(self._authorised(request, token))
+            if self._adapter.refuses_token(response):
+                self._tokens.note_refusal(token)
+            balance = self._adapter.read_balance(response, wallet, credentials) if response.status == 200 else None
         except (PartnerError, ValueError):
             return None
         return balance if balance is not None and balance.is_finite() else None
 
-    async def _call(self, kind: CallKind, reference: str, build: Callable[[], Request]) -> Reading:
+    async def _call(self, kind: CallKind, reference: str, build: Callable[[Held], Awaitable[Request]]) -> Reading:
         try:
-            token = await self._current_token()
-            token_is_old = bool(token) and time.monotonic() - self._token_fetched_at > NEW_TOKEN_SECONDS
-            request = self._authorised(build(), token)
+            token = await self._token()
+            request = self._authorised(await build(token), token)
         except _WithheldError:
             return Reading(Verdict.NEVER_SENT, rule="a pause, or too little of the lease left")
         except Exception as error:
@@ -83,51 +86,50 @@ class Client:
 
         response = None
         try:
-            response = await exchange(self._session, self.profile.base_url, request, self.profile.terms.timeout_seconds)
-            reading = self.profile.read(kind, response, reference, token)
-        except NeverSentError as error:
-            return self._without_reply(Verdict.NEVER_SENT, error)
+            response = await self._exchange(request)
+            if kind is CallKind.CHECK and (more := self._adapter.check_further(response, self.profile.credentials)):
+                response = self._adapter.merge_checks(response, await self._exchange(self._authorised(more, token)))
+            reading = self.profile.read(kind, response, reference, token.value)
+            return self._after_refused_token(reading, token) if self._adapter.refuses_token(response) else reading
         except Exception as error:
-            reading = self._without_reply(Verdict.UNKNOWN, error)
+            is_unsent = response is None and isinstance(error, NeverSentError)
+            reading = self._without_reply(Verdict.NEVER_SENT if is_unsent else Verdict.UNKNOWN, error)
             if response is None:
                 return reading
-            body = self.profile.storable(response.body, token)
-            return msgspec.structs.replace(reading, status=response.status, body=body)
+            return replace(reading, status=response.status, body=self.profile.storable(response.body, token.value))
 
-        if response.status == 401 and token:
-            if token == self._token:
-                self._token_good_until = 0
-            if token_is_old and reading.code is ErrorCode.AUTH:
-                revoked = PartnerError(ErrorCode.TRANSIENT, "The access token was no longer good.", raw=reading.body)
-                return msgspec.structs.replace(reading, error=revoked)
-        return reading
+    def _after_refused_token(self, reading: Reading, token: Held) -> Reading:
+        self._tokens.note_refusal(token)
+        if not (token.value and token.is_old and reading.code is ErrorCode.AUTH):
+            return reading
+        revoked = PartnerError(ErrorCode.TRANSIENT, "The access token was no longer good.", raw=reading.body)
+        return replace(reading, error=revoked)
 
     def _without_reply(self, verdict: Verdict, error: Exception) -> Reading:
+        token = self._tokens.held.value
         if isinstance(error, PartnerError):
-            message = self.profile.storable(error.message)
+            message = self.profile.storable(error.message, token)[:MAX_FIELD_CHARACTERS]
             return Reading(verdict, PartnerError(error.code, message, retry_after=error.retry_after))
-        trace = self.profile.storable("".join(format_exception(error)), self._token)
+        trace = self.profile.storable("".join(format_exception(error)), token)
         log.error("A call raised", extra={"partner": self.profile.slug, "exception": trace})
         return Reading(verdict, PartnerError(ErrorCode.FATAL, f"Our own code raised {type(error).__name__}."))
 
-    def _authorised(self, request: Request, token: str) -> Request:
-        headers = self._adapter.headers(self.profile.credentials, token) | dict(request.headers)
+    def _authorised(self, request: Request, token: Held) -> Request:
+        headers = self._adapter.headers(self.profile.credentials, token.value) | dict(request.headers)
         if not all(value.isprintable() for value in headers.values()):
             raise NeverSentError(ErrorCode.AUTH, "A credential holds a line break or another control character.")
-        return Request(request.method, request.path, headers, request.json)
+        return replace(request, headers=headers)
 
-    async def _current_token(self) -> str:
-        if time.monotonic() >= self._token_good_until and (
-            request := self._adapter.token_request(self.profile.credentials)
-        ):
-            # Calls that arrive together share one request for a token, and its failure too.
-            if self._token_fetch is None or not self.awaits_token:
-                self._token_fetch = asyncio.create_task(self._fetch_token(request))
-            await self._token_fetch
-        return self._token
+    def _exchange(self, request: Request) -> Awaitable[Response]:
+        return exchange(self._session, self.profile.base_url, request, self.profile.terms.timeout_seconds)
 
-    async def _fetch_token(self, request: Request) -> None:
-        response = await exchange(self._session, self.profile.base_url, request, self.profile.terms.timeout_seconds)
-        token = self._adapter.read_token(response)
-        self._token, self._token_fetched_at = token.value, time.monotonic()
-        self._token_good_until = self._token_fetched_at + token.lasts_seconds * TOKEN_USABLE_SHARE
+    async def _token(self) -> Held:
+        has_tokens = self._tokens.held.value or self._adapter.token_is_exclusive
+        if has_tokens or self._adapter.token_request(self.profile.credentials):
+            return await self._tokens.current()
+        return self._tokens.held
+
+    async def _fetch_token(self) -> Token:
+        if (request := self._adapter.token_request(self.profile.credentials)) is None:
+            raise NeverSentError(ErrorCode.AUTH, "The credentials for fetching an access token are not set.")
+        return self._adapter.read_token(await self._exchange(request))

@@ -48,6 +48,9 @@ class PartnerForm(forms.ModelForm[Partner]):
             raise ValidationError("Give an HTTPS address (or HTTP on loopback), with no query and no password.")
         return base_url
 
+    def clean_options(self) -> dict[str, str]:
+        return self.cleaned_data["options"] or {}
+
     def clean_check_after_seconds(self) -> list[float] | None:
         waits = self.cleaned_data["check_after_seconds"]
         if waits is None:
@@ -122,7 +125,7 @@ class PartnerForm(forms.ModelForm[Partner]):
 class RouteForm(forms.ModelForm[Route]):
     class Meta:
         model = Route
-        fields = ["country", "currency", "method", "provider", "provider_code", "priority"]
+        fields = ["country", "currency", "method", "provider", "provider_code", "priority", "requires"]
         widgets = {
             name: forms.TextInput({"size": size})
             for name, size in {"country": 4, "currency": 5, "provider": 12, "provider_code": 18}.items()
@@ -133,6 +136,9 @@ class RouteForm(forms.ModelForm[Route]):
 
     def clean_currency(self) -> str:
         return self._code("currency", codes.currency_code)
+
+    def clean_requires(self) -> list[str]:
+        return self.cleaned_data["requires"] or []
 
     def clean_method(self) -> str:
         method: str = self.cleaned_data["method"]

@@ -19,6 +19,7 @@ class Request(msgspec.Struct, frozen=True):
     path: str
     headers: Mapping[str, str] = {}
     json: object = None
+    body: bytes | None = None  # in place of `json`, with its own Content-Type among the headers
 
 
 class NeverSentError(PartnerError):
@@ -35,7 +36,7 @@ def open_session() -> aiohttp.ClientSession:
 
 async def exchange(session: aiohttp.ClientSession, base_url: str, request: Request, seconds: float) -> Response:
     """Makes the request once, and follows no redirect. Raises `PartnerError` where no whole reply comes."""
-    headers, data = request.headers, None
+    headers, data = request.headers, request.body
     if request.json is not None:
         headers, data = {**headers, "Content-Type": "application/json"}, msgspec.json.encode(request.json)
     # Connecting has a shorter limit of its own, because only that one proves that nothing left.

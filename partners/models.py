@@ -47,6 +47,11 @@ class Method(models.TextChoices):
     BANK = "bank"
 
 
+class TokensFrom(models.TextChoices):
+    DESK = "desk", "Payout Desk"
+    SENDER = "sender", "Your own sender"
+
+
 class Partner(models.Model):
     """A vendor account. A setting left empty takes the adapter's default."""
 
@@ -55,6 +60,14 @@ class Partner(models.Model):
     adapter = models.CharField(max_length=50, choices=adapter_choices)
     base_url = models.CharField("base URL", max_length=200, blank=True, help_text="HTTPS, or HTTP on loopback.")
     encrypted_credentials = models.TextField(blank=True, editable=False)
+    options = models.JSONField(default=dict, blank=True)  # text by name, as its adapter declares them
+    tokens_from = models.CharField(
+        "who fetches access tokens",
+        max_length=10,
+        blank=True,
+        choices=TokensFrom,
+        help_text="Empty: your sender if there is no route, or once it supplies one. Otherwise us.",
+    )
 
     paused = models.BooleanField(default=False, help_text="Nothing is sent while it is paused. Checks go on.")
     paused_reason = models.CharField(max_length=300, blank=True)
@@ -116,6 +129,9 @@ class Route(models.Model):
     provider = models.CharField(max_length=50, blank=True, help_text="The caller's name for it. Empty takes any.")
     provider_code = models.CharField(max_length=50, blank=True, help_text="This partner's name for it.")
     priority = models.PositiveSmallIntegerField(default=1, help_text="Lowest first; the others are fallbacks.")
+    requires = models.JSONField(
+        default=list, blank=True, help_text="Details that a payout must have, such as sender.name."
+    )
 
     class Meta:
         ordering = ["priority", "partner_id", "-provider"]

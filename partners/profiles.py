@@ -1,22 +1,31 @@
 """Partners as the running product sees them: read once from the database, with defaults filled in."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
+from urllib.parse import quote
 
 import msgspec
 
 from partners import credentials
 from partners.adapters import ADAPTERS
-from partners.adapters.base import Adapter, Credentials
+from partners.adapters.base import Adapter, CallingAdapter, Credentials, OptionsError
 from partners.errors import PartnerError
-from partners.models import Partner
+from partners.models import Method, Partner
 from partners.readings import CallKind, Reading
-from partners.rules import Response
+from partners.rules import MAX_FIELD_CHARACTERS, Response
 from partners.terms import Terms
 
 MAX_STORED_REPLY_CHARACTERS = 16_000
 MIN_SECRET_CHARACTERS = 6  # a shorter one would match ordinary words of a reply
+
+
+class _Unusable(Adapter):
+    """Stands in for an adapter that is no longer installed, or no longer takes the options. Its payouts wait."""
+
+    methods = tuple(Method.values)
 
 
 @dataclass(frozen=True)
@@ -35,28 +44,60 @@ class Profile:
 
     @cached_property
     def secrets(self) -> list[str]:
+        """In each form that a reply may echo them in, longest first."""
         try:
-            return [self.credentials.get(each.name, "") for each in self.adapter.credentials if each.secret]
+            given = [self.credentials.get(each.name, "") for each in self.adapter.credentials if each.secret]
         except PartnerError:
             return []
+        forms = {form for secret in (*given, *self._authorisations()) for form in _forms(secret)}
+        return sorted(forms, key=len, reverse=True)
+
+    def _authorisations(self) -> list[str]:
+        """Basic authentication sends the secrets in Base64."""
+        headers = []
+        if isinstance(self.adapter, CallingAdapter):
+            with suppress(PartnerError):
+                headers.append(self.adapter.headers(self.credentials, ""))
+                if request := self.adapter.token_request(self.credentials):
+                    headers.append(dict(request.headers))
+        return [each.get("Authorization", "").partition(" ")[2] for each in headers]
 
     def read(self, kind: CallKind, response: Response, reference: str, token: str = "") -> Reading:
         """The reply's reading, fit to be stored."""
         reading = self.adapter.read(kind, response, reference)
+        body = self.storable(reading.body, token)
         if error := reading.error:
-            error.message, error.raw = self.storable(error.message, token), self.storable(error.raw, token)
-        return msgspec.structs.replace(reading, body=self.storable(reading.body, token))
+            error.message, error.raw = self.storable(error.message, token)[:MAX_FIELD_CHARACTERS], body
+        return msgspec.structs.replace(reading, body=body)
+
+    def redacted(self, text: str, token: str = "") -> str:
+        for secret in (*self.secrets, *_forms(token)):
+            text = text.replace(secret, "[secret]")
+        return self.adapter.redact(text)
 
     def storable(self, text: str, token: str = "") -> str:
         """Without our secrets, which a reply may echo, and without the NUL that PostgreSQL refuses."""
-        for secret in (*self.secrets, token):
-            if len(secret) >= MIN_SECRET_CHARACTERS:
-                text = text.replace(secret, "[secret]")
-        return text[:MAX_STORED_REPLY_CHARACTERS].replace("\0", "\ufffd")
+        return self.redacted(text, token)[:MAX_STORED_REPLY_CHARACTERS].replace("\0", "\ufffd")
+
+
+@lru_cache(maxsize=100)
+def _forms(secret: str) -> set[str]:
+    if len(secret) < MIN_SECRET_CHARACTERS:
+        return set()
+    in_json = json.dumps(secret)[1:-1]
+    return {secret, in_json, in_json.replace("/", "\\/"), quote(secret, safe="")}
+
+
+def adapter_of(partner: Partner) -> Adapter:
+    """With the partner's options."""
+    try:
+        return ADAPTERS[partner.adapter].configured(partner.options)
+    except (KeyError, OptionsError):
+        return _Unusable()
 
 
 def profile_of(partner: Partner, *, all_paused: bool = False) -> Profile:
-    adapter = ADAPTERS[partner.adapter]
+    adapter = adapter_of(partner)
     own = {name: value for name in Terms.__struct_fields__ if (value := getattr(partner, name, None)) is not None}
     terms = msgspec.convert(msgspec.structs.asdict(adapter.defaults) | own, Terms)
     return Profile(
@@ -65,6 +106,6 @@ def profile_of(partner: Partner, *, all_paused: bool = False) -> Profile:
         partner.base_url,
         partner.encrypted_credentials,
         terms,
-        partner.paused or all_paused,
+        partner.paused or all_paused or isinstance(adapter, _Unusable),
         partner.changed_at,
     )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -11,13 +12,16 @@ from functools import cached_property
 
 import jmespath
 import msgspec
+from jmespath.exceptions import JMESPathError
 
+from partners.codes import EXPONENTS
 from partners.errors import ErrorCode, PartnerError
 from partners.readings import CallKind, Reading, Verdict, possible_verdict
 
 MIN_RETRY_AFTER_SECONDS = 1  # so that a 0 does not make a tight loop
 MAX_RETRY_AFTER_SECONDS = 3600  # so that one odd header cannot stop a partner for days
 MAX_FIELD_CHARACTERS = 200
+WHOLE_REPLY = "@"
 ANOTHER_TRANSFER = "The reply is about another transfer."
 
 _json = msgspec.json.Decoder(float_hook=Decimal)
@@ -42,18 +46,24 @@ FROM_PARTNER = (Shape.JSON, Shape.EMPTY)
 
 @dataclass(frozen=True)
 class Rule:
+    """A field is named as in its table, or by its own JMESPath from `@`, the whole reply."""
+
     verdict: Verdict
     code: ErrorCode | None = None
     http: Collection[int] = ()  # empty for any status
-    when: Mapping[str, str] = field(default_factory=dict)
+    when: Mapping[str, str] = field(default_factory=dict)  # fields with just these values; "" is for a missing one
     shapes: Collection[Shape] = FROM_PARTNER
     confirm: bool = False
+    contains: Mapping[str, str] = field(default_factory=dict)  # fields that hold these words, in any case
+    delay: float | None = None  # seconds before a retry, where the reply names none
+    label: str = ""
 
     @cached_property
     def name(self) -> str:
         http = f"{self.http[0]}-{self.http[-1]}" if isinstance(self.http, range) else "/".join(map(str, self.http))
         conditions = [f"{name}={value or 'none'}" for name, value in self.when.items()]
-        return " ".join([f"HTTP {http}", *conditions] if http else conditions)
+        conditions += [f"{name}~={words}" for name, words in self.contains.items()]
+        return " ".join(filter(None, [self.label and f"{self.label}:", http and f"HTTP {http}", *conditions]))
 
 
 def by_value(
@@ -89,25 +99,44 @@ class _Fields(dict[str, str]):
             self.shape = Shape.JSON
         except (ValueError, ArithmeticError, RecursionError):
             self.shape = Shape.OTHER if body.strip() else Shape.EMPTY
+            self[WHOLE_REPLY] = body
 
     def __missing__(self, name: str) -> str:
         path = self.paths.get(name)
-        value = path.search(self.document) if path else None
-        text = self[name] = "" if value is None else str(value)[:MAX_FIELD_CHARACTERS].replace("\0", "\ufffd")
+        try:
+            value = path.search(self.document) if path else None
+        except (JMESPathError, TypeError):  # such as length() of a number
+            value = None
+        text = self[name] = as_text(value)
         return text
+
+    def short(self, name: str) -> str:
+        return self[name][:MAX_FIELD_CHARACTERS]
+
+
+def as_text(value: object) -> str:
+    """A field as rules see it."""
+    if value is None:
+        return ""
+    return (str(value).lower() if isinstance(value, bool) else str(value)).replace("\0", "\ufffd")
 
 
 class RuleTable:
     """The rules for one kind of call, and where their fields sit in a reply, as JMESPath.
 
-    Besides those that the rules name, `fields` may locate `message`, `reference`, `partner_reference`, `amount`,
-    `currency` and `account`.
+    Besides those that the rules name, `fields` may locate `message`, `reference`, `partner_reference`, `amount` (or
+    `minor_amount`, with `currency`), `currency` and `account`.
     """
 
     def __init__(self, kind: CallKind, fields: Mapping[str, str], rules: Iterable[Rule]) -> None:
         self.kind = kind
-        self.paths = {name: jmespath.compile(path) for name, path in fields.items()}
         self.rules = [*rules, *_LAST_RULES]
+        self.paths = {name: jmespath.compile(path) for name, path in fields.items()} | _own_paths(self.rules)
+
+    def preceded_by(self, rules: Collection[Rule]) -> "RuleTable":
+        table = copy(self)
+        table.rules, table.paths = [*rules, *self.rules], self.paths | _own_paths(rules)
+        return table
 
     def read(self, response: Response, reference: str = "") -> Reading:
         """`reference` is the transfer that was asked about: a reply about another says nothing of it."""
@@ -119,34 +148,43 @@ class RuleTable:
             return unrecognised(response, ANOTHER_TRANSFER)
         error = None
         if rule.code:
-            error = PartnerError(
-                rule.code, fields["message"], retry_after=_seconds(response.retry_after), raw=response.body
-            )
+            delay = _seconds(response.retry_after) or rule.delay
+            error = PartnerError(rule.code, fields["message"], retry_after=delay, raw=response.body)
         verdict = possible_verdict(self.kind, rule.verdict, rule.code)
         reading = Reading(verdict, error, rule.name, rule.confirm, response.status, response.body)
         if verdict is not Verdict.PAID:
             return reading
-        amount = fields["amount"]
+        amount, currency = fields["amount"] or fields["minor_amount"], fields.short("currency").upper()
+        exponent = EXPONENTS.get(currency) if fields["minor_amount"] else 0
         if amount and not _PLAIN_NUMBER.fullmatch(amount):
             return unrecognised(response, "The reply's amount is not a number.")
+        if exponent is None:
+            return unrecognised(response, "The reply's amount is in no known currency.")
         return msgspec.structs.replace(
             reading,
-            partner_reference=fields["partner_reference"],
-            amount=Decimal(amount) if amount else None,
-            currency=fields["currency"].upper(),
-            account=fields["account"],
+            partner_reference=fields.short("partner_reference"),
+            amount=Decimal(f"{amount}E-{exponent}") if amount else None,
+            currency=currency,
+            account=fields.short("account"),
         )
 
     def field(self, name: str, body: str) -> str:
-        return _Fields(self.paths, body)[name]
+        return _Fields(self.paths, body).short(name)
 
     def _match(self, status: int, fields: _Fields) -> Rule | None:
         for rule in self.rules:
             if (rule.http and status not in rule.http) or fields.shape not in rule.shapes:
                 continue
-            if all(fields[name] == value for name, value in rule.when.items()):
+            if all(fields[name] == value for name, value in rule.when.items()) and all(
+                words.casefold() in fields[name].casefold() for name, words in rule.contains.items()
+            ):
                 return rule
         return None
+
+
+def _own_paths(rules: Iterable[Rule]) -> dict[str, jmespath.parser.ParsedResult]:
+    names = {name for rule in rules for name in (*rule.when, *rule.contains)}
+    return {name: jmespath.compile(name) for name in names if name.startswith(WHOLE_REPLY)}
 
 
 def unrecognised(response: Response, message: str) -> Reading:

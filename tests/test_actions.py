@@ -11,7 +11,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import IntegrityError
 
 from benchmarks.product import payout
-from partners.sandbox import pawapay
+from partners.sandbox.twins import pawapay
 from payouts import models, store
 from payouts.review import attachments
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, in_thread, observation

@@ -8,7 +8,7 @@ import pytest
 from django.db import IntegrityError, transaction
 
 from benchmarks.product import http, wait_for
-from partners import client
+from partners import client, tokens
 from partners.adapters.pawapay import PawaPay
 from partners.models import Partner
 from payouts import models, store
@@ -212,7 +212,7 @@ def test_one_token_serves_many_calls_and_a_revoked_one_pages_nobody(desk, monkey
     desk.start()
     wait_for(lambda: desk.count("paid") == 20)
     assert len(vendor.requests("token")) == 1
-    monkeypatch.setattr(client, "NEW_TOKEN_SECONDS", 0)
+    monkeypatch.setattr(tokens, "NEW_SECONDS", 0)
     http("DELETE", f"{vendor.url}/control/tokens")
     desk.wait(desk.order(), "paid")
     assert (len(vendor.requests("token")), desk.alerts()) == (2, [])
@@ -233,7 +233,7 @@ def test_a_slow_token_does_not_let_calls_pile_up_past_the_rate_limit(desk, monke
 
     async def slow_fetch(*given):
         await asyncio.sleep(2)
-        await fetch(*given)
+        return await fetch(*given)
 
     monkeypatch.setattr(client.Client, "_fetch_token", slow_fetch)
     vendor = desk.partner(adapter="mtn_momo", max_per_second=10, check_after_seconds=[3600])

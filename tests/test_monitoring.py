@@ -11,7 +11,7 @@ from django.test import Client
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.product import Product, http, pawapay_partner, payout, wait_for
-from partners.sandbox import pawapay
+from partners.sandbox.twins import pawapay
 from payouts import clock
 from payouts.api.keys import create_key
 from payouts.callbacks.addresses import callback_address

@@ -11,7 +11,7 @@ from benchmarks.product import payout, wait_for
 from partners.adapters.base import Adapter
 from partners.client import Client
 from partners.models import Partner
-from partners.sandbox import mtn_momo
+from partners.sandbox.twins import mtn_momo
 from partners.sandbox.vendor import Answer
 from payouts import models, store
 from payouts.policy.facts import CheckNow

@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command
 
 from benchmarks.product import CHECKOUT, http, payout, wait_for
 from partners.partners_file import load_partners
-from partners.sandbox.pawapay import TOKEN
+from partners.sandbox.twins.pawapay import TOKEN
 from payouts import clock, models
 from payouts.intake.observations import observe
 from tests.support.desk import in_thread, observation

@@ -1,7 +1,25 @@
-"""The registry of adapters."""
+"""The registry of adapters: ours, and those that other packages offer as entry points."""
+
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
 
 from partners.adapters.base import Adapter
-from partners.adapters.mtn_momo import MtnMomo
-from partners.adapters.pawapay import PawaPay
 
-ADAPTERS: dict[str, Adapter] = {adapter.name: adapter for adapter in (PawaPay(), MtnMomo(), Adapter())}
+ENTRY_POINTS = "payoutdesk.adapters"
+_OURS = (
+    "pawapay:PawaPay",
+    "mtn_momo:MtnMomo",
+    "base:Adapter",
+)
+
+
+def find_adapters() -> dict[str, Adapter]:
+    adapters: dict[str, Adapter] = {}
+    for path in [*(f"{__name__}.{each}" for each in _OURS), *(each.value for each in entry_points(group=ENTRY_POINTS))]:
+        adapter = resolve_name(path)()
+        if adapters.setdefault(adapter.name, adapter) is not adapter:
+            raise ImportError(f"{path} is named {adapter.name!r}, as another adapter already is.")
+    return adapters
+
+
+ADAPTERS = find_adapters()

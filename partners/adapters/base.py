@@ -3,15 +3,20 @@
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from copy import copy
 from decimal import Decimal
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
+from partners.adapters.oauth import Token, read_token
+from partners.codes import EXPONENTS
+from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
-from partners.rules import Response, RuleTable, unrecognised
+from partners.rules import Response, Rule, RuleTable, unrecognised
 from partners.terms import Terms
 
 Credentials = Mapping[str, str]
@@ -19,11 +24,45 @@ Credentials = Mapping[str, str]
 UUID_PATTERN = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
-class Credential(Struct, frozen=True):
+class Setting(Struct, frozen=True):
+    """A credential, or an option. Its value is text."""
+
     name: str
+    label: str
+    help: str = ""
     required: bool = True
-    secret: bool = True
+    secret: bool = True  # of a credential: it is blanked out of whatever is stored
     names_account: bool = False  # with another value, checks would go to another account
+    default: str = ""  # of an option
+    choices: Mapping[str, str] = {}  # each value, and its label
+    lines: int = 1
+    section: str = ""  # the heading that the admin shows it under
+    only_if: Mapping[str, Sequence[str]] = {}  # it applies while these options have one of these values
+
+
+class OptionsError(Exception):
+    def __init__(self, problems: Mapping[str, str]) -> None:
+        """By the option's name, what is wrong with it."""
+        self.problems = problems
+        super().__init__(" ".join(f"{name}: {problem}" for name, problem in problems.items()))
+
+
+class Corridor(Struct, frozen=True):
+    country: str
+    currency: str
+    method: str
+
+
+class Demands(Struct, frozen=True):
+    """What a vendor asks of a payout in one corridor. Intake refuses one that no route's demands fit."""
+
+    details: tuple[str, ...] = ()  # such as `sender.name`, `recipient.details.ifsc` or `purpose`
+    decimals: int | None = None  # where it takes fewer than the currency has
+
+
+class Wallet(Struct, frozen=True):
+    country: str
+    currency: str
 
 
 class Instruction(Struct, frozen=True, kw_only=True):
@@ -34,10 +73,15 @@ class Instruction(Struct, frozen=True, kw_only=True):
     amount: Decimal
     currency: str
     country: str
+    method: str
     name: str
-    account: str
+    account: str  # a phone number is in E.164, with its plus
     provider_code: str
-    narration: str
+    narration: str = ""
+    purpose: str = ""
+    details: Mapping[str, Any] = {}  # the recipient's
+    sender: Mapping[str, Any] = {}
+    recipient_id: str = ""  # the vendor's, where it has recipients registered first
 
 
 class Callback(Struct, frozen=True):
@@ -50,42 +94,84 @@ class Callback(Struct, frozen=True):
     body: bytes
 
 
-class Token(Struct, frozen=True):
-    value: str
-    lasts_seconds: float
-
-
 class Adapter:
     """By itself, this watches a partner that we cannot call."""
 
     name: ClassVar[str] = "none"
     label: ClassVar[str] = "None (watch only)"
-    credentials: ClassVar[tuple[Credential, ...]] = ()
-    defaults: ClassVar[Terms] = Terms(can_check=False)
-    methods: ClassVar[tuple[str, ...]] = ()
-    needs_provider: ClassVar[bool] = False
-    reference_pattern: ClassVar[re.Pattern[str]] = re.compile(".*")  # what the vendor takes as a reference
-    tables: ClassVar[Mapping[CallKind, RuleTable]] = {kind: RuleTable(kind, {}, []) for kind in CallKind}
+    addresses: ClassVar[Mapping[str, str]] = {}  # the vendor's base URLs, by name, for the admin to suggest
+    credentials: tuple[Setting, ...] = ()
+    options: tuple[Setting, ...] = ()
+    chosen: Mapping[str, str] = {}  # one partner's options, once `configured`
+    defaults: Terms = Terms(can_check=False)
+    methods: tuple[str, ...] = ()
+    needs_provider: bool = False
+    reference_pattern: re.Pattern[str] = re.compile(".*")  # what the vendor takes as a reference
+    tables: Mapping[CallKind, RuleTable] = {kind: RuleTable(kind, {}, []) for kind in CallKind}
     # The calls whose callback is believed for coming to the secret address that was made for the call.
-    trusts_address: ClassVar[tuple[CallKind, ...]] = ()
+    trusts_address: tuple[CallKind, ...] = ()
+    callback_reply: str = ""  # JSON, where the vendor expects some
+
+    def configured(self, options: Mapping[str, str]) -> Self:
+        """A copy for one partner. Raises `OptionsError`."""
+        adapter = copy(self)
+        adapter.chosen = chosen = {each.name: options.get(each.name) or each.default for each in self.options}
+        problems = {name: f"The {self.name} adapter has no such option." for name in options if name not in chosen}
+        for option in filter(adapter.applies, self.options):
+            if not chosen[option.name] and option.required:
+                problems[option.name] = "This is required."
+            elif option.choices and chosen[option.name] not in ("", *option.choices):
+                problems[option.name] = f"Give one of {', '.join(option.choices)}."
+        if problems:
+            raise OptionsError(problems)
+        return adapter
+
+    def applies(self, setting: Setting) -> bool:
+        return all(self.chosen.get(name) in values for name, values in setting.only_if.items())
+
+    def with_rules(self, own: Mapping[CallKind, Sequence[Rule]]) -> Self:
+        """A copy that tries a partner's own rules before the stock ones."""
+        adapter = copy(self)
+        adapter.tables = {kind: table.preceded_by(own.get(kind, ())) for kind, table in self.tables.items()}
+        return adapter
+
+    def demands(self, corridor: Corridor) -> Demands:
+        """Raises `ValueError`, with the reason, where the vendor does not pay in the corridor."""
+        return Demands()
+
+    def wire_reference(self, reference: str) -> str:
+        """A transfer's reference as the vendor is sent it."""
+        return reference
 
     def read(self, kind: CallKind, response: Response, reference: str = "") -> Reading:
-        reading = self.tables[kind].read(response, reference)
+        reading = self.tables[kind].read(response, self.wire_reference(reference))
         # A watched sender that reports the wrong field would hear "not found" for every transfer, paid or not.
         if reading.verdict is Verdict.NOT_FOUND and reference and not self.reference_pattern.fullmatch(reference):
             return unrecognised(response, f"{self.label} cannot have been sent this reference, so it proves nothing.")
         return reading
 
+    def redact(self, text: str) -> str:
+        """Blanks out secrets that a reply may hold, other than the credentials as they were given."""
+        return text
+
     def callback_reference(self, callback: Callback) -> str:
         """The transfer that a callback's body is about, where it says."""
-        return self.tables[CallKind.CALLBACK].field("reference", callback.body.decode(errors="replace"))
+        return self.tables[CallKind.CALLBACK].field("reference", callback.body.decode("utf-8-sig", "replace"))
 
     def is_signed(self, callback: Callback, credentials: Credentials) -> bool:
+        """Only a signature over the body counts. Any other callback prompts a check, and no more."""
+        return False
+
+    def is_forged(self, callback: Callback, credentials: Credentials) -> bool:
+        """Whether it lacks the fixed token that the vendor sends in place of a signature. It is then refused."""
         return False
 
 
 class CallingAdapter(Adapter, ABC):
-    """An adapter that sends must also check."""
+    """An adapter that sends must also check. A `PartnerError` from building a request means that nothing left."""
+
+    token_is_exclusive: ClassVar[bool] = False  # a new token kills the last
+    balance_comes_by_callback: ClassVar[bool] = False
 
     @abstractmethod
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
@@ -98,18 +184,42 @@ class CallingAdapter(Adapter, ABC):
     def check(self, reference: str, credentials: Credentials, callback_url: str) -> Request:
         """Where the rules read the reply as `asked`, the vendor is to post its answer to `callback_url`."""
 
+    def check_further(self, response: Response, credentials: Credentials) -> Request | None:
+        """A second request, where a check's reply does not tell the whole."""
+        return None
+
+    def merge_checks(self, first: Response, second: Response) -> Response:
+        """The reply that is read and stored, after `check_further`."""
+        return second
+
+    def recipient_request(self, instruction: Instruction, credentials: Credentials) -> Request | None:
+        """Where the vendor has a recipient registered first. It must move no money, and be safe to repeat."""
+        return None
+
+    def read_recipient(self, response: Response) -> str:
+        """The vendor's id for the recipient. Raises `PartnerError`."""
+        raise NotImplementedError
+
     def token_request(self, credentials: Credentials) -> Request | None:
         return None
 
     def read_token(self, response: Response) -> Token:
-        """Needed where `token_request` gives one. Raises `PartnerError`."""
-        raise NotImplementedError
+        """Raises `PartnerError`."""
+        return read_token(response)
 
-    def balance_request(self, country: str) -> Request | None:
+    def refuses_token(self, response: Response) -> bool:
+        return response.status == 401
+
+    def balance_request(self, wallet: Wallet, credentials: Credentials, callback_url: str) -> Request | None:
         return None
 
-    def read_balance(self, response: Response, currency: str) -> Decimal | None:
+    def read_balance(self, response: Response, wallet: Wallet, credentials: Credentials) -> Decimal | None:
+        """From an HTTP 200, or from the callback's body where it comes so. May raise `ValueError`."""
         return None
+
+
+def basic_authorisation(user: str, password: str) -> str:
+    return f"Basic {b64encode(f'{user}:{password}'.encode()).decode()}"
 
 
 def plain_words(text: str, limit: int) -> str:
@@ -121,3 +231,18 @@ def plain_words(text: str, limit: int) -> str:
 def plain_amount(amount: Decimal) -> str:
     """Major units with no trailing zeros and no exponent."""
     return f"{amount.normalize():f}"
+
+
+def amount_as_number(amount: Decimal) -> Raw:
+    """For a JSON body. It is written from its digits, and never becomes a float."""
+    return Raw(plain_amount(amount).encode())
+
+
+def whole(amount: Decimal) -> int:
+    if amount != amount.to_integral_value():
+        raise PartnerError(ErrorCode.INVALID_REQUEST, "The partner takes only whole amounts.")
+    return int(amount)
+
+
+def minor_units(amount: Decimal, currency: str) -> int:
+    return whole(amount.scaleb(EXPONENTS[currency]))

@@ -1,7 +1,5 @@
 """MTN MoMo Open API, disbursements."""
 
-from base64 import b64encode
-from contextlib import suppress
 from decimal import Decimal
 from urllib.parse import quote, urlsplit
 
@@ -11,24 +9,19 @@ from partners.adapters import mtn_momo_rules
 from partners.adapters.base import (
     UUID_PATTERN,
     CallingAdapter,
-    Credential,
     Credentials,
     Instruction,
-    Token,
+    Setting,
+    Wallet,
+    basic_authorisation,
     plain_amount,
     plain_words,
 )
-from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.rules import Response
 from partners.terms import DAY_SECONDS, Terms
 
 MAX_NOTE_CHARACTERS = 160
-
-
-class _Token(msgspec.Struct):
-    access_token: str
-    expires_in: float = 3600
 
 
 class _Balance(msgspec.Struct, rename="camel"):
@@ -39,12 +32,25 @@ class _Balance(msgspec.Struct, rename="camel"):
 class MtnMomo(CallingAdapter):
     name = "mtn_momo"
     label = "MTN MoMo"
+    addresses = {"Sandbox": "https://sandbox.momodeveloper.mtn.com", "Production": "https://proxy.momoapi.mtn.com"}
     credentials = (
-        Credential("api_user", names_account=True),
-        Credential("api_key"),
-        Credential("subscription_key"),
-        Credential("target_environment", secret=False, names_account=True),
-        Credential("callback_host", required=False, secret=False),
+        Setting("api_user", "API user", "The UUID from MTN's partner portal.", names_account=True),
+        Setting("api_key", "API key"),
+        Setting("subscription_key", "Subscription key", "The one for the Disbursements product."),
+        Setting(
+            "target_environment",
+            "Target environment",
+            "Such as sandbox or mtnuganda.",
+            secret=False,
+            names_account=True,
+        ),
+        Setting(
+            "callback_host",
+            "Callback host",
+            "The host that is registered with MTN. Without it, MTN is asked for no callbacks.",
+            required=False,
+            secret=False,
+        ),
     )
     # MTN documents no time after which "not found" is final.
     defaults = Terms(timeout_seconds=45, refuses_duplicates_seconds=DAY_SECONDS)
@@ -53,15 +59,8 @@ class MtnMomo(CallingAdapter):
     tables = {table.kind: table for table in (mtn_momo_rules.SEND, mtn_momo_rules.CHECK, mtn_momo_rules.CALLBACK)}
 
     def token_request(self, credentials: Credentials) -> Request:
-        basic = b64encode(f"{credentials['api_user']}:{credentials['api_key']}".encode()).decode()
-        return Request("POST", "/disbursement/token/", _headers(credentials, f"Basic {basic}"))
-
-    def read_token(self, response: Response) -> Token:
-        if response.status == 200:
-            with suppress(ValueError):
-                token = msgspec.json.decode(response.body, type=_Token, strict=False)
-                return Token(token.access_token, token.expires_in)
-        raise mtn_momo_rules.TOKEN.read(response).error or PartnerError(ErrorCode.UNRECOGNISED)
+        basic = basic_authorisation(credentials["api_user"], credentials["api_key"])
+        return Request("POST", "/disbursement/token/", _headers(credentials, basic))
 
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
         return _headers(credentials, f"Bearer {token}")
@@ -84,12 +83,12 @@ class MtnMomo(CallingAdapter):
     def check(self, reference: str, credentials: Credentials, callback_url: str) -> Request:
         return Request("GET", f"/disbursement/v1_0/transfer/{quote(reference, safe='')}")
 
-    def balance_request(self, country: str) -> Request:
+    def balance_request(self, wallet: Wallet, credentials: Credentials, callback_url: str) -> Request:
         return Request("GET", "/disbursement/v1_0/account/balance")
 
-    def read_balance(self, response: Response, currency: str) -> Decimal | None:
+    def read_balance(self, response: Response, wallet: Wallet, credentials: Credentials) -> Decimal | None:
         balance = msgspec.json.decode(response.body, type=_Balance)
-        return balance.available_balance if balance.currency == currency else None
+        return balance.available_balance if balance.currency == wallet.currency else None
 
 
 def _headers(credentials: Credentials, authorization: str) -> dict[str, str]:

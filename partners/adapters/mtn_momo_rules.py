@@ -83,10 +83,3 @@ CHECK = RuleTable(
 )
 
 CALLBACK = RuleTable(CallKind.CALLBACK, _FIELDS, _TRANSFER)
-
-# Why a request for a token failed.
-TOKEN = RuleTable(
-    CallKind.CHECK,
-    {"message": "error || message"},
-    [Rule(Verdict.NEVER_SENT, Code.AUTH, http=[400, 401, 403])],
-)

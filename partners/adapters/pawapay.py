@@ -11,9 +11,10 @@ from partners.adapters.base import (
     UUID_PATTERN,
     Callback,
     CallingAdapter,
-    Credential,
     Credentials,
     Instruction,
+    Setting,
+    Wallet,
     plain_amount,
     plain_words,
 )
@@ -37,7 +38,18 @@ class _Balances(msgspec.Struct):
 class PawaPay(CallingAdapter):
     name = "pawapay"
     label = "pawaPay"
-    credentials = (Credential("token"), Credential("callback_public_key", required=False, secret=False))
+    addresses = {"Sandbox": "https://api.sandbox.pawapay.io", "Production": "https://api.pawapay.io"}
+    credentials = (
+        Setting("token", "API token", "From pawaPay's dashboard."),
+        Setting(
+            "callback_public_key",
+            "Public key for callbacks",
+            "In PEM. With it, a signed callback settles a payout. Without it, a callback prompts a check.",
+            required=False,
+            secret=False,
+            lines=4,
+        ),
+    )
     defaults = Terms(not_found_final_seconds=900, refuses_duplicates_seconds=DAY_SECONDS, statement_lag_seconds=3600)
     reference_pattern = UUID_PATTERN
     methods = ("mobile_money",)
@@ -67,11 +79,11 @@ class PawaPay(CallingAdapter):
         public_key = credentials.get("callback_public_key")
         return bool(public_key and pawapay_signature.verify(callback, public_key))
 
-    def balance_request(self, country: str) -> Request | None:
-        known = pycountry.countries.get(alpha_2=country)
+    def balance_request(self, wallet: Wallet, credentials: Credentials, callback_url: str) -> Request | None:
+        known = pycountry.countries.get(alpha_2=wallet.country)
         return Request("GET", f"/v2/wallet-balances?country={known.alpha_3}") if known else None
 
-    def read_balance(self, response: Response, currency: str) -> Decimal | None:
+    def read_balance(self, response: Response, wallet: Wallet, credentials: Credentials) -> Decimal | None:
         wallets = msgspec.json.decode(response.body, type=_Balances).balances
-        balances = [wallet.balance for wallet in wallets if wallet.currency == currency]
+        balances = [each.balance for each in wallets if each.currency == wallet.currency]
         return sum(balances, Decimal(0)) if balances else None

@@ -31,6 +31,17 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("encrypted_credentials", models.TextField(blank=True, editable=False)),
+                ("options", models.JSONField(blank=True, default=dict)),
+                (
+                    "tokens_from",
+                    models.CharField(
+                        blank=True,
+                        choices=[("desk", "Payout Desk"), ("sender", "Your own sender")],
+                        help_text="Empty: your sender if there is no route, or once it supplies one. Otherwise us.",
+                        max_length=10,
+                        verbose_name="who fetches access tokens",
+                    ),
+                ),
                 (
                     "paused",
                     models.BooleanField(default=False, help_text="Nothing is sent while it is paused. Checks go on."),
@@ -275,6 +286,12 @@ class Migration(migrations.Migration):
                 (
                     "priority",
                     models.PositiveSmallIntegerField(default=1, help_text="Lowest first; the others are fallbacks."),
+                ),
+                (
+                    "requires",
+                    models.JSONField(
+                        blank=True, default=list, help_text="Details that a payout must have, such as sender.name."
+                    ),
                 ),
                 (
                     "partner",

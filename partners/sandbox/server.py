@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from datetime import datetime
 
@@ -12,9 +12,8 @@ from aiohttp.typedefs import Handler as WebHandler
 
 from partners.sandbox.behaviour import Behaviour
 from partners.sandbox.books import Books, Status
-from partners.sandbox.mtn_momo import MtnMomo
-from partners.sandbox.pawapay import PawaPay
 from partners.sandbox.statements import Layout, movements, statement
+from partners.sandbox.twins import TWINS
 from partners.sandbox.vendor import Handler, Vendor, json_reply
 
 
@@ -90,10 +89,10 @@ class _Accounts:
 
 
 @asynccontextmanager
-async def serving(listener: socket.socket) -> AsyncIterator[None]:
+async def serving(listener: socket.socket, twins: Iterable[type[Vendor]] = TWINS.values()) -> AsyncIterator[None]:
     application = web.Application()
-    for vendor in (PawaPay(), MtnMomo()):
-        application.add_routes(_Accounts(vendor).routes())
+    for twin in twins:
+        application.add_routes(_Accounts(twin()).routes())
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:

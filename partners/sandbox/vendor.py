@@ -3,10 +3,11 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
 from enum import Enum, auto
 from typing import ClassVar
+from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
@@ -18,6 +19,7 @@ from partners.sandbox.statements import Layout
 
 Handler = Callable[[web.Request, Books], Awaitable[web.Response]]
 
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _FAILURES = (Fault.NO_SUCH_ACCOUNT, Fault.RECIPIENT_LIMIT, Fault.BLOCKED, Fault.GLITCH, Fault.BOOK_A_FAILURE)
 
 
@@ -48,8 +50,23 @@ def _html(status: int, title: str) -> web.Response:
     return web.Response(status=status, text=page, content_type="text/html")
 
 
+class Sample(msgspec.Struct, frozen=True, kw_only=True):
+    """A payout that the vendor takes, in our terms."""
+
+    country: str
+    currency: str
+    method: str
+    provider_code: str
+    account: str  # its last three characters are digits, and may be varied
+    amount: str
+    details: Mapping[str, str] = {}
+
+
 class Vendor(ABC):
-    name: ClassVar[str]
+    name: ClassVar[str]  # its adapter's, where it has one of its own
+    credentials: ClassVar[Mapping[str, str]]  # that a partner needs for it
+    options: ClassVar[Mapping[str, str]] = {}
+    sample: ClassVar[Sample]
     layout: ClassVar[Layout] = Layout.PLAIN  # of its statements
 
     def __init__(self) -> None:
@@ -57,7 +74,7 @@ class Vendor(ABC):
 
     @abstractmethod
     def routes(self) -> list[tuple[str, str, Handler]]:
-        """Method, path and handler. The path of a check has `{reference}`."""
+        """Method, path and handler."""
 
     @abstractmethod
     def is_authorised(self, request: web.Request, books: Books) -> bool: ...
@@ -76,6 +93,17 @@ class Vendor(ABC):
     def found(self, entry: Entry) -> web.Response:
         return json_reply(self.describe(entry))
 
+    def sent(self, answer: Answer, entry: Entry, books: Books) -> web.Response:
+        """The reply to a send. A transfer that was taken, now or earlier, is in the books."""
+        return self.answer(answer, entry.reference)
+
+    async def asked_about(self, request: web.Request) -> str:
+        """The reference in a check."""
+        return request.match_info["reference"]
+
+    def checked(self, request: web.Request, reference: str, entry: Entry | None) -> web.Response:
+        return self.found(entry) if entry else self.answer(Answer.NOT_FOUND, reference)
+
     def callback_headers(self, url: str, body: bytes) -> dict[str, str]:
         return {"Content-Type": "application/json"}
 
@@ -89,20 +117,20 @@ class Vendor(ABC):
 
         async def act(fault: Fault) -> web.Response:
             if fault is Fault.LAND_LATE:
-                self._soon(books.behaviour.late_seconds, self._take(books, entry, Fault.NONE))
+                self.soon(books.behaviour.late_seconds, self._take(books, entry, Fault.NONE))
                 return _drop(request)
-            return self.answer(_REFUSALS.get(fault) or await self._take(books, entry, fault), entry.reference)
+            return self.sent(_REFUSALS.get(fault) or await self._take(books, entry, fault), entry, books)
 
         return await self._serve(request, books, books.behaviour.sends, act)
 
     async def check(self, request: web.Request, books: Books) -> web.Response:
-        reference = request.match_info["reference"]
+        reference = await self.asked_about(request)
         books.log("check", reference)
 
         async def act(fault: Fault) -> web.Response:
             entry = books.entries.get(reference)
             is_visible = entry and Fault.VANISH not in (fault, entry.fault)
-            return self.found(entry) if entry and is_visible else self.answer(Answer.NOT_FOUND, reference)
+            return self.checked(request, reference, entry if is_visible else None)
 
         return await self._serve(request, books, books.behaviour.checks, act)
 
@@ -157,7 +185,7 @@ class Vendor(ABC):
         if fault is Fault.STALL:
             return Answer.ACCEPTED
         if books.behaviour.settle_seconds and fault is not Fault.EARLY_CALLBACK:
-            self._soon(books.behaviour.settle_seconds, self._settle(books, entry))
+            self.soon(books.behaviour.settle_seconds, self._settle(books, entry))
         else:
             await self._settle(books, entry)
         return Answer.ACCEPTED
@@ -172,9 +200,9 @@ class Vendor(ABC):
             await self.call_back(entry)
             await asyncio.sleep(books.behaviour.late_seconds)
         elif entry.callback_url and entry.fault not in (Fault.LOSE_CALLBACK, Fault.VANISH):
-            self._soon(0, self.call_back(entry))
+            self.soon(0, self.call_back(entry))
         if entry.fault is Fault.REVERSE:
-            self._soon(books.behaviour.late_seconds, self.conclude(books, entry, Status.FAILED))
+            self.soon(books.behaviour.late_seconds, self.conclude(books, entry, Status.FAILED))
 
     async def conclude(self, books: Books, entry: Entry, status: Status) -> None:
         """Gives a transfer its outcome, or a new one, and calls back."""
@@ -187,13 +215,19 @@ class Vendor(ABC):
 
     async def call_back(self, entry: Entry) -> None:
         if entry.callback_url:
-            body = msgspec.json.encode(self.describe(entry))
-            headers, timeout = self.callback_headers(entry.callback_url, body), aiohttp.ClientTimeout(10)
-            with suppress(aiohttp.ClientError, TimeoutError):
-                async with aiohttp.request("POST", entry.callback_url, data=body, headers=headers, timeout=timeout):
-                    pass
+            await self.post(entry.callback_url, self.describe(entry))
 
-    def _soon(self, seconds: float, work: Coroutine[None, None, object]) -> None:
+    async def post(self, url: str, document: object) -> None:
+        """Once, and only to this machine."""
+        if urlsplit(url).hostname not in _LOOPBACK:
+            return
+        body = msgspec.json.encode(document)
+        headers, timeout = self.callback_headers(url, body), aiohttp.ClientTimeout(10)
+        with suppress(aiohttp.ClientError, TimeoutError):
+            async with aiohttp.request("POST", url, data=body, headers=headers, timeout=timeout, allow_redirects=False):
+                pass
+
+    def soon(self, seconds: float, work: Coroutine[None, None, object]) -> None:
         async def wait_and_work() -> None:
             try:
                 await asyncio.sleep(seconds)

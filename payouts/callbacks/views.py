@@ -37,6 +37,8 @@ def receive(request: HttpRequest, slug: str, token: str = "") -> HttpResponse:
         bool(addressee) and (CallKind.CHECK if asked_at else CallKind.SEND) in profile.adapter.trusts_address
     )
     with suppress(PartnerError):
+        if profile.adapter.is_forged(callback, profile.credentials):
+            return HttpResponse("The callback's token is missing or wrong.", "text/plain", status=401)
         authenticated = authenticated or profile.adapter.is_signed(callback, profile.credentials)
     now = clock.now()
     StoredCallback.objects.create(
@@ -46,8 +48,9 @@ def receive(request: HttpRequest, slug: str, token: str = "") -> HttpResponse:
         authenticated=authenticated,
         asked_at=asked_at if authenticated else None,
         received_at=now,
-        body=body,
+        body=profile.redacted(body.decode("utf-8-sig", "replace")).encode(),
         apply_at=now,
     )
     request_job(CHORES_QUEUE, APPLY_CALLBACKS)
-    return HttpResponse()
+    reply = profile.adapter.callback_reply
+    return HttpResponse(reply, "application/json" if reply else "text/plain")

@@ -12,12 +12,13 @@ from uuid import uuid4
 
 from structlog.contextvars import bind_contextvars
 
-from partners.adapters.base import Instruction
+from partners.adapters.base import Instruction, Wallet
 from partners.client import Client
 from partners.errors import Fault
 from partners.http import open_session
 from partners.profiles import Profile
 from partners.readings import CallKind, Reading, Verdict
+from partners.tokens import unshared
 from payouts import clock
 from payouts.callbacks.addresses import callback_address
 from payouts.dispatch import float_holds
@@ -115,7 +116,7 @@ class Dispatcher:
     def _client(self, slug: str) -> Client:
         profile, client = self._round.directory.profiles[slug], self._clients.get(slug)
         if client is None or client.profile.changed_at != profile.changed_at:
-            client = self._clients[slug] = Client(profile, self._session)
+            client = self._clients[slug] = Client(profile, self._session, unshared)
         return client
 
     async def _work(self, slug: str, leased: Change) -> None:
@@ -164,7 +165,7 @@ class Dispatcher:
         self.wake.set()
 
     async def _review_hold(self, hold: FloatHold) -> None:
-        balance = await self._client(hold.partner_id).balance(hold.country, hold.currency)
+        balance = await self._client(hold.partner_id).balance(Wallet(hold.country, hold.currency), "")
         try:
             await self._settler.thread.run(lambda: float_holds.review(hold, balance))
         except Exception as error:
@@ -192,10 +193,14 @@ async def _call(client: Client, payout: Payout, lease: Lease, is_paused: Callabl
         amount=payout.amount,
         currency=payout.currency,
         country=payout.recipient.country,
+        method=payout.recipient.method,
         name=payout.recipient.name,
         account=transfer.account,
         provider_code=transfer.provider_code,
         narration=payout.narration,
+        purpose=payout.purpose,
+        details=payout.recipient.details,
+        sender=payout.sender,
     )
     leave_by = lease.until - timedelta(seconds=profile.terms.timeout_seconds)
     address = callback_address(profile.slug, transfer.reference)

@@ -16,8 +16,8 @@ from uuid import uuid4
 import aiohttp
 from django.conf import settings
 
-from partners.sandbox import pawapay
 from partners.sandbox.server import serving
+from partners.sandbox.twins import pawapay
 from project.demo.samples import sample_payout
 from project.running.web import address_of
 

@@ -14,7 +14,7 @@ from django.test import Client
 
 from benchmarks.product import http, payout, wait_for
 from partners.partners_file import load_partners
-from partners.sandbox import mtn_momo, pawapay
+from partners.sandbox.twins import TWINS, pawapay
 from payouts import clock, models, store
 from payouts.alerts.jobs import tend_alerts
 from payouts.api.keys import create_key
@@ -24,7 +24,7 @@ from payouts.dispatch.jobs import reroute
 from payouts.review.bulk_jobs import advance_bulk_actions
 from payouts.sla.jobs import keep_sums
 
-CREDENTIALS = {"pawapay": {"token": pawapay.TOKEN}, "mtn_momo": mtn_momo.CREDENTIALS}
+CREDENTIALS = {name: dict(twin.credentials) for name, twin in TWINS.items()}
 QUICK = {"timeout_seconds": 5, "check_after_seconds": [0.05], "resend_after_seconds": 0.2}
 ROUTE = {"country": "ZM", "currency": "ZMW", "method": "mobile_money", "provider_code": "MTN_MOMO_ZMB"}
 
@@ -77,6 +77,14 @@ class Vendor:
         self.slug = slug
         self.url = f"{sandbox}/{adapter}/{uuid4().hex}"
         self.settings = {"slug": slug, "adapter": adapter, "base_url": self.url, "credentials": CREDENTIALS[adapter]}
+        if options := TWINS[adapter].options:
+            self.settings["options"] = dict(options)
+        sample = TWINS[adapter].sample
+        corridor = {"country": sample.country, "method": sample.method}
+        self.route = corridor | {"currency": sample.currency, "provider_code": sample.provider_code}
+        recipient = corridor | {"name": "Amani Mfano", "account": sample.account, "details": dict(sample.details)}
+        # For `Desk.order`.
+        self.payout = {"amount": sample.amount, "currency": sample.currency, "recipient": recipient}
 
     def configure(self, **settings):
         self.settings |= settings
@@ -124,7 +132,7 @@ class Desk:
 
     def partner(self, slug="main", adapter="pawapay", priority=1, **settings):
         vendor = Vendor(self.sandbox, slug, adapter)
-        vendor.configure(**{**QUICK, "route": [ROUTE | {"priority": priority}], **settings})
+        vendor.configure(**{**QUICK, "route": [vendor.route | {"priority": priority}], **settings})
         return vendor
 
     def uncheckable(self, slug="main", **settings):

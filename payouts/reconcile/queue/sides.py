@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from hashlib import sha256
 
-from partners.adapters import ADAPTERS
+from partners.profiles import adapter_of
 from partners.readings import CallKind, Verdict
 from partners.rules import Response
 from payouts.models import Call, Discrepancy, Line, Payout, Suggestion, Transfer
@@ -160,7 +160,7 @@ def _of_line(line: Line, payout: Payout | None) -> Said:
 
 def _of_reply(reply: Call, transfer: Transfer) -> Said:
     """Only the raw reply is kept, so its figures are read from it again."""
-    read = ADAPTERS[transfer.partner.adapter].read(CallKind(reply.kind), Response(reply.status or 0, reply.body))
+    read = adapter_of(transfer.partner).read(CallKind(reply.kind), Response(reply.status or 0, reply.body))
     is_other = read.account and transfer.account and read.account.lstrip("+") != transfer.account.lstrip("+")
     return Said(
         *(label(reply.verdict), reply.transfer_number, read.amount, read.currency, read.account),

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Books, Entry, Status
-from partners.sandbox.vendor import Answer, Handler, Vendor, json_reply
+from partners.sandbox.vendor import Answer, Handler, Sample, Vendor, json_reply
 
 CREDENTIALS = {
     "api_user": "sandbox-mtn-user",
@@ -55,6 +55,10 @@ class _Transfer(Struct, rename="camel"):
 
 class MtnMomo(Vendor):
     name = "mtn_momo"
+    credentials = CREDENTIALS
+    sample = Sample(
+        country="ZM", currency="ZMW", method="mobile_money", provider_code="", account="+260760000123", amount="250.50"
+    )
 
     def routes(self) -> list[tuple[str, str, Handler]]:
         return [

@@ -17,7 +17,7 @@ from msgspec import Meta, Struct
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Books, Entry, Status
 from partners.sandbox.statements import Layout
-from partners.sandbox.vendor import Answer, Handler, Vendor, json_reply
+from partners.sandbox.vendor import Answer, Handler, Sample, Vendor, json_reply
 
 TOKEN = "sandbox-pawapay-token"
 UUID4 = r"^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$"
@@ -62,6 +62,15 @@ class _Payout(_Body):
 
 class PawaPay(Vendor):
     name = "pawapay"
+    credentials = {"token": TOKEN}
+    sample = Sample(
+        country="ZM",
+        currency="ZMW",
+        method="mobile_money",
+        provider_code="MTN_MOMO_ZMB",
+        account="+260760000123",
+        amount="250.50",
+    )
     layout = Layout.PAWAPAY
 
     def __init__(self) -> None:
