@@ -13,16 +13,24 @@ from partners.http import NeverSentError
 ENV_PREFIX = "env:"
 
 
-def encrypt(credentials: Mapping[str, str]) -> str:
-    return Fernet(settings.ENCRYPTION_KEY).encrypt(json.dumps(dict(credentials)).encode()).decode()
+def seal(text: str) -> str:
+    return Fernet(settings.ENCRYPTION_KEY).encrypt(text.encode()).decode()
 
 
-def decrypt(stored: str) -> dict[str, str]:
+def unseal(stored: str) -> str:
     try:
-        return dict(json.loads(Fernet(settings.ENCRYPTION_KEY).decrypt(stored))) if stored else {}
+        return Fernet(settings.ENCRYPTION_KEY).decrypt(stored).decode()
     except InvalidToken:
         message = "The credentials were stored under another PAYOUTDESK_ENCRYPTION_KEY."
         raise NeverSentError(ErrorCode.AUTH, message) from None
+
+
+def encrypt(credentials: Mapping[str, str]) -> str:
+    return seal(json.dumps(dict(credentials)))
+
+
+def decrypt(stored: str) -> dict[str, str]:
+    return dict(json.loads(unseal(stored))) if stored else {}
 
 
 def resolve(stored: str) -> dict[str, str]:

@@ -23,6 +23,7 @@ urlpatterns = [
     path("alerts/<int:alert_id>/clear/", alerts.clear, name="clear_alert"),
     path("playbook/", alerts.playbook, name="playbook"),
     path("", include("payouts.reconcile.urls")),
+    path("", include("payouts.configuring.urls")),
     path("sla/", include("payouts.sla.urls")),
     path("login/", LoginView.as_view(), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),

@@ -9,6 +9,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
 from payouts import models
+from payouts.configuring import proposals
 from payouts.review.actions import ACTIONS
 from payouts.review.queues import QUEUES
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, observation
@@ -36,6 +37,9 @@ WHO_MAY = {
     **dict.fromkeys(["sign_off", "approve_outcome"], SIGNERS),
     "accept_suggestion": RECONCILERS,
     "reject_outcome": RECONCILERS | SIGNERS,
+    "proposal": STAFF,
+    "approve_proposal": {"approver", "administrator"},
+    "reject_proposal": OPERATORS | {"administrator"},
     "approve_bulk": {"approver"},
     "ask_to_switch_off": {"administrator"},
 }
@@ -71,7 +75,12 @@ def addresses(desk, signed_in):
     author.submit("/sending/main/pause/", reason=ACCOUNT)
     signed_in("manager", "freezer").post("/sla/partners/main/report/freeze/")
     statement = import_rows(row(2), row(2), row(reference=ACCOUNT), name=f"{ACCOUNT}.csv")
+    proposal = proposals.propose(
+        kind="rule", partner="main", title=ACCOUNT, changes=[], payload={}, reason=ACCOUNT, user=author.user
+    )
+    proposals.reject(proposal.pk, reason=ACCOUNT, user=author.user)
     values = {
+        "proposal_id": [proposal.pk],
         "statement_id": [statement.pk],
         "discrepancy_id": list(models.Discrepancy.objects.values_list("id", flat=True)),
         "mapping_id": [

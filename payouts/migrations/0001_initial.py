@@ -1034,6 +1034,43 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Proposal",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("kind", models.TextField(choices=[("settings", "Settings"), ("rule", "Rule")])),
+                ("partner", models.TextField()),
+                ("title", models.TextField()),
+                ("changes", models.JSONField()),
+                ("sealed_payload", models.TextField()),
+                ("reason", models.TextField()),
+                (
+                    "state",
+                    models.TextField(
+                        choices=[
+                            ("proposed", "Awaiting approval"),
+                            ("approved", "Approved"),
+                            ("rejected", "Rejected"),
+                            ("withdrawn", "Withdrawn"),
+                        ],
+                        default="proposed",
+                    ),
+                ),
+                ("proposed_at", models.DateTimeField()),
+                ("answered_by", models.TextField(default="")),
+                ("answered_at", models.DateTimeField(null=True)),
+                ("rejection", models.TextField(default="")),
+                (
+                    "proposed_by",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Report",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -1619,6 +1656,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="outage",
             index=models.Index(fields=["partner", "began_at"], name="outages_by_time"),
+        ),
+        migrations.AddIndex(
+            model_name="proposal",
+            index=models.Index(condition=models.Q(("state", "proposed")), fields=["id"], name="proposals_waiting"),
         ),
         migrations.AddIndex(
             model_name="searchterm",

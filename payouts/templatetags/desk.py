@@ -14,6 +14,7 @@ from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts import clock
 from payouts.access import shown_account, shown_detail, shown_text
+from payouts.configuring import proposals
 from payouts.models import Alert, Breaker, FloatHold, Installation, Payout
 from payouts.models.fields import label
 from payouts.monitoring.heartbeats import stopped_work
@@ -82,11 +83,16 @@ def age(moment: datetime) -> SafeString:
     return format_html('<time datetime="{}" title="{}">{}</time>', local.isoformat(), f"{local:%F %T %Z}", words)
 
 
+@register.filter
+def starts_with(text: str, start: str) -> bool:
+    return text.startswith(start)
+
+
 @register.simple_tag
 def attention() -> dict[str, Any]:
     """What every page shows: how much waits for a person, and what is not being sent."""
     installation = Installation.objects.select_related("waiver_asked_by").get()
-    decisions = waiting.single_decisions().count() + waiting.bulk_actions().count()
+    decisions = waiting.single_decisions().count() + waiting.bulk_actions().count() + proposals.waiting().count()
     severities = list(Alert.objects.filter(cleared_at=None).values_list("severity", flat=True))
     return {
         "installation": installation,

@@ -3,6 +3,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from payouts.access import needs, reporting, user_of
+from payouts.configuring import proposals
 from payouts.models import BulkAction, BulkState, Decision
 from payouts.models.bulk import AWAITING_APPROVAL
 from payouts.paging import PAGE_SIZE, page_of
@@ -22,6 +23,7 @@ def approvals(request: HttpRequest) -> HttpResponse:
         "page": page_of(waiting.single_decisions(), request.GET, ["id"]),
         "bulks": waiting.described(waiting.bulk_actions()),
         "outcomes": discrepancies.proposed().select_related("partner").order_by("id")[:PAGE_SIZE],
+        "proposals": proposals.waiting()[:PAGE_SIZE],
         "recent": answered.select_related("payout", "proposed_by").order_by("-id")[:MAX_RECENT],
         "recent_bulks": waiting.described(begun.select_related("proposed_by").order_by("-id")[:MAX_RECENT]),
         "has_second_person": two_people.second_people(user_of(request)).exists(),
