@@ -6,6 +6,7 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
+from django.db.models.functions import Now
 
 from partners.adapters import ADAPTERS
 from partners.terms import DAY_SECONDS
@@ -175,3 +176,20 @@ class MaintenanceWindow(models.Model):
             raise ValidationError({"last_day": "Only a window that repeats has a last day."})
         if self.last_day and self.day and self.last_day < self.day:
             raise ValidationError({"last_day": "Must not be before the first."})
+
+
+class AccessToken(models.Model):
+    """The token that all workers use. Partners with the same address and credentials share one."""
+
+    key = models.TextField(primary_key=True)
+    supplied_for = models.ForeignKey(Partner, models.CASCADE, null=True, related_name="+")  # by a watched sender
+    sealed = models.TextField(default="")
+    got_at = models.DateTimeField(db_default=Now())
+    good_until = models.DateTimeField(db_default=Now())
+    renewing_until = models.DateTimeField(db_default=Now())  # one worker's lease on fetching the next
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.key

@@ -20,6 +20,11 @@ class Held(NamedTuple):
     got_at: float = 0
     good_until: float = 0
 
+    @classmethod
+    def fresh(cls, token: Token) -> "Held":
+        now = time.monotonic()
+        return cls(token.value, now, now + token.lasts_seconds * USABLE_SHARE)
+
     @property
     def is_old(self) -> bool:
         return time.monotonic() - self.got_at > NEW_SECONDS
@@ -32,8 +37,7 @@ class TokenSource(Protocol):
 
 async def unshared(fetch: Fetch, refused: str) -> Held:
     """For a client that has the vendor to itself, such as one in a test."""
-    token, now = await fetch(), time.monotonic()
-    return Held(token.value, now, now + token.lasts_seconds * USABLE_SHARE)
+    return Held.fresh(await fetch())
 
 
 class TokenHolder:

@@ -2,6 +2,7 @@ import datetime
 
 import django.core.validators
 import django.db.models.deletion
+import django.db.models.functions.datetime
 from django.db import migrations, models
 
 import partners.models
@@ -262,6 +263,25 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["day", "time"],
+            },
+        ),
+        migrations.CreateModel(
+            name="AccessToken",
+            fields=[
+                ("key", models.TextField(primary_key=True, serialize=False)),
+                ("sealed", models.TextField(default="")),
+                ("got_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                ("good_until", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                ("renewing_until", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                (
+                    "supplied_for",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="partners.partner"
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
             },
         ),
         migrations.CreateModel(

@@ -18,7 +18,7 @@ from ninja.errors import AuthenticationError, AuthorizationError, HttpError, Val
 from ninja.parser import Parser
 
 from payouts import store
-from payouts.api import endpoints, statements
+from payouts.api import endpoints, statements, tokens
 from payouts.api.keys import KeyAuth
 from payouts.api.responses import problem_response
 from payouts.intake.results import Refused, problems_of
@@ -38,6 +38,7 @@ class _Parser(Parser):
 api = NinjaAPI(title="Payout Desk", version="1", auth=KeyAuth(), parser=_Parser(), docs_url=None, openapi_url=None)
 api.add_router("", endpoints.router)
 api.add_router("", statements.router)
+api.add_router("", tokens.router)
 
 
 def _refuse(status: HTTPStatus, message: str, field: str = "") -> HttpResponse:

@@ -18,7 +18,7 @@ from partners.errors import Fault
 from partners.http import open_session
 from partners.profiles import Profile
 from partners.readings import CallKind, Reading, Verdict
-from partners.tokens import unshared
+from partners.shared_tokens import SharedTokens
 from payouts import clock
 from payouts.callbacks.addresses import callback_address
 from payouts.dispatch import float_holds
@@ -116,7 +116,7 @@ class Dispatcher:
     def _client(self, slug: str) -> Client:
         profile, client = self._round.directory.profiles[slug], self._clients.get(slug)
         if client is None or client.profile.changed_at != profile.changed_at:
-            client = self._clients[slug] = Client(profile, self._session, unshared)
+            client = self._clients[slug] = Client(profile, self._session, SharedTokens(profile, self._leasing.run))
         return client
 
     async def _work(self, slug: str, leased: Change) -> None:

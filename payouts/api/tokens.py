@@ -1,0 +1,34 @@
+from http import HTTPStatus
+from typing import Annotated
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from ninja import Router
+from pydantic import BaseModel, Field
+
+from partners import shared_tokens
+from partners.adapters.oauth import Token
+from partners.models import Partner, TokensFrom
+from partners.profiles import profile_of
+from partners.terms import DAY_SECONDS
+from payouts.api.responses import problem_response
+from payouts.intake.results import conflict
+from payouts.intake.schemas import Name
+
+router = Router()
+
+
+class Supplied(BaseModel):
+    token: Annotated[str, Field(pattern=r"^[!-~]+$", max_length=4096)]
+    expires_in: Annotated[float, Field(gt=0, le=DAY_SECONDS)]
+
+
+@router.put("/partners/{slug}/token")
+def supply_token(request: HttpRequest, slug: Name, body: Supplied) -> HttpResponse:
+    """Hands us your sender's access token, for a vendor at which a new token kills the last."""
+    partner = get_object_or_404(Partner, slug=slug)
+    profile = profile_of(partner)
+    if partner.tokens_from == TokensFrom.DESK or not shared_tokens.takes_supplied_tokens(profile):
+        return problem_response(conflict("", "Payout Desk needs no token from you for this partner."))
+    shared_tokens.supply(profile, Token(body.token, body.expires_in))
+    return HttpResponse(status=HTTPStatus.NO_CONTENT)
