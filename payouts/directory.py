@@ -1,9 +1,12 @@
 """The partners as they are now: what is needed to call them, and what the policy is told of them."""
 
 from collections import defaultdict
+from contextlib import suppress
 from typing import NamedTuple
 
 from partners import models as partner_models
+from partners.adapters.base import Adapter
+from partners.adapters.base import Corridor as VendorCorridor
 from partners.models import Partner
 from partners.profiles import Profile, profile_of
 from payouts.models import Breaker, Gate, Installation, SumsState, Transfer
@@ -21,10 +24,9 @@ def load_directory() -> Directory:
     profiles = {each.slug: profile_of(each, all_paused=installation.paused) for each in Partner.objects.all()}
     routes = defaultdict[Corridor, list[Route]](list)
     for route in partner_models.Route.objects.filter(partner__in=profiles):
-        adapter = profiles[route.partner_id].adapter
-        if route.method in adapter.methods:
+        with suppress(ValueError):  # the adapter no longer pays there
             routes[route.country, route.currency, route.method].append(
-                Route(route.partner_id, route.provider, route.provider_code, route.priority, adapter.needs_provider)
+                _route(route, profiles[route.partner_id].adapter)
             )
     down = Gate.objects.filter(breaker=Breaker.OPEN).values_list("partner", flat=True)
     world = World(
@@ -34,6 +36,15 @@ def load_directory() -> Directory:
         unavailable=frozenset([*down, *(slug for slug, profile in profiles.items() if profile.paused)]),
     )
     return Directory(profiles, world)
+
+
+def _route(route: partner_models.Route, adapter: Adapter) -> Route:
+    if route.method not in adapter.methods:
+        raise ValueError(route.method)
+    demands = adapter.demands(VendorCorridor(route.country, route.currency, route.method))
+    requires = tuple(dict.fromkeys([*demands.details, *route.requires]))
+    given = (route.partner_id, route.provider, route.provider_code, route.priority)
+    return Route(*given, adapter.needs_provider, requires, demands.decimals)
 
 
 def create_installation(**_: object) -> None:

@@ -85,6 +85,9 @@ def _refusal(payout: Payout, world: World) -> Refused | None:
         return invalid("recipient", f"No partner has a route for {corridor}.")
     if not any(payout.pinned_partner in ("", route.partner) for route in routes):
         return invalid("partner", f"Has no route for {corridor}.")
+    if best := next(iter(world.routes_for(payout)), None):
+        problems = {name: f"{problem} for {corridor}." for name, problem in best.unmet(payout).items()}
+        return Refused(HTTPStatus.UNPROCESSABLE_ENTITY, problems)
     if not recipient.provider:
         return invalid("recipient.provider", f"Is needed for {corridor}.")
     return invalid("recipient.provider", f"No route for {corridor} takes the provider {recipient.provider!r}.")

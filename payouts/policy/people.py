@@ -73,7 +73,11 @@ def obstacle_to_new_start(change: Change) -> str:
 
 
 def lack_of_route(change: Change, payout: Payout) -> str:
-    return "" if payout.watched or change.world.offers(payout) else "No partner has a route for this recipient."
+    if payout.watched or change.world.offers(payout):
+        return ""
+    unmet = next((route.unmet(payout) for route in change.world.routes_for(payout)), {})
+    causes = "".join(f" {name}: {problem}." for name, problem in unmet.items())
+    return f"No partner has a route for this recipient.{causes}"
 
 
 def start_afresh(change: Change) -> None:

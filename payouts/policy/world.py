@@ -16,6 +16,15 @@ class Route(Struct, frozen=True):
     provider_code: str = ""
     priority: int = 1
     needs_provider: bool = False
+    requires: tuple[str, ...] = ()  # such as `sender.name`, `recipient.details.ifsc` or `purpose`
+    decimals: int | None = None  # where the partner takes fewer than the currency has
+
+    def unmet(self, payout: Payout) -> dict[str, str]:
+        """By field, why the payout cannot go this way."""
+        problems = {name: "Is needed" for name in self.requires if not _has(payout, name)}
+        if self.decimals is not None and payout.amount != round(payout.amount, self.decimals):
+            problems["amount"] = f"Must have at most {self.decimals} decimals" if self.decimals else "Must be whole"
+        return problems
 
 
 class Offer(Struct, frozen=True):
@@ -36,14 +45,29 @@ class World(Struct, frozen=True):
         return all(self.terms[each.partner].can_check for each in transfers)
 
     def offers(self, payout: Payout) -> list[Offer]:
+        return [
+            Offer(route.partner, route.provider_code or payout.recipient.provider, route.priority)
+            for route in self.routes_for(payout)
+            if not route.unmet(payout)
+        ]
+
+    def routes_for(self, payout: Payout) -> Iterable[Route]:
         """One for each partner. Its route for the very provider comes before its route for any."""
-        recipient, offers = payout.recipient, dict[str, Offer]()
+        recipient, routes = payout.recipient, dict[str, Route]()
         for route in self.routes.get((recipient.country, payout.currency, recipient.method), ()):
             code = route.provider_code or recipient.provider
             if payout.pinned_partner not in ("", route.partner) or (route.needs_provider and not code):
                 continue
             if route.provider.casefold() == recipient.provider.casefold() or not (
-                route.provider or route.partner in offers
+                route.provider or route.partner in routes
             ):
-                offers[route.partner] = Offer(route.partner, code, route.priority)
-        return list(offers.values())
+                routes[route.partner] = route
+        return routes.values()
+
+
+def _has(payout: Payout, name: str) -> bool:
+    """Text that is not blank, or a number."""
+    value: object = payout
+    for part in name.split("."):
+        value = value.get(part) if isinstance(value, dict) else getattr(value, part, None)
+    return bool(value.strip()) if isinstance(value, str) else type(value) in (int, float)

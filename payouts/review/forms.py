@@ -9,8 +9,10 @@ from django.http import QueryDict
 from django.utils import timezone
 
 from payouts import clock
+from payouts.directory import load_directory
 from payouts.intake.results import Refused, validate
 from payouts.intake.schemas import RecipientIn, WatchedRecipientIn
+from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.snapshot import Payout
 from payouts.review import attachments
@@ -19,6 +21,8 @@ from payouts.roles import operator_choices
 
 MAX_REASON_CHARACTERS = 300
 MAX_CHASE_DAYS = 90  # a later date would hide the payouts from everyone for too long
+
+_DETAIL = "recipient.details."
 
 
 def long_text(label: str, help_text: str = "") -> forms.CharField:
@@ -133,14 +137,27 @@ class RecipientForm(EvidenceForm):
 
     def prepare(self) -> None:
         assert self.payout
-        self.initial = msgspec.to_builtins(self.payout.recipient)
+        recipient = self.payout.recipient
+        self.initial = msgspec.to_builtins(recipient)
+        # Its details, such as a branch code, and those that a route has come to require.
+        required = [name for route in load_directory().world.routes_for(self.payout) for name in route.requires]
+        details = {name.removeprefix(_DETAIL): "" for name in required if name.startswith(_DETAIL)} | recipient.details
+        for key, value in details.items():
+            if isinstance(value, str):
+                self.fields[_DETAIL + key] = forms.CharField(label=label(key), required=False, initial=value)
+        self.order_fields([*self.field_order, *self._details()])
+
+    def _details(self) -> list[str]:
+        return [name for name in self.fields if name.startswith(_DETAIL)]
 
     def clean(self) -> dict[str, Any]:
         assert self.payout
         data = self.cleaned_data
-        if self.errors.keys() & set(self.field_order):
+        if self.errors.keys() & {*self.field_order, *self._details()}:
             return data
         typed = dict(self.initial) | {name: data.pop(name) for name in self.field_order}
+        changed = {name.removeprefix(_DETAIL): data[name] for name in self._details() if name in self.changed_data}
+        typed["details"] = typed["details"] | changed
         # A watched payout may have come with no country or method to judge an account by.
         recipient = validate(RecipientIn if typed["country"] and typed["method"] else WatchedRecipientIn, typed)
         if isinstance(recipient, Refused):

@@ -218,4 +218,5 @@ def grounds(given: Given, recipient: Recipient | None = None) -> str:
 
 
 def _details(recipient: Recipient) -> str:
-    return " ".join(filter(None, [recipient.name, recipient.account, recipient.provider]))
+    details = [f"{name}={value}" for name, value in recipient.details.items()]
+    return " ".join(filter(None, [recipient.name, recipient.account, recipient.provider, *details]))
