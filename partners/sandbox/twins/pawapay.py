@@ -10,8 +10,9 @@ from urllib.parse import urlsplit
 
 import msgspec
 from aiohttp import web
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from msgspec import Meta, Struct
 
 from partners.sandbox.behaviour import Fault
@@ -21,6 +22,9 @@ from partners.sandbox.vendor import Answer, Handler, Sample, Vendor, json_reply
 
 TOKEN = "sandbox-pawapay-token"
 UUID4 = r"^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$"
+
+_KEY = ec.derive_private_key(int.from_bytes(b"the sandbox's pawaPay"), ec.SECP256R1())
+PUBLIC_KEY = _KEY.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
 
 _REJECTIONS = {
     Answer.MALFORMED: (400, "INVALID_PARAMETER", "A field is missing, unknown or invalid"),
@@ -72,10 +76,6 @@ class PawaPay(Vendor):
         amount="250.50",
     )
     layout = Layout.PAWAPAY
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._key = ec.generate_private_key(ec.SECP256R1())
 
     def routes(self) -> list[tuple[str, str, Handler]]:
         return [
@@ -134,7 +134,7 @@ class PawaPay(Vendor):
             f'({names});alg="ecdsa-p256-sha256";keyid="HTTP_EC_P256_KEY:1";created={created};expires={created + 60}'
         )
         text = "\n".join(f'"{name}": {value}' for name, value in {**covered, "@signature-params": params}.items())
-        signature = base64.b64encode(self._key.sign(text.encode(), ec.ECDSA(hashes.SHA256()))).decode()
+        signature = base64.b64encode(_KEY.sign(text.encode(), ec.ECDSA(hashes.SHA256()))).decode()
         return {**headers, "signature-input": f"sig-pp={params}", "signature": f"sig-pp=:{signature}:"}
 
     async def _balances(self, request: web.Request, books: Books) -> web.Response:
@@ -150,7 +150,4 @@ class PawaPay(Vendor):
         return json_reply({"balances": [wallet]})
 
     async def _public_key(self, request: web.Request, books: Books) -> web.Response:
-        pem = self._key.public_key().public_bytes(
-            serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
-        )
-        return json_reply([{"id": "HTTP_EC_P256_KEY:1", "key": pem.decode()}])
+        return json_reply([{"id": "HTTP_EC_P256_KEY:1", "key": PUBLIC_KEY}])
