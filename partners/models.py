@@ -23,11 +23,11 @@ def _between(low: float | date, high: float | date) -> list[MinValueValidator | 
     return [MinValueValidator(low), MaxValueValidator(high)]
 
 
-def _seconds(help_text: str, low: float = 0, high: float = MAX_WAIT_SECONDS) -> models.FloatField[Any, float | None]:
+def _seconds(help_text: str, low: float = 0, high: float = MAX_WAIT_SECONDS) -> "models.FloatField[Any, float | None]":
     return models.FloatField(null=True, blank=True, validators=_between(low, high), help_text=help_text)
 
 
-def _percent(name: str, help_text: str) -> models.FloatField[Any, float | None]:
+def _percent(name: str, help_text: str) -> "models.FloatField[Any, float | None]":
     return models.FloatField(
         name, null=True, blank=True, validators=[*_between(0, 100), no_fraction], help_text=help_text
     )
