@@ -1,0 +1,1 @@
+"""The `http` adapter: a vendor's API described in options, with no code."""

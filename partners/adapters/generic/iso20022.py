@@ -1,0 +1,64 @@
+"""ISO 20022 transaction statuses, with the reason codes of rejections and returns."""
+
+from partners.errors import ErrorCode as Code
+from partners.readings import CallKind, Verdict
+from partners.rules import Rule, by_value
+
+
+def _codes(*groups: tuple[Code | None, str]) -> dict[str, Code | None]:
+    return {word: code for code, words in groups for word in words.split()}
+
+
+# ACSC is settlement on the sender's side only. BLCK (frozen) and PART (of a group) have no rule, so a person looks.
+_LIVE = _codes((None, "RCVD ACTC PATC ACCP ACFC ACFW ACWC PDNG ACSP ACPD ACWP ACSC ACIS"))
+_PAID = _codes((None, "ACCC CPUC"))
+_IN_TRANSIT = _codes((None, "G000 G001 G002 G003 G004 G005 G006"))
+
+_OF_THE_PAYMENT = _codes(
+    (Code.INVALID_ACCOUNT, "AC01 AC03 AC04 AC07 AC14 BE01 BE04 BE06 RC04 CNOR"),
+    (Code.DECLINED, "AC06 AG01 AG03 BE05 MD07 MS02 RR04 FR01 FRAD CUST FOCR"),
+    (Code.INSUFFICIENT_FUNDS, "AM04"),
+    (Code.INVALID_REQUEST, "AM01 AM02 AM03 AM06 AM09 AM11 AM12 AM13 AM14 AM23 RR01 RR02 RR03"),
+    (Code.TRANSIENT, "AB02 AB04 ED05"),
+)
+# A bank can reject an enquiry for these too, which says nothing of the payment.
+_OF_ANY_MESSAGE = _codes(
+    (Code.AUTH, "AC02 AC05 AC13 DNOR"),
+    (Code.INVALID_REQUEST, "RC01 AGNT AG02 DT01 FF01 FF05"),
+    (Code.TRANSIENT, "TM01 AB09 AB10 FF10"),
+    (Code.PARTNER_OUTAGE, "AB07 AB08 ED06"),
+    (Code.UNRECOGNISED, "MS03 NARR"),
+)
+_DUPLICATES = _codes((Code.DUPLICATE, "AM05 DUPL DU01 DU02 DU03 DU04 DU05 RF01"))
+_TIMEOUTS = _codes((Code.TIMEOUT, "AB01 AB03 AB05 AB06 AB11"))  # an intermediary may mean its own
+_ONLY_REJECTIONS = "AG03 AC05 AM11 AM12 AM13 AM14 AM23 FF01 FF10 FRAD AB02 AB04 AB07 AB08 AB09 AB10 ED06"
+_RETURNS = dict.fromkeys(each for each in _OF_THE_PAYMENT | _OF_ANY_MESSAGE if each not in _ONLY_REJECTIONS.split())
+
+_OK, _CLIENT_ERROR = range(200, 300), range(400, 500)
+# Any return overrules the status beside it, even one whose reason has no rule.
+_UNRETURNED = {"return_reason": ""}
+_REJECTED = {**_UNRETURNED, "status": "RJCT"}
+
+_ANY_CALL = [
+    *by_value(Verdict.RETURNED, "return_reason", _RETURNS, http=_OK),
+    *by_value(Verdict.ACCEPTED, "return_reason", _DUPLICATES, http=_OK),  # a copy came back, and not the original
+    *by_value(Verdict.PAID, "status", _PAID, http=_OK, when=_UNRETURNED),
+    *by_value(Verdict.ACCEPTED, "status", _LIVE, http=_OK, when=_UNRETURNED),
+    *by_value(Verdict.ACCEPTED, "reason", _IN_TRANSIT, http=_OK, when={**_UNRETURNED, "status": ""}),
+    Rule(Verdict.FAILED, Code.DECLINED, http=_OK, when={**_UNRETURNED, "status": "CANC"}, confirm=True),
+    *by_value(Verdict.ACCEPTED, "reason", _DUPLICATES, when=_REJECTED),
+    *by_value(Verdict.UNKNOWN, "reason", _TIMEOUTS, when=_REJECTED),
+    *by_value(Verdict.FAILED, "reason", _OF_THE_PAYMENT, http=_OK, when=_REJECTED),
+]
+_UNASKED = by_value(Verdict.FAILED, "reason", _OF_ANY_MESSAGE, http=_OK, when=_REJECTED)
+
+RULES = {
+    CallKind.SEND: [
+        *_ANY_CALL,
+        *_UNASKED,
+        *by_value(Verdict.REFUSED, "reason", _OF_THE_PAYMENT | _OF_ANY_MESSAGE, http=_CLIENT_ERROR, when=_REJECTED),
+    ],
+    # "Never received" is final only after the scheme's deadline, which is the partner's setting.
+    CallKind.CHECK: [*_ANY_CALL, Rule(Verdict.NOT_FOUND, http=range(200, 500), when={**_REJECTED, "reason": "AG09"})],
+    CallKind.CALLBACK: [*_ANY_CALL, *_UNASKED],
+}

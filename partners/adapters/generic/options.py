@@ -1,0 +1,214 @@
+"""What an administrator tells the `http` adapter."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from partners.adapters.base import Setting
+
+_optional = partial(Setting, required=False)
+
+_OAUTH = {"auth": ["oauth2"]}
+_POSTED_CHECK = {"check_method": ["POST"]}
+_BALANCE = {"balance_method": ["GET", "POST"]}
+_POSTED_BALANCE = {"balance_method": ["POST"]}
+_SIGNED = {"signature": ["hmac"]}
+
+
+def _section(heading: str, *settings: Setting) -> list[Setting]:
+    return [replace(each, section=heading) for each in settings]
+
+
+def _format(name: str, only_if: Mapping[str, Sequence[str]]) -> Setting:
+    label, choices = f"Format of the {name}'s body", {"json": "JSON", "form": "Form (name = value on each line)"}
+    return Setting(f"{name}_format", label, default="json", choices=choices, only_if=only_if)
+
+
+def _headers(name: str, example: str, only_if: Mapping[str, Sequence[str]]) -> Setting:
+    label, help_text = f"Headers of the {name}", f"One on each line, such as {example}"
+    return _optional(f"{name}_headers", label, help_text, lines=2, only_if=only_if)
+
+
+def _elsewhere(kind: str, label: str) -> Setting:
+    help_text = "Only those that differ from the above, one on each line, such as reference = data.order.id"
+    return _optional(f"{kind}_fields", label, help_text, lines=2)
+
+
+_AUTHENTICATION = _section(
+    "Authentication",
+    Setting(
+        "auth",
+        "Authentication",
+        default="bearer",
+        choices={
+            "bearer": "Bearer token",
+            "basic": "Basic: user name and password",
+            "header": "A key in a named header",
+            "oauth2": "OAuth 2 client credentials",
+        },
+    ),
+    Setting("auth_header", "Header for the key", "Such as X-API-Key.", only_if={"auth": ["header"]}),
+    Setting("token_path", "Token path", "After the base URL, such as /oauth/token.", only_if=_OAUTH),
+    _optional("token_scope", "Scope", "Where the vendor asks for one.", only_if=_OAUTH),
+    Setting(
+        "token_client_auth",
+        "Where the client's id and secret go",
+        default="basic",
+        choices={"basic": "In a Basic header", "form": "In the form", "json": "In a JSON body"},
+        only_if=_OAUTH,
+    ),
+    _optional(
+        "headers",
+        "Headers of every request",
+        "One on each line, such as X-Merchant: {{credentials.account_id}}. Secrets belong in the credentials.",
+        lines=2,
+        names_account=True,
+    ),
+)
+
+_SEND = _section(
+    "Send",
+    Setting(
+        "methods",
+        "Pays to",
+        default="both",
+        choices={"both": "Mobile money and banks", "mobile_money": "Mobile money", "bank": "Banks"},
+    ),
+    Setting("send_path", "Path of the send", "After the base URL, such as /v1/payouts. A send is always a POST."),
+    _format("send", {}),
+    Setting(
+        "send_body",
+        "Body of the send",
+        "It needs {{reference}} or {{reference_hex}} (unless a header has it); {{amount}}, {{amount_fixed}} or "
+        "{{amount_minor}}; and {{account}}, {{account_digits}} or {{account_national}}. It may have {{currency}}, "
+        "{{country}}, {{name}}, {{provider_code}}, {{narration}}, {{short_reference}}, {{purpose}}, {{callback_url}}, "
+        "{{sender.name}}, {{recipient.details.ifsc}} and the like. In JSON, an amount without quotes is a number.",
+        lines=8,
+    ),
+    _headers("send", "Idempotency-Key: {{reference}}", {}),
+    Setting(
+        "amounts",
+        "Amounts that it takes",
+        default="any",
+        choices={"any": "With the currency's decimals", "whole": "Whole amounts only"},
+    ),
+    _optional(
+        "refuses_duplicates_hours",
+        "Hours for which it refuses a repeated reference",
+        "Only what the vendor documents; 24 if it names no time. Left empty, a send in doubt is never sent again.",
+    ),
+)
+
+_CHECK = _section(
+    "Check",
+    Setting("check_method", "Method of the check", default="GET", choices={"GET": "GET", "POST": "POST"}),
+    Setting(
+        "check_path",
+        "Path of the check",
+        "Such as /v1/payouts/{{reference}}. A check asks by the reference that the send carried.",
+        names_account=True,
+    ),
+    _format("check", _POSTED_CHECK),
+    _optional("check_body", "Body of the check", lines=3, only_if=_POSTED_CHECK, names_account=True),
+    replace(_headers("check", "X-Reference: {{reference}}", {}), names_account=True),
+)
+
+_REPLIES = _section(
+    "Replies",
+    Setting(
+        "rule_set",
+        "Rules to start from",
+        "The partner's own rules come first. A reply that no rule knows leaves its payout unsure.",
+        default="none",
+        choices={
+            "none": "None",
+            "gsma": "GSMA Mobile Money API",
+            "iso20022": "ISO 20022 statuses and reasons",
+            "nip": "NIBSS NIP response codes",
+        },
+    ),
+    Setting(
+        "status_at",
+        "Where the status is",
+        "The transfer's own status or code, and not that of the request that asked about it.",
+        only_if={"rule_set": ["iso20022", "nip"]},
+    ),
+    Setting("reason_at", "Where a rejection's reason code is", only_if={"rule_set": ["iso20022"]}),
+    _optional("return_reason_at", "Where a return's reason code is", only_if={"rule_set": ["iso20022"]}),
+    _optional(
+        "reference_at",
+        "Where our reference is",
+        "In the JSON of a reply or a callback, as JMESPath, such as data.reference or results[0].id.",
+    ),
+    Setting(
+        "unnamed_replies",
+        "A check or callback without our reference",
+        "Believe it only if the vendor never repeats the reference. Nothing then shows that it is about our transfer.",
+        default="doubt",
+        choices={"doubt": "Settles nothing", "believe": "Is believed"},
+    ),
+    _optional("amount_at", "Where the amount is", "A payment of another amount is then noticed."),
+    Setting(
+        "amount_units",
+        "Amounts in replies are in",
+        default="major",
+        choices={"major": "Major units (250.50)", "minor": "Minor units (25050)"},
+    ),
+    _optional("currency_at", "Where the currency is", "If replies name none, give it in single quotes: 'NGN'."),
+    _optional("account_at", "Where the account is", "Only if it is whole: a phone number with its country code."),
+    _optional("partner_reference_at", "Where the vendor's own id is", "Statements are matched by it too."),
+    _optional("message_at", "Where an error's message is"),
+    _elsewhere("send", "Other places in a send's reply"),
+    _elsewhere("check", "Other places in a check's reply"),
+    _elsewhere("callback", "Other places in a callback"),
+)
+
+_CALLBACKS = _section(
+    "Callbacks",
+    Setting(
+        "signature",
+        "Signature",
+        "A signed callback can settle a payout. Any other prompts a check.",
+        default="none",
+        choices={"none": "None", "hmac": "HMAC"},
+    ),
+    Setting("signature_header", "Header of the signature", "Such as X-Signature.", only_if=_SIGNED),
+    Setting(
+        "signature_hash",
+        "Hash",
+        default="sha256",
+        choices={"sha256": "SHA-256", "sha384": "SHA-384", "sha512": "SHA-512", "sha1": "SHA-1"},
+        only_if=_SIGNED,
+    ),
+    Setting(
+        "signature_encoding", "Encoding", default="hex", choices={"hex": "Hex", "base64": "Base64"}, only_if=_SIGNED
+    ),
+    _optional("signature_prefix", "Text before the signature", "Such as sha256=", only_if=_SIGNED),
+    Setting("signed_text", "What is signed", "Or such as {{timestamp}}.{{body}}", default="{{body}}", only_if=_SIGNED),
+    _optional("timestamp_header", "Header of the timestamp", "Where one is signed.", only_if=_SIGNED),
+    _optional("callback_reply", "Our answer", "JSON, where the vendor expects more than an empty HTTP 200."),
+)
+
+_BALANCES = _section(
+    "Balance",
+    Setting(
+        "balance_method",
+        "Method of the balance request",
+        default="none",
+        choices={"none": "Do not ask", "GET": "GET", "POST": "POST"},
+    ),
+    Setting("balance_path", "Path of the balance request", "Such as /v1/balances/{{currency}}.", only_if=_BALANCE),
+    _format("balance", _POSTED_BALANCE),
+    _optional("balance_body", "Body of the balance request", lines=3, only_if=_POSTED_BALANCE),
+    _headers("balance", "X-Country: {{country}}", _BALANCE),
+    Setting("balance_at", "Where the balance is", "Such as data.available, or wallets[].available.", only_if=_BALANCE),
+    _optional(
+        "balance_currency_at",
+        "Where the balance's currency is",
+        "Needed unless the request names {{currency}}. Such as wallets[].currency, or 'NGN'.",
+        only_if=_BALANCE,
+    ),
+)
+
+OPTIONS = (*_AUTHENTICATION, *_SEND, *_CHECK, *_REPLIES, *_CALLBACKS, *_BALANCES)
