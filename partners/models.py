@@ -8,6 +8,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
 from partners.adapters import ADAPTERS
+from partners.own_rules.models import OwnRule as OwnRule
 from partners.terms import DAY_SECONDS
 
 MAX_TIMEOUT_SECONDS = 120  # a stopping worker waits this long for its calls, twice over

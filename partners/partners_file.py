@@ -10,6 +10,7 @@ from django.db import transaction
 
 from partners.forms import PartnerForm, RouteForm
 from partners.models import Partner, Route
+from partners.own_rules.file import load_rules
 
 Table = dict[str, Any]
 
@@ -55,7 +56,7 @@ def load_partners(text: str) -> list[tuple[Partner, bool]]:
 
 
 def _load_partner(table: Table) -> tuple[Partner, bool]:
-    routes = table.pop("route", [])
+    routes, rules = table.pop("route", []), table.pop("rule", None)
     if not _is_tables(routes):
         raise PartnersFileError(["route: Start each route with a line that reads [[partner.route]]."])
     slug = str(table.get("slug", ""))
@@ -74,6 +75,8 @@ def _load_partner(table: Table) -> tuple[Partner, bool]:
         _save(RouteForm, {"priority": 1} | route, instance, f"route {position}, ")
         kept_routes.append(instance.pk)
     partner.routes.exclude(pk__in=kept_routes).delete()
+    if problems := load_rules(partner, rules):
+        raise PartnersFileError(problems)
     return partner, stored is None
 
 

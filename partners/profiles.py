@@ -14,6 +14,7 @@ from partners.adapters import ADAPTERS
 from partners.adapters.base import Adapter, CallingAdapter, Credentials, OptionsError
 from partners.errors import PartnerError
 from partners.models import Method, Partner
+from partners.own_rules.stored import compiled_rules
 from partners.readings import CallKind, Reading
 from partners.rules import MAX_FIELD_CHARACTERS, Response
 from partners.terms import Terms
@@ -89,6 +90,13 @@ def _forms(secret: str) -> set[str]:
 
 
 def adapter_of(partner: Partner) -> Adapter:
+    """With the partner's options and its own rules."""
+    adapter = stock_adapter_of(partner)
+    own = partner.changed_at and compiled_rules(partner.slug, partner.changed_at)
+    return adapter.with_rules(own) if own and not isinstance(adapter, _Unusable) else adapter
+
+
+def stock_adapter_of(partner: Partner) -> Adapter:
     """With the partner's options."""
     try:
         return ADAPTERS[partner.adapter].configured(partner.options)

@@ -13,8 +13,19 @@ _NAMES_A_CODE = re.compile(
     r"(error|failure|reason|rejection|response|result|status|transaction)?_?(code|error|reason|result|state|status|type)",
     re.IGNORECASE,
 )
+_ECHOES = re.compile(
+    r"\b(narration|narrative|remarks?|memo|notes?|purpose|occasion|metadata|meta data|comments?)\b"
+    r"|\b(customer|payer|payee) message$"
+    r"|\b(account|beneficiary|recipient|receiver|customer|holder|payee|sender|party|public|first|last|full) ?name$"
+)
 # Anything longer, or with spaces, may be an id, an account or someone's name.
 _CODE = re.compile(rf"{_WORDS.pattern}|[A-Za-z_.-]{{0,12}}[0-9]{{1,5}}")
+
+
+def is_ours(path: str) -> bool:
+    """Whether a field may only echo what the caller wrote."""
+    names = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", path).lower())
+    return bool(_ECHOES.search(" ".join(names)))
 
 
 def shape_of(status: int | None, body: str) -> str:

@@ -220,6 +220,33 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="OwnRule",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("position", models.PositiveSmallIntegerField()),
+                ("kind", models.TextField()),
+                ("statuses", models.TextField()),
+                ("equals", models.JSONField()),
+                ("contains", models.JSONField()),
+                ("text", models.TextField()),
+                ("verdict", models.TextField()),
+                ("code", models.TextField(null=True)),
+                ("delay_seconds", models.FloatField(null=True)),
+                ("read_twice", models.BooleanField()),
+                ("note", models.TextField()),
+                (
+                    "partner",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="rules", to="partners.partner"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["position", "id"],
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="MaintenanceWindow",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),

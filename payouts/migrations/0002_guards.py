@@ -66,6 +66,7 @@ LOGGED = {
     "partners_partner": ["partner", "$1 ->> 'slug'"],
     "partners_route": ["route", "concat_ws(' ', $1 ->> 'partner_id', $1 ->> 'country', $1 ->> 'currency')"],
     "partners_maintenancewindow": ["maintenance", "concat_ws(' ', $1 ->> 'partner_id', $1 ->> 'day')"],
+    "partners_ownrule": ["rule", "concat_ws(' ', $1 ->> 'partner_id', $1 ->> 'kind', $1 ->> 'verdict')"],
     "payouts_channel": ["channel", "$1 ->> 'name'"],
     "payouts_apikey": ["api_key", "$1 ->> 'name'"],
     "auth_user": ["user", "$1 ->> 'username'"],

@@ -1,0 +1,83 @@
+"""A rule as a person writes it, and as replies are read with it."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from partners.adapters.base import Adapter
+from partners.errors import ErrorCode
+from partners.readings import CallKind, Verdict
+from partners.rules import FROM_PARTNER, WHOLE_REPLY, Rule, Shape
+
+OWN = "own rule"
+# These close or pay a transfer, or allow it to be sent again.
+DECIDING = (Verdict.PAID, Verdict.FAILED, Verdict.RETURNED, Verdict.REFUSED, Verdict.NOT_FOUND)
+
+
+class Written(Struct, frozen=True, kw_only=True):
+    kind: CallKind
+    statuses: str = ""  # such as "200, 500-599"; empty for any
+    equals: dict[str, str] = {}  # by JMESPath
+    contains: dict[str, str] = {}
+    text: str = ""  # words anywhere in the reply
+    verdict: Verdict
+    code: ErrorCode | None = None
+    delay_seconds: float | None = None
+    read_twice: bool = False
+    note: str = ""
+
+    @property
+    def decides(self) -> bool:
+        return self.verdict in DECIDING
+
+    def compiled(self) -> Rule:
+        contains = _from_the_top(self.contains) | ({WHOLE_REPLY: self.text} if self.text else {})
+        return Rule(
+            self.verdict,
+            self.code,
+            http=statuses_in(self.statuses),
+            when=_from_the_top(self.equals),
+            contains=contains,
+            shapes=tuple(Shape) if self.verdict is Verdict.UNKNOWN else FROM_PARTNER,
+            confirm=self.read_twice,
+            delay=self.delay_seconds,
+            label=OWN,
+        )
+
+
+def with_written(adapter: Adapter, rules: Iterable[Written]) -> Adapter:
+    return adapter.with_rules(by_kind(rules))
+
+
+def by_kind(rules: Iterable[Written]) -> dict[CallKind, list[Rule]]:
+    compiled: dict[CallKind, list[Rule]] = {}
+    for rule in rules:
+        compiled.setdefault(rule.kind, []).append(rule.compiled())
+    return compiled
+
+
+def statuses_in(text: str) -> range | list[int]:
+    """Raises `ValueError`."""
+    spans = []
+    for part in text.replace(",", " ").split():
+        first, is_span, last = part.partition("-")
+        low, high = int(first), int(last if is_span else first)
+        if not 100 <= low <= high <= 599:
+            raise ValueError(part)
+        spans.append(range(low, high + 1))
+    if len(spans) == 1 and len(spans[0]) > 1:
+        return spans[0]
+    return sorted({status for span in spans for status in span})
+
+
+def field_name(path: str) -> str:
+    """What a rule calls a field that its table does not name."""
+    return f"{WHOLE_REPLY}{'' if path.startswith('[') else '.'}{path}"
+
+
+def path_of(name: str) -> str:
+    return name.removeprefix(WHOLE_REPLY).removeprefix(".")
+
+
+def _from_the_top(conditions: dict[str, str]) -> dict[str, str]:
+    return {field_name(path): value for path, value in sorted(conditions.items())}
