@@ -5,6 +5,7 @@ from decimal import Decimal
 from itertools import product
 from typing import Any
 
+from msgspec import convert
 from msgspec.structs import replace
 
 from partners.adapters.base import Adapter, CallingAdapter, Corridor, Instruction, Wallet
@@ -12,6 +13,7 @@ from partners.codes import EXPONENTS
 from partners.contract.oddities import JUNK, STATUSES, echoing, spoilt
 from partners.contract.trial import Trial, trial_of
 from partners.errors import ErrorCode
+from partners.own_rules.written import Written, by_kind
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import Response
 from partners.sandbox.behaviour import Fault
@@ -43,7 +45,8 @@ class AdapterContract:
     credentials: Mapping[str, str] = {}  # besides the twin's own
 
     def configured_adapter(self) -> CallingAdapter:
-        return self.adapter.configured(self.twin.options)
+        rules = by_kind(convert(self.twin.rules, list[Written]))
+        return self.adapter.configured(self.twin.options).with_rules(rules)
 
     async def on_trial(self, twin: type[Vendor], test: Callable[[Trial], Awaitable[None]]) -> None:
         async with trial_of(self.configured_adapter(), twin, {**twin.credentials, **self.credentials}) as trial:

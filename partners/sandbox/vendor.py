@@ -3,7 +3,7 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum, auto
 from typing import ClassVar
@@ -66,6 +66,9 @@ class Vendor(ABC):
     name: ClassVar[str]  # its adapter's, where it has one of its own
     credentials: ClassVar[Mapping[str, str]]  # that a partner needs for it
     options: ClassVar[Mapping[str, str]] = {}
+    rules: ClassVar[
+        Sequence[Mapping[str, object]]
+    ] = ()  # own rules that a partner needs, as the partners file has them
     sample: ClassVar[Sample]
     layout: ClassVar[Layout] = Layout.PLAIN  # of its statements
 

@@ -64,7 +64,7 @@ def history_unguarded():
 
 def toml(value):
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{name} = {toml(item)}" for name, item in value.items()) + "}"
+        return "{" + ", ".join(f"{json.dumps(name)} = {toml(item)}" for name, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(toml, value)) + "]"
     return json.dumps(value)
@@ -79,6 +79,8 @@ class Vendor:
         self.settings = {"slug": slug, "adapter": adapter, "base_url": self.url, "credentials": CREDENTIALS[adapter]}
         if options := TWINS[adapter].options:
             self.settings["options"] = dict(options)
+        if rules := TWINS[adapter].rules:
+            self.settings["rule"] = list(rules)
         sample = TWINS[adapter].sample
         corridor = {"country": sample.country, "method": sample.method}
         self.route = corridor | {"currency": sample.currency, "provider_code": sample.provider_code}
