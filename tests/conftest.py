@@ -1,6 +1,3 @@
-import asyncio
-import socket
-import threading
 from datetime import timedelta
 
 import pytest
@@ -9,13 +6,13 @@ from django.db import connection, connections, transaction
 from django.test import TransactionTestCase
 from hypothesis import settings as hypothesis_settings
 
-from partners.sandbox.server import serving
+from partners.sandbox.twins import TWINS
 from payouts import clock
 from payouts.directory import create_installation
 from project.running.servers import private_servers
-from project.running.web import address_of
 from tests.support.desk import Desk
 from tests.support.person import Person
+from tests.support.sandbox import sandbox_of
 
 hypothesis_settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis_settings.load_profile("seeded")
@@ -53,17 +50,8 @@ def empty_tables():
 @pytest.fixture(scope="session")
 def sandbox():
     """The sandbox's address."""
-    listener, stop = socket.create_server(("127.0.0.1", 0)), threading.Event()
-
-    async def serve():
-        async with serving(listener):
-            await asyncio.to_thread(stop.wait)
-
-    address, thread = address_of(listener), threading.Thread(target=lambda: asyncio.run(serve()))
-    thread.start()
-    yield address
-    stop.set()
-    thread.join()
+    with sandbox_of(TWINS.values()) as address:
+        yield address
 
 
 @pytest.fixture

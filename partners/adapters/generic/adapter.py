@@ -14,6 +14,7 @@ from partners.adapters.base import (
     Credentials,
     Demands,
     Instruction,
+    Setting,
     Wallet,
     whole,
 )
@@ -43,7 +44,7 @@ class _Compiled(NamedTuple):
 class Http(CallingAdapter):
     name = "http"
     label = "Any HTTP API (no code)"
-    credentials = authentication.CREDENTIALS
+    credentials: tuple[Setting, ...] = authentication.CREDENTIALS
     options = OPTIONS
     defaults = Terms()
     methods: tuple[str, ...] = _METHODS
@@ -94,7 +95,9 @@ class Http(CallingAdapter):
         return self._requests.check.fill(values_of(credentials, reference=reference))
 
     def check_further(self, response: Response, credentials: Credentials) -> Request | None:
-        return gsma.linked(response, self.chosen["check_path"]) if self.chosen["rule_set"] == "gsma" else None
+        if self.chosen["rule_set"] != "gsma":
+            return None
+        return gsma.linked(response, self.check("any", credentials, "").path)
 
     def merge_checks(self, first: Response, second: Response) -> Response:
         # The link shows that the provider has the transfer, so a 404 behind it must not read as "not found".

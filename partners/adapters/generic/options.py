@@ -93,6 +93,13 @@ _SEND = _section(
         default="any",
         choices={"any": "With the currency's decimals", "whole": "Whole amounts only"},
     ),
+    Setting(
+        "http_429",
+        "A send that gets HTTP 429",
+        "A refused send goes again after the wait, once a check has not found it.",
+        default="unsure",
+        choices={"unsure": "May have been taken", "refused": "Was refused, as the vendor documents"},
+    ),
     _optional(
         "refuses_duplicates_hours",
         "Hours for which it refuses a repeated reference",

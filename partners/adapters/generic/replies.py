@@ -15,10 +15,11 @@ FIELDS = (
 )
 
 # Until someone says so, not even a 429 shows that this vendor did nothing.
-_NO_RULES = {kind: [Rule(Verdict.UNKNOWN, ErrorCode.RATE_LIMIT, http=[429])] for kind in CallKind}
+_DOUBTED_429 = [Rule(Verdict.UNKNOWN, ErrorCode.RATE_LIMIT, http=[429])]
+_NO_RULES: dict[CallKind, list[Rule]] = {kind: [] for kind in CallKind}
 _RULE_SETS = {"none": _NO_RULES, "gsma": gsma.RULES, "iso20022": iso20022.RULES, "nip": nip.RULES}
 
-UNCONFIGURED = {kind: RuleTable(kind, {}, rules) for kind, rules in _NO_RULES.items()}
+UNCONFIGURED = {kind: RuleTable(kind, {}, _DOUBTED_429) for kind in CallKind}
 
 
 def tables_of(reader: OptionsReader) -> dict[CallKind, RuleTable]:
@@ -37,7 +38,7 @@ def tables_of(reader: OptionsReader) -> dict[CallKind, RuleTable]:
             refuse(
                 "reference", f"Without it, nothing shows that a {kind} is about our transfer, so none could settle it."
             )
-        tables[kind] = RuleTable(kind, fields, rules)
+        tables[kind] = RuleTable(kind, fields, rules + (_DOUBTED_429 if reader["http_429"] == "unsure" else []))
     return tables
 
 

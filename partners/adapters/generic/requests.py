@@ -1,5 +1,6 @@
 """A partner's send, check and balance requests, from its options."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -18,6 +19,8 @@ from partners.adapters.generic.templates import (
     header_name,
 )
 from partners.http import Request
+
+_BODIES: dict[str, Callable[[str], Body]] = {"json": Json, "form": Form}
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,6 @@ def _template(reader: OptionsReader, name: str, taken: tuple[str, ...]) -> Reque
         reader.parsed(f"{name}_path", Path) or Path("/"),
         reader.parsed(f"{name}_headers", partial(Headers, taken=taken)) or Headers(""),
         CONTENT_TYPES[body_format],
-        reader.parsed(f"{name}_body", Json if body_format == "json" else Form),
+        reader.parsed(f"{name}_body", _BODIES[body_format]),
         tuple(dict.fromkeys(names)),
     )

@@ -40,6 +40,7 @@ OPTIONS = {
         "payee[label] = {{name}}\n"
         "notify = {{callback_url}}"
     ),
+    "http_429": "refused",
     "refuses_duplicates_hours": "48",
     "check_method": "POST",
     "check_path": "/rpc/order.query",
