@@ -33,6 +33,7 @@ class Setting(Struct, frozen=True):
     required: bool = True
     secret: bool = True  # of a credential: it is blanked out of whatever is stored
     names_account: bool = False  # with another value, checks would go to another account
+    proves_callbacks: bool = False  # whoever sets it could have a callback believed
     default: str = ""  # of an option
     choices: Mapping[str, str] = {}  # each value, and its label
     lines: int = 1

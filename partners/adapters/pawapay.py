@@ -47,6 +47,7 @@ class PawaPay(CallingAdapter):
             "In PEM. With it, a signed callback settles a payout. Without it, a callback prompts a check.",
             required=False,
             secret=False,
+            proves_callbacks=True,
             lines=4,
         ),
     )
