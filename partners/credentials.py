@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 
 from cryptography.fernet import Fernet, InvalidToken
@@ -11,6 +12,7 @@ from partners.errors import ErrorCode
 from partners.http import NeverSentError
 
 ENV_PREFIX = "env:"
+_OUR_OWN = re.compile("PAYOUTDESK_.*|DATABASE_URL|REDIS_URL|PGPASSWORD", re.IGNORECASE)
 
 
 def seal(text: str) -> str:
@@ -33,12 +35,23 @@ def decrypt(stored: str) -> dict[str, str]:
     return dict(json.loads(unseal(stored))) if stored else {}
 
 
+def variable_of(value: str) -> str:
+    """The environment variable that a value names, if it does. Raises `NeverSentError` for one that it may not."""
+    if not value.startswith(ENV_PREFIX):
+        return ""
+    variable = value.removeprefix(ENV_PREFIX)
+    if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", variable):
+        raise NeverSentError(ErrorCode.AUTH, "After env: give a variable's name, such as env:VENDOR_TOKEN.")
+    if _OUR_OWN.fullmatch(variable):
+        raise NeverSentError(ErrorCode.AUTH, f"{variable} is kept for Payout Desk itself. Use another variable.")
+    return variable
+
+
 def resolve(stored: str) -> dict[str, str]:
     """The values to call with. Raises `NeverSentError` where this process cannot have them."""
     credentials = decrypt(stored)
     for name, value in credentials.items():
-        if value.startswith(ENV_PREFIX):
-            variable = value.removeprefix(ENV_PREFIX)
+        if variable := variable_of(value):
             credentials[name] = os.environ.get(variable, "").strip()
             if not credentials[name]:
                 raise NeverSentError(ErrorCode.AUTH, f"The environment variable {variable} is not set.")

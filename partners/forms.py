@@ -1,46 +1,55 @@
 """The one place where a partner's settings are validated, for the admin and the partners file alike."""
 
 import ipaddress
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from copy import copy
 from typing import Any
 from urllib.parse import urlsplit
 
 from django import forms
 from django.core.exceptions import ValidationError
-from django.dispatch import Signal
 
 from partners import codes, credentials
 from partners.adapters import ADAPTERS
-from partners.adapters.base import Adapter, CallingAdapter
+from partners.adapters.base import Adapter, CallingAdapter, Corridor, OptionsError
 from partners.errors import PartnerError
-from partners.models import MAX_WAIT_SECONDS, Partner, Route
-
-MAX_CHECK_STEPS = 50
-
-# Sent with `partner` before its adapter, address or account changes. A receiver objects by returning its reason.
-repointing = Signal()
-
-
-class _SecretTextarea(forms.Textarea):
-    def format_value(self, value: Any) -> str:
-        return ""
+from partners.form_fields import MAX_VALUE_CHARACTERS, DetailsField, TableField, WaitsField
+from partners.models import Partner, Route
+from partners.repointing import objection, readable_credentials
 
 
 class PartnerForm(forms.ModelForm[Partner]):
-    credentials = forms.JSONField(
-        required=False,
-        widget=_SecretTextarea(attrs={"rows": 3, "autocomplete": "off"}),
-        help_text='As {"token": "..."}, or {"token": "env:VARIABLE"}. Never shown again; leave empty to keep them.',
-    )
-    same_account = forms.BooleanField(
-        required=False,
-        help_text="Tick when a new address or credentials still reach the account that earlier transfers went to.",
-    )
+    """It takes credentials and options as two tables. The admin has a field for each, and overrides the hooks."""
+
+    credentials = TableField(takes_literals=False)
+    options = TableField(takes_literals=True)
+    same_account = forms.BooleanField(required=False)
 
     class Meta:
         model = Partner
-        fields = "__all__"
-        widgets = {"base_url": forms.TextInput({"size": 60}), "check_after_seconds": forms.TextInput}
+        exclude = ["options"]
+        field_classes = {"check_after_seconds": WaitsField}
+
+    def __init__(self, *given: Any, **named: Any) -> None:
+        super().__init__(*given, **named)
+        self.stored = copy(self.instance)
+        self.stored_credentials = readable_credentials(self.stored)
+        self.configured: Adapter | None = None  # once its options are found valid
+
+    def given_options(self) -> Mapping[str, str]:
+        return self.cleaned_data["options"] or {}
+
+    def given_credentials(self) -> Mapping[str, str]:
+        given: dict[str, str] | None = self.cleaned_data["credentials"]
+        if given is None:
+            return self.stored_credentials if ADAPTERS[self.cleaned_data["adapter"]].credentials else {}
+        return given
+
+    def refuse(self, table: str, name: str, problem: str) -> None:
+        self.add_error(table, f"{name}: {problem}")
+
+    def refuse_repointing(self, setting: str, reason: str) -> None:
+        self.add_error(setting, f"{reason} If the new settings reach the same account, set same_account.")
 
     def clean_base_url(self) -> str:
         base_url: str = self.cleaned_data["base_url"].rstrip("/")
@@ -48,88 +57,82 @@ class PartnerForm(forms.ModelForm[Partner]):
             raise ValidationError("Give an HTTPS address (or HTTP on loopback), with no query and no password.")
         return base_url
 
-    def clean_options(self) -> dict[str, str]:
-        return self.cleaned_data["options"] or {}
-
-    def clean_check_after_seconds(self) -> list[float] | None:
-        waits = self.cleaned_data["check_after_seconds"]
-        if waits is None:
-            return None
-        if not (
-            isinstance(waits, list)
-            and 0 < len(waits) <= MAX_CHECK_STEPS
-            and all(type(wait) in (int, float) and 0 <= wait <= MAX_WAIT_SECONDS for wait in waits)
-        ):
-            raise ValidationError("Give a list of waits in seconds, such as [5, 30, 120].")
-        return waits
-
     def clean(self) -> dict[str, Any]:
         data = self.cleaned_data
-        adapter = ADAPTERS.get(data.get("adapter", ""))
-        if adapter is None:
-            return data
-        if isinstance(adapter, CallingAdapter) and data.get("base_url") == "":
-            self.add_error("base_url", f"The {adapter.name} adapter needs the partner's address.")
-        stored = self._stored_credentials()
-        if "credentials" in data:
-            self._clean_credentials(adapter, stored if data["credentials"] is None else data["credentials"])
-        self._refuse_unaware_repointing(adapter, stored)
         pair = ("sla_paid_percent", "sla_paid_within_minutes")
         if len(missing := [name for name in pair if data.get(name) is None]) == 1 and missing[0] not in self.errors:
             self.add_error(missing[0], "A paid-in-time target needs both its share and its minutes.")
         if not data.get("paused"):
             data["paused_reason"] = ""
+        adapter = ADAPTERS.get(data.get("adapter", ""))
+        if adapter is None or {"credentials", "options"} & set(self.errors):
+            return data
+        if isinstance(adapter, CallingAdapter) and data.get("base_url") == "":
+            self.add_error("base_url", f"The {adapter.name} adapter needs the partner's address.")
+        self._clean_credentials(adapter, self._clean_options(adapter))
+        if not (self.errors or data.get("same_account")):
+            new = copy(self.instance)
+            new.adapter, new.base_url = adapter.name, data.get("base_url", new.base_url)
+            if objected := objection(self.stored, new):
+                self.refuse_repointing(*objected)
         return data
 
-    def _stored_credentials(self) -> dict[str, str]:
+    def _clean_options(self, adapter: Adapter) -> Adapter:
+        """Keeps those that apply and are not the default. Returns the adapter, configured as far as it can be."""
+        given, partly = self.given_options(), copy(adapter)
+        partly.chosen = chosen = {each.name: each.default for each in adapter.options}
+        kept = {name: value for name, value in given.items() if name not in chosen}
+        for option in filter(partly.applies, adapter.options):
+            value = given.get(option.name) or option.default
+            if value != option.default and self._is_storable("options", option.name, value):
+                kept[option.name] = chosen[option.name] = value
+        self.instance.options = kept
         try:
-            return credentials.decrypt(self.instance.encrypted_credentials)
-        except PartnerError:
-            return {}
+            self.configured = adapter.configured(kept)
+        except OptionsError as error:
+            for name, problem in error.problems.items():
+                self.refuse("options", name, problem)
+        return self.configured or partly
 
-    def _clean_credentials(self, adapter: Adapter, given: object) -> None:
-        if not adapter.credentials and not self.cleaned_data["credentials"]:
-            given = {}
-        if not isinstance(given, dict) or not all(isinstance(value, str) for value in given.values()):
-            self.add_error("credentials", "Give names with text values.")
-            return
-        values = {name: value.strip() for name, value in given.items() if value.strip()}
+    def _clean_credentials(self, adapter: Adapter, configured: Adapter) -> None:
+        given, values = self.given_credentials(), {}
         names = [each.name for each in adapter.credentials]
-        if unknown := [name for name in values if name not in names]:
-            takes = ", ".join(names) or "none"
-            self.add_error("credentials", f"Unknown: {', '.join(unknown)}. The {adapter.name} adapter takes {takes}.")
-        elif missing := [each.name for each in adapter.credentials if each.required and each.name not in values]:
-            self.add_error("credentials", f"Missing: {', '.join(missing)}.")
-        elif not values or values != self._stored_credentials():  # the audit log shows every change of the stored text
+        for name in given:
+            if name not in names:
+                self.refuse(
+                    "credentials", name, f"Unknown. The {adapter.name} adapter takes {', '.join(names) or 'none'}."
+                )
+        for each in filter(configured.applies, configured.credentials):
+            if not (value := given.get(each.name)):
+                if each.required:
+                    self.refuse("credentials", each.name, "This is required.")
+            elif self._is_storable("credentials", each.name, value):
+                values[each.name] = value
+                try:
+                    if not credentials.variable_of(value) and each.choices and value not in each.choices:
+                        self.refuse("credentials", each.name, f"Give one of {', '.join(each.choices)}.")
+                except PartnerError as error:
+                    self.refuse("credentials", each.name, error.message)
+        if not values or values != self.stored_credentials:  # the audit log shows every change of the stored text
             self.instance.encrypted_credentials = credentials.encrypt(values) if values else ""
 
-    def _refuse_unaware_repointing(self, adapter: Adapter, stored: dict[str, str]) -> None:
-        """Another host or account would answer "not found" for transfers that the old one may still pay."""
-        old, data = self.instance, self.cleaned_data
-        changed: list[str] = [
-            name for name in ("adapter", "base_url") if name in data and data[name] != getattr(old, name)
-        ]
-        new = self._stored_credentials()
-        if stored and any(
-            each.names_account and stored.get(each.name) != new.get(each.name) for each in adapter.credentials
-        ):
-            changed.append("credentials")
-        if changed and old.base_url and not data.get("same_account"):
-            for _, objection in repointing.send(Partner, partner=old):
-                if objection:
-                    self.add_error(
-                        changed[0], f"{objection} If the new settings reach the same account, set same_account."
-                    )
+    def _is_storable(self, table: str, name: str, value: str) -> bool:
+        if "\0" in value or len(value) > MAX_VALUE_CHARACTERS:
+            self.refuse(table, name, f"Give at most {MAX_VALUE_CHARACTERS:,} characters, and no NUL.")
+            return False
+        return True
 
 
 class RouteForm(forms.ModelForm[Route]):
     class Meta:
         model = Route
         fields = ["country", "currency", "method", "provider", "provider_code", "priority", "requires"]
-        widgets = {
-            name: forms.TextInput({"size": size})
-            for name, size in {"country": 4, "currency": 5, "provider": 12, "provider_code": 18}.items()
-        }
+        field_classes = {"requires": DetailsField}
+
+    def __init__(self, *given: Any, adapter: Adapter | None, **named: Any) -> None:
+        """The adapter is the configured one. There is none while the partner's own settings are invalid."""
+        super().__init__(*given, **named)
+        self.adapter = adapter
 
     def clean_country(self) -> str:
         return self._code("country", codes.country_code)
@@ -137,15 +140,20 @@ class RouteForm(forms.ModelForm[Route]):
     def clean_currency(self) -> str:
         return self._code("currency", codes.currency_code)
 
-    def clean_requires(self) -> list[str]:
-        return self.cleaned_data["requires"] or []
-
     def clean_method(self) -> str:
         method: str = self.cleaned_data["method"]
-        adapter = ADAPTERS.get(self.instance.partner.adapter)
-        if adapter and method not in adapter.methods:
-            raise ValidationError(f"The {adapter.name} adapter cannot send by {method}.")
+        if self.adapter and method not in self.adapter.methods:
+            raise ValidationError(f"The {self.adapter.name} adapter cannot send by {method}.")
         return method
+
+    def clean(self) -> dict[str, Any] | None:
+        data = self.cleaned_data
+        if self.adapter and not self.errors:
+            try:
+                self.adapter.demands(Corridor(data["country"], data["currency"], data["method"]))
+            except ValueError as error:
+                self.add_error("country", str(error))
+        return super().clean()
 
     def _code(self, field: str, normalise: Callable[[str], str]) -> str:
         try:

@@ -55,8 +55,11 @@ class TokensFrom(models.TextChoices):
 class Partner(models.Model):
     """A vendor account. A setting left empty takes the adapter's default."""
 
-    slug = models.SlugField(primary_key=True, help_text="Its name in the API and in its callback address.")
-    name = models.CharField(max_length=100, blank=True)
+    slug = models.SlugField(
+        primary_key=True,
+        help_text="Its name in the API and in its callback address, such as acme-zm. It never changes.",
+    )
+    name = models.CharField(max_length=100, blank=True, help_text="Shown on screens. Empty shows the slug.")
     adapter = models.CharField(max_length=50, choices=adapter_choices)
     base_url = models.CharField("base URL", max_length=200, blank=True, help_text="HTTPS, or HTTP on loopback.")
     encrypted_credentials = models.TextField(blank=True, editable=False)
@@ -84,7 +87,7 @@ class Partner(models.Model):
     )
     rate_limit_wait_seconds = _seconds("How long to wait after a rate limit that names no time.", 0.1, 3600)
     check_after_seconds = models.JSONField(
-        null=True, blank=True, help_text="The wait before each check, such as [5, 30, 120]. The last repeats for ever."
+        null=True, blank=True, help_text="The wait before each check, such as 5, 30, 120. The last repeats for ever."
     )
     resend_after_seconds = _seconds("How long after a send in doubt “not found” allows it to be sent again.")
     not_found_final_seconds = _seconds("When “not found” becomes final. Set it only to what the vendor documents.")
@@ -126,11 +129,19 @@ class Route(models.Model):
     country = models.CharField(max_length=2, help_text="ISO 3166, such as ZM.")
     currency = models.CharField(max_length=3, help_text="ISO 4217, such as ZMW.")
     method = models.CharField(max_length=20, choices=Method, default=Method.MOBILE_MONEY)
-    provider = models.CharField(max_length=50, blank=True, help_text="The caller's name for it. Empty takes any.")
-    provider_code = models.CharField(max_length=50, blank=True, help_text="This partner's name for it.")
+    provider = models.CharField(
+        max_length=50, blank=True, help_text="The network or bank, as callers name it, such as mtn. Empty takes any."
+    )
+    provider_code = models.CharField(
+        max_length=50,
+        blank=True,
+        help_text="The vendor's code for that network or bank. Empty passes the caller's name on.",
+    )
     priority = models.PositiveSmallIntegerField(default=1, help_text="Lowest first; the others are fallbacks.")
     requires = models.JSONField(
-        default=list, blank=True, help_text="Details that a payout must have, such as sender.name."
+        default=list,
+        blank=True,
+        help_text="What a payout must have, separated by commas: purpose, narration, sender.KEY or recipient.details.KEY.",
     )
 
     class Meta:

@@ -1,6 +1,5 @@
 """Creates or updates partners from TOML, all or nothing."""
 
-import json
 import tomllib
 from collections.abc import Iterable
 from typing import Any
@@ -8,8 +7,10 @@ from typing import Any
 from django import forms
 from django.db import transaction
 
+from partners.form_fields import ListField, TableField
 from partners.forms import PartnerForm, RouteForm
 from partners.models import Partner, Route
+from partners.profiles import adapter_of
 
 Table = dict[str, Any]
 
@@ -19,7 +20,7 @@ KEPT_IF_LEFT_OUT = (
     *("statement_lag_seconds", "statement_time_zone"),
 )
 
-_CORRIDOR = ("country", "currency", "method", "provider")
+CORRIDOR = ("country", "currency", "method", "provider")
 
 
 class PartnersFileError(Exception):
@@ -46,7 +47,7 @@ def load_partners(text: str) -> list[tuple[Partner, bool]]:
         try:
             if any(table.get("slug") == partner.slug for partner, _ in loaded):
                 raise PartnersFileError(["slug: Given twice."])
-            loaded.append(_load_partner(table))
+            loaded.append(load_partner(table))
         except PartnersFileError as error:
             problems += [f"partner {table.get('slug', position)!r}, {line}" for line in str(error).splitlines()]
     if problems:
@@ -54,7 +55,8 @@ def load_partners(text: str) -> list[tuple[Partner, bool]]:
     return loaded
 
 
-def _load_partner(table: Table) -> tuple[Partner, bool]:
+def load_partner(table: Table) -> tuple[Partner, bool]:
+    """Call it in a transaction. Saving the partner moves its `changed_at`, by which workers notice new routes too."""
     routes = table.pop("route", [])
     if not _is_tables(routes):
         raise PartnersFileError(["route: Start each route with a line that reads [[partner.route]]."])
@@ -63,32 +65,27 @@ def _load_partner(table: Table) -> tuple[Partner, bool]:
     kept = {name: value for name in KEPT_IF_LEFT_OUT if (value := getattr(stored, name, None)) is not None}
     partner: Partner = _save(PartnerForm, kept | table, stored)
 
-    stored_routes = {tuple(getattr(each, key).lower() for key in _CORRIDOR): each for each in partner.routes.all()}
-    corridors, kept_routes = set(), []
+    stored_routes = {tuple(getattr(each, key).lower() for key in CORRIDOR): each for each in partner.routes.all()}
+    corridors, kept_routes, adapter = set(), [], adapter_of(partner)
     for position, route in enumerate(routes, 1):
-        corridor = tuple(str(route.get(key, "")).strip().lower() for key in _CORRIDOR)
+        corridor = tuple(str(route.get(key, "")).strip().lower() for key in CORRIDOR)
         if corridor in corridors:
             raise PartnersFileError([f"route {position}: The same corridor is given twice."])
         corridors.add(corridor)
         instance = stored_routes.get(corridor) or Route(partner=partner)
-        _save(RouteForm, {"priority": 1} | route, instance, f"route {position}, ")
+        _save(RouteForm, {"priority": 1, "requires": []} | route, instance, f"route {position}, ", adapter=adapter)
         kept_routes.append(instance.pk)
     partner.routes.exclude(pk__in=kept_routes).delete()
     return partner, stored is None
 
 
-def _save(form_class: type[forms.ModelForm[Any]], table: Table, instance: object, where: str = "") -> Any:
+def _save(form_class: type[forms.ModelForm[Any]], table: Table, instance: object, where: str = "", **more: Any) -> Any:
     fields = form_class.base_fields
     problems = [f"{key}: Unknown setting." for key in table if key not in fields]
-    data = {}
     for key, value in table.items():
-        if isinstance(field := fields.get(key), forms.JSONField):
-            data[key] = json.dumps(value, default=str)
-        elif field and (expected := _wrong_type(field, value)):
+        if key in fields and (expected := _wrong_type(fields[key], value)):
             problems.append(f"{key}: Give {expected}.")
-        else:
-            data[key] = value
-    form = form_class(data, instance=instance)
+    form = form_class(table, instance=instance, **more)
     problems = problems or [f"{key}: {message}" for key, messages in form.errors.items() for message in messages]
     if problems:
         raise PartnersFileError(where + problem for problem in problems)
@@ -97,6 +94,8 @@ def _save(form_class: type[forms.ModelForm[Any]], table: Table, instance: object
 
 def _wrong_type(field: forms.Field, value: object) -> str:
     """A form would read `paused = "no"` as true, and `true` as the number 1."""
+    if value is None or isinstance(field, ListField | TableField):
+        return ""
     if isinstance(field, forms.BooleanField):
         return "" if isinstance(value, bool) else "true or false"
     if isinstance(field, forms.IntegerField):

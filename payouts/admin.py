@@ -1,10 +1,18 @@
 from django.contrib import admin
+from django.contrib.auth.models import Group, User
 from django.http import HttpRequest
 
+from partners.models import Partner
 from payouts.alerts.admin import ChannelAdmin
+from payouts.configuring.admin.partners import PartnerAdmin
+from payouts.configuring.admin.users import GroupAdmin, UserAdmin
 from payouts.models import ApiKey, Channel
 
+admin.site.register(Partner, PartnerAdmin)
 admin.site.register(Channel, ChannelAdmin)
+admin.site.unregister([User, Group])
+admin.site.register(User, UserAdmin)
+admin.site.register(Group, GroupAdmin)
 
 
 @admin.register(ApiKey)

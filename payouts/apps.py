@@ -7,7 +7,7 @@ class PayoutsConfig(AppConfig):
     name = "payouts"
 
     def ready(self) -> None:
-        from partners.forms import repointing
+        from partners.repointing import repointing
         from payouts import clock, directory, roles, store
 
         connection_created.connect(clock.align)

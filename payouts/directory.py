@@ -41,7 +41,18 @@ def create_installation(**_: object) -> None:
     SumsState.objects.get_or_create()
 
 
+def live_transfers(partner: Partner) -> int:
+    return Transfer.objects.filter(
+        partner=partner, payout__state__in=[State.SENDING, State.PENDING, State.UNSURE]
+    ).count()
+
+
+def stop_leasing(partner: Partner) -> None:
+    """Until this transaction ends, so that no transfer opens between a count and the change that rests on it."""
+    list(Gate.objects.select_for_update().filter(partner=partner))
+
+
 def object_to_repointing(partner: Partner, **_: object) -> str:
-    live = Transfer.objects.filter(partner=partner, payout__state__in=[State.SENDING, State.PENDING, State.UNSURE])
-    count = live.count()
+    stop_leasing(partner)
+    count = live_transfers(partner)
     return f"Transfers may still be paid ({count}), and only the old account can confirm them." if count else ""

@@ -19,10 +19,15 @@ class Migration(migrations.Migration):
                 (
                     "slug",
                     models.SlugField(
-                        help_text="Its name in the API and in its callback address.", primary_key=True, serialize=False
+                        help_text="Its name in the API and in its callback address, such as acme-zm. It never changes.",
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
-                ("name", models.CharField(blank=True, max_length=100)),
+                (
+                    "name",
+                    models.CharField(blank=True, help_text="Shown on screens. Empty shows the slug.", max_length=100),
+                ),
                 ("adapter", models.CharField(choices=partners.models.adapter_choices, max_length=50)),
                 (
                     "base_url",
@@ -111,7 +116,7 @@ class Migration(migrations.Migration):
                     "check_after_seconds",
                     models.JSONField(
                         blank=True,
-                        help_text="The wait before each check, such as [5, 30, 120]. The last repeats for ever.",
+                        help_text="The wait before each check, such as 5, 30, 120. The last repeats for ever.",
                         null=True,
                     ),
                 ),
@@ -280,9 +285,20 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "provider",
-                    models.CharField(blank=True, help_text="The caller's name for it. Empty takes any.", max_length=50),
+                    models.CharField(
+                        blank=True,
+                        help_text="The network or bank, as callers name it, such as mtn. Empty takes any.",
+                        max_length=50,
+                    ),
                 ),
-                ("provider_code", models.CharField(blank=True, help_text="This partner's name for it.", max_length=50)),
+                (
+                    "provider_code",
+                    models.CharField(
+                        blank=True,
+                        help_text="The vendor's code for that network or bank. Empty passes the caller's name on.",
+                        max_length=50,
+                    ),
+                ),
                 (
                     "priority",
                     models.PositiveSmallIntegerField(default=1, help_text="Lowest first; the others are fallbacks."),
@@ -290,7 +306,9 @@ class Migration(migrations.Migration):
                 (
                     "requires",
                     models.JSONField(
-                        blank=True, default=list, help_text="Details that a payout must have, such as sender.name."
+                        blank=True,
+                        default=list,
+                        help_text="What a payout must have, separated by commas: purpose, narration, sender.KEY or recipient.details.KEY.",
                     ),
                 ),
                 (

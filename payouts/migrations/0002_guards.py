@@ -32,12 +32,19 @@ DECLARE
     subject text;
     detail text;
 BEGIN
+    IF TG_TABLE_NAME = 'partners_partner' THEN  -- each option is logged as a setting of its own
+        SELECT was - 'options' || coalesce(jsonb_object_agg('options.' || key, value), '{}')
+        INTO was FROM jsonb_each(was -> 'options');
+        SELECT becomes - 'options' || coalesce(jsonb_object_agg('options.' || key, value), '{}')
+        INTO becomes FROM jsonb_each(becomes -> 'options');
+    END IF;
     SELECT string_agg(
         name || CASE
             WHEN name IN ('password', 'encrypted_credentials', 'digest') THEN ': (not shown)'
-            WHEN TG_OP = 'UPDATE' THEN format(': %s → %s', was -> name, becomes -> name)
+            WHEN TG_OP = 'UPDATE' THEN format(
+                ': %s → %s', coalesce(was -> name, 'null'), coalesce(becomes -> name, 'null'))
             ELSE ': ' || (coalesce(becomes, was) -> name)::text END, ', ' ORDER BY name)
-    INTO detail FROM jsonb_object_keys(coalesce(becomes, was)) AS name
+    INTO detail FROM jsonb_object_keys(coalesce(was || becomes, becomes, was)) AS name
     WHERE name NOT IN ('id', 'changed_at', 'created_at', 'last_login', 'date_joined')
         AND coalesce(was ->> name, '') <> coalesce(becomes ->> name, '');
     IF detail IS NULL THEN
@@ -64,7 +71,10 @@ GROUP = "name FROM auth_group WHERE id = ($1 ->> 'group_id')::int"
 PERMISSION = "codename FROM auth_permission WHERE id = ($1 ->> 'permission_id')::int"
 LOGGED = {
     "partners_partner": ["partner", "$1 ->> 'slug'"],
-    "partners_route": ["route", "concat_ws(' ', $1 ->> 'partner_id', $1 ->> 'country', $1 ->> 'currency')"],
+    "partners_route": [
+        "route",
+        "concat_ws(' ', $1 ->> 'partner_id', $1 ->> 'country', $1 ->> 'currency', nullif($1 ->> 'provider', ''))",
+    ],
     "partners_maintenancewindow": ["maintenance", "concat_ws(' ', $1 ->> 'partner_id', $1 ->> 'day')"],
     "payouts_channel": ["channel", "$1 ->> 'name'"],
     "payouts_apikey": ["api_key", "$1 ->> 'name'"],

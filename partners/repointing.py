@@ -1,0 +1,56 @@
+"""Another host or account would answer "not found" for transfers that the old one may still pay."""
+
+from collections.abc import Iterator
+
+from django.dispatch import Signal
+
+from partners import credentials
+from partners.adapters.base import Adapter, CallingAdapter
+from partners.errors import PartnerError
+from partners.models import Partner
+from partners.profiles import adapter_of
+
+# Sent with `partner` before its adapter, address or account changes. A receiver objects by returning its reason.
+repointing = Signal()
+
+
+def readable_credentials(partner: Partner) -> dict[str, str]:
+    """There are none where their key is lost, so that they can be given again."""
+    try:
+        return credentials.decrypt(partner.encrypted_credentials)
+    except PartnerError:
+        return {}
+
+
+def objection(old: Partner, new: Partner) -> tuple[str, str] | None:
+    """The setting that points the partner elsewhere, and why it should not."""
+    if old.base_url and (setting := next(_repointed(old, new), "")):
+        for _, reason in repointing.send(Partner, partner=old):
+            if reason:
+                return setting, reason
+    return None
+
+
+def _repointed(old: Partner, new: Partner) -> Iterator[str]:
+    yield from (name for name in ("adapter", "base_url") if getattr(old, name) != getattr(new, name))
+    before, after = adapter_of(old), adapter_of(new)
+    stored, given = readable_credentials(old), readable_credentials(new)
+    if stored and any(
+        stored.get(each.name) != given.get(each.name) for each in after.credentials if each.names_account
+    ):
+        yield "credentials"
+    if old.options != new.options:
+        accounts = [each.name for each in after.options if each.names_account]
+        if any(before.chosen.get(name) != after.chosen[name] for name in accounts) or _check(before) != _check(after):
+            yield "options"
+
+
+def _check(adapter: Adapter) -> object:
+    """The request for a made-up check, with made-up credentials. One that cannot be built is like no other."""
+    if isinstance(adapter, CallingAdapter):
+        try:
+            made_up = {each.name: each.name for each in adapter.credentials}
+            return adapter.check("00000000-0000-4000-8000-000000000000", made_up, "https://callback.invalid/")
+        except (PartnerError, ValueError):
+            pass
+    return object()

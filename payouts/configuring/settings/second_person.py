@@ -1,0 +1,66 @@
+"""Which changes could send money or credentials somewhere new, or have a transfer closed or paid on less evidence."""
+
+from math import inf
+
+from partners.adapters.base import Adapter, CallingAdapter
+from partners.profiles import profile_of
+from payouts.configuring.settings.values import Values, adapter_in, group_of, route_key, unsaved, with_changes, within
+
+PAUSE = ("paused", "paused_reason")
+DEADLINES = ("not_found_final_seconds", "resend_after_seconds")
+
+
+def is_of_the_connection(key: str) -> bool:
+    return group_of(key) in ("adapter", "base_url", "options", "credentials")
+
+
+def moves(before: Values, changes: Values) -> bool:
+    """Whether calls may go to another host or account. An option can name either."""
+    accounts = {f"credentials.{each.name}" for each in adapter_in(before).credentials if each.names_account}
+    return any(key in accounts or group_of(key) in ("adapter", "base_url", "options") for key in changes)
+
+
+def held_back(before: Values, changes: Values) -> Values:
+    """The changes that wait for a second person, with those that make no sense without them."""
+    adapter = adapter_in(with_changes(before, changes))
+    if not before:
+        return changes if isinstance(adapter, CallingAdapter) else {}
+    if "adapter" in changes:
+        return {key: value for key, value in changes.items() if key not in PAUSE}
+
+    held = {key for key in DEADLINES if key in changes and _is_sooner(before, key, changes[key])}
+    proofs = _callback_proofs(adapter)
+    held |= {f"credentials.{name}" for name in within(changes, "credentials") if name in proofs}
+    is_moving = moves(before, changes)
+    if is_moving:  # credentials that come with a new host must never reach the old one
+        held |= set(filter(is_of_the_connection, changes))
+
+    routes = {key: route for key, route in changes.items() if group_of(key) == "route"}
+    held |= {key for key, route in routes.items() if route and not _only_narrows(before, route)}
+    if held & set(routes):  # a route's payouts would be dead letters while its replacement waits
+        held |= {key for key, route in routes.items() if route is None}
+    return {key: value for key, value in changes.items() if key in held}
+
+
+def _is_sooner(before: Values, deadline: str, seconds: float | None) -> bool:
+    def in_force(values: Values) -> float:
+        found: float | None = getattr(profile_of(unsaved(values)).terms, deadline)
+        return inf if found is None else found
+
+    return in_force(with_changes(before, {deadline: seconds})) < in_force(before)
+
+
+def _callback_proofs(adapter: Adapter) -> set[str]:
+    """Where an adapter verifies callbacks and does not say with which credential, it may be any."""
+    marked = {each.name for each in adapter.credentials if each.proves_callbacks}
+    verifies = (type(adapter).is_signed, type(adapter).is_forged) != (Adapter.is_signed, Adapter.is_forged)
+    return marked or {each.name for each in adapter.credentials if verifies}
+
+
+def _only_narrows(before: Values, route: Values) -> bool:
+    old = before.get(route_key(route)) or before.get(route_key(route | {"provider": ""}))
+    return bool(
+        old
+        and all(old[name] == route[name] for name in ("priority", "provider_code"))
+        and set(old["requires"]) <= set(route["requires"])
+    )
