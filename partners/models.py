@@ -9,6 +9,7 @@ from django.db import models
 from django.db.models.functions import Now
 
 from partners.adapters import ADAPTERS
+from partners.own_rules.models import OwnRule as OwnRule
 from partners.terms import DAY_SECONDS
 
 MAX_TIMEOUT_SECONDS = 120  # a stopping worker waits this long for its calls, twice over
@@ -142,7 +143,7 @@ class Route(models.Model):
     requires = models.JSONField(
         default=list,
         blank=True,
-        help_text="What a payout must have, separated by commas: purpose, narration, sender.KEY or recipient.details.KEY.",
+        help_text="What a payout must have: any of purpose, narration, sender.KEY, recipient.details.KEY.",
     )
 
     class Meta:

@@ -10,6 +10,7 @@ from django.db import transaction
 from partners.form_fields import ListField, TableField
 from partners.forms import PartnerForm, RouteForm
 from partners.models import Partner, Route
+from partners.own_rules.file import load_rules
 from partners.profiles import adapter_of
 
 Table = dict[str, Any]
@@ -57,7 +58,7 @@ def load_partners(text: str) -> list[tuple[Partner, bool]]:
 
 def load_partner(table: Table) -> tuple[Partner, bool]:
     """Call it in a transaction. Saving the partner moves its `changed_at`, by which workers notice new routes too."""
-    routes = table.pop("route", [])
+    routes, rules = table.pop("route", []), table.pop("rule", None)
     if not _is_tables(routes):
         raise PartnersFileError(["route: Start each route with a line that reads [[partner.route]]."])
     slug = str(table.get("slug", ""))
@@ -76,6 +77,8 @@ def load_partner(table: Table) -> tuple[Partner, bool]:
         _save(RouteForm, {"priority": 1, "requires": []} | route, instance, f"route {position}, ", adapter=adapter)
         kept_routes.append(instance.pk)
     partner.routes.exclude(pk__in=kept_routes).delete()
+    if problems := load_rules(partner, rules):
+        raise PartnersFileError(problems)
     return partner, stored is None
 
 
