@@ -1,7 +1,8 @@
 """Makes calls to one partner. Whatever happens, the result is a reading that errs toward unknown."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from traceback import format_exception
 
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from partners.adapters.base import CallingAdapter, Instruction, Wallet
 from partners.adapters.oauth import Token
+from partners.balances import read_balance
 from partners.errors import ErrorCode, PartnerError
 from partners.http import NeverSentError, Request, exchange
 from partners.profiles import Profile
@@ -18,6 +20,10 @@ from partners.rules import MAX_FIELD_CHARACTERS, Response
 from partners.tokens import Held, TokenHolder, TokenSource
 
 log = logging.getLogger(__name__)
+
+
+class NoBalanceError(Exception):
+    """The adapter has no way to ask for this balance."""
 
 
 class _WithheldError(Exception):
@@ -60,20 +66,36 @@ class Client:
 
         return await self._call(CallKind.CHECK, reference, build)
 
+    async def get_token(self) -> bool:
+        """Whether the partner takes one. A good one is not replaced. Raises a `PartnerError` fit to be stored."""
+        with self._storable_errors():
+            return bool((await self._token()).value)
+
     async def balance(self, wallet: Wallet, callback_url: str) -> Decimal | None:
-        """None where the partner cannot or will not say, or is to say it by callback."""
-        try:
-            credentials = self.profile.credentials
-            if (request := self._adapter.balance_request(wallet, credentials, callback_url)) is None:
-                return None
+        """None where it is to come by callback. Raises `NoBalanceError`, or a `PartnerError` fit to be stored."""
+        with self._storable_errors():
+            if (request := self._adapter.balance_request(wallet, self.profile.credentials, callback_url)) is None:
+                raise NoBalanceError
             token = await self._token()
             response = await self._exchange(self._authorised(request, token))
             if self._adapter.refuses_token(response):
                 self._tokens.note_refusal(token)
-            balance = self._adapter.read_balance(response, wallet, credentials) if response.status == 200 else None
-        except (PartnerError, ValueError):
-            return None
-        return balance if balance is not None and balance.is_finite() else None
+            elif response.status == 200 and self._adapter.balance_comes_by_callback:
+                return None
+            return read_balance(self.profile, response, wallet, token.value)
+
+    @contextmanager
+    def _storable_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except NoBalanceError:
+            raise
+        except Exception as error:
+            storable = self._without_reply(Verdict.UNKNOWN, error).error
+            assert storable
+            if isinstance(error, PartnerError):
+                storable.status, storable.raw = error.status, self.profile.storable(error.raw, self._tokens.held.value)
+            raise storable from None
 
     async def _call(self, kind: CallKind, reference: str, build: Callable[[Held], Awaitable[Request]]) -> Reading:
         try:
@@ -132,4 +154,10 @@ class Client:
     async def _fetch_token(self) -> Token:
         if (request := self._adapter.token_request(self.profile.credentials)) is None:
             raise NeverSentError(ErrorCode.AUTH, "The credentials for fetching an access token are not set.")
-        return self._adapter.read_token(await self._exchange(request))
+        response = await self._exchange(request)
+        try:
+            return self._adapter.read_token(response)
+        except PartnerError as error:
+            # A reply that was not understood may hold a token all the same.
+            error.status, error.raw = response.status, "" if response.status < 300 else response.body
+            raise

@@ -65,4 +65,5 @@ class PartnerError(Exception):
         self.message = message or code.meaning
         self.retry_after = retry_after
         self.raw = raw
+        self.status: int | None = None  # of the raw reply, where no reading goes with it
         super().__init__(f"{code}: {self.message}")

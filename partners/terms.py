@@ -16,6 +16,7 @@ class Terms(Struct, frozen=True, kw_only=True):
     not_found_final_seconds: float | None = None
     overdue_after_seconds: float = 3600
     statement_lag_seconds: float = 3 * DAY_SECONDS  # a bank may book on the next working day
+    float_warning_seconds: float = 6 * 3600
     # Declared by the adapter, since they are facts about the vendor.
     can_check: bool = True
     refuses_duplicates_seconds: float | None = None

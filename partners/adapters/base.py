@@ -172,6 +172,7 @@ class CallingAdapter(Adapter, ABC):
 
     token_is_exclusive: ClassVar[bool] = False  # a new token kills the last
     balance_comes_by_callback: ClassVar[bool] = False
+    balance_is_per_country: bool = False  # otherwise one balance in a currency serves all its countries
 
     @abstractmethod
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:

@@ -54,6 +54,7 @@ class PawaPay(CallingAdapter):
     reference_pattern = UUID_PATTERN
     methods = ("mobile_money",)
     needs_provider = True
+    balance_is_per_country = True
     tables = {table.kind: table for table in (pawapay_rules.SEND, pawapay_rules.CHECK, pawapay_rules.CALLBACK)}
 
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
