@@ -89,6 +89,7 @@ class Partner(models.Model):
     resend_after_seconds = _seconds("How long after a send in doubt “not found” allows it to be sent again.")
     not_found_final_seconds = _seconds("When “not found” becomes final. Set it only to what the vendor documents.")
     overdue_after_seconds = _seconds("How long a payout may stay queued, pending or unsure before a person is called.")
+    float_warning_seconds = _seconds("Alert when a balance will last less than this. 0 alerts only of a shortfall.")
     statement_lag_seconds = _seconds("How long a payment may take to show on a statement, before it is called missing.")
     statement_time_zone = models.CharField(
         max_length=60,

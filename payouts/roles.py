@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 
 _VIEWER = ["view_payout"]
 _STAFF = [*_VIEWER, "view_account"]
-_OPERATOR = [*_STAFF, "operate", "pause", "reconcile"]
+_OPERATOR = [*_STAFF, "operate", "pause", "reconcile", "test_connection"]
 _MANAGER = [*_STAFF, "view_sla", "view_audit"]
 _SETTINGS = [
     f"{action}_{model}"
@@ -19,7 +19,7 @@ ROLES = {
     "approver": [*_OPERATOR, "approve", "sign_off"],
     "finance": [*_STAFF, "reconcile", "sign_off"],
     "manager": [*_MANAGER, "sign_off"],
-    "administrator": [*_MANAGER, *_SETTINGS, "pause", "waive_approval", "view_apikey", "delete_apikey"],
+    "administrator": [*_MANAGER, *_SETTINGS, "pause", "test_connection", "waive_approval", "view_apikey", "delete_apikey"],
 }
 
 

@@ -24,7 +24,7 @@ WHO_MAY = {
     **dict.fromkeys(["bulk", "bulk_export", "alerts", "alert", "playbook"], ROLES),
     **dict.fromkeys(["sheet", "evidence", "attachment"], STAFF),
     **dict.fromkeys(["act", "start_bulk", "answers", "confirm_bulk", "reject_bulk", "clear_alert"], OPERATORS),
-    **dict.fromkeys(["pause", "resume", "topped_up"], OPERATORS | {"administrator"}),
+    **dict.fromkeys(["pause", "resume", "topped_up", "connection_test"], OPERATORS | {"administrator"}),
     **dict.fromkeys(["agree_to_switch_off", "keep_on"], RECONCILERS | {"administrator"}),
     **dict.fromkeys(["sla", "audit", "audit_export"], MANAGERS),
     **dict.fromkeys(["compare", "partner_sla", "report", "freeze_report", "frozen_report"], MANAGERS),

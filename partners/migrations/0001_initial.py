@@ -152,6 +152,18 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "float_warning_seconds",
+                    models.FloatField(
+                        blank=True,
+                        help_text="Alert when a balance will last less than this. 0 alerts only of a shortfall.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(0),
+                            django.core.validators.MaxValueValidator(2592000),
+                        ],
+                    ),
+                ),
+                (
                     "statement_lag_seconds",
                     models.FloatField(
                         blank=True,

@@ -3,18 +3,30 @@
 import hmac
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from datetime import datetime
+from enum import StrEnum
 from typing import NamedTuple
 
 from django.conf import settings
 
 
+class Purpose(StrEnum):
+    TRANSFER = ""
+    BALANCE = "balance"
+    TEST = "test"  # a connection test's check
+    PROBE = "probe"  # a breaker's, whose answer nobody waits for
+
+
 class Addressee(NamedTuple):
-    transfer: str
-    asked_at: datetime | None  # set where the address was made for a check
+    about: str  # a transfer's reference, or a balance's id
+    asked_at: datetime | None  # set unless the address was made for a send
+    purpose: Purpose
 
 
-def callback_address(partner: str, transfer: str, asked_at: datetime | None = None) -> str:
-    subject = urlsafe_b64encode(f"{asked_at.isoformat() if asked_at else ''} {transfer}".encode()).decode().rstrip("=")
+def callback_address(
+    partner: str, about: str, asked_at: datetime | None = None, purpose: Purpose = Purpose.TRANSFER
+) -> str:
+    asking = f"{asked_at.isoformat() if asked_at else ''}{purpose and f'/{purpose}'}"
+    subject = urlsafe_b64encode(f"{asking} {about}".encode()).decode().rstrip("=")
     return f"{settings.PUBLIC_URL}/callbacks/{partner}/{subject}.{_signature(partner, subject)}/"
 
 
@@ -22,8 +34,9 @@ def read_address(partner: str, token: str) -> Addressee | None:
     subject, _, signature = token.partition(".")
     if not hmac.compare_digest(signature.encode(), _signature(partner, subject).encode()):
         return None
-    asked_at, _, transfer = urlsafe_b64decode(subject + "==").decode().partition(" ")
-    return Addressee(transfer, datetime.fromisoformat(asked_at) if asked_at else None)
+    asking, _, about = urlsafe_b64decode(subject + "==").decode().partition(" ")
+    asked_at, _, purpose = asking.partition("/")
+    return Addressee(about, datetime.fromisoformat(asked_at) if asked_at else None, Purpose(purpose))
 
 
 def _signature(partner: str, subject: str) -> str:

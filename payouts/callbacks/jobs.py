@@ -1,21 +1,26 @@
-"""Turns stored callbacks into calls of their payouts."""
+"""Turns stored callbacks into calls of their payouts, and into answers to errands."""
 
+import logging
 from datetime import timedelta
 
 from partners.readings import CallKind
 from partners.rules import Response
 from payouts import clock, store
+from payouts.callbacks.addresses import Purpose
 from payouts.directory import Directory, load_directory
+from payouts.dispatch import balances, connection_tests
 from payouts.models import StoredCallback, Transfer
 from payouts.policy.facts import Reply
 from payouts.ticker import APPLY_CALLBACKS
 from payouts.wakeups import CHORES_QUEUE, request_job, wake_dispatchers
 
+log = logging.getLogger(__name__)
+
 BATCH = 200
 # A callback can come before a watched sender reports the transfer. Until then it is tried ever more rarely.
 SHORTEST_WAIT = timedelta(seconds=2)
 LONGEST_WAIT = timedelta(hours=1)
-KEEP_UNAUTHENTICATED = timedelta(days=1)  # anyone can post these
+KEEP_WORTHLESS = timedelta(days=1)  # those that anyone could have posted, and those that name no transfer
 
 
 def apply_callbacks() -> None:
@@ -27,10 +32,15 @@ def apply_callbacks() -> None:
     payout_ids = {(each[0], each[1]): str(each[2]) for each in transfers.values_list("partner", "reference", "payout")}
     done = []
     for callback in callbacks:
+        if callback.purpose:
+            _answer_errand(callback, directory)
+            done.append(callback.id)
+            continue
         payout_id = payout_ids.get((callback.partner_id, callback.transfer_reference))
         age = clock.now() - callback.received_at
         is_applied = payout_id is not None and _apply(callback, payout_id, directory)
-        if is_applied or (not callback.authenticated and age > KEEP_UNAUTHENTICATED):
+        is_evidence = callback.authenticated and callback.transfer_reference
+        if is_applied or (not is_evidence and age > KEEP_WORTHLESS):
             done.append(callback.id)
         else:
             wait = min(max(age, SHORTEST_WAIT), LONGEST_WAIT)
@@ -41,9 +51,26 @@ def apply_callbacks() -> None:
         request_job(CHORES_QUEUE, APPLY_CALLBACKS)
 
 
+def _response(callback: StoredCallback) -> Response:
+    return Response(200, bytes(callback.body).decode("utf-8-sig", "replace"))
+
+
+def _answer_errand(callback: StoredCallback, directory: Directory) -> None:
+    """It is tried once, since the errand can be run again."""
+    profile, about = directory.profiles[callback.partner_id], callback.transfer_reference
+    try:
+        if callback.asked_at and callback.purpose == Purpose.BALANCE:
+            balances.take_callback(profile, int(about), callback.asked_at, _response(callback))
+        elif callback.asked_at:
+            connection_tests.take_callback(profile, about, _response(callback))
+    except Exception as error:
+        if store.is_outage(error):
+            raise
+        log.exception("The answer to an errand could not be read.", extra={"partner": profile.slug})
+
+
 def _apply(callback: StoredCallback, payout_id: str, directory: Directory) -> bool:
     kind = CallKind.CHECK if callback.asked_at else CallKind.CALLBACK
-    response = Response(200, bytes(callback.body).decode("utf-8-sig", "replace"))
     try:
         reply = Reply(
             id=str(callback.id),
@@ -52,7 +79,7 @@ def _apply(callback: StoredCallback, payout_id: str, directory: Directory) -> bo
             kind=kind,
             began_at=callback.asked_at or callback.received_at,
             ended_at=callback.received_at,
-            reading=directory.profiles[callback.partner_id].read(kind, response, callback.transfer_reference),
+            reading=directory.profiles[callback.partner_id].read(kind, _response(callback), callback.transfer_reference),
             authenticated=callback.authenticated,
         )
         store.apply(payout_id, reply, directory.world)

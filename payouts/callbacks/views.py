@@ -11,7 +11,7 @@ from partners.models import Partner
 from partners.profiles import profile_of
 from partners.readings import CallKind
 from payouts import clock
-from payouts.callbacks.addresses import read_address
+from payouts.callbacks.addresses import Purpose, read_address
 from payouts.ids import new_id
 from payouts.models import StoredCallback
 from payouts.ticker import APPLY_CALLBACKS
@@ -33,18 +33,23 @@ def receive(request: HttpRequest, slug: str, token: str = "") -> HttpResponse:
 
     addressee = read_address(slug, token)
     asked_at = addressee.asked_at if addressee else None
-    authenticated = (
-        bool(addressee) and (CallKind.CHECK if asked_at else CallKind.SEND) in profile.adapter.trusts_address
-    )
+    purpose = addressee.purpose if addressee else Purpose.TRANSFER
+    is_trusted = (CallKind.CHECK if asked_at else CallKind.SEND) in profile.adapter.trusts_address
+    authenticated = bool(addressee) and (is_trusted or purpose is Purpose.BALANCE)
     with suppress(PartnerError):
         if profile.adapter.is_forged(callback, profile.credentials):
             return HttpResponse("The callback's token is missing or wrong.", "text/plain", status=401)
         authenticated = authenticated or profile.adapter.is_signed(callback, profile.credentials)
+    reply = profile.adapter.callback_reply
+    taken = HttpResponse(reply, "application/json" if reply else "text/plain")
+    if purpose is Purpose.PROBE:
+        return taken
     now = clock.now()
     StoredCallback.objects.create(
         id=new_id(now),
         partner_id=slug,
-        transfer_reference=addressee.transfer if addressee else profile.adapter.callback_reference(callback),
+        purpose=purpose,
+        transfer_reference=addressee.about if addressee else profile.adapter.callback_reference(callback),
         authenticated=authenticated,
         asked_at=asked_at if authenticated else None,
         received_at=now,
@@ -52,5 +57,4 @@ def receive(request: HttpRequest, slug: str, token: str = "") -> HttpResponse:
         apply_at=now,
     )
     request_job(CHORES_QUEUE, APPLY_CALLBACKS)
-    reply = profile.adapter.callback_reply
-    return HttpResponse(reply, "application/json" if reply else "text/plain")
+    return taken

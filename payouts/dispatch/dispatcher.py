@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from structlog.contextvars import bind_contextvars
 
-from partners.adapters.base import Instruction, Wallet
+from partners.adapters.base import Instruction
 from partners.client import Client
 from partners.errors import Fault
 from partners.http import open_session
@@ -20,14 +20,13 @@ from partners.profiles import Profile
 from partners.readings import CallKind, Reading, Verdict
 from partners.tokens import unshared
 from payouts import clock
-from payouts.callbacks.addresses import callback_address
-from payouts.dispatch import float_holds
+from payouts.callbacks.addresses import Purpose, callback_address
+from payouts.dispatch import errands
 from payouts.dispatch.database_thread import DatabaseThread
 from payouts.dispatch.gate import Report, Sign
 from payouts.dispatch.leasing import Grant, Leaser, Round
 from payouts.dispatch.settling import Settler
 from payouts.ids import new_id
-from payouts.models import FloatHold
 from payouts.policy.change import Change
 from payouts.policy.facts import Due, Fact, Reply
 from payouts.policy.snapshot import Lease, Payout
@@ -105,8 +104,9 @@ class Dispatcher:
             self._spawn(self._work(profile.slug, change))
         if grant.probe:
             self._spawn(self._probe(profile.slug))
-        for hold in grant.holds:
-            self._spawn(self._review_hold(hold))
+        if grant.errand:
+            self._reports[profile.slug].calls += 1
+            self._spawn(self._run_errand(profile.slug, grant.errand))
 
     def _spawn(self, work: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(work)
@@ -158,19 +158,21 @@ class Dispatcher:
     async def _probe(self, slug: str) -> None:
         """Asks about a transfer that does not exist. A partner that can say so is up."""
         reference = str(uuid4())
-        reading = await self._client(slug).check(reference, callback_address(slug, reference, clock.now()))
+        address = callback_address(slug, reference, clock.now(), Purpose.PROBE)
+        reading = await self._client(slug).check(reference, address)
         # Any refusal of ours, such as bad credentials, also shows that the partner is there.
         is_up = reading.verdict in _HEALTHY or (reading.code is not None and reading.code.fault is Fault.US)
         self._reports[slug].signs.append(Sign.GOOD_PROBE if is_up else Sign.BAD_PROBE)
         self.wake.set()
 
-    async def _review_hold(self, hold: FloatHold) -> None:
-        balance = await self._client(hold.partner_id).balance(Wallet(hold.country, hold.currency), "")
+    async def _run_errand(self, slug: str, errand: errands.Errand) -> None:
         try:
-            await self._settler.thread.run(lambda: float_holds.review(hold, balance))
-        except Exception as error:
-            log.warning("Could not review the float: %r", error, extra={"partner": hold.partner_id})
-        self.wake.set()
+            await errands.run(errand, self._client(slug), self._reports[slug], self._settler.thread)
+        except Exception:
+            log.exception("An errand raised. Its time will run out.", extra={"partner": slug})
+        finally:
+            self._reports[slug].calls -= 1
+            self.wake.set()
 
 
 def _log(reply: Reply) -> None:

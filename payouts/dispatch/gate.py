@@ -6,7 +6,7 @@ from enum import Enum, auto
 from math import floor
 from typing import Any, NamedTuple
 
-from partners.errors import OUTAGE_CODES, ErrorCode
+from partners.errors import OUTAGE_CODES, ErrorCode, PartnerError
 from partners.readings import CallKind, Reading, Verdict
 from partners.terms import Terms
 from payouts.models import Breaker, Gate
@@ -44,8 +44,12 @@ class Report:
             self.signs.append(Sign.BAD_SEND)
         elif kind is CallKind.SEND and reading.verdict is not Verdict.NEVER_SENT:
             self.signs.append(Sign.GOOD_SEND)
-        if reading.error and reading.code is ErrorCode.RATE_LIMIT and reading.verdict is not Verdict.FAILED:
-            until = now + timedelta(seconds=terms.rate_limit_seconds(reading.error.retry_after))
+        if reading.verdict is not Verdict.FAILED:
+            self.note_rate_limit(reading.error, terms, now)
+
+    def note_rate_limit(self, error: PartnerError | None, terms: Terms, now: datetime) -> None:
+        if error and error.code is ErrorCode.RATE_LIMIT:
+            until = now + timedelta(seconds=terms.rate_limit_seconds(error.retry_after))
             self.wait_until = max(until, self.wait_until or until)
 
 

@@ -9,14 +9,13 @@ from uuid import uuid4
 
 from django.db import connection, transaction
 
-from partners.profiles import Profile
 from partners.readings import CallKind
 from payouts import clock, store
 from payouts.directory import Directory, load_directory
-from payouts.dispatch import float_holds
+from payouts.dispatch import errands, float_holds
 from payouts.dispatch import gate as gates
 from payouts.dispatch.gate import Report, Room
-from payouts.models import Breaker, FloatHold, Gate
+from payouts.models import Breaker, Gate
 from payouts.monitoring.heartbeats import Heart
 from payouts.policy.change import Change
 from payouts.policy.facts import Due
@@ -31,13 +30,13 @@ IDLE_POLL = timedelta(milliseconds=250)  # the longest that a lost wake-up delay
 BLOCKED_POLL = timedelta(milliseconds=25)  # while work is due and has to wait for room
 ALIGN_EVERY = timedelta(seconds=5)
 
-_SURVEY = """
+_SURVEY = f"""
     SELECT p.slug, p.changed_at, g.breaker, g.wait_until,
         (SELECT min(send_at) FROM payouts_payout WHERE partner = p.slug AND send_at IS NOT NULL),
         least(
             (SELECT min(check_at) FROM payouts_payout WHERE check_partner = p.slug AND check_at IS NOT NULL),
-            (SELECT min(check_at) FROM payouts_floathold WHERE partner = p.slug),
             g.probe_at),
+        {errands.DUE_AT},
         EXISTS (SELECT FROM payouts_floathold WHERE partner = p.slug),
         (SELECT paused FROM payouts_installation)
     FROM partners_partner AS p LEFT JOIN payouts_gate AS g ON g.partner_id = p.slug
@@ -62,6 +61,7 @@ class _Sighting(NamedTuple):
     wait_until: datetime | None
     send_at: datetime | None
     other_at: datetime | None
+    errand_at: datetime | None
     is_held: bool
     all_paused: bool
 
@@ -72,9 +72,13 @@ class Grant:
 
     calls: list[Change] = field(default_factory=list)
     probe: bool = False
-    holds: list[FloatHold] = field(default_factory=list)
+    errand: errands.Errand | None = None
     wait_until: datetime | None = None
     has_more: bool = False
+
+    @property
+    def size(self) -> int:
+        return len(self.calls) + bool(self.errand)
 
 
 class Round(NamedTuple):
@@ -90,7 +94,7 @@ class Leaser:
         self._directory: Directory | None = None
         self._seen: object = None
         self._aligned_at = clock.now()
-        self._lanes: dict[str, list[CallKind]] = {}
+        self._lanes: dict[str, list[CallKind | None]] = {}  # None is for errands
         self._reported: dict[str, tuple[int, datetime]] = {}
 
     def lease(self, reports: Mapping[str, Report], *, stopping: bool = False) -> Round:
@@ -116,7 +120,7 @@ class Leaser:
             is_due = due_at is not None and due_at <= now
             if slug in directory.profiles and (is_due or self._has_news(slug, report, now)):
                 try:
-                    grant = self._lease_at(directory, directory.profiles[slug], report, is_due)
+                    grant = self._lease_at(directory, sighting, report, is_due)
                 except Exception as error:
                     # Other partners' sends may be committed already, and are in doubt unless they are made.
                     log.warning("Could not lease: %r", error, extra={"partner": slug})
@@ -135,7 +139,8 @@ class Leaser:
         calls, renew_at = self._reported.get(slug, (0, now))
         return bool(report.signs or report.wait_until or report.calls != calls or (calls and now >= renew_at))
 
-    def _lease_at(self, directory: Directory, profile: Profile, report: Report, is_due: bool) -> Grant | None:
+    def _lease_at(self, directory: Directory, sighting: _Sighting, report: Report, is_due: bool) -> Grant | None:
+        profile = directory.profiles[sighting.slug]
         with transaction.atomic():
             store.execute(_SESSION)
             unlocked = Gate.objects.select_for_update(skip_locked=True, of=["self"])
@@ -152,36 +157,46 @@ class Leaser:
             if is_due:
                 room = gates.room(gate, self.worker, report, terms, now)
                 calls = max(min(room.calls, BATCH, MAX_CALLS_PER_PARTNER - report.calls), 0)
-                self._fill(grant, directory, profile.slug, Room(calls, 0 if profile.paused else room.sends), now)
+                self._fill(grant, directory, sighting, Room(calls, 0 if profile.paused else room.sends), now)
                 if terms.can_check and not gates.is_rate_limited(gate, now):
                     grant.probe = gates.claim_probe(gate, terms, now)
-                    grant.holds = float_holds.claim_due(profile, now)
             sends = sum(change.started is not None and change.started.kind is CallKind.SEND for change in grant.calls)
-            in_flight = Room(report.calls + len(grant.calls), report.sends + sends)
-            gates.hold(gate, self.worker, in_flight, len(grant.calls) + len(grant.holds) + grant.probe, terms, now)
+            in_flight = Room(report.calls + grant.size, report.sends + sends)
+            gates.hold(gate, self.worker, in_flight, grant.size + grant.probe, terms, now)
             gate.save(force_update=True)
         self._reported[profile.slug] = in_flight.calls, now + timedelta(seconds=terms.timeout_seconds)
         return grant
 
-    def _fill(self, grant: Grant, directory: Directory, slug: str, room: Room, now: datetime) -> None:
-        lanes = self._lanes.setdefault(slug, list(_LANES))
+    def _fill(self, grant: Grant, directory: Directory, sighting: _Sighting, room: Room, now: datetime) -> None:
+        slug = sighting.slug
+        lanes = self._lanes.setdefault(slug, [None, *_LANES])
         for lane in list(lanes):
-            limit = room.calls - len(grant.calls)
+            limit = room.calls - grant.size
             limit = min(limit, room.sends) if lane is CallKind.SEND else limit
             if limit <= 0:
                 continue
-            rows = store.select(f"{_LANES[lane]} LIMIT $3 FOR UPDATE SKIP LOCKED", [slug, now, limit])
-            grant.calls += [
-                change for change in store.apply_to_all(rows, Due(lane, slug), directory.world) if change.started
-            ]
-            grant.has_more = grant.has_more or len(rows) == BATCH
-            if rows:
-                # The lanes take turns, so that a backlog in one never starves the other.
+            if lane is None:
+                if (errand_at := _errand_at(sighting, directory)) and errand_at <= now:
+                    grant.errand = errands.claim(directory.profiles[slug], now)
+                had_turn = bool(grant.errand)
+            else:
+                rows = store.select(f"{_LANES[lane]} LIMIT $3 FOR UPDATE SKIP LOCKED", [slug, now, limit])
+                changes = store.apply_to_all(rows, Due(lane, slug), directory.world)
+                grant.calls += [change for change in changes if change.started]
+                grant.has_more = grant.has_more or len(rows) == BATCH
+                had_turn = bool(rows)
+            if had_turn:
+                # The lanes take turns, so that a backlog in one never starves another.
                 lanes.remove(lane)
                 lanes.append(lane)
 
 
+def _errand_at(sighting: _Sighting, directory: Directory) -> datetime | None:
+    profile = directory.profiles.get(sighting.slug)
+    return sighting.errand_at if profile and profile.terms.can_check else None
+
+
 def _due_at(sighting: _Sighting, directory: Directory) -> datetime | None:
     send_at = None if sighting.slug in directory.world.unavailable else sighting.send_at
-    times = [at for at in (send_at, sighting.other_at) if at]
+    times = [at for at in (send_at, sighting.other_at, _errand_at(sighting, directory)) if at]
     return max(min(times), sighting.wait_until or min(times)) if times else None

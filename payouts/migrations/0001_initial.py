@@ -137,6 +137,7 @@ class Migration(migrations.Migration):
                     ("reconcile", "Can import statements, and work on discrepancies"),
                     ("sign_off", "Can sign off a month"),
                     ("pause", "Can pause and resume sending"),
+                    ("test_connection", "Can test the connection to a partner"),
                     ("waive_approval", "Can ask to switch two-person approval off"),
                 ],
                 "default_permissions": ["view"],
@@ -168,6 +169,35 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name": "alert channel",
                 "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="ConnectionTest",
+            fields=[
+                (
+                    "partner",
+                    models.OneToOneField(
+                        db_column="partner",
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="partners.partner",
+                    ),
+                ),
+                ("reference", models.UUIDField()),
+                ("requested_at", models.DateTimeField()),
+                ("requested_by", models.TextField()),
+                ("began_at", models.DateTimeField(null=True)),
+                ("give_up_at", models.DateTimeField(null=True)),
+                ("credentials", models.JSONField(null=True)),
+                ("token", models.JSONField(null=True)),
+                ("status_check", models.JSONField(null=True)),
+                ("callback", models.JSONField(null=True)),
+                ("balances_at", models.DateTimeField(null=True)),
+            ],
+            options={
+                "default_permissions": (),
             },
         ),
         migrations.CreateModel(
@@ -952,6 +982,7 @@ class Migration(migrations.Migration):
                 ("balance", payouts.models.fields.AmountField(null=True)),
                 ("covered_to", models.UUIDField(null=True)),
                 ("check_at", models.DateTimeField()),
+                ("is_asked", models.BooleanField(db_default=False)),
                 ("topped_up", models.BooleanField(db_default=False)),
                 (
                     "partner",
@@ -1379,6 +1410,7 @@ class Migration(migrations.Migration):
             name="StoredCallback",
             fields=[
                 ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("purpose", models.TextField(db_default="")),
                 ("transfer_reference", models.TextField()),
                 ("authenticated", models.BooleanField()),
                 ("asked_at", models.DateTimeField(null=True)),
@@ -1469,6 +1501,41 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Balance",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("currency", models.TextField()),
+                ("country", models.TextField()),
+                ("asked_for", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                ("due_at", models.DateTimeField()),
+                ("asked_at", models.DateTimeField(null=True)),
+                ("calling_until", models.DateTimeField(null=True)),
+                ("answer_by", models.DateTimeField(null=True)),
+                ("amount", payouts.models.fields.AmountField(null=True)),
+                ("amount_at", models.DateTimeField(null=True)),
+                ("answer", models.JSONField(null=True)),
+                ("answer_at", models.DateTimeField(null=True)),
+                ("turned_at", models.DateTimeField(null=True)),
+                (
+                    "partner",
+                    models.ForeignKey(
+                        db_column="partner",
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="balances",
+                        to="partners.partner",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(fields=("partner", "currency", "country"), name="one_balance_per_wallet")
+                ],
             },
         ),
         migrations.AddConstraint(

@@ -2,6 +2,7 @@ from payouts.models.access import ApiKey, Installation
 from payouts.models.alerts import Alert, AlertPayout, Channel, Delivery
 from payouts.models.attention import Case, Discrepancy, DiscrepancyNote, DiscrepancyOutcome, Suggestion
 from payouts.models.audit import AuditEntry
+from payouts.models.balances import Balance, ConnectionTest
 from payouts.models.books import Call, Event, Payout, SearchTerm, Transfer
 from payouts.models.bulk import BulkAction, BulkRow, BulkState, RowStatus
 from payouts.models.decisions import Attachment, Decision
@@ -16,6 +17,7 @@ __all__ = [
     "ApiKey",
     "Attachment",
     "AuditEntry",
+    "Balance",
     "Breaker",
     "BulkAction",
     "BulkRow",
@@ -23,6 +25,7 @@ __all__ = [
     "Call",
     "Case",
     "Channel",
+    "ConnectionTest",
     "CountedAttempt",
     "CountedTransfer",
     "Decision",

@@ -56,6 +56,7 @@ class Payout(models.Model):
             ("reconcile", "Can import statements, and work on discrepancies"),
             ("sign_off", "Can sign off a month"),
             ("pause", "Can pause and resume sending"),
+            ("test_connection", "Can test the connection to a partner"),
             ("waive_approval", "Can ask to switch two-person approval off"),
         ]
         constraints = [models.UniqueConstraint(fields=["reference"], name="one_payout_per_reference")]

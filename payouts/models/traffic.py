@@ -33,12 +33,13 @@ class FloatHold(models.Model):
     """A wallet that may have run dry. Its payouts wait, except those up to `covered_to`."""
 
     partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", related_name="float_holds")
-    country = models.TextField()
+    country = models.TextField()  # empty for all that share the balance
     currency = models.TextField()
     needed = AmountField()
     balance = AmountField(null=True)
     covered_to = models.UUIDField(null=True)
-    check_at = models.DateTimeField()
+    check_at = models.DateTimeField()  # a balance that was asked for before this says nothing of it
+    is_asked = models.BooleanField(db_default=False)
     topped_up = models.BooleanField(db_default=False)  # a person says so, and the balance has yet to be asked
 
     class Meta:
@@ -50,10 +51,11 @@ class FloatHold(models.Model):
 
 
 class StoredCallback(models.Model):
-    """A callback that has been answered, and has yet to become a call of its payout."""
+    """A callback that has been answered, and has yet to be applied."""
 
     id = models.UUIDField(primary_key=True)
     partner = models.ForeignKey(Partner, models.CASCADE, db_index=False)
+    purpose = models.TextField(db_default="")  # of its address, where that was not made for a transfer
     transfer_reference = models.TextField()
     authenticated = models.BooleanField()
     asked_at = models.DateTimeField(null=True)  # set where it is the answer to a check

@@ -11,6 +11,7 @@ from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts import clock
 from payouts.audit import log as audit
+from payouts.dispatch.wallets import WalletKey
 from payouts.models import FloatHold, Installation, Payout
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import State
@@ -46,9 +47,8 @@ class DryFloat(NamedTuple):
 def dry_floats() -> list[DryFloat]:
     floats = []
     for hold in FloatHold.objects.exclude(balance=None).select_related("partner").order_by("id"):
-        wallet = Payout.objects.filter(
-            partner=hold.partner, currency=hold.currency, recipient__country=hold.country, watched=False
-        )
+        wallet = Payout.objects.filter(partner=hold.partner, currency=hold.currency, watched=False)
+        wallet = wallet.filter(recipient__country=hold.country) if hold.country else wallet
         refused = Q(state=State.DEAD_LETTER, error_code=ErrorCode.INSUFFICIENT_FUNDS)
         floats.append(
             DryFloat(hold, *(total(sums(wallet.filter(each))) for each in (Q(send_at__isnull=False), refused)))
@@ -62,7 +62,7 @@ def report_top_up(*, hold_id: int, user: User) -> None:
     hold = FloatHold.objects.select_for_update().filter(id=hold_id).first()
     if hold is None:
         raise NotAllowedError("The top-up has already been seen, and sending has resumed.")
-    hold.topped_up, hold.check_at = True, clock.now()
+    hold.topped_up, hold.check_at, hold.is_asked = True, clock.now(), False
     hold.save()
-    audit.record(user, "sending.topped_up", hold.partner_id, f"{hold.currency} in {hold.country}")
+    audit.record(user, "sending.topped_up", hold.partner_id, str(WalletKey.of(hold)))
     wake_dispatchers()

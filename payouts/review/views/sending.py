@@ -34,4 +34,4 @@ def switch(request: HttpRequest, paused: bool, slug: str | None = None) -> HttpR
 def topped_up(request: HttpRequest, hold_id: int) -> HttpResponse:
     with reporting(request, "The balance is being read. Payouts go out oldest first, as far as it covers them."):
         sending.report_top_up(hold_id=hold_id, user=user_of(request))
-    return redirect("sending")
+    return redirect("float" if request.POST.get("from") == "float" else "sending")

@@ -1,0 +1,68 @@
+"""A worker's part in a connection test. It makes no call that moves money, and none that becomes a payout's."""
+
+from datetime import datetime, timedelta
+
+from django.db import transaction
+
+from partners.client import Client
+from partners.errors import ErrorCode, PartnerError
+from partners.profiles import Profile
+from partners.readings import CallKind, Reading, Verdict
+from partners.rules import Response
+from payouts import clock
+from payouts.callbacks.addresses import Purpose, callback_address
+from payouts.dispatch.answers import Answer
+from payouts.dispatch.wallets import ask_for_all
+from payouts.models import ConnectionTest
+
+# When a test of `partners_partner AS p` became due.
+DUE_AT = "(SELECT requested_at FROM payouts_connectiontest WHERE partner = p.slug AND began_at IS NULL)"
+
+
+def claim(profile: Profile, now: datetime) -> ConnectionTest | None:
+    test = ConnectionTest.objects.select_for_update(skip_locked=True).filter(pk=profile.slug, began_at=None).first()
+    if test:
+        # For a token, and a check that may take two requests.
+        test.began_at, test.give_up_at = now, now + timedelta(seconds=2 * profile.terms.lease_seconds)
+        test.save()
+    return test
+
+
+async def run(client: Client, test: ConnectionTest) -> tuple[dict[str, Answer], Reading | None]:
+    """Each step's answer, as far as the first that fails, and the check's reading if it came to that."""
+    try:
+        client.profile.credentials  # noqa: B018
+    except PartnerError as error:
+        return {"credentials": Answer.of_error(error)}, None
+    steps = {"credentials": Answer()}
+    try:
+        steps["token"] = Answer(applies=await client.get_token())
+    except PartnerError as error:
+        return steps | {"token": Answer.of_error(error)}, None
+    reference = str(test.reference)
+    reading = await client.check(reference, callback_address(test.partner_id, reference, test.began_at, Purpose.TEST))
+    return steps | {"status_check": Answer.of_reading(reading)}, reading
+
+
+def record(profile: Profile, test: ConnectionTest, steps: dict[str, Answer]) -> None:
+    give_up_at = clock.now() + timedelta(seconds=profile.terms.answer_within_seconds)
+    _store(profile, str(test.reference), steps, give_up_at=give_up_at)
+
+
+def take_callback(profile: Profile, reference: str, response: Response) -> None:
+    _store(profile, reference, {"callback": Answer.of_reading(profile.read(CallKind.CHECK, response, reference))})
+
+
+def lets_balances_be_asked(check: Answer) -> bool:
+    """Whether the partner has had its say, and took our credentials."""
+    return check.status is not None and check.code is not ErrorCode.AUTH and check.verdict is not Verdict.ASKED
+
+
+@transaction.atomic
+def _store(profile: Profile, reference: str, steps: dict[str, Answer], **more: datetime) -> None:
+    """A test that has been asked for again has another reference, and takes nothing."""
+    test = ConnectionTest.objects.filter(pk=profile.slug, reference=reference)
+    test.update(**{name: answer.stored for name, answer in steps.items()}, **more)
+    check = steps.get("callback") or steps.get("status_check")
+    if check and lets_balances_be_asked(check) and test.filter(balances_at=None).update(balances_at=clock.now()):
+        ask_for_all({profile.slug: profile})

@@ -1,0 +1,45 @@
+"""Calls that are about no payout. They take turns with sends and checks, within the same limits."""
+
+from datetime import datetime
+from decimal import Decimal
+
+from partners.client import Client, NoBalanceError
+from partners.errors import PartnerError
+from partners.profiles import Profile
+from payouts import clock
+from payouts.callbacks.addresses import Purpose, callback_address
+from payouts.dispatch import balances, connection_tests, float_holds
+from payouts.dispatch.answers import Answer
+from payouts.dispatch.database_thread import DatabaseThread
+from payouts.dispatch.gate import Report
+from payouts.models import Balance, ConnectionTest
+
+Errand = Balance | ConnectionTest
+
+# When the next is due at `partners_partner AS p`.
+DUE_AT = f"least({connection_tests.DUE_AT}, {float_holds.DUE_AT}, {balances.DUE_AT})"
+
+
+def claim(profile: Profile, now: datetime) -> Errand | None:
+    return connection_tests.claim(profile, now) or balances.claim(profile, now)
+
+
+async def run(errand: Errand, client: Client, report: Report, database: DatabaseThread) -> None:
+    """Of what it meets, only a rate limit has a bearing on the partner's other calls."""
+    profile = client.profile
+    if isinstance(errand, ConnectionTest):
+        steps, reading = await connection_tests.run(client, errand)
+        if reading:
+            report.note_rate_limit(reading.error, profile.terms, clock.now())
+        await database.run(lambda: connection_tests.record(profile, errand, steps))
+        return
+    answer: Decimal | Answer | None
+    try:
+        address = callback_address(profile.slug, str(errand.id), errand.asked_at, Purpose.BALANCE)
+        answer = await client.balance(balances.wallet_of(errand), address)
+    except NoBalanceError:
+        answer = Answer(applies=False)
+    except PartnerError as error:
+        answer = Answer.of_error(error)
+        report.note_rate_limit(error, profile.terms, clock.now())
+    await database.run(lambda: balances.end_call(profile, errand, answer))
