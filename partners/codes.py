@@ -33,3 +33,7 @@ def in_decimals(amount: Decimal, currency: str) -> Decimal:
     """With the currency's own number of decimals, unless that would round it."""
     usual = Decimal(f"{amount:.{EXPONENTS.get(currency, 2)}f}")
     return usual if usual == amount else amount.normalize()
+
+
+def money_words(amount: Decimal, currency: str) -> str:
+    return f"{in_decimals(amount, currency):,f} {currency}"

@@ -19,6 +19,7 @@ RECURRING = {
     KEEP_SUMS: (MONITOR_QUEUE, 2),  # by then most payouts have had both their send and their check
     "payouts.alerts.jobs.tend_alerts": (MONITOR_QUEUE, 2),
     "payouts.alerts.jobs.look_for_trouble": (MONITOR_QUEUE, 10),
+    "payouts.alerts.jobs.tend_floats": (MONITOR_QUEUE, 10),
     "payouts.alerts.delivering.deliver_alerts": (MONITOR_QUEUE, 1),
     TEND_STATEMENTS: (STATEMENTS_QUEUE, 3),
     "payouts.reconcile.jobs.follow_waiting_lines": (STATEMENTS_QUEUE, 15),

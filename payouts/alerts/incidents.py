@@ -18,9 +18,9 @@ QUIET_FOR = timedelta(hours=1)  # the next payout after this is a new incident, 
 RELAPSE_WITHIN = timedelta(hours=6)
 
 
-def open_alert(kind: AlertKind, partner: str, message: str, first: AlertPayout | None = None) -> None:
+def open_alert(kind: AlertKind, partner: str, message: str, first: AlertPayout | None = None, about: str = "") -> None:
     alert = Alert(
-        key=first.key if first else alert_key(kind, partner),
+        key=first.key if first else alert_key(kind, partner, about),
         kind=kind,
         severity=kind.severity,
         partner_id=partner or None,
@@ -46,8 +46,8 @@ def clear_by_hand(alert_id: int, seen: int, user: User) -> None:
     """`seen` is how many payouts the person was shown."""
     stored = Alert.objects.filter(id=alert_id, cleared_at=None)
     for alert in stored.select_for_update(no_key=True):
-        if alert.what.is_burn:
-            raise NotAllowedError("This alert clears by itself, once the partner's faults have eased.")
+        if alert.what.clears_only_by_itself:
+            raise NotAllowedError("This alert clears by itself, once its cause is over.")
         _stop_gathering(alert)
         if payout_count(alert) > seen:
             raise NotAllowedError("More payouts have joined this alert since it was shown. Look at them first.")

@@ -1,8 +1,9 @@
 from datetime import timedelta
 
 from payouts import clock, store
-from payouts.alerts import burn, ending, incidents
+from payouts.alerts import burn, ending, incidents, low_float
 from payouts.directory import load_directory
+from payouts.dispatch.wallets import keep_balances
 from payouts.ids import first_id
 from payouts.policy.facts import Review
 from payouts.sla.days import EARLIEST
@@ -24,6 +25,12 @@ def tend_alerts() -> None:
 def look_for_trouble() -> None:
     notice_waiting_payouts()
     burn.watch_budgets()
+
+
+def tend_floats() -> None:
+    profiles = load_directory().profiles
+    keep_balances(profiles)
+    low_float.watch_floats(profiles)
 
 
 def notice_waiting_payouts() -> None:

@@ -46,7 +46,10 @@ def alerts(request: HttpRequest) -> HttpResponse:
 @needs("view_payout")
 def alert(request: HttpRequest, alert_id: int) -> HttpResponse:
     """Leads to the screen that shows what it is about, which depends on who is on call."""
-    return redirect(_screen_of(get_object_or_404(Alert, id=alert_id), may_see_sla=may(request, "view_sla")))
+    shown = get_object_or_404(Alert, id=alert_id)
+    if shown.what.is_of_a_balance:
+        return redirect("float" if may(request, "view_account") else "sending")
+    return redirect(_screen_of(shown, may_see_sla=may(request, "view_sla")))
 
 
 @needs("operate")

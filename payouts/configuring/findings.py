@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from django.conf import settings
 
-from partners.codes import in_decimals
+from partners.codes import money_words
 from partners.errors import ErrorCode
 from partners.readings import Verdict
 from payouts.dispatch.answers import Answer
@@ -110,7 +110,7 @@ def of_balance(balance: Balance | None) -> Finding:
     if answer.is_missed:
         return Finding(Mark.FAILED, answer.message, f"If the partner answers by callback: {_callback_advice()}")
     if answer.code is None and balance.amount is not None:
-        return Finding(Mark.PASSED, f"It holds {in_decimals(balance.amount, balance.currency):,f} {balance.currency}.")
+        return Finding(Mark.PASSED, f"It holds {money_words(balance.amount, balance.currency)}.")
     advice = "See that the account has this currency, and that the credentials may read balances."
     return _of_error(answer, f"The partner's reply gives no {balance.currency} balance.", advice)
 

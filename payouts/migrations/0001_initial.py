@@ -331,6 +331,8 @@ class Migration(migrations.Migration):
                             ("revived", "Revived"),
                             ("second_transfer", "Second transfer"),
                             ("insufficient_funds", "Insufficient funds"),
+                            ("low_float", "Low float"),
+                            ("unread_balance", "Unread balance"),
                             ("overdue", "Overdue"),
                             ("returned", "Returned"),
                             ("unrecognised", "Unrecognised"),

@@ -14,11 +14,14 @@ from prometheus_client.registry import Collector
 
 from partners.errors import ErrorCode
 from partners.models import Partner
+from partners.profiles import profile_of
 from partners.readings import CallKind
 from payouts import store
 from payouts.api.keys import KeyAuth
+from payouts.dispatch.wallets import WalletKey
 from payouts.models import Alert, Breaker, Delivery, Gate, Installation, Payout
 from payouts.monitoring.heartbeats import live_workers
+from payouts.monitoring.positions import positions
 from payouts.policy.states import DiscrepancyKind, Severity, State
 from payouts.reconcile.queue import waiting as discrepancies
 from payouts.sla.days import EARLIEST, LATEST
@@ -74,6 +77,8 @@ class _Books(Collector):
         }
         yield _gauge("open_discrepancies", "Discrepancies not yet closed.", ["partner", "kind"], disagreeing)
 
+        yield from self._floats()
+
         yield _gauge("live_workers", "Workers that are alive.", ["queue"], live_workers())
 
         all_paused = Installation.objects.get().paused
@@ -102,6 +107,17 @@ class _Books(Collector):
                 for code in ("", *ErrorCode):
                     calls.add_metric([partner.slug, kind, code or "none"], tally[f"{kind}:{code}"])
         return calls
+
+    def _floats(self) -> Iterator[Metric]:
+        """Prometheus has only floating-point numbers. A balance that was never read is left out, and is not 0."""
+        labels, wallets = list(WalletKey._fields), positions({each.slug: profile_of(each) for each in self._partners})
+        read = {each.key: each.balance for each in wallets if each.balance and each.balance.amount_at}
+        amounts = {key: float(each.amount or 0) for key, each in read.items()}
+        yield _gauge("float_balance", "A wallet's balance when it was last read.", labels, amounts)
+        ages = {key: self._age(each.amount_at) for key, each in read.items()}
+        yield _gauge("float_balance_age_seconds", "How long ago that was.", labels, ages)
+        queued = {each.key: float(each.queued.amount) for each in wallets}
+        yield _gauge("float_queued", "The amount that waits to be sent from a wallet.", labels, queued)
 
     def _age(self, at: datetime | None) -> float:
         return max((self._reader.now - at).total_seconds(), 0) if at else 0

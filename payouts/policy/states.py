@@ -94,6 +94,8 @@ class AlertKind(StrEnum):
     REVIVED = "revived"
     SECOND_TRANSFER = "second_transfer"
     INSUFFICIENT_FUNDS = "insufficient_funds"
+    LOW_FLOAT = "low_float"
+    UNREAD_BALANCE = "unread_balance"
     OVERDUE = "overdue"
     RETURNED = "returned"
     UNRECOGNISED = "unrecognised"
@@ -113,9 +115,20 @@ class AlertKind(StrEnum):
     def is_burn(self) -> bool:
         return self in (AlertKind.FAST_BURN, AlertKind.SLOW_BURN)
 
+    @property
+    def is_of_a_balance(self) -> bool:
+        return self in (AlertKind.LOW_FLOAT, AlertKind.UNREAD_BALANCE)
+
+    @property
+    def clears_only_by_itself(self) -> bool:
+        """Cleared by hand, it would open again at once."""
+        return self.is_burn or self.is_of_a_balance
+
 
 _CAN_WAIT = (
     AlertKind.INSUFFICIENT_FUNDS,
+    AlertKind.LOW_FLOAT,
+    AlertKind.UNREAD_BALANCE,
     AlertKind.OVERDUE,
     AlertKind.RETURNED,
     AlertKind.UNRECOGNISED,
