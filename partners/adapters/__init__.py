@@ -9,6 +9,7 @@ ENTRY_POINTS = "payoutdesk.adapters"
 _OURS = (
     "pawapay:PawaPay",
     "mtn_momo:MtnMomo",
+    "mpesa:Mpesa",
     "base:Adapter",
 )
 
