@@ -10,6 +10,7 @@ _OURS = (
     "pawapay:PawaPay",
     "mtn_momo:MtnMomo",
     "mpesa:Mpesa",
+    "airtel:Airtel",
     "base:Adapter",
 )
 
