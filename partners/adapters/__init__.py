@@ -9,6 +9,8 @@ ENTRY_POINTS = "payoutdesk.adapters"
 _OURS = (
     "pawapay:PawaPay",
     "mtn_momo:MtnMomo",
+    "mpesa:Mpesa",
+    "airtel:Airtel",
     "base:Adapter",
 )
 
