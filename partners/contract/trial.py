@@ -16,7 +16,7 @@ from aiohttp.test_utils import RawTestServer
 
 from partners import credentials
 from partners.adapters.base import Callback, CallingAdapter, Credentials, Instruction, Wallet
-from partners.client import Client
+from partners.client import Client, NoBalanceError
 from partners.http import open_session
 from partners.profiles import Profile
 from partners.readings import CallKind, Reading, Verdict
@@ -89,7 +89,10 @@ class Trial:
 
     async def balance(self) -> Decimal | None:
         wallet, address = Wallet(self.sample.country, self.sample.currency), self.inbox.address("balance")
-        balance = await self._client.balance(wallet, address)
+        try:
+            balance = await self._client.balance(wallet, address)
+        except NoBalanceError:
+            return None
         if not self.adapter.balance_comes_by_callback:
             return balance
         answer = await self.inbox.next("balance")

@@ -50,7 +50,9 @@ def record(profile: Profile, test: ConnectionTest, steps: dict[str, Answer]) -> 
 
 
 def take_callback(profile: Profile, reference: str, response: Response) -> None:
-    _store(profile, reference, {"callback": Answer.of_reading(profile.read(CallKind.CHECK, response, reference))})
+    reading = profile.read(CallKind.CHECK, response, reference)
+    if reading.verdict is not Verdict.ASKED:  # which only says that the answer is still to come
+        _store(profile, reference, {"callback": Answer.of_reading(reading)})
 
 
 def lets_balances_be_asked(check: Answer) -> bool:

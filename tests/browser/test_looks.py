@@ -50,6 +50,7 @@ def every_screen(desk, signed_in):
         ),
         *(f"/payouts/{path}/" for path in (unsure, decided, dead, f"{dead}/correct_recipient", f"{paid}/proof")),
         *(draft, proposed, "/answers/", "/approvals/", "/sending/", "/alerts/", "/sla/", "/audit/", "/login/"),
+        *("/partners/", "/partners/main/connection/"),
         *("/playbook/", "/sla/partners/main/", "/sla/compare/?first=main&second=other", frozen),
     ]
 
