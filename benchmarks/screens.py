@@ -35,6 +35,7 @@ SCREENS = {
     "Search that finds nothing": "/search/?q=nobody /search/?q=0999+999+999 /search/?q=Bababa+Babachi+Babada",
     "A payout, its form and its proof": "/payouts/{late}/ /payouts/{late}/mark_paid/ /payouts/{deep}/proof/",
     "Approvals, sending and alerts": "/approvals/ /sending/ /alerts/",
+    "Float": "/partners/",
     "Audit log": """
         /audit/ /audit/?after={entry} /audit/?text=order-77-3 /audit/?text=operator+paid /audit/?text=nothing
         /audit/?text=zq /audit/?kind=roles /audit/?kind=sending /audit/?until={day}""",

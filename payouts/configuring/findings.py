@@ -55,7 +55,6 @@ _NO_CONNECTION = (
     "The partner could not be reached.",
     "See that the base URL is right, and that the worker's machine may connect to it.",
 )
-_NOT_ASKED = ("The request was not made.", "Mend what the message names, and test again.")
 
 
 def of_credentials(answer: Answer) -> Finding:
@@ -124,7 +123,7 @@ def _of_error(answer: Answer, says: str, advice: str, mark: Mark = Mark.FAILED) 
     if answer.status is None and answer.code is ErrorCode.PARTNER_OUTAGE:
         words = _NO_TLS if "[SSL" in answer.message else _NO_CONNECTION
     elif answer.status is None and answer.code not in (ErrorCode.TIMEOUT, ErrorCode.FATAL):
-        words = _NOT_ASKED
+        return Finding(Mark.FAILED, f"The partner was not asked. {answer.message}", "Mend that, and try again.")
     elif answer.code in _BY_CODE:
         words = _BY_CODE[answer.code]
     elif answer.status in (401, 403):
