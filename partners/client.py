@@ -44,7 +44,7 @@ class Client:
             told, credentials = instruction, self.profile.credentials
             if registration := self._adapter.recipient_request(told, credentials):
                 response = await self._exchange(self._authorised(registration, token))
-                told = replace(told, recipient_id=self._adapter.read_recipient(response))
+                told = replace(told, recipient_id=self._adapter.read_recipient(response, told))
             request = self._adapter.send(told, credentials, callback_url)
             if request.method != "POST":
                 raise TypeError("A send must be a POST, which the HTTP library never repeats.")
@@ -121,7 +121,8 @@ class Client:
         return replace(request, headers=headers)
 
     def _exchange(self, request: Request) -> Awaitable[Response]:
-        return exchange(self._session, self.profile.base_url, request, self.profile.terms.timeout_seconds)
+        base_url = self.profile.base_url.removesuffix(self._adapter.version_path)
+        return exchange(self._session, base_url, request, self.profile.terms.timeout_seconds)
 
     async def _token(self) -> Held:
         has_tokens = self._tokens.held.value or self._adapter.token_is_exclusive

@@ -172,6 +172,7 @@ class CallingAdapter(Adapter, ABC):
 
     token_is_exclusive: ClassVar[bool] = False  # a new token kills the last
     balance_comes_by_callback: ClassVar[bool] = False
+    version_path: ClassVar[str] = ""  # such as /v3: requests name it, so a base URL that ends in it is used without
 
     @abstractmethod
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
@@ -196,7 +197,7 @@ class CallingAdapter(Adapter, ABC):
         """Where the vendor has a recipient registered first. It must move no money, and be safe to repeat."""
         return None
 
-    def read_recipient(self, response: Response) -> str:
+    def read_recipient(self, response: Response, instruction: Instruction) -> str:
         """The vendor's id for the recipient. Raises `PartnerError`."""
         raise NotImplementedError
 
