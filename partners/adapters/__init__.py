@@ -9,6 +9,10 @@ ENTRY_POINTS = "payoutdesk.adapters"
 _OURS = (
     "pawapay:PawaPay",
     "mtn_momo:MtnMomo",
+    "paystack:Paystack",
+    "flutterwave:Flutterwave",
+    "xendit:Xendit",
+    "razorpayx:RazorpayX",
     "base:Adapter",
 )
 

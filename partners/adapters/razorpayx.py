@@ -1,0 +1,159 @@
+"""RazorpayX payouts to bank accounts, each made with one composite request."""
+
+import re
+from decimal import Decimal
+from urllib.parse import urlencode
+
+import msgspec
+from anyascii import anyascii
+
+from partners.adapters import razorpayx_rules
+from partners.adapters.base import (
+    Callback,
+    CallingAdapter,
+    Corridor,
+    Credentials,
+    Demands,
+    Instruction,
+    Setting,
+    Wallet,
+    basic_authorisation,
+    minor_units,
+    plain_words,
+)
+from partners.adapters.signatures import has_hmac
+from partners.codes import EXPONENTS
+from partners.errors import ErrorCode, PartnerError
+from partners.http import Request
+from partners.rules import Response
+from partners.terms import DAY_SECONDS, Terms
+
+MAX_IMPS_RUPEES = 500_000
+MAX_NARRATION_CHARACTERS = 30
+MIN_NAME_CHARACTERS = 4
+MAX_HOLDER_CHARACTERS = 120
+MAX_CONTACT_CHARACTERS = 50
+
+_IFSC = re.compile("[A-Z]{4}0[A-Z0-9]{6}")
+
+
+class _Account(msgspec.Struct):
+    account_number: str
+    currency: str
+    available_amount: Decimal
+
+
+class _Accounts(msgspec.Struct):
+    items: list[_Account]
+
+
+class RazorpayX(CallingAdapter):
+    name = "razorpayx"
+    label = "RazorpayX"
+    addresses = {"Test and live": "https://api.razorpay.com"}
+    version_path = "/v1"
+    credentials = (
+        Setting(
+            "key_id", "Key id", "From the dashboard's API keys. It starts with rzp_test_ or rzp_live_.", secret=False
+        ),
+        Setting("key_secret", "Key secret", "Shown once, when the key is made."),
+        Setting(
+            "account_number",
+            "Source account number",
+            "Your RazorpayX account that pays. Test and live have different ones.",
+            secret=False,
+            names_account=True,
+        ),
+        Setting(
+            "webhook_secret",
+            "Webhook secret",
+            "The one you gave the webhook. With it, a signed callback settles a payout. Without it, it prompts a check.",
+            required=False,
+        ),
+    )
+    options = (
+        Setting(
+            "mode",
+            "Transfer mode",
+            "NEFT and RTGS may wait for banking hours. RazorpayX refuses an amount outside the mode's limits.",
+            default="auto",
+            choices={
+                "auto": "IMPS up to ₹500,000, and RTGS above",
+                "IMPS": "Always IMPS",
+                "NEFT": "Always NEFT",
+                "RTGS": "Always RTGS",
+            },
+        ),
+        Setting("purpose", "Purpose", "One that your RazorpayX dashboard lists.", default="payout"),
+    )
+    defaults = Terms(refuses_duplicates_seconds=7 * DAY_SECONDS, not_found_final_seconds=3600, max_per_second=5)
+    reference_pattern = re.compile("(?!pout_).{1,40}")  # and not RazorpayX's own id
+    methods = ("bank",)
+    tables = {table.kind: table for table in (razorpayx_rules.SEND, razorpayx_rules.CHECK, razorpayx_rules.CALLBACK)}
+
+    def demands(self, corridor: Corridor) -> Demands:
+        if corridor != Corridor("IN", "INR", "bank"):
+            raise ValueError("RazorpayX pays only INR, to banks in IN.")
+        return Demands(details=("recipient.details.ifsc",))
+
+    def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
+        return {"Authorization": basic_authorisation(credentials["key_id"], credentials["key_secret"])}
+
+    def send(self, instruction: Instruction, credentials: Credentials, callback_url: str) -> Request:
+        account = {
+            "name": _name(instruction.name, MAX_HOLDER_CHARACTERS),
+            "ifsc": _ifsc(instruction),
+            "account_number": instruction.account,
+        }
+        contact = {"name": _name(instruction.name, MAX_CONTACT_CHARACTERS), "type": "customer"}
+        body = {
+            "account_number": credentials["account_number"],
+            "amount": minor_units(instruction.amount, instruction.currency),
+            "currency": instruction.currency,
+            "mode": self._mode(instruction.amount),
+            "purpose": self.chosen["purpose"],
+            "fund_account": {"account_type": "bank_account", "bank_account": account, "contact": contact},
+            "queue_if_low_balance": False,  # a queued payout could go out by itself for three months
+            "reference_id": instruction.reference,
+            "narration": plain_words(instruction.narration, MAX_NARRATION_CHARACTERS) or instruction.short_reference,
+        }
+        # Only the key guards against a second payment, and only the reference can be asked about.
+        return Request("POST", "/v1/payouts", {"X-Payout-Idempotency": instruction.reference}, body)
+
+    def _mode(self, rupees: Decimal) -> str:
+        if self.chosen["mode"] != "auto":
+            return self.chosen["mode"]
+        return "IMPS" if rupees <= MAX_IMPS_RUPEES else "RTGS"
+
+    def check(self, reference: str, credentials: Credentials, callback_url: str) -> Request:
+        query = {"account_number": credentials["account_number"], "reference_id": reference}
+        return Request("GET", f"/v1/payouts?{urlencode(query)}")
+
+    def is_signed(self, callback: Callback, credentials: Credentials) -> bool:
+        # Events about a bank's downtime come to the same address. Counted as signed, they would be kept for ever.
+        is_ours = bool(self.callback_reference(callback))
+        return is_ours and has_hmac(callback, "x-razorpay-signature", credentials.get("webhook_secret", ""), "sha256")
+
+    def balance_request(self, wallet: Wallet, credentials: Credentials, callback_url: str) -> Request:
+        return Request("GET", "/v1/banking_balances?count=100")
+
+    def read_balance(self, response: Response, wallet: Wallet, credentials: Credentials) -> Decimal | None:
+        for account in msgspec.json.decode(response.body, type=_Accounts).items:
+            if (account.account_number, account.currency) == (credentials["account_number"], wallet.currency):
+                return account.available_amount.scaleb(-EXPONENTS[wallet.currency])
+        return None
+
+
+def _name(name: str, limit: int) -> str:
+    """In the characters that RazorpayX takes. Full stops lengthen one that is too short, such as Raj."""
+    plain = " ".join(re.findall(r"[A-Za-z0-9'_/().-]+", anyascii(name)))[:limit].strip()
+    if not re.search("[A-Za-z]", plain):
+        raise PartnerError(ErrorCode.INVALID_ACCOUNT, "The recipient's name has no letters.")
+    return plain.ljust(MIN_NAME_CHARACTERS, ".")
+
+
+def _ifsc(instruction: Instruction) -> str:
+    ifsc = str(instruction.details.get("ifsc", "")).replace(" ", "").upper()
+    if not _IFSC.fullmatch(ifsc):
+        raise PartnerError(ErrorCode.INVALID_ACCOUNT, "recipient.details.ifsc is not an IFSC, such as HDFC0009876.")
+    return ifsc
