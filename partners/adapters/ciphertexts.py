@@ -20,7 +20,7 @@ PADDINGS = {
 
 _PEM_LABEL = re.compile("-----[A-Z ]+-----")
 # A 1024-bit key gives the shortest, of 171 characters before the padding. JSON may escape some of them.
-_CIPHERTEXT = re.compile(r"(?:[A-Za-z0-9+/]|\\/|\\u002[bBfF]){171,}={0,2}")
+_CIPHERTEXT = re.compile(r"(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/]|\\/|\\u002[bBfF]){171,}={0,2}")
 
 
 def encrypt(text: str, key: str, scheme: str = "pkcs1") -> str:
