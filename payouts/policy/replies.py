@@ -11,7 +11,7 @@ from payouts.policy.consequences import act_on_error, notice_money
 from payouts.policy.facts import NotAllowedError, Reply
 from payouts.policy.schedule import answer_due_at
 from payouts.policy.snapshot import Evidence, Send, Transfer
-from payouts.policy.standing import LIVE, Standing, later, sends_in_doubt
+from payouts.policy.standing import LIVE, Standing, last_active_at, later, sends_in_doubt
 from payouts.policy.states import AlertKind, DiscrepancyKind
 
 _ACKNOWLEDGING = (Verdict.ACCEPTED, Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
@@ -133,7 +133,7 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
         wants_check = was is Standing.RETURNED and not is_check
     elif reading.verdict is Verdict.FAILED:
         read_twice = reading.confirm or reading.code is ErrorCode.UNRECOGNISED
-        if not later(evidence.failed_at, reply.ended_at):
+        if not (later(evidence.failed_at, reply.ended_at) or (is_check and _knows_better_cause(transfer, reading))):
             transfer.failure_code, evidence.read_failure_twice = reading.code, read_twice
             evidence.failure_reply = reading.kind
         wants_check = (read_twice and evidence.failed_at is None) or (
@@ -145,6 +145,13 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
             evidence.failed_checked_at = _latest(evidence.failed_checked_at, reply.began_at)
     if wants_check:
         evidence.prompted_at = _latest(evidence.prompted_at, min(reply.ended_at, change.now))
+
+
+def _knows_better_cause(transfer: Transfer, reading: Reading) -> bool:
+    """Some vendors give a failure's cause once, and from then on say only that it failed."""
+    has_cause = transfer.failure_code not in (None, ErrorCode.UNRECOGNISED, ErrorCode.TRANSIENT)
+    is_same_failure = later(transfer.evidence.failed_at, last_active_at(transfer))
+    return reading.code is ErrorCode.TRANSIENT and has_cause and is_same_failure
 
 
 def _mismatch(change: Change, transfer: Transfer, reading: Reading) -> Finding | None:

@@ -97,3 +97,9 @@ def test_failures_of_a_partner_that_is_merely_unavailable_never_make_a_dead_lett
     for _ in range(5):
         story.send("accepted").check("failed", code)
     assert story.state == "queued"
+
+
+@pytest.mark.parametrize(("code", "state"), [("invalid_account", "dead_letter"), ("declined", "failed")])
+def test_a_check_that_names_no_cause_confirms_a_failure_and_leaves_its_cause(code, state):
+    story = Story().send("accepted").callback("failed", code, confirm=True).check("failed", "transient")
+    assert (story.state, story.payout.error_code) == (state, code)
