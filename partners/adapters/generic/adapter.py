@@ -66,6 +66,7 @@ class Http(CallingAdapter):
         )
         adapter.methods = tuple(each for each in _METHODS if chosen["methods"] in (each, "both"))
         adapter.needs_provider = bool(requests.send.has("provider_code"))
+        adapter.balance_is_per_country = bool(requests.balance.has("country"))
         adapter.callback_reply = chosen["callback_reply"]
         return adapter
 
