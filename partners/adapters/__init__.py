@@ -11,6 +11,10 @@ _OURS = (
     "mtn_momo:MtnMomo",
     "mpesa:Mpesa",
     "airtel:Airtel",
+    "paystack:Paystack",
+    "flutterwave:Flutterwave",
+    "xendit:Xendit",
+    "razorpayx:RazorpayX",
     "generic.adapter:Http",
     "base:Adapter",
 )
