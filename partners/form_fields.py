@@ -35,6 +35,9 @@ class ListField(forms.Field):
     def prepare_value(self, value: Any) -> Any:
         return ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
 
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return bool(self.prepare_value(initial or "") != (data or ""))
+
     def items(self, value: object) -> list[Any]:
         found = re.findall(r"[^\s,\[\]]+", value) if isinstance(value, str) else value or []
         if not isinstance(found, list):

@@ -143,7 +143,7 @@ class Route(models.Model):
     requires = models.JSONField(
         default=list,
         blank=True,
-        help_text="What a payout must have: any of purpose, narration, sender.KEY, recipient.details.KEY.",
+        help_text="What a payout must have: purpose, narration, sender.KEY, recipient.details.KEY.",
     )
 
     class Meta:

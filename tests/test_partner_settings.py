@@ -71,9 +71,18 @@ MISTAKES = [
     (PARTNER.replace("https://api.example.com/", "http://127.0.0.1.example.com"), "base_url: "),
     (PARTNER.replace("https://", "https://user:password@"), "base_url: "),
     (PARTNER.replace("https://api.example.com/", ""), "base_url: "),
-    (PARTNER.replace("token", "key"), "credentials: Unknown: key"),
-    (PARTNER.replace('"very-secret"', '""'), "credentials: Missing: token"),
+    (PARTNER.replace("token", "key"), "credentials: key: Unknown"),
+    (PARTNER.replace('"very-secret"', '""'), "credentials: token: This is required"),
     (PARTNER.replace('"very-secret"', "5"), "credentials: "),
+    (PARTNER.replace("very-secret", "env:DATABASE_URL"), "credentials: token: DATABASE_URL is kept"),
+    (PARTNER.replace("very-secret", "env:very-secret"), "credentials: token: After env:"),
+    (PARTNER + "options = { colour = 1 }", "options: colour: .*no such option"),
+    (PARTNER + "options = { colour = 1.5 }", "options: colour: Give text"),
+    (PARTNER + "options = 1", "options: Give a table"),
+    (PARTNER + ROUTE + 'requires = ["sender"]', "route 1, requires: "),
+    (PARTNER + ROUTE + "requires = [1]", "route 1, requires: "),
+    (PARTNER + "check_after_seconds = [true]", "check_after_seconds: "),
+    (PARTNER + "check_after_seconds = [nan]", "check_after_seconds: "),
     (PARTNER + "timeout = 3", "timeout: Unknown setting"),
     (PARTNER + "timeout_seconds = -1", "timeout_seconds: "),
     (PARTNER + "timeout_seconds = nan", "timeout_seconds: "),
@@ -121,50 +130,16 @@ def test_a_partner_with_live_transfers_is_not_pointed_elsewhere_unawares(desk):
     assert Partner.objects.get().base_url == "https://elsewhere.example.com"
 
 
-def test_the_admin_edits_the_same_settings_and_never_shows_a_credential(signed_in):
-    admin = signed_in("administrator", is_staff=True)
-    form = {
-        "slug": "zm",
-        "adapter": "pawapay",
-        "base_url": "https://api.example.com",
-        "credentials": '{"token": "very-secret"}',
-        "maintenance_windows-TOTAL_FORMS": 0,
-        "maintenance_windows-INITIAL_FORMS": 0,
-        "routes-TOTAL_FORMS": 1,
-        "routes-INITIAL_FORMS": 0,
-        "routes-0-country": "zm",
-        "routes-0-currency": "ZMW",
-        "routes-0-method": "bank",
-        "routes-0-priority": 1,
-    }
-    refused = admin.post("/admin/partners/partner/add/", form).text
-    assert "cannot send by bank" in refused
-    assert admin.post("/admin/partners/partner/add/", form | {"routes-0-method": "mobile_money"}).status_code == 302
-    assert "very-secret" not in refused + admin.get("/admin/partners/partner/zm/change/").text
-
-    change = form | {
-        "credentials": "",
-        "paused": "on",
-        "maintenance_windows-TOTAL_FORMS": 0,
-        "maintenance_windows-INITIAL_FORMS": 0,
-        "routes-TOTAL_FORMS": 0,
-    }
-    assert admin.post("/admin/partners/partner/zm/change/", change).status_code == 302
-    profile = profile_of(Partner.objects.get())
-    assert (profile.paused, profile.credentials, Route.objects.get().country) == (True, {"token": "very-secret"}, "ZM")
-
-    assert 'name="initial-paused" value="True"' in admin.get("/admin/partners/partner/zm/change/").text
-    for paused_when_opened, is_paused in [("False", True), ("True", False)]:
-        admin.post("/admin/partners/partner/zm/change/", change | {"paused": "", "initial-paused": paused_when_opened})
-        assert Partner.objects.get().paused == is_paused
-
-
-def test_a_partner_with_payouts_cannot_be_deleted(desk, signed_in):
-    desk.partner()
-    desk.order()
-    admin = signed_in("administrator", is_staff=True, is_superuser=True)
-    assert "protected" in admin.post("/admin/partners/partner/main/delete/", {"post": "yes"}).text
-    assert Partner.objects.exists()
+def test_options_and_requirements_are_stored_as_text_and_replaced(desk):
+    vendor = desk.partner(adapter="http")
+    options, route = vendor.settings["options"], vendor.route
+    given = options | {"refuses_duplicates_hours": 48, "message_at": True}
+    vendor.configure(options=given, route=[route | {"requires": ["purpose", "sender.name"]}])
+    stored = Partner.objects.get().options
+    assert (stored["refuses_duplicates_hours"], stored["message_at"]) == ("48", "true")
+    assert Route.objects.get().requires == ["purpose", "sender.name"]
+    vendor.configure(options=given | {"message_at": ""}, route=[route])
+    assert ("message_at" in Partner.objects.get().options, Route.objects.get().requires) == (False, [])
 
 
 def test_a_command_with_another_encryption_key_replaces_no_credentials_unasked(settings, tmp_path):

@@ -355,7 +355,7 @@ class Migration(migrations.Migration):
                     models.JSONField(
                         blank=True,
                         default=list,
-                        help_text="What a payout must have: any of purpose, narration, sender.KEY, recipient.details.KEY.",
+                        help_text="What a payout must have: purpose, narration, sender.KEY, recipient.details.KEY.",
                     ),
                 ),
                 (

@@ -27,7 +27,7 @@ CREDENTIALS = (
     Setting("api_key", "Key", "The header's whole value.", only_if={"auth": ["header"]}),
     Setting("client_id", "Client id", secret=False, names_account=True, only_if={"auth": ["oauth2"]}),
     Setting("client_secret", "Client secret", only_if={"auth": ["oauth2"]}),
-    Setting("callback_secret", "Secret that signs callbacks", only_if={"signature": ["hmac"]}),
+    Setting("callback_secret", "Secret that signs callbacks", proves_callbacks=True, only_if={"signature": ["hmac"]}),
     *FURTHER,
 )
 

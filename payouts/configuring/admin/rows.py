@@ -29,7 +29,7 @@ def demands_in_words(adapter: Adapter, route: Mapping[str, Any]) -> str:
 class RouteRow(RouteForm):
     def __init__(self, *given: Any, **named: Any) -> None:
         super().__init__(*given, **named)
-        if self.adapter and self.adapter.methods and not self.initial["country"]:
+        if self.adapter and self.adapter.methods and not self.initial.get("country"):
             self.initial["method"] = self.adapter.methods[0]
 
     def has_changed(self) -> bool:
