@@ -53,7 +53,7 @@ class Flutterwave(CallingAdapter):
         Setting(
             "secret_key",
             "Secret key",
-            "The v3 key from Flutterwave's dashboard. It starts with FLWSECK. Allow this server's IP address there too.",
+            "The v3 key from Flutterwave's dashboard. It starts with FLWSECK. Allow your IP addresses there too.",
         ),
         Setting(
             "secret_hash",
@@ -66,7 +66,7 @@ class Flutterwave(CallingAdapter):
         Setting(
             "amounts",
             "Amounts",
-            "Flutterwave documents only whole amounts. Allow fractions once it has confirmed that it pays them exactly.",
+            "Flutterwave documents only whole amounts. Allow fractions once it confirms that it pays them exactly.",
             default="whole",
             choices={"whole": "Whole amounts only", "fractions": "Fractions too"},
         ),

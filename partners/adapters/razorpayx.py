@@ -67,7 +67,7 @@ class RazorpayX(CallingAdapter):
         Setting(
             "webhook_secret",
             "Webhook secret",
-            "The one you gave the webhook. With it, a signed callback settles a payout. Without it, it prompts a check.",
+            "The one you gave the webhook. With it, a signed callback settles a payout. Otherwise a check does.",
             required=False,
         ),
     )

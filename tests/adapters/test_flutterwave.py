@@ -216,5 +216,8 @@ def test_end_to_end(desk, public_address):
     desk.wait(retried, "paid")
     assert len(vendor.payments) == 3
 
+    vendor.conclude("failed", *references(timed_out))
+    desk.wait(timed_out, "returned")
+
     vendor.behave(balance="1")
     assert desk.wait(order(desk, vendor), "dead_letter")["error_code"] == "insufficient_funds"

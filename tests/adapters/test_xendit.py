@@ -75,7 +75,8 @@ def test_replies(kind, status, body, means):
 
 
 @pytest.mark.parametrize(
-    "body", [[payout("SUCCEEDED")] * 2, {"data": [payout("FAILED")] * 2}, {"data": [payout("FAILED")], "has_more": True}]
+    "body",
+    [[payout("SUCCEEDED")] * 2, {"data": [payout("FAILED")] * 2}, {"data": [payout("FAILED")], "has_more": True}],
 )
 def test_several_rows_are_a_possible_double_payment(body):
     reading = read("xendit", "check", 200, body)
