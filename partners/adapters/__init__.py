@@ -9,10 +9,13 @@ ENTRY_POINTS = "payoutdesk.adapters"
 _OURS = (
     "pawapay:PawaPay",
     "mtn_momo:MtnMomo",
+    "mpesa:Mpesa",
+    "airtel:Airtel",
     "paystack:Paystack",
     "flutterwave:Flutterwave",
     "xendit:Xendit",
     "razorpayx:RazorpayX",
+    "generic.adapter:Http",
     "base:Adapter",
 )
 

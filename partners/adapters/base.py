@@ -33,6 +33,7 @@ class Setting(Struct, frozen=True):
     required: bool = True
     secret: bool = True  # of a credential: it is blanked out of whatever is stored
     names_account: bool = False  # with another value, checks would go to another account
+    proves_callbacks: bool = False  # whoever sets it could have a callback believed
     default: str = ""  # of an option
     choices: Mapping[str, str] = {}  # each value, and its label
     lines: int = 1
@@ -172,6 +173,7 @@ class CallingAdapter(Adapter, ABC):
 
     token_is_exclusive: ClassVar[bool] = False  # a new token kills the last
     balance_comes_by_callback: ClassVar[bool] = False
+    balance_is_per_country: bool = False  # otherwise one balance in a currency serves all its countries
     version_path: ClassVar[str] = ""  # such as /v3: requests name it, so a base URL that ends in it is used without
 
     @abstractmethod

@@ -47,6 +47,7 @@ class PawaPay(CallingAdapter):
             "In PEM. With it, a signed callback settles a payout. Without it, a callback prompts a check.",
             required=False,
             secret=False,
+            proves_callbacks=True,
             lines=4,
         ),
     )
@@ -54,6 +55,7 @@ class PawaPay(CallingAdapter):
     reference_pattern = UUID_PATTERN
     methods = ("mobile_money",)
     needs_provider = True
+    balance_is_per_country = True
     tables = {table.kind: table for table in (pawapay_rules.SEND, pawapay_rules.CHECK, pawapay_rules.CALLBACK)}
 
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:

@@ -20,10 +20,15 @@ class Migration(migrations.Migration):
                 (
                     "slug",
                     models.SlugField(
-                        help_text="Its name in the API and in its callback address.", primary_key=True, serialize=False
+                        help_text="Its name in the API and in its callback address, such as acme-zm. It never changes.",
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
-                ("name", models.CharField(blank=True, max_length=100)),
+                (
+                    "name",
+                    models.CharField(blank=True, help_text="Shown on screens. Empty shows the slug.", max_length=100),
+                ),
                 ("adapter", models.CharField(choices=partners.models.adapter_choices, max_length=50)),
                 (
                     "base_url",
@@ -112,7 +117,7 @@ class Migration(migrations.Migration):
                     "check_after_seconds",
                     models.JSONField(
                         blank=True,
-                        help_text="The wait before each check, such as [5, 30, 120]. The last repeats for ever.",
+                        help_text="The wait before each check, such as 5, 30, 120. The last repeats for ever.",
                         null=True,
                     ),
                 ),
@@ -145,6 +150,18 @@ class Migration(migrations.Migration):
                     models.FloatField(
                         blank=True,
                         help_text="How long a payout may stay queued, pending or unsure before a person is called.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(0),
+                            django.core.validators.MaxValueValidator(2592000),
+                        ],
+                    ),
+                ),
+                (
+                    "float_warning_seconds",
+                    models.FloatField(
+                        blank=True,
+                        help_text="Alert when a balance will last less than this. 0 alerts only of a shortfall.",
                         null=True,
                         validators=[
                             django.core.validators.MinValueValidator(0),
@@ -218,6 +235,33 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["slug"],
+            },
+        ),
+        migrations.CreateModel(
+            name="OwnRule",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("position", models.PositiveSmallIntegerField()),
+                ("kind", models.TextField()),
+                ("statuses", models.TextField()),
+                ("equals", models.JSONField()),
+                ("contains", models.JSONField()),
+                ("text", models.TextField()),
+                ("verdict", models.TextField()),
+                ("code", models.TextField(null=True)),
+                ("delay_seconds", models.FloatField(null=True)),
+                ("read_twice", models.BooleanField()),
+                ("note", models.TextField()),
+                (
+                    "partner",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="rules", to="partners.partner"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["position", "id"],
+                "default_permissions": (),
             },
         ),
         migrations.CreateModel(
@@ -300,9 +344,20 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "provider",
-                    models.CharField(blank=True, help_text="The caller's name for it. Empty takes any.", max_length=50),
+                    models.CharField(
+                        blank=True,
+                        help_text="The network or bank, as callers name it, such as mtn. Empty takes any.",
+                        max_length=50,
+                    ),
                 ),
-                ("provider_code", models.CharField(blank=True, help_text="This partner's name for it.", max_length=50)),
+                (
+                    "provider_code",
+                    models.CharField(
+                        blank=True,
+                        help_text="The vendor's code for that network or bank. Empty passes the caller's name on.",
+                        max_length=50,
+                    ),
+                ),
                 (
                     "priority",
                     models.PositiveSmallIntegerField(default=1, help_text="Lowest first; the others are fallbacks."),
@@ -310,7 +365,9 @@ class Migration(migrations.Migration):
                 (
                     "requires",
                     models.JSONField(
-                        blank=True, default=list, help_text="Details that a payout must have, such as sender.name."
+                        blank=True,
+                        default=list,
+                        help_text="What a payout must have: any of purpose, narration, sender.KEY, recipient.details.KEY.",
                     ),
                 ),
                 (
