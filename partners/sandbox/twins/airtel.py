@@ -2,13 +2,13 @@
 
 import re
 import secrets
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from decimal import Decimal
 from typing import Annotated, Literal
 
 import msgspec
 from aiohttp import web
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from msgspec import Meta, Raw, Struct
@@ -201,6 +201,4 @@ async def _token(request: web.Request, books: Books) -> web.Response:
 
 
 async def _public_key(request: web.Request, books: Books) -> web.Response:
-    public = keys.private_key().public_key()
-    der = public.public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
-    return json_reply({"data": {"key_id": 1, "key": b64encode(der).decode()}})
+    return json_reply({"data": {"key_id": 1, "key": keys.public_key()}})

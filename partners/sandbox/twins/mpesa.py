@@ -3,13 +3,10 @@
 import base64
 import secrets
 from collections import Counter
-from datetime import UTC, datetime
 from decimal import Decimal
 
 import msgspec
 from aiohttp import web
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
 
 from partners.sandbox import keys
 from partners.sandbox.behaviour import Fault
@@ -205,7 +202,4 @@ def _status(entry: Entry) -> dict[str, str]:
 
 
 async def _certificate(request: web.Request, books: Books) -> web.Response:
-    key, name = keys.private_key(), x509.Name.from_rfc4514_string("CN=sandbox")
-    now = datetime.now(UTC)
-    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now).sign(key, hashes.SHA256())
-    return json_reply({"certificate": certificate.public_bytes(serialization.Encoding.PEM).decode()})
+    return web.Response(text=keys.certificate())
