@@ -19,7 +19,15 @@ ROLES = {
     "approver": [*_OPERATOR, "approve", "sign_off"],
     "finance": [*_STAFF, "reconcile", "sign_off"],
     "manager": [*_MANAGER, "sign_off"],
-    "administrator": [*_MANAGER, *_SETTINGS, "pause", "test_connection", "waive_approval", "view_apikey", "delete_apikey"],
+    "administrator": [
+        *_MANAGER,
+        *_SETTINGS,
+        "pause",
+        "test_connection",
+        "waive_approval",
+        "view_apikey",
+        "delete_apikey",
+    ],
 }
 
 

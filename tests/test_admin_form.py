@@ -54,7 +54,10 @@ def test_the_form_shows_defaults_addresses_and_where_callbacks_come(admin, setti
     assert 'placeholder="900"' in page.html
     assert '<option value="https://api.pawapay.io">' in page.html
     assert "No vendor can reach this address" in page.save(NEW, check_after_seconds="5, 30 0.5")
-    assert (Partner.objects.get().check_after_seconds, page.fields["check_after_seconds"]) == ([5, 30, 0.5], "5, 30, 0.5")
+    assert (Partner.objects.get().check_after_seconds, page.fields["check_after_seconds"]) == (
+        [5, 30, 0.5],
+        "5, 30, 0.5",
+    )
     settings.PUBLIC_URL = "https://payouts.example.com"
     page = SettingsPage(admin)
     assert 'value="https://payouts.example.com/callbacks/main/"' in page.html
@@ -128,7 +131,9 @@ def test_routes_are_checked_against_the_adapter_and_show_what_it_demands(desk, a
 
     monkeypatch.setattr(type(ADAPTERS["pawapay"]), "demands", demands)
     desk.partner()
-    page = SettingsPage(admin).add_row(country="ke", currency="kes").add_row(country="ug", currency="ugx", method="bank")
+    page = (
+        SettingsPage(admin).add_row(country="ke", currency="kes").add_row(country="ug", currency="ugx", method="bank")
+    )
     assert "pawaPay itself requires: sender.name, whole amounts." in page.said
     said = page.save({"route-0-requires": "purpose, colour"})
     assert all(each in said for each in ("does not pay in Kenya", "cannot send by bank", "“colour” is none of"))

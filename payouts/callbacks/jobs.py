@@ -79,7 +79,9 @@ def _apply(callback: StoredCallback, payout_id: str, directory: Directory) -> bo
             kind=kind,
             began_at=callback.asked_at or callback.received_at,
             ended_at=callback.received_at,
-            reading=directory.profiles[callback.partner_id].read(kind, _response(callback), callback.transfer_reference),
+            reading=directory.profiles[callback.partner_id].read(
+                kind, _response(callback), callback.transfer_reference
+            ),
             authenticated=callback.authenticated,
         )
         store.apply(payout_id, reply, directory.world)

@@ -28,7 +28,9 @@ def reply(code=None, status=None, about=ON_THE_WIRE, **outer):
     if code and code.startswith("ROUTER"):
         body = {"status_code": code, "status_message": "No"}
     else:
-        body = {"status": {"success": False, "response_code" if code and "DP" in code else "result_code": code, **outer}}
+        body = {
+            "status": {"success": False, "response_code" if code and "DP" in code else "result_code": code, **outer}
+        }
     return body | ({"data": {"transaction": {"id": about, "status": status}}} if status else {})
 
 

@@ -184,7 +184,9 @@ def _signature_refusal(request: web.Request, body: bytes) -> str:
         return ""
     try:
         key, iv = map(b64decode, keys.decrypt(request.headers.get("x-key", "")).split(b":"))
-        plain = Cipher(algorithms.AES256(key), modes.CBC(iv)).decryptor().update(b64decode(request.headers["x-signature"]))
+        plain = (
+            Cipher(algorithms.AES256(key), modes.CBC(iv)).decryptor().update(b64decode(request.headers["x-signature"]))
+        )
     except ValueError:
         plain = b""
     filler = 16 - len(body) % 16
