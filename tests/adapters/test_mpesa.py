@@ -10,8 +10,8 @@ from partners.contract import AdapterContract
 from partners.errors import PartnerError
 from partners.readings import CallKind
 from partners.rules import Response
-from partners.sandbox.twins import mpesa as twin
 from partners.sandbox import keys
+from partners.sandbox.twins import mpesa as twin
 from payouts import models
 from tests.support.desk import observation
 
