@@ -10,8 +10,8 @@ from django import forms
 from django.core.exceptions import ValidationError
 
 from partners import codes, credentials
-from partners.adapters import ADAPTERS
 from partners.adapters.base import Adapter, CallingAdapter, Corridor, OptionsError
+from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
 from partners.form_fields import MAX_VALUE_CHARACTERS, DetailsField, TableField, WaitsField
 from partners.models import Partner, Route

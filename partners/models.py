@@ -8,7 +8,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models.functions import Now
 
-from partners.adapters import ADAPTERS
+from partners.adapters.registry import ADAPTERS
 from partners.own_rules.models import OwnRule as OwnRule
 from partners.terms import DAY_SECONDS
 

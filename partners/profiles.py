@@ -10,8 +10,8 @@ from urllib.parse import quote
 import msgspec
 
 from partners import credentials
-from partners.adapters import ADAPTERS
 from partners.adapters.base import Adapter, CallingAdapter, Credentials, OptionsError
+from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
 from partners.models import Method, Partner
 from partners.own_rules.stored import compiled_rules

@@ -16,9 +16,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.product import wait_for
-from partners.adapters import ADAPTERS
 from partners.adapters.base import Callback
 from partners.adapters.pawapay_signature import verify
+from partners.adapters.registry import ADAPTERS
 from partners.errors import ErrorCode, PartnerError
 from partners.http import MAX_REPLY_BYTES, NeverSentError, Request, exchange, open_session
 from partners.readings import CallKind

@@ -3,8 +3,8 @@
 import pytest
 
 from partners import credentials
-from partners.adapters import ADAPTERS
 from partners.adapters.base import Demands
+from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
 from partners.models import MaintenanceWindow, Partner, Route
 from partners.profiles import profile_of

@@ -4,8 +4,8 @@ import pytest
 from django.test import Client
 
 from benchmarks.product import wait_for
-from partners.adapters import ADAPTERS
 from partners.adapters.pawapay import PawaPay
+from partners.adapters.registry import ADAPTERS
 from partners.errors import ErrorCode
 from partners.http import Request
 from partners.readings import CallKind, Verdict

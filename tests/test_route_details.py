@@ -3,8 +3,8 @@
 import pytest
 
 from benchmarks.product import payout
-from partners.adapters import ADAPTERS
 from partners.adapters.base import Demands
+from partners.adapters.registry import ADAPTERS
 from partners.models import Partner
 from payouts import store
 from tests.support.desk import ROUTE

@@ -11,7 +11,7 @@ from django.db import models
 from django.db.models import Case, Count, F, Min, Q, QuerySet, Sum, Value, When
 from django.utils import timezone
 
-from partners.adapters import ADAPTERS
+from partners.adapters.registry import ADAPTERS
 from partners.models import Partner
 from payouts import clock
 from payouts.models import BulkAction, BulkRow, BulkState, Decision, Payout, RowStatus

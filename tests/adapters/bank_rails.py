@@ -6,8 +6,8 @@ from decimal import Decimal
 import msgspec
 
 from benchmarks.product import wait_for
-from partners.adapters import ADAPTERS
 from partners.adapters.base import Callback, Instruction
+from partners.adapters.registry import ADAPTERS
 from partners.readings import CallKind
 from partners.rules import Response
 from partners.sandbox.twins import TWINS

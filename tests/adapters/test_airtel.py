@@ -5,8 +5,8 @@ from decimal import Decimal
 import pytest
 
 from benchmarks.product import http, wait_for
-from partners.adapters import ADAPTERS
 from partners.adapters.base import Corridor, OptionsError, Wallet
+from partners.adapters.registry import ADAPTERS
 from partners.contract import AdapterContract
 from partners.contract.trial import trial_of
 from partners.readings import CallKind

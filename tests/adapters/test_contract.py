@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from partners.adapters import ADAPTERS
 from partners.adapters.base import CallingAdapter
 from partners.adapters.pawapay import PawaPay
+from partners.adapters.registry import ADAPTERS
 from partners.contract import AdapterContract
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
@@ -71,8 +71,8 @@ def test_another_package_can_add_an_adapter_and_run_the_contract_with_no_databas
         "acme-1.dist-info/entry_points.txt": "[payoutdesk.adapters]\nacme = acme:Acme",
         "acme.py": "from partners.adapters.mtn_momo import MtnMomo\nclass Acme(MtnMomo):\n    name = 'acme'",
         "test_acme.py": """
-from partners.adapters import ADAPTERS
 from acme import Acme
+from partners.adapters.registry import ADAPTERS
 from partners.contract import AdapterContract
 from partners.sandbox.twins.mtn_momo import MtnMomo
 

@@ -26,7 +26,7 @@ def test_each_payout_ends_as_its_vendors_books_have_it(desk, public_address):
         payouts = models.Payout.objects.values_list("partner", "state")
         return {each.slug: Counter(state for slug, state in payouts if slug == each.slug) for each in vendors}
 
-    expected = dict.fromkeys(TWINS, Counter(ENDS.values()))
+    expected = {name: Counter(ENDS.values()) for name in TWINS}
     try:
         wait_for(lambda: states() == expected)
     finally:

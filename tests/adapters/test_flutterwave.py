@@ -3,8 +3,8 @@ from decimal import Decimal
 import pytest
 
 from benchmarks.product import http
-from partners.adapters import ADAPTERS
 from partners.adapters.base import Corridor
+from partners.adapters.registry import ADAPTERS
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from partners.rules import Rule

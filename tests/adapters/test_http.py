@@ -19,8 +19,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from partners.adapters import ADAPTERS
 from partners.adapters.base import Callback, Corridor, Demands, Instruction, OptionsError, Wallet
+from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
 from partners.http import exchange, open_session
 from partners.readings import CallKind, Verdict

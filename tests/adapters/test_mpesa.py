@@ -4,8 +4,8 @@ from decimal import Decimal
 import pytest
 
 from benchmarks.product import http, wait_for
-from partners.adapters import ADAPTERS
 from partners.adapters.base import Corridor, OptionsError, Wallet
+from partners.adapters.registry import ADAPTERS
 from partners.contract import AdapterContract
 from partners.errors import PartnerError
 from partners.readings import CallKind

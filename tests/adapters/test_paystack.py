@@ -3,8 +3,8 @@ import hmac
 import pytest
 
 from benchmarks.product import wait_for
-from partners.adapters import ADAPTERS
 from partners.adapters.base import Corridor
+from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
 from partners.sandbox.twins.paystack import SECRET_KEY, UNRESOLVABLE
 from payouts import models

@@ -1,8 +1,8 @@
 import pytest
 
 from benchmarks.product import wait_for
-from partners.adapters import ADAPTERS
 from partners.adapters.base import Corridor
+from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
 from partners.readings import CallKind
 from payouts import models

@@ -3,9 +3,9 @@ from decimal import Decimal
 import pytest
 
 from benchmarks.product import http
-from partners.adapters import ADAPTERS
 from partners.adapters.base import Corridor
 from partners.adapters.listings import SEVERAL
+from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
 from partners.sandbox.twins.xendit import CALLBACK_TOKEN, Xendit
 from tests.adapters.bank_rails import OURS, callback, meaning, order, partner, read, references, sent

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from partners.adapters import ADAPTERS
+from partners.adapters.registry import ADAPTERS
 from partners.management.files import read_text
 from partners.readings import CallKind
 from partners.rules import Response

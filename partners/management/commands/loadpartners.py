@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners import credentials
-from partners.adapters import ADAPTERS
+from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
 from partners.management.files import read_text
 from partners.management.keys import require_the_right_key

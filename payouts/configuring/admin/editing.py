@@ -12,8 +12,8 @@ from django.shortcuts import redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
 
 from partners import credentials
-from partners.adapters import ADAPTERS
 from partners.adapters.base import Adapter, CallingAdapter
+from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
 from partners.models import Partner
 from payouts.access import user_of

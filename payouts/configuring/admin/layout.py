@@ -10,7 +10,7 @@ from payouts.configuring.admin.form import FittedForm
 
 CREDENTIALS = "Credentials"
 _NOTES = {
-    CREDENTIALS: "Secrets are stored encrypted, and never shown again. Type env:NAME to have each process read one from "
+    CREDENTIALS: "Secrets are stored encrypted and never shown again. Type env:NAME to have each process read one from "
     "its environment instead.",
     "Limits": "A field left empty takes the default that it shows.",
     "Checks": "Closing or resending sooner than now takes a second person.",

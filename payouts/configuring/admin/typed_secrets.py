@@ -1,4 +1,4 @@
-"""Secrets that were typed into a form that then had a mistake. They go back to the page encrypted, and never as text."""
+"""Secrets that were typed into a form that then had a mistake. They go back to the page encrypted, never as text."""
 
 import json
 from datetime import timedelta

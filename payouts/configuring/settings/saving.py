@@ -115,9 +115,9 @@ def _store(before: Values, changes: Values, *, same_account: bool, user: User) -
     # The trigger sees only that the encrypted text is another.
     if before and (changed := {key: value for key, value in changes.items() if group_of(key) == "credentials"}):
         adapter = wording.declared(with_changes(before, changes))
-        lines = [
-            f"{wording.label_of(key, adapter)}: {'cleared' if value is None else 'replaced' if key in before else 'set'}"
-            for key, value in changed.items()
-        ]
+        lines = []
+        for key, value in changed.items():
+            done = "cleared" if value is None else "replaced" if key in before else "set"
+            lines.append(f"{wording.label_of(key, adapter)}: {done}")
         audit.record(user, "partner.credentials_changed", before["slug"], "\n".join(lines))
     wake_dispatchers()

@@ -4,8 +4,8 @@ from typing import Any
 
 from django.utils.text import capfirst
 
-from partners.adapters import ADAPTERS
 from partners.adapters.base import Adapter, Setting
+from partners.adapters.registry import ADAPTERS
 from partners.credentials import ENV_PREFIX
 from partners.form_fields import plain_number
 from partners.models import Partner, Repeat
