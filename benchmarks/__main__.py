@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from benchmarks.product import Product, http, pawapay_partner, payout, wait_for
+from project.harness import Product, http, pawapay_partner, payout, wait_for
 
 BULK = 1000
 REPLY_SECONDS = 0.2

@@ -9,7 +9,7 @@ from functools import partial
 from http.cookiejar import CookieJar
 
 from benchmarks.large import PASSWORD
-from benchmarks.product import wait_for
+from project.harness import wait_for
 
 REQUESTS = 20
 

@@ -16,7 +16,7 @@ from uuid import UUID
 
 import psycopg
 
-from benchmarks.product import Product
+from project.harness import Product
 from project.home import socket_folder
 
 Database = psycopg.Connection[Any]

@@ -12,7 +12,7 @@ import pandas as pd
 from benchmarks import large
 from benchmarks.browser import Browser, time_screens, timed
 from benchmarks.large import Database
-from benchmarks.product import Product
+from project.harness import Product
 
 PARTNER = large.PARTNERS[0]
 DAYS = 27

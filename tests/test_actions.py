@@ -10,10 +10,10 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import IntegrityError
 
-from benchmarks.product import payout
 from partners.sandbox.twins import pawapay
 from payouts import models, store
 from payouts.review import attachments
+from project.harness import payout
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, in_thread, observation
 from tests.support.person import GROUNDS
 

@@ -15,7 +15,6 @@ from django.core.management import CommandError, call_command
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.product import wait_for
 from partners.adapters.base import Callback
 from partners.adapters.pawapay_signature import verify
 from partners.adapters.registry import ADAPTERS
@@ -24,6 +23,7 @@ from partners.http import MAX_REPLY_BYTES, NeverSentError, Request, exchange, op
 from partners.readings import CallKind
 from partners.rules import Response
 from payouts import models
+from project.harness import wait_for
 from tests.support.desk import ROUTE, closed_port, observation
 
 HTML = "<html><body>Bad gateway</body></html>"

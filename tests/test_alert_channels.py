@@ -5,10 +5,10 @@ from datetime import timedelta
 import pytest
 from apprise.plugins import pagerduty
 
-from benchmarks.product import wait_for
 from payouts import clock, models
 from payouts.alerts import delivering, incidents
 from payouts.alerts.delivering import deliver_alerts
+from project.harness import wait_for
 from tests.support.channel import SECRET, Inbox
 from tests.support.desk import closed_port
 

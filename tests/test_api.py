@@ -6,12 +6,12 @@ import pytest
 from django.db import transaction
 from django.test import Client
 
-from benchmarks.product import payout, wait_for
 from payouts import clock, models, store
 from payouts.intake.orders import order_payouts
 from payouts.policy.facts import Stop
 from payouts.policy.states import State
 from payouts.sla.counting import count_changes
+from project.harness import payout, wait_for
 from tests.support.desk import ROUTE, in_thread, observation
 
 

@@ -3,7 +3,6 @@ import json
 import pytest
 from django.test import Client
 
-from benchmarks.product import wait_for
 from partners.adapters.pawapay import PawaPay
 from partners.adapters.registry import ADAPTERS
 from partners.errors import ErrorCode
@@ -12,6 +11,7 @@ from partners.readings import CallKind, Verdict
 from partners.rules import Rule, RuleTable
 from payouts import models
 from payouts.callbacks.jobs import apply_callbacks
+from project.harness import wait_for
 from tests.support.desk import observation
 
 NEVER = [3600]

@@ -2,13 +2,13 @@
 
 import pytest
 
-from benchmarks.product import wait_for
 from partners.adapters.mpesa import Mpesa
 from partners.models import Partner
 from partners.readings import Verdict
 from payouts import models
 from payouts.configuring import findings
 from payouts.dispatch.answers import Answer
+from project.harness import wait_for
 from tests.support.desk import CREDENTIALS, closed_port
 
 

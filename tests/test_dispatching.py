@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import IntegrityError, transaction
 
-from benchmarks.product import http, wait_for
 from partners import client, tokens
 from partners.adapters.pawapay import PawaPay
 from partners.models import Partner
 from payouts import models, store
 from payouts.dispatch import settling
+from project.harness import http, wait_for
 from tests.support.desk import closed_port, in_thread
 
 

@@ -7,7 +7,6 @@ from decimal import Decimal
 
 import pytest
 
-from benchmarks.product import wait_for
 from partners.adapters.pawapay import PawaPay
 from partners.client import Client
 from partners.errors import ErrorCode
@@ -19,6 +18,7 @@ from payouts.directory import load_directory
 from payouts.dispatch import balances
 from payouts.dispatch.answers import Answer
 from payouts.sla.counting import count_changes
+from project.harness import wait_for
 from tests.support.desk import CREDENTIALS, ROUTE
 
 PAID, NEVER = {"verdict": "paid"}, [3600]

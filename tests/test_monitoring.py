@@ -10,11 +10,11 @@ from django.conf import settings
 from django.test import Client
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.product import Product, http, pawapay_partner, payout, wait_for
 from partners.sandbox.twins import pawapay
 from payouts import clock
 from payouts.api.keys import create_key
 from payouts.callbacks.addresses import callback_address
+from project.harness import Product, http, pawapay_partner, payout, wait_for
 from project.logs import formatter
 from tests.support.desk import TIMEOUT
 from tests.support.sla import ACCEPTED, failed, report, transfer

@@ -4,10 +4,10 @@ import pytest
 from cryptography.fernet import Fernet
 from django.core.management import CommandError, call_command
 
-from benchmarks.product import CHECKOUT
 from partners.models import Partner, Route
 from partners.partners_file import PartnersFileError, load_partners
 from partners.profiles import profile_of
+from project.harness import CHECKOUT
 from tests.support.desk import observation
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
-from benchmarks.product import CHECKOUT, Product, http, pawapay_partner, payout, wait_for
+from project.harness import CHECKOUT, Product, http, pawapay_partner, payout, wait_for
 from tests.support.processes import processes_of
 
 OPEN = ("queued", "sending", "pending", "unsure")
@@ -130,7 +130,6 @@ def test_the_wheel_runs_outside_the_checkout_and_the_migrations_match_the_models
     (wheel,) = tmp_path.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     assert (tmp_path / "site/project/demo/partners.toml").exists()
-    product.program = [sys.executable, "-P", "-m", "project"]
     product.environment["PYTHONPATH"] = str(tmp_path / "site")
     with product.serving("--workers=0"):
         assert b"Sign in" in http("GET", f"{product.address}/login/").body

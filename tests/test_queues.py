@@ -3,8 +3,8 @@ from decimal import Decimal
 
 import pytest
 
-from benchmarks.product import payout, wait_for
 from payouts import clock, models, paging
+from project.harness import payout, wait_for
 from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT, observation
 from tests.support.person import GROUNDS
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from benchmarks.product import payout
 from partners.adapters.base import Demands
 from partners.adapters.registry import ADAPTERS
 from partners.models import Partner
 from payouts import store
+from project.harness import payout
 from tests.support.desk import ROUTE
 from tests.support.person import GROUNDS
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from benchmarks.product import http
 from payouts import models
+from project.harness import http
 from tests.support.desk import CREDENTIALS
 
 

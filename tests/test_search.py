@@ -1,4 +1,4 @@
-from benchmarks.product import payout
+from project.harness import payout
 from tests.support.desk import TIMEOUT
 
 

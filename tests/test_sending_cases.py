@@ -7,7 +7,6 @@ import time
 import pytest
 from django.db import connection
 
-from benchmarks.product import payout, wait_for
 from partners.adapters.base import Adapter
 from partners.client import Client
 from partners.models import Partner
@@ -15,6 +14,7 @@ from partners.sandbox.twins import mtn_momo
 from partners.sandbox.vendor import Answer
 from payouts import models, store
 from payouts.policy.facts import CheckNow
+from project.harness import payout, wait_for
 from tests.support.desk import closed_port, history_unguarded
 
 both_vendors = pytest.mark.parametrize("adapter", ["pawapay", "mtn_momo"])

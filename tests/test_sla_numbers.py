@@ -7,7 +7,6 @@ import pytest
 from django.db import IntegrityError
 from plotly.graph_objects import Figure
 
-from benchmarks.product import wait_for
 from partners.client import Client
 from partners.models import MaintenanceWindow, Partner, Repeat
 from partners.partners_file import PartnersFileError
@@ -16,6 +15,7 @@ from payouts.dispatch.gate import Report, Sign
 from payouts.dispatch.leasing import Leaser
 from payouts.sla import counting, rebuilding
 from payouts.sla.days import DAY, HOUR
+from project.harness import wait_for
 from tests.support.desk import TIMEOUT, observation
 from tests.support.sla import ACCEPTED, DOWN, PAID, UGANDA, column, failed, many, panel, report, transfer
 

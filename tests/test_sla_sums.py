@@ -15,7 +15,6 @@ from django.db import OperationalError, connection
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.product import payout, wait_for
 from partners.models import Partner
 from payouts import models, store
 from payouts.policy.facts import Reply
@@ -24,6 +23,7 @@ from payouts.sla.days import DAY, HOUR, Calendar, Span
 from payouts.sla.numbers import PERCENTILES, percentile
 from payouts.sla.reading import reading
 from payouts.sla.scope import Corridor, Scope
+from project.harness import payout, wait_for
 from tests.support import story
 from tests.support.desk import TIMEOUT, in_thread, observation
 from tests.support.sla import ACCEPTED, DOWN, PAID, UGANDA, failed, many, report

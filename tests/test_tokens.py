@@ -5,11 +5,11 @@ import json
 import pytest
 from django.db.models.functions import Now
 
-from benchmarks.product import http, wait_for
 from partners import shared_tokens
 from partners.adapters.base import basic_authorisation
 from partners.models import AccessToken, Partner
 from payouts import models
+from project.harness import http, wait_for
 from tests.support.desk import TIMEOUT
 
 

@@ -7,11 +7,11 @@ from uuid import uuid4
 import pytest
 from django.core.management import CommandError, call_command
 
-from benchmarks.product import CHECKOUT, http, payout, wait_for
 from partners.partners_file import load_partners
 from partners.sandbox.twins.pawapay import TOKEN
 from payouts import clock, models
 from payouts.intake.observations import observe
+from project.harness import CHECKOUT, http, payout, wait_for
 from tests.support.desk import in_thread, observation
 
 TIMED_OUT = {"verdict": "unknown", "code": "timeout"}

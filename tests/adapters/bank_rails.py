@@ -5,13 +5,13 @@ from decimal import Decimal
 
 import msgspec
 
-from benchmarks.product import wait_for
 from partners.adapters.base import Callback, Instruction
 from partners.adapters.registry import ADAPTERS
 from partners.readings import CallKind
 from partners.rules import Response
 from partners.sandbox.twins import TWINS
 from payouts import models
+from project.harness import wait_for
 
 OURS = "7c1e52d4-93ab-4f60-8d21-5be0a4c7f913"
 

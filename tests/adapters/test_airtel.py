@@ -4,7 +4,6 @@ from decimal import Decimal
 
 import pytest
 
-from benchmarks.product import http, wait_for
 from partners.adapters.base import Corridor, OptionsError, Wallet
 from partners.adapters.registry import ADAPTERS
 from partners.contract import AdapterContract
@@ -13,6 +12,7 @@ from partners.readings import CallKind
 from partners.rules import Response
 from partners.sandbox import keys
 from partners.sandbox.twins import airtel as twin
+from project.harness import http, wait_for
 
 OURS = "5d0c1b7e-3f62-4a0e-9b1d-2c8a7e64f901"
 ON_THE_WIRE = "5d0c1b7e3f624a0e9b1d2c8a7e64f901"

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from benchmarks.product import wait_for
 from partners.sandbox.twins import TWINS
 from payouts import models
+from project.harness import wait_for
 
 ENDS = {
     **dict.fromkeys(["none", "drop_reply", "html_502", "strange_status", "lose_callback", "early_callback"], "paid"),

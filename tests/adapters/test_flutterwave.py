@@ -2,7 +2,6 @@ from decimal import Decimal
 
 import pytest
 
-from benchmarks.product import http
 from partners.adapters.base import Corridor
 from partners.adapters.registry import ADAPTERS
 from partners.errors import ErrorCode
@@ -10,6 +9,7 @@ from partners.readings import CallKind, Verdict
 from partners.rules import Rule
 from partners.sandbox.bank_rail import id_of
 from partners.sandbox.twins.flutterwave import SECRET_HASH, Flutterwave
+from project.harness import http
 from tests.adapters.bank_rails import OURS, callback, meaning, order, partner, read, references, response, sent
 
 FLUTTERWAVE = ADAPTERS["flutterwave"]

@@ -7,13 +7,13 @@ from decimal import Decimal
 
 import pytest
 
-from benchmarks.product import http, wait_for
 from partners.partners_file import load_partners
 from partners.readings import CallKind
 from partners.rules import Response
 from partners.sandbox.books import Entry
 from partners.sandbox.vendor import Answer, Vendor, json_reply
 from payouts.models import Discrepancy, Payout
+from project.harness import http, wait_for
 from tests.adapters.test_http import PAGE, REFERENCE, configured
 from tests.support.desk import QUICK, toml
 from tests.support.sandbox import sandbox_of

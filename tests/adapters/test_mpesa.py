@@ -3,7 +3,6 @@ from decimal import Decimal
 
 import pytest
 
-from benchmarks.product import http, wait_for
 from partners.adapters.base import Corridor, OptionsError, Wallet
 from partners.adapters.registry import ADAPTERS
 from partners.contract import AdapterContract
@@ -13,6 +12,7 @@ from partners.rules import Response
 from partners.sandbox import keys
 from partners.sandbox.twins import mpesa as twin
 from payouts import models
+from project.harness import http, wait_for
 from tests.support.desk import observation
 
 MPESA = ADAPTERS["mpesa"].configured(twin.Mpesa.options)

@@ -2,12 +2,12 @@ import hmac
 
 import pytest
 
-from benchmarks.product import wait_for
 from partners.adapters.base import Corridor
 from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
 from partners.sandbox.twins.paystack import SECRET_KEY, UNRESOLVABLE
 from payouts import models
+from project.harness import wait_for
 from tests.adapters.bank_rails import OURS, callback, instruction, meaning, order, partner, read, references, response
 
 PAYSTACK = ADAPTERS["paystack"]

@@ -1,11 +1,11 @@
 import pytest
 
-from benchmarks.product import wait_for
 from partners.adapters.base import Corridor
 from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
 from partners.readings import CallKind
 from payouts import models
+from project.harness import wait_for
 from tests.adapters.bank_rails import OURS, meaning, order, partner, read, references, response, sent
 
 RAZORPAYX = ADAPTERS["razorpayx"]

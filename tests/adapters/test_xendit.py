@@ -2,12 +2,12 @@ from decimal import Decimal
 
 import pytest
 
-from benchmarks.product import http
 from partners.adapters.base import Corridor
 from partners.adapters.listings import SEVERAL
 from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
 from partners.sandbox.twins.xendit import CALLBACK_TOKEN, Xendit
+from project.harness import http
 from tests.adapters.bank_rails import OURS, callback, meaning, order, partner, read, references, sent
 
 XENDIT = ADAPTERS["xendit"]

@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from benchmarks.product import wait_for
 from payouts import models
+from project.harness import wait_for
 from tests.browser.steps import GROUNDS, act_on_all, approve, fill_in, press, shows, shows_state
 from tests.support.desk import TIMEOUT
 

@@ -6,7 +6,7 @@ import signal
 
 from playwright.sync_api import expect
 
-from benchmarks.product import Product, wait_for
+from project.harness import Product, wait_for
 from tests.support.processes import processes_of
 
 PASSWORD = "only for this test"

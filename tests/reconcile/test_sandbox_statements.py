@@ -5,8 +5,8 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from benchmarks.product import wait_for
 from payouts import models
+from project.harness import wait_for
 from tests.support.statements import found, import_file, moved, open_discrepancies
 
 FAULTS = ["none", "blocked", "book_twice", "book_nothing", "book_more", "book_unnamed", "book_a_failure"]

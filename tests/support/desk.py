@@ -12,7 +12,6 @@ from uuid import uuid4
 from django.db import InternalError, connection, transaction
 from django.test import Client
 
-from benchmarks.product import http, payout, wait_for
 from partners.partners_file import load_partners
 from partners.sandbox.twins import TWINS, pawapay
 from payouts import clock, models, store
@@ -23,6 +22,7 @@ from payouts.dispatch.dispatcher import Dispatcher
 from payouts.dispatch.jobs import reroute
 from payouts.review.bulk_jobs import advance_bulk_actions
 from payouts.sla.jobs import keep_sums
+from project.harness import http, payout, wait_for
 
 CREDENTIALS = {name: dict(twin.credentials) for name, twin in TWINS.items()}
 QUICK = {"timeout_seconds": 5, "check_after_seconds": [0.05], "resend_after_seconds": 0.2}

@@ -1,4 +1,7 @@
-"""Drives a real installation from outside, as its users do: by commands and over HTTP. The tests use it too."""
+"""Drives a real installation from outside, as its users do: by commands and over HTTP.
+
+The drill, the benchmarks and the tests share it.
+"""
 
 import json
 import os
@@ -15,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-CHECKOUT = Path(__file__).resolve().parent.parent
+CHECKOUT = Path(__file__).resolve().parent.parent  # or, once installed, the folder that holds the packages
 _INHERITED_SETTINGS = re.compile("PAYOUTDESK_.*|DATABASE_URL|REDIS_URL|DJANGO_SETTINGS_MODULE")
 _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -50,10 +53,11 @@ class Product:
     def __init__(self, home: Path, **environment: str) -> None:
         home.mkdir(parents=True, exist_ok=True)
         self.home = home
-        self.program = [sys.executable, str(CHECKOUT / "manage.py")]
+        self.program = [sys.executable, "-P", "-m", "project"]
         self.environment = {
             name: value for name, value in os.environ.items() if not _INHERITED_SETTINGS.fullmatch(name)
         }
+        self.environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(CHECKOUT), os.environ.get("PYTHONPATH")]))
         self.environment |= {"PAYOUTDESK_HOME": str(home), "PAYOUTDESK_LOG_LEVEL": "warning", **environment}
         self.address = self.key = ""
 
