@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from http.cookiejar import CookieJar
 
-from benchmarks.large import PASSWORD
+from benchmarks.filling import PASSWORD
 from project.harness import wait_for
 
 REQUESTS = 20
@@ -50,12 +50,16 @@ def milliseconds(work: Callable[[], object], times: int = REQUESTS) -> tuple[flo
     return statistics.quantiles(taken, n=20, method="inclusive")[-1], statistics.median(taken)
 
 
-def time_screens(browser: Browser, named_paths: dict[str, list[str]], is_verbose: bool) -> None:
+def time_screens(browser: Browser, named_paths: dict[str, list[str]], is_verbose: bool) -> float:
+    """Returns the worst 95th percentile."""
     print(f"The slowest address of each kind, over {REQUESTS} requests:")
+    worst = 0.0
     for name, paths in named_paths.items():
         results = [(*milliseconds(partial(browser.get, path)), path) for path in paths]
+        worst = max(worst, max(results)[0])
         for p95, median, path in results if is_verbose else [max(results)]:
             print(f"  {name}: median {median:.0f} ms, p95 {p95:.0f} ms ({path})")
+    return worst
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Times the screens and bulk actions over HTTP, on a large database. Run as `python -m benchmarks.screens`."""
+"""Times the screens and bulk actions over HTTP, on a large database."""
 
 import csv
 import io
@@ -8,8 +8,10 @@ from typing import Any
 
 import psycopg
 
-from benchmarks import large
+from benchmarks import sla
+from benchmarks.bench import Bench
 from benchmarks.browser import Browser, time_screens, timed
+from benchmarks.targets import Figure
 
 # Bababa is the commonest name, and Wawawa among the rarest.
 SCREENS = {
@@ -55,7 +57,7 @@ def screens(database: psycopg.Connection[Any]) -> dict[str, list[str]]:
         "phone": one(f"SELECT '0' || substr(account, 5) {paid}"),
         **{name: one(f"SELECT {name} {paid}") for name in ("reference", "short_reference", "partner_reference")},
     }
-    return {name: paths.format(**values).split() for name, paths in SCREENS.items()} | large.sla_screens()
+    return {name: paths.format(**values).split() for name, paths in SCREENS.items()} | sla.screens()
 
 
 def see_through(first: Browser, second: Browser, **form: str) -> None:
@@ -89,20 +91,16 @@ def time_an_outage(first: Browser, second: Browser, partner: str) -> None:
     see_through(first, second)
 
 
-def main() -> None:
-    options = large.options(__doc__, 1_000_000)
-    with large.installation(options, timedelta(days=3)) as (product, database):
+def measure(bench: Bench) -> list[Figure]:
+    with bench.installation() as (product, database), product.serving("--workers=0"):
         print(dict(database.execute("SELECT state, count(*) FROM payouts_payout GROUP BY state").fetchall()))
         first, second = Browser(product.address, "first"), Browser(product.address, "second")
-        time_screens(first, screens(database), options.verbose)
+        worst = time_screens(first, screens(database), bench.is_verbose)
         print("Exports and bulk actions:")
         with timed("Every unsure payout as CSV"):
             first.get("/unsure/export.csv")
-        if not options.home:  # these change the data
-            time_an_outage(first, second, "partner-04")
-            with timed("Starting to mark every unsure payout paid"):
-                first.post("/unsure/bulk/", action="mark_paid")
-            see_through(first, second, reason="Asked", evidence="Their report", partner_reference="R1")
-
-
-main()
+        time_an_outage(first, second, "partner-04")
+        with timed("Starting to mark every unsure payout paid"):
+            first.post("/unsure/bulk/", action="mark_paid")
+        see_through(first, second, reason="Asked", evidence="Their report", partner_reference="R1")
+    return [Figure("The slowest screen, filter or search, p95", worst, " ms", 200, is_limit=True)]

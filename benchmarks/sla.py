@@ -1,11 +1,14 @@
-"""Times 30 days of SLA for 12 partners against the raw calls. Run as `python -m benchmarks.sla`."""
+"""Times 30 days of SLA for 12 partners against the raw calls."""
 
 from datetime import UTC, datetime, timedelta
 
-from benchmarks import large
+from benchmarks.bench import Bench
 from benchmarks.browser import Browser, milliseconds, time_screens, timed
+from benchmarks.filling import Size
+from benchmarks.targets import Figure
 
 DAYS = 30
+SIZE = Size(3_340_000, DAYS - 3)  # each has three calls
 RAW_RUNS = 3
 
 # The least that a count of the raw calls must do. It is wrong for a send that was accepted and later failed.
@@ -18,10 +21,31 @@ _RIGHT = """
 """
 
 
-def main() -> None:
-    options = large.options(__doc__, 3_340_000)
-    apart = timedelta(days=DAYS - 3) / (options.payouts // large.ORIGINALS)
-    with large.installation(options, apart) as (product, database):
+def screens() -> dict[str, list[str]]:
+    def behind(partner: str, what: str, days_ago: int, days: int) -> str:
+        since = datetime.now(UTC) - timedelta(days=days_ago)
+        return f"/payouts/?behind={partner},{what},{since:%FT%TZ},{since + timedelta(days=days):%FT%TZ}"
+
+    periods = ("1h", "24h", "7d", "30d", "30d&country=ZM")
+    return {
+        "SLA scorecard": [f"/sla/?period={period}" for period in periods],
+        "A partner's SLA, and its report": [
+            *(f"/sla/partners/partner-01/?period={period}" for period in periods),
+            "/sla/partners/partner-01/report/?period=30d",
+        ],
+        "Two partners side by side": ["/sla/compare/?period=30d&first=partner-01&second=partner-04"],
+        "The payouts behind a figure": [
+            behind(partner, what, ago, days)
+            for partner in ("partner-01", "partner-11")
+            for what in ("attempts", "timeout", "partner", "unsure", "late", "returned")
+            for ago, days in [(30, 30), (25, 1)]
+        ],
+    }
+
+
+def measure(bench: Bench) -> list[Figure]:
+    figures = []
+    with bench.installation(SIZE) as (product, database), product.serving("--workers=0"):
         since = datetime.now(UTC).replace(microsecond=0) - timedelta(days=DAYS)
         print(f"{database.execute('SELECT count(*) FROM payouts_call').fetchall()[0][0]:,} calls")
         path = f"/sla?since={since:%FT%TZ}"
@@ -38,15 +62,14 @@ def main() -> None:
         _, right = milliseconds(lambda: database.execute(_RIGHT, [since]), RAW_RUNS)
         print(f"GROUP BY over the raw calls: {plain:,.0f} ms; with later failures, {right:,.0f} ms")
         for name, (_, median) in {
-            "The API": milliseconds(lambda: product.api("GET", path)),
-            "The scorecard": milliseconds(lambda: browser.get("/sla/?period=30d")),
+            "the API": milliseconds(lambda: product.api("GET", path)),
+            "the scorecard": milliseconds(lambda: browser.get("/sla/?period=30d")),
         }.items():
             print(f"{name}: median {median:.0f} ms, {plain / median:.0f} and {right / median:.0f} times as fast")
-        time_screens(browser, large.sla_screens(), options.verbose)
+            figures.append(Figure(f"30 days of SLA against `GROUP BY`: {name}", right / median, " times", 20, 50))
+        time_screens(browser, screens(), bench.is_verbose)
         p95, median = milliseconds(lambda: browser.get("/metrics", headers={"Authorization": f"Bearer {product.key}"}))
         print(f"  Metrics: median {median:.0f} ms, p95 {p95:.0f} ms")
         with timed("Freezing the busiest partner's report"):
             browser.post("/sla/partners/partner-01/report/freeze/?period=30d")
-
-
-main()
+    return figures

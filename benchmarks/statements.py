@@ -1,7 +1,6 @@
-"""Times a statement of a million lines against pandas. Run as `python -m benchmarks.statements`; it needs pandas."""
+"""Times a statement of a million lines against pandas."""
 
 import json
-import re
 import subprocess
 import time
 from datetime import UTC, datetime, timedelta
@@ -9,13 +8,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks import large
+from benchmarks.bench import Bench
 from benchmarks.browser import Browser, time_screens, timed
-from benchmarks.large import Database
+from benchmarks.filling import PARTNERS, Database, Size
+from benchmarks.sending import peak_megabytes
+from benchmarks.targets import Figure
 from project.harness import Product
 
-PARTNER = large.PARTNERS[0]
+PARTNER = PARTNERS[0]
 DAYS = 27
+SIZE = Size(1_040_000, DAYS, partners=1)
 ONE_IN = 2_000  # lines is left out. As many are doubled, have another amount, or are not ours.
 
 _TRANSFERS = """
@@ -58,21 +60,20 @@ def with_pandas(database: Database, file: Path) -> float:
     return seconds
 
 
-def by_command(product: Product, name: str, file: Path) -> tuple[int, float]:
-    """Returns the statement's id, and the seconds from the start of the command to its end."""
+def by_command(product: Product, name: str, file: Path) -> tuple[int, float, int]:
+    """Returns the statement's id, the seconds from the start of the command to its end, and its peak memory."""
     command, began = [*product.program, "reconcile", PARTNER, str(file), "--json"], time.perf_counter()
     with subprocess.Popen(
         command, env=product.environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as process:
         megabytes = 0
         while process.poll() is None:  # its `ru_maxrss` would count this process's memory too
-            peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-            megabytes = int(peak[1]) // 1024 if peak else megabytes
+            megabytes = peak_megabytes(process.pid) or megabytes
             time.sleep(0.02)
         result = json.loads(process.communicate()[0])
     seconds, found = time.perf_counter() - began, {key: result[key] for key in ("lines", "matched", "discrepancies")}
     print(f"{name}: {seconds:.2f} s, {megabytes} MB, {found}")
-    return result["id"], seconds
+    return result["id"], seconds, megabytes
 
 
 def screens(statement: int, discrepancy: int) -> dict[str, list[str]]:
@@ -90,10 +91,8 @@ def screens(statement: int, discrepancy: int) -> dict[str, list[str]]:
     }
 
 
-def main() -> None:
-    options = large.options(__doc__, 1_040_000)
-    apart = timedelta(days=DAYS) / (options.payouts // large.ORIGINALS)
-    with large.installation(options, apart, partners=1) as (product, database):
+def measure(bench: Bench) -> list[Figure]:
+    with bench.installation(SIZE) as (product, database), product.serving("--workers=0"):
         browser = Browser(product.address, "first")
 
         def withdraw(name: str, statement: int) -> None:
@@ -104,11 +103,10 @@ def main() -> None:
         paid, day = "p.state = 'paid'", f"{datetime.now(UTC) - timedelta(days=9):%F}"
         whole = write_statement(database, product.home / "whole.csv", paid)
         peer = with_pandas(database, whole)
-        statement, seconds = by_command(product, "The command", whole)
-        print(f"That is {peer / seconds:.2f} times the speed of pandas.")
+        statement, seconds, megabytes = by_command(product, "The command", whole)
         ((discrepancy,),) = database.execute("SELECT max(id) FROM payouts_discrepancy")
         database.execute("ANALYZE")
-        time_screens(browser, screens(statement, discrepancy), options.verbose)
+        worst = time_screens(browser, screens(statement, discrepancy), bench.is_verbose)
 
         one_day = write_statement(
             database, product.home / "day.csv", f"{paid} AND t.milestones ->> 'began_at' ^@ '{day}'"
@@ -122,6 +120,8 @@ def main() -> None:
             browser.wait_until_idle(browser.path)
         unsure = write_statement(database, product.home / "unsure.csv", "p.state = 'unsure'")
         by_command(product, "A statement that settles every unsure payout", unsure)
-
-
-main()
+    return [
+        Figure("A statement of a million lines, against pandas", peer / seconds, " times", 0.5, 2),
+        Figure("Its peak memory", megabytes, " MB", 1000, is_limit=True),
+        Figure("The slowest screen of reconciliation, p95", worst, " ms", 200, is_limit=True),
+    ]

@@ -1,23 +1,17 @@
 """Fills a database to the size of a busy company's: some payouts are really imported, and then copied back in time."""
 
 import json
-import os
-import tempfile
 import time
-from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import product
-from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import psycopg
 
 from project.harness import Product
-from project.home import socket_folder
 
 Database = psycopg.Connection[Any]
 
@@ -27,6 +21,15 @@ CORRIDORS = [("ZM", "ZMW", "+26076"), ("UG", "UGX", "+25677"), ("KE", "KES", "+2
 AUDIT_ENTRIES_PER_PAYOUT = 0.3
 PASSWORD = "only for this benchmark"
 ZONE = "Asia/Kolkata"
+
+
+class Size(NamedTuple):
+    payouts: int
+    days: int  # that the copies are spread over
+    partners: int = len(PARTNERS)
+
+
+BUSY = Size(1_040_000, 300)  # of which a million are finished
 
 _PARTNER = """
     [[partner]]
@@ -131,61 +134,15 @@ def multiply(database: Database, payouts: int, apart: timedelta) -> None:
     database.execute("VACUUM ANALYZE")
 
 
-def options(description: str | None, payouts: int) -> Namespace:
-    parser = ArgumentParser(description=description)
-    parser.add_argument("--payouts", type=int, default=payouts)
-    parser.add_argument("--home", type=Path, help="keep the filled database here, and use it again")
-    parser.add_argument("--verbose", action="store_true", help="print every address")
-    return parser.parse_args()
-
-
-@contextmanager
-def installation(
-    given: Namespace, apart: timedelta, partners: int = len(PARTNERS)
-) -> Iterator[tuple[Product, Database]]:
-    """Serving, and filled with copies that are `apart` in time."""
-    with tempfile.TemporaryDirectory() as scratch:
-        product = Product(given.home or Path(scratch), DJANGO_SUPERUSER_PASSWORD=PASSWORD, PAYOUTDESK_TIME_ZONE=ZONE)
-        os.environ["PAYOUTDESK_HOME"] = str(product.home)
-        with (
-            product.serving("--workers=0"),
-            psycopg.connect(host=str(socket_folder()), user="payoutdesk", autocommit=True) as database,
-        ):
-            if not database.execute("SELECT FROM payouts_payout LIMIT 1").rowcount:
-                _fill(product, database, given.payouts, apart, partners)
-            yield product, database
-
-
-def _fill(product: Product, database: Database, payouts: int, apart: timedelta, partners: int) -> None:
+def fill(product: Product, database: Database, size: Size) -> None:
+    print(f"Filling a database with {size.payouts:,} payouts.", flush=True)
     product.load_partners("".join(_PARTNER.format(slug) for slug in [*PARTNERS, "idle"]))
     database.execute(_MAINTENANCE.encode())
     for name in ("first", "second"):
         product.must_run("createsuperuser", "--noinput", f"--username={name}", "--email=")
-    (history := product.home / "history.jsonl").write_text("\n".join(history_lines(partners)))
+    (history := product.home / "history.jsonl").write_text("\n".join(history_lines(size.partners)))
     product.must_run("importobservations", str(history))
-    multiply(database, payouts, apart)
+    multiply(database, size.payouts, timedelta(days=size.days) / (size.payouts // ORIGINALS))
     began = time.perf_counter()
     print(product.must_run("rebuildsla").strip(), f"It took {time.perf_counter() - began:.0f} s.")
     database.execute("VACUUM ANALYZE")
-
-
-def sla_screens() -> dict[str, list[str]]:
-    def behind(partner: str, what: str, days_ago: int, days: int) -> str:
-        since = datetime.now(UTC) - timedelta(days=days_ago)
-        return f"/payouts/?behind={partner},{what},{since:%FT%TZ},{since + timedelta(days=days):%FT%TZ}"
-
-    periods = ("1h", "24h", "7d", "30d", "30d&country=ZM")
-    return {
-        "SLA scorecard": [f"/sla/?period={period}" for period in periods],
-        "A partner's SLA, and its report": [
-            *(f"/sla/partners/partner-01/?period={period}" for period in periods),
-            "/sla/partners/partner-01/report/?period=30d",
-        ],
-        "Two partners side by side": ["/sla/compare/?period=30d&first=partner-01&second=partner-04"],
-        "The payouts behind a figure": [
-            behind(partner, what, ago, days)
-            for partner in ("partner-01", "partner-11")
-            for what in ("attempts", "timeout", "partner", "unsure", "late", "returned")
-            for ago, days in [(30, 30), (25, 1)]
-        ],
-    }

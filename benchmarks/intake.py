@@ -1,0 +1,64 @@
+"""Payouts and observations, through each way in."""
+
+import json
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+from uuid import uuid4
+
+from benchmarks.bench import BULK, Bench, Sandbox
+from benchmarks.targets import Figure
+from project.harness import Product, payout
+
+
+def post_all(product: Product, path: str, key: str, items: Sequence[object]) -> float:
+    """Returns the items a second, from one client that waits for each reply."""
+    began = time.perf_counter()
+    for at in range(0, len(items), BULK):
+        results = product.api("POST", path, {key: items[at : at + BULK]}).body["results"]
+        if (statuses := {result["status"] for result in results}) != {201}:
+            raise RuntimeError(f"{path} answered {statuses}")
+    return len(items) / (time.perf_counter() - began)
+
+
+def order(product: Product, partner: str, count: int) -> float:
+    payouts = [payout(number, partner) | {"partner": partner} for number in range(count)]
+    return post_all(product, "/payouts/bulk", "payouts", payouts)
+
+
+def observation(number: int, prefix: str, partner: str) -> dict[str, Any]:
+    transfer = str(uuid4())
+    return {
+        "id": transfer,
+        "payout": payout(number, prefix),
+        "partner": partner,
+        "transfer": transfer,
+        "kind": "send",
+        "at": datetime.now(UTC).isoformat(),
+        "duration_ms": 200,
+        "reply": {"status": 200, "body": json.dumps({"payoutId": transfer, "status": "ACCEPTED"})},
+    }
+
+
+def _by_command(product: Product, count: int, *command: str) -> float:
+    began = time.perf_counter()
+    product.must_run(*command)
+    return count / (time.perf_counter() - began)
+
+
+def measure(bench: Bench) -> list[Figure]:
+    count = bench.backlog
+    with bench.installation() as (product, _), Sandbox.running(product) as sandbox, product.serving():
+        sandbox.load_partner("slow", paused=True, check_after_seconds=[86400])
+        ordered = order(product, "slow", count)
+        live = [observation(number, "live", "slow") for number in range(count)]
+        observed = post_all(product, "/observations", "observations", live)
+        history = product.home / "history.jsonl"
+        history.write_text("".join(json.dumps(observation(number, "old", "slow")) + "\n" for number in range(count)))
+        imported = _by_command(product, count, "importobservations", str(history))
+    return [
+        Figure("Payouts through the bulk API", ordered, "/s", 5_000, 20_000),
+        Figure("Observations through the API", observed, "/s", 2_000, 5_000),
+        Figure("`importobservations`, start-up included", imported, "/s", 2_000, 5_000),
+    ]
