@@ -7,7 +7,9 @@ from typing import Any
 
 SCHEMA = """
     CREATE TABLE payout (id bigint PRIMARY KEY, reference uuid NOT NULL, account text NOT NULL, state text NOT NULL);
-    CREATE TABLE event (id bigserial PRIMARY KEY, payout_id bigint, state text, reply text, at timestamptz DEFAULT now())
+    CREATE TABLE event (
+        id bigserial PRIMARY KEY, payout_id bigint, state text, reply text, at timestamptz DEFAULT now()
+    )
 """
 FILL = """
     INSERT INTO payout SELECT id, gen_random_uuid(), '26076' || lpad(id::text, 7, '0'), %s
