@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from partners import credentials
+from partners import credentials, lockouts
 from partners.adapters.base import Adapter, CallingAdapter, Credentials, OptionsError
 from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
@@ -38,6 +38,7 @@ class Profile:
     terms: Terms
     paused: bool
     changed_at: datetime
+    has_checks_stopped: bool = False
 
     @cached_property
     def credentials(self) -> Credentials:
@@ -116,4 +117,5 @@ def profile_of(partner: Partner, *, all_paused: bool = False) -> Profile:
         terms,
         partner.paused or all_paused or isinstance(adapter, _Unusable),
         partner.changed_at,
+        lockouts.has_checks_stopped(partner),
     )

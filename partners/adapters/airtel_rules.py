@@ -32,8 +32,10 @@ _UNPAID = {
     "DP00900001007": Code.INSUFFICIENT_FUNDS,
 }
 _UNPAID_VAGUELY = dict.fromkeys(["DP00900001005", "ESB000011"], Code.TRANSIENT)
+_AMBIGUOUS_RESULTS = dict.fromkeys(["ESB000001", "ESB000004", "ESB000014", "0000900"], Code.TRANSIENT)
 _IN_DOUBT = {
-    **dict.fromkeys(["DP00900001000", "ESB000001", "ESB000004", "ESB000008", "ESB000014", "0000900"], Code.TRANSIENT),
+    **_AMBIGUOUS_RESULTS,
+    **dict.fromkeys(["DP00900001000", "ESB000008"], Code.TRANSIENT),
     **dict.fromkeys(["DP00900001014", "ROUTER117"], Code.TIMEOUT),
 }
 
@@ -63,6 +65,8 @@ _TRANSFER = [
     *by_value(Verdict.FAILED, "code", _FAILED_VAGUELY, http=[200], when={"status": "TF"}, confirm=True),
     *by_value(Verdict.FAILED, "code", _FAILED_VAGUELY, http=[200], when={"status": "TE"}, confirm=True),
     *by_value(Verdict.UNKNOWN, "code", _IN_DOUBT, http=_ANSWERED),
+    # With no status, these outweigh a response code that refuses, or finds nothing.
+    *by_value(Verdict.UNKNOWN, "result_code", _AMBIGUOUS_RESULTS, http=_ANSWERED, when=_NO_STATUS),
     Rule(Verdict.UNKNOWN, Code.TRANSIENT, http=[200], when={"status": "TA"}),
 ]
 
@@ -81,7 +85,7 @@ SEND = RuleTable(
         *by_value(Verdict.ACCEPTED, "code", dict.fromkeys(_DUPLICATE, Code.DUPLICATE), http=_ANSWERED),
         Rule(Verdict.ACCEPTED, Code.DUPLICATE, http=_ANSWERED, when={"result_code": "ESB000041"}),
         *_TRANSFER,
-        *_agreeing(Verdict.PAID, "", [_SUCCESS]),
+        *(Rule(Verdict.PAID, None, [200], {**_NO_STATUS, "result_code": each, "code": _SUCCESS}) for each in _NEUTRAL),
         *by_value(Verdict.REFUSED, "code", _UNPAID, http=_ANSWERED, when=_NO_STATUS),
         *by_value(Verdict.REFUSED, "code", _UNPAID_VAGUELY, http=_ANSWERED, when=_NO_STATUS, confirm=True),
         *_bad_token(Verdict.REFUSED),

@@ -155,6 +155,10 @@ class Adapter:
         """Blanks out secrets that a reply may hold, other than the credentials as they were given."""
         return text
 
+    def refuses_password(self, response: Response) -> bool:
+        """Whether a callback refuses a password that the vendor locks after a few more tries."""
+        return False
+
     def callback_reference(self, callback: Callback) -> str:
         """The transfer that a callback's body is about, where it says."""
         return self.tables[CallKind.CALLBACK].field("reference", callback.body.decode("utf-8-sig", "replace"))

@@ -121,6 +121,9 @@ class Mpesa(CallingAdapter):
             return mpesa_rules.SEND.field("errorCode", response.body) in mpesa_rules.BAD_TOKEN
         return super().refuses_token(response)
 
+    def refuses_password(self, response: Response) -> bool:
+        return mpesa_rules.CALLBACK.field("ResultCode", response.body) in mpesa_rules.BAD_PASSWORD
+
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {token}"}
 

@@ -34,10 +34,11 @@ _IN_DOUBT = {
     **dict.fromkeys(["100000001", "100000004", "100000007", "100000009"], Code.PARTNER_OUTAGE),
 }
 
-# `ResultCode`. A query can fail with any of the first, too.
+# `ResultCode`. A query can fail with any of the first two groups, too.
+BAD_PASSWORD = ("18", "2001", "8006")
 _ANY_REQUEST_FAILED = {
     **_MALFORMED,
-    **dict.fromkeys(["11", "18", "20", "21", "22", "2001", "2006", "2028", "8006"], Code.AUTH),
+    **dict.fromkeys([*BAD_PASSWORD, "11", "20", "21", "22", "2006", "2028"], Code.AUTH),
     "26": Code.PARTNER_OUTAGE,
     "SFC_IC0003": Code.INVALID_ACCOUNT,
 }

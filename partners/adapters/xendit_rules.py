@@ -60,7 +60,8 @@ _PAYOUT = [
         when={"status": "FAILED", "failure_code": "TEMPORARY_TRANSFER_ERROR"},
         delay=NETWORK_FAULT_SECONDS,
     ),
-    # Also UNKNOWN_BANK_NETWORK_ERROR, which the bank itself cannot explain: a person decides whether to send again.
+    # Xendit calls it failed, yet the bank cannot say what happened, and may have paid.
+    Rule(Verdict.UNKNOWN, Code.UNRECOGNISED, http=[200], when={"failure_code": "UNKNOWN_BANK_NETWORK_ERROR"}),
     Rule(Verdict.FAILED, Code.UNRECOGNISED, http=[200], when={"status": "FAILED"}, confirm=True),
 ]
 

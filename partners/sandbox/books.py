@@ -44,8 +44,8 @@ class Logged(Struct):
 
 
 class Books:
-    def __init__(self, name: str) -> None:
-        self.behaviour = Behaviour()
+    def __init__(self, name: str, behaviour: Behaviour | None = None) -> None:
+        self.behaviour = behaviour or Behaviour()
         self.entries: dict[str, Entry] = {}
         self.requests = deque[Logged](maxlen=MAX_LOGGED_REQUESTS)
         self.tokens: set[str] = set()

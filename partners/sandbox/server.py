@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from datetime import datetime
 
@@ -31,8 +31,9 @@ class _Wanted(msgspec.Struct, forbid_unknown_fields=True):
 class _Accounts:
     """One vendor's accounts. Each exists from its first request."""
 
-    def __init__(self, vendor: Vendor) -> None:
+    def __init__(self, vendor: Vendor, behaviours: Mapping[str, Behaviour]) -> None:
         self.vendor = vendor
+        self._behaviours = behaviours
         self._books: dict[str, Books] = {}
 
     def routes(self) -> list[web.RouteDef]:
@@ -52,7 +53,7 @@ class _Accounts:
         async def handle(request: web.Request) -> web.StreamResponse:
             account = request.match_info["account"]
             if account not in self._books:
-                self._books[account] = Books(account)
+                self._books[account] = Books(account, self._behaviours.get(account))
             try:
                 return await handler(request, self._books[account])
             except msgspec.DecodeError as error:
@@ -89,10 +90,15 @@ class _Accounts:
 
 
 @asynccontextmanager
-async def serving(listener: socket.socket, twins: Iterable[type[Vendor]] = TWINS.values()) -> AsyncIterator[None]:
+async def serving(
+    listener: socket.socket,
+    twins: Iterable[type[Vendor]] = TWINS.values(),
+    behaviours: Mapping[str, Behaviour] | None = None,
+) -> AsyncIterator[None]:
+    """`behaviours` are those that accounts open with, by the account's name."""
     application = web.Application()
     for twin in twins:
-        application.add_routes(_Accounts(twin()).routes())
+        application.add_routes(_Accounts(twin(), behaviours or {}).routes())
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:

@@ -3,6 +3,7 @@
 import logging
 from datetime import timedelta
 
+from partners import lockouts
 from partners.readings import CallKind
 from partners.rules import Response
 from payouts import clock, store
@@ -71,6 +72,7 @@ def _answer_errand(callback: StoredCallback, directory: Directory) -> None:
 
 def _apply(callback: StoredCallback, payout_id: str, directory: Directory) -> bool:
     kind = CallKind.CHECK if callback.asked_at else CallKind.CALLBACK
+    profile, response = directory.profiles[callback.partner_id], _response(callback)
     try:
         reply = Reply(
             id=str(callback.id),
@@ -79,12 +81,12 @@ def _apply(callback: StoredCallback, payout_id: str, directory: Directory) -> bo
             kind=kind,
             began_at=callback.asked_at or callback.received_at,
             ended_at=callback.received_at,
-            reading=directory.profiles[callback.partner_id].read(
-                kind, _response(callback), callback.transfer_reference
-            ),
+            reading=profile.read(kind, response, callback.transfer_reference),
             authenticated=callback.authenticated,
         )
         store.apply(payout_id, reply, directory.world)
+        if callback.authenticated and profile.adapter.refuses_password(response):
+            lockouts.stop_checks(profile.slug)
     except Exception as error:
         if store.is_outage(error):
             raise

@@ -186,6 +186,8 @@ def _log(reply: Reply) -> None:
 async def _call(client: Client, payout: Payout, lease: Lease, is_paused: Callable[[], bool]) -> Reading:
     transfer, profile = payout.transfer(lease.transfer), client.profile
     if lease.kind is CallKind.CHECK:
+        if profile.has_checks_stopped:
+            return Reading(Verdict.NEVER_SENT, rule="a refused password, which more tries would lock")
         return await client.check(
             transfer.reference, callback_address(profile.slug, transfer.reference, lease.began_at)
         )

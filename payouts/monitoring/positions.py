@@ -59,7 +59,8 @@ class Position:
         if not (self.is_known and self.balance and self.balance.amount is not None):
             return None
         # A transfer that was tried and is queued again counts on both sides, and may not overdraw the balance.
-        return self.balance.amount - min(self.sent_since, max(self.balance.amount, Decimal())) - self.owed
+        amount: Decimal = self.balance.amount
+        return amount - min(self.sent_since, max(amount, Decimal())) - self.owed
 
     @property
     def shortfall(self) -> Decimal:

@@ -121,8 +121,10 @@ def _while_unmoved(change: Change, last: Transfer | None) -> Outlook:
         return Outlook(
             State.DEAD_LETTER, last, code, payout.reason if payout.state is State.DEAD_LETTER else Reason.HALTED
         )
-    if any(trouble(transfer) is ErrorCode.DECLINED for transfer in recent):
-        return Outlook(State.FAILED, last, ErrorCode.DECLINED)
+    if declined := [transfer for transfer in recent if trouble(transfer) is ErrorCode.DECLINED]:
+        # The caller refunds a failed payout, so a weak refusal waits for its check.
+        is_weak = any(awaits_a_check(change, each) and not each.evidence.failed_at for each in declined)
+        return Outlook(State.QUEUED if is_weak else State.FAILED, last, ErrorCode.DECLINED)
     if payout.course.refunded and not any(awaits_a_check(change, each) for each in payout.transfers):
         return Outlook(State.FAILED, last, code)
     # A failure with no known cause might recur for ever.

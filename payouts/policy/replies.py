@@ -130,7 +130,8 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
         transfer.partner_reference = reading.partner_reference or transfer.partner_reference
         if is_check:
             evidence.paid_checked_at = _latest(evidence.paid_checked_at, reply.began_at)
-        wants_check = was is Standing.RETURNED and not is_check
+        # Callbacks come in any order, so this one may be older than a reversal that was read as a failure.
+        wants_check = (was is Standing.RETURNED or evidence.failed_at is not None) and not is_check
     elif reading.verdict is Verdict.FAILED:
         read_twice = reading.confirm or reading.code is ErrorCode.UNRECOGNISED
         if not (later(evidence.failed_at, reply.ended_at) or (is_check and _knows_better_cause(transfer, reading))):

@@ -1,7 +1,11 @@
 """Made-up payouts."""
 
+from collections.abc import Mapping
 from random import Random
 from typing import Any, NamedTuple
+
+from partners.sandbox.twins import TWINS
+from project.demo.vendors import SMALL_PARTNERS, SmallPartner
 
 FIRST_NAMES = ["Amani", "Chanda", "Grace", "Joseph", "Mutinta", "Nakato", "Okello", "Thandiwe", "Wanjiru", "Yusuf"]
 LAST_NAMES = ["Banda", "Kamau", "Mfano", "Mugisha", "Mwale", "Namukasa", "Ochieng", "Phiri", "Tembo", "Wekesa"]
@@ -15,6 +19,13 @@ class Corridor(NamedTuple):
     provider: str
     account_prefix: str
     step: int  # amounts are multiples of this
+    details: Mapping[str, str] = {}
+
+
+def _corridor_of(partner: SmallPartner) -> Corridor:
+    sample = TWINS[partner.adapter].sample
+    where = sample.country, sample.currency, sample.method
+    return Corridor(*where, partner.provider, partner.account_prefix, partner.step, sample.details)
 
 
 CORRIDORS = {
@@ -22,6 +33,7 @@ CORRIDORS = {
     "mtn-ug": Corridor("UG", "UGX", "mobile_money", "mtn", "+25677", 5000),
     "pawapay-ke": Corridor("KE", "KES", "mobile_money", "mpesa", "+25470", 150),
     "lakeside-bank": Corridor("KE", "KES", "bank", "lakeside", "00120", 1000),
+    **{partner.slug: _corridor_of(partner) for partner in SMALL_PARTNERS},
 }
 
 
@@ -40,6 +52,7 @@ def sample_payout(random: Random, partner: str, reference: str) -> dict[str, Any
             "method": corridor.method,
             "account": f"{corridor.account_prefix}{random.randrange(10**7):07}",
             "provider": corridor.provider,
+            "details": dict(corridor.details),
         },
     }
 

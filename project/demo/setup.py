@@ -9,12 +9,12 @@ from string import Template
 from django.conf import settings
 from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import Group, User
-from django.db import connection
+from django.db import connection, transaction
 from django.db.models import F
 from django.utils import timezone
 
 from partners.models import MaintenanceWindow, Partner, Repeat
-from partners.partners_file import load_partners
+from partners.partners_file import load_partner, load_partners
 from partners.sandbox.books import Entry
 from payouts import clock, store
 from payouts.api.keys import create_key
@@ -24,7 +24,8 @@ from payouts.policy import decide
 from payouts.sla.counting import count_changes
 from project.demo import stories
 from project.demo.history import histories
-from project.demo.statements import entry_of, upload_statements
+from project.demo.statements import LAYOUTS, entry_of, upload_statements
+from project.demo.vendors import SMALL_PARTNERS, table_of
 from project.home import home
 from project.running.schema import migrate
 
@@ -54,6 +55,9 @@ def set_up(sandbox_address: str, password: str) -> str:
         user = User.objects.create(username=name, password=hashed, is_staff=is_admin, is_superuser=is_admin)
         user.groups.add(Group.objects.get(name=role))
     load_partners(Template(Path(__file__).with_name("partners.toml").read_text()).substitute(sandbox=sandbox_address))
+    with transaction.atomic():
+        for partner in SMALL_PARTNERS:
+            load_partner(table_of(partner, sandbox_address))
     _load_history(clock.now())
     return create_key("demo")
 
@@ -73,7 +77,7 @@ def _load_history(now: datetime) -> None:
     with ProcessPoolExecutor(PROCESSES, get_context("fork")) as pool:
         lanes = sorted(stories.LANES, key=lambda lane: -lane.per_day)
         books = list(zip(lanes, pool.map(partial(_load_lane, now=now), lanes), strict=True))
-    for partner in Partner.objects.all():
+    for partner in Partner.objects.filter(slug__in=LAYOUTS):
         entries = [entry for lane, each in books if lane.partner == partner.slug for entry in each]
         upload_statements(partner, entries, now, spare_statement())
     dealt_with = Discrepancy.objects.filter(opened_at__lt=now - RETURNS_DEALT_WITH_IN)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
+from project.demo.vendors import SMALL_PARTNERS
+
 DAYS = 60
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 TIMEOUT_SECONDS = 30
@@ -34,6 +36,7 @@ class Lane(NamedTuple):
     percents: dict[str, float]  # of each trouble
 
 
+_USUAL = {"timeout": 0.6, "transient": 0.5, "rate_limit": 0.4, "invalid_account": 1, "declined": 0.5}
 LANES = [
     Lane("pawapay-zm", "pawapay-zm", "zm", 70, 0.28, 9, {"timeout": 0.3, "rate_limit": 0.8, "declined": 0.6}),
     Lane("pawapay-zm", "mtn-ug", "zu", 20, 0.34, 14, {"timeout": 0.5, "invalid_account": 1, "declined": 0.6}),
@@ -48,6 +51,10 @@ LANES = [
     ),
     Lane("pawapay-ke", "pawapay-ke", "ke", 100, 0.24, 6, {"timeout": 0.3, "rate_limit": 0.5, "declined": 0.4}),
     Lane("lakeside-bank", "lakeside-bank", "bank", 60, 1.1, 420, {"no_answer": 0.4, "declined": 0.5, "return": 0.6}),
+    *(
+        Lane(each.slug, each.slug, each.slug, 10, each.reply_seconds, each.settle_seconds, _USUAL)
+        for each in SMALL_PARTNERS
+    ),
 ]
 # The bank is down for an hour on Sundays, as agreed.
 MAINTENANCE_WEEKDAY, MAINTENANCE_AT, MAINTENANCE_MINUTES = 6, time(9), 60

@@ -18,35 +18,13 @@ from django.conf import settings
 
 from partners.sandbox.server import serving
 from partners.sandbox.twins import pawapay
+from project.demo.accounts import WATCHED, keep_topped_up, opening_behaviours
 from project.demo.samples import sample_payout
+from project.demo.vendors import SMALL_PARTNERS
 from project.running.web import address_of
 
 # Brisk at first, to fill the queues, and then slow enough not to drown the history.
 BRISK_ROUNDS, BRISK_SECONDS, CALM_SECONDS = 30, 1, 6
-WATCHED = "pawapay-ke"
-
-_CHANCES = {
-    "drop_reply": 0.004,
-    "slow_reply": 0.001,
-    "html_502": 0.002,
-    "lose_request": 0.001,
-    "land_late": 0.001,
-    "strange_status": 0.005,
-    "rate_limit": 0.005,
-    "lose_callback": 0.05,
-    "glitch": 0.002,
-    "no_such_account": 0.01,
-    "recipient_limit": 0.005,
-    "blocked": 0.005,
-    "vanish": 0.003,
-    "reverse": 0.002,
-}
-# Each account opens with a few faults, so that every queue has something in it within seconds.
-_ACCOUNTS = {
-    "pawapay/pawapay-zm": ["drop_reply", "html_502", "recipient_limit", "none", "no_such_account", "land_late"],
-    "mtn_momo/mtn-ug": ["vanish", "no_such_account", "drop_reply", "none", "lose_request", "strange_status"],
-    f"pawapay/{WATCHED}": ["drop_reply", "none", "lose_request", "no_such_account", "html_502"],
-}
 
 
 class Outside:
@@ -55,20 +33,10 @@ class Outside:
         self._random = Random()
         self._numbers = itertools.count(int(time.time()) % 100_000 * 10)
         self._events_after = ""
-
-    async def set_faults(self) -> None:
-        for account, first in _ACCOUNTS.items():
-            behaviour = {
-                "sends": {"next": first, "chances": _CHANCES},
-                "reply_seconds": 0.2,
-                "settle_seconds": 1,
-                "late_seconds": 5,
-                "callback_url": f"{settings.PUBLIC_URL}/callbacks/pawapay-zm/" if account.endswith("zm") else "",
-            }
-            await self._session.patch(f"{self._sandbox}/{account}/control", json=behaviour, raise_for_status=True)
+        self._small_partners = itertools.cycle(each.slug for each in SMALL_PARTNERS)
 
     async def order(self) -> None:
-        corridors = ("pawapay-zm", "mtn-ug")
+        corridors = ("pawapay-zm", "mtn-ug", next(self._small_partners))
         payouts = [sample_payout(self._random, each, f"order-{next(self._numbers)}") for each in corridors]
         await self._desk("POST", "/payouts/bulk", {"payouts": payouts})
 
@@ -138,12 +106,17 @@ async def _repeat(step: Callable[[], Awaitable[None]]) -> None:
 async def _run(listener: socket.socket) -> None:
     stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
-    async with serving(listener), aiohttp.ClientSession() as session, asyncio.TaskGroup() as group:
+    behaviours = opening_behaviours()
+    async with (
+        serving(listener, behaviours=behaviours),
+        aiohttp.ClientSession() as session,
+        asyncio.TaskGroup() as group,
+    ):
         outside = Outside(session, address_of(listener))
-        await outside.set_faults()
         loops = [
             group.create_task(_repeat(step)) for step in (outside.order, outside.send_own, outside.resend_when_safe)
         ]
+        loops.append(group.create_task(keep_topped_up(behaviours)))
         await stop.wait()
         for loop in loops:
             loop.cancel()

@@ -7,6 +7,7 @@ from partners.adapters.base import Corridor, OptionsError, Wallet
 from partners.adapters.registry import ADAPTERS
 from partners.contract import AdapterContract
 from partners.errors import PartnerError
+from partners.models import Partner
 from partners.readings import CallKind
 from partners.rules import Response
 from partners.sandbox import keys
@@ -273,3 +274,28 @@ def test_a_wrong_password_pauses_the_partner_and_fails_no_payout(desk, public_ad
     vendor.configure(credentials=twin.CREDENTIALS, paused=False)
     assert len(desk.wait(payout_id, "paid")["transfers"]) == 2
     assert len(vendor.payments) == 1
+
+
+def test_checks_stop_at_a_refused_password_before_they_lock_it(desk, public_address):
+    vendor = desk.partner(adapter="mpesa", check_after_seconds=[0.2, 0.02])
+    vendor.next_sends("stall")
+    vendor.behave(late_seconds=3600)
+    payout_id = desk.order(**vendor.payout)
+    desk.start()
+    desk.wait(payout_id, "pending")
+    vendor.configure(credentials=twin.CREDENTIALS | {"security_credential": "d3Jvbmc="})
+    withheld = models.Call.objects.filter(kind="check", verdict="never_sent")
+    wait_for(withheld.exists)
+    asked = len(vendor.requests("check"))
+    wait_for(lambda: withheld.count() > twin.WRONG_TRIES_TO_LOCK)
+    assert (len(vendor.requests("check")), desk.payout(payout_id)["state"]) == (asked, "pending")
+
+    vendor.configure(credentials=twin.CREDENTIALS, paused=False)
+    wait_for(lambda: len(vendor.requests("check")) > asked)
+    assert Partner.objects.get().paused_reason == ""
+
+
+def test_only_a_refusal_of_the_password_itself_stops_checks():
+    bodies = [result(2001), result("8006", OCCASION), result(18), result(21), result(2028), PAID, error("401.002.01")]
+    refuses = [MPESA.refuses_password(Response(200, json.dumps(body))) for body in bodies]
+    assert refuses == [True] * 3 + [False] * 4

@@ -34,7 +34,8 @@ def payout(status, failure_code=None, **more):
         ("FAILED", "DESTINATION_MAXIMUM_LIMIT", "failed recipient_limit"),
         ("FAILED", "TEMPORARY_TRANSFER_ERROR", "failed transient"),
         ("FAILED", "TRANSFER_ERROR", "failed invalid_request"),
-        ("FAILED", "UNKNOWN_BANK_NETWORK_ERROR", "failed unrecognised"),
+        ("FAILED", "A_NEW_CAUSE", "failed unrecognised"),
+        ("FAILED", "UNKNOWN_BANK_NETWORK_ERROR", "unknown unrecognised"),
     ],
 )
 def test_statuses(status, failure_code, means):

@@ -6,6 +6,8 @@ import signal
 
 from playwright.sync_api import expect
 
+from partners.sandbox.twins import TWINS
+from project.demo.vendors import SMALL_PARTNERS
 from project.harness import Product, wait_for
 from tests.support.processes import processes_of
 
@@ -75,8 +77,16 @@ def test_a_day_at_the_demo(browser, tmp_path):
         expect(operator.get_by_role("link", name="28 applied")).to_be_visible()
 
         manager.get_by_role("link", name="SLA").click()
-        expect(manager.locator("#heat-map .ytick")).to_have_count(4)
+        expect(manager.locator("#heat-map .ytick")).to_have_count(11)
         find_the_incidents(manager)
+
+        def has_paid(partner):
+            return "order-" in operator.request.get(f"/payouts/?watched=False&state=paid&partner={partner}").text()
+
+        assert {"pawapay", "mtn_momo", *(each.adapter for each in SMALL_PARTNERS)} == set(TWINS)
+        wait_for(lambda: all(has_paid(each.slug) for each in SMALL_PARTNERS), 60, 0.5)
+        low = operator.locator("main .badge", has_text="Running low")
+        wait_for(lambda: operator.goto("/partners/") and low.count() == 1, 60, 0.5)
 
         finance = sign_in("finance")
         open_first(finance, "/discrepancies/?kind=paid_twice", "2 payments")

@@ -17,6 +17,22 @@ def test_paid_after_failed_corrects_it_and_pages():
     assert story.events[-1].payload["corrects"] is True
 
 
+@pytest.mark.parametrize(("answer", "state"), [(("failed", "invalid_account"), "returned"), (("paid",), "paid")])
+def test_a_payments_callback_that_its_reversals_overtook_is_checked(answer, state):
+    story = Story().send("accepted").callback("failed", "invalid_account").callback("paid")
+    assert story.check(*answer).state == state
+    assert story.payout.check_at is None
+
+
+@pytest.mark.parametrize(
+    ("answer", "state"), [(("not_found",), "failed"), (("failed", "declined"), "failed"), (("paid",), "paid")]
+)
+def test_nobody_is_refunded_on_a_weak_refusal_until_a_check_confirms_it(answer, state):
+    story = Story().send("refused", "declined", confirm=True).check("unknown", "timeout")
+    assert (story.state, story.will_send) == ("queued", False)
+    assert story.check(*answer).state == state
+
+
 def test_an_ordinary_payment_corrects_nothing():
     assert "corrects" not in Story().send("accepted").check("paid").events[-1].payload
 
