@@ -12,7 +12,7 @@ from partners.errors import ErrorCode
 from partners.http import NeverSentError
 
 ENV_PREFIX = "env:"
-_OUR_OWN = re.compile("PAYOUTDESK_.*|DATABASE_URL|REDIS_URL|PGPASSWORD", re.IGNORECASE)
+_OUR_OWN = re.compile("(PAYOUTDESK|DJANGO|DATABASE|POSTGRES|REDIS)_.*|PG[A-Z]+|.*_PROXY", re.IGNORECASE)
 
 
 def seal(text: str) -> str:

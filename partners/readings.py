@@ -8,6 +8,7 @@ from msgspec import Struct
 from partners.errors import ErrorCode, PartnerError
 
 NO_REPLY = "No reply"
+SENDERS_OWN = "the sender's own reading"  # in place of a rule's name
 _SHAPES = {"": "empty", "<": "HTML or XML", "{": "JSON", "[": "JSON"}  # by a body's first character
 
 

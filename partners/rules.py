@@ -58,9 +58,13 @@ class Rule:
     delay: float | None = None  # seconds before a retry, where the reply names none
     label: str = ""
 
+    @property
+    def statuses(self) -> str:
+        return f"{self.http[0]}-{self.http[-1]}" if isinstance(self.http, range) else "/".join(map(str, self.http))
+
     @cached_property
     def name(self) -> str:
-        http = f"{self.http[0]}-{self.http[-1]}" if isinstance(self.http, range) else "/".join(map(str, self.http))
+        http = self.statuses
         conditions = [f"{name}={value or 'none'}" for name, value in self.when.items()]
         conditions += [f"{name}~={words}" for name, words in self.contains.items()]
         return " ".join(filter(None, [self.label and f"{self.label}:", http and f"HTTP {http}", *conditions]))
@@ -132,6 +136,11 @@ class RuleTable:
         self.kind = kind
         self.rules = [*rules, *_LAST_RULES]
         self.paths = {name: jmespath.compile(path) for name, path in fields.items()} | _own_paths(self.rules)
+
+    @property
+    def vendor_rules(self) -> list[Rule]:
+        """Without those that hold for any vendor."""
+        return self.rules[: -len(_LAST_RULES)]
 
     def preceded_by(self, rules: Collection[Rule]) -> "RuleTable":
         table = copy(self)

@@ -2,7 +2,8 @@
 
 import itertools
 import secrets
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from uuid import UUID
 
 _counter = itertools.count()  # keeps the order of ids made in the same microsecond
 
@@ -14,6 +15,11 @@ def new_id(at: datetime) -> str:
 def first_id(at: datetime) -> str:
     """Sorts before every id made for this time or later."""
     return _format(at, 0)
+
+
+def made_at(id_: UUID) -> datetime:
+    since = timedelta(milliseconds=int(id_.hex[:12], 16), microseconds=int(id_.hex[13:16], 16) // 4)
+    return datetime.fromtimestamp(0, UTC) + since
 
 
 def _format(at: datetime, tail: int) -> str:

@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 
 _VIEWER = ["view_payout"]
 _STAFF = [*_VIEWER, "view_account"]
-_OPERATOR = [*_STAFF, "operate", "pause", "reconcile", "test_connection"]
+_OPERATOR = [*_STAFF, "operate", "pause", "reconcile", "test_connection", "write_rules"]
 _MANAGER = [*_STAFF, "view_sla", "view_audit"]
 _SETTINGS = [
     f"{action}_{model}"
@@ -24,6 +24,7 @@ ROLES = {
         *_SETTINGS,
         "pause",
         "test_connection",
+        "write_rules",
         "waive_approval",
         "view_apikey",
         "delete_apikey",

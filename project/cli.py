@@ -19,6 +19,7 @@ MIGRATE_FIRST = {
     "serve",
     "loadpartners",
     "createapikey",
+    "explainreply",
     "importobservations",
     "rebuildsla",
     "reconcile",
@@ -31,7 +32,8 @@ def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "project.settings"
     gc.set_threshold(GC_ALLOCATIONS)
     command = sys.argv[1] if len(sys.argv) > 1 else "help"
-    if command in NEED_NO_SERVERS or {"-h", "--help", "--version"} & set(sys.argv):
+    names_a_partner = command == "explainreply" and any(each.startswith("--p") for each in sys.argv)
+    if (command in NEED_NO_SERVERS and not names_a_partner) or {"-h", "--help", "--version"} & set(sys.argv):
         execute_from_command_line()
         return
     # The audit log names this where no user made a change.

@@ -33,6 +33,7 @@ def test_every_adapter_can_be_added_and_saving_it_again_changes_nothing(admin):
         page, fields = SettingsPage(admin, None, name), {"slug": name}
         assert ("tokens_from" in page.names) == getattr(adapter, "token_is_exclusive", False)
         assert ("timeout_seconds" in page.names) == ("route-TOTAL_FORMS" in page.names) == (name != "none")
+        assert set(page.response.context["form"].fields) - page.names <= {"same_account", "reason"}
         if twin := TWINS.get(name):
             fields |= {f"credentials.{key}": value for key, value in twin.credentials.items()}
             fields |= {f"options.{key}": value.replace("\n", "\r\n") for key, value in twin.options.items()}
@@ -47,6 +48,17 @@ def test_every_adapter_can_be_added_and_saving_it_again_changes_nothing(admin):
         assert "Nothing was changed" in page.save()
         assert AuditEntry.objects.count() == entries
     assert all(adapter.label in words(admin.get(LIST)) for adapter in ADAPTERS.values())
+
+
+def test_who_fetches_tokens_and_the_float_warning_are_set_and_kept(desk, admin):
+    desk.partner(adapter="mpesa")
+    SettingsPage(admin).save(tokens_from="sender", float_warning_seconds="7200")
+    SettingsPage(admin).save(name="Renamed")
+    assert Partner.objects.values_list("name", "tokens_from", "float_warning_seconds").get() == (
+        "Renamed",
+        "sender",
+        7200,
+    )
 
 
 def test_the_form_shows_defaults_addresses_and_where_callbacks_come(admin, settings):
@@ -103,7 +115,14 @@ def test_one_credential_is_replaced_or_cleared_alone(desk, admin):
 
 def test_the_installations_own_secrets_cannot_be_named(admin, monkeypatch):
     page = SettingsPage(admin, None, "pawapay")
-    for variable in ("PAYOUTDESK_ENCRYPTION_KEY", "DATABASE_URL", "REDIS_URL", "PGPASSWORD", "redis_url"):
+    for variable in (
+        "PAYOUTDESK_ENCRYPTION_KEY",
+        "DATABASE_URL",
+        "REDIS_URL",
+        "PGPASSWORD",
+        "redis_url",
+        "https_proxy",
+    ):
         page.save(NEW | {"credentials.token": f"env:{variable}"})
         assert "kept for Payout Desk itself" in page.errors["credentials.token"]
     monkeypatch.setenv("PAYOUTDESK_ANYTHING", "ours")

@@ -40,6 +40,7 @@ def test_what_takes_two_people():
         {"adapter": "none", "max_in_flight": None, route_key(ROUTE): None},
         {"options.anything": "1"},
         {"credentials.callback_public_key": "key"},
+        {"credentials.token": "env:CLOUD_SECRET"},
         {"not_found_final_seconds": 899},
         {"resend_after_seconds": 599},
         {"resend_after_seconds": None},

@@ -8,11 +8,12 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
+from partners.models import OwnRule
 from payouts import models
 from payouts.configuring import proposals
 from payouts.review.actions import ACTIONS
 from payouts.review.queues import QUEUES
-from tests.support.desk import NO_ACCOUNT, TIMEOUT, observation
+from tests.support.desk import NO_ACCOUNT, TIMEOUT, TWO_RULES, observation
 from tests.support.person import GROUNDS
 from tests.support.statements import import_rows, row
 
@@ -37,7 +38,8 @@ WHO_MAY = {
     **dict.fromkeys(["sign_off", "approve_outcome"], SIGNERS),
     "accept_suggestion": RECONCILERS,
     "reject_outcome": RECONCILERS | SIGNERS,
-    "proposal": STAFF,
+    **dict.fromkeys(["proposal", "replies", "rules", "drift"], STAFF),
+    **dict.fromkeys(["write_rule", "edit_rule", "remove_rule", "raise_rule"], OPERATORS | {"administrator"}),
     "approve_proposal": {"approver", "administrator"},
     "reject_proposal": OPERATORS | {"administrator"},
     "approve_bulk": {"approver"},
@@ -57,7 +59,7 @@ def routes(resolver):
 @pytest.fixture
 def addresses(desk, signed_in):
     """Each with the roles that may use it. The account number is in every kind of free text."""
-    desk.partner()
+    desk.partner(rule=TWO_RULES)
     desk.watch(NO_ACCOUNT, [2])
     payout_id = desk.observe(observation(reply={"status": 502, "body": ACCOUNT}))[0]["payout"]["id"]
     author = signed_in("operator", "author")
@@ -98,6 +100,7 @@ def addresses(desk, signed_in):
         "bulk_id": list(models.BulkAction.objects.values_list("id", flat=True)),
         "slug": ["main"],
         "hold_id": [1],
+        "rule_id": [OwnRule.objects.last().pk],
         "alert_id": [models.Alert.objects.get(kind="auth").id],
     }
     found = {}

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from partners.models import Partner
 from payouts import models, store
-from payouts.policy.facts import Reply
+from payouts.policy.facts import Reply, Rereads
 from payouts.sla import counting, measures, outages, rebuilding, sums
 from payouts.sla.days import DAY, HOUR, Calendar, Span
 from payouts.sla.numbers import PERCENTILES, percentile
@@ -172,7 +172,7 @@ class Weather:
                 reading=story.reading("refused", "recipient_limit"),
                 rereads=str(call.id),
             )
-            store.apply(str(call.payout_id), reply)
+            store.apply(str(call.payout_id), Rereads((reply,), call.ended_at))
 
     def jobs_at_once(self):
         with ThreadPoolExecutor(3) as pool:

@@ -50,7 +50,10 @@ class RuleForm(forms.Form):
     )
     verdict = forms.ChoiceField(choices=[(each.value, each.value) for each in Verdict])
     code = forms.TypedChoiceField(
-        required=False, empty_value=None, choices=[(each.value, each.value) for each in ErrorCode]
+        label="What went wrong",
+        required=False,
+        empty_value=None,
+        choices=[(each.value, each.value) for each in ErrorCode],
     )
     delay_seconds = forms.FloatField(
         label="Delay (seconds)",

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from partners.errors import ErrorCode
 from partners.own_rules.written import Written, statuses_in
 from partners.readings import CallKind, Verdict, possible_verdict
-from partners.reply_shapes import is_ours
+from partners.reply_fields import is_ours
 
 Problem = tuple[str, str]
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from partners.adapters.base import Adapter
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
-from partners.rules import FROM_PARTNER, WHOLE_REPLY, Rule, Shape
+from partners.rules import FROM_PARTNER, WHOLE_REPLY, Rule, RuleTable, Shape
 
 OWN = "own rule"
 # These close or pay a transfer, or allow it to be sent again.
@@ -30,6 +30,10 @@ class Written(Struct, frozen=True, kw_only=True):
     def decides(self) -> bool:
         return self.verdict in DECIDING
 
+    @property
+    def conditions(self) -> tuple[object, ...]:
+        return self.kind, self.statuses, self.equals, self.contains, self.text
+
     def compiled(self) -> Rule:
         contains = _from_the_top(self.contains) | ({WHOLE_REPLY: self.text} if self.text else {})
         return Rule(
@@ -43,6 +47,10 @@ class Written(Struct, frozen=True, kw_only=True):
             delay=self.delay_seconds,
             label=OWN,
         )
+
+
+def is_own(rule_name: str) -> bool:
+    return rule_name.startswith(f"{OWN}:")
 
 
 def with_written(adapter: Adapter, rules: Iterable[Written]) -> Adapter:
@@ -75,8 +83,10 @@ def field_name(path: str) -> str:
     return f"{WHOLE_REPLY}{'' if path.startswith('[') else '.'}{path}"
 
 
-def path_of(name: str) -> str:
-    return name.removeprefix(WHOLE_REPLY).removeprefix(".")
+def path_of(name: str, table: RuleTable | None = None) -> str:
+    """Where a rule's field sits in a reply. Empty for the whole of it."""
+    path = str(table.paths[name].expression) if table and name in table.paths else name
+    return path.removeprefix(WHOLE_REPLY).removeprefix(".")
 
 
 def _from_the_top(conditions: dict[str, str]) -> dict[str, str]:

@@ -3,6 +3,7 @@ from http import HTTPStatus
 from typing import Annotated, Any
 from uuid import UUID
 
+from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
 from ninja import Body, Query, Router
 from pydantic import BaseModel, Field, SkipValidation
@@ -176,8 +177,11 @@ def _payout(payout_id: str) -> Payout:
 
 def _transfers(payout: Payout) -> list[dict[str, Any]]:
     calls = models.Call.objects.filter(payout_id=payout.id).order_by("began_at", "id")
+    reread = Q(rereads__isnull=False)
     shown = list(
-        calls.values("transfer_number", "kind", "began_at", "duration_ms", "status", "verdict", "code", "rule")
+        calls.values(
+            "transfer_number", "kind", "began_at", "duration_ms", "status", "verdict", "code", "rule", reread=reread
+        )
     )
     return [
         {

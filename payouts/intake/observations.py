@@ -10,7 +10,7 @@ from psycopg.errors import DeadlockDetected, UniqueViolation
 
 from partners.errors import ErrorCode, PartnerError
 from partners.profiles import Profile
-from partners.readings import CallKind, Reading, Verdict, possible_verdict
+from partners.readings import SENDERS_OWN, CallKind, Reading, Verdict, possible_verdict
 from partners.rules import ANOTHER_TRANSFER, Response
 from payouts import clock, store
 from payouts.directory import Directory, load_directory
@@ -99,7 +99,7 @@ def _reading(given: ObservationIn, profile: Profile) -> Reading:
     code = reply.code or (ErrorCode.UNRECOGNISED if verdict is Verdict.UNKNOWN else None)
     body = profile.storable(reply.body)
     error = PartnerError(code, raw=body) if code else None
-    return Reading(verdict, error, "the sender's own reading", status=reply.status, body=body)
+    return Reading(verdict, error, SENDERS_OWN, status=reply.status, body=body)
 
 
 def record(observations: Sequence[Observed], directory: Directory) -> list[Result]:

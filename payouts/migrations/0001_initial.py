@@ -136,6 +136,7 @@ class Migration(migrations.Migration):
                     ("approve", "Can approve another person's decision"),
                     ("reconcile", "Can import statements, and work on discrepancies"),
                     ("sign_off", "Can sign off a month"),
+                    ("write_rules", "Can write a partner's own rules"),
                     ("pause", "Can pause and resume sending"),
                     ("test_connection", "Can test the connection to a partner"),
                     ("waive_approval", "Can ask to switch two-person approval off"),
@@ -253,6 +254,28 @@ class Migration(migrations.Migration):
                 ("worker", models.TextField(primary_key=True, serialize=False)),
                 ("queue", models.TextField()),
                 ("at", models.DateTimeField()),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Rereading",
+            fields=[
+                (
+                    "partner",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="rereading",
+                        serialize=False,
+                        to="partners.partner",
+                    ),
+                ),
+                ("rules", models.JSONField()),
+                ("since", models.DateTimeField()),
+                ("due_at", models.DateTimeField(null=True)),
+                ("after", models.UUIDField(null=True)),
             ],
             options={
                 "default_permissions": (),
@@ -506,6 +529,7 @@ class Migration(migrations.Migration):
                 ("imported", models.BooleanField()),
                 ("timed", models.BooleanField()),
                 ("rereads", models.UUIDField(null=True)),
+                ("reply_group", models.BigIntegerField(null=True)),
                 (
                     "partner",
                     models.ForeignKey(
@@ -1616,6 +1640,21 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="payout",
             constraint=models.UniqueConstraint(fields=("reference",), name="one_payout_per_reference"),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("reply_group__isnull", False)),
+                fields=["partner", "reply_group", "payout"],
+                include=("began_at",),
+                name="unrecognised_by_group",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("reply_group__isnull", False)), fields=["partner", "payout"], name="unrecognised"
+            ),
         ),
         migrations.AddConstraint(
             model_name="call",

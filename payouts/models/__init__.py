@@ -7,6 +7,7 @@ from payouts.models.books import Call, Event, Payout, SearchTerm, Transfer
 from payouts.models.bulk import BulkAction, BulkRow, BulkState, RowStatus
 from payouts.models.decisions import Attachment, Decision
 from payouts.models.proposals import Proposal, ProposalKind, ProposalState
+from payouts.models.rereading import Rereading
 from payouts.models.sla import CountedAttempt, CountedTransfer, Outage, Report, Sum, SumsState, Uncounted
 from payouts.models.statements import FilePart, Line, LineSum, Mapping, Section, SignOff, Statement, StatementState
 from payouts.models.traffic import Breaker, FloatHold, Gate, Heartbeat, StoredCallback
@@ -48,6 +49,7 @@ __all__ = [
     "ProposalKind",
     "ProposalState",
     "Report",
+    "Rereading",
     "RowStatus",
     "SearchTerm",
     "Section",

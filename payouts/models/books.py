@@ -55,6 +55,7 @@ class Payout(models.Model):
             ("approve", "Can approve another person's decision"),
             ("reconcile", "Can import statements, and work on discrepancies"),
             ("sign_off", "Can sign off a month"),
+            ("write_rules", "Can write a partner's own rules"),
             ("pause", "Can pause and resume sending"),
             ("test_connection", "Can test the connection to a partner"),
             ("waive_approval", "Can ask to switch two-person approval off"),
@@ -145,6 +146,7 @@ class Call(models.Model):
     imported = models.BooleanField()
     timed = models.BooleanField()
     rereads = models.UUIDField(null=True)
+    reply_group = models.BigIntegerField(null=True)  # of an unrecognised reply, shared by those that are alike
 
     class Meta:
         default_permissions = ()
@@ -152,6 +154,15 @@ class Call(models.Model):
             models.UniqueConstraint(
                 fields=["observation_id"], condition=Q(observation_id__isnull=False), name="one_call_per_observation"
             )
+        ]
+        indexes = [
+            models.Index(
+                fields=["partner", "reply_group", "payout"],
+                include=["began_at"],
+                condition=Q(reply_group__isnull=False),
+                name="unrecognised_by_group",
+            ),
+            models.Index(fields=["partner", "payout"], condition=Q(reply_group__isnull=False), name="unrecognised"),
         ]
 
     def __str__(self) -> str:

@@ -35,6 +35,7 @@ class CallRow(Struct):
     imported: bool
     timed: bool
     rereads: str | None
+    reply_group: int | None
 
 
 class EventRow(Struct):

@@ -3,7 +3,7 @@ from datetime import datetime
 from typing import Any, assert_never
 
 from partners.readings import CallKind
-from payouts.policy import agenda, decisions, people, replies, statements, stopping
+from payouts.policy import agenda, decisions, people, replies, rereads, statements, stopping
 from payouts.policy.change import Change
 from payouts.policy.facts import (
     Approve,
@@ -15,6 +15,7 @@ from payouts.policy.facts import (
     Propose,
     Reject,
     Reply,
+    Rereads,
     Retry,
     Review,
     Statements,
@@ -69,6 +70,8 @@ def _take(change: Change, fact: Fact) -> NextSend | None:
             return _judge(change, afresh=True, at=min(fact.ended_at, change.now))
         case Reply() | Review():
             pass
+        case Rereads():
+            rereads.hear(change, fact)
         case Statements():
             statements.hear(change, fact)
         case Retry():

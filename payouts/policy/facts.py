@@ -39,6 +39,15 @@ class Reply(Struct, frozen=True, kw_only=True):
     rereads: str | None = None  # the stored call that this is a new reading of
 
 
+class Rereads(Struct, frozen=True):
+    """New readings of stored calls that no rule had recognised. Each keeps its call's times and authentication."""
+
+    replies: tuple[Reply, ...]
+    since: datetime  # when the rules changed
+    # By transfer, when the partner last gave what looks like an answer, and which still no rule recognises.
+    unread_at: dict[str, datetime] = {}
+
+
 class Movement(Struct, frozen=True, kw_only=True):
     """A line of a statement. Its amounts have no sign."""
 
@@ -111,7 +120,8 @@ class Reject(Act, frozen=True):
     actor: str
 
 
-Fact = Review | Due | Reply | Statements | CheckNow | Retry | Move | NeverSend | Stop | Propose | Approve | Reject
+News = Reply | Rereads | Statements
+Fact = Review | Due | News | CheckNow | Retry | Move | NeverSend | Stop | Propose | Approve | Reject
 
 
 class NotAllowedError(Exception):

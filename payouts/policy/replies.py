@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from partners.errors import ErrorCode
-from partners.readings import NO_REPLY, CallKind, Reading, Verdict
+from partners.readings import NO_REPLY, SENDERS_OWN, CallKind, Reading, Verdict
+from partners.reply_shapes import group_of
 from payouts.policy.change import CallRow, Change, Finding
 from payouts.policy.consequences import act_on_error, notice_money
 from payouts.policy.facts import NotAllowedError, Reply
@@ -14,15 +15,15 @@ from payouts.policy.snapshot import Evidence, Send, Transfer
 from payouts.policy.standing import LIVE, Standing, last_active_at, later, sends_in_doubt
 from payouts.policy.states import AlertKind, DiscrepancyKind
 
-_ACKNOWLEDGING = (Verdict.ACCEPTED, Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
+ACKNOWLEDGING = (Verdict.ACCEPTED, Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
 
 
 def hear(change: Change, reply: Reply) -> None:
     transfer = _transfer_of(change, reply)
     evidence, reading, course = transfer.evidence, reply.reading, change.payout.course
-    change.rows.append(_call_row(transfer, reply))
+    change.rows.append(call_row(change, transfer, reply))
     if not reply.authenticated:
-        evidence.prompted_at = _latest(evidence.prompted_at, min(reply.ended_at, change.now))
+        evidence.prompted_at = latest(evidence.prompted_at, min(reply.ended_at, change.now))
         return
 
     lease = course.lease
@@ -31,7 +32,7 @@ def hear(change: Change, reply: Reply) -> None:
     was = change.standing(transfer)
     is_repeat = reading.verdict is Verdict.FAILED and evidence.failed_at and transfer.failure_code is reading.code
     _note_call(evidence, reply, change.now)
-    _note_verdict(change, transfer, reply, was)
+    note_verdict(change, transfer, reply, was)
     if reply.kind is CallKind.SEND and reply.observation_id:
         _follow_sender(change, transfer)
     notice_money(change, transfer, was)
@@ -87,23 +88,23 @@ def _note_call(evidence: Evidence, reply: Reply, now: datetime) -> None:
         evidence.checks = 0
     elif reply.kind is CallKind.CHECK:
         evidence.checks += reply.began_at != evidence.asked_at
-        evidence.asked_at = _latest(evidence.asked_at, reply.began_at)
+        evidence.asked_at = latest(evidence.asked_at, reply.began_at)
         if verdict is not Verdict.ASKED and not later(evidence.checked_at, reply.began_at):
             evidence.checked_at, evidence.answer = reply.began_at, verdict
-        if verdict in _ACKNOWLEDGING or verdict is Verdict.NOT_FOUND:
-            evidence.answered_at, evidence.misses = _latest(evidence.answered_at, reply.began_at), 0
+        if verdict in ACKNOWLEDGING or verdict is Verdict.NOT_FOUND:
+            evidence.answered_at, evidence.misses = latest(evidence.answered_at, reply.began_at), 0
         elif not (verdict is Verdict.ASKED or reply.observation_id or reply.reading.code is ErrorCode.RATE_LIMIT):
             evidence.misses += 1
     if reply.kind is not CallKind.CALLBACK:
-        evidence.heard_at = _latest(evidence.heard_at, min(reply.ended_at, now))
+        evidence.heard_at = latest(evidence.heard_at, min(reply.ended_at, now))
 
 
-def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standing) -> None:
+def note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standing) -> None:
     evidence, reading = transfer.evidence, reply.reading
     is_check = reply.kind is CallKind.CHECK
     wants_check = False
-    if reading.verdict in _ACKNOWLEDGING:
-        evidence.acknowledged_at = _latest(evidence.acknowledged_at, reply.ended_at)
+    if reading.verdict in ACKNOWLEDGING:
+        evidence.acknowledged_at = latest(evidence.acknowledged_at, reply.ended_at)
         evidence.first_acknowledged_at = _earliest(evidence.first_acknowledged_at, reply.ended_at)
     may_pay = reading.verdict is Verdict.ACCEPTED or (
         reply.kind is CallKind.SEND and reading.verdict is Verdict.UNKNOWN
@@ -112,9 +113,9 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
         evidence.decided_unpaid_at = None
 
     if reading.verdict is Verdict.ACCEPTED and is_check:
-        evidence.accepted_checked_at = _latest(evidence.accepted_checked_at, reply.began_at)
+        evidence.accepted_checked_at = latest(evidence.accepted_checked_at, reply.began_at)
     elif reading.verdict is Verdict.NOT_FOUND and is_check:
-        evidence.not_found_at = _latest(evidence.not_found_at, reply.began_at)
+        evidence.not_found_at = latest(evidence.not_found_at, reply.began_at)
         evidence.first_not_found_at = _earliest(evidence.first_not_found_at, reply.began_at)
     elif reading.verdict is Verdict.RETURNED:
         evidence.returned = True
@@ -123,13 +124,13 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
     elif reading.verdict is Verdict.PAID and (mismatch := _mismatch(change, transfer, reading)):
         if evidence.mismatch_at is None:
             change.discrepancy(transfer, mismatch)
-        evidence.mismatch_at = _latest(evidence.mismatch_at, reply.ended_at)
+        evidence.mismatch_at = latest(evidence.mismatch_at, reply.ended_at)
         change.payout.course.halted = True
     elif reading.verdict is Verdict.PAID:
         evidence.paid_at = _earliest(evidence.paid_at, reply.ended_at)
         transfer.partner_reference = reading.partner_reference or transfer.partner_reference
         if is_check:
-            evidence.paid_checked_at = _latest(evidence.paid_checked_at, reply.began_at)
+            evidence.paid_checked_at = latest(evidence.paid_checked_at, reply.began_at)
         # Callbacks come in any order, so this one may be older than a reversal that was read as a failure.
         wants_check = (was is Standing.RETURNED or evidence.failed_at is not None) and not is_check
     elif reading.verdict is Verdict.FAILED:
@@ -141,11 +142,11 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standin
             not is_check and was is not Standing.UNMOVED and bool(evidence.paid_at or sends_in_doubt(evidence))
         )
         evidence.first_failed_at = _earliest(evidence.first_failed_at, reply.ended_at)
-        evidence.failed_at = _latest(evidence.failed_at, reply.ended_at)
+        evidence.failed_at = latest(evidence.failed_at, reply.ended_at)
         if is_check:
-            evidence.failed_checked_at = _latest(evidence.failed_checked_at, reply.began_at)
+            evidence.failed_checked_at = latest(evidence.failed_checked_at, reply.began_at)
     if wants_check:
-        evidence.prompted_at = _latest(evidence.prompted_at, min(reply.ended_at, change.now))
+        evidence.prompted_at = latest(evidence.prompted_at, min(reply.ended_at, change.now))
 
 
 def _knows_better_cause(transfer: Transfer, reading: Reading) -> bool:
@@ -187,7 +188,7 @@ def _follow_sender(change: Change, transfer: Transfer) -> None:
         course.stopped = None
 
 
-def _call_row(transfer: Transfer, reply: Reply) -> CallRow:
+def call_row(change: Change, transfer: Transfer, reply: Reply) -> CallRow:
     reading = reply.reading
     return CallRow(
         id=reply.id,
@@ -208,10 +209,19 @@ def _call_row(transfer: Transfer, reply: Reply) -> CallRow:
         imported=reply.imported,
         timed=reply.timed,
         rereads=reply.rereads,
+        reply_group=_group(change, reply) if reading.code is ErrorCode.UNRECOGNISED else None,
     )
 
 
-def _latest(known: datetime | None, new: datetime) -> datetime:
+def _group(change: Change, reply: Reply) -> int | None:
+    """None where there is no raw reply for a rule to read."""
+    reading, payout = reply.reading, change.payout
+    if reading.status is None or reading.rule == SENDERS_OWN or reply.rereads:
+        return None
+    return group_of(reply.partner, reply.kind, reading.status, reading.body, [payout.recipient.name, payout.narration])
+
+
+def latest(known: datetime | None, new: datetime) -> datetime:
     return new if known is None else max(known, new)
 
 

@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 from datetime import date, datetime, time
+from decimal import Decimal
 from typing import Any
 from urllib.parse import urlencode
 from uuid import UUID
@@ -16,9 +17,9 @@ from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts.alerts.incidents import payouts_of
 from payouts.ids import first_id
-from payouts.models import Alert, Payout
+from payouts.models import Alert, Call, Payout
 from payouts.models.fields import choices
-from payouts.policy.states import Reason, State
+from payouts.policy.states import NOT_OVER, Reason, State
 from payouts.review.queues import Payouts, Queue, WaitsFor, waits_for
 from payouts.review.search import search
 from payouts.roles import operator_choices
@@ -74,6 +75,19 @@ class PayoutFilter(django_filters.FilterSet):  # type: ignore[misc]
         queryset=Alert.objects.all(), method="by_alert", label="Alert", widget=forms.HiddenInput
     )
     behind = BehindFilter(label="Behind", widget=forms.HiddenInput)
+    unrecognised = django_filters.NumberFilter(
+        method="by_reply_group",
+        label="Waiting on replies of group",
+        decimal_places=0,
+        max_digits=19,
+        widget=forms.HiddenInput,
+    )
+
+    def by_reply_group(self, payouts: Payouts, name: str, key: Decimal) -> Payouts:
+        calls = Call.objects.filter(
+            partner__in=list(Partner.objects.values_list("slug", flat=True)), reply_group=int(key)
+        )
+        return payouts.filter(state__in=NOT_OVER, id__in=calls.values("payout"))
 
     def by_alert(self, payouts: Payouts, name: str, alert: Alert) -> Payouts:
         return payouts.filter(id__in=payouts_of(alert).values("payout"))

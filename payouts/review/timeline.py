@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from partners.readings import CallKind
+from payouts.ids import made_at
 from payouts.models import AuditEntry, Call, Discrepancy, Event, Payout
 
 MAX_ALIKE_SHOWN = 3  # a longer run of checks with one answer shows its first and its last
@@ -31,7 +32,7 @@ class Line(NamedTuple):
 
 def timeline(payout: Payout, *, whole: bool = False) -> list[Line]:
     """A call is placed at its end, and it and a person's act come just before whatever they led to."""
-    calls = payout.calls.order_by("began_at", "id")
+    calls = payout.calls.filter(rereads=None).order_by("began_at", "id")
     hidden_before: dict[Any, int] = {}
     if not whole:
         for (kind, *_), alike in groupby(
@@ -45,6 +46,7 @@ def timeline(payout: Payout, *, whole: bool = False) -> list[Line]:
         calls = calls.filter(id__in=hidden_before)
     lines = [
         *(Line(call.ended_at, call=call, alike_before=hidden_before.get(call.id, 0)) for call in calls),
+        *(Line(made_at(call.id), call=call) for call in payout.calls.exclude(rereads=None)),
         *(Line(entry.at, entry=entry) for entry in payout.audit_entries.order_by("id")),
         *(Line(event.at, event=event) for event in payout.events.defer("payload").order_by("sequence")),
         *(Line(each.opened_at, discrepancy=each) for each in payout.discrepancies.order_by("id")),

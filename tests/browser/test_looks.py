@@ -4,19 +4,33 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from partners.models import OwnRule
 from payouts import models
 from payouts.sla.counting import count_changes
 from tests.browser.steps import press, shows
-from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT
+from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT, TWO_RULES
 from tests.support.person import GROUNDS
 from tests.support.statements import import_file, import_rows, row
 
 PHONE = {"viewport": {"width": 360, "height": 740}}
 
 
+def screens_of_rules_and_settings(desk, author):
+    (payout_id,) = desk.watch({"status": 200, "body": '{"status": "UNDER_REVIEW", "message": "Order 7 is held"}'}, [77])
+    write = f"/partners/rules/new/?payout={payout_id}&call={models.Call.objects.get(payout=payout_id).id}"
+    rule = {"statuses": 200, "path-0": "status", "value-0": "UNDER_REVIEW", "verdict": "paid", "reason": "Why"}
+    settings = ("", "add/", "add/?adapter=http", "main/change/", "main/history/", "main/delete/")
+    return [
+        *(f"/partners/{path}" for path in ("replies/", "rules/?partner=main", "drift/")),
+        *(write, author.post(write, rule | {"save": ""}).url, f"/partners/rules/{OwnRule.objects.last().pk}/raise/"),
+        *(f"/admin/partners/partner/{path}" for path in settings),
+        *("/admin/", "/admin/auth/user/", f"/admin/auth/user/{author.user.pk}/change/"),
+    ]
+
+
 @pytest.fixture
 def every_screen(desk, signed_in):
-    desk.partner(name="A partner with a rather long name", sla_target_percent=99)
+    desk.partner(name="A partner with a rather long name", sla_target_percent=99, rule=TWO_RULES)
     desk.partner("other", paused=True)
     unsure, decided, _ = desk.watch(BAD_GATEWAY, [1, 2, 3])
     (dead,), (paid,) = desk.watch(NO_ACCOUNT, [4]), desk.watch({"verdict": "paid"}, [5])
@@ -28,7 +42,7 @@ def every_screen(desk, signed_in):
     author.press(decided, "mark_not_paid", **GROUNDS)
     author.press(unsure, "wait", ticket="T-1", chase_on=f"{datetime.now(UTC):%F}")
     author.go_on(proposed := author.preview("/dead-letters/bulk/", action="retry"), "confirm")
-    draft = signed_in("approver", "all", is_superuser=True).preview("/unsure/bulk/", action="mark_paid")
+    draft = signed_in("approver", "all", is_superuser=True, is_staff=True).preview("/unsure/bulk/", action="mark_paid")
     count_changes()
     frozen = signed_in("manager").post("/sla/partners/main/report/freeze/").url
     statement, unmapped = import_rows(row(5), row(5), row(9)), import_file(b"When,How much\n03/04/2026,5\n")
@@ -50,7 +64,7 @@ def every_screen(desk, signed_in):
         ),
         *(f"/payouts/{path}/" for path in (unsure, decided, dead, f"{dead}/correct_recipient", f"{paid}/proof")),
         *(draft, proposed, "/answers/", "/approvals/", "/sending/", "/alerts/", "/sla/", "/audit/", "/login/"),
-        *("/partners/", "/partners/main/connection/"),
+        *("/partners/", "/partners/main/connection/", *screens_of_rules_and_settings(desk, author)),
         *("/playbook/", "/sla/partners/main/", "/sla/compare/?first=main&second=other", frozen),
     ]
 

@@ -18,6 +18,7 @@ from payouts import clock, models, store
 from payouts.alerts.jobs import tend_alerts
 from payouts.api.keys import create_key
 from payouts.callbacks.jobs import apply_callbacks
+from payouts.configuring.rules.jobs import reread
 from payouts.dispatch.dispatcher import Dispatcher
 from payouts.dispatch.jobs import reroute
 from payouts.review.bulk_jobs import advance_bulk_actions
@@ -31,6 +32,10 @@ ROUTE = {"country": "ZM", "currency": "ZMW", "method": "mobile_money", "provider
 TIMEOUT = {"verdict": "unknown", "code": "timeout"}
 BAD_GATEWAY = {"status": 502, "body": "<html>Bad gateway</html>"}
 NO_ACCOUNT = {"verdict": "refused", "code": "invalid_account"}
+TWO_RULES = [
+    {"kind": "check", "statuses": 200, "equals": {"data.status": "SETTLED"}, "verdict": "paid", "note": "New in 2027"},
+    {"kind": "check", "statuses": 200, "equals": {"data.status": "HELD"}, "verdict": "accepted"},
+]
 
 
 def closed_port():
@@ -150,6 +155,7 @@ class Desk:
                     with suppress(InternalError):  # one test makes the database read-only
                         reroute()
                         apply_callbacks()
+                        reread()
                         keep_sums()
                         tend_alerts()
                         advance_bulk_actions()

@@ -4,8 +4,11 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
+from partners.adapters.base import Adapter
 from partners.adapters.registry import ADAPTERS
 from partners.management.files import read_text
+from partners.models import Partner
+from partners.profiles import adapter_of
 from partners.readings import CallKind
 from partners.rules import Response
 
@@ -17,10 +20,19 @@ class Command(BaseCommand):
         parser.add_argument("adapter", choices=list(ADAPTERS))
         parser.add_argument("--to", required=True, choices=[kind.value for kind in CallKind])
         parser.add_argument("--status", required=True, type=int, help="the HTTP status")
+        parser.add_argument("--partner", metavar="SLUG", help="read it with this partner's options and own rules too")
         parser.add_argument("file", type=Path)
 
     def handle(self, *args: Any, adapter: str, to: str, status: int, file: Path, **options: Any) -> None:
         if not 100 <= status <= 599:
             raise CommandError("--status: Give an HTTP status from 100 to 599.")
-        reading = ADAPTERS[adapter].read(CallKind(to), Response(status, read_text(file, "replace")))
+        reading = _reader(adapter, options["partner"]).read(CallKind(to), Response(status, read_text(file, "replace")))
         self.stdout.write(json.dumps({"verdict": reading.verdict, "code": reading.code, "rule": reading.rule or None}))
+
+
+def _reader(adapter: str, slug: str | None) -> Adapter:
+    if slug is None:
+        return ADAPTERS[adapter]
+    if partner := Partner.objects.filter(slug=slug, adapter=adapter).first():
+        return adapter_of(partner)
+    raise CommandError(f"--partner: No partner has the slug {slug} and the adapter {adapter}.")

@@ -18,6 +18,7 @@ from payouts.configuring.settings.wording import LABELS, plain_text
 CALL_SETTINGS = [
     *("base_url", "tokens_from", "timeout_seconds", "max_in_flight", "max_per_second", "max_attempts"),
     *("rate_limit_wait_seconds", "check_after_seconds", "resend_after_seconds", "not_found_final_seconds"),
+    "float_warning_seconds",
 ]
 _WITHOUT_A_DEFAULT = {"max_per_second": "No limit", "max_attempts": "No limit", "not_found_final_seconds": "Never"}
 
@@ -47,7 +48,7 @@ class FittedForm(PartnerForm):
         self.kept = self.stored_credentials if is_same else {}
         self.typed = TypedSecrets(data, adapter=adapter, stored=self.stored, username=username)
         self.asks_same_account = bool(data and data.get("same_account"))
-        self.initial |= {"adapter": adapter.name, "seen": digests(self.values)}
+        self.initial.update(adapter=adapter.name, seen=digests(self.values))
         if not is_same:
             self.initial["base_url"] = ""
             for name in CALL_SETTINGS:

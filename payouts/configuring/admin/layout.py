@@ -18,6 +18,7 @@ _NOTES = {
 _LATER = {
     "Limits": ["timeout_seconds", "max_in_flight", "max_per_second", "max_attempts", "rate_limit_wait_seconds"],
     "Checks": ["check_after_seconds", "resend_after_seconds", "not_found_final_seconds", "overdue_after_seconds"],
+    "Float": ["float_warning_seconds"],
     "Pause": ["paused", "paused_reason"],
     "Statements": ["statement_lag_seconds", "statement_time_zone"],
     "SLA": ["sla_target_percent", "sla_paid_percent", "sla_paid_within_minutes"],

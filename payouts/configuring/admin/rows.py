@@ -58,7 +58,7 @@ class _Rows(forms.BaseFormSet[Any]):
     twice: str
 
     def clean(self) -> None:
-        keys = [type(self).key_of(form.cleaned_data) for form in self._kept()]
+        keys = [self.key_of(form.cleaned_data) for form in self._kept()]
         if len(set(keys)) < len(keys):
             raise forms.ValidationError(self.twice)
 
@@ -74,11 +74,11 @@ class _Rows(forms.BaseFormSet[Any]):
 
 
 class _Routes(_Rows):
-    key_of, twice = route_key, "Two routes have the same country, currency, method and provider."
+    key_of, twice = staticmethod(route_key), "Two routes have the same country, currency, method and provider."
 
 
 class _Windows(_Rows):
-    key_of, twice = window_key, "Two windows start at the same time."
+    key_of, twice = staticmethod(window_key), "Two windows start at the same time."
 
 
 def route_rows(data: QueryDict | None, values: Values, adapter: Adapter | None) -> Any:

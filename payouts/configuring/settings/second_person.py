@@ -3,6 +3,7 @@
 from math import inf
 
 from partners.adapters.base import Adapter, CallingAdapter
+from partners.credentials import ENV_PREFIX
 from partners.profiles import profile_of
 from payouts.configuring.settings.values import Values, adapter_in, group_of, route_key, unsaved, with_changes, within
 
@@ -30,7 +31,11 @@ def held_back(before: Values, changes: Values) -> Values:
 
     held = {key for key in DEADLINES if key in changes and _is_sooner(before, key, changes[key])}
     proofs = _callback_proofs(adapter)
-    held |= {f"credentials.{name}" for name in within(changes, "credentials") if name in proofs}
+    given = within(changes, "credentials")
+    held |= {f"credentials.{name}" for name in given if name in proofs}
+    # It would hand the vendor whatever the machine keeps under that name, and a reply may show it.
+    if any(value and value.startswith(ENV_PREFIX) for value in given.values()):
+        held |= {f"credentials.{name}" for name in given}
     is_moving = moves(before, changes)
     if is_moving:  # credentials that come with a new host must never reach the old one
         held |= set(filter(is_of_the_connection, changes))

@@ -26,6 +26,7 @@ LABELS = {
     "resend_after_seconds": "Resend after (seconds)",
     "not_found_final_seconds": "“Not found” is final after (seconds)",
     "overdue_after_seconds": "Overdue after (seconds)",
+    "float_warning_seconds": "Warn of a low balance this far ahead (seconds)",
     "statement_lag_seconds": "Statement lag (seconds)",
 }
 

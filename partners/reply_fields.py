@@ -1,0 +1,99 @@
+"""The fields of a reply that no rule knows, and a guess at what each is for."""
+
+import json
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from enum import Enum, auto
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+
+from partners.rules import MAX_FIELD_CHARACTERS, as_text
+
+MAX_DEPTH = 6
+MAX_FIELDS = 60
+MAX_ITEMS = 10  # of a list
+
+_json = msgspec.json.Decoder(float_hook=Decimal)
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_CODE = re.compile(r"[\w.:-]{1,60}")
+# An id, an amount, an account or an address.
+VARYING = re.compile(r"(?<!\S)\S*[\d@]\S*")
+
+# These are matched against a path's words, as `_words_of` gives them.
+_ECHOES = re.compile(
+    r"\b(narration|narrative|remarks?|memo|notes?|purpose|occasion|metadata|meta data|comments?)\b"
+    r"|\b(customer|payer|payee) message$"
+    r"|\b(account|beneficiary|recipient|receiver|customer|holder|payee|sender|party|public|first|last|full) ?name$"
+)
+_PARTICULARS = re.compile(
+    r"\b(\w*uid|id|ref|reference|receipt|name|amount|fees?|balance|currency|country|provider|network|bank|branch"
+    r"|account|number|phone|msisdn|iban|email|address|city|date|time|timestamp|at|url|path|token|signature|hash"
+    r"|key|ccy|cents|total|trace|tracking|auth|authori[sz]ation|approval)( code| no)?$"
+    r"|\b(transfer|recipient|beneficiary) code$"
+)
+_CODES = re.compile(r"(code|status|state|stat|stage|phase|result|reason|error|errno|outcome|type|\brc|\bsts|\bcd)$")
+
+
+class Role(Enum):
+    CODE = auto()
+    WORDING = auto()
+    PARTICULAR = auto()  # to one transfer
+
+
+class Field(NamedTuple):
+    path: str  # JMESPath
+    value: str
+    role: Role
+
+
+def fields_of(body: str) -> list[Field]:
+    """Empty where the reply is not JSON."""
+    try:
+        leaves = islice(_leaves(_json.decode(body), "", MAX_DEPTH), MAX_FIELDS)
+    except (ValueError, ArithmeticError, RecursionError):
+        return []
+    return [Field(path, value, _role(path, value)) for path, value in leaves]
+
+
+def is_ours(path: str) -> bool:
+    """Whether a field may only echo what the caller wrote."""
+    return bool(_ECHOES.search(_words_of(path)))
+
+
+def steady_words(text: str) -> list[str]:
+    """Without the ids, numbers and accounts that differ from one reply to the next."""
+    return re.findall(r"[^\W\d_]+", VARYING.sub(" ", text).casefold())
+
+
+def _leaves(value: object, path: str, depth: int) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for name, inner in value.items() if depth else ():
+            step = name if _IDENTIFIER.fullmatch(name) else json.dumps(name)
+            yield from _leaves(inner, f"{path}.{step}" if path else step, depth - 1)
+    elif isinstance(value, list):
+        for place, inner in enumerate(value[:MAX_ITEMS] if depth else ()):
+            yield from _leaves(inner, f"{path}[{place}]", depth - 1)
+    elif path:
+        yield path, as_text(value)[:MAX_FIELD_CHARACTERS]
+
+
+def _role(path: str, value: str) -> Role:
+    role = _role_by_name(path)
+    return Role.WORDING if role is Role.CODE and not _CODE.fullmatch(value) else role
+
+
+@lru_cache(maxsize=2000)
+def _role_by_name(path: str) -> Role:
+    words = _words_of(path)
+    is_numbered_status = words.endswith(("status id", "state id", "error no", "error number", "fault no"))
+    if _ECHOES.search(words) or (_PARTICULARS.search(words) and not is_numbered_status):
+        return Role.PARTICULAR
+    return Role.CODE if is_numbered_status or _CODES.search(words) else Role.WORDING
+
+
+def _words_of(path: str) -> str:
+    return " ".join(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", path).lower()))

@@ -1,0 +1,115 @@
+"""What a new reading of an old reply proves.
+
+It is dated as its call was, so it counts for no more than it would have then. It pauses no partner and holds no float,
+since what it tells of may be long over. Whatever it leaves open or unpaid is checked afresh before anything is sent.
+"""
+
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from partners.errors import ErrorCode
+from partners.readings import CallKind, Verdict
+from payouts.policy.change import Change
+from payouts.policy.consequences import notice_money
+from payouts.policy.facts import Reply, Rereads
+from payouts.policy.replies import ACKNOWLEDGING, call_row, latest, note_verdict
+from payouts.policy.snapshot import Evidence, Transfer
+from payouts.policy.standing import Standing, last_active_at, later, trouble
+from payouts.policy.states import NOT_OVER, State
+
+_UNPAID = (Verdict.FAILED, Verdict.RETURNED, Verdict.NOT_FOUND, Verdict.REFUSED)
+_STORED_PRECISION = timedelta(milliseconds=1)  # of a call's duration
+
+
+def hear(change: Change, fact: Rereads) -> None:
+    payout = change.payout
+    for transfer in payout.transfers:
+        its = [each for each in fact.replies if (each.partner, each.transfer) == (transfer.partner, transfer.reference)]
+        if payout.state not in NOT_OVER:
+            its = [each for each in its if _is_late_news(change, transfer, each.reading.verdict)]
+        if its:
+            _hear_of_transfer(change, transfer, its, fact)
+    if payout.state is State.DEAD_LETTER and payout.error_code is ErrorCode.UNRECOGNISED:
+        payout.error_code = trouble(max(payout.transfers, key=last_active_at)) or payout.error_code
+        # A sender's next report has a dead letter judged again, and the new code must not set it going then.
+        payout.course.halted |= payout.watched and payout.error_code is not ErrorCode.UNRECOGNISED
+
+
+def _is_late_news(change: Change, transfer: Transfer, verdict: Verdict) -> bool:
+    """A payout that is over is reopened only by a reply that says that the money is not where our books have it."""
+    if transfer.evidence.paid_at:
+        return change.standing(transfer) is Standing.PAID and verdict in (Verdict.FAILED, Verdict.RETURNED)
+    return verdict is Verdict.PAID or (verdict is Verdict.ACCEPTED and not transfer.evidence.acknowledged_at)
+
+
+def _hear_of_transfer(change: Change, transfer: Transfer, replies: list[Reply], fact: Rereads) -> None:
+    evidence, was = transfer.evidence, change.standing(transfer)
+    is_in_question = not transfer.closed or any(_questions_closing(transfer, each) for each in replies)
+    # The latest first, so that each is weighed against all that came after it.
+    for reply in sorted(replies, key=lambda each: each.ended_at, reverse=True):
+        if not _is_outweighed(change, transfer, reply, fact.unread_at.get(transfer.reference)):
+            _take(change, transfer, reply)
+    notice_money(change, transfer, was)
+    if is_in_question and change.standing(transfer) not in (Standing.PAID, Standing.RETURNED):
+        evidence.prompted_at = latest(evidence.prompted_at, fact.since)
+
+
+def _questions_closing(transfer: Transfer, reply: Reply) -> bool:
+    verdict = reply.reading.verdict
+    may_have_moved = verdict in (Verdict.ACCEPTED, Verdict.PAID, Verdict.RETURNED)
+    return may_have_moved or (_is_the_failure(transfer, reply) and verdict is not Verdict.FAILED)
+
+
+def _is_outweighed(change: Change, transfer: Transfer, reply: Reply, unread_at: datetime | None) -> bool:
+    """Such a reading is not stored, so it is weighed again when the rules next change."""
+    evidence, verdict = transfer.evidence, reply.reading.verdict
+    if verdict is Verdict.PAID:
+        return later(evidence.accepted_checked_at, reply.ended_at) and change.standing(transfer) is Standing.PENDING
+    if verdict not in _UNPAID or (verdict is Verdict.FAILED and _is_the_failure(transfer, reply)):
+        return False
+    was_alive_since = later(evidence.acknowledged_at, reply.began_at) and evidence.acknowledged_at != evidence.failed_at
+    # A refusal is about its own send alone, and the partner's having the transfer since already outweighs it.
+    return later(unread_at, reply.began_at) or (was_alive_since and verdict is not Verdict.REFUSED)
+
+
+def _take(change: Change, transfer: Transfer, reply: Reply) -> None:
+    evidence, reading = transfer.evidence, reply.reading
+    if reply.kind is CallKind.SEND and not _replace_send(evidence, reply):
+        return
+    change.rows.append(call_row(change, transfer, reply))
+    if not reply.authenticated:
+        return
+    if reading.verdict is Verdict.FAILED and _is_the_failure(transfer, reply):
+        transfer.failure_code, evidence.failure_reply = reading.code, reading.kind
+    elif reading.verdict not in (Verdict.UNKNOWN, Verdict.ASKED):
+        note_verdict(change, transfer, reply, change.standing(transfer))
+    if reply.kind is CallKind.CHECK and reading.verdict in (*ACKNOWLEDGING, Verdict.NOT_FOUND):
+        evidence.answered_at = latest(evidence.answered_at, reply.began_at)
+        if evidence.checked_at == reply.began_at:
+            evidence.answer = reading.verdict
+    if reading.error and reading.error.retry_after:
+        course = change.payout.course
+        course.retry_at = latest(course.retry_at, reply.ended_at + timedelta(seconds=reading.error.retry_after))
+
+
+def _replace_send(evidence: Evidence, reply: Reply) -> bool:
+    """That one send, and no other that a watched sender reported for the same moment."""
+    sends, reading = list(evidence.sends), reply.reading
+    for place, send in enumerate(sends):
+        is_then = send.began_at == reply.began_at and _is_same_moment(send.over_at, reply.ended_at)
+        if is_then and send.code is ErrorCode.UNRECOGNISED:
+            sends[place] = replace(send, verdict=reading.verdict, code=reading.code, reply=reading.kind)
+            evidence.sends = tuple(sends)
+            return True
+    return False
+
+
+def _is_the_failure(transfer: Transfer, reply: Reply) -> bool:
+    """Whether this call was already the latest "failed", and only its cause was not known."""
+    at = transfer.evidence.failed_at
+    return at is not None and transfer.failure_code is ErrorCode.UNRECOGNISED and _is_same_moment(at, reply.ended_at)
+
+
+def _is_same_moment(exact: datetime, stored: datetime) -> bool:
+    return abs(exact - stored) < _STORED_PRECISION
