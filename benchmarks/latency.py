@@ -22,7 +22,7 @@ def _p95(sandbox: Sandbox, slug: str) -> float:
     time.sleep(1)
     sent = [request["at"] for request in sandbox.books(slug)["requests"] if request["kind"] == "send"]
     delays = [1000 * (at - since) for at, since in zip(sent, posted, strict=True)]
-    p95 = statistics.quantiles(delays, n=20)[-1]
+    p95: float = statistics.quantiles(delays, n=20)[-1]
     print(f"{slug}: median {statistics.median(delays):.0f} ms, p95 {p95:.0f} ms")
     return p95
 

@@ -155,8 +155,9 @@ def test_options_that_change_the_check_count_as_another_account(desk, admin):
     desk.watch(TIMEOUT)
     check = SettingsPage(admin).fields["options.check_method"]
     for option, value in {"headers": "X-Merchant: 2", "check_method": "GET" if check == "POST" else "POST"}.items():
-        path = {"options.check_path": "/elsewhere/{{reference}}"} if option == "check_method" else {}
-        assert "may still be paid" in SettingsPage(admin).save({f"options.{option}": value} | path)
+        path = {"options.check_path": "/elsewhere/{{reference_hex}}"} if option == "check_method" else {}
+        page = SettingsPage(admin)
+        assert "may still be paid" in page.save({f"options.{option}": value} | path)
     assert "waits for a second person" in SettingsPage(admin).save({"options.message_at": "why"})
 
 

@@ -58,6 +58,7 @@ def test_metrics_tell_of_calls_payouts_and_ages(desk, skip_ahead):
         "oldest_due_seconds send main": 600,
         "oldest_due_seconds check main": 7800,
         "oldest_unsure_seconds main": 7800,
+        "float_queued ZM ZMW main": 250.5,
         "partner_paused main": 1,
         "open_alerts notify": 1,
     }

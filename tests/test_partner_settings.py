@@ -4,6 +4,7 @@ import pytest
 from cryptography.fernet import Fernet
 from django.core.management import CommandError, call_command
 
+from partners.adapters.registry import ADAPTERS
 from partners.models import Partner, Route
 from partners.partners_file import PartnersFileError, load_partners
 from partners.profiles import profile_of
@@ -51,10 +52,11 @@ def test_a_credential_can_come_from_the_environment(monkeypatch):
 
 
 def test_the_examples_in_the_docs_load():
-    pages = "".join(page.read_text() for page in [*CHECKOUT.glob("docs/*.md"), CHECKOUT / "README.md"])
+    pages = "".join(page.read_text() for page in [*CHECKOUT.glob("docs/**/*.md"), CHECKOUT / "README.md"])
     for example in re.findall(r"```toml\n(.*?)```", pages, re.S):
-        load_partners(example)
-    assert {partner.adapter for partner in Partner.objects.all()} == {"pawapay", "mtn_momo", "none"}
+        if not example.startswith("[project"):
+            load_partners(example if "[[partner]]" in example else PARTNER + example)
+    assert {partner.adapter for partner in Partner.objects.all()} == set(ADAPTERS)
 
 
 MISTAKES = [

@@ -84,7 +84,11 @@ def test_a_later_check_that_finds_it_alive_outweighs_an_old_one(said):
 def test_nothing_is_failed_while_a_later_answer_is_not_understood(verdict):
     story = Retold().send(*STRANGE).check(*STRANGE)
     assert story.reread(0, verdict, "declined", unread=1).state == "unsure"
-    assert story.reread(0, verdict, "declined").state == "failed"
+    story.reread(0, verdict, "declined")
+    if verdict == "refused":
+        assert (story.state, story.will_send) == ("queued", False)
+        story.check("not_found")
+    assert story.state == "failed"
 
 
 @pytest.mark.parametrize("said", [("refused", "declined"), ("failed", "declined")])

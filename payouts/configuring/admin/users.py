@@ -16,6 +16,7 @@ class UserAdmin(auth.UserAdmin[User]):
     filter_horizontal = ()
     list_display = ("username", "email", "roles", "is_active", "is_staff", "is_superuser")
     list_filter = ()
+    search_fields = ()
 
     def roles(self, user: User) -> str:
         return ", ".join(sorted(group.name for group in user.groups.all()))

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from django.db import connection
 from django.db.models import Q
 
 from partners.errors import ErrorCode
@@ -24,8 +25,9 @@ CALL_COLUMNS = ", ".join(f"c.{field.column}" for field in Call._meta.concrete_fi
 
 def select_calls(sql: str, parameters: Sequence[object]) -> list[tuple[Call, tuple[Any, ...]]]:
     """Each with what is selected after `CALL_COLUMNS`. Django's `raw` does not take a composite key."""
-    width = len(Call._meta.concrete_fields)
-    return [(Call(*row[:width]), row[width:]) for row in store.execute(sql, parameters)]
+    names = [field.attname for field in Call._meta.concrete_fields]
+    width = len(names)
+    return [(Call.from_db(connection.alias, names, row[:width]), row[width:]) for row in store.execute(sql, parameters)]
 
 
 def is_readable(call: Call) -> bool:
@@ -42,9 +44,8 @@ def with_calls(partner: str, payout_ids: Sequence[str]) -> list[tuple[store.Row,
     """The payouts are loaded first: a call that is stored after that changes the version, so no write misses one."""
     rows, calls = store.select("WHERE id = ANY($1::uuid[]) ORDER BY p.id", [payout_ids]), defaultdict(list)
     wanted = Q(code=ErrorCode.UNRECOGNISED) | Q(rereads__isnull=False)
-    for call in Call.objects.filter(wanted, payout__in=map(UUID, payout_ids), partner=partner).order_by(
-        "began_at", "id"
-    ):
+    found = Call.objects.filter(wanted, payout__in=map(UUID, payout_ids), partner=partner)
+    for call in found.order_by("began_at", "id"):
         calls[str(call.payout_id)].append(call)
     return [(row, calls[row[0]]) for row in rows]
 
