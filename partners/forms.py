@@ -51,6 +51,12 @@ class PartnerForm(forms.ModelForm[Partner]):
     def refuse_repointing(self, setting: str, reason: str) -> None:
         self.add_error(setting, f"{reason} If the new settings reach the same account, set same_account.")
 
+    def clean_slug(self) -> str:
+        slug: str = self.cleaned_data["slug"]
+        if twin := Partner.objects.filter(slug__iexact=slug).exclude(slug=slug).first():
+            raise ValidationError(f"It differs only in letter case from {twin.slug}, which is another partner.")
+        return slug
+
     def clean_base_url(self) -> str:
         base_url: str = self.cleaned_data["base_url"].rstrip("/")
         if base_url and not _is_safe_address(base_url):

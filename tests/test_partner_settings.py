@@ -98,6 +98,7 @@ MISTAKES = [
     (PARTNER + ROUTE.replace('"zm"', '"XX"'), "route 1, country: "),
     (PARTNER + ROUTE.replace("mobile_money", "bank"), "route 1, method: "),
     (PARTNER + ROUTE + ROUTE, "route 2: The same corridor"),
+    (PARTNER + PARTNER.replace('"zm"', '"ZM"'), "slug: It differs only in letter case from zm"),
     ('[[partner]]\nslug = "x"\nadapter = "none"' + ROUTE, "route 1, method: "),
 ]
 
