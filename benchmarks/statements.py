@@ -35,6 +35,7 @@ _STATEMENT = f"""
         ORDER BY at
     ) TO STDOUT (FORMAT csv, HEADER)
 """
+_BUSIEST_DAY = "SELECT mode() WITHIN GROUP (ORDER BY left(milestones ->> 'began_at', 10)) FROM payouts_transfer"
 _OURS = """
     SELECT t.reference, p.amount, p.currency, p.state
     FROM payouts_transfer AS t JOIN payouts_payout AS p ON p.id = t.payout_id WHERE t.partner = %s
@@ -100,7 +101,7 @@ def measure(bench: Bench) -> list[Figure]:
                 browser.post(f"/reconciliation/statements/{statement}/withdraw/", reason="It was timed.")
                 browser.wait_until_idle(browser.path)
 
-        paid, day = "p.state = 'paid'", f"{datetime.now(UTC) - timedelta(days=9):%F}"
+        paid, ((day,),) = "p.state = 'paid'", database.execute(_BUSIEST_DAY)
         whole = write_statement(database, product.home / "whole.csv", paid)
         peer = with_pandas(database, whole)
         statement, seconds, megabytes = by_command(product, "The command", whole)

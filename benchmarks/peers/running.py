@@ -24,17 +24,16 @@ class Peer(NamedTuple):
 
 
 PGQUEUER = Peer("PgQueuer", "with_pgqueuer", 2)
-CELERY = Peer("Celery", "with_celery", 2, 1 / 4)
-RQ = Peer("django-rq", "with_rq", 32, 1 / 10)
+CELERY = Peer("Celery", "with_celery", 4, 1 / 4)
+RQ = Peer("django-rq", "with_rq", 64, 1 / 10)
 
 
 def work_off(peer: Peer, partner: str, backlog: int, finished: int) -> float:
     """Returns when the last payout was paid. The workers start together, once all have loaded."""
     server = f"postgres://payoutdesk@/{{}}?host={socket_folder()}"
     settings = {"DATABASE": server.format("peer"), "REDIS": f"unix://{socket_folder()}/redis.sock", "PARTNER": partner}
-    environment = {**os.environ, "PYTHONWARNINGS": "ignore"} | {
-        f"PEER_{name}": value for name, value in settings.items()
-    }
+    environment = {**os.environ, "PYTHONWARNINGS": "ignore"}
+    environment |= {f"PEER_{name}": value for name, value in settings.items()}
     program = [sys.executable, "-m", f"benchmarks.peers.{peer.module}"]
     checkout = Path(__file__).parents[2]
     with psycopg.connect(server.format("postgres"), autocommit=True) as database:

@@ -1,12 +1,10 @@
 """Celery on Redis, with threads, no results and none of the chatter between workers."""
 
-import os
-
 from celery import Celery
 
 from benchmarks.peers import blocking, work
 
-THREADS = int(os.environ.get("T", 80))
+THREADS = 40  # in each process; more are no faster
 
 app = Celery(broker=work.REDIS.replace("unix://", "redis+socket://"))
 app.conf.update(task_ignore_result=True, broker_pool_limit=THREADS, worker_enable_remote_control=False)

@@ -1,6 +1,5 @@
 """PgQueuer on asyncpg, aiohttp and uvloop, taking its jobs in batches."""
 
-import os
 from datetime import timedelta
 
 import aiohttp
@@ -11,9 +10,8 @@ from pgqueuer import AsyncpgDriver, AsyncpgPoolDriver, Job, Queries, QueueManage
 
 from benchmarks.peers import work
 
-JOBS_IN_FLIGHT = int(os.environ.get("J", 1000))
-BATCH = int(os.environ.get("B", 200))
-CONNECTIONS = int(os.environ.get("C", 10))
+# In each process. Of these, only the pool's size matters much: 10 connections cost it a sixth.
+JOBS_IN_FLIGHT, BATCH, CONNECTIONS = 500, 100, 35
 
 
 async def _keep_session(connection: asyncpg.Connection) -> None:
