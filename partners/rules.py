@@ -62,6 +62,9 @@ class Rule:
     def statuses(self) -> str:
         return f"{self.http[0]}-{self.http[-1]}" if isinstance(self.http, range) else "/".join(map(str, self.http))
 
+    def shares_a_status_with(self, other: "Rule") -> bool:
+        return not (self.http and other.http and set(self.http).isdisjoint(other.http))
+
     @cached_property
     def name(self) -> str:
         http = self.statuses

@@ -1,4 +1,4 @@
-"""django-rq with a job for each call. Its `SimpleWorker` does not fork, and is four times as fast as the default."""
+"""django-rq with a job for each call. Its `SimpleWorker` saves the default worker's fork for each job."""
 
 from functools import cache
 

@@ -105,7 +105,7 @@ def overrides(partners: Iterable[Partner]) -> Iterator[Override]:
 
 def _takes_from(own: Rule, stock: Rule, table: RuleTable) -> bool:
     """Whether one of them is the other with more conditions."""
-    if own.http and stock.http and set(own.http).isdisjoint(stock.http):
+    if not own.shares_a_status_with(stock):
         return False
     ours, theirs = _conditions(own, table), _conditions(stock, table)
     return ours <= theirs or theirs <= ours

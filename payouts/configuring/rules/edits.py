@@ -79,7 +79,7 @@ def _hidden_by(rule: Written, rules: Sequence[Written], stock: RuleTable) -> lis
 
 def _may_overlap(first: Rule, second: Rule, table: RuleTable) -> bool:
     """Unless their statuses or the values of one field tell them apart, one reply could match both."""
-    if first.http and second.http and set(first.http).isdisjoint(second.http):
+    if not first.shares_a_status_with(second):
         return False
     values = {path_of(name, table): value for name, value in first.when.items()}
     return all(values.get(path_of(name, table), value) == value for name, value in second.when.items())
