@@ -80,7 +80,8 @@ class SharedTokens:
         if self._is_supplied():
             return self._supplied(refused)
         key = self._fetched_key()
-        AccessToken.objects.bulk_create([AccessToken(key=key)], ignore_conflicts=True)
+        if not _row(key).exists():
+            AccessToken.objects.bulk_create([AccessToken(key=key)], ignore_conflicts=True)
         row = _row(key).annotate(now=Now()).get()
         if (value := _usable(row, refused)) and row.good_until > row.now:
             now = time.monotonic()

@@ -10,6 +10,7 @@ from django.core.management import execute_from_command_line
 from django.db import OperationalError
 from django.db.migrations.exceptions import MigrationSchemaMissing
 
+from project.drill.home import throwaway_home
 from project.home import home
 from project.running.schema import is_migrated, migrate
 from project.running.servers import private_servers
@@ -42,6 +43,10 @@ def main() -> None:
         _leave_real_data_alone()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        if command == "drill":
+            with throwaway_home():
+                execute_from_command_line()
+            return
         with private_servers():
             if command in MIGRATE_FIRST:
                 django.setup()

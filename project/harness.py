@@ -14,12 +14,12 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
 CHECKOUT = Path(__file__).resolve().parent.parent  # or, once installed, the folder that holds the packages
-_INHERITED_SETTINGS = re.compile("PAYOUTDESK_.*|DATABASE_URL|REDIS_URL|DJANGO_SETTINGS_MODULE")
+INHERITED_SETTINGS = re.compile("PAYOUTDESK_.*|DATABASE_URL|REDIS_URL|DJANGO_SETTINGS_MODULE")
 _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -54,12 +54,11 @@ class Product:
         home.mkdir(parents=True, exist_ok=True)
         self.home = home
         self.program = [sys.executable, "-P", "-m", "project"]
-        self.environment = {
-            name: value for name, value in os.environ.items() if not _INHERITED_SETTINGS.fullmatch(name)
-        }
+        self.environment = {name: value for name, value in os.environ.items() if not INHERITED_SETTINGS.fullmatch(name)}
         self.environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(CHECKOUT), os.environ.get("PYTHONPATH")]))
         self.environment |= {"PAYOUTDESK_HOME": str(home), "PAYOUTDESK_LOG_LEVEL": "warning", **environment}
         self.address = self.key = ""
+        self.log: IO[str] | None = None  # for a running command's standard error
 
     def run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run([*self.program, *arguments], env=self.environment, capture_output=True, text=True)
@@ -77,7 +76,7 @@ class Product:
     @contextmanager
     def running(self, *arguments: str) -> Iterator[subprocess.Popen[str]]:
         with subprocess.Popen(
-            [*self.program, *arguments], env=self.environment, stdout=subprocess.PIPE, text=True
+            [*self.program, *arguments], env=self.environment, stdout=subprocess.PIPE, stderr=self.log, text=True
         ) as process:
             try:
                 yield process

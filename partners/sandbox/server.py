@@ -31,10 +31,9 @@ class _Wanted(msgspec.Struct, forbid_unknown_fields=True):
 class _Accounts:
     """One vendor's accounts. Each exists from its first request."""
 
-    def __init__(self, vendor: Vendor, behaviours: Mapping[str, Behaviour]) -> None:
+    def __init__(self, vendor: Vendor, opened: Mapping[str, Books]) -> None:
         self.vendor = vendor
-        self._behaviours = behaviours
-        self._books: dict[str, Books] = {}
+        self._books = dict(opened)
 
     def routes(self) -> list[web.RouteDef]:
         controls: list[tuple[str, str, Handler]] = [
@@ -53,7 +52,7 @@ class _Accounts:
         async def handle(request: web.Request) -> web.StreamResponse:
             account = request.match_info["account"]
             if account not in self._books:
-                self._books[account] = Books(account, self._behaviours.get(account))
+                self._books[account] = Books(account)
             try:
                 return await handler(request, self._books[account])
             except msgspec.DecodeError as error:
@@ -93,12 +92,12 @@ class _Accounts:
 async def serving(
     listener: socket.socket,
     twins: Iterable[type[Vendor]] = TWINS.values(),
-    behaviours: Mapping[str, Behaviour] | None = None,
+    opened: Mapping[str, Books] | None = None,
 ) -> AsyncIterator[None]:
-    """`behaviours` are those that accounts open with, by the account's name."""
+    """`opened` has the books of accounts that exist from the start, by name."""
     application = web.Application()
     for twin in twins:
-        application.add_routes(_Accounts(twin(), behaviours or {}).routes())
+        application.add_routes(_Accounts(twin(), opened or {}).routes())
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:

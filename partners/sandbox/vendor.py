@@ -230,7 +230,7 @@ class Vendor(ABC):
             async with aiohttp.request("POST", url, data=body, headers=headers, timeout=timeout, allow_redirects=False):
                 pass
 
-    def soon(self, seconds: float, work: Coroutine[None, None, object]) -> None:
+    def soon(self, seconds: float, work: Coroutine[None, None, object]) -> asyncio.Task[None]:
         async def wait_and_work() -> None:
             try:
                 await asyncio.sleep(seconds)
@@ -241,6 +241,7 @@ class Vendor(ABC):
         task = asyncio.create_task(wait_and_work())
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+        return task
 
 
 def _drop(request: web.Request) -> web.Response:

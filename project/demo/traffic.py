@@ -16,6 +16,7 @@ from uuid import uuid4
 import aiohttp
 from django.conf import settings
 
+from partners.sandbox.books import Books
 from partners.sandbox.server import serving
 from partners.sandbox.twins import pawapay
 from project.demo.accounts import WATCHED, keep_topped_up, opening_behaviours
@@ -108,7 +109,7 @@ async def _run(listener: socket.socket) -> None:
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
     behaviours = opening_behaviours()
     async with (
-        serving(listener, behaviours=behaviours),
+        serving(listener, opened={name: Books(name, each) for name, each in behaviours.items()}),
         aiohttp.ClientSession() as session,
         asyncio.TaskGroup() as group,
     ):

@@ -1,0 +1,63 @@
+"""Waits, once the faults have stopped, until nothing more will happen by itself."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from payouts import clock, store
+from payouts.models import StoredCallback
+from payouts.policy.snapshot import Payout
+from payouts.policy.standing import last_send_over_at, later
+from payouts.policy.states import State
+from project.drill import records, timing
+from project.drill.stage import Stage
+
+# The longest wait between two tries is 300 s, which a payout reaches only by seven outages in a row.
+SETTLE_SECONDS = 150
+
+_OPEN = "WHERE state IN ('queued', 'sending', 'pending', 'unsure')"
+
+
+async def settle(stage: Stage) -> set[str]:
+    """Returns the ids of the payouts that did not settle in time."""
+    waits_for_a_person: set[tuple[str, int]] = set()
+    restless: set[str] = set()
+
+    async def is_still() -> bool:
+        was_quiet = not stage.vendors.unfinished and not await stage.records.read(_has_callbacks)
+        restless.clear()
+        for payout in await stage.records.read(store.load, _OPEN):
+            if _is_beyond_checks(payout):
+                waits_for_a_person.add((payout.id, payout.tries))
+            if (payout.id, payout.tries) not in waits_for_a_person:
+                restless.add(payout.id)
+        return was_quiet and not restless
+
+    with suppress(timing.StuckError):
+        await timing.until(is_still, "everything to settle", SETTLE_SECONDS)
+    return restless
+
+
+async def catch_up_with_feed(stage: Stage) -> None:
+    """The feed stops below the oldest open transaction, so this waits out those that are open now."""
+    _, horizon = await stage.records.read(records.feed_horizon)
+
+    async def has_passed() -> bool:
+        oldest, _ = await stage.records.read(records.feed_horizon)
+        return oldest >= horizon
+
+    await timing.until(has_passed, "open transactions to end")
+    await stage.callers.read_feed()
+
+
+def _has_callbacks() -> bool:
+    return StoredCallback.objects.filter(apply_at__lte=clock.now()).exists()
+
+
+def _is_beyond_checks(payout: Payout) -> bool:
+    """The vendor contradicts itself, or no resend is allowed even by a "not found" that is past every deadline."""
+    if payout.state is not State.UNSURE or payout.send_at or payout.course.lease:
+        return False
+    evidence = payout.transfers[-1].evidence
+    if evidence.acknowledged_at:
+        return bool(evidence.mismatch_at) or later(evidence.not_found_at, evidence.acknowledged_at)
+    return later(evidence.not_found_at, last_send_over_at(evidence) + timedelta(seconds=timing.NOT_FOUND_FINAL))

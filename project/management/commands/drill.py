@@ -1,0 +1,49 @@
+import time
+from argparse import ArgumentTypeError
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from project.drill.cast import MAX_PAYOUTS
+from project.drill.home import FINDINGS, LOG
+from project.drill.run import Drill
+from project.drill.storm import LEAST_PAYOUTS
+from project.drill.timing import StuckError
+from project.home import home
+from project.running.servers import private_servers
+
+
+class Command(BaseCommand):
+    help = "Maltreats a throwaway installation, and judges it by the sandbox's books. Exits 1 if it finds damage."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--seed", type=int, default=1, help="chooses the faults and the disturbances")
+        parser.add_argument("--payouts", type=_payouts, default=2000, help="0 plays only the scripted situations")
+
+    def handle(self, *args: Any, seed: int, payouts: int, **options: Any) -> None:
+        began = time.monotonic()
+
+        def say(text: str) -> None:
+            self.stderr.write(f"{time.monotonic() - began:5.0f} s  {text}", str)
+
+        try:
+            with private_servers():
+                report = Drill(seed, payouts, say).run()
+            self.stdout.write("\n".join(report.lines()))
+            findings = list(report.findings())
+        except* StuckError as stuck:
+            findings = [f"The drill could not go on. {_first(stuck)}"]
+        if findings:
+            (home() / FINDINGS).write_text("".join(f"{line}\n" for line in findings))
+            raise CommandError(f"{findings[0]}\n{FINDINGS}, {LOG} and the database are kept in {home()}")
+
+
+def _payouts(text: str) -> int:
+    if not (text.isdecimal() and (int(text) == 0 or LEAST_PAYOUTS <= int(text) <= MAX_PAYOUTS)):
+        raise ArgumentTypeError(f"Give 0, or a number from {LEAST_PAYOUTS} to {MAX_PAYOUTS}.")
+    return int(text)
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
