@@ -1,9 +1,6 @@
-"""Seeded stories with a bad network, freezing workers and busy operators, judged by the vendors' books."""
+"""One payout's story, with a bad network, freezing workers and busy operators, judged by the vendors' books."""
 
 from datetime import timedelta
-from random import Random
-
-import pytest
 
 from partners.readings import CallKind
 from payouts.policy.facts import Approve, CheckNow, Due, Move, NeverSend, NotAllowedError, Propose, Reject, Retry, Stop
@@ -13,11 +10,12 @@ from tests.support.story import Story
 
 UNKNOWN = ("unknown", "timeout")
 FINAL_SECONDS = 900
+SPANS = (2, 40, 400, 1000)  # seconds, on either side of a lease, of the wait for a resend, and of the deadline
 
 
 class Simulation:
-    def __init__(self, seed):
-        self.random = Random(seed)
+    def __init__(self, random):
+        self.random = random
         self.story = Story(partners=("a", "b"), not_found_final_seconds=self.random.choice([None, FINAL_SECONDS]))
         self.books = {}  # by transfer number
         self.waiting = []  # what is on its way: (the time by which it must happen or None, the happening)
@@ -135,20 +133,23 @@ class Simulation:
         payout, paid = self.story.payout, list(self.books.values()).count(("paid",))
         live = list(self.books.values()).count(("accepted",))
         paid += payout.course.paid_outside
-        assert paid + live <= 1
+        assert paid + live <= 1, "It is paid twice."
         assert sum(not transfer.closed for transfer in payout.transfers) <= 1
         if payout.state in (State.FAILED, State.CANCELLED, State.DEAD_LETTER):
-            assert paid + live == 0
+            assert paid + live == 0, "It is given up here, and paid there."
         elif payout.state is State.PAID:
             assert paid == 1
         else:
             assert payout.send_at or payout.check_at or (payout.course.decision and payout.overdue)
 
     def run(self):
-        steps = [self.work, self.deliver, lambda: self.pass_time(self.random.choice([2, 40, 400, 1000])), self.meddle]
+        steps = [self.work, self.deliver, lambda: self.pass_time(self.random.choice(SPANS)), self.meddle]
         for _ in range(120):
             self.random.choices([*steps, self.import_statement], [8, 8, 4, self.meddling, 0.3])[0]()
             self.judge()
+        return self.calm_down()
+
+    def calm_down(self):
         self.calm = True
         self.story.unavailable()
         for _ in range(12):
@@ -162,9 +163,3 @@ class Simulation:
         assert payout.state in (State.PAID, State.FAILED, State.CANCELLED, State.DEAD_LETTER) or payout.overdue
         assert (payout.state is State.PAID) == (("paid",) in self.books.values() or payout.course.paid_outside)
         return payout.state
-
-
-@pytest.mark.parametrize("first_seed", [0, 1000])
-def test_nobody_is_paid_twice_and_everything_settles_or_calls_a_person(first_seed):
-    endings = {Simulation(seed).run() for seed in range(first_seed, first_seed + 750)}
-    assert {State.PAID, State.FAILED, State.CANCELLED, State.DEAD_LETTER} <= endings

@@ -1,0 +1,86 @@
+"""The policy function under orderings that the drill rarely meets."""
+
+from random import Random
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from payouts.policy import standing
+from payouts.policy.states import State
+from tests.support.simulation import SPANS, Simulation
+
+SEARCH = settings(max_examples=120, stateful_step_count=60, suppress_health_check=list(HealthCheck))
+
+
+class OnePayout(RuleBasedStateMachine):
+    """Hypothesis chooses what happens next, and shrinks a story that does damage."""
+
+    world = None
+
+    @initialize(random=st.randoms(use_true_random=True))
+    def order(self, random):
+        self.world = Simulation(random)
+
+    @rule()
+    def a_worker_leases_what_is_due(self):
+        self.world.work()
+
+    @rule()
+    def a_worker_makes_a_whole_call(self):
+        before = len(self.world.waiting)
+        self.world.work()
+        for _ in range(2):
+            if len(self.world.waiting) > before:
+                self.world.waiting.pop()[1]()
+
+    @precondition(lambda self: self.world.waiting)
+    @rule(place=st.integers(0, 20))
+    def something_on_its_way_arrives(self, place):
+        self.world.waiting.pop(place % len(self.world.waiting))[1]()
+
+    @rule(seconds=st.sampled_from(SPANS))
+    def time_passes(self, seconds):
+        self.world.pass_time(seconds)
+
+    @rule()
+    def a_person_acts(self):
+        self.world.meddle()
+
+    @rule()
+    def a_statement_is_issued(self):
+        self.world.import_statement()
+
+    @invariant()
+    def nobody_is_paid_twice_and_the_state_has_its_evidence(self):
+        self.world.judge()
+
+    def teardown(self):
+        if self.world:
+            self.world.calm_down()
+
+
+def test_no_ordering_does_damage():
+    run_state_machine_as_test(OnePayout, settings=SEARCH)
+
+
+def test_the_machine_finds_the_damage_when_doubt_does_not_stick(monkeypatch):
+    monkeypatch.setattr(standing, "NOT_TAKEN", (*standing.NOT_TAKEN, "unknown"))
+    with pytest.raises(AssertionError, match="paid"):
+        run_state_machine_as_test(
+            OnePayout, settings=settings(SEARCH, phases=[Phase.generate], report_multiple_bugs=False)
+        )
+
+
+@pytest.mark.parametrize("first_seed", [0, 1000])
+def test_long_seeded_stories_settle_or_call_a_person(first_seed):
+    endings = {Simulation(Random(seed)).run() for seed in range(first_seed, first_seed + 400)}
+    assert {State.PAID, State.FAILED, State.CANCELLED, State.DEAD_LETTER} <= endings
