@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from django.db import OperationalError
 from django.test import Client
 
 from partners.adapters.pawapay import PawaPay
@@ -119,3 +120,13 @@ def test_an_unknown_partner_or_a_huge_body_is_refused(desk):
     assert post("/callbacks/other/", {}).status_code == 404
     assert post("/callbacks/main/", "x" * 70_000).status_code == 413
     assert not models.StoredCallback.objects.exists()
+
+
+def test_a_callback_that_cannot_be_stored_is_asked_for_again(desk, monkeypatch):
+    desk.partner()
+
+    def go_down(**_):
+        raise OperationalError("the database system is shutting down")
+
+    monkeypatch.setattr(models.StoredCallback.objects, "create", go_down)
+    assert post("/callbacks/main/", {"payoutId": "x"}).status_code == 503

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from partners.reply_shapes import shape_of
-from payouts.policy.change import THE_SENDERS, Change, Finding, FloatHoldRow, PauseRow
+from payouts.policy.change import THE_SENDERS, Change, ClearedRow, Finding, FloatHoldRow, PauseRow
 from payouts.policy.facts import Reply
 from payouts.policy.schedule import backoff
 from payouts.policy.snapshot import Transfer
@@ -30,6 +30,8 @@ def notice_money(change: Change, transfer: Transfer, was: Standing, day: date | 
     if now_is is Standing.RETURNED:
         detail = f"The partner took the payment back. {how}".strip()
         change.discrepancy(transfer, Finding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=day))
+        if later(transfer.evidence.paid_at, transfer.evidence.first_failed_at or change.now):
+            _clear_surprise(change, transfer)
     elif now_is is Standing.PAID:
         if surprise := surprise_of_payment(change, transfer):
             change.discrepancy(transfer, replace(surprise, detail=f"{surprise.detail} {how}".strip(), day=day))
@@ -38,6 +40,13 @@ def notice_money(change: Change, transfer: Transfer, was: Standing, day: date | 
         change.alert(
             AlertKind.REVIVED, transfer.partner, "A transfer that we had closed may still be paid. Sending has stopped."
         )
+
+
+def _clear_surprise(change: Change, transfer: Transfer) -> None:
+    """Its "paid" was old news, which its reversal had overtaken. What a statement has shown stays for a person."""
+    if not transfer.evidence.stated:
+        kinds = (DiscrepancyKind.PAID_TWICE, DiscrepancyKind.PAID_BUT_NOT_RECORDED)
+        change.rows += [ClearedRow(change.payout.id, transfer.number, kind, 0, change.now) for kind in kinds]
 
 
 def surprise_of_payment(change: Change, transfer: Transfer) -> Finding | None:

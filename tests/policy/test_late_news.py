@@ -2,6 +2,7 @@ from decimal import Decimal
 
 import pytest
 
+from payouts.policy.change import ClearedRow
 from payouts.policy.facts import CheckNow, Retry, Stop
 from payouts.policy.states import State
 from tests.support.story import Story
@@ -22,6 +23,8 @@ def test_a_payments_callback_that_its_reversals_overtook_is_checked(answer, stat
     story = Story().send("accepted").callback("failed", "invalid_account").callback("paid")
     assert story.check(*answer).state == state
     assert story.payout.check_at is None
+    cleared = {row.kind for row in story.rows if isinstance(row, ClearedRow)}
+    assert ("paid_but_not_recorded" in cleared) == (state == "returned")
 
 
 @pytest.mark.parametrize(
