@@ -3,6 +3,7 @@
 import itertools
 import secrets
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from uuid import UUID
 
 _counter = itertools.count()  # keeps the order of ids made in the same microsecond
@@ -23,6 +24,12 @@ def made_at(id_: UUID) -> datetime:
 
 
 def _format(at: datetime, tail: int) -> str:
-    milliseconds, microseconds = divmod(max(round(at.timestamp() * 1_000_000), 0), 1000)
-    digits = f"{milliseconds:012x}7{microseconds * 4:03x}{2 << 62 | tail:016x}"
-    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
+    digits = f"{2 << 62 | tail:016x}"
+    return f"{_time_part(at.timestamp())}-{digits[:4]}-{digits[4:]}"
+
+
+@lru_cache(1)  # the payouts of one request or file share a time
+def _time_part(seconds: float) -> str:
+    milliseconds, microseconds = divmod(max(round(seconds * 1_000_000), 0), 1000)
+    digits = f"{milliseconds:012x}7{microseconds * 4:03x}"
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:]}"

@@ -12,6 +12,7 @@ _SETTINGS = [
     for action in ("view", "add", "change", "delete")
     for model in ("partner", "route", "maintenancewindow", "channel", "user")
 ]
+_LIMITS = [f"{action}_{model}" for action in ("view", "add", "change", "delete") for model in ("ceiling", "dailytotal")]
 
 ROLES = {
     "viewer": _VIEWER,
@@ -22,6 +23,7 @@ ROLES = {
     "administrator": [
         *_MANAGER,
         *_SETTINGS,
+        *_LIMITS,
         "pause",
         "test_connection",
         "write_rules",

@@ -21,11 +21,13 @@ MIGRATE_FIRST = {
     "loadpartners",
     "createapikey",
     "explainreply",
+    "importbatch",
     "importobservations",
     "rebuildsla",
     "reconcile",
     "createsuperuser",
 }
+RUN_OFTEN = {"reconcile", "importbatch"}  # and need no roles, which migrating would renew
 GC_ALLOCATIONS = 50_000  # at Python's 700, a batch in flight is scanned again and again
 
 
@@ -50,7 +52,7 @@ def main() -> None:
         with private_servers():
             if command in MIGRATE_FIRST:
                 django.setup()
-                if command != "reconcile" or not is_migrated():  # it needs no roles, and is often run
+                if command not in RUN_OFTEN or not is_migrated():
                     migrate()
             execute_from_command_line()
     except KeyboardInterrupt:

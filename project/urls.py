@@ -16,6 +16,7 @@ admin.site.index_title = "Settings"
 
 urlpatterns = [
     path("", include("payouts.review.urls")),
+    path("payout-files/", include("payouts.batches.urls")),
     path("audit/", audit.log, name="audit"),
     path("audit/export.csv", audit.export, name="audit_export"),
     path("alerts/", alerts.alerts, name="alerts"),

@@ -13,6 +13,7 @@ from payouts import models
 from payouts.configuring import proposals
 from payouts.review.actions import ACTIONS
 from payouts.review.queues import QUEUES
+from tests.support.batches import held_file, line
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, TWO_RULES, observation
 from tests.support.person import GROUNDS
 from tests.support.statements import import_rows, row
@@ -43,6 +44,11 @@ WHO_MAY = {
     "approve_proposal": {"approver", "administrator"},
     "reject_proposal": OPERATORS | {"administrator"},
     "approve_bulk": {"approver"},
+    **dict.fromkeys(
+        ["batches", "batch", "batch_export", "batch_export_xlsx", "batch_template_csv", "batch_template_xlsx"], STAFF
+    ),
+    **dict.fromkeys(["upload_batch", "submit_batch", "discard_batch", "reject_batch"], OPERATORS),
+    "approve_batch": {"approver"},
     "ask_to_switch_off": {"administrator"},
 }
 # These have guards of their own, or need none.
@@ -81,7 +87,9 @@ def addresses(desk, signed_in):
         kind="rule", partner="main", title=ACCOUNT, changes=[], payload={}, reason=ACCOUNT, user=author.user
     )
     proposals.reject(proposal.pk, reason=ACCOUNT, user=author.user)
+    held_file(author, line(1), name=f"{ACCOUNT}.csv")
     values = {
+        "batch_id": [models.Batch.objects.get().pk],
         "proposal_id": [proposal.pk],
         "statement_id": [statement.pk],
         "discrepancy_id": list(models.Discrepancy.objects.values_list("id", flat=True)),
@@ -109,7 +117,7 @@ def addresses(desk, signed_in):
         choices = values | ({"name": ["summary", "lines"]} if route.name == "month_export" else {})
         for given in product(*(choices[name] for name in names)):
             address = reverse(route.name, kwargs=dict(zip(names, given, strict=True)))
-            found[address] = {"approver"} if "approve" in given else WHO_MAY[route.name]
+            found[address] = {"approver"} if {"approve", "release"} & set(given) else WHO_MAY[route.name]
     return found
 
 
@@ -150,4 +158,4 @@ def test_every_change_needs_the_forms_token(addresses, signed_in):
 
 def test_the_admin_holds_neither_payouts_nor_history():
     ours = {model for model in admin.site._registry if model._meta.app_label == "payouts"}
-    assert ours == {models.ApiKey, models.Channel}
+    assert ours == {models.ApiKey, models.Channel} | {models.Ceiling, models.DailyTotal}

@@ -67,7 +67,7 @@ class SlaFilters(BaseModel):
 @router.post("/payouts")
 def create_payout(request: HttpRequest, body: Annotated[SkipValidation[PayoutIn], Body(...)]) -> HttpResponse:
     """Orders a payout. Repeating the request is safe."""
-    (result,) = order_payouts([body])
+    (result,) = order_payouts([body], _key_id(request))
     if isinstance(result, Refused):
         return problem_response(result)
     bind_contextvars(payout=result.payout.id, partner=result.payout.partner)
@@ -77,7 +77,7 @@ def create_payout(request: HttpRequest, body: Annotated[SkipValidation[PayoutIn]
 @router.post("/payouts/bulk")
 def create_payouts(request: HttpRequest, body: Orders) -> HttpResponse:
     """Orders up to 1,000 payouts, with a result for each."""
-    return results_response(order_payouts(body.payouts))
+    return results_response(order_payouts(body.payouts, _key_id(request)))
 
 
 @router.post("/observations")
@@ -166,6 +166,10 @@ def get_sla(request: HttpRequest, filters: Query[SlaFilters]) -> HttpResponse:
 
 def actor_of(request: HttpRequest) -> str:
     return f"API key {request.auth.name}"  # type: ignore[attr-defined]
+
+
+def _key_id(request: HttpRequest) -> int:
+    return int(request.auth.pk)  # type: ignore[attr-defined]
 
 
 def _payout(payout_id: str) -> Payout:

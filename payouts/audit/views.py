@@ -24,11 +24,12 @@ NEWEST_FIRST = ["-at", "-id"]
 EXPORTED = {"id": "ID", "at": "Time (UTC)", "actor": "Who", "action": "What", "subject": "Subject", "detail": "Detail"}
 # Each with the starts of its actions.
 KINDS = {
-    "decisions": ("decision.", "bulk."),
+    "decisions": ("decision.", "bulk.", "batch."),
     "payouts": ("payout.", "check.", "alert."),
     "sending": ("sending.",),
     "reconciliation": ("statement.", "mapping.", "discrepancy.", "month."),
     "settings": ("partner.", "route.", "maintenance.", "channel.", "api_key.", "two_people."),
+    "limits": ("ceiling.", "daily_total."),
     "roles": ("user.", "role.", "permission.", "group"),
     "exports": ("export.", "report."),
 }

@@ -1,13 +1,15 @@
 """Takes payouts that we are to send. A reference is taken once, for ever."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from http import HTTPStatus
 
 import msgspec
 
 from payouts import clock, store
 from payouts.directory import load_directory
+from payouts.intake.limits import has_limits, store_within_limits
 from payouts.intake.results import (
     Accepted,
     Refused,
@@ -20,8 +22,7 @@ from payouts.intake.results import (
 )
 from payouts.intake.schemas import PayoutIn
 from payouts.policy import decide
-from payouts.policy.change import Change
-from payouts.policy.facts import Review
+from payouts.policy.facts import Hold, Review
 from payouts.policy.snapshot import Payout
 from payouts.policy.world import World
 from payouts.wakeups import wake_dispatchers
@@ -29,30 +30,48 @@ from payouts.wakeups import wake_dispatchers
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
-def order_payouts(items: Sequence[object]) -> list[Result]:
+def order_payouts(items: Sequence[object], key_id: int | None = None) -> list[Result]:
     """A result for each item, in order. One bad item stops no other."""
-    world, now = load_directory().world, clock.now()
-    candidates: list[Payout | Refused] = []
-    refusals: dict[str, Refused] = {}
-    changes: dict[str, Change] = {}
-    for item in items:
-        given = validate(PayoutIn, item)
-        if isinstance(given, Refused):
-            candidates.append(given)
-            continue
-        payout = new_payout(given, now)
-        payout.fingerprint = _fingerprint(payout)
-        candidates.append(payout)
-        if refusal := _refusal(payout, world):
-            refusals[payout.id] = refusal
-        elif payout.reference not in changes:
-            changes[payout.reference] = decide(payout, [Review()], world, now)
+    now = clock.now()
+    return place([candidate_from(item, now) for item in items], now, key_id=key_id)
 
-    written = store.write(list(changes.values()))
-    known = {reference: change.payout for reference, change in changes.items() if change.payout.id in written}
+
+def candidate_from(item: object, now: datetime) -> Payout | Refused:
+    given = validate(PayoutIn, item)
+    if isinstance(given, Refused):
+        return given
+    payout = new_payout(given, now)
+    payout.fingerprint = _fingerprint(payout)
+    return payout
+
+
+def place(
+    candidates: Sequence[Payout | Refused], now: datetime, *, key_id: int | None = None, hold: Hold | None = None
+) -> list[Result]:
+    """With `hold`, all of them are held, whatever the limits."""
+    world = load_directory().world
+    refusals: dict[str, Refused] = {}
+    wanted: dict[str, Payout] = {}
+    for payout in candidates:
+        if isinstance(payout, Refused):
+            continue
+        if refusal := refusal_of(payout, world):
+            refusals[payout.id] = refusal
+        else:
+            wanted.setdefault(payout.reference, payout)
+
+    def store_new(holds: Mapping[str, Hold]) -> list[Payout]:
+        first = hold or Review()
+        changes = [decide(each, [holds.get(each.id, first)], world, now) for each in wanted.values()]
+        written = store.write(changes)
+        return [change.payout for change in changes if change.payout.id in written]
+
+    is_limited = not hold and has_limits()
+    stored = store_within_limits(list(wanted.values()), key_id, store_new) if is_limited else store_new({})
+    known = {payout.reference: payout for payout in stored}
     if others := [each.reference for each in candidates if isinstance(each, Payout) and each.reference not in known]:
         known |= payouts_by_reference(others)
-    if written:
+    if stored and not hold:
         wake_dispatchers()
     return [each if isinstance(each, Refused) else _result(each, known, refusals) for each in candidates]
 
@@ -64,14 +83,19 @@ def _result(candidate: Payout, known: dict[str, Payout], refusals: dict[str, Ref
         return refusals[candidate.id]
     if stored.id == candidate.id:
         return Accepted(HTTPStatus.CREATED, stored)
-    if stored.watched:
+    return clash(candidate, stored.watched, stored.fingerprint) or Accepted(HTTPStatus.OK, stored)
+
+
+def clash(candidate: Payout, is_watched: bool, fingerprint: str) -> Refused | None:
+    """With the stored payout that has its reference."""
+    if is_watched:
         return conflict("reference", "Belongs to a watched payout, which we never send.")
-    if stored.fingerprint != candidate.fingerprint:
+    if fingerprint != candidate.fingerprint:
         return conflict("reference", "Already taken by a payout with other content.")
-    return Accepted(HTTPStatus.OK, stored)
+    return None
 
 
-def _refusal(payout: Payout, world: World) -> Refused | None:
+def refusal_of(payout: Payout, world: World) -> Refused | None:
     if payout.pinned_partner and payout.pinned_partner not in world.terms:
         return invalid("partner", "No partner has this slug.")
     if payout.expires_at and payout.expires_at <= payout.created_at:

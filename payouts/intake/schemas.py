@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-import phonenumbers
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -24,6 +23,7 @@ from pydantic import (
 from partners.codes import EXPONENTS, country_code, currency_code
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
+from payouts.intake.phones import phone_number
 
 MAX_AMOUNT_DIGITS = 15
 MAX_OBJECT_BYTES = 4096  # of metadata and the like, since every event repeats them
@@ -34,7 +34,6 @@ MAX_DURATION_MS = 24 * 60 * 60 * 1000
 _AMOUNT = re.compile(r"[0-9]+(\.[0-9]+)?")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _LOST_PLUS = re.compile(r"(T[0-9:.]+) (?=[0-9]{2}:[0-9]{2}$)")
-_PHONE = re.compile(r"\+?[0-9 ().\-]+")
 
 
 def _one_line(text: str) -> str:
@@ -87,21 +86,6 @@ Moment = Annotated[datetime, BeforeValidator(_moment)]
 SmallObject = Annotated[
     dict[str, Any], AfterValidator(_small_object), BeforeValidator(lambda value: {} if value is None else value)
 ]
-
-
-def phone_number(text: str, country: str) -> str:
-    """In E.164. Only its length is judged, since networks open new ranges faster than libraries list them."""
-    try:
-        number = phonenumbers.parse(text, country) if _PHONE.fullmatch(text) else None
-    except phonenumbers.NumberParseException:
-        number = None
-    if (
-        number is None
-        or number.country_code != phonenumbers.country_code_for_region(country)
-        or phonenumbers.is_possible_number_with_reason(number) != phonenumbers.ValidationResult.IS_POSSIBLE
-    ):
-        raise ValueError(f"Not a possible phone number in {country}.")
-    return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
 
 
 class _Strict(BaseModel):

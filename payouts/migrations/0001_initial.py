@@ -145,6 +145,17 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Ceiling",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("currency", models.CharField(max_length=3, unique=True)),
+                ("amount", payouts.models.fields.AmountField()),
+            ],
+            options={
+                "ordering": ["currency"],
+            },
+        ),
+        migrations.CreateModel(
             name="Channel",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -202,6 +213,27 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="DailyTotal",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("currency", models.CharField(max_length=3)),
+                ("amount", payouts.models.fields.AmountField()),
+                (
+                    "key",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="daily_totals",
+                        to="payouts.apikey",
+                        verbose_name="API key",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["key__name", "currency"],
+            },
+        ),
+        migrations.CreateModel(
             name="FilePart",
             fields=[
                 (
@@ -254,6 +286,18 @@ class Migration(migrations.Migration):
                 ("worker", models.TextField(primary_key=True, serialize=False)),
                 ("queue", models.TextField()),
                 ("at", models.DateTimeField()),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Installation",
+            fields=[
+                ("id", models.SmallIntegerField(default=1, primary_key=True, serialize=False)),
+                ("identity", models.UUIDField(default=uuid.uuid4)),
+                ("paused", models.BooleanField(default=False)),
+                ("paused_reason", models.TextField(default="")),
             ],
             options={
                 "default_permissions": (),
@@ -397,6 +441,61 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
                         to="payouts.payout",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Batch",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField()),
+                ("file", models.UUIDField()),
+                ("sha256", models.TextField()),
+                ("decimal_mark", models.TextField(default="")),
+                (
+                    "state",
+                    models.TextField(
+                        choices=[
+                            ("reading", "Reading"),
+                            ("refused", "Refused"),
+                            ("draft", "Preview"),
+                            ("storing", "Storing"),
+                            ("nothing_new", "Nothing new"),
+                            ("held", "Awaits approval"),
+                            ("releasing", "Releasing"),
+                            ("approved", "Approved"),
+                            ("rejecting", "Rejecting"),
+                            ("rejected", "Rejected"),
+                        ],
+                        db_index=True,
+                        default="reading",
+                    ),
+                ),
+                ("size", models.IntegerField(default=0)),
+                ("done", models.IntegerField(default=0)),
+                ("tries", models.IntegerField(default=0)),
+                ("problem", models.TextField(default="")),
+                ("remarks", models.JSONField(default=list)),
+                ("sums", models.JSONField(default=list)),
+                ("outcomes", models.JSONField(default=list)),
+                ("counted_at", models.DateTimeField(null=True)),
+                ("wants_counting", models.BooleanField(db_index=True, default=False)),
+                ("uploaded_at", models.DateTimeField()),
+                ("answered_by", models.TextField(default="")),
+                ("answered_at", models.DateTimeField(null=True)),
+                ("rejection", models.TextField(default="")),
+                (
+                    "uploaded_by",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
                     ),
                 ),
             ],
@@ -556,6 +655,54 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="BatchRow",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "batch_id", "place", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("place", models.IntegerField()),
+                ("number", models.IntegerField()),
+                ("status", models.TextField(choices=[("new", "New"), ("known", "Known"), ("bad", "Bad")])),
+                ("cause", models.TextField()),
+                ("warning", models.TextField()),
+                ("reference", models.TextField()),
+                ("amount", payouts.models.fields.AmountField(null=True)),
+                ("currency", models.TextField()),
+                ("name", models.TextField()),
+                ("account", models.TextField()),
+                ("partner", models.TextField()),
+                ("order", models.TextField()),
+                (
+                    "batch",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="rows",
+                        to="payouts.batch",
+                    ),
+                ),
+                (
+                    "payout",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="payouts.payout",
+                        to_field="reference",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="AuditEntry",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -686,6 +833,26 @@ class Migration(migrations.Migration):
                         name="slow_transfers",
                     ),
                 ],
+            },
+        ),
+        migrations.CreateModel(
+            name="DaysOrders",
+            fields=[
+                (
+                    "limit",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="ordered",
+                        serialize=False,
+                        to="payouts.dailytotal",
+                    ),
+                ),
+                ("day", models.DateField()),
+                ("amount", payouts.models.fields.AmountField()),
+            ],
+            options={
+                "default_permissions": (),
             },
         ),
         migrations.CreateModel(
@@ -1017,29 +1184,6 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="float_holds",
                         to="partners.partner",
-                    ),
-                ),
-            ],
-            options={
-                "default_permissions": (),
-            },
-        ),
-        migrations.CreateModel(
-            name="Installation",
-            fields=[
-                ("id", models.SmallIntegerField(default=1, primary_key=True, serialize=False)),
-                ("identity", models.UUIDField(default=uuid.uuid4)),
-                ("paused", models.BooleanField(default=False)),
-                ("paused_reason", models.TextField(default="")),
-                ("two_people", models.BooleanField(default=True)),
-                ("waiver_reason", models.TextField(default="")),
-                (
-                    "waiver_asked_by",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        related_name="+",
-                        to=settings.AUTH_USER_MODEL,
                     ),
                 ),
             ],
@@ -1602,6 +1746,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="payout",
             index=models.Index(
+                condition=models.Q(("reason__in", ["over_ceiling", "over_daily_total"])),
+                fields=["id"],
+                name="over_a_limit",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="payout",
+            index=models.Index(
                 condition=models.Q(("error_code__isnull", False)), fields=["error_code", "id"], name="by_error_code"
             ),
         ),
@@ -1718,6 +1870,10 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(
                 condition=models.Q(("kind", "unrecognised")), fields=("key",), name="one_alert_per_reply_shape"
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="dailytotal",
+            constraint=models.UniqueConstraint(fields=("key", "currency"), name="one_daily_total"),
         ),
         migrations.AddIndex(
             model_name="decision",

@@ -77,6 +77,11 @@ LOGGED = {
     ],
     "partners_maintenancewindow": ["maintenance", "concat_ws(' ', $1 ->> 'partner_id', $1 ->> 'day')"],
     "partners_ownrule": ["rule", "concat_ws(' ', $1 ->> 'partner_id', $1 ->> 'kind', $1 ->> 'verdict')"],
+    "payouts_ceiling": ["ceiling", "$1 ->> 'currency'"],
+    "payouts_dailytotal": [
+        "daily_total",
+        "concat_ws(' ', (SELECT name FROM payouts_apikey WHERE id = ($1 ->> 'key_id')::int), $1 ->> 'currency')",
+    ],
     "payouts_channel": ["channel", "$1 ->> 'name'"],
     "payouts_apikey": ["api_key", "$1 ->> 'name'"],
     "auth_user": ["user", "$1 ->> 'username'"],

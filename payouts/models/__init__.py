@@ -3,9 +3,11 @@ from payouts.models.alerts import Alert, AlertPayout, Channel, Delivery
 from payouts.models.attention import Case, Discrepancy, DiscrepancyNote, DiscrepancyOutcome, Suggestion
 from payouts.models.audit import AuditEntry
 from payouts.models.balances import Balance, ConnectionTest
+from payouts.models.batches import Batch, BatchRow, BatchRowStatus, BatchState
 from payouts.models.books import Call, Event, Payout, SearchTerm, Transfer
 from payouts.models.bulk import BulkAction, BulkRow, BulkState, RowStatus
 from payouts.models.decisions import Attachment, Decision
+from payouts.models.limits import Ceiling, DailyTotal, DaysOrders
 from payouts.models.proposals import Proposal, ProposalKind, ProposalState
 from payouts.models.rereading import Rereading
 from payouts.models.sla import CountedAttempt, CountedTransfer, Outage, Report, Sum, SumsState, Uncounted
@@ -19,16 +21,23 @@ __all__ = [
     "Attachment",
     "AuditEntry",
     "Balance",
+    "Batch",
+    "BatchRow",
+    "BatchRowStatus",
+    "BatchState",
     "Breaker",
     "BulkAction",
     "BulkRow",
     "BulkState",
     "Call",
     "Case",
+    "Ceiling",
     "Channel",
     "ConnectionTest",
     "CountedAttempt",
     "CountedTransfer",
+    "DailyTotal",
+    "DaysOrders",
     "Decision",
     "Delivery",
     "Discrepancy",

@@ -10,7 +10,7 @@ from partners.errors import ErrorCode
 from partners.models import Partner
 from partners.readings import CallKind, Verdict
 from payouts.models.fields import UNCHECKED, AmountField, choices, label
-from payouts.policy.states import State
+from payouts.policy.states import OVER_A_LIMIT, State
 
 
 class Payout(models.Model):
@@ -67,6 +67,7 @@ class Payout(models.Model):
             # Most payouts are paid, and those are found as quickly in id order.
             models.Index(fields=["state", "id"], condition=~Q(state="paid"), name="unpaid_by_state"),
             models.Index(fields=["id"], condition=Q(overdue=True), name="overdue"),
+            models.Index(fields=["id"], condition=Q(reason__in=list(map(str, OVER_A_LIMIT))), name="over_a_limit"),
             models.Index(fields=["error_code", "id"], condition=Q(error_code__isnull=False), name="by_error_code"),
             models.Index(fields=["partner", "id"], name="by_partner"),
             models.Index(fields=["watched", "id"], name="by_kind"),

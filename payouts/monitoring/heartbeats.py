@@ -15,7 +15,7 @@ ALIVE_FOR = 4 * BEAT_EVERY
 # What stops without a worker on each queue.
 WORK = {
     CALLS_QUEUE: "Nothing is being sent or checked.",
-    CHORES_QUEUE: "Callbacks, fallbacks and bulk actions wait.",
+    CHORES_QUEUE: "Callbacks, fallbacks, bulk actions and payout files wait.",
     MONITOR_QUEUE: "No alerts go out.",
     STATEMENTS_QUEUE: "Statements are not being imported.",
 }

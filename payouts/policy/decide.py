@@ -3,17 +3,19 @@ from datetime import datetime
 from typing import Any, assert_never
 
 from partners.readings import CallKind
-from payouts.policy import agenda, decisions, people, replies, rereads, statements, stopping
+from payouts.policy import agenda, decisions, holds, people, replies, rereads, statements, stopping
 from payouts.policy.change import Change
 from payouts.policy.facts import (
     Approve,
     CheckNow,
     Due,
     Fact,
+    Hold,
     Move,
     NeverSend,
     Propose,
     Reject,
+    Release,
     Reply,
     Rereads,
     Retry,
@@ -74,6 +76,10 @@ def _take(change: Change, fact: Fact) -> NextSend | None:
             rereads.hear(change, fact)
         case Statements():
             statements.hear(change, fact)
+        case Hold():
+            holds.hold(change, fact)
+        case Release():
+            holds.release(change, fact)
         case Retry():
             people.retry(change, fact)
         case Move():

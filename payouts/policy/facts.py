@@ -7,11 +7,18 @@ from msgspec import Struct
 
 from partners.readings import CallKind, Reading
 from payouts.policy.snapshot import OpenDecision
-from payouts.policy.states import LineKind, State
+from payouts.policy.states import LineKind, Reason, State
 
 
 class Review(Struct, frozen=True):
     """Nothing new, but the time or the partners may have changed. A new payout starts with this."""
+
+
+class Hold(Struct, frozen=True):
+    """A new payout that waits for approval starts with this instead."""
+
+    why: Reason
+    batch: int | None = None
 
 
 class Due(Struct, frozen=True):
@@ -87,6 +94,11 @@ class Retry(Act, frozen=True):
     partner: str = ""  # another one to send through
 
 
+class Release(Act, frozen=True):
+    actor: str
+    batch: int | None = None  # the payout file that was approved
+
+
 class Move(Act, frozen=True):
     actor: str
     partner: str
@@ -121,7 +133,8 @@ class Reject(Act, frozen=True):
 
 
 News = Reply | Rereads | Statements
-Fact = Review | Due | News | CheckNow | Retry | Move | NeverSend | Stop | Propose | Approve | Reject
+ByPeople = Release | CheckNow | Retry | Move | NeverSend | Stop | Propose | Approve | Reject
+Fact = Review | Hold | Due | News | ByPeople
 
 
 class NotAllowedError(Exception):

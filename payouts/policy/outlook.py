@@ -72,7 +72,9 @@ def outlook(change: Change, *, afresh: bool) -> Outlook:
     returned = next((each for each, is_ in standings if is_ is Standing.RETURNED), None)
     if returned and not payout.course.is_said_to_be_paid:
         return Outlook(State.RETURNED, returned, returned.failure_code)
-    if payout.state is State.HELD or (payout.state is State.DEAD_LETTER and not (afresh or payout.course.refunded)):
+    if payout.course.hold:
+        return Outlook(State.HELD, last, reason=payout.course.hold)
+    if payout.state is State.DEAD_LETTER and not (afresh or payout.course.refunded):
         return Outlook(payout.state, last, payout.error_code, payout.reason)
     return _while_unmoved(change, last)
 

@@ -138,6 +138,8 @@ class Course(Struct, omit_defaults=True):
     paid_outside: bool = False
     is_history: bool = False  # imported, and neither its sender nor a person has touched it since
     paged_transfers: int = 0  # how many a watched payout had when its sender was last reported
+    hold: Reason | None = None  # nothing is sent until it is released
+    batch: int | None = None  # the payout file that brought it
 
     @property
     def is_said_to_be_paid(self) -> bool:

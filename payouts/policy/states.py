@@ -24,7 +24,7 @@ NOT_OVER = tuple(state for state in State if state not in (State.PAID, *REFUNDAB
 
 
 class Reason(StrEnum):
-    """Why a payout is unsure or a dead letter, where its error code does not tell the whole story."""
+    """Why a payout is held, unsure or a dead letter, where its error code does not tell the whole story."""
 
     IN_DOUBT = "in_doubt"
     VANISHED = "vanished"
@@ -38,6 +38,12 @@ class Reason(StrEnum):
     FAILED_REPEATEDLY = "failed_repeatedly"
     NO_ROUTE = "no_route"
     PARKED = "parked"
+    IN_FILE = "in_file"
+    OVER_CEILING = "over_ceiling"
+    OVER_DAILY_TOTAL = "over_daily_total"
+
+
+OVER_A_LIMIT = (Reason.OVER_CEILING, Reason.OVER_DAILY_TOTAL)
 
 
 class ResendWith(StrEnum):

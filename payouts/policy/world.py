@@ -51,6 +51,11 @@ class World(Struct, frozen=True):
             if not route.unmet(payout)
         ]
 
+    def first_choice(self, payout: Payout) -> str | None:
+        """The partner that it goes to while all are available."""
+        offers = self.offers(payout)
+        return min(offers, key=lambda offer: offer.priority).partner if offers else None
+
     def routes_for(self, payout: Payout) -> Iterable[Route]:
         """One for each partner. Its route for the very provider comes before its route for any."""
         recipient, routes = payout.recipient, dict[str, Route]()

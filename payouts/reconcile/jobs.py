@@ -30,6 +30,7 @@ HIT_A_BUG = "It hit a bug, or its worker kept dying. The log has the details."
 
 _DELETE_UNUSED_FILES = """
     DELETE FROM payouts_filepart WHERE file < $1 AND file NOT IN (SELECT file FROM payouts_statement)
+        AND file NOT IN (SELECT file FROM payouts_batch)
         AND file::text NOT IN (SELECT each.value FROM payouts_signoff, jsonb_each_text(files) AS each)
 """
 

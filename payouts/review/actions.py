@@ -50,6 +50,26 @@ def _decision(kind: DecisionKind, effect: str, form: type[forms.ActionForm]) -> 
 _STOPS = "It is never sent again, and the caller is told, so that it can refund its customer."
 
 ACTIONS = {
+    # The approver is the second person already, so these wait for no other.
+    "release": Action(
+        title="Approve and send",
+        effect="It is held no longer, and goes out.",
+        done="Approved.",
+        fact=lambda actor, given: facts.Release(actor, reason=given.reason, seen=given.seen),
+        permission="approve",
+        sends=True,
+        cannot_wait=True,
+    ),
+    "turn_down": Action(
+        title="Reject",
+        effect=f"It is cancelled. {_STOPS}",
+        done="Rejected. The caller is told.",
+        form=forms.ReasonForm,
+        fact=_stop(State.CANCELLED),
+        cannot_wait=True,
+        offered_in=[State.HELD],
+        is_final=True,
+    ),
     "retry": Action(
         title="Retry",
         effect="It goes out again as a new transfer, after a check if one is needed.",
@@ -119,7 +139,7 @@ ACTIONS = {
         done="Cancelled. The caller is told.",
         form=forms.ReasonForm,
         fact=_stop(State.CANCELLED),
-        offered_in=[State.HELD, State.QUEUED],
+        offered_in=[State.QUEUED],
         is_final=True,
     ),
     "approve": Action(

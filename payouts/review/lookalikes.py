@@ -3,7 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
+from decimal import Decimal
 from typing import NamedTuple
+
+import msgspec
 
 from payouts import store
 from payouts.ids import first_id
@@ -17,8 +20,7 @@ MAX_COMPARED = 200  # of the account's newest payouts, since a merchant's may ha
 
 _NEWEST_ALIKE = f"""
     SELECT r.id::text, alike.id::text, alike.reference, alike.state
-    FROM unnest($1::uuid[], $2::text[], $3::uuid[], $4::numeric[], $5::text[], $6::text[])
-        AS r(id, term, since, amount, currency, account)
+    FROM json_to_recordset($1) AS r(id uuid, term text, since uuid, amount numeric, currency text, account text)
     CROSS JOIN LATERAL (
         SELECT p.id, p.reference, p.state FROM (
             SELECT payout_id FROM payouts_searchterm WHERE term = r.term AND payout_id >= r.since
@@ -30,6 +32,15 @@ _NEWEST_ALIKE = f"""
 """
 
 
+class _Sought(msgspec.Struct):
+    id: str
+    term: str
+    since: str
+    amount: Decimal
+    currency: str
+    account: str
+
+
 class Lookalike(NamedTuple):
     id: str
     reference: str
@@ -38,12 +49,13 @@ class Lookalike(NamedTuple):
 
 def lookalikes(payouts: Sequence[Payout]) -> dict[str, Lookalike]:
     """By payout, the newest that has paid or may pay, and is at most a month older."""
+    since = {at: first_id(at - LOOKS_BACK) for at in {each.created_at for each in payouts}}
     rows = [
-        (each.id, terms[-1], first_id(each.created_at - LOOKS_BACK), each.amount, each.currency, each.recipient.account)
+        _Sought(each.id, terms[-1], since[each.created_at], each.amount, each.currency, each.recipient.account)
         for each in payouts
         if (terms := account_terms(each.recipient.account))
     ]
-    found = store.execute(_NEWEST_ALIKE, [list(column) for column in zip(*rows, strict=True)]) if rows else []
+    found = store.execute(_NEWEST_ALIKE, [msgspec.json.encode(rows).decode()]) if rows else []
     return {payout_id: Lookalike(*alike) for payout_id, *alike in found}
 
 

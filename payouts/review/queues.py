@@ -16,7 +16,7 @@ from partners.models import Partner
 from payouts import clock
 from payouts.models import BulkAction, BulkRow, BulkState, Decision, Payout, RowStatus
 from payouts.models.decisions import OPEN_DECISION_STATES
-from payouts.policy.states import Reason, State
+from payouts.policy.states import OVER_A_LIMIT, Reason, State
 
 Payouts = QuerySet[Payout]
 
@@ -49,8 +49,10 @@ DEAD_LETTERS = Queue(
     Q(state=State.DEAD_LETTER),
     ("retry", "send_through", "paid_outside", "fail", "check", *_ASKING, *_HANDING_OVER),
 )
+# Those of a payout file are approved with it.
+HELD = Queue("held", "Held payouts", Q(reason__in=OVER_A_LIMIT), ("release", "turn_down", "note"))
 ALL = Queue("payouts", "Payouts", Q(), ("check", "move", "cancel", "note"))
-QUEUES = {queue.name: queue for queue in (UNSURE, DEAD_LETTERS, ALL)}
+QUEUES = {queue.name: queue for queue in (UNSURE, DEAD_LETTERS, HELD, ALL)}
 
 
 class WaitsFor(models.TextChoices):
@@ -66,7 +68,7 @@ def waits_for() -> Case:
         adapter__in=[each.name for each in ADAPTERS.values() if not each.defaults.can_check]
     )
     is_beyond_checks = (
-        Q(state=State.DEAD_LETTER)
+        Q(state__in=[State.DEAD_LETTER, State.HELD])
         | Q(overdue=True)
         | Q(reason__in=[Reason.MISMATCH, Reason.REVIVED])
         | Q(partner__in=uncheckable)

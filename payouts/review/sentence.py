@@ -17,7 +17,7 @@ from payouts.policy.states import Reason, ResendWith, State
 PARKED = "This payout hit a bug in Payout Desk and is set aside as it was; it is tried again every ten minutes."
 
 _KNOWN = {
-    State.HELD: "No money has moved, because it is held",
+    State.HELD: "No money has moved, and it is held",
     State.QUEUED: "No money has moved",
     State.SENDING: "It is being sent to {partner}",
     State.PENDING: "{partner} has it, and has not yet said how it ended",
@@ -40,6 +40,9 @@ _BECAUSE = {
     Reason.OUT_OF_ATTEMPTS: "it has used all the attempts that the partner's settings allow",
     Reason.FAILED_REPEATEDLY: "three transfers failed",
     Reason.NO_ROUTE: "no partner has a route for it any more",
+    Reason.IN_FILE: "it came in a payout file",
+    Reason.OVER_CEILING: "it is over the ceiling for its currency",
+    Reason.OVER_DAILY_TOTAL: "it would take its API key past the day's total",
 }
 _RESENDS = {
     ResendWith.SAME_REFERENCE: "its sender may now send it again, under the same reference only",

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import msgspec
 from django.db.models import Q, QuerySet
 
-from payouts.models import BulkAction, BulkState, Decision
+from payouts.models import Batch, BatchState, BulkAction, BulkState, Decision, Payout
 from payouts.models.bulk import AWAITING_APPROVAL
 from payouts.policy.states import DecisionState
 from payouts.review.bulk import action_of
-from payouts.review.queues import Total
+from payouts.review.queues import HELD, Total, sums, totals_by
 
 
 def single_decisions() -> QuerySet[Decision]:
@@ -20,6 +20,18 @@ def single_decisions() -> QuerySet[Decision]:
 
 def bulk_actions() -> QuerySet[BulkAction]:
     return BulkAction.objects.filter(state__in=AWAITING_APPROVAL).select_related("proposed_by").order_by("id")
+
+
+def batches() -> QuerySet[Batch]:
+    return Batch.objects.filter(state=BatchState.HELD).select_related("uploaded_by").order_by("id")
+
+
+def held_payouts() -> QuerySet[Payout]:
+    return Payout.objects.filter(HELD.condition)
+
+
+def held_by_cause() -> dict[tuple[str], Total]:
+    return totals_by(sums(held_payouts(), "reason"), "reason")
 
 
 def described(bulks: Iterable[BulkAction]) -> list[tuple[BulkAction, str, Total]]:

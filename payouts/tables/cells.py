@@ -11,6 +11,7 @@ MAX_EXACT_DIGITS = 15  # a spreadsheet rounds a longer number
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 INVISIBLE = re.compile("[\0\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
+_INVISIBLE_BUT_JOINERS = re.compile(f"(?![\u200c\u200d]){INVISIBLE.pattern}")
 ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{1,3}", re.IGNORECASE)
 FORCED_TEXT = re.compile('="(.*)"|\'(.+)', re.DOTALL)  # the two ways to make a spreadsheet keep text as it is
 _AROUND_NUMBER = re.compile(r"^(?![.,][0-9])[^0-9]+|[^0-9]+$")
@@ -21,10 +22,14 @@ class CellError(ValueError):
     """The message is for the person who chose the file."""
 
 
-def text_of(cell: Cell) -> str:
+def text_of(cell: Cell, *, as_written: bool = False) -> str:
+    """`as_written` is for a name or the like, whose every letter and joiner may matter."""
+    if isinstance(cell, str) and cell.isascii() and "\0" not in cell and (text := cell.strip())[:1] not in ("=", "'"):
+        return text  # as below, but most cells are so plain
     if isinstance(cell, float):
         return f"{Decimal(f'{cell:.{MAX_EXACT_DIGITS}g}'):f}"
-    text = INVISIBLE.sub("", unicodedata.normalize("NFKC", str(cell))).strip()
+    dropped = _INVISIBLE_BUT_JOINERS if as_written else INVISIBLE
+    text = dropped.sub("", unicodedata.normalize("NFC" if as_written else "NFKC", str(cell))).strip()
     return (forced[1] or forced[2] or "").strip() if (forced := FORCED_TEXT.fullmatch(text)) else text
 
 

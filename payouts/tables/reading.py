@@ -35,7 +35,7 @@ class Column(NamedTuple):
     required: bool = False
 
 
-class _Header(NamedTuple):
+class Header(NamedTuple):
     number: int
     headings: list[str]
     places: dict[str, list[int]]  # by kind
@@ -43,7 +43,7 @@ class _Header(NamedTuple):
 
 class Row(NamedTuple):
     number: int  # as a spreadsheet shows it
-    header: _Header
+    header: Header
     values: Sequence[Cell]
 
     def cells(self, kind: str) -> list[Cell]:
@@ -73,7 +73,7 @@ def read_table(data: bytes, columns: Sequence[Column], *, max_rows: int) -> list
     headers = {name: _likeliest_header(grid, columns) for name, grid in grids.items()}
     whole = [name for name, header in headers.items() if not _missing(header, columns)]
     if not whole:
-        nearest = max(headers.values(), key=_likelihood, default=_Header(0, [], {}))
+        nearest = max(headers.values(), key=_likelihood, default=Header(0, [], {}))
         seen = ", ".join(f"“{each[:40]}”" for each in nearest.headings[:MAX_HEADINGS_NAMED] if each)
         where = f"Row {nearest.number} has {seen}." if seen else ""
         raise TableError(f"No column is headed {' or '.join(_missing(nearest, columns))}. {where}".strip())
@@ -88,12 +88,12 @@ def read_table(data: bytes, columns: Sequence[Column], *, max_rows: int) -> list
     return rows
 
 
-def _likeliest_header(grid: Grid, columns: Sequence[Column]) -> _Header:
+def _likeliest_header(grid: Grid, columns: Sequence[Column]) -> Header:
     """The first row that has every required column, with `grid` left just below it. Failing that, the nearest."""
-    nearest = _Header(0, [], {})
+    nearest = Header(0, [], {})
     with suppress(csv.Error):
         for number, cells in enumerate(islice(grid, MAX_TITLE_ROWS), 1):
-            header = _Header(number, list(map(text_of, cells)), {column.name: [] for column in columns})
+            header = Header(number, list(map(text_of, cells)), {column.name: [] for column in columns})
             for place, heading in enumerate(header.headings):
                 plain = plain_words(_REMARK.sub("", heading[:MAX_HEADING_CHARACTERS])).replace(" ", "")
                 if kind := next((each.name for each in columns if re.fullmatch(each.pattern, plain)), None):
@@ -104,15 +104,15 @@ def _likeliest_header(grid: Grid, columns: Sequence[Column]) -> _Header:
     return nearest
 
 
-def _missing(header: _Header, columns: Sequence[Column]) -> list[str]:
+def _missing(header: Header, columns: Sequence[Column]) -> list[str]:
     return [f"“{each.name.capitalize()}”" for each in columns if each.required and not header.places.get(each.name)]
 
 
-def _likelihood(header: _Header) -> tuple[int, int]:
+def _likelihood(header: Header) -> tuple[int, int]:
     return sum(map(bool, header.places.values())), sum(map(bool, header.headings))
 
 
-def _rows(grid: Grid, header: _Header, is_spreadsheet: bool) -> Iterator[Row]:
+def _rows(grid: Grid, header: Header, is_spreadsheet: bool) -> Iterator[Row]:
     number, width = header.number, len(header.headings)
     wanted = [place for places in header.places.values() for place in places]
     try:

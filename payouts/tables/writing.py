@@ -14,6 +14,7 @@ from django.utils.http import content_disposition_header
 from payouts.tables.cells import FORMULA_STARTS
 
 ROWS_PER_PIECE = 1000
+EMPTY_SHEET_ROWS = 100_000  # that offer a list, in a template
 CSV = "text/csv; charset=utf-8"
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
@@ -53,7 +54,9 @@ def xlsx_response(name: str, widths: Mapping[str, int], rows: Rows, choices: Map
         for place, (heading, width) in enumerate(widths.items()):
             sheet.set_column(place, place, width, as_text)
             if heading in choices:
-                sheet.data_validation(1, place, number, place, {"validate": "list", "source": choices[heading]})
+                sheet.data_validation(
+                    1, place, number or EMPTY_SHEET_ROWS, place, {"validate": "list", "source": choices[heading]}
+                )
     return HttpResponse(content.getvalue(), XLSX, headers=as_download(name))
 
 

@@ -14,6 +14,7 @@ from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts import clock
 from payouts.access import shown_account, shown_detail, shown_text
+from payouts.batches.sums import to_pay
 from payouts.configuring import proposals
 from payouts.models import Alert, Breaker, FloatHold, Installation, Payout
 from payouts.models.fields import label
@@ -26,6 +27,7 @@ from payouts.sla.colours import COLOURS
 
 register = template.Library()
 register.filter("label", label)
+register.filter("to_pay", to_pay)
 
 _UNITS = [("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)]
 
@@ -93,6 +95,7 @@ def attention() -> dict[str, Any]:
     """What every page shows: how much waits for a person, and what is not being sent."""
     installation = Installation.objects.select_related("waiver_asked_by").get()
     decisions = waiting.single_decisions().count() + waiting.bulk_actions().count() + proposals.waiting().count()
+    decisions += waiting.batches().count() + waiting.held_payouts().count()
     severities = list(Alert.objects.filter(cleared_at=None).values_list("severity", flat=True))
     return {
         "installation": installation,

@@ -23,6 +23,7 @@ from payouts.models import Discrepancy, DiscrepancyOutcome, SumsState
 from payouts.policy import decide
 from payouts.sla.counting import count_changes
 from project.demo import stories
+from project.demo.held import hold_some_payouts
 from project.demo.history import histories
 from project.demo.statements import LAYOUTS, entry_of, upload_statements
 from project.demo.vendors import SMALL_PARTNERS, table_of
@@ -59,6 +60,7 @@ def set_up(sandbox_address: str, password: str) -> str:
         for partner in SMALL_PARTNERS:
             load_partner(table_of(partner, sandbox_address))
     _load_history(clock.now())
+    hold_some_payouts()
     return create_key("demo")
 
 

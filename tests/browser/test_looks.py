@@ -8,6 +8,7 @@ from partners.models import OwnRule
 from payouts import models
 from payouts.sla.counting import count_changes
 from tests.browser.steps import press, shows
+from tests.support.batches import held_file, line, upload
 from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT, TWO_RULES
 from tests.support.person import GROUNDS
 from tests.support.statements import import_file, import_rows, row
@@ -43,6 +44,9 @@ def every_screen(desk, signed_in):
     author.press(unsure, "wait", ticket="T-1", chase_on=f"{datetime.now(UTC):%F}")
     author.go_on(proposed := author.preview("/dead-letters/bulk/", action="retry"), "confirm")
     draft = signed_in("approver", "all", is_superuser=True, is_staff=True).preview("/unsure/bulk/", action="mark_paid")
+    models.Ceiling.objects.create(currency="ZMW", amount=1)
+    desk.order()
+    files = held_file(author, line(1), line(2, amount="x")), upload(signed_in("approver", "all"), line(1), line(3))
     count_changes()
     frozen = signed_in("manager").post("/sla/partners/main/report/freeze/").url
     statement, unmapped = import_rows(row(5), row(5), row(9)), import_file(b"When,How much\n03/04/2026,5\n")
@@ -65,6 +69,7 @@ def every_screen(desk, signed_in):
         *(f"/payouts/{path}/" for path in (unsure, decided, dead, f"{dead}/correct_recipient", f"{paid}/proof")),
         *(draft, proposed, "/answers/", "/approvals/", "/sending/", "/alerts/", "/sla/", "/audit/", "/login/"),
         *("/partners/", "/partners/main/connection/", *screens_of_rules_and_settings(desk, author)),
+        *("/payout-files/", "/payout-files/new/", *files, "/held/"),
         *("/playbook/", "/sla/partners/main/", "/sla/compare/?first=main&second=other", frozen),
     ]
 

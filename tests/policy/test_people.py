@@ -48,13 +48,6 @@ def test_moving_a_refused_payout_waits_for_a_not_found():
     assert story.check("not_found").send("accepted").partners == ["a", "b"]
 
 
-def test_a_held_payout_can_be_moved_or_cancelled_and_is_not_sent():
-    story = Story(partners="ab")
-    story.payout.state = State.HELD
-    assert (story.tell(Move("one", "b")).state, story.payout.partner, story.will_send) == ("held", "b", False)
-    assert story.tell(CANCEL).state == "cancelled"
-
-
 @pytest.mark.parametrize(("partner", "refusal"), [("a", "already"), ("nobody", "no route"), ("", "no route")])
 def test_a_payout_moves_only_to_another_partner_with_a_route(partner, refusal):
     with pytest.raises(NotAllowedError, match=refusal):

@@ -29,7 +29,7 @@ def reading(verdict, code=None, retry_after=None, **more):
 class Story:
     """One payout. Each step waits until its call is due, and fails if the policy would not make that call."""
 
-    def __init__(self, *, partners=("a",), watched=False, expires_in=None, pinned="", **terms):
+    def __init__(self, *, partners=("a",), watched=False, expires_in=None, pinned="", first=None, **terms):
         routes = [Route(slug, priority=number) for number, slug in enumerate(partners)]
         self.world = World("here", dict.fromkeys(partners, replace(TERMS, **terms)), {("ZM", "ZMW", "bank"): routes})
         self.now, self.rows = START, []
@@ -45,7 +45,7 @@ class Story:
             expires_at=expires_in and START + timedelta(seconds=expires_in),
         )
         if not watched:
-            self.tell(Review())
+            self.tell(first or Review())
 
     def tell(self, *facts):
         self.now += timedelta(milliseconds=1)

@@ -9,9 +9,10 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.codes import EXPONENTS, in_decimals
-from payouts.reconcile.formats.contents import AMOUNT, Contents, NeedsMappingError, StatementError
+from payouts.reconcile.formats.contents import Contents, NeedsMappingError, StatementError
 from payouts.reconcile.formats.reading import read_statement
 from payouts.reconcile.limits import MAX_FILE_BYTES
+from payouts.tables.amounts import AMOUNT
 from payouts.tables.cells import printable
 
 LINES_AT_ONCE = 50_000

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from payouts.tables.amounts import AMOUNT
+
 MAX_LINES = 2_000_000
 MAX_TEXT_CHARACTERS = 500
 MAX_REFERENCE_CHARACTERS = 200
 
-AMOUNT = pl.Decimal(22, 4)  # no currency has more decimals
 MOMENT = pl.Datetime("us", "UTC")
 
 # A row for each movement, in the file's order. Text that the file does not have is null, and never empty.

@@ -10,12 +10,12 @@ from django.db.models import Q
 from partners.models import Partner
 from payouts.models import Transfer
 from payouts.reconcile.formats.table import words
-from payouts.reconcile.formats.table.amounts import read_amounts
 from payouts.reconcile.formats.table.headers import find_table
 from payouts.reconcile.formats.table.layouts import MONEY, TELLING, DateOrder, Field, Layout, Mark, Signs, heading_key
 from payouts.reconcile.formats.table.moments import are_dates, split_moments
 from payouts.reconcile.formats.table.stamps import read_stamp
 from payouts.reconcile.mappings.samples import Sample
+from payouts.tables.amounts import read_amounts
 
 ROWS_JUDGED = 30
 

@@ -9,8 +9,9 @@ from django.db import transaction
 
 from payouts import store
 from payouts.policy.statements import WITHDRAWN
-from payouts.reconcile.formats.contents import AMOUNT, MOMENT
+from payouts.reconcile.formats.contents import MOMENT
 from payouts.reconcile.matching.frames import fetch
+from payouts.tables.amounts import AMOUNT
 
 SCAN_FROM = 5_000  # keys. Fewer are found sooner one by one.
 SCANNED_PER_KEY = 3  # so that a short statement of a long period does not fetch it all

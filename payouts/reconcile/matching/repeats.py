@@ -12,9 +12,9 @@ from django.db.models import Sum
 
 from payouts.models import LineSum, Section, Statement
 from payouts.policy.states import PAYMENTS, UNBOOKED, LineKind, LineStatus
-from payouts.reconcile.formats.contents import AMOUNT
 from payouts.reconcile.matching.adjoining import without_adjoining
 from payouts.reconcile.matching.stored import LINE, STORED, stored_lines
+from payouts.tables.amounts import AMOUNT
 
 LINES_AT_ONCE = 150_000  # on both sides together
 

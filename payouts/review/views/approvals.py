@@ -22,6 +22,8 @@ def approvals(request: HttpRequest) -> HttpResponse:
     context = {
         "page": page_of(waiting.single_decisions(), request.GET, ["id"]),
         "bulks": waiting.described(waiting.bulk_actions()),
+        "batches": waiting.batches()[:PAGE_SIZE],
+        "held": waiting.held_by_cause(),
         "outcomes": discrepancies.proposed().select_related("partner").order_by("id")[:PAGE_SIZE],
         "proposals": proposals.waiting()[:PAGE_SIZE],
         "recent": answered.select_related("payout", "proposed_by").order_by("-id")[:MAX_RECENT],

@@ -17,7 +17,7 @@ from payouts.paging import every_row, page_of
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
 from payouts.review import bulk
-from payouts.review.actions import ACTIONS
+from payouts.review.actions import ACTIONS, Action
 from payouts.review.bulk_jobs import NEXT_STATE
 from payouts.review.filters import Selection
 from payouts.review.forms import ActionForm, OptionalReasonForm, PartnerForm, ReasonForm, given_reason
@@ -48,6 +48,7 @@ def start(request: HttpRequest, queue: Queue) -> HttpResponse:
     name, _, partner = request.POST.get("action", "").partition(":")
     if name not in queue.bulk_actions or (ACTIONS[name].form is PartnerForm) != (partner in partner_names()):
         raise BadRequest
+    _require_permission(request, ACTIONS[name])
     given = Given(partner=partner if ACTIONS[name].form is PartnerForm else "")
     with reporting(request):
         rows = bulk.freeze(selection.payouts, name)
@@ -67,6 +68,7 @@ def show(request: HttpRequest, bulk_id: int) -> HttpResponse:
 @require_POST
 def confirm(request: HttpRequest, bulk_id: int) -> HttpResponse:
     shown = _get(bulk_id)
+    _require_permission(request, bulk.action_of(shown))
     form = _form_class(shown)(request.POST, request.FILES)
     if form.is_valid():
         try:
@@ -103,6 +105,11 @@ def export(request: HttpRequest, bulk_id: int) -> HttpResponseBase:
     rows = ([row[name] for name in fields] for row in every_row(_rows(request, shown), ["number"], *fields))
     audit.record(user_of(request), "export.made", str(shown))
     return csv_response(f"bulk-action-{bulk_id}.csv", ["Row", *map(str.capitalize, fields[1:])], rows)
+
+
+def _require_permission(request: HttpRequest, action: Action) -> None:
+    if not may(request, action.permission):
+        raise PermissionDenied
 
 
 def _get(bulk_id: int) -> BulkAction:

@@ -61,6 +61,8 @@ def home(request: HttpRequest) -> HttpResponse:
         "today": timezone.localdate(now),
         "decisions": waiting.single_decisions().order_by("id")[:MAX_LISTED],
         "bulks": waiting.described(waiting.bulk_actions()[:MAX_LISTED]),
+        "batches": waiting.batches()[:MAX_LISTED],
+        "held": waiting.held_by_cause(),
         "stuck": payouts.filter(state=State.QUEUED, overdue=True).count(),
         "floats": dry_floats(),
         "mine": [

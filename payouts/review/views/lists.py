@@ -8,7 +8,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from partners.models import Partner
-from payouts.access import needs, shown_account, user_of
+from payouts.access import may, needs, shown_account, user_of
 from payouts.audit import log as audit
 from payouts.models import Payout
 from payouts.paging import every_row, page_of
@@ -57,7 +57,7 @@ def payouts(request: HttpRequest, queue: Queue) -> HttpResponse:
         "selection": selection,
         "shows_groups": shows_groups,
         "partners": partner_names(),
-        "actions": _bulk_menu(queue),
+        "actions": _bulk_menu(request, queue),
     }
     if shows_groups:
         rows = sums(selection.payouts, *GROUPED_BY, whom=waits_for())
@@ -132,11 +132,11 @@ def _sections(rows: list[dict[str, Any]], selection: Selection, names: dict[str,
     return {whom: groups for whom, groups in sections.items() if groups}
 
 
-def _bulk_menu(queue: Queue) -> list[tuple[str, str]]:
+def _bulk_menu(request: HttpRequest, queue: Queue) -> list[tuple[str, str]]:
     """An action that names a partner is listed for each, since its preview depends on which."""
     routed = list(Partner.objects.exclude(routes=None))
     menu = []
-    for name in queue.bulk_actions:
+    for name in (each for each in queue.bulk_actions if may(request, ACTIONS[each].permission)):
         title = ACTIONS[name].title
         if ACTIONS[name].form is not PartnerForm:
             menu.append((name, title))

@@ -130,7 +130,7 @@ def _first_choice(shown: models.Payout) -> str:
     """The action that usually comes next."""
     if shown.state == State.DEAD_LETTER:
         return "correct_recipient" if shown.error_code == ErrorCode.INVALID_ACCOUNT else "retry"
-    return "check" if shown.state == State.UNSURE else ""
+    return {State.UNSURE: "check", State.HELD: "release"}.get(State(shown.state), "")
 
 
 def _get(payout_id: UUID) -> models.Payout:

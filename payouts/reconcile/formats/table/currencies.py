@@ -1,14 +1,12 @@
 """The currency of each row: from its column, its amount, the amount's heading or the layout, in that order."""
 
-import re
-
 import polars as pl
 
 from partners.codes import EXPONENTS
 from payouts.reconcile.formats.contents import NeedsMappingError
-from payouts.reconcile.formats.table.amounts import CURRENCY_BY_NAME
 from payouts.reconcile.formats.table.layouts import MOVED, Field
 from payouts.reconcile.formats.table.spots import Cells
+from payouts.tables.amounts import CURRENCY_BY_NAME, currency_in_heading
 
 CURRENCY = pl.Enum(sorted(EXPONENTS))
 
@@ -16,7 +14,7 @@ CURRENCY = pl.Enum(sorted(EXPONENTS))
 def read_currencies(cells: Cells, money: dict[Field, pl.DataFrame]) -> dict[str, pl.Series]:
     layout, moved = cells.layout, [field for field in MOVED if field in money]
     named = {field: found["currency"].cast(CURRENCY) for field, found in money.items()}
-    headed = {field: _in_heading(layout.columns[field]) for field in money}
+    headed = {field: currency_in_heading(layout.columns[field]) for field in money}
     column = [_codes(cells, Field.CURRENCY)] if Field.CURRENCY in cells.frame else []
     usual = pl.lit(headed[moved[0]] or layout.currency or None, CURRENCY)
     currency = pl.select(pl.coalesce(*column, *(named[field] for field in moved), usual)).to_series()
@@ -40,9 +38,3 @@ def _codes(cells: Cells, field: Field) -> pl.Series:
     found = text.replace_strict(codes, default=None, return_dtype=pl.String).cast(CURRENCY)
     cells.refuse(field, text.is_not_null() & found.is_null(), "is not an ISO 4217 currency code, such as ZMW.")
     return found
-
-
-def _in_heading(heading: str) -> str | None:
-    """As in "Amount (KES)". Some codes are words too, so one that is not in brackets must be the only capitals."""
-    found = re.search(r"\((\w{3}|\W)\)", heading) or re.search(r"[a-z][ _]([A-Z]{3})$", heading)
-    return CURRENCY_BY_NAME.get(found[1].upper()) if found else None

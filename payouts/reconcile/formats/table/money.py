@@ -6,11 +6,12 @@ import polars as pl
 
 from partners.codes import EXPONENTS
 from payouts.policy.states import UNBOOKED, LineKind
-from payouts.reconcile.formats.contents import AMOUNT, NeedsMappingError, Total
+from payouts.reconcile.formats.contents import NeedsMappingError, Total
 from payouts.reconcile.formats.table.amounts import settled
 from payouts.reconcile.formats.table.kinds import KIND
 from payouts.reconcile.formats.table.layouts import MONEY, Fees, Field, Layout, Mark, Signs
 from payouts.reconcile.formats.table.spots import Clue, Spot
+from payouts.tables.amounts import AMOUNT
 
 ZERO = pl.lit(0, AMOUNT)
 IS_BOOKED = ~pl.col("kind").is_in(UNBOOKED)

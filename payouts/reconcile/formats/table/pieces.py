@@ -5,9 +5,8 @@ from typing import NamedTuple
 import polars as pl
 
 from payouts.policy.states import UNBOOKED, LineKind
-from payouts.reconcile.formats.contents import AMOUNT, MAX_TEXT_CHARACTERS, NeedsMappingError, StatementError
+from payouts.reconcile.formats.contents import MAX_TEXT_CHARACTERS, NeedsMappingError, StatementError
 from payouts.reconcile.formats.table import asides, texts
-from payouts.reconcile.formats.table.amounts import open_mark, read_amounts
 from payouts.reconcile.formats.table.currencies import read_currencies
 from payouts.reconcile.formats.table.grids import SURPLUS, typed
 from payouts.reconcile.formats.table.headers import Table
@@ -16,6 +15,7 @@ from payouts.reconcile.formats.table.layouts import MONEY, MOVED, Field, Layout,
 from payouts.reconcile.formats.table.moments import split_moments
 from payouts.reconcile.formats.table.odd_rows import set_aside
 from payouts.reconcile.formats.table.spots import Cells, Clue, Spot
+from payouts.tables.amounts import AMOUNT, open_mark, read_amounts
 from payouts.tables.opening import STRAY_CELLS
 
 REFERENCES = (Field.REFERENCE, Field.PARTNER_REFERENCE, Field.LINKED_REFERENCE)

@@ -1,0 +1,117 @@
+"""Stores, releases or cancels a file's payouts, a few rows to a transaction. Each step can be done again."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+
+import msgspec
+from django.db import transaction
+
+from payouts import clock, store
+from payouts.batches.entries import ALIKE, ROWS_AT_ONCE, lookalike_warnings
+from payouts.batches.steps import takes_two
+from payouts.batches.sums import sum_rows, to_pay
+from payouts.directory import load_directory
+from payouts.ids import new_id
+from payouts.intake.orders import place
+from payouts.intake.results import Refused
+from payouts.models import Batch, BatchRowStatus, BatchState
+from payouts.policy import decide
+from payouts.policy.change import Change
+from payouts.policy.facts import Fact, Hold, NotAllowedError, Release, Stop
+from payouts.policy.snapshot import Payout
+from payouts.policy.states import Reason, State
+from payouts.wakeups import wake_dispatchers
+
+_NEXT_ROWS = "FROM payouts_batchrow WHERE batch_id = $1 AND place >= $2 AND place < $3 AND status = 'new'"
+_STORE_CHANGES = """
+    UPDATE payouts_batchrow AS b
+    SET status = r.status, cause = r.cause, warning = r.warning,
+        payout_id = CASE WHEN r.status <> 'bad' THEN b.payout_id END
+    FROM unnest($4::int[], $5::text[], $6::text[], $7::text[]) AS r(place, status, cause, warning)
+    WHERE b.batch_id = $1 AND b.place >= $2 AND b.place < $3 AND b.place = r.place
+"""
+_decode = msgspec.json.Decoder(Payout).decode
+
+
+def take_a_step(batch: Batch) -> None:
+    """The caller holds the file's lock."""
+    if batch.done < batch.size:
+        _STEPS[batch.state](batch)
+        return
+    if batch.state == BatchState.STORING:
+        batch.sums = sum_rows(batch)
+        if takes_two():  # it may have been switched on since
+            batch.answered_by, batch.answered_at = "", None
+        batch.state = BatchState.RELEASING if batch.answered_by else BatchState.HELD
+        if not to_pay(batch).count:
+            batch.state = BatchState.EMPTY
+    else:
+        batch.state = BatchState.APPROVED if batch.state == BatchState.RELEASING else BatchState.REJECTED
+    batch.done, batch.counted_at = 0, None
+    batch.save(update_fields=["state", "done", "sums", "answered_by", "answered_at", "counted_at"])
+
+
+def _store(batch: Batch) -> None:
+    """The books may have changed since the preview, so each row is judged again."""
+    now, rows = clock.now(), store.execute(f'SELECT place, warning, "order" {_NEXT_ROWS} ORDER BY place', _span(batch))
+    payouts = [_decode(order) for _, _, order in rows]
+    for payout in payouts:
+        payout.id, payout.created_at = new_id(now), now
+    alike = lookalike_warnings(
+        [each for each, (_, warning, _) in zip(payouts, rows, strict=True) if ALIKE not in warning]
+    )
+    with transaction.atomic():
+        changes = []
+        results = place(payouts, now, hold=Hold(Reason.IN_FILE, batch.pk))
+        for (at, warning, _), result in zip(rows, results, strict=True):
+            if isinstance(result, Refused):
+                changes.append((at, BatchRowStatus.BAD.value, str(result), ""))
+            elif result.status is HTTPStatus.OK:
+                changes.append((at, BatchRowStatus.KNOWN.value, "", ""))
+            elif result.payout.id in alike:
+                changes.append((at, BatchRowStatus.NEW.value, "", f"{alike[result.payout.id]} {warning}".strip()))
+        if changes:
+            store.execute(_STORE_CHANGES, [*_span(batch), *map(list, zip(*changes, strict=True))])
+        _move_on(batch)
+
+
+def _release(batch: Batch) -> None:
+    _tell(batch, Release(batch.answered_by, batch.pk, reason=str(batch)))
+    wake_dispatchers()
+
+
+def _cancel(batch: Batch) -> None:
+    _tell(batch, Stop(State.CANCELLED, batch.answered_by, reason=f"{batch.rejection} ({batch})"))
+
+
+def _tell(batch: Batch, fact: Fact) -> None:
+    """Tells those that are still held. One that changes meanwhile is told again."""
+    world = load_directory().world
+    references = [reference for (reference,) in store.execute(f"SELECT reference {_NEXT_ROWS}", _span(batch))]
+    while references:
+        now, changes = clock.now(), list[Change]()
+        for payout in store.load("WHERE reference = ANY($1::text[])", references):
+            if payout.state is State.HELD:
+                with suppress(NotAllowedError):
+                    changes.append(decide(payout, [fact], world, now))
+        written = store.write(changes)
+        references = [each.payout.reference for each in changes if each.payout.id not in written]
+    _move_on(batch)
+
+
+def _span(batch: Batch) -> list[int]:
+    return [batch.pk, batch.done, batch.done + ROWS_AT_ONCE]
+
+
+def _move_on(batch: Batch) -> None:
+    batch.done = min(batch.done + ROWS_AT_ONCE, batch.size)
+    batch.save(update_fields=["done"])
+
+
+_STEPS: dict[str, Callable[[Batch], None]] = {
+    BatchState.STORING: _store,
+    BatchState.RELEASING: _release,
+    BatchState.REJECTING: _cancel,
+}
+STEPPED = list(_STEPS)

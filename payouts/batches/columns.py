@@ -1,0 +1,59 @@
+"""The columns of a payout file, and the field of a payout that each fills."""
+
+import re
+
+from payouts.policy.world import World
+from payouts.tables.cells import plain_words
+from payouts.tables.reading import Column, Header
+
+_OF_RECIPIENT = "(recipients?|beneficiary|payee|receiver|destination)"
+_NUMBER = "(no|nr|number)?"
+
+COLUMNS = [
+    Column("reference", f"(our|your|payout|payment|client)?(ref|reference)({_NUMBER}|id)", required=True),
+    Column("amount", "(payout|payment)?amount(topay|[a-z]{3})?", required=True),
+    Column("currency", "(currency|ccy)(code)?", required=True),
+    Column("name", f"{_OF_RECIPIENT}|{_OF_RECIPIENT}?(full|account)?name", required=True),
+    Column("country", f"{_OF_RECIPIENT}?country(code)?", required=True),
+    Column("method", f"({_OF_RECIPIENT}|payout|payment)?method", required=True),
+    Column("account", f"{_OF_RECIPIENT}?((bank)?account|phone|mobile|msisdn|iban){_NUMBER}", required=True),
+    Column("provider", f"{_OF_RECIPIENT}?(provider|network|bank(code)?)"),
+    Column("narration", "narration"),
+    Column("partner", "partner"),
+    Column("purpose", "purpose"),
+    Column("expires_at", "expiresat"),
+    Column("sender.name", "sender(name)?"),
+]
+# What follows one of these in a heading is a key of that object.
+_OBJECTS = {"sender": "sender", "recipient.details": r"(?:recipient[\W_]*)?details", "metadata": "metadata"}
+
+
+def required_details(world: World) -> list[str]:
+    """What any route asks for, such as `sender.name` or `recipient.details.ifsc`."""
+    return sorted({name for routes in world.routes.values() for route in routes for name in route.requires})
+
+
+def columns_for(world: World) -> list[Column]:
+    """A detail that a route asks for is known however it is spelt: "IFSC" will do for `recipient.details.ifsc`."""
+    columns = {column.name: column for column in COLUMNS}
+    for name in required_details(world):
+        owner, _, key = name.rpartition(".")
+        start = "sender" if owner == "sender" else f"{_OF_RECIPIENT}?(details)?"
+        columns.setdefault(name, Column(name, start + plain_words(key).replace(" ", "")))
+    others = (Column(owner, f"{start}.+") for owner, start in _OBJECTS.items())
+    return [*columns.values(), *others]
+
+
+def places_by_field(header: Header) -> dict[str, list[int]]:
+    places = {name: list(found) for name, found in header.places.items() if found and name not in _OBJECTS}
+    for owner, start in _OBJECTS.items():
+        for place in header.places[owner]:
+            key = re.sub(rf"(?i)^\W*{start}[\W_]*", "", header.headings[place])
+            is_exact = header.headings[place] == f"{owner}.{key}"
+            places.setdefault(f"{owner}.{key if is_exact else plain_words(key).replace(' ', '_')}", []).append(place)
+    return places
+
+
+def template_headings(world: World) -> list[str]:
+    usual = [column.name for column in COLUMNS if column.required]
+    return list(dict.fromkeys([*usual, "provider", "narration", "partner", *required_details(world)]))

@@ -1,0 +1,132 @@
+"""Reads a payout file, and judges each row as the API would. It stores nothing."""
+
+import re
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from partners.codes import money_words
+from payouts import clock
+from payouts.batches.columns import columns_for
+from payouts.batches.entries import ALIKE, ROWS_AT_ONCE, Contents, Entry, compare_with_books
+from payouts.batches.orders import OrderReader
+from payouts.directory import load_directory
+from payouts.intake.limits import ceilings
+from payouts.intake.orders import candidate_from, refusal_of
+from payouts.intake.results import Refused
+from payouts.models.batches import MAX_ROWS
+from payouts.policy.world import World
+from payouts.tables.cells import printable
+from payouts.tables.opening import TableError
+from payouts.tables.reading import Row, read_table
+
+MAX_SHOWN_CHARACTERS = 200
+MAX_NAMED = 10
+
+_TOTAL = re.compile(r"(?i)(grand |sub[- ]?)?totals?\b|sum\b")
+_PLAINER = {"Field required.": "Is empty.", "Input should be 'mobile_money' or 'bank'.": "Give mobile_money or bank."}
+
+
+def read_payout_file(data: bytes, decimal_mark: str = "", *, needs_routes: bool = True) -> Contents:
+    """Raises `TableError` if it is no payout file. A bad row is an entry, with its cause."""
+    world, now = load_directory().world, clock.now()
+    rows = read_table(data, columns_for(world), max_rows=MAX_ROWS)
+    reader, entries, passed_over = OrderReader(rows, decimal_mark), [], []
+    for row in rows:
+        order, problems = reader.read(row)
+        if _is_total_or_note(order):
+            passed_over.append(str(row.number))
+        else:
+            entries.append(_entry(row.number, order, problems, now))
+    if not entries:
+        raise TableError("No row has a recipient.")
+
+    remarks = [reader.amounts.remark, _unread_columns(rows[0], reader)]
+    if passed_over:
+        remarks.append(f"Rows with no recipient, taken for totals or notes: {_listed(passed_over)}.")
+    _compare_with_each_other(entries)
+    if needs_routes or world.routes:
+        routing = _route(entries, world)
+    else:
+        routing = {}
+        remarks.append("No partner has a route yet, so routes were not checked.")
+    for start in range(0, len(entries), ROWS_AT_ONCE):
+        compare_with_books(entries[start : start + ROWS_AT_ONCE], routing)
+    return Contents(entries, [each for each in remarks if each])
+
+
+def _is_total_or_note(order: dict[str, Any]) -> bool:
+    """A row that is merely incomplete is neither, so that it is refused and not lost."""
+    recipient, reference = order["recipient"], order.get("reference", "")
+    if recipient.keys() - {"name"}:
+        return False
+    is_total = _TOTAL.match(reference) or _TOTAL.match(recipient.get("name", ""))
+    return bool(is_total) or not (recipient or (reference and "amount" in order))
+
+
+def _entry(number: int, order: dict[str, Any], problems: dict[str, str], now: datetime) -> Entry:
+    candidate = candidate_from(order, now)
+    if not (problems or isinstance(candidate, Refused)):
+        return Entry(number, candidate.reference, candidate.recipient.name, candidate.recipient.account, candidate)
+    as_given = (order.get("reference", ""), *(order["recipient"].get(name, "") for name in ("name", "account")))
+    reference, name, account = (printable(text[:MAX_SHOWN_CHARACTERS]) for text in as_given)
+    entry = Entry(number, reference, name, account)
+    entry.refuse(_by_column((candidate.problems if isinstance(candidate, Refused) else {}), problems))
+    return entry
+
+
+def _by_column(*found: dict[str, str]) -> str:
+    """The API names a field as `recipient.account`, and a file as `account`."""
+    problems = {
+        re.sub(r"^recipient(\.(?!details)|$)", "", field): text for each in found for field, text in each.items()
+    }
+    said = (f"{column}: {_PLAINER.get(text, text)}".removeprefix(": ") for column, text in problems.items())
+    return printable(" ".join(said))
+
+
+def _compare_with_each_other(entries: list[Entry]) -> None:
+    """Which of two rows with one reference was meant is not for us to say, unless they are the same."""
+    by_reference: dict[str, list[Entry]] = {}
+    for entry in entries:
+        by_reference.setdefault(entry.reference, []).append(entry)
+    for first, *others in (each for reference, each in by_reference.items() if reference and len(each) > 1):
+        is_agreed = len({each.payout and each.payout.fingerprint for each in (first, *others)}) == 1
+        for entry in others if is_agreed else (first, *others):
+            other = others[0] if entry is first else first
+            cause = "is the same, and is paid once" if is_agreed else "has it too, with other content"
+            entry.refuse(entry.cause or f"reference: Row {other.number} {cause}.")
+
+    payments: dict[tuple[str, Decimal, str], Entry] = {}
+    for entry in entries:
+        if payout := entry.payout:
+            first = payments.setdefault((entry.account, payout.amount, payout.currency), entry)
+            entry.warning = "" if first is entry else f"Row {first.number} {ALIKE}"
+
+
+def _route(entries: list[Entry], world: World) -> dict[str, Refused]:
+    """Gives each payout its partner. Returns why the others have none, by payout."""
+    refusals, most = {}, ceilings()
+    for entry in entries:
+        if not (payout := entry.payout):
+            continue
+        if refusal := refusal_of(payout, world):
+            refusals[payout.id] = refusal._replace(problems={"": _by_column(refusal.problems)})
+            continue
+        payout.partner = world.first_choice(payout)
+        if payout.amount > (ceiling := most.get(payout.currency, payout.amount)):
+            entry.warning = (
+                f"{entry.warning} It is over the ceiling of {money_words(ceiling, payout.currency)}.".strip()
+            )
+    return refusals
+
+
+def _unread_columns(row: Row, reader: OrderReader) -> str:
+    read = {place for places in reader.places.values() for place in places}
+    unread = [
+        f"“{printable(each[:40])}”" for place, each in enumerate(row.header.headings) if each and place not in read
+    ]
+    return f"Columns that were not read: {_listed(unread)}." if unread else ""
+
+
+def _listed(items: list[str]) -> str:
+    return ", ".join(items[:MAX_NAMED]) + (f" and {len(items) - MAX_NAMED:,} more" if len(items) > MAX_NAMED else "")

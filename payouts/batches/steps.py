@@ -1,0 +1,89 @@
+"""What people do to a payout file: upload it, submit or discard its preview, and approve or reject it."""
+
+import hashlib
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from partners.codes import money_words
+from payouts import clock
+from payouts.audit import log as audit
+from payouts.batches.sums import to_pay
+from payouts.models import Batch, BatchState, Installation
+from payouts.policy.facts import NotAllowedError
+from payouts.reconcile import files
+from payouts.tables.cells import printable
+
+MAX_NAME_CHARACTERS = 120
+
+
+def receive(name: str, data: bytes, *, decimal_mark: str = "", user: User | None) -> Batch:
+    return Batch.objects.create(
+        name=printable(name)[-MAX_NAME_CHARACTERS:],
+        file=files.keep([data]),
+        sha256=digest_of(data),
+        decimal_mark=decimal_mark,
+        uploaded_by=user,
+        uploaded_at=clock.now(),
+    )
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def takes_two() -> bool:
+    return Installation.objects.get().two_people
+
+
+def submit(batch: Batch, user: User | None, *, and_send: bool = False) -> None:
+    """`and_send` is what a lone operator was offered. Without it the payouts are held, whatever the setting is now."""
+    if batch.uploaded_by != user:
+        raise NotAllowedError("Only the person who uploaded this file can submit it.")
+    if batch.state == BatchState.DRAFT and not to_pay(batch).count:
+        raise NotAllowedError("It has no new payout.")
+    answer = _answer(user) if user and and_send and not takes_two() else {}
+    detail = f"{batch.name}, SHA-256 {batch.sha256}" + ("\nTwo-person approval is switched off." if answer else "")
+    _move(batch, BatchState.DRAFT, BatchState.STORING, batch.uploader, "submitted", detail, **answer)
+
+
+def discard(batch: Batch, user: User) -> None:
+    if batch.uploaded_by != user:
+        raise NotAllowedError("Only the person who uploaded this file can discard it.")
+    if not delete_unsubmitted(batch.pk):
+        raise NotAllowedError("This file cannot be discarded now.")
+
+
+@transaction.atomic
+def delete_unsubmitted(batch_id: int) -> bool:
+    batch = (
+        Batch.objects.select_for_update().filter(pk=batch_id, state__in=[BatchState.DRAFT, BatchState.REFUSED]).first()
+    )
+    return bool(batch and batch.delete())
+
+
+def approve(batch: Batch, user: User) -> None:
+    if batch.uploaded_by == user and takes_two():
+        raise NotAllowedError("Nobody approves their own file.")
+    detail = f"Uploaded by {batch.uploader}."
+    _move(batch, BatchState.HELD, BatchState.RELEASING, user.username, "approved", detail, **_answer(user))
+
+
+def reject(batch: Batch, reason: str, user: User) -> None:
+    answer = _answer(user) | {"rejection": reason}
+    _move(batch, BatchState.HELD, BatchState.REJECTING, user.username, "rejected", reason, **answer)
+
+
+def _answer(user: User) -> dict[str, Any]:
+    return {"answered_by": user.username, "answered_at": clock.now()}
+
+
+@transaction.atomic
+def _move(batch: Batch, was: BatchState, state: BatchState, actor: str, verb: str, detail: str, **more: Any) -> None:
+    if not Batch.objects.filter(pk=batch.pk, state=was).update(state=state, done=0, **more):
+        raise NotAllowedError(f"This file cannot be {verb} now.")
+    batch.refresh_from_db()
+    new = to_pay(batch)
+    value = ", ".join(money_words(amount, currency) for currency, amount in new.amounts.items())
+    audit.record(actor, f"batch.{verb}", str(batch), f"Payouts: {new.count:,}, of {value}.\n{detail}")

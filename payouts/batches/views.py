@@ -1,0 +1,133 @@
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from payouts.access import may, needs, reporting, user_of
+from payouts.audit import log as audit
+from payouts.batches import jobs, results, steps, sums
+from payouts.batches.columns import required_details, template_headings
+from payouts.batches.forms import UploadForm
+from payouts.directory import load_directory
+from payouts.models import Batch, BatchRowStatus, BatchState
+from payouts.paging import page_of
+from payouts.policy.states import NOT_OVER, State
+from payouts.review.forms import given_reason
+from payouts.review.queues import partner_names, total, totals_by
+from payouts.tables.writing import csv_response, xlsx_response
+
+COLUMN_WIDTH = 22
+
+
+@needs("view_account")
+def batches(request: HttpRequest) -> HttpResponse:
+    page = page_of(Batch.objects.select_related("uploaded_by"), request.GET, ["-id"])
+    return render(request, "batches/list.html", {"page": page})
+
+
+@needs("operate")
+def upload(request: HttpRequest) -> HttpResponse:
+    form = UploadForm(request.POST, request.FILES) if request.method == "POST" else UploadForm()
+    if form.is_valid():
+        file, mark = form.cleaned_data["file"], form.cleaned_data["decimal_mark"]
+        batch = steps.receive(file.name, file.read(), decimal_mark=mark, user=user_of(request))
+        jobs.start_reading(batch, file.size)
+        return redirect(batch)
+    return render(request, "batches/upload.html", {"form": form, "details": required_details(load_directory().world)})
+
+
+@needs("view_account")
+def template(request: HttpRequest, as_csv: bool) -> HttpResponseBase:
+    """It has no sample row, which someone would leave in and pay."""
+    headings = template_headings(load_directory().world)
+    if as_csv:
+        return csv_response("payouts.csv", headings, [])
+    widths = {heading: max(len(heading) + 2, COLUMN_WIDTH) for heading in headings}
+    return xlsx_response("payouts.xlsx", widths, [], {"method": ["mobile_money", "bank"]})
+
+
+@needs("view_account")
+def show(request: HttpRequest, batch_id: int) -> HttpResponse:
+    batch, takes_two = _get(batch_id), steps.takes_two()
+    rows, is_own = sums.loaded(batch.sums), batch.uploaded_by == request.user
+    new = [row for row in rows if row["status"] == BatchRowStatus.NEW]
+    by_state = totals_by(sums.outcomes(batch), "state") if batch.has_payouts else {}
+    outcomes = {state: by_state[state,] for state in State if (state,) in by_state}
+    is_live = batch.state == BatchState.APPROVED and (not outcomes or any(state in NOT_OVER for state in outcomes))
+    context = {
+        "batch": batch,
+        "is_own": is_own,
+        "takes_two": takes_two,
+        "may_approve": _may_approve(request) and not (is_own and takes_two),
+        "to_pay": total(new),
+        "warned": total(row for row in new if row["is_warned"]),
+        "known": total(row for row in rows if row["status"] == BatchRowStatus.KNOWN),
+        "bad": total(row for row in rows if row["status"] == BatchRowStatus.BAD),
+        "by_partner": totals_by(new, "partner"),
+        "partners": partner_names(),
+        "outcomes": outcomes,
+        "ended": sum(group.count for state, group in outcomes.items() if state not in NOT_OVER),
+        "is_live": is_live or batch.state == BatchState.HELD or (batch.has_payouts and not batch.counted_at),
+        "page": page_of(results.rows_of(batch, request.GET.get("rows", "")), request.GET, ["place"]),
+    }
+    return render(request, "batches/batch.html", context)
+
+
+@needs("view_account")
+def export(request: HttpRequest, batch_id: int, as_csv: bool) -> HttpResponseBase:
+    batch = _get(batch_id)
+    audit.record(user_of(request), "export.made", str(batch))
+    name, headings, rows = f"payout-file-{batch_id}", list(results.EXPORTED.values()), results.exported_rows(batch)
+    if as_csv:
+        return csv_response(f"{name}.csv", headings, rows)
+    return xlsx_response(f"{name}.xlsx", dict.fromkeys(headings, COLUMN_WIDTH), rows, {})
+
+
+@needs("operate")
+@require_POST
+def submit(request: HttpRequest, batch_id: int) -> HttpResponse:
+    batch = _get(batch_id)
+    with reporting(request):
+        steps.submit(batch, user_of(request), and_send="send" in request.POST)
+        jobs.start_advancing(batch)
+    return redirect(batch)
+
+
+@needs("operate")
+@require_POST
+def discard(request: HttpRequest, batch_id: int) -> HttpResponse:
+    batch = _get(batch_id)
+    with reporting(request, "The file is discarded. Nothing was ordered."):
+        steps.discard(batch, user_of(request))
+        return redirect("batches")
+    return redirect(batch)
+
+
+@needs("operate", "approve")
+@require_POST
+def approve(request: HttpRequest, batch_id: int) -> HttpResponse:
+    if not _may_approve(request):
+        raise PermissionDenied
+    batch = _get(batch_id)
+    with reporting(request):
+        steps.approve(batch, user_of(request))
+        jobs.start_advancing(batch)
+    return redirect(batch)
+
+
+@needs("operate", "approve")
+@require_POST
+def reject(request: HttpRequest, batch_id: int) -> HttpResponse:
+    batch = _get(batch_id)
+    with reporting(request):
+        steps.reject(batch, given_reason(request.POST), user_of(request))
+        jobs.start_advancing(batch)
+    return redirect(batch)
+
+
+def _get(batch_id: int) -> Batch:
+    return get_object_or_404(Batch.objects.select_related("uploaded_by"), pk=batch_id)
+
+
+def _may_approve(request: HttpRequest) -> bool:
+    return may(request, "approve") or (may(request, "operate") and not steps.takes_two())

@@ -1,0 +1,126 @@
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from django.contrib.auth.models import User
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from partners.codes import money_words
+from payouts.batches import jobs, steps
+from payouts.batches.amounts import MARKS
+from payouts.batches.entries import Contents
+from payouts.batches.reading import read_payout_file
+from payouts.intake.schemas import PayoutIn
+from payouts.models import Batch, BatchRowStatus, BatchState
+from payouts.policy.facts import NotAllowedError
+from payouts.policy.snapshot import Payout
+from payouts.review.queues import total
+from payouts.roles import people_who_may
+from payouts.tables.cells import printable
+from payouts.tables.opening import TableError
+from payouts.tables.reading import MAX_FILE_BYTES
+
+ROWS_SHOWN = 20
+WAIT_SECONDS = 5  # for a worker that is storing the same file
+
+
+class Command(BaseCommand):
+    help = "Reads a payout file, and holds its payouts until someone approves it on the desk."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path)
+        parser.add_argument("--dry-run", action="store_true", help="store nothing")
+        parser.add_argument("--json", action="store_true", dest="as_json", help="print every row, as JSON")
+        parser.add_argument("--decimal-mark", choices=list(MARKS.values()), help="for amounts such as 1,500")
+        parser.add_argument("--skip-bad-rows", action="store_true", help="store the others")
+        parser.add_argument("--user", help="the operator who brings it, and so cannot approve it")
+
+    def handle(self, *args: Any, file: Path, dry_run: bool, as_json: bool, **options: Any) -> None:
+        mark = next((mark for mark, name in MARKS.items() if name == options["decimal_mark"]), "")
+        user = options["user"] and people_who_may("operate").filter(username=options["user"]).first()
+        if options["user"] and not user:
+            raise CommandError(f"--user: No operator is named {options['user']}.")
+        try:
+            with file.open("rb") as opened:
+                data = opened.read(MAX_FILE_BYTES + 1)
+            contents = read_payout_file(data, mark, needs_routes=not dry_run)
+        except (OSError, TableError) as error:
+            cause = f"Cannot read {file}: {error.strerror}." if isinstance(error, OSError) else f"{file.name}: {error}"
+            if as_json:
+                self._print({"payouts": [], "errors": [{"row": None, "reference": "", "message": cause}]})
+            raise CommandError(printable(cause)) from None
+
+        statuses = [each.status for each in contents.entries]
+        bad = statuses.count(BatchRowStatus.BAD)
+        is_stopped = bad and (dry_run or not options["skip_bad_rows"])
+        batch = None if dry_run or is_stopped else _hold(file.name, data, mark, user or None, contents)
+        if as_json:
+            self._print(_report(contents) | ({"batch": batch.pk} if batch else {}))
+        else:
+            self._print_summary(contents, batch)
+        if is_stopped:
+            advice = "" if dry_run else " Nothing was stored. Correct them, or give --skip-bad-rows."
+            raise CommandError(f"{file.name}: Bad rows: {bad:,} of {len(statuses):,}.{advice}")
+
+    def _print(self, report: dict[str, Any]) -> None:
+        self.stdout.write(msgspec.json.encode(report).decode())
+
+    def _print_summary(self, contents: Contents, batch: Batch | None) -> None:
+        new = [each.payout for each in contents.entries if each.payout and each.status == BatchRowStatus.NEW]
+        summed = total({"count": 1, "currency": each.currency, "value": each.amount} for each in new)
+        known = sum(each.status == BatchRowStatus.KNOWN for each in contents.entries)
+        noted = sorted(
+            (each for each in contents.entries if each.cause or each.warning), key=lambda each: not each.cause
+        )
+        said = [
+            f"New payouts: {summed.count:,}. Already known: {known:,}.",
+            *(money_words(amount, currency) for currency, amount in summed.amounts.items()),
+            *contents.remarks,
+            *(f"Row {each.number}: {each.cause or f'Warning: {each.warning}'}" for each in noted[:ROWS_SHOWN]),
+        ]
+        if len(noted) > ROWS_SHOWN:
+            said.append(f"and {len(noted) - ROWS_SHOWN:,} more, which --json prints")
+        if batch:
+            said.append(f"{batch}: {batch.get_state_display().lower()}, at {batch.get_absolute_url()}")
+        self.stdout.write("\n".join(map(printable, said)))
+
+
+def _hold(name: str, data: bytes, mark: str, user: User | None, contents: Contents) -> Batch | None:
+    """A file whose storing was cut short goes on where it stopped."""
+    batch = Batch.objects.filter(sha256=steps.digest_of(data), state=BatchState.STORING).first()
+    if not batch and any(each.status == BatchRowStatus.NEW for each in contents.entries):
+        batch = steps.receive(name, data, decimal_mark=mark, user=user)
+        jobs.read(batch, contents)
+        batch.refresh_from_db()
+        try:
+            steps.submit(batch, user)
+        except NotAllowedError as error:
+            raise CommandError(batch.problem or str(error)) from None
+    while batch and batch.state == BatchState.STORING:
+        jobs.advance(batch, wait_seconds=WAIT_SECONDS)
+    return batch
+
+
+def _report(contents: Contents) -> dict[str, Any]:
+    entries = contents.entries
+    return {
+        "payouts": [_as_ordered(each.payout) for each in entries if each.payout],
+        "errors": [
+            {"row": each.number, "reference": each.reference, "message": each.cause} for each in entries if each.cause
+        ],
+        "warnings": [
+            {"row": each.number, "reference": each.reference, "message": each.warning}
+            for each in entries
+            if each.warning
+        ],
+        "known": [each.reference for each in entries if each.status == BatchRowStatus.KNOWN],
+        "remarks": contents.remarks,
+    }
+
+
+def _as_ordered(payout: Payout) -> dict[str, Any]:
+    order = {name: getattr(payout, name) for name in PayoutIn.model_fields}
+    recipient = {name: value for name, value in msgspec.structs.asdict(payout.recipient).items() if value}
+    order |= {"partner": payout.pinned_partner, "recipient": recipient}
+    return {name: value for name, value in order.items() if value}

@@ -1,0 +1,102 @@
+"""Payout files, and their rows."""
+
+from django.conf import settings
+from django.db import models
+from django.urls import reverse
+
+from payouts.models.books import Payout
+from payouts.models.fields import UNCHECKED, AmountField
+
+MAX_ROWS = 100_000  # of one file, which is read in memory
+
+
+class BatchState(models.TextChoices):
+    READING = "reading"
+    REFUSED = "refused"
+    DRAFT = "draft", "Preview"
+    STORING = "storing"
+    EMPTY = "nothing_new", "Nothing new"  # as it turned out once it was submitted
+    HELD = "held", "Awaits approval"
+    RELEASING = "releasing"
+    APPROVED = "approved"
+    REJECTING = "rejecting"
+    REJECTED = "rejected"
+
+
+class BatchRowStatus(models.TextChoices):
+    NEW = "new"
+    KNOWN = "known"  # the same payout was ordered before
+    BAD = "bad"
+
+
+class Batch(models.Model):
+    name = models.TextField()
+    file = models.UUIDField()
+    sha256 = models.TextField()
+    decimal_mark = models.TextField(default="")  # where the uploader chose one
+    state = models.TextField(choices=BatchState, default=BatchState.READING, db_index=True)
+    size = models.IntegerField(default=0)
+    done = models.IntegerField(default=0)  # rows that were dealt with in this state
+    tries = models.IntegerField(default=0)  # to read it
+    problem = models.TextField(default="")
+    remarks = models.JSONField(default=list)
+    sums = models.JSONField(default=list)  # of its rows, by status, partner and currency
+    outcomes = models.JSONField(default=list)  # of its payouts, by state and currency
+    counted_at = models.DateTimeField(null=True)  # the outcomes
+    wants_counting = models.BooleanField(default=False, db_index=True)
+    # None where a command brought it, and named nobody.
+    uploaded_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
+    )
+    uploaded_at = models.DateTimeField()
+    answered_by = models.TextField(default="")
+    answered_at = models.DateTimeField(null=True)
+    rejection = models.TextField(default="")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Payout file {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("batch", args=[self.pk])
+
+    @property
+    def uploader(self) -> str:
+        return self.uploaded_by.username if self.uploaded_by else "payoutdesk importbatch"
+
+    @property
+    def is_busy(self) -> bool:
+        return self.state in (BatchState.READING, BatchState.STORING, BatchState.RELEASING, BatchState.REJECTING)
+
+    @property
+    def has_payouts(self) -> bool:
+        return self.state not in (BatchState.READING, BatchState.REFUSED, BatchState.DRAFT, BatchState.STORING)
+
+
+class BatchRow(models.Model):
+    pk = models.CompositePrimaryKey("batch_id", "place")
+    batch = models.ForeignKey(Batch, models.CASCADE, related_name="rows", **UNCHECKED)
+    place = models.IntegerField()  # from 0, with no gaps
+    number = models.IntegerField()  # as a spreadsheet shows it
+    status = models.TextField(choices=BatchRowStatus)
+    cause = models.TextField()  # why it is bad
+    warning = models.TextField()
+    reference = models.TextField()
+    amount = AmountField(null=True)
+    currency = models.TextField()
+    name = models.TextField()
+    account = models.TextField()
+    partner = models.TextField()
+    order = models.TextField()  # the payout to store, as JSON
+    # By reference, so that storing the payout need not write the row again. A bad row has none.
+    payout = models.ForeignKey(
+        Payout, models.DO_NOTHING, to_field="reference", null=True, related_name="+", **UNCHECKED
+    )
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Row {self.number}"

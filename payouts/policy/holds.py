@@ -1,0 +1,27 @@
+"""Holding a new payout for approval, and releasing it."""
+
+from payouts.policy.change import Change
+from payouts.policy.facts import Hold, NotAllowedError, Release
+from payouts.policy.people import refuse_if_unseen, require_state, start_afresh
+from payouts.policy.states import State
+
+
+def hold(change: Change, fact: Hold) -> None:
+    payout = change.payout
+    if payout.event_count or payout.watched:
+        raise NotAllowedError("Only a payout that is being ordered can be held.")
+    payout.course.hold, payout.course.batch = fact.why, fact.batch
+    payout.partner = change.world.first_choice(payout)  # for the approver to see. It is chosen again on release.
+
+
+def release(change: Change, fact: Release) -> None:
+    payout = change.payout
+    refuse_if_unseen(payout, fact.seen)
+    require_state(payout, State.HELD)
+    if fact.batch != payout.course.batch:
+        raise NotAllowedError("It is approved with the payout file that brought it.")
+    payout.course.hold = None
+    start_afresh(change)  # so that the wait for approval does not make it overdue
+    change.announce("release", fact.actor, fact.reason)
+    if fact.batch is None:  # a file's approval is logged once
+        change.record("payout.released", fact.actor, fact.reason)
