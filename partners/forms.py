@@ -59,8 +59,8 @@ class PartnerForm(forms.ModelForm[Partner]):
 
     def clean_base_url(self) -> str:
         base_url: str = self.cleaned_data["base_url"].rstrip("/")
-        if base_url and not _is_safe_address(base_url):
-            raise ValidationError("Give an HTTPS address (or HTTP on loopback), with no query and no password.")
+        if base_url and not is_safe_address(base_url):
+            raise ValidationError(UNSAFE_ADDRESS)
         return base_url
 
     def clean(self) -> dict[str, Any]:
@@ -168,7 +168,10 @@ class RouteForm(forms.ModelForm[Route]):
             raise ValidationError(str(error)) from None
 
 
-def _is_safe_address(address: str) -> bool:
+UNSAFE_ADDRESS = "Give an HTTPS address (or HTTP on loopback), with no query and no password."
+
+
+def is_safe_address(address: str) -> bool:
     try:
         url = urlsplit(address)
         if not url.hostname or url.port == 0 or any(mark in address for mark in "?#@ ") or not address.isprintable():

@@ -1,4 +1,4 @@
-"""The one function that talks to a partner."""
+"""The one function that talks to a partner, or to a webhook endpoint."""
 
 from collections.abc import Mapping
 from typing import Literal

@@ -6,13 +6,15 @@ from partners.models import Partner
 from payouts.alerts.admin import ChannelAdmin
 from payouts.configuring.admin.partners import PartnerAdmin
 from payouts.configuring.admin.users import GroupAdmin, UserAdmin
+from payouts.events.admin import EndpointAdmin
 from payouts.intake.admin import CeilingAdmin, DailyTotalAdmin
-from payouts.models import ApiKey, Ceiling, Channel, DailyTotal
+from payouts.models import ApiKey, Ceiling, Channel, DailyTotal, Endpoint
 
 admin.site.register(Partner, PartnerAdmin)
 admin.site.register(Ceiling, CeilingAdmin)
 admin.site.register(DailyTotal, DailyTotalAdmin)
 admin.site.register(Channel, ChannelAdmin)
+admin.site.register(Endpoint, EndpointAdmin)
 admin.site.unregister([User, Group])
 admin.site.register(User, UserAdmin)
 admin.site.register(Group, GroupAdmin)

@@ -10,7 +10,7 @@ _MANAGER = [*_STAFF, "view_sla", "view_audit"]
 _SETTINGS = [
     f"{action}_{model}"
     for action in ("view", "add", "change", "delete")
-    for model in ("partner", "route", "maintenancewindow", "channel", "user")
+    for model in ("partner", "route", "maintenancewindow", "channel", "endpoint", "user")
 ]
 _LIMITS = [f"{action}_{model}" for action in ("view", "add", "change", "delete") for model in ("ceiling", "dailytotal")]
 

@@ -15,6 +15,7 @@ CALLS_QUEUE = "calls"
 CHORES_QUEUE = "chores"
 MONITOR_QUEUE = "monitor"  # sums and alerts, which must not hold up a payout
 STATEMENTS_QUEUE = "statements"  # an import may take minutes
+WEBHOOKS_QUEUE = "webhooks"
 DUE_CHANNEL = "payoutdesk:due"
 NO_TIMEOUT = -1  # RQ's timeout is an exception that can arrive at any line
 
@@ -37,6 +38,13 @@ def request_job(queue_name: str, job: str) -> None:
             jobs.enqueue(job, job_timeout=NO_TIMEOUT, result_ttl=0, failure_ttl=3600)
 
     _after_commit(enqueue)
+
+
+def has_jobs(queue_name: str) -> bool:
+    try:
+        return not queue(queue_name).is_empty()
+    except redis.RedisError:
+        return False
 
 
 def _after_commit(wake: Callable[[], object]) -> None:

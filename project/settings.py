@@ -48,7 +48,7 @@ if not _redis.startswith(("redis://", "rediss://", "unix://")):
 REDIS_URL = f"{_redis}{'&' if '?' in _redis else '?'}socket_timeout=1&socket_connect_timeout=1"
 RQ_QUEUES = {
     name: {"URL": REDIS_URL, "SERIALIZER": "rq.serializers.JSONSerializer"}
-    for name in ("calls", "chores", "monitor", "statements")
+    for name in ("calls", "chores", "monitor", "statements", "webhooks")
 }
 RQ_SHOW_ADMIN_LINK = False  # that dashboard would let any staff user empty a queue
 
@@ -65,6 +65,7 @@ INSTALLED_APPS = [
     "django_filters",
     "django_htmx",
     "django_rq",
+    "ninja",  # for its copy of Swagger UI
     "partners",
     "payouts",  # last, since its roles need every other app's permissions
 ]

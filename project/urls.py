@@ -6,8 +6,10 @@ from django.views.generic import RedirectView
 
 from payouts.alerts import views as alerts
 from payouts.api import app as api
+from payouts.api import openapi
 from payouts.audit import views as audit
 from payouts.callbacks import views as callbacks
+from payouts.events import views as events
 from payouts.monitoring.metrics import metrics
 from project.health import healthz
 
@@ -25,10 +27,14 @@ urlpatterns = [
     path("playbook/", alerts.playbook, name="playbook"),
     path("", include("payouts.reconcile.urls")),
     path("", include("payouts.configuring.urls")),
+    path("webhooks/", events.webhooks, name="webhooks"),
+    path("webhooks/act/", events.act, name="act_on_webhooks"),
     path("sla/", include("payouts.sla.urls")),
     path("login/", LoginView.as_view(), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),
+    path("api/v1/docs", openapi.page, name="api_reference"),
+    path("api/v1/openapi.json", openapi.document, name="openapi"),
     re_path("^api/v1/(?P<path>.*)", api.dispatch),
     re_path(r"^callbacks/(?P<slug>[-\w]+)(?:/(?P<token>[-.\w]+))?/?$", callbacks.receive, name="callback"),
     path("favicon.ico", RedirectView.as_view(url=f"{settings.STATIC_URL}desk/icon.svg")),

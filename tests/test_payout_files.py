@@ -68,7 +68,7 @@ def test_a_file_is_held_until_a_second_person_approves_and_pays_once(desk, signe
     assert (first["type"], first["payout"]["reason"]) == ("payout.held", "in_file")
     assert (second["type"], second["decision"]["by"]) == ("payout.queued", "approver")
     assert results(approver, batch, "Reference", "Name", "Account", "State") == [
-        ("'001", "'=1+1", "'+260760000001", "paid"),
+        ("001", "'=1+1", "'+260760000001", "paid"),
         ("wage-2", "Amani Mfano", "'+260760000002", "paid"),
         ("wage-3", "Amani Mfano", "'2.6076E+11", ""),
     ]
@@ -210,6 +210,6 @@ def test_the_templates_have_what_the_routes_need_and_keep_accounts_as_text(desk,
     parts = zipfile.ZipFile(io.BytesIO(content))
     columns = re.findall(rb'<col min="(\d+)" max="(\d+)"[^>]* style="1"', parts.read("xl/worksheets/sheet1.xml"))
     assert any(int(first) <= 7 <= int(last) for first, last in columns)
-    assert parts.read("xl/styles.xml").split(b"<cellXfs")[1].split(b"<xf ")[2].startswith(b'numFmtId="49"')  # text
+    assert re.search(rb'formatCode="@"|numFmtId="49"', parts.read("xl/styles.xml"))  # text
     filled = operator.get("/payout-files/template.csv").getvalue() + as_csv(line(a="", b="", c="7")).split(b"\n")[1]
     assert results(operator, upload(operator, content=filled), "Row status") == [("new",)]

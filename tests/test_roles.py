@@ -41,6 +41,8 @@ WHO_MAY = {
     "reject_outcome": RECONCILERS | SIGNERS,
     **dict.fromkeys(["proposal", "replies", "rules", "drift"], STAFF),
     **dict.fromkeys(["write_rule", "edit_rule", "remove_rule", "raise_rule"], OPERATORS | {"administrator"}),
+    "webhooks": STAFF,
+    "act_on_webhooks": OPERATORS | {"administrator"},
     "approve_proposal": {"approver", "administrator"},
     "reject_proposal": OPERATORS | {"administrator"},
     "approve_bulk": {"approver"},
@@ -52,7 +54,7 @@ WHO_MAY = {
     "ask_to_switch_off": {"administrator"},
 }
 # These have guards of their own, or need none.
-OTHERS = {"login/", "logout/", "admin/", "favicon.ico", "healthz", "metrics", "^api/v1/", "^callbacks/"}
+OTHERS = {"login/", "logout/", "admin/", "favicon.ico", "healthz", "metrics", "^api/v1/", "api/v1/", "^callbacks/"}
 ACCOUNT = "760000001"
 
 
@@ -158,4 +160,4 @@ def test_every_change_needs_the_forms_token(addresses, signed_in):
 
 def test_the_admin_holds_neither_payouts_nor_history():
     ours = {model for model in admin.site._registry if model._meta.app_label == "payouts"}
-    assert ours == {models.ApiKey, models.Channel} | {models.Ceiling, models.DailyTotal}
+    assert ours == {models.ApiKey, models.Channel, models.Endpoint, models.Ceiling, models.DailyTotal}

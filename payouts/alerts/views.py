@@ -49,6 +49,9 @@ def alert(request: HttpRequest, alert_id: int) -> HttpResponse:
     shown = get_object_or_404(Alert, id=alert_id)
     if shown.what.is_of_a_balance:
         return redirect("float" if may(request, "view_account") else "sending")
+    if shown.what is AlertKind.WEBHOOKS_FAILING:
+        retrying = f"{reverse('webhooks')}?state=retrying"
+        return redirect(retrying if may(request, "view_account") else incidents.playbook_of(shown))
     return redirect(_screen_of(shown, may_see_sla=may(request, "view_sla")))
 
 

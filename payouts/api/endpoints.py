@@ -12,6 +12,7 @@ from structlog.contextvars import bind_contextvars
 from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts import clock, models, store
+from payouts.api import replies
 from payouts.api.responses import json_response, problem_response, results_response
 from payouts.events import feed
 from payouts.intake.observations import observe
@@ -64,9 +65,9 @@ class SlaFilters(BaseModel):
     method: Method | None = None
 
 
-@router.post("/payouts")
+@router.post("/payouts", response={201: replies.Payout, 200: replies.Payout, 409: replies.Problem})
 def create_payout(request: HttpRequest, body: Annotated[SkipValidation[PayoutIn], Body(...)]) -> HttpResponse:
-    """Orders a payout. Repeating the request is safe."""
+    """Orders a payout. Repeating the request is safe, and gets 200. Its reference with other content gets 409."""
     (result,) = order_payouts([body], _key_id(request))
     if isinstance(result, Refused):
         return problem_response(result)
@@ -74,19 +75,19 @@ def create_payout(request: HttpRequest, body: Annotated[SkipValidation[PayoutIn]
     return json_response(result.payout.public(), result.status)
 
 
-@router.post("/payouts/bulk")
+@router.post("/payouts/bulk", response=replies.Results)
 def create_payouts(request: HttpRequest, body: Orders) -> HttpResponse:
     """Orders up to 1,000 payouts, with a result for each."""
     return results_response(order_payouts(body.payouts, _key_id(request)))
 
 
-@router.post("/observations")
+@router.post("/observations", response=replies.Results)
 def create_observations(request: HttpRequest, body: Observations) -> HttpResponse:
     """Reports up to 1,000 exchanges that another sender had with partners."""
     return results_response(observe(body.observations))
 
 
-@router.get("/payouts")
+@router.get("/payouts", response=replies.Payouts)
 def list_payouts(request: HttpRequest, filters: Query[PayoutFilters]) -> HttpResponse:
     """Payouts, newest first."""
     wanted = {
@@ -103,7 +104,7 @@ def list_payouts(request: HttpRequest, filters: Query[PayoutFilters]) -> HttpRes
     return json_response({"results": [payout.public() for payout in page], "next": next_cursor})
 
 
-@router.get("/payouts/{payout_id}")
+@router.get("/payouts/{payout_id}", response=replies.PayoutInFull)
 def get_payout(request: HttpRequest, payout_id: str) -> HttpResponse:
     """A payout, with its transfers and history."""
     payout = _payout(payout_id)
@@ -117,7 +118,7 @@ def get_payout(request: HttpRequest, payout_id: str) -> HttpResponse:
     )
 
 
-@router.post("/payouts/{payout_id}/cancel")
+@router.post("/payouts/{payout_id}/cancel", response={200: replies.Payout, 409: replies.Problem})
 def cancel_payout(request: HttpRequest, payout_id: str) -> HttpResponse:
     """Cancels a payout whose money is known not to have moved."""
     try:
@@ -126,7 +127,7 @@ def cancel_payout(request: HttpRequest, payout_id: str) -> HttpResponse:
         return problem_response(conflict("", str(error)))
 
 
-@router.get("/events")
+@router.get("/events", response=replies.Events)
 def list_events(request: HttpRequest, filters: Query[EventFilters]) -> HttpResponse:
     """Events in order. Pass `next` as `after` to go on; none is ever missed."""
     try:
@@ -136,7 +137,7 @@ def list_events(request: HttpRequest, filters: Query[EventFilters]) -> HttpRespo
     return json_response({"results": events, "next": events[-1]["id"] if events else filters.after})
 
 
-@router.get("/sla")
+@router.get("/sla", response=replies.Sla)
 def get_sla(request: HttpRequest, filters: Query[SlaFilters]) -> HttpResponse:
     """Each partner's attempts, and the rate of each error code among them."""
     until = filters.until or clock.now()

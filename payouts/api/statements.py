@@ -10,15 +10,17 @@ from ninja import Query, Router
 from pydantic import BaseModel, Field
 
 from partners.codes import in_decimals
+from payouts.api import replies
 from payouts.api.endpoints import Limit, actor_of
 from payouts.api.responses import json_response, problem_response
 from payouts.intake.results import Refused, conflict, invalid
 from payouts.intake.schemas import Text
 from payouts.models import Statement
 from payouts.policy.facts import NotAllowedError
+from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile import results, uploads
 from payouts.reconcile.limits import MAX_UPLOAD_BYTES
-from payouts.reconcile.queue.filters import Selection
+from payouts.reconcile.queue.filters import STATUSES, Selection
 from payouts.reconcile.statements.forms import TOO_LARGE, UploadForm
 
 router = Router()
@@ -27,6 +29,31 @@ _SHOWN = (
     *("id", "kind", "partner", "payout", "transfer_number", "statement", "detail", "amount", "currency", "day"),
     *("opened_at", "closed_at", "outcome", "outcome_amount"),
 )
+
+# Django's forms read these two, so the OpenAPI document has to be told of them.
+_DAY, _TEXT = {"type": "string", "format": "date"}, {"type": "string"}
+_FORM = {
+    "partner": _TEXT | {"examples": ["pawapay-zm"]},
+    "file": {"type": "string", "format": "binary"},
+    "since": _DAY,
+    "until": _DAY,
+    "partial": {"type": "boolean", "default": False},
+}
+_FORM_SCHEMA = {"type": "object", "properties": _FORM, "required": ["partner", "file"]}
+_UPLOAD = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FORM_SCHEMA}}}}
+_QUERY = {
+    "status": {"type": "string", "enum": list(STATUSES), "default": "open"},
+    "kind": {"type": "string", "enum": list(DiscrepancyKind)},
+    "suggested": {"type": "string", "enum": ["yes", "only", "no"]},
+    "partner": _TEXT,
+    "currency": _TEXT,
+    "owner": _TEXT,
+    "since": _DAY,
+    "until": _DAY,
+    "statement": {"type": "integer"},
+    "alert": {"type": "integer"},
+}
+_FILTERS = {"parameters": [{"in": "query", "name": name, "schema": schema} for name, schema in _QUERY.items()]}
 
 
 class Withdrawal(BaseModel):
@@ -38,7 +65,7 @@ class DiscrepancyPage(BaseModel):
     cursor: Annotated[int, Field(ge=0, lt=2**63)] = 0
 
 
-@router.post("/statements")
+@router.post("/statements", response={202: replies.Statement, 200: replies.Statement}, openapi_extra=_UPLOAD)
 def create_statement(request: HttpRequest) -> HttpResponse:
     """Takes a statement, to be imported in the background. Repeating the request is safe."""
     if int(request.headers.get("Content-Length") or 0) > MAX_UPLOAD_BYTES:
@@ -53,13 +80,13 @@ def create_statement(request: HttpRequest) -> HttpResponse:
     return json_response(results.public(statement), HTTPStatus.ACCEPTED if is_new else HTTPStatus.OK)
 
 
-@router.get("/statements/{int:statement_id}")
+@router.get("/statements/{int:statement_id}", response=replies.Statement)
 def get_statement(request: HttpRequest, statement_id: int) -> HttpResponse:
     """How far its import has got, and what it has shown."""
     return json_response(results.public(get_object_or_404(Statement, pk=statement_id)))
 
 
-@router.post("/statements/{int:statement_id}/withdraw")
+@router.post("/statements/{int:statement_id}/withdraw", response={202: replies.Statement, 409: replies.Problem})
 def withdraw_statement(request: HttpRequest, statement_id: int, body: Withdrawal) -> HttpResponse:
     """Takes a statement's lines away again, in the background."""
     statement = get_object_or_404(Statement, pk=statement_id)
@@ -70,7 +97,7 @@ def withdraw_statement(request: HttpRequest, statement_id: int, body: Withdrawal
     return json_response(results.public(statement), HTTPStatus.ACCEPTED)
 
 
-@router.get("/discrepancies")
+@router.get("/discrepancies", response=replies.Discrepancies, openapi_extra=_FILTERS)
 def list_discrepancies(request: HttpRequest, page: Query[DiscrepancyPage]) -> HttpResponse:
     """Discrepancies, by id. It takes the filters of the queue."""
     selection = Selection(request.GET)

@@ -30,6 +30,7 @@ KINDS = {
     "reconciliation": ("statement.", "mapping.", "discrepancy.", "month."),
     "settings": ("partner.", "route.", "maintenance.", "channel.", "api_key.", "two_people."),
     "limits": ("ceiling.", "daily_total."),
+    "webhooks": ("endpoint.", "webhook."),
     "roles": ("user.", "role.", "permission.", "group"),
     "exports": ("export.", "report."),
 }

@@ -1,5 +1,5 @@
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
@@ -104,10 +104,11 @@ def discard(request: HttpRequest, batch_id: int) -> HttpResponse:
 
 
 @needs("operate", "approve")
-@require_POST
 def approve(request: HttpRequest, batch_id: int) -> HttpResponse:
     if not _may_approve(request):
         raise PermissionDenied
+    if request.method != "POST":
+        return HttpResponseNotAllowed(["POST"])
     batch = _get(batch_id)
     with reporting(request):
         steps.approve(batch, user_of(request))

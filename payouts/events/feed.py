@@ -5,6 +5,7 @@ Transactions commit out of order, so the feed is sorted by transaction id, and s
 
 import json
 import re
+from datetime import datetime
 from typing import Any
 
 from payouts import store
@@ -18,6 +19,11 @@ _AFTER = """
         AND feed_position < pg_snapshot_xmin(pg_current_snapshot())::text::bigint
     ORDER BY feed_position, payout_id, sequence LIMIT $4
 """
+_LAST = """
+    SELECT feed_position, payout_id, sequence FROM payouts_event
+    WHERE feed_position < pg_snapshot_xmin(pg_current_snapshot())::text::bigint
+    ORDER BY feed_position DESC, payout_id DESC, sequence DESC LIMIT 1
+"""
 
 
 def read_events(after: str, limit: int) -> list[dict[str, Any]]:
@@ -29,6 +35,16 @@ def read_events(after: str, limit: int) -> list[dict[str, Any]]:
     else:
         raise ValueError("Not a cursor that this feed gave out.")
     return [
-        {"id": f"{place}_{payout.hex}_{sequence}", "type": type_, "at": at, "sequence": sequence, **json.loads(payload)}
+        event_of(f"{place}_{payout.hex}_{sequence}", type_, at, sequence, payload)
         for place, payout, sequence, type_, at, payload in store.execute(_AFTER, [*position, limit])
     ]
+
+
+def event_of(id_: str, type_: str, at: datetime, sequence: int, payload: str) -> dict[str, Any]:
+    return {"id": id_, "type": type_, "at": at, "sequence": sequence, **json.loads(payload)}
+
+
+def end() -> str:
+    """The cursor of a reader who has read all that there is."""
+    last = store.execute(_LAST)
+    return next((f"{place}_{payout.hex}_{sequence}" for place, payout, sequence in last), START)

@@ -1,6 +1,7 @@
 import uuid
 
 import django.contrib.postgres.indexes
+import django.core.validators
 import django.db.models.deletion
 import django.db.models.functions.datetime
 import django.db.models.functions.text
@@ -46,6 +47,44 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Endpoint",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=100, unique=True)),
+                (
+                    "url",
+                    models.CharField(
+                        help_text="HTTPS, or HTTP on loopback. No redirect is followed.",
+                        max_length=500,
+                        verbose_name="address",
+                    ),
+                ),
+                ("event_types", models.JSONField()),
+                (
+                    "max_in_flight",
+                    models.PositiveSmallIntegerField(
+                        default=100,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(1000),
+                        ],
+                        verbose_name="requests at once",
+                    ),
+                ),
+                (
+                    "enabled",
+                    models.BooleanField(default=True, help_text="While it is off its events wait, and none is lost."),
+                ),
+                ("encrypted_credentials", models.TextField(editable=False)),
+                ("rotated_at", models.DateTimeField(editable=False, null=True)),
+                ("changed_at", models.DateTimeField(auto_now=True)),
+            ],
+            options={
+                "verbose_name": "webhook endpoint",
+                "ordering": ["name"],
             },
         ),
         migrations.CreateModel(
@@ -292,18 +331,6 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Installation",
-            fields=[
-                ("id", models.SmallIntegerField(default=1, primary_key=True, serialize=False)),
-                ("identity", models.UUIDField(default=uuid.uuid4)),
-                ("paused", models.BooleanField(default=False)),
-                ("paused_reason", models.TextField(default="")),
-            ],
-            options={
-                "default_permissions": (),
-            },
-        ),
-        migrations.CreateModel(
             name="Rereading",
             fields=[
                 (
@@ -405,6 +432,7 @@ class Migration(migrations.Migration):
                             ("unrecognised", "Unrecognised"),
                             ("fast_burn", "Fast burn"),
                             ("slow_burn", "Slow burn"),
+                            ("webhooks_failing", "Webhooks failing"),
                         ]
                     ),
                 ),
@@ -498,6 +526,26 @@ class Migration(migrations.Migration):
                         to=settings.AUTH_USER_MODEL,
                     ),
                 ),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Bookmark",
+            fields=[
+                (
+                    "endpoint",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="payouts.endpoint",
+                    ),
+                ),
+                ("cursor", models.TextField()),
+                ("holder", models.UUIDField(null=True)),
+                ("held_until", models.DateTimeField(null=True)),
             ],
             options={
                 "default_permissions": (),
@@ -1192,6 +1240,29 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Installation",
+            fields=[
+                ("id", models.SmallIntegerField(default=1, primary_key=True, serialize=False)),
+                ("identity", models.UUIDField(default=uuid.uuid4)),
+                ("paused", models.BooleanField(default=False)),
+                ("paused_reason", models.TextField(default="")),
+                ("two_people", models.BooleanField(default=True)),
+                ("waiver_reason", models.TextField(default="")),
+                (
+                    "waiver_asked_by",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Mapping",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -1674,6 +1745,56 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Webhook",
+            fields=[
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("sequence", models.IntegerField()),
+                ("event_id", models.TextField()),
+                ("type", models.TextField()),
+                (
+                    "state",
+                    models.TextField(
+                        choices=[
+                            ("waiting", "Waiting"),
+                            ("retrying", "Retrying"),
+                            ("delivered", "Delivered"),
+                            ("stopped", "Stopped"),
+                        ],
+                        db_default="waiting",
+                    ),
+                ),
+                ("tries", models.IntegerField(db_default=0)),
+                ("tried_at", models.DateTimeField(null=True)),
+                ("status", models.SmallIntegerField(null=True)),
+                ("error", models.TextField(db_default="")),
+                ("failing_since", models.DateTimeField(null=True)),
+                ("retry_at", models.DateTimeField(null=True)),
+                (
+                    "endpoint",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="webhooks",
+                        to="payouts.endpoint",
+                    ),
+                ),
+                (
+                    "payout",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="webhooks",
+                        to="payouts.payout",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Balance",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -2023,5 +2144,31 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(
                 condition=models.Q(("closed", False), ("watched", False)), fields=("payout",), name="one_open_transfer"
             ),
+        ),
+        migrations.AddIndex(
+            model_name="webhook",
+            index=models.Index(fields=["endpoint", "id"], name="webhooks_by_endpoint"),
+        ),
+        migrations.AddIndex(
+            model_name="webhook",
+            index=models.Index(fields=["endpoint", "state", "id"], name="webhooks_by_state"),
+        ),
+        migrations.AddIndex(
+            model_name="webhook",
+            index=models.Index(
+                condition=models.Q(("state", "delivered"), _negated=True),
+                fields=["state", "id"],
+                name="undelivered_webhooks",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="webhook",
+            index=models.Index(
+                condition=models.Q(("state", "retrying")), fields=["endpoint", "retry_at"], name="retry_lane"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="webhook",
+            constraint=models.UniqueConstraint(fields=("payout", "sequence", "endpoint"), name="one_webhook"),
         ),
     ]

@@ -82,6 +82,7 @@ LOGGED = {
         "daily_total",
         "concat_ws(' ', (SELECT name FROM payouts_apikey WHERE id = ($1 ->> 'key_id')::int), $1 ->> 'currency')",
     ],
+    "payouts_endpoint": ["endpoint", "$1 ->> 'name'"],
     "payouts_channel": ["channel", "$1 ->> 'name'"],
     "payouts_apikey": ["api_key", "$1 ->> 'name'"],
     "auth_user": ["user", "$1 ->> 'username'"],

@@ -13,6 +13,7 @@ from payouts.models.rereading import Rereading
 from payouts.models.sla import CountedAttempt, CountedTransfer, Outage, Report, Sum, SumsState, Uncounted
 from payouts.models.statements import FilePart, Line, LineSum, Mapping, Section, SignOff, Statement, StatementState
 from payouts.models.traffic import Breaker, FloatHold, Gate, Heartbeat, StoredCallback
+from payouts.models.webhooks import Bookmark, Endpoint, Webhook, WebhookState
 
 __all__ = [
     "Alert",
@@ -25,6 +26,7 @@ __all__ = [
     "BatchRow",
     "BatchRowStatus",
     "BatchState",
+    "Bookmark",
     "Breaker",
     "BulkAction",
     "BulkRow",
@@ -43,6 +45,7 @@ __all__ = [
     "Discrepancy",
     "DiscrepancyNote",
     "DiscrepancyOutcome",
+    "Endpoint",
     "Event",
     "FilePart",
     "FloatHold",
@@ -71,4 +74,6 @@ __all__ = [
     "SumsState",
     "Transfer",
     "Uncounted",
+    "Webhook",
+    "WebhookState",
 ]

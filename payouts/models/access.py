@@ -1,5 +1,6 @@
 import uuid
 
+from django.conf import settings
 from django.db import models
 
 
@@ -10,6 +11,9 @@ class Installation(models.Model):
     identity = models.UUIDField(default=uuid.uuid4)
     paused = models.BooleanField(default=False)  # all sending, whatever each partner's own setting
     paused_reason = models.TextField(default="")
+    two_people = models.BooleanField(default=True)
+    waiver_asked_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    waiver_reason = models.TextField(default="")
 
     class Meta:
         default_permissions = ()

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from django.db.models import Q
 
 from payouts import clock
-from payouts.models import Heartbeat
-from payouts.wakeups import CALLS_QUEUE, CHORES_QUEUE, MONITOR_QUEUE, STATEMENTS_QUEUE
+from payouts.models import Endpoint, Heartbeat
+from payouts.wakeups import CALLS_QUEUE, CHORES_QUEUE, MONITOR_QUEUE, STATEMENTS_QUEUE, WEBHOOKS_QUEUE
 
 BEAT_EVERY = timedelta(seconds=5)
 ALIVE_FOR = 4 * BEAT_EVERY
@@ -18,6 +18,7 @@ WORK = {
     CHORES_QUEUE: "Callbacks, fallbacks, bulk actions and payout files wait.",
     MONITOR_QUEUE: "No alerts go out.",
     STATEMENTS_QUEUE: "Statements are not being imported.",
+    WEBHOOKS_QUEUE: "No webhooks go out.",
 }
 
 
@@ -37,8 +38,11 @@ class Heart:
 
 
 def live_workers() -> dict[str, int]:
-    alive = Counter(Heartbeat.objects.filter(at__gte=clock.now() - ALIVE_FOR).values_list("queue", flat=True))
-    return {queue: alive[queue] for queue in WORK}
+    """The worker for webhooks is not missed until an endpoint has been waiting for it."""
+    since = clock.now() - ALIVE_FOR
+    alive = Counter(Heartbeat.objects.filter(at__gte=since).values_list("queue", flat=True))
+    has_endpoint = alive[WEBHOOKS_QUEUE] or Endpoint.objects.filter(enabled=True, changed_at__lt=since).exists()
+    return {queue: alive[queue] for queue in WORK if has_endpoint or queue != WEBHOOKS_QUEUE}
 
 
 def stopped_work() -> list[str]:

@@ -107,6 +107,7 @@ class AlertKind(StrEnum):
     UNRECOGNISED = "unrecognised"
     FAST_BURN = "fast_burn"
     SLOW_BURN = "slow_burn"
+    WEBHOOKS_FAILING = "webhooks_failing"
 
     @property
     def severity(self) -> Severity:
@@ -128,7 +129,7 @@ class AlertKind(StrEnum):
     @property
     def clears_only_by_itself(self) -> bool:
         """Cleared by hand, it would open again at once."""
-        return self.is_burn or self.is_of_a_balance
+        return self.is_burn or self.is_of_a_balance or self is AlertKind.WEBHOOKS_FAILING
 
 
 _CAN_WAIT = (
@@ -139,6 +140,7 @@ _CAN_WAIT = (
     AlertKind.RETURNED,
     AlertKind.UNRECOGNISED,
     AlertKind.SLOW_BURN,
+    AlertKind.WEBHOOKS_FAILING,
 )
 _ABOUT_PAYOUTS = (
     AlertKind.FATAL,

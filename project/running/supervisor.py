@@ -18,6 +18,7 @@ from django.core.management import CommandError
 
 from partners.models import MAX_TIMEOUT_SECONDS
 from payouts import ticker
+from payouts.wakeups import has_jobs
 from project.running.servers import PrivateServers, ServerError
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ class Part:
     arguments: list[str]
     listener: socket.socket | None = None
     stops_last: bool = False
+    on_demand: bool = False  # it takes no memory until its queue first holds a job
     process: subprocess.Popen[bytes] | None = None
     started_at: float = 0
 
@@ -52,7 +54,10 @@ class Part:
         self.started_at = time.monotonic()
 
     def keep_running(self) -> None:
-        if self.process and self.process.poll() is not None and time.monotonic() > self.started_at + RESTART_SECONDS:
+        if self.process is None:
+            if not self.on_demand or has_jobs(self.arguments[0]):
+                self.start()
+        elif self.process.poll() is not None and time.monotonic() > self.started_at + RESTART_SECONDS:
             log.warning(
                 "The %s process ended with status %s. Restarting it.", self.arguments[0], self.process.returncode
             )
@@ -70,7 +75,8 @@ class Part:
 def background_parts(workers: int) -> list[Part]:
     if workers < 0:
         raise CommandError("--workers: Give 0 or more.")
-    return [Part(["chores"]), Part(["monitor"]), Part(["statements"]), *(Part(["calls"]) for _ in range(workers))]
+    one_of_each = [Part(["chores"]), Part(["monitor"]), Part(["statements"]), Part(["webhooks"], on_demand=True)]
+    return [*one_of_each, *(Part(["calls"]) for _ in range(workers))]
 
 
 def listen(port: int) -> socket.socket:
@@ -97,7 +103,7 @@ def supervise(parts: Sequence[Part], announce: Callable[[], bool]) -> None:
     servers, servers_at, announced = PrivateServers(), time.monotonic(), False
     try:
         for part in parts:
-            part.start()
+            part.keep_running()
         while not signals:
             if time.monotonic() > servers_at + SERVERS_EVERY_SECONDS:
                 try:

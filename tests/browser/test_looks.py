@@ -6,10 +6,12 @@ from playwright.sync_api import expect
 
 from partners.models import OwnRule
 from payouts import models
+from payouts.events import outbox
 from payouts.sla.counting import count_changes
 from tests.browser.steps import press, shows
 from tests.support.batches import held_file, line, upload
 from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT, TWO_RULES
+from tests.support.endpoint import add_endpoint
 from tests.support.person import GROUNDS
 from tests.support.statements import import_file, import_rows, row
 
@@ -54,7 +56,12 @@ def every_screen(desk, signed_in):
         models.Discrepancy.objects.get(kind="paid_twice"),
         f"/reconciliation/months/{statement.first_day:%Y-%m}/",
     )
+    endpoint = add_endpoint("https://ledger.example/hooks")
+    desk.events(desk.order())
+    outbox.queue_events(endpoint.id)
+    outbox.record([outbox.Outcome(str(endpoint.webhooks.first().id), datetime.now(UTC), 500, "No", datetime.now(UTC))])
     return [
+        "/webhooks/",
         *("/discrepancies/", twice.get_absolute_url(), "/reconciliation/", month, f"{month}main/ZMW/"),
         *(f"/reconciliation/{path}/" for path in ("statements", "statements/new", "mappings")),
         *(statement.get_absolute_url(), unmapped.get_absolute_url(), f"{unmapped.get_absolute_url()}mapping/"),

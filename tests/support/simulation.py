@@ -135,6 +135,9 @@ class Simulation:
         paid += payout.course.paid_outside
         assert paid + live <= 1, "It is paid twice."
         assert sum(not transfer.closed for transfer in payout.transfers) <= 1
+        # A caller refunds on these, so the money must neither have gone nor be able to, then or ever after.
+        if {"payout.failed", "payout.cancelled", "payout.returned"} & {event.type for event in self.story.events}:
+            assert paid + live == 0
         if payout.state in (State.FAILED, State.CANCELLED, State.DEAD_LETTER):
             assert paid + live == 0, "It is given up here, and paid there."
         elif payout.state is State.PAID:

@@ -1,0 +1,191 @@
+"""The shapes of replies, for the OpenAPI document. Views do not spend time on them; a test holds the two together."""
+
+from datetime import date, datetime
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from pydantic import BaseModel, Field
+
+from partners.errors import ErrorCode
+from partners.readings import CallKind, Verdict
+from payouts.events.types import EVENT_TYPES
+from payouts.models import DiscrepancyOutcome, StatementState
+from payouts.policy.states import DiscrepancyKind, Reason, ResendWith, State
+
+Amount = Annotated[str, Field(pattern=r"^-?[0-9]+(\.[0-9]+)?$", description="In major units, exactly")]
+
+
+class FieldProblem(BaseModel):
+    field: str
+    message: str
+
+
+class Problem(BaseModel):
+    """An RFC 9457 problem document."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    errors: list[FieldProblem]
+
+
+class Recipient(BaseModel):
+    name: str
+    country: str
+    method: str
+    account: str
+    provider: str
+    details: dict[str, Any]
+
+
+class Payout(BaseModel):
+    id: UUID
+    reference: str
+    amount: Amount
+    currency: str
+    recipient: Recipient
+    state: State
+    partner: str | None = Field(description="The one that has it, or is to get it")
+    error_code: ErrorCode | None
+    reason: Reason | None = Field(description="Why it is unsure or a dead letter, where the code does not tell")
+    watched: bool = Field(description="Another sender sends it, and reports to us")
+    safe_to_resend: bool
+    resend_with: ResendWith | None
+    refunded: bool = Field(description="An operator has said that the sender was already refunded")
+    narration: str
+    purpose: str
+    sender: dict[str, Any]
+    metadata: dict[str, Any]
+    expires_at: datetime | None
+    created_at: datetime
+
+
+class Call(BaseModel):
+    transfer_number: int
+    kind: CallKind
+    began_at: datetime
+    duration_ms: int
+    status: int | None
+    verdict: Verdict
+    code: ErrorCode | None
+    rule: str
+    reread: bool
+
+
+class Transfer(BaseModel):
+    number: int
+    partner: str
+    reference: str
+    short_reference: str
+    partner_reference: str
+    closed: bool
+    calls: list[Call]
+
+
+class HistoryLine(BaseModel):
+    sequence: int
+    type: str
+    at: datetime
+    actor: str
+    note: str
+
+
+class PayoutInFull(Payout):
+    transfers: list[Transfer]
+    history: list[HistoryLine]
+
+
+class Payouts(BaseModel):
+    results: list[Payout]
+    next: UUID | None = Field(description="Pass it as `cursor`")
+
+
+class Taken(BaseModel):
+    status: Literal[200, 201]
+    payout: Payout
+
+
+class NotTaken(BaseModel):
+    status: Literal[409, 422]
+    error: Problem
+
+
+class Results(BaseModel):
+    results: list[Taken | NotTaken] = Field(description="One for each item, in order")
+
+
+class Decision(BaseModel):
+    kind: str
+    by: str
+    reason: str
+
+
+class Event(BaseModel):
+    id: str = Field(description="The same in the feed, and in every webhook")
+    type: str = Field(json_schema_extra={"enum": [*EVENT_TYPES]})
+    at: datetime
+    sequence: int = Field(description="Rises within a payout, with gaps")
+    payout: Payout = Field(description="As it was at this event")
+    decision: Decision | None = Field(None, description="What people decided, where that led to it")
+    corrects: bool = Field(False, description="It was paid after all, though an earlier event told you to refund")
+    imported: bool = Field(False, description="It is about imported history. Do not act on it.")
+
+
+class Events(BaseModel):
+    results: list[Event]
+    next: str = Field(description="Pass it as `after`")
+
+
+class ErrorRate(BaseModel):
+    count: int
+    rate: float
+
+
+class PartnerSla(BaseModel):
+    partner: str
+    attempts: int
+    errors: dict[ErrorCode, ErrorRate]
+
+
+class Sla(BaseModel):
+    results: list[PartnerSla]
+
+
+class Statement(BaseModel):
+    id: int
+    partner: str
+    name: str
+    format: str
+    state: StatementState
+    percent: int
+    problem: str | None
+    remarks: list[str]
+    lines: int
+    matched: int
+    waiting: int
+    recorded: int
+    repeated: int
+    discrepancies: dict[DiscrepancyKind, int] = Field(description="Those that are open")
+
+
+class Discrepancy(BaseModel):
+    id: int
+    kind: DiscrepancyKind
+    partner: str
+    payout: UUID | None
+    transfer_number: int | None
+    statement: int | None
+    detail: str
+    amount: Amount
+    currency: str
+    day: date
+    opened_at: datetime
+    closed_at: datetime | None
+    outcome: DiscrepancyOutcome | None
+    outcome_amount: Amount | None
+
+
+class Discrepancies(BaseModel):
+    results: list[Discrepancy]
+    next: int | None = Field(description="Pass it as `cursor`")

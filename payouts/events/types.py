@@ -1,0 +1,4 @@
+from payouts.policy.states import REFUNDABLE, State
+
+EVENT_TYPES = [f"payout.{name}" for name in (*State, "safe_to_resend", "not_safe_to_resend", "decided")]
+ENDINGS = [f"payout.{state}" for state in (State.PAID, *REFUNDABLE)]
