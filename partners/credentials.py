@@ -5,8 +5,9 @@ import os
 import re
 from collections.abc import Mapping
 
-from cryptography.fernet import Fernet, InvalidToken
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from django.conf import settings
+from django.utils.crypto import salted_hmac
 
 from partners.errors import ErrorCode
 from partners.http import NeverSentError
@@ -21,10 +22,23 @@ def seal(text: str) -> str:
 
 def unseal(stored: str) -> str:
     try:
-        return Fernet(settings.ENCRYPTION_KEY).decrypt(stored).decode()
+        keys = [settings.ENCRYPTION_KEY, *settings.OTHER_ENCRYPTION_KEYS]
+        return MultiFernet(map(Fernet, keys)).decrypt(stored).decode()
     except InvalidToken:
         message = "The credentials were stored under another PAYOUTDESK_ENCRYPTION_KEY."
         raise NeverSentError(ErrorCode.AUTH, message) from None
+
+
+def is_under_the_first_key(stored: str) -> bool:
+    try:
+        Fernet(settings.ENCRYPTION_KEY).extract_timestamp(stored)
+    except InvalidToken:
+        return False
+    return True
+
+
+def key_fingerprint() -> str:
+    return salted_hmac("fingerprint", "", settings.ENCRYPTION_KEY, algorithm="sha256").hexdigest()[:16]
 
 
 def encrypt(credentials: Mapping[str, str]) -> str:

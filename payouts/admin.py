@@ -1,9 +1,9 @@
 from django.contrib import admin
 from django.contrib.auth.models import Group, User
-from django.http import HttpRequest
 
 from partners.models import Partner
 from payouts.alerts.admin import ChannelAdmin
+from payouts.api.admin import ApiKeyAdmin
 from payouts.configuring.admin.partners import PartnerAdmin
 from payouts.configuring.admin.users import GroupAdmin, UserAdmin
 from payouts.events.admin import EndpointAdmin
@@ -18,16 +18,4 @@ admin.site.register(Endpoint, EndpointAdmin)
 admin.site.unregister([User, Group])
 admin.site.register(User, UserAdmin)
 admin.site.register(Group, GroupAdmin)
-
-
-@admin.register(ApiKey)
-class ApiKeyAdmin(admin.ModelAdmin[ApiKey]):
-    """Keys are made with `createapikey`, which shows each one once. Deleting one revokes it."""
-
-    list_display = ["name", "prefix", "read_only", "created_at"]
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: ApiKey | None = None) -> bool:
-        return False
+admin.site.register(ApiKey, ApiKeyAdmin)

@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.db import connection
 from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 
@@ -8,10 +9,17 @@ class PayoutsConfig(AppConfig):
 
     def ready(self) -> None:
         from partners.repointing import repointing
-        from payouts import clock, directory, roles, store
+        from payouts import clock, directory, store
 
         connection_created.connect(clock.align)
         connection_created.connect(store.limit_idle_transactions)
-        post_migrate.connect(roles.create_roles, sender=self)
-        post_migrate.connect(directory.create_installation, sender=self)
+        post_migrate.connect(_fill_tables, sender=self)
         repointing.connect(directory.object_to_repointing)
+
+
+def _fill_tables(**_: object) -> None:
+    from payouts import directory, roles
+
+    if "payouts_installation" in connection.introspection.table_names():  # not after migrating back to zero
+        roles.create_roles()
+        directory.create_installation()

@@ -47,7 +47,7 @@ def _route(route: partner_models.Route, adapter: Adapter) -> Route:
     return Route(*given, adapter.needs_provider, requires, demands.decimals)
 
 
-def create_installation(**_: object) -> None:
+def create_installation() -> None:
     Installation.objects.get_or_create()
     SumsState.objects.get_or_create()
 

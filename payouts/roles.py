@@ -29,7 +29,8 @@ ROLES = {
         "write_rules",
         "waive_approval",
         "view_apikey",
-        "delete_apikey",
+        "add_apikey",
+        "change_apikey",
     ],
 }
 
@@ -42,7 +43,7 @@ def operator_choices() -> list[tuple[str, str]]:
     return list(people_who_may("operate").values_list("username", "username"))
 
 
-def create_roles(**_: object) -> None:
+def create_roles() -> None:
     for name, codenames in ROLES.items():
         group, _created = Group.objects.get_or_create(name=name)
         group.permissions.set(Permission.objects.filter(codename__in=codenames))

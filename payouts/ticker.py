@@ -28,6 +28,7 @@ RECURRING = {
     "payouts.alerts.jobs.tend_floats": (MONITOR_QUEUE, 10),
     "payouts.alerts.delivering.deliver_alerts": (MONITOR_QUEUE, 1),
     "payouts.events.watching.tend_endpoints": (MONITOR_QUEUE, 2),
+    "payouts.purging.purge": (STATEMENTS_QUEUE, 10),
     TEND_STATEMENTS: (STATEMENTS_QUEUE, 3),
     "payouts.reconcile.jobs.follow_waiting_lines": (STATEMENTS_QUEUE, 15),
     "payouts.reconcile.jobs.sweep": (STATEMENTS_QUEUE, 900),

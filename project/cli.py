@@ -26,6 +26,8 @@ MIGRATE_FIRST = {
     "rebuildsla",
     "reconcile",
     "createsuperuser",
+    "resetsignin",
+    "rotatekey",
 }
 RUN_OFTEN = {"reconcile", "importbatch"}  # and need no roles, which migrating would renew
 GC_ALLOCATIONS = 50_000  # at Python's 700, a batch in flight is scanned again and again

@@ -43,3 +43,15 @@ def secret(name: str) -> str:
             os.fsync(draft.fileno())
             os.link(draft.name, path)
     return path.read_text().strip()
+
+
+def replace_secret(name: str, value: str) -> None:
+    """Whole, and on the disk before this returns, since what is encrypted next depends on it."""
+    with tempfile.NamedTemporaryFile("w", dir=home(), delete=False) as draft:
+        draft.write(value)
+        draft.flush()
+        os.fsync(draft.fileno())
+    Path(draft.name).replace(home() / name)
+    folder = os.open(home(), os.O_RDONLY)
+    os.fsync(folder)
+    os.close(folder)

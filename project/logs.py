@@ -68,7 +68,7 @@ def _scrub(_logger: object, _method: str, line: EventDict) -> EventDict:
     """Errors quote whatever they were given."""
     for name in filter(line.get, ("event", "exception", "payout", "transfer")):
         text = _SECRETS.sub("[hidden]", str(line[name]))
-        for secret in (settings.SECRET_KEY, settings.ENCRYPTION_KEY):
+        for secret in (settings.SECRET_KEY, settings.ENCRYPTION_KEY, *settings.OTHER_ENCRYPTION_KEYS):
             text = text.replace(secret, "[hidden]")
         line[name] = _NUMBER_OR_ID.sub(_masked, text)
     return line

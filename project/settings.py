@@ -16,8 +16,9 @@ django_stubs_ext.monkeypatch()  # lets Django's generic classes take their type 
 PROJECT_DIR = Path(__file__).resolve().parent
 
 SECRET_KEY = secret("secret_key")
-ENCRYPTION_KEY = secret("encryption_key")
-if not re.fullmatch(r"[-\w+/]{43}=", ENCRYPTION_KEY, re.ASCII):
+# The first encrypts. The others only decrypt, while a key is being rotated.
+ENCRYPTION_KEY, *OTHER_ENCRYPTION_KEYS = [key.strip() for key in secret("encryption_key").split(",")]
+if not all(re.fullmatch(r"[-\w+/]{43}=", key, re.ASCII) for key in (ENCRYPTION_KEY, *OTHER_ENCRYPTION_KEYS)):
     raise SystemExit("PAYOUTDESK_ENCRYPTION_KEY: Give 32 random bytes in base64, as `openssl rand -base64 32` prints.")
 
 PUBLIC_URL = (os.environ.get("PAYOUTDESK_URL") or "http://127.0.0.1:8000").rstrip("/")
@@ -26,7 +27,20 @@ if _public.scheme not in ("http", "https") or not _public.hostname or _public.pa
     raise SystemExit("PAYOUTDESK_URL: Give an address with no path, such as https://payouts.example.com.")
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", _public.hostname]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+if _public.scheme == "https":
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")  # we speak no TLS, so there is a proxy
+    SECURE_SSL_HOST = _public.netloc
+    # Programs on this machine may use loopback. A redirect would come after their key, and turn a POST into a GET.
+    SECURE_REDIRECT_EXEMPT = ["^healthz$", "^metrics$", "^api/v1/", "^callbacks/"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    # Browsers' preload list takes only whole domains, and is slow to leave. That is for the domain's owner to choose.
+    SILENCED_SYSTEM_CHECKS = ["security.W021"]
+
+_proxies = os.environ.get("PAYOUTDESK_PROXIES") or "0"
+if not re.fullmatch("[0-9]", _proxies):
+    raise SystemExit("PAYOUTDESK_PROXIES: Give the number of proxies that add to X-Forwarded-For, such as 1.")
+PROXIES = int(_proxies)
 
 _database_url = os.environ.get("DATABASE_URL") or f"postgres://payoutdesk@/payoutdesk?host={socket_folder()}"
 if not _database_url.startswith(("postgres://", "postgresql://")):
@@ -79,10 +93,12 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "payouts.audit.log.name_admin_users",
     "project.time_zone.follow_the_viewer",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "project.signin.gate.require_second_step",
+    "project.body_limits.refuse_large_bodies",
+    "payouts.audit.log.name_admin_users",
 ]
 ROOT_URLCONF = "project.urls"
 TEMPLATES = [
@@ -107,6 +123,7 @@ if TIME_ZONE != "UTC" and TIME_ZONE not in available_timezones():
 USE_I18N = False
 DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 1024 * 1024
 
+SESSION_COOKIE_AGE = 12 * 3600  # a shift
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "home"
 LOGOUT_REDIRECT_URL = "login"

@@ -1,6 +1,5 @@
 from django.conf import settings
 from django.contrib import admin
-from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
@@ -30,8 +29,7 @@ urlpatterns = [
     path("webhooks/", events.webhooks, name="webhooks"),
     path("webhooks/act/", events.act, name="act_on_webhooks"),
     path("sla/", include("payouts.sla.urls")),
-    path("login/", LoginView.as_view(), name="login"),
-    path("logout/", LogoutView.as_view(), name="logout"),
+    path("", include("project.signin.urls")),
     path("admin/", admin.site.urls),
     path("api/v1/docs", openapi.page, name="api_reference"),
     path("api/v1/openapi.json", openapi.document, name="openapi"),

@@ -70,7 +70,7 @@ def test_a_file_is_held_until_a_second_person_approves_and_pays_once(desk, signe
     assert results(approver, batch, "Reference", "Name", "Account", "State") == [
         ("001", "'=1+1", "'+260760000001", "paid"),
         ("wage-2", "Amani Mfano", "'+260760000002", "paid"),
-        ("wage-3", "Amani Mfano", "'2.6076E+11", ""),
+        ("wage-3", "Amani Mfano", "2.6076E+11", ""),
     ]
     (exported,) = sheets_of(approver.get(f"{batch}export.xlsx").content).values()
     assert exported[1][5] == "+260760000001"

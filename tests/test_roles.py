@@ -54,7 +54,18 @@ WHO_MAY = {
     "ask_to_switch_off": {"administrator"},
 }
 # These have guards of their own, or need none.
-OTHERS = {"login/", "logout/", "admin/", "favicon.ico", "healthz", "metrics", "^api/v1/", "api/v1/", "^callbacks/"}
+OTHERS = {
+    "account/",
+    "login/",
+    "logout/",
+    "admin/",
+    "favicon.ico",
+    "healthz",
+    "metrics",
+    "^api/v1/",
+    "api/v1/",
+    "^callbacks/",
+}
 ACCOUNT = "760000001"
 
 

@@ -12,7 +12,7 @@ from cryptography.fernet import Fernet
 from django.conf import settings
 
 if not (settings.configured or "DJANGO_SETTINGS_MODULE" in os.environ):
-    settings.configure(INSTALLED_APPS=["partners"], ENCRYPTION_KEY=Fernet.generate_key())
+    settings.configure(INSTALLED_APPS=["partners"], ENCRYPTION_KEY=Fernet.generate_key(), OTHER_ENCRYPTION_KEYS=[])
     django.setup()
 
 from partners.contract.suite import AdapterContract

@@ -19,9 +19,8 @@ from payouts.models import Statement
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile import results, uploads
-from payouts.reconcile.limits import MAX_UPLOAD_BYTES
 from payouts.reconcile.queue.filters import STATUSES, Selection
-from payouts.reconcile.statements.forms import TOO_LARGE, UploadForm
+from payouts.reconcile.statements.forms import UploadForm
 
 router = Router()
 
@@ -68,8 +67,6 @@ class DiscrepancyPage(BaseModel):
 @router.post("/statements", response={202: replies.Statement, 200: replies.Statement}, openapi_extra=_UPLOAD)
 def create_statement(request: HttpRequest) -> HttpResponse:
     """Takes a statement, to be imported in the background. Repeating the request is safe."""
-    if int(request.headers.get("Content-Length") or 0) > MAX_UPLOAD_BYTES:
-        return problem_response(Refused(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, {"file": TOO_LARGE}))
     if request.content_type != "multipart/form-data":
         return problem_response(invalid("file", "Send it as multipart/form-data, with the partner."))
     form = UploadForm(request.POST, request.FILES)

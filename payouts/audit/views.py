@@ -31,6 +31,7 @@ KINDS = {
     "settings": ("partner.", "route.", "maintenance.", "channel.", "api_key.", "two_people."),
     "limits": ("ceiling.", "daily_total."),
     "webhooks": ("endpoint.", "webhook."),
+    "security": ("sign_in.", "two_step.", "security.", "encryption_key."),
     "roles": ("user.", "role.", "permission.", "group"),
     "exports": ("export.", "report."),
 }

@@ -17,17 +17,13 @@ from payouts.models import StoredCallback
 from payouts.ticker import APPLY_CALLBACKS
 from payouts.wakeups import CHORES_QUEUE, request_job
 
-MAX_CALLBACK_BYTES = 64 * 1024
-
 
 @csrf_exempt
 @require_http_methods(["POST", "PUT"])
 def receive(request: HttpRequest, slug: str, token: str = "") -> HttpResponse:
     """Stores the callback and answers. A background job applies it."""
     profile = profile_of(get_object_or_404(Partner, slug=slug))
-    body = request.read(MAX_CALLBACK_BYTES + 1)
-    if len(body) > MAX_CALLBACK_BYTES:
-        return HttpResponse(f"A callback may have up to {MAX_CALLBACK_BYTES} bytes.", "text/plain", status=413)
+    body = request.body
     headers = {name.lower(): value for name, value in request.headers.items()}
     callback = Callback(str(request.method), request.get_host(), request.path, headers, body)
 

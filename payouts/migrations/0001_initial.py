@@ -31,10 +31,12 @@ class Migration(migrations.Migration):
                 ("digest", models.CharField(editable=False, max_length=64, unique=True)),
                 ("read_only", models.BooleanField(default=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("last_used_at", models.DateTimeField(editable=False, null=True)),
+                ("revoked_at", models.DateTimeField(editable=False, null=True)),
             ],
             options={
                 "verbose_name": "API key",
-                "default_permissions": ["view", "delete"],
+                "default_permissions": ["view", "add", "change"],
             },
         ),
         migrations.CreateModel(
@@ -44,6 +46,7 @@ class Migration(migrations.Migration):
                 ("name", models.TextField()),
                 ("sha256", models.TextField()),
                 ("content", models.BinaryField()),
+                ("purged", models.BooleanField(db_default=False)),
             ],
             options={
                 "default_permissions": (),
@@ -325,6 +328,19 @@ class Migration(migrations.Migration):
                 ("worker", models.TextField(primary_key=True, serialize=False)),
                 ("queue", models.TextField()),
                 ("at", models.DateTimeField()),
+                ("key", models.TextField(default="")),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Purge",
+            fields=[
+                ("id", models.SmallIntegerField(default=1, primary_key=True, serialize=False)),
+                ("due_at", models.DateTimeField()),
+                ("payout_id", models.UUIDField(default=uuid.UUID("00000000-0000-0000-0000-000000000000"))),
+                ("call_id", models.UUIDField(default=uuid.UUID("00000000-0000-0000-0000-000000000000"))),
             ],
             options={
                 "default_permissions": (),
@@ -469,6 +485,25 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
                         to="payouts.payout",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Authenticator",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("sealed_secret", models.TextField()),
+                ("used_step", models.BigIntegerField()),
+                (
+                    "user",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="authenticator",
+                        to=settings.AUTH_USER_MODEL,
                     ),
                 ),
             ],
@@ -671,6 +706,7 @@ class Migration(migrations.Migration):
                 ("message", models.TextField()),
                 ("status", models.SmallIntegerField(null=True)),
                 ("body", models.TextField()),
+                ("purged", models.BooleanField(db_default=False)),
                 ("authenticated", models.BooleanField()),
                 ("observation_id", models.TextField(db_collation="C", null=True)),
                 ("imported", models.BooleanField()),
@@ -952,7 +988,6 @@ class Migration(migrations.Migration):
                 (
                     "attachment",
                     models.ForeignKey(
-                        db_index=False,
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
@@ -1240,6 +1275,28 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Guess",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField(db_index=True)),
+                ("source", models.TextField(db_index=True)),
+                ("is_stranger", models.BooleanField()),
+                ("at", models.DateTimeField(db_index=True)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Installation",
             fields=[
                 ("id", models.SmallIntegerField(default=1, primary_key=True, serialize=False)),
@@ -1248,6 +1305,8 @@ class Migration(migrations.Migration):
                 ("paused_reason", models.TextField(default="")),
                 ("two_people", models.BooleanField(default=True)),
                 ("waiver_reason", models.TextField(default="")),
+                ("requires_two_step", models.BooleanField(default=False)),
+                ("keep_replies_days", models.IntegerField(default=400, null=True)),
                 (
                     "waiver_asked_by",
                     models.ForeignKey(

@@ -9,12 +9,12 @@ BEGIN
         USING ERRCODE = 'integrity_constraint_violation';
 END $$
 """
-# By table, the updates that are refused. No row of any is ever removed.
+# By table, the updates that are refused outright. No row of any is ever removed.
 APPEND_ONLY = {
     "payouts_auditentry": "UPDATE",
     "payouts_event": "UPDATE",
-    "payouts_call": "UPDATE",
-    "payouts_attachment": "UPDATE",
+    "payouts_call": "",
+    "payouts_attachment": "",
     "payouts_report": "UPDATE",
     "payouts_signoff": "UPDATE OF partner, currency, month, signed_at, signed_by, note, figures",
     "payouts_payout": "UPDATE OF id, reference, amount, currency",
@@ -22,6 +22,34 @@ APPEND_ONLY = {
     "payouts_decision": "UPDATE OF payout_id, kind, reason, evidence, attachment_id, written_word, partner_reference, "
     "old_recipient, new_recipient, proposed_by_id, proposed_at",
 }
+
+# What no open payout, decision or discrepancy rests on. The purge asks these, and so does the guard.
+REPLIES_MAY_GO = """
+CREATE FUNCTION payouts_replies_may_go(uuid) RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT EXISTS (
+            SELECT FROM payouts_payout WHERE id = $1 AND state IN ('paid', 'failed', 'cancelled', 'returned')
+                AND check_at IS NULL AND NOT overdue)
+        AND NOT EXISTS (SELECT FROM payouts_decision WHERE payout_id = $1)
+        AND NOT EXISTS (SELECT FROM payouts_discrepancy WHERE payout_id = $1)
+$$
+"""
+FILE_MAY_GO = """
+CREATE FUNCTION payouts_file_may_go(uuid) RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT NOT EXISTS (SELECT FROM payouts_decision WHERE attachment_id = $1)
+        AND NOT EXISTS (SELECT FROM payouts_bulkaction WHERE given ->> 'attachment' = $1::text)
+$$
+"""
+# By table, the column that a purge empties, and when it may. Any other update is refused.
+PURGED = {
+    "payouts_call": ("body", "payouts_replies_may_go(OLD.payout_id)"),
+    "payouts_attachment": ("content", "payouts_file_may_go(OLD.id)"),
+}
+ONLY_PURGED = """
+CREATE TRIGGER only_purged BEFORE UPDATE ON {0} FOR EACH ROW WHEN (NOT (
+    NEW.purged AND NOT OLD.purged AND NEW.{1} = '' AND {2}
+    AND to_jsonb(NEW) - 'purged' - 'reply_group' - '{1}' = to_jsonb(OLD) - 'purged' - 'reply_group' - '{1}'
+)) EXECUTE FUNCTION payouts_refuse()
+"""
 
 # The arguments are the kind of thing, SQL for its name, and optionally SQL for the detail. `$1` is the row as JSON.
 LOG_CHANGE = """
@@ -45,7 +73,7 @@ BEGIN
                 ': %s → %s', coalesce(was -> name, 'null'), coalesce(becomes -> name, 'null'))
             ELSE ': ' || (coalesce(becomes, was) -> name)::text END, ', ' ORDER BY name)
     INTO detail FROM jsonb_object_keys(coalesce(was || becomes, becomes, was)) AS name
-    WHERE name NOT IN ('id', 'changed_at', 'created_at', 'last_login', 'date_joined')
+    WHERE name NOT IN ('id', 'changed_at', 'created_at', 'last_login', 'last_used_at', 'date_joined')
         AND coalesce(was ->> name, '') <> coalesce(becomes ->> name, '');
     IF detail IS NULL THEN
         RETURN NULL;
@@ -98,10 +126,13 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.RunSQL([REFUSE], "DROP FUNCTION payouts_refuse CASCADE"),
+        migrations.RunSQL([REPLIES_MAY_GO], "DROP FUNCTION payouts_replies_may_go CASCADE"),
+        migrations.RunSQL([FILE_MAY_GO], "DROP FUNCTION payouts_file_may_go CASCADE"),
+        migrations.RunSQL([ONLY_PURGED.format(table, *how) for table, how in PURGED.items()], migrations.RunSQL.noop),
         migrations.RunSQL([LOG_CHANGE], "DROP FUNCTION payouts_log_change CASCADE"),
         migrations.RunSQL(
             [
-                f"CREATE TRIGGER append_only BEFORE {updates} OR DELETE OR TRUNCATE ON {table} "
+                f"CREATE TRIGGER append_only BEFORE {updates and f'{updates} OR'} DELETE OR TRUNCATE ON {table} "
                 "EXECUTE FUNCTION payouts_refuse()"
                 for table, updates in APPEND_ONLY.items()
             ],

@@ -1,4 +1,4 @@
-from payouts.models.access import ApiKey, Installation
+from payouts.models.access import ApiKey, Installation, Purge
 from payouts.models.alerts import Alert, AlertPayout, Channel, Delivery
 from payouts.models.attention import Case, Discrepancy, DiscrepancyNote, DiscrepancyOutcome, Suggestion
 from payouts.models.audit import AuditEntry
@@ -10,6 +10,7 @@ from payouts.models.decisions import Attachment, Decision
 from payouts.models.limits import Ceiling, DailyTotal, DaysOrders
 from payouts.models.proposals import Proposal, ProposalKind, ProposalState
 from payouts.models.rereading import Rereading
+from payouts.models.signin import Authenticator, Guess
 from payouts.models.sla import CountedAttempt, CountedTransfer, Outage, Report, Sum, SumsState, Uncounted
 from payouts.models.statements import FilePart, Line, LineSum, Mapping, Section, SignOff, Statement, StatementState
 from payouts.models.traffic import Breaker, FloatHold, Gate, Heartbeat, StoredCallback
@@ -21,6 +22,7 @@ __all__ = [
     "ApiKey",
     "Attachment",
     "AuditEntry",
+    "Authenticator",
     "Balance",
     "Batch",
     "BatchRow",
@@ -50,6 +52,7 @@ __all__ = [
     "FilePart",
     "FloatHold",
     "Gate",
+    "Guess",
     "Heartbeat",
     "Installation",
     "Line",
@@ -60,6 +63,7 @@ __all__ = [
     "Proposal",
     "ProposalKind",
     "ProposalState",
+    "Purge",
     "Report",
     "Rereading",
     "RowStatus",

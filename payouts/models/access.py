@@ -14,6 +14,8 @@ class Installation(models.Model):
     two_people = models.BooleanField(default=True)
     waiver_asked_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     waiver_reason = models.TextField(default="")
+    requires_two_step = models.BooleanField(default=False)
+    keep_replies_days = models.IntegerField(null=True, default=400)  # a year, and time to close it; empty is for ever
 
     class Meta:
         default_permissions = ()
@@ -22,16 +24,33 @@ class Installation(models.Model):
         return "Installation"
 
 
+class Purge(models.Model):
+    """One row: how far the day's pass over the calls has got."""
+
+    id = models.SmallIntegerField(primary_key=True, default=1)
+    due_at = models.DateTimeField()
+    payout_id = models.UUIDField(default=uuid.UUID(int=0))
+    call_id = models.UUIDField(default=uuid.UUID(int=0))
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return "Purge"
+
+
 class ApiKey(models.Model):
     name = models.CharField(max_length=100)
     prefix = models.CharField(max_length=12)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     read_only = models.BooleanField(default=False)
     created_at = models.DateTimeField(auto_now_add=True)
+    last_used_at = models.DateTimeField(null=True, editable=False)
+    revoked_at = models.DateTimeField(null=True, editable=False)
 
     class Meta:
         verbose_name = "API key"
-        default_permissions = ["view", "delete"]
+        default_permissions = ["view", "add", "change"]
 
     def __str__(self) -> str:
         return self.name

@@ -142,6 +142,7 @@ class Call(models.Model):
     message = models.TextField()
     status = models.SmallIntegerField(null=True)
     body = models.TextField()
+    purged = models.BooleanField(db_default=False)  # its body
     authenticated = models.BooleanField()
     observation_id = models.TextField(null=True, db_collation="C")
     imported = models.BooleanField()
@@ -168,6 +169,10 @@ class Call(models.Model):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.verdict}"
+
+    @property
+    def shown_body(self) -> str:
+        return "(The raw reply has been purged.)" if self.purged else self.body
 
     @property
     def ended_at(self) -> datetime:

@@ -17,6 +17,7 @@ class Attachment(models.Model):
     name = models.TextField()
     sha256 = models.TextField()
     content = models.BinaryField()
+    purged = models.BooleanField(db_default=False)  # its content
 
     class Meta:
         default_permissions = ()
@@ -36,7 +37,7 @@ class Decision(models.Model):
     kind = models.TextField(choices=choices(DecisionKind))
     reason = models.TextField()
     evidence = models.TextField()
-    attachment = models.ForeignKey(Attachment, models.PROTECT, null=True, related_name="+", db_index=False)
+    attachment = models.ForeignKey(Attachment, models.PROTECT, null=True, related_name="+")
     written_word = models.BooleanField()
     partner_reference = models.TextField()
     old_recipient = models.JSONField(null=True)

@@ -74,6 +74,7 @@ class Heartbeat(models.Model):
     worker = models.TextField(primary_key=True)
     queue = models.TextField()
     at = models.DateTimeField()
+    key = models.TextField(default="")  # the fingerprint of the one that it encrypts with
 
     class Meta:
         default_permissions = ()

@@ -3,8 +3,9 @@
 from collections import Counter
 from datetime import datetime, timedelta
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
+from partners.credentials import key_fingerprint
 from payouts import clock
 from payouts.models import Endpoint, Heartbeat
 from payouts.wakeups import CALLS_QUEUE, CHORES_QUEUE, MONITOR_QUEUE, STATEMENTS_QUEUE, WEBHOOKS_QUEUE
@@ -30,17 +31,21 @@ class Heart:
     def beat(self) -> None:
         now = clock.now()
         if self._beat_at is None or abs(now - self._beat_at) > BEAT_EVERY:
-            Heartbeat(self._worker, self._queue, now).save()
+            Heartbeat(self._worker, self._queue, now, key_fingerprint()).save()
             self._beat_at = now
 
     def stop(self) -> None:
         Heartbeat.objects.filter(Q(worker=self._worker) | Q(at__lt=clock.now() - ALIVE_FOR)).delete()
 
 
+def beating() -> QuerySet[Heartbeat]:
+    return Heartbeat.objects.filter(at__gte=clock.now() - ALIVE_FOR)
+
+
 def live_workers() -> dict[str, int]:
     """The worker for webhooks is not missed until an endpoint has been waiting for it."""
     since = clock.now() - ALIVE_FOR
-    alive = Counter(Heartbeat.objects.filter(at__gte=since).values_list("queue", flat=True))
+    alive = Counter(beating().values_list("queue", flat=True))
     has_endpoint = alive[WEBHOOKS_QUEUE] or Endpoint.objects.filter(enabled=True, changed_at__lt=since).exists()
     return {queue: alive[queue] for queue in WORK if has_endpoint or queue != WEBHOOKS_QUEUE}
 

@@ -1,2 +1,1 @@
 MAX_FILE_BYTES = 256 * 1024 * 1024
-MAX_UPLOAD_BYTES = MAX_FILE_BYTES + 1024 * 1024  # with the rest of its form

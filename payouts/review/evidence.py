@@ -55,7 +55,7 @@ def evidence_zip(payout: models.Payout, exported_by: str) -> bytes:
 def _row(line: Line) -> list[object]:
     if call := line.call:
         what = call.kind if call.authenticated else "unauthenticated callback"
-        reading = [call.verdict, call.code, call.rule, call.status, call.body or call.message]
+        reading = [call.verdict, call.code, call.rule, call.status, call.shown_body or call.message]
         return [line.at, what, call.partner_id, call.transfer_number, *reading]
     if entry := line.entry:
         what, who, detail = entry.action, entry.actor, entry.detail

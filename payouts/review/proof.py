@@ -24,6 +24,7 @@ class Proof(NamedTuple):
     confirmed_at: datetime
     decision: models.Decision | None
     line: models.Line | None = None
+    is_purged: bool = False  # the raw replies that said so
 
 
 def proof_of(payout: Payout, world: World) -> Proof | None:
@@ -48,8 +49,10 @@ def proof_of(payout: Payout, world: World) -> Proof | None:
     proof = Proof(recipient, transfer, transfer.partner_reference, evidence.paid_at, None)
     decision = decided.filter(kind=DecisionKind.PAID).last()
     said_so = models.Call.objects.filter(**its, verdict=Verdict.PAID, authenticated=True)
-    if (said_so.filter(began_at__gt=decision.proposed_at) if decision else said_so).exists():
-        return proof
+    if decision:
+        said_so = said_so.filter(began_at__gt=decision.proposed_at)
+    if purged := list(said_so.values_list("purged", flat=True)):
+        return proof._replace(is_purged=all(purged))
     if line := _line_that_proves(payout, transfer):
         return proof._replace(line=line)
     return proof._replace(decision=decision) if decision else None

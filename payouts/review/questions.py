@@ -74,4 +74,4 @@ def _said(call: Call | None) -> str:
         return ""
     if call.status is None:
         return call.message or call.verdict.replace("_", " ")
-    return f"HTTP {call.status} {' '.join(call.body.split())}"[:MAX_REPLY_CHARACTERS]
+    return f"HTTP {call.status} {' '.join(call.shown_body.split())}"[:MAX_REPLY_CHARACTERS]

@@ -3,7 +3,8 @@
 import io
 import socket
 import urllib.request
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
@@ -15,11 +16,11 @@ from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
-from payouts.reconcile.limits import MAX_UPLOAD_BYTES
+from project.body_limits import limit_of
 
 PROCESSES = 2
 THREADS = 4
-MAX_DRAINED_BYTES = 2 * MAX_UPLOAD_BYTES
+MAX_DRAINED_BYTES = 512 * 1024 * 1024  # beyond that a sender is cut off
 
 
 def application() -> WSGIApplication:
@@ -30,22 +31,35 @@ def application() -> WSGIApplication:
         incoming = environ["wsgi.input"]
         # Django takes a body with no length for an empty one.
         if "chunked" in environ.get("HTTP_TRANSFER_ENCODING", "").lower():
-            environ.update(_with_length(incoming))
+            environ.update(_with_length(incoming, limit_of(environ["PATH_INFO"], environ.get("CONTENT_TYPE", ""))))
         response = django_application(environ, start_response)
-        # A client that is still sending would see a broken connection, and not the reason for its refusal.
-        if environ["REQUEST_METHOD"] in ("POST", "PUT"):
-            for _ in range(MAX_DRAINED_BYTES // io.DEFAULT_BUFFER_SIZE):
-                if not incoming.read(io.DEFAULT_BUFFER_SIZE):
-                    break
-        return response
+        return _ThenDrained(response, incoming) if environ["REQUEST_METHOD"] in ("POST", "PUT") else response
 
     return respond
 
 
-def _with_length(incoming: IO[bytes]) -> WSGIEnvironment:
-    """A body that is cut off here is still too large for any view."""
+class _ThenDrained:
+    """Answers first, and then drops the rest of the body. A client that is still sending would otherwise see a broken
+    connection, and not the reason for its refusal."""
+
+    def __init__(self, response: Any, incoming: IO[bytes]) -> None:
+        self._response, self._incoming = response, incoming
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield from self._response
+
+    def close(self) -> None:
+        self._response.close()
+        with suppress(OSError):
+            for _ in range(MAX_DRAINED_BYTES // io.DEFAULT_BUFFER_SIZE):
+                if not self._incoming.read(io.DEFAULT_BUFFER_SIZE):
+                    break
+
+
+def _with_length(incoming: IO[bytes], limit: int) -> WSGIEnvironment:
+    """A body that is cut off here is over the limit, and so is refused."""
     body = SpooledTemporaryFile(settings.DATA_UPLOAD_MAX_MEMORY_SIZE)  # noqa: SIM115
-    while body.tell() <= MAX_UPLOAD_BYTES and (piece := incoming.read(io.DEFAULT_BUFFER_SIZE)):
+    while body.tell() <= limit and (piece := incoming.read(io.DEFAULT_BUFFER_SIZE)):
         body.write(piece)
     length = body.tell()
     body.seek(0)
@@ -68,6 +82,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
             "preload_app": True,
             "graceful_timeout": 10,
             "logger_class": _SharedLog,
+            "forwarded_allow_ips": "",  # the settings say which of a proxy's headers to believe
             "control_socket_disable": True,
         }
         connections.close_all()  # a connection does not survive the fork

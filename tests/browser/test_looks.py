@@ -61,7 +61,8 @@ def every_screen(desk, signed_in):
     outbox.queue_events(endpoint.id)
     outbox.record([outbox.Outcome(str(endpoint.webhooks.first().id), datetime.now(UTC), 500, "No", datetime.now(UTC))])
     return [
-        "/webhooks/",
+        *("/webhooks/", "/admin/payouts/endpoint/add/", "/account/", "/account/two-step/", "/admin/security/"),
+        "/admin/first-steps/",
         *("/discrepancies/", twice.get_absolute_url(), "/reconciliation/", month, f"{month}main/ZMW/"),
         *(f"/reconciliation/{path}/" for path in ("statements", "statements/new", "mappings")),
         *(statement.get_absolute_url(), unmapped.get_absolute_url(), f"{unmapped.get_absolute_url()}mapping/"),

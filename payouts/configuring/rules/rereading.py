@@ -32,7 +32,7 @@ def select_calls(sql: str, parameters: Sequence[object]) -> list[tuple[Call, tup
 
 def is_readable(call: Call) -> bool:
     """Whether we have the partner's whole reply, and it was ours to read."""
-    is_whole = len(call.body) < MAX_STORED_REPLY_CHARACTERS
+    is_whole = len(call.body) < MAX_STORED_REPLY_CHARACTERS and not call.purged
     return call.status is not None and call.verdict != Verdict.NEVER_SENT and call.rule != SENDERS_OWN and is_whole
 
 

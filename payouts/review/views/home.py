@@ -64,6 +64,7 @@ def home(request: HttpRequest) -> HttpResponse:
         "batches": waiting.batches()[:MAX_LISTED],
         "held": waiting.held_by_cause(),
         "stuck": payouts.filter(state=State.QUEUED, overdue=True).count(),
+        "is_new": not names,
         "floats": dry_floats(),
         "mine": [
             (queue, count)

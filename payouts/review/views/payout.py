@@ -122,7 +122,7 @@ def evidence(request: HttpRequest, payout_id: UUID) -> HttpResponse:
 @needs("view_account")
 def attachment(request: HttpRequest, attachment_id: UUID) -> HttpResponse:
     """Only ever as a download, since anyone may have made the file."""
-    kept = get_object_or_404(models.Attachment, id=attachment_id)
+    kept = get_object_or_404(models.Attachment, id=attachment_id, purged=False)
     return HttpResponse(bytes(kept.content), "application/octet-stream", headers=as_download(kept.name))
 
 

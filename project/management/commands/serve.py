@@ -2,13 +2,13 @@ import os
 from typing import Any
 
 from django.conf import settings
-from django.contrib.auth.models import User
 from django.core.management import BaseCommand, CommandParser
 
 from payouts.sla.rebuilding import follow_zone
 from project.running.preflight import check_before_working
 from project.running.supervisor import Part, background_parts, listen, supervise
 from project.running.web import address_of, is_healthy
+from project.signin import first_start
 
 
 class Command(BaseCommand):
@@ -26,12 +26,13 @@ class Command(BaseCommand):
         address = address_of(listener)
         if not os.environ.get("PAYOUTDESK_URL"):
             settings.PUBLIC_URL = address
-        if not User.objects.exists():
-            self.stderr.write("Nobody can sign in yet. Create an administrator with the createsuperuser command.", str)
+        link = first_start.link()
 
         def announce() -> bool:
             if is_up := is_healthy(address):
                 self.stdout.write(f"Payout Desk is running at {address}/")
+                if link:
+                    self.stdout.write(f"Create the administrator with this link, which works once: {link}")
                 self.stdout.flush()
             return is_up
 

@@ -1,0 +1,63 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import F
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.utils.formats import localize
+from django.utils.timezone import localtime
+
+from payouts import clock
+from payouts.models import ApiKey
+
+_TO_REVOKE = "_revoke"
+
+
+class ApiKeyAdmin(admin.ModelAdmin[ApiKey]):
+    """A key's name and access are fixed, since the history knows it by them."""
+
+    change_form_template = "admin/api_keys/form.html"
+    list_display = ["name", "prefix", "access", "created_at", "last_used"]
+    ordering = [F("revoked_at").desc(nulls_first=True), "name"]
+    actions = None
+
+    def get_readonly_fields(self, request: HttpRequest, obj: ApiKey | None = None) -> list[str]:
+        return ["name", "prefix", "access", "created_at", "last_used"] if obj else []
+
+    def get_exclude(self, request: HttpRequest, obj: ApiKey | None = None) -> list[str]:
+        return ["read_only"] if obj else ["prefix"]
+
+    def has_change_permission(self, request: HttpRequest, obj: ApiKey | None = None) -> bool:
+        return super().has_change_permission(request, obj) and not (obj and obj.revoked_at)
+
+    def has_delete_permission(self, request: HttpRequest, obj: ApiKey | None = None) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: ApiKey, form: Any, change: bool) -> None:
+        from payouts.api.keys import issue  # here, so that commands need not import the API
+
+        if not change:
+            request.META["new_key"] = issue(obj)
+        elif _TO_REVOKE in request.POST:
+            ApiKey.objects.filter(pk=obj.pk).update(revoked_at=clock.now())
+        else:
+            obj.save(update_fields=form.changed_data)  # and no others, lest it undo a revocation
+
+    def response_add(self, request: HttpRequest, obj: ApiKey, post_url_continue: str | None = None) -> HttpResponse:
+        """With no redirect, so that the key is stored nowhere on the way."""
+        context = {"title": f"API key for {obj}", "key": request.META.pop("new_key"), "access": self.access(obj)}
+        return TemplateResponse(request, "admin/api_keys/new.html", self.admin_site.each_context(request) | context)
+
+    def response_change(self, request: HttpRequest, obj: ApiKey) -> HttpResponse:
+        if _TO_REVOKE not in request.POST:
+            return super().response_change(request, obj)
+        self.message_user(request, f"The key for {obj} is revoked.")
+        return redirect("admin:payouts_apikey_changelist")
+
+    def access(self, key: ApiKey) -> str:
+        return "Revoked" if key.revoked_at else "Read-only" if key.read_only else "Read and write"
+
+    @admin.display(ordering="last_used_at")
+    def last_used(self, key: ApiKey) -> str:
+        return localize(localtime(key.last_used_at)) if key.last_used_at else "Never"

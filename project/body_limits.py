@@ -1,0 +1,56 @@
+"""How large a request's body may be. One that says it is larger is refused unread."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+
+from django.conf import settings
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from payouts.api.responses import problem_response
+from payouts.intake.results import Refused
+from payouts.reconcile.limits import MAX_FILE_BYTES as MAX_STATEMENT_BYTES
+from payouts.tables.reading import MAX_FILE_BYTES
+
+SMALL_BYTES = 64 * 1024  # for callbacks and sign-in, which anyone may post to
+FORM_BYTES = 1024 * 1024  # what may come with a file
+
+_STATEMENT_PATHS = ("/api/v1/statements", "/reconciliation/statements/new/")
+
+
+def limit_of(path: str, content_type: str) -> int:
+    if path.startswith(("/callbacks/", "/login/")):
+        return SMALL_BYTES
+    if content_type.lower().startswith("multipart/"):
+        if path in _STATEMENT_PATHS:
+            return MAX_STATEMENT_BYTES + FORM_BYTES
+        if not path.startswith("/api/"):
+            return MAX_FILE_BYTES + FORM_BYTES
+    return int(settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
+
+
+def refuse_large_bodies(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    """It comes before the check of a form's token, which would store the whole of anyone's upload."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        length = int(request.META.get("CONTENT_LENGTH") or 0)
+        if length <= SMALL_BYTES:
+            return get_response(request)
+        if length > (limit := limit_of(request.path, request.content_type or "")):
+            return _too_large(request, limit)
+        if not (request.path.startswith("/api/") or request.user.is_authenticated):
+            return redirect_to_login(request.get_full_path())
+        return get_response(request)
+
+    return middleware
+
+
+def _too_large(request: HttpRequest, limit: int) -> HttpResponse:
+    status, message = HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"Must be at most {limit} bytes."
+    if request.path.startswith("/api/"):
+        return problem_response(Refused(status, {"body": message}))
+    if limit == SMALL_BYTES:
+        return HttpResponse(f"The body is too large. {message}", "text/plain", status=status)
+    has_file = request.content_type == "multipart/form-data"
+    return render(request, "413.html", {"megabytes": (limit - has_file * FORM_BYTES) // 2**20}, status=status)

@@ -1,0 +1,1 @@
+"""Who gets in: passwords, codes, throttling, and the first administrator."""

@@ -1,0 +1,109 @@
+"""The administrator's pages: the first steps, and the security settings."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.db.models import Count, Max
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from partners.models import Partner
+from payouts import clock, purging
+from payouts.access import user_of
+from payouts.audit import log as audit
+from payouts.configuring.admin.users import may_touch
+from payouts.models import ApiKey, Channel, Guess, Installation
+from payouts.review.two_people import second_people
+from project.signin import throttling, two_step
+
+MAX_GUESSES_LISTED = 20
+
+
+class SecurityForm(forms.Form):
+    requires_two_step = forms.BooleanField(
+        required=False,
+        label="Require two-step sign-in of everyone",
+        help_text="Whoever lacks it must set it up before seeing another page, even in a session that is open now.",
+    )
+    keep_replies_days = forms.IntegerField(
+        required=False,
+        min_value=7,
+        max_value=36_500,
+        label="Days to keep raw replies",
+        help_text="Counted from a finished payout's last event. Empty keeps them for ever. A purge cannot be undone. "
+        "Replies behind a decision or a discrepancy are always kept, and so is how each reply was read.",
+    )
+
+
+def first_steps(request: HttpRequest) -> HttpResponse:
+    _require_administrator(request)
+    user = user_of(request)
+    done = {
+        "two_step": hasattr(user, "authenticator"),
+        "colleague": second_people(user).exists() or not Installation.objects.get().two_people,
+        "partner": Partner.objects.exists(),
+        "channel": Channel.objects.exists(),
+        "key": ApiKey.objects.filter(revoked_at=None).exists(),
+    }
+    return _render(request, "admin/first_steps.html", title="First steps", done=done)
+
+
+def security(request: HttpRequest) -> HttpResponse:
+    _require_administrator(request)
+    form = SecurityForm(request.POST or None, initial=Installation.objects.values(*SecurityForm.base_fields).get())
+    if form.is_valid():
+        for name in form.changed_data:
+            Installation.objects.update(**{name: form.cleaned_data[name]})
+            change = f"{form.initial[name]} → {form.cleaned_data[name]}"
+            audit.record(user_of(request), "security.changed", str(form.fields[name].label), change)
+        if "keep_replies_days" in form.changed_data:
+            purging.start_afresh()
+        messages.success(request, "Saved.")
+        return redirect("security")
+    people = User.objects.filter(is_active=True).select_related("authenticator").order_by("username")
+    recent = Guess.objects.filter(at__gt=clock.now() - throttling.LONG_WINDOW).values("user__username", "source")
+    return _render(
+        request,
+        "admin/security.html",
+        title="Security",
+        form=form,
+        people=[(person, _may_reset(request, person)) for person in people],
+        guesses=recent.annotate(count=Count("*"), last=Max("at")).order_by("-last")[:MAX_GUESSES_LISTED],
+    )
+
+
+@require_POST
+def lift_throttling(request: HttpRequest) -> HttpResponse:
+    _require_administrator(request)
+    throttling.lift(user_of(request))
+    messages.success(request, "Everyone can try again now.")
+    return redirect("security")
+
+
+@require_POST
+def reset_two_step(request: HttpRequest, user_id: int) -> HttpResponse:
+    _require_administrator(request)
+    person = get_object_or_404(User, pk=user_id)
+    if not _may_reset(request, person):
+        raise PermissionDenied
+    two_step.switch_off(person, actor=user_of(request))
+    messages.success(request, f"{person} is signed out everywhere, and can set up two-step sign-in afresh.")
+    return redirect("security")
+
+
+def _may_reset(request: HttpRequest, person: User) -> bool:
+    """One's own takes a code."""
+    return person != request.user and may_touch(request, person)
+
+
+def _require_administrator(request: HttpRequest) -> None:
+    if not request.user.has_perm("auth.change_user"):
+        raise PermissionDenied
+
+
+def _render(request: HttpRequest, template: str, **context: Any) -> HttpResponse:
+    return render(request, template, admin.site.each_context(request) | context)

@@ -1,0 +1,47 @@
+"""Keeps a session that owes a code away from every page, whenever it was opened."""
+
+from collections.abc import Callable
+from urllib.parse import urlencode
+
+from django.conf import settings
+from django.contrib import auth
+from django.db.models import Subquery
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django_htmx.http import HttpResponseClientRefresh
+
+from payouts.models import Authenticator, Installation
+
+PASSED = "authenticator"  # in the session: the id of the one whose code it gave
+
+
+def require_second_step(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        # The API and callbacks bring no cookie, and so pay nothing.
+        has_user = settings.SESSION_COOKIE_NAME in request.COOKIES and request.user.is_authenticated
+        owed = has_user and _page_owed(request)
+        if not owed or request.path in map(reverse, (owed, "login", "logout")):
+            return get_response(request)
+        if "HX-Request" in request.headers:
+            return HttpResponseClientRefresh()
+        query = f"?{urlencode({'next': request.get_full_path()})}" if request.method == "GET" else ""
+        return redirect(reverse(owed) + query)
+
+    return middleware
+
+
+def let_through(request: HttpRequest, authenticator: Authenticator) -> None:
+    request.session.cycle_key()
+    request.session[PASSED] = authenticator.pk
+
+
+def _page_owed(request: HttpRequest) -> str:
+    own = Subquery(Authenticator.objects.filter(user=request.user.pk).values("id"))
+    is_required, authenticator = Installation.objects.values_list("requires_two_step", own).get()
+    if PASSED in request.session:
+        if request.session[PASSED] == authenticator:
+            return ""
+        auth.logout(request)  # it has been reset, perhaps because the phone with this session was lost
+        return "login"
+    return "code" if authenticator else "enrol" if is_required else ""

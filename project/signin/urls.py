@@ -1,0 +1,25 @@
+from django.contrib import admin
+from django.contrib.auth.views import LogoutView
+from django.urls import path
+from django.views.generic import RedirectView
+
+from project.signin import admin_views, views
+from project.signin.first_start import first_start
+
+in_admin = admin.site.admin_view
+
+urlpatterns = [
+    path("login/", views.SignIn.as_view(), name="login"),
+    path("login/code/", views.code, name="code"),
+    path("login/first/", first_start, name="first_start"),
+    path("logout/", LogoutView.as_view(), name="logout"),
+    path("account/", views.account, name="account"),
+    path("account/two-step/", views.enrol, name="enrol"),
+    # In place of the admin's own, which would check passwords without throttling.
+    path("admin/login/", views.from_the_admin),
+    path("admin/password_change/", RedirectView.as_view(pattern_name="account")),
+    path("admin/first-steps/", in_admin(admin_views.first_steps), name="first_steps"),
+    path("admin/security/", in_admin(admin_views.security), name="security"),
+    path("admin/security/lift/", in_admin(admin_views.lift_throttling), name="lift_throttling"),
+    path("admin/security/<int:user_id>/reset/", in_admin(admin_views.reset_two_step), name="reset_two_step"),
+]

@@ -1,0 +1,134 @@
+"""Signing in, and a user's own account."""
+
+from contextlib import suppress
+from datetime import timedelta
+from textwrap import wrap
+
+from django.conf import settings
+from django.contrib import auth, messages
+from django.contrib.auth.decorators import login_required
+from django.contrib.auth.forms import AuthenticationForm
+from django.contrib.auth.models import User
+from django.contrib.auth.views import LoginView, redirect_to_login
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.cache import never_cache
+
+from partners.credentials import seal, unseal
+from partners.errors import PartnerError
+from payouts.access import user_of
+from payouts.audit import log as audit
+from payouts.models import Installation
+from project.signin import gate, two_step
+from project.signin.addresses import client_address
+from project.signin.forms import CodeForm, EnrolForm, PasswordForm, SignInForm
+from project.signin.throttling import remember_browser
+
+_OFFERED = "offered_secret"  # in the session, so that a reload shows the QR code that was scanned
+
+
+class SignIn(LoginView):
+    form_class = SignInForm
+
+    def form_valid(self, form: AuthenticationForm) -> HttpResponse:
+        return sign_in(self.request, form.get_user(), self.get_success_url())
+
+
+def from_the_admin(request: HttpRequest) -> HttpResponse:
+    """The admin sends here whoever is not staff."""
+    if request.user.is_authenticated and not request.user.is_staff:
+        raise PermissionDenied
+    return redirect_to_login(request.GET.get("next") or "/admin/")
+
+
+def sign_in(request: HttpRequest, user: User, to: str) -> HttpResponse:
+    """The gate then asks for a code, if one is owed."""
+    request.session.flush()  # Django would keep an earlier session of the same user, with the code that it gave
+    auth.login(request, user)
+    request.session.set_expiry(timezone.now() + timedelta(seconds=settings.SESSION_COOKIE_AGE))  # however it is used
+    if not hasattr(user, "authenticator"):
+        _record_sign_in(request, "a password")
+    response = redirect(to)
+    remember_browser(response, user)
+    return response
+
+
+@never_cache
+@login_required
+def code(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    if gate.PASSED in request.session or not hasattr(user, "authenticator"):
+        return _go_on(request, "home")
+    form = CodeForm(user, request.POST or None)
+    if form.is_valid():
+        gate.let_through(request, user.authenticator)
+        _record_sign_in(request, "a password and a code")
+        return _go_on(request, "home")
+    return render(request, "registration/code.html", {"form": form})
+
+
+@never_cache
+@login_required
+def enrol(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    if hasattr(user, "authenticator"):
+        return redirect("account")
+    secret = _offered_secret(request)
+    form = EnrolForm(user, secret, request.POST or None)
+    if form.is_valid():
+        gate.let_through(request, two_step.switch_on(user, secret, form.cleaned_data["code"]))
+        del request.session[_OFFERED]
+        messages.success(request, "Two-step sign-in is on.")
+        return _go_on(request, "account")
+    context = {"form": form, "qr_code": two_step.qr_code(user, secret), "secret": " ".join(wrap(secret, 4))}
+    return render(request, "registration/enrol.html", context | {"is_required": _is_required()})
+
+
+@never_cache
+@login_required
+def account(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    is_on, wants_off = hasattr(user, "authenticator"), "code" in request.POST
+    password_form = PasswordForm(user, None if wants_off else request.POST or None)
+    code_form = CodeForm(user, request.POST if is_on and wants_off else None)
+    if password_form.is_valid():
+        with transaction.atomic():
+            audit.act_as(user.username)
+            password_form.save()
+        auth.update_session_auth_hash(request, user)
+        messages.success(request, "Your password is changed, and your other sessions have ended.")
+        response = redirect("account")
+        remember_browser(response, user)
+        return response
+    if code_form.is_valid():
+        two_step.switch_off(user, actor=user)
+        del request.session[gate.PASSED]
+        messages.success(request, "Two-step sign-in is off. Remove the old entry from your app.")
+        return redirect("account")
+    context = {"password_form": password_form, "code_form": code_form, "is_on": is_on, "is_required": _is_required()}
+    return render(request, "registration/account.html", context)
+
+
+def _is_required() -> bool:
+    return Installation.objects.get().requires_two_step
+
+
+def _offered_secret(request: HttpRequest) -> str:
+    with suppress(KeyError, PartnerError):  # none has been offered yet, or it was under another key
+        return unseal(request.session[_OFFERED])
+    request.session[_OFFERED] = seal(secret := two_step.new_secret())
+    return secret
+
+
+def _record_sign_in(request: HttpRequest, means: str) -> None:
+    user = user_of(request)
+    audit.record(user, "sign_in.succeeded", user.username, f"With {means}, from {client_address(request)}")
+
+
+def _go_on(request: HttpRequest, otherwise: str) -> HttpResponse:
+    wanted = request.GET.get("next", "")
+    return redirect(wanted if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None) else otherwise)
