@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 from partners import models as partner_models
@@ -11,7 +12,7 @@ from partners.models import Partner
 from partners.profiles import Profile, profile_of
 from payouts.models import Breaker, Gate, Installation, SumsState, Transfer
 from payouts.policy.states import State
-from payouts.policy.world import Corridor, Route, World
+from payouts.policy.world import Corridor, Recovery, Route, World
 
 
 class Directory(NamedTuple):
@@ -34,8 +35,30 @@ def load_directory() -> Directory:
         terms={slug: profile.terms for slug, profile in profiles.items()},
         routes=dict(routes),
         unavailable=frozenset([*down, *(slug for slug, profile in profiles.items() if profile.paused)]),
+        sequence_floor=installation.sequence_floor,
+        recovery=_recovery(installation, profiles),
     )
     return Directory(profiles, world)
+
+
+def _recovery(installation: Installation, profiles: dict[str, Profile]) -> Recovery | None:
+    if installation.recovery_began_at is None:
+        return None
+
+    @cache
+    def takers(corridor: Corridor) -> list[str]:
+        searched = (each for slug, each in profiles.items() if installation.is_searched(slug) and each.terms.can_check)
+        return [each.slug for each in searched if _pays_in(each.adapter, VendorCorridor(*corridor))]
+
+    return Recovery(installation.recovery_began_at, installation.recovery_ended_at, takers)
+
+
+def _pays_in(adapter: Adapter, corridor: VendorCorridor) -> bool:
+    try:
+        adapter.demands(corridor)
+    except ValueError:
+        return False
+    return corridor.method in adapter.methods
 
 
 def _route(route: partner_models.Route, adapter: Adapter) -> Route:

@@ -27,6 +27,7 @@ ROLES = {
         "pause",
         "test_connection",
         "write_rules",
+        "recover",
         "waive_approval",
         "view_apikey",
         "add_apikey",

@@ -30,7 +30,8 @@ _CHANGING_IN_TRANSFER = ("closed", "failure_code", "partner_reference", "evidenc
 
 # The feed is read in this order. A payout's later event never sorts before its earlier one, even where the later
 # transaction has the lower id.
-_THIS_TRANSACTION = "pg_current_xact_id()::text::bigint"
+FEED_EPOCH = "(SELECT feed_epoch FROM payouts_installation WHERE id = 1)"
+_THIS_TRANSACTION = f"pg_current_xact_id()::text::bigint + {FEED_EPOCH}"
 
 
 def build(changes: Sequence[Change]) -> tuple[str, list[bytes]]:
@@ -60,7 +61,7 @@ def _is_readdressed(change: Change) -> bool:
 
 def _bears_on_sla(change: Change) -> bool:
     """A new transfer is not counted until its first send has ended."""
-    stored = len(change.before.transfers)
+    stored = change.before.last_number
     return any(
         type(row) is rows.CallRow or (type(row) is snapshot.Transfer and row.number <= stored) for row in change.rows
     )

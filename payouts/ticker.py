@@ -11,6 +11,7 @@ ADVANCE_BULK_ACTIONS = "payouts.review.bulk_jobs.advance_bulk_actions"
 REREAD = "payouts.configuring.rules.jobs.reread"
 ADVANCE_BATCHES = "payouts.batches.jobs.advance_batches"
 READ_BATCHES = "payouts.batches.jobs.read_batches"
+TEND_RECOVERY = "payouts.recovery.jobs.tend_recovery"
 KEEP_SUMS = "payouts.sla.jobs.keep_sums"
 TEND_STATEMENTS = "payouts.reconcile.jobs.tend_statements"
 # Each with its queue, and the least seconds between two requests.
@@ -21,6 +22,7 @@ RECURRING = {
     ADVANCE_BULK_ACTIONS: (CHORES_QUEUE, 0),
     REREAD: (CHORES_QUEUE, 1),
     ADVANCE_BATCHES: (CHORES_QUEUE, 1),
+    TEND_RECOVERY: (CHORES_QUEUE, 5),
     READ_BATCHES: (STATEMENTS_QUEUE, 5),
     KEEP_SUMS: (MONITOR_QUEUE, 2),  # by then most payouts have had both their send and their check
     "payouts.alerts.jobs.tend_alerts": (MONITOR_QUEUE, 2),

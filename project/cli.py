@@ -28,6 +28,7 @@ MIGRATE_FIRST = {
     "createsuperuser",
     "resetsignin",
     "rotatekey",
+    "startrecovery",
 }
 RUN_OFTEN = {"reconcile", "importbatch"}  # and need no roles, which migrating would renew
 GC_ALLOCATIONS = 50_000  # at Python's 700, a batch in flight is scanned again and again
@@ -53,9 +54,7 @@ def main() -> None:
             return
         with private_servers():
             if command in MIGRATE_FIRST:
-                django.setup()
-                if command not in RUN_OFTEN or not is_migrated():
-                    migrate()
+                _prepare_database(command)
             execute_from_command_line()
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
@@ -63,6 +62,15 @@ def main() -> None:
         sys.exit(f"The database is not available: {error}")
     except MigrationSchemaMissing as error:
         sys.exit(f"The user in DATABASE_URL must own the database. {error}")
+
+
+def _prepare_database(command: str) -> None:
+    django.setup()
+    from payouts.recovery.steps import notice_restore  # models can be imported only now
+
+    if command not in RUN_OFTEN or not is_migrated():
+        migrate()
+    notice_restore()
 
 
 def _leave_real_data_alone() -> None:

@@ -25,12 +25,13 @@ def home() -> Path:
     return path
 
 
-def socket_folder() -> Path:
+def socket_folder(of: Path | None = None) -> Path:
     """Outside the home, because a socket's path must be short."""
-    return Path("/tmp", f"payoutdesk-{hashlib.sha256(f'{os.geteuid()}:{home()}'.encode()).hexdigest()[:16]}")
+    owner = f"{os.geteuid()}:{of or home()}"
+    return Path("/tmp", f"payoutdesk-{hashlib.sha256(owner.encode()).hexdigest()[:16]}")
 
 
-def secret(name: str) -> str:
+def secret(name: str, size_bytes: int = 32) -> str:
     """From the environment as PAYOUTDESK_<NAME>, or else made on first use and kept in the home."""
     if given := os.environ.get(f"PAYOUTDESK_{name.upper()}"):
         return given
@@ -38,7 +39,7 @@ def secret(name: str) -> str:
     if not path.exists():
         # Linked into place, so that of two first starts only one secret survives, and whole.
         with tempfile.NamedTemporaryFile(dir=path.parent) as draft, suppress(FileExistsError):
-            draft.write(base64.urlsafe_b64encode(secrets.token_bytes(32)))
+            draft.write(base64.urlsafe_b64encode(secrets.token_bytes(size_bytes)))
             draft.flush()
             os.fsync(draft.fileno())
             os.link(draft.name, path)

@@ -15,7 +15,7 @@ django_stubs_ext.monkeypatch()  # lets Django's generic classes take their type 
 
 PROJECT_DIR = Path(__file__).resolve().parent
 
-SECRET_KEY = secret("secret_key")
+SECRET_KEY = secret("secret_key", 48)
 # The first encrypts. The others only decrypt, while a key is being rotated.
 ENCRYPTION_KEY, *OTHER_ENCRYPTION_KEYS = [key.strip() for key in secret("encryption_key").split(",")]
 if not all(re.fullmatch(r"[-\w+/]{43}=", key, re.ASCII) for key in (ENCRYPTION_KEY, *OTHER_ENCRYPTION_KEYS)):

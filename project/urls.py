@@ -18,6 +18,7 @@ admin.site.index_title = "Settings"
 urlpatterns = [
     path("", include("payouts.review.urls")),
     path("payout-files/", include("payouts.batches.urls")),
+    path("recovery/", include("payouts.recovery.urls")),
     path("audit/", audit.log, name="audit"),
     path("audit/export.csv", audit.export, name="audit_export"),
     path("alerts/", alerts.alerts, name="alerts"),

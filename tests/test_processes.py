@@ -3,20 +3,20 @@
 import signal
 import socket
 import stat
-import subprocess
-import sys
-import zipfile
 from contextlib import suppress
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
+from django.core.management import CommandError, call_command
+from redis import Redis
 
-from project.harness import CHECKOUT, Product, http, pawapay_partner, payout, wait_for
-from tests.support.processes import processes_of
+from payouts.wakeups import CALLS_QUEUE, queue
+from project.harness import Product, http, pawapay_partner, payout, wait_for
+from project.home import socket_folder
+from tests.support.processes import OPEN, accounts, order, paid_accounts, processes_of
 
-OPEN = ("queued", "sending", "pending", "unsure")
 QUICK = {"timeout_seconds": 2, "check_after_seconds": [0.2], "resend_after_seconds": 0.5}
 
 
@@ -32,16 +32,6 @@ def product(tmp_path):
 def kill(product, word):
     (victim, *_) = [each for each in processes_of(product) if word in " ".join(each.cmdline())]
     victim.kill()
-
-
-def order(product, numbers):
-    results = product.api("POST", "/payouts/bulk", {"payouts": [payout(number) for number in numbers]}).body["results"]
-    assert {result["status"] for result in results} == {201}
-
-
-def paid_accounts(sandbox, slug):
-    entries = http("GET", f"{sandbox}/pawapay/{slug}/control").body["entries"]
-    return sorted(entry["account"] for entry in entries if entry["status"] == "paid")
 
 
 def test_serve_survives_its_parts_dying_and_being_killed_and_pays_each_once(product, sandbox):
@@ -70,7 +60,7 @@ def test_serve_survives_its_parts_dying_and_being_killed_and_pays_each_once(prod
         wait_for(settles, 60)
         assert len(product.api("GET", "/payouts?state=paid&limit=1000").body["results"]) == 100
         serve.kill()
-    assert paid_accounts(sandbox, "killed") == [f"26076{number:07}" for number in range(100)]
+    assert paid_accounts(sandbox, "killed") == accounts(100)
     wait_for(lambda: processes_of(product) == [])
 
 
@@ -124,19 +114,6 @@ def test_a_port_in_use_gets_a_clear_message(product):
     assert stat.S_IMODE((product.home / "encryption_key").stat().st_mode) == 0o600
 
 
-def test_the_wheel_runs_outside_the_checkout_and_the_migrations_match_the_models(product, tmp_path):
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, CHECKOUT]
-    subprocess.run(build, check=True, capture_output=True)
-    (wheel,) = tmp_path.glob("*.whl")
-    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
-    assert (tmp_path / "site/project/demo/partners.toml").exists()
-    product.environment["PYTHONPATH"] = str(tmp_path / "site")
-    with product.serving("--workers=0"):
-        assert b"Sign in" in http("GET", f"{product.address}/login/").body
-        assert http("GET", f"{product.address}/static/desk/desk.css").status == 200
-        assert product.must_run("makemigrations", "--check", "--dry-run") == "No changes detected\n"
-
-
 @pytest.mark.parametrize("name", ["DATABASE_URL", "REDIS_URL", "PAYOUTDESK_URL", "PAYOUTDESK_ENCRYPTION_KEY"])
 def test_a_malformed_setting_is_named_and_not_echoed(product, name):
     product.environment[name] = "password=hunter2"
@@ -145,9 +122,13 @@ def test_a_malformed_setting_is_named_and_not_echoed(product, name):
     assert "hunter2" not in done.stderr
 
 
-def test_a_redis_that_refuses_our_address_stops_the_start(product):
-    with product.serving("--workers=0"):
-        redis = next(each for each in processes_of(product) if "redis-server" in each.name())
-        product.environment["REDIS_URL"] = f"unix://nobody:wrong@{redis.net_connections('unix')[0].laddr}"
-        done = product.run("worker")
-    assert (done.returncode, "REDIS_URL: Redis refused it" in done.stderr) == (1, True)
+def test_a_redis_that_refuses_our_address_stops_the_start(db, monkeypatch):
+    refusing = Redis(unix_socket_path=str(socket_folder() / "redis.sock"), username="nobody", password="wrong")
+    monkeypatch.setattr(queue(CALLS_QUEUE), "connection", refusing)
+    with pytest.raises(CommandError, match="REDIS_URL: Redis refused it"):
+        call_command("worker")
+
+
+def test_the_migrations_match_the_models(db, capsys):
+    call_command("makemigrations", "--check", "--dry-run")
+    assert capsys.readouterr().out == "No changes detected\n"

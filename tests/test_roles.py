@@ -20,14 +20,15 @@ from tests.support.statements import import_rows, row
 
 ROLES = {"viewer", "operator", "approver", "finance", "manager", "administrator"}
 STAFF, OPERATORS, MANAGERS = ROLES - {"viewer"}, {"operator", "approver"}, {"manager", "administrator"}
+ADMINISTRATORS = {"administrator"}
 RECONCILERS, SIGNERS = OPERATORS | {"finance"}, {"approver", "finance", "manager"}
 WHO_MAY = {
     **dict.fromkeys(["home", "search", "queue", "export", "payout", "proof", "approvals", "sending"], ROLES),
-    **dict.fromkeys(["bulk", "bulk_export", "alerts", "alert", "playbook"], ROLES),
+    **dict.fromkeys(["bulk", "bulk_export", "alerts", "alert", "playbook", "recovery"], ROLES),
     **dict.fromkeys(["sheet", "evidence", "attachment", "float", "refresh_balances"], STAFF),
     **dict.fromkeys(["act", "start_bulk", "answers", "confirm_bulk", "reject_bulk", "clear_alert"], OPERATORS),
-    **dict.fromkeys(["pause", "resume", "topped_up", "connection_test"], OPERATORS | {"administrator"}),
-    **dict.fromkeys(["agree_to_switch_off", "keep_on"], RECONCILERS | {"administrator"}),
+    **dict.fromkeys(["pause", "resume", "topped_up", "connection_test"], OPERATORS | ADMINISTRATORS),
+    **dict.fromkeys(["agree_to_switch_off", "keep_on"], RECONCILERS | ADMINISTRATORS),
     **dict.fromkeys(["sla", "audit", "audit_export"], MANAGERS),
     **dict.fromkeys(["compare", "partner_sla", "report", "freeze_report", "frozen_report"], MANAGERS),
     **dict.fromkeys(["discrepancies", "discrepancy", "export_discrepancies"], ROLES),
@@ -40,18 +41,18 @@ WHO_MAY = {
     "accept_suggestion": RECONCILERS,
     "reject_outcome": RECONCILERS | SIGNERS,
     **dict.fromkeys(["proposal", "replies", "rules", "drift"], STAFF),
-    **dict.fromkeys(["write_rule", "edit_rule", "remove_rule", "raise_rule"], OPERATORS | {"administrator"}),
+    **dict.fromkeys(["write_rule", "edit_rule", "remove_rule", "raise_rule"], OPERATORS | ADMINISTRATORS),
     "webhooks": STAFF,
-    "act_on_webhooks": OPERATORS | {"administrator"},
+    "act_on_webhooks": OPERATORS | ADMINISTRATORS,
     "approve_proposal": {"approver", "administrator"},
-    "reject_proposal": OPERATORS | {"administrator"},
+    "reject_proposal": OPERATORS | ADMINISTRATORS,
     "approve_bulk": {"approver"},
     **dict.fromkeys(
         ["batches", "batch", "batch_export", "batch_export_xlsx", "batch_template_csv", "batch_template_xlsx"], STAFF
     ),
     **dict.fromkeys(["upload_batch", "submit_batch", "discard_batch", "reject_batch"], OPERATORS),
     "approve_batch": {"approver"},
-    "ask_to_switch_off": {"administrator"},
+    **dict.fromkeys(["ask_to_switch_off", "start_recovery", "end_recovery", "rule_out"], ADMINISTRATORS),
 }
 # These have guards of their own, or need none.
 OTHERS = {

@@ -9,6 +9,7 @@ from payouts import clock
 from payouts.alerts.incidents import QUIET_FOR, clear, is_relapse, payouts_of
 from payouts.models import Alert, CountedTransfer, FloatHold, Payout, Transfer
 from payouts.policy.states import AlertKind, Outcome
+from payouts.recovery.steps import sought
 
 CALM_FOR = timedelta(minutes=5)
 RARE_CURRENCY_FOR = timedelta(days=1)  # then any will do, since an alert that stays open hides the next incident
@@ -43,6 +44,10 @@ def _has_caught_up(alert: Alert, last_at: datetime) -> bool:
     )
 
 
+def _has_answered(alert: Alert, last_at: datetime) -> bool:
+    return not sought().filter(check_partner=alert.partner_id).exists()
+
+
 def _pays_again(alert: Alert, last_at: datetime) -> bool:
     paid = CountedTransfer.objects.filter(partner=alert.partner_id, at__gt=last_at, outcome=Outcome.PAID)
     if clock.now() > last_at + RARE_CURRENCY_FOR:
@@ -58,5 +63,6 @@ def _is_calm(alert: Alert, last_at: datetime, at_first: timedelta) -> bool:
 _IS_OVER = {
     AlertKind.AUTH: _has_credentials_again,
     AlertKind.INSUFFICIENT_FUNDS: _has_funds_again,
+    AlertKind.STUCK_SEARCH: _has_answered,
     AlertKind.OVERDUE: _has_caught_up,
 }

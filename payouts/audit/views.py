@@ -26,7 +26,7 @@ EXPORTED = {"id": "ID", "at": "Time (UTC)", "actor": "Who", "action": "What", "s
 KINDS = {
     "decisions": ("decision.", "bulk.", "batch."),
     "payouts": ("payout.", "check.", "alert."),
-    "sending": ("sending.",),
+    "sending": ("sending.", "recovery."),
     "reconciliation": ("statement.", "mapping.", "discrepancy.", "month."),
     "settings": ("partner.", "route.", "maintenance.", "channel.", "api_key.", "two_people."),
     "limits": ("ceiling.", "daily_total."),

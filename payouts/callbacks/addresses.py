@@ -13,11 +13,12 @@ class Purpose(StrEnum):
     TRANSFER = ""
     BALANCE = "balance"
     TEST = "test"  # a connection test's check
+    SEARCH = "search"  # a check after a restore, of a transfer that the books may not have
     PROBE = "probe"  # a breaker's, whose answer nobody waits for
 
 
 class Addressee(NamedTuple):
-    about: str  # a transfer's reference, or a balance's id
+    about: str  # a transfer's reference, a balance's id, or a search's payout id and number
     asked_at: datetime | None  # set unless the address was made for a send
     purpose: Purpose
 

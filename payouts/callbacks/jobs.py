@@ -12,6 +12,7 @@ from payouts.directory import Directory, load_directory
 from payouts.dispatch import balances, connection_tests
 from payouts.models import StoredCallback, Transfer
 from payouts.policy.facts import Reply
+from payouts.policy.references import derive_references
 from payouts.ticker import APPLY_CALLBACKS
 from payouts.wakeups import CHORES_QUEUE, request_job, wake_dispatchers
 
@@ -34,7 +35,7 @@ def apply_callbacks() -> None:
     done = []
     for callback in callbacks:
         if callback.purpose:
-            _answer_errand(callback, directory)
+            (_answer_search if callback.purpose == Purpose.SEARCH else _answer_errand)(callback, directory)
             done.append(callback.id)
             continue
         payout_id = payout_ids.get((callback.partner_id, callback.transfer_reference))
@@ -54,6 +55,17 @@ def apply_callbacks() -> None:
 
 def _response(callback: StoredCallback) -> Response:
     return Response(200, bytes(callback.body).decode("utf-8-sig", "replace"))
+
+
+def _answer_search(callback: StoredCallback, directory: Directory) -> None:
+    """It is tried once, since the search asks again."""
+    payout_id, _, number = callback.transfer_reference.partition("/")
+    for payout in store.load("WHERE id = $1", payout_id):
+        if callback.asked_at and payout.course.search:
+            callback.transfer_reference, _ = derive_references(
+                directory.world.installation, payout.reference, int(number)
+            )
+            _apply(callback, payout_id, directory)
 
 
 def _answer_errand(callback: StoredCallback, directory: Directory) -> None:

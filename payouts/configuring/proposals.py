@@ -19,6 +19,7 @@ from payouts.policy.facts import NotAllowedError
 _APPLIERS = {
     ProposalKind.SETTINGS: "payouts.configuring.settings.apply",
     ProposalKind.RULE: "payouts.configuring.rules.saving.apply",
+    ProposalKind.RULING_OUT: "payouts.recovery.steps.rule_out",
 }
 
 

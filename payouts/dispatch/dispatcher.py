@@ -132,7 +132,7 @@ class Dispatcher:
                 reply = Reply(
                     id=new_id(now),
                     partner=slug,
-                    transfer=payout.transfer(lease.transfer).reference,
+                    transfer=lease.reference or payout.transfer(lease.transfer).reference,
                     kind=lease.kind,
                     began_at=lease.began_at,
                     ended_at=now,
@@ -184,13 +184,16 @@ def _log(reply: Reply) -> None:
 
 
 async def _call(client: Client, payout: Payout, lease: Lease, is_paused: Callable[[], bool]) -> Reading:
-    transfer, profile = payout.transfer(lease.transfer), client.profile
+    profile = client.profile
+    if lease.kind is CallKind.CHECK and profile.has_checks_stopped:
+        return Reading(Verdict.NEVER_SENT, rule="a refused password, which more tries would lock")
+    if lease.reference:
+        address = callback_address(profile.slug, f"{payout.id}/{lease.transfer}", lease.began_at, Purpose.SEARCH)
+        return await client.check(lease.reference, address)
+    transfer = payout.transfer(lease.transfer)
     if lease.kind is CallKind.CHECK:
-        if profile.has_checks_stopped:
-            return Reading(Verdict.NEVER_SENT, rule="a refused password, which more tries would lock")
-        return await client.check(
-            transfer.reference, callback_address(profile.slug, transfer.reference, lease.began_at)
-        )
+        address = callback_address(profile.slug, transfer.reference, lease.began_at)
+        return await client.check(transfer.reference, address)
     instruction = Instruction(
         reference=transfer.reference,
         short_reference=transfer.short_reference,

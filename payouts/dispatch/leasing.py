@@ -38,7 +38,7 @@ _SURVEY = f"""
             g.probe_at),
         {errands.DUE_AT},
         EXISTS (SELECT FROM payouts_floathold WHERE partner = p.slug),
-        (SELECT paused FROM payouts_installation)
+        (SELECT concat(paused, recovery_began_at, recovery_ended_at, ruled_out) FROM payouts_installation)
     FROM partners_partner AS p LEFT JOIN payouts_gate AS g ON g.partner_id = p.slug
 """
 # A frozen worker loses its locks after a while. A lane is always read in its index's order, whatever stale statistics
@@ -63,7 +63,7 @@ class _Sighting(NamedTuple):
     other_at: datetime | None
     errand_at: datetime | None
     is_held: bool
-    all_paused: bool
+    installation: str  # what the directory takes from it
 
 
 @dataclass
@@ -104,7 +104,7 @@ class Leaser:
             self._aligned_at = clock.now()
         self._heart.stop() if stopping else self._heart.beat()
         sightings = [_Sighting(*row) for row in store.execute(_SURVEY)]
-        seen = {(each.slug, each.changed_at, each.breaker == Breaker.OPEN, each.all_paused) for each in sightings}
+        seen = {(each.slug, each.changed_at, each.breaker == Breaker.OPEN, each.installation) for each in sightings}
         if self._directory is None or seen != self._seen:
             self._directory, self._seen = load_directory(), seen
         Gate.objects.bulk_create(

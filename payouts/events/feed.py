@@ -1,6 +1,7 @@
 """Events in an order in which a reader misses none.
 
 Transactions commit out of order, so the feed is sorted by transaction id, and stops below the oldest that is open.
+After a restore the ids may be lower than those that readers have seen, so an epoch is added to them.
 """
 
 import json
@@ -8,21 +9,33 @@ import re
 from datetime import datetime
 from typing import Any
 
+from django.db import transaction
+
 from payouts import store
+from payouts.store_sql import FEED_EPOCH
 
 START = "0"
-_CURSOR = re.compile(r"([0-9]{1,18})_([0-9a-f]{32})_([0-9]{1,9})")
+_CURSOR = re.compile(r"([0-9]{1,18})_([0-9a-f]{32})_([0-9]{1,10})")
 
-_AFTER = """
+_OLDEST_OPEN = "pg_snapshot_xmin(pg_current_snapshot())::text::bigint"
+_AFTER = f"""
     SELECT feed_position, payout_id, sequence, type, at, payload::text FROM payouts_event
-    WHERE (feed_position, payout_id, sequence) > ($1::bigint, $2::uuid, $3::int) AND payload IS NOT NULL
-        AND feed_position < pg_snapshot_xmin(pg_current_snapshot())::text::bigint
+    WHERE (feed_position, payout_id, sequence) > ($1::bigint, $2::uuid, $3::bigint) AND payload IS NOT NULL
+        AND feed_position < {_OLDEST_OPEN} + {FEED_EPOCH}
     ORDER BY feed_position, payout_id, sequence LIMIT $4
 """
-_LAST = """
-    SELECT feed_position, payout_id, sequence FROM payouts_event
-    WHERE feed_position < pg_snapshot_xmin(pg_current_snapshot())::text::bigint
+_LAST = f"""
+    SELECT feed_position, payout_id, sequence FROM payouts_event WHERE feed_position < {_OLDEST_OPEN} + {FEED_EPOCH}
     ORDER BY feed_position DESC, payout_id DESC, sequence DESC LIMIT 1
+"""
+# What was lost left no trace, and one backup may be restored twice, so only the clock is sure to be ahead of it:
+# positions grow by less than one a microsecond, and a payout's sequence by less than one a second.
+_RAISE = f"""
+    UPDATE payouts_installation SET
+        feed_epoch = greatest(
+            (extract(epoch FROM clock_timestamp()) * 1e6)::bigint, (SELECT max(feed_position) + 1 FROM payouts_event)
+        ) - {_OLDEST_OPEN},
+        sequence_floor = greatest(extract(epoch FROM clock_timestamp() - '2026-01-01Z')::int, sequence_floor + 1000)
 """
 
 
@@ -48,3 +61,10 @@ def end() -> str:
     """The cursor of a reader who has read all that there is."""
     last = store.execute(_LAST)
     return next((f"{place}_{payout.hex}_{sequence}" for place, payout, sequence in last), START)
+
+
+@transaction.atomic
+def raise_epoch() -> None:
+    """Puts every event from now on after all that a reader can have seen, in the feed and within its payout."""
+    store.execute("LOCK TABLE payouts_payout IN EXCLUSIVE MODE")  # a write under the old epoch must not commit later
+    store.execute(_RAISE)

@@ -98,7 +98,8 @@ def clash(candidate: Payout, is_watched: bool, fingerprint: str) -> Refused | No
 def refusal_of(payout: Payout, world: World) -> Refused | None:
     if payout.pinned_partner and payout.pinned_partner not in world.terms:
         return invalid("partner", "No partner has this slug.")
-    if payout.expires_at and payout.expires_at <= payout.created_at:
+    # In recovery it may be one that was paid in time, so it is taken and looked for.
+    if payout.expires_at and payout.expires_at <= payout.created_at and not world.is_recovering:
         return invalid("expires_at", "Is in the past.")
     if world.offers(payout):
         return None

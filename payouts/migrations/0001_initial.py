@@ -180,6 +180,7 @@ class Migration(migrations.Migration):
                     ("sign_off", "Can sign off a month"),
                     ("write_rules", "Can write a partner's own rules"),
                     ("pause", "Can pause and resume sending"),
+                    ("recover", "Can start and end recovery after a restore"),
                     ("test_connection", "Can test the connection to a partner"),
                     ("waive_approval", "Can ask to switch two-person approval off"),
                 ],
@@ -440,6 +441,8 @@ class Migration(migrations.Migration):
                             ("mismatch", "Mismatch"),
                             ("revived", "Revived"),
                             ("second_transfer", "Second transfer"),
+                            ("restored", "Restored"),
+                            ("stuck_search", "Stuck search"),
                             ("insufficient_funds", "Insufficient funds"),
                             ("low_float", "Low float"),
                             ("unread_balance", "Unread balance"),
@@ -1307,6 +1310,14 @@ class Migration(migrations.Migration):
                 ("waiver_reason", models.TextField(default="")),
                 ("requires_two_step", models.BooleanField(default=False)),
                 ("keep_replies_days", models.IntegerField(default=400, null=True)),
+                ("feed_epoch", models.BigIntegerField(default=0)),
+                ("sequence_floor", models.IntegerField(default=0)),
+                ("database_mark", models.TextField(default="")),
+                ("recovery_began_at", models.DateTimeField(null=True)),
+                ("recovery_ended_at", models.DateTimeField(null=True)),
+                ("recovery_partners", models.JSONField(null=True)),
+                ("ruled_out", models.JSONField(default=list)),
+                ("swept_to", models.UUIDField(null=True)),
                 (
                     "waiver_asked_by",
                     models.ForeignKey(
@@ -1368,7 +1379,12 @@ class Migration(migrations.Migration):
             name="Proposal",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("kind", models.TextField(choices=[("settings", "Settings"), ("rule", "Rule")])),
+                (
+                    "kind",
+                    models.TextField(
+                        choices=[("settings", "Settings"), ("rule", "Rule"), ("ruling_out", "Ruling Out")]
+                    ),
+                ),
                 ("partner", models.TextField()),
                 ("title", models.TextField()),
                 ("changes", models.JSONField()),

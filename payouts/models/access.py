@@ -16,12 +16,29 @@ class Installation(models.Model):
     waiver_reason = models.TextField(default="")
     requires_two_step = models.BooleanField(default=False)
     keep_replies_days = models.IntegerField(null=True, default=400)  # a year, and time to close it; empty is for ever
+    feed_epoch = models.BigIntegerField(default=0)  # added to a transaction's id, to give its place in the feed
+    sequence_floor = models.IntegerField(default=0)  # new events are numbered from above this
+    database_mark = models.TextField(default="")  # a restore changes the database's own, and so is noticed
+    recovery_began_at = models.DateTimeField(null=True)
+    recovery_ended_at = models.DateTimeField(null=True)
+    recovery_partners = models.JSONField(null=True)  # those that there were when it ended
+    ruled_out = models.JSONField(default=list)  # the partners that are said to have taken nothing that was lost
+    swept_to = models.UUIDField(null=True)  # how far the open payouts have been told of a change in the recovery
 
     class Meta:
         default_permissions = ()
 
     def __str__(self) -> str:
         return "Installation"
+
+    @property
+    def is_recovering(self) -> bool:
+        return self.recovery_began_at is not None and self.recovery_ended_at is None
+
+    def is_searched(self, partner: str) -> bool:
+        """Whether the latest recovery looks for payouts there."""
+        is_in_time = self.recovery_partners is None or partner in self.recovery_partners
+        return self.recovery_began_at is not None and is_in_time and partner not in self.ruled_out
 
 
 class Purge(models.Model):

@@ -57,6 +57,7 @@ class Payout(models.Model):
             ("sign_off", "Can sign off a month"),
             ("write_rules", "Can write a partner's own rules"),
             ("pause", "Can pause and resume sending"),
+            ("recover", "Can start and end recovery after a restore"),
             ("test_connection", "Can test the connection to a partner"),
             ("waive_approval", "Can ask to switch two-person approval off"),
         ]

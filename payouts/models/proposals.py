@@ -12,6 +12,7 @@ from partners.credentials import unseal
 class ProposalKind(models.TextChoices):
     SETTINGS = "settings"
     RULE = "rule"
+    RULING_OUT = "ruling_out"  # of a partner, in a recovery
 
 
 class ProposalState(models.TextChoices):

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from itertools import combinations
 
 from partners.readings import CallKind, Verdict
+from payouts.policy import recovery, searching
 from payouts.policy.change import Change
 from payouts.policy.decisions import fresh_checks_due
 from payouts.policy.facts import Due
@@ -31,7 +32,8 @@ def start_due_call(change: Change, due: Due, send: NextSend | None) -> bool:
             if at <= change.now and transfer.partner == due.partner:
                 _lease(change, CallKind.CHECK, transfer)
                 return True
-    elif send and _waits_in_send_lane(change, send) and send.offer.partner == due.partner and send.at <= change.now:
+        return recovery.start_check(change, due.partner)
+    if send and _waits_in_send_lane(change, send) and send.offer.partner == due.partner and send.at <= change.now:
         if send.ask_first:
             _lease(change, CallKind.CHECK, send.ask_first)
         else:
@@ -48,12 +50,14 @@ def set_agenda(change: Change, send: NextSend | None) -> None:
     overdue_at = _notice_overdue(change)
     payout.send_at = payout.check_at = payout.check_partner = None
     if lease := payout.course.lease:
-        payout.check_at, payout.check_partner = lease.until, payout.transfer(lease.transfer).partner
+        payout.check_at, payout.check_partner = lease.until, lease.partner or payout.transfer(lease.transfer).partner
         return
     if send and _waits_in_send_lane(change, send):
         payout.send_at = send.at
 
     wake = [(at, transfer.partner) for at, transfer in _checks(change, send)]
+    if payout.course.is_sought:
+        wake += [(each.at, each.partner) for each in searching.questions(change)[:1]]
     timers = [overdue_at]
     if send:
         timers.append(payout.expires_at)
@@ -146,7 +150,7 @@ def _open_transfer(change: Change, send: NextSend) -> Transfer:
     payout = change.payout
     for earlier in payout.transfers:
         earlier.closed = True
-    number = len(payout.transfers) + 1
+    number = payout.last_number + 1
     reference, short_reference = derive_references(change.world.installation, payout.reference, number)
     transfer = Transfer(
         payout_id=payout.id,

@@ -199,7 +199,7 @@ class Change(Struct):
         actor = ""
         if payload and (decided := self.announcement):
             payload["decision"], actor, note, self.announcement = decided, decided.by, decided.reason, None
-        self.payout.event_count += 1
+        self.payout.event_count = max(self.payout.event_count, self.world.sequence_floor) + 1
         self.rows.append(EventRow(self.payout.id, self.payout.event_count, type, at or self.now, actor, note, payload))
 
     def announce(self, kind: str, by: str, reason: str) -> None:

@@ -3,7 +3,7 @@ from datetime import datetime
 from typing import Any, assert_never
 
 from partners.readings import CallKind
-from payouts.policy import agenda, decisions, holds, people, replies, rereads, statements, stopping
+from payouts.policy import agenda, decisions, holds, people, recovery, replies, rereads, statements, stopping
 from payouts.policy.change import Change
 from payouts.policy.facts import (
     Approve,
@@ -35,11 +35,12 @@ def decide(payout: Payout, facts: Iterable[Fact], world: World, now: datetime) -
     """Raises `NotAllowedError` where a person asks for something that is not safe."""
     change = Change(payout, payout.draft(), world, now)
     send = None
+    recovery.follow(change)
     for fact in facts:
         # A worker's own late reply says more than its silence, so it is heard first.
         if isinstance(fact, Reply):
             change.imported, change.news_at = fact.imported, fact.ended_at
-            replies.hear(change, fact)
+            (recovery.hear if change.payout.course.search else replies.hear)(change, fact)
         _note_whether_history(change, fact)
         replies.notice_silence(change)
         send = _take(change, fact)
@@ -48,7 +49,7 @@ def decide(payout: Payout, facts: Iterable[Fact], world: World, now: datetime) -
     agenda.set_agenda(change, send)
     change.payout.tries = sum(1 + len(each.evidence.sends) for each in change.payout.transfers)
     stored = payout.transfers
-    change.rows += [each for each in change.payout.transfers if each.number > len(stored) or each not in stored]
+    change.rows += [each for each in change.payout.transfers if each not in stored]
     return change
 
 
@@ -105,16 +106,18 @@ def _judge(change: Change, *, afresh: bool = False, at: datetime | None = None) 
     """Brings the payout into line with its evidence, with an event if it enters a state."""
     payout = change.payout
     decisions.conclude(change)
+    recovery.follow(change)
     afresh = afresh or payout.course.retried_at != change.before.course.retried_at
-    seen = outlook(change, afresh=afresh)
+    seen = recovery.restrain(change, outlook(change, afresh=afresh))
     if decisions.lapse_if_changed(change, seen):
-        seen = outlook(change, afresh=afresh)
+        seen = recovery.restrain(change, outlook(change, afresh=afresh))
     enters_state = seen.state is not payout.state or payout.event_count == 0
     was_safe = payout.resend_with
 
     payout.state, payout.error_code, payout.reason = seen.state, seen.code, seen.reason
     payout.reply = kind_of_reply(seen.transfer, seen.code) if seen.transfer and seen.code else None
-    payout.resend_with = _resend_with(seen.send) if payout.watched else None
+    # After a restore, the sender's later transfers may be missing from the books.
+    payout.resend_with = _resend_with(seen.send) if payout.watched and not change.world.is_recovering else None
     if seen.send:
         payout.partner = seen.send.offer.partner
     elif seen.transfer:
@@ -135,7 +138,7 @@ def _judge(change: Change, *, afresh: bool = False, at: datetime | None = None) 
         change.event("payout.decided", payload=_payload(change))
     elif was_safe and not payout.resend_with:
         change.event("payout.not_safe_to_resend", payload=_payload(change))
-    return seen.send
+    return None if payout.course.is_sought else seen.send
 
 
 def _resend_with(send: NextSend | None) -> ResendWith | None:
@@ -147,7 +150,7 @@ def _resend_with(send: NextSend | None) -> ResendWith | None:
 def _close_what_is_over(change: Change, seen: Outlook) -> None:
     """A transfer that moved no money stays open only while it may be sent again under its own reference."""
     payout = change.payout
-    if seen.state is State.QUEUED and payout.resend_with is None:
+    if (seen.state is State.QUEUED and payout.resend_with is None) or payout.course.is_sought:
         return
     for transfer in payout.transfers:
         if not transfer.closed and change.standing(transfer) not in LIVE:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from partners.errors import OUTAGE_CODES, ErrorCode
 from payouts.policy.change import Change
+from payouts.policy.references import numbers_left
 from payouts.policy.schedule import ask_again_soon_at, next_check_at
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.standing import (
@@ -30,6 +31,7 @@ from payouts.policy.world import Offer
 MAX_FAILED_TRANSFERS = 3
 FRESH = timedelta(minutes=5)  # an older "not found" is asked for again before a resend
 STRIKES_PER_TURN = 5  # how long a payout stays with one struggling partner before it tries another again
+NUMBERS_FOR_PEOPLE = 2  # with only these left, a payout stays with its partner unless a person moves it
 
 # Sending the same again would meet the same answer, so a person decides.
 NEEDS_A_PERSON = (
@@ -146,6 +148,8 @@ def _while_unmoved(change: Change, last: Transfer | None) -> Outlook:
     if last and stays and not (payout.watched or last.closed) and last.provider_code == offer.provider_code:
         is_unused = not (last.evidence.acknowledged_at or sends_in_doubt(last.evidence))
         resend = last if is_unused else None
+    if last and not (resend or payout.watched) and numbers_left(payout) <= 0:
+        return Outlook(State.DEAD_LETTER, last, code, Reason.OUT_OF_TRANSFERS)
     return Outlook(
         State.QUEUED, last, code, send=_next_send(change, offer, resend, payout.course.retry_at if stays else None)
     )
@@ -237,6 +241,8 @@ def _best_offer(change: Change, last: Transfer | None) -> Offer | None:
         codes = [transfer.failure_code, *(send.code for send in transfer.evidence.sends)]
         strikes[transfer.partner] += sum(code in OUTAGE_CODES for code in codes) + _counts_as_failed(transfer)
     current = last.partner if last and not last.closed else None
+    if current and numbers_left(change.payout) <= NUMBERS_FOR_PEOPLE:
+        offers = [offer for offer in offers if offer.partner == current] or offers
 
     def rank(offer: Offer) -> tuple[bool, int, bool, int]:
         is_unavailable = offer.partner in change.world.unavailable

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from payouts.policy.change import Change
 from payouts.policy.facts import CheckNow, Move, NeverSend, NotAllowedError, Retry
+from payouts.policy.references import MAX_UNTRACED, numbers_left
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.standing import has_left
 from payouts.policy.statements import NEVER_REFUNDED
@@ -69,6 +70,8 @@ def obstacle_to_new_start(change: Change) -> str:
         return "The partner's statements show a debit for it that was never refunded."
     if payout.expires_at and change.now >= payout.expires_at:
         return "The payout has expired."
+    if not payout.watched and numbers_left(payout) <= 0:
+        return f"No partner took its last {MAX_UNTRACED} transfers. Fail it, and order it under a new reference."
     return ""
 
 

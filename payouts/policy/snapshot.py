@@ -11,6 +11,8 @@ from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from payouts.policy.states import DecisionKind, DiscrepancyKind, Outcome, Reason, ResendWith, State
 
+NO_TRANSFER = 0  # the number on a search's call that found none
+
 
 class Send(Struct, frozen=True, omit_defaults=True):
     began_at: datetime
@@ -102,11 +104,32 @@ class Recipient(Struct, frozen=True):
     details: dict[str, Any] = {}
 
 
-class Lease(Struct, frozen=True):
+class Lease(Struct, frozen=True, omit_defaults=True):
     kind: CallKind
     transfer: int
     began_at: datetime
     until: datetime
+    # Set for a search's check, since the books may have no such transfer.
+    partner: str = ""
+    reference: str = ""
+
+
+class Place(Struct, frozen=True, omit_defaults=True):
+    """How far a search has got at one partner."""
+
+    number: int = 1  # every lower one has been answered
+    ask_at: datetime | None = None
+    misses: int = 0  # checks in a row that have told nothing
+    missed_at: datetime | None = None  # when the last of those began
+
+
+class Search(Struct, frozen=True):
+    """For transfers that a restore has taken out of the books."""
+
+    since: datetime  # when its recovery began
+    up_to: int  # the highest number that may have been used
+    places: dict[str, Place] = {}
+    is_open: bool = True
 
 
 class OpenDecision(Struct, frozen=True, kw_only=True):
@@ -128,6 +151,7 @@ class Course(Struct, omit_defaults=True):
 
     lease: Lease | None = None
     decision: OpenDecision | None = None
+    search: Search | None = None
     retry_at: datetime | None = None
     retried_at: datetime | None = None  # when a person last gave it a new start
     halted: bool = False  # nothing more is sent until a person says so
@@ -140,6 +164,10 @@ class Course(Struct, omit_defaults=True):
     paged_transfers: int = 0  # how many a watched payout had when its sender was last reported
     hold: Reason | None = None  # nothing is sent until it is released
     batch: int | None = None  # the payout file that brought it
+
+    @property
+    def is_sought(self) -> bool:
+        return self.search is not None and self.search.is_open
 
     @property
     def is_said_to_be_paid(self) -> bool:
@@ -187,8 +215,16 @@ class Payout(Struct, kw_only=True):
     def sighting(self) -> str:
         return sighting(self.event_count, self.tries, self.reason)
 
+    @property
+    def last_number(self) -> int:
+        return self.transfers[-1].number if self.transfers else 0
+
     def transfer(self, number: int) -> Transfer:
-        return self.transfers[number - 1]
+        """The numbers have gaps where a restore lost transfers that no partner has."""
+        for transfer in self.transfers:
+            if transfer.number == number:
+                return transfer
+        raise IndexError(number)
 
     def find_transfer(self, partner: str, reference: str) -> Transfer | None:
         return next((each for each in self.transfers if (each.partner, each.reference) == (partner, reference)), None)

@@ -36,6 +36,9 @@ class Reason(StrEnum):
     EXPIRED = "expired"
     OUT_OF_ATTEMPTS = "out_of_attempts"
     FAILED_REPEATEDLY = "failed_repeatedly"
+    OUT_OF_TRANSFERS = "out_of_transfers"
+    RESTORED = "restored"
+    FAILED_UNSEEN = "failed_unseen"
     NO_ROUTE = "no_route"
     PARKED = "parked"
     IN_FILE = "in_file"
@@ -99,6 +102,8 @@ class AlertKind(StrEnum):
     MISMATCH = "mismatch"
     REVIVED = "revived"
     SECOND_TRANSFER = "second_transfer"
+    RESTORED = "restored"
+    STUCK_SEARCH = "stuck_search"
     INSUFFICIENT_FUNDS = "insufficient_funds"
     LOW_FLOAT = "low_float"
     UNREAD_BALANCE = "unread_balance"
@@ -129,7 +134,7 @@ class AlertKind(StrEnum):
     @property
     def clears_only_by_itself(self) -> bool:
         """Cleared by hand, it would open again at once."""
-        return self.is_burn or self.is_of_a_balance or self is AlertKind.WEBHOOKS_FAILING
+        return self.is_burn or self.is_of_a_balance or self in (AlertKind.WEBHOOKS_FAILING, AlertKind.RESTORED)
 
 
 _CAN_WAIT = (

@@ -17,6 +17,8 @@ def stop(change: Change, fact: Stop) -> None:
     allowed = (State.HELD, State.QUEUED, State.DEAD_LETTER) if is_cancel else (State.DEAD_LETTER,)
     if payout.state not in allowed or change.live:
         raise NotAllowedError(f"A payout that is {payout.state.in_words} cannot be {fact.state}.")
+    if payout.course.is_sought:
+        raise NotAllowedError("It is still being looked for after a restore, so the money may have moved.")
     if any(awaits_a_check(change, transfer) for transfer in payout.transfers):
         raise NotAllowedError("The partner has yet to answer a check, so the money may have moved.")
     if payout.course.is_said_to_be_paid:

@@ -1,6 +1,7 @@
 """What the policy is told of partners: their terms, their routes, and which are unavailable."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 
 from msgspec import Struct
 
@@ -35,11 +36,25 @@ class Offer(Struct, frozen=True):
     priority: int = 1
 
 
+class Recovery(Struct, frozen=True):
+    """The latest. It outlasts its end, for the payouts that were there by then."""
+
+    began_at: datetime
+    ended_at: datetime | None
+    takers: Callable[[Corridor], Sequence[str]]  # the partners that could have paid there, whatever their routes
+
+
 class World(Struct, frozen=True):
     installation: str
     terms: Mapping[str, Terms]
     routes: Mapping[Corridor, Sequence[Route]]
     unavailable: frozenset[str] = frozenset()
+    sequence_floor: int = 0  # a restore raises it, since consumers have seen numbers that the books have lost
+    recovery: Recovery | None = None
+
+    @property
+    def is_recovering(self) -> bool:
+        return self.recovery is not None and self.recovery.ended_at is None
 
     def can_check(self, transfers: Iterable[Transfer]) -> bool:
         return all(self.terms[each.partner].can_check for each in transfers)

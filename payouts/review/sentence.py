@@ -11,6 +11,7 @@ from payouts.directory import Directory
 from payouts.policy.agenda import next_check
 from payouts.policy.change import Change
 from payouts.policy.decisions import fresh_checks_due
+from payouts.policy.searching import questions
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import Reason, ResendWith, State
 
@@ -39,6 +40,9 @@ _BECAUSE = {
     Reason.EXPIRED: "it expired before it could be paid",
     Reason.OUT_OF_ATTEMPTS: "it has used all the attempts that the partner's settings allow",
     Reason.FAILED_REPEATEDLY: "three transfers failed",
+    Reason.OUT_OF_TRANSFERS: "no partner took its last eight transfers, and it may have no more",
+    Reason.RESTORED: "the books were restored from a backup",
+    Reason.FAILED_UNSEEN: "its transfer failed around the time of a restore, and its sender may have been refunded",
     Reason.NO_ROUTE: "no partner has a route for it any more",
     Reason.IN_FILE: "it came in a payout file",
     Reason.OVER_CEILING: "it is over the ceiling for its currency",
@@ -55,6 +59,8 @@ def sentence(payout: Payout, partner: Partner | None, case: models.Case | None, 
     known = _KNOWN[payout.state].format(partner=partner)
     if payout.course.paid_outside:
         known += " outside the desk"
+    elif payout.course.is_sought and not change.live:
+        known = "It may have been sent before the books were restored from a backup"
     elif change.contested:
         known = f"{partner} said that it paid, and then that it failed"
     elif payout.course.stopped and change.live:
@@ -92,6 +98,11 @@ def _next_step(change: Change, partner: Partner | None, directory: Directory) ->
         return f"“{decision.kind.in_words}” is approved, and its fresh check runs {when}"
     if lease:
         return f"we wait for the reply to a {lease.kind}, and give up on it {_when(lease.until)}"
+    if payout.course.is_sought and (left := questions(change)):
+        asking = f"we ask {left[0].partner} {_when(left[0].at)}"
+        return f"it is neither sent nor stopped until every partner has been asked for it, and {asking}"
+    if payout.watched and payout.state is State.QUEUED and change.world.is_recovering:
+        return "its sender is not told to send it again until recovery has ended"
     if payout.resend_with:
         return _RESENDS[payout.resend_with]
     if payout.send_at and partner and payout.state is State.QUEUED:

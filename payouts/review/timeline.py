@@ -36,7 +36,7 @@ def timeline(payout: Payout, *, whole: bool = False) -> list[Line]:
     hidden_before: dict[Any, int] = {}
     if not whole:
         for (kind, *_), alike in groupby(
-            calls.values_list("kind", "transfer_number", "verdict", "code", "status", "id"), _answer
+            calls.values_list("kind", "transfer_number", "partner", "verdict", "code", "status", "id"), _answer
         ):
             ids = [call[-1] for call in alike]
             if kind == CallKind.CHECK and len(ids) > MAX_ALIKE_SHOWN:

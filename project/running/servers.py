@@ -120,7 +120,7 @@ class Postgres(Server):
         (data / "postmaster.pid").unlink(missing_ok=True)
         (socket_folder() / ".s.PGSQL.5432.lock").unlink(missing_ok=True)
         path, options = _as_postgres(data, stack)
-        postgres = _postgres_program("postgres", (data / "PG_VERSION").read_text().strip())
+        postgres = postgres_program("postgres", (data / "PG_VERSION").read_text().strip())
         settings = [f"--{name}={value}" for name, value in self.settings.items()]
         return [postgres, "-D", path, "-k", str(socket_folder()), "-p", "5432", *settings], options
 
@@ -134,7 +134,7 @@ class Postgres(Server):
         path, options = _as_postgres(draft, stack)
         # Only the owner can reach the socket, so no password is needed.
         flags = ["--username=payoutdesk", "--auth=trust", "--encoding=UTF8", "--locale=C", "--data-checksums"]
-        done = subprocess.run([_postgres_program("initdb"), "-D", path, *flags], capture_output=True, **options)
+        done = subprocess.run([postgres_program("initdb"), "-D", path, *flags], capture_output=True, **options)
         if done.returncode:
             raise ServerError(f"Could not create the private PostgreSQL.\n{done.stderr.decode(errors='replace')}")
         draft.rename(data)
@@ -232,11 +232,13 @@ def _as_postgres(folder: Path, stack: ExitStack) -> tuple[str, dict[str, Any]]:
     return f"/proc/self/fd/{handle}", options
 
 
-def _postgres_program(name: str, version: str = "*") -> str:
+def postgres_program(name: str, version: str = "*") -> str:
     """Stored data needs the major version that made it. New data takes the newest."""
     patterns = [f"usr/lib/postgresql/{version}/bin", f"opt/homebrew/opt/postgresql@{version}/bin"]
     patterns.append(f"usr/local/opt/postgresql@{version}/bin")
     found = sorted(str(path) for pattern in patterns for path in Path("/").glob(f"{pattern}/{name}"))
     if program := found[-1] if found else shutil.which(name):
         return program
-    raise ServerError("PostgreSQL is not installed. Install postgresql, or set DATABASE_URL.")
+    if name in ("initdb", "postgres"):
+        raise ServerError("PostgreSQL is not installed. Install postgresql, or set DATABASE_URL.")
+    raise ServerError(f"{name} is not installed. Install postgresql-client, in the server's version.")

@@ -1,14 +1,17 @@
-"""The demo in a real browser."""
+"""The demo in a real browser, from a wheel that is unpacked outside the checkout."""
 
 import csv
 import re
 import signal
+import subprocess
+import sys
+import zipfile
 
 from playwright.sync_api import expect
 
 from partners.sandbox.twins import TWINS
 from project.demo.vendors import SMALL_PARTNERS
-from project.harness import Product, wait_for
+from project.harness import CHECKOUT, Product, wait_for
 from tests.support.processes import processes_of
 
 PASSWORD = "only for this test"
@@ -28,8 +31,16 @@ def find_the_incidents(page):
     assert sum(float(day["Auth"] or 0) > 0.2 for day in days("pawapay-zm")) == 1
 
 
+def install_wheel(folder):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, CHECKOUT]
+    subprocess.run(build, check=True, capture_output=True)
+    zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(folder / "site")
+    return str(folder / "site")
+
+
 def test_a_day_at_the_demo(browser, tmp_path):
     product, complaints = Product(tmp_path, PAYOUTDESK_DEMO_PASSWORD=PASSWORD, DATABASE_URL="postgres://unused/x"), []
+    product.environment["PYTHONPATH"] = install_wheel(tmp_path)
 
     def sign_in(name):
         page = browser.new_context(base_url=address).new_page()

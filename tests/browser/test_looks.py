@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from partners.models import OwnRule
 from payouts import models
 from payouts.events import outbox
+from payouts.recovery import steps
 from payouts.sla.counting import count_changes
 from tests.browser.steps import press, shows
 from tests.support.batches import held_file, line, upload
@@ -60,9 +61,10 @@ def every_screen(desk, signed_in):
     desk.events(desk.order())
     outbox.queue_events(endpoint.id)
     outbox.record([outbox.Outcome(str(endpoint.webhooks.first().id), datetime.now(UTC), 500, "No", datetime.now(UTC))])
+    steps.start("tests", "")
     return [
         *("/webhooks/", "/admin/payouts/endpoint/add/", "/account/", "/account/two-step/", "/admin/security/"),
-        "/admin/first-steps/",
+        *("/admin/first-steps/", "/recovery/"),
         *("/discrepancies/", twice.get_absolute_url(), "/reconciliation/", month, f"{month}main/ZMW/"),
         *(f"/reconciliation/{path}/" for path in ("statements", "statements/new", "mappings")),
         *(statement.get_absolute_url(), unmapped.get_absolute_url(), f"{unmapped.get_absolute_url()}mapping/"),

@@ -64,6 +64,7 @@ def history_unguarded():
     with transaction.atomic():
         switch("DISABLE")
         yield
+        store.execute("SET CONSTRAINTS ALL IMMEDIATE")
         switch("ENABLE")
 
 

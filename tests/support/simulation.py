@@ -17,7 +17,7 @@ class Simulation:
     def __init__(self, random):
         self.random = random
         self.story = Story(partners=("a", "b"), not_found_final_seconds=self.random.choice([None, FINAL_SECONDS]))
-        self.books = {}  # by transfer number
+        self.books = {}  # by partner and reference
         self.waiting = []  # what is on its way: (the time by which it must happen or None, the happening)
         self.stated = {}  # the lines of each transfer that statements have shown
         self.calm = False
@@ -29,25 +29,33 @@ class Simulation:
     def later(self, happening, within=None):
         self.waiting.append((within and self.story.now + timedelta(seconds=within), happening))
 
-    def land(self, number):
-        if number in self.books:
+    def land(self, address):
+        if address in self.books:
             return ("accepted", "duplicate")
-        self.books[number] = ("accepted",)
-        self.later(lambda: self.settle(number))
+        self.books[address] = ("accepted",)
+        self.later(lambda: self.settle(address))
         return ("accepted",)
 
-    def settle(self, number):
+    def settle(self, address):
         failures = [("failed", code) for code in ("transient", "invalid_account", "declined", "unrecognised")]
-        outcome = self.books[number] = self.random.choice(failures) if self.bad_luck(0.5) else ("paid",)
+        outcome = self.books[address] = self.random.choice(failures) if self.bad_luck(0.5) else ("paid",)
         for said in (outcome, ("accepted",)):
             signed = self.bad_luck(0.5)
-            self.later(
-                lambda said=said, signed=signed: self.story.callback(*said, transfer=number, authenticated=signed)
-            )
+            self.later(lambda said=said, signed=signed: self.call_back(address, said, signed))
+
+    def call_back(self, address, said, signed):
+        if transfer := self.story.payout.find_transfer(*address):
+            self.story.callback(*said, transfer=transfer.number, authenticated=signed)
+
+    def unless_restored(self, happening):
+        """A worker is stopped before a restore. What is on its way to a vendor goes on."""
+        recovery = self.story.world.recovery
+        self.later(lambda: self.story.world.recovery is recovery and happening())
 
     def make(self, lease):
+        address = self.story.address_of(lease)
         if lease.kind is CallKind.CHECK:
-            said = UNKNOWN if self.bad_luck(0.2) else self.books.get(lease.transfer, ("not_found",))
+            said = UNKNOWN if self.bad_luck(0.2) else self.books.get(address, ("not_found",))
         elif self.bad_luck(0.35):
             said = self.random.choice(
                 [
@@ -58,13 +66,13 @@ class Simulation:
                 ]
             )
         elif self.bad_luck(0.3):
-            self.later(lambda: self.land(lease.transfer), within=FINAL_SECONDS - 1)
+            self.later(lambda: self.land(address), within=FINAL_SECONDS - 1)
             said = UNKNOWN
         else:
-            said = self.land(lease.transfer)
+            said = self.land(address)
             said = UNKNOWN if self.bad_luck(0.3) else said
         if not self.bad_luck(0.05):  # or the worker dies
-            self.later(lambda: self.story.reply(lease, *said))
+            self.unless_restored(lambda: self.story.reply(lease, *said))
 
     def work(self):
         payout, now = self.story.payout, self.story.now
@@ -81,7 +89,7 @@ class Simulation:
             if lease.kind is CallKind.SEND:
                 assert not {"payout.paid", "payout.failed", "payout.cancelled"} & {e.type for e in self.story.events}
                 assert (change.payout.course.refunded, change.payout.course.decision) == (False, None)
-            self.later(lambda: self.make(lease))
+            self.unless_restored(lambda: self.make(lease))
 
     def pass_time(self, seconds):
         until = self.story.now + timedelta(seconds=seconds)
@@ -118,8 +126,9 @@ class Simulation:
 
     def import_statement(self):
         """It may be hours old. Vendor b takes the money as it accepts a transfer, and refunds it on failure."""
-        for number, (status, *_) in self.books.items():
-            if self.story.payout.transfer(number).partner == "b":
+        for address, (status, *_) in self.books.items():
+            number = self.story.payout.find_transfer(*address).number
+            if address[0] == "b":
                 lines = ["reserved", "refund"][: 1 + (status == "failed")]
             else:
                 lines = {"paid": ["payment"], "failed": ["failed"]}.get(status, [])

@@ -16,9 +16,10 @@ from payouts.policy.snapshot import OpenDecision, Payout, Recipient
 from payouts.policy.standing import MISSES_TO_GIVE_UP
 from payouts.policy.statements import statuses
 from payouts.policy.states import DecisionKind, LineKind
-from payouts.policy.world import Route, World
+from payouts.policy.world import Recovery, Route, World
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
+CORRIDOR = ("ZM", "ZMW", "bank")
 TERMS = Terms(refuses_duplicates_seconds=DAY_SECONDS)
 
 
@@ -31,9 +32,9 @@ class Story:
 
     def __init__(self, *, partners=("a",), watched=False, expires_in=None, pinned="", first=None, **terms):
         routes = [Route(slug, priority=number) for number, slug in enumerate(partners)]
-        self.world = World("here", dict.fromkeys(partners, replace(TERMS, **terms)), {("ZM", "ZMW", "bank"): routes})
+        self.world = World("here", dict.fromkeys(partners, replace(TERMS, **terms)), {CORRIDOR: routes})
         self.now, self.rows = START, []
-        self.payout = Payout(
+        self.payout = self._as_ordered = Payout(
             id="1",
             reference="order-1",
             amount=Decimal("250.50"),
@@ -79,7 +80,11 @@ class Story:
         return self.change.started
 
     def reply(self, lease, *said, **more):
-        return self._hear(lease.kind, lease.transfer, lease.began_at, reading(*said, **more))
+        return self.hear(lease.kind, self.address_of(lease), lease.began_at, reading(*said, **more))
+
+    def address_of(self, lease):
+        """The partner and the reference that a call is about."""
+        return (lease.partner, lease.reference) if lease.reference else self._address(lease.transfer)
 
     def send(self, *said, **more):
         return self.reply(self.lease("send"), *said, **more)
@@ -88,7 +93,8 @@ class Story:
         return self.reply(self.lease("check"), *said, **more)
 
     def callback(self, *said, transfer=1, authenticated=True, **more):
-        return self._hear(CallKind.CALLBACK, transfer, self.now, reading(*said, **more), authenticated=authenticated)
+        heard = reading(*said, **more)
+        return self.hear(CallKind.CALLBACK, self._address(transfer), self.now, heard, authenticated=authenticated)
 
     def observe(self, kind, *said, transfer="t1", at=None, **more):
         at = START + timedelta(seconds=at) if at is not None else self.now
@@ -126,14 +132,25 @@ class Story:
             self.check("unknown", "timeout")
         return self
 
-    def _hear(self, kind, number, began_at, heard, **more):
+    def restore(self, backup, *, priorities):
+        """With `backup` None the books lack the payout, and it is ordered again."""
+        routes = [Route(slug, priority=number) for number, slug in enumerate(priorities)]
+        recovery = Recovery(self.now, None, lambda corridor: list(self.world.terms))
+        self.world = replace(self.world, routes={CORRIDOR: routes}, recovery=recovery)
+        self.payout, self.rows = backup or replace(self._as_ordered, created_at=self.now), []
+        return self.tell(Review())
+
+    def _address(self, number):
         transfer = self.payout.transfer(number)
+        return transfer.partner, transfer.reference
+
+    def hear(self, kind, address, began_at, heard, **more):
         self.now += timedelta(milliseconds=1)
         return self.tell(
             Reply(
                 id=str(self.now),
-                partner=transfer.partner,
-                transfer=transfer.reference,
+                partner=address[0],
+                transfer=address[1],
                 kind=kind,
                 began_at=began_at,
                 ended_at=self.now,

@@ -8,8 +8,9 @@ from django.shortcuts import redirect, render
 from partners.models import Partner
 from payouts.configuring import proposals
 from payouts.directory import live_transfers, stop_leasing
-from payouts.models import Payout
+from payouts.models import Installation, Payout
 from payouts.policy.states import State
+from payouts.recovery.steps import sought
 
 
 def delete(request: HttpRequest, partner: Partner) -> HttpResponse:
@@ -26,6 +27,9 @@ def delete(request: HttpRequest, partner: Partner) -> HttpResponse:
 def _obstacle(partner: Partner) -> str:
     if count := live_transfers(partner):
         return f"It has open transfers ({count:,}). They may still be paid, and only this partner can say."
+    installation = Installation.objects.get()
+    if installation.is_searched(partner.slug) and (installation.is_recovering or sought().exists()):
+        return "Payouts are being looked for there, after a restore. Have it ruled out first."
     unfinished = Payout.objects.filter(state__in=[State.QUEUED, State.DEAD_LETTER])
     if count := unfinished.filter(models.Q(partner=partner) | models.Q(pinned_partner=partner.slug)).count():
         return f"It has payouts that are queued or are dead letters ({count:,})."

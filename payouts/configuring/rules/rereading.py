@@ -18,7 +18,7 @@ from payouts import clock, store
 from payouts.ids import new_id
 from payouts.models import Call
 from payouts.policy.facts import Reply, Rereads
-from payouts.policy.snapshot import Payout
+from payouts.policy.snapshot import NO_TRANSFER, Payout
 
 CALL_COLUMNS = ", ".join(f"c.{field.column}" for field in Call._meta.concrete_fields)
 
@@ -44,7 +44,9 @@ def with_calls(partner: str, payout_ids: Sequence[str]) -> list[tuple[store.Row,
     """The payouts are loaded first: a call that is stored after that changes the version, so no write misses one."""
     rows, calls = store.select("WHERE id = ANY($1::uuid[]) ORDER BY p.id", [payout_ids]), defaultdict(list)
     wanted = Q(code=ErrorCode.UNRECOGNISED) | Q(rereads__isnull=False)
-    found = Call.objects.filter(wanted, payout__in=map(UUID, payout_ids), partner=partner)
+    found = Call.objects.filter(wanted, payout__in=map(UUID, payout_ids), partner=partner).exclude(
+        transfer_number=NO_TRANSFER
+    )
     for call in found.order_by("began_at", "id"):
         calls[str(call.payout_id)].append(call)
     return [(row, calls[row[0]]) for row in rows]

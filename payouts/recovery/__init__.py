@@ -1,0 +1,1 @@
+"""Getting back to safe books after a restore."""

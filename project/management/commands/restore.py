@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from partners.management.keys import require_the_right_key
+from payouts import clock
+from payouts.recovery import steps
+from project import backups
+from project.home import home
+from project.running.schema import migrate
+
+
+class Command(BaseCommand):
+    help = "Loads a backup, pauses all sending, and starts recovery."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path)
+        parser.add_argument("--replace", action="store_true", help="the books that are there, after backing them up")
+
+    def handle(self, *args: Any, file: Path, replace: bool, **options: Any) -> None:
+        backups.check_is_ours(file)
+        if backups.is_in_use():
+            raise CommandError("The database is in use. Stop serve and every worker first.")
+        if backups.has_books():
+            if not replace:
+                raise CommandError("The database is not empty. Give --replace, or restore into a new one.")
+            backups.dump(kept := home() / f"replaced-{clock.now():%Y%m%d-%H%M%S-%f}.dump")
+            self.stderr.write(f"The books that were there are kept in {kept}.", str)
+        backups.load(file)
+        migrate()
+        steps.start("payoutdesk restore", file.name)
+        self.stdout.write("Restored. All sending is paused. Start serve, and follow the steps at /recovery/.")
+        try:
+            require_the_right_key()
+        except CommandError as error:
+            raise CommandError(f"The backup is restored, but serve will not start yet. {error}") from None

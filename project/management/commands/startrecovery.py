@@ -1,0 +1,14 @@
+from typing import Any
+
+from django.core.management import BaseCommand
+
+from payouts.recovery import steps
+
+
+class Command(BaseCommand):
+    help = "Pauses all sending and starts recovery. Run it before serve, after restoring by other means."
+    requires_system_checks = []
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        steps.start("payoutdesk startrecovery", "")
+        self.stdout.write("All sending is paused. Start serve, and follow the steps at /recovery/.")

@@ -1,0 +1,138 @@
+"""After a restore, a payout is looked for before it is sent."""
+
+from random import Random
+
+import pytest
+from msgspec.structs import replace
+
+from payouts.policy import recovery
+from payouts.policy.facts import NotAllowedError, Retry, Review, Stop
+from payouts.policy.references import MAX_UNTRACED, derive_references
+from payouts.policy.states import State
+from tests.support.simulation import SPANS, Simulation
+from tests.support.story import START, Story
+
+BOTH = ("a", "b")
+
+
+def search(story, **has):
+    """Answers each of its checks: `a={1: ("paid",)}` is what partner a says of the first transfer."""
+    asked = []
+    while story.payout.course.is_sought:
+        lease = story.lease("check")
+        partner, _ = story.address_of(lease)
+        asked.append((partner, lease.transfer))
+        story.reply(lease, *has.get(partner, {}).get(lease.transfer, ("not_found",)))
+    return asked
+
+
+def restored():
+    return Story(partners=BOTH).restore(None, priorities="ba")
+
+
+def test_it_is_sent_only_once_every_number_has_been_asked_for_at_every_partner():
+    story = restored()
+    assert sorted(search(story)) == [(each, number + 1) for each in BOTH for number in range(MAX_UNTRACED)]
+    assert story.send("accepted").partners == ["b"]
+
+
+def test_a_payment_under_a_later_number_at_another_partner_is_adopted():
+    story = restored()
+    search(story, a={3: ("paid",)})
+    assert (story.state, story.will_send, story.discrepancies) == ("paid", False, [])
+    assert [each.reference for each in story.payout.transfers] == [derive_references("here", "order-1", 3)[0]]
+
+
+def test_nobody_is_asked_while_an_old_request_may_be_on_its_way():
+    story = Story(not_found_final_seconds=900).restore(None, priorities="a")
+    assert (story.lease("check").began_at - START).total_seconds() > 900
+
+
+def test_a_partner_that_does_not_answer_holds_it_up_and_calls_a_person():
+    story = Story().restore(None, priorities="a").failed_checks()
+    assert (story.will_send, "stuck_search" in story.alerts) == (False, True)
+    with pytest.raises(NotAllowedError, match="still being looked for"):
+        story.tell(Stop(State.CANCELLED, "one"))
+
+
+def test_a_failure_is_not_final_until_no_other_partner_has_paid():
+    story = restored()
+    search(story, a={1: ("failed", "declined")}, b={MAX_UNTRACED + 1: ("paid",)})
+    assert [event.type for event in story.events if event.type in ("payout.failed", "payout.paid")] == ["payout.paid"]
+
+
+def test_one_that_failed_since_the_backup_may_have_been_refunded_so_a_person_decides():
+    story = restored()
+    search(story, a={1: ("failed", "transient")})
+    assert (story.state, story.payout.reason) == ("dead_letter", "failed_unseen")
+    assert story.tell(Retry("one")).send("accepted").payout.transfers[-1].number == 2
+
+
+def test_a_watched_sender_is_told_nothing_is_safe_until_recovery_has_ended():
+    story = Story(watched=True).observe("send", "never_sent", "transient")
+    assert story.payout.resend_with
+    assert story.restore(story.payout, priorities="a").payout.resend_with is None
+    story.world = replace(story.world, recovery=replace(story.world.recovery, ended_at=story.now))
+    assert story.tell(Review()).events[-1].type == "payout.safe_to_resend"
+
+
+def test_a_payout_never_has_more_untraced_transfers_than_a_search_looks_for():
+    story = Story(partners=BOTH)
+    for _ in range(60):
+        story.send("never_sent", "partner_outage").unavailable(story.payout.transfers[-1].partner).unavailable()
+    assert story.state == "queued"
+    assert 2 < len(story.payout.transfers) <= MAX_UNTRACED
+
+
+class Restoring(Simulation):
+    """The books go back to an earlier moment, or lose the payout, and the other partner comes first."""
+
+    def play(self, steps):
+        acts = [self.work, self.deliver, lambda: self.pass_time(self.random.choice(SPANS)), self.retry]
+        for _ in range(steps):
+            self.random.choices(acts, [8, 8, 3, 1])[0]()
+            assert sum(said[0] in ("paid", "accepted") for said in self.books.values()) <= 1, "It is paid twice."
+            assert sum(not each.closed for each in self.story.payout.transfers) <= 1
+
+    def retry(self):
+        self.story.unavailable(*self.random.sample(BOTH, self.random.randint(0, 1)))
+        if self.story.state is State.DEAD_LETTER and self.random.random() < 0.5:
+            self.story.tell(Retry("one"))
+
+    def run(self):
+        self.play(self.random.randint(0, 15))
+        backup = self.random.choice([None, self.story.payout])
+        for _ in range(self.random.randint(1, 2)):
+            self.play(self.random.randint(5, 60))
+            self.story.restore(backup, priorities=self.random.sample(BOTH, 2))
+        self.play(150)
+        self.calm = True
+        self.story.unavailable()
+        for _ in range(80):
+            self.pass_time(400)
+            self.work()
+            while self.waiting:
+                self.deliver()
+        assert not self.story.payout.course.is_sought
+        assert (self.story.state is State.PAID) == (list(self.books.values()).count(("paid",)) == 1)
+        return self.story.state
+
+
+def restoring(seed):
+    simulation = Restoring(Random(seed))
+    story = simulation.story  # the vendors keep to the deadline that they document
+    story.world = replace(
+        story.world,
+        terms={slug: replace(each, not_found_final_seconds=900) for slug, each in story.world.terms.items()},
+    )
+    return simulation.run()
+
+
+def test_nobody_is_paid_twice_whenever_the_backup_was_taken():
+    assert {restoring(seed) for seed in range(300)} >= {State.PAID, State.DEAD_LETTER, State.FAILED}
+
+
+def test_without_the_search_someone_is(monkeypatch):
+    monkeypatch.setattr(recovery, "follow", lambda change: None)
+    with pytest.raises(AssertionError, match="paid twice"):
+        list(map(restoring, range(300)))

@@ -1,0 +1,53 @@
+"""Back up, pay on, restore, change which partner comes first, and submit everything again."""
+
+import stat
+
+import psycopg
+
+from project.harness import Product, pawapay_partner, wait_for
+from project.home import socket_folder
+from tests.support.processes import OPEN, accounts, order, paid_accounts
+
+QUICK = {"timeout_seconds": 1, "check_after_seconds": [0.1], "resend_after_seconds": 0.1, "not_found_final_seconds": 1}
+SLUGS = ("backed-up-a", "backed-up-b")
+
+
+def test_nobody_is_paid_twice_after_a_restore(tmp_path, sandbox):
+    product, file = Product(tmp_path / "home"), tmp_path / "books.dump"
+
+    def rank(*slugs):
+        partners = (f"{pawapay_partner(slug, sandbox, **QUICK)}priority = {n}" for n, slug in enumerate(slugs, 1))
+        product.load_partners("\n".join(partners))
+
+    def pause(paused):
+        with psycopg.connect(host=str(socket_folder(product.home)), user="payoutdesk") as database:
+            database.execute("UPDATE payouts_installation SET paused = %s", [paused])
+
+    def paid_events(after):
+        page = product.api("GET", f"/events?limit=1000&after={after}").body
+        return [each for each in page["results"] if each["type"] == "payout.paid"]
+
+    with product.serving():
+        rank(*SLUGS)
+        order(product, range(10))
+        wait_for(lambda: len(paid_events(0)) == 10)
+        pause(True)
+        order(product, range(10, 20))
+        product.must_run("backup", str(file))
+        pause(False)
+        order(product, range(20, 30))
+        seen = wait_for(lambda: len(events := paid_events(0)) == 30 and events)
+        assert "Stop serve" in product.run("restore", str(file), "--replace").stderr
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+
+    product.must_run("restore", str(file), "--replace")
+    assert len(list(product.home.glob("replaced-*.dump"))) == 1
+    with product.serving():
+        rank(*reversed(SLUGS))
+        order(product, range(35), statuses=(200, 201))
+        pause(False)
+        news = wait_for(lambda: len(events := paid_events(seen[-1]["id"])) == 25 and events, 60)
+        assert product.has_none(*OPEN)
+    assert paid_accounts(sandbox, *SLUGS) == accounts(35)
+    assert paid_accounts(sandbox, SLUGS[1]) == accounts(35)[30:]
+    assert min(each["sequence"] for each in news) > max(each["sequence"] for each in seen)
