@@ -20,10 +20,10 @@ def lose_the_payouts():
 
 
 def recover(*, and_resume=True):
-    """An hour ago, so that nothing has to be waited out."""
+    """A day ago, so that nothing has to be waited out."""
     steps.start("tests", "")
-    hour_ago = F("recovery_began_at") - timedelta(hours=1)
-    models.Installation.objects.update(recovery_began_at=hour_ago, paused=not and_resume)
+    earlier = F("recovery_began_at") - timedelta(days=1)
+    models.Installation.objects.update(recovery_began_at=earlier, paused=not and_resume)
 
 
 @pytest.mark.parametrize("adapter", TWINS)
