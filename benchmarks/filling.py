@@ -138,6 +138,7 @@ def fill(product: Product, database: Database, size: Size) -> None:
     print(f"Filling a database with {size.payouts:,} payouts.", flush=True)
     product.load_partners("".join(_PARTNER.format(slug) for slug in [*PARTNERS, "idle"]))
     database.execute(_MAINTENANCE.encode())
+    database.execute("UPDATE payouts_sumsstate SET zone = %s", [ZONE])  # or serve would sum everything again
     for name in ("first", "second"):
         product.must_run("createsuperuser", "--noinput", f"--username={name}", "--email=")
     (history := product.home / "history.jsonl").write_text("\n".join(history_lines(size.partners)))

@@ -17,11 +17,11 @@ TEND_STATEMENTS = "payouts.reconcile.jobs.tend_statements"
 # Each with its queue, and the least seconds between two requests.
 RECURRING = {
     "payouts.dispatch.jobs.dispatch": (CALLS_QUEUE, 0),
-    "payouts.dispatch.jobs.reroute": (CHORES_QUEUE, 0),
-    APPLY_CALLBACKS: (CHORES_QUEUE, 0),
-    ADVANCE_BULK_ACTIONS: (CHORES_QUEUE, 0),
-    REREAD: (CHORES_QUEUE, 1),
-    ADVANCE_BATCHES: (CHORES_QUEUE, 1),
+    "payouts.dispatch.jobs.reroute": (CHORES_QUEUE, 1),
+    APPLY_CALLBACKS: (CHORES_QUEUE, 2),
+    ADVANCE_BULK_ACTIONS: (CHORES_QUEUE, 1),
+    REREAD: (CHORES_QUEUE, 2),
+    ADVANCE_BATCHES: (CHORES_QUEUE, 2),
     TEND_RECOVERY: (CHORES_QUEUE, 5),
     READ_BATCHES: (STATEMENTS_QUEUE, 5),
     KEEP_SUMS: (MONITOR_QUEUE, 2),  # by then most payouts have had both their send and their check
@@ -30,7 +30,7 @@ RECURRING = {
     "payouts.alerts.jobs.tend_floats": (MONITOR_QUEUE, 10),
     "payouts.alerts.delivering.deliver_alerts": (MONITOR_QUEUE, 1),
     "payouts.events.watching.tend_endpoints": (MONITOR_QUEUE, 2),
-    "payouts.purging.purge": (STATEMENTS_QUEUE, 10),
+    "payouts.purging.purge": (STATEMENTS_QUEUE, 30),
     TEND_STATEMENTS: (STATEMENTS_QUEUE, 3),
     "payouts.reconcile.jobs.follow_waiting_lines": (STATEMENTS_QUEUE, 15),
     "payouts.reconcile.jobs.sweep": (STATEMENTS_QUEUE, 900),

@@ -7,12 +7,14 @@ from payouts.policy import agenda, decisions, holds, people, recovery, replies, 
 from payouts.policy.change import Change
 from payouts.policy.facts import (
     Approve,
+    ByPeople,
     CheckNow,
     Due,
     Fact,
     Hold,
     Move,
     NeverSend,
+    News,
     Propose,
     Reject,
     Release,
@@ -34,7 +36,7 @@ from payouts.policy.world import World
 def decide(payout: Payout, facts: Iterable[Fact], world: World, now: datetime) -> Change:
     """Raises `NotAllowedError` where a person asks for something that is not safe."""
     change = Change(payout, payout.draft(), world, now)
-    send = None
+    send, is_judged = None, False
     recovery.follow(change)
     for fact in facts:
         # A worker's own late reply says more than its silence, so it is heard first.
@@ -43,7 +45,12 @@ def decide(payout: Payout, facts: Iterable[Fact], world: World, now: datetime) -
             (recovery.hear if change.payout.course.search else replies.hear)(change, fact)
         _note_whether_history(change, fact)
         replies.notice_silence(change)
-        send = _take(change, fact)
+        if isinstance(fact, Due):
+            send = send if is_judged else _judge(change)
+            send = _judge(change) if agenda.start_due_call(change, fact, send) else send
+        else:
+            send = _take(change, fact)
+        is_judged = True
     if payout.watched:
         agenda.notice_second_transfer(change)
     agenda.set_agenda(change, send)
@@ -62,11 +69,8 @@ def _note_whether_history(change: Change, fact: Fact) -> None:
         payout.course.is_history = False
 
 
-def _take(change: Change, fact: Fact) -> NextSend | None:
+def _take(change: Change, fact: Review | Hold | News | ByPeople) -> NextSend | None:
     match fact:
-        case Due():
-            send = _judge(change)
-            return _judge(change) if agenda.start_due_call(change, fact, send) else send
         case Reply() if fact.observation_id:
             if fact.kind is CallKind.SEND:
                 decisions.lapse(change, "The sender reported another send.")

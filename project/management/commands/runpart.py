@@ -1,3 +1,4 @@
+import gc
 import socket
 from typing import Any
 
@@ -20,6 +21,7 @@ class Command(BaseCommand):
     def handle(self, *args: Any, part: str, handle: int, **options: Any) -> None:
         stop_with_supervisor()
         allow_many_sockets()
+        gc.freeze()  # what is loaded by now stays for good, so no collection need visit it
         # Each part imports only what it runs.
         if part == "web":
             from project.running.web import WebServer
