@@ -2,7 +2,7 @@
 
 import time
 
-from payouts.wakeups import CALLS_QUEUE, CHORES_QUEUE, MONITOR_QUEUE, STATEMENTS_QUEUE, request_job
+from payouts.wakeups import CALLS_QUEUE, CHORES_QUEUE, MONITOR_QUEUE, STATEMENTS_QUEUE, redis_answers, request_job
 
 TICK_SECONDS = 0.5
 
@@ -40,6 +40,8 @@ _next_at: dict[str, float] = {}
 
 
 def tick() -> None:
+    if not redis_answers():  # or each job would wait for it in turn
+        return
     for job, (queue, seconds) in RECURRING.items():
         if time.monotonic() >= _next_at.get(job, 0):
             _next_at[job] = time.monotonic() + seconds

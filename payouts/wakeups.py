@@ -40,6 +40,14 @@ def request_job(queue_name: str, job: str) -> None:
     _after_commit(enqueue)
 
 
+def redis_answers() -> bool:
+    try:
+        return bool(queue(CALLS_QUEUE).connection.ping())
+    except redis.RedisError as error:
+        log.warning("Redis does not answer, so background jobs wait: %s", error)
+        return False
+
+
 def has_jobs(queue_name: str) -> bool:
     try:
         return not queue(queue_name).is_empty()

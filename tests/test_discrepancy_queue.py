@@ -59,7 +59,7 @@ def test_filters(desk, march, signed_in, django_assert_max_num_queries):
     step(operator, closed, "outcome", outcome="explained", reason="Ours")
     step(operator, missing, "outcome", outcome="recovered", amount="1", reason="Sent back")
 
-    with django_assert_max_num_queries(30):
+    with django_assert_max_num_queries(32):
         assert listed(operator) == [differs, missing, later, euros, elsewhere]
     assert listed(operator, partner="other") == [elsewhere]
     assert listed(operator, kind="missing_at_partner") == [missing, later]

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import subprocess
 from datetime import timedelta
 
 import pytest
@@ -104,7 +103,7 @@ def test_a_log_line_keeps_ids_and_hides_secrets_and_accounts(private):
     assert private not in line["event"] + line["exception"]
 
 
-def test_a_running_product_logs_json_and_counts_across_processes(tmp_path, sandbox, monkeypatch):
+def test_a_running_product_logs_json_and_counts_across_processes(tmp_path, sandbox):
     def scraped():
         return samples(
             http("GET", f"{product.address}/metrics", None, {"Authorization": f"Bearer {product.key}"}).body.decode()
@@ -114,25 +113,21 @@ def test_a_running_product_logs_json_and_counts_across_processes(tmp_path, sandb
         Product(tmp_path, PAYOUTDESK_LOG_LEVEL="debug", PAYOUTDESK_TIME_ZONE="Asia/Kolkata"),
         tmp_path.name[-20:],
     )
-    with (tmp_path / "log").open("w") as log:
-        monkeypatch.setattr(
-            subprocess, "Popen", lambda *given, real=subprocess.Popen, **more: real(*given, **{"stderr": log, **more})
-        )
-        with product.serving("--workers=2"):
-            product.load_partners(pawapay_partner(slug, sandbox, check_after_seconds=[0], max_in_flight=4))
-            headers = {"Authorization": f"Bearer {product.key}", "X-Request-ID": "trace-0001"}
-            payout_id = http("POST", f"{product.address}/api/v1/payouts", payout(99), headers).body["id"]
-            product.api("POST", "/payouts/bulk", {"payouts": [payout(number) for number in range(19)]})
-            product.api("GET", "/payouts?reference=260760000099")
-            wait_for(lambda: scraped()[f"calls_total none check {slug}"] == 20, every=0.3)
-            wait_for(lambda: scraped()["live_workers calls"] == 2)
-            wanted = {
-                f"calls_total none send {slug}": 20,
-                "payouts paid": 20,
-                "live_workers monitor": 1,
-                "live_workers chores": 1,
-            }
-            assert all(wanted.items() <= scraped().items() for _ in range(6))
+    with (tmp_path / "log").open("w") as product.log, product.serving("--workers=2"):
+        product.load_partners(pawapay_partner(slug, sandbox, check_after_seconds=[0], max_in_flight=4))
+        headers = {"Authorization": f"Bearer {product.key}", "X-Request-ID": "trace-0001"}
+        payout_id = http("POST", f"{product.address}/api/v1/payouts", payout(99), headers).body["id"]
+        product.api("POST", "/payouts/bulk", {"payouts": [payout(number) for number in range(19)]})
+        product.api("GET", "/payouts?reference=260760000099")
+        wait_for(lambda: scraped()[f"calls_total none check {slug}"] == 20, every=0.3)
+        wait_for(lambda: scraped()["live_workers calls"] == 2)
+        wanted = {
+            f"calls_total none send {slug}": 20,
+            "payouts paid": 20,
+            "live_workers monitor": 1,
+            "live_workers chores": 1,
+        }
+        assert all(wanted.items() <= scraped().items() for _ in range(6))
     text = (tmp_path / "log").read_text()
     lines = [json.loads(line) for line in text.splitlines()[3:]]  # after the command's own progress
     told = [

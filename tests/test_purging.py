@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import IntegrityError
 
 from payouts import clock, models, purging
@@ -22,7 +23,8 @@ def history(desk, signed_in):
     desk.partner()
     desk.watch(STRANGE, [1])
     _, decided = desk.watch(BAD_GATEWAY, [2, 3])
-    signed_in("operator").press(decided, "mark_paid", partner_reference="R1", **GROUNDS)
+    file = SimpleUploadedFile("letter.txt", b"They paid it.")
+    signed_in("operator").press(decided, "mark_paid", partner_reference="R1", file=file, **GROUNDS)
     desk.observe(*(observation("check", PAID, number=number) for number in (1, 3, 4)))
     import_rows(row(4), row(4))
     assert (desk.count("paid"), len(kept())) == (3, 4)
@@ -49,10 +51,14 @@ def test_with_no_time_set_nothing_is_purged(history, skip_ahead):
     assert len(kept()) == 4
 
 
-def test_the_database_refuses_any_other_change_of_a_call(history):
+def test_the_database_refuses_any_other_change_of_a_call_or_of_evidence(history):
     calls = models.Call.objects.filter
     for number in (2, 3, 4):
         with pytest.raises(IntegrityError):
             calls(payout__reference=f"theirs-{number}").update(body="", purged=True)
     with pytest.raises(IntegrityError):
         calls(payout__reference="theirs-1").update(body="", purged=True, began_at=clock.now() - timedelta(1))
+    with pytest.raises(IntegrityError):
+        calls().update(verdict="paid")
+    with pytest.raises(IntegrityError):
+        models.Attachment.objects.update(content=b"", purged=True)

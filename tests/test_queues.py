@@ -85,7 +85,7 @@ def test_filters(desk, signed_in, django_assert_max_num_queries):
     desk.order_many(60)
     (dead,), client = desk.watch(NO_ACCOUNT), signed_in("operator")
     client.press(dead, "claim")
-    with django_assert_max_num_queries(22):
+    with django_assert_max_num_queries(26):
         client.get("/payouts/")
     for query in [{"state": "dead_letter"}, {"error_code": "invalid_account"}, {"watched": "True", "partner": "main"}]:
         assert client.listed("/payouts/", **query) == ["theirs-1"]

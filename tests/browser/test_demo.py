@@ -112,5 +112,5 @@ def test_a_day_at_the_demo(browser, tmp_path):
     assert processes_of(product) == []
 
     with product.listening("demo", "--port=0") as (demo, address):
-        expect((admin := sign_in("admin")).get_by_role("link", name="Admin")).to_be_visible()
+        expect((admin := sign_in("admin")).get_by_role("link", name="Admin", exact=True)).to_be_visible()
         admin.context.close()

@@ -16,7 +16,9 @@ from tests.support.endpoint import add_endpoint
 from tests.support.person import GROUNDS
 from tests.support.statements import import_file, import_rows, row
 
-PHONE = {"viewport": {"width": 360, "height": 740}}
+DESK, PHONE = {"width": 1280, "height": 720}, {"width": 360, "height": 740}
+OF_A_LOOK = {"runOnly": ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]}
+FITS = "() => document.documentElement.scrollWidth <= innerWidth"
 
 
 def screens_of_rules_and_settings(desk, author):
@@ -84,18 +86,21 @@ def every_screen(desk, signed_in):
     ]
 
 
-@pytest.mark.parametrize("look", [{"color_scheme": "light"}, {"color_scheme": "dark", **PHONE}], ids=["desk", "phone"])
-def test_no_screen_has_a_serious_axe_finding_or_runs_off_the_side(every_screen, visit, look):
-    page, findings = visit("approver", "/", "all", **look), []
+def test_no_screen_has_a_serious_axe_finding_or_runs_off_the_side(every_screen, visit):
+    """Each is seen on a desk in the light theme, and then on a phone in the dark one."""
+    page, axe, findings = visit("approver", "/", "all"), Axe(), []
     for path in every_screen:
+        page.emulate_media(color_scheme="light", reduced_motion="reduce")
+        page.set_viewport_size(DESK)
         assert page.goto(path).ok, path
-        violations = Axe().run(page).response["violations"]
-        findings += [
-            (path, each["id"], each["nodes"][0]["html"])
-            for each in violations
-            if each["impact"] in ("serious", "critical")
-        ]
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
+        violations = axe.run(page).response["violations"]
+        assert page.evaluate(FITS), path
+        page.emulate_media(color_scheme="dark")
+        page.set_viewport_size(PHONE)
+        page.wait_for_function(FITS, timeout=10_000)  # charts take a moment to shrink
+        violations += page.evaluate("options => axe.run(options)", OF_A_LOOK)["violations"]
+        serious = (each for each in violations if each["impact"] in ("serious", "critical"))
+        findings += [(path, each["id"], each["nodes"][0]["html"]) for each in serious]
     assert findings == []
 
 

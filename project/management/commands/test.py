@@ -13,7 +13,7 @@ STEPS = [
     ["ruff", "format", "--check"],
     ["mypy"],
     ["lint-imports"],
-    ["pytest", "--quiet", "--numprocesses=2", "--dist=worksteal"],
+    ["pytest", "--quiet", "--numprocesses=3", "--dist=worksteal"],  # many tests wait on other processes
 ]
 
 
