@@ -1,6 +1,7 @@
 """The entry point of `manage.py` and `payoutdesk`. It has the servers running for as long as a command needs them."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -36,6 +37,8 @@ GC_ALLOCATIONS = 50_000  # at Python's 700, a batch in flight is scanned again a
 
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "project.settings"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # results hold people's names, whatever the locale
     gc.set_threshold(GC_ALLOCATIONS)
     command = sys.argv[1] if len(sys.argv) > 1 else "help"
     names_a_partner = command == "explainreply" and any(each.startswith("--p") for each in sys.argv)

@@ -88,6 +88,12 @@ class _Accounts:
         return json_reply({})
 
 
+async def _take_anything(request: web.Request) -> web.Response:
+    """Stands in for a system that is sent webhooks."""
+    await request.read()
+    return web.Response(status=204)
+
+
 @asynccontextmanager
 async def serving(
     listener: socket.socket,
@@ -96,6 +102,7 @@ async def serving(
 ) -> AsyncIterator[None]:
     """`opened` has the books of accounts that exist from the start, by name."""
     application = web.Application()
+    application.router.add_post("/inbox", _take_anything)
     for twin in twins:
         application.add_routes(_Accounts(twin(), opened or {}).routes())
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)

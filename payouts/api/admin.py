@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import Any
 
 from django.contrib import admin
@@ -5,7 +6,7 @@ from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
-from django.utils.formats import localize
+from django.utils.formats import date_format
 from django.utils.timezone import localtime
 
 from payouts import clock
@@ -18,12 +19,12 @@ class ApiKeyAdmin(admin.ModelAdmin[ApiKey]):
     """A key's name and access are fixed, since the history knows it by them."""
 
     change_form_template = "admin/api_keys/form.html"
-    list_display = ["name", "prefix", "access", "created_at", "last_used"]
+    list_display = ["name", "prefix", "access", "created", "last_used"]
     ordering = [F("revoked_at").desc(nulls_first=True), "name"]
     actions = None
 
     def get_readonly_fields(self, request: HttpRequest, obj: ApiKey | None = None) -> list[str]:
-        return ["name", "prefix", "access", "created_at", "last_used"] if obj else []
+        return ["name", "prefix", "access", "created", "last_used"] if obj else []
 
     def get_exclude(self, request: HttpRequest, obj: ApiKey | None = None) -> list[str]:
         return ["read_only"] if obj else ["prefix"]
@@ -58,6 +59,14 @@ class ApiKeyAdmin(admin.ModelAdmin[ApiKey]):
     def access(self, key: ApiKey) -> str:
         return "Revoked" if key.revoked_at else "Read-only" if key.read_only else "Read and write"
 
+    @admin.display(ordering="created_at")
+    def created(self, key: ApiKey) -> str:
+        return _in_words(key.created_at)
+
     @admin.display(ordering="last_used_at")
     def last_used(self, key: ApiKey) -> str:
-        return localize(localtime(key.last_used_at)) if key.last_used_at else "Never"
+        return _in_words(key.last_used_at) if key.last_used_at else "Never"
+
+
+def _in_words(at: datetime) -> str:
+    return date_format(localtime(at), "j M Y, H:i")

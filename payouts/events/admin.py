@@ -9,9 +9,9 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from partners.forms import UNSAFE_ADDRESS, is_safe_address
-from payouts.events import feed, signing
+from payouts.events import endpoints, signing
 from payouts.events.types import ENDINGS, EVENT_TYPES
-from payouts.models import Bookmark, Endpoint
+from payouts.models import Endpoint
 
 _ROTATE = "_rotate"
 _TO_SHOW = "endpoint_with_new_secret"  # in the session
@@ -47,15 +47,16 @@ class EndpointAdmin(admin.ModelAdmin[Endpoint]):
         return super().has_delete_permission(request, obj) and not (obj and obj.webhooks.first())
 
     def save_model(self, request: HttpRequest, obj: Endpoint, form: Any, change: bool) -> None:
-        if change:  # so that saving does not undo a rotation that has just been made
-            obj.refresh_from_db(
-                fields=["encrypted_credentials", "rotated_at"], from_queryset=Endpoint.objects.select_for_update()
-            )
-        if _ROTATE in request.POST or not change:
+        if not change:
+            endpoints.add(obj)
+            return
+        # So that saving does not undo a rotation that has just been made.
+        obj.refresh_from_db(
+            fields=["encrypted_credentials", "rotated_at"], from_queryset=Endpoint.objects.select_for_update()
+        )
+        if _ROTATE in request.POST:
             signing.renew_secret(obj)
         obj.save()
-        if not change:
-            Bookmark.objects.create(endpoint=obj, cursor=feed.end())
 
     def response_add(self, request: HttpRequest, obj: Endpoint, post_url_continue: str | None = None) -> HttpResponse:
         return self._show_secret_next(request, obj)

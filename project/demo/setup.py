@@ -19,7 +19,9 @@ from partners.sandbox.books import Entry
 from payouts import clock, store
 from payouts.api.keys import create_key
 from payouts.directory import load_directory
-from payouts.models import Discrepancy, DiscrepancyOutcome, SumsState
+from payouts.events import endpoints
+from payouts.events.types import ENDINGS
+from payouts.models import Discrepancy, DiscrepancyOutcome, Endpoint, SumsState
 from payouts.policy import decide
 from payouts.sla.counting import count_changes
 from project.demo import stories
@@ -61,6 +63,7 @@ def set_up(sandbox_address: str, password: str) -> str:
             load_partner(table_of(partner, sandbox_address))
     _load_history(clock.now())
     hold_some_payouts()
+    endpoints.add(Endpoint(name="Ledger", url=f"{sandbox_address}/inbox", event_types=ENDINGS))
     return create_key("demo")
 
 

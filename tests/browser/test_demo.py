@@ -99,6 +99,9 @@ def test_a_day_at_the_demo(browser, tmp_path):
         low = operator.locator("main .badge", has_text="Running low")
         wait_for(lambda: operator.goto("/partners/") and low.count() == 1, 60, 0.5)
 
+        operator.goto("/webhooks/?state=delivered")
+        expect(operator.locator("tbody")).to_contain_text("Ledger")
+
         finance = sign_in("finance")
         open_first(finance, "/discrepancies/?kind=paid_twice", "2 payments")
         expect(finance.locator("main")).to_contain_text("lakeside-bank-KES")

@@ -9,17 +9,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from standardwebhooks import Webhook
 
 from payouts import models
-from payouts.events import feed, jobs, signing
+from payouts.events import endpoints, jobs, signing
 from payouts.events.types import EVENT_TYPES
 from project.harness import wait_for
 
 
 def add_endpoint(url, name="Ledger", event_types=EVENT_TYPES, **settings):
-    endpoint = models.Endpoint(name=name, url=url, event_types=event_types, **settings)
-    signing.renew_secret(endpoint)
-    endpoint.save()
-    models.Bookmark.objects.create(endpoint=endpoint, cursor=feed.end())
-    return endpoint
+    return endpoints.add(models.Endpoint(name=name, url=url, event_types=event_types, **settings))
 
 
 def wait_for_webhooks(count, state="delivered", **filters):
