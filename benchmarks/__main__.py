@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import intake, latency, screens, sending, sla, statements, webhooks
+from benchmarks import callbacks, intake, latency, screens, sending, sla, statements, webhooks
 from benchmarks.bench import Bench
 from benchmarks.targets import Figure, table
 from project.running.servers import private_servers
@@ -15,6 +15,7 @@ PARTS = {
     "sending": sending.measure,
     "latency": latency.measure,
     "intake": intake.measure,
+    "callbacks": callbacks.measure,
     "webhooks": webhooks.measure,
     "screens": screens.measure,
     "statements": statements.measure,

@@ -116,15 +116,23 @@ def payout(number: int, prefix: str = "order") -> dict[str, Any]:
     return {"reference": f"{prefix}-{number}", "amount": "250.50", "currency": "ZMW", "recipient": recipient}
 
 
+def toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(name)} = {toml(item)}" for name, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(toml, value)) + "]"
+    return json.dumps(value)
+
+
 def pawapay_partner(slug: str, sandbox: str, **settings: object) -> str:
     """TOML for a partner at the sandbox."""
-    lines = "\n".join(f"{name} = {json.dumps(value)}" for name, value in settings.items())
+    settings = {"credentials": {"token": "sandbox-pawapay-token"}, **settings}
+    lines = "\n".join(f"{name} = {toml(value)}" for name, value in settings.items())
     return f"""
         [[partner]]
         slug = "{slug}"
         adapter = "pawapay"
         base_url = "{sandbox}/pawapay/{slug}"
-        credentials = {{ token = "sandbox-pawapay-token" }}
         {lines}
 
         [[partner.route]]

@@ -12,7 +12,7 @@ from partners.readings import CallKind
 from partners.rules import Response
 from payouts.directory import load_directory
 from payouts.models import AuditEntry
-from tests.support.desk import toml
+from project.harness import toml
 
 SETTLED = {"kind": "check", "statuses": 200, "equals": {"data.state": "SETTLED"}, "verdict": "paid"}
 BUSY = {"kind": "send", "text": "try later", "verdict": "unknown", "code": "rate_limit", "delay_seconds": 40}

@@ -13,9 +13,9 @@ from partners.rules import Response
 from partners.sandbox.books import Entry
 from partners.sandbox.vendor import Answer, Vendor, json_reply
 from payouts.models import Discrepancy, Payout
-from project.harness import http, wait_for
+from project.harness import http, toml, wait_for
 from tests.adapters.test_http import PAGE, REFERENCE, configured
-from tests.support.desk import QUICK, toml
+from tests.support.desk import QUICK
 from tests.support.sandbox import sandbox_of
 
 UNRECOGNISED = "unknown unrecognised"

@@ -23,7 +23,7 @@ from payouts.dispatch.dispatcher import Dispatcher
 from payouts.dispatch.jobs import reroute
 from payouts.review.bulk_jobs import advance_bulk_actions
 from payouts.sla.jobs import keep_sums
-from project.harness import http, payout, wait_for
+from project.harness import http, payout, toml, wait_for
 
 CREDENTIALS = {name: dict(twin.credentials) for name, twin in TWINS.items()}
 QUICK = {"timeout_seconds": 5, "check_after_seconds": [0.05], "resend_after_seconds": 0.2}
@@ -66,14 +66,6 @@ def history_unguarded():
         yield
         store.execute("SET CONSTRAINTS ALL IMMEDIATE")
         switch("ENABLE")
-
-
-def toml(value):
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{json.dumps(name)} = {toml(item)}" for name, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(toml, value)) + "]"
-    return json.dumps(value)
 
 
 class Vendor:
