@@ -44,9 +44,13 @@ def notice_money(change: Change, transfer: Transfer, was: Standing, day: date | 
 
 def _clear_surprise(change: Change, transfer: Transfer) -> None:
     """Its "paid" was old news, which its reversal had overtaken. What a statement has shown stays for a person."""
-    if not transfer.evidence.stated:
-        kinds = (DiscrepancyKind.PAID_TWICE, DiscrepancyKind.PAID_BUT_NOT_RECORDED)
-        change.rows += [ClearedRow(change.payout.id, transfer.number, kind, 0, change.now) for kind in kinds]
+    payout = change.payout
+    if any(each.evidence.stated for each in payout.transfers):
+        return
+    cleared = [(transfer, DiscrepancyKind.PAID_BUT_NOT_RECORDED)]
+    if sum(change.standing(each) is Standing.PAID for each in payout.transfers) + payout.course.said_paid_outside < 2:
+        cleared += [(each, DiscrepancyKind.PAID_TWICE) for each in payout.transfers]
+    change.rows += [ClearedRow(payout.id, each.number, kind, 0, change.now) for each, kind in cleared]
 
 
 def surprise_of_payment(change: Change, transfer: Transfer) -> Finding | None:

@@ -36,6 +36,14 @@ def test_nobody_is_refunded_on_a_weak_refusal_until_a_check_confirms_it(answer, 
     assert story.check(*answer).state == state
 
 
+def test_a_stale_payment_that_proves_reversed_leaves_the_fallback_paid_once():
+    story = Story(partners=("a", "b")).send("accepted").check("failed", "transient").send("accepted")
+    story.callback("paid").callback("paid", transfer=2).check("failed", "transient")
+    assert (story.state, story.discrepancies) == ("paid", ["paid_but_not_recorded", "paid_twice", "returned"])
+    cleared = {(row.transfer_number, row.kind) for row in story.rows if isinstance(row, ClearedRow)}
+    assert cleared >= {(1, "paid_but_not_recorded"), (2, "paid_twice")}
+
+
 def test_an_ordinary_payment_corrects_nothing():
     assert "corrects" not in Story().send("accepted").check("paid").events[-1].payload
 
