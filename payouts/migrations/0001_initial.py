@@ -917,6 +917,7 @@ class Migration(migrations.Migration):
                     models.Index(
                         condition=models.Q(("final_ms", None), ("final_ms__gte", 3600000), _connector="OR"),
                         fields=["partner", "at"],
+                        include=("payout_id", "currency", "amount", "final_ms", "outcome"),
                         name="slow_transfers",
                     ),
                 ],

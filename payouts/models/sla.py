@@ -72,7 +72,10 @@ class CountedTransfer(Counted):
             models.Index(fields=["partner", "outcome", "at"], condition=~Q(outcome="paid"), name="transfers_not_paid"),
             # For those that were open at a month's end.
             models.Index(
-                fields=["partner", "at"], condition=Q(final_ms=None) | Q(final_ms__gte=3_600_000), name="slow_transfers"
+                fields=["partner", "at"],
+                include=["payout_id", "currency", "amount", "final_ms", "outcome"],
+                condition=Q(final_ms=None) | Q(final_ms__gte=3_600_000),
+                name="slow_transfers",
             ),
         ]
 

@@ -2,7 +2,7 @@
 
 from datetime import date, datetime
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db.models import Count, Q, QuerySet, Sum
@@ -38,8 +38,16 @@ _UNDECIDED_PAYOUTS = """
             WHERE e.payout_id = unended.payout_id AND e.at < $3 AND type = ANY($4::text[])
             ORDER BY sequence DESC LIMIT 1), 'pending') AS state
         FROM unended)
+"""
+_EACH = """
     SELECT payout_id, state, (at AT TIME ZONE $6)::date, amount, is_over
     FROM stood WHERE state = ANY($5::text[]) ORDER BY at, payout_id
+"""
+# The oldest, and then a row with no payout for each state's sums.
+_SUMMED = f"""
+    SELECT *, 0, 0 FROM ({_EACH} LIMIT {MAX_LISTED}) AS oldest
+    UNION ALL
+    SELECT NULL, state, NULL, sum(amount), NULL, count(*), count(*) FILTER (WHERE is_over) FROM stood GROUP BY state
 """
 
 
@@ -65,9 +73,13 @@ def discrepancies_open(month: Month, cut_off: datetime, as_of: datetime) -> Quer
 
 
 def payouts_undecided(month: Month, cut_off: datetime, zone: str) -> list[UndecidedPayout]:
+    return [UndecidedPayout(*row) for row in _select_undecided(_EACH, month, cut_off, zone)]
+
+
+def _select_undecided(select: str, month: Month, cut_off: datetime, zone: str) -> list[tuple[Any, ...]]:
     entering, undecided = [f"payout.{state}" for state in State], [state.value for state in _UNDECIDED]
-    found = store.execute(_UNDECIDED_PAYOUTS, [month.partner.slug, month.currency, cut_off, entering, undecided, zone])
-    return [UndecidedPayout(*row) for row in found]
+    given = [month.partner.slug, month.currency, cut_off, entering, undecided, zone]
+    return store.execute(_UNDECIDED_PAYOUTS + select, given)
 
 
 def summed_discrepancies(discrepancies: QuerySet[Discrepancy]) -> OpenItems:
@@ -82,16 +94,16 @@ def summed_discrepancies(discrepancies: QuerySet[Discrepancy]) -> OpenItems:
     )
 
 
-def summed_payouts(payouts: list[UndecidedPayout]) -> OpenItems:
-    kinds = {state.value: OpenKind(state.value, Total(), 0) for state in _UNDECIDED}
-    for payout in payouts:
-        kinds[payout.state].total.add(1, payout.amount)
-        kinds[payout.state].closed_since += payout.is_over
-    oldest = payouts[:MAX_LISTED]
+def summed_payouts(month: Month, cut_off: datetime, zone: str) -> OpenItems:
+    rows = _select_undecided(_SUMMED, month, cut_off, zone)
+    oldest = [UndecidedPayout(*row[:-2]) for row in rows if row[0]]
+    kinds = {
+        state: OpenKind(state, Total(count, value), over) for _, state, _, value, _, count, over in rows[len(oldest) :]
+    }
     named = Payout.objects.filter(id__in=[each.payout_id for each in oldest]).values_list("id", "reference")
     references = dict(named)
     return OpenItems(
-        [kind for kind in kinds.values() if kind.total.count],
+        [kinds[state] for state in _UNDECIDED if state in kinds],
         [
             OpenItem(
                 each.state, references[each.payout_id], reverse("payout", args=[each.payout_id]), each.day, each.amount

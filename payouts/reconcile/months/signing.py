@@ -32,7 +32,7 @@ def figures_of(month: Month, reader: Reader) -> Figures:
         balance=balance_of(month),
         gaps=_in_runs(gaps_in(reader, month.partner, month.currency, month.days, covered)),
         discrepancies=open_items.summed_discrepancies(open_items.discrepancies_open(month, cut_off, reader.now)),
-        payouts=open_items.summed_payouts(open_items.payouts_undecided(month, cut_off, zone)),
+        payouts=open_items.summed_payouts(month, cut_off, zone),
     )
 
 
