@@ -25,6 +25,8 @@ from payouts.review import waiting
 from payouts.review.queues import DEAD_LETTERS, UNSURE, Total
 from payouts.sla.colours import COLOURS
 
+MOST_COUNTED = 5000  # for the menu, which every page waits for
+
 register = template.Library()
 register.filter("label", label)
 register.filter("to_pay", to_pay)
@@ -99,8 +101,8 @@ def attention() -> dict[str, Any]:
     severities = list(Alert.objects.filter(cleared_at=None).values_list("severity", flat=True))
     return {
         "installation": installation,
-        "unsure": Payout.objects.filter(UNSURE.condition).count(),
-        "dead_letters": Payout.objects.filter(DEAD_LETTERS.condition).count(),
+        "unsure": _roughly(UNSURE.condition),
+        "dead_letters": _roughly(DEAD_LETTERS.condition),
         "discrepancies": discrepancies.open_count(),
         "approvals": decisions + discrepancies.proposed().count() + bool(installation.waiver_asked_by),
         "alerts": len(severities),
@@ -109,3 +111,8 @@ def attention() -> dict[str, Any]:
         "stopped": Partner.objects.filter(Q(paused=True) | Q(gate__breaker=Breaker.OPEN)),
         "dry": FloatHold.objects.exclude(balance=None).select_related("partner"),
     }
+
+
+def _roughly(condition: Q) -> int | str:
+    count = Payout.objects.filter(condition).values("id")[: MOST_COUNTED + 1].count()
+    return count if count <= MOST_COUNTED else f"{MOST_COUNTED:,}+"
