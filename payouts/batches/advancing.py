@@ -9,7 +9,6 @@ from django.db import transaction
 
 from payouts import clock, store
 from payouts.batches.entries import ALIKE, ROWS_AT_ONCE, lookalike_warnings
-from payouts.batches.steps import takes_two
 from payouts.batches.sums import sum_rows, to_pay
 from payouts.directory import load_directory
 from payouts.ids import new_id
@@ -21,6 +20,7 @@ from payouts.policy.change import Change
 from payouts.policy.facts import Fact, Hold, NotAllowedError, Release, Stop
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import Reason, State
+from payouts.review.two_people import takes_two
 from payouts.wakeups import wake_dispatchers
 
 _NEXT_ROWS = "FROM payouts_batchrow WHERE batch_id = $1 AND place >= $2 AND place < $3 AND status = 'new'"

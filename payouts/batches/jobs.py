@@ -5,7 +5,7 @@ import math
 import time
 from datetime import timedelta
 
-from payouts import clock, store
+from payouts import clock, files, store
 from payouts.batches import steps
 from payouts.batches.advancing import STEPPED, take_a_step
 from payouts.batches.entries import Contents
@@ -14,7 +14,6 @@ from payouts.batches.sums import count_outcomes
 from payouts.dispatch.worker import Worker
 from payouts.locks import session_lock
 from payouts.models import Batch, BatchState
-from payouts.reconcile import files
 from payouts.tables.cells import printable
 from payouts.tables.opening import TableError
 from payouts.ticker import ADVANCE_BATCHES, READ_BATCHES

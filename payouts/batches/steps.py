@@ -7,12 +7,12 @@ from django.contrib.auth.models import User
 from django.db import transaction
 
 from partners.codes import money_words
-from payouts import clock
+from payouts import clock, files
 from payouts.audit import log as audit
 from payouts.batches.sums import to_pay
-from payouts.models import Batch, BatchState, Installation
+from payouts.models import Batch, BatchState
 from payouts.policy.facts import NotAllowedError
-from payouts.reconcile import files
+from payouts.review.two_people import takes_two
 from payouts.tables.cells import printable
 
 MAX_NAME_CHARACTERS = 120
@@ -31,10 +31,6 @@ def receive(name: str, data: bytes, *, decimal_mark: str = "", user: User | None
 
 def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
-
-
-def takes_two() -> bool:
-    return Installation.objects.get().two_people
 
 
 def submit(batch: Batch, user: User | None, *, and_send: bool = False) -> None:

@@ -14,6 +14,7 @@ from payouts.paging import page_of
 from payouts.policy.states import NOT_OVER, State
 from payouts.review.forms import given_reason
 from payouts.review.queues import partner_names, total, totals_by
+from payouts.review.two_people import takes_two
 from payouts.tables.writing import csv_response, xlsx_response
 
 COLUMN_WIDTH = 22
@@ -48,7 +49,7 @@ def template(request: HttpRequest, as_csv: bool) -> HttpResponseBase:
 
 @needs("view_account")
 def show(request: HttpRequest, batch_id: int) -> HttpResponse:
-    batch, takes_two = _get(batch_id), steps.takes_two()
+    batch, is_of_two = _get(batch_id), takes_two()
     rows, is_own = sums.loaded(batch.sums), batch.uploaded_by == request.user
     new = [row for row in rows if row["status"] == BatchRowStatus.NEW]
     by_state = totals_by(sums.outcomes(batch), "state") if batch.has_payouts else {}
@@ -57,8 +58,8 @@ def show(request: HttpRequest, batch_id: int) -> HttpResponse:
     context = {
         "batch": batch,
         "is_own": is_own,
-        "takes_two": takes_two,
-        "may_approve": _may_approve(request) and not (is_own and takes_two),
+        "takes_two": is_of_two,
+        "may_approve": _may_approve(request) and not (is_own and is_of_two),
         "to_pay": total(new),
         "warned": total(row for row in new if row["is_warned"]),
         "known": total(row for row in rows if row["status"] == BatchRowStatus.KNOWN),
@@ -131,4 +132,4 @@ def _get(batch_id: int) -> Batch:
 
 
 def _may_approve(request: HttpRequest) -> bool:
-    return may(request, "approve") or (may(request, "operate") and not steps.takes_two())
+    return may(request, "approve") or (may(request, "operate") and not takes_two())

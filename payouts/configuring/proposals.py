@@ -12,8 +12,9 @@ from partners.credentials import seal
 from partners.errors import PartnerError
 from payouts import clock
 from payouts.audit import log as audit
-from payouts.models import Installation, Proposal, ProposalKind, ProposalState
+from payouts.models import Proposal, ProposalKind, ProposalState
 from payouts.policy.facts import NotAllowedError
+from payouts.review.two_people import takes_two
 
 # By name, since these modules also propose.
 _APPLIERS = {
@@ -58,7 +59,7 @@ def propose(
     )
     lines = [f"{label}: {old or 'none'} → {new or 'none'}" for label, old, new in changes]
     audit.record(user, "proposal.proposed", partner, "\n".join([title, *lines, reason]))
-    if not Installation.objects.get().two_people:
+    if not takes_two():
         _carry_out(proposal, user)
     return proposal
 

@@ -8,9 +8,10 @@ from django.db import transaction
 from django.db.models import Max, Min
 
 from partners.models import Partner
+from payouts import files
 from payouts.models import Mapping, Section, Statement, StatementState
 from payouts.policy.states import LineStatus
-from payouts.reconcile import files, storing
+from payouts.reconcile import storing
 from payouts.reconcile.coverage import Span, lag_of, span_of_days
 from payouts.reconcile.formats.contents import Contents, NeedsMappingError, StatementError
 from payouts.reconcile.formats.reading import read_statement

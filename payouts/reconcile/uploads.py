@@ -9,11 +9,10 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef
 
 from partners.models import Partner
-from payouts import clock
+from payouts import clock, files
 from payouts.audit import log as audit
 from payouts.models import FilePart, SignOff, Statement, StatementState
 from payouts.policy.facts import NotAllowedError
-from payouts.reconcile import files
 from payouts.reconcile.locks import partner_locked
 from payouts.ticker import TEND_STATEMENTS
 from payouts.wakeups import STATEMENTS_QUEUE, request_job

@@ -11,7 +11,7 @@ from django.db.models import Count, QuerySet, Sum
 
 from payouts import clock, store
 from payouts.audit import log as audit
-from payouts.models import BulkAction, BulkState, Installation, Payout, RowStatus
+from payouts.models import BulkAction, BulkState, Payout, RowStatus
 from payouts.models.bulk import AWAITING_APPROVAL
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.snapshot import sighting
@@ -21,6 +21,7 @@ from payouts.review.forms import AnswersForm
 from payouts.review.given import Given
 from payouts.review.performing import UNCHECKED, grounds
 from payouts.review.queues import total
+from payouts.review.two_people import takes_two
 
 MAX_ROWS = 50_000  # freezing more would hold the event feed back for too long
 
@@ -96,7 +97,7 @@ def start(*, action: str, given: Given, selection: str, rows: Sequence[Chosen], 
 
 
 def awaits_a_second_person(bulk: BulkAction) -> bool:
-    return action_of(bulk).takes_two_in_bulk and Installation.objects.get().two_people
+    return action_of(bulk).takes_two_in_bulk and takes_two()
 
 
 def confirm(bulk: BulkAction, given: Given, user: User) -> None:

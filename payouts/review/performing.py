@@ -13,7 +13,7 @@ from payouts import clock, store
 from payouts.audit import log as audit
 from payouts.directory import load_directory
 from payouts.ids import new_id
-from payouts.models import AuditEntry, BulkAction, Case, Decision, Installation
+from payouts.models import AuditEntry, BulkAction, Case, Decision
 from payouts.policy import decide
 from payouts.policy.change import Change
 from payouts.policy.facts import Approve, Fact, NotAllowedError, Propose
@@ -25,6 +25,7 @@ from payouts.review.actions import ACTIONS
 from payouts.review.forms import PartnerForm
 from payouts.review.given import Given
 from payouts.review.lookalikes import lookalikes
+from payouts.review.two_people import takes_two
 from payouts.wakeups import wake_dispatchers
 
 log = logging.getLogger(__name__)
@@ -98,7 +99,7 @@ class _Plan:
         self.rows = {row[0]: row for row in store.select("WHERE id = ANY($1::uuid[])", [payout_ids])}
         stored = Case.objects.filter(payout_id__in=payout_ids).select_related("assignee")
         self.stored_cases = {str(case.payout_id): case for case in stored}
-        self.is_alone = not Installation.objects.get().two_people
+        self.is_alone = not takes_two()
         self.changes: list[Change] = []
         self.decisions: list[Decision] = []
         self.approved: list[str] = []

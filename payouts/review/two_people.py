@@ -16,6 +16,10 @@ SUBJECT = "Two-person approval"
 CONCERNED = ("operate", "approve", "reconcile", "waive_approval")
 
 
+def takes_two() -> bool:
+    return Installation.objects.get().two_people
+
+
 def second_people(first: User) -> QuerySet[User]:
     """Anyone else who operates, reconciles or administers."""
     return reduce(or_, map(people_who_may, CONCERNED)).exclude(pk=first.pk)

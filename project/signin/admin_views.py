@@ -17,7 +17,7 @@ from payouts.access import user_of
 from payouts.audit import log as audit
 from payouts.configuring.admin.users import may_touch
 from payouts.models import ApiKey, Channel, Guess, Installation
-from payouts.review.two_people import second_people
+from payouts.review.two_people import second_people, takes_two
 from project.signin import throttling, two_step
 
 MAX_GUESSES_LISTED = 20
@@ -44,7 +44,7 @@ def first_steps(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
     done = {
         "two_step": hasattr(user, "authenticator"),
-        "colleague": second_people(user).exists() or not Installation.objects.get().two_people,
+        "colleague": second_people(user).exists() or not takes_two(),
         "partner": Partner.objects.exists(),
         "channel": Channel.objects.exists(),
         "key": ApiKey.objects.filter(revoked_at=None).exists(),

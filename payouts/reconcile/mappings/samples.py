@@ -7,7 +7,7 @@ from uuid import UUID
 
 import polars as pl
 
-from payouts.reconcile import files
+from payouts import files
 from payouts.reconcile.formats.contents import StatementError
 from payouts.reconcile.formats.reading import unpacked
 from payouts.reconcile.formats.table.grids import grids_of

@@ -1,8 +1,9 @@
 from contextlib import suppress
 
+from payouts import files
 from payouts.dispatch.worker import Worker
 from payouts.models import SignOff
-from payouts.reconcile import files, locks
+from payouts.reconcile import locks
 from payouts.reconcile.months.exports import TITLES, Exports
 from payouts.reconcile.months.figures import Figures
 from payouts.reconcile.months.month import Month

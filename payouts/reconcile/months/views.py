@@ -8,12 +8,11 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from partners.models import Partner
-from payouts import clock
+from payouts import clock, files
 from payouts.access import needs, user_of
 from payouts.audit import log as audit
 from payouts.models import SignOff
 from payouts.policy.facts import NotAllowedError
-from payouts.reconcile import files
 from payouts.reconcile.months import listing, panels, signing
 from payouts.reconcile.months.exports import TITLES, Exports
 from payouts.reconcile.months.figures import Figures

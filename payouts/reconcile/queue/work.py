@@ -6,12 +6,13 @@ from django.contrib.auth.models import User
 from django.db import transaction
 
 from payouts import clock
-from payouts.models import Discrepancy, DiscrepancyOutcome, Installation
+from payouts.models import Discrepancy, DiscrepancyOutcome
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile import history
 from payouts.reconcile.queue.sides import sides_of
 from payouts.reconcile.queue.waiting import OPEN, Discrepancies, visible
+from payouts.review.two_people import takes_two
 
 
 def claim(discrepancies: Discrepancies, *, user: User) -> int:
@@ -45,7 +46,7 @@ def decide(
         return True
     columns = {"outcome": outcome, "outcome_amount": amount, "reason": reason, "decided_by": user.username}
     words = f"{label(outcome)}: {amount:,f} {discrepancy.currency}. {reason}"
-    if Installation.objects.get().two_people:
+    if takes_two():
         _change(stored, user, "outcome_proposed", words, **columns)
         return False
     _change(stored, user, outcome, f"{words}\nTwo-person approval is switched off.", closed_at=clock.now(), **columns)

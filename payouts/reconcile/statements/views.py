@@ -5,12 +5,13 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from partners.models import Partner
+from payouts import files
 from payouts.access import needs, reporting, user_of
 from payouts.audit.log import record
 from payouts.models import Discrepancy, Line, Statement
 from payouts.paging import page_of
 from payouts.policy.states import LineStatus
-from payouts.reconcile import files, results, uploads
+from payouts.reconcile import results, uploads
 from payouts.reconcile.statements.forms import UploadForm
 from payouts.review.forms import given_reason
 from payouts.tables.writing import as_download
