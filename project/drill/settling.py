@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from payouts import clock, store
 from payouts.models import StoredCallback
+from payouts.policy.schedule import OUTAGE_BACKOFF
 from payouts.policy.snapshot import Payout
 from payouts.policy.standing import last_send_over_at, later
 from payouts.policy.states import State
@@ -19,16 +20,16 @@ _OPEN = "WHERE state IN ('queued', 'sending', 'pending', 'unsure')"
 
 async def settle(stage: Stage) -> set[str]:
     """Returns the ids of the payouts that did not settle in time."""
-    waits_for_a_person: set[tuple[str, int]] = set()
+    at_rest: set[tuple[str, int]] = set()
     restless: set[str] = set()
 
     async def is_still() -> bool:
         was_quiet = not stage.vendors.unfinished and not await stage.records.read(_has_callbacks)
         restless.clear()
         for payout in await stage.records.read(store.load, _OPEN):
-            if _is_beyond_checks(payout):
-                waits_for_a_person.add((payout.id, payout.tries))
-            if (payout.id, payout.tries) not in waits_for_a_person:
+            if _is_beyond_checks(payout) or _waits_as_its_vendor_asks(payout):
+                at_rest.add((payout.id, payout.tries))
+            if (payout.id, payout.tries) not in at_rest:
                 restless.add(payout.id)
         return was_quiet and not restless
 
@@ -51,6 +52,12 @@ async def catch_up_with_feed(stage: Stage) -> None:
 
 def _has_callbacks() -> bool:
     return StoredCallback.objects.filter(apply_at__lte=clock.now()).exists()
+
+
+def _waits_as_its_vendor_asks(payout: Payout) -> bool:
+    """After some failures a vendor wants an hour, which no setting shortens. No backoff of ours is so long."""
+    failed_at = payout.transfers[-1].evidence.failed_at if payout.transfers else None
+    return bool(failed_at and later(payout.send_at, failed_at + timedelta(seconds=2 * OUTAGE_BACKOFF[-1])))
 
 
 def _is_beyond_checks(payout: Payout) -> bool:
