@@ -11,9 +11,9 @@ from django.core.management import CommandError, call_command
 from django.db import OperationalError
 
 from partners.models import Partner
-from payouts import clock, models
+from payouts import clock, files, models
 from payouts.policy.facts import NotAllowedError
-from payouts.reconcile import files, importing, jobs, storing, uploads
+from payouts.reconcile import importing, jobs, storing, uploads
 from tests.support.desk import TIMEOUT, in_thread, observation
 from tests.support.statements import (
     days_ago,
