@@ -2110,6 +2110,12 @@ class Migration(migrations.Migration):
             model_name="event",
             index=models.Index(fields=["feed_position", "payout", "sequence"], name="feed"),
         ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                condition=models.Q(("type", "payout.unsure")), fields=["payout", "at"], name="went_unsure"
+            ),
+        ),
         migrations.AddConstraint(
             model_name="floathold",
             constraint=models.UniqueConstraint(fields=("partner", "country", "currency"), name="one_hold_per_wallet"),

@@ -193,7 +193,10 @@ class Event(models.Model):
 
     class Meta:
         default_permissions = ()
-        indexes = [models.Index(fields=["feed_position", "payout", "sequence"], name="feed")]
+        indexes = [
+            models.Index(fields=["feed_position", "payout", "sequence"], name="feed"),
+            models.Index(fields=["payout", "at"], condition=Q(type="payout.unsure"), name="went_unsure"),
+        ]
 
     def __str__(self) -> str:
         return self.type

@@ -20,7 +20,8 @@ OLDEST_FIRST = ["day", "id"]
 
 _UNDECIDED = (State.SENDING, State.PENDING, State.UNSURE)
 # The SLA's rows tell which transfers had not ended, and the payout's history tells what state it was in. A transfer
-# that was reported only after the news of its end has no history from before, and was pending.
+# that was reported only after the news of its end has no history from before, and was pending. Most are
+# still unsure, and two small indexes tell that without reading each one's history.
 _UNDECIDED_PAYOUTS = """
     WITH unended AS (
         SELECT payout_id, amount, min(at) AS at, bool_and(outcome <> 'open') AS is_over FROM (
@@ -32,8 +33,12 @@ _UNDECIDED_PAYOUTS = """
         ) AS recent_or_slow
         WHERE currency = $2 AND (final_ms IS NULL OR at + final_ms * interval '1 millisecond' >= $3)
         GROUP BY payout_id, amount),
+    unsure_ever_since AS MATERIALIZED (
+        SELECT payout_id FROM payouts_event
+        WHERE type = 'payout.unsure' AND payout_id IN (SELECT id FROM payouts_payout WHERE state = 'unsure')
+        GROUP BY payout_id HAVING max(at) < $3),
     stood AS MATERIALIZED (
-        SELECT *, coalesce((
+        SELECT *, coalesce(CASE WHEN payout_id IN (TABLE unsure_ever_since) THEN 'unsure' END, (
             SELECT substr(type, length('payout.') + 1) FROM payouts_event AS e
             WHERE e.payout_id = unended.payout_id AND e.at < $3 AND type = ANY($4::text[])
             ORDER BY sequence DESC LIMIT 1), 'pending') AS state
