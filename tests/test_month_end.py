@@ -296,6 +296,12 @@ def test_the_payouts_are_those_pending_or_unsure_at_the_cut_off(desk, finance):
     assert [(each.kind, each.total.count, each.closed_since) for each in kinds] == [("pending", 2, 2), ("unsure", 1, 0)]
 
 
+def test_a_payout_that_became_unsure_only_after_the_cut_off_was_pending(desk, finance):
+    report(desk, transfer(moment("03-30"), ACCEPTED, (5 * 86_400, {"verdict": "not_found"})))
+    assert desk.count("unsure") == 1
+    assert [each.kind for each in figures(finance, MARCH).payouts.kinds] == ["pending"]
+
+
 def test_every_line_is_exported_with_its_payout_and_no_formula(desk, finance, monkeypatch):
     monkeypatch.setattr(paging, "EXPORT_PAGE_SIZE", 2)
     metadata = {"ledger": "=4100", "city": "Lomé"}
