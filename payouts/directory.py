@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from partners import models as partner_models
-from partners.adapters.base import Adapter
+from partners.adapters.base import Adapter, Demands
 from partners.adapters.base import Corridor as VendorCorridor
 from partners.models import Partner
 from partners.profiles import Profile, profile_of
@@ -25,10 +25,9 @@ def load_directory() -> Directory:
     profiles = {each.slug: profile_of(each, all_paused=installation.paused) for each in Partner.objects.all()}
     routes = defaultdict[Corridor, list[Route]](list)
     for route in partner_models.Route.objects.filter(partner__in=profiles):
-        with suppress(ValueError):  # the adapter no longer pays there
-            routes[route.country, route.currency, route.method].append(
-                _route(route, profiles[route.partner_id].adapter)
-            )
+        adapter, corridor = profiles[route.partner_id].adapter, (route.country, route.currency, route.method)
+        if (demands := _demands(adapter, VendorCorridor(*corridor))) is not None:
+            routes[corridor].append(_route(route, adapter, demands))
     down = Gate.objects.filter(breaker=Breaker.OPEN).values_list("partner", flat=True)
     world = World(
         installation=str(installation.identity),
@@ -48,23 +47,19 @@ def _recovery(installation: Installation, profiles: dict[str, Profile]) -> Recov
     @cache
     def takers(corridor: Corridor) -> list[str]:
         searched = (each for slug, each in profiles.items() if installation.is_searched(slug) and each.terms.can_check)
-        return [each.slug for each in searched if _pays_in(each.adapter, VendorCorridor(*corridor))]
+        return [each.slug for each in searched if _demands(each.adapter, VendorCorridor(*corridor)) is not None]
 
     return Recovery(installation.recovery_began_at, installation.recovery_ended_at, takers)
 
 
-def _pays_in(adapter: Adapter, corridor: VendorCorridor) -> bool:
-    try:
-        adapter.demands(corridor)
-    except ValueError:
-        return False
-    return corridor.method in adapter.methods
+def _demands(adapter: Adapter, corridor: VendorCorridor) -> Demands | None:
+    """None where the adapter does not pay there."""
+    with suppress(ValueError):
+        return adapter.demands(corridor) if corridor.method in adapter.methods else None
+    return None
 
 
-def _route(route: partner_models.Route, adapter: Adapter) -> Route:
-    if route.method not in adapter.methods:
-        raise ValueError(route.method)
-    demands = adapter.demands(VendorCorridor(route.country, route.currency, route.method))
+def _route(route: partner_models.Route, adapter: Adapter, demands: Demands) -> Route:
     requires = tuple(dict.fromkeys([*demands.details, *route.requires]))
     given = (route.partner_id, route.provider, route.provider_code, route.priority)
     return Route(*given, adapter.needs_provider, requires, demands.decimals)
