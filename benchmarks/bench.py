@@ -10,7 +10,7 @@ import psycopg
 
 from benchmarks import filling
 from benchmarks.filling import Database, Size
-from project.harness import Product, http, pawapay_partner
+from project.devtools.harness import Product, http, pawapay_partner
 from project.home import socket_folder
 
 BULK = 1000

@@ -9,7 +9,7 @@ from functools import partial
 from http.cookiejar import CookieJar
 
 from benchmarks.filling import PASSWORD
-from project.harness import wait_for
+from project.devtools.harness import wait_for
 
 REQUESTS = 20
 

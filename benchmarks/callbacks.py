@@ -10,7 +10,7 @@ from benchmarks.bench import BULK, Bench, Sandbox
 from benchmarks.targets import Figure
 from partners.sandbox.books import Entry, Status
 from partners.sandbox.twins import pawapay
-from project.harness import http, wait_for
+from project.devtools.harness import http, wait_for
 
 CALLBACKS = 4000
 CONNECTIONS = 8

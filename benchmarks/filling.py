@@ -11,7 +11,7 @@ from uuid import UUID
 
 import psycopg
 
-from project.harness import Product
+from project.devtools.harness import Product
 
 Database = psycopg.Connection[Any]
 

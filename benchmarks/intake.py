@@ -10,7 +10,7 @@ from uuid import uuid4
 from benchmarks.bench import BULK, Bench, Sandbox
 from benchmarks.browser import Browser, time_screens, timed
 from benchmarks.targets import Figure
-from project.harness import Product, payout, wait_for
+from project.devtools.harness import Product, payout, wait_for
 
 FILE_ROWS = 100_000  # the most that one may have
 

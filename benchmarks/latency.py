@@ -6,7 +6,7 @@ import time
 from benchmarks import intake
 from benchmarks.bench import BULK, Bench, Sandbox
 from benchmarks.targets import Figure
-from project.harness import payout
+from project.devtools.harness import payout
 
 PAYOUTS = 100
 APART_SECONDS = 0.13  # no multiple of the workers' polling

@@ -13,7 +13,7 @@ from benchmarks.bench import Bench, Sandbox
 from benchmarks.filling import Database
 from benchmarks.peers.running import CELERY, PGQUEUER, RQ, Peer, work_off
 from benchmarks.targets import Figure
-from project.harness import wait_for
+from project.devtools.harness import wait_for
 
 REPLY_SECONDS = 0.2
 WORKERS = (1, 2, 4)

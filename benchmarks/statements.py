@@ -14,7 +14,7 @@ from benchmarks.browser import Browser, time_screens, timed
 from benchmarks.filling import PARTNERS, Database, Size
 from benchmarks.sending import peak_megabytes
 from benchmarks.targets import Figure
-from project.harness import Product
+from project.devtools.harness import Product
 
 PARTNER = PARTNERS[0]
 DAYS = 27

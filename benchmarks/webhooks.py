@@ -4,7 +4,7 @@ from benchmarks import intake
 from benchmarks.bench import Bench, Sandbox
 from benchmarks.browser import Browser, time_screens
 from benchmarks.targets import Figure
-from project.harness import wait_for
+from project.devtools.harness import wait_for
 
 _DELIVERED = """
     SELECT count(*), extract(epoch FROM max(tried_at) - min(tried_at)) FROM payouts_webhook WHERE state = 'delivered'

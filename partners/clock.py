@@ -1,4 +1,4 @@
-"""This process's reading of the shared clock, which `payouts.clock` keeps in line with every other process's.
+"""This process's reading of the shared clock, which `payouts.base.clock` keeps in line with every other process's.
 
 The clock follows the wall clock, but only as fast as a monotonic clock shows that time passes. So a step of the wall
 clock does not move it. Times here are seconds since 1970.

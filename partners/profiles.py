@@ -18,7 +18,7 @@ from partners.models import Method, Partner, Route
 from partners.own_rules.stored import compiled_rules
 from partners.readings import CallKind, Reading
 from partners.rules import MAX_FIELD_CHARACTERS, Response
-from partners.terms import Terms
+from partners.terms import PartnerSettings
 
 MAX_STORED_REPLY_CHARACTERS = 16_000
 MIN_SECRET_CHARACTERS = 6  # a shorter one would match ordinary words of a reply
@@ -36,7 +36,7 @@ class Profile:
     adapter: Adapter
     base_url: str
     encrypted_credentials: str
-    terms: Terms
+    terms: PartnerSettings
     paused: bool
     changed_at: datetime
     has_checks_stopped: bool = False
@@ -119,8 +119,10 @@ def stock_adapter_of(partner: Partner) -> Adapter:
 
 def profile_of(partner: Partner, *, all_paused: bool = False, routes: Iterable[Route] = ()) -> Profile:
     adapter = adapter_of(partner)
-    own = {name: value for name in Terms.__struct_fields__ if (value := getattr(partner, name, None)) is not None}
-    terms = msgspec.convert(msgspec.structs.asdict(adapter.defaults) | own, Terms)
+    own = {
+        name: value for name in PartnerSettings.__struct_fields__ if (value := getattr(partner, name, None)) is not None
+    }
+    terms = msgspec.convert(msgspec.structs.asdict(adapter.defaults) | own, PartnerSettings)
     return Profile(
         partner.slug,
         adapter,

@@ -3,7 +3,7 @@ from msgspec import Struct
 DAY_SECONDS = 24 * 60 * 60
 
 
-class Terms(Struct, frozen=True, kw_only=True):
+class PartnerSettings(Struct, frozen=True, kw_only=True):
     """A partner's settings in force. The defaults assume nothing of the vendor."""
 
     timeout_seconds: float = 30

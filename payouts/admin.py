@@ -4,11 +4,11 @@ from django.contrib.auth.models import Group, User
 from partners.models import Partner
 from payouts.alerts.admin import ChannelAdmin
 from payouts.api.admin import ApiKeyAdmin
-from payouts.configuring.admin.partners import PartnerAdmin
-from payouts.configuring.admin.users import GroupAdmin, UserAdmin
 from payouts.events.admin import EndpointAdmin
 from payouts.intake.admin import CeilingAdmin, DailyTotalAdmin
 from payouts.models import ApiKey, Ceiling, Channel, DailyTotal, Endpoint
+from payouts.partner_admin.admin.partners import PartnerAdmin
+from payouts.partner_admin.admin.users import GroupAdmin, UserAdmin
 
 admin.site.register(Partner, PartnerAdmin)
 admin.site.register(Ceiling, CeilingAdmin)

@@ -11,19 +11,22 @@ class PayoutsConfig(AppConfig):
 
     def ready(self) -> None:
         from partners.repointing import repointing
-        from payouts import clock, directory, sessions, store
+        from payouts.base import clock
+        from payouts.store import db, registry
+        from payouts.ui import sessions
 
         connection_created.connect(clock.align)
         request_started.connect(clock.align)
-        connection_created.connect(store.limit_idle_transactions)
+        connection_created.connect(db.limit_idle_transactions)
         user_logged_in.connect(sessions.note_start)
         post_migrate.connect(_fill_tables, sender=self)
-        repointing.connect(directory.object_to_repointing)
+        repointing.connect(registry.object_to_repointing)
 
 
 def _fill_tables(**_: object) -> None:
-    from payouts import directory, roles
+    from payouts.store import registry
+    from payouts.ui import roles
 
     if "payouts_roledefaults" in connection.introspection.table_names():  # not after migrating back
         roles.create_roles()
-        directory.create_installation()
+        registry.create_installation()

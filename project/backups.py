@@ -11,7 +11,7 @@ from django.core.management import CommandError
 from django.db import connection
 from psycopg.conninfo import make_conninfo
 
-from payouts import store
+from payouts.store import db
 from project.running.servers import postgres_program
 
 OUR_TABLE = "payouts_installation"
@@ -54,12 +54,12 @@ def has_books() -> bool:
 
 
 def is_in_use() -> bool:
-    return store.execute(_OTHERS) != [(0,)]
+    return db.execute(_OTHERS) != [(0,)]
 
 
 def load(file: Path) -> None:
     """In one transaction, which commits only once the whole file has been read. Until then nothing has changed."""
-    emptying = "\n".join(statement for (statement,) in store.execute(_EMPTYING))
+    emptying = "\n".join(statement for (statement,) in db.execute(_EMPTYING))
     command = [_program("psql"), "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", _address()]
     with tempfile.TemporaryFile("w+") as complaints:
         options: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": complaints, "env": _environment()}

@@ -8,7 +8,7 @@ from django.db import InterfaceError, OperationalError, connection
 from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
 
-from payouts import store
+from payouts.store import db
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ _WRITABLE = "SELECT current_setting('transaction_read_only') = 'off' FROM payout
 def healthz(request: HttpRequest) -> HttpResponse:
     """Payouts can be taken as long as the database can be written to."""
     with suppress(DatabaseError):
-        if store.execute(_WRITABLE) == [(True,)]:
+        if db.execute(_WRITABLE) == [(True,)]:
             return HttpResponse("ok", "text/plain")
     connection.close()
     return HttpResponse("The database cannot be written to.", "text/plain", status=503)

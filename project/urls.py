@@ -7,15 +7,16 @@ from payouts.alerts import views as alerts
 from payouts.api import app as api
 from payouts.api import openapi
 from payouts.audit import views as audit
-from payouts.callbacks import views as callbacks
+from payouts.dispatch.callbacks import views as callbacks
 from payouts.events import views as events
-from payouts.monitoring.metrics import metrics
+from payouts.pages.metrics import metrics
 from project.health import healthz
 
 admin.site.site_header = admin.site.site_title = "Payout Desk"
 admin.site.index_title = "Settings"
 
 urlpatterns = [
+    path("", include("payouts.pages.urls")),
     path("", include("payouts.review.urls")),
     path("payout-files/", include("payouts.batches.urls")),
     path("recovery/", include("payouts.recovery.urls")),
@@ -26,7 +27,7 @@ urlpatterns = [
     path("alerts/<int:alert_id>/clear/", alerts.clear, name="clear_alert"),
     path("playbook/", alerts.playbook, name="playbook"),
     path("", include("payouts.reconcile.urls")),
-    path("", include("payouts.configuring.urls")),
+    path("", include("payouts.partner_admin.urls")),
     path("webhooks/", events.webhooks, name="webhooks"),
     path("webhooks/act/", events.act, name="act_on_webhooks"),
     path("sla/", include("payouts.sla.urls")),

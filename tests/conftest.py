@@ -8,8 +8,8 @@ from django.test import TransactionTestCase
 from hypothesis import settings as hypothesis_settings
 
 from partners.sandbox.twins import TWINS
-from payouts import clock
-from payouts.directory import create_installation
+from payouts.base import clock
+from payouts.store.registry import create_installation
 from project.home import home
 from project.running.servers import Postgres, private_servers
 from tests.support.cluster import copy_cluster

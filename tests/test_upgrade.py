@@ -15,8 +15,10 @@ from partners.credentials import unseal
 from partners.models import Route
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.twins import TWINS
-from payouts import clock, models, store
+from payouts import models, store
 from payouts.api.keys import PREFIX_CHARACTERS
+from payouts.base import clock
+from payouts.base.totals import Total
 from payouts.dispatch.answers import Answer
 from payouts.policy import snapshot
 from payouts.policy.facts import Review
@@ -25,17 +27,16 @@ from payouts.reconcile import jobs as statement_jobs
 from payouts.reconcile.formats.table.layouts import Layout
 from payouts.reconcile.months.figures import Figures
 from payouts.recovery.jobs import tend_recovery
-from payouts.review.given import Given
-from payouts.review.queues import Total
-from project.harness import payout, wait_for
+from payouts.review.action_input import Given
+from project.devtools.harness import payout, wait_for
 from project.running.schema import migrate
+from tests.project.test_signing_in import code_for
 from tests.support import batches, discrepancies, statements
 from tests.support.desk import Desk
 from tests.support.endpoint import delivering
 from tests.support.person import Person
 from tests.support.releases import Release, empty_database, key_columns, lost, rows_of, unread
 from tests.support.sandbox import sandbox_of
-from tests.test_signing_in import code_for
 
 RELEASE = Release("0.1.0")
 
@@ -54,7 +55,7 @@ MIGRATED = {
 
 # The structs that read stored JSON. The rest is read as plain lists and dictionaries, by the pages opened below.
 STRUCTS = {
-    "payouts_payout.course": snapshot.Course,
+    "payouts_payout.course": snapshot.ControlState,
     "payouts_payout.recipient": snapshot.Recipient,
     "payouts_transfer.evidence": snapshot.Evidence,
     "payouts_transfer.milestones": snapshot.Milestones,

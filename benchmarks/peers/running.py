@@ -12,7 +12,7 @@ from typing import NamedTuple
 import psycopg
 
 from benchmarks.peers import work
-from project.harness import wait_for
+from project.devtools.harness import wait_for
 from project.home import socket_folder
 
 

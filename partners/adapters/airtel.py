@@ -31,7 +31,7 @@ from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.readings import CallKind, Reading
 from partners.rules import Response, RuleTable
-from partners.terms import DAY_SECONDS, Terms
+from partners.terms import DAY_SECONDS, PartnerSettings
 
 TOKEN_SECONDS = 180
 
@@ -47,7 +47,7 @@ class Airtel(CallingAdapter):
     credentials = airtel_settings.CREDENTIALS
     options = airtel_settings.OPTIONS
     # Airtel advises a minute's wait before an enquiry, and names no time after which "not found" is final.
-    defaults = Terms(refuses_duplicates_seconds=DAY_SECONDS, check_after_seconds=(60, 120, 600, 3600))
+    defaults = PartnerSettings(refuses_duplicates_seconds=DAY_SECONDS, check_after_seconds=(60, 120, 600, 3600))
     reference_pattern = re.compile(r"(?!disbursement-)[A-Za-z0-9_-]{5,80}")  # that prefix marks Airtel's own id
     methods = ("mobile_money",)
     tables = {table.kind: table for table in (airtel_rules.SEND, airtel_rules.CHECK, airtel_rules.CALLBACK)}

@@ -17,7 +17,7 @@ from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import Response, Rule, RuleTable, unrecognised
-from partners.terms import Terms
+from partners.terms import PartnerSettings
 
 Credentials = Mapping[str, str]
 
@@ -113,7 +113,7 @@ class Adapter:
     credentials: tuple[Setting, ...] = ()
     options: tuple[Setting, ...] = ()
     chosen: Mapping[str, str] = {}  # one partner's options, once `configured`
-    defaults: Terms = Terms(can_check=False)
+    defaults: PartnerSettings = PartnerSettings(can_check=False)
     methods: tuple[str, ...] = ()
     needs_provider: bool = False
     reference_pattern: re.Pattern[str] = re.compile(".*")  # what the vendor takes as a reference

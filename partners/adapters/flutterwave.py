@@ -26,7 +26,7 @@ from partners.adapters.signatures import lacks_token
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import Response
-from partners.terms import DAY_SECONDS, Terms
+from partners.terms import DAY_SECONDS, PartnerSettings
 
 MAX_NARRATION_CHARACTERS = 100
 TIMEOUT_SECONDS = 45  # Flutterwave gives up by itself after about 28
@@ -71,7 +71,7 @@ class Flutterwave(CallingAdapter):
             choices={"whole": "Whole amounts only", "fractions": "Fractions too"},
         ),
     )
-    defaults = Terms(timeout_seconds=TIMEOUT_SECONDS, refuses_duplicates_seconds=DAY_SECONDS)
+    defaults = PartnerSettings(timeout_seconds=TIMEOUT_SECONDS, refuses_duplicates_seconds=DAY_SECONDS)
     reference_pattern = re.compile(".{1,100}")
     methods = ("bank", "mobile_money")
     needs_provider = True

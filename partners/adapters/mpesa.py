@@ -27,7 +27,7 @@ from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.readings import CallKind
 from partners.rules import Response
-from partners.terms import DAY_SECONDS, Terms
+from partners.terms import DAY_SECONDS, PartnerSettings
 
 MIN_REMARKS_CHARACTERS = 2
 MAX_REMARKS_CHARACTERS = 100
@@ -85,7 +85,7 @@ class Mpesa(CallingAdapter):
     credentials = _CREDENTIALS
     options = _OPTIONS
     # "Not found" only says that there is no receipt yet, so it is never final. Nor is it worth asking early.
-    defaults = Terms(refuses_duplicates_seconds=DAY_SECONDS, check_after_seconds=(60, 120, 600, 3600))
+    defaults = PartnerSettings(refuses_duplicates_seconds=DAY_SECONDS, check_after_seconds=(60, 120, 600, 3600))
     reference_pattern = re.compile(r"(?!AG_)\S+")  # that prefix marks Safaricom's own ConversationID
     methods = ("mobile_money",)
     tables = {table.kind: table for table in (mpesa_rules.SEND, mpesa_rules.CHECK, mpesa_rules.CALLBACK)}

@@ -19,7 +19,7 @@ from partners.adapters.base import (
 )
 from partners.http import Request
 from partners.rules import Response
-from partners.terms import DAY_SECONDS, Terms
+from partners.terms import DAY_SECONDS, PartnerSettings
 
 MAX_NOTE_CHARACTERS = 160
 
@@ -53,7 +53,7 @@ class MtnMomo(CallingAdapter):
         ),
     )
     # MTN documents no time after which "not found" is final.
-    defaults = Terms(timeout_seconds=45, refuses_duplicates_seconds=DAY_SECONDS)
+    defaults = PartnerSettings(timeout_seconds=45, refuses_duplicates_seconds=DAY_SECONDS)
     reference_pattern = UUID_PATTERN
     methods = ("mobile_money",)
     tables = {table.kind: table for table in (mtn_momo_rules.SEND, mtn_momo_rules.CHECK, mtn_momo_rules.CALLBACK)}

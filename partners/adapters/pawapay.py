@@ -20,7 +20,7 @@ from partners.adapters.base import (
 )
 from partners.http import Request
 from partners.rules import Response
-from partners.terms import DAY_SECONDS, Terms
+from partners.terms import DAY_SECONDS, PartnerSettings
 
 MIN_MESSAGE_CHARACTERS = 4
 MAX_MESSAGE_CHARACTERS = 22
@@ -51,7 +51,9 @@ class PawaPay(CallingAdapter):
             lines=4,
         ),
     )
-    defaults = Terms(not_found_final_seconds=900, refuses_duplicates_seconds=DAY_SECONDS, statement_lag_seconds=3600)
+    defaults = PartnerSettings(
+        not_found_final_seconds=900, refuses_duplicates_seconds=DAY_SECONDS, statement_lag_seconds=3600
+    )
     reference_pattern = UUID_PATTERN
     methods = ("mobile_money",)
     needs_provider = True

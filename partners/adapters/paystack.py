@@ -25,7 +25,7 @@ from partners.codes import EXPONENTS
 from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.rules import Response
-from partners.terms import DAY_SECONDS, Terms
+from partners.terms import DAY_SECONDS, PartnerSettings
 
 MAX_REASON_CHARACTERS = 100
 
@@ -73,7 +73,7 @@ class Paystack(CallingAdapter):
             "From the API keys in Paystack's dashboard. It starts with sk_test_ or sk_live_, and also signs callbacks.",
         ),
     )
-    defaults = Terms(refuses_duplicates_seconds=DAY_SECONDS, max_per_second=10)
+    defaults = PartnerSettings(refuses_duplicates_seconds=DAY_SECONDS, max_per_second=10)
     reference_pattern = re.compile("[a-z0-9_-]{16,50}")
     methods = ("bank", "mobile_money")
     needs_provider = True

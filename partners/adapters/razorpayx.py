@@ -26,7 +26,7 @@ from partners.codes import EXPONENTS
 from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.rules import Response
-from partners.terms import DAY_SECONDS, Terms
+from partners.terms import DAY_SECONDS, PartnerSettings
 
 MAX_IMPS_RUPEES = 500_000
 MAX_NARRATION_CHARACTERS = 30
@@ -86,7 +86,9 @@ class RazorpayX(CallingAdapter):
         ),
         Setting("purpose", "Purpose", "One that your RazorpayX dashboard lists.", default="payout"),
     )
-    defaults = Terms(refuses_duplicates_seconds=7 * DAY_SECONDS, not_found_final_seconds=3600, max_per_second=5)
+    defaults = PartnerSettings(
+        refuses_duplicates_seconds=7 * DAY_SECONDS, not_found_final_seconds=3600, max_per_second=5
+    )
     reference_pattern = re.compile("(?!pout_).{1,40}")  # and not RazorpayX's own id
     methods = ("bank",)
     tables = {table.kind: table for table in (razorpayx_rules.SEND, razorpayx_rules.CHECK, razorpayx_rules.CALLBACK)}

@@ -25,7 +25,7 @@ from partners.adapters.recipients import given, local_account
 from partners.adapters.signatures import lacks_token
 from partners.http import Request
 from partners.rules import Response
-from partners.terms import DAY_SECONDS, Terms
+from partners.terms import DAY_SECONDS, PartnerSettings
 
 MAX_TEXT_CHARACTERS = 100
 
@@ -63,7 +63,7 @@ class Xendit(CallingAdapter):
             names_account=True,
         ),
     )
-    defaults = Terms(refuses_duplicates_seconds=DAY_SECONDS, max_per_second=10)
+    defaults = PartnerSettings(refuses_duplicates_seconds=DAY_SECONDS, max_per_second=10)
     reference_pattern = re.compile("(?!disb[-_]).{1,255}")  # and not Xendit's own id
     methods = ("bank", "mobile_money")
     needs_provider = True

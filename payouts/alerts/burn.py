@@ -9,16 +9,17 @@ from django.db.models import Q
 from partners.errors import Fault
 from partners.models import Partner
 from payouts.alerts.incidents import clear, is_relapse, open_alert
-from payouts.dispatch.gate import BAD_SENDS_TO_OPEN
+from payouts.base import intervals
+from payouts.base.calendar import DAY, HOUR, Span
+from payouts.dispatch.throttle import BAD_SENDS_TO_OPEN
 from payouts.models import Alert
 from payouts.policy.states import AlertKind
-from payouts.sla import measures, stretches
-from payouts.sla.days import DAY, HOUR, Span
+from payouts.sla import measures
 from payouts.sla.numbers import Attainment, faults
 from payouts.sla.outages import outages_of
-from payouts.sla.panels import minutes, percent
 from payouts.sla.reading import Reader, reading
 from payouts.sla.scope import Scope
+from payouts.ui.panels import minutes, percent
 
 MIN_FAULTS = BAD_SENDS_TO_OPEN  # in a rule's long window; on thin traffic, fewer are chance
 
@@ -106,7 +107,7 @@ def _windows(partners: list[Partner], reader: Reader) -> dict[str, dict[timedelt
     windows: dict[str, dict[timedelta, Window]] = {}
     for scope, attempts, imported in zip(scopes, *tallies, strict=True):
         partner, live, length = scope.partner, attempts - imported, now - scope.since
-        down = (part for stretch in scope.stretches for part in stretches.within(outages[partner.slug], *stretch))
+        down = (part for stretch in scope.stretches for part in intervals.within(outages[partner.slug], *stretch))
         attainment = Attainment(live.total(), faults(live, Fault.PARTNER), partner.sla_target_percent)
-        windows.setdefault(partner.slug, {})[length] = Window(attainment, stretches.length(down), length)
+        windows.setdefault(partner.slug, {})[length] = Window(attainment, intervals.length(down), length)
     return windows

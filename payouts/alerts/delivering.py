@@ -9,13 +9,14 @@ from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import Exists, F, OuterRef, QuerySet
 
-from payouts import clock, store
 from payouts.alerts import channels, incidents
 from payouts.alerts.channels import Message, NotSentError
-from payouts.masking import mask_accounts
+from payouts.base import clock
 from payouts.models import Alert, Delivery, Installation, SumsState
 from payouts.models.fields import label
 from payouts.policy.states import Severity
+from payouts.store import db
+from payouts.ui.masking import mask_accounts
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ _threads: dict[int, threading.Thread] = {}
 
 def deliver_alerts() -> None:
     """Each channel has a thread of its own, so that one that hangs delays no other, and no job."""
-    store.execute(_QUEUE_WORDS, [clock.now()])
+    db.execute(_QUEUE_WORDS, [clock.now()])
     for channel_id in _due().values_list("channel", flat=True).distinct():
         if channel_id not in _threads or not _threads[channel_id].is_alive():
             _threads[channel_id] = threading.Thread(target=_work_through, args=[channel_id], name="alerts")

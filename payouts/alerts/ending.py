@@ -5,11 +5,11 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.db.models import Max, Q
 
-from payouts import clock
 from payouts.alerts.incidents import QUIET_FOR, clear, is_relapse, payouts_of
+from payouts.base import clock
 from payouts.models import Alert, CountedTransfer, FloatHold, Payout, Transfer
 from payouts.policy.states import NOT_OVER, AlertKind, Outcome
-from payouts.recovery.steps import sought
+from payouts.store.queries import awaiting_lookup
 
 CALM_FOR = timedelta(minutes=5)
 RARE_CURRENCY_FOR = timedelta(days=1)  # then any will do, since an alert that stays open hides the next incident
@@ -47,7 +47,7 @@ def _has_caught_up(alert: Alert, last_at: datetime) -> bool:
 
 def _has_answered(alert: Alert, last_at: datetime) -> bool:
     awaited = Q(check_partner=alert.partner_id) | Q(course__search__awaits_word__contains=[alert.partner_id])
-    return not sought().filter(awaited).exists()
+    return not awaiting_lookup().filter(awaited).exists()
 
 
 def _believes_again(alert: Alert, last_at: datetime) -> bool:

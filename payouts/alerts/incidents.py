@@ -7,8 +7,8 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 from django.urls import reverse
 
-from payouts import clock
 from payouts.audit import log as audit
+from payouts.base import clock
 from payouts.models import Alert, AlertPayout
 from payouts.policy.change import alert_key
 from payouts.policy.facts import NotAllowedError

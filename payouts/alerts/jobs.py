@@ -1,12 +1,13 @@
 from datetime import timedelta
 
-from payouts import clock, store
+from payouts import store
 from payouts.alerts import burn, discrepancies, ending, incidents, low_float
-from payouts.directory import load_directory
-from payouts.dispatch.wallets import keep_balances
-from payouts.ids import first_id
+from payouts.base import clock
+from payouts.base.calendar import EARLIEST
+from payouts.base.ids import first_id
+from payouts.dispatch.floats.wallets import keep_balances
 from payouts.policy.facts import Review
-from payouts.sla.days import EARLIEST
+from payouts.store.registry import load_registry
 
 BATCH = 500
 MAX_BATCHES = 4  # at each partner in one turn
@@ -29,14 +30,14 @@ def look_for_trouble() -> None:
 
 
 def tend_floats() -> None:
-    profiles = load_directory().profiles
+    profiles = load_registry().profiles
     keep_balances(profiles)
     low_float.watch_floats(profiles)
 
 
 def notice_waiting_payouts() -> None:
     """A payout that was never tried has no timer of its own to make it overdue."""
-    world = load_directory().world
+    world = load_registry().world
     for slug, terms in world.terms.items():
         queued_by = clock.now() - timedelta(seconds=terms.overdue_after_seconds)
         after: list[object] = [EARLIEST, first_id(EARLIEST)]

@@ -5,11 +5,11 @@ from datetime import timedelta
 
 from partners.codes import money_words
 from partners.profiles import Profile
-from payouts import clock
 from payouts.alerts.incidents import QUIET_FOR, clear, is_relapse, open_alert
-from payouts.dispatch.wallets import ask_soon
+from payouts.base import clock
+from payouts.dispatch.floats.positions import STALE_AFTER, Position, positions, span_words
+from payouts.dispatch.floats.wallets import ask_soon
 from payouts.models import Alert, Balance
-from payouts.monitoring.positions import STALE_AFTER, Position, positions, span_words
 from payouts.policy.change import alert_key
 from payouts.policy.states import AlertKind
 

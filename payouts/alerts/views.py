@@ -13,14 +13,14 @@ from markdown import markdown
 
 from partners.errors import Fault
 from partners.models import Partner
-from payouts import clock
-from payouts.access import may, needs, reporting, user_of
 from payouts.alerts import incidents
+from payouts.base import clock
 from payouts.models import Alert, Channel
-from payouts.paging import page_of
 from payouts.policy.states import AlertKind
-from payouts.sla.behind import link
+from payouts.sla.drilldown import link
 from payouts.sla.scope import Scope
+from payouts.ui.access import may, needs, reporting, user_of
+from payouts.ui.paging import page_of
 
 MAX_SHOWN = 200
 OPEN_DISCREPANCIES = (AlertKind.PAID_TWICE, AlertKind.PAID_LATE, AlertKind.MISMATCH)

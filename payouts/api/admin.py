@@ -11,11 +11,11 @@ from django.template.response import TemplateResponse
 from django.utils.formats import date_format
 from django.utils.timezone import localtime
 
-from payouts import clock
-from payouts.access import user_of
 from payouts.approvals import proposals
 from payouts.approvals.admin import ProposingAdmin
+from payouts.base import clock
 from payouts.models import ApiKey, KeyScope, Proposal, ProposalKind
+from payouts.ui.access import user_of
 from payouts.ui.stale_forms import GuardedAdmin
 
 _TO_REVOKE = "_revoke"

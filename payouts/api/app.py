@@ -18,11 +18,11 @@ from ninja.parser import Parser
 
 from partners import strict_json
 from partners.strict_json import RepeatedKeyError, repeated_key
-from payouts import store
 from payouts.api import endpoints, statements, tokens
 from payouts.api.keys import KeyAuth
 from payouts.api.responses import problem_response
 from payouts.intake.results import Refused, problems_of, repeated
+from payouts.store import db
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ def _explain(request: HttpRequest, error: Any) -> HttpResponse:
         case Http404():
             return _refuse(HTTPStatus.NOT_FOUND, "There is nothing at this address.")
     log.error("An API request failed", exc_info=error)
-    if store.is_outage(error):
+    if db.is_outage(error):
         connection.close()  # it may be stuck on a server that has become read-only
         return _refuse(HTTPStatus.SERVICE_UNAVAILABLE, "The database is not available. Repeat the request.")
     return _refuse(HTTPStatus.INTERNAL_SERVER_ERROR, "Something went wrong on our side. Repeating the request is safe.")

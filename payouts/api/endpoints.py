@@ -13,10 +13,11 @@ from structlog.contextvars import bind_contextvars
 
 from partners.errors import ErrorCode
 from partners.models import Partner
-from payouts import clock, models, store
+from payouts import models, store
 from payouts.api import replies
 from payouts.api.keys import KeyAuth, key_of, require_scope
 from payouts.api.responses import json_response, payout_for, problem_response, results_response
+from payouts.base import clock
 from payouts.events import feed
 from payouts.intake.observations import observe
 from payouts.intake.orders import order_payouts

@@ -12,7 +12,7 @@ from django.http import HttpRequest
 from ninja.errors import AuthorizationError, HttpError
 from ninja.security import HttpBearer
 
-from payouts import clock
+from payouts.base import clock
 from payouts.models import ApiKey, KeyScope
 
 PREFIX_CHARACTERS = 9  # kept in the clear, to tell keys apart

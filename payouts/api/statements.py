@@ -20,7 +20,7 @@ from payouts.models import KeyScope, Statement
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile import results, uploads
-from payouts.reconcile.queue.filters import STATUSES, Selection
+from payouts.reconcile.discrepancies.filters import STATUSES, Selection
 from payouts.reconcile.statements.forms import UploadForm
 
 router = Router()

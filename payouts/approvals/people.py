@@ -8,10 +8,10 @@ from hashlib import sha256
 from django.contrib.auth.models import Permission, User
 from django.db.models import Q, QuerySet
 
-from payouts import clock
 from payouts.approvals.uses import COLLEAGUES
+from payouts.base import clock
 from payouts.models import Departure, GivenPassword
-from payouts.roles import people_who_may
+from payouts.ui.roles import people_who_may
 
 STILL_COUNTS_FOR = timedelta(days=7)  # long enough for someone who was wrongly locked out to notice, and to object
 

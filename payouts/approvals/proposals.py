@@ -10,9 +10,9 @@ from django.db.models import QuerySet
 
 from partners.credentials import seal
 from partners.errors import PartnerError
-from payouts import clock
 from payouts.approvals.two_people import Approver, ask
 from payouts.audit import log as audit
+from payouts.base import clock
 from payouts.models import ApprovalKind, Proposal, ProposalKind, ProposalState
 from payouts.policy.facts import NotAllowedError
 

@@ -6,9 +6,9 @@ from django.contrib.auth.models import User
 from django.utils.formats import date_format
 from django.utils.timezone import localtime
 
-from payouts import clock
 from payouts.approvals import people
 from payouts.approvals.uses import USES, Use
+from payouts.base import clock
 from payouts.models import Approval, ApprovalKind, Installation
 from payouts.policy.facts import NotAllowedError
 

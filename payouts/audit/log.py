@@ -10,8 +10,9 @@ from django.contrib.auth.models import User
 from django.db import InternalError, ProgrammingError, transaction
 from django.http import HttpRequest, HttpResponse
 
-from payouts import clock, store
+from payouts.base import clock
 from payouts.models import AuditEntry
+from payouts.store import db
 
 
 def entry(user: User | str, action: str, subject: str, detail: str = "", payout_id: str | None = None) -> AuditEntry:
@@ -38,7 +39,7 @@ def record_command(command: str) -> None:
 
 def act_as(username: str) -> None:
     """Names the user to the triggers, until this transaction ends."""
-    store.execute("SELECT set_config('payoutdesk.actor', $1, true)", [username])
+    db.execute("SELECT set_config('payoutdesk.actor', $1, true)", [username])
 
 
 def name_admin_users(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:

@@ -10,13 +10,14 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
-from payouts.access import needs, shown_text, user_of
 from payouts.audit.log import record
+from payouts.base.calendar import end_of, start_of
 from payouts.models import AuditEntry
 from payouts.models.audit import SEARCHED_TEXT
-from payouts.paging import every_row, page_of
-from payouts.review.filters import day_filter, end_of, start_of
 from payouts.tables.writing import csv_response
+from payouts.ui.access import needs, shown_text, user_of
+from payouts.ui.filters import day_filter
+from payouts.ui.paging import every_row, page_of
 
 Entries = QuerySet[AuditEntry]
 

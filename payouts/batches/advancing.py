@@ -7,23 +7,25 @@ from http import HTTPStatus
 import msgspec
 from django.db import transaction
 
-from payouts import clock, store
+from payouts import store
 from payouts.approvals import two_people
+from payouts.base import clock
+from payouts.base.ids import new_id
 from payouts.batches import copies
 from payouts.batches.earlier import difference
 from payouts.batches.entries import ALIKE, ROWS_AT_ONCE, lookalike_warnings
 from payouts.batches.sums import sum_rows, to_pay
-from payouts.directory import load_directory
-from payouts.ids import new_id
 from payouts.intake.orders import place
 from payouts.intake.results import Refused, payouts_by_reference
+from payouts.jobs.queues import wake_dispatchers
 from payouts.models import Batch, BatchRowStatus, BatchState
 from payouts.policy import decide
 from payouts.policy.change import Change
 from payouts.policy.facts import Fact, Hold, NotAllowedError, Release, Stop
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import NOT_OVER, Reason, State
-from payouts.wakeups import wake_dispatchers
+from payouts.store import db
+from payouts.store.registry import load_registry
 
 _NEXT_ROWS = "FROM payouts_batchrow WHERE batch_id = $1 AND place >= $2 AND place < $3 AND status = 'new'"
 _STORE_CHANGES = """
@@ -65,7 +67,7 @@ def take_a_step(batch: Batch) -> None:
 
 def _store(batch: Batch) -> None:
     """The books may have changed since the preview, so each row is judged again."""
-    now, rows = clock.now(), store.execute(f'SELECT place, warning, "order" {_NEXT_ROWS} ORDER BY place', _span(batch))
+    now, rows = clock.now(), db.execute(f'SELECT place, warning, "order" {_NEXT_ROWS} ORDER BY place', _span(batch))
     payouts = [_decode(order) for _, _, order in rows]
     for payout in payouts:
         payout.id, payout.created_at = new_id(now), now
@@ -95,7 +97,7 @@ def _store(batch: Batch) -> None:
                 changes.append((at, BatchRowStatus.NEW.value, "", f"{alike[payout.id]} {warning}".strip()))
         copies.note_copy(batch, shared_with)
         if changes:
-            store.execute(_STORE_CHANGES, [*_span(batch), *map(list, zip(*changes, strict=True))])
+            db.execute(_STORE_CHANGES, [*_span(batch), *map(list, zip(*changes, strict=True))])
         _move_on(batch)
 
 
@@ -117,7 +119,7 @@ def _cancel(batch: Batch) -> None:
 
 def _tell(batch: Batch, references: list[str], fact_for: Callable[[Payout], Fact]) -> None:
     """Tells those that are still held. One that changes meanwhile is told again."""
-    world = load_directory().world
+    world = load_registry().world
     while references:
         now, changes = clock.now(), list[Change]()
         for payout in store.load("WHERE reference = ANY($1::text[])", references):
@@ -130,7 +132,7 @@ def _tell(batch: Batch, references: list[str], fact_for: Callable[[Payout], Fact
 
 
 def _next_references(batch: Batch) -> list[str]:
-    return [reference for (reference,) in store.execute(f"SELECT reference {_NEXT_ROWS}", _span(batch))]
+    return [reference for (reference,) in db.execute(f"SELECT reference {_NEXT_ROWS}", _span(batch))]
 
 
 def _span(batch: Batch) -> list[int]:

@@ -3,7 +3,7 @@
 import re
 
 from partners.codes import EXPONENTS
-from payouts.policy.world import World
+from payouts.policy.context import PolicyContext
 from payouts.tables.amounts import currency_in_heading
 from payouts.tables.cells import plain_words
 from payouts.tables.reading import Column, Header, plain_heading
@@ -37,12 +37,12 @@ _WORDS_BY_METHOD = {"mobile_money": re.compile("phone|mobile|msisdn|network"), "
 _OBJECTS = {"sender": "sender", "recipient.details": r"(?:recipient[\W_]*)?details", "metadata": "metadata"}
 
 
-def required_details(world: World) -> list[str]:
+def required_details(world: PolicyContext) -> list[str]:
     """What any route asks for, such as `sender.name` or `recipient.details.ifsc`."""
     return sorted({name for routes in world.routes.values() for route in routes for name in route.requires})
 
 
-def columns_for(world: World) -> list[Column]:
+def columns_for(world: PolicyContext) -> list[Column]:
     """A detail that a route asks for is known however it is spelt: "IFSC" will do for `recipient.details.ifsc`."""
     columns = {column.name: column for column in COLUMNS}
     for name in required_details(world):
@@ -73,6 +73,6 @@ def method_in(heading: str) -> str:
     return next((method for method, words in _WORDS_BY_METHOD.items() if words.search(plain)), "")
 
 
-def template_headings(world: World) -> list[str]:
+def template_headings(world: PolicyContext) -> list[str]:
     usual = [column.name for column in COLUMNS if column.required]
     return list(dict.fromkeys([*usual, "provider", "narration", "partner", *required_details(world)]))

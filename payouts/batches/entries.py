@@ -11,7 +11,7 @@ from payouts.intake.orders import clash
 from payouts.intake.results import Refused, payouts_by_reference
 from payouts.models import BatchRowStatus
 from payouts.policy.snapshot import Payout
-from payouts.review.lookalikes import lookalikes
+from payouts.store.duplicates import lookalikes
 
 ROWS_AT_ONCE = 1000
 ALIKE = "has the same account and amount."

@@ -5,20 +5,21 @@ import math
 import time
 from datetime import timedelta
 
-from payouts import clock, files, store
+from payouts.base import clock
 from payouts.batches import steps
 from payouts.batches.advancing import STEPPED, take_a_step
 from payouts.batches.copies import close_withdrawn
 from payouts.batches.entries import Contents
 from payouts.batches.staging import stage
 from payouts.batches.sums import count_outcomes
-from payouts.dispatch.worker import Worker
-from payouts.locks import session_lock
+from payouts.jobs.queues import CHORES_QUEUE, STATEMENTS_QUEUE, request_job
+from payouts.jobs.scheduler import ADVANCE_BATCHES, READ_BATCHES
+from payouts.jobs.worker import Worker
 from payouts.models import Batch, BatchState
+from payouts.store import db, files
+from payouts.store.db import session_lock
 from payouts.tables.cells import printable
 from payouts.tables.opening import TableError
-from payouts.ticker import ADVANCE_BATCHES, READ_BATCHES
-from payouts.wakeups import CHORES_QUEUE, STATEMENTS_QUEUE, request_job
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +81,7 @@ def _advance_alone(batch: Batch) -> bool:
     try:
         return advance(batch)
     except Exception as error:
-        if store.is_outage(error):
+        if db.is_outage(error):
             raise
         log.exception("%s raised", batch)
         return False
@@ -101,7 +102,7 @@ def read(batch: Batch, contents: Contents | None = None) -> None:
         except TableError as error:
             unread.update(state=BatchState.REFUSED, problem=printable(str(error)))
         except Exception as error:
-            if store.is_outage(error):
+            if db.is_outage(error):
                 raise
             log.exception("%s could not be read", batch)
             unread.update(state=BatchState.REFUSED, problem=HIT_A_BUG)

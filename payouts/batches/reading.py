@@ -8,18 +8,18 @@ from typing import Any
 from django.template.defaultfilters import pluralize
 
 from partners.codes import money_words
-from payouts import clock
+from payouts.base import clock
 from payouts.batches.columns import columns_for
 from payouts.batches.copies import twin_of
 from payouts.batches.entries import ALIKE, ROWS_AT_ONCE, Contents, Entry, compare_with_books
 from payouts.batches.orders import OrderReader
 from payouts.batches.totals import LABEL, StatedTotal, Summand, compare_totals, total_among
-from payouts.directory import load_directory
 from payouts.intake.limits import ceilings
 from payouts.intake.orders import account_refusal, candidate_from, refusal_of
 from payouts.intake.results import Refused
 from payouts.models.batches import MAX_ROWS, BatchRowStatus
-from payouts.policy.world import World
+from payouts.policy.context import PolicyContext
+from payouts.store.registry import load_registry
 from payouts.tables.cells import printable, text_of
 from payouts.tables.opening import TableError
 from payouts.tables.reading import Row, read_table
@@ -36,7 +36,7 @@ _PLAINER = {"Field required.": "Is empty.", "Input should be 'mobile_money' or '
 
 def read_payout_file(data: bytes, decimal_mark: str = "", *, needs_routes: bool = True) -> Contents:
     """Raises `TableError` if it is no payout file. A bad row is an entry, with its cause."""
-    world, now = load_directory().world, clock.now()
+    world, now = load_registry().world, clock.now()
     rows = read_table(data, columns_for(world), max_rows=MAX_ROWS)
     header, reader = rows[0].header, OrderReader(rows, decimal_mark)
     entries, summands, passed_over = list[Entry](), list[Summand](), list[str]()
@@ -110,7 +110,7 @@ def _summand(row: Row, order: dict[str, Any], problems: dict[str, str]) -> Summa
     return Summand(row.number, amount, order.get("currency", "").upper(), row.is_hidden)
 
 
-def _respell_provider(order: dict[str, Any], world: World) -> None:
+def _respell_provider(order: dict[str, Any], world: PolicyContext) -> None:
     """People write "M-Pesa" where the routes say `mpesa`. A spelling that some route takes stays as it is."""
     recipient = order["recipient"]
     corridor = (recipient.get("country", ""), order.get("currency", "").upper(), recipient.get("method", ""))
@@ -159,7 +159,7 @@ def _compare_with_each_other(entries: list[Entry]) -> None:
             entry.warning = "" if first is entry else f"Row {first.number} {ALIKE}"
 
 
-def _route(entries: list[Entry], world: World, checks_routes: bool) -> dict[str, Refused]:
+def _route(entries: list[Entry], world: PolicyContext, checks_routes: bool) -> dict[str, Refused]:
     """Gives each payout its partner. Returns why the others could not be ordered today, by payout."""
     refusals, most = {}, ceilings()
     for entry in entries:

@@ -8,8 +8,8 @@ from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 from payouts.batches.copies import left_over
 from payouts.batches.earlier import Earlier
 from payouts.models import Batch, BatchRowStatus, Transfer
-from payouts.paging import every_row
 from payouts.policy.states import State
+from payouts.ui.paging import every_row
 
 # By their name in a URL.
 FILTERS = {

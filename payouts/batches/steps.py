@@ -7,13 +7,14 @@ from django.contrib.auth.models import User
 from django.db import transaction
 
 from partners.codes import money_words
-from payouts import clock, files
 from payouts.approvals import two_people
 from payouts.audit import log as audit
+from payouts.base import clock
 from payouts.batches.copies import close_withdrawn
 from payouts.batches.sums import to_pay
 from payouts.models import ApprovalKind, Batch, BatchState
 from payouts.policy.facts import NotAllowedError
+from payouts.store import files
 from payouts.tables.cells import printable
 
 MAX_NAME_CHARACTERS = 120

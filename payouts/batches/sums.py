@@ -7,9 +7,9 @@ from typing import Any
 from django.db.models import Count, F, Q, QuerySet, Sum, TextField
 from django.db.models.functions import Cast
 
-from payouts import clock
+from payouts.base import clock
+from payouts.base.totals import Total, total
 from payouts.models import Batch, BatchRow, BatchRowStatus
-from payouts.review.queues import Total, total
 
 COUNTED_ON_SIGHT = 2000  # rows. A job counts the outcomes of a larger file.
 RECOUNT_AFTER = timedelta(seconds=3)

@@ -3,19 +3,19 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpRespons
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from payouts.access import needs, reporting, user_of
 from payouts.approvals import two_people
 from payouts.audit import log as audit
+from payouts.base.totals import total, totals_by
 from payouts.batches import copies, jobs, results, steps, sums
 from payouts.batches.columns import required_details, template_headings
 from payouts.batches.forms import UploadForm
-from payouts.directory import load_directory
 from payouts.models import Batch, BatchRowStatus, BatchState
-from payouts.paging import page_of
 from payouts.policy.states import NOT_OVER, State
-from payouts.review.forms import given_reason
-from payouts.review.queues import partner_names, total, totals_by
+from payouts.store.registry import load_registry, partner_names
 from payouts.tables.writing import csv_response, xlsx_response
+from payouts.ui.access import needs, reporting, user_of
+from payouts.ui.forms import given_reason
+from payouts.ui.paging import page_of
 
 COLUMN_WIDTH = 22
 
@@ -34,13 +34,13 @@ def upload(request: HttpRequest) -> HttpResponse:
         batch = steps.receive(file.name, file.read(), decimal_mark=mark, user=user_of(request))
         jobs.start_reading(batch, file.size)
         return redirect(batch)
-    return render(request, "batches/upload.html", {"form": form, "details": required_details(load_directory().world)})
+    return render(request, "batches/upload.html", {"form": form, "details": required_details(load_registry().world)})
 
 
 @needs("view_account")
 def template(request: HttpRequest, as_csv: bool) -> HttpResponseBase:
     """It has no sample row, which someone would leave in and pay."""
-    headings = template_headings(load_directory().world)
+    headings = template_headings(load_registry().world)
     if as_csv:
         return csv_response("payouts.csv", headings, [])
     widths = {heading: max(len(heading) + 2, COLUMN_WIDTH) for heading in headings}

@@ -9,10 +9,10 @@ from partners.errors import ErrorCode, PartnerError
 from partners.profiles import Profile
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import Response
-from payouts import clock
-from payouts.callbacks.addresses import Purpose, callback_address
+from payouts.base import clock
 from payouts.dispatch.answers import Answer
-from payouts.dispatch.wallets import ask_for_all
+from payouts.dispatch.callbacks.addresses import Purpose, callback_address
+from payouts.dispatch.floats.wallets import ask_for_all
 from payouts.models import ConnectionTest
 
 # When a test of `partners_partner AS p` became due.

@@ -19,14 +19,14 @@ from partners.http import open_session
 from partners.profiles import Profile
 from partners.readings import CallKind, Reading, Verdict
 from partners.shared_tokens import SharedTokens
-from payouts import clock
-from payouts.callbacks.addresses import Purpose, callback_address
-from payouts.dispatch import errands
-from payouts.dispatch.database_thread import DatabaseThread
-from payouts.dispatch.gate import Report, Sign
+from payouts.base import clock
+from payouts.base.ids import new_id
+from payouts.dispatch import account_calls
+from payouts.dispatch.callbacks.addresses import Purpose, callback_address
 from payouts.dispatch.leasing import Grant, Leaser, Round
 from payouts.dispatch.settling import Settler
-from payouts.ids import new_id
+from payouts.dispatch.throttle import BreakerSignal, Report
+from payouts.jobs.database_thread import DatabaseThread
 from payouts.policy.change import Change
 from payouts.policy.facts import Due, Fact, Reply
 from payouts.policy.snapshot import Lease, Payout
@@ -168,12 +168,12 @@ class Dispatcher:
         reading = await self._client(slug).check(reference, address)
         # Any refusal of ours, such as bad credentials, also shows that the partner is there.
         is_up = reading.verdict in _HEALTHY or (reading.code is not None and reading.code.fault is Fault.US)
-        self._reports[slug].signs.append(Sign.GOOD_PROBE if is_up else Sign.BAD_PROBE)
+        self._reports[slug].signs.append(BreakerSignal.GOOD_PROBE if is_up else BreakerSignal.BAD_PROBE)
         self.wake.set()
 
-    async def _run_errand(self, slug: str, errand: errands.Errand) -> None:
+    async def _run_errand(self, slug: str, errand: account_calls.Errand) -> None:
         try:
-            await errands.run(errand, self._client(slug), self._reports[slug], self._settler.thread)
+            await account_calls.run(errand, self._client(slug), self._reports[slug], self._settler.thread)
         except Exception:
             log.exception("An errand raised. Its time will run out.", extra={"partner": slug})
         finally:

@@ -10,12 +10,12 @@ import uvloop
 from django.conf import settings
 
 from payouts import store
-from payouts.directory import load_directory
 from payouts.dispatch.dispatcher import Dispatcher
-from payouts.dispatch.worker import Worker
+from payouts.jobs.queues import DUE_CHANNEL, wake_dispatchers
+from payouts.jobs.worker import Worker
+from payouts.policy.context import Corridor, PolicyContext, Route
 from payouts.policy.facts import Review
-from payouts.policy.world import Corridor, Route, World
-from payouts.wakeups import DUE_CHANNEL, wake_dispatchers
+from payouts.store.registry import load_registry
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ async def _beat(worker: Worker) -> None:
 
 def reroute() -> None:
     """Moves the payouts that wait for an unavailable partner to an available one, where the rules allow."""
-    world = load_directory().world
+    world = load_registry().world
     for corridor, routes in world.routes.items():
         for route in routes:
             if route.partner not in world.unavailable:
@@ -67,7 +67,7 @@ def reroute() -> None:
                     _reroute(world, waiting_at, corridor, route)
 
 
-def _reroute(world: World, waiting_at: str, corridor: Corridor, to: Route) -> None:
+def _reroute(world: PolicyContext, waiting_at: str, corridor: Corridor, to: Route) -> None:
     clauses = """
         WHERE partner = $1 AND send_at IS NOT NULL AND state = 'queued' AND pinned_partner = '' AND id > $2
             AND (recipient ->> 'country', currency, recipient ->> 'method') = ($3, $4, $5)

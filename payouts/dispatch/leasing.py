@@ -10,17 +10,19 @@ from uuid import uuid4
 from django.db import connection, transaction
 
 from partners.readings import CallKind
-from payouts import clock, store
-from payouts.directory import DATABASE_START, Directory
-from payouts.dispatch import errands, float_holds, witnesses
-from payouts.dispatch import gate as gates
-from payouts.dispatch.gate import Report, Room
+from payouts import store
+from payouts.base import clock
+from payouts.dispatch import account_calls, witnesses
+from payouts.dispatch import throttle as gates
+from payouts.dispatch.floats import holds
+from payouts.dispatch.throttle import Capacity, Report, note_breaker
+from payouts.jobs.heartbeats import Heart
+from payouts.jobs.queues import CALLS_QUEUE
 from payouts.models import Breaker, Gate
-from payouts.monitoring.heartbeats import Heart
 from payouts.policy.change import Change
 from payouts.policy.facts import Due
-from payouts.sla import outages
-from payouts.wakeups import CALLS_QUEUE
+from payouts.store import db
+from payouts.store.registry import DATABASE_START, PartnerRegistry
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +37,7 @@ _SURVEY = f"""
         least(
             (SELECT min(check_at) FROM payouts_payout WHERE check_partner = p.slug AND check_at IS NOT NULL),
             g.probe_at),
-        {errands.DUE_AT},
+        {account_calls.DUE_AT},
         {witnesses.OUTCOMES},
         EXISTS (SELECT FROM payouts_floathold WHERE partner = p.slug),
         (SELECT concat(paused, recovery_began_at, recovery_ended_at, ruled_out, md5(partners_words::text),
@@ -50,7 +52,7 @@ _SESSION = """
         set_config('lock_timeout', '500ms', true)
 """
 _LANES = {
-    CallKind.SEND: f"WHERE partner = $1 AND send_at <= $2 AND {float_holds.NOT_HELD} ORDER BY send_at, p.id",
+    CallKind.SEND: f"WHERE partner = $1 AND send_at <= $2 AND {holds.NOT_HELD} ORDER BY send_at, p.id",
     CallKind.CHECK: "WHERE check_partner = $1 AND check_at <= $2 ORDER BY check_at",
 }
 
@@ -74,7 +76,7 @@ class Grant:
 
     calls: list[Change] = field(default_factory=list)
     probe: bool = False
-    errand: errands.Errand | None = None
+    errand: account_calls.Errand | None = None
     wait_until: datetime | None = None
     has_more: bool = False
 
@@ -84,7 +86,7 @@ class Grant:
 
 
 class Round(NamedTuple):
-    directory: Directory
+    directory: PartnerRegistry
     grants: dict[str, Grant]  # a partner is here only if its report was taken
     next_at: datetime
 
@@ -93,7 +95,7 @@ class Leaser:
     def __init__(self) -> None:
         self.worker = uuid4().hex
         self._heart = Heart(self.worker, CALLS_QUEUE)
-        self._directory: Directory | None = None
+        self._directory: PartnerRegistry | None = None
         self._seen: object = None
         self._lanes: dict[str, list[CallKind | None]] = {}  # None is for errands
         self._reported: dict[str, tuple[int, datetime]] = {}
@@ -102,7 +104,7 @@ class Leaser:
         """While stopping, it only hands in the reports."""
         clock.align()
         self._heart.stop() if stopping else self._heart.beat()
-        sightings = [_Sighting(*row) for row in store.execute(_SURVEY)]
+        sightings = [_Sighting(*row) for row in db.execute(_SURVEY)]
         seen = {
             (each.slug, each.changed_at, each.breaker == Breaker.OPEN, each.installation, each.witnesses)
             for each in sightings
@@ -141,10 +143,10 @@ class Leaser:
         calls, renew_at = self._reported.get(slug, (0, now))
         return bool(report.signs or report.wait_until or report.calls != calls or (calls and now >= renew_at))
 
-    def _lease_at(self, directory: Directory, sighting: _Sighting, report: Report, is_due: bool) -> Grant | None:
+    def _lease_at(self, directory: PartnerRegistry, sighting: _Sighting, report: Report, is_due: bool) -> Grant | None:
         profile = directory.profiles[sighting.slug]
         with transaction.atomic():
-            store.execute(_SESSION)
+            db.execute(_SESSION)
             unlocked = Gate.objects.select_for_update(skip_locked=True, of=["self"])
             # Settings that have just changed, such as a pause, are read again before anything is leased under them.
             gate = unlocked.filter(partner=profile.slug, partner__changed_at=profile.changed_at).first()
@@ -154,22 +156,24 @@ class Leaser:
             was_open = gate.breaker == Breaker.OPEN
             gates.take_report(gate, report, now)
             if (gate.breaker == Breaker.OPEN) != was_open:
-                outages.note_breaker(gate, now)
+                note_breaker(gate, now)
             grant = Grant(wait_until=gate.wait_until)
             if is_due:
                 room = gates.room(gate, self.worker, report, terms, now)
                 calls = max(min(room.calls, BATCH, MAX_CALLS_PER_PARTNER - report.calls), 0)
-                self._fill(grant, directory, sighting, Room(calls, 0 if profile.paused else room.sends), now)
+                self._fill(grant, directory, sighting, Capacity(calls, 0 if profile.paused else room.sends), now)
                 if terms.can_check and not gates.is_rate_limited(gate, now):
                     grant.probe = gates.claim_probe(gate, terms, now)
             sends = sum(change.started is not None and change.started.kind is CallKind.SEND for change in grant.calls)
-            in_flight = Room(report.calls + grant.size, report.sends + sends)
+            in_flight = Capacity(report.calls + grant.size, report.sends + sends)
             gates.hold(gate, self.worker, in_flight, grant.size + grant.probe, terms, now)
             gate.save(force_update=True)
         self._reported[profile.slug] = in_flight.calls, now + timedelta(seconds=terms.timeout_seconds)
         return grant
 
-    def _fill(self, grant: Grant, directory: Directory, sighting: _Sighting, room: Room, now: datetime) -> None:
+    def _fill(
+        self, grant: Grant, directory: PartnerRegistry, sighting: _Sighting, room: Capacity, now: datetime
+    ) -> None:
         slug = sighting.slug
         lanes = self._lanes.setdefault(slug, [None, *_LANES])
         for lane in list(lanes):
@@ -179,7 +183,7 @@ class Leaser:
                 continue
             if lane is None:
                 if (errand_at := _errand_at(sighting, directory)) and errand_at <= now:
-                    grant.errand = errands.claim(directory, slug, now)
+                    grant.errand = account_calls.claim(directory, slug, now)
                 had_turn = bool(grant.errand)
             else:
                 rows = store.select(f"{_LANES[lane]} LIMIT $3 FOR UPDATE SKIP LOCKED", [slug, now, limit])
@@ -193,12 +197,12 @@ class Leaser:
                 lanes.append(lane)
 
 
-def _errand_at(sighting: _Sighting, directory: Directory) -> datetime | None:
+def _errand_at(sighting: _Sighting, directory: PartnerRegistry) -> datetime | None:
     profile = directory.profiles.get(sighting.slug)
     return sighting.errand_at if profile and profile.terms.can_check else None
 
 
-def _due_at(sighting: _Sighting, directory: Directory) -> datetime | None:
+def _due_at(sighting: _Sighting, directory: PartnerRegistry) -> datetime | None:
     send_at = None if sighting.slug in directory.world.unavailable else sighting.send_at
     times = [at for at in (send_at, sighting.other_at, _errand_at(sighting, directory)) if at]
     return max(min(times), sighting.wait_until or min(times)) if times else None

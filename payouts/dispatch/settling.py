@@ -8,14 +8,16 @@ from contextlib import suppress
 import psycopg
 from django.db import transaction
 
-from payouts import clock, store, store_sql
-from payouts.dispatch.database_thread import DatabaseThread
+from payouts import store
+from payouts.base import clock
 from payouts.dispatch.pipeline import Pipeline
+from payouts.jobs.database_thread import DatabaseThread
 from payouts.policy import decide
 from payouts.policy.change import Change
+from payouts.policy.context import PolicyContext
 from payouts.policy.facts import Fact, Reply
 from payouts.policy.snapshot import Payout
-from payouts.policy.world import World
+from payouts.store import db, sql
 
 log = logging.getLogger(__name__)
 
@@ -43,13 +45,13 @@ class Settler:
             self._pipeline.close()
         await self.thread.close()
 
-    async def settle(self, payout: Payout, reply: Reply, then: list[Fact], world: World) -> Change | None:
+    async def settle(self, payout: Payout, reply: Reply, then: list[Fact], world: PolicyContext) -> Change | None:
         """Returns the change if it was written at once, on the snapshot from the lease. Only then has `then` been."""
         if self._pipeline and self._pipeline.is_open and not reply.lacks_funds:
             # Whatever goes wrong here goes wrong again below, and is dealt with there.
             with suppress(Exception):
                 change = decide(payout, [reply, *then], world, clock.now())
-                if await self._pipeline.execute(*store_sql.build([change])):
+                if await self._pipeline.execute(*sql.build([change])):
                     change.payout.version += 1
                     return change
         while True:
@@ -65,5 +67,5 @@ class Settler:
 
 @transaction.atomic
 def _reload_and_settle(payout_id: str, reply: Reply) -> None:
-    store.execute("SET LOCAL lock_timeout = '50ms'")  # other replies are waiting for this thread
-    store.hear(payout_id, reply)
+    db.execute("SET LOCAL lock_timeout = '50ms'")  # other replies are waiting for this thread
+    store.apply_reply(payout_id, reply)

@@ -8,12 +8,13 @@ from partners.profiles import Profile
 from partners.readings import CallKind, Verdict
 from partners.repointing import fingerprint
 from partners.rules import Response
-from payouts import clock, store
-from payouts.directory import Directory, load_directory
-from payouts.ids import first_id
+from payouts.base import clock
+from payouts.base.ids import first_id
 from payouts.models import UsedCredentials, Witness
 from payouts.policy.replies import ACKNOWLEDGING
 from payouts.policy.witnesses import WitnessHistory, WitnessOutcome
+from payouts.store import db
+from payouts.store.registry import PartnerRegistry, load_registry
 
 CANDIDATES = 3  # on each side. They are taken in turn, since the partner may have lost any one of them
 NEIGHBOURS = 5000  # the payouts on each side that are looked through for them
@@ -37,9 +38,9 @@ _CANDIDATES = f"""
 """
 
 
-def load_for_calling() -> Directory:
+def load_for_calling() -> PartnerRegistry:
     """The directory, with the credentials that this process has. Each is put on record before its first call."""
-    directory = load_directory()
+    directory = load_registry()
     world = directory.world
     in_use = {slug: fingerprint(profile, world.installation) for slug, profile in directory.profiles.items()}
     histories = {slug: world.witnesses.get(slug) or WitnessHistory() for slug in in_use}
@@ -99,4 +100,4 @@ def _candidates(witness: Witness) -> list[str]:
     kind = {None: "", True: "watched AND", False: "NOT watched AND"}[witness.watched]
     given = [witness.partner_id, first_id(witness.near), witness.sent_with, witness.sent_before]
     sides = (f"{kind} id < $2 ORDER BY id DESC", f"{kind} id >= $2 ORDER BY id")
-    return [reference for side in sides for (reference,) in store.execute(_CANDIDATES.format(side=side), given)]
+    return [reference for side in sides for (reference,) in db.execute(_CANDIDATES.format(side=side), given)]

@@ -11,8 +11,8 @@ from typing import Any
 
 from django.db import transaction
 
-from payouts import store
-from payouts.store_sql import FEED_EPOCH
+from payouts.store import db
+from payouts.store.sql import FEED_EPOCH
 
 START = "0"
 _CURSOR = re.compile(r"([0-9]{1,18})_([0-9a-f]{32})_([0-9]{1,10})")
@@ -49,7 +49,7 @@ def read_events(after: str, limit: int) -> list[dict[str, Any]]:
         raise ValueError("Not a cursor that this feed gave out.")
     return [
         event_of(f"{place}_{payout.hex}_{sequence}", type_, at, sequence, payload)
-        for place, payout, sequence, type_, at, payload in store.execute(_AFTER, [*position, limit])
+        for place, payout, sequence, type_, at, payload in db.execute(_AFTER, [*position, limit])
     ]
 
 
@@ -59,12 +59,12 @@ def event_of(id_: str, type_: str, at: datetime, sequence: int, payload: str) ->
 
 def end() -> str:
     """The cursor of a reader who has read all that there is."""
-    last = store.execute(_LAST)
+    last = db.execute(_LAST)
     return next((f"{place}_{payout.hex}_{sequence}" for place, payout, sequence in last), START)
 
 
 @transaction.atomic
 def raise_epoch() -> None:
     """Puts every event from now on after all that a reader can have seen, in the feed and within its payout."""
-    store.execute("LOCK TABLE payouts_payout IN EXCLUSIVE MODE")  # a write under the old epoch must not commit later
-    store.execute(_RAISE)
+    db.execute("LOCK TABLE payouts_payout IN EXCLUSIVE MODE")  # a write under the old epoch must not commit later
+    db.execute(_RAISE)

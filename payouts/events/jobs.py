@@ -11,10 +11,10 @@ import uvloop
 from django.db import Error as DatabaseError
 
 from partners.http import open_session
-from payouts.dispatch.database_thread import DatabaseThread
-from payouts.dispatch.worker import Worker
 from payouts.events import outbox
-from payouts.events.courier import Courier
+from payouts.events.webhook_delivery import Courier
+from payouts.jobs.database_thread import DatabaseThread
+from payouts.jobs.worker import Worker
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,11 @@ from uuid import UUID
 import msgspec
 from django.db.models import Q
 
-from payouts import clock, store
+from payouts.base import clock
+from payouts.base.ids import new_id
 from payouts.events import feed
-from payouts.ids import new_id
 from payouts.models import Bookmark, Endpoint
+from payouts.store import db
 
 HOLD_FOR = timedelta(seconds=10)  # how long a killed worker's endpoints wait for another
 READ_AT_ONCE = 1000  # events of the feed
@@ -82,7 +83,7 @@ def queue_events(endpoint_id: int) -> bool:
                 for event in events
                 if event["type"] in types and not event.get("imported")
             ]
-            store.execute(_QUEUE, [endpoint_id, cursor, events[-1]["id"], _json(rows)])
+            db.execute(_QUEUE, [endpoint_id, cursor, events[-1]["id"], _json(rows)])
             return len(events) == READ_AT_ONCE
     return False
 
@@ -101,11 +102,11 @@ def probe(endpoint_id: int, in_hand: Collection[str]) -> list[Parcel]:
 
 def record(outcomes: Sequence[Outcome]) -> None:
     if outcomes:
-        store.execute(_RECORD, [_json(outcomes)])
+        db.execute(_RECORD, [_json(outcomes)])
 
 
 def _parcels(sql: str, parameters: Sequence[object]) -> list[Parcel]:
-    return [Parcel(id_, tries, feed.event_of(*event)) for id_, tries, *event in store.execute(sql, parameters)]
+    return [Parcel(id_, tries, feed.event_of(*event)) for id_, tries, *event in db.execute(sql, parameters)]
 
 
 def _array(ids: Collection[str]) -> str:

@@ -4,8 +4,8 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import QuerySet
 
-from payouts import clock
 from payouts.audit import log as audit
+from payouts.base import clock
 from payouts.models import Webhook, WebhookState
 from payouts.models.webhooks import UNDELIVERED
 from payouts.policy.facts import NotAllowedError

@@ -9,7 +9,7 @@ from standardwebhooks import Webhook as Signer
 
 from partners import credentials
 from partners.errors import PartnerError
-from payouts import clock
+from payouts.base import clock
 from payouts.models import Endpoint
 
 OVERLAP = timedelta(hours=24)  # an old secret signs too for this long, so that the endpoint can change over

@@ -10,14 +10,15 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from payouts import clock
-from payouts.access import may, needs, reporting, user_of
+from payouts.base import clock
+from payouts.base.calendar import end_of, start_of
+from payouts.base.ids import first_id
 from payouts.events import replaying
-from payouts.ids import first_id
 from payouts.models import Endpoint, Payout, Webhook, WebhookState
 from payouts.models.fields import choices
-from payouts.paging import page_of
-from payouts.review.filters import choice_filter, day_filter, end_of, start_of
+from payouts.ui.access import may, needs, reporting, user_of
+from payouts.ui.filters import choice_filter, day_filter
+from payouts.ui.paging import page_of
 
 Webhooks = QuerySet[Webhook]
 

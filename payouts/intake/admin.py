@@ -10,13 +10,13 @@ from django.http import HttpRequest
 
 from partners.codes import EXPONENTS, in_decimals, money_words
 from partners.form_fields import CurrencyField
-from payouts.access import user_of
 from payouts.approvals import proposals
 from payouts.approvals.admin import ProposingAdmin
 from payouts.intake.limits import ordered_today
 from payouts.intake.schemas import MAX_AMOUNT_DIGITS
 from payouts.models import ApiKey, Ceiling, DailyTotal, Proposal, ProposalKind
 from payouts.policy.facts import NotAllowedError
+from payouts.ui.access import user_of
 from payouts.ui.stale_forms import GuardedAdmin
 
 

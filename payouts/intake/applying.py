@@ -9,14 +9,15 @@ from psycopg.errors import UniqueViolation
 from payouts import store
 from payouts.policy import decide
 from payouts.policy.change import Change
+from payouts.policy.context import PolicyContext
 from payouts.policy.facts import Reply
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import State
-from payouts.policy.world import World
+from payouts.store import db
 
 
 def apply_or_park(
-    payouts: Mapping[str, Payout], replies: Mapping[str, Sequence[Reply]], world: World, now: datetime
+    payouts: Mapping[str, Payout], replies: Mapping[str, Sequence[Reply]], world: PolicyContext, now: datetime
 ) -> dict[str, Payout] | None:
     """All by the payout's reference. Returns the payouts as they now are, or None if another writer got in first."""
     try:
@@ -29,7 +30,7 @@ def apply_or_park(
         # A kept reply holds no id or transfer against other payouts, so its clash would outlast every new start.
         has_kept = any(payouts[reference].course.kept_replies for reference in replies)
         is_race = isinstance(error.__cause__, UniqueViolation) and not has_kept
-        if store.is_outage(error) or is_race:
+        if db.is_outage(error) or is_race:
             raise
         if len(replies) == 1:
             ((reference, its),) = replies.items()
@@ -40,7 +41,7 @@ def apply_or_park(
 
 
 def _park(
-    payout: Payout, replies: Sequence[Reply], error: Exception, world: World, now: datetime
+    payout: Payout, replies: Sequence[Reply], error: Exception, world: PolicyContext, now: datetime
 ) -> dict[str, Payout] | None:
     if payout.version == 0:
         # It is stored with no event. Its first comes when its replies are heard.

@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from partners import strict_json
-from payouts.directory import Directory, load_directory
 from payouts.intake.observations import Ledger, Observed, read_observation, record
 from payouts.intake.results import Refused, invalid, repeated
+from payouts.store.registry import PartnerRegistry, load_registry
 
 CHUNK = 1000  # observations in one transaction, which must stay short for the event feed's sake
 MAX_BAD_LINES = 20
@@ -24,7 +24,7 @@ class Imported(NamedTuple):
 def import_history(lines: Sequence[str], progress: Callable[[int, int], None] = lambda done, total: None) -> Imported:
     if sum(1 for line in lines if line.strip()) > MAX_LINES:
         return Imported(0, 0, [f"A file may have up to {MAX_LINES:,} lines. Split it, keeping each payout in one."])
-    directory = load_directory()
+    directory = load_registry()
     numbered: list[tuple[int, Observed]] = []
     problems = []
     for number, line in enumerate(lines, 1):
@@ -52,7 +52,7 @@ def import_history(lines: Sequence[str], progress: Callable[[int, int], None] = 
     return Imported(statuses.count(HTTPStatus.CREATED), statuses.count(HTTPStatus.OK), problems)
 
 
-def _read(line: str, directory: Directory) -> Observed | Refused:
+def _read(line: str, directory: PartnerRegistry) -> Observed | Refused:
     try:
         item = strict_json.loads(line)
     except strict_json.RepeatedKeyError as error:

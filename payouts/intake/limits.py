@@ -7,12 +7,14 @@ from decimal import Decimal
 from django.db import transaction
 from django.utils import timezone
 
-from payouts import clock, models, store
+from payouts import models
 from payouts.approvals import two_people
-from payouts.ids import first_id
+from payouts.base import clock
+from payouts.base.ids import first_id
 from payouts.policy.facts import Hold
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import Reason
+from payouts.store import db
 
 Storing = Callable[[Mapping[str, Hold]], list[Payout]]  # given the holds by id, it returns the payouts that were new
 
@@ -45,7 +47,7 @@ def ordered_today(limit: models.DailyTotal) -> Decimal:
     if counted := models.DaysOrders.objects.filter(limit=limit).first():
         return counted.amount if counted.day >= day else Decimal()
     query = f"SELECT {_BEFORE_THE_LIMIT} FROM payouts_dailytotal AS limits WHERE id = $2"
-    return Decimal(store.execute(query, [_first_id_of(day), limit.pk])[0][0])
+    return Decimal(db.execute(query, [_first_id_of(day), limit.pk])[0][0])
 
 
 def _first_id_of(day: date) -> str:
@@ -53,11 +55,11 @@ def _first_id_of(day: date) -> str:
 
 
 def has_limits() -> bool:
-    return store.execute("SELECT EXISTS (TABLE payouts_ceiling) OR EXISTS (TABLE payouts_dailytotal)") == [(True,)]
+    return db.execute("SELECT EXISTS (TABLE payouts_ceiling) OR EXISTS (TABLE payouts_dailytotal)") == [(True,)]
 
 
 def ceilings() -> dict[str, Decimal]:
-    return dict(store.execute("SELECT currency, amount FROM payouts_ceiling"))
+    return dict(db.execute("SELECT currency, amount FROM payouts_ceiling"))
 
 
 def store_within_limits(payouts: Sequence[Payout], key_id: int | None, store_new: Storing) -> list[Payout]:
@@ -68,7 +70,7 @@ def store_within_limits(payouts: Sequence[Payout], key_id: int | None, store_new
     }
     with transaction.atomic():
         day, currencies = today(), list({each.currency for each in payouts})
-        limits = store.execute(_LEFT_TODAY, [_first_id_of(day), currencies, day, key_id])
+        limits = db.execute(_LEFT_TODAY, [_first_id_of(day), currencies, day, key_id])
         references = [each.reference for each in payouts] if limits else []
         known = set(models.Payout.objects.filter(reference__in=references).values_list("reference", flat=True))
         counted = [each for each in payouts if each.id not in holds and each.reference not in known]
@@ -82,7 +84,7 @@ def store_within_limits(payouts: Sequence[Payout], key_id: int | None, store_new
         _ask_approval([each for each in stored if each.id in holds], key_id)
         for currency, limit_id, _ in limits:
             passed = sum(each.amount for each in stored if each.currency == currency and each.id not in holds)
-            store.execute(_ADD, [limit_id, passed])
+            db.execute(_ADD, [limit_id, passed])
     return stored
 
 

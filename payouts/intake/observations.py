@@ -12,9 +12,8 @@ from partners.errors import ErrorCode, PartnerError
 from partners.profiles import Profile
 from partners.readings import SENDERS_OWN, CallKind, Reading, Verdict, possible_verdict
 from partners.rules import ANOTHER_TRANSFER, Response
-from payouts import clock, store
-from payouts.directory import Directory, load_directory
-from payouts.ids import new_id
+from payouts.base import clock
+from payouts.base.ids import new_id
 from payouts.intake import applying
 from payouts.intake.results import (
     Accepted,
@@ -27,9 +26,11 @@ from payouts.intake.results import (
     validate,
 )
 from payouts.intake.schemas import ObservationIn
+from payouts.jobs.queues import wake_dispatchers
 from payouts.policy.facts import Reply
 from payouts.policy.snapshot import Payout
-from payouts.wakeups import wake_dispatchers
+from payouts.store import db
+from payouts.store.registry import PartnerRegistry, load_registry
 
 MAX_CLOCK_ERROR = timedelta(hours=1)  # a time further ahead points to a wrong zone, which would spoil every deadline
 MAX_RACES = 20
@@ -48,13 +49,13 @@ class Observed(NamedTuple):
 
 def observe(items: Sequence[object]) -> list[Result]:
     """A result for each item, in order. One bad item stops no other."""
-    directory = load_directory()
+    directory = load_registry()
     read = [read_observation(item, directory) for item in items]
     results = iter(record([each for each in read if isinstance(each, Observed)], directory))
     return [each if isinstance(each, Refused) else next(results) for each in read]
 
 
-def read_observation(item: object, directory: Directory, *, imported: bool = False) -> Observed | Refused:
+def read_observation(item: object, directory: PartnerRegistry, *, imported: bool = False) -> Observed | Refused:
     given = validate(ObservationIn, item)
     if isinstance(given, Refused):
         return given
@@ -102,7 +103,7 @@ def _reading(given: ObservationIn, profile: Profile) -> Reading:
     return Reading(verdict, error, SENDERS_OWN, status=reply.status, body=body)
 
 
-def record(observations: Sequence[Observed], directory: Directory) -> list[Result]:
+def record(observations: Sequence[Observed], directory: PartnerRegistry) -> list[Result]:
     """Stores all that can be, in one transaction. Where another writer got in first, it starts again."""
     for races_left in reversed(range(MAX_RACES)):
         try:
@@ -120,9 +121,9 @@ def record(observations: Sequence[Observed], directory: Directory) -> list[Resul
     raise OperationalError("Other writers kept changing these payouts.")
 
 
-def _record(observations: Sequence[Observed], directory: Directory) -> list[Result] | None:
+def _record(observations: Sequence[Observed], directory: PartnerRegistry) -> list[Result] | None:
     # Locked, so that the workers' checks cannot make a large request start again and again.
-    store.execute(_LOCK, [_references(observations)])
+    db.execute(_LOCK, [_references(observations)])
     ledger = Ledger(observations)
     verdicts = ledger.admit(observations)
     now = clock.now()
@@ -146,10 +147,10 @@ class Ledger:
         self.payouts = payouts_by_reference(_references(observations))
         self.replies: dict[str, list[Reply]] = {}
         self._observations = dict(
-            store.execute(_KNOWN_OBSERVATIONS, [[each.reply.observation_id for each in observations]])
+            db.execute(_KNOWN_OBSERVATIONS, [[each.reply.observation_id for each in observations]])
         )
         self._observations |= {key: each.id for each in self.payouts.values() for key in each.course.kept_replies}
-        transfers = store.execute(_KNOWN_TRANSFERS, [[each.reply.transfer for each in observations]])
+        transfers = db.execute(_KNOWN_TRANSFERS, [[each.reply.transfer for each in observations]])
         self._transfers = {(partner, reference): (id_, account) for partner, reference, id_, account in transfers}
 
     def admit(self, observations: Sequence[Observed]) -> list[HTTPStatus | Refused]:

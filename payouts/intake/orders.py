@@ -7,8 +7,8 @@ from http import HTTPStatus
 
 import msgspec
 
-from payouts import clock, store
-from payouts.directory import load_directory
+from payouts import store
+from payouts.base import clock
 from payouts.intake.accounts import account_problem
 from payouts.intake.limits import has_limits, store_within_limits
 from payouts.intake.results import (
@@ -22,11 +22,12 @@ from payouts.intake.results import (
     validate,
 )
 from payouts.intake.schemas import PayoutIn
+from payouts.jobs.queues import wake_dispatchers
 from payouts.policy import decide
+from payouts.policy.context import PolicyContext
 from payouts.policy.facts import Hold, Review
 from payouts.policy.snapshot import Payout
-from payouts.policy.world import World
-from payouts.wakeups import wake_dispatchers
+from payouts.store.registry import load_registry
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
@@ -50,7 +51,7 @@ def place(
     candidates: Sequence[Payout | Refused], now: datetime, *, key_id: int | None = None, hold: Hold | None = None
 ) -> list[Result]:
     """With `hold`, all of them are held, whatever the limits."""
-    world = load_directory().world
+    world = load_registry().world
     refusals: dict[str, Refused] = {}
     wanted: dict[str, Payout] = {}
     for payout in candidates:
@@ -104,7 +105,7 @@ def account_refusal(payout: Payout) -> Refused | None:
     return invalid("recipient.account", problem) if problem else None
 
 
-def refusal_of(payout: Payout, world: World) -> Refused | None:
+def refusal_of(payout: Payout, world: PolicyContext) -> Refused | None:
     if refusal := account_refusal(payout):
         return refusal
     if payout.pinned_partner and payout.pinned_partner not in world.terms:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from partners.strict_json import Path
 from payouts import store
-from payouts.ids import new_id
+from payouts.base.ids import new_id
 from payouts.intake.schemas import PayoutIn, WatchedPayoutIn
 from payouts.policy.snapshot import Payout, Recipient
 

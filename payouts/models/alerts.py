@@ -6,8 +6,8 @@ from django.db.models import Q
 from django.urls import reverse
 
 from partners.models import Partner
-from payouts.models.books import Payout
 from payouts.models.fields import UNCHECKED, choices, label
+from payouts.models.payouts import Payout
 from payouts.policy.change import THE_SENDERS, alert_key
 from payouts.policy.states import AlertKind, Severity
 

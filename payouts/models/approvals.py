@@ -4,7 +4,7 @@ from django.conf import settings
 from django.db import models
 from django.db.models import F, Q
 
-from payouts.models.books import Payout
+from payouts.models.payouts import Payout
 
 
 class ApprovalKind(models.TextChoices):

@@ -3,8 +3,8 @@ from django.db import models
 from django.db.models import Q, Value
 from django.db.models.functions import Concat, Lower
 
-from payouts.models.books import Payout
 from payouts.models.fields import label
+from payouts.models.payouts import Payout
 
 SEARCHED_TEXT = Lower(
     Concat("actor", Value(" "), "action", Value(" "), "subject", Value(" "), "detail", output_field=models.TextField())

@@ -4,8 +4,8 @@ from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
-from payouts.models.books import Payout
 from payouts.models.fields import UNCHECKED, AmountField
+from payouts.models.payouts import Payout
 
 MAX_ROWS = 100_000  # of one file, which is read in memory
 

@@ -3,8 +3,8 @@ from django.db import models
 from django.db.models import F, Q
 from django.urls import reverse
 
-from payouts.models.books import Payout
 from payouts.models.fields import UNCHECKED, AmountField
+from payouts.models.payouts import Payout
 
 
 class BulkState(models.TextChoices):

@@ -2,7 +2,7 @@ from django.db import models
 
 
 class Clock(models.Model):
-    """The one row through which all processes keep the same time. Only `payouts.clock` writes it."""
+    """The one row through which all processes keep the same time. Only `payouts.base.clock` writes it."""
 
     id = models.SmallIntegerField(primary_key=True)
     version = models.BigIntegerField()

@@ -3,8 +3,8 @@ from django.db import models
 from django.db.models import F, Q
 from django.urls import reverse
 
-from payouts.models.books import Payout
 from payouts.models.fields import choices
+from payouts.models.payouts import Payout
 from payouts.policy.states import DecisionKind, DecisionState
 
 OPEN_DECISION_STATES = [DecisionState.PROPOSED.value, DecisionState.APPROVED.value]

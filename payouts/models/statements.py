@@ -8,8 +8,8 @@ from django.db.models import Q
 from django.urls import reverse
 
 from partners.models import Partner
-from payouts.models.books import Payout
 from payouts.models.fields import UNCHECKED, AmountField, choices
+from payouts.models.payouts import Payout
 from payouts.policy.states import LineKind, LineStatus
 
 

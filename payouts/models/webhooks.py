@@ -7,8 +7,8 @@ from django.db import models
 from django.db.models import Q
 
 from partners.model_fields import ChangedAtField
-from payouts.models.books import Payout
 from payouts.models.fields import UNCHECKED, choices
+from payouts.models.payouts import Payout
 
 
 class Endpoint(models.Model):

@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
-from partners.terms import Terms
+from partners.terms import PartnerSettings
+from payouts.policy.context import PolicyContext
 from payouts.policy.snapshot import Lease, Payout, Transfer
-from payouts.policy.standing import LIVE, Standing, is_contested, standing
 from payouts.policy.states import AlertKind, DecisionState, DiscrepancyKind, Severity
+from payouts.policy.transfer_status import LIVE, TransferStatus, is_contested, standing
 from payouts.policy.witnesses import WitnessRow
-from payouts.policy.world import World
 
 
 class CallRow(Struct):
@@ -176,7 +176,7 @@ class Announcement(Struct, frozen=True):
 class Change(Struct):
     before: Payout
     payout: Payout
-    world: World
+    world: PolicyContext
     now: datetime
     rows: list[Row] = []
     started: Lease | None = None  # the call to make once the change is committed
@@ -201,21 +201,21 @@ class Change(Struct):
 
     @property
     def paid(self) -> list[Transfer]:
-        return [each for each in self.payout.transfers if self.standing(each) is Standing.PAID]
+        return [each for each in self.payout.transfers if self.standing(each) is TransferStatus.PAID]
 
     @property
     def disputed(self) -> list[Transfer]:
-        return [each for each in self.payout.transfers if self.standing(each) is Standing.DISPUTED]
+        return [each for each in self.payout.transfers if self.standing(each) is TransferStatus.DISPUTED]
 
     @property
     def contested(self) -> list[Transfer]:
         """The transfers that the partner said were paid, and then that they failed."""
         return [each for each in self.paid if is_contested(each.evidence)]
 
-    def terms(self, transfer: Transfer) -> Terms:
+    def terms(self, transfer: Transfer) -> PartnerSettings:
         return self.world.terms[transfer.partner]
 
-    def standing(self, transfer: Transfer) -> Standing:
+    def standing(self, transfer: Transfer) -> TransferStatus:
         return standing(transfer, self.terms(transfer))
 
     def event(

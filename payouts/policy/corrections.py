@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from partners.errors import ErrorCode
 from partners.readings import Verdict
 from payouts.policy.change import Change
-from payouts.policy.consequences import surprise_of_payment
+from payouts.policy.effects import surprise_of_payment
 from payouts.policy.facts import Reply
 from payouts.policy.snapshot import Transfer
-from payouts.policy.standing import is_beyond_asking, later
 from payouts.policy.states import DiscrepancyKind, State
+from payouts.policy.transfer_status import is_beyond_asking, later
 
 _CAME_BACK = (Verdict.FAILED, Verdict.RETURNED)  # of a payment, these say the same
 

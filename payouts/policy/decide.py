@@ -4,21 +4,23 @@ from typing import assert_never
 
 from partners.readings import CallKind
 from payouts.policy import (
-    agenda,
     announcing,
     decisions,
     holds,
     not_found,
+    operator_actions,
     parking,
-    people,
     recovery,
     replies,
     rereads,
+    scheduling,
     senders,
     statements,
     stopping,
 )
 from payouts.policy.change import Change
+from payouts.policy.context import PolicyContext
+from payouts.policy.derived_state import DerivedState, NextSend, outlook
 from payouts.policy.facts import (
     Approve,
     ByPeople,
@@ -42,14 +44,12 @@ from payouts.policy.facts import (
     Stop,
 )
 from payouts.policy.milestones import note_milestones
-from payouts.policy.outlook import NextSend, Outlook, outlook
 from payouts.policy.snapshot import Payout
-from payouts.policy.standing import LIVE, kind_of_reply
 from payouts.policy.states import ResendWith, State
-from payouts.policy.world import World
+from payouts.policy.transfer_status import LIVE, kind_of_reply
 
 
-def decide(payout: Payout, facts: Iterable[Fact], world: World, now: datetime) -> Change:
+def decide(payout: Payout, facts: Iterable[Fact], world: PolicyContext, now: datetime) -> Change:
     """Raises `NotAllowedError` where a person asks for something that is not safe."""
     change = Change(payout, payout.draft(), world, now)
     send, is_judged = None, False
@@ -65,14 +65,14 @@ def decide(payout: Payout, facts: Iterable[Fact], world: World, now: datetime) -
         replies.notice_silence(change)
         if isinstance(fact, Due):
             send = send if is_judged else _judge(change)
-            send = _judge(change) if agenda.start_due_call(change, fact, send) else send
+            send = _judge(change) if scheduling.start_due_call(change, fact, send) else send
         else:
             send = _take(change, fact)
         is_judged = True
     if payout.watched:
-        agenda.notice_second_transfer(change)
+        scheduling.notice_second_transfer(change)
     not_found.note_credentials(change)
-    agenda.set_agenda(change, send)
+    scheduling.set_agenda(change, send)
     change.payout.tries = sum(1 + len(each.evidence.sends) for each in change.payout.transfers)
     stored = payout.transfers
     change.rows += [each for each in change.payout.transfers if each not in stored]
@@ -96,11 +96,11 @@ def _take(change: Change, fact: Review | Hold | News | ByPeople) -> NextSend | N
         case Release():
             holds.release(change, fact)
         case Retry():
-            people.retry(change, fact)
+            operator_actions.retry(change, fact)
         case Move():
-            people.move(change, fact)
+            operator_actions.move(change, fact)
         case NeverSend():
-            people.never_send(change, fact)
+            operator_actions.never_send(change, fact)
         case MakeCurrent():
             senders.make_current(change, fact)
         case ClaimResend():
@@ -109,7 +109,7 @@ def _take(change: Change, fact: Review | Hold | News | ByPeople) -> NextSend | N
         case Stop():
             stopping.stop(change, fact)
         case CheckNow():
-            people.check_now(change, fact)
+            operator_actions.check_now(change, fact)
         case Propose():
             decisions.propose(change, fact)
         case Approve():
@@ -149,7 +149,7 @@ def _judge(change: Change, *, afresh: bool = False, at: datetime | None = None) 
     return seen.send if recovery.allows_sending(payout) else None
 
 
-def _restrained_outlook(change: Change, *, afresh: bool) -> Outlook:
+def _restrained_outlook(change: Change, *, afresh: bool) -> DerivedState:
     restrain = senders.restrain if change.payout.watched else recovery.restrain
     return restrain(change, outlook(change, afresh=afresh))
 
@@ -160,7 +160,7 @@ def _resend_with(send: NextSend | None) -> ResendWith | None:
     return ResendWith.SAME_REFERENCE if send.resend else ResendWith.NEW_REFERENCE
 
 
-def _close_what_is_over(change: Change, seen: Outlook, resend_with: ResendWith | None) -> None:
+def _close_what_is_over(change: Change, seen: DerivedState, resend_with: ResendWith | None) -> None:
     """A transfer that moved no money stays open only while it may be sent again under its own reference."""
     payout = change.payout
     if (seen.state is State.QUEUED and resend_with is None) or payout.course.is_sought:

@@ -5,10 +5,8 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from payouts.policy.change import Change, DecisionRow
-from payouts.policy.consequences import notice_money
 from payouts.policy.corrections import take_back_payment, take_back_return
-from payouts.policy.facts import Approve, NotAllowedError, Propose, Reject
-from payouts.policy.grounds import (
+from payouts.policy.decision_rules import (
     OF_DEAD_LETTERS,
     in_question,
     is_correction,
@@ -17,19 +15,21 @@ from payouts.policy.grounds import (
     too_tangled_for_bulk,
     veto,
 )
-from payouts.policy.outlook import Outlook
-from payouts.policy.people import refuse_if_unseen, refuse_while_deciding, require_state, start_afresh
+from payouts.policy.derived_state import DerivedState
+from payouts.policy.effects import notice_money
+from payouts.policy.facts import Approve, NotAllowedError, Propose, Reject
+from payouts.policy.operator_actions import refuse_if_unseen, refuse_while_deciding, require_state, start_afresh
 from payouts.policy.schedule import ask_again_soon_at
 from payouts.policy.snapshot import OpenDecision, Transfer
-from payouts.policy.standing import (
-    Standing,
+from payouts.policy.states import Debit, DecisionKind, DecisionState, Reason, State
+from payouts.policy.transfer_status import (
+    TransferStatus,
     is_beyond_asking,
     is_contested,
     is_said_to_be_back,
     later,
     not_found_counts_from,
 )
-from payouts.policy.states import Debit, DecisionKind, DecisionState, Reason, State
 
 
 def propose(change: Change, fact: Propose) -> None:
@@ -77,7 +77,7 @@ def lapse(change: Change, why: str) -> None:
         _end(change, DecisionState.LAPSED, why)
 
 
-def lapse_if_changed(change: Change, seen: Outlook) -> bool:
+def lapse_if_changed(change: Change, seen: DerivedState) -> bool:
     """People decide on the payout as they saw it."""
     payout = change.payout
     is_same = seen.state is payout.state and payout.reason in (seen.reason, Reason.PARKED)
@@ -140,7 +140,7 @@ def conclude(change: Change) -> None:
 def _is_borne_out(change: Change, decision: OpenDecision) -> bool:
     """By the partner, which cannot speak for a send that was never reported."""
     if decision.corrects:
-        return any(change.standing(change.payout.transfer(n)) is Standing.RETURNED for n in decision.transfers)
+        return any(change.standing(change.payout.transfer(n)) is TransferStatus.RETURNED for n in decision.transfers)
     return not (change.payout.course.resend_claim or in_question(change, decision.kind))
 
 
@@ -167,7 +167,7 @@ def _apply(change: Change, decision: OpenDecision, transfers: list[Transfer]) ->
 
 def _mark_paid(change: Change, decision: OpenDecision, transfer: Transfer) -> None:
     evidence, was = transfer.evidence, change.standing(transfer)
-    if was is Standing.RETURNED:
+    if was is TransferStatus.RETURNED:
         take_back_return(change, transfer)
     evidence.paid_at, evidence.decided_unpaid_at, evidence.unchecked_since = change.now, None, None
     if evidence.stated and evidence.stated.debit is Debit.FINAL:
@@ -180,10 +180,10 @@ def _mark_paid(change: Change, decision: OpenDecision, transfer: Transfer) -> No
 
 def _mark_not_paid(change: Change, decision: OpenDecision, transfer: Transfer) -> None:
     evidence, was = transfer.evidence, change.standing(transfer)
-    if was is Standing.PAID and is_said_to_be_back(evidence):
+    if was is TransferStatus.PAID and is_said_to_be_back(evidence):
         evidence.returned = True
     else:
-        if was is Standing.PAID and not is_contested(evidence):
+        if was is TransferStatus.PAID and not is_contested(evidence):
             take_back_payment(change, transfer)
         evidence.decided_unpaid_at = _fresh_from(change, decision, transfer)
     evidence.unchecked_since = None

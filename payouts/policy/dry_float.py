@@ -5,7 +5,7 @@ from partners.readings import CallKind
 from payouts.policy.change import Change, FloatHoldRow
 from payouts.policy.facts import Reply
 from payouts.policy.snapshot import Payout, Transfer
-from payouts.policy.standing import last_active_at, later
+from payouts.policy.transfer_status import last_active_at, later
 
 MAX_REFUSALS = 5  # then the fault may be the payout's own, and a person should look
 

@@ -2,7 +2,7 @@
 
 from payouts.policy.change import Change
 from payouts.policy.facts import Hold, NotAllowedError, Release
-from payouts.policy.people import refuse_if_unseen, require_state, start_afresh
+from payouts.policy.operator_actions import refuse_if_unseen, require_state, start_afresh
 from payouts.policy.states import NOT_OVER, State
 from payouts.policy.stopping import refuse_while_stopping
 

@@ -11,10 +11,10 @@ from partners.errors import ErrorCode, Fault
 from partners.readings import Verdict
 from payouts.policy.change import Change
 from payouts.policy.snapshot import Evidence, Milestones, Send, Transfer
-from payouts.policy.standing import LIVE, NOT_TAKEN, Standing, later, trouble
 from payouts.policy.states import Outcome
+from payouts.policy.transfer_status import LIVE, NOT_TAKEN, TransferStatus, later, trouble
 
-_OUTCOMES = {Standing.PAID: Outcome.PAID, Standing.RETURNED: Outcome.RETURNED}
+_OUTCOMES = {TransferStatus.PAID: Outcome.PAID, TransferStatus.RETURNED: Outcome.RETURNED}
 _OUR_SIDE = frozenset(code for code in ErrorCode if code.fault in (Fault.US, Fault.RECIPIENT))
 
 
@@ -61,16 +61,16 @@ def note_milestones(change: Change, at: datetime) -> None:
         )
 
 
-def outcome_of(transfer: Transfer, is_: Standing) -> Outcome:
-    if is_ in (Standing.UNMOVED, Standing.DISPUTED):
+def outcome_of(transfer: Transfer, is_: TransferStatus) -> Outcome:
+    if is_ in (TransferStatus.UNMOVED, TransferStatus.DISPUTED):
         return Outcome.UNPAID if transfer.closed else Outcome.OPEN
     return _OUTCOMES.get(is_, Outcome.OPEN)
 
 
-def _standing(change: Change, transfer: Transfer) -> Standing:
+def _standing(change: Change, transfer: Transfer) -> TransferStatus:
     """A statement alone changes no partner's figures."""
-    if (is_ := change.standing(transfer)) is Standing.DISPUTED:
-        return Standing.UNMOVED if transfer.closed else Standing.UNSURE
+    if (is_ := change.standing(transfer)) is TransferStatus.DISPUTED:
+        return TransferStatus.UNMOVED if transfer.closed else TransferStatus.UNSURE
     return is_
 
 
@@ -80,15 +80,15 @@ def _is_our_doing(send: Send) -> bool:
     return send.code in _OUR_SIDE if send.code else send.verdict is Verdict.NEVER_SENT
 
 
-def _is_owed(transfer: Transfer, is_: Standing) -> bool:
-    if is_ in (Standing.PAID, Standing.RETURNED):
+def _is_owed(transfer: Transfer, is_: TransferStatus) -> bool:
+    if is_ in (TransferStatus.PAID, TransferStatus.RETURNED):
         return True
     code = trouble(transfer)
     return code not in _OUR_SIDE if is_ in LIVE else code is not None and code.fault is Fault.PARTNER
 
 
 def _unsure_spell(
-    transfer: Transfer, latest: _Try, is_: Standing, final_at: datetime | None, at: datetime
+    transfer: Transfer, latest: _Try, is_: TransferStatus, final_at: datetime | None, at: datetime
 ) -> tuple[datetime | None, datetime | None]:
     """A lost reply is over at the partner's first word. A transfer that it then denies is in doubt to the end."""
     evidence, was, heard_at = transfer.evidence, transfer.milestones, latest.heard_at
@@ -99,7 +99,7 @@ def _unsure_spell(
         for moment in (evidence.first_not_found_at, evidence.not_found_at, evidence.mismatch_at)
         if moment and heard_at and moment >= heard_at and not later(moment, final_at or moment)
     ]
-    if is_ is Standing.UNSURE and (evidence.sends or heard_at):
+    if is_ is TransferStatus.UNSURE and (evidence.sends or heard_at):
         return min([*doubts, *upsets], default=evidence.first_failed_at or was.unsure_at or at), None
     if not (doubts or upsets):
         return None, None

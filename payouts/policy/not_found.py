@@ -13,14 +13,15 @@ from msgspec.structs import replace
 
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
-from partners.terms import DAY_SECONDS, Terms
+from partners.terms import DAY_SECONDS, PartnerSettings
 from payouts.policy.change import Change
 from payouts.policy.facts import Fact, Reply, Rereads
 from payouts.policy.searching import all_landed_at
 from payouts.policy.snapshot import Send, Transfer
-from payouts.policy.standing import (
+from payouts.policy.states import AlertKind
+from payouts.policy.transfer_status import (
     LIVE,
-    Standing,
+    TransferStatus,
     allows_new_transfer,
     later,
     not_found_confirms_from,
@@ -30,7 +31,6 @@ from payouts.policy.standing import (
     rests_on_word_alone,
     sends_in_doubt,
 )
-from payouts.policy.states import AlertKind
 from payouts.policy.witnesses import Disbelief, Doubt, WitnessHistory, WitnessOutcome, WitnessRow
 
 # The wait before asking again grows with the time for which the answer has not been believed.
@@ -149,7 +149,7 @@ def _objection(change: Change, reply: Reply, credentials: str) -> _Objection | N
 def _is_in_question(change: Change, transfer: Transfer) -> bool:
     """Whether a "not found" could change what we do about it."""
     is_ = change.standing(transfer)
-    if is_ is Standing.UNMOVED:
+    if is_ is TransferStatus.UNMOVED:
         return rests_on_word_alone(transfer.evidence) or not allows_new_transfer(transfer, change.terms(transfer))
     return is_ in LIVE
 
@@ -219,7 +219,7 @@ def _about_age(change: Change, reply: Reply, sent_at: datetime, can_do_without: 
         yield from _unless_witnessed(change, row, can_do_without=can_do_without or age <= LIKELY_REMEMBERED)
 
 
-def _remembered_seconds(terms: Terms) -> float:
+def _remembered_seconds(terms: PartnerSettings) -> float:
     """A vendor that refuses a duplicate, or documents a deadline, remembers the transfer for that long."""
     deadline = max(terms.resend_after_seconds, terms.not_found_final_seconds or 0)
     return max(terms.refuses_duplicates_seconds or 0, DAY_SECONDS, 2 * deadline)

@@ -11,15 +11,15 @@ from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from payouts.policy import not_found, replies, searching, start_checks, stopping
 from payouts.policy.change import Change
+from payouts.policy.context import Recovery
+from payouts.policy.derived_state import FRESH, DerivedState
 from payouts.policy.facts import Reply
-from payouts.policy.outlook import FRESH, Outlook
 from payouts.policy.references import MAX_UNTRACED
 from payouts.policy.schedule import MIN_REPEAT_SECONDS
 from payouts.policy.searching import Question, all_landed_at, next_number, references_of
 from payouts.policy.snapshot import NO_TRANSFER, Lease, Payout, Place, Search, Send, StopRequest, Transfer
-from payouts.policy.standing import MISSES_TO_GIVE_UP, NOT_TAKEN, Standing, has_left, later
 from payouts.policy.states import NOT_OVER, AlertKind, LostEnding, Reason, State
-from payouts.policy.world import Recovery
+from payouts.policy.transfer_status import MISSES_TO_GIVE_UP, NOT_TAKEN, TransferStatus, has_left, later
 
 _WAITING = (State.HELD, State.QUEUED, State.DEAD_LETTER)
 
@@ -31,7 +31,7 @@ def follow(change: Change) -> None:
     start_checks.follow(change)
 
 
-def restrain(change: Change, seen: Outlook) -> Outlook:
+def restrain(change: Change, seen: DerivedState) -> DerivedState:
     """Nothing is called over, or a dead letter, while some partner may yet turn out to have paid it."""
     payout, search = change.payout, change.payout.course.search
     if search is None:
@@ -41,10 +41,10 @@ def restrain(change: Change, seen: Outlook) -> Outlook:
     if seen.state in (State.SENDING, State.PENDING, State.UNSURE, State.PAID):
         return seen
     if payout.state not in _WAITING and payout.event_count:
-        return Outlook(State.UNSURE, seen.transfer, reason=Reason.RESTORED)
+        return DerivedState(State.UNSURE, seen.transfer, reason=Reason.RESTORED)
     if seen.state in (payout.state, State.HELD, State.QUEUED):
         return seen
-    return Outlook(payout.state, seen.transfer, payout.error_code, payout.reason)
+    return DerivedState(payout.state, seen.transfer, payout.error_code, payout.reason)
 
 
 def allows_sending(payout: Payout) -> bool:
@@ -134,7 +134,7 @@ def _follow_search(change: Change, recovery: Recovery) -> None:
     search = course.search
     for transfer in payout.transfers:
         _note_lost_send(search, transfer)
-    is_paid = any(change.standing(each) is Standing.PAID for each in payout.transfers)
+    is_paid = any(change.standing(each) is TransferStatus.PAID for each in payout.transfers)
     if not is_paid and searching.questions(change):
         course.search = _await_words(change, replace(search, is_open=True))
         return
@@ -186,16 +186,16 @@ def _ask_for_word(change: Change, partner: str) -> None:
     change.alert(AlertKind.STUCK_SEARCH, partner, message)
 
 
-def _after_search(change: Change, search: Search, seen: Outlook) -> Outlook:
+def _after_search(change: Change, search: Search, seen: DerivedState) -> DerivedState:
     """A payout that the books have as held, or as a dead letter, may have been sent and have failed since."""
     payout, course, since = change.payout, change.payout.course, search.unseen_since
     if seen.state not in _WAITING or course.is_said_to_be_paid:
         return seen
     if declined := next((each for each in payout.transfers if searching.is_declined_since(each, since)), None):
-        return Outlook(State.FAILED, declined, ErrorCode.DECLINED)
+        return DerivedState(State.FAILED, declined, ErrorCode.DECLINED)
     has_failed = course.halted and _has_failed_unseen(change, max(since, course.retried_at or since))
     if has_failed and seen.reason is not Reason.MARKED_NOT_PAID:
-        return Outlook(State.DEAD_LETTER, seen.transfer, seen.code, Reason.FAILED_UNSEEN)
+        return DerivedState(State.DEAD_LETTER, seen.transfer, seen.code, Reason.FAILED_UNSEEN)
     return seen
 
 
@@ -302,5 +302,5 @@ def _note_lost_send(search: Search, transfer: Transfer) -> None:
 def _has_failed_unseen(change: Change, since: datetime) -> bool:
     transfers = change.payout.transfers
     return any(later(each.evidence.first_failed_at, since) for each in transfers) and all(
-        each.evidence.failed_at or change.standing(each) is Standing.UNMOVED for each in transfers
+        each.evidence.failed_at or change.standing(each) is TransferStatus.UNMOVED for each in transfers
     )

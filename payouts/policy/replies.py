@@ -9,12 +9,12 @@ from partners.readings import NO_REPLY, SENDERS_OWN, CallKind, Reading, Verdict
 from partners.reply_shapes import group_of
 from payouts.policy import corrections, senders
 from payouts.policy.change import CallRow, Change, Finding
-from payouts.policy.consequences import act_on_error, note_returned_amount, notice_money
+from payouts.policy.effects import act_on_error, note_returned_amount, notice_money
 from payouts.policy.facts import NotAllowedError, Reply
 from payouts.policy.schedule import answer_due_at
 from payouts.policy.snapshot import Evidence, Send, Transfer
-from payouts.policy.standing import Standing, last_active_at, later, sends_in_doubt
 from payouts.policy.states import AlertKind, DiscrepancyKind
+from payouts.policy.transfer_status import TransferStatus, last_active_at, later, sends_in_doubt
 
 ACKNOWLEDGING = (Verdict.ACCEPTED, Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
 
@@ -113,7 +113,7 @@ def _note_call(evidence: Evidence, reply: Reply, now: datetime) -> None:
         evidence.heard_at = latest(evidence.heard_at, min(reply.ended_at, now))
 
 
-def note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standing) -> None:
+def note_verdict(change: Change, transfer: Transfer, reply: Reply, was: TransferStatus) -> None:
     evidence, reading = transfer.evidence, reply.reading
     is_check = reply.kind is CallKind.CHECK
     wants_check = False
@@ -149,14 +149,14 @@ def note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Standing
         if is_check:
             evidence.paid_checked_at = latest(evidence.paid_checked_at, reply.began_at)
         # Callbacks come in any order, so this one may be older than a reversal that was read as a failure.
-        wants_check = (was is Standing.RETURNED or evidence.failed_at is not None) and not is_check
+        wants_check = (was is TransferStatus.RETURNED or evidence.failed_at is not None) and not is_check
     elif reading.verdict is Verdict.FAILED:
         read_twice = reading.confirm or reading.code is ErrorCode.UNRECOGNISED
         if not (later(evidence.failed_at, reply.ended_at) or (is_check and _knows_better_cause(transfer, reading))):
             transfer.failure_code, evidence.read_failure_twice = reading.code, read_twice
             evidence.failure_reply = reading.kind
         wants_check = (read_twice and evidence.failed_at is None) or (
-            not is_check and was is not Standing.UNMOVED and bool(evidence.paid_at or sends_in_doubt(evidence))
+            not is_check and was is not TransferStatus.UNMOVED and bool(evidence.paid_at or sends_in_doubt(evidence))
         )
         evidence.first_failed_at = _earliest(evidence.first_failed_at, reply.ended_at)
         evidence.failed_at = latest(evidence.failed_at, reply.ended_at)

@@ -13,12 +13,12 @@ from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from payouts.policy import corrections
 from payouts.policy.change import Change
-from payouts.policy.consequences import notice_money
+from payouts.policy.effects import notice_money
 from payouts.policy.facts import Reply, Rereads
 from payouts.policy.replies import ACKNOWLEDGING, call_row, latest, note_verdict
 from payouts.policy.snapshot import Evidence, Transfer
-from payouts.policy.standing import Standing, last_active_at, later, trouble
 from payouts.policy.states import NOT_OVER, State
+from payouts.policy.transfer_status import TransferStatus, last_active_at, later, trouble
 
 _UNPAID = (Verdict.FAILED, Verdict.RETURNED, Verdict.NOT_FOUND, Verdict.REFUSED)
 _STORED_PRECISION = timedelta(milliseconds=1)  # of a call's duration
@@ -56,7 +56,7 @@ def _hear_withdrawal(change: Change, transfer: Transfer, fact: Rereads) -> None:
 def _is_late_news(change: Change, transfer: Transfer, verdict: Verdict) -> bool:
     """A payout that is over is reopened only by a reply that says that the money is not where our books have it."""
     if transfer.evidence.paid_at:
-        return change.standing(transfer) is Standing.PAID and verdict in (Verdict.FAILED, Verdict.RETURNED)
+        return change.standing(transfer) is TransferStatus.PAID and verdict in (Verdict.FAILED, Verdict.RETURNED)
     return verdict is Verdict.PAID or (verdict is Verdict.ACCEPTED and not transfer.evidence.acknowledged_at)
 
 
@@ -68,7 +68,7 @@ def _hear_of_transfer(change: Change, transfer: Transfer, replies: list[Reply], 
         if not _is_outweighed(change, transfer, reply, fact.unread_at.get(transfer.reference)):
             _take(change, transfer, reply)
     notice_money(change, transfer, was)
-    if is_in_question and change.standing(transfer) not in (Standing.PAID, Standing.RETURNED):
+    if is_in_question and change.standing(transfer) not in (TransferStatus.PAID, TransferStatus.RETURNED):
         evidence.prompted_at = latest(evidence.prompted_at, fact.since)
 
 
@@ -82,7 +82,9 @@ def _is_outweighed(change: Change, transfer: Transfer, reply: Reply, unread_at: 
     """Such a reading is not stored, so it is weighed again when the rules next change."""
     evidence, verdict = transfer.evidence, reply.reading.verdict
     if verdict is Verdict.PAID:
-        return later(evidence.accepted_checked_at, reply.ended_at) and change.standing(transfer) is Standing.PENDING
+        return (
+            later(evidence.accepted_checked_at, reply.ended_at) and change.standing(transfer) is TransferStatus.PENDING
+        )
     if verdict not in _UNPAID or (verdict is Verdict.FAILED and _is_the_failure(transfer, reply)):
         return False
     was_alive_since = later(evidence.acknowledged_at, reply.began_at) and evidence.acknowledged_at != evidence.failed_at

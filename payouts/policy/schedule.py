@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 from partners.errors import ErrorCode
 from partners.readings import Reading, Verdict
-from partners.terms import Terms
+from partners.terms import PartnerSettings
 from payouts.policy.snapshot import Transfer
-from payouts.policy.standing import later, not_found_confirms_from, not_found_counts_from, not_found_final_from
+from payouts.policy.transfer_status import later, not_found_confirms_from, not_found_counts_from, not_found_final_from
 
 # The first wait and the longest, in seconds. Each try doubles the wait.
 TRANSIENT_BACKOFF = (1, 30)
@@ -17,7 +17,7 @@ MIN_REPEAT_SECONDS = 0.1  # a schedule that ends in 0 must not spin
 ASK_AGAIN_AFTER = timedelta(seconds=2)
 
 
-def backoff(reading: Reading, terms: Terms, tries: int, seed: str) -> timedelta:
+def backoff(reading: Reading, terms: PartnerSettings, tries: int, seed: str) -> timedelta:
     retry_after = reading.error.retry_after if reading.error else None
     if reading.code is ErrorCode.RATE_LIMIT:
         return timedelta(seconds=terms.rate_limit_seconds(retry_after))
@@ -26,7 +26,7 @@ def backoff(reading: Reading, terms: Terms, tries: int, seed: str) -> timedelta:
     return timedelta(seconds=max(min(first * 2 ** min(tries - 1, 10), longest) * jitter, retry_after or 0))
 
 
-def next_check_at(transfer: Transfer, terms: Terms) -> datetime:
+def next_check_at(transfer: Transfer, terms: PartnerSettings) -> datetime:
     evidence = transfer.evidence
     if evidence.prompted_at and not later(evidence.asked_at, evidence.prompted_at):
         return evidence.prompted_at
@@ -47,12 +47,12 @@ def next_check_at(transfer: Transfer, terms: Terms) -> datetime:
     return due
 
 
-def ask_again_soon_at(transfer: Transfer, terms: Terms) -> datetime:
+def ask_again_soon_at(transfer: Transfer, terms: PartnerSettings) -> datetime:
     """After a check that people are waiting for has told nothing."""
     return answer_due_at(transfer, terms) or (transfer.evidence.heard_at or transfer.opened_at) + ASK_AGAIN_AFTER
 
 
-def answer_due_at(transfer: Transfer, terms: Terms) -> datetime | None:
+def answer_due_at(transfer: Transfer, terms: PartnerSettings) -> datetime | None:
     """When a check that is to answer by callback counts as failed."""
     evidence = transfer.evidence
     if evidence.asked_at and later(evidence.asked_at, evidence.checked_at):

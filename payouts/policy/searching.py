@@ -4,12 +4,12 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from partners.errors import ErrorCode
-from partners.terms import Terms
+from partners.terms import PartnerSettings
 from payouts.policy.change import Change
+from payouts.policy.context import Corridor
 from payouts.policy.references import derive_references
 from payouts.policy.snapshot import Payout, Place, Search, Transfer
-from payouts.policy.standing import Standing, later
-from payouts.policy.world import Corridor
+from payouts.policy.transfer_status import TransferStatus, later
 
 # Between rounds at a partner whose "not found" is never final, in case a transfer shows up.
 HOURS_BETWEEN_ROUNDS = (1, 6, 24)
@@ -55,7 +55,7 @@ def awaited_words(change: Change, search: Search) -> tuple[str, ...]:
     return tuple(sorted(each for each in left if each not in recovery.words and _is_doubted(change, search, each)))
 
 
-def all_landed_at(since: datetime, terms: Terms) -> datetime:
+def all_landed_at(since: datetime, terms: PartnerSettings) -> datetime:
     """Until then a request from before the restore may be on its way, so "not found" proves nothing."""
     on_its_way = max(terms.resend_after_seconds, terms.not_found_final_seconds or 0)
     return since + timedelta(seconds=terms.lease_seconds + on_its_way)
@@ -98,7 +98,7 @@ def _is_known(change: Change, search: Search, partner: str, number: int) -> bool
     """A transfer that a partner has acknowledged is never sent again, there or anywhere."""
     for transfer in change.payout.transfers:
         if transfer.evidence.acknowledged_at and transfer.reference == references_of(change, number)[0]:
-            has_failed = change.standing(transfer) is Standing.UNMOVED
+            has_failed = change.standing(transfer) is TransferStatus.UNMOVED
             if transfer.partner == partner:
                 return has_failed or later(transfer.evidence.answered_at, search.since)
             # Had it been sent before anyone started recovery, another partner may have that number too.

@@ -7,21 +7,21 @@ from msgspec.structs import replace
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from payouts.policy.change import Change, Finding
-from payouts.policy.consequences import note_returned_amount
+from payouts.policy.derived_state import DerivedState
+from payouts.policy.effects import note_returned_amount
 from payouts.policy.facts import ClaimResend, MakeCurrent, NotAllowedError, Reply
-from payouts.policy.outlook import Outlook
-from payouts.policy.people import refuse_if_unseen, require_state
+from payouts.policy.operator_actions import refuse_if_unseen, require_state
 from payouts.policy.snapshot import Evidence, ResendClaim, Transfer
-from payouts.policy.standing import (
+from payouts.policy.states import NOT_OVER, AlertKind, DiscrepancyKind, Reason, State
+from payouts.policy.transfer_status import (
     LIVE,
     NOT_TAKEN,
-    Standing,
+    TransferStatus,
     covers_sends,
     has_failed,
     later,
     not_found_confirms_from,
 )
-from payouts.policy.states import NOT_OVER, AlertKind, DiscrepancyKind, Reason, State
 
 LONGEST_CLOCK_ERROR = timedelta(days=1)  # an imported send that is older than this has ended by any clock
 
@@ -62,7 +62,7 @@ def follow_send(change: Change, transfer: Transfer, send: Reply) -> None:
         evidence.failed_checked_at, evidence.unchecked_since, evidence.prompted_at = None, change.now, change.now
 
     was_closed, transfer.closed = transfer.closed, False
-    if (is_ := change.standing(transfer)) in (Standing.UNMOVED, Standing.DISPUTED):
+    if (is_ := change.standing(transfer)) in (TransferStatus.UNMOVED, TransferStatus.DISPUTED):
         transfer.closed = was_closed
         return
     over = course.stopped or (
@@ -123,12 +123,12 @@ def may_have_resent(change: Change) -> bool:
     return not (recovery.ended_at and any(later(at, recovery.ended_at) for at in fresh_since))
 
 
-def restrain(change: Change, seen: Outlook) -> Outlook:
+def restrain(change: Change, seen: DerivedState) -> DerivedState:
     """So once its sender has had the recovery in which to report that, the next resend takes a person."""
     if not seen.send or change.world.is_recovering or not may_have_resent(change):
         return seen
     if seen.state is State.QUEUED and not seen.send.ask_first:
-        return Outlook(State.DEAD_LETTER, seen.transfer, seen.code, Reason.MAYBE_RESENT)
+        return DerivedState(State.DEAD_LETTER, seen.transfer, seen.code, Reason.MAYBE_RESENT)
     return replace(seen, send=None) if seen.state is State.UNSURE else seen
 
 
@@ -171,7 +171,7 @@ def _is_known_unpaid(change: Change, transfer: Transfer, report: Reply) -> bool:
     evidence, is_ = transfer.evidence, change.standing(transfer)
     is_in_question = evidence.unchecked_since or evidence.paid_at
     is_checked = not is_in_question and covers_sends(evidence, evidence.failed_checked_at)
-    return report.kind is not CallKind.SEND and (is_ is Standing.RETURNED or is_checked)
+    return report.kind is not CallKind.SEND and (is_ is TransferStatus.RETURNED or is_checked)
 
 
 def _doubt(change: Change, evidence: Evidence) -> None:

@@ -219,7 +219,7 @@ class ResendClaim(Struct, frozen=True, omit_defaults=True):
     id: str = ""  # the worker's own, so that it can repeat its request
 
 
-class Course(Struct, omit_defaults=True):
+class ControlState(Struct, omit_defaults=True):
     """What the policy remembers of a payout, beyond its transfers."""
 
     lease: Lease | None = None
@@ -294,7 +294,7 @@ class Payout(Struct, kw_only=True):
     send_at: datetime | None = None
     check_at: datetime | None = None
     check_partner: str | None = None
-    course: Course = field(default_factory=Course)
+    course: ControlState = field(default_factory=ControlState)
     transfers: list[Transfer] = []
 
     @property

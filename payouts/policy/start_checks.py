@@ -12,15 +12,15 @@ from msgspec.structs import replace
 from partners.errors import ErrorCode
 from partners.readings import Verdict
 from payouts.policy.change import Change, LostTransferRow
+from payouts.policy.context import Start
 from payouts.policy.facts import Reply
 from payouts.policy.references import MAX_UNTRACED
 from payouts.policy.replies import ACKNOWLEDGING
 from payouts.policy.schedule import ASK_AGAIN_AFTER
 from payouts.policy.searching import Question, corridor_of
 from payouts.policy.snapshot import Place, StartCheck
-from payouts.policy.standing import MISSES_TO_GIVE_UP, Standing, later
 from payouts.policy.states import NOT_OVER, State
-from payouts.policy.world import Start
+from payouts.policy.transfer_status import MISSES_TO_GIVE_UP, TransferStatus, later
 
 # A queue is worked from its head, so a loss shows there. Further back, a payout that was never tried is asked for only
 # under its first number, and under the second that a fallback would have had.
@@ -52,7 +52,11 @@ def begin(change: Change, *, to_stop: bool = False) -> bool:
     if start and course.start != start.id and not payout.watched:
         first = payout.last_number + 1
         last = payout.transfers[-1] if payout.transfers else None
-        if last and not (last.closed or last.evidence.acknowledged_at) and change.standing(last) is Standing.UNMOVED:
+        if (
+            last
+            and not (last.closed or last.evidence.acknowledged_at)
+            and change.standing(last) is TransferStatus.UNMOVED
+        ):
             first = last.number  # it may have been sent again
         is_at_head = start.head is None or payout.id <= start.head
         up_to = payout.last_number + (MAX_UNTRACED if last or is_at_head else NUMBERS_BEHIND_THE_HEAD)

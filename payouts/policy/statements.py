@@ -7,26 +7,26 @@ was told, opens a discrepancy and prompts a check, and the state follows only th
 from collections.abc import Iterator
 
 from payouts.policy.change import Change, Finding
-from payouts.policy.consequences import notice_money, surprise_of_payment
 from payouts.policy.corrections import take_back_payment, take_back_return
+from payouts.policy.effects import notice_money, surprise_of_payment
 from payouts.policy.facts import Movement, Statements
 from payouts.policy.milestones import outcome_of
 from payouts.policy.snapshot import Stated, Transfer
-from payouts.policy.standing import (
+from payouts.policy.states import NOT_OVER, AlertKind, Debit, DiscrepancyKind, LineKind, LineStatus
+from payouts.policy.tally import Return, Tally
+from payouts.policy.transfer_status import (
     LIVE,
     NOT_TAKEN,
-    Standing,
+    TransferStatus,
     has_failed,
     is_debited,
     is_failure_outweighed,
     never_taken,
 )
-from payouts.policy.states import NOT_OVER, AlertKind, Debit, DiscrepancyKind, LineKind, LineStatus
-from payouts.policy.tally import Return, Tally
 
 DIFFERENCE = 1  # a discrepancy's `occurrence`, since the same kind may be open for the return itself
 LEAST_LINKING_CHARACTERS = 6  # a shorter reference of a bank's may be a mere count
-_SETTLED = (Standing.PAID, Standing.RETURNED)
+_SETTLED = (TransferStatus.PAID, TransferStatus.RETURNED)
 
 
 def hear(change: Change, fact: Statements) -> None:
@@ -83,7 +83,9 @@ def _hear_withdrawal(change: Change, transfer: Transfer, tally: Tally) -> None:
         evidence.prompted_at = change.now
         notice_money(change, transfer, was)
 
-    is_taken_back = lost_payment and not (stated.is_confirmed or evidence.paid_checked_at) and was is Standing.PAID
+    is_taken_back = (
+        lost_payment and not (stated.is_confirmed or evidence.paid_checked_at) and was is TransferStatus.PAID
+    )
     if is_taken_back:
         take_back_payment(change, transfer)
     elif lost_payment:
@@ -103,14 +105,16 @@ def _hear_return(change: Change, transfer: Transfer, tally: Tally) -> None:
     # A watched sender may use a reference again, and an old return says nothing of the new send.
     is_old = back and any(send.began_at > back.line.latest and send.verdict not in NOT_TAKEN for send in evidence.sends)
     returned = back is not None and not is_old
-    is_first = returned and (_stated(transfer).was_first_with_return or change.standing(transfer) is Standing.PAID)
+    is_first = returned and (
+        _stated(transfer).was_first_with_return or change.standing(transfer) is TransferStatus.PAID
+    )
     evidence.note_stated(was_first_with_return=is_first)
     evidence.note_stated(returned=returned, returned_amount=tally.short_return if returned else None)
     if back:
         # A file alone ends the dispute, so no send follows by itself.
         change.payout.course.halted |= is_debited(evidence) and not (evidence.paid_at or has_failed(evidence))
         evidence.note_stated(debit=None, debited_at=None)
-    is_repaid = tally.proof and tally.returns and change.standing(transfer) is Standing.RETURNED
+    is_repaid = tally.proof and tally.returns and change.standing(transfer) is TransferStatus.RETURNED
     if not (is_repaid and _stated(transfer).repaid_at):
         evidence.note_stated(repaid_at=change.now if is_repaid else None)
 
@@ -124,10 +128,10 @@ def _hear_debit(change: Change, transfer: Transfer, tally: Tally, *, has_more: b
     evidence.note_stated(debit=Debit.FINAL if is_final else Debit.RESERVED, debited_at=debited_at)
 
     was = change.standing(transfer)
-    if tally.proof and (was is Standing.PAID or _settles(change, transfer)):
+    if tally.proof and (was is TransferStatus.PAID or _settles(change, transfer)):
         if len(line.partner_reference) >= LEAST_LINKING_CHARACTERS:
             transfer.partner_reference = transfer.partner_reference or line.partner_reference
-        if was is not Standing.PAID:
+        if was is not TransferStatus.PAID:
             _settle(change, transfer, line)
     elif tally.has_other_payment and was not in _SETTLED and not stated.mismatch_at:
         evidence.mismatch_at, evidence.decided_unpaid_at = evidence.mismatch_at or change.now, None
@@ -138,7 +142,7 @@ def _hear_debit(change: Change, transfer: Transfer, tally: Tally, *, has_more: b
 def _settles(change: Change, transfer: Transfer) -> bool:
     """Whether a line that plainly says paid contradicts nobody."""
     evidence = transfer.evidence
-    is_open = change.standing(transfer) in (Standing.SENDING, Standing.PENDING, Standing.UNSURE)
+    is_open = change.standing(transfer) in (TransferStatus.SENDING, TransferStatus.PENDING, TransferStatus.UNSURE)
     is_denied = has_failed(evidence) or evidence.mismatch_at or evidence.return_reported
     return is_open and not is_denied and not change.payout.course.refund_signalled
 
@@ -156,12 +160,13 @@ def _prompt_if_in_doubt(change: Change, transfer: Transfer, tally: Tally) -> Non
     is_, line = change.standing(transfer), tally.payment or (tally.undoing.line if tally.undoing else tally.lines[-1])
     is_unpaid = is_ not in _SETTLED
     doubts = {
-        LineKind.PAYMENT: is_unpaid or bool(_stated(transfer).repaid_at or (tally.denial and is_ is Standing.PAID)),
+        LineKind.PAYMENT: is_unpaid
+        or bool(_stated(transfer).repaid_at or (tally.denial and is_ is TransferStatus.PAID)),
         LineKind.RESERVED: is_unpaid,
-        LineKind.PENDING: is_ is Standing.UNMOVED,
-        LineKind.FAILED: is_ in (*LIVE, Standing.PAID),
+        LineKind.PENDING: is_ is TransferStatus.UNMOVED,
+        LineKind.FAILED: is_ in (*LIVE, TransferStatus.PAID),
     }
-    if doubts.get(line.kind, tally.undoing is not None and is_ in (*LIVE, Standing.PAID)):
+    if doubts.get(line.kind, tally.undoing is not None and is_ in (*LIVE, TransferStatus.PAID)):
         transfer.evidence.prompted_at = change.now
         change.event("statement.prompted", note=f"A statement has it as “{line.kind}” ({line.where}).")
 
@@ -187,15 +192,15 @@ def _disputed_debit(change: Change, transfer: Transfer, tally: Tally) -> Movemen
     stated, is_ = _stated(transfer), change.standing(transfer)
     if is_ in _SETTLED or tally.has_other_payment:
         return tally.proof if stated.repaid_at else None
-    is_unexplained = is_ in (Standing.DISPUTED, Standing.UNMOVED) and not has_failed(transfer.evidence)
-    is_final = stated.debit is Debit.FINAL and (tally.proof or is_ in (Standing.DISPUTED, Standing.UNMOVED))
+    is_unexplained = is_ in (TransferStatus.DISPUTED, TransferStatus.UNMOVED) and not has_failed(transfer.evidence)
+    is_final = stated.debit is Debit.FINAL and (tally.proof or is_ in (TransferStatus.DISPUTED, TransferStatus.UNMOVED))
     return tally.payment if is_final or is_unexplained else None
 
 
 def _disputed_return(change: Change, transfer: Transfer, tally: Tally) -> Return | None:
     """Of a transfer that we have as paid, or that is open and that no check will settle."""
     is_ = change.standing(transfer)
-    is_open = is_ is Standing.PAID or (is_ in LIVE and not change.terms(transfer).can_check)
+    is_open = is_ is TransferStatus.PAID or (is_ in LIVE and not change.terms(transfer).can_check)
     return tally.undoing if is_open and _stated(transfer).returned else None
 
 
@@ -216,7 +221,7 @@ def _rests_on_a_reply(change: Change, transfer: Transfer, kind: DiscrepancyKind,
     if occurrence:
         return False
     if kind is DiscrepancyKind.RETURNED:
-        return is_ is Standing.RETURNED
+        return is_ is TransferStatus.RETURNED
     if kind in (DiscrepancyKind.PAID_BUT_NOT_RECORDED, DiscrepancyKind.PAID_TWICE):
-        return is_ is Standing.PAID and _stated(transfer).was_disputed
+        return is_ is TransferStatus.PAID and _stated(transfer).was_disputed
     return transfer.evidence.mismatch_at not in (None, _stated(transfer).mismatch_at)

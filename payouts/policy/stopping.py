@@ -6,12 +6,12 @@ While partners are being asked whether they took it, the request is stored, and 
 from payouts.policy import start_checks
 from payouts.policy.change import Change
 from payouts.policy.decisions import lapse
+from payouts.policy.derived_state import awaits_a_check
 from payouts.policy.facts import NotAllowedError, Stop
-from payouts.policy.outlook import awaits_a_check
-from payouts.policy.people import DISPUTED, refuse_if_unseen
+from payouts.policy.operator_actions import DISPUTED, refuse_if_unseen
 from payouts.policy.snapshot import Payout, StopRequest
-from payouts.policy.standing import Standing
 from payouts.policy.states import NOT_OVER, Reason, State
+from payouts.policy.transfer_status import TransferStatus
 
 
 def stop(change: Change, fact: Stop) -> None:
@@ -60,7 +60,7 @@ def follow_request(change: Change) -> None:
     if (request := course.stop_request) is None:
         return
     standings = {change.standing(each) for each in payout.transfers}
-    if course.paid_outside or course.stopped or standings & {Standing.PAID, Standing.RETURNED}:
+    if course.paid_outside or course.stopped or standings & {TransferStatus.PAID, TransferStatus.RETURNED}:
         course.stop_request = None
         note = f"{request.actor} asked for it to be {request.state}, but it was {course.stopped or 'paid'} first."
         change.event("stop.overtaken", note=note)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from payouts.policy.change import Finding
 from payouts.policy.facts import Movement
 from payouts.policy.snapshot import Payout
-from payouts.policy.standing import LIVE, Standing
 from payouts.policy.states import PAYMENTS, RETURNS, AlertKind, DiscrepancyKind, LineKind, LineStatus
+from payouts.policy.transfer_status import LIVE, TransferStatus
 
 # Fees may be taken off a return, or added to it. Beyond this factor either way, it is something else.
 RETURN_FACTOR = 2
@@ -126,16 +126,18 @@ class Tally(NamedTuple):
         if (payment := self.payment) and (found := mismatch(self.payout, payment)):
             yield found
 
-    def status(self, line: Movement, standing: Standing, disputed: Sequence[Movement | None]) -> LineStatus:
+    def status(self, line: Movement, standing: TransferStatus, disputed: Sequence[Movement | None]) -> LineStatus:
         if any(line is each for each in (*self.kept[1:], *self.odd_returns, self.denial, *disputed)):
             return LineStatus.DIFFERS
         if line is self.payment:
             if mismatch(self.payout, line):
                 return LineStatus.DIFFERS
-            return LineStatus.MATCHED if standing in (Standing.PAID, Standing.RETURNED) else LineStatus.WAITING
+            return (
+                LineStatus.MATCHED if standing in (TransferStatus.PAID, TransferStatus.RETURNED) else LineStatus.WAITING
+            )
         if line.kind is LineKind.PENDING:
             return LineStatus.RECORDED
-        if line.kind is LineKind.FAILED and standing is Standing.PAID and not self.kept:
+        if line.kind is LineKind.FAILED and standing is TransferStatus.PAID and not self.kept:
             return LineStatus.DIFFERS
         return LineStatus.WAITING if standing in LIVE else LineStatus.MATCHED
 

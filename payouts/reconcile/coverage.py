@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from partners.models import Partner
 from partners.profiles import profile_of
+from payouts.base.calendar import DAY, EARLIEST, LATEST
+from payouts.base.intervals import within
 from payouts.models import Section
-from payouts.sla.days import DAY, EARLIEST, LATEST
-from payouts.sla.stretches import within
 
 
 class Span(NamedTuple):

@@ -9,12 +9,12 @@ from uuid import UUID
 import msgspec
 from django.db.models import Q
 
-from payouts import clock
+from payouts.base import clock
 from payouts.models import Discrepancy, Statement
 from payouts.models.fields import label
 from payouts.policy.change import ClearedRow, DiscrepancyRow
 from payouts.policy.states import LineStatus, State
-from payouts.reconcile.hearing import Heard, Listener
+from payouts.reconcile.apply_lines import Heard, Listener
 
 EXAMPLES = 3  # payouts that are named for each effect
 FRESH_FOR = timedelta(minutes=15)  # checks go on settling payouts, so an older preview is made again

@@ -7,10 +7,11 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from partners.models import Partner
+from payouts.base import intervals
+from payouts.base.calendar import DAY, Calendar
 from payouts.policy.states import Outcome
 from payouts.reconcile.coverage import Span, lag_of
-from payouts.sla import measures, stretches
-from payouts.sla.days import DAY, Calendar
+from payouts.sla import measures
 from payouts.sla.reading import Reader
 from payouts.sla.scope import Corridor, Scope
 
@@ -38,7 +39,7 @@ def gaps_in(reader: Reader, partner: Partner, currency: str, days: Sequence[date
     calendar, scopes = calendar_of(partner), dict[date, Scope]()
     for day in days:
         since, until = calendar.start_of(day), calendar.start_of(day + DAY)
-        covered = tuple(stretches.within(spans, since, until))
+        covered = tuple(intervals.within(spans, since, until))
         if since <= reader.now and covered != ((since, until),):
             scopes[day] = Scope(partner, since, until, Corridor(currency=currency), covered)
     if not scopes:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from payouts import clock
 from payouts.audit import log as audit
+from payouts.base import clock
 from payouts.models import AuditEntry, Discrepancy, DiscrepancyNote
 
 

@@ -10,24 +10,24 @@ from django.db import transaction
 from django.db.models import Max, Min
 
 from partners.models import Partner
-from payouts import files
+from payouts.base.calendar import DAY
 from payouts.models import Mapping, Section, Statement, StatementState
 from payouts.policy.states import PAYMENTS, LineKind, LineStatus, Outcome
 from payouts.reconcile import storing
+from payouts.reconcile.apply_lines import Listener, hear_new, hear_waiting
 from payouts.reconcile.coverage import Span, lag_of, span_of_days
 from payouts.reconcile.effects import Effects
 from payouts.reconcile.formats.contents import Contents, NeedsMappingError, StatementError
 from payouts.reconcile.formats.reading import read_statement
 from payouts.reconcile.formats.table.spots import Spot
-from payouts.reconcile.hearing import Listener, hear_new, hear_waiting
 from payouts.reconcile.lines import delete_all
 from payouts.reconcile.matching.repeats import Repeats, find_repeats
 from payouts.reconcile.missing import look_for_missing
 from payouts.reconcile.progress import Progress
 from payouts.reconcile.unknown import look_again
 from payouts.reconcile.uploads import obstacle_to_withdrawing, stop_counting
-from payouts.sla.counting import count_changes
-from payouts.sla.days import DAY
+from payouts.sla.rollup import count_changes
+from payouts.store import files
 
 DESCRIBED = ("format", "layout", "mapping", "first_day", "last_day", "remarks", "summary")
 LEAST_CREDITS_TO_DOUBT = 3  # fewer are left to the policy, which has each checked

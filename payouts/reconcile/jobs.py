@@ -8,18 +8,19 @@ from datetime import date, timedelta
 from django.db.models import Min, Q
 
 from partners.models import Partner
-from payouts import clock, store
-from payouts.dispatch.worker import Worker
-from payouts.ids import first_id
+from payouts.base import clock
+from payouts.base.ids import first_id
+from payouts.jobs.worker import Worker
 from payouts.models import Statement, StatementState
 from payouts.models.statements import BUSY
+from payouts.reconcile.apply_lines import hear_new, hear_waiting
 from payouts.reconcile.coverage import Span
-from payouts.reconcile.hearing import hear_new, hear_waiting
 from payouts.reconcile.lines import delete_all
 from payouts.reconcile.locks import BusyError, partner_locked
 from payouts.reconcile.missing import look_for_missing
 from payouts.reconcile.months.jobs import freeze_exports
 from payouts.reconcile.progress import Progress
+from payouts.store import db
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ def advance(statement: Statement, progress: Progress) -> None:
             raise RuntimeError(f"{MAX_TRIES} tries were cut short.")
         take_step(statement, progress)
     except Exception as error:
-        if store.is_outage(error):
+        if db.is_outage(error):
             raise
         log.exception("A statement could not be worked on", extra={"partner": statement.partner_id})
         statement.refresh_from_db()
@@ -85,7 +86,7 @@ def _follow(partner: Partner) -> None:
 def sweep() -> None:
     """Our books go on changing after an import, and the lag runs out."""
     Statement.objects.filter(state__in=BUSY).exclude(problem="").update(problem="")
-    store.execute(_DELETE_UNUSED_FILES, [first_id(clock.now() - UNUSED_FILES_LAST)])
+    db.execute(_DELETE_UNUSED_FILES, [first_id(clock.now() - UNUSED_FILES_LAST)])
     _for_each_partner(_sweep)
 
 

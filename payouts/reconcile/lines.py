@@ -7,11 +7,12 @@ import msgspec
 from django.db import transaction
 from django.db.models import Max
 
-from payouts import clock, store
+from payouts.base import clock
+from payouts.base.periods import next_month
 from payouts.models import SignOff, Statement
 from payouts.policy.states import LineKind, LineStatus
-from payouts.sla.periods import next_month
-from payouts.store_sql import CLEARED
+from payouts.store import db
+from payouts.store.sql import CLEARED
 
 DELETED_AT_ONCE = 1_000  # each may be a transfer for the policy, in the same transaction
 
@@ -67,7 +68,7 @@ def update(partner: str, updates: Sequence[Update]) -> None:
     """A line that is no longer unknown has its discrepancy cleared."""
     if updates:
         given = [msgspec.json.encode(each).decode() for each in (updates, first_open_months(partner))]
-        store.execute(_UPDATE, [*given, clock.now()])
+        db.execute(_UPDATE, [*given, clock.now()])
 
 
 def first_open_months(partner: str) -> dict[str, date]:
@@ -84,7 +85,7 @@ def delete_all(statement: Statement, then: Callable[[list[tuple[str, int]], floa
     last = statement.lines.aggregate(last=Max("number", default=0))["last"]
     for after in range(0, last, DELETED_AT_ONCE):
         with transaction.atomic():
-            transfers = store.execute(_DELETE, [statement.pk, after, after + DELETED_AT_ONCE, clock.now()])
+            transfers = db.execute(_DELETE, [statement.pk, after, after + DELETED_AT_ONCE, clock.now()])
             if then:
                 then(transfers, after / last)
     statement.sums.all().delete()

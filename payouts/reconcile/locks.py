@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from payouts.locks import session_lock
 from payouts.policy.facts import NotAllowedError
+from payouts.store.db import session_lock
 
 
 class BusyError(NotAllowedError):

@@ -4,9 +4,10 @@ Absence is no evidence, so this opens and clears discrepancies and changes no pa
 """
 
 from partners.models import Partner
-from payouts import clock, store
+from payouts.base import clock
 from payouts.reconcile.coverage import Span, covered, lag_of
-from payouts.store_sql import CLEARED
+from payouts.store import db
+from payouts.store.sql import CLEARED
 
 AT_ONCE = 5_000
 NOT_LISTED = "We have it as paid, and the statements that cover its time do not show it."
@@ -72,12 +73,12 @@ def look_for_missing(partner: Partner, period: Span | None) -> None:
     spans = [(currency, *span) for currency, each in covered(partner.slug).items() for span in each]
     given = [partner.slug, zone, lag, *([span[place] for span in spans] for place in range(3)), now - lag]
 
-    found = [id_ for (id_,) in store.execute(_FOUND_SINCE, given)]
+    found = [id_ for (id_,) in db.execute(_FOUND_SINCE, given)]
     for start in range(0, len(found), AT_ONCE):
-        store.execute(_CLEAR, [found[start : start + AT_ONCE], now])
+        db.execute(_CLEAR, [found[start : start + AT_ONCE], now])
     since, until = period or (now, now)
-    missing = store.execute(_FIND, [*given, since, min(until, now - lag)])
+    missing = db.execute(_FIND, [*given, since, min(until, now - lag)])
     for start in range(0, len(missing), AT_ONCE):
         ids, numbers, have_failed = zip(*missing[start : start + AT_ONCE], strict=True)
         details = [LISTED_AS_FAILED if has_failed else NOT_LISTED for has_failed in have_failed]
-        store.execute(_OPEN, [list(ids), list(numbers), details, zone, now])
+        db.execute(_OPEN, [list(ids), list(numbers), details, zone, now])

@@ -8,18 +8,19 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from payouts import clock, store
+from payouts.base import clock
 from payouts.models import Line, Section, Statement
 from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind, LineStatus, Outcome
-from payouts.reconcile import coverage, hearing, importing, storing
+from payouts.reconcile import apply_lines, coverage, importing, storing
+from payouts.reconcile.apply_lines import TransferKey
 from payouts.reconcile.effects import Action, Effects
-from payouts.reconcile.hearing import TransferKey
-from payouts.reconcile.matching import sorting
+from payouts.reconcile.matching import classify
 from payouts.reconcile.matching.books import OURS, TRANSFER
 from payouts.reconcile.matching.frames import fetch
 from payouts.reconcile.matching.repeats import find_repeats
 from payouts.reconcile.progress import Progress
 from payouts.reconcile.withdrawing import overlapping
+from payouts.store import db
 
 _FIELDS = {str(field.column) for field in Line._meta.concrete_fields}
 _NEVER = datetime.max.replace(tzinfo=UTC)
@@ -45,7 +46,7 @@ Shown = defaultdict[TransferKey, list[Line]]
 def preview_import(statement: Statement, examined: importing.Examined, progress: Progress) -> Effects:
     """Also notes in `statement.summary` how many of its lines need nothing done."""
     effects, old = Effects(clock.now()), statement.replaced
-    lines = sorting.with_statuses(examined.new_lines, statement.partner_id, without=old.pk if old else 0)
+    lines = classify.with_statuses(examined.new_lines, statement.partner_id, without=old.pk if old else 0)
     counts = dict(lines["status"].value_counts().rows())
     added = _by_transfer(lines.filter(status=LineStatus.NEW), statement)
     gone = set(examined.repeats.itemised.rows())
@@ -96,16 +97,16 @@ def _try(
     leaving = statement if statement.counts else statement.replaced
     without = leaving.pk if leaving else 0
     spans, transfers = coverage.covered(statement.partner_id, without=without, adding=sections), sorted(added)
-    for start in range(0, len(transfers), hearing.AT_ONCE):
+    for start in range(0, len(transfers), apply_lines.AT_ONCE):
         progress.reach(start / len(transfers))
-        some = hearing.hearable(transfers[start : start + hearing.AT_ONCE])
-        stored, shown = hearing.lines_of(some), {}
+        some = apply_lines.hearable(transfers[start : start + apply_lines.AT_ONCE])
+        stored, shown = apply_lines.lines_of(some), {}
         for transfer in some:
             kept = [line for line in stored[transfer] if line.statement_id != without and line.pk not in gone]
             shown[transfer] = sorted(
                 kept + added[transfer], key=lambda line: (line.day, line.at or _NEVER, line.statement_id, line.number)
             )
-        effects.hear(hearing.try_out(statement.partner, shown, spans), is_withdrawal=statement.counts)
+        effects.hear(apply_lines.try_out(statement.partner, shown, spans), is_withdrawal=statement.counts)
 
 
 def _add_unknown(effects: Effects, more: int) -> None:
@@ -121,7 +122,7 @@ def _losing(statement: Statement) -> tuple[Shown, int]:
 
     Also how many unknown lines those would restore.
     """
-    losing = Shown(list, {(payout_id, number): [] for payout_id, number in store.execute(_HEARD_OF, [statement.pk])})
+    losing = Shown(list, {(payout_id, number): [] for payout_id, number in db.execute(_HEARD_OF, [statement.pk])})
     unknown = 0
     taken: list[int] = []  # its lines that have a stand-in already
     # A debit and its refund agree with a failed transfer unheard, and only one of the two may be restored.
@@ -155,7 +156,7 @@ def _unshown(statement: Statement, sections: list[Section]) -> pl.DataFrame:
 
 def _by_transfer(lines: pl.DataFrame, statement: Statement) -> Shown:
     shown = Shown(list)
-    lines = lines.filter(pl.col("kind").is_in(sorting.OF_TRANSFERS), pl.col("payout_id").is_not_null())
+    lines = lines.filter(pl.col("kind").is_in(classify.OF_TRANSFERS), pl.col("payout_id").is_not_null())
     for row in lines.select(name for name in lines.columns if name in _FIELDS).iter_rows(named=True):
         line = Line(**row | {"status": LineStatus.NEW})
         line.file = statement.name  # type: ignore[attr-defined]

@@ -8,8 +8,8 @@ from django.http import QueryDict
 
 from payouts.models import Statement
 from payouts.policy.states import DiscrepancyKind, LineStatus
+from payouts.reconcile.discrepancies.filters import Selection
 from payouts.reconcile.effects import done_by
-from payouts.reconcile.queue.filters import Selection
 
 
 def counts_by_status(statement: Statement) -> Counter[str]:

@@ -8,16 +8,16 @@ from decimal import Decimal
 import polars as pl
 from django.db import connection, transaction
 
-from payouts import store
 from payouts.models import Line, LineSum, Section, Statement
 from payouts.policy.states import PAYMENTS, UNBOOKED, LineKind, LineStatus, Outcome
 from payouts.reconcile import lines as stored
 from payouts.reconcile.coverage import lag_of, span_of_days
 from payouts.reconcile.formats.contents import Contents
-from payouts.reconcile.matching import sorting
+from payouts.reconcile.matching import classify
 from payouts.reconcile.matching.books import OURS, TRANSFER, Books
 from payouts.reconcile.matching.frames import copy_into
 from payouts.reconcile.matching.references import with_transfers
+from payouts.store import db
 
 LINES_AT_ONCE = 100_000
 WRITERS = 2
@@ -41,12 +41,12 @@ def matched_lines(statement: Statement, contents: Contents) -> pl.DataFrame:
         our_account=accounts.gather(contents.lines["section"]),
     )
     books = _books(statement)._replace(with_accounts=lines["account"].count() > 0)
-    return sorting.with_kinds(with_transfers(lines, books))
+    return classify.with_kinds(with_transfers(lines, books))
 
 
 def likelier_partner(statement: Statement, lines: pl.DataFrame) -> str:
     """The one whose transfers the file has more of than of its own partner's, if there is one."""
-    of_transfers = lines.filter(pl.col("kind").is_in(sorting.OF_TRANSFERS))
+    of_transfers = lines.filter(pl.col("kind").is_in(classify.OF_TRANSFERS))
     strange = of_transfers.filter(~_IS_AT_HOME)
     ours = len(of_transfers) - len(strange)
     if len(strange) <= ours:
@@ -58,7 +58,7 @@ def likelier_partner(statement: Statement, lines: pl.DataFrame) -> str:
     sql = """
         SELECT mode() WITHIN GROUP (ORDER BY partner)
         FROM unnest($1::uuid[], $2::int[]) AS r(payout_id, number) JOIN payouts_transfer USING (payout_id, number)"""
-    return str(store.execute(sql, [theirs[name].to_list() for name in TRANSFER])[0][0])
+    return str(db.execute(sql, [theirs[name].to_list() for name in TRANSFER])[0][0])
 
 
 def sections_of(statement: Statement, contents: Contents) -> list[Section]:
@@ -92,7 +92,7 @@ def store_lines(statement: Statement, lines: pl.DataFrame, progress: Callable[[f
         pl.col("day").dt.truncate("1mo"),
         pl.col("currency").replace_strict(first_open, default=None, return_dtype=pl.Date),
     )
-    lines = sorting.with_statuses(lines, statement.partner_id, without=statement.replaces_id or 0).with_columns(
+    lines = classify.with_statuses(lines, statement.partner_id, without=statement.replaces_id or 0).with_columns(
         month=month
     )
     parts = list(lines.select(name for name in _COLUMNS if lines[name].count()).iter_slices(LINES_AT_ONCE))
@@ -103,7 +103,7 @@ def store_lines(statement: Statement, lines: pl.DataFrame, progress: Callable[[f
     with ThreadPoolExecutor(WRITERS) as writers:
         for done, _ in enumerate(writers.map(_store_apart, parts), 1):
             progress(done / len(parts))
-    store.execute(_ANALYZE)  # or what follows is planned for a table without them
+    db.execute(_ANALYZE)  # or what follows is planned for a table without them
 
 
 @transaction.atomic

@@ -5,17 +5,18 @@ from datetime import date
 import polars as pl
 
 from partners.models import Partner
-from payouts import clock, store
+from payouts.base import clock
 from payouts.models import Suggestion
 from payouts.policy.states import PAYMENTS, LineKind, LineStatus
 from payouts.reconcile import lines
 from payouts.reconcile.coverage import lag_of, span_of_days
-from payouts.reconcile.matching import sorting
+from payouts.reconcile.matching import classify
 from payouts.reconcile.matching.books import TRANSFER, Books
 from payouts.reconcile.matching.frames import copy_into, fetch
 from payouts.reconcile.matching.references import with_transfers
 from payouts.reconcile.matching.stored import LINE, stored_lines
 from payouts.reconcile.matching.suggesting import SUGGESTED, suggestions
+from payouts.store import db
 
 AT_ONCE = 10_000
 
@@ -58,7 +59,7 @@ def look_again(partner: Partner, first: date, last: date, just_matched: int = 0)
     is_hopeless = (pl.col("statement_id") == just_matched) & pl.col("kind").is_in(PAYMENTS)
     tried = with_transfers(stored.filter(~is_hopeless).drop(TRANSFER), books)
     hits = tried.filter(pl.col("payout_id").is_not_null())
-    found = sorting.with_kinds(hits.with_columns(kind)).drop_nulls("payout_id")
+    found = classify.with_kinds(hits.with_columns(kind)).drop_nulls("payout_id")
     for part in found.select(*LINE, *TRANSFER, "kind", "is_other_account").iter_slices(AT_ONCE):
         lines.update(partner.slug, [lines.Update(status=LineStatus.NEW, **row) for row in part.to_dicts()])
 
@@ -76,7 +77,7 @@ def look_again(partner: Partner, first: date, last: date, just_matched: int = 0)
 def _open_discrepancies(partner: Partner, without: pl.DataFrame) -> bool:
     for (statement,), numbers in without.select(LINE).sort(LINE).group_by("statement_id", maintain_order=True):
         for part in numbers.iter_slices(AT_ONCE):
-            store.execute(_OPEN, [partner.slug, statement, part["number"].to_list(), clock.now()])
+            db.execute(_OPEN, [partner.slug, statement, part["number"].to_list(), clock.now()])
     return not without.is_empty()
 
 

@@ -9,14 +9,15 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from partners.models import Partner
-from payouts import clock, files
 from payouts.audit import log as audit
+from payouts.base import clock
+from payouts.jobs.queues import STATEMENTS_QUEUE, request_job
+from payouts.jobs.scheduler import TEND_STATEMENTS
 from payouts.models import FilePart, SignOff, Statement, StatementState
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.effects import Effect, Effects, preview_of
 from payouts.reconcile.locks import partner_locked
-from payouts.ticker import TEND_STATEMENTS
-from payouts.wakeups import STATEMENTS_QUEUE, request_job
+from payouts.store import files
 
 MAX_NAME_CHARACTERS = 120
 STOPPED = (StatementState.UNCONFIRMED, StatementState.NEEDS_MAPPING, StatementState.HELD, StatementState.REFUSED)

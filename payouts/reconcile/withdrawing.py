@@ -5,7 +5,7 @@ from django.db import transaction
 from payouts.models import Line, Statement, StatementState
 from payouts.policy.states import PAYMENTS, RETURNS, LineStatus
 from payouts.reconcile import importing, lines
-from payouts.reconcile.hearing import Listener, TransferKey, hear
+from payouts.reconcile.apply_lines import Listener, TransferKey, hear
 from payouts.reconcile.progress import Progress
 from payouts.reconcile.unknown import look_again
 

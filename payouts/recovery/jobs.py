@@ -3,15 +3,17 @@
 from django.db import transaction
 from msgspec.structs import replace
 
-from payouts import clock, store
-from payouts.directory import load_directory
+from payouts import store
+from payouts.base import clock
+from payouts.jobs.queues import CHORES_QUEUE, request_job, wake_dispatchers
+from payouts.jobs.scheduler import TEND_RECOVERY
 from payouts.models import Installation
 from payouts.policy.facts import Review
 from payouts.policy.start_checks import PATIENCE
 from payouts.policy.states import NOT_OVER
 from payouts.recovery.steps import BATCH, FIRST_ID, notice_restore
-from payouts.ticker import TEND_RECOVERY
-from payouts.wakeups import CHORES_QUEUE, request_job, wake_dispatchers
+from payouts.store import db
+from payouts.store.registry import load_registry
 
 _NEXT = f"WHERE state IN ({', '.join(f'{state.value!r}' for state in NOT_OVER)}) AND id > $1 ORDER BY p.id LIMIT $2"
 # Most of its questions in flight have gone unanswered for too long, or it has told us to wait for longer than that.
@@ -34,7 +36,7 @@ def tend_recovery() -> None:
     if not (installation := unswept.first()):
         return
     rows = store.select(_NEXT, [installation.swept_to, BATCH])
-    store.apply_despite_races(rows, Review(), load_directory().world)
+    store.apply_despite_races(rows, Review(), load_registry().world)
     with transaction.atomic():
         if _course_of(Installation.objects.select_for_update().get()) == _course_of(installation):
             if len(rows) < BATCH and not installation.is_recovering:  # every payout that they can name has heard them
@@ -48,9 +50,9 @@ def tend_recovery() -> None:
 def _hurry_start_checks() -> None:
     """After an ordinary restart, one partner's silence or slowness must not hold up what the others can pay."""
     now, after = clock.now(), str(FIRST_ID)
-    silent = [partner for (partner,) in store.execute(_SILENT, [now - PATIENCE, now + PATIENCE])]
+    silent = [partner for (partner,) in db.execute(_SILENT, [now - PATIENCE, now + PATIENCE])]
     while rows := store.select(_KEPT_WAITING, [silent, now, after, BATCH]):
-        world = load_directory().world
+        world = load_registry().world
         assert world.start
         store.apply_to_all(rows, Review(), replace(world, start=replace(world.start, silent=frozenset(silent))))
         after = rows[-1][0]

@@ -4,9 +4,9 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import QuerySet
 
-from payouts import clock
 from payouts.approvals import proposals
 from payouts.audit import log as audit
+from payouts.base import clock
 from payouts.models import ApiKey, Proposal, ProposalKind
 from payouts.policy.facts import NotAllowedError
 

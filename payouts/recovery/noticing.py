@@ -10,10 +10,11 @@ from uuid import UUID, uuid4
 from django.conf import settings
 from django.db import transaction
 
-from payouts import clock, store
-from payouts.directory import DATABASE_START
+from payouts.base import clock
 from payouts.models import Installation, Payout
 from payouts.policy.states import State
+from payouts.store import db
+from payouts.store.registry import DATABASE_START
 
 HEAD_OF_THE_QUEUE = 20  # payouts. Each costs eight checks at every partner after a start.
 REPEATS_FOR_AT_MOST = timedelta(hours=1)
@@ -64,7 +65,7 @@ def _end_of_head(*states: State) -> UUID | None:
 
 
 def _marks() -> tuple[str, int]:
-    ((mark, start),) = store.execute(_MARKS)
+    ((mark, start),) = db.execute(_MARKS)
     return mark, start
 
 

@@ -7,11 +7,13 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from msgspec.structs import replace
 
-from payouts import clock, store
-from payouts.directory import load_directory
+from payouts import store
+from payouts.base import clock
 from payouts.models import ApiKey, Payout
 from payouts.policy.facts import Review
 from payouts.policy.states import NOT_OVER, LostEnding
+from payouts.store import db
+from payouts.store.registry import load_registry
 
 BATCH = 500
 
@@ -43,22 +45,22 @@ class Replaced(NamedTuple):
 
 def read() -> Replaced | None:
     """Before the backup is loaded."""
-    if not (installation := store.execute(_INSTALLATION)):
+    if not (installation := db.execute(_INSTALLATION)):
         return None
-    keys = store.execute(_KEYS)
+    keys = db.execute(_KEYS)
     return Replaced(
         identity=installation[0][0],
         last_logged_at=installation[0][1],
         working_keys=[digest for digest, is_revoked, is_suspended in keys if not (is_revoked or is_suspended)],
         revoked_keys=[digest for digest, is_revoked, _ in keys if is_revoked],
-        active_users=[id_ for (id_,) in store.execute("SELECT id FROM auth_user WHERE is_active")],
-        endings={reference: LostEnding(ending) for reference, ending in store.execute(_ENDINGS)},
+        active_users=[id_ for (id_,) in db.execute("SELECT id FROM auth_user WHERE is_active")],
+        endings={reference: LostEnding(ending) for reference, ending in db.execute(_ENDINGS)},
     )
 
 
 def is_sequel(replaced: Replaced) -> bool:
     """Once it is loaded: whether they went on from the backup. Others say nothing of what has happened since it."""
-    ((identity, last_logged_at),) = store.execute(_INSTALLATION)
+    ((identity, last_logged_at),) = db.execute(_INSTALLATION)
     is_older = last_logged_at and (replaced.last_logged_at is None or replaced.last_logged_at < last_logged_at)
     return identity == replaced.identity and not is_older
 
@@ -72,7 +74,7 @@ def carry_over_access(replaced: Replaced) -> None:
 
 def carry_over_endings(replaced: Replaced) -> dict[str, LostEnding]:
     """Once recovery has begun. Returns those of the payouts that the backup does not have."""
-    world, lacking = load_directory().world, dict[str, LostEnding]()
+    world, lacking = load_registry().world, dict[str, LostEnding]()
     assert world.recovery
     world = replace(world, recovery=replace(world.recovery, endings=replaced.endings))
     references = sorted(replaced.endings)

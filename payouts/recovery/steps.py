@@ -6,21 +6,22 @@ from uuid import UUID
 from django.contrib.auth.models import User
 from django.contrib.sessions.models import Session
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 
 from partners.models import Partner
-from payouts import clock, store
+from payouts import store
 from payouts.alerts.incidents import clear, open_alert
 from payouts.approvals import proposals
 from payouts.audit import log as audit
-from payouts.directory import load_directory
+from payouts.base import clock
 from payouts.events.feed import raise_epoch
-from payouts.models import Alert, Installation, Payout, Proposal, ProposalKind, Transfer
+from payouts.jobs.queues import CHORES_QUEUE, request_job
+from payouts.jobs.scheduler import TEND_RECOVERY
+from payouts.models import Alert, Installation, Proposal, ProposalKind, Transfer
 from payouts.policy.facts import NotAllowedError, Review
-from payouts.policy.states import NOT_OVER, AlertKind
+from payouts.policy.states import AlertKind
 from payouts.recovery import keys, noticing
-from payouts.ticker import TEND_RECOVERY
-from payouts.wakeups import CHORES_QUEUE, request_job
+from payouts.store.registry import load_registry
 
 FIRST_ID = UUID(int=0)
 BATCH = 500
@@ -73,7 +74,7 @@ def notice_restore() -> None:
 
 def _take_back_safe_to_resend() -> None:
     """Now, and not when a worker gets to it: a sender may read it as soon as the API answers."""
-    world, after = load_directory().world, str(FIRST_ID)
+    world, after = load_registry().world, str(FIRST_ID)
     while rows := store.select(_SAFE_TO_RESEND, [after, BATCH]):
         store.apply_despite_races(rows, Review(), world)
         after = rows[-1][0]
@@ -172,10 +173,6 @@ def _in_the_same_recovery(proposal: Proposal) -> Installation:
     if not began_at or began_at.isoformat() != proposal.payload["recovery"]:
         raise NotAllowedError("Another recovery has begun since this was proposed.")
     return installation
-
-
-def sought() -> QuerySet[Payout]:
-    return Payout.objects.filter(state__in=NOT_OVER, course__search__is_open=True)
 
 
 def _change(**values: object) -> None:

@@ -9,13 +9,14 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from partners.models import Partner
-from payouts import clock
-from payouts.access import needs, reporting, user_of
-from payouts.directory import load_directory
+from payouts.base import clock
 from payouts.models import AuditEntry, Installation
 from payouts.policy.searching import all_landed_at
 from payouts.recovery import keys, steps
-from payouts.review.forms import given_reason
+from payouts.store import queries
+from payouts.store.registry import load_registry
+from payouts.ui.access import needs, reporting, user_of
+from payouts.ui.forms import given_reason
 
 
 class PartnerLine(NamedTuple):
@@ -29,9 +30,9 @@ class PartnerLine(NamedTuple):
 
 @needs("view_payout")
 def overview(request: HttpRequest) -> HttpResponse:
-    installation, terms = Installation.objects.get(), load_directory().world.terms
+    installation, terms = Installation.objects.get(), load_registry().world.terms
     next_to_ask, awaiting_word, sought = Counter[str](), Counter[str](), 0
-    groups = steps.sought().values_list("check_partner", "course__search__awaits_word").annotate(Count("id"))
+    groups = queries.awaiting_lookup().values_list("check_partner", "course__search__awaits_word").annotate(Count("id"))
     for partner, awaited, count in groups:
         sought += count
         next_to_ask[partner] += 0 if awaited else count

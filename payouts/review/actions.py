@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from payouts.policy import facts
 from payouts.policy.states import DecisionKind, State
 from payouts.review import cases, forms
-from payouts.review.given import Given
+from payouts.review.action_input import Given
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,11 +13,11 @@ from partners.codes import EXPONENTS
 from payouts import models, store
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.states import DecisionKind, State
-from payouts.review import questions, remarks
+from payouts.review import inquiry_sheet, remarks
+from payouts.review.action_input import Given
 from payouts.review.bulk import MAX_ROWS, Chosen
-from payouts.review.given import Given
-from payouts.review.lookalikes import payouts_by_receipt
-from payouts.search_terms import is_same_account
+from payouts.store.duplicates import payouts_by_receipt
+from payouts.store.search_terms import is_same_account
 from payouts.tables.cells import Cell, CellError, identifier_of, plain_words, possible_amounts, text_of
 from payouts.tables.reading import Column, Header, Row, plain_heading, read_table
 
@@ -94,7 +94,7 @@ def _receipt_places(header: Header, ours: str) -> list[int]:
     others = [
         at
         for at in header.places["reference"]
-        if header.headings[at] not in (ours, *questions.WIDTHS)
+        if header.headings[at] not in (ours, *inquiry_sheet.WIDTHS)
         and _NAMES_A_PAYMENT.fullmatch(plain_heading(header.headings[at]))
     ]
     others.sort(key=lambda at: not re.search("transaction|bank", plain_heading(header.headings[at])))
@@ -168,7 +168,9 @@ def _said_beside(row: Row) -> list[str]:
     """With any other column that speaks of a payment, since support writes wherever there is room."""
     header = row.header
     read = {at for places in header.places.values() for at in places}
-    others = [at for at, heading in enumerate(header.headings) if at not in read and heading not in questions.WIDTHS]
+    others = [
+        at for at, heading in enumerate(header.headings) if at not in read and heading not in inquiry_sheet.WIDTHS
+    ]
     elsewhere = filter(remarks.speaks_of_payment, (text_of(row.values[at]) for at in others))
     return [*map(text_of, row.cells("remark") + row.cells("description")), *elsewhere]
 
@@ -210,7 +212,7 @@ def _against_paid(row: Row, payout: Payout) -> str:
 
 
 def _against_not_paid(row: Row, payout: Payout, transfer: Transfer) -> str:
-    count, asked_about = questions.sends_that_left(transfer), row.cells("sends")
+    count, asked_about = inquiry_sheet.sends_that_left(transfer), row.cells("sends")
     if _receipt(row.cells("receipt"), payout, transfer):
         return "It says not paid, but has a receipt number."
     if any(re.search("[1-9]", text_of(cell)) for cell in row.cells("paid_on")):

@@ -3,8 +3,8 @@ import hashlib
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
 
-from payouts import clock
-from payouts.ids import new_id
+from payouts.base import clock
+from payouts.base.ids import new_id
 from payouts.models import Attachment
 from payouts.tables.reading import MAX_FILE_BYTES
 

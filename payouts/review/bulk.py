@@ -9,19 +9,20 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Count, QuerySet, Sum
 
-from payouts import clock, store
 from payouts.approvals import two_people
 from payouts.audit import log as audit
+from payouts.base import clock
+from payouts.base.totals import total
 from payouts.models import ApprovalKind, BulkAction, BulkState, Payout, RowStatus
 from payouts.models.bulk import AWAITING_APPROVAL
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.snapshot import sighting
 from payouts.review import bulk_jobs
+from payouts.review.action_input import Given
 from payouts.review.actions import ACTIONS, Action
+from payouts.review.execute import UNCHECKED, grounds
 from payouts.review.forms import AnswersForm
-from payouts.review.given import Given
-from payouts.review.performing import UNCHECKED, grounds
-from payouts.review.queues import total
+from payouts.store import db
 
 MAX_ROWS = 50_000  # freezing more would hold the event feed back for too long
 
@@ -91,7 +92,7 @@ def start(*, action: str, given: Given, selection: str, rows: Sequence[Chosen], 
             proposed_by=user,
             proposed_at=clock.now(),
         )
-        store.execute(_INSERT_ROWS, [bulk.pk, msgspec.json.encode(rows).decode()])
+        db.execute(_INSERT_ROWS, [bulk.pk, msgspec.json.encode(rows).decode()])
     bulk_jobs.make_preview(bulk)
     return bulk
 

@@ -6,12 +6,13 @@ from datetime import timedelta
 
 from django.db import transaction
 
-from payouts import clock, store
+from payouts.base import clock
+from payouts.jobs.queues import CHORES_QUEUE, request_job
+from payouts.jobs.scheduler import ADVANCE_BULK_ACTIONS
 from payouts.models import BulkAction, BulkRow, BulkState, RowStatus
-from payouts.review.given import Given
-from payouts.review.performing import Result, Step, perform, preview
-from payouts.ticker import ADVANCE_BULK_ACTIONS
-from payouts.wakeups import CHORES_QUEUE, request_job
+from payouts.review.action_input import Given
+from payouts.review.execute import Result, Step, perform, preview
+from payouts.store import db
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ def _advance_alone(bulk_id: int) -> bool:
     try:
         return _advance(bulk_id)
     except Exception as error:
-        if store.is_outage(error):
+        if db.is_outage(error):
             raise
         log.exception("Bulk action %s raised", bulk_id)
         return False
@@ -121,4 +122,4 @@ def _store(bulk: BulkAction, rows: list[BulkRow], results: list[Result]) -> None
         [result.warning for result in results],
         [None if is_preview else result.decision_id for result in results],
     ]
-    store.execute(_STORE_RESULTS, [bulk.pk, *columns, rows[0].number, rows[-1].number])
+    db.execute(_STORE_RESULTS, [bulk.pk, *columns, rows[0].number, rows[-1].number])

@@ -6,10 +6,10 @@ from django.contrib.auth.models import User
 
 from payouts.models import Case
 from payouts.policy.facts import NotAllowedError
-from payouts.policy.people import require_state
+from payouts.policy.operator_actions import require_state
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import NOT_OVER, State
-from payouts.review.given import Given
+from payouts.review.action_input import Given
 
 Edit = Callable[[Case, Payout, Given, User], tuple[str, str]]
 

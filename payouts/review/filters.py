@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from datetime import date, datetime, time
+from datetime import date
 from decimal import Decimal
 from typing import Any
 from urllib.parse import urlencode
@@ -11,38 +11,22 @@ from django.core.exceptions import BadRequest, ValidationError
 from django.db.models import F
 from django.http import QueryDict
 from django.urls import reverse
-from django.utils import timezone
 
 from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts.alerts.incidents import payouts_of
-from payouts.ids import first_id
+from payouts.base.calendar import end_of, start_of
+from payouts.base.ids import first_id
 from payouts.models import Alert, Call, Payout
 from payouts.models.fields import choices
 from payouts.policy.states import NOT_OVER, Reason, State
 from payouts.review.queues import Payouts, Queue, WaitsFor, waits_for
 from payouts.review.search import search
-from payouts.roles import operator_choices
-from payouts.sla.behind import Behind
+from payouts.sla.drilldown import Behind
+from payouts.ui.filters import choice_filter, day_filter
+from payouts.ui.roles import operator_choices
 
 NONE = "null"  # in a URL, for a value that is missing
-FIRST_DAY, LAST_DAY = date(1970, 1, 2), date(9000, 1, 1)  # within what times and ids can hold in any zone
-
-
-def start_of(day: date) -> datetime:
-    return datetime.combine(min(max(day, FIRST_DAY), LAST_DAY), time(), timezone.get_current_timezone())
-
-
-def end_of(day: date) -> datetime:
-    return datetime.combine(start_of(day).date(), time.max, timezone.get_current_timezone())
-
-
-def day_filter(label: str, method: str) -> Any:
-    return django_filters.DateFilter(method=method, label=label, widget=forms.DateInput({"type": "date"}))
-
-
-def choice_filter(label: str, options: Any, **more: Any) -> Any:
-    return django_filters.ChoiceFilter(choices=options, label=label, empty_label="Any", **more)
 
 
 class BehindField(forms.CharField):

@@ -5,29 +5,23 @@ from typing import Any
 
 import msgspec
 from django import forms
-from django.http import QueryDict
 from django.utils import timezone
 
-from payouts import clock
-from payouts.directory import load_directory
+from payouts.base import clock
 from payouts.intake.accounts import account_problem
 from payouts.intake.results import Refused, validate
 from payouts.intake.schemas import RecipientIn, WatchedRecipientIn
 from payouts.models.fields import label
-from payouts.policy.facts import NotAllowedError
 from payouts.policy.snapshot import Payout
 from payouts.review import attachments
-from payouts.review.given import Given
-from payouts.roles import operator_choices
+from payouts.review.action_input import Given
+from payouts.store.registry import load_registry
+from payouts.ui.forms import MAX_REASON_CHARACTERS, long_text
+from payouts.ui.roles import operator_choices
 
-MAX_REASON_CHARACTERS = 300
 MAX_CHASE_DAYS = 90  # a later date would hide the payouts from everyone for too long
 
 _DETAIL = "recipient.details."
-
-
-def long_text(label: str, help_text: str = "") -> forms.CharField:
-    return forms.CharField(label=label, help_text=help_text, max_length=4000, widget=forms.Textarea({"rows": 3}))
 
 
 def written_word_tick(help_text: str) -> forms.BooleanField:
@@ -59,13 +53,6 @@ class ReasonForm(ActionForm):
 
 class OptionalReasonForm(ActionForm):
     reason = forms.CharField(max_length=MAX_REASON_CHARACTERS, required=False)
-
-
-def given_reason(data: QueryDict) -> str:
-    form = ReasonForm(data)
-    if not form.is_valid():
-        raise NotAllowedError(f"Nothing was done. Give a reason, of up to {MAX_REASON_CHARACTERS} characters.")
-    return form.given().reason
 
 
 class PartnerForm(ReasonForm):
@@ -141,7 +128,7 @@ class RecipientForm(EvidenceForm):
         recipient = self.payout.recipient
         self.initial = msgspec.to_builtins(recipient)
         # Its details, such as a branch code, and those that a route has come to require.
-        required = [name for route in load_directory().world.routes_for(self.payout) for name in route.requires]
+        required = [name for route in load_registry().world.routes_for(self.payout) for name in route.requires]
         details = {name.removeprefix(_DETAIL): "" for name in required if name.startswith(_DETAIL)} | recipient.details
         for key, value in details.items():
             if isinstance(value, str):

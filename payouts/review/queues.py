@@ -1,10 +1,5 @@
 """The lists of payouts, whom each payout waits for, and their sums."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from datetime import datetime
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 from django.db import models
@@ -13,7 +8,7 @@ from django.utils import timezone
 
 from partners.adapters.registry import ADAPTERS
 from partners.models import Partner
-from payouts import clock
+from payouts.base import clock
 from payouts.models import BulkAction, BulkRow, BulkState, Decision, Payout, RowStatus
 from payouts.models.decisions import OPEN_DECISION_STATES
 from payouts.policy.states import OVER_A_LIMIT, Reason, State
@@ -84,41 +79,7 @@ def waits_for() -> Case:
     )
 
 
-@dataclass
-class Total:
-    """Amounts are kept by currency, and never summed across them."""
-
-    count: int = 0
-    amounts: dict[str, Decimal] = field(default_factory=dict)
-    oldest: datetime | None = None
-
-    def add(self, row: Mapping[str, Any]) -> None:
-        self.count += row["count"]
-        if (currency := row["currency"]) and row["value"] is not None:
-            self.amounts = dict(
-                sorted({**self.amounts, currency: self.amounts.get(currency, 0) + row["value"]}.items())
-            )
-        if oldest := row.get("oldest"):
-            self.oldest = min(self.oldest or oldest, oldest)
-
-
 def sums(payouts: Payouts, *keys: str, **worked_out: Any) -> list[dict[str, Any]]:
     """A row for each currency of each combination of the keys."""
     grouped = payouts.order_by().values("currency", *keys, **worked_out)
     return list(grouped.annotate(count=Count("*"), value=Sum("amount"), oldest=Min("created_at")))
-
-
-def totals_by(rows: Iterable[Mapping[str, Any]], *keys: str) -> dict[tuple[Any, ...], Total]:
-    """The largest first."""
-    totals = defaultdict[tuple[Any, ...], Total](Total)
-    for row in rows:
-        totals[tuple(row[key] for key in keys)].add(row)
-    return dict(sorted(totals.items(), key=lambda pair: (-pair[1].count, str(pair[0]))))
-
-
-def total(rows: Iterable[Mapping[str, Any]]) -> Total:
-    return totals_by(rows).get((), Total())
-
-
-def partner_names() -> dict[str, str]:
-    return {partner.slug: str(partner) for partner in Partner.objects.all()}

@@ -9,10 +9,10 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from payouts import search_terms
 from payouts.models import Case, Decision, Payout, SearchTerm, Transfer
 from payouts.policy.states import DecisionState
 from payouts.review.queues import Payouts
+from payouts.store import search_terms
 
 MIN_PREFIX_CHARACTERS = 3
 MAX_LISTED = 200

@@ -4,11 +4,11 @@ from django.contrib.auth.models import User
 from django.db import transaction
 
 from partners.models import Partner
-from payouts import clock
 from payouts.audit import log as audit
+from payouts.base import clock
+from payouts.jobs.queues import wake_dispatchers
 from payouts.models import Installation
 from payouts.policy.facts import NotAllowedError
-from payouts.wakeups import wake_dispatchers
 
 
 @transaction.atomic

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from partners.readings import CallKind
-from payouts.ids import made_at
+from payouts.base.ids import made_at
 from payouts.models import AuditEntry, Call, Discrepancy, Event, Payout
 from payouts.policy import parking
 from payouts.policy.facts import Reply

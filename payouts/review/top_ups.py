@@ -12,22 +12,24 @@ from django.db.models import QuerySet
 from partners.errors import ErrorCode
 from partners.models import Partner
 from partners.profiles import profile_of
-from payouts import clock, store
+from payouts import store
 from payouts.audit import log as audit
-from payouts.dispatch import float_holds
-from payouts.dispatch.wallets import WalletKey, payouts_of
-from payouts.ids import first_id
+from payouts.base import clock
+from payouts.base.ids import first_id
+from payouts.base.totals import Total, total
+from payouts.dispatch.floats.holds import take_word_of_top_up
+from payouts.dispatch.floats.wallets import WalletKey, payouts_of
+from payouts.jobs.queues import wake_dispatchers
 from payouts.models import FloatHold, Payout
 from payouts.policy import snapshot
 from payouts.policy.facts import NotAllowedError
-from payouts.policy.standing import last_active_at
 from payouts.policy.states import State
+from payouts.policy.transfer_status import last_active_at
+from payouts.review.action_input import Given
 from payouts.review.bulk_jobs import ROWS_AT_ONCE
-from payouts.review.given import Given
-from payouts.review.lookalikes import Lookalike, lookalikes
-from payouts.review.performing import Step, perform
-from payouts.review.queues import Total, sums, total
-from payouts.wakeups import wake_dispatchers
+from payouts.review.execute import Step, perform
+from payouts.review.queues import sums
+from payouts.store.duplicates import Lookalike, lookalikes
 
 MAX_RETRIED = 5000  # in one request
 RETRIED_WITHIN = timedelta(days=7)
@@ -86,7 +88,7 @@ def report_top_up(key: WalletKey, user: User) -> TopUp:
     for start in range(0, len(ids), ROWS_AT_ONCE):
         left |= _retry(ids[start : start + ROWS_AT_ONCE], user)
     with transaction.atomic():
-        was_held = float_holds.take_word_of_top_up(key, clock.now())
+        was_held = take_word_of_top_up(key, clock.now())
         if not (was_held or ids):
             raise NotAllowedError("The top-up has already been seen, and sending has resumed.")
         audit.record(user, "sending.topped_up", key.partner, str(key))

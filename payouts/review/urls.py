@@ -1,7 +1,7 @@
 from django.urls import path, register_converter
 
 from payouts.review.queues import QUEUES, Queue
-from payouts.review.views import answers, approvals, bulk, home, lists, payout, sending
+from payouts.review.views import answers, bulk, lists, sending
 
 
 class QueueConverter:
@@ -17,27 +17,17 @@ class QueueConverter:
 register_converter(QueueConverter, "queue")
 
 urlpatterns = [
-    path("", home.home, name="home"),
     path("search/", lists.search, name="search"),
     path("<queue:queue>/", lists.payouts, name="queue"),
     path("<queue:queue>/export.csv", lists.export, name="export"),
     path("<queue:queue>/sheet/", lists.sheet, name="sheet"),
     path("<queue:queue>/bulk/", bulk.start, name="start_bulk"),
-    path("payouts/<uuid:payout_id>/", payout.payout, name="payout"),
-    path("payouts/<uuid:payout_id>/proof/", payout.proof, name="proof"),
-    path("payouts/<uuid:payout_id>/evidence.zip", payout.evidence, name="evidence"),
-    path("payouts/<uuid:payout_id>/<slug:name>/", payout.act, name="act"),
-    path("files/<uuid:attachment_id>/", payout.attachment, name="attachment"),
     path("answers/", answers.upload, name="answers"),
     path("bulk/<int:bulk_id>/", bulk.show, name="bulk"),
     path("bulk/<int:bulk_id>/export.csv", bulk.export, name="bulk_export"),
     path("bulk/<int:bulk_id>/confirm/", bulk.confirm, name="confirm_bulk"),
     path("bulk/<int:bulk_id>/approve/", bulk.approve, name="approve_bulk"),
     path("bulk/<int:bulk_id>/reject/", bulk.reject, name="reject_bulk"),
-    path("approvals/", approvals.approvals, name="approvals"),
-    path("approvals/switch-off/", approvals.ask_to_switch_off, name="ask_to_switch_off"),
-    path("approvals/switch-off/agree/", approvals.agree_to_switch_off, name="agree_to_switch_off"),
-    path("approvals/switch-on/", approvals.keep_on, name="keep_on"),
     path("sending/", sending.overview, name="sending"),
     path("sending/pause/", sending.switch, {"paused": True}, name="pause"),
     path("sending/resume/", sending.switch, {"paused": False}, name="resume"),

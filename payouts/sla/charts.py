@@ -6,18 +6,19 @@ from fractions import Fraction
 from itertools import accumulate
 
 from partners.errors import ErrorCode, Fault
+from payouts.base.periods import Period, in_words
 from payouts.models.fields import label
-from payouts.sla import figures, measures, panels, tables
-from payouts.sla.behind import link
-from payouts.sla.colours import COLOURS
-from payouts.sla.figures import Marks, Series, Timeline
+from payouts.sla import measures, tables
+from payouts.sla.drilldown import link
 from payouts.sla.measures import Measure
 from payouts.sla.numbers import PERCENTILES, Attainment, Numbers
-from payouts.sla.panels import Cell, Panel, count, text
-from payouts.sla.periods import Period, in_words
+from payouts.ui import panels, plots
+from payouts.ui.colours import COLOURS
+from payouts.ui.panels import Cell, Panel, count, text
+from payouts.ui.plots import Marks, Series, Timeline
 
-SIDES = (figures.BLUE, figures.AMBER)
-_BY_PERCENTILE = (("#7f95f0", "solid"), (figures.BLUE, "solid"), ("#9b59b6", "dot"))
+SIDES = (plots.BLUE, plots.AMBER)
+_BY_PERCENTILE = (("#7f95f0", "solid"), (plots.BLUE, "solid"), ("#9b59b6", "dot"))
 
 
 def _chart(
@@ -51,14 +52,14 @@ def _allowed(attainment: Attainment) -> Cell:
 
 def faults_by_partner(now: Sequence[Numbers], before: Sequence[Numbers]) -> Panel:
     names = [str(each.scope.partner) for each in now]
-    bars = Series("This period", figures.RED, [_faults(each) for each in now])
-    previous = Series("Previous period", figures.PALE, [_faults(each) for each in before])
-    allowed = Series("Allowed by its target", figures.BLUE, [_allowed(each.fault_free) for each in now])
+    bars = Series("This period", plots.RED, [_faults(each) for each in now])
+    previous = Series("Previous period", plots.PALE, [_faults(each) for each in before])
+    allowed = Series("Allowed by its target", plots.BLUE, [_allowed(each.fault_free) for each in now])
     note = "The share of attempts that met an outage, a timeout or a transient error, outside agreed maintenance."
     panel = _chart("faults", "Each partner's own faults", note, ("Partner", names), [bars, previous, allowed], "bar")
     if not any(each.attempts for each in now):
         return panel
-    return replace(panel, figure=figures.ranked_bars(names, [bars, previous], allowed))
+    return replace(panel, figure=plots.ranked_bars(names, [bars, previous], allowed))
 
 
 def heat_map(now: Sequence[Numbers], before: Sequence[Numbers]) -> Panel:
@@ -67,7 +68,7 @@ def heat_map(now: Sequence[Numbers], before: Sequence[Numbers]) -> Panel:
     note = "Each code's share of all the partner's attempts, maintenance included, above that of the previous period."
     series = [_attempts(now), *columns, *(each._replace(name=f"{each.name}, previous") for each in earlier)]
     panel = _chart("heat-map", "Error codes by partner", note, ("Partner", names), series, "cell")
-    return _drawn(panel, figures.heat_map(names, columns, earlier) if columns else None, now)
+    return _drawn(panel, plots.heat_map(names, columns, earlier) if columns else None, now)
 
 
 def codes_side_by_side(pair: Sequence[Numbers]) -> Panel:
@@ -78,10 +79,10 @@ def codes_side_by_side(pair: Sequence[Numbers]) -> Panel:
         for each, colour in zip(pair, SIDES, strict=True)
     ]
     panel = _chart("codes", "Error codes", "Each bar is a share of attempts.", ("Code", names), bars, "bar")
-    return _drawn(panel, figures.ranked_bars(names, bars) if codes else None, pair)
+    return _drawn(panel, plots.ranked_bars(names, bars) if codes else None, pair)
 
 
-def _drawn(panel: Panel, figure: figures.Figure | None, all_numbers: Sequence[Numbers]) -> Panel:
+def _drawn(panel: Panel, figure: plots.Figure | None, all_numbers: Sequence[Numbers]) -> Panel:
     has_traffic = any(each.attempts for each in all_numbers)
     return replace(panel, figure=figure, empty="No errors in this period." if has_traffic else panel.empty)
 
@@ -103,8 +104,8 @@ class OverTime:
         )
         panel = _chart("errors", "Errors over time", note, self._first, [_attempts(self._steps), *bars, down], "bar")
         marks = [
-            Marks("Down", whole.outages, figures.RED, "triangle-down"),
-            Marks("Agreed maintenance", whole.agreed_scope.left_out or (), figures.GREY, "square-open"),
+            Marks("Down", whole.outages, plots.RED, "triangle-down"),
+            Marks("Agreed maintenance", whole.agreed_scope.left_out or (), plots.GREY, "square-open"),
         ]
         shapes = []
         if (target := whole.fault_free.target) is not None:
@@ -125,7 +126,7 @@ class OverTime:
             Series(f"p{rank}", colour, [tables.time_taken(each, measure, rank) for each in self._steps], dash)
             for rank, (colour, dash) in zip(PERCENTILES, _BY_PERCENTILE, strict=True)
         ]
-        return self._lines(_chart(name, title, note, self._first, lines), lines, figures.TIMES)
+        return self._lines(_chart(name, title, note, self._first, lines), lines, plots.TIMES)
 
     def burn_down(self, whole: Numbers) -> Panel:
         budgets = {
@@ -141,7 +142,7 @@ class OverTime:
         panel = _chart("burn-down", "Error budget left", note, self._first, lines)
         if not any(of_all.target is not None and of_all.target < 1 for of_all, _ in budgets.values()):
             panel = replace(panel, empty="It has no target with a budget. An administrator can set one.")
-        return self._lines(panel, lines, figures.SHARES | {"tickformat": ",.0%"})
+        return self._lines(panel, lines, plots.SHARES | {"tickformat": ",.0%"})
 
     def faults_side_by_side(self, others: Sequence[Numbers]) -> Panel:
         lines = [
@@ -150,10 +151,10 @@ class OverTime:
         ]
         note = "Each point is a share of attempts, outside agreed maintenance."
         return self._lines(
-            _chart("faults", "Their own faults over time", note, self._first, lines, "point"), lines, figures.SHARES
+            _chart("faults", "Their own faults over time", note, self._first, lines, "point"), lines, plots.SHARES
         )
 
-    def _lines(self, panel: Panel, lines: Sequence[Series], yaxis: figures.Figure) -> Panel:
+    def _lines(self, panel: Panel, lines: Sequence[Series], yaxis: plots.Figure) -> Panel:
         has_points = any(cell.value is not None for line in lines for cell in line.cells)
         return replace(panel, figure=self._timeline.lines(lines, yaxis)) if has_points else panel
 

@@ -7,9 +7,9 @@ from partners.models import Partner
 from payouts.sla import charts, tables
 from payouts.sla.forms import Question
 from payouts.sla.numbers import Numbers
-from payouts.sla.panels import Panel
 from payouts.sla.reading import Reader
 from payouts.sla.scope import Corridor
+from payouts.ui.panels import Panel
 
 
 class Comparison(Question):

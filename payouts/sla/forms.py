@@ -8,13 +8,14 @@ from django import forms
 from django.http import QueryDict
 
 from partners.models import Partner
-from payouts import store
+from payouts.base import periods
+from payouts.base.calendar import DAY, Span
+from payouts.base.periods import Period
 from payouts.models.fields import label
-from payouts.sla import measures, periods
-from payouts.sla.days import DAY, Span
-from payouts.sla.periods import Period
+from payouts.sla import measures
 from payouts.sla.reading import Reader
 from payouts.sla.scope import Corridor, Scope, country_name
+from payouts.store import db
 
 FIRST_DAY, LAST_DAY = date(2000, 1, 1), date(2099, 12, 31)
 MONTHS_OFFERED = 13
@@ -108,6 +109,6 @@ class Question(PeriodQuestion):
         """About how many transfers each partner had on each corridor."""
         slugs, traffic = [partner.slug for partner in self.partners], dict[Corridor, dict[str, int]]()
         days = [self.span.since - DAY, self.span.until]
-        for slug, *corridor, count in store.execute(_TRAFFIC, [measures.TRANSFERS.name, Span.DAY.value, slugs, *days]):
+        for slug, *corridor, count in db.execute(_TRAFFIC, [measures.TRANSFERS.name, Span.DAY.value, slugs, *days]):
             traffic.setdefault(Corridor(*corridor), {})[slug] = int(count)
         return traffic

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from payouts.base.calendar import Span
 from payouts.models import CountedAttempt, CountedTransfer
-from payouts.sla.days import Span
 
 Table = type[CountedAttempt] | type[CountedTransfer]
 

@@ -11,13 +11,14 @@ from itertools import accumulate
 
 from partners.errors import ErrorCode, Fault
 from partners.readings import CallKind
+from payouts.base import intervals
+from payouts.base.intervals import Stretch
 from payouts.policy.states import Outcome
-from payouts.sla import measures, stretches
+from payouts.sla import measures
 from payouts.sla.measures import Measure
 from payouts.sla.outages import outages_of
 from payouts.sla.reading import Reader, Tally
 from payouts.sla.scope import Scope
-from payouts.sla.stretches import Stretch
 
 PERCENTILES = (50, 95, 99)
 
@@ -143,11 +144,11 @@ class Numbers:
     @cached_property
     def outages(self) -> list[Stretch]:
         """Outside maintenance."""
-        return [part for each in self.agreed_scope.stretches for part in stretches.within(self._outages(), *each)]
+        return [part for each in self.agreed_scope.stretches for part in intervals.within(self._outages(), *each)]
 
     @property
     def down(self) -> timedelta | None:
-        return stretches.length(self.outages) if self.outages or self.attempts else None
+        return intervals.length(self.outages) if self.outages or self.attempts else None
 
 
 _TallyOf = Callable[[Measure, str], Tally]

@@ -9,13 +9,12 @@ from django.db.models import Q
 
 from partners.errors import OUTAGE_CODES
 from partners.models import Partner
-from payouts import store
-from payouts.dispatch.gate import BAD_SENDS_TO_OPEN
-from payouts.models import Breaker, Gate, Outage
-from payouts.sla.stretches import Stretch
+from payouts.base.intervals import Stretch
+from payouts.dispatch.throttle import BAD_SENDS_TO_OPEN
+from payouts.models import Outage
+from payouts.store import db
 
 LONGEST_SILENCE = timedelta(minutes=15)  # within a run; failures further apart do not show that it was down between
-LONGEST_TRIAL = timedelta(minutes=2)  # a longer one had nothing to send, and the partner may have been up
 
 # For the statement that counts attempts again, whose `moved` has the rows that came and went.
 TIMES_MOVED = """
@@ -48,23 +47,12 @@ _FIND_AGAIN = f"""
 
 def find_again(stretches: str) -> None:
     """`stretches` is JSON, as `TIMES_MOVED` gives it."""
-    store.execute(_FIND_AGAIN, [stretches, [code.value for code in OUTAGE_CODES], LONGEST_SILENCE, BAD_SENDS_TO_OPEN])
+    db.execute(_FIND_AGAIN, [stretches, [code.value for code in OUTAGE_CODES], LONGEST_SILENCE, BAD_SENDS_TO_OPEN])
 
 
 def find_all_again(since: datetime, until: datetime) -> None:
     slugs = Partner.objects.values_list("slug", flat=True)
     find_again(msgspec.json.encode([{"partner": slug, "since": since, "until": until} for slug in slugs]).decode())
-
-
-def note_breaker(gate: Gate, now: datetime) -> None:
-    """For a breaker that has just opened, or just ceased to be open."""
-    outages = Outage.objects.filter(partner=gate.partner_id, by_breaker=True)
-    last = outages.filter(id__in=outages.order_by("-began_at")[:1], ended_at__gte=now - LONGEST_TRIAL)
-    failed_its_trial = gate.probes > 1
-    if gate.breaker != Breaker.OPEN:
-        outages.filter(ended_at=None).update(ended_at=now)
-    elif not (failed_its_trial and last.update(ended_at=None)):
-        Outage.objects.create(partner_id=gate.partner_id, by_breaker=True, began_at=now)
 
 
 def outages_of(

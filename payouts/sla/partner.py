@@ -7,14 +7,15 @@ from django.utils.dateformat import format as format_date
 
 from partners.errors import Fault
 from partners.models import Partner
-from payouts import store
 from payouts.models.fields import label
-from payouts.sla import measures, panels, tables
-from payouts.sla.behind import Behind
+from payouts.sla import measures, tables
 from payouts.sla.charts import OverTime
+from payouts.sla.drilldown import Behind
 from payouts.sla.forms import Question
 from payouts.sla.numbers import Numbers
-from payouts.sla.panels import Cell, Panel
+from payouts.store import db
+from payouts.ui import panels
+from payouts.ui.panels import Cell, Panel
 
 FAULTS_FILE = "faults"
 FAULTS_SHOWN = 15
@@ -76,7 +77,7 @@ class PartnerPage:
         """Each attempt that spent the budget, under the reference that the partner can look up."""
         behind = Behind(self._now.agreed_scope, Fault.PARTNER.value, self._question.reader.calendar)
         keys = list(behind.rows.order_by("at", "id").values_list("payout_id", "id")[:limit])
-        return store.execute(_FAULTS, [[key[0] for key in keys], [key[1] for key in keys]])
+        return db.execute(_FAULTS, [[key[0] for key in keys], [key[1] for key in keys]])
 
     def _first_faults(self) -> Panel:
         zone, missed = self._question.reader.calendar.zone, self._now.fault_free.missed

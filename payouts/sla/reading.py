@@ -11,12 +11,13 @@ from typing import Any
 import msgspec
 from django.db import transaction
 
-from payouts import clock, store
+from payouts.base import clock
+from payouts.base.calendar import EARLIEST, LATEST, Calendar
 from payouts.models import SumsState
-from payouts.sla import counting
-from payouts.sla.days import EARLIEST, LATEST, Calendar
+from payouts.sla import rollup
 from payouts.sla.measures import Measure
 from payouts.sla.scope import Scope
+from payouts.store import db
 
 Tally = Counter[str]
 
@@ -33,7 +34,7 @@ _IN_CORRIDOR = (
 class Reader:
     def __init__(self) -> None:
         state = SumsState.objects.get()
-        self.calendar, self.now, self.lag = Calendar(state.zone), clock.now(), counting.lag()
+        self.calendar, self.now, self.lag = Calendar(state.zone), clock.now(), rollup.lag()
         self._summed_until = state.summed_until or LATEST
         self._cover = cache(lambda *stretch: list(self.calendar.cover(*stretch)))
 
@@ -47,7 +48,7 @@ class Reader:
             for number, scope in enumerate(scopes)
             for piece in self._pieces(scope, measure)
         ]
-        found = dict(store.execute(_sql(measure), [msgspec.json.encode(pieces).decode()]))
+        found = dict(db.execute(_sql(measure), [msgspec.json.encode(pieces).decode()]))
         return [Counter(_decode(found.get(number, "{}"))) for number in range(len(scopes))]
 
     def _pieces(self, scope: Scope, measure: Measure) -> Iterator[dict[str, Any]]:
@@ -61,10 +62,10 @@ class Reader:
 @contextmanager
 def reading(*, catches_up: bool = True) -> Iterator[Reader]:
     """All that is read inside is as of one moment."""
-    if catches_up and counting.lag() > HELP_AFTER:
-        counting.count_changes(HELP_FOR_SECONDS)
+    if catches_up and rollup.lag() > HELP_AFTER:
+        rollup.count_changes(HELP_FOR_SECONDS)
     with transaction.atomic(durable=True):
-        store.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off")
+        db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off")
         yield Reader()
 
 

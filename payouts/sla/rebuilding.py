@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 
-from payouts import store
-from payouts.ids import first_id
+from payouts.base.calendar import EARLIEST, LATEST, Span
+from payouts.base.ids import first_id
 from payouts.models import CountedAttempt, CountedTransfer, Payout, SumsState
-from payouts.sla import counting, outages, sums
-from payouts.sla.days import EARLIEST, LATEST, Span
+from payouts.sla import outages, rollup, sums
 from payouts.sla.measures import MEASURES
+from payouts.store import db
 
 ROWS_PER_STEP = 2000  # of each partner
 
@@ -30,14 +30,14 @@ def rebuild(progress: Callable[[int], None] = lambda payouts: None) -> int:
     """Returns how many payouts there are."""
     start_summing_afresh()
     ids, after, done = Payout.objects.order_by("id").values_list("id", flat=True), first_id(EARLIEST), 0
-    while batch := [str(each) for each in ids.filter(id__gt=after)[: counting.BATCH]]:
-        with counting.alone(wait=True) as state:
+    while batch := [str(each) for each in ids.filter(id__gt=after)[: rollup.BATCH]]:
+        with rollup.alone(wait=True) as state:
             assert state
-            counting.recount(batch, state)
+            rollup.recount(batch, state)
         after, done = batch[-1], done + len(batch)
         progress(done)
     go_on_summing()
-    counting.count_changes()
+    rollup.count_changes()
     return done
 
 
@@ -55,7 +55,7 @@ def go_on_summing(seconds: float = float("inf"), *, wait: bool = True) -> bool:
     while SumsState.objects.exclude(summed_until=None).exists():
         if time.monotonic() > until:
             return True
-        with counting.alone(wait=wait) as state:
+        with rollup.alone(wait=wait) as state:
             if state is None:
                 break
             _step(state)
@@ -65,11 +65,11 @@ def go_on_summing(seconds: float = float("inf"), *, wait: bool = True) -> bool:
 def _step(state: SumsState) -> None:
     if (since := state.summed_until) is None:
         return
-    ends = [store.execute(_STEP_ENDS.format(each._meta.db_table), [since, ROWS_PER_STEP])[0][0] for each in _TABLES]
+    ends = [db.execute(_STEP_ENDS.format(each._meta.db_table), [since, ROWS_PER_STEP])[0][0] for each in _TABLES]
     until = min((end + timedelta(microseconds=1) for end in ends if end), default=LATEST)
-    store.execute(_DROP, [since, until, [measure.name for measure in MEASURES], [span.value for span in Span]])
+    db.execute(_DROP, [since, until, [measure.name for measure in MEASURES], [span.value for span in Span]])
     for table in _TABLES:
-        ((differences,),) = store.execute(sums.differences(table, _ROWS.format(table._meta.db_table)), [since, until])
+        ((differences,),) = db.execute(sums.differences(table, _ROWS.format(table._meta.db_table)), [since, until])
         sums.add(differences, state)
     outages.find_all_again(since, until)
     state.summed_until = None if until == LATEST else until

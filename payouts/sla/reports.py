@@ -9,13 +9,13 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from payouts.access import needs, user_of
 from payouts.audit import log as audit
 from payouts.models import Report
 from payouts.sla.partner import FAULT_HEADINGS, FAULTS_FILE
 from payouts.sla.reading import reading
 from payouts.sla.views import partner_context, partner_page
 from payouts.tables.writing import CSV, as_download, csv_pieces
+from payouts.ui.access import needs, user_of
 
 
 @needs("view_sla")

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import pycountry
 
 from partners.models import MaintenanceWindow, Partner
+from payouts.base import intervals
+from payouts.base.calendar import DAY, Calendar
+from payouts.base.intervals import Stretch
 from payouts.models.fields import label
-from payouts.sla import stretches
-from payouts.sla.days import DAY, Calendar
-from payouts.sla.stretches import Stretch
 
 
 class Corridor(NamedTuple):
@@ -39,7 +39,7 @@ class Scope:
 
     @property
     def stretches(self) -> list[Stretch]:
-        return stretches.without((self.since, self.until), self.left_out or ())
+        return intervals.without((self.since, self.until), self.left_out or ())
 
     def in_currency(self, currency: str) -> "Scope":
         return replace(self, corridor=self.corridor._replace(currency=currency))
@@ -47,7 +47,7 @@ class Scope:
     def outside_maintenance(self, calendar: Calendar) -> "Scope":
         windows = self.partner.maintenance_windows.all()
         times = [each for window in windows for each in _times(window, self, calendar)]
-        return replace(self, left_out=tuple(stretches.within(times, self.since, self.until)))
+        return replace(self, left_out=tuple(intervals.within(times, self.since, self.until)))
 
 
 def _times(window: MaintenanceWindow, scope: Scope, calendar: Calendar) -> list[Stretch]:

@@ -4,11 +4,12 @@ from fractions import Fraction
 
 from django.urls import reverse
 
-from payouts.sla import charts, panels, tables
-from payouts.sla.behind import link
+from payouts.sla import charts, tables
+from payouts.sla.drilldown import link
 from payouts.sla.forms import Question
 from payouts.sla.numbers import Numbers
-from payouts.sla.panels import Cell, Panel
+from payouts.ui import panels
+from payouts.ui.panels import Cell, Panel
 
 # Each column's heading, with its definition.
 COLUMNS = {

@@ -7,10 +7,10 @@ from functools import cache
 
 import msgspec
 
-from payouts import store
+from payouts.base.calendar import Calendar, Span
 from payouts.models import SumsState
-from payouts.sla.days import Calendar, Span
 from payouts.sla.measures import MEASURES, Table
+from payouts.store import db
 
 _SPANS = {measure.name: measure.spans for measure in MEASURES}
 _Difference = tuple[str, datetime, str, str, str, str, str, Decimal]
@@ -49,4 +49,4 @@ def add(differences: str | None, state: SumsState) -> None:
     for measure, quarter, *place, total in _decode(differences):
         for span in _SPANS[measure]:
             totals[measure, span, around(span, quarter)[0], *place] += total
-    store.execute(_ADD, [msgspec.json.encode([(*key, total) for key, total in totals.items()]).decode()])
+    db.execute(_ADD, [msgspec.json.encode([(*key, total) for key, total in totals.items()]).decode()])

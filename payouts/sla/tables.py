@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 
 from partners.errors import ErrorCode, Fault
 from partners.models import Partner
-from payouts.dispatch.gate import BAD_SENDS_TO_OPEN
+from payouts.base.calendar import Calendar
+from payouts.base.periods import in_words
+from payouts.dispatch.throttle import BAD_SENDS_TO_OPEN
 from payouts.policy.states import Outcome
-from payouts.sla import measures, panels
-from payouts.sla.behind import FAULTS, link
-from payouts.sla.colours import COLOURS
-from payouts.sla.days import Calendar
+from payouts.sla import measures
+from payouts.sla.drilldown import FAULTS, link
 from payouts.sla.measures import Measure
 from payouts.sla.numbers import PERCENTILES, Attainment, Numbers, faults, percentile
-from payouts.sla.panels import Cell, Panel, count, definition, percent, rate, text
-from payouts.sla.periods import in_words
+from payouts.ui import panels
+from payouts.ui.colours import COLOURS
+from payouts.ui.panels import Cell, Panel, count, definition, percent, rate, text
 
 Columns = Sequence[tuple[str, Numbers]]
 _Line = tuple[str, Callable[[Numbers], Cell], str]

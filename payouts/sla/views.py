@@ -7,16 +7,17 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 
 from partners.models import Partner
-from payouts.access import needs, user_of
 from payouts.audit import log as audit
+from payouts.base import periods
 from payouts.models import Report
-from payouts.sla import periods, scorecard
+from payouts.sla import scorecard
 from payouts.sla.comparing import Comparison
 from payouts.sla.forms import Question
-from payouts.sla.panels import Panel
 from payouts.sla.partner import FAULT_HEADINGS, FAULTS_FILE, PartnerPage
 from payouts.sla.reading import Reader, reading
 from payouts.tables.writing import csv_response
+from payouts.ui.access import needs, user_of
+from payouts.ui.panels import Panel
 
 MAX_REPORTS_LISTED = 24
 

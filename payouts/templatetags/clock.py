@@ -3,7 +3,7 @@ from datetime import timedelta
 from django import template
 from django.utils.timesince import timesince
 
-from payouts import clock
+from payouts.base import clock
 
 WORTH_TELLING = timedelta(minutes=1)
 

@@ -12,18 +12,19 @@ from django.utils.safestring import SafeString
 from partners.codes import in_decimals
 from partners.errors import ErrorCode
 from partners.models import Partner
-from payouts import clock
-from payouts.access import shown_account, shown_detail, shown_text
 from payouts.approvals import proposals
+from payouts.base import clock
+from payouts.base.totals import Total
 from payouts.batches.sums import to_pay
+from payouts.jobs.heartbeats import stopped_work
 from payouts.models import Alert, Breaker, FloatHold, Installation, Payout
 from payouts.models.fields import label
-from payouts.monitoring.heartbeats import stopped_work
 from payouts.policy.states import Severity
-from payouts.reconcile.queue import waiting as discrepancies
+from payouts.reconcile.discrepancies import waiting as discrepancies
 from payouts.review import waiting
-from payouts.review.queues import DEAD_LETTERS, UNSURE, Total
-from payouts.sla.colours import COLOURS
+from payouts.review.queues import DEAD_LETTERS, UNSURE
+from payouts.ui.access import shown_account, shown_detail, shown_text
+from payouts.ui.colours import COLOURS
 
 MOST_COUNTED = 5000  # for the menu, which every page waits for
 

@@ -6,11 +6,11 @@ from django.utils.safestring import SafeString
 
 from partners.models import Partner
 from partners.rules import Rule, RuleTable
-from payouts.configuring.rules import wording
-from payouts.configuring.rules.previews import preview
-from payouts.configuring.rules.saving import edit_in
 from payouts.models import Proposal
 from payouts.models.fields import label
+from payouts.partner_admin.rules import wording
+from payouts.partner_admin.rules.previews import preview
+from payouts.partner_admin.rules.saving import edit_in
 from payouts.policy.facts import NotAllowedError
 from payouts.templatetags.desk import code_chip, state_badge
 

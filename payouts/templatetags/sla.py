@@ -3,8 +3,8 @@ from html import escape
 from django import template
 from django.utils.safestring import SafeString
 
-from payouts.sla.panels import Cell, Panel, in_units
 from payouts.templatetags.desk import code_chip
+from payouts.ui.panels import Cell, Panel, in_units
 
 register = template.Library()
 register.filter(in_units)

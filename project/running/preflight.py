@@ -6,7 +6,7 @@ import redis
 from django.core.management import CommandError
 
 from partners.management.keys import require_the_right_key
-from payouts.wakeups import CALLS_QUEUE, queue
+from payouts.jobs.queues import CALLS_QUEUE, queue
 
 log = logging.getLogger(__name__)
 

@@ -17,8 +17,8 @@ from django.conf import settings
 from django.core.management import CommandError
 
 from partners.models import MAX_TIMEOUT_SECONDS
-from payouts import ticker
-from payouts.wakeups import has_jobs
+from payouts.jobs import scheduler
+from payouts.jobs.queues import has_jobs
 from project.running.servers import PrivateServers, ServerError
 
 log = logging.getLogger(__name__)
@@ -113,9 +113,9 @@ def supervise(parts: Sequence[Part], announce: Callable[[], bool]) -> None:
                 servers_at = time.monotonic()
             for part in parts:
                 part.keep_running()
-            ticker.tick()
+            scheduler.tick()
             announced = announced or announce()
-            time.sleep(ticker.TICK_SECONDS)
+            time.sleep(scheduler.TICK_SECONDS)
     finally:
         for wave in (False, True):
             _stop([part for part in parts if part.stops_last is wave])

@@ -12,15 +12,15 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from partners.models import Partner
-from payouts import clock
-from payouts.access import user_of
 from payouts.approvals import two_people
 from payouts.approvals.admin import to_its_page
 from payouts.approvals.uses import COLLEAGUES
-from payouts.configuring.admin.users import may_touch
-from payouts.configuring.security import LABELS, change_settings, propose_two_step_reset
+from payouts.base import clock
 from payouts.models import ApiKey, Channel, Guess, Installation
-from payouts.roles import people_who_may
+from payouts.partner_admin.admin.users import may_touch
+from payouts.partner_admin.security import LABELS, change_settings, propose_two_step_reset
+from payouts.ui.access import user_of
+from payouts.ui.roles import people_who_may
 from payouts.ui.stale_forms import KeepsNewerChanges
 from project.signin import throttling
 

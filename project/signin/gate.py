@@ -11,10 +11,10 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django_htmx.http import HttpResponseClientRefresh
 
-from payouts import sessions
-from payouts.access import user_of
 from payouts.approvals.people import given_password
 from payouts.models import Authenticator, Installation
+from payouts.ui import sessions
+from payouts.ui.access import user_of
 
 PASSED = "authenticator"  # in the session: the id of the one whose code it gave
 

@@ -15,9 +15,10 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.crypto import salted_hmac
 from django.utils.timesince import timeuntil
 
-from payouts import clock, store
 from payouts.audit import log as audit
+from payouts.base import clock
 from payouts.models import Guess
+from payouts.store import db
 from project.signin.addresses import UNKNOWN, client_address
 
 WINDOW = timedelta(minutes=15)
@@ -72,7 +73,7 @@ def _guessing(guess: Guess) -> Iterator[None]:
     """Raises `ValidationError` past a limit. The guess counts from before the block, so that guesses made at once
     cannot outrun the count, and is forgiven unless the block raises."""
     with transaction.atomic():
-        store.execute("SELECT pg_advisory_xact_lock(hashtext('guesses'))")
+        db.execute("SELECT pg_advisory_xact_lock(hashtext('guesses'))")
         guess.at = clock.now()
         if until := _closed_until(guess):
             wait = timeuntil(until + timedelta(seconds=59), guess.at, depth=1)

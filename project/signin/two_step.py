@@ -13,8 +13,8 @@ from django_otp.oath import TOTP
 
 from partners.credentials import seal, unseal
 from partners.errors import PartnerError
-from payouts import clock
 from payouts.audit import log as audit
+from payouts.base import clock
 from payouts.models import Authenticator
 
 SECRET_BYTES = 20

@@ -20,10 +20,10 @@ from django.views.decorators.cache import never_cache
 
 from partners.credentials import seal, unseal
 from partners.errors import PartnerError
-from payouts.access import user_of
 from payouts.approvals.people import password_giver
 from payouts.audit import log as audit
 from payouts.models import Installation
+from payouts.ui.access import user_of
 from project.signin import gate, two_step
 from project.signin.addresses import client_address
 from project.signin.forms import CodeForm, EnrolForm, PasswordForm, SignInForm

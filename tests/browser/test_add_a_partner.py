@@ -8,7 +8,7 @@ from uuid import uuid4
 from playwright.sync_api import expect
 
 from partners.models import Partner
-from project.harness import http, wait_for
+from project.devtools.harness import http, wait_for
 from tests.browser.steps import approve, press, shows, shows_state
 
 GUIDE = (Path(__file__).parents[2] / "docs/add-a-partner.md").read_text()

@@ -10,8 +10,8 @@ import zipfile
 from playwright.sync_api import expect
 
 from partners.sandbox.twins import TWINS
-from project.demo.vendors import SMALL_PARTNERS
-from project.harness import CHECKOUT, Product, wait_for
+from project.devtools.demo.vendors import SMALL_PARTNERS
+from project.devtools.harness import CHECKOUT, Product, wait_for
 from tests.support.processes import processes_of
 
 PASSWORD = "only for this test"

@@ -3,7 +3,7 @@ import io
 import python_calamine
 import xlsxwriter
 
-from project.harness import payout, wait_for
+from project.devtools.harness import payout, wait_for
 from tests.browser.steps import GROUNDS, act_on_all, approve, fill_in, press, shows, shows_state
 from tests.support.desk import BAD_GATEWAY, TIMEOUT
 

@@ -8,7 +8,7 @@ from partners.models import OwnRule
 from payouts import models
 from payouts.events import outbox
 from payouts.recovery import steps
-from payouts.sla.counting import count_changes
+from payouts.sla.rollup import count_changes
 from tests.browser.steps import press, shows
 from tests.support.batches import held_file, line, upload
 from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT, TWO_RULES

@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from project.harness import wait_for
+from project.devtools.harness import wait_for
 from tests.browser.steps import GROUNDS, approve, fill_in, press, shows, shows_state
 from tests.support.desk import TIMEOUT
 

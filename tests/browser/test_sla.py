@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 from playwright.sync_api import expect
 
-from payouts.sla.days import DAY
+from payouts.base.calendar import DAY
 from tests.browser.steps import press, shows
 from tests.support.desk import TIMEOUT
 from tests.support.sla import DOWN, PAID, many, report

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import django
 
-from project.harness import CHECKOUT, Product
+from project.devtools.harness import CHECKOUT, Product
 from project.running import servers
 from project.running.locks import locked
 

@@ -15,18 +15,20 @@ from django.test import Client
 from partners.partners_file import load_partners
 from partners.readings import CallKind
 from partners.sandbox.twins import TWINS, pawapay
-from payouts import clock, models, store
+from payouts import models, store
 from payouts.alerts.jobs import tend_alerts
 from payouts.api.keys import create_key
-from payouts.callbacks.jobs import apply_callbacks
-from payouts.configuring.rules.jobs import reread
+from payouts.base import clock
+from payouts.base.ids import new_id
+from payouts.dispatch.callbacks.jobs import apply_callbacks
 from payouts.dispatch.dispatcher import Dispatcher
 from payouts.dispatch.jobs import reroute
-from payouts.ids import new_id
+from payouts.partner_admin.rules.jobs import reread
 from payouts.policy.facts import Reply
 from payouts.review.bulk_jobs import advance_bulk_actions
 from payouts.sla.jobs import keep_sums
-from project.harness import http, payout, toml, wait_for
+from payouts.store import db
+from project.devtools.harness import http, payout, toml, wait_for
 from tests.support.story import reading
 
 CREDENTIALS = {name: dict(twin.credentials) for name, twin in TWINS.items()}
@@ -63,12 +65,12 @@ def history_unguarded():
 
     def switch(to):
         for table in import_module("payouts.migrations.0002_guards").APPEND_ONLY:
-            store.execute(f"ALTER TABLE {table} {to} TRIGGER append_only")
+            db.execute(f"ALTER TABLE {table} {to} TRIGGER append_only")
 
     with transaction.atomic():
         switch("DISABLE")
         yield
-        store.execute("SET CONSTRAINTS ALL IMMEDIATE")
+        db.execute("SET CONSTRAINTS ALL IMMEDIATE")
         switch("ENABLE")
 
 

@@ -4,7 +4,8 @@ from datetime import date
 from decimal import Decimal
 from uuid import uuid4
 
-from payouts import clock, models
+from payouts import models
+from payouts.base import clock
 
 DAY = date(2026, 3, 14)
 

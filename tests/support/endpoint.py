@@ -11,7 +11,7 @@ from standardwebhooks import Webhook
 from payouts import models
 from payouts.events import endpoints, jobs, signing
 from payouts.events.types import EVENT_TYPES
-from project.harness import wait_for
+from project.devtools.harness import wait_for
 
 
 def add_endpoint(url, name="Ledger", event_types=EVENT_TYPES, **settings):

@@ -6,10 +6,11 @@ from decimal import Decimal
 from uuid import uuid4
 
 from partners.models import Partner
-from payouts import clock, models
+from payouts import models
+from payouts.base import clock
+from payouts.base.periods import next_month
 from payouts.reconcile.gaps import calendar_of
 from payouts.reconcile.months.figures import Figures
-from payouts.sla.periods import next_month
 
 MARCH, APRIL, MAY = (f"/reconciliation/months/2025-{month:02}/main/ZMW/" for month in (3, 4, 5))
 

@@ -2,7 +2,7 @@ from contextlib import suppress
 
 import psutil
 
-from project.harness import http, payout
+from project.devtools.harness import http, payout
 
 OPEN = ("queued", "sending", "pending", "unsure")
 

@@ -12,7 +12,7 @@ from django.db import connection
 from psycopg.conninfo import make_conninfo
 
 from partners.sandbox.books import Books, Entry
-from payouts import store
+from payouts.store import db
 from project.running.servers import postgres_program
 
 RELEASES = Path(__file__).parent.parent / "releases"
@@ -58,16 +58,14 @@ class Release:
     def move_to(self, sandbox):
         """For a backup, whose text cannot be changed before it is loaded."""
         for table, column in (("partners_partner", "base_url"), ("payouts_endpoint", "url")):
-            store.execute(
-                f"UPDATE {table} SET {column} = replace({column}, $1, $2)", [self.outside["sandbox"], sandbox]
-            )
+            db.execute(f"UPDATE {table} SET {column} = replace({column}, $1, $2)", [self.outside["sandbox"], sandbox])
 
 
 @contextmanager
 def empty_database():
     """Every connection of this process goes to it meanwhile."""
     name, usual = f"released_{uuid4().hex}", connection.settings_dict["NAME"]
-    store.execute(f"CREATE DATABASE {name}")
+    db.execute(f"CREATE DATABASE {name}")
     try:
         connection.close()
         connection.settings_dict["NAME"] = name
@@ -75,18 +73,18 @@ def empty_database():
     finally:
         connection.close()
         connection.settings_dict["NAME"] = usual
-        store.execute(f"DROP DATABASE {name} WITH (FORCE)")
+        db.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 def key_columns():
-    return dict(store.execute(_KEY_COLUMNS))
+    return dict(db.execute(_KEY_COLUMNS))
 
 
 def rows_of(tables):
     """By table, then by the values of the columns that `tables` gives as its key."""
     present, rows = key_columns(), {}
     for table, columns in tables.items():
-        listed = store.execute(f"SELECT to_jsonb(t)::text FROM {table} AS t") if table in present else []
+        listed = db.execute(f"SELECT to_jsonb(t)::text FROM {table} AS t") if table in present else []
         decoded = (json.loads(text, parse_float=str) for (text,) in listed)  # a number keeps its own digits
         rows[table] = {tuple(row.get(column) for column in columns): row for row in decoded}
     return rows

@@ -3,8 +3,8 @@
 import itertools
 from datetime import timedelta
 
-from payouts.sla.counting import count_changes
-from project.harness import payout
+from payouts.sla.rollup import count_changes
+from project.devtools.harness import payout
 from tests.support.desk import observation
 
 PAID, ACCEPTED = {"verdict": "paid"}, {"verdict": "accepted"}

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from django.db.models import Count, Sum
 
 from partners.models import Partner
-from payouts import clock
+from payouts.base import clock
 from payouts.models import Discrepancy, Line, LineSum
 from payouts.policy.states import UNBOOKED
 from payouts.reconcile import jobs, results, uploads

@@ -8,19 +8,19 @@ from msgspec.structs import replace
 
 from partners.errors import ErrorCode, PartnerError
 from partners.readings import CallKind, Reading, Verdict
-from partners.terms import DAY_SECONDS, Terms
+from partners.terms import DAY_SECONDS, PartnerSettings
 from payouts.policy import decide
 from payouts.policy.change import AlertRow, ClearedRow, DecisionRow, DiscrepancyRow, EventRow
+from payouts.policy.context import PolicyContext, Recovery, Route
 from payouts.policy.facts import Approve, Due, Movement, NotAllowedError, Propose, Reply, Review, Statements
 from payouts.policy.snapshot import OpenDecision, Payout, Recipient
-from payouts.policy.standing import MISSES_TO_GIVE_UP
 from payouts.policy.statements import statuses
 from payouts.policy.states import DecisionKind, LineKind
-from payouts.policy.world import Recovery, Route, World
+from payouts.policy.transfer_status import MISSES_TO_GIVE_UP
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
 CORRIDOR = ("ZM", "ZMW", "bank")
-TERMS = Terms(refuses_duplicates_seconds=DAY_SECONDS)
+TERMS = PartnerSettings(refuses_duplicates_seconds=DAY_SECONDS)
 
 
 def reading(verdict, code=None, retry_after=None, **more):
@@ -32,7 +32,7 @@ class Story:
 
     def __init__(self, *, partners=("a",), watched=False, expires_in=None, pinned="", first=None, **terms):
         routes = [Route(slug, priority=number) for number, slug in enumerate(partners)]
-        self.world = World("here", dict.fromkeys(partners, replace(TERMS, **terms)), {CORRIDOR: routes})
+        self.world = PolicyContext("here", dict.fromkeys(partners, replace(TERMS, **terms)), {CORRIDOR: routes})
         self.now, self.rows = START, []
         self.payout = self._as_ordered = Payout(
             id="1",

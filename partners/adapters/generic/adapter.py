@@ -28,7 +28,7 @@ from partners.adapters.generic.requests import Requests
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import Response, RuleTable, unrecognised
-from partners.terms import Terms
+from partners.terms import PartnerSettings
 
 MAX_DUPLICATE_HOURS = 365 * 24
 UNNAMED = "The reply does not hold our reference where the partner's settings say that it is."
@@ -40,7 +40,7 @@ _METHODS = ("mobile_money", "bank")
 class _Compiled(NamedTuple):
     requests: Requests
     tables: Mapping[CallKind, RuleTable]
-    defaults: Terms
+    defaults: PartnerSettings
     reach: Reach
 
 
@@ -49,7 +49,7 @@ class Http(CallingAdapter):
     label = "Any HTTP API (no code)"
     credentials: tuple[Setting, ...] = authentication.CREDENTIALS
     options = OPTIONS
-    defaults = Terms()
+    defaults = PartnerSettings()
     methods: tuple[str, ...] = _METHODS
     tables: Mapping[CallKind, RuleTable] = replies.UNCONFIGURED
     _requests: Requests  # once configured
@@ -146,7 +146,7 @@ def _compile(options: tuple[tuple[str, str], ...]) -> _Compiled:
     requests, tables = Requests(reader), replies.tables_of(reader)
     callbacks.check_options(reader)
     balances.check_options(reader, requests.balance)
-    defaults = Terms(refuses_duplicates_seconds=reader.parsed("refuses_duplicates_hours", _seconds))
+    defaults = PartnerSettings(refuses_duplicates_seconds=reader.parsed("refuses_duplicates_hours", _seconds))
     reader.finish()
     return _Compiled(requests, tables, defaults, Reach(reader.options, requests.send))
 

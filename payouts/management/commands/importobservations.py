@@ -5,7 +5,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.management.files import read_text
 from payouts.intake.history import import_history
-from payouts.sla.counting import count_changes
+from payouts.sla.rollup import count_changes
 
 
 class Command(BaseCommand):

@@ -7,7 +7,6 @@ from uuid import UUID
 
 import polars as pl
 
-from payouts import files
 from payouts.reconcile.formats.contents import StatementError
 from payouts.reconcile.formats.reading import unpacked
 from payouts.reconcile.formats.table.grids import grids_of
@@ -15,6 +14,7 @@ from payouts.reconcile.formats.table.headers import Table, find_table
 from payouts.reconcile.formats.table.layouts import Layout
 from payouts.reconcile.formats.table.moments import are_dates
 from payouts.reconcile.formats.table.texts import as_written, tidy
+from payouts.store import files
 
 FIRST_ROWS = 1000
 LAST_ROWS_OF_A_PIECE = 5

@@ -4,8 +4,8 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from partners.models import Partner
-from payouts import clock
 from payouts.audit import log as audit
+from payouts.base import clock
 from payouts.models import Mapping, Statement, StatementState
 from payouts.reconcile import uploads
 from payouts.reconcile.formats.table.layouts import Layout

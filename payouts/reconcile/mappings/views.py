@@ -6,13 +6,13 @@ from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
 from msgspec.structs import replace
 
-from payouts.access import needs, reporting, user_of
 from payouts.models import Mapping, Statement, StatementState
 from payouts.reconcile.formats.table.layouts import Layout
 from payouts.reconcile.formats.table.presets import PRESETS
 from payouts.reconcile.mappings import saving
-from payouts.review.forms import MAX_REASON_CHARACTERS
 from payouts.tables.cells import text_of
+from payouts.ui.access import needs, reporting, user_of
+from payouts.ui.forms import MAX_REASON_CHARACTERS
 
 MAX_OUTDATED_SHOWN = 10
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import polars as pl
 from django.db import transaction
 
-from payouts import store
 from payouts.reconcile.formats.contents import MOMENT
 from payouts.reconcile.matching.frames import fetch
+from payouts.store import db
 from payouts.tables.amounts import AMOUNT
 
 SCAN_FROM = 5_000  # keys. Fewer are found sooner one by one.
@@ -83,7 +83,7 @@ class Books(NamedTuple):
             return pl.DataFrame(schema=KEYED)
         sql = self._in_period(f"t.{column}", f"t.{column} <> ''")
         with transaction.atomic():
-            store.execute("SET LOCAL parallel_tuple_cost = 0")  # or one core does it all, since the result is large
+            db.execute("SET LOCAL parallel_tuple_cost = 0")  # or one core does it all, since the result is large
             return fetch(f"{sql} LIMIT {SCANNED_PER_KEY * len(keys)}", self._asdict(), KEYED)
 
     def look_up(self, column: str, keys: pl.Series) -> pl.DataFrame:

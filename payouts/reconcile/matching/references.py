@@ -9,7 +9,7 @@ import polars as pl
 from payouts.policy.statements import LEAST_LINKING_CHARACTERS
 from payouts.policy.states import LineKind
 from payouts.reconcile.matching.books import KEYED, OURS, TRANSFER, Books
-from payouts.reconcile.matching.sorting import OF_TRANSFERS
+from payouts.reconcile.matching.classify import OF_TRANSFERS
 
 _UUID = "([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})"
 _AS_WE_WRITE = _UUID.replace("?", "")

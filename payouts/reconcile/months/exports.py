@@ -8,16 +8,17 @@ from typing import Any
 
 from django.db.models import Case, F, OuterRef, Subquery, UUIDField, When
 
-from payouts import clock, store
+from payouts.base import clock
 from payouts.models import Line, SignOff, Statement
 from payouts.models.fields import label
-from payouts.paging import EXPORT_PAGE_SIZE, every_row
 from payouts.reconcile.months import open_items, panels
 from payouts.reconcile.months.balance import movement_of
 from payouts.reconcile.months.figures import Figures
 from payouts.reconcile.months.month import Month
-from payouts.sla.panels import in_decimals
+from payouts.store import db
 from payouts.tables.writing import csv_pieces
+from payouts.ui.paging import EXPORT_PAGE_SIZE, every_row
+from payouts.ui.panels import in_decimals
 
 TITLES = {"summary": "Summary", "open-items": "Open items", "lines": "Every line"}
 
@@ -137,5 +138,5 @@ def _with_payouts(
 ) -> Iterator[tuple[dict[str, Any], tuple[str | None, ...]]]:
     """Each row, with its payout's reference and metadata. Read as text, the metadata's numbers stay exact."""
     while page := list(islice(rows, EXPORT_PAGE_SIZE)):
-        found = store.execute(_PAYOUTS, [[row[key] for row in page]])
+        found = db.execute(_PAYOUTS, [[row[key] for row in page]])
         yield from zip(page, found, strict=True)

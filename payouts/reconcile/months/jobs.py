@@ -1,12 +1,12 @@
 from contextlib import suppress
 
-from payouts import files
-from payouts.dispatch.worker import Worker
+from payouts.jobs.worker import Worker
 from payouts.models import SignOff
 from payouts.reconcile import locks
 from payouts.reconcile.months.exports import TITLES, Exports
 from payouts.reconcile.months.figures import Figures
 from payouts.reconcile.months.month import Month
+from payouts.store import files
 
 
 def freeze_exports() -> None:

@@ -4,6 +4,8 @@ from datetime import date
 from typing import NamedTuple
 
 from partners.models import Partner
+from payouts.base.calendar import DAY
+from payouts.base.periods import next_month
 from payouts.models import LineSum, Section, SignOff
 from payouts.reconcile.gaps import currencies_sent
 from payouts.reconcile.months import signing
@@ -11,10 +13,8 @@ from payouts.reconcile.months.balance import balance_of
 from payouts.reconcile.months.figures import Balance, Figures
 from payouts.reconcile.months.month import Month
 from payouts.reconcile.months.panels import money
-from payouts.sla.days import DAY
-from payouts.sla.panels import Cell
-from payouts.sla.periods import next_month
 from payouts.sla.reading import Reader
+from payouts.ui.panels import Cell
 
 
 class Listed(NamedTuple):

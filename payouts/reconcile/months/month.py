@@ -5,10 +5,10 @@ from django.db.models import QuerySet
 from django.urls import reverse
 
 from partners.models import Partner
+from payouts.base.calendar import DAY
+from payouts.base.periods import next_month
 from payouts.models import LineSum, Section, SignOff
 from payouts.reconcile.gaps import calendar_of, days_from
-from payouts.sla.days import DAY
-from payouts.sla.periods import next_month
 
 
 def previous_month(first: date) -> date:

@@ -8,12 +8,12 @@ from uuid import UUID
 from django.db.models import Count, Q, QuerySet, Sum
 from django.urls import reverse
 
-from payouts import store
 from payouts.models import Discrepancy, DiscrepancyOutcome, Payout
 from payouts.policy.states import State
 from payouts.reconcile.counted import counted_discrepancies
 from payouts.reconcile.months.figures import OpenItem, OpenItems, OpenKind, Total
 from payouts.reconcile.months.month import Month
+from payouts.store import db
 
 MAX_LISTED = 20  # the export has them all
 OLDEST_FIRST = ["day", "id"]
@@ -84,7 +84,7 @@ def payouts_undecided(month: Month, cut_off: datetime, zone: str) -> list[Undeci
 def _select_undecided(select: str, month: Month, cut_off: datetime, zone: str) -> list[tuple[Any, ...]]:
     entering, undecided = [f"payout.{state}" for state in State], [state.value for state in _UNDECIDED]
     given = [month.partner.slug, month.currency, cut_off, entering, undecided, zone]
-    return store.execute(_UNDECIDED_PAYOUTS + select, given)
+    return db.execute(_UNDECIDED_PAYOUTS + select, given)
 
 
 def summed_discrepancies(discrepancies: QuerySet[Discrepancy]) -> OpenItems:

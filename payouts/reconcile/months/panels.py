@@ -8,7 +8,7 @@ from django.urls import reverse
 from payouts.models.fields import label
 from payouts.reconcile.months.figures import Balance, Figures, Movement, OpenItems, Stated, Total, Uncovered
 from payouts.reconcile.months.month import Month, previous_month
-from payouts.sla.panels import Cell, Panel, amount, count, text
+from payouts.ui.panels import Cell, Panel, amount, count, text
 
 MOVEMENTS = {
     Movement.TOP_UPS: "Top-ups",

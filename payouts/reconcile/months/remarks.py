@@ -6,7 +6,7 @@ from decimal import Decimal
 from django.template.defaultfilters import pluralize
 
 from payouts.reconcile.months.figures import Balance, Figures
-from payouts.sla.panels import amount
+from payouts.ui.panels import amount
 
 Remark = tuple[str, str]  # the tone of its notice, and its words
 

@@ -7,8 +7,10 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Max, Min
 
-from payouts import clock
 from payouts.audit import log as audit
+from payouts.base import clock
+from payouts.base.calendar import DAY
+from payouts.base.periods import next_month
 from payouts.models import SignOff
 from payouts.models.statements import BUSY
 from payouts.policy.facts import NotAllowedError
@@ -18,8 +20,6 @@ from payouts.reconcile.months import open_items
 from payouts.reconcile.months.balance import balance_of
 from payouts.reconcile.months.figures import Figures, Total, Uncovered
 from payouts.reconcile.months.month import Month
-from payouts.sla.days import DAY
-from payouts.sla.periods import next_month
 from payouts.sla.reading import Reader, reading
 
 

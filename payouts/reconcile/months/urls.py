@@ -3,8 +3,8 @@ from datetime import date
 from django.urls import path, register_converter
 from django.urls.converters import StringConverter
 
+from payouts.base.calendar import FIRST_DAY, LAST_DAY
 from payouts.reconcile.months import views
-from payouts.review.filters import FIRST_DAY, LAST_DAY
 
 
 class MonthConverter:

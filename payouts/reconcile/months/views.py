@@ -8,9 +8,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from partners.models import Partner
-from payouts import clock, files
-from payouts.access import needs, user_of
 from payouts.audit import log as audit
+from payouts.base import clock
+from payouts.base.periods import next_month
 from payouts.models import SignOff
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.months import listing, panels, signing
@@ -18,9 +18,10 @@ from payouts.reconcile.months.exports import TITLES, Exports
 from payouts.reconcile.months.figures import Figures
 from payouts.reconcile.months.month import Month, previous_month
 from payouts.reconcile.months.remarks import remarks_on
-from payouts.sla.periods import next_month
 from payouts.sla.reading import reading
+from payouts.store import files
 from payouts.tables.writing import CSV, as_download
+from payouts.ui.access import needs, user_of
 
 MAX_NOTE_CHARACTERS = 2000
 

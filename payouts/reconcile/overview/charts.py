@@ -5,25 +5,25 @@ from datetime import date
 from math import ceil
 
 from payouts.reconcile.overview.days import Account, Standing
-from payouts.sla import figures
-from payouts.sla.figures import Figure, Series, figure_of, plain, trace_of
-from payouts.sla.panels import Cell
+from payouts.ui import plots
+from payouts.ui.panels import Cell
+from payouts.ui.plots import Figure, Series, figure_of, plain, trace_of
 
 Columns = Mapping[str, Sequence[Cell]]
 
 _BARS = {
-    "Value matched": (figures.GREEN, ""),
-    "Value waiting": (figures.BLUE, "."),
-    "Value open": (figures.RED, "x"),
-    "Value paid with no statement": (figures.AMBER, "/"),
+    "Value matched": (plots.GREEN, ""),
+    "Value waiting": (plots.BLUE, "."),
+    "Value open": (plots.RED, "x"),
+    "Value paid with no statement": (plots.AMBER, "/"),
 }
 _MARKS = {
-    Standing.AGREES: (figures.GREEN, "square"),
-    Standing.WAITING: (figures.BLUE, "hourglass"),
-    Standing.OPEN: (figures.RED, "x"),
-    Standing.PAID_UNSEEN: (figures.AMBER, "triangle-up"),
-    Standing.NO_STATEMENT: (figures.AMBER, "triangle-up-open"),
-    Standing.NOT_DUE: (figures.PALE, "circle-open"),
+    Standing.AGREES: (plots.GREEN, "square"),
+    Standing.WAITING: (plots.BLUE, "hourglass"),
+    Standing.OPEN: (plots.RED, "x"),
+    Standing.PAID_UNSEEN: (plots.AMBER, "triangle-up"),
+    Standing.NO_STATEMENT: (plots.AMBER, "triangle-up-open"),
+    Standing.NOT_DUE: (plots.PALE, "circle-open"),
 }
 
 
@@ -48,14 +48,14 @@ def values(account: Account, columns: Columns) -> Figure:
         "ticksuffix": f" {plain(account.currency)}",
     }
     strip = {"domain": [0.92, 1], "visible": False, "fixedrange": True}
-    layout = {"barmode": "stack", "bargap": 1 - figures.BAR_SHARE, "yaxis2": strip, "meta": _width(days)}
+    layout = {"barmode": "stack", "bargap": 1 - plots.BAR_SHARE, "yaxis2": strip, "meta": _width(days)}
     return figure_of([*bars, *marks], 380, _axis(days), yaxis | {"visible": bool(bars)}, **layout)
 
 
 def standings(accounts: Sequence[Account], columns: Sequence[Columns], addresses: Sequence[str]) -> Figure:
     """A row of marks for each account, since values in different currencies share no axis."""
     days = list(accounts[0].days)
-    rows = figures.named_rows([f"{account.currency} · {account.partner}" for account in accounts])
+    rows = plots.named_rows([f"{account.currency} · {account.partner}" for account in accounts])
     return figure_of(
         _marks(accounts, columns, addresses), 100 + 30 * len(accounts), _axis(days), rows, meta=_width(days)
     )
@@ -84,7 +84,7 @@ def _marks(accounts: Sequence[Account], columns: Sequence[Columns], addresses: S
 
 
 def _axis(days: Sequence[date]) -> Figure:
-    places = range(0, len(days), ceil(len(days) / figures.MAX_TICKS))
+    places = range(0, len(days), ceil(len(days) / plots.MAX_TICKS))
     return {
         "tickvals": list(places),
         "ticktext": [f"{days[place].day} {days[place]:%b}" for place in places],

@@ -10,7 +10,7 @@ from django.urls import reverse
 from payouts.reconcile.gaps import Gap
 from payouts.reconcile.overview import charts
 from payouts.reconcile.overview.days import Account, Day
-from payouts.sla.panels import Cell, Panel, amount, count, text
+from payouts.ui.panels import Cell, Panel, amount, count, text
 
 _FIGURES = ["Matched", "Value matched", "Value waiting", "Open", "Value open"]
 _UNSEEN = "Value paid with no statement"

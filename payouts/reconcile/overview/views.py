@@ -3,7 +3,6 @@ from urllib.parse import urlencode
 from django.http import Http404, HttpRequest, HttpResponseBase
 from django.shortcuts import render
 
-from payouts.access import needs, user_of
 from payouts.audit import log as audit
 from payouts.models import Statement
 from payouts.reconcile.overview.days import accounts_of
@@ -11,6 +10,7 @@ from payouts.reconcile.overview.forms import PRESETS, OverviewQuestion
 from payouts.reconcile.overview.panels import DEFINITIONS, by_day, by_partner
 from payouts.sla.reading import reading
 from payouts.tables.writing import csv_response
+from payouts.ui.access import needs, user_of
 
 _PANELS = {"partners": by_partner, "days": by_day}
 

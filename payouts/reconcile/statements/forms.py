@@ -5,11 +5,11 @@ from django.core.files.uploadedfile import UploadedFile
 from django.core.validators import MaxValueValidator, MinValueValidator
 
 from partners.models import Partner
-from payouts import clock
+from payouts.base import clock
+from payouts.base.calendar import FIRST_DAY, LAST_DAY
 from payouts.models import Statement
 from payouts.reconcile import uploads
 from payouts.reconcile.limits import MAX_FILE_BYTES
-from payouts.review.filters import FIRST_DAY, LAST_DAY
 
 TOO_LARGE = f"A statement may have at most {MAX_FILE_BYTES // 2**20} MB. Export a shorter period."
 

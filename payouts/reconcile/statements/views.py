@@ -6,18 +6,18 @@ from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
 from partners.models import Partner
-from payouts import files
-from payouts.access import needs, reporting, user_of
 from payouts.audit.log import record
 from payouts.models import Discrepancy, Line, Statement, StatementState
-from payouts.paging import page_of
 from payouts.policy.states import LineStatus
 from payouts.reconcile import effects, results, uploads
 from payouts.reconcile.mappings.saving import can_be_mapped
 from payouts.reconcile.statements.forms import UploadForm
-from payouts.review.forms import given_reason
+from payouts.store import files
 from payouts.tables.cells import text_of
 from payouts.tables.writing import as_download
+from payouts.ui.access import needs, reporting, user_of
+from payouts.ui.forms import given_reason
+from payouts.ui.paging import page_of
 
 MAX_SECTIONS_SHOWN = 100
 STATUSES = {

@@ -4,11 +4,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from partners.models import Partner
-from payouts.access import needs, user_of
 from payouts.review import attachments, bulk
+from payouts.review.action_input import Given
 from payouts.review.answers import read_answers
-from payouts.review.given import Given
 from payouts.tables.opening import TableError
+from payouts.ui.access import needs, user_of
 
 
 class UploadForm(forms.Form):

@@ -9,21 +9,24 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from payouts.access import may, needs, reporting, user_of
 from payouts.audit import log as audit
+from payouts.base.totals import total, totals_by
 from payouts.models import Attachment, BulkAction, RowStatus
 from payouts.models.bulk import AWAITING_APPROVAL
-from payouts.paging import every_row, page_of
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
 from payouts.review import bulk
+from payouts.review.action_input import Given
 from payouts.review.actions import ACTIONS, Action
 from payouts.review.bulk_jobs import NEXT_STATE
 from payouts.review.filters import Selection
-from payouts.review.forms import ActionForm, OptionalReasonForm, PartnerForm, ReasonForm, given_reason
-from payouts.review.given import Given
-from payouts.review.queues import Queue, partner_names, total, totals_by
+from payouts.review.forms import ActionForm, OptionalReasonForm, PartnerForm, ReasonForm
+from payouts.review.queues import Queue
+from payouts.store.registry import partner_names
 from payouts.tables.writing import csv_response
+from payouts.ui.access import may, needs, reporting, user_of
+from payouts.ui.forms import given_reason
+from payouts.ui.paging import every_row, page_of
 
 MAX_CAUSES_SHOWN = 20
 PASSED_OVER = (RowStatus.LEFT_OUT, RowStatus.SKIPPED)

@@ -8,17 +8,19 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from partners.models import Partner
-from payouts.access import may, needs, shown_account, shown_text, user_of
 from payouts.audit import log as audit
+from payouts.base.totals import total, totals_by
 from payouts.models import Payout
-from payouts.paging import every_row, page_of
-from payouts.review import questions
+from payouts.review import inquiry_sheet
 from payouts.review.actions import ACTIONS
 from payouts.review.bulk import MAX_ROWS
 from payouts.review.filters import NONE, Selection
 from payouts.review.forms import PartnerForm
-from payouts.review.queues import ALL, GROUPED_BY, Queue, WaitsFor, partner_names, sums, total, totals_by, waits_for
+from payouts.review.queues import ALL, GROUPED_BY, Queue, WaitsFor, sums, waits_for
+from payouts.store.registry import partner_names
 from payouts.tables.writing import csv_response, xlsx_response
+from payouts.ui.access import may, needs, shown_account, shown_text, user_of
+from payouts.ui.paging import every_row, page_of
 
 ORDERS_BY_TIME = {"newest": ["-id"], "oldest": ["id"]}
 ORDERS = {
@@ -111,10 +113,10 @@ def sheet(request: HttpRequest, queue: Queue) -> HttpResponseBase:
         return redirect(selection.url)
     (partner,) = partners
     audit.record(user_of(request), "export.made", f"Sheet for {partner}", f"{len(found):,} of {selection}")
-    rows = questions.question_rows([str(id_) for id_, _ in found], partner)
+    rows = inquiry_sheet.question_rows([str(id_) for id_, _ in found], partner)
     if request.GET.get("format") == "csv":
-        return csv_response(f"questions-{partner}.csv", list(questions.WIDTHS), rows)
-    return xlsx_response(f"questions-{partner}.xlsx", questions.WIDTHS, rows, questions.CHOICES)
+        return csv_response(f"questions-{partner}.csv", list(inquiry_sheet.WIDTHS), rows)
+    return xlsx_response(f"questions-{partner}.xlsx", inquiry_sheet.WIDTHS, rows, inquiry_sheet.CHOICES)
 
 
 def _order(request: HttpRequest, queue: Queue) -> tuple[str, list[str]]:

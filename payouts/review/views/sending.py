@@ -9,11 +9,11 @@ from django.views.decorators.http import require_POST
 
 from partners.models import Partner, Route
 from partners.profiles import profile_of
-from payouts.access import needs, reporting, user_of
-from payouts.dispatch.wallets import WalletKey
+from payouts.dispatch.floats.wallets import WalletKey
 from payouts.models import Payout
 from payouts.review import sending, top_ups
-from payouts.review.forms import given_reason
+from payouts.ui.access import needs, reporting, user_of
+from payouts.ui.forms import given_reason
 
 
 @needs("view_payout")

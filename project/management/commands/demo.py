@@ -5,7 +5,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from project.demo.setup import SIGN_INS, set_up, spare_statement
+from project.devtools.demo.setup import SIGN_INS, set_up, spare_statement
 from project.home import home
 from project.running.locks import try_lock
 from project.running.supervisor import Part, background_parts, listen, supervise

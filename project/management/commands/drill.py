@@ -4,11 +4,11 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from project.drill.cast import MAX_PAYOUTS
-from project.drill.home import FINDINGS, LOG
-from project.drill.run import SITUATIONS, Drill
-from project.drill.storm import LEAST_PAYOUTS
-from project.drill.timing import StuckError
+from project.devtools.drill.chaos import LEAST_PAYOUTS
+from project.devtools.drill.fixtures import MAX_PAYOUTS
+from project.devtools.drill.home import FINDINGS, LOG
+from project.devtools.drill.run import SITUATIONS, Drill
+from project.devtools.drill.timing import StuckError
 from project.home import home
 from project.running.servers import private_servers
 

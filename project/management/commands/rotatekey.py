@@ -8,7 +8,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from partners.credentials import key_fingerprint
 from partners.management.keys import require_the_right_key
 from payouts.audit import log as audit
-from payouts.monitoring.heartbeats import ALIVE_FOR, beating
+from payouts.jobs.heartbeats import ALIVE_FOR, beating
 from project.home import home, replace_secret, secret
 from project.rotation import reencrypt
 from project.running.locks import locked

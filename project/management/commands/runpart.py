@@ -28,10 +28,10 @@ class Command(BaseCommand):
 
             WebServer(handle).run()
         elif part == "demo":
-            from project.demo.traffic import run_stand_ins
+            from project.devtools.demo.traffic import run_stand_ins
 
             run_stand_ins(socket.socket(fileno=handle))
         else:
-            get_worker(part, worker_class="payouts.dispatch.worker.Worker", serializer=JSONSerializer).work(
+            get_worker(part, worker_class="payouts.jobs.worker.Worker", serializer=JSONSerializer).work(
                 logging_level="WARNING"
             )

@@ -1,0 +1,88 @@
+"""Drops raw replies once they have been kept long enough. It is safe to lose, and to run twice at once."""
+
+import logging
+import time
+from datetime import datetime, timedelta
+
+from django.contrib.sessions.models import Session
+from django.db import transaction
+from django.db.models import Exists, OuterRef
+
+from payouts.base import clock
+from payouts.base.ids import first_id
+from payouts.models import Installation, Purge, StoredCallback, Transfer
+from payouts.store import db
+
+log = logging.getLogger(__name__)
+
+CALLS_AT_ONCE = 500
+FILES_AT_ONCE = 5  # each may have 20 MB
+TURN_SECONDS = 1
+BETWEEN_PASSES = timedelta(days=1)
+
+# It walks the primary key, because an index of unpurged calls would slow every send. It returns where it got to.
+_PURGE_CALLS = """
+    WITH batch AS (
+        SELECT payout_id, id, began_at < $4 AND octet_length(body) > 0 AS is_old FROM payouts_call
+        WHERE (payout_id, id) > ($1, $2) AND payout_id < $3 ORDER BY payout_id, id LIMIT $5),
+    purged AS (
+        UPDATE payouts_call AS c SET body = '', reply_group = NULL, purged = true FROM batch AS b
+        WHERE b.is_old AND (c.payout_id, c.id) = (b.payout_id, b.id) AND payouts_replies_may_go(b.payout_id)
+            AND (SELECT max(at) FROM payouts_event WHERE payout_id = b.payout_id) < $4)
+    SELECT payout_id, id FROM batch ORDER BY payout_id DESC, id DESC LIMIT 1
+"""
+_PURGE_FILES = """
+    UPDATE payouts_attachment SET content = '', purged = true WHERE id IN (
+        SELECT id FROM payouts_attachment WHERE id < $1 AND NOT purged AND payouts_file_may_go(id) LIMIT $2)
+    RETURNING id
+"""
+
+
+def purge() -> None:
+    Purge.objects.get_or_create(defaults={"due_at": clock.now()})
+    until = time.monotonic() + TURN_SECONDS
+    while _purge_a_batch() and time.monotonic() < until:
+        pass
+
+
+def start_afresh() -> None:
+    """For when the time to keep replies has changed."""
+    Purge.objects.all().delete()
+
+
+@transaction.atomic
+def _purge_a_batch() -> bool:
+    """Returns whether more may be left."""
+    now = clock.now()
+    progress = Purge.objects.select_for_update(skip_locked=True).filter(due_at__lte=now).first()
+    if progress is None:
+        return False
+    if days := Installation.objects.get().keep_replies_days:
+        before = now - timedelta(days=days)
+        if _purge_calls(progress, before) or _purge_callbacks(before) or _purge_files(before):
+            return True
+    Session.objects.filter(expire_date__lt=clock.wall()).delete()  # Django dates them by the wall clock
+    Purge(due_at=now + BETWEEN_PASSES).save(force_update=True)
+    return False
+
+
+def _purge_calls(progress: Purge, before: datetime) -> bool:
+    reached = db.execute(_PURGE_CALLS, [progress.payout_id, progress.call_id, first_id(before), before, CALLS_AT_ONCE])
+    if reached:
+        progress.payout_id, progress.call_id = reached[0]
+        progress.save()
+    return bool(reached)
+
+
+def _purge_callbacks(before: datetime) -> bool:
+    """Only those about a transfer that we never heard of. Any other is news that has yet to be applied."""
+    known = Transfer.objects.filter(partner=OuterRef("partner"), reference=OuterRef("transfer_reference"))
+    stray = StoredCallback.objects.filter(~Exists(known), received_at__lt=before)
+    count, _ = StoredCallback.objects.filter(id__in=stray.values("id")[:CALLS_AT_ONCE]).delete()
+    if count:
+        log.info("Purged %s callbacks that name no known transfer.", count)
+    return bool(count)
+
+
+def _purge_files(before: datetime) -> bool:
+    return bool(db.execute(_PURGE_FILES, [first_id(before), FILES_AT_ONCE]))

@@ -1,0 +1,98 @@
+"""The period that a page is about, and the steps that its charts take."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+
+from django.utils.dateformat import format as format_date
+
+from payouts.base.calendar import DAY, HOUR, Calendar, Span, round_down
+from payouts.base.intervals import Stretch
+
+PRESETS = {"1h": "Last hour", "24h": "Last 24 hours", **{f"{days}d": f"Last {days} days" for days in (7, 30, 60)}}
+DEFAULT = "7d"
+MONTH = re.compile(r"(20[0-9]{2})-(0[1-9]|1[0-2])")
+
+MINUTES_STEP = timedelta(minutes=5)
+MAX_DAYS_BY_HOUR, MAX_DAYS_BY_DAY = 2, 120
+
+
+@dataclass(frozen=True)
+class Period:
+    calendar: Calendar
+    since: datetime
+    until: datetime
+    previous: Stretch
+
+    @classmethod
+    def named(cls, name: str, calendar: Calendar, now: datetime) -> "Period":
+        """A preset ends with the step that is under way, so that its steps are whole."""
+        if month := MONTH.fullmatch(name):
+            first = date(int(month[1]), int(month[2]), 1)
+            return cls.of_days(first, next_month(first) - DAY, calendar)
+        if name.endswith("d"):
+            today = calendar.day_of(now)
+            return cls.of_days(today - (int(name[:-1]) - 1) * DAY, today, calendar)
+        lasts = int(name[:-1]) * HOUR
+        until = calendar.around(Span.HOUR, now)[1] if lasts > HOUR else round_down(now, MINUTES_STEP) + MINUTES_STEP
+        return cls(calendar, until - lasts, until, (until - 2 * lasts, until - lasts))
+
+    @classmethod
+    def of_days(cls, first: date, last: date, calendar: Calendar) -> "Period":
+        earlier = (first - DAY).replace(day=1) if _is_a_month(first, last) else first - (last + DAY - first)
+        since = calendar.start_of(first)
+        return cls(calendar, since, calendar.start_of(last + DAY), (calendar.start_of(earlier), since))
+
+    def __str__(self) -> str:
+        return in_words((self.since, self.until), self.calendar)
+
+    @property
+    def previous_in_words(self) -> str:
+        return in_words(self.previous, self.calendar)
+
+    @property
+    def is_by_day(self) -> bool:
+        return round((self.until - self.since) / DAY) > MAX_DAYS_BY_HOUR
+
+    def steps(self, now: datetime) -> list[Stretch]:
+        """Those that have begun. A watched sender's clock may be an hour ahead, and so may its attempts."""
+        steps: list[Stretch] = []
+        start, after = self.since, self._stepper()
+        while start < min(self.until, now + HOUR) or not steps:
+            steps.append((start, min(after(start), self.until)))
+            start = steps[-1][1]
+        return steps
+
+    def _stepper(self) -> Callable[[datetime], datetime]:
+        if self.until - self.since <= HOUR:
+            return lambda start: start + MINUTES_STEP
+        if not self.is_by_day:
+            return lambda start: self.calendar.around(Span.HOUR, start)[1]
+        days = 1 if round((self.until - self.since) / DAY) <= MAX_DAYS_BY_DAY else 7
+        return lambda start: self.calendar.start_of(self.calendar.day_of(start) + days * DAY)
+
+
+def next_month(first: date) -> date:
+    return (first + 31 * DAY).replace(day=1)
+
+
+def in_words(stretch: Stretch, calendar: Calendar) -> str:
+    since, until = stretch
+    first, after = calendar.day_of(since), calendar.day_of(until)
+    if (calendar.start_of(first), calendar.start_of(after)) == stretch and first < after:
+        last = after - DAY
+        if _is_a_month(first, last):
+            return format_date(first, "F Y")
+        from_ = format_date(first, "j M" if first.year == last.year else "j M Y")
+        return f"{from_} to {format_date(last, 'j M Y')}" if first < last else format_date(last, "D j M Y")
+    start, end = since.astimezone(calendar.zone), until.astimezone(calendar.zone)
+    # Where the clocks change, a time alone does not say which hour is meant.
+    offsets = {moment.astimezone(calendar.zone).utcoffset() for moment in (since - HOUR, until + HOUR)}
+    zone = " T" if len(offsets) > 1 else ""
+    to = format_date(end, ("H:i" if end.date() == start.date() else "j M, H:i") + zone)
+    return f"{format_date(start, 'j M Y, H:i' + zone)} to {to}"
+
+
+def _is_a_month(first: date, last: date) -> bool:
+    return first.day == 1 and last + DAY == next_month(first)

@@ -1,0 +1,59 @@
+"""Calls that are about no payout. They take turns with sends and checks, within the same limits."""
+
+from datetime import datetime
+from decimal import Decimal
+
+from partners.client import Client, NoBalanceError
+from partners.errors import PartnerError
+from payouts.base import clock
+from payouts.dispatch import connection_tests, witnesses
+from payouts.dispatch.answers import Answer
+from payouts.dispatch.callbacks.addresses import Purpose, callback_address
+from payouts.dispatch.floats import balances, holds, trials
+from payouts.dispatch.throttle import Report
+from payouts.jobs.database_thread import DatabaseThread
+from payouts.models import Balance, ConnectionTest, Witness
+from payouts.store.registry import PartnerRegistry
+
+Errand = Balance | ConnectionTest | Witness
+
+# When the next is due at `partners_partner AS p`.
+DUE_AT = f"""least(
+    {connection_tests.DUE_AT}, {witnesses.DUE_AT}, {holds.DUE_AT}, {trials.DUE_AT}, {balances.DUE_AT})"""
+
+
+def claim(directory: PartnerRegistry, slug: str, now: datetime) -> Errand | None:
+    profile, credentials = directory.profiles[slug], directory.world.witnesses[slug].in_use
+    trials.advance(profile.slug, now)
+    return (
+        connection_tests.claim(profile, now)
+        or witnesses.claim(profile, credentials, now)
+        or balances.claim(profile, now)
+    )
+
+
+async def run(errand: Errand, client: Client, report: Report, database: DatabaseThread) -> None:
+    """Of what it meets, only a rate limit has a bearing on the partner's other calls."""
+    profile = client.profile
+    if isinstance(errand, ConnectionTest):
+        steps, reading = await connection_tests.run(client, errand)
+        if reading:
+            report.note_rate_limit(reading.error, profile.terms, clock.now())
+        await database.run(lambda: connection_tests.record(profile, errand, steps))
+        return
+    if isinstance(errand, Witness):
+        address = callback_address(profile.slug, f"{errand.id}/{errand.reference}", errand.asked_at, Purpose.WITNESS)
+        found = await client.check(errand.reference, address)
+        report.note_rate_limit(found.error, profile.terms, clock.now())
+        await database.run(lambda: witnesses.record(errand.id, found.verdict))
+        return
+    answer: Decimal | Answer | None
+    try:
+        address = callback_address(profile.slug, str(errand.id), errand.asked_at, Purpose.BALANCE)
+        answer = await client.balance(balances.wallet_of(errand), address)
+    except NoBalanceError:
+        answer = Answer(applies=False)
+    except PartnerError as error:
+        answer = Answer.of_error(error)
+        report.note_rate_limit(error, profile.terms, clock.now())
+    await database.run(lambda: balances.end_call(profile, errand, answer))

@@ -1,0 +1,112 @@
+"""Turns stored callbacks into calls of their payouts, and into answers to errands."""
+
+import logging
+from datetime import timedelta
+
+from partners import lockouts
+from partners.readings import CallKind
+from partners.rules import Response
+from payouts import store
+from payouts.base import clock
+from payouts.dispatch import connection_tests, witnesses
+from payouts.dispatch.callbacks.addresses import Purpose
+from payouts.dispatch.floats import balances
+from payouts.jobs.queues import CHORES_QUEUE, request_job, wake_dispatchers
+from payouts.jobs.scheduler import APPLY_CALLBACKS
+from payouts.models import StoredCallback, Transfer
+from payouts.policy.facts import Reply
+from payouts.policy.references import derive_references
+from payouts.store import db
+from payouts.store.registry import PartnerRegistry, load_registry
+
+log = logging.getLogger(__name__)
+
+BATCH = 200
+# A callback can come before a watched sender reports the transfer. Until then it is tried ever more rarely.
+SHORTEST_WAIT = timedelta(seconds=2)
+LONGEST_WAIT = timedelta(hours=1)
+KEEP_WORTHLESS = timedelta(days=1)  # those that anyone could have posted, and those that name no transfer
+
+
+def apply_callbacks() -> None:
+    callbacks = list(StoredCallback.objects.filter(apply_at__lte=clock.now()).order_by("apply_at")[:BATCH])
+    if not callbacks:
+        return
+    directory = load_registry()
+    transfers = Transfer.objects.filter(reference__in=[callback.transfer_reference for callback in callbacks])
+    payout_ids = {(each[0], each[1]): str(each[2]) for each in transfers.values_list("partner", "reference", "payout")}
+    done = []
+    for callback in callbacks:
+        if callback.purpose:
+            (_answer_search if callback.purpose == Purpose.SEARCH else _answer_errand)(callback, directory)
+            done.append(callback.id)
+            continue
+        payout_id = payout_ids.get((callback.partner_id, callback.transfer_reference))
+        age = clock.now() - callback.received_at
+        is_applied = payout_id is not None and _apply(callback, payout_id, directory)
+        is_evidence = callback.authenticated and callback.transfer_reference
+        if is_applied or (not is_evidence and age > KEEP_WORTHLESS):
+            done.append(callback.id)
+        else:
+            wait = min(max(age, SHORTEST_WAIT), LONGEST_WAIT)
+            StoredCallback.objects.filter(id=callback.id).update(apply_at=clock.now() + wait)
+    StoredCallback.objects.filter(id__in=done).delete()
+    wake_dispatchers()
+    if len(callbacks) == BATCH:
+        request_job(CHORES_QUEUE, APPLY_CALLBACKS)
+
+
+def _response(callback: StoredCallback) -> Response:
+    return Response(200, bytes(callback.body).decode("utf-8-sig", "replace"))
+
+
+def _answer_search(callback: StoredCallback, directory: PartnerRegistry) -> None:
+    """It is tried once, since the search asks again."""
+    payout_id, _, number = callback.transfer_reference.partition("/")
+    for payout in store.load("WHERE id = $1", payout_id):
+        if callback.asked_at:
+            callback.transfer_reference, _ = derive_references(
+                directory.world.installation, payout.reference, int(number)
+            )
+            _apply(callback, payout_id, directory)
+
+
+def _answer_errand(callback: StoredCallback, directory: PartnerRegistry) -> None:
+    """It is tried once, since the errand can be run again."""
+    profile, about = directory.profiles[callback.partner_id], callback.transfer_reference
+    try:
+        if callback.asked_at and callback.purpose == Purpose.BALANCE:
+            balances.take_callback(profile, int(about), callback.asked_at, _response(callback))
+        elif callback.asked_at and callback.purpose == Purpose.WITNESS:
+            witnesses.take_callback(profile, about, _response(callback))
+        elif callback.asked_at:
+            connection_tests.take_callback(profile, about, _response(callback))
+    except Exception as error:
+        if db.is_outage(error):
+            raise
+        log.exception("The answer to an errand could not be read.", extra={"partner": profile.slug})
+
+
+def _apply(callback: StoredCallback, payout_id: str, directory: PartnerRegistry) -> bool:
+    kind = CallKind.CHECK if callback.asked_at else CallKind.CALLBACK
+    profile, response = directory.profiles[callback.partner_id], _response(callback)
+    try:
+        reply = Reply(
+            id=str(callback.id),
+            partner=callback.partner_id,
+            transfer=callback.transfer_reference,
+            kind=kind,
+            began_at=callback.asked_at or callback.received_at,
+            ended_at=callback.received_at,
+            reading=profile.read(kind, response, callback.transfer_reference),
+            authenticated=callback.authenticated,
+        )
+        store.apply_reply(payout_id, reply, directory.world)
+        if callback.authenticated and profile.adapter.refuses_password(response):
+            lockouts.stop_checks(profile.slug)
+    except Exception as error:
+        if db.is_outage(error):
+            raise
+        store.park(payout_id, error)
+        return False
+    return True

@@ -1,0 +1,136 @@
+"""A partner's limits and circuit breaker. Workers share them through one row, which is locked while they lease."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import Enum, auto
+from math import floor
+from typing import Any, NamedTuple
+
+from partners.errors import OUTAGE_CODES, ErrorCode, PartnerError
+from partners.readings import CallKind, Reading, Verdict
+from partners.terms import PartnerSettings
+from payouts.models import Breaker, Gate, Outage
+
+BAD_SENDS_TO_OPEN = 5
+GOOD_SENDS_TO_CLOSE = 3
+FIRST_PROBE_SECONDS = 1  # doubled after each probe that fails
+LONGEST_PROBE_SECONDS = 30
+BURST = timedelta(milliseconds=50)  # how much of max_per_second may be saved up, so that leases can be batched
+
+
+class BreakerSignal(Enum):
+    GOOD_SEND = auto()
+    BAD_SEND = auto()
+    GOOD_PROBE = auto()
+    BAD_PROBE = auto()
+
+
+@dataclass
+class Report:
+    """What a worker has in flight at a partner, and what it has seen there since it last said."""
+
+    calls: int = 0
+    sends: int = 0
+    signs: list[BreakerSignal] = field(default_factory=list)
+    wait_until: datetime | None = None
+    awaits_token: bool = False  # calls leased now would pile up, and then leave all at once
+
+    def note(self, kind: CallKind, reading: Reading, terms: PartnerSettings, now: datetime) -> None:
+        if reading.verdict is Verdict.NEVER_SENT:
+            is_bad = kind is CallKind.SEND and reading.code in (*OUTAGE_CODES, ErrorCode.UNRECOGNISED)
+        else:
+            is_bad = reading.code in OUTAGE_CODES and (kind is CallKind.SEND or reading.verdict is Verdict.FAILED)
+        if is_bad:
+            self.signs.append(BreakerSignal.BAD_SEND)
+        elif kind is CallKind.SEND and reading.verdict is not Verdict.NEVER_SENT:
+            self.signs.append(BreakerSignal.GOOD_SEND)
+        if reading.verdict is not Verdict.FAILED:
+            self.note_rate_limit(reading.error, terms, now)
+
+    def note_rate_limit(self, error: PartnerError | None, terms: PartnerSettings, now: datetime) -> None:
+        if error and error.code is ErrorCode.RATE_LIMIT:
+            until = now + timedelta(seconds=terms.rate_limit_seconds(error.retry_after))
+            self.wait_until = max(until, self.wait_until or until)
+
+
+class Capacity(NamedTuple):
+    calls: int
+    sends: int
+
+
+def take_report(gate: Gate, report: Report, now: datetime) -> None:
+    if report.wait_until:
+        gate.wait_until = max(report.wait_until, gate.wait_until or report.wait_until)
+    for sign in report.signs:
+        match gate.breaker, sign:
+            case (Breaker.CLOSED, BreakerSignal.GOOD_SEND):
+                gate.run = 0
+            case (Breaker.CLOSED, BreakerSignal.BAD_SEND) if gate.run + 1 < BAD_SENDS_TO_OPEN:
+                gate.run += 1
+            case (Breaker.CLOSED | Breaker.TRIAL, BreakerSignal.BAD_SEND) | (Breaker.OPEN, BreakerSignal.BAD_PROBE):
+                wait = min(FIRST_PROBE_SECONDS * 2 ** min(gate.probes, 10), LONGEST_PROBE_SECONDS)
+                gate.breaker, gate.probe_at = Breaker.OPEN, now + timedelta(seconds=wait)
+                gate.probes += 1
+            case (Breaker.OPEN, BreakerSignal.GOOD_PROBE):
+                gate.breaker, gate.run, gate.probe_at = Breaker.TRIAL, 0, None
+            case (Breaker.TRIAL, BreakerSignal.GOOD_SEND) if gate.run + 1 < GOOD_SENDS_TO_CLOSE:
+                gate.run += 1
+            case (Breaker.TRIAL, BreakerSignal.GOOD_SEND):
+                gate.breaker, gate.run, gate.probes = Breaker.CLOSED, 0, 0
+
+
+def is_rate_limited(gate: Gate, now: datetime) -> bool:
+    return gate.wait_until is not None and now < gate.wait_until
+
+
+def room(gate: Gate, worker: str, report: Report, terms: PartnerSettings, now: datetime) -> Capacity:
+    """How many calls may start now, and how many of them may come from the send lane."""
+    if report.awaits_token or is_rate_limited(gate, now):
+        return Capacity(0, 0)
+    others = _other_holders(gate, worker, now).values()
+    calls = terms.max_in_flight - report.calls - sum(holder["calls"] for holder in others)
+    if terms.max_per_second:
+        calls = min(calls, floor((now - _next_call_at(gate, now)).total_seconds() * terms.max_per_second) + 1)
+    calls = max(calls, 0)
+    if gate.breaker == Breaker.CLOSED:
+        return Capacity(calls, calls)
+    may_try = gate.breaker == Breaker.TRIAL and not report.sends and not any(holder["sends"] for holder in others)
+    return Capacity(calls, min(calls, int(may_try)))
+
+
+def claim_probe(gate: Gate, terms: PartnerSettings, now: datetime) -> bool:
+    if gate.breaker != Breaker.OPEN or (gate.probe_at and now < gate.probe_at):
+        return False
+    gate.probe_at = now + timedelta(seconds=terms.lease_seconds)
+    return True
+
+
+def hold(gate: Gate, worker: str, in_flight: Capacity, started: int, terms: PartnerSettings, now: datetime) -> None:
+    """Records a worker's calls in flight. They count until it reports again, or until their leases have run out."""
+    gate.holders = _other_holders(gate, worker, now)
+    if in_flight.calls:
+        gate.holders[worker] = {**in_flight._asdict(), "until": now.timestamp() + terms.lease_seconds}
+    if terms.max_per_second and started:
+        gate.next_call_at = _next_call_at(gate, now) + timedelta(seconds=started / terms.max_per_second)
+
+
+def _other_holders(gate: Gate, worker: str, now: datetime) -> dict[str, Any]:
+    return {name: held for name, held in gate.holders.items() if name != worker and held["until"] > now.timestamp()}
+
+
+def _next_call_at(gate: Gate, now: datetime) -> datetime:
+    return max(gate.next_call_at or now, now - BURST)
+
+
+LONGEST_TRIAL = timedelta(minutes=2)  # a longer one had nothing to send, and the partner may have been up
+
+
+def note_breaker(gate: Gate, now: datetime) -> None:
+    """For a breaker that has just opened, or just ceased to be open."""
+    outages = Outage.objects.filter(partner=gate.partner_id, by_breaker=True)
+    last = outages.filter(id__in=outages.order_by("-began_at")[:1], ended_at__gte=now - LONGEST_TRIAL)
+    failed_its_trial = gate.probes > 1
+    if gate.breaker != Breaker.OPEN:
+        outages.filter(ended_at=None).update(ended_at=now)
+    elif not (failed_its_trial and last.update(ended_at=None)):
+        Outage.objects.create(partner_id=gate.partner_id, by_breaker=True, began_at=now)

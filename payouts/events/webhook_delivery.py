@@ -1,0 +1,132 @@
+"""Delivers to one endpoint: many requests at once while it takes them, and one now and then while it does not."""
+
+import asyncio
+import logging
+import random
+import time
+from collections import deque
+from datetime import timedelta
+from functools import partial
+
+import aiohttp
+import msgspec
+
+from partners.errors import PartnerError
+from partners.http import Request, exchange
+from payouts.base import clock
+from payouts.events import outbox
+from payouts.events.outbox import Outcome, Parcel
+from payouts.events.signing import signed_headers
+from payouts.jobs.database_thread import DatabaseThread
+from payouts.models import Endpoint
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 15
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 2, 900  # for one webhook
+DOWN_AFTER = 20  # failures in a row
+FIRST_PROBE_SECONDS, LONGEST_PROBE_SECONDS = 1, 30
+BUSY_SECONDS, IDLE_SECONDS = 0.05, 0.25  # between two visits to the database
+FETCH_AHEAD = 500  # more than can be sent between two visits
+STOP_SECONDS = 2  # a request that takes longer is dropped, and made again by the next worker
+MAX_ERROR_CHARACTERS = 200
+
+
+class Courier:
+    def __init__(self, endpoint: Endpoint, session: aiohttp.ClientSession, database: DatabaseThread) -> None:
+        self.endpoint = endpoint
+        self.is_stopping = False
+        self._session, self._database = session, database
+        self._ready = deque[Parcel]()
+        self._in_flight: dict[str, asyncio.Task[None]] = {}
+        self._outcomes: list[Outcome] = []
+        self._failures = self._probes = 0  # since the last success
+        self._probe_at = 0.0
+
+    @property
+    def _is_down(self) -> bool:
+        return self._failures >= DOWN_AFTER
+
+    async def run(self) -> None:
+        while not self.is_stopping:
+            try:
+                is_busy = await self._visit()
+            except Exception as error:
+                log.warning("Could not fetch the webhooks of %s: %r", self.endpoint, error)
+                await asyncio.sleep(1)
+            else:
+                await asyncio.sleep(BUSY_SECONDS if is_busy else IDLE_SECONDS)
+        if self._in_flight:
+            await asyncio.wait(self._in_flight.values(), timeout=STOP_SECONDS)
+        for task in self._in_flight.values():
+            task.cancel()
+        try:
+            await self._record()
+        except Exception as error:
+            log.warning("Some webhooks of %s will be sent again: %r", self.endpoint, error)
+
+    async def _visit(self) -> bool:
+        """Returns whether work is flowing."""
+        endpoint_id, run = self.endpoint.id, self._database.run
+        is_busy = bool(self._outcomes)
+        await self._record()
+        is_busy |= await run(partial(outbox.queue_events, endpoint_id))
+        in_hand = [*self._in_flight, *(each.id for each in self._ready), *(each.id for each in self._outcomes)]
+        if self._is_down:
+            if not self._in_flight and time.monotonic() >= self._probe_at:
+                for parcel in await run(partial(outbox.probe, endpoint_id, in_hand)):
+                    self._probes += 1
+                    self._start(parcel)
+        elif len(self._ready) < FETCH_AHEAD:
+            self._ready += await run(partial(outbox.due, endpoint_id, in_hand, FETCH_AHEAD))
+            is_busy |= bool(self._ready) and not self._in_flight
+            self._start_more()
+        return is_busy
+
+    async def _record(self) -> None:
+        outcomes = list(self._outcomes)
+        await self._database.run(partial(outbox.record, outcomes))
+        del self._outcomes[: len(outcomes)]
+
+    def _start_more(self) -> None:
+        if self._is_down or self.is_stopping:
+            self._ready.clear()
+        while self._ready and len(self._in_flight) < self.endpoint.max_in_flight:
+            self._start(self._ready.popleft())
+
+    def _start(self, parcel: Parcel) -> None:
+        self._in_flight[parcel.id] = asyncio.create_task(self._deliver(parcel))
+
+    async def _deliver(self, parcel: Parcel) -> None:
+        status, error = await self._post(parcel)
+        outcome = Outcome(parcel.id, clock.now(), status)
+        if status and 200 <= status < 300:
+            self._failures = self._probes = 0
+        else:
+            wait = _doubled(FIRST_RETRY_SECONDS, parcel.tries, LONGEST_RETRY_SECONDS) * random.uniform(0.75, 1)
+            outcome.retry_at = outcome.at + timedelta(seconds=wait)
+            outcome.error = " ".join(error[:MAX_ERROR_CHARACTERS].replace("\0", "").split())
+            self._failures += 1
+            self._probe_at = time.monotonic() + _doubled(FIRST_PROBE_SECONDS, self._probes, LONGEST_PROBE_SECONDS)
+            if self._failures == DOWN_AFTER:
+                log.warning("%s is not taking webhooks. They wait, and one is tried now and then.", self.endpoint)
+        self._outcomes.append(outcome)
+        del self._in_flight[parcel.id]
+        self._start_more()
+
+    async def _post(self, parcel: Parcel) -> tuple[int | None, str]:
+        """The reply's status and body, or why there was none."""
+        try:
+            body = msgspec.json.encode(parcel.event)
+            request = Request("POST", "", signed_headers(self.endpoint, parcel.event["id"], body), body=body)
+            reply = await exchange(self._session, self.endpoint.url, request, TIMEOUT_SECONDS)
+        except PartnerError as error:
+            return None, error.message
+        except Exception as error:
+            log.exception("A webhook raised", extra={"payout": parcel.event["payout"]["id"]})
+            return None, f"Could not be sent ({type(error).__name__}). The log has the details."
+        return reply.status, reply.body
+
+
+def _doubled(first: float, times: int, longest: float) -> float:
+    return min(first * 2.0 ** min(times, 20), longest)

@@ -1,0 +1,48 @@
+"""Keeps the recurring jobs enqueued. Any number of tickers may run at once."""
+
+import time
+
+from payouts.jobs.queues import CALLS_QUEUE, CHORES_QUEUE, MONITOR_QUEUE, STATEMENTS_QUEUE, redis_answers, request_job
+
+TICK_SECONDS = 0.5
+
+APPLY_CALLBACKS = "payouts.dispatch.callbacks.jobs.apply_callbacks"
+ADVANCE_BULK_ACTIONS = "payouts.review.bulk_jobs.advance_bulk_actions"
+REREAD = "payouts.partner_admin.rules.jobs.reread"
+ADVANCE_BATCHES = "payouts.batches.jobs.advance_batches"
+READ_BATCHES = "payouts.batches.jobs.read_batches"
+TEND_RECOVERY = "payouts.recovery.jobs.tend_recovery"
+KEEP_SUMS = "payouts.sla.jobs.keep_sums"
+TEND_STATEMENTS = "payouts.reconcile.jobs.tend_statements"
+# Each with its queue, and the least seconds between two requests.
+RECURRING = {
+    "payouts.dispatch.jobs.dispatch": (CALLS_QUEUE, 0),
+    "payouts.dispatch.jobs.reroute": (CHORES_QUEUE, 1),
+    APPLY_CALLBACKS: (CHORES_QUEUE, 2),
+    ADVANCE_BULK_ACTIONS: (CHORES_QUEUE, 1),
+    REREAD: (CHORES_QUEUE, 2),
+    ADVANCE_BATCHES: (CHORES_QUEUE, 2),
+    TEND_RECOVERY: (CHORES_QUEUE, 5),
+    READ_BATCHES: (STATEMENTS_QUEUE, 5),
+    KEEP_SUMS: (MONITOR_QUEUE, 2),  # by then most payouts have had both their send and their check
+    "payouts.alerts.jobs.tend_alerts": (MONITOR_QUEUE, 2),
+    "payouts.alerts.jobs.look_for_trouble": (MONITOR_QUEUE, 10),
+    "payouts.alerts.jobs.tend_floats": (MONITOR_QUEUE, 10),
+    "payouts.alerts.delivering.deliver_alerts": (MONITOR_QUEUE, 1),
+    "payouts.events.endpoint_health.tend_endpoints": (MONITOR_QUEUE, 2),
+    "payouts.audit.retention.purge": (STATEMENTS_QUEUE, 30),
+    TEND_STATEMENTS: (STATEMENTS_QUEUE, 3),
+    "payouts.reconcile.jobs.follow_waiting_lines": (STATEMENTS_QUEUE, 15),
+    "payouts.reconcile.jobs.sweep": (STATEMENTS_QUEUE, 900),
+}
+
+_next_at: dict[str, float] = {}
+
+
+def tick() -> None:
+    if not redis_answers():  # or each job would wait for it in turn
+        return
+    for job, (queue, seconds) in RECURRING.items():
+        if time.monotonic() >= _next_at.get(job, 0):
+            _next_at[job] = time.monotonic() + seconds
+            request_job(queue, job)

@@ -1,0 +1,103 @@
+"""What the Float screen says of a wallet."""
+
+from decimal import Decimal
+from typing import NamedTuple
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from partners.models import Partner
+from partners.profiles import profile_of
+from payouts.base import clock
+from payouts.dispatch.floats.positions import Position, positions, span_words
+from payouts.dispatch.floats.wallets import ask_for_all
+from payouts.partner_admin import findings
+from payouts.partner_admin.findings import Finding, Mark
+from payouts.review.top_ups import dry_floats
+from payouts.sla.scope import country_name
+from payouts.ui.access import needs
+
+
+class Status(NamedTuple):
+    word: str
+    badge: str = ""
+
+    @property
+    def needs_a_person(self) -> bool:
+        return self.badge in ("failed", "unsure")
+
+
+def status_of(position: Position) -> Status:
+    if position.is_held:
+        return Status("Held", "failed")
+    if not position.can_be_read:
+        return Status("No balance")
+    if not position.is_known:
+        has_answer = position.balance and position.balance.answer_at
+        return Status("Not known", "unsure") if has_answer else Status("Not read yet", "pending")
+    if position.shortfall:
+        return Status("Short", "failed")
+    if position.is_low():
+        return Status("Running low", "unsure")
+    return Status("Covered", "paid") if (position.spare or 0) > 0 or position.owed else Status("Empty", "unsure")
+
+
+class Row(NamedTuple):
+    position: Position
+    status: Status
+    shortfall: Decimal  # of a held wallet, with the payouts that it turned down
+
+    @property
+    def partner(self) -> str:
+        return self.position.key.partner
+
+    @property
+    def countries(self) -> str:
+        return ", ".join(map(country_name, self.position.countries))
+
+    @property
+    def lasts(self) -> str:
+        lasts = self.position.lasts
+        return "" if lasts is None or self.shortfall else span_words(lasts).capitalize()
+
+    @property
+    def is_asking(self) -> bool:
+        balance = self.position.balance
+        return bool(balance and self.position.can_be_read and (balance.answer_by or balance.due_at <= clock.now()))
+
+    @property
+    def trouble(self) -> Finding | None:
+        """Why the last asking gave no balance."""
+        finding = findings.of_balance(self.position.balance)
+        return finding if finding.mark in (Mark.FAILED, Mark.SKIPPED) else None
+
+
+class Section(NamedTuple):
+    partner: Partner
+    can_call: bool
+    rows: list[Row]
+
+
+@needs("view_account")
+def overview(request: HttpRequest) -> HttpResponse:
+    partners = list(Partner.objects.all())
+    profiles = {partner.slug: profile_of(partner) for partner in partners}
+    floats = dry_floats()
+    dry = {each.key: each.shortfall for each in floats if each.shortfall}
+    rows = [Row(each, status_of(each), dry.get(each.key, each.shortfall)) for each in positions(profiles)]
+    sections = [
+        Section(each, profiles[each.slug].terms.can_check, [row for row in rows if row.partner == each.slug])
+        for each in partners
+    ]
+    sections.sort(key=lambda each: (not any(row.status.needs_a_person for row in each.rows), not each.can_call))
+    context = {"sections": sections, "floats": floats, "is_asking": any(row.is_asking for row in rows)}
+    return render(request, "configuring/float.html", context)
+
+
+@needs("view_account")
+@require_POST
+def refresh(request: HttpRequest, slug: str) -> HttpResponse:
+    partner = get_object_or_404(Partner, slug=slug)
+    ask_for_all({slug: profile_of(partner)})
+    return redirect("float")

@@ -1,0 +1,90 @@
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Case, Count, F, Min, Q, Value, When
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+
+from payouts import models
+from payouts.base import clock
+from payouts.base.totals import total, totals_by
+from payouts.policy.states import DiscrepancyKind, State
+from payouts.reconcile.discrepancies import waiting as discrepancies
+from payouts.review import waiting
+from payouts.review.queues import DEAD_LETTERS, UNSURE, WaitsFor, sums, waits_for
+from payouts.review.top_ups import dry_floats
+from payouts.store.registry import partner_names
+from payouts.ui.access import needs
+
+MAX_LISTED = 6
+# Each with the age at which it begins.
+AGES = {
+    "Over 7 days": timedelta(days=7),
+    "1 to 7 days": timedelta(days=1),
+    "1 to 24 hours": timedelta(hours=1),
+    "Under 1 hour": timedelta(),
+}
+
+
+@needs("view_payout")
+def home(request: HttpRequest) -> HttpResponse:
+    now, payouts, names = clock.now(), models.Payout.objects, partner_names()
+    *older, youngest = AGES
+    age = Case(*(When(created_at__lte=now - AGES[name], then=Value(name)) for name in older), default=Value(youngest))
+    in_doubt = sums(payouts.filter(UNSURE.condition), "partner", whom=waits_for(), age=age)
+    cells = totals_by(in_doubt, "whom", "partner", "currency", "age")
+    lines = totals_by(in_doubt, "whom", "partner", "currency")
+    sections = {
+        whom: [
+            (slug, names[slug], currency, [cells.get((whom, slug, currency, name)) for name in reversed(AGES)], line)
+            for (of, slug, currency), line in lines.items()
+            if of == whom
+        ]
+        for whom in WaitsFor
+    }
+    dead = sums(payouts.filter(DEAD_LETTERS.condition), "partner", "error_code")
+    disagreeing = discrepancies.open_ones().aggregate(
+        paid_twice=Count("kind", filter=Q(kind=DiscrepancyKind.PAID_TWICE)),
+        mine=Count("kind", filter=Q(owner=request.user.pk)),
+        oldest=Min("opened_at"),
+    )
+    context = {
+        "discrepancies": disagreeing,
+        "outcomes": discrepancies.proposed().select_related("partner").order_by("id")[:MAX_LISTED],
+        "ages": list(reversed(AGES)),
+        "sections": {whom: section for whom, section in sections.items() if section},
+        "needs_a_person": total(row for row in in_doubt if row["whom"] == WaitsFor.PERSON),
+        "settling": total(row for row in in_doubt if row["whom"] == WaitsFor.CHECKS),
+        "dead": total(dead),
+        "dead_groups": [
+            (slug, names[slug], code, group) for (slug, code), group in totals_by(dead, "partner", "error_code").items()
+        ][:MAX_LISTED],
+        "tickets": _tickets(names),
+        "today": timezone.localdate(now),
+        "decisions": waiting.single_decisions().order_by("id")[:MAX_LISTED],
+        "bulks": waiting.described(waiting.bulk_actions()[:MAX_LISTED]),
+        "batches": waiting.batches()[:MAX_LISTED],
+        "held": waiting.held_by_cause(),
+        "stuck": payouts.filter(state=State.QUEUED, overdue=True).count(),
+        "is_new": not names,
+        "floats": dry_floats(),
+        "mine": [
+            (queue, count)
+            for queue in (UNSURE, DEAD_LETTERS)
+            if (count := payouts.filter(queue.condition, case__assignee=request.user.pk).count())
+        ],
+    }
+    return render(request, "review/home.html", context)
+
+
+def _tickets(names: dict[str, str]) -> list[dict[str, Any]]:
+    """The soonest to chase first."""
+    asked = models.Payout.objects.filter(case__asked_in=F("state"))
+    columns = {"ticket": F("case__ticket"), "chase_on": F("case__chase_on")}
+    tickets = [
+        {**row, "queue": queue, "name": names[row["partner"]]}
+        for queue in (UNSURE, DEAD_LETTERS)
+        for row in asked.filter(queue.condition).values("partner", **columns).annotate(count=Count("*"))
+    ]
+    return sorted(tickets, key=lambda ticket: ticket["chase_on"])

@@ -1,0 +1,143 @@
+"""Metrics for Prometheus. Each is read from the database when asked for, so every process gives the same answer."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from itertools import product
+from typing import Any
+
+from django.db.models import Count, Min, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+from ninja.errors import AuthorizationError
+from prometheus_client.core import CollectorRegistry, CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.registry import Collector
+
+from partners.errors import ErrorCode
+from partners.models import Partner
+from partners.profiles import profile_of
+from partners.readings import CallKind
+from payouts.api.keys import KeyAuth
+from payouts.base import clock
+from payouts.base.calendar import EARLIEST, LATEST
+from payouts.dispatch.floats.positions import positions
+from payouts.dispatch.floats.wallets import WalletKey
+from payouts.jobs.heartbeats import live_workers
+from payouts.models import Alert, Breaker, Delivery, Gate, Installation, KeyScope, Payout
+from payouts.policy.states import DiscrepancyKind, Severity, State
+from payouts.reconcile.discrepancies import waiting as discrepancies
+from payouts.sla.measures import CALLS
+from payouts.sla.reading import Reader, reading
+from payouts.sla.scope import Scope
+from payouts.store import db
+
+_OLDEST_DUE = """
+    SELECT slug, (SELECT min(send_at) FROM payouts_payout WHERE partner = slug AND send_at IS NOT NULL),
+        (SELECT min(check_at) FROM payouts_payout WHERE check_partner = slug AND check_at IS NOT NULL)
+    FROM partners_partner ORDER BY slug
+"""
+
+
+@require_safe
+def metrics(request: HttpRequest) -> HttpResponse:
+    try:
+        key = KeyAuth(KeyScope.METRICS)(request)
+    except AuthorizationError as error:
+        return HttpResponse(f"{error.message}\n", "text/plain", status=403)
+    if not key:
+        message = "Send a valid API key, as Authorization: Bearer KEY.\n"
+        return HttpResponse(message, "text/plain", status=401, headers={"WWW-Authenticate": "Bearer"})
+    registry = CollectorRegistry()
+    with reading() as reader:
+        registry.register(_Books(reader))
+        return HttpResponse(generate_latest(registry), CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class _Books(Collector):
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._partners = reader, list(Partner.objects.all())
+
+    def collect(self) -> Iterator[Metric]:
+        slugs = [partner.slug for partner in self._partners]
+        yield self._calls()
+
+        unpaid = _counts(Payout.objects.exclude(state=State.PAID), "state")
+        states = {state.value: unpaid.get(state, 0) for state in State}
+        states[State.PAID] = Payout.objects.count() - sum(unpaid.values())
+        yield _gauge("payouts", "Payouts in each state.", ["state"], states)
+
+        due = {
+            (slug, kind): self._age(at)
+            for slug, *times in db.execute(_OLDEST_DUE)
+            for kind, at in zip((CallKind.SEND, CallKind.CHECK), times, strict=True)
+        }
+        yield _gauge("oldest_due_seconds", "How long the oldest due call has waited.", ["partner", "kind"], due)
+
+        oldest = dict(Payout.objects.filter(state=State.UNSURE).values_list("partner").annotate(Min("created_at")))
+        unsure = {slug: self._age(oldest.get(slug)) for slug in slugs}
+        yield _gauge("oldest_unsure_seconds", "The age of the oldest unsure payout.", ["partner"], unsure)
+
+        disagreeing = dict.fromkeys(product(slugs, DiscrepancyKind), 0) | {
+            (slug, DiscrepancyKind(kind)): count
+            for slug, kind, count in discrepancies.open_ones().values_list("partner", "kind").annotate(n=Count("*"))
+        }
+        yield _gauge("open_discrepancies", "Discrepancies not yet closed.", ["partner", "kind"], disagreeing)
+
+        yield from self._floats()
+
+        yield _gauge("live_workers", "Workers that are alive.", ["queue"], live_workers())
+
+        step = clock.state().behind.total_seconds()
+        yield _gauge("clock_step_seconds", "How far the database's clock is ahead of ours.", [], {(): step})
+
+        all_paused = Installation.objects.get().paused
+        paused = {partner.slug: partner.paused or all_paused for partner in self._partners}
+        yield _gauge("partner_paused", "1 while sending is paused.", ["partner"], paused)
+        down = set(Gate.objects.filter(breaker=Breaker.OPEN).values_list("partner", flat=True))
+        yield _gauge(
+            "partner_down", "1 while its breaker is open.", ["partner"], {slug: slug in down for slug in slugs}
+        )
+
+        alerts = _counts(Alert.objects.filter(cleared_at=None), "severity")
+        yield _gauge("open_alerts", "Alerts not yet cleared.", ["severity"], {s: alerts.get(s, 0) for s in Severity})
+        waiting = Delivery.objects.filter(sent_at=None, channel__enabled=True).count()
+        yield _gauge("undelivered_alerts", "Messages that channels have yet to take.", [], {(): waiting})
+        lag = self._reader.lag.total_seconds()
+        yield _gauge("sla_lag_seconds", "How long the oldest change has waited to be counted.", [], {(): lag})
+
+    def _calls(self) -> Metric:
+        """Every code is there from the start, or Prometheus would miss its first rise."""
+        calls = CounterMetricFamily(
+            "payoutdesk_calls", "Finished calls, ours and watched.", labels=["partner", "kind", "code"]
+        )
+        tallies = self._reader.tallies([Scope(partner, EARLIEST, LATEST) for partner in self._partners], CALLS)
+        for partner, tally in zip(self._partners, tallies, strict=True):
+            for kind in CallKind:
+                for code in ("", *ErrorCode):
+                    calls.add_metric([partner.slug, kind, code or "none"], tally[f"{kind}:{code}"])
+        return calls
+
+    def _floats(self) -> Iterator[Metric]:
+        """Prometheus has only floating-point numbers. A balance that was never read is left out, and is not 0."""
+        labels, wallets = list(WalletKey._fields), positions({each.slug: profile_of(each) for each in self._partners})
+        read = {each.key: each.balance for each in wallets if each.balance and each.balance.amount_at}
+        amounts = {key: float(each.amount or 0) for key, each in read.items()}
+        yield _gauge("float_balance", "A wallet's balance when it was last read.", labels, amounts)
+        ages = {key: self._age(each.amount_at) for key, each in read.items()}
+        yield _gauge("float_balance_age_seconds", "How long ago that was.", labels, ages)
+        queued = {each.key: float(each.queued.amount) for each in wallets}
+        yield _gauge("float_queued", "The amount that waits to be sent from a wallet.", labels, queued)
+
+    def _age(self, at: datetime | None) -> float:
+        return max((self._reader.now - at).total_seconds(), 0) if at else 0
+
+
+def _counts(rows: QuerySet[Any], field: str) -> dict[str, int]:
+    return dict(rows.values_list(field).annotate(count=Count("*")))
+
+
+def _gauge(name: str, means: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
+    gauge = GaugeMetricFamily(f"payoutdesk_{name}", means, labels=labels)
+    for key, value in values.items():
+        gauge.add_metric(key if isinstance(key, tuple) else [key], value)
+    return gauge

@@ -1,0 +1,21 @@
+from django.urls import path
+
+from payouts.pages import approvals, floats, home, payout, proposals
+
+urlpatterns = [
+    path("", home.home, name="home"),
+    path("payouts/<uuid:payout_id>/", payout.payout, name="payout"),
+    path("payouts/<uuid:payout_id>/proof/", payout.proof, name="proof"),
+    path("payouts/<uuid:payout_id>/evidence.zip", payout.evidence, name="evidence"),
+    path("payouts/<uuid:payout_id>/<slug:name>/", payout.act, name="act"),
+    path("files/<uuid:attachment_id>/", payout.attachment, name="attachment"),
+    path("approvals/", approvals.approvals, name="approvals"),
+    path("approvals/switch-off/", approvals.ask_to_switch_off, name="ask_to_switch_off"),
+    path("approvals/switch-off/agree/", approvals.agree_to_switch_off, name="agree_to_switch_off"),
+    path("approvals/switch-on/", approvals.keep_on, name="keep_on"),
+    path("approvals/settings/<int:proposal_id>/", proposals.show, name="proposal"),
+    path("approvals/settings/<int:proposal_id>/approve/", proposals.approve, name="approve_proposal"),
+    path("approvals/settings/<int:proposal_id>/reject/", proposals.reject, name="reject_proposal"),
+    path("partners/", floats.overview, name="float"),
+    path("partners/<slug:slug>/refresh/", floats.refresh, name="refresh_balances"),
+]

@@ -1,0 +1,118 @@
+"""What the policy is told of partners: their terms, their routes, and which are unavailable."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from partners.terms import PartnerSettings
+from payouts.base.elapsed import ClockState
+from payouts.policy.snapshot import Payout, Transfer
+from payouts.policy.states import LostEnding
+from payouts.policy.witnesses import WitnessHistory
+
+Corridor = tuple[str, str, str]  # country, currency, method
+
+
+class Route(Struct, frozen=True):
+    partner: str
+    provider: str = ""  # empty takes any
+    provider_code: str = ""
+    priority: int = 1
+    needs_provider: bool = False
+    requires: tuple[str, ...] = ()  # such as `sender.name`, `recipient.details.ifsc` or `purpose`
+    decimals: int | None = None  # where the partner takes fewer than the currency has
+
+    def unmet(self, payout: Payout) -> dict[str, str]:
+        """By field, why the payout cannot go this way."""
+        problems = {name: "Is needed" for name in self.requires if not _has(payout, name)}
+        if self.decimals is not None and payout.amount != round(payout.amount, self.decimals):
+            problems["amount"] = f"Must have at most {self.decimals} decimals" if self.decimals else "Must be whole"
+        return problems
+
+
+class Offer(Struct, frozen=True):
+    """A partner that can take a payout, and its name for the payout's provider."""
+
+    partner: str
+    provider_code: str = ""
+    priority: int = 1
+
+
+class Word(Struct, frozen=True):
+    """What a partner has said, in writing, that it took since the backup. Two people vouch for it."""
+
+    at: datetime
+    references: frozenset[str] = frozenset()  # in lower case
+
+
+class Recovery(Struct, frozen=True):
+    """The latest. It outlasts its end, for the payouts that were there by then."""
+
+    began_at: datetime
+    ended_at: datetime | None
+    takers: Callable[[Corridor], Sequence[str]]  # the partners that could have paid there, whatever their routes
+    words: Mapping[str, Word] = {}
+    endings: Mapping[str, LostEnding] = {}  # by reference; only the restore itself has them
+
+
+class Start(Struct, frozen=True):
+    """The database's latest. Whatever puts old files in its place has to start it again."""
+
+    id: int
+    takers: Callable[[Corridor], Sequence[str]]
+    repeats_until: datetime | None = None  # until then, a new order may be one that the books have lost
+    head: str | None = None  # the id of the last payout at the head of the queue, where more wait behind it
+    silent: frozenset[str] = frozenset()  # the partners whose answers are not worth waiting for
+
+
+class PolicyContext(Struct, frozen=True):
+    installation: str
+    terms: Mapping[str, PartnerSettings]
+    routes: Mapping[Corridor, Sequence[Route]]
+    unavailable: frozenset[str] = frozenset()
+    sequence_floor: int = 0  # a restore raises it, since consumers have seen numbers that the books have lost
+    recovery: Recovery | None = None
+    clock: Callable[[], ClockState] = ClockState
+    witnesses: Mapping[str, WitnessHistory] = {}
+    start: Start | None = None
+
+    @property
+    def is_recovering(self) -> bool:
+        return self.recovery is not None and self.recovery.ended_at is None
+
+    def can_check(self, transfers: Iterable[Transfer]) -> bool:
+        return all(self.terms[each.partner].can_check for each in transfers)
+
+    def offers(self, payout: Payout) -> list[Offer]:
+        return [
+            Offer(route.partner, route.provider_code or payout.recipient.provider, route.priority)
+            for route in self.routes_for(payout)
+            if not route.unmet(payout)
+        ]
+
+    def first_choice(self, payout: Payout) -> str | None:
+        """The partner that it goes to while all are available."""
+        offers = self.offers(payout)
+        return min(offers, key=lambda offer: offer.priority).partner if offers else None
+
+    def routes_for(self, payout: Payout) -> Iterable[Route]:
+        """One for each partner. Its route for the very provider comes before its route for any."""
+        recipient, routes = payout.recipient, dict[str, Route]()
+        for route in self.routes.get((recipient.country, payout.currency, recipient.method), ()):
+            code = route.provider_code or recipient.provider
+            if payout.pinned_partner not in ("", route.partner) or (route.needs_provider and not code):
+                continue
+            if route.provider.casefold() == recipient.provider.casefold() or not (
+                route.provider or route.partner in routes
+            ):
+                routes[route.partner] = route
+        return routes.values()
+
+
+def _has(payout: Payout, name: str) -> bool:
+    """Text that is not blank, or a number."""
+    value: object = payout
+    for part in name.split("."):
+        value = value.get(part) if isinstance(value, dict) else getattr(value, part, None)
+    return bool(value.strip()) if isinstance(value, str) else type(value) in (int, float)

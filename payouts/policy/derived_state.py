@@ -1,0 +1,288 @@
+"""From the evidence to a payout's state, and to whether and where it is sent next."""
+
+from collections import Counter
+from datetime import datetime, timedelta
+from math import ceil
+
+from msgspec import Struct
+
+from partners.errors import OUTAGE_CODES, ErrorCode
+from payouts.policy import not_found
+from payouts.policy.change import Change
+from payouts.policy.context import Offer
+from payouts.policy.references import numbers_left
+from payouts.policy.schedule import ask_again_soon_at, next_check_at
+from payouts.policy.snapshot import Payout, Transfer
+from payouts.policy.states import Reason, State
+from payouts.policy.transfer_status import (
+    LIVE,
+    TransferStatus,
+    allows_new_transfer,
+    allows_resend,
+    has_failed,
+    has_left,
+    is_beyond_asking,
+    is_debited,
+    is_owed_a_check,
+    last_active_at,
+    later,
+    never_taken,
+    rests_on_word_alone,
+    sends_in_doubt,
+    trouble,
+)
+
+MAX_FAILED_TRANSFERS = 3
+FRESH = timedelta(minutes=5)  # an older "not found" is asked for again before a resend
+STRIKES_PER_TURN = 5  # how long a payout stays with one struggling partner before it tries another again
+NUMBERS_FOR_PEOPLE = 2  # with only these left, a payout stays with its partner unless a person moves it
+
+# Sending the same again would meet the same answer, so a person decides.
+NEEDS_A_PERSON = (
+    ErrorCode.INSUFFICIENT_FUNDS,
+    ErrorCode.INVALID_ACCOUNT,
+    ErrorCode.RECIPIENT_LIMIT,
+    ErrorCode.INVALID_REQUEST,
+    ErrorCode.FATAL,
+)
+WAITED_OUT = (ErrorCode.AUTH, ErrorCode.PARTNER_OUTAGE, ErrorCode.RATE_LIMIT, ErrorCode.INSUFFICIENT_FUNDS)
+
+
+class NextSend(Struct, frozen=True):
+    offer: Offer
+    at: datetime
+    resend: Transfer | None = None  # None for a new transfer
+    ask_first: Transfer | None = None  # where set, `at` is the time of this check, and the send waits for its answer
+
+
+class DerivedState(Struct, frozen=True):
+    state: State
+    transfer: Transfer | None = None  # the one that the state is about
+    code: ErrorCode | None = None
+    reason: Reason | None = None
+    send: NextSend | None = None
+
+
+def outlook(change: Change, *, afresh: bool) -> DerivedState:
+    """`afresh` lets a dead letter be judged again. Otherwise it waits for a person, whatever the settings become."""
+    payout = change.payout
+    standings = [(each, change.standing(each)) for each in sorted(payout.transfers, key=last_active_at)]
+    last = standings[-1][0] if standings else None
+    if paid := next((each for each, is_ in standings if is_ is TransferStatus.PAID), None):
+        return DerivedState(State.PAID, paid)
+    if payout.course.paid_outside:
+        return DerivedState(State.PAID)
+    if payout.course.stopped:
+        return DerivedState(payout.course.stopped, last, payout.error_code)
+    if claim := payout.course.resend_claim:
+        is_silent = change.now >= claim.until
+        return (
+            DerivedState(State.UNSURE, last, reason=Reason.CLAIMED) if is_silent else DerivedState(State.SENDING, last)
+        )
+    if any(is_ in LIVE for _, is_ in standings):
+        return _while_live(change, standings)
+    returned = next((each for each, is_ in standings if is_ is TransferStatus.RETURNED), None)
+    if returned and not payout.course.is_said_to_be_paid:
+        return _once_checked(change, DerivedState(State.RETURNED, returned, returned.failure_code))
+    if payout.course.hold:
+        return DerivedState(State.HELD, last, reason=payout.course.hold)
+    if payout.state is State.DEAD_LETTER and not (afresh or payout.course.refunded):
+        return DerivedState(payout.state, last, payout.error_code, payout.reason)
+    seen = _while_unmoved(change, last)
+    return _once_checked(change, seen) if seen.state is State.FAILED else seen
+
+
+def _once_checked(change: Change, ending: DerivedState) -> DerivedState:
+    """The caller refunds on it, so no transfer may be unpaid on the word of a sender, or of a rule that is gone."""
+    for each in change.payout.transfers:
+        if each.evidence.unfounded or (
+            each.evidence.unchecked_since and change.standing(each) is TransferStatus.UNMOVED
+        ):
+            return DerivedState(State.UNSURE, each, each.failure_code, Reason.UNCONFIRMED_FAILURE)
+    return ending
+
+
+def _while_live(change: Change, standings: list[tuple[Transfer, TransferStatus]]) -> DerivedState:
+    live = [(each, is_) for each, is_ in standings if is_ in LIVE]
+    if revived := next((each for each, is_ in live if each.closed and is_ is not TransferStatus.DISPUTED), None):
+        return DerivedState(State.UNSURE, revived, reason=Reason.REVIVED)
+    if disputed := change.disputed:
+        payout = change.payout
+        # Against the partner's own word, a file changes no state. It only keeps people from acting.
+        is_denied = all(has_failed(each.evidence) or never_taken(each.evidence) for each in disputed)
+        if payout.state is State.DEAD_LETTER and is_denied and len(disputed) == len(live):
+            return DerivedState(payout.state, standings[-1][0], payout.error_code, payout.reason)
+        return DerivedState(State.UNSURE, disputed[-1], reason=Reason.DISPUTED)
+    transfer, is_ = next((pair for pair in live if pair[1] is TransferStatus.UNSURE), live[-1])
+    evidence = transfer.evidence
+    if is_ is TransferStatus.SENDING:
+        return DerivedState(State.SENDING, transfer)
+    if is_ is TransferStatus.PENDING:
+        is_duplicate = trouble(transfer) is ErrorCode.DUPLICATE
+        return DerivedState(State.PENDING, transfer, ErrorCode.DUPLICATE if is_duplicate else None)
+    if evidence.mismatch_at:
+        return DerivedState(State.UNSURE, transfer, reason=Reason.MISMATCH)
+    if evidence.failed_at:
+        return DerivedState(State.UNSURE, transfer, transfer.failure_code, Reason.UNCONFIRMED_FAILURE)
+    if evidence.acknowledged_at:
+        return DerivedState(State.UNSURE, transfer, reason=Reason.VANISHED)
+    if is_debited(evidence) and evidence.stated and later(evidence.not_found_at, evidence.stated.debited_at):
+        return DerivedState(State.UNSURE, transfer, reason=Reason.DISPUTED)
+
+    doubts = sends_in_doubt(evidence)
+    others_unmoved = all(is_ is TransferStatus.UNMOVED for each, is_ in standings if each is not transfer)
+    send = _resend_in_doubt(change, transfer) if others_unmoved else None
+    return DerivedState(State.UNSURE, transfer, doubts[-1].code if doubts else None, Reason.IN_DOUBT, send)
+
+
+def _resend_in_doubt(change: Change, transfer: Transfer) -> NextSend | None:
+    payout = change.payout
+    if (
+        not allows_resend(transfer.evidence, change.terms(transfer), change.now)
+        or not_found.may_be_past_resending(change, transfer)
+        or trouble(transfer) in (*NEEDS_A_PERSON, ErrorCode.DECLINED)
+        or _reason_to_stop(change)
+        or not any(offer.partner == transfer.partner for offer in _offers(change, transfer))
+    ):
+        return None
+    return _next_send(change, Offer(transfer.partner), transfer, payout.course.retry_at)
+
+
+def _while_unmoved(change: Change, last: Transfer | None) -> DerivedState:
+    payout = change.payout
+    recent = _since_retry(payout)
+    code = trouble(last) if last and recent else None
+    if payout.course.is_said_to_be_paid:  # so it is neither sent, nor failed and refunded
+        return DerivedState(
+            State.DEAD_LETTER, last, code, payout.reason if payout.state is State.DEAD_LETTER else Reason.HALTED
+        )
+    if declined := [transfer for transfer in recent if trouble(transfer) is ErrorCode.DECLINED]:
+        # The caller refunds a failed payout, so a weak refusal waits for its check.
+        is_weak = any(awaits_a_check(change, each) and not each.evidence.failed_at for each in declined)
+        return DerivedState(State.QUEUED if is_weak else State.FAILED, last, ErrorCode.DECLINED)
+    was_refunded = payout.course.refunded or (payout.course.refund_signalled and payout.course.paid_withdrawn)
+    if was_refunded and not any(awaits_a_check(change, each) for each in payout.transfers):
+        return DerivedState(State.FAILED, last, code)
+    if payout.course.paid_withdrawn:
+        return DerivedState(State.DEAD_LETTER, last, code, Reason.PAYMENT_WITHDRAWN)
+    # A failure with no known cause might recur for ever.
+    has_no_cause = last and recent and last.evidence.failed_at and code in (None, ErrorCode.UNRECOGNISED)
+    awaits_float = code is ErrorCode.INSUFFICIENT_FUNDS and payout.course.awaits_float
+    if (code in NEEDS_A_PERSON and not awaits_float) or has_no_cause:
+        return DerivedState(State.DEAD_LETTER, last, code)
+    if reason := _reason_to_stop(change):
+        return DerivedState(State.DEAD_LETTER, last, code, reason)
+    if sum(_counts_as_failed(transfer) for transfer in recent) >= MAX_FAILED_TRANSFERS:
+        return DerivedState(State.DEAD_LETTER, last, code, Reason.FAILED_REPEATEDLY)
+    offer = _best_offer(change, last)
+    if offer is None:
+        return DerivedState(State.DEAD_LETTER, last, code, Reason.NO_ROUTE)
+
+    stays = last is not None and last.partner == offer.partner
+    resend = None
+    if last and stays and not (payout.watched or last.closed) and last.provider_code == offer.provider_code:
+        is_unused = not (last.evidence.acknowledged_at or sends_in_doubt(last.evidence))
+        resend = last if is_unused else None
+    if last and not (resend or payout.watched) and numbers_left(payout) <= 0:
+        return DerivedState(State.DEAD_LETTER, last, code, Reason.OUT_OF_TRANSFERS)
+    return DerivedState(
+        State.QUEUED, last, code, send=_next_send(change, offer, resend, payout.course.retry_at if stays else None)
+    )
+
+
+def _next_send(change: Change, offer: Offer, resend: Transfer | None, wait_until: datetime | None) -> NextSend | None:
+    payout = change.payout
+    if payout.course.decision:
+        return None
+    # A payout's own age is its place in the queue, so the oldest go first.
+    at = max(payout.created_at, wait_until or payout.created_at)
+    for transfer in payout.transfers:
+        evidence, terms = transfer.evidence, change.terms(transfer)
+        if transfer is resend:
+            is_clear = allows_resend(evidence, terms, change.now)
+            is_fresh = later(evidence.not_found_at, change.now - FRESH)
+            is_fresh = is_fresh and not not_found.was_asked_elsewhere(change, transfer)
+            if is_clear and has_left(evidence) and not (payout.watched or is_fresh):
+                is_stale = evidence.not_found_at == evidence.asked_at
+                return NextSend(offer, at if is_stale else max(at, _ask_again_at(change, transfer)), resend, transfer)
+        else:
+            is_worth_asking = terms.can_check and rests_on_word_alone(evidence) and not is_beyond_asking(evidence)
+            is_clear = allows_new_transfer(transfer, terms) and not is_worth_asking
+        if not is_clear or awaits_a_check(change, transfer):
+            return NextSend(offer, max(at, _ask_again_at(change, transfer)), resend, transfer)
+    return NextSend(offer, at, resend)
+
+
+def awaits_a_check(change: Change, transfer: Transfer) -> bool:
+    """Someone has hinted that the partner knows more than we do, and it has not answered yet."""
+    evidence = transfer.evidence
+    may_have_it = has_left(evidence) or evidence.acknowledged_at is not None
+    return is_owed_a_check(evidence) and may_have_it and change.terms(transfer).can_check
+
+
+def _ask_again_at(change: Change, transfer: Transfer) -> datetime:
+    """At once if nobody has asked since the last news; then by the schedule, but not as rarely as it ends."""
+    evidence = transfer.evidence
+    times = [transfer.opened_at, evidence.first_failed_at, change.payout.course.retried_at]
+    news_at = max(at for at in (*times, *(send.over_at for send in evidence.sends)) if at)
+    if evidence.asked_at is None or evidence.asked_at <= news_at:
+        return news_at
+    if rests_on_word_alone(evidence) and not is_beyond_asking(evidence):
+        return ask_again_soon_at(transfer, change.terms(transfer))
+    return min(next_check_at(transfer, change.terms(transfer)), evidence.asked_at + FRESH)
+
+
+def _reason_to_stop(change: Change) -> Reason | None:
+    payout = change.payout
+    course = payout.course
+    if course.paid_withdrawn:
+        return Reason.PAYMENT_WITHDRAWN
+    if course.halted or course.refund_signalled or course.refunded or course.said_paid_outside:
+        is_marked = any(each.evidence.decided_unpaid_at for each in payout.transfers[-1:])
+        return Reason.MARKED_NOT_PAID if is_marked else Reason.HALTED
+    if change.has_expired:
+        return Reason.EXPIRED
+    attempts: dict[str, int] = {}
+    for transfer in payout.transfers:
+        sends = sum(later(send.began_at, payout.course.retried_at) for send in transfer.evidence.sends)
+        attempts[transfer.partner] = attempts.get(transfer.partner, 0) + sends
+        if (limit := change.terms(transfer).max_attempts) and attempts[transfer.partner] >= limit:
+            return Reason.OUT_OF_ATTEMPTS
+    return None
+
+
+def _since_retry(payout: Payout) -> list[Transfer]:
+    return [each for each in payout.transfers if later(last_active_at(each), payout.course.retried_at)]
+
+
+def _counts_as_failed(transfer: Transfer) -> bool:
+    """Not where the partner is merely unavailable to us, which is waited out however long it takes."""
+    if transfer.evidence.failed_at:
+        return transfer.failure_code not in WAITED_OUT
+    return trouble(transfer) is ErrorCode.UNRECOGNISED
+
+
+def _offers(change: Change, last: Transfer | None) -> list[Offer]:
+    if change.payout.watched:
+        return [Offer(last.partner)] if last else []
+    return change.world.offers(change.payout)
+
+
+def _best_offer(change: Change, last: Transfer | None) -> Offer | None:
+    offers = _offers(change, last)
+    if len(offers) < 2:
+        return offers[0] if offers else None
+    strikes = Counter[str]()
+    for transfer in _since_retry(change.payout):
+        codes = [transfer.failure_code, *(send.code for send in transfer.evidence.sends)]
+        strikes[transfer.partner] += sum(code in OUTAGE_CODES for code in codes) + _counts_as_failed(transfer)
+    current = last.partner if last and not last.closed else None
+    if current and numbers_left(change.payout) <= NUMBERS_FOR_PEOPLE:
+        offers = [offer for offer in offers if offer.partner == current] or offers
+
+    def rank(offer: Offer) -> tuple[bool, int, bool, int]:
+        is_unavailable = offer.partner in change.world.unavailable
+        turns = 0 if is_unavailable else ceil(strikes[offer.partner] / STRIKES_PER_TURN)
+        return is_unavailable, turns, offer.partner != current, offer.priority
+
+    return min(offers, key=rank)

@@ -1,0 +1,116 @@
+"""What a reply sets off beyond its payout's state: alerts, discrepancies, pauses, holds and waits."""
+
+from datetime import date, timedelta
+from hashlib import sha256
+from textwrap import shorten
+
+from msgspec.structs import replace
+
+from partners.errors import ErrorCode
+from partners.readings import CallKind, Reading, Verdict
+from partners.reply_shapes import shape_of
+from payouts.policy import dry_float
+from payouts.policy.change import THE_SENDERS, Change, Finding, PauseRow
+from payouts.policy.facts import Reply
+from payouts.policy.schedule import backoff
+from payouts.policy.snapshot import Evidence, Payout, Transfer
+from payouts.policy.states import AlertKind, DiscrepancyKind
+from payouts.policy.transfer_status import LIVE, TransferStatus, later
+
+MAX_SHAPE_CHARACTERS = 300
+OLD_NEWS = timedelta(days=1)  # if the trouble has lasted, a later reply will tell of it
+
+
+def notice_money(
+    change: Change, transfer: Transfer, was: TransferStatus, day: date | None = None, how: str = ""
+) -> None:
+    """Tells a person when money has moved against what our books said. A statement gives `day` and `how`."""
+    payout, now_is = change.payout, change.standing(transfer)
+    if now_is is TransferStatus.PAID:
+        transfer.failure_code = None  # so that the SLA does not count a failure that was taken back
+    if now_is is was or now_is is TransferStatus.DISPUTED:  # which has a discrepancy of its own
+        return
+    if now_is is TransferStatus.RETURNED:
+        detail = f"The partner took the payment back. {how}".strip()
+        change.discrepancy(transfer, Finding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=day))
+        evidence = transfer.evidence
+        if evidence.return_reported or later(evidence.paid_at, evidence.first_failed_at or change.now):
+            _clear_surprise(change, transfer)
+    elif now_is is TransferStatus.PAID:
+        if surprise := surprise_of_payment(change, transfer):
+            if transfer.evidence.stated and transfer.evidence.stated.debit:
+                transfer.evidence.note_stated(was_disputed=True)
+            change.discrepancy(transfer, replace(surprise, detail=f"{surprise.detail} {how}".strip(), day=day))
+    elif now_is in LIVE and transfer.closed:
+        payout.course.halted = True
+        change.alert(
+            AlertKind.REVIVED, transfer.partner, "A transfer that we had closed may still be paid. Sending has stopped."
+        )
+
+
+def note_returned_amount(payout: Payout, evidence: Evidence, reading: Reading) -> None:
+    if reading.amount and reading.amount < payout.amount and reading.currency in ("", payout.currency):
+        evidence.returned_amount = reading.amount
+
+
+def _clear_surprise(change: Change, transfer: Transfer) -> None:
+    """Its "paid" was old news, which its reversal had overtaken. What a statement has shown stays for a person."""
+    payout = change.payout
+    if any(each.evidence.stated for each in payout.transfers):
+        return
+    cleared = [(transfer, DiscrepancyKind.PAID_BUT_NOT_RECORDED)]
+    if len(change.paid) + payout.course.said_paid_outside < 2:
+        cleared += [(each, DiscrepancyKind.PAID_TWICE) for each in payout.transfers]
+    for each, kind in cleared:
+        change.clear(each, kind)
+
+
+def surprise_of_payment(change: Change, transfer: Transfer) -> Finding | None:
+    """For a transfer that has just turned out to be paid."""
+    payout = change.payout
+    if any(each is not transfer for each in change.paid):
+        detail = f"Two transfers of {payout.amount} {payout.currency} were both paid."
+        return Finding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE)
+    if payout.course.said_paid_outside:
+        detail = "The partner paid, and people say that it was also paid outside the desk."
+        return Finding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE)
+    if payout.course.refunded:
+        detail = "The recipient was paid, and the sender was refunded too."
+        return Finding(DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE)
+    if transfer.closed or payout.course.refund_signalled:
+        detail = f"A transfer that we had closed was paid, while the payout was {payout.state.in_words}."
+        return Finding(DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE)
+    return None
+
+
+def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:
+    payout, reading = change.payout, reply.reading
+    is_news = change.now - reply.ended_at < OLD_NEWS
+    if reading.code is ErrorCode.AUTH and reply.observation_id is None:
+        reason = "The partner refused our credentials or permissions."
+        change.rows.append(PauseRow(payout.id, transfer.partner, reason, reply.began_at))
+        change.alert(AlertKind.AUTH, transfer.partner, f"{reason} Sending is paused until someone resumes it.")
+    elif reading.code is ErrorCode.AUTH and is_news:
+        message = "The partner refused the watched sender's credentials or permissions."
+        change.alert(AlertKind.AUTH, transfer.partner, message, about=THE_SENDERS, at=reply.ended_at)
+    elif reading.code is ErrorCode.FATAL:
+        change.alert(AlertKind.FATAL, transfer.partner, "A call hit a bug. The log has the details.")
+    elif reading.code is ErrorCode.UNRECOGNISED:
+        shape = f"{reply.kind}, {shape_of(reading.status, reading.body)}"
+        message = f"No rule recognises a new kind of reply ({shorten(shape, MAX_SHAPE_CHARACTERS, placeholder=' …')})."
+        change.alert(AlertKind.UNRECOGNISED, transfer.partner, message, about=sha256(shape.encode()).hexdigest()[:16])
+
+    if reply.kind is not CallKind.SEND and reading.verdict is not Verdict.FAILED:
+        return
+    if reading.code is ErrorCode.INSUFFICIENT_FUNDS:
+        message = f"A payout was turned down for lack of {payout.currency} in our float."
+        if is_news:
+            change.alert(
+                AlertKind.INSUFFICIENT_FUNDS, transfer.partner, message, about=payout.currency, at=reply.ended_at
+            )
+        if not payout.watched:
+            dry_float.note_refusal(change, transfer, reply)
+    elif reading.verdict is not Verdict.ACCEPTED:
+        since = payout.course.retried_at
+        tries = sum(later(send.began_at, since) for each in payout.transfers for send in each.evidence.sends)
+        payout.course.retry_at = reply.ended_at + backoff(reading, change.terms(transfer), max(tries, 1), reply.id)

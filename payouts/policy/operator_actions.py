@@ -1,0 +1,138 @@
+"""What one person may do to a payout."""
+
+from msgspec.structs import replace
+
+from payouts.policy.change import Change
+from payouts.policy.facts import CheckNow, Move, NeverSend, NotAllowedError, Retry
+from payouts.policy.references import MAX_UNTRACED, numbers_left
+from payouts.policy.snapshot import Payout, Transfer
+from payouts.policy.states import NOT_OVER, Reason, State
+from payouts.policy.transfer_status import has_left
+
+DISPUTED = (
+    "The partner's statement shows a debit for it that was never refunded. "
+    "Two people must first mark it paid or not paid."
+)
+
+
+def check_now(change: Change, fact: CheckNow) -> None:
+    transfers = askable(change, change.live) or askable(change, change.payout.transfers)
+    if not transfers:
+        raise NotAllowedError("There is no transfer that a partner can be asked about.")
+    for transfer in transfers:
+        transfer.evidence.prompted_at = change.now
+    change.record("check.requested", fact.actor, fact.reason)
+
+
+def retry(change: Change, fact: Retry) -> None:
+    payout = change.payout
+    refuse_if_unseen(payout, fact.seen)
+    require_state(payout, State.DEAD_LETTER)
+    refuse_while_deciding(payout)
+    if fact.partner:
+        _pin(change, fact.partner)
+    if obstacle := obstacle_to_new_start(change) or lack_of_route(change, payout):
+        raise NotAllowedError(obstacle)
+    if takes_two_to_send(payout):
+        raise NotAllowedError("Its caller may have been told that it is over, so sending it again takes two people.")
+    start_afresh(change)
+    through = f"Through {fact.partner}. " if fact.partner else ""
+    change.record("payout.retried", fact.actor, f"{through}{fact.reason}")
+    change.announce("retry", fact.actor, fact.reason)
+
+
+def move(change: Change, fact: Move) -> None:
+    payout = change.payout
+    refuse_if_unseen(payout, fact.seen)
+    require_state(payout, State.QUEUED, State.HELD)
+    refuse_while_deciding(payout)
+    _pin(change, fact.partner)
+    payout.partner = fact.partner
+    change.record("payout.moved", fact.actor, f"To {fact.partner}. {fact.reason}")
+
+
+def never_send(change: Change, fact: NeverSend) -> None:
+    """The refund is a fact, whatever has become of the payout since it was shown."""
+    course = change.payout.course
+    require_state(change.payout, *NOT_OVER)
+    if course.refunded:
+        raise NotAllowedError("It is already marked never to be sent again.")
+    course.refunded = True
+    change.record("payout.never_send_again", fact.actor, fact.reason)
+    change.announce("never_send", fact.actor, fact.reason)
+
+
+def takes_two_to_send(payout: Payout) -> bool:
+    """It was once called paid, or a restore may have lost its refund or its resend."""
+    return payout.course.paid_withdrawn or payout.reason in (Reason.FAILED_UNSEEN, Reason.MAYBE_RESENT)
+
+
+def obstacle_to_new_start(change: Change) -> str:
+    payout = change.payout
+    if payout.course.refund_signalled:
+        return "The caller was already told that this payout is over, and may have refunded it."
+    if payout.course.refunded:
+        return "Its sender was refunded, so it is never sent again."
+    if payout.course.said_paid_outside:
+        return (
+            "Someone has said that it was paid outside the desk. Propose that again, to have it approved or rejected."
+        )
+    if change.disputed:
+        return DISPUTED
+    if payout.course.is_history:
+        return "It is imported history, and may have been settled long ago. If it was not, make it current first."
+    if change.has_expired:
+        return "The payout has expired."
+    if not payout.watched and numbers_left(payout) <= 0:
+        return f"No partner took its last {MAX_UNTRACED} transfers. Fail it, and order it under a new reference."
+    return ""
+
+
+def lack_of_route(change: Change, payout: Payout) -> str:
+    if payout.watched or change.world.offers(payout):
+        return ""
+    unmet = next((route.unmet(payout) for route in change.world.routes_for(payout)), {})
+    causes = "".join(f" {name}: {problem}." for name, problem in unmet.items())
+    return f"No partner has a route for this recipient.{causes}"
+
+
+def start_afresh(change: Change) -> None:
+    course = change.payout.course
+    course.halted, course.retried_at, course.retry_at = False, change.now, None
+    course.paid_withdrawn = False
+    for transfer in change.payout.transfers:
+        transfer.evidence.misses = 0
+
+
+def askable(change: Change, transfers: list[Transfer]) -> list[Transfer]:
+    return [
+        each
+        for each in transfers
+        if change.terms(each).can_check and (has_left(each.evidence) or not each.evidence.sends)
+    ]
+
+
+def refuse_if_unseen(payout: Payout, seen: str | None) -> None:
+    if seen not in (None, payout.sighting):
+        raise NotAllowedError("The payout has changed since it was shown.")
+
+
+def require_state(payout: Payout, *states: State) -> None:
+    if payout.state not in states:
+        raise NotAllowedError(f"It is {payout.state.in_words}.")
+
+
+def refuse_while_deciding(payout: Payout) -> None:
+    if payout.course.decision:
+        raise NotAllowedError("A decision on this payout is still open.")
+
+
+def _pin(change: Change, partner: str) -> None:
+    payout = change.payout
+    if payout.watched:
+        raise NotAllowedError("It is watched, so its own sender chooses the partner.")
+    if partner == payout.partner:
+        raise NotAllowedError("It is with that partner already.")
+    if not (partner and change.world.offers(replace(payout, pinned_partner=partner))):
+        raise NotAllowedError("That partner has no route for this recipient.")
+    payout.pinned_partner = partner

@@ -1,0 +1,243 @@
+"""What a transfer's evidence proves, and what it allows."""
+
+from datetime import datetime, timedelta
+from enum import Enum, auto
+
+from partners.errors import ErrorCode
+from partners.readings import Verdict
+from partners.terms import PartnerSettings
+from payouts.policy.snapshot import Evidence, Send, Transfer
+from payouts.policy.states import Debit
+
+MAX_RESENDS_IN_DOUBT = 3  # beyond this, another try is unlikely to teach anything
+MISSES_TO_GIVE_UP = 3  # one failed check may be a blip, so people's word alone counts only after these
+
+
+class TransferStatus(Enum):
+    SENDING = auto()
+    PENDING = auto()
+    UNSURE = auto()
+    DISPUTED = auto()  # it would be unmoved, but a statement shows a debit that nothing explains
+    UNMOVED = auto()  # the money did not move and will not, so the transfer may be closed
+    PAID = auto()
+    RETURNED = auto()
+
+
+LIVE = (TransferStatus.SENDING, TransferStatus.PENDING, TransferStatus.UNSURE, TransferStatus.DISPUTED)
+NOT_TAKEN = (Verdict.NEVER_SENT, Verdict.REFUSED)
+
+
+def later(this: datetime | None, than: datetime | None) -> bool:
+    """Whether `this` has happened, and after `than` if that has too."""
+    return this is not None and (than is None or this > than)
+
+
+def standing(transfer: Transfer, terms: PartnerSettings) -> TransferStatus:
+    evidence = transfer.evidence
+    if evidence.returned:
+        return TransferStatus.RETURNED
+    if evidence.paid_at:
+        reversed_ = later(evidence.failed_checked_at, _last_paid_at(evidence)) and is_read_enough(evidence)
+        reversed_ = reversed_ and not is_failure_outweighed(evidence)
+        return TransferStatus.RETURNED if reversed_ or evidence.decided_unpaid_at else TransferStatus.PAID
+    is_stated = evidence.stated and evidence.stated.mismatch_at  # which no "failed" takes back
+    if evidence.mismatch_at and (is_stated or not later(evidence.failed_checked_at, evidence.mismatch_at)):
+        return _unless_debited(evidence) if evidence.decided_unpaid_at else TransferStatus.UNSURE
+    if any(send.verdict is None for send in evidence.sends):
+        if not sends_in_doubt(evidence):
+            return TransferStatus.SENDING
+    elif _failure_stands(transfer) or evidence.decided_unpaid_at or never_taken(evidence) or _gone(evidence, terms):
+        return _unless_debited(evidence)
+    if evidence.failed_at or not evidence.acknowledged_at or later(evidence.not_found_at, evidence.acknowledged_at):
+        return TransferStatus.UNSURE
+    return TransferStatus.PENDING
+
+
+def _unless_debited(evidence: Evidence) -> TransferStatus:
+    return TransferStatus.DISPUTED if is_debited(evidence) else TransferStatus.UNMOVED
+
+
+def is_debited(evidence: Evidence) -> bool:
+    """A statement says that the money went, and neither the partner's "failed" nor two people explain that."""
+    stated = evidence.stated
+    return bool(stated and stated.debited_at and (stated.debit is Debit.FINAL or not has_failed(evidence)))
+
+
+def has_failed(evidence: Evidence) -> bool:
+    """The partner has said so since the last send that it took."""
+    return covers_sends(evidence, evidence.failed_at)
+
+
+def is_said_to_be_back(evidence: Evidence) -> bool:
+    """By a statement or a watched sender. Some vendors' checks go on saying "paid" of a payment that came back."""
+    return evidence.return_reported or bool(evidence.stated and evidence.stated.returned)
+
+
+def allows_new_transfer(transfer: Transfer, terms: PartnerSettings) -> bool:
+    """For an unmoved transfer. Paying by another way takes more proof than stopping does."""
+    evidence = transfer.evidence
+    if evidence.decided_unpaid_at:
+        return True
+    if evidence.failed_at:
+        checked_at = evidence.failed_checked_at
+        return covers_sends(evidence, checked_at) and not later(evidence.accepted_checked_at, checked_at)
+    return not has_left(evidence) or _not_found_since_last_send(evidence) or _gone(evidence, terms)
+
+
+def allows_resend(evidence: Evidence, terms: PartnerSettings, now: datetime) -> bool:
+    """Whether the same reference may go to the same partner again. The "not found" must also be fresh."""
+    if evidence.acknowledged_at or not evidence.sends or is_debited(evidence):
+        return False
+    if not has_left(evidence):
+        return True
+    if not _not_found_since_last_send(evidence):
+        return False
+    if not sends_in_doubt(evidence):
+        return True
+    resends = [send for send in evidence.sends if send.verdict is not Verdict.NEVER_SENT][1:]
+    return (
+        later(evidence.not_found_at, not_found_counts_from(evidence, terms))
+        and later(resend_deadline(evidence, terms), now)
+        and sum(send.verdict is Verdict.UNKNOWN for send in resends) < MAX_RESENDS_IN_DOUBT
+    )
+
+
+def not_found_counts_from(evidence: Evidence, terms: PartnerSettings) -> datetime | None:
+    """Until then, a send in doubt may still be on its way."""
+    doubts = sends_in_doubt(evidence)
+    wait = timedelta(seconds=terms.resend_after_seconds)
+    return max(send.surely_over_at for send in doubts) + wait if doubts else None
+
+
+def not_found_final_from(evidence: Evidence, terms: PartnerSettings) -> datetime | None:
+    if terms.not_found_final_seconds is None or not evidence.sends or not all_sends_ended(evidence):
+        return None
+    return max(send.surely_over_at for send in evidence.sends) + timedelta(seconds=terms.not_found_final_seconds)
+
+
+def not_found_confirms_from(evidence: Evidence, terms: PartnerSettings) -> datetime | None:
+    """From when our own "not found" bears out a watched sender's "failed". Never, once the transfer was seen alive."""
+    if evidence.unchecked_since is None or evidence.accepted_checked_at or evidence.paid_at:
+        return None
+    if any(send.verdict is Verdict.ACCEPTED for send in evidence.sends):
+        return None
+    if later(evidence.first_failed_at, evidence.first_acknowledged_at):
+        return None
+    if sends_in_doubt(evidence):
+        return not_found_final_from(evidence, terms)
+    # What it read as a failure may have been a timeout.
+    wait = max(terms.resend_after_seconds, terms.not_found_final_seconds or 0)
+    return evidence.unchecked_since + timedelta(seconds=wait)
+
+
+def resend_deadline(evidence: Evidence, terms: PartnerSettings) -> datetime | None:
+    """A resend must land while the vendor still remembers the first send in doubt."""
+    doubts = sends_in_doubt(evidence)
+    if not doubts or terms.refuses_duplicates_seconds is None:
+        return None
+    return doubts[0].surely_began_after + timedelta(seconds=terms.refuses_duplicates_seconds - terms.lease_seconds)
+
+
+def is_contested(evidence: Evidence) -> bool:
+    """The partner said "failed" after "paid", and no check has yet told which holds."""
+    if not (evidence.paid_at and evidence.failed_at) or is_failure_outweighed(evidence):
+        return False
+    return not later(_last_paid_at(evidence), evidence.failed_at)
+
+
+def is_beyond_asking(evidence: Evidence) -> bool:
+    return evidence.misses >= MISSES_TO_GIVE_UP
+
+
+def rests_on_word_alone(evidence: Evidence) -> bool:
+    """People decided that it was not paid, and no check has been answered since."""
+    return evidence.decided_unpaid_at is not None and not later(evidence.answered_at, evidence.decided_unpaid_at)
+
+
+def is_owed_a_check(evidence: Evidence) -> bool:
+    is_prompted = evidence.prompted_at is not None and not later(evidence.answered_at, evidence.prompted_at)
+    return is_prompted or evidence.unchecked_since is not None
+
+
+def trouble(transfer: Transfer) -> ErrorCode | None:
+    """What went wrong last."""
+    evidence = transfer.evidence
+    if evidence.failed_at:
+        return transfer.failure_code
+    return next((send.code for send in reversed(evidence.sends) if send.verdict is not None), None)
+
+
+def kind_of_reply(transfer: Transfer, code: ErrorCode) -> str | None:
+    """Of the latest reply that gave this code."""
+    evidence = transfer.evidence
+    if evidence.failed_at and transfer.failure_code is code:
+        return evidence.failure_reply
+    return next((send.reply for send in reversed(evidence.sends) if send.code is code), None)
+
+
+def sends_in_doubt(evidence: Evidence) -> list[Send]:
+    return [send for send in evidence.sends if send.verdict is Verdict.UNKNOWN]
+
+
+def all_sends_ended(evidence: Evidence) -> bool:
+    return all(send.ended for send in evidence.sends)
+
+
+def has_left(evidence: Evidence) -> bool:
+    return any(send.verdict is not Verdict.NEVER_SENT for send in evidence.sends)
+
+
+def last_send_over_at(evidence: Evidence) -> datetime:
+    return max(send.over_at for send in evidence.sends)
+
+
+def last_active_at(transfer: Transfer) -> datetime:
+    sends = transfer.evidence.sends
+    return sends[-1].began_at if sends else transfer.opened_at
+
+
+def _last_paid_at(evidence: Evidence) -> datetime | None:
+    return evidence.paid_checked_at if later(evidence.paid_checked_at, evidence.paid_at) else evidence.paid_at
+
+
+def is_failure_outweighed(evidence: Evidence) -> bool:
+    """A statement showed the payment after the partner had said "failed". Saying it again brings no money back."""
+    stated, failed_at = evidence.stated, evidence.first_failed_at
+    return bool(stated and failed_at and later(stated.paid_at, failed_at))
+
+
+def never_taken(evidence: Evidence) -> bool:
+    sends = evidence.sends
+    return bool(sends) and not evidence.acknowledged_at and all(send.verdict in NOT_TAKEN for send in sends)
+
+
+def _not_found_since_last_send(evidence: Evidence) -> bool:
+    return later(evidence.not_found_at, last_send_over_at(evidence))
+
+
+def _gone(evidence: Evidence, terms: PartnerSettings) -> bool:
+    final_from = not_found_final_from(evidence, terms)
+    return final_from is not None and not evidence.acknowledged_at and later(evidence.not_found_at, final_from)
+
+
+def _failure_stands(transfer: Transfer) -> bool:
+    evidence = transfer.evidence
+    if not (transfer.closed or is_read_enough(evidence)):
+        return False
+    if evidence.unchecked_since and transfer.failure_code is ErrorCode.DECLINED:  # or the caller would refund at once
+        return False
+    # A failure that no check has confirmed gives way to a later check that finds the transfer alive.
+    needs_check = sends_in_doubt(evidence) or later(evidence.accepted_checked_at, evidence.first_failed_at)
+    return covers_sends(evidence, evidence.failed_checked_at if needs_check else evidence.failed_at)
+
+
+def is_read_enough(evidence: Evidence) -> bool:
+    return not evidence.read_failure_twice or later(evidence.failed_checked_at, evidence.first_failed_at)
+
+
+def covers_sends(evidence: Evidence, failed_at: datetime | None) -> bool:
+    """A watched sender may use a reference again, and an old failure says nothing of the new send."""
+    if failed_at is None:
+        return False
+    taken = [send for send in evidence.sends if send.verdict not in NOT_TAKEN and send.code is not ErrorCode.DUPLICATE]
+    return not taken or failed_at >= taken[-1].began_at

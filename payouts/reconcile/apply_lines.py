@@ -1,0 +1,171 @@
+"""Tells the policy what statements show of transfers, and keeps each line's status in step with its answer."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import datetime, time, timedelta
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import F
+
+from partners.codes import in_decimals
+from partners.models import Partner
+from payouts import store
+from payouts.base import clock
+from payouts.jobs.queues import wake_dispatchers
+from payouts.models import Line
+from payouts.policy import decide
+from payouts.policy.change import Change
+from payouts.policy.facts import Movement, Statements
+from payouts.policy.snapshot import Payout
+from payouts.policy.statements import statuses
+from payouts.policy.states import LineKind
+from payouts.reconcile import coverage, lines
+from payouts.store import db
+from payouts.store.registry import load_registry
+
+AT_ONCE = 500  # transfers in one transaction
+
+TransferKey = tuple[str, int]
+
+_WITH_STATUS = """
+    SELECT DISTINCT l.payout_id::text, l.transfer_number
+    FROM payouts_statement AS s JOIN payouts_line AS l ON l.statement_id = s.id
+    WHERE s.partner = $1 AND s.counts AND l.status <> 'matched' AND l.status IN ({})
+"""
+_WITH_KEPT_REPLIES = (
+    "SELECT id::text FROM payouts_payout WHERE id = ANY($1::uuid[]) AND course -> 'kept_replies' <> '{}'"
+)
+_NEW = _WITH_STATUS.format("'new'") + "ORDER BY 1"
+# A debit that waits for its refund is overtaken by time alone. Matched lines are found through their few payouts.
+_OVERTAKEN = f"""{_WITH_STATUS.format("'waiting', 'differs'")} AND EXISTS (
+        SELECT FROM payouts_transfer AS t JOIN payouts_payout AS p ON p.id = t.payout_id
+        WHERE (t.payout_id, t.number) = (l.payout_id, l.transfer_number) AND (
+            t.milestones -> 'outcome' IS DISTINCT FROM t.evidence -> 'stated' -> 'outcome'
+            OR l.status = 'waiting' AND (t.milestones ? 'outcome' OR p.reason = 'disputed')))
+    UNION
+    SELECT l.payout_id::text, l.transfer_number
+    FROM payouts_payout AS p JOIN payouts_line AS l ON l.payout_id = p.id
+        JOIN payouts_statement AS s ON s.id = l.statement_id
+    WHERE p.state IN ('pending', 'unsure', 'dead_letter') AND p.course ?| '{{paid_withdrawn,refund_signalled}}'
+        AND s.partner = $1 AND s.counts AND l.status = 'matched'
+    ORDER BY 1"""
+
+
+class Heard(NamedTuple):
+    """What the policy made of one payout's lines."""
+
+    change: Change
+    updates: list[lines.Update]  # of the lines whose status it changes
+
+
+Listener = Callable[[list[Heard]], None]  # called in the transaction that writes them
+
+
+def hear_new(
+    partner: Partner, progress: Callable[[float], None] = lambda share: None, listener: Listener | None = None
+) -> None:
+    _hear_all(partner, db.execute(_NEW, [partner.slug]), progress, listener)
+
+
+def hear_waiting(partner: Partner, listener: Listener | None = None) -> None:
+    """Again, where a check or two people have since settled the transfer, or a later statement may have."""
+    _hear_all(partner, db.execute(_OVERTAKEN, [partner.slug]), lambda share: None, listener)
+
+
+def _hear_all(
+    partner: Partner, transfers: Sequence[TransferKey], progress: Callable[[float], None], listener: Listener | None
+) -> None:
+    for start in range(0, len(transfers), AT_ONCE):
+        progress(start / len(transfers))
+        hear(partner, hearable(transfers[start : start + AT_ONCE]), listener)
+
+
+def hearable(transfers: Sequence[TransferKey]) -> list[TransferKey]:
+    """A payout's kept replies would raise again, and fail the whole statement. Its lines wait until they are heard."""
+    parked = {id_ for (id_,) in db.execute(_WITH_KEPT_REPLIES, [[payout_id for payout_id, _ in transfers]])}
+    return [each for each in transfers if each[0] not in parked]
+
+
+def hear(partner: Partner, transfers: Collection[TransferKey], listener: Listener | None = None) -> None:
+    """The caller holds the partner's lock."""
+    if not transfers:
+        return
+    spans, stored = coverage.covered(partner.slug), lines_of(transfers)
+    left = {transfer: stored[transfer] for transfer in transfers}
+    while left:
+        with transaction.atomic():
+            tried = try_out(partner, left, spans)
+            written = store.write([each.change for each in tried if not each.change.is_empty])
+            heard = [each for each in tried if each.change.is_empty or each.change.payout.id in written]
+            lines.update(partner.slug, [update for each in heard for update in each.updates])
+            if listener:
+                listener(heard)
+            if written:
+                wake_dispatchers()
+        done = {each.change.payout.id for each in heard}
+        left = {transfer: own for transfer, own in left.items() if transfer[0] not in done}
+
+
+def try_out(
+    partner: Partner, shown: Mapping[TransferKey, list[Line]], spans: dict[str, list[coverage.Span]]
+) -> list[Heard]:
+    """Writes nothing. Each transfer has all of its lines, in order, and they need not be stored ones."""
+    world, facts = load_registry().world, _facts(partner, shown, spans)
+    payouts, now, heard = store.load("WHERE id = ANY($1::uuid[])", list(facts)), clock.now(), []
+    for payout in payouts:
+        change = decide(payout, facts[payout.id], world, now)
+        updates = [
+            lines.Update(line.statement_id, line.number, status)
+            for fact in facts[payout.id]
+            for line, status in zip(shown[payout.id, fact.transfer], statuses(change, fact), strict=True)
+            if status != line.status
+        ]
+        heard.append(Heard(change, updates))
+    return heard
+
+
+def unheard_of(partner: str, payout: Payout) -> list[Statements]:
+    """The lines that plainly agreed with us, which matter once what they agreed with is in question."""
+    unheard = [(payout.id, t.number) for t in payout.transfers if t.partner == partner and not t.evidence.stated]
+    stored = lines_of(unheard)
+    if not (shown := {transfer: stored[transfer] for transfer in unheard if transfer in stored}):
+        return []
+    return _facts(Partner.objects.get(slug=partner), shown, coverage.covered(partner))[payout.id]
+
+
+def _facts(
+    partner: Partner, shown: Mapping[TransferKey, list[Line]], spans: dict[str, list[coverage.Span]]
+) -> dict[str, list[Statements]]:
+    facts, lag = defaultdict[str, list[Statements]](list), coverage.lag_of(partner)
+    for (payout_id, number), own in shown.items():
+        facts[payout_id].append(Statements(number, tuple(_movement(line, partner, spans, lag) for line in own)))
+    return facts
+
+
+def lines_of(transfers: Collection[TransferKey]) -> defaultdict[TransferKey, list[Line]]:
+    found = Line.objects.filter(payout__in={UUID(payout_id) for payout_id, _ in transfers}, statement__counts=True)
+    by_transfer = defaultdict[TransferKey, list[Line]](list)
+    named = found.exclude(kind=LineKind.FEE).annotate(file=F("statement__name"))
+    for line in named.order_by("day", "at", "statement", "number"):
+        by_transfer[str(line.payout_id), line.transfer_number or 0].append(line)
+    return by_transfer
+
+
+def _movement(line: Line, partner: Partner, spans: dict[str, list[coverage.Span]], lag: timedelta) -> Movement:
+    latest = line.at or datetime.combine(line.day, time.max, partner.statement_zone)
+    is_watched_since = any(each.since <= latest and latest + lag <= each.until for each in spans.get(line.currency, ()))
+    return Movement(
+        kind=LineKind(line.kind),
+        amount=in_decimals(abs(line.amount), line.currency),
+        currency=line.currency,
+        sent_amount=line.sent_amount and in_decimals(line.sent_amount, line.sent_currency or ""),
+        sent_currency=line.sent_currency,
+        day=line.day,
+        latest=latest,
+        where=f"{line.file}, row {line.row}",  # type: ignore[attr-defined]
+        partner_reference=line.partner_reference or "",
+        is_other_account=line.is_other_account,
+        is_past_refund=line.kind == LineKind.RESERVED and is_watched_since,
+    )

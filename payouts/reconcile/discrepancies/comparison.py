@@ -1,0 +1,195 @@
+"""Our side of a discrepancy and the partner's, and where they differ."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from hashlib import sha256
+
+from partners.profiles import adapter_of
+from partners.readings import CallKind, Verdict
+from partners.rules import Response
+from payouts.models import Call, Discrepancy, Line, Payout, Suggestion, Transfer
+from payouts.models.fields import label
+from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind, LineKind
+from payouts.reconcile.discrepancies import lines
+
+FINAL_WORDS = (Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
+
+
+@dataclass
+class Said:
+    """What a line or a reply says of one movement."""
+
+    what: str
+    transfer_number: int | None
+    amount: Decimal | None
+    currency: str
+    account: str
+    is_payment: bool
+    is_return: bool
+    line: Line | None = None
+    reply: Call | None = None
+    differs: set[str] = field(default_factory=set)  # of what, amount, currency and account
+
+
+@dataclass
+class Sides:
+    discrepancy: Discrepancy
+    transfers: list[Transfer]
+    theirs: list[Said]
+
+    @property
+    def unknown_line(self) -> Line | None:
+        return self.theirs[0].line if self.theirs and not self.transfers else None
+
+    @property
+    def is_cut_short(self) -> bool:
+        return len(self.theirs) >= lines.MAX_LINES
+
+    @property
+    def is_missing(self) -> bool:
+        """Still, since a line may come after it was closed."""
+        is_shown = any(said.line and (said.is_payment or said.is_return) for said in self.theirs)
+        return self.discrepancy.kind == DiscrepancyKind.MISSING_AT_PARTNER and not is_shown
+
+    @property
+    def differs(self) -> set[str]:
+        return {"what"} if self.is_missing else {name for said in self.theirs for name in said.differs}
+
+    @property
+    def at_odds(self) -> Said | None:
+        """The one that best shows what disagrees."""
+        about = self.discrepancy.kind.removesuffix("_mismatch")
+        return max(self.theirs, key=lambda said: (about in said.differs, "what" in said.differs), default=None)
+
+    @property
+    def payments(self) -> int:
+        """A reply that a line repeats is not shown, so none is counted twice."""
+        return sum(said.is_payment for said in self.theirs)
+
+    @property
+    def sighting(self) -> str:
+        """Changes with anything that someone who closes it or approves that relies on."""
+        it = self.discrepancy
+        seen = [
+            *(it.id, it.detail, it.amount, it.outcome, it.outcome_amount, it.reason, it.decided_by, it.closed_at),
+            it.approval_id,
+            it.payout and it.payout.state,
+            [(said.line.pk, said.what) if said.line else said.what for said in self.theirs],
+        ]
+        return sha256(repr(seen).encode()).hexdigest()[:20]
+
+
+def sides_of(discrepancies: Sequence[Discrepancy]) -> list[Sides]:
+    """In a fixed number of queries, if each comes with its payout and its partner."""
+    payouts = {each.payout_id for each in discrepancies if each.payout_id}
+    transfers, their_lines, replies = defaultdict(list), defaultdict(list), defaultdict(list)
+    for transfer in Transfer.objects.filter(payout__in=payouts).select_related("partner").order_by("number"):
+        transfers[transfer.payout_id].append(transfer)
+    for line in lines.of_payouts(payouts).prefetch_related("statement"):
+        their_lines[line.payout_id, line.transfer_number].append(line)
+    for call in Call.objects.filter(payout__in=payouts, verdict__in=FINAL_WORDS, authenticated=True).order_by("id"):
+        replies[call.payout_id, call.transfer_number].append(call)
+    places = [(each.statement_id, each.line_number) for each in discrepancies]
+    unknown = {line.pk: line for line in lines.at_places(places).prefetch_related("statement")}
+
+    found = []
+    for discrepancy, place in zip(discrepancies, places, strict=True):
+        if (payout := discrepancy.payout) is None:
+            found.append(Sides(discrepancy, [], [_of_line(unknown[place], None)] if place in unknown else []))
+            continue
+        is_twice = discrepancy.kind == DiscrepancyKind.PAID_TWICE
+        ours = [each for each in transfers[payout.id] if is_twice or each.number == discrepancy.transfer_number]
+        theirs = []
+        for transfer in ours:
+            key = (payout.id, transfer.number)
+            theirs += _of_transfer(discrepancy, payout, transfer, their_lines[key], replies[key])
+        if is_twice:
+            _mark_further_payments(theirs)
+        found.append(Sides(discrepancy, ours, theirs))
+    return found
+
+
+def suggested(discrepancy: Discrepancy) -> list[tuple[Suggestion, Transfer]]:
+    """What our side of an unknown line may be. Whoever approves an outcome sees them all too."""
+    suggestions = list(discrepancy.suggestions.select_related("payout").order_by("payout", "transfer_number"))
+    transfers = {each.pk: each for each in Transfer.objects.filter(payout__in=[s.payout_id for s in suggestions])}
+    return [(each, transfers[each.payout_id, each.transfer_number]) for each in suggestions]
+
+
+def _of_transfer(
+    discrepancy: Discrepancy, payout: Payout, transfer: Transfer, its_lines: list[Line], replies: list[Call]
+) -> list[Said]:
+    """Its lines, and the partner's reply too where that says something that no line does."""
+    theirs = [_compared(_of_line(line, payout), discrepancy, payout) for line in its_lines]
+    if reply := _reply_behind(discrepancy, replies):
+        said = _compared(_of_reply(reply, transfer), discrepancy, payout)
+        alike = [each for each in theirs if (each.is_payment, each.is_return) == (said.is_payment, said.is_return)]
+        if not any(said.differs <= each.differs for each in alike):
+            theirs.append(said)
+    return theirs
+
+
+def _reply_behind(discrepancy: Discrepancy, replies: list[Call]) -> Call | None:
+    """The last of the right kind before it was opened. A watched sender's clock may be ahead, so else the next."""
+    is_return = discrepancy.kind == DiscrepancyKind.RETURNED
+    fitting = sorted(
+        (each for each in replies if (each.verdict != Verdict.PAID) == is_return), key=lambda c: c.began_at
+    )
+    before = [each for each in fitting if each.began_at <= discrepancy.opened_at]
+    return next(iter(before[-1:] + fitting), None)
+
+
+def _of_line(line: Line, payout: Payout | None) -> Said:
+    amount, currency, kind = abs(line.amount), line.currency, LineKind(line.kind)
+    if (
+        payout
+        and line.sent_currency == payout.currency
+        and line.sent_amount is not None
+        and (currency != payout.currency or line.sent_amount == payout.amount)
+    ):
+        amount, currency = line.sent_amount, payout.currency
+    return Said(
+        *(label(kind), line.transfer_number, amount, currency, line.account or ""),
+        is_payment=kind in PAYMENTS,
+        is_return=kind in RETURNS,
+        line=line,
+        differs={"account"} if line.is_other_account else set(),
+    )
+
+
+def _of_reply(reply: Call, transfer: Transfer) -> Said:
+    """Only the raw reply is kept, so its figures are read from it again."""
+    read = adapter_of(transfer.partner).read(CallKind(reply.kind), Response(reply.status or 0, reply.body))
+    is_other = read.account and transfer.account and read.account.lstrip("+") != transfer.account.lstrip("+")
+    return Said(
+        *(label(reply.verdict), reply.transfer_number, read.amount, read.currency, read.account),
+        is_payment=reply.verdict == Verdict.PAID,
+        is_return=reply.verdict != Verdict.PAID,
+        reply=reply,
+        differs={"account"} if is_other else set(),
+    )
+
+
+def _compared(said: Said, discrepancy: Discrepancy, payout: Payout) -> Said:
+    if said.is_payment or said.is_return:
+        if said.currency not in ("", payout.currency):
+            said.differs.add("currency")
+        elif said.amount not in (None, payout.amount):
+            said.differs.add("amount")
+    is_at_odds = {
+        DiscrepancyKind.PAID_BUT_NOT_RECORDED: said.is_payment,
+        DiscrepancyKind.RETURNED: said.is_return,
+        DiscrepancyKind.MISSING_AT_PARTNER: said.line and said.line.kind == LineKind.FAILED,
+    }
+    if is_at_odds.get(DiscrepancyKind(discrepancy.kind)):
+        said.differs.add("what")
+    return said
+
+
+def _mark_further_payments(theirs: list[Said]) -> None:
+    """One alone is the second where the first was made outside the desk."""
+    payments = [said for said in theirs if said.is_payment]
+    for said in payments[1:] or payments:
+        said.differs.add("what")

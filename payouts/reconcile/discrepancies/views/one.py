@@ -1,0 +1,142 @@
+"""One discrepancy's page, and the steps taken from it."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from payouts.approvals.uses import USES
+from payouts.models import ApprovalKind, Discrepancy
+from payouts.policy.facts import NotAllowedError
+from payouts.reconcile.discrepancies import lines, work
+from payouts.reconcile.discrepancies.comparison import sides_of, suggested
+from payouts.reconcile.discrepancies.filters import ids_in
+from payouts.reconcile.discrepancies.forms import NoteForm, OutcomeForm, OwnerForm, RecordForm
+from payouts.reconcile.discrepancies.waiting import visible
+from payouts.reconcile.discrepancies.wording import sentence
+from payouts.ui.access import may, needs, reporting, user_of
+from payouts.ui.forms import given_reason
+
+APPROVERS = USES[ApprovalKind.OUTCOME].approvers
+PROPOSED = "Proposed. A second person must approve it."
+
+
+@needs("view_payout")
+def discrepancy(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    return _page(request, discrepancy_id)
+
+
+@needs("reconcile")
+@require_POST
+def claim(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    if not work.claim(visible().filter(id=discrepancy_id), user=user_of(request)):
+        shown = _get(discrepancy_id)
+        messages.error(request, "This discrepancy is closed." if shown.closed_at else f"{shown.owner} has it.")
+    return redirect("discrepancy", discrepancy_id)
+
+
+@needs("reconcile")
+@require_POST
+def assign(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    if not (form := OwnerForm(request.POST)).is_valid():
+        messages.error(request, "Nothing was done. That person may not work on discrepancies.")
+    elif not work.assign(visible().filter(id=discrepancy_id), form.cleaned_data["owner"], user=user_of(request)):
+        messages.error(request, "This discrepancy is closed.")
+    return redirect("discrepancy", discrepancy_id)
+
+
+@needs("reconcile")
+@require_POST
+def note(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    if not (form := NoteForm(request.POST)).is_valid():
+        return _page(request, discrepancy_id, note_form=form)
+    work.add_note(_get(discrepancy_id), form.cleaned_data["text"], user=user_of(request))
+    return redirect("discrepancy", discrepancy_id)
+
+
+@needs("reconcile")
+@require_POST
+def decide(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    form = OutcomeForm(request.POST, discrepancy=_get(discrepancy_id))
+    if not form.is_valid():
+        return _page(request, discrepancy_id, form=form)
+    try:
+        is_closed = work.decide(discrepancy_id, **form.cleaned_data, seen=_seen(request), user=user_of(request))
+    except NotAllowedError as error:
+        messages.error(request, str(error))
+        return _page(request, discrepancy_id, form=form)  # with what was typed, under what there now is to see
+    messages.success(request, "Closed." if is_closed else PROPOSED)
+    return redirect("discrepancy", discrepancy_id)
+
+
+@needs(*APPROVERS)
+@require_POST
+def approve(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    with reporting(request, "Approved, and closed."):
+        work.approve(discrepancy_id, seen=_seen(request), user=user_of(request))
+    return redirect("discrepancy", discrepancy_id)
+
+
+@needs("reconcile", *APPROVERS)
+@require_POST
+def reject(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    with reporting(request, "The outcome is dropped, and the discrepancy stays open."):
+        work.reject(discrepancy_id, given_reason(request.POST), seen=_seen(request), user=user_of(request))
+    return redirect("discrepancy", discrepancy_id)
+
+
+@needs("reconcile")
+@require_POST
+def accept(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    with reporting(request):
+        shown = work.undecided(discrepancy_id, _seen(request))
+        chosen = shown.suggestions.filter(id__in=ids_in(request.POST.getlist("suggestion")))
+        messages.success(request, PROPOSED if work.accept(chosen, user=user_of(request)).proposed else "Matched.")
+    return redirect("discrepancy", discrepancy_id)
+
+
+@needs("reconcile")
+@require_POST
+def record(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    with reporting(request):
+        shown = work.undecided(discrepancy_id, _seen(request))
+        if (line := sides_of([shown])[0].unknown_line) is None:
+            raise NotAllowedError("Only an unknown line can be recorded as something else.")
+        if not (form := RecordForm(request.POST, line=line)).is_valid():
+            raise NotAllowedError("Nothing was done. Choose what it is, and say how you know.")
+        is_closed = work.record_as(shown.id, **form.cleaned_data, seen=_seen(request), user=user_of(request))
+        messages.success(request, "Recorded." if is_closed else PROPOSED)
+    return redirect("discrepancy", discrepancy_id)
+
+
+def _seen(request: HttpRequest) -> str:
+    return request.POST.get("seen", "")
+
+
+def _get(discrepancy_id: int) -> Discrepancy:
+    return get_object_or_404(visible().select_related("payout", "partner", "owner"), id=discrepancy_id)
+
+
+def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpResponse:
+    shown = _get(discrepancy_id)
+    (sides,) = sides_of([shown])
+    is_undecided = not (shown.closed_at or shown.outcome)
+    suggestions = [] if shown.closed_at else suggested(shown)
+    context = {
+        "discrepancy": shown,
+        "sides": sides,
+        "seen": sides.sighting,
+        "sentence": sentence(shown, sides.unknown_line, has_suggestions=bool(suggestions)),
+        "suggestions": suggestions,
+        "covering": lines.statements_covering(shown).order_by("id") if sides.is_missing else [],
+        "others": shown.payout.discrepancies.exclude(id=shown.id).order_by("id")[:10] if shown.payout else [],
+        "notes": shown.notes.order_by("id"),
+        "may_decide": is_undecided and may(request, "reconcile"),
+        "may_approve": any(may(request, permission) for permission in APPROVERS),
+        "form": OutcomeForm(discrepancy=shown),
+        "record_form": RecordForm(line=sides.unknown_line) if sides.unknown_line else None,
+        "owner_form": OwnerForm(initial={"owner": shown.owner}),
+    }
+    return render(request, "discrepancies/discrepancy.html", context | typed)

@@ -1,0 +1,155 @@
+"""The one way to change a payout: load its snapshot, let the policy decide, and write if nobody else has."""
+
+import logging
+from collections.abc import Sequence
+from datetime import timedelta
+
+import msgspec
+from django.db import transaction
+
+from payouts import models
+from payouts.base import clock
+from payouts.policy import decide, parking
+from payouts.policy.change import Change
+from payouts.policy.context import PolicyContext
+from payouts.policy.facts import Fact, Reply
+from payouts.policy.snapshot import Payout, Transfer
+from payouts.policy.states import AlertKind, Reason
+from payouts.store.db import execute, is_outage
+from payouts.store.registry import load_registry
+from payouts.store.sql import build
+
+log = logging.getLogger(__name__)
+
+MAX_RACES = 10
+PARKED_FOR = timedelta(minutes=10)  # then it is tried again, in case the bug has been fixed
+
+Row = tuple[str, str, str | None]  # a payout's id, and the JSON of it and of its transfers
+
+_decode = msgspec.json.Decoder(Payout).decode
+_decode_transfers = msgspec.json.Decoder(list[Transfer]).decode
+
+
+def select(clauses: str, parameters: Sequence[object]) -> list[Row]:
+    """`clauses` follow `FROM payouts_payout AS p`."""
+    transfers = "SELECT json_agg(t ORDER BY number)::text FROM payouts_transfer AS t WHERE t.payout_id = p.id"
+    return execute(
+        f"SELECT id::text, row_to_json(p)::text, ({transfers}) FROM payouts_payout AS p {clauses}", parameters
+    )
+
+
+def snapshot_of(row: Row) -> Payout:
+    _, payout_json, transfers_json = row
+    payout = _decode(payout_json)
+    if transfers_json:
+        payout.transfers = _decode_transfers(transfers_json)
+    return payout
+
+
+def load(clauses: str, *parameters: object) -> list[Payout]:
+    return [snapshot_of(row) for row in select(clauses, parameters)]
+
+
+def get(payout_id: str) -> Payout:
+    for payout in load("WHERE id = $1", payout_id):
+        return payout
+    raise models.Payout.DoesNotExist
+
+
+def write(changes: Sequence[Change]) -> set[str]:
+    """Returns the ids of the payouts that were written. The others have changed meanwhile, or already exist."""
+    written: set[str] = set()
+    for is_new in (True, False):
+        if alike := [change for change in changes if (change.before.version == 0) is is_new]:
+            sql, parameters = build(alike)
+            written.update(id_ for (id_,) in execute(sql, [each.decode() for each in parameters]))
+    for change in changes:
+        change.payout.version += change.payout.id in written
+    return written
+
+
+def apply(payout_id: str, fact: Fact, world: PolicyContext | None = None) -> Payout:
+    """A reply that is already stored changes nothing, so this may be repeated after a lost connection."""
+    while True:
+        payout = get(payout_id)
+        if isinstance(fact, Reply) and models.Call.objects.filter(payout_id=payout_id, id=fact.id).exists():
+            return payout
+        change = decide(payout, [fact], world or load_registry().world, clock.now())
+        if change.is_empty or write([change]):
+            return change.payout
+
+
+def apply_reply(payout_id: str, reply: Reply, world: PolicyContext | None = None) -> None:
+    """Stores a reply, whatever bug it meets. Only an outage raises, and then it may be repeated."""
+    try:
+        with transaction.atomic():
+            apply(payout_id, _with_state_of_float(payout_id, reply) if reply.lacks_funds else reply, world)
+    except Exception as error:
+        if is_outage(error):
+            raise
+        park(payout_id, error, [reply])
+
+
+def _with_state_of_float(payout_id: str, reply: Reply) -> Reply:
+    """A partner's refusals take turns until they are committed, so only one is the first, across all workers."""
+    execute("SELECT pg_advisory_xact_lock(hashtext('float'), hashtext($1))", [reply.partner])
+    holds = """
+        SELECT 1 FROM payouts_floathold AS h JOIN payouts_payout AS p USING (currency)
+        WHERE p.id = $1 AND h.partner = $2 AND h.country IN ('', p.recipient ->> 'country')"""
+    return msgspec.structs.replace(reply, float_is_held=bool(execute(holds, [payout_id, reply.partner])))
+
+
+def apply_to_all(rows: list[Row], fact: Fact, world: PolicyContext) -> list[Change]:
+    """Returns the changes that were written. A payout that raises is parked, and holds up no other."""
+    if not rows:
+        return []
+    try:
+        with transaction.atomic():
+            now = clock.now()
+            changes = [decide(snapshot_of(row), [fact], world, now) for row in rows]
+            written = write([change for change in changes if not change.is_empty])
+            return [change for change in changes if change.payout.id in written]
+    except Exception as error:
+        if is_outage(error):
+            raise
+        # The cause may only be a partner that is newer than `world`.
+        current = load_registry().world
+        if len(rows) == 1 and current.terms.keys() == world.terms.keys():
+            park(rows[0][0], error)
+            return []
+    half = len(rows) // 2
+    return apply_to_all(rows[:half], fact, current) + apply_to_all(rows[half:], fact, current)
+
+
+def apply_despite_races(rows: list[Row], fact: Fact, world: PolicyContext) -> None:
+    """For a sweep that passes each payout once. One that a worker changed meanwhile is loaded and tried again."""
+    for _ in range(MAX_RACES):
+        written = {change.payout.id for change in apply_to_all(rows, fact, world)}
+        left = {row[0]: row for row in rows if row[0] not in written}
+        if not (rows := [row for row in select("WHERE id = ANY($1::uuid[])", [list(left)]) if row != left[row[0]]]):
+            return
+
+
+def park(payout_id: str, error: Exception, replies: Sequence[Reply] = ()) -> None:
+    """Sets aside a payout that the policy cannot handle, with its replies, and pages. Its state stays as it is."""
+    log.error("A payout raised, and is parked", exc_info=error, extra={"payout": payout_id})
+    now, kind, message = clock.now(), AlertKind.FATAL, "A payout hit a bug and is parked. The log has the details."
+    kept = msgspec.json.encode(parking.keep(replies)).decode()
+    # A worker without the bug may have stored a reply meanwhile, and it cannot be stored twice.
+    execute(
+        """
+        WITH parked AS (
+            UPDATE payouts_payout
+            SET reason = $2, overdue = true, send_at = NULL, check_at = $3, version = version + 1,
+                check_partner = coalesce(check_partner, partner), resend_with = NULL,
+                course = course || jsonb_strip_nulls(jsonb_build_object(
+                    'parked_reason', nullif(reason, $2),
+                    'kept_replies', ($8::jsonb || coalesce(course -> 'kept_replies', '{}'))
+                        - ARRAY(SELECT id::text FROM payouts_call WHERE payout_id = $1)))
+            WHERE id = $1 RETURNING id, partner, concat($4::text, ':', partner) AS key),
+        listed AS (INSERT INTO payouts_alertpayout (key, payout_id, message, at) SELECT key, id, $6, $7 FROM parked)
+        INSERT INTO payouts_alert (key, kind, severity, partner, payout_id, message, opened_at)
+        SELECT key, $4, $5, partner, id, $6, $7 FROM parked ON CONFLICT DO NOTHING
+        """,
+        [payout_id, Reason.PARKED.value, now + PARKED_FOR, kind.value, kind.severity.value, message, now, kept],
+    )

@@ -1,0 +1,142 @@
+"""The partners as they are now: what is needed to call them, and what the policy is told of them."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+from typing import NamedTuple, cast
+
+import msgspec
+from django.db.models.expressions import RawSQL
+from django.utils.functional import SimpleLazyObject
+
+from partners import models as partner_models
+from partners.adapters.base import Adapter, Demands
+from partners.adapters.base import Corridor as VendorCorridor
+from partners.models import Partner
+from partners.profiles import Profile, destination_of, profile_of
+from payouts.base import clock
+from payouts.models import Breaker, Gate, Installation, SumsState, Transfer, UsedCredentials, Witness
+from payouts.policy.context import Corridor, PolicyContext, Recovery, Route, Start, Word
+from payouts.policy.states import State
+from payouts.policy.witnesses import WitnessHistory, WitnessOutcome
+
+DATABASE_START = "(extract(epoch FROM pg_postmaster_start_time()) * 1000)::bigint"
+
+
+class PartnerRegistry(NamedTuple):
+    profiles: dict[str, Profile]
+    world: PolicyContext
+
+
+def load_registry() -> PartnerRegistry:
+    installation = Installation.objects.annotate(started=RawSQL(DATABASE_START, ())).get()
+    partners = list(Partner.objects.all())
+    stored = list(partner_models.Route.objects.filter(partner__in=partners))
+    by_partner = defaultdict[str, list[partner_models.Route]](list)
+    for route in stored:
+        by_partner[route.partner_id].append(route)
+    profiles = {
+        each.slug: profile_of(each, all_paused=installation.paused, routes=by_partner[each.slug]) for each in partners
+    }
+    routes = defaultdict[Corridor, list[Route]](list)
+    for route in stored:
+        adapter, corridor = profiles[route.partner_id].adapter, (route.country, route.currency, route.method)
+        if adapter.objection(destination_of(route), profiles[route.partner_id].destinations):
+            continue
+        if (demands := _demands(adapter, VendorCorridor(*corridor))) is not None:
+            routes[corridor].append(_route(route, adapter, demands))
+    down = Gate.objects.filter(breaker=Breaker.OPEN).values_list("partner", flat=True)
+    world = PolicyContext(
+        installation=str(installation.identity),
+        terms={slug: profile.terms for slug, profile in profiles.items()},
+        routes=dict(routes),
+        unavailable=frozenset([*down, *(slug for slug, profile in profiles.items() if profile.paused)]),
+        clock=clock.state,
+        witnesses=cast("dict[str, WitnessHistory]", SimpleLazyObject(_witnesses)),  # which ordering never needs
+        sequence_floor=installation.sequence_floor,
+        recovery=_recovery(installation, profiles),
+        start=_start(installation, installation.started, profiles),
+    )
+    return PartnerRegistry(profiles, world)
+
+
+def _witnesses() -> dict[str, WitnessHistory]:
+    used, answered = defaultdict[str, list[UsedCredentials]](list), defaultdict[str, list[Witness]](list)
+    for credentials in UsedCredentials.objects.order_by("since", "id"):
+        used[credentials.partner_id].append(credentials)
+    for witness in Witness.objects.exclude(outcome=None):
+        answered[witness.partner_id].append(witness)
+    return {
+        slug: WitnessHistory(
+            tuple((each.fingerprint, each.since) for each in used[slug]),
+            {each.key: WitnessOutcome(each.outcome or "") for each in answered[slug]},
+            max((each.age_days for each in answered[slug] if each.outcome == WitnessOutcome.FOUND), default=0),
+        )
+        for slug in {*used, *answered}
+    }
+
+
+def _recovery(installation: Installation, profiles: dict[str, Profile]) -> Recovery | None:
+    if installation.recovery_began_at is None:
+        return None
+    searched = [each for slug, each in profiles.items() if installation.is_searched(slug)]
+    words = msgspec.convert(installation.partners_words, dict[str, Word])
+    return Recovery(installation.recovery_began_at, installation.recovery_ended_at, _takers(searched), words)
+
+
+def _start(installation: Installation, started: int, profiles: dict[str, Profile]) -> Start:
+    takers = _takers(list(profiles.values()))
+    if installation.database_start not in (None, started):  # and nothing has looked at this start yet
+        return Start(started, takers, datetime.max.replace(tzinfo=UTC))
+    head = str(installation.queue_head) if installation.queue_head else None
+    return Start(started, takers, installation.repeats_until, head)
+
+
+def _takers(profiles: list[Profile]) -> Callable[[Corridor], list[str]]:
+    @cache
+    def takers(corridor: Corridor) -> list[str]:
+        askable = (each for each in profiles if each.terms.can_check)
+        return [each.slug for each in askable if _demands(each.adapter, VendorCorridor(*corridor)) is not None]
+
+    return takers
+
+
+def _demands(adapter: Adapter, corridor: VendorCorridor) -> Demands | None:
+    """None where the adapter does not pay there."""
+    with suppress(ValueError):
+        return adapter.demands(corridor) if corridor.method in adapter.methods else None
+    return None
+
+
+def _route(route: partner_models.Route, adapter: Adapter, demands: Demands) -> Route:
+    requires = tuple(dict.fromkeys([*demands.details, *route.requires]))
+    given = (route.partner_id, route.provider, route.provider_code, route.priority)
+    return Route(*given, adapter.needs_provider, requires, demands.decimals)
+
+
+def create_installation() -> None:
+    Installation.objects.get_or_create()
+    SumsState.objects.get_or_create()
+
+
+def live_transfers(partner: Partner) -> int:
+    return Transfer.objects.filter(
+        partner=partner, payout__state__in=[State.SENDING, State.PENDING, State.UNSURE]
+    ).count()
+
+
+def stop_leasing(partner: Partner) -> None:
+    """Until this transaction ends, so that no transfer opens between a count and the change that rests on it."""
+    list(Gate.objects.select_for_update().filter(partner=partner))
+
+
+def object_to_repointing(partner: Partner, **_: object) -> str:
+    stop_leasing(partner)
+    count = live_transfers(partner)
+    return f"Transfers may still be paid ({count}), and only the old account can confirm them." if count else ""
+
+
+def partner_names() -> dict[str, str]:
+    return {partner.slug: str(partner) for partner in Partner.objects.all()}

@@ -1,0 +1,161 @@
+"""Reads the product's own books, to be compared with the vendors'."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import datetime
+from decimal import Decimal
+from typing import NamedTuple, ParamSpec, TypeVar
+
+from django.db import InterfaceError, OperationalError, connection
+
+from payouts.jobs.database_thread import DatabaseThread
+from payouts.models import AuditEntry, Discrepancy, Event, Installation, Payout, Proposal, ProposalState, Transfer
+from payouts.policy.states import NOT_OVER, DiscrepancyKind, State
+from payouts.recovery import keys
+from payouts.store import db, queries
+from project.devtools.drill import clock_steps, timing
+from project.devtools.drill.fixtures import NUMBER_DIGITS, number_of
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# It notes every change of state whatever code makes it, for the events to be checked against.
+_WITNESS = """
+    CREATE TABLE drill_states (id bigserial, payout_id uuid, state text);
+    CREATE FUNCTION drill_witness() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN INSERT INTO drill_states (payout_id, state) VALUES (NEW.id, NEW.state); RETURN NULL; END $$;
+    CREATE TRIGGER drill_new AFTER INSERT ON payouts_payout FOR EACH ROW EXECUTE FUNCTION drill_witness();
+    CREATE TRIGGER drill_changed AFTER UPDATE ON payouts_payout FOR EACH ROW WHEN (OLD.state <> NEW.state)
+        EXECUTE FUNCTION drill_witness()
+"""
+_PAYOUTS = f"""
+    SELECT id::text, right(recipient ->> 'account', {NUMBER_DIGITS})::int, state,
+        send_at IS NOT NULL OR check_at IS NOT NULL OR overdue OR state = 'dead_letter' OR course ? 'is_history',
+        string_to_array(states, ' '), watched
+    FROM payouts_payout LEFT JOIN (
+        SELECT payout_id, string_agg(state, ' ' ORDER BY id) AS states FROM drill_states GROUP BY 1
+    ) AS witnessed ON payout_id = id
+"""
+
+
+class Ours(NamedTuple):
+    id: str
+    number: int
+    state: State
+    is_tended: bool  # a call is due, or a person is called
+    entered: list[str]  # each state, by the witness
+    is_watched: bool = False
+
+
+class Found(NamedTuple):
+    """An open discrepancy."""
+
+    kind: DiscrepancyKind
+    partner: str
+    payout_id: str | None
+    amount: Decimal
+
+
+class Sent(NamedTuple):
+    """A transfer, with its payout's number and state."""
+
+    number: int
+    partner: str
+    reference: str
+    amount: Decimal
+    currency: str
+    state: State
+
+
+class Records:
+    def __init__(self) -> None:
+        self.thread = DatabaseThread()
+
+    async def read(self, query: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Waits for a database that is down."""
+        deadline = time.monotonic() + timing.PATIENCE
+        while True:
+            try:
+                return await self.thread.run(lambda: query(*args, **kwargs))
+            except (OperationalError, InterfaceError):
+                if time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(timing.POLL)
+
+
+def install_witness() -> None:
+    db.execute(_WITNESS)
+
+
+def payouts() -> list[Ours]:
+    return [Ours(id_, number, State(state), *rest) for id_, number, state, *rest in db.execute(_PAYOUTS)]
+
+
+def count(state: State) -> int:
+    return Payout.objects.filter(state=state).count()
+
+
+def has_leased_send(payout_id: str) -> bool:
+    return Payout.objects.filter(id=payout_id, state=State.SENDING).exists()
+
+
+def unacknowledged_transfers() -> list[Sent]:
+    columns = ("account", "partner", "reference", "payout__amount", "payout__currency", "payout__state")
+    rows = Transfer.objects.exclude(evidence__has_key="acknowledged_at").order_by("payout").values_list(*columns)
+    return [Sent(number_of(row[0]), row[1], row[2], row[3], row[4], State(row[5])) for row in rows]
+
+
+def step_clock(to: float) -> None:
+    connection.ensure_connection()
+    with connection.wrap_database_errors:
+        clock_steps.step(connection.connection, to)
+
+
+def is_recovering() -> bool:
+    return Installation.objects.get().is_recovering
+
+
+def has_no_search() -> bool:
+    return not queries.awaiting_lookup().exists()
+
+
+def has_no_start_check() -> bool:
+    return not Payout.objects.filter(state__in=NOT_OVER, course__has_key="start_check").exists()
+
+
+def suspended_keys() -> list[int]:
+    return list(keys.suspended().values_list("id", flat=True))
+
+
+def open_proposals() -> list[str]:
+    return [each.get_absolute_url() for each in Proposal.objects.filter(state=ProposalState.PROPOSED)]
+
+
+def count_lost_leases() -> int:
+    return Event.objects.filter(type="lease.lost").count()
+
+
+def count_acts(action: str) -> int:
+    return AuditEntry.objects.filter(action=action).count()
+
+
+def acts_of_people() -> dict[str, list[datetime]]:
+    """By payout."""
+    acts = defaultdict(list)
+    for payout_id, at in AuditEntry.objects.exclude(payout=None).values_list("payout", "at"):
+        acts[str(payout_id)].append(at)
+    return dict(acts)
+
+
+def discrepancies() -> list[Found]:
+    rows = Discrepancy.objects.filter(closed_at=None).values_list("kind", "partner", "payout", "amount")
+    return [Found(DiscrepancyKind(kind), slug, str(id_) if id_ else None, amount) for kind, slug, id_, amount in rows]
+
+
+def feed_horizon() -> tuple[int, int]:
+    """The oldest transaction that is open, and the next to begin."""
+    ends = "pg_snapshot_xmin(s)::text::bigint, pg_snapshot_xmax(s)::text::bigint"
+    ((oldest, next_),) = db.execute(f"SELECT {ends} FROM pg_current_snapshot() AS s")
+    return oldest, next_

@@ -1,0 +1,83 @@
+"""Waits, once the faults have stopped, until nothing more will happen by itself."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import timedelta
+
+from payouts import store
+from payouts.base import clock
+from payouts.models import StoredCallback
+from payouts.policy.schedule import OUTAGE_BACKOFF
+from payouts.policy.snapshot import Payout
+from payouts.policy.states import NOT_OVER, State
+from payouts.policy.transfer_status import last_send_over_at, later
+from project.devtools.drill import records, timing
+from project.devtools.drill.stage import Stage
+
+# The longest wait between two tries is 300 s, which a payout reaches only by seven outages in a row.
+SETTLE_SECONDS = 150
+# After a restart of the database, each of the drill's many partners is first asked for each waiting payout.
+START_CHECK_SECONDS = 600
+
+_OPEN = "WHERE state IN ('queued', 'sending', 'pending', 'unsure') OR check_at IS NOT NULL"
+
+
+async def settle(stage: Stage, given_up: Collection[str] = ()) -> set[str]:
+    """Returns the ids of the payouts that did not settle in time. It does not wait for those `given_up`."""
+    at_rest: set[tuple[str, int]] = set()
+    restless: set[str] = set()
+
+    async def is_still() -> bool:
+        is_busy = stage.vendors.unfinished or stage.sender.unfinished
+        was_quiet = not is_busy and not await stage.records.read(_has_callbacks)
+        restless.clear()
+        for payout in await stage.records.read(store.load, _OPEN):
+            if _is_at_rest(payout):
+                at_rest.add((payout.id, payout.tries))
+            if (payout.id, payout.tries) not in at_rest and payout.id not in given_up:
+                restless.add(payout.id)
+        return was_quiet and not restless
+
+    with suppress(timing.StuckError):
+        await timing.until(lambda: stage.records.read(records.has_no_start_check), "a restart", START_CHECK_SECONDS)
+        await timing.until(is_still, "everything to settle", SETTLE_SECONDS)
+    return restless
+
+
+async def catch_up_with_feed(stage: Stage) -> None:
+    """The feed stops below the oldest open transaction, so this waits out those that are open now."""
+    _, horizon = await stage.records.read(records.feed_horizon)
+
+    async def has_passed() -> bool:
+        oldest, _ = await stage.records.read(records.feed_horizon)
+        return oldest >= horizon
+
+    await timing.until(has_passed, "open transactions to end")
+    await stage.callers.read_feed()
+
+
+def _has_callbacks() -> bool:
+    return StoredCallback.objects.filter(apply_at__lte=clock.now()).exists()
+
+
+def _is_at_rest(payout: Payout) -> bool:
+    if payout.state not in NOT_OVER:  # it is waited for only until the check that a statement prompts has been made
+        is_far_off = later(payout.check_at, clock.now() + timedelta(seconds=timing.OVERDUE_AFTER))
+        return is_far_off or any(each.evidence.misses for each in payout.transfers)
+    return payout.course.is_history or _is_beyond_checks(payout) or _waits_as_its_vendor_asks(payout)
+
+
+def _waits_as_its_vendor_asks(payout: Payout) -> bool:
+    """After some failures a vendor wants an hour, which no setting shortens. No backoff of ours is so long."""
+    failed_at = payout.transfers[-1].evidence.failed_at if payout.transfers else None
+    return bool(failed_at and later(payout.send_at, failed_at + timedelta(seconds=2 * OUTAGE_BACKOFF[-1])))
+
+
+def _is_beyond_checks(payout: Payout) -> bool:
+    """The vendor contradicts itself, or no resend is allowed even by a "not found" that is past every deadline."""
+    if payout.state is not State.UNSURE or payout.send_at or payout.course.lease:
+        return False
+    evidence = payout.transfers[-1].evidence
+    if evidence.acknowledged_at:
+        return bool(evidence.mismatch_at) or later(evidence.not_found_at, evidence.acknowledged_at)
+    return later(evidence.not_found_at, last_send_over_at(evidence) + timedelta(seconds=timing.NOT_FOUND_FINAL))

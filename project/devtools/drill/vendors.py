@@ -1,0 +1,181 @@
+"""The sandbox as the drill runs it: in its own process, with the books in reach, and with unruly callbacks."""
+
+import asyncio
+import socket
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from random import Random
+from typing import ClassVar
+
+import aiohttp
+import msgspec
+
+from partners.sandbox.behaviour import Behaviour, Fault, Script
+from partners.sandbox.books import Books, Entry, Status
+from partners.sandbox.server import serving
+from partners.sandbox.twins import TWINS
+from partners.sandbox.vendor import Answer, Vendor
+from project.devtools.drill import faults, timing
+from project.devtools.drill.counters import Happening, Tally
+from project.devtools.drill.fixtures import Account, number_of
+
+REPLY_SECONDS = 0.02
+SETTLE_SECONDS = 0.2
+CALLBACKS_AT_ONCE = 4  # which leaves the web app room for callers and operators
+CALLBACK_LOST_CHANCE = 0.7  # so that checks have to settle most payouts
+CALLBACK_MISHAP_CHANCE = 0.15
+CALLBACK_AGAIN_SECONDS = 0.5
+
+
+class Ledger(Books):
+    """An account's books. It counts requests, and keeps none."""
+
+    def __init__(self, account: Account, vendors: "Vendors") -> None:
+        super().__init__(f"{vendors.seed} {account.slug}")
+        self.account, self._vendors = account, vendors
+        self.asked = Counter[str]()
+        self.drawn = Counter[Fault]()
+        # Each is for the next send of a payout, by its number.
+        self.fates: dict[int, Fault] = {}
+        self.held: dict[int, tuple[asyncio.Event, float | None]] = {}
+
+    def hold(self, number: int, seconds: float | None = None) -> asyncio.Event:
+        """The payout's next send stays on its way until the event is set, which it is after so many seconds."""
+        self.held[number] = (landing := asyncio.Event()), seconds
+        return landing
+
+    def log(self, kind: str, reference: str, body: str = "") -> None:
+        self.asked[kind] += 1
+        if kind == "send":
+            self._vendors.on_send()
+
+    def draw(self, script: Script) -> Fault:
+        self.drawn[fault := super().draw(script)] += 1
+        return fault
+
+
+class Vendors:
+    def __init__(self, accounts: Iterable[Account], seed: int, tally: Tally) -> None:
+        self.seed, self.tally, self.random = seed, tally, Random(f"{seed} vendors")
+        self.ledgers = {account.slug: Ledger(account, self) for account in accounts}
+        self.on_send: Callable[[], None] = lambda: None  # called before the send is answered
+        self.is_stormy = False
+        self.unfinished = 0  # late landings, outcomes and callbacks
+        self.session: aiohttp.ClientSession
+
+    @asynccontextmanager
+    async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
+        twins = [type(twin.__name__, (twin, _Unruly), {"vendors": self}) for twin in TWINS.values()]
+        connector = aiohttp.TCPConnector(limit=CALLBACKS_AT_ONCE)
+        async with aiohttp.ClientSession(connector=connector) as self.session, serving(listener, twins, self.ledgers):
+            yield
+
+    def misbehave(self, accounts: Iterable[Account], product: str) -> None:
+        """A twin's accounts share its faults, so that it meets each whichever account is in use."""
+        self.is_stormy = True
+        scripts = {
+            twin: [faults.script(each, self.random) for each in (faults.OF_SENDS, faults.OF_CHECKS)]
+            for twin in TWINS.values()
+        }
+        for account in accounts:
+            sends, checks = scripts[account.twin]
+            self.ledgers[account.slug].behaviour = Behaviour(
+                sends=sends,
+                checks=checks,
+                reply_seconds=REPLY_SECONDS,
+                settle_seconds=SETTLE_SECONDS,
+                late_seconds=timing.LATE,
+                currency=account.twin.sample.currency,
+                callback_url=f"{product}/callbacks/{account.slug}/",
+            )
+
+    def mistreat_the_sender(self, account: Account) -> None:
+        """It tells no lies, and calls nobody back."""
+        sends = Script(chances=dict.fromkeys(faults.OF_WATCHED_SENDS, faults.WATCHED_CHANCE))
+        checks = faults.script(faults.OF_CHECKS, self.random)
+        self.ledgers[account.slug].behaviour = Behaviour(
+            sends=sends, checks=checks, settle_seconds=SETTLE_SECONDS, late_seconds=timing.LATE
+        )
+
+    def calm_down(self) -> None:
+        self.is_stormy = False
+        for ledger in self.ledgers.values():
+            ledger.behaviour.sends = ledger.behaviour.checks = Script()
+
+    def befalls(self, chance: float) -> bool:
+        return self.is_stormy and self.random.random() < chance
+
+    def faults_injected(self) -> Counter[Fault]:
+        drawn = sum((ledger.drawn for ledger in self.ledgers.values()), Counter[Fault]())
+        return Counter({fault: drawn[fault] for fault in faults.OF_SENDS})
+
+    def entries(self) -> dict[int, list[tuple[str, Entry]]]:
+        """A copy of the books, by recipient. Each entry comes with its account."""
+        found = defaultdict(list)
+        for slug, ledger in self.ledgers.items():
+            for entry in ledger.entries.values():
+                found[number_of(entry.account)].append((slug, msgspec.structs.replace(entry)))
+        return dict(found)
+
+
+class _Unruly(Vendor):
+    """Goes between a twin and `Vendor`, so that the twin still decides what is called back."""
+
+    vendors: ClassVar[Vendors]
+
+    async def _take(self, books: Books, entry: Entry, fault: Fault) -> Answer:
+        assert isinstance(books, Ledger)
+        if held := books.held.pop(number := number_of(entry.account), None):
+            landing, seconds = held
+            if seconds:
+                asyncio.get_running_loop().call_later(seconds, landing.set)
+            await landing.wait()
+        answer = await super()._take(books, entry, books.fates.pop(number, fault))
+        if answer is Answer.ACCEPTED and fault is Fault.STALL:
+            outcome = self.vendors.random.choice([Status.PAID, Status.FAILED])
+            self.soon(timing.STALLED_FOR, self.conclude(books, entry, outcome))
+        return answer
+
+    async def call_back(self, entry: Entry) -> None:
+        if not entry.callback_url:
+            return
+        if entry.fault is Fault.NONE and self.vendors.befalls(CALLBACK_LOST_CHANCE):
+            self.vendors.tally[Happening.CALLBACK_LOST] += 1
+            return
+        older = self.describe(msgspec.structs.replace(entry, status=Status.PENDING))
+        await self.post(entry.callback_url, self.describe(entry))
+        if self.vendors.befalls(CALLBACK_MISHAP_CHANCE):
+            self._post_late(entry.callback_url, older, Happening.CALLBACK_REORDERED)
+
+    async def post(self, url: str, document: object) -> None:
+        await self._deliver(url, document)
+        if self.vendors.befalls(CALLBACK_MISHAP_CHANCE):
+            self._post_late(url, document, Happening.CALLBACK_REPEATED)
+
+    def soon(self, seconds: float, work: Coroutine[None, None, object]) -> asyncio.Task[None]:
+        task = super().soon(seconds, work)
+        self._count_unfinished(1)
+        task.add_done_callback(partial(self._count_unfinished, -1))
+        return task
+
+    def _count_unfinished(self, more: int, *_: object) -> None:
+        self.vendors.unfinished += more
+
+    def _post_late(self, url: str, document: object, happening: Happening) -> None:
+        """Late enough, at times, to come after a reversal's."""
+        self.soon(self.vendors.random.uniform(0, 1.5 * timing.LATE), self._deliver(url, document, happening))
+
+    async def _deliver(self, url: str, document: object, happening: Happening | None = None) -> None:
+        """Until it is taken: a lost answer to an M-Pesa check costs five minutes, which no setting shortens."""
+        body = msgspec.json.encode(document)
+        while True:
+            with suppress(aiohttp.ClientError, TimeoutError):
+                headers = self.callback_headers(url, body)
+                async with self.vendors.session.post(url, data=body, headers=headers, allow_redirects=False) as reply:
+                    if reply.status < 500:
+                        break
+            await asyncio.sleep(CALLBACK_AGAIN_SECONDS)
+        if happening:
+            self.vendors.tally[happening] += 1

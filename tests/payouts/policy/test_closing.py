@@ -1,0 +1,105 @@
+"""Another partner, a new reference or giving up all need the open transfer closed."""
+
+import pytest
+
+from payouts.policy.context import PolicyContext, Route
+from payouts.policy.facts import Retry
+from payouts.policy.references import derive_references
+from payouts.policy.snapshot import Recipient
+from tests.support.story import Story
+
+BOTH = ("a", "b")
+
+
+def test_a_fallback_takes_over_at_once_where_nothing_left():
+    story = Story(partners=BOTH).send("never_sent", "partner_outage").send("accepted")
+    assert story.partners == ["a", "b"]
+    assert [transfer.closed for transfer in story.payout.transfers] == [True, False]
+
+
+def test_after_a_refusal_the_fallback_waits_for_not_found():
+    story = Story(partners=BOTH).send("refused", "partner_outage").check("unknown", "partner_outage")
+    assert not story.will_send
+    assert story.check("not_found").send("accepted").partners == ["a", "b"]
+
+
+def test_a_transfer_in_doubt_stays_with_its_partner_until_the_vendors_deadline():
+    story = Story(partners=BOTH, not_found_final_seconds=900).send("unknown", "timeout").unavailable("a")
+    assert (story.wait(400).check("not_found").state, story.payout.partner) == ("unsure", "a")
+    assert story.wait(501).check("not_found").send("accepted").partners == ["a", "b"]
+
+
+def test_the_deadline_counts_from_the_last_send():
+    story = Story(not_found_final_seconds=900).send("unknown", "timeout").wait(800).check("not_found")
+    assert story.send("unknown", "timeout").wait(200).check("not_found").state == "unsure"
+
+
+def test_with_no_deadline_not_found_never_closes():
+    story = Story(partners=BOTH).send("unknown", "timeout").unavailable("a")
+    assert story.wait(10**6).check("not_found").state == "unsure"
+
+
+def test_a_send_that_never_ended_keeps_its_transfer_open():
+    story = Story(partners=BOTH, not_found_final_seconds=900)
+    story.lease("send")
+    assert story.unavailable("a").wait(5000).check("not_found").state == "unsure"
+
+
+def test_a_failure_by_callback_is_checked_before_a_new_transfer():
+    story = Story().send("accepted").callback("failed", "transient")
+    assert story.check("failed", "transient").send("accepted").partners == ["a", "a"]
+
+
+def test_a_failure_by_callback_is_checked_where_a_send_is_in_doubt():
+    story = Story().send("unknown", "timeout").callback("failed", "declined")
+    assert story.state == "unsure"
+    assert story.check("failed", "declined").state == "failed"
+
+
+def test_a_retried_dead_letter_is_checked_before_its_new_transfer():
+    story = Story().send("refused", "invalid_account").tell(Retry("one"))
+    assert story.check("not_found").send("accepted").partners == ["a", "a"]
+
+
+def test_a_pinned_payout_has_no_fallback():
+    story = Story(partners=BOTH, pinned="a").send("never_sent", "partner_outage").unavailable("a")
+    assert (story.state, story.payout.partner) == ("queued", "a")
+
+
+def test_waiting_never_decides():
+    story = Story()
+    for _ in range(200):
+        story.send("never_sent", "partner_outage")
+    assert (story.state, story.partners) == ("queued", ["a"])
+
+
+def test_max_attempts_makes_a_dead_letter_only_once_the_transfer_is_closed():
+    assert Story(max_attempts=1).send("never_sent", "transient").payout.reason == "out_of_attempts"
+    story = Story(max_attempts=1, not_found_final_seconds=900).send("unknown", "timeout").wait(301).check("not_found")
+    assert (story.state, story.will_send) == ("unsure", False)
+    assert story.wait(600).check("not_found").state == "dead_letter"
+
+
+def test_expiry_stops_sends_and_not_checks():
+    waiting = Story(expires_in=100).unavailable("a")
+    assert waiting.payout.check_at == waiting.payout.expires_at
+    assert (waiting.wait(101).state, waiting.payout.reason) == ("dead_letter", "expired")
+    story = Story(expires_in=100).send("unknown", "timeout").wait(301).check("not_found")
+    assert not story.will_send
+    assert story.check("paid").state == "paid"
+
+
+def test_references_are_derived_and_never_change_between_releases():
+    assert derive_references("here", "order-1", 1) == ("b73c3e17-f63b-4d4e-81bd-13450fc82191", "U2MJHI6EHYLP4673")
+    others = [("there", "order-1", 1), ("here", "order-2", 1), ("here", "order-1", 2), ("here", "order-1", 1)]
+    assert len({derive_references(*each) for each in others}) == 4
+
+
+@pytest.mark.parametrize(("provider", "code"), [("MTN", "MTN_ZM"), ("Airtel", "Airtel")])
+def test_the_route_for_a_provider_comes_before_the_route_for_any(provider, code):
+    payout = Story().payout
+    payout.recipient = Recipient("Amani", "ZM", "bank", "1", provider)
+    routes = [Route("a"), Route("a", "mtn", "MTN_ZM", priority=2)]
+    for ordered in (routes, routes[::-1]):
+        offers = PolicyContext("here", {}, {("ZM", "ZMW", "bank"): ordered}).offers(payout)
+        assert [offer.provider_code for offer in offers] == [code]

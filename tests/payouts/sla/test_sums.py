@@ -1,0 +1,329 @@
+"""The sums equal a recount of the books, whatever happens in whatever order."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
+from datetime import UTC, date, datetime, timedelta
+from io import StringIO
+from itertools import groupby, pairwise
+from math import ceil
+from random import Random
+from uuid import uuid4
+
+import pytest
+from django.core.management import call_command
+from django.db import OperationalError, connection
+from hypothesis import given
+from hypothesis import strategies as st
+
+from partners.models import Partner
+from payouts import models, store
+from payouts.base.calendar import DAY, HOUR, Calendar, Span
+from payouts.policy.facts import Reply, Rereads
+from payouts.sla import measures, outages, rebuilding, rollup, sums
+from payouts.sla.numbers import PERCENTILES, percentile
+from payouts.sla.reading import reading
+from payouts.sla.scope import Corridor, Scope
+from payouts.store import db
+from project.devtools.harness import payout, wait_for
+from tests.support import story
+from tests.support.desk import TIMEOUT, in_thread, observation
+from tests.support.sla import ACCEPTED, DOWN, PAID, UGANDA, failed, many, report
+
+# Each with a day on which its clocks change, if they do.
+ZONES = {
+    "Asia/Kolkata": date(2026, 6, 1),
+    "Asia/Kathmandu": date(2026, 1, 1),
+    "Europe/London": date(2026, 10, 25),
+    "America/Havana": date(2026, 11, 1),  # midnight comes twice
+    "America/Santiago": date(2026, 9, 6),  # or not at all
+    "Australia/Lord_Howe": date(2026, 4, 5),  # by half an hour
+}
+STRANGE = {"status": 200, "body": "{}"}
+SENDS = [ACCEPTED, ACCEPTED, PAID, TIMEOUT, TIMEOUT, DOWN, DOWN, STRANGE, {"verdict": "refused", "code": "rate_limit"}]
+LATER = [PAID, PAID, ACCEPTED, TIMEOUT, failed("declined"), failed("partner_outage"), {"verdict": "returned"}]
+MS = timedelta(milliseconds=1)
+
+
+def rounded(ms):
+    step = next((step for top, step in measures.ROUNDING_MS.items() if ms <= top), 3_600_000)
+    return ceil(ms / step) * step
+
+
+class Books:
+    """A recount of the calls, and of the milestones that the policy's own tests vouch for."""
+
+    def __init__(self):
+        payouts = {each.id: each for each in models.Payout.objects.all()}
+        calls = list(models.Call.objects.all())
+        superseded = {call.rereads for call in calls}
+        self.attempts, self.transfers = [], []
+        for transfer in models.Transfer.objects.all():
+            of = payouts[transfer.payout_id]
+            where = (transfer.partner_id, of.recipient["country"], of.currency, of.recipient["method"])
+            own = [call for call in calls if (call.payout_id, call.transfer_number) == transfer.pk]
+            for call in own:
+                if call.kind == "send" and call.id not in superseded:
+                    code = (call.verdict == "accepted" and self._failure(call, own, transfer)) or call.code or ""
+                    self.attempts.append((where, call.began_at, code, call))
+            times = {name: datetime.fromisoformat(at) for name, at in transfer.milestones.items() if name[-3:] == "_at"}
+            self.transfers.append((where, times["began_at"], transfer.milestones | times, of, own))
+
+    @staticmethod
+    def _failure(send, calls, transfer):
+        sends = [call for call in calls if call.kind == "send"]
+        last_at = max(call.began_at for call in sends if call.verdict not in ("never_sent", "refused"))
+        failures = sorted((call.began_at, call.code, call.ended_at) for call in calls if call.verdict == "failed")
+        is_first = send.began_at == min(call.began_at for call in sends)
+        still_stands = is_first or any(ended_at >= send.began_at for *_, ended_at in failures)
+        before_the_resend = (code for at, code, _ in failures if send.began_at <= at < last_at)
+        return next(before_the_resend, still_stands and transfer.failure_code)
+
+    def tallies(self, scope):
+        def within(rows):
+            wanted = (scope.partner.slug, *scope.corridor)
+            return [
+                rest
+                for where, at, *rest in rows
+                if scope.since <= at < scope.until and all(a in ("", b) for a, b in zip(wanted, where, strict=True))
+            ]
+
+        found = {measure: Counter() for measure in measures.MEASURES}
+        for code, call in within(self.attempts):
+            found[measures.ATTEMPTS][code] += 1
+            if call.timed and call.verdict != "never_sent":
+                found[measures.REPLY_MS][str(rounded(call.duration_ms))] += 1
+        for marks, of, calls in within(self.transfers):
+            outcome = marks.get("outcome", "open")
+            found[measures.TRANSFERS][f"{outcome}:{of.currency}"] += 1
+            found[measures.VALUE][f"{outcome}:{of.currency}"] += of.amount
+            found[measures.CALLS].update(f"{call.kind}:{call.code or ''}" for call in calls if not call.rereads)
+            if outcome != "open" and any(call.kind == "send" for call in calls):
+                took = max(ceil((marks["final_at"] - marks["began_at"]) / MS), 0)
+                found[measures.FINAL_MS][str(rounded(took))] += 1
+            if marks.get("is_owed"):
+                found[measures.MINUTES_TO_PAY][str(ceil(took / 60_000)) if outcome in ("paid", "returned") else ""] += 1
+            if "unsure_at" in marks:
+                lasted = "sure_at" in marks and str(rounded(ceil((marks["sure_at"] - marks["unsure_at"]) / MS)))
+                found[measures.UNSURE_MS][lasted or ""] += 1
+        return found
+
+    def outages(self):
+        found = set()
+        for slug in ("main", "other"):
+            seen = sorted(
+                (at, code in ("partner_outage", "timeout")) for where, at, code, _ in self.attempts if where[0] == slug
+            )
+            good = {at for at, is_bad in seen if not is_bad}
+            for is_bad, run in groupby(seen, lambda each, good=good: each[0] not in good):
+                parts = [[]]
+                for at, _ in run:
+                    if parts[-1] and at - parts[-1][-1] > timedelta(minutes=15):
+                        parts.append([])
+                    parts[-1].append(at)
+                found |= {(slug, part[0], part[-1]) for part in parts if is_bad and len(part) >= 5}
+        return found
+
+
+class Weather:
+    """Random things that befall the books and the job."""
+
+    def __init__(self, desk, monkeypatch, zone):
+        self.desk, self.monkeypatch, self.zone, self.random = desk, monkeypatch, zone, Random(zone)
+        self.midnight = Calendar(zone).start_of(ZONES[zone])
+
+    def moment(self):
+        near = self.midnight + self.random.choice([-24, 0, 0, 1, 2, 23, 24, 25, 48]) * HOUR
+        spread = self.random.choice([0, 0.000001, 600, 600, 5400, 80_000])
+        return near + timedelta(seconds=self.random.uniform(-spread, spread))
+
+    def _observation(self, kind, replies, at):
+        number = self.random.randrange(150)
+        theirs = payout(number, "theirs") | (UGANDA if number % 3 == 0 else {})
+        where = {
+            "partner": "other" if number % 5 == 0 else "main",
+            "transfer": f"t{number}/{self.random.random() > 0.9}",
+        }
+        ms = self.random.choice([None, 0, 10, 11, 999, 1001, self.random.randrange(90_000)])
+        return observation(kind, self.random.choice(replies), at=at, payout=theirs, duration_ms=ms, **where)
+
+    def sends(self):
+        self.desk.observe(*(self._observation("send", SENDS, self.moment()) for _ in range(12)))
+
+    def outage(self):
+        began = self.moment()
+        self.desk.observe(*(self._observation("send", [DOWN], began + n * timedelta(seconds=90)) for n in range(8)))
+
+    def late_news(self):
+        kinds = self.random.choices(["check", "callback"], k=12)
+        self.desk.observe(*(self._observation(kind, LATER, self.moment()) for kind in kinds))
+
+    def reread(self):
+        calls = models.Call.objects.all()
+        strange = calls.filter(kind="send", code="unrecognised").exclude(
+            id__in=calls.exclude(rereads=None).values("rereads")
+        )
+        for call in strange.order_by("began_at", "duration_ms")[:2]:
+            reply = Reply(
+                id=str(uuid4()),
+                partner=call.partner_id,
+                transfer=store.get(str(call.payout_id)).transfer(call.transfer_number).reference,
+                kind=story.CallKind.SEND,
+                began_at=call.began_at,
+                ended_at=call.ended_at,
+                reading=story.reading("refused", "recipient_limit"),
+                rereads=str(call.id),
+            )
+            store.apply(str(call.payout_id), Rereads((reply,), call.ended_at))
+
+    def jobs_at_once(self):
+        with ThreadPoolExecutor(3) as pool:
+            jobs = [pool.submit(in_thread(rollup.count_changes)) for _ in range(2)]
+            jobs.append(pool.submit(in_thread(rebuilding.go_on_summing), 0.01))
+            self.late_news()
+            for job in jobs:
+                job.result()
+
+    def crash(self):
+        def add_and_die(*given, add=sums.add):
+            add(*given)
+            db.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+
+        self.sends()
+        with self.monkeypatch.context() as patch:
+            patch.setattr(sums, "add", add_and_die)
+            with pytest.raises(OperationalError):
+                rollup.count_changes()
+        connection.close()
+
+    def half_a_rebuild(self):
+        """Leaves sums of another zone beyond the point that it reaches."""
+        rollup.count_changes()
+        rebuilding.follow_zone("UTC")
+        rebuilding.go_on_summing()
+        rebuilding.follow_zone(self.zone)
+        while (state := models.SumsState.objects.get()).summed_until < self.midnight:
+            rebuilding._step(state)
+
+    def scopes(self):
+        partners, edges = list(Partner.objects.all()), [self.midnight + days * DAY for days in (-3, -1, 0, 1, 4)]
+        corridors = [Corridor(), Corridor(), Corridor("UG"), Corridor(currency="ZMW"), Corridor(method="bank")]
+        stretches = [
+            (edges[0], edges[-1]),
+            *(sorted(self.random.sample([*edges, self.moment(), self.moment(), self.moment()], 2)) for _ in range(25)),
+        ]
+        return [Scope(self.random.choice(partners), *each, self.random.choice(corridors)) for each in stretches]
+
+
+def assert_sums_equal_the_books(scopes):
+    rollup.count_changes()
+    books = Books()
+    with reading() as reader:
+        read = {measure: reader.tallies(scopes, measure) for measure in measures.MEASURES}
+    for number, scope in enumerate(scopes):
+        assert {measure: read[measure][number] for measure in read} == books.tallies(scope), scope
+    assert sorted(models.Outage.objects.values_list("partner", "began_at", "ended_at")) == sorted(books.outages())
+    return books
+
+
+@pytest.mark.parametrize("zone", ZONES)
+def test_sums_equal_a_recount(desk, monkeypatch, zone):
+    desk.uncheckable()
+    desk.uncheckable("other")
+    monkeypatch.setattr(rollup, "BATCH", 20)
+    monkeypatch.setattr(rebuilding, "ROWS_PER_STEP", 25)
+    rebuilding.follow_zone(zone)
+    rebuilding.go_on_summing()
+    weather = Weather(desk, monkeypatch, zone)
+    happenings = [weather.sends, weather.outage, weather.late_news, weather.reread, weather.jobs_at_once, weather.crash]
+    for turn, chances in [(None, happenings), (weather.half_a_rebuild, happenings[:4]), (None, happenings)]:
+        if turn:
+            turn()
+        for happen in weather.random.sample(2 * chances, 2 * len(chances)):
+            happen()
+        books = assert_sums_equal_the_books(weather.scopes())
+    rebuilding.go_on_summing()
+    assert_sums_equal_the_books(weather.scopes())
+    assert books.outages()
+    assert any(call.rereads for *_, call in books.attempts)
+
+
+def test_sums_equal_a_recount_of_our_own_sends_with_retries_and_a_fallback(desk):
+    vendor = desk.partner()
+    desk.partner("other", priority=2)
+    vendor.next_sends(
+        "drop_reply", "glitch", "html_502", "blocked", "lose_request", "provider_closed", "strange_status"
+    )
+    desk.order_many(20)
+    desk.start()
+    wait_for(lambda: desk.count("paid") == 19)
+    desk.stop()
+    models.Outage.objects.filter(by_breaker=True).delete()
+    now = datetime.now(UTC)
+    books = assert_sums_equal_the_books([Scope(each, now - 3 * DAY, now + DAY) for each in Partner.objects.all()])
+    assert len({code for _, _, code, _ in books.attempts}) > 4
+
+
+def test_news_that_comes_in_the_middle_of_a_rebuilds_step_is_not_lost(desk, monkeypatch):
+    def meanwhile(*_):
+        desk.watch(PAID, at=began)
+        wait([pool.submit(in_thread(rollup.count_changes))], timeout=0.3)
+
+    desk.uncheckable()
+    began = datetime(2026, 6, 1, tzinfo=UTC)
+    rebuilding.start_summing_afresh()
+    with ThreadPoolExecutor(2) as pool:
+        monkeypatch.setattr(outages, "find_all_again", lambda *_: pool.submit(in_thread(meanwhile)).result())
+        rebuilding.go_on_summing()
+    assert assert_sums_equal_the_books([Scope(Partner.objects.get(), began, began + DAY)]).attempts
+
+
+def test_one_command_mends_damaged_sums(desk):
+    desk.uncheckable()
+    began = datetime(2026, 6, 1, tzinfo=UTC)
+    report(desk, many(9, began, DOWN), many(30, began + HOUR, ACCEPTED, (5, PAID), apart=7 * HOUR))
+    models.Sum.objects.filter(key="").update(total=77)
+    models.Sum.objects.filter(measure="value").delete()
+    models.CountedAttempt.objects.filter(at__gt=began + DAY).delete()
+    models.CountedTransfer.objects.update(final_ms=1)
+    models.Outage.objects.update(ended_at=began + DAY)
+    scopes = [Scope(Partner.objects.get(), began, began + 20 * DAY)]
+    with pytest.raises(AssertionError):
+        assert_sums_equal_the_books(scopes)
+    call_command("rebuildsla", stdout=(said := StringIO()))
+    assert said.getvalue() == "Rebuilt the SLA from 39 payouts.\n"
+    assert_sums_equal_the_books(scopes)
+    assert models.SumsState.objects.get().summed_until is None
+
+
+def test_whole_days_and_hours_come_from_the_sums(desk):
+    desk.uncheckable()
+    rebuilding.follow_zone("Asia/Kolkata")
+    rebuilding.go_on_summing()
+    midnight = datetime(2026, 5, 31, 18, 30, tzinfo=UTC)
+    report(desk, many(50, midnight, PAID, apart=HOUR))
+    models.CountedAttempt.objects.all().delete()
+    with reading() as reader:
+        scope = Scope(Partner.objects.get(), midnight, midnight + 27 * HOUR)
+        assert reader.tallies([scope], measures.ATTEMPTS) == [{"": 27}]
+
+
+@given(st.sampled_from(sorted(ZONES)), st.integers(-5000, 5000), st.integers(0, 8000))
+def test_a_stretch_is_covered_once_by_whole_spans(zone, start_minutes, minutes):
+    calendar = Calendar(zone)
+    since = calendar.start_of(ZONES[zone]) + timedelta(minutes=start_minutes)
+    until = since + timedelta(minutes=minutes)
+    pieces = list(calendar.cover(since, until, list(Span)))
+    assert [piece[1:] for piece in pieces] == list(pairwise([since, *(end for *_, end in pieces)]))
+    assert (pieces[-1][2] if pieces else since) == until
+    for span, start, end in pieces:
+        assert (
+            end - start < 2 * HOUR
+            if span is None
+            else [calendar.around(span, at)[0] for at in (start, end)] == [start, end]
+        )
+
+
+@given(st.lists(st.integers(0, 10**9), min_size=1), st.sampled_from(PERCENTILES))
+def test_a_percentile_is_the_true_one_rounded_up(times, rank):
+    true = sorted(times)[-(-len(times) * rank // 100) - 1]
+    assert percentile(Counter(str(rounded(ms)) for ms in times), rank) == rounded(true) * MS
