@@ -11,7 +11,7 @@ from django.db.models.functions import Now
 from partners.adapters.registry import ADAPTERS
 from partners.model_fields import ChangedAtField
 from partners.own_rules.models import OwnRule as OwnRule
-from partners.terms import DAY_SECONDS
+from partners.settings import DAY_SECONDS
 
 MAX_TIMEOUT_SECONDS = 120  # a stopping worker waits this long for its calls, twice over
 MAX_WAIT_SECONDS = 30 * DAY_SECONDS

@@ -18,7 +18,7 @@ from partners.models import Method, Partner, Route
 from partners.own_rules.stored import compiled_rules
 from partners.readings import CallKind, Reading
 from partners.rules import MAX_FIELD_CHARACTERS, Response
-from partners.terms import PartnerSettings
+from partners.settings import PartnerSettings
 
 MAX_STORED_REPLY_CHARACTERS = 16_000
 MIN_SECRET_CHARACTERS = 6  # a shorter one would match ordinary words of a reply
@@ -36,7 +36,7 @@ class Profile:
     adapter: Adapter
     base_url: str
     encrypted_credentials: str
-    terms: PartnerSettings
+    settings: PartnerSettings
     paused: bool
     changed_at: datetime
     has_checks_stopped: bool = False
@@ -122,13 +122,13 @@ def profile_of(partner: Partner, *, all_paused: bool = False, routes: Iterable[R
     own = {
         name: value for name in PartnerSettings.__struct_fields__ if (value := getattr(partner, name, None)) is not None
     }
-    terms = msgspec.convert(msgspec.structs.asdict(adapter.defaults) | own, PartnerSettings)
+    settings = msgspec.convert(msgspec.structs.asdict(adapter.defaults) | own, PartnerSettings)
     return Profile(
         partner.slug,
         adapter,
         partner.base_url,
         partner.encrypted_credentials,
-        terms,
+        settings,
         partner.paused or all_paused or isinstance(adapter, _Unusable),
         partner.changed_at,
         lockouts.has_checks_stopped(partner),

@@ -50,7 +50,7 @@ class SharedTokens:
         """`run` takes database work off the event loop."""
         self._profile = profile
         self._run = run
-        self._lease = timedelta(seconds=profile.terms.timeout_seconds + RENEWAL_MARGIN_SECONDS)
+        self._lease = timedelta(seconds=profile.settings.timeout_seconds + RENEWAL_MARGIN_SECONDS)
 
     async def __call__(self, fetch: Fetch, refused: str) -> Held:
         give_up_at = time.monotonic() + self._lease.total_seconds() + RENEWAL_MARGIN_SECONDS

@@ -26,8 +26,8 @@ from payouts.policy.states import State
 from payouts.reconcile import jobs as statement_jobs
 from payouts.reconcile.formats.table.layouts import Layout
 from payouts.reconcile.months.figures import Figures
-from payouts.recovery.jobs import tend_recovery
-from payouts.review.action_input import Given
+from payouts.recovery.jobs import process_recovery
+from payouts.review.action_input import ActionInput
 from project.devtools.harness import payout, wait_for
 from project.running.schema import migrate
 from tests.project.test_signing_in import code_for
@@ -62,9 +62,9 @@ STRUCTS = {
     "payouts_batchrow.order": snapshot.Payout,
     "payouts_decision.old_recipient": snapshot.Recipient,
     "payouts_decision.new_recipient": snapshot.Recipient,
-    "payouts_bulkaction.given": Given,
+    "payouts_bulkaction.given": ActionInput,
     "payouts_bulkaction.included": Total,
-    "payouts_bulkrow.given": Given,
+    "payouts_bulkrow.given": ActionInput,
     "payouts_mapping.settings": Layout,
     "payouts_statement.mapping": Layout,
     "payouts_signoff.figures": Figures,
@@ -133,7 +133,7 @@ def states():
 
 def wait_until(expected):
     try:
-        wait_for(lambda: tend_recovery() or states() == expected, every=0.1)
+        wait_for(lambda: process_recovery() or states() == expected, every=0.1)
     except TimeoutError:
         assert states() == expected
 

@@ -31,7 +31,7 @@ from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.readings import CallKind, Reading
 from partners.rules import Response, RuleTable
-from partners.terms import DAY_SECONDS, PartnerSettings
+from partners.settings import DAY_SECONDS, PartnerSettings
 
 TOKEN_SECONDS = 180
 

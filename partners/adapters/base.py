@@ -17,7 +17,7 @@ from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import Response, Rule, RuleTable, unrecognised
-from partners.terms import PartnerSettings
+from partners.settings import PartnerSettings
 
 Credentials = Mapping[str, str]
 

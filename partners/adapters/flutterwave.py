@@ -26,7 +26,7 @@ from partners.adapters.signatures import lacks_token
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import Response
-from partners.terms import DAY_SECONDS, PartnerSettings
+from partners.settings import DAY_SECONDS, PartnerSettings
 
 MAX_NARRATION_CHARACTERS = 100
 TIMEOUT_SECONDS = 45  # Flutterwave gives up by itself after about 28

@@ -27,7 +27,7 @@ from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.readings import CallKind
 from partners.rules import Response
-from partners.terms import DAY_SECONDS, PartnerSettings
+from partners.settings import DAY_SECONDS, PartnerSettings
 
 MIN_REMARKS_CHARACTERS = 2
 MAX_REMARKS_CHARACTERS = 100

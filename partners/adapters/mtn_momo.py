@@ -19,7 +19,7 @@ from partners.adapters.base import (
 )
 from partners.http import Request
 from partners.rules import Response
-from partners.terms import DAY_SECONDS, PartnerSettings
+from partners.settings import DAY_SECONDS, PartnerSettings
 
 MAX_NOTE_CHARACTERS = 160
 

@@ -8,7 +8,7 @@ import msgspec
 from partners.errors import ErrorCode, PartnerError
 from partners.readings import CallKind, Verdict
 from partners.rules import Response, Rule, RuleTable
-from partners.terms import DAY_SECONDS
+from partners.settings import DAY_SECONDS
 
 _REFUSALS = RuleTable(
     CallKind.CHECK,

@@ -20,7 +20,7 @@ from partners.adapters.base import (
 )
 from partners.http import Request
 from partners.rules import Response
-from partners.terms import DAY_SECONDS, PartnerSettings
+from partners.settings import DAY_SECONDS, PartnerSettings
 
 MIN_MESSAGE_CHARACTERS = 4
 MAX_MESSAGE_CHARACTERS = 22

@@ -25,7 +25,7 @@ from partners.codes import EXPONENTS
 from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.rules import Response
-from partners.terms import DAY_SECONDS, PartnerSettings
+from partners.settings import DAY_SECONDS, PartnerSettings
 
 MAX_REASON_CHARACTERS = 100
 

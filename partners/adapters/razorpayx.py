@@ -26,7 +26,7 @@ from partners.codes import EXPONENTS
 from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.rules import Response
-from partners.terms import DAY_SECONDS, PartnerSettings
+from partners.settings import DAY_SECONDS, PartnerSettings
 
 MAX_IMPS_RUPEES = 500_000
 MAX_NARRATION_CHARACTERS = 30

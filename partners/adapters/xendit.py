@@ -25,7 +25,7 @@ from partners.adapters.recipients import given, local_account
 from partners.adapters.signatures import lacks_token
 from partners.http import Request
 from partners.rules import Response
-from partners.terms import DAY_SECONDS, PartnerSettings
+from partners.settings import DAY_SECONDS, PartnerSettings
 
 MAX_TEXT_CHARACTERS = 100
 

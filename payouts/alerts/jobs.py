@@ -18,7 +18,7 @@ _NEVER_TRIED = """
 """
 
 
-def tend_alerts() -> None:
+def process_alerts() -> None:
     ending.clear_ended_alerts()
     discrepancies.clear_settled_alerts()
     incidents.tell_incidents_apart()
@@ -29,7 +29,7 @@ def look_for_trouble() -> None:
     burn.watch_budgets()
 
 
-def tend_floats() -> None:
+def process_floats() -> None:
     profiles = load_registry().profiles
     keep_balances(profiles)
     low_float.watch_floats(profiles)
@@ -37,12 +37,12 @@ def tend_floats() -> None:
 
 def notice_waiting_payouts() -> None:
     """A payout that was never tried has no timer of its own to make it overdue."""
-    world = load_registry().world
-    for slug, terms in world.terms.items():
-        queued_by = clock.now() - timedelta(seconds=terms.overdue_after_seconds)
+    context = load_registry().context
+    for slug, settings in context.settings.items():
+        queued_by = clock.now() - timedelta(seconds=settings.overdue_after_seconds)
         after: list[object] = [EARLIEST, first_id(EARLIEST)]
         for _ in range(MAX_BATCHES):
             if not (rows := store.select(_NEVER_TRIED, [slug, queued_by, *after, BATCH])):
                 break
-            store.apply_to_all(rows, Review(), world)
+            store.apply_to_all(rows, Review(), context)
             after = [store.snapshot_of(rows[-1]).send_at, rows[-1][0]]

@@ -10,7 +10,7 @@ from partners import shared_tokens
 from partners.adapters.oauth import Token
 from partners.models import Partner, TokensFrom
 from partners.profiles import profile_of
-from partners.terms import DAY_SECONDS
+from partners.settings import DAY_SECONDS
 from payouts.api import replies
 from payouts.api.keys import KeyAuth
 from payouts.api.responses import problem_response

@@ -119,13 +119,13 @@ def _cancel(batch: Batch) -> None:
 
 def _tell(batch: Batch, references: list[str], fact_for: Callable[[Payout], Fact]) -> None:
     """Tells those that are still held. One that changes meanwhile is told again."""
-    world = load_registry().world
+    context = load_registry().context
     while references:
         now, changes = clock.now(), list[Change]()
         for payout in store.load("WHERE reference = ANY($1::text[])", references):
             if payout.course.hold and payout.state in NOT_OVER:
                 with suppress(NotAllowedError):
-                    changes.append(decide(payout, [fact_for(payout)], world, now))
+                    changes.append(decide(payout, [fact_for(payout)], context, now))
         written = store.write(changes)
         references = [each.payout.reference for each in changes if each.payout.id not in written]
     _move_on(batch)

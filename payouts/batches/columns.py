@@ -37,15 +37,15 @@ _WORDS_BY_METHOD = {"mobile_money": re.compile("phone|mobile|msisdn|network"), "
 _OBJECTS = {"sender": "sender", "recipient.details": r"(?:recipient[\W_]*)?details", "metadata": "metadata"}
 
 
-def required_details(world: PolicyContext) -> list[str]:
+def required_details(context: PolicyContext) -> list[str]:
     """What any route asks for, such as `sender.name` or `recipient.details.ifsc`."""
-    return sorted({name for routes in world.routes.values() for route in routes for name in route.requires})
+    return sorted({name for routes in context.routes.values() for route in routes for name in route.requires})
 
 
-def columns_for(world: PolicyContext) -> list[Column]:
+def columns_for(context: PolicyContext) -> list[Column]:
     """A detail that a route asks for is known however it is spelt: "IFSC" will do for `recipient.details.ifsc`."""
     columns = {column.name: column for column in COLUMNS}
-    for name in required_details(world):
+    for name in required_details(context):
         owner, _, key = name.rpartition(".")
         start = "sender" if owner == "sender" else f"{_OF_RECIPIENT}?(details)?"
         columns.setdefault(name, Column(name, start + plain_words(key).replace(" ", "")))
@@ -73,6 +73,6 @@ def method_in(heading: str) -> str:
     return next((method for method, words in _WORDS_BY_METHOD.items() if words.search(plain)), "")
 
 
-def template_headings(world: PolicyContext) -> list[str]:
+def template_headings(context: PolicyContext) -> list[str]:
     usual = [column.name for column in COLUMNS if column.required]
-    return list(dict.fromkeys([*usual, "provider", "narration", "partner", *required_details(world)]))
+    return list(dict.fromkeys([*usual, "provider", "narration", "partner", *required_details(context)]))

@@ -36,8 +36,8 @@ _PLAINER = {"Field required.": "Is empty.", "Input should be 'mobile_money' or '
 
 def read_payout_file(data: bytes, decimal_mark: str = "", *, needs_routes: bool = True) -> Contents:
     """Raises `TableError` if it is no payout file. A bad row is an entry, with its cause."""
-    world, now = load_registry().world, clock.now()
-    rows = read_table(data, columns_for(world), max_rows=MAX_ROWS)
+    context, now = load_registry().context, clock.now()
+    rows = read_table(data, columns_for(context), max_rows=MAX_ROWS)
     header, reader = rows[0].header, OrderReader(rows, decimal_mark)
     entries, summands, passed_over = list[Entry](), list[Summand](), list[str]()
     totals = [total_among(number, cells) for number, cells in enumerate(header.above, 1)]
@@ -47,7 +47,7 @@ def read_payout_file(data: bytes, decimal_mark: str = "", *, needs_routes: bool 
             passed_over.append(str(row.number))
             totals.append(_stated_total(row, order, reader))
         else:
-            _respell_provider(order, world)
+            _respell_provider(order, context)
             entries.append(_entry(row.number, order, problems, now))
             summands.append(_summand(row, order, problems))
             if row.is_hidden:
@@ -60,8 +60,8 @@ def read_payout_file(data: bytes, decimal_mark: str = "", *, needs_routes: bool 
         remarks.append(f"Rows with no recipient, taken for totals or notes: {_listed(passed_over)}.")
     remarks.append(compare_totals([each for each in totals if each], summands))
     _compare_with_each_other([each for each in entries if each.cause != HIDDEN])
-    checks_routes = needs_routes or bool(world.routes)
-    routing = _route(entries, world, checks_routes)
+    checks_routes = needs_routes or bool(context.routes)
+    routing = _route(entries, context, checks_routes)
     if not checks_routes:
         remarks.append("No partner has a route yet, so routes were not checked.")
     for start in range(0, len(entries), ROWS_AT_ONCE):
@@ -110,11 +110,11 @@ def _summand(row: Row, order: dict[str, Any], problems: dict[str, str]) -> Summa
     return Summand(row.number, amount, order.get("currency", "").upper(), row.is_hidden)
 
 
-def _respell_provider(order: dict[str, Any], world: PolicyContext) -> None:
+def _respell_provider(order: dict[str, Any], context: PolicyContext) -> None:
     """People write "M-Pesa" where the routes say `mpesa`. A spelling that some route takes stays as it is."""
     recipient = order["recipient"]
     corridor = (recipient.get("country", ""), order.get("currency", "").upper(), recipient.get("method", ""))
-    named, given = {route.provider.casefold() for route in world.routes.get(corridor, ())}, recipient.get("provider")
+    named, given = {route.provider.casefold() for route in context.routes.get(corridor, ())}, recipient.get("provider")
     if given and not named & {"", given.casefold()}:
         alike = [each for each in named if _PUNCTUATION.sub("", each) == _PUNCTUATION.sub("", given.casefold())]
         recipient["provider"] = alike[0] if len(alike) == 1 else given
@@ -159,16 +159,16 @@ def _compare_with_each_other(entries: list[Entry]) -> None:
             entry.warning = "" if first is entry else f"Row {first.number} {ALIKE}"
 
 
-def _route(entries: list[Entry], world: PolicyContext, checks_routes: bool) -> dict[str, Refused]:
+def _route(entries: list[Entry], context: PolicyContext, checks_routes: bool) -> dict[str, Refused]:
     """Gives each payout its partner. Returns why the others could not be ordered today, by payout."""
     refusals, most = {}, ceilings()
     for entry in entries:
         if not (payout := entry.payout):
             continue
-        if refusal := refusal_of(payout, world) if checks_routes else account_refusal(payout):
+        if refusal := refusal_of(payout, context) if checks_routes else account_refusal(payout):
             refusals[payout.id] = refusal._replace(problems={"": _by_column(refusal.problems)})
             continue
-        payout.partner = world.first_choice(payout)
+        payout.partner = context.first_choice(payout)
         if payout.amount > (ceiling := most.get(payout.currency, payout.amount)):
             entry.warning = (
                 f"{entry.warning} It is over the ceiling of {money_words(ceiling, payout.currency)}.".strip()

@@ -34,13 +34,13 @@ def upload(request: HttpRequest) -> HttpResponse:
         batch = steps.receive(file.name, file.read(), decimal_mark=mark, user=user_of(request))
         jobs.start_reading(batch, file.size)
         return redirect(batch)
-    return render(request, "batches/upload.html", {"form": form, "details": required_details(load_registry().world)})
+    return render(request, "batches/upload.html", {"form": form, "details": required_details(load_registry().context)})
 
 
 @needs("view_account")
 def template(request: HttpRequest, as_csv: bool) -> HttpResponseBase:
     """It has no sample row, which someone would leave in and pay."""
-    headings = template_headings(load_registry().world)
+    headings = template_headings(load_registry().context)
     if as_csv:
         return csv_response("payouts.csv", headings, [])
     widths = {heading: max(len(heading) + 2, COLUMN_WIDTH) for heading in headings}

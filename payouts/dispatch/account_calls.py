@@ -22,8 +22,8 @@ DUE_AT = f"""least(
     {connection_tests.DUE_AT}, {witnesses.DUE_AT}, {holds.DUE_AT}, {trials.DUE_AT}, {balances.DUE_AT})"""
 
 
-def claim(directory: PartnerRegistry, slug: str, now: datetime) -> Errand | None:
-    profile, credentials = directory.profiles[slug], directory.world.witnesses[slug].in_use
+def claim(registry: PartnerRegistry, slug: str, now: datetime) -> Errand | None:
+    profile, credentials = registry.profiles[slug], registry.context.witnesses[slug].in_use
     trials.advance(profile.slug, now)
     return (
         connection_tests.claim(profile, now)
@@ -38,13 +38,13 @@ async def run(errand: Errand, client: Client, report: Report, database: Database
     if isinstance(errand, ConnectionTest):
         steps, reading = await connection_tests.run(client, errand)
         if reading:
-            report.note_rate_limit(reading.error, profile.terms, clock.now())
+            report.note_rate_limit(reading.error, profile.settings, clock.now())
         await database.run(lambda: connection_tests.record(profile, errand, steps))
         return
     if isinstance(errand, Witness):
         address = callback_address(profile.slug, f"{errand.id}/{errand.reference}", errand.asked_at, Purpose.WITNESS)
         found = await client.check(errand.reference, address)
-        report.note_rate_limit(found.error, profile.terms, clock.now())
+        report.note_rate_limit(found.error, profile.settings, clock.now())
         await database.run(lambda: witnesses.record(errand.id, found.verdict))
         return
     answer: Decimal | Answer | None
@@ -55,5 +55,5 @@ async def run(errand: Errand, client: Client, report: Report, database: Database
         answer = Answer(applies=False)
     except PartnerError as error:
         answer = Answer.of_error(error)
-        report.note_rate_limit(error, profile.terms, clock.now())
+        report.note_rate_limit(error, profile.settings, clock.now())
     await database.run(lambda: balances.end_call(profile, errand, answer))

@@ -23,7 +23,7 @@ def claim(profile: Profile, now: datetime) -> ConnectionTest | None:
     test = ConnectionTest.objects.select_for_update(skip_locked=True).filter(pk=profile.slug, began_at=None).first()
     if test:
         # For a token, and a check that may take two requests.
-        test.began_at, test.give_up_at = now, now + timedelta(seconds=2 * profile.terms.lease_seconds)
+        test.began_at, test.give_up_at = now, now + timedelta(seconds=2 * profile.settings.lease_seconds)
         test.save()
     return test
 
@@ -45,7 +45,7 @@ async def run(client: Client, test: ConnectionTest) -> tuple[dict[str, Answer], 
 
 
 def record(profile: Profile, test: ConnectionTest, steps: dict[str, Answer]) -> None:
-    give_up_at = clock.now() + timedelta(seconds=profile.terms.answer_within_seconds)
+    give_up_at = clock.now() + timedelta(seconds=profile.settings.answer_within_seconds)
     _store(profile, str(test.reference), steps, give_up_at=give_up_at)
 
 

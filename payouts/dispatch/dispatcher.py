@@ -91,7 +91,7 @@ class Dispatcher:
             del report.signs[: len(taken.signs)]
             if report.wait_until == taken.wait_until:
                 report.wait_until = None
-            self._start(self._round.directory.profiles[slug], grant)
+            self._start(self._round.registry.profiles[slug], grant)
         return self._round.next_at
 
     def _start(self, profile: Profile, grant: Grant) -> None:
@@ -114,7 +114,7 @@ class Dispatcher:
         task.add_done_callback(self._tasks.discard)
 
     def _client(self, slug: str) -> Client:
-        profile, client = self._round.directory.profiles[slug], self._clients.get(slug)
+        profile, client = self._round.registry.profiles[slug], self._clients.get(slug)
         if client is None or client.profile.changed_at != profile.changed_at:
             client = self._clients[slug] = Client(profile, self._session, SharedTokens(profile, self._leasing.run))
         return client
@@ -127,13 +127,13 @@ class Dispatcher:
             client = self._client(slug)
             while change and (lease := change.started):
                 payout = change.payout
-                reading = await _call(client, payout, lease, lambda: self._round.directory.profiles[slug].paused)
+                reading = await _call(client, payout, lease, lambda: self._round.registry.profiles[slug].paused)
                 if lease.kind is CallKind.SEND and reading.verdict is Verdict.UNKNOWN:
                     clock.mark_stale()  # the wait before a resend counts from now
                 if clock.is_stale():
                     await self._leasing.run(clock.align)
                 now = clock.now()
-                report.note(lease.kind, reading, client.profile.terms, now)
+                report.note(lease.kind, reading, client.profile.settings, now)
                 reply = Reply(
                     id=new_id(now),
                     partner=slug,
@@ -146,7 +146,7 @@ class Dispatcher:
                 _log(reply)
                 # The next call is made with the credentials that its lease puts on record.
                 then = self._follow_up(client.profile, lease, now) if client is self._client(slug) else []
-                change = await self._settler.settle(payout, reply, then, self._round.directory.world)
+                change = await self._settler.settle(payout, reply, then, self._round.registry.context)
         except Exception:
             log.exception("A call raised. Its lease will run out.")
         finally:
@@ -157,7 +157,7 @@ class Dispatcher:
     def _follow_up(self, profile: Profile, lease: Lease, now: datetime) -> list[Fact]:
         """A check that is due at once takes over its send's room, which saves a lease."""
         must_wait = self._reports[profile.slug].wait_until or now < self._waits.get(profile.slug, now)
-        if lease.kind is CallKind.CHECK or profile.terms.max_per_second or must_wait or self._should_stop():
+        if lease.kind is CallKind.CHECK or profile.settings.max_per_second or must_wait or self._should_stop():
             return []
         return [Due(CallKind.CHECK, profile.slug)]
 
@@ -215,6 +215,6 @@ async def _call(client: Client, payout: Payout, lease: Lease, is_paused: Callabl
         details=payout.recipient.details,
         sender=payout.sender,
     )
-    leave_by = lease.until - timedelta(seconds=profile.terms.timeout_seconds)
+    leave_by = lease.until - timedelta(seconds=profile.settings.timeout_seconds)
     address = callback_address(profile.slug, transfer.reference)
     return await client.send(instruction, address, may_leave=lambda: clock.now() <= leave_by and not is_paused())

@@ -59,15 +59,15 @@ async def _beat(worker: Worker) -> None:
 
 def reroute() -> None:
     """Moves the payouts that wait for an unavailable partner to an available one, where the rules allow."""
-    world = load_registry().world
-    for corridor, routes in world.routes.items():
+    context = load_registry().context
+    for corridor, routes in context.routes.items():
         for route in routes:
-            if route.partner not in world.unavailable:
-                for waiting_at in world.unavailable - {route.partner}:
-                    _reroute(world, waiting_at, corridor, route)
+            if route.partner not in context.unavailable:
+                for waiting_at in context.unavailable - {route.partner}:
+                    _reroute(context, waiting_at, corridor, route)
 
 
-def _reroute(world: PolicyContext, waiting_at: str, corridor: Corridor, to: Route) -> None:
+def _reroute(context: PolicyContext, waiting_at: str, corridor: Corridor, to: Route) -> None:
     clauses = """
         WHERE partner = $1 AND send_at IS NOT NULL AND state = 'queued' AND pinned_partner = '' AND id > $2
             AND (recipient ->> 'country', currency, recipient ->> 'method') = ($3, $4, $5)
@@ -75,6 +75,6 @@ def _reroute(world: PolicyContext, waiting_at: str, corridor: Corridor, to: Rout
         ORDER BY p.id LIMIT $7"""
     after = "00000000-0000-0000-0000-000000000000"
     while rows := store.select(clauses, [waiting_at, after, *corridor, to.provider, REROUTE_BATCH]):
-        if store.apply_to_all(rows, Review(), world):
+        if store.apply_to_all(rows, Review(), context):
             wake_dispatchers()
         after = rows[-1][0]

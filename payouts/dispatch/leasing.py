@@ -16,7 +16,7 @@ from payouts.dispatch import account_calls, witnesses
 from payouts.dispatch import throttle as gates
 from payouts.dispatch.floats import holds
 from payouts.dispatch.throttle import Capacity, Report, note_breaker
-from payouts.jobs.heartbeats import Heart
+from payouts.jobs.heartbeats import HeartbeatWriter
 from payouts.jobs.queues import CALLS_QUEUE
 from payouts.models import Breaker, Gate
 from payouts.policy.change import Change
@@ -57,7 +57,7 @@ _LANES = {
 }
 
 
-class _Sighting(NamedTuple):
+class _Survey(NamedTuple):
     slug: str
     changed_at: datetime
     breaker: str | None
@@ -86,7 +86,7 @@ class Grant:
 
 
 class Round(NamedTuple):
-    directory: PartnerRegistry
+    registry: PartnerRegistry
     grants: dict[str, Grant]  # a partner is here only if its report was taken
     next_at: datetime
 
@@ -94,8 +94,8 @@ class Round(NamedTuple):
 class Leaser:
     def __init__(self) -> None:
         self.worker = uuid4().hex
-        self._heart = Heart(self.worker, CALLS_QUEUE)
-        self._directory: PartnerRegistry | None = None
+        self._heart = HeartbeatWriter(self.worker, CALLS_QUEUE)
+        self._registry: PartnerRegistry | None = None
         self._seen: object = None
         self._lanes: dict[str, list[CallKind | None]] = {}  # None is for errands
         self._reported: dict[str, tuple[int, datetime]] = {}
@@ -104,27 +104,27 @@ class Leaser:
         """While stopping, it only hands in the reports."""
         clock.align()
         self._heart.stop() if stopping else self._heart.beat()
-        sightings = [_Sighting(*row) for row in db.execute(_SURVEY)]
+        surveys = [_Survey(*row) for row in db.execute(_SURVEY)]
         seen = {
             (each.slug, each.changed_at, each.breaker == Breaker.OPEN, each.installation, each.witnesses)
-            for each in sightings
+            for each in surveys
         }
-        if self._directory is None or seen != self._seen:
-            self._directory, self._seen = witnesses.load_for_calling(), seen
+        if self._registry is None or seen != self._seen:
+            self._registry, self._seen = witnesses.load_for_calling(), seen
         Gate.objects.bulk_create(
-            [Gate(partner_id=each.slug) for each in sightings if each.breaker is None], ignore_conflicts=True
+            [Gate(partner_id=each.slug) for each in surveys if each.breaker is None], ignore_conflicts=True
         )
 
-        directory, grants = self._directory, dict[str, Grant]()
+        registry, grants = self._registry, dict[str, Grant]()
         next_at = clock.now() + IDLE_POLL
-        for sighting in sightings:
-            slug, now = sighting.slug, clock.now()
+        for survey in surveys:
+            slug, now = survey.slug, clock.now()
             report = reports.get(slug) or Report()
-            due_at = None if stopping else _due_at(sighting, directory)
+            due_at = None if stopping else _due_at(survey, registry)
             is_due = due_at is not None and due_at <= now
-            if slug in directory.profiles and (is_due or self._has_news(slug, report, now)):
+            if slug in registry.profiles and (is_due or self._has_news(slug, report, now)):
                 try:
-                    grant = self._lease_at(directory, sighting, report, is_due)
+                    grant = self._lease_at(registry, survey, report, is_due)
                 except Exception as error:
                     # Other partners' sends may be committed already, and are in doubt unless they are made.
                     log.warning("Could not lease: %r", error, extra={"partner": slug})
@@ -132,19 +132,19 @@ class Leaser:
                     continue
                 if grant:
                     grants[slug] = grant
-                waits_for_funds = sighting.is_held and grant and not grant.calls
+                waits_for_funds = survey.is_held and grant and not grant.calls
                 if not waits_for_funds:
                     next_at = min(next_at, now if grant and grant.has_more else now + BLOCKED_POLL)
             elif due_at:
                 next_at = min(next_at, due_at)
-        return Round(directory, grants, next_at)
+        return Round(registry, grants, next_at)
 
     def _has_news(self, slug: str, report: Report, now: datetime) -> bool:
         calls, renew_at = self._reported.get(slug, (0, now))
         return bool(report.signs or report.wait_until or report.calls != calls or (calls and now >= renew_at))
 
-    def _lease_at(self, directory: PartnerRegistry, sighting: _Sighting, report: Report, is_due: bool) -> Grant | None:
-        profile = directory.profiles[sighting.slug]
+    def _lease_at(self, registry: PartnerRegistry, survey: _Survey, report: Report, is_due: bool) -> Grant | None:
+        profile = registry.profiles[survey.slug]
         with transaction.atomic():
             db.execute(_SESSION)
             unlocked = Gate.objects.select_for_update(skip_locked=True, of=["self"])
@@ -152,29 +152,27 @@ class Leaser:
             gate = unlocked.filter(partner=profile.slug, partner__changed_at=profile.changed_at).first()
             if gate is None:
                 return None
-            now, terms = clock.now(), profile.terms
+            now, settings = clock.now(), profile.settings
             was_open = gate.breaker == Breaker.OPEN
             gates.take_report(gate, report, now)
             if (gate.breaker == Breaker.OPEN) != was_open:
                 note_breaker(gate, now)
             grant = Grant(wait_until=gate.wait_until)
             if is_due:
-                room = gates.room(gate, self.worker, report, terms, now)
+                room = gates.room(gate, self.worker, report, settings, now)
                 calls = max(min(room.calls, BATCH, MAX_CALLS_PER_PARTNER - report.calls), 0)
-                self._fill(grant, directory, sighting, Capacity(calls, 0 if profile.paused else room.sends), now)
-                if terms.can_check and not gates.is_rate_limited(gate, now):
-                    grant.probe = gates.claim_probe(gate, terms, now)
+                self._fill(grant, registry, survey, Capacity(calls, 0 if profile.paused else room.sends), now)
+                if settings.can_check and not gates.is_rate_limited(gate, now):
+                    grant.probe = gates.claim_probe(gate, settings, now)
             sends = sum(change.started is not None and change.started.kind is CallKind.SEND for change in grant.calls)
             in_flight = Capacity(report.calls + grant.size, report.sends + sends)
-            gates.hold(gate, self.worker, in_flight, grant.size + grant.probe, terms, now)
+            gates.hold(gate, self.worker, in_flight, grant.size + grant.probe, settings, now)
             gate.save(force_update=True)
-        self._reported[profile.slug] = in_flight.calls, now + timedelta(seconds=terms.timeout_seconds)
+        self._reported[profile.slug] = in_flight.calls, now + timedelta(seconds=settings.timeout_seconds)
         return grant
 
-    def _fill(
-        self, grant: Grant, directory: PartnerRegistry, sighting: _Sighting, room: Capacity, now: datetime
-    ) -> None:
-        slug = sighting.slug
+    def _fill(self, grant: Grant, registry: PartnerRegistry, survey: _Survey, room: Capacity, now: datetime) -> None:
+        slug = survey.slug
         lanes = self._lanes.setdefault(slug, [None, *_LANES])
         for lane in list(lanes):
             limit = room.calls - grant.size
@@ -182,12 +180,12 @@ class Leaser:
             if limit <= 0:
                 continue
             if lane is None:
-                if (errand_at := _errand_at(sighting, directory)) and errand_at <= now:
-                    grant.errand = account_calls.claim(directory, slug, now)
+                if (errand_at := _errand_at(survey, registry)) and errand_at <= now:
+                    grant.errand = account_calls.claim(registry, slug, now)
                 had_turn = bool(grant.errand)
             else:
                 rows = store.select(f"{_LANES[lane]} LIMIT $3 FOR UPDATE SKIP LOCKED", [slug, now, limit])
-                changes = store.apply_to_all(rows, Due(lane, slug), directory.world)
+                changes = store.apply_to_all(rows, Due(lane, slug), registry.context)
                 grant.calls += [change for change in changes if change.started]
                 grant.has_more = grant.has_more or len(rows) == BATCH
                 had_turn = bool(rows)
@@ -197,12 +195,12 @@ class Leaser:
                 lanes.append(lane)
 
 
-def _errand_at(sighting: _Sighting, directory: PartnerRegistry) -> datetime | None:
-    profile = directory.profiles.get(sighting.slug)
-    return sighting.errand_at if profile and profile.terms.can_check else None
+def _errand_at(survey: _Survey, registry: PartnerRegistry) -> datetime | None:
+    profile = registry.profiles.get(survey.slug)
+    return survey.errand_at if profile and profile.settings.can_check else None
 
 
-def _due_at(sighting: _Sighting, directory: PartnerRegistry) -> datetime | None:
-    send_at = None if sighting.slug in directory.world.unavailable else sighting.send_at
-    times = [at for at in (send_at, sighting.other_at, _errand_at(sighting, directory)) if at]
-    return max(min(times), sighting.wait_until or min(times)) if times else None
+def _due_at(survey: _Survey, registry: PartnerRegistry) -> datetime | None:
+    send_at = None if survey.slug in registry.context.unavailable else survey.send_at
+    times = [at for at in (send_at, survey.other_at, _errand_at(survey, registry)) if at]
+    return max(min(times), survey.wait_until or min(times)) if times else None

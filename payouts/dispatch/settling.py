@@ -45,12 +45,12 @@ class Settler:
             self._pipeline.close()
         await self.thread.close()
 
-    async def settle(self, payout: Payout, reply: Reply, then: list[Fact], world: PolicyContext) -> Change | None:
+    async def settle(self, payout: Payout, reply: Reply, then: list[Fact], context: PolicyContext) -> Change | None:
         """Returns the change if it was written at once, on the snapshot from the lease. Only then has `then` been."""
         if self._pipeline and self._pipeline.is_open and not reply.lacks_funds:
             # Whatever goes wrong here goes wrong again below, and is dealt with there.
             with suppress(Exception):
-                change = decide(payout, [reply, *then], world, clock.now())
+                change = decide(payout, [reply, *then], context, clock.now())
                 if await self._pipeline.execute(*sql.build([change])):
                     change.payout.version += 1
                     return change

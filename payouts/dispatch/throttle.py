@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from partners.errors import OUTAGE_CODES, ErrorCode, PartnerError
 from partners.readings import CallKind, Reading, Verdict
-from partners.terms import PartnerSettings
+from partners.settings import PartnerSettings
 from payouts.models import Breaker, Gate, Outage
 
 BAD_SENDS_TO_OPEN = 5
@@ -35,7 +35,7 @@ class Report:
     wait_until: datetime | None = None
     awaits_token: bool = False  # calls leased now would pile up, and then leave all at once
 
-    def note(self, kind: CallKind, reading: Reading, terms: PartnerSettings, now: datetime) -> None:
+    def note(self, kind: CallKind, reading: Reading, settings: PartnerSettings, now: datetime) -> None:
         if reading.verdict is Verdict.NEVER_SENT:
             is_bad = kind is CallKind.SEND and reading.code in (*OUTAGE_CODES, ErrorCode.UNRECOGNISED)
         else:
@@ -45,11 +45,11 @@ class Report:
         elif kind is CallKind.SEND and reading.verdict is not Verdict.NEVER_SENT:
             self.signs.append(BreakerSignal.GOOD_SEND)
         if reading.verdict is not Verdict.FAILED:
-            self.note_rate_limit(reading.error, terms, now)
+            self.note_rate_limit(reading.error, settings, now)
 
-    def note_rate_limit(self, error: PartnerError | None, terms: PartnerSettings, now: datetime) -> None:
+    def note_rate_limit(self, error: PartnerError | None, settings: PartnerSettings, now: datetime) -> None:
         if error and error.code is ErrorCode.RATE_LIMIT:
-            until = now + timedelta(seconds=terms.rate_limit_seconds(error.retry_after))
+            until = now + timedelta(seconds=settings.rate_limit_seconds(error.retry_after))
             self.wait_until = max(until, self.wait_until or until)
 
 
@@ -83,14 +83,14 @@ def is_rate_limited(gate: Gate, now: datetime) -> bool:
     return gate.wait_until is not None and now < gate.wait_until
 
 
-def room(gate: Gate, worker: str, report: Report, terms: PartnerSettings, now: datetime) -> Capacity:
+def room(gate: Gate, worker: str, report: Report, settings: PartnerSettings, now: datetime) -> Capacity:
     """How many calls may start now, and how many of them may come from the send lane."""
     if report.awaits_token or is_rate_limited(gate, now):
         return Capacity(0, 0)
     others = _other_holders(gate, worker, now).values()
-    calls = terms.max_in_flight - report.calls - sum(holder["calls"] for holder in others)
-    if terms.max_per_second:
-        calls = min(calls, floor((now - _next_call_at(gate, now)).total_seconds() * terms.max_per_second) + 1)
+    calls = settings.max_in_flight - report.calls - sum(holder["calls"] for holder in others)
+    if settings.max_per_second:
+        calls = min(calls, floor((now - _next_call_at(gate, now)).total_seconds() * settings.max_per_second) + 1)
     calls = max(calls, 0)
     if gate.breaker == Breaker.CLOSED:
         return Capacity(calls, calls)
@@ -98,20 +98,20 @@ def room(gate: Gate, worker: str, report: Report, terms: PartnerSettings, now: d
     return Capacity(calls, min(calls, int(may_try)))
 
 
-def claim_probe(gate: Gate, terms: PartnerSettings, now: datetime) -> bool:
+def claim_probe(gate: Gate, settings: PartnerSettings, now: datetime) -> bool:
     if gate.breaker != Breaker.OPEN or (gate.probe_at and now < gate.probe_at):
         return False
-    gate.probe_at = now + timedelta(seconds=terms.lease_seconds)
+    gate.probe_at = now + timedelta(seconds=settings.lease_seconds)
     return True
 
 
-def hold(gate: Gate, worker: str, in_flight: Capacity, started: int, terms: PartnerSettings, now: datetime) -> None:
+def hold(gate: Gate, worker: str, in_flight: Capacity, started: int, settings: PartnerSettings, now: datetime) -> None:
     """Records a worker's calls in flight. They count until it reports again, or until their leases have run out."""
     gate.holders = _other_holders(gate, worker, now)
     if in_flight.calls:
-        gate.holders[worker] = {**in_flight._asdict(), "until": now.timestamp() + terms.lease_seconds}
-    if terms.max_per_second and started:
-        gate.next_call_at = _next_call_at(gate, now) + timedelta(seconds=started / terms.max_per_second)
+        gate.holders[worker] = {**in_flight._asdict(), "until": now.timestamp() + settings.lease_seconds}
+    if settings.max_per_second and started:
+        gate.next_call_at = _next_call_at(gate, now) + timedelta(seconds=started / settings.max_per_second)
 
 
 def _other_holders(gate: Gate, worker: str, now: datetime) -> dict[str, Any]:

@@ -40,10 +40,10 @@ _CANDIDATES = f"""
 
 def load_for_calling() -> PartnerRegistry:
     """The directory, with the credentials that this process has. Each is put on record before its first call."""
-    directory = load_registry()
-    world = directory.world
-    in_use = {slug: fingerprint(profile, world.installation) for slug, profile in directory.profiles.items()}
-    histories = {slug: world.witnesses.get(slug) or WitnessHistory() for slug in in_use}
+    registry = load_registry()
+    context = registry.context
+    in_use = {slug: fingerprint(profile, context.installation) for slug, profile in registry.profiles.items()}
+    histories = {slug: context.witnesses.get(slug) or WitnessHistory() for slug in in_use}
     new = [
         UsedCredentials(partner_id=slug, fingerprint=each, since=clock.now())
         for slug, each in in_use.items()
@@ -53,7 +53,7 @@ def load_for_calling() -> PartnerRegistry:
         UsedCredentials.objects.bulk_create(new, ignore_conflicts=True)
         return load_for_calling()
     histories = {slug: replace(history, in_use=in_use[slug]) for slug, history in histories.items()}
-    return directory._replace(world=replace(world, witnesses=histories))
+    return registry._replace(context=replace(context, witnesses=histories))
 
 
 def claim(profile: Profile, credentials: str, now: datetime) -> Witness | None:

@@ -14,7 +14,7 @@ from payouts.policy.states import AlertKind
 PATIENCE = timedelta(minutes=5)  # long enough for the other system to be restarted or deployed
 
 
-def tend_endpoints() -> None:
+def process_endpoints() -> None:
     if endpoints := list(Endpoint.objects.filter(enabled=True)):
         request_job(WEBHOOKS_QUEUE, "payouts.events.jobs.deliver_webhooks")
     kind = AlertKind.WEBHOOKS_FAILING

@@ -17,12 +17,12 @@ from payouts.store import db
 
 
 def apply_or_park(
-    payouts: Mapping[str, Payout], replies: Mapping[str, Sequence[Reply]], world: PolicyContext, now: datetime
+    payouts: Mapping[str, Payout], replies: Mapping[str, Sequence[Reply]], context: PolicyContext, now: datetime
 ) -> dict[str, Payout] | None:
     """All by the payout's reference. Returns the payouts as they now are, or None if another writer got in first."""
     try:
         with transaction.atomic():
-            changes = [decide(payouts[reference], its, world, now) for reference, its in replies.items()]
+            changes = [decide(payouts[reference], its, context, now) for reference, its in replies.items()]
             if len(store.write(changes)) < len(changes):
                 return None
             return {change.payout.reference: change.payout for change in changes}
@@ -34,20 +34,20 @@ def apply_or_park(
             raise
         if len(replies) == 1:
             ((reference, its),) = replies.items()
-            return _park(payouts[reference], its, error, world, now)
+            return _park(payouts[reference], its, error, context, now)
     items, half = list(replies.items()), len(replies) // 2
-    first, second = (apply_or_park(payouts, dict(part), world, now) for part in (items[:half], items[half:]))
+    first, second = (apply_or_park(payouts, dict(part), context, now) for part in (items[:half], items[half:]))
     return None if first is None or second is None else first | second
 
 
 def _park(
-    payout: Payout, replies: Sequence[Reply], error: Exception, world: PolicyContext, now: datetime
+    payout: Payout, replies: Sequence[Reply], error: Exception, context: PolicyContext, now: datetime
 ) -> dict[str, Payout] | None:
     if payout.version == 0:
         # It is stored with no event. Its first comes when its replies are heard.
         unjudged = payout.draft()
         unjudged.state, unjudged.partner = State.UNSURE, replies[0].partner
-        if not store.write([Change(payout, unjudged, world, now)]):
+        if not store.write([Change(payout, unjudged, context, now)]):
             return None
     store.park(payout.id, error, replies)
     return {payout.reference: store.get(payout.id)}

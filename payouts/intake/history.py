@@ -24,13 +24,13 @@ class Imported(NamedTuple):
 def import_history(lines: Sequence[str], progress: Callable[[int, int], None] = lambda done, total: None) -> Imported:
     if sum(1 for line in lines if line.strip()) > MAX_LINES:
         return Imported(0, 0, [f"A file may have up to {MAX_LINES:,} lines. Split it, keeping each payout in one."])
-    directory = load_registry()
+    registry = load_registry()
     numbered: list[tuple[int, Observed]] = []
     problems = []
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
-        read = _read(line, directory)
+        read = _read(line, registry)
         if isinstance(read, Observed):
             numbered.append((number, read))
             continue
@@ -45,21 +45,21 @@ def import_history(lines: Sequence[str], progress: Callable[[int, int], None] = 
 
     statuses: list[HTTPStatus] = []
     for chunk in _chunks(numbered):
-        results = record([each for _, each in chunk], directory)
+        results = record([each for _, each in chunk], registry)
         problems += _problems(chunk, results)  # only where the API took a conflicting payout meanwhile
         statuses += [result.status for result in results]
         progress(len(statuses), len(numbered))
     return Imported(statuses.count(HTTPStatus.CREATED), statuses.count(HTTPStatus.OK), problems)
 
 
-def _read(line: str, directory: PartnerRegistry) -> Observed | Refused:
+def _read(line: str, registry: PartnerRegistry) -> Observed | Refused:
     try:
         item = strict_json.loads(line)
     except strict_json.RepeatedKeyError as error:
         return repeated(strict_json.repeated_key(error.document))
     except (ValueError, RecursionError) as error:
         return invalid("", f"Not JSON ({getattr(error, 'msg', 'too large')}). Each line must be one whole observation.")
-    return read_observation(item, directory, imported=True)
+    return read_observation(item, registry, imported=True)
 
 
 def _problems(numbered: list[tuple[int, Observed]], results: Iterable[object]) -> list[str]:

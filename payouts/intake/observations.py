@@ -49,17 +49,17 @@ class Observed(NamedTuple):
 
 def observe(items: Sequence[object]) -> list[Result]:
     """A result for each item, in order. One bad item stops no other."""
-    directory = load_registry()
-    read = [read_observation(item, directory) for item in items]
-    results = iter(record([each for each in read if isinstance(each, Observed)], directory))
+    registry = load_registry()
+    read = [read_observation(item, registry) for item in items]
+    results = iter(record([each for each in read if isinstance(each, Observed)], registry))
     return [each if isinstance(each, Refused) else next(results) for each in read]
 
 
-def read_observation(item: object, directory: PartnerRegistry, *, imported: bool = False) -> Observed | Refused:
+def read_observation(item: object, registry: PartnerRegistry, *, imported: bool = False) -> Observed | Refused:
     given = validate(ObservationIn, item)
     if isinstance(given, Refused):
         return given
-    profile = directory.profiles.get(given.partner)
+    profile = registry.profiles.get(given.partner)
     if profile is None:
         return invalid("partner", "No partner has this slug.")
     if given.at > max(clock.now(), clock.wall()) + MAX_CLOCK_ERROR:
@@ -70,7 +70,7 @@ def read_observation(item: object, directory: PartnerRegistry, *, imported: bool
     duration = timedelta(milliseconds=given.duration_ms or 0)
     if given.duration_ms is None and given.kind is CallKind.SEND and reading.verdict is Verdict.UNKNOWN:
         # The waits before a resend count from the end of this send, so it must not be guessed too early.
-        duration = timedelta(seconds=profile.terms.timeout_seconds)
+        duration = timedelta(seconds=profile.settings.timeout_seconds)
     # A sender's fast clock may delay what follows a send, but must not make a "not found" later than it can be.
     began_at = given.at if given.kind is CallKind.SEND else min(given.at, clock.now())
     reply = Reply(
@@ -103,12 +103,12 @@ def _reading(given: ObservationIn, profile: Profile) -> Reading:
     return Reading(verdict, error, SENDERS_OWN, status=reply.status, body=body)
 
 
-def record(observations: Sequence[Observed], directory: PartnerRegistry) -> list[Result]:
+def record(observations: Sequence[Observed], registry: PartnerRegistry) -> list[Result]:
     """Stores all that can be, in one transaction. Where another writer got in first, it starts again."""
     for races_left in reversed(range(MAX_RACES)):
         try:
             with transaction.atomic():
-                results = _record(observations, directory)
+                results = _record(observations, registry)
                 if results is None:
                     transaction.set_rollback(True)
                     continue
@@ -121,13 +121,13 @@ def record(observations: Sequence[Observed], directory: PartnerRegistry) -> list
     raise OperationalError("Other writers kept changing these payouts.")
 
 
-def _record(observations: Sequence[Observed], directory: PartnerRegistry) -> list[Result] | None:
+def _record(observations: Sequence[Observed], registry: PartnerRegistry) -> list[Result] | None:
     # Locked, so that the workers' checks cannot make a large request start again and again.
     db.execute(_LOCK, [_references(observations)])
     ledger = Ledger(observations)
     verdicts = ledger.admit(observations)
     now = clock.now()
-    if (changed := applying.apply_or_park(ledger.payouts, ledger.replies, directory.world, now)) is None:
+    if (changed := applying.apply_or_park(ledger.payouts, ledger.replies, registry.context, now)) is None:
         return None
     payouts = ledger.payouts | changed
     return [

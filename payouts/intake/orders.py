@@ -51,13 +51,13 @@ def place(
     candidates: Sequence[Payout | Refused], now: datetime, *, key_id: int | None = None, hold: Hold | None = None
 ) -> list[Result]:
     """With `hold`, all of them are held, whatever the limits."""
-    world = load_registry().world
+    context = load_registry().context
     refusals: dict[str, Refused] = {}
     wanted: dict[str, Payout] = {}
     for payout in candidates:
         if isinstance(payout, Refused):
             continue
-        if refusal := refusal_of(payout, world):
+        if refusal := refusal_of(payout, context):
             refusals[payout.id] = refusal
         else:
             wanted.setdefault(payout.reference, payout)
@@ -66,7 +66,7 @@ def place(
         first = hold or Review()
         for each in wanted.values():
             each.counted_for_key = None if each.id in holds else key_id
-        changes = [decide(each, [holds.get(each.id, first)], world, now) for each in wanted.values()]
+        changes = [decide(each, [holds.get(each.id, first)], context, now) for each in wanted.values()]
         written = store.write(changes)
         return [change.payout for change in changes if change.payout.id in written]
 
@@ -105,24 +105,24 @@ def account_refusal(payout: Payout) -> Refused | None:
     return invalid("recipient.account", problem) if problem else None
 
 
-def refusal_of(payout: Payout, world: PolicyContext) -> Refused | None:
+def refusal_of(payout: Payout, context: PolicyContext) -> Refused | None:
     if refusal := account_refusal(payout):
         return refusal
-    if payout.pinned_partner and payout.pinned_partner not in world.terms:
+    if payout.pinned_partner and payout.pinned_partner not in context.settings:
         return invalid("partner", "No partner has this slug.")
     # In recovery it may be one that was paid in time, so it is taken and looked for.
-    if payout.expires_at and payout.expires_at <= payout.created_at and not world.is_recovering:
+    if payout.expires_at and payout.expires_at <= payout.created_at and not context.is_recovering:
         return invalid("expires_at", "Is in the past.")
-    if world.offers(payout):
+    if context.offers(payout):
         return None
     recipient = payout.recipient
     corridor = f"{payout.currency} by {recipient.method} in {recipient.country}"
-    routes = world.routes.get((recipient.country, payout.currency, recipient.method), ())
+    routes = context.routes.get((recipient.country, payout.currency, recipient.method), ())
     if not routes:
         return invalid("recipient", f"No partner has a route for {corridor}.")
     if not any(payout.pinned_partner in ("", route.partner) for route in routes):
         return invalid("partner", f"Has no route for {corridor}.")
-    if best := next(iter(world.routes_for(payout)), None):
+    if best := next(iter(context.routes_for(payout)), None):
         problems = {name: f"{problem} for {corridor}." for name, problem in best.unmet(payout).items()}
         return Refused(HTTPStatus.UNPROCESSABLE_ENTITY, problems)
     if not recipient.provider:

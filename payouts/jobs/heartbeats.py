@@ -23,7 +23,7 @@ WORK = {
 }
 
 
-class Heart:
+class HeartbeatWriter:
     def __init__(self, worker: str, queue: str) -> None:
         self._worker, self._queue = worker, queue
         self._beat_at: datetime | None = None

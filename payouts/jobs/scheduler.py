@@ -11,9 +11,9 @@ ADVANCE_BULK_ACTIONS = "payouts.review.bulk_jobs.advance_bulk_actions"
 REREAD = "payouts.partner_admin.rules.jobs.reread"
 ADVANCE_BATCHES = "payouts.batches.jobs.advance_batches"
 READ_BATCHES = "payouts.batches.jobs.read_batches"
-TEND_RECOVERY = "payouts.recovery.jobs.tend_recovery"
+PROCESS_RECOVERY = "payouts.recovery.jobs.process_recovery"
 KEEP_SUMS = "payouts.sla.jobs.keep_sums"
-TEND_STATEMENTS = "payouts.reconcile.jobs.tend_statements"
+PROCESS_STATEMENTS = "payouts.reconcile.jobs.process_statements"
 # Each with its queue, and the least seconds between two requests.
 RECURRING = {
     "payouts.dispatch.jobs.dispatch": (CALLS_QUEUE, 0),
@@ -22,16 +22,16 @@ RECURRING = {
     ADVANCE_BULK_ACTIONS: (CHORES_QUEUE, 1),
     REREAD: (CHORES_QUEUE, 2),
     ADVANCE_BATCHES: (CHORES_QUEUE, 2),
-    TEND_RECOVERY: (CHORES_QUEUE, 5),
+    PROCESS_RECOVERY: (CHORES_QUEUE, 5),
     READ_BATCHES: (STATEMENTS_QUEUE, 5),
     KEEP_SUMS: (MONITOR_QUEUE, 2),  # by then most payouts have had both their send and their check
-    "payouts.alerts.jobs.tend_alerts": (MONITOR_QUEUE, 2),
+    "payouts.alerts.jobs.process_alerts": (MONITOR_QUEUE, 2),
     "payouts.alerts.jobs.look_for_trouble": (MONITOR_QUEUE, 10),
-    "payouts.alerts.jobs.tend_floats": (MONITOR_QUEUE, 10),
+    "payouts.alerts.jobs.process_floats": (MONITOR_QUEUE, 10),
     "payouts.alerts.delivering.deliver_alerts": (MONITOR_QUEUE, 1),
-    "payouts.events.endpoint_health.tend_endpoints": (MONITOR_QUEUE, 2),
+    "payouts.events.endpoint_health.process_endpoints": (MONITOR_QUEUE, 2),
     "payouts.audit.retention.purge": (STATEMENTS_QUEUE, 30),
-    TEND_STATEMENTS: (STATEMENTS_QUEUE, 3),
+    PROCESS_STATEMENTS: (STATEMENTS_QUEUE, 3),
     "payouts.reconcile.jobs.follow_waiting_lines": (STATEMENTS_QUEUE, 15),
     "payouts.reconcile.jobs.sweep": (STATEMENTS_QUEUE, 900),
 }

@@ -14,7 +14,7 @@ from rq import Queue, SimpleWorker
 from rq.job import Job
 
 from payouts.base import clock
-from payouts.jobs.heartbeats import BEAT_EVERY, Heart
+from payouts.jobs.heartbeats import BEAT_EVERY, HeartbeatWriter
 from payouts.jobs.queues import CALLS_QUEUE
 
 
@@ -80,8 +80,8 @@ class Worker(SimpleWorker):
         super().teardown()  # type: ignore[no-untyped-call]
 
     @cached_property
-    def _heart(self) -> Heart:
-        return Heart(self.name, self.queues[0].name)
+    def _heart(self) -> HeartbeatWriter:
+        return HeartbeatWriter(self.name, self.queues[0].name)
 
     def set_shutdown_requested_date(self) -> None:
         """This runs in a signal handler, where an error would land in the middle of the job."""

@@ -87,7 +87,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     dry = {each.key: each.shortfall for each in floats if each.shortfall}
     rows = [Row(each, status_of(each), dry.get(each.key, each.shortfall)) for each in positions(profiles)]
     sections = [
-        Section(each, profiles[each.slug].terms.can_check, [row for row in rows if row.partner == each.slug])
+        Section(each, profiles[each.slug].settings.can_check, [row for row in rows if row.partner == each.slug])
         for each in partners
     ]
     sections.sort(key=lambda each: (not any(row.status.needs_a_person for row in each.rows), not each.can_call))

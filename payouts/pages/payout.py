@@ -83,7 +83,7 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
     form = action.form(*posted, payout=context["snapshot"], initial=initial)
     if isinstance(form, PartnerForm):
         form.offer([pair for pair in context["partners"].items() if pair[0] in context["offered"][name]])
-    seen = request.POST.get("seen", "") if is_post else context["snapshot"].sighting
+    seen = request.POST.get("seen", "") if is_post else context["snapshot"].version_token
     if is_post and form.is_valid():
         with transaction.atomic():
             (result,) = perform([Step(str(payout_id), name, form.given({"seen": seen}))], user_of(request))
@@ -101,7 +101,7 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
             return redirect(shown)
         # The form keeps what was typed, under the payout as it now is.
         form.add_error(None, f"Nothing was done. {result.refusal}")
-        seen = context["snapshot"].sighting
+        seen = context["snapshot"].version_token
     context |= {"name": name, "action": action, "form": form, "seen": seen}
     return render(request, "review/action.html", context)
 
@@ -155,13 +155,13 @@ def _about(request: HttpRequest, shown: models.Payout) -> dict[str, Any]:
     }
     if shown.reason == Reason.PARKED:  # the policy raises on it
         return about | {"sentence": status_text.PARKED}
-    snapshot, directory = store.get(str(shown.id)), load_registry()
+    snapshot, registry = store.get(str(shown.id)), load_registry()
     return about | {
         "snapshot": snapshot,
-        "can_check": directory.world.can_check(snapshot.transfers),
+        "can_check": registry.context.can_check(snapshot.transfers),
         "partners": partner_names(),
         "lookalike": lookalikes([snapshot]).get(snapshot.id) if snapshot.state in MAY_YET_BE_SENT else None,
-        "sentence": status_text.sentence(snapshot, shown.partner, case, directory),
-        "offered": offered(snapshot, user_of(request), directory.world),
-        "proof": proof_of(snapshot, directory.world),
+        "sentence": status_text.sentence(snapshot, shown.partner, case, registry),
+        "offered": offered(snapshot, user_of(request), registry.context),
+        "proof": proof_of(snapshot, registry.context),
     }

@@ -27,11 +27,11 @@ class Proof(NamedTuple):
     is_purged: bool = False  # the raw replies that said so
 
 
-def proof_of(payout: Payout, world: PolicyContext) -> Proof | None:
+def proof_of(payout: Payout, context: PolicyContext) -> Proof | None:
     """There is none where another amount, a failure or a return is still in question, or its evidence is gone."""
     if payout.state is not State.PAID:
         return None
-    paid = [each for each in payout.transfers if standing(each, world.terms[each.partner]) is TransferStatus.PAID]
+    paid = [each for each in payout.transfers if standing(each, context.settings[each.partner]) is TransferStatus.PAID]
     applied = models.Decision.objects.filter(payout_id=payout.id, state=DecisionState.APPLIED).order_by("id")
     decided = applied.select_related("proposed_by", "approved_by")
     recipient = msgspec.to_builtins(payout.recipient)

@@ -28,7 +28,7 @@ CREDENTIALS, TOKEN, CHECK, CALLBACK, BALANCE = "Credentials", "Access token", "S
 def request_test(partner_slug: str, user: User) -> None:
     """Makes one due, in place of the last. Raises `NotAllowedError`."""
     partner = Partner.objects.get(slug=partner_slug)
-    if not profile_of(partner).terms.can_check:
+    if not profile_of(partner).settings.can_check:
         raise NotAllowedError(f"{partner} has no adapter that can call it, so there is no connection to test.")
     test = ConnectionTest(partner=partner, reference=uuid4(), requested_at=clock.now(), requested_by=user.username)
     ConnectionTest.objects.filter(pk=partner_slug).delete()

@@ -19,8 +19,8 @@ def connection_test(request: HttpRequest, slug: str) -> HttpResponse:
             connection.request_test(slug, user_of(request))
         return redirect("connection_test", slug)
     profile = profile_of(partner)
-    context: dict[str, object] = {"partner": partner, "can_call": profile.terms.can_check}
-    if profile.terms.can_check and (test := ConnectionTest.objects.filter(pk=slug).first()):
+    context: dict[str, object] = {"partner": partner, "can_call": profile.settings.can_check}
+    if profile.settings.can_check and (test := ConnectionTest.objects.filter(pk=slug).first()):
         steps = connection.steps_of(test, profile)
         unanswered = Mark.FAILED if connection.is_out_of_time(test) else Mark.WAITING
         mark = min((finding.mark for _, finding in steps), key=list(Mark).index, default=unanswered)

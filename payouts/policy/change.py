@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
-from partners.terms import PartnerSettings
+from partners.settings import PartnerSettings
 from payouts.policy.context import PolicyContext
 from payouts.policy.snapshot import Lease, Payout, Transfer
 from payouts.policy.states import AlertKind, DecisionState, DiscrepancyKind, Severity
@@ -176,7 +176,7 @@ class Announcement(Struct, frozen=True):
 class Change(Struct):
     before: Payout
     payout: Payout
-    world: PolicyContext
+    context: PolicyContext
     now: datetime
     rows: list[Row] = []
     started: Lease | None = None  # the call to make once the change is committed
@@ -192,7 +192,7 @@ class Change(Struct):
     def has_expired(self) -> bool:
         """By our clock or the wall clock, since ours stands still while its machine is paused."""
         expires_at = self.payout.expires_at
-        return expires_at is not None and max(self.now, self.now + self.world.clock().behind) >= expires_at
+        return expires_at is not None and max(self.now, self.now + self.context.clock().behind) >= expires_at
 
     @property
     def live(self) -> list[Transfer]:
@@ -212,11 +212,11 @@ class Change(Struct):
         """The transfers that the partner said were paid, and then that they failed."""
         return [each for each in self.paid if is_contested(each.evidence)]
 
-    def terms(self, transfer: Transfer) -> PartnerSettings:
-        return self.world.terms[transfer.partner]
+    def settings(self, transfer: Transfer) -> PartnerSettings:
+        return self.context.settings[transfer.partner]
 
     def standing(self, transfer: Transfer) -> TransferStatus:
-        return standing(transfer, self.terms(transfer))
+        return standing(transfer, self.settings(transfer))
 
     def event(
         self, type: str, *, note: str = "", at: datetime | None = None, payload: dict[str, Any] | None = None
@@ -225,7 +225,7 @@ class Change(Struct):
         actor = ""
         if payload and (decided := self.announcement):
             payload["decision"], actor, note, self.announcement = decided, decided.by, decided.reason, None
-        self.payout.event_count = max(self.payout.event_count, self.world.sequence_floor) + 1
+        self.payout.event_count = max(self.payout.event_count, self.context.sequence_floor) + 1
         self.rows.append(EventRow(self.payout.id, self.payout.event_count, type, at or self.now, actor, note, payload))
 
     def announce(self, kind: str, by: str, reason: str) -> None:

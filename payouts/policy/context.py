@@ -1,11 +1,11 @@
-"""What the policy is told of partners: their terms, their routes, and which are unavailable."""
+"""What the policy is told of partners: their settings, their routes, and which are unavailable."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 
 from msgspec import Struct
 
-from partners.terms import PartnerSettings
+from partners.settings import PartnerSettings
 from payouts.base.elapsed import ClockState
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.states import LostEnding
@@ -68,7 +68,7 @@ class Start(Struct, frozen=True):
 
 class PolicyContext(Struct, frozen=True):
     installation: str
-    terms: Mapping[str, PartnerSettings]
+    settings: Mapping[str, PartnerSettings]
     routes: Mapping[Corridor, Sequence[Route]]
     unavailable: frozenset[str] = frozenset()
     sequence_floor: int = 0  # a restore raises it, since consumers have seen numbers that the books have lost
@@ -82,7 +82,7 @@ class PolicyContext(Struct, frozen=True):
         return self.recovery is not None and self.recovery.ended_at is None
 
     def can_check(self, transfers: Iterable[Transfer]) -> bool:
-        return all(self.terms[each.partner].can_check for each in transfers)
+        return all(self.settings[each.partner].can_check for each in transfers)
 
     def offers(self, payout: Payout) -> list[Offer]:
         return [

@@ -48,7 +48,7 @@ def question(change: Change, transfer: Transfer, verdicts: Iterable[Verdict]) ->
     evidence = transfer.evidence
     evidence.unfounded = tuple(dict.fromkeys([*evidence.unfounded, *verdicts]))
     evidence.unfounded_at = evidence.prompted_at = change.now
-    if not change.terms(transfer).can_check:
+    if not change.settings(transfer).can_check:
         _take_back_unfounded(change, transfer)
 
 

@@ -49,9 +49,9 @@ from payouts.policy.states import ResendWith, State
 from payouts.policy.transfer_status import LIVE, kind_of_reply
 
 
-def decide(payout: Payout, facts: Iterable[Fact], world: PolicyContext, now: datetime) -> Change:
+def decide(payout: Payout, facts: Iterable[Fact], context: PolicyContext, now: datetime) -> Change:
     """Raises `NotAllowedError` where a person asks for something that is not safe."""
-    change = Change(payout, payout.draft(), world, now)
+    change = Change(payout, payout.draft(), context, now)
     send, is_judged = None, False
     facts = parking.unpark(change, facts)
     recovery.follow(change)
@@ -136,7 +136,7 @@ def _judge(change: Change, *, afresh: bool = False, at: datetime | None = None) 
     payout.state, payout.error_code, payout.reason = seen.state, seen.code, seen.reason
     payout.reply = kind_of_reply(seen.transfer, seen.code) if seen.transfer and seen.code else None
     # After a restore, the sender's later transfers may be missing from the books.
-    resend_with = _resend_with(seen.send) if payout.watched and not change.world.is_recovering else None
+    resend_with = _resend_with(seen.send) if payout.watched and not change.context.is_recovering else None
     payout.resend_with = None if payout.course.is_history else resend_with
     if seen.send:
         payout.partner = seen.send.offer.partner

@@ -42,7 +42,7 @@ def in_question(change: Change, kind: DecisionKind, named: int | None = None) ->
     return doubted + [
         each
         for each in payout.transfers
-        if change.standing(each) is TransferStatus.UNMOVED and not allows_new_transfer(each, change.terms(each))
+        if change.standing(each) is TransferStatus.UNMOVED and not allows_new_transfer(each, change.settings(each))
     ]
 
 
@@ -78,7 +78,7 @@ def obstacle(change: Change, decision: OpenDecision) -> str:
     if not (decision.transfers or (decision.kind is DecisionKind.NOT_PAID and needs_no_transfer)):
         return f"It is {payout.state.in_words}, with no transfer in question."
     unshown = [each for each in map(payout.transfer, decision.transfers) if not _is_shown_back(each)]
-    if decision.kind is DecisionKind.NOT_PAID and not (change.world.can_check(unshown) or decision.written_word):
+    if decision.kind is DecisionKind.NOT_PAID and not (change.context.can_check(unshown) or decision.written_word):
         return "The partner cannot be checked, so this needs its written word."
     return ""
 

@@ -100,11 +100,11 @@ def fresh_checks_due(change: Change) -> list[tuple[datetime, Transfer]]:
         return []
     due = []
     for transfer in map(change.payout.transfer, decision.transfers):
-        evidence, terms, at = transfer.evidence, change.terms(transfer), _fresh_from(change, decision, transfer)
+        evidence, settings, at = transfer.evidence, change.settings(transfer), _fresh_from(change, decision, transfer)
         has_tried = later(evidence.checked_at, at)
-        if not terms.can_check or later(evidence.answered_at, at) or (has_tried and is_beyond_asking(evidence)):
+        if not settings.can_check or later(evidence.answered_at, at) or (has_tried and is_beyond_asking(evidence)):
             continue
-        due.append((ask_again_soon_at(transfer, terms) if later(evidence.asked_at, at) else at, transfer))
+        due.append((ask_again_soon_at(transfer, settings) if later(evidence.asked_at, at) else at, transfer))
     return due
 
 
@@ -113,7 +113,7 @@ def _fresh_from(change: Change, decision: OpenDecision, transfer: Transfer) -> d
     at, evidence = decision.approved_at, transfer.evidence
     assert at
     if decision.kind is DecisionKind.NOT_PAID and not evidence.acknowledged_at:
-        return max(at, not_found_counts_from(evidence, change.terms(transfer)) or at)
+        return max(at, not_found_counts_from(evidence, change.settings(transfer)) or at)
     return at
 
 

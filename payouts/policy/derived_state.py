@@ -25,11 +25,11 @@ from payouts.policy.transfer_status import (
     is_debited,
     is_owed_a_check,
     last_active_at,
+    last_error_code,
     later,
     never_taken,
     rests_on_word_alone,
     sends_in_doubt,
-    trouble,
 )
 
 MAX_FAILED_TRANSFERS = 3
@@ -118,7 +118,7 @@ def _while_live(change: Change, standings: list[tuple[Transfer, TransferStatus]]
     if is_ is TransferStatus.SENDING:
         return DerivedState(State.SENDING, transfer)
     if is_ is TransferStatus.PENDING:
-        is_duplicate = trouble(transfer) is ErrorCode.DUPLICATE
+        is_duplicate = last_error_code(transfer) is ErrorCode.DUPLICATE
         return DerivedState(State.PENDING, transfer, ErrorCode.DUPLICATE if is_duplicate else None)
     if evidence.mismatch_at:
         return DerivedState(State.UNSURE, transfer, reason=Reason.MISMATCH)
@@ -138,9 +138,9 @@ def _while_live(change: Change, standings: list[tuple[Transfer, TransferStatus]]
 def _resend_in_doubt(change: Change, transfer: Transfer) -> NextSend | None:
     payout = change.payout
     if (
-        not allows_resend(transfer.evidence, change.terms(transfer), change.now)
+        not allows_resend(transfer.evidence, change.settings(transfer), change.now)
         or not_found.may_be_past_resending(change, transfer)
-        or trouble(transfer) in (*NEEDS_A_PERSON, ErrorCode.DECLINED)
+        or last_error_code(transfer) in (*NEEDS_A_PERSON, ErrorCode.DECLINED)
         or _reason_to_stop(change)
         or not any(offer.partner == transfer.partner for offer in _offers(change, transfer))
     ):
@@ -151,12 +151,12 @@ def _resend_in_doubt(change: Change, transfer: Transfer) -> NextSend | None:
 def _while_unmoved(change: Change, last: Transfer | None) -> DerivedState:
     payout = change.payout
     recent = _since_retry(payout)
-    code = trouble(last) if last and recent else None
+    code = last_error_code(last) if last and recent else None
     if payout.course.is_said_to_be_paid:  # so it is neither sent, nor failed and refunded
         return DerivedState(
             State.DEAD_LETTER, last, code, payout.reason if payout.state is State.DEAD_LETTER else Reason.HALTED
         )
-    if declined := [transfer for transfer in recent if trouble(transfer) is ErrorCode.DECLINED]:
+    if declined := [transfer for transfer in recent if last_error_code(transfer) is ErrorCode.DECLINED]:
         # The caller refunds a failed payout, so a weak refusal waits for its check.
         is_weak = any(awaits_a_check(change, each) and not each.evidence.failed_at for each in declined)
         return DerivedState(State.QUEUED if is_weak else State.FAILED, last, ErrorCode.DECLINED)
@@ -197,17 +197,17 @@ def _next_send(change: Change, offer: Offer, resend: Transfer | None, wait_until
     # A payout's own age is its place in the queue, so the oldest go first.
     at = max(payout.created_at, wait_until or payout.created_at)
     for transfer in payout.transfers:
-        evidence, terms = transfer.evidence, change.terms(transfer)
+        evidence, settings = transfer.evidence, change.settings(transfer)
         if transfer is resend:
-            is_clear = allows_resend(evidence, terms, change.now)
+            is_clear = allows_resend(evidence, settings, change.now)
             is_fresh = later(evidence.not_found_at, change.now - FRESH)
             is_fresh = is_fresh and not not_found.was_asked_elsewhere(change, transfer)
             if is_clear and has_left(evidence) and not (payout.watched or is_fresh):
                 is_stale = evidence.not_found_at == evidence.asked_at
                 return NextSend(offer, at if is_stale else max(at, _ask_again_at(change, transfer)), resend, transfer)
         else:
-            is_worth_asking = terms.can_check and rests_on_word_alone(evidence) and not is_beyond_asking(evidence)
-            is_clear = allows_new_transfer(transfer, terms) and not is_worth_asking
+            is_worth_asking = settings.can_check and rests_on_word_alone(evidence) and not is_beyond_asking(evidence)
+            is_clear = allows_new_transfer(transfer, settings) and not is_worth_asking
         if not is_clear or awaits_a_check(change, transfer):
             return NextSend(offer, max(at, _ask_again_at(change, transfer)), resend, transfer)
     return NextSend(offer, at, resend)
@@ -217,7 +217,7 @@ def awaits_a_check(change: Change, transfer: Transfer) -> bool:
     """Someone has hinted that the partner knows more than we do, and it has not answered yet."""
     evidence = transfer.evidence
     may_have_it = has_left(evidence) or evidence.acknowledged_at is not None
-    return is_owed_a_check(evidence) and may_have_it and change.terms(transfer).can_check
+    return is_owed_a_check(evidence) and may_have_it and change.settings(transfer).can_check
 
 
 def _ask_again_at(change: Change, transfer: Transfer) -> datetime:
@@ -228,8 +228,8 @@ def _ask_again_at(change: Change, transfer: Transfer) -> datetime:
     if evidence.asked_at is None or evidence.asked_at <= news_at:
         return news_at
     if rests_on_word_alone(evidence) and not is_beyond_asking(evidence):
-        return ask_again_soon_at(transfer, change.terms(transfer))
-    return min(next_check_at(transfer, change.terms(transfer)), evidence.asked_at + FRESH)
+        return ask_again_soon_at(transfer, change.settings(transfer))
+    return min(next_check_at(transfer, change.settings(transfer)), evidence.asked_at + FRESH)
 
 
 def _reason_to_stop(change: Change) -> Reason | None:
@@ -246,7 +246,7 @@ def _reason_to_stop(change: Change) -> Reason | None:
     for transfer in payout.transfers:
         sends = sum(later(send.began_at, payout.course.retried_at) for send in transfer.evidence.sends)
         attempts[transfer.partner] = attempts.get(transfer.partner, 0) + sends
-        if (limit := change.terms(transfer).max_attempts) and attempts[transfer.partner] >= limit:
+        if (limit := change.settings(transfer).max_attempts) and attempts[transfer.partner] >= limit:
             return Reason.OUT_OF_ATTEMPTS
     return None
 
@@ -259,13 +259,13 @@ def _counts_as_failed(transfer: Transfer) -> bool:
     """Not where the partner is merely unavailable to us, which is waited out however long it takes."""
     if transfer.evidence.failed_at:
         return transfer.failure_code not in WAITED_OUT
-    return trouble(transfer) is ErrorCode.UNRECOGNISED
+    return last_error_code(transfer) is ErrorCode.UNRECOGNISED
 
 
 def _offers(change: Change, last: Transfer | None) -> list[Offer]:
     if change.payout.watched:
         return [Offer(last.partner)] if last else []
-    return change.world.offers(change.payout)
+    return change.context.offers(change.payout)
 
 
 def _best_offer(change: Change, last: Transfer | None) -> Offer | None:
@@ -281,7 +281,7 @@ def _best_offer(change: Change, last: Transfer | None) -> Offer | None:
         offers = [offer for offer in offers if offer.partner == current] or offers
 
     def rank(offer: Offer) -> tuple[bool, int, bool, int]:
-        is_unavailable = offer.partner in change.world.unavailable
+        is_unavailable = offer.partner in change.context.unavailable
         turns = 0 if is_unavailable else ceil(strikes[offer.partner] / STRIKES_PER_TURN)
         return is_unavailable, turns, offer.partner != current, offer.priority
 

@@ -113,4 +113,4 @@ def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:
     elif reading.verdict is not Verdict.ACCEPTED:
         since = payout.course.retried_at
         tries = sum(later(send.began_at, since) for each in payout.transfers for send in each.evidence.sends)
-        payout.course.retry_at = reply.ended_at + backoff(reading, change.terms(transfer), max(tries, 1), reply.id)
+        payout.course.retry_at = reply.ended_at + backoff(reading, change.settings(transfer), max(tries, 1), reply.id)

@@ -90,7 +90,7 @@ class Act(Struct, frozen=True, kw_only=True):
     """Something that a person asks for."""
 
     reason: str = ""
-    seen: str | None = None  # the payout's sighting when it was shown to them
+    seen: str | None = None  # the payout's version token when it was shown to them
 
 
 class CheckNow(Act, frozen=True):

@@ -12,7 +12,7 @@ def hold(change: Change, fact: Hold) -> None:
     if payout.event_count or payout.watched:
         raise NotAllowedError("Only a payout that is being ordered can be held.")
     payout.course.hold, payout.course.batch = fact.why, fact.batch
-    payout.partner = change.world.first_choice(payout)  # for the approver to see. It is chosen again on release.
+    payout.partner = change.context.first_choice(payout)  # for the approver to see. It is chosen again on release.
 
 
 def release(change: Change, fact: Release) -> None:

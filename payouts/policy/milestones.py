@@ -12,7 +12,7 @@ from partners.readings import Verdict
 from payouts.policy.change import Change
 from payouts.policy.snapshot import Evidence, Milestones, Send, Transfer
 from payouts.policy.states import Outcome
-from payouts.policy.transfer_status import LIVE, NOT_TAKEN, TransferStatus, later, trouble
+from payouts.policy.transfer_status import LIVE, NOT_TAKEN, TransferStatus, last_error_code, later
 
 _OUTCOMES = {TransferStatus.PAID: Outcome.PAID, TransferStatus.RETURNED: Outcome.RETURNED}
 _OUR_SIDE = frozenset(code for code in ErrorCode if code.fault in (Fault.US, Fault.RECIPIENT))
@@ -83,7 +83,7 @@ def _is_our_doing(send: Send) -> bool:
 def _is_owed(transfer: Transfer, is_: TransferStatus) -> bool:
     if is_ in (TransferStatus.PAID, TransferStatus.RETURNED):
         return True
-    code = trouble(transfer)
+    code = last_error_code(transfer)
     return code not in _OUR_SIDE if is_ in LIVE else code is not None and code.fault is Fault.PARTNER
 
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
-from partners.terms import DAY_SECONDS, PartnerSettings
+from partners.settings import DAY_SECONDS, PartnerSettings
 from payouts.policy.change import Change
 from payouts.policy.facts import Fact, Reply, Rereads
 from payouts.policy.searching import all_landed_at
@@ -110,10 +110,10 @@ def was_asked_elsewhere(change: Change, transfer: Transfer) -> bool:
 def may_be_past_resending(change: Change, transfer: Transfer) -> bool:
     """More time may have passed than our clock shows, and the vendor may no longer refuse a duplicate."""
     evidence = transfer.evidence
-    if (deadline := resend_deadline(evidence, change.terms(transfer))) is None:
+    if (deadline := resend_deadline(evidence, change.settings(transfer))) is None:
         return False
     since = sends_in_doubt(evidence)[0].began_at
-    return change.world.clock().most_passed(since, change.now) >= deadline - since
+    return change.context.clock().most_passed(since, change.now) >= deadline - since
 
 
 def _asked_with(change: Change, reply: Reply) -> str:
@@ -150,22 +150,24 @@ def _is_in_question(change: Change, transfer: Transfer) -> bool:
     """Whether a "not found" could change what we do about it."""
     is_ = change.standing(transfer)
     if is_ is TransferStatus.UNMOVED:
-        return rests_on_word_alone(transfer.evidence) or not allows_new_transfer(transfer, change.terms(transfer))
+        return rests_on_word_alone(transfer.evidence) or not allows_new_transfer(transfer, change.settings(transfer))
     return is_ in LIVE
 
 
 def _about_transfer(change: Change, reply: Reply, transfer: Transfer, credentials: str) -> Iterator[_Objection]:
-    evidence, terms = transfer.evidence, change.terms(transfer)
+    evidence, settings = transfer.evidence, change.settings(transfer)
     if not reply.observation_id:  # a watched sender asks with its own credentials
         yield from (_about_watched if transfer.watched else _about_own)(change, transfer, credentials)
-    confirms_from = not_found_confirms_from(evidence, terms)  # a watched sender's "failed"
+    confirms_from = not_found_confirms_from(evidence, settings)  # a watched sender's "failed"
     doubts = sends_in_doubt(evidence)
     if confirms_from and evidence.unchecked_since and not doubts:
         yield from _about_wait(change, reply, confirms_from, (confirms_from - evidence.unchecked_since).total_seconds())
     elif doubts and (confirms_from or not evidence.acknowledged_at):
         yield from _about_age(change, reply, doubts[0].began_at)
-        yield from _about_wait(change, reply, not_found_counts_from(evidence, terms), terms.resend_after_seconds)
-        yield from _about_wait(change, reply, not_found_final_from(evidence, terms), terms.not_found_final_seconds or 0)
+        yield from _about_wait(change, reply, not_found_counts_from(evidence, settings), settings.resend_after_seconds)
+        yield from _about_wait(
+            change, reply, not_found_final_from(evidence, settings), settings.not_found_final_seconds or 0
+        )
 
 
 def _about_own(change: Change, transfer: Transfer, credentials: str) -> Iterator[_Objection]:
@@ -205,30 +207,30 @@ def _about_search(change: Change, reply: Reply, credentials: str) -> Iterator[_O
         yield from _unless_witnessed(change, row, can_do_without=credentials in in_backup)
     # Whatever was lost is no older than the payout, where the books have that.
     yield from _about_age(change, reply, min(change.payout.created_at, search.since), can_do_without=True)
-    landed_at = all_landed_at(search.since, change.world.terms[reply.partner])
+    landed_at = all_landed_at(search.since, change.context.settings[reply.partner])
     yield from _about_wait(change, reply, landed_at, (landed_at - search.since).total_seconds())
 
 
 def _about_age(change: Change, reply: Reply, sent_at: datetime, can_do_without: bool = False) -> Iterator[_Objection]:
-    age = reply.began_at - sent_at + max(change.world.clock().behind, timedelta())
+    age = reply.began_at - sent_at + max(change.context.clock().behind, timedelta())
     days = ceil(age / timedelta(days=1))
-    is_remembered = age.total_seconds() <= _remembered_seconds(change.world.terms[reply.partner])
+    is_remembered = age.total_seconds() <= _remembered_seconds(change.context.settings[reply.partner])
     if not is_remembered and days > _history(change, reply.partner).remembers_days:
         before = change.now - timedelta(days=days)
         row = replace(_row(change, reply.partner, "", f"{days} days old", before), sent_before=before, age_days=days)
         yield from _unless_witnessed(change, row, can_do_without=can_do_without or age <= LIKELY_REMEMBERED)
 
 
-def _remembered_seconds(terms: PartnerSettings) -> float:
+def _remembered_seconds(settings: PartnerSettings) -> float:
     """A vendor that refuses a duplicate, or documents a deadline, remembers the transfer for that long."""
-    deadline = max(terms.resend_after_seconds, terms.not_found_final_seconds or 0)
-    return max(terms.refuses_duplicates_seconds or 0, DAY_SECONDS, 2 * deadline)
+    deadline = max(settings.resend_after_seconds, settings.not_found_final_seconds or 0)
+    return max(settings.refuses_duplicates_seconds or 0, DAY_SECONDS, 2 * deadline)
 
 
 def _about_wait(change: Change, reply: Reply, over_at: datetime | None, seconds: float) -> Iterator[_Objection]:
     if over_at and reply.began_at >= over_at:
         wait = timedelta(seconds=seconds)
-        if reply.began_at < (until := change.world.clock().surely_after(over_at - wait, wait)):
+        if reply.began_at < (until := change.context.clock().surely_after(over_at - wait, wait)):
             yield _Objection(Doubt.CLOCK, until=until)
 
 
@@ -273,7 +275,7 @@ def _has_reached(send: Send) -> bool:
 
 
 def _history(change: Change, partner: str) -> WitnessHistory:
-    return change.world.witnesses.get(partner) or WitnessHistory()
+    return change.context.witnesses.get(partner) or WitnessHistory()
 
 
 def _first(history: WitnessHistory) -> str:

@@ -89,9 +89,9 @@ def obstacle_to_new_start(change: Change) -> str:
 
 
 def lack_of_route(change: Change, payout: Payout) -> str:
-    if payout.watched or change.world.offers(payout):
+    if payout.watched or change.context.offers(payout):
         return ""
-    unmet = next((route.unmet(payout) for route in change.world.routes_for(payout)), {})
+    unmet = next((route.unmet(payout) for route in change.context.routes_for(payout)), {})
     causes = "".join(f" {name}: {problem}." for name, problem in unmet.items())
     return f"No partner has a route for this recipient.{causes}"
 
@@ -108,12 +108,12 @@ def askable(change: Change, transfers: list[Transfer]) -> list[Transfer]:
     return [
         each
         for each in transfers
-        if change.terms(each).can_check and (has_left(each.evidence) or not each.evidence.sends)
+        if change.settings(each).can_check and (has_left(each.evidence) or not each.evidence.sends)
     ]
 
 
 def refuse_if_unseen(payout: Payout, seen: str | None) -> None:
-    if seen not in (None, payout.sighting):
+    if seen not in (None, payout.version_token):
         raise NotAllowedError("The payout has changed since it was shown.")
 
 
@@ -133,6 +133,6 @@ def _pin(change: Change, partner: str) -> None:
         raise NotAllowedError("It is watched, so its own sender chooses the partner.")
     if partner == payout.partner:
         raise NotAllowedError("It is with that partner already.")
-    if not (partner and change.world.offers(replace(payout, pinned_partner=partner))):
+    if not (partner and change.context.offers(replace(payout, pinned_partner=partner))):
         raise NotAllowedError("That partner has no route for this recipient.")
     payout.pinned_partner = partner

@@ -26,8 +26,8 @@ _WAITING = (State.HELD, State.QUEUED, State.DEAD_LETTER)
 
 def follow(change: Change) -> None:
     """Opens and closes what the payout is waiting to hear from partners."""
-    if change.world.recovery:
-        _follow_search(change, change.world.recovery)
+    if change.context.recovery:
+        _follow_search(change, change.context.recovery)
     start_checks.follow(change)
 
 
@@ -75,7 +75,7 @@ def start_check(change: Change, partner: str) -> bool:
         if question.partner == partner and question.at <= change.now:
             if course.search and question in searching.questions(change):
                 _note_round(change, course.search, partner)
-            until = change.now + timedelta(seconds=change.world.terms[partner].lease_seconds)
+            until = change.now + timedelta(seconds=change.context.settings[partner].lease_seconds)
             reference, _ = references_of(change, question.number)
             course.lease = Lease(CallKind.CHECK, question.number, change.now, until, partner, reference)
             change.started = course.lease
@@ -225,7 +225,7 @@ def _note_round(change: Change, search: Search, partner: str) -> None:
 def _advance(change: Change, search: Search, number: int, reply: Reply) -> None:
     partner, verdict = reply.partner, reply.reading.verdict
     place = search.places.get(partner, Place())
-    if reply.began_at < all_landed_at(search.since, change.world.terms[partner]):
+    if reply.began_at < all_landed_at(search.since, change.context.settings[partner]):
         return
     if place.rounds and later(place.began_at, reply.began_at):  # it belongs to an earlier round
         return
@@ -239,14 +239,14 @@ def _advance(change: Change, search: Search, number: int, reply: Reply) -> None:
 def _miss(change: Change, search: Search, reply: Reply) -> None:
     """An answer that is to come by callback counts as missed until it does. It may overtake the word that it will."""
     partner, began_at = reply.partner, reply.began_at
-    terms, place = change.world.terms[partner], search.places.get(partner, Place())
+    settings, place = change.context.settings[partner], search.places.get(partner, Place())
     is_new = later(began_at, place.missed_at)
-    misses, waits = place.misses + is_new, terms.check_after_seconds
+    misses, waits = place.misses + is_new, settings.check_after_seconds
     wait = min(timedelta(seconds=max(waits[min(misses, len(waits)) - 1], MIN_REPEAT_SECONDS)), FRESH)
     if reply.reading.verdict is Verdict.ASKED:
         if not is_new:
             return
-        wait = timedelta(seconds=terms.answer_within_seconds)
+        wait = timedelta(seconds=settings.answer_within_seconds)
     missed_at = began_at if is_new else place.missed_at
     _move(change, partner, replace(place, ask_at=change.now + wait, misses=misses, missed_at=missed_at))
     if is_new and misses % MISSES_TO_GIVE_UP == 0 and not not_found.is_soon_believed(change, partner):

@@ -65,7 +65,7 @@ def notice_silence(change: Change) -> None:
             evidence.heard_at, evidence.checks = lease.until, 0
             change.event("lease.lost", note="The worker that was sending did not report back in time.")
     for transfer in payout.transfers:
-        if (due := answer_due_at(transfer, change.terms(transfer))) and change.now >= due:
+        if (due := answer_due_at(transfer, change.settings(transfer))) and change.now >= due:
             transfer.evidence.checked_at, transfer.evidence.answer = transfer.evidence.asked_at, Verdict.UNKNOWN
             transfer.evidence.misses += 1
 

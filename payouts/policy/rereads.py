@@ -18,7 +18,7 @@ from payouts.policy.facts import Reply, Rereads
 from payouts.policy.replies import ACKNOWLEDGING, call_row, latest, note_verdict
 from payouts.policy.snapshot import Evidence, Transfer
 from payouts.policy.states import NOT_OVER, State
-from payouts.policy.transfer_status import TransferStatus, last_active_at, later, trouble
+from payouts.policy.transfer_status import TransferStatus, last_active_at, last_error_code, later
 
 _UNPAID = (Verdict.FAILED, Verdict.RETURNED, Verdict.NOT_FOUND, Verdict.REFUSED)
 _STORED_PRECISION = timedelta(milliseconds=1)  # of a call's duration
@@ -34,7 +34,7 @@ def hear(change: Change, fact: Rereads) -> None:
         if its:
             _hear_of_transfer(change, transfer, its, fact)
     if payout.state is State.DEAD_LETTER and payout.error_code is ErrorCode.UNRECOGNISED:
-        payout.error_code = trouble(max(payout.transfers, key=last_active_at)) or payout.error_code
+        payout.error_code = last_error_code(max(payout.transfers, key=last_active_at)) or payout.error_code
         # A sender's next report has a dead letter judged again, and the new code must not set it going then.
         payout.course.halted |= payout.watched and payout.error_code is not ErrorCode.UNRECOGNISED
 

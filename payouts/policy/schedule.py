@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from partners.errors import ErrorCode
 from partners.readings import Reading, Verdict
-from partners.terms import PartnerSettings
+from partners.settings import PartnerSettings
 from payouts.policy.snapshot import Transfer
 from payouts.policy.transfer_status import later, not_found_confirms_from, not_found_counts_from, not_found_final_from
 
@@ -17,23 +17,23 @@ MIN_REPEAT_SECONDS = 0.1  # a schedule that ends in 0 must not spin
 ASK_AGAIN_AFTER = timedelta(seconds=2)
 
 
-def backoff(reading: Reading, terms: PartnerSettings, tries: int, seed: str) -> timedelta:
+def backoff(reading: Reading, settings: PartnerSettings, tries: int, seed: str) -> timedelta:
     retry_after = reading.error.retry_after if reading.error else None
     if reading.code is ErrorCode.RATE_LIMIT:
-        return timedelta(seconds=terms.rate_limit_seconds(retry_after))
+        return timedelta(seconds=settings.rate_limit_seconds(retry_after))
     first, longest = OUTAGE_BACKOFF if reading.code is ErrorCode.PARTNER_OUTAGE else TRANSIENT_BACKOFF
     jitter = 1 - JITTER_SHARE * zlib.crc32(seed.encode()) / 2**32
     return timedelta(seconds=max(min(first * 2 ** min(tries - 1, 10), longest) * jitter, retry_after or 0))
 
 
-def next_check_at(transfer: Transfer, terms: PartnerSettings) -> datetime:
+def next_check_at(transfer: Transfer, settings: PartnerSettings) -> datetime:
     evidence = transfer.evidence
     if evidence.prompted_at and not later(evidence.asked_at, evidence.prompted_at):
         return evidence.prompted_at
-    if answer_due := answer_due_at(transfer, terms):
+    if answer_due := answer_due_at(transfer, settings):
         return answer_due
 
-    waits = terms.check_after_seconds
+    waits = settings.check_after_seconds
     wait = waits[evidence.checks] if evidence.checks < len(waits) else max(waits[-1], MIN_REPEAT_SECONDS)
     due = (evidence.heard_at or transfer.opened_at) + timedelta(seconds=wait)
     if evidence.answer is Verdict.NOT_FOUND:
@@ -41,20 +41,20 @@ def next_check_at(transfer: Transfer, terms: PartnerSettings) -> datetime:
         proofs = (
             [not_found_confirms_from] if evidence.acknowledged_at else [not_found_counts_from, not_found_final_from]
         )
-        for moment in (proof(evidence, terms) for proof in proofs):
+        for moment in (proof(evidence, settings) for proof in proofs):
             if moment and not later(evidence.asked_at, moment):
                 due = min(due, moment)
     return due
 
 
-def ask_again_soon_at(transfer: Transfer, terms: PartnerSettings) -> datetime:
+def ask_again_soon_at(transfer: Transfer, settings: PartnerSettings) -> datetime:
     """After a check that people are waiting for has told nothing."""
-    return answer_due_at(transfer, terms) or (transfer.evidence.heard_at or transfer.opened_at) + ASK_AGAIN_AFTER
+    return answer_due_at(transfer, settings) or (transfer.evidence.heard_at or transfer.opened_at) + ASK_AGAIN_AFTER
 
 
-def answer_due_at(transfer: Transfer, terms: PartnerSettings) -> datetime | None:
+def answer_due_at(transfer: Transfer, settings: PartnerSettings) -> datetime | None:
     """When a check that is to answer by callback counts as failed."""
     evidence = transfer.evidence
     if evidence.asked_at and later(evidence.asked_at, evidence.checked_at):
-        return evidence.asked_at + timedelta(seconds=terms.answer_within_seconds)
+        return evidence.asked_at + timedelta(seconds=settings.answer_within_seconds)
     return None

@@ -63,7 +63,7 @@ def set_agenda(change: Change, send: NextSend | None) -> None:
     if send:
         timers.append(payout.expires_at)
         if send.resend:
-            timers.append(resend_deadline(send.resend.evidence, change.terms(send.resend)))
+            timers.append(resend_deadline(send.resend.evidence, change.settings(send.resend)))
     wake += [(at, payout.partner) for at in timers if at and at > change.now and payout.partner]
     if wake:
         payout.check_at, payout.check_partner = min(wake)
@@ -100,7 +100,7 @@ def _waits_in_send_lane(change: Change, send: NextSend) -> bool:
 
 def _checks(change: Change, send: NextSend | None) -> list[tuple[datetime, Transfer]]:
     checks = [
-        (next_check_at(transfer, change.terms(transfer)), transfer)
+        (next_check_at(transfer, change.settings(transfer)), transfer)
         for transfer in change.payout.transfers
         if _is_unsettled(change, transfer)
         or is_owed_a_check(transfer.evidence)
@@ -109,7 +109,7 @@ def _checks(change: Change, send: NextSend | None) -> list[tuple[datetime, Trans
     checks += fresh_checks_due(change) + not_found.checks_due(change)
     if send and send.ask_first and not _waits_in_send_lane(change, send):
         checks.append((send.at, send.ask_first))
-    return [(at, transfer) for at, transfer in checks if change.terms(transfer).can_check]
+    return [(at, transfer) for at, transfer in checks if change.settings(transfer).can_check]
 
 
 def _is_unsettled(change: Change, transfer: Transfer) -> bool:
@@ -136,7 +136,7 @@ def _notice_overdue(change: Change) -> datetime | None:
         payout.overdue = False
         return None
     since, partner = min(questions)
-    allowed = timedelta(seconds=change.world.terms[partner].overdue_after_seconds)
+    allowed = timedelta(seconds=change.context.settings[partner].overdue_after_seconds)
     at = since + allowed
     was_overdue, payout.overdue = payout.overdue, change.now >= at
     if payout.overdue and not (was_overdue and payout.partner == change.before.partner):
@@ -165,7 +165,7 @@ def _open_transfer(change: Change, send: NextSend) -> Transfer:
     for earlier in payout.transfers:
         earlier.closed = True
     number = payout.last_number + 1
-    reference, short_reference = derive_references(change.world.installation, payout.reference, number)
+    reference, short_reference = derive_references(change.context.installation, payout.reference, number)
     transfer = Transfer(
         payout_id=payout.id,
         number=number,
@@ -181,6 +181,6 @@ def _open_transfer(change: Change, send: NextSend) -> Transfer:
 
 
 def _lease(change: Change, kind: CallKind, transfer: Transfer) -> Lease:
-    until = change.now + timedelta(seconds=change.terms(transfer).lease_seconds)
+    until = change.now + timedelta(seconds=change.settings(transfer).lease_seconds)
     change.payout.course.lease = change.started = Lease(kind, transfer.number, change.now, until)
     return change.started

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from partners.errors import ErrorCode
-from partners.terms import PartnerSettings
+from partners.settings import PartnerSettings
 from payouts.policy.change import Change
 from payouts.policy.context import Corridor
 from payouts.policy.references import derive_references
@@ -28,13 +28,13 @@ def corridor_of(payout: Payout) -> Corridor:
 
 def questions(change: Change) -> list[Question]:
     """The next for each partner that has any left, soonest first."""
-    payout, recovery, search = change.payout, change.world.recovery, change.payout.course.search
+    payout, recovery, search = change.payout, change.context.recovery, change.payout.course.search
     if not (recovery and search):
         return []
     asked = []
     for partner in recovery.takers(corridor_of(payout)):
         place = search.places.get(partner, Place())
-        at = max(place.ask_at or payout.created_at, all_landed_at(search.since, change.world.terms[partner]))
+        at = max(place.ask_at or payout.created_at, all_landed_at(search.since, change.context.settings[partner]))
         number = next_number(change, search, partner)
         if not number and _is_doubted(change, search, partner):
             number = _first_unknown(change, search, partner, 1)
@@ -47,7 +47,7 @@ def questions(change: Change) -> list[Question]:
 
 def awaited_words(change: Change, search: Search) -> tuple[str, ...]:
     """Once every partner has answered: those that said "not found", and whose saying so is never final."""
-    recovery = change.world.recovery
+    recovery = change.context.recovery
     assert recovery
     left = [each.partner for each in questions(change)]
     if any(next_number(change, search, each) and not search.places.get(each, Place()).rounds for each in left):
@@ -55,10 +55,10 @@ def awaited_words(change: Change, search: Search) -> tuple[str, ...]:
     return tuple(sorted(each for each in left if each not in recovery.words and _is_doubted(change, search, each)))
 
 
-def all_landed_at(since: datetime, terms: PartnerSettings) -> datetime:
+def all_landed_at(since: datetime, settings: PartnerSettings) -> datetime:
     """Until then a request from before the restore may be on its way, so "not found" proves nothing."""
-    on_its_way = max(terms.resend_after_seconds, terms.not_found_final_seconds or 0)
-    return since + timedelta(seconds=terms.lease_seconds + on_its_way)
+    on_its_way = max(settings.resend_after_seconds, settings.not_found_final_seconds or 0)
+    return since + timedelta(seconds=settings.lease_seconds + on_its_way)
 
 
 def next_number(change: Change, search: Search, partner: str) -> int | None:
@@ -67,7 +67,7 @@ def next_number(change: Change, search: Search, partner: str) -> int | None:
 
 
 def references_of(change: Change, number: int) -> tuple[str, str]:
-    return derive_references(change.world.installation, change.payout.reference, number)
+    return derive_references(change.context.installation, change.payout.reference, number)
 
 
 def is_declined_since(transfer: Transfer, since: datetime) -> bool:
@@ -76,10 +76,10 @@ def is_declined_since(transfer: Transfer, since: datetime) -> bool:
 
 def _is_doubted(change: Change, search: Search, partner: str) -> bool:
     """Its "not found" stands only with its word, from two people, and a round of checks that began after that."""
-    assert change.world.recovery
-    if not search.is_open or change.world.terms[partner].not_found_final_seconds is not None:
+    assert change.context.recovery
+    if not search.is_open or change.context.settings[partner].not_found_final_seconds is not None:
         return False
-    word, place = change.world.recovery.words.get(partner), search.places.get(partner, Place())
+    word, place = change.context.recovery.words.get(partner), search.places.get(partner, Place())
     is_confirmed = word is not None and later(place.began_at, word.at)
     return not (is_confirmed or any(_was_the_last(each, search.since) for each in change.payout.transfers))
 

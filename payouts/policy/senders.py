@@ -79,7 +79,7 @@ def hear_check(change: Change, transfer: Transfer, check: Reply) -> None:
     evidence, verdict = transfer.evidence, check.reading.verdict
     if evidence.unchecked_since is None or check.began_at <= evidence.unchecked_since:
         return
-    confirms_from = not_found_confirms_from(evidence, change.terms(transfer))
+    confirms_from = not_found_confirms_from(evidence, change.settings(transfer))
     if verdict is Verdict.NOT_FOUND and confirms_from and later(evidence.not_found_at, confirms_from):
         evidence.failed_checked_at = check.began_at
     elif verdict not in (Verdict.PAID, Verdict.FAILED, Verdict.RETURNED):
@@ -109,14 +109,14 @@ def claim_resend(change: Change, fact: ClaimResend) -> None:
     if payout.resend_with is None:
         raise NotAllowedError("It is not safe to resend.")
     assert payout.partner
-    until = change.now + timedelta(seconds=change.world.terms[payout.partner].lease_seconds)
+    until = change.now + timedelta(seconds=change.context.settings[payout.partner].lease_seconds)
     course.resend_claim = ResendClaim(change.now, until, payout.resend_with, fact.id)
     change.event("resend.claimed", note=f"{fact.actor} has claimed the resend.")
 
 
 def may_have_resent(change: Change) -> bool:
     """A restore may have lost a resend, and no search can find a sender's own references."""
-    payout, recovery = change.payout, change.world.recovery
+    payout, recovery = change.payout, change.context.recovery
     if not (recovery and payout.watched) or payout.created_at > recovery.began_at or payout.course.is_history:
         return False
     fresh_since = payout.course.retried_at, payout.course.first_reported_at
@@ -125,7 +125,7 @@ def may_have_resent(change: Change) -> bool:
 
 def restrain(change: Change, seen: DerivedState) -> DerivedState:
     """So once its sender has had the recovery in which to report that, the next resend takes a person."""
-    if not seen.send or change.world.is_recovering or not may_have_resent(change):
+    if not seen.send or change.context.is_recovering or not may_have_resent(change):
         return seen
     if seen.state is State.QUEUED and not seen.send.ask_first:
         return DerivedState(State.DEAD_LETTER, seen.transfer, seen.code, Reason.MAYBE_RESENT)
@@ -135,7 +135,7 @@ def restrain(change: Change, seen: DerivedState) -> DerivedState:
 def note_how_reported(change: Change, reply: Reply) -> None:
     """What our checks find out about old payouts must not make a sender refund or resend them."""
     payout = change.payout
-    if payout.event_count == 0 and change.world.recovery:
+    if payout.event_count == 0 and change.context.recovery:
         payout.course.first_reported_at = change.now
     if reply.observation_id and reply.imported:
         payout.course.is_history |= payout.event_count == 0
@@ -163,7 +163,7 @@ def _end_history(change: Change) -> None:
 
 
 def _checks_reports(change: Change, transfer: Transfer) -> bool:
-    return change.terms(transfer).can_check and not change.payout.course.is_history
+    return change.settings(transfer).can_check and not change.payout.course.is_history
 
 
 def _is_known_unpaid(change: Change, transfer: Transfer, report: Reply) -> bool:

@@ -259,7 +259,7 @@ class ControlState(Struct, omit_defaults=True):
         return self.said_paid_outside or (self.decision is not None and self.decision.kind is DecisionKind.PAID)
 
 
-def sighting(event_count: int, tries: int, reason: str | None) -> str:
+def version_token(event_count: int, tries: int, reason: str | None) -> str:
     """Changes whenever someone who was about to act should look again. A check that tells nothing new keeps it."""
     return f"{event_count}:{tries}:{reason or ''}"
 
@@ -298,8 +298,8 @@ class Payout(Struct, kw_only=True):
     transfers: list[Transfer] = []
 
     @property
-    def sighting(self) -> str:
-        return sighting(self.event_count, self.tries, self.reason)
+    def version_token(self) -> str:
+        return version_token(self.event_count, self.tries, self.reason)
 
     @property
     def last_number(self) -> int:

@@ -32,7 +32,7 @@ UNROUTED_PARTNERS = 2
 
 
 def follow(change: Change) -> None:
-    payout, start = change.payout, change.world.start
+    payout, start = change.payout, change.context.start
     if start is None or payout.watched:
         return
     course = payout.course
@@ -47,7 +47,7 @@ def follow(change: Change) -> None:
 
 def begin(change: Change, *, to_stop: bool = False) -> bool:
     """Once for each start. Returns whether the payout has to wait for answers."""
-    payout, start = change.payout, change.world.start
+    payout, start = change.payout, change.context.start
     course = payout.course
     if start and course.start != start.id and not payout.watched:
         first = payout.last_number + 1
@@ -70,7 +70,7 @@ def begin(change: Change, *, to_stop: bool = False) -> bool:
 
 def unasked_since(change: Change, noticed_at: datetime) -> datetime | None:
     """A snapshot runs for a while before it is noticed. A failure heard meanwhile may have been refunded too."""
-    payout, start = change.payout, change.world.start
+    payout, start = change.payout, change.context.start
     is_unasked = start is not None and (payout.course.start_check or payout.course.start != start.id)
     if start and is_unasked and payout.state is not State.DEAD_LETTER:
         return min(datetime.fromtimestamp(start.id / 1000, UTC), noticed_at)
@@ -79,13 +79,13 @@ def unasked_since(change: Change, noticed_at: datetime) -> datetime | None:
 
 def give_way_to_search(change: Change) -> None:
     """A search that opens now asks all of this, and more."""
-    if start := change.world.start:
+    if start := change.context.start:
         change.payout.course.start, change.payout.course.start_check = start.id, None
 
 
 def questions(change: Change) -> list[Question]:
     """The next for each partner. A payout's age is its place in the lane, so the oldest are ready to send first."""
-    payout, start = change.payout, change.world.start
+    payout, start = change.payout, change.context.start
     if not (start and payout.course.start_check) or ((until := _brief_until(change)) and change.now >= until):
         return []
     return sorted(
@@ -109,7 +109,7 @@ def advance(change: Change, number: int, reply: Reply) -> None:
 
 def report_loss(change: Change, partner: str) -> None:
     """The question stays open, so that the answer is heard again once recovery has begun."""
-    recovery = change.world.recovery
+    recovery = change.context.recovery
     change.rows.append(LostTransferRow(change.payout.id, partner, recovery.began_at if recovery else None))
     if change.payout.course.start_check:
         _move(change, partner, Place(_place(change, partner).number, change.now + ASK_AGAIN_AFTER))
@@ -118,7 +118,7 @@ def report_loss(change: Change, partner: str) -> None:
 def _has_two_ways(change: Change, start: Start) -> bool:
     """A lone partner that refuses duplicates answers the question when it is sent the first transfer."""
     takers = start.takers(corridor_of(change.payout))
-    return len(takers) > 1 or any(change.world.terms[each].refuses_duplicates_seconds is None for each in takers)
+    return len(takers) > 1 or any(change.context.settings[each].refuses_duplicates_seconds is None for each in takers)
 
 
 def _stop_waiting_for_the_silent(change: Change, start: Start) -> None:
@@ -151,7 +151,7 @@ def _unfinished(change: Change, start: Start) -> dict[str, Place]:
     payout, check, corridor = change.payout, change.payout.course.start_check, corridor_of(change.payout)
     assert check
     up_to = dict.fromkeys(start.takers(corridor), check.up_to)
-    unrouted = up_to.keys() - {route.partner for route in change.world.routes.get(corridor, ())}
+    unrouted = up_to.keys() - {route.partner for route in change.context.routes.get(corridor, ())}
     for partner in sorted(unrouted, key=lambda each: crc32(f"{each} {payout.id}".encode()))[UNROUTED_PARTNERS:]:
         up_to[partner] = 0 if _brief_until(change) else payout.last_number + NUMBERS_BEHIND_THE_HEAD
     return {partner: place for partner, last in up_to.items() if (place := _place(change, partner)).number <= last}

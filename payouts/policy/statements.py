@@ -200,7 +200,7 @@ def _disputed_debit(change: Change, transfer: Transfer, tally: Tally) -> Movemen
 def _disputed_return(change: Change, transfer: Transfer, tally: Tally) -> Return | None:
     """Of a transfer that we have as paid, or that is open and that no check will settle."""
     is_ = change.standing(transfer)
-    is_open = is_ is TransferStatus.PAID or (is_ in LIVE and not change.terms(transfer).can_check)
+    is_open = is_ is TransferStatus.PAID or (is_ in LIVE and not change.settings(transfer).can_check)
     return tally.undoing if is_open and _stated(transfer).returned else None
 
 

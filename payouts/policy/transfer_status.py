@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from partners.errors import ErrorCode
 from partners.readings import Verdict
-from partners.terms import PartnerSettings
+from partners.settings import PartnerSettings
 from payouts.policy.snapshot import Evidence, Send, Transfer
 from payouts.policy.states import Debit
 
@@ -32,7 +32,7 @@ def later(this: datetime | None, than: datetime | None) -> bool:
     return this is not None and (than is None or this > than)
 
 
-def standing(transfer: Transfer, terms: PartnerSettings) -> TransferStatus:
+def standing(transfer: Transfer, settings: PartnerSettings) -> TransferStatus:
     evidence = transfer.evidence
     if evidence.returned:
         return TransferStatus.RETURNED
@@ -46,7 +46,7 @@ def standing(transfer: Transfer, terms: PartnerSettings) -> TransferStatus:
     if any(send.verdict is None for send in evidence.sends):
         if not sends_in_doubt(evidence):
             return TransferStatus.SENDING
-    elif _failure_stands(transfer) or evidence.decided_unpaid_at or never_taken(evidence) or _gone(evidence, terms):
+    elif _failure_stands(transfer) or evidence.decided_unpaid_at or never_taken(evidence) or _gone(evidence, settings):
         return _unless_debited(evidence)
     if evidence.failed_at or not evidence.acknowledged_at or later(evidence.not_found_at, evidence.acknowledged_at):
         return TransferStatus.UNSURE
@@ -73,7 +73,7 @@ def is_said_to_be_back(evidence: Evidence) -> bool:
     return evidence.return_reported or bool(evidence.stated and evidence.stated.returned)
 
 
-def allows_new_transfer(transfer: Transfer, terms: PartnerSettings) -> bool:
+def allows_new_transfer(transfer: Transfer, settings: PartnerSettings) -> bool:
     """For an unmoved transfer. Paying by another way takes more proof than stopping does."""
     evidence = transfer.evidence
     if evidence.decided_unpaid_at:
@@ -81,10 +81,10 @@ def allows_new_transfer(transfer: Transfer, terms: PartnerSettings) -> bool:
     if evidence.failed_at:
         checked_at = evidence.failed_checked_at
         return covers_sends(evidence, checked_at) and not later(evidence.accepted_checked_at, checked_at)
-    return not has_left(evidence) or _not_found_since_last_send(evidence) or _gone(evidence, terms)
+    return not has_left(evidence) or _not_found_since_last_send(evidence) or _gone(evidence, settings)
 
 
-def allows_resend(evidence: Evidence, terms: PartnerSettings, now: datetime) -> bool:
+def allows_resend(evidence: Evidence, settings: PartnerSettings, now: datetime) -> bool:
     """Whether the same reference may go to the same partner again. The "not found" must also be fresh."""
     if evidence.acknowledged_at or not evidence.sends or is_debited(evidence):
         return False
@@ -96,26 +96,26 @@ def allows_resend(evidence: Evidence, terms: PartnerSettings, now: datetime) -> 
         return True
     resends = [send for send in evidence.sends if send.verdict is not Verdict.NEVER_SENT][1:]
     return (
-        later(evidence.not_found_at, not_found_counts_from(evidence, terms))
-        and later(resend_deadline(evidence, terms), now)
+        later(evidence.not_found_at, not_found_counts_from(evidence, settings))
+        and later(resend_deadline(evidence, settings), now)
         and sum(send.verdict is Verdict.UNKNOWN for send in resends) < MAX_RESENDS_IN_DOUBT
     )
 
 
-def not_found_counts_from(evidence: Evidence, terms: PartnerSettings) -> datetime | None:
+def not_found_counts_from(evidence: Evidence, settings: PartnerSettings) -> datetime | None:
     """Until then, a send in doubt may still be on its way."""
     doubts = sends_in_doubt(evidence)
-    wait = timedelta(seconds=terms.resend_after_seconds)
+    wait = timedelta(seconds=settings.resend_after_seconds)
     return max(send.surely_over_at for send in doubts) + wait if doubts else None
 
 
-def not_found_final_from(evidence: Evidence, terms: PartnerSettings) -> datetime | None:
-    if terms.not_found_final_seconds is None or not evidence.sends or not all_sends_ended(evidence):
+def not_found_final_from(evidence: Evidence, settings: PartnerSettings) -> datetime | None:
+    if settings.not_found_final_seconds is None or not evidence.sends or not all_sends_ended(evidence):
         return None
-    return max(send.surely_over_at for send in evidence.sends) + timedelta(seconds=terms.not_found_final_seconds)
+    return max(send.surely_over_at for send in evidence.sends) + timedelta(seconds=settings.not_found_final_seconds)
 
 
-def not_found_confirms_from(evidence: Evidence, terms: PartnerSettings) -> datetime | None:
+def not_found_confirms_from(evidence: Evidence, settings: PartnerSettings) -> datetime | None:
     """From when our own "not found" bears out a watched sender's "failed". Never, once the transfer was seen alive."""
     if evidence.unchecked_since is None or evidence.accepted_checked_at or evidence.paid_at:
         return None
@@ -124,18 +124,20 @@ def not_found_confirms_from(evidence: Evidence, terms: PartnerSettings) -> datet
     if later(evidence.first_failed_at, evidence.first_acknowledged_at):
         return None
     if sends_in_doubt(evidence):
-        return not_found_final_from(evidence, terms)
+        return not_found_final_from(evidence, settings)
     # What it read as a failure may have been a timeout.
-    wait = max(terms.resend_after_seconds, terms.not_found_final_seconds or 0)
+    wait = max(settings.resend_after_seconds, settings.not_found_final_seconds or 0)
     return evidence.unchecked_since + timedelta(seconds=wait)
 
 
-def resend_deadline(evidence: Evidence, terms: PartnerSettings) -> datetime | None:
+def resend_deadline(evidence: Evidence, settings: PartnerSettings) -> datetime | None:
     """A resend must land while the vendor still remembers the first send in doubt."""
     doubts = sends_in_doubt(evidence)
-    if not doubts or terms.refuses_duplicates_seconds is None:
+    if not doubts or settings.refuses_duplicates_seconds is None:
         return None
-    return doubts[0].surely_began_after + timedelta(seconds=terms.refuses_duplicates_seconds - terms.lease_seconds)
+    return doubts[0].surely_began_after + timedelta(
+        seconds=settings.refuses_duplicates_seconds - settings.lease_seconds
+    )
 
 
 def is_contested(evidence: Evidence) -> bool:
@@ -159,7 +161,7 @@ def is_owed_a_check(evidence: Evidence) -> bool:
     return is_prompted or evidence.unchecked_since is not None
 
 
-def trouble(transfer: Transfer) -> ErrorCode | None:
+def last_error_code(transfer: Transfer) -> ErrorCode | None:
     """What went wrong last."""
     evidence = transfer.evidence
     if evidence.failed_at:
@@ -215,8 +217,8 @@ def _not_found_since_last_send(evidence: Evidence) -> bool:
     return later(evidence.not_found_at, last_send_over_at(evidence))
 
 
-def _gone(evidence: Evidence, terms: PartnerSettings) -> bool:
-    final_from = not_found_final_from(evidence, terms)
+def _gone(evidence: Evidence, settings: PartnerSettings) -> bool:
+    final_from = not_found_final_from(evidence, settings)
     return final_from is not None and not evidence.acknowledged_at and later(evidence.not_found_at, final_from)
 
 

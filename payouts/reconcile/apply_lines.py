@@ -112,10 +112,10 @@ def try_out(
     partner: Partner, shown: Mapping[TransferKey, list[Line]], spans: dict[str, list[coverage.Span]]
 ) -> list[Heard]:
     """Writes nothing. Each transfer has all of its lines, in order, and they need not be stored ones."""
-    world, facts = load_registry().world, _facts(partner, shown, spans)
+    context, facts = load_registry().context, _facts(partner, shown, spans)
     payouts, now, heard = store.load("WHERE id = ANY($1::uuid[])", list(facts)), clock.now(), []
     for payout in payouts:
-        change = decide(payout, facts[payout.id], world, now)
+        change = decide(payout, facts[payout.id], context, now)
         updates = [
             lines.Update(line.statement_id, line.number, status)
             for fact in facts[payout.id]

@@ -36,7 +36,7 @@ def covered(slug: str, *, without: int = 0, adding: Sequence[Section] = ()) -> d
 
 
 def lag_of(partner: Partner) -> timedelta:
-    return timedelta(seconds=profile_of(partner).terms.statement_lag_seconds)
+    return timedelta(seconds=profile_of(partner).settings.statement_lag_seconds)
 
 
 def span_of_days(partner: Partner, first: date, last: date) -> Span:

@@ -161,7 +161,7 @@ def _effects_on(heard: Heard, clearable: set[_Key], *, is_withdrawal: bool) -> I
     if after.state is not before.state:
         yield Action.MOVES, before.state, after.state
     prompted = {each.number: each.evidence.prompted_at for each in before.transfers}
-    checkable = [each for each in after.transfers if change.terms(each).can_check]
+    checkable = [each for each in after.transfers if change.settings(each).can_check]
     if any(each.evidence.prompted_at not in (None, prompted.get(each.number)) for each in checkable):
         yield Action.CHECKS, "", ""
     yield from ((Action.OPENS, row.kind, "") for row in opened)

@@ -36,7 +36,7 @@ _DELETE_UNUSED_FILES = """
 """
 
 
-def tend_statements() -> None:
+def process_statements() -> None:
     freeze_exports()
     for statement in Statement.objects.filter(Q(state__in=BUSY) | Q(is_preview_due=True), problem="").order_by("pk"):
         with suppress(BusyError), partner_locked(statement.partner_id, wait_seconds=0), Worker.beating():

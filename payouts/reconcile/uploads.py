@@ -12,7 +12,7 @@ from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.jobs.queues import STATEMENTS_QUEUE, request_job
-from payouts.jobs.scheduler import TEND_STATEMENTS
+from payouts.jobs.scheduler import PROCESS_STATEMENTS
 from payouts.models import FilePart, SignOff, Statement, StatementState
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.effects import Effect, Effects, preview_of
@@ -162,7 +162,7 @@ def fingerprint(statements: QuerySet[Statement]) -> str:
 
 
 def wake() -> None:
-    request_job(STATEMENTS_QUEUE, TEND_STATEMENTS)
+    request_job(STATEMENTS_QUEUE, PROCESS_STATEMENTS)
 
 
 def _insist_on_preview(statement: Statement, seen: str) -> None:

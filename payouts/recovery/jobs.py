@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from payouts import store
 from payouts.base import clock
 from payouts.jobs.queues import CHORES_QUEUE, request_job, wake_dispatchers
-from payouts.jobs.scheduler import TEND_RECOVERY
+from payouts.jobs.scheduler import PROCESS_RECOVERY
 from payouts.models import Installation
 from payouts.policy.facts import Review
 from payouts.policy.start_checks import PATIENCE
@@ -29,14 +29,14 @@ _KEPT_WAITING = """
 """
 
 
-def tend_recovery() -> None:
+def process_recovery() -> None:
     notice_restore()
     _hurry_start_checks()
     unswept = Installation.objects.exclude(swept_to=None)
     if not (installation := unswept.first()):
         return
     rows = store.select(_NEXT, [installation.swept_to, BATCH])
-    store.apply_despite_races(rows, Review(), load_registry().world)
+    store.apply_despite_races(rows, Review(), load_registry().context)
     with transaction.atomic():
         if _course_of(Installation.objects.select_for_update().get()) == _course_of(installation):
             if len(rows) < BATCH and not installation.is_recovering:  # every payout that they can name has heard them
@@ -44,7 +44,7 @@ def tend_recovery() -> None:
                 unswept.update(partners_words={partner: {"at": word["at"]} for partner, word in words.items()})
             unswept.update(swept_to=rows[-1][0] if len(rows) == BATCH else None)
     wake_dispatchers()
-    request_job(CHORES_QUEUE, TEND_RECOVERY)
+    request_job(CHORES_QUEUE, PROCESS_RECOVERY)
 
 
 def _hurry_start_checks() -> None:
@@ -52,9 +52,9 @@ def _hurry_start_checks() -> None:
     now, after = clock.now(), str(FIRST_ID)
     silent = [partner for (partner,) in db.execute(_SILENT, [now - PATIENCE, now + PATIENCE])]
     while rows := store.select(_KEPT_WAITING, [silent, now, after, BATCH]):
-        world = load_registry().world
-        assert world.start
-        store.apply_to_all(rows, Review(), replace(world, start=replace(world.start, silent=frozenset(silent))))
+        context = load_registry().context
+        assert context.start
+        store.apply_to_all(rows, Review(), replace(context, start=replace(context.start, silent=frozenset(silent))))
         after = rows[-1][0]
         wake_dispatchers()
 

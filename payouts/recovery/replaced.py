@@ -74,14 +74,14 @@ def carry_over_access(replaced: Replaced) -> None:
 
 def carry_over_endings(replaced: Replaced) -> dict[str, LostEnding]:
     """Once recovery has begun. Returns those of the payouts that the backup does not have."""
-    world, lacking = load_registry().world, dict[str, LostEnding]()
-    assert world.recovery
-    world = replace(world, recovery=replace(world.recovery, endings=replaced.endings))
+    context, lacking = load_registry().context, dict[str, LostEnding]()
+    assert context.recovery
+    context = replace(context, recovery=replace(context.recovery, endings=replaced.endings))
     references = sorted(replaced.endings)
     for at in range(0, len(references), BATCH):
         some = references[at : at + BATCH]
         states = dict(Payout.objects.filter(reference__in=some).values_list("reference", "state"))
         lacking |= {each: replaced.endings[each] for each in some if each not in states}
         still_open = [each for each, state in states.items() if state in NOT_OVER]
-        store.apply_to_all(store.select("WHERE reference = ANY($1::text[])", [still_open]), Review(), world)
+        store.apply_to_all(store.select("WHERE reference = ANY($1::text[])", [still_open]), Review(), context)
     return lacking

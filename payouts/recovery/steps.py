@@ -16,7 +16,7 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.events.feed import raise_epoch
 from payouts.jobs.queues import CHORES_QUEUE, request_job
-from payouts.jobs.scheduler import TEND_RECOVERY
+from payouts.jobs.scheduler import PROCESS_RECOVERY
 from payouts.models import Alert, Installation, Proposal, ProposalKind, Transfer
 from payouts.policy.facts import NotAllowedError, Review
 from payouts.policy.states import AlertKind
@@ -74,9 +74,9 @@ def notice_restore() -> None:
 
 def _take_back_safe_to_resend() -> None:
     """Now, and not when a worker gets to it: a sender may read it as soon as the API answers."""
-    world, after = load_registry().world, str(FIRST_ID)
+    context, after = load_registry().context, str(FIRST_ID)
     while rows := store.select(_SAFE_TO_RESEND, [after, BATCH]):
-        store.apply_despite_races(rows, Review(), world)
+        store.apply_despite_races(rows, Review(), context)
         after = rows[-1][0]
 
 
@@ -177,4 +177,4 @@ def _in_the_same_recovery(proposal: Proposal) -> Installation:
 
 def _change(**values: object) -> None:
     Installation.objects.update(swept_to=FIRST_ID, **values)
-    request_job(CHORES_QUEUE, TEND_RECOVERY)
+    request_job(CHORES_QUEUE, PROCESS_RECOVERY)

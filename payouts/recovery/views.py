@@ -30,7 +30,7 @@ class PartnerLine(NamedTuple):
 
 @needs("view_payout")
 def overview(request: HttpRequest) -> HttpResponse:
-    installation, terms = Installation.objects.get(), load_registry().world.terms
+    installation, settings = Installation.objects.get(), load_registry().context.settings
     next_to_ask, awaiting_word, sought = Counter[str](), Counter[str](), 0
     groups = queries.awaiting_lookup().values_list("check_partner", "course__search__awaits_word").annotate(Count("id"))
     for partner, awaited, count in groups:
@@ -42,13 +42,13 @@ def overview(request: HttpRequest) -> HttpResponse:
         PartnerLine(
             each,
             installation.is_searched(each.slug),
-            all_landed_at(began_at, terms[each.slug]),
+            all_landed_at(began_at, settings[each.slug]),
             next_to_ask[each.slug],
-            terms[each.slug].not_found_final_seconds is None,
+            settings[each.slug].not_found_final_seconds is None,
             awaiting_word[each.slug],
         )
         for each in Partner.objects.all()
-        if began_at and terms[each.slug].can_check
+        if began_at and settings[each.slug].can_check
     ]
     context = {
         "installation": installation,

@@ -6,7 +6,7 @@ import msgspec
 from payouts.policy.snapshot import Recipient
 
 
-class Given(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class ActionInput(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What a person gave with an action. Each action's form asks for a part of it."""
 
     seen: str | None = None
@@ -24,7 +24,7 @@ class Given(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     chase_on: date | None = None
 
     @classmethod
-    def of(cls, *parts: dict[str, Any]) -> "Given":
+    def of(cls, *parts: dict[str, Any]) -> "ActionInput":
         return msgspec.convert({name: value for part in parts for name, value in part.items()}, cls)
 
     def as_json(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from payouts.policy import facts
 from payouts.policy.states import DecisionKind, State
 from payouts.review import cases, forms
-from payouts.review.action_input import Given
+from payouts.review.action_input import ActionInput
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +17,7 @@ class Action:
     effect: str
     done: str = "Proposed. It takes effect once a second person approves it."
     form: type[forms.ActionForm] = forms.ActionForm
-    fact: Callable[[str, Given], facts.Fact] | None = None
+    fact: Callable[[str, ActionInput], facts.Fact] | None = None
     decision: DecisionKind | None = None
     edit: cases.Edit | None = None
     permission: str = "operate"
@@ -35,11 +35,11 @@ class Action:
         return not (self.edit or self.cannot_wait)
 
 
-def _retry(actor: str, given: Given) -> facts.Fact:
+def _retry(actor: str, given: ActionInput) -> facts.Fact:
     return facts.Retry(actor, given.partner, reason=given.reason, seen=given.seen)
 
 
-def _stop(state: State) -> Callable[[str, Given], facts.Fact]:
+def _stop(state: State) -> Callable[[str, ActionInput], facts.Fact]:
     return lambda actor, given: facts.Stop(state, actor, reason=given.reason, seen=given.seen)
 
 

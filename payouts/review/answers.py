@@ -14,7 +14,7 @@ from payouts import models, store
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.states import DecisionKind, State
 from payouts.review import inquiry_sheet, remarks
-from payouts.review.action_input import Given
+from payouts.review.action_input import ActionInput
 from payouts.review.bulk import MAX_ROWS, Chosen
 from payouts.store.duplicates import payouts_by_receipt
 from payouts.store.search_terms import is_same_account
@@ -149,7 +149,7 @@ def _choose(row: Row, reference_heading: str, receipts: list[int], known: Known,
         if cause := _about_another_payment(row, payout, transfer, is_paid) or misfit:
             raise _LeftOutError(cause)
         receipt = _cut(_receipt([row.values[at] for at in receipts], payout, transfer)) if is_paid else ""
-        chosen.given = Given(seen=payout.sighting, transfer=transfer.number, partner_reference=receipt)
+        chosen.given = ActionInput(seen=payout.version_token, transfer=transfer.number, partner_reference=receipt)
         chosen.warning = "The partner added a remark." if row.cells("remark") else ""
     except (_LeftOutError, CellError) as error:
         chosen.why = str(error)

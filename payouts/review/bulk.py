@@ -16,9 +16,9 @@ from payouts.base.totals import total
 from payouts.models import ApprovalKind, BulkAction, BulkState, Payout, RowStatus
 from payouts.models.bulk import AWAITING_APPROVAL
 from payouts.policy.facts import NotAllowedError
-from payouts.policy.snapshot import sighting
+from payouts.policy.snapshot import version_token
 from payouts.review import bulk_jobs
-from payouts.review.action_input import Given
+from payouts.review.action_input import ActionInput
 from payouts.review.actions import ACTIONS, Action
 from payouts.review.execute import UNCHECKED, grounds
 from payouts.review.forms import AnswersForm
@@ -51,7 +51,7 @@ class Chosen(msgspec.Struct, kw_only=True):
     amount: Decimal | None = None
     currency: str = ""
     action: str = ""
-    given: Given = Given()
+    given: ActionInput = ActionInput()
     quoted: str = ""
     warning: str = ""
     why: str = ""  # it is left out
@@ -76,13 +76,13 @@ def freeze(payouts: QuerySet[Payout], action: str) -> list[Chosen]:
             amount=amount,
             currency=currency,
             action=action,
-            given=Given(seen=sighting(*seen)),
+            given=ActionInput(seen=version_token(*seen)),
         )
         for number, (id_, reference, amount, currency, *seen) in enumerate(found, 1)
     ]
 
 
-def start(*, action: str, given: Given, selection: str, rows: Sequence[Chosen], user: User) -> BulkAction:
+def start(*, action: str, given: ActionInput, selection: str, rows: Sequence[Chosen], user: User) -> BulkAction:
     with transaction.atomic():
         bulk = BulkAction.objects.create(
             action=action,
@@ -102,7 +102,7 @@ def awaits_a_second_person(bulk: BulkAction) -> bool:
 
 
 @transaction.atomic
-def confirm(bulk: BulkAction, given: Given, user: User) -> None:
+def confirm(bulk: BulkAction, given: ActionInput, user: User) -> None:
     if bulk.proposed_by != user:
         raise NotAllowedError("Only the person who made this preview can confirm it.")
     included = bulk.rows.filter(status=RowStatus.INCLUDED)

@@ -10,7 +10,7 @@ from payouts.base import clock
 from payouts.jobs.queues import CHORES_QUEUE, request_job
 from payouts.jobs.scheduler import ADVANCE_BULK_ACTIONS
 from payouts.models import BulkAction, BulkRow, BulkState, RowStatus
-from payouts.review.action_input import Given
+from payouts.review.action_input import ActionInput
 from payouts.review.execute import Result, Step, perform, preview
 from payouts.store import db
 
@@ -96,17 +96,17 @@ def _steps(bulk: BulkAction, rows: list[BulkRow]) -> list[Step]:
     return [Step(str(row.payout_id), row.action, _given(bulk, row)) for row in rows]
 
 
-def _given(bulk: BulkAction, row: BulkRow) -> Given:
+def _given(bulk: BulkAction, row: BulkRow) -> ActionInput:
     """The partner's own words go with the decision, for whoever later retries or fails the payout."""
     quoted = {"evidence": f"{bulk.given.get('evidence', '')}\nThe partner wrote: {row.quoted}"} if row.quoted else {}
-    return Given.of(bulk.given, row.given, quoted)
+    return ActionInput.of(bulk.given, row.given, quoted)
 
 
 def _answer_decisions(bulk: BulkAction, rows: list[BulkRow]) -> None:
     """One that is no longer open stays as it is, and its row shows how it ended."""
     action, user = ("reject", bulk.rejected_by) if bulk.rejected_by else ("approve", bulk.approved_by)
     if rows and user:
-        givens = {str(row.payout_id): Given(decision=str(row.decision_id), reason=bulk.rejection) for row in rows}
+        givens = {str(row.payout_id): ActionInput(decision=str(row.decision_id), reason=bulk.rejection) for row in rows}
         perform([Step(payout_id, action, given) for payout_id, given in givens.items()], user, bulk)
 
 

@@ -9,12 +9,12 @@ from payouts.policy.facts import NotAllowedError
 from payouts.policy.operator_actions import require_state
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import NOT_OVER, State
-from payouts.review.action_input import Given
+from payouts.review.action_input import ActionInput
 
-Edit = Callable[[Case, Payout, Given, User], tuple[str, str]]
+Edit = Callable[[Case, Payout, ActionInput, User], tuple[str, str]]
 
 
-def claim(case: Case, payout: Payout, given: Given, user: User) -> tuple[str, str]:
+def claim(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
     _refuse_if_over(payout)
     if case.assignee:
         raise NotAllowedError("You have it already." if case.assignee == user else f"{case.assignee} has it.")
@@ -22,13 +22,13 @@ def claim(case: Case, payout: Payout, given: Given, user: User) -> tuple[str, st
     return "payout.claimed", ""
 
 
-def assign(case: Case, payout: Payout, given: Given, user: User) -> tuple[str, str]:
+def assign(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
     _refuse_if_over(payout)
     case.assignee = User.objects.filter(username=given.assignee).first()
     return "payout.assigned", f"To {case.assignee or 'nobody'}."
 
 
-def wait(case: Case, payout: Payout, given: Given, user: User) -> tuple[str, str]:
+def wait(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
     """It is left to whoever is on shift when the answer comes, or the day to chase."""
     if not payout.overdue:
         require_state(payout, State.UNSURE, State.DEAD_LETTER)
@@ -36,14 +36,14 @@ def wait(case: Case, payout: Payout, given: Given, user: User) -> tuple[str, str
     return "payout.waiting_on_the_partner", f"Ticket {given.ticket}, to chase on {given.chase_on}. {given.reason}"
 
 
-def stop_waiting(case: Case, payout: Payout, given: Given, user: User) -> tuple[str, str]:
+def stop_waiting(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
     if case.asked_in != payout.state:
         raise NotAllowedError("It is not waiting on the partner.")
     case.asked_in = None
     return "payout.no_longer_waiting", f"Ticket {case.ticket}."
 
 
-def note(case: Case, payout: Payout, given: Given, user: User) -> tuple[str, str]:
+def note(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
     return "payout.note", given.reason
 
 

@@ -25,7 +25,7 @@ from payouts.policy.facts import Approve, Fact, NotAllowedError, Propose, Reject
 from payouts.policy.snapshot import OpenDecision, Payout, Recipient
 from payouts.policy.states import DecisionKind, State
 from payouts.review import attachments
-from payouts.review.action_input import Given
+from payouts.review.action_input import ActionInput
 from payouts.review.actions import ACTIONS
 from payouts.review.forms import PartnerForm
 from payouts.store import db
@@ -45,7 +45,7 @@ _LOCK = "SELECT FROM payouts_payout WHERE id = ANY($1::uuid[]) ORDER BY referenc
 class Step(NamedTuple):
     payout_id: str
     action: str
-    given: Given
+    given: ActionInput
 
 
 class Result(NamedTuple):
@@ -59,14 +59,14 @@ def perform(steps: Sequence[Step], user: User, bulk: BulkAction | None = None) -
     ids = [step.payout_id for step in steps]
     with transaction.atomic():
         db.execute(_LOCK, [ids])
-        plan = _Plan(ids, user, load_registry().world, in_bulk=bulk is not None, bulk=bulk)
+        plan = _Plan(ids, user, load_registry().context, in_bulk=bulk is not None, bulk=bulk)
         results = [plan.add(step) for step in steps]
         plan.write()
     return results
 
 
 def preview(steps: Sequence[Step], user: User) -> list[Result]:
-    plan = _Plan([step.payout_id for step in steps], user, load_registry().world, in_bulk=True)
+    plan = _Plan([step.payout_id for step in steps], user, load_registry().context, in_bulk=True)
     results = [plan.try_out(step) for step in steps]
     sends = any(ACTIONS[step.action].sends for step in steps)
     alike = lookalikes([each.payout for each in plan.changes if sends])
@@ -76,16 +76,16 @@ def preview(steps: Sequence[Step], user: User) -> list[Result]:
     ]
 
 
-def offered(payout: Payout, user: User, world: PolicyContext) -> dict[str, list[str]]:
+def offered(payout: Payout, user: User, context: PolicyContext) -> dict[str, list[str]]:
     """The actions that are safe now, each with the partners that it may name."""
-    plan, decision = _Plan([payout.id], user, world, in_bulk=False), payout.course.decision
+    plan, decision = _Plan([payout.id], user, context, in_bulk=False), payout.course.decision
     offers = {}
     for name, action in ACTIONS.items():
         if user.has_perm(f"payouts.{action.permission}") and payout.state in action.offered_in:
-            given = Given(seen=payout.sighting, decision=decision.id if decision else "")
+            given = ActionInput(seen=payout.version_token, decision=decision.id if decision else "")
             partners = [
                 partner
-                for partner in (world.terms if action.form is PartnerForm else [""])
+                for partner in (context.settings if action.form is PartnerForm else [""])
                 if not plan.try_out(Step(payout.id, name, msgspec.structs.replace(given, partner=partner))).refusal
             ]
             if partners:
@@ -97,9 +97,15 @@ class _Plan:
     """What some steps would write. Each is tried on the payout as it is stored."""
 
     def __init__(
-        self, payout_ids: list[str], user: User, world: PolicyContext, *, in_bulk: bool, bulk: BulkAction | None = None
+        self,
+        payout_ids: list[str],
+        user: User,
+        context: PolicyContext,
+        *,
+        in_bulk: bool,
+        bulk: BulkAction | None = None,
     ) -> None:
-        self.user, self.world, self.in_bulk, self.bulk = user, world, in_bulk, bulk
+        self.user, self.context, self.in_bulk, self.bulk = user, context, in_bulk, bulk
         self.rows = {row[0]: row for row in store.select("WHERE id = ANY($1::uuid[])", [payout_ids])}
         stored = Case.objects.filter(payout_id__in=payout_ids).select_related("assignee")
         self.stored_cases = {str(case.payout_id): case for case in stored}
@@ -173,7 +179,7 @@ class _Plan:
             self.approved.append(fact.decision_id)
         return Result()
 
-    def _propose(self, payout: Payout, kind: DecisionKind, given: Given) -> Result:
+    def _propose(self, payout: Payout, kind: DecisionKind, given: ActionInput) -> Result:
         now = clock.now()
         decision = OpenDecision(
             id=new_id(now),
@@ -206,11 +212,11 @@ class _Plan:
                 approval=two_people.unsaved(ApprovalKind.DECISION, self.user, takes_two=not self.is_alone),
             )
         )
-        can_check = self.world.can_check(payout.transfers)
+        can_check = self.context.can_check(payout.transfers)
         return Result(warning="" if can_check or self.bulk else UNCHECKED, decision_id=decision.id)
 
     def _decide(self, payout: Payout, fact: Fact) -> None:
-        self.changes.append(decide(payout, [fact], self.world, clock.now()))
+        self.changes.append(decide(payout, [fact], self.context, clock.now()))
 
     def _noted(self, reason: str) -> str:
         return f"{reason} ({self.bulk})".strip() if self.bulk else reason
@@ -235,7 +241,7 @@ class _Plan:
         return {str(each.payout_id): each for each in found}
 
 
-def grounds(given: Given, recipient: Recipient | None = None) -> str:
+def grounds(given: ActionInput, recipient: Recipient | None = None) -> str:
     """All that was given for a decision, for the audit log."""
     lines = [
         given.reason,

@@ -14,7 +14,7 @@ from payouts.intake.schemas import RecipientIn, WatchedRecipientIn
 from payouts.models.fields import label
 from payouts.policy.snapshot import Payout
 from payouts.review import attachments
-from payouts.review.action_input import Given
+from payouts.review.action_input import ActionInput
 from payouts.store.registry import load_registry
 from payouts.ui.forms import MAX_REASON_CHARACTERS, long_text
 from payouts.ui.roles import operator_choices
@@ -39,12 +39,12 @@ class ActionForm(forms.Form):
     def prepare(self) -> None:
         """Fits the fields to the moment."""
 
-    def given(self, *known: dict[str, Any]) -> Given:
+    def given(self, *known: dict[str, Any]) -> ActionInput:
         """Stores the file, if there is one."""
         data = dict(self.cleaned_data)
         if upload := data.pop("file", None):
             data["attachment"] = str(attachments.keep(upload).id)
-        return Given.of(*known, data)
+        return ActionInput.of(*known, data)
 
 
 class ReasonForm(ActionForm):
@@ -128,7 +128,7 @@ class RecipientForm(EvidenceForm):
         recipient = self.payout.recipient
         self.initial = msgspec.to_builtins(recipient)
         # Its details, such as a branch code, and those that a route has come to require.
-        required = [name for route in load_registry().world.routes_for(self.payout) for name in route.requires]
+        required = [name for route in load_registry().context.routes_for(self.payout) for name in route.requires]
         details = {name.removeprefix(_DETAIL): "" for name in required if name.startswith(_DETAIL)} | recipient.details
         for key, value in details.items():
             if isinstance(value, str):

@@ -35,14 +35,14 @@ CHOICES = {ANSWER: ["paid", "not paid", "pending"]}
 
 def question_rows(payout_ids: Sequence[str], partner: str) -> Iterator[list[object]]:
     """It leaves out names and our callers' references, which the partner does not need."""
-    world = load_registry().world
+    context = load_registry().context
     for at in range(0, len(payout_ids), PAYOUTS_AT_ONCE):
         ids = payout_ids[at : at + PAYOUTS_AT_ONCE]
         keys = ("payout_id", "transfer_number", "kind")
         latest = Call.objects.filter(payout_id__in=ids).order_by(*keys, "-began_at").distinct(*keys)
         calls = {(str(call.payout_id), call.transfer_number, call.kind): call for call in latest}
         for payout in store.load("WHERE id = ANY($1::uuid[]) ORDER BY p.id", ids):
-            for transfer in _worth_asking(payout, partner, world):
+            for transfer in _worth_asking(payout, partner, context):
                 send, check = (
                     calls.get((payout.id, transfer.number, kind)) for kind in (CallKind.SEND, CallKind.CHECK)
                 )
@@ -63,10 +63,10 @@ def sends_that_left(transfer: Transfer) -> int:
     return sum(send.verdict is not Verdict.NEVER_SENT for send in transfer.evidence.sends)
 
 
-def _worth_asking(payout: Payout, partner: str, world: PolicyContext) -> list[Transfer]:
+def _worth_asking(payout: Payout, partner: str, context: PolicyContext) -> list[Transfer]:
     """Those that may still be paid, or else the last."""
     theirs = sorted((each for each in payout.transfers if each.partner == partner), key=last_active_at)
-    return [each for each in theirs if standing(each, world.terms[partner]) in LIVE] or theirs[-1:]
+    return [each for each in theirs if standing(each, context.settings[partner]) in LIVE] or theirs[-1:]
 
 
 def _said(call: Call | None) -> str:

@@ -66,10 +66,10 @@ _RESENDS = {
 }
 
 
-def sentence(payout: Payout, partner: Partner | None, case: models.Case | None, directory: PartnerRegistry) -> str:
+def sentence(payout: Payout, partner: Partner | None, case: models.Case | None, registry: PartnerRegistry) -> str:
     if payout.reason is Reason.PARKED:
         return PARKED
-    change = Change(payout, payout, directory.world, clock.now())
+    change = Change(payout, payout, registry.context, clock.now())
     known = _KNOWN[payout.state].format(partner=partner)
     if payout.course.paid_outside:
         known += " outside the desk"
@@ -95,7 +95,7 @@ def sentence(payout: Payout, partner: Partner | None, case: models.Case | None, 
         known += ", and its sender had already been refunded"
     elif because := _because(payout):
         known += f", because {because}"
-    steps = [_next_step(change, partner, directory)]
+    steps = [_next_step(change, partner, registry)]
     if payout.course.refunded and not payout.course.stopped and payout.state is not State.PAID:
         steps.append("it is never sent again, since its sender was refunded")
     if request := payout.course.stop_request:
@@ -120,7 +120,7 @@ def _because(payout: Payout) -> str:
     return f"{payout.error_code.meaning[0].lower()}{payout.error_code.meaning[1:-1]}"
 
 
-def _next_step(change: Change, partner: Partner | None, directory: PartnerRegistry) -> str:
+def _next_step(change: Change, partner: Partner | None, registry: PartnerRegistry) -> str:
     payout, decision = change.payout, change.payout.course.decision
     check_at, lease = next_check(change), payout.course.lease
     if decision and not decision.approved_at:
@@ -136,7 +136,7 @@ def _next_step(change: Change, partner: Partner | None, directory: PartnerRegist
     if left := questions(change):
         asking = f"we ask {left[0].partner} {_when(left[0].at)}"
         return f"it is neither sent nor stopped until every partner has been asked for it, and {asking}"
-    if payout.watched and payout.state is State.QUEUED and change.world.is_recovering:
+    if payout.watched and payout.state is State.QUEUED and change.context.is_recovering:
         return "its sender is not told to send it again until recovery has ended"
     if payout.course.resend_claim and payout.state in NOT_OVER:
         return "we wait for its sender to report the resend that it claimed"
@@ -145,13 +145,13 @@ def _next_step(change: Change, partner: Partner | None, directory: PartnerRegist
     if payout.resend_with:
         return _RESENDS[payout.resend_with]
     if payout.send_at and partner and payout.state is State.QUEUED:
-        return _sending(payout, partner, payout.send_at, directory)
+        return _sending(payout, partner, payout.send_at, registry)
     if check_at:
         needs_a_person = payout.overdue or payout.state is State.DEAD_LETTER
         overdue = "it waits for a person to decide, while " if needs_a_person else ""
         return f"{overdue}we ask {partner} again {_when(check_at)}"
     if payout.send_at and partner:
-        return _sending(payout, partner, payout.send_at, directory)
+        return _sending(payout, partner, payout.send_at, registry)
     if change.disputed:
         return "two people must mark it paid or not paid, unless the statement is wrong and is withdrawn"
     if _said_to_be_back(change):
@@ -162,11 +162,11 @@ def _next_step(change: Change, partner: Partner | None, directory: PartnerRegist
     return waits.get(payout.state, "nothing more is sent")
 
 
-def _sending(payout: Payout, partner: Partner, at: datetime, directory: PartnerRegistry) -> str:
+def _sending(payout: Payout, partner: Partner, at: datetime, registry: PartnerRegistry) -> str:
     sent = "it is sent again under the same reference" if payout.state is State.UNSURE else f"it is sent to {partner}"
-    if directory.profiles[partner.slug].paused:
+    if registry.profiles[partner.slug].paused:
         return f"{sent} once someone resumes sending"
-    if partner.slug in directory.world.unavailable:
+    if partner.slug in registry.context.unavailable:
         return f"{sent} once the partner is up again"
     if holds.holds_back(payout.id):
         return f"{sent} once the float is topped up"

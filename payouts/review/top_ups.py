@@ -25,7 +25,7 @@ from payouts.policy import snapshot
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import State
 from payouts.policy.transfer_status import last_active_at
-from payouts.review.action_input import Given
+from payouts.review.action_input import ActionInput
 from payouts.review.bulk_jobs import ROWS_AT_ONCE
 from payouts.review.execute import Step, perform
 from payouts.review.queues import sums
@@ -105,7 +105,10 @@ def _retry(ids: list[str], user: User) -> dict[str, str]:
     alike = lookalikes(payouts)
     left = {each.reference: doubt for each in payouts if (doubt := _doubt(each, alike.get(each.id)))}
     chosen = [each for each in payouts if each.reference not in left]
-    steps = [Step(each.id, "retry", Given(reason="The float was topped up.", seen=each.sighting)) for each in chosen]
+    steps = [
+        Step(each.id, "retry", ActionInput(reason="The float was topped up.", seen=each.version_token))
+        for each in chosen
+    ]
     results = zip(chosen, perform(steps, user), strict=True)
     return left | {each.reference: result.refusal for each, result in results if result.refusal}
 

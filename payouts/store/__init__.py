@@ -68,22 +68,22 @@ def write(changes: Sequence[Change]) -> set[str]:
     return written
 
 
-def apply(payout_id: str, fact: Fact, world: PolicyContext | None = None) -> Payout:
+def apply(payout_id: str, fact: Fact, context: PolicyContext | None = None) -> Payout:
     """A reply that is already stored changes nothing, so this may be repeated after a lost connection."""
     while True:
         payout = get(payout_id)
         if isinstance(fact, Reply) and models.Call.objects.filter(payout_id=payout_id, id=fact.id).exists():
             return payout
-        change = decide(payout, [fact], world or load_registry().world, clock.now())
+        change = decide(payout, [fact], context or load_registry().context, clock.now())
         if change.is_empty or write([change]):
             return change.payout
 
 
-def apply_reply(payout_id: str, reply: Reply, world: PolicyContext | None = None) -> None:
+def apply_reply(payout_id: str, reply: Reply, context: PolicyContext | None = None) -> None:
     """Stores a reply, whatever bug it meets. Only an outage raises, and then it may be repeated."""
     try:
         with transaction.atomic():
-            apply(payout_id, _with_state_of_float(payout_id, reply) if reply.lacks_funds else reply, world)
+            apply(payout_id, _with_state_of_float(payout_id, reply) if reply.lacks_funds else reply, context)
     except Exception as error:
         if is_outage(error):
             raise
@@ -99,32 +99,32 @@ def _with_state_of_float(payout_id: str, reply: Reply) -> Reply:
     return msgspec.structs.replace(reply, float_is_held=bool(execute(holds, [payout_id, reply.partner])))
 
 
-def apply_to_all(rows: list[Row], fact: Fact, world: PolicyContext) -> list[Change]:
+def apply_to_all(rows: list[Row], fact: Fact, context: PolicyContext) -> list[Change]:
     """Returns the changes that were written. A payout that raises is parked, and holds up no other."""
     if not rows:
         return []
     try:
         with transaction.atomic():
             now = clock.now()
-            changes = [decide(snapshot_of(row), [fact], world, now) for row in rows]
+            changes = [decide(snapshot_of(row), [fact], context, now) for row in rows]
             written = write([change for change in changes if not change.is_empty])
             return [change for change in changes if change.payout.id in written]
     except Exception as error:
         if is_outage(error):
             raise
-        # The cause may only be a partner that is newer than `world`.
-        current = load_registry().world
-        if len(rows) == 1 and current.terms.keys() == world.terms.keys():
+        # The cause may only be a partner that is newer than `context`.
+        current = load_registry().context
+        if len(rows) == 1 and current.settings.keys() == context.settings.keys():
             park(rows[0][0], error)
             return []
     half = len(rows) // 2
     return apply_to_all(rows[:half], fact, current) + apply_to_all(rows[half:], fact, current)
 
 
-def apply_despite_races(rows: list[Row], fact: Fact, world: PolicyContext) -> None:
+def apply_despite_races(rows: list[Row], fact: Fact, context: PolicyContext) -> None:
     """For a sweep that passes each payout once. One that a worker changed meanwhile is loaded and tried again."""
     for _ in range(MAX_RACES):
-        written = {change.payout.id for change in apply_to_all(rows, fact, world)}
+        written = {change.payout.id for change in apply_to_all(rows, fact, context)}
         left = {row[0]: row for row in rows if row[0] not in written}
         if not (rows := [row for row in select("WHERE id = ANY($1::uuid[])", [list(left)]) if row != left[row[0]]]):
             return

@@ -27,7 +27,7 @@ DATABASE_START = "(extract(epoch FROM pg_postmaster_start_time()) * 1000)::bigin
 
 class PartnerRegistry(NamedTuple):
     profiles: dict[str, Profile]
-    world: PolicyContext
+    context: PolicyContext
 
 
 def load_registry() -> PartnerRegistry:
@@ -48,9 +48,9 @@ def load_registry() -> PartnerRegistry:
         if (demands := _demands(adapter, VendorCorridor(*corridor))) is not None:
             routes[corridor].append(_route(route, adapter, demands))
     down = Gate.objects.filter(breaker=Breaker.OPEN).values_list("partner", flat=True)
-    world = PolicyContext(
+    context = PolicyContext(
         installation=str(installation.identity),
-        terms={slug: profile.terms for slug, profile in profiles.items()},
+        settings={slug: profile.settings for slug, profile in profiles.items()},
         routes=dict(routes),
         unavailable=frozenset([*down, *(slug for slug, profile in profiles.items() if profile.paused)]),
         clock=clock.state,
@@ -59,7 +59,7 @@ def load_registry() -> PartnerRegistry:
         recovery=_recovery(installation, profiles),
         start=_start(installation, installation.started, profiles),
     )
-    return PartnerRegistry(profiles, world)
+    return PartnerRegistry(profiles, context)
 
 
 def _witnesses() -> dict[str, WitnessHistory]:
@@ -97,7 +97,7 @@ def _start(installation: Installation, started: int, profiles: dict[str, Profile
 def _takers(profiles: list[Profile]) -> Callable[[Corridor], list[str]]:
     @cache
     def takers(corridor: Corridor) -> list[str]:
-        askable = (each for each in profiles if each.terms.can_check)
+        askable = (each for each in profiles if each.settings.can_check)
         return [each.slug for each in askable if _demands(each.adapter, VendorCorridor(*corridor)) is not None]
 
     return takers

@@ -1,4 +1,4 @@
-from payouts.alerts.jobs import tend_floats
+from payouts.alerts.jobs import process_floats
 from tests.browser.steps import press, shows
 
 
@@ -6,7 +6,7 @@ def test_an_operator_sees_a_shortfall_tops_up_and_tests_the_connection(desk, vis
     vendor = desk.partner(paused=True)
     vendor.behave(balance="600")
     desk.order_many(6)
-    tend_floats()
+    process_floats()
     desk.start()
     page = visit("operator", "/partners/")
     shows(page, "Top up by 903.00 ZMW")

@@ -23,7 +23,7 @@ def upload(page, partner, content):
 def work(page, state=None):
     """The page follows the background job by itself."""
     expect(page.get_by_role("progressbar")).to_be_visible()
-    thread = threading.Thread(target=in_thread(jobs.tend_statements))
+    thread = threading.Thread(target=in_thread(jobs.process_statements))
     thread.start()
     thread.join()
     expect(page.get_by_role("progressbar")).to_be_hidden()

@@ -31,7 +31,7 @@ method = "mobile_money"
 def test_what_is_left_out_takes_the_adapters_default_and_credentials_are_encrypted():
     load_partners(PARTNER + "max_in_flight = 5" + ROUTE)
     profile = profile_of(Partner.objects.get())
-    assert (profile.terms.max_in_flight, profile.terms.not_found_final_seconds) == (5, 900)
+    assert (profile.settings.max_in_flight, profile.settings.not_found_final_seconds) == (5, 900)
     assert (profile.base_url, profile.credentials) == ("https://api.example.com", {"token": "very-secret"})
     assert "very-secret" not in str(Partner.objects.values().get())
     assert str(Route.objects.get()) == "ZM ZMW mobile_money"

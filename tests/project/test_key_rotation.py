@@ -6,7 +6,7 @@ from partners import credentials
 from partners.models import Partner
 from payouts import models
 from payouts.events.signing import secrets_of
-from payouts.jobs.heartbeats import Heart
+from payouts.jobs.heartbeats import HeartbeatWriter
 from project.devtools.harness import pawapay_partner
 from project.rotation import encrypted_columns
 from project.signin import two_step
@@ -23,7 +23,7 @@ def test_every_secret_moves_to_the_new_key_and_payouts_go_on(desk, signed_in, se
     two_step.switch_on(signed_in("operator").user, "SECRET", 0)
     models.Channel.objects.create(name="On call", encrypted_credentials=credentials.encrypt({"address": "json://x"}))
     secrets = secrets_of(endpoint)
-    (behind := Heart("another", "calls")).beat()
+    (behind := HeartbeatWriter("another", "calls")).beat()
 
     settings.ENCRYPTION_KEY, settings.OTHER_ENCRYPTION_KEYS = Fernet.generate_key().decode(), [settings.ENCRYPTION_KEY]
     with pytest.raises(CommandError, match="encrypt with another key"):

@@ -16,7 +16,7 @@ from partners.partners_file import load_partners
 from partners.readings import CallKind
 from partners.sandbox.twins import TWINS, pawapay
 from payouts import models, store
-from payouts.alerts.jobs import tend_alerts
+from payouts.alerts.jobs import process_alerts
 from payouts.api.keys import create_key
 from payouts.base import clock
 from payouts.base.ids import new_id
@@ -156,7 +156,7 @@ class Desk:
                         apply_callbacks()
                         reread()
                         keep_sums()
-                        tend_alerts()
+                        process_alerts()
                         advance_bulk_actions()
             finally:
                 connection.close()

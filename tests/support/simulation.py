@@ -53,8 +53,8 @@ class Simulation:
 
     def unless_restored(self, happening):
         """A worker is stopped before a restore. What is on its way to a vendor goes on."""
-        recovery = self.story.world.recovery
-        self.later(lambda: self.story.world.recovery is recovery and happening())
+        recovery = self.story.context.recovery
+        self.later(lambda: self.story.context.recovery is recovery and happening())
 
     def make(self, lease):
         address = self.story.address_of(lease)
@@ -81,7 +81,7 @@ class Simulation:
     def work(self):
         payout, now = self.story.payout, self.story.now
         dues = []
-        if payout.send_at and payout.send_at <= now and payout.partner not in self.story.world.unavailable:
+        if payout.send_at and payout.send_at <= now and payout.partner not in self.story.context.unavailable:
             dues.append(Due(CallKind.SEND, payout.partner))
         if payout.check_at and payout.check_at <= now:
             dues.append(Due(CallKind.CHECK, payout.check_partner))

@@ -53,7 +53,7 @@ def import_rows(*rows, **more):
 
 
 def worked_on(statement):
-    jobs.tend_statements()
+    jobs.process_statements()
     statement.refresh_from_db()
     assert statement.problem != jobs.HIT_A_BUG
     return statement
@@ -67,7 +67,7 @@ def confirm(statement):
 
 def withdraw(statement):
     uploads.withdraw(statement, actor="finance", reason="A mistake.")
-    jobs.tend_statements()
+    jobs.process_statements()
     statement.refresh_from_db()
     assert statement.state == "withdrawn"
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from partners.errors import ErrorCode, PartnerError
 from partners.readings import CallKind, Reading, Verdict
-from partners.terms import DAY_SECONDS, PartnerSettings
+from partners.settings import DAY_SECONDS, PartnerSettings
 from payouts.policy import decide
 from payouts.policy.change import AlertRow, ClearedRow, DecisionRow, DiscrepancyRow, EventRow
 from payouts.policy.context import PolicyContext, Recovery, Route
@@ -30,9 +30,9 @@ def reading(verdict, code=None, retry_after=None, **more):
 class Story:
     """One payout. Each step waits until its call is due, and fails if the policy would not make that call."""
 
-    def __init__(self, *, partners=("a",), watched=False, expires_in=None, pinned="", first=None, **terms):
+    def __init__(self, *, partners=("a",), watched=False, expires_in=None, pinned="", first=None, **settings):
         routes = [Route(slug, priority=number) for number, slug in enumerate(partners)]
-        self.world = PolicyContext("here", dict.fromkeys(partners, replace(TERMS, **terms)), {CORRIDOR: routes})
+        self.context = PolicyContext("here", dict.fromkeys(partners, replace(TERMS, **settings)), {CORRIDOR: routes})
         self.now, self.rows = START, []
         self.payout = self._as_ordered = Payout(
             id="1",
@@ -50,7 +50,7 @@ class Story:
 
     def tell(self, *facts):
         self.now += timedelta(milliseconds=1)
-        self.change = decide(self.payout, facts, self.world, self.now)
+        self.change = decide(self.payout, facts, self.context, self.now)
         self.payout = self.change.payout
         self.rows += self.change.rows
         return self
@@ -60,14 +60,14 @@ class Story:
         return self.tell(Review())
 
     def unavailable(self, *partners):
-        self.world = replace(self.world, unavailable=frozenset(partners))
+        self.context = replace(self.context, unavailable=frozenset(partners))
         return self.tell(Review())
 
     def lease(self, kind):
         """Starts the next call, which must be of this kind."""
         for _ in range(5):  # a timer may come first
             payout = self.payout
-            if payout.send_at and payout.partner not in self.world.unavailable:
+            if payout.send_at and payout.partner not in self.context.unavailable:
                 self.now = max(self.now, payout.send_at)
                 self.tell(Due(CallKind.SEND, payout.partner))
             else:
@@ -138,8 +138,8 @@ class Story:
     def restore(self, backup, *, priorities):
         """With `backup` None the books lack the payout, and it is ordered again."""
         routes = [Route(slug, priority=number) for number, slug in enumerate(priorities)]
-        recovery = Recovery(self.now, None, lambda corridor: list(self.world.terms))
-        self.world = replace(self.world, routes={CORRIDOR: routes}, recovery=recovery)
+        recovery = Recovery(self.now, None, lambda corridor: list(self.context.settings))
+        self.context = replace(self.context, routes={CORRIDOR: routes}, recovery=recovery)
         self.payout, self.rows = backup or replace(self._as_ordered, created_at=self.now), []
         return self.tell(Review())
 
@@ -190,7 +190,7 @@ class Story:
     def refusal(self, fact):
         """Why the policy does not allow it. Nothing is changed."""
         try:
-            decide(self.payout, [fact], self.world, self.now)
+            decide(self.payout, [fact], self.context, self.now)
         except NotAllowedError as error:
             return str(error)
         return ""

@@ -28,7 +28,7 @@ from partners.adapters.generic.requests import Requests
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import Response, RuleTable, unrecognised
-from partners.terms import PartnerSettings
+from partners.settings import PartnerSettings
 
 MAX_DUPLICATE_HOURS = 365 * 24
 UNNAMED = "The reply does not hold our reference where the partner's settings say that it is."

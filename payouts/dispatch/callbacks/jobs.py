@@ -32,18 +32,18 @@ def apply_callbacks() -> None:
     callbacks = list(StoredCallback.objects.filter(apply_at__lte=clock.now()).order_by("apply_at")[:BATCH])
     if not callbacks:
         return
-    directory = load_registry()
+    registry = load_registry()
     transfers = Transfer.objects.filter(reference__in=[callback.transfer_reference for callback in callbacks])
     payout_ids = {(each[0], each[1]): str(each[2]) for each in transfers.values_list("partner", "reference", "payout")}
     done = []
     for callback in callbacks:
         if callback.purpose:
-            (_answer_search if callback.purpose == Purpose.SEARCH else _answer_errand)(callback, directory)
+            (_answer_search if callback.purpose == Purpose.SEARCH else _answer_errand)(callback, registry)
             done.append(callback.id)
             continue
         payout_id = payout_ids.get((callback.partner_id, callback.transfer_reference))
         age = clock.now() - callback.received_at
-        is_applied = payout_id is not None and _apply(callback, payout_id, directory)
+        is_applied = payout_id is not None and _apply(callback, payout_id, registry)
         is_evidence = callback.authenticated and callback.transfer_reference
         if is_applied or (not is_evidence and age > KEEP_WORTHLESS):
             done.append(callback.id)
@@ -60,20 +60,20 @@ def _response(callback: StoredCallback) -> Response:
     return Response(200, bytes(callback.body).decode("utf-8-sig", "replace"))
 
 
-def _answer_search(callback: StoredCallback, directory: PartnerRegistry) -> None:
+def _answer_search(callback: StoredCallback, registry: PartnerRegistry) -> None:
     """It is tried once, since the search asks again."""
     payout_id, _, number = callback.transfer_reference.partition("/")
     for payout in store.load("WHERE id = $1", payout_id):
         if callback.asked_at:
             callback.transfer_reference, _ = derive_references(
-                directory.world.installation, payout.reference, int(number)
+                registry.context.installation, payout.reference, int(number)
             )
-            _apply(callback, payout_id, directory)
+            _apply(callback, payout_id, registry)
 
 
-def _answer_errand(callback: StoredCallback, directory: PartnerRegistry) -> None:
+def _answer_errand(callback: StoredCallback, registry: PartnerRegistry) -> None:
     """It is tried once, since the errand can be run again."""
-    profile, about = directory.profiles[callback.partner_id], callback.transfer_reference
+    profile, about = registry.profiles[callback.partner_id], callback.transfer_reference
     try:
         if callback.asked_at and callback.purpose == Purpose.BALANCE:
             balances.take_callback(profile, int(about), callback.asked_at, _response(callback))
@@ -87,9 +87,9 @@ def _answer_errand(callback: StoredCallback, directory: PartnerRegistry) -> None
         log.exception("The answer to an errand could not be read.", extra={"partner": profile.slug})
 
 
-def _apply(callback: StoredCallback, payout_id: str, directory: PartnerRegistry) -> bool:
+def _apply(callback: StoredCallback, payout_id: str, registry: PartnerRegistry) -> bool:
     kind = CallKind.CHECK if callback.asked_at else CallKind.CALLBACK
-    profile, response = directory.profiles[callback.partner_id], _response(callback)
+    profile, response = registry.profiles[callback.partner_id], _response(callback)
     try:
         reply = Reply(
             id=str(callback.id),
@@ -101,7 +101,7 @@ def _apply(callback: StoredCallback, payout_id: str, directory: PartnerRegistry)
             reading=profile.read(kind, response, callback.transfer_reference),
             authenticated=callback.authenticated,
         )
-        store.apply_reply(payout_id, reply, directory.world)
+        store.apply_reply(payout_id, reply, registry.context)
         if callback.authenticated and profile.adapter.refuses_password(response):
             lockouts.stop_checks(profile.slug)
     except Exception as error:

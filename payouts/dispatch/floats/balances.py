@@ -45,9 +45,9 @@ def claim(profile: Profile, now: datetime) -> Balance | None:
     if balances.filter(calling_until__gt=now).exists():
         return None
     if balance := unlocked.filter(due_at__lte=now).order_by("due_at").first():
-        terms = profile.terms
-        balance.asked_at, balance.calling_until = now, now + timedelta(seconds=terms.lease_seconds)
-        wait = timedelta(seconds=terms.answer_within_seconds if comes_by_callback(profile) else 0)
+        settings = profile.settings
+        balance.asked_at, balance.calling_until = now, now + timedelta(seconds=settings.lease_seconds)
+        wait = timedelta(seconds=settings.answer_within_seconds if comes_by_callback(profile) else 0)
         balance.answer_by = balance.calling_until + wait
         balance.due_at = max(now + ASK_EVERY, balance.answer_by)
         balance.save()

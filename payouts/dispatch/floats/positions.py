@@ -76,7 +76,7 @@ class Position:
 
     @property
     def warning(self) -> timedelta:
-        return timedelta(seconds=self.profile.terms.float_warning_seconds)
+        return timedelta(seconds=self.profile.settings.float_warning_seconds)
 
     def is_low(self, margin: float = 1) -> bool:
         return bool(self.shortfall) or (self.lasts is not None and self.lasts < margin * self.warning)
@@ -84,7 +84,7 @@ class Position:
     @property
     def can_be_read(self) -> bool:
         answer = Answer.load(self.balance.answer) if self.balance else None
-        return self.profile.terms.can_check and (answer is None or answer.applies)
+        return self.profile.settings.can_check and (answer is None or answer.applies)
 
 
 def positions(profiles: Mapping[str, Profile]) -> list[Position]:

@@ -64,7 +64,7 @@ def wallets_at(profiles: Mapping[str, Profile]) -> Wallets:
 
 def keep_balances(profiles: Mapping[str, Profile]) -> None:
     """Gives each wallet of these partners a balance to be asked for, where the partner can be called."""
-    wallets = wallets_at({slug: profile for slug, profile in profiles.items() if profile.terms.can_check})
+    wallets = wallets_at({slug: profile for slug, profile in profiles.items() if profile.settings.can_check})
     stored = {WalletKey.of(each): each for each in Balance.objects.filter(partner__in=profiles)}
     Balance.objects.filter(id__in=[each.id for key, each in stored.items() if key not in wallets]).delete()
     for key, countries in wallets.items():

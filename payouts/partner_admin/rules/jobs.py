@@ -54,9 +54,9 @@ _ABOVE_ALL = UUID(int=2**128 - 1)
 def reread() -> None:
     _notice_changes()
     if due := list(Rereading.objects.filter(due_at__lte=clock.now())):
-        profiles, world = load_registry()
+        profiles, context = load_registry()
         for progress in due:
-            _take_turn(progress, profiles[progress.partner_id], world)
+            _take_turn(progress, profiles[progress.partner_id], context)
         wake_dispatchers()
 
 
@@ -69,7 +69,7 @@ def _notice_changes() -> None:
             Rereading.objects.update_or_create({"rules": ids, "since": now, "due_at": now, "after": None}, pk=slug)
 
 
-def _take_turn(progress: Rereading, profile: Profile, world: PolicyContext) -> None:
+def _take_turn(progress: Rereading, profile: Profile, context: PolicyContext) -> None:
     """Progress is noted after the writes, so a crash only repeats some, and a repeat changes nothing."""
     noted = Rereading.objects.filter(partner=profile.slug, since=progress.since)
     in_force = [f"{each.kind} {each.verdict} {each.compiled().name}" for each in rules_of(profile.slug)]
@@ -77,35 +77,35 @@ def _take_turn(progress: Rereading, profile: Profile, world: PolicyContext) -> N
     until = time.monotonic() + TURN_SECONDS
     for start in range(0, len(page), BATCH):
         batch = page[start : start + BATCH]
-        _settle([id_ for id_, is_wanted in batch if is_wanted], profile, world, progress.since)
+        _settle([id_ for id_, is_wanted in batch if is_wanted], profile, context, progress.since)
         noted.update(after=batch[-1][0])
         if start + len(batch) == PAYOUTS_PER_TURN or time.monotonic() > until:
             request_job(CHORES_QUEUE, REREAD)
             return
     # A call that was in flight when the rules changed is read with the old ones, so a second pass follows those.
-    again_at = progress.since + timedelta(seconds=profile.terms.lease_seconds)
+    again_at = progress.since + timedelta(seconds=profile.settings.lease_seconds)
     noted.update(after=None, due_at=again_at if progress.due_at == progress.since else None)
 
 
-def _settle(ids: list[str], profile: Profile, world: PolicyContext, since: datetime) -> None:
+def _settle(ids: list[str], profile: Profile, context: PolicyContext, since: datetime) -> None:
     while ids:
         loaded = with_calls(profile.slug, ids)
         grounds = grounds_of(profile.slug, ids)
-        changes = [_change(row, calls, grounds[row[0]], profile, world, since) for row, calls in loaded]
+        changes = [_change(row, calls, grounds[row[0]], profile, context, since) for row, calls in loaded]
         wanted = [change for change in changes if change and not change.is_empty]
         written = store.write(wanted)
         ids = [change.payout.id for change in wanted if change.payout.id not in written]
 
 
 def _change(
-    row: store.Row, calls: list[Call], grounds: Grounds, profile: Profile, world: PolicyContext, since: datetime
+    row: store.Row, calls: list[Call], grounds: Grounds, profile: Profile, context: PolicyContext, since: datetime
 ) -> Change | None:
     try:
         payout = store.snapshot_of(row)
         withdrawn, unfounded = withdrawn_of(payout, grounds, profile)
         fact = replace(rereads_of(payout, calls, profile, since), withdrawn=withdrawn, unfounded=unfounded)
         shown = unheard_of(profile.slug, payout) if any(unfounded.values()) else []
-        return decide(payout, [*shown, fact], world, clock.now()) if fact.replies or withdrawn else None
+        return decide(payout, [*shown, fact], context, clock.now()) if fact.replies or withdrawn else None
     except Exception as error:
         store.park(row[0], error)
         return None

@@ -110,7 +110,7 @@ class Preview:
 
 def preview(partner: Partner, edit: Edit, sample: groups.Sample | None = None) -> Preview:
     """Raises `NotAllowedError` where the edit does not fit the rules."""
-    rules, stock, (profiles, world) = rules_of(partner.slug), stock_adapter_of(partner), load_registry()
+    rules, stock, (profiles, context) = rules_of(partner.slug), stock_adapter_of(partner), load_registry()
     old = profiles[partner.slug]
     new = replace(old, adapter=with_written(stock, edit.made_to(rules)))
 
@@ -123,7 +123,7 @@ def preview(partner: Partner, edit: Edit, sample: groups.Sample | None = None) -
     _try_past_calls(found, edit, old, new, [each.key for each in covered[:GROUPS]])
     ids = sorted({id_ for each in covered for id_ in each.newest_waiting}, reverse=True)
     found.waiting = max([len(ids), *(each.waiting for each in covered)])
-    found.fates = _fates(ids[: groups.WAITING_NAMED], new, world)
+    found.fates = _fates(ids[: groups.WAITING_NAMED], new, context)
     return found
 
 
@@ -152,14 +152,14 @@ def _known_otherwise(past: Past, verdict: Verdict) -> str:
     return "was paid" if says_unpaid and is_last_word and past.outcome == Outcome.PAID else ""
 
 
-def _fates(ids: list[str], profile: Profile, world: PolicyContext) -> dict[Fate, int]:
+def _fates(ids: list[str], profile: Profile, context: PolicyContext) -> dict[Fate, int]:
     """The policy decides as it will when the rule is in force, and nothing is written."""
     fates, now = Counter[Fate](), clock.now()
     for row, calls in _as_many_as_are_quick(profile.slug, ids):
         if (payout := store.snapshot_of(row)).reason is Reason.PARKED:
             continue
         fact = rereads_of(payout, calls, profile, now)
-        change = decide(payout, [fact], world, now)
+        change = decide(payout, [fact], context, now)
         is_outweighed = bool(fact.replies) and not any(isinstance(each, CallRow) for each in change.rows)
         fates[Fate(payout.state, change.payout.state, change.payout.error_code, is_outweighed)] += 1
     return dict(fates.most_common())

@@ -62,6 +62,6 @@ def withdrawn_of(
 def _bears_out(call: Call, profile: Profile) -> bool:
     """A refusal is about its own send alone, and a watched sender's "unpaid" is itself believed only on our check."""
     is_unchecked = (
-        call.observation_id and profile.terms.can_check and call.verdict in (Verdict.FAILED, Verdict.RETURNED)
+        call.observation_id and profile.settings.can_check and call.verdict in (Verdict.FAILED, Verdict.RETURNED)
     )
     return call.verdict != Verdict.REFUSED and not is_unchecked

@@ -56,7 +56,7 @@ def _lengthening(before: Values, wait: str, seconds: float | None) -> int:
     """1 if the wait in force would be longer, and -1 if shorter."""
 
     def in_force(values: Values) -> float:
-        found: float | None = getattr(profile_of(unsaved(values)).terms, wait)
+        found: float | None = getattr(profile_of(unsaved(values)).settings, wait)
         return inf if found is None else found
 
     old, new = in_force(before), in_force(with_changes(before, {wait: seconds}))

@@ -69,7 +69,7 @@ class Sides:
         return sum(said.is_payment for said in self.theirs)
 
     @property
-    def sighting(self) -> str:
+    def version_token(self) -> str:
         """Changes with anything that someone who closes it or approves that relies on."""
         it = self.discrepancy
         seen = [

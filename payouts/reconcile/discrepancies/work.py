@@ -195,7 +195,7 @@ def _as_seen(discrepancy_id: int, seen: str) -> Discrepancy:
     found = visible().filter(OPEN, id=discrepancy_id).select_for_update(no_key=True).first()
     if found is None:
         raise NotAllowedError("Nothing was done. This discrepancy is no longer open.")
-    if sides_of([found])[0].sighting != seen:
+    if sides_of([found])[0].version_token != seen:
         raise NotAllowedError("Nothing was done. This discrepancy has changed since it was shown. Look at it again.")
     return found
 

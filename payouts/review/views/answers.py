@@ -5,7 +5,7 @@ from django.shortcuts import redirect, render
 
 from partners.models import Partner
 from payouts.review import attachments, bulk
-from payouts.review.action_input import Given
+from payouts.review.action_input import ActionInput
 from payouts.review.answers import read_answers
 from payouts.tables.opening import TableError
 from payouts.ui.access import needs, user_of
@@ -28,7 +28,7 @@ def upload(request: HttpRequest) -> HttpResponse:
         else:
             columns = ", ".join(f"“{heading}”" for heading in headings)
             words = f"the answers of {partner} in {file.name}, read from {columns}"
-            given = Given(attachment=str(attachments.keep(file).id))
+            given = ActionInput(attachment=str(attachments.keep(file).id))
             preview = bulk.start(action=bulk.ANSWERS, given=given, selection=words, rows=rows, user=user_of(request))
             for remark in remarks:
                 messages.warning(request, remark)

@@ -16,7 +16,7 @@ from payouts.models.bulk import AWAITING_APPROVAL
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
 from payouts.review import bulk
-from payouts.review.action_input import Given
+from payouts.review.action_input import ActionInput
 from payouts.review.actions import ACTIONS, Action
 from payouts.review.bulk_jobs import NEXT_STATE
 from payouts.review.filters import Selection
@@ -52,7 +52,7 @@ def start(request: HttpRequest, queue: Queue) -> HttpResponse:
     if name not in queue.bulk_actions or (ACTIONS[name].form is PartnerForm) != (partner in partner_names()):
         raise BadRequest
     _require_permission(request, ACTIONS[name])
-    given = Given(partner=partner if ACTIONS[name].form is PartnerForm else "")
+    given = ActionInput(partner=partner if ACTIONS[name].form is PartnerForm else "")
     with reporting(request):
         rows = bulk.freeze(selection.payouts, name)
         return redirect(
@@ -138,7 +138,7 @@ def _rows(request: HttpRequest, shown: BulkAction) -> QuerySet[Any]:
 
 
 def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpResponse:
-    rows, given = _rows(request, shown), Given.of(shown.given)
+    rows, given = _rows(request, shown), ActionInput.of(shown.given)
     sums = list(
         rows.values("result", "cause", "warning", "action", "currency").annotate(count=Count("*"), value=Sum("amount"))
     )

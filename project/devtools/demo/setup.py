@@ -98,9 +98,9 @@ def spare_statement() -> Path:
 
 
 def _load_lane(lane: stories.Lane, now: datetime) -> list[Entry]:
-    world, remaining, entries = load_registry().world, histories(lane, now), []
+    context, remaining, entries = load_registry().context, histories(lane, now), []
     while batch := list(islice(remaining, BATCH)):
-        store.write([decide(payout, replies, world, now) for payout, replies in batch])
+        store.write([decide(payout, replies, context, now) for payout, replies in batch])
         entries += [entry_of(payout, replies) for payout, replies in batch]
     count_changes()
     return entries

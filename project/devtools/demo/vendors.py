@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from partners.partners_file import Table
 from partners.sandbox.twins import TWINS
-from partners.terms import DAY_SECONDS
+from partners.settings import DAY_SECONDS
 
 
 class SmallPartner(NamedTuple):

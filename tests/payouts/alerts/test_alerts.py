@@ -9,7 +9,7 @@ from partners.errors import ErrorCode
 from partners.models import MaintenanceWindow, Partner
 from partners.reply_shapes import shape_of
 from payouts import models
-from payouts.alerts.jobs import look_for_trouble, tend_alerts
+from payouts.alerts.jobs import look_for_trouble, process_alerts
 from payouts.base import clock
 from payouts.base.calendar import DAY, HOUR
 from payouts.intake.history import import_history
@@ -26,7 +26,7 @@ RETURNED = {"verdict": "returned"}
 def alerts_now(desk):
     count_changes()
     look_for_trouble()
-    tend_alerts()
+    process_alerts()
     return desk.alerts()
 
 
@@ -108,7 +108,7 @@ def test_many_payouts_make_one_incident_and_a_later_one_makes_another(desk, sign
     report(desk, transfer(clock.now() - HOUR, PAID, (5, RETURNED)))
     assert "More payouts have joined" in operator.submit(f"/alerts/{alert.id}/clear/", seen=3)
     skip_ahead(minutes=61)
-    tend_alerts()
+    process_alerts()
     report(desk, transfer(clock.now() - HOUR, PAID, (5, RETURNED)))
     assert [count for _, count, *_ in operator.get("/alerts/").context["alerts"]] == [1, 4]
     operator.submit(f"/alerts/{alert.id}/clear/", seen=4)

@@ -116,5 +116,5 @@ def test_the_time_in_which_every_machine_was_off_is_a_gap(desk, monkeypatch):
     models.Clock.objects.update(record={"at": hour_ago, "wall": hour_ago, "notes": {"an earlier boot": [1, hour_ago]}})
     monkeypatch.setattr(clock, "LISTEN_SECONDS", 0.1)
     monkeypatch.setattr(clock, "_record", clock._record)  # so that later tests have no gap
-    ((start, end),) = wait_for(lambda: clock.align() or load_registry().world.clock().gaps)
+    ((start, end),) = wait_for(lambda: clock.align() or load_registry().context.clock().gaps)
     assert (start.timestamp(), end.timestamp()) == pytest.approx((hour_ago, clock.now().timestamp()), abs=5, rel=0)

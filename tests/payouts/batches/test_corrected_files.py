@@ -6,7 +6,7 @@ from payouts import models, store
 from payouts.batches import advancing, jobs
 from payouts.policy.facts import Stop
 from payouts.policy.states import State
-from payouts.recovery.jobs import tend_recovery
+from payouts.recovery.jobs import process_recovery
 from tests.payouts.recovery.test_recovery import recover
 from tests.support.batches import finish_batches, go_on, held_file, ids, line, results, upload
 from tests.support.desk import TIMEOUT
@@ -243,7 +243,7 @@ def test_a_file_is_withdrawn_copied_and_cancelled_while_its_payouts_are_looked_f
     vendor = desk.partner(max_per_second=1000, not_found_final_seconds=3600)
     first = held_file(operator, line(1), line(2))
     recover()
-    tend_recovery()
+    process_recovery()
     go_on(operator, first, "withdraw", reason="Corrected")
     go_on(approver, held_file(operator, line(1), line(3)), "approve")
     go_on(operator, first, "reject", reason="She has left")

@@ -11,7 +11,7 @@ from partners.adapters.pawapay import PawaPay
 from partners.client import Client
 from partners.errors import ErrorCode
 from payouts import models
-from payouts.alerts.jobs import tend_floats
+from payouts.alerts.jobs import process_floats
 from payouts.base import clock
 from payouts.dispatch.answers import Answer
 from payouts.dispatch.callbacks.addresses import Purpose, callback_address
@@ -49,7 +49,7 @@ def judged(desk, said):
     """The open alerts, once a balance has raised a doubt and the next has confirmed it."""
     for _ in range(2):
         answer(said)
-        tend_floats()
+        process_floats()
     return [kind for kind, _ in desk.alerts()]
 
 
@@ -76,7 +76,7 @@ def test_each_wallet_is_asked_once_and_a_hanging_partner_delays_nothing(desk, si
     desk.uncheckable("unheard")
     desk.watch(PAID)
     count_changes()
-    tend_floats()
+    process_floats()
     desk.start(workers=2)
     try:
         wait_for(lambda: models.Balance.objects.exclude(answer=None).count() == 5)
@@ -99,7 +99,7 @@ def test_a_balance_waits_for_room_and_is_asked_again_in_time(desk, skip_ahead):
     desk.partner(max_in_flight=1), desk.partner("other")
     taken = {"elsewhere": {"calls": 1, "sends": 1, "until": clock.now().timestamp() + 60}}
     models.Gate.objects.create(partner_id="main", holders=taken)
-    tend_floats()
+    process_floats()
     desk.start()
     wait_for(lambda: amounts()["other ZMW ZM"])
     assert models.Balance.objects.get(partner="main").asked_at is None
@@ -157,7 +157,7 @@ def mpesa_says(desk, asked_at, funds=None, code=0, spoil=""):
 
 def test_stale_repeated_and_forged_answers_do_not_replace_a_newer_balance(desk):
     desk.partner(adapter="mpesa")
-    tend_floats()
+    process_floats()
     first, second, third, fourth = (clock.now() + timedelta(seconds=each) for each in range(4))
     assert mpesa_says(desk, second, "200.10") == (Decimal("200.10"), None)
     assert mpesa_says(desk, first, "100") == (Decimal("200.10"), None)
@@ -172,7 +172,7 @@ def test_stale_repeated_and_forged_answers_do_not_replace_a_newer_balance(desk):
 def test_a_balance_that_may_be_stale_releases_no_more_while_it_falls(desk):
     vendor = desk.partner(adapter="mpesa")
     ids = desk.order_many(4, **vendor.payout)
-    tend_floats()
+    process_floats()
     held = {"balance": 9000, "covered_to": ids[0], "check_at": clock.now()}
     models.FloatHold.objects.create(partner_id="main", country="", currency="KES", needed=1500, **held)
     mpesa_says(desk, clock.now(), "4500")
@@ -185,12 +185,12 @@ def test_a_refused_password_is_not_tried_until_it_locks_and_a_lost_answer_is_mis
     desk, public_address, skip_ahead, settings
 ):
     wrong = desk.partner("wrong", "mpesa", credentials=CREDENTIALS["mpesa"] | {"security_credential": "d3Jvbmc="})
-    tend_floats()
+    process_floats()
     desk.start()
     wait_for(lambda: models.Balance.objects.filter(due_at__gt=clock.now() + timedelta(hours=23)).exists())
     settings.PUBLIC_URL += "/elsewhere"
     lost = desk.partner("lost", "mpesa")
-    tend_floats()
+    process_floats()
     wait_for(lambda: lost.requests("balance") and not models.Balance.objects.exclude(calling_until=None).exists())
     skip_ahead(minutes=6)
     wait_for(lambda: len(lost.requests("balance")) == 2)
@@ -200,10 +200,10 @@ def test_a_refused_password_is_not_tried_until_it_locks_and_a_lost_answer_is_mis
 
 def test_a_shortfall_alerts_once_confirmed_and_ends_after_a_top_up(desk, signed_in):
     desk.partner()
-    tend_floats()
+    process_floats()
     answer(100)
     desk.order_many(3, amount="100.50")
-    tend_floats(), tend_floats()
+    process_floats(), process_floats()
     assert (desk.alerts(), models.Balance.objects.get().due_at <= clock.now()) == ([], True)
     assert judged(desk, 400) == []  # it had been topped up since
     assert judged(desk, 100) == ["low_float"]
@@ -225,7 +225,7 @@ def spending(desk):
     vendor = desk.partner(route=[])
     desk.watch(PAID, range(1, 11))
     count_changes()
-    tend_floats()
+    process_floats()
     return vendor
 
 
@@ -247,7 +247,7 @@ def test_the_rate_of_spending_alerts_in_good_time_and_does_not_flap(desk, spendi
 
 def test_what_was_sent_since_a_balance_was_read_comes_off_it(desk, signed_in):
     desk.partner()
-    tend_floats()
+    process_floats()
     answer(600)
     desk.watch(PAID, [1, 2])
     desk.order(amount="100")
@@ -272,12 +272,12 @@ def test_a_wallet_with_no_balance_to_ask_for_says_so_and_one_that_is_gone_is_for
     monkeypatch.setattr(PawaPay, "balance_request", lambda *_: None)
     vendor = desk.partner(paused=True)
     desk.order()
-    tend_floats()
+    process_floats()
     desk.start()
     wait_for(lambda: models.Balance.objects.get().answer)
     skip_ahead(minutes=31)
-    tend_floats()
+    process_floats()
     assert (rows(signed_in("manager"))["main ZMW ZM"].status.word, desk.alerts()) == ("No balance", [])
     vendor.configure(route=[])
-    tend_floats()
+    process_floats()
     assert amounts() == {}

@@ -201,22 +201,22 @@ def test_a_person_is_alerted_until_nothing_is_late(desk, ledger, skip_ahead, sig
         outbox.record([outbox.Outcome(str(webhook.id), clock.now(), 500, "", clock.now())])
     for minutes, alerts in [(4, []), (2, [("webhooks_failing", "notify")]), (2, [("webhooks_failing", "notify")])]:
         skip_ahead(minutes=minutes)
-        endpoint_health.tend_endpoints()
+        endpoint_health.process_endpoints()
         assert desk.alerts() == alerts
     assert "Ledger has not taken some events" in signed_in("viewer").get("/alerts/").text
     outbox.record([outbox.Outcome(str(webhook.id), clock.now(), 200)])
-    endpoint_health.tend_endpoints()
+    endpoint_health.process_endpoints()
     assert desk.alerts() == []
 
 
 def test_with_no_endpoint_no_worker_is_woken_or_missed(monkeypatch, skip_ahead):
     woken = []
     monkeypatch.setattr(endpoint_health, "request_job", lambda queue, job: woken.append(queue))
-    endpoint_health.tend_endpoints()
+    endpoint_health.process_endpoints()
     assert (woken, live_workers().get("webhooks")) == ([], None)
     add_endpoint(closed_port())
     skip_ahead(seconds=30)
-    endpoint_health.tend_endpoints()
+    endpoint_health.process_endpoints()
     assert (woken, live_workers().get("webhooks")) == (["webhooks"], 0)
 
 

@@ -69,7 +69,7 @@ def test_a_banner_shows_while_no_worker_is_alive(desk, signed_in, skip_ahead, mo
 
     viewer = signed_in("viewer")
     assert says_so()
-    monkeypatch.setattr("payouts.jobs.heartbeats.Heart.stop", lambda self: None)  # as when it is killed
+    monkeypatch.setattr("payouts.jobs.heartbeats.HeartbeatWriter.stop", lambda self: None)  # as when it is killed
     desk.start()
     wait_for(lambda: not says_so())
     desk.stop()

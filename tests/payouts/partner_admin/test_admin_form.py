@@ -41,7 +41,7 @@ def test_every_adapter_can_be_added_and_saving_it_again_changes_nothing(admin):
         assert "Saved. It is in force" in page.save(fields, base_url=NEW["base_url"], timeout_seconds="9"), page.errors
 
         profile, entries = profile_of(Partner.objects.get(slug=name)), AuditEntry.objects.count()
-        assert (profile.adapter.name, profile.terms.timeout_seconds) == (name, 9 if twin else 30)
+        assert (profile.adapter.name, profile.settings.timeout_seconds) == (name, 9 if twin else 30)
         assert profile.credentials == {key: value.strip() for key, value in (twin.credentials if twin else {}).items()}
         page = SettingsPage(admin, name)
         assert not [secret for secret in profile.secrets if secret in page.html.replace("&quot;", '"').split('"')]

@@ -17,8 +17,8 @@ def corrects(story):
     return story.told[-1], story.events[-1].payload.get("corrects", False)
 
 
-def withdrawn(**terms):
-    return unsure(**terms).statements("payment").statements()
+def withdrawn(**settings):
+    return unsure(**settings).statements("payment").statements()
 
 
 def test_withdrawing_a_statement_takes_back_the_payment_that_rested_on_it_alone():
@@ -161,5 +161,5 @@ def test_what_only_a_lost_rule_had_read_is_taken_back_unless_a_check_repeats_it(
 
 def test_where_nobody_can_be_asked_it_is_taken_back_at_once():
     story = paid()
-    story.world = replace(story.world, terms={"a": replace(story.world.terms["a"], can_check=False)})
+    story.context = replace(story.context, settings={"a": replace(story.context.settings["a"], can_check=False)})
     assert corrects(lose_rule(story, "paid")) == ("pending", True)

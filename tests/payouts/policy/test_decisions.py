@@ -12,12 +12,12 @@ NOT_PAID = Propose(OpenDecision(id="d", kind=DecisionKind.NOT_PAID, proposed_by=
 CORRECTED = Recipient("Amani Mfano", "ZM", "bank", "0099")
 
 
-def unsure(**terms):
-    return Story(**terms).send("unknown", "timeout")
+def unsure(**settings):
+    return Story(**settings).send("unknown", "timeout")
 
 
-def dead_letter(**terms):
-    return Story(**terms).send("accepted").check("failed", "invalid_account")
+def dead_letter(**settings):
+    return Story(**settings).send("accepted").check("failed", "invalid_account")
 
 
 def proposal(kind, **more):
@@ -168,7 +168,7 @@ def test_a_watched_sender_is_told_the_corrected_recipient():
 
 def test_a_resend_outdates_what_was_shown_though_the_state_stays():
     story = unsure()
-    stale = replace(NOT_PAID, seen=story.payout.sighting)
+    stale = replace(NOT_PAID, seen=story.payout.version_token)
     story.wait(301).check("not_found").send("unknown", "timeout")
     with pytest.raises(NotAllowedError, match="has changed"):
         story.tell(stale)

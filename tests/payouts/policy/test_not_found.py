@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from partners.terms import DAY_SECONDS
+from partners.settings import DAY_SECONDS
 from payouts.base.elapsed import ClockState
 from payouts.policy.facts import Retry
 from payouts.policy.witnesses import WitnessHistory, WitnessOutcome, WitnessRow
@@ -15,13 +15,13 @@ TIMEOUT = ("unknown", "timeout")
 
 
 def know(story, **changes):
-    history = replace(story.world.witnesses.get("a") or WitnessHistory(), **changes)
-    story.world = replace(story.world, witnesses={"a": history})
+    history = replace(story.context.witnesses.get("a") or WitnessHistory(), **changes)
+    story.context = replace(story.context, witnesses={"a": history})
     return story
 
 
 def use(story, credentials):
-    used = dict(getattr(story.world.witnesses.get("a"), "credentials", ()))
+    used = dict(getattr(story.context.witnesses.get("a"), "credentials", ()))
     used.setdefault(credentials, story.now)
     return know(story, credentials=tuple(used.items()), in_use=credentials).wait(1)
 
@@ -35,12 +35,12 @@ def witness(story, outcome):
 
 
 def clock(story, **state):
-    story.world = replace(story.world, clock=lambda: ClockState(**state))
+    story.context = replace(story.context, clock=lambda: ClockState(**state))
     return story
 
 
-def in_doubt(**terms):
-    return use(Story(**terms), "old").send(*TIMEOUT)
+def in_doubt(**settings):
+    return use(Story(**settings), "old").send(*TIMEOUT)
 
 
 def test_new_credentials_are_believed_once_they_find_a_transfer_that_the_old_ones_sent():

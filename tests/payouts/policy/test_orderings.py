@@ -25,52 +25,52 @@ SEARCH = settings(max_examples=120, stateful_step_count=60, suppress_health_chec
 class OnePayout(RuleBasedStateMachine):
     """Hypothesis chooses what happens next, and shrinks a story that does damage."""
 
-    world = None
+    context = None
 
     @initialize(random=st.randoms(use_true_random=True), kind=st.sampled_from([Simulation, WatchedSimulation]))
     def order(self, random, kind):
-        self.world = kind(random)
+        self.context = kind(random)
 
     @rule()
     def a_worker_leases_what_is_due(self):
-        self.world.work()
+        self.context.work()
 
     @rule()
     def a_worker_makes_a_whole_call(self):
-        before = len(self.world.waiting)
-        self.world.work()
+        before = len(self.context.waiting)
+        self.context.work()
         for _ in range(2):
-            if len(self.world.waiting) > before:
-                self.world.waiting.pop()[1]()
+            if len(self.context.waiting) > before:
+                self.context.waiting.pop()[1]()
 
-    @precondition(lambda self: self.world.waiting)
+    @precondition(lambda self: self.context.waiting)
     @rule(place=st.integers(0, 20))
     def something_on_its_way_arrives(self, place):
-        self.world.waiting.pop(place % len(self.world.waiting))[1]()
+        self.context.waiting.pop(place % len(self.context.waiting))[1]()
 
     @rule(seconds=st.sampled_from(SPANS))
     def time_passes(self, seconds):
-        self.world.pass_time(seconds)
+        self.context.pass_time(seconds)
 
     @rule()
     def a_person_acts(self):
-        self.world.meddle()
+        self.context.meddle()
 
     @rule()
     def a_statement_is_issued(self):
-        self.world.import_statement()
+        self.context.import_statement()
 
     @rule()
     def a_wrong_statement_is_imported_or_withdrawn(self):
-        self.world.import_wrong_statement()
+        self.context.import_wrong_statement()
 
     @invariant()
     def nobody_is_paid_twice_and_the_state_has_its_evidence(self):
-        self.world.judge()
+        self.context.judge()
 
     def teardown(self):
-        if self.world:
-            self.world.calm_down()
+        if self.context:
+            self.context.calm_down()
 
 
 def test_no_ordering_does_damage():

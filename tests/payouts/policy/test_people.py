@@ -24,7 +24,7 @@ def test_a_hint_that_the_partner_has_it_holds_up_a_cancellation():
 
 def test_a_retry_from_a_stale_page_is_refused():
     story = Story().send("refused", "invalid_account")
-    press = Retry("one", seen=story.payout.sighting)
+    press = Retry("one", seen=story.payout.version_token)
     story.tell(press).check("not_found").send("refused", "invalid_account")
     with pytest.raises(NotAllowedError, match="has changed"):
         story.tell(press)
@@ -32,7 +32,7 @@ def test_a_retry_from_a_stale_page_is_refused():
 
 def test_asking_for_a_check_does_not_outdate_what_others_are_looking_at():
     story = dead_letter()
-    press = Retry("one", seen=story.payout.sighting)
+    press = Retry("one", seen=story.payout.version_token)
     assert story.tell(CheckNow("two")).check("failed", "invalid_account").tell(press).state == "queued"
 
 

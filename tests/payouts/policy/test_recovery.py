@@ -82,7 +82,7 @@ def test_one_that_failed_since_the_backup_may_have_been_refunded_so_two_people_d
 
 def test_so_is_one_whose_failure_was_heard_before_the_snapshot_was_noticed():
     story = Story(partners=BOTH, not_found_final_seconds=900).send("accepted").wait(60)
-    story.world = replace(story.world, start=Start(int(story.now.timestamp() * 1000), lambda corridor: BOTH, None))
+    story.context = replace(story.context, start=Start(int(story.now.timestamp() * 1000), lambda corridor: BOTH, None))
     assert story.wait(1).check("failed", "transient").state == "queued"
     search(story.wait(1).restore(story.payout, priorities="ab"), a={1: ("failed", "transient")})
     assert (story.state, story.payout.reason) == ("dead_letter", "failed_unseen")
@@ -150,8 +150,8 @@ def test_a_stored_rejection_wins_over_a_later_approval():
 
 def give_word(story, partner, *numbers):
     word = Word(story.now, frozenset(derive_references("here", "order-1", number)[0] for number in numbers))
-    recovery = story.world.recovery
-    story.world = replace(story.world, recovery=replace(recovery, words={**recovery.words, partner: word}))
+    recovery = story.context.recovery
+    story.context = replace(story.context, recovery=replace(recovery, words={**recovery.words, partner: word}))
     return story.tell(Review())
 
 
@@ -177,7 +177,7 @@ def test_a_transfer_in_the_partners_word_is_never_sent_whatever_its_checks_say()
 
 
 def end_recovery(story):
-    story.world = replace(story.world, recovery=replace(story.world.recovery, ended_at=story.now))
+    story.context = replace(story.context, recovery=replace(story.context.recovery, ended_at=story.now))
     return story.tell(Review())
 
 
@@ -193,8 +193,8 @@ def test_a_watched_payout_from_the_backup_is_not_safe_to_resend_until_two_people
 
 def test_one_that_is_first_reported_after_the_recovery_is_new_however_slow_its_senders_clock():
     story = Story(watched=True)
-    story.world = replace(
-        story.world, recovery=Recovery(START + timedelta(minutes=1), START + timedelta(minutes=2), list)
+    story.context = replace(
+        story.context, recovery=Recovery(START + timedelta(minutes=1), START + timedelta(minutes=2), list)
     )
     assert story.observe("send", "never_sent", "transient", at=180, slow_by=3600).payout.resend_with == "new_reference"
 
@@ -268,9 +268,9 @@ class Restoring(Simulation):
 def restoring(seed):
     simulation = Restoring(Random(seed))
     story = simulation.story  # the vendors keep to the deadline that they document
-    story.world = replace(
-        story.world,
-        terms={slug: replace(each, not_found_final_seconds=900) for slug, each in story.world.terms.items()},
+    story.context = replace(
+        story.context,
+        settings={slug: replace(each, not_found_final_seconds=900) for slug, each in story.context.settings.items()},
     )
     return simulation.run()
 

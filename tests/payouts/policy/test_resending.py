@@ -2,12 +2,12 @@
 
 import pytest
 
-from partners.terms import DAY_SECONDS
+from partners.settings import DAY_SECONDS
 from tests.support.story import Story
 
 
-def in_doubt(**terms):
-    return Story(**terms).send("unknown", "timeout")
+def in_doubt(**settings):
+    return Story(**settings).send("unknown", "timeout")
 
 
 def test_a_send_that_never_left_goes_again_without_a_check_under_the_same_reference():

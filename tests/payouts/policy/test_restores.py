@@ -28,15 +28,15 @@ class Restores(Simulation):
         super().__init__(random)
         hold = random.choice([None, Hold(Reason.OVER_CEILING)])
         story = self.story = Story(partners=BOTH, first=hold, not_found_final_seconds=FINAL_SECONDS)
-        terms = story.world.terms | {"b": replace(story.world.terms["b"], not_found_final_seconds=None)}
-        story.world = replace(story.world, terms=terms, start=Start(1, lambda corridor: BOTH))
+        settings = story.context.settings | {"b": replace(story.context.settings["b"], not_found_final_seconds=None)}
+        story.context = replace(story.context, settings=settings, start=Start(1, lambda corridor: BOTH))
         self.b_denies = random.random() < 0.5
         self.is_answered = not hold
         self.is_refunded = self.is_stopping = False
         self.back_up()
 
     def back_up(self):
-        self.backup = self.story.payout, self.story.world.recovery, self.is_answered, self.is_stopping
+        self.backup = self.story.payout, self.story.context.recovery, self.is_answered, self.is_stopping
 
     def restore(self):
         story, course = self.story, self.story.payout.course
@@ -45,9 +45,9 @@ class Restores(Simulation):
         # Nothing but the replaced books can tell of a cancellation, or of a request that is still on its way.
         is_traceable = not (self.b_denies or self.is_stopping or self.is_on_its_way or was_recovery)
         self.is_stopping, story.rows = was_stopping, []
-        story.world = replace(story.world, start=replace(story.world.start, id=story.world.start.id + 1))
+        story.context = replace(story.context, start=replace(story.context.start, id=story.context.start.id + 1))
         if is_traceable and self.random.random() < 0.7:
-            story.world = replace(story.world, recovery=None)
+            story.context = replace(story.context, recovery=None)
             story.unavailable(self.random.choice(BOTH))
         else:
             self.is_stopping |= bool(ended)
@@ -55,7 +55,9 @@ class Restores(Simulation):
 
     def recover(self, endings):
         story = self.story
-        story.world = replace(story.world, recovery=Recovery(story.now, None, lambda corridor: BOTH, endings=endings))
+        story.context = replace(
+            story.context, recovery=Recovery(story.now, None, lambda corridor: BOTH, endings=endings)
+        )
         story.tell(Review())
 
     @property
@@ -63,8 +65,8 @@ class Restores(Simulation):
         return any(deadline for deadline, _ in self.waiting)
 
     def unless_restored(self, happening):
-        start = self.story.world.start
-        self.later(lambda: self.story.world.start is start and happening())
+        start = self.story.context.start
+        self.later(lambda: self.story.context.start is start and happening())
 
     def make(self, lease):
         address = self.story.address_of(lease)
@@ -88,9 +90,9 @@ class Restores(Simulation):
 
     def give_word(self):
         story = self.story
-        if story.world.recovery and not (self.is_on_its_way or story.world.recovery.words):
+        if story.context.recovery and not (self.is_on_its_way or story.context.recovery.words):
             word = Word(story.now, frozenset(reference for partner, reference in self.books if partner == "b"))
-            story.world = replace(story.world, recovery=replace(story.world.recovery, words={"b": word}))
+            story.context = replace(story.context, recovery=replace(story.context.recovery, words={"b": word}))
             story.tell(Review())
 
     def meddle(self):
@@ -131,7 +133,7 @@ class Restores(Simulation):
         assert recovery.allows_sending(payout), "It still waits for a search, or to be stopped."
         assert payout.state is not State.HELD or not self.is_answered, "It is held, and nobody will approve it."
         assert not self.is_stopping or payout.state in (State.CANCELLED, State.FAILED, State.PAID)
-        if self.story.world.recovery:  # or else a payout that waits for a person has yet to be asked about
+        if self.story.context.recovery:  # or else a payout that waits for a person has yet to be asked about
             assert (payout.state is State.PAID) == (("paid",) in self.books.values())
         return payout.state
 
@@ -145,51 +147,51 @@ class Restores(Simulation):
 
 
 class RestoredPayout(RuleBasedStateMachine):
-    world = None
+    context = None
 
     @initialize(random=st.randoms(use_true_random=True))
     def order(self, random):
-        self.world = Restores(random)
+        self.context = Restores(random)
 
     @rule()
     def a_worker_makes_some_calls(self):
-        self.world.make_calls()
+        self.context.make_calls()
 
     @rule()
     def a_worker_leases_what_is_due(self):
-        self.world.work()
+        self.context.work()
 
     @rule()
     def something_on_its_way_arrives(self):
-        self.world.deliver()
+        self.context.deliver()
 
     @rule(seconds=st.sampled_from(SPANS))
     def time_passes(self, seconds):
-        self.world.pass_time(seconds)
+        self.context.pass_time(seconds)
 
     @rule()
     def a_person_acts(self):
-        self.world.meddle()
+        self.context.meddle()
 
     @rule()
     def a_backup_is_taken(self):
-        self.world.back_up()
+        self.context.back_up()
 
     @rule()
     def the_backup_is_restored(self):
-        self.world.restore()
+        self.context.restore()
 
     @rule()
     def two_people_enter_the_partners_word(self):
-        self.world.give_word()
+        self.context.give_word()
 
     @invariant()
     def nobody_is_paid_twice_or_paid_and_refunded(self):
-        self.world.judge()
+        self.context.judge()
 
     def teardown(self):
-        if self.world:
-            self.world.calm_down()
+        if self.context:
+            self.context.calm_down()
 
 
 def test_no_restore_does_damage():

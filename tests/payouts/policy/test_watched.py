@@ -8,8 +8,8 @@ from payouts.policy.states import State
 from tests.support.story import START, Story
 
 
-def watched(**terms):
-    return Story(watched=True, **terms)
+def watched(**settings):
+    return Story(watched=True, **settings)
 
 
 def test_where_we_would_resend_we_say_so_and_do_not_send():

@@ -107,9 +107,9 @@ def test_an_import_that_is_cut_short_is_finished_by_the_next_try(desk, monkeypat
     fail_once(monkeypatch, module, step, OperationalError(), after=after)
     statement = receive(row(1), row(2), row(3), row(3), row(9))
     with pytest.raises(OperationalError):
-        jobs.tend_statements()
+        jobs.process_statements()
     assert (desk.count("unsure"), moved()) == (3, "0.00" if module is storing else "-1252.50")
-    jobs.tend_statements()
+    jobs.process_statements()
     statement.refresh_from_db()
     assert (found(statement), moved()) == ((5, 3, {"paid_twice": 1, "unknown_line": 1}), "-1252.50")
 
@@ -131,7 +131,7 @@ def test_a_file_that_hits_a_bug_is_refused_and_holds_up_no_other(desk, monkeypat
     monkeypatch.setattr(storing, "LINES_AT_ONCE", 1)
     fail_once(monkeypatch, storing, "copy_into", ZeroDivisionError(), after=2)
     receive(row(1), row(2)), receive(row(3))
-    jobs.tend_statements()
+    jobs.process_statements()
     assert list(models.Statement.objects.order_by("pk").values_list("state", flat=True)) == ["refused", "imported"]
     assert models.Line.objects.count() == 1
 
@@ -141,8 +141,8 @@ def test_a_file_that_keeps_killing_its_worker_is_given_up(desk, monkeypatch):
     for _ in range(jobs.MAX_TRIES):
         fail_once(monkeypatch, importing, "read", KeyboardInterrupt())
         with pytest.raises(KeyboardInterrupt):
-            jobs.tend_statements()
-    jobs.tend_statements()
+            jobs.process_statements()
+    jobs.process_statements()
     statement.refresh_from_db()
     assert statement.state == "refused"
 
@@ -191,7 +191,7 @@ def test_the_api_takes_a_statement_lists_its_discrepancies_and_withdraws_it(desk
     assert (taken.status_code, taken.json()["state"]) == (202, "importing")
     assert (upload().status_code, upload(partner="nobody").json()["errors"][0]["field"]) == (200, "partner")
     assert desk.post("/statements", {}).status_code == 422
-    jobs.tend_statements()
+    jobs.process_statements()
     address = f"/statements/{taken.json()['id']}"
     assert desk.get(address)["discrepancies"] == {"paid_twice": 1, "unknown_line": 1}
 
@@ -203,7 +203,7 @@ def test_the_api_takes_a_statement_lists_its_discrepancies_and_withdraws_it(desk
     assert desk.get("/discrepancies", kind="odd")["status"] == 422
 
     assert desk.post(f"{address}/withdraw", {"reason": "A test file."}).status_code == 202
-    jobs.tend_statements()
+    jobs.process_statements()
     assert (desk.get(address)["state"], desk.get("/discrepancies")["results"]) == ("withdrawn", [])
     assert desk.get("/statements/99999999999999999999")["status"] == 404
 
@@ -254,7 +254,7 @@ def test_workers_that_import_overlapping_files_at_once_add_each_line_once(desk, 
 
     def work():
         while models.Statement.objects.filter(state="importing").exists():
-            jobs.tend_statements()
+            jobs.process_statements()
 
     with ThreadPoolExecutor() as workers:
         for each in [workers.submit(in_thread(work)) for _ in range(3)]:

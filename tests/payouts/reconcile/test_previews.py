@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command
 
 from payouts import models
 from payouts.alerts.incidents import payout_count
-from payouts.alerts.jobs import tend_alerts
+from payouts.alerts.jobs import process_alerts
 from payouts.reconcile import effects, previewing
 from tests.support.desk import TIMEOUT
 from tests.support.statements import (
@@ -171,11 +171,11 @@ def test_a_preview_that_hits_a_bug_does_not_stand_in_the_way_of_a_withdrawal(fin
 def test_an_alert_ends_with_the_last_of_its_discrepancies(desk, finance):
     sent(desk, numbers=[1, 2])
     first, second = import_rows(row(1), row(1)), import_rows(row(2), row(2))
-    withdraw(first), tend_alerts()
+    withdraw(first), process_alerts()
     assert desk.alerts() == [("paid_twice", "page")]
-    withdraw(second), tend_alerts()
+    withdraw(second), process_alerts()
     assert (desk.alerts(), payout_count(models.Alert.objects.get())) == ([], 2)
-    import_rows(row(1), row(1)), tend_alerts()
+    import_rows(row(1), row(1)), process_alerts()
     assert desk.alerts() == [("paid_twice", "page")]
 
 

@@ -4,7 +4,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from payouts import models
-from payouts.alerts.jobs import tend_alerts
+from payouts.alerts.jobs import process_alerts
 from payouts.base import clock
 from payouts.reconcile import effects
 from project.devtools.harness import wait_for
@@ -42,7 +42,7 @@ def ordered(desk, state, **changes):
 
 
 def is_quiet(desk):
-    tend_alerts()
+    process_alerts()
     return (open_discrepancies(), desk.alerts()) == ([], [])
 
 

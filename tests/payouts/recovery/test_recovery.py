@@ -8,7 +8,7 @@ from django.db.models import F
 from partners.sandbox.twins import TWINS
 from payouts import models
 from payouts.recovery import steps
-from payouts.recovery.jobs import tend_recovery
+from payouts.recovery.jobs import process_recovery
 from payouts.store import db
 from project.devtools.harness import payout, wait_for
 from tests.support.desk import history_unguarded
@@ -55,7 +55,7 @@ def test_a_dead_letter_that_was_retried_since_the_backup_is_found_by_itself(desk
         models.Call.objects.filter(transfer_number=2)._raw_delete("default")
         models.Payout.objects.update(**backup)
     recover(and_resume=False)
-    tend_recovery()
+    process_recovery()
     desk.start()
     assert len(desk.wait(payout_id, "paid")["transfers"]) == 2
     assert b"which the restore had lost" in signed_in("operator").get(f"/payouts/{payout_id}/").content
@@ -90,10 +90,10 @@ def test_two_people_rule_out_a_partner_that_cannot_be_asked_and_two_end_it(desk,
 
 
 def test_a_database_that_is_not_the_same_starts_recovery_by_itself(desk):
-    tend_recovery()
-    tend_recovery()
+    process_recovery()
+    process_recovery()
     assert not models.Installation.objects.get().is_recovering
     models.Installation.objects.update(database_mark="another cluster's")
-    tend_recovery()
+    process_recovery()
     installation = models.Installation.objects.get()
     assert (installation.is_recovering, installation.paused, desk.alerts()) == (True, True, [("restored", "page")])

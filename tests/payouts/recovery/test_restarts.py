@@ -15,7 +15,7 @@ from payouts.policy import start_checks
 from payouts.policy.facts import Release
 from payouts.policy.references import derive_references
 from payouts.recovery import noticing, steps
-from payouts.recovery.jobs import tend_recovery
+from payouts.recovery.jobs import process_recovery
 from payouts.store import db, queries
 from project.devtools.harness import wait_for
 from tests.payouts.recovery.test_recovery import lose_the_payouts, recover
@@ -25,10 +25,10 @@ from tests.support.desk import history_unguarded
 
 def restart():
     """The books as they are after the database has started again."""
-    tend_recovery()
+    process_recovery()
     db.execute("UPDATE payouts_payout SET course = course - 'start'")
     models.Installation.objects.update(database_start=F("database_start") - 1)
-    tend_recovery()
+    process_recovery()
 
 
 def go_back_to(snapshot):
@@ -40,7 +40,7 @@ def go_back_to(snapshot):
 
 
 def is_recovering():
-    tend_recovery()
+    process_recovery()
     return models.Installation.objects.get().is_recovering
 
 
@@ -58,7 +58,7 @@ def test_a_snapshot_does_not_pay_again_what_the_fallback_paid(desk, skip_ahead):
     desk.start()
     wait_for(is_recovering)
     skip_ahead(minutes=20)
-    wait_for(lambda: tend_recovery() or desk.count("paid") == 25)
+    wait_for(lambda: process_recovery() or desk.count("paid") == 25)
     assert (len(main.requests("send")), len(spare.payments), desk.alerts()) == (0, 25, [("restored", "page")])
 
 
@@ -73,7 +73,7 @@ def test_a_recovery_reaches_a_payout_that_a_worker_changes_under_its_sweep(desk,
         return apply_to_all(rows, *rest)
 
     monkeypatch.setattr(store, "apply_to_all", after_a_worker)
-    tend_recovery()
+    process_recovery()
     assert store.get(payout_id).course.is_sought
 
 
@@ -126,7 +126,7 @@ def test_a_silent_partner_does_not_hold_up_a_restart(desk, monkeypatch, silence)
     payout_id = desk.order()
     restart()
     desk.start()
-    wait_for(lambda: tend_recovery() or desk.count("paid"))
+    wait_for(lambda: process_recovery() or desk.count("paid"))
     assert any("spare could not be asked" in each["note"] for each in desk.payout(payout_id)["history"])
 
 
@@ -137,7 +137,7 @@ def test_a_slow_partner_does_not_set_the_pace_of_the_queue_after_a_restart(desk,
     desk.order_many(5)
     restart()
     desk.start()
-    wait_for(lambda: tend_recovery() or desk.count("paid") == 4)
+    wait_for(lambda: process_recovery() or desk.count("paid") == 4)
     assert models.Payout.objects.order_by("id")[0].state == "queued"  # the head waits for every answer
 
 
@@ -160,7 +160,7 @@ def test_what_is_asked_for_during_the_search_is_carried_out_when_it_ends(desk, s
     approved, rejected = held_file(operator, line(1)), held_file(operator, line(2))
     by_api, by_hand = desk.order(reference="by-api"), desk.order(reference="by-hand")
     recover()
-    tend_recovery()
+    process_recovery()
     go_on(approver, approved, "approve")
     go_on(approver, rejected, "reject", reason="It was rejected before the restore too")
     replies = [desk.post(f"/payouts/{by_api}/cancel") for _ in range(2)]
@@ -184,7 +184,7 @@ def test_a_file_approved_while_a_found_transfer_is_pending_is_not_held_for_ever(
     desk.stop()
     go_back_to(snapshot)
     recover()
-    tend_recovery()
+    process_recovery()
     desk.start()
     wait_for(lambda: desk.count("pending") and not queries.awaiting_lookup().exists())
     go_on(signed_in("approver"), batch, "approve")
@@ -212,7 +212,7 @@ def test_the_fallback_does_not_pay_on_a_not_found_from_mpesa(desk, signed_in, pu
     administrator.post(f"{proposal}approve/")
     assert models.Installation.objects.get().partners_words == {}
     approver.post(f"{proposal}approve/")
-    tend_recovery()
+    process_recovery()
     desk.wait(unlisted, "paid")
     assert (desk.wait(listed, "unsure")["reason"], len(spare.payments)) == ("vanished", 1)
     wait_for(lambda: not queries.awaiting_lookup().exists())

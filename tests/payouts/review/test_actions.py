@@ -42,7 +42,7 @@ def test_only_what_is_safe_is_offered_and_the_server_refuses_the_rest(desk, sign
 def test_many_presses_of_retry_at_once_queue_it_once(desk, signed_in):
     desk.partner()
     (payout_id,), clients = desk.watch(NO_ACCOUNT), [signed_in("operator") for _ in range(6)]
-    seen = store.get(payout_id).sighting
+    seen = store.get(payout_id).version_token
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(in_thread(lambda client: client.post(f"/payouts/{payout_id}/retry/", {"seen": seen})), clients))
     assert desk.states(payout_id) == ["dead_letter", "queued"]
@@ -52,7 +52,7 @@ def test_many_presses_of_retry_at_once_queue_it_once(desk, signed_in):
 def test_a_form_that_is_refused_keeps_what_was_typed_and_stores_nothing(desk, signed_in, monkeypatch):
     desk.partner()
     (payout_id,), client = desk.watch(TIMEOUT), signed_in("operator")
-    seen, page = store.get(payout_id).sighting, f"/payouts/{payout_id}/mark_paid/"
+    seen, page = store.get(payout_id).version_token, f"/payouts/{payout_id}/mark_paid/"
     desk.observe(observation("check"))
     typed = {"partner_reference": "R1", "reason": "Why", "evidence": "A long account"}
     stale = client.post(page, typed | {"seen": seen, "file": SimpleUploadedFile("mail.eml", b"text")})

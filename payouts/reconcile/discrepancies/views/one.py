@@ -127,7 +127,7 @@ def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpRespon
     context = {
         "discrepancy": shown,
         "sides": sides,
-        "seen": sides.sighting,
+        "seen": sides.version_token,
         "sentence": sentence(shown, sides.unknown_line, has_suggestions=bool(suggestions)),
         "suggestions": suggestions,
         "covering": lines.statements_covering(shown).order_by("id") if sides.is_missing else [],
