@@ -10,7 +10,7 @@ from payouts.dispatch import connection_tests, witnesses
 from payouts.dispatch.answers import Answer
 from payouts.dispatch.callbacks.addresses import Purpose, callback_address
 from payouts.dispatch.floats import balances, holds, trials
-from payouts.dispatch.throttle import Report
+from payouts.dispatch.throttle import ThrottleReport
 from payouts.jobs.database_thread import DatabaseThread
 from payouts.models import Balance, ConnectionTest, Witness
 from payouts.store.registry import PartnerRegistry
@@ -32,7 +32,7 @@ def claim(registry: PartnerRegistry, slug: str, now: datetime) -> Errand | None:
     )
 
 
-async def run(errand: Errand, client: Client, report: Report, database: DatabaseThread) -> None:
+async def run(errand: Errand, client: Client, report: ThrottleReport, database: DatabaseThread) -> None:
     """Of what it meets, only a rate limit has a bearing on the partner's other calls."""
     profile = client.profile
     if isinstance(errand, ConnectionTest):

@@ -25,7 +25,7 @@ from payouts.dispatch import account_calls
 from payouts.dispatch.callbacks.addresses import Purpose, callback_address
 from payouts.dispatch.leasing import Grant, Leaser, Round
 from payouts.dispatch.settling import Settler
-from payouts.dispatch.throttle import BreakerSignal, Report
+from payouts.dispatch.throttle import BreakerSignal, ThrottleReport
 from payouts.jobs.database_thread import DatabaseThread
 from payouts.policy.change import Change
 from payouts.policy.facts import Due, Fact, Reply
@@ -50,7 +50,7 @@ class Dispatcher:
         self._settler = Settler()
         self._session = open_session()
         self._clients: dict[str, Client] = {}
-        self._reports = defaultdict[str, Report](Report)
+        self._reports = defaultdict[str, ThrottleReport](ThrottleReport)
         self._waits: dict[str, datetime] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._round: Round
@@ -87,7 +87,7 @@ class Dispatcher:
             await asyncio.sleep(0 if stopping else RETRY_SECONDS)
             return clock.now()
         for slug, grant in self._round.grants.items():
-            report, taken = self._reports[slug], reports.get(slug) or Report()
+            report, taken = self._reports[slug], reports.get(slug) or ThrottleReport()
             del report.signs[: len(taken.signs)]
             if report.wait_until == taken.wait_until:
                 report.wait_until = None

@@ -15,7 +15,7 @@ from payouts.base import clock
 from payouts.dispatch import account_calls, witnesses
 from payouts.dispatch import throttle as gates
 from payouts.dispatch.floats import holds
-from payouts.dispatch.throttle import Capacity, Report, note_breaker
+from payouts.dispatch.throttle import Capacity, ThrottleReport, note_breaker
 from payouts.jobs.heartbeats import HeartbeatWriter
 from payouts.jobs.queues import CALLS_QUEUE
 from payouts.models import Breaker, Gate
@@ -100,7 +100,7 @@ class Leaser:
         self._lanes: dict[str, list[CallKind | None]] = {}  # None is for errands
         self._reported: dict[str, tuple[int, datetime]] = {}
 
-    def lease(self, reports: Mapping[str, Report], *, stopping: bool = False) -> Round:
+    def lease(self, reports: Mapping[str, ThrottleReport], *, stopping: bool = False) -> Round:
         """While stopping, it only hands in the reports."""
         clock.align()
         self._heart.stop() if stopping else self._heart.beat()
@@ -119,7 +119,7 @@ class Leaser:
         next_at = clock.now() + IDLE_POLL
         for survey in surveys:
             slug, now = survey.slug, clock.now()
-            report = reports.get(slug) or Report()
+            report = reports.get(slug) or ThrottleReport()
             due_at = None if stopping else _due_at(survey, registry)
             is_due = due_at is not None and due_at <= now
             if slug in registry.profiles and (is_due or self._has_news(slug, report, now)):
@@ -139,11 +139,13 @@ class Leaser:
                 next_at = min(next_at, due_at)
         return Round(registry, grants, next_at)
 
-    def _has_news(self, slug: str, report: Report, now: datetime) -> bool:
+    def _has_news(self, slug: str, report: ThrottleReport, now: datetime) -> bool:
         calls, renew_at = self._reported.get(slug, (0, now))
         return bool(report.signs or report.wait_until or report.calls != calls or (calls and now >= renew_at))
 
-    def _lease_at(self, registry: PartnerRegistry, survey: _Survey, report: Report, is_due: bool) -> Grant | None:
+    def _lease_at(
+        self, registry: PartnerRegistry, survey: _Survey, report: ThrottleReport, is_due: bool
+    ) -> Grant | None:
         profile = registry.profiles[survey.slug]
         with transaction.atomic():
             db.execute(_SESSION)

@@ -26,7 +26,7 @@ class BreakerSignal(Enum):
 
 
 @dataclass
-class Report:
+class ThrottleReport:
     """What a worker has in flight at a partner, and what it has seen there since it last said."""
 
     calls: int = 0
@@ -58,7 +58,7 @@ class Capacity(NamedTuple):
     sends: int
 
 
-def take_report(gate: Gate, report: Report, now: datetime) -> None:
+def take_report(gate: Gate, report: ThrottleReport, now: datetime) -> None:
     if report.wait_until:
         gate.wait_until = max(report.wait_until, gate.wait_until or report.wait_until)
     for sign in report.signs:
@@ -83,7 +83,7 @@ def is_rate_limited(gate: Gate, now: datetime) -> bool:
     return gate.wait_until is not None and now < gate.wait_until
 
 
-def room(gate: Gate, worker: str, report: Report, settings: PartnerSettings, now: datetime) -> Capacity:
+def room(gate: Gate, worker: str, report: ThrottleReport, settings: PartnerSettings, now: datetime) -> Capacity:
     """How many calls may start now, and how many of them may come from the send lane."""
     if report.awaits_token or is_rate_limited(gate, now):
         return Capacity(0, 0)

@@ -14,7 +14,7 @@ from payouts import models
 from payouts.base import clock
 from payouts.base.calendar import DAY, HOUR
 from payouts.dispatch.leasing import Leaser
-from payouts.dispatch.throttle import BreakerSignal, Report
+from payouts.dispatch.throttle import BreakerSignal, ThrottleReport
 from payouts.sla import rebuilding, rollup
 from payouts.store import db
 from project.devtools.harness import wait_for
@@ -243,7 +243,7 @@ def test_a_breaker_that_closed_in_between_makes_two_outages(desk, good_sends, ou
     desk.partner()
     leaser, bad = Leaser(), [BreakerSignal.BAD_SEND] * 5
     for signs in (bad, [BreakerSignal.GOOD_PROBE], [BreakerSignal.GOOD_SEND] * good_sends + bad):
-        leaser.lease({"main": Report(signs=signs)})
+        leaser.lease({"main": ThrottleReport(signs=signs)})
     assert models.Outage.objects.count() == outages
     assert models.Outage.objects.filter(ended_at=None).count() == 1
 
