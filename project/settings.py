@@ -77,6 +77,7 @@ INSTALLED_APPS = [
     "django.contrib.postgres",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "django_cotton",
     "django_filters",
     "django_htmx",
     "django_rq",
@@ -117,6 +118,8 @@ TEMPLATES = [
         },
     }
 ]
+COTTON_DIR = "components"
+COTTON_ISOLATE_BY_DEFAULT = True  # a component sees what it is given, and `request`, `user` and `perms`
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = os.environ.get("PAYOUTDESK_TIME_ZONE") or "UTC"
 if TIME_ZONE != "UTC" and TIME_ZONE not in available_timezones():

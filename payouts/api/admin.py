@@ -56,7 +56,7 @@ def _propose(key: ApiKey, user: User) -> Proposal:
 class ApiKeyAdmin(ProposingAdmin[ApiKey], GuardedAdmin[ApiKey]):
     """A key's name and scopes are fixed, since the history knows it by them."""
 
-    change_form_template = "admin/api_keys/form.html"
+    change_form_template = "api/key_form.html"
     list_display = ["name", "prefix", "access", "created", "last_used"]
     ordering = [F("revoked_at").desc(nulls_first=True), "name"]
     actions = None
@@ -90,7 +90,7 @@ class ApiKeyAdmin(ProposingAdmin[ApiKey], GuardedAdmin[ApiKey]):
         """With no redirect, so that the key is stored nowhere on the way."""
         context = {"title": f"API key for {obj}", "key": request.META.pop("new_key"), "access": self.access(obj)}
         context["proposal"] = self.waiting_proposal(request)
-        return TemplateResponse(request, "admin/api_keys/new.html", self.admin_site.each_context(request) | context)
+        return TemplateResponse(request, "api/new_key.html", self.admin_site.each_context(request) | context)
 
     def response_change(self, request: HttpRequest, obj: ApiKey) -> HttpResponse:
         if _TO_REVOKE not in request.POST:

@@ -31,7 +31,7 @@ def approvals(request: HttpRequest) -> HttpResponse:
         "recent_bulks": waiting.described(begun.select_related("proposed_by").order_by("-id")[:MAX_RECENT]),
         "has_second_person": people.has_second_person(user_of(request)),
     }
-    return render(request, "review/approvals.html", context)
+    return render(request, "pages/approvals.html", context)
 
 
 @needs("waive_approval")

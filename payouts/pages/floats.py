@@ -92,7 +92,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     ]
     sections.sort(key=lambda each: (not any(row.status.needs_a_person for row in each.rows), not each.can_call))
     context = {"sections": sections, "floats": floats, "is_asking": any(row.is_asking for row in rows)}
-    return render(request, "configuring/float.html", context)
+    return render(request, "pages/float.html", context)
 
 
 @needs("view_account")

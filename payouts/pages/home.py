@@ -75,7 +75,7 @@ def home(request: HttpRequest) -> HttpResponse:
             if (count := payouts.filter(queue.condition, case__assignee=request.user.pk).count())
         ],
     }
-    return render(request, "review/home.html", context)
+    return render(request, "pages/home.html", context)
 
 
 def _tickets(names: dict[str, str]) -> list[dict[str, Any]]:

@@ -62,7 +62,7 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
         "statement_lines": statement_lines,
         "decisions": decisions.defer("attachment__content").order_by("-id"),
     }
-    return render(request, "review/payout.html", context)
+    return render(request, "pages/payout/payout.html", context)
 
 
 @needs("operate", "approve")
@@ -103,7 +103,7 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
         form.add_error(None, f"Nothing was done. {result.refusal}")
         seen = context["snapshot"].version_token
     context |= {"name": name, "action": action, "form": form, "seen": seen}
-    return render(request, "review/action.html", context)
+    return render(request, "pages/payout/action.html", context)
 
 
 @needs("view_payout")
@@ -112,7 +112,7 @@ def proof(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     if not context["proof"]:
         messages.error(request, "There is no proof, since it is not paid or the partner's word on it is in dispute.")
         return redirect(context["payout"])
-    return render(request, "review/proof.html", context)
+    return render(request, "pages/payout/proof.html", context)
 
 
 @needs("view_account")

@@ -44,7 +44,7 @@ APPLIERS: dict[str, proposals.Apply] = {
 def show(request: HttpRequest, proposal_id: int) -> HttpResponse:
     proposal = get_object_or_404(Proposal, pk=proposal_id)
     try:
-        more = get_template(f"configuring/proposed_{proposal.kind}.html") if proposal.is_waiting else None
+        more = get_template(f"partner_admin/proposed_{proposal.kind}.html") if proposal.is_waiting else None
     except TemplateDoesNotExist:
         more = None
     context = {
@@ -53,7 +53,7 @@ def show(request: HttpRequest, proposal_id: int) -> HttpResponse:
         "may_answer": _may_answer(request, proposal),
         "more": more,
     }
-    return render(request, "configuring/proposal.html", context)
+    return render(request, "pages/proposal.html", context)
 
 
 @needs(*COLLEAGUES)

@@ -32,4 +32,4 @@ def connection_test(request: HttpRequest, slug: str) -> HttpResponse:
             "has_worker": live_workers()[CALLS_QUEUE],
             "is_outdated": test.began_at and test.began_at < partner.changed_at,
         }
-    return render(request, "configuring/connection.html", context)
+    return render(request, "partner_admin/connection.html", context)

@@ -34,7 +34,7 @@ def rule_meaning(rule: Rule) -> SafeString:
     return format_html("{} {}", meaning(rule.verdict, rule.code), extras)
 
 
-@register.inclusion_tag("configuring/rules/preview.html")
+@register.inclusion_tag("partner_admin/rules/preview.html")
 def proposed_preview(proposal: Proposal) -> dict[str, Any]:
     """As things stand now, and not as they stood when it was proposed."""
     partner = Partner.objects.filter(slug=proposal.partner).first()

@@ -18,7 +18,7 @@ def delete(request: HttpRequest, partner: Partner) -> HttpResponse:
         stop_leasing(partner)
     obstacle = _obstacle(partner)
     if obstacle or request.method != "POST":
-        return render(request, "admin/partners/delete.html", {"partner": partner, "obstacle": obstacle})
+        return render(request, "partner_admin/partners/delete.html", {"partner": partner, "obstacle": obstacle})
     messages.success(request, f"{partner} was deleted.")
     partner.delete()
     return redirect("admin:partners_partner_changelist")

@@ -32,7 +32,9 @@ def edit(request: HttpRequest, partner: Partner | None, *, may_save: bool) -> Ht
     data = request.POST if request.method == "POST" else None
     adapter = ADAPTERS.get((data or request.GET).get("adapter", partner.adapter if partner else ""))
     if adapter is None:
-        return render(request, "admin/partners/adapters.html", {"partner": partner, "adapters": ADAPTERS.values()})
+        return render(
+            request, "partner_admin/partners/adapters.html", {"partner": partner, "adapters": ADAPTERS.values()}
+        )
 
     form = FittedForm(data, partner=copy(partner), adapter=adapter, username=user_of(request).username)
     is_valid, calls = form.is_valid(), isinstance(adapter, CallingAdapter)
@@ -67,7 +69,7 @@ def edit(request: HttpRequest, partner: Partner | None, *, may_save: bool) -> Ht
         "windows": windows,
         "installation_zone": settings.TIME_ZONE,
     }
-    return render(request, "admin/partners/form.html", context | (_facts(partner, adapter) if partner else {}))
+    return render(request, "partner_admin/partners/form.html", context | (_facts(partner, adapter) if partner else {}))
 
 
 def _facts(partner: Partner, adapter: Adapter) -> dict[str, Any]:

@@ -32,7 +32,9 @@ def history(request: HttpRequest, partner: Partner) -> HttpResponse:
     page = page_of(AuditEntry.objects.filter(about, action__in=_BY_TRIGGER + _BY_US), request.GET, NEWEST_FIRST)
     adapter = declared({"adapter": partner.adapter})
     entries = [(each, each.subject.partition(" ")[2], list(_differences(each, adapter))) for each in page.rows]
-    return render(request, "admin/partners/history.html", {"partner": partner, "page": page, "entries": entries})
+    return render(
+        request, "partner_admin/partners/history.html", {"partner": partner, "page": page, "entries": entries}
+    )
 
 
 def _differences(entry: AuditEntry, adapter: Adapter) -> Iterator[Difference]:

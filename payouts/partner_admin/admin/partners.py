@@ -24,7 +24,7 @@ class PartnerAdmin(admin.ModelAdmin[Partner]):
         counts = Counter(each.partner for each in waiting)
         partners = Partner.objects.select_related("gate").prefetch_related("routes")
         rows = [(each, adapter_of(each).name == each.adapter, _corridors(each), counts[each.slug]) for each in partners]
-        return render(request, "admin/partners/list.html", {"rows": rows, "proposals": waiting})
+        return render(request, "partner_admin/partners/list.html", {"rows": rows, "proposals": waiting})
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
         _require(self.has_add_permission(request))

@@ -15,4 +15,4 @@ def drift(request: HttpRequest) -> HttpResponse:
         "clashes": comparing.clashes(uses),
         "overrides": list(comparing.overrides(partners)),
     }
-    return render(request, "configuring/drift.html", context)
+    return render(request, "partner_admin/drift.html", context)

@@ -35,7 +35,7 @@ def replies(request: HttpRequest) -> HttpResponse:
         "names": {each.slug: each for each in context["partners"]},
         "proposals": proposals.waiting(slug or "").filter(kind=ProposalKind.RULE),
     }
-    return render(request, "configuring/rules/replies.html", context)
+    return render(request, "partner_admin/rules/replies.html", context)
 
 
 @needs("view_account")
@@ -47,7 +47,7 @@ def rules(request: HttpRequest) -> HttpResponse:
         stock, own = stock_adapter_of(partner), list(partner.rules.all())
         context["adapter"] = stock
         context["kinds"] = [(kind, [row for row in own if row.kind == kind], stock.tables[kind]) for kind in CallKind]
-    return render(request, "configuring/rules/rules.html", context)
+    return render(request, "partner_admin/rules/rules.html", context)
 
 
 @needs("write_rules")
@@ -110,7 +110,7 @@ def _confirming(
         except NotAllowedError as error:
             context |= {"problems": [str(error)], "refusal": ""}
     template = "outcome.html" if "HX-Request" in request.headers else template
-    return render(request, f"configuring/rules/{template}", context | {"partner": partner, "edit": change})
+    return render(request, f"partner_admin/rules/{template}", context | {"partner": partner, "edit": change})
 
 
 def _save(request: HttpRequest, partner: Partner, change: Edit) -> HttpResponse:

@@ -49,7 +49,9 @@ def _map(request: HttpRequest, statement: Statement, edited: Layout | None = Non
         return _leave(request, statement.get_absolute_url())
     if request.method != "POST" or is_live or preview.problem:
         context = {"statement": statement, "preview": preview, "form": preview.form, "edited": edited}
-        return render(request, "reconcile/mapping_live.html" if is_live else "reconcile/mapping.html", context)
+        return render(
+            request, "reconcile/mappings/live.html" if is_live else "reconcile/mappings/mapping.html", context
+        )
     with reporting(request, "The mapping is saved. The next file with these columns will be read with it."):
         if edited:  # under the headings that it had, so that it takes the old one's place
             saving.save(statement.partner, replace(preview.form.layout(), headings=edited.headings), actor=actor)
@@ -68,7 +70,7 @@ def mappings(request: HttpRequest) -> HttpResponse:
     for mapping in Mapping.objects.select_related("partner").order_by("partner", "-saved_at"):
         outdated = saving.read_with(mapping).filter(state=StatementState.IMPORTED).exclude(mapping=mapping.settings)
         rows.append((mapping, Layout.from_settings(mapping.settings), outdated[:MAX_OUTDATED_SHOWN]))
-    return render(request, "reconcile/mappings.html", {"saved": rows, "presets": PRESETS})
+    return render(request, "reconcile/mappings/list.html", {"saved": rows, "presets": PRESETS})
 
 
 @needs("reconcile")

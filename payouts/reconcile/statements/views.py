@@ -41,14 +41,16 @@ def statements(request: HttpRequest) -> HttpResponse:
     counted = Statement.objects.filter(pk__in=[each.pk for each in page.rows], counts=True)
     disagreeing = dict(counted.values_list("pk").annotate(odd=Sum("sums__count", filter=odd, default=0)))
     context = {"page": page, "partners": partners, "chosen": chosen, "disagreeing": disagreeing}
-    return render(request, "statements/list.html", context | {"is_busy": any(each.is_worked_on for each in page.rows)})
+    return render(
+        request, "reconcile/statements/list.html", context | {"is_busy": any(each.is_worked_on for each in page.rows)}
+    )
 
 
 @needs("reconcile")
 def upload(request: HttpRequest) -> HttpResponse:
     form = UploadForm(request.POST or None, request.FILES or None, initial={"partner": request.GET.get("partner")})
     if not form.is_valid():
-        return render(request, "statements/upload.html", {"form": form})
+        return render(request, "reconcile/statements/upload.html", {"form": form})
     statement, is_new = form.receive(user_of(request).username, asks_first=True)
     if not is_new:
         messages.info(request, "This very file was uploaded before, so nothing was added.")
@@ -68,7 +70,7 @@ def show(request: HttpRequest, statement_id: int) -> HttpResponse:
         "replacement": statement.replacements.exclude(state=StatementState.WITHDRAWN).order_by("pk").last(),
     }
     if not statement.counts or statement.is_busy:
-        return render(request, "statements/statement.html", context)
+        return render(request, "reconcile/statements/statement.html", context)
     counts, status = results.counts_by_status(statement), request.GET.get("status")
     lines = statement.lines.filter(Q(status=status) if status in STATUSES else Q()).prefetch_related("payout")
     page = page_of(lines, request.GET, ["number"])
@@ -83,7 +85,7 @@ def show(request: HttpRequest, statement_id: int) -> HttpResponse:
         "discrepancies": _discrepancies_of(statement, page.rows),
         "obstacle": uploads.obstacle_to_withdrawing(statement),
     }
-    return render(request, "statements/statement.html", context)
+    return render(request, "reconcile/statements/statement.html", context)
 
 
 @needs("view_account")
@@ -124,7 +126,7 @@ def withdrawal(request: HttpRequest, statement_id: int) -> HttpResponse:
         uploads.ask_for_preview(statement)
         return redirect("statement_withdrawal", statement.pk)
     context = {"statement": statement, "preview": effects.preview_of(statement)}
-    return render(request, "statements/withdrawal.html", context)
+    return render(request, "reconcile/statements/withdrawal.html", context)
 
 
 @needs("reconcile")

@@ -61,4 +61,4 @@ def _preview(
         "rows": sides_of(list(first.order_by("id"))),
         "form": form,
     }
-    return render(request, "discrepancies/bulk.html", context | counts)
+    return render(request, "reconcile/discrepancies/bulk.html", context | counts)

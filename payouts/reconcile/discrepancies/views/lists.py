@@ -42,7 +42,7 @@ def discrepancies(request: HttpRequest) -> HttpResponse:
         "kinds": {kind: by_kind[kind,] for kind in DiscrepancyKind if (kind,) in by_kind},
         "actions": offered(user_of(request)),
     }
-    return render(request, "discrepancies/list.html", context)
+    return render(request, "reconcile/discrepancies/list.html", context)
 
 
 @needs("view_payout")

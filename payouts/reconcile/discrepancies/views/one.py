@@ -139,4 +139,4 @@ def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpRespon
         "record_form": RecordForm(line=sides.unknown_line) if sides.unknown_line else None,
         "owner_form": OwnerForm(initial={"owner": shown.owner}),
     }
-    return render(request, "discrepancies/discrepancy.html", context | typed)
+    return render(request, "reconcile/discrepancies/discrepancy.html", context | typed)
