@@ -19,7 +19,7 @@ from payouts import models, store
 from payouts.api.keys import PREFIX_CHARACTERS
 from payouts.base import clock
 from payouts.base.totals import Total
-from payouts.dispatch.answers import Answer
+from payouts.dispatch.call_results import AccountCallResult
 from payouts.policy import snapshot
 from payouts.policy.facts import Review
 from payouts.policy.states import State
@@ -68,8 +68,8 @@ STRUCTS = {
     "payouts_mapping.settings": Layout,
     "payouts_statement.mapping": Layout,
     "payouts_signoff.figures": Figures,
-    "payouts_balance.answer": Answer,
-    **{f"payouts_connectiontest.{step}": Answer for step in ("credentials", "token", "status_check")},
+    "payouts_balance.answer": AccountCallResult,
+    **{f"payouts_connectiontest.{step}": AccountCallResult for step in ("credentials", "token", "status_check")},
 }
 
 # Where the open payouts end, with nobody's help. Every other stays as it was.

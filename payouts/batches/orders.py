@@ -11,8 +11,7 @@ import pycountry
 
 from payouts.batches.amounts import Amounts
 from payouts.batches.columns import method_in, places_by_field
-from payouts.intake.accounts import account_problem
-from payouts.intake.phones import phone_number
+from payouts.intake.accounts import account_problem, phone_number
 from payouts.tables.amounts import CURRENCY_BY_NAME, currency_in_heading
 from payouts.tables.cells import Cell, CellError, identifier_of, plain_words, text_of
 from payouts.tables.reading import Row

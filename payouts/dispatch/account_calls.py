@@ -6,10 +6,10 @@ from decimal import Decimal
 from partners.client import Client, NoBalanceError
 from partners.errors import PartnerError
 from payouts.base import clock
-from payouts.dispatch import connection_tests, witnesses
-from payouts.dispatch.answers import Answer
-from payouts.dispatch.callbacks.addresses import Purpose, callback_address
-from payouts.dispatch.floats import balances, holds, trials
+from payouts.dispatch import canaries, connection_tests
+from payouts.dispatch.call_results import AccountCallResult
+from payouts.dispatch.callback_addresses import Purpose, callback_address
+from payouts.dispatch.floats import balances, holds
 from payouts.dispatch.throttle import ThrottleReport
 from payouts.jobs.database_thread import DatabaseThread
 from payouts.models import Balance, ConnectionTest, Witness
@@ -19,15 +19,15 @@ Errand = Balance | ConnectionTest | Witness
 
 # When the next is due at `partners_partner AS p`.
 DUE_AT = f"""least(
-    {connection_tests.DUE_AT}, {witnesses.DUE_AT}, {holds.DUE_AT}, {trials.DUE_AT}, {balances.DUE_AT})"""
+    {connection_tests.DUE_AT}, {canaries.DUE_AT}, {holds.HOLD_DUE_AT}, {holds.TRIAL_DUE_AT}, {balances.DUE_AT})"""
 
 
 def claim(registry: PartnerRegistry, slug: str, now: datetime) -> Errand | None:
     profile, credentials = registry.profiles[slug], registry.context.witnesses[slug].in_use
-    trials.advance(profile.slug, now)
+    holds.advance_trials(profile.slug, now)
     return (
         connection_tests.claim(profile, now)
-        or witnesses.claim(profile, credentials, now)
+        or canaries.claim(profile, credentials, now)
         or balances.claim(profile, now)
     )
 
@@ -45,15 +45,15 @@ async def run(errand: Errand, client: Client, report: ThrottleReport, database: 
         address = callback_address(profile.slug, f"{errand.id}/{errand.reference}", errand.asked_at, Purpose.WITNESS)
         found = await client.check(errand.reference, address)
         report.note_rate_limit(found.error, profile.settings, clock.now())
-        await database.run(lambda: witnesses.record(errand.id, found.verdict))
+        await database.run(lambda: canaries.record(errand.id, found.verdict))
         return
-    answer: Decimal | Answer | None
+    answer: Decimal | AccountCallResult | None
     try:
         address = callback_address(profile.slug, str(errand.id), errand.asked_at, Purpose.BALANCE)
         answer = await client.balance(balances.wallet_of(errand), address)
     except NoBalanceError:
-        answer = Answer(applies=False)
+        answer = AccountCallResult(applies=False)
     except PartnerError as error:
-        answer = Answer.of_error(error)
+        answer = AccountCallResult.of_error(error)
         report.note_rate_limit(error, profile.settings, clock.now())
     await database.run(lambda: balances.end_call(profile, errand, answer))

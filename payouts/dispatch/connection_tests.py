@@ -10,8 +10,8 @@ from partners.profiles import Profile
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import Response
 from payouts.base import clock
-from payouts.dispatch.answers import Answer
-from payouts.dispatch.callbacks.addresses import Purpose, callback_address
+from payouts.dispatch.call_results import AccountCallResult
+from payouts.dispatch.callback_addresses import Purpose, callback_address
 from payouts.dispatch.floats.wallets import ask_for_all
 from payouts.models import ConnectionTest
 
@@ -28,23 +28,23 @@ def claim(profile: Profile, now: datetime) -> ConnectionTest | None:
     return test
 
 
-async def run(client: Client, test: ConnectionTest) -> tuple[dict[str, Answer], Reading | None]:
+async def run(client: Client, test: ConnectionTest) -> tuple[dict[str, AccountCallResult], Reading | None]:
     """Each step's answer, as far as the first that fails, and the check's reading if it came to that."""
     try:
         client.profile.credentials  # noqa: B018
     except PartnerError as error:
-        return {"credentials": Answer.of_error(error)}, None
-    steps = {"credentials": Answer()}
+        return {"credentials": AccountCallResult.of_error(error)}, None
+    steps = {"credentials": AccountCallResult()}
     try:
-        steps["token"] = Answer(applies=await client.get_token())
+        steps["token"] = AccountCallResult(applies=await client.get_token())
     except PartnerError as error:
-        return steps | {"token": Answer.of_error(error)}, None
+        return steps | {"token": AccountCallResult.of_error(error)}, None
     reference = str(test.reference)
     reading = await client.check(reference, callback_address(test.partner_id, reference, test.began_at, Purpose.TEST))
-    return steps | {"status_check": Answer.of_reading(reading)}, reading
+    return steps | {"status_check": AccountCallResult.of_reading(reading)}, reading
 
 
-def record(profile: Profile, test: ConnectionTest, steps: dict[str, Answer]) -> None:
+def record(profile: Profile, test: ConnectionTest, steps: dict[str, AccountCallResult]) -> None:
     give_up_at = clock.now() + timedelta(seconds=profile.settings.answer_within_seconds)
     _store(profile, str(test.reference), steps, give_up_at=give_up_at)
 
@@ -52,16 +52,16 @@ def record(profile: Profile, test: ConnectionTest, steps: dict[str, Answer]) -> 
 def take_callback(profile: Profile, reference: str, response: Response) -> None:
     reading = profile.read(CallKind.CHECK, response, reference)
     if reading.verdict is not Verdict.ASKED:  # which only says that the answer is still to come
-        _store(profile, reference, {"callback": Answer.of_reading(reading)})
+        _store(profile, reference, {"callback": AccountCallResult.of_reading(reading)})
 
 
-def lets_balances_be_asked(check: Answer) -> bool:
+def lets_balances_be_asked(check: AccountCallResult) -> bool:
     """Whether the partner has had its say, and took our credentials."""
     return check.status is not None and check.code is not ErrorCode.AUTH and check.verdict is not Verdict.ASKED
 
 
 @transaction.atomic
-def _store(profile: Profile, reference: str, steps: dict[str, Answer], **more: datetime) -> None:
+def _store(profile: Profile, reference: str, steps: dict[str, AccountCallResult], **more: datetime) -> None:
     """A test that has been asked for again has another reference, and takes nothing."""
     test = ConnectionTest.objects.filter(pk=profile.slug, reference=reference)
     test.update(**{name: answer.stored for name, answer in steps.items()}, **more)

@@ -22,7 +22,7 @@ from partners.shared_tokens import SharedTokens
 from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.dispatch import account_calls
-from payouts.dispatch.callbacks.addresses import Purpose, callback_address
+from payouts.dispatch.callback_addresses import Purpose, callback_address
 from payouts.dispatch.leasing import Grant, Leaser, Round
 from payouts.dispatch.settling import Settler
 from payouts.dispatch.throttle import BreakerSignal, ThrottleReport

@@ -12,7 +12,7 @@ from django.db import connection, transaction
 from partners.readings import CallKind
 from payouts import store
 from payouts.base import clock
-from payouts.dispatch import account_calls, witnesses
+from payouts.dispatch import account_calls, canaries
 from payouts.dispatch import throttle as gates
 from payouts.dispatch.floats import holds
 from payouts.dispatch.throttle import Capacity, ThrottleReport, note_breaker
@@ -38,7 +38,7 @@ _SURVEY = f"""
             (SELECT min(check_at) FROM payouts_payout WHERE check_partner = p.slug AND check_at IS NOT NULL),
             g.probe_at),
         {account_calls.DUE_AT},
-        {witnesses.OUTCOMES},
+        {canaries.OUTCOMES},
         EXISTS (SELECT FROM payouts_floathold WHERE partner = p.slug),
         (SELECT concat(paused, recovery_began_at, recovery_ended_at, ruled_out, md5(partners_words::text),
             database_start, {DATABASE_START}) FROM payouts_installation)
@@ -110,7 +110,7 @@ class Leaser:
             for each in surveys
         }
         if self._registry is None or seen != self._seen:
-            self._registry, self._seen = witnesses.load_for_calling(), seen
+            self._registry, self._seen = canaries.load_for_calling(), seen
         Gate.objects.bulk_create(
             [Gate(partner_id=each.slug) for each in surveys if each.breaker is None], ignore_conflicts=True
         )

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from partners import strict_json
-from payouts.intake.observations import Ledger, Observed, read_observation, record
+from payouts.intake.observations import Admission, Observed, read_observation, record
 from payouts.intake.results import Refused, invalid, repeated
 from payouts.store.registry import PartnerRegistry, load_registry
 
@@ -39,7 +39,7 @@ def import_history(lines: Sequence[str], progress: Callable[[int, int], None] = 
             break
     if not problems:
         observations = [each for _, each in numbered]
-        problems = _problems(numbered, Ledger(observations).admit(observations))
+        problems = _problems(numbered, Admission(observations).admit(observations))
     if problems:
         return Imported(0, 0, problems)
 

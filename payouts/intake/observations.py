@@ -1,7 +1,7 @@
 """Takes another sender's reports of its exchanges with partners."""
 
-from collections.abc import Sequence
-from datetime import timedelta
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -12,23 +12,18 @@ from partners.errors import ErrorCode, PartnerError
 from partners.profiles import Profile
 from partners.readings import SENDERS_OWN, CallKind, Reading, Verdict, possible_verdict
 from partners.rules import ANOTHER_TRANSFER, Response
+from payouts import store
 from payouts.base import clock
 from payouts.base.ids import new_id
-from payouts.intake import applying
-from payouts.intake.results import (
-    Accepted,
-    Refused,
-    Result,
-    conflict,
-    invalid,
-    new_payout,
-    payouts_by_reference,
-    validate,
-)
+from payouts.intake.results import Refused, Result, Taken, conflict, invalid, new_payout, payouts_by_reference, validate
 from payouts.intake.schemas import ObservationIn
 from payouts.jobs.queues import wake_dispatchers
+from payouts.policy import decide
+from payouts.policy.change import Change
+from payouts.policy.context import PolicyContext
 from payouts.policy.facts import Reply
 from payouts.policy.snapshot import Payout
+from payouts.policy.states import State
 from payouts.store import db
 from payouts.store.registry import PartnerRegistry, load_registry
 
@@ -124,14 +119,14 @@ def record(observations: Sequence[Observed], registry: PartnerRegistry) -> list[
 def _record(observations: Sequence[Observed], registry: PartnerRegistry) -> list[Result] | None:
     # Locked, so that the workers' checks cannot make a large request start again and again.
     db.execute(_LOCK, [_references(observations)])
-    ledger = Ledger(observations)
+    ledger = Admission(observations)
     verdicts = ledger.admit(observations)
     now = clock.now()
-    if (changed := applying.apply_or_park(ledger.payouts, ledger.replies, registry.context, now)) is None:
+    if (changed := apply_or_park(ledger.payouts, ledger.replies, registry.context, now)) is None:
         return None
     payouts = ledger.payouts | changed
     return [
-        verdict if isinstance(verdict, Refused) else Accepted(verdict, payouts[each.payout.reference])
+        verdict if isinstance(verdict, Refused) else Taken(verdict, payouts[each.payout.reference])
         for each, verdict in zip(observations, verdicts, strict=True)
     ]
 
@@ -140,7 +135,7 @@ def _references(observations: Sequence[Observed]) -> list[str]:
     return list({each.payout.reference for each in observations})
 
 
-class Ledger:
+class Admission:
     """What is stored for some observations, and what has been admitted of them so far."""
 
     def __init__(self, observations: Sequence[Observed]) -> None:
@@ -188,3 +183,40 @@ class Ledger:
         if account and reply.account not in ("", account):
             return conflict("payout.recipient.account", "This transfer was first reported for another account.")
         return None
+
+
+def apply_or_park(
+    payouts: Mapping[str, Payout], replies: Mapping[str, Sequence[Reply]], context: PolicyContext, now: datetime
+) -> dict[str, Payout] | None:
+    """All by the payout's reference. Returns the payouts as they now are, or None if another writer got in first."""
+    try:
+        with transaction.atomic():
+            changes = [decide(payouts[reference], its, context, now) for reference, its in replies.items()]
+            if len(store.write(changes)) < len(changes):
+                return None
+            return {change.payout.reference: change.payout for change in changes}
+    except Exception as error:
+        # A kept reply holds no id or transfer against other payouts, so its clash would outlast every new start.
+        has_kept = any(payouts[reference].course.kept_replies for reference in replies)
+        is_race = isinstance(error.__cause__, UniqueViolation) and not has_kept
+        if db.is_outage(error) or is_race:
+            raise
+        if len(replies) == 1:
+            ((reference, its),) = replies.items()
+            return _park(payouts[reference], its, error, context, now)
+    items, half = list(replies.items()), len(replies) // 2
+    first, second = (apply_or_park(payouts, dict(part), context, now) for part in (items[:half], items[half:]))
+    return None if first is None or second is None else first | second
+
+
+def _park(
+    payout: Payout, replies: Sequence[Reply], error: Exception, context: PolicyContext, now: datetime
+) -> dict[str, Payout] | None:
+    if payout.version == 0:
+        # It is stored with no event. Its first comes when its replies are heard.
+        unjudged = payout.draft()
+        unjudged.state, unjudged.partner = State.UNSURE, replies[0].partner
+        if not store.write([Change(payout, unjudged, context, now)]):
+            return None
+    store.park(payout.id, error, replies)
+    return {payout.reference: store.get(payout.id)}

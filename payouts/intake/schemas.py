@@ -23,7 +23,7 @@ from pydantic import (
 from partners.codes import EXPONENTS, country_code, currency_code
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
-from payouts.intake.phones import phone_number
+from payouts.intake.accounts import phone_number
 
 MAX_AMOUNT_DIGITS = 15
 MAX_OBJECT_BYTES = 4096  # of metadata and the like, since every event repeats them

@@ -11,7 +11,7 @@ from partners.profiles import Profile, profile_of
 from partners.readings import Verdict
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.dispatch.answers import Answer
+from payouts.dispatch.call_results import AccountCallResult
 from payouts.dispatch.floats.wallets import WalletKey
 from payouts.jobs.queues import wake_dispatchers
 from payouts.models import Balance, ConnectionTest
@@ -53,13 +53,13 @@ def is_out_of_time(test: ConnectionTest) -> bool:
 
 
 def _tried(test: ConnectionTest, profile: Profile) -> Iterator[Step]:
-    if credentials := Answer.load(test.credentials):
+    if credentials := AccountCallResult.load(test.credentials):
         yield CREDENTIALS, findings.of_credentials(credentials)
-    if token := Answer.load(test.token):
+    if token := AccountCallResult.load(test.token):
         yield TOKEN, findings.of_token(token)
-    if check := Answer.load(test.status_check):
+    if check := AccountCallResult.load(test.status_check):
         yield CHECK, findings.of_check(check)
-        if callback := Answer.load(test.callback):
+        if callback := AccountCallResult.load(test.callback):
             yield CALLBACK, findings.of_callback(callback)
         elif check.verdict is Verdict.ASKED:
             yield CALLBACK, findings.of_awaited_callback(is_late=is_out_of_time(test))

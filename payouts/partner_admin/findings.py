@@ -8,7 +8,7 @@ from django.conf import settings
 from partners.codes import money_words
 from partners.errors import ErrorCode
 from partners.readings import Verdict
-from payouts.dispatch.answers import Answer
+from payouts.dispatch.call_results import AccountCallResult
 from payouts.models import Balance
 
 
@@ -29,7 +29,7 @@ class Finding(NamedTuple):
     mark: Mark
     says: str
     advice: str = ""
-    answer: Answer | None = None  # to be shown with it
+    answer: AccountCallResult | None = None  # to be shown with it
 
 
 _BY_CODE = {
@@ -57,14 +57,14 @@ _NO_CONNECTION = (
 )
 
 
-def of_credentials(answer: Answer) -> Finding:
+def of_credentials(answer: AccountCallResult) -> Finding:
     if answer.code is None:
         return Finding(Mark.PASSED, "The worker has them.")
     advice = "Set it in every worker's environment and restart them, or enter the credentials again in the admin."
     return Finding(Mark.FAILED, answer.message, advice)
 
 
-def of_token(answer: Answer) -> Finding:
+def of_token(answer: AccountCallResult) -> Finding:
     if not answer.applies:
         return Finding(Mark.SKIPPED, "This partner needs none.")
     if answer.code is None:
@@ -72,7 +72,7 @@ def of_token(answer: Answer) -> Finding:
     return _of_error(answer, "The host was reached, but gave no token.", "See that the base URL is right.")
 
 
-def of_check(answer: Answer) -> Finding:
+def of_check(answer: AccountCallResult) -> Finding:
     if answer.verdict is Verdict.NOT_FOUND:
         return Finding(Mark.PASSED, "Asked about a made-up reference, the partner rightly knew of no such transfer.")
     if answer.verdict is Verdict.ASKED:
@@ -89,7 +89,7 @@ def of_check(answer: Answer) -> Finding:
     )
 
 
-def of_callback(answer: Answer) -> Finding:
+def of_callback(answer: AccountCallResult) -> Finding:
     finding = of_check(answer)
     return finding._replace(says=f"The answer reached our callback address. {finding.says}")
 
@@ -102,7 +102,7 @@ def of_awaited_callback(*, is_late: bool) -> Finding:
 
 def of_balance(balance: Balance | None) -> Finding:
     """Of its latest answer."""
-    if balance is None or (answer := Answer.load(balance.answer)) is None:
+    if balance is None or (answer := AccountCallResult.load(balance.answer)) is None:
         return Finding(Mark.WAITING, "The partner has yet to say.")
     if not answer.applies:
         return Finding(Mark.SKIPPED, "Its adapter has no way to ask for the balance.")
@@ -118,7 +118,7 @@ def _callback_advice() -> str:
     return f"See that it can reach {settings.PUBLIC_URL}, which PAYOUTDESK_URL sets, and that all workers are running."
 
 
-def _of_error(answer: Answer, says: str, advice: str, mark: Mark = Mark.FAILED) -> Finding:
+def _of_error(answer: AccountCallResult, says: str, advice: str, mark: Mark = Mark.FAILED) -> Finding:
     """The words that are given are for a reply that came, and was not understood."""
     if answer.status is None and answer.code is ErrorCode.PARTNER_OUTAGE:
         words = _NO_TLS if "[SSL" in answer.message else _NO_CONNECTION

@@ -43,7 +43,7 @@ def test_a_pause_stops_sends_within_a_second_and_checks_go_on(desk, visit, pause
 
 
 def test_a_dry_float_shows_its_shortfall_and_resumes_after_a_top_up(desk, visit, monkeypatch):
-    monkeypatch.setattr("payouts.dispatch.floats.holds.ASK_EVERY", timedelta(hours=1))
+    monkeypatch.setattr("payouts.dispatch.floats.holds.ASK_WHILE_HELD", timedelta(hours=1))
     vendor = desk.partner(max_in_flight=1)
     vendor.behave(balance="600")
     desk.order_many(6)

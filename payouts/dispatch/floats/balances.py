@@ -11,7 +11,7 @@ from partners.errors import ErrorCode, PartnerError
 from partners.profiles import Profile
 from partners.rules import Response
 from payouts.base import clock
-from payouts.dispatch.answers import MISSED, Answer
+from payouts.dispatch.call_results import MISSED, AccountCallResult
 from payouts.dispatch.floats import holds
 from payouts.dispatch.floats.wallets import WalletKey
 from payouts.models import Balance
@@ -54,7 +54,7 @@ def claim(profile: Profile, now: datetime) -> Balance | None:
     return balance
 
 
-def end_call(profile: Profile, asked: Balance, answer: Decimal | Answer | None) -> None:
+def end_call(profile: Profile, asked: Balance, answer: Decimal | AccountCallResult | None) -> None:
     """With no answer, one is to come by callback."""
     assert asked.asked_at
     if answer is not None:
@@ -69,13 +69,13 @@ def take_callback(profile: Profile, balance_id: int, asked_at: datetime, respons
     try:
         record(profile, balance_id, asked_at, read_balance(profile, response, wallet_of(asked)))
     except PartnerError as error:
-        record(profile, balance_id, asked_at, Answer.of_error(error))
+        record(profile, balance_id, asked_at, AccountCallResult.of_error(error))
         if error.code is ErrorCode.AUTH:
             refused = Balance.objects.filter(id=balance_id, asked_at=asked_at).exclude(amount_at=asked_at)
             refused.update(due_at=clock.now() + ASK_AFTER_REFUSAL)
 
 
-def record(profile: Profile, balance_id: int, asked_at: datetime, answer: Decimal | Answer) -> None:
+def record(profile: Profile, balance_id: int, asked_at: datetime, answer: Decimal | AccountCallResult) -> None:
     """An answer replaces only those to earlier askings, or an error in place of its own amount."""
     amount = answer if isinstance(answer, Decimal) else None
     with transaction.atomic():
@@ -89,7 +89,10 @@ def record(profile: Profile, balance_id: int, asked_at: datetime, answer: Decima
         if amount is not None:
             balance.amount, balance.amount_at = amount, asked_at
         if balance.answer_at is None or asked_at >= balance.answer_at:
-            balance.answer, balance.answer_at = (answer if isinstance(answer, Answer) else Answer()).stored, asked_at
+            balance.answer, balance.answer_at = (
+                (answer if isinstance(answer, AccountCallResult) else AccountCallResult()).stored,
+                asked_at,
+            )
         if asked_at == balance.asked_at:
             balance.answer_by = None
         if holds.of(WalletKey.of(balance)).exists():

@@ -10,7 +10,7 @@ from partners.codes import EXPONENTS
 from partners.profiles import Profile
 from payouts.base import clock
 from payouts.base.calendar import DAY, HOUR, Calendar, Span
-from payouts.dispatch.answers import Answer
+from payouts.dispatch.call_results import AccountCallResult
 from payouts.dispatch.floats.wallets import WalletKey, wallets_at
 from payouts.models import Balance, FloatHold, SumsState
 from payouts.store import db
@@ -83,7 +83,7 @@ class Position:
 
     @property
     def can_be_read(self) -> bool:
-        answer = Answer.load(self.balance.answer) if self.balance else None
+        answer = AccountCallResult.load(self.balance.answer) if self.balance else None
         return self.profile.settings.can_check and (answer is None or answer.applies)
 
 

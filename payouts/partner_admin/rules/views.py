@@ -12,7 +12,7 @@ from partners.models import OwnRule, Partner
 from partners.profiles import stock_adapter_of
 from partners.readings import CallKind
 from payouts.approvals import proposals
-from payouts.dispatch.answers import Answer
+from payouts.dispatch.call_results import AccountCallResult
 from payouts.models import Call, ConnectionTest, ProposalKind, ProposalState, Transfer
 from payouts.partner_admin.rules import groups, saving
 from payouts.partner_admin.rules.edits import Edit
@@ -150,7 +150,7 @@ def _sample(request: HttpRequest) -> groups.Sample | None:
 def _answer_to_the_test(slug: str) -> groups.Sample | None:
     """A connection test stores no call, since it asks about no transfer."""
     test = ConnectionTest.objects.filter(pk=slug).first() if slug.isprintable() else None
-    answer = test and Answer.load(test.callback or test.status_check)
+    answer = test and AccountCallResult.load(test.callback or test.status_check)
     if not (test and answer and answer.status):
         return None
     asked = {"partner": test.partner, "kind": CallKind.CHECK, "began_at": test.requested_at}

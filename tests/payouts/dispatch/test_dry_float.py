@@ -8,7 +8,7 @@ from payouts import models, store
 from payouts.alerts.jobs import notice_waiting_payouts
 from payouts.base import clock
 from payouts.base.ids import new_id
-from payouts.dispatch.floats import trials
+from payouts.dispatch.floats import holds
 from payouts.policy.facts import Propose
 from payouts.policy.snapshot import OpenDecision
 from payouts.policy.states import DecisionKind
@@ -21,9 +21,9 @@ TOP_UP = "/floats/main/ZMW/topped-up/"
 
 @pytest.fixture(autouse=True)
 def _holds_are_looked_at_often(monkeypatch):
-    often = trials.LOOK_WHILE_TRYING / 2
-    monkeypatch.setattr("payouts.dispatch.floats.holds.ASK_EVERY", often)
-    monkeypatch.setattr(trials, "LOOK_WHILE_WAITING", often)
+    often = holds.LOOK_WHILE_TRYING / 2
+    monkeypatch.setattr("payouts.dispatch.floats.holds.ASK_WHILE_HELD", often)
+    monkeypatch.setattr(holds, "LOOK_WHILE_WAITING", often)
 
 
 def blind(desk, balance, **settings):
@@ -120,7 +120,7 @@ def test_a_balance_that_misleads_is_not_gone_by(desk, monkeypatch):
     desk.order_many(6, amount="100")
     desk.start()
     wait_until_resting(desk, 0, 1, 5)
-    several_readings_later = clock.now() + 4 * trials.LOOK_WHILE_WAITING
+    several_readings_later = clock.now() + 4 * holds.LOOK_WHILE_WAITING
     wait_for(lambda: models.Balance.objects.filter(amount_at__gt=several_readings_later).exists())
     assert len(vendor.requests("send")) == 2
     vendor.behave(balance="500")

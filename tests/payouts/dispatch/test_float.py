@@ -13,9 +13,9 @@ from partners.errors import ErrorCode
 from payouts import models
 from payouts.alerts.jobs import process_floats
 from payouts.base import clock
-from payouts.dispatch.answers import Answer
-from payouts.dispatch.callbacks.addresses import Purpose, callback_address
-from payouts.dispatch.callbacks.jobs import apply_callbacks
+from payouts.dispatch.call_results import AccountCallResult
+from payouts.dispatch.callback_addresses import Purpose, callback_address
+from payouts.dispatch.callbacks_new import apply_callbacks
 from payouts.dispatch.floats import balances
 from payouts.sla.rollup import count_changes
 from payouts.store.registry import load_registry
@@ -23,7 +23,7 @@ from project.devtools.harness import wait_for
 from tests.support.desk import CREDENTIALS, ROUTE
 
 PAID, NEVER = {"verdict": "paid"}, [3600]
-DOWN = Answer(code=ErrorCode.PARTNER_OUTAGE, message="Could not connect")
+DOWN = AccountCallResult(code=ErrorCode.PARTNER_OUTAGE, message="Could not connect")
 XOF = [ROUTE | {"country": country, "currency": "XOF"} for country in ("CI", "SN")]
 PHONES = {"CI": "+2250701234567", "SN": "+221771234567"}
 
@@ -41,7 +41,7 @@ def answer(said, slug="main"):
     """As a worker that has just asked."""
     balance, now = models.Balance.objects.get(partner=slug), clock.now()
     models.Balance.objects.filter(id=balance.id).update(asked_at=now, due_at=now + balances.ASK_EVERY)
-    said = said if isinstance(said, Answer) else Decimal(said)
+    said = said if isinstance(said, AccountCallResult) else Decimal(said)
     balances.record(load_registry().profiles[slug], balance.id, now, said)
 
 
@@ -152,7 +152,7 @@ def mpesa_says(desk, asked_at, funds=None, code=0, spoil=""):
     assert desk.client.post(f"{address[:-1]}{spoil}/", json.dumps(body), "application/json").status_code == 200
     apply_callbacks()
     balance.refresh_from_db()
-    return balance.amount, Answer.load(balance.answer).code
+    return balance.amount, AccountCallResult.load(balance.answer).code
 
 
 def test_stale_repeated_and_forged_answers_do_not_replace_a_newer_balance(desk):
@@ -194,7 +194,7 @@ def test_a_refused_password_is_not_tried_until_it_locks_and_a_lost_answer_is_mis
     wait_for(lambda: lost.requests("balance") and not models.Balance.objects.exclude(calling_until=None).exists())
     skip_ahead(minutes=6)
     wait_for(lambda: len(lost.requests("balance")) == 2)
-    assert Answer.load(models.Balance.objects.get(partner="lost").answer).is_missed
+    assert AccountCallResult.load(models.Balance.objects.get(partner="lost").answer).is_missed
     assert len(wrong.requests("balance")) == 1
 
 

@@ -4,8 +4,7 @@ import phonenumbers
 import pytest
 
 from payouts.intake import orders
-from payouts.intake.accounts import account_problem
-from payouts.intake.phones import phone_number
+from payouts.intake.accounts import account_problem, phone_number
 from project.devtools.harness import payout
 from tests.support.desk import TIMEOUT
 

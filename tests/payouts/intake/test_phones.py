@@ -2,7 +2,7 @@ from random import Random
 
 import phonenumbers
 
-from payouts.intake.phones import parsed, phone_number
+from payouts.intake.accounts import parsed, phone_number
 
 
 def outcome(read, text, country):

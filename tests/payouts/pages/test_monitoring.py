@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from partners.sandbox.twins import pawapay
 from payouts.api.keys import create_key
 from payouts.base import clock
-from payouts.dispatch.callbacks.addresses import callback_address
+from payouts.dispatch.callback_addresses import callback_address
 from project.devtools.harness import http, pawapay_partner, payout, wait_for
 from project.logs import formatter
 from tests.support.cluster import migrated_product

@@ -8,7 +8,7 @@ from partners.errors import ErrorCode, PartnerError
 from partners.readings import Reading, Verdict
 
 
-class Answer(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class AccountCallResult(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Its text holds no secret."""
 
     code: ErrorCode | None = None
@@ -39,4 +39,4 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return msgspec.to_builtins(self)
 
 
-MISSED = Answer(code=ErrorCode.TIMEOUT, message="No answer came in time.", is_missed=True)
+MISSED = AccountCallResult(code=ErrorCode.TIMEOUT, message="No answer came in time.", is_missed=True)
