@@ -68,12 +68,22 @@ class Dispatcher:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self.wake.wait(), seconds - gather)
         finally:
-            self._settler.hurry()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
-            await self._lease(stopping=True)
-            await self._session.close()
-            await self._settler.close()
-            await self._leasing.close()
+            await self.close()
+
+    async def run_pass(self) -> Round:
+        """Leases what is due, once, and returns when those calls are settled."""
+        await self._lease(stopping=False)
+        await asyncio.gather(*self._tasks)
+        return self._round
+
+    async def close(self) -> None:
+        """Settles the calls in flight, and hands in the last reports."""
+        self._settler.hurry()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._lease(stopping=True)
+        await self._session.close()
+        await self._settler.close()
+        await self._leasing.close()
 
     async def _lease(self, *, stopping: bool) -> datetime:
         await self._settler.connect()

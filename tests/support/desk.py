@@ -1,10 +1,12 @@
-"""The product in the test's own process: real PostgreSQL, Redis and HTTP, with workers on threads."""
+"""The product in the test's own process: real PostgreSQL, Redis and HTTP, and a real dispatcher."""
 
 import asyncio
 import itertools
 import json
 import socket
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from uuid import uuid4
@@ -34,6 +36,7 @@ from tests.support.story import reading
 CREDENTIALS = {name: dict(twin.credentials) for name, twin in TWINS.items()}
 QUICK = {"timeout_seconds": 5, "check_after_seconds": [0.05], "resend_after_seconds": 0.2}
 ROUTE = {"country": "ZM", "currency": "ZMW", "method": "mobile_money", "provider_code": "MTN_MOMO_ZMB"}
+JOBS_EVERY_SECONDS = 0.1
 
 TIMEOUT = {"verdict": "unknown", "code": "timeout"}
 BAD_GATEWAY = {"status": 502, "body": "<html>Bad gateway</html>"}
@@ -72,6 +75,42 @@ def history_unguarded():
         yield
         db.execute("SET CONSTRAINTS ALL IMMEDIATE")
         switch("ENABLE")
+
+
+def run_jobs():
+    """The recurring jobs that move payouts along, once each."""
+    reroute()
+    apply_callbacks()
+    reread()
+    keep_sums()
+    process_alerts()
+    advance_bulk_actions()
+
+
+@contextmanager
+def dispatcher_passes():
+    """Gives a function that runs one pass of a real dispatcher. Nothing happens between two calls of it."""
+
+    async def create():
+        return Dispatcher(lambda: False)
+
+    # On a thread, since a browser test's own thread already has an event loop.
+    with ThreadPoolExecutor(1) as thread:
+        runner = asyncio.Runner()
+
+        def run(work):
+            return thread.submit(runner.run, work).result()
+
+        dispatcher = run(create())
+        try:
+            yield lambda: run(dispatcher.run_pass())
+        finally:
+            run(dispatcher.close())
+            thread.submit(runner.close).result()
+
+
+def leases_of(done):
+    return [(change.payout.id, change.started) for grant in done.grants.values() for change in grant.calls]
 
 
 class Vendor:
@@ -144,20 +183,55 @@ class Desk:
     def uncheckable(self, slug="main", **settings):
         load_partners(f"partner = {toml([{'slug': slug, 'adapter': 'none', **settings}])}")
 
+    def dispatch(self):
+        """One pass: leases what is due now, calls, and settles. Returns how many payouts it made a call for."""
+        with dispatcher_passes() as run_pass:
+            return len(leases_of(run_pass()))
+
+    def dispatch_all(self):
+        """Passes, until nothing is due but checks that it has made already. It waits for nothing that is due later."""
+        checked = set()
+        with dispatcher_passes() as run_pass:
+            while True:
+                done = run_pass()
+                calls = {(payout_id, lease.transfer, lease.kind) for payout_id, lease in leases_of(done)}
+                if calls <= checked and all(each.size == len(each.calls) for each in done.grants.values()):
+                    return
+                checked |= {call for call in calls if call[-1] is CallKind.CHECK}
+
+    def until(self, condition, seconds=30):
+        """Returns the condition's first true value. Unless workers are running, it does their work meanwhile."""
+        if self._threads:
+            return wait_for(condition, seconds, every=0.02)
+        if result := condition():
+            return result
+        deadline, jobs_at = time.monotonic() + seconds, time.monotonic() + JOBS_EVERY_SECONDS
+        with dispatcher_passes() as run_pass:
+            while time.monotonic() < deadline:
+                done = run_pass()
+                if result := condition():
+                    return result
+                if not leases_of(done) or time.monotonic() > jobs_at:
+                    run_jobs()
+                    jobs_at = time.monotonic() + JOBS_EVERY_SECONDS
+                    if result := condition():
+                        return result
+                if not leases_of(done):
+                    time.sleep(min(max((done.next_at - clock.now()).total_seconds(), 0), JOBS_EVERY_SECONDS))
+
+        raise TimeoutError(f"Still false after {seconds} s: {condition}")
+
     def start(self, workers=1):
+        """Workers on threads, for a test of a race or of a call that hangs. Otherwise `wait` and `until` do."""
+
         async def dispatch():
             await Dispatcher(self._stopping.is_set).run()
 
         def chores():
             try:
-                while not self._stopping.wait(0.1):
+                while not self._stopping.wait(JOBS_EVERY_SECONDS):
                     with suppress(InternalError):  # one test makes the database read-only
-                        reroute()
-                        apply_callbacks()
-                        reread()
-                        keep_sums()
-                        process_alerts()
-                        advance_bulk_actions()
+                        run_jobs()
             finally:
                 connection.close()
 
@@ -171,6 +245,7 @@ class Desk:
         self._stopping.set()
         for thread in self._threads:
             thread.join()
+        self._threads = []
 
     def post(self, path, body=None):
         return self.client.post(f"/api/v1{path}", json.dumps(body), "application/json")
@@ -211,7 +286,7 @@ class Desk:
 
     def wait(self, payout_id, state):
         try:
-            wait_for(lambda: models.Payout.objects.filter(id=payout_id, state=state).exists())
+            self.until(lambda: models.Payout.objects.filter(id=payout_id, state=state).exists())
         except TimeoutError:
             raise AssertionError(f"Not {state}: {json.dumps(self.payout(payout_id), indent=1)[:3000]}") from None
         return self.payout(payout_id)
@@ -219,7 +294,7 @@ class Desk:
     def wait_for_checks(self, payout_id, more=2):
         checks = models.Call.objects.filter(payout=payout_id, kind="check")
         wanted = checks.count() + more
-        wait_for(lambda: checks.count() >= wanted)
+        self.until(lambda: checks.count() >= wanted)
         return self.payout(payout_id)
 
     def states(self, payout_id):
