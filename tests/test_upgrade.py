@@ -27,7 +27,7 @@ from payouts.reconcile import jobs as statement_jobs
 from payouts.reconcile.formats.table.layouts import Layout
 from payouts.reconcile.months.figures import Figures
 from payouts.recovery.jobs import process_recovery
-from payouts.review.action_input import ActionInput
+from payouts.review.forms import ActionInput
 from project.devtools.harness import payout, wait_for
 from project.running.schema import migrate
 from tests.project.test_signing_in import code_for

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from payouts.batches.copies import can_be_shared
-from payouts.batches.earlier import Earlier, difference
+from payouts.batches.results import Earlier, difference
 from payouts.intake.orders import clash
 from payouts.intake.results import Refused, payouts_by_reference
 from payouts.models import BatchRowStatus

@@ -1,4 +1,6 @@
+from django import forms
 from django.core.exceptions import PermissionDenied
+from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
@@ -6,16 +8,33 @@ from django.views.decorators.http import require_POST
 from payouts.approvals import two_people
 from payouts.audit import log as audit
 from payouts.base.totals import total, totals_by
-from payouts.batches import copies, jobs, results, steps, sums
+from payouts.batches import actions, copies, jobs, results, sums
 from payouts.batches.columns import required_details, template_headings
-from payouts.batches.forms import UploadForm
 from payouts.models import Batch, BatchRowStatus, BatchState
+from payouts.models.batches import MAX_ROWS
 from payouts.policy.states import NOT_OVER, State
 from payouts.store.registry import load_registry, partner_names
+from payouts.tables.reading import MAX_FILE_BYTES
 from payouts.tables.writing import csv_response, xlsx_response
 from payouts.ui.access import needs, reporting, user_of
 from payouts.ui.forms import given_reason
 from payouts.ui.paging import page_of
+
+
+class UploadForm(forms.Form):
+    file = forms.FileField(help_text=f"CSV, XLSX or XLS, of up to {MAX_ROWS:,} rows and {MAX_FILE_BYTES // 2**20} MB.")
+    decimal_mark = forms.ChoiceField(
+        required=False,
+        choices=[("", "As the file shows"), (".", "Point: 1,234.50"), (",", "Comma: 1.234,50")],
+        help_text="Needed only where an amount such as 1,500 could be read in two ways.",
+    )
+
+    def clean_file(self) -> UploadedFile[bytes]:
+        file: UploadedFile[bytes] = self.cleaned_data["file"]
+        if (file.size or 0) > MAX_FILE_BYTES:
+            raise forms.ValidationError(f"The file is larger than {MAX_FILE_BYTES // 2**20} MB. Split it.")
+        return file
+
 
 COLUMN_WIDTH = 22
 
@@ -31,7 +50,7 @@ def upload(request: HttpRequest) -> HttpResponse:
     form = UploadForm(request.POST, request.FILES) if request.method == "POST" else UploadForm()
     if form.is_valid():
         file, mark = form.cleaned_data["file"], form.cleaned_data["decimal_mark"]
-        batch = steps.receive(file.name, file.read(), decimal_mark=mark, user=user_of(request))
+        batch = actions.receive(file.name, file.read(), decimal_mark=mark, user=user_of(request))
         jobs.start_reading(batch, file.size)
         return redirect(batch)
     return render(request, "batches/upload.html", {"form": form, "details": required_details(load_registry().context)})
@@ -98,7 +117,7 @@ def export(request: HttpRequest, batch_id: int, as_csv: bool) -> HttpResponseBas
 def submit(request: HttpRequest, batch_id: int) -> HttpResponse:
     batch = _get(batch_id)
     with reporting(request):
-        steps.submit(batch, user_of(request), and_send="send" in request.POST)
+        actions.submit(batch, user_of(request), and_send="send" in request.POST)
         jobs.start_advancing(batch)
     return redirect(batch)
 
@@ -108,7 +127,7 @@ def submit(request: HttpRequest, batch_id: int) -> HttpResponse:
 def discard(request: HttpRequest, batch_id: int) -> HttpResponse:
     batch = _get(batch_id)
     with reporting(request, "The file is discarded. Nothing was ordered."):
-        steps.discard(batch, user_of(request))
+        actions.discard(batch, user_of(request))
         return redirect("batches")
     return redirect(batch)
 
@@ -118,7 +137,7 @@ def discard(request: HttpRequest, batch_id: int) -> HttpResponse:
 def vouch(request: HttpRequest, batch_id: int) -> HttpResponse:
     batch = _get(batch_id)
     with reporting(request, "Your name is on it. A second person must approve it."):
-        steps.vouch(batch, user_of(request))
+        actions.vouch(batch, user_of(request))
     return redirect(batch)
 
 
@@ -130,7 +149,7 @@ def approve(request: HttpRequest, batch_id: int) -> HttpResponse:
     if request.method != "POST":
         return HttpResponseNotAllowed(["POST"])
     with reporting(request):
-        steps.approve(batch, user_of(request))
+        actions.approve(batch, user_of(request))
         jobs.start_advancing(batch)
     return redirect(batch)
 
@@ -140,7 +159,7 @@ def approve(request: HttpRequest, batch_id: int) -> HttpResponse:
 def withdraw(request: HttpRequest, batch_id: int) -> HttpResponse:
     batch = _get(batch_id)
     with reporting(request):
-        steps.withdraw(batch, given_reason(request.POST), user_of(request))
+        actions.withdraw(batch, given_reason(request.POST), user_of(request))
     return redirect(batch)
 
 
@@ -149,7 +168,7 @@ def withdraw(request: HttpRequest, batch_id: int) -> HttpResponse:
 def reject(request: HttpRequest, batch_id: int) -> HttpResponse:
     batch = _get(batch_id)
     with reporting(request):
-        steps.reject(batch, given_reason(request.POST), user_of(request))
+        actions.reject(batch, given_reason(request.POST), user_of(request))
         jobs.start_advancing(batch)
     return redirect(batch)
 

@@ -7,7 +7,7 @@ from payouts.jobs.queues import CALLS_QUEUE, CHORES_QUEUE, MONITOR_QUEUE, STATEM
 TICK_SECONDS = 0.5
 
 APPLY_CALLBACKS = "payouts.dispatch.callbacks_new.apply_callbacks"
-ADVANCE_BULK_ACTIONS = "payouts.review.bulk_jobs.advance_bulk_actions"
+ADVANCE_BULK_ACTIONS = "payouts.review.bulk.advance_bulk_actions"
 REREAD = "payouts.partner_admin.rules.jobs.reread"
 ADVANCE_BATCHES = "payouts.batches.jobs.advance_batches"
 READ_BATCHES = "payouts.batches.jobs.read_batches"

@@ -8,7 +8,7 @@ from django.utils.text import get_valid_filename
 
 from payouts import models, store
 from payouts.base import clock
-from payouts.reconcile.discrepancies import lines
+from payouts.reconcile.discrepancies import queries
 from payouts.review.timeline import Line, timeline
 from payouts.tables.writing import csv_pieces
 
@@ -22,7 +22,7 @@ _DECISION_FIELDS = (
 
 def evidence_zip(payout: models.Payout, exported_by: str) -> bytes:
     snapshot = store.get(str(payout.id))
-    statement_lines = lines.counted().filter(payout=payout).order_by(*lines.IN_ORDER)
+    statement_lines = queries.counted_lines().filter(payout=payout).order_by(*queries.IN_ORDER)
     statements = models.Statement.objects.filter(id__in=statement_lines.values("statement")).order_by("id")
     record = {
         "exported_at": clock.now(),

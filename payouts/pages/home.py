@@ -10,8 +10,8 @@ from payouts import models
 from payouts.base import clock
 from payouts.base.totals import total, totals_by
 from payouts.policy.states import DiscrepancyKind, State
-from payouts.reconcile.discrepancies import waiting as discrepancies
-from payouts.review import waiting
+from payouts.reconcile.discrepancies import queries as discrepancies
+from payouts.review import awaiting_approval
 from payouts.review.queues import DEAD_LETTERS, UNSURE, WaitsFor, sums, waits_for
 from payouts.review.top_ups import dry_floats
 from payouts.store.registry import partner_names
@@ -62,10 +62,10 @@ def home(request: HttpRequest) -> HttpResponse:
         ][:MAX_LISTED],
         "tickets": _tickets(names),
         "today": timezone.localdate(now),
-        "decisions": waiting.single_decisions().order_by("id")[:MAX_LISTED],
-        "bulks": waiting.described(waiting.bulk_actions()[:MAX_LISTED]),
-        "batches": waiting.batches()[:MAX_LISTED],
-        "held": waiting.held_by_cause(),
+        "decisions": awaiting_approval.single_decisions().order_by("id")[:MAX_LISTED],
+        "bulks": awaiting_approval.described(awaiting_approval.bulk_actions()[:MAX_LISTED]),
+        "batches": awaiting_approval.batches()[:MAX_LISTED],
+        "held": awaiting_approval.held_by_cause(),
         "stuck": payouts.filter(state=State.QUEUED, overdue=True).count(),
         "is_new": not names,
         "floats": dry_floats(),

@@ -25,7 +25,7 @@ from payouts.dispatch.floats.wallets import WalletKey
 from payouts.jobs.heartbeats import live_workers
 from payouts.models import Alert, Breaker, Delivery, Gate, Installation, KeyScope, Payout
 from payouts.policy.states import DiscrepancyKind, Severity, State
-from payouts.reconcile.discrepancies import waiting as discrepancies
+from payouts.reconcile.discrepancies import queries as discrepancies
 from payouts.sla.measures import CALLS
 from payouts.sla.reading import Reader, reading
 from payouts.sla.scope import Scope

@@ -16,8 +16,8 @@ from payouts.base import clock
 from payouts.pages.evidence import evidence_zip
 from payouts.pages.proof import proof_of
 from payouts.policy.states import Reason, State
-from payouts.reconcile.discrepancies import lines
-from payouts.review import status_text, waiting
+from payouts.reconcile.discrepancies import queries
+from payouts.review import awaiting_approval, status_text
 from payouts.review.actions import ACTIONS
 from payouts.review.execute import Step, offered, perform
 from payouts.review.forms import PartnerForm
@@ -35,7 +35,7 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     shown = _get(payout_id)
     last_entry = shown.audit_entries.aggregate(last=Max("id"))["last"]
     statement_lines, discrepancies = (
-        list(lines.of_payouts([shown.id]).prefetch_related("statement")),
+        list(queries.lines_of_payouts([shown.id]).prefetch_related("statement")),
         list(shown.discrepancies.order_by("id")),
     )
     closed = sum(bool(each.closed_at) for each in discrepancies)
@@ -46,12 +46,12 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     decisions = shown.decisions.select_related("proposed_by", "approved_by", "attachment", "bulk")
     actions = [(name, ACTIONS[name]) for name in context["offered"] if name not in ("approve", "reject", "note")]
     receipt = shown.course.get("decision", {}).get("partner_reference", "")
-    bulks = waiting.bulk_actions().filter(rows__payout=shown, rows__status=models.RowStatus.INCLUDED)
+    bulks = awaiting_approval.bulk_actions().filter(rows__payout=shown, rows__status=models.RowStatus.INCLUDED)
     first_choice = _first_choice(shown)
     actions.sort(key=lambda pair: pair[0] != first_choice)
     context |= {
         "version": version,
-        "bulks": waiting.described(bulks),
+        "bulks": awaiting_approval.described(bulks),
         "same_receipt": sorted(payouts_by_receipt([receipt]).get(receipt, set()) - {shown.reference}),
         "first_choice": first_choice,
         "money_actions": [(name, action) for name, action in actions if not action.edit],

@@ -10,7 +10,7 @@ from payouts.policy.context import PolicyContext
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.states import DecisionKind, DecisionState, DiscrepancyKind, LineKind, State
 from payouts.policy.transfer_status import TransferStatus, is_contested, standing
-from payouts.reconcile.discrepancies import lines
+from payouts.reconcile.discrepancies import queries
 
 MISMATCHES = (DiscrepancyKind.AMOUNT_MISMATCH, DiscrepancyKind.CURRENCY_MISMATCH, DiscrepancyKind.ACCOUNT_MISMATCH)
 
@@ -63,5 +63,7 @@ def _line_that_proves(payout: Payout, transfer: Transfer) -> models.Line | None:
     as_ordered = Q(amount=-payout.amount, currency=payout.currency) | Q(
         sent_amount=payout.amount, sent_currency=payout.currency
     )
-    payments = lines.counted().filter(payout_id=payout.id, transfer_number=transfer.number, kind=LineKind.PAYMENT)
-    return payments.filter(as_ordered, is_other_account=False).order_by(*lines.IN_ORDER).first()
+    payments = queries.counted_lines().filter(
+        payout_id=payout.id, transfer_number=transfer.number, kind=LineKind.PAYMENT
+    )
+    return payments.filter(as_ordered, is_other_account=False).order_by(*queries.IN_ORDER).first()

@@ -1,5 +1,6 @@
 """What importing or withdrawing a statement would do, or did, counted from the policy's own answers."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -7,14 +8,16 @@ from typing import Any, Self
 from uuid import UUID
 
 import msgspec
-from django.db.models import Q
+from django.db.models import Count, Q, Sum
+from django.http import QueryDict
 
 from payouts.base import clock
 from payouts.models import Discrepancy, Statement
 from payouts.models.fields import label
 from payouts.policy.change import ClearedRow, DiscrepancyRow
-from payouts.policy.states import LineStatus, State
+from payouts.policy.states import DiscrepancyKind, LineStatus, State
 from payouts.reconcile.apply_lines import Heard, Listener
+from payouts.reconcile.discrepancies.filters import Selection
 
 EXAMPLES = 3  # payouts that are named for each effect
 FRESH_FOR = timedelta(minutes=15)  # checks go on settling payouts, so an older preview is made again
@@ -168,3 +171,36 @@ def _effects_on(heard: Heard, clearable: set[_Key], *, is_withdrawal: bool) -> I
     for row in change.rows:
         if isinstance(row, ClearedRow) and (row.payout_id, row.transfer_number, row.kind, row.occurrence) in clearable:
             yield Action.CLEARS, row.kind, ""
+
+
+def counts_by_status(statement: Statement) -> Counter[str]:
+    return Counter(dict(statement.sums.values_list("status").annotate(Sum("count")) if statement.counts else ()))
+
+
+def open_discrepancies(statement: Statement) -> dict[str, int]:
+    """By kind: those about its lines or their payouts, and the payouts that it should have had."""
+    about = Selection(QueryDict(f"statement={statement.pk}")).discrepancies
+    counts = dict(about.order_by().values_list("kind").annotate(Count("pk")))
+    return {kind.value: counts[kind] for kind in DiscrepancyKind if kind in counts}
+
+
+def public(statement: Statement) -> dict[str, Any]:
+    """As the command and the API give it."""
+    counts, summary = counts_by_status(statement), statement.summary if statement.counts else {}
+    return {
+        "lines": statement.summary.get("lines", 0),
+        "matched": counts[LineStatus.MATCHED] + summary.get("repeated_matches", 0),
+        "discrepancies": open_discrepancies(statement),
+        "waiting": counts[LineStatus.WAITING] + counts[LineStatus.NEW],
+        "recorded": counts[LineStatus.RECORDED] + counts[LineStatus.ITEMISED],
+        "repeated": summary.get("repeated", 0),
+        "effects": done.public() if (done := done_by(statement)) else [],
+        "id": statement.pk,
+        "partner": statement.partner_id,
+        "name": statement.name,
+        "format": statement.format,
+        "state": statement.state,
+        "percent": statement.percent if statement.is_busy else 100,
+        "problem": statement.problem or None,
+        "remarks": statement.remarks,
+    }

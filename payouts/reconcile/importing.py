@@ -11,10 +11,10 @@ from django.db.models import Max, Min
 
 from partners.models import Partner
 from payouts.base.calendar import DAY
-from payouts.models import Mapping, Section, Statement, StatementState
-from payouts.policy.states import PAYMENTS, LineKind, LineStatus, Outcome
-from payouts.reconcile import storing
-from payouts.reconcile.apply_lines import Listener, hear_new, hear_waiting
+from payouts.models import Line, Mapping, Section, Statement, StatementState
+from payouts.policy.states import PAYMENTS, RETURNS, LineKind, LineStatus, Outcome
+from payouts.reconcile import lines, storing
+from payouts.reconcile.apply_lines import Listener, TransferKey, hear, hear_new, hear_waiting
 from payouts.reconcile.coverage import Span, lag_of, span_of_days
 from payouts.reconcile.effects import Effects
 from payouts.reconcile.formats.contents import Contents, NeedsMappingError, StatementError
@@ -22,9 +22,8 @@ from payouts.reconcile.formats.reading import read_statement
 from payouts.reconcile.formats.table.spots import Spot
 from payouts.reconcile.lines import delete_all
 from payouts.reconcile.matching.repeats import Repeats, find_repeats
-from payouts.reconcile.missing import look_for_missing
 from payouts.reconcile.progress import Progress
-from payouts.reconcile.unknown import look_again
+from payouts.reconcile.unmatched import look_again, look_for_missing
 from payouts.reconcile.uploads import obstacle_to_withdrawing, stop_counting
 from payouts.sla.rollup import count_changes
 from payouts.store import files
@@ -185,3 +184,48 @@ def _outside_period(statement: Statement) -> str:
 def _note_repeats(statement: Statement, known: pl.DataFrame) -> None:
     statement.summary |= {"repeated": len(known), "repeated_matches": len(known.filter(status=LineStatus.MATCHED))}
     statement.save(update_fields=["summary"])
+
+
+def withdraw_statement(statement: Statement, progress: Progress, listener: Listener) -> None:
+    """It has stopped counting already."""
+
+    def forget(transfers: list[TransferKey], share: float) -> None:
+        progress.reach(share)
+        hear(statement.partner, transfers, listener)
+
+    # First, so that a payment that another statement shows too is never without its line.
+    progress.begin("Going over the statements that overlap it", until=30)
+    if statement.first_day and statement.last_day and statement.sections.exists():
+        others = overlapping(statement)
+        had_itemised = _restore_itemised(statement, others)
+        for other in others:
+            if had_itemised or other.summary.get("repeated"):
+                restore_repeats(other)
+        look_again(statement.partner, statement.first_day, statement.last_day)
+
+    progress.begin("Removing its lines", until=85)
+    lines.delete_all(statement, forget)
+    follow_up(statement, progress, listener)
+    statement.sections.all().delete()
+    statement.end(StatementState.WITHDRAWN)
+
+
+def overlapping(statement: Statement) -> list[Statement]:
+    if not (statement.first_day and statement.last_day):
+        return []
+    others = Statement.objects.filter(partner=statement.partner, counts=True).exclude(pk=statement.pk)
+    return list(others.filter(first_day__lte=statement.last_day, last_day__gte=statement.first_day).order_by("pk"))
+
+
+def _restore_itemised(statement: Statement, others: list[Statement]) -> bool:
+    itemised = Line.objects.filter(statement__in=others, status=LineStatus.ITEMISED)
+    updates = [
+        lines.Update(statement_id, number, LineStatus.UNKNOWN if kind in PAYMENTS + RETURNS else LineStatus.RECORDED)
+        for statement_id, number, kind in itemised.values_list("statement", "number", "kind")
+    ]
+    if updates:  # remembered, in case this is cut short
+        with transaction.atomic():
+            lines.update(statement.partner_id, updates)
+            statement.summary["had_itemised"] = True
+            statement.save(update_fields=["summary"])
+    return bool(statement.summary.get("had_itemised"))

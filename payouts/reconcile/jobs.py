@@ -17,9 +17,9 @@ from payouts.reconcile.apply_lines import hear_new, hear_waiting
 from payouts.reconcile.coverage import Span
 from payouts.reconcile.lines import delete_all
 from payouts.reconcile.locks import BusyError, partner_locked
-from payouts.reconcile.missing import look_for_missing
 from payouts.reconcile.months.jobs import freeze_exports
 from payouts.reconcile.progress import Progress
+from payouts.reconcile.unmatched import look_for_missing
 from payouts.store import db
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ def sweep() -> None:
 
 
 def _sweep(partner: Partner) -> None:
-    from payouts.reconcile.unknown import look_again
+    from payouts.reconcile.unmatched import look_again
 
     now, open_ = clock.now(), partner.discrepancy_set.filter(closed_at=None, statement__isnull=False)
     first: date = min(open_.aggregate(first=Min("day"))["first"] or date.max, (now - SWEPT_BACK).date())

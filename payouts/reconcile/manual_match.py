@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from django.db import transaction
 
 from partners.models import Partner
+from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.models import Discrepancy, DiscrepancyOutcome, Line, Suggestion, Transfer
+from payouts.models import AuditEntry, Discrepancy, DiscrepancyNote, DiscrepancyOutcome, Line, Suggestion, Transfer
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import PAYMENTS, LineKind, LineStatus, Outcome
-from payouts.reconcile import history, lines
+from payouts.reconcile import lines
 from payouts.reconcile.apply_lines import TransferKey, hear
 from payouts.reconcile.locks import partner_locked
 
@@ -103,4 +104,16 @@ def _close(closed: list[tuple[Discrepancy, str]], action: str, actor: str) -> No
         each.decided_by, each.closed_at = actor, now
     fields = ["outcome", "outcome_amount", "reason", "decided_by", "closed_at"]
     Discrepancy.objects.bulk_update([each for each, _ in closed], fields)
-    history.record(closed, action, actor)
+    record_history(closed, action, actor)
+
+
+def record_history(steps: Sequence[tuple[Discrepancy, str]], action: str, actor: str) -> None:
+    """Each step is a discrepancy, and what to say of it."""
+    now = clock.now()
+    DiscrepancyNote.objects.bulk_create(
+        DiscrepancyNote(discrepancy=each, at=now, author=actor, action=action, text=text) for each, text in steps
+    )
+    AuditEntry.objects.bulk_create(
+        audit.entry(actor, f"discrepancy.{action}", str(each), text, str(each.payout_id) if each.payout_id else None)
+        for each, text in steps
+    )

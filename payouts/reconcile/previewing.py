@@ -14,12 +14,12 @@ from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind, LineStatus
 from payouts.reconcile import apply_lines, coverage, importing, storing
 from payouts.reconcile.apply_lines import TransferKey
 from payouts.reconcile.effects import Action, Effects
+from payouts.reconcile.importing import overlapping
 from payouts.reconcile.matching import classify
-from payouts.reconcile.matching.books import OURS, TRANSFER
 from payouts.reconcile.matching.frames import fetch
 from payouts.reconcile.matching.repeats import find_repeats
+from payouts.reconcile.matching.transfers import OURS, TRANSFER
 from payouts.reconcile.progress import Progress
-from payouts.reconcile.withdrawing import overlapping
 from payouts.store import db
 
 _FIELDS = {str(field.column) for field in Line._meta.concrete_fields}

@@ -3,9 +3,9 @@
 from payouts.models import Statement, StatementState
 from payouts.reconcile import importing, previewing
 from payouts.reconcile.effects import recorder
+from payouts.reconcile.importing import withdraw_statement
 from payouts.reconcile.progress import Progress
 from payouts.reconcile.uploads import fingerprint
-from payouts.reconcile.withdrawing import withdraw_statement
 
 
 def take_step(statement: Statement, progress: Progress) -> None:

@@ -14,9 +14,9 @@ from payouts.reconcile import lines as stored
 from payouts.reconcile.coverage import lag_of, span_of_days
 from payouts.reconcile.formats.contents import Contents
 from payouts.reconcile.matching import classify
-from payouts.reconcile.matching.books import OURS, TRANSFER, Books
 from payouts.reconcile.matching.frames import copy_into
 from payouts.reconcile.matching.references import with_transfers
+from payouts.reconcile.matching.transfers import OURS, TRANSFER, TransferFinder
 from payouts.store import db
 
 LINES_AT_ONCE = 100_000
@@ -122,7 +122,7 @@ def itemise(statement: Statement, lines: pl.DataFrame) -> None:
     stored.update(statement.partner_id, updates)
 
 
-def _books(statement: Statement) -> Books:
+def _books(statement: Statement) -> TransferFinder:
     today = statement.uploaded_at.date()
     since, until = span_of_days(statement.partner, statement.first_day or today, statement.last_day or today)
-    return Books(statement.partner_id, since - lag_of(statement.partner), until)
+    return TransferFinder(statement.partner_id, since - lag_of(statement.partner), until)

@@ -3,10 +3,56 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+from django.contrib.auth.models import User
+
+from payouts.models import Case
 from payouts.policy import facts
-from payouts.policy.states import DecisionKind, State
-from payouts.review import cases, forms
-from payouts.review.action_input import ActionInput
+from payouts.policy.facts import NotAllowedError
+from payouts.policy.operator_actions import require_state
+from payouts.policy.snapshot import Payout
+from payouts.policy.states import NOT_OVER, DecisionKind, State
+from payouts.review import forms
+from payouts.review.forms import ActionInput
+
+Edit = Callable[[Case, Payout, ActionInput, User], tuple[str, str]]
+
+
+def claim(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
+    _refuse_if_over(payout)
+    if case.assignee:
+        raise NotAllowedError("You have it already." if case.assignee == user else f"{case.assignee} has it.")
+    case.assignee = user
+    return "payout.claimed", ""
+
+
+def assign(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
+    _refuse_if_over(payout)
+    case.assignee = User.objects.filter(username=given.assignee).first()
+    return "payout.assigned", f"To {case.assignee or 'nobody'}."
+
+
+def wait(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
+    """It is left to whoever is on shift when the answer comes, or the day to chase."""
+    if not payout.overdue:
+        require_state(payout, State.UNSURE, State.DEAD_LETTER)
+    case.assignee, case.ticket, case.chase_on, case.asked_in = None, given.ticket, given.chase_on, payout.state
+    return "payout.waiting_on_the_partner", f"Ticket {given.ticket}, to chase on {given.chase_on}. {given.reason}"
+
+
+def stop_waiting(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
+    if case.asked_in != payout.state:
+        raise NotAllowedError("It is not waiting on the partner.")
+    case.asked_in = None
+    return "payout.no_longer_waiting", f"Ticket {case.ticket}."
+
+
+def note(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
+    return "payout.note", given.reason
+
+
+def _refuse_if_over(payout: Payout) -> None:
+    if not payout.overdue:
+        require_state(payout, *NOT_OVER)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +65,7 @@ class Action:
     form: type[forms.ActionForm] = forms.ActionForm
     fact: Callable[[str, ActionInput], facts.Fact] | None = None
     decision: DecisionKind | None = None
-    edit: cases.Edit | None = None
+    edit: Edit | None = None
     permission: str = "operate"
     is_final: bool = False
     sends: bool = False
@@ -169,32 +215,32 @@ ACTIONS = {
         form=forms.RejectionForm,
         fact=lambda actor, given: facts.Reject(given.decision, actor, reason=given.reason),
     ),
-    "claim": Action(title="Claim", effect="Shows others that you have it.", done="It is yours.", edit=cases.claim),
+    "claim": Action(title="Claim", effect="Shows others that you have it.", done="It is yours.", edit=claim),
     "assign": Action(
         title="Assign",
         effect="Shows who is dealing with it.",
         done="Assigned.",
         form=forms.AssignForm,
-        edit=cases.assign,
+        edit=assign,
     ),
     "wait": Action(
         title="Wait on the partner",
         effect="It is set aside for whoever is on shift on the day to chase. Checks go on.",
         done="It is waiting on the partner.",
         form=forms.WaitForm,
-        edit=cases.wait,
+        edit=wait,
     ),
     "stop_waiting": Action(
         title="Stop waiting",
         effect="It is back in its queue.",
         done="It is back in its queue.",
-        edit=cases.stop_waiting,
+        edit=stop_waiting,
     ),
     "note": Action(
         title="Add a note",
         effect="It goes in the history for good.",
         done="Noted.",
         form=forms.NoteForm,
-        edit=cases.note,
+        edit=note,
     ),
 }

@@ -14,8 +14,8 @@ from payouts import models, store
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.states import DecisionKind, State
 from payouts.review import inquiry_sheet, remarks
-from payouts.review.action_input import ActionInput
 from payouts.review.bulk import MAX_ROWS, Chosen
+from payouts.review.forms import ActionInput
 from payouts.store.duplicates import payouts_by_receipt
 from payouts.store.search_terms import is_same_account
 from payouts.tables.cells import Cell, CellError, identifier_of, plain_words, possible_amounts, text_of

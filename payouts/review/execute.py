@@ -25,9 +25,8 @@ from payouts.policy.facts import Approve, Fact, NotAllowedError, Propose, Reject
 from payouts.policy.snapshot import OpenDecision, Payout, Recipient
 from payouts.policy.states import DecisionKind, State
 from payouts.review import attachments
-from payouts.review.action_input import ActionInput
 from payouts.review.actions import ACTIONS
-from payouts.review.forms import PartnerForm
+from payouts.review.forms import ActionInput, PartnerForm
 from payouts.store import db
 from payouts.store.duplicates import lookalikes
 from payouts.store.registry import load_registry

@@ -12,12 +12,37 @@ from payouts.intake.accounts import account_problem
 from payouts.intake.results import Refused, validate
 from payouts.intake.schemas import RecipientIn, WatchedRecipientIn
 from payouts.models.fields import label
-from payouts.policy.snapshot import Payout
+from payouts.policy.snapshot import Payout, Recipient
 from payouts.review import attachments
-from payouts.review.action_input import ActionInput
 from payouts.store.registry import load_registry
 from payouts.ui.forms import MAX_REASON_CHARACTERS, long_text
 from payouts.ui.roles import operator_choices
+
+
+class ActionInput(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a person gave with an action. Each action's form asks for a part of it."""
+
+    seen: str | None = None
+    reason: str = ""
+    evidence: str = ""
+    attachment: str | None = None
+    written_word: bool = False
+    partner_reference: str = ""
+    transfer: int | None = None
+    recipient: Recipient | None = None
+    partner: str = ""
+    decision: str = ""
+    assignee: str = ""
+    ticket: str = ""
+    chase_on: date | None = None
+
+    @classmethod
+    def of(cls, *parts: dict[str, Any]) -> "ActionInput":
+        return msgspec.convert({name: value for part in parts for name, value in part.items()}, cls)
+
+    def as_json(self) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(self))
+
 
 MAX_CHASE_DAYS = 90  # a later date would hide the payouts from everyone for too long
 

@@ -25,9 +25,9 @@ from payouts.policy import snapshot
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import State
 from payouts.policy.transfer_status import last_active_at
-from payouts.review.action_input import ActionInput
-from payouts.review.bulk_jobs import ROWS_AT_ONCE
+from payouts.review.bulk import ROWS_AT_ONCE
 from payouts.review.execute import Step, perform
+from payouts.review.forms import ActionInput
 from payouts.review.queues import sums
 from payouts.store.duplicates import Lookalike, lookalikes
 

@@ -1,7 +1,7 @@
 from django.urls import path, register_converter
 
+from payouts.review import bulk_views, list_views, sending
 from payouts.review.queues import QUEUES, Queue
-from payouts.review.views import answers, bulk, lists, sending
 
 
 class QueueConverter:
@@ -17,17 +17,17 @@ class QueueConverter:
 register_converter(QueueConverter, "queue")
 
 urlpatterns = [
-    path("search/", lists.search, name="search"),
-    path("<queue:queue>/", lists.payouts, name="queue"),
-    path("<queue:queue>/export.csv", lists.export, name="export"),
-    path("<queue:queue>/sheet/", lists.sheet, name="sheet"),
-    path("<queue:queue>/bulk/", bulk.start, name="start_bulk"),
-    path("answers/", answers.upload, name="answers"),
-    path("bulk/<int:bulk_id>/", bulk.show, name="bulk"),
-    path("bulk/<int:bulk_id>/export.csv", bulk.export, name="bulk_export"),
-    path("bulk/<int:bulk_id>/confirm/", bulk.confirm, name="confirm_bulk"),
-    path("bulk/<int:bulk_id>/approve/", bulk.approve, name="approve_bulk"),
-    path("bulk/<int:bulk_id>/reject/", bulk.reject, name="reject_bulk"),
+    path("search/", list_views.search, name="search"),
+    path("<queue:queue>/", list_views.payouts, name="queue"),
+    path("<queue:queue>/export.csv", list_views.export, name="export"),
+    path("<queue:queue>/sheet/", list_views.sheet, name="sheet"),
+    path("<queue:queue>/bulk/", bulk_views.start, name="start_bulk"),
+    path("answers/", bulk_views.upload_answers, name="answers"),
+    path("bulk/<int:bulk_id>/", bulk_views.show, name="bulk"),
+    path("bulk/<int:bulk_id>/export.csv", bulk_views.export, name="bulk_export"),
+    path("bulk/<int:bulk_id>/confirm/", bulk_views.confirm, name="confirm_bulk"),
+    path("bulk/<int:bulk_id>/approve/", bulk_views.approve, name="approve_bulk"),
+    path("bulk/<int:bulk_id>/reject/", bulk_views.reject, name="reject_bulk"),
     path("sending/", sending.overview, name="sending"),
     path("sending/pause/", sending.switch, {"paused": True}, name="pause"),
     path("sending/resume/", sending.switch, {"paused": False}, name="resume"),

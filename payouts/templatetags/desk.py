@@ -20,8 +20,8 @@ from payouts.jobs.heartbeats import stopped_work
 from payouts.models import Alert, Breaker, FloatHold, Installation, Payout
 from payouts.models.fields import label
 from payouts.policy.states import Severity
-from payouts.reconcile.discrepancies import waiting as discrepancies
-from payouts.review import waiting
+from payouts.reconcile.discrepancies import queries as discrepancies
+from payouts.review import awaiting_approval
 from payouts.review.queues import DEAD_LETTERS, UNSURE
 from payouts.ui.access import shown_account, shown_detail, shown_text
 from payouts.ui.colours import COLOURS
@@ -97,8 +97,12 @@ def starts_with(text: str, start: str) -> bool:
 def attention() -> dict[str, Any]:
     """What every page shows: how much waits for a person, and what is not being sent."""
     installation = Installation.objects.select_related("waiver__asked_by").get()
-    decisions = waiting.single_decisions().count() + waiting.bulk_actions().count() + proposals.waiting().count()
-    decisions += waiting.batches().count() + waiting.held_payouts().count()
+    decisions = (
+        awaiting_approval.single_decisions().count()
+        + awaiting_approval.bulk_actions().count()
+        + proposals.waiting().count()
+    )
+    decisions += awaiting_approval.batches().count() + awaiting_approval.held_payouts().count()
     severities = list(Alert.objects.filter(cleared_at=None).values_list("severity", flat=True))
     return {
         "installation": installation,

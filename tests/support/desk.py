@@ -27,7 +27,7 @@ from payouts.dispatch.dispatcher import Dispatcher
 from payouts.dispatch.jobs import reroute
 from payouts.partner_admin.rules.jobs import reread
 from payouts.policy.facts import Reply
-from payouts.review.bulk_jobs import advance_bulk_actions
+from payouts.review.bulk import advance_bulk_actions
 from payouts.sla.jobs import keep_sums
 from payouts.store import db
 from project.devtools.harness import http, payout, toml, wait_for

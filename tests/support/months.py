@@ -9,7 +9,7 @@ from partners.models import Partner
 from payouts import models
 from payouts.base import clock
 from payouts.base.periods import next_month
-from payouts.reconcile.gaps import calendar_of
+from payouts.reconcile.coverage import calendar_of
 from payouts.reconcile.months.figures import Figures
 
 MARCH, APRIL, MAY = (f"/reconciliation/months/2025-{month:02}/main/ZMW/" for month in (3, 4, 5))

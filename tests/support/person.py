@@ -7,7 +7,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
 from payouts import models, store
-from payouts.review.bulk_jobs import NEXT_STATE, advance_bulk_actions
+from payouts.review.bulk import NEXT_STATE, advance_bulk_actions
 
 GROUNDS = {"reason": "Asked them", "evidence": "Their e-mail"}
 

@@ -11,7 +11,7 @@ from partners.models import Partner
 from payouts.base import clock
 from payouts.models import Discrepancy, Line, LineSum
 from payouts.policy.states import UNBOOKED
-from payouts.reconcile import jobs, results, uploads
+from payouts.reconcile import effects, jobs, uploads
 from tests.support.desk import observation
 
 COLUMNS = ("reference", "amount", "currency", "date", "status", "fee", "partner_reference")
@@ -74,7 +74,7 @@ def withdraw(statement):
 
 def found(statement):
     """Lines, matches and discrepancies."""
-    result = results.public(statement)
+    result = effects.public(statement)
     return result["lines"], result["matched"], result["discrepancies"]
 
 

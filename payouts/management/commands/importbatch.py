@@ -7,7 +7,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.codes import money_words
 from payouts.base.totals import total
-from payouts.batches import jobs, steps
+from payouts.batches import actions, jobs
 from payouts.batches.amounts import MARKS
 from payouts.batches.entries import Contents
 from payouts.batches.reading import read_payout_file
@@ -87,13 +87,13 @@ class Command(BaseCommand):
 
 def _hold(name: str, data: bytes, mark: str, user: User | None, contents: Contents) -> Batch | None:
     """A file whose storing was cut short goes on where it stopped."""
-    batch = Batch.objects.filter(sha256=steps.digest_of(data), state=BatchState.STORING).first()
+    batch = Batch.objects.filter(sha256=actions.digest_of(data), state=BatchState.STORING).first()
     if not batch and any(each.status == BatchRowStatus.NEW for each in contents.entries):
-        batch = steps.receive(name, data, decimal_mark=mark, user=user)
+        batch = actions.receive(name, data, decimal_mark=mark, user=user)
         jobs.read(batch, contents)
         batch.refresh_from_db()
         try:
-            steps.submit(batch, user)
+            actions.submit(batch, user)
         except NotAllowedError as error:
             raise CommandError(batch.problem or str(error)) from None
     while batch and batch.state == BatchState.STORING:

@@ -9,8 +9,8 @@ from django.utils.datastructures import MultiValueDict
 
 from payouts.models import Statement, StatementState
 from payouts.models.fields import label
-from payouts.reconcile import importing, jobs, previewing, results
-from payouts.reconcile.effects import done_by
+from payouts.reconcile import importing, jobs, previewing
+from payouts.reconcile.effects import done_by, public
 from payouts.reconcile.locks import partner_locked
 from payouts.reconcile.progress import Progress
 from payouts.reconcile.statements.forms import UploadForm
@@ -88,7 +88,7 @@ class Command(BaseCommand):
             self.stderr.write("This very file was imported before, so nothing was added.", str)
         for remark in statement.remarks:
             self.stderr.write(remark, str)
-        result = results.public(statement)
+        result = public(statement)
         if as_json:
             self.stdout.write(json.dumps(result))
             return

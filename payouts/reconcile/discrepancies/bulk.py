@@ -12,9 +12,9 @@ from payouts.models import ApprovalKind, Suggestion
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile import manual_match
-from payouts.reconcile.discrepancies import work
+from payouts.reconcile.discrepancies import actions
 from payouts.reconcile.discrepancies.forms import ExplanationForm, OwnerForm
-from payouts.reconcile.discrepancies.waiting import CHANGES_NO_LINE, OPEN, PROPOSED, Discrepancies, visible
+from payouts.reconcile.discrepancies.queries import CHANGES_NO_LINE, OPEN, PROPOSED, Discrepancies, visible
 from payouts.reconcile.locks import BusyError
 
 MAX_AT_ONCE = 5000  # accepting so many takes about ten seconds, while the person waits
@@ -40,7 +40,7 @@ class Action(NamedTuple):
 
 def _accept(found: Discrepancies, given: dict[str, Any], user: User) -> int:
     try:
-        return sum(work.accept(Suggestion.objects.filter(id__in=found.values("suggestions")), user=user))
+        return sum(actions.accept(Suggestion.objects.filter(id__in=found.values("suggestions")), user=user))
     except BusyError:
         raise
     except NotAllowedError:  # all of these have changed, and the next may not have
@@ -54,7 +54,7 @@ ACTIONS = {
         OPEN & Q(owner=None),
         "Closed, or owned already.",
         "claimed",
-        lambda found, given, user: work.claim(found, user=user),
+        lambda found, given, user: actions.claim(found, user=user),
     ),
     "assign": Action(
         "Assign",
@@ -62,7 +62,7 @@ ACTIONS = {
         OPEN,
         "Closed.",
         "assigned",
-        lambda found, given, user: work.assign(found, given["owner"], user=user),
+        lambda found, given, user: actions.assign(found, given["owner"], user=user),
         OwnerForm,
     ),
     "explain": Action(
@@ -71,7 +71,7 @@ ACTIONS = {
         OPEN & Q(outcome="") & ~Q(kind=DiscrepancyKind.PAID_TWICE),
         "Closed, awaiting approval, or paid twice, which is closed one at a time.",
         "explained, or proposed to a second person",
-        lambda found, given, user: work.explain(found, given["reason"], user=user),
+        lambda found, given, user: actions.explain(found, given["reason"], user=user),
         ExplanationForm,
     ),
     "approve": Action(
@@ -80,7 +80,7 @@ ACTIONS = {
         PROPOSED & CHANGES_NO_LINE & ~Q(kind=DiscrepancyKind.PAID_TWICE),
         "Not awaiting approval, or your own. One paid twice, or a line to match or record, is approved singly.",
         "approved and closed",
-        lambda found, given, user: work.approve_all(found, user=user),
+        lambda found, given, user: actions.approve_all(found, user=user),
         key="approval",
         permissions=USES[ApprovalKind.OUTCOME].approvers,
     ),

@@ -12,7 +12,7 @@ from partners.rules import Response
 from payouts.models import Call, Discrepancy, Line, Payout, Suggestion, Transfer
 from payouts.models.fields import label
 from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind, LineKind
-from payouts.reconcile.discrepancies import lines
+from payouts.reconcile.discrepancies import queries
 
 FINAL_WORDS = (Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
 
@@ -45,7 +45,7 @@ class Sides:
 
     @property
     def is_cut_short(self) -> bool:
-        return len(self.theirs) >= lines.MAX_LINES
+        return len(self.theirs) >= queries.MAX_LINES
 
     @property
     def is_missing(self) -> bool:
@@ -87,12 +87,12 @@ def sides_of(discrepancies: Sequence[Discrepancy]) -> list[Sides]:
     transfers, their_lines, replies = defaultdict(list), defaultdict(list), defaultdict(list)
     for transfer in Transfer.objects.filter(payout__in=payouts).select_related("partner").order_by("number"):
         transfers[transfer.payout_id].append(transfer)
-    for line in lines.of_payouts(payouts).prefetch_related("statement"):
+    for line in queries.lines_of_payouts(payouts).prefetch_related("statement"):
         their_lines[line.payout_id, line.transfer_number].append(line)
     for call in Call.objects.filter(payout__in=payouts, verdict__in=FINAL_WORDS, authenticated=True).order_by("id"):
         replies[call.payout_id, call.transfer_number].append(call)
     places = [(each.statement_id, each.line_number) for each in discrepancies]
-    unknown = {line.pk: line for line in lines.at_places(places).prefetch_related("statement")}
+    unknown = {line.pk: line for line in queries.lines_at(places).prefetch_related("statement")}
 
     found = []
     for discrepancy, place in zip(discrepancies, places, strict=True):

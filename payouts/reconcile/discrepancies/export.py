@@ -8,8 +8,8 @@ from typing import Any
 from django.http import HttpRequest
 
 from partners.codes import in_decimals
-from payouts.reconcile.discrepancies import lines
-from payouts.reconcile.discrepancies.waiting import Discrepancies
+from payouts.reconcile.discrepancies import queries
+from payouts.reconcile.discrepancies.queries import Discrepancies
 from payouts.ui.access import may, shown_account, shown_detail, shown_text
 from payouts.ui.paging import EXPORT_PAGE_SIZE, every_row
 
@@ -73,9 +73,9 @@ def rows_of(discrepancies: Discrepancies, request: HttpRequest) -> Iterator[list
 def _lines_of(rows: list[Row]) -> dict[tuple[object, object], list[Row]]:
     found = defaultdict(list)
     payouts = {row["payout"] for row in rows} - {None}
-    for line in lines.of_payouts(payouts).values(*_THEIRS, "payout", "transfer_number"):
+    for line in queries.lines_of_payouts(payouts).values(*_THEIRS, "payout", "transfer_number"):
         found[line["payout"], line["transfer_number"]].append(_tidied(line))
-    for line in lines.at_places((row["statement"], row["line_number"]) for row in rows).values(*_THEIRS, "number"):
+    for line in queries.lines_at((row["statement"], row["line_number"]) for row in rows).values(*_THEIRS, "number"):
         found[line["statement"], line["number"]].append(_tidied(line))
     return found
 

@@ -14,8 +14,7 @@ from payouts.models import Alert, DiscrepancyOutcome, Line, Statement, Suggestio
 from payouts.models.fields import choices
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile.discrepancies.forms import owner_choices
-from payouts.reconcile.discrepancies.lines import days_covered
-from payouts.reconcile.discrepancies.waiting import OPEN, PROPOSED, Discrepancies, visible
+from payouts.reconcile.discrepancies.queries import OPEN, PROPOSED, Discrepancies, days_covered, visible
 from payouts.review.filters import Filtered
 from payouts.ui.filters import choice_filter
 

@@ -4,8 +4,8 @@ import polars as pl
 
 from payouts.policy.states import PAYMENTS, RETURNS, LineKind, LineStatus, Outcome
 from payouts.policy.tally import RETURN_FACTOR
-from payouts.reconcile.matching import accounts, books
-from payouts.reconcile.matching.books import TRANSFER
+from payouts.reconcile.matching import accounts, transfers
+from payouts.reconcile.matching.transfers import TRANSFER
 
 OF_TRANSFERS = (*PAYMENTS, *RETURNS, LineKind.FAILED, LineKind.PENDING)
 
@@ -45,7 +45,9 @@ def with_kinds(lines: pl.DataFrame) -> pl.DataFrame:
 
 def with_statuses(lines: pl.DataFrame, partner: str, *, without: int = 0) -> pl.DataFrame:
     """`without` is a statement whose lines these replace."""
-    seen = pl.concat([books.with_lines(partner, lines["payout_id"], without), books.unproven(partner)])["payout_id"]
+    seen = pl.concat([transfers.with_lines(partner, lines["payout_id"], without), transfers.unproven(partner)])[
+        "payout_id"
+    ]
     is_heard = _IS_FOUND & _KIND.is_in(OF_TRANSFERS)
     status = (
         pl.when(is_heard)

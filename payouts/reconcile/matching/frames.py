@@ -8,6 +8,8 @@ import polars as pl
 from django.db import connection
 from psycopg import Copy
 
+from payouts.reconcile.formats.contents import LINES
+
 
 def fetch(sql: str, parameters: Mapping[str, object], schema: pl.Schema) -> pl.DataFrame:
     """`sql` has `%(name)s` placeholders, and gives the schema's columns in its order."""
@@ -32,3 +34,26 @@ def copy_into(table: str, frame: pl.DataFrame) -> None:
 def _copying(sql: str, parameters: Mapping[str, object] | None = None) -> Iterator[Copy]:
     with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(sql, parameters) as copy:
         yield copy
+
+
+LINE = ["statement_id", "number"]
+STORED = pl.Schema(
+    {
+        "statement_id": pl.Int64(),
+        "number": pl.Int32(),
+        **{name: kind for name, kind in LINES.items() if name != "section"},
+        "our_account": pl.String(),
+        "status": pl.String(),
+        "payout_id": pl.String(),
+        "transfer_number": pl.Int32(),
+    }
+)
+
+
+def stored_lines(partner: str, condition: str, parameters: Mapping[str, object]) -> pl.DataFrame:
+    """Those that count, with their statement's `layout`. The condition may use `l` and `s`."""
+    sql = f"""
+        SELECT {", ".join(f"l.{name}" for name in STORED)}, s.layout
+        FROM payouts_statement AS s JOIN payouts_line AS l ON l.statement_id = s.id
+        WHERE s.partner = %(partner)s AND s.counts AND {condition}"""
+    return fetch(sql, {"partner": partner, **parameters}, pl.Schema({**STORED, "layout": pl.String()})).sort(LINE)

@@ -8,8 +8,8 @@ import polars as pl
 
 from payouts.policy.statements import LEAST_LINKING_CHARACTERS
 from payouts.policy.states import LineKind
-from payouts.reconcile.matching.books import KEYED, OURS, TRANSFER, Books
 from payouts.reconcile.matching.classify import OF_TRANSFERS
+from payouts.reconcile.matching.transfers import KEYED, OURS, TRANSFER, TransferFinder
 
 _UUID = "([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})"
 _AS_WE_WRITE = _UUID.replace("?", "")
@@ -24,7 +24,7 @@ class _Way(NamedTuple):
     is_certain: bool = True  # that the key stands for the transfer alone, and not for an order that it is part of
 
 
-def with_transfers(lines: pl.DataFrame, books: Books) -> pl.DataFrame:
+def with_transfers(lines: pl.DataFrame, books: TransferFinder) -> pl.DataFrame:
     """Adds the columns of `OURS`, and `is_certain`. A line that names two transfers in one way is not found by it."""
     found = [pl.DataFrame(schema={"line": pl.UInt32(), "is_certain": pl.Boolean(), **OURS})]
     places = pl.repeat(None, len(lines), dtype=pl.UInt32, eager=True)  # of each line's transfer, in `found`
@@ -56,7 +56,7 @@ def _find(keys: pl.DataFrame, transfers: pl.DataFrame, way: _Way) -> pl.DataFram
     return hits.select("line", (pl.lit(way.is_certain) | ~pl.col("watched")).alias("is_certain"), *OURS)
 
 
-def _ways(books: Books, on_lines: Callable[[pl.Series], pl.DataFrame]) -> Iterator[_Way]:
+def _ways(books: TransferFinder, on_lines: Callable[[pl.Series], pl.DataFrame]) -> Iterator[_Way]:
     """The likeliest first, since each way works only on the lines that are left."""
     ours, short, theirs = (
         [partial(books.scan, column), partial(books.look_up, column)]

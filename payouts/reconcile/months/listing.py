@@ -7,7 +7,7 @@ from partners.models import Partner
 from payouts.base.calendar import DAY
 from payouts.base.periods import next_month
 from payouts.models import LineSum, Section, SignOff
-from payouts.reconcile.gaps import currencies_sent
+from payouts.reconcile.coverage import currencies_sent
 from payouts.reconcile.months import signing
 from payouts.reconcile.months.balance import balance_of
 from payouts.reconcile.months.figures import Balance, Figures

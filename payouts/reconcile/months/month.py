@@ -8,7 +8,7 @@ from partners.models import Partner
 from payouts.base.calendar import DAY
 from payouts.base.periods import next_month
 from payouts.models import LineSum, Section, SignOff
-from payouts.reconcile.gaps import calendar_of, days_from
+from payouts.reconcile.coverage import calendar_of, days_from
 
 
 def previous_month(first: date) -> date:

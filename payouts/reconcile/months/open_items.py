@@ -10,7 +10,7 @@ from django.urls import reverse
 
 from payouts.models import Discrepancy, DiscrepancyOutcome, Payout
 from payouts.policy.states import State
-from payouts.reconcile.counted import counted_discrepancies
+from payouts.reconcile.discrepancies.queries import counted_discrepancies
 from payouts.reconcile.months.figures import OpenItem, OpenItems, OpenKind, Total
 from payouts.reconcile.months.month import Month
 from payouts.store import db

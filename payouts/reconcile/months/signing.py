@@ -15,7 +15,7 @@ from payouts.models import SignOff
 from payouts.models.statements import BUSY
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile import coverage, locks, uploads
-from payouts.reconcile.gaps import Gap, calendar_of, gaps_in
+from payouts.reconcile.coverage import Gap, calendar_of, gaps_in
 from payouts.reconcile.months import open_items
 from payouts.reconcile.months.balance import balance_of
 from payouts.reconcile.months.figures import Figures, Total, Uncovered

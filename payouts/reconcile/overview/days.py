@@ -14,8 +14,8 @@ from partners.models import Partner
 from payouts.models import LineSum, Section
 from payouts.policy.states import PAYMENTS, LineStatus
 from payouts.reconcile import coverage
-from payouts.reconcile.counted import counted_discrepancies
-from payouts.reconcile.gaps import Gap, currencies_sent, gaps_in
+from payouts.reconcile.coverage import Gap, currencies_sent, gaps_in
+from payouts.reconcile.discrepancies.queries import counted_discrepancies
 from payouts.sla.reading import Reader
 
 _SHOWN = (LineStatus.MATCHED, LineStatus.WAITING, LineStatus.NEW)

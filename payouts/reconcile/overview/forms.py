@@ -6,7 +6,7 @@ from django.http import QueryDict
 from partners.models import Partner
 from payouts.base import periods
 from payouts.base.calendar import DAY
-from payouts.reconcile.gaps import days_from
+from payouts.reconcile.coverage import days_from
 from payouts.sla.forms import PeriodQuestion, offering_field, period_field
 from payouts.sla.reading import Reader
 

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from django.urls import reverse
 
-from payouts.reconcile.gaps import Gap
+from payouts.reconcile.coverage import Gap
 from payouts.reconcile.overview import charts
 from payouts.reconcile.overview.days import Account, Day
 from payouts.ui.panels import Cell, Panel, amount, count, text

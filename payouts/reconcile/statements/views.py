@@ -9,7 +9,7 @@ from partners.models import Partner
 from payouts.audit.log import record
 from payouts.models import Discrepancy, Line, Statement, StatementState
 from payouts.policy.states import LineStatus
-from payouts.reconcile import effects, results, uploads
+from payouts.reconcile import effects, uploads
 from payouts.reconcile.mappings.saving import can_be_mapped
 from payouts.reconcile.statements.forms import UploadForm
 from payouts.store import files
@@ -71,12 +71,12 @@ def show(request: HttpRequest, statement_id: int) -> HttpResponse:
     }
     if not statement.counts or statement.is_busy:
         return render(request, "reconcile/statements/statement.html", context)
-    counts, status = results.counts_by_status(statement), request.GET.get("status")
+    counts, status = effects.counts_by_status(statement), request.GET.get("status")
     lines = statement.lines.filter(Q(status=status) if status in STATUSES else Q()).prefetch_related("payout")
     page = page_of(lines, request.GET, ["number"])
     sections = statement.sections.order_by("pk")
     context |= {
-        "result": results.public(statement),
+        "result": effects.public(statement),
         "statuses": [(each, words, counts[each]) for each, words in STATUSES.items() if counts[each]],
         "words": STATUSES,
         "sections": sections[:MAX_SECTIONS_SHOWN],

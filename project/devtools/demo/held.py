@@ -5,7 +5,7 @@ from random import Random
 
 from django.contrib.auth.models import User
 
-from payouts.batches import jobs, steps
+from payouts.batches import actions, jobs
 from payouts.intake.orders import order_payouts
 from payouts.models import Ceiling
 from payouts.tables.writing import csv_pieces
@@ -29,7 +29,7 @@ def hold_some_payouts() -> None:
     rows[4]["account"] = "2.6076E+11"
     rows[8] = rows[7] | {"reference": rows[8]["reference"]}  # the same person twice
     data = "".join(csv_pieces(HEADINGS, ([row[name] for name in HEADINGS] for row in rows))).encode()
-    batch = steps.receive("field-staff-wages.csv", data, user=operator)
+    batch = actions.receive("field-staff-wages.csv", data, user=operator)
     jobs.read(batch)
-    steps.submit(batch, operator)
+    actions.submit(batch, operator)
     jobs.start_advancing(batch)

@@ -3,7 +3,7 @@
 import pytest
 
 from payouts import models, store
-from payouts.batches import advancing, jobs
+from payouts.batches import jobs
 from payouts.policy.facts import Stop
 from payouts.policy.states import State
 from payouts.recovery.jobs import process_recovery
@@ -84,7 +84,7 @@ def test_a_row_is_not_called_unpaid_while_its_payout_is_in_doubt_or_under_way(de
 def test_the_good_rows_are_paid_with_the_copy_whenever_the_file_is_withdrawn(
     desk, operator, approver, monkeypatch, order
 ):
-    monkeypatch.setattr(advancing, "ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(jobs, "ROWS_AT_ONCE", 2)
     desk.partner()
     first, copy = held_file(operator, *FIRST), ""
     for step in order.split():
@@ -220,7 +220,7 @@ def test_a_large_copy_that_is_submitted_twice_still_takes_up_the_payouts(desk, o
     go_on(operator, held_file(operator, *FIRST), "withdraw", reason="Corrected")
     previews = [upload(operator, line(1), line(2), line(4)) for _ in range(2)]
     monkeypatch.setattr(jobs, "ADVANCED_AT_ONCE_ROWS", 0)
-    monkeypatch.setattr(advancing, "ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(jobs, "ROWS_AT_ONCE", 2)
     for copy in previews:
         operator.post(f"{copy}submit/")
     finish_batches()

@@ -11,7 +11,7 @@ import pytest
 from django.db import OperationalError
 
 from payouts import models, store
-from payouts.batches import advancing, jobs, sums
+from payouts.batches import jobs, sums
 from payouts.policy.facts import Move
 from payouts.tables.opening import sheets_of
 from tests.support.batches import as_csv, finish_batches, go_on, held_file, ids, line, results, upload
@@ -31,7 +31,7 @@ def approver(signed_in):
 @pytest.fixture
 def as_if_large(monkeypatch):
     """Everything is left to the jobs, two rows at a time."""
-    monkeypatch.setattr(advancing, "ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(jobs, "ROWS_AT_ONCE", 2)
     monkeypatch.setattr(jobs, "READ_AT_ONCE_BYTES", 0)
     monkeypatch.setattr(jobs, "ADVANCED_AT_ONCE_ROWS", 0)
     monkeypatch.setattr(sums, "COUNTED_ON_SIGHT", 0)
@@ -156,7 +156,7 @@ def test_a_lone_operator_sends_a_file_unless_approval_is_switched_on_meanwhile(d
 
 def test_work_that_is_cut_short_goes_on_and_two_workers_do_it_once(desk, operator, approver, as_if_large, monkeypatch):
     desk.partner()
-    batch, move_on = upload(operator, *map(line, range(1, 8))), advancing._move_on
+    batch, move_on = upload(operator, *map(line, range(1, 8))), jobs._move_on
 
     def die_in_the_second_step(batch):
         if batch.done:
@@ -166,7 +166,7 @@ def test_work_that_is_cut_short_goes_on_and_two_workers_do_it_once(desk, operato
     for person, step, state, written in (operator, "submit", "held", 2), (approver, "approve", "queued", 4):
         person.post(f"{batch}{step}/")
         with monkeypatch.context() as patch:
-            patch.setattr(advancing, "_move_on", die_in_the_second_step)
+            patch.setattr(jobs, "_move_on", die_in_the_second_step)
             with pytest.raises(OperationalError):
                 finish_batches()
         assert desk.count(state) == written

@@ -5,7 +5,7 @@ import pytest
 from payouts import models, store
 from payouts.base import clock
 from payouts.reconcile import jobs
-from payouts.reconcile.matching import books
+from payouts.reconcile.matching import transfers as matching_transfers
 from tests.support.desk import NO_ACCOUNT, TIMEOUT
 from tests.support.statements import (
     MONEY_IN,
@@ -26,7 +26,7 @@ from tests.support.statements import (
 
 @pytest.mark.parametrize("scan_from", [1, 5000])
 def test_each_kind_of_discrepancy_is_found_in_one_statement(desk, monkeypatch, scan_from):
-    monkeypatch.setattr(books, "SCAN_FROM", scan_from)
+    monkeypatch.setattr(matching_transfers, "SCAN_FROM", scan_from)
     desk.uncheckable()
     sent(desk, numbers=range(1, 7))
     (unsure,), (dead,) = sent(desk, TIMEOUT, [7]), sent(desk, NO_ACCOUNT, [8])

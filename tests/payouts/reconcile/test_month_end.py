@@ -14,7 +14,7 @@ from payouts import models
 from payouts.base import clock
 from payouts.policy.states import LineStatus
 from payouts.reconcile import lines, locks
-from payouts.reconcile.gaps import days_from
+from payouts.reconcile.coverage import days_from
 from payouts.reconcile.months.jobs import freeze_exports
 from payouts.ui import paging
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, in_thread

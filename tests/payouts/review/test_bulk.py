@@ -6,14 +6,15 @@ from django.db import IntegrityError, OperationalError
 
 from payouts import models, store
 from payouts.review import bulk as bulk_actions
-from payouts.review import bulk_jobs
+from payouts.review import bulk as review_bulk
+from payouts.review.bulk import advance_bulk_actions
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, in_thread, observation
 from tests.support.person import GROUNDS, finish_bulk_actions
 
 
 @pytest.fixture
 def pair(desk, signed_in, monkeypatch):
-    monkeypatch.setattr(bulk_jobs, "ROWS_AT_ONCE", 3)
+    monkeypatch.setattr(review_bulk, "ROWS_AT_ONCE", 3)
     desk.uncheckable()
     return signed_in("operator"), signed_in("approver")
 
@@ -81,8 +82,8 @@ def test_jobs_that_crash_or_run_at_once_do_each_row_once(desk, pair, monkeypatch
         raise OperationalError
 
     with monkeypatch.context() as patch, pytest.raises(OperationalError):  # noqa: PT012
-        patch.setattr(bulk_jobs, "_store", crash)
-        bulk_jobs.advance_bulk_actions()
+        patch.setattr(review_bulk, "_store", crash)
+        advance_bulk_actions()
     assert desk.count("failed") == 0
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(in_thread(lambda _: finish_bulk_actions()), range(3)))
@@ -123,5 +124,5 @@ def test_a_preview_that_nobody_confirms_goes_after_a_day(desk, pair, skip_ahead)
     forgotten, proposed = (operator.preview("/dead-letters/bulk/", action="retry") for _ in range(2))
     operator.go_on(proposed, "confirm")
     skip_ahead(days=2)
-    bulk_jobs.advance_bulk_actions()
+    advance_bulk_actions()
     assert [operator.get(each).status_code for each in (forgotten, proposed)] == [404, 200]

@@ -1,5 +1,6 @@
 from typing import Any
 
+from django import forms
 from django.contrib import messages
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db import transaction
@@ -9,20 +10,22 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
+from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base.totals import total, totals_by
 from payouts.models import Attachment, BulkAction, RowStatus
 from payouts.models.bulk import AWAITING_APPROVAL
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
-from payouts.review import bulk
-from payouts.review.action_input import ActionInput
+from payouts.review import attachments, bulk
 from payouts.review.actions import ACTIONS, Action
-from payouts.review.bulk_jobs import NEXT_STATE
+from payouts.review.answers import read_answers
+from payouts.review.bulk import NEXT_STATE
 from payouts.review.filters import Selection
-from payouts.review.forms import ActionForm, OptionalReasonForm, PartnerForm, ReasonForm
+from payouts.review.forms import ActionForm, ActionInput, OptionalReasonForm, PartnerForm, ReasonForm
 from payouts.review.queues import Queue
 from payouts.store.registry import partner_names
+from payouts.tables.opening import TableError
 from payouts.tables.writing import csv_response
 from payouts.ui.access import may, needs, reporting, user_of
 from payouts.ui.forms import given_reason
@@ -166,3 +169,28 @@ def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpRe
         "is_waiting": shown.state in AWAITING_APPROVAL or any(row["result"] == DecisionState.APPROVED for row in sums),
     }
     return render(request, "review/bulk.html", context)
+
+
+class AnswersUploadForm(forms.Form):
+    partner = forms.ModelChoiceField(Partner.objects.all(), label="Who answered", empty_label="Choose the partner")
+    file = forms.FileField(label="Their answers", help_text="CSV, XLSX or XLS.", validators=[attachments.refuse_large])
+
+
+@needs("operate")
+def upload_answers(request: HttpRequest) -> HttpResponse:
+    form = AnswersUploadForm(request.POST or None, request.FILES or None, initial=request.GET.dict())
+    if form.is_valid():
+        partner, file = form.cleaned_data["partner"], form.cleaned_data["file"]
+        try:
+            rows, headings, remarks = read_answers(file.read(), partner.slug)
+        except TableError as error:
+            form.add_error("file", str(error))
+        else:
+            columns = ", ".join(f"“{heading}”" for heading in headings)
+            words = f"the answers of {partner} in {file.name}, read from {columns}"
+            given = ActionInput(attachment=str(attachments.keep(file).id))
+            preview = bulk.start(action=bulk.ANSWERS, given=given, selection=words, rows=rows, user=user_of(request))
+            for remark in remarks:
+                messages.warning(request, remark)
+            return redirect(preview)
+    return render(request, "review/answers.html", {"form": form})

@@ -68,7 +68,7 @@ _UNPROVEN = """
 _TRANSFERS = pl.Schema({name: OURS[name] for name in TRANSFER})
 
 
-class Books(NamedTuple):
+class TransferFinder(NamedTuple):
     """One partner's transfers or, with `elsewhere`, everyone else's. Most that are asked for began in the period."""
 
     partner: str

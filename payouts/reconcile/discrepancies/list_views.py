@@ -8,7 +8,7 @@ from payouts.reconcile.discrepancies.bulk import offered
 from payouts.reconcile.discrepancies.comparison import sides_of
 from payouts.reconcile.discrepancies.export import HEADINGS, rows_of
 from payouts.reconcile.discrepancies.filters import Selection
-from payouts.reconcile.discrepancies.waiting import URGENT_FIRST, for_rows, ranked, sums
+from payouts.reconcile.discrepancies.queries import URGENT_FIRST, for_rows, ranked, sums
 from payouts.tables.writing import csv_response
 from payouts.ui.access import needs, user_of
 from payouts.ui.paging import page_of

@@ -15,9 +15,9 @@ from payouts.models import Approval, ApprovalKind, Discrepancy, DiscrepancyOutco
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import LineKind
-from payouts.reconcile import history, manual_match
+from payouts.reconcile import manual_match
 from payouts.reconcile.discrepancies.comparison import sides_of
-from payouts.reconcile.discrepancies.waiting import CHANGES_NO_LINE, OPEN, PROPOSED, Discrepancies, visible
+from payouts.reconcile.discrepancies.queries import CHANGES_NO_LINE, OPEN, PROPOSED, Discrepancies, visible
 from payouts.reconcile.locks import partner_locked
 
 AS_SUGGESTED = "It was suggested for this line."
@@ -55,7 +55,7 @@ def approve_all(discrepancies: Discrepancies, *, user: User) -> int:
 
 @transaction.atomic
 def add_note(discrepancy: Discrepancy, text: str, *, user: User) -> None:
-    history.record([(discrepancy, text)], "note", user.username)
+    manual_match.record_history([(discrepancy, text)], "note", user.username)
 
 
 @transaction.atomic
@@ -140,7 +140,9 @@ def _give_outcome(
     columns = {"outcome": outcome, "outcome_amount": amount, "reason": reason, "decided_by": user.username}
     _update(closed, closed_at=clock.now(), **columns)
     why = "No money is at stake." if is_of_two else "Two-person approval is switched off."
-    history.record([(each, f"{_in_words(each)}. {reason}\n{why}") for each in closed], outcome, user.username)
+    manual_match.record_history(
+        [(each, f"{_in_words(each)}. {reason}\n{why}") for each in closed], outcome, user.username
+    )
     return not waiting
 
 
@@ -152,7 +154,9 @@ def _propose(
         each.approval = approval
     Discrepancy.objects.bulk_update(found, ["approval", "recorded_as", "match_payout", "match_transfer_number"])
     _update(found, outcome=outcome, outcome_amount=amount, reason=reason, decided_by=user.username)
-    history.record([(each, f"{_in_words(each)}. {reason}") for each in found], "outcome_proposed", user.username)
+    manual_match.record_history(
+        [(each, f"{_in_words(each)}. {reason}") for each in found], "outcome_proposed", user.username
+    )
 
 
 def _approve(found: Sequence[Discrepancy], approver: two_people.Approver) -> None:
@@ -161,7 +165,7 @@ def _approve(found: Sequence[Discrepancy], approver: two_people.Approver) -> Non
     approver.approve(*approvals)
     _update(found, approved_by=approver.user.username, closed_at=clock.now())
     steps = [(each, f"{_in_words(each)}, as {each.decided_by} proposed.") for each in found]
-    history.record(steps, "outcome_approved", approver.user.username)
+    manual_match.record_history(steps, "outcome_approved", approver.user.username)
 
 
 def _match(it: Discrepancy) -> None:
@@ -216,5 +220,5 @@ def _proposal(discrepancy_id: int, seen: str) -> Discrepancy:
 def _change(discrepancies: Discrepancies, user: User, action: str, text: str, /, **columns: object) -> int:
     locked = list(discrepancies.select_for_update(no_key=True).order_by("id").only("payout"))
     Discrepancy.objects.filter(id__in=[each.id for each in locked]).update(**columns)
-    history.record([(each, text) for each in locked], action, user.username)
+    manual_match.record_history([(each, text) for each in locked], action, user.username)
     return len(locked)

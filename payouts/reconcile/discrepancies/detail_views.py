@@ -1,21 +1,24 @@
 """One discrepancy's page, and the steps taken from it."""
 
+import re
 from typing import Any
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from payouts.approvals.uses import USES
-from payouts.models import ApprovalKind, Discrepancy
+from payouts.models import ApprovalKind, Discrepancy, DiscrepancyOutcome, Line
+from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
-from payouts.reconcile.discrepancies import lines, work
+from payouts.policy.states import DiscrepancyKind, LineStatus, State
+from payouts.reconcile.discrepancies import actions, queries
 from payouts.reconcile.discrepancies.comparison import sides_of, suggested
 from payouts.reconcile.discrepancies.filters import ids_in
 from payouts.reconcile.discrepancies.forms import NoteForm, OutcomeForm, OwnerForm, RecordForm
-from payouts.reconcile.discrepancies.waiting import visible
-from payouts.reconcile.discrepancies.wording import sentence
+from payouts.reconcile.discrepancies.queries import visible
 from payouts.ui.access import may, needs, reporting, user_of
 from payouts.ui.forms import given_reason
 
@@ -31,7 +34,7 @@ def discrepancy(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
 @needs("reconcile")
 @require_POST
 def claim(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
-    if not work.claim(visible().filter(id=discrepancy_id), user=user_of(request)):
+    if not actions.claim(visible().filter(id=discrepancy_id), user=user_of(request)):
         shown = _get(discrepancy_id)
         messages.error(request, "This discrepancy is closed." if shown.closed_at else f"{shown.owner} has it.")
     return redirect("discrepancy", discrepancy_id)
@@ -42,7 +45,7 @@ def claim(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
 def assign(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
     if not (form := OwnerForm(request.POST)).is_valid():
         messages.error(request, "Nothing was done. That person may not work on discrepancies.")
-    elif not work.assign(visible().filter(id=discrepancy_id), form.cleaned_data["owner"], user=user_of(request)):
+    elif not actions.assign(visible().filter(id=discrepancy_id), form.cleaned_data["owner"], user=user_of(request)):
         messages.error(request, "This discrepancy is closed.")
     return redirect("discrepancy", discrepancy_id)
 
@@ -52,7 +55,7 @@ def assign(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
 def note(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
     if not (form := NoteForm(request.POST)).is_valid():
         return _page(request, discrepancy_id, note_form=form)
-    work.add_note(_get(discrepancy_id), form.cleaned_data["text"], user=user_of(request))
+    actions.add_note(_get(discrepancy_id), form.cleaned_data["text"], user=user_of(request))
     return redirect("discrepancy", discrepancy_id)
 
 
@@ -63,7 +66,7 @@ def decide(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
     if not form.is_valid():
         return _page(request, discrepancy_id, form=form)
     try:
-        is_closed = work.decide(discrepancy_id, **form.cleaned_data, seen=_seen(request), user=user_of(request))
+        is_closed = actions.decide(discrepancy_id, **form.cleaned_data, seen=_seen(request), user=user_of(request))
     except NotAllowedError as error:
         messages.error(request, str(error))
         return _page(request, discrepancy_id, form=form)  # with what was typed, under what there now is to see
@@ -75,7 +78,7 @@ def decide(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
 @require_POST
 def approve(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
     with reporting(request, "Approved, and closed."):
-        work.approve(discrepancy_id, seen=_seen(request), user=user_of(request))
+        actions.approve(discrepancy_id, seen=_seen(request), user=user_of(request))
     return redirect("discrepancy", discrepancy_id)
 
 
@@ -83,7 +86,7 @@ def approve(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
 @require_POST
 def reject(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
     with reporting(request, "The outcome is dropped, and the discrepancy stays open."):
-        work.reject(discrepancy_id, given_reason(request.POST), seen=_seen(request), user=user_of(request))
+        actions.reject(discrepancy_id, given_reason(request.POST), seen=_seen(request), user=user_of(request))
     return redirect("discrepancy", discrepancy_id)
 
 
@@ -91,9 +94,9 @@ def reject(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
 @require_POST
 def accept(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
     with reporting(request):
-        shown = work.undecided(discrepancy_id, _seen(request))
+        shown = actions.undecided(discrepancy_id, _seen(request))
         chosen = shown.suggestions.filter(id__in=ids_in(request.POST.getlist("suggestion")))
-        messages.success(request, PROPOSED if work.accept(chosen, user=user_of(request)).proposed else "Matched.")
+        messages.success(request, PROPOSED if actions.accept(chosen, user=user_of(request)).proposed else "Matched.")
     return redirect("discrepancy", discrepancy_id)
 
 
@@ -101,12 +104,12 @@ def accept(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
 @require_POST
 def record(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
     with reporting(request):
-        shown = work.undecided(discrepancy_id, _seen(request))
+        shown = actions.undecided(discrepancy_id, _seen(request))
         if (line := sides_of([shown])[0].unknown_line) is None:
             raise NotAllowedError("Only an unknown line can be recorded as something else.")
         if not (form := RecordForm(request.POST, line=line)).is_valid():
             raise NotAllowedError("Nothing was done. Choose what it is, and say how you know.")
-        is_closed = work.record_as(shown.id, **form.cleaned_data, seen=_seen(request), user=user_of(request))
+        is_closed = actions.record_as(shown.id, **form.cleaned_data, seen=_seen(request), user=user_of(request))
         messages.success(request, "Recorded." if is_closed else PROPOSED)
     return redirect("discrepancy", discrepancy_id)
 
@@ -130,7 +133,7 @@ def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpRespon
         "seen": sides.version_token,
         "sentence": sentence(shown, sides.unknown_line, has_suggestions=bool(suggestions)),
         "suggestions": suggestions,
-        "covering": lines.statements_covering(shown).order_by("id") if sides.is_missing else [],
+        "covering": queries.statements_covering(shown).order_by("id") if sides.is_missing else [],
         "others": shown.payout.discrepancies.exclude(id=shown.id).order_by("id")[:10] if shown.payout else [],
         "notes": shown.notes.order_by("id"),
         "may_decide": is_undecided and may(request, "reconcile"),
@@ -140,3 +143,53 @@ def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpRespon
         "owner_form": OwnerForm(initial={"owner": shown.owner}),
     }
     return render(request, "reconcile/discrepancies/discrepancy.html", context | typed)
+
+
+_TO_DO = {
+    DiscrepancyKind.PAID_TWICE: "ask {partner} to reverse one payment, then record what was recovered or written off",
+    DiscrepancyKind.PAID_BUT_NOT_RECORDED: "make sure that nobody pays it again, and undo any refund to the sender",
+    DiscrepancyKind.MISSING_AT_PARTNER: "ask {partner} for proof of payment, unless a later statement clears it",
+    DiscrepancyKind.UNKNOWN_LINE: "ask {partner} what it is, then record it as that or give an outcome",
+    DiscrepancyKind.AMOUNT_MISMATCH: "ask {partner} what the recipient got, and settle the difference",
+    DiscrepancyKind.CURRENCY_MISMATCH: "ask {partner} what the recipient got, and at what rate",
+    DiscrepancyKind.ACCOUNT_MISMATCH: "ask {partner} who was paid, and to reverse it if that is not the recipient",
+    DiscrepancyKind.RETURNED: "see that the sender is refunded and the float credited, then explain it",
+}
+
+
+def sentence(discrepancy: Discrepancy, unknown_line: Line | None, *, has_suggestions: bool) -> str:
+    if discrepancy.closed_at and unknown_line and (became := _what_became_of(unknown_line)):
+        return format_html("This line was {}, so there is nothing to do.", became)
+    gist = re.split(r"\. |\.$| \(", discrepancy.detail)[0]  # the rest says where, which the two sides show
+    return f"{gist}; {_next_step(discrepancy, has_suggestions)}."
+
+
+def _what_became_of(line: Line) -> str:
+    if line.payout:
+        return format_html(
+            'matched to <a href="{}">payout {}</a>', line.payout.get_absolute_url(), line.payout.reference
+        )
+    if line.status == LineStatus.RECORDED:
+        return f"recorded as “{label(line.kind).lower()}”"
+    return "replaced by another statement's" if line.status == LineStatus.ITEMISED else ""
+
+
+def _next_step(discrepancy: Discrepancy, has_suggestions: bool) -> str:
+    outcome = discrepancy.outcome.replace("_", " ")
+    if discrepancy.outcome == DiscrepancyOutcome.CLEARED:
+        return "that no longer holds, so there is nothing to do"
+    if discrepancy.closed_at:
+        return f"it is closed as {outcome}, so there is nothing to do"
+    if discrepancy.match_payout:
+        return f"matching it to payout {discrepancy.match_payout.reference} waits for a second person's approval"
+    if discrepancy.outcome:
+        return f"closing it as {outcome} waits for a second person's approval"
+    if has_suggestions:
+        return "accept the payout that it is, if one of those suggested fits"
+    state, is_first = discrepancy.payout and discrepancy.payout.state, discrepancy.occurrence == 0
+    if discrepancy.kind == DiscrepancyKind.RETURNED and is_first and state in (State.PAID, State.PENDING):
+        return f"ask {discrepancy.partner} whether it came back, and if so mark the payout not paid on its own page"
+    is_unconfirmed = discrepancy.kind == DiscrepancyKind.PAID_BUT_NOT_RECORDED and state not in (None, State.PAID)
+    if state == State.UNSURE or is_unconfirmed:
+        return f"ask {discrepancy.partner} what was paid, and mark the payout paid or not paid on its own page"
+    return _TO_DO[DiscrepancyKind(discrepancy.kind)].format(partner=discrepancy.partner)

@@ -8,8 +8,8 @@ import polars as pl
 
 from payouts.policy.states import PAYMENTS, Outcome
 from payouts.reconcile.matching import accounts
-from payouts.reconcile.matching.books import TRANSFER, Books, with_lines
-from payouts.reconcile.matching.stored import LINE, STORED
+from payouts.reconcile.matching.frames import LINE, STORED
+from payouts.reconcile.matching.transfers import TRANSFER, TransferFinder, with_lines
 
 MAX_FOR_A_LINE = 5
 LINES_AT_ONCE = 20_000
@@ -41,7 +41,7 @@ def suggestions(lines: pl.DataFrame, partner: str, zone: ZoneInfo, lag: timedelt
     if lines.is_empty():
         return pl.DataFrame(schema=SUGGESTED)
 
-    books = Books(partner, *lines.select(pl.col("since").min(), pl.col("until").max()).row(0))
+    books = TransferFinder(partner, *lines.select(pl.col("since").min(), pl.col("until").max()).row(0))
     transfers = books.of_amounts(lines["our_amount"].unique().to_list())
     seen = with_lines(partner, transfers["payout_id"]).unique().with_columns(seen=True)
     transfers = transfers.join(seen, on=TRANSFER, how="left").cast({"our_currency": pl.String})

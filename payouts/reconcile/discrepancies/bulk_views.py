@@ -9,7 +9,7 @@ from payouts.models import Discrepancy
 from payouts.reconcile.discrepancies import bulk
 from payouts.reconcile.discrepancies.comparison import sides_of
 from payouts.reconcile.discrepancies.filters import Selection, ids_in
-from payouts.reconcile.discrepancies.waiting import for_rows, sums
+from payouts.reconcile.discrepancies.queries import for_rows, sums
 from payouts.ui.access import needs, reporting, user_of
 from payouts.ui.paging import PAGE_SIZE
 

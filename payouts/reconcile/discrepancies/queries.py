@@ -1,0 +1,106 @@
+"""Which discrepancies are in the queue, and which wait for a second person."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import date, datetime, time, timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Case, Count, F, Min, Q, QuerySet, Sum, When, Window
+from django.db.models.functions import RowNumber
+
+from payouts.models import Discrepancy, DiscrepancyOutcome, Line, Section, Statement, StatementState
+from payouts.policy.states import DiscrepancyKind
+
+Discrepancies = QuerySet[Discrepancy]
+
+OPEN = Q(closed_at=None)
+PROPOSED = OPEN & Q(outcome__gt="")
+CHANGES_NO_LINE = Q(recorded_as="", match_payout=None)
+URGENT_FIRST = ["can_wait", "id"]
+
+
+def visible() -> Discrepancies:
+    """Not those of a statement that is on its way in or out. A withdrawn one's are closed, and stay on record."""
+    return Discrepancy.objects.exclude(statement__in=_unsettled())
+
+
+def open_ones() -> Discrepancies:
+    return visible().filter(OPEN)
+
+
+def open_count() -> int:
+    """Every page shows it. Counted in two parts, it reads indexes, and not every row."""
+    stored = Discrepancy.objects.filter(OPEN)
+    hidden = stored.filter(statement__in=list(_unsettled()))
+    return max(stored.count() - hidden.exclude(outcome=DiscrepancyOutcome.CLEARED).count(), 0)
+
+
+def proposed() -> Discrepancies:
+    return visible().filter(PROPOSED)
+
+
+def for_rows() -> Discrepancies:
+    shown = Discrepancy.objects.select_related("payout", "partner", "owner")
+    return shown.annotate(suggested=Count("suggestions"), first_suggested=Min("suggestions__payout__reference"))
+
+
+def sums(discrepancies: Discrepancies) -> list[dict[str, Any]]:
+    """A row for each kind and currency, as `review.queues.totals_by` takes them."""
+    rows = discrepancies.order_by().values("kind", "currency").annotate(count=Count("*"), value=Sum("amount"))
+    return [dict(row) for row in rows]
+
+
+def ranked(discrepancies: Discrepancies) -> Discrepancies:
+    """So that they can be put in the order `URGENT_FIRST`."""
+    return discrepancies.annotate(can_wait=Case(When(kind=DiscrepancyKind.PAID_TWICE, then=0), default=1))
+
+
+def _unsettled() -> QuerySet[Statement, int]:
+    return Statement.objects.filter(counts=False).exclude(state=StatementState.WITHDRAWN).values_list("id", flat=True)
+
+
+def counted_discrepancies() -> QuerySet[Discrepancy]:
+    """Without those about the lines of a statement that is not yet imported, or was withdrawn."""
+    return Discrepancy.objects.filter(Q(statement=None) | Q(statement__in=Statement.objects.filter(counts=True)))
+
+
+MAX_LINES = 100  # shown of one payout. More would mean that a column was taken for our reference by mistake.
+IN_ORDER = ("day", "at", "statement_id", "number")
+
+
+def counted_lines() -> QuerySet[Line]:
+    return Line.objects.filter(statement__counts=True)
+
+
+def lines_of_payouts(ids: Iterable[UUID]) -> QuerySet[Line]:
+    """Up to `MAX_LINES` for each."""
+    place = Window(RowNumber(), partition_by=F("payout"), order_by=IN_ORDER)
+    return counted_lines().filter(payout__in=ids).alias(place=place).filter(place__lte=MAX_LINES).order_by(*IN_ORDER)
+
+
+def lines_at(places: Iterable[tuple[int | None, int | None]]) -> QuerySet[Line]:
+    """Each place is a statement's id and a line's number."""
+    numbers = defaultdict(list)
+    for statement, number in places:
+        if statement:
+            numbers[statement].append(number)
+    wanted = [Q(statement=statement, number__in=each) for statement, each in numbers.items()]
+    return counted_lines().filter(Q(*wanted, _connector=Q.OR)) if wanted else Line.objects.none()
+
+
+def days_covered(statement: Statement) -> set[tuple[str, tuple[date, date]]]:
+    """Each currency, with a first and a last day."""
+    zone, tick = statement.partner.statement_zone, timedelta(microseconds=1)
+    return {
+        (currency, (since.astimezone(zone).date(), (until - tick).astimezone(zone).date()))
+        for currency, since, until in statement.sections.values_list("currency", "since", "until")
+        if since and until
+    }
+
+
+def statements_covering(missing: Discrepancy) -> QuerySet[Statement]:
+    """Those that should have had a line for it."""
+    start = datetime.combine(missing.day, time(), missing.partner.statement_zone)
+    sections = Section.objects.filter(currency=missing.currency, since__lt=start + timedelta(days=1), until__gt=start)
+    return Statement.objects.filter(partner=missing.partner, counts=True, id__in=sections.values("statement"))
