@@ -21,7 +21,7 @@ from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile import effects, uploads
 from payouts.reconcile.discrepancies.filters import STATUSES, Selection
-from payouts.reconcile.statements.forms import UploadForm
+from payouts.reconcile.statements.forms import StatementForm
 
 router = Router()
 
@@ -75,7 +75,7 @@ def create_statement(request: HttpRequest) -> HttpResponse:
     """Takes a statement, to be imported in the background. Repeating the request is safe."""
     if request.content_type != "multipart/form-data":
         return problem_response(invalid("file", "Send it as multipart/form-data, with the partner."))
-    form = UploadForm(request.POST, request.FILES)
+    form = StatementForm(request.POST, request.FILES)
     if not form.is_valid():
         return _refuse(form.errors)
     statement, is_new = form.receive(actor_of(request))

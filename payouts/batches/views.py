@@ -10,6 +10,7 @@ from payouts.audit import log as audit
 from payouts.base.totals import total, totals_by
 from payouts.batches import actions, copies, jobs, results, sums
 from payouts.batches.columns import required_details, template_headings
+from payouts.batches.forms import PayoutFileForm
 from payouts.models import Batch, BatchRowStatus, BatchState
 from payouts.models.batches import MAX_ROWS
 from payouts.policy.states import NOT_OVER, State
@@ -47,7 +48,7 @@ def batches(request: HttpRequest) -> HttpResponse:
 
 @needs("operate")
 def upload(request: HttpRequest) -> HttpResponse:
-    form = UploadForm(request.POST, request.FILES) if request.method == "POST" else UploadForm()
+    form = PayoutFileForm(request.POST, request.FILES) if request.method == "POST" else PayoutFileForm()
     if form.is_valid():
         file, mark = form.cleaned_data["file"], form.cleaned_data["decimal_mark"]
         batch = actions.receive(file.name, file.read(), decimal_mark=mark, user=user_of(request))

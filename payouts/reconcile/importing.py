@@ -17,7 +17,7 @@ from payouts.reconcile import lines, storing
 from payouts.reconcile.apply_lines import Listener, TransferKey, hear, hear_new, hear_waiting
 from payouts.reconcile.coverage import Span, lag_of, span_of_days
 from payouts.reconcile.effects import Effects
-from payouts.reconcile.formats.contents import Contents, NeedsMappingError, StatementError
+from payouts.reconcile.formats.contents import NeedsMappingError, StatementContents, StatementError
 from payouts.reconcile.formats.reading import read_statement
 from payouts.reconcile.formats.table.spots import Spot
 from payouts.reconcile.lines import delete_all
@@ -127,7 +127,7 @@ def follow_up(statement: Statement, progress: Progress, listener: Listener) -> N
     look_for_missing(partner, Span(min(times), max(times)) if times else None)
 
 
-def read(statement: Statement, data: bytes | None = None) -> Contents:
+def read(statement: Statement, data: bytes | None = None) -> StatementContents:
     saved = Mapping.objects.filter(partner=statement.partner).order_by("-saved_at").values_list("settings", flat=True)
     is_settled = statement.counts or "foreseen" in statement.summary  # so it is imported as it was previewed
     mappings = [statement.mapping] if statement.mapping else [] if is_settled else list(saved)
@@ -140,7 +140,7 @@ def read(statement: Statement, data: bytes | None = None) -> Contents:
         return read_statement(data, zone, mappings, may_ask=False)  # a version that asked less imported it
 
 
-def _the_wrong_way_round(contents: Contents, lines: pl.DataFrame) -> str:
+def _the_wrong_way_round(contents: StatementContents, lines: pl.DataFrame) -> str:
     """A partner's report may call a payment a credit, or give it the other sign. Our books show when one does."""
     if not contents.may_be_reversed:
         return ""
@@ -155,7 +155,7 @@ def _the_wrong_way_round(contents: Contents, lines: pl.DataFrame) -> str:
     )
 
 
-def _unproven_payments(statement: Statement, contents: Contents, lines: pl.DataFrame) -> str:
+def _unproven_payments(statement: Statement, contents: StatementContents, lines: pl.DataFrame) -> str:
     """A row that may not mean "paid" can agree with our books, but it cannot be the news that a payout was paid."""
     news = lines.lazy().filter(pl.col("kind") == LineKind.PAYMENT, pl.col("outcome").ne_missing(Outcome.PAID))
     doubts = contents.doubts.lazy().join(news, on="row", how="semi", maintain_order="left").collect()

@@ -12,7 +12,7 @@ from payouts.models import Line, LineSum, Section, Statement
 from payouts.policy.states import PAYMENTS, UNBOOKED, LineKind, LineStatus, Outcome
 from payouts.reconcile import lines as stored
 from payouts.reconcile.coverage import lag_of, span_of_days
-from payouts.reconcile.formats.contents import Contents
+from payouts.reconcile.formats.contents import StatementContents
 from payouts.reconcile.matching import classify
 from payouts.reconcile.matching.frames import copy_into
 from payouts.reconcile.matching.references import with_transfers
@@ -33,7 +33,7 @@ _IS_AT_HOME = pl.col("payout_id").is_not_null() & (
 _SUMMED_BY = ["statement_id", "day", "month", "currency", "kind", "status"]
 
 
-def matched_lines(statement: Statement, contents: Contents) -> pl.DataFrame:
+def matched_lines(statement: Statement, contents: StatementContents) -> pl.DataFrame:
     accounts = pl.Series([section.account or None for section in contents.sections], dtype=pl.String)
     lines = contents.lines.with_columns(
         statement_id=pl.lit(statement.pk, pl.Int64),
@@ -61,7 +61,7 @@ def likelier_partner(statement: Statement, lines: pl.DataFrame) -> str:
     return str(db.execute(sql, [theirs[name].to_list() for name in TRANSFER])[0][0])
 
 
-def sections_of(statement: Statement, contents: Contents) -> list[Section]:
+def sections_of(statement: Statement, contents: StatementContents) -> list[Section]:
     month, net = pl.col("day").dt.truncate("1mo"), (pl.col("amount") - pl.col("fee")).sum()
     booked = contents.lines.lazy().filter(~pl.col("kind").is_in(UNBOOKED))
     moved: list[dict[str, Decimal]] = [{} for _ in contents.sections]

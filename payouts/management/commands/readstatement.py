@@ -9,7 +9,7 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.codes import EXPONENTS, in_decimals
-from payouts.reconcile.formats.contents import Contents, NeedsMappingError, StatementError
+from payouts.reconcile.formats.contents import NeedsMappingError, StatementContents, StatementError
 from payouts.reconcile.formats.reading import read_statement
 from payouts.reconcile.limits import MAX_FILE_BYTES
 from payouts.tables.amounts import AMOUNT
@@ -47,7 +47,7 @@ class Command(BaseCommand):
         else:
             self._print_summary(contents)
 
-    def _print_json(self, contents: Contents) -> None:
+    def _print_json(self, contents: StatementContents) -> None:
         about = {
             "format": contents.format,
             "entries": contents.entries,
@@ -73,7 +73,7 @@ class Command(BaseCommand):
             self.stdout.write(("," if number else "") + _as_text(lines).write_json()[1:-1], ending="")
         self.stdout.write("]}")
 
-    def _print_summary(self, contents: Contents) -> None:
+    def _print_summary(self, contents: StatementContents) -> None:
         said = [f"{contents.format}. Booked entries: {contents.entries:,}"]
         for currency, total in contents.totals.items():
             said.append(f"{currency}: {_figure(total.debit, currency)} out, {_figure(total.credit, currency)} in")

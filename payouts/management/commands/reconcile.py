@@ -13,7 +13,7 @@ from payouts.reconcile import importing, jobs, previewing
 from payouts.reconcile.effects import done_by, public
 from payouts.reconcile.locks import partner_locked
 from payouts.reconcile.progress import Progress
-from payouts.reconcile.statements.forms import UploadForm
+from payouts.reconcile.statements.forms import StatementForm
 
 ACTOR = "payoutdesk reconcile"
 
@@ -40,7 +40,7 @@ class Command(BaseCommand):
         # Locked from the start, so that a worker does not take the import over.
         with opened, partner_locked(partner, wait_seconds=float("inf")):
             upload = UploadedFile(opened, file.name, size=file.stat().st_size)
-            form = UploadForm({"partner": partner, **options}, MultiValueDict({"file": [upload]}))
+            form = StatementForm({"partner": partner, **options}, MultiValueDict({"file": [upload]}))
             if not form.is_valid():
                 raise CommandError("\n".join(f"{name}: {' '.join(map(str, why))}" for name, why in form.errors.items()))
             if dry_run:
@@ -50,7 +50,7 @@ class Command(BaseCommand):
             jobs.advance(statement, Progress(statement, self._progress))
         self._report(statement, is_new=is_new, as_json=as_json)
 
-    def _try_out(self, form: UploadForm, *, as_json: bool) -> None:
+    def _try_out(self, form: StatementForm, *, as_json: bool) -> None:
         statement = form.unsaved()
         progress = Progress(statement, self._progress)
         try:

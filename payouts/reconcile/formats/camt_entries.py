@@ -1,18 +1,159 @@
 """Splits a camt entry into a line for each payment. The lines always add up to what the account moved."""
 
+import re
 from decimal import Decimal
 from typing import NamedTuple
 
 from payouts.policy.states import LineKind
-from payouts.reconcile.formats.bank_book import ZERO, Money, Movement, moved_by
-from payouts.reconcile.formats.bank_codes import kind_of
-from payouts.reconcile.formats.bank_text import narrative, reference_in
-from payouts.reconcile.formats.camt_details import Detail, Party
+from payouts.reconcile.formats.bank import (
+    ZERO,
+    BadEntryError,
+    BankLine,
+    Money,
+    clean_reference,
+    iso_meaning,
+    join_wrapped,
+    line_kind,
+    narrative,
+    net_amount,
+    parse_amount,
+    quoted,
+)
+from payouts.reconcile.formats.camt_xml import XmlPart
+
+TRUE, FALSE = ("true", "1"), ("false", "0")
+REMITTANCE_WIDTH = 140
+
+_SIGNS = {"DBIT": -1, "CRDT": 1}
+_CURRENCY = re.compile("[A-Z]{3}")
+_INSTRUCTED = "/AmtDtls/InstdAmt/Amt"
+_AMOUNTS = ("/Amt", "/AmtDtls/TxAmt/Amt", "/AmtDtls/CntrValAmt/Amt", _INSTRUCTED)  # the nearest to the account first
+_TEXTS = (
+    "/RmtInf/Strd/CdtrRefInf/Ref",
+    "/RmtInf/Strd/RfrdDocInf/Nb",
+    "/RmtInf/Strd/AddtlRmtInf",
+    "/RtrInf/Rsn/Cd",
+    "/RtrInf/Rsn/Prtry",
+    "/RtrInf/AddtlInf",
+    "/AddtlTxInf",
+    "/AddtlNtryInf",
+)
+
+
+class Charge(NamedTuple):
+    money: Money  # negative if it is given back
+    is_included: bool | None  # in the entry's amount
+
+
+class Party(NamedTuple):
+    account: str
+    name: str
+
+
+class Detail(NamedTuple):
+    amounts: tuple[Money, ...] = ()  # unsigned
+    instructed: Money | None = None
+    sign: int | None = None
+    charges: tuple[Charge, ...] = ()
+    meaning: LineKind | None = None
+    is_reversal: bool = False
+    end_to_end_id: str | None = None
+    own_ids: tuple[str, ...] = ()  # other places for our reference
+    batch_ids: tuple[str, ...] = ()  # which it shares with the payments that were sent with it
+    bank_reference: str | None = None
+    transaction_id: str | None = None
+    creditor: Party | None = None
+    debtor: Party | None = None
+    text: str | None = None
+
+    def amounts_in(self, currency: str) -> list[Decimal]:
+        return [each.amount for each in self.amounts if each.currency in (currency, "")]
+
+    def charged_in(self, currency: str) -> Decimal:
+        """Without what the bank says that it books apart."""
+        charges = [each.money for each in self.charges if each.is_included is not False]
+        return sum((each.amount for each in charges if each.currency in (currency, "")), ZERO)
+
+
+def read_detail(part: XmlPart) -> Detail:
+    amounts = {path: _money_at(part, path) for path in _AMOUNTS if path in part.values}
+    return Detail(
+        amounts=tuple(amounts.values()),
+        instructed=amounts.get(_INSTRUCTED),
+        sign=_SIGNS.get(part.get("/CdtDbtInd").upper()),
+        charges=tuple(charge for charges in part.parts for charge in _charges(charges)),
+        meaning=iso_meaning(
+            part.get("/BkTxCd/Domn/Fmly/Cd"),
+            part.get("/BkTxCd/Domn/Fmly/SubFmlyCd"),
+            part.get("/BkTxCd/Prtry/Cd"),
+            part.get("/BkTxCd/Prtry/Issr"),
+        ),
+        is_reversal=part.get("/RvslInd").lower() in TRUE or part.has("/RtrInf/"),
+        end_to_end_id=clean_reference(part.get("/Refs/EndToEndId")),
+        own_ids=_references(part, "/Refs/InstrId", "/Refs/UETR", "/Refs/Prtry/Ref"),
+        batch_ids=_references(part, "/Refs/PmtInfId", "/NtryDtls/Btch/PmtInfId", "/Refs/MsgId", "/NtryDtls/Btch/MsgId"),
+        bank_reference=clean_reference(part.get("/Refs/AcctSvcrRef", "/AcctSvcrRef")),
+        transaction_id=clean_reference(part.get("/Refs/TxId")),
+        creditor=_party(part, "/RltdPties/Cdtr"),
+        debtor=_party(part, "/RltdPties/Dbtr"),
+        text=narrative(
+            join_wrapped(part.all("/RmtInf/Ustrd"), full=REMITTANCE_WIDTH),
+            *(text for path in _TEXTS if path in part.values for text in part.values[path]),
+        ),
+    )
+
+
+def _money_at(part: XmlPart, path: str) -> Money:
+    """Its currency is empty if the file gives none."""
+    return Money(parse_amount(part.get(path)), parse_currency(part.get(f"{path}@")))
+
+
+def parse_currency(text: str) -> str:
+    if text and not _CURRENCY.fullmatch(text.upper()):
+        raise BadEntryError(f"{quoted(text)} is not a currency code.")
+    return text.upper()
+
+
+def signed_money(part: XmlPart) -> Money:
+    """Of an entry or a balance. `RvslInd` does not change the direction."""
+    if "/Amt" not in part.values:
+        raise BadEntryError("it has no amount (Amt).")
+    amount, currency = _money_at(part, "/Amt")
+    if (direction := part.get("/CdtDbtInd").upper()) not in _SIGNS:
+        raise BadEntryError(f"its direction (CdtDbtInd) is {quoted(direction)}, and not DBIT or CRDT.")
+    return Money(_SIGNS[direction] * amount, currency)
+
+
+def account_at(part: XmlPart, path: str) -> str:
+    return part.get(f"{path}/Id/IBAN", f"{path}/Id/Othr/Id", f"{path}/Id/BBAN", f"{path}/Id/PrtryAcct/Id")
+
+
+def _party(part: XmlPart, path: str) -> Party | None:
+    account = account_at(part, f"{path}Acct") or part.get(f"{path}Acct/Prxy/Id")
+    name = part.get(f"{path}/Nm", f"{path}/Pty/Nm")
+    return Party(account, name) if account or name else None
+
+
+def _references(part: XmlPart, *paths: str) -> tuple[str, ...]:
+    return tuple(filter(None, [clean_reference(text) for path in paths for text in part.all(path)]))
+
+
+def _charges(part: XmlPart) -> list[Charge]:
+    """Version 02 repeats `Chrgs`. Later ones have records in it, or only a total."""
+    charges = []
+    for record in [each for each in part.parts if "/Amt" in each.values] or [part]:
+        if path := next((each for each in ("/Amt", "/TtlChrgsAndTaxAmt") if each in record.values), None):
+            amount, currency = _money_at(record, path)
+            included = record.get("/ChrgInclInd").lower()
+            money = Money(-amount if record.get("/CdtDbtInd") == "CRDT" else amount, currency)
+            charges.append(Charge(money, included in TRUE if included else None))
+    return charges
+
 
 UNEXPLAINED = "The rest of the entry, which its details do not explain"
 
 
-class Entry(NamedTuple):
+class CamtEntry(NamedTuple):
     moved: Decimal  # signed
     currency: str
     our_account: str
@@ -26,43 +167,45 @@ class Entry(NamedTuple):
         return -1 if self.moved < 0 else 1
 
 
-class _Reading(NamedTuple):
+class _Convention(NamedTuple):
     trusts_directions: bool = False
     adds_charges: bool = False
 
 
-_READINGS = [_Reading(trusts, adds) for trusts in (True, False) for adds in (False, True)]
+_CONVENTIONS = [_Convention(trusts, adds) for trusts in (True, False) for adds in (False, True)]
 
 
-class Split(NamedTuple):
-    movements: list[Movement]
+class SplitEntry(NamedTuple):
+    movements: list[BankLine]
     adds_up: bool = True  # as far as the details claim to be all
 
 
-def split(entry: Entry) -> Split:
+def split_entry(entry: CamtEntry) -> SplitEntry:
     details, count = entry.details, entry.stated_count
     if len(details) <= 1 and count <= 1 and (details or count or not entry.is_batch):
-        return Split([_only_payment(entry)])
+        return SplitEntry([_only_payment(entry)])
     listed = [each for each in details if each.amounts_in(entry.currency)]
     is_summary = len(details) == 1 and abs(entry.moved) in details[0].amounts_in(entry.currency)
     if not listed or is_summary:
-        return Split([_whole(entry)], adds_up=len(details) <= 1)
+        return SplitEntry([_whole(entry)], adds_up=len(details) <= 1)
     movements = _adding_up(entry, listed)
     adds_up = True
     if movements is None:
-        movements = _payments(entry, listed, _Reading())
-        rest = entry.moved - moved_by(movements)
+        movements = _payments(entry, listed, _Convention())
+        rest = entry.moved - net_amount(movements)
         if rest * entry.sign < 0:
-            return Split([_whole(entry)], adds_up=False)
+            return SplitEntry([_whole(entry)], adds_up=False)
         adds_up = len(listed) < max(count, len(details))
         meaning = entry.own.meaning if entry.own.meaning != LineKind.BATCH else None
-        kind = kind_of(rest, meaning or (LineKind.BATCH if adds_up else None), is_reversal=entry.own.is_reversal)
-        movements.append(Movement(kind, rest, text=UNEXPLAINED))
+        kind = line_kind(rest, meaning or (LineKind.BATCH if adds_up else None), is_reversal=entry.own.is_reversal)
+        movements.append(BankLine(kind, rest, text=UNEXPLAINED))
     reference = entry.own.bank_reference
-    return Split([each._replace(entry_amount=entry.moved, entry_reference=reference) for each in movements], adds_up)
+    return SplitEntry(
+        [each._replace(entry_amount=entry.moved, entry_reference=reference) for each in movements], adds_up
+    )
 
 
-def _only_payment(entry: Entry) -> Movement:
+def _only_payment(entry: CamtEntry) -> BankLine:
     """Its amount is the entry's, whatever its details say."""
     own = entry.own
     detail = entry.details[0] if entry.details else Detail()
@@ -77,14 +220,14 @@ def _only_payment(entry: Entry) -> Movement:
     return _payment(entry, detail, entry.moved)
 
 
-def _whole(entry: Entry) -> Movement:
+def _whole(entry: CamtEntry) -> BankLine:
     """One line for several payments. It has none of their references, since it is none of them."""
     own = entry.own
     details = entry.details or [Detail()]
     is_reversal = own.is_reversal or all(each.is_reversal for each in details)
     fee = _fee_within(entry.moved, own._replace(amounts=own.amounts[1:]), entry.currency)
-    return Movement(
-        kind_of(entry.moved, own.meaning or LineKind.BATCH, is_reversal=is_reversal),
+    return BankLine(
+        line_kind(entry.moved, own.meaning or LineKind.BATCH, is_reversal=is_reversal),
         entry.moved + fee,
         fee,
         other_reference=next(iter(own.batch_ids + details[0].batch_ids), None),
@@ -94,23 +237,23 @@ def _whole(entry: Entry) -> Movement:
     )
 
 
-def _adding_up(entry: Entry, listed: list[Detail]) -> list[Movement] | None:
+def _adding_up(entry: CamtEntry, listed: list[Detail]) -> list[BankLine] | None:
     """Banks differ on whether a payment's direction can be trusted, and on whether its amount has its charges."""
     for charged in dict.fromkeys((ZERO, entry.own.charged_in(entry.currency))):
-        for reading in _READINGS:
+        for reading in _CONVENTIONS:
             if sum(_moved(entry, each, reading) for each in listed) - charged == entry.moved:
-                fee = [Movement(LineKind.FEE, -charged, text="Charges for the whole entry")] if charged else []
+                fee = [BankLine(LineKind.FEE, -charged, text="Charges for the whole entry")] if charged else []
                 return _payments(entry, listed, reading) + fee
     return None
 
 
-def _moved(entry: Entry, detail: Detail, reading: _Reading) -> Decimal:
+def _moved(entry: CamtEntry, detail: Detail, reading: _Convention) -> Decimal:
     sign = detail.sign if reading.trusts_directions and detail.sign else entry.sign
     charged = detail.charged_in(entry.currency) if reading.adds_charges else ZERO
     return sign * detail.amounts_in(entry.currency)[0] - charged
 
 
-def _payments(entry: Entry, listed: list[Detail], reading: _Reading) -> list[Movement]:
+def _payments(entry: CamtEntry, listed: list[Detail], reading: _Convention) -> list[BankLine]:
     return [_payment(entry, each, _moved(entry, each, reading)) for each in listed]
 
 
@@ -134,10 +277,10 @@ def _less_its_charge(moved: Decimal, detail: Detail, currency: str) -> Money | N
     return Money(-moved - charged, currency)
 
 
-def _payment(entry: Entry, detail: Detail, moved: Decimal) -> Movement:
+def _payment(entry: CamtEntry, detail: Detail, moved: Decimal) -> BankLine:
     meaning = detail.meaning or entry.own.meaning
     is_reversal = detail.is_reversal or entry.own.is_reversal
-    kind = kind_of(moved, None if meaning == LineKind.BATCH else meaning, is_reversal=is_reversal)
+    kind = line_kind(moved, None if meaning == LineKind.BATCH else meaning, is_reversal=is_reversal)
     fee = ZERO if kind == LineKind.FEE else _fee_within(moved, detail, entry.currency)
     party = _other_party(entry, detail, kind)
     bank_reference = detail.bank_reference or detail.transaction_id
@@ -146,7 +289,7 @@ def _payment(entry: Entry, detail: Detail, moved: Decimal) -> Movement:
     sent = next((each for each in stated if each.amount and each.currency not in (entry.currency, "")), None)
     if kind == LineKind.PAYMENT and not (sent or fee):
         sent = _less_its_charge(moved, detail, entry.currency)
-    return Movement(
+    return BankLine(
         kind,
         moved + fee,
         fee,
@@ -156,13 +299,13 @@ def _payment(entry: Entry, detail: Detail, moved: Decimal) -> Movement:
         other_reference=detail.own_ids[0] if detail.own_ids else None,
         partner_reference=bank_reference,
         linked_reference=transaction_id if kind == LineKind.RETURN else None,
-        account=reference_in(party.account),
+        account=clean_reference(party.account),
         text=narrative(party.name, detail.text, *detail.own_ids[1:], transaction_id),
         entry_reference=entry.own.bank_reference,
     )
 
 
-def _other_party(entry: Entry, detail: Detail, kind: LineKind) -> Party:
+def _other_party(entry: CamtEntry, detail: Detail, kind: LineKind) -> Party:
     """On a return, some banks keep the parties of the payment and some swap them."""
     parties = [detail.creditor if entry.moved < 0 else detail.debtor]
     if kind == LineKind.RETURN:

@@ -6,7 +6,7 @@ from typing import Any, TextIO
 
 from lxml import etree
 
-from payouts.reconcile.formats.bank_text import FRAMING
+from payouts.reconcile.formats.bank import FRAMING
 from payouts.reconcile.formats.contents import StatementError
 
 MAX_DEPTH = 50  # the schemas reach about 15
@@ -35,7 +35,7 @@ _DEFINITION = re.compile(r"<!(?:DOCTYPE|ENTITY)")
 _WRAPPER = "whole-file"
 
 
-class Part:
+class XmlPart:
     """An element, with the text of those below it by their paths, such as `/Refs/TxId`. A currency is at `/Amt@`."""
 
     __slots__ = ("name", "parent", "parts", "size", "values")
@@ -44,7 +44,7 @@ class Part:
         self.name = name
         self.parent = parent or self
         self.values: dict[str, list[str]] = {}
-        self.parts: list[Part] = []  # its balances or its charges
+        self.parts: list[XmlPart] = []  # its balances or its charges
         self.size = 0
 
     def get(self, *paths: str) -> str:
@@ -65,8 +65,8 @@ class _Collector:
     """A parser target."""
 
     def __init__(self) -> None:
-        self.finished: list[Part] = []
-        self._part = Part("", None)
+        self.finished: list[XmlPart] = []
+        self._part = XmlPart("", None)
         self._paths = [""]
         self._text: list[str] = []
         self.data = self._text.append
@@ -82,7 +82,7 @@ class _Collector:
         if part.size > MAX_ELEMENTS:
             raise StatementError(f"One part of the XML has more than {MAX_ELEMENTS:,} elements.")
         if name in _PARTS_IN[part.name]:
-            self._part = Part(name, part)
+            self._part = XmlPart(name, part)
             paths.append("")
         elif name in _ONLY_AS_PARTS:
             raise StatementError(f"The XML has <{name}> where no camt file has it.")
@@ -109,7 +109,7 @@ class _Collector:
         pass
 
 
-def parts_of(file: TextIO) -> Iterator[Part]:
+def stream_parts(file: TextIO) -> Iterator[XmlPart]:
     """Each as it ends, so payments come before their entry, and entries before their statement."""
     collector: Any = _Collector()
     parser = etree.XMLParser(target=collector, resolve_entities=False, no_network=True, load_dtd=False)

@@ -50,7 +50,7 @@ class NeedsMappingError(StatementError):
     """It is a table, and a column mapping could settle how to read it."""
 
 
-class Section(NamedTuple):
+class StatementSection(NamedTuple):
     """One account in one currency. It claims to list all that moved from `since` to before `until`, if it has them."""
 
     account: str  # ours, or empty
@@ -61,18 +61,18 @@ class Section(NamedTuple):
     closing: Decimal | None = None
 
 
-class Total(NamedTuple):
+class Turnover(NamedTuple):
     debit: Decimal
     credit: Decimal
 
 
-class Contents(NamedTuple):
+class StatementContents(NamedTuple):
     format: str  # for people, such as `camt.053` or `Wise balance statement`
     layout: str  # two files with the same one describe a movement in the same way
     lines: pl.DataFrame
-    sections: list[Section]
+    sections: list[StatementSection]
     entries: int  # the booked ones, at the top level
-    totals: dict[str, Total]  # of those entries as the file states them, by currency
+    totals: dict[str, Turnover]  # of those entries as the file states them, by currency
     remarks: tuple[str, ...] = ()  # what a person should know, though it is no reason to refuse the file
     mapping: dict[str, Any] | None = None  # the saved settings that it was read with, if any
     # Only a word or a sign says which way its money went, and either can be meant two ways.

@@ -10,7 +10,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from payouts.reconcile.formats import bai2, camt, mt940
-from payouts.reconcile.formats.contents import Contents, StatementError
+from payouts.reconcile.formats.contents import StatementContents, StatementError
 from payouts.reconcile.formats.table import reader
 from payouts.reconcile.limits import MAX_FILE_BYTES
 from payouts.tables.opening import TableError, is_workbook
@@ -29,7 +29,7 @@ _FORMATS = "Upload it as CSV, XLSX, XLS, camt, MT940 or BAI2."
 
 def read_statement(
     data: bytes, zone: ZoneInfo, mappings: Sequence[dict[str, Any]] = (), *, may_ask: bool = True
-) -> Contents:
+) -> StatementContents:
     """`mappings` are a partner's saved settings, the most wanted first. Raises `StatementError`.
 
     Without `may_ask`, doubts about a table's statuses are let pass, for a file that was accepted in spite of them.
@@ -37,7 +37,7 @@ def read_statement(
     data = unpacked(data)
     for bank_format in () if is_workbook(data) else (camt, mt940, bai2):
         if bank_format.recognises(data):
-            contents: Contents = bank_format.read(data, zone)
+            contents: StatementContents = bank_format.read(data, zone)
             return contents
     if kind := _other_kind(data):
         raise StatementError(f"This is {kind}, which cannot be read as a statement. {_FORMATS}")

@@ -8,7 +8,7 @@ import polars as pl
 from partners.codes import in_decimals
 from partners.models import Partner
 from payouts.models import Statement
-from payouts.reconcile.formats.contents import Contents, StatementError
+from payouts.reconcile.formats.contents import StatementContents, StatementError
 from payouts.reconcile.formats.table.layouts import Layout
 from payouts.reconcile.formats.table.reader import read_table
 from payouts.reconcile.mappings.forms import MappingForm
@@ -61,7 +61,7 @@ def preview_of(statement: Statement, posted: Mapping[str, str], edited: Layout |
     return Preview(form, sample, "", _shown(contents, partner), totals, contents.remarks, len(references), ours)
 
 
-def _shown(contents: Contents, partner: Partner) -> list[dict[str, Any]]:
+def _shown(contents: StatementContents, partner: Partner) -> list[dict[str, Any]]:
     """The first lines, and the first of each kind."""
     is_shown = (pl.int_range(pl.len()) < FIRST_LINES_SHOWN) | pl.col("kind").is_first_distinct()
     time = pl.col("at").dt.convert_time_zone(partner.statement_zone.key).dt.strftime("%H:%M")

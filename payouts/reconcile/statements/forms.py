@@ -29,7 +29,7 @@ def _day(label: str) -> forms.DateField:
     )
 
 
-class UploadForm(forms.Form):
+class StatementForm(forms.Form):
     partner = forms.ModelChoiceField(
         Partner.objects.all(),
         empty_label="Choose the partner",

@@ -11,7 +11,7 @@ from payouts.models import Discrepancy, Line, Statement, StatementState
 from payouts.policy.states import LineStatus
 from payouts.reconcile import effects, uploads
 from payouts.reconcile.mappings.saving import can_be_mapped
-from payouts.reconcile.statements.forms import UploadForm
+from payouts.reconcile.statements.forms import StatementForm
 from payouts.store import files
 from payouts.tables.cells import text_of
 from payouts.tables.writing import as_download
@@ -48,7 +48,7 @@ def statements(request: HttpRequest) -> HttpResponse:
 
 @needs("reconcile")
 def upload(request: HttpRequest) -> HttpResponse:
-    form = UploadForm(request.POST or None, request.FILES or None, initial={"partner": request.GET.get("partner")})
+    form = StatementForm(request.POST or None, request.FILES or None, initial={"partner": request.GET.get("partner")})
     if not form.is_valid():
         return render(request, "reconcile/statements/upload.html", {"form": form})
     statement, is_new = form.receive(user_of(request).username, asks_first=True)

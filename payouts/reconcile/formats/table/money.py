@@ -6,7 +6,7 @@ import polars as pl
 
 from partners.codes import EXPONENTS
 from payouts.policy.states import UNBOOKED, LineKind
-from payouts.reconcile.formats.contents import NeedsMappingError, Total
+from payouts.reconcile.formats.contents import NeedsMappingError, Turnover
 from payouts.reconcile.formats.table.amounts import settled
 from payouts.reconcile.formats.table.directions import MixedSignsError
 from payouts.reconcile.formats.table.kinds import KIND
@@ -73,11 +73,11 @@ def _from_minor_units(lines: pl.DataFrame, value: pl.Expr, field: Field) -> pl.E
     return (value * pl.col(currency).cast(pl.String).replace_strict(units, return_dtype=AMOUNT)).cast(AMOUNT)
 
 
-def totals_of(lines: pl.DataFrame, where: pl.Expr = IS_BOOKED) -> dict[str, Total]:
+def totals_of(lines: pl.DataFrame, where: pl.Expr = IS_BOOKED) -> dict[str, Turnover]:
     sums = lines.lazy().filter(where).group_by("currency", "is_out").agg(amount.sum()).collect()
     found = {(currency, out): total for currency, out, total in sums.rows()}
     return {
-        currency: Total(found.get((currency, True), Decimal(0)), found.get((currency, False), Decimal(0)))
+        currency: Turnover(found.get((currency, True), Decimal(0)), found.get((currency, False), Decimal(0)))
         for currency in sorted(sums["currency"].unique())
     }
 

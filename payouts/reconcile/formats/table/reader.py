@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 from msgspec.structs import replace
 
-from payouts.reconcile.formats.contents import LINES, MAX_LINES, Contents, NeedsMappingError, StatementError
+from payouts.reconcile.formats.contents import LINES, MAX_LINES, NeedsMappingError, StatementContents, StatementError
 from payouts.reconcile.formats.table import directions, doubts, money, remarks, sections, unmapped
 from payouts.reconcile.formats.table.amounts import one_amount, settle_mark
 from payouts.reconcile.formats.table.asides import Aside, read_titles
@@ -28,7 +28,9 @@ PIECES_AT_ONCE = 2
 CREDITS_ARE_PAYMENTS = "Credits were read as payments to recipients, because the running balance falls with each."
 
 
-def read(data: bytes, zone: ZoneInfo, mappings: Sequence[dict[str, Any]] = (), *, may_ask: bool = True) -> Contents:
+def read(
+    data: bytes, zone: ZoneInfo, mappings: Sequence[dict[str, Any]] = (), *, may_ask: bool = True
+) -> StatementContents:
     saved = [Layout.from_settings(settings) for settings in mappings]
     table, layout = find_table(grids_of(data), saved)
     if not layout:
@@ -43,7 +45,7 @@ def read(data: bytes, zone: ZoneInfo, mappings: Sequence[dict[str, Any]] = (), *
     return read_table(table, layout, zone, may_ask=may_ask)._replace(mapping=used)
 
 
-def _read_plain(table: Table, layout: Layout, zone: ZoneInfo) -> Contents:
+def _read_plain(table: Table, layout: Layout, zone: ZoneInfo) -> StatementContents:
     """Anyone may have written it, so where its signs or its "Credit" are in doubt, its running balance settles them."""
     try:
         contents, agrees = _read(table, layout, zone)
@@ -63,7 +65,7 @@ def _read_plain(table: Table, layout: Layout, zone: ZoneInfo) -> Contents:
 
 def read_table(
     table: Table, layout: Layout, zone: ZoneInfo, *, is_whole: bool = True, may_ask: bool = True
-) -> Contents:
+) -> StatementContents:
     return _read(table, layout, zone, is_whole=is_whole, may_ask=may_ask)[0]
 
 
@@ -75,7 +77,7 @@ def _read(
     is_whole: bool = True,
     may_ask: bool = True,
     is_in_doubt: bool = False,
-) -> tuple[Contents, bool | None]:
+) -> tuple[StatementContents, bool | None]:
     """With whether the running balance bears out which way the money went, where that is in doubt."""
     heading = read_titles(table.titles)
     if heading.currency:
@@ -112,7 +114,7 @@ def _read(
         stated = one_amount(titles.opening, mark), one_amount(titles.closing, mark)
     found = sections.sections_of(lines, span or sections.span_of_lines(lines, times), stated)
     lines = _in_shape(lines, [section.currency for section in found])
-    contents = Contents(layout.name, layout.key, lines, found, entries, totals, tuple(filter(None, said)))
+    contents = StatementContents(layout.name, layout.key, lines, found, entries, totals, tuple(filter(None, said)))
     is_told = Field.AMOUNT not in layout.columns or layout.preset in CONFIRMED_EXPORTS
     return contents._replace(may_be_reversed=not (agrees or is_told), doubts=in_doubt, doubtful_title=title), agrees
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from payouts.reconcile.formats.contents import Section
+from payouts.reconcile.formats.contents import StatementSection
 from payouts.reconcile.formats.table.layouts import DateOrder
 from payouts.reconcile.formats.table.moments import Times
 from payouts.reconcile.formats.table.money import IS_BOOKED
@@ -42,7 +42,7 @@ def span_of_lines(lines: pl.DataFrame, times: Times) -> tuple[datetime, datetime
     return since, until
 
 
-def sections_of(lines: pl.DataFrame, span: tuple[datetime, datetime], stated: Balances) -> list[Section]:
+def sections_of(lines: pl.DataFrame, span: tuple[datetime, datetime], stated: Balances) -> list[StatementSection]:
     """One for each currency, in alphabetical order."""
     sections, currencies = [], sorted(lines["currency"].unique())
     for currency in currencies:
@@ -53,7 +53,7 @@ def sections_of(lines: pl.DataFrame, span: tuple[datetime, datetime], stated: Ba
                 running[0] if balances[0] is None else balances[0],
                 running[1] if balances[1] is None else balances[1],
             )
-        sections.append(Section("", currency, *span, *balances))
+        sections.append(StatementSection("", currency, *span, *balances))
     return sections
 
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from payouts.reconcile.formats import bai2, bank_book, bank_text, camt, mt940
+from payouts.reconcile.formats import bai2, bank, camt, mt940
 from payouts.reconcile.formats.contents import StatementError
 from tests.support.banks import (
     HEX,
@@ -139,10 +139,10 @@ def test_other_files_are_not_recognised(reader):
 @pytest.mark.parametrize(
     ("module", "limit", "message"),
     [
-        (bank_text, "MAX_FILE_BYTES", "larger than"),
-        (bank_text, "MAX_TEXT_LINES", "more than 1 lines of text"),
-        (bank_book, "MAX_LINES", "more than 1 lines"),
-        (bank_book, "MAX_SECTIONS", "more than 1 statements"),
+        (bank, "MAX_FILE_BYTES", "larger than"),
+        (bank, "MAX_TEXT_LINES", "more than 1 lines of text"),
+        (bank, "MAX_LINES", "more than 1 lines"),
+        (bank, "MAX_SECTIONS", "more than 1 statements"),
     ],
 )
 def test_limits(reader, module, limit, message, monkeypatch):
@@ -152,5 +152,5 @@ def test_limits(reader, module, limit, message, monkeypatch):
 
 @each_format
 def test_a_long_file_keeps_its_order(reader, monkeypatch):
-    monkeypatch.setattr(bank_book, "ROWS_AT_ONCE", 50)
+    monkeypatch.setattr(bank, "ROWS_AT_ONCE", 50)
     assert lines(FILES[reader] * 100, "row", "section") == [(row + 1, row // 2) for row in range(200)]

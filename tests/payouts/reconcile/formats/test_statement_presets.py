@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 from django.core.management import CommandError, call_command
 
-from payouts.reconcile.formats.contents import NeedsMappingError, Section
+from payouts.reconcile.formats.contents import NeedsMappingError, StatementSection
 from tests.support.tables import HEADER, read, refusal, seen, utc, workbook
 
 MPESA_TITLES = """Account Holder:,Acme
@@ -39,7 +39,9 @@ def test_mpesa():
         "11 payment -1250 - TEC1 - 254700000123 2025-05-12 20:00:05",
         "12 fee -13 - TEC1 - - 2025-05-12 20:00:05",
     ]
-    assert contents.sections == [Section("", "KES", utc(2025, 5, 12, 19, 40, 1), utc(2025, 5, 12, 21), 5000, 5737)]
+    assert contents.sections == [
+        StatementSection("", "KES", utc(2025, 5, 12, 19, 40, 1), utc(2025, 5, 12, 21), 5000, 5737)
+    ]
     assert (contents.entries, contents.totals) == (4, {"KES": (1263, 2000)})
     assert "unconfirmed" in contents.remarks[0]
 
