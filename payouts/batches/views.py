@@ -10,7 +10,6 @@ from payouts.audit import log as audit
 from payouts.base.totals import total, totals_by
 from payouts.batches import actions, copies, jobs, results, sums
 from payouts.batches.columns import required_details, template_headings
-from payouts.batches.forms import PayoutFileForm
 from payouts.models import Batch, BatchRowStatus, BatchState
 from payouts.models.batches import MAX_ROWS
 from payouts.policy.states import NOT_OVER, State
@@ -22,7 +21,7 @@ from payouts.ui.forms import given_reason
 from payouts.ui.paging import page_of
 
 
-class UploadForm(forms.Form):
+class PayoutFileForm(forms.Form):
     file = forms.FileField(help_text=f"CSV, XLSX or XLS, of up to {MAX_ROWS:,} rows and {MAX_FILE_BYTES // 2**20} MB.")
     decimal_mark = forms.ChoiceField(
         required=False,

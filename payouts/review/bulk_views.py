@@ -171,14 +171,14 @@ def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpRe
     return render(request, "review/bulk.html", context)
 
 
-class AnswersUploadForm(forms.Form):
+class AnswersAnswersForm(forms.Form):
     partner = forms.ModelChoiceField(Partner.objects.all(), label="Who answered", empty_label="Choose the partner")
     file = forms.FileField(label="Their answers", help_text="CSV, XLSX or XLS.", validators=[attachments.refuse_large])
 
 
 @needs("operate")
 def upload_answers(request: HttpRequest) -> HttpResponse:
-    form = AnswersUploadForm(request.POST or None, request.FILES or None, initial=request.GET.dict())
+    form = AnswersAnswersForm(request.POST or None, request.FILES or None, initial=request.GET.dict())
     if form.is_valid():
         partner, file = form.cleaned_data["partner"], form.cleaned_data["file"]
         try:

@@ -1,4 +1,4 @@
-"""BAI2 cash management files."""
+"""BAI2 cash management files, read record by record."""
 
 import re
 from collections import deque
@@ -42,6 +42,13 @@ _HEADER = re.compile(rb"(?:^|\r)[ \t\x01\x02]{0,20}01,[^,\r\n]{0,80},[^,\r\n]{0,
 _MAY_FOLLOW = {"99": "01", "01": "02 99", "02": "03 98", "03": "16 49", "16": "16 49", "49": "03 98", "98": "02 99"}
 _INSIDE = {"49": "98", "98": "99", "99": "99"}
 
+_CODE = re.compile(r"\s*(?:(01|02|03|16|49|88|98|99),|(88):)")
+_END = re.compile(r"/(?=\s{0,200}(?:01|02|03|16|49|88|98|99),)")
+# Text has slashes and commas of its own, as in "paid 12/03, thanks".
+_END_OF_TEXT = re.compile(r"/(?=\s{0,200}(?:16,\d{3},\d*,|49,[+-]?\d*,\d+ ?(?:/|$))|\s{1,200}88,|(?<!\d/)88,)")
+# A comma that ends a line only ends its field, and the 88 has the next. An empty field would be ",," or ",/".
+_BETWEEN_FIELDS = re.compile(",(?!$)")
+
 
 def recognises(data: bytes) -> bool:
     start = ascii_start(data)
@@ -63,137 +70,6 @@ def read(data: bytes, zone: ZoneInfo) -> StatementContents:
     if last.code != "99":
         raise StatementError(f"Line {last.line_number}: the file ends before its trailer (99). Download it again.")
     return reader.finish()
-
-
-class _Bai2Reader:
-    # The order of the records ensures that each of these is set before it is read.
-    created: datetime | None
-    day: date
-    currency: str
-    period: Coverage | None
-    account: BankSection
-    summary: dict[int, Decimal]
-
-    def __init__(self, zone: ZoneInfo) -> None:
-        self.zone = zone
-        self.book = ContentsBuilder()
-        self.sums = dict.fromkeys(_INSIDE, 0)  # what each trailer should say
-        self.wrong_total = ""  # the first
-
-    def take(self, record: _Bai2Record) -> None:
-        headers = {"01": self._file, "02": self._group, "03": self._account, "16": self._movement}
-        headers.get(record.code, self._trailer)(record)
-
-    def finish(self) -> StatementContents:
-        if not self.book.accounts:
-            raise StatementError("This BAI2 file has no account in it.")
-        if self.wrong_total:
-            self.book.remark(self.wrong_total, f"records may have been lost or changed, {NO_COVER}.")
-            for account in self.book.accounts:
-                account.period = None
-        return self.book.contents("BAI2")
-
-    def _file(self, record: _Bai2Record) -> None:
-        _, _, day, clock = (record.take() for _ in range(4))
-        self.created = None
-        with suppress(BadEntryError, ValueError):
-            clock = clock.replace(":", "")
-            since_midnight = DAY if clock == "9999" else timedelta(hours=int(clock[:2]), minutes=int(clock[2:4]))
-            local = midnight(_day(day), self.zone).astimezone(self.zone) + since_midnight
-            self.created = local.astimezone(UTC)
-
-    def _group(self, record: _Bai2Record) -> None:
-        _, _, status, day, _, currency, modifier = (record.take() for _ in range(7))
-        if status in NOT_EVIDENCE:
-            raise BadEntryError(f"the bank marks this group as {NOT_EVIDENCE[status]}, so it is no evidence.")
-        if status == "3":
-            self.book.remark(f"Line {record.line_number}", "the bank corrects an earlier file. Withdraw that one.")
-        self.day, self.currency = _day(day), currency or "USD"
-        until = midnight(self.day + DAY, self.zone)
-        period = midnight(self.day, self.zone), min(until, self.created or until)
-        self.period = None if modifier in INTERIM else period
-
-    def _account(self, record: _Bai2Record) -> None:
-        name, currency = record.take(), (record.take() or self.currency).upper()
-        if currency not in EXPONENTS:
-            raise BadEntryError(f"{quoted(currency)} is not an ISO 4217 currency, so its decimals are not known.")
-        self.account, self.summary = self.book.open(name, currency), {}
-        while record.has_more():
-            if (code := record.take_number("type code")) is not None:
-                if (amount := self._take_amount(record)) is not None:
-                    self.summary[code] = amount
-                record.take_number("item count")
-                record.skip_funds()
-        self.account.opening, self.account.closing = self.summary.get(OPENING), self.summary.get(CLOSING)
-
-    def _movement(self, record: _Bai2Record) -> None:
-        code, amount = record.take_number("type code") or 0, self._take_amount(record)
-        if code == NO_MONEY:
-            return
-        if (sign := next((sign for codes, sign in SIGNS.items() if code in codes), None)) is None:
-            raise BadEntryError(f"type {code:03} does not say whether money came in or went out.")
-        if amount is None or amount < 0:
-            raise BadEntryError("a movement needs an amount, without a minus sign.")
-        record.skip_funds()
-        banks, ours = clean_reference(record.take()), clean_reference(record.take())
-        kind, text = line_kind(sign * amount, BAI.get(str(code))), narrative(record.take_text())
-        movement = BankLine(
-            kind, sign * amount, reference=ours, partner_reference=banks, text=text, entry_reference=banks
-        )
-        self.book.add(self.account, self.book.line_count + 1, self.day, None, [movement])
-
-    def _take_amount(self, record: _Bai2Record) -> Decimal | None:
-        if (units := record.take_number("amount")) is None:
-            return None
-        self.sums["49"] += units
-        amount = Decimal(units).scaleb(-EXPONENTS[self.account.currency])
-        return parse_amount(f"{abs(amount):f}").copy_sign(amount)
-
-    def _trailer(self, record: _Bai2Record) -> None:
-        """Its total adds up every amount as it is written, debits and credits alike."""
-        stated, found = record.take_number("total"), self.sums[record.code]
-        if stated not in (found, None) and not (record.code == "49" and stated in self._other_totals(found)):
-            if record.code == "99" and not record.has_more():
-                raise BadEntryError("the file ends inside its trailer (99). Download it again.")
-            problem = f"Line {record.line_number} gives a total of {stated}, but what it closes adds up to {found}"
-            self.wrong_total = self.wrong_total or problem
-        self.sums[_INSIDE[record.code]] += found if stated is None else stated
-        self.sums[record.code] = 0
-        if record.code == "49" and self._lists_everything():
-            self.account.period = self.period
-
-    def _other_totals(self, found: int) -> set[int]:
-        """A total that leaves out the account's balances, or nets its movements, also shows that none was lost."""
-        account = self.account
-        credit, debit = (int(each.scaleb(EXPONENTS[account.currency])) for each in (account.credit, account.debit))
-        balances = found - credit - debit
-        return {credit + debit, credit - debit, debit - credit, balances + credit - debit} - {0}
-
-    def _lists_everything(self) -> bool:
-        """A bank may report only balances, or only some movements."""
-        account = self.account
-        if account.ties is False:
-            return False
-        listed = {CREDITS: account.credit, DEBITS: account.debit}
-        if any(abs(self.summary.get(code, total)) != total for code, total in listed.items()):
-            self.book.remark(section_label(account), f"not every movement is listed, {NO_COVER}.")
-            return False
-        return bool(account.ties) or DEBITS in self.summary
-
-
-def _day(text: str) -> date:
-    with suppress(ValueError):
-        if len(text) == 6:
-            return date.fromisoformat(f"20{text}")
-    raise BadEntryError(f"{quoted(text)} is not a date (YYMMDD).")
-
-
-_CODE = re.compile(r"\s*(?:(01|02|03|16|49|88|98|99),|(88):)")
-_END = re.compile(r"/(?=\s{0,200}(?:01|02|03|16|49|88|98|99),)")
-# Text has slashes and commas of its own, as in "paid 12/03, thanks".
-_END_OF_TEXT = re.compile(r"/(?=\s{0,200}(?:16,\d{3},\d*,|49,[+-]?\d*,\d+ ?(?:/|$))|\s{1,200}88,|(?<!\d/)88,)")
-# A comma that ends a line only ends its field, and the 88 has the next. An empty field would be ",," or ",/".
-_BETWEEN_FIELDS = re.compile(",(?!$)")
 
 
 class _Bai2Record:
@@ -264,3 +140,126 @@ def _split_records(data: bytes) -> Iterator[_Bai2Record]:
             record.extend(line[start:place])
     if record:
         yield record
+
+
+class _Bai2Reader:
+    # The order of the records ensures that each of these is set before it is read.
+    created: datetime | None
+    day: date
+    currency: str
+    period: Coverage | None
+    account: BankSection
+    summary: dict[int, Decimal]
+
+    def __init__(self, zone: ZoneInfo) -> None:
+        self.zone = zone
+        self.builder = ContentsBuilder()
+        self.sums = dict.fromkeys(_INSIDE, 0)  # what each trailer should say
+        self.wrong_total = ""  # the first
+
+    def take(self, record: _Bai2Record) -> None:
+        headers = {"01": self._file, "02": self._group, "03": self._account, "16": self._movement}
+        headers.get(record.code, self._trailer)(record)
+
+    def finish(self) -> StatementContents:
+        if not self.builder.accounts:
+            raise StatementError("This BAI2 file has no account in it.")
+        if self.wrong_total:
+            self.builder.remark(self.wrong_total, f"records may have been lost or changed, {NO_COVER}.")
+            for account in self.builder.accounts:
+                account.period = None
+        return self.builder.contents("BAI2")
+
+    def _file(self, record: _Bai2Record) -> None:
+        _, _, day, clock = (record.take() for _ in range(4))
+        self.created = None
+        with suppress(BadEntryError, ValueError):  # the time only cuts the day's cover short, and banks leave it out
+            clock = clock.replace(":", "")
+            since_midnight = DAY if clock == "9999" else timedelta(hours=int(clock[:2]), minutes=int(clock[2:4]))
+            local = midnight(_day(day), self.zone).astimezone(self.zone) + since_midnight
+            self.created = local.astimezone(UTC)
+
+    def _group(self, record: _Bai2Record) -> None:
+        _, _, status, day, _, currency, modifier = (record.take() for _ in range(7))
+        if status in NOT_EVIDENCE:
+            raise BadEntryError(f"the bank marks this group as {NOT_EVIDENCE[status]}, so it is no evidence.")
+        if status == "3":
+            self.builder.remark(f"Line {record.line_number}", "the bank corrects an earlier file. Withdraw that one.")
+        self.day, self.currency = _day(day), currency or "USD"
+        until = midnight(self.day + DAY, self.zone)
+        period = midnight(self.day, self.zone), min(until, self.created or until)
+        self.period = None if modifier in INTERIM else period
+
+    def _account(self, record: _Bai2Record) -> None:
+        name, currency = record.take(), (record.take() or self.currency).upper()
+        if currency not in EXPONENTS:
+            raise BadEntryError(f"{quoted(currency)} is not an ISO 4217 currency, so its decimals are not known.")
+        self.account, self.summary = self.builder.open(name, currency), {}
+        while record.has_more():
+            if (code := record.take_number("type code")) is not None:
+                if (amount := self._take_amount(record)) is not None:
+                    self.summary[code] = amount
+                record.take_number("item count")
+                record.skip_funds()
+        self.account.opening, self.account.closing = self.summary.get(OPENING), self.summary.get(CLOSING)
+
+    def _movement(self, record: _Bai2Record) -> None:
+        code, amount = record.take_number("type code") or 0, self._take_amount(record)
+        if code == NO_MONEY:
+            return
+        if (sign := next((sign for codes, sign in SIGNS.items() if code in codes), None)) is None:
+            raise BadEntryError(f"type {code:03} does not say whether money came in or went out.")
+        if amount is None or amount < 0:
+            raise BadEntryError("a movement needs an amount, without a minus sign.")
+        record.skip_funds()
+        banks, ours = clean_reference(record.take()), clean_reference(record.take())
+        kind, text = line_kind(sign * amount, BAI.get(str(code))), narrative(record.take_text())
+        movement = BankLine(
+            kind, sign * amount, reference=ours, partner_reference=banks, text=text, entry_reference=banks
+        )
+        self.builder.add(self.account, self.builder.line_count + 1, self.day, None, [movement])
+
+    def _take_amount(self, record: _Bai2Record) -> Decimal | None:
+        if (units := record.take_number("amount")) is None:
+            return None
+        self.sums["49"] += units
+        amount = Decimal(units).scaleb(-EXPONENTS[self.account.currency])
+        return parse_amount(f"{abs(amount):f}").copy_sign(amount)
+
+    def _trailer(self, record: _Bai2Record) -> None:
+        """Its total adds up every amount as it is written, debits and credits alike."""
+        stated, found = record.take_number("total"), self.sums[record.code]
+        if stated not in (found, None) and not (record.code == "49" and stated in self._other_totals(found)):
+            if record.code == "99" and not record.has_more():
+                raise BadEntryError("the file ends inside its trailer (99). Download it again.")
+            problem = f"Line {record.line_number} gives a total of {stated}, but what it closes adds up to {found}"
+            self.wrong_total = self.wrong_total or problem
+        self.sums[_INSIDE[record.code]] += found if stated is None else stated
+        self.sums[record.code] = 0
+        if record.code == "49" and self._lists_everything():
+            self.account.period = self.period
+
+    def _other_totals(self, found: int) -> set[int]:
+        """A total that leaves out the account's balances, or nets its movements, also shows that none was lost."""
+        account = self.account
+        credit, debit = (int(each.scaleb(EXPONENTS[account.currency])) for each in (account.credit, account.debit))
+        balances = found - credit - debit
+        return {credit + debit, credit - debit, debit - credit, balances + credit - debit} - {0}
+
+    def _lists_everything(self) -> bool:
+        """A bank may report only balances, or only some movements."""
+        account = self.account
+        if account.ties is False:
+            return False
+        listed = {CREDITS: account.credit, DEBITS: account.debit}
+        if any(abs(self.summary.get(code, total)) != total for code, total in listed.items()):
+            self.builder.remark(section_label(account), f"not every movement is listed, {NO_COVER}.")
+            return False
+        return bool(account.ties) or DEBITS in self.summary
+
+
+def _day(text: str) -> date:
+    with suppress(ValueError):
+        if len(text) == 6:
+            return date.fromisoformat(f"20{text}")
+    raise BadEntryError(f"{quoted(text)} is not a date (YYMMDD).")

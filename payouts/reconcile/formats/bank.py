@@ -1,4 +1,4 @@
-"""Gathers a bank's entries into `Contents`, whatever the format."""
+"""What the readers of camt, MT940 and BAI2 share: gathering entries, opening text, and the banks' transaction codes."""
 
 import io
 import re
@@ -39,6 +39,22 @@ DAY = timedelta(days=1)
 _AMOUNT = re.compile(r"\+?(?=\.?[0-9])0*[0-9]{0,15}(\.[0-9]{0,4}0*)?")
 
 Coverage = tuple[datetime, datetime]
+
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # whichever it is, figures and references are ASCII
+START_BYTES = 64 * 1024  # room for a bank's comments and envelopes
+MAX_ENTRY_CHARACTERS = 100_000  # in MT940 and BAI2, whose standards allow a few hundred
+MAX_TEXT_LINES = 10 * MAX_LINES
+MAX_RESCUED_REFERENCES = 5
+
+FRAMING = re.compile("[\x01-\x08\x0b\x0c\x0e-\x1f\ufeff]")  # what networks and editors put around a message
+
+_OURS = re.compile(r"\b(?:(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32})|[A-Z2-7]{16}|[a-z2-7]{16})\b")
+_LONGEST_OURS = 36
+_NO_REFERENCE = re.compile(r"NOT ?PROVIDED|NON?REF|N/A|[-0 ]*", re.IGNORECASE)
+
+Codes = dict[str, LineKind]
+
+_GERMAN_PROPRIETARY = re.compile(r"[NFS](\w{3})(?:\+(\d{3}).*)?")  # such as NTRF+159+9310
 
 
 class BadEntryError(Exception):
@@ -186,19 +202,6 @@ def period_between_balances(opened: date, closed: date, account: BankSection, zo
     return midnight(opened if is_included else opened + DAY, zone), midnight(closed + DAY, zone)
 
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # whichever it is, figures and references are ASCII
-START_BYTES = 64 * 1024  # room for a bank's comments and envelopes
-MAX_ENTRY_CHARACTERS = 100_000  # in MT940 and BAI2, whose standards allow a few hundred
-MAX_TEXT_LINES = 10 * MAX_LINES
-MAX_RESCUED_REFERENCES = 5
-
-FRAMING = re.compile("[\x01-\x08\x0b\x0c\x0e-\x1f\ufeff]")  # what networks and editors put around a message
-
-_OURS = re.compile(r"\b(?:(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32})|[A-Z2-7]{16}|[a-z2-7]{16})\b")
-_LONGEST_OURS = 36
-_NO_REFERENCE = re.compile(r"NOT ?PROVIDED|NON?REF|N/A|[-0 ]*", re.IGNORECASE)
-
-
 def ascii_start(data: bytes) -> bytes:
     """Fit to be searched for ASCII, whatever the encoding."""
     return data[:START_BYTES].translate(None, b"\0\xef\xbb\xbf\xfe\xff")
@@ -264,9 +267,6 @@ def quoted(text: str) -> str:
     return f"“{' '.join(text[:60].split())}”"
 
 
-Codes = dict[str, LineKind]
-
-
 def _codes(**codes: str) -> Codes:
     return {code: LineKind(kind) for kind, listed in codes.items() for code in listed.split()}
 
@@ -289,8 +289,6 @@ BAI = _codes(
     other="165 346 354 359 654 659",
     **{"return": "168 252 255 257 258 261 266 468 552 555 557 558 561 566 694"},
 )
-
-_GERMAN_PROPRIETARY = re.compile(r"[NFS](\w{3})(?:\+(\d{3}).*)?")  # such as NTRF+159+9310
 
 
 @lru_cache(maxsize=1024)

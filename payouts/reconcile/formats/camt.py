@@ -39,6 +39,16 @@ _MESSAGE = re.compile(rf"<(?:[\w.-]{{1,40}}:)?(?:{'|'.join(MESSAGES)})[\s>/]".en
 _PENDING = ("PDNG", "FUTR")
 _BALANCE_CODE = ("/Tp/CdOrPrtry/Cd", "/Tp/Cd")
 
+YEARS = range(1900, 2200)
+
+_PAGES = ("/GrpHdr/MsgPgntn", "/StmtPgntn", "/RptPgntn")
+
+
+class _CamtTime(NamedTuple):
+    day: date
+    at: datetime
+    is_timed: bool  # midnight is how banks write a day in a field that needs a time
+
 
 def recognises(data: bytes) -> bool:
     start = ascii_start(data)
@@ -55,9 +65,9 @@ def read(data: bytes, zone: ZoneInfo) -> StatementContents:
     if not reader.formats:
         raise StatementError("This XML is not a camt.052, camt.053 or camt.054.")
     format = " and ".join(sorted(reader.formats))
-    if not reader.book.line_count and not any(each.closing is not None for each in reader.book.accounts):
+    if not reader.builder.line_count and not any(each.closing is not None for each in reader.builder.accounts):
         raise StatementError(f"This {format} has no booked or pending entry, and no closing balance.")
-    return reader.book.contents(format)
+    return reader.builder.contents(format)
 
 
 def _read(data: bytes, reader: "_CamtReader") -> "_CamtReader":
@@ -71,7 +81,7 @@ class _CamtReader:
         self.zone, self.usual_status = zone, usual_status
         self.statuses: set[str] = set()  # as they are written
         self.first_unknown = ""
-        self.book = ContentsBuilder()
+        self.builder = ContentsBuilder()
         self.formats: set[str] = set()
         self.row = self.statement_number = 1
         self.details: list[Detail] = []  # of the entry that is being read
@@ -106,7 +116,7 @@ class _CamtReader:
         if status not in ("BOOK", *_PENDING):
             cause = f"its status (Sts) is {quoted(status)}, which does not say whether it is booked."
             self.first_unknown = self.first_unknown or f"Entry {self.row}: {cause}"
-            self.book.remark(f"Entry {self.row}", "it has no status that we know, so nothing was taken from it.")
+            self.builder.remark(f"Entry {self.row}", "it has no status that we know, so nothing was taken from it.")
         moved, currency = signed_money(part)
         account = self._account(statement, currency)
         written = part.get("/BookgDt/DtTm", "/BookgDt/Dt", "/ValDt/DtTm", "/ValDt/Dt") or _creation_time(statement)
@@ -120,19 +130,19 @@ class _CamtReader:
             CamtEntry(moved, account.currency, account.name, own, self.details, sum(counts), is_batch)
         )
         if not adds_up:
-            self.book.remark(
+            self.builder.remark(
                 f"Entry {self.row}", "the payments in it do not add up to its amount, which is what counts."
             )
         if status != "BOOK":
             kind = LineKind.PENDING if status in _PENDING else LineKind.NO_STATUS
             movements = [each._replace(kind=kind) for each in movements]
-        self.book.add(account, self.row, when.day, when.at if when.is_timed else None, movements)
+        self.builder.add(account, self.row, when.day, when.at if when.is_timed else None, movements)
 
     def _account(self, statement: XmlPart, currency: str) -> BankSection:
         if not (currency := currency or parse_currency(statement.get("/Acct/Ccy"))):
             raise BadEntryError("its amount has no currency (Ccy).")
         if currency not in self.accounts:
-            self.accounts[currency] = self.book.open(account_at(statement, "/Acct"), currency)
+            self.accounts[currency] = self.builder.open(account_at(statement, "/Acct"), currency)
         return self.accounts[currency]
 
     def _close(self, statement: XmlPart) -> None:
@@ -144,11 +154,11 @@ class _CamtReader:
             if statement.name == "Ntfctn" or (closing and openings and not opening):
                 continue
             if opening and closings and not closing:
-                self.book.remark(
+                self.builder.remark(
                     section_label(account), "the balances do not tie, as they are in different currencies."
                 )
             elif _is_one_page_of_several(statement):
-                self.book.remark(section_label(account), f"this is one page of several, {NO_COVER}.")
+                self.builder.remark(section_label(account), f"this is one page of several, {NO_COVER}.")
             elif closing or (statement.name == "Stmt" and not statement.parts):
                 account.period = _covered_period(statement, account, opening, closing, self.zone)
 
@@ -159,18 +169,8 @@ class _CamtReader:
         return {self._account(statement, signed_money(each).currency).currency: each for each in chosen}
 
 
-YEARS = range(1900, 2200)
-
-_PAGES = ("/GrpHdr/MsgPgntn", "/StmtPgntn", "/RptPgntn")
-
-
-class _CamtTime(NamedTuple):
-    day: date
-    at: datetime
-    is_timed: bool  # midnight is how banks write a day in a field that needs a time
-
-
 def _parse_time(text: str, zone: ZoneInfo) -> _CamtTime | None:
+    """None if it is no day or time."""
     with suppress(ValueError):
         if (day := date.fromisoformat(text[:10])).year not in YEARS:
             return None

@@ -1,4 +1,7 @@
-"""Splits a camt entry into a line for each payment. The lines always add up to what the account moved."""
+"""Reads a camt entry, and splits it into a line for each payment. The lines always add up to what the account moved.
+
+The paths are those of every version.
+"""
 
 import re
 from decimal import Decimal
@@ -39,6 +42,8 @@ _TEXTS = (
     "/AddtlNtryInf",
 )
 
+UNEXPLAINED = "The rest of the entry, which its details do not explain"
+
 
 class Charge(NamedTuple):
     money: Money  # negative if it is given back
@@ -73,6 +78,33 @@ class Detail(NamedTuple):
         """Without what the bank says that it books apart."""
         charges = [each.money for each in self.charges if each.is_included is not False]
         return sum((each.amount for each in charges if each.currency in (currency, "")), ZERO)
+
+
+class CamtEntry(NamedTuple):
+    moved: Decimal  # signed
+    currency: str
+    our_account: str
+    own: Detail  # what it says outside its payments
+    details: list[Detail]
+    stated_count: int  # of its payments, or zero
+    is_batch: bool  # it says that it is one, or that another message has its details
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.moved < 0 else 1
+
+
+class SplitEntry(NamedTuple):
+    movements: list[BankLine]
+    adds_up: bool = True  # as far as the details claim to be all
+
+
+class _Convention(NamedTuple):
+    trusts_directions: bool = False
+    adds_charges: bool = False
+
+
+_CONVENTIONS = [_Convention(trusts, adds) for trusts in (True, False) for adds in (False, True)]
 
 
 def read_detail(part: XmlPart) -> Detail:
@@ -150,36 +182,6 @@ def _charges(part: XmlPart) -> list[Charge]:
     return charges
 
 
-UNEXPLAINED = "The rest of the entry, which its details do not explain"
-
-
-class CamtEntry(NamedTuple):
-    moved: Decimal  # signed
-    currency: str
-    our_account: str
-    own: Detail  # what it says outside its payments
-    details: list[Detail]
-    stated_count: int  # of its payments, or zero
-    is_batch: bool  # it says that it is one, or that another message has its details
-
-    @property
-    def sign(self) -> int:
-        return -1 if self.moved < 0 else 1
-
-
-class _Convention(NamedTuple):
-    trusts_directions: bool = False
-    adds_charges: bool = False
-
-
-_CONVENTIONS = [_Convention(trusts, adds) for trusts in (True, False) for adds in (False, True)]
-
-
-class SplitEntry(NamedTuple):
-    movements: list[BankLine]
-    adds_up: bool = True  # as far as the details claim to be all
-
-
 def split_entry(entry: CamtEntry) -> SplitEntry:
     details, count = entry.details, entry.stated_count
     if len(details) <= 1 and count <= 1 and (details or count or not entry.is_batch):
@@ -240,21 +242,21 @@ def _whole(entry: CamtEntry) -> BankLine:
 def _adding_up(entry: CamtEntry, listed: list[Detail]) -> list[BankLine] | None:
     """Banks differ on whether a payment's direction can be trusted, and on whether its amount has its charges."""
     for charged in dict.fromkeys((ZERO, entry.own.charged_in(entry.currency))):
-        for reading in _CONVENTIONS:
-            if sum(_moved(entry, each, reading) for each in listed) - charged == entry.moved:
+        for convention in _CONVENTIONS:
+            if sum(_moved(entry, each, convention) for each in listed) - charged == entry.moved:
                 fee = [BankLine(LineKind.FEE, -charged, text="Charges for the whole entry")] if charged else []
-                return _payments(entry, listed, reading) + fee
+                return _payments(entry, listed, convention) + fee
     return None
 
 
-def _moved(entry: CamtEntry, detail: Detail, reading: _Convention) -> Decimal:
-    sign = detail.sign if reading.trusts_directions and detail.sign else entry.sign
-    charged = detail.charged_in(entry.currency) if reading.adds_charges else ZERO
+def _moved(entry: CamtEntry, detail: Detail, convention: _Convention) -> Decimal:
+    sign = detail.sign if convention.trusts_directions and detail.sign else entry.sign
+    charged = detail.charged_in(entry.currency) if convention.adds_charges else ZERO
     return sign * detail.amounts_in(entry.currency)[0] - charged
 
 
-def _payments(entry: CamtEntry, listed: list[Detail], reading: _Convention) -> list[BankLine]:
-    return [_payment(entry, each, _moved(entry, each, reading)) for each in listed]
+def _payments(entry: CamtEntry, listed: list[Detail], convention: _Convention) -> list[BankLine]:
+    return [_payment(entry, each, _moved(entry, each, convention)) for each in listed]
 
 
 def _fee_within(moved: Decimal, detail: Detail, currency: str) -> Decimal:

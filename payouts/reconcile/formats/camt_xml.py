@@ -40,7 +40,7 @@ class XmlPart:
 
     __slots__ = ("name", "parent", "parts", "size", "values")
 
-    def __init__(self, name: str, parent: "Part | None") -> None:
+    def __init__(self, name: str, parent: "XmlPart | None") -> None:
         self.name = name
         self.parent = parent or self
         self.values: dict[str, list[str]] = {}

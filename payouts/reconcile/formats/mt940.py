@@ -1,4 +1,7 @@
-"""SWIFT MT940 statements. MT950 is the same without text."""
+"""SWIFT MT940 statements. MT950 is the same without text.
+
+A file is split into tagged fields. Those that count are balances (:60:, :62:), movements (:61:) and their text (:86:).
+"""
 
 import calendar
 import re
@@ -9,8 +12,6 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
-
-import mt940
 
 from payouts.policy.states import LineKind
 from payouts.reconcile.formats.bank import (
@@ -43,6 +44,65 @@ _REFERENCE = re.compile(_TAG_AT_START + rb"20:", re.MULTILINE)
 _ACCOUNT_OR_BALANCE = re.compile(_TAG_AT_START + rb"(?:25P?|60[FM]):", re.MULTILINE)
 _PAGE = "M"  # in place of F, on the balances between pages
 
+END = "-"  # the tag of a field that stands for the end of a message
+
+_END = re.compile(r"\s*-(?:\}|\s*$)")
+_TAG = re.compile(r"(?:.*\{4:)?\s*:(?P<tag>2[0158]|13|34|6[01245]|86|90|NS)(?P<letter>[A-Z]?):")
+# Text can wrap just before what looks like a tag, as in 14:20:05. Among movements, only these are tags.
+_AMONG_MOVEMENTS = {"60", "61", "62", "86", "90", "NS"}
+_TEXT_TAGS = ("86", "NS")
+_SUBTAG = re.compile(r"^\d\d")  # on each line of an :NS:
+_STRAY_MOVEMENT = re.compile(r"(?:^.{0,4}|:61:)\d{6}(?:\d{4})?R?[CD][A-Z]?\d+,\d*[NFS]")
+
+_MOVEMENT = re.compile(
+    r"""
+    (?P<valued>[0-9]{6})
+    (?P<booked>[0-9]{4}|[ ]{4})?
+    (?P<mark>R?[CD])
+    [A-Z]?[ ]?  # the funds letter: DR and CR are no reversals
+    (?P<amount>[0-9,]+)
+    (?P<type>[A-Z][A-Z0-9 ]{3})?
+    (?P<references>.*)  # the owner's, which banks let run past 16 characters, then // and the bank's
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_BALANCE = re.compile(r"(?P<mark>[CD])(?P<day>[0-9]{6})(?P<currency>[A-Z]{3})(?P<amount>[0-9,]+)")
+_MONEY_OUT = ("D", "RC")  # RC reverses a credit
+_DECIMAL_POINT = re.compile(r"^([0-9 ]{6,10}R?[CD][A-Z]?\d+|[CD]\d{6}[A-Z]{3}\d+)\.(?=\d\d(?:[NFS]|$))")
+_BEFORE_AMOUNT = re.compile(r"[0-9]{6,10}R?[CD][A-Z]?")
+_NO_CURRENCY = re.compile(r"^([CD]\d{6})(?=\d)")
+_MONEY = re.compile(r"([A-Z]{3}) ?([0-9]{1,14}),([0-9]{0,4})(?![0-9])")
+_IBAN = re.compile(r"[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}")
+_SEE_THE_TEXT = {"EREF", "KREF", "PREF", "MARF", "MREF"}  # written where the reference should be
+
+FULL_LINES = (61, 65)  # characters: some banks count the tag
+
+_GERMAN = re.compile(r"\s*(\d{3})([?>~<^])\d\d")  # other countries use other separators, and codes of their own
+_GERMAN_KEY = re.compile(r"(EREF|KREF|MREF|CRED|DEBT|SVWZ|ABWA|ABWE|COAM|OAMT|IBAN|BIC|PURP)\+")
+_DUTCH_KEY = re.compile(r"/([A-Z]{4}|BIC|ID)(?=/)")
+_PURPOSE = re.compile("2.|6[0-5]")
+
+
+class _TaggedField(NamedTuple):
+    line_number: int
+    tag: str
+    letter: str
+    lines: list[str]
+    text: list[str]  # the lines of a movement's :86: and :NS: fields
+
+
+class _Mt940Balance(NamedTuple):
+    amount: Decimal
+    currency: str
+    day: date | None  # the first statement of an account may open on 000000
+
+
+class _Narrative(NamedTuple):
+    whole: str
+    keyed: dict[str, str]  # such as EREF
+    german_code: str = ""
+    account: str = ""
+
 
 def recognises(data: bytes) -> bool:
     start = ascii_start(data)
@@ -63,7 +123,7 @@ def read(data: bytes, zone: ZoneInfo) -> StatementContents:
 class _Mt940Reader:
     def __init__(self, zone: ZoneInfo) -> None:
         self.zone = zone
-        self.book = ContentsBuilder()
+        self.builder = ContentsBuilder()
         self.begun_at: int | None = None  # the first line of a message that has not closed yet
         self.name = ""
         self.may_be_interim = False
@@ -85,11 +145,11 @@ class _Mt940Reader:
             raise BadEntryError(f"no opening balance (:60F:) comes before this :{field.tag}{field.letter}: field.")
         elif field.tag == "61" and self.account:
             day, movement = _read_movement(field, self.account.currency, self.account.name)
-            self.book.add(self.account, self.book.line_count + 1, day, None, [movement])
+            self.builder.add(self.account, self.builder.line_count + 1, day, None, [movement])
         elif field.tag == "62" and self.account:
             self._close(field, self.account)
         elif field.tag == END and self.account:
-            self.book.remark(section_label(self.account), f"there is no closing balance (:62F:), {NO_COVER}.")
+            self.builder.remark(section_label(self.account), f"there is no closing balance (:62F:), {NO_COVER}.")
             self.account.closing = None  # an earlier page's
             self.account = self.begun_at = None
 
@@ -100,13 +160,13 @@ class _Mt940Reader:
                 f"The statement that begins on line {self.begun_at} has no closing balance (:62F:). "
                 "The file may have been cut short: download it again."
             )
-        if not self.book.accounts:
+        if not self.builder.accounts:
             raise StatementError("This is not an MT940 statement: it has no opening balance (:60F:).")
         unfinished = {each.number for each in self.unfinished.values()}
-        for account in self.book.accounts:
+        for account in self.builder.accounts:
             if account.number in unfinished or account.number not in self.opened_on:
-                self.book.remark(section_label(account), f"pages are absent, {NO_COVER}.")
-        return self.book.contents("MT940")
+                self.builder.remark(section_label(account), f"pages are absent, {NO_COVER}.")
+        return self.builder.contents("MT940")
 
     def _refuse_interim(self) -> None:
         if self.may_be_interim and self.account is None:
@@ -119,7 +179,7 @@ class _Mt940Reader:
         if field.letter == _PAGE:
             self.account = self.unfinished.pop((self.name, balance.currency), None)
         if self.account is None:
-            self.account = self.book.open(self.name, balance.currency)
+            self.account = self.builder.open(self.name, balance.currency)
             self.account.opening = balance.amount
             if field.letter != _PAGE:
                 self.opened_on[self.account.number] = balance.day
@@ -136,25 +196,6 @@ class _Mt940Reader:
         elif balance.day and (opened_on := self.opened_on.get(account.number)):
             account.period = period_between_balances(opened_on, balance.day, account, self.zone)
         self.account = self.begun_at = None
-
-
-END = "-"  # the tag of a field that stands for the end of a message
-
-_END = re.compile(r"\s*-(?:\}|\s*$)")
-_TAG = re.compile(r"(?:.*\{4:)?\s*:(?P<tag>2[0158]|13|34|6[01245]|86|90|NS)(?P<letter>[A-Z]?):")
-# Text can wrap just before what looks like a tag, as in 14:20:05. Among movements, only these are tags.
-_AMONG_MOVEMENTS = {"60", "61", "62", "86", "90", "NS"}
-_TEXT_TAGS = ("86", "NS")
-_SUBTAG = re.compile(r"^\d\d")  # on each line of an :NS:
-_STRAY_MOVEMENT = re.compile(r"(?:^.{0,4}|:61:)\d{6}(?:\d{4})?R?[CD][A-Z]?\d+,\d*[NFS]")
-
-
-class _TaggedField(NamedTuple):
-    line_number: int
-    tag: str
-    letter: str
-    lines: list[str]
-    text: list[str]  # the lines of a movement's :86: and :NS: fields
 
 
 def _split_fields(data: bytes) -> Iterator[_TaggedField]:
@@ -196,31 +237,12 @@ def _lines(data: bytes) -> Iterator[tuple[int, str]]:
             yield number, each
 
 
-_OPTIONS = mt940.Options.all()
-_MOVEMENT = mt940.tags.StatementGLS().re  # which takes a reference of any length
-_BALANCE = mt940.tags.BalanceBase().re
-_DECIMAL_POINT = re.compile(r"^([0-9 ]{6,10}R?[CD][A-Z]?\d+|[CD]\d{6}[A-Z]{3}\d+)\.(?=\d\d(?:[NFS]|$))")
-_BEFORE_AMOUNT = re.compile(r"[0-9]{6,10}R?[CD][A-Z]?")
-_NO_CURRENCY = re.compile(r"^([CD]\d{6})(?=\d)")
-_MONEY = re.compile(r"([A-Z]{3}) ?([0-9]{1,14}),([0-9]{0,4})(?![0-9])")
-_IBAN = re.compile(r"[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}")
-_SEE_THE_TEXT = {"EREF", "KREF", "PREF", "MARF", "MREF"}  # written where the reference should be
-
-
-class _Mt940Balance(NamedTuple):
-    amount: Decimal
-    currency: str
-    day: date | None  # the first statement of an account may open on 000000
-
-
 def _read_balance(field: _TaggedField, currency: str = "") -> _Mt940Balance:
     written = _NO_CURRENCY.sub(rf"\g<1>{currency}", field.lines[0].partition("-}")[0].strip().upper())
     match = _BALANCE.fullmatch(_DECIMAL_POINT.sub(r"\1,", written))
-    if not match or not re.fullmatch("[A-Z]{3}", match["currency"]):
+    if not match:
         raise BadEntryError(f"{quoted(field.lines[0])} is not a balance such as C260331EUR1250,00.")
-    return _Mt940Balance(
-        _signed(match), match["currency"], _day(2000 + int(match["year"]), match["month"], match["day"])
-    )
+    return _Mt940Balance(_signed(match), match["currency"], _day(2000 + int(match["day"][:2]), match["day"][2:]))
 
 
 def _read_movement(field: _TaggedField, currency: str, our_account: str) -> tuple[date, BankLine]:
@@ -230,17 +252,17 @@ def _read_movement(field: _TaggedField, currency: str, our_account: str) -> tupl
     written = _DECIMAL_POINT.sub(r"\1,", first.strip())
     match = _MOVEMENT.match(f"{written}   ")  # a type may be one letter and three spaces
     # With neither two decimals nor a standard type after it, the amount may have been cut at a stray character.
-    if not match or not (match["amount"][-3:-2] == "," or (match["id"] or "?")[0].upper() in "NFS"):
+    if not match or not (match["amount"][-3:-2] == "," or (match["type"] or "?")[0].upper() in "NFS"):
         raise BadEntryError(f"{quoted(first)} is not a movement such as 2603310331D1250,00NTRFNONREF.")
-    day = _booking_day(match["year"], match["month"], match["day"], match["entry_month"], match["entry_day"])
+    day = _booking_day(match["valued"], (match["booked"] or "").strip())
     moved, text, supplement = _signed(match), _read_narrative(field.text), " ".join(further).strip()
     keyed = _keyed_values(supplement) | text.keyed if "/" in supplement else text.keyed
-    owners = match["customer_reference"] if match["customer_reference"].rstrip("+ ") not in _SEE_THE_TEXT else None
-    end_to_end, owners = clean_reference(keyed.get("EREF")), clean_reference(owners)
+    before, _, after = match["references"].partition("//")
+    owners = None if before.rstrip("+ ") in _SEE_THE_TEXT else clean_reference(before)
+    end_to_end, banks = clean_reference(keyed.get("EREF")), clean_reference(after)
     batch = clean_reference(keyed.get("KREF") or keyed.get("PREF"))
-    banks = clean_reference((match["bank_reference"] or "") + match["extra_details"])
-    meaning = _meaning((match["id"] or "")[1:].upper(), text, is_single=bool(end_to_end))
-    kind = line_kind(moved, meaning, is_reversal=match["status"].upper().startswith("R"))
+    meaning = _meaning((match["type"] or "")[1:].upper(), text, is_single=bool(end_to_end))
+    kind = line_kind(moved, meaning, is_reversal=match["mark"].upper().startswith("R"))
     original, charged = _money(keyed.get("OCMT")), _money(keyed.get("CHGS"))
     fee = ZERO
     if charged and charged.currency == currency and original == Money(abs(moved + charged.amount), currency):
@@ -274,7 +296,7 @@ def _meaning(swift_code: str, text: _Narrative, *, is_single: bool) -> LineKind 
 
 def _signed(match: re.Match[str]) -> Decimal:
     amount = parse_amount(match["amount"].replace(",", "."))
-    return mt940.models.Amount(str(amount), match["status"], options=_OPTIONS).amount
+    return -amount if match["mark"].upper() in _MONEY_OUT else amount
 
 
 def _money(text: str | None) -> Money | None:
@@ -283,38 +305,25 @@ def _money(text: str | None) -> Money | None:
 
 
 @lru_cache(maxsize=1024)
-def _booking_day(year: str, month: str, day: str, booked_month: str | None, booked_day: str | None) -> date:
-    if (valued := _day(2000 + int(year), month, day)) is None:
-        raise BadEntryError(f"the value date {year}{month}{day} is not a date (YYMMDD).")
-    if not (booked := f"{booked_month or ''}{booked_day or ''}".strip()):
-        return valued
+def _booking_day(valued: str, booked: str) -> date:
+    """Of a value date (YYMMDD) and a booking date (MMDD), which may be empty."""
+    if (value_day := _day(2000 + int(valued[:2]), valued[2:])) is None:
+        raise BadEntryError(f"the value date {valued} is not a date (YYMMDD).")
+    if not booked:
+        return value_day
     # It has no year, and can be on the other side of New Year.
-    if not (days := [each for shift in (0, -1, 1) if (each := _day(valued.year + shift, booked[:2], booked[2:]))]):
+    if not (days := [each for shift in (0, -1, 1) if (each := _day(value_day.year + shift, booked))]):
         raise BadEntryError(f"the booking date {booked} is not a date (MMDD).")
-    return min(days, key=lambda each: abs(each - valued))
+    return min(days, key=lambda each: abs(each - value_day))
 
 
-def _day(year: int, month: str, day: str) -> date | None:
+def _day(year: int, month_and_day: str) -> date | None:
+    """None if there is no such day."""
+    if month_and_day in ("0229", "0230"):  # banks that give every month 30 days
+        return date(year, 2, calendar.monthrange(year, 2)[1])
     with suppress(ValueError):
-        if month == "02" and day in ("29", "30"):  # banks that give every month 30 days
-            return date(year, 2, calendar.monthrange(year, 2)[1])
-        return date(year, int(month), int(day))
+        return date(year, int(month_and_day[:2]), int(month_and_day[2:]))
     return None
-
-
-FULL_LINES = (61, 65)  # characters: some banks count the tag
-
-_GERMAN = re.compile(r"\s*(\d{3})([?>~<^])\d\d")  # other countries use other separators, and codes of their own
-_GERMAN_KEY = re.compile(r"(EREF|KREF|MREF|CRED|DEBT|SVWZ|ABWA|ABWE|COAM|OAMT|IBAN|BIC|PURP)\+")
-_DUTCH_KEY = re.compile(r"/([A-Z]{4}|BIC|ID)(?=/)")
-_PURPOSE = re.compile("2.|6[0-5]")
-
-
-class _Narrative(NamedTuple):
-    whole: str
-    keyed: dict[str, str]  # such as EREF
-    german_code: str = ""
-    account: str = ""
 
 
 def _read_narrative(lines: list[str]) -> _Narrative:

@@ -65,6 +65,7 @@ def unpacked(data: bytes) -> bytes:
 
 def _other_kind(data: bytes) -> str | None:
     if is_workbook(data):
+        # An XLS file is no ZIP, and the table reader says what is wrong with a damaged one.
         with suppress(zipfile.BadZipFile, ValueError, NotImplementedError):
             names = set(zipfile.ZipFile(io.BytesIO(data)).namelist())
             if "word/document.xml" in names:
