@@ -9,8 +9,7 @@ from django.shortcuts import get_object_or_404, redirect
 from partners import credentials
 from partners.errors import PartnerError
 from payouts.alerts import channels
-from payouts.alerts.channels import Message, NotSentError
-from payouts.alerts.delivering import local
+from payouts.alerts.channels import Message, NotSentError, local_time
 from payouts.models import Channel
 from payouts.ui.stale_forms import GuardedAdmin
 
@@ -83,7 +82,7 @@ class ChannelAdmin(GuardedAdmin[Channel]):
         if failed := waiting.exclude(error="").order_by("-due_at").first():
             return f"{waiting.count():,} waiting. {failed.error}"
         last = channel.deliveries.exclude(sent_at=None).order_by("-sent_at").first()
-        return f"Last told at {local(last.sent_at)}." if last and last.sent_at else "No alert has been sent to it."
+        return f"Last told at {local_time(last.sent_at)}." if last and last.sent_at else "No alert has been sent to it."
 
     def _send_test(self, request: HttpRequest, channel: Channel) -> None:
         body = f"{request.user.get_username()} sent this to test the channel {channel}. Nothing is wrong."

@@ -24,7 +24,7 @@ from payouts.ui.panels import minutes, percent
 MIN_FAULTS = BAD_SENDS_TO_OPEN  # in a rule's long window; on thin traffic, fewer are chance
 
 
-class Rule(NamedTuple):
+class BurnRule(NamedTuple):
     kind: AlertKind
     times: Fraction  # the burn rate
     long: timedelta  # shows that it matters
@@ -36,10 +36,10 @@ class Rule(NamedTuple):
 
 
 RULES = (
-    Rule(AlertKind.FAST_BURN, Fraction("14.4"), HOUR, timedelta(minutes=5)),
-    Rule(AlertKind.FAST_BURN, Fraction(6), 6 * HOUR, timedelta(minutes=30)),
-    Rule(AlertKind.SLOW_BURN, Fraction(3), DAY, 2 * HOUR),
-    Rule(AlertKind.SLOW_BURN, Fraction(1), 3 * DAY, 6 * HOUR),
+    BurnRule(AlertKind.FAST_BURN, Fraction("14.4"), HOUR, timedelta(minutes=5)),
+    BurnRule(AlertKind.FAST_BURN, Fraction(6), 6 * HOUR, timedelta(minutes=30)),
+    BurnRule(AlertKind.SLOW_BURN, Fraction(3), DAY, 2 * HOUR),
+    BurnRule(AlertKind.SLOW_BURN, Fraction(1), 3 * DAY, 6 * HOUR),
 )
 _LENGTHS = sorted({length for rule in RULES for length in (rule.long, rule.short)})
 _AFTERMATH = max(rule.short for rule in RULES)  # for so long, an outage that has paged still looks like a slow burn
@@ -65,7 +65,7 @@ class Window(NamedTuple):
         return f"In {self.length // HOUR} h, {met}{down}. {target}"
 
 
-def watch_budgets() -> None:
+def check_error_budgets() -> None:
     with reading() as reader:
         partners = Partner.objects.exclude(sla_target_percent=None).prefetch_related("maintenance_windows")
         windows = _windows(list(partners), reader)
@@ -83,7 +83,7 @@ def watch_budgets() -> None:
                 open_alert(kind, slug, str(by_length[firing[0].long]))
 
 
-def _burning(kind: AlertKind, windows: dict[timedelta, Window]) -> tuple[list[Rule], list[Rule]]:
+def _burning(kind: AlertKind, windows: dict[timedelta, Window]) -> tuple[list[BurnRule], list[BurnRule]]:
     """The rules whose long window burns, and those whose short one does."""
     target, rules = windows[HOUR].faults.target, [rule for rule in RULES if rule.kind is kind]
     assert target is not None

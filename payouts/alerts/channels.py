@@ -1,12 +1,24 @@
 """Sending one message to one channel, through apprise."""
 
+import logging
+import threading
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Literal, NamedTuple
+from zoneinfo import ZoneInfo
 
 from django.conf import settings
+from django.db import connection, transaction
+from django.db.models import Exists, F, OuterRef, QuerySet
 
 from partners import credentials
 from partners.errors import PartnerError
-from payouts.models import Channel
+from payouts.alerts import incidents
+from payouts.base import clock
+from payouts.models import Alert, Channel, Delivery, Installation, SumsState
+from payouts.models.fields import label
+from payouts.policy.states import Severity
+from payouts.store import db
+from payouts.ui.masking import mask_accounts
 
 if TYPE_CHECKING:
     from apprise import NotifyBase
@@ -69,3 +81,103 @@ def _name_incident(service: "NotifyBase", incident: str) -> None:
         service.entity = incident
     elif isinstance(service, NotifySplunk):
         service.entity_id = incident
+
+
+log = logging.getLogger(__name__)
+
+LEASE = timedelta(seconds=3 * SEND_SECONDS)
+FIRST_WAIT, LONGEST_WAIT = timedelta(seconds=2), timedelta(minutes=2)
+
+# A channel that was told of an alert is told of its end, even if it has been switched off meanwhile.
+_QUEUE_WORDS = """
+    WITH unfinished AS (SELECT * FROM payouts_alert WHERE NOT finished),
+    queued AS (
+        INSERT INTO payouts_delivery (alert_id, channel_id, is_all_clear, due_at)
+        SELECT a.id, c.id, word.is_all_clear, $1
+        FROM unfinished AS a, payouts_channel AS c, (VALUES (false), (true)) AS word(is_all_clear), LATERAL (
+            SELECT coalesce(array_agg(is_all_clear), '{}') AS words FROM payouts_delivery
+            WHERE alert_id = a.id AND channel_id = c.id) AS earlier
+        WHERE (words <> '{}' OR (c.enabled AND c.takes IN ('', a.severity)))
+            AND word.is_all_clear <> ALL(words) AND (a.cleared_at IS NOT NULL OR NOT word.is_all_clear)
+        ORDER BY 1, 2, 3 ON CONFLICT DO NOTHING)
+    UPDATE payouts_alert SET finished = true WHERE id IN (SELECT id FROM unfinished WHERE cleared_at IS NOT NULL)
+"""
+
+_threads: dict[int, threading.Thread] = {}
+
+
+def deliver_alerts() -> None:
+    """Each channel has a thread of its own, so that one that hangs delays no other, and no job."""
+    db.execute(_QUEUE_WORDS, [clock.now()])
+    for channel_id in _due().values_list("channel", flat=True).distinct():
+        if channel_id not in _threads or not _threads[channel_id].is_alive():
+            _threads[channel_id] = threading.Thread(target=_work_through, args=[channel_id], name="alerts")
+            _threads[channel_id].start()
+
+
+def _due() -> QuerySet[Delivery]:
+    unsent = Delivery.objects.filter(sent_at=None)
+    opening = unsent.filter(
+        alert=OuterRef("alert"), channel=OuterRef("channel"), is_all_clear__lt=OuterRef("is_all_clear")
+    )
+    return unsent.filter(~Exists(opening), channel__enabled=True, due_at__lte=clock.now())
+
+
+def _work_through(channel_id: int) -> None:
+    try:
+        while (delivery := _lease(channel_id)) and _deliver(delivery):
+            pass
+    except Exception:
+        log.exception("Could not deliver an alert. It is tried again once its lease runs out.")
+    finally:
+        connection.close()
+
+
+@transaction.atomic
+def _lease(channel_id: int) -> Delivery | None:
+    due = _due().filter(channel=channel_id).select_related("channel", "alert__partner", "alert__cleared_by")
+    delivery = due.select_for_update(skip_locked=True, of=["self"]).order_by("tries", "-alert__severity", "id").first()
+    if delivery:
+        Delivery.objects.filter(id=delivery.id).update(due_at=clock.now() + LEASE, tries=F("tries") + 1)
+    return delivery
+
+
+def _deliver(delivery: Delivery) -> bool:
+    stored, alert, channel = Delivery.objects.filter(id=delivery.id), delivery.alert, delivery.channel
+    message = message_of(alert, is_all_clear=delivery.is_all_clear)
+    about = {"alert": alert.id, "partner": alert.partner_id, "payout": alert.payout_id}
+    try:
+        send(channel, message)
+    except NotSentError as error:
+        log.warning("%s did not take [%s]: %s", channel, message.title, error, extra=about)
+        stored.update(
+            error=str(error), due_at=clock.now() + min(FIRST_WAIT * 2 ** min(delivery.tries, 10), LONGEST_WAIT)
+        )
+        return False
+    log.info("%s took [%s]", channel, message.title, extra=about)
+    stored.update(error="", sent_at=clock.now())
+    return True
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone(ZoneInfo(SumsState.objects.get().zone)):%Y-%m-%d %H:%M %Z}"
+
+
+def message_of(alert: Alert, *, is_all_clear: bool) -> Message:
+    """It names no recipient, account or reference, since a channel has a wider audience than the desk."""
+    incident = f"payoutdesk-{Installation.objects.get().identity.hex[:8]}-{alert.id}"
+    count = incidents.payout_count(alert)
+    (said,) = mask_accounts([alert.message])
+    lines = [
+        f"When it opened: {said}" if is_all_clear else said,
+        f"{count:,} payouts{'' if is_all_clear else ' so far'}." if count > 1 else "",
+        f"Opened {local_time(alert.opened_at)}.",
+        f"Cleared {local_time(alert.cleared_at)}, by {alert.cleared_by or 'itself'}." if alert.cleared_at else "",
+        f"See it: {settings.PUBLIC_URL}{alert.get_absolute_url()}",
+        f"Playbook: {settings.PUBLIC_URL}{incidents.playbook_of(alert)}",
+    ]
+    body = "\n".join(filter(None, lines))
+    if is_all_clear:
+        return Message(incident, "success", f"Cleared: {alert}", body)
+    title = f"{label(alert.severity)}: {alert}"
+    return Message(incident, "failure" if alert.severity == Severity.PAGE else "warning", title, body)

@@ -64,7 +64,7 @@ def payout_count(alert: Alert) -> int:
     return payouts_of(alert).values("payout").distinct().count()
 
 
-def tell_incidents_apart() -> None:
+def split_incidents() -> None:
     lately = AlertPayout.objects.filter(key=OuterRef("key"), alert=None, at__gt=clock.now() - QUIET_FOR)
     gathering = Alert.objects.filter(gathering=True)
     listing = gathering.filter(kind__in=[kind for kind in AlertKind if kind.lists_payouts])

@@ -18,7 +18,7 @@ CONFIRM_WITHIN = timedelta(minutes=2)  # then the alert opens without a new bala
 ASK_WHILE_LOW = timedelta(minutes=1)
 
 
-def watch_floats(profiles: Mapping[str, Profile]) -> None:
+def check_floats(profiles: Mapping[str, Profile]) -> None:
     alerts = Alert.objects.filter(kind__in=[AlertKind.LOW_FLOAT, AlertKind.UNREAD_BALANCE], cleared_at=None)
     opened, kept = {alert.key: alert for alert in alerts}, set()
     for position in positions(profiles):

@@ -9,7 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
-from payouts.events.types import EVENT_TYPES
+from payouts.events.feed import EVENT_TYPES
 from payouts.models import DiscrepancyOutcome, StatementState
 from payouts.policy.states import DiscrepancyKind, Reason, ResendWith, State
 from payouts.reconcile.effects import Action

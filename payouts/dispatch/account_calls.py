@@ -9,7 +9,7 @@ from payouts.base import clock
 from payouts.dispatch import canaries, connection_tests
 from payouts.dispatch.call_results import AccountCallResult
 from payouts.dispatch.callback_addresses import Purpose, callback_address
-from payouts.dispatch.floats import balances, holds
+from payouts.dispatch.floats import holds, wallets
 from payouts.dispatch.throttle import ThrottleReport
 from payouts.jobs.database_thread import DatabaseThread
 from payouts.models import Balance, ConnectionTest, Witness
@@ -19,7 +19,8 @@ Errand = Balance | ConnectionTest | Witness
 
 # When the next is due at `partners_partner AS p`.
 DUE_AT = f"""least(
-    {connection_tests.DUE_AT}, {canaries.DUE_AT}, {holds.HOLD_DUE_AT}, {holds.TRIAL_DUE_AT}, {balances.DUE_AT})"""
+    {connection_tests.DUE_AT}, {canaries.DUE_AT},
+    {holds.HOLD_DUE_AT}, {holds.TRIAL_DUE_AT}, {wallets.BALANCE_DUE_AT})"""
 
 
 def claim(registry: PartnerRegistry, slug: str, now: datetime) -> Errand | None:
@@ -28,7 +29,7 @@ def claim(registry: PartnerRegistry, slug: str, now: datetime) -> Errand | None:
     return (
         connection_tests.claim(profile, now)
         or canaries.claim(profile, credentials, now)
-        or balances.claim(profile, now)
+        or wallets.claim_balance(profile, now)
     )
 
 
@@ -50,10 +51,10 @@ async def run(errand: Errand, client: Client, report: ThrottleReport, database: 
     answer: Decimal | AccountCallResult | None
     try:
         address = callback_address(profile.slug, str(errand.id), errand.asked_at, Purpose.BALANCE)
-        answer = await client.balance(balances.wallet_of(errand), address)
+        answer = await client.balance(wallets.wallet_of(errand), address)
     except NoBalanceError:
         answer = AccountCallResult(applies=False)
     except PartnerError as error:
         answer = AccountCallResult.of_error(error)
         report.note_rate_limit(error, profile.settings, clock.now())
-    await database.run(lambda: balances.end_call(profile, errand, answer))
+    await database.run(lambda: wallets.end_balance_call(profile, errand, answer))

@@ -21,7 +21,7 @@ from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.dispatch import canaries, connection_tests
 from payouts.dispatch.callback_addresses import Purpose, read_address
-from payouts.dispatch.floats import balances
+from payouts.dispatch.floats import wallets
 from payouts.jobs.queues import CHORES_QUEUE, request_job, wake_dispatchers
 from payouts.jobs.scheduler import APPLY_CALLBACKS
 from payouts.models import StoredCallback, Transfer
@@ -126,7 +126,7 @@ def _answer_errand(callback: StoredCallback, registry: PartnerRegistry) -> None:
     profile, about = registry.profiles[callback.partner_id], callback.transfer_reference
     try:
         if callback.asked_at and callback.purpose == Purpose.BALANCE:
-            balances.take_callback(profile, int(about), callback.asked_at, _response(callback))
+            wallets.apply_balance_callback(profile, int(about), callback.asked_at, _response(callback))
         elif callback.asked_at and callback.purpose == Purpose.WITNESS:
             canaries.take_callback(profile, about, _response(callback))
         elif callback.asked_at:

@@ -9,8 +9,8 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from partners.forms import UNSAFE_ADDRESS, is_safe_address
-from payouts.events import endpoints, signing
-from payouts.events.types import ENDINGS, EVENT_TYPES
+from payouts.events import endpoints
+from payouts.events.feed import ENDINGS, EVENT_TYPES
 from payouts.models import Endpoint
 from payouts.ui.stale_forms import GuardedAdmin
 
@@ -49,14 +49,14 @@ class EndpointAdmin(GuardedAdmin[Endpoint]):
 
     def save_model(self, request: HttpRequest, obj: Endpoint, form: Any, change: bool) -> None:
         if not change:
-            endpoints.add(obj)
+            endpoints.add_endpoint(obj)
             return
         # So that saving does not undo a rotation that has just been made.
         obj.refresh_from_db(
             fields=["encrypted_credentials", "rotated_at"], from_queryset=Endpoint.objects.select_for_update()
         )
         if _ROTATE in request.POST:
-            signing.renew_secret(obj)
+            endpoints.renew_secret(obj)
         obj.save()
 
     def response_add(self, request: HttpRequest, obj: Endpoint, post_url_continue: str | None = None) -> HttpResponse:
@@ -68,9 +68,9 @@ class EndpointAdmin(GuardedAdmin[Endpoint]):
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *more: Any, **options: Any) -> Any:
         if endpoint := context["original"]:
-            context["overlap_until"] = signing.overlap_until(endpoint)
+            context["overlap_until"] = endpoints.overlap_until(endpoint)
             if request.session.pop(_TO_SHOW, None) == endpoint.id:
-                context["secret"] = signing.secrets_of(endpoint)[0]
+                context["secret"] = endpoints.secrets_of(endpoint)[0]
         context["show_save_and_add_another"] = context["show_save_and_continue"] = False
         return super().render_change_form(request, context, *more, **options)
 

@@ -1,13 +1,98 @@
-from django.db import transaction
+"""An endpoint's secrets, and the headers of Standard Webhooks."""
 
-from payouts.events import feed, signing
-from payouts.models import Bookmark, Endpoint
+import base64
+import secrets
+from datetime import datetime, timedelta
+from functools import lru_cache
+
+from django.db import transaction
+from standardwebhooks import Webhook as Signer
+
+from partners import credentials
+from partners.errors import PartnerError
+from payouts.alerts.incidents import clear, open_alert
+from payouts.base import clock
+from payouts.base.ids import first_id
+from payouts.dispatch.floats.positions import span_words
+from payouts.events import feed
+from payouts.jobs.queues import WEBHOOKS_QUEUE, request_job
+from payouts.models import Alert, Bookmark, Endpoint, WebhookState
+from payouts.policy.change import alert_key
+from payouts.policy.states import AlertKind
 
 
 @transaction.atomic
-def add(endpoint: Endpoint) -> Endpoint:
+def add_endpoint(endpoint: Endpoint) -> Endpoint:
     """It gets a secret, and the events from now on."""
-    signing.renew_secret(endpoint)
+    renew_secret(endpoint)
     endpoint.save()
     Bookmark.objects.create(endpoint=endpoint, cursor=feed.end())
     return endpoint
+
+
+OVERLAP = timedelta(hours=24)  # an old secret signs too for this long, so that the endpoint can change over
+MAX_SECRETS = 4  # so that rotating twice does not drop the one that the endpoint still has
+
+
+def renew_secret(endpoint: Endpoint) -> None:
+    """Gives it a first secret, or another. The caller saves it."""
+    try:
+        old = secrets_of(endpoint) if endpoint.encrypted_credentials else []
+    except PartnerError:  # the encryption key was lost, and this is the way back
+        old = []
+    new = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+    endpoint.encrypted_credentials = credentials.encrypt({"secrets": " ".join([new, *old][:MAX_SECRETS])})
+    endpoint.rotated_at = clock.now() if old else None
+
+
+def secrets_of(endpoint: Endpoint) -> list[str]:
+    """Those that sign now, the newest first."""
+    stored = _decrypted(endpoint.encrypted_credentials)
+    return list(stored if overlap_until(endpoint) else stored[:1])
+
+
+def overlap_until(endpoint: Endpoint) -> datetime | None:
+    until = endpoint.rotated_at + OVERLAP if endpoint.rotated_at else None
+    return until if until and until > clock.now() else None
+
+
+def signed_headers(endpoint: Endpoint, event_id: str, body: bytes) -> dict[str, str]:
+    now = clock.wall()
+    return {
+        "Content-Type": "application/json",
+        "webhook-id": event_id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": " ".join(Signer(secret).sign(event_id, now, body) for secret in secrets_of(endpoint)),
+    }
+
+
+@lru_cache
+def _decrypted(stored: str) -> tuple[str, ...]:
+    return tuple(credentials.decrypt(stored)["secrets"].split())
+
+
+PATIENCE = timedelta(minutes=5)  # long enough for the other system to be restarted or deployed
+
+
+def process_endpoints() -> None:
+    if endpoints := list(Endpoint.objects.filter(enabled=True)):
+        request_job(WEBHOOKS_QUEUE, "payouts.events.webhook_delivery.deliver_webhooks")
+    kind = AlertKind.WEBHOOKS_FAILING
+    alerts = Alert.objects.filter(kind=kind, cleared_at=None)
+    opened = set(alerts.values_list("key", flat=True))
+    late = {alert_key(kind, "", str(each.id)): each for each in endpoints if _is_late(each)}
+    for key, endpoint in late.items():
+        # One that was just enabled or mended gets time to catch up.
+        if key not in opened and endpoint.changed_at < clock.now() - PATIENCE:
+            message = f"{endpoint} has not taken some events for {span_words(PATIENCE)}. They are still tried."
+            open_alert(kind, "", message, about=str(endpoint.id))
+    if over := opened - late.keys():
+        clear(alerts.filter(key__in=over))
+
+
+def _is_late(endpoint: Endpoint) -> bool:
+    since = clock.now() - PATIENCE
+    return (
+        endpoint.webhooks.filter(state=WebhookState.WAITING, id__lt=first_id(since)).first() is not None
+        or endpoint.webhooks.filter(state=WebhookState.RETRYING, failing_since__lt=since).exists()
+    )

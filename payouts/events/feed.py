@@ -11,6 +11,8 @@ from typing import Any
 
 from django.db import transaction
 
+from payouts.policy.announcing import CLOSED
+from payouts.policy.states import REFUNDABLE, State
 from payouts.store import db
 from payouts.store.sql import FEED_EPOCH
 
@@ -68,3 +70,7 @@ def raise_epoch() -> None:
     """Puts every event from now on after all that a reader can have seen, in the feed and within its payout."""
     db.execute("LOCK TABLE payouts_payout IN EXCLUSIVE MODE")  # a write under the old epoch must not commit later
     db.execute(_RAISE)
+
+
+EVENT_TYPES = [f"payout.{name}" for name in (*State, "safe_to_resend", "not_safe_to_resend", "decided")] + [CLOSED]
+ENDINGS = [f"payout.{state}" for state in (State.PAID, *REFUNDABLE)] + [CLOSED]

@@ -6,25 +6,30 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
-from django.db.models import Q
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Q, QuerySet
 
+from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.events import feed
-from payouts.models import Bookmark, Endpoint
+from payouts.models import Bookmark, Endpoint, Webhook, WebhookState
+from payouts.models.webhooks import UNDELIVERED
+from payouts.policy.facts import NotAllowedError
 from payouts.store import db
 
 HOLD_FOR = timedelta(seconds=10)  # how long a killed worker's endpoints wait for another
 READ_AT_ONCE = 1000  # events of the feed
 
 
-class Parcel(NamedTuple):
+class DueWebhook(NamedTuple):
     id: str
     tries: int
     event: dict[str, Any]
 
 
-class Outcome(msgspec.Struct):
+class WebhookAttempt(msgspec.Struct):
     id: str
     at: datetime
     status: int | None
@@ -88,25 +93,25 @@ def queue_events(endpoint_id: int) -> bool:
     return False
 
 
-def due(endpoint_id: int, in_hand: Collection[str], count: int) -> list[Parcel]:
+def due(endpoint_id: int, in_hand: Collection[str], count: int) -> list[DueWebhook]:
     """Up to `count` of each lane."""
     given = [endpoint_id, _array(in_hand), count]
     return _parcels(_OLDEST_NEW, given) + _parcels(_RETRIES, [*given, clock.now()])
 
 
-def probe(endpoint_id: int, in_hand: Collection[str]) -> list[Parcel]:
+def probe(endpoint_id: int, in_hand: Collection[str]) -> list[DueWebhook]:
     """One webhook, as unlike those that failed as can be, since the fault may be theirs and not the endpoint's."""
     given = [endpoint_id, _array(in_hand), 1]
     return _parcels(_LATEST_NEW, given) or _parcels(_RETRIES, [*given, clock.now()])
 
 
-def record(outcomes: Sequence[Outcome]) -> None:
+def record(outcomes: Sequence[WebhookAttempt]) -> None:
     if outcomes:
         db.execute(_RECORD, [_json(outcomes)])
 
 
-def _parcels(sql: str, parameters: Sequence[object]) -> list[Parcel]:
-    return [Parcel(id_, tries, feed.event_of(*event)) for id_, tries, *event in db.execute(sql, parameters)]
+def _parcels(sql: str, parameters: Sequence[object]) -> list[DueWebhook]:
+    return [DueWebhook(id_, tries, feed.event_of(*event)) for id_, tries, *event in db.execute(sql, parameters)]
 
 
 def _array(ids: Collection[str]) -> str:
@@ -115,3 +120,30 @@ def _array(ids: Collection[str]) -> str:
 
 def _json(rows: Sequence[object]) -> str:
     return msgspec.json.encode(rows).decode()
+
+
+MAX_AT_ONCE = 10_000  # changing more would hold the event feed back for too long
+
+
+def replay(webhooks: QuerySet[Webhook], user: User, which: str) -> int:
+    """Sends them again as soon as can be, with the same ids and bodies."""
+    return _change(webhooks, user, "webhook.replayed", which, state=WebhookState.RETRYING, retry_at=clock.now())
+
+
+def stop(webhooks: QuerySet[Webhook], user: User, which: str) -> int:
+    """For events that an endpoint will never take. They can still be replayed."""
+    undelivered = webhooks.filter(state__in=UNDELIVERED)
+    return _change(undelivered, user, "webhook.stopped", which, state=WebhookState.STOPPED, failing_since=None)
+
+
+@transaction.atomic
+def _change(webhooks: QuerySet[Webhook], user: User, action: str, which: str, **values: object) -> int:
+    # Waiting for the rows that a worker is recording could deadlock with it.
+    free = webhooks.select_for_update(skip_locked=True)
+    ids = list(free.order_by("-id").values_list("id", flat=True)[: MAX_AT_ONCE + 1])
+    if len(ids) > MAX_AT_ONCE:
+        raise NotAllowedError(f"Nothing was done, since more than {MAX_AT_ONCE:,} match. Narrow the filters.")
+    if not (count := webhooks.filter(id__in=ids).update(**values)):
+        raise NotAllowedError("Nothing was done, since it applies to none of them.")
+    audit.record(user, action, f"{count:,} webhook{'' if count == 1 else 's'}", which)
+    return count

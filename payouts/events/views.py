@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 from payouts.base import clock
 from payouts.base.calendar import end_of, start_of
 from payouts.base.ids import first_id
-from payouts.events import replaying
+from payouts.events import outbox
 from payouts.models import Endpoint, Payout, Webhook, WebhookState
 from payouts.models.fields import choices
 from payouts.ui.access import may, needs, reporting, user_of
@@ -75,9 +75,9 @@ def act(request: HttpRequest) -> HttpResponse:
         which = ", ".join(f"{each.type} of {each.payout} to {each.endpoint}" for each in named)
     with reporting(request):
         if request.POST.get("action") == "replay":
-            messages.success(request, f"{replaying.replay(chosen, user_of(request), which):,} will be sent again.")
+            messages.success(request, f"{outbox.replay(chosen, user_of(request), which):,} will be sent again.")
         elif request.POST.get("action") == "stop" and ticked:
-            messages.success(request, f"{replaying.stop(chosen, user_of(request), which):,} will be tried no more.")
+            messages.success(request, f"{outbox.stop(chosen, user_of(request), which):,} will be tried no more.")
         else:
             messages.error(request, "Nothing was done. Tick those that are to be stopped.")
     return redirect(f"{reverse('webhooks')}?{request.GET.urlencode()}")

@@ -5,22 +5,64 @@ import logging
 import random
 import time
 from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
+from uuid import uuid4
 
 import aiohttp
 import msgspec
+import uvloop
+from django.db import Error as DatabaseError
 
 from partners.errors import PartnerError
-from partners.http import Request, exchange
+from partners.http import Request, exchange, open_session
 from payouts.base import clock
 from payouts.events import outbox
-from payouts.events.outbox import Outcome, Parcel
-from payouts.events.signing import signed_headers
+from payouts.events.endpoints import signed_headers
+from payouts.events.outbox import DueWebhook, WebhookAttempt
 from payouts.jobs.database_thread import DatabaseThread
+from payouts.jobs.worker import Worker
 from payouts.models import Endpoint
 
 log = logging.getLogger(__name__)
+
+HOLD_EVERY_SECONDS = 1.0  # and so how soon a change in the admin takes effect
+
+
+def deliver_webhooks() -> None:
+    """Runs until its worker is told to stop, so that connections to endpoints stay open."""
+    worker = Worker.running()
+    with Worker.beating():
+        uvloop.run(deliver(lambda: worker.is_stopping))
+
+
+async def deliver(should_stop: Callable[[], bool]) -> None:
+    """Keeps a courier going for each endpoint that this worker holds."""
+    holder, database = uuid4(), DatabaseThread()
+    couriers: dict[int, EndpointSender] = {}
+    async with open_session() as session, asyncio.TaskGroup() as tasks:
+        while not should_stop():
+            try:
+                held = {each.id: each for each in await database.run(partial(outbox.hold_endpoints, holder))}
+            except DatabaseError as error:
+                log.warning("Could not read the webhook endpoints: %r", error)
+                held = {}  # another worker may be about to take them
+            for endpoint_id in couriers.keys() - held.keys():
+                couriers.pop(endpoint_id).is_stopping = True
+            for endpoint_id, endpoint in held.items():
+                if endpoint_id not in couriers:
+                    couriers[endpoint_id] = EndpointSender(endpoint, session, database)
+                    tasks.create_task(couriers[endpoint_id].run())
+                couriers[endpoint_id].endpoint = endpoint
+            await asyncio.sleep(HOLD_EVERY_SECONDS)
+        for courier in couriers.values():
+            courier.is_stopping = True
+    with suppress(DatabaseError):
+        await database.run(partial(outbox.let_go, holder))
+    await database.close()
+
 
 TIMEOUT_SECONDS = 15
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 2, 900  # for one webhook
@@ -32,14 +74,14 @@ STOP_SECONDS = 2  # a request that takes longer is dropped, and made again by th
 MAX_ERROR_CHARACTERS = 200
 
 
-class Courier:
+class EndpointSender:
     def __init__(self, endpoint: Endpoint, session: aiohttp.ClientSession, database: DatabaseThread) -> None:
         self.endpoint = endpoint
         self.is_stopping = False
         self._session, self._database = session, database
-        self._ready = deque[Parcel]()
+        self._ready = deque[DueWebhook]()
         self._in_flight: dict[str, asyncio.Task[None]] = {}
-        self._outcomes: list[Outcome] = []
+        self._outcomes: list[WebhookAttempt] = []
         self._failures = self._probes = 0  # since the last success
         self._probe_at = 0.0
 
@@ -94,12 +136,12 @@ class Courier:
         while self._ready and len(self._in_flight) < self.endpoint.max_in_flight:
             self._start(self._ready.popleft())
 
-    def _start(self, parcel: Parcel) -> None:
+    def _start(self, parcel: DueWebhook) -> None:
         self._in_flight[parcel.id] = asyncio.create_task(self._deliver(parcel))
 
-    async def _deliver(self, parcel: Parcel) -> None:
+    async def _deliver(self, parcel: DueWebhook) -> None:
         status, error = await self._post(parcel)
-        outcome = Outcome(parcel.id, clock.now(), status)
+        outcome = WebhookAttempt(parcel.id, clock.now(), status)
         if status and 200 <= status < 300:
             self._failures = self._probes = 0
         else:
@@ -114,7 +156,7 @@ class Courier:
         del self._in_flight[parcel.id]
         self._start_more()
 
-    async def _post(self, parcel: Parcel) -> tuple[int | None, str]:
+    async def _post(self, parcel: DueWebhook) -> tuple[int | None, str]:
         """The reply's status and body, or why there was none."""
         try:
             body = msgspec.json.encode(parcel.event)

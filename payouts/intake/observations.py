@@ -15,7 +15,16 @@ from partners.rules import ANOTHER_TRANSFER, Response
 from payouts import store
 from payouts.base import clock
 from payouts.base.ids import new_id
-from payouts.intake.results import Refused, Result, Taken, conflict, invalid, new_payout, payouts_by_reference, validate
+from payouts.intake.results import (
+    Accepted,
+    Refused,
+    Result,
+    conflict,
+    invalid,
+    new_payout,
+    payouts_by_reference,
+    validate,
+)
 from payouts.intake.schemas import ObservationIn
 from payouts.jobs.queues import wake_dispatchers
 from payouts.policy import decide
@@ -126,7 +135,7 @@ def _record(observations: Sequence[Observed], registry: PartnerRegistry) -> list
         return None
     payouts = ledger.payouts | changed
     return [
-        verdict if isinstance(verdict, Refused) else Taken(verdict, payouts[each.payout.reference])
+        verdict if isinstance(verdict, Refused) else Accepted(verdict, payouts[each.payout.reference])
         for each, verdict in zip(observations, verdicts, strict=True)
     ]
 

@@ -11,7 +11,16 @@ from payouts import store
 from payouts.base import clock
 from payouts.intake.accounts import account_problem
 from payouts.intake.limits import has_limits, store_within_limits
-from payouts.intake.results import Refused, Result, Taken, conflict, invalid, new_payout, payouts_by_reference, validate
+from payouts.intake.results import (
+    Accepted,
+    Refused,
+    Result,
+    conflict,
+    invalid,
+    new_payout,
+    payouts_by_reference,
+    validate,
+)
 from payouts.intake.schemas import PayoutIn
 from payouts.jobs.queues import wake_dispatchers
 from payouts.policy import decide
@@ -77,8 +86,8 @@ def _result(candidate: Payout, known: dict[str, Payout], refusals: dict[str, Ref
     if stored is None:
         return refusals[candidate.id]
     if stored.id == candidate.id:
-        return Taken(HTTPStatus.CREATED, stored)
-    return clash(candidate, stored.watched, stored.fingerprint) or Taken(HTTPStatus.OK, stored)
+        return Accepted(HTTPStatus.CREATED, stored)
+    return clash(candidate, stored.watched, stored.fingerprint) or Accepted(HTTPStatus.OK, stored)
 
 
 def clash(candidate: Payout, is_watched: bool, fingerprint: str) -> Refused | None:

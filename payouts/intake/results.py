@@ -19,7 +19,7 @@ Schema = TypeVar("Schema", bound=BaseModel)
 MAX_PROBLEMS = 20  # named for one item
 
 
-class Taken(NamedTuple):
+class Accepted(NamedTuple):
     status: HTTPStatus
     payout: Payout
 
@@ -32,7 +32,7 @@ class Refused(NamedTuple):
         return " ".join(f"{field}: {message}" if field else message for field, message in self.problems.items())
 
 
-Result = Taken | Refused
+Result = Accepted | Refused
 
 
 def invalid(field: str, message: str) -> Refused:

@@ -26,10 +26,10 @@ RECURRING = {
     READ_BATCHES: (STATEMENTS_QUEUE, 5),
     KEEP_SUMS: (MONITOR_QUEUE, 2),  # by then most payouts have had both their send and their check
     "payouts.alerts.jobs.process_alerts": (MONITOR_QUEUE, 2),
-    "payouts.alerts.jobs.look_for_trouble": (MONITOR_QUEUE, 10),
+    "payouts.alerts.jobs.open_threshold_alerts": (MONITOR_QUEUE, 10),
     "payouts.alerts.jobs.process_floats": (MONITOR_QUEUE, 10),
-    "payouts.alerts.delivering.deliver_alerts": (MONITOR_QUEUE, 1),
-    "payouts.events.endpoint_health.process_endpoints": (MONITOR_QUEUE, 2),
+    "payouts.alerts.channels.deliver_alerts": (MONITOR_QUEUE, 1),
+    "payouts.events.endpoints.process_endpoints": (MONITOR_QUEUE, 2),
     "payouts.audit.retention.purge": (STATEMENTS_QUEUE, 30),
     PROCESS_STATEMENTS: (STATEMENTS_QUEUE, 3),
     "payouts.reconcile.jobs.follow_waiting_lines": (STATEMENTS_QUEUE, 15),

@@ -19,7 +19,7 @@ from payouts.sla.scope import country_name
 from payouts.ui.access import needs
 
 
-class Status(NamedTuple):
+class WalletStatus(NamedTuple):
     word: str
     badge: str = ""
 
@@ -28,24 +28,28 @@ class Status(NamedTuple):
         return self.badge in ("failed", "unsure")
 
 
-def status_of(position: Position) -> Status:
+def status_of(position: Position) -> WalletStatus:
     if position.is_held:
-        return Status("Held", "failed")
+        return WalletStatus("Held", "failed")
     if not position.can_be_read:
-        return Status("No balance")
+        return WalletStatus("No balance")
     if not position.is_known:
         has_answer = position.balance and position.balance.answer_at
-        return Status("Not known", "unsure") if has_answer else Status("Not read yet", "pending")
+        return WalletStatus("Not known", "unsure") if has_answer else WalletStatus("Not read yet", "pending")
     if position.shortfall:
-        return Status("Short", "failed")
+        return WalletStatus("Short", "failed")
     if position.is_low():
-        return Status("Running low", "unsure")
-    return Status("Covered", "paid") if (position.spare or 0) > 0 or position.owed else Status("Empty", "unsure")
+        return WalletStatus("Running low", "unsure")
+    return (
+        WalletStatus("Covered", "paid")
+        if (position.spare or 0) > 0 or position.owed
+        else WalletStatus("Empty", "unsure")
+    )
 
 
-class Row(NamedTuple):
+class WalletRow(NamedTuple):
     position: Position
-    status: Status
+    status: WalletStatus
     shortfall: Decimal  # of a held wallet, with the payouts that it turned down
 
     @property
@@ -73,10 +77,10 @@ class Row(NamedTuple):
         return finding if finding.mark in (Mark.FAILED, Mark.SKIPPED) else None
 
 
-class Section(NamedTuple):
+class PartnerWallets(NamedTuple):
     partner: Partner
     can_call: bool
-    rows: list[Row]
+    rows: list[WalletRow]
 
 
 @needs("view_account")
@@ -85,9 +89,9 @@ def overview(request: HttpRequest) -> HttpResponse:
     profiles = {partner.slug: profile_of(partner) for partner in partners}
     floats = dry_floats()
     dry = {each.key: each.shortfall for each in floats if each.shortfall}
-    rows = [Row(each, status_of(each), dry.get(each.key, each.shortfall)) for each in positions(profiles)]
+    rows = [WalletRow(each, status_of(each), dry.get(each.key, each.shortfall)) for each in positions(profiles)]
     sections = [
-        Section(each, profiles[each.slug].settings.can_check, [row for row in rows if row.partner == each.slug])
+        PartnerWallets(each, profiles[each.slug].settings.can_check, [row for row in rows if row.partner == each.slug])
         for each in partners
     ]
     sections.sort(key=lambda each: (not any(row.status.needs_a_person for row in each.rows), not each.can_call))

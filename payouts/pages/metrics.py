@@ -20,8 +20,8 @@ from partners.readings import CallKind
 from payouts.api.keys import KeyAuth
 from payouts.base import clock
 from payouts.base.calendar import EARLIEST, LATEST
+from payouts.dispatch.floats import WalletKey
 from payouts.dispatch.floats.positions import positions
-from payouts.dispatch.floats.wallets import WalletKey
 from payouts.jobs.heartbeats import live_workers
 from payouts.models import Alert, Breaker, Delivery, Gate, Installation, KeyScope, Payout
 from payouts.policy.states import DiscrepancyKind, Severity, State

@@ -12,7 +12,7 @@ from partners.readings import Verdict
 from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.dispatch.call_results import AccountCallResult
-from payouts.dispatch.floats.wallets import WalletKey
+from payouts.dispatch.floats import WalletKey
 from payouts.jobs.queues import wake_dispatchers
 from payouts.models import Balance, ConnectionTest
 from payouts.partner_admin import findings

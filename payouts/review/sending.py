@@ -15,7 +15,7 @@ from partners.models import Partner, Route
 from partners.profiles import profile_of
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.dispatch.floats.wallets import WalletKey
+from payouts.dispatch.floats import WalletKey
 from payouts.jobs.queues import wake_dispatchers
 from payouts.models import Installation, Payout
 from payouts.policy.facts import NotAllowedError

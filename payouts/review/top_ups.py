@@ -17,8 +17,8 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.base.ids import first_id
 from payouts.base.totals import Total, total
-from payouts.dispatch.floats.holds import take_word_of_top_up
-from payouts.dispatch.floats.wallets import WalletKey, payouts_of
+from payouts.dispatch.floats import WalletKey, payouts_of
+from payouts.dispatch.floats.holds import note_top_up
 from payouts.jobs.queues import wake_dispatchers
 from payouts.models import FloatHold, Payout
 from payouts.policy import snapshot
@@ -88,7 +88,7 @@ def report_top_up(key: WalletKey, user: User) -> TopUp:
     for start in range(0, len(ids), ROWS_AT_ONCE):
         left |= _retry(ids[start : start + ROWS_AT_ONCE], user)
     with transaction.atomic():
-        was_held = take_word_of_top_up(key, clock.now())
+        was_held = note_top_up(key, clock.now())
         if not (was_held or ids):
             raise NotAllowedError("The top-up has already been seen, and sending has resumed.")
         audit.record(user, "sending.topped_up", key.partner, str(key))

@@ -62,7 +62,9 @@ def every_screen(desk, signed_in):
     endpoint = add_endpoint("https://ledger.example/hooks")
     desk.events(desk.order())
     outbox.queue_events(endpoint.id)
-    outbox.record([outbox.Outcome(str(endpoint.webhooks.first().id), datetime.now(UTC), 500, "No", datetime.now(UTC))])
+    outbox.record(
+        [outbox.WebhookAttempt(str(endpoint.webhooks.first().id), datetime.now(UTC), 500, "No", datetime.now(UTC))]
+    )
     steps.start("tests", "")
     return [
         *("/webhooks/", "/admin/payouts/endpoint/add/", "/account/", "/account/two-step/", "/admin/security/"),

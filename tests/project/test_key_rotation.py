@@ -5,7 +5,7 @@ from django.core.management import CommandError, call_command
 from partners import credentials
 from partners.models import Partner
 from payouts import models
-from payouts.events.signing import secrets_of
+from payouts.events.endpoints import secrets_of
 from payouts.jobs.heartbeats import HeartbeatWriter
 from project.devtools.harness import pawapay_partner
 from project.rotation import encrypted_columns

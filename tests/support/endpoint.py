@@ -9,13 +9,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from standardwebhooks import Webhook
 
 from payouts import models
-from payouts.events import endpoints, jobs, signing
-from payouts.events.types import EVENT_TYPES
+from payouts.events import endpoints, webhook_delivery
+from payouts.events.feed import EVENT_TYPES
 from project.devtools.harness import wait_for
 
 
 def add_endpoint(url, name="Ledger", event_types=EVENT_TYPES, **settings):
-    return endpoints.add(models.Endpoint(name=name, url=url, event_types=event_types, **settings))
+    return endpoints.add_endpoint(models.Endpoint(name=name, url=url, event_types=event_types, **settings))
 
 
 def wait_for_webhooks(count, state="delivered", **filters):
@@ -25,7 +25,9 @@ def wait_for_webhooks(count, state="delivered", **filters):
 @contextmanager
 def delivering(workers=1):
     stopping = threading.Event()
-    threads = [threading.Thread(target=lambda: asyncio.run(jobs.deliver(stopping.is_set))) for _ in range(workers)]
+    threads = [
+        threading.Thread(target=lambda: asyncio.run(webhook_delivery.deliver(stopping.is_set))) for _ in range(workers)
+    ]
     for thread in threads:
         thread.start()
     try:
@@ -70,7 +72,7 @@ class Receiver:
 
     def as_endpoint(self, name="Ledger", **settings):
         self.endpoint = add_endpoint(self.url, name, **settings)
-        (self.secret,) = signing.secrets_of(self.endpoint)
+        (self.secret,) = endpoints.secrets_of(self.endpoint)
         return self
 
     @property

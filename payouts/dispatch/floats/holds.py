@@ -6,15 +6,13 @@ from decimal import Decimal
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from partners.profiles import Profile
-from payouts.dispatch.floats.wallets import WalletKey, add_balance, ask_soon, payouts_of
+from payouts.dispatch.floats import WalletKey, payouts_of
 from payouts.models import FloatHold, Payout
 from payouts.policy.states import State
 from payouts.store import db
 
 ASK_WHILE_HELD = timedelta(seconds=2)
 ASK_WHILE_HELD_BY_CALLBACK = timedelta(seconds=30)
-WAIT_FOR_BALANCE = timedelta(seconds=10)  # then payouts are tried without it
 
 # A condition on `payouts_payout AS p`.
 NOT_HELD = """NOT EXISTS (
@@ -49,20 +47,9 @@ def holds_back(payout_id: str) -> bool:
     return not db.execute(f"SELECT 1 FROM payouts_payout AS p WHERE id = $1 AND {NOT_HELD}", [payout_id])
 
 
-def take_word_of_top_up(key: WalletKey, now: datetime) -> bool:
+def note_top_up(key: WalletKey, now: datetime) -> bool:
     """The balance is asked for at once. The word lifts the hold only where the partner will not say."""
     return bool(of(key).update(topped_up=True, check_at=now, is_asked=False, refuses_until=None))
-
-
-def make_balances_due(profile: Profile, now: datetime) -> None:
-    """For the holds that have met a new refusal, or that a person says were topped up."""
-    unasked = FloatHold.objects.filter(partner=profile.slug, is_asked=False, check_at__lte=now)
-    for hold in unasked.select_for_update(skip_locked=True):
-        key = WalletKey.paying(profile, hold.currency, hold.country)
-        add_balance(key, hold.country)
-        ask_soon([key], at=now)
-        hold.is_asked, hold.look_at = True, now + WAIT_FOR_BALANCE
-        hold.save(update_fields=["is_asked", "look_at"])
 
 
 @transaction.atomic

@@ -11,7 +11,8 @@ from partners.profiles import Profile
 from payouts.base import clock
 from payouts.base.calendar import DAY, HOUR, Calendar, Span
 from payouts.dispatch.call_results import AccountCallResult
-from payouts.dispatch.floats.wallets import WalletKey, wallets_at
+from payouts.dispatch.floats import WalletKey
+from payouts.dispatch.floats.wallets import wallets_at
 from payouts.models import Balance, FloatHold, SumsState
 from payouts.store import db
 
@@ -35,7 +36,7 @@ _SENT_SINCE = """
 
 
 @dataclass
-class Pile:
+class CountAndAmount:
     count: int = 0
     amount: Decimal = Decimal()
 
@@ -47,8 +48,8 @@ class Position:
     countries: list[str]
     balance: Balance | None = None
     is_held: bool = False
-    queued: Pile = field(default_factory=Pile)
-    in_flight: Pile = field(default_factory=Pile)
+    queued: CountAndAmount = field(default_factory=CountAndAmount)
+    in_flight: CountAndAmount = field(default_factory=CountAndAmount)
     owed: Decimal = Decimal()  # what is queued or being sent. A partner has taken what is pending off the balance.
     sent_since: Decimal = Decimal()  # since the balance was asked for
     hourly: Decimal = Decimal()

@@ -2,49 +2,31 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
-from typing import NamedTuple, Self
+from decimal import Decimal
 
-from django.db.models import F, QuerySet
+from django.db import transaction
+from django.db.models import F
 from django.db.models.functions import Least
 
-from partners.adapters.base import CallingAdapter
+from partners.adapters.base import CallingAdapter, Wallet
+from partners.balances import read_balance
+from partners.errors import ErrorCode, PartnerError
 from partners.models import Route
 from partners.profiles import Profile
+from partners.rules import Response
 from payouts.base import clock
 from payouts.base.calendar import Span
+from payouts.dispatch.call_results import MISSED, AccountCallResult
+from payouts.dispatch.floats import WalletKey, holds
 from payouts.jobs.queues import wake_dispatchers
-from payouts.models import Balance, FloatHold, Payout, Sum
+from payouts.models import Balance, FloatHold, Sum
 from payouts.policy.states import Outcome
 from payouts.sla.measures import VALUE
 
 LATELY = timedelta(days=7)
 
 
-class WalletKey(NamedTuple):
-    partner: str
-    currency: str
-    country: str  # empty where the partner has one balance for all countries
-
-    @classmethod
-    def paying(cls, profile: Profile, currency: str, country: str) -> Self:
-        is_apart = isinstance(profile.adapter, CallingAdapter) and profile.adapter.balance_is_per_country
-        return cls(profile.slug, currency, country if is_apart else "")
-
-    @classmethod
-    def of(cls, row: Balance | FloatHold) -> Self:
-        return cls(row.partner_id, row.currency, row.country)
-
-    def __str__(self) -> str:
-        return f"{self.currency} in {self.country}" if self.country else self.currency
-
-
 Wallets = dict[WalletKey, list[str]]  # each with the countries that it pays in
-
-
-def payouts_of(key: WalletKey) -> QuerySet[Payout]:
-    """Those that we send from it."""
-    payouts = Payout.objects.filter(partner=key.partner, currency=key.currency, watched=False)
-    return payouts.filter(recipient__country=key.country) if key.country else payouts
 
 
 def wallets_at(profiles: Mapping[str, Profile]) -> Wallets:
@@ -92,3 +74,102 @@ def ask_soon(keys: Iterable[WalletKey], at: datetime | None = None) -> None:
 def ask_for_all(profiles: Mapping[str, Profile]) -> None:
     keep_balances(profiles)
     ask_soon(map(WalletKey.of, Balance.objects.filter(partner__in=profiles)))
+
+
+ASK_EVERY = timedelta(minutes=5)
+# A vendor that takes a request and then refuses its password by callback may lock it after a few more.
+ASK_AFTER_REFUSAL = timedelta(days=1)
+
+# When something of `partners_partner AS p` is next to be claimed. Null if nothing is.
+BALANCE_DUE_AT = """(
+    SELECT least(min(answer_by), greatest(min(due_at), max(calling_until)))
+    FROM payouts_balance WHERE partner = p.slug)"""
+
+
+def comes_by_callback(profile: Profile) -> bool:
+    return isinstance(profile.adapter, CallingAdapter) and profile.adapter.balance_comes_by_callback
+
+
+def wallet_of(balance: Balance) -> Wallet:
+    return Wallet(balance.asked_for, balance.currency)
+
+
+def claim_balance(profile: Profile, now: datetime) -> Balance | None:
+    """The balance that this worker is to ask for. The partner's gate is locked."""
+    make_balances_due(profile, now)
+    balances = Balance.objects.filter(partner=profile.slug)
+    unlocked = balances.select_for_update(skip_locked=True)
+    for missed in unlocked.filter(answer_by__lte=now):
+        assert missed.asked_at
+        record_balance(profile, missed.id, missed.asked_at, MISSED)
+    if balances.filter(calling_until__gt=now).exists():
+        return None
+    if balance := unlocked.filter(due_at__lte=now).order_by("due_at").first():
+        settings = profile.settings
+        balance.asked_at, balance.calling_until = now, now + timedelta(seconds=settings.lease_seconds)
+        wait = timedelta(seconds=settings.answer_within_seconds if comes_by_callback(profile) else 0)
+        balance.answer_by = balance.calling_until + wait
+        balance.due_at = max(now + ASK_EVERY, balance.answer_by)
+        balance.save()
+    return balance
+
+
+def end_balance_call(profile: Profile, asked: Balance, answer: Decimal | AccountCallResult | None) -> None:
+    """With no answer, one is to come by callback."""
+    assert asked.asked_at
+    if answer is not None:
+        record_balance(profile, asked.id, asked.asked_at, answer)
+    Balance.objects.filter(id=asked.id, asked_at=asked.asked_at).update(calling_until=None)
+
+
+def apply_balance_callback(profile: Profile, balance_id: int, asked_at: datetime, response: Response) -> None:
+    asked = Balance.objects.filter(id=balance_id, partner=profile.slug).first()
+    if asked is None or not comes_by_callback(profile):
+        return
+    try:
+        record_balance(profile, balance_id, asked_at, read_balance(profile, response, wallet_of(asked)))
+    except PartnerError as error:
+        record_balance(profile, balance_id, asked_at, AccountCallResult.of_error(error))
+        if error.code is ErrorCode.AUTH:
+            refused = Balance.objects.filter(id=balance_id, asked_at=asked_at).exclude(amount_at=asked_at)
+            refused.update(due_at=clock.now() + ASK_AFTER_REFUSAL)
+
+
+def record_balance(profile: Profile, balance_id: int, asked_at: datetime, answer: Decimal | AccountCallResult) -> None:
+    """An answer replaces only those to earlier askings, or an error in place of its own amount."""
+    amount = answer if isinstance(answer, Decimal) else None
+    with transaction.atomic():
+        balance = Balance.objects.select_for_update().filter(id=balance_id).first()
+        if balance is None:
+            return
+        last_at = balance.answer_at if amount is None else balance.amount_at
+        if last_at and asked_at <= last_at:
+            return
+        has_risen = amount is not None and balance.amount is not None and amount > balance.amount
+        if amount is not None:
+            balance.amount, balance.amount_at = amount, asked_at
+        if balance.answer_at is None or asked_at >= balance.answer_at:
+            balance.answer, balance.answer_at = (
+                (answer if isinstance(answer, AccountCallResult) else AccountCallResult()).stored,
+                asked_at,
+            )
+        if asked_at == balance.asked_at:
+            balance.answer_by = None
+        if holds.of(WalletKey.of(balance)).exists():
+            balance.due_at = min(balance.due_at, clock.now() + holds.ask_every(comes_by_callback(profile)))
+        balance.save()
+    holds.review(WalletKey.of(balance), amount, asked_at, has_risen=has_risen, may_be_stale=comes_by_callback(profile))
+
+
+WAIT_FOR_BALANCE = timedelta(seconds=10)  # then payouts are tried without it
+
+
+def make_balances_due(profile: Profile, now: datetime) -> None:
+    """For the holds that have met a new refusal, or that a person says were topped up."""
+    unasked = FloatHold.objects.filter(partner=profile.slug, is_asked=False, check_at__lte=now)
+    for hold in unasked.select_for_update(skip_locked=True):
+        key = WalletKey.paying(profile, hold.currency, hold.country)
+        add_balance(key, hold.country)
+        ask_soon([key], at=now)
+        hold.is_asked, hold.look_at = True, now + WAIT_FOR_BALANCE
+        hold.save(update_fields=["is_asked", "look_at"])

@@ -20,7 +20,7 @@ from payouts import store
 from payouts.api.keys import create_key
 from payouts.base import clock
 from payouts.events import endpoints
-from payouts.events.types import ENDINGS
+from payouts.events.feed import ENDINGS
 from payouts.models import Discrepancy, DiscrepancyOutcome, Endpoint, SumsState
 from payouts.policy import decide
 from payouts.sla.rollup import count_changes
@@ -65,7 +65,7 @@ def set_up(sandbox_address: str, password: str) -> str:
             load_partner(table_of(partner, sandbox_address))
     _load_history(clock.now())
     hold_some_payouts()
-    endpoints.add(Endpoint(name="Ledger", url=f"{sandbox_address}/inbox", event_types=ENDINGS))
+    endpoints.add_endpoint(Endpoint(name="Ledger", url=f"{sandbox_address}/inbox", event_types=ENDINGS))
     return create_key("demo")
 
 

@@ -9,7 +9,7 @@ from partners.errors import ErrorCode
 from partners.models import MaintenanceWindow, Partner
 from partners.reply_shapes import shape_of
 from payouts import models
-from payouts.alerts.jobs import look_for_trouble, process_alerts
+from payouts.alerts.jobs import open_threshold_alerts, process_alerts
 from payouts.base import clock
 from payouts.base.calendar import DAY, HOUR
 from payouts.intake.history import import_history
@@ -25,7 +25,7 @@ RETURNED = {"verdict": "returned"}
 
 def alerts_now(desk):
     count_changes()
-    look_for_trouble()
+    open_threshold_alerts()
     process_alerts()
     return desk.alerts()
 

@@ -6,8 +6,8 @@ import pytest
 from apprise.plugins import pagerduty
 
 from payouts import models
-from payouts.alerts import delivering, incidents
-from payouts.alerts.delivering import deliver_alerts
+from payouts.alerts import channels, incidents
+from payouts.alerts.channels import deliver_alerts
 from payouts.base import clock
 from project.devtools.harness import wait_for
 from tests.support.channel import SECRET, Inbox
@@ -28,7 +28,7 @@ def inbox(desk):
 
 
 def finish():
-    for thread in delivering._threads.values():
+    for thread in channels._threads.values():
         thread.join()
 
 
@@ -100,7 +100,7 @@ def test_a_message_whose_worker_died_is_sent_again(desk, inbox, skip_ahead, monk
     channel = inbox().as_channel()
     desk.watch(AUTH)
     with monkeypatch.context() as patch:
-        patch.setattr(delivering, "_deliver", lambda delivery: False)
+        patch.setattr(channels, "_deliver", lambda delivery: False)
         deliver()
     deliver()
     assert channel.received == []

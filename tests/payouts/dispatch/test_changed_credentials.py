@@ -9,7 +9,7 @@ import pytest
 
 from partners.sandbox.twins import pawapay
 from payouts import models
-from payouts.alerts.ending import clear_ended_alerts
+from payouts.alerts.jobs import clear_ended_alerts
 from project.devtools.harness import http, wait_for
 from tests.support.desk import TIMEOUT, Vendor, observation
 

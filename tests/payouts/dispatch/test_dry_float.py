@@ -5,7 +5,7 @@ import pytest
 from partners.client import Client
 from partners.sandbox.twins import TWINS
 from payouts import models, store
-from payouts.alerts.jobs import notice_waiting_payouts
+from payouts.alerts.jobs import flag_overdue_queued_payouts
 from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.dispatch.floats import holds
@@ -91,7 +91,7 @@ def test_with_no_balance_someone_is_told_and_a_top_up_is_found_unasked(desk, sig
     wait_until_resting(desk, 0, 1, 7)
     signed_in("operator").post(f"/alerts/{models.Alert.objects.get().id}/clear/", {"seen": 9})
     skip_ahead(seconds=31)
-    notice_waiting_payouts()
+    flag_overdue_queued_payouts()
     assert (desk.alerts(), len(vendor.requests("send"))) == ([("overdue", "notify")], 2)
     vendor.behave(balance="700")
     skip_ahead(seconds=30)

@@ -16,7 +16,7 @@ from payouts.base import clock
 from payouts.dispatch.call_results import AccountCallResult
 from payouts.dispatch.callback_addresses import Purpose, callback_address
 from payouts.dispatch.callbacks_new import apply_callbacks
-from payouts.dispatch.floats import balances
+from payouts.dispatch.floats import wallets
 from payouts.sla.rollup import count_changes
 from payouts.store.registry import load_registry
 from project.devtools.harness import wait_for
@@ -40,9 +40,9 @@ def amounts():
 def answer(said, slug="main"):
     """As a worker that has just asked."""
     balance, now = models.Balance.objects.get(partner=slug), clock.now()
-    models.Balance.objects.filter(id=balance.id).update(asked_at=now, due_at=now + balances.ASK_EVERY)
+    models.Balance.objects.filter(id=balance.id).update(asked_at=now, due_at=now + wallets.ASK_EVERY)
     said = said if isinstance(said, AccountCallResult) else Decimal(said)
-    balances.record(load_registry().profiles[slug], balance.id, now, said)
+    wallets.record_balance(load_registry().profiles[slug], balance.id, now, said)
 
 
 def judged(desk, said):

@@ -11,7 +11,7 @@ from wsgiref.simple_server import make_server
 import pytest
 
 from payouts import models
-from payouts.events import jobs, replaying, signing
+from payouts.events import endpoints, outbox, webhook_delivery
 from project.devtools.harness import CHECKOUT, http, wait_for
 from tests.support.endpoint import add_endpoint, delivering, wait_for_webhooks
 
@@ -30,11 +30,11 @@ def rows(table):
 
 
 def test_it_refunds_what_did_not_pay_once_and_only_when_told(desk, consumer, monkeypatch):
-    monkeypatch.setattr(jobs, "HOLD_EVERY_SECONDS", 0.05)
+    monkeypatch.setattr(webhook_delivery, "HOLD_EVERY_SECONDS", 0.05)
     with make_server("127.0.0.1", 0, consumer["app"]) as server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         endpoint = add_endpoint(f"http://127.0.0.1:{server.server_port}/", max_in_flight=4)
-        monkeypatch.setenv("WEBHOOK_SECRET", signing.secrets_of(endpoint)[0])
+        monkeypatch.setenv("WEBHOOK_SECRET", endpoints.secrets_of(endpoint)[0])
         desk.partner()
         desk.post(f"/payouts/{desk.order()}/cancel")
         desk.watch({"verdict": "unknown", "code": "timeout"}, [2])
@@ -43,7 +43,7 @@ def test_it_refunds_what_did_not_pay_once_and_only_when_told(desk, consumer, mon
         count = models.Event.objects.filter(payload__isnull=False).count()
         with delivering():
             wait_for_webhooks(count)
-            replaying.replay(models.Webhook.objects.all(), "a test", "All")
+            outbox.replay(models.Webhook.objects.all(), "a test", "All")
             wait_for(lambda: not models.Webhook.objects.filter(tries=1).exists())
         assert http("POST", endpoint.url, {}).status == 401
         server.shutdown()

@@ -12,7 +12,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from payouts import models
 from payouts.base import clock
-from payouts.events import endpoint_health, feed, jobs, outbox, replaying, webhook_delivery
+from payouts.events import endpoints, feed, outbox, webhook_delivery
 from payouts.intake.history import import_history
 from payouts.intake.orders import order_payouts
 from payouts.jobs.heartbeats import live_workers
@@ -28,7 +28,7 @@ ADMIN = "/admin/payouts/endpoint/"
 @pytest.fixture(autouse=True)
 def _quickly(desk, monkeypatch):
     desk.partner()
-    monkeypatch.setattr(jobs, "HOLD_EVERY_SECONDS", 0.05)
+    monkeypatch.setattr(webhook_delivery, "HOLD_EVERY_SECONDS", 0.05)
     for name in ("FIRST_RETRY_SECONDS", "FIRST_PROBE_SECONDS", "BUSY_SECONDS", "IDLE_SECONDS", "STOP_SECONDS"):
         monkeypatch.setattr(webhook_delivery, name, 0.02)
 
@@ -170,7 +170,7 @@ def test_a_killed_workers_endpoint_is_taken_over_and_its_late_word_undoes_nothin
     skip_ahead(seconds=11)
     with delivering():
         wait_for_webhooks(1)
-    outbox.record([outbox.Outcome(str(webhook.id), clock.now(), 500, "late", clock.now())])
+    outbox.record([outbox.WebhookAttempt(str(webhook.id), clock.now(), 500, "late", clock.now())])
     assert models.Webhook.objects.get().state == "delivered"
 
 
@@ -198,25 +198,25 @@ def test_a_person_is_alerted_until_nothing_is_late(desk, ledger, skip_ahead, sig
     desk.order()
     (webhook,) = queued(ledger.endpoint, 1)
     if is_tried:
-        outbox.record([outbox.Outcome(str(webhook.id), clock.now(), 500, "", clock.now())])
+        outbox.record([outbox.WebhookAttempt(str(webhook.id), clock.now(), 500, "", clock.now())])
     for minutes, alerts in [(4, []), (2, [("webhooks_failing", "notify")]), (2, [("webhooks_failing", "notify")])]:
         skip_ahead(minutes=minutes)
-        endpoint_health.process_endpoints()
+        endpoints.process_endpoints()
         assert desk.alerts() == alerts
     assert "Ledger has not taken some events" in signed_in("viewer").get("/alerts/").text
-    outbox.record([outbox.Outcome(str(webhook.id), clock.now(), 200)])
-    endpoint_health.process_endpoints()
+    outbox.record([outbox.WebhookAttempt(str(webhook.id), clock.now(), 200)])
+    endpoints.process_endpoints()
     assert desk.alerts() == []
 
 
 def test_with_no_endpoint_no_worker_is_woken_or_missed(monkeypatch, skip_ahead):
     woken = []
-    monkeypatch.setattr(endpoint_health, "request_job", lambda queue, job: woken.append(queue))
-    endpoint_health.process_endpoints()
+    monkeypatch.setattr(endpoints, "request_job", lambda queue, job: woken.append(queue))
+    endpoints.process_endpoints()
     assert (woken, live_workers().get("webhooks")) == ([], None)
     add_endpoint(closed_port())
     skip_ahead(seconds=30)
-    endpoint_health.process_endpoints()
+    endpoints.process_endpoints()
     assert (woken, live_workers().get("webhooks")) == (["webhooks"], 0)
 
 
@@ -284,7 +284,7 @@ def test_the_screen_filters_replays_and_stops(desk, ledger, signed_in, monkeypat
     logged = models.AuditEntry.objects.filter(action="webhook.replayed").order_by("id").values_list("detail", flat=True)
     assert list(logged) == ["payout.queued of order-1 to Ledger", "state=stopped"]
 
-    monkeypatch.setattr(replaying, "MAX_AT_ONCE", 2)
+    monkeypatch.setattr(outbox, "MAX_AT_ONCE", 2)
     assert "more than 2 match" in operator.submit("/webhooks/act/", action="replay")
     assert "none of them" in operator.submit("/webhooks/act/?state=nonsense", action="replay")
     assert operator.post("/webhooks/act/", {"action": "replay", "only": "x"}).status_code == 400

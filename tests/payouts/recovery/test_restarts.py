@@ -8,7 +8,7 @@ from django.db.models import F
 from django.test import Client
 
 from payouts import models, store
-from payouts.alerts.ending import clear_ended_alerts
+from payouts.alerts.jobs import clear_ended_alerts
 from payouts.api.keys import create_key
 from payouts.base import clock
 from payouts.policy import start_checks

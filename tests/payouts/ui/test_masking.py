@@ -8,7 +8,7 @@ import pytest
 from django.contrib.auth.models import Permission
 
 from payouts import models
-from payouts.alerts.delivering import message_of
+from payouts.alerts.channels import message_of
 from payouts.base import clock
 from payouts.ui.masking import mask_accounts
 from project.devtools.harness import payout
