@@ -7,7 +7,7 @@ from payouts.alerts import views as alerts
 from payouts.api import app as api
 from payouts.api import openapi
 from payouts.audit import views as audit
-from payouts.dispatch import callbacks_new as callbacks
+from payouts.dispatch import callbacks
 from payouts.events import views as events
 from payouts.pages.metrics import metrics
 from project.health import healthz

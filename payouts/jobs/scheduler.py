@@ -6,7 +6,7 @@ from payouts.jobs.queues import CALLS_QUEUE, CHORES_QUEUE, MONITOR_QUEUE, STATEM
 
 TICK_SECONDS = 0.5
 
-APPLY_CALLBACKS = "payouts.dispatch.callbacks_new.apply_callbacks"
+APPLY_CALLBACKS = "payouts.dispatch.callbacks.apply_callbacks"
 ADVANCE_BULK_ACTIONS = "payouts.review.bulk.advance_bulk_actions"
 REREAD = "payouts.partner_admin.rules.jobs.reread"
 ADVANCE_BATCHES = "payouts.batches.jobs.advance_batches"

@@ -22,7 +22,7 @@ from payouts.alerts.jobs import process_alerts
 from payouts.api.keys import create_key
 from payouts.base import clock
 from payouts.base.ids import new_id
-from payouts.dispatch.callbacks_new import apply_callbacks
+from payouts.dispatch.callbacks import apply_callbacks
 from payouts.dispatch.dispatcher import Dispatcher
 from payouts.dispatch.jobs import reroute
 from payouts.partner_admin.rules.jobs import reread

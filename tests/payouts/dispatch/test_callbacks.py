@@ -11,7 +11,7 @@ from partners.http import Request
 from partners.readings import CallKind, Verdict
 from partners.rules import Rule, RuleTable
 from payouts import models
-from payouts.dispatch.callbacks_new import apply_callbacks
+from payouts.dispatch.callbacks import apply_callbacks
 from project.devtools.harness import wait_for
 from tests.support.desk import observation
 

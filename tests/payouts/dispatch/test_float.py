@@ -15,7 +15,7 @@ from payouts.alerts.jobs import process_floats
 from payouts.base import clock
 from payouts.dispatch.call_results import AccountCallResult
 from payouts.dispatch.callback_addresses import Purpose, callback_address
-from payouts.dispatch.callbacks_new import apply_callbacks
+from payouts.dispatch.callbacks import apply_callbacks
 from payouts.dispatch.floats import wallets
 from payouts.sla.rollup import count_changes
 from payouts.store.registry import load_registry
