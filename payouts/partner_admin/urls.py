@@ -1,9 +1,16 @@
-from django.urls import include, path
+from django.urls import path
 
 from payouts.partner_admin import connection_views
+from payouts.partner_admin.drift import views as drift
+from payouts.partner_admin.rules import views as rules
 
 urlpatterns = [
-    path("partners/", include("payouts.partner_admin.rules.urls")),
-    path("partners/", include("payouts.partner_admin.drift.urls")),
+    path("partners/replies/", rules.replies, name="replies"),
+    path("partners/rules/", rules.rules, name="rules"),
+    path("partners/rules/new/", rules.write, name="write_rule"),
+    path("partners/rules/<int:rule_id>/", rules.edit, name="edit_rule"),
+    path("partners/rules/<int:rule_id>/remove/", rules.remove, name="remove_rule"),
+    path("partners/rules/<int:rule_id>/raise/", rules.move_up, name="raise_rule"),
+    path("partners/drift/", drift.drift, name="drift"),
     path("partners/<slug:slug>/connection/", connection_views.connection_test, name="connection_test"),
 ]

@@ -46,6 +46,7 @@ from django.core.management import call_command
 from django.db import connection
 from django.test import Client
 from django.test.utils import setup_test_environment
+from payouts.alerts.delivering import deliver_alerts
 from payouts.directory import load_directory
 from payouts.monitoring.heartbeats import Heart
 from payouts.sla.counting import count_changes
@@ -58,7 +59,6 @@ from partners.sandbox.books import Books, Entry
 from partners.sandbox.server import serving
 from partners.sandbox.twins import TWINS
 from payouts import clock, models, purging, store
-from payouts.alerts.delivering import deliver_alerts
 from payouts.alerts.jobs import tend_alerts, tend_floats
 from payouts.api.keys import create_key
 from payouts.intake.history import import_history
