@@ -38,8 +38,6 @@ DAY = timedelta(days=1)
 
 _AMOUNT = re.compile(r"\+?(?=\.?[0-9])0*[0-9]{0,15}(\.[0-9]{0,4}0*)?")
 
-Coverage = tuple[datetime, datetime]
-
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # whichever it is, figures and references are ASCII
 START_BYTES = 64 * 1024  # room for a bank's comments and envelopes
 MAX_ENTRY_CHARACTERS = 100_000  # in MT940 and BAI2, whose standards allow a few hundred
@@ -52,9 +50,10 @@ _OURS = re.compile(r"\b(?:(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-
 _LONGEST_OURS = 36
 _NO_REFERENCE = re.compile(r"NOT ?PROVIDED|NON?REF|N/A|[-0 ]*", re.IGNORECASE)
 
-Codes = dict[str, LineKind]
-
 _GERMAN_PROPRIETARY = re.compile(r"[NFS](\w{3})(?:\+(\d{3}).*)?")  # such as NTRF+159+9310
+
+Coverage = tuple[datetime, datetime]  # from the first to before the second
+Codes = dict[str, LineKind]
 
 
 class BadEntryError(Exception):

@@ -57,16 +57,16 @@ _STRAY_MOVEMENT = re.compile(r"(?:^.{0,4}|:61:)\d{6}(?:\d{4})?R?[CD][A-Z]?\d+,\d
 _MOVEMENT = re.compile(
     r"""
     (?P<valued>[0-9]{6})
-    (?P<booked>[0-9]{4}|[ ]{4})?
+    (?P<booked>[0-9]{4}|[ ]{2}|[ ]{4})?
     (?P<mark>R?[CD])
     [A-Z]?[ ]?  # the funds letter: DR and CR are no reversals
-    (?P<amount>[0-9,]+)
+    (?P<amount>[0-9,]{1,15})(?![0-9,])  # a longer one is refused, and never cut
     (?P<type>[A-Z][A-Z0-9 ]{3})?
     (?P<references>.*)  # the owner's, which banks let run past 16 characters, then // and the bank's
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_BALANCE = re.compile(r"(?P<mark>[CD])(?P<day>[0-9]{6})(?P<currency>[A-Z]{3})(?P<amount>[0-9,]+)")
+_BALANCE = re.compile(r"(?P<mark>[CD])(?P<day>[0-9]{6})(?P<currency>[A-Z]{3})(?P<amount>[0-9,]{1,16})")
 _MONEY_OUT = ("D", "RC")  # RC reverses a credit
 _DECIMAL_POINT = re.compile(r"^([0-9 ]{6,10}R?[CD][A-Z]?\d+|[CD]\d{6}[A-Z]{3}\d+)\.(?=\d\d(?:[NFS]|$))")
 _BEFORE_AMOUNT = re.compile(r"[0-9]{6,10}R?[CD][A-Z]?")
