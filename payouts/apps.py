@@ -24,8 +24,8 @@ class PayoutsConfig(AppConfig):
 
 
 def _fill_tables(**_: object) -> None:
+    from payouts import roles
     from payouts.store import registry
-    from payouts.ui import roles
 
     if "payouts_roledefaults" in connection.introspection.table_names():  # not after migrating back
         roles.create_roles()

@@ -20,7 +20,7 @@ from payouts.policy.states import AlertKind
 from payouts.sla.drilldown import link
 from payouts.sla.scope import Scope
 from payouts.ui.access import may, needs, reporting, user_of
-from payouts.ui.paging import page_of
+from payouts.ui.lists import page_of
 
 MAX_SHOWN = 200
 OPEN_DISCREPANCIES = (AlertKind.PAID_TWICE, AlertKind.PAID_LATE, AlertKind.MISMATCH)

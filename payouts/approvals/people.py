@@ -11,7 +11,7 @@ from django.db.models import Q, QuerySet
 from payouts.approvals.uses import COLLEAGUES
 from payouts.base import clock
 from payouts.models import Departure, GivenPassword
-from payouts.ui.roles import people_who_may
+from payouts.roles import people_who_may
 
 STILL_COUNTS_FOR = timedelta(days=7)  # long enough for someone who was wrongly locked out to notice, and to object
 

@@ -16,8 +16,7 @@ from payouts.models import AuditEntry
 from payouts.models.audit import SEARCHED_TEXT
 from payouts.tables.writing import csv_response
 from payouts.ui.access import needs, shown_text, user_of
-from payouts.ui.filters import day_filter
-from payouts.ui.paging import every_row, page_of
+from payouts.ui.lists import day_filter, every_row, page_of
 
 Entries = QuerySet[AuditEntry]
 

@@ -14,7 +14,7 @@ from payouts.batches.copies import left_over
 from payouts.models import Batch, BatchRowStatus, Transfer
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import REFUNDABLE, State
-from payouts.ui.paging import every_row
+from payouts.ui.lists import every_row
 
 # By their name in a URL.
 FILTERS = {

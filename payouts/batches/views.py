@@ -18,7 +18,7 @@ from payouts.tables.reading import MAX_FILE_BYTES
 from payouts.tables.writing import csv_response, xlsx_response
 from payouts.ui.access import needs, reporting, user_of
 from payouts.ui.forms import given_reason
-from payouts.ui.paging import page_of
+from payouts.ui.lists import page_of
 
 
 class PayoutFileForm(forms.Form):

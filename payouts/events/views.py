@@ -17,8 +17,7 @@ from payouts.events import outbox
 from payouts.models import Endpoint, Payout, Webhook, WebhookState
 from payouts.models.fields import choices
 from payouts.ui.access import may, needs, reporting, user_of
-from payouts.ui.filters import choice_filter, day_filter
-from payouts.ui.paging import page_of
+from payouts.ui.lists import choice_filter, day_filter, page_of
 
 Webhooks = QuerySet[Webhook]
 

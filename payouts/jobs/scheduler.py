@@ -30,7 +30,7 @@ RECURRING = {
     "payouts.alerts.jobs.process_floats": (MONITOR_QUEUE, 10),
     "payouts.alerts.channels.deliver_alerts": (MONITOR_QUEUE, 1),
     "payouts.events.endpoints.process_endpoints": (MONITOR_QUEUE, 2),
-    "payouts.audit.retention.purge": (STATEMENTS_QUEUE, 30),
+    "payouts.store.retention.purge": (STATEMENTS_QUEUE, 30),
     PROCESS_STATEMENTS: (STATEMENTS_QUEUE, 3),
     "payouts.reconcile.jobs.follow_waiting_lines": (STATEMENTS_QUEUE, 15),
     "payouts.reconcile.jobs.sweep": (STATEMENTS_QUEUE, 900),

@@ -1,17 +1,31 @@
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+"""A proposal's page, and what carries out each kind."""
+
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.shortcuts import get_object_or_404, redirect, render
+from django.template import TemplateDoesNotExist
+from django.template.loader import get_template
 from django.views.decorators.http import require_POST
 
+from payouts.api.admin import apply_key
 from payouts.approvals import people, proposals, switch
+from payouts.approvals.two_people import Approver
 from payouts.approvals.uses import COLLEAGUES
-from payouts.models import BulkAction, BulkState, Decision
+from payouts.intake.admin import apply_limit
+from payouts.models import BulkAction, BulkState, Decision, Proposal, ProposalKind
 from payouts.models.bulk import AWAITING_APPROVAL
+from payouts.partner_admin import security, user_access
+from payouts.partner_admin.rules import saving as rules
+from payouts.partner_admin.settings import saving as partner_settings
+from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
 from payouts.reconcile.discrepancies import queries as discrepancies
+from payouts.recovery import steps as recovery
+from payouts.recovery.keys import apply_confirming
 from payouts.review import awaiting_approval
 from payouts.ui.access import needs, reporting, user_of
 from payouts.ui.forms import given_reason
-from payouts.ui.paging import PAGE_SIZE, page_of
+from payouts.ui.lists import PAGE_SIZE, page_of
 
 MAX_RECENT = 10
 
@@ -56,3 +70,64 @@ def keep_on(request: HttpRequest) -> HttpResponse:
     with reporting(request, "Decisions take two people."):
         switch.keep_on(user=user_of(request))
     return redirect("approvals")
+
+
+APPLIERS: dict[str, proposals.Apply] = {
+    ProposalKind.CHANGE: apply_limit,
+    ProposalKind.REMOVAL: apply_limit,
+    ProposalKind.API_KEY: apply_key,
+    ProposalKind.ACCESS: user_access.apply_access,
+    ProposalKind.ROLE: user_access.apply_role,
+    ProposalKind.PASSWORD: user_access.apply_password,
+    ProposalKind.TWO_STEP: security.apply_two_step_reset,
+    ProposalKind.SECURITY: security.apply_settings,
+    ProposalKind.SETTINGS: partner_settings.apply,
+    ProposalKind.RULE: rules.apply,
+    ProposalKind.RULING_OUT: recovery.rule_out,
+    ProposalKind.PARTNER_WORD: recovery.take_word,
+    ProposalKind.CONFIRMING_KEY: apply_confirming,
+    ProposalKind.ENDING_RECOVERY: recovery.end,
+}
+
+
+@needs("view_account")
+def show_proposal(request: HttpRequest, proposal_id: int) -> HttpResponse:
+    proposal = get_object_or_404(Proposal, pk=proposal_id)
+    try:
+        more = get_template(f"partner_admin/proposed_{proposal.kind}.html") if proposal.is_waiting else None
+    except TemplateDoesNotExist:
+        more = None
+    context = {
+        "proposal": proposal,
+        "is_own": proposal.proposed_by == request.user,
+        "may_answer": _may_answer(request, proposal),
+        "more": more,
+    }
+    return render(request, "pages/proposal.html", context)
+
+
+@needs(*COLLEAGUES)
+def approve_proposal(request: HttpRequest, proposal_id: int) -> HttpResponse:
+    proposal = get_object_or_404(Proposal, pk=proposal_id)
+    if not _may_answer(request, proposal):
+        raise PermissionDenied
+    if request.method != "POST":
+        return HttpResponseNotAllowed(["POST"])
+    with reporting(request, "Approved. It is in force now."):
+        proposals.approve(proposal.pk, user=user_of(request), apply=APPLIERS[proposal.kind])
+    return redirect(proposal)
+
+
+@needs(*COLLEAGUES)
+@require_POST
+def reject_proposal(request: HttpRequest, proposal_id: int) -> HttpResponse:
+    proposal = get_object_or_404(Proposal, pk=proposal_id)
+    with reporting(request, "Dropped. Nothing was changed."):
+        if not (_may_answer(request, proposal) or proposal.proposed_by == request.user):
+            raise NotAllowedError("Only its proposer, an approver or an administrator can drop it.")
+        proposals.reject(proposal.pk, reason=given_reason(request.POST), user=user_of(request))
+    return redirect(proposal)
+
+
+def _may_answer(request: HttpRequest, proposal: Proposal) -> bool:
+    return Approver(user_of(request)).has_the_role(proposal.approval)

@@ -2,15 +2,80 @@
 
 import io
 import zipfile
+from datetime import datetime
+from typing import Any, NamedTuple
 
 import msgspec
+from django.db.models import Q
 from django.utils.text import get_valid_filename
 
+from partners.readings import Verdict
 from payouts import models, store
 from payouts.base import clock
+from payouts.policy.context import PolicyContext
+from payouts.policy.snapshot import Payout, Transfer
+from payouts.policy.states import DecisionKind, DecisionState, DiscrepancyKind, LineKind, State
+from payouts.policy.transfer_status import TransferStatus, is_contested, standing
 from payouts.reconcile.discrepancies import queries
 from payouts.review.timeline import Line, timeline
 from payouts.tables.writing import csv_pieces
+
+MISMATCHES = (DiscrepancyKind.AMOUNT_MISMATCH, DiscrepancyKind.CURRENCY_MISMATCH, DiscrepancyKind.ACCOUNT_MISMATCH)
+
+
+class Proof(NamedTuple):
+    """What shows that a payout was paid: the partner's reply, its statement, or else people's decision."""
+
+    recipient: dict[str, Any]
+    transfer: Transfer | None  # None where it was paid outside the desk
+    receipt: str
+    confirmed_at: datetime
+    decision: models.Decision | None
+    line: models.Line | None = None
+    is_purged: bool = False  # the raw replies that said so
+
+
+def proof_of(payout: Payout, context: PolicyContext) -> Proof | None:
+    """There is none where another amount, a failure or a return is still in question, or its evidence is gone."""
+    if payout.state is not State.PAID:
+        return None
+    paid = [each for each in payout.transfers if standing(each, context.settings[each.partner]) is TransferStatus.PAID]
+    applied = models.Decision.objects.filter(payout_id=payout.id, state=DecisionState.APPLIED).order_by("id")
+    decided = applied.select_related("proposed_by", "approved_by")
+    recipient = msgspec.to_builtins(payout.recipient)
+    if not paid:
+        outside = decided.filter(kind=DecisionKind.PAID_OUTSIDE).latest("id")
+        return Proof(recipient, None, outside.partner_reference, outside.proposed_at, outside)
+    transfer, evidence = paid[0], paid[0].evidence
+    if evidence.mismatch_at or is_contested(evidence) or not evidence.paid_at:
+        return None
+    if corrected := applied.filter(kind=DecisionKind.CORRECT_RECIPIENT, proposed_at__gt=transfer.opened_at).first():
+        recipient = corrected.old_recipient
+    its: dict[str, Any] = {"payout_id": payout.id, "transfer_number": transfer.number}
+    in_dispute = Q(kind__in=MISMATCHES) | Q(kind=DiscrepancyKind.RETURNED, occurrence=0)
+    if evidence.unchecked_since or models.Discrepancy.objects.filter(in_dispute, **its, closed_at=None).exists():
+        return None
+    proof = Proof(recipient, transfer, transfer.partner_reference, evidence.paid_at, None)
+    decision = decided.filter(kind=DecisionKind.PAID).last()
+    said_so = models.Call.objects.filter(**its, verdict=Verdict.PAID, authenticated=True)
+    if decision:
+        said_so = said_so.filter(began_at__gt=decision.proposed_at)
+    if purged := list(said_so.values_list("purged", flat=True)):
+        return proof._replace(is_purged=all(purged))
+    if line := _line_that_proves(payout, transfer):
+        return proof._replace(line=line)
+    return proof._replace(decision=decision) if decision else None
+
+
+def _line_that_proves(payout: Payout, transfer: Transfer) -> models.Line | None:
+    as_ordered = Q(amount=-payout.amount, currency=payout.currency) | Q(
+        sent_amount=payout.amount, sent_currency=payout.currency
+    )
+    payments = queries.counted_lines().filter(
+        payout_id=payout.id, transfer_number=transfer.number, kind=LineKind.PAYMENT
+    )
+    return payments.filter(as_ordered, is_other_account=False).order_by(*queries.IN_ORDER).first()
+
 
 HISTORY_HEADINGS = ["Time (UTC)", "What", "Who", "Transfer", "Verdict", "Error code", "Rule", "HTTP status", "Detail"]
 _DECISION_FIELDS = (

@@ -13,8 +13,7 @@ from payouts import models, store
 from payouts.approvals import two_people
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.pages.evidence import evidence_zip
-from payouts.pages.proof import proof_of
+from payouts.pages.evidence import evidence_zip, proof_of
 from payouts.policy.states import Reason, State
 from payouts.reconcile.discrepancies import queries
 from payouts.review import awaiting_approval, status_text

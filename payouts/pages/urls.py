@@ -1,6 +1,6 @@
 from django.urls import path
 
-from payouts.pages import approvals, floats, home, payout, proposals
+from payouts.pages import approvals, floats, home, payout
 
 urlpatterns = [
     path("", home.home, name="home"),
@@ -13,9 +13,9 @@ urlpatterns = [
     path("approvals/switch-off/", approvals.ask_to_switch_off, name="ask_to_switch_off"),
     path("approvals/switch-off/agree/", approvals.agree_to_switch_off, name="agree_to_switch_off"),
     path("approvals/switch-on/", approvals.keep_on, name="keep_on"),
-    path("approvals/settings/<int:proposal_id>/", proposals.show, name="proposal"),
-    path("approvals/settings/<int:proposal_id>/approve/", proposals.approve, name="approve_proposal"),
-    path("approvals/settings/<int:proposal_id>/reject/", proposals.reject, name="reject_proposal"),
+    path("approvals/settings/<int:proposal_id>/", approvals.show_proposal, name="proposal"),
+    path("approvals/settings/<int:proposal_id>/approve/", approvals.approve_proposal, name="approve_proposal"),
+    path("approvals/settings/<int:proposal_id>/reject/", approvals.reject_proposal, name="reject_proposal"),
     path("partners/", floats.overview, name="float"),
     path("partners/<slug:slug>/refresh/", floats.refresh, name="refresh_balances"),
 ]

@@ -9,10 +9,10 @@ from django.contrib.auth.models import User
 from payouts.approvals import proposals
 from payouts.approvals.proposals import Difference
 from payouts.audit import log as audit
-from payouts.audit import retention
 from payouts.models import Authenticator, Installation, Proposal, ProposalKind
 from payouts.partner_admin.user_access import subject_of
 from payouts.policy.facts import NotAllowedError
+from payouts.store import retention
 
 LABELS = {"requires_two_step": "Require two-step sign-in of everyone", "keep_replies_days": "Days to keep raw replies"}
 

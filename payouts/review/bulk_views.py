@@ -29,7 +29,7 @@ from payouts.tables.opening import TableError
 from payouts.tables.writing import csv_response
 from payouts.ui.access import may, needs, reporting, user_of
 from payouts.ui.forms import given_reason
-from payouts.ui.paging import every_row, page_of
+from payouts.ui.lists import every_row, page_of
 
 MAX_CAUSES_SHOWN = 20
 PASSED_OVER = (RowStatus.LEFT_OUT, RowStatus.SKIPPED)

@@ -22,9 +22,9 @@ from payouts.models.fields import choices
 from payouts.policy.states import NOT_OVER, Reason, State
 from payouts.review.queues import Payouts, Queue, WaitsFor, waits_for
 from payouts.review.search import search
+from payouts.roles import operator_choices
 from payouts.sla.drilldown import Behind
-from payouts.ui.filters import choice_filter, day_filter
-from payouts.ui.roles import operator_choices
+from payouts.ui.lists import choice_filter, day_filter
 
 NONE = "null"  # in a URL, for a value that is missing
 

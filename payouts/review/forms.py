@@ -14,9 +14,9 @@ from payouts.intake.schemas import RecipientIn, WatchedRecipientIn
 from payouts.models.fields import label
 from payouts.policy.snapshot import Payout, Recipient
 from payouts.review import attachments
+from payouts.roles import operator_choices
 from payouts.store.registry import load_registry
 from payouts.ui.forms import MAX_REASON_CHARACTERS, long_text
-from payouts.ui.roles import operator_choices
 
 
 class ActionInput(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -20,7 +20,7 @@ from payouts.review.queues import ALL, GROUPED_BY, Queue, WaitsFor, sums, waits_
 from payouts.store.registry import partner_names
 from payouts.tables.writing import csv_response, xlsx_response
 from payouts.ui.access import may, needs, shown_account, shown_text, user_of
-from payouts.ui.paging import every_row, page_of
+from payouts.ui.lists import every_row, page_of
 
 ORDERS_BY_TIME = {"newest": ["-id"], "oldest": ["id"]}
 ORDERS = {

@@ -13,9 +13,8 @@ from payouts.sla.drilldown import link
 from payouts.sla.measures import Measure
 from payouts.sla.numbers import PERCENTILES, Attainment, Numbers
 from payouts.ui import panels, plots
-from payouts.ui.colours import COLOURS
 from payouts.ui.panels import Cell, Panel, count, text
-from payouts.ui.plots import Marks, Series, Timeline
+from payouts.ui.plots import COLOURS, Marks, Series, Timeline
 
 SIDES = (plots.BLUE, plots.AMBER)
 _BY_PERCENTILE = (("#7f95f0", "solid"), (plots.BLUE, "solid"), ("#9b59b6", "dot"))

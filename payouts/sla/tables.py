@@ -13,8 +13,8 @@ from payouts.sla.drilldown import FAULTS, link
 from payouts.sla.measures import Measure
 from payouts.sla.numbers import PERCENTILES, Attainment, Numbers, faults, percentile
 from payouts.ui import panels
-from payouts.ui.colours import COLOURS
 from payouts.ui.panels import Cell, Panel, count, definition, percent, rate, text
+from payouts.ui.plots import COLOURS
 
 Columns = Sequence[tuple[str, Numbers]]
 _Line = tuple[str, Callable[[Numbers], Cell], str]

@@ -24,7 +24,7 @@ from payouts.reconcile.discrepancies import queries as discrepancies
 from payouts.review import awaiting_approval
 from payouts.review.queues import DEAD_LETTERS, UNSURE
 from payouts.ui.access import shown_account, shown_detail, shown_text
-from payouts.ui.colours import COLOURS
+from payouts.ui.plots import COLOURS
 
 MOST_COUNTED = 5000  # for the menu, which every page waits for
 

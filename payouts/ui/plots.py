@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from django.utils.dateformat import format as format_date
 
+from partners.errors import ErrorCode
 from payouts.base.calendar import HOUR
 from payouts.base.intervals import Stretch
 from payouts.base.periods import Period, in_words
@@ -236,3 +237,21 @@ class Timeline:
             "showgrid": False,
             "zeroline": False,
         }
+
+
+# Warm for the partner's faults, blue for ours, green for the recipient's.
+COLOURS = {
+    ErrorCode.PARTNER_OUTAGE: "#c2362b",
+    ErrorCode.TIMEOUT: "#e8821e",
+    ErrorCode.TRANSIENT: "#e6c13d",
+    ErrorCode.UNRECOGNISED: "#9b59b6",
+    ErrorCode.RATE_LIMIT: "#5aa9e6",
+    ErrorCode.INSUFFICIENT_FUNDS: "#2b6cb0",
+    ErrorCode.INVALID_REQUEST: "#8f9ff0",
+    ErrorCode.AUTH: "#3c3f9e",
+    ErrorCode.FATAL: "#d1509b",
+    ErrorCode.INVALID_ACCOUNT: "#2a9d8f",
+    ErrorCode.RECIPIENT_LIMIT: "#8bc98b",
+    ErrorCode.DECLINED: "#4a6b3a",
+    ErrorCode.DUPLICATE: "#98a2b3",
+}

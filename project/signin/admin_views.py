@@ -19,8 +19,8 @@ from payouts.base import clock
 from payouts.models import ApiKey, Channel, Guess, Installation
 from payouts.partner_admin.admin.users import may_touch
 from payouts.partner_admin.security import LABELS, change_settings, propose_two_step_reset
+from payouts.roles import people_who_may
 from payouts.ui.access import user_of
-from payouts.ui.roles import people_who_may
 from payouts.ui.stale_forms import KeepsNewerChanges
 from project.signin import throttling
 

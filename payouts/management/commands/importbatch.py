@@ -15,10 +15,10 @@ from payouts.intake.schemas import PayoutIn
 from payouts.models import Batch, BatchRowStatus, BatchState
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.snapshot import Payout
+from payouts.roles import people_who_may
 from payouts.tables.cells import printable
 from payouts.tables.opening import TableError
 from payouts.tables.reading import MAX_FILE_BYTES
-from payouts.ui.roles import people_who_may
 
 ROWS_SHOWN = 20
 WAIT_SECONDS = 5  # for a worker that is storing the same file

@@ -14,7 +14,7 @@ from payouts.approvals.proposals import Difference
 from payouts.audit.views import NEWEST_FIRST
 from payouts.models import AuditEntry
 from payouts.partner_admin.settings.wording import declared, label_of, text_of
-from payouts.ui.paging import page_of
+from payouts.ui.lists import page_of
 
 _BY_TRIGGER = [
     f"{kind}.{verb}" for kind in ("partner", "route", "maintenance") for verb in ("added", "changed", "removed")

@@ -11,7 +11,7 @@ from payouts.reconcile.discrepancies.comparison import sides_of
 from payouts.reconcile.discrepancies.filters import Selection, ids_in
 from payouts.reconcile.discrepancies.queries import for_rows, sums
 from payouts.ui.access import needs, reporting, user_of
-from payouts.ui.paging import PAGE_SIZE
+from payouts.ui.lists import PAGE_SIZE
 
 
 @needs("reconcile", *bulk.ACTIONS["approve"].permissions)

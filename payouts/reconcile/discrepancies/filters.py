@@ -16,7 +16,7 @@ from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile.discrepancies.forms import owner_choices
 from payouts.reconcile.discrepancies.queries import OPEN, PROPOSED, Discrepancies, days_covered, visible
 from payouts.review.filters import Filtered
-from payouts.ui.filters import choice_filter
+from payouts.ui.lists import choice_filter
 
 STATUSES = {
     "open": ("Open", OPEN),

@@ -12,9 +12,9 @@ from payouts.models import Discrepancy, DiscrepancyOutcome, Line
 from payouts.models.fields import label
 from payouts.policy.states import LineKind
 from payouts.reconcile import manual_match
+from payouts.roles import people_who_may
 from payouts.tables.cells import possible_amounts
 from payouts.ui.forms import MAX_REASON_CHARACTERS, long_text
-from payouts.ui.roles import people_who_may
 
 OUTCOMES = (DiscrepancyOutcome.EXPLAINED, DiscrepancyOutcome.RECOVERED, DiscrepancyOutcome.WRITTEN_OFF)
 

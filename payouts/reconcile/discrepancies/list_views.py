@@ -1,17 +1,25 @@
+"""The queue as a table, with both sides of each discrepancy."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 
+from partners.codes import in_decimals
 from payouts.audit import log as audit
 from payouts.base.totals import total, totals_by
 from payouts.policy.states import DiscrepancyKind
+from payouts.reconcile.discrepancies import queries
 from payouts.reconcile.discrepancies.bulk import offered
 from payouts.reconcile.discrepancies.comparison import sides_of
-from payouts.reconcile.discrepancies.export import HEADINGS, rows_of
 from payouts.reconcile.discrepancies.filters import Selection
-from payouts.reconcile.discrepancies.queries import URGENT_FIRST, for_rows, ranked, sums
+from payouts.reconcile.discrepancies.queries import URGENT_FIRST, Discrepancies, for_rows, ranked, sums
 from payouts.tables.writing import csv_response
-from payouts.ui.access import needs, user_of
-from payouts.ui.paging import page_of
+from payouts.ui.access import may, needs, shown_account, shown_detail, shown_text, user_of
+from payouts.ui.lists import EXPORT_PAGE_SIZE, every_row, page_of
 
 ORDERS = {
     "urgent": URGENT_FIRST,
@@ -52,3 +60,78 @@ def export(request: HttpRequest) -> HttpResponseBase:
         return redirect(selection.url)
     audit.record(user_of(request), "export.made", "Discrepancies", str(selection))
     return csv_response("discrepancies.csv", HEADINGS, rows_of(selection.discrepancies, request))
+
+
+_OURS = {
+    "id": "ID",
+    "kind": "Kind",
+    "partner": "Partner",
+    "day": "Day",
+    "amount": "At stake",
+    "currency": "Currency",
+    "opened_at": "Opened (UTC)",
+    "owner__username": "Owner",
+    "outcome": "Outcome",
+    "outcome_amount": "Outcome amount",
+    "decided_by": "Decided by",
+    "approved_by": "Approved by",
+    "closed_at": "Closed (UTC)",
+    "payout__reference": "Payout",
+    "transfer_number": "Transfer",
+    "payout__state": "Payout state",
+    "payout__amount": "Payout amount",
+    "payout__currency": "Payout currency",
+}
+_THEIRS = {
+    "statement": "Statement",
+    "row": "Row",
+    "kind": "Line kind",
+    "amount": "Line amount",
+    "currency": "Line currency",
+    "account": "Line account",
+    "reference": "Line reference",
+    "partner_reference": "Line receipt",
+    "text": "Line text",
+}
+_MASKS = {"account": shown_account, "reference": shown_text, "partner_reference": shown_text, "text": shown_text}
+HEADINGS = [*_OURS.values(), "Payout account", "Status", "Detail", "Reason", *_THEIRS.values()]
+
+Row = dict[str, Any]
+
+
+def rows_of(discrepancies: Discrepancies, request: HttpRequest) -> Iterator[list[object]]:
+    """One for each discrepancy, so that what is at stake adds up. Where it has several lines, a cell lists them."""
+    more = ("payout", "payout__recipient__account", "statement", "line_number", "detail", "reason")
+    remaining, sees_all = every_row(discrepancies, ["id"], *_OURS, *more), may(request, "view_account")
+    while rows := list(islice(remaining, EXPORT_PAGE_SIZE)):
+        found = _lines_of(rows)
+        for row in map(_tidied, rows):
+            theirs = found.get((row["payout"], row["transfer_number"])) or found[row["statement"], row["line_number"]]
+            if not sees_all:
+                theirs = [each | {n: mask(request, each[n] or "") for n, mask in _MASKS.items()} for each in theirs]
+            yield [
+                *(row[name] for name in _OURS),
+                shown_account(request, str(row["payout__recipient__account"] or "")),
+                "closed" if row["closed_at"] else "proposed" if row["outcome"] else "open",
+                shown_detail(request, row["detail"]),
+                row["reason"] if sees_all else "",
+                *(_cell([line[name] for line in theirs]) for name in _THEIRS),
+            ]
+
+
+def _lines_of(rows: list[Row]) -> dict[tuple[object, object], list[Row]]:
+    found = defaultdict(list)
+    payouts = {row["payout"] for row in rows} - {None}
+    for line in queries.lines_of_payouts(payouts).values(*_THEIRS, "payout", "transfer_number"):
+        found[line["payout"], line["transfer_number"]].append(_tidied(line))
+    for line in queries.lines_at((row["statement"], row["line_number"]) for row in rows).values(*_THEIRS, "number"):
+        found[line["statement"], line["number"]].append(_tidied(line))
+    return found
+
+
+def _tidied(row: Mapping[str, Any]) -> Row:
+    return {**row, "amount": in_decimals(row["amount"], row["currency"])}
+
+
+def _cell(values: list[object]) -> object:
+    return values[0] if len(values) == 1 else " | ".join("" if value is None else str(value) for value in values)

@@ -17,7 +17,7 @@ from payouts.reconcile.months.figures import Figures
 from payouts.reconcile.months.month import Month
 from payouts.store import db
 from payouts.tables.writing import csv_pieces
-from payouts.ui.paging import EXPORT_PAGE_SIZE, every_row
+from payouts.ui.lists import EXPORT_PAGE_SIZE, every_row
 from payouts.ui.panels import in_decimals
 
 TITLES = {"summary": "Summary", "open-items": "Open items", "lines": "Every line"}

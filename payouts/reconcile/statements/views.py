@@ -17,7 +17,7 @@ from payouts.tables.cells import text_of
 from payouts.tables.writing import as_download
 from payouts.ui.access import needs, reporting, user_of
 from payouts.ui.forms import given_reason
-from payouts.ui.paging import page_of
+from payouts.ui.lists import page_of
 
 MAX_SECTIONS_SHOWN = 100
 STATUSES = {

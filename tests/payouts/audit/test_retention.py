@@ -5,8 +5,8 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import IntegrityError
 
 from payouts import models
-from payouts.audit import retention
 from payouts.base import clock
+from payouts.store import retention
 from tests.support.desk import BAD_GATEWAY, observation
 from tests.support.person import GROUNDS
 from tests.support.statements import import_rows, row

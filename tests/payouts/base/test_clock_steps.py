@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from partners import clock as local
 from payouts import models, store
-from payouts.audit import retention
 from payouts.base import clock, timekeeping
+from payouts.store import retention
 from payouts.store.registry import load_registry
 from project import backups
 from project.devtools.drill import clock_steps

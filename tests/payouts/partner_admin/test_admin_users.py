@@ -1,6 +1,6 @@
 from django.contrib.auth.models import Group, Permission, User
 
-from payouts.ui import roles
+from payouts import roles
 from tests.support.admin import approve_what_waits
 from tests.support.person import Person
 

@@ -5,7 +5,7 @@ import pytest
 from payouts import models
 from payouts.approvals import proposals
 from payouts.approvals.proposals import Difference
-from payouts.pages.proposals import APPLIERS
+from payouts.pages.approvals import APPLIERS
 from payouts.policy.facts import NotAllowedError
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from payouts import models
 from payouts.reconcile.discrepancies import bulk
-from payouts.ui import paging
+from payouts.ui import lists
 from tests.payouts.pages.test_monitoring import samples
 from tests.support.discrepancies import (
     confirm,
@@ -29,7 +29,7 @@ def march(desk):
 
 
 def test_paid_twice_comes_first_on_every_page_and_then_the_lowest_number(desk, march, signed_in, monkeypatch):
-    monkeypatch.setattr(paging, "PAGE_SIZE", 2)
+    monkeypatch.setattr(lists, "PAGE_SIZE", 2)
     older = [unknown(march) for _ in range(3)]
     twice = [discrepancy("paid_twice", each) for each in desk.watch(PAID, [1, 2, 3])]
     viewer = signed_in("viewer")

@@ -16,7 +16,7 @@ from payouts.policy.states import LineStatus
 from payouts.reconcile import lines, locks
 from payouts.reconcile.coverage import days_from
 from payouts.reconcile.months.jobs import freeze_exports
-from payouts.ui import paging
+from payouts.ui import lists
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, in_thread
 from tests.support.months import (
     APRIL,
@@ -305,7 +305,7 @@ def test_a_payout_that_became_unsure_only_after_the_cut_off_was_pending(desk, fi
 
 
 def test_every_line_is_exported_with_its_payout_and_no_formula(desk, finance, monkeypatch):
-    monkeypatch.setattr(paging, "EXPORT_PAGE_SIZE", 2)
+    monkeypatch.setattr(lists, "EXPORT_PAGE_SIZE", 2)
     metadata = {"ledger": "=4100", "city": "Lomé"}
     report(desk, transfer(moment("03-05"), PAID, reference="order-1", metadata=metadata))
     paid = line("03-05", "payment", "-10.0000", "0.2500", payout=models.Payout.objects.get(), text="=1+1")

@@ -5,7 +5,7 @@ import pytest
 
 from payouts import models
 from payouts.base import clock
-from payouts.ui import paging
+from payouts.ui import lists
 from project.devtools.harness import payout, wait_for
 from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT, observation
 from tests.support.person import GROUNDS
@@ -117,8 +117,8 @@ def test_a_day_is_the_viewers_own(desk, signed_in):
     ],
 )
 def test_pages_and_exports_hold_each_row_once_in_order(desk, signed_in, monkeypatch, sort, key):
-    monkeypatch.setattr(paging, "PAGE_SIZE", 4)
-    monkeypatch.setattr(paging, "EXPORT_PAGE_SIZE", 4)
+    monkeypatch.setattr(lists, "PAGE_SIZE", 4)
+    monkeypatch.setattr(lists, "EXPORT_PAGE_SIZE", 4)
     desk.partner()
     for number in range(14):
         money = {"amount": str(8 + number % 5), "currency": ["USD", "ZMW"][number % 2]}

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+import django_filters
+from django import forms
 from django.core.exceptions import ValidationError
 from django.db.models import Model, Q, QuerySet
 from django.http import QueryDict
@@ -60,3 +62,11 @@ def _beyond(start: dict[str, Any], order: Sequence[str]) -> Q:
     beyond = Q(**{f"{field}__{past}": start[field]})
     # The first part alone tells an index where to begin.
     return Q(**{f"{field}__{past}e": start[field]}) & (beyond | _beyond(start, rest)) if rest else beyond
+
+
+def day_filter(label: str, method: str) -> Any:
+    return django_filters.DateFilter(method=method, label=label, widget=forms.DateInput({"type": "date"}))
+
+
+def choice_filter(label: str, options: Any, **more: Any) -> Any:
+    return django_filters.ChoiceFilter(choices=options, label=label, empty_label="Any", **more)
