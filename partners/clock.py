@@ -38,7 +38,7 @@ class CatchUp(Struct, frozen=True, omit_defaults=True):
         return min(max(toward, least), most)
 
 
-class Reading(Struct, frozen=True):
+class ClockReading(Struct, frozen=True):
     """Three clocks at one moment."""
 
     monotonic: float
@@ -56,7 +56,7 @@ def monotonic() -> float:
     return time.clock_gettime(_MONOTONIC)
 
 
-reading = Reading(monotonic(), time.time(), time.time())
+reading = ClockReading(monotonic(), time.time(), time.time())
 _issued = 0.0
 
 

@@ -1,17 +1,38 @@
-from datetime import date
+"""Reading and replacing a partner's stored rules."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date, datetime
+from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
+import msgspec
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.db import models
+from django.db import models, transaction
 from django.db.models.functions import Now
 
+from partners import clock
 from partners.adapters.registry import ADAPTERS
-from partners.model_fields import ChangedAtField
-from partners.own_rules.models import OwnRule as OwnRule
+from partners.own_rules.written import Written, by_kind
+from partners.readings import CallKind
+from partners.rules import Rule
 from partners.settings import DAY_SECONDS
+
+
+class ChangedAtField(models.DateTimeField):
+    """Django's `auto_now`, by the shared clock. Migrations see the plain field."""
+
+    def pre_save(self, model_instance: models.Model, add: bool) -> datetime:
+        setattr(model_instance, self.attname, at := clock.now())
+        return at
+
+    def deconstruct(self) -> Any:
+        name, _, args, kwargs = super().deconstruct()
+        return name, "django.db.models.DateTimeField", args, kwargs
+
 
 MAX_TIMEOUT_SECONDS = 120  # a stopping worker waits this long for its calls, twice over
 MAX_WAIT_SECONDS = 30 * DAY_SECONDS
@@ -207,3 +228,60 @@ class AccessToken(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+class OwnRule(models.Model):
+    """Written only by `store_rules`, after `RuleForm` has passed it."""
+
+    partner = models.ForeignKey("partners.Partner", models.CASCADE, related_name="rules")
+    position = models.PositiveSmallIntegerField()  # among the partner's rules for its kind of call
+    kind = models.TextField()
+    statuses = models.TextField()
+    equals = models.JSONField()
+    contains = models.JSONField()
+    text = models.TextField()
+    verdict = models.TextField()
+    code = models.TextField(null=True)
+    delay_seconds = models.FloatField(null=True)
+    read_twice = models.BooleanField()
+    note = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+        ordering = ["position", "id"]
+
+    def __str__(self) -> str:
+        return self.written.compiled().name
+
+    @property
+    def written(self) -> Written:
+        return msgspec.convert(self, Written, from_attributes=True)
+
+
+MAX_RULES = 300  # of one partner; each reply is tried against them in turn
+
+
+def rules_of(slug: str) -> list[Written]:
+    return [row.written for row in OwnRule.objects.filter(partner=slug)]
+
+
+@lru_cache(maxsize=1000)
+def compiled_rules(slug: str, changed_at: datetime) -> dict[CallKind, list[Rule]]:
+    """Read once for each change of the partner, since intake asks at every request."""
+    return by_kind(rules_of(slug))
+
+
+@transaction.atomic
+def store_rules(partner: Partner, rules: Sequence[Written]) -> None:
+    """Replaces them all. One that stays keeps its row, so the audit log shows only what changed."""
+    spare = list(OwnRule.objects.filter(partner=partner))
+    positions = Counter[CallKind]()
+    for rule in rules:
+        positions[rule.kind] += 1
+        if row := next((row for row in spare if row.written == rule), None):
+            spare.remove(row)
+        row = row or OwnRule(partner=partner, **msgspec.to_builtins(rule))
+        row.position = positions[rule.kind]
+        row.save()
+    OwnRule.objects.filter(id__in=[row.id for row in spare]).delete()
+    partner.save(update_fields=["changed_at"])

@@ -10,12 +10,11 @@ from urllib.parse import quote
 
 import msgspec
 
-from partners import credentials, lockouts
+from partners import clock, credentials
 from partners.adapters.base import Adapter, CallingAdapter, Credentials, Destination, OptionsError
 from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
-from partners.models import Method, Partner, Route
-from partners.own_rules.stored import compiled_rules
+from partners.models import Method, Partner, Route, compiled_rules
 from partners.readings import CallKind, Reading
 from partners.rules import MAX_FIELD_CHARACTERS, Response
 from partners.settings import PartnerSettings
@@ -131,6 +130,20 @@ def profile_of(partner: Partner, *, all_paused: bool = False, routes: Iterable[R
         settings,
         partner.paused or all_paused or isinstance(adapter, _Unusable),
         partner.changed_at,
-        lockouts.has_checks_stopped(partner),
+        has_checks_stopped(partner),
         destinations=tuple(map(destination_of, routes)),
     )
+
+
+REASON = "The partner refused our password, and may lock it. Checks wait too, until it is resumed."
+
+
+def stop_checks(slug: str) -> None:
+    """For a partner that the refusal has paused. Resuming it takes the reason away."""
+    Partner.objects.filter(slug=slug, paused=True).exclude(paused_reason=REASON).update(
+        paused_reason=REASON, changed_at=clock.now()
+    )
+
+
+def has_checks_stopped(partner: Partner) -> bool:
+    return partner.paused and partner.paused_reason == REASON

@@ -3,9 +3,22 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple, Protocol
+from contextlib import suppress
+from datetime import timedelta
+from enum import Enum, auto
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from partners.adapters.oauth import Token
+import msgspec
+from django.db import Error as DatabaseError
+from django.db.models import QuerySet
+from django.utils.crypto import salted_hmac
+
+from partners import clock
+from partners.adapters.base import CallingAdapter, Token
+from partners.credentials import seal, unseal
+from partners.errors import ErrorCode, PartnerError
+from partners.models import AccessToken, Partner, Route, TokensFrom
+from partners.profiles import Profile
 
 USABLE_SHARE = 5 / 6  # ten minutes early for an hour's token, as MTN asks
 NEW_SECONDS = 60  # a refusal of an older token may only mean that it was revoked
@@ -65,3 +78,119 @@ class TokenHolder:
 
     async def _renew(self) -> None:
         self.held, self._refused = await self._source(self._fetch, self._refused), ""
+
+
+POLL_SECONDS = 0.05  # while another worker fetches
+RENEWAL_MARGIN_SECONDS = 2  # for storing it, after the longest that a fetch can take
+REREAD_SUPPLIED_SECONDS = 1  # the sender may replace its token at any time
+SUPPLY_GRACE = timedelta(minutes=2)  # before a sender's silence pages someone
+
+T = TypeVar("T")
+
+
+class _Turn(Enum):
+    OURS = auto()
+    ANOTHERS = auto()
+
+
+def takes_supplied_tokens(profile: Profile) -> bool:
+    return isinstance(profile.adapter, CallingAdapter) and profile.adapter.token_is_exclusive
+
+
+def supply(profile: Profile, token: Token) -> None:
+    """From then on we fetch none for this partner, unless it is set to say that we do."""
+    fields = {"supplied_for_id": profile.slug, **_stored(token.value, token.lasts_seconds)}
+    AccessToken.objects.update_or_create(key=_supplied_key(profile), defaults=fields)
+
+
+class SharedTokens:
+    def __init__(self, profile: Profile, run: Callable[[Callable[[], Any]], Awaitable[Any]]) -> None:
+        """`run` takes database work off the event loop."""
+        self._profile = profile
+        self._run = run
+        self._lease = timedelta(seconds=profile.settings.timeout_seconds + RENEWAL_MARGIN_SECONDS)
+
+    async def __call__(self, fetch: Fetch, refused: str) -> Held:
+        give_up_at = time.monotonic() + self._lease.total_seconds() + RENEWAL_MARGIN_SECONDS
+        while (found := await self._in_database(lambda: self._find(refused))) is _Turn.ANOTHERS:
+            if time.monotonic() > give_up_at:
+                raise PartnerError(ErrorCode.TRANSIENT, "Another worker was still fetching the access token.")
+            await asyncio.sleep(POLL_SECONDS)
+        if isinstance(found, Held):
+            return found
+        fields: dict[str, object] = {}
+        try:
+            token = await fetch()
+            fields = _stored(token.value, token.lasts_seconds * USABLE_SHARE)
+        finally:
+            with suppress(PartnerError):
+                await self._in_database(lambda: _row(self._fetched_key()).update(renewing_until=clock.now(), **fields))
+        return Held.fresh(token)
+
+    async def _in_database(self, work: Callable[[], T]) -> T:
+        try:
+            result: T = await self._run(work)
+        except DatabaseError:
+            raise PartnerError(ErrorCode.TRANSIENT, "The database had no access token to give.") from None
+        return result
+
+    def _find(self, refused: str) -> Held | _Turn:
+        if self._is_supplied():
+            return self._supplied(refused)
+        key = self._fetched_key()
+        if not _row(key).exists():
+            AccessToken.objects.bulk_create([AccessToken(key=key, renewing_until=clock.now())], ignore_conflicts=True)
+        row, now = _row(key).get(), clock.now()
+        if (value := _usable(row, refused)) and row.good_until > now:
+            return Held(value, *(time.monotonic() + (at - now).total_seconds() for at in (row.got_at, row.good_until)))
+        unclaimed = _row(key).filter(sealed=row.sealed, renewing_until__lte=now)
+        is_ours = unclaimed.update(renewing_until=now + self._lease, good_until=now)
+        return _Turn.OURS if is_ours else _Turn.ANOTHERS
+
+    def _is_supplied(self) -> bool:
+        slug = self._profile.slug
+        if not takes_supplied_tokens(self._profile):
+            return False
+        if chosen := Partner.objects.filter(slug=slug).values_list("tokens_from", flat=True).first():
+            return chosen == TokensFrom.SENDER
+        return AccessToken.objects.filter(supplied_for=slug).exists() or not Route.objects.filter(partner=slug).exists()
+
+    def _supplied(self, refused: str) -> Held:
+        row, now = _row(_supplied_key(self._profile)).first(), clock.now()
+        if row and row.good_until > now:
+            if value := _usable(row, refused):
+                # It counts as old, since a refusal most likely means that the sender has fetched the next.
+                return Held(value, float("-inf"), time.monotonic() + REREAD_SUPPLIED_SECONDS)
+            _row(row.key).filter(sealed=row.sealed).update(good_until=now)
+        is_late = row is None or now - row.good_until > SUPPLY_GRACE
+        message = "Your sender has supplied no access token that is still good, and we must not fetch one."
+        raise PartnerError(ErrorCode.AUTH if is_late else ErrorCode.TRANSIENT, message)
+
+    def _fetched_key(self) -> str:
+        profile = self._profile
+        assert isinstance(profile.adapter, CallingAdapter)
+        return _key(profile.base_url, profile.adapter.token_request(profile.credentials))
+
+
+def _supplied_key(profile: Profile) -> str:
+    return _key(profile.base_url, profile.slug)
+
+
+def _key(*parts: object) -> str:
+    return salted_hmac("access token", msgspec.json.encode(parts), algorithm="sha256").hexdigest()
+
+
+def _row(key: str) -> QuerySet[AccessToken]:
+    return AccessToken.objects.filter(key=key)
+
+
+def _stored(value: str, seconds: float) -> dict[str, object]:
+    now = clock.now()
+    return {"sealed": seal(value), "got_at": now, "good_until": now + timedelta(seconds=seconds)}
+
+
+def _usable(row: AccessToken, refused: str) -> str:
+    with suppress(PartnerError):  # nothing is stored yet, or it was under another key
+        if (value := unseal(row.sealed)) != refused:
+            return value
+    return ""

@@ -8,7 +8,7 @@ from payouts.events.admin import EndpointAdmin
 from payouts.intake.admin import CeilingAdmin, DailyTotalAdmin
 from payouts.models import ApiKey, Ceiling, Channel, DailyTotal, Endpoint
 from payouts.partner_admin.admin.partners import PartnerAdmin
-from payouts.partner_admin.admin.users import GroupAdmin, UserAdmin
+from payouts.user_admin.admin import GroupAdmin, UserAdmin
 
 admin.site.register(Partner, PartnerAdmin)
 admin.site.register(Ceiling, CeilingAdmin)

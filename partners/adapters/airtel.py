@@ -3,7 +3,7 @@
 import re
 import secrets
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Self
 from urllib.parse import quote
@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.padding import PKCS7
 
 from partners import codes
-from partners.adapters import airtel_rules, airtel_settings, ciphertexts
+from partners.adapters import crypto
 from partners.adapters.base import (
     UUID_PATTERN,
     CallingAdapter,
@@ -23,15 +23,174 @@ from partners.adapters.base import (
     Demands,
     Instruction,
     OptionsError,
+    Setting,
+    Token,
     Wallet,
     amount_as_number,
+    read_token,
 )
-from partners.adapters.oauth import Token, read_token
 from partners.errors import ErrorCode, PartnerError
+from partners.errors import ErrorCode as Code
 from partners.http import Request
-from partners.readings import CallKind, Reading
-from partners.rules import Response, RuleTable
+from partners.readings import CallKind, Reading, Verdict
+from partners.rules import Response, Rule, RuleTable, by_value
 from partners.settings import DAY_SECONDS, PartnerSettings
+
+CREDENTIALS = (
+    Setting("client_id", "Client id", "Of your application in Airtel's developer portal.", names_account=True),
+    Setting("client_secret", "Client secret"),
+    Setting(
+        "encrypted_pin",
+        "Encrypted PIN",
+        "The disbursement wallet's PIN, as the portal encrypts it. Or give the PIN and the public key below.",
+        required=False,
+    ),
+    Setting("pin", "PIN", "Used only where there is no encrypted PIN.", required=False),
+    Setting(
+        "public_key",
+        "Airtel's public key",
+        "From the portal, in Base64 or PEM. It encrypts the PIN, and signs messages.",
+        required=False,
+        secret=False,
+        lines=4,
+    ),
+)
+
+OPTIONS = (
+    Setting("country", "Country", "The wallet's, such as UG. Each country needs its own partner.", names_account=True),
+    Setting("currency", "Currency", "The wallet's, such as UGX.", names_account=True),
+    Setting(
+        "version",
+        "Version of the API",
+        "The one that the portal lists for your country's disbursements.",
+        default="v2",
+        choices={"v1": "v1", "v2": "v2", "v3": "v3"},
+        names_account=True,
+    ),
+    Setting(
+        "pin_padding",
+        "Padding of the PIN",
+        "Try the other if Airtel answers ROUTER116.",
+        default="pkcs1",
+        choices={"pkcs1": "PKCS #1 v1.5", "oaep": "OAEP with SHA-256"},
+    ),
+    Setting(
+        "signing",
+        "Message signing",
+        "As it is set for your application in the portal. It needs the public key.",
+        default="off",
+        choices={"off": "Off", "on": "On"},
+    ),
+    Setting(
+        "balance",
+        "Ask for the balance",
+        "Countries differ, and the wrong way may give the collection wallet's. Compare the figure with the portal's.",
+        default="off",
+        choices={"off": "Never", "query": "At /balance?type=DISB", "path": "At /balance/DISB"},
+    ),
+)
+
+
+# Most refusals come as HTTP 200. After a 408 or a 5xx, no code is believed.
+_ANSWERED = (200, 400, 401, 403, 404, 409)
+
+_SUCCESS = "DP00900001001"
+_PROCESSING = "DP00900001006"
+_NEUTRAL = ("", "ESB000010")  # that one says that the call worked, and nothing of the money
+# DP00900001011 may be about a similar payment under another id. A check then finds nothing, and people decide.
+_DUPLICATE = ("DP00900001011", "DP00900001017", "ESB000041")
+_NOT_FOUND = ("DP00900001015", "ESB000045")
+
+_OUR_ACCOUNT = (
+    *("DP00900001010", "DP00900001016", "DP00900001018", "DP00900001019", "ESB000039"),
+    *("ROUTER001", "ROUTER005", "ROUTER007", "ROUTER110", "ROUTER114", "ROUTER115", "ROUTER116"),
+)
+_MALFORMED = (
+    *("DP00900001004", "DP00900001013", "ESB000034", "ESB000035"),
+    *("ROUTER003", "ROUTER006", "ROUTER112", "ROUTER119"),
+)
+_UNPAID = {
+    **dict.fromkeys(_OUR_ACCOUNT, Code.AUTH),
+    **dict.fromkeys(_MALFORMED, Code.INVALID_REQUEST),
+    **dict.fromkeys(["DP00900001009", "DP00900001012", "ESB000033", "ESB000036"], Code.INVALID_ACCOUNT),
+    "DP00900001003": Code.RECIPIENT_LIMIT,  # whose daily limit is not said; either way, another day may do
+    "DP00900001007": Code.INSUFFICIENT_FUNDS,
+}
+_UNPAID_VAGUELY = dict.fromkeys(["DP00900001005", "ESB000011"], Code.TRANSIENT)
+_AMBIGUOUS_RESULTS = dict.fromkeys(["ESB000001", "ESB000004", "ESB000014", "0000900"], Code.TRANSIENT)
+_IN_DOUBT = {
+    **_AMBIGUOUS_RESULTS,
+    **dict.fromkeys(["DP00900001000", "ESB000008"], Code.TRANSIENT),
+    **dict.fromkeys(["DP00900001014", "ROUTER117"], Code.TIMEOUT),
+}
+
+_FIELDS = {
+    "status": "data.transaction.status",
+    "code": "status.response_code || status.result_code || status_code",
+    "result_code": "status.result_code",
+    "error": "error",
+    "message": "status.message || status_message || error_description",
+    "reference": "data.transaction.id",
+    "partner_reference": "data.transaction.reference_id || data.transaction.airtel_money_id",
+}
+_NO_STATUS = {"status": ""}
+
+
+def _agreeing(verdict: Verdict, status: str, codes: Iterable[str]) -> list[Rule]:
+    return [Rule(verdict, http=[200], when={"code": code, "status": status}) for code in codes]
+
+
+_FAILED_VAGUELY = _UNPAID_VAGUELY | dict.fromkeys(_NEUTRAL, Code.TRANSIENT)
+_TRANSFER = [
+    *_agreeing(Verdict.PAID, "TS", [_SUCCESS, *_NEUTRAL]),
+    *_agreeing(Verdict.ACCEPTED, "TIP", [_PROCESSING, *_NEUTRAL]),
+    *_agreeing(Verdict.ACCEPTED, "TI", [_PROCESSING, *_NEUTRAL]),
+    *_agreeing(Verdict.ACCEPTED, "", [_PROCESSING]),
+    *by_value(Verdict.FAILED, "code", _UNPAID, http=[200], when={"status": "TF"}),
+    *by_value(Verdict.FAILED, "code", _FAILED_VAGUELY, http=[200], when={"status": "TF"}, confirm=True),
+    *by_value(Verdict.FAILED, "code", _FAILED_VAGUELY, http=[200], when={"status": "TE"}, confirm=True),
+    *by_value(Verdict.UNKNOWN, "code", _IN_DOUBT, http=_ANSWERED),
+    # With no status, these outweigh a response code that refuses, or finds nothing.
+    *by_value(Verdict.UNKNOWN, "result_code", _AMBIGUOUS_RESULTS, http=_ANSWERED, when=_NO_STATUS),
+    Rule(Verdict.UNKNOWN, Code.TRANSIENT, http=[200], when={"status": "TA"}),
+]
+
+
+def _bad_token(verdict: Verdict) -> list[Rule]:
+    return [
+        Rule(verdict, Code.AUTH, http=[401], when={**_NO_STATUS, "code": ""}),
+        Rule(verdict, Code.AUTH, http=[403], when={"error": "invalid_token"}),
+    ]
+
+
+SEND = RuleTable(
+    CallKind.SEND,
+    _FIELDS,
+    [
+        *by_value(Verdict.ACCEPTED, "code", dict.fromkeys(_DUPLICATE, Code.DUPLICATE), http=_ANSWERED),
+        Rule(Verdict.ACCEPTED, Code.DUPLICATE, http=_ANSWERED, when={"result_code": "ESB000041"}),
+        *_TRANSFER,
+        *(Rule(Verdict.PAID, None, [200], {**_NO_STATUS, "result_code": each, "code": _SUCCESS}) for each in _NEUTRAL),
+        *by_value(Verdict.REFUSED, "code", _UNPAID, http=_ANSWERED, when=_NO_STATUS),
+        *by_value(Verdict.REFUSED, "code", _UNPAID_VAGUELY, http=_ANSWERED, when=_NO_STATUS, confirm=True),
+        *_bad_token(Verdict.REFUSED),
+    ],
+)
+
+# With no status, a code may be about the enquiry itself.
+CHECK = RuleTable(
+    CallKind.CHECK,
+    _FIELDS,
+    [
+        *_TRANSFER,
+        *by_value(Verdict.NOT_FOUND, "code", dict.fromkeys(_NOT_FOUND), http=[200, 404], when=_NO_STATUS),
+        *by_value(Verdict.UNKNOWN, "code", _UNPAID | _UNPAID_VAGUELY, http=_ANSWERED, when=_NO_STATUS),
+        *_bad_token(Verdict.UNKNOWN),
+    ],
+)
+
+CALLBACK = RuleTable(CallKind.CALLBACK, {}, [])  # Airtel has them only for collections
+
 
 TOKEN_SECONDS = 180
 
@@ -44,13 +203,13 @@ class Airtel(CallingAdapter):
     name = "airtel"
     label = "Airtel Money"
     addresses = {"Sandbox": "https://openapiuat.airtel.africa", "Production": "https://openapi.airtel.africa"}
-    credentials = airtel_settings.CREDENTIALS
-    options = airtel_settings.OPTIONS
+    credentials = CREDENTIALS
+    options = OPTIONS
     # Airtel advises a minute's wait before an enquiry, and names no time after which "not found" is final.
     defaults = PartnerSettings(refuses_duplicates_seconds=DAY_SECONDS, check_after_seconds=(60, 120, 600, 3600))
     reference_pattern = re.compile(r"(?!disbursement-)[A-Za-z0-9_-]{5,80}")  # that prefix marks Airtel's own id
     methods = ("mobile_money",)
-    tables = {table.kind: table for table in (airtel_rules.SEND, airtel_rules.CHECK, airtel_rules.CALLBACK)}
+    tables = {table.kind: table for table in (SEND, CHECK, CALLBACK)}
 
     def configured(self, options: Mapping[str, str]) -> Self:
         adapter = super().configured(options)
@@ -79,7 +238,7 @@ class Airtel(CallingAdapter):
         return super().read(kind, response, reference)
 
     def redact(self, text: str) -> str:
-        return ciphertexts.blank_out(text, ["pin"])
+        return crypto.blank_out(text, ["pin"])
 
     def token_request(self, credentials: Credentials) -> Request:
         client = {name: credentials[name] for name in ("client_id", "client_secret")}
@@ -89,7 +248,7 @@ class Airtel(CallingAdapter):
         return read_token(response, TOKEN_SECONDS)
 
     def refuses_token(self, response: Response) -> bool:
-        return super().refuses_token(response) or airtel_rules.SEND.field("error", response.body) == "invalid_token"
+        return super().refuses_token(response) or SEND.field("error", response.body) == "invalid_token"
 
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
         wallet = {"X-Country": self.chosen["country"], "X-Currency": self.chosen["currency"]}
@@ -137,7 +296,7 @@ class Airtel(CallingAdapter):
             return ready
         if not credentials.get("pin"):
             raise PartnerError(ErrorCode.AUTH, "Set the encrypted PIN, or both the PIN and Airtel's public key.")
-        return ciphertexts.encrypt_once(credentials["pin"], _public_key(credentials), self.chosen["pin_padding"])
+        return crypto.encrypt_once(credentials["pin"], _public_key(credentials), self.chosen["pin_padding"])
 
 
 def _public_key(credentials: Credentials) -> str:
@@ -152,4 +311,4 @@ def _signed(body: bytes, public_key: str) -> dict[str, str]:
     padder, encryptor = PKCS7(128).padder(), Cipher(algorithms.AES(key), modes.CBC(iv)).encryptor()
     signature = encryptor.update(padder.update(body) + padder.finalize()) + encryptor.finalize()
     both = f"{b64encode(key).decode()}:{b64encode(iv).decode()}"
-    return {"x-signature": b64encode(signature).decode(), "x-key": ciphertexts.encrypt(both, public_key)}
+    return {"x-signature": b64encode(signature).decode(), "x-key": crypto.encrypt(both, public_key)}

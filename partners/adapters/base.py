@@ -5,19 +5,21 @@ import unicodedata
 from abc import ABC, abstractmethod
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from decimal import Decimal
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
+import msgspec
+import phonenumbers
 from msgspec import Raw, Struct
 
-from partners.adapters.oauth import Token, read_token
 from partners.codes import EXPONENTS
 from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import Response, Rule, RuleTable, unrecognised
-from partners.settings import PartnerSettings
+from partners.settings import DAY_SECONDS, PartnerSettings
 
 Credentials = Mapping[str, str]
 
@@ -102,6 +104,23 @@ class Callback(Struct, frozen=True):
     path: str
     headers: Mapping[str, str]
     body: bytes
+
+
+_REFUSALS = RuleTable(
+    CallKind.CHECK,
+    {"message": "error_description || errorMessage || error || message"},
+    [Rule(Verdict.NEVER_SENT, ErrorCode.AUTH, http=[400, 401, 403])],
+)
+
+
+class Token(msgspec.Struct, frozen=True):
+    value: str
+    lasts_seconds: float
+
+
+class _Granted(msgspec.Struct):
+    access_token: Annotated[str, msgspec.Meta(min_length=1)]
+    expires_in: Annotated[float, msgspec.Meta(gt=0)] | None = None
 
 
 class Adapter:
@@ -266,3 +285,27 @@ def whole(amount: Decimal) -> int:
 
 def minor_units(amount: Decimal, currency: str) -> int:
     return whole(amount.scaleb(EXPONENTS[currency]))
+
+
+def local_account(instruction: Instruction) -> str:
+    """A bank account as it is, and a phone number as it is dialled within its country."""
+    if instruction.method != "mobile_money":
+        return instruction.account
+    number = phonenumbers.parse(instruction.account)
+    return phonenumbers.normalize_digits_only(
+        phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL)
+    )
+
+
+def given(details: Mapping[str, Any], **names: str) -> dict[str, str]:
+    """Those details that the caller gave, as text. Each keyword is the vendor's name, and its value is ours."""
+    return {theirs: str(details[ours]) for theirs, ours in names.items() if details.get(ours) not in (None, "")}
+
+
+def read_token(response: Response, usual_seconds: float = 3600) -> Token:
+    """`usual_seconds` is its life where the reply names none. Raises `PartnerError`."""
+    if response.status == 200:
+        with suppress(ValueError):
+            granted = msgspec.json.decode(response.body, type=_Granted, strict=False)
+            return Token(granted.access_token, min(granted.expires_in or usual_seconds, DAY_SECONDS))
+    raise _REFUSALS.read(response).error or PartnerError(ErrorCode.UNRECOGNISED)

@@ -1,12 +1,18 @@
 """pawaPay Merchant API v2, payouts."""
 
+import base64
+import hashlib
+import re
+import time
 from decimal import Decimal
 from urllib.parse import quote
 
 import msgspec
 import pycountry
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa, utils
 
-from partners.adapters import pawapay_rules, pawapay_signature
 from partners.adapters.base import (
     UUID_PATTERN,
     Callback,
@@ -18,9 +24,105 @@ from partners.adapters.base import (
     plain_amount,
     plain_words,
 )
+from partners.errors import ErrorCode as Code
 from partners.http import Request
-from partners.rules import Response
+from partners.readings import CallKind, Verdict
+from partners.rules import Response, Rule, RuleTable, by_value
 from partners.settings import DAY_SECONDS, PartnerSettings
+
+_NOT_PERMITTED = {
+    "NO_AUTHENTICATION": Code.AUTH,
+    "AUTHENTICATION_ERROR": Code.AUTH,
+    "AUTHORISATION_ERROR": Code.AUTH,
+    "HTTP_SIGNATURE_ERROR": Code.AUTH,
+    "PAYOUTS_NOT_ALLOWED": Code.AUTH,
+}
+_MALFORMED = {
+    "INVALID_INPUT": Code.INVALID_REQUEST,
+    "MISSING_PARAMETER": Code.INVALID_REQUEST,
+    "UNSUPPORTED_PARAMETER": Code.INVALID_REQUEST,
+    "INVALID_PARAMETER": Code.INVALID_REQUEST,
+    "DUPLICATE_METADATA_FIELD": Code.INVALID_REQUEST,  # a repeated key, and no duplicate payout
+}
+_REJECTED = {
+    "AMOUNT_OUT_OF_BOUNDS": Code.INVALID_REQUEST,
+    "INVALID_AMOUNT": Code.INVALID_REQUEST,
+    "INVALID_CURRENCY": Code.INVALID_REQUEST,
+    "INVALID_PROVIDER": Code.INVALID_REQUEST,
+    "INVALID_PHONE_NUMBER": Code.INVALID_ACCOUNT,
+    "PROVIDER_TEMPORARILY_UNAVAILABLE": Code.PARTNER_OUTAGE,
+    "PAWAPAY_WALLET_OUT_OF_FUNDS": Code.INSUFFICIENT_FUNDS,
+}
+_FAILED = {
+    "RECIPIENT_NOT_FOUND": Code.INVALID_ACCOUNT,
+    "WALLET_LIMIT_REACHED": Code.RECIPIENT_LIMIT,
+    "RECIPIENT_LIMIT_REACHED": Code.RECIPIENT_LIMIT,
+    "PAWAPAY_WALLET_OUT_OF_FUNDS": Code.INSUFFICIENT_FUNDS,
+    "MANUALLY_CANCELLED": Code.DECLINED,  # a person stopped it, so it must not go out again by itself
+    "UNSPECIFIED_FAILURE": Code.TRANSIENT,
+    "UNKNOWN_ERROR": Code.TRANSIENT,
+}
+_LIVE = dict.fromkeys(["ACCEPTED", "PROCESSING", "ENQUEUED", "IN_RECONCILIATION"])
+
+_PAYOUT_FIELDS = {
+    "status": "status",
+    "failureCode": "failureReason.failureCode",
+    "message": "failureReason.failureMessage",
+    "reference": "payoutId",
+    "partner_reference": "providerTransactionId",
+    "amount": "amount",
+    "currency": "currency",
+    "account": "recipient.accountDetails.phoneNumber",
+}
+
+
+def _payout_rules(when: dict[str, str]) -> list[Rule]:
+    failed = {**when, "status": "FAILED"}
+    return [
+        Rule(Verdict.PAID, http=[200], when={**when, "status": "COMPLETED"}),
+        *by_value(Verdict.ACCEPTED, "status", _LIVE, http=[200], when=when),
+        *by_value(Verdict.FAILED, "failureCode", _FAILED, http=[200], when=failed),
+        Rule(Verdict.FAILED, Code.UNRECOGNISED, http=[200], when=failed, confirm=True),
+    ]
+
+
+SEND = RuleTable(
+    CallKind.SEND,
+    _PAYOUT_FIELDS,
+    [
+        Rule(Verdict.ACCEPTED, http=[200], when={"status": "ACCEPTED"}),
+        Rule(Verdict.ACCEPTED, Code.DUPLICATE, http=[200], when={"status": "DUPLICATE_IGNORED"}),
+        *by_value(Verdict.REFUSED, "failureCode", _REJECTED | _MALFORMED, http=[200], when={"status": "REJECTED"}),
+        *by_value(Verdict.REFUSED, "failureCode", _NOT_PERMITTED, http=[401, 403]),
+        *by_value(Verdict.REFUSED, "failureCode", _MALFORMED, http=[400]),
+        # The payout may exist even when this reply says REJECTED.
+        Rule(Verdict.UNKNOWN, Code.PARTNER_OUTAGE, when={"failureCode": "UNKNOWN_ERROR"}),
+    ],
+)
+
+CHECK = RuleTable(
+    CallKind.CHECK,
+    {
+        **{name: f"data.{path}" for name, path in _PAYOUT_FIELDS.items()},
+        "search": "status",
+        "refusal": "failureReason.failureCode",
+    },
+    [
+        *_payout_rules({"search": "FOUND"}),
+        Rule(Verdict.NOT_FOUND, http=[200], when={"search": "NOT_FOUND"}),
+        *by_value(Verdict.UNKNOWN, "refusal", _NOT_PERMITTED, http=[401, 403]),
+    ],
+)
+
+CALLBACK = RuleTable(
+    CallKind.CALLBACK,
+    _PAYOUT_FIELDS,
+    [
+        Rule(Verdict.FAILED, Code.TRANSIENT, when={"status": "FAILED", "failureCode": "UNKNOWN_ERROR"}, confirm=True),
+        *_payout_rules({}),
+    ],
+)
+
 
 MIN_MESSAGE_CHARACTERS = 4
 MAX_MESSAGE_CHARACTERS = 22
@@ -58,7 +160,7 @@ class PawaPay(CallingAdapter):
     methods = ("mobile_money",)
     needs_provider = True
     balance_is_per_country = True
-    tables = {table.kind: table for table in (pawapay_rules.SEND, pawapay_rules.CHECK, pawapay_rules.CALLBACK)}
+    tables = {table.kind: table for table in (SEND, CHECK, CALLBACK)}
 
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {credentials['token']}"}
@@ -81,7 +183,7 @@ class PawaPay(CallingAdapter):
 
     def is_signed(self, callback: Callback, credentials: Credentials) -> bool:
         public_key = credentials.get("callback_public_key")
-        return bool(public_key and pawapay_signature.verify(callback, public_key))
+        return bool(public_key and verify(callback, public_key))
 
     def balance_request(self, wallet: Wallet, credentials: Credentials, callback_url: str) -> Request | None:
         known = pycountry.countries.get(alpha_2=wallet.country)
@@ -91,3 +193,55 @@ class PawaPay(CallingAdapter):
         wallets = msgspec.json.decode(response.body, type=_Balances).balances
         balances = [each.balance for each in wallets if each.currency == wallet.currency]
         return sum(balances, Decimal(0)) if balances else None
+
+
+_DIGESTS = {"sha-256": hashlib.sha256, "sha-512": hashlib.sha512}
+_HASHES: dict[str, hashes.HashAlgorithm] = {
+    "ecdsa-p256-sha256": hashes.SHA256(),
+    "ecdsa-p384-sha384": hashes.SHA384(),
+    "rsa-v1_5-sha256": hashes.SHA256(),
+    "rsa-pss-sha512": hashes.SHA512(),
+}
+
+
+def verify(callback: Callback, public_key_pem: str) -> bool:
+    try:
+        _verify(callback, public_key_pem)
+    except (InvalidSignature, UnsupportedAlgorithm, KeyError, ValueError):
+        return False
+    return True
+
+
+def _verify(callback: Callback, public_key_pem: str) -> None:
+    signature_params = callback.headers["signature-input"].removeprefix("sig-pp=")
+    covered, _, rest = signature_params.partition(")")
+    components = re.findall(r'"([^"]+)"', covered)
+    parameters = dict(re.findall(r';(\w+)="?([^";]*)', rest))
+    digest_name, _, digest = callback.headers["content-digest"].partition("=")
+    if (
+        "content-digest" not in components
+        or _DIGESTS[digest_name](callback.body).digest() != base64.b64decode(digest.strip(":"))
+        or float(parameters.get("expires", "inf")) < time.time()
+    ):
+        raise InvalidSignature
+
+    values = {**callback.headers, "@method": callback.method, "@authority": callback.authority, "@path": callback.path}
+    lines = [f'"{name}": {values[name]}' for name in components]
+    signed = "\n".join([*lines, f'"@signature-params": {signature_params}']).encode()
+    signature = base64.b64decode(callback.headers["signature"].removeprefix("sig-pp=").strip(":"))
+    hash_ = _HASHES[parameters["alg"]]
+    key = serialization.load_pem_public_key(public_key_pem.encode())
+    if isinstance(key, ec.EllipticCurvePublicKey):
+        key.verify(_as_der(signature, key.key_size // 8), signed, ec.ECDSA(hash_))
+    elif isinstance(key, rsa.RSAPublicKey):
+        pss = padding.PSS(padding.MGF1(hash_), padding.PSS.AUTO)
+        key.verify(signature, signed, pss if "pss" in parameters["alg"] else padding.PKCS1v15(), hash_)
+    else:
+        raise InvalidSignature
+
+
+def _as_der(signature: bytes, size: int) -> bytes:
+    """pawaPay's samples sign in DER, while the RFC asks for the two bare numbers. Both are taken."""
+    if len(signature) != 2 * size:
+        return signature
+    return utils.encode_dss_signature(int.from_bytes(signature[:size]), int.from_bytes(signature[size:]))

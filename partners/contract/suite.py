@@ -1,24 +1,179 @@
+"""Replies that no vendor means, and a twin that says too much."""
+
 import asyncio
+import json
 import re
-from collections.abc import Awaitable, Callable, Mapping
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import product
 from typing import Any
+from uuid import uuid4
 
+import aiohttp
+import msgspec
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 from msgspec import convert
 from msgspec.structs import replace
 
-from partners.adapters.base import Adapter, CallingAdapter, Corridor, Instruction, Wallet
+from partners import credentials
+from partners.adapters.base import Adapter, Callback, CallingAdapter, Corridor, Credentials, Instruction, Wallet
+from partners.client import Client, NoBalanceError
 from partners.codes import EXPONENTS
-from partners.contract.oddities import JUNK, STATUSES, echoing, spoilt
-from partners.contract.trial import Trial, trial_of
 from partners.errors import ErrorCode
+from partners.http import open_session
 from partners.own_rules.written import Written, by_kind
+from partners.profiles import Profile
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import Response
 from partners.sandbox.behaviour import Fault
-from partners.sandbox.books import Status
-from partners.sandbox.vendor import Vendor
+from partners.sandbox.books import Books, Entry, Logged, Status
+from partners.sandbox.server import serving
+from partners.sandbox.vendor import Handler, Vendor, json_reply
+from partners.tokens import unshared
+
+STATUSES = (200, 201, 202, 204, 302, 400, 401, 403, 404, 409, 422, 429, 500, 502, 503)
+JUNK = (
+    *("", "OK", "null", "0", "true", "{}", "[null]", "[{}]", '{"data": {}}', '{"data": [{}]}', '{"status": "NEW_ONE"}'),
+    *("<html><body>Not Found</body></html>", "SUCCESS: paid, completed, processed", "FAILED: not found"),
+)
+
+
+def spoilt(body: str) -> Iterator[str]:
+    """A real reply, cut short, inside a proxy's page, and with every value a new one."""
+    yield body[:-1]
+    yield f"<html><pre>{body}</pre></html>"
+    if body:
+        yield json.dumps(_renewed(json.loads(body)))
+
+
+def _renewed(value: object) -> object:
+    if isinstance(value, dict):
+        return {name: _renewed(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_renewed, value))
+    return "A_NEW_VALUE" if isinstance(value, str) else 7654321 if type(value) in (int, float) else value
+
+
+def echoing(twin: type[Vendor]) -> type[Vendor]:
+    """It refuses each send and check with an error that quotes the whole request."""
+
+    def echo(handler: Handler) -> Handler:
+        async def handle(request: web.Request, books: Books) -> web.Response:
+            before, body = len(books.requests), await request.text()
+            response = await handler(request, books)
+            if not any(each.kind in ("send", "check") for each in list(books.requests)[before:]):
+                return response
+            heard = {"url": str(request.url), "headers": dict(request.headers)}
+            heard["body"] = json.loads(body) if body.startswith("{") else body
+            return json_reply({"message": " ".join(request.headers.values()), "echo": heard}, 400)
+
+        return handle
+
+    def routes(self: Vendor) -> list[tuple[str, str, Handler]]:
+        return [(method, path, echo(handler)) for method, path, handler in twin.routes(self)]
+
+    return type("Echoing", (twin,), {"routes": routes})
+
+
+CALLBACK_SECONDS = 10
+
+
+class _Books(msgspec.Struct):
+    entries: list[Entry]
+    requests: list[Logged]
+
+
+class Inbox:
+    """Takes callbacks, each at the address that was given for it."""
+
+    def __init__(self) -> None:
+        self.server = RawTestServer(self._receive)
+        self._received: dict[str, asyncio.Queue[Callback]] = {}
+
+    def address(self, name: str) -> str:
+        return str(self.server.make_url(f"/{name}/"))
+
+    async def next(self, name: str) -> Callback:
+        return await asyncio.wait_for(self._queue(f"/{name}/").get(), CALLBACK_SECONDS)
+
+    async def _receive(self, request: web.BaseRequest) -> web.Response:
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        callback = Callback(request.method, request.host, request.path, headers, await request.read())
+        self._queue(request.path).put_nowait(callback)
+        return web.Response()
+
+    def _queue(self, path: str) -> asyncio.Queue[Callback]:
+        return self._received.setdefault(path, asyncio.Queue())
+
+
+class Trial:
+    def __init__(self, profile: Profile, twin: type[Vendor], session: aiohttp.ClientSession, inbox: Inbox) -> None:
+        assert isinstance(profile.adapter, CallingAdapter)
+        self.profile, self.adapter, self.sample, self.inbox = profile, profile.adapter, twin.sample, inbox
+        self._session = session
+        self._client = Client(profile, session, unshared)
+
+    def instruction(self, **changes: Any) -> Instruction:
+        reference = uuid4()
+        references = {"reference": str(reference), "short_reference": reference.hex[:16].upper()}
+        fields = msgspec.structs.asdict(self.sample) | references | {"name": "Amani Mfano"} | changes
+        return msgspec.convert(fields, Instruction)
+
+    async def behave(self, **behaviour: object) -> None:
+        async with self._session.patch(f"{self.profile.base_url}/control", json=behaviour, raise_for_status=True):
+            pass
+
+    async def send(self, instruction: Instruction, fault: str = "none") -> Reading:
+        await self.behave(sends={"next": [fault]}, callback_url=self.inbox.address(instruction.reference))
+        return await self._client.send(instruction, self.inbox.address(instruction.reference), lambda: True)
+
+    async def check(self, instruction: Instruction, fault: str = "none") -> Reading:
+        """Where the answer is to come by callback, that answer."""
+        await self.behave(checks={"chances": {fault: 1}})  # the HTTP library repeats a GET once
+        reading = await self._client.check(instruction.reference, self.inbox.address(asking := uuid4().hex))
+        if reading.verdict is not Verdict.ASKED:
+            return reading
+        answer = await self.inbox.next(asking)
+        return self.profile.read(CallKind.CHECK, Response(200, answer.body.decode()), instruction.reference)
+
+    async def balance(self) -> Decimal | None:
+        wallet, address = Wallet(self.sample.country, self.sample.currency), self.inbox.address("balance")
+        try:
+            balance = await self._client.balance(wallet, address)
+        except NoBalanceError:
+            return None
+        if not self.adapter.balance_comes_by_callback:
+            return balance
+        answer = await self.inbox.next("balance")
+        return self.adapter.read_balance(Response(200, answer.body.decode()), wallet, self.profile.credentials)
+
+    async def entry(self, instruction: Instruction) -> Entry | None:
+        """The transfer as the twin's own books have it."""
+        reference = self.adapter.wire_reference(instruction.reference)
+        return next((each for each in (await self._books()).entries if each.reference == reference), None)
+
+    async def bodies_sent(self) -> list[str]:
+        return [each.body for each in (await self._books()).requests if each.kind == "send"]
+
+    async def _books(self) -> _Books:
+        async with self._session.get(f"{self.profile.base_url}/control") as reply:
+            return msgspec.json.decode(await reply.read(), type=_Books)
+
+
+@asynccontextmanager
+async def trial_of(adapter: CallingAdapter, twin: type[Vendor], given: Credentials) -> AsyncIterator[Trial]:
+    inbox = Inbox()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        base_url = f"http://127.0.0.1:{listener.getsockname()[1]}/{twin.name}/contract"
+        stored = credentials.encrypt(given)
+        profile = Profile("contract", adapter, base_url, stored, adapter.defaults, False, datetime.now(UTC))
+        async with inbox.server, serving(listener, [twin]), open_session() as session:
+            yield Trial(profile, twin, session, inbox)
+
 
 FINAL = (Verdict.PAID, Verdict.FAILED, Verdict.RETURNED, Verdict.NOT_FOUND)
 UNPAID = (Verdict.NEVER_SENT, Verdict.REFUSED, Verdict.FAILED, Verdict.RETURNED)

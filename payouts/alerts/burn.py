@@ -9,7 +9,7 @@ from django.db.models import Q
 from partners.errors import Fault
 from partners.models import Partner
 from payouts.alerts.incidents import clear, is_relapse, open_alert
-from payouts.base import intervals
+from payouts.base import calendar
 from payouts.base.calendar import DAY, HOUR, Span
 from payouts.dispatch.throttle import BAD_SENDS_TO_OPEN
 from payouts.models import Alert
@@ -17,8 +17,7 @@ from payouts.policy.states import AlertKind
 from payouts.sla import measures
 from payouts.sla.numbers import Attainment, faults
 from payouts.sla.outages import outages_of
-from payouts.sla.reading import Reader, reading
-from payouts.sla.scope import Scope
+from payouts.sla.reading import Reader, Scope, reading
 from payouts.ui.panels import minutes, percent
 
 MIN_FAULTS = BAD_SENDS_TO_OPEN  # in a rule's long window; on thin traffic, fewer are chance
@@ -107,7 +106,7 @@ def _windows(partners: list[Partner], reader: Reader) -> dict[str, dict[timedelt
     windows: dict[str, dict[timedelta, Window]] = {}
     for scope, attempts, imported in zip(scopes, *tallies, strict=True):
         partner, live, length = scope.partner, attempts - imported, now - scope.since
-        down = (part for stretch in scope.stretches for part in intervals.within(outages[partner.slug], *stretch))
+        down = (part for stretch in scope.stretches for part in calendar.within(outages[partner.slug], *stretch))
         attainment = Attainment(live.total(), faults(live, Fault.PARTNER), partner.sla_target_percent)
-        windows.setdefault(partner.slug, {})[length] = Window(attainment, intervals.length(down), length)
+        windows.setdefault(partner.slug, {})[length] = Window(attainment, calendar.length(down), length)
     return windows

@@ -18,7 +18,7 @@ from payouts.base import clock
 from payouts.models import Alert, Channel
 from payouts.policy.states import AlertKind
 from payouts.sla.drilldown import link
-from payouts.sla.scope import Scope
+from payouts.sla.reading import Scope
 from payouts.ui.access import may, needs, reporting, user_of
 from payouts.ui.lists import page_of
 

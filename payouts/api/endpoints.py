@@ -28,8 +28,7 @@ from payouts.policy.facts import ClaimResend, NotAllowedError, Stop
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import State
 from payouts.sla.measures import ATTEMPTS
-from payouts.sla.reading import reading
-from payouts.sla.scope import Corridor, Scope
+from payouts.sla.reading import Corridor, Scope, reading
 
 MAX_ITEMS = 1000
 DEFAULT_SLA_PERIOD = timedelta(days=7)

@@ -6,8 +6,8 @@ from django.shortcuts import get_object_or_404
 from ninja import Router
 from pydantic import BaseModel, Field
 
-from partners import shared_tokens
-from partners.adapters.oauth import Token
+from partners import tokens
+from partners.adapters.base import Token
 from partners.models import Partner, TokensFrom
 from partners.profiles import profile_of
 from partners.settings import DAY_SECONDS
@@ -31,7 +31,7 @@ def supply_token(request: HttpRequest, slug: Name, body: Supplied) -> HttpRespon
     """Hands us your sender's access token, for a vendor at which a new token kills the last."""
     partner = get_object_or_404(Partner, slug=slug)
     profile = profile_of(partner)
-    if partner.tokens_from == TokensFrom.DESK or not shared_tokens.takes_supplied_tokens(profile):
+    if partner.tokens_from == TokensFrom.DESK or not tokens.takes_supplied_tokens(profile):
         return problem_response(conflict("", "Payout Desk needs no token from you for this partner."))
-    shared_tokens.supply(profile, Token(body.token, body.expires_in))
+    tokens.supply(profile, Token(body.token, body.expires_in))
     return HttpResponse(status=HTTPStatus.NO_CONTENT)

@@ -1,6 +1,6 @@
 """The days and hours that sums are kept by. Hours count from the start of their day, so they fit it in any zone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from enum import StrEnum
 from zoneinfo import ZoneInfo
@@ -75,3 +75,28 @@ def start_of(day: date) -> datetime:
 
 def end_of(day: date) -> datetime:
     return datetime.combine(start_of(day).date(), time.max, timezone.get_current_timezone())
+
+
+Stretch = tuple[datetime, datetime]
+
+
+def within(stretches: Iterable[Stretch], since: datetime, until: datetime) -> list[Stretch]:
+    """Cut to fit, in order, and joined where they meet."""
+    joined: list[Stretch] = []
+    for start, end in sorted((max(start, since), min(end, until)) for start, end in stretches):
+        if start >= end:
+            continue
+        if joined and start <= joined[-1][1]:
+            start, end = joined[-1][0], max(end, joined.pop()[1])
+        joined.append((start, end))
+    return joined
+
+
+def without(stretch: Stretch, gaps: Iterable[Stretch]) -> list[Stretch]:
+    since, until = stretch
+    edges = [since, *(edge for gap in within(gaps, since, until) for edge in gap), until]
+    return [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
+
+
+def length(stretches: Iterable[Stretch]) -> timedelta:
+    return sum((end - start for start, end in stretches), timedelta())

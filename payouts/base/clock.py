@@ -122,7 +122,7 @@ def _align(database: psycopg.Connection[Any]) -> None:
             record = timekeeping.beat(record, _machine, monotonic, wall_at, at)
             if not _write(database, record, version) and (must_restart or record.catch_up != local.reading.catch_up):
                 continue
-        _record, local.reading = record, local.Reading(monotonic, at, wall_at, record.catch_up)
+        _record, local.reading = record, local.ClockReading(monotonic, at, wall_at, record.catch_up)
         return
 
 

@@ -7,8 +7,7 @@ from datetime import date, datetime, timedelta
 
 from django.utils.dateformat import format as format_date
 
-from payouts.base.calendar import DAY, HOUR, Calendar, Span, round_down
-from payouts.base.intervals import Stretch
+from payouts.base.calendar import DAY, HOUR, Calendar, Span, Stretch, round_down
 
 PRESETS = {"1h": "Last hour", "24h": "Last 24 hours", **{f"{days}d": f"Last {days} days" for days in (7, 30, 60)}}
 DEFAULT = "7d"

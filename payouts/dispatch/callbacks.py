@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods
 
-from partners import lockouts
+from partners import profiles
 from partners.adapters.base import Callback
 from partners.errors import PartnerError
 from partners.models import Partner
@@ -153,7 +153,7 @@ def _apply(callback: StoredCallback, payout_id: str, registry: PartnerRegistry) 
         )
         store.apply_reply(payout_id, reply, registry.context)
         if callback.authenticated and profile.adapter.refuses_password(response):
-            lockouts.stop_checks(profile.slug)
+            profiles.stop_checks(profile.slug)
     except Exception as error:
         if db.is_outage(error):
             raise

@@ -18,7 +18,7 @@ from partners.errors import Fault
 from partners.http import open_session
 from partners.profiles import Profile
 from partners.readings import CallKind, Reading, Verdict
-from partners.shared_tokens import SharedTokens
+from partners.tokens import SharedTokens
 from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.dispatch import account_calls

@@ -9,7 +9,7 @@ from django.contrib import admin
 from django.http import HttpRequest
 
 from partners.codes import EXPONENTS, in_decimals, money_words
-from partners.form_fields import CurrencyField
+from partners.forms import CurrencyField
 from payouts.approvals import proposals
 from payouts.approvals.admin import ProposingAdmin
 from payouts.intake.limits import ordered_today

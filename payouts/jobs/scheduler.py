@@ -8,11 +8,11 @@ TICK_SECONDS = 0.5
 
 APPLY_CALLBACKS = "payouts.dispatch.callbacks.apply_callbacks"
 ADVANCE_BULK_ACTIONS = "payouts.review.bulk.advance_bulk_actions"
-REREAD = "payouts.partner_admin.rules.jobs.reread"
+REREAD = "payouts.partner_admin.rereading.reread"
 ADVANCE_BATCHES = "payouts.batches.jobs.advance_batches"
 READ_BATCHES = "payouts.batches.jobs.read_batches"
 PROCESS_RECOVERY = "payouts.recovery.jobs.process_recovery"
-KEEP_SUMS = "payouts.sla.jobs.keep_sums"
+KEEP_SUMS = "payouts.sla.rollup.keep_sums"
 PROCESS_STATEMENTS = "payouts.reconcile.jobs.process_statements"
 # Each with its queue, and the least seconds between two requests.
 RECURRING = {

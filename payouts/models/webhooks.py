@@ -6,7 +6,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models import Q
 
-from partners.model_fields import ChangedAtField
+from partners.models import ChangedAtField
 from payouts.models.fields import UNCHECKED, choices
 from payouts.models.payouts import Payout
 

@@ -8,15 +8,14 @@ from django.template.loader import get_template
 from django.views.decorators.http import require_POST
 
 from payouts.api.admin import apply_key
-from payouts.approvals import people, proposals, switch
+from payouts.approvals import people, proposals, two_people
+from payouts.approvals.people import COLLEAGUES
 from payouts.approvals.two_people import Approver
-from payouts.approvals.uses import COLLEAGUES
 from payouts.intake.admin import apply_limit
 from payouts.models import BulkAction, BulkState, Decision, Proposal, ProposalKind
 from payouts.models.bulk import AWAITING_APPROVAL
-from payouts.partner_admin import security, user_access
-from payouts.partner_admin.rules import saving as rules
-from payouts.partner_admin.settings import saving as partner_settings
+from payouts.partner_admin import rule_edits as rules
+from payouts.partner_admin import settings_changes as partner_settings
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
 from payouts.reconcile.discrepancies import queries as discrepancies
@@ -26,6 +25,7 @@ from payouts.review import awaiting_approval
 from payouts.ui.access import needs, reporting, user_of
 from payouts.ui.forms import given_reason
 from payouts.ui.lists import PAGE_SIZE, page_of
+from payouts.user_admin import access, security
 
 MAX_RECENT = 10
 
@@ -52,7 +52,7 @@ def approvals(request: HttpRequest) -> HttpResponse:
 @require_POST
 def ask_to_switch_off(request: HttpRequest) -> HttpResponse:
     with reporting(request):
-        switch.ask_to_switch_off(reason=given_reason(request.POST), user=user_of(request))
+        two_people.ask_to_switch_off(reason=given_reason(request.POST), user=user_of(request))
     return redirect("approvals")
 
 
@@ -60,7 +60,7 @@ def ask_to_switch_off(request: HttpRequest) -> HttpResponse:
 @require_POST
 def agree_to_switch_off(request: HttpRequest) -> HttpResponse:
     with reporting(request):
-        switch.agree_to_switch_off(user=user_of(request))
+        two_people.agree_to_switch_off(user=user_of(request))
     return redirect("approvals")
 
 
@@ -68,7 +68,7 @@ def agree_to_switch_off(request: HttpRequest) -> HttpResponse:
 @require_POST
 def keep_on(request: HttpRequest) -> HttpResponse:
     with reporting(request, "Decisions take two people."):
-        switch.keep_on(user=user_of(request))
+        two_people.keep_on(user=user_of(request))
     return redirect("approvals")
 
 
@@ -76,9 +76,9 @@ APPLIERS: dict[str, proposals.Apply] = {
     ProposalKind.CHANGE: apply_limit,
     ProposalKind.REMOVAL: apply_limit,
     ProposalKind.API_KEY: apply_key,
-    ProposalKind.ACCESS: user_access.apply_access,
-    ProposalKind.ROLE: user_access.apply_role,
-    ProposalKind.PASSWORD: user_access.apply_password,
+    ProposalKind.ACCESS: access.apply_access,
+    ProposalKind.ROLE: access.apply_role,
+    ProposalKind.PASSWORD: access.apply_password,
     ProposalKind.TWO_STEP: security.apply_two_step_reset,
     ProposalKind.SECURITY: security.apply_settings,
     ProposalKind.SETTINGS: partner_settings.apply,

@@ -12,10 +12,10 @@ from partners.profiles import profile_of
 from payouts.base import clock
 from payouts.dispatch.floats.positions import Position, positions, span_words
 from payouts.dispatch.floats.wallets import ask_for_all
-from payouts.partner_admin import findings
-from payouts.partner_admin.findings import Finding, Mark
+from payouts.partner_admin import connection
+from payouts.partner_admin.connection import Finding, Mark
 from payouts.review.top_ups import dry_floats
-from payouts.sla.scope import country_name
+from payouts.sla.reading import country_name
 from payouts.ui.access import needs
 
 
@@ -73,7 +73,7 @@ class WalletRow(NamedTuple):
     @property
     def trouble(self) -> Finding | None:
         """Why the last asking gave no balance."""
-        finding = findings.of_balance(self.position.balance)
+        finding = connection.of_balance(self.position.balance)
         return finding if finding.mark in (Mark.FAILED, Mark.SKIPPED) else None
 
 

@@ -27,8 +27,7 @@ from payouts.models import Alert, Breaker, Delivery, Gate, Installation, KeyScop
 from payouts.policy.states import DiscrepancyKind, Severity, State
 from payouts.reconcile.discrepancies import queries as discrepancies
 from payouts.sla.measures import CALLS
-from payouts.sla.reading import Reader, reading
-from payouts.sla.scope import Scope
+from payouts.sla.reading import Reader, Scope, reading
 from payouts.store import db
 
 _OLDEST_DUE = """

@@ -1,11 +1,18 @@
 """Asking for a connection test, and telling how far it has come."""
 
 from collections.abc import Iterator
+from enum import Enum
+from typing import NamedTuple
 from uuid import uuid4
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
 
+from partners.codes import money_words
+from partners.errors import ErrorCode
 from partners.models import Partner
 from partners.profiles import Profile, profile_of
 from partners.readings import Verdict
@@ -13,11 +20,159 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.dispatch.call_results import AccountCallResult
 from payouts.dispatch.floats import WalletKey
-from payouts.jobs.queues import wake_dispatchers
+from payouts.jobs.heartbeats import live_workers
+from payouts.jobs.queues import CALLS_QUEUE, wake_dispatchers
 from payouts.models import Balance, ConnectionTest
-from payouts.partner_admin import findings
-from payouts.partner_admin.findings import Finding, Mark
 from payouts.policy.facts import NotAllowedError
+from payouts.ui.access import needs, reporting, user_of
+
+
+class Mark(Enum):
+    """Each has its word and its badge. The gravest is first."""
+
+    WAITING = "Waiting", "pending"
+    FAILED = "Failed", "failed"
+    DOUBTFUL = "Look at this", "unsure"
+    PASSED = "Passed", "paid"
+    SKIPPED = "Skipped", ""
+
+    def __init__(self, word: str, badge: str) -> None:
+        self.word, self.badge = word, badge
+
+
+class Finding(NamedTuple):
+    mark: Mark
+    says: str
+    advice: str = ""
+    answer: AccountCallResult | None = None  # to be shown with it
+
+
+_BY_CODE = {
+    ErrorCode.AUTH: (
+        "The partner refused our credentials.",
+        "Enter them again in the admin. See that they belong to this address (sandbox or production), that they have "
+        "the right permissions, and that the partner allows this server's IP address.",
+    ),
+    ErrorCode.RATE_LIMIT: ("The partner asked us to slow down.", "Test again in a while."),
+    ErrorCode.TIMEOUT: (
+        "No whole reply came.",
+        "Test again. If it recurs, raise the timeout, or look for a firewall that drops the connection.",
+    ),
+    ErrorCode.FATAL: ("Payout Desk hit a bug of its own.", "Report the trace in the worker's log."),
+}
+_PARTNERS_FAULT = ("The partner answered with a fault of its own.", "Test again in a while, and tell it if this lasts.")
+_NO_TLS = (
+    "The secure connection (TLS) could not be set up.",
+    "See that the base URL has the host name and port that the partner gave. If its certificate comes from a private "
+    "authority, give the workers that authority in SSL_CERT_FILE.",
+)
+_NO_CONNECTION = (
+    "The partner could not be reached.",
+    "See that the base URL is right, and that the worker's machine may connect to it.",
+)
+
+
+def of_credentials(answer: AccountCallResult) -> Finding:
+    if answer.code is None:
+        return Finding(Mark.PASSED, "The worker has them.")
+    advice = "Set it in every worker's environment and restart them, or enter the credentials again in the admin."
+    return Finding(Mark.FAILED, answer.message, advice)
+
+
+def of_token(answer: AccountCallResult) -> Finding:
+    if not answer.applies:
+        return Finding(Mark.SKIPPED, "This partner needs none.")
+    if answer.code is None:
+        return Finding(Mark.PASSED, "The worker has one.")
+    return _of_error(answer, "The host was reached, but gave no token.", "See that the base URL is right.")
+
+
+def of_check(answer: AccountCallResult) -> Finding:
+    if answer.verdict is Verdict.NOT_FOUND:
+        return Finding(Mark.PASSED, "Asked about a made-up reference, the partner rightly knew of no such transfer.")
+    if answer.verdict is Verdict.ASKED:
+        return Finding(Mark.PASSED, "The partner took a question about a made-up reference, to answer by callback.")
+    if answer.verdict not in (Verdict.UNKNOWN, Verdict.NEVER_SENT, Verdict.REFUSED):
+        says = f"The answer about a made-up reference was read as “{answer.verdict}”, though no such transfer exists."
+        return Finding(Mark.FAILED, says, "Mend the rule that matches it before anything is sent.", answer)
+    return _of_error(
+        answer,
+        "The host was reached, but no rule reads its answer as “not found”.",
+        "If this is how the partner says that it has no such transfer, add a rule for it. Until then a payout in doubt "
+        "is never sent again. Otherwise see that the base URL and the credentials are right.",
+        Mark.DOUBTFUL,
+    )
+
+
+def of_callback(answer: AccountCallResult) -> Finding:
+    finding = of_check(answer)
+    return finding._replace(says=f"The answer reached our callback address. {finding.says}")
+
+
+def of_awaited_callback(*, is_late: bool) -> Finding:
+    if is_late:
+        return Finding(Mark.FAILED, "No answer reached our callback address in time.", _callback_advice())
+    return Finding(Mark.WAITING, "The partner has yet to call back, which can take some minutes.")
+
+
+def of_balance(balance: Balance | None) -> Finding:
+    """Of its latest answer."""
+    if balance is None or (answer := AccountCallResult.load(balance.answer)) is None:
+        return Finding(Mark.WAITING, "The partner has yet to say.")
+    if not answer.applies:
+        return Finding(Mark.SKIPPED, "Its adapter has no way to ask for the balance.")
+    if answer.is_missed:
+        return Finding(Mark.FAILED, answer.message, f"If the partner answers by callback: {_callback_advice()}")
+    if answer.code is None and balance.amount is not None:
+        return Finding(Mark.PASSED, f"It holds {money_words(balance.amount, balance.currency)}.")
+    advice = "See that the account has this currency, and that the credentials may read balances."
+    return _of_error(answer, f"The partner's reply gives no {balance.currency} balance.", advice)
+
+
+def _callback_advice() -> str:
+    return f"See that it can reach {settings.PUBLIC_URL}, which PAYOUTDESK_URL sets, and that all workers are running."
+
+
+def _of_error(answer: AccountCallResult, says: str, advice: str, mark: Mark = Mark.FAILED) -> Finding:
+    """The words that are given are for a reply that came, and was not understood."""
+    if answer.status is None and answer.code is ErrorCode.PARTNER_OUTAGE:
+        words = _NO_TLS if "[SSL" in answer.message else _NO_CONNECTION
+    elif answer.status is None and answer.code not in (ErrorCode.TIMEOUT, ErrorCode.FATAL):
+        return Finding(Mark.FAILED, f"The partner was not asked. {answer.message}", "Mend that, and try again.")
+    elif answer.code in _BY_CODE:
+        words = _BY_CODE[answer.code]
+    elif answer.status in (401, 403):
+        words = _BY_CODE[ErrorCode.AUTH]
+    elif answer.code in (ErrorCode.PARTNER_OUTAGE, ErrorCode.TRANSIENT):
+        words = _PARTNERS_FAULT
+    else:
+        return Finding(mark, says, advice, answer)
+    return Finding(Mark.FAILED, *words, answer)
+
+
+@needs("test_connection")
+def connection_test(request: HttpRequest, slug: str) -> HttpResponse:
+    partner = get_object_or_404(Partner, slug=slug)
+    if request.method == "POST":
+        with reporting(request):
+            request_test(slug, user_of(request))
+        return redirect("connection_test", slug)
+    profile = profile_of(partner)
+    context: dict[str, object] = {"partner": partner, "can_call": profile.settings.can_check}
+    if profile.settings.can_check and (test := ConnectionTest.objects.filter(pk=slug).first()):
+        steps = steps_of(test, profile)
+        unanswered = Mark.FAILED if is_out_of_time(test) else Mark.WAITING
+        mark = min((finding.mark for _, finding in steps), key=list(Mark).index, default=unanswered)
+        context |= {
+            "test": test,
+            "steps": steps,
+            "mark": mark,
+            "is_running": mark is Mark.WAITING,
+            "has_worker": live_workers()[CALLS_QUEUE],
+            "is_outdated": test.began_at and test.began_at < partner.changed_at,
+        }
+    return render(request, "partner_admin/connection.html", context)
+
 
 Step = tuple[str, Finding]
 
@@ -54,20 +209,20 @@ def is_out_of_time(test: ConnectionTest) -> bool:
 
 def _tried(test: ConnectionTest, profile: Profile) -> Iterator[Step]:
     if credentials := AccountCallResult.load(test.credentials):
-        yield CREDENTIALS, findings.of_credentials(credentials)
+        yield CREDENTIALS, of_credentials(credentials)
     if token := AccountCallResult.load(test.token):
-        yield TOKEN, findings.of_token(token)
+        yield TOKEN, of_token(token)
     if check := AccountCallResult.load(test.status_check):
-        yield CHECK, findings.of_check(check)
+        yield CHECK, of_check(check)
         if callback := AccountCallResult.load(test.callback):
-            yield CALLBACK, findings.of_callback(callback)
+            yield CALLBACK, of_callback(callback)
         elif check.verdict is Verdict.ASKED:
-            yield CALLBACK, findings.of_awaited_callback(is_late=is_out_of_time(test))
+            yield CALLBACK, of_awaited_callback(is_late=is_out_of_time(test))
     if test.balances_at is None:
         return
     balances = Balance.objects.filter(partner=profile.slug).order_by("currency", "country")
     for balance in balances:
         is_answered = balance.answer_at is not None and balance.answer_at >= test.balances_at
-        yield f"{BALANCE}, {WalletKey.of(balance)}", findings.of_balance(balance if is_answered else None)
+        yield f"{BALANCE}, {WalletKey.of(balance)}", of_balance(balance if is_answered else None)
     if not balances:
         yield BALANCE, Finding(Mark.SKIPPED, "There is no currency to ask about, until it has a route or has paid.")

@@ -1,8 +1,8 @@
 from django.urls import path
 
-from payouts.partner_admin import connection_views
-from payouts.partner_admin.drift import views as drift
-from payouts.partner_admin.rules import views as rules
+from payouts.partner_admin import connection
+from payouts.partner_admin import rule_views as rules
+from payouts.partner_admin.drift import comparing as drift
 
 urlpatterns = [
     path("partners/replies/", rules.replies, name="replies"),
@@ -12,5 +12,5 @@ urlpatterns = [
     path("partners/rules/<int:rule_id>/remove/", rules.remove, name="remove_rule"),
     path("partners/rules/<int:rule_id>/raise/", rules.move_up, name="raise_rule"),
     path("partners/drift/", drift.drift, name="drift"),
-    path("partners/<slug:slug>/connection/", connection_views.connection_test, name="connection_test"),
+    path("partners/<slug:slug>/connection/", connection.connection_test, name="connection_test"),
 ]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Reading, Verdict
-from partners.reply_shapes import shape_of
+from partners.reply_fields import shape_of
 from payouts.policy import dry_float
 from payouts.policy.change import THE_SENDERS, Change, Finding, PauseRow
 from payouts.policy.facts import Reply

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from partners.errors import ErrorCode
 from partners.readings import NO_REPLY, SENDERS_OWN, CallKind, Reading, Verdict
-from partners.reply_shapes import group_of
+from partners.reply_fields import group_of
 from payouts.policy import corrections, senders
 from payouts.policy.change import CallRow, Change, Finding
 from payouts.policy.effects import act_on_error, note_returned_amount, notice_money

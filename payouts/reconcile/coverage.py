@@ -8,14 +8,11 @@ from typing import NamedTuple
 
 from partners.models import Partner
 from partners.profiles import profile_of
-from payouts.base import intervals
-from payouts.base.calendar import DAY, EARLIEST, LATEST, Calendar
-from payouts.base.intervals import within
+from payouts.base.calendar import DAY, EARLIEST, LATEST, Calendar, within
 from payouts.models import Section
 from payouts.policy.states import Outcome
 from payouts.sla import measures
-from payouts.sla.reading import Reader
-from payouts.sla.scope import Corridor, Scope
+from payouts.sla.reading import Corridor, Reader, Scope
 
 
 class Span(NamedTuple):
@@ -75,7 +72,7 @@ def gaps_in(reader: Reader, partner: Partner, currency: str, days: Sequence[date
     calendar, scopes = calendar_of(partner), dict[date, Scope]()
     for day in days:
         since, until = calendar.start_of(day), calendar.start_of(day + DAY)
-        covered = tuple(intervals.within(spans, since, until))
+        covered = tuple(within(spans, since, until))
         if since <= reader.now and covered != ((since, until),):
             scopes[day] = Scope(partner, since, until, Corridor(currency=currency), covered)
     if not scopes:

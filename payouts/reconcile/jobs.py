@@ -17,7 +17,7 @@ from payouts.reconcile.apply_lines import hear_new, hear_waiting
 from payouts.reconcile.coverage import Span
 from payouts.reconcile.lines import delete_all
 from payouts.reconcile.locks import BusyError, partner_locked
-from payouts.reconcile.months.jobs import freeze_exports
+from payouts.reconcile.months.exports import freeze_exports
 from payouts.reconcile.progress import Progress
 from payouts.reconcile.unmatched import look_for_missing
 from payouts.store import db

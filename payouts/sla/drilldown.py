@@ -18,7 +18,7 @@ from payouts.base.periods import in_words
 from payouts.models import CountedAttempt, CountedTransfer, Payout, SumsState
 from payouts.models.fields import label
 from payouts.policy.states import Outcome
-from payouts.sla.scope import Corridor, Scope
+from payouts.sla.reading import Corridor, Scope
 
 MAX_COUNTED = 100_000  # counting more would only slow the list
 MAX_DAYS = 3660

@@ -13,8 +13,7 @@ from payouts.base.calendar import DAY, Span
 from payouts.base.periods import Period
 from payouts.models.fields import label
 from payouts.sla import measures
-from payouts.sla.reading import Reader
-from payouts.sla.scope import Corridor, Scope, country_name
+from payouts.sla.reading import Corridor, Reader, Scope, country_name
 from payouts.store import db
 
 FIRST_DAY, LAST_DAY = date(2000, 1, 1), date(2099, 12, 31)

@@ -11,14 +11,13 @@ from itertools import accumulate
 
 from partners.errors import ErrorCode, Fault
 from partners.readings import CallKind
-from payouts.base import intervals
-from payouts.base.intervals import Stretch
+from payouts.base import calendar
+from payouts.base.calendar import Stretch
 from payouts.policy.states import Outcome
 from payouts.sla import measures
 from payouts.sla.measures import Measure
 from payouts.sla.outages import outages_of
-from payouts.sla.reading import Reader, Tally
-from payouts.sla.scope import Scope
+from payouts.sla.reading import Reader, Scope, Tally
 
 PERCENTILES = (50, 95, 99)
 
@@ -144,11 +143,11 @@ class Numbers:
     @cached_property
     def outages(self) -> list[Stretch]:
         """Outside maintenance."""
-        return [part for each in self.agreed_scope.stretches for part in intervals.within(self._outages(), *each)]
+        return [part for each in self.agreed_scope.stretches for part in calendar.within(self._outages(), *each)]
 
     @property
     def down(self) -> timedelta | None:
-        return intervals.length(self.outages) if self.outages or self.attempts else None
+        return calendar.length(self.outages) if self.outages or self.attempts else None
 
 
 _TallyOf = Callable[[Measure, str], Tally]

@@ -9,7 +9,7 @@ from django.db.models import Q
 
 from partners.errors import OUTAGE_CODES
 from partners.models import Partner
-from payouts.base.intervals import Stretch
+from payouts.base.calendar import Stretch
 from payouts.dispatch.throttle import BAD_SENDS_TO_OPEN
 from payouts.models import Outage
 from payouts.store import db

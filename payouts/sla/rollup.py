@@ -1,17 +1,31 @@
 """Counts each changed payout again from the books, and moves the sums by the difference, in one transaction."""
 
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
+from decimal import Decimal
 from functools import cache
 
+import msgspec
 from django.db import transaction
 
-from payouts.models import CountedAttempt, CountedTransfer, SumsState
-from payouts.sla import outages, sums
-from payouts.sla.measures import Table
+from payouts.base.calendar import EARLIEST, LATEST, Calendar, Span
+from payouts.base.ids import first_id
+from payouts.jobs.queues import MONITOR_QUEUE, request_job
+from payouts.jobs.scheduler import KEEP_SUMS
+from payouts.models import CountedAttempt, CountedTransfer, Payout, SumsState
+from payouts.sla import outages
+from payouts.sla.measures import MEASURES, Table
 from payouts.store import db
+
+
+def keep_sums() -> None:
+    has_more = [work(TURN_SECONDS, wait=False) for work in (count_changes, go_on_summing)]
+    if any(has_more):
+        request_job(MONITOR_QUEUE, KEEP_SUMS)
+
 
 BATCH = 2000  # payouts in one transaction, which must stay short for the event feed's sake
 TURN_SECONDS = 1  # then other jobs get the worker
@@ -110,7 +124,7 @@ def recount(payout_ids: list[str], state: SumsState) -> None:
         return
     for table in _FROM_THE_BOOKS:
         ((differences, moved),) = db.execute(_replace(table), [state.summed_until, list(set(payout_ids))])
-        sums.add(differences, state)
+        add(differences, state)
         if table is CountedAttempt and moved:
             outages.find_again(moved)
 
@@ -133,4 +147,109 @@ def _replace(table: Table) -> str:
             DELETE FROM {name} WHERE ({key}) IN (SELECT {key} FROM gone EXCEPT SELECT {key} FROM come)),
         moved AS (SELECT *, 1 AS sign FROM come UNION ALL SELECT *, -1 FROM gone),
         summed AS (SELECT * FROM moved WHERE at < coalesce($1::timestamptz, 'infinity'))
-        SELECT ({sums.differences(table, "summed")}), ({outages.TIMES_MOVED})"""
+        SELECT ({differences(table, "summed")}), ({outages.TIMES_MOVED})"""
+
+
+_SPANS = {measure.name: measure.spans for measure in MEASURES}
+_Difference = tuple[str, datetime, str, str, str, str, str, Decimal]
+_decode = msgspec.json.Decoder(list[_Difference]).decode
+
+_ADD = """
+    INSERT INTO payouts_sum AS s (measure, span, start, partner, country, currency, method, key, total)
+    SELECT r ->> 0, r ->> 1, (r ->> 2)::timestamptz, r ->> 3, r ->> 4, r ->> 5, r ->> 6, r ->> 7, (r ->> 8)::numeric
+    FROM jsonb_array_elements($1) AS r
+    ON CONFLICT (measure, span, partner, start, country, currency, method, key)
+    DO UPDATE SET total = s.total + excluded.total
+"""
+
+
+def differences(table: Table, rows: str) -> str:
+    """SQL for what `rows`, which are those of `table` with a `sign`, add to each quarter of an hour."""
+    each = [
+        f"""
+        SELECT '{measure.name}' AS measure, date_bin('15 minutes', at, 'epoch') AS quarter,
+            partner, country, currency, method, ({measure.key})::text AS key, sum(sign * {measure.weight}) AS total
+        FROM {rows} AS c {measure.join} WHERE {measure.condition} GROUP BY 2, 3, 4, 5, 6, 7"""
+        for measure in MEASURES
+        if measure.table is table
+    ]
+    return f"""
+        SELECT json_agg(json_build_array(measure, quarter, partner, country, currency, method, key, total))::text
+        FROM ({" UNION ALL ".join(each)}) AS each WHERE total <> 0"""
+
+
+def add(differences: str | None, state: SumsState) -> None:
+    """The calendar is ours and not the database's, whose rules for a zone may be of another year."""
+    if differences is None:
+        return
+    around = cache(Calendar(state.zone).around)
+    totals = defaultdict[tuple[str | Span | datetime, ...], Decimal](Decimal)
+    for measure, quarter, *place, total in _decode(differences):
+        for span in _SPANS[measure]:
+            totals[measure, span, around(span, quarter)[0], *place] += total
+    db.execute(_ADD, [msgspec.json.encode([(*key, total) for key, total in totals.items()]).decode()])
+
+
+ROWS_PER_STEP = 2000  # of each partner
+
+_TABLES = (CountedAttempt, CountedTransfer)
+_AT_EACH_PARTNER = "partner = ANY(ARRAY(SELECT slug::text FROM partners_partner))"
+_STEP_ENDS = """
+    SELECT min((SELECT at FROM {} WHERE partner = slug AND at >= $1 ORDER BY at OFFSET $2 LIMIT 1))
+    FROM partners_partner
+"""
+_DROP = f"""
+    DELETE FROM payouts_sum
+    WHERE measure = ANY($3::text[]) AND span = ANY($4::text[]) AND {_AT_EACH_PARTNER} AND start >= $1 AND start < $2
+"""
+_ROWS = f"(SELECT *, 1 AS sign FROM {{}} WHERE {_AT_EACH_PARTNER} AND at >= $1 AND at < $2)"
+
+
+def rebuild(progress: Callable[[int], None] = lambda payouts: None) -> int:
+    """Returns how many payouts there are."""
+    start_summing_afresh()
+    ids, after, done = Payout.objects.order_by("id").values_list("id", flat=True), first_id(EARLIEST), 0
+    while batch := [str(each) for each in ids.filter(id__gt=after)[:BATCH]]:
+        with alone(wait=True) as state:
+            assert state
+            recount(batch, state)
+        after, done = batch[-1], done + len(batch)
+        progress(done)
+    go_on_summing()
+    count_changes()
+    return done
+
+
+def follow_zone(zone: str) -> None:
+    SumsState.objects.exclude(zone=zone).update(zone=zone, summed_until=EARLIEST)
+
+
+def start_summing_afresh() -> None:
+    SumsState.objects.update(summed_until=EARLIEST)
+
+
+def go_on_summing(seconds: float = float("inf"), *, wait: bool = True) -> bool:
+    """Returns whether it stopped for lack of time."""
+    until = time.monotonic() + seconds
+    while SumsState.objects.exclude(summed_until=None).exists():
+        if time.monotonic() > until:
+            return True
+        with alone(wait=wait) as state:
+            if state is None:
+                break
+            _step(state)
+    return False
+
+
+def _step(state: SumsState) -> None:
+    if (since := state.summed_until) is None:
+        return
+    ends = [db.execute(_STEP_ENDS.format(each._meta.db_table), [since, ROWS_PER_STEP])[0][0] for each in _TABLES]
+    until = min((end + timedelta(microseconds=1) for end in ends if end), default=LATEST)
+    db.execute(_DROP, [since, until, [measure.name for measure in MEASURES], [span.value for span in Span]])
+    for table in _TABLES:
+        ((found,),) = db.execute(differences(table, _ROWS.format(table._meta.db_table)), [since, until])
+        add(found, state)
+    outages.find_all_again(since, until)
+    state.summed_until = None if until == LATEST else until
+    state.save()

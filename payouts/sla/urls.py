@@ -1,12 +1,12 @@
 from django.urls import path
 
-from payouts.sla import reports, views
+from payouts.sla import views
 
 urlpatterns = [
     path("", views.all_partners, name="sla"),
     path("compare/", views.compare, name="compare"),
     path("partners/<slug:slug>/", views.one_partner, {"template": "sla/partner.html"}, name="partner_sla"),
     path("partners/<slug:slug>/report/", views.one_partner, {"template": "sla/report.html"}, name="report"),
-    path("partners/<slug:slug>/report/freeze/", reports.freeze, name="freeze_report"),
-    path("reports/<int:report_id>/", reports.frozen, name="frozen_report"),
+    path("partners/<slug:slug>/report/freeze/", views.freeze, name="freeze_report"),
+    path("reports/<int:report_id>/", views.frozen, name="frozen_report"),
 ]

@@ -8,9 +8,9 @@ from partners.models import Partner
 from partners.rules import Rule, RuleTable
 from payouts.models import Proposal
 from payouts.models.fields import label
-from payouts.partner_admin.rules import wording
-from payouts.partner_admin.rules.previews import preview
-from payouts.partner_admin.rules.saving import edit_in
+from payouts.partner_admin import rule_edits
+from payouts.partner_admin.rule_edits import edit_in
+from payouts.partner_admin.rule_previews import preview
 from payouts.policy.facts import NotAllowedError
 from payouts.templatetags.desk import code_chip, state_badge
 
@@ -19,18 +19,18 @@ register = template.Library()
 
 @register.simple_tag
 def conditions(rule: Rule, table: RuleTable | None = None) -> SafeString:
-    each = wording.conditions_of(rule, table) or [wording.Condition("Any reply", "", "")]
+    each = rule_edits.conditions_of(rule, table) or [rule_edits.Condition("Any reply", "", "")]
     return format_html_join(" ", '<span class="condition">{} <span class="muted">{}</span> <b>{}</b></span>', each)
 
 
 @register.simple_tag
 def meaning(verdict: str, code: str | None = None) -> SafeString:
-    return format_html("{} {}", state_badge(wording.tone_of(verdict), label(verdict)), code_chip(code))
+    return format_html("{} {}", state_badge(rule_edits.tone_of(verdict), label(verdict)), code_chip(code))
 
 
 @register.simple_tag
 def rule_meaning(rule: Rule) -> SafeString:
-    extras = format_html_join(" ", '<span class="tag">{}</span>', zip(wording.extras_of(rule)))
+    extras = format_html_join(" ", '<span class="tag">{}</span>', zip(rule_edits.extras_of(rule)))
     return format_html("{} {}", meaning(rule.verdict, rule.code), extras)
 
 

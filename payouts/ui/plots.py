@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 from django.utils.dateformat import format as format_date
 
 from partners.errors import ErrorCode
-from payouts.base.calendar import HOUR
-from payouts.base.intervals import Stretch
+from payouts.base.calendar import HOUR, Stretch
 from payouts.base.periods import Period, in_words
 from payouts.ui.panels import Cell, in_units
 

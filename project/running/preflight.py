@@ -5,7 +5,7 @@ import logging
 import redis
 from django.core.management import CommandError
 
-from partners.management.keys import require_the_right_key
+from partners.management.inputs import require_the_right_key
 from payouts.jobs.queues import CALLS_QUEUE, queue
 
 log = logging.getLogger(__name__)

@@ -14,14 +14,14 @@ from django.views.decorators.http import require_POST
 from partners.models import Partner
 from payouts.approvals import two_people
 from payouts.approvals.admin import to_its_page
-from payouts.approvals.uses import COLLEAGUES
+from payouts.approvals.people import COLLEAGUES
 from payouts.base import clock
 from payouts.models import ApiKey, Channel, Guess, Installation
-from payouts.partner_admin.admin.users import may_touch
-from payouts.partner_admin.security import LABELS, change_settings, propose_two_step_reset
 from payouts.roles import people_who_may
 from payouts.ui.access import user_of
 from payouts.ui.stale_forms import KeepsNewerChanges
+from payouts.user_admin.admin import may_touch
+from payouts.user_admin.security import LABELS, change_settings, propose_two_step_reset
 from project.signin import throttling
 
 MAX_GUESSES_LISTED = 20

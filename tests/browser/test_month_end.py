@@ -2,7 +2,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from payouts.reconcile.months.jobs import freeze_exports
+from payouts.reconcile.months.exports import freeze_exports
 from tests.browser.steps import fill_in, press, shows
 from tests.support.months import line, stored
 

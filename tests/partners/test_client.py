@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from partners.adapters.base import Callback
-from partners.adapters.pawapay_signature import verify
+from partners.adapters.pawapay import verify
 from partners.adapters.registry import ADAPTERS
 from partners.errors import ErrorCode, PartnerError
 from partners.http import MAX_REPLY_BYTES, NeverSentError, Request, exchange, open_session

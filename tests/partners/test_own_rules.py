@@ -5,10 +5,10 @@ import json
 import pytest
 
 from partners.models import OwnRule, Partner
-from partners.own_rules.forms import RuleForm
 from partners.partners_file import PartnersFileError, load_partners
 from partners.profiles import adapter_of
 from partners.readings import CallKind
+from partners.rule_form import RuleForm
 from partners.rules import Response
 from payouts.models import AuditEntry
 from payouts.store.registry import load_registry

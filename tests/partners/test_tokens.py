@@ -5,7 +5,7 @@ import json
 import pytest
 from django.db.models.functions import Now
 
-from partners import shared_tokens
+from partners import tokens
 from partners.adapters.base import basic_authorisation
 from partners.models import AccessToken, Partner
 from payouts import models
@@ -51,7 +51,7 @@ def test_a_worker_that_died_while_fetching_holds_the_others_up_only_for_its_leas
     desk.start()
     desk.wait(desk.order(**mpesa.payout), "paid")
     desk.stop()
-    AccessToken.objects.update(good_until=Now(), renewing_until=Now() + shared_tokens.SUPPLY_GRACE / 200)
+    AccessToken.objects.update(good_until=Now(), renewing_until=Now() + tokens.SUPPLY_GRACE / 200)
     desk.start()
     desk.wait(desk.order(**mpesa.payout), "paid")
     assert len(mpesa.requests("token")) == 2

@@ -25,10 +25,10 @@ from payouts.base.ids import new_id
 from payouts.dispatch.callbacks import apply_callbacks
 from payouts.dispatch.dispatcher import Dispatcher
 from payouts.dispatch.jobs import reroute
-from payouts.partner_admin.rules.jobs import reread
+from payouts.partner_admin.rereading import reread
 from payouts.policy.facts import Reply
 from payouts.review.bulk import advance_bulk_actions
-from payouts.sla.jobs import keep_sums
+from payouts.sla.rollup import keep_sums
 from payouts.store import db
 from project.devtools.harness import http, payout, toml, wait_for
 from tests.support.story import reading

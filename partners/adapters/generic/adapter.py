@@ -1,10 +1,17 @@
+"""The credentials, and the four ways of presenting them."""
+
 import re
+import time
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple, Self
+from urllib.parse import quote, urlencode
 from uuid import UUID
 
+import jmespath
+import msgspec
 from msgspec.structs import replace
 
 from partners.adapters.base import (
@@ -17,17 +24,32 @@ from partners.adapters.base import (
     Instruction,
     Setting,
     Wallet,
+    basic_authorisation,
     whole,
 )
-from partners.adapters.generic import authentication, balances, callbacks, gsma, replies
+from partners.adapters.crypto import has_hmac
+from partners.adapters.generic import gsma, iso20022, nip
 from partners.adapters.generic.corridors import Reach
-from partners.adapters.generic.options import OPTIONS
-from partners.adapters.generic.placeholders import CREDENTIAL, DETAIL, in_hex, values_of, values_of_send
-from partners.adapters.generic.reader import OptionsReader
-from partners.adapters.generic.requests import Requests
+from partners.adapters.generic.options import CREDENTIALS, OPTIONS, OptionsReader, place
+from partners.adapters.generic.requests import (
+    CONTENT_TYPES,
+    CREDENTIAL,
+    DETAIL,
+    PLACEHOLDER,
+    Requests,
+    RequestTemplate,
+    header_name,
+    in_hex,
+    known_names,
+    pairs,
+    values_of,
+    values_of_send,
+)
+from partners.codes import EXPONENTS
+from partners.errors import ErrorCode
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
-from partners.rules import Response, RuleTable, unrecognised
+from partners.rules import Response, Rule, RuleTable, as_text, unrecognised
 from partners.settings import PartnerSettings
 
 MAX_DUPLICATE_HOURS = 365 * 24
@@ -35,6 +57,19 @@ UNNAMED = "The reply does not hold our reference where the partner's settings sa
 
 _SETTLING = (Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
 _METHODS = ("mobile_money", "bank")
+
+
+FIELDS = (
+    *("status", "reason", "return_reason"),
+    *("reference", "amount", "currency", "account", "partner_reference", "message"),
+)
+
+# Until someone says so, not even a 429 shows that this vendor did nothing.
+_DOUBTED_429 = [Rule(Verdict.UNKNOWN, ErrorCode.RATE_LIMIT, http=[429])]
+_NO_RULES: dict[CallKind, list[Rule]] = {kind: [] for kind in CallKind}
+_RULE_SETS = {"none": _NO_RULES, "gsma": gsma.RULES, "iso20022": iso20022.RULES, "nip": nip.RULES}
+
+UNCONFIGURED = {kind: RuleTable(kind, {}, _DOUBTED_429) for kind in CallKind}
 
 
 class _Compiled(NamedTuple):
@@ -47,11 +82,11 @@ class _Compiled(NamedTuple):
 class Http(CallingAdapter):
     name = "http"
     label = "Any HTTP API (no code)"
-    credentials: tuple[Setting, ...] = authentication.CREDENTIALS
+    credentials: tuple[Setting, ...] = CREDENTIALS
     options = OPTIONS
     defaults = PartnerSettings()
     methods: tuple[str, ...] = _METHODS
-    tables: Mapping[CallKind, RuleTable] = replies.UNCONFIGURED
+    tables: Mapping[CallKind, RuleTable] = UNCONFIGURED
     _requests: Requests  # once configured
     _reach: Reach
     _is_hex = False
@@ -66,7 +101,7 @@ class Http(CallingAdapter):
         adapter._requests, adapter._is_hex = requests, bool(requests.check.has("reference_hex"))
         adapter.credentials = tuple(
             replace(each, required=True) if CREDENTIAL + each.name in requests.names else each
-            for each in filter(adapter.applies, authentication.CREDENTIALS)
+            for each in filter(adapter.applies, CREDENTIALS)
         )
         adapter.methods = tuple(each for each in _METHODS if chosen["methods"] in (each, "both"))
         adapter.needs_provider = bool(requests.send.has("provider_code"))
@@ -86,10 +121,10 @@ class Http(CallingAdapter):
     def token_request(self, credentials: Credentials) -> Request | None:
         if self.chosen["auth"] != "oauth2":
             return None
-        return authentication.token_request(self.chosen, credentials, self._common_headers(credentials))
+        return token_request(self.chosen, credentials, self._common_headers(credentials))
 
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
-        return self._common_headers(credentials) | authentication.authorisation(self.chosen, credentials, token)
+        return self._common_headers(credentials) | authorisation(self.chosen, credentials, token)
 
     def _common_headers(self, credentials: Credentials) -> dict[str, str]:
         return self._requests.headers.fill(values_of(credentials))
@@ -128,7 +163,7 @@ class Http(CallingAdapter):
 
     def is_signed(self, callback: Callback, credentials: Credentials) -> bool:
         secret = credentials.get("callback_secret", "")
-        return self.chosen["signature"] == "hmac" and callbacks.is_signed(self.chosen, callback, secret)
+        return self.chosen["signature"] == "hmac" and is_signed(self.chosen, callback, secret)
 
     def balance_request(self, wallet: Wallet, credentials: Credentials, callback_url: str) -> Request | None:
         if self.chosen["balance_method"] == "none":
@@ -136,16 +171,16 @@ class Http(CallingAdapter):
         return self._requests.balance.fill(values_of(credentials, currency=wallet.currency, country=wallet.country))
 
     def read_balance(self, response: Response, wallet: Wallet, credentials: Credentials) -> Decimal | None:
-        return balances.read_balance(self.chosen, response.body, wallet.currency)
+        return read_balance(self.chosen, response.body, wallet.currency)
 
 
 @lru_cache(maxsize=1000)
 def _compile(options: tuple[tuple[str, str], ...]) -> _Compiled:
     """Every load of the directory asks for this."""
     reader = OptionsReader(dict(options))
-    requests, tables = Requests(reader), replies.tables_of(reader)
-    callbacks.check_options(reader)
-    balances.check_options(reader, requests.balance)
+    requests, tables = Requests(reader), tables_of(reader)
+    _check_callback_options(reader)
+    _check_balance_options(reader, requests.balance)
     defaults = PartnerSettings(refuses_duplicates_seconds=reader.parsed("refuses_duplicates_hours", _seconds))
     reader.finish()
     return _Compiled(requests, tables, defaults, Reach(reader.options, requests.send))
@@ -155,3 +190,153 @@ def _seconds(hours: str) -> float:
     if not (re.fullmatch(r"[0-9]{1,4}(\.[0-9]+)?", hours) and 0 < float(hours) <= MAX_DUPLICATE_HOURS):
         raise ValueError(f"Give a number of hours above 0 and up to {MAX_DUPLICATE_HOURS}, or leave it empty.")
     return float(hours) * 3600
+
+
+Options = Mapping[str, str]
+
+
+def authorisation(options: Options, credentials: Credentials, token: str) -> dict[str, str]:
+    match options["auth"]:
+        case "header":
+            return {options["auth_header"]: credentials["api_key"]}
+        case "basic":
+            return {"Authorization": basic_authorisation(credentials["username"], credentials.get("password", ""))}
+        case "oauth2":
+            return {"Authorization": f"Bearer {token}"}
+    return {"Authorization": f"Bearer {credentials['token']}"}
+
+
+def token_request(options: Options, credentials: Credentials, headers: Mapping[str, str]) -> Request:
+    path, scope = options["token_path"], options["token_scope"]
+    grant = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
+    client = {name: credentials[name] for name in ("client_id", "client_secret")}
+    match options["token_client_auth"]:
+        case "json":
+            return Request("POST", path, headers, grant | client)
+        case "form":
+            grant |= client
+        case _:
+            headers = {**headers, "Authorization": basic_authorisation(*client.values())}
+    body = urlencode(grant, quote_via=quote).encode()
+    return Request("POST", path, {**headers, "Content-Type": CONTENT_TYPES["form"]}, body=body)
+
+
+MAX_AGE_SECONDS = 300  # an older callback may be a replay, so it only prompts a check
+
+
+def _check_callback_options(reader: OptionsReader) -> None:
+    reader.parsed("signature_header", header_name)
+    reader.parsed("timestamp_header", header_name)
+    reader.parsed("callback_reply", _valid_json)
+    names = reader.parsed("signed_text", partial(known_names, allowed=("body", "timestamp")))
+    if names is None:
+        return
+    if "body" not in names:
+        reader.refuse("signed_text", "It must hold {{body}}. A signature that leaves it out proves nothing about it.")
+    elif "timestamp" in names and not reader["timestamp_header"]:
+        reader.refuse("timestamp_header", "Say which header holds the {{timestamp}} that is signed.")
+    elif "timestamp" not in names and reader["timestamp_header"]:
+        reader.refuse("signed_text", "Say where the timestamp stands, such as {{timestamp}}.{{body}}")
+
+
+def is_signed(options: Mapping[str, str], callback: Callback, secret: str) -> bool:
+    timestamp = callback.headers.get(options["timestamp_header"].lower(), "")
+    if options["timestamp_header"] and not _is_recent(timestamp):
+        return False
+    values = {"body": callback.body, "timestamp": timestamp.encode(errors="replace")}
+    pieces = PLACEHOLDER.split(options["signed_text"])  # text and names by turns
+    signed = b"".join(values[piece] if position % 2 else piece.encode() for position, piece in enumerate(pieces))
+    return has_hmac(
+        replace(callback, body=signed),
+        options["signature_header"],
+        secret,
+        options["signature_hash"],
+        "hex" if options["signature_encoding"] == "hex" else "base64",
+        options["signature_prefix"],
+    )
+
+
+def _is_recent(timestamp: str) -> bool:
+    """Unix seconds or milliseconds, or RFC 3339."""
+    if re.fullmatch("[0-9]{10}([0-9]{3})?", timestamp):
+        seconds = float(timestamp[:10])
+    else:
+        try:
+            moment = datetime.fromisoformat(timestamp)
+        except ValueError:
+            return False
+        seconds = moment.timestamp() if moment.tzinfo else 0
+    return abs(time.time() - seconds) <= MAX_AGE_SECONDS
+
+
+def _valid_json(text: str) -> None:
+    try:
+        msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        raise ValueError('Give JSON, such as {"received": true}.') from None
+
+
+_json = msgspec.json.Decoder(float_hook=Decimal)
+_NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,8})?")
+
+
+def _check_balance_options(reader: OptionsReader, request: RequestTemplate) -> None:
+    reader.parsed("balance_at", place)
+    reader.parsed("balance_currency_at", place)
+    if (
+        reader["balance_at"]
+        and reader.is_sound("balance_")
+        and not (reader["balance_currency_at"] or request.has("currency"))
+    ):
+        reader.refuse(
+            "balance_currency_at", "The request names no {{currency}}, so the reply must. Or give it as 'NGN'."
+        )
+
+
+def read_balance(options: Mapping[str, str], body: str, currency: str) -> Decimal | None:
+    """Raises `ValueError`."""
+    document = _json.decode(body)
+    amounts = _listed(options["balance_at"], document)
+    currencies = _listed(options["balance_currency_at"] or f"'{currency}'", document)
+    ours = [amount for amount, its in zip(amounts, currencies, strict=True) if its.upper() == currency]
+    if len(ours) != 1 or not _NUMBER.fullmatch(ours[0]):
+        return None
+    return Decimal(ours[0]).scaleb(-EXPONENTS[currency] if options["amount_units"] == "minor" else 0)
+
+
+def _listed(path: str, document: object) -> list[str]:
+    found = jmespath.search(path, document)
+    return [as_text(each) for each in (found if isinstance(found, list) else [found])]
+
+
+def tables_of(reader: OptionsReader) -> dict[CallKind, RuleTable]:
+    usual = dict(gsma.FIELDS) if reader["rule_set"] == "gsma" else {}
+    usual |= {name: found for name in FIELDS if (found := reader.parsed(f"{name}_at", place))}
+    tables = {}
+    for kind, rules in _RULE_SETS[reader["rule_set"]].items():
+        fields = usual | (reader.parsed(f"{kind}_fields", _places) or {})
+        fields = {name: path for name, path in fields.items() if path}
+        refuse = partial(_refuse_unless_given, reader, fields)
+        if reader["amount_units"] == "minor" and "amount" in fields:
+            fields["minor_amount"] = fields.pop("amount")
+            refuse("currency", "An amount in minor units cannot be read without its currency.")
+        is_believed = kind is CallKind.CHECK or (kind is CallKind.CALLBACK and reader["signature"] == "hmac")
+        if is_believed and reader["unnamed_replies"] == "doubt":
+            refuse(
+                "reference", f"Without it, nothing shows that a {kind} is about our transfer, so none could settle it."
+            )
+        tables[kind] = RuleTable(kind, fields, rules + (_DOUBTED_429 if reader["http_429"] == "unsure" else []))
+    return tables
+
+
+def _refuse_unless_given(reader: OptionsReader, fields: dict[str, str], name: str, problem: str) -> None:
+    if name not in fields:
+        reader.refuse(f"{name}_at", problem)
+
+
+def _places(text: str) -> dict[str, str]:
+    """An empty place says that this kind of reply has no such field."""
+    places = dict(pairs(text, "="))
+    if unknown := [name for name in places if name not in FIELDS]:
+        raise ValueError(f"“{unknown[0]}” is not a field. Use {', '.join(FIELDS)}.")
+    return {name: path and place(path) for name, path in places.items()}

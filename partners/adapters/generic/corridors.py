@@ -10,8 +10,7 @@ import iso4217
 from stdnum import numdb
 
 from partners.adapters.base import Destination
-from partners.adapters.generic.requests import RequestTemplate
-from partners.adapters.generic.templates import PLACEHOLDER
+from partners.adapters.generic.requests import PLACEHOLDER, RequestTemplate
 from partners.codes import EXPONENTS, country_code
 from partners.strict_json import contradicts_itself
 

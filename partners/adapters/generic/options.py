@@ -1,11 +1,14 @@
 """What an administrator tells the `http` adapter."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import TypeVar
 
+import jmespath
+from jmespath.exceptions import ArityError, JMESPathError, JMESPathTypeError, UnknownFunctionError
 from msgspec.structs import replace
 
-from partners.adapters.base import Setting
+from partners.adapters.base import OptionsError, Setting
 
 _optional = partial(Setting, required=False)
 
@@ -219,3 +222,76 @@ _BALANCES = _section(
 )
 
 OPTIONS = (*_AUTHENTICATION, *_SEND, *_CHECK, *_REPLIES, *_CALLBACKS, *_BALANCES)
+
+
+def _further(name: str, label: str, *, secret: bool = True) -> Setting:
+    help_text = f"Only where a request needs it, as {{{{credentials.{name}}}}}."
+    return Setting(name, label, help_text, required=False, secret=secret, names_account=not secret)
+
+
+FURTHER = (
+    _further("account_id", "Merchant or account id", secret=False),
+    _further("secret_1", "Further secret 1"),
+    _further("secret_2", "Further secret 2"),
+)
+CREDENTIALS = (
+    Setting("token", "Bearer token", only_if={"auth": ["bearer"]}),
+    Setting("username", "User name", names_account=True, only_if={"auth": ["basic"]}),
+    Setting("password", "Password", "Empty if a key is the user name.", required=False, only_if={"auth": ["basic"]}),
+    Setting("api_key", "Key", "The header's whole value.", only_if={"auth": ["header"]}),
+    Setting("client_id", "Client id", secret=False, names_account=True, only_if={"auth": ["oauth2"]}),
+    Setting("client_secret", "Client secret", only_if={"auth": ["oauth2"]}),
+    Setting("callback_secret", "Secret that signs callbacks", proves_callbacks=True, only_if={"signature": ["hmac"]}),
+    *FURTHER,
+)
+
+
+MAX_OPTION_CHARACTERS = 10_000
+
+Parsed = TypeVar("Parsed")
+
+
+class OptionsReader:
+    def __init__(self, options: Mapping[str, str]) -> None:
+        self.options = options
+        self.problems: dict[str, str] = {}
+        for name, text in options.items():
+            if len(text) > MAX_OPTION_CHARACTERS:
+                self.refuse(name, f"Give at most {MAX_OPTION_CHARACTERS:,} characters.")
+            elif not "".join(text.split()).isprintable():
+                self.refuse(name, "This holds an invisible or control character. Type it again.")
+
+    def __getitem__(self, name: str) -> str:
+        return self.options[name]
+
+    def parsed(self, name: str, parse: Callable[[str], Parsed]) -> Parsed | None:
+        """None where the option is empty or wrong. `parse` says what is wrong by raising `ValueError`."""
+        try:
+            return parse(self[name]) if self[name] and name not in self.problems else None
+        except ValueError as error:
+            self.refuse(name, str(error))
+            return None
+
+    def refuse(self, name: str, problem: str) -> None:
+        self.problems.setdefault(name, problem)
+
+    def is_sound(self, start: str) -> bool:
+        return not any(name.startswith(start) for name in self.problems)
+
+    def finish(self) -> None:
+        if self.problems:
+            raise OptionsError(self.problems)
+
+
+def place(text: str) -> str:
+    """Where a field sits in a reply."""
+    try:
+        jmespath.search(text, {})  # only a search shows that a function is unknown
+    except JMESPathTypeError:
+        pass
+    except (ArityError, UnknownFunctionError) as error:
+        raise ValueError(f"{error}.") from None
+    except (JMESPathError, RecursionError):
+        example = 'data.reference, results[0].id or data."order-id"'
+        raise ValueError(f"“{text}” is not a JMESPath, such as {example}.") from None
+    return text

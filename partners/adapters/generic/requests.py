@@ -1,24 +1,245 @@
 """A partner's send, check and balance requests, from its options."""
 
-from collections.abc import Callable
+import json
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
+from difflib import get_close_matches
 from functools import partial
-from typing import Literal
+from typing import Literal, Protocol
+from urllib.parse import quote, unquote
 
-from partners.adapters.generic.placeholders import ACCOUNTS, ALLOWED, ANYWHERE, REFERENCES, braced, known_names
-from partners.adapters.generic.reader import OptionsReader
-from partners.adapters.generic.templates import (
-    CONTENT_TYPES,
-    NUMBERS,
-    Body,
-    Form,
-    Headers,
-    Json,
-    Path,
-    Values,
-    header_name,
-)
+import msgspec
+import phonenumbers
+
+from partners.adapters.base import UUID_PATTERN, Credentials, Instruction, minor_units, plain_amount
+from partners.adapters.generic.options import FURTHER, OptionsReader
+from partners.codes import in_decimals
+from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
+
+Values = Callable[[str], str]  # by a placeholder's name
+
+CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
+NUMBERS = ("amount", "amount_fixed", "amount_minor")
+PLACEHOLDER = re.compile(r"\{\{ *([^{}\s\"\\]+) *\}\}")
+
+_MISTYPED = re.compile(r"\{\{|\{ *[A-Za-z_][\w.]* *\}")
+_IN_PATH = r"(?:[\w.~!$&'()*+,;=:@-]|%[0-9A-Fa-f]{2})"
+_PATH = re.compile(rf"(?=/)(/{_IN_PATH}+)*/?(\?({_IN_PATH}|[/?\[\]])*)?", re.ASCII)
+# As a gateway may see it once it has decoded the path. Some drop what follows a semicolon.
+_CLIMBS = re.compile(r"(^|[/\\])\.\.?($|[/\\;])")
+_HEADER_NAME = re.compile("[A-Za-z0-9_-]+")
+_NOT_OURS_TO_SET = ("host", "content-length", "transfer-encoding", "connection", "upgrade", "expect")
+_PRINTABLE_ASCII = "".join(map(chr, range(32, 127)))
+_JSON_TOKEN = re.compile(rf'(?P<text>"(?:[^"\\]|\\.)*")(?P<is_name>\s*:)?|(?P<number>{PLACEHOLDER.pattern})')
+
+_for_url = partial(quote, safe="")
+
+
+class Body(Protocol):
+    def fill(self, values: Values) -> str: ...
+
+
+def names_in(text: str) -> list[str]:
+    """Raises `ValueError`, as does each class here when it is made."""
+    if mistyped := _MISTYPED.search(PLACEHOLDER.sub("x", text)):
+        raise ValueError(f"“{mistyped[0]}” is not a whole placeholder. Write one as {{{{reference}}}}.")
+    return PLACEHOLDER.findall(text)
+
+
+def pairs(text: str, separator: str) -> Iterator[tuple[str, str]]:
+    """A name and a value from each line."""
+    for number, line in enumerate(text.splitlines(), 1):
+        name, found, value = map(str.strip, line.partition(separator))
+        if line.strip() and not (name and found):
+            raise ValueError(f"Line {number} needs a name, then “{separator}”, then its value.")
+        if name:
+            _refuse_placeholder_in(name)
+            yield name, value
+
+
+def header_name(name: str) -> str:
+    if not _HEADER_NAME.fullmatch(name):
+        raise ValueError(f"“{name}” is not a header's name, such as X-Api-Key.")
+    if name.lower() in _NOT_OURS_TO_SET:
+        raise ValueError(f"{name} cannot be set: it belongs to the connection.")
+    return name
+
+
+class Path:
+    """What follows the base URL."""
+
+    def __init__(self, text: str) -> None:
+        sample = PLACEHOLDER.sub("x", text)
+        if not _PATH.fullmatch(sample) or _CLIMBS.search(unquote(sample.partition("?")[0])):
+            raise ValueError(
+                "Give only what follows the base URL, from its first “/”, with no “..”, “//”, “#” or space."
+            )
+        path, self._mark, self._query = text.partition("?")
+        self._segments = path.split("/")
+
+    def fill(self, values: Values) -> str:
+        segments = [_filled(each, values, _for_url) for each in self._segments]
+        for written, segment in zip(self._segments, segments, strict=True):
+            if (written and not segment) or _CLIMBS.search(unquote(segment)):
+                raise PartnerError(ErrorCode.INVALID_REQUEST, f"The value of {written} would lead to another path.")
+        return "/".join(segments) + self._mark + _filled(self._query, values, _for_url)
+
+
+class Headers:
+    def __init__(self, text: str, taken: tuple[str, ...] = ()) -> None:
+        """`taken` are the headers that other options set."""
+        self.written: dict[str, str] = {}
+        for name, value in pairs(text, ":"):
+            if header_name(name).lower() in map(str.lower, (*taken, *self.written)):
+                raise ValueError(f"{name} is set already, by another line or by the authentication.")
+            if not (value.isascii() and value.isprintable()):
+                raise ValueError(f"The value of {name} must be plain ASCII.")
+            self.written[name] = value
+
+    def fill(self, values: Values) -> dict[str, str]:
+        encode = partial(quote, safe=_PRINTABLE_ASCII)
+        return {name: _filled(value, values, encode) for name, value in self.written.items()}
+
+
+class Form:
+    def __init__(self, text: str) -> None:
+        self._fields = list(pairs(text, "="))
+        if any(re.search(r"&[\w\[\].]+=", value) for _, value in self._fields):
+            raise ValueError("Give each field a line of its own, with no “&” between them.")
+
+    def fill(self, values: Values) -> str:
+        return "&".join(f"{_for_url(name)}={_for_url(_filled(value, values, str))}" for name, value in self._fields)
+
+
+class Json:
+    """Filled in as text, so that the numbers written in it stay as they are."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        try:
+            # Padded, so that an error's position is still right, and `1{{amount}}` is an error.
+            json.loads(_JSON_TOKEN.sub(self._as_json, text), parse_constant=msgspec.json.decode)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"This is not JSON: {error.msg} at line {error.lineno}, column {error.colno}.") from None
+        except RecursionError:
+            raise ValueError("This is nested too deeply.") from None
+
+    @staticmethod
+    def _as_json(token: re.Match[str]) -> str:
+        if token["is_name"]:
+            _refuse_placeholder_in(token["text"])
+        if not token["number"]:
+            return token[0]
+        if names_in(token[0])[0] not in NUMBERS:
+            raise ValueError(f"Put {token[0]} in double quotes. Only an amount can be a number.")
+        return "null".center(len(token[0]))
+
+    def fill(self, values: Values) -> str:
+        return _filled(self._text, values, lambda value: json.dumps(value)[1:-1])
+
+
+def _refuse_placeholder_in(name: str) -> None:
+    if PLACEHOLDER.search(name):
+        raise ValueError(f"A placeholder can stand only in a value, and {name} is a name.")
+
+
+def _filled(text: str, values: Values, encode: Callable[[str], str]) -> str:
+    return PLACEHOLDER.sub(lambda found: encode(values(found[1])), text)
+
+
+REFERENCES = ("reference", "reference_hex")
+ACCOUNTS = ("account", "account_digits", "account_national")
+CREDENTIAL = "credentials."
+DETAIL = re.compile(r"(sender|recipient\.details)(\.[\w-]+)+")
+
+
+def _national(account: str) -> str:
+    """As it is dialled at home. A bank's account is left as it is."""
+    try:
+        number = phonenumbers.parse(account)
+    except phonenumbers.NumberParseException:
+        return account
+    return re.sub("[^0-9]", "", phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL))
+
+
+_OF_A_TRANSFER: Mapping[str, Callable[[Instruction], str]] = {
+    "short_reference": lambda told: told.short_reference,
+    "amount": lambda told: plain_amount(told.amount),
+    "amount_fixed": lambda told: f"{in_decimals(told.amount, told.currency):f}",
+    "amount_minor": lambda told: str(minor_units(told.amount, told.currency)),
+    "currency": lambda told: told.currency,
+    "country": lambda told: told.country,
+    "account": lambda told: told.account,
+    "account_digits": lambda told: told.account.removeprefix("+"),
+    "account_national": lambda told: _national(told.account),
+    "name": lambda told: told.name,
+    "provider_code": lambda told: told.provider_code,
+    "narration": lambda told: told.narration or told.short_reference,
+    "purpose": lambda told: told.purpose,
+}
+
+ANYWHERE = tuple(CREDENTIAL + each.name for each in FURTHER)
+# A check has no amount and no account, so it cannot be made into a second send.
+ALLOWED = {
+    "send": (*REFERENCES, *_OF_A_TRANSFER, "callback_url", "sender.NAME", "recipient.details.NAME", *ANYWHERE),
+    "check": (*REFERENCES, *ANYWHERE),
+    "balance": ("currency", "country", *ANYWHERE),
+}
+
+
+def known_names(text: str, allowed: Collection[str]) -> list[str]:
+    """The placeholders in the text. Raises `ValueError`."""
+    names = names_in(text)
+    for name in names:
+        if name not in allowed and not ("sender.NAME" in allowed and DETAIL.fullmatch(name)):
+            near = get_close_matches(name, allowed, 1) or allowed
+            advice = f"Use {', '.join(map(braced, near))}." if near else "It takes none."
+            raise ValueError(f"{braced(name)} is not a placeholder here. {advice}")
+    return names
+
+
+def braced(name: str) -> str:
+    return f"{{{{{name}}}}}"
+
+
+def in_hex(reference: str) -> str:
+    """A watched sender's reference that is no UUID is already as the vendor has it."""
+    return reference.replace("-", "") if UUID_PATTERN.fullmatch(reference) else reference
+
+
+def values_of(credentials: Credentials, **given: str) -> Values:
+    def value(name: str) -> str:
+        if name == "reference_hex":
+            return in_hex(given["reference"])
+        return credentials[name.removeprefix(CREDENTIAL)] if name in ANYWHERE else given[name]
+
+    return value
+
+
+def values_of_send(told: Instruction, credentials: Credentials, callback_url: str) -> Values:
+    others = values_of(credentials, reference=told.reference, callback_url=callback_url)
+
+    def value(name: str) -> str:
+        if name in _OF_A_TRANSFER:
+            return _OF_A_TRANSFER[name](told)
+        return _detail(told, name) if DETAIL.fullmatch(name) else others(name)
+
+    return value
+
+
+def _detail(told: Instruction, name: str) -> str:
+    found: object = {"sender": told.sender, "recipient": {"details": told.details}}
+    for part in name.split("."):
+        found = found.get(part) if isinstance(found, Mapping) else None
+    if isinstance(found, str):
+        return found
+    if type(found) in (int, float):
+        return f"{Decimal(str(found)):f}"
+    raise PartnerError(ErrorCode.INVALID_REQUEST, f"The partner needs {name}, as text or a number.")
+
 
 _BODIES: dict[str, Callable[[str], Body]] = {"json": Json, "form": Form}
 

@@ -6,7 +6,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.adapters.base import Adapter
 from partners.adapters.registry import ADAPTERS
-from partners.management.files import read_text
+from partners.management.inputs import read_text
 from partners.models import Partner
 from partners.profiles import adapter_of
 from partners.readings import CallKind

@@ -6,8 +6,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from partners import credentials
 from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
-from partners.management.files import read_text
-from partners.management.keys import require_the_right_key
+from partners.management.inputs import read_text, require_the_right_key
 from partners.partners_file import PartnersFileError, load_partners
 
 

@@ -9,7 +9,7 @@ from django.db.models import F
 from django.db.models.functions import Least
 
 from partners.adapters.base import CallingAdapter, Wallet
-from partners.balances import read_balance
+from partners.client import read_balance
 from partners.errors import ErrorCode, PartnerError
 from partners.models import Route
 from partners.profiles import Profile

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from partners.management.files import read_text
+from partners.management.inputs import read_text
 from payouts.intake.history import import_history
 from payouts.sla.rollup import count_changes
 

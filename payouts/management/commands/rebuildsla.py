@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
-from payouts.sla.rebuilding import rebuild
+from payouts.sla.rollup import rebuild
 
 REPORT_EVERY = 50_000
 

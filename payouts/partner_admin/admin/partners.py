@@ -1,19 +1,43 @@
 """Partners in Django's admin. Its addresses and permissions are Django's, and its pages are the desk's."""
 
+import json
+import re
 from collections import Counter
+from collections.abc import Iterator
+from copy import copy
+from ipaddress import ip_address
 from typing import Any
+from urllib.parse import urlsplit
 
-from django.contrib import admin
+from django.conf import settings
+from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
+from django.db import models
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.debug import sensitive_post_parameters
 
+from partners import credentials
+from partners.adapters.base import Adapter, CallingAdapter
+from partners.adapters.registry import ADAPTERS
+from partners.errors import PartnerError
 from partners.models import Partner
 from partners.profiles import adapter_of
 from payouts.approvals import proposals
-from payouts.partner_admin.admin.deleting import delete
-from payouts.partner_admin.admin.editing import edit
-from payouts.partner_admin.admin.history import history
+from payouts.approvals.proposals import Difference
+from payouts.audit.views import NEWEST_FIRST
+from payouts.models import AuditEntry, Installation, Payout, ProposalState
+from payouts.partner_admin import forms
+from payouts.partner_admin.forms import FittedForm, route_rows, window_rows
+from payouts.partner_admin.settings_changes import Outcome, submit
+from payouts.partner_admin.settings_values import adapter_in, declared, label_of, text_of, values_of
+from payouts.policy.facts import NotAllowedError
+from payouts.policy.states import State
+from payouts.store.queries import awaiting_lookup
+from payouts.store.registry import live_transfers, stop_leasing
+from payouts.ui.access import user_of
+from payouts.ui.lists import page_of
 
 
 class PartnerAdmin(admin.ModelAdmin[Partner]):
@@ -55,3 +79,152 @@ def _partner(slug: str) -> Partner:
 def _require(is_allowed: bool) -> None:
     if not is_allowed:
         raise PermissionDenied
+
+
+@sensitive_post_parameters()
+def edit(request: HttpRequest, partner: Partner | None, *, may_save: bool) -> HttpResponse:
+    data = request.POST if request.method == "POST" else None
+    adapter = ADAPTERS.get((data or request.GET).get("adapter", partner.adapter if partner else ""))
+    if adapter is None:
+        return render(
+            request, "partner_admin/partners/adapters.html", {"partner": partner, "adapters": ADAPTERS.values()}
+        )
+
+    form = FittedForm(data, partner=copy(partner), adapter=adapter, username=user_of(request).username)
+    is_valid, calls = form.is_valid(), isinstance(adapter, CallingAdapter)
+    is_same = partner is not None and partner.adapter == adapter.name
+    configured = form.configured if form.is_bound else adapter_in(form.values) if is_same else adapter
+    routes = route_rows(data, form.values, configured) if calls else None
+    windows = window_rows(data, form.values)
+    if is_valid and windows.is_valid() and (routes is None or routes.is_valid()):
+        try:
+            outcome = submit(
+                values_of(form.instance, routes.instances() if routes else [], windows.instances()),
+                seen=form.cleaned_data["seen"],
+                same_account=form.cleaned_data["same_account"],
+                reason=form.cleaned_data["reason"],
+                user=user_of(request),
+            )
+        except NotAllowedError as error:
+            form.add_error(None, str(error))
+        else:
+            return _report(request, form.instance.slug, outcome)
+
+    context = {
+        "partner": partner,
+        "adapter": adapter,
+        "calls": calls,
+        "is_same_adapter": is_same,
+        "may_save": may_save,
+        "form": form,
+        "first_sections": forms.first_sections(form),
+        "later_sections": forms.later_sections(form),
+        "routes": routes,
+        "windows": windows,
+        "installation_zone": settings.TIME_ZONE,
+    }
+    return render(request, "partner_admin/partners/form.html", context | (_facts(partner, adapter) if partner else {}))
+
+
+def _facts(partner: Partner, adapter: Adapter) -> dict[str, Any]:
+    try:
+        credentials.resolve(partner.encrypted_credentials)
+        trouble = ""
+    except PartnerError as error:
+        trouble = error.message
+    return {
+        "proposals": proposals.waiting(partner=partner.slug),
+        "credentials_trouble": trouble,
+        "callback_address": f"{settings.PUBLIC_URL}/callbacks/{partner.slug}/",
+        "makes_addresses": bool(adapter.trusts_address),
+        "is_loopback": _is_loopback(urlsplit(settings.PUBLIC_URL).hostname or ""),
+    }
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _report(request: HttpRequest, slug: str, outcome: Outcome) -> HttpResponse:
+    saved, proposal = outcome
+    if proposal and proposal.state == ProposalState.PROPOSED:
+        if saved:
+            messages.success(request, f"Saved, and in force now: {', '.join(each.label for each in saved)}.")
+        messages.warning(request, f"{'The rest' if saved else 'This'} waits for a second person to approve it.")
+        return redirect(proposal)
+    messages.success(request, "Saved. It is in force now." if saved or proposal else "Nothing was changed.")
+    return redirect("admin:partners_partner_change", slug)
+
+
+def delete(request: HttpRequest, partner: Partner) -> HttpResponse:
+    if request.method == "POST":
+        stop_leasing(partner)
+    obstacle = _obstacle(partner)
+    if obstacle or request.method != "POST":
+        return render(request, "partner_admin/partners/delete.html", {"partner": partner, "obstacle": obstacle})
+    messages.success(request, f"{partner} was deleted.")
+    partner.delete()
+    return redirect("admin:partners_partner_changelist")
+
+
+def _obstacle(partner: Partner) -> str:
+    if count := live_transfers(partner):
+        return f"It has open transfers ({count:,}). They may still be paid, and only this partner can say."
+    installation = Installation.objects.get()
+    if installation.is_searched(partner.slug) and (installation.is_recovering or awaiting_lookup().exists()):
+        return "Payouts are being looked for there, after a restore. Have it ruled out first."
+    unfinished = Payout.objects.filter(state__in=[State.QUEUED, State.DEAD_LETTER])
+    if count := unfinished.filter(models.Q(partner=partner) | models.Q(pinned_partner=partner.slug)).count():
+        return f"It has payouts that are queued or are dead letters ({count:,})."
+    for relation in Partner._meta.get_fields(include_hidden=True):
+        if isinstance(relation, models.ManyToOneRel) and relation.on_delete is models.PROTECT:
+            model = relation.field.model
+            if model._default_manager.filter(**{relation.field.name: partner}).exists():
+                return f"Its {model._meta.verbose_name_plural} are part of the history, which is never removed."
+    if proposals.waiting(partner=partner.slug).exists():
+        return "A change of it waits for a second person. Have that dropped first."
+    return ""
+
+
+_BY_TRIGGER = [
+    f"{kind}.{verb}" for kind in ("partner", "route", "maintenance") for verb in ("added", "changed", "removed")
+]
+_BY_US = [
+    "partner.credentials_changed",
+    *(f"proposal.{verb}" for verb in ("proposed", "approved", "rejected", "withdrawn")),
+]
+_NAME = re.compile(r"(?:, )?([^\s:]+): ")
+_ARROW, _SECRET = " → ", "(not shown)"
+
+
+def history(request: HttpRequest, partner: Partner) -> HttpResponse:
+    about = Q(subject=partner.slug) | Q(subject__startswith=f"{partner.slug} ")
+    page = page_of(AuditEntry.objects.filter(about, action__in=_BY_TRIGGER + _BY_US), request.GET, NEWEST_FIRST)
+    adapter = declared({"adapter": partner.adapter})
+    entries = [(each, each.subject.partition(" ")[2], list(_differences(each, adapter))) for each in page.rows]
+    return render(
+        request, "partner_admin/partners/history.html", {"partner": partner, "page": page, "entries": entries}
+    )
+
+
+def _differences(entry: AuditEntry, adapter: Adapter) -> Iterator[Difference]:
+    """A trigger writes `name: value` or `name: old → new`, with the values as JSON and commas between."""
+    rest = entry.detail if entry.action in _BY_TRIGGER else ""
+    while found := _NAME.match(rest):
+        key, (value, rest) = found[1], _take_value(rest[found.end() :])
+        old, new = (value, None) if entry.action.endswith(".removed") else (None, value)
+        if rest.startswith(_ARROW):
+            old, (new, rest) = value, _take_value(rest.removeprefix(_ARROW))
+        if key != "partner_id" and (old or new or entry.action.endswith(".changed")):
+            was = "" if entry.action.endswith(".added") else text_of(key, old, adapter)
+            yield Difference(label_of(key, adapter), was, text_of(key, new, adapter))
+
+
+def _take_value(text: str) -> tuple[object, str]:
+    if text.startswith(_SECRET):
+        return _SECRET, text.removeprefix(_SECRET)
+    value, end = json.JSONDecoder().raw_decode(text)
+    return value, text[end:]

@@ -6,12 +6,16 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import NamedTuple
 
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
 from partners.errors import ErrorCode
 from partners.models import Partner
 from partners.own_rules.written import Written, path_of
 from partners.profiles import stock_adapter_of
 from partners.readings import CallKind
 from partners.rules import Rule, RuleTable
+from payouts.ui.access import needs
 
 MIN_WORD_LETTERS = 3  # a shorter code, such as 51 or E12, means different things at different vendors
 # These say how a transfer stands, and not why.
@@ -147,3 +151,15 @@ def _sides(uses: list[Use]) -> dict[ErrorCode, list[tuple[Source, str]]]:
         if kinds := dict.fromkeys(use.kind for use in uses if use.source is source and use.rule.code is code):
             sides[code].append((source, ", ".join(kinds)))
     return dict(sides)
+
+
+@needs("view_account")
+def drift(request: HttpRequest) -> HttpResponse:
+    partners = list(Partner.objects.prefetch_related("rules"))
+    uses = uses_of(sources_of(partners))
+    context = {
+        "codes": by_code(uses),
+        "clashes": clashes(uses),
+        "overrides": list(overrides(partners)),
+    }
+    return render(request, "partner_admin/drift.html", context)

@@ -7,7 +7,7 @@ from django import forms
 from django.contrib.auth.models import User
 from django.db.models import Q
 
-from payouts.approvals.uses import USES
+from payouts.approvals.people import USES
 from payouts.models import ApprovalKind, Suggestion
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind

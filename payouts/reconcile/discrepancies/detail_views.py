@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
-from payouts.approvals.uses import USES
+from payouts.approvals.people import USES
 from payouts.models import ApprovalKind, Discrepancy, DiscrepancyOutcome, Line
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError

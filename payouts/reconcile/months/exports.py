@@ -1,6 +1,7 @@
 """A month's three CSV files. Each is read a page at a time, with no transaction held open."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
@@ -9,13 +10,14 @@ from typing import Any
 from django.db.models import Case, F, OuterRef, Subquery, UUIDField, When
 
 from payouts.base import clock
+from payouts.jobs.worker import Worker
 from payouts.models import Line, SignOff, Statement
 from payouts.models.fields import label
-from payouts.reconcile.months import open_items, panels
+from payouts.reconcile import locks
+from payouts.reconcile.months import panels, signing
 from payouts.reconcile.months.balance import movement_of
-from payouts.reconcile.months.figures import Figures
-from payouts.reconcile.months.month import Month
-from payouts.store import db
+from payouts.reconcile.months.figures import Figures, Month
+from payouts.store import db, files
 from payouts.tables.writing import csv_pieces
 from payouts.ui.lists import EXPORT_PAGE_SIZE, every_row
 from payouts.ui.panels import in_decimals
@@ -96,10 +98,10 @@ class Exports:
         fields = ["kind", "amount", "detail", "outcome", "closed_at", "its_payout"]
         its_line = Line.objects.filter(statement=OuterRef("statement"), number=OuterRef("line_number"))
         matched_since = When(payout=None, closed_at__lte=as_of, then=Subquery(its_line.values("payout")))
-        discrepancies = open_items.discrepancies_open(month, cut_off, as_of).annotate(
+        discrepancies = signing.discrepancies_open(month, cut_off, as_of).annotate(
             its_payout=Case(matched_since, default=F("payout"), output_field=UUIDField())
         )
-        for each, payout in _with_payouts(every_row(discrepancies, open_items.OLDEST_FIRST, *fields), "its_payout"):
+        for each, payout in _with_payouts(every_row(discrepancies, signing.OLDEST_FIRST, *fields), "its_payout"):
             is_closed = each["closed_at"] is not None and each["closed_at"] <= as_of
             yield [
                 *("Discrepancy", label(each["kind"]), each["day"], in_decimals(each["amount"], currency), currency),
@@ -107,7 +109,7 @@ class Exports:
                 *((label(each["outcome"]), each["closed_at"]) if is_closed else (None, None)),
                 *payout,
             ]
-        undecided = open_items.payouts_undecided(month, cut_off, self.figures.zone)
+        undecided = signing.payouts_undecided(month, cut_off, self.figures.zone)
         for each, payout in _with_payouts(one._asdict() for one in undecided):
             value = in_decimals(each["amount"], currency)
             yield ["Payout", label(each["state"]), each["day"], value, currency, None, None, None, None, *payout]
@@ -140,3 +142,17 @@ def _with_payouts(
     while page := list(islice(rows, EXPORT_PAGE_SIZE)):
         found = db.execute(_PAYOUTS, [[row[key] for row in page]])
         yield from zip(page, found, strict=True)
+
+
+def freeze_exports() -> None:
+    """Makes the files of the months that were signed off. A partner that is busy waits for the next run."""
+    waiting = SignOff.objects.filter(files__isnull=True)
+    for sign_off in list(waiting.select_related("partner").order_by("id")):
+        with suppress(locks.BusyError), locks.partner_locked(sign_off.partner_id, wait_seconds=0), Worker.beating():
+            if (unmade := waiting.filter(id=sign_off.id)).exists():  # another worker may have had the lock first
+                unmade.update(files=_files_of(sign_off))
+
+
+def _files_of(sign_off: SignOff) -> dict[str, str]:
+    exports = Exports(Month(sign_off.partner, sign_off.currency, sign_off.month), Figures.of(sign_off), sign_off)
+    return {name: str(files.keep(piece.encode() for piece in exports.pieces(name))) for name in TITLES}

@@ -1,26 +1,31 @@
 """Working a month's figures out, and signing them off."""
 
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any, NamedTuple
+from uuid import UUID
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Max, Min
+from django.db.models import Count, Max, Min, Q, QuerySet, Sum
+from django.urls import reverse
 
 from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.base.calendar import DAY
 from payouts.base.periods import next_month
-from payouts.models import SignOff
+from payouts.models import Discrepancy, DiscrepancyOutcome, Payout, SignOff
 from payouts.models.statements import BUSY
 from payouts.policy.facts import NotAllowedError
+from payouts.policy.states import State
 from payouts.reconcile import coverage, locks, uploads
 from payouts.reconcile.coverage import Gap, calendar_of, gaps_in
-from payouts.reconcile.months import open_items
+from payouts.reconcile.discrepancies.queries import counted_discrepancies
 from payouts.reconcile.months.balance import balance_of
-from payouts.reconcile.months.figures import Figures, Total, Uncovered
-from payouts.reconcile.months.month import Month
+from payouts.reconcile.months.figures import Figures, Month, OpenItem, OpenItems, OpenKind, Total, Uncovered
 from payouts.sla.reading import Reader, reading
+from payouts.store import db
 
 
 def figures_of(month: Month, reader: Reader) -> Figures:
@@ -31,8 +36,8 @@ def figures_of(month: Month, reader: Reader) -> Figures:
         cut_off=cut_off,
         balance=balance_of(month),
         gaps=_in_runs(gaps_in(reader, month.partner, month.currency, month.days, covered)),
-        discrepancies=open_items.summed_discrepancies(open_items.discrepancies_open(month, cut_off, reader.now)),
-        payouts=open_items.summed_payouts(month, cut_off, zone),
+        discrepancies=summed_discrepancies(discrepancies_open(month, cut_off, reader.now)),
+        payouts=summed_payouts(month, cut_off, zone),
     )
 
 
@@ -95,3 +100,106 @@ def sign_off(month: Month, *, by: User, seen: str, note: str) -> None:
                 figures=figures.as_json,
             )
     uploads.wake()  # to freeze its exports, which takes the lock
+
+
+MAX_LISTED = 20  # the export has them all
+OLDEST_FIRST = ["day", "id"]
+
+_UNDECIDED = (State.SENDING, State.PENDING, State.UNSURE)
+# The SLA's rows tell which transfers had not ended, and the payout's history tells what state it was in. A transfer
+# that was reported only after the news of its end has no history from before, and was pending. Most are
+# still unsure, and two small indexes tell that without reading each one's history.
+_UNDECIDED_PAYOUTS = """
+    WITH unended AS (
+        SELECT payout_id, amount, min(at) AS at, bool_and(outcome <> 'open') AS is_over FROM (
+            SELECT * FROM payouts_countedtransfer
+            WHERE partner = $1 AND at < $3 AND at >= $3 - interval '1 hour'
+            UNION ALL
+            SELECT * FROM payouts_countedtransfer
+            WHERE partner = $1 AND at < $3 - interval '1 hour' AND (final_ms IS NULL OR final_ms >= 3600000)
+        ) AS recent_or_slow
+        WHERE currency = $2 AND (final_ms IS NULL OR at + final_ms * interval '1 millisecond' >= $3)
+        GROUP BY payout_id, amount),
+    unsure_ever_since AS MATERIALIZED (
+        SELECT payout_id FROM payouts_event
+        WHERE type = 'payout.unsure' AND payout_id IN (SELECT id FROM payouts_payout WHERE state = 'unsure')
+        GROUP BY payout_id HAVING max(at) < $3),
+    stood AS MATERIALIZED (
+        SELECT *, coalesce(CASE WHEN payout_id IN (TABLE unsure_ever_since) THEN 'unsure' END, (
+            SELECT substr(type, length('payout.') + 1) FROM payouts_event AS e
+            WHERE e.payout_id = unended.payout_id AND e.at < $3 AND type = ANY($4::text[])
+            ORDER BY sequence DESC LIMIT 1), 'pending') AS state
+        FROM unended)
+"""
+_EACH = """
+    SELECT payout_id, state, (at AT TIME ZONE $6)::date, amount, is_over
+    FROM stood WHERE state = ANY($5::text[]) ORDER BY at, payout_id
+"""
+# The oldest, and then a row with no payout for each state's sums.
+_SUMMED = f"""
+    SELECT *, 0, 0 FROM ({_EACH} LIMIT {MAX_LISTED}) AS oldest
+    UNION ALL
+    SELECT NULL, state, NULL, sum(amount), NULL, count(*), count(*) FILTER (WHERE is_over) FROM stood GROUP BY state
+"""
+
+
+class UndecidedPayout(NamedTuple):
+    payout_id: UUID
+    state: str
+    day: date  # on which it was sent
+    amount: Decimal
+    is_over: bool  # by now
+
+
+def discrepancies_open(month: Month, cut_off: datetime, as_of: datetime) -> QuerySet[Discrepancy]:
+    """A statement comes after its month, so most are opened after the cut-off. One of those that went away by itself,
+    as when a wrong statement is withdrawn, never held."""
+    never_held = Q(outcome=DiscrepancyOutcome.CLEARED, opened_at__gte=cut_off, closed_at__lte=as_of)
+    return counted_discrepancies().filter(
+        Q(closed_at=None) | (Q(closed_at__gte=cut_off) & ~never_held),
+        partner=month.partner,
+        currency=month.currency,
+        day__lt=month.after,
+        opened_at__lte=as_of,
+    )
+
+
+def payouts_undecided(month: Month, cut_off: datetime, zone: str) -> list[UndecidedPayout]:
+    return [UndecidedPayout(*row) for row in _select_undecided(_EACH, month, cut_off, zone)]
+
+
+def _select_undecided(select: str, month: Month, cut_off: datetime, zone: str) -> list[tuple[Any, ...]]:
+    entering, undecided = [f"payout.{state}" for state in State], [state.value for state in _UNDECIDED]
+    given = [month.partner.slug, month.currency, cut_off, entering, undecided, zone]
+    return db.execute(_UNDECIDED_PAYOUTS + select, given)
+
+
+def summed_discrepancies(discrepancies: QuerySet[Discrepancy]) -> OpenItems:
+    kinds = discrepancies.values_list("kind").annotate(Count("id"), Sum("amount"), Count("closed_at")).order_by("kind")
+    oldest = discrepancies.order_by(*OLDEST_FIRST).values_list("id", "kind", "payout__reference", "day", "amount")
+    return OpenItems(
+        [OpenKind(kind, Total(count, amount), closed) for kind, count, amount, closed in kinds],
+        [
+            OpenItem(kind, reference or f"Discrepancy {number}", reverse("discrepancy", args=[number]), day, amount)
+            for number, kind, reference, day, amount in oldest[:MAX_LISTED]
+        ],
+    )
+
+
+def summed_payouts(month: Month, cut_off: datetime, zone: str) -> OpenItems:
+    rows = _select_undecided(_SUMMED, month, cut_off, zone)
+    oldest = [UndecidedPayout(*row[:-2]) for row in rows if row[0]]
+    kinds = {
+        state: OpenKind(state, Total(count, value), over) for _, state, _, value, _, count, over in rows[len(oldest) :]
+    }
+    named = Payout.objects.filter(id__in=[each.payout_id for each in oldest]).values_list("id", "reference")
+    references = dict(named)
+    return OpenItems(
+        [kinds[state] for state in _UNDECIDED if state in kinds],
+        [
+            OpenItem(
+                each.state, references[each.payout_id], reverse("payout", args=[each.payout_id]), each.day, each.amount
+            )
+            for each in oldest
+        ],
+    )

@@ -1,5 +1,8 @@
+"""How one month stands at every partner."""
+
 from collections.abc import Iterator
 from datetime import date
+from typing import NamedTuple
 
 from django import forms
 from django.contrib import messages
@@ -10,18 +13,21 @@ from django.views.decorators.http import require_POST
 from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base import clock
+from payouts.base.calendar import DAY
 from payouts.base.periods import next_month
-from payouts.models import SignOff
+from payouts.models import LineSum, Section, SignOff
 from payouts.policy.facts import NotAllowedError
-from payouts.reconcile.months import listing, panels, signing
+from payouts.reconcile.coverage import currencies_sent
+from payouts.reconcile.months import panels, signing
+from payouts.reconcile.months.balance import balance_of
 from payouts.reconcile.months.exports import TITLES, Exports
-from payouts.reconcile.months.figures import Figures
-from payouts.reconcile.months.month import Month, previous_month
-from payouts.reconcile.months.remarks import remarks_on
-from payouts.sla.reading import reading
+from payouts.reconcile.months.figures import Balance, Figures, Month, previous_month
+from payouts.reconcile.months.panels import money, remarks_on
+from payouts.sla.reading import Reader, reading
 from payouts.store import files
 from payouts.tables.writing import CSV, as_download
 from payouts.ui.access import needs, user_of
+from payouts.ui.panels import Cell
 
 MAX_NOTE_CHARACTERS = 2000
 
@@ -35,7 +41,7 @@ def months(request: HttpRequest, first: date | None = None) -> HttpResponse:
     with reading(catches_up=False) as reader:
         current = reader.calendar.day_of(reader.now).replace(day=1)
         first = first or previous_month(current)
-        rows = listing.listed(first, reader)
+        rows = listed(first, reader)
     context = {"first": first, "rows": rows, "previous": previous_month(first)}
     return render(request, "reconcile/months/list.html", context | {"next": first < current and next_month(first)})
 
@@ -113,3 +119,41 @@ def _page(request: HttpRequest, month: Month, form: SignOffForm) -> HttpResponse
         "next": has_ended and month._replace(first=month.after),
     }
     return render(request, "reconcile/months/month.html", context)
+
+
+class Listed(NamedTuple):
+    month: Month
+    balance: Balance
+    sign_off: SignOff | None = None
+    due: date | None = None  # the next month to sign off
+
+    @property
+    def amounts(self) -> list[Cell]:
+        balance = self.balance
+        return [money(each, self.month.currency) for each in (balance.opening, balance.closing, balance.difference)]
+
+    @property
+    def waits_for(self) -> Month | None:
+        return self.month._replace(first=self.due) if self.due and self.due < self.month.first else None
+
+    @property
+    def objection(self) -> str:
+        return signing.objection(self.month, self.due)
+
+
+def listed(first: date, reader: Reader) -> list[Listed]:
+    """Each partner and currency that has ever had a statement, or had transfers in the month."""
+    partners = {partner.slug: partner for partner in Partner.objects.all()}
+    signed = {(each.partner_id, each.currency): each for each in SignOff.objects.filter(month=first)}
+    pairs = {*signed, *currencies_sent(reader, list(partners.values()), first, next_month(first) - DAY)}
+    for table in (Section.objects, LineSum.objects):
+        pairs.update(table.filter(statement__counts=True).values_list("statement__partner", "currency").distinct())
+
+    rows = []
+    for slug, currency in sorted(pairs):
+        month = Month(partners[slug], currency, first)
+        if sign_off := signed.get((slug, currency)):
+            rows.append(Listed(month, Figures.of(sign_off).balance, sign_off))
+        else:
+            rows.append(Listed(month, balance_of(month), due=signing.next_to_sign(month)))
+    return rows

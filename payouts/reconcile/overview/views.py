@@ -1,16 +1,353 @@
+"""How each day stands, for each partner and currency."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from enum import StrEnum
+from math import ceil
+from typing import NamedTuple
 from urllib.parse import urlencode
 
-from django.http import Http404, HttpRequest, HttpResponseBase
+from django.core.exceptions import ValidationError
+from django.db.models import Count, Sum
+from django.http import Http404, HttpRequest, HttpResponseBase, QueryDict
 from django.shortcuts import render
+from django.urls import reverse
 
+from partners.models import Partner
 from payouts.audit import log as audit
-from payouts.models import Statement
-from payouts.reconcile.overview.days import accounts_of
-from payouts.reconcile.overview.forms import PRESETS, OverviewQuestion
-from payouts.reconcile.overview.panels import DEFINITIONS, by_day, by_partner
-from payouts.sla.reading import reading
+from payouts.base import periods
+from payouts.base.calendar import DAY
+from payouts.models import LineSum, Section, Statement
+from payouts.policy.states import PAYMENTS, LineStatus
+from payouts.reconcile import coverage
+from payouts.reconcile.coverage import Gap, currencies_sent, days_from, gaps_in
+from payouts.reconcile.discrepancies.queries import counted_discrepancies
+from payouts.sla.forms import PeriodQuestion, offering_field, period_field
+from payouts.sla.reading import Reader, reading
 from payouts.tables.writing import csv_response
+from payouts.ui import plots
 from payouts.ui.access import needs, user_of
+from payouts.ui.panels import Cell, Panel, amount, count, text
+from payouts.ui.plots import Figure, Series, figure_of, plain, trace_of
+
+_SHOWN = (LineStatus.MATCHED, LineStatus.WAITING, LineStatus.NEW)
+
+
+class Standing(StrEnum):
+    """The first that holds."""
+
+    OPEN = "Has open discrepancies"
+    PAID_UNSEEN = "No statement, and we paid"
+    NO_STATEMENT = "No statement"
+    NOT_DUE = "Statement not due yet"
+    WAITING = "Has lines waiting"
+    AGREES = "Nothing open"
+
+
+@dataclass
+class Day:
+    matched: int = 0
+    value_matched: Decimal = Decimal()
+    value_waiting: Decimal = Decimal()
+    open: int = 0
+    value_open: Decimal = Decimal()
+    gap: Gap | None = None
+
+    @property
+    def standing(self) -> Standing:
+        if self.open:
+            return Standing.OPEN
+        if self.gap is None:
+            return Standing.WAITING if self.value_waiting else Standing.AGREES
+        if not self.gap.is_late:
+            return Standing.NOT_DUE
+        return Standing.PAID_UNSEEN if self.gap.payouts else Standing.NO_STATEMENT
+
+
+class Account(NamedTuple):
+    """All that we hold at one partner in one currency."""
+
+    partner: Partner
+    currency: str
+    days: dict[date, Day]
+
+    def __str__(self) -> str:
+        return f"{self.partner}, {self.currency}"
+
+    @property
+    def late_gaps(self) -> list[Gap]:
+        return [day.gap for day in self.days.values() if day.gap and day.gap.is_late]
+
+
+def accounts_of(reader: Reader, partners: Sequence[Partner], days: Sequence[date]) -> list[Account]:
+    """Those that have ever had a statement, or had transfers or discrepancies on these days."""
+    found = defaultdict[tuple[str, str], dict[date, Day]](lambda: {day: Day() for day in days})
+    period = (days[0], days[-1])
+    ours = {"statement__partner__in": partners, "statement__counts": True}
+
+    sums = LineSum.objects.filter(**ours, day__range=period, kind__in=PAYMENTS, status__in=_SHOWN)
+    grouped = sums.values_list("statement__partner", "currency", "day", "status")
+    for slug, currency, day, status, lines, value in grouped.annotate(Sum("count"), Sum("amount")):
+        figures = found[slug, currency][day]
+        if status == LineStatus.MATCHED:
+            figures.matched, figures.value_matched = lines, -value
+        else:
+            figures.value_waiting -= value
+
+    unresolved = counted_discrepancies().filter(partner__in=partners, day__range=period, closed_at=None)
+    by_day = unresolved.values_list("partner", "currency", "day").annotate(Count("id"), Sum("amount"))
+    for slug, currency, day, opened, value in by_day:
+        figures = found[slug, currency][day]
+        figures.open, figures.value_open = opened, value
+
+    stated = Section.objects.filter(**ours).values_list("statement__partner", "currency").distinct()
+    pairs, accounts = sorted({*found, *stated, *currencies_sent(reader, partners, *period)}), []
+    for partner in partners:
+        covered = coverage.covered(partner.slug)
+        for currency in (currency for slug, currency in pairs if slug == partner.slug):
+            accounts.append(account := Account(partner, currency, found[partner.slug, currency]))
+            for gap in gaps_in(reader, partner, currency, days, covered.get(currency, [])):
+                account.days[gap.day].gap = gap
+    return accounts
+
+
+PRESETS = {name: words for name, words in periods.PRESETS.items() if name.endswith("d")}
+
+
+class OverviewQuestion(PeriodQuestion):
+    default_period = "30d"
+    max_days, max_in_words = 92, "92 days"  # the longest quarter
+
+    period = period_field(PRESETS)
+    partner = offering_field(r"[-\w]+")
+    currency = offering_field("[A-Z]{3}")
+
+    def __init__(self, query: QueryDict, reader: Reader) -> None:
+        self._all_partners = {partner.slug: partner for partner in Partner.objects.all()}
+        super().__init__(query, reader)
+        self.fields["partner"].widget.choices = [("", "Any"), *self._all_partners.items()]
+        self.offer_currencies(set())
+
+    def clean_partner(self) -> Partner | None:
+        slug = self.cleaned_data["partner"]
+        if slug and slug not in self._all_partners:
+            raise ValidationError("No partner has this slug.")
+        return self._all_partners.get(slug)
+
+    def offer_currencies(self, currencies: set[str]) -> None:
+        offered = sorted({*currencies, self.given.get("currency", "")} - {""})
+        self.fields["currency"].widget.choices = [("", "Any"), *((each, each) for each in offered)]
+
+    @property
+    def partners(self) -> list[Partner]:
+        return [chosen] if (chosen := self.given.get("partner")) else list(self._all_partners.values())
+
+    @property
+    def days(self) -> list[date]:
+        """Those that have begun, or else the first."""
+        day_of = self.reader.calendar.day_of
+        first, last = day_of(self.span.since), day_of(self.span.until) - DAY
+        return days_from(first, max(first, min(last, day_of(self.reader.now))))
+
+
+_FIGURES = ["Matched", "Value matched", "Value waiting", "Open", "Value open"]
+_UNSEEN = "Value paid with no statement"
+DEFINITIONS = {
+    "Matched": "Payments on statements that agree with our books, without their fees.",
+    "Waiting": "Payments of ours on statements, which a check or a later statement has yet to settle.",
+    "Open": "Discrepancies that are open now, on the day when the money moved or should have.",
+    "No statement": "Days that statements do not wholly cover, once the partner's lag has passed.",
+}
+
+
+def by_partner(accounts: Sequence[Account], query: dict[str, str]) -> Panel:
+    rows = []
+    for account in accounts:
+        matched, value_matched, value_waiting, opened, value_open = _figures(account, list(account.days))
+        gaps, address = account.late_gaps, _own_page(account, query) if len(accounts) > 1 else ""
+        with_payouts, unseen = sum(1 for gap in gaps if gap.payouts), _unseen(gaps, account.currency)
+        rows.append(
+            [
+                text(str(account.partner), address, "name"),
+                text(account.currency),
+                value_matched._replace(note=_so_many(matched, "payment", "payments")),
+                value_waiting,
+                value_open._replace(note=_so_many(opened, "discrepancy", "discrepancies")),
+                _quiet(count(len(gaps)))._replace(note=f"{with_payouts} with payouts" if with_payouts else ""),
+                unseen._replace(look="number caution") if unseen.value else _quiet(unseen),
+            ]
+        )
+    headings = [
+        "Partner",
+        "Currency",
+        "Value matched",
+        "Value waiting",
+        "Value open",
+        "Days with no statement",
+        _UNSEEN,
+    ]
+    return Panel("partners", "By partner", "", headings, rows)
+
+
+def _so_many(number: Cell, one: str, several: str) -> str:
+    return f"{number.text} {one if number.value == 1 else several}" if number.value else ""
+
+
+def by_day(accounts: Sequence[Account], query: dict[str, str]) -> Panel:
+    tables = [[_row(account, day) for day in account.days] for account in accounts]
+    headings = ["Partner", "Currency", "Day", "Statement", *_FIGURES, _UNSEEN]
+    columns = [dict(zip(headings, zip(*rows, strict=True), strict=True)) for rows in tables]
+    if not accounts:
+        return Panel("days", "By day", "", headings, [])
+    if len(accounts) == 1:
+        note, figure = "Click a red bar for its discrepancies.", values(accounts[0], columns[0])
+    else:
+        note = "Click a day for its discrepancies or, if it has none, for the partner's values."
+        figure = standings(accounts, columns, [_own_page(account, query) for account in accounts])
+    note = f"Days are in each partner's statement zone. {note}"
+    return Panel("days", "By day", note, headings, [row for rows in tables for row in rows], figure)
+
+
+def _row(account: Account, day: date) -> list[Cell]:
+    gap = account.days[day].gap
+    return [
+        *(text(str(account.partner)), text(account.currency), Cell(f"{day.day} {day:%b %Y}", day, look="")),
+        text(_statement(account.days[day])),
+        *_figures(account, [day]),
+        _quiet(_unseen([gap] if gap and gap.is_late else [], account.currency)),
+    ]
+
+
+def _statement(day: Day) -> str:
+    if day.gap is None:
+        return "Whole day"
+    if not day.gap.is_late:
+        return "Not due yet"
+    return "Part of the day" if day.gap.is_partial else "None"
+
+
+def _figures(account: Account, days: Sequence[date]) -> list[Cell]:
+    figures, currency = [account.days[day] for day in days], account.currency
+    opened, address = sum(day.open for day in figures), ""
+    if opened:
+        filters = {"partner": account.partner.slug, "currency": currency, "since": days[0], "until": days[-1]}
+        address = f"{reverse('discrepancies')}?{urlencode(filters)}"
+    return [
+        _quiet(count(sum(day.matched for day in figures))),
+        _quiet(amount(_total(day.value_matched for day in figures), currency)),
+        _quiet(amount(_total(day.value_waiting for day in figures), currency)),
+        _quiet(count(opened, address)),
+        _quiet(amount(_total(day.value_open for day in figures), currency, address)),
+    ]
+
+
+def _unseen(gaps: Iterable[Gap], currency: str) -> Cell:
+    return amount(_total(gap.value for gap in gaps), currency)
+
+
+def _total(values: Iterable[Decimal]) -> Decimal:
+    return sum(values, Decimal())
+
+
+def _own_page(account: Account, query: dict[str, str]) -> str:
+    return f"?{urlencode(query | {'partner': account.partner.slug, 'currency': account.currency})}"
+
+
+def _quiet(cell: Cell) -> Cell:
+    return cell if cell.value else Cell(cell.text, cell.value, look="number muted")
+
+
+Columns = Mapping[str, Sequence[Cell]]
+
+_BARS = {
+    "Value matched": (plots.GREEN, ""),
+    "Value waiting": (plots.BLUE, "."),
+    "Value open": (plots.RED, "x"),
+    "Value paid with no statement": (plots.AMBER, "/"),
+}
+_MARKS = {
+    Standing.AGREES: (plots.GREEN, "square"),
+    Standing.WAITING: (plots.BLUE, "hourglass"),
+    Standing.OPEN: (plots.RED, "x"),
+    Standing.PAID_UNSEEN: (plots.AMBER, "triangle-up"),
+    Standing.NO_STATEMENT: (plots.AMBER, "triangle-up-open"),
+    Standing.NOT_DUE: (plots.PALE, "circle-open"),
+}
+
+
+def values(account: Account, columns: Columns) -> Figure:
+    """A bar for each day, under a strip of marks that shows a small discrepancy or a quiet gap as well."""
+    days, names = list(account.days), [cell.text for cell in columns["Day"]]
+    bars = [
+        trace_of(Series(name, colour, columns[name]), names, "y", type="bar", x=list(range(len(days))))
+        | {"marker": {"color": colour, "pattern": {"shape": pattern, "fillmode": "overlay", "size": 6}}}
+        for name, (colour, pattern) in _BARS.items()
+        if any(cell.value for cell in columns[name])
+    ]
+    marks = [
+        each | {"yaxis": "y2"}
+        for each in _marks([account], [columns], [""])
+        if not (bars and each["name"] in (Standing.AGREES, Standing.WAITING))
+    ]
+    yaxis = {
+        "domain": [0, 0.9],
+        "rangemode": "tozero",
+        "tickformat": ",~f",
+        "ticksuffix": f" {plain(account.currency)}",
+    }
+    strip = {"domain": [0.92, 1], "visible": False, "fixedrange": True}
+    layout = {"barmode": "stack", "bargap": 1 - plots.BAR_SHARE, "yaxis2": strip, "meta": _width(days)}
+    return figure_of([*bars, *marks], 380, _axis(days), yaxis | {"visible": bool(bars)}, **layout)
+
+
+def standings(accounts: Sequence[Account], columns: Sequence[Columns], addresses: Sequence[str]) -> Figure:
+    """A row of marks for each account, since values in different currencies share no axis."""
+    days = list(accounts[0].days)
+    rows = plots.named_rows([f"{account.currency} · {account.partner}" for account in accounts])
+    return figure_of(
+        _marks(accounts, columns, addresses), 100 + 30 * len(accounts), _axis(days), rows, meta=_width(days)
+    )
+
+
+def _marks(accounts: Sequence[Account], columns: Sequence[Columns], addresses: Sequence[str]) -> list[Figure]:
+    points: dict[Standing, list[tuple[int, int, str, str]]] = {standing: [] for standing in _MARKS}
+    for row, (account, cells, address) in enumerate(zip(accounts, columns, addresses, strict=True)):
+        for place, day in enumerate(account.days.values()):
+            shown = [f"{name}: {cells[name][place].text}" for name in _BARS if cells[name][place].value]
+            hover = "<br>".join(map(plain, [f"{account.partner}, {cells['Day'][place].text}", day.standing, *shown]))
+            points[day.standing].append((place, row, hover, cells["Open"][place].link or address))
+    return [
+        {
+            "type": "scatter",
+            "mode": "markers",
+            "name": standing,
+            "marker": {"color": colour, "symbol": symbol, "size": 12},
+            "hoverinfo": "text",
+            "cliponaxis": False,
+            **dict(zip(("x", "y", "hovertext", "customdata"), zip(*points[standing], strict=True), strict=True)),
+        }
+        for standing, (colour, symbol) in _MARKS.items()
+        if points[standing]
+    ]
+
+
+def _axis(days: Sequence[date]) -> Figure:
+    places = range(0, len(days), ceil(len(days) / plots.MAX_TICKS))
+    return {
+        "tickvals": list(places),
+        "ticktext": [f"{days[place].day} {days[place]:%b}" for place in places],
+        "range": [-0.5, len(days) - 0.5],
+        "showgrid": False,
+        "zeroline": False,
+    }
+
+
+def _width(days: Sequence[date]) -> Figure:
+    return {"least_width": max(560, 190 + 14 * len(days))}
+
 
 _PANELS = {"partners": by_partner, "days": by_day}
 

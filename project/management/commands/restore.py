@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from partners.management.keys import require_the_right_key
+from partners.management.inputs import require_the_right_key
 from payouts.base import clock
 from payouts.policy.states import LostEnding
 from payouts.recovery import keys, replaced, steps

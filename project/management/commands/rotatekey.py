@@ -6,7 +6,7 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.credentials import key_fingerprint
-from partners.management.keys import require_the_right_key
+from partners.management.inputs import require_the_right_key
 from payouts.audit import log as audit
 from payouts.jobs.heartbeats import ALIVE_FOR, beating
 from project.home import home, replace_secret, secret

@@ -4,7 +4,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand, CommandParser
 
-from payouts.sla.rebuilding import follow_zone
+from payouts.sla.rollup import follow_zone
 from project.running.preflight import check_before_working
 from project.running.supervisor import Part, background_parts, listen, supervise
 from project.running.web import address_of, is_healthy

@@ -7,7 +7,7 @@ import pytest
 from partners.adapters.base import Corridor, OptionsError, Wallet
 from partners.adapters.registry import ADAPTERS
 from partners.contract import AdapterContract
-from partners.contract.trial import trial_of
+from partners.contract.suite import trial_of
 from partners.readings import CallKind
 from partners.rules import Response
 from partners.sandbox import keys

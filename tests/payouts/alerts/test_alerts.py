@@ -7,7 +7,7 @@ import pytest
 
 from partners.errors import ErrorCode
 from partners.models import MaintenanceWindow, Partner
-from partners.reply_shapes import shape_of
+from partners.reply_fields import shape_of
 from payouts import models
 from payouts.alerts.jobs import open_threshold_alerts, process_alerts
 from payouts.base import clock

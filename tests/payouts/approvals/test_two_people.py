@@ -16,7 +16,7 @@ from partners.models import OwnRule, Partner
 from payouts import models
 from payouts.api.keys import create_key
 from payouts.approvals import proposals
-from payouts.approvals.uses import USES
+from payouts.approvals.people import USES
 from payouts.models import ApprovalKind
 from payouts.recovery import steps as recovery
 from payouts.store import db

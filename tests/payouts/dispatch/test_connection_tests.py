@@ -7,7 +7,7 @@ from partners.models import Partner
 from partners.readings import Verdict
 from payouts import models
 from payouts.dispatch.call_results import AccountCallResult
-from payouts.partner_admin import findings
+from payouts.partner_admin import connection
 from project.devtools.harness import wait_for
 from tests.support.desk import CREDENTIALS, closed_port
 
@@ -106,4 +106,4 @@ def test_a_partner_that_cannot_be_called_has_no_test(desk, signed_in):
 
 @pytest.mark.parametrize("verdict", [Verdict.PAID, Verdict.FAILED, Verdict.ACCEPTED, Verdict.RETURNED])
 def test_a_rule_that_finds_a_made_up_transfer_fails_the_test(verdict):
-    assert findings.of_check(AccountCallResult(verdict=verdict, status=200)).mark is findings.Mark.FAILED
+    assert connection.of_check(AccountCallResult(verdict=verdict, status=200)).mark is connection.Mark.FAILED

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from partners.adapters.base import Wallet
-from partners.balances import read_balance
+from partners.client import read_balance
 from partners.errors import PartnerError
 from partners.partners_file import PartnersFileError, load_partners
 from partners.readings import CallKind, Verdict

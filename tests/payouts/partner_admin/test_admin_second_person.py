@@ -5,8 +5,8 @@ import pytest
 from partners import credentials
 from partners.models import Partner, Route
 from payouts.approvals import proposals
-from payouts.partner_admin.settings.second_person import held_back
-from payouts.partner_admin.settings.values import route_key
+from payouts.partner_admin.settings_changes import held_back
+from payouts.partner_admin.settings_values import route_key
 from tests.support.admin import LIST, SettingsPage, words
 from tests.support.desk import CREDENTIALS, TIMEOUT
 

@@ -10,7 +10,7 @@ from partners.models import OwnRule
 from payouts import models
 from payouts.approvals import proposals
 from payouts.base import clock
-from payouts.partner_admin.rules import groups, jobs
+from payouts.partner_admin import rereading, rule_previews
 from payouts.sla.rollup import count_changes
 from tests.support.desk import observation
 
@@ -67,7 +67,7 @@ def test_replies_are_grouped_without_their_ids_and_lead_to_their_payouts(desk, o
 
 
 def test_counting_stops_at_its_limit_and_hides_no_group(desk, operator, monkeypatch):
-    monkeypatch.setattr(groups, "REPLIES_COUNTED", 6)
+    monkeypatch.setattr(rule_previews, "REPLIES_COUNTED", 6)
     desk.watch(said("RARE"), [1])
     desk.watch(said("COMMON"), range(2, 12))
     assert listed(operator) == [(3, 3), (1, 1)]
@@ -83,7 +83,7 @@ def test_a_group_stays_listed_while_its_latest_reply_is_not_recognised(desk, ope
 
 
 def test_a_rule_that_pays_is_previewed_waits_for_a_second_person_and_then_settles(desk, operator, approve, monkeypatch):
-    monkeypatch.setattr(jobs, "BATCH", 2)
+    monkeypatch.setattr(rereading, "BATCH", 2)
     desk.watch(said("DONE"), range(1, 6))
     desk.watch(said("OTHER"), [6])
     preview = operator.post(NEW + "send", rule("DONE", "paid")).context["preview"]
@@ -94,17 +94,17 @@ def test_a_rule_that_pays_is_previewed_waits_for_a_second_person_and_then_settle
     proposal = operator.post(NEW + "send", rule("DONE", "paid", save="")).url
     assert "already waiting" in operator.post(NEW + "send", rule("DONE", "paid", save="")).text
     assert "What it would do now" in operator.get(proposal).text
-    jobs.reread()
+    rereading.reread()
     assert (desk.count("paid"), OwnRule.objects.count()) == (0, 0)
     approve()
-    jobs.reread()
+    rereading.reread()
     assert (desk.count("paid"), listed(operator)) == (5, [(1, 1)])
 
 
 def test_a_rule_that_decides_nothing_is_in_force_at_once(desk, operator):
     (payout_id,) = desk.watch(said("QUEUED"))
     assert "Saved" in operator.submit(NEW + "send", **rule("QUEUED", "accepted", save=""))
-    jobs.reread()
+    rereading.reread()
     assert desk.payout(payout_id)["state"] == "pending"
 
 
@@ -129,7 +129,7 @@ def test_changing_a_rule_that_decides_takes_two_people_and_takes_back_what_it_re
     (payout_id,) = desk.watch(said("DONE"))
     put_in_force("send", "DONE", "paid")
     operator.post(NEW + "send", rule("yes", "accepted", save="", **{"path-0": "queued"}))
-    jobs.reread()
+    rereading.reread()
     pays, accepts = (f"/partners/rules/{row.id}/" for row in OwnRule.objects.all())
     operator.post(f"{accepts}raise/", {"save": "", "reason": "Safer"})
     operator.post(f"{pays}remove/", {"save": "", "reason": "Wrong"})
@@ -139,12 +139,12 @@ def test_changing_a_rule_that_decides_takes_two_people_and_takes_back_what_it_re
     assert [row.verdict for row in OwnRule.objects.all()] == ["accepted", "paid"]
     approve()
     assert "since been changed or removed" in approve()
-    jobs.reread()
+    rereading.reread()
     assert [row.verdict for row in OwnRule.objects.all()] == ["accepted"]
     assert (desk.states(payout_id), desk.events(payout_id)[-1]["corrects"]) == (["unsure", "paid", "pending"], True)
     models.Proposal.objects.filter(pk__in=proposals.waiting()).update(state="withdrawn")
     put_in_force("send", "DONE", "paid")
-    jobs.reread()
+    rereading.reread()
     assert desk.payout(payout_id)["state"] == "paid"
 
 
@@ -152,11 +152,11 @@ def test_a_reply_is_reread_once_and_counts_once_in_the_sla(desk, put_in_force, s
     desk.watch(said("NOBODY"), [1, 2], at=clock.now() - timedelta(days=2))
     count_changes()
     put_in_force("send", "NOBODY", "refused", code="invalid_account")
-    jobs.reread()
+    rereading.reread()
     skip_ahead(minutes=5)
-    jobs.reread()
+    rereading.reread()
     put_in_force("send", "DONE", "paid")
-    jobs.reread()
+    rereading.reread()
     count_changes()
     assert (desk.count("dead_letter"), models.Call.objects.count()) == (2, 4)
     (sums,) = desk.get("/sla")["results"]
@@ -167,17 +167,17 @@ def test_a_reply_is_reread_once_and_counts_once_in_the_sla(desk, put_in_force, s
 def test_a_reply_that_arrives_during_a_rereading_is_weighed_with_it(desk, put_in_force, monkeypatch):
     (payout_id,) = desk.watch(said("NO"))
     put_in_force("send", "NO", "failed", code="declined")
-    loaded = jobs.with_calls
+    loaded = rereading.with_calls
 
     def overtaken(*given):
-        monkeypatch.setattr(jobs, "with_calls", loaded)
+        monkeypatch.setattr(rereading, "with_calls", loaded)
         stale = loaded(*given)
         desk.observe(observation("check", said("PERHAPS_PAID")))
         return stale
 
-    monkeypatch.setattr(jobs, "with_calls", overtaken)
-    jobs.reread()
-    assert jobs.with_calls is loaded
+    monkeypatch.setattr(rereading, "with_calls", overtaken)
+    rereading.reread()
+    assert rereading.with_calls is loaded
     assert desk.states(payout_id) == ["unsure"]
 
 
@@ -185,11 +185,11 @@ def test_a_return_is_reread_for_a_paid_payout_however_many_turns_that_takes(desk
     desk.watch({"verdict": "paid"}, [1, 2, 3])
     desk.observe(*(observation("check", said("BACK"), number=number) for number in (1, 2, 3)))
     put_in_force("check", "BACK", "returned")
-    monkeypatch.setattr(jobs, "BATCH", 2)
-    monkeypatch.setattr(jobs, "TURN_SECONDS", 0)
-    jobs.reread()
+    monkeypatch.setattr(rereading, "BATCH", 2)
+    monkeypatch.setattr(rereading, "TURN_SECONDS", 0)
+    rereading.reread()
     assert desk.count("returned") == 2
-    jobs.reread()
+    rereading.reread()
     assert desk.count("returned") == 3
 
 

@@ -15,7 +15,7 @@ from payouts.base import clock
 from payouts.policy.states import LineStatus
 from payouts.reconcile import lines, locks
 from payouts.reconcile.coverage import days_from
-from payouts.reconcile.months.jobs import freeze_exports
+from payouts.reconcile.months.exports import freeze_exports
 from payouts.ui import lists
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, in_thread
 from tests.support.months import (

@@ -4,12 +4,11 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from partners.models import Partner
-from partners.own_rules.stored import store_rules
+from partners.models import Partner, store_rules
 from partners.own_rules.written import Written
 from partners.rules import Response
 from payouts import store
-from payouts.partner_admin.rules.jobs import reread
+from payouts.partner_admin.rereading import reread
 from payouts.policy.facts import Propose
 from payouts.policy.snapshot import OpenDecision
 from payouts.policy.states import DecisionKind

@@ -15,7 +15,7 @@ from payouts.base import clock
 from payouts.base.calendar import DAY, HOUR
 from payouts.dispatch.leasing import Leaser
 from payouts.dispatch.throttle import BreakerSignal, ThrottleReport
-from payouts.sla import rebuilding, rollup
+from payouts.sla import rollup
 from payouts.store import db
 from project.devtools.harness import wait_for
 from tests.support.desk import TIMEOUT, observation
@@ -192,7 +192,7 @@ def test_a_transfer_that_still_has_time_is_not_judged(desk, manager):
 
 def test_maintenance_follows_the_clocks_and_spends_no_budget(desk, manager):
     desk.uncheckable(sla_target_percent=90)
-    rebuilding.follow_zone("Europe/London")
+    rollup.follow_zone("Europe/London")
     window = {"day": date(2026, 10, 4), "time": time(3), "minutes": 60, "last_day": date(2026, 10, 30)}
     MaintenanceWindow.objects.create(partner_id="main", repeats=Repeat.WEEKLY, **window)
     summer, winter, over = (datetime(2026, *at, tzinfo=UTC) for at in [(10, 18, 2), (10, 25, 3), (11, 1, 3)])
@@ -215,14 +215,14 @@ def test_maintenance_follows_the_clocks_and_spends_no_budget(desk, manager):
 def test_a_day_is_the_configured_zones(desk, manager, zone, day, first, hours):
     desk.uncheckable()
     report(desk, many(60, first - HOUR, PAID, apart=HOUR / 2))
-    rebuilding.follow_zone(zone)
+    rollup.follow_zone(zone)
     manager.cookies["zone"] = "America/Chicago"
     for _ in ("before the sums have followed", "and after"):
         by_hour = column(manager, MAIN, "errors", "Attempts", since=day, until=day)
         assert list(by_hour.values()) == ["2"] * hours
         assert "00:00" in next(iter(by_hour))
         assert column(manager, MAIN, "numbers", since=day, until=day)["Attempts"] == str(2 * hours)
-        rebuilding.go_on_summing()
+        rollup.go_on_summing()
 
 
 def test_an_open_breaker_counts_as_down_though_nothing_is_sent(desk, manager, skip_ahead):

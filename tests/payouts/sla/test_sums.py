@@ -19,10 +19,9 @@ from partners.models import Partner
 from payouts import models, store
 from payouts.base.calendar import DAY, HOUR, Calendar, Span
 from payouts.policy.facts import Reply, Rereads
-from payouts.sla import measures, outages, rebuilding, rollup, sums
+from payouts.sla import measures, outages, rollup
 from payouts.sla.numbers import PERCENTILES, percentile
-from payouts.sla.reading import reading
-from payouts.sla.scope import Corridor, Scope
+from payouts.sla.reading import Corridor, Scope, reading
 from payouts.store import db
 from project.devtools.harness import payout, wait_for
 from tests.support import story
@@ -178,19 +177,19 @@ class Weather:
     def jobs_at_once(self):
         with ThreadPoolExecutor(3) as pool:
             jobs = [pool.submit(in_thread(rollup.count_changes)) for _ in range(2)]
-            jobs.append(pool.submit(in_thread(rebuilding.go_on_summing), 0.01))
+            jobs.append(pool.submit(in_thread(rollup.go_on_summing), 0.01))
             self.late_news()
             for job in jobs:
                 job.result()
 
     def crash(self):
-        def add_and_die(*given, add=sums.add):
+        def add_and_die(*given, add=rollup.add):
             add(*given)
             db.execute("SELECT pg_terminate_backend(pg_backend_pid())")
 
         self.sends()
         with self.monkeypatch.context() as patch:
-            patch.setattr(sums, "add", add_and_die)
+            patch.setattr(rollup, "add", add_and_die)
             with pytest.raises(OperationalError):
                 rollup.count_changes()
         connection.close()
@@ -198,11 +197,11 @@ class Weather:
     def half_a_rebuild(self):
         """Leaves sums of another zone beyond the point that it reaches."""
         rollup.count_changes()
-        rebuilding.follow_zone("UTC")
-        rebuilding.go_on_summing()
-        rebuilding.follow_zone(self.zone)
+        rollup.follow_zone("UTC")
+        rollup.go_on_summing()
+        rollup.follow_zone(self.zone)
         while (state := models.SumsState.objects.get()).summed_until < self.midnight:
-            rebuilding._step(state)
+            rollup._step(state)
 
     def scopes(self):
         partners, edges = list(Partner.objects.all()), [self.midnight + days * DAY for days in (-3, -1, 0, 1, 4)]
@@ -230,9 +229,9 @@ def test_sums_equal_a_recount(desk, monkeypatch, zone):
     desk.uncheckable()
     desk.uncheckable("other")
     monkeypatch.setattr(rollup, "BATCH", 20)
-    monkeypatch.setattr(rebuilding, "ROWS_PER_STEP", 25)
-    rebuilding.follow_zone(zone)
-    rebuilding.go_on_summing()
+    monkeypatch.setattr(rollup, "ROWS_PER_STEP", 25)
+    rollup.follow_zone(zone)
+    rollup.go_on_summing()
     weather = Weather(desk, monkeypatch, zone)
     happenings = [weather.sends, weather.outage, weather.late_news, weather.reread, weather.jobs_at_once, weather.crash]
     for turn, chances in [(None, happenings), (weather.half_a_rebuild, happenings[:4]), (None, happenings)]:
@@ -241,7 +240,7 @@ def test_sums_equal_a_recount(desk, monkeypatch, zone):
         for happen in weather.random.sample(2 * chances, 2 * len(chances)):
             happen()
         books = assert_sums_equal_the_books(weather.scopes())
-    rebuilding.go_on_summing()
+    rollup.go_on_summing()
     assert_sums_equal_the_books(weather.scopes())
     assert books.outages()
     assert any(call.rereads for *_, call in books.attempts)
@@ -270,10 +269,10 @@ def test_news_that_comes_in_the_middle_of_a_rebuilds_step_is_not_lost(desk, monk
 
     desk.uncheckable()
     began = datetime(2026, 6, 1, tzinfo=UTC)
-    rebuilding.start_summing_afresh()
+    rollup.start_summing_afresh()
     with ThreadPoolExecutor(2) as pool:
         monkeypatch.setattr(outages, "find_all_again", lambda *_: pool.submit(in_thread(meanwhile)).result())
-        rebuilding.go_on_summing()
+        rollup.go_on_summing()
     assert assert_sums_equal_the_books([Scope(Partner.objects.get(), began, began + DAY)]).attempts
 
 
@@ -297,8 +296,8 @@ def test_one_command_mends_damaged_sums(desk):
 
 def test_whole_days_and_hours_come_from_the_sums(desk):
     desk.uncheckable()
-    rebuilding.follow_zone("Asia/Kolkata")
-    rebuilding.go_on_summing()
+    rollup.follow_zone("Asia/Kolkata")
+    rollup.go_on_summing()
     midnight = datetime(2026, 5, 31, 18, 30, tzinfo=UTC)
     report(desk, many(50, midnight, PAID, apart=HOUR))
     models.CountedAttempt.objects.all().delete()

@@ -1,0 +1,341 @@
+"""Secrets that were typed into a form that then had a mistake. They go back to the page encrypted, never as text."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from django import forms
+from django.forms import BoundField
+from django.http import QueryDict
+
+from partners.adapters.base import Adapter, CallingAdapter, Corridor, Setting
+from partners.credentials import ENV_PREFIX, seal, unseal
+from partners.errors import PartnerError
+from partners.forms import PartnerForm, RouteForm, plain_number, tidy
+from partners.models import MaintenanceWindow, Partner, Route
+from partners.profiles import route_objections
+from payouts.base import clock
+from payouts.partner_admin.settings_values import (
+    LABELS,
+    WINDOW_FIELDS,
+    Values,
+    adapter_in,
+    digests,
+    plain_text,
+    route_key,
+    stored_values,
+    window_key,
+    within,
+)
+
+KEPT_FOR = timedelta(hours=1)
+
+
+class TypedSecrets:
+    def __init__(self, data: QueryDict | None, *, adapter: Adapter, stored: Partner, username: str) -> None:
+        data = data or QueryDict()
+        self._owner = [username, stored.slug, adapter.name]
+        self._is_for_a_new_host = data.get("base_url", "").strip().rstrip("/") != stored.base_url
+        self.values = self._unsealed(data.get("typed", ""))
+        for each in adapter.credentials:
+            if each.secret and (value := tidy(data.get(f"credentials.{each.name}", ""))):
+                self.values[each.name] = value
+        self.lost = set(data.get("typed_names", "").split()) - set(self.values)
+
+    @property
+    def sealed(self) -> str:
+        until = (clock.now() + KEPT_FOR).timestamp()
+        return seal(json.dumps({"typed": [self._owner, until, self._is_for_a_new_host, self.values]}))
+
+    def _unsealed(self, text: str) -> dict[str, str]:
+        try:
+            owner, until, was_for_a_new_host, values = json.loads(unseal(text))["typed"]
+        except (PartnerError, ValueError, KeyError):
+            return {}
+        is_misdirected = was_for_a_new_host and not self._is_for_a_new_host
+        return {} if owner != self._owner or until < clock.now().timestamp() or is_misdirected else dict(values)
+
+
+CALL_SETTINGS = [
+    *("base_url", "tokens_from", "timeout_seconds", "max_in_flight", "max_per_second", "max_attempts"),
+    *("rate_limit_wait_seconds", "check_after_seconds", "resend_after_seconds", "not_found_final_seconds"),
+    "float_warning_seconds",
+]
+_WITHOUT_A_DEFAULT = {"max_per_second": "No limit", "max_attempts": "No limit", "not_found_final_seconds": "Never"}
+
+
+class _SecretTextarea(forms.Textarea):
+    def format_value(self, value: Any) -> str:
+        return ""
+
+
+class FittedForm(PartnerForm):
+    credentials = options = None  # type: ignore[assignment]
+    seen = forms.JSONField(required=False, widget=forms.HiddenInput)
+    reason = forms.CharField(
+        required=False,
+        max_length=500,
+        widget=forms.TextInput(
+            {"aria-label": "Reason", "placeholder": "Reason, for the second person if it takes one"}
+        ),
+    )
+
+    def __init__(self, data: QueryDict | None, *, partner: Partner | None, adapter: Adapter, username: str) -> None:
+        self.values = stored_values(partner)
+        super().__init__(data, instance=partner)
+        self.adapter, self.is_new = adapter, partner is None
+        is_same = self.stored.adapter == adapter.name
+        # Another adapter is another vendor, which is given nothing of this one's.
+        self.kept = self.stored_credentials if is_same else {}
+        self.typed = TypedSecrets(data, adapter=adapter, stored=self.stored, username=username)
+        self.asks_same_account = bool(data and data.get("same_account"))
+        self.initial.update(adapter=adapter.name, seen=digests(self.values))
+        if not is_same:
+            self.initial["base_url"] = ""
+            for name in CALL_SETTINGS:
+                setattr(self.instance, name, Partner._meta.get_field(name).get_default())  # type: ignore[union-attr]
+        self._fit_own_fields(adapter_in(self.values) if is_same else adapter)
+        for option in adapter.options:
+            stored = self.stored.options.get(option.name) if is_same else None
+            self.fields[f"options.{option.name}"] = _field(option, stored, is_secret=False)
+        for each in adapter.credentials:
+            self.fields[f"credentials.{each.name}"] = _field(each, self.kept.get(each.name), is_secret=each.secret)
+            if each.secret and not each.required and each.name in self.kept:
+                self.fields[f"clear.{each.name}"] = forms.BooleanField(label=f"Clear {each.label}", required=False)
+
+    def _fit_own_fields(self, configured: Adapter) -> None:
+        adapter = self.adapter
+        unused = [] if isinstance(adapter, CallingAdapter) else [*CALL_SETTINGS]
+        unused += [] if getattr(adapter, "token_is_exclusive", False) else ["tokens_from"]
+        for name in [*unused, *([] if self.is_new else ["slug"])]:
+            self.fields.pop(name, None)
+        self.fields["adapter"].disabled = True
+        self.fields["same_account"].label = "The new settings reach the same account"
+        if "base_url" in self.fields:
+            self.fields["base_url"].widget.attrs |= {"list": "addresses", "inputmode": "url"}
+        for name, field in self.fields.items():
+            field.label = LABELS.get(name, field.label)
+            if isinstance(self.initial.get(name), float):
+                self.initial[name] = plain_number(self.initial[name])
+            if hasattr(configured.defaults, name):
+                default = getattr(configured.defaults, name)
+                field.widget.attrs["placeholder"] = _WITHOUT_A_DEFAULT[name] if default is None else plain_text(default)
+
+    def clean_seen(self) -> dict[str, str]:
+        seen = self.cleaned_data["seen"]
+        if not (self.is_new or (isinstance(seen, dict) and seen)):
+            raise forms.ValidationError("Open this page again.")
+        return {} if self.is_new else dict(seen)
+
+    def given_options(self) -> Mapping[str, str]:
+        return {each.name: tidy(self.data.get(f"options.{each.name}", "")) for each in self.adapter.options}
+
+    def given_credentials(self) -> Mapping[str, str]:
+        given = {}
+        for each in self.adapter.credentials:
+            if not each.secret:
+                given[each.name] = tidy(self.data.get(f"credentials.{each.name}", ""))
+            elif each.name in self.typed.lost:
+                self.refuse("credentials", each.name, "What you typed before is no longer kept. Type it again.")
+            elif not self.cleaned_data.get(f"clear.{each.name}"):
+                given[each.name] = self.typed.values.get(each.name) or self.kept.get(each.name, "")
+        return given
+
+    def refuse(self, table: str, name: str, problem: str) -> None:
+        if (key := f"{table}.{name}") not in self.fields:
+            self.add_error(None, f"{name}: {problem}")
+        elif key not in self.errors:
+            self.add_error(key, problem)
+        if table == "credentials":
+            self.typed.values.pop(name, None)
+
+    def refuse_repointing(self, setting: str, reason: str) -> None:
+        self.asks_same_account = True
+        advice = "Tick this if that is so, and save again. For another account, add another partner."
+        self.add_error("same_account", f"{reason} Another account would answer “not found”. {advice}")
+
+
+def _field(setting: Setting, value: str | None, *, is_secret: bool) -> forms.Field:
+    """It only draws the setting. What is typed is judged with the rest, and only where it applies."""
+    attrs: dict[str, Any] = {"autocomplete": "new-password" if is_secret else "off", "spellcheck": "false"}
+    attrs |= {"data-default": setting.default, "data-only-if": json.dumps(dict(setting.only_if))}
+    widget: forms.Widget
+    if setting.choices and not is_secret:
+        blank = [] if setting.default else [("", "Choose…" if setting.required else "None")]
+        widget, value = forms.Select(attrs, [*blank, *setting.choices.items()]), value or setting.default
+    elif setting.lines > 1:
+        attrs |= {"rows": setting.lines, "placeholder": setting.default}
+        widget = (_SecretTextarea if is_secret else forms.Textarea)(attrs)
+    else:
+        widget = (forms.PasswordInput if is_secret else forms.TextInput)(attrs | {"placeholder": setting.default})
+    initial = None if is_secret else value
+    return forms.Field(label=setting.label, help_text=setting.help, required=False, widget=widget, initial=initial)
+
+
+CREDENTIALS = "Credentials"
+_NOTES = {
+    CREDENTIALS: "Secrets are stored encrypted and never shown again. Type env:NAME to have each process read one from "
+    "its environment instead.",
+    "Limits": "A field left empty takes the default that it shows.",
+    "Checks": "Closing or resending sooner than now takes a second person.",
+}
+_LATER = {
+    "Limits": ["timeout_seconds", "max_in_flight", "max_per_second", "max_attempts", "rate_limit_wait_seconds"],
+    "Checks": ["check_after_seconds", "resend_after_seconds", "not_found_final_seconds", "overdue_after_seconds"],
+    "Float": ["float_warning_seconds"],
+    "Pause": ["paused", "paused_reason"],
+    "Statements": ["statement_lag_seconds", "statement_time_zone"],
+    "SLA": ["sla_target_percent", "sla_paid_percent", "sla_paid_within_minutes"],
+}
+
+
+class Entry(NamedTuple):
+    field: BoundField
+    is_optional: bool = False
+    status: str = ""  # of a secret
+    clear: BoundField | None = None
+
+
+class Section(NamedTuple):
+    title: str
+    note: str
+    entries: list[Entry]
+
+
+def first_sections(form: FittedForm) -> list[Section]:
+    """Those above the routes."""
+    adapter = form.adapter
+    entries = {"Partner": _own(form, ["slug", "name", "base_url", "tokens_from"]), CREDENTIALS: []}
+    placed = {each.name: each.section or "Options" for each in adapter.options}
+    for option in adapter.options:
+        entry = Entry(form[f"options.{option.name}"], not (option.required or option.default or option.choices))
+        entries.setdefault(placed[option.name], []).append(entry)
+    for each in adapter.credentials:
+        # One that an option calls for stands beside that option.
+        title = each.section or next((placed[name] for name in each.only_if), CREDENTIALS)
+        entries.setdefault(title, []).append(_credential(form, each))
+    return _sections(entries)
+
+
+def later_sections(form: FittedForm) -> list[Section]:
+    return _sections({title: _own(form, names) for title, names in _LATER.items()})
+
+
+def _sections(entries: dict[str, list[Entry]]) -> list[Section]:
+    return [Section(title, _NOTES.get(title, ""), each) for title, each in entries.items() if each]
+
+
+def _own(form: FittedForm, names: list[str]) -> list[Entry]:
+    return [Entry(form[name]) for name in names if name in form.fields]
+
+
+def _credential(form: FittedForm, setting: Setting) -> Entry:
+    field, clear = form[f"credentials.{setting.name}"], f"clear.{setting.name}"
+    status, stored = "", form.kept.get(setting.name, "")
+    if setting.name in form.typed.values:
+        status = "What you typed is kept for this save, so you need not type it again."
+    elif setting.secret and stored:
+        source = f"Read from {stored.removeprefix(ENV_PREFIX)}" if stored.startswith(ENV_PREFIX) else "Stored"
+        status = f"{source}. Leave it empty to keep it."
+    elif setting.secret:
+        status = "Not set. Type it, or env:NAME. It is stored encrypted, and never shown again."
+    return Entry(field, not setting.required, status, form[clear] if clear in form.fields else None)
+
+
+MAX_ROWS = 500
+
+
+def demands_in_words(adapter: Adapter, route: Mapping[str, Any]) -> str:
+    with suppress(ValueError):
+        demands = adapter.demands(Corridor(route["country"], route["currency"], route["method"]))
+        decimals = {None: [], 0: ["whole amounts"]}.get(demands.decimals, [f"at most {demands.decimals} decimals"])
+        provider = (
+            ["a provider"] if adapter.needs_provider and not (route["provider"] or route["provider_code"]) else []
+        )
+        return ", ".join([*demands.details, *decimals, *provider])
+    return ""
+
+
+class RouteRow(RouteForm):
+    def __init__(self, *given: Any, **named: Any) -> None:
+        super().__init__(*given, **named)
+        if self.adapter and self.adapter.methods and not self.initial.get("country"):
+            self.initial["method"] = self.adapter.methods[0]
+
+    def has_changed(self) -> bool:
+        """A new row in which nothing is typed is left out, whatever its method."""
+        return bool(set(self.changed_data) - {"method"})
+
+    @property
+    def demands(self) -> str:
+        route = self.cleaned_data if self.is_bound and not self.errors else {} if self.is_bound else self.initial
+        return demands_in_words(self.adapter, route) if self.adapter and route.get("country") else ""
+
+
+class WindowRow(forms.ModelForm[MaintenanceWindow]):
+    class Meta:
+        model = MaintenanceWindow
+        fields = WINDOW_FIELDS
+        widgets = {
+            "day": forms.DateInput({"type": "date"}),
+            "last_day": forms.DateInput({"type": "date"}),
+            "time": forms.TimeInput({"type": "time"}, "%H:%M"),
+        }
+
+
+class _Rows(forms.BaseFormSet[Any]):
+    key_of: Callable[[Mapping[str, Any]], str]
+    twice: str
+
+    def clean(self) -> None:
+        keys = [self.key_of(form.cleaned_data) for form in self._kept()]
+        if len(set(keys)) < len(keys):
+            raise forms.ValidationError(self.twice)
+
+    def add_fields(self, form: forms.BaseForm, index: int | None) -> None:
+        super().add_fields(form, index)
+        form.fields["DELETE"].label = "Remove"
+
+    def instances(self) -> list[Any]:
+        return [form.instance for form in self._kept()]
+
+    def _kept(self) -> list[Any]:
+        return [form for form in self if form.is_valid() and form.cleaned_data and not form.cleaned_data["DELETE"]]
+
+
+class _Routes(_Rows):
+    key_of, twice = staticmethod(route_key), "Two routes have the same country, currency, method and provider."
+
+    def clean(self) -> None:
+        super().clean()
+        if objections := self._objections(self.instances()):
+            raise forms.ValidationError(objections)
+
+    @property
+    def unused(self) -> list[str]:
+        """Why stored routes are not paid through."""
+        return self._objections([Route(**each) for each in self.initial or ()])
+
+    def _objections(self, routes: list[Route]) -> list[str]:
+        adapter = self.form_kwargs["adapter"]
+        return list(dict.fromkeys(filter(None, route_objections(adapter, routes)))) if adapter else []
+
+
+class _Windows(_Rows):
+    key_of, twice = staticmethod(window_key), "Two windows start at the same time."
+
+
+def route_rows(data: QueryDict | None, values: Values, adapter: Adapter | None) -> Any:
+    return _rows(RouteRow, _Routes, data, values, "route", adapter=adapter)
+
+
+def window_rows(data: QueryDict | None, values: Values) -> Any:
+    return _rows(WindowRow, _Windows, data, values, "window")
+
+
+def _rows(row: type[Any], rows: type[_Rows], data: QueryDict | None, values: Values, group: str, **more: Any) -> Any:
+    formset = forms.formset_factory(row, rows, extra=0, can_delete=True, max_num=MAX_ROWS, validate_max=True)
+    initial = list(within(values, group).values()) if data is None else None
+    return formset(data, prefix=group, initial=initial, form_kwargs=more)

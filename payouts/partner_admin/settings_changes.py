@@ -1,0 +1,214 @@
+"""Which changes could send money or credentials somewhere new, or have a transfer closed or paid on less evidence."""
+
+from math import inf
+from typing import NamedTuple
+
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from partners.adapters.base import Adapter, CallingAdapter
+from partners.credentials import ENV_PREFIX
+from partners.errors import PartnerError
+from partners.models import Partner
+from partners.partners_file import PartnersFileError
+from partners.profiles import profile_of
+from payouts.approvals import proposals
+from payouts.approvals.proposals import Difference
+from payouts.audit import log as audit
+from payouts.jobs.queues import wake_dispatchers
+from payouts.models import ApprovalKind, Proposal, ProposalKind
+from payouts.partner_admin import settings_values
+from payouts.partner_admin.settings_values import (
+    Values,
+    adapter_in,
+    digests,
+    group_of,
+    route_key,
+    store,
+    stored_values,
+    unsaved,
+    with_changes,
+    within,
+)
+from payouts.policy.facts import NotAllowedError
+
+Digests = dict[str, str]
+
+
+class Outcome(NamedTuple):
+    saved: list[Difference]
+    proposal: Proposal | None
+
+
+@transaction.atomic
+def submit(wanted: Values, *, seen: Digests, same_account: bool, reason: str, user: User) -> Outcome:
+    """Takes only what differs from the settings that the user had `seen`, so that nobody else's change is undone."""
+    slug, asked = wanted["slug"], digests(wanted)
+    before = _locked_values(slug)
+    edited = (key for key in asked | seen if asked.get(key) != seen.get(key))
+    changes = {key: wanted.get(key) for key in edited if wanted.get(key) != before.get(key)}
+    if stale := _changed_since(seen, before, changes):
+        raise NotAllowedError(f"Since you opened this page, someone has changed: {stale}. Open it again to see that.")
+    held = held_back(before, changes)
+    _refuse_clashes(slug, before, changes, held)
+
+    at_once = {key: value for key, value in changes.items() if key not in held}
+    saved = settings_values.differences(before, at_once)
+    if at_once:
+        _store(before, at_once, same_account=False, user=user)
+    if not held:
+        return Outcome(saved, None)
+    before = _locked_values(slug)
+    proposal = proposals.propose(
+        kind=ProposalKind.SETTINGS,
+        partner=slug,
+        title=f"{'Change' if before else 'Add'} the partner {unsaved(with_changes(before, held))}",
+        changes=[*settings_values.differences(before, held), *_cautions(before, held, same_account)],
+        payload={"changes": held, "seen": digests(before), "same_account": same_account},
+        reason=reason,
+        user=user,
+        apply=apply,
+        # An expired token stops payouts, so it must not wait for an approver whom the installation lacks.
+        use=ApprovalKind.CONTROL if is_routine(before, held) else None,
+    )
+    return Outcome(saved, proposal)
+
+
+def apply(proposal: Proposal) -> None:
+    before, changes = _locked_values(proposal.partner), proposal.payload["changes"]
+    if stale := _changed_since(proposal.payload["seen"], before, changes):
+        raise NotAllowedError(f"Since this was proposed, someone has changed: {stale}. Drop it, and propose it again.")
+    try:
+        _store(before, changes, same_account=proposal.payload["same_account"], user=proposal.proposed_by)
+    except NotAllowedError as error:
+        raise NotAllowedError(f"It no longer holds, and must be proposed again. {error}") from None
+
+
+def _locked_values(slug: str) -> Values:
+    return stored_values(Partner.objects.select_for_update(no_key=True).filter(slug=slug).first())
+
+
+def _changed_since(seen: Digests, now: Values, changes: Values) -> str:
+    """Credentials, host and options belong together, so a change of one rests on them all."""
+    current = digests(now)
+    differing = [key for key in seen | current if seen.get(key) != current.get(key)]
+    if "slug" in differing:
+        return f"the partner itself, which was {'added' if now else 'deleted'}"
+    connects = any(map(is_of_the_connection, changes))
+    stale = [key for key in differing if key in changes or (connects and is_of_the_connection(key))]
+    return ", ".join(settings_values.label_of(key, settings_values.declared(now)) for key in stale)
+
+
+def _refuse_clashes(slug: str, before: Values, changes: Values, held: Values) -> None:
+    for proposal in proposals.waiting(partner=slug).filter(kind=ProposalKind.SETTINGS):
+        try:
+            waiting = proposal.payload["changes"]
+        except PartnerError:  # its key is lost, so it will never be approved
+            continue
+        if set(held) & set(waiting):
+            clash = "a change of the same setting"
+        elif moves(before, waiting) and any(map(is_of_the_connection, changes)):
+            # Credentials that are meant for the new host would go to the old one meanwhile.
+            clash = "a change of its address, account or options"
+        else:
+            continue
+        raise NotAllowedError(f"This partner already has {clash} waiting. Have that approved or dropped first.")
+
+
+def _cautions(before: Values, held: Values, same_account: bool) -> list[Difference]:
+    if not (before and moves(before, held)):
+        return []
+    kept = settings_values.kept_credentials(before, held)
+    cautions = {
+        "Stored credentials": kept and f"Kept, and used with the new settings: {kept}",
+        "Open transfers": "Its proposer says that this is still the same account" if same_account else "",
+    }
+    return [Difference(label, "", text) for label, text in cautions.items() if text]
+
+
+def _store(before: Values, changes: Values, *, same_account: bool, user: User) -> None:
+    try:
+        store(before, changes, same_account=same_account)
+    except PartnersFileError as error:
+        raise NotAllowedError(str(error)) from None
+    # The trigger sees only that the encrypted text is another.
+    if before and (changed := {key: value for key, value in changes.items() if group_of(key) == "credentials"}):
+        adapter = settings_values.declared(with_changes(before, changes))
+        lines = []
+        for key, value in changed.items():
+            done = "cleared" if value is None else "replaced" if key in before else "set"
+            lines.append(f"{settings_values.label_of(key, adapter)}: {done}")
+        audit.record(user, "partner.credentials_changed", before["slug"], "\n".join(lines))
+    wake_dispatchers()
+
+
+PAUSE = ("paused", "paused_reason")
+DEADLINES = ("not_found_final_seconds", "resend_after_seconds")
+ALARMS = ("overdue_after_seconds", "statement_lag_seconds")  # a late one hides a stuck or missing payout
+
+
+def is_of_the_connection(key: str) -> bool:
+    return group_of(key) in ("adapter", "base_url", "options", "credentials")
+
+
+def moves(before: Values, changes: Values) -> bool:
+    """Whether calls may go to another host or account. An option can name either."""
+    accounts = {f"credentials.{each.name}" for each in adapter_in(before).credentials if each.names_account}
+    return any(key in accounts or group_of(key) in ("adapter", "base_url", "options") for key in changes)
+
+
+def held_back(before: Values, changes: Values) -> Values:
+    """The changes that wait for a second person, with those that make no sense without them."""
+    adapter = adapter_in(with_changes(before, changes))
+    if not before:
+        return changes if isinstance(adapter, CallingAdapter) else {}
+    if "adapter" in changes:
+        return {key: value for key, value in changes.items() if key not in PAUSE}
+
+    held = {key for key in DEADLINES if key in changes and _lengthening(before, key, changes[key]) < 0}
+    held |= {key for key in ALARMS if key in changes and _lengthening(before, key, changes[key]) > 0}
+    # They wait together, since credentials that come with a new host must never reach the old one.
+    held |= set(filter(is_of_the_connection, changes))
+
+    routes = {key: route for key, route in changes.items() if group_of(key) == "route"}
+    held |= {key for key, route in routes.items() if route and not _only_narrows(before, route)}
+    if held & set(routes):  # a route's payouts would be dead letters while its replacement waits
+        held |= {key for key, route in routes.items() if route is None}
+    return {key: value for key, value in changes.items() if key in held}
+
+
+def is_routine(before: Values, held: Values) -> bool:
+    """Whether it is only another secret for the same account, or a later alarm."""
+    if not before or moves(before, held) or any(group_of(key) != "credentials" for key in held.keys() - ALARMS):
+        return False
+    given = within(held, "credentials")
+    # That would hand the vendor whatever the machine keeps under the name, and a reply may show it.
+    reads_environment = any(value and value.startswith(ENV_PREFIX) for value in given.values())
+    return not (reads_environment or given.keys() & _callback_proofs(adapter_in(before)))
+
+
+def _lengthening(before: Values, wait: str, seconds: float | None) -> int:
+    """1 if the wait in force would be longer, and -1 if shorter."""
+
+    def in_force(values: Values) -> float:
+        found: float | None = getattr(profile_of(unsaved(values)).settings, wait)
+        return inf if found is None else found
+
+    old, new = in_force(before), in_force(with_changes(before, {wait: seconds}))
+    return (new > old) - (new < old)
+
+
+def _callback_proofs(adapter: Adapter) -> set[str]:
+    """Where an adapter verifies callbacks and does not say with which credential, it may be any."""
+    marked = {each.name for each in adapter.credentials if each.proves_callbacks}
+    verifies = (type(adapter).is_signed, type(adapter).is_forged) != (Adapter.is_signed, Adapter.is_forged)
+    return marked or {each.name for each in adapter.credentials if verifies}
+
+
+def _only_narrows(before: Values, route: Values) -> bool:
+    old = before.get(route_key(route)) or before.get(route_key(route | {"provider": ""}))
+    return bool(
+        old
+        and all(old[name] == route[name] for name in ("priority", "provider_code"))
+        and set(old["requires"]) <= set(route["requires"])
+    )

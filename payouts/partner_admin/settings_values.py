@@ -1,0 +1,193 @@
+"""A partner's settings as one flat mapping, so that a change is some keys with their new values.
+
+A key is a field's name, or `credentials.NAME`, `options.NAME`, `route.CORRIDOR` or `window.START`. What is empty has no
+key, and None removes one.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from django.utils.crypto import salted_hmac
+from django.utils.text import capfirst
+
+from partners.adapters.base import Adapter, Setting
+from partners.adapters.registry import ADAPTERS
+from partners.credentials import ENV_PREFIX
+from partners.forms import PartnerForm, RouteForm, plain_number
+from partners.models import MaintenanceWindow, Partner, Repeat, Route
+from partners.partners_file import CORRIDOR, KEPT_IF_LEFT_OUT, load_partner
+from partners.profiles import adapter_of
+from partners.repointing import readable_credentials
+from payouts.approvals.proposals import Difference
+from payouts.models.fields import label
+
+Values = dict[str, Any]
+
+FIELDS = [each.name for each in Partner._meta.fields if each.name in PartnerForm.base_fields and each.name != "options"]
+WINDOW_FIELDS = ["day", "time", "minutes", "repeats", "last_day", "note"]
+
+
+def values_of(partner: Partner, routes: Iterable[Route], windows: Iterable[MaintenanceWindow]) -> Values:
+    values = {name: getattr(partner, name) for name in FIELDS} | {"paused": partner.paused or None}
+    values |= {f"options.{name}": value for name, value in partner.options.items()}
+    values |= {f"credentials.{name}": value for name, value in readable_credentials(partner).items()}
+    for route in routes:
+        fields = {name: getattr(route, name) for name in RouteForm.Meta.fields}
+        values[route_key(fields)] = fields
+    for window in windows:
+        fields = {name: getattr(window, name) for name in WINDOW_FIELDS}
+        values[window_key(fields)] = json.loads(json.dumps(fields, default=str))
+    return {key: value for key, value in values.items() if value not in (None, "")}
+
+
+def stored_values(partner: Partner | None) -> Values:
+    return values_of(partner, partner.routes.all(), partner.maintenance_windows.all()) if partner else {}
+
+
+def route_key(route: Mapping[str, Any]) -> str:
+    return f"route.{' '.join(route[name] for name in CORRIDOR).lower()}"
+
+
+def window_key(window: Mapping[str, Any]) -> str:
+    return f"window.{window['day']} {window['time']}"
+
+
+def group_of(key: str) -> str:
+    return key.partition(".")[0]
+
+
+def within(values: Values, group: str) -> Values:
+    return {key.partition(".")[2]: value for key, value in values.items() if group_of(key) == group}
+
+
+def with_changes(values: Values, changes: Values) -> Values:
+    return {key: value for key, value in (values | changes).items() if value is not None}
+
+
+def unsaved(values: Values) -> Partner:
+    """Without its credentials."""
+    return Partner(**{name: values[name] for name in FIELDS if name in values}, options=within(values, "options"))
+
+
+def adapter_in(values: Values) -> Adapter:
+    return adapter_of(unsaved(values))
+
+
+def digests(values: Values) -> dict[str, str]:
+    """They tell later whether a value has changed, and give no secret away."""
+    texts = {key: json.dumps([values.get("slug"), key, value], sort_keys=True) for key, value in values.items()}
+    return {
+        key: salted_hmac("partner settings", text, algorithm="sha256").hexdigest()[:20] for key, text in texts.items()
+    }
+
+
+def store(before: Values, changes: Values, *, same_account: bool) -> None:
+    """Validates them as the partners file would be. Raises `PartnersFileError`."""
+    after = with_changes(before, changes)
+    table = dict.fromkeys(KEPT_IF_LEFT_OUT) | {name: after[name] for name in FIELDS if name in after}
+    table |= {group: within(after, group) for group in ("credentials", "options")}
+    partner, _ = load_partner(table | {"route": list(within(after, "route").values()), "same_account": same_account})
+    for start, window in within(changes, "window").items():
+        day, time = start.split()
+        partner.maintenance_windows.filter(day=day, time=time).delete()
+        if window:
+            partner.maintenance_windows.create(**window)
+
+
+LABELS = {
+    **{each.name: capfirst(str(each.verbose_name)) for each in Partner._meta.fields},
+    "encrypted_credentials": "Credentials",
+    "paused_reason": "Reason for the pause",
+    "timeout_seconds": "Timeout (seconds)",
+    "max_in_flight": "Calls at once",
+    "max_per_second": "Calls a second",
+    "max_attempts": "Sends of one payout",
+    "rate_limit_wait_seconds": "Wait after a rate limit (seconds)",
+    "check_after_seconds": "Check after (seconds)",
+    "resend_after_seconds": "Resend after (seconds)",
+    "not_found_final_seconds": "“Not found” is final after (seconds)",
+    "overdue_after_seconds": "Overdue after (seconds)",
+    "float_warning_seconds": "Warn of a low balance this far ahead (seconds)",
+    "statement_lag_seconds": "Statement lag (seconds)",
+}
+
+
+def declared(values: Values) -> Adapter:
+    """With all its settings, whether or not they apply."""
+    return ADAPTERS.get(values.get("adapter", ""), Adapter())
+
+
+def setting_of(key: str, adapter: Adapter) -> Setting:
+    """One that the adapter no longer has is taken for a secret."""
+    group, _, name = key.partition(".")
+    found = (each for each in getattr(adapter, group) if each.name == name)
+    return next(found, Setting(name, label(name)))
+
+
+def label_of(key: str, adapter: Adapter) -> str:
+    group, _, name = key.partition(".")
+    if group in ("credentials", "options"):
+        return setting_of(key, adapter).label
+    if group == "route":
+        country, currency, method, provider = name.split(" ", 3)
+        return f"Route {country.upper()} {currency.upper()} {label(method).lower()} {provider}".strip()
+    return f"Maintenance on {name[:-3]}" if group == "window" else LABELS.get(key, label(key))
+
+
+def text_of(key: str, value: Any, adapter: Adapter) -> str:
+    group = group_of(key)
+    if group == "options":
+        setting = setting_of(key, adapter)
+        return str(setting.choices.get(value or setting.default, value or setting.default))
+    if value is None:
+        return ""
+    if group == "credentials":
+        return "(not shown)" if setting_of(key, adapter).secret and not value.startswith(ENV_PREFIX) else str(value)
+    if group == "route":
+        code = f"as {value['provider_code']}" if value["provider_code"] else "by the caller's name"
+        requires = f", requires {', '.join(value['requires'])}" if value["requires"] else ""
+        return f"{value['provider'] or 'Any provider'} {code}, priority {value['priority']}{requires}"
+    if group == "window":
+        return f"{value['minutes']} minutes, repeats {Repeat(value['repeats']).label.lower()}"
+    return ADAPTERS[value].label if key == "adapter" and value in ADAPTERS else plain_text(value)
+
+
+def plain_text(value: object) -> str:
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(plain_text, value))
+    return str(plain_number(value) if isinstance(value, float) else value)
+
+
+def differences(before: Values, changes: Values) -> list[Difference]:
+    after = with_changes(before, changes)
+    old, new = declared(before), declared(after)
+    order = [
+        *FIELDS[:4],
+        *(f"{group}.{each.name}" for group in ("credentials", "options") for each in getattr(new, group)),
+    ]
+    found = []
+    for key in sorted(changes, key=lambda key: (order.index(key) if key in order else len(order), key)):
+        was, becomes = text_of(key, before.get(key), old), text_of(key, changes[key], new)
+        if changes[key] is None and group_of(key) == "route":
+            becomes = "Removed"
+        elif group_of(key) == "credentials" and was == becomes:
+            becomes = "Replaced (not shown)"
+        elif key in FIELDS and before:
+            was, becomes = was or _default(key, old), becomes or _default(key, new)
+        found.append(Difference(label_of(key, new if changes[key] else old), was, becomes))
+    return found
+
+
+def kept_credentials(before: Values, changes: Values) -> str:
+    """The secrets that the change leaves as they are."""
+    keys = [f"credentials.{name}" for name in within(before, "credentials")]
+    settings = [setting_of(key, declared(before)) for key in keys if key not in changes]
+    return ", ".join(each.label for each in settings if each.secret)
+
+
+def _default(key: str, adapter: Adapter) -> str:
+    default = getattr(adapter.defaults, key, None)
+    return "" if default is None else f"{plain_text(default)} (the default)"
