@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
+from axe_playwright_python.base import AXE_FILE_PATH
 from playwright.sync_api import expect
 
 from partners.models import OwnRule
@@ -17,7 +17,16 @@ from tests.support.person import GROUNDS
 from tests.support.statements import import_file, import_rows, row
 
 DESK, PHONE = {"width": 1280, "height": 720}, {"width": 360, "height": 740}
-OF_A_LOOK = {"runOnly": ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]}
+OF_A_LOOK = ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]
+SERIOUS_RULES = """() => axe._audit.rules
+    .filter(rule => rule.enabled && ["serious", "critical"].includes(rule.impact))
+    .filter(rule => !rule.tags.some(tag => axe._audit.tagExclude.includes(tag)))
+    .map(rule => rule.id)"""
+# Only the findings leave the browser, since axe's whole report takes longer to send than to make.
+FINDINGS = """async runOnly => {
+    const { violations } = await axe.run({ runOnly, resultTypes: ["violations"], selectors: false })
+    return violations.map(each => [each.id, each.nodes[0].html])
+}"""
 FITS = "() => document.documentElement.scrollWidth <= innerWidth"
 
 
@@ -90,19 +99,23 @@ def every_screen(desk, signed_in):
 
 def test_no_screen_has_a_serious_axe_finding_or_runs_off_the_side(every_screen, visit):
     """Each is seen on a desk in the light theme, and then on a phone in the dark one."""
-    page, axe, findings = visit("approver", "/", "all"), Axe(), []
+    page, findings = visit("approver", "/", "all"), []
+    page.add_init_script(path=AXE_FILE_PATH)
+    page.reload()
+    serious = page.evaluate(SERIOUS_RULES)
+    page.evaluate("() => document.body.append(document.createElement('button'))")
+    assert page.evaluate(FINDINGS, serious) == [["button-name", "<button></button>"]]
     for path in every_screen:
         page.emulate_media(color_scheme="light", reduced_motion="reduce")
         page.set_viewport_size(DESK)
         assert page.goto(path).ok, path
-        violations = axe.run(page).response["violations"]
+        violations = page.evaluate(FINDINGS, serious)
         assert page.evaluate(FITS), path
         page.emulate_media(color_scheme="dark")
         page.set_viewport_size(PHONE)
         page.wait_for_function(FITS, timeout=10_000)  # charts take a moment to shrink
-        violations += page.evaluate("options => axe.run(options)", OF_A_LOOK)["violations"]
-        serious = (each for each in violations if each["impact"] in ("serious", "critical"))
-        findings += [(path, each["id"], each["nodes"][0]["html"]) for each in serious]
+        violations += page.evaluate(FINDINGS, OF_A_LOOK)
+        findings += [(path, *each) for each in violations]
     assert findings == []
 
 

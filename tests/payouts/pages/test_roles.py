@@ -5,6 +5,7 @@ from itertools import product
 import pytest
 from django.contrib import admin
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.http import HttpResponseForbidden
 from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
@@ -139,7 +140,15 @@ def addresses(desk, signed_in):
     return found
 
 
-def test_each_role_may_use_just_its_own_addresses(addresses, signed_in):
+def test_a_refusal_is_a_page_with_the_way_back(signed_in):
+    response = signed_in("viewer").get("/audit/")
+    assert response.status_code == 403
+    assert b'href="/payouts/"' in response.content
+
+
+def test_each_role_may_use_just_its_own_addresses(addresses, signed_in, monkeypatch):
+    # Drawing that page some 800 times would take half of this test.
+    monkeypatch.setattr("django.conf.urls.handler403", lambda request, exception: HttpResponseForbidden())
     for role in sorted(ROLES):
         client = signed_in(role)
         for address, roles in addresses.items():
