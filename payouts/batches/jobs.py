@@ -22,8 +22,8 @@ from payouts.batches.results import difference
 from payouts.batches.sums import count_outcomes, sum_rows, to_pay
 from payouts.intake.orders import place
 from payouts.intake.results import Refused, payouts_by_reference
-from payouts.jobs.queues import CHORES_QUEUE, STATEMENTS_QUEUE, request_job, wake_dispatchers
-from payouts.jobs.scheduler import ADVANCE_BATCHES, READ_BATCHES
+from payouts.jobs.queues import wake_dispatchers
+from payouts.jobs.scheduler import Job
 from payouts.jobs.worker import Worker
 from payouts.models import Batch, BatchRowStatus, BatchState
 from payouts.policy import decide
@@ -64,7 +64,7 @@ def advance_batches() -> None:
     busy = list(Batch.objects.filter(state__in=STEPPED).order_by("pk"))
     while busy := [batch for batch in busy if _advance_alone(batch)]:
         if time.monotonic() > until:
-            request_job(CHORES_QUEUE, ADVANCE_BATCHES)
+            Job.ADVANCE_BATCHES.request()
             return
 
 
@@ -73,14 +73,14 @@ def start_reading(batch: Batch, size_bytes: int) -> None:
     if size_bytes <= READ_AT_ONCE_BYTES:
         read(batch)
     else:
-        request_job(STATEMENTS_QUEUE, READ_BATCHES)
+        Job.READ_BATCHES.request()
 
 
 def start_advancing(batch: Batch) -> None:
     while batch.size <= ADVANCED_AT_ONCE_ROWS and _advance_alone(batch):
         pass
     if batch.is_busy:
-        request_job(CHORES_QUEUE, ADVANCE_BATCHES)
+        Job.ADVANCE_BATCHES.request()
 
 
 def advance(batch: Batch, *, wait_seconds: float = 0) -> bool:

@@ -22,8 +22,8 @@ from payouts.base.ids import new_id
 from payouts.dispatch import canaries, connection_tests
 from payouts.dispatch.callback_addresses import Purpose, read_address
 from payouts.dispatch.floats import wallets
-from payouts.jobs.queues import CHORES_QUEUE, request_job, wake_dispatchers
-from payouts.jobs.scheduler import APPLY_CALLBACKS
+from payouts.jobs.queues import wake_dispatchers
+from payouts.jobs.scheduler import Job
 from payouts.models import StoredCallback, Transfer
 from payouts.policy.facts import Reply
 from payouts.policy.references import derive_references
@@ -65,7 +65,7 @@ def receive(request: HttpRequest, slug: str, token: str = "") -> HttpResponse:
         body=profile.redacted(body.decode("utf-8-sig", "replace")).encode(),
         apply_at=now,
     )
-    request_job(CHORES_QUEUE, APPLY_CALLBACKS)
+    Job.APPLY_CALLBACKS.request()
     return taken
 
 
@@ -103,7 +103,7 @@ def apply_callbacks() -> None:
     StoredCallback.objects.filter(id__in=done).delete()
     wake_dispatchers()
     if len(callbacks) == BATCH:
-        request_job(CHORES_QUEUE, APPLY_CALLBACKS)
+        Job.APPLY_CALLBACKS.request()
 
 
 def _response(callback: StoredCallback) -> Response:

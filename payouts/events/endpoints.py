@@ -15,7 +15,7 @@ from payouts.base import clock
 from payouts.base.ids import first_id
 from payouts.dispatch.floats.positions import span_words
 from payouts.events import feed
-from payouts.jobs.queues import WEBHOOKS_QUEUE, request_job
+from payouts.jobs.scheduler import Job
 from payouts.models import Alert, Bookmark, Endpoint, WebhookState
 from payouts.policy.change import alert_key
 from payouts.policy.states import AlertKind
@@ -76,7 +76,7 @@ PATIENCE = timedelta(minutes=5)  # long enough for the other system to be restar
 
 def process_endpoints() -> None:
     if endpoints := list(Endpoint.objects.filter(enabled=True)):
-        request_job(WEBHOOKS_QUEUE, "payouts.events.webhook_delivery.deliver_webhooks")
+        Job.DELIVER_WEBHOOKS.request()
     kind = AlertKind.WEBHOOKS_FAILING
     alerts = Alert.objects.filter(kind=kind, cleared_at=None)
     opened = set(alerts.values_list("key", flat=True))

@@ -1,3 +1,5 @@
+"""The database, for the jobs that run an event loop."""
+
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor

@@ -29,13 +29,13 @@ def wake_dispatchers() -> None:
     _after_commit(lambda: queue(CALLS_QUEUE).connection.publish(DUE_CHANNEL, ""))
 
 
-def request_job(queue_name: str, job: str) -> None:
-    """Enqueues the function named `job`, unless the queue already holds it."""
+def enqueue_once(queue_name: str, path: str) -> None:
+    """Enqueues a function, unless the queue already holds it. Features call `Job.request`."""
 
     def enqueue() -> None:
         jobs = queue(queue_name)
-        if not any(waiting.func_name == job for waiting in jobs.jobs):
-            jobs.enqueue(job, job_timeout=NO_TIMEOUT, result_ttl=0, failure_ttl=3600)
+        if not any(waiting.func_name == path for waiting in jobs.jobs):
+            jobs.enqueue(path, job_timeout=NO_TIMEOUT, result_ttl=0, failure_ttl=3600)
 
     _after_commit(enqueue)
 
@@ -51,7 +51,7 @@ def redis_answers() -> bool:
 def has_jobs(queue_name: str) -> bool:
     try:
         return not queue(queue_name).is_empty()
-    except redis.RedisError:
+    except redis.RedisError:  # `redis_answers` has logged it, on the same tick
         return False
 
 

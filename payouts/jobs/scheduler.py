@@ -1,48 +1,66 @@
-"""Keeps the recurring jobs enqueued. Any number of tickers may run at once."""
+"""Every background job, and the tick that keeps the recurring ones enqueued. Any number of processes may tick at once.
+
+A job is a function without arguments. It finds what is due in PostgreSQL, so it is safe to lose, and to run twice.
+"""
 
 import time
+from enum import Enum
 
-from payouts.jobs.queues import CALLS_QUEUE, CHORES_QUEUE, MONITOR_QUEUE, STATEMENTS_QUEUE, redis_answers, request_job
+from payouts.jobs import queues
+from payouts.jobs.queues import CALLS_QUEUE, CHORES_QUEUE, MONITOR_QUEUE, STATEMENTS_QUEUE, WEBHOOKS_QUEUE
 
 TICK_SECONDS = 0.5
 
-APPLY_CALLBACKS = "payouts.dispatch.callbacks.apply_callbacks"
-ADVANCE_BULK_ACTIONS = "payouts.review.bulk.advance_bulk_actions"
-REREAD = "payouts.partner_admin.rereading.reread"
-ADVANCE_BATCHES = "payouts.batches.jobs.advance_batches"
-READ_BATCHES = "payouts.batches.jobs.read_batches"
-PROCESS_RECOVERY = "payouts.recovery.jobs.process_recovery"
-KEEP_SUMS = "payouts.sla.rollup.keep_sums"
-PROCESS_STATEMENTS = "payouts.reconcile.jobs.process_statements"
-# Each with its queue, and the least seconds between two requests.
-RECURRING = {
-    "payouts.dispatch.jobs.dispatch": (CALLS_QUEUE, 0),
-    "payouts.dispatch.jobs.reroute": (CHORES_QUEUE, 1),
-    APPLY_CALLBACKS: (CHORES_QUEUE, 2),
-    ADVANCE_BULK_ACTIONS: (CHORES_QUEUE, 1),
-    REREAD: (CHORES_QUEUE, 2),
-    ADVANCE_BATCHES: (CHORES_QUEUE, 2),
-    PROCESS_RECOVERY: (CHORES_QUEUE, 5),
-    READ_BATCHES: (STATEMENTS_QUEUE, 5),
-    KEEP_SUMS: (MONITOR_QUEUE, 2),  # by then most payouts have had both their send and their check
-    "payouts.alerts.jobs.process_alerts": (MONITOR_QUEUE, 2),
-    "payouts.alerts.jobs.open_threshold_alerts": (MONITOR_QUEUE, 10),
-    "payouts.alerts.jobs.process_floats": (MONITOR_QUEUE, 10),
-    "payouts.alerts.channels.deliver_alerts": (MONITOR_QUEUE, 1),
-    "payouts.events.endpoints.process_endpoints": (MONITOR_QUEUE, 2),
-    "payouts.store.retention.purge": (STATEMENTS_QUEUE, 30),
-    PROCESS_STATEMENTS: (STATEMENTS_QUEUE, 3),
-    "payouts.reconcile.jobs.follow_waiting_lines": (STATEMENTS_QUEUE, 15),
-    "payouts.reconcile.jobs.sweep": (STATEMENTS_QUEUE, 900),
-}
 
-_next_at: dict[str, float] = {}
+class Job(Enum):
+    """A job's function, its queue, and the least seconds between two of the scheduler's requests for it.
+
+    The function is named by its path, so that any layer can request it and only its own worker imports it.
+    """
+
+    DISPATCH = "payouts.dispatch.jobs.dispatch", CALLS_QUEUE, 0
+    REROUTE = "payouts.dispatch.jobs.reroute", CHORES_QUEUE, 1
+    APPLY_CALLBACKS = "payouts.dispatch.callbacks.apply_callbacks", CHORES_QUEUE, 2
+    ADVANCE_BULK_ACTIONS = "payouts.review.bulk.advance_bulk_actions", CHORES_QUEUE, 1
+    REREAD = "payouts.partner_admin.rereading.reread", CHORES_QUEUE, 2
+    ADVANCE_BATCHES = "payouts.batches.jobs.advance_batches", CHORES_QUEUE, 2
+    PROCESS_RECOVERY = "payouts.recovery.jobs.process_recovery", CHORES_QUEUE, 5
+    KEEP_SUMS = (
+        "payouts.sla.rollup.keep_sums",
+        MONITOR_QUEUE,
+        2,
+    )  # by then most payouts have had both their send and their check
+    PROCESS_ALERTS = "payouts.alerts.jobs.process_alerts", MONITOR_QUEUE, 2
+    OPEN_THRESHOLD_ALERTS = "payouts.alerts.jobs.open_threshold_alerts", MONITOR_QUEUE, 10
+    PROCESS_FLOATS = "payouts.alerts.jobs.process_floats", MONITOR_QUEUE, 10
+    DELIVER_ALERTS = "payouts.alerts.channels.deliver_alerts", MONITOR_QUEUE, 1
+    PROCESS_ENDPOINTS = "payouts.events.endpoints.process_endpoints", MONITOR_QUEUE, 2
+    READ_BATCHES = "payouts.batches.jobs.read_batches", STATEMENTS_QUEUE, 5
+    PURGE = "payouts.store.retention.purge", STATEMENTS_QUEUE, 30
+    PROCESS_STATEMENTS = "payouts.reconcile.jobs.process_statements", STATEMENTS_QUEUE, 3
+    FOLLOW_WAITING_LINES = "payouts.reconcile.jobs.follow_waiting_lines", STATEMENTS_QUEUE, 15
+    SWEEP = "payouts.reconcile.jobs.sweep", STATEMENTS_QUEUE, 900
+    DELIVER_WEBHOOKS = (
+        "payouts.events.webhook_delivery.deliver_webhooks",
+        WEBHOOKS_QUEUE,
+        None,
+    )  # requested while there is an endpoint
+
+    def __init__(self, path: str, queue: str, every_seconds: int | None) -> None:
+        self.path, self.queue, self.every_seconds = path, queue, every_seconds
+
+    def request(self) -> None:
+        """Has it run soon after the caller's transaction commits."""
+        queues.enqueue_once(self.queue, self.path)
+
+
+_next_at: dict[Job, float] = {}
 
 
 def tick() -> None:
-    if not redis_answers():  # or each job would wait for it in turn
+    if not queues.redis_answers():  # or each job would wait for it in turn
         return
-    for job, (queue, seconds) in RECURRING.items():
-        if time.monotonic() >= _next_at.get(job, 0):
-            _next_at[job] = time.monotonic() + seconds
-            request_job(queue, job)
+    for job in Job:
+        if job.every_seconds is not None and time.monotonic() >= _next_at.get(job, 0):
+            _next_at[job] = time.monotonic() + job.every_seconds
+            job.request()

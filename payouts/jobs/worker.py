@@ -1,5 +1,6 @@
 """The RQ worker that runs Payout Desk's jobs."""
 
+import logging
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -11,11 +12,14 @@ import redis
 from django.db import Error as DatabaseError
 from django.db import close_old_connections, connection
 from rq import Queue, SimpleWorker
-from rq.job import Job
+from rq.job import Job as QueuedJob
 
 from payouts.base import clock
 from payouts.jobs.heartbeats import BEAT_EVERY, HeartbeatWriter
 from payouts.jobs.queues import CALLS_QUEUE
+from payouts.jobs.scheduler import Job
+
+log = logging.getLogger(__name__)
 
 
 class Worker(SimpleWorker):
@@ -39,10 +43,10 @@ class Worker(SimpleWorker):
 
         def beat() -> None:
             while not done.wait(BEAT_EVERY.total_seconds()):
-                with suppress(DatabaseError, redis.RedisError), closing(connection):
+                with _despite_outage(), closing(connection):
                     clock.align()
                     if worker := cls._running:
-                        worker._heart.beat()
+                        worker._heartbeat.beat()
                         worker.beat()
 
         threading.Thread(target=beat, daemon=True).start()
@@ -60,27 +64,29 @@ class Worker(SimpleWorker):
         if execution := self.execution:
             self.maintain_heartbeats(execution.job, execution)
 
-    def execute_job(self, job: Job, queue: Queue) -> None:
+    def execute_job(self, job: QueuedJob, queue: Queue) -> None:
         Worker._running = self
         if connection.errors_occurred:
             connection.close()  # it may be stuck on a server that has become read-only
         close_old_connections()
         clock.align()
         if queue.name != CALLS_QUEUE:  # the dispatcher speaks for itself, as it leases
-            with suppress(DatabaseError):
-                self._heart.beat()
+            with _despite_outage():
+                self._heartbeat.beat()
+        if (job.func_name, queue.name) not in {(each.path, each.queue) for each in Job}:
+            job.func_name, job.args, job.kwargs = f"{__name__}.skip_unknown_job", (job.func_name,), {}
         try:
             super().execute_job(job, queue)
         finally:
             Worker._running = None
 
     def teardown(self) -> None:
-        with suppress(DatabaseError):
-            self._heart.stop()
+        with _despite_outage():
+            self._heartbeat.stop()
         super().teardown()  # type: ignore[no-untyped-call]
 
     @cached_property
-    def _heart(self) -> HeartbeatWriter:
+    def _heartbeat(self) -> HeartbeatWriter:
         return HeartbeatWriter(self.name, self.queues[0].name)
 
     def set_shutdown_requested_date(self) -> None:
@@ -90,3 +96,17 @@ class Worker(SimpleWorker):
 
     def request_force_stop(self, signum: int, frame: FrameType | None) -> None:
         """A second signal does not cut calls short, since each would leave a payout unsure."""
+
+
+def skip_unknown_job(path: str) -> None:
+    """Runs in place of a job that another release left in Redis. What is due is still in PostgreSQL."""
+    log.info("Skipped the job %s, which this version does not have.", path)
+
+
+@contextmanager
+def _despite_outage() -> Iterator[None]:
+    """A missed heartbeat must not stop the work."""
+    try:
+        yield
+    except (DatabaseError, redis.RedisError) as error:
+        log.warning("Could not write the worker's heartbeat: %s", error)

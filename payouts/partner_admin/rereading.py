@@ -20,8 +20,8 @@ from partners.rules import Response
 from payouts import store
 from payouts.base import clock
 from payouts.base.ids import new_id
-from payouts.jobs.queues import CHORES_QUEUE, request_job, wake_dispatchers
-from payouts.jobs.scheduler import REREAD
+from payouts.jobs.queues import wake_dispatchers
+from payouts.jobs.scheduler import Job
 from payouts.models import Call, Decision, Rereading
 from payouts.policy import decide
 from payouts.policy.change import Change
@@ -100,7 +100,7 @@ def _take_turn(progress: Rereading, profile: Profile, context: PolicyContext) ->
         _settle([id_ for id_, is_wanted in batch if is_wanted], profile, context, progress.since)
         noted.update(after=batch[-1][0])
         if start + len(batch) == PAYOUTS_PER_TURN or time.monotonic() > until:
-            request_job(CHORES_QUEUE, REREAD)
+            Job.REREAD.request()
             return
     # A call that was in flight when the rules changed is read with the old ones, so a second pass follows those.
     again_at = progress.since + timedelta(seconds=profile.settings.lease_seconds)

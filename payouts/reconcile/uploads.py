@@ -11,8 +11,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.jobs.queues import STATEMENTS_QUEUE, request_job
-from payouts.jobs.scheduler import PROCESS_STATEMENTS
+from payouts.jobs.scheduler import Job
 from payouts.models import FilePart, SignOff, Statement, StatementState
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.effects import Effect, Effects, preview_of
@@ -162,7 +161,7 @@ def fingerprint(statements: QuerySet[Statement]) -> str:
 
 
 def wake() -> None:
-    request_job(STATEMENTS_QUEUE, PROCESS_STATEMENTS)
+    Job.PROCESS_STATEMENTS.request()
 
 
 def _insist_on_preview(statement: Statement, seen: str) -> None:

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from payouts import store
 from payouts.base import clock
-from payouts.jobs.queues import CHORES_QUEUE, request_job, wake_dispatchers
-from payouts.jobs.scheduler import PROCESS_RECOVERY
+from payouts.jobs.queues import wake_dispatchers
+from payouts.jobs.scheduler import Job
 from payouts.models import Installation
 from payouts.policy.facts import Review
 from payouts.policy.start_checks import PATIENCE
@@ -44,7 +44,7 @@ def process_recovery() -> None:
                 unswept.update(partners_words={partner: {"at": word["at"]} for partner, word in words.items()})
             unswept.update(swept_to=rows[-1][0] if len(rows) == BATCH else None)
     wake_dispatchers()
-    request_job(CHORES_QUEUE, PROCESS_RECOVERY)
+    Job.PROCESS_RECOVERY.request()
 
 
 def _hurry_start_checks() -> None:

@@ -15,8 +15,7 @@ from payouts.approvals import proposals
 from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.events.feed import raise_epoch
-from payouts.jobs.queues import CHORES_QUEUE, request_job
-from payouts.jobs.scheduler import PROCESS_RECOVERY
+from payouts.jobs.scheduler import Job
 from payouts.models import Alert, Installation, Proposal, ProposalKind, Transfer
 from payouts.policy.facts import NotAllowedError, Review
 from payouts.policy.states import AlertKind
@@ -177,4 +176,4 @@ def _in_the_same_recovery(proposal: Proposal) -> Installation:
 
 def _change(**values: object) -> None:
     Installation.objects.update(swept_to=FIRST_ID, **values)
-    request_job(CHORES_QUEUE, PROCESS_RECOVERY)
+    Job.PROCESS_RECOVERY.request()

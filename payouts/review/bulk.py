@@ -16,8 +16,7 @@ from payouts.approvals import two_people
 from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.base.totals import total
-from payouts.jobs.queues import CHORES_QUEUE, request_job
-from payouts.jobs.scheduler import ADVANCE_BULK_ACTIONS
+from payouts.jobs.scheduler import Job
 from payouts.models import ApprovalKind, BulkAction, BulkRow, BulkState, Payout, RowStatus
 from payouts.models.bulk import AWAITING_APPROVAL
 from payouts.policy.facts import NotAllowedError
@@ -183,7 +182,7 @@ def advance_bulk_actions() -> None:
 
 
 def request_a_turn() -> None:
-    request_job(CHORES_QUEUE, ADVANCE_BULK_ACTIONS)
+    Job.ADVANCE_BULK_ACTIONS.request()
 
 
 def make_preview(bulk: BulkAction) -> None:

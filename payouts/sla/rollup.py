@@ -13,8 +13,7 @@ from django.db import transaction
 
 from payouts.base.calendar import EARLIEST, LATEST, Calendar, Span
 from payouts.base.ids import first_id
-from payouts.jobs.queues import MONITOR_QUEUE, request_job
-from payouts.jobs.scheduler import KEEP_SUMS
+from payouts.jobs.scheduler import Job
 from payouts.models import CountedAttempt, CountedTransfer, Payout, SumsState
 from payouts.sla import outages
 from payouts.sla.measures import MEASURES, Table
@@ -24,7 +23,7 @@ from payouts.store import db
 def keep_sums() -> None:
     has_more = [work(TURN_SECONDS, wait=False) for work in (count_changes, go_on_summing)]
     if any(has_more):
-        request_job(MONITOR_QUEUE, KEEP_SUMS)
+        Job.KEEP_SUMS.request()
 
 
 BATCH = 2000  # payouts in one transaction, which must stay short for the event feed's sake

@@ -211,7 +211,7 @@ def test_a_person_is_alerted_until_nothing_is_late(desk, ledger, skip_ahead, sig
 
 def test_with_no_endpoint_no_worker_is_woken_or_missed(monkeypatch, skip_ahead):
     woken = []
-    monkeypatch.setattr(endpoints, "request_job", lambda queue, job: woken.append(queue))
+    monkeypatch.setattr("payouts.jobs.queues.enqueue_once", lambda queue, job: woken.append(queue))
     endpoints.process_endpoints()
     assert (woken, live_workers().get("webhooks")) == ([], None)
     add_endpoint(closed_port())
