@@ -73,7 +73,7 @@ def check_error_budgets() -> None:
     for slug, by_length in windows.items():
         paged = burning.filter(Q(cleared_at=None) | Q(cleared_at__gt=reader.now - _AFTERMATH), kind=AlertKind.FAST_BURN)
         for kind in (AlertKind.FAST_BURN, AlertKind.SLOW_BURN):
-            long, short = _burning(kind, by_length)
+            long, short = _burning_rules(kind, by_length)
             firing = [rule for rule in long if rule in short]
             if alert := burning.filter(partner=slug, kind=kind, cleared_at=None).first():
                 if not short and not (long and is_relapse(alert)):
@@ -82,7 +82,7 @@ def check_error_budgets() -> None:
                 open_alert(kind, slug, str(by_length[firing[0].long]))
 
 
-def _burning(kind: AlertKind, windows: dict[timedelta, Window]) -> tuple[list[BurnRule], list[BurnRule]]:
+def _burning_rules(kind: AlertKind, windows: dict[timedelta, Window]) -> tuple[list[BurnRule], list[BurnRule]]:
     """The rules whose long window burns, and those whose short one does."""
     target, rules = windows[HOUR].faults.target, [rule for rule in RULES if rule.kind is kind]
     assert target is not None
@@ -106,7 +106,7 @@ def _windows(partners: list[Partner], reader: Reader) -> dict[str, dict[timedelt
     windows: dict[str, dict[timedelta, Window]] = {}
     for scope, attempts, imported in zip(scopes, *tallies, strict=True):
         partner, live, length = scope.partner, attempts - imported, now - scope.since
-        down = (part for stretch in scope.stretches for part in calendar.within(outages[partner.slug], *stretch))
+        down = (part for interval in scope.stretches for part in calendar.within(outages[partner.slug], *interval))
         attainment = Attainment(live.total(), faults(live, Fault.PARTNER), partner.sla_target_percent)
         windows.setdefault(partner.slug, {})[length] = Window(attainment, calendar.length(down), length)
     return windows

@@ -1,4 +1,7 @@
-"""Sending one message to one channel, through apprise."""
+"""Tells each channel when an alert opens and when it clears: at least once, however long the channel is down.
+
+Messages go through apprise.
+"""
 
 import logging
 import threading
@@ -23,8 +26,29 @@ from payouts.ui.masking import mask_accounts
 if TYPE_CHECKING:
     from apprise import NotifyBase
 
+log = logging.getLogger(__name__)
+
 SEND_SECONDS = 10
 MAX_ERROR_CHARACTERS = 300
+LEASE = timedelta(seconds=3 * SEND_SECONDS)
+FIRST_WAIT, LONGEST_WAIT = timedelta(seconds=2), timedelta(minutes=2)
+
+# A channel that was told of an alert is told of its end, even if it has been switched off meanwhile.
+_QUEUE_DELIVERIES = """
+    WITH unfinished AS (SELECT * FROM payouts_alert WHERE NOT finished),
+    queued AS (
+        INSERT INTO payouts_delivery (alert_id, channel_id, is_all_clear, due_at)
+        SELECT a.id, c.id, message.is_all_clear, $1
+        FROM unfinished AS a, payouts_channel AS c, (VALUES (false), (true)) AS message(is_all_clear), LATERAL (
+            SELECT coalesce(array_agg(is_all_clear), '{}') AS queued_already FROM payouts_delivery
+            WHERE alert_id = a.id AND channel_id = c.id) AS earlier
+        WHERE (queued_already <> '{}' OR (c.enabled AND c.takes IN ('', a.severity)))
+            AND message.is_all_clear <> ALL(queued_already) AND (a.cleared_at IS NOT NULL OR NOT message.is_all_clear)
+        ORDER BY 1, 2, 3 ON CONFLICT DO NOTHING)
+    UPDATE payouts_alert SET finished = true WHERE id IN (SELECT id FROM unfinished WHERE cleared_at IS NOT NULL)
+"""
+
+_threads: dict[int, threading.Thread] = {}
 
 
 class Message(NamedTuple):
@@ -38,19 +62,37 @@ class NotSentError(Exception):
     """The message is for an administrator, and does not hold the address."""
 
 
-def service_at(address: str) -> "NotifyBase":
-    import apprise  # here, since it is slow to load and most processes never need it
+def deliver_alerts() -> None:
+    """Each channel has a thread of its own, so that one that hangs delays no other, and no job."""
+    db.execute(_QUEUE_DELIVERIES, [clock.now()])
+    for channel_id in _due_deliveries().values_list("channel", flat=True).distinct():
+        if channel_id not in _threads or not _threads[channel_id].is_alive():
+            _threads[channel_id] = threading.Thread(target=_deliver_due, args=[channel_id], name="alerts")
+            _threads[channel_id].start()
 
-    asset = apprise.AppriseAsset(
-        app_id="Payout Desk",
-        app_desc="Payout Desk",
-        app_url=settings.PUBLIC_URL,
-        http_redirects=False,
-        storage_path=settings.APPRISE_STORAGE,  # where some services' ids are kept, to close what was opened
-    )
-    if (service := apprise.Apprise.instantiate(address, asset)) is None:
-        raise NotSentError("Apprise cannot read this address. Check it against its page for the service.")
-    return service
+
+def message_of(alert: Alert, *, is_all_clear: bool) -> Message:
+    """It names no recipient, account or reference, since a channel has a wider audience than the desk."""
+    incident = f"payoutdesk-{Installation.objects.get().identity.hex[:8]}-{alert.id}"
+    count = incidents.payout_count(alert)
+    (masked,) = mask_accounts([alert.message])
+    lines = [
+        f"When it opened: {masked}" if is_all_clear else masked,
+        f"{count:,} payouts{'' if is_all_clear else ' so far'}." if count > 1 else "",
+        f"Opened {local_time(alert.opened_at)}.",
+        f"Cleared {local_time(alert.cleared_at)}, by {alert.cleared_by or 'itself'}." if alert.cleared_at else "",
+        f"See it: {settings.PUBLIC_URL}{alert.get_absolute_url()}",
+        f"Playbook: {settings.PUBLIC_URL}{incidents.playbook_of(alert)}",
+    ]
+    body = "\n".join(filter(None, lines))
+    if is_all_clear:
+        return Message(incident, "success", f"Cleared: {alert}", body)
+    title = f"{label(alert.severity)}: {alert}"
+    return Message(incident, "failure" if alert.severity == Severity.PAGE else "warning", title, body)
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone(ZoneInfo(SumsState.objects.get().zone)):%Y-%m-%d %H:%M %Z}"
 
 
 def send(channel: Channel, message: Message) -> None:
@@ -68,8 +110,23 @@ def send(channel: Channel, message: Message) -> None:
             raise NotSentError(why.replace("\0", "")[:MAX_ERROR_CHARACTERS])
 
 
+def service_at(address: str) -> "NotifyBase":
+    import apprise  # here, since it is slow to load and most processes never need it
+
+    asset = apprise.AppriseAsset(
+        app_id="Payout Desk",
+        app_desc="Payout Desk",
+        app_url=settings.PUBLIC_URL,
+        http_redirects=False,
+        storage_path=settings.APPRISE_STORAGE,  # where some services' ids are kept, to close what was opened
+    )
+    if (service := apprise.Apprise.instantiate(address, asset)) is None:
+        raise NotSentError("Apprise cannot read this address. Check it against its page for the service.")
+    return service
+
+
 def _name_incident(service: "NotifyBase", incident: str) -> None:
-    """So that word that an alert has cleared closes its own incident, and neither opens one nor closes another."""
+    """So that the all-clear closes its own incident, and neither opens one nor closes another."""
     from apprise.plugins.jira import NotifyJira
     from apprise.plugins.opsgenie import NotifyOpsgenie
     from apprise.plugins.pagerduty import NotifyPagerDuty, PagerDutyAction
@@ -83,39 +140,7 @@ def _name_incident(service: "NotifyBase", incident: str) -> None:
         service.entity_id = incident
 
 
-log = logging.getLogger(__name__)
-
-LEASE = timedelta(seconds=3 * SEND_SECONDS)
-FIRST_WAIT, LONGEST_WAIT = timedelta(seconds=2), timedelta(minutes=2)
-
-# A channel that was told of an alert is told of its end, even if it has been switched off meanwhile.
-_QUEUE_WORDS = """
-    WITH unfinished AS (SELECT * FROM payouts_alert WHERE NOT finished),
-    queued AS (
-        INSERT INTO payouts_delivery (alert_id, channel_id, is_all_clear, due_at)
-        SELECT a.id, c.id, word.is_all_clear, $1
-        FROM unfinished AS a, payouts_channel AS c, (VALUES (false), (true)) AS word(is_all_clear), LATERAL (
-            SELECT coalesce(array_agg(is_all_clear), '{}') AS words FROM payouts_delivery
-            WHERE alert_id = a.id AND channel_id = c.id) AS earlier
-        WHERE (words <> '{}' OR (c.enabled AND c.takes IN ('', a.severity)))
-            AND word.is_all_clear <> ALL(words) AND (a.cleared_at IS NOT NULL OR NOT word.is_all_clear)
-        ORDER BY 1, 2, 3 ON CONFLICT DO NOTHING)
-    UPDATE payouts_alert SET finished = true WHERE id IN (SELECT id FROM unfinished WHERE cleared_at IS NOT NULL)
-"""
-
-_threads: dict[int, threading.Thread] = {}
-
-
-def deliver_alerts() -> None:
-    """Each channel has a thread of its own, so that one that hangs delays no other, and no job."""
-    db.execute(_QUEUE_WORDS, [clock.now()])
-    for channel_id in _due().values_list("channel", flat=True).distinct():
-        if channel_id not in _threads or not _threads[channel_id].is_alive():
-            _threads[channel_id] = threading.Thread(target=_work_through, args=[channel_id], name="alerts")
-            _threads[channel_id].start()
-
-
-def _due() -> QuerySet[Delivery]:
+def _due_deliveries() -> QuerySet[Delivery]:
     unsent = Delivery.objects.filter(sent_at=None)
     opening = unsent.filter(
         alert=OuterRef("alert"), channel=OuterRef("channel"), is_all_clear__lt=OuterRef("is_all_clear")
@@ -123,7 +148,7 @@ def _due() -> QuerySet[Delivery]:
     return unsent.filter(~Exists(opening), channel__enabled=True, due_at__lte=clock.now())
 
 
-def _work_through(channel_id: int) -> None:
+def _deliver_due(channel_id: int) -> None:
     try:
         while (delivery := _lease(channel_id)) and _deliver(delivery):
             pass
@@ -135,7 +160,7 @@ def _work_through(channel_id: int) -> None:
 
 @transaction.atomic
 def _lease(channel_id: int) -> Delivery | None:
-    due = _due().filter(channel=channel_id).select_related("channel", "alert__partner", "alert__cleared_by")
+    due = _due_deliveries().filter(channel=channel_id).select_related("channel", "alert__partner", "alert__cleared_by")
     delivery = due.select_for_update(skip_locked=True, of=["self"]).order_by("tries", "-alert__severity", "id").first()
     if delivery:
         Delivery.objects.filter(id=delivery.id).update(due_at=clock.now() + LEASE, tries=F("tries") + 1)
@@ -157,27 +182,3 @@ def _deliver(delivery: Delivery) -> bool:
     log.info("%s took [%s]", channel, message.title, extra=about)
     stored.update(error="", sent_at=clock.now())
     return True
-
-
-def local_time(moment: datetime) -> str:
-    return f"{moment.astimezone(ZoneInfo(SumsState.objects.get().zone)):%Y-%m-%d %H:%M %Z}"
-
-
-def message_of(alert: Alert, *, is_all_clear: bool) -> Message:
-    """It names no recipient, account or reference, since a channel has a wider audience than the desk."""
-    incident = f"payoutdesk-{Installation.objects.get().identity.hex[:8]}-{alert.id}"
-    count = incidents.payout_count(alert)
-    (said,) = mask_accounts([alert.message])
-    lines = [
-        f"When it opened: {said}" if is_all_clear else said,
-        f"{count:,} payouts{'' if is_all_clear else ' so far'}." if count > 1 else "",
-        f"Opened {local_time(alert.opened_at)}.",
-        f"Cleared {local_time(alert.cleared_at)}, by {alert.cleared_by or 'itself'}." if alert.cleared_at else "",
-        f"See it: {settings.PUBLIC_URL}{alert.get_absolute_url()}",
-        f"Playbook: {settings.PUBLIC_URL}{incidents.playbook_of(alert)}",
-    ]
-    body = "\n".join(filter(None, lines))
-    if is_all_clear:
-        return Message(incident, "success", f"Cleared: {alert}", body)
-    title = f"{label(alert.severity)}: {alert}"
-    return Message(incident, "failure" if alert.severity == Severity.PAGE else "warning", title, body)

@@ -65,6 +65,7 @@ def payout_count(alert: Alert) -> int:
 
 
 def split_incidents() -> None:
+    """An alert that has been quiet stops gathering payouts, so that the next opens one of its own."""
     lately = AlertPayout.objects.filter(key=OuterRef("key"), alert=None, at__gt=clock.now() - QUIET_FOR)
     gathering = Alert.objects.filter(gathering=True)
     listing = gathering.filter(kind__in=[kind for kind in AlertKind if kind.lists_payouts])

@@ -1,4 +1,4 @@
-"""Clears the alerts whose cause is plainly over. The others wait for a person."""
+"""The recurring jobs that open the alerts that no one change causes, and clear those that are over."""
 
 from datetime import datetime, timedelta
 
@@ -20,16 +20,26 @@ from payouts.store.registry import load_registry
 
 BATCH = 500
 MAX_BATCHES = 4  # at each partner in one turn
+CALM_FOR = timedelta(minutes=5)
+RARE_CURRENCY_FOR = timedelta(days=1)  # then any will do, since an alert that stays open hides the next incident
 
 _NEVER_TRIED = """
     WHERE partner = $1 AND send_at <= $2 AND (send_at, p.id) > ($3, $4) AND tries = 0 AND NOT overdue
     ORDER BY send_at, p.id LIMIT $5
 """
 
+_MISMATCHES = (DiscrepancyKind.AMOUNT_MISMATCH, DiscrepancyKind.CURRENCY_MISMATCH, DiscrepancyKind.ACCOUNT_MISMATCH)
+_DISCREPANCIES_BEHIND = {
+    AlertKind.PAID_TWICE: (DiscrepancyKind.PAID_TWICE,),
+    AlertKind.PAID_LATE: (DiscrepancyKind.PAID_BUT_NOT_RECORDED,),
+    AlertKind.MISMATCH: (*_MISMATCHES, DiscrepancyKind.MISSING_AT_PARTNER, DiscrepancyKind.RETURNED),
+    AlertKind.RETURNED: (DiscrepancyKind.RETURNED, DiscrepancyKind.AMOUNT_MISMATCH),
+}
+
 
 def process_alerts() -> None:
     clear_ended_alerts()
-    clear_settled_alerts()
+    _clear_settled_alerts()
     incidents.split_incidents()
 
 
@@ -57,17 +67,33 @@ def flag_overdue_queued_payouts() -> None:
             after = [store.snapshot_of(rows[-1]).send_at, rows[-1][0]]
 
 
-CALM_FOR = timedelta(minutes=5)
-RARE_CURRENCY_FOR = timedelta(days=1)  # then any will do, since an alert that stays open hides the next incident
-
-
 def clear_ended_alerts() -> None:
+    """Those whose cause is plainly over. The others wait for a person."""
     for alert in Alert.objects.filter(cleared_at=None, kind__in=_IS_OVER).select_related("partner"):
         last_at = payouts_of(alert).aggregate(at=Max("at"))["at"] or alert.opened_at
         if _IS_OVER[alert.what](alert, last_at):
             with transaction.atomic():
                 payouts_of(alert).filter(at__lte=last_at).delete()  # one that has joined since opens the next alert
                 clear(Alert.objects.filter(id=alert.id))
+
+
+def _clear_settled_alerts() -> None:
+    """An alert about discrepancies ends when the last of them is closed, or turns out not to hold."""
+    for found in filter(_is_settled, Alert.objects.filter(cleared_at=None, kind__in=_DISCREPANCIES_BEHIND)):
+        stored = Alert.objects.filter(id=found.id, cleared_at=None)
+        with transaction.atomic():
+            for alert in stored.select_for_update(no_key=True):
+                stop_gathering(alert)
+                if _is_settled(alert):  # a payout may have joined it meanwhile
+                    clear(stored)
+
+
+def _is_settled(alert: Alert) -> bool:
+    about = Discrepancy.objects.filter(payout=OuterRef("payout"), kind__in=_DISCREPANCIES_BEHIND[alert.what])
+    # An outcome is final for its discrepancy, so news that came after it opened none, and still needs a person.
+    dealt_with = about.filter(closed_at__gte=OuterRef("at"))
+    payouts = payouts_of(alert)
+    return payouts.exists() and not payouts.filter(Exists(about.filter(closed_at=None)) | ~Exists(dealt_with)).exists()
 
 
 def _has_credentials_again(alert: Alert, last_at: datetime) -> bool:
@@ -96,7 +122,7 @@ def _has_answered(alert: Alert, last_at: datetime) -> bool:
     return not awaiting_lookup().filter(awaited).exists()
 
 
-def _believes_again(alert: Alert, last_at: datetime) -> bool:
+def _trusts_not_found_again(alert: Alert, last_at: datetime) -> bool:
     waiting = Payout.objects.filter(id__in=payouts_of(alert).values("payout"), state__in=NOT_OVER)
     return not waiting.filter(course__disbelief__partner=alert.partner_id).exists()
 
@@ -116,34 +142,7 @@ def _is_calm(alert: Alert, last_at: datetime, at_first: timedelta) -> bool:
 _IS_OVER = {
     AlertKind.AUTH: _has_credentials_again,
     AlertKind.INSUFFICIENT_FUNDS: _has_funds_again,
-    AlertKind.OTHER_ACCOUNT: _believes_again,
+    AlertKind.OTHER_ACCOUNT: _trusts_not_found_again,
     AlertKind.STUCK_SEARCH: _has_answered,
     AlertKind.OVERDUE: _has_caught_up,
 }
-
-
-_MISMATCHES = (DiscrepancyKind.AMOUNT_MISMATCH, DiscrepancyKind.CURRENCY_MISMATCH, DiscrepancyKind.ACCOUNT_MISMATCH)
-_ABOUT = {
-    AlertKind.PAID_TWICE: (DiscrepancyKind.PAID_TWICE,),
-    AlertKind.PAID_LATE: (DiscrepancyKind.PAID_BUT_NOT_RECORDED,),
-    AlertKind.MISMATCH: (*_MISMATCHES, DiscrepancyKind.MISSING_AT_PARTNER, DiscrepancyKind.RETURNED),
-    AlertKind.RETURNED: (DiscrepancyKind.RETURNED, DiscrepancyKind.AMOUNT_MISMATCH),
-}
-
-
-def clear_settled_alerts() -> None:
-    for found in filter(_is_settled, Alert.objects.filter(cleared_at=None, kind__in=_ABOUT)):
-        stored = Alert.objects.filter(id=found.id, cleared_at=None)
-        with transaction.atomic():
-            for alert in stored.select_for_update(no_key=True):
-                stop_gathering(alert)
-                if _is_settled(alert):  # a payout may have joined it meanwhile
-                    clear(stored)
-
-
-def _is_settled(alert: Alert) -> bool:
-    about = Discrepancy.objects.filter(payout=OuterRef("payout"), kind__in=_ABOUT[alert.what])
-    # An outcome is final for its discrepancy, so news that came after it opened none, and still needs a person.
-    dealt_with = about.filter(closed_at__gte=OuterRef("at"))
-    payouts = payouts_of(alert)
-    return payouts.exists() and not payouts.filter(Exists(about.filter(closed_at=None)) | ~Exists(dealt_with)).exists()

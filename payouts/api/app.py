@@ -53,7 +53,7 @@ def _refuse(status: HTTPStatus, message: str, field: str = "") -> HttpResponse:
     return problem_response(Refused(status, {field: message}))
 
 
-def _explain(request: HttpRequest, error: Any) -> HttpResponse:
+def _error_response(request: HttpRequest, error: Any) -> HttpResponse:
     match error:
         case AuthenticationError():
             return _refuse(HTTPStatus.UNAUTHORIZED, "Send a valid API key, as Authorization: Bearer KEY.")
@@ -84,7 +84,7 @@ def _explain(request: HttpRequest, error: Any) -> HttpResponse:
 
 
 for kind in (AuthenticationError, AuthorizationError, ValidationError, HttpError, Http404, Exception):
-    api.add_exception_handler(kind, _explain)
+    api.add_exception_handler(kind, _error_response)
 
 
 _resolver = URLResolver(RoutePattern(""), [each for each in api.urls[0] if str(each.pattern)])
@@ -96,7 +96,7 @@ def dispatch(request: HttpRequest, path: str) -> HttpResponse:
     try:
         view, arguments, named = request.resolver_match = _resolver.resolve(path)
     except Resolver404 as error:
-        return _explain(request, error)
+        return _error_response(request, error)
     response: HttpResponse = view(request, *arguments, **named)
     if response.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
         allowed = response["Allow"]

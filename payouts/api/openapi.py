@@ -45,19 +45,19 @@ def page(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def document(request: HttpRequest) -> HttpResponse:
-    return JsonResponse(described())
+    return JsonResponse(openapi_document())
 
 
 @cache
-def described() -> dict[str, Any]:
+def openapi_document() -> dict[str, Any]:
     """What the views declare, with the errors that any of them may give, the webhook, and examples."""
     schema: dict[str, Any] = api.get_openapi_schema(path_prefix="/api/v1/")
     schema["info"]["description"] = DESCRIPTION
     scopes = scopes_by_operation()
     for path, operations in schema["paths"].items():
         for operation in operations.values():
-            _name_scopes(operation, scopes[operation["operationId"]])
-            _complete(operation, path)
+            _add_scopes(operation, scopes[operation["operationId"]])
+            _add_examples_and_errors(operation, path)
     schema["webhooks"] = {"event": {"post": _webhook()}}
     return schema
 
@@ -71,12 +71,12 @@ def scopes_by_operation() -> dict[str, tuple[KeyScope, ...]]:
     }
 
 
-def _name_scopes(operation: dict[str, Any], scopes: tuple[KeyScope, ...]) -> None:
+def _add_scopes(operation: dict[str, Any], scopes: tuple[KeyScope, ...]) -> None:
     operation["security"] = [{KeyAuth.__name__: [scope.value]} for scope in scopes]
     operation["description"] += f"\n\nNeeds a key with the scope {' or '.join(f'`{scope}`' for scope in scopes)}."
 
 
-def _complete(operation: dict[str, Any], path: str) -> None:
+def _add_examples_and_errors(operation: dict[str, Any], path: str) -> None:
     summary, responses = operation["summary"], operation["responses"]
     operation["operationId"], operation["tags"] = summary.lower().replace(" ", "_"), [path.split("/")[3]]
     operation["summary"] = summary.capitalize().replace("sla", "SLA")

@@ -1,4 +1,4 @@
-"""An endpoint's secrets, and the headers of Standard Webhooks."""
+"""Webhook endpoints: their secrets, the headers of Standard Webhooks, and the alert when one falls behind."""
 
 import base64
 import secrets
@@ -20,18 +20,18 @@ from payouts.models import Alert, Bookmark, Endpoint, WebhookState
 from payouts.policy.change import alert_key
 from payouts.policy.states import AlertKind
 
+OVERLAP = timedelta(hours=24)  # an old secret signs too for this long, so that the endpoint can change over
+MAX_SECRETS = 4  # so that rotating twice does not drop the one that the endpoint still has
+LATE_AFTER = timedelta(minutes=5)  # long enough for the other system to be restarted or deployed
+
 
 @transaction.atomic
 def add_endpoint(endpoint: Endpoint) -> Endpoint:
     """It gets a secret, and the events from now on."""
     renew_secret(endpoint)
     endpoint.save()
-    Bookmark.objects.create(endpoint=endpoint, cursor=feed.end())
+    Bookmark.objects.create(endpoint=endpoint, cursor=feed.end_cursor())
     return endpoint
-
-
-OVERLAP = timedelta(hours=24)  # an old secret signs too for this long, so that the endpoint can change over
-MAX_SECRETS = 4  # so that rotating twice does not drop the one that the endpoint still has
 
 
 def renew_secret(endpoint: Endpoint) -> None:
@@ -66,15 +66,8 @@ def signed_headers(endpoint: Endpoint, event_id: str, body: bytes) -> dict[str, 
     }
 
 
-@lru_cache
-def _decrypted(stored: str) -> tuple[str, ...]:
-    return tuple(credentials.decrypt(stored)["secrets"].split())
-
-
-PATIENCE = timedelta(minutes=5)  # long enough for the other system to be restarted or deployed
-
-
 def process_endpoints() -> None:
+    """Wakes a worker while there is an endpoint, and keeps an alert open for each that is not taking its events."""
     if endpoints := list(Endpoint.objects.filter(enabled=True)):
         Job.DELIVER_WEBHOOKS.request()
     kind = AlertKind.WEBHOOKS_FAILING
@@ -83,15 +76,20 @@ def process_endpoints() -> None:
     late = {alert_key(kind, "", str(each.id)): each for each in endpoints if _is_late(each)}
     for key, endpoint in late.items():
         # One that was just enabled or mended gets time to catch up.
-        if key not in opened and endpoint.changed_at < clock.now() - PATIENCE:
-            message = f"{endpoint} has not taken some events for {span_words(PATIENCE)}. They are still tried."
+        if key not in opened and endpoint.changed_at < clock.now() - LATE_AFTER:
+            message = f"{endpoint} has not taken some events for {span_words(LATE_AFTER)}. They are still tried."
             open_alert(kind, "", message, about=str(endpoint.id))
     if over := opened - late.keys():
         clear(alerts.filter(key__in=over))
 
 
+@lru_cache
+def _decrypted(stored: str) -> tuple[str, ...]:
+    return tuple(credentials.decrypt(stored)["secrets"].split())
+
+
 def _is_late(endpoint: Endpoint) -> bool:
-    since = clock.now() - PATIENCE
+    since = clock.now() - LATE_AFTER
     return (
         endpoint.webhooks.filter(state=WebhookState.WAITING, id__lt=first_id(since)).first() is not None
         or endpoint.webhooks.filter(state=WebhookState.RETRYING, failing_since__lt=since).exists()

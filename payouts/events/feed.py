@@ -16,6 +16,9 @@ from payouts.policy.states import REFUNDABLE, State
 from payouts.store import db
 from payouts.store.sql import FEED_EPOCH
 
+EVENT_TYPES = [f"payout.{name}" for name in (*State, "safe_to_resend", "not_safe_to_resend", "decided")] + [CLOSED]
+ENDINGS = [f"payout.{state}" for state in (State.PAID, *REFUNDABLE)] + [CLOSED]
+
 START = "0"
 _CURSOR = re.compile(r"([0-9]{1,18})_([0-9a-f]{32})_([0-9]{1,10})")
 
@@ -59,7 +62,7 @@ def event_of(id_: str, type_: str, at: datetime, sequence: int, payload: str) ->
     return {"id": id_, "type": type_, "at": at, "sequence": sequence, **json.loads(payload)}
 
 
-def end() -> str:
+def end_cursor() -> str:
     """The cursor of a reader who has read all that there is."""
     last = db.execute(_LAST)
     return next((f"{place}_{payout.hex}_{sequence}" for place, payout, sequence in last), START)
@@ -70,7 +73,3 @@ def raise_epoch() -> None:
     """Puts every event from now on after all that a reader can have seen, in the feed and within its payout."""
     db.execute("LOCK TABLE payouts_payout IN EXCLUSIVE MODE")  # a write under the old epoch must not commit later
     db.execute(_RAISE)
-
-
-EVENT_TYPES = [f"payout.{name}" for name in (*State, "safe_to_resend", "not_safe_to_resend", "decided")] + [CLOSED]
-ENDINGS = [f"payout.{state}" for state in (State.PAID, *REFUNDABLE)] + [CLOSED]

@@ -1,4 +1,7 @@
-"""Webhooks in the database. Each step is one statement, so a kill at any point loses none."""
+"""Webhooks in the database: what a worker does with them, and what people can.
+
+Each of a worker's steps is one statement, so a kill at any point loses none.
+"""
 
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
@@ -21,21 +24,7 @@ from payouts.store import db
 
 HOLD_FOR = timedelta(seconds=10)  # how long a killed worker's endpoints wait for another
 READ_AT_ONCE = 1000  # events of the feed
-
-
-class DueWebhook(NamedTuple):
-    id: str
-    tries: int
-    event: dict[str, Any]
-
-
-class WebhookAttempt(msgspec.Struct):
-    id: str
-    at: datetime
-    status: int | None
-    error: str = ""
-    retry_at: datetime | None = None  # None once it is delivered
-
+MAX_AT_ONCE = 10_000  # changing more would hold the event feed back for too long
 
 # Whoever moves the bookmark queues the events, so two workers cannot both do it.
 _QUEUE = """
@@ -64,6 +53,20 @@ _RECORD = """
 """
 
 
+class DueWebhook(NamedTuple):
+    id: str
+    tries: int
+    event: dict[str, Any]
+
+
+class WebhookAttempt(msgspec.Struct):
+    id: str
+    at: datetime
+    status: int | None
+    error: str = ""
+    retry_at: datetime | None = None  # None once it is delivered
+
+
 def hold_endpoints(holder: UUID) -> list[Endpoint]:
     """Keeps those that it has, and takes any that nobody has. With one worker each, their limits hold everywhere."""
     now, enabled = clock.now(), Endpoint.objects.filter(enabled=True)
@@ -72,7 +75,7 @@ def hold_endpoints(holder: UUID) -> list[Endpoint]:
     return list(enabled.filter(bookmark__holder=holder))
 
 
-def let_go(holder: UUID) -> None:
+def release_endpoints(holder: UUID) -> None:
     Bookmark.objects.filter(holder=holder).update(holder=None)
 
 
@@ -93,24 +96,39 @@ def queue_events(endpoint_id: int) -> bool:
     return False
 
 
-def due(endpoint_id: int, in_hand: Collection[str], count: int) -> list[DueWebhook]:
+def due_webhooks(endpoint_id: int, fetched: Collection[str], count: int) -> list[DueWebhook]:
     """Up to `count` of each lane."""
-    given = [endpoint_id, _array(in_hand), count]
-    return _parcels(_OLDEST_NEW, given) + _parcels(_RETRIES, [*given, clock.now()])
+    given = [endpoint_id, _array(fetched), count]
+    return _fetch(_OLDEST_NEW, given) + _fetch(_RETRIES, [*given, clock.now()])
 
 
-def probe(endpoint_id: int, in_hand: Collection[str]) -> list[DueWebhook]:
+def probe_webhook(endpoint_id: int, fetched: Collection[str]) -> list[DueWebhook]:
     """One webhook, as unlike those that failed as can be, since the fault may be theirs and not the endpoint's."""
-    given = [endpoint_id, _array(in_hand), 1]
-    return _parcels(_LATEST_NEW, given) or _parcels(_RETRIES, [*given, clock.now()])
+    given = [endpoint_id, _array(fetched), 1]
+    return _fetch(_LATEST_NEW, given) or _fetch(_RETRIES, [*given, clock.now()])
 
 
-def record(outcomes: Sequence[WebhookAttempt]) -> None:
-    if outcomes:
-        db.execute(_RECORD, [_json(outcomes)])
+def record_attempts(attempts: Sequence[WebhookAttempt]) -> None:
+    if attempts:
+        db.execute(_RECORD, [_json(attempts)])
 
 
-def _parcels(sql: str, parameters: Sequence[object]) -> list[DueWebhook]:
+def replay(webhooks: QuerySet[Webhook], user: User, which: str) -> int:
+    """Sends them again as soon as can be, with the same ids and bodies."""
+    return _update_and_audit(
+        webhooks, user, "webhook.replayed", which, state=WebhookState.RETRYING, retry_at=clock.now()
+    )
+
+
+def stop(webhooks: QuerySet[Webhook], user: User, which: str) -> int:
+    """For events that an endpoint will never take. They can still be replayed."""
+    undelivered = webhooks.filter(state__in=UNDELIVERED)
+    return _update_and_audit(
+        undelivered, user, "webhook.stopped", which, state=WebhookState.STOPPED, failing_since=None
+    )
+
+
+def _fetch(sql: str, parameters: Sequence[object]) -> list[DueWebhook]:
     return [DueWebhook(id_, tries, feed.event_of(*event)) for id_, tries, *event in db.execute(sql, parameters)]
 
 
@@ -122,22 +140,8 @@ def _json(rows: Sequence[object]) -> str:
     return msgspec.json.encode(rows).decode()
 
 
-MAX_AT_ONCE = 10_000  # changing more would hold the event feed back for too long
-
-
-def replay(webhooks: QuerySet[Webhook], user: User, which: str) -> int:
-    """Sends them again as soon as can be, with the same ids and bodies."""
-    return _change(webhooks, user, "webhook.replayed", which, state=WebhookState.RETRYING, retry_at=clock.now())
-
-
-def stop(webhooks: QuerySet[Webhook], user: User, which: str) -> int:
-    """For events that an endpoint will never take. They can still be replayed."""
-    undelivered = webhooks.filter(state__in=UNDELIVERED)
-    return _change(undelivered, user, "webhook.stopped", which, state=WebhookState.STOPPED, failing_since=None)
-
-
 @transaction.atomic
-def _change(webhooks: QuerySet[Webhook], user: User, action: str, which: str, **values: object) -> int:
+def _update_and_audit(webhooks: QuerySet[Webhook], user: User, action: str, which: str, **values: object) -> int:
     # Waiting for the rows that a worker is recording could deadlock with it.
     free = webhooks.select_for_update(skip_locked=True)
     ids = list(free.order_by("-id").values_list("id", flat=True)[: MAX_AT_ONCE + 1])

@@ -1,4 +1,4 @@
-"""Delivers to one endpoint: many requests at once while it takes them, and one now and then while it does not."""
+"""The job that delivers webhooks. It is safe to lose, and to run twice at once."""
 
 import asyncio
 import logging
@@ -29,6 +29,14 @@ from payouts.models import Endpoint
 log = logging.getLogger(__name__)
 
 HOLD_EVERY_SECONDS = 1.0  # and so how soon a change in the admin takes effect
+TIMEOUT_SECONDS = 15
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 2, 900  # for one webhook
+DOWN_AFTER = 20  # failures in a row
+FIRST_PROBE_SECONDS, LONGEST_PROBE_SECONDS = 1, 30
+BUSY_SECONDS, IDLE_SECONDS = 0.05, 0.25  # between two polls of the database
+FETCH_AHEAD = 500  # more than can be sent between two polls
+STOP_SECONDS = 2  # a request that takes longer is dropped, and made again by the next worker
+MAX_ERROR_CHARACTERS = 200
 
 
 def deliver_webhooks() -> None:
@@ -39,9 +47,9 @@ def deliver_webhooks() -> None:
 
 
 async def deliver(should_stop: Callable[[], bool]) -> None:
-    """Keeps a courier going for each endpoint that this worker holds."""
+    """Keeps a sender going for each endpoint that this worker holds."""
     holder, database = uuid4(), DatabaseThread()
-    couriers: dict[int, EndpointSender] = {}
+    senders: dict[int, EndpointSender] = {}
     async with open_session() as session, asyncio.TaskGroup() as tasks:
         while not should_stop():
             try:
@@ -49,39 +57,31 @@ async def deliver(should_stop: Callable[[], bool]) -> None:
             except DatabaseError as error:
                 log.warning("Could not read the webhook endpoints: %r", error)
                 held = {}  # another worker may be about to take them
-            for endpoint_id in couriers.keys() - held.keys():
-                couriers.pop(endpoint_id).is_stopping = True
+            for endpoint_id in senders.keys() - held.keys():
+                senders.pop(endpoint_id).is_stopping = True
             for endpoint_id, endpoint in held.items():
-                if endpoint_id not in couriers:
-                    couriers[endpoint_id] = EndpointSender(endpoint, session, database)
-                    tasks.create_task(couriers[endpoint_id].run())
-                couriers[endpoint_id].endpoint = endpoint
+                if endpoint_id not in senders:
+                    senders[endpoint_id] = EndpointSender(endpoint, session, database)
+                    tasks.create_task(senders[endpoint_id].run())
+                senders[endpoint_id].endpoint = endpoint
             await asyncio.sleep(HOLD_EVERY_SECONDS)
-        for courier in couriers.values():
-            courier.is_stopping = True
-    with suppress(DatabaseError):
-        await database.run(partial(outbox.let_go, holder))
+        for sender in senders.values():
+            sender.is_stopping = True
+    with suppress(DatabaseError):  # another worker then takes them once the hold has run out
+        await database.run(partial(outbox.release_endpoints, holder))
     await database.close()
 
 
-TIMEOUT_SECONDS = 15
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 2, 900  # for one webhook
-DOWN_AFTER = 20  # failures in a row
-FIRST_PROBE_SECONDS, LONGEST_PROBE_SECONDS = 1, 30
-BUSY_SECONDS, IDLE_SECONDS = 0.05, 0.25  # between two visits to the database
-FETCH_AHEAD = 500  # more than can be sent between two visits
-STOP_SECONDS = 2  # a request that takes longer is dropped, and made again by the next worker
-MAX_ERROR_CHARACTERS = 200
-
-
 class EndpointSender:
+    """Delivers to one endpoint: many requests at once while it takes them, and one now and then while it does not."""
+
     def __init__(self, endpoint: Endpoint, session: aiohttp.ClientSession, database: DatabaseThread) -> None:
         self.endpoint = endpoint
         self.is_stopping = False
         self._session, self._database = session, database
         self._ready = deque[DueWebhook]()
         self._in_flight: dict[str, asyncio.Task[None]] = {}
-        self._outcomes: list[WebhookAttempt] = []
+        self._attempts: list[WebhookAttempt] = []
         self._failures = self._probes = 0  # since the last success
         self._probe_at = 0.0
 
@@ -92,7 +92,7 @@ class EndpointSender:
     async def run(self) -> None:
         while not self.is_stopping:
             try:
-                is_busy = await self._visit()
+                is_busy = await self._poll()
             except Exception as error:
                 log.warning("Could not fetch the webhooks of %s: %r", self.endpoint, error)
                 await asyncio.sleep(1)
@@ -107,28 +107,28 @@ class EndpointSender:
         except Exception as error:
             log.warning("Some webhooks of %s will be sent again: %r", self.endpoint, error)
 
-    async def _visit(self) -> bool:
-        """Returns whether work is flowing."""
+    async def _poll(self) -> bool:
+        """Records what was tried, and fetches more. Returns whether work is flowing."""
         endpoint_id, run = self.endpoint.id, self._database.run
-        is_busy = bool(self._outcomes)
+        is_busy = bool(self._attempts)
         await self._record()
         is_busy |= await run(partial(outbox.queue_events, endpoint_id))
-        in_hand = [*self._in_flight, *(each.id for each in self._ready), *(each.id for each in self._outcomes)]
+        fetched = [*self._in_flight, *(each.id for each in self._ready), *(each.id for each in self._attempts)]
         if self._is_down:
             if not self._in_flight and time.monotonic() >= self._probe_at:
-                for parcel in await run(partial(outbox.probe, endpoint_id, in_hand)):
+                for webhook in await run(partial(outbox.probe_webhook, endpoint_id, fetched)):
                     self._probes += 1
-                    self._start(parcel)
+                    self._start(webhook)
         elif len(self._ready) < FETCH_AHEAD:
-            self._ready += await run(partial(outbox.due, endpoint_id, in_hand, FETCH_AHEAD))
+            self._ready += await run(partial(outbox.due_webhooks, endpoint_id, fetched, FETCH_AHEAD))
             is_busy |= bool(self._ready) and not self._in_flight
             self._start_more()
         return is_busy
 
     async def _record(self) -> None:
-        outcomes = list(self._outcomes)
-        await self._database.run(partial(outbox.record, outcomes))
-        del self._outcomes[: len(outcomes)]
+        attempts = list(self._attempts)
+        await self._database.run(partial(outbox.record_attempts, attempts))
+        del self._attempts[: len(attempts)]
 
     def _start_more(self) -> None:
         if self._is_down or self.is_stopping:
@@ -136,36 +136,36 @@ class EndpointSender:
         while self._ready and len(self._in_flight) < self.endpoint.max_in_flight:
             self._start(self._ready.popleft())
 
-    def _start(self, parcel: DueWebhook) -> None:
-        self._in_flight[parcel.id] = asyncio.create_task(self._deliver(parcel))
+    def _start(self, webhook: DueWebhook) -> None:
+        self._in_flight[webhook.id] = asyncio.create_task(self._deliver(webhook))
 
-    async def _deliver(self, parcel: DueWebhook) -> None:
-        status, error = await self._post(parcel)
-        outcome = WebhookAttempt(parcel.id, clock.now(), status)
+    async def _deliver(self, webhook: DueWebhook) -> None:
+        status, error = await self._post(webhook)
+        attempt = WebhookAttempt(webhook.id, clock.now(), status)
         if status and 200 <= status < 300:
             self._failures = self._probes = 0
         else:
-            wait = _doubled(FIRST_RETRY_SECONDS, parcel.tries, LONGEST_RETRY_SECONDS) * random.uniform(0.75, 1)
-            outcome.retry_at = outcome.at + timedelta(seconds=wait)
-            outcome.error = " ".join(error[:MAX_ERROR_CHARACTERS].replace("\0", "").split())
+            wait = _doubled(FIRST_RETRY_SECONDS, webhook.tries, LONGEST_RETRY_SECONDS) * random.uniform(0.75, 1)
+            attempt.retry_at = attempt.at + timedelta(seconds=wait)
+            attempt.error = " ".join(error[:MAX_ERROR_CHARACTERS].replace("\0", "").split())
             self._failures += 1
             self._probe_at = time.monotonic() + _doubled(FIRST_PROBE_SECONDS, self._probes, LONGEST_PROBE_SECONDS)
             if self._failures == DOWN_AFTER:
                 log.warning("%s is not taking webhooks. They wait, and one is tried now and then.", self.endpoint)
-        self._outcomes.append(outcome)
-        del self._in_flight[parcel.id]
+        self._attempts.append(attempt)
+        del self._in_flight[webhook.id]
         self._start_more()
 
-    async def _post(self, parcel: DueWebhook) -> tuple[int | None, str]:
+    async def _post(self, webhook: DueWebhook) -> tuple[int | None, str]:
         """The reply's status and body, or why there was none."""
         try:
-            body = msgspec.json.encode(parcel.event)
-            request = Request("POST", "", signed_headers(self.endpoint, parcel.event["id"], body), body=body)
+            body = msgspec.json.encode(webhook.event)
+            request = Request("POST", "", signed_headers(self.endpoint, webhook.event["id"], body), body=body)
             reply = await exchange(self._session, self.endpoint.url, request, TIMEOUT_SECONDS)
         except PartnerError as error:
             return None, error.message
         except Exception as error:
-            log.exception("A webhook raised", extra={"payout": parcel.event["payout"]["id"]})
+            log.exception("A webhook raised", extra={"payout": webhook.event["payout"]["id"]})
             return None, f"Could not be sent ({type(error).__name__}). The log has the details."
         return reply.status, reply.body
 

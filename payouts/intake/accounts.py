@@ -1,4 +1,4 @@
-"""Whether an account can be one in its country, by its method. What cannot be told is left to the partner."""
+"""Reads phone numbers, and judges whether an account can exist. What cannot be told is left to the partner."""
 
 import re
 from functools import cache
@@ -9,51 +9,7 @@ from phonenumbers import PhoneMetadata, PhoneNumberType
 from stdnum import numdb
 from stdnum.iso7064 import mod_97_10
 
-_PHONE = re.compile(r"\+?[0-9 ().\-]+")
-
-
-def phone_number(text: str, country: str, *, of_any_length: bool = False) -> str:
-    """In E.164. Whether money can go to it is for `account_problem` to say."""
-    if (usual := _usual_forms(country)) and (found := usual.fullmatch(text)):
-        return f"+{phonenumbers.country_code_for_region(country)}{found['national']}"
-    return parsed(text, country, of_any_length=of_any_length)
-
-
-def parsed(text: str, country: str, *, of_any_length: bool = False) -> str:
-    try:
-        number = phonenumbers.parse(text, country) if _PHONE.fullmatch(text) else None
-    except phonenumbers.NumberParseException:
-        number = None
-    if (
-        number is None
-        or number.country_code != phonenumbers.country_code_for_region(country)
-        or not (of_any_length or _has_a_possible_length(number))
-    ):
-        raise ValueError(f"Not a possible phone number in {country}.")
-    return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
-
-
-def _has_a_possible_length(number: phonenumbers.PhoneNumber) -> bool:
-    return phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE
-
-
-@cache
-def _usual_forms(country: str) -> re.Pattern[str] | None:
-    """A number in a listed range, after its country code or a zero. The parser would take a third of intake's time."""
-    about = phonenumbers.PhoneMetadata.metadata_for_region(country)
-    if not (about and about.general_desc and about.country_code) or about.national_prefix_for_parsing not in (
-        None,
-        "0",
-    ):
-        return None
-    if len(phonenumbers.region_codes_for_country_code(about.country_code)) > 1:
-        return None
-    lengths = "|".join(f"[0-9]{{{each}}}" for each in about.general_desc.possible_length)
-    zero = f"|(?!{about.international_prefix})0" if about.national_prefix_for_parsing else ""
-    national = f"(?=[1-9])(?=(?:{lengths})$)(?P<national>{about.general_desc.national_number_pattern})"
-    return re.compile(rf"(?:\+{about.country_code}{zero}){national}", re.ASCII)
-
-
+_PHONE_CHARACTERS = frozenset("0123456789 ().-")
 _NOT_MOBILE = {
     PhoneNumberType.FIXED_LINE: "a landline",
     PhoneNumberType.TOLL_FREE: "a toll-free number",
@@ -81,6 +37,21 @@ _PLACEHOLDER = re.compile(r"[^0-9@]{1,5}|(?i:unknown|pending|missing)")
 _IBAN_START = re.compile("[A-Za-z]{2}[0-9]{2}")
 
 
+def phone_number(text: str, country: str, *, of_any_length: bool = False) -> str:
+    """In E.164. Whether money can go to it is for `account_problem` to say."""
+    try:
+        number = phonenumbers.parse(text, country) if _is_only_a_number(text) else None
+    except phonenumbers.NumberParseException:
+        number = None
+    if (
+        number is None
+        or number.country_code != phonenumbers.country_code_for_region(country)
+        or not (of_any_length or _has_a_possible_length(number))
+    ):
+        raise ValueError(f"Not a possible phone number in {country}.")
+    return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
+
+
 def account_problem(account: str, country: str, method: str) -> str:
     """Why nobody could be paid there, or nothing. `account` is as the schema has normalised it."""
     if method == "mobile_money":
@@ -92,9 +63,24 @@ def account_problem(account: str, country: str, method: str) -> str:
     return _bank_problem(account, country) if country in _BANK_DIGITS else ""
 
 
+def _is_only_a_number(text: str) -> bool:
+    """The parser finds something to dial in any text, and for a payout that may be a stranger's number.
+
+    It reads letters as keypad digits or drops them, cuts off an extension, and joins two numbers or takes the first.
+    It would also take the ".0" that a spreadsheet leaves on a number for one more digit.
+    """
+    text = text.removeprefix("+")
+    is_from_a_float = text.endswith(".0") and text[:-2].isdigit()
+    return _PHONE_CHARACTERS.issuperset(text) and not is_from_a_float
+
+
+def _has_a_possible_length(number: phonenumbers.PhoneNumber) -> bool:
+    return phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE
+
+
 @cache
 def _listed_mobiles(country: str) -> re.Pattern[str]:
-    """Nearly every number is one of these, and to parse it would take a third of intake's time."""
+    """The library's own pattern. Nearly every number matches it, and is spared being parsed a second time."""
     about = PhoneMetadata.metadata_for_region(country)
     if not (about and about.mobile and about.mobile.national_number_pattern):
         return re.compile("(?!)")
@@ -118,13 +104,13 @@ def _mobile_problem(account: str, country: str) -> str:
         *others, last = map(str, lengths)
         allowed = f"{', '.join(others)} or {last}" if others else last
         return (
-            f"A mobile number in {_name_of(country)} has {allowed} digits after +{about.country_code}, "
+            f"A mobile number in {_country_name(country)} has {allowed} digits after +{about.country_code}, "
             f"and this has {len(national)}."
         )
     if account.startswith(_LANDLINES_WITH_WALLETS):
         return ""
     kind = _NOT_MOBILE.get(phonenumbers.number_type(phonenumbers.parse(account)))
-    return f"This is {kind} in {_name_of(country)}. Give a mobile number." if kind else ""
+    return f"This is {kind} in {_country_name(country)}. Give a mobile number." if kind else ""
 
 
 def _bank_problem(account: str, country: str) -> str:
@@ -132,7 +118,7 @@ def _bank_problem(account: str, country: str) -> str:
     is_digits = account.isascii() and account.isdigit()
     if len(account) in lengths if is_digits else country not in _ONLY_DIGITS:
         return ""
-    rule = f"A bank account in {_name_of(country)} has {in_words}"
+    rule = f"A bank account in {_country_name(country)} has {in_words}"
     if not is_digits:
         return f"{rule}, and nothing else."
     advice = " A spreadsheet may have dropped its leading zeros." if len(account) < max(lengths) else ""
@@ -158,6 +144,6 @@ def _iban_length(country: str) -> int:
     return 4 + sum(map(int, re.findall("[0-9]+", layout))) if layout else 0
 
 
-def _name_of(country: str) -> str:
+def _country_name(country: str) -> str:
     found = pycountry.countries.get(alpha_2=country)
     return str(getattr(found, "common_name", found.name)) if found else country

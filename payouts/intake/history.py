@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from partners import strict_json
-from payouts.intake.observations import Admission, Observed, read_observation, record
+from payouts.intake.observations import Admission, Observed, read_observation, store_observations
 from payouts.intake.results import Refused, invalid, repeated
 from payouts.store.registry import PartnerRegistry, load_registry
 
@@ -45,7 +45,7 @@ def import_history(lines: Sequence[str], progress: Callable[[int, int], None] = 
 
     statuses: list[HTTPStatus] = []
     for chunk in _chunks(numbered):
-        results = record([each for _, each in chunk], registry)
+        results = store_observations([each for _, each in chunk], registry)
         problems += _problems(chunk, results)  # only where the API took a conflicting payout meanwhile
         statuses += [result.status for result in results]
         progress(len(statuses), len(numbered))

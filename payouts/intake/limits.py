@@ -16,7 +16,7 @@ from payouts.policy.snapshot import Payout
 from payouts.policy.states import Reason
 from payouts.store import db
 
-Storing = Callable[[Mapping[str, Hold]], list[Payout]]  # given the holds by id, it returns the payouts that were new
+_StoreNew = Callable[[Mapping[str, Hold]], list[Payout]]  # given the holds by id, it returns the payouts that were new
 
 # A total that is new starts from what its key has already ordered that day.
 _BEFORE_THE_LIMIT = """(
@@ -38,12 +38,12 @@ _LEFT_TODAY = f"""
 _ADD = "UPDATE payouts_daysorders SET amount = amount + $2 WHERE limit_id = $1"
 
 
-def today() -> date:
+def _today() -> date:
     return timezone.localdate(clock.now(), timezone.get_default_timezone())
 
 
 def ordered_today(limit: models.DailyTotal) -> Decimal:
-    day = today()
+    day = _today()
     if counted := models.DaysOrders.objects.filter(limit=limit).first():
         return counted.amount if counted.day >= day else Decimal()
     query = f"SELECT {_BEFORE_THE_LIMIT} FROM payouts_dailytotal AS limits WHERE id = $2"
@@ -62,14 +62,14 @@ def ceilings() -> dict[str, Decimal]:
     return dict(db.execute("SELECT currency, amount FROM payouts_ceiling"))
 
 
-def store_within_limits(payouts: Sequence[Payout], key_id: int | None, store_new: Storing) -> list[Payout]:
+def store_within_limits(payouts: Sequence[Payout], key_id: int | None, store_new: _StoreNew) -> list[Payout]:
     """Returns those that were new. Only they count towards the day, so a repeat costs nothing."""
     most = ceilings()
     holds = {
         each.id: Hold(Reason.OVER_CEILING) for each in payouts if each.amount > most.get(each.currency, each.amount)
     }
     with transaction.atomic():
-        day, currencies = today(), list({each.currency for each in payouts})
+        day, currencies = _today(), list({each.currency for each in payouts})
         limits = db.execute(_LEFT_TODAY, [_first_id_of(day), currencies, day, key_id])
         references = [each.reference for each in payouts] if limits else []
         known = set(models.Payout.objects.filter(reference__in=references).values_list("reference", flat=True))

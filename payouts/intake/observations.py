@@ -55,7 +55,7 @@ def observe(items: Sequence[object]) -> list[Result]:
     """A result for each item, in order. One bad item stops no other."""
     registry = load_registry()
     read = [read_observation(item, registry) for item in items]
-    results = iter(record([each for each in read if isinstance(each, Observed)], registry))
+    results = iter(store_observations([each for each in read if isinstance(each, Observed)], registry))
     return [each if isinstance(each, Refused) else next(results) for each in read]
 
 
@@ -94,25 +94,12 @@ def read_observation(item: object, registry: PartnerRegistry, *, imported: bool 
     return Observed(new_payout(given.payout, given.at), reply)
 
 
-def _reading(given: ObservationIn, profile: Profile) -> Reading:
-    reply = given.reply
-    if reply.verdict is None:
-        status = HTTPStatus.OK if given.kind is CallKind.CALLBACK else reply.status  # a callback has none of its own
-        assert status
-        return profile.read(given.kind, Response(int(status), reply.body), given.transfer)
-    verdict = possible_verdict(given.kind, reply.verdict, reply.code)
-    code = reply.code or (ErrorCode.UNRECOGNISED if verdict is Verdict.UNKNOWN else None)
-    body = profile.storable(reply.body)
-    error = PartnerError(code, raw=body) if code else None
-    return Reading(verdict, error, SENDERS_OWN, status=reply.status, body=body)
-
-
-def record(observations: Sequence[Observed], registry: PartnerRegistry) -> list[Result]:
+def store_observations(observations: Sequence[Observed], registry: PartnerRegistry) -> list[Result]:
     """Stores all that can be, in one transaction. Where another writer got in first, it starts again."""
     for races_left in reversed(range(MAX_RACES)):
         try:
             with transaction.atomic():
-                results = _record(observations, registry)
+                results = _admit_and_apply(observations, registry)
                 if results is None:
                     transaction.set_rollback(True)
                     continue
@@ -125,27 +112,8 @@ def record(observations: Sequence[Observed], registry: PartnerRegistry) -> list[
     raise OperationalError("Other writers kept changing these payouts.")
 
 
-def _record(observations: Sequence[Observed], registry: PartnerRegistry) -> list[Result] | None:
-    # Locked, so that the workers' checks cannot make a large request start again and again.
-    db.execute(_LOCK, [_references(observations)])
-    ledger = Admission(observations)
-    verdicts = ledger.admit(observations)
-    now = clock.now()
-    if (changed := apply_or_park(ledger.payouts, ledger.replies, registry.context, now)) is None:
-        return None
-    payouts = ledger.payouts | changed
-    return [
-        verdict if isinstance(verdict, Refused) else Accepted(verdict, payouts[each.payout.reference])
-        for each, verdict in zip(observations, verdicts, strict=True)
-    ]
-
-
-def _references(observations: Sequence[Observed]) -> list[str]:
-    return list({each.payout.reference for each in observations})
-
-
 class Admission:
-    """What is stored for some observations, and what has been admitted of them so far."""
+    """Judges observations against what is stored, and against those that it has admitted so far."""
 
     def __init__(self, observations: Sequence[Observed]) -> None:
         self.payouts = payouts_by_reference(_references(observations))
@@ -160,8 +128,8 @@ class Admission:
     def admit(self, observations: Sequence[Observed]) -> list[HTTPStatus | Refused]:
         """In order of time, so that a payout goes through its states as it did."""
         by_time = sorted(enumerate(observations), key=lambda pair: pair[1].reply.began_at)
-        verdicts = {position: self._admit(observed) for position, observed in by_time}
-        return [verdicts[position] for position in range(len(observations))]
+        statuses = {position: self._admit(observed) for position, observed in by_time}
+        return [statuses[position] for position in range(len(observations))]
 
     def _admit(self, observed: Observed) -> HTTPStatus | Refused:
         reply = observed.reply
@@ -194,13 +162,48 @@ class Admission:
         return None
 
 
-def apply_or_park(
+def _reading(given: ObservationIn, profile: Profile) -> Reading:
+    reply = given.reply
+    if reply.verdict is None:
+        status = HTTPStatus.OK if given.kind is CallKind.CALLBACK else reply.status  # a callback has none of its own
+        assert status
+        return profile.read(given.kind, Response(int(status), reply.body), given.transfer)
+    verdict = possible_verdict(given.kind, reply.verdict, reply.code)
+    code = reply.code or (ErrorCode.UNRECOGNISED if verdict is Verdict.UNKNOWN else None)
+    body = profile.storable(reply.body)
+    error = PartnerError(code, raw=body) if code else None
+    return Reading(verdict, error, SENDERS_OWN, status=reply.status, body=body)
+
+
+def _admit_and_apply(observations: Sequence[Observed], registry: PartnerRegistry) -> list[Result] | None:
+    # Locked, so that the workers' checks cannot make a large request start again and again.
+    db.execute(_LOCK, [_references(observations)])
+    admission = Admission(observations)
+    statuses = admission.admit(observations)
+    now = clock.now()
+    if (changed := _apply_or_park(admission.payouts, admission.replies, registry.context, now)) is None:
+        return None
+    payouts = admission.payouts | changed
+    return [
+        status if isinstance(status, Refused) else Accepted(status, payouts[each.payout.reference])
+        for each, status in zip(observations, statuses, strict=True)
+    ]
+
+
+def _references(observations: Sequence[Observed]) -> list[str]:
+    return list({each.payout.reference for each in observations})
+
+
+def _apply_or_park(
     payouts: Mapping[str, Payout], replies: Mapping[str, Sequence[Reply]], context: PolicyContext, now: datetime
 ) -> dict[str, Payout] | None:
-    """All by the payout's reference. Returns the payouts as they now are, or None if another writer got in first."""
+    """Applies the replies, and keeps those that a bug stops us from applying. It finds them by halving.
+
+    All is by the payout's reference. Returns the payouts as they now are, or None if another writer got in first.
+    """
     try:
         with transaction.atomic():
-            changes = [decide(payouts[reference], its, context, now) for reference, its in replies.items()]
+            changes = [decide(payouts[reference], each, context, now) for reference, each in replies.items()]
             if len(store.write(changes)) < len(changes):
                 return None
             return {change.payout.reference: change.payout for change in changes}
@@ -211,10 +214,10 @@ def apply_or_park(
         if db.is_outage(error) or is_race:
             raise
         if len(replies) == 1:
-            ((reference, its),) = replies.items()
-            return _park(payouts[reference], its, error, context, now)
+            ((reference, kept),) = replies.items()
+            return _park(payouts[reference], kept, error, context, now)
     items, half = list(replies.items()), len(replies) // 2
-    first, second = (apply_or_park(payouts, dict(part), context, now) for part in (items[:half], items[half:]))
+    first, second = (_apply_or_park(payouts, dict(part), context, now) for part in (items[:half], items[half:]))
     return None if first is None or second is None else first | second
 
 
@@ -222,10 +225,10 @@ def _park(
     payout: Payout, replies: Sequence[Reply], error: Exception, context: PolicyContext, now: datetime
 ) -> dict[str, Payout] | None:
     if payout.version == 0:
-        # It is stored with no event. Its first comes when its replies are heard.
-        unjudged = payout.draft()
-        unjudged.state, unjudged.partner = State.UNSURE, replies[0].partner
-        if not store.write([Change(payout, unjudged, context, now)]):
+        # It is stored with no event. Its first comes when its replies are applied.
+        undecided = payout.draft()
+        undecided.state, undecided.partner = State.UNSURE, replies[0].partner
+        if not store.write([Change(payout, undecided, context, now)]):
             return None
     store.park(payout.id, error, replies)
     return {payout.reference: store.get(payout.id)}

@@ -63,10 +63,10 @@ def place(
             wanted.setdefault(payout.reference, payout)
 
     def store_new(holds: Mapping[str, Hold]) -> list[Payout]:
-        first = hold or Review()
+        default = hold or Review()
         for each in wanted.values():
             each.counted_for_key = None if each.id in holds else key_id
-        changes = [decide(each, [holds.get(each.id, first)], context, now) for each in wanted.values()]
+        changes = [decide(each, [holds.get(each.id, default)], context, now) for each in wanted.values()]
         written = store.write(changes)
         return [change.payout for change in changes if change.payout.id in written]
 

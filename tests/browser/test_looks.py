@@ -71,7 +71,7 @@ def every_screen(desk, signed_in):
     endpoint = add_endpoint("https://ledger.example/hooks")
     desk.events(desk.order())
     outbox.queue_events(endpoint.id)
-    outbox.record(
+    outbox.record_attempts(
         [outbox.WebhookAttempt(str(endpoint.webhooks.first().id), datetime.now(UTC), 500, "No", datetime.now(UTC))]
     )
     steps.start("tests", "")

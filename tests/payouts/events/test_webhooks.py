@@ -108,11 +108,11 @@ def test_disabling_and_enabling_loses_nothing(desk, ledger):
 
 def test_a_failure_is_retried_alike_no_redirect_is_followed_and_an_endless_reply_is_cut(desk, ledger):
     replies = iter([(307, b""), (410, b"\0\xff"), (500, itertools.repeat(b"x" * 65536)), (200, b"ok")])
-    errors, record = [], outbox.record
+    errors, record = [], outbox.record_attempts
     ledger.answer = lambda event: next(replies)
     desk.order()
     with pytest.MonkeyPatch.context() as patch, delivering():
-        patch.setattr(outbox, "record", lambda outcomes: (errors.extend(outcomes), record(outcomes)))
+        patch.setattr(outbox, "record_attempts", lambda attempts: (errors.extend(attempts), record(attempts)))
         wait_for_webhooks(1, tries=4, status=200, error="", failing_since=None)
     assert [(each.status, each.error) for each in errors[1:3]] == [(410, "�"), (500, "x" * 200)]
     waits = [(each.retry_at - each.at).total_seconds() for each in errors[:3]]
@@ -170,7 +170,7 @@ def test_a_killed_workers_endpoint_is_taken_over_and_its_late_word_undoes_nothin
     skip_ahead(seconds=11)
     with delivering():
         wait_for_webhooks(1)
-    outbox.record([outbox.WebhookAttempt(str(webhook.id), clock.now(), 500, "late", clock.now())])
+    outbox.record_attempts([outbox.WebhookAttempt(str(webhook.id), clock.now(), 500, "late", clock.now())])
     assert models.Webhook.objects.get().state == "delivered"
 
 
@@ -198,13 +198,13 @@ def test_a_person_is_alerted_until_nothing_is_late(desk, ledger, skip_ahead, sig
     desk.order()
     (webhook,) = queued(ledger.endpoint, 1)
     if is_tried:
-        outbox.record([outbox.WebhookAttempt(str(webhook.id), clock.now(), 500, "", clock.now())])
+        outbox.record_attempts([outbox.WebhookAttempt(str(webhook.id), clock.now(), 500, "", clock.now())])
     for minutes, alerts in [(4, []), (2, [("webhooks_failing", "notify")]), (2, [("webhooks_failing", "notify")])]:
         skip_ahead(minutes=minutes)
         endpoints.process_endpoints()
         assert desk.alerts() == alerts
     assert "Ledger has not taken some events" in signed_in("viewer").get("/alerts/").text
-    outbox.record([outbox.WebhookAttempt(str(webhook.id), clock.now(), 200)])
+    outbox.record_attempts([outbox.WebhookAttempt(str(webhook.id), clock.now(), 200)])
     endpoints.process_endpoints()
     assert desk.alerts() == []
 
@@ -241,9 +241,7 @@ def test_the_admin_shows_a_secret_once_rotates_it_and_logs_each_change(desk, rec
     assert len(set(secrets)) == 3
     assert all(Webhook(secret).verify(*ledger.requests[0][:2]) for secret in secrets)
     skip_ahead(hours=25)
-    assert (
-        webhook_delivery.signed_headers(models.Endpoint.objects.get(), "id", b"")["webhook-signature"].count("v1,") == 1
-    )
+    assert endpoints.signed_headers(models.Endpoint.objects.get(), "id", b"")["webhook-signature"].count("v1,") == 1
 
     assert admin.post(f"{ADMIN}{endpoint.id}/delete/", {"post": "yes"}).status_code == 403
     admin.post(page, fields | {"enabled": ""})

@@ -1,27 +1,54 @@
-from random import Random
+"""Reading a phone number. A text that could be read as someone else's number is refused."""
 
 import phonenumbers
+import pytest
 
-from payouts.intake.accounts import parsed, phone_number
-
-
-def outcome(read, text, country):
-    try:
-        return read(text, country)
-    except ValueError:
-        return None
+from payouts.intake.accounts import phone_number
 
 
-def test_the_short_cut_agrees_with_the_parser_in_every_country():
-    random, read = Random(1), 0
-    for country in sorted(phonenumbers.SUPPORTED_REGIONS):
-        example = phonenumbers.example_number_for_type(country, phonenumbers.PhoneNumberType.MOBILE)
-        usual = phonenumbers.national_significant_number(example or phonenumbers.example_number(country))
-        code = phonenumbers.country_code_for_region(country)
-        others = (str(random.randrange(10 ** (len(usual) + more))) for more in (0, 0, 0, 1, -1))
-        for national in (usual, *others):
-            for text in (f"{start}{national}" for start in ("", "0", "00", code, f"+{code}", f"+{code}0")):
-                found = outcome(phone_number, text, country)
-                assert found == outcome(parsed, text, country), (country, text)
-                read += bool(found)
-    assert read > 3000
+@pytest.mark.parametrize(
+    "text", ["+260971234567", "0971234567", "971234567", "260971234567", "00260 97 1234567", "+260 (0)97-123.45.67"]
+)
+def test_each_way_of_writing_a_number_gives_the_same(text):
+    assert phone_number(text, "ZM") == "+260971234567"
+
+
+def test_every_countrys_example_is_read_as_itself():
+    for country in phonenumbers.SUPPORTED_REGIONS:
+        example = phonenumbers.example_number(country)
+        international = phonenumbers.format_number(example, phonenumbers.PhoneNumberFormat.E164)
+        national = phonenumbers.format_number(example, phonenumbers.PhoneNumberFormat.NATIONAL).replace("/", " ")
+        assert phone_number(international, country) == phone_number(national, country) == international
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0812345FRED",  # letters, as keypad digits
+        "08123456O789",  # a letter for a zero, which is dropped
+        "l08123456789",
+        "08123456789 ext. 12",
+        "0812345678x9",
+        "0812345678,9",
+        "0812345678;9",
+        "0812345678#",
+        "08123456789 / x 08129876543",
+        "08123456789/90",  # two numbers that differ in their last digits
+        "0812345678*9",
+        "tel:+628123456789",
+        "8.1234E+11",
+        "8123456789.0",
+    ],
+)
+def test_what_the_library_alone_would_make_a_number_of_is_refused(text):
+    assert phonenumbers.parse(text, "ID")  # where numbers have several lengths, so that few of these would stand out
+    with pytest.raises(ValueError, match="phone number in ID"):
+        phone_number(text, "ID", of_any_length=True)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "+", "()", "++260971234567", "0971234567+", "+254712345678", "097123456", "0971234567 0977654321"]
+)
+def test_what_is_no_number_of_the_country_is_refused(text):
+    with pytest.raises(ValueError, match="phone number in ZM"):
+        phone_number(text, "ZM")
