@@ -24,7 +24,7 @@ from payouts.policy import snapshot
 from payouts.policy.facts import Review
 from payouts.policy.states import State
 from payouts.reconcile import jobs as statement_jobs
-from payouts.reconcile.formats.table.layouts import Layout
+from payouts.reconcile.formats.table.layouts import StatementLayout
 from payouts.reconcile.months.figures import Figures
 from payouts.recovery.jobs import process_recovery
 from payouts.review.forms import ActionInput
@@ -65,8 +65,8 @@ STRUCTS = {
     "payouts_bulkaction.given": ActionInput,
     "payouts_bulkaction.included": Total,
     "payouts_bulkrow.given": ActionInput,
-    "payouts_mapping.settings": Layout,
-    "payouts_statement.mapping": Layout,
+    "payouts_mapping.settings": StatementLayout,
+    "payouts_statement.mapping": StatementLayout,
     "payouts_signoff.figures": Figures,
     "payouts_balance.answer": AccountCallResult,
     **{f"payouts_connectiontest.{step}": AccountCallResult for step in ("credentials", "token", "status_check")},

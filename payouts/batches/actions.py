@@ -15,7 +15,7 @@ from payouts.batches.sums import to_pay
 from payouts.models import ApprovalKind, Batch, BatchState
 from payouts.policy.facts import NotAllowedError
 from payouts.store import files
-from payouts.tables.cells import printable
+from payouts.tables.errors import printable
 
 MAX_NAME_CHARACTERS = 120
 

@@ -9,7 +9,8 @@ import polars as pl
 
 from partners.codes import EXPONENTS
 from payouts.tables.amounts import may_be_in, read_amounts
-from payouts.tables.cells import ROUNDED, Cell, CellError, text_of
+from payouts.tables.cells import ROUNDED, Cell, text_of
+from payouts.tables.errors import CellError
 
 MAX_CHARACTERS = 40
 MARKS = {".": "point", ",": "comma"}

@@ -6,7 +6,8 @@ from partners.codes import EXPONENTS
 from payouts.policy.context import PolicyContext
 from payouts.tables.amounts import currency_in_heading
 from payouts.tables.cells import plain_words
-from payouts.tables.reading import Column, Header, plain_heading
+from payouts.tables.mappings import Column, plain_heading
+from payouts.tables.reading import Header
 
 _OF_RECIPIENT = "(recipients?|beneficiary|payee|receiver|destination)"
 _NUMBER = "(no|nr|number)?"
@@ -15,14 +16,17 @@ _CURRENCY = "|".join(EXPONENTS).lower()
 COLUMNS = [
     Column("reference", f"(our|your|payout|payment|client)?(ref|reference)({_NUMBER}|id)", required=True),
     Column(
-        "amount", f"(payout|payment)?amount(topay|due|net|ksh|ush|tsh|{_CURRENCY})?", required=True, is_telling=True
+        "amount", f"(payout|payment)?amount(topay|due|net|ksh|ush|tsh|{_CURRENCY})?", required=True, marks_table=True
     ),
     Column("currency", "(currency|ccy)(code)?", required=True),
     Column("name", f"{_OF_RECIPIENT}|{_OF_RECIPIENT}?(full|account)?name", required=True),
     Column("country", f"{_OF_RECIPIENT}?country(code)?", required=True),
     Column("method", f"({_OF_RECIPIENT}|payout|payment)?method", required=True),
     Column(
-        "account", f"{_OF_RECIPIENT}?((bank)?account|phone|mobile|msisdn|iban){_NUMBER}", required=True, is_telling=True
+        "account",
+        f"{_OF_RECIPIENT}?((bank)?account|phone|mobile|msisdn|iban){_NUMBER}",
+        required=True,
+        marks_table=True,
     ),
     Column("provider", f"{_OF_RECIPIENT}?(provider|network|bank(code)?)"),
     Column("narration", "narration"),

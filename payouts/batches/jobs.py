@@ -34,8 +34,7 @@ from payouts.policy.states import NOT_OVER, Reason, State
 from payouts.store import db, files
 from payouts.store.db import session_lock
 from payouts.store.registry import load_registry
-from payouts.tables.cells import printable
-from payouts.tables.opening import TableError
+from payouts.tables.errors import TableError, printable
 
 log = logging.getLogger(__name__)
 

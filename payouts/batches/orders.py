@@ -13,7 +13,8 @@ from payouts.batches.amounts import Amounts
 from payouts.batches.columns import method_in, places_by_field
 from payouts.intake.accounts import account_problem, phone_number
 from payouts.tables.amounts import CURRENCY_BY_NAME, currency_in_heading
-from payouts.tables.cells import Cell, CellError, identifier_of, plain_words, text_of
+from payouts.tables.cells import Cell, identifier_of, plain_words, text_of
+from payouts.tables.errors import CellError
 from payouts.tables.reading import Row
 
 _OF_RECIPIENT = {"name", "country", "method", "account", "provider"}

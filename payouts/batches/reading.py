@@ -20,8 +20,8 @@ from payouts.intake.results import Refused
 from payouts.models.batches import MAX_ROWS, BatchRowStatus
 from payouts.policy.context import PolicyContext
 from payouts.store.registry import load_registry
-from payouts.tables.cells import printable, text_of
-from payouts.tables.opening import TableError
+from payouts.tables.cells import text_of
+from payouts.tables.errors import TableError, printable
 from payouts.tables.reading import Row, read_table
 
 MAX_SHOWN_CHARACTERS = 200

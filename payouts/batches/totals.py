@@ -7,8 +7,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from partners.codes import EXPONENTS, money_words
-from payouts.tables.cells import Cell, possible_amounts, printable, text_of
-from payouts.tables.opening import TableError
+from payouts.tables.cells import Cell, possible_amounts, text_of
+from payouts.tables.errors import TableError, printable
 
 MAX_CURRENCIES_NAMED = 5
 DRIFT = Decimal("0.0005")  # a spreadsheet adds in binary, so that a long column's sum is slightly off

@@ -17,9 +17,8 @@ from payouts.reconcile import lines, storing
 from payouts.reconcile.apply_lines import Listener, TransferKey, hear, hear_new, hear_waiting
 from payouts.reconcile.coverage import Span, lag_of, span_of_days
 from payouts.reconcile.effects import Effects
-from payouts.reconcile.formats.contents import NeedsMappingError, StatementContents, StatementError
+from payouts.reconcile.formats.contents import StatementContents
 from payouts.reconcile.formats.reading import read_statement
-from payouts.reconcile.formats.table.spots import Spot
 from payouts.reconcile.lines import delete_all
 from payouts.reconcile.matching.repeats import Repeats, find_repeats
 from payouts.reconcile.progress import Progress
@@ -27,6 +26,7 @@ from payouts.reconcile.unmatched import look_again, look_for_missing
 from payouts.reconcile.uploads import obstacle_to_withdrawing, stop_counting
 from payouts.sla.rollup import count_changes
 from payouts.store import files
+from payouts.tables.errors import CellRef, NeedsMappingError, UnreadableFileError
 
 DESCRIBED = ("format", "layout", "mapping", "first_day", "last_day", "remarks", "summary")
 LEAST_CREDITS_TO_DOUBT = 3  # fewer are left to the policy, which has each checked
@@ -55,7 +55,7 @@ def examine(statement: Statement, progress: Progress, data: bytes | None = None)
     progress.begin("Reading", until=20)
     try:
         contents = read(statement, data)
-    except StatementError as error:
+    except UnreadableFileError as error:
         is_table = isinstance(error, NeedsMappingError)
         raise StoppedError(StatementState.NEEDS_MAPPING if is_table else StatementState.REFUSED, str(error)) from None
     statement.format, statement.layout, statement.mapping = contents.format, contents.layout, contents.mapping
@@ -160,7 +160,7 @@ def _unproven_payments(statement: Statement, contents: StatementContents, lines:
     news = lines.lazy().filter(pl.col("kind") == LineKind.PAYMENT, pl.col("outcome").ne_missing(Outcome.PAID))
     doubts = contents.doubts.lazy().join(news, on="row", how="semi", maintain_order="left").collect()
     if not doubts.is_empty():
-        spot, others = Spot(*doubts.row(0)), doubts["heading"].unique(maintain_order=True)[1:]
+        spot, others = CellRef(*doubts.row(0)), doubts["heading"].unique(maintain_order=True)[1:]
         also = f" Do the same for {', '.join(f'“{each}”' for each in others)}." if len(others) else ""
         return (
             f"{spot} may be a status, and we do not have that row's payout as paid. In a mapping, choose that column "

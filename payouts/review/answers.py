@@ -18,8 +18,10 @@ from payouts.review.bulk import MAX_ROWS, Chosen
 from payouts.review.forms import ActionInput
 from payouts.store.duplicates import payouts_by_receipt
 from payouts.store.search_terms import is_same_account
-from payouts.tables.cells import Cell, CellError, identifier_of, plain_words, possible_amounts, text_of
-from payouts.tables.reading import Column, Header, Row, plain_heading, read_table
+from payouts.tables.cells import Cell, identifier_of, plain_words, possible_amounts, text_of
+from payouts.tables.errors import CellError
+from payouts.tables.mappings import Column, plain_heading
+from payouts.tables.reading import Header, Row, read_table
 
 MAX_SHOWN_CHARACTERS = 200
 

@@ -25,7 +25,7 @@ from payouts.review.filters import Selection
 from payouts.review.forms import ActionForm, ActionInput, OptionalReasonForm, PartnerForm, ReasonForm
 from payouts.review.queues import Queue
 from payouts.store.registry import partner_names
-from payouts.tables.opening import TableError
+from payouts.tables.errors import TableError
 from payouts.tables.writing import csv_response
 from payouts.ui.access import may, needs, reporting, user_of
 from payouts.ui.forms import given_reason

@@ -5,6 +5,8 @@ import unicodedata
 from datetime import date, time, timedelta
 from decimal import Decimal
 
+from payouts.tables.errors import CellError
+
 Cell = str | int | float | bool | date | time | timedelta
 
 MAX_EXACT_DIGITS = 15  # a spreadsheet rounds a longer number
@@ -18,10 +20,6 @@ _AROUND_NUMBER = re.compile(r"^(?![.,][0-9])[^0-9]+|[^0-9]+$")
 _SPACERS = re.compile(r"[\s'\u2019]")
 
 
-class CellError(ValueError):
-    """The message is for the person who chose the file."""
-
-
 def text_of(cell: Cell, *, as_written: bool = False) -> str:
     """`as_written` is for a name or the like, whose every letter and joiner may matter."""
     if isinstance(cell, str) and cell.isascii() and "\0" not in cell and (text := cell.strip())[:1] not in ("=", "'"):
@@ -31,11 +29,6 @@ def text_of(cell: Cell, *, as_written: bool = False) -> str:
     dropped = _INVISIBLE_BUT_JOINERS if as_written else INVISIBLE
     text = dropped.sub("", unicodedata.normalize("NFC" if as_written else "NFKC", str(cell))).strip()
     return (forced[1] or forced[2] or "").strip() if (forced := FORCED_TEXT.fullmatch(text)) else text
-
-
-def printable(text: str) -> str:
-    """On one line, and with nothing that a terminal would obey."""
-    return "".join(each if each.isprintable() else " " for each in text)
 
 
 def plain_words(text: str) -> str:

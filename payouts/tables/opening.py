@@ -2,22 +2,26 @@
 
 import csv
 import io
+import posixpath
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
-from typing import TextIO
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TextIO
 
 import charset_normalizer
 import python_calamine
+import xlrd
+from lxml import etree
 
 from payouts.tables.cells import Cell
+from payouts.tables.errors import TableError
 
 MAX_UNPACKED_BYTES = 200 * 1024 * 1024
 MAX_CELLS = 5_000_000  # in the rectangle from a sheet's first cell to its last, which is held in memory
 MAX_TITLE_ROWS = 50
 DELIMITERS = ",;\t|"
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets save as
+ENCODINGS = ("utf_8", "utf_16", "cp1252")  # what spreadsheets save as
 SAMPLE_BYTES = 1024 * 1024
 STRAY_CELLS = "Row {} has more cells than the header. A value may need quotes around it."
 STRAY_QUOTE = "Row {} cannot be read. It has a stray quote, or one that is never closed."
@@ -32,10 +36,6 @@ DAMAGED = f"{_NOT_A_TABLE} Or it is damaged."
 _UNPACKS_TOO_FAR = "The spreadsheet unpacks to more than {} MB."
 
 
-class TableError(Exception):
-    """The message is for the person who chose the file."""
-
-
 def is_workbook(data: bytes) -> bool:
     return data.startswith((_ZIP, _OLD_OFFICE))
 
@@ -44,9 +44,7 @@ def open_text(data: bytes) -> TextIO:
     """Any kind of line end reads as a newline."""
     if not data or data.isspace():
         raise TableError("The file is empty.")
-    if not (encoding := encoding_of(_telling_part(data), ENCODINGS)):
-        raise TableError(_NOT_A_TABLE)
-    text = io.TextIOWrapper(io.BytesIO(data), encoding.replace("utf_8", "utf_8_sig"), "replace")
+    text = as_text(data)
     start = text.read(SAMPLE_BYTES).lstrip()
     if start.startswith("<"):
         raise TableError(f"{_NOT_A_TABLE} {_SAVE_AS}")
@@ -56,22 +54,15 @@ def open_text(data: bytes) -> TextIO:
     return text
 
 
-def encoding_of(data: bytes, encodings: list[str]) -> str | None:
-    """The first that fits. Left to choose, the library may take a lone € in UTF-8 for three letters of cp1252."""
-    matches = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=100)
-    possible = {name for match in matches for name in match.could_be_from_charset}
-    return next((name for name in encodings if name in possible), None)
-
-
-def _telling_part(data: bytes) -> bytes:
-    """The first lines that are not all ASCII. To judge by the whole of a large file would take thrice its size."""
-    start = 0
-    while True:
-        end = data.find(b"\n", start + SAMPLE_BYTES)
-        end = len(data) if end < 0 else end + end % 2
-        if not (part := data[start:end]).isascii() or end >= len(data):
-            return part
-        start = end
+def as_text(data: bytes, encodings: Sequence[str] = ENCODINGS) -> io.TextIOWrapper:
+    """In the first of the encodings that all of it is valid in."""
+    # With no sample to judge by, the library cannot take a lone € in UTF-8 for three letters of cp1252.
+    match = charset_normalizer.from_bytes(
+        data, steps=1, chunk_size=0, cp_isolation=list(encodings), preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise TableError(_NOT_A_TABLE)
+    return io.TextIOWrapper(io.BytesIO(data), match.encoding.replace("utf_8", "utf_8_sig"))
 
 
 def csv_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
@@ -138,3 +129,60 @@ def _column_number(letters: Iterable[int]) -> int:
 def _refuse_extent(cells: int) -> None:
     if cells > MAX_CELLS:
         raise TableError(f"A sheet spans more than {MAX_CELLS:,} cells. Look for a stray cell far from the table.")
+
+
+MAX_COLUMNS = 16_384  # of a sheet
+
+_ROW_OR_COLUMN = re.compile(rb"<(?:\w+:)?(row|col)(\s[^<>]*|/)?>")
+_ATTRIBUTE = re.compile(rb"""([\w:]+)\s*=\s*["']([^"']*)["']""")
+_HIDING = re.compile(rb"""\shidden\s*=\s*["'](?:1|true)["']|\s(?:ht|width)\s*=\s*["']0(?:\.0*)?["']""")
+
+
+class Hidden(NamedTuple):
+    rows: frozenset[int] = frozenset()  # from 1, as a spreadsheet shows them
+    columns: frozenset[int] = frozenset()  # from 0
+
+
+def hidden_in(data: bytes, sheet: str) -> Hidden:
+    """By hand, by a filter, in a folded group, or by a size of nothing. `sheets_of` must have opened the file."""
+    try:
+        return _in_xlsx(data, sheet) if data.startswith(b"PK") else _in_xls(data, sheet)
+    except Exception as error:  # xlrd raises whatever a damaged record leads it to
+        raise TableError(DAMAGED) from error
+
+
+def _in_xlsx(data: bytes, sheet: str) -> Hidden:
+    content = _xml_of(zipfile.ZipFile(io.BytesIO(data)), sheet)
+    rows, columns, number = set[int](), set[int](), 0
+    if _HIDING.search(content):
+        for tag, written in _ROW_OR_COLUMN.findall(content):
+            attributes, is_hidden = dict(_ATTRIBUTE.findall(written)), _HIDING.search(written)
+            if tag == b"row":
+                number = int(attributes.get(b"r", number + 1))
+                rows.update([number] if is_hidden else [])
+            elif is_hidden:
+                columns.update(range(max(int(attributes[b"min"]) - 1, 0), min(int(attributes[b"max"]), MAX_COLUMNS)))
+    return Hidden(frozenset(rows), frozenset(columns))
+
+
+def _xml_of(archive: zipfile.ZipFile, sheet: str) -> bytes:
+    names = {name.lower(): name for name in archive.namelist()}
+    parser = etree.XMLParser(resolve_entities=False)
+    book, links = (
+        etree.fromstring(archive.read(names[name]), parser)
+        for name in ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")
+    )
+    about = next(each for each in book.iter("{*}sheet") if each.get("name") == sheet)
+    link = next(value for name, value in about.items() if str(name).endswith("}id"))
+    target = next(each.get("Target", "") for each in links if each.get("Id") == link)
+    path = target if target.startswith("xl/") else posixpath.normpath(posixpath.join("/xl", target))
+    return archive.read(names[path.lstrip("/").lower()])
+
+
+def _in_xls(data: bytes, sheet: str) -> Hidden:
+    with xlrd.open_workbook(file_contents=data, formatting_info=True, on_demand=True, logfile=io.StringIO()) as book:
+        found = book.sheet_by_name(sheet)
+        return Hidden(
+            frozenset(place + 1 for place, row in found.rowinfo_map.items() if row.hidden or not row.height),
+            frozenset(place for place, column in found.colinfo_map.items() if column.hidden or not column.width),
+        )

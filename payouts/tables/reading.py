@@ -7,15 +7,17 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from payouts.tables.cells import Cell, plain_words, printable, text_of
-from payouts.tables.hidden import Hidden, hidden_in
+from payouts.tables.cells import Cell, text_of
+from payouts.tables.errors import NeedsMappingError, TableError, printable
+from payouts.tables.mappings import Column, plain_heading
 from payouts.tables.opening import (
     DELIMITERS,
     MAX_TITLE_ROWS,
     STRAY_CELLS,
     STRAY_QUOTE,
-    TableError,
+    Hidden,
     csv_rows,
+    hidden_in,
     hidden_sheets,
     is_workbook,
     open_text,
@@ -28,15 +30,6 @@ MAX_HEADINGS_NAMED = 15
 
 _REMARK = re.compile(r"\(.*?\)")
 _DIGIT, _WORD = re.compile("[0-9]"), re.compile(r"[^\W\d]{4}")
-
-
-class Column(NamedTuple):
-    """A kind of column, of which a table may have several. A heading belongs to the first kind that it fits."""
-
-    name: str
-    pattern: str  # for a whole heading, in lower case, without spaces, punctuation and whatever is in brackets
-    required: bool = False
-    is_telling: bool = False  # a sheet with all such columns is meant as this table, whatever else it lacks
 
 
 class Header(NamedTuple):
@@ -94,7 +87,7 @@ def read_table(data: bytes, columns: Sequence[Column], *, max_rows: int) -> list
         nearest = max(headers.values(), key=_likelihood, default=Header(0, [], {}))
         seen = ", ".join(f"“{each[:40]}”" for each in nearest.headings[:MAX_HEADINGS_NAMED] if each)
         where = f"Row {nearest.number} has {seen}." if seen else ""
-        raise TableError(f"No column is headed {' or '.join(_missing(nearest, columns))}. {where}".strip())
+        raise NeedsMappingError(f"No column is headed {' or '.join(_missing(nearest, columns))}. {where}".strip())
     if len(whole) > 1 and is_spreadsheet:
         whole = [name for name in whole if _has_entries(sheets[name], headers[name], columns)] or whole[:1]
         if len(whole) > 1:
@@ -112,15 +105,10 @@ def read_table(data: bytes, columns: Sequence[Column], *, max_rows: int) -> list
     return rows
 
 
-def plain_heading(heading: str) -> str:
-    """As a `Column`'s pattern sees it."""
-    return plain_words(_REMARK.sub("", heading[:MAX_HEADING_CHARACTERS])).replace(" ", "")
-
-
 def _unread(name: str, rows: list[list[Cell]], nearest: Header, columns: Sequence[Column]) -> str:
     """A remark on another sheet, unless it is empty. One that was meant to be read is an error."""
     count, name = sum(any(map(text_of, row)) for row in rows), printable(name)
-    telling = [nearest.places.get(each.name) for each in columns if each.is_telling]
+    telling = [nearest.places.get(each.name) for each in columns if each.marks_table]
     if telling and all(telling) and _has_entries(rows, nearest, columns):
         raise TableError(
             f"The sheet “{name}” looks like a second table, but has no column headed "
@@ -133,7 +121,7 @@ def _unread(name: str, rows: list[list[Cell]], nearest: Header, columns: Sequenc
 def _has_entries(rows: list[list[Cell]], header: Header, columns: Sequence[Column]) -> bool:
     """Under the same headings, a blank form has nothing, and a sheet of instructions has words in place of figures."""
     below = rows[header.number :]
-    if not (telling := [at for each in columns if each.is_telling for at in header.places[each.name]]):
+    if not (telling := [at for each in columns if each.marks_table for at in header.places[each.name]]):
         return any(text_of(cell) for row in below for cell in row)
     texts = (text_of(row[at]) for row in below for at in telling)
     return any(_DIGIT.search(text) and not _WORD.search(text) for text in texts)

@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from payouts.reconcile.formats import bai2, camt, mt940
-from payouts.reconcile.formats.contents import LINES, StatementError
+from payouts.reconcile.formats.contents import LINES
+from payouts.tables.errors import UnreadableFileError
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "statements"
 ZONE = ZoneInfo("Europe/Berlin")
@@ -32,7 +33,7 @@ def read(file):
 
 
 def refusal(file):
-    with pytest.raises(StatementError) as raised:
+    with pytest.raises(UnreadableFileError) as raised:
         read(file)
     return str(raised.value)
 

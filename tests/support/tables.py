@@ -7,8 +7,9 @@ from zoneinfo import ZoneInfo
 import pytest
 import xlsxwriter
 
-from payouts.reconcile.formats.contents import LINES, NeedsMappingError, StatementError
+from payouts.reconcile.formats.contents import LINES
 from payouts.reconcile.formats.reading import read_statement
+from payouts.tables.errors import NeedsMappingError, UnreadableFileError
 
 LUSAKA = ZoneInfo("Africa/Lusaka")  # two hours ahead of UTC
 HEADER = "reference,amount,currency,date"
@@ -20,8 +21,8 @@ def read(data, *mappings, zone=LUSAKA):
     return contents
 
 
-def refusal(data, *mappings, error=StatementError):
-    with pytest.raises(StatementError) as raised:
+def refusal(data, *mappings, error=UnreadableFileError):
+    with pytest.raises(UnreadableFileError) as raised:
         read(data, *mappings)
     assert isinstance(raised.value, NeedsMappingError) == (error is NeedsMappingError), raised.value
     return str(raised.value)

@@ -16,8 +16,7 @@ from payouts.models import Batch, BatchRowStatus, BatchState
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.snapshot import Payout
 from payouts.roles import people_who_may
-from payouts.tables.cells import printable
-from payouts.tables.opening import TableError
+from payouts.tables.errors import TableError, printable
 from payouts.tables.reading import MAX_FILE_BYTES
 
 ROWS_SHOWN = 20

@@ -9,11 +9,11 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.codes import EXPONENTS, in_decimals
-from payouts.reconcile.formats.contents import NeedsMappingError, StatementContents, StatementError
+from payouts.reconcile.formats.contents import StatementContents
 from payouts.reconcile.formats.reading import read_statement
 from payouts.reconcile.limits import MAX_FILE_BYTES
 from payouts.tables.amounts import AMOUNT
-from payouts.tables.cells import printable
+from payouts.tables.errors import NeedsMappingError, UnreadableFileError, printable
 
 LINES_AT_ONCE = 50_000
 LINES_SHOWN = 20
@@ -40,7 +40,7 @@ class Command(BaseCommand):
             raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
         except NeedsMappingError as error:
             raise CommandError(f"{file.name}: {error} To map it, upload it under Reconciliation.") from None
-        except StatementError as error:
+        except UnreadableFileError as error:
             raise CommandError(f"{file.name}: {error}") from None
         if as_json:
             self._print_json(contents)

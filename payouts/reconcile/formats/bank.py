@@ -26,7 +26,7 @@ from payouts.reconcile.formats.contents import (
     Turnover,
 )
 from payouts.reconcile.limits import MAX_FILE_BYTES
-from payouts.tables.opening import encoding_of
+from payouts.tables.opening import ENCODINGS, as_text
 
 MAX_SECTIONS = 50_000
 ROWS_AT_ONCE = 10_000  # held as Python objects, which take ten times the room of a frame
@@ -38,7 +38,7 @@ DAY = timedelta(days=1)
 
 _AMOUNT = re.compile(r"\+?(?=\.?[0-9])0*[0-9]{0,15}(\.[0-9]{0,4}0*)?")
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # whichever it is, figures and references are ASCII
+_ENCODINGS = (*ENCODINGS, "latin_1")  # whichever it is, figures and references are ASCII
 START_BYTES = 64 * 1024  # room for a bank's comments and envelopes
 MAX_ENTRY_CHARACTERS = 100_000  # in MT940 and BAI2, whose standards allow a few hundred
 MAX_TEXT_LINES = 10 * MAX_LINES
@@ -216,9 +216,7 @@ def open_bank_file(data: bytes) -> io.TextIOWrapper:
         raise StatementError(f"The file is larger than {MAX_FILE_BYTES // 2**20} MB. Export a shorter period.")
     if max(map(data.count, (b"\n", b"\r", b"@@"))) > MAX_TEXT_LINES:
         raise StatementError(f"The file has more than {MAX_TEXT_LINES:,} lines of text. Export a shorter period.")
-    if not (encoding := encoding_of(data, ENCODINGS)):
-        raise StatementError("The file is not text.")
-    return io.TextIOWrapper(io.BytesIO(data), encoding, "replace")
+    return as_text(data, _ENCODINGS)
 
 
 def numbered_lines(data: bytes) -> Iterator[tuple[int, str]]:

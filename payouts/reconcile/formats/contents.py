@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from payouts.tables.amounts import AMOUNT
+from payouts.tables.errors import UnreadableFileError
 
 MAX_LINES = 2_000_000
 MAX_TEXT_CHARACTERS = 500
@@ -42,12 +43,8 @@ LINES = pl.Schema(
 DOUBTS = pl.Schema({"row": pl.Int32(), "heading": pl.String(), "cell": pl.String()})
 
 
-class StatementError(Exception):
-    """The message is for the person who chose the file."""
-
-
-class NeedsMappingError(StatementError):
-    """It is a table, and a column mapping could settle how to read it."""
+class StatementError(UnreadableFileError):
+    """It is no statement, or a damaged one."""
 
 
 class StatementSection(NamedTuple):

@@ -13,7 +13,7 @@ from payouts.reconcile.formats import bai2, camt, mt940
 from payouts.reconcile.formats.contents import StatementContents, StatementError
 from payouts.reconcile.formats.table import reader
 from payouts.reconcile.limits import MAX_FILE_BYTES
-from payouts.tables.opening import TableError, is_workbook
+from payouts.tables.opening import is_workbook
 
 _GZIP = b"\x1f\x8b"
 _OTHER_KINDS = {
@@ -30,7 +30,7 @@ _FORMATS = "Upload it as CSV, XLSX, XLS, camt, MT940 or BAI2."
 def read_statement(
     data: bytes, zone: ZoneInfo, mappings: Sequence[dict[str, Any]] = (), *, may_ask: bool = True
 ) -> StatementContents:
-    """`mappings` are a partner's saved settings, the most wanted first. Raises `StatementError`.
+    """`mappings` are a partner's saved settings, the most wanted first. Raises `UnreadableFileError`.
 
     Without `may_ask`, doubts about a table's statuses are let pass, for a file that was accepted in spite of them.
     """
@@ -41,10 +41,7 @@ def read_statement(
             return contents
     if kind := _other_kind(data):
         raise StatementError(f"This is {kind}, which cannot be read as a statement. {_FORMATS}")
-    try:
-        return reader.read(data, zone, mappings, may_ask=may_ask)
-    except TableError as error:
-        raise StatementError(str(error)) from None
+    return reader.read(data, zone, mappings, may_ask=may_ask)
 
 
 def unpacked(data: bytes) -> bytes:

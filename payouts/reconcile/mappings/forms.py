@@ -10,18 +10,34 @@ from django.db.models import TextChoices
 from partners.codes import currency_code
 from payouts.reconcile.formats.table import doubts, unmapped, words
 from payouts.reconcile.formats.table.kinds import type_in_id
-from payouts.reconcile.formats.table.layouts import MOVED, TELLING, DateOrder, Fees, Field, Layout, Mark, Signs
+from payouts.reconcile.formats.table.layouts import MOVED, WORD_HEADINGS, Fees, Signs, StatementField, StatementLayout
 from payouts.reconcile.mappings.samples import MAX_WORDS, Sample
+from payouts.tables import mappings
+from payouts.tables.mappings import DateOrder, DecimalMark
 
 MAX_EXAMPLE_CHARACTERS = 24
 MAIN_FIELDS = (
-    *(Field.DATE, Field.CURRENCY, Field.REFERENCE, Field.PARTNER_REFERENCE, Field.AMOUNT, Field.FEE),
-    *(Field.PAID_OUT, Field.PAID_IN, Field.STATUS, Field.TYPE, Field.ACCOUNT, Field.TEXT),
+    *(
+        StatementField.DATE,
+        StatementField.CURRENCY,
+        StatementField.REFERENCE,
+        StatementField.PARTNER_REFERENCE,
+        StatementField.AMOUNT,
+        StatementField.FEE,
+    ),
+    *(
+        StatementField.PAID_OUT,
+        StatementField.PAID_IN,
+        StatementField.STATUS,
+        StatementField.TYPE,
+        StatementField.ACCOUNT,
+        StatementField.TEXT,
+    ),
 )
-MEANINGS: dict[Field, type[TextChoices]] = {
-    Field.STATUS: words.Status,
-    Field.TYPE: words.Type,
-    Field.DIRECTION: words.Direction,
+MEANINGS: dict[StatementField, type[TextChoices]] = {
+    StatementField.STATUS: words.StatusMeaning,
+    StatementField.TYPE: words.TypeMeaning,
+    StatementField.DIRECTION: words.DirectionMeaning,
 }
 _AS_SHOWN = ("", "As the file shows")
 _WHEN_UNREAD = [("", "Stop if it may matter"), ("ignore", "Ignore it")]
@@ -39,7 +55,7 @@ class MappingForm(forms.Form):
     signs = forms.ChoiceField(label="Sign of the amount", choices=Signs.choices)
     fees = forms.ChoiceField(label="The fee is", choices=Fees.choices)
     date_order = forms.ChoiceField(label="Order of dates", choices=[_AS_SHOWN, *DateOrder.choices], required=False)
-    decimal_mark = forms.ChoiceField(choices=[_AS_SHOWN, *Mark.choices], required=False)
+    decimal_mark = forms.ChoiceField(choices=[_AS_SHOWN, *DecimalMark.choices], required=False)
     zone = forms.ChoiceField(label="Time zone", choices=lambda: [("", "The partner's"), *_zones()], required=False)
     units = forms.ChoiceField(
         label="Amounts are in", choices=[("major", "Whole units: 10.50"), ("minor", "Minor units: 1050")]
@@ -47,7 +63,7 @@ class MappingForm(forms.Form):
     currency = forms.CharField(label="Currency, if the file names none", max_length=3, required=False)
     fee_phrases = forms.CharField(label="Descriptions that mark a fee", max_length=300, required=False)
 
-    def __init__(self, posted: Mapping[str, str], sample: Sample, first: Layout) -> None:
+    def __init__(self, posted: Mapping[str, str], sample: Sample, first: StatementLayout) -> None:
         self.values: dict[str, Any] = {
             **{name: getattr(first, name) or "" for name in self.base_fields if name not in ("units", "fee_phrases")},
             **{_column_name(field): heading for field, heading in first.columns.items()},
@@ -59,11 +75,11 @@ class MappingForm(forms.Form):
         self.sample, self.first = sample, first
         self.fields["fee_phrases"].widget.attrs["placeholder"] = "Payment charge; Excise duty"
         choices = [("", "None"), *((heading, self._with_example(heading)) for heading in sample.table.headings)]
-        for field in Field:
+        for field in StatementField:
             self.fields[_column_name(field)] = forms.ChoiceField(label=field.label, choices=choices, required=False)
-        chosen = {field: self.values.get(_column_name(field), "") for field in Field}
+        chosen = {field: self.values.get(_column_name(field), "") for field in StatementField}
         self.columns = {field: heading for field, heading in chosen.items() if heading in sample.table.headings}
-        self.words = {field: self._words_in(field) for field in TELLING if field in self.columns}
+        self.words = {field: self._words_in(field) for field in WORD_HEADINGS if field in self.columns}
         for field, found in self.words.items():
             for word, written in list(found.items())[:MAX_WORDS]:
                 self._ask_about(field, word, written)
@@ -73,19 +89,23 @@ class MappingForm(forms.Form):
         cells = self.sample.column(heading)
         return f"{heading} · {cells[0][:MAX_EXAMPLE_CHARACTERS]}" if len(cells) else heading
 
-    def _words_in(self, field: Field) -> dict[str, str]:
+    def _words_in(self, field: StatementField) -> dict[str, str]:
         """Each as it is first written."""
-        cells = self.sample.words(self.columns[field], self.columns.get(Field.DATE), is_status=field is Field.STATUS)
-        if field is Field.TYPE and self.columns[field] == self.columns.get(Field.PARTNER_REFERENCE):
+        cells = self.sample.words(
+            self.columns[field], self.columns.get(StatementField.DATE), is_status=field is StatementField.STATUS
+        )
+        if field is StatementField.TYPE and self.columns[field] == self.columns.get(StatementField.PARTNER_REFERENCE):
             cells = type_in_id(cells)
         found: dict[str, str] = {}
         for written in cells.unique(maintain_order=True):
-            found.setdefault(words.word_in(written), written)
+            found.setdefault(mappings.word_in(written), written)
         return found
 
-    def _ask_about(self, field: Field, word: str, written: str) -> None:
-        usual = {Field.STATUS: words.STATUSES, Field.DIRECTION: words.DIRECTIONS}.get(field, {}).get(word)
-        usual = words.usual_type(word, is_money_in=False) if field is Field.TYPE else usual
+    def _ask_about(self, field: StatementField, word: str, written: str) -> None:
+        usual = {StatementField.STATUS: words.STATUSES, StatementField.DIRECTION: words.DIRECTIONS}.get(field, {}).get(
+            word
+        )
+        usual = words.usual_type(word, is_money_in=False) if field is StatementField.TYPE else usual
         known = self.first.meanings.get(field, {}).get(word, usual)
         choices = [*([] if known else [("", "Choose")]), *MEANINGS[field].choices]
         label = f"“{written[:80]}”" if word else "An empty cell"
@@ -121,7 +141,7 @@ class MappingForm(forms.Form):
         return self._bound(map(_column_name, MAIN_FIELDS))
 
     def other_columns(self) -> list[forms.BoundField]:
-        return self._bound(_column_name(field) for field in Field if field not in MAIN_FIELDS)
+        return self._bound(_column_name(field) for field in StatementField if field not in MAIN_FIELDS)
 
     def has_other_columns(self) -> bool:
         return bool(self.columns.keys() - set(MAIN_FIELDS))
@@ -147,15 +167,15 @@ class MappingForm(forms.Form):
 
     def clean(self) -> None:
         moved = [field for field in MOVED if field in self.columns]
-        if Field.DATE not in self.columns:
+        if StatementField.DATE not in self.columns:
             raise forms.ValidationError("Choose the column for the date.")
-        if not moved or (Field.AMOUNT in moved and len(moved) > 1):
+        if not moved or (StatementField.AMOUNT in moved and len(moved) > 1):
             raise forms.ValidationError("Choose either a column for the amount, or columns for money out and money in.")
         for field, found in self.words.items():
             if len(found) > MAX_WORDS:
                 raise forms.ValidationError(f"“{self.columns[field]}” has too many different values for a {field}.")
 
-    def layout(self) -> Layout:
+    def layout(self) -> StatementLayout:
         given, meanings = self.cleaned_data, {}
         for field, found in self.words.items():
             chosen = {word: choice for word in found if (choice := given[_word_name(field, word)])}
@@ -168,7 +188,7 @@ class MappingForm(forms.Form):
             signs=Signs(given["signs"]),
             fees=Fees(given["fees"]),
             date_order=DateOrder(given["date_order"]) if given["date_order"] else None,
-            decimal_mark=Mark(given["decimal_mark"]) if given["decimal_mark"] else None,
+            decimal_mark=DecimalMark(given["decimal_mark"]) if given["decimal_mark"] else None,
             in_minor_units=given["units"] == "minor",
             zone=given["zone"],
             currency=given["currency"],
@@ -184,9 +204,9 @@ class MappingForm(forms.Form):
         )
 
 
-def _column_name(field: Field) -> str:
+def _column_name(field: StatementField) -> str:
     return f"{field}_column"
 
 
-def _word_name(field: Field, word: str) -> str:
+def _word_name(field: StatementField, word: str) -> str:
     return f"{field}-{word.replace(' ', '-')}"

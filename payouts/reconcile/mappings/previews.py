@@ -8,13 +8,14 @@ import polars as pl
 from partners.codes import in_decimals
 from partners.models import Partner
 from payouts.models import Statement
-from payouts.reconcile.formats.contents import StatementContents, StatementError
-from payouts.reconcile.formats.table.layouts import Layout
+from payouts.reconcile.formats.contents import StatementContents
+from payouts.reconcile.formats.table.layouts import StatementLayout
 from payouts.reconcile.formats.table.reader import read_table
 from payouts.reconcile.mappings.forms import MappingForm
 from payouts.reconcile.mappings.guesses import first_layout, our_references
 from payouts.reconcile.mappings.samples import Sample, sample_of
 from payouts.reconcile.mappings.saving import saved_layouts
+from payouts.tables.errors import UnreadableFileError
 
 RAW_ROWS_SHOWN = 5
 FIRST_LINES_SHOWN = 6
@@ -38,10 +39,10 @@ class Preview(NamedTuple):
         return [(row + [""] * width)[:width] for row in rows]
 
 
-def preview_of(statement: Statement, posted: Mapping[str, str], edited: Layout | None = None) -> Preview:
+def preview_of(statement: Statement, posted: Mapping[str, str], edited: StatementLayout | None = None) -> Preview:
     partner = statement.partner
     saved = [edited] if edited else list(saved_layouts(partner).values())
-    saved += [Layout.from_settings(statement.mapping)] if statement.mapping else []
+    saved += [StatementLayout.from_settings(statement.mapping)] if statement.mapping else []
     sample = sample_of(statement.file, tuple(layout.json() for layout in saved))
     form = MappingForm(posted, sample, first_layout(sample, partner, saved))
     if not form.is_valid():
@@ -49,7 +50,7 @@ def preview_of(statement: Statement, posted: Mapping[str, str], edited: Layout |
         return Preview(form, sample, f"{form[name].label}: {errors[0]}" if name in form.fields else str(errors[0]))
     try:
         contents = read_table(sample.table, form.layout(), partner.statement_zone, is_whole=sample.is_whole)
-    except StatementError as error:
+    except UnreadableFileError as error:
         return Preview(form, sample, str(error))
     references = contents.lines["reference"].drop_nulls().unique(maintain_order=True).head(REFERENCES_TRIED)
     totals = [

@@ -11,7 +11,7 @@ from payouts.reconcile.formats.contents import StatementError
 from payouts.reconcile.formats.reading import unpacked
 from payouts.reconcile.formats.table.grids import grids_of
 from payouts.reconcile.formats.table.headers import Table, find_table
-from payouts.reconcile.formats.table.layouts import Layout
+from payouts.reconcile.formats.table.layouts import StatementLayout
 from payouts.reconcile.formats.table.moments import are_dates
 from payouts.reconcile.formats.table.texts import as_written, tidy
 from payouts.store import files
@@ -60,7 +60,7 @@ class Sample(NamedTuple):
 @lru_cache(maxsize=SAMPLES_KEPT)
 def sample_of(file: UUID, saved: tuple[bytes, ...]) -> Sample:
     """`saved` are the partner's layouts as JSON, since they decide which row has the headings."""
-    layouts = [Layout.from_json(each) for each in saved]
+    layouts = [StatementLayout.from_json(each) for each in saved]
     table, _ = find_table(grids_of(unpacked(files.content_of(file))), layouts)
     # A row for each word of a column, each kind of ID and each sign, however far down it first appears.
     columns = [pl.col(str(place)) for place in range(len(table.headings))]

@@ -8,14 +8,14 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.models import Mapping, Statement, StatementState
 from payouts.reconcile import uploads
-from payouts.reconcile.formats.table.layouts import Layout
+from payouts.reconcile.formats.table.layouts import StatementLayout
 from payouts.reconcile.formats.table.presets import PRESETS
 
 
-def saved_layouts(partner: Partner) -> dict[int, Layout]:
+def saved_layouts(partner: Partner) -> dict[int, StatementLayout]:
     """By the mapping's id, the newest first."""
     saved = Mapping.objects.filter(partner=partner).order_by("-saved_at")
-    return {mapping.pk: Layout.from_settings(mapping.settings) for mapping in saved}
+    return {mapping.pk: StatementLayout.from_settings(mapping.settings) for mapping in saved}
 
 
 def can_be_mapped(statement: Statement) -> bool:
@@ -33,7 +33,7 @@ def read_with(mapping: Mapping) -> QuerySet[Statement]:
 
 
 @transaction.atomic
-def save(partner: Partner, layout: Layout, *, actor: str) -> None:
+def save(partner: Partner, layout: StatementLayout, *, actor: str) -> None:
     """It replaces any that could never again be chosen."""
     replaced = [pk for pk, old in saved_layouts(partner).items() if old.headings == layout.headings]
     Mapping.objects.filter(pk__in=replaced).delete()
@@ -42,7 +42,7 @@ def save(partner: Partner, layout: Layout, *, actor: str) -> None:
 
 
 @transaction.atomic
-def save_and_read(statement: Statement, layout: Layout, *, actor: str) -> Statement:
+def save_and_read(statement: Statement, layout: StatementLayout, *, actor: str) -> Statement:
     """Returns the new reading, which waits to be confirmed. Raises `NotAllowedError`."""
     save(statement.partner, layout, actor=actor)
     return uploads.read_again(statement, actor=actor, mapping=layout.settings())

@@ -7,10 +7,11 @@ from django_htmx.http import HttpResponseClientRedirect
 from msgspec.structs import replace
 
 from payouts.models import Mapping, Statement, StatementState
-from payouts.reconcile.formats.table.layouts import Layout
+from payouts.reconcile.formats.table.layouts import StatementLayout
 from payouts.reconcile.formats.table.presets import PRESETS
 from payouts.reconcile.mappings import saving
 from payouts.tables.cells import text_of
+from payouts.tables.errors import UnreadableFileError
 from payouts.ui.access import needs, reporting, user_of
 from payouts.ui.forms import MAX_REASON_CHARACTERS
 
@@ -33,18 +34,17 @@ def edit_mapping(request: HttpRequest, mapping_id: int) -> HttpResponse:
     if not (mapping and (statement := saving.read_with(mapping).first())):
         messages.error(request, "That mapping has been changed or removed, or no file was read with it.")
         return _leave(request, reverse("mappings"))
-    return _map(request, statement, Layout.from_settings(mapping.settings))
+    return _map(request, statement, StatementLayout.from_settings(mapping.settings))
 
 
-def _map(request: HttpRequest, statement: Statement, edited: Layout | None = None) -> HttpResponse:
+def _map(request: HttpRequest, statement: Statement, edited: StatementLayout | None = None) -> HttpResponse:
     # These load polars, which most web processes never need.
-    from payouts.reconcile.formats.contents import StatementError
     from payouts.reconcile.mappings.previews import preview_of
 
     is_live, actor = "HX-Request" in request.headers, user_of(request).username
     try:
         preview = preview_of(statement, {name: request.POST.get(name, "") for name in request.POST}, edited)
-    except StatementError as error:
+    except UnreadableFileError as error:
         messages.error(request, f"No mapping can read this file. {error}")
         return _leave(request, statement.get_absolute_url())
     if request.method != "POST" or is_live or preview.problem:
@@ -69,7 +69,7 @@ def mappings(request: HttpRequest) -> HttpResponse:
     rows = []
     for mapping in Mapping.objects.select_related("partner").order_by("partner", "-saved_at"):
         outdated = saving.read_with(mapping).filter(state=StatementState.IMPORTED).exclude(mapping=mapping.settings)
-        rows.append((mapping, Layout.from_settings(mapping.settings), outdated[:MAX_OUTDATED_SHOWN]))
+        rows.append((mapping, StatementLayout.from_settings(mapping.settings), outdated[:MAX_OUTDATED_SHOWN]))
     return render(request, "reconcile/mappings/list.html", {"saved": rows, "presets": PRESETS})
 
 

@@ -11,7 +11,7 @@ from django.core.management import CommandError, call_command
 from payouts import models
 from payouts.batches import reading
 from payouts.batches.reading import read_payout_file
-from payouts.tables.opening import TableError
+from payouts.tables.errors import TableError
 from project.devtools.harness import CHECKOUT
 from tests.support.batches import as_csv, line
 from tests.support.desk import ROUTE

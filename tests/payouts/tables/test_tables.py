@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from payouts.tables import opening
-from payouts.tables.cells import CellError, identifier_of, possible_amounts, text_of
-from payouts.tables.opening import TableError
-from payouts.tables.reading import Column, read_table
+from payouts.tables.cells import identifier_of, possible_amounts, text_of
+from payouts.tables.errors import CellError, TableError
+from payouts.tables.mappings import Column
+from payouts.tables.reading import read_table
 from payouts.tables.writing import csv_pieces, xlsx_response
 
 COLUMNS = [

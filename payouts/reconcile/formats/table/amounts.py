@@ -4,15 +4,21 @@ from decimal import Decimal
 
 import polars as pl
 
-from payouts.reconcile.formats.contents import NeedsMappingError, StatementError
-from payouts.reconcile.formats.table.layouts import Layout, Mark
-from payouts.reconcile.formats.table.spots import Clue, Spot
+from payouts.reconcile.formats.contents import StatementError
+from payouts.reconcile.formats.table.layouts import StatementLayout
+from payouts.reconcile.formats.table.spots import Clue
 from payouts.tables.amounts import AMOUNT, open_mark, read_amounts
+from payouts.tables.errors import CellRef, NeedsMappingError
+from payouts.tables.mappings import DecimalMark
 
 
-def settle_mark(clues: dict[Clue, Spot], layout: Layout) -> Mark | None:
+def settle_mark(clues: dict[Clue, CellRef], layout: StatementLayout) -> DecimalMark | None:
     """None if no amount depends on it."""
-    shown = {mark: clues[clue] for mark, clue in ((Mark.POINT, Clue.POINT), (Mark.COMMA, Clue.COMMA)) if clue in clues}
+    shown = {
+        mark: clues[clue]
+        for mark, clue in ((DecimalMark.POINT, Clue.POINT), (DecimalMark.COMMA, Clue.COMMA))
+        if clue in clues
+    }
     if layout.is_saved and layout.decimal_mark:
         for other in shown.keys() - {layout.decimal_mark}:
             name = layout.decimal_mark.name.lower()
@@ -31,11 +37,11 @@ def settle_mark(clues: dict[Clue, Spot], layout: Layout) -> Mark | None:
     return mark
 
 
-def settled(value: pl.Expr, is_comma: pl.Expr, mark: Mark | None) -> pl.Expr:
-    return pl.when(is_comma != (mark is Mark.COMMA)).then((value * 1000).cast(AMOUNT)).otherwise(value)
+def settled(value: pl.Expr, is_comma: pl.Expr, mark: DecimalMark | None) -> pl.Expr:
+    return pl.when(is_comma != (mark is DecimalMark.COMMA)).then((value * 1000).cast(AMOUNT)).otherwise(value)
 
 
-def one_amount(text: str, mark: Mark | None) -> Decimal | None:
+def one_amount(text: str, mark: DecimalMark | None) -> Decimal | None:
     """None if it is no amount, or could be two."""
     found = read_amounts(pl.Series([text]), pl.Series([False]))
     if found["is_open"][0] and not mark:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from partners.codes import EXPONENTS
-from payouts.reconcile.formats.table.layouts import heading_key
 from payouts.reconcile.formats.table.stamps import Stamp, read_stamp
+from payouts.tables.mappings import heading_key
 
 MAX_CELLS_IN_A_NOTE = 3
 MAX_TITLE_CHARACTERS = 300

@@ -7,10 +7,10 @@ import msgspec
 import polars as pl
 
 from payouts.policy.states import PAYMENTS, LineKind
-from payouts.reconcile.formats.contents import NeedsMappingError
 from payouts.reconcile.formats.table import words
-from payouts.reconcile.formats.table.layouts import Field, Layout
-from payouts.reconcile.formats.table.words import Direction, Type
+from payouts.reconcile.formats.table.layouts import StatementField, StatementLayout
+from payouts.reconcile.formats.table.words import DirectionMeaning, TypeMeaning
+from payouts.tables.errors import NeedsMappingError
 
 LEAST_SHARE_THAT_TIES = 0.8  # of the steps from one row's balance to the next
 
@@ -46,8 +46,14 @@ def agrees_with_balance(lines: pl.DataFrame, booked: pl.Expr) -> bool | None:
     return None if as_read == other_way else as_read
 
 
-def from_the_recipients_side(layout: Layout) -> Layout:
+def from_the_recipients_side(layout: StatementLayout) -> StatementLayout:
     """A credit is a payment to the recipient, and a debit is money taken from them."""
-    types = dict.fromkeys(words.CREDITS, Type.PAYMENT.value) | dict.fromkeys(words.DEBITS, Type.CREDIT.value)
-    ways = dict.fromkeys(words.CREDITS, Direction.OUT.value) | dict.fromkeys(words.DEBITS, Direction.IN.value)
-    return msgspec.structs.replace(layout, meanings=layout.meanings | {Field.TYPE: types, Field.DIRECTION: ways})
+    types = dict.fromkeys(words.CREDITS, TypeMeaning.PAYMENT.value) | dict.fromkeys(
+        words.DEBITS, TypeMeaning.CREDIT.value
+    )
+    ways = dict.fromkeys(words.CREDITS, DirectionMeaning.OUT.value) | dict.fromkeys(
+        words.DEBITS, DirectionMeaning.IN.value
+    )
+    return msgspec.structs.replace(
+        layout, meanings=layout.meanings | {StatementField.TYPE: types, StatementField.DIRECTION: ways}
+    )

@@ -14,8 +14,9 @@ from payouts.policy.states import LineKind
 from payouts.reconcile.formats.contents import DOUBTS
 from payouts.reconcile.formats.table import unmapped
 from payouts.reconcile.formats.table.headers import Table
-from payouts.reconcile.formats.table.layouts import Field, Layout, heading_key
+from payouts.reconcile.formats.table.layouts import StatementField, StatementLayout
 from payouts.reconcile.formats.table.texts import tidy
+from payouts.tables.mappings import heading_key
 
 _SPEAKS_AGAINST = (
     r"(?i)\b(?:fail|unsucc|reject|declin|insuffi|cancel|pending|revers|returned|invalid|error|expired|time.?out|timed"
@@ -37,11 +38,11 @@ class Doubted(Enum):
     UNLESS_IT_AGREES = auto()  # a second status
 
 
-def doubted_columns(table: Table, layout: Layout) -> dict[str, Doubted]:
+def doubted_columns(table: Table, layout: StatementLayout) -> dict[str, Doubted]:
     """By heading, whether or not the layout ignores them."""
     if layout.preset not in ("", "plain") or _lists_only_what_moved(layout):
         return {}
-    read = {heading for field, heading in layout.columns.items() if field is not Field.TEXT}
+    read = {heading for field, heading in layout.columns.items() if field is not StatementField.TEXT}
     found = {heading: _how(table, layout, heading) for heading in table.headings if heading not in read}
     return {heading: how for heading, how in found.items() if how}
 
@@ -56,31 +57,34 @@ def in_columns(raw: pl.DataFrame, kinds: pl.Series, table: Table, columns: dict[
     return pl.concat(found)
 
 
-def in_titles(table: Table, layout: Layout, asides: Iterable[Sequence[str]]) -> str:
+def in_titles(table: Table, layout: StatementLayout, asides: Iterable[Sequence[str]]) -> str:
     """A title such as "Failed transactions", where no column has the status."""
-    if Field.STATUS in layout.columns or layout.preset not in ("", "plain") or _lists_only_what_moved(layout):
+    if StatementField.STATUS in layout.columns or layout.preset not in ("", "plain") or _lists_only_what_moved(layout):
         return ""
     titles = [table.grid.name or "", *(" ".join(filter(None, cells)) for cells in (*table.titles, *asides))]
     return next((title for title in titles if re.search(_SPEAKS_AGAINST, title)), "")
 
 
-def _lists_only_what_moved(layout: Layout) -> bool:
+def _lists_only_what_moved(layout: StatementLayout) -> bool:
     """As a bank's statement of an account does, and a portal's list of attempts does not."""
-    has_balance = Field.BALANCE in layout.columns or {Field.PAID_OUT, Field.PAID_IN} <= layout.columns.keys()
-    return has_balance and Field.STATUS not in layout.columns
+    has_balance = (
+        StatementField.BALANCE in layout.columns
+        or {StatementField.PAID_OUT, StatementField.PAID_IN} <= layout.columns.keys()
+    )
+    return has_balance and StatementField.STATUS not in layout.columns
 
 
-def _how(table: Table, layout: Layout, heading: str) -> Doubted | None:
+def _how(table: Table, layout: StatementLayout, heading: str) -> Doubted | None:
     key, cells = heading_key(heading), unmapped.first_cells(table, heading)
     if unmapped.is_plainly_other(heading):
         return None
-    is_text = heading == layout.columns.get(Field.TEXT)
+    is_text = heading == layout.columns.get(StatementField.TEXT)
     has_few_words = not is_text and len(set(cells)) <= unmapped.MAX_DIFFERENT_CELLS
     has_few_words &= not all(re.search(_FIGURE, cell) for cell in cells)
-    if Field.STATUS in layout.columns:
+    if StatementField.STATUS in layout.columns:
         if re.fullmatch(_OF_A_FAULT, key):
             return Doubted.IF_IT_NAMES_A_FAULT
-        if not is_text and key not in _OF_A_REGION and unmapped.look_of(heading, cells) is Field.STATUS:
+        if not is_text and key not in _OF_A_REGION and unmapped.look_of(heading, cells) is StatementField.STATUS:
             return Doubted.UNLESS_IT_AGREES
         return Doubted.IF_IT_SPEAKS_AGAINST if has_few_words else None
     return Doubted.EVERY_ROW if has_few_words else Doubted.IF_IT_SPEAKS_AGAINST

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import msgspec
 
 from partners.codes import EXPONENTS
-from payouts.reconcile.formats.table.layouts import Field, Layout, heading_key
+from payouts.reconcile.formats.table.layouts import StatementField, StatementLayout
+from payouts.tables.mappings import heading_key
 
 Rows = Sequence[Sequence[str]]
 
@@ -20,13 +21,13 @@ _WISE_HISTORY_KEYS = (
 
 
 class Preset(NamedTuple):
-    layout: Layout  # in place of each heading it has patterns for it, the likeliest first, with " or " between them
-    required: tuple[Field, ...]
+    layout: StatementLayout  # with patterns in place of each heading, the likeliest first, joined by " or "
+    required: tuple[StatementField, ...]
     source: str
     is_confirmed: bool
     currency_by_dialling_code: Mapping[str, str] = {}
 
-    def fitted(self, headings: Sequence[str], rows: Rows) -> Layout | None:
+    def fitted(self, headings: Sequence[str], rows: Rows) -> StatementLayout | None:
         keys = _in_english(headings, rows) or [heading_key(_NOTE.sub("", each)) for each in headings]
         columns = {}
         for field, patterns in self.layout.columns.items():
@@ -40,7 +41,11 @@ class Preset(NamedTuple):
         if not columns.keys() >= set(self.required):
             return None
         layout = msgspec.structs.replace(self.layout, columns=columns, headings=tuple(headings))
-        return layout if Field.CURRENCY in columns else _in_local_currency(layout, rows, self.currency_by_dialling_code)
+        return (
+            layout
+            if StatementField.CURRENCY in columns
+            else _in_local_currency(layout, rows, self.currency_by_dialling_code)
+        )
 
 
 def _in_english(headings: Sequence[str], rows: Rows) -> list[str] | None:
@@ -52,7 +57,7 @@ def _in_english(headings: Sequence[str], rows: Rows) -> list[str] | None:
     return None
 
 
-def _in_local_currency(layout: Layout, rows: Rows, currencies: Mapping[str, str]) -> Layout:
+def _in_local_currency(layout: StatementLayout, rows: Rows, currencies: Mapping[str, str]) -> StatementLayout:
     """MTN names no currency, but a wallet is in that of its country."""
     codes = {code for row in rows for cell in row for code in re.findall(r"^FRI:(\d{3})\d+/MSISDN", cell, re.I)}
     if len(codes) != 1 or not (currency := currencies.get(code := codes.pop())):

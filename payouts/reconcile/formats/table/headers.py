@@ -9,11 +9,12 @@ import polars as pl
 
 from payouts.reconcile.formats.contents import StatementError
 from payouts.reconcile.formats.table.grids import MAX_COLUMNS, Grid
-from payouts.reconcile.formats.table.layouts import Layout, heading_key
+from payouts.reconcile.formats.table.layouts import StatementLayout
 from payouts.reconcile.formats.table.moments import are_dates
 from payouts.reconcile.formats.table.presets import PRESETS
 from payouts.reconcile.formats.table.stamps import read_stamp
-from payouts.tables.cells import printable
+from payouts.tables.errors import printable
+from payouts.tables.mappings import heading_key
 from payouts.tables.opening import MAX_TITLE_ROWS
 
 MAX_HEADING_CHARACTERS = 100
@@ -41,7 +42,7 @@ class Table(NamedTuple):
         return self.grid.pieces(self.header_row, len(self.headings))
 
 
-def find_table(grids: Sequence[Grid], saved: Sequence[Layout]) -> tuple[Table, Layout | None]:
+def find_table(grids: Sequence[Grid], saved: Sequence[StatementLayout]) -> tuple[Table, StatementLayout | None]:
     """With the first saved layout or preset that fits it. If none does, it is the likeliest table in the file."""
     tables = [
         Table(grid, number, _headings(cells))
@@ -64,7 +65,7 @@ def find_table(grids: Sequence[Grid], saved: Sequence[Layout]) -> tuple[Table, L
     )
 
 
-def _fits(tables: list[Table], saved: Sequence[Layout]) -> Iterator[list[Layout | None]]:
+def _fits(tables: list[Table], saved: Sequence[StatementLayout]) -> Iterator[list[StatementLayout | None]]:
     for layout in saved:
         yield [layout.fitted(table.headings) for table in tables]
     for preset in PRESETS:

@@ -7,10 +7,12 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from payouts.reconcile.formats.contents import MOMENT, NeedsMappingError, StatementError
-from payouts.reconcile.formats.table.layouts import DateOrder, Field, Layout
-from payouts.reconcile.formats.table.spots import Clue, Spot
+from payouts.reconcile.formats.contents import MOMENT, StatementError
+from payouts.reconcile.formats.table.layouts import StatementField, StatementLayout
+from payouts.reconcile.formats.table.spots import Clue
 from payouts.reconcile.formats.table.stamps import Stamp, read_stamp
+from payouts.tables.errors import CellRef, NeedsMappingError
+from payouts.tables.mappings import DateOrder
 
 LIKELY_YEARS = range(2020, 2040)  # so that 13/04/26 is not in 2013
 SERIAL_OF_1970 = 25569  # a spreadsheet counts days
@@ -73,13 +75,15 @@ def _respelt(text: pl.Series) -> pl.Series:
 
 
 def settle_order(
-    lines: pl.DataFrame, layout: Layout, clues: dict[Clue, Spot], period: Sequence[Stamp], zone: tzinfo
+    lines: pl.DataFrame, layout: StatementLayout, clues: dict[Clue, CellRef], period: Sequence[Stamp], zone: tzinfo
 ) -> Times:
     """By the mapping, else by the dates that have only one reading, else by the habit of the export."""
     hours = lines.group_by("hour").agg(pl.col("row").min()).sort("row")
     stamps = [(row, stamp) for hour, row in hours.rows() if (stamp := read_stamp(hour))]
     in_figures = {
-        Spot(row, layout.columns[Field.DATE], stamp.written): stamp for row, stamp in stamps if stamp.is_in_figures
+        CellRef(row, layout.columns[StatementField.DATE], stamp.written): stamp
+        for row, stamp in stamps
+        if stamp.is_in_figures
     }
     stated = layout.date_order if layout.is_saved else None
     orders, narrowed_by = [stated] if stated else list(DateOrder), None
@@ -104,7 +108,7 @@ def settle_order(
     raise NeedsMappingError(f"{doubts[0]} could be {days}. Choose the order of dates in a mapping.")
 
 
-def _refuse_half_converted(stamps: list[Stamp], in_figures: dict[Spot, Stamp], clues: dict[Clue, Spot]) -> None:
+def _refuse_half_converted(stamps: list[Stamp], in_figures: dict[CellRef, Stamp], clues: dict[Clue, CellRef]) -> None:
     """A spreadsheet that expects the other order swaps each day and month that it can, and leaves the rest as text."""
     converted = [stamp.days[DateOrder.DMY] for stamp in stamps if not stamp.is_in_figures]
     could_be_swapped = all(day.day <= 12 for day in converted) and any(day.day != day.month for day in converted)

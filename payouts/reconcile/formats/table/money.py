@@ -6,13 +6,15 @@ import polars as pl
 
 from partners.codes import EXPONENTS
 from payouts.policy.states import UNBOOKED, LineKind
-from payouts.reconcile.formats.contents import NeedsMappingError, Turnover
+from payouts.reconcile.formats.contents import Turnover
 from payouts.reconcile.formats.table.amounts import settled
 from payouts.reconcile.formats.table.directions import MixedSignsError
 from payouts.reconcile.formats.table.kinds import KIND
-from payouts.reconcile.formats.table.layouts import MONEY, Fees, Field, Layout, Mark, Signs
-from payouts.reconcile.formats.table.spots import Clue, Spot
+from payouts.reconcile.formats.table.layouts import MONEY, Fees, Signs, StatementField, StatementLayout
+from payouts.reconcile.formats.table.spots import Clue
 from payouts.tables.amounts import AMOUNT
+from payouts.tables.errors import CellRef, NeedsMappingError
+from payouts.tables.mappings import DecimalMark
 
 ZERO = pl.lit(0, AMOUNT)
 IS_BOOKED = ~pl.col("kind").is_in(UNBOOKED)
@@ -20,7 +22,9 @@ IS_BOOKED = ~pl.col("kind").is_in(UNBOOKED)
 amount, fee, kind, is_out = pl.col("amount"), pl.col("fee"), pl.col("kind"), pl.col("is_out")
 
 
-def with_clue_of_whole_units(lines: pl.DataFrame, layout: Layout, clues: dict[Clue, Spot]) -> dict[Clue, Spot]:
+def with_clue_of_whole_units(
+    lines: pl.DataFrame, layout: StatementLayout, clues: dict[Clue, CellRef]
+) -> dict[Clue, CellRef]:
     """Where nothing else shows the decimal mark, 1,250 UGX does: nobody can be paid one and a quarter."""
     if layout.decimal_mark or Clue.EITHER_MARK not in clues or clues.keys() & {Clue.POINT, Clue.COMMA}:
         return clues
@@ -34,7 +38,9 @@ def with_clue_of_whole_units(lines: pl.DataFrame, layout: Layout, clues: dict[Cl
     return clues | {Clue.POINT if telling[0] else Clue.COMMA: clues[Clue.EITHER_MARK]}
 
 
-def as_stated(lines: pl.DataFrame, layout: Layout, mark: Mark | None, clues: dict[Clue, Spot]) -> pl.DataFrame:
+def as_stated(
+    lines: pl.DataFrame, layout: StatementLayout, mark: DecimalMark | None, clues: dict[Clue, CellRef]
+) -> pl.DataFrame:
     """Each amount is the one in the file, in our own currency and with no sign."""
     if layout.signs is Signs.WORDS and Clue.NEGATIVE_OUT in clues and Clue.POSITIVE_OUT in clues:
         negative, positive = clues[Clue.NEGATIVE_OUT], clues[Clue.POSITIVE_OUT]
@@ -65,11 +71,11 @@ def as_stated(lines: pl.DataFrame, layout: Layout, mark: Mark | None, clues: dic
     return lines.with_columns(pl.when(is_stated & (sent_currency != currency)).then(e) for e in (sent, sent_currency))
 
 
-def _from_minor_units(lines: pl.DataFrame, value: pl.Expr, field: Field) -> pl.Expr:
+def _from_minor_units(lines: pl.DataFrame, value: pl.Expr, field: StatementField) -> pl.Expr:
     if row := lines.filter(value != value.floor())["row"].first():
         raise NeedsMappingError(f"Row {row!s} has an amount with decimals, but the mapping has amounts in minor units.")
     units = {code: Decimal(1).scaleb(-exponent) for code, exponent in EXPONENTS.items()}
-    currency = "sent_currency" if field is Field.SENT_AMOUNT and "sent_currency" in lines else "currency"
+    currency = "sent_currency" if field is StatementField.SENT_AMOUNT and "sent_currency" in lines else "currency"
     return (value * pl.col(currency).cast(pl.String).replace_strict(units, return_dtype=AMOUNT)).cast(AMOUNT)
 
 
@@ -82,7 +88,7 @@ def totals_of(lines: pl.DataFrame, where: pl.Expr = IS_BOOKED) -> dict[str, Turn
     }
 
 
-def signed(lines: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+def signed(lines: pl.DataFrame, layout: StatementLayout) -> pl.DataFrame:
     if layout.fees is Fees.INCLUDED_OR_APART and "partner_reference" in lines:
         lines = _with_fee_rows(lines)
     if layout.fees is not Fees.EXTRA:

@@ -7,14 +7,14 @@ import polars as pl
 from payouts.reconcile.formats.table import asides
 from payouts.reconcile.formats.table.asides import Aside
 from payouts.reconcile.formats.table.headers import Table
-from payouts.reconcile.formats.table.layouts import MONEY, MOVED, Field
+from payouts.reconcile.formats.table.layouts import MONEY, MOVED, StatementField
 from payouts.reconcile.formats.table.spots import Cells
 from payouts.tables.cells import text_of
 
 _LABELS = (
-    (Field.REFERENCE, f"(?:{asides.BALANCE})|(?:{asides.TOTAL})"),
-    (Field.TEXT, asides.BALANCE),  # Total may be a company
-    (Field.TYPE, asides.BALANCE),
+    (StatementField.REFERENCE, f"(?:{asides.BALANCE})|(?:{asides.TOTAL})"),
+    (StatementField.TEXT, asides.BALANCE),  # Total may be a company
+    (StatementField.TYPE, asides.BALANCE),
 )
 _ANY_LABEL = f"(?:{asides.BALANCE})|(?:{asides.TOTAL})|:$"
 
@@ -45,7 +45,9 @@ def set_aside(
     for *values, dated, has_money, labelled, indexes in alike.iter_rows():
         row, mapped = [text_of(value or "") for value in values], frame.row(indexes[0], named=True)
         moved = next((mapped[field] for field in MOVED if mapped.get(field)), "")
-        is_bare = has_money and not any(mapped[field] for field in fields if field not in (*MONEY, Field.CURRENCY))
+        is_bare = has_money and not any(
+            mapped[field] for field in fields if field not in (*MONEY, StatementField.CURRENCY)
+        )
         if (labelled or not dated) and any(re.search(asides.TOTAL, cell) for cell in row):
             found += [Aside(frame["row"][index], row, moved) for index in indexes]
         elif asides.is_aside(row, known, has_date=dated, has_amount=has_money):
@@ -54,6 +56,6 @@ def set_aside(
             found.append(Aside(mapped["row"], row, moved, is_labelled=False))
         else:
             kept += indexes
-            if mapped[Field.DATE] and not dated:  # the file will be refused for it
+            if mapped[StatementField.DATE] and not dated:  # the file will be refused for it
                 break
     return is_line.scatter(sorted(kept), True) if kept else is_line, found

@@ -3,69 +3,82 @@
 import msgspec
 
 from payouts.reconcile.formats.table.fitting import Preset
-from payouts.reconcile.formats.table.layouts import TELLING, DateOrder, Fees, Field, Layout, Mark, Signs
-from payouts.reconcile.formats.table.words import Direction, Status, Type, meaning
+from payouts.reconcile.formats.table.layouts import WORD_HEADINGS, Fees, Signs, StatementField, StatementLayout
+from payouts.reconcile.formats.table.words import DirectionMeaning, StatusMeaning, TypeMeaning, meaning
+from payouts.tables.mappings import DateOrder, DecimalMark
 
 PLAIN = Preset(
-    Layout(
+    StatementLayout(
         "Plain statement",
         {
-            Field.REFERENCE: "reference or ref",
-            Field.AMOUNT: "amount",
-            Field.CURRENCY: "currency or currencycode|ccy",
-            Field.DATE: "date or datetime|timestamp",
-            Field.TIME: "time",
-            Field.FEE: "fees?",
-            Field.PARTNER_REFERENCE: "partners?ref(erence)?",
-            Field.ACCOUNT: "account or msisdn or phone(number)?",
-            Field.TEXT: "description or narration",
-            Field.BALANCE: "(running)?balance",
-            **TELLING,
-            Field.STATUS: f"status or {TELLING[Field.STATUS]}",
+            StatementField.REFERENCE: "reference or ref",
+            StatementField.AMOUNT: "amount",
+            StatementField.CURRENCY: "currency or currencycode|ccy",
+            StatementField.DATE: "date or datetime|timestamp",
+            StatementField.TIME: "time",
+            StatementField.FEE: "fees?",
+            StatementField.PARTNER_REFERENCE: "partners?ref(erence)?",
+            StatementField.ACCOUNT: "account or msisdn or phone(number)?",
+            StatementField.TEXT: "description or narration",
+            StatementField.BALANCE: "(running)?balance",
+            **WORD_HEADINGS,
+            StatementField.STATUS: f"status or {WORD_HEADINGS[StatementField.STATUS]}",
         },
         preset="plain",
     ),
-    (Field.REFERENCE, Field.AMOUNT, Field.CURRENCY, Field.DATE),
+    (StatementField.REFERENCE, StatementField.AMOUNT, StatementField.CURRENCY, StatementField.DATE),
     "Columns reference, amount, currency and date, and perhaps status, fee and partner_reference.",
     is_confirmed=True,
 )
 
 MPESA = Preset(
-    Layout(
+    StatementLayout(
         "M-Pesa organisation statement",
         {
-            Field.PARTNER_REFERENCE: "receiptno",
-            Field.DATE: "completiontime",
-            Field.TEXT: "details",
-            Field.STATUS: "transactionstatus",
-            Field.PAID_IN: "paidin",
-            Field.PAID_OUT: "withdrawn",
-            Field.BALANCE: "balance",
-            Field.TYPE: "reasontype",
-            Field.ACCOUNT: "otherpartyinfo",
-            Field.LINKED_REFERENCE: "linkedtransactionid",
-            Field.CURRENCY: "currency",
+            StatementField.PARTNER_REFERENCE: "receiptno",
+            StatementField.DATE: "completiontime",
+            StatementField.TEXT: "details",
+            StatementField.STATUS: "transactionstatus",
+            StatementField.PAID_IN: "paidin",
+            StatementField.PAID_OUT: "withdrawn",
+            StatementField.BALANCE: "balance",
+            StatementField.TYPE: "reasontype",
+            StatementField.ACCOUNT: "otherpartyinfo",
+            StatementField.LINKED_REFERENCE: "linkedtransactionid",
+            StatementField.CURRENCY: "currency",
         },
         date_order=DateOrder.DMY,
-        decimal_mark=Mark.POINT,
+        decimal_mark=DecimalMark.POINT,
         zone="Africa/Nairobi",
         currency="KES",
         meanings={
-            Field.TYPE: {
-                f"{purpose} payment{how}": Type.PAYMENT
+            StatementField.TYPE: {
+                f"{purpose} payment{how}": TypeMeaning.PAYMENT
                 for purpose in ("business", "salary", "promotion")
                 for how in ("", " to customer", " to customer via api", " to customer via web")
             }
-            | {"": Type.PAYMENT}  # as in a file without the column
+            | {"": TypeMeaning.PAYMENT}  # as in a file without the column
         },
         fee_phrases=("Payment Charge",),
         preset="mpesa",
     ),
-    (Field.PARTNER_REFERENCE, Field.DATE, Field.TEXT, Field.STATUS, Field.PAID_IN, Field.PAID_OUT),
+    (
+        StatementField.PARTNER_REFERENCE,
+        StatementField.DATE,
+        StatementField.TEXT,
+        StatementField.STATUS,
+        StatementField.PAID_IN,
+        StatementField.PAID_OUT,
+    ),
     "As other software reads it. Safaricom does not describe the file.",
     is_confirmed=False,
 )
-_OLDER = {Field.PARTNER_REFERENCE: "receipt", Field.DATE: "date", Field.STATUS: "status", Field.TYPE: "transactiontype"}
+_OLDER = {
+    StatementField.PARTNER_REFERENCE: "receipt",
+    StatementField.DATE: "date",
+    StatementField.STATUS: "status",
+    StatementField.TYPE: "transactiontype",
+}
 OLDER_MPESA = MPESA._replace(
     layout=msgspec.structs.replace(
         MPESA.layout, name="M-Pesa statement, older layout", columns=MPESA.layout.columns | _OLDER, preset="older mpesa"
@@ -73,61 +86,79 @@ OLDER_MPESA = MPESA._replace(
 )
 
 PAWAPAY = Preset(
-    Layout(
+    StatementLayout(
         "pawaPay statement",
         {
-            Field.DATE: "creationdate",
-            Field.ACCOUNT: "msisdn",
-            Field.REFERENCE: "transactionid",
-            Field.AMOUNT: "amount",
-            Field.CURRENCY: "currency",
-            Field.TYPE: "type",
-            Field.BALANCE: "balance",
-            Field.TEXT: "reason",
-            Field.STATUS: TELLING[Field.STATUS],
+            StatementField.DATE: "creationdate",
+            StatementField.ACCOUNT: "msisdn",
+            StatementField.REFERENCE: "transactionid",
+            StatementField.AMOUNT: "amount",
+            StatementField.CURRENCY: "currency",
+            StatementField.TYPE: "type",
+            StatementField.BALANCE: "balance",
+            StatementField.TEXT: "reason",
+            StatementField.STATUS: WORD_HEADINGS[StatementField.STATUS],
         },
-        decimal_mark=Mark.POINT,
+        decimal_mark=DecimalMark.POINT,
         zone="UTC",
         meanings={
-            Field.TYPE: {
-                "payout": Type.RESERVED,
-                "failed payout refund": Type.REFUND,
-                "withdrawal": Type.SWEEP,
-                "deposit": Type.OTHER_IN,
-                "refund": Type.OTHER_OUT,  # of a deposit
+            StatementField.TYPE: {
+                "payout": TypeMeaning.RESERVED,
+                "failed payout refund": TypeMeaning.REFUND,
+                "withdrawal": TypeMeaning.SWEEP,
+                "deposit": TypeMeaning.OTHER_IN,
+                "refund": TypeMeaning.OTHER_OUT,  # of a deposit
             }
         },
         fees_come_back=True,
         preset="pawapay",
     ),
-    (Field.DATE, Field.ACCOUNT, Field.REFERENCE, Field.AMOUNT, Field.CURRENCY, Field.TYPE),
+    (
+        StatementField.DATE,
+        StatementField.ACCOUNT,
+        StatementField.REFERENCE,
+        StatementField.AMOUNT,
+        StatementField.CURRENCY,
+        StatementField.TYPE,
+    ),
     "pawaPay documents the columns, but not their spelling, signs or dates.",
     is_confirmed=False,
 )
 
 MTN = Preset(
-    Layout(
+    StatementLayout(
         "MTN MoMo statement",
         {
-            Field.PARTNER_REFERENCE: "id",
-            Field.REFERENCE: "external(transaction)?id",
-            Field.DATE: "date",
-            Field.STATUS: "status",
-            Field.TYPE: "type",
-            Field.PAYER: "from",
-            Field.ACCOUNT: "to",
-            Field.TEXT: "toname or tohandlername",
-            Field.AMOUNT: "amount",
-            Field.CURRENCY: "currency",
-            Field.FEE: "fee",
-            Field.BALANCE: "balance",
+            StatementField.PARTNER_REFERENCE: "id",
+            StatementField.REFERENCE: "external(transaction)?id",
+            StatementField.DATE: "date",
+            StatementField.STATUS: "status",
+            StatementField.TYPE: "type",
+            StatementField.PAYER: "from",
+            StatementField.ACCOUNT: "to",
+            StatementField.TEXT: "toname or tohandlername",
+            StatementField.AMOUNT: "amount",
+            StatementField.CURRENCY: "currency",
+            StatementField.FEE: "fee",
+            StatementField.BALANCE: "balance",
         },
         signs=Signs.NEGATIVE_OUT,
-        decimal_mark=Mark.POINT,
-        meanings={Field.TYPE: meaning(Type.PAYMENT, "batch transfer, external payment") | {"deposit": Type.CREDIT}},
+        decimal_mark=DecimalMark.POINT,
+        meanings={
+            StatementField.TYPE: meaning(TypeMeaning.PAYMENT, "batch transfer, external payment")
+            | {"deposit": TypeMeaning.CREDIT}
+        },
         preset="mtn",
     ),
-    (Field.PARTNER_REFERENCE, Field.DATE, Field.STATUS, Field.TYPE, Field.PAYER, Field.ACCOUNT, Field.AMOUNT),
+    (
+        StatementField.PARTNER_REFERENCE,
+        StatementField.DATE,
+        StatementField.STATUS,
+        StatementField.TYPE,
+        StatementField.PAYER,
+        StatementField.ACCOUNT,
+        StatementField.AMOUNT,
+    ),
     "As other software reads agents' statements. The disbursement portal's may differ.",
     is_confirmed=False,
     currency_by_dialling_code={
@@ -142,67 +173,74 @@ MTN = Preset(
 )
 
 _WISE_TYPES = {  # an ID begins with one
-    **meaning(Type.OTHER_OUT, "card, card transaction, card order, direct debit, direct debit transaction"),
-    **meaning(Type.OTHER_IN, "balance cashback, balance interest"),
-    **meaning(Type.SWEEP, "balance, balance transaction"),
+    **meaning(TypeMeaning.OTHER_OUT, "card, card transaction, card order, direct debit, direct debit transaction"),
+    **meaning(TypeMeaning.OTHER_IN, "balance cashback, balance interest"),
+    **meaning(TypeMeaning.SWEEP, "balance, balance transaction"),
 }
 WISE_STATEMENT = Preset(
-    Layout(
+    StatementLayout(
         "Wise balance statement",
         {
-            Field.PARTNER_REFERENCE: "(transfer)?wiseid",
-            Field.TYPE: "(transfer)?wiseid",
-            Field.DATE: "datetime or date",
-            Field.AMOUNT: "amount",
-            Field.CURRENCY: "currency",
-            Field.TEXT: "description",
-            Field.REFERENCE: "paymentreference",
-            Field.BALANCE: "runningbalance",
-            Field.ACCOUNT: "payeeaccountnumber",
-            Field.FEE: "totalfees",
-            Field.SENT_AMOUNT: "exchangetoamount",
-            Field.SENT_CURRENCY: "exchangeto",
+            StatementField.PARTNER_REFERENCE: "(transfer)?wiseid",
+            StatementField.TYPE: "(transfer)?wiseid",
+            StatementField.DATE: "datetime or date",
+            StatementField.AMOUNT: "amount",
+            StatementField.CURRENCY: "currency",
+            StatementField.TEXT: "description",
+            StatementField.REFERENCE: "paymentreference",
+            StatementField.BALANCE: "runningbalance",
+            StatementField.ACCOUNT: "payeeaccountnumber",
+            StatementField.FEE: "totalfees",
+            StatementField.SENT_AMOUNT: "exchangetoamount",
+            StatementField.SENT_CURRENCY: "exchangeto",
         },
         signs=Signs.NEGATIVE_OUT,
         fees=Fees.INCLUDED_OR_APART,
         date_order=DateOrder.DMY,
-        decimal_mark=Mark.POINT,
-        meanings={Field.TYPE: _WISE_TYPES},
+        decimal_mark=DecimalMark.POINT,
+        meanings={StatementField.TYPE: _WISE_TYPES},
         fee_phrases=("Wise Charges for",),
         preset="wise statement",
     ),
-    (Field.PARTNER_REFERENCE, Field.DATE, Field.AMOUNT, Field.CURRENCY),
+    (StatementField.PARTNER_REFERENCE, StatementField.DATE, StatementField.AMOUNT, StatementField.CURRENCY),
     "From published exports.",
     is_confirmed=True,
 )
 WISE_HISTORY = Preset(
-    Layout(
+    StatementLayout(
         "Wise transaction history",
         {
-            Field.PARTNER_REFERENCE: "id",
-            Field.TYPE: "id",
-            Field.STATUS: "status",
-            Field.DIRECTION: "direction",
-            Field.DATE: "createdon",  # unlike the time that it finished, this is the same in every export
-            Field.FEE: "sourcefeeamount",
-            Field.FEE_CURRENCY: "sourcefeecurrency",
-            Field.AMOUNT: "sourceamountafterfees",
-            Field.CURRENCY: "sourcecurrency",
-            Field.TEXT: "targetname",
-            Field.SENT_AMOUNT: "targetamountafterfees",
-            Field.SENT_CURRENCY: "targetcurrency",
-            Field.REFERENCE: "reference",
+            StatementField.PARTNER_REFERENCE: "id",
+            StatementField.TYPE: "id",
+            StatementField.STATUS: "status",
+            StatementField.DIRECTION: "direction",
+            StatementField.DATE: "createdon",  # unlike the time that it finished, this is the same in every export
+            StatementField.FEE: "sourcefeeamount",
+            StatementField.FEE_CURRENCY: "sourcefeecurrency",
+            StatementField.AMOUNT: "sourceamountafterfees",
+            StatementField.CURRENCY: "sourcecurrency",
+            StatementField.TEXT: "targetname",
+            StatementField.SENT_AMOUNT: "targetamountafterfees",
+            StatementField.SENT_CURRENCY: "targetcurrency",
+            StatementField.REFERENCE: "reference",
         },
-        decimal_mark=Mark.POINT,
+        decimal_mark=DecimalMark.POINT,
         meanings={
-            Field.TYPE: _WISE_TYPES,
-            Field.STATUS: {"refunded": Status.PAID_AND_RETURNED},
-            Field.DIRECTION: {"neutral": Direction.OWN},
+            StatementField.TYPE: _WISE_TYPES,
+            StatementField.STATUS: {"refunded": StatusMeaning.PAID_AND_RETURNED},
+            StatementField.DIRECTION: {"neutral": DirectionMeaning.OWN},
         },
         credits_are_targets=True,
         preset="wise history",
     ),
-    (Field.PARTNER_REFERENCE, Field.STATUS, Field.DIRECTION, Field.DATE, Field.AMOUNT, Field.CURRENCY),
+    (
+        StatementField.PARTNER_REFERENCE,
+        StatementField.STATUS,
+        StatementField.DIRECTION,
+        StatementField.DATE,
+        StatementField.AMOUNT,
+        StatementField.CURRENCY,
+    ),
     "From published exports. Its headings may be in any language.",
     is_confirmed=True,
 )

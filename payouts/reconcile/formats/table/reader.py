@@ -10,18 +10,19 @@ from zoneinfo import ZoneInfo
 import polars as pl
 from msgspec.structs import replace
 
-from payouts.reconcile.formats.contents import LINES, MAX_LINES, NeedsMappingError, StatementContents, StatementError
+from payouts.reconcile.formats.contents import LINES, MAX_LINES, StatementContents, StatementError
 from payouts.reconcile.formats.table import directions, doubts, money, remarks, sections, unmapped
 from payouts.reconcile.formats.table.amounts import one_amount, settle_mark
 from payouts.reconcile.formats.table.asides import Aside, read_titles
 from payouts.reconcile.formats.table.grids import TOO_MANY_ROWS, grids_of
 from payouts.reconcile.formats.table.headers import Table, find_table
 from payouts.reconcile.formats.table.kinds import settle_statuses
-from payouts.reconcile.formats.table.layouts import Field, Layout, Signs
+from payouts.reconcile.formats.table.layouts import Signs, StatementField, StatementLayout
 from payouts.reconcile.formats.table.moments import settle_order, with_days_and_times
 from payouts.reconcile.formats.table.pieces import Piece, read_piece
 from payouts.reconcile.formats.table.presets import CONFIRMED_EXPORTS
-from payouts.reconcile.formats.table.spots import Clue, Spot
+from payouts.reconcile.formats.table.spots import Clue
+from payouts.tables.errors import CellRef, NeedsMappingError
 from payouts.tables.reading import MAX_HEADINGS_NAMED
 
 PIECES_AT_ONCE = 2
@@ -31,7 +32,7 @@ CREDITS_ARE_PAYMENTS = "Credits were read as payments to recipients, because the
 def read(
     data: bytes, zone: ZoneInfo, mappings: Sequence[dict[str, Any]] = (), *, may_ask: bool = True
 ) -> StatementContents:
-    saved = [Layout.from_settings(settings) for settings in mappings]
+    saved = [StatementLayout.from_settings(settings) for settings in mappings]
     table, layout = find_table(grids_of(data), saved)
     if not layout:
         named = ", ".join(f"“{heading}”" for heading in table.headings[:MAX_HEADINGS_NAMED])
@@ -45,12 +46,12 @@ def read(
     return read_table(table, layout, zone, may_ask=may_ask)._replace(mapping=used)
 
 
-def _read_plain(table: Table, layout: Layout, zone: ZoneInfo) -> StatementContents:
+def _read_plain(table: Table, layout: StatementLayout, zone: ZoneInfo) -> StatementContents:
     """Anyone may have written it, so where its signs or its "Credit" are in doubt, its running balance settles them."""
     try:
         contents, agrees = _read(table, layout, zone)
     except directions.MixedSignsError:
-        for signs in (Signs.NEGATIVE_OUT, Signs.POSITIVE_OUT) if Field.BALANCE in layout.columns else ():
+        for signs in (Signs.NEGATIVE_OUT, Signs.POSITIVE_OUT) if StatementField.BALANCE in layout.columns else ():
             contents, agrees = _read(table, replace(layout, signs=signs), zone, is_in_doubt=True)
             if agrees:
                 # The balance may be what we owe, which rises with each payout.
@@ -64,14 +65,14 @@ def _read_plain(table: Table, layout: Layout, zone: ZoneInfo) -> StatementConten
 
 
 def read_table(
-    table: Table, layout: Layout, zone: ZoneInfo, *, is_whole: bool = True, may_ask: bool = True
+    table: Table, layout: StatementLayout, zone: ZoneInfo, *, is_whole: bool = True, may_ask: bool = True
 ) -> StatementContents:
     return _read(table, layout, zone, is_whole=is_whole, may_ask=may_ask)[0]
 
 
 def _read(
     table: Table,
-    layout: Layout,
+    layout: StatementLayout,
     zone: ZoneInfo,
     *,
     is_whole: bool = True,
@@ -87,7 +88,7 @@ def _read(
     lines = settle_statuses(lines, clues, may_ask=may_ask)
     titles = read_titles([*table.titles, *(aside.cells for aside in asides)])
 
-    is_in_utc = re.search(r"\b(UTC|GMT)\b(?! ?[-+])", layout.columns[Field.DATE].upper().replace("_", " "))
+    is_in_utc = re.search(r"\b(UTC|GMT)\b(?! ?[-+])", layout.columns[StatementField.DATE].upper().replace("_", " "))
     own_zone = ZoneInfo(layout.zone) if layout.zone else ZoneInfo("UTC") if is_in_utc else heading.zone or zone
     times = settle_order(lines, layout, clues, titles.period, own_zone)
     lines = with_days_and_times(lines, times, zone)
@@ -115,14 +116,14 @@ def _read(
     found = sections.sections_of(lines, span or sections.span_of_lines(lines, times), stated)
     lines = _in_shape(lines, [section.currency for section in found])
     contents = StatementContents(layout.name, layout.key, lines, found, entries, totals, tuple(filter(None, said)))
-    is_told = Field.AMOUNT not in layout.columns or layout.preset in CONFIRMED_EXPORTS
+    is_told = StatementField.AMOUNT not in layout.columns or layout.preset in CONFIRMED_EXPORTS
     return contents._replace(may_be_reversed=not (agrees or is_told), doubts=in_doubt, doubtful_title=title), agrees
 
 
 def _read_rows(
-    table: Table, layout: Layout, watched: Sequence[unmapped.Unmapped]
-) -> tuple[pl.DataFrame, dict[Clue, Spot], list[Aside], pl.DataFrame]:
-    frames, clues, asides, in_doubt = [], dict[Clue, Spot](), [], []
+    table: Table, layout: StatementLayout, watched: Sequence[unmapped.Unmapped]
+) -> tuple[pl.DataFrame, dict[Clue, CellRef], list[Aside], pl.DataFrame]:
+    frames, clues, asides, in_doubt = [], dict[Clue, CellRef](), [], []
     for piece in _read_pieces(table, layout, watched):
         frames += [] if piece.lines is None else [piece.lines]
         clues = piece.clues | clues
@@ -135,7 +136,7 @@ def _read_rows(
     return pl.concat(frames), clues, asides, pl.concat(in_doubt)
 
 
-def _read_pieces(table: Table, layout: Layout, watched: Sequence[unmapped.Unmapped]) -> Iterator[Piece]:
+def _read_pieces(table: Table, layout: StatementLayout, watched: Sequence[unmapped.Unmapped]) -> Iterator[Piece]:
     """In order, so that the fault that is named is in the first piece that has one."""
     doubted = {each: how for each, how in doubts.doubted_columns(table, layout).items() if each not in layout.ignored}
     with ThreadPoolExecutor(PIECES_AT_ONCE) as threads:

@@ -10,29 +10,30 @@ from payouts.policy.states import PAYMENTS, LineKind
 from payouts.reconcile.formats.contents import StatementError
 from payouts.reconcile.formats.table.amounts import one_amount
 from payouts.reconcile.formats.table.asides import Aside
-from payouts.reconcile.formats.table.layouts import Layout, Mark
+from payouts.reconcile.formats.table.layouts import StatementLayout
 from payouts.reconcile.formats.table.money import IS_BOOKED, totals_of
 from payouts.reconcile.formats.table.presets import PRESETS
-from payouts.reconcile.formats.table.spots import MAX_SHOWN_CHARACTERS, Clue, Spot
+from payouts.reconcile.formats.table.spots import Clue
 from payouts.reconcile.formats.table.unmapped import Unmapped
-from payouts.tables.cells import printable
+from payouts.tables.errors import MAX_SHOWN_CHARACTERS, CellRef, printable
+from payouts.tables.mappings import DecimalMark
 
 
-def on_layout(layout: Layout) -> Iterator[str]:
+def on_layout(layout: StatementLayout) -> Iterator[str]:
     for preset in PRESETS:
         if preset.layout.preset == layout.preset and not preset.is_confirmed and not layout.is_saved:
             yield "The preset for this export is unconfirmed. Compare a few lines with the file."
     yield from layout.remarks
 
 
-def on_clues(clues: dict[Clue, Spot]) -> Iterator[str]:
+def on_clues(clues: dict[Clue, CellRef]) -> Iterator[str]:
     if spot := clues.get(Clue.ROUNDED_ACCOUNT):
         yield f"{spot} has been rounded by a spreadsheet. Such accounts were left out, and cannot be compared."
     if spot := clues.get(Clue.UNDATED):
         yield f"Row {spot.row} moved no money and has no date. Such rows were left out."
 
 
-def on_statuses(lines: pl.DataFrame, clues: dict[Clue, Spot]) -> Iterator[str]:
+def on_statuses(lines: pl.DataFrame, clues: dict[Clue, CellRef]) -> Iterator[str]:
     if not (is_silent := lines["kind"] == LineKind.NO_STATUS.value).any():
         return
     rows = lines["row"].filter(is_silent)
@@ -52,7 +53,7 @@ def on_columns(columns: Sequence[Unmapped]) -> Iterator[str]:
 def on_doubts(doubts: pl.DataFrame, title: str, columns: Sequence[Unmapped]) -> Iterator[str]:
     remarked = [each.heading for each in columns if each.looks_like]
     for row in doubts.unique("heading", keep="first", maintain_order=True).rows():
-        if (spot := Spot(*row)).heading not in remarked:
+        if (spot := CellRef(*row)).heading not in remarked:
             yield f"{spot} may be a status, but that column is not read as one."
     if title:
         yield f"The file says “{printable(title[:MAX_SHOWN_CHARACTERS])}”, but with no status each row is read as paid."
@@ -66,7 +67,9 @@ def on_decimals(lines: pl.DataFrame) -> Iterator[str]:
             yield f"Row {row} has more decimals than {currency} has. Nothing was rounded."
 
 
-def on_totals(lines: pl.DataFrame, asides: Sequence[Aside], layout: Layout, mark: Mark | None) -> Iterator[str]:
+def on_totals(
+    lines: pl.DataFrame, asides: Sequence[Aside], layout: StatementLayout, mark: DecimalMark | None
+) -> Iterator[str]:
     """A row with nothing but an amount is a total only if it is one. `lines` have their amounts as stated."""
     rows = [aside for aside in asides if aside.total]
     checked = rows if len(rows) == 1 and not layout.in_minor_units else [row for row in rows if not row.is_labelled]

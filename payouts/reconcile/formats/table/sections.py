@@ -7,10 +7,10 @@ from typing import Any
 import polars as pl
 
 from payouts.reconcile.formats.contents import StatementSection
-from payouts.reconcile.formats.table.layouts import DateOrder
 from payouts.reconcile.formats.table.moments import Times
 from payouts.reconcile.formats.table.money import IS_BOOKED
 from payouts.reconcile.formats.table.stamps import Stamp
+from payouts.tables.mappings import DateOrder
 
 Balances = tuple[Decimal | None, Decimal | None]
 

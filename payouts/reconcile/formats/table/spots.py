@@ -1,25 +1,11 @@
 """Pointing at a cell, to say what is wrong with it or what it shows about its column."""
 
 from enum import Enum, auto
-from typing import NamedTuple
 
 import polars as pl
 
-from payouts.reconcile.formats.contents import StatementError
-from payouts.reconcile.formats.table.layouts import Field, Layout
-from payouts.tables.cells import printable
-
-MAX_SHOWN_CHARACTERS = 60
-
-
-class Spot(NamedTuple):
-    row: int
-    heading: str
-    text: str
-
-    def __str__(self) -> str:
-        text = self.text if len(self.text) <= MAX_SHOWN_CHARACTERS else f"{self.text[:MAX_SHOWN_CHARACTERS]}…"
-        return printable(f"Row {self.row}, column “{self.heading}”: {f'“{text}”' if text else 'an empty cell'}")
+from payouts.reconcile.formats.table.layouts import StatementField, StatementLayout
+from payouts.tables.errors import CellRef, TableError
 
 
 class Clue(Enum):
@@ -41,28 +27,28 @@ class Clue(Enum):
 class Cells:
     """Some rows, with a column of text for each field that is mapped."""
 
-    def __init__(self, frame: pl.DataFrame, layout: Layout) -> None:
+    def __init__(self, frame: pl.DataFrame, layout: StatementLayout) -> None:
         self.frame, self.layout = frame, layout
-        self.clues: dict[Clue, Spot] = {}
+        self.clues: dict[Clue, CellRef] = {}
 
-    def is_typed(self, field: Field) -> pl.Series:
+    def is_typed(self, field: StatementField) -> pl.Series:
         """Whether a spreadsheet holds each cell as a number or a date."""
         return self.frame[f"{field} typed"]
 
-    def written(self, field: Field) -> pl.Series:
+    def written(self, field: StatementField) -> pl.Series:
         """A status of "N/A" or "-" is told from an empty one, to which a mapping may give a meaning."""
         return self.frame[f"{field} written" if f"{field} written" in self.frame else field]
 
-    def first(self, field: Field, where: pl.Series) -> Spot | None:
+    def first(self, field: StatementField, where: pl.Series) -> CellRef | None:
         if not where.any():
             return None
         place = where.arg_true()[0]
-        return Spot(self.frame["row"][place], self.layout.columns[field], self.written(field)[place] or "")
+        return CellRef(self.frame["row"][place], self.layout.columns[field], self.written(field)[place] or "")
 
-    def note(self, clue: Clue, field: Field, where: pl.Series) -> None:
+    def note(self, clue: Clue, field: StatementField, where: pl.Series) -> None:
         if clue not in self.clues and (spot := self.first(field, where)):
             self.clues[clue] = spot
 
-    def refuse(self, field: Field, where: pl.Series, cause: str, error: type[StatementError] = StatementError) -> None:
+    def refuse(self, field: StatementField, where: pl.Series, cause: str, error: type[TableError] = TableError) -> None:
         if spot := self.first(field, where):
             raise error(f"{spot} {cause}")

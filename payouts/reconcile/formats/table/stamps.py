@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from anyascii import anyascii
 
-from payouts.reconcile.formats.table.layouts import DateOrder
+from payouts.tables.mappings import DateOrder
 
 YEARS = range(2000, 2100)
 MAX_CHARACTERS = 60

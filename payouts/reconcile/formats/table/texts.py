@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from payouts.reconcile.formats.contents import MAX_REFERENCE_CHARACTERS
-from payouts.reconcile.formats.table.layouts import Field
+from payouts.reconcile.formats.table.layouts import StatementField
 from payouts.reconcile.formats.table.spots import Cells, Clue
 from payouts.tables.cells import FORCED_TEXT, INVISIBLE, MAX_EXACT_DIGITS, ROUNDED
 
@@ -43,7 +43,7 @@ def joined(text: pl.Series) -> str:
     return str(text.str.join("")[0])
 
 
-def references(cells: Cells, field: Field) -> pl.Series:
+def references(cells: Cells, field: StatementField) -> pl.Series:
     text, is_rounded = _as_entered(cells, field)
     cells.refuse(field, is_rounded, "has been rounded by a spreadsheet. Upload the file as the partner issued it.")
     if (is_typed := cells.is_typed(field)).any():
@@ -52,7 +52,7 @@ def references(cells: Cells, field: Field) -> pl.Series:
     return shortened(text, MAX_REFERENCE_CHARACTERS)
 
 
-def accounts(cells: Cells, field: Field) -> pl.Series:
+def accounts(cells: Cells, field: StatementField) -> pl.Series:
     """A phone number is given as its digits, since a spreadsheet drops the plus. One that it rounded is left out."""
     text, is_rounded = _as_entered(cells, field)
     if is_rounded.any():
@@ -73,7 +73,7 @@ def shortened(text: pl.Series, characters: int) -> pl.Series:
     return text.str.slice(0, characters) if (text.str.len_bytes() > characters).any() else text
 
 
-def _as_entered(cells: Cells, field: Field) -> tuple[pl.Series, pl.Series]:
+def _as_entered(cells: Cells, field: StatementField) -> tuple[pl.Series, pl.Series]:
     """The text, and where digits have been lost. 2.60760000123E+11 has lost none."""
     text, is_rounded = cells.frame[field], cells.is_typed(field)
     if is_rounded.any():

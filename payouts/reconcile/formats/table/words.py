@@ -4,10 +4,8 @@ import re
 
 from django.db.models import TextChoices
 
-from payouts.tables.cells import plain_words
 
-
-class Status(TextChoices):
+class StatusMeaning(TextChoices):
     PAID = "paid", "Paid"
     FAILED = "failed", "Failed: no money moved"
     PENDING = "pending", "Pending: no money has moved yet"
@@ -16,7 +14,7 @@ class Status(TextChoices):
     NOTHING = "nothing", "Says nothing: leave the row out"
 
 
-class Type(TextChoices):
+class TypeMeaning(TextChoices):
     PAYMENT = "payment", "Payout"
     RESERVED = "reserved", "Payout that may yet be refunded"
     REFUND = "refund", "Refund of a failed payout"
@@ -30,15 +28,10 @@ class Type(TextChoices):
     OTHER_OUT = "other_out", "Other money out"
 
 
-class Direction(TextChoices):
+class DirectionMeaning(TextChoices):
     OUT = "out", "Money out"
     IN = "in", "Money in"
     OWN = "own", "To another of our accounts"
-
-
-def word_in(cell: str) -> str:
-    """As a mapping keeps it. A tick and a cross are two words, and neither is an empty cell."""
-    return plain_words(cell) or cell.strip()
 
 
 def meaning(choice: str, words: str) -> dict[str, str]:
@@ -47,21 +40,23 @@ def meaning(choice: str, words: str) -> dict[str, str]:
 
 # Only words that mean the same at every partner. "Processed", "sent" and "error" do not, so a person is asked.
 STATUSES = {
-    **meaning(Status.PAID, "paid, success, successful, succeeded, completed, complete, settled, booked, posted"),
-    **meaning(Status.FAILED, "failed, failure, unsuccessful, not paid, rejected, declined, cancelled, canceled"),
-    **meaning(Status.FAILED, "expired, abandoned, blocked"),
-    **meaning(Status.PENDING, "pending, processing, in progress, queued, enqueued, submitted, accepted, initiated"),
-    **meaning(Status.RETURNED, "returned, reversed, refunded, bounced"),
+    **meaning(StatusMeaning.PAID, "paid, success, successful, succeeded, completed, complete, settled, booked, posted"),
+    **meaning(StatusMeaning.FAILED, "failed, failure, unsuccessful, not paid, rejected, declined, cancelled, canceled"),
+    **meaning(StatusMeaning.FAILED, "expired, abandoned, blocked"),
+    **meaning(
+        StatusMeaning.PENDING, "pending, processing, in progress, queued, enqueued, submitted, accepted, initiated"
+    ),
+    **meaning(StatusMeaning.RETURNED, "returned, reversed, refunded, bounced"),
 }
 TYPES = {
-    **meaning(Type.PAYMENT, "payout, payment, transfer, disbursement, debit, dr, d, out, mobile money, bank"),
-    **meaning(Type.CREDIT, "credit, cr, in"),
-    **meaning(Type.RETURN, "return, reversal"),
-    **meaning(Type.SWEEP, "sweep"),
+    **meaning(TypeMeaning.PAYMENT, "payout, payment, transfer, disbursement, debit, dr, d, out, mobile money, bank"),
+    **meaning(TypeMeaning.CREDIT, "credit, cr, in"),
+    **meaning(TypeMeaning.RETURN, "return, reversal"),
+    **meaning(TypeMeaning.SWEEP, "sweep"),
 }
 DIRECTIONS = {
-    **meaning(Direction.OUT, "out, outgoing, debit, dr, d, db, dbit"),
-    **meaning(Direction.IN, "in, incoming, credit, cr, c, crdt"),
+    **meaning(DirectionMeaning.OUT, "out, outgoing, debit, dr, d, db, dbit"),
+    **meaning(DirectionMeaning.IN, "in, incoming, credit, cr, c, crdt"),
 }
 # These two depend on whose account is meant.
 CREDITS, DEBITS = ("credit", "cr", "c", "crdt"), ("debit", "dr", "d", "db", "dbit")
@@ -75,9 +70,9 @@ def usual_type(word: str, *, is_money_in: bool) -> str | None:
     if word in TYPES:
         return TYPES[word]
     if _FEE.search(word):
-        return Type.FEE
+        return TypeMeaning.FEE
     if _TOP_UP.search(word):
-        return Type.TOP_UP
+        return TypeMeaning.TOP_UP
     if is_money_in:
-        return Type.RETURN if _RETURN.search(word) else Type.CREDIT
+        return TypeMeaning.RETURN if _RETURN.search(word) else TypeMeaning.CREDIT
     return None

@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 from payouts.reconcile.formats import bai2, bank, camt, mt940
-from payouts.reconcile.formats.contents import StatementError
+from payouts.tables.errors import UnreadableFileError
 from tests.support.banks import (
     HEX,
     SAMPLES,
@@ -99,7 +99,7 @@ def test_a_file_cut_anywhere_is_refused_or_read_whole(reader):
     data = FILES[reader].encode()
     whole, accepted = read(data), []
     for length in range(len(data)):
-        with suppress(StatementError):
+        with suppress(UnreadableFileError):
             contents = reader.read(data[:length], ZONE)
             assert contents.lines.equals(whole.lines)
             assert contents.sections == whole.sections
@@ -119,7 +119,7 @@ def test_any_damage_ends_in_a_result_or_a_message(reader):
             )
         try:
             contents = reader.read(bytes(data), ZONE)
-        except StatementError:
+        except UnreadableFileError:
             refused += 1
         else:
             assert contents.lines["amount"].null_count() == contents.lines["day"].null_count() == 0
@@ -131,7 +131,7 @@ def test_other_files_are_not_recognised(reader):
     in_a_cell = f'reference,amount,currency,date,note\nA,1,EUR,2026-03-02,"\n{FILES[reader]}"'
     for other in ("", "%PDF-1.7", "<html></html>", "01,Ann,Lee,25,EUR\n", in_a_cell):
         assert not reader.recognises(other.encode())
-    with pytest.raises(StatementError):
+    with pytest.raises(UnreadableFileError):
         reader.read(b"Dear customer", ZONE)
 
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from payouts.reconcile.formats import camt, camt_xml
-from payouts.reconcile.formats.contents import StatementError
+from payouts.tables.errors import UnreadableFileError
 from tests.support.banks import (
     HEX,
     OUR_IBAN,
@@ -358,7 +358,7 @@ def test_a_file_with_nothing_to_read_is_refused_by_name():
     )
     order = b"<Document><CstmrCdtTrfInitn/></Document>"
     assert not camt.recognises(order)
-    with pytest.raises(StatementError, match="not a camt"):
+    with pytest.raises(UnreadableFileError, match="not a camt"):
         camt.read(order, ZONE)
 
 

@@ -7,7 +7,8 @@ from decimal import Decimal
 import pytest
 from django.core.management import CommandError, call_command
 
-from payouts.reconcile.formats.contents import NeedsMappingError, StatementSection
+from payouts.reconcile.formats.contents import StatementSection
+from payouts.tables.errors import NeedsMappingError
 from tests.support.tables import HEADER, read, refusal, seen, utc, workbook
 
 MPESA_TITLES = """Account Holder:,Acme

@@ -2,7 +2,7 @@
 
 import pytest
 
-from payouts.reconcile.formats.contents import NeedsMappingError
+from payouts.tables.errors import NeedsMappingError
 from tests.support.statements import camt, detail, entry
 from tests.support.tables import HEADER, mapping, read, refusal, seen, workbook
 

@@ -12,9 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from payouts.reconcile.formats import reading
-from payouts.reconcile.formats.contents import NeedsMappingError, StatementSection
+from payouts.reconcile.formats.contents import StatementSection
 from payouts.reconcile.formats.table import grids
 from payouts.tables import opening
+from payouts.tables.errors import NeedsMappingError
 from project.devtools.harness import CHECKOUT
 from tests.support.tables import HEADER, mapping, plain, read, refusal, seen, utc, workbook
 
