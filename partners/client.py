@@ -16,7 +16,7 @@ from partners.profiles import Profile
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import MAX_FIELD_CHARACTERS, TWO_VALUES, Response
 from partners.strict_json import contradicts_itself
-from partners.tokens import Held, TokenHolder, TokenSource
+from partners.tokens import HeldToken, TokenHolder, TokenSource
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Client:
     async def send(self, instruction: Instruction, callback_url: str, may_leave: Callable[[], bool]) -> Reading:
         """`may_leave` is asked at the last moment, after any wait for a token or for the recipient's registration."""
 
-        async def build(token: Held) -> Request:
+        async def build(token: HeldToken) -> Request:
             told, credentials = instruction, self.profile.credentials
             # The transfer may have been opened before its route was removed, or found to be wrong.
             to = Destination(told.country, told.currency, told.method, told.provider_code)
@@ -66,7 +66,7 @@ class Client:
         return await self._call(CallKind.SEND, instruction.reference, build)
 
     async def check(self, reference: str, callback_url: str) -> Reading:
-        async def build(token: Held) -> Request:
+        async def build(token: HeldToken) -> Request:
             return self._adapter.check(reference, self.profile.credentials, callback_url)
 
         return await self._call(CallKind.CHECK, reference, build)
@@ -102,7 +102,7 @@ class Client:
                 storable.status, storable.raw = error.status, self.profile.storable(error.raw, self._tokens.held.value)
             raise storable from None
 
-    async def _call(self, kind: CallKind, reference: str, build: Callable[[Held], Awaitable[Request]]) -> Reading:
+    async def _call(self, kind: CallKind, reference: str, build: Callable[[HeldToken], Awaitable[Request]]) -> Reading:
         try:
             token = await self._token()
             request = self._authorised(await build(token), token)
@@ -128,7 +128,7 @@ class Client:
                 return reading
             return replace(reading, status=response.status, body=self.profile.storable(response.body, token.value))
 
-    def _after_refused_token(self, reading: Reading, token: Held) -> Reading:
+    def _after_refused_token(self, reading: Reading, token: HeldToken) -> Reading:
         self._tokens.note_refusal(token)
         if not (token.value and token.is_old and reading.code is ErrorCode.AUTH):
             return reading
@@ -144,7 +144,7 @@ class Client:
         log.error("A call raised", extra={"partner": self.profile.slug, "exception": trace})
         return Reading(verdict, PartnerError(ErrorCode.FATAL, f"Our own code raised {type(error).__name__}."))
 
-    def _authorised(self, request: Request, token: Held) -> Request:
+    def _authorised(self, request: Request, token: HeldToken) -> Request:
         headers = self._adapter.headers(self.profile.credentials, token.value) | dict(request.headers)
         if not all(value.isprintable() for value in headers.values()):
             raise NeverSentError(ErrorCode.AUTH, "A credential holds a line break or another control character.")
@@ -154,7 +154,7 @@ class Client:
         base_url = self.profile.base_url.removesuffix(self._adapter.version_path)
         return exchange(self._session, base_url, request, self.profile.settings.timeout_seconds)
 
-    async def _token(self) -> Held:
+    async def _token(self) -> HeldToken:
         has_tokens = self._tokens.held.value or self._adapter.token_is_exclusive
         if has_tokens or self._adapter.token_request(self.profile.credentials):
             return await self._tokens.current()

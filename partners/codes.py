@@ -41,3 +41,8 @@ def in_decimals(amount: Decimal, currency: str) -> Decimal:
 
 def money_words(amount: Decimal, currency: str) -> str:
     return f"{in_decimals(amount, currency):,f} {currency}"
+
+
+def country_name(code: str) -> str:
+    country = pycountry.countries.get(alpha_2=code) if code else None
+    return str(getattr(country, "common_name", country.name)) if country else code

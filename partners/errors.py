@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 
-class Fault(StrEnum):
+class FaultOwner(StrEnum):
     PARTNER = "partner"
     RECIPIENT = "recipient"
     US = "us"
@@ -29,7 +29,7 @@ class ErrorCode(StrEnum):
     FATAL = "fatal"
 
     @property
-    def fault(self) -> Fault:
+    def fault(self) -> FaultOwner:
         return _MEANINGS[self][0]
 
     @property
@@ -41,19 +41,19 @@ class ErrorCode(StrEnum):
 OUTAGE_CODES = (ErrorCode.PARTNER_OUTAGE, ErrorCode.TIMEOUT)
 
 _MEANINGS = {
-    ErrorCode.TRANSIENT: (Fault.PARTNER, "The partner had a passing fault."),
-    ErrorCode.PARTNER_OUTAGE: (Fault.PARTNER, "The partner, or the network behind it, was down."),
-    ErrorCode.TIMEOUT: (Fault.PARTNER, "No reply came in time."),
-    ErrorCode.UNRECOGNISED: (Fault.NOT_KNOWN, "No rule recognises the partner's reply."),
-    ErrorCode.RATE_LIMIT: (Fault.US, "The partner asked us to slow down."),
-    ErrorCode.DUPLICATE: (Fault.NOBODY, "The partner already had this transfer."),
-    ErrorCode.INSUFFICIENT_FUNDS: (Fault.US, "Our float with the partner was too low."),
-    ErrorCode.INVALID_ACCOUNT: (Fault.RECIPIENT, "The recipient's account was not found."),
-    ErrorCode.RECIPIENT_LIMIT: (Fault.RECIPIENT, "The recipient's account has reached a limit."),
-    ErrorCode.INVALID_REQUEST: (Fault.US, "The partner does not take this amount, currency or field."),
-    ErrorCode.DECLINED: (Fault.RECIPIENT, "The payment was declined for good."),
-    ErrorCode.AUTH: (Fault.US, "The partner refused our credentials or permissions."),
-    ErrorCode.FATAL: (Fault.US, "Payout Desk hit a bug of its own."),
+    ErrorCode.TRANSIENT: (FaultOwner.PARTNER, "The partner had a passing fault."),
+    ErrorCode.PARTNER_OUTAGE: (FaultOwner.PARTNER, "The partner, or the network behind it, was down."),
+    ErrorCode.TIMEOUT: (FaultOwner.PARTNER, "No reply came in time."),
+    ErrorCode.UNRECOGNISED: (FaultOwner.NOT_KNOWN, "No rule recognises the partner's reply."),
+    ErrorCode.RATE_LIMIT: (FaultOwner.US, "The partner asked us to slow down."),
+    ErrorCode.DUPLICATE: (FaultOwner.NOBODY, "The partner already had this transfer."),
+    ErrorCode.INSUFFICIENT_FUNDS: (FaultOwner.US, "Our float with the partner was too low."),
+    ErrorCode.INVALID_ACCOUNT: (FaultOwner.RECIPIENT, "The recipient's account was not found."),
+    ErrorCode.RECIPIENT_LIMIT: (FaultOwner.RECIPIENT, "The recipient's account has reached a limit."),
+    ErrorCode.INVALID_REQUEST: (FaultOwner.US, "The partner does not take this amount, currency or field."),
+    ErrorCode.DECLINED: (FaultOwner.RECIPIENT, "The payment was declined for good."),
+    ErrorCode.AUTH: (FaultOwner.US, "The partner refused our credentials or permissions."),
+    ErrorCode.FATAL: (FaultOwner.US, "Payout Desk hit a bug of its own."),
 }
 
 

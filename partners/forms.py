@@ -17,7 +17,7 @@ from partners.adapters.registry import ADAPTERS
 from partners.codes import country_code, currency_code
 from partners.errors import PartnerError
 from partners.models import MAX_WAIT_SECONDS, Partner, Route
-from partners.repointing import objection, readable_credentials
+from partners.repointing import readable_credentials, repointing_objection
 
 MAX_LIST_ITEMS = 50
 MAX_VALUE_CHARACTERS = 20_000  # room for a certificate chain, or a long request
@@ -25,7 +25,7 @@ MAX_VALUE_CHARACTERS = 20_000  # room for a certificate chain, or a long request
 _DETAIL = re.compile(r"purpose|narration|(sender|recipient\.details)\.[-\w]{1,100}")
 
 
-def tidy(text: str) -> str:
+def clean_text(text: str) -> str:
     """A browser sends line ends as CRLF."""
     return text.replace("\r\n", "\n").strip()
 
@@ -120,7 +120,7 @@ class TableField(forms.Field):
             raise ValidationError("Give a table of names and values.")
         if wrong := [name for name, each in value.items() if type(each) not in self._types]:
             raise ValidationError(f"{', '.join(wrong)}: Give text in quotes.")
-        return {name: tidy(each) if isinstance(each, str) else str(each).lower() for name, each in value.items()}
+        return {name: clean_text(each) if isinstance(each, str) else str(each).lower() for name, each in value.items()}
 
 
 class PartnerForm(forms.ModelForm[Partner]):
@@ -184,7 +184,7 @@ class PartnerForm(forms.ModelForm[Partner]):
         if not (self.errors or data.get("same_account")):
             new = copy(self.instance)
             new.adapter, new.base_url = adapter.name, data.get("base_url", new.base_url)
-            if objected := objection(self.stored, new):
+            if objected := repointing_objection(self.stored, new):
                 self.refuse_repointing(*objected)
         return data
 

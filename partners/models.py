@@ -16,7 +16,7 @@ from django.db.models.functions import Now
 
 from partners import clock
 from partners.adapters.registry import ADAPTERS
-from partners.own_rules.written import Written, by_kind
+from partners.own_rules import RuleDefinition, compile_by_kind
 from partners.readings import CallKind
 from partners.rules import Rule
 from partners.settings import DAY_SECONDS
@@ -254,25 +254,25 @@ class OwnRule(models.Model):
         return self.written.compiled().name
 
     @property
-    def written(self) -> Written:
-        return msgspec.convert(self, Written, from_attributes=True)
+    def written(self) -> RuleDefinition:
+        return msgspec.convert(self, RuleDefinition, from_attributes=True)
 
 
 MAX_RULES = 300  # of one partner; each reply is tried against them in turn
 
 
-def rules_of(slug: str) -> list[Written]:
+def rules_of(slug: str) -> list[RuleDefinition]:
     return [row.written for row in OwnRule.objects.filter(partner=slug)]
 
 
 @lru_cache(maxsize=1000)
 def compiled_rules(slug: str, changed_at: datetime) -> dict[CallKind, list[Rule]]:
     """Read once for each change of the partner, since intake asks at every request."""
-    return by_kind(rules_of(slug))
+    return compile_by_kind(rules_of(slug))
 
 
 @transaction.atomic
-def store_rules(partner: Partner, rules: Sequence[Written]) -> None:
+def store_rules(partner: Partner, rules: Sequence[RuleDefinition]) -> None:
     """Replaces them all. One that stays keeps its row, so the audit log shows only what changed."""
     spare = list(OwnRule.objects.filter(partner=partner))
     positions = Counter[CallKind]()

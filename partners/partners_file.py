@@ -21,7 +21,7 @@ KEPT_IF_LEFT_OUT = (
     *("statement_lag_seconds", "statement_time_zone"),
 )
 
-CORRIDOR = ("country", "currency", "method", "provider")
+ROUTE_KEY_FIELDS = ("country", "currency", "method", "provider")
 
 
 class PartnersFileError(Exception):
@@ -66,10 +66,12 @@ def load_partner(table: Table) -> tuple[Partner, bool]:
     kept = {name: value for name in KEPT_IF_LEFT_OUT if (value := getattr(stored, name, None)) is not None}
     partner: Partner = _save(PartnerForm, kept | table, stored)
 
-    stored_routes = {tuple(getattr(each, key).lower() for key in CORRIDOR): each for each in partner.routes.all()}
+    stored_routes = {
+        tuple(getattr(each, key).lower() for key in ROUTE_KEY_FIELDS): each for each in partner.routes.all()
+    }
     corridors, kept_routes, adapter = set(), [], adapter_of(partner)
     for position, route in enumerate(routes, 1):
-        corridor = tuple(str(route.get(key, "")).strip().lower() for key in CORRIDOR)
+        corridor = tuple(str(route.get(key, "")).strip().lower() for key in ROUTE_KEY_FIELDS)
         if corridor in corridors:
             raise PartnersFileError([f"route {position}: The same corridor is given twice."])
         corridors.add(corridor)
@@ -113,7 +115,7 @@ def _is_tables(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
-_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
+_RULE_KEY_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "statuses": ((int, str, list), 'a status or a list, such as 200 or [400, "500-599"]'),
     "equals": ((dict,), 'a table, such as { "data.status" = "SETTLED" }'),
     "contains": ((dict,), 'a table, such as { message = "no such account" }'),
@@ -133,7 +135,9 @@ def load_rules(partner: Partner, tables: object) -> list[str]:
     rules, problems = [], []
     for position, table in enumerate(tables, 1):
         form = RuleForm({key: _as_typed(value) for key, value in table.items()})
-        wrong = list(_wrong_keys(table)) or [f"{key}: {each}" for key, found in form.errors.items() for each in found]
+        wrong = list(_wrong_rule_keys(table)) or [
+            f"{key}: {each}" for key, found in form.errors.items() for each in found
+        ]
         problems += [f"rule {position}, {each}" for each in wrong]
         if not wrong:
             rules.append(form.rule)
@@ -154,9 +158,9 @@ def _by_path(table: dict[str, object], start: str = "") -> Iterator[tuple[str, o
         yield from _by_path(value, f"{start}{key}.") if isinstance(value, dict) else [(start + key, value)]
 
 
-def _wrong_keys(table: dict[str, Any]) -> Iterator[str]:
+def _wrong_rule_keys(table: dict[str, Any]) -> Iterator[str]:
     for key, value in table.items():
-        types, expected = _TYPES.get(key, ((str,), "text in quotes"))
+        types, expected = _RULE_KEY_TYPES.get(key, ((str,), "text in quotes"))
         if key not in RuleForm.base_fields:
             yield f"{key}: Unknown setting."
         elif type(value) not in types:

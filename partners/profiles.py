@@ -23,7 +23,7 @@ MAX_STORED_REPLY_CHARACTERS = 16_000
 MIN_SECRET_CHARACTERS = 6  # a shorter one would match ordinary words of a reply
 
 
-class _Unusable(Adapter):
+class _UnusableAdapter(Adapter):
     """Stands in for an adapter that is no longer installed, or no longer takes the options. Its payouts wait."""
 
     methods = tuple(Method.values)
@@ -52,7 +52,7 @@ class Profile:
             given = [self.credentials.get(each.name, "") for each in self.adapter.credentials if each.secret]
         except PartnerError:
             return []
-        forms = {form for secret in (*given, *self._authorisations()) for form in _forms(secret)}
+        forms = {form for secret in (*given, *self._authorisations()) for form in _encodings(secret)}
         return sorted(forms, key=len, reverse=True)
 
     def _authorisations(self) -> list[str]:
@@ -74,7 +74,7 @@ class Profile:
         return msgspec.structs.replace(reading, body=body)
 
     def redacted(self, text: str, token: str = "") -> str:
-        for secret in (*self.secrets, *_forms(token)):
+        for secret in (*self.secrets, *_encodings(token)):
             text = text.replace(secret, "[secret]")
         return self.adapter.redact(text)
 
@@ -84,7 +84,7 @@ class Profile:
 
 
 @lru_cache(maxsize=100)
-def _forms(secret: str) -> set[str]:
+def _encodings(secret: str) -> set[str]:
     if len(secret) < MIN_SECRET_CHARACTERS:
         return set()
     in_json = json.dumps(secret)[1:-1]
@@ -105,7 +105,7 @@ def adapter_of(partner: Partner) -> Adapter:
     """With the partner's options and its own rules."""
     adapter = stock_adapter_of(partner)
     own = partner.changed_at and compiled_rules(partner.slug, partner.changed_at)
-    return adapter.with_rules(own) if own and not isinstance(adapter, _Unusable) else adapter
+    return adapter.with_rules(own) if own and not isinstance(adapter, _UnusableAdapter) else adapter
 
 
 def stock_adapter_of(partner: Partner) -> Adapter:
@@ -113,7 +113,7 @@ def stock_adapter_of(partner: Partner) -> Adapter:
     try:
         return ADAPTERS[partner.adapter].configured(partner.options)
     except (KeyError, OptionsError):
-        return _Unusable()
+        return _UnusableAdapter()
 
 
 def profile_of(partner: Partner, *, all_paused: bool = False, routes: Iterable[Route] = ()) -> Profile:
@@ -128,22 +128,22 @@ def profile_of(partner: Partner, *, all_paused: bool = False, routes: Iterable[R
         partner.base_url,
         partner.encrypted_credentials,
         settings,
-        partner.paused or all_paused or isinstance(adapter, _Unusable),
+        partner.paused or all_paused or isinstance(adapter, _UnusableAdapter),
         partner.changed_at,
         has_checks_stopped(partner),
         destinations=tuple(map(destination_of, routes)),
     )
 
 
-REASON = "The partner refused our password, and may lock it. Checks wait too, until it is resumed."
+LOCKOUT_REASON = "The partner refused our password, and may lock it. Checks wait too, until it is resumed."
 
 
 def stop_checks(slug: str) -> None:
     """For a partner that the refusal has paused. Resuming it takes the reason away."""
-    Partner.objects.filter(slug=slug, paused=True).exclude(paused_reason=REASON).update(
-        paused_reason=REASON, changed_at=clock.now()
+    Partner.objects.filter(slug=slug, paused=True).exclude(paused_reason=LOCKOUT_REASON).update(
+        paused_reason=LOCKOUT_REASON, changed_at=clock.now()
     )
 
 
 def has_checks_stopped(partner: Partner) -> bool:
-    return partner.paused and partner.paused_reason == REASON
+    return partner.paused and partner.paused_reason == LOCKOUT_REASON

@@ -39,33 +39,33 @@ _PARTICULARS = re.compile(
 _CODES = re.compile(r"(code|status|state|stat|stage|phase|result|reason|error|errno|outcome|type|\brc|\bsts|\bcd)$")
 
 
-class Role(Enum):
+class FieldRole(Enum):
     CODE = auto()
     WORDING = auto()
     PARTICULAR = auto()  # to one transfer
 
 
-class Field(NamedTuple):
+class ReplyField(NamedTuple):
     path: str  # JMESPath
     value: str
-    role: Role
+    role: FieldRole
 
 
-def fields_of(body: str) -> list[Field]:
+def fields_of(body: str) -> list[ReplyField]:
     """Empty where the reply is not JSON."""
     try:
         leaves = islice(_leaves(_json.decode(body), "", MAX_DEPTH), MAX_FIELDS)
     except (ValueError, ArithmeticError, RecursionError):
         return []
-    return [Field(path, value, _role(path, value)) for path, value in leaves]
+    return [ReplyField(path, value, _role(path, value)) for path, value in leaves]
 
 
-def is_ours(path: str) -> bool:
+def echoes_caller(path: str) -> bool:
     """Whether a field may only echo what the caller wrote."""
     return bool(_ECHOES.search(_words_of(path)))
 
 
-def steady_words(text: str) -> list[str]:
+def _stable_words(text: str) -> list[str]:
     """Without the ids, numbers and accounts that differ from one reply to the next."""
     return re.findall(r"[^\W\d_]+", VARYING.sub(" ", text).casefold())
 
@@ -82,18 +82,18 @@ def _leaves(value: object, path: str, depth: int) -> Iterator[tuple[str, str]]:
         yield path, as_text(value)[:MAX_FIELD_CHARACTERS]
 
 
-def _role(path: str, value: str) -> Role:
+def _role(path: str, value: str) -> FieldRole:
     role = _role_by_name(path)
-    return Role.WORDING if role is Role.CODE and not _CODE.fullmatch(value) else role
+    return FieldRole.WORDING if role is FieldRole.CODE and not _CODE.fullmatch(value) else role
 
 
 @lru_cache(maxsize=2000)
-def _role_by_name(path: str) -> Role:
+def _role_by_name(path: str) -> FieldRole:
     words = _words_of(path)
     is_numbered_status = words.endswith(("status id", "state id", "error no", "error number", "fault no"))
     if _ECHOES.search(words) or (_PARTICULARS.search(words) and not is_numbered_status):
-        return Role.PARTICULAR
-    return Role.CODE if is_numbered_status or _CODES.search(words) else Role.WORDING
+        return FieldRole.PARTICULAR
+    return FieldRole.CODE if is_numbered_status or _CODES.search(words) else FieldRole.WORDING
 
 
 def _words_of(path: str) -> str:
@@ -113,40 +113,41 @@ _NAMES_A_CODE = re.compile(
 _SHAPE_CODE = re.compile(rf"{_WORDS.pattern}|[A-Za-z_.-]{{0,12}}[0-9]{{1,5}}")
 
 
-def shape_of(status: int | None, body: str) -> str:
+def reply_shape_of(status: int | None, body: str) -> str:
     """The HTTP status and, for JSON, the fields' names with the values that look like codes. It may leave the desk."""
     try:
         content = (
-            ", ".join(sorted(set(_fields(msgspec.json.decode(body), "", MAX_SHAPE_DEPTH)))[:MAX_SHAPE_FIELDS]) or "JSON"
+            ", ".join(sorted(set(_shape_fields(msgspec.json.decode(body), "", MAX_SHAPE_DEPTH)))[:MAX_SHAPE_FIELDS])
+            or "JSON"
         )
     except (ValueError, RecursionError):
         content = {"": "empty", "<": "HTML or XML"}.get(body.lstrip()[:1], "text")
     return f"HTTP {status}: {content}" if status else content
 
 
-def group_of(partner: str, kind: str, status: int, body: str, ours: Iterable[str] = ()) -> int:
+def reply_group_of(partner: str, kind: str, status: int, body: str, ours: Iterable[str] = ()) -> int:
     """Finer than the shape, since a partner's wording counts too. `ours` is what a reply may quote, such as a name."""
-    quoted = {word for text in ours for word in steady_words(text)}
+    quoted = {word for text in ours for word in _stable_words(text)}
 
     def wording(text: str) -> list[str]:
-        return [word for word in steady_words(text) if word not in quoted]
+        return [word for word in _stable_words(text) if word not in quoted]
 
     parts: set[tuple[str, ...]] = set()
     for path, value, role in fields_of(body):
-        said = [value] if role is Role.CODE else wording(value) if role is Role.WORDING else []
+        said = [value] if role is FieldRole.CODE else wording(value) if role is FieldRole.WORDING else []
         parts.add((re.sub(r'\[\d+\]|"[^"]*\d[^"]*"', "", path), *said))
     content = sorted(parts) or wording(re.sub(r"<[^<>]*>", " ", body))[:MAX_PAGE_WORDS]
     digest = blake2b(msgspec.json.encode([partner, kind, status, content]), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)
 
 
-def _fields(value: object, path: str, depth: int) -> Iterator[str]:
+def _shape_fields(value: object, path: str, depth: int) -> Iterator[str]:
     if isinstance(value, dict) and depth:
         for name, inner in value.items():
-            yield from _fields(inner, f"{path}.{name if _WORDS.fullmatch(name) else '*'}".lstrip("."), depth - 1)
+            yield from _shape_fields(inner, f"{path}.{name if _WORDS.fullmatch(name) else '*'}".lstrip("."), depth - 1)
     elif isinstance(value, list) and depth:
         for inner in value:
-            yield from _fields(inner, path, depth - 1)
+            yield from _shape_fields(inner, path, depth - 1)
     elif path:
         is_code = _NAMES_A_CODE.fullmatch(path.rpartition(".")[2]) and _SHAPE_CODE.fullmatch(str(value))
         yield f"{path}={value}" if is_code else path

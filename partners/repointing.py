@@ -20,7 +20,7 @@ _SHAPE_CHECKS = ("auth", "token", "headers", "check")  # how the names of such o
 _FOR_CALLBACKS = ("callback", "webhook")
 
 
-def fingerprint(profile: Profile, salt: str) -> str:
+def account_fingerprint(profile: Profile, salt: str) -> str:
     """Of all that may pick the account which a check goes to. Empty where this process cannot have the credentials."""
     adapter = profile.adapter
     try:
@@ -55,16 +55,16 @@ def readable_credentials(partner: Partner) -> dict[str, str]:
         return {}
 
 
-def objection(old: Partner, new: Partner) -> tuple[str, str] | None:
+def repointing_objection(old: Partner, new: Partner) -> tuple[str, str] | None:
     """The setting that points the partner elsewhere, and why it should not."""
-    if old.base_url and (setting := next(_repointed(old, new), "")):
+    if old.base_url and (setting := next(_repointed_settings(old, new), "")):
         for _, reason in repointing.send(Partner, partner=old):
             if reason:
                 return setting, reason
     return None
 
 
-def _repointed(old: Partner, new: Partner) -> Iterator[str]:
+def _repointed_settings(old: Partner, new: Partner) -> Iterator[str]:
     yield from (name for name in ("adapter", "base_url") if getattr(old, name) != getattr(new, name))
     before, after = adapter_of(old), adapter_of(new)
     stored, given = readable_credentials(old), readable_credentials(new)
@@ -74,11 +74,13 @@ def _repointed(old: Partner, new: Partner) -> Iterator[str]:
         yield "credentials"
     if old.options != new.options:
         accounts = [each.name for each in after.options if each.names_account]
-        if any(before.chosen.get(name) != after.chosen[name] for name in accounts) or _check(before) != _check(after):
+        if any(before.chosen.get(name) != after.chosen[name] for name in accounts) or _sample_check(
+            before
+        ) != _sample_check(after):
             yield "options"
 
 
-def _check(adapter: Adapter) -> object:
+def _sample_check(adapter: Adapter) -> object:
     """The request for a made-up check, with made-up credentials. One that cannot be built is like no other."""
     if isinstance(adapter, CallingAdapter):
         try:

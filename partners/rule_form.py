@@ -12,9 +12,9 @@ from django.core.exceptions import ValidationError
 from jmespath.exceptions import JMESPathError
 
 from partners.errors import ErrorCode
-from partners.own_rules.written import Written, field_name, statuses_in
+from partners.own_rules import RuleDefinition, field_name, parse_statuses
 from partners.readings import CallKind, Verdict, possible_verdict
-from partners.reply_fields import is_ours
+from partners.reply_fields import echoes_caller
 from partners.rules import MAX_FIELD_CHARACTERS, MAX_RETRY_AFTER_SECONDS, MIN_RETRY_AFTER_SECONDS, as_text
 
 MAX_CONDITIONS = 10
@@ -71,12 +71,12 @@ class RuleForm(forms.Form):
     note = forms.CharField(required=False, max_length=300, help_text="Why it means this, for whoever reads it next.")
 
     @property
-    def rule(self) -> Written:
-        return msgspec.convert(self.cleaned_data, Written)
+    def rule(self) -> RuleDefinition:
+        return msgspec.convert(self.cleaned_data, RuleDefinition)
 
     def clean_statuses(self) -> str:
         try:
-            statuses_in(self.cleaned_data["statuses"])
+            parse_statuses(self.cleaned_data["statuses"])
         except ValueError:
             raise ValidationError("Give HTTP statuses from 100 to 599, such as 200, or 400-499.") from None
         return ", ".join(self.cleaned_data["statuses"].replace(",", " ").split())
@@ -89,7 +89,7 @@ class RuleForm(forms.Form):
 
     def clean(self) -> dict[str, Any]:
         if not self.errors:
-            for name, problem in list(problems(self.rule)):
+            for name, problem in list(rule_problems(self.rule)):
                 self.add_error(name, problem)
         return self.cleaned_data
 
@@ -105,7 +105,7 @@ def _is_path(path: str) -> bool:
 Problem = tuple[str, str]
 
 _ANY_CALL = (Verdict.UNKNOWN, Verdict.ACCEPTED, Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
-VERDICTS = {
+POSSIBLE_VERDICTS = {
     CallKind.SEND: (*_ANY_CALL, Verdict.REFUSED),
     CallKind.CHECK: (*_ANY_CALL, Verdict.NOT_FOUND, Verdict.ASKED),
     CallKind.CALLBACK: _ANY_CALL,
@@ -119,18 +119,21 @@ _GENERIC = {"error", "false", "fail", "failed", "failure"}
 _GENERIC |= {word for status in HTTPStatus if status >= 400 for word in (str(status.value), status.phrase.casefold())}
 
 
-def problems(rule: Written) -> Iterator[Problem]:
-    yield from _impossible(rule)
+def rule_problems(rule: RuleDefinition) -> Iterator[Problem]:
+    yield from _impossibilities(rule)
     if rule.decides:
-        yield from _reckless(rule)
+        yield from _hazards(rule)
 
 
-def _impossible(rule: Written) -> Iterator[Problem]:
+def _impossibilities(rule: RuleDefinition) -> Iterator[Problem]:
     verdict, code = rule.verdict, rule.code
     if verdict is Verdict.NEVER_SENT:
         yield "verdict", "A reply shows that the request left us, so it can never mean “never sent”."
-    elif verdict not in VERDICTS[rule.kind]:
-        yield "verdict", f"A {rule.kind} cannot have this verdict. Give one of {', '.join(VERDICTS[rule.kind])}."
+    elif verdict not in POSSIBLE_VERDICTS[rule.kind]:
+        yield (
+            "verdict",
+            f"A {rule.kind} cannot have this verdict. Give one of {', '.join(POSSIBLE_VERDICTS[rule.kind])}.",
+        )
     elif code is ErrorCode.DUPLICATE:
         if verdict is not Verdict.ACCEPTED:
             yield "code", "A duplicate shows only that the partner has the transfer, so its verdict is accepted."
@@ -154,15 +157,15 @@ def _impossible(rule: Written) -> Iterator[Problem]:
         yield "equals", "With no condition, this would match every reply."
 
 
-def _reckless(rule: Written) -> Iterator[Problem]:
-    statuses = statuses_in(rule.statuses)
+def _hazards(rule: RuleDefinition) -> Iterator[Problem]:
+    statuses = parse_statuses(rule.statuses)
     if rule.kind is not CallKind.CALLBACK and not statuses:
         yield "statuses", "A rule that can close or pay a transfer must name its HTTP status."
     elif rule.verdict in (Verdict.PAID, Verdict.RETURNED) and not all(200 <= each < 300 for each in statuses):
         yield "statuses", f"Only a successful reply (HTTP 200 to 299) can mean {rule.verdict}."
     if any(map(_SAYS_DUPLICATE.search, [*rule.equals.values(), *rule.contains.values(), rule.text])):
         yield "verdict", "This reply speaks of a duplicate, so an earlier send may yet pay. Read it as accepted."
-    if ours := [path for path in (*rule.equals, *rule.contains) if is_ours(path)]:
+    if ours := [path for path in (*rule.equals, *rule.contains) if echoes_caller(path)]:
         yield "equals", f"{ours[0]} holds what the caller wrote, such as a name or a narration, so it proves nothing."
     elif "<" in rule.text:
         yield "text", "A page of HTML may come from any proxy on the way, so it never closes or pays a transfer."
@@ -170,9 +173,9 @@ def _reckless(rule: Written) -> Iterator[Problem]:
         yield "equals", lack
 
 
-def _lack_of_proof(rule: Written) -> str:
+def _lack_of_proof(rule: RuleDefinition) -> str:
     """It needs words that only the partner can have put there."""
-    statuses = statuses_in(rule.statuses)
+    statuses = parse_statuses(rule.statuses)
     conditions = list(rule.equals.items())
     # The complaint about a request that was turned away is the partner's, though it may quote an id.
     if rule.verdict in (Verdict.REFUSED, Verdict.NOT_FOUND) and all(400 <= each < 500 for each in statuses):

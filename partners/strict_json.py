@@ -4,7 +4,7 @@ import json
 from decimal import Decimal
 from typing import Any
 
-Path = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 Pairs = list[tuple[str, Any]]
 
 
@@ -39,7 +39,7 @@ def loads(text: str | bytes) -> Any:
     return document
 
 
-def repeated_key(value: object) -> Path:
+def repeated_key(value: object) -> KeyPath:
     """Where one is, in any part of a `RepeatedKeyError`'s document. Empty where that part has none."""
     if isinstance(value, _Repeats):
         return (value.key,)

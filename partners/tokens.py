@@ -23,10 +23,10 @@ from partners.profiles import Profile
 USABLE_SHARE = 5 / 6  # ten minutes early for an hour's token, as MTN asks
 NEW_SECONDS = 60  # a refusal of an older token may only mean that it was revoked
 
-Fetch = Callable[[], Awaitable[Token]]
+FetchToken = Callable[[], Awaitable[Token]]
 
 
-class Held(NamedTuple):
+class HeldToken(NamedTuple):
     """Its times are on this process's monotonic clock."""
 
     value: str = ""
@@ -34,7 +34,7 @@ class Held(NamedTuple):
     good_until: float = 0
 
     @classmethod
-    def fresh(cls, token: Token) -> "Held":
+    def fresh(cls, token: Token) -> "HeldToken":
         now = time.monotonic()
         return cls(token.value, now, now + token.lasts_seconds * USABLE_SHARE)
 
@@ -44,18 +44,18 @@ class Held(NamedTuple):
 
 
 class TokenSource(Protocol):
-    async def __call__(self, fetch: Fetch, refused: str) -> Held:
+    async def __call__(self, fetch: FetchToken, refused: str) -> HeldToken:
         """A good token, other than the one that was `refused`. Raises `PartnerError`."""
 
 
-async def unshared(fetch: Fetch, refused: str) -> Held:
+async def fetch_unshared(fetch: FetchToken, refused: str) -> HeldToken:
     """For a client that has the vendor to itself, such as one in a test."""
-    return Held.fresh(await fetch())
+    return HeldToken.fresh(await fetch())
 
 
 class TokenHolder:
-    def __init__(self, source: TokenSource, fetch: Fetch) -> None:
-        self.held = Held()
+    def __init__(self, source: TokenSource, fetch: FetchToken) -> None:
+        self.held = HeldToken()
         self._source, self._fetch = source, fetch
         self._refused = ""
         self._renewal: asyncio.Task[None] | None = None
@@ -64,7 +64,7 @@ class TokenHolder:
     def is_renewing(self) -> bool:
         return self._renewal is not None and not self._renewal.done()
 
-    async def current(self) -> Held:
+    async def current(self) -> HeldToken:
         if time.monotonic() >= self.held.good_until or self.held.value == self._refused:
             # Calls that arrive together share one renewal, and its failure too.
             if self._renewal is None or not self.is_renewing:
@@ -72,7 +72,7 @@ class TokenHolder:
             await self._renewal
         return self.held
 
-    def note_refusal(self, token: Held) -> None:
+    def note_refusal(self, token: HeldToken) -> None:
         if token.value == self.held.value:
             self._refused = token.value
 
@@ -88,7 +88,7 @@ SUPPLY_GRACE = timedelta(minutes=2)  # before a sender's silence pages someone
 T = TypeVar("T")
 
 
-class _Turn(Enum):
+class _Renewer(Enum):
     OURS = auto()
     ANOTHERS = auto()
 
@@ -97,9 +97,9 @@ def takes_supplied_tokens(profile: Profile) -> bool:
     return isinstance(profile.adapter, CallingAdapter) and profile.adapter.token_is_exclusive
 
 
-def supply(profile: Profile, token: Token) -> None:
+def supply_token(profile: Profile, token: Token) -> None:
     """From then on we fetch none for this partner, unless it is set to say that we do."""
-    fields = {"supplied_for_id": profile.slug, **_stored(token.value, token.lasts_seconds)}
+    fields = {"supplied_for_id": profile.slug, **_token_fields(token.value, token.lasts_seconds)}
     AccessToken.objects.update_or_create(key=_supplied_key(profile), defaults=fields)
 
 
@@ -110,22 +110,22 @@ class SharedTokens:
         self._run = run
         self._lease = timedelta(seconds=profile.settings.timeout_seconds + RENEWAL_MARGIN_SECONDS)
 
-    async def __call__(self, fetch: Fetch, refused: str) -> Held:
+    async def __call__(self, fetch: FetchToken, refused: str) -> HeldToken:
         give_up_at = time.monotonic() + self._lease.total_seconds() + RENEWAL_MARGIN_SECONDS
-        while (found := await self._in_database(lambda: self._find(refused))) is _Turn.ANOTHERS:
+        while (found := await self._in_database(lambda: self._find(refused))) is _Renewer.ANOTHERS:
             if time.monotonic() > give_up_at:
                 raise PartnerError(ErrorCode.TRANSIENT, "Another worker was still fetching the access token.")
             await asyncio.sleep(POLL_SECONDS)
-        if isinstance(found, Held):
+        if isinstance(found, HeldToken):
             return found
         fields: dict[str, object] = {}
         try:
             token = await fetch()
-            fields = _stored(token.value, token.lasts_seconds * USABLE_SHARE)
+            fields = _token_fields(token.value, token.lasts_seconds * USABLE_SHARE)
         finally:
             with suppress(PartnerError):
                 await self._in_database(lambda: _row(self._fetched_key()).update(renewing_until=clock.now(), **fields))
-        return Held.fresh(token)
+        return HeldToken.fresh(token)
 
     async def _in_database(self, work: Callable[[], T]) -> T:
         try:
@@ -134,18 +134,20 @@ class SharedTokens:
             raise PartnerError(ErrorCode.TRANSIENT, "The database had no access token to give.") from None
         return result
 
-    def _find(self, refused: str) -> Held | _Turn:
+    def _find(self, refused: str) -> HeldToken | _Renewer:
         if self._is_supplied():
             return self._supplied(refused)
         key = self._fetched_key()
         if not _row(key).exists():
             AccessToken.objects.bulk_create([AccessToken(key=key, renewing_until=clock.now())], ignore_conflicts=True)
         row, now = _row(key).get(), clock.now()
-        if (value := _usable(row, refused)) and row.good_until > now:
-            return Held(value, *(time.monotonic() + (at - now).total_seconds() for at in (row.got_at, row.good_until)))
+        if (value := _usable_value(row, refused)) and row.good_until > now:
+            return HeldToken(
+                value, *(time.monotonic() + (at - now).total_seconds() for at in (row.got_at, row.good_until))
+            )
         unclaimed = _row(key).filter(sealed=row.sealed, renewing_until__lte=now)
         is_ours = unclaimed.update(renewing_until=now + self._lease, good_until=now)
-        return _Turn.OURS if is_ours else _Turn.ANOTHERS
+        return _Renewer.OURS if is_ours else _Renewer.ANOTHERS
 
     def _is_supplied(self) -> bool:
         slug = self._profile.slug
@@ -155,12 +157,12 @@ class SharedTokens:
             return chosen == TokensFrom.SENDER
         return AccessToken.objects.filter(supplied_for=slug).exists() or not Route.objects.filter(partner=slug).exists()
 
-    def _supplied(self, refused: str) -> Held:
+    def _supplied(self, refused: str) -> HeldToken:
         row, now = _row(_supplied_key(self._profile)).first(), clock.now()
         if row and row.good_until > now:
-            if value := _usable(row, refused):
+            if value := _usable_value(row, refused):
                 # It counts as old, since a refusal most likely means that the sender has fetched the next.
-                return Held(value, float("-inf"), time.monotonic() + REREAD_SUPPLIED_SECONDS)
+                return HeldToken(value, float("-inf"), time.monotonic() + REREAD_SUPPLIED_SECONDS)
             _row(row.key).filter(sealed=row.sealed).update(good_until=now)
         is_late = row is None or now - row.good_until > SUPPLY_GRACE
         message = "Your sender has supplied no access token that is still good, and we must not fetch one."
@@ -184,12 +186,12 @@ def _row(key: str) -> QuerySet[AccessToken]:
     return AccessToken.objects.filter(key=key)
 
 
-def _stored(value: str, seconds: float) -> dict[str, object]:
+def _token_fields(value: str, seconds: float) -> dict[str, object]:
     now = clock.now()
     return {"sealed": seal(value), "got_at": now, "good_until": now + timedelta(seconds=seconds)}
 
 
-def _usable(row: AccessToken, refused: str) -> str:
+def _usable_value(row: AccessToken, refused: str) -> str:
     with suppress(PartnerError):  # nothing is stored yet, or it was under another key
         if (value := unseal(row.sealed)) != refused:
             return value

@@ -7,7 +7,7 @@ from payouts.api.admin import ApiKeyAdmin
 from payouts.events.admin import EndpointAdmin
 from payouts.intake.admin import CeilingAdmin, DailyTotalAdmin
 from payouts.models import ApiKey, Ceiling, Channel, DailyTotal, Endpoint
-from payouts.partner_admin.admin.partners import PartnerAdmin
+from payouts.partner_admin.admin import PartnerAdmin
 from payouts.user_admin.admin import GroupAdmin, UserAdmin
 
 admin.site.register(Partner, PartnerAdmin)

@@ -25,7 +25,7 @@ from payouts.policy.facts import Review
 from payouts.policy.states import State
 from payouts.reconcile import jobs as statement_jobs
 from payouts.reconcile.formats.table.layouts import StatementLayout
-from payouts.reconcile.months.figures import Figures
+from payouts.reconcile.months.figures import MonthFigures
 from payouts.recovery.jobs import process_recovery
 from payouts.review.forms import ActionInput
 from project.devtools.harness import payout, wait_for
@@ -67,7 +67,7 @@ STRUCTS = {
     "payouts_bulkrow.given": ActionInput,
     "payouts_mapping.settings": StatementLayout,
     "payouts_statement.mapping": StatementLayout,
-    "payouts_signoff.figures": Figures,
+    "payouts_signoff.figures": MonthFigures,
     "payouts_balance.answer": AccountCallResult,
     **{f"payouts_connectiontest.{step}": AccountCallResult for step in ("credentials", "token", "status_check")},
 }

@@ -238,7 +238,7 @@ class Airtel(CallingAdapter):
         return super().read(kind, response, reference)
 
     def redact(self, text: str) -> str:
-        return crypto.blank_out(text, ["pin"])
+        return crypto.redact_ciphertexts(text, ["pin"])
 
     def token_request(self, credentials: Credentials) -> Request:
         client = {name: credentials[name] for name in ("client_id", "client_secret")}

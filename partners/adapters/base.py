@@ -106,7 +106,7 @@ class Callback(Struct, frozen=True):
     body: bytes
 
 
-_REFUSALS = RuleTable(
+_TOKEN_REFUSALS = RuleTable(
     CallKind.CHECK,
     {"message": "error_description || errorMessage || error || message"},
     [Rule(Verdict.NEVER_SENT, ErrorCode.AUTH, http=[400, 401, 403])],
@@ -118,7 +118,7 @@ class Token(msgspec.Struct, frozen=True):
     lasts_seconds: float
 
 
-class _Granted(msgspec.Struct):
+class _TokenGrant(msgspec.Struct):
     access_token: Annotated[str, msgspec.Meta(min_length=1)]
     expires_in: Annotated[float, msgspec.Meta(gt=0)] | None = None
 
@@ -297,7 +297,7 @@ def local_account(instruction: Instruction) -> str:
     )
 
 
-def given(details: Mapping[str, Any], **names: str) -> dict[str, str]:
+def given_details(details: Mapping[str, Any], **names: str) -> dict[str, str]:
     """Those details that the caller gave, as text. Each keyword is the vendor's name, and its value is ours."""
     return {theirs: str(details[ours]) for theirs, ours in names.items() if details.get(ours) not in (None, "")}
 
@@ -306,6 +306,6 @@ def read_token(response: Response, usual_seconds: float = 3600) -> Token:
     """`usual_seconds` is its life where the reply names none. Raises `PartnerError`."""
     if response.status == 200:
         with suppress(ValueError):
-            granted = msgspec.json.decode(response.body, type=_Granted, strict=False)
+            granted = msgspec.json.decode(response.body, type=_TokenGrant, strict=False)
             return Token(granted.access_token, min(granted.expires_in or usual_seconds, DAY_SECONDS))
-    raise _REFUSALS.read(response).error or PartnerError(ErrorCode.UNRECOGNISED)
+    raise _TOKEN_REFUSALS.read(response).error or PartnerError(ErrorCode.UNRECOGNISED)

@@ -43,7 +43,7 @@ def encrypt(text: str, key: str, scheme: str = "pkcs1") -> str:
 encrypt_once = lru_cache(maxsize=100)(encrypt)
 
 
-def blank_out(text: str, fields: Iterable[str]) -> str:
+def redact_ciphertexts(text: str, fields: Iterable[str]) -> str:
     """Any ciphertext, and these JSON fields, whose values may be a watched sender's and so unknown to us."""
     values = rf'(?i)("(?:{"|".join(fields)})"\s*:\s*")(?:[^"\\]|\\.)+'
     return _CIPHERTEXT.sub("[secret]", re.sub(values, r"\1[secret]", text))

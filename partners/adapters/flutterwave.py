@@ -17,12 +17,12 @@ from partners.adapters.base import (
     Setting,
     Wallet,
     amount_as_number,
-    given,
+    given_details,
     plain_words,
     whole,
 )
 from partners.adapters.crypto import lacks_token
-from partners.adapters.listings import SEVERAL_ROWS, listed, only_if, sole_row, within
+from partners.adapters.listings import SEVERAL_ROWS, fields_within, listing_fields, only_if, sole_row
 from partners.errors import ErrorCode as Code
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
@@ -98,7 +98,7 @@ def _errors(verdict: Verdict, codes: dict[str, Code], when: dict[str, str]) -> l
 
 SEND = RuleTable(
     CallKind.SEND,
-    _ENVELOPE | within("data", _TRANSFER) | {"message": "data.complete_message || message"},
+    _ENVELOPE | fields_within("data", _TRANSFER) | {"message": "data.complete_message || message"},
     [
         Rule(Verdict.ACCEPTED, Code.DUPLICATE, when={"result": "error"}, contains={"error": "ref already exists"}),
         *_outcomes([200], _SUCCESS),
@@ -129,8 +129,8 @@ _RETRIED = {**_SUCCESS, "status": "FAILED"}
 CHECK = RuleTable(
     CallKind.CHECK,
     {
-        **listed(_TRANSFER, **_LIST, error=only_if("status != 'success'", "message")),
-        **within(f"({_PAID} | [0]) || {sole_row(**_LIST)}", _PAYMENT),
+        **listing_fields(_TRANSFER, **_LIST, error=only_if("status != 'success'", "message")),
+        **fields_within(f"({_PAID} | [0]) || {sole_row(**_LIST)}", _PAYMENT),
         "result": "retries.status || status",
         "error": "retries.message || message",
         "retries": _RETRIES,
@@ -150,7 +150,7 @@ CHECK = RuleTable(
 # The older shape has `transfer`, and no event. Money coming into a wallet is told by the same event.
 _CALLED_ABOUT = only_if("event == 'transfer.completed' && data.debit_currency != 'PSA'", "data") + " || transfer"
 CALLBACK = RuleTable(
-    CallKind.CALLBACK, within(_CALLED_ABOUT, _TRANSFER), [*_outcomes([200], {}), *_failures([200], {})]
+    CallKind.CALLBACK, fields_within(_CALLED_ABOUT, _TRANSFER), [*_outcomes([200], {}), *_failures([200], {})]
 )
 
 
@@ -230,7 +230,7 @@ class Flutterwave(CallingAdapter):
             "beneficiary_name": instruction.name,
             "narration": plain_words(instruction.narration, MAX_NARRATION_CHARACTERS) or instruction.short_reference,
             "reference": instruction.reference,
-            **given(instruction.details, destination_branch_code="branch_code"),
+            **given_details(instruction.details, destination_branch_code="branch_code"),
             **({"meta": [meta]} if meta else {}),
         }
         return Request("POST", "/v3/transfers", json=body)
@@ -277,9 +277,11 @@ def _meta(instruction: Instruction) -> dict[str, object]:
     phone_owner = sender if instruction.method == "mobile_money" else details
     more = details.get("meta")
     return {
-        **given(sender, sender="name", sender_country="country", sender_id_number="id_number"),
-        **given(phone_owner, mobile_number="phone"),
-        **given(details, first_name="first_name", last_name="last_name", email="email", recipient_address="address"),
+        **given_details(sender, sender="name", sender_country="country", sender_id_number="id_number"),
+        **given_details(phone_owner, mobile_number="phone"),
+        **given_details(
+            details, first_name="first_name", last_name="last_name", email="email", recipient_address="address"
+        ),
         **({"transfer_purpose": instruction.purpose} if instruction.purpose else {}),
         **(dict(sorted(more.items())) if isinstance(more, dict) else {}),
     }

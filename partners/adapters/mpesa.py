@@ -291,7 +291,7 @@ class Mpesa(CallingAdapter):
 
     def redact(self, text: str) -> str:
         # Whoever knows a call's address can post a result that is believed.
-        return crypto.blank_out(text, ["SecurityCredential", "ResultURL", "QueueTimeOutURL"])
+        return crypto.redact_ciphertexts(text, ["SecurityCredential", "ResultURL", "QueueTimeOutURL"])
 
     def token_request(self, credentials: Credentials) -> Request | None:
         key, secret = credentials.get("consumer_key"), credentials.get("consumer_secret")

@@ -183,7 +183,7 @@ class PawaPay(CallingAdapter):
 
     def is_signed(self, callback: Callback, credentials: Credentials) -> bool:
         public_key = credentials.get("callback_public_key")
-        return bool(public_key and verify(callback, public_key))
+        return bool(public_key and _has_valid_signature(callback, public_key))
 
     def balance_request(self, wallet: Wallet, credentials: Credentials, callback_url: str) -> Request | None:
         known = pycountry.countries.get(alpha_2=wallet.country)
@@ -204,15 +204,15 @@ _HASHES: dict[str, hashes.HashAlgorithm] = {
 }
 
 
-def verify(callback: Callback, public_key_pem: str) -> bool:
+def _has_valid_signature(callback: Callback, public_key_pem: str) -> bool:
     try:
-        _verify(callback, public_key_pem)
+        _check_signature(callback, public_key_pem)
     except (InvalidSignature, UnsupportedAlgorithm, KeyError, ValueError):
         return False
     return True
 
 
-def _verify(callback: Callback, public_key_pem: str) -> None:
+def _check_signature(callback: Callback, public_key_pem: str) -> None:
     signature_params = callback.headers["signature-input"].removeprefix("sig-pp=")
     covered, _, rest = signature_params.partition(")")
     components = re.findall(r'"([^"]+)"', covered)

@@ -20,7 +20,7 @@ from partners.adapters.base import (
     plain_words,
 )
 from partners.adapters.crypto import has_hmac
-from partners.adapters.listings import only_if, within
+from partners.adapters.listings import fields_within, only_if
 from partners.codes import EXPONENTS
 from partners.errors import ErrorCode, PartnerError
 from partners.errors import ErrorCode as Code
@@ -53,7 +53,7 @@ _UNAPPROVED = {"abandoned": Code.INVALID_REQUEST, "blocked": Code.INVALID_REQUES
 _CLIENT_ERROR = range(400, 500)
 _ERROR = {"ok": "false"}
 _ENVELOPE = {"ok": "status", "code": "code", "type": "type", "error": "message"}
-_TRANSFER = within(
+_TRANSFER = fields_within(
     "data",
     {
         "status": "status",
@@ -130,7 +130,7 @@ CHECK = RuleTable(
 
 # Money coming in is signed alike and says "success" too, under a reference that its payer may choose.
 _IS_TRANSFER = "starts_with(event || '', 'transfer.')"
-CALLBACK = RuleTable(CallKind.CALLBACK, within(only_if(_IS_TRANSFER, "@"), _FIELDS), _transfer_rules({}))
+CALLBACK = RuleTable(CallKind.CALLBACK, fields_within(only_if(_IS_TRANSFER, "@"), _FIELDS), _transfer_rules({}))
 
 
 MAX_REASON_CHARACTERS = 100

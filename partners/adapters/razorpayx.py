@@ -22,7 +22,7 @@ from partners.adapters.base import (
     plain_words,
 )
 from partners.adapters.crypto import has_hmac
-from partners.adapters.listings import SEVERAL_ROWS, listed, only_if, within
+from partners.adapters.listings import SEVERAL_ROWS, fields_within, listing_fields, only_if
 from partners.codes import EXPONENTS
 from partners.errors import ErrorCode, PartnerError
 from partners.errors import ErrorCode as Code
@@ -133,7 +133,7 @@ SEND = RuleTable(
     ],
 )
 
-_LISTED = listed(
+_LISTED = listing_fields(
     _PAYOUT_FIELDS,
     rows="items",
     more="count && count != length(items)",
@@ -151,7 +151,7 @@ CHECK = RuleTable(
     ],
 )
 
-CALLBACK = RuleTable(CallKind.CALLBACK, within("payload.payout.entity", _PAYOUT_FIELDS), _PAYOUT)
+CALLBACK = RuleTable(CallKind.CALLBACK, fields_within("payload.payout.entity", _PAYOUT_FIELDS), _PAYOUT)
 
 
 MAX_IMPS_RUPEES = 500_000

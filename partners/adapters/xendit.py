@@ -17,13 +17,13 @@ from partners.adapters.base import (
     Wallet,
     amount_as_number,
     basic_authorisation,
-    given,
+    given_details,
     local_account,
     plain_words,
     whole,
 )
 from partners.adapters.crypto import lacks_token
-from partners.adapters.listings import SEVERAL_ROWS, listed, only_if, within
+from partners.adapters.listings import SEVERAL_ROWS, fields_within, listing_fields, only_if
 from partners.errors import ErrorCode as Code
 from partners.http import Request
 from partners.readings import CallKind, Verdict
@@ -102,7 +102,7 @@ SEND = RuleTable(
 )
 
 # Xendit's SDK has the list under `data`, and its reference has a bare one.
-_LISTED = listed(
+_LISTED = listing_fields(
     _PAYOUT_FIELDS, rows="not_null(data, @)", more="has_more", by_id=only_if("status", "@"), error=_ERROR_TEXT
 )
 CHECK = RuleTable(
@@ -117,7 +117,7 @@ CHECK = RuleTable(
 )
 
 _IS_PAYOUT = "starts_with(event || '', 'payout.')"
-CALLBACK = RuleTable(CallKind.CALLBACK, within(only_if(_IS_PAYOUT, "data"), _PAYOUT_FIELDS), _PAYOUT)
+CALLBACK = RuleTable(CallKind.CALLBACK, fields_within(only_if(_IS_PAYOUT, "data"), _PAYOUT_FIELDS), _PAYOUT)
 
 
 MAX_TEXT_CHARACTERS = 100
@@ -169,7 +169,7 @@ class Xendit(CallingAdapter):
 
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
         authorisation = basic_authorisation(credentials["secret_key"], "")
-        return {"Authorization": authorisation, **given(credentials, **{"for-user-id": "sub_account"})}
+        return {"Authorization": authorisation, **given_details(credentials, **{"for-user-id": "sub_account"})}
 
     def send(self, instruction: Instruction, credentials: Credentials, callback_url: str) -> Request:
         amount = instruction.amount
@@ -179,7 +179,7 @@ class Xendit(CallingAdapter):
             "channel_properties": {
                 "account_holder_name": instruction.name[:MAX_TEXT_CHARACTERS],
                 "account_number": local_account(instruction),
-                **given(instruction.details, account_type="account_type"),
+                **given_details(instruction.details, account_type="account_type"),
             },
             "amount": whole(amount) if instruction.currency in _WHOLE else amount_as_number(amount),
             "currency": instruction.currency,

@@ -25,7 +25,7 @@ from partners.client import Client, NoBalanceError
 from partners.codes import EXPONENTS
 from partners.errors import ErrorCode
 from partners.http import open_session
-from partners.own_rules.written import Written, by_kind
+from partners.own_rules import RuleDefinition, compile_by_kind
 from partners.profiles import Profile
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import Response
@@ -33,7 +33,7 @@ from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Books, Entry, Logged, Status
 from partners.sandbox.server import serving
 from partners.sandbox.vendor import Handler, Vendor, json_reply
-from partners.tokens import unshared
+from partners.tokens import fetch_unshared
 
 STATUSES = (200, 201, 202, 204, 302, 400, 401, 403, 404, 409, 422, 429, 500, 502, 503)
 JUNK = (
@@ -42,23 +42,23 @@ JUNK = (
 )
 
 
-def spoilt(body: str) -> Iterator[str]:
+def _corrupted(body: str) -> Iterator[str]:
     """A real reply, cut short, inside a proxy's page, and with every value a new one."""
     yield body[:-1]
     yield f"<html><pre>{body}</pre></html>"
     if body:
-        yield json.dumps(_renewed(json.loads(body)))
+        yield json.dumps(_with_new_values(json.loads(body)))
 
 
-def _renewed(value: object) -> object:
+def _with_new_values(value: object) -> object:
     if isinstance(value, dict):
-        return {name: _renewed(inner) for name, inner in value.items()}
+        return {name: _with_new_values(inner) for name, inner in value.items()}
     if isinstance(value, list):
-        return list(map(_renewed, value))
+        return list(map(_with_new_values, value))
     return "A_NEW_VALUE" if isinstance(value, str) else 7654321 if type(value) in (int, float) else value
 
 
-def echoing(twin: type[Vendor]) -> type[Vendor]:
+def _echoing_twin(twin: type[Vendor]) -> type[Vendor]:
     """It refuses each send and check with an error that quotes the whole request."""
 
     def echo(handler: Handler) -> Handler:
@@ -115,7 +115,7 @@ class Trial:
         assert isinstance(profile.adapter, CallingAdapter)
         self.profile, self.adapter, self.sample, self.inbox = profile, profile.adapter, twin.sample, inbox
         self._session = session
-        self._client = Client(profile, session, unshared)
+        self._client = Client(profile, session, fetch_unshared)
 
     def instruction(self, **changes: Any) -> Instruction:
         reference = uuid4()
@@ -200,7 +200,7 @@ class AdapterContract:
     credentials: Mapping[str, str] = {}  # besides the twin's own
 
     def configured_adapter(self) -> CallingAdapter:
-        rules = by_kind(convert(self.twin.rules, list[Written]))
+        rules = compile_by_kind(convert(self.twin.rules, list[RuleDefinition]))
         return self.adapter.configured(self.twin.options).with_rules(rules)
 
     async def on_trial(self, twin: type[Vendor], test: Callable[[Trial], Awaitable[None]]) -> None:
@@ -212,7 +212,7 @@ class AdapterContract:
         paid, failed = trial.instruction(), trial.instruction()
         real = [await trial.send(paid), await trial.send(failed, Fault.NO_SUCH_ACCOUNT)]
         real += [await trial.check(paid), await trial.check(failed)]
-        bodies = [*JUNK, *(body for reading in real for body in spoilt(reading.body))]
+        bodies = [*JUNK, *(body for reading in real for body in _corrupted(reading.body))]
         for kind, status, body in product(CallKind, STATUSES, bodies):
             # With no reference to compare, the rules alone must turn it down.
             verdict = trial.adapter.read(kind, Response(status, body)).verdict
@@ -305,7 +305,7 @@ class AdapterContract:
                 assert not [secret for secret in secrets if len(secret) > len("1234") and secret in stored], stored
                 assert not re.search(r"(Bearer|Basic) (?!\[secret\])\S{8}|[A-Za-z0-9+/]{120}", stored), stored
 
-        asyncio.run(self.on_trial(echoing(self.twin), test))
+        asyncio.run(self.on_trial(_echoing_twin(self.twin), test))
 
     @_on_trial
     async def test_a_callback_is_believed_only_as_the_vendor_sent_it(self, trial: Trial) -> None:

@@ -16,7 +16,7 @@ def read_text(path: Path, errors: str = "strict") -> str:
         raise CommandError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def require_the_right_key() -> None:
+def require_encryption_key() -> None:
     """Each home makes a key of its own, so the same database is easily reached with the wrong one."""
     try:
         for stored in Partner.objects.values_list("encrypted_credentials", flat=True):

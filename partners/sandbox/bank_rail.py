@@ -15,7 +15,7 @@ from partners.sandbox.vendor import Answer, Vendor
 ENDLESS = Decimal(10**12)
 
 
-class Transfer(Entry):
+class BankEntry(Entry):
     is_unfunded: bool = False
     # Where `reference` is an idempotency key:
     label: str = ""  # the reference that checks ask by
@@ -23,7 +23,7 @@ class Transfer(Entry):
     source: str = ""  # the sandbox account
 
 
-def number(amount: Decimal) -> msgspec.Raw:
+def json_number(amount: Decimal) -> msgspec.Raw:
     return msgspec.Raw(f"{amount:f}".encode())
 
 
@@ -47,14 +47,14 @@ def balance_of(books: Books) -> Decimal:
     return ENDLESS if books.behaviour.balance is None else books.behaviour.balance
 
 
-def as_transfer(entry: Entry) -> Transfer:
-    assert isinstance(entry, Transfer)
+def as_bank_entry(entry: Entry) -> BankEntry:
+    assert isinstance(entry, BankEntry)
     return entry
 
 
 def book_unfunded(vendor: Vendor, books: Books, entry: Entry) -> None:
     """For a vendor that takes a transfer which the balance cannot cover, and then fails it."""
-    as_transfer(entry).is_unfunded = True
+    as_bank_entry(entry).is_unfunded = True
     entry.status, entry.taken_at, entry.callback_url = Status.FAILED, time.time(), books.behaviour.callback_url
     books.entries[entry.reference] = entry
     vendor.soon(0, vendor.call_back(entry))
@@ -77,14 +77,16 @@ class KeyedVendor(Vendor):
         return request.query.get("reference_id", "")
 
     def sent(self, answer: Answer, entry: Entry, books: Books) -> web.Response:
-        transfer = as_transfer(entry)
+        transfer = as_bank_entry(entry)
         if answer is Answer.ACCEPTED and transfer.label != transfer.reference:
             self._under_other_keys.setdefault((transfer.source, transfer.label), []).append(entry)
-        is_replay = answer is Answer.DUPLICATE and as_transfer(books.entries[entry.reference]).digest == transfer.digest
+        is_replay = (
+            answer is Answer.DUPLICATE and as_bank_entry(books.entries[entry.reference]).digest == transfer.digest
+        )
         if answer is Answer.ACCEPTED or is_replay:
             return self.first_reply(entry)
         return self.answer(answer, entry.reference)
 
     def checked(self, request: web.Request, reference: str, entry: Entry | None) -> web.Response:
-        own = [entry] if entry and as_transfer(entry).label == reference else []
+        own = [entry] if entry and as_bank_entry(entry).label == reference else []
         return self.listing(request, own + self._under_other_keys.get((request.match_info["account"], reference), []))

@@ -3,15 +3,22 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
+from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from enum import Enum, auto
+from functools import cache
 from typing import ClassVar
 from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
 from aiohttp import web
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import padding, rsa
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from partners.sandbox.behaviour import Fault, Script
 from partners.sandbox.books import Books, Entry, Status
@@ -248,3 +255,27 @@ def _drop(request: web.Request) -> web.Response:
     if request.transport:
         request.transport.abort()
     return web.Response()
+
+
+@cache
+def _private_key() -> rsa.RSAPrivateKey:
+    return rsa.generate_private_key(65537, 2048)
+
+
+def rsa_public_key() -> str:
+    """In bare Base64."""
+    return b64encode(_private_key().public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)).decode()
+
+
+def rsa_certificate() -> str:
+    key, name, now = _private_key(), x509.Name.from_rfc4514_string("CN=sandbox"), datetime.now(UTC)
+    signed = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now).sign(key, hashes.SHA256())
+    return signed.public_bytes(Encoding.PEM).decode()
+
+
+def rsa_decrypt(ciphertext: str, scheme: padding.AsymmetricPadding | None = None) -> bytes:
+    """A wrong ciphertext gives nothing, or noise."""
+    try:
+        return _private_key().decrypt(b64decode(ciphertext, validate=True), scheme or padding.PKCS1v15())
+    except ValueError:
+        return b""

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
-from partners.errors import Fault
+from partners.errors import FaultOwner
 from partners.models import Partner
 from payouts.alerts.incidents import clear, is_relapse, open_alert
 from payouts.base import calendar
-from payouts.base.calendar import DAY, HOUR, Span
+from payouts.base.calendar import DAY, HOUR, TimeUnit
 from payouts.dispatch.throttle import BAD_SENDS_TO_OPEN
 from payouts.models import Alert
 from payouts.policy.states import AlertKind
 from payouts.sla import measures
 from payouts.sla.numbers import Attainment, faults
 from payouts.sla.outages import outages_of
-from payouts.sla.reading import Reader, Scope, reading
+from payouts.sla.reading import Scope, SumsReader, read_sums
 from payouts.ui.panels import minutes, percent
 
 MIN_FAULTS = BAD_SENDS_TO_OPEN  # in a rule's long window; on thin traffic, fewer are chance
@@ -65,7 +65,7 @@ class Window(NamedTuple):
 
 
 def check_error_budgets() -> None:
-    with reading() as reader:
+    with read_sums() as reader:
         partners = Partner.objects.exclude(sla_target_percent=None).prefetch_related("maintenance_windows")
         windows = _windows(list(partners), reader)
     burning = Alert.objects.filter(kind__in=[AlertKind.FAST_BURN, AlertKind.SLOW_BURN])
@@ -92,10 +92,10 @@ def _burning_rules(kind: AlertKind, windows: dict[timedelta, Window]) -> tuple[l
     )
 
 
-def _windows(partners: list[Partner], reader: Reader) -> dict[str, dict[timedelta, Window]]:
+def _windows(partners: list[Partner], reader: SumsReader) -> dict[str, dict[timedelta, Window]]:
     """Imported history is left out, since it pages nobody."""
     now = reader.now
-    until = reader.calendar.around(Span.HOUR, now)[1]  # so that the hour under way comes from the sums
+    until = reader.calendar.around(TimeUnit.HOUR, now)[1]  # so that the hour under way comes from the sums
     scopes = [
         Scope(partner, now - length, until).outside_maintenance(reader.calendar)
         for partner in partners
@@ -106,7 +106,9 @@ def _windows(partners: list[Partner], reader: Reader) -> dict[str, dict[timedelt
     windows: dict[str, dict[timedelta, Window]] = {}
     for scope, attempts, imported in zip(scopes, *tallies, strict=True):
         partner, live, length = scope.partner, attempts - imported, now - scope.since
-        down = (part for interval in scope.stretches for part in calendar.within(outages[partner.slug], *interval))
-        attainment = Attainment(live.total(), faults(live, Fault.PARTNER), partner.sla_target_percent)
-        windows.setdefault(partner.slug, {})[length] = Window(attainment, calendar.length(down), length)
+        down = (
+            part for interval in scope.stretches for part in calendar.clip_intervals(outages[partner.slug], *interval)
+        )
+        attainment = Attainment(live.total(), faults(live, FaultOwner.PARTNER), partner.sla_target_percent)
+        windows.setdefault(partner.slug, {})[length] = Window(attainment, calendar.total_length(down), length)
     return windows

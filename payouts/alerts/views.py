@@ -11,13 +11,13 @@ from django.utils.safestring import SafeString
 from django.views.decorators.http import require_POST
 from markdown import markdown
 
-from partners.errors import Fault
+from partners.errors import FaultOwner
 from partners.models import Partner
 from payouts.alerts import incidents
 from payouts.base import clock
 from payouts.models import Alert, Channel
 from payouts.policy.states import AlertKind
-from payouts.sla.drilldown import link
+from payouts.sla.drilldown import drilldown_url
 from payouts.sla.reading import Scope
 from payouts.ui.access import may, needs, reporting, user_of
 from payouts.ui.lists import page_of
@@ -81,7 +81,7 @@ def _screen_of(alert: Alert, *, may_see_sla: bool) -> str:
             return f"{reverse('partner_sla', args=[partner])}?period={period}"
         assert alert.partner
         since = alert.opened_at - timedelta(days=1 if kind is AlertKind.FAST_BURN else 7)
-        return link(Scope(alert.partner, since, alert.cleared_at or clock.now()), Fault.PARTNER)
+        return drilldown_url(Scope(alert.partner, since, alert.cleared_at or clock.now()), FaultOwner.PARTNER)
     if kind is AlertKind.RESTORED:
         return reverse("recovery")
     if kind is AlertKind.OVERDUE:

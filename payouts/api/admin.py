@@ -39,14 +39,14 @@ def apply_key(proposal: Proposal) -> None:
 
 
 def _propose(key: ApiKey, user: User) -> Proposal:
-    changes = [proposals.Difference(f"Scope: {scope}", "", KeyScope(scope).label) for scope in key.scopes]
+    changes = [proposals.FieldChange(f"Scope: {scope}", "", KeyScope(scope).label) for scope in key.scopes]
     if KeyScope.ORDER in key.scopes:
-        changes.append(proposals.Difference("Daily total", "", "None, until an administrator sets one"))
+        changes.append(proposals.FieldChange("Daily total", "", "None, until an administrator sets one"))
     return proposals.propose(
         kind=ProposalKind.API_KEY,
         subject=f"API key {key.prefix}…",
         title=f"Make the API key {key}",
-        changes=[*changes, proposals.Difference("Who has seen the key", "", user.username)],
+        changes=[*changes, proposals.FieldChange("Who has seen the key", "", user.username)],
         payload={name: getattr(key, name) for name in ("name", "scopes", "prefix", "digest")},
         user=user,
         apply=apply_key,

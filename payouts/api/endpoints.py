@@ -28,7 +28,7 @@ from payouts.policy.facts import ClaimResend, NotAllowedError, Stop
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import State
 from payouts.sla.measures import ATTEMPTS
-from payouts.sla.reading import Corridor, Scope, reading
+from payouts.sla.reading import CorridorFilter, Scope, read_sums
 
 MAX_ITEMS = 1000
 DEFAULT_SLA_PERIOD = timedelta(days=7)
@@ -198,8 +198,8 @@ def get_sla(request: HttpRequest, filters: Query[SlaFilters]) -> HttpResponse:
     partners = list(Partner.objects.filter(slug=filters.partner) if filters.partner else Partner.objects.all())
     if filters.partner and not partners:
         return problem_response(invalid("partner", "No partner has this slug."))
-    corridor = Corridor(filters.country, filters.currency, filters.method or "")
-    with reading() as reader:
+    corridor = CorridorFilter(filters.country, filters.currency, filters.method or "")
+    with read_sums() as reader:
         tallies = reader.tallies([Scope(partner, since, until, corridor) for partner in partners], ATTEMPTS)
     if reader.is_behind:
         return problem_response(Refused(HTTPStatus.SERVICE_UNAVAILABLE, {"": "The sums are catching up. Ask again."}))

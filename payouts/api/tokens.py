@@ -33,5 +33,5 @@ def supply_token(request: HttpRequest, slug: Name, body: Supplied) -> HttpRespon
     profile = profile_of(partner)
     if partner.tokens_from == TokensFrom.DESK or not tokens.takes_supplied_tokens(profile):
         return problem_response(conflict("", "Payout Desk needs no token from you for this partner."))
-    tokens.supply(profile, Token(body.token, body.expires_in))
+    tokens.supply_token(profile, Token(body.token, body.expires_in))
     return HttpResponse(status=HTTPStatus.NO_CONTENT)

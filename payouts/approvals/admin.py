@@ -14,7 +14,7 @@ M = TypeVar("M", bound=Model)
 _WAITING = "waiting_proposal"  # in the request's META, between Django's saving and its answering
 
 
-def to_its_page(request: HttpRequest, proposal: Proposal) -> HttpResponse:
+def redirect_to_proposal(request: HttpRequest, proposal: Proposal) -> HttpResponse:
     messages.warning(request, "This takes effect once a second person approves it.")
     return redirect(proposal)
 
@@ -31,11 +31,13 @@ class ProposingAdmin(admin.ModelAdmin[M]):
 
     def response_change(self, request: HttpRequest, obj: M) -> HttpResponse:
         waiting = self.waiting_proposal(request)
-        return to_its_page(request, waiting) if waiting else super().response_change(request, obj)
+        return redirect_to_proposal(request, waiting) if waiting else super().response_change(request, obj)
 
     def response_delete(self, request: HttpRequest, obj_display: str, obj_id: int) -> HttpResponse:
         waiting = self.waiting_proposal(request)
-        return to_its_page(request, waiting) if waiting else super().response_delete(request, obj_display, obj_id)
+        return (
+            redirect_to_proposal(request, waiting) if waiting else super().response_delete(request, obj_display, obj_id)
+        )
 
     def log_addition(self, request: HttpRequest, obj: M, message: Any) -> Any:
         return None if self.waiting_proposal(request) else super().log_addition(request, obj, message)

@@ -17,7 +17,7 @@ ADMINISTER = "waive_approval"
 COLLEAGUES = ("operate", "approve", "reconcile", "sign_off", ADMINISTER)
 
 
-class Use(NamedTuple):
+class ApprovalRule(NamedTuple):
     """Permissions are named as in `roles`, and any one of a tuple is enough."""
 
     noun: str
@@ -29,21 +29,25 @@ class Use(NamedTuple):
     spares_the_only_person: bool = False
 
 
-USES = {
-    ApprovalKind.DECISION: Use("decision", ("approve",), "an approver"),
-    ApprovalKind.BULK_ACTION: Use("bulk action", ("approve",), "an approver"),
-    ApprovalKind.PAYOUT_FILE: Use("file", ("approve",), "an approver", unaided=("operate",)),
-    ApprovalKind.HELD_PAYOUT: Use("API key's payout", ("approve",), "an approver", spares_the_only_person=True),
-    ApprovalKind.OUTCOME: Use("outcome", ("approve", "sign_off"), "an approver, a manager or someone in finance"),
-    ApprovalKind.PARTNER: Use("change", ("approve", ADMINISTER), "an approver or an administrator"),
-    ApprovalKind.CONTROL: Use(
+APPROVAL_RULES = {
+    ApprovalKind.DECISION: ApprovalRule("decision", ("approve",), "an approver"),
+    ApprovalKind.BULK_ACTION: ApprovalRule("bulk action", ("approve",), "an approver"),
+    ApprovalKind.PAYOUT_FILE: ApprovalRule("file", ("approve",), "an approver", unaided=("operate",)),
+    ApprovalKind.HELD_PAYOUT: ApprovalRule(
+        "API key's payout", ("approve",), "an approver", spares_the_only_person=True
+    ),
+    ApprovalKind.OUTCOME: ApprovalRule(
+        "outcome", ("approve", "sign_off"), "an approver, a manager or someone in finance"
+    ),
+    ApprovalKind.PARTNER: ApprovalRule("change", ("approve", ADMINISTER), "an approver or an administrator"),
+    ApprovalKind.CONTROL: ApprovalRule(
         "change",
         ("approve", ADMINISTER),
         "an approver or an administrator",
         stand_ins=COLLEAGUES,
         spares_the_only_person=True,
     ),
-    ApprovalKind.SWITCHING_OFF: Use(
+    ApprovalKind.SWITCHING_OFF: ApprovalRule(
         "request", COLLEAGUES, "someone who operates, reconciles, signs off or administers", spares_the_only_person=True
     ),
 }
@@ -77,10 +81,10 @@ def recent_departures(asker: User | None) -> QuerySet[Departure]:
 
 
 @contextmanager
-def noting_departures(actor: User) -> Iterator[None]:
+def record_departures(actor: User) -> Iterator[None]:
     """Around any change of users or roles."""
     before = {
-        (person.pk, person.username): powers(
+        (person.pk, person.username): powers_in_words(
             person.is_staff, person.is_superuser, Q(user=person) | Q(group__user=person)
         )
         for person in others_who_may(COLLEAGUES, actor)
@@ -94,7 +98,7 @@ def noting_departures(actor: User) -> Iterator[None]:
     )
 
 
-def powers(is_staff: bool, is_superuser: bool, permissions: Q) -> set[str]:
+def powers_in_words(is_staff: bool, is_superuser: bool, permissions: Q) -> set[str]:
     """What someone with these could do, other than look, in words."""
     held = Permission.objects.filter(Q() if is_superuser else permissions).exclude(codename__startswith="view_")
     found = set(held.values_list("name", flat=True))
@@ -102,13 +106,13 @@ def powers(is_staff: bool, is_superuser: bool, permissions: Q) -> set[str]:
     return found | {name for name, is_set in flags.items() if is_set}
 
 
-def is_only_returning(user: User, new_powers: set[str], asker: User) -> bool:
+def is_regaining_access(user: User, new_powers: set[str], asker: User) -> bool:
     """Someone who lately lost access may be given it back by one person, where there is no other to ask."""
     departures = recent_departures(asker).filter(user=user)
     return any(new_powers <= set(each.permissions) for each in departures) and not others_who_may(COLLEAGUES, asker)
 
 
-def note_password(user: User, *, given_by: User) -> None:
+def record_given_password(user: User, *, given_by: User) -> None:
     if user != given_by:
         GivenPassword.objects.update_or_create(user=user, defaults={"given_by": given_by, "digest": _digest(user)})
 

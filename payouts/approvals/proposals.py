@@ -16,10 +16,10 @@ from payouts.base import clock
 from payouts.models import ApprovalKind, Proposal, ProposalKind, ProposalState
 from payouts.policy.facts import NotAllowedError
 
-Apply = Callable[[Proposal], None]  # raises `NotAllowedError` where the change no longer fits
+ApplyProposal = Callable[[Proposal], None]  # raises `NotAllowedError` where the change no longer fits
 
 
-class Difference(NamedTuple):
+class FieldChange(NamedTuple):
     label: str
     old: str
     new: str
@@ -37,11 +37,11 @@ def propose(
     partner: str = "",
     subject: str = "",
     title: str,
-    changes: list[Difference],
+    changes: list[FieldChange],
     payload: dict[str, Any],
     reason: str = "",
     user: User,
-    apply: Apply,
+    apply: ApplyProposal,
     use: ApprovalKind | None = None,
 ) -> Proposal:
     """It is about a `partner`, or else a `subject`. Where it takes one person, it is carried out at once."""
@@ -69,7 +69,7 @@ def propose(
 
 
 @transaction.atomic
-def approve(proposal_id: int, *, user: User, apply: Apply) -> None:
+def approve(proposal_id: int, *, user: User, apply: ApplyProposal) -> None:
     proposal = _still_waiting(proposal_id)
     Approver(user).approve(proposal.approval)
     _carry_out(proposal, user, apply)
@@ -89,7 +89,7 @@ def _still_waiting(proposal_id: int) -> Proposal:
     return proposal
 
 
-def _carry_out(proposal: Proposal, user: User, apply: Apply) -> None:
+def _carry_out(proposal: Proposal, user: User, apply: ApplyProposal) -> None:
     audit.act_as(proposal.proposed_by.username)
     try:
         apply(proposal)

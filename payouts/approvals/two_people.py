@@ -8,7 +8,7 @@ from django.utils.formats import date_format
 from django.utils.timezone import localtime
 
 from payouts.approvals import people
-from payouts.approvals.people import USES, Use
+from payouts.approvals.people import APPROVAL_RULES, ApprovalRule
 from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.models import Approval, ApprovalKind, Installation
@@ -27,17 +27,19 @@ def takes_two(kind: ApprovalKind, asker: User | None) -> bool:
         return False
     if asker is None:
         return people.head_count() > 1
-    return not USES[kind].spares_the_only_person or people.has_second_person(asker)
+    return not APPROVAL_RULES[kind].spares_the_only_person or people.has_second_person(asker)
 
 
 def ask(kind: ApprovalKind, asker: User | None) -> Approval:
     """Unless the result `takes_two`, the caller may go ahead."""
-    approval = unsaved(kind, asker, takes_two=takes_two(kind, asker))
+    approval = unsaved_approval(kind, asker, takes_two=takes_two(kind, asker))
     approval.save()
     return approval
 
 
-def unsaved(kind: ApprovalKind, asker: User | None, *, takes_two: bool, payout_id: str | None = None) -> Approval:
+def unsaved_approval(
+    kind: ApprovalKind, asker: User | None, *, takes_two: bool, payout_id: str | None = None
+) -> Approval:
     """For a caller that asks for many at once."""
     return Approval(kind=kind, asked_by=asker, asked_at=clock.now(), takes_two=takes_two, payout_id=payout_id)
 
@@ -48,9 +50,9 @@ def lacks_an_asker(approval: Approval) -> bool:
     return is_unnamed and (approval.takes_two or takes_two(ApprovalKind.PAYOUT_FILE, None))
 
 
-def vouch(approval: Approval, user: User) -> None:
+def become_asker(approval: Approval, user: User) -> None:
     """The user becomes the asker of what nobody had asked for by name."""
-    approvers = set(people.others_who_may(USES[ApprovalKind(approval.kind)].approvers, None))
+    approvers = set(people.others_who_may(APPROVAL_RULES[ApprovalKind(approval.kind)].approvers, None))
     if approvers == {user} and not approval.asked_by_id:
         raise NotAllowedError("You are the only approver. Have an operator put their name to it, and then approve it.")
     if not Approval.objects.filter(pk=approval.pk, asked_by=None, approved_by=None).update(asked_by=user):
@@ -59,7 +61,7 @@ def vouch(approval: Approval, user: User) -> None:
 
 def who_can_approve(approval: Approval) -> str:
     """In words. Where nobody can, it says how to go on."""
-    use, asker = USES[ApprovalKind(approval.kind)], approval.asked_by
+    use, asker = APPROVAL_RULES[ApprovalKind(approval.kind)], approval.asked_by
     approvers, stand_ins = ({*people.others_who_may(each, None)} - {asker} for each in (use.approvers, use.stand_ins))
     found = approvers or stand_ins
     if found:
@@ -90,14 +92,14 @@ class Approver:
         self._would_take_two: dict[tuple[str, int | None], bool] = {}
 
     def has_the_role(self, approval: Approval) -> bool:
-        use = USES[ApprovalKind(approval.kind)]
+        use = APPROVAL_RULES[ApprovalKind(approval.kind)]
         if self._may(use.approvers) or (self._may(use.unaided) and not self._takes_two(approval)):
             return True
         return self._may(use.stand_ins) and not people.others_who_may(use.approvers, approval.asked_by)
 
     def refusal(self, approval: Approval) -> str:
         """Empty if they may approve it."""
-        use = USES[ApprovalKind(approval.kind)]
+        use = APPROVAL_RULES[ApprovalKind(approval.kind)]
         if approval.approved_by_id:
             return "It is already approved."
         if not self.has_the_role(approval):
@@ -113,7 +115,7 @@ class Approver:
         self._sign(of_two, takes_two=True)
         self._sign([each for each in approvals if not self._takes_two(each)], takes_two=False)
 
-    def _why_not_second(self, approval: Approval, use: Use) -> str:
+    def _why_not_second(self, approval: Approval, use: ApprovalRule) -> str:
         if lacks_an_asker(approval):
             return "Nobody has put their name to this file yet. One person does that, and another approves it."
         if approval.asked_by_id == self.user.pk:
@@ -136,7 +138,7 @@ class Approver:
         return any(self.user.has_perm(f"payouts.{permission}") for permission in permissions)
 
 
-SUBJECT = "Two-person approval"
+AUDIT_SUBJECT = "Two-person approval"
 
 
 @transaction.atomic
@@ -146,11 +148,11 @@ def ask_to_switch_off(*, reason: str, user: User) -> None:
         raise NotAllowedError("It is already off, or about to be.")
     approval = ask(ApprovalKind.SWITCHING_OFF, user)
     if approval.takes_two:
-        _set(two_people=True, waiver=approval, reason=reason)
-        audit.record(user, "two_people.asked_to_switch_off", SUBJECT, reason)
+        _set_switch(two_people=True, waiver=approval, reason=reason)
+        audit.record(user, "two_people.asked_to_switch_off", AUDIT_SUBJECT, reason)
     else:
-        _set(two_people=False)
-        audit.record(user, "two_people.switched_off", SUBJECT, f"{reason}\nThere was no second person.")
+        _set_switch(two_people=False)
+        audit.record(user, "two_people.switched_off", AUDIT_SUBJECT, f"{reason}\nThere was no second person.")
 
 
 @transaction.atomic
@@ -159,8 +161,10 @@ def agree_to_switch_off(*, user: User) -> None:
     if (waiver := installation.waiver) is None:
         raise NotAllowedError("Nobody is asking to switch it off.")
     Approver(user).approve(waiver)
-    _set(two_people=False)
-    audit.record(user, "two_people.switched_off", SUBJECT, f"{installation.waiver_reason}\nAsked by {waiver.asked_by}.")
+    _set_switch(two_people=False)
+    audit.record(
+        user, "two_people.switched_off", AUDIT_SUBJECT, f"{installation.waiver_reason}\nAsked by {waiver.asked_by}."
+    )
 
 
 @transaction.atomic
@@ -169,9 +173,9 @@ def keep_on(*, user: User) -> None:
     installation = Installation.objects.select_for_update().get()
     if installation.two_people and not installation.waiver:
         raise NotAllowedError("It is already on.")
-    _set(two_people=True)
-    audit.record(user, f"two_people.{'kept' if installation.two_people else 'switched'}_on", SUBJECT)
+    _set_switch(two_people=True)
+    audit.record(user, f"two_people.{'kept' if installation.two_people else 'switched'}_on", AUDIT_SUBJECT)
 
 
-def _set(*, two_people: bool, waiver: Approval | None = None, reason: str = "") -> None:
+def _set_switch(*, two_people: bool, waiver: Approval | None = None, reason: str = "") -> None:
     Installation.objects.update(two_people=two_people, waiver=waiver, waiver_reason=reason)

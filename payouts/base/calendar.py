@@ -12,7 +12,7 @@ HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 EARLIEST, LATEST = datetime(1969, 12, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
 
 
-class Span(StrEnum):
+class TimeUnit(StrEnum):
     DAY = "day"
     HOUR = "hour"
 
@@ -38,17 +38,17 @@ class Calendar:
         day = moment.astimezone(self.zone).date()
         return next(each for each in (day + DAY, day, day - DAY) if self.start_of(each) <= moment)
 
-    def around(self, span: Span, moment: datetime) -> tuple[datetime, datetime]:
+    def around(self, span: TimeUnit, moment: datetime) -> tuple[datetime, datetime]:
         day = self.day_of(moment)
         start, end = self.start_of(day), self.start_of(day + DAY)
-        if span is Span.DAY:
+        if span is TimeUnit.DAY:
             return start, end
         hour = round_down(moment, HOUR, start)
         return hour, min(hour + HOUR, end)
 
     def cover(
-        self, since: datetime, until: datetime, spans: Sequence[Span]
-    ) -> Iterator[tuple[Span | None, datetime, datetime]]:
+        self, since: datetime, until: datetime, spans: Sequence[TimeUnit]
+    ) -> Iterator[tuple[TimeUnit | None, datetime, datetime]]:
         """Cuts a stretch of time into runs of the longest spans that fit, and the ends that none does."""
         if since >= until:
             return
@@ -77,12 +77,12 @@ def end_of(day: date) -> datetime:
     return datetime.combine(start_of(day).date(), time.max, timezone.get_current_timezone())
 
 
-Stretch = tuple[datetime, datetime]
+Interval = tuple[datetime, datetime]
 
 
-def within(stretches: Iterable[Stretch], since: datetime, until: datetime) -> list[Stretch]:
+def clip_intervals(stretches: Iterable[Interval], since: datetime, until: datetime) -> list[Interval]:
     """Cut to fit, in order, and joined where they meet."""
-    joined: list[Stretch] = []
+    joined: list[Interval] = []
     for start, end in sorted((max(start, since), min(end, until)) for start, end in stretches):
         if start >= end:
             continue
@@ -92,11 +92,11 @@ def within(stretches: Iterable[Stretch], since: datetime, until: datetime) -> li
     return joined
 
 
-def without(stretch: Stretch, gaps: Iterable[Stretch]) -> list[Stretch]:
+def subtract_intervals(stretch: Interval, gaps: Iterable[Interval]) -> list[Interval]:
     since, until = stretch
-    edges = [since, *(edge for gap in within(gaps, since, until) for edge in gap), until]
+    edges = [since, *(edge for gap in clip_intervals(gaps, since, until) for edge in gap), until]
     return [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
 
 
-def length(stretches: Iterable[Stretch]) -> timedelta:
+def total_length(stretches: Iterable[Interval]) -> timedelta:
     return sum((end - start for start, end in stretches), timedelta())

@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta
 
 from django.utils.dateformat import format as format_date
 
-from payouts.base.calendar import DAY, HOUR, Calendar, Span, Stretch, round_down
+from payouts.base.calendar import DAY, HOUR, Calendar, Interval, TimeUnit, round_down
 
 PRESETS = {"1h": "Last hour", "24h": "Last 24 hours", **{f"{days}d": f"Last {days} days" for days in (7, 30, 60)}}
 DEFAULT = "7d"
@@ -22,7 +22,7 @@ class Period:
     calendar: Calendar
     since: datetime
     until: datetime
-    previous: Stretch
+    previous: Interval
 
     @classmethod
     def named(cls, name: str, calendar: Calendar, now: datetime) -> "Period":
@@ -34,7 +34,7 @@ class Period:
             today = calendar.day_of(now)
             return cls.of_days(today - (int(name[:-1]) - 1) * DAY, today, calendar)
         lasts = int(name[:-1]) * HOUR
-        until = calendar.around(Span.HOUR, now)[1] if lasts > HOUR else round_down(now, MINUTES_STEP) + MINUTES_STEP
+        until = calendar.around(TimeUnit.HOUR, now)[1] if lasts > HOUR else round_down(now, MINUTES_STEP) + MINUTES_STEP
         return cls(calendar, until - lasts, until, (until - 2 * lasts, until - lasts))
 
     @classmethod
@@ -44,19 +44,19 @@ class Period:
         return cls(calendar, since, calendar.start_of(last + DAY), (calendar.start_of(earlier), since))
 
     def __str__(self) -> str:
-        return in_words((self.since, self.until), self.calendar)
+        return interval_in_words((self.since, self.until), self.calendar)
 
     @property
     def previous_in_words(self) -> str:
-        return in_words(self.previous, self.calendar)
+        return interval_in_words(self.previous, self.calendar)
 
     @property
     def is_by_day(self) -> bool:
         return round((self.until - self.since) / DAY) > MAX_DAYS_BY_HOUR
 
-    def steps(self, now: datetime) -> list[Stretch]:
+    def steps(self, now: datetime) -> list[Interval]:
         """Those that have begun. A watched sender's clock may be an hour ahead, and so may its attempts."""
-        steps: list[Stretch] = []
+        steps: list[Interval] = []
         start, after = self.since, self._stepper()
         while start < min(self.until, now + HOUR) or not steps:
             steps.append((start, min(after(start), self.until)))
@@ -67,7 +67,7 @@ class Period:
         if self.until - self.since <= HOUR:
             return lambda start: start + MINUTES_STEP
         if not self.is_by_day:
-            return lambda start: self.calendar.around(Span.HOUR, start)[1]
+            return lambda start: self.calendar.around(TimeUnit.HOUR, start)[1]
         days = 1 if round((self.until - self.since) / DAY) <= MAX_DAYS_BY_DAY else 7
         return lambda start: self.calendar.start_of(self.calendar.day_of(start) + days * DAY)
 
@@ -76,7 +76,7 @@ def next_month(first: date) -> date:
     return (first + 31 * DAY).replace(day=1)
 
 
-def in_words(stretch: Stretch, calendar: Calendar) -> str:
+def interval_in_words(stretch: Interval, calendar: Calendar) -> str:
     since, until = stretch
     first, after = calendar.day_of(since), calendar.day_of(until)
     if (calendar.start_of(first), calendar.start_of(after)) == stretch and first < after:

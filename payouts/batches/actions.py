@@ -68,7 +68,7 @@ def vouch(batch: Batch, user: User) -> None:
     """For a file that a command brought, naming nobody."""
     if batch.state != BatchState.HELD or not batch.approval:
         raise NotAllowedError("This file does not wait for approval.")
-    two_people.vouch(batch.approval, user)
+    two_people.become_asker(batch.approval, user)
     audit.record(user, "batch.vouched_for", str(batch), f"{batch.name}, SHA-256 {batch.sha256}")
 
 

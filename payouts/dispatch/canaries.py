@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from partners.profiles import Profile
 from partners.readings import CallKind, Verdict
-from partners.repointing import fingerprint
+from partners.repointing import account_fingerprint
 from partners.rules import Response
 from payouts.base import clock
 from payouts.base.ids import first_id
@@ -42,7 +42,7 @@ def load_for_calling() -> PartnerRegistry:
     """The directory, with the credentials that this process has. Each is put on record before its first call."""
     registry = load_registry()
     context = registry.context
-    in_use = {slug: fingerprint(profile, context.installation) for slug, profile in registry.profiles.items()}
+    in_use = {slug: account_fingerprint(profile, context.installation) for slug, profile in registry.profiles.items()}
     histories = {slug: context.witnesses.get(slug) or WitnessHistory() for slug in in_use}
     new = [
         UsedCredentials(partner_id=slug, fingerprint=each, since=clock.now())

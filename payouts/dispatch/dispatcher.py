@@ -14,7 +14,7 @@ from structlog.contextvars import bind_contextvars
 
 from partners.adapters.base import Instruction
 from partners.client import Client
-from partners.errors import Fault
+from partners.errors import FaultOwner
 from partners.http import open_session
 from partners.profiles import Profile
 from partners.readings import CallKind, Reading, Verdict
@@ -177,7 +177,7 @@ class Dispatcher:
         address = callback_address(slug, reference, clock.now(), Purpose.PROBE)
         reading = await self._client(slug).check(reference, address)
         # Any refusal of ours, such as bad credentials, also shows that the partner is there.
-        is_up = reading.verdict in _HEALTHY or (reading.code is not None and reading.code.fault is Fault.US)
+        is_up = reading.verdict in _HEALTHY or (reading.code is not None and reading.code.fault is FaultOwner.US)
         self._reports[slug].signs.append(BreakerSignal.GOOD_PROBE if is_up else BreakerSignal.BAD_PROBE)
         self.wake.set()
 

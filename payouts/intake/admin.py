@@ -81,7 +81,7 @@ class _LimitAdmin(ProposingAdmin[Any], GuardedAdmin[Any]):
             kind=ProposalKind.CHANGE if amount else ProposalKind.REMOVAL,
             subject=f"The {name} for {limit.currency}",
             title=f"{'Raise' if amount else 'Delete'} the {name} for {limit.currency}",
-            changes=[proposals.Difference("Amount", self.in_words(limit), new)],
+            changes=[proposals.FieldChange("Amount", self.in_words(limit), new)],
             payload={
                 "model": self.opts.label,
                 "id": limit.pk,

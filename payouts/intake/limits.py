@@ -94,5 +94,5 @@ def _ask_approval(held: Sequence[Payout], key_id: int | None) -> None:
         kind = models.ApprovalKind.HELD_PAYOUT
         is_of_two = two_people.takes_two(kind, maker)
         models.Approval.objects.bulk_create(
-            two_people.unsaved(kind, maker, takes_two=is_of_two, payout_id=each.id) for each in held
+            two_people.unsaved_approval(kind, maker, takes_two=is_of_two, payout_id=each.id) for each in held
         )

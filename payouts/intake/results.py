@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from partners.strict_json import Path
+from partners.strict_json import KeyPath
 from payouts import store
 from payouts.base.ids import new_id
 from payouts.intake.schemas import PayoutIn, WatchedPayoutIn
@@ -43,7 +43,7 @@ def conflict(field: str, message: str) -> Refused:
     return Refused(HTTPStatus.CONFLICT, {field: message})
 
 
-def repeated(path: Path) -> Refused:
+def repeated(path: KeyPath) -> Refused:
     return invalid(".".join(map(str, path))[:100], "Is given twice. Give each key of a JSON object once.")
 
 

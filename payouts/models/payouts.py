@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from partners.errors import ErrorCode
 from partners.models import Partner
-from partners.own_rules.written import OWN
+from partners.own_rules import OWN_RULE_LABEL
 from partners.readings import CallKind, Verdict
 from payouts.models.fields import UNCHECKED, AmountField, choices, label
 from payouts.policy.announcing import CLOSED
@@ -170,7 +170,9 @@ class Call(models.Model):
                 name="unrecognised_by_group",
             ),
             models.Index(fields=["partner", "payout"], condition=Q(reply_group__isnull=False), name="unrecognised"),
-            models.Index(fields=["partner", "payout"], condition=Q(rule__startswith=f"{OWN}:"), name="by_own_rule"),
+            models.Index(
+                fields=["partner", "payout"], condition=Q(rule__startswith=f"{OWN_RULE_LABEL}:"), name="by_own_rule"
+            ),
         ]
 
     def __str__(self) -> str:

@@ -72,7 +72,7 @@ def keep_on(request: HttpRequest) -> HttpResponse:
     return redirect("approvals")
 
 
-APPLIERS: dict[str, proposals.Apply] = {
+APPLIERS: dict[str, proposals.ApplyProposal] = {
     ProposalKind.CHANGE: apply_limit,
     ProposalKind.REMOVAL: apply_limit,
     ProposalKind.API_KEY: apply_key,
@@ -81,8 +81,8 @@ APPLIERS: dict[str, proposals.Apply] = {
     ProposalKind.PASSWORD: access.apply_password,
     ProposalKind.TWO_STEP: security.apply_two_step_reset,
     ProposalKind.SECURITY: security.apply_settings,
-    ProposalKind.SETTINGS: partner_settings.apply,
-    ProposalKind.RULE: rules.apply,
+    ProposalKind.SETTINGS: partner_settings.apply_settings_proposal,
+    ProposalKind.RULE: rules.apply_rule_proposal,
     ProposalKind.RULING_OUT: recovery.rule_out,
     ProposalKind.PARTNER_WORD: recovery.take_word,
     ProposalKind.CONFIRMING_KEY: apply_confirming,

@@ -7,15 +7,15 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
+from partners.codes import country_name
 from partners.models import Partner
 from partners.profiles import profile_of
 from payouts.base import clock
 from payouts.dispatch.floats.positions import Position, positions, span_words
 from payouts.dispatch.floats.wallets import ask_for_all
 from payouts.partner_admin import connection
-from payouts.partner_admin.connection import Finding, Mark
+from payouts.partner_admin.connection import StepResult, StepStatus
 from payouts.review.top_ups import dry_floats
-from payouts.sla.reading import country_name
 from payouts.ui.access import needs
 
 
@@ -71,10 +71,10 @@ class WalletRow(NamedTuple):
         return bool(balance and self.position.can_be_read and (balance.answer_by or balance.due_at <= clock.now()))
 
     @property
-    def trouble(self) -> Finding | None:
+    def trouble(self) -> StepResult | None:
         """Why the last asking gave no balance."""
-        finding = connection.of_balance(self.position.balance)
-        return finding if finding.mark in (Mark.FAILED, Mark.SKIPPED) else None
+        finding = connection.balance_result(self.position.balance)
+        return finding if finding.mark in (StepStatus.FAILED, StepStatus.SKIPPED) else None
 
 
 class PartnerWallets(NamedTuple):

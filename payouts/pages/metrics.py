@@ -27,7 +27,7 @@ from payouts.models import Alert, Breaker, Delivery, Gate, Installation, KeyScop
 from payouts.policy.states import DiscrepancyKind, Severity, State
 from payouts.reconcile.discrepancies import queries as discrepancies
 from payouts.sla.measures import CALLS
-from payouts.sla.reading import Reader, Scope, reading
+from payouts.sla.reading import Scope, SumsReader, read_sums
 from payouts.store import db
 
 _OLDEST_DUE = """
@@ -47,13 +47,13 @@ def metrics(request: HttpRequest) -> HttpResponse:
         message = "Send a valid API key, as Authorization: Bearer KEY.\n"
         return HttpResponse(message, "text/plain", status=401, headers={"WWW-Authenticate": "Bearer"})
     registry = CollectorRegistry()
-    with reading() as reader:
+    with read_sums() as reader:
         registry.register(_Books(reader))
         return HttpResponse(generate_latest(registry), CONTENT_TYPE_PLAIN_0_0_4)
 
 
 class _Books(Collector):
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: SumsReader) -> None:
         self._reader, self._partners = reader, list(Partner.objects.all())
 
     def collect(self) -> Iterator[Metric]:

@@ -27,7 +27,7 @@ from payouts.policy.facts import NotAllowedError
 from payouts.ui.access import needs, reporting, user_of
 
 
-class Mark(Enum):
+class StepStatus(Enum):
     """Each has its word and its badge. The gravest is first."""
 
     WAITING = "Waiting", "pending"
@@ -40,8 +40,8 @@ class Mark(Enum):
         self.word, self.badge = word, badge
 
 
-class Finding(NamedTuple):
-    mark: Mark
+class StepResult(NamedTuple):
+    mark: StepStatus
     says: str
     advice: str = ""
     answer: AccountCallResult | None = None  # to be shown with it
@@ -72,73 +72,83 @@ _NO_CONNECTION = (
 )
 
 
-def of_credentials(answer: AccountCallResult) -> Finding:
+def _credentials_result(answer: AccountCallResult) -> StepResult:
     if answer.code is None:
-        return Finding(Mark.PASSED, "The worker has them.")
+        return StepResult(StepStatus.PASSED, "The worker has them.")
     advice = "Set it in every worker's environment and restart them, or enter the credentials again in the admin."
-    return Finding(Mark.FAILED, answer.message, advice)
+    return StepResult(StepStatus.FAILED, answer.message, advice)
 
 
-def of_token(answer: AccountCallResult) -> Finding:
+def _token_result(answer: AccountCallResult) -> StepResult:
     if not answer.applies:
-        return Finding(Mark.SKIPPED, "This partner needs none.")
+        return StepResult(StepStatus.SKIPPED, "This partner needs none.")
     if answer.code is None:
-        return Finding(Mark.PASSED, "The worker has one.")
-    return _of_error(answer, "The host was reached, but gave no token.", "See that the base URL is right.")
+        return StepResult(StepStatus.PASSED, "The worker has one.")
+    return _error_result(answer, "The host was reached, but gave no token.", "See that the base URL is right.")
 
 
-def of_check(answer: AccountCallResult) -> Finding:
+def _check_result(answer: AccountCallResult) -> StepResult:
     if answer.verdict is Verdict.NOT_FOUND:
-        return Finding(Mark.PASSED, "Asked about a made-up reference, the partner rightly knew of no such transfer.")
+        return StepResult(
+            StepStatus.PASSED, "Asked about a made-up reference, the partner rightly knew of no such transfer."
+        )
     if answer.verdict is Verdict.ASKED:
-        return Finding(Mark.PASSED, "The partner took a question about a made-up reference, to answer by callback.")
+        return StepResult(
+            StepStatus.PASSED, "The partner took a question about a made-up reference, to answer by callback."
+        )
     if answer.verdict not in (Verdict.UNKNOWN, Verdict.NEVER_SENT, Verdict.REFUSED):
         says = f"The answer about a made-up reference was read as “{answer.verdict}”, though no such transfer exists."
-        return Finding(Mark.FAILED, says, "Mend the rule that matches it before anything is sent.", answer)
-    return _of_error(
+        return StepResult(StepStatus.FAILED, says, "Mend the rule that matches it before anything is sent.", answer)
+    return _error_result(
         answer,
         "The host was reached, but no rule reads its answer as “not found”.",
         "If this is how the partner says that it has no such transfer, add a rule for it. Until then a payout in doubt "
         "is never sent again. Otherwise see that the base URL and the credentials are right.",
-        Mark.DOUBTFUL,
+        StepStatus.DOUBTFUL,
     )
 
 
-def of_callback(answer: AccountCallResult) -> Finding:
-    finding = of_check(answer)
+def _callback_result(answer: AccountCallResult) -> StepResult:
+    finding = _check_result(answer)
     return finding._replace(says=f"The answer reached our callback address. {finding.says}")
 
 
-def of_awaited_callback(*, is_late: bool) -> Finding:
+def _awaited_callback_result(*, is_late: bool) -> StepResult:
     if is_late:
-        return Finding(Mark.FAILED, "No answer reached our callback address in time.", _callback_advice())
-    return Finding(Mark.WAITING, "The partner has yet to call back, which can take some minutes.")
+        return StepResult(StepStatus.FAILED, "No answer reached our callback address in time.", _callback_advice())
+    return StepResult(StepStatus.WAITING, "The partner has yet to call back, which can take some minutes.")
 
 
-def of_balance(balance: Balance | None) -> Finding:
+def balance_result(balance: Balance | None) -> StepResult:
     """Of its latest answer."""
     if balance is None or (answer := AccountCallResult.load(balance.answer)) is None:
-        return Finding(Mark.WAITING, "The partner has yet to say.")
+        return StepResult(StepStatus.WAITING, "The partner has yet to say.")
     if not answer.applies:
-        return Finding(Mark.SKIPPED, "Its adapter has no way to ask for the balance.")
+        return StepResult(StepStatus.SKIPPED, "Its adapter has no way to ask for the balance.")
     if answer.is_missed:
-        return Finding(Mark.FAILED, answer.message, f"If the partner answers by callback: {_callback_advice()}")
+        return StepResult(
+            StepStatus.FAILED, answer.message, f"If the partner answers by callback: {_callback_advice()}"
+        )
     if answer.code is None and balance.amount is not None:
-        return Finding(Mark.PASSED, f"It holds {money_words(balance.amount, balance.currency)}.")
+        return StepResult(StepStatus.PASSED, f"It holds {money_words(balance.amount, balance.currency)}.")
     advice = "See that the account has this currency, and that the credentials may read balances."
-    return _of_error(answer, f"The partner's reply gives no {balance.currency} balance.", advice)
+    return _error_result(answer, f"The partner's reply gives no {balance.currency} balance.", advice)
 
 
 def _callback_advice() -> str:
     return f"See that it can reach {settings.PUBLIC_URL}, which PAYOUTDESK_URL sets, and that all workers are running."
 
 
-def _of_error(answer: AccountCallResult, says: str, advice: str, mark: Mark = Mark.FAILED) -> Finding:
+def _error_result(
+    answer: AccountCallResult, says: str, advice: str, mark: StepStatus = StepStatus.FAILED
+) -> StepResult:
     """The words that are given are for a reply that came, and was not understood."""
     if answer.status is None and answer.code is ErrorCode.PARTNER_OUTAGE:
         words = _NO_TLS if "[SSL" in answer.message else _NO_CONNECTION
     elif answer.status is None and answer.code not in (ErrorCode.TIMEOUT, ErrorCode.FATAL):
-        return Finding(Mark.FAILED, f"The partner was not asked. {answer.message}", "Mend that, and try again.")
+        return StepResult(
+            StepStatus.FAILED, f"The partner was not asked. {answer.message}", "Mend that, and try again."
+        )
     elif answer.code in _BY_CODE:
         words = _BY_CODE[answer.code]
     elif answer.status in (401, 403):
@@ -146,8 +156,8 @@ def _of_error(answer: AccountCallResult, says: str, advice: str, mark: Mark = Ma
     elif answer.code in (ErrorCode.PARTNER_OUTAGE, ErrorCode.TRANSIENT):
         words = _PARTNERS_FAULT
     else:
-        return Finding(mark, says, advice, answer)
-    return Finding(Mark.FAILED, *words, answer)
+        return StepResult(mark, says, advice, answer)
+    return StepResult(StepStatus.FAILED, *words, answer)
 
 
 @needs("test_connection")
@@ -161,20 +171,20 @@ def connection_test(request: HttpRequest, slug: str) -> HttpResponse:
     context: dict[str, object] = {"partner": partner, "can_call": profile.settings.can_check}
     if profile.settings.can_check and (test := ConnectionTest.objects.filter(pk=slug).first()):
         steps = steps_of(test, profile)
-        unanswered = Mark.FAILED if is_out_of_time(test) else Mark.WAITING
-        mark = min((finding.mark for _, finding in steps), key=list(Mark).index, default=unanswered)
+        unanswered = StepStatus.FAILED if is_out_of_time(test) else StepStatus.WAITING
+        mark = min((finding.mark for _, finding in steps), key=list(StepStatus).index, default=unanswered)
         context |= {
             "test": test,
             "steps": steps,
             "mark": mark,
-            "is_running": mark is Mark.WAITING,
+            "is_running": mark is StepStatus.WAITING,
             "has_worker": live_workers()[CALLS_QUEUE],
             "is_outdated": test.began_at and test.began_at < partner.changed_at,
         }
     return render(request, "partner_admin/connection.html", context)
 
 
-Step = tuple[str, Finding]
+TestStep = tuple[str, StepResult]
 
 CREDENTIALS, TOKEN, CHECK, CALLBACK, BALANCE = "Credentials", "Access token", "Status check", "Callback", "Balance"
 
@@ -192,14 +202,16 @@ def request_test(partner_slug: str, user: User) -> None:
     wake_dispatchers()
 
 
-def steps_of(test: ConnectionTest, profile: Profile) -> list[Step]:
+def steps_of(test: ConnectionTest, profile: Profile) -> list[TestStep]:
     """Empty until the worker has made its calls."""
     if test.credentials is None:
         return []
-    steps = list(_tried(test, profile))
+    steps = list(_tried_steps(test, profile))
     names = {name.partition(",")[0] for name, _ in steps}
-    is_waiting = steps[-1][1].mark is Mark.WAITING
-    rest = Finding(Mark.SKIPPED, "This comes next." if is_waiting else "Not tried, since the step before failed.")
+    is_waiting = steps[-1][1].mark is StepStatus.WAITING
+    rest = StepResult(
+        StepStatus.SKIPPED, "This comes next." if is_waiting else "Not tried, since the step before failed."
+    )
     return [*steps, *((name, rest) for name in (TOKEN, CHECK, BALANCE) if name not in names)]
 
 
@@ -207,22 +219,25 @@ def is_out_of_time(test: ConnectionTest) -> bool:
     return test.give_up_at is not None and clock.now() > test.give_up_at
 
 
-def _tried(test: ConnectionTest, profile: Profile) -> Iterator[Step]:
+def _tried_steps(test: ConnectionTest, profile: Profile) -> Iterator[TestStep]:
     if credentials := AccountCallResult.load(test.credentials):
-        yield CREDENTIALS, of_credentials(credentials)
+        yield CREDENTIALS, _credentials_result(credentials)
     if token := AccountCallResult.load(test.token):
-        yield TOKEN, of_token(token)
+        yield TOKEN, _token_result(token)
     if check := AccountCallResult.load(test.status_check):
-        yield CHECK, of_check(check)
+        yield CHECK, _check_result(check)
         if callback := AccountCallResult.load(test.callback):
-            yield CALLBACK, of_callback(callback)
+            yield CALLBACK, _callback_result(callback)
         elif check.verdict is Verdict.ASKED:
-            yield CALLBACK, of_awaited_callback(is_late=is_out_of_time(test))
+            yield CALLBACK, _awaited_callback_result(is_late=is_out_of_time(test))
     if test.balances_at is None:
         return
     balances = Balance.objects.filter(partner=profile.slug).order_by("currency", "country")
     for balance in balances:
         is_answered = balance.answer_at is not None and balance.answer_at >= test.balances_at
-        yield f"{BALANCE}, {WalletKey.of(balance)}", of_balance(balance if is_answered else None)
+        yield f"{BALANCE}, {WalletKey.of(balance)}", balance_result(balance if is_answered else None)
     if not balances:
-        yield BALANCE, Finding(Mark.SKIPPED, "There is no currency to ask about, until it has a route or has paid.")
+        yield (
+            BALANCE,
+            StepResult(StepStatus.SKIPPED, "There is no currency to ask about, until it has a route or has paid."),
+        )

@@ -13,24 +13,24 @@ from django.http import QueryDict
 from partners.adapters.base import Adapter, CallingAdapter, Corridor, Setting
 from partners.credentials import ENV_PREFIX, seal, unseal
 from partners.errors import PartnerError
-from partners.forms import PartnerForm, RouteForm, plain_number, tidy
+from partners.forms import PartnerForm, RouteForm, clean_text, plain_number
 from partners.models import MaintenanceWindow, Partner, Route
 from partners.profiles import route_objections
 from payouts.base import clock
 from payouts.partner_admin.settings_values import (
     LABELS,
     WINDOW_FIELDS,
-    Values,
+    SettingValues,
     adapter_in,
     digests,
     plain_text,
     route_key,
     stored_values,
+    values_in_group,
     window_key,
-    within,
 )
 
-KEPT_FOR = timedelta(hours=1)
+TYPED_SECRETS_LAST = timedelta(hours=1)
 
 
 class TypedSecrets:
@@ -40,13 +40,13 @@ class TypedSecrets:
         self._is_for_a_new_host = data.get("base_url", "").strip().rstrip("/") != stored.base_url
         self.values = self._unsealed(data.get("typed", ""))
         for each in adapter.credentials:
-            if each.secret and (value := tidy(data.get(f"credentials.{each.name}", ""))):
+            if each.secret and (value := clean_text(data.get(f"credentials.{each.name}", ""))):
                 self.values[each.name] = value
         self.lost = set(data.get("typed_names", "").split()) - set(self.values)
 
     @property
     def sealed(self) -> str:
-        until = (clock.now() + KEPT_FOR).timestamp()
+        until = (clock.now() + TYPED_SECRETS_LAST).timestamp()
         return seal(json.dumps({"typed": [self._owner, until, self._is_for_a_new_host, self.values]}))
 
     def _unsealed(self, text: str) -> dict[str, str]:
@@ -71,7 +71,7 @@ class _SecretTextarea(forms.Textarea):
         return ""
 
 
-class FittedForm(PartnerForm):
+class PartnerAdminForm(PartnerForm):
     credentials = options = None  # type: ignore[assignment]
     seen = forms.JSONField(required=False, widget=forms.HiddenInput)
     reason = forms.CharField(
@@ -99,9 +99,11 @@ class FittedForm(PartnerForm):
         self._fit_own_fields(adapter_in(self.values) if is_same else adapter)
         for option in adapter.options:
             stored = self.stored.options.get(option.name) if is_same else None
-            self.fields[f"options.{option.name}"] = _field(option, stored, is_secret=False)
+            self.fields[f"options.{option.name}"] = _setting_field(option, stored, is_secret=False)
         for each in adapter.credentials:
-            self.fields[f"credentials.{each.name}"] = _field(each, self.kept.get(each.name), is_secret=each.secret)
+            self.fields[f"credentials.{each.name}"] = _setting_field(
+                each, self.kept.get(each.name), is_secret=each.secret
+            )
             if each.secret and not each.required and each.name in self.kept:
                 self.fields[f"clear.{each.name}"] = forms.BooleanField(label=f"Clear {each.label}", required=False)
 
@@ -130,13 +132,13 @@ class FittedForm(PartnerForm):
         return {} if self.is_new else dict(seen)
 
     def given_options(self) -> Mapping[str, str]:
-        return {each.name: tidy(self.data.get(f"options.{each.name}", "")) for each in self.adapter.options}
+        return {each.name: clean_text(self.data.get(f"options.{each.name}", "")) for each in self.adapter.options}
 
     def given_credentials(self) -> Mapping[str, str]:
         given = {}
         for each in self.adapter.credentials:
             if not each.secret:
-                given[each.name] = tidy(self.data.get(f"credentials.{each.name}", ""))
+                given[each.name] = clean_text(self.data.get(f"credentials.{each.name}", ""))
             elif each.name in self.typed.lost:
                 self.refuse("credentials", each.name, "What you typed before is no longer kept. Type it again.")
             elif not self.cleaned_data.get(f"clear.{each.name}"):
@@ -157,7 +159,7 @@ class FittedForm(PartnerForm):
         self.add_error("same_account", f"{reason} Another account would answer “not found”. {advice}")
 
 
-def _field(setting: Setting, value: str | None, *, is_secret: bool) -> forms.Field:
+def _setting_field(setting: Setting, value: str | None, *, is_secret: bool) -> forms.Field:
     """It only draws the setting. What is typed is judged with the rest, and only where it applies."""
     attrs: dict[str, Any] = {"autocomplete": "new-password" if is_secret else "off", "spellcheck": "false"}
     attrs |= {"data-default": setting.default, "data-only-if": json.dumps(dict(setting.only_if))}
@@ -175,13 +177,13 @@ def _field(setting: Setting, value: str | None, *, is_secret: bool) -> forms.Fie
 
 
 CREDENTIALS = "Credentials"
-_NOTES = {
+_SECTION_NOTES = {
     CREDENTIALS: "Secrets are stored encrypted and never shown again. Type env:NAME to have each process read one from "
     "its environment instead.",
     "Limits": "A field left empty takes the default that it shows.",
     "Checks": "Closing or resending sooner than now takes a second person.",
 }
-_LATER = {
+_LATER_SECTIONS = {
     "Limits": ["timeout_seconds", "max_in_flight", "max_per_second", "max_attempts", "rate_limit_wait_seconds"],
     "Checks": ["check_after_seconds", "resend_after_seconds", "not_found_final_seconds", "overdue_after_seconds"],
     "Float": ["float_warning_seconds"],
@@ -191,47 +193,47 @@ _LATER = {
 }
 
 
-class Entry(NamedTuple):
+class FormRow(NamedTuple):
     field: BoundField
     is_optional: bool = False
     status: str = ""  # of a secret
     clear: BoundField | None = None
 
 
-class Section(NamedTuple):
+class FormSection(NamedTuple):
     title: str
     note: str
-    entries: list[Entry]
+    entries: list[FormRow]
 
 
-def first_sections(form: FittedForm) -> list[Section]:
+def first_sections(form: PartnerAdminForm) -> list[FormSection]:
     """Those above the routes."""
     adapter = form.adapter
-    entries = {"Partner": _own(form, ["slug", "name", "base_url", "tokens_from"]), CREDENTIALS: []}
+    entries = {"Partner": _model_rows(form, ["slug", "name", "base_url", "tokens_from"]), CREDENTIALS: []}
     placed = {each.name: each.section or "Options" for each in adapter.options}
     for option in adapter.options:
-        entry = Entry(form[f"options.{option.name}"], not (option.required or option.default or option.choices))
+        entry = FormRow(form[f"options.{option.name}"], not (option.required or option.default or option.choices))
         entries.setdefault(placed[option.name], []).append(entry)
     for each in adapter.credentials:
         # One that an option calls for stands beside that option.
         title = each.section or next((placed[name] for name in each.only_if), CREDENTIALS)
-        entries.setdefault(title, []).append(_credential(form, each))
+        entries.setdefault(title, []).append(_credential_row(form, each))
     return _sections(entries)
 
 
-def later_sections(form: FittedForm) -> list[Section]:
-    return _sections({title: _own(form, names) for title, names in _LATER.items()})
+def later_sections(form: PartnerAdminForm) -> list[FormSection]:
+    return _sections({title: _model_rows(form, names) for title, names in _LATER_SECTIONS.items()})
 
 
-def _sections(entries: dict[str, list[Entry]]) -> list[Section]:
-    return [Section(title, _NOTES.get(title, ""), each) for title, each in entries.items() if each]
+def _sections(entries: dict[str, list[FormRow]]) -> list[FormSection]:
+    return [FormSection(title, _SECTION_NOTES.get(title, ""), each) for title, each in entries.items() if each]
 
 
-def _own(form: FittedForm, names: list[str]) -> list[Entry]:
-    return [Entry(form[name]) for name in names if name in form.fields]
+def _model_rows(form: PartnerAdminForm, names: list[str]) -> list[FormRow]:
+    return [FormRow(form[name]) for name in names if name in form.fields]
 
 
-def _credential(form: FittedForm, setting: Setting) -> Entry:
+def _credential_row(form: PartnerAdminForm, setting: Setting) -> FormRow:
     field, clear = form[f"credentials.{setting.name}"], f"clear.{setting.name}"
     status, stored = "", form.kept.get(setting.name, "")
     if setting.name in form.typed.values:
@@ -241,7 +243,7 @@ def _credential(form: FittedForm, setting: Setting) -> Entry:
         status = f"{source}. Leave it empty to keep it."
     elif setting.secret:
         status = "Not set. Type it, or env:NAME. It is stored encrypted, and never shown again."
-    return Entry(field, not setting.required, status, form[clear] if clear in form.fields else None)
+    return FormRow(field, not setting.required, status, form[clear] if clear in form.fields else None)
 
 
 MAX_ROWS = 500
@@ -258,7 +260,7 @@ def demands_in_words(adapter: Adapter, route: Mapping[str, Any]) -> str:
     return ""
 
 
-class RouteRow(RouteForm):
+class RouteRowForm(RouteForm):
     def __init__(self, *given: Any, **named: Any) -> None:
         super().__init__(*given, **named)
         if self.adapter and self.adapter.methods and not self.initial.get("country"):
@@ -274,7 +276,7 @@ class RouteRow(RouteForm):
         return demands_in_words(self.adapter, route) if self.adapter and route.get("country") else ""
 
 
-class WindowRow(forms.ModelForm[MaintenanceWindow]):
+class WindowRowForm(forms.ModelForm[MaintenanceWindow]):
     class Meta:
         model = MaintenanceWindow
         fields = WINDOW_FIELDS
@@ -285,7 +287,7 @@ class WindowRow(forms.ModelForm[MaintenanceWindow]):
         }
 
 
-class _Rows(forms.BaseFormSet[Any]):
+class _RowFormSet(forms.BaseFormSet[Any]):
     key_of: Callable[[Mapping[str, Any]], str]
     twice: str
 
@@ -305,7 +307,7 @@ class _Rows(forms.BaseFormSet[Any]):
         return [form for form in self if form.is_valid() and form.cleaned_data and not form.cleaned_data["DELETE"]]
 
 
-class _Routes(_Rows):
+class _RouteFormSet(_RowFormSet):
     key_of, twice = staticmethod(route_key), "Two routes have the same country, currency, method and provider."
 
     def clean(self) -> None:
@@ -323,19 +325,21 @@ class _Routes(_Rows):
         return list(dict.fromkeys(filter(None, route_objections(adapter, routes)))) if adapter else []
 
 
-class _Windows(_Rows):
+class _WindowFormSet(_RowFormSet):
     key_of, twice = staticmethod(window_key), "Two windows start at the same time."
 
 
-def route_rows(data: QueryDict | None, values: Values, adapter: Adapter | None) -> Any:
-    return _rows(RouteRow, _Routes, data, values, "route", adapter=adapter)
+def route_formset(data: QueryDict | None, values: SettingValues, adapter: Adapter | None) -> Any:
+    return _formset(RouteRowForm, _RouteFormSet, data, values, "route", adapter=adapter)
 
 
-def window_rows(data: QueryDict | None, values: Values) -> Any:
-    return _rows(WindowRow, _Windows, data, values, "window")
+def window_formset(data: QueryDict | None, values: SettingValues) -> Any:
+    return _formset(WindowRowForm, _WindowFormSet, data, values, "window")
 
 
-def _rows(row: type[Any], rows: type[_Rows], data: QueryDict | None, values: Values, group: str, **more: Any) -> Any:
+def _formset(
+    row: type[Any], rows: type[_RowFormSet], data: QueryDict | None, values: SettingValues, group: str, **more: Any
+) -> Any:
     formset = forms.formset_factory(row, rows, extra=0, can_delete=True, max_num=MAX_ROWS, validate_max=True)
-    initial = list(within(values, group).values()) if data is None else None
+    initial = list(values_in_group(values, group).values()) if data is None else None
     return formset(data, prefix=group, initial=initial, form_kwargs=more)

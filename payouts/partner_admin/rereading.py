@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from partners.errors import ErrorCode
 from partners.models import rules_of
-from partners.own_rules.written import DECIDING, OWN, is_own
+from partners.own_rules import DECIDING_VERDICTS, OWN_RULE_LABEL, is_own_rule
 from partners.profiles import MAX_STORED_REPLY_CHARACTERS, Profile
 from partners.readings import SENDERS_OWN, CallKind, Reading, Verdict
 from partners.rules import Response
@@ -53,7 +53,7 @@ _NEXT_PAYOUTS = f"""
                 WHERE partner = $1 AND reply_group IS NOT NULL AND payout_id < $2
                 ORDER BY 1 DESC LIMIT {PAYOUTS_PER_TURN})
             UNION ALL (SELECT DISTINCT payout_id, true FROM payouts_call
-                WHERE partner = $1 AND rule LIKE '{OWN}:%' AND payout_id < $2
+                WHERE partner = $1 AND rule LIKE '{OWN_RULE_LABEL}:%' AND payout_id < $2
                     AND verdict = ANY($4::text[]) AND kind || ' ' || verdict || ' ' || rule <> ALL($3::text[])
                 ORDER BY 1 DESC LIMIT {PAYOUTS_PER_TURN})) AS either
         GROUP BY 1 ORDER BY 1 DESC LIMIT {PAYOUTS_PER_TURN}) AS page
@@ -61,10 +61,10 @@ _NEXT_PAYOUTS = f"""
 _ABOVE_ALL = UUID(int=2**128 - 1)
 
 
-_PEOPLE_SAID = {DecisionKind.PAID: Verdict.PAID, DecisionKind.NOT_PAID: Verdict.RETURNED}
+_VERDICT_OF_DECISION = {DecisionKind.PAID: Verdict.PAID, DecisionKind.NOT_PAID: Verdict.RETURNED}
 
 
-class Grounds(NamedTuple):
+class DecidingEvidence(NamedTuple):
     """All that has decided anything about one payout at one partner."""
 
     calls: list[Call]
@@ -72,7 +72,7 @@ class Grounds(NamedTuple):
 
 
 def reread() -> None:
-    _notice_changes()
+    _schedule_changed_partners()
     if due := list(Rereading.objects.filter(due_at__lte=clock.now())):
         profiles, context = load_registry()
         for progress in due:
@@ -80,7 +80,7 @@ def reread() -> None:
         wake_dispatchers()
 
 
-def _notice_changes() -> None:
+def _schedule_changed_partners() -> None:
     """A rule is never changed in place, so the ids in their order tell one set of rules from another."""
     known = dict(Rereading.objects.values_list("partner", "rules"))
     for slug, ids in db.execute(_RULES):
@@ -93,11 +93,13 @@ def _take_turn(progress: Rereading, profile: Profile, context: PolicyContext) ->
     """Progress is noted after the writes, so a crash only repeats some, and a repeat changes nothing."""
     noted = Rereading.objects.filter(partner=profile.slug, since=progress.since)
     in_force = [f"{each.kind} {each.verdict} {each.compiled().name}" for each in rules_of(profile.slug)]
-    page = db.execute(_NEXT_PAYOUTS, [profile.slug, progress.after or _ABOVE_ALL, in_force, list(map(str, DECIDING))])
+    page = db.execute(
+        _NEXT_PAYOUTS, [profile.slug, progress.after or _ABOVE_ALL, in_force, list(map(str, DECIDING_VERDICTS))]
+    )
     until = time.monotonic() + TURN_SECONDS
     for start in range(0, len(page), BATCH):
         batch = page[start : start + BATCH]
-        _settle([id_ for id_, is_wanted in batch if is_wanted], profile, context, progress.since)
+        _reread_payouts([id_ for id_, is_wanted in batch if is_wanted], profile, context, progress.since)
         noted.update(after=batch[-1][0])
         if start + len(batch) == PAYOUTS_PER_TURN or time.monotonic() > until:
             Job.REREAD.request()
@@ -107,22 +109,27 @@ def _take_turn(progress: Rereading, profile: Profile, context: PolicyContext) ->
     noted.update(after=None, due_at=again_at if progress.due_at == progress.since else None)
 
 
-def _settle(ids: list[str], profile: Profile, context: PolicyContext, since: datetime) -> None:
+def _reread_payouts(ids: list[str], profile: Profile, context: PolicyContext, since: datetime) -> None:
     while ids:
-        loaded = with_calls(profile.slug, ids)
-        grounds = grounds_of(profile.slug, ids)
-        changes = [_change(row, calls, grounds[row[0]], profile, context, since) for row, calls in loaded]
+        loaded = load_with_calls(profile.slug, ids)
+        grounds = _deciding_evidence(profile.slug, ids)
+        changes = [_decide_change(row, calls, grounds[row[0]], profile, context, since) for row, calls in loaded]
         wanted = [change for change in changes if change and not change.is_empty]
         written = store.write(wanted)
         ids = [change.payout.id for change in wanted if change.payout.id not in written]
 
 
-def _change(
-    row: store.Row, calls: list[Call], grounds: Grounds, profile: Profile, context: PolicyContext, since: datetime
+def _decide_change(
+    row: store.Row,
+    calls: list[Call],
+    grounds: DecidingEvidence,
+    profile: Profile,
+    context: PolicyContext,
+    since: datetime,
 ) -> Change | None:
     try:
         payout = store.snapshot_of(row)
-        withdrawn, unfounded = withdrawn_of(payout, grounds, profile)
+        withdrawn, unfounded = _withdrawn_readings(payout, grounds, profile)
         fact = replace(rereads_of(payout, calls, profile, since), withdrawn=withdrawn, unfounded=unfounded)
         shown = unheard_of(profile.slug, payout) if any(unfounded.values()) else []
         return decide(payout, [*shown, fact], context, clock.now()) if fact.replies or withdrawn else None
@@ -147,11 +154,11 @@ def is_readable(call: Call) -> bool:
     return call.status is not None and call.verdict != Verdict.NEVER_SENT and call.rule != SENDERS_OWN and is_whole
 
 
-def read(profile: Profile, call: Call, reference: str) -> Reading:
+def reread_call(profile: Profile, call: Call, reference: str) -> Reading:
     return profile.read(CallKind(call.kind), Response(call.status or 0, call.body), reference)
 
 
-def with_calls(partner: str, payout_ids: Sequence[str]) -> list[tuple[store.Row, list[Call]]]:
+def load_with_calls(partner: str, payout_ids: Sequence[str]) -> list[tuple[store.Row, list[Call]]]:
     """The payouts are loaded first: a call that is stored after that changes the version, so no write misses one."""
     rows, calls = store.select("WHERE id = ANY($1::uuid[]) ORDER BY p.id", [payout_ids]), defaultdict(list)
     wanted = Q(code=ErrorCode.UNRECOGNISED) | Q(rereads__isnull=False)
@@ -171,20 +178,20 @@ def rereads_of(payout: Payout, calls: Sequence[Call], profile: Profile, since: d
         if call.code != ErrorCode.UNRECOGNISED:
             continue
         reference = payout.transfer(call.transfer_number).reference
-        reading = read(profile, call, reference) if is_readable(call) else None
-        if reading and is_own(reading.rule) and (reading.verdict, reading.code) != (call.verdict, call.code):
-            alike[_likeness(call, reading)].append((call, reading))
+        reading = reread_call(profile, call, reference) if is_readable(call) else None
+        if reading and is_own_rule(reading.rule) and (reading.verdict, reading.code) != (call.verdict, call.code):
+            alike[_similarity_key(call, reading)].append((call, reading))
         elif call.id not in superseded and _may_be_an_answer(call):
             unread_at[reference] = call.began_at
     replies = [
-        reply_of(payout, call, reading)
+        _reply_of(payout, call, reading)
         for call, reading in _first_and_last(alike.values())
         if call.id not in superseded
     ]
     return Rereads(tuple(replies), since, unread_at)
 
 
-def _likeness(call: Call, reading: Reading) -> object:
+def _similarity_key(call: Call, reading: Reading) -> object:
     """Each send has a doubt of its own to replace."""
     if call.kind == CallKind.SEND:
         return call.id
@@ -201,7 +208,7 @@ def _may_be_an_answer(call: Call) -> bool:
     return call.verdict == Verdict.UNKNOWN and call.authenticated and 200 <= (call.status or 0) < 300
 
 
-def reply_of(payout: Payout, call: Call, reading: Reading) -> Reply:
+def _reply_of(payout: Payout, call: Call, reading: Reading) -> Reply:
     return Reply(
         id=new_id(clock.now()),
         partner=call.partner_id,
@@ -217,40 +224,42 @@ def reply_of(payout: Payout, call: Call, reading: Reading) -> Reply:
     )
 
 
-def grounds_of(partner: str, payout_ids: Sequence[str]) -> defaultdict[str, Grounds]:
+def _deciding_evidence(partner: str, payout_ids: Sequence[str]) -> defaultdict[str, DecidingEvidence]:
     """Load the payouts first: whatever is stored after that changes their versions."""
-    grounds, ids = defaultdict[str, Grounds](lambda: Grounds([], set())), list(map(UUID, payout_ids))
-    calls = Call.objects.filter(Q(verdict__in=DECIDING) | Q(rereads__isnull=False), payout__in=ids, partner=partner)
+    grounds, ids = defaultdict[str, DecidingEvidence](lambda: DecidingEvidence([], set())), list(map(UUID, payout_ids))
+    calls = Call.objects.filter(
+        Q(verdict__in=DECIDING_VERDICTS) | Q(rereads__isnull=False), payout__in=ids, partner=partner
+    )
     for call in calls.exclude(transfer_number=NO_TRANSFER).order_by("began_at", "id"):
         grounds[str(call.payout_id)].calls.append(call)
-    decided = Decision.objects.filter(payout__in=ids, state=DecisionState.APPLIED, kind__in=list(_PEOPLE_SAID))
+    decided = Decision.objects.filter(payout__in=ids, state=DecisionState.APPLIED, kind__in=list(_VERDICT_OF_DECISION))
     for payout_id, kind in decided.values_list("payout", "kind"):
-        grounds[str(payout_id)].by_people.add(_PEOPLE_SAID[DecisionKind(kind)])
+        grounds[str(payout_id)].by_people.add(_VERDICT_OF_DECISION[DecisionKind(kind)])
     return grounds
 
 
-def withdrawn_of(
-    payout: Payout, grounds: Grounds, profile: Profile
+def _withdrawn_readings(
+    payout: Payout, grounds: DecidingEvidence, profile: Profile
 ) -> tuple[tuple[Reply, ...], dict[str, tuple[Verdict, ...]]]:
     """The new readings and, by transfer, the verdicts that nothing else bears out."""
     superseded = {call.rereads for call in grounds.calls}
     replies, lost, kept = [], defaultdict[str, set[Verdict]](set), defaultdict[str, set[Verdict]](set)
     for call in grounds.calls:
         reference, verdict = payout.transfer(call.transfer_number).reference, Verdict(call.verdict)
-        if call.id in superseded or verdict not in DECIDING or not call.authenticated:
+        if call.id in superseded or verdict not in DECIDING_VERDICTS or not call.authenticated:
             continue
-        reading = read(profile, call, reference) if is_own(call.rule) and is_readable(call) else None
+        reading = reread_call(profile, call, reference) if is_own_rule(call.rule) and is_readable(call) else None
         if reading and reading.verdict is not verdict:
-            replies.append(reply_of(payout, call, reading))
+            replies.append(_reply_of(payout, call, reading))
             lost[reference].add(verdict)
-        elif _bears_out(call, profile):
+        elif _still_supports(call, profile):
             kept[reference].add(verdict)
     return tuple(replies), {
         reference: tuple(sorted(verdicts - kept[reference] - grounds.by_people)) for reference, verdicts in lost.items()
     }
 
 
-def _bears_out(call: Call, profile: Profile) -> bool:
+def _still_supports(call: Call, profile: Profile) -> bool:
     """A refusal is about its own send alone, and a watched sender's "unpaid" is itself believed only on our check."""
     is_unchecked = (
         call.observation_id and profile.settings.can_check and call.verdict in (Verdict.FAILED, Verdict.RETURNED)

@@ -11,35 +11,35 @@ from msgspec import Struct
 from partners.adapters.base import Adapter
 from partners.errors import ErrorCode
 from partners.models import MAX_RULES, Partner, rules_of, store_rules
-from partners.own_rules.written import DECIDING, Written, path_of
+from partners.own_rules import DECIDING_VERDICTS, RuleDefinition, path_of
 from partners.profiles import stock_adapter_of
 from partners.readings import CallKind, Verdict
-from partners.rule_form import problems
+from partners.rule_form import rule_problems
 from partners.rules import Rule, RuleTable
 from payouts.approvals import proposals
-from payouts.approvals.proposals import Difference
+from payouts.approvals.proposals import FieldChange
 from payouts.audit import log as audit
 from payouts.models import Proposal, ProposalKind
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 
 
-class Edit(Struct, frozen=True):
+class RuleEdit(Struct, frozen=True):
     """It adds, replaces or removes a rule. With `before`, it moves `old` ahead of that one, its neighbour."""
 
-    old: Written | None = None
-    new: Written | None = None
-    before: Written | None = None
+    old: RuleDefinition | None = None
+    new: RuleDefinition | None = None
+    before: RuleDefinition | None = None
 
     @property
-    def touched(self) -> list[Written]:
+    def touched(self) -> list[RuleDefinition]:
         return [each for each in (self.old, self.new, self.before) if each]
 
     @property
     def kind(self) -> CallKind:
         return self.touched[0].kind
 
-    def made_to(self, rules: Sequence[Written]) -> list[Written]:
+    def made_to(self, rules: Sequence[RuleDefinition]) -> list[RuleDefinition]:
         """Raises `NotAllowedError` where it no longer fits the rules."""
         its = [each for each in rules if each.kind is self.kind]
         if self.old and self.old not in its:
@@ -61,7 +61,7 @@ class Edit(Struct, frozen=True):
             its[place : place + 1] = [self.new] if self.new else []
         return [*(each for each in rules if each.kind is not self.kind), *its]
 
-    def why_two_people(self, rules: Sequence[Written], stock: Adapter) -> str:
+    def why_two_people(self, rules: Sequence[RuleDefinition], stock: Adapter) -> str:
         """Empty where one person is enough."""
         table = stock.tables[self.kind]
         if self.old and self.new and self.old.compiled() == self.new.compiled():
@@ -74,16 +74,16 @@ class Edit(Struct, frozen=True):
             return "This rule can close or pay a transfer, or allow it to be sent again."
         if self.old and self.old.verdict is Verdict.ACCEPTED:
             return "This rule shows that the partner has a transfer, which keeps it from being sent again."
-        if self.old and any(each.verdict in DECIDING for each in _hidden_by(self.old, rules, table)):
+        if self.old and any(each.verdict in DECIDING_VERDICTS for each in _hidden_by(self.old, rules, table)):
             return "This rule hides one that can close or pay a transfer."
         return self._what_it_hides(self.new, rules, table) if self.new else ""
 
-    def _what_it_hides(self, new: Written, rules: Sequence[Written], table: RuleTable) -> str:
+    def _what_it_hides(self, new: RuleDefinition, rules: Sequence[RuleDefinition], table: RuleTable) -> str:
         hidden = {each.verdict for each in _hidden_by(new, self.made_to(rules), table)}
         may_be_the_last_word = self.kind is not CallKind.SEND
         if new.verdict is Verdict.ACCEPTED:
             # Even where it hides no rule: a reply that none reads is listed, and prompts a check.
-            hides = may_be_the_last_word or hidden.intersection(DECIDING)
+            hides = may_be_the_last_word or hidden.intersection(DECIDING_VERDICTS)
             return "This rule says that nothing is wrong yet, so it can hide a failure or a reversal." if hides else ""
         if hidden & {Verdict.ACCEPTED, Verdict.PAID, Verdict.RETURNED}:
             return "This rule can hide one that shows that the partner has a transfer, and so allow a resend."
@@ -92,7 +92,7 @@ class Edit(Struct, frozen=True):
         return ""
 
 
-def _hidden_by(rule: Written, rules: Sequence[Written], stock: RuleTable) -> list[Rule]:
+def _hidden_by(rule: RuleDefinition, rules: Sequence[RuleDefinition], stock: RuleTable) -> list[Rule]:
     after = [each.compiled() for each in rules[rules.index(rule) + 1 :] if each.kind is rule.kind]
     return [each for each in (*after, *stock.rules) if _may_overlap(rule.compiled(), each, stock)]
 
@@ -106,9 +106,9 @@ def _may_overlap(first: Rule, second: Rule, table: RuleTable) -> bool:
 
 
 @transaction.atomic
-def save(slug: str, edit: Edit, *, reason: str, user: User) -> Proposal | None:
+def save_rule_edit(slug: str, edit: RuleEdit, *, reason: str, user: User) -> Proposal | None:
     """Returns the proposal, where it takes one."""
-    partner, rules = _locked(slug), rules_of(slug)
+    partner, rules = _locked_partner(slug), rules_of(slug)
     changed = edit.made_to(rules)
     if not edit.why_two_people(rules, stock_adapter_of(partner)):
         audit.act_as(user.username)
@@ -116,61 +116,61 @@ def save(slug: str, edit: Edit, *, reason: str, user: User) -> Proposal | None:
         return None
     if not reason:
         raise NotAllowedError("Give a reason, for the second person.")
-    if any(edit_in(each) == edit for each in proposals.waiting(slug).filter(kind=ProposalKind.RULE)):
+    if any(proposed_edit(each) == edit for each in proposals.waiting(slug).filter(kind=ProposalKind.RULE)):
         raise NotAllowedError("This very change is already waiting for a second person.")
     return proposals.propose(
         kind=ProposalKind.RULE,
         partner=slug,
         title=_title(edit),
-        changes=_differences(edit),
+        changes=_field_changes(edit),
         payload={"adapter": partner.adapter, "edit": msgspec.to_builtins(edit)},
         reason=reason,
         user=user,
-        apply=apply,
+        apply=apply_rule_proposal,
     )
 
 
-def apply(proposal: Proposal) -> None:
-    partner, edit = _locked(proposal.partner), edit_in(proposal)
+def apply_rule_proposal(proposal: Proposal) -> None:
+    partner, edit = _locked_partner(proposal.partner), proposed_edit(proposal)
     if partner.adapter != proposal.payload["adapter"]:
         raise NotAllowedError("The partner has since been given another adapter.")
-    for _, problem in problems(edit.new) if edit.new else ():
+    for _, problem in rule_problems(edit.new) if edit.new else ():
         raise NotAllowedError(problem)
     store_rules(partner, edit.made_to(rules_of(partner.slug)))
 
 
-def edit_in(proposal: Proposal) -> Edit:
-    return msgspec.convert(proposal.payload["edit"], Edit)
+def proposed_edit(proposal: Proposal) -> RuleEdit:
+    return msgspec.convert(proposal.payload["edit"], RuleEdit)
 
 
-def _locked(slug: str) -> Partner:
+def _locked_partner(slug: str) -> Partner:
     if partner := Partner.objects.select_for_update(no_key=True).filter(slug=slug).first():
         return partner
     raise NotAllowedError("The partner has since been deleted.")
 
 
-def _title(edit: Edit) -> str:
+def _title(edit: RuleEdit) -> str:
     verb = "Reorder" if edit.before else "Add" if not edit.old else "Change" if edit.new else "Remove"
     if edit.before:
         return f"{verb} two rules for {edit.kind}s"
     return f"{verb} a rule that reads a {edit.kind} as {label(edit.touched[-1].verdict).lower()}"
 
 
-def _differences(edit: Edit) -> list[Difference]:
+def _field_changes(edit: RuleEdit) -> list[FieldChange]:
     if edit.old and edit.before:
         first, second = (" → ".join(_described(each)[:2]) for each in (edit.before, edit.old))
-        return [Difference("Tried first", first, second), Difference("Tried next", second, first)]
+        return [FieldChange("Tried first", first, second), FieldChange("Tried next", second, first)]
     rows = zip(("When", "It means", "Note"), _described(edit.old), _described(edit.new), strict=True)
-    return [Difference(*row) for row in rows if any(row[1:])]
+    return [FieldChange(*row) for row in rows if any(row[1:])]
 
 
-def _described(rule: Written | None) -> tuple[str, str, str]:
+def _described(rule: RuleDefinition | None) -> tuple[str, str, str]:
     if rule is None:
         return "", "", ""
     return ", ".join(map(str, conditions_of(rule.compiled()))), meaning_of(rule.compiled()), rule.note
 
 
-VERDICTS = {
+VERDICT_MEANINGS = {
     Verdict.UNKNOWN: "The money may or may not have moved. Checks go on.",
     Verdict.ACCEPTED: "The partner has the transfer and may still pay it. It is never sent again.",
     Verdict.PAID: "The recipient has the money.",
@@ -184,7 +184,7 @@ VERDICTS = {
 _TONES = {Verdict.UNKNOWN: "unsure", Verdict.ACCEPTED: "pending", Verdict.ASKED: "pending"}
 
 
-class Condition(NamedTuple):
+class RuleCondition(NamedTuple):
     subject: str
     test: str
     value: str
@@ -193,12 +193,12 @@ class Condition(NamedTuple):
         return " ".join(filter(None, self))
 
 
-def conditions_of(rule: Rule, table: RuleTable | None = None) -> list[Condition]:
-    conditions = [Condition("HTTP", "", rule.statuses)] if rule.http else []
+def conditions_of(rule: Rule, table: RuleTable | None = None) -> list[RuleCondition]:
+    conditions = [RuleCondition("HTTP", "", rule.statuses)] if rule.http else []
     for name, value in rule.when.items():
-        conditions.append(Condition(path_of(name, table), "is" if value else "is missing", value))
+        conditions.append(RuleCondition(path_of(name, table), "is" if value else "is missing", value))
     for name, words in rule.contains.items():
-        conditions.append(Condition(path_of(name, table) or "the reply", "contains", words))
+        conditions.append(RuleCondition(path_of(name, table) or "the reply", "contains", words))
     return conditions
 
 

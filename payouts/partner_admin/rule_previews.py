@@ -9,16 +9,23 @@ from uuid import UUID
 
 from partners.errors import ErrorCode
 from partners.models import Partner, rules_of
-from partners.own_rules.written import is_own, with_written
+from partners.own_rules import is_own_rule, with_own_rules
 from partners.profiles import Profile, stock_adapter_of
 from partners.readings import Reading, Verdict
-from partners.reply_fields import Field, Role, fields_of
+from partners.reply_fields import FieldRole, ReplyField, fields_of
 from partners.rules import Response, RuleTable
 from payouts import store
 from payouts.base import clock
 from payouts.models import Call
-from payouts.partner_admin.rereading import CALL_COLUMNS, is_readable, read, rereads_of, select_calls, with_calls
-from payouts.partner_admin.rule_edits import Edit
+from payouts.partner_admin.rereading import (
+    CALL_COLUMNS,
+    is_readable,
+    load_with_calls,
+    reread_call,
+    rereads_of,
+    select_calls,
+)
+from payouts.partner_admin.rule_edits import RuleEdit
 from payouts.policy import decide
 from payouts.policy.change import CallRow
 from payouts.policy.context import PolicyContext
@@ -28,7 +35,7 @@ from payouts.store import db
 from payouts.store.registry import load_registry
 
 MAX_GROUPS = 100
-MAX_TELLING_FIELDS = 5
+MAX_KEY_FIELDS = 5
 # However many calls there are, only so many are looked at.
 GROUPS_PER_PARTNER = 500
 REPLIES_COUNTED = 20_000  # each group has an equal share, for its newest payouts
@@ -69,24 +76,24 @@ _SAMPLES = f"""
     ORDER BY c.began_at DESC"""
 
 
-class Sample(NamedTuple):
+class ReplySample(NamedTuple):
     call: Call
     reference: str
 
     @property
-    def telling_fields(self) -> list[Field]:
-        fields = [each for each in fields_of(self.call.body) if each.value and each.role is not Role.PARTICULAR]
-        return sorted(fields, key=lambda each: each.role is not Role.CODE)[:MAX_TELLING_FIELDS]
+    def telling_fields(self) -> list[ReplyField]:
+        fields = [each for each in fields_of(self.call.body) if each.value and each.role is not FieldRole.PARTICULAR]
+        return sorted(fields, key=lambda each: each.role is not FieldRole.CODE)[:MAX_KEY_FIELDS]
 
     @property
     def is_cut_short(self) -> bool:
         return not is_readable(self.call)
 
     def is_recognised(self, profile: Profile) -> bool:
-        return read(profile, self.call, self.reference).code is not ErrorCode.UNRECOGNISED
+        return reread_call(profile, self.call, self.reference).code is not ErrorCode.UNRECOGNISED
 
 
-class Group(NamedTuple):
+class ReplyGroup(NamedTuple):
     partner: str
     key: int
     replies: int
@@ -95,25 +102,27 @@ class Group(NamedTuple):
     newest_waiting: list[str]  # their ids
     last_at: datetime
     latest: UUID  # the payout that had it then
-    samples: list[Sample]  # that reply, and one of its oldest payout
+    samples: list[ReplySample]  # that reply, and one of its oldest payout
 
 
-class Groups(NamedTuple):
-    groups: list[Group]
+class ReplyGroups(NamedTuple):
+    groups: list[ReplyGroup]
     left_out: int
 
 
-def groups_of(partner: str | None) -> Groups:
+def reply_groups(partner: str | None) -> ReplyGroups:
     """Those with the most payouts waiting come first, and then the latest."""
     rows = db.execute(_GROUPS, [partner, REPLIES_COUNTED])
-    groups = {row[1]: Group._make([*row[:-1], []]) for row in rows}
+    groups = {row[1]: ReplyGroup._make([*row[:-1], []]) for row in rows}
     columns = [[getattr(each, name) for each in groups.values()] for name in ("partner", "key", "latest")]
     for call, (reference,) in select_calls(_SAMPLES, columns):
-        groups[call.reply_group].samples.append(Sample(call, reference))
-    return Groups(list(groups.values()), rows[0][-1] - len(rows) if rows else 0)
+        groups[call.reply_group].samples.append(ReplySample(call, reference))
+    return ReplyGroups(list(groups.values()), rows[0][-1] - len(rows) if rows else 0)
 
 
-def still_unrecognised(groups: list[Group], profiles: Mapping[str, Profile]) -> list[tuple[Group, Sample]]:
+def still_unrecognised(
+    groups: list[ReplyGroup], profiles: Mapping[str, Profile]
+) -> list[tuple[ReplyGroup, ReplySample]]:
     """Each with a sample that today's rules do not recognise either."""
     found = []
     for group in groups:
@@ -127,7 +136,7 @@ LATEST_PAYOUTS = 200
 UNPAID_PAYOUTS = 40  # the latest in each state that is rare among the latest of all
 UNPAID_OF_ANY_PARTNER = 2000  # among which those are looked for
 PAYOUTS_PER_GROUP = 40
-GROUPS = 5
+GROUPS_TRIED = 5
 CALLS_PER_PAYOUT = 3
 WAITING_PER_STEP = 10
 CALLS_OF_WAITING = 1000  # a payout that has waited long may have hundreds
@@ -156,7 +165,7 @@ _PAST_CALLS = f"""
     ORDER BY c.began_at DESC"""
 
 
-class Past(NamedTuple):
+class PastCall(NamedTuple):
     """A call, and what became of its transfer."""
 
     call: Call
@@ -172,7 +181,7 @@ class Meaning(NamedTuple):
     code: ErrorCode | None
 
 
-class Fate(NamedTuple):
+class PayoutEffect(NamedTuple):
     was: State
     becomes: State
     code: ErrorCode | None
@@ -180,25 +189,25 @@ class Fate(NamedTuple):
 
 
 @dataclass
-class Tally:
+class CallCount:
     count: int = 0
     examples: dict[object, str] = field(default_factory=dict)  # payouts' references, by id
 
-    def add(self, past: Past) -> None:
+    def add(self, past: PastCall) -> None:
         self.count += 1
         if len(self.examples) < EXAMPLES:
             self.examples[past.call.payout_id] = past.payout_reference
 
 
 @dataclass
-class Preview:
+class RulePreview:
     why_two_people: str
     tried: int = 0
-    shifts: dict[tuple[Meaning, Meaning], Tally] = field(default_factory=dict)
-    contradictions: dict[tuple[Verdict, str], Tally] = field(default_factory=dict)
+    shifts: dict[tuple[Meaning, Meaning], CallCount] = field(default_factory=dict)
+    contradictions: dict[tuple[Verdict, str], CallCount] = field(default_factory=dict)
     unrecognised: int = 0  # replies in the groups that it covers, at least
     waiting: int = 0  # payouts, at least
-    fates: dict[Fate, int] = field(default_factory=dict)
+    fates: dict[PayoutEffect, int] = field(default_factory=dict)
     misses_sample: bool = False
 
     @property
@@ -206,42 +215,44 @@ class Preview:
         return sum(self.fates.values())
 
 
-def preview(partner: Partner, edit: Edit, sample: Sample | None = None) -> Preview:
+def preview_rule_edit(partner: Partner, edit: RuleEdit, sample: ReplySample | None = None) -> RulePreview:
     """Raises `NotAllowedError` where the edit does not fit the rules."""
     rules, stock, (profiles, context) = rules_of(partner.slug), stock_adapter_of(partner), load_registry()
     old = profiles[partner.slug]
-    new = replace(old, adapter=with_written(stock, edit.made_to(rules)))
+    new = replace(old, adapter=with_own_rules(stock, edit.made_to(rules)))
 
-    def is_changed(sample: Sample) -> bool:
-        return sample.call.kind == edit.kind and _meaning(read(old, *sample)) != _meaning(read(new, *sample))
+    def is_changed(sample: ReplySample) -> bool:
+        return sample.call.kind == edit.kind and _meaning(reread_call(old, *sample)) != _meaning(
+            reread_call(new, *sample)
+        )
 
-    covered = [each for each in groups_of(partner.slug).groups if any(map(is_changed, each.samples))]
-    found = Preview(edit.why_two_people(rules, stock), misses_sample=bool(sample and not is_changed(sample)))
+    covered = [each for each in reply_groups(partner.slug).groups if any(map(is_changed, each.samples))]
+    found = RulePreview(edit.why_two_people(rules, stock), misses_sample=bool(sample and not is_changed(sample)))
     found.unrecognised = sum(each.replies for each in covered)
-    _try_past_calls(found, edit, old, new, [each.key for each in covered[:GROUPS]])
+    _try_past_calls(found, edit, old, new, [each.key for each in covered[:GROUPS_TRIED]])
     ids = sorted({id_ for each in covered for id_ in each.newest_waiting}, reverse=True)
     found.waiting = max([len(ids), *(each.waiting for each in covered)])
-    found.fates = _fates(ids[:WAITING_NAMED], new, context)
+    found.fates = _payout_effects(ids[:WAITING_NAMED], new, context)
     return found
 
 
-def _try_past_calls(found: Preview, edit: Edit, old: Profile, new: Profile, keys: list[int]) -> None:
+def _try_past_calls(found: RulePreview, edit: RuleEdit, old: Profile, new: Profile, keys: list[int]) -> None:
     touched = RuleTable(edit.kind, {}, [each.compiled() for each in edit.touched])
     for call, more in select_calls(_PAST_CALLS, [old.slug, edit.kind.value, keys]):
         if not is_readable(call):
             continue
         found.tried += 1
-        if not is_own(touched.read(Response(call.status or 0, call.body)).rule):
+        if not is_own_rule(touched.read(Response(call.status or 0, call.body)).rule):
             continue
-        past = Past(call, *more)
-        was, becomes = (_meaning(read(profile, call, past.reference)) for profile in (old, new))
+        past = PastCall(call, *more)
+        was, becomes = (_meaning(reread_call(profile, call, past.reference)) for profile in (old, new))
         if was != becomes:
-            found.shifts.setdefault((was, becomes), Tally()).add(past)
-            if known := _known_otherwise(past, becomes.verdict):
-                found.contradictions.setdefault((becomes.verdict, known), Tally()).add(past)
+            found.shifts.setdefault((was, becomes), CallCount()).add(past)
+            if known := _contradicting_outcome(past, becomes.verdict):
+                found.contradictions.setdefault((becomes.verdict, known), CallCount()).add(past)
 
 
-def _known_otherwise(past: Past, verdict: Verdict) -> str:
+def _contradicting_outcome(past: PastCall, verdict: Verdict) -> str:
     """What became of the call's transfer, where the verdict does not fit that."""
     if verdict is Verdict.PAID:
         return "was never paid" if past.outcome == Outcome.UNPAID else ""
@@ -250,24 +261,24 @@ def _known_otherwise(past: Past, verdict: Verdict) -> str:
     return "was paid" if says_unpaid and is_last_word and past.outcome == Outcome.PAID else ""
 
 
-def _fates(ids: list[str], profile: Profile, context: PolicyContext) -> dict[Fate, int]:
+def _payout_effects(ids: list[str], profile: Profile, context: PolicyContext) -> dict[PayoutEffect, int]:
     """The policy decides as it will when the rule is in force, and nothing is written."""
-    fates, now = Counter[Fate](), clock.now()
-    for row, calls in _as_many_as_are_quick(profile.slug, ids):
+    fates, now = Counter[PayoutEffect](), clock.now()
+    for row, calls in _load_within_call_limit(profile.slug, ids):
         if (payout := store.snapshot_of(row)).reason is Reason.PARKED:
             continue
         fact = rereads_of(payout, calls, profile, now)
         change = decide(payout, [fact], context, now)
         is_outweighed = bool(fact.replies) and not any(isinstance(each, CallRow) for each in change.rows)
-        fates[Fate(payout.state, change.payout.state, change.payout.error_code, is_outweighed)] += 1
+        fates[PayoutEffect(payout.state, change.payout.state, change.payout.error_code, is_outweighed)] += 1
     return dict(fates.most_common())
 
 
-def _as_many_as_are_quick(partner: str, ids: list[str]) -> list[tuple[store.Row, list[Call]]]:
+def _load_within_call_limit(partner: str, ids: list[str]) -> list[tuple[store.Row, list[Call]]]:
     loaded: list[tuple[store.Row, list[Call]]] = []
     for start in range(0, len(ids), WAITING_PER_STEP):
         if sum(len(calls) for _, calls in loaded) < CALLS_OF_WAITING:
-            loaded += with_calls(partner, ids[start : start + WAITING_PER_STEP])
+            loaded += load_with_calls(partner, ids[start : start + WAITING_PER_STEP])
     return loaded
 
 

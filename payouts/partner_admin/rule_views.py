@@ -15,18 +15,18 @@ from django.urls import reverse
 
 from partners.errors import ErrorCode
 from partners.models import OwnRule, Partner
-from partners.own_rules.written import Written
+from partners.own_rules import RuleDefinition
 from partners.profiles import stock_adapter_of
 from partners.readings import CallKind, Verdict
-from partners.reply_fields import VARYING, Field, Role, fields_of
-from partners.rule_form import VERDICTS, RuleForm
+from partners.reply_fields import VARYING, FieldRole, ReplyField, fields_of
+from partners.rule_form import POSSIBLE_VERDICTS, RuleForm
 from payouts.approvals import proposals
 from payouts.dispatch.call_results import AccountCallResult
 from payouts.models import Call, ConnectionTest, ProposalKind, ProposalState, Transfer
 from payouts.models.fields import label
 from payouts.partner_admin import rule_edits, rule_previews
-from payouts.partner_admin.rule_edits import Edit
-from payouts.partner_admin.rule_previews import preview
+from payouts.partner_admin.rule_edits import RuleEdit
+from payouts.partner_admin.rule_previews import preview_rule_edit
 from payouts.policy.facts import NotAllowedError
 from payouts.store.registry import load_registry
 from payouts.ui.access import needs, user_of
@@ -41,7 +41,7 @@ _CODES = {
 }
 
 
-class Row(NamedTuple):
+class ConditionRow(NamedTuple):
     path: str = ""
     test: str = "equals"  # or contains
     value: str = ""
@@ -50,10 +50,10 @@ class Row(NamedTuple):
     is_particular: bool = False  # to one transfer, so seldom wanted
 
 
-class Writing:
-    def __init__(self, data: QueryDict | None, kind: CallKind, sample: Call | None, old: Written | None) -> None:
+class RuleEditor:
+    def __init__(self, data: QueryDict | None, kind: CallKind, sample: Call | None, old: RuleDefinition | None) -> None:
         self.kind = kind
-        self.rows = _posted(data) if data else [*_first_rows(sample, old), *[Row()] * BLANK_ROWS]
+        self.rows = _posted_rows(data) if data else [*_first_rows(sample, old), *[ConditionRow()] * BLANK_ROWS]
         status = sample.status if sample and kind is not CallKind.CALLBACK else ""
         initial = msgspec.to_builtins(old) if old else {"statuses": status}
         self.form = RuleForm(data and data.dict() | self._conditions() | {"kind": kind}, initial=initial)
@@ -65,7 +65,7 @@ class Writing:
 
     @property
     def verdicts(self) -> dict[Verdict, str]:
-        return {each: rule_edits.VERDICTS[each] for each in VERDICTS[self.kind]}
+        return {each: rule_edits.VERDICT_MEANINGS[each] for each in POSSIBLE_VERDICTS[self.kind]}
 
     @property
     def shows_more(self) -> bool:
@@ -82,37 +82,41 @@ class Writing:
         return {test: {row.path: row.value for row in used if row.test == test} for test in ("equals", "contains")}
 
 
-def _posted(data: QueryDict) -> list[Row]:
+def _posted_rows(data: QueryDict) -> list[ConditionRow]:
     rows = []
     for number in takewhile(lambda number: f"path-{number}" in data, count()):
         path, test, value, role = (str(data.get(f"{name}-{number}", "")) for name in ("path", "test", "value", "role"))
         is_used = f"use-{number}" in data if role else bool(path.strip())
         test = "contains" if test == "contains" else "equals"
-        rows.append(Row(path.strip(), test, value, is_used, not role, role == "particular"))
+        rows.append(ConditionRow(path.strip(), test, value, is_used, not role, role == "particular"))
     return rows
 
 
-def _first_rows(sample: Call | None, old: Written | None) -> list[Row]:
+def _first_rows(sample: Call | None, old: RuleDefinition | None) -> list[ConditionRow]:
     if old:
         tests = {"equals": old.equals, "contains": old.contains}
-        return [Row(path, test, value, True, False) for test, each in tests.items() for path, value in each.items()]
-    return [_suggested(each) for each in fields_of(sample.body)] if sample else []
+        return [
+            ConditionRow(path, test, value, True, False) for test, each in tests.items() for path, value in each.items()
+        ]
+    return [_suggested_row(each) for each in fields_of(sample.body)] if sample else []
 
 
-def _suggested(field: Field) -> Row:
+def _suggested_row(field: ReplyField) -> ConditionRow:
     """Its codes are ticked. Of a message that quotes an id, the longest stretch without one is offered."""
-    row = Row(field.path, "equals", field.value, field.role is Role.CODE, False, field.role is Role.PARTICULAR)
+    row = ConditionRow(
+        field.path, "equals", field.value, field.role is FieldRole.CODE, False, field.role is FieldRole.PARTICULAR
+    )
     steady = max(VARYING.split(field.value), key=len).strip()
-    if field.role is Role.WORDING and steady not in ("", field.value.strip()):
+    if field.role is FieldRole.WORDING and steady not in ("", field.value.strip()):
         return row._replace(test="contains", value=steady)
     return row
 
 
 @needs("view_account")
 def replies(request: HttpRequest) -> HttpResponse:
-    context = _choice_of_partner(request)
+    context = _partner_choice(request)
     slug = context["partner"].slug if context["partner"] else None
-    found = rule_previews.groups_of(slug)
+    found = rule_previews.reply_groups(slug)
     context |= {
         "groups": rule_previews.still_unrecognised(found.groups, load_registry().profiles),
         "left_out": found.left_out,
@@ -124,7 +128,7 @@ def replies(request: HttpRequest) -> HttpResponse:
 
 @needs("view_account")
 def rules(request: HttpRequest) -> HttpResponse:
-    context = _choice_of_partner(request)
+    context = _partner_choice(request)
     partner: Partner | None = context["partner"]
     context["proposals"] = proposals.waiting(partner.slug if partner else "").filter(kind=ProposalKind.RULE)
     if partner:
@@ -135,52 +139,52 @@ def rules(request: HttpRequest) -> HttpResponse:
 
 
 @needs("write_rules")
-def write(request: HttpRequest) -> HttpResponse:
+def add_rule(request: HttpRequest) -> HttpResponse:
     """From a sample, which `payout` and `call` name or a partner's `tested` does, or for a `partner` and a `kind`."""
     if sample := _sample(request):
-        return _writing(request, sample.call.partner, CallKind(sample.call.kind), sample=sample)
-    partner, kind = _choice_of_partner(request)["partner"], request.GET.get("kind", "")
-    return _writing(request, partner, CallKind(kind)) if partner and kind in list(CallKind) else redirect("rules")
+        return _editor_page(request, sample.call.partner, CallKind(sample.call.kind), sample=sample)
+    partner, kind = _partner_choice(request)["partner"], request.GET.get("kind", "")
+    return _editor_page(request, partner, CallKind(kind)) if partner and kind in list(CallKind) else redirect("rules")
 
 
 @needs("write_rules")
-def edit(request: HttpRequest, rule_id: int) -> HttpResponse:
+def edit_rule(request: HttpRequest, rule_id: int) -> HttpResponse:
     row = OwnRule.objects.filter(id=rule_id).first()
-    return _writing(request, row.partner, CallKind(row.kind), row=row) if row else _gone(request)
+    return _editor_page(request, row.partner, CallKind(row.kind), row=row) if row else _rule_gone(request)
 
 
 @needs("write_rules")
-def remove(request: HttpRequest, rule_id: int) -> HttpResponse:
+def remove_rule(request: HttpRequest, rule_id: int) -> HttpResponse:
     if (row := OwnRule.objects.filter(id=rule_id).first()) is None:
-        return _gone(request)
-    return _confirming(request, row.partner, Edit(row.written), "confirm.html", {})
+        return _rule_gone(request)
+    return _preview_page(request, row.partner, RuleEdit(row.written), "confirm.html", {})
 
 
 @needs("write_rules")
-def move_up(request: HttpRequest, rule_id: int) -> HttpResponse:
+def move_rule_up(request: HttpRequest, rule_id: int) -> HttpResponse:
     row = OwnRule.objects.filter(id=rule_id).first()
     if not (row and (before := row.partner.rules.filter(kind=row.kind, position__lt=row.position).last())):
-        return _gone(request)
-    return _confirming(request, row.partner, Edit(row.written, before=before.written), "confirm.html", {})
+        return _rule_gone(request)
+    return _preview_page(request, row.partner, RuleEdit(row.written, before=before.written), "confirm.html", {})
 
 
-def _writing(
+def _editor_page(
     request: HttpRequest,
     partner: Partner,
     kind: CallKind,
     *,
-    sample: rule_previews.Sample | None = None,
+    sample: rule_previews.ReplySample | None = None,
     row: OwnRule | None = None,
 ) -> HttpResponse:
     old = row.written if row else None
-    writing = Writing(request.POST or None, kind, sample.call if sample else None, old)
-    change = Edit(old, writing.form.rule) if writing.form.is_valid() else None
+    writing = RuleEditor(request.POST or None, kind, sample.call if sample else None, old)
+    change = RuleEdit(old, writing.form.rule) if writing.form.is_valid() else None
     context = {"writing": writing, "old": old, "sample": sample, "problems": writing.problems}
-    return _confirming(request, partner, change, "write.html", context)
+    return _preview_page(request, partner, change, "write.html", context)
 
 
-def _confirming(
-    request: HttpRequest, partner: Partner, change: Edit | None, template: str, context: dict[str, Any]
+def _preview_page(
+    request: HttpRequest, partner: Partner, change: RuleEdit | None, template: str, context: dict[str, Any]
 ) -> HttpResponse:
     """Shows what the change would do, and makes or proposes it when that is asked for."""
     if change:
@@ -190,16 +194,16 @@ def _confirming(
         except NotAllowedError as error:
             context["refusal"] = str(error)
         try:
-            context["preview"] = preview(partner, change, context.get("sample"))
+            context["preview"] = preview_rule_edit(partner, change, context.get("sample"))
         except NotAllowedError as error:
             context |= {"problems": [str(error)], "refusal": ""}
     template = "outcome.html" if "HX-Request" in request.headers else template
     return render(request, f"partner_admin/rules/{template}", context | {"partner": partner, "edit": change})
 
 
-def _save(request: HttpRequest, partner: Partner, change: Edit) -> HttpResponse:
+def _save(request: HttpRequest, partner: Partner, change: RuleEdit) -> HttpResponse:
     reason = given_reason(request.POST) if request.POST.get("reason", "").strip() else ""
-    proposal = rule_edits.save(partner.slug, change, reason=reason, user=user_of(request))
+    proposal = rule_edits.save_rule_edit(partner.slug, change, reason=reason, user=user_of(request))
     if proposal and proposal.state == ProposalState.PROPOSED:
         messages.success(request, "Proposed. It takes effect once a second person approves it.")
         return redirect(proposal)
@@ -207,12 +211,12 @@ def _save(request: HttpRequest, partner: Partner, change: Edit) -> HttpResponse:
     return redirect(f"{reverse('rules')}?partner={partner.slug}")
 
 
-def _gone(request: HttpRequest) -> HttpResponse:
+def _rule_gone(request: HttpRequest) -> HttpResponse:
     messages.error(request, "That rule has since been changed, moved or removed.")
     return redirect("rules")
 
 
-def _choice_of_partner(request: HttpRequest) -> dict[str, Any]:
+def _partner_choice(request: HttpRequest) -> dict[str, Any]:
     partners, slug = list(Partner.objects.annotate(own=Count("rules")).order_by("slug")), request.GET.get("partner")
     partner = next((each for each in partners if each.slug == slug), None)
     if slug and not partner:
@@ -220,24 +224,24 @@ def _choice_of_partner(request: HttpRequest) -> dict[str, Any]:
     return {"partners": partners, "partner": partner}
 
 
-def _sample(request: HttpRequest) -> rule_previews.Sample | None:
+def _sample(request: HttpRequest) -> rule_previews.ReplySample | None:
     if "tested" in request.GET:
-        return _answer_to_the_test(request.GET["tested"])
+        return _connection_test_sample(request.GET["tested"])
     if "call" not in request.GET:
         return None
     with suppress(ValidationError):
         call = get_object_or_404(Call, payout=request.GET.get("payout"), id=request.GET["call"], status__isnull=False)
-        return rule_previews.Sample(
+        return rule_previews.ReplySample(
             call, Transfer.objects.get(payout=call.payout_id, number=call.transfer_number).reference
         )
     raise Http404
 
 
-def _answer_to_the_test(slug: str) -> rule_previews.Sample | None:
+def _connection_test_sample(slug: str) -> rule_previews.ReplySample | None:
     """A connection test stores no call, since it asks about no transfer."""
     test = ConnectionTest.objects.filter(pk=slug).first() if slug.isprintable() else None
     answer = test and AccountCallResult.load(test.callback or test.status_check)
     if not (test and answer and answer.status):
         return None
     asked = {"partner": test.partner, "kind": CallKind.CHECK, "began_at": test.requested_at}
-    return rule_previews.Sample(Call(**asked, status=answer.status, body=answer.body), str(test.reference))
+    return rule_previews.ReplySample(Call(**asked, status=answer.status, body=answer.body), str(test.reference))

@@ -13,35 +13,35 @@ from partners.models import Partner
 from partners.partners_file import PartnersFileError
 from partners.profiles import profile_of
 from payouts.approvals import proposals
-from payouts.approvals.proposals import Difference
+from payouts.approvals.proposals import FieldChange
 from payouts.audit import log as audit
 from payouts.jobs.queues import wake_dispatchers
 from payouts.models import ApprovalKind, Proposal, ProposalKind
 from payouts.partner_admin import settings_values
 from payouts.partner_admin.settings_values import (
-    Values,
+    SettingValues,
     adapter_in,
     digests,
-    group_of,
+    key_group,
     route_key,
-    store,
+    store_values,
     stored_values,
-    unsaved,
+    unsaved_partner,
+    values_in_group,
     with_changes,
-    within,
 )
 from payouts.policy.facts import NotAllowedError
 
 Digests = dict[str, str]
 
 
-class Outcome(NamedTuple):
-    saved: list[Difference]
+class SaveResult(NamedTuple):
+    saved: list[FieldChange]
     proposal: Proposal | None
 
 
 @transaction.atomic
-def submit(wanted: Values, *, seen: Digests, same_account: bool, reason: str, user: User) -> Outcome:
+def submit_settings(wanted: SettingValues, *, seen: Digests, same_account: bool, reason: str, user: User) -> SaveResult:
     """Takes only what differs from the settings that the user had `seen`, so that nobody else's change is undone."""
     slug, asked = wanted["slug"], digests(wanted)
     before = _locked_values(slug)
@@ -49,32 +49,32 @@ def submit(wanted: Values, *, seen: Digests, same_account: bool, reason: str, us
     changes = {key: wanted.get(key) for key in edited if wanted.get(key) != before.get(key)}
     if stale := _changed_since(seen, before, changes):
         raise NotAllowedError(f"Since you opened this page, someone has changed: {stale}. Open it again to see that.")
-    held = held_back(before, changes)
-    _refuse_clashes(slug, before, changes, held)
+    held = _changes_needing_approval(before, changes)
+    _refuse_conflicting_proposals(slug, before, changes, held)
 
     at_once = {key: value for key, value in changes.items() if key not in held}
-    saved = settings_values.differences(before, at_once)
+    saved = settings_values.field_changes(before, at_once)
     if at_once:
         _store(before, at_once, same_account=False, user=user)
     if not held:
-        return Outcome(saved, None)
+        return SaveResult(saved, None)
     before = _locked_values(slug)
     proposal = proposals.propose(
         kind=ProposalKind.SETTINGS,
         partner=slug,
-        title=f"{'Change' if before else 'Add'} the partner {unsaved(with_changes(before, held))}",
-        changes=[*settings_values.differences(before, held), *_cautions(before, held, same_account)],
+        title=f"{'Change' if before else 'Add'} the partner {unsaved_partner(with_changes(before, held))}",
+        changes=[*settings_values.field_changes(before, held), *_cautions(before, held, same_account)],
         payload={"changes": held, "seen": digests(before), "same_account": same_account},
         reason=reason,
         user=user,
-        apply=apply,
+        apply=apply_settings_proposal,
         # An expired token stops payouts, so it must not wait for an approver whom the installation lacks.
-        use=ApprovalKind.CONTROL if is_routine(before, held) else None,
+        use=ApprovalKind.CONTROL if _is_routine(before, held) else None,
     )
-    return Outcome(saved, proposal)
+    return SaveResult(saved, proposal)
 
 
-def apply(proposal: Proposal) -> None:
+def apply_settings_proposal(proposal: Proposal) -> None:
     before, changes = _locked_values(proposal.partner), proposal.payload["changes"]
     if stale := _changed_since(proposal.payload["seen"], before, changes):
         raise NotAllowedError(f"Since this was proposed, someone has changed: {stale}. Drop it, and propose it again.")
@@ -84,22 +84,24 @@ def apply(proposal: Proposal) -> None:
         raise NotAllowedError(f"It no longer holds, and must be proposed again. {error}") from None
 
 
-def _locked_values(slug: str) -> Values:
+def _locked_values(slug: str) -> SettingValues:
     return stored_values(Partner.objects.select_for_update(no_key=True).filter(slug=slug).first())
 
 
-def _changed_since(seen: Digests, now: Values, changes: Values) -> str:
+def _changed_since(seen: Digests, now: SettingValues, changes: SettingValues) -> str:
     """Credentials, host and options belong together, so a change of one rests on them all."""
     current = digests(now)
     differing = [key for key in seen | current if seen.get(key) != current.get(key)]
     if "slug" in differing:
         return f"the partner itself, which was {'added' if now else 'deleted'}"
-    connects = any(map(is_of_the_connection, changes))
-    stale = [key for key in differing if key in changes or (connects and is_of_the_connection(key))]
-    return ", ".join(settings_values.label_of(key, settings_values.declared(now)) for key in stale)
+    connects = any(map(_is_connection_key, changes))
+    stale = [key for key in differing if key in changes or (connects and _is_connection_key(key))]
+    return ", ".join(settings_values.label_of(key, settings_values.declared_adapter(now)) for key in stale)
 
 
-def _refuse_clashes(slug: str, before: Values, changes: Values, held: Values) -> None:
+def _refuse_conflicting_proposals(
+    slug: str, before: SettingValues, changes: SettingValues, held: SettingValues
+) -> None:
     for proposal in proposals.waiting(partner=slug).filter(kind=ProposalKind.SETTINGS):
         try:
             waiting = proposal.payload["changes"]
@@ -107,7 +109,7 @@ def _refuse_clashes(slug: str, before: Values, changes: Values, held: Values) ->
             continue
         if set(held) & set(waiting):
             clash = "a change of the same setting"
-        elif moves(before, waiting) and any(map(is_of_the_connection, changes)):
+        elif _may_repoint(before, waiting) and any(map(_is_connection_key, changes)):
             # Credentials that are meant for the new host would go to the old one meanwhile.
             clash = "a change of its address, account or options"
         else:
@@ -115,25 +117,25 @@ def _refuse_clashes(slug: str, before: Values, changes: Values, held: Values) ->
         raise NotAllowedError(f"This partner already has {clash} waiting. Have that approved or dropped first.")
 
 
-def _cautions(before: Values, held: Values, same_account: bool) -> list[Difference]:
-    if not (before and moves(before, held)):
+def _cautions(before: SettingValues, held: SettingValues, same_account: bool) -> list[FieldChange]:
+    if not (before and _may_repoint(before, held)):
         return []
     kept = settings_values.kept_credentials(before, held)
     cautions = {
         "Stored credentials": kept and f"Kept, and used with the new settings: {kept}",
         "Open transfers": "Its proposer says that this is still the same account" if same_account else "",
     }
-    return [Difference(label, "", text) for label, text in cautions.items() if text]
+    return [FieldChange(label, "", text) for label, text in cautions.items() if text]
 
 
-def _store(before: Values, changes: Values, *, same_account: bool, user: User) -> None:
+def _store(before: SettingValues, changes: SettingValues, *, same_account: bool, user: User) -> None:
     try:
-        store(before, changes, same_account=same_account)
+        store_values(before, changes, same_account=same_account)
     except PartnersFileError as error:
         raise NotAllowedError(str(error)) from None
     # The trigger sees only that the encrypted text is another.
-    if before and (changed := {key: value for key, value in changes.items() if group_of(key) == "credentials"}):
-        adapter = settings_values.declared(with_changes(before, changes))
+    if before and (changed := {key: value for key, value in changes.items() if key_group(key) == "credentials"}):
+        adapter = settings_values.declared_adapter(with_changes(before, changes))
         lines = []
         for key, value in changed.items():
             done = "cleared" if value is None else "replaced" if key in before else "set"
@@ -147,17 +149,17 @@ DEADLINES = ("not_found_final_seconds", "resend_after_seconds")
 ALARMS = ("overdue_after_seconds", "statement_lag_seconds")  # a late one hides a stuck or missing payout
 
 
-def is_of_the_connection(key: str) -> bool:
-    return group_of(key) in ("adapter", "base_url", "options", "credentials")
+def _is_connection_key(key: str) -> bool:
+    return key_group(key) in ("adapter", "base_url", "options", "credentials")
 
 
-def moves(before: Values, changes: Values) -> bool:
+def _may_repoint(before: SettingValues, changes: SettingValues) -> bool:
     """Whether calls may go to another host or account. An option can name either."""
     accounts = {f"credentials.{each.name}" for each in adapter_in(before).credentials if each.names_account}
-    return any(key in accounts or group_of(key) in ("adapter", "base_url", "options") for key in changes)
+    return any(key in accounts or key_group(key) in ("adapter", "base_url", "options") for key in changes)
 
 
-def held_back(before: Values, changes: Values) -> Values:
+def _changes_needing_approval(before: SettingValues, changes: SettingValues) -> SettingValues:
     """The changes that wait for a second person, with those that make no sense without them."""
     adapter = adapter_in(with_changes(before, changes))
     if not before:
@@ -165,33 +167,33 @@ def held_back(before: Values, changes: Values) -> Values:
     if "adapter" in changes:
         return {key: value for key, value in changes.items() if key not in PAUSE}
 
-    held = {key for key in DEADLINES if key in changes and _lengthening(before, key, changes[key]) < 0}
-    held |= {key for key in ALARMS if key in changes and _lengthening(before, key, changes[key]) > 0}
+    held = {key for key in DEADLINES if key in changes and _compare_wait(before, key, changes[key]) < 0}
+    held |= {key for key in ALARMS if key in changes and _compare_wait(before, key, changes[key]) > 0}
     # They wait together, since credentials that come with a new host must never reach the old one.
-    held |= set(filter(is_of_the_connection, changes))
+    held |= set(filter(_is_connection_key, changes))
 
-    routes = {key: route for key, route in changes.items() if group_of(key) == "route"}
+    routes = {key: route for key, route in changes.items() if key_group(key) == "route"}
     held |= {key for key, route in routes.items() if route and not _only_narrows(before, route)}
     if held & set(routes):  # a route's payouts would be dead letters while its replacement waits
         held |= {key for key, route in routes.items() if route is None}
     return {key: value for key, value in changes.items() if key in held}
 
 
-def is_routine(before: Values, held: Values) -> bool:
+def _is_routine(before: SettingValues, held: SettingValues) -> bool:
     """Whether it is only another secret for the same account, or a later alarm."""
-    if not before or moves(before, held) or any(group_of(key) != "credentials" for key in held.keys() - ALARMS):
+    if not before or _may_repoint(before, held) or any(key_group(key) != "credentials" for key in held.keys() - ALARMS):
         return False
-    given = within(held, "credentials")
+    given = values_in_group(held, "credentials")
     # That would hand the vendor whatever the machine keeps under the name, and a reply may show it.
     reads_environment = any(value and value.startswith(ENV_PREFIX) for value in given.values())
     return not (reads_environment or given.keys() & _callback_proofs(adapter_in(before)))
 
 
-def _lengthening(before: Values, wait: str, seconds: float | None) -> int:
+def _compare_wait(before: SettingValues, wait: str, seconds: float | None) -> int:
     """1 if the wait in force would be longer, and -1 if shorter."""
 
-    def in_force(values: Values) -> float:
-        found: float | None = getattr(profile_of(unsaved(values)).settings, wait)
+    def in_force(values: SettingValues) -> float:
+        found: float | None = getattr(profile_of(unsaved_partner(values)).settings, wait)
         return inf if found is None else found
 
     old, new = in_force(before), in_force(with_changes(before, {wait: seconds}))
@@ -205,7 +207,7 @@ def _callback_proofs(adapter: Adapter) -> set[str]:
     return marked or {each.name for each in adapter.credentials if verifies}
 
 
-def _only_narrows(before: Values, route: Values) -> bool:
+def _only_narrows(before: SettingValues, route: SettingValues) -> bool:
     old = before.get(route_key(route)) or before.get(route_key(route | {"provider": ""}))
     return bool(
         old

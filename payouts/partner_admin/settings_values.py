@@ -16,19 +16,19 @@ from partners.adapters.registry import ADAPTERS
 from partners.credentials import ENV_PREFIX
 from partners.forms import PartnerForm, RouteForm, plain_number
 from partners.models import MaintenanceWindow, Partner, Repeat, Route
-from partners.partners_file import CORRIDOR, KEPT_IF_LEFT_OUT, load_partner
+from partners.partners_file import KEPT_IF_LEFT_OUT, ROUTE_KEY_FIELDS, load_partner
 from partners.profiles import adapter_of
 from partners.repointing import readable_credentials
-from payouts.approvals.proposals import Difference
+from payouts.approvals.proposals import FieldChange
 from payouts.models.fields import label
 
-Values = dict[str, Any]
+SettingValues = dict[str, Any]
 
 FIELDS = [each.name for each in Partner._meta.fields if each.name in PartnerForm.base_fields and each.name != "options"]
 WINDOW_FIELDS = ["day", "time", "minutes", "repeats", "last_day", "note"]
 
 
-def values_of(partner: Partner, routes: Iterable[Route], windows: Iterable[MaintenanceWindow]) -> Values:
+def values_of(partner: Partner, routes: Iterable[Route], windows: Iterable[MaintenanceWindow]) -> SettingValues:
     values = {name: getattr(partner, name) for name in FIELDS} | {"paused": partner.paused or None}
     values |= {f"options.{name}": value for name, value in partner.options.items()}
     values |= {f"credentials.{name}": value for name, value in readable_credentials(partner).items()}
@@ -41,40 +41,42 @@ def values_of(partner: Partner, routes: Iterable[Route], windows: Iterable[Maint
     return {key: value for key, value in values.items() if value not in (None, "")}
 
 
-def stored_values(partner: Partner | None) -> Values:
+def stored_values(partner: Partner | None) -> SettingValues:
     return values_of(partner, partner.routes.all(), partner.maintenance_windows.all()) if partner else {}
 
 
 def route_key(route: Mapping[str, Any]) -> str:
-    return f"route.{' '.join(route[name] for name in CORRIDOR).lower()}"
+    return f"route.{' '.join(route[name] for name in ROUTE_KEY_FIELDS).lower()}"
 
 
 def window_key(window: Mapping[str, Any]) -> str:
     return f"window.{window['day']} {window['time']}"
 
 
-def group_of(key: str) -> str:
+def key_group(key: str) -> str:
     return key.partition(".")[0]
 
 
-def within(values: Values, group: str) -> Values:
-    return {key.partition(".")[2]: value for key, value in values.items() if group_of(key) == group}
+def values_in_group(values: SettingValues, group: str) -> SettingValues:
+    return {key.partition(".")[2]: value for key, value in values.items() if key_group(key) == group}
 
 
-def with_changes(values: Values, changes: Values) -> Values:
+def with_changes(values: SettingValues, changes: SettingValues) -> SettingValues:
     return {key: value for key, value in (values | changes).items() if value is not None}
 
 
-def unsaved(values: Values) -> Partner:
+def unsaved_partner(values: SettingValues) -> Partner:
     """Without its credentials."""
-    return Partner(**{name: values[name] for name in FIELDS if name in values}, options=within(values, "options"))
+    return Partner(
+        **{name: values[name] for name in FIELDS if name in values}, options=values_in_group(values, "options")
+    )
 
 
-def adapter_in(values: Values) -> Adapter:
-    return adapter_of(unsaved(values))
+def adapter_in(values: SettingValues) -> Adapter:
+    return adapter_of(unsaved_partner(values))
 
 
-def digests(values: Values) -> dict[str, str]:
+def digests(values: SettingValues) -> dict[str, str]:
     """They tell later whether a value has changed, and give no secret away."""
     texts = {key: json.dumps([values.get("slug"), key, value], sort_keys=True) for key, value in values.items()}
     return {
@@ -82,13 +84,15 @@ def digests(values: Values) -> dict[str, str]:
     }
 
 
-def store(before: Values, changes: Values, *, same_account: bool) -> None:
+def store_values(before: SettingValues, changes: SettingValues, *, same_account: bool) -> None:
     """Validates them as the partners file would be. Raises `PartnersFileError`."""
     after = with_changes(before, changes)
     table = dict.fromkeys(KEPT_IF_LEFT_OUT) | {name: after[name] for name in FIELDS if name in after}
-    table |= {group: within(after, group) for group in ("credentials", "options")}
-    partner, _ = load_partner(table | {"route": list(within(after, "route").values()), "same_account": same_account})
-    for start, window in within(changes, "window").items():
+    table |= {group: values_in_group(after, group) for group in ("credentials", "options")}
+    partner, _ = load_partner(
+        table | {"route": list(values_in_group(after, "route").values()), "same_account": same_account}
+    )
+    for start, window in values_in_group(changes, "window").items():
         day, time = start.split()
         partner.maintenance_windows.filter(day=day, time=time).delete()
         if window:
@@ -113,7 +117,7 @@ LABELS = {
 }
 
 
-def declared(values: Values) -> Adapter:
+def declared_adapter(values: SettingValues) -> Adapter:
     """With all its settings, whether or not they apply."""
     return ADAPTERS.get(values.get("adapter", ""), Adapter())
 
@@ -135,8 +139,8 @@ def label_of(key: str, adapter: Adapter) -> str:
     return f"Maintenance on {name[:-3]}" if group == "window" else LABELS.get(key, label(key))
 
 
-def text_of(key: str, value: Any, adapter: Adapter) -> str:
-    group = group_of(key)
+def value_in_words(key: str, value: Any, adapter: Adapter) -> str:
+    group = key_group(key)
     if group == "options":
         setting = setting_of(key, adapter)
         return str(setting.choices.get(value or setting.default, value or setting.default))
@@ -161,30 +165,30 @@ def plain_text(value: object) -> str:
     return str(plain_number(value) if isinstance(value, float) else value)
 
 
-def differences(before: Values, changes: Values) -> list[Difference]:
+def field_changes(before: SettingValues, changes: SettingValues) -> list[FieldChange]:
     after = with_changes(before, changes)
-    old, new = declared(before), declared(after)
+    old, new = declared_adapter(before), declared_adapter(after)
     order = [
         *FIELDS[:4],
         *(f"{group}.{each.name}" for group in ("credentials", "options") for each in getattr(new, group)),
     ]
     found = []
     for key in sorted(changes, key=lambda key: (order.index(key) if key in order else len(order), key)):
-        was, becomes = text_of(key, before.get(key), old), text_of(key, changes[key], new)
-        if changes[key] is None and group_of(key) == "route":
+        was, becomes = value_in_words(key, before.get(key), old), value_in_words(key, changes[key], new)
+        if changes[key] is None and key_group(key) == "route":
             becomes = "Removed"
-        elif group_of(key) == "credentials" and was == becomes:
+        elif key_group(key) == "credentials" and was == becomes:
             becomes = "Replaced (not shown)"
         elif key in FIELDS and before:
             was, becomes = was or _default(key, old), becomes or _default(key, new)
-        found.append(Difference(label_of(key, new if changes[key] else old), was, becomes))
+        found.append(FieldChange(label_of(key, new if changes[key] else old), was, becomes))
     return found
 
 
-def kept_credentials(before: Values, changes: Values) -> str:
+def kept_credentials(before: SettingValues, changes: SettingValues) -> str:
     """The secrets that the change leaves as they are."""
-    keys = [f"credentials.{name}" for name in within(before, "credentials")]
-    settings = [setting_of(key, declared(before)) for key in keys if key not in changes]
+    keys = [f"credentials.{name}" for name in values_in_group(before, "credentials")]
+    settings = [setting_of(key, declared_adapter(before)) for key in keys if key not in changes]
     return ", ".join(each.label for each in settings if each.secret)
 
 

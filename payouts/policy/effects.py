@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Reading, Verdict
-from partners.reply_fields import shape_of
+from partners.reply_fields import reply_shape_of
 from payouts.policy import dry_float
 from payouts.policy.change import THE_SENDERS, Change, Finding, PauseRow
 from payouts.policy.facts import Reply
@@ -96,7 +96,7 @@ def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:
     elif reading.code is ErrorCode.FATAL:
         change.alert(AlertKind.FATAL, transfer.partner, "A call hit a bug. The log has the details.")
     elif reading.code is ErrorCode.UNRECOGNISED:
-        shape = f"{reply.kind}, {shape_of(reading.status, reading.body)}"
+        shape = f"{reply.kind}, {reply_shape_of(reading.status, reading.body)}"
         message = f"No rule recognises a new kind of reply ({shorten(shape, MAX_SHAPE_CHARACTERS, placeholder=' …')})."
         change.alert(AlertKind.UNRECOGNISED, transfer.partner, message, about=sha256(shape.encode()).hexdigest()[:16])
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from partners.errors import ErrorCode, Fault
+from partners.errors import ErrorCode, FaultOwner
 from partners.readings import Verdict
 from payouts.policy.change import Change
 from payouts.policy.snapshot import Evidence, Milestones, Send, Transfer
@@ -15,7 +15,7 @@ from payouts.policy.states import Outcome
 from payouts.policy.transfer_status import LIVE, NOT_TAKEN, TransferStatus, last_error_code, later
 
 _OUTCOMES = {TransferStatus.PAID: Outcome.PAID, TransferStatus.RETURNED: Outcome.RETURNED}
-_OUR_SIDE = frozenset(code for code in ErrorCode if code.fault in (Fault.US, Fault.RECIPIENT))
+_OUR_SIDE = frozenset(code for code in ErrorCode if code.fault in (FaultOwner.US, FaultOwner.RECIPIENT))
 
 
 class _Try(NamedTuple):
@@ -84,7 +84,7 @@ def _is_owed(transfer: Transfer, is_: TransferStatus) -> bool:
     if is_ in (TransferStatus.PAID, TransferStatus.RETURNED):
         return True
     code = last_error_code(transfer)
-    return code not in _OUR_SIDE if is_ in LIVE else code is not None and code.fault is Fault.PARTNER
+    return code not in _OUR_SIDE if is_ in LIVE else code is not None and code.fault is FaultOwner.PARTNER
 
 
 def _unsure_spell(

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from partners.errors import ErrorCode
 from partners.readings import NO_REPLY, SENDERS_OWN, CallKind, Reading, Verdict
-from partners.reply_fields import group_of
+from partners.reply_fields import reply_group_of
 from payouts.policy import corrections, senders
 from payouts.policy.change import CallRow, Change, Finding
 from payouts.policy.effects import act_on_error, note_returned_amount, notice_money
@@ -227,7 +227,9 @@ def _group(change: Change, reply: Reply) -> int | None:
     reading, payout = reply.reading, change.payout
     if reading.status is None or reading.rule == SENDERS_OWN or reply.rereads:
         return None
-    return group_of(reply.partner, reply.kind, reading.status, reading.body, [payout.recipient.name, payout.narration])
+    return reply_group_of(
+        reply.partner, reply.kind, reading.status, reading.body, [payout.recipient.name, payout.narration]
+    )
 
 
 def latest(known: datetime | None, new: datetime) -> datetime:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from partners.models import Partner
 from partners.profiles import profile_of
-from payouts.base.calendar import DAY, EARLIEST, LATEST, Calendar, within
+from payouts.base.calendar import DAY, EARLIEST, LATEST, Calendar, clip_intervals
 from payouts.models import Section
 from payouts.policy.states import Outcome
 from payouts.sla import measures
-from payouts.sla.reading import Corridor, Reader, Scope
+from payouts.sla.reading import CorridorFilter, Scope, SumsReader
 
 
 class Span(NamedTuple):
@@ -36,7 +36,9 @@ def covered(slug: str, *, without: int = 0, adding: Sequence[Section] = ()) -> d
     for currency, account, since, until, _ in listed:
         if since and until and ((currency, account) in paying or currency not in paid_in):
             spans.setdefault(currency, []).append((since, until))
-    return {currency: [Span(*each) for each in within(own, EARLIEST, LATEST)] for currency, own in spans.items()}
+    return {
+        currency: [Span(*each) for each in clip_intervals(own, EARLIEST, LATEST)] for currency, own in spans.items()
+    }
 
 
 def lag_of(partner: Partner) -> timedelta:
@@ -67,14 +69,16 @@ def calendar_of(partner: Partner) -> Calendar:
     return Calendar(partner.statement_zone.key)
 
 
-def gaps_in(reader: Reader, partner: Partner, currency: str, days: Sequence[date], spans: Sequence[Span]) -> list[Gap]:
+def gaps_in(
+    reader: SumsReader, partner: Partner, currency: str, days: Sequence[date], spans: Sequence[Span]
+) -> list[Gap]:
     """`spans` are the times that are covered. A day that has not begun is no gap."""
     calendar, scopes = calendar_of(partner), dict[date, Scope]()
     for day in days:
         since, until = calendar.start_of(day), calendar.start_of(day + DAY)
-        covered = tuple(within(spans, since, until))
+        covered = tuple(clip_intervals(spans, since, until))
         if since <= reader.now and covered != ((since, until),):
-            scopes[day] = Scope(partner, since, until, Corridor(currency=currency), covered)
+            scopes[day] = Scope(partner, since, until, CorridorFilter(currency=currency), covered)
     if not scopes:
         return []
 
@@ -89,7 +93,7 @@ def gaps_in(reader: Reader, partner: Partner, currency: str, days: Sequence[date
     ]
 
 
-def currencies_sent(reader: Reader, partners: Sequence[Partner], first: date, last: date) -> set[tuple[str, str]]:
+def currencies_sent(reader: SumsReader, partners: Sequence[Partner], first: date, last: date) -> set[tuple[str, str]]:
     """Each partner's slug, with each currency that it had transfers in."""
     calendars = [calendar_of(partner) for partner in partners]
     scopes = [

@@ -29,7 +29,7 @@ def propose_confirming(key_id: int, user: User) -> Proposal:
         kind=ProposalKind.CONFIRMING_KEY,
         subject=f"API key {key} ({key.prefix})",
         title=f"Confirm that the API key for {key} was not revoked since the backup",
-        changes=[proposals.Difference(f"Key {key.prefix}", "Does not work", f"Works, for {', '.join(key.scopes)}")],
+        changes=[proposals.FieldChange(f"Key {key.prefix}", "Does not work", f"Works, for {', '.join(key.scopes)}")],
         payload={"key": key.pk},
         user=user,
         apply=apply_confirming,

@@ -208,7 +208,7 @@ class _Plan:
                 bulk=self.bulk,
                 proposed_by=self.user,
                 proposed_at=now,
-                approval=two_people.unsaved(ApprovalKind.DECISION, self.user, takes_two=not self.is_alone),
+                approval=two_people.unsaved_approval(ApprovalKind.DECISION, self.user, takes_two=not self.is_alone),
             )
         )
         can_check = self.context.can_check(payout.transfers)

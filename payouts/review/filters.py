@@ -23,16 +23,16 @@ from payouts.policy.states import NOT_OVER, Reason, State
 from payouts.review.queues import Payouts, Queue, WaitsFor, waits_for
 from payouts.review.search import search
 from payouts.roles import operator_choices
-from payouts.sla.drilldown import Behind
+from payouts.sla.drilldown import Drilldown
 from payouts.ui.lists import choice_filter, day_filter
 
 NONE = "null"  # in a URL, for a value that is missing
 
 
 class BehindField(forms.CharField):
-    def clean(self, value: Any) -> Behind | None:
+    def clean(self, value: Any) -> Drilldown | None:
         try:
-            return Behind.read(text) if (text := super().clean(value)) else None
+            return Drilldown.read(text) if (text := super().clean(value)) else None
         except (ValueError, OverflowError):
             raise ValidationError("This is not a link that the SLA gave.") from None
 
@@ -40,7 +40,7 @@ class BehindField(forms.CharField):
 class BehindFilter(django_filters.Filter):  # type: ignore[misc]
     field_class = BehindField
 
-    def filter(self, payouts: Payouts, behind: Behind | None) -> Payouts:
+    def filter(self, payouts: Payouts, behind: Drilldown | None) -> Payouts:
         return behind.narrow(payouts) if behind else payouts
 
 
@@ -128,7 +128,7 @@ class Filtered:
 
     def _in_words(self, name: str) -> str:
         field, value = self.form.fields[name], self.query[name]
-        if isinstance(chosen := self.form.cleaned_data.get(name), Behind | Alert):
+        if isinstance(chosen := self.form.cleaned_data.get(name), Drilldown | Alert):
             return f"{field.label}: {chosen}"
         labels = {str(key): text for key, text in getattr(field, "choices", ())}
         return f"{field.label}: {'None' if value == NONE else labels.get(value, value)}"

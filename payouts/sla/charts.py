@@ -5,13 +5,13 @@ from dataclasses import replace
 from fractions import Fraction
 from itertools import accumulate
 
-from partners.errors import ErrorCode, Fault
-from payouts.base.periods import Period, in_words
+from partners.errors import ErrorCode, FaultOwner
+from payouts.base.periods import Period, interval_in_words
 from payouts.models.fields import label
 from payouts.sla import measures, tables
-from payouts.sla.drilldown import link
+from payouts.sla.drilldown import drilldown_url
 from payouts.sla.measures import Measure
-from payouts.sla.numbers import PERCENTILES, Attainment, Numbers
+from payouts.sla.numbers import PERCENTILES, Attainment, SlaNumbers
 from payouts.ui import panels, plots
 from payouts.ui.panels import Cell, Panel, count, text
 from payouts.ui.plots import COLOURS, Marks, Series, Timeline
@@ -29,19 +29,21 @@ def _chart(
     return Panel(name, title, note, [heading, *(each.name for each in series)], rows, is_chart=True, clicked=clicked)
 
 
-def _attempts(all_numbers: Sequence[Numbers]) -> Series:
-    return Series("Attempts", "", [count(each.attempts.total(), link(each.scope, "attempts")) for each in all_numbers])
+def _attempts(all_numbers: Sequence[SlaNumbers]) -> Series:
+    return Series(
+        "Attempts", "", [count(each.attempts.total(), drilldown_url(each.scope, "attempts")) for each in all_numbers]
+    )
 
 
-def _by_code(all_numbers: Sequence[Numbers], codes: Sequence[ErrorCode]) -> list[Series]:
+def _by_code(all_numbers: Sequence[SlaNumbers], codes: Sequence[ErrorCode]) -> list[Series]:
     return [
         Series(label(code), COLOURS[code], [tables.code_rate(each, code) for each in all_numbers]) for code in codes
     ]
 
 
-def _faults(numbers: Numbers) -> Cell:
+def _faults(numbers: SlaNumbers) -> Cell:
     missed, judged = numbers.fault_free.missed, numbers.fault_free.judged
-    cell = panels.rate(missed, judged, link(numbers.agreed_scope, Fault.PARTNER))
+    cell = panels.rate(missed, judged, drilldown_url(numbers.agreed_scope, FaultOwner.PARTNER))
     return cell._replace(note=f"{missed:,} of {judged:,}" if missed else "")
 
 
@@ -49,7 +51,7 @@ def _allowed(attainment: Attainment) -> Cell:
     return tables.NO_TARGET if attainment.target is None else panels.percent(1 - attainment.target)
 
 
-def faults_by_partner(now: Sequence[Numbers], before: Sequence[Numbers]) -> Panel:
+def faults_by_partner(now: Sequence[SlaNumbers], before: Sequence[SlaNumbers]) -> Panel:
     names = [str(each.scope.partner) for each in now]
     bars = Series("This period", plots.RED, [_faults(each) for each in now])
     previous = Series("Previous period", plots.PALE, [_faults(each) for each in before])
@@ -61,7 +63,7 @@ def faults_by_partner(now: Sequence[Numbers], before: Sequence[Numbers]) -> Pane
     return replace(panel, figure=plots.ranked_bars(names, [bars, previous], allowed))
 
 
-def heat_map(now: Sequence[Numbers], before: Sequence[Numbers]) -> Panel:
+def heat_map(now: Sequence[SlaNumbers], before: Sequence[SlaNumbers]) -> Panel:
     names, codes = [str(each.scope.partner) for each in now], tables.codes_met(now)
     columns, earlier = _by_code(now, codes), _by_code(before, codes)
     note = "Each code's share of all the partner's attempts, maintenance included, above that of the previous period."
@@ -70,7 +72,7 @@ def heat_map(now: Sequence[Numbers], before: Sequence[Numbers]) -> Panel:
     return _drawn(panel, plots.heat_map(names, columns, earlier) if columns else None, now)
 
 
-def codes_side_by_side(pair: Sequence[Numbers]) -> Panel:
+def codes_side_by_side(pair: Sequence[SlaNumbers]) -> Panel:
     codes = tables.codes_met(pair)
     names = [label(code) for code in codes]
     bars = [
@@ -81,7 +83,7 @@ def codes_side_by_side(pair: Sequence[Numbers]) -> Panel:
     return _drawn(panel, plots.ranked_bars(names, bars) if codes else None, pair)
 
 
-def _drawn(panel: Panel, figure: plots.Figure | None, all_numbers: Sequence[Numbers]) -> Panel:
+def _drawn(panel: Panel, figure: plots.Figure | None, all_numbers: Sequence[SlaNumbers]) -> Panel:
     has_traffic = any(each.attempts for each in all_numbers)
     return replace(panel, figure=figure, empty="No errors in this period." if has_traffic else panel.empty)
 
@@ -89,12 +91,12 @@ def _drawn(panel: Panel, figure: plots.Figure | None, all_numbers: Sequence[Numb
 class OverTime:
     """The charts that have a point for each step of a period."""
 
-    def __init__(self, period: Period, steps: Sequence[Numbers]) -> None:
+    def __init__(self, period: Period, steps: Sequence[SlaNumbers]) -> None:
         stretches = [(each.scope.since, each.scope.until) for each in steps]
-        names = [in_words(each, period.calendar) for each in stretches]
+        names = [interval_in_words(each, period.calendar) for each in stretches]
         self._steps, self._first, self._timeline = steps, ("When", names), Timeline(period, stretches, names)
 
-    def errors(self, whole: Numbers) -> Panel:
+    def errors(self, whole: SlaNumbers) -> Panel:
         bars, timeline = _by_code(self._steps, tables.codes_met([whole])), self._timeline
         down = Series("Minutes down", "", [panels.minutes(each.down) for each in self._steps])
         note = (
@@ -127,7 +129,7 @@ class OverTime:
         ]
         return self._lines(_chart(name, title, note, self._first, lines), lines, plots.TIMES)
 
-    def burn_down(self, whole: Numbers) -> Panel:
+    def burn_down(self, whole: SlaNumbers) -> Panel:
         budgets = {
             "Fault-free": (whole.fault_free, [each.fault_free for each in self._steps]),
             "Paid in time": (whole.paid_in_time, [each.paid_in_time for each in self._steps]),
@@ -143,7 +145,7 @@ class OverTime:
             panel = replace(panel, empty="It has no target with a budget. An administrator can set one.")
         return self._lines(panel, lines, plots.SHARES | {"tickformat": ",.0%"})
 
-    def faults_side_by_side(self, others: Sequence[Numbers]) -> Panel:
+    def faults_side_by_side(self, others: Sequence[SlaNumbers]) -> Panel:
         lines = [
             Series(str(steps[0].scope.partner), colour, [_faults(each) for each in steps], dash)
             for steps, colour, dash in zip((self._steps, others), SIDES, ("solid", "dot"), strict=True)

@@ -10,15 +10,15 @@ from uuid import UUID
 from django.contrib.postgres.expressions import ArraySubquery
 from django.db.models import BooleanField, Count, F, Func, Min, Q, QuerySet
 
-from partners.errors import ErrorCode, Fault
+from partners.errors import ErrorCode, FaultOwner
 from partners.models import Partner
 from partners.readings import CallKind
 from payouts.base.calendar import EARLIEST, Calendar
-from payouts.base.periods import in_words
+from payouts.base.periods import interval_in_words
 from payouts.models import CountedAttempt, CountedTransfer, Payout, SumsState
 from payouts.models.fields import label
 from payouts.policy.states import Outcome
-from payouts.sla.reading import Corridor, Scope
+from payouts.sla.reading import CorridorFilter, Scope
 
 MAX_COUNTED = 100_000  # counting more would only slow the list
 MAX_DAYS = 3660
@@ -26,11 +26,11 @@ MAX_DAYS = 3660
 _OUTSIDE_MAINTENANCE = "agreed"
 _PAID = [Outcome.PAID, Outcome.RETURNED]
 FAULTS = {
-    Fault.PARTNER: "The partner's faults",
-    Fault.RECIPIENT: "Recipients' faults",
-    Fault.US: "Our faults",
-    Fault.NOT_KNOWN: "Fault not known",
-    Fault.NOBODY: "Nobody's fault",
+    FaultOwner.PARTNER: "The partner's faults",
+    FaultOwner.RECIPIENT: "Recipients' faults",
+    FaultOwner.US: "Our faults",
+    FaultOwner.NOT_KNOWN: "Fault not known",
+    FaultOwner.NOBODY: "Nobody's fault",
 }
 # Each with its name for people.
 _ATTEMPTS = {
@@ -58,21 +58,21 @@ class _EqualsAny(Func):
     template, arg_joiner, output_field = "%(expressions)s)", " = ANY(", BooleanField()
 
 
-def link(scope: Scope, what: str | Fault) -> str:
+def drilldown_url(scope: Scope, what: str | FaultOwner) -> str:
     times = (moment.astimezone(UTC).isoformat().replace("+00:00", "Z") for moment in (scope.since, scope.until))
-    name = what.name.lower() if isinstance(what, Fault) else what
+    name = what.name.lower() if isinstance(what, FaultOwner) else what
     parts = [scope.partner.slug, name, *times, *scope.corridor, "" if scope.left_out is None else _OUTSIDE_MAINTENANCE]
     return f"/payouts/?{urlencode({'behind': ','.join(parts).rstrip(',')}, safe=',:')}"
 
 
 @dataclass(frozen=True)
-class Behind:
+class Drilldown:
     scope: Scope
     what: str
     calendar: Calendar
 
     @classmethod
-    def read(cls, text: str) -> "Behind":
+    def read(cls, text: str) -> "Drilldown":
         """Raises `ValueError` for what no link says."""
         slug, what, since, until, country, currency, method, agreed = [*text.split(","), *[""] * 4][:8]
         start, end = datetime.fromisoformat(since), datetime.fromisoformat(until)
@@ -81,7 +81,7 @@ class Behind:
         if not (partner and is_a_period and (end - start).days <= MAX_DAYS and what in _ATTEMPTS | _TRANSFERS):
             raise ValueError
         calendar = Calendar(SumsState.objects.get().zone)
-        scope = Scope(partner, start.astimezone(UTC), end.astimezone(UTC), Corridor(country, currency, method))
+        scope = Scope(partner, start.astimezone(UTC), end.astimezone(UTC), CorridorFilter(country, currency, method))
         return cls(scope.outside_maintenance(calendar) if agreed else scope, what, calendar)
 
     @property
@@ -126,7 +126,7 @@ class Behind:
         parts = [
             f"{f'over {MAX_COUNTED:,}' if count > MAX_COUNTED else f'{count:,}'} {noun} at {scope.partner}",
             (_ATTEMPTS | _TRANSFERS)[self.what][0],
-            f"{in_words((scope.since, scope.until), self.calendar)} ({self.calendar.zone})",
+            f"{interval_in_words((scope.since, scope.until), self.calendar)} ({self.calendar.zone})",
             str(scope.corridor),
             "Outside maintenance" if scope.left_out else "",
         ]

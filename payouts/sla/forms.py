@@ -7,16 +7,17 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
+from partners.codes import country_name
 from partners.models import Partner
 from payouts.base import periods
-from payouts.base.calendar import DAY, Span
+from payouts.base.calendar import DAY, TimeUnit
 from payouts.base.periods import Period
 from payouts.models.fields import label
 from payouts.sla import measures
-from payouts.sla.reading import Corridor, Reader, Scope, country_name
+from payouts.sla.reading import CorridorFilter, Scope, SumsReader
 from payouts.store import db
 
-FIRST_DAY, LAST_DAY = date(2000, 1, 1), date(2099, 12, 31)
+FIRST_PERIOD_DAY, LAST_PERIOD_DAY = date(2000, 1, 1), date(2099, 12, 31)
 MONTHS_OFFERED = 13
 
 _TRAFFIC = """
@@ -30,7 +31,7 @@ def _day_field(name: str) -> forms.DateField:
     return forms.DateField(label=name, required=False, widget=forms.DateInput({"type": "date"}))
 
 
-def offering_field(pattern: str) -> forms.RegexField:
+def open_choice_field(pattern: str) -> forms.RegexField:
     """It takes more than it offers, since a period may have nothing of what was chosen."""
     return forms.RegexField(rf"\A({pattern})\Z", required=False, widget=forms.Select)
 
@@ -40,7 +41,7 @@ def period_field(presets: Iterable[str]) -> forms.RegexField:
     return forms.RegexField(rf"\A({pattern})\Z", required=False, widget=forms.HiddenInput)
 
 
-class PeriodQuestion(forms.Form):
+class PeriodForm(forms.Form):
     default_period = periods.DEFAULT
     max_days, max_in_words = 5 * 366, "five years"
 
@@ -48,7 +49,7 @@ class PeriodQuestion(forms.Form):
     since = _day_field("From")
     until = _day_field("To")
 
-    def __init__(self, query: QueryDict, reader: Reader) -> None:
+    def __init__(self, query: QueryDict, reader: SumsReader) -> None:
         super().__init__(query)
         self.reader = reader
         self.given = given = self.cleaned_data if self.is_valid() else {}
@@ -67,8 +68,8 @@ class PeriodQuestion(forms.Form):
             self.add_error("since", "Give the first day too.")
         elif data["since"] > data["until"]:
             self.add_error("since", "Must not be after the last day.")
-        elif data["since"] < FIRST_DAY or data["until"] > LAST_DAY:
-            self.add_error("since", f"Give days from {FIRST_DAY.year} to {LAST_DAY.year}.")
+        elif data["since"] < FIRST_PERIOD_DAY or data["until"] > LAST_PERIOD_DAY:
+            self.add_error("since", f"Give days from {FIRST_PERIOD_DAY.year} to {LAST_PERIOD_DAY.year}.")
         elif (data["until"] - data["since"]).days >= self.max_days:
             self.add_error("since", f"A period may be up to {self.max_in_words} long.")
         return data
@@ -81,17 +82,17 @@ class PeriodQuestion(forms.Form):
         return months
 
 
-class Question(PeriodQuestion):
-    country = offering_field("[A-Z]{2}")
-    currency = offering_field("[A-Z]{3}")
-    method = offering_field("mobile_money|bank")
+class SlaForm(PeriodForm):
+    country = open_choice_field("[A-Z]{2}")
+    currency = open_choice_field("[A-Z]{3}")
+    method = open_choice_field("mobile_money|bank")
 
-    def __init__(self, query: QueryDict, reader: Reader, partners: list[Partner]) -> None:
+    def __init__(self, query: QueryDict, reader: SumsReader, partners: list[Partner]) -> None:
         self.partners = partners
         super().__init__(query, reader)
-        self.corridor = Corridor(*(self.given.get(name, "") for name in Corridor._fields))
+        self.corridor = CorridorFilter(*(self.given.get(name, "") for name in CorridorFilter._fields))
         self.traffic = self._traffic()
-        for name, words in zip(Corridor._fields, (country_name, str, label), strict=True):
+        for name, words in zip(CorridorFilter._fields, (country_name, str, label), strict=True):
             values = {getattr(corridor, name) for corridor in (self.corridor, *self.traffic)} - {""}
             self.fields[name].widget.choices = [("", "Any"), *((value, words(value)) for value in sorted(values))]
 
@@ -104,10 +105,10 @@ class Question(PeriodQuestion):
     def step_scopes(self, partner: Partner) -> list[Scope]:
         return [Scope(partner, *step, self.corridor) for step in self.span.steps(self.reader.now)]
 
-    def _traffic(self) -> dict[Corridor, dict[str, int]]:
+    def _traffic(self) -> dict[CorridorFilter, dict[str, int]]:
         """About how many transfers each partner had on each corridor."""
-        slugs, traffic = [partner.slug for partner in self.partners], dict[Corridor, dict[str, int]]()
+        slugs, traffic = [partner.slug for partner in self.partners], dict[CorridorFilter, dict[str, int]]()
         days = [self.span.since - DAY, self.span.until]
-        for slug, *corridor, count in db.execute(_TRAFFIC, [measures.TRANSFERS.name, Span.DAY.value, slugs, *days]):
-            traffic.setdefault(Corridor(*corridor), {})[slug] = int(count)
+        for slug, *corridor, count in db.execute(_TRAFFIC, [measures.TRANSFERS.name, TimeUnit.DAY.value, slugs, *days]):
+            traffic.setdefault(CorridorFilter(*corridor), {})[slug] = int(count)
         return traffic

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from payouts.base.calendar import Span
+from payouts.base.calendar import TimeUnit
 from payouts.models import CountedAttempt, CountedTransfer
 
 Table = type[CountedAttempt] | type[CountedTransfer]
@@ -35,11 +35,11 @@ class Measure:
     weight: str = "1"
     condition: str = "true"
     join: str = ""
-    spans: tuple[Span, ...] = (Span.DAY, Span.HOUR)
+    spans: tuple[TimeUnit, ...] = (TimeUnit.DAY, TimeUnit.HOUR)
 
 
 _OUTCOME = "outcome || ':' || currency"
-_DAYS_ONLY = (Span.DAY,)  # an hour has nearly as many different times as it has rows
+_DAYS_ONLY = (TimeUnit.DAY,)  # an hour has nearly as many different times as it has rows
 
 ATTEMPTS = Measure("attempts", CountedAttempt, "code")
 IMPORTED_ATTEMPTS = Measure("imported", CountedAttempt, "code", condition="imported")

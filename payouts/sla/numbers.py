@@ -9,15 +9,15 @@ from fractions import Fraction
 from functools import cache, cached_property
 from itertools import accumulate
 
-from partners.errors import ErrorCode, Fault
+from partners.errors import ErrorCode, FaultOwner
 from partners.readings import CallKind
 from payouts.base import calendar
-from payouts.base.calendar import Stretch
+from payouts.base.calendar import Interval
 from payouts.policy.states import Outcome
 from payouts.sla import measures
 from payouts.sla.measures import Measure
 from payouts.sla.outages import outages_of
-from payouts.sla.reading import Reader, Scope, Tally
+from payouts.sla.reading import Counts, Scope, SumsReader
 
 PERCENTILES = (50, 95, 99)
 
@@ -26,11 +26,11 @@ def share(part: int, whole: int) -> Fraction | None:
     return Fraction(part, whole) if whole else None
 
 
-def faults(attempts: Tally, fault: Fault) -> int:
+def faults(attempts: Counts, fault: FaultOwner) -> int:
     return sum(attempts[code] for code in ErrorCode if code.fault is fault)
 
 
-def percentile(times: Tally, rank: int) -> timedelta | None:
+def percentile(times: Counts, rank: int) -> timedelta | None:
     """The shortest time that `rank` percent took no longer than."""
     ordered = sorted((int(key), count) for key, count in times.items() if key)
     total = sum(count for _, count in ordered)
@@ -73,23 +73,25 @@ class Attainment:
         return None if self.burn_rate is None else 1 - self.burn_rate
 
 
-class Numbers:
+class SlaNumbers:
     """Of one scope. A measure is read when it is first needed, for all the scopes that were asked for together."""
 
-    def __init__(self, scope: Scope, reader: Reader, tally: "_TallyOf", outages: Callable[[], list[Stretch]]) -> None:
+    def __init__(
+        self, scope: Scope, reader: SumsReader, tally: "_TallyOf", outages: Callable[[], list[Interval]]
+    ) -> None:
         self.scope, self._reader, self._tally, self._outages = scope, reader, tally, outages
 
     @classmethod
-    def of(cls, scopes: Sequence[Scope], reader: Reader) -> list["Numbers"]:
+    def of(cls, scopes: Sequence[Scope], reader: SumsReader) -> list["SlaNumbers"]:
         @cache
-        def tallies(measure: Measure, view: str) -> list[Tally]:
+        def tallies(measure: Measure, view: str) -> list[Counts]:
             return reader.tallies([getattr(each, view) for each in together], measure)
 
         @cache
-        def outages() -> dict[str, list[Stretch]]:
+        def outages() -> dict[str, list[Interval]]:
             return outages_of({each.partner.slug for each in scopes}, min(each.since for each in scopes), reader.now)
 
-        def one(place: int, scope: Scope) -> Numbers:
+        def one(place: int, scope: Scope) -> SlaNumbers:
             return cls(scope, reader, lambda *what: tallies(*what)[place], lambda: outages()[scope.partner.slug])
 
         together = [one(place, scope) for place, scope in enumerate(scopes)]
@@ -106,17 +108,17 @@ class Numbers:
         due_by = self._reader.now - timedelta(minutes=minutes) if minutes else self.scope.since
         return replace(self.agreed_scope, until=max(min(self.scope.until, due_by), self.scope.since))
 
-    def tally(self, measure: Measure) -> Tally:
+    def tally(self, measure: Measure) -> Counts:
         return self._tally(measure, "scope")
 
     @property
-    def attempts(self) -> Tally:
+    def attempts(self) -> Counts:
         return self.tally(measures.ATTEMPTS)
 
     @cached_property
     def fault_free(self) -> Attainment:
         agreed = self._tally(measures.ATTEMPTS, "agreed_scope")
-        return Attainment(agreed.total(), faults(agreed, Fault.PARTNER), self.scope.partner.sla_target_percent)
+        return Attainment(agreed.total(), faults(agreed, FaultOwner.PARTNER), self.scope.partner.sla_target_percent)
 
     @cached_property
     def paid_in_time(self) -> Attainment:
@@ -125,7 +127,7 @@ class Numbers:
         return Attainment(owed.total(), late, partner.sla_paid_percent)
 
     @property
-    def checks(self) -> Tally:
+    def checks(self) -> Counts:
         prefix, calls = f"{CallKind.CHECK}:", self.tally(measures.CALLS)
         return Counter({key.removeprefix(prefix): count for key, count in calls.items() if key.startswith(prefix)})
 
@@ -141,13 +143,15 @@ class Numbers:
         return Decimal(self.tally(measures.VALUE)[f"{outcome}:{currency}"])
 
     @cached_property
-    def outages(self) -> list[Stretch]:
+    def outages(self) -> list[Interval]:
         """Outside maintenance."""
-        return [part for each in self.agreed_scope.stretches for part in calendar.within(self._outages(), *each)]
+        return [
+            part for each in self.agreed_scope.stretches for part in calendar.clip_intervals(self._outages(), *each)
+        ]
 
     @property
     def down(self) -> timedelta | None:
-        return calendar.length(self.outages) if self.outages or self.attempts else None
+        return calendar.total_length(self.outages) if self.outages or self.attempts else None
 
 
-_TallyOf = Callable[[Measure, str], Tally]
+_TallyOf = Callable[[Measure, str], Counts]

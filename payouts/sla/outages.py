@@ -9,7 +9,7 @@ from django.db.models import Q
 
 from partners.errors import OUTAGE_CODES
 from partners.models import Partner
-from payouts.base.calendar import Stretch
+from payouts.base.calendar import Interval
 from payouts.dispatch.throttle import BAD_SENDS_TO_OPEN
 from payouts.models import Outage
 from payouts.store import db
@@ -24,7 +24,7 @@ TIMES_MOVED = """
 """
 _GOOD = "SELECT at FROM payouts_countedattempt WHERE partner = r.partner AND code <> ALL($2::text[])"
 # Each stretch is first widened to the good attempts on either side, so that no run crosses its ends.
-_FIND_AGAIN = f"""
+_RECOMPUTE = f"""
     WITH widened AS (
         SELECT partner, unnest(range_agg(tstzrange(
             coalesce(({_GOOD} AND at < r.since ORDER BY at DESC LIMIT 1), '-infinity'),
@@ -45,20 +45,22 @@ _FIND_AGAIN = f"""
 """
 
 
-def find_again(stretches: str) -> None:
+def recompute_outages(stretches: str) -> None:
     """`stretches` is JSON, as `TIMES_MOVED` gives it."""
-    db.execute(_FIND_AGAIN, [stretches, [code.value for code in OUTAGE_CODES], LONGEST_SILENCE, BAD_SENDS_TO_OPEN])
+    db.execute(_RECOMPUTE, [stretches, [code.value for code in OUTAGE_CODES], LONGEST_SILENCE, BAD_SENDS_TO_OPEN])
 
 
-def find_all_again(since: datetime, until: datetime) -> None:
+def recompute_all_outages(since: datetime, until: datetime) -> None:
     slugs = Partner.objects.values_list("slug", flat=True)
-    find_again(msgspec.json.encode([{"partner": slug, "since": since, "until": until} for slug in slugs]).decode())
+    recompute_outages(
+        msgspec.json.encode([{"partner": slug, "since": since, "until": until} for slug in slugs]).decode()
+    )
 
 
 def outages_of(
     partners: Collection[str], since: datetime, now: datetime, *, breakers_only: bool = False
-) -> dict[str, list[Stretch]]:
-    found = defaultdict[str, list[Stretch]](list)
+) -> dict[str, list[Interval]]:
+    found = defaultdict[str, list[Interval]](list)
     outages = Outage.objects.filter(Q(ended_at=None) | Q(ended_at__gt=since), partner__in=partners)
     if breakers_only:
         outages = outages.filter(by_breaker=True)

@@ -9,21 +9,21 @@ from django.http import QueryDict
 from django.urls import reverse
 from django.utils.dateformat import format as format_date
 
-from partners.errors import Fault
+from partners.errors import FaultOwner
 from partners.models import Partner
 from payouts.models.fields import label
 from payouts.sla import charts, measures, tables
 from payouts.sla.charts import OverTime
-from payouts.sla.drilldown import Behind, link
-from payouts.sla.forms import Question
-from payouts.sla.numbers import Numbers
-from payouts.sla.reading import Corridor, Reader
+from payouts.sla.drilldown import Drilldown, drilldown_url
+from payouts.sla.forms import SlaForm
+from payouts.sla.numbers import SlaNumbers
+from payouts.sla.reading import CorridorFilter, SumsReader
 from payouts.store import db
 from payouts.ui import panels
 from payouts.ui.panels import Cell, Panel
 
 # Each column's heading, with its definition.
-COLUMNS = {
+SCORECARD_COLUMNS = {
     "Partner": "",
     "Attempts": "Finished sends, ours or watched. Checks are not counted.",
     "Fault-free": "Attempts that met no outage, timeout or transient error, outside agreed maintenance.",
@@ -37,22 +37,22 @@ COLUMNS = {
 }
 
 
-def scorecard(question: Question, query: str) -> list[Panel]:
+def scorecard(question: SlaForm, query: str) -> list[Panel]:
     partners, reader = question.partners, question.reader
     pairs = zip(
-        Numbers.of([question.scope(partner) for partner in partners], reader),
-        Numbers.of([question.previous_scope(partner) for partner in partners], reader),
+        SlaNumbers.of([question.scope(partner) for partner in partners], reader),
+        SlaNumbers.of([question.previous_scope(partner) for partner in partners], reader),
         strict=True,
     )
     ranked = sorted(pairs, key=lambda pair: _worst_first(pair[0]))
-    rows = [_row(now, before, query) for now, before in ranked]
+    rows = [_scorecard_row(now, before, query) for now, before in ranked]
     note = "Worst first, by the share of attempts that were free of the partner's faults."
-    table = Panel("scorecard", "Scorecard", note, list(COLUMNS), rows, empty="No partners yet.")
+    table = Panel("scorecard", "Scorecard", note, list(SCORECARD_COLUMNS), rows, empty="No partners yet.")
     now, before = [pair[0] for pair in ranked], [pair[1] for pair in ranked]
     return [table, charts.faults_by_partner(now, before), charts.heat_map(now, before)]
 
 
-def _worst_first(numbers: Numbers) -> tuple[Fraction, bool]:
+def _worst_first(numbers: SlaNumbers) -> tuple[Fraction, bool]:
     """One that was too far down to be tried is the worst, and one that had no traffic comes last."""
     attained = numbers.fault_free.attained
     if attained is None:
@@ -60,7 +60,7 @@ def _worst_first(numbers: Numbers) -> tuple[Fraction, bool]:
     return attained, numbers.paid_in_time.is_met is not False
 
 
-def _paid_in_time(numbers: Numbers) -> Cell:
+def _paid_in_time(numbers: SlaNumbers) -> Cell:
     cell, minutes = tables.paid_in_time(numbers), numbers.scope.partner.sla_paid_within_minutes
     if not minutes:
         return cell
@@ -68,11 +68,11 @@ def _paid_in_time(numbers: Numbers) -> Cell:
     return cell._replace(note=f"Below {aim}" if cell.note else f"Target {aim}")
 
 
-def _row(now: Numbers, before: Numbers, query: str) -> list[Cell]:
+def _scorecard_row(now: SlaNumbers, before: SlaNumbers, query: str) -> list[Cell]:
     partner = now.scope.partner
     return [
         panels.text(str(partner), f"{reverse('partner_sla', args=[partner.slug])}?{query}".rstrip("?"), "clip name"),
-        panels.count(now.attempts.total(), link(now.scope, "attempts")),
+        panels.count(now.attempts.total(), drilldown_url(now.scope, "attempts")),
         tables.fault_free(now),
         _change(now.fault_free.attained, before.fault_free.attained),
         tables.target(now.fault_free),
@@ -108,15 +108,15 @@ _FAULTS = """
 
 
 class PartnerPage:
-    def __init__(self, question: Question, partner: Partner) -> None:
+    def __init__(self, question: SlaForm, partner: Partner) -> None:
         self._question, self._partner = question, partner
-        self._now, self._before = Numbers.of(
+        self._now, self._before = SlaNumbers.of(
             [question.scope(partner), question.previous_scope(partner)], question.reader
         )
 
     def panels(self) -> list[Panel]:
         question, now = self._question, self._now
-        over_time = OverTime(question.span, Numbers.of(question.step_scopes(self._partner), question.reader))
+        over_time = OverTime(question.span, SlaNumbers.of(question.step_scopes(self._partner), question.reader))
         columns = [("This period", now), ("Previous", self._before)]
         return [
             over_time.errors(now),
@@ -151,7 +151,7 @@ class PartnerPage:
 
     def faults(self, limit: int = MAX_FAULTS_LISTED) -> list[tuple[Any, ...]]:
         """Each attempt that spent the budget, under the reference that the partner can look up."""
-        behind = Behind(self._now.agreed_scope, Fault.PARTNER.value, self._question.reader.calendar)
+        behind = Drilldown(self._now.agreed_scope, FaultOwner.PARTNER.value, self._question.reader.calendar)
         keys = list(behind.rows.order_by("at", "id").values_list("payout_id", "id")[:limit])
         return db.execute(_FAULTS, [[key[0] for key in keys], [key[1] for key in keys]])
 
@@ -172,12 +172,12 @@ class PartnerPage:
         return Panel(FAULTS_FILE, "The faults that spent the budget", note, headings, rows, empty="None.")
 
 
-class Comparison(Question):
+class ComparisonForm(SlaForm):
     first = forms.ChoiceField(label="Partner", required=False)
     second = forms.ChoiceField(label="Beside", required=False)
     field_order = ["first", "second"]
 
-    def __init__(self, query: QueryDict, reader: Reader, partners: list[Partner]) -> None:
+    def __init__(self, query: QueryDict, reader: SumsReader, partners: list[Partner]) -> None:
         super().__init__(query, reader, partners)
         by_slug = {partner.slug: partner for partner in partners}
         slugs = [self.cleaned_data.get(name, "") for name in ("first", "second")]
@@ -192,7 +192,7 @@ class Comparison(Question):
         if self.cleaned_data.get("first") and self.cleaned_data["first"] == self.cleaned_data.get("second"):
             self.add_error("second", "Choose another partner than the first.")
 
-    def shared_corridors(self) -> list[tuple[Corridor, list[str]]]:
+    def shared_corridors(self) -> list[tuple[CorridorFilter, list[str]]]:
         """The busiest first, each with its two busiest partners of those that may be meant."""
         chosen = [slug for name in ("first", "second") if (slug := self.cleaned_data.get(name))]
         shared = []
@@ -206,8 +206,8 @@ class Comparison(Question):
     def panels(self) -> list[Panel]:
         if not self.pair:
             return []
-        pair = Numbers.of([self.scope(partner) for partner in self.pair], self.reader)
-        first, second = (Numbers.of(self.step_scopes(partner), self.reader) for partner in self.pair)
+        pair = SlaNumbers.of([self.scope(partner) for partner in self.pair], self.reader)
+        first, second = (SlaNumbers.of(self.step_scopes(partner), self.reader) for partner in self.pair)
         columns = [(str(numbers.scope.partner), numbers) for numbers in pair]
         return [
             charts.OverTime(self.span, first).faults_side_by_side(second),

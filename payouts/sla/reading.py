@@ -10,12 +10,12 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
-import pycountry
 from django.db import transaction
 
+from partners.codes import country_name
 from partners.models import MaintenanceWindow, Partner
 from payouts.base import clock
-from payouts.base.calendar import DAY, EARLIEST, LATEST, Calendar, Stretch, within, without
+from payouts.base.calendar import DAY, EARLIEST, LATEST, Calendar, Interval, clip_intervals, subtract_intervals
 from payouts.models import SumsState
 from payouts.models.fields import label
 from payouts.sla import rollup
@@ -23,7 +23,7 @@ from payouts.sla.measures import Measure
 from payouts.store import db
 
 
-class Corridor(NamedTuple):
+class CorridorFilter(NamedTuple):
     """An empty part takes any."""
 
     country: str = ""
@@ -34,11 +34,6 @@ class Corridor(NamedTuple):
         return ", ".join(filter(None, [country_name(self.country), self.currency, label(self.method).lower()]))
 
 
-def country_name(code: str) -> str:
-    country = pycountry.countries.get(alpha_2=code) if code else None
-    return str(getattr(country, "common_name", country.name)) if country else code
-
-
 @dataclass(frozen=True)
 class Scope:
     """What a number is about."""
@@ -46,23 +41,23 @@ class Scope:
     partner: Partner
     since: datetime
     until: datetime
-    corridor: Corridor = Corridor()  # noqa: RUF009
-    left_out: tuple[Stretch, ...] | None = None  # set where maintenance is left out
+    corridor: CorridorFilter = CorridorFilter()  # noqa: RUF009
+    left_out: tuple[Interval, ...] | None = None  # set where maintenance is left out
 
     @property
-    def stretches(self) -> list[Stretch]:
-        return without((self.since, self.until), self.left_out or ())
+    def stretches(self) -> list[Interval]:
+        return subtract_intervals((self.since, self.until), self.left_out or ())
 
     def in_currency(self, currency: str) -> "Scope":
         return replace(self, corridor=self.corridor._replace(currency=currency))
 
     def outside_maintenance(self, calendar: Calendar) -> "Scope":
         windows = self.partner.maintenance_windows.all()
-        times = [each for window in windows for each in _times(window, self, calendar)]
-        return replace(self, left_out=tuple(within(times, self.since, self.until)))
+        times = [each for window in windows for each in _maintenance_times(window, self, calendar)]
+        return replace(self, left_out=tuple(clip_intervals(times, self.since, self.until)))
 
 
-def _times(window: MaintenanceWindow, scope: Scope, calendar: Calendar) -> list[Stretch]:
+def _maintenance_times(window: MaintenanceWindow, scope: Scope, calendar: Calendar) -> list[Interval]:
     """It may give a few that lie outside the scope."""
     lasts, days = timedelta(minutes=window.minutes), [window.day]
     if window.repeats:
@@ -73,7 +68,7 @@ def _times(window: MaintenanceWindow, scope: Scope, calendar: Calendar) -> list[
     return [(start := calendar.at(day, window.time), start + lasts) for day in days]
 
 
-Tally = Counter[str]
+Counts = Counter[str]
 
 MAX_LAG = timedelta(seconds=10)  # beyond this, a reader is told that the figures are behind
 HELP_AFTER = timedelta(seconds=5)  # the job is not keeping up, or not running, so a reader counts too
@@ -85,7 +80,7 @@ _IN_CORRIDOR = (
 )
 
 
-class Reader:
+class SumsReader:
     def __init__(self) -> None:
         state = SumsState.objects.get()
         self.calendar, self.now, self.lag = Calendar(state.zone), clock.now(), rollup.lag()
@@ -96,7 +91,7 @@ class Reader:
     def is_behind(self) -> bool:
         return self.lag > MAX_LAG
 
-    def tallies(self, scopes: Sequence[Scope], measure: Measure) -> list[Tally]:
+    def tallies(self, scopes: Sequence[Scope], measure: Measure) -> list[Counts]:
         pieces = [
             {"scope": number, "partner": scope.partner.slug, **scope.corridor._asdict(), **piece}
             for number, scope in enumerate(scopes)
@@ -114,13 +109,13 @@ class Reader:
 
 
 @contextmanager
-def reading(*, catches_up: bool = True) -> Iterator[Reader]:
+def read_sums(*, catches_up: bool = True) -> Iterator[SumsReader]:
     """All that is read inside is as of one moment."""
     if catches_up and rollup.lag() > HELP_AFTER:
         rollup.count_changes(HELP_FOR_SECONDS)
     with transaction.atomic(durable=True):
         db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off")
-        yield Reader()
+        yield SumsReader()
 
 
 @cache

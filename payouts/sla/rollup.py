@@ -11,7 +11,7 @@ from functools import cache
 import msgspec
 from django.db import transaction
 
-from payouts.base.calendar import EARLIEST, LATEST, Calendar, Span
+from payouts.base.calendar import EARLIEST, LATEST, Calendar, TimeUnit
 from payouts.base.ids import first_id
 from payouts.jobs.scheduler import Job
 from payouts.models import CountedAttempt, CountedTransfer, Payout, SumsState
@@ -21,7 +21,7 @@ from payouts.store import db
 
 
 def keep_sums() -> None:
-    has_more = [work(TURN_SECONDS, wait=False) for work in (count_changes, go_on_summing)]
+    has_more = [work(TURN_SECONDS, wait=False) for work in (count_changes, continue_rebuild)]
     if any(has_more):
         Job.KEEP_SUMS.request()
 
@@ -37,15 +37,15 @@ def _milliseconds(since: str, until: str) -> str:
         greatest(ceil(1000 * extract(epoch FROM m.{until} - m.{since})), 0)::bigint END"""
 
 
-def _of_each(table: str, columns: str, key: str) -> str:
+def _lateral_lookup(table: str, columns: str, key: str) -> str:
     """Looked up by key for each row so far, whatever stale statistics say of a table that has just filled."""
     return f"LATERAL (SELECT {columns} FROM {table} WHERE {key} OFFSET 0)"
 
 
 _TRANSFERS = f"""
     unnest($2::uuid[]) AS given(id),
-    {_of_each("payouts_payout", "id, recipient, currency, amount", "id = given.id")} AS p,
-    {_of_each("payouts_transfer", "*", "payout_id = p.id")} AS t"""
+    {_lateral_lookup("payouts_payout", "id, recipient, currency, amount", "id = given.id")} AS p,
+    {_lateral_lookup("payouts_transfer", "*", "payout_id = p.id")} AS t"""
 _CALLS_OF_T = "payouts_call WHERE payout_id = p.id AND transfer_number = t.number"
 # A watched sender may use a reference again after a failure, which is then the earlier send's and not the later one's.
 _LATER_FAILURE = f"""coalesce(
@@ -56,7 +56,7 @@ _LATER_FAILURE = f"""coalesce(
         THEN t.failure_code END)"""
 
 # The rows of the payouts in $2, in the order of their table's fields.
-_FROM_THE_BOOKS: dict[Table, str] = {
+_COUNTED_ROWS: dict[Table, str] = {
     CountedAttempt: f"""
         SELECT p.id, c.began_at, t.partner, {_CORRIDOR}, c.id,
             coalesce(CASE WHEN c.verdict = 'accepted' THEN {_LATER_FAILURE} END, c.code, ''),
@@ -92,7 +92,7 @@ _BY_INDEX = "SELECT set_config('jit', 'off', true), set_config('enable_seqscan',
 
 
 @contextmanager
-def alone(*, wait: bool) -> Iterator[SumsState | None]:
+def _sums_locked(*, wait: bool) -> Iterator[SumsState | None]:
     """A transaction in which nobody else changes the sums. None if somebody is, and we are not to wait."""
     with transaction.atomic():
         db.execute(_BY_INDEX)
@@ -103,7 +103,7 @@ def count_changes(seconds: float = float("inf"), *, wait: bool = True) -> bool:
     """Returns whether it stopped for lack of time."""
     until = time.monotonic() + seconds
     while time.monotonic() < until:
-        with alone(wait=wait) as state:
+        with _sums_locked(wait=wait) as state:
             if state is None:
                 return False
             taken = [payout_id for (payout_id,) in db.execute(_TAKE, [BATCH])]
@@ -121,21 +121,21 @@ def lag() -> timedelta:
 def recount(payout_ids: list[str], state: SumsState) -> None:
     if not payout_ids:
         return
-    for table in _FROM_THE_BOOKS:
-        ((differences, moved),) = db.execute(_replace(table), [state.summed_until, list(set(payout_ids))])
-        add(differences, state)
+    for table in _COUNTED_ROWS:
+        ((differences, moved),) = db.execute(_recount_sql(table), [state.summed_until, list(set(payout_ids))])
+        _add_to_sums(differences, state)
         if table is CountedAttempt and moved:
-            outages.find_again(moved)
+            outages.recompute_outages(moved)
 
 
 @cache
-def _replace(table: Table) -> str:
+def _recount_sql(table: Table) -> str:
     """Returns the differences to the sums, and when the rows that changed were."""
     name, keys = table._meta.db_table, [field.column for field in table._meta.pk_fields]
     columns = [field.column for field in table._meta.concrete_fields]
     key, listed = ", ".join(map(str, keys)), ", ".join(map(str, columns))
     return f"""
-        WITH fresh({listed}) AS ({_FROM_THE_BOOKS[table]}),
+        WITH fresh({listed}) AS ({_COUNTED_ROWS[table]}),
         stale AS (SELECT {listed} FROM {name} WHERE payout_id = ANY($2::uuid[])),
         come AS (TABLE fresh EXCEPT TABLE stale),
         gone AS (TABLE stale EXCEPT TABLE fresh),
@@ -146,7 +146,7 @@ def _replace(table: Table) -> str:
             DELETE FROM {name} WHERE ({key}) IN (SELECT {key} FROM gone EXCEPT SELECT {key} FROM come)),
         moved AS (SELECT *, 1 AS sign FROM come UNION ALL SELECT *, -1 FROM gone),
         summed AS (SELECT * FROM moved WHERE at < coalesce($1::timestamptz, 'infinity'))
-        SELECT ({differences(table, "summed")}), ({outages.TIMES_MOVED})"""
+        SELECT ({_differences_sql(table, "summed")}), ({outages.TIMES_MOVED})"""
 
 
 _SPANS = {measure.name: measure.spans for measure in MEASURES}
@@ -162,7 +162,7 @@ _ADD = """
 """
 
 
-def differences(table: Table, rows: str) -> str:
+def _differences_sql(table: Table, rows: str) -> str:
     """SQL for what `rows`, which are those of `table` with a `sign`, add to each quarter of an hour."""
     each = [
         f"""
@@ -177,12 +177,12 @@ def differences(table: Table, rows: str) -> str:
         FROM ({" UNION ALL ".join(each)}) AS each WHERE total <> 0"""
 
 
-def add(differences: str | None, state: SumsState) -> None:
+def _add_to_sums(differences: str | None, state: SumsState) -> None:
     """The calendar is ours and not the database's, whose rules for a zone may be of another year."""
     if differences is None:
         return
     around = cache(Calendar(state.zone).around)
-    totals = defaultdict[tuple[str | Span | datetime, ...], Decimal](Decimal)
+    totals = defaultdict[tuple[str | TimeUnit | datetime, ...], Decimal](Decimal)
     for measure, quarter, *place, total in _decode(differences):
         for span in _SPANS[measure]:
             totals[measure, span, around(span, quarter)[0], *place] += total
@@ -206,49 +206,49 @@ _ROWS = f"(SELECT *, 1 AS sign FROM {{}} WHERE {_AT_EACH_PARTNER} AND at >= $1 A
 
 def rebuild(progress: Callable[[int], None] = lambda payouts: None) -> int:
     """Returns how many payouts there are."""
-    start_summing_afresh()
+    start_rebuild()
     ids, after, done = Payout.objects.order_by("id").values_list("id", flat=True), first_id(EARLIEST), 0
     while batch := [str(each) for each in ids.filter(id__gt=after)[:BATCH]]:
-        with alone(wait=True) as state:
+        with _sums_locked(wait=True) as state:
             assert state
             recount(batch, state)
         after, done = batch[-1], done + len(batch)
         progress(done)
-    go_on_summing()
+    continue_rebuild()
     count_changes()
     return done
 
 
-def follow_zone(zone: str) -> None:
+def set_sums_zone(zone: str) -> None:
     SumsState.objects.exclude(zone=zone).update(zone=zone, summed_until=EARLIEST)
 
 
-def start_summing_afresh() -> None:
+def start_rebuild() -> None:
     SumsState.objects.update(summed_until=EARLIEST)
 
 
-def go_on_summing(seconds: float = float("inf"), *, wait: bool = True) -> bool:
+def continue_rebuild(seconds: float = float("inf"), *, wait: bool = True) -> bool:
     """Returns whether it stopped for lack of time."""
     until = time.monotonic() + seconds
     while SumsState.objects.exclude(summed_until=None).exists():
         if time.monotonic() > until:
             return True
-        with alone(wait=wait) as state:
+        with _sums_locked(wait=wait) as state:
             if state is None:
                 break
-            _step(state)
+            _rebuild_step(state)
     return False
 
 
-def _step(state: SumsState) -> None:
+def _rebuild_step(state: SumsState) -> None:
     if (since := state.summed_until) is None:
         return
     ends = [db.execute(_STEP_ENDS.format(each._meta.db_table), [since, ROWS_PER_STEP])[0][0] for each in _TABLES]
     until = min((end + timedelta(microseconds=1) for end in ends if end), default=LATEST)
-    db.execute(_DROP, [since, until, [measure.name for measure in MEASURES], [span.value for span in Span]])
+    db.execute(_DROP, [since, until, [measure.name for measure in MEASURES], [span.value for span in TimeUnit]])
     for table in _TABLES:
-        ((found,),) = db.execute(differences(table, _ROWS.format(table._meta.db_table)), [since, until])
-        add(found, state)
-    outages.find_all_again(since, until)
+        ((found,),) = db.execute(_differences_sql(table, _ROWS.format(table._meta.db_table)), [since, until])
+        _add_to_sums(found, state)
+    outages.recompute_all_outages(since, until)
     state.summed_until = None if until == LATEST else until
     state.save()

@@ -2,22 +2,22 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from partners.errors import ErrorCode, Fault
+from partners.errors import ErrorCode, FaultOwner
 from partners.models import Partner
 from payouts.base.calendar import Calendar
-from payouts.base.periods import in_words
+from payouts.base.periods import interval_in_words
 from payouts.dispatch.throttle import BAD_SENDS_TO_OPEN
 from payouts.policy.states import Outcome
 from payouts.sla import measures
-from payouts.sla.drilldown import FAULTS, link
+from payouts.sla.drilldown import FAULTS, drilldown_url
 from payouts.sla.measures import Measure
-from payouts.sla.numbers import PERCENTILES, Attainment, Numbers, faults, percentile
+from payouts.sla.numbers import PERCENTILES, Attainment, SlaNumbers, faults, percentile
 from payouts.ui import panels
 from payouts.ui.panels import Cell, Panel, count, definition, percent, rate, text
 from payouts.ui.plots import COLOURS
 
-Columns = Sequence[tuple[str, Numbers]]
-_Line = tuple[str, Callable[[Numbers], Cell], str]
+Columns = Sequence[tuple[str, SlaNumbers]]
+_Line = tuple[str, Callable[[SlaNumbers], Cell], str]
 
 NO_TARGET = Cell("No target", look="number muted")
 
@@ -29,14 +29,14 @@ def attained(attainment: Attainment, address: str) -> Cell:
     return cell
 
 
-def fault_free(numbers: Numbers) -> Cell:
-    return attained(numbers.fault_free, link(numbers.agreed_scope, Fault.PARTNER))
+def fault_free(numbers: SlaNumbers) -> Cell:
+    return attained(numbers.fault_free, drilldown_url(numbers.agreed_scope, FaultOwner.PARTNER))
 
 
-def paid_in_time(numbers: Numbers) -> Cell:
+def paid_in_time(numbers: SlaNumbers) -> Cell:
     if numbers.paid_in_time.target is None:
         return NO_TARGET
-    return attained(numbers.paid_in_time, link(numbers.due_scope, "late"))
+    return attained(numbers.paid_in_time, drilldown_url(numbers.due_scope, "late"))
 
 
 def target(attainment: Attainment) -> Cell:
@@ -64,30 +64,30 @@ def _of_the_budget(attainment: Attainment, cell: Cell) -> Cell:
     return cell._replace(look="number missed") if attainment.is_met is False else cell
 
 
-def went_unsure(numbers: Numbers) -> Cell:
-    return rate(numbers.tally(measures.UNSURE_MS).total(), numbers.transfers(), link(numbers.scope, "unsure"))
+def went_unsure(numbers: SlaNumbers) -> Cell:
+    return rate(numbers.tally(measures.UNSURE_MS).total(), numbers.transfers(), drilldown_url(numbers.scope, "unsure"))
 
 
-def code_rate(numbers: Numbers, code: ErrorCode) -> Cell:
+def code_rate(numbers: SlaNumbers, code: ErrorCode) -> Cell:
     return _of_attempts(numbers, numbers.attempts[code], code)
 
 
-def fault_rate(numbers: Numbers, fault: Fault) -> Cell:
+def fault_rate(numbers: SlaNumbers, fault: FaultOwner) -> Cell:
     return _of_attempts(numbers, faults(numbers.attempts, fault), fault)
 
 
-def _of_attempts(numbers: Numbers, part: int, what: ErrorCode | Fault) -> Cell:
+def _of_attempts(numbers: SlaNumbers, part: int, what: ErrorCode | FaultOwner) -> Cell:
     whole = numbers.attempts.total()
-    return rate(part, whole, link(numbers.scope, what) if part else "")._replace(
+    return rate(part, whole, drilldown_url(numbers.scope, what) if part else "")._replace(
         note=f"{part:,} of {whole:,}" if part else ""
     )
 
 
-def time_taken(numbers: Numbers, measure: Measure, rank: int) -> Cell:
+def time_taken(numbers: SlaNumbers, measure: Measure, rank: int) -> Cell:
     return panels.duration(percentile(numbers.tally(measure), rank))
 
 
-def codes_met(all_numbers: Sequence[Numbers]) -> list[ErrorCode]:
+def codes_met(all_numbers: Sequence[SlaNumbers]) -> list[ErrorCode]:
     """The partner's faults first."""
     return [code for code in COLOURS if any(numbers.attempts[code] for numbers in all_numbers)]
 
@@ -100,7 +100,7 @@ def _panel(name: str, title: str, note: str, columns: Columns, sections: dict[st
     return Panel(name, title, note, ["Number", *(heading for heading, _ in columns), "Definition"], rows)
 
 
-def _budget_lines(name: str, of: Callable[[Numbers], Attainment], misses: str) -> list[_Line]:
+def _budget_lines(name: str, of: Callable[[SlaNumbers], Attainment], misses: str) -> list[_Line]:
     return [
         (f"{name}: target", lambda each: target(of(each)), "As agreed with the partner."),
         (
@@ -126,7 +126,7 @@ def targets_panel(columns: Columns) -> Panel:
             ),
             (
                 "Faults",
-                lambda each: _misses(each.fault_free, link(each.agreed_scope, Fault.PARTNER)),
+                lambda each: _misses(each.fault_free, drilldown_url(each.agreed_scope, FaultOwner.PARTNER)),
                 "The attempts that did. Only these spend the budget.",
             ),
             (
@@ -149,7 +149,7 @@ def targets_panel(columns: Columns) -> Panel:
             ),
             (
                 "Late or unpaid",
-                lambda each: _misses(each.paid_in_time, link(each.due_scope, "late")),
+                lambda each: _misses(each.paid_in_time, drilldown_url(each.due_scope, "late")),
                 "The rest: paid late, still open, or failed by the partner's fault.",
             ),
             *_budget_lines("Paid in time", lambda each: each.paid_in_time, "late transfers"),
@@ -157,10 +157,10 @@ def targets_panel(columns: Columns) -> Panel:
     return _panel("targets", "Targets", "Attainment is rounded down.", columns, sections)
 
 
-def _excused(numbers: Numbers) -> Cell:
+def _excused(numbers: SlaNumbers) -> Cell:
     if not numbers.attempts:
         return panels.NO_DATA
-    excused = faults(numbers.attempts, Fault.PARTNER) - numbers.fault_free.missed
+    excused = faults(numbers.attempts, FaultOwner.PARTNER) - numbers.fault_free.missed
     attempts = numbers.attempts.total() - numbers.fault_free.judged
     return count(excused)._replace(note=f"of {attempts:,}" if attempts else "")
 
@@ -179,20 +179,20 @@ def _percentiles(name: str, measure: Measure, means: str) -> Iterator[_Line]:
     for rank in PERCENTILES:
         share = f"{'Half' if rank == 50 else f'{rank}%'} took no longer."
 
-        def cell(numbers: Numbers, rank: int = rank) -> Cell:
+        def cell(numbers: SlaNumbers, rank: int = rank) -> Cell:
             return time_taken(numbers, measure, rank)
 
         yield f"{name}, p{rank}", cell, f"{means} {share}" if rank == PERCENTILES[0] else share
 
 
-def _fault_line(fault: Fault) -> _Line:
+def _fault_line(fault: FaultOwner) -> _Line:
     codes = ", ".join(code.replace("_", " ") for code in ErrorCode if code.fault is fault)
     return FAULTS[fault], lambda each: fault_rate(each, fault), f"The share of attempts with: {codes}."
 
 
-def _returned(numbers: Numbers) -> Cell:
+def _returned(numbers: SlaNumbers) -> Cell:
     returned, paid = numbers.transfers(Outcome.RETURNED), numbers.transfers(Outcome.PAID)
-    cell = rate(returned, returned + paid, link(numbers.scope, Outcome.RETURNED))
+    cell = rate(returned, returned + paid, drilldown_url(numbers.scope, Outcome.RETURNED))
     return cell._replace(note=f"{returned:,} of {returned + paid:,}" if returned else "")
 
 
@@ -201,7 +201,7 @@ def numbers_panel(columns: Columns) -> Panel:
         "Attempts": [
             (
                 "Attempts",
-                lambda each: count(each.attempts.total(), link(each.scope, "attempts")),
+                lambda each: count(each.attempts.total(), drilldown_url(each.scope, "attempts")),
                 "Finished sends, ours or watched. An accepted send that later fails takes that failure's code, in the "
                 "period of the send. One that timed out stays a timeout even if it paid.",
             ),
@@ -218,7 +218,7 @@ def numbers_panel(columns: Columns) -> Panel:
         "Transfers": [
             (
                 "Transfers",
-                lambda each: count(each.transfers(), link(each.scope, "transfers")),
+                lambda each: count(each.transfers(), drilldown_url(each.scope, "transfers")),
                 "Tries of a payout under one reference, in the period of their first send.",
             ),
             *_percentiles(
@@ -228,14 +228,14 @@ def numbers_panel(columns: Columns) -> Panel:
             ),
             (
                 "Still open",
-                lambda each: count(each.transfers(Outcome.OPEN), link(each.scope, Outcome.OPEN)),
+                lambda each: count(each.transfers(Outcome.OPEN), drilldown_url(each.scope, Outcome.OPEN)),
                 "Neither paid nor closed yet.",
             ),
             ("Went unsure", went_unsure, "The share of transfers whose money, for a time, may or may not have moved."),
             *_percentiles("Time unsure", measures.UNSURE_MS, "Of those that are unsure no longer."),
             (
                 "Still unsure",
-                lambda each: count(each.tally(measures.UNSURE_MS)[""], link(each.scope, "still_unsure")),
+                lambda each: count(each.tally(measures.UNSURE_MS)[""], drilldown_url(each.scope, "still_unsure")),
                 "As of now.",
             ),
             ("Returned", _returned, "The share of paid transfers that the partner later took back."),
@@ -245,7 +245,9 @@ def numbers_panel(columns: Columns) -> Panel:
             (
                 "Checks with an error",
                 lambda each: rate(
-                    each.checks.total() - each.checks[""], each.checks.total(), link(each.scope, "failed_checks")
+                    each.checks.total() - each.checks[""],
+                    each.checks.total(),
+                    drilldown_url(each.scope, "failed_checks"),
                 ),
                 "The check went wrong, or told of a failure.",
             ),
@@ -256,9 +258,12 @@ def numbers_panel(columns: Columns) -> Panel:
     )
 
 
-def codes_panel(now: Numbers, before: Numbers) -> Panel:
-    def cells(numbers: Numbers, code: ErrorCode) -> list[Cell]:
-        return [count(numbers.attempts[code], link(numbers.scope, code)), code_rate(numbers, code)._replace(note="")]
+def codes_panel(now: SlaNumbers, before: SlaNumbers) -> Panel:
+    def cells(numbers: SlaNumbers, code: ErrorCode) -> list[Cell]:
+        return [
+            count(numbers.attempts[code], drilldown_url(numbers.scope, code)),
+            code_rate(numbers, code)._replace(note=""),
+        ]
 
     rows = [
         [
@@ -298,15 +303,15 @@ def volume_panel(columns: Columns) -> Panel:
     return Panel("volume", "Volume and value", note, [*(["Partner"] if len(columns) > 1 else []), *headings], rows)
 
 
-def _link_in(numbers: Numbers, currency: str, what: str) -> str:
-    return link(numbers.scope.in_currency(currency), what)
+def _link_in(numbers: SlaNumbers, currency: str, what: str) -> str:
+    return drilldown_url(numbers.scope.in_currency(currency), what)
 
 
-def downtime_panel(numbers: Numbers, calendar: Calendar) -> Panel:
+def downtime_panel(numbers: SlaNumbers, calendar: Calendar) -> Panel:
     times = [(each, "Down") for each in numbers.outages]
     times += [(each, "Agreed maintenance") for each in numbers.agreed_scope.left_out or ()]
     rows = [
-        [text(in_words((start, end), calendar)), text(what), panels.minutes(end - start)]
+        [text(interval_in_words((start, end), calendar)), text(what), panels.minutes(end - start)]
         for (start, end), what in sorted(times)
     ]
     note = "Time within agreed maintenance is not counted as down."

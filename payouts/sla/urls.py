@@ -7,6 +7,6 @@ urlpatterns = [
     path("compare/", views.compare, name="compare"),
     path("partners/<slug:slug>/", views.one_partner, {"template": "sla/partner.html"}, name="partner_sla"),
     path("partners/<slug:slug>/report/", views.one_partner, {"template": "sla/report.html"}, name="report"),
-    path("partners/<slug:slug>/report/freeze/", views.freeze, name="freeze_report"),
-    path("reports/<int:report_id>/", views.frozen, name="frozen_report"),
+    path("partners/<slug:slug>/report/freeze/", views.freeze_report, name="freeze_report"),
+    path("reports/<int:report_id>/", views.frozen_report, name="frozen_report"),
 ]

@@ -18,9 +18,9 @@ from payouts.audit import log as audit
 from payouts.base import periods
 from payouts.models import Report
 from payouts.sla import pages
-from payouts.sla.forms import Question
-from payouts.sla.pages import FAULT_HEADINGS, FAULTS_FILE, Comparison, PartnerPage
-from payouts.sla.reading import Reader, reading
+from payouts.sla.forms import SlaForm
+from payouts.sla.pages import FAULT_HEADINGS, FAULTS_FILE, ComparisonForm, PartnerPage
+from payouts.sla.reading import SumsReader, read_sums
 from payouts.tables.writing import CSV, as_download, csv_pieces, csv_response
 from payouts.ui.access import needs, user_of
 from payouts.ui.panels import Panel
@@ -30,58 +30,58 @@ MAX_REPORTS_LISTED = 24
 _PARTNERS = Partner.objects.prefetch_related("maintenance_windows")
 
 
-def carried(question: Question) -> str:
+def _shared_query(question: SlaForm) -> str:
     """The part of the query that goes along from one SLA page to another."""
-    return urlencode({name: value for name in Question.base_fields if (value := question.data.get(name))})
+    return urlencode({name: value for name in SlaForm.base_fields if (value := question.data.get(name))})
 
 
 @needs("view_sla")
 def all_partners(request: HttpRequest) -> HttpResponseBase:
-    with reading() as reader:
-        question = Question(request.GET, reader, list(_PARTNERS.all()))
-        panels = pages.scorecard(question, carried(question)) if question.is_valid() else []
-    return respond(request, "sla/scorecard.html", "sla", question, panels, definitions=pages.COLUMNS)
+    with read_sums() as reader:
+        question = SlaForm(request.GET, reader, list(_PARTNERS.all()))
+        panels = pages.scorecard(question, _shared_query(question)) if question.is_valid() else []
+    return _page_or_csv(request, "sla/scorecard.html", "sla", question, panels, definitions=pages.SCORECARD_COLUMNS)
 
 
 @needs("view_sla")
 def one_partner(request: HttpRequest, slug: str, template: str) -> HttpResponseBase:
-    with reading() as reader:
-        question, page = partner_page(request, slug, reader)
+    with read_sums() as reader:
+        question, page = _partner_page(request, slug, reader)
         if question.is_valid() and request.GET.get("csv") == FAULTS_FILE:
             faults = page.faults()
         else:
-            faults, context = None, partner_context(question, page)
+            faults, context = None, _partner_context(question, page)
     if faults is not None:
         return _download(request, question, f"{slug}-{FAULTS_FILE}", FAULT_HEADINGS, faults)
     reports = Report.objects.filter(partner=slug).defer("html", "files").order_by("-id")[:MAX_REPORTS_LISTED]
-    return respond(request, template, slug, reports=reports, **context)
+    return _page_or_csv(request, template, slug, reports=reports, **context)
 
 
 @needs("view_sla")
 def compare(request: HttpRequest) -> HttpResponseBase:
-    with reading() as reader:
-        question = Comparison(request.GET, reader, list(_PARTNERS.all()))
+    with read_sums() as reader:
+        question = ComparisonForm(request.GET, reader, list(_PARTNERS.all()))
         shared = question.shared_corridors() if question.is_valid() else []
         panels = question.panels()
     addresses = [(corridor, _address(question, corridor._asdict(), slugs)) for corridor, slugs in shared]
     if addresses and not question.pair:
         return redirect(f"{request.path}{addresses[0][1]}")
     is_fair = question.corridor in dict(shared)
-    return respond(request, "sla/compare.html", "comparison", question, panels, shared=addresses, is_fair=is_fair)
+    return _page_or_csv(request, "sla/compare.html", "comparison", question, panels, shared=addresses, is_fair=is_fair)
 
 
-def _address(question: Comparison, corridor: dict[str, str], slugs: list[str]) -> str:
+def _address(question: ComparisonForm, corridor: dict[str, str], slugs: list[str]) -> str:
     given = {**dict(question.data.items()), **corridor, "first": slugs[0], "second": slugs[1]}
     return f"?{urlencode({name: value for name, value in given.items() if value})}"
 
 
-def partner_page(request: HttpRequest, slug: str, reader: Reader) -> tuple[Question, PartnerPage]:
+def _partner_page(request: HttpRequest, slug: str, reader: SumsReader) -> tuple[SlaForm, PartnerPage]:
     partner = get_object_or_404(_PARTNERS.all(), slug=slug)
-    question = Question(request.GET, reader, [partner])
+    question = SlaForm(request.GET, reader, [partner])
     return question, PartnerPage(question, partner)
 
 
-def partner_context(question: Question, page: PartnerPage) -> dict[str, Any]:
+def _partner_context(question: SlaForm, page: PartnerPage) -> dict[str, Any]:
     return {
         "question": question,
         "partner": question.partners[0],
@@ -90,8 +90,8 @@ def partner_context(question: Question, page: PartnerPage) -> dict[str, Any]:
     }
 
 
-def respond(
-    request: HttpRequest, template: str, name: str, question: Question, panels: list[Panel], **context: Any
+def _page_or_csv(
+    request: HttpRequest, template: str, name: str, question: SlaForm, panels: list[Panel], **context: Any
 ) -> HttpResponseBase:
     """The page, or one of its panels as CSV."""
     if panels and (wanted := request.GET.get("csv")):
@@ -99,14 +99,14 @@ def respond(
             if panel.name == wanted:
                 return _download(request, question, f"{name}-{panel.name}", panel.headings, panel.values)
         raise Http404
-    context |= {"question": question, "panels": panels, "presets": periods.PRESETS, "carried": carried(question)}
+    context |= {"question": question, "panels": panels, "presets": periods.PRESETS, "carried": _shared_query(question)}
     context["query"] = urlencode({name: value for name in question.fields if (value := question.data.get(name))})
     with timezone.override(question.reader.calendar.zone):
         return render(request, template, context)
 
 
 def _download(
-    request: HttpRequest, question: Question, name: str, headings: Sequence[str], rows: Iterable[Sequence[object]]
+    request: HttpRequest, question: SlaForm, name: str, headings: Sequence[str], rows: Iterable[Sequence[object]]
 ) -> HttpResponseBase:
     audit.record(user_of(request), "export.made", f"SLA: {name}", f"{question.span} {question.corridor}")
     return csv_response(f"{name}-{question.reader.calendar.day_of(question.span.since)}.csv", headings, rows)
@@ -114,13 +114,13 @@ def _download(
 
 @needs("view_sla")
 @require_POST
-def freeze(request: HttpRequest, slug: str) -> HttpResponse:
-    with reading() as reader:
-        question, page = partner_page(request, slug, reader)
+def freeze_report(request: HttpRequest, slug: str) -> HttpResponse:
+    with read_sums() as reader:
+        question, page = _partner_page(request, slug, reader)
         if reader.is_behind or not question.is_valid():
             messages.error(request, "The report was not frozen, for the reason below.")
             return redirect(f"{reverse('report', args=[slug])}?{request.GET.urlencode()}")
-        context, faults = partner_context(question, page), page.faults()
+        context, faults = _partner_context(question, page), page.faults()
     with timezone.override(reader.calendar.zone):
         html = render_to_string("sla/report_sheet.html", context)
     tables = {panel.name: (panel.headings, panel.values) for panel in context["panels"]}
@@ -141,7 +141,7 @@ def freeze(request: HttpRequest, slug: str) -> HttpResponse:
 
 
 @needs("view_sla")
-def frozen(request: HttpRequest, report_id: int) -> HttpResponse:
+def frozen_report(request: HttpRequest, report_id: int) -> HttpResponse:
     report = get_object_or_404(Report.objects.defer("files"), id=report_id)
     if (name := request.GET.get("csv")) is None:
         return render(request, "sla/frozen.html", {"report": report})

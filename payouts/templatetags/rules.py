@@ -9,8 +9,8 @@ from partners.rules import Rule, RuleTable
 from payouts.models import Proposal
 from payouts.models.fields import label
 from payouts.partner_admin import rule_edits
-from payouts.partner_admin.rule_edits import edit_in
-from payouts.partner_admin.rule_previews import preview
+from payouts.partner_admin.rule_edits import proposed_edit
+from payouts.partner_admin.rule_previews import preview_rule_edit
 from payouts.policy.facts import NotAllowedError
 from payouts.templatetags.desk import code_chip, state_badge
 
@@ -19,7 +19,7 @@ register = template.Library()
 
 @register.simple_tag
 def conditions(rule: Rule, table: RuleTable | None = None) -> SafeString:
-    each = rule_edits.conditions_of(rule, table) or [rule_edits.Condition("Any reply", "", "")]
+    each = rule_edits.conditions_of(rule, table) or [rule_edits.RuleCondition("Any reply", "", "")]
     return format_html_join(" ", '<span class="condition">{} <span class="muted">{}</span> <b>{}</b></span>', each)
 
 
@@ -39,6 +39,10 @@ def proposed_preview(proposal: Proposal) -> dict[str, Any]:
     """As things stand now, and not as they stood when it was proposed."""
     partner = Partner.objects.filter(slug=proposal.partner).first()
     try:
-        return {"preview": preview(partner, edit_in(proposal))} if partner else {"problems": ["The partner is gone."]}
+        return (
+            {"preview": preview_rule_edit(partner, proposed_edit(proposal))}
+            if partner
+            else {"problems": ["The partner is gone."]}
+        )
     except NotAllowedError as error:
         return {"problems": [str(error)]}

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from django.utils.dateformat import format as format_date
 
 from partners.errors import ErrorCode
-from payouts.base.calendar import HOUR, Stretch
-from payouts.base.periods import Period, in_words
+from payouts.base.calendar import HOUR, Interval
+from payouts.base.periods import Period, interval_in_words
 from payouts.ui.panels import Cell, in_units
 
 Figure = dict[str, Any]
@@ -39,7 +39,7 @@ class Series(NamedTuple):
 
 class Marks(NamedTuple):
     name: str
-    stretches: Sequence[Stretch]
+    stretches: Sequence[Interval]
     colour: str
     symbol: str
 
@@ -160,7 +160,7 @@ class Timeline:
 
     HEIGHT = 300
 
-    def __init__(self, period: Period, steps: Sequence[Stretch], names: Sequence[str]) -> None:
+    def __init__(self, period: Period, steps: Sequence[Interval], names: Sequence[str]) -> None:
         self._period, self._steps, self._names = period, steps, names
         self._middles = [(self._x(start) + self._x(end)) / 2 for start, end in steps]
 
@@ -212,12 +212,14 @@ class Timeline:
             "y": [0] * len(marks.stretches),
             "yaxis": "y2",
             "marker": {"symbol": marks.symbol, "size": 11, "color": marks.colour},
-            "hovertext": [f"{marks.name}<br>{in_words(each, self._period.calendar)}" for each in marks.stretches],
+            "hovertext": [
+                f"{marks.name}<br>{interval_in_words(each, self._period.calendar)}" for each in marks.stretches
+            ],
             "hoverinfo": "text",
             "cliponaxis": False,
         }
 
-    def _band(self, stretch: Stretch, colour: str) -> Figure:
+    def _band(self, stretch: Interval, colour: str) -> Figure:
         place = {"x0": self._x(stretch[0]), "x1": self._x(stretch[1]), "yref": "paper", "y0": 0, "y1": 0.93}
         look = {"fillcolor": colour, "line": {"color": colour, "width": 1}, "opacity": 0.2, "layer": "below"}
         return {"type": "rect", **place, **look}

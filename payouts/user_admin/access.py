@@ -7,7 +7,7 @@ from django.contrib.auth.models import Group, Permission, User
 from django.db.models import Q
 
 from payouts.approvals import people, proposals
-from payouts.approvals.proposals import Difference
+from payouts.approvals.proposals import FieldChange
 from payouts.models import Proposal, ProposalKind
 from payouts.policy.facts import NotAllowedError
 
@@ -24,7 +24,7 @@ class Access(msgspec.Struct, frozen=True):
     @property
     def powers(self) -> set[str]:
         held = Q(pk__in=self.user_permissions) | Q(group__in=self.groups)
-        return people.powers(self.is_staff, self.is_superuser, held) if self.is_active else set()
+        return people.powers_in_words(self.is_staff, self.is_superuser, held) if self.is_active else set()
 
 
 def access_of(user: User) -> Access:
@@ -38,18 +38,18 @@ def change_access(user: User, wanted: Access, *, actor: User) -> Proposal | None
     """Where it gives anything, all of it waits, so that nobody is left between two roles."""
     before = access_of(user)
     gained = wanted.powers - before.powers
-    if not gained or people.is_only_returning(user, wanted.powers, actor):
-        _store(user, wanted, actor)
+    if not gained or people.is_regaining_access(user, wanted.powers, actor):
+        _store_access(user, wanted, actor)
         return None
     old, new = _in_words(before), _in_words(wanted)
     changes = [
-        Difference(label, old[label], text) for label, text in new.items() if text != old[label] or label == "Roles"
+        FieldChange(label, old[label], text) for label, text in new.items() if text != old[label] or label == "Roles"
     ]
     return proposals.propose(
         kind=ProposalKind.ACCESS,
         subject=user.username,
         title=f"Give {user} more access",
-        changes=[*changes, Difference("Newly allowed", "", _listed(gained, wanted)), _whose_account(user)],
+        changes=[*changes, FieldChange("Newly allowed", "", _gained_in_words(gained, wanted)), _whose_account(user)],
         payload={"user": user.pk, "name": user.username, "gained": sorted(gained)}
         | msgspec.json.decode(msgspec.json.encode({"seen": before, "wanted": wanted})),
         user=actor,
@@ -58,23 +58,23 @@ def change_access(user: User, wanted: Access, *, actor: User) -> Proposal | None
 
 
 def apply_access(proposal: Proposal) -> None:
-    user = subject_of(proposal)
+    user = locked_user_of(proposal)
     seen, wanted = (msgspec.convert(proposal.payload[name], Access) for name in ("seen", "wanted"))
     if access_of(user) != seen:
         raise NotAllowedError(CHANGED)
     is_deleted = Group.objects.filter(pk__in=wanted.groups).count() < len(wanted.groups)
     if is_deleted or not wanted.powers - seen.powers <= set(proposal.payload["gained"]):
         raise NotAllowedError("One of these roles has changed since this was proposed. Drop it, and propose it again.")
-    _store(user, wanted, proposal.proposed_by)
+    _store_access(user, wanted, proposal.proposed_by)
 
 
 def change_role(group: Group, wanted: Iterable[Permission], *, actor: User) -> Proposal | None:
     """Even for a role that nobody has yet, since a proposal to give it to someone may be waiting."""
     before, after = set(group.permissions.all()), set(wanted)
-    with people.noting_departures(actor):
+    with people.record_departures(actor):
         group.permissions.remove(*before - after)
     added = Q(pk__in=[each.pk for each in after - before])
-    if not people.powers(False, False, added):
+    if not people.powers_in_words(False, False, added):
         group.permissions.add(*after - before)
         return None
     members = _members(group)
@@ -83,7 +83,7 @@ def change_role(group: Group, wanted: Iterable[Permission], *, actor: User) -> P
         kind=ProposalKind.ROLE,
         subject=group.name,
         title=f"Let the role {group} do more",
-        changes=[Difference("Newly allowed", "", _names(after - before)), Difference("Who has the role", "", names)],
+        changes=[FieldChange("Newly allowed", "", _names(after - before)), FieldChange("Who has the role", "", names)],
         payload={"group": group.pk, "added": [each.pk for each in after - before], "members": members},
         user=actor,
         apply=apply_role,
@@ -103,7 +103,7 @@ def propose_password(user: User, hashed: str, *, actor: User) -> Proposal:
         kind=ProposalKind.PASSWORD,
         subject=user.username,
         title=f"Set a new password for {user}",
-        changes=[Difference("Password", "", f"Chosen by {actor}, who could then sign in as {user}")],
+        changes=[FieldChange("Password", "", f"Chosen by {actor}, who could then sign in as {user}")],
         payload={"user": user.pk, "name": user.username, "seen": user.password, "wanted": hashed},
         user=actor,
         apply=apply_password,
@@ -111,15 +111,15 @@ def propose_password(user: User, hashed: str, *, actor: User) -> Proposal:
 
 
 def apply_password(proposal: Proposal) -> None:
-    user = subject_of(proposal)
+    user = locked_user_of(proposal)
     if user.password != proposal.payload["seen"]:
         raise NotAllowedError(f"The password of {user} has been changed since this was proposed. Drop it.")
     user.password = proposal.payload["wanted"]
     user.save(update_fields=["password"])
-    people.note_password(user, given_by=proposal.proposed_by)
+    people.record_given_password(user, given_by=proposal.proposed_by)
 
 
-def subject_of(proposal: Proposal) -> User:
+def locked_user_of(proposal: Proposal) -> User:
     """Locked, and only while they have the name that the second person is shown."""
     found = User.objects.filter(pk=proposal.payload["user"], username=proposal.payload["name"])
     if (user := found.select_for_update(no_key=True).first()) is None:
@@ -127,8 +127,8 @@ def subject_of(proposal: Proposal) -> User:
     return user
 
 
-def _store(user: User, access: Access, actor: User) -> None:
-    with people.noting_departures(actor):
+def _store_access(user: User, access: Access, actor: User) -> None:
+    with people.record_departures(actor):
         flags = {"is_active": access.is_active, "is_staff": access.is_staff, "is_superuser": access.is_superuser}
         User.objects.filter(pk=user.pk).update(**flags)
         user.groups.set(access.groups)
@@ -147,7 +147,7 @@ def _in_words(access: Access) -> dict[str, str]:
     }
 
 
-def _listed(gained: set[str], access: Access) -> str:
+def _gained_in_words(gained: set[str], access: Access) -> str:
     return "Everything" if access.is_superuser else "; ".join(sorted(gained))
 
 
@@ -155,7 +155,7 @@ def _names(rows: Iterable[Group | Permission]) -> str:
     return "; ".join(sorted(each.name for each in rows))
 
 
-def _whose_account(user: User) -> Difference:
+def _whose_account(user: User) -> FieldChange:
     """The second person's job is to know that it is a real colleague's."""
     giver = people.password_giver(user)
     facts = [
@@ -164,4 +164,4 @@ def _whose_account(user: User) -> Difference:
         "" if user.last_login else "Has never signed in",
         f"{giver} chose its password" if giver else "",
     ]
-    return Difference("Whose account", "", ". ".join(filter(None, facts)))
+    return FieldChange("Whose account", "", ". ".join(filter(None, facts)))

@@ -13,7 +13,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from payouts.approvals import people
-from payouts.approvals.admin import ProposingAdmin, to_its_page
+from payouts.approvals.admin import ProposingAdmin, redirect_to_proposal
 from payouts.ui.access import user_of
 from payouts.ui.stale_forms import GuardedAdmin
 from payouts.user_admin import access
@@ -66,7 +66,7 @@ class UserAdmin(ProposingAdmin[User], GuardedAdmin[User], auth.UserAdmin[User]):
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
         if not change:
             obj.save()
-            people.note_password(obj, given_by=user_of(request))
+            people.record_given_password(obj, given_by=user_of(request))
             return
         obj.save(update_fields=["username", "first_name", "last_name", "email"])
         stored = User.objects.select_for_update(no_key=True).get(pk=obj.pk)
@@ -82,7 +82,7 @@ class UserAdmin(ProposingAdmin[User], GuardedAdmin[User], auth.UserAdmin[User]):
         """`save_model` has seen to the roles and permissions."""
 
     def delete_model(self, request: HttpRequest, obj: User) -> None:
-        with people.noting_departures(user_of(request)):
+        with people.record_departures(user_of(request)):
             obj.delete()
 
     def user_change_password(self, request: HttpRequest, id: str, form_url: str = "") -> HttpResponse:
@@ -95,7 +95,7 @@ class UserAdmin(ProposingAdmin[User], GuardedAdmin[User], auth.UserAdmin[User]):
             if form.is_valid():
                 proposal = access.propose_password(user, form.save(commit=False).password, actor=user_of(request))
                 if proposal.is_waiting:
-                    return to_its_page(request, proposal)
+                    return redirect_to_proposal(request, proposal)
                 messages.success(request, f"The password is set. {user} must change it when they next sign in.")
                 return redirect("admin:auth_user_change", user.pk)
         return super().user_change_password(request, id, form_url)
@@ -113,7 +113,7 @@ class GroupAdmin(ProposingAdmin[Group], GuardedAdmin[Group], auth.GroupAdmin):
         self.note_proposal(request, access.change_role(form.instance, wanted, actor=user_of(request)))
 
     def delete_model(self, request: HttpRequest, obj: Group) -> None:
-        with people.noting_departures(user_of(request)):
+        with people.record_departures(user_of(request)):
             obj.delete()
 
 

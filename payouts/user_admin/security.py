@@ -7,19 +7,19 @@ from typing import Any
 from django.contrib.auth.models import User
 
 from payouts.approvals import proposals
-from payouts.approvals.proposals import Difference
+from payouts.approvals.proposals import FieldChange
 from payouts.audit import log as audit
 from payouts.models import Authenticator, Installation, Proposal, ProposalKind
 from payouts.policy.facts import NotAllowedError
 from payouts.store import retention
-from payouts.user_admin.access import subject_of
+from payouts.user_admin.access import locked_user_of
 
 LABELS = {"requires_two_step": "Require two-step sign-in of everyone", "keep_replies_days": "Days to keep raw replies"}
 
-Settings = Mapping[str, Any]
+SecuritySettings = Mapping[str, Any]
 
 
-def change_settings(wanted: Settings, *, actor: User) -> Proposal | None:
+def change_settings(wanted: SecuritySettings, *, actor: User) -> Proposal | None:
     before = _locked_settings()
     weaker = {name: value for name, value in wanted.items() if _strength(value) < _strength(before[name])}
     _store(before, {name: value for name, value in wanted.items() if name not in weaker}, actor)
@@ -29,7 +29,7 @@ def change_settings(wanted: Settings, *, actor: User) -> Proposal | None:
         kind=ProposalKind.SECURITY,
         subject="Security",
         title="Weaken the security settings",
-        changes=[Difference(LABELS[name], _in_words(before[name]), _in_words(new)) for name, new in weaker.items()],
+        changes=[FieldChange(LABELS[name], _in_words(before[name]), _in_words(new)) for name, new in weaker.items()],
         payload={"seen": {name: before[name] for name in weaker}, "wanted": weaker},
         user=actor,
         apply=apply_settings,
@@ -49,7 +49,7 @@ def propose_two_step_reset(authenticator: Authenticator, *, actor: User) -> Prop
         kind=ProposalKind.TWO_STEP,
         subject=user.username,
         title=f"Reset the two-step sign-in of {user}",
-        changes=[Difference("Signs in with", "A password and a code", "A password alone")],
+        changes=[FieldChange("Signs in with", "A password and a code", "A password alone")],
         payload={"user": user.pk, "name": user.username, "authenticator": authenticator.pk},
         user=actor,
         apply=apply_two_step_reset,
@@ -57,17 +57,17 @@ def propose_two_step_reset(authenticator: Authenticator, *, actor: User) -> Prop
 
 
 def apply_two_step_reset(proposal: Proposal) -> None:
-    user = subject_of(proposal)
+    user = locked_user_of(proposal)
     if not Authenticator.objects.filter(pk=proposal.payload["authenticator"]).delete()[0]:
         raise NotAllowedError(f"{user} has switched it off, or set it up afresh, since this was proposed. Drop it.")
     audit.record(proposal.proposed_by, "two_step.reset", user.username)
 
 
-def _locked_settings() -> Settings:
+def _locked_settings() -> SecuritySettings:
     return dict(Installation.objects.select_for_update().values(*LABELS).get())
 
 
-def _store(before: Settings, changes: Settings, actor: User) -> None:
+def _store(before: SecuritySettings, changes: SecuritySettings, actor: User) -> None:
     for name, value in changes.items():
         Installation.objects.update(**{name: value})
         audit.record(actor, "security.changed", LABELS[name], f"{before[name]} → {value}")

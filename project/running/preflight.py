@@ -5,14 +5,14 @@ import logging
 import redis
 from django.core.management import CommandError
 
-from partners.management.inputs import require_the_right_key
+from partners.management.inputs import require_encryption_key
 from payouts.jobs.queues import CALLS_QUEUE, queue
 
 log = logging.getLogger(__name__)
 
 
 def check_before_working() -> None:
-    require_the_right_key()
+    require_encryption_key()
     try:
         queue(CALLS_QUEUE).connection.ping()
     except (redis.AuthenticationError, redis.ResponseError) as error:

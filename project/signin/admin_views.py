@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 
 from partners.models import Partner
 from payouts.approvals import two_people
-from payouts.approvals.admin import to_its_page
+from payouts.approvals.admin import redirect_to_proposal
 from payouts.approvals.people import COLLEAGUES
 from payouts.base import clock
 from payouts.models import ApiKey, Channel, Guess, Installation
@@ -65,7 +65,7 @@ def security(request: HttpRequest) -> HttpResponse:
         wanted = {name: form.cleaned_data[name] for name in form.changed_data}
         proposal = change_settings(wanted, actor=user_of(request))
         if proposal and proposal.is_waiting:
-            return to_its_page(request, proposal)
+            return redirect_to_proposal(request, proposal)
         messages.success(request, "Saved.")
         return redirect("security")
     people = User.objects.filter(is_active=True).select_related("authenticator").order_by("username")
@@ -97,7 +97,7 @@ def reset_two_step(request: HttpRequest, user_id: int) -> HttpResponse:
     if hasattr(person, "authenticator"):
         proposal = propose_two_step_reset(person.authenticator, actor=user_of(request))
         if proposal.is_waiting:
-            return to_its_page(request, proposal)
+            return redirect_to_proposal(request, proposal)
     messages.success(request, f"{person} is signed out everywhere, and can set up two-step sign-in afresh.")
     return redirect("security")
 

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from partners.adapters.base import Callback
-from partners.adapters.pawapay import verify
+from partners.adapters.pawapay import _has_valid_signature
 from partners.adapters.registry import ADAPTERS
 from partners.errors import ErrorCode, PartnerError
 from partners.http import MAX_REPLY_BYTES, NeverSentError, Request, exchange, open_session
@@ -227,7 +227,7 @@ def test_pawapay_signatures(algorithm, key, sign):
         text = "".join(f'"{name}": {value}\n' for name, value in covered.items()) + f'"@signature-params": {params}'
         signature = f"sig-pp=:{base64.b64encode(sign(text.encode())).decode()}:"
         headers = {"content-digest": digest, "signature-input": f"sig-pp={params}", "signature": signature}
-        return verify(Callback("POST", "desk", path, headers, body), pem.decode())
+        return _has_valid_signature(Callback("POST", "desk", path, headers, body), pem.decode())
 
     assert is_valid()
     assert not is_valid(body=b"{ }")
@@ -235,4 +235,4 @@ def test_pawapay_signatures(algorithm, key, sign):
     assert not is_valid(lasts=-5)
     assert not is_valid(covers_body=False)
     assert not is_valid(sign=lambda text: sign(text + b" "))
-    assert not verify(Callback("POST", "desk", "/hook", {}, b"{}"), pem.decode())
+    assert not _has_valid_signature(Callback("POST", "desk", "/hook", {}, b"{}"), pem.decode())

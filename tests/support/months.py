@@ -10,7 +10,7 @@ from payouts import models
 from payouts.base import clock
 from payouts.base.periods import next_month
 from payouts.reconcile.coverage import calendar_of
-from payouts.reconcile.months.figures import Figures
+from payouts.reconcile.months.figures import MonthFigures
 
 MARCH, APRIL, MAY = (f"/reconciliation/months/2025-{month:02}/main/ZMW/" for month in (3, 4, 5))
 
@@ -64,7 +64,7 @@ def discrepancy(on, amount, **more):
     return models.Discrepancy.objects.create(day=day(on), amount=amount, **usual | more)
 
 
-def figures(person, path) -> Figures:
+def figures(person, path) -> MonthFigures:
     return person.get(path).context["figures"]
 
 

@@ -29,19 +29,19 @@ from partners.adapters.base import (
 )
 from partners.adapters.crypto import has_hmac
 from partners.adapters.generic import gsma, iso20022, nip
-from partners.adapters.generic.corridors import Reach
-from partners.adapters.generic.options import CREDENTIALS, OPTIONS, OptionsReader, place
+from partners.adapters.generic.corridors import SendCoverage
+from partners.adapters.generic.options import CREDENTIALS, OPTIONS, OptionsReader, parse_jmespath
 from partners.adapters.generic.requests import (
     CONTENT_TYPES,
     CREDENTIAL,
     DETAIL,
     PLACEHOLDER,
-    Requests,
     RequestTemplate,
+    RequestTemplates,
+    checked_placeholders,
     header_name,
     in_hex,
-    known_names,
-    pairs,
+    name_value_lines,
     values_of,
     values_of_send,
 )
@@ -73,10 +73,10 @@ UNCONFIGURED = {kind: RuleTable(kind, {}, _DOUBTED_429) for kind in CallKind}
 
 
 class _Compiled(NamedTuple):
-    requests: Requests
+    requests: RequestTemplates
     tables: Mapping[CallKind, RuleTable]
     defaults: PartnerSettings
-    reach: Reach
+    reach: SendCoverage
 
 
 class Http(CallingAdapter):
@@ -87,8 +87,8 @@ class Http(CallingAdapter):
     defaults = PartnerSettings()
     methods: tuple[str, ...] = _METHODS
     tables: Mapping[CallKind, RuleTable] = UNCONFIGURED
-    _requests: Requests  # once configured
-    _reach: Reach
+    _requests: RequestTemplates  # once configured
+    _reach: SendCoverage
     _is_hex = False
 
     def configured(self, options: Mapping[str, str]) -> Self:
@@ -121,10 +121,10 @@ class Http(CallingAdapter):
     def token_request(self, credentials: Credentials) -> Request | None:
         if self.chosen["auth"] != "oauth2":
             return None
-        return token_request(self.chosen, credentials, self._common_headers(credentials))
+        return _token_request(self.chosen, credentials, self._common_headers(credentials))
 
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
-        return self._common_headers(credentials) | authorisation(self.chosen, credentials, token)
+        return self._common_headers(credentials) | _authorisation(self.chosen, credentials, token)
 
     def _common_headers(self, credentials: Credentials) -> dict[str, str]:
         return self._requests.headers.fill(values_of(credentials))
@@ -140,7 +140,7 @@ class Http(CallingAdapter):
     def check_further(self, response: Response, credentials: Credentials) -> Request | None:
         if self.chosen["rule_set"] != "gsma":
             return None
-        return gsma.linked(response, self.check("any", credentials, "").path)
+        return gsma.linked_request(response, self.check("any", credentials, "").path)
 
     def merge_checks(self, first: Response, second: Response) -> Response:
         # The link shows that the provider has the transfer, so a 404 behind it must not read as "not found".
@@ -163,7 +163,7 @@ class Http(CallingAdapter):
 
     def is_signed(self, callback: Callback, credentials: Credentials) -> bool:
         secret = credentials.get("callback_secret", "")
-        return self.chosen["signature"] == "hmac" and is_signed(self.chosen, callback, secret)
+        return self.chosen["signature"] == "hmac" and _has_valid_signature(self.chosen, callback, secret)
 
     def balance_request(self, wallet: Wallet, credentials: Credentials, callback_url: str) -> Request | None:
         if self.chosen["balance_method"] == "none":
@@ -171,22 +171,22 @@ class Http(CallingAdapter):
         return self._requests.balance.fill(values_of(credentials, currency=wallet.currency, country=wallet.country))
 
     def read_balance(self, response: Response, wallet: Wallet, credentials: Credentials) -> Decimal | None:
-        return read_balance(self.chosen, response.body, wallet.currency)
+        return _find_balance(self.chosen, response.body, wallet.currency)
 
 
 @lru_cache(maxsize=1000)
 def _compile(options: tuple[tuple[str, str], ...]) -> _Compiled:
     """Every load of the directory asks for this."""
     reader = OptionsReader(dict(options))
-    requests, tables = Requests(reader), tables_of(reader)
+    requests, tables = RequestTemplates(reader), _rule_tables(reader)
     _check_callback_options(reader)
     _check_balance_options(reader, requests.balance)
-    defaults = PartnerSettings(refuses_duplicates_seconds=reader.parsed("refuses_duplicates_hours", _seconds))
+    defaults = PartnerSettings(refuses_duplicates_seconds=reader.parsed("refuses_duplicates_hours", _parse_hours))
     reader.finish()
-    return _Compiled(requests, tables, defaults, Reach(reader.options, requests.send))
+    return _Compiled(requests, tables, defaults, SendCoverage(reader.options, requests.send))
 
 
-def _seconds(hours: str) -> float:
+def _parse_hours(hours: str) -> float:
     if not (re.fullmatch(r"[0-9]{1,4}(\.[0-9]+)?", hours) and 0 < float(hours) <= MAX_DUPLICATE_HOURS):
         raise ValueError(f"Give a number of hours above 0 and up to {MAX_DUPLICATE_HOURS}, or leave it empty.")
     return float(hours) * 3600
@@ -195,7 +195,7 @@ def _seconds(hours: str) -> float:
 Options = Mapping[str, str]
 
 
-def authorisation(options: Options, credentials: Credentials, token: str) -> dict[str, str]:
+def _authorisation(options: Options, credentials: Credentials, token: str) -> dict[str, str]:
     match options["auth"]:
         case "header":
             return {options["auth_header"]: credentials["api_key"]}
@@ -206,7 +206,7 @@ def authorisation(options: Options, credentials: Credentials, token: str) -> dic
     return {"Authorization": f"Bearer {credentials['token']}"}
 
 
-def token_request(options: Options, credentials: Credentials, headers: Mapping[str, str]) -> Request:
+def _token_request(options: Options, credentials: Credentials, headers: Mapping[str, str]) -> Request:
     path, scope = options["token_path"], options["token_scope"]
     grant = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
     client = {name: credentials[name] for name in ("client_id", "client_secret")}
@@ -228,7 +228,7 @@ def _check_callback_options(reader: OptionsReader) -> None:
     reader.parsed("signature_header", header_name)
     reader.parsed("timestamp_header", header_name)
     reader.parsed("callback_reply", _valid_json)
-    names = reader.parsed("signed_text", partial(known_names, allowed=("body", "timestamp")))
+    names = reader.parsed("signed_text", partial(checked_placeholders, allowed=("body", "timestamp")))
     if names is None:
         return
     if "body" not in names:
@@ -239,7 +239,7 @@ def _check_callback_options(reader: OptionsReader) -> None:
         reader.refuse("signed_text", "Say where the timestamp stands, such as {{timestamp}}.{{body}}")
 
 
-def is_signed(options: Mapping[str, str], callback: Callback, secret: str) -> bool:
+def _has_valid_signature(options: Mapping[str, str], callback: Callback, secret: str) -> bool:
     timestamp = callback.headers.get(options["timestamp_header"].lower(), "")
     if options["timestamp_header"] and not _is_recent(timestamp):
         return False
@@ -276,13 +276,13 @@ def _valid_json(text: str) -> None:
         raise ValueError('Give JSON, such as {"received": true}.') from None
 
 
-_json = msgspec.json.Decoder(float_hook=Decimal)
+_decoder = msgspec.json.Decoder(float_hook=Decimal)
 _NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,8})?")
 
 
 def _check_balance_options(reader: OptionsReader, request: RequestTemplate) -> None:
-    reader.parsed("balance_at", place)
-    reader.parsed("balance_currency_at", place)
+    reader.parsed("balance_at", parse_jmespath)
+    reader.parsed("balance_currency_at", parse_jmespath)
     if (
         reader["balance_at"]
         and reader.is_sound("balance_")
@@ -293,28 +293,28 @@ def _check_balance_options(reader: OptionsReader, request: RequestTemplate) -> N
         )
 
 
-def read_balance(options: Mapping[str, str], body: str, currency: str) -> Decimal | None:
+def _find_balance(options: Mapping[str, str], body: str, currency: str) -> Decimal | None:
     """Raises `ValueError`."""
-    document = _json.decode(body)
-    amounts = _listed(options["balance_at"], document)
-    currencies = _listed(options["balance_currency_at"] or f"'{currency}'", document)
+    document = _decoder.decode(body)
+    amounts = _texts_at(options["balance_at"], document)
+    currencies = _texts_at(options["balance_currency_at"] or f"'{currency}'", document)
     ours = [amount for amount, its in zip(amounts, currencies, strict=True) if its.upper() == currency]
     if len(ours) != 1 or not _NUMBER.fullmatch(ours[0]):
         return None
     return Decimal(ours[0]).scaleb(-EXPONENTS[currency] if options["amount_units"] == "minor" else 0)
 
 
-def _listed(path: str, document: object) -> list[str]:
+def _texts_at(path: str, document: object) -> list[str]:
     found = jmespath.search(path, document)
     return [as_text(each) for each in (found if isinstance(found, list) else [found])]
 
 
-def tables_of(reader: OptionsReader) -> dict[CallKind, RuleTable]:
+def _rule_tables(reader: OptionsReader) -> dict[CallKind, RuleTable]:
     usual = dict(gsma.FIELDS) if reader["rule_set"] == "gsma" else {}
-    usual |= {name: found for name in FIELDS if (found := reader.parsed(f"{name}_at", place))}
+    usual |= {name: found for name in FIELDS if (found := reader.parsed(f"{name}_at", parse_jmespath))}
     tables = {}
     for kind, rules in _RULE_SETS[reader["rule_set"]].items():
-        fields = usual | (reader.parsed(f"{kind}_fields", _places) or {})
+        fields = usual | (reader.parsed(f"{kind}_fields", _parse_field_paths) or {})
         fields = {name: path for name, path in fields.items() if path}
         refuse = partial(_refuse_unless_given, reader, fields)
         if reader["amount_units"] == "minor" and "amount" in fields:
@@ -334,9 +334,9 @@ def _refuse_unless_given(reader: OptionsReader, fields: dict[str, str], name: st
         reader.refuse(f"{name}_at", problem)
 
 
-def _places(text: str) -> dict[str, str]:
+def _parse_field_paths(text: str) -> dict[str, str]:
     """An empty place says that this kind of reply has no such field."""
-    places = dict(pairs(text, "="))
+    places = dict(name_value_lines(text, "="))
     if unknown := [name for name in places if name not in FIELDS]:
         raise ValueError(f"“{unknown[0]}” is not a field. Use {', '.join(FIELDS)}.")
-    return {name: path and place(path) for name, path in places.items()}
+    return {name: path and parse_jmespath(path) for name, path in places.items()}

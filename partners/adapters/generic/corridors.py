@@ -26,7 +26,7 @@ _WORDS = {"ALL", "BOB", "CUP", "GEL", "MAD", "MOP", "PEN", "PHP", "RON", "RUB", 
 _BY_NUMBER = {f"{each.number:03}": each.code for each in iso4217.Currency if each.code in EXPONENTS}
 
 
-class Reach:
+class SendCoverage:
     def __init__(self, options: Mapping[str, str], send: RequestTemplate) -> None:
         self._send = send
         fields = list(_fields(options))

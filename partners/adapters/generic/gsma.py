@@ -61,22 +61,24 @@ def _spellings(word: str) -> tuple[str, str]:
     return word, word[0].upper() + word[1:]
 
 
-def _spelt(codes: dict[str, Code]) -> dict[str, Code]:
+def _in_both_spellings(codes: dict[str, Code]) -> dict[str, Code]:
     return {spelling: code for word, code in codes.items() for spelling in _spellings(word)}
 
 
 def _errors(verdict: Verdict, http: range, **when: str) -> list[Rule]:
     """The errors that say that the request moved no money. `genericError` means what its category does."""
-    rules = by_value(Verdict.ACCEPTED, "code", _spelt({"duplicateRequest": Code.DUPLICATE}), http=http, when=when)
-    rules += by_value(verdict, "code", _spelt(_OF_THE_CLIENT | _OF_THE_TRANSFER), http=http, when=when)
-    categories = _spelt(dict.fromkeys(("businessRule", "validation"), Code.INVALID_REQUEST))
+    rules = by_value(
+        Verdict.ACCEPTED, "code", _in_both_spellings({"duplicateRequest": Code.DUPLICATE}), http=http, when=when
+    )
+    rules += by_value(verdict, "code", _in_both_spellings(_OF_THE_CLIENT | _OF_THE_TRANSFER), http=http, when=when)
+    categories = _in_both_spellings(dict.fromkeys(("businessRule", "validation"), Code.INVALID_REQUEST))
     for generic in _spellings("genericError"):
         rules += by_value(verdict, "category", categories, http=http, when={**when, "code": generic}, confirm=True)
     return rules
 
 
 _OK = range(200, 203)
-_FAULTS = _spelt({"internal": Code.TRANSIENT, "serviceUnavailable": Code.PARTNER_OUTAGE})
+_FAULTS = _in_both_spellings({"internal": Code.TRANSIENT, "serviceUnavailable": Code.PARTNER_OUTAGE})
 _REQUEST_STATES = [
     # "Completed" says only that a transaction was made. Its own status says whether it paid.
     *by_value(Verdict.ACCEPTED, "status", {"pending": None, "completed": None}, http=_OK),
@@ -90,7 +92,7 @@ RULES = {
     CallKind.CHECK: [
         *_REQUEST_STATES,
         *by_value(Verdict.NOT_FOUND, "code", dict.fromkeys(_spellings("identifierError")), http=[404]),
-        *by_value(Verdict.UNKNOWN, "code", _spelt(_OF_THE_CLIENT), http=_CLIENT_ERROR),
+        *by_value(Verdict.UNKNOWN, "code", _in_both_spellings(_OF_THE_CLIENT), http=_CLIENT_ERROR),
     ],
     CallKind.CALLBACK: _REQUEST_STATES,
 }
@@ -103,7 +105,7 @@ class _Link(msgspec.Struct):
 _RESOURCE = re.compile(r"[^?#]*(/(?:transactions|requeststates)/[A-Za-z0-9][A-Za-z0-9_.:-]*)")
 
 
-def linked(response: Response, check_path: str) -> Request | None:
+def linked_request(response: Response, check_path: str) -> Request | None:
     """Only the resource's kind and id are taken from a link. It is asked for beside `/responses/`, on our base URL."""
     base, is_by_correlation_id, _ = check_path.partition("/responses/")
     try:

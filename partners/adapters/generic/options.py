@@ -224,15 +224,15 @@ _BALANCES = _section(
 OPTIONS = (*_AUTHENTICATION, *_SEND, *_CHECK, *_REPLIES, *_CALLBACKS, *_BALANCES)
 
 
-def _further(name: str, label: str, *, secret: bool = True) -> Setting:
+def _extra_credential(name: str, label: str, *, secret: bool = True) -> Setting:
     help_text = f"Only where a request needs it, as {{{{credentials.{name}}}}}."
     return Setting(name, label, help_text, required=False, secret=secret, names_account=not secret)
 
 
-FURTHER = (
-    _further("account_id", "Merchant or account id", secret=False),
-    _further("secret_1", "Further secret 1"),
-    _further("secret_2", "Further secret 2"),
+EXTRA_CREDENTIALS = (
+    _extra_credential("account_id", "Merchant or account id", secret=False),
+    _extra_credential("secret_1", "Further secret 1"),
+    _extra_credential("secret_2", "Further secret 2"),
 )
 CREDENTIALS = (
     Setting("token", "Bearer token", only_if={"auth": ["bearer"]}),
@@ -242,7 +242,7 @@ CREDENTIALS = (
     Setting("client_id", "Client id", secret=False, names_account=True, only_if={"auth": ["oauth2"]}),
     Setting("client_secret", "Client secret", only_if={"auth": ["oauth2"]}),
     Setting("callback_secret", "Secret that signs callbacks", proves_callbacks=True, only_if={"signature": ["hmac"]}),
-    *FURTHER,
+    *EXTRA_CREDENTIALS,
 )
 
 
@@ -283,7 +283,7 @@ class OptionsReader:
             raise OptionsError(self.problems)
 
 
-def place(text: str) -> str:
+def parse_jmespath(text: str) -> str:
     """Where a field sits in a reply."""
     try:
         jmespath.search(text, {})  # only a search shows that a function is unknown

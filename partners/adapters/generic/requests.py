@@ -14,12 +14,12 @@ import msgspec
 import phonenumbers
 
 from partners.adapters.base import UUID_PATTERN, Credentials, Instruction, minor_units, plain_amount
-from partners.adapters.generic.options import FURTHER, OptionsReader
+from partners.adapters.generic.options import EXTRA_CREDENTIALS, OptionsReader
 from partners.codes import in_decimals
 from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 
-Values = Callable[[str], str]  # by a placeholder's name
+PlaceholderValues = Callable[[str], str]  # by a placeholder's name
 
 CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
 NUMBERS = ("amount", "amount_fixed", "amount_minor")
@@ -38,18 +38,18 @@ _JSON_TOKEN = re.compile(rf'(?P<text>"(?:[^"\\]|\\.)*")(?P<is_name>\s*:)?|(?P<nu
 _for_url = partial(quote, safe="")
 
 
-class Body(Protocol):
-    def fill(self, values: Values) -> str: ...
+class BodyTemplate(Protocol):
+    def fill(self, values: PlaceholderValues) -> str: ...
 
 
-def names_in(text: str) -> list[str]:
+def placeholders_in(text: str) -> list[str]:
     """Raises `ValueError`, as does each class here when it is made."""
     if mistyped := _MISTYPED.search(PLACEHOLDER.sub("x", text)):
         raise ValueError(f"“{mistyped[0]}” is not a whole placeholder. Write one as {{{{reference}}}}.")
     return PLACEHOLDER.findall(text)
 
 
-def pairs(text: str, separator: str) -> Iterator[tuple[str, str]]:
+def name_value_lines(text: str, separator: str) -> Iterator[tuple[str, str]]:
     """A name and a value from each line."""
     for number, line in enumerate(text.splitlines(), 1):
         name, found, value = map(str.strip, line.partition(separator))
@@ -68,7 +68,7 @@ def header_name(name: str) -> str:
     return name
 
 
-class Path:
+class PathTemplate:
     """What follows the base URL."""
 
     def __init__(self, text: str) -> None:
@@ -80,7 +80,7 @@ class Path:
         path, self._mark, self._query = text.partition("?")
         self._segments = path.split("/")
 
-    def fill(self, values: Values) -> str:
+    def fill(self, values: PlaceholderValues) -> str:
         segments = [_filled(each, values, _for_url) for each in self._segments]
         for written, segment in zip(self._segments, segments, strict=True):
             if (written and not segment) or _CLIMBS.search(unquote(segment)):
@@ -88,33 +88,33 @@ class Path:
         return "/".join(segments) + self._mark + _filled(self._query, values, _for_url)
 
 
-class Headers:
+class HeadersTemplate:
     def __init__(self, text: str, taken: tuple[str, ...] = ()) -> None:
         """`taken` are the headers that other options set."""
         self.written: dict[str, str] = {}
-        for name, value in pairs(text, ":"):
+        for name, value in name_value_lines(text, ":"):
             if header_name(name).lower() in map(str.lower, (*taken, *self.written)):
                 raise ValueError(f"{name} is set already, by another line or by the authentication.")
             if not (value.isascii() and value.isprintable()):
                 raise ValueError(f"The value of {name} must be plain ASCII.")
             self.written[name] = value
 
-    def fill(self, values: Values) -> dict[str, str]:
+    def fill(self, values: PlaceholderValues) -> dict[str, str]:
         encode = partial(quote, safe=_PRINTABLE_ASCII)
         return {name: _filled(value, values, encode) for name, value in self.written.items()}
 
 
-class Form:
+class FormTemplate:
     def __init__(self, text: str) -> None:
-        self._fields = list(pairs(text, "="))
+        self._fields = list(name_value_lines(text, "="))
         if any(re.search(r"&[\w\[\].]+=", value) for _, value in self._fields):
             raise ValueError("Give each field a line of its own, with no “&” between them.")
 
-    def fill(self, values: Values) -> str:
+    def fill(self, values: PlaceholderValues) -> str:
         return "&".join(f"{_for_url(name)}={_for_url(_filled(value, values, str))}" for name, value in self._fields)
 
 
-class Json:
+class JsonTemplate:
     """Filled in as text, so that the numbers written in it stay as they are."""
 
     def __init__(self, text: str) -> None:
@@ -133,11 +133,11 @@ class Json:
             _refuse_placeholder_in(token["text"])
         if not token["number"]:
             return token[0]
-        if names_in(token[0])[0] not in NUMBERS:
+        if placeholders_in(token[0])[0] not in NUMBERS:
             raise ValueError(f"Put {token[0]} in double quotes. Only an amount can be a number.")
         return "null".center(len(token[0]))
 
-    def fill(self, values: Values) -> str:
+    def fill(self, values: PlaceholderValues) -> str:
         return _filled(self._text, values, lambda value: json.dumps(value)[1:-1])
 
 
@@ -146,7 +146,7 @@ def _refuse_placeholder_in(name: str) -> None:
         raise ValueError(f"A placeholder can stand only in a value, and {name} is a name.")
 
 
-def _filled(text: str, values: Values, encode: Callable[[str], str]) -> str:
+def _filled(text: str, values: PlaceholderValues, encode: Callable[[str], str]) -> str:
     return PLACEHOLDER.sub(lambda found: encode(values(found[1])), text)
 
 
@@ -181,18 +181,25 @@ _OF_A_TRANSFER: Mapping[str, Callable[[Instruction], str]] = {
     "purpose": lambda told: told.purpose,
 }
 
-ANYWHERE = tuple(CREDENTIAL + each.name for each in FURTHER)
+CREDENTIAL_PLACEHOLDERS = tuple(CREDENTIAL + each.name for each in EXTRA_CREDENTIALS)
 # A check has no amount and no account, so it cannot be made into a second send.
 ALLOWED = {
-    "send": (*REFERENCES, *_OF_A_TRANSFER, "callback_url", "sender.NAME", "recipient.details.NAME", *ANYWHERE),
-    "check": (*REFERENCES, *ANYWHERE),
-    "balance": ("currency", "country", *ANYWHERE),
+    "send": (
+        *REFERENCES,
+        *_OF_A_TRANSFER,
+        "callback_url",
+        "sender.NAME",
+        "recipient.details.NAME",
+        *CREDENTIAL_PLACEHOLDERS,
+    ),
+    "check": (*REFERENCES, *CREDENTIAL_PLACEHOLDERS),
+    "balance": ("currency", "country", *CREDENTIAL_PLACEHOLDERS),
 }
 
 
-def known_names(text: str, allowed: Collection[str]) -> list[str]:
+def checked_placeholders(text: str, allowed: Collection[str]) -> list[str]:
     """The placeholders in the text. Raises `ValueError`."""
-    names = names_in(text)
+    names = placeholders_in(text)
     for name in names:
         if name not in allowed and not ("sender.NAME" in allowed and DETAIL.fullmatch(name)):
             near = get_close_matches(name, allowed, 1) or allowed
@@ -210,16 +217,16 @@ def in_hex(reference: str) -> str:
     return reference.replace("-", "") if UUID_PATTERN.fullmatch(reference) else reference
 
 
-def values_of(credentials: Credentials, **given: str) -> Values:
+def values_of(credentials: Credentials, **given: str) -> PlaceholderValues:
     def value(name: str) -> str:
         if name == "reference_hex":
             return in_hex(given["reference"])
-        return credentials[name.removeprefix(CREDENTIAL)] if name in ANYWHERE else given[name]
+        return credentials[name.removeprefix(CREDENTIAL)] if name in CREDENTIAL_PLACEHOLDERS else given[name]
 
     return value
 
 
-def values_of_send(told: Instruction, credentials: Credentials, callback_url: str) -> Values:
+def values_of_send(told: Instruction, credentials: Credentials, callback_url: str) -> PlaceholderValues:
     others = values_of(credentials, reference=told.reference, callback_url=callback_url)
 
     def value(name: str) -> str:
@@ -241,19 +248,19 @@ def _detail(told: Instruction, name: str) -> str:
     raise PartnerError(ErrorCode.INVALID_REQUEST, f"The partner needs {name}, as text or a number.")
 
 
-_BODIES: dict[str, Callable[[str], Body]] = {"json": Json, "form": Form}
+_BODIES: dict[str, Callable[[str], BodyTemplate]] = {"json": JsonTemplate, "form": FormTemplate}
 
 
 @dataclass(frozen=True)
 class RequestTemplate:
     method: Literal["GET", "POST"]
-    path: Path
-    headers: Headers
+    path: PathTemplate
+    headers: HeadersTemplate
     content_type: str
-    body: Body | None
+    body: BodyTemplate | None
     names: tuple[str, ...]  # of its placeholders
 
-    def fill(self, values: Values) -> Request:
+    def fill(self, values: PlaceholderValues) -> Request:
         path, headers = self.path.fill(values), self.headers.fill(values)
         if self.body is None:
             return Request(self.method, path, headers)
@@ -265,16 +272,16 @@ class RequestTemplate:
         return [name for name in names if name in self.names]
 
 
-class Requests:
+class RequestTemplates:
     """Good only where the reader has found no problem."""
 
     def __init__(self, reader: OptionsReader) -> None:
         reader.parsed("auth_header", header_name)
-        reader.parsed("token_path", partial(known_names, allowed=()))
-        reader.parsed("token_path", Path)
+        reader.parsed("token_path", partial(checked_placeholders, allowed=()))
+        reader.parsed("token_path", PathTemplate)
         taken = ("Authorization", reader["auth_header"])
-        common = reader.parsed("headers", partial(known_names, allowed=ANYWHERE)) or []
-        self.headers = reader.parsed("headers", partial(Headers, taken=taken)) or Headers("")
+        common = reader.parsed("headers", partial(checked_placeholders, allowed=CREDENTIAL_PLACEHOLDERS)) or []
+        self.headers = reader.parsed("headers", partial(HeadersTemplate, taken=taken)) or HeadersTemplate("")
         if "content-type" in map(str.lower, self.headers.written):
             reader.refuse("headers", "Content-Type follows from each body's format, or goes in that request's headers.")
         self.send, self.check, self.balance = (
@@ -301,13 +308,13 @@ class Requests:
 
 
 def _template(reader: OptionsReader, name: str, taken: tuple[str, ...]) -> RequestTemplate:
-    known = partial(known_names, allowed=ALLOWED[name])
+    known = partial(checked_placeholders, allowed=ALLOWED[name])
     names = [each for part in ("path", "headers", "body") for each in reader.parsed(f"{name}_{part}", known) or ()]
     body_format = reader[f"{name}_format"] or "json"
     return RequestTemplate(
         "GET" if reader.options.get(f"{name}_method") == "GET" else "POST",
-        reader.parsed(f"{name}_path", Path) or Path("/"),
-        reader.parsed(f"{name}_headers", partial(Headers, taken=taken)) or Headers(""),
+        reader.parsed(f"{name}_path", PathTemplate) or PathTemplate("/"),
+        reader.parsed(f"{name}_headers", partial(HeadersTemplate, taken=taken)) or HeadersTemplate(""),
         CONTENT_TYPES[body_format],
         reader.parsed(f"{name}_body", _BODIES[body_format]),
         tuple(dict.fromkeys(names)),

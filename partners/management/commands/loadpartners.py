@@ -6,7 +6,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from partners import credentials
 from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
-from partners.management.inputs import read_text, require_the_right_key
+from partners.management.inputs import read_text, require_encryption_key
 from partners.partners_file import PartnersFileError, load_partners
 
 
@@ -20,7 +20,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, file: Path, new_key: bool, **options: Any) -> None:
         if not new_key:
-            require_the_right_key()
+            require_encryption_key()
         try:
             loaded = load_partners(read_text(file))
         except PartnersFileError as error:

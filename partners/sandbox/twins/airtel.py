@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import padding
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from msgspec import Meta, Raw, Struct
 
-from partners.sandbox import keys
+from partners.sandbox import vendor
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Books, Entry, Status
 from partners.sandbox.vendor import Answer, Handler, Sample, Vendor, json_reply
@@ -174,7 +174,10 @@ def _refusal(code: str) -> web.Response:
 
 
 def _pin_refusal(pin: str) -> str:
-    is_right = pin == CREDENTIALS["encrypted_pin"] or PIN.encode() in (keys.decrypt(pin), keys.decrypt(pin, _OAEP))
+    is_right = pin == CREDENTIALS["encrypted_pin"] or PIN.encode() in (
+        vendor.rsa_decrypt(pin),
+        vendor.rsa_decrypt(pin, _OAEP),
+    )
     return "" if is_right else "ROUTER115"
 
 
@@ -183,7 +186,7 @@ def _signature_refusal(request: web.Request, body: bytes) -> str:
     if "x-signature" not in request.headers:
         return ""
     try:
-        key, iv = map(b64decode, keys.decrypt(request.headers.get("x-key", "")).split(b":"))
+        key, iv = map(b64decode, vendor.rsa_decrypt(request.headers.get("x-key", "")).split(b":"))
         plain = (
             Cipher(algorithms.AES256(key), modes.CBC(iv)).decryptor().update(b64decode(request.headers["x-signature"]))
         )
@@ -203,4 +206,4 @@ async def _token(request: web.Request, books: Books) -> web.Response:
 
 
 async def _public_key(request: web.Request, books: Books) -> web.Response:
-    return json_reply({"data": {"key_id": 1, "key": keys.public_key()}})
+    return json_reply({"data": {"key_id": 1, "key": vendor.rsa_public_key()}})

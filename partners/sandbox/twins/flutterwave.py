@@ -6,7 +6,15 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from partners.sandbox.bank_rail import Transfer, amount_in, as_transfer, balance_of, book_unfunded, id_of, number
+from partners.sandbox.bank_rail import (
+    BankEntry,
+    amount_in,
+    as_bank_entry,
+    balance_of,
+    book_unfunded,
+    id_of,
+    json_number,
+)
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Books, Entry, Status
 from partners.sandbox.vendor import Answer, Handler, Sample, Vendor, json_reply
@@ -81,7 +89,7 @@ class Flutterwave(Vendor):
             raise ValueError("ZAR needs the recipient's names, email and address.")
         self._references[str(id_of(transfer.reference))] = transfer.reference
         amount = amount_in(transfer.amount, decimals=2)
-        return Transfer(transfer.reference, amount, transfer.currency, transfer.account_number, transfer.account_bank)
+        return BankEntry(transfer.reference, amount, transfer.currency, transfer.account_number, transfer.account_bank)
 
     def answer(self, answer: Answer, reference: str) -> web.Response:
         status, message = _ERRORS[answer]
@@ -123,7 +131,7 @@ class Flutterwave(Vendor):
         if request.method == "GET":
             return _success("Transfer retry attempts retrieved.", list(map(_row, retries)))
         reference = f"{original.reference}_RETRY_{len(retries) + 1}"
-        retry = Transfer(reference, original.amount, original.currency, original.account, original.provider)
+        retry = BankEntry(reference, original.amount, original.currency, original.account, original.provider)
         await self._take(books, retry, Fault.STALL)
         retries.append(retry)
         return _success("Transfer retry attempt queued.", _row(retry) | {"status": "NEW"})
@@ -131,7 +139,7 @@ class Flutterwave(Vendor):
     async def _balance(self, request: web.Request, books: Books) -> web.Response:
         if not self.is_authorised(request, books):
             return self.answer(Answer.BAD_CREDENTIALS, "")
-        held = {"currency": request.match_info["currency"], "available_balance": number(balance_of(books))}
+        held = {"currency": request.match_info["currency"], "available_balance": json_number(balance_of(books))}
         return _success("Wallet balance fetched", held | {"ledger_balance": 0})
 
 
@@ -140,7 +148,7 @@ def _success(message: str, data: object, **more: object) -> web.Response:
 
 
 def _row(entry: Entry) -> dict[str, object]:
-    cause = _NO_FUNDS if as_transfer(entry).is_unfunded else _FAILURES.get(entry.fault, _FAULT)
+    cause = _NO_FUNDS if as_bank_entry(entry).is_unfunded else _FAILURES.get(entry.fault, _FAULT)
     status, message = _OUTCOMES.get(entry.status, ("FAILED", cause))
     awaits_approval = entry.status is Status.PENDING and entry.fault is Fault.STALL
     return {
@@ -148,7 +156,7 @@ def _row(entry: Entry) -> dict[str, object]:
         "reference": entry.reference,
         "account_number": entry.account,
         "bank_code": entry.provider,
-        "amount": number(entry.amount),
+        "amount": json_number(entry.amount),
         "currency": entry.currency,
         "fee": msgspec.Raw(b"26.875"),
         "status": status,

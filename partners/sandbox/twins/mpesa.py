@@ -11,7 +11,7 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Raw, Struct, field
 
-from partners.sandbox import keys
+from partners.sandbox import vendor
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Books, Entry, Status
 from partners.sandbox.vendor import Answer, Handler, Sample, Vendor, json_reply
@@ -32,7 +32,7 @@ _DESCRIPTIONS = {
 }
 
 
-class Asking(Struct, rename="pascal", forbid_unknown_fields=True, kw_only=True):
+class InitiatorRequest(Struct, rename="pascal", forbid_unknown_fields=True, kw_only=True):
     initiator: str
     security_credential: str
     party_a: Annotated[str, Meta(pattern=r"^[0-9]{5,9}$")]
@@ -41,7 +41,7 @@ class Asking(Struct, rename="pascal", forbid_unknown_fields=True, kw_only=True):
     result_url: _Url = field(name="ResultURL")
 
 
-class Payment(Asking, kw_only=True):
+class Payment(InitiatorRequest, kw_only=True):
     initiator: str = field(name="InitiatorName")
     reference: Annotated[str, Meta(min_length=1)] = field(name="OriginatorConversationID")
     command: Literal["BusinessPayment", "SalaryPayment", "PromotionPayment"] = field(name="CommandID")
@@ -51,7 +51,7 @@ class Payment(Asking, kw_only=True):
     occassion: str = ""
 
 
-class StatusQuery(Asking, kw_only=True):
+class StatusQuery(InitiatorRequest, kw_only=True):
     command: Literal["TransactionStatusQuery"] = field(name="CommandID")
     identifier_type: Literal["4"]
     reference: str = field(name="OriginalConversationID")
@@ -59,7 +59,7 @@ class StatusQuery(Asking, kw_only=True):
     occasion: str = ""
 
 
-class BalanceQuery(Asking, kw_only=True):
+class BalanceQuery(InitiatorRequest, kw_only=True):
     command: Literal["AccountBalance"] = field(name="CommandID")
     identifier_type: Literal["4"]
 
@@ -231,11 +231,11 @@ class Mpesa(Vendor):
         self.soon(0, self.call_back(entry))
         return Answer.ACCEPTED
 
-    def _initiator_refusal(self, books: Books, asking: Asking) -> str:
+    def _initiator_refusal(self, books: Books, asking: InitiatorRequest) -> str:
         if self._wrong_tries[books] >= WRONG_TRIES_TO_LOCK:
             return "8006"
         given = asking.security_credential
-        is_proved = given == CREDENTIALS["security_credential"] or keys.decrypt(given) == PASSWORD.encode()
+        is_proved = given == CREDENTIALS["security_credential"] or vendor.rsa_decrypt(given) == PASSWORD.encode()
         if is_proved and (asking.initiator, asking.party_a) == (CREDENTIALS["initiator"], SHORT_CODE):
             self._wrong_tries[books] = 0
             return ""
@@ -292,4 +292,4 @@ def _status(entry: Entry) -> dict[str, str]:
 
 
 async def _certificate(request: web.Request, books: Books) -> web.Response:
-    return web.Response(text=keys.certificate())
+    return web.Response(text=vendor.rsa_certificate())

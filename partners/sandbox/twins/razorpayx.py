@@ -9,7 +9,7 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from partners.sandbox.bank_rail import KeyedVendor, Transfer, as_transfer, balance_of, digest_of, id_of
+from partners.sandbox.bank_rail import BankEntry, KeyedVendor, as_bank_entry, balance_of, digest_of, id_of
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Books, Entry, Status
 from partners.sandbox.vendor import Answer, Handler, Sample, json_reply
@@ -110,7 +110,7 @@ class RazorpayX(KeyedVendor):
         if payout.account_number != SOURCE_ACCOUNT or payout.amount not in _PAISE[payout.mode]:
             raise ValueError("The source account is unknown, or the mode does not take the amount.")
         account = payout.fund_account.bank_account
-        return Transfer(
+        return BankEntry(
             *(key, Decimal(payout.amount).scaleb(-2), payout.currency, account.account_number, account.ifsc),
             label=payout.reference_id,
             digest=digest_of(body),
@@ -165,7 +165,7 @@ def _payout(entry: Entry) -> dict[str, object]:
     return {
         "id": f"pout_{id_of(entry.reference):x}",
         "entity": "payout",
-        "reference_id": as_transfer(entry).label or None,
+        "reference_id": as_bank_entry(entry).label or None,
         "amount": int(entry.amount * 100),
         "currency": entry.currency,
         "status": status,

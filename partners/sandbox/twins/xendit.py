@@ -8,15 +8,15 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from partners.sandbox.bank_rail import (
+    BankEntry,
     KeyedVendor,
-    Transfer,
     amount_in,
-    as_transfer,
+    as_bank_entry,
     balance_of,
     book_unfunded,
     digest_of,
     id_of,
-    number,
+    json_number,
 )
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Books, Entry, Status
@@ -93,7 +93,7 @@ class Xendit(KeyedVendor):
         account = payout.channel_properties.account_number
         if payout.channel_code in _WALLETS and not account.startswith("0"):
             raise ValueError("A wallet's number is given in local form.")
-        return Transfer(
+        return BankEntry(
             *(key, amount, payout.currency, account, payout.channel_code),
             label=payout.reference_id,
             digest=digest_of(body),
@@ -131,7 +131,7 @@ class Xendit(KeyedVendor):
     async def _balance(self, request: web.Request, books: Books) -> web.Response:
         if not self.is_authorised(request, books):
             return self.answer(Answer.BAD_CREDENTIALS, "")
-        return json_reply({"balance": number(balance_of(books))})
+        return json_reply({"balance": json_number(balance_of(books))})
 
 
 def _status(entry: Entry) -> str:
@@ -140,11 +140,11 @@ def _status(entry: Entry) -> str:
 
 
 def _payout(entry: Entry) -> dict[str, object]:
-    transfer = as_transfer(entry)
+    transfer = as_bank_entry(entry)
     payout: dict[str, object] = {
         "id": f"disb-{id_of(entry.reference):x}",
         "reference_id": transfer.label,
-        "amount": number(entry.amount),
+        "amount": json_number(entry.amount),
         "currency": entry.currency,
         "channel_code": entry.provider,
         "channel_properties": {"account_number": entry.account},

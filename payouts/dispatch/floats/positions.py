@@ -9,7 +9,7 @@ from typing import Any
 from partners.codes import EXPONENTS
 from partners.profiles import Profile
 from payouts.base import clock
-from payouts.base.calendar import DAY, HOUR, Calendar, Span
+from payouts.base.calendar import DAY, HOUR, Calendar, TimeUnit
 from payouts.dispatch.call_results import AccountCallResult
 from payouts.dispatch.floats import WalletKey
 from payouts.dispatch.floats.wallets import wallets_at
@@ -105,7 +105,7 @@ def positions(profiles: Mapping[str, Profile]) -> list[Position]:
 
     calendar = Calendar(SumsState.objects.get().zone)
     for window in RATE_WINDOWS:
-        since, paid = calendar.around(Span.HOUR, now - window)[0], dict.fromkeys(found, Decimal())
+        since, paid = calendar.around(TimeUnit.HOUR, now - window)[0], dict.fromkeys(found, Decimal())
         for position, amount in by_wallet(_PAID, list(profiles), since):
             paid[position.key] += amount
         for key, amount in paid.items():

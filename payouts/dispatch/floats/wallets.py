@@ -15,7 +15,7 @@ from partners.models import Route
 from partners.profiles import Profile
 from partners.rules import Response
 from payouts.base import clock
-from payouts.base.calendar import Span
+from payouts.base.calendar import TimeUnit
 from payouts.dispatch.call_results import MISSED, AccountCallResult
 from payouts.dispatch.floats import WalletKey, holds
 from payouts.jobs.queues import wake_dispatchers
@@ -32,7 +32,7 @@ Wallets = dict[WalletKey, list[str]]  # each with the countries that it pays in
 def wallets_at(profiles: Mapping[str, Profile]) -> Wallets:
     """Those that a route pays from, that have lately paid, or that are held."""
     paid = Sum.objects.filter(
-        measure=VALUE.name, span=Span.DAY, start__gt=clock.now() - LATELY, key__startswith=f"{Outcome.PAID}:"
+        measure=VALUE.name, span=TimeUnit.DAY, start__gt=clock.now() - LATELY, key__startswith=f"{Outcome.PAID}:"
     )
     wallets: Wallets = {}
     for rows in (Route.objects.all(), paid, FloatHold.objects.all()):

@@ -149,7 +149,9 @@ def _give_outcome(
 def _propose(
     found: Sequence[Discrepancy], outcome: DiscrepancyOutcome, amount: Decimal | None, reason: str, user: User
 ) -> None:
-    asked = Approval.objects.bulk_create(two_people.unsaved(ApprovalKind.OUTCOME, user, takes_two=True) for _ in found)
+    asked = Approval.objects.bulk_create(
+        two_people.unsaved_approval(ApprovalKind.OUTCOME, user, takes_two=True) for _ in found
+    )
     for each, approval in zip(found, asked, strict=True):
         each.approval = approval
     Discrepancy.objects.bulk_update(found, ["approval", "recorded_as", "match_payout", "match_transfer_number"])

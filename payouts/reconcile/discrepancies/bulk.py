@@ -7,7 +7,7 @@ from django import forms
 from django.contrib.auth.models import User
 from django.db.models import Q
 
-from payouts.approvals.people import USES
+from payouts.approvals.people import APPROVAL_RULES
 from payouts.models import ApprovalKind, Suggestion
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind
@@ -82,7 +82,7 @@ ACTIONS = {
         "approved and closed",
         lambda found, given, user: actions.approve_all(found, user=user),
         key="approval",
-        permissions=USES[ApprovalKind.OUTCOME].approvers,
+        permissions=APPROVAL_RULES[ApprovalKind.OUTCOME].approvers,
     ),
     "accept": Action(
         "Accept suggestions",

@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
-from payouts.approvals.people import USES
+from payouts.approvals.people import APPROVAL_RULES
 from payouts.models import ApprovalKind, Discrepancy, DiscrepancyOutcome, Line
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
@@ -22,7 +22,7 @@ from payouts.reconcile.discrepancies.queries import visible
 from payouts.ui.access import may, needs, reporting, user_of
 from payouts.ui.forms import given_reason
 
-APPROVERS = USES[ApprovalKind.OUTCOME].approvers
+APPROVERS = APPROVAL_RULES[ApprovalKind.OUTCOME].approvers
 PROPOSED = "Proposed. A second person must approve it."
 
 

@@ -12,23 +12,23 @@ from django.db.models.functions import TruncMonth
 from payouts.policy.states import PAYMENTS, RETURNS, UNBOOKED, LineKind, LineStatus
 from payouts.reconcile.months.figures import (
     AccountBalances,
-    Balance,
-    Figures,
     Month,
-    Movement,
-    Stated,
-    Total,
+    MonthBalance,
+    MonthFigures,
+    MovementKind,
+    StatedBalance,
+    Subtotal,
     previous_month,
-    total_of,
+    total_stated,
 )
 
-_MOVEMENTS: dict[str, Movement] = {
-    **dict.fromkeys(PAYMENTS, Movement.PAYOUTS),
-    **dict.fromkeys(RETURNS, Movement.RETURNS),
-    LineKind.TOP_UP: Movement.TOP_UPS,
-    LineKind.FEE: Movement.FEES,
-    LineKind.SWEEP: Movement.SWEEPS,
-    LineKind.BATCH: Movement.BATCHES,
+_MOVEMENTS: dict[str, MovementKind] = {
+    **dict.fromkeys(PAYMENTS, MovementKind.PAYOUTS),
+    **dict.fromkeys(RETURNS, MovementKind.RETURNS),
+    LineKind.TOP_UP: MovementKind.TOP_UPS,
+    LineKind.FEE: MovementKind.FEES,
+    LineKind.SWEEP: MovementKind.SWEEPS,
+    LineKind.BATCH: MovementKind.BATCHES,
 }
 
 
@@ -43,30 +43,30 @@ class _Sum(NamedTuple):
     fee: Decimal
 
 
-def movement_of(kind: str, status: str) -> Movement | None:
+def movement_of(kind: str, status: str) -> MovementKind | None:
     """None for a line that counts for nothing."""
-    return None if kind in UNBOOKED or status == LineStatus.ITEMISED else _MOVEMENTS.get(kind, Movement.OTHER)
+    return None if kind in UNBOOKED or status == LineStatus.ITEMISED else _MOVEMENTS.get(kind, MovementKind.OTHER)
 
 
-def balance_of(month: Month) -> Balance:
+def balance_of(month: Month) -> MonthBalance:
     """The closing balance that is carried forward is the one that was worked out, and not the stated one. So a line
     that was missing makes up the difference when it comes, and is not counted twice."""
     signed = month.sign_offs.filter(month__lt=month.first).order_by("month").last()
-    began = None if signed else late_beginning(month)
-    accounts = stated_balances(month, began or month.start)
-    last = Figures.of(signed).balance if signed else None
-    stated_opening = total_of([each.opening for each in accounts])
+    began = None if signed else _first_statement_start(month)
+    accounts = _stated_balances(month, began or month.start)
+    last = MonthFigures.of(signed).balance if signed else None
+    stated_opening = total_stated([each.opening for each in accounts])
     if last and last.closing is None and stated_opening is not None:
         last = None  # there is no balance to carry, so it starts afresh from the statements
     began_on = began.date() if began and stated_opening is not None else None
     counted_from = last.counted_from if last else began_on or month.first
 
     own, of_earlier_lines = _sums(month, counted_from)
-    moved, late = {movement: Total() for movement in Movement}, Total()
+    moved, late = {movement: Subtotal() for movement in MovementKind}, Subtotal()
     for each in own:
         if movement := movement_of(each.kind, each.status):
             moved[movement].add(each.lines, each.amount)
-            moved[Movement.FEES].add(0, -each.fee)
+            moved[MovementKind.FEES].add(0, -each.fee)
             if each.dated < month.first:
                 late.add(each.lines, each.amount - each.fee)
     too_old = _net(each for each in own if each.is_too_old)
@@ -79,7 +79,7 @@ def balance_of(month: Month) -> Balance:
             revised = since_signed
         elif opening is not None:
             opening += since_signed  # the open months in between
-    return Balance(
+    return MonthBalance(
         opening=opening,
         carried_from=None if opening is None else carried_from,
         moved=moved,
@@ -132,17 +132,17 @@ class _Section(NamedTuple):
         moved = self.moved_by_month.items()
         return [Decimal(amount) for month, amount in moved if (month < f"{day:%Y-%m}") is before]
 
-    def balance(self, day: date, *, from_opening: bool) -> Stated:
+    def balance(self, day: date, *, from_opening: bool) -> StatedBalance:
         """At the start of a month. It is worked out from the balance that is asked for, if the section has that."""
         if self.opening is not None and (from_opening or self.closing is None):
             amount = self.opening + sum(self.moves(day, before=True))
         else:
             assert self.closing is not None
             amount = self.closing - sum(self.moves(day, before=False))
-        return Stated(amount, self.statement_id, self.statement__name)
+        return StatedBalance(amount, self.statement_id, self.statement__name)
 
 
-def late_beginning(month: Month) -> datetime | None:
+def _first_statement_start(month: Month) -> datetime | None:
     """When the first statement of all begins, if that is during this month and no line is older."""
     since: datetime | None = month.sections.aggregate(since=Min("since"))["since"]
     if since is None or not month.start < since < month.cut_off:
@@ -151,7 +151,7 @@ def late_beginning(month: Month) -> datetime | None:
     return None if month.sums.filter(day__lt=since.date()).exists() else since
 
 
-def stated_balances(month: Month, start: datetime) -> list[AccountBalances]:
+def _stated_balances(month: Month, start: datetime) -> list[AccountBalances]:
     cut_off = month.cut_off
     touching = month.sections.filter(since__lte=cut_off, until__gte=start).exclude(opening=None, closing=None)
     by_account = defaultdict[str, list[_Section]](list)
@@ -172,7 +172,7 @@ def stated_balances(month: Month, start: datetime) -> list[AccountBalances]:
 
 
 # Each edge is read from the month's own side of it, so that a statement that does not add up shows as a difference.
-def _opening(sections: Sequence[_Section], day: date, edge: datetime) -> Stated | None:
+def _opening(sections: Sequence[_Section], day: date, edge: datetime) -> StatedBalance | None:
     reaching = [each for each in sections if each.since <= edge]
     if own := [each for each in reaching if each.until > edge]:
         moving = [each for each in own if each.moves(day, before=False)]
@@ -180,7 +180,7 @@ def _opening(sections: Sequence[_Section], day: date, edge: datetime) -> Stated 
     return max(reaching, key=_in_order).balance(day, from_opening=False) if reaching else None
 
 
-def _closing(sections: Sequence[_Section], day: date, edge: datetime) -> Stated | None:
+def _closing(sections: Sequence[_Section], day: date, edge: datetime) -> StatedBalance | None:
     reaching = [each for each in sections if each.until >= edge]
     if own := [each for each in reaching if each.since < edge]:
         moving = [each for each in own if each.moves(day, before=True)]

@@ -16,7 +16,7 @@ from payouts.models.fields import label
 from payouts.reconcile import locks
 from payouts.reconcile.months import panels, signing
 from payouts.reconcile.months.balance import movement_of
-from payouts.reconcile.months.figures import Figures, Month
+from payouts.reconcile.months.figures import Month, MonthFigures
 from payouts.store import db, files
 from payouts.tables.writing import csv_pieces
 from payouts.ui.lists import EXPORT_PAGE_SIZE, every_row
@@ -46,9 +46,9 @@ Rows = Iterator[list[object]]
 
 
 @dataclass(frozen=True)
-class Exports:
+class MonthExports:
     month: Month
-    figures: Figures
+    figures: MonthFigures
     sign_off: SignOff | None
 
     def pieces(self, name: str) -> Iterator[str]:
@@ -154,5 +154,7 @@ def freeze_exports() -> None:
 
 
 def _files_of(sign_off: SignOff) -> dict[str, str]:
-    exports = Exports(Month(sign_off.partner, sign_off.currency, sign_off.month), Figures.of(sign_off), sign_off)
+    exports = MonthExports(
+        Month(sign_off.partner, sign_off.currency, sign_off.month), MonthFigures.of(sign_off), sign_off
+    )
     return {name: str(files.keep(piece.encode() for piece in exports.pieces(name))) for name in TITLES}

@@ -67,7 +67,7 @@ class Month(NamedTuple):
         return Section.objects.filter(statement__partner=self.partner, statement__counts=True, currency=self.currency)
 
 
-class Movement(StrEnum):
+class MovementKind(StrEnum):
     TOP_UPS = "top_ups"
     PAYOUTS = "payouts"
     FEES = "fees"
@@ -83,7 +83,7 @@ class Tie(StrEnum):
     UNKNOWN = "No balance to check"
 
 
-class Total(Struct):
+class Subtotal(Struct):
     count: int = 0
     amount: Decimal = Decimal()
 
@@ -92,7 +92,7 @@ class Total(Struct):
         self.amount += amount
 
 
-class Stated(Struct):
+class StatedBalance(Struct):
     """A balance, by a statement."""
 
     amount: Decimal
@@ -102,17 +102,17 @@ class Stated(Struct):
 
 class AccountBalances(Struct):
     account: str
-    opening: Stated | None
-    closing: Stated | None
+    opening: StatedBalance | None
+    closing: StatedBalance | None
 
 
-class Balance(Struct):
+class MonthBalance(Struct):
     """Amounts are signed, as they move the balance."""
 
     opening: Decimal | None
     carried_from: date | None  # the signed-off month that `opening` comes from
-    moved: dict[Movement, Total]
-    late: Total  # those of the lines that are dated before the month
+    moved: dict[MovementKind, Subtotal]
+    late: Subtotal  # those of the lines that are dated before the month
     already_in_opening: Decimal  # takes out the late lines that are older than the balance we began from
     revised: Decimal  # by how much signed-off months' lines have changed since
     accounts: list[AccountBalances]
@@ -130,11 +130,11 @@ class Balance(Struct):
 
     @property
     def stated_opening(self) -> Decimal | None:
-        return total_of([each.opening for each in self.accounts])
+        return total_stated([each.opening for each in self.accounts])
 
     @property
     def stated_closing(self) -> Decimal | None:
-        return total_of([each.closing for each in self.accounts])
+        return total_stated([each.closing for each in self.accounts])
 
     @property
     def difference(self) -> Decimal | None:
@@ -154,24 +154,24 @@ class Balance(Struct):
         return Tie.UNKNOWN if self.difference is None else Tie.TIES
 
 
-def total_of(balances: Sequence[Stated | None]) -> Decimal | None:
+def total_stated(balances: Sequence[StatedBalance | None]) -> Decimal | None:
     """A total that left an account out would be wrong."""
     amounts = [each.amount for each in balances if each]
     return sum(amounts, Decimal()) if amounts and len(amounts) == len(balances) else None
 
 
-class Uncovered(Struct):
+class UncoveredDays(Struct):
     """A run of days with no statement."""
 
     first: date
     last: date
     is_partial: bool
-    paid: Total
+    paid: Subtotal
 
 
 class OpenKind(Struct):
     kind: str  # of discrepancy, or a payout's state
-    total: Total
+    total: Subtotal
     closed_since: int
 
 
@@ -192,16 +192,16 @@ class OpenItems(Struct):
         return sum(each.total.count for each in self.kinds)
 
 
-class Figures(Struct):
+class MonthFigures(Struct):
     zone: str
     cut_off: datetime
-    balance: Balance
-    gaps: list[Uncovered]
+    balance: MonthBalance
+    gaps: list[UncoveredDays]
     discrepancies: OpenItems
     payouts: OpenItems
 
     @classmethod
-    def of(cls, sign_off: SignOff) -> "Figures":
+    def of(cls, sign_off: SignOff) -> "MonthFigures":
         return msgspec.convert(sign_off.figures, cls)
 
     @property

@@ -9,35 +9,35 @@ from django.urls import reverse
 
 from payouts.models.fields import label
 from payouts.reconcile.months.figures import (
-    Balance,
-    Figures,
     Month,
-    Movement,
+    MonthBalance,
+    MonthFigures,
+    MovementKind,
     OpenItems,
-    Stated,
-    Total,
-    Uncovered,
+    StatedBalance,
+    Subtotal,
+    UncoveredDays,
     previous_month,
 )
 from payouts.ui.panels import Cell, Panel, amount, count, text
 
 MOVEMENTS = {
-    Movement.TOP_UPS: "Top-ups",
-    Movement.PAYOUTS: "Payouts",
-    Movement.FEES: "Fees",
-    Movement.RETURNS: "Returns",
-    Movement.SWEEPS: "Sweeps",
-    Movement.BATCHES: "Batches without details",
-    Movement.OTHER: "Other movements",
+    MovementKind.TOP_UPS: "Top-ups",
+    MovementKind.PAYOUTS: "Payouts",
+    MovementKind.FEES: "Fees",
+    MovementKind.RETURNS: "Returns",
+    MovementKind.SWEEPS: "Sweeps",
+    MovementKind.BATCHES: "Batches without details",
+    MovementKind.OTHER: "Other movements",
 }
-_ALWAYS_SHOWN = (Movement.TOP_UPS, Movement.PAYOUTS, Movement.FEES, Movement.RETURNS)
+_ALWAYS_SHOWN = (MovementKind.TOP_UPS, MovementKind.PAYOUTS, MovementKind.FEES, MovementKind.RETURNS)
 
 
 def money(value: Decimal | None, currency: str) -> Cell:
     return Cell("Not known", look="number muted") if value is None else amount(value, currency)
 
 
-def balance_panel(month: Month, balance: Balance) -> Panel:
+def balance_panel(month: Month, balance: MonthBalance) -> Panel:
     def row(name: str, value: Decimal | None, lines: int = 0, *, note: str = "", look: str = "") -> list[Cell]:
         figure = money(value, month.currency)
         return [
@@ -48,7 +48,7 @@ def balance_panel(month: Month, balance: Balance) -> Panel:
 
     rows = [row("Opening balance", balance.opening, note=_source_of_opening(month, balance), look="total")]
     for movement, name in MOVEMENTS.items():
-        if (moved := balance.moved[movement]) != Total() or movement in _ALWAYS_SHOWN:
+        if (moved := balance.moved[movement]) != Subtotal() or movement in _ALWAYS_SHOWN:
             rows.append(row(name, moved.amount, moved.count))
     if balance.already_in_opening:
         note = "They are older than the stated balance that it comes from."
@@ -67,7 +67,7 @@ def balance_panel(month: Month, balance: Balance) -> Panel:
     )
 
 
-def _source_of_opening(month: Month, balance: Balance) -> str:
+def _source_of_opening(month: Month, balance: MonthBalance) -> str:
     if balance.began_on:
         return f"As stated on {_day(balance.began_on)}, when the first statement begins"
     if balance.carried_from is None:
@@ -77,8 +77,8 @@ def _source_of_opening(month: Month, balance: Balance) -> str:
     return f"Carried from {signed}" if is_last else f"Carried from {signed}, through the open months since"
 
 
-def stated_panel(month: Month, balance: Balance) -> Panel:
-    def cell(stated: Stated | None) -> Cell:
+def stated_panel(month: Month, balance: MonthBalance) -> Panel:
+    def cell(stated: StatedBalance | None) -> Cell:
         if stated is None:
             return Cell("Not stated", look="number muted")
         address = reverse("statement", args=[stated.statement])
@@ -93,7 +93,7 @@ def stated_panel(month: Month, balance: Balance) -> Panel:
     return Panel("stated", "Stated balances", note if rows else "", headings, rows, empty="No statement gives one.")
 
 
-def gaps_panel(month: Month, figures: Figures) -> Panel:
+def gaps_panel(month: Month, figures: MonthFigures) -> Panel:
     rows = [
         [text(_days(gap), look="words"), count(gap.paid.count), amount(gap.paid.amount, month.currency)]
         for gap in figures.gaps
@@ -102,7 +102,7 @@ def gaps_panel(month: Month, figures: Figures) -> Panel:
     return Panel("gaps", "Days with no statement", "", headings, rows, empty="None.")
 
 
-def _days(gap: Uncovered) -> str:
+def _days(gap: UncoveredDays) -> str:
     days = _day(gap.last) if gap.first == gap.last else f"{gap.first.day} to {_day(gap.last)}"
     return f"{days} (partly covered)" if gap.is_partial else days
 
@@ -133,7 +133,7 @@ def items_panel(title: str, items: OpenItems, currency: str) -> Panel:
     return Panel("", title, note, ["Item", "Kind", "Day", "Amount"], rows)
 
 
-def open_panels(month: Month, figures: Figures) -> list[tuple[Panel, Panel]]:
+def open_panels(month: Month, figures: MonthFigures) -> list[tuple[Panel, Panel]]:
     """The totals of each sort of open item, and its oldest."""
     sorts = [
         ("Discrepancies open at the cut-off", "About this month or an earlier one.", figures.discrepancies),
@@ -145,10 +145,10 @@ def open_panels(month: Month, figures: Figures) -> list[tuple[Panel, Panel]]:
     ]
 
 
-Remark = tuple[str, str]  # the tone of its notice, and its words
+Notice = tuple[str, str]  # the tone of its notice, and its words
 
 
-def remarks_on(figures: Figures, currency: str, *, has_ended: bool) -> Iterator[Remark]:
+def month_notices(figures: MonthFigures, currency: str, *, has_ended: bool) -> Iterator[Notice]:
     balance = figures.balance
     if differences := list(_differences(balance, currency)):
         yield "error", " ".join(["This month does not tie.", *differences])
@@ -167,7 +167,7 @@ def remarks_on(figures: Figures, currency: str, *, has_ended: bool) -> Iterator[
         yield "", f"{held}{' in all' if lines > 1 else ''}, dated in a month that was already signed off."
 
 
-def _differences(balance: Balance, currency: str) -> Iterator[str]:
+def _differences(balance: MonthBalance, currency: str) -> Iterator[str]:
     def by(difference: Decimal) -> str:
         return f"{amount(abs(difference), currency).text} {'higher' if difference > 0 else 'lower'}"
 

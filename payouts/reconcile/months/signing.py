@@ -23,29 +23,29 @@ from payouts.reconcile import coverage, locks, uploads
 from payouts.reconcile.coverage import Gap, calendar_of, gaps_in
 from payouts.reconcile.discrepancies.queries import counted_discrepancies
 from payouts.reconcile.months.balance import balance_of
-from payouts.reconcile.months.figures import Figures, Month, OpenItem, OpenItems, OpenKind, Total, Uncovered
-from payouts.sla.reading import Reader, reading
+from payouts.reconcile.months.figures import Month, MonthFigures, OpenItem, OpenItems, OpenKind, Subtotal, UncoveredDays
+from payouts.sla.reading import SumsReader, read_sums
 from payouts.store import db
 
 
-def figures_of(month: Month, reader: Reader) -> Figures:
+def figures_of(month: Month, reader: SumsReader) -> MonthFigures:
     zone, cut_off = month.partner.statement_zone.key, month.cut_off
     covered = coverage.covered(month.partner.slug).get(month.currency, [])
-    return Figures(
+    return MonthFigures(
         zone=zone,
         cut_off=cut_off,
         balance=balance_of(month),
-        gaps=_in_runs(gaps_in(reader, month.partner, month.currency, month.days, covered)),
+        gaps=_uncovered_runs(gaps_in(reader, month.partner, month.currency, month.days, covered)),
         discrepancies=summed_discrepancies(discrepancies_open(month, cut_off, reader.now)),
         payouts=summed_payouts(month, cut_off, zone),
     )
 
 
-def _in_runs(gaps: Sequence[Gap]) -> list[Uncovered]:
-    runs: list[Uncovered] = []
+def _uncovered_runs(gaps: Sequence[Gap]) -> list[UncoveredDays]:
+    runs: list[UncoveredDays] = []
     for gap in gaps:
         if not (runs and runs[-1].last + DAY == gap.day and runs[-1].is_partial == gap.is_partial):
-            runs.append(Uncovered(gap.day, gap.day, gap.is_partial, Total()))
+            runs.append(UncoveredDays(gap.day, gap.day, gap.is_partial, Subtotal()))
         runs[-1].last = gap.day
         runs[-1].paid.add(gap.payouts, gap.value)
     return runs
@@ -61,7 +61,7 @@ def next_to_sign(month: Month) -> date | None:
     return first
 
 
-def objection(month: Month, due: date | None) -> str:
+def why_not_signable(month: Month, due: date | None) -> str:
     """Why a month that is not signed off cannot be yet. `due` is the next to sign."""
     if clock.now() < month.cut_off:
         return "This month has not ended."
@@ -77,11 +77,11 @@ def sign_off(month: Month, *, by: User, seen: str, note: str) -> None:
     with locks.partner_locked(month.partner.slug):
         if earlier := month.sign_offs.filter(month=month.first).first():
             raise NotAllowedError(f"{earlier.signed_by} has signed this month off already.")
-        if cause := objection(month, next_to_sign(month)):
+        if cause := why_not_signable(month, next_to_sign(month)):
             raise NotAllowedError(cause)
         if month.partner.statements.filter(state__in=BUSY).exists():
             raise locks.BusyError
-        with reading() as reader:
+        with read_sums() as reader:
             figures = figures_of(month, reader)
         if figures.fingerprint != seen:
             raise NotAllowedError("The figures have changed since you opened the page. Look at them again.")
@@ -178,7 +178,7 @@ def summed_discrepancies(discrepancies: QuerySet[Discrepancy]) -> OpenItems:
     kinds = discrepancies.values_list("kind").annotate(Count("id"), Sum("amount"), Count("closed_at")).order_by("kind")
     oldest = discrepancies.order_by(*OLDEST_FIRST).values_list("id", "kind", "payout__reference", "day", "amount")
     return OpenItems(
-        [OpenKind(kind, Total(count, amount), closed) for kind, count, amount, closed in kinds],
+        [OpenKind(kind, Subtotal(count, amount), closed) for kind, count, amount, closed in kinds],
         [
             OpenItem(kind, reference or f"Discrepancy {number}", reverse("discrepancy", args=[number]), day, amount)
             for number, kind, reference, day, amount in oldest[:MAX_LISTED]
@@ -190,7 +190,8 @@ def summed_payouts(month: Month, cut_off: datetime, zone: str) -> OpenItems:
     rows = _select_undecided(_SUMMED, month, cut_off, zone)
     oldest = [UndecidedPayout(*row[:-2]) for row in rows if row[0]]
     kinds = {
-        state: OpenKind(state, Total(count, value), over) for _, state, _, value, _, count, over in rows[len(oldest) :]
+        state: OpenKind(state, Subtotal(count, value), over)
+        for _, state, _, value, _, count, over in rows[len(oldest) :]
     }
     named = Payout.objects.filter(id__in=[each.payout_id for each in oldest]).values_list("id", "reference")
     references = dict(named)

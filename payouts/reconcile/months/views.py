@@ -20,10 +20,10 @@ from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.coverage import currencies_sent
 from payouts.reconcile.months import panels, signing
 from payouts.reconcile.months.balance import balance_of
-from payouts.reconcile.months.exports import TITLES, Exports
-from payouts.reconcile.months.figures import Balance, Figures, Month, previous_month
-from payouts.reconcile.months.panels import money, remarks_on
-from payouts.sla.reading import Reader, reading
+from payouts.reconcile.months.exports import TITLES, MonthExports
+from payouts.reconcile.months.figures import Month, MonthBalance, MonthFigures, previous_month
+from payouts.reconcile.months.panels import money, month_notices
+from payouts.sla.reading import SumsReader, read_sums
 from payouts.store import files
 from payouts.tables.writing import CSV, as_download
 from payouts.ui.access import needs, user_of
@@ -38,10 +38,10 @@ class SignOffForm(forms.Form):
 
 @needs("view_account")
 def months(request: HttpRequest, first: date | None = None) -> HttpResponse:
-    with reading(catches_up=False) as reader:
+    with read_sums(catches_up=False) as reader:
         current = reader.calendar.day_of(reader.now).replace(day=1)
         first = first or previous_month(current)
-        rows = listed(first, reader)
+        rows = _month_rows(first, reader)
     context = {"first": first, "rows": rows, "previous": previous_month(first)}
     return render(request, "reconcile/months/list.html", context | {"next": first < current and next_month(first)})
 
@@ -73,7 +73,7 @@ def export(request: HttpRequest, slug: str, currency: str, first: date, name: st
     month = _month(slug, currency, first)
     figures, signed = _figures(month)
     if signed is None:
-        pieces: Iterator[str | bytes] = Exports(month, figures, None).pieces(name)
+        pieces: Iterator[str | bytes] = MonthExports(month, figures, None).pieces(name)
     elif signed.files:
         pieces = files.parts_of(signed.files[name])
     else:
@@ -88,10 +88,10 @@ def _month(slug: str, currency: str, first: date) -> Month:
     return Month(get_object_or_404(Partner, slug=slug), currency, first)
 
 
-def _figures(month: Month) -> tuple[Figures, SignOff | None]:
-    with reading(catches_up=False) as reader:
+def _figures(month: Month) -> tuple[MonthFigures, SignOff | None]:
+    with read_sums(catches_up=False) as reader:
         signed = month.sign_offs.filter(month=month.first).first()
-        return Figures.of(signed) if signed else signing.figures_of(month, reader), signed
+        return MonthFigures.of(signed) if signed else signing.figures_of(month, reader), signed
 
 
 def _page(request: HttpRequest, month: Month, form: SignOffForm) -> HttpResponse:
@@ -102,10 +102,10 @@ def _page(request: HttpRequest, month: Month, form: SignOffForm) -> HttpResponse
         "month": month,
         "figures": figures,
         "balance": balance,
-        "remarks": list(remarks_on(figures, month.currency, has_ended=has_ended)),
+        "remarks": list(month_notices(figures, month.currency, has_ended=has_ended)),
         "sign_off": signed,
         "has_ended": has_ended,
-        "objection": signing.objection(month, due),
+        "objection": signing.why_not_signable(month, due),
         "waits_for": month._replace(first=due) if due and due < month.first else None,
         "form": form,
         "panels": [
@@ -121,9 +121,9 @@ def _page(request: HttpRequest, month: Month, form: SignOffForm) -> HttpResponse
     return render(request, "reconcile/months/month.html", context)
 
 
-class Listed(NamedTuple):
+class MonthRow(NamedTuple):
     month: Month
-    balance: Balance
+    balance: MonthBalance
     sign_off: SignOff | None = None
     due: date | None = None  # the next month to sign off
 
@@ -138,10 +138,10 @@ class Listed(NamedTuple):
 
     @property
     def objection(self) -> str:
-        return signing.objection(self.month, self.due)
+        return signing.why_not_signable(self.month, self.due)
 
 
-def listed(first: date, reader: Reader) -> list[Listed]:
+def _month_rows(first: date, reader: SumsReader) -> list[MonthRow]:
     """Each partner and currency that has ever had a statement, or had transfers in the month."""
     partners = {partner.slug: partner for partner in Partner.objects.all()}
     signed = {(each.partner_id, each.currency): each for each in SignOff.objects.filter(month=first)}
@@ -153,7 +153,7 @@ def listed(first: date, reader: Reader) -> list[Listed]:
     for slug, currency in sorted(pairs):
         month = Month(partners[slug], currency, first)
         if sign_off := signed.get((slug, currency)):
-            rows.append(Listed(month, Figures.of(sign_off).balance, sign_off))
+            rows.append(MonthRow(month, MonthFigures.of(sign_off).balance, sign_off))
         else:
-            rows.append(Listed(month, balance_of(month), due=signing.next_to_sign(month)))
+            rows.append(MonthRow(month, balance_of(month), due=signing.next_to_sign(month)))
     return rows

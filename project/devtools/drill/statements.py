@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import aiohttp
 
-from partners.sandbox.statements import Layout, movements, statement
+from partners.sandbox.statements import Layout, postings_of, statement
 from payouts.models import StatementState
 from project.devtools.drill.callers import Json
 from project.devtools.drill.stage import Stage
@@ -23,7 +23,7 @@ async def reconcile(stage: Stage) -> int:
 
 async def import_own(stage: Stage, ledger: Ledger) -> int:
     account, entries = ledger.account, ledger.entries.values()
-    if not (moved := list(movements(entries, account.layout, ledger.behaviour.fee))):
+    if not (moved := list(postings_of(entries, account.layout, ledger.behaviour.fee))):
         return 0
     since, until_ = int(min(each.taken_at for each in entries)) - 3600, int(time.time()) + BOOKING_SECONDS
     text = statement(moved, account.layout, account.twin.sample.currency, since, until_)

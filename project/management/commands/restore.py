@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from partners.management.inputs import require_the_right_key
+from partners.management.inputs import require_encryption_key
 from payouts.base import clock
 from payouts.policy.states import LostEnding
 from payouts.recovery import keys, replaced, steps
@@ -45,7 +45,7 @@ class Command(BaseCommand):
             self.stdout.write(f"These API keys may have been revoked since, and wait for confirmapikey: {names}.")
         self.stdout.write("Restored. All sending is paused. Start serve, and follow the steps at /recovery/.")
         try:
-            require_the_right_key()
+            require_encryption_key()
         except CommandError as error:
             raise CommandError(f"The backup is restored, but serve will not start yet. {error}") from None
 

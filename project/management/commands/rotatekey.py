@@ -6,7 +6,7 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.credentials import key_fingerprint
-from partners.management.inputs import require_the_right_key
+from partners.management.inputs import require_encryption_key
 from payouts.audit import log as audit
 from payouts.jobs.heartbeats import ALIVE_FOR, beating
 from project.home import home, replace_secret, secret
@@ -24,7 +24,7 @@ class Command(BaseCommand):
         parser.add_argument("--new", action="store_true", help="first put a new key before those in the home")
 
     def handle(self, *args: Any, new: bool, **options: Any) -> None:
-        require_the_right_key()
+        require_encryption_key()
         if new:
             self._add_key()
         elif not settings.OTHER_ENCRYPTION_KEYS:

@@ -4,7 +4,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand, CommandParser
 
-from payouts.sla.rollup import follow_zone
+from payouts.sla.rollup import set_sums_zone
 from project.running.preflight import check_before_working
 from project.running.supervisor import Part, background_parts, listen, supervise
 from project.running.web import address_of, is_healthy
@@ -22,7 +22,7 @@ class Command(BaseCommand):
         parts = background_parts(workers)
         check_before_working()
         listener = listen(port)
-        follow_zone(settings.TIME_ZONE)
+        set_sums_zone(settings.TIME_ZONE)
         address = address_of(listener)
         if not os.environ.get("PAYOUTDESK_URL"):
             settings.PUBLIC_URL = address

@@ -10,13 +10,13 @@ from partners.contract import AdapterContract
 from partners.contract.suite import trial_of
 from partners.readings import CallKind
 from partners.rules import Response
-from partners.sandbox import keys
 from partners.sandbox.twins import airtel as twin
+from partners.sandbox.vendor import rsa_public_key
 from project.devtools.harness import http, wait_for
 
 OURS = "5d0c1b7e-3f62-4a0e-9b1d-2c8a7e64f901"
 ON_THE_WIRE = "5d0c1b7e3f624a0e9b1d2c8a7e64f901"
-PLAIN_PIN = {"encrypted_pin": "", "pin": twin.PIN, "public_key": keys.public_key()}
+PLAIN_PIN = {"encrypted_pin": "", "pin": twin.PIN, "public_key": rsa_public_key()}
 
 
 def airtel(**options):

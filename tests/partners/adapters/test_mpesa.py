@@ -10,8 +10,8 @@ from partners.errors import PartnerError
 from partners.models import Partner
 from partners.readings import CallKind
 from partners.rules import Response
-from partners.sandbox import keys
 from partners.sandbox.twins import mpesa as twin
+from partners.sandbox.vendor import rsa_certificate
 from payouts import models
 from project.devtools.harness import http, wait_for
 from tests.support.desk import observation
@@ -208,7 +208,7 @@ def test_it_takes_a_short_code_and_whole_shillings_in_kenya():
 
 
 class TestWithAPlainPassword(AdapterContract):
-    credentials = {"security_credential": "", "password": twin.PASSWORD, "certificate": keys.certificate()}
+    credentials = {"security_credential": "", "password": twin.PASSWORD, "certificate": rsa_certificate()}
     adapter, twin = MPESA, twin.Mpesa
 
 

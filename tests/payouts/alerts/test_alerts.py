@@ -7,7 +7,7 @@ import pytest
 
 from partners.errors import ErrorCode
 from partners.models import MaintenanceWindow, Partner
-from partners.reply_fields import shape_of
+from partners.reply_fields import reply_shape_of
 from payouts import models
 from payouts.alerts.jobs import open_threshold_alerts, process_alerts
 from payouts.base import clock
@@ -158,7 +158,7 @@ def test_each_new_kind_of_unrecognised_reply_notifies_once(desk, signed_in):
     ids=range(6),
 )
 def test_a_shape_holds_no_name_or_number(body, shape):
-    assert shape_of(400, body) == f"HTTP 400: {shape}"
+    assert reply_shape_of(400, body) == f"HTTP 400: {shape}"
 
 
 def test_a_payout_that_was_never_tried_becomes_overdue(desk, skip_ahead):

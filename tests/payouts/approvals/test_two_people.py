@@ -16,7 +16,7 @@ from partners.models import OwnRule, Partner
 from payouts import models
 from payouts.api.keys import create_key
 from payouts.approvals import proposals
-from payouts.approvals.people import USES
+from payouts.approvals.people import APPROVAL_RULES
 from payouts.models import ApprovalKind
 from payouts.recovery import steps as recovery
 from payouts.store import db
@@ -252,7 +252,7 @@ def second(signed_in):
 
 
 def test_no_use_is_left_out():
-    assert set(EVERY_USE.values()) == set(USES) == set(ApprovalKind)
+    assert set(EVERY_USE.values()) == set(APPROVAL_RULES) == set(ApprovalKind)
 
 
 @pytest.mark.parametrize("use", EVERY_USE)

@@ -106,4 +106,4 @@ def test_a_partner_that_cannot_be_called_has_no_test(desk, signed_in):
 
 @pytest.mark.parametrize("verdict", [Verdict.PAID, Verdict.FAILED, Verdict.ACCEPTED, Verdict.RETURNED])
 def test_a_rule_that_finds_a_made_up_transfer_fails_the_test(verdict):
-    assert connection.of_check(AccountCallResult(verdict=verdict, status=200)).mark is connection.Mark.FAILED
+    assert connection._check_result(AccountCallResult(verdict=verdict, status=200)).mark is connection.StepStatus.FAILED

@@ -5,7 +5,7 @@ import pytest
 from partners import credentials
 from partners.models import Partner, Route
 from payouts.approvals import proposals
-from payouts.partner_admin.settings_changes import held_back
+from payouts.partner_admin.settings_changes import _changes_needing_approval
 from payouts.partner_admin.settings_values import route_key
 from tests.support.admin import LIST, SettingsPage, words
 from tests.support.desk import CREDENTIALS, TIMEOUT
@@ -49,9 +49,9 @@ def test_what_takes_two_people():
         *(route(country="KE"), route(priority=1), route(priority=3), route(requires=[]), route(provider_code="X")),
         route(currency="USD") | {route_key(ROUTE): None},
     ):
-        assert held_back(BEFORE, changes | {"paused": True}) == changes
+        assert _changes_needing_approval(BEFORE, changes | {"paused": True}) == changes
     for changes in ({"credentials.api_user": "new", "credentials.api_key": "new"}, {"not_found_final_seconds": 99_999}):
-        assert held_back(BEFORE | {"adapter": "mtn_momo"}, changes) == changes
+        assert _changes_needing_approval(BEFORE | {"adapter": "mtn_momo"}, changes) == changes
 
 
 def test_what_takes_one():
@@ -63,8 +63,8 @@ def test_what_takes_one():
         route(requires=["purpose", "narration"]),
         route(provider="mtn") | {route_key(ROUTE): None},
     ):
-        assert held_back(BEFORE, changes) == {}
-    assert held_back({}, {"slug": "watched", "adapter": "none"}) == {}
+        assert _changes_needing_approval(BEFORE, changes) == {}
+    assert _changes_needing_approval({}, {"slug": "watched", "adapter": "none"}) == {}
 
 
 def test_a_new_partner_and_a_new_route_reach_running_workers_once_approved(desk, admin, approve):

@@ -4,7 +4,7 @@ import pytest
 
 from payouts import models
 from payouts.approvals import proposals
-from payouts.approvals.proposals import Difference
+from payouts.approvals.proposals import FieldChange
 from payouts.pages.approvals import APPLIERS
 from payouts.policy.facts import NotAllowedError
 
@@ -23,7 +23,7 @@ def applied(monkeypatch):
 
 
 def propose(person, **payload):
-    changes = [Difference("Host", "https://old", "https://<new>")]
+    changes = [FieldChange("Host", "https://old", "https://<new>")]
     return proposals.propose(
         kind="settings",
         partner="main",

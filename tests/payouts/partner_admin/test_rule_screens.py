@@ -167,17 +167,17 @@ def test_a_reply_is_reread_once_and_counts_once_in_the_sla(desk, put_in_force, s
 def test_a_reply_that_arrives_during_a_rereading_is_weighed_with_it(desk, put_in_force, monkeypatch):
     (payout_id,) = desk.watch(said("NO"))
     put_in_force("send", "NO", "failed", code="declined")
-    loaded = rereading.with_calls
+    loaded = rereading.load_with_calls
 
     def overtaken(*given):
-        monkeypatch.setattr(rereading, "with_calls", loaded)
+        monkeypatch.setattr(rereading, "load_with_calls", loaded)
         stale = loaded(*given)
         desk.observe(observation("check", said("PERHAPS_PAID")))
         return stale
 
-    monkeypatch.setattr(rereading, "with_calls", overtaken)
+    monkeypatch.setattr(rereading, "load_with_calls", overtaken)
     rereading.reread()
-    assert rereading.with_calls is loaded
+    assert rereading.load_with_calls is loaded
     assert desk.states(payout_id) == ["unsure"]
 
 

@@ -5,7 +5,7 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from partners.models import Partner, store_rules
-from partners.own_rules.written import Written
+from partners.own_rules import RuleDefinition
 from partners.rules import Response
 from payouts import store
 from payouts.partner_admin.rereading import reread
@@ -22,7 +22,7 @@ NOT_PAID = OpenDecision(id=str(uuid4()), kind=DecisionKind.NOT_PAID, proposed_by
 
 
 def add_rule(kind, state, verdict, code=None):
-    put_in_force(Written(kind=kind, equals={"state": state}, verdict=verdict, code=code))
+    put_in_force(RuleDefinition(kind=kind, equals={"state": state}, verdict=verdict, code=code))
 
 
 def put_in_force(*rules):

@@ -192,7 +192,7 @@ def test_a_transfer_that_still_has_time_is_not_judged(desk, manager):
 
 def test_maintenance_follows_the_clocks_and_spends_no_budget(desk, manager):
     desk.uncheckable(sla_target_percent=90)
-    rollup.follow_zone("Europe/London")
+    rollup.set_sums_zone("Europe/London")
     window = {"day": date(2026, 10, 4), "time": time(3), "minutes": 60, "last_day": date(2026, 10, 30)}
     MaintenanceWindow.objects.create(partner_id="main", repeats=Repeat.WEEKLY, **window)
     summer, winter, over = (datetime(2026, *at, tzinfo=UTC) for at in [(10, 18, 2), (10, 25, 3), (11, 1, 3)])
@@ -215,14 +215,14 @@ def test_maintenance_follows_the_clocks_and_spends_no_budget(desk, manager):
 def test_a_day_is_the_configured_zones(desk, manager, zone, day, first, hours):
     desk.uncheckable()
     report(desk, many(60, first - HOUR, PAID, apart=HOUR / 2))
-    rollup.follow_zone(zone)
+    rollup.set_sums_zone(zone)
     manager.cookies["zone"] = "America/Chicago"
     for _ in ("before the sums have followed", "and after"):
         by_hour = column(manager, MAIN, "errors", "Attempts", since=day, until=day)
         assert list(by_hour.values()) == ["2"] * hours
         assert "00:00" in next(iter(by_hour))
         assert column(manager, MAIN, "numbers", since=day, until=day)["Attempts"] == str(2 * hours)
-        rollup.go_on_summing()
+        rollup.continue_rebuild()
 
 
 def test_an_open_breaker_counts_as_down_though_nothing_is_sent(desk, manager, skip_ahead):

@@ -17,11 +17,11 @@ from hypothesis import strategies as st
 
 from partners.models import Partner
 from payouts import models, store
-from payouts.base.calendar import DAY, HOUR, Calendar, Span
+from payouts.base.calendar import DAY, HOUR, Calendar, TimeUnit
 from payouts.policy.facts import Reply, Rereads
 from payouts.sla import measures, outages, rollup
 from payouts.sla.numbers import PERCENTILES, percentile
-from payouts.sla.reading import Corridor, Scope, reading
+from payouts.sla.reading import CorridorFilter, Scope, read_sums
 from payouts.store import db
 from project.devtools.harness import payout, wait_for
 from tests.support import story
@@ -177,19 +177,19 @@ class Weather:
     def jobs_at_once(self):
         with ThreadPoolExecutor(3) as pool:
             jobs = [pool.submit(in_thread(rollup.count_changes)) for _ in range(2)]
-            jobs.append(pool.submit(in_thread(rollup.go_on_summing), 0.01))
+            jobs.append(pool.submit(in_thread(rollup.continue_rebuild), 0.01))
             self.late_news()
             for job in jobs:
                 job.result()
 
     def crash(self):
-        def add_and_die(*given, add=rollup.add):
+        def add_and_die(*given, add=rollup._add_to_sums):
             add(*given)
             db.execute("SELECT pg_terminate_backend(pg_backend_pid())")
 
         self.sends()
         with self.monkeypatch.context() as patch:
-            patch.setattr(rollup, "add", add_and_die)
+            patch.setattr(rollup, "_add_to_sums", add_and_die)
             with pytest.raises(OperationalError):
                 rollup.count_changes()
         connection.close()
@@ -197,15 +197,21 @@ class Weather:
     def half_a_rebuild(self):
         """Leaves sums of another zone beyond the point that it reaches."""
         rollup.count_changes()
-        rollup.follow_zone("UTC")
-        rollup.go_on_summing()
-        rollup.follow_zone(self.zone)
+        rollup.set_sums_zone("UTC")
+        rollup.continue_rebuild()
+        rollup.set_sums_zone(self.zone)
         while (state := models.SumsState.objects.get()).summed_until < self.midnight:
-            rollup._step(state)
+            rollup._rebuild_step(state)
 
     def scopes(self):
         partners, edges = list(Partner.objects.all()), [self.midnight + days * DAY for days in (-3, -1, 0, 1, 4)]
-        corridors = [Corridor(), Corridor(), Corridor("UG"), Corridor(currency="ZMW"), Corridor(method="bank")]
+        corridors = [
+            CorridorFilter(),
+            CorridorFilter(),
+            CorridorFilter("UG"),
+            CorridorFilter(currency="ZMW"),
+            CorridorFilter(method="bank"),
+        ]
         stretches = [
             (edges[0], edges[-1]),
             *(sorted(self.random.sample([*edges, self.moment(), self.moment(), self.moment()], 2)) for _ in range(25)),
@@ -216,7 +222,7 @@ class Weather:
 def assert_sums_equal_the_books(scopes):
     rollup.count_changes()
     books = Books()
-    with reading() as reader:
+    with read_sums() as reader:
         read = {measure: reader.tallies(scopes, measure) for measure in measures.MEASURES}
     for number, scope in enumerate(scopes):
         assert {measure: read[measure][number] for measure in read} == books.tallies(scope), scope
@@ -230,8 +236,8 @@ def test_sums_equal_a_recount(desk, monkeypatch, zone):
     desk.uncheckable("other")
     monkeypatch.setattr(rollup, "BATCH", 20)
     monkeypatch.setattr(rollup, "ROWS_PER_STEP", 25)
-    rollup.follow_zone(zone)
-    rollup.go_on_summing()
+    rollup.set_sums_zone(zone)
+    rollup.continue_rebuild()
     weather = Weather(desk, monkeypatch, zone)
     happenings = [weather.sends, weather.outage, weather.late_news, weather.reread, weather.jobs_at_once, weather.crash]
     for turn, chances in [(None, happenings), (weather.half_a_rebuild, happenings[:4]), (None, happenings)]:
@@ -240,7 +246,7 @@ def test_sums_equal_a_recount(desk, monkeypatch, zone):
         for happen in weather.random.sample(2 * chances, 2 * len(chances)):
             happen()
         books = assert_sums_equal_the_books(weather.scopes())
-    rollup.go_on_summing()
+    rollup.continue_rebuild()
     assert_sums_equal_the_books(weather.scopes())
     assert books.outages()
     assert any(call.rereads for *_, call in books.attempts)
@@ -269,10 +275,10 @@ def test_news_that_comes_in_the_middle_of_a_rebuilds_step_is_not_lost(desk, monk
 
     desk.uncheckable()
     began = datetime(2026, 6, 1, tzinfo=UTC)
-    rollup.start_summing_afresh()
+    rollup.start_rebuild()
     with ThreadPoolExecutor(2) as pool:
-        monkeypatch.setattr(outages, "find_all_again", lambda *_: pool.submit(in_thread(meanwhile)).result())
-        rollup.go_on_summing()
+        monkeypatch.setattr(outages, "recompute_all_outages", lambda *_: pool.submit(in_thread(meanwhile)).result())
+        rollup.continue_rebuild()
     assert assert_sums_equal_the_books([Scope(Partner.objects.get(), began, began + DAY)]).attempts
 
 
@@ -296,12 +302,12 @@ def test_one_command_mends_damaged_sums(desk):
 
 def test_whole_days_and_hours_come_from_the_sums(desk):
     desk.uncheckable()
-    rollup.follow_zone("Asia/Kolkata")
-    rollup.go_on_summing()
+    rollup.set_sums_zone("Asia/Kolkata")
+    rollup.continue_rebuild()
     midnight = datetime(2026, 5, 31, 18, 30, tzinfo=UTC)
     report(desk, many(50, midnight, PAID, apart=HOUR))
     models.CountedAttempt.objects.all().delete()
-    with reading() as reader:
+    with read_sums() as reader:
         scope = Scope(Partner.objects.get(), midnight, midnight + 27 * HOUR)
         assert reader.tallies([scope], measures.ATTEMPTS) == [{"": 27}]
 
@@ -311,7 +317,7 @@ def test_a_stretch_is_covered_once_by_whole_spans(zone, start_minutes, minutes):
     calendar = Calendar(zone)
     since = calendar.start_of(ZONES[zone]) + timedelta(minutes=start_minutes)
     until = since + timedelta(minutes=minutes)
-    pieces = list(calendar.cover(since, until, list(Span)))
+    pieces = list(calendar.cover(since, until, list(TimeUnit)))
     assert [piece[1:] for piece in pieces] == list(pairwise([since, *(end for *_, end in pieces)]))
     assert (pieces[-1][2] if pieces else since) == until
     for span, start, end in pieces:

@@ -11,7 +11,7 @@ from django.shortcuts import render
 
 from partners.errors import ErrorCode
 from partners.models import Partner
-from partners.own_rules.written import Written, path_of
+from partners.own_rules import RuleDefinition, path_of
 from partners.profiles import stock_adapter_of
 from partners.readings import CallKind
 from partners.rules import Rule, RuleTable
@@ -22,7 +22,7 @@ MIN_WORD_LETTERS = 3  # a shorter code, such as 51 or E12, means different thing
 _STATES = {"failed", "failure", "error", "rejected", "false", "true", "found"}
 
 
-class Source(NamedTuple):
+class RuleSource(NamedTuple):
     """An adapter's stock rules, which the partners in `slugs` share, or one partner's own."""
 
     name: str
@@ -31,19 +31,19 @@ class Source(NamedTuple):
     rules: list[tuple[CallKind, Rule]]
 
 
-class Use(NamedTuple):
-    source: Source
+class CodeUse(NamedTuple):
+    source: RuleSource
     kind: CallKind
     rule: Rule
     wording: str  # the vendor's, or else the HTTP status
 
 
-class Clash(NamedTuple):
+class CodeConflict(NamedTuple):
     wording: str
-    by_code: dict[ErrorCode, list[tuple[Source, str]]]  # each source with the kinds of call
+    by_code: dict[ErrorCode, list[tuple[RuleSource, str]]]  # each source with the kinds of call
 
 
-class Override(NamedTuple):
+class RuleOverride(NamedTuple):
     partner: Partner
     kind: CallKind
     own: Rule
@@ -51,8 +51,8 @@ class Override(NamedTuple):
     table: RuleTable
 
 
-def sources_of(partners: Iterable[Partner]) -> list[Source]:
-    sources: list[Source] = []
+def sources_of(partners: Iterable[Partner]) -> list[RuleSource]:
+    sources: list[RuleSource] = []
     for partner in partners:
         adapter = stock_adapter_of(partner)
         stock = [(kind, rule) for kind, table in adapter.tables.items() for rule in table.vendor_rules]
@@ -60,18 +60,22 @@ def sources_of(partners: Iterable[Partner]) -> list[Source]:
         if alike:
             sources[sources.index(alike)] = alike._replace(name=adapter.label, slugs=(*alike.slugs, partner.slug))
         elif stock:
-            sources.append(Source(str(partner), (partner.slug,), False, stock))
-        if own := _own(partner):
-            sources.append(Source(str(partner), (partner.slug,), True, [(each.kind, each.compiled()) for each in own]))
+            sources.append(RuleSource(str(partner), (partner.slug,), False, stock))
+        if own := _own_rules(partner):
+            sources.append(
+                RuleSource(str(partner), (partner.slug,), True, [(each.kind, each.compiled()) for each in own])
+            )
     return sources
 
 
-def uses_of(sources: Iterable[Source]) -> list[Use]:
-    return [Use(source, kind, rule, _wording(rule)) for source in sources for kind, rule in source.rules if rule.code]
+def uses_of(sources: Iterable[RuleSource]) -> list[CodeUse]:
+    return [
+        CodeUse(source, kind, rule, _wording(rule)) for source in sources for kind, rule in source.rules if rule.code
+    ]
 
 
-def by_code(uses: list[Use]) -> dict[ErrorCode, list[tuple[Source, list[str]]]]:
-    found = {code: list[tuple[Source, list[str]]]() for code in ErrorCode}
+def wordings_by_code(uses: list[CodeUse]) -> dict[ErrorCode, list[tuple[RuleSource, list[str]]]]:
+    found = {code: list[tuple[RuleSource, list[str]]]() for code in ErrorCode}
     for use in uses:
         assert use.rule.code
         its = found[use.rule.code]
@@ -82,32 +86,32 @@ def by_code(uses: list[Use]) -> dict[ErrorCode, list[tuple[Source, list[str]]]]:
     return found
 
 
-def clashes(uses: list[Use]) -> list[Clash]:
+def code_conflicts(uses: list[CodeUse]) -> list[CodeConflict]:
     """Within one adapter's stock rules, a wording may well mean one thing of a send and another of a check."""
-    alike = defaultdict[str, list[Use]](list)
+    alike = defaultdict[str, list[CodeUse]](list)
     for use in uses:
-        if use.rule.code is not ErrorCode.UNRECOGNISED and (key := _plain(use)):
+        if use.rule.code is not ErrorCode.UNRECOGNISED and (key := _comparable_wording(use)):
             alike[key].append(use)
     return [
-        Clash(its[0].wording, _sides(its))
+        CodeConflict(its[0].wording, _sources_by_code(its))
         for _, its in sorted(alike.items())
         if len({use.rule.code for use in its}) > 1 and len({id(use.source) for use in its}) > 1
     ]
 
 
-def overrides(partners: Iterable[Partner]) -> Iterator[Override]:
+def rule_overrides(partners: Iterable[Partner]) -> Iterator[RuleOverride]:
     """Where an own rule takes replies that a stock rule names, and reads them otherwise."""
     for partner in partners:
         tables = stock_adapter_of(partner).tables
-        for written in _own(partner):
+        for written in _own_rules(partner):
             own, table = written.compiled(), tables[written.kind]
             for stock in table.vendor_rules:
                 differs = (own.verdict, own.code) != (stock.verdict, stock.code)
-                if differs and stock.code is not ErrorCode.UNRECOGNISED and _takes_from(own, stock, table):
-                    yield Override(partner, written.kind, own, stock, table)
+                if differs and stock.code is not ErrorCode.UNRECOGNISED and _is_shadowing(own, stock, table):
+                    yield RuleOverride(partner, written.kind, own, stock, table)
 
 
-def _takes_from(own: Rule, stock: Rule, table: RuleTable) -> bool:
+def _is_shadowing(own: Rule, stock: Rule, table: RuleTable) -> bool:
     """Whether one of them is the other with more conditions."""
     if not own.shares_a_status_with(stock):
         return False
@@ -123,7 +127,7 @@ def _conditions(rule: Rule, table: RuleTable) -> set[tuple[str, str]]:
     }
 
 
-def _own(partner: Partner) -> list[Written]:
+def _own_rules(partner: Partner) -> list[RuleDefinition]:
     return [row.written for row in partner.rules.all()]
 
 
@@ -135,7 +139,7 @@ def _wording(rule: Rule) -> str:
     return max(values, key=lambda value: (_key(value) not in _STATES, len(value))) if rule.label else values[-1]
 
 
-def _plain(use: Use) -> str:
+def _comparable_wording(use: CodeUse) -> str:
     key = _key(use.wording)
     has_words = re.search(rf"[^\W\d_]{{{MIN_WORD_LETTERS}}}", use.wording)
     return key if has_words and (use.rule.when or use.rule.contains) and key not in _STATES else ""
@@ -145,8 +149,8 @@ def _key(wording: str) -> str:
     return re.sub(r"[\W_]", "", wording.casefold())
 
 
-def _sides(uses: list[Use]) -> dict[ErrorCode, list[tuple[Source, str]]]:
-    sides = defaultdict[ErrorCode, list[tuple[Source, str]]](list)
+def _sources_by_code(uses: list[CodeUse]) -> dict[ErrorCode, list[tuple[RuleSource, str]]]:
+    sides = defaultdict[ErrorCode, list[tuple[RuleSource, str]]](list)
     for code, source in product(ErrorCode, {id(use.source): use.source for use in uses}.values()):
         if kinds := dict.fromkeys(use.kind for use in uses if use.source is source and use.rule.code is code):
             sides[code].append((source, ", ".join(kinds)))
@@ -158,8 +162,8 @@ def drift(request: HttpRequest) -> HttpResponse:
     partners = list(Partner.objects.prefetch_related("rules"))
     uses = uses_of(sources_of(partners))
     context = {
-        "codes": by_code(uses),
-        "clashes": clashes(uses),
-        "overrides": list(overrides(partners)),
+        "codes": wordings_by_code(uses),
+        "clashes": code_conflicts(uses),
+        "overrides": list(rule_overrides(partners)),
     }
     return render(request, "partner_admin/drift.html", context)

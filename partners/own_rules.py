@@ -1,4 +1,4 @@
-"""A rule as a person writes it, and as replies are read with it."""
+"""A partner's own rules, which are tried before its adapter's stock rules."""
 
 from collections.abc import Iterable
 
@@ -9,12 +9,12 @@ from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from partners.rules import FROM_PARTNER, WHOLE_REPLY, Rule, RuleTable, Shape
 
-OWN = "own rule"
+OWN_RULE_LABEL = "own rule"
 # These close or pay a transfer, or allow it to be sent again.
-DECIDING = (Verdict.PAID, Verdict.FAILED, Verdict.RETURNED, Verdict.REFUSED, Verdict.NOT_FOUND)
+DECIDING_VERDICTS = (Verdict.PAID, Verdict.FAILED, Verdict.RETURNED, Verdict.REFUSED, Verdict.NOT_FOUND)
 
 
-class Written(Struct, frozen=True, kw_only=True):
+class RuleDefinition(Struct, frozen=True, kw_only=True):
     kind: CallKind
     statuses: str = ""  # such as "200, 500-599"; empty for any
     equals: dict[str, str] = {}  # by JMESPath
@@ -28,43 +28,43 @@ class Written(Struct, frozen=True, kw_only=True):
 
     @property
     def decides(self) -> bool:
-        return self.verdict in DECIDING
+        return self.verdict in DECIDING_VERDICTS
 
     @property
     def conditions(self) -> tuple[object, ...]:
         return self.kind, self.statuses, self.equals, self.contains, self.text
 
     def compiled(self) -> Rule:
-        contains = _from_the_top(self.contains) | ({WHOLE_REPLY: self.text} if self.text else {})
+        contains = _by_field_name(self.contains) | ({WHOLE_REPLY: self.text} if self.text else {})
         return Rule(
             self.verdict,
             self.code,
-            http=statuses_in(self.statuses),
-            when=_from_the_top(self.equals),
+            http=parse_statuses(self.statuses),
+            when=_by_field_name(self.equals),
             contains=contains,
             shapes=tuple(Shape) if self.verdict is Verdict.UNKNOWN else FROM_PARTNER,
             confirm=self.read_twice,
             delay=self.delay_seconds,
-            label=OWN,
+            label=OWN_RULE_LABEL,
         )
 
 
-def is_own(rule_name: str) -> bool:
-    return rule_name.startswith(f"{OWN}:")
+def is_own_rule(rule_name: str) -> bool:
+    return rule_name.startswith(f"{OWN_RULE_LABEL}:")
 
 
-def with_written(adapter: Adapter, rules: Iterable[Written]) -> Adapter:
-    return adapter.with_rules(by_kind(rules))
+def with_own_rules(adapter: Adapter, rules: Iterable[RuleDefinition]) -> Adapter:
+    return adapter.with_rules(compile_by_kind(rules))
 
 
-def by_kind(rules: Iterable[Written]) -> dict[CallKind, list[Rule]]:
+def compile_by_kind(rules: Iterable[RuleDefinition]) -> dict[CallKind, list[Rule]]:
     compiled: dict[CallKind, list[Rule]] = {}
     for rule in rules:
         compiled.setdefault(rule.kind, []).append(rule.compiled())
     return compiled
 
 
-def statuses_in(text: str) -> range | list[int]:
+def parse_statuses(text: str) -> range | list[int]:
     """Raises `ValueError`."""
     spans = []
     for part in text.replace(",", " ").split():
@@ -89,5 +89,5 @@ def path_of(name: str, table: RuleTable | None = None) -> str:
     return path.removeprefix(WHOLE_REPLY).removeprefix(".")
 
 
-def _from_the_top(conditions: dict[str, str]) -> dict[str, str]:
+def _by_field_name(conditions: dict[str, str]) -> dict[str, str]:
     return {field_name(path): value for path, value in sorted(conditions.items())}

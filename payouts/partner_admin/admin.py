@@ -25,13 +25,13 @@ from partners.errors import PartnerError
 from partners.models import Partner
 from partners.profiles import adapter_of
 from payouts.approvals import proposals
-from payouts.approvals.proposals import Difference
+from payouts.approvals.proposals import FieldChange
 from payouts.audit.views import NEWEST_FIRST
 from payouts.models import AuditEntry, Installation, Payout, ProposalState
 from payouts.partner_admin import forms
-from payouts.partner_admin.forms import FittedForm, route_rows, window_rows
-from payouts.partner_admin.settings_changes import Outcome, submit
-from payouts.partner_admin.settings_values import adapter_in, declared, label_of, text_of, values_of
+from payouts.partner_admin.forms import PartnerAdminForm, route_formset, window_formset
+from payouts.partner_admin.settings_changes import SaveResult, submit_settings
+from payouts.partner_admin.settings_values import adapter_in, declared_adapter, label_of, value_in_words, values_of
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import State
 from payouts.store.queries import awaiting_lookup
@@ -52,20 +52,20 @@ class PartnerAdmin(admin.ModelAdmin[Partner]):
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
         _require(self.has_add_permission(request))
-        return edit(request, None, may_save=True)
+        return _edit_page(request, None, may_save=True)
 
     def change_view(self, request: HttpRequest, object_id: str, *more: Any, **named: Any) -> HttpResponse:
         may_save = self.has_change_permission(request)
         _require(may_save or (request.method != "POST" and self.has_view_permission(request)))
-        return edit(request, _partner(object_id), may_save=may_save)
+        return _edit_page(request, _partner(object_id), may_save=may_save)
 
     def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
         _require(self.has_delete_permission(request))
-        return delete(request, _partner(object_id))
+        return _delete_page(request, _partner(object_id))
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
         _require(self.has_view_permission(request))
-        return history(request, _partner(object_id))
+        return _history_page(request, _partner(object_id))
 
 
 def _corridors(partner: Partner) -> list[str]:
@@ -82,7 +82,7 @@ def _require(is_allowed: bool) -> None:
 
 
 @sensitive_post_parameters()
-def edit(request: HttpRequest, partner: Partner | None, *, may_save: bool) -> HttpResponse:
+def _edit_page(request: HttpRequest, partner: Partner | None, *, may_save: bool) -> HttpResponse:
     data = request.POST if request.method == "POST" else None
     adapter = ADAPTERS.get((data or request.GET).get("adapter", partner.adapter if partner else ""))
     if adapter is None:
@@ -90,15 +90,15 @@ def edit(request: HttpRequest, partner: Partner | None, *, may_save: bool) -> Ht
             request, "partner_admin/partners/adapters.html", {"partner": partner, "adapters": ADAPTERS.values()}
         )
 
-    form = FittedForm(data, partner=copy(partner), adapter=adapter, username=user_of(request).username)
+    form = PartnerAdminForm(data, partner=copy(partner), adapter=adapter, username=user_of(request).username)
     is_valid, calls = form.is_valid(), isinstance(adapter, CallingAdapter)
     is_same = partner is not None and partner.adapter == adapter.name
     configured = form.configured if form.is_bound else adapter_in(form.values) if is_same else adapter
-    routes = route_rows(data, form.values, configured) if calls else None
-    windows = window_rows(data, form.values)
+    routes = route_formset(data, form.values, configured) if calls else None
+    windows = window_formset(data, form.values)
     if is_valid and windows.is_valid() and (routes is None or routes.is_valid()):
         try:
-            outcome = submit(
+            outcome = submit_settings(
                 values_of(form.instance, routes.instances() if routes else [], windows.instances()),
                 seen=form.cleaned_data["seen"],
                 same_account=form.cleaned_data["same_account"],
@@ -108,7 +108,7 @@ def edit(request: HttpRequest, partner: Partner | None, *, may_save: bool) -> Ht
         except NotAllowedError as error:
             form.add_error(None, str(error))
         else:
-            return _report(request, form.instance.slug, outcome)
+            return _redirect_after_save(request, form.instance.slug, outcome)
 
     context = {
         "partner": partner,
@@ -123,10 +123,14 @@ def edit(request: HttpRequest, partner: Partner | None, *, may_save: bool) -> Ht
         "windows": windows,
         "installation_zone": settings.TIME_ZONE,
     }
-    return render(request, "partner_admin/partners/form.html", context | (_facts(partner, adapter) if partner else {}))
+    return render(
+        request,
+        "partner_admin/partners/form.html",
+        context | (_stored_partner_context(partner, adapter) if partner else {}),
+    )
 
 
-def _facts(partner: Partner, adapter: Adapter) -> dict[str, Any]:
+def _stored_partner_context(partner: Partner, adapter: Adapter) -> dict[str, Any]:
     try:
         credentials.resolve(partner.encrypted_credentials)
         trouble = ""
@@ -148,7 +152,7 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _report(request: HttpRequest, slug: str, outcome: Outcome) -> HttpResponse:
+def _redirect_after_save(request: HttpRequest, slug: str, outcome: SaveResult) -> HttpResponse:
     saved, proposal = outcome
     if proposal and proposal.state == ProposalState.PROPOSED:
         if saved:
@@ -159,10 +163,10 @@ def _report(request: HttpRequest, slug: str, outcome: Outcome) -> HttpResponse:
     return redirect("admin:partners_partner_change", slug)
 
 
-def delete(request: HttpRequest, partner: Partner) -> HttpResponse:
+def _delete_page(request: HttpRequest, partner: Partner) -> HttpResponse:
     if request.method == "POST":
         stop_leasing(partner)
-    obstacle = _obstacle(partner)
+    obstacle = _why_not_deletable(partner)
     if obstacle or request.method != "POST":
         return render(request, "partner_admin/partners/delete.html", {"partner": partner, "obstacle": obstacle})
     messages.success(request, f"{partner} was deleted.")
@@ -170,7 +174,7 @@ def delete(request: HttpRequest, partner: Partner) -> HttpResponse:
     return redirect("admin:partners_partner_changelist")
 
 
-def _obstacle(partner: Partner) -> str:
+def _why_not_deletable(partner: Partner) -> str:
     if count := live_transfers(partner):
         return f"It has open transfers ({count:,}). They may still be paid, and only this partner can say."
     installation = Installation.objects.get()
@@ -200,17 +204,17 @@ _NAME = re.compile(r"(?:, )?([^\s:]+): ")
 _ARROW, _SECRET = " → ", "(not shown)"
 
 
-def history(request: HttpRequest, partner: Partner) -> HttpResponse:
+def _history_page(request: HttpRequest, partner: Partner) -> HttpResponse:
     about = Q(subject=partner.slug) | Q(subject__startswith=f"{partner.slug} ")
     page = page_of(AuditEntry.objects.filter(about, action__in=_BY_TRIGGER + _BY_US), request.GET, NEWEST_FIRST)
-    adapter = declared({"adapter": partner.adapter})
-    entries = [(each, each.subject.partition(" ")[2], list(_differences(each, adapter))) for each in page.rows]
+    adapter = declared_adapter({"adapter": partner.adapter})
+    entries = [(each, each.subject.partition(" ")[2], list(_field_changes(each, adapter))) for each in page.rows]
     return render(
         request, "partner_admin/partners/history.html", {"partner": partner, "page": page, "entries": entries}
     )
 
 
-def _differences(entry: AuditEntry, adapter: Adapter) -> Iterator[Difference]:
+def _field_changes(entry: AuditEntry, adapter: Adapter) -> Iterator[FieldChange]:
     """A trigger writes `name: value` or `name: old → new`, with the values as JSON and commas between."""
     rest = entry.detail if entry.action in _BY_TRIGGER else ""
     while found := _NAME.match(rest):
@@ -219,8 +223,8 @@ def _differences(entry: AuditEntry, adapter: Adapter) -> Iterator[Difference]:
         if rest.startswith(_ARROW):
             old, (new, rest) = value, _take_value(rest.removeprefix(_ARROW))
         if key != "partner_id" and (old or new or entry.action.endswith(".changed")):
-            was = "" if entry.action.endswith(".added") else text_of(key, old, adapter)
-            yield Difference(label_of(key, adapter), was, text_of(key, new, adapter))
+            was = "" if entry.action.endswith(".added") else value_in_words(key, old, adapter)
+            yield FieldChange(label_of(key, adapter), was, value_in_words(key, new, adapter))
 
 
 def _take_value(text: str) -> tuple[object, str]:

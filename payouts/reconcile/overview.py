@@ -25,8 +25,8 @@ from payouts.policy.states import PAYMENTS, LineStatus
 from payouts.reconcile import coverage
 from payouts.reconcile.coverage import Gap, currencies_sent, days_from, gaps_in
 from payouts.reconcile.discrepancies.queries import counted_discrepancies
-from payouts.sla.forms import PeriodQuestion, offering_field, period_field
-from payouts.sla.reading import Reader, reading
+from payouts.sla.forms import PeriodForm, open_choice_field, period_field
+from payouts.sla.reading import SumsReader, read_sums
 from payouts.tables.writing import csv_response
 from payouts.ui import plots
 from payouts.ui.access import needs, user_of
@@ -36,7 +36,7 @@ from payouts.ui.plots import Figure, Series, figure_of, plain, trace_of
 _SHOWN = (LineStatus.MATCHED, LineStatus.WAITING, LineStatus.NEW)
 
 
-class Standing(StrEnum):
+class DayStatus(StrEnum):
     """The first that holds."""
 
     OPEN = "Has open discrepancies"
@@ -48,7 +48,7 @@ class Standing(StrEnum):
 
 
 @dataclass
-class Day:
+class DayFigures:
     matched: int = 0
     value_matched: Decimal = Decimal()
     value_waiting: Decimal = Decimal()
@@ -57,22 +57,22 @@ class Day:
     gap: Gap | None = None
 
     @property
-    def standing(self) -> Standing:
+    def standing(self) -> DayStatus:
         if self.open:
-            return Standing.OPEN
+            return DayStatus.OPEN
         if self.gap is None:
-            return Standing.WAITING if self.value_waiting else Standing.AGREES
+            return DayStatus.WAITING if self.value_waiting else DayStatus.AGREES
         if not self.gap.is_late:
-            return Standing.NOT_DUE
-        return Standing.PAID_UNSEEN if self.gap.payouts else Standing.NO_STATEMENT
+            return DayStatus.NOT_DUE
+        return DayStatus.PAID_UNSEEN if self.gap.payouts else DayStatus.NO_STATEMENT
 
 
-class Account(NamedTuple):
+class AccountDays(NamedTuple):
     """All that we hold at one partner in one currency."""
 
     partner: Partner
     currency: str
-    days: dict[date, Day]
+    days: dict[date, DayFigures]
 
     def __str__(self) -> str:
         return f"{self.partner}, {self.currency}"
@@ -82,9 +82,9 @@ class Account(NamedTuple):
         return [day.gap for day in self.days.values() if day.gap and day.gap.is_late]
 
 
-def accounts_of(reader: Reader, partners: Sequence[Partner], days: Sequence[date]) -> list[Account]:
+def accounts_of(reader: SumsReader, partners: Sequence[Partner], days: Sequence[date]) -> list[AccountDays]:
     """Those that have ever had a statement, or had transfers or discrepancies on these days."""
-    found = defaultdict[tuple[str, str], dict[date, Day]](lambda: {day: Day() for day in days})
+    found = defaultdict[tuple[str, str], dict[date, DayFigures]](lambda: {day: DayFigures() for day in days})
     period = (days[0], days[-1])
     ours = {"statement__partner__in": partners, "statement__counts": True}
 
@@ -108,7 +108,7 @@ def accounts_of(reader: Reader, partners: Sequence[Partner], days: Sequence[date
     for partner in partners:
         covered = coverage.covered(partner.slug)
         for currency in (currency for slug, currency in pairs if slug == partner.slug):
-            accounts.append(account := Account(partner, currency, found[partner.slug, currency]))
+            accounts.append(account := AccountDays(partner, currency, found[partner.slug, currency]))
             for gap in gaps_in(reader, partner, currency, days, covered.get(currency, [])):
                 account.days[gap.day].gap = gap
     return accounts
@@ -117,15 +117,15 @@ def accounts_of(reader: Reader, partners: Sequence[Partner], days: Sequence[date
 PRESETS = {name: words for name, words in periods.PRESETS.items() if name.endswith("d")}
 
 
-class OverviewQuestion(PeriodQuestion):
+class OverviewForm(PeriodForm):
     default_period = "30d"
     max_days, max_in_words = 92, "92 days"  # the longest quarter
 
     period = period_field(PRESETS)
-    partner = offering_field(r"[-\w]+")
-    currency = offering_field("[A-Z]{3}")
+    partner = open_choice_field(r"[-\w]+")
+    currency = open_choice_field("[A-Z]{3}")
 
-    def __init__(self, query: QueryDict, reader: Reader) -> None:
+    def __init__(self, query: QueryDict, reader: SumsReader) -> None:
         self._all_partners = {partner.slug: partner for partner in Partner.objects.all()}
         super().__init__(query, reader)
         self.fields["partner"].widget.choices = [("", "Any"), *self._all_partners.items()]
@@ -154,7 +154,7 @@ class OverviewQuestion(PeriodQuestion):
 
 
 _FIGURES = ["Matched", "Value matched", "Value waiting", "Open", "Value open"]
-_UNSEEN = "Value paid with no statement"
+_WITHOUT_STATEMENT = "Value paid with no statement"
 DEFINITIONS = {
     "Matched": "Payments on statements that agree with our books, without their fees.",
     "Waiting": "Payments of ours on statements, which a check or a later statement has yet to settle.",
@@ -163,21 +163,21 @@ DEFINITIONS = {
 }
 
 
-def by_partner(accounts: Sequence[Account], query: dict[str, str]) -> Panel:
+def _partners_panel(accounts: Sequence[AccountDays], query: dict[str, str]) -> Panel:
     rows = []
     for account in accounts:
         matched, value_matched, value_waiting, opened, value_open = _figures(account, list(account.days))
         gaps, address = account.late_gaps, _own_page(account, query) if len(accounts) > 1 else ""
-        with_payouts, unseen = sum(1 for gap in gaps if gap.payouts), _unseen(gaps, account.currency)
+        with_payouts, unseen = sum(1 for gap in gaps if gap.payouts), _value_without_statement(gaps, account.currency)
         rows.append(
             [
                 text(str(account.partner), address, "name"),
                 text(account.currency),
-                value_matched._replace(note=_so_many(matched, "payment", "payments")),
+                value_matched._replace(note=_count_note(matched, "payment", "payments")),
                 value_waiting,
-                value_open._replace(note=_so_many(opened, "discrepancy", "discrepancies")),
-                _quiet(count(len(gaps)))._replace(note=f"{with_payouts} with payouts" if with_payouts else ""),
-                unseen._replace(look="number caution") if unseen.value else _quiet(unseen),
+                value_open._replace(note=_count_note(opened, "discrepancy", "discrepancies")),
+                _muted_if_zero(count(len(gaps)))._replace(note=f"{with_payouts} with payouts" if with_payouts else ""),
+                unseen._replace(look="number caution") if unseen.value else _muted_if_zero(unseen),
             ]
         )
     headings = [
@@ -187,41 +187,41 @@ def by_partner(accounts: Sequence[Account], query: dict[str, str]) -> Panel:
         "Value waiting",
         "Value open",
         "Days with no statement",
-        _UNSEEN,
+        _WITHOUT_STATEMENT,
     ]
     return Panel("partners", "By partner", "", headings, rows)
 
 
-def _so_many(number: Cell, one: str, several: str) -> str:
+def _count_note(number: Cell, one: str, several: str) -> str:
     return f"{number.text} {one if number.value == 1 else several}" if number.value else ""
 
 
-def by_day(accounts: Sequence[Account], query: dict[str, str]) -> Panel:
+def _days_panel(accounts: Sequence[AccountDays], query: dict[str, str]) -> Panel:
     tables = [[_row(account, day) for day in account.days] for account in accounts]
-    headings = ["Partner", "Currency", "Day", "Statement", *_FIGURES, _UNSEEN]
+    headings = ["Partner", "Currency", "Day", "Statement", *_FIGURES, _WITHOUT_STATEMENT]
     columns = [dict(zip(headings, zip(*rows, strict=True), strict=True)) for rows in tables]
     if not accounts:
         return Panel("days", "By day", "", headings, [])
     if len(accounts) == 1:
-        note, figure = "Click a red bar for its discrepancies.", values(accounts[0], columns[0])
+        note, figure = "Click a red bar for its discrepancies.", _value_chart(accounts[0], columns[0])
     else:
         note = "Click a day for its discrepancies or, if it has none, for the partner's values."
-        figure = standings(accounts, columns, [_own_page(account, query) for account in accounts])
+        figure = _status_chart(accounts, columns, [_own_page(account, query) for account in accounts])
     note = f"Days are in each partner's statement zone. {note}"
     return Panel("days", "By day", note, headings, [row for rows in tables for row in rows], figure)
 
 
-def _row(account: Account, day: date) -> list[Cell]:
+def _row(account: AccountDays, day: date) -> list[Cell]:
     gap = account.days[day].gap
     return [
         *(text(str(account.partner)), text(account.currency), Cell(f"{day.day} {day:%b %Y}", day, look="")),
         text(_statement(account.days[day])),
         *_figures(account, [day]),
-        _quiet(_unseen([gap] if gap and gap.is_late else [], account.currency)),
+        _muted_if_zero(_value_without_statement([gap] if gap and gap.is_late else [], account.currency)),
     ]
 
 
-def _statement(day: Day) -> str:
+def _statement(day: DayFigures) -> str:
     if day.gap is None:
         return "Whole day"
     if not day.gap.is_late:
@@ -229,22 +229,22 @@ def _statement(day: Day) -> str:
     return "Part of the day" if day.gap.is_partial else "None"
 
 
-def _figures(account: Account, days: Sequence[date]) -> list[Cell]:
+def _figures(account: AccountDays, days: Sequence[date]) -> list[Cell]:
     figures, currency = [account.days[day] for day in days], account.currency
     opened, address = sum(day.open for day in figures), ""
     if opened:
         filters = {"partner": account.partner.slug, "currency": currency, "since": days[0], "until": days[-1]}
         address = f"{reverse('discrepancies')}?{urlencode(filters)}"
     return [
-        _quiet(count(sum(day.matched for day in figures))),
-        _quiet(amount(_total(day.value_matched for day in figures), currency)),
-        _quiet(amount(_total(day.value_waiting for day in figures), currency)),
-        _quiet(count(opened, address)),
-        _quiet(amount(_total(day.value_open for day in figures), currency, address)),
+        _muted_if_zero(count(sum(day.matched for day in figures))),
+        _muted_if_zero(amount(_total(day.value_matched for day in figures), currency)),
+        _muted_if_zero(amount(_total(day.value_waiting for day in figures), currency)),
+        _muted_if_zero(count(opened, address)),
+        _muted_if_zero(amount(_total(day.value_open for day in figures), currency, address)),
     ]
 
 
-def _unseen(gaps: Iterable[Gap], currency: str) -> Cell:
+def _value_without_statement(gaps: Iterable[Gap], currency: str) -> Cell:
     return amount(_total(gap.value for gap in gaps), currency)
 
 
@@ -252,11 +252,11 @@ def _total(values: Iterable[Decimal]) -> Decimal:
     return sum(values, Decimal())
 
 
-def _own_page(account: Account, query: dict[str, str]) -> str:
+def _own_page(account: AccountDays, query: dict[str, str]) -> str:
     return f"?{urlencode(query | {'partner': account.partner.slug, 'currency': account.currency})}"
 
 
-def _quiet(cell: Cell) -> Cell:
+def _muted_if_zero(cell: Cell) -> Cell:
     return cell if cell.value else Cell(cell.text, cell.value, look="number muted")
 
 
@@ -269,16 +269,16 @@ _BARS = {
     "Value paid with no statement": (plots.AMBER, "/"),
 }
 _MARKS = {
-    Standing.AGREES: (plots.GREEN, "square"),
-    Standing.WAITING: (plots.BLUE, "hourglass"),
-    Standing.OPEN: (plots.RED, "x"),
-    Standing.PAID_UNSEEN: (plots.AMBER, "triangle-up"),
-    Standing.NO_STATEMENT: (plots.AMBER, "triangle-up-open"),
-    Standing.NOT_DUE: (plots.PALE, "circle-open"),
+    DayStatus.AGREES: (plots.GREEN, "square"),
+    DayStatus.WAITING: (plots.BLUE, "hourglass"),
+    DayStatus.OPEN: (plots.RED, "x"),
+    DayStatus.PAID_UNSEEN: (plots.AMBER, "triangle-up"),
+    DayStatus.NO_STATEMENT: (plots.AMBER, "triangle-up-open"),
+    DayStatus.NOT_DUE: (plots.PALE, "circle-open"),
 }
 
 
-def values(account: Account, columns: Columns) -> Figure:
+def _value_chart(account: AccountDays, columns: Columns) -> Figure:
     """A bar for each day, under a strip of marks that shows a small discrepancy or a quiet gap as well."""
     days, names = list(account.days), [cell.text for cell in columns["Day"]]
     bars = [
@@ -290,7 +290,7 @@ def values(account: Account, columns: Columns) -> Figure:
     marks = [
         each | {"yaxis": "y2"}
         for each in _marks([account], [columns], [""])
-        if not (bars and each["name"] in (Standing.AGREES, Standing.WAITING))
+        if not (bars and each["name"] in (DayStatus.AGREES, DayStatus.WAITING))
     ]
     yaxis = {
         "domain": [0, 0.9],
@@ -303,7 +303,7 @@ def values(account: Account, columns: Columns) -> Figure:
     return figure_of([*bars, *marks], 380, _axis(days), yaxis | {"visible": bool(bars)}, **layout)
 
 
-def standings(accounts: Sequence[Account], columns: Sequence[Columns], addresses: Sequence[str]) -> Figure:
+def _status_chart(accounts: Sequence[AccountDays], columns: Sequence[Columns], addresses: Sequence[str]) -> Figure:
     """A row of marks for each account, since values in different currencies share no axis."""
     days = list(accounts[0].days)
     rows = plots.named_rows([f"{account.currency} · {account.partner}" for account in accounts])
@@ -312,8 +312,8 @@ def standings(accounts: Sequence[Account], columns: Sequence[Columns], addresses
     )
 
 
-def _marks(accounts: Sequence[Account], columns: Sequence[Columns], addresses: Sequence[str]) -> list[Figure]:
-    points: dict[Standing, list[tuple[int, int, str, str]]] = {standing: [] for standing in _MARKS}
+def _marks(accounts: Sequence[AccountDays], columns: Sequence[Columns], addresses: Sequence[str]) -> list[Figure]:
+    points: dict[DayStatus, list[tuple[int, int, str, str]]] = {standing: [] for standing in _MARKS}
     for row, (account, cells, address) in enumerate(zip(accounts, columns, addresses, strict=True)):
         for place, day in enumerate(account.days.values()):
             shown = [f"{name}: {cells[name][place].text}" for name in _BARS if cells[name][place].value]
@@ -349,14 +349,14 @@ def _width(days: Sequence[date]) -> Figure:
     return {"least_width": max(560, 190 + 14 * len(days))}
 
 
-_PANELS = {"partners": by_partner, "days": by_day}
+_PANELS = {"partners": _partners_panel, "days": _days_panel}
 
 
 @needs("view_account")
 def overview(request: HttpRequest) -> HttpResponseBase:
     # A large import leaves many payouts to be counted again, and this page must not wait for that.
-    with reading(catches_up=False) as reader:
-        question = OverviewQuestion(request.GET, reader)
+    with read_sums(catches_up=False) as reader:
+        question = OverviewForm(request.GET, reader)
         accounts = accounts_of(reader, question.partners, question.days) if question.is_valid() else []
     question.offer_currencies({account.currency for account in accounts})
     accounts = [account for account in accounts if question.given["currency"] in ("", account.currency)]
