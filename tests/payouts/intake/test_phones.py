@@ -31,12 +31,11 @@ def test_every_countrys_example_is_read_as_itself():
         "0812345678x9",
         "0812345678,9",
         "0812345678;9",
-        "0812345678#",
+        "0812345678#9",
         "08123456789 / x 08129876543",
         "08123456789/90",  # two numbers that differ in their last digits
         "0812345678*9",
         "tel:+628123456789",
-        "8.1234E+11",
         "8123456789.0",
     ],
 )
@@ -47,7 +46,8 @@ def test_what_the_library_alone_would_make_a_number_of_is_refused(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "+", "()", "++260971234567", "0971234567+", "+254712345678", "097123456", "0971234567 0977654321"]
+    "text",
+    ["", "+", "()", "++260971234567", "0971234567+", "+254712345678", "0971234", "9.7123E+8", "0971234567 0977654321"],
 )
 def test_what_is_no_number_of_the_country_is_refused(text):
     with pytest.raises(ValueError, match="phone number in ZM"):
