@@ -48,7 +48,7 @@ MIGRATED = {
     ),
     "payouts_transfer.evidence.stated.is_unproven": lambda old: (
         "is_unproven" not in old["evidence"].get("stated", {})
-        or store.get(str(old["payout_id"])).transfer(old["number"]).evidence.stated.paid_at is not None
+        or store.get(str(old["payout_id"])).transfer(old["number"]).evidence.statements.paid_at is not None
     ),
     "payouts_apikey.read_only": lambda old: old["read_only"] != ("order" in now(models.ApiKey, old).scopes),
 }
@@ -181,7 +181,7 @@ def look_at_every_page():
     paths += ["/partners/", "/partners/replies/", "/partners/momo/connection/", "/webhooks/", "/audit/", "/alerts/"]
     paths += ["/sla/", "/discrepancies/", "/reconciliation/", "/reconciliation/mappings/"]
     paths += [f"/reconciliation/months/2025-05/bank/ZMW/{file}" for file in ("", "summary.csv")]
-    for name in ("Payout", "Statement", "Discrepancy", "Batch", "BulkAction", "Alert", "Report", "Attachment"):
+    for name in ("Payout", "Statement", "Discrepancy", "Batch", "BulkAction", "Alert", "SlaReport", "Attachment"):
         paths += [each.get_absolute_url() for each in getattr(models, name).objects.all()]
     reader = Person(User.objects.create_superuser("reader"))
     assert [path for path in paths if reader.get(path, follow=True).status_code != 200] == []

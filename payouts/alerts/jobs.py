@@ -118,13 +118,13 @@ def _has_caught_up(alert: Alert, last_at: datetime) -> bool:
 
 
 def _has_answered(alert: Alert, last_at: datetime) -> bool:
-    awaited = Q(check_partner=alert.partner_id) | Q(course__search__awaits_word__contains=[alert.partner_id])
+    awaited = Q(check_partner=alert.partner_id) | Q(control__search__awaits_word__contains=[alert.partner_id])
     return not awaiting_lookup().filter(awaited).exists()
 
 
 def _trusts_not_found_again(alert: Alert, last_at: datetime) -> bool:
     waiting = Payout.objects.filter(id__in=payouts_of(alert).values("payout"), state__in=NOT_OVER)
-    return not waiting.filter(course__disbelief__partner=alert.partner_id).exists()
+    return not waiting.filter(control__disbelief__partner=alert.partner_id).exists()
 
 
 def _pays_again(alert: Alert, last_at: datetime) -> bool:

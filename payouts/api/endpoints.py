@@ -148,15 +148,15 @@ def cancel_payout(request: HttpRequest, payout_id: str) -> HttpResponse:
         payout = _after_start_check(store.apply(payout.id, Stop(State.CANCELLED, actor_of(request))))
     except NotAllowedError as error:
         return problem_response(conflict("", str(error)))
-    if payout.state is not State.CANCELLED and not payout.course.stop_request:
+    if payout.state is not State.CANCELLED and not payout.control.stop_request:
         return problem_response(conflict("", f"A payout that is {payout.state.in_words} cannot be cancelled."))
-    return json_response(payout_for(key, payout), HTTPStatus.ACCEPTED if payout.course.stop_request else HTTPStatus.OK)
+    return json_response(payout_for(key, payout), HTTPStatus.ACCEPTED if payout.control.stop_request else HTTPStatus.OK)
 
 
 def _after_start_check(payout: Payout) -> Payout:
     """After an ordinary restart the partners answer in a moment, and the caller can be told at once."""
     give_up_at = time.monotonic() + START_CHECK_SECONDS
-    while payout.course.start_check and payout.course.stop_request and time.monotonic() < give_up_at:
+    while payout.control.start_check and payout.control.stop_request and time.monotonic() < give_up_at:
         time.sleep(0.1)
         payout = store.get(payout.id)
     return payout
@@ -173,8 +173,8 @@ def claim_resend(request: HttpRequest, payout_id: str, claimant: Query[Claimant]
         payout = store.apply(_payout(payout_id).id, ClaimResend(actor_of(request), claimant.id))
     except NotAllowedError as error:
         return problem_response(conflict("", str(error)))
-    assert payout.course.resend_claim
-    resend_with = payout.course.resend_claim.resend_with
+    assert payout.control.resend_claim
+    resend_with = payout.control.resend_claim.resend_with
     return json_response({"resend_with": resend_with, "payout": payout_for(key_of(request), payout)})
 
 

@@ -19,8 +19,8 @@ _MAY_RELEASE = (BatchState.STORING, BatchState.HELD, BatchState.RELEASING)
 
 
 def can_be_shared(payout: Payout) -> bool:
-    course = payout.course
-    return payout.state is State.HELD and course.hold is Reason.IN_FILE and not course.stop_request
+    control = payout.control
+    return payout.state is State.HELD and control.hold is Reason.IN_FILE and not control.stop_request
 
 
 def twin_of(references: set[str]) -> Batch | None:
@@ -81,11 +81,11 @@ def close_withdrawn() -> None:
 
 def reopen_for_strays() -> None:
     """A copy that is still being stored may yet leave out a payout that was left to it. Someone must then be told."""
-    held = models.Payout.objects.filter(state=State.HELD).exclude(course__has_key="stop_request")
+    held = models.Payout.objects.filter(state=State.HELD).exclude(control__has_key="stop_request")
     ended = Batch.objects.filter(state__in=[BatchState.CLOSED, BatchState.REJECTED])
     waiting = list(Batch.objects.filter(state__in=[*_MAY_RELEASE, BatchState.REJECTING, BatchState.WITHDRAWN]))
-    for batch in ended.filter(pk__in=list(held.values_list("course__batch", flat=True).distinct())):
-        brought = held.filter(course__batch=batch.pk).values_list("reference", flat=True)
+    for batch in ended.filter(pk__in=list(held.values_list("control__batch", flat=True).distinct())):
+        brought = held.filter(control__batch=batch.pk).values_list("reference", flat=True)
         if brought.difference(_references(batch__in=waiting)).exists():
             ended.filter(pk=batch.pk).update(state=BatchState.WITHDRAWN)
 

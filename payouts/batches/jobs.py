@@ -34,6 +34,7 @@ from payouts.policy.states import NOT_OVER, Reason, State
 from payouts.store import db, files
 from payouts.store.db import session_lock
 from payouts.store.registry import load_registry
+from payouts.store.sql import ORDER_COLUMNS
 from payouts.tables.errors import TableError, printable
 
 log = logging.getLogger(__name__)
@@ -130,7 +131,6 @@ _COPY = """
         batch_id, place, number, status, cause, warning, reference, name, account,
         amount, currency, partner, payout_id, "order") FROM STDIN
 """
-_ORDERED = Payout.__struct_fields__[: Payout.__struct_fields__.index("version")]
 _encode = msgspec.json.Encoder().encode
 
 
@@ -150,7 +150,7 @@ def stage(batch: Batch, contents: Contents) -> None:
 def _of_payout(entry: Entry) -> tuple[object, ...]:
     if not (payout := entry.payout):
         return None, "", "", entry.reference if entry.earlier else None, ""
-    order = {name: value for name in _ORDERED if (value := getattr(payout, name))}
+    order = {name: value for name in ORDER_COLUMNS if (value := getattr(payout, name))}
     return str(payout.amount), payout.currency, payout.partner or "", payout.reference, _encode(order).decode()
 
 
@@ -219,7 +219,7 @@ def _store(batch: Batch) -> None:
                 if is_repeat or not copies.can_be_shared(result.payout):
                     changes.append((at, BatchRowStatus.KNOWN.value, "", ""))
                     continue
-                shared_with.add(result.payout.course.batch or batch.pk)
+                shared_with.add(result.payout.control.batch or batch.pk)
             if payout.id in alike:
                 changes.append((at, BatchRowStatus.NEW.value, "", f"{alike[payout.id]} {warning}".strip()))
         copies.note_copy(batch, shared_with)
@@ -233,7 +233,7 @@ def _release(batch: Batch) -> None:
     _tell(
         batch,
         _next_references(batch),
-        lambda payout: Release(batch.answered_by, payout.course.batch, reason=str(batch)),
+        lambda payout: Release(batch.answered_by, payout.control.batch, reason=str(batch)),
     )
     wake_dispatchers()
 
@@ -250,7 +250,7 @@ def _tell(batch: Batch, references: list[str], fact_for: Callable[[Payout], Fact
     while references:
         now, changes = clock.now(), list[Change]()
         for payout in store.load("WHERE reference = ANY($1::text[])", references):
-            if payout.course.hold and payout.state in NOT_OVER:
+            if payout.control.hold and payout.state in NOT_OVER:
                 with suppress(NotAllowedError):
                     changes.append(decide(payout, [fact_for(payout)], context, now))
         written = store.write(changes)

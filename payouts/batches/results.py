@@ -94,7 +94,9 @@ class Earlier(NamedTuple):
 
     @classmethod
     def of(cls, payout: Payout) -> "Earlier":
-        return cls(payout.state, payout.amount, payout.currency, payout.created_at, payout.watched, payout.course.batch)
+        return cls(
+            payout.state, payout.amount, payout.currency, payout.created_at, payout.watched, payout.control.batch
+        )
 
     def in_words(self, cause: str = "") -> str:
         """`cause` is how the row differs, if it does."""

@@ -24,7 +24,7 @@ DUE_AT = f"""least(
 
 
 def claim(registry: PartnerRegistry, slug: str, now: datetime) -> Errand | None:
-    profile, credentials = registry.profiles[slug], registry.context.witnesses[slug].in_use
+    profile, credentials = registry.profiles[slug], registry.context.canaries[slug].in_use
     holds.advance_trials(profile.slug, now)
     return (
         connection_tests.claim(profile, now)

@@ -43,7 +43,7 @@ def load_for_calling() -> PartnerRegistry:
     registry = load_registry()
     context = registry.context
     in_use = {slug: account_fingerprint(profile, context.installation) for slug, profile in registry.profiles.items()}
-    histories = {slug: context.witnesses.get(slug) or WitnessHistory() for slug in in_use}
+    histories = {slug: context.canaries.get(slug) or WitnessHistory() for slug in in_use}
     new = [
         UsedCredentials(partner_id=slug, fingerprint=each, since=clock.now())
         for slug, each in in_use.items()
@@ -53,7 +53,7 @@ def load_for_calling() -> PartnerRegistry:
         UsedCredentials.objects.bulk_create(new, ignore_conflicts=True)
         return load_for_calling()
     histories = {slug: replace(history, in_use=in_use[slug]) for slug, history in histories.items()}
-    return registry._replace(context=replace(context, witnesses=histories))
+    return registry._replace(context=replace(context, canaries=histories))
 
 
 def claim(profile: Profile, credentials: str, now: datetime) -> Witness | None:

@@ -72,7 +72,7 @@ def hold_endpoints(holder: UUID) -> list[Endpoint]:
     now, enabled = clock.now(), Endpoint.objects.filter(enabled=True)
     free = Q(holder=holder) | Q(holder=None) | Q(held_until__lt=now)
     Bookmark.objects.filter(free, endpoint__in=enabled).update(holder=holder, held_until=now + HOLD_FOR)
-    return list(enabled.filter(bookmark__holder=holder))
+    return list(enabled.filter(endpointcursor__holder=holder))
 
 
 def release_endpoints(holder: UUID) -> None:

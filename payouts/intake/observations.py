@@ -121,7 +121,7 @@ class Admission:
         self._observations = dict(
             db.execute(_KNOWN_OBSERVATIONS, [[each.reply.observation_id for each in observations]])
         )
-        self._observations |= {key: each.id for each in self.payouts.values() for key in each.course.kept_replies}
+        self._observations |= {key: each.id for each in self.payouts.values() for key in each.control.kept_replies}
         transfers = db.execute(_KNOWN_TRANSFERS, [[each.reply.transfer for each in observations]])
         self._transfers = {(partner, reference): (id_, account) for partner, reference, id_, account in transfers}
 
@@ -209,7 +209,7 @@ def _apply_or_park(
             return {change.payout.reference: change.payout for change in changes}
     except Exception as error:
         # A kept reply holds no id or transfer against other payouts, so its clash would outlast every new start.
-        has_kept = any(payouts[reference].course.kept_replies for reference in replies)
+        has_kept = any(payouts[reference].control.kept_replies for reference in replies)
         is_race = isinstance(error.__cause__, UniqueViolation) and not has_kept
         if db.is_outage(error) or is_race:
             raise

@@ -113,7 +113,7 @@ def refusal_of(payout: Payout, context: PolicyContext) -> Refused | None:
     # In recovery it may be one that was paid in time, so it is taken and looked for.
     if payout.expires_at and payout.expires_at <= payout.created_at and not context.is_recovering:
         return invalid("expires_at", "Is in the past.")
-    if context.offers(payout):
+    if context.route_options(payout):
         return None
     recipient = payout.recipient
     corridor = f"{payout.currency} by {recipient.method} in {recipient.country}"

@@ -57,6 +57,7 @@ class Purge(models.Model):
     call_id = models.UUIDField(default=uuid.UUID(int=0))
 
     class Meta:
+        db_table = "payouts_purge"
         default_permissions = ()
 
     def __str__(self) -> str:

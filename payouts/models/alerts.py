@@ -101,6 +101,7 @@ class Delivery(models.Model):
     sent_at = models.DateTimeField(null=True)
 
     class Meta:
+        db_table = "payouts_delivery"
         default_permissions = ()
         constraints = [models.UniqueConstraint(fields=["alert", "channel", "is_all_clear"], name="one_delivery")]
         indexes = [models.Index(fields=["channel", "due_at"], condition=Q(sent_at=None), name="undelivered")]

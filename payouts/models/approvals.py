@@ -60,6 +60,7 @@ class Departure(models.Model):
     at = models.DateTimeField()
 
     class Meta:
+        db_table = "payouts_departure"
         default_permissions = ()
 
     def __str__(self) -> str:

@@ -24,6 +24,7 @@ class Case(models.Model):
     asked_in = models.TextField(null=True)  # the question is over once the payout leaves this state
 
     class Meta:
+        db_table = "payouts_case"
         default_permissions = ()
 
     def __str__(self) -> str:
@@ -126,6 +127,7 @@ class Suggestion(models.Model):
     is_only = models.BooleanField()  # the line has no other, and neither has the transfer
 
     class Meta:
+        db_table = "payouts_suggestion"
         default_permissions = ()
         constraints = [
             models.UniqueConstraint(fields=["discrepancy", "payout", "transfer_number"], name="one_suggestion")

@@ -13,7 +13,7 @@ class Breaker(models.TextChoices):
 
 
 class Gate(models.Model):
-    partner = models.OneToOneField(Partner, models.CASCADE, primary_key=True, related_name="gate")
+    partner = models.OneToOneField(Partner, models.CASCADE, primary_key=True, related_name="throttle")
     holders = models.JSONField(default=dict)  # each worker's calls in flight
     next_call_at = models.DateTimeField(null=True)  # by max_per_second
     wait_until = models.DateTimeField(null=True)  # by the partner's own request
@@ -23,6 +23,7 @@ class Gate(models.Model):
     probe_at = models.DateTimeField(null=True)
 
     class Meta:
+        db_table = "payouts_gate"
         default_permissions = ()
 
     def __str__(self) -> str:

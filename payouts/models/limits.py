@@ -41,6 +41,7 @@ class DaysOrders(models.Model):
     amount = AmountField[Decimal, Decimal]()
 
     class Meta:
+        db_table = "payouts_daysorders"
         default_permissions = ()
 
     def __str__(self) -> str:

@@ -46,7 +46,7 @@ class Payout(models.Model):
     send_at = models.DateTimeField(null=True)
     check_at = models.DateTimeField(null=True)
     check_partner = models.TextField(null=True)
-    course = models.JSONField()
+    control = models.JSONField(db_column="course")
 
     class Meta:
         default_permissions = ["view"]
@@ -71,7 +71,7 @@ class Payout(models.Model):
             # Most payouts are paid, and those are found as quickly in id order.
             models.Index(fields=["state", "id"], condition=~Q(state="paid"), name="unpaid_by_state"),
             models.Index(fields=["id"], condition=Q(overdue=True), name="overdue"),
-            models.Index(fields=["check_partner"], condition=Q(course__has_key="start_check"), name="start_checks"),
+            models.Index(fields=["check_partner"], condition=Q(control__has_key="start_check"), name="start_checks"),
             models.Index(fields=["id"], condition=Q(reason__in=list(map(str, OVER_A_LIMIT))), name="over_a_limit"),
             models.Index(fields=["error_code", "id"], condition=Q(error_code__isnull=False), name="by_error_code"),
             models.Index(fields=["partner", "id"], name="by_partner"),

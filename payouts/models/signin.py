@@ -26,6 +26,7 @@ class Guess(models.Model):
     at = models.DateTimeField(db_index=True)
 
     class Meta:
+        db_table = "payouts_guess"
         default_permissions = ()
 
     def __str__(self) -> str:

@@ -16,6 +16,7 @@ class Uncounted(models.Model):
     at = models.DateTimeField(db_default=Now())
 
     class Meta:
+        db_table = "payouts_uncounted"
         default_permissions = ()
 
     def __str__(self) -> str:
@@ -96,6 +97,7 @@ class Sum(models.Model):
     total = AmountField()
 
     class Meta:
+        db_table = "payouts_sum"
         default_permissions = ()
 
     def __str__(self) -> str:
@@ -110,6 +112,7 @@ class SumsState(models.Model):
     summed_until = models.DateTimeField(null=True)  # set during a rebuild: the sums hold only before this
 
     class Meta:
+        db_table = "payouts_sumsstate"
         default_permissions = ()
 
     def __str__(self) -> str:
@@ -141,6 +144,8 @@ class Report(models.Model):
     files = models.JSONField()  # each table's CSV, by its name
 
     class Meta:
+        db_table = "payouts_report"
+        verbose_name = "report"
         default_permissions = ()
 
     def __str__(self) -> str:

@@ -51,6 +51,7 @@ class Mapping(models.Model):
     saved_by = models.TextField()
 
     class Meta:
+        db_table = "payouts_mapping"
         default_permissions = ()
 
     def __str__(self) -> str:
@@ -133,6 +134,7 @@ class Section(models.Model):
     moved_by_month = models.JSONField()  # such as {"2026-03": "-120.5000"}
 
     class Meta:
+        db_table = "payouts_section"
         default_permissions = ()
 
     def __str__(self) -> str:
@@ -176,6 +178,7 @@ class Line(models.Model):
     is_other_account = models.BooleanField(default=False)  # than the transfer's
 
     class Meta:
+        db_table = "payouts_line"
         default_permissions = ()
         indexes = [
             models.Index(fields=["payout"], condition=Q(payout__isnull=False), name="lines_by_payout"),

@@ -42,6 +42,7 @@ class Bookmark(models.Model):
     held_until = models.DateTimeField(null=True)
 
     class Meta:
+        db_table = "payouts_bookmark"
         default_permissions = ()
 
     def __str__(self) -> str:

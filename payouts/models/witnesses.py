@@ -39,6 +39,7 @@ class Witness(models.Model):
     outcome = models.TextField(null=True, choices=choices(WitnessOutcome))
 
     class Meta:
+        db_table = "payouts_witness"
         default_permissions = ()
         constraints = [models.UniqueConstraint(fields=["partner", "key"], name="one_witness_per_key")]
 

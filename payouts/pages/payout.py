@@ -44,7 +44,7 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     context = _about(request, shown)
     decisions = shown.decisions.select_related("proposed_by", "approved_by", "attachment", "bulk")
     actions = [(name, ACTIONS[name]) for name in context["offered"] if name not in ("approve", "reject", "note")]
-    receipt = shown.course.get("decision", {}).get("partner_reference", "")
+    receipt = shown.control.get("decision", {}).get("partner_reference", "")
     bulks = awaiting_approval.bulk_actions().filter(rows__payout=shown, rows__status=models.RowStatus.INCLUDED)
     first_choice = _first_choice(shown)
     actions.sort(key=lambda pair: pair[0] != first_choice)
@@ -90,7 +90,7 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
         if not result.refusal:
             is_alone = action.decision and not two_people.is_on()
             done = "Decided. It takes effect after a fresh check." if is_alone else action.done
-            if action.is_final and (stored := store.get(str(payout_id)).course.stop_request):
+            if action.is_final and (stored := store.get(str(payout_id)).control.stop_request):
                 done = f"It will be {stored.state} once the partners have said that they did not pay it."
             messages.success(request, done)
             return redirect(shown)

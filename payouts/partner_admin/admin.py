@@ -46,7 +46,7 @@ class PartnerAdmin(admin.ModelAdmin[Partner]):
         _require(self.has_view_permission(request))
         waiting = list(proposals.waiting())
         counts = Counter(each.partner for each in waiting)
-        partners = Partner.objects.select_related("gate").prefetch_related("routes")
+        partners = Partner.objects.select_related("throttle").prefetch_related("routes")
         rows = [(each, adapter_of(each).name == each.adapter, _corridors(each), counts[each.slug]) for each in partners]
         return render(request, "partner_admin/partners/list.html", {"rows": rows, "proposals": waiting})
 

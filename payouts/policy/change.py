@@ -197,15 +197,15 @@ class Change(Struct):
     @property
     def live(self) -> list[Transfer]:
         """The transfers that may still be paid."""
-        return [each for each in self.payout.transfers if self.standing(each) in LIVE]
+        return [each for each in self.payout.transfers if self.status(each) in LIVE]
 
     @property
     def paid(self) -> list[Transfer]:
-        return [each for each in self.payout.transfers if self.standing(each) is TransferStatus.PAID]
+        return [each for each in self.payout.transfers if self.status(each) is TransferStatus.PAID]
 
     @property
     def disputed(self) -> list[Transfer]:
-        return [each for each in self.payout.transfers if self.standing(each) is TransferStatus.DISPUTED]
+        return [each for each in self.payout.transfers if self.status(each) is TransferStatus.DISPUTED]
 
     @property
     def contested(self) -> list[Transfer]:
@@ -215,7 +215,7 @@ class Change(Struct):
     def settings(self, transfer: Transfer) -> PartnerSettings:
         return self.context.settings[transfer.partner]
 
-    def standing(self, transfer: Transfer) -> TransferStatus:
+    def status(self, transfer: Transfer) -> TransferStatus:
         return standing(transfer, self.settings(transfer))
 
     def event(
@@ -262,8 +262,10 @@ class Change(Struct):
     def clear(self, transfer: Transfer, kind: DiscrepancyKind, occurrence: int = 0) -> None:
         self._drop(DiscrepancyRow, transfer, kind, occurrence)
         self.rows.append(ClearedRow(self.payout.id, transfer.number, kind, occurrence, self.now))
-        if stated := transfer.evidence.stated:  # so that lines which still show it open it again
-            transfer.evidence.note_stated(findings=tuple(key for key in stated.findings if key != (kind, occurrence)))
+        if stated := transfer.evidence.statements:  # so that lines which still show it open it again
+            transfer.evidence.update_statements(
+                findings=tuple(key for key in stated.findings if key != (kind, occurrence))
+            )
 
     def _drop(
         self, type_: type[DiscrepancyRow | ClearedRow], transfer: Transfer, kind: DiscrepancyKind, occurrence: int

@@ -74,7 +74,7 @@ class PolicyContext(Struct, frozen=True):
     sequence_floor: int = 0  # a restore raises it, since consumers have seen numbers that the books have lost
     recovery: Recovery | None = None
     clock: Callable[[], ClockState] = ClockState
-    witnesses: Mapping[str, WitnessHistory] = {}
+    canaries: Mapping[str, WitnessHistory] = {}
     start: Start | None = None
 
     @property
@@ -84,7 +84,7 @@ class PolicyContext(Struct, frozen=True):
     def can_check(self, transfers: Iterable[Transfer]) -> bool:
         return all(self.settings[each.partner].can_check for each in transfers)
 
-    def offers(self, payout: Payout) -> list[Offer]:
+    def route_options(self, payout: Payout) -> list[Offer]:
         return [
             Offer(route.partner, route.provider_code or payout.recipient.provider, route.priority)
             for route in self.routes_for(payout)
@@ -93,7 +93,7 @@ class PolicyContext(Struct, frozen=True):
 
     def first_choice(self, payout: Payout) -> str | None:
         """The partner that it goes to while all are available."""
-        offers = self.offers(payout)
+        offers = self.route_options(payout)
         return min(offers, key=lambda offer: offer.priority).partner if offers else None
 
     def routes_for(self, payout: Payout) -> Iterable[Route]:

@@ -22,24 +22,26 @@ def take_back_payment(change: Change, transfer: Transfer) -> None:
     transfer.partner_reference = ""
     # Paying it had closed it. An ordered payout has one open transfer at most.
     transfer.closed = not payout.watched and any(not each.closed for each in payout.transfers if each is not transfer)
-    if evidence.stated:
-        evidence.note_stated(paid_at=None, is_confirmed=False, was_disputed=False)
-    payout.course.paid_withdrawn |= payout.state is State.PAID
+    if evidence.statements:
+        evidence.update_statements(paid_at=None, is_confirmed=False, was_disputed=False)
+    payout.control.paid_withdrawn |= payout.state is State.PAID
     change.clear(transfer, DiscrepancyKind.PAID_BUT_NOT_RECORDED)
     change.clear(transfer, DiscrepancyKind.PAID_TWICE)
-    if len(paid := change.paid) == 1 and not payout.course.said_paid_outside:
+    if len(paid := change.paid) == 1 and not payout.control.said_paid_outside:
         change.clear(paid[0], DiscrepancyKind.PAID_TWICE)
-        if (payout.course.refunded or payout.course.refund_signalled) and (found := surprise_of_payment(change, *paid)):
+        if (payout.control.refunded or payout.control.refund_signalled) and (
+            found := surprise_of_payment(change, *paid)
+        ):
             change.discrepancy(paid[0], found)
 
 
 def take_back_return(change: Change, transfer: Transfer) -> None:
-    evidence, course = transfer.evidence, change.payout.course
+    evidence, control = transfer.evidence, change.payout.control
     evidence.returned, evidence.returned_amount, evidence.return_reported = False, None, False
-    if evidence.stated:
-        evidence.note_stated(told_of_return=False, repaid_at=None)
-    if course.stopped is State.RETURNED:
-        course.stopped = None
+    if evidence.statements:
+        evidence.update_statements(told_of_return=False, repaid_at=None)
+    if control.stopped is State.RETURNED:
+        control.stopped = None
     change.clear(transfer, DiscrepancyKind.RETURNED)
 
 
@@ -63,7 +65,7 @@ def hear_unasked(transfer: Transfer, verdict: Verdict) -> None:
 def hear_check(change: Change, transfer: Transfer, check: Reply) -> None:
     """Our own, before its verdict is noted."""
     evidence, reading = transfer.evidence, check.reading
-    repaid_at = evidence.stated and evidence.stated.repaid_at
+    repaid_at = evidence.statements and evidence.statements.repaid_at
     if repaid_at and reading.verdict is Verdict.PAID and check.began_at > repaid_at:
         take_back_return(change, transfer)
     is_answer = later(evidence.answered_at, evidence.unfounded_at) or reading.code is ErrorCode.UNRECOGNISED
@@ -84,10 +86,10 @@ def _take_back_unfounded(change: Change, transfer: Transfer) -> None:
         said = " and ".join(f"“{verdict.replace('_', ' ')}”" for verdict in verdicts)
         change.event("rule.withdrawn", note=f"Only a rule that is gone had read a reply as {said}. That is taken back.")
     if Verdict.PAID in verdicts:
-        evidence.mismatch_at = evidence.stated.mismatch_at if evidence.stated else None
-        if evidence.stated and evidence.stated.paid_at:  # it rests on the statement alone again
+        evidence.mismatch_at = evidence.statements.mismatch_at if evidence.statements else None
+        if evidence.statements and evidence.statements.paid_at:  # it rests on the statement alone again
             evidence.paid_checked_at = None
-            evidence.note_stated(is_confirmed=False)
+            evidence.update_statements(is_confirmed=False)
         elif evidence.paid_at:
             take_back_payment(change, transfer)
     if Verdict.RETURNED in verdicts or (Verdict.FAILED in verdicts and evidence.paid_at and not evidence.returned):

@@ -127,7 +127,7 @@ def _judge(change: Change, *, afresh: bool = False, at: datetime | None = None) 
     decisions.conclude(change)
     recovery.follow(change)
     stopping.follow_request(change)
-    afresh = afresh or payout.course.retried_at != change.before.course.retried_at
+    afresh = afresh or payout.control.retried_at != change.before.control.retried_at
     seen = _restrained_outlook(change, afresh=afresh)
     if decisions.lapse_if_changed(change, seen):
         seen = _restrained_outlook(change, afresh=afresh)
@@ -137,9 +137,9 @@ def _judge(change: Change, *, afresh: bool = False, at: datetime | None = None) 
     payout.reply = kind_of_reply(seen.transfer, seen.code) if seen.transfer and seen.code else None
     # After a restore, the sender's later transfers may be missing from the books.
     resend_with = _resend_with(seen.send) if payout.watched and not change.context.is_recovering else None
-    payout.resend_with = None if payout.course.is_history else resend_with
+    payout.resend_with = None if payout.control.is_history else resend_with
     if seen.send:
-        payout.partner = seen.send.offer.partner
+        payout.partner = seen.send.route.partner
     elif seen.transfer:
         payout.partner = seen.transfer.partner
     _close_what_is_over(change, seen, resend_with)
@@ -163,8 +163,8 @@ def _resend_with(send: NextSend | None) -> ResendWith | None:
 def _close_what_is_over(change: Change, seen: DerivedState, resend_with: ResendWith | None) -> None:
     """A transfer that moved no money stays open only while it may be sent again under its own reference."""
     payout = change.payout
-    if (seen.state is State.QUEUED and resend_with is None) or payout.course.is_sought:
+    if (seen.state is State.QUEUED and resend_with is None) or payout.control.in_restore_search:
         return
     for transfer in payout.transfers:
-        if not transfer.closed and change.standing(transfer) not in LIVE:
+        if not transfer.closed and change.status(transfer) not in LIVE:
             transfer.closed = True

@@ -30,19 +30,19 @@ def in_question(change: Change, kind: DecisionKind, named: int | None = None) ->
     doubted = _doubted(change)
     if is_correction(change, kind):
         wrong = TransferStatus.RETURNED if kind is DecisionKind.PAID else TransferStatus.PAID
-        found = [each for each in sorted(payout.transfers, key=last_active_at) if change.standing(each) is wrong]
+        found = [each for each in sorted(payout.transfers, key=last_active_at) if change.status(each) is wrong]
         return ([each for each in found if is_said_to_be_back(each.evidence)] or found)[-1:]
     if kind is DecisionKind.PAID and named:
-        unpaid = [each for each in payout.transfers if change.standing(each) is TransferStatus.UNMOVED]
+        unpaid = [each for each in payout.transfers if change.status(each) is TransferStatus.UNMOVED]
         return [each for each in doubted + unpaid if each.number == named]
     if kind is DecisionKind.PAID:
         return sorted(doubted, key=last_active_at)[-1:]
-    if payout.course.stopped or payout.state in (State.PAID, State.DEAD_LETTER):
+    if payout.control.stopped or payout.state in (State.PAID, State.DEAD_LETTER):
         return doubted
     return doubted + [
         each
         for each in payout.transfers
-        if change.standing(each) is TransferStatus.UNMOVED and not allows_new_transfer(each, change.settings(each))
+        if change.status(each) is TransferStatus.UNMOVED and not allows_new_transfer(each, change.settings(each))
     ]
 
 
@@ -55,7 +55,7 @@ def is_correction(change: Change, kind: DecisionKind) -> bool:
 def _doubted(change: Change) -> list[Transfer]:
     known = change.live + change.contested
     unchecked = [each for each in change.payout.transfers if each.evidence.unchecked_since and each not in known]
-    return known + [each for each in unchecked if change.standing(each) is TransferStatus.UNMOVED]
+    return known + [each for each in unchecked if change.status(each) is TransferStatus.UNMOVED]
 
 
 def obstacle(change: Change, decision: OpenDecision) -> str:
@@ -74,7 +74,7 @@ def obstacle(change: Change, decision: OpenDecision) -> str:
         return DISPUTED if change.disputed else ""
     if payout.state is State.SENDING:
         return "A send is in flight. Wait for its reply."
-    needs_no_transfer = payout.course.paid_outside or payout.reason is Reason.CLAIMED
+    needs_no_transfer = payout.control.paid_outside or payout.reason is Reason.CLAIMED
     if not (decision.transfers or (decision.kind is DecisionKind.NOT_PAID and needs_no_transfer)):
         return f"It is {payout.state.in_words}, with no transfer in question."
     unshown = [each for each in map(payout.transfer, decision.transfers) if not _is_shown_back(each)]
@@ -98,14 +98,16 @@ def outdated(change: Change, decision: OpenDecision) -> str:
     """By news since it was proposed."""
     payout = change.payout
     about = payout.transfers if decision.kind in OF_DEAD_LETTERS else [payout.transfer(n) for n in decision.transfers]
-    is_paid = any(change.standing(each) is TransferStatus.PAID and not is_contested(each.evidence) for each in about)
+    is_paid = any(change.status(each) is TransferStatus.PAID and not is_contested(each.evidence) for each in about)
     if is_paid and not (decision.corrects and decision.kind is DecisionKind.NOT_PAID):
         return "The partner says that it paid."
     if decision.kind in OF_DEAD_LETTERS:
         return "A transfer may still be paid." if change.live else ""
     if decision.kind is DecisionKind.PAID:
         return "The partner says that the transfer failed." if _is_denied(decision, about[0]) else ""
-    if any(each.evidence.stated and later(each.evidence.stated.debited_at, decision.proposed_at) for each in about):
+    if any(
+        each.evidence.statements and later(each.evidence.statements.debited_at, decision.proposed_at) for each in about
+    ):
         return "A statement has since shown a debit for it, or been withdrawn."
     if decision.corrects:
         return "A transfer is now in question." if change.live else ""
@@ -116,7 +118,7 @@ def outdated(change: Change, decision: OpenDecision) -> str:
 def _is_denied(decision: OpenDecision, transfer: Transfer) -> bool:
     """A partner that only repeats itself does not outweigh two people and its own statement."""
     evidence, since = transfer.evidence, decision.proposed_at
-    is_shown = evidence.stated is not None and evidence.stated.debit is Debit.FINAL
+    is_shown = evidence.statements is not None and evidence.statements.debit is Debit.FINAL
     if decision.corrects:
         says_returned = evidence.answer is Verdict.RETURNED and later(evidence.checked_at, since)
         return not is_shown and (says_returned or later(evidence.failed_at, since))
@@ -126,7 +128,7 @@ def _is_denied(decision: OpenDecision, transfer: Transfer) -> bool:
 def _is_shown_back(transfer: Transfer) -> bool:
     """A statement's return is the partner's written word."""
     evidence = transfer.evidence
-    return bool(evidence.paid_at and evidence.stated and evidence.stated.returned)
+    return bool(evidence.paid_at and evidence.statements and evidence.statements.returned)
 
 
 def veto(change: Change, decision: OpenDecision, transfer: Transfer) -> str:
@@ -144,13 +146,13 @@ def veto(change: Change, decision: OpenDecision, transfer: Transfer) -> str:
         return ""
     if is_old_word:
         return "The partner says that it paid, so this needs its written word that the money came back."
-    if answer is not Verdict.NOT_FOUND and (disbelief := change.payout.course.disbelief):
+    if answer is not Verdict.NOT_FOUND and (disbelief := change.payout.control.unproven_not_found):
         return f"The partner says “not found”, but {disbelief.why.in_words}. This needs its written word."
     if answer is not Verdict.NOT_FOUND:
         return "The partner could not be checked, so this needs its written word."
     if evidence.acknowledged_at:
         return "The partner once had the transfer, so “not found” proves nothing. This needs its written word."
-    if is_debited(evidence) and evidence.stated and evidence.stated.debit is not Debit.WITHDRAWN:
+    if is_debited(evidence) and evidence.statements and evidence.statements.debit is not Debit.WITHDRAWN:
         return "A statement shows a debit, so “not found” proves nothing. This needs the partner's written word."
     if not all_sends_ended(evidence):
         return "A send never reported back and may still arrive, so this needs the partner's written word."
@@ -159,12 +161,12 @@ def veto(change: Change, decision: OpenDecision, transfer: Transfer) -> str:
 
 def _veto_paid(change: Change, decision: OpenDecision, transfer: Transfer, answer: Verdict | None) -> str:
     evidence = transfer.evidence
-    stated_at = evidence.stated.mismatch_at if evidence.stated else None
+    stated_at = evidence.statements.mismatch_at if evidence.statements else None
     was_stated = stated_at == evidence.mismatch_at and later(decision.proposed_at, stated_at)
     if evidence.mismatch_at and not (was_stated or change.payout.reason is Reason.MISMATCH):
         return "The partner says that it paid another amount, currency or account."
     if answer is not Verdict.NOT_FOUND or decision.written_word:
         return ""
     # A receipt outweighs "not found", until the partner's own deadline has made that final.
-    has_receipt = decision.partner_reference and change.standing(transfer) is not TransferStatus.UNMOVED
+    has_receipt = decision.partner_reference and change.status(transfer) is not TransferStatus.UNMOVED
     return "" if has_receipt else "The partner cannot find the transfer, so this needs its written word."

@@ -42,15 +42,15 @@ def propose(change: Change, fact: Propose) -> None:
         raise NotAllowedError("A send is in flight. Wait for its reply.")
     numbers = tuple(each.number for each in in_question(change, kind, fact.transfer))
     decision = replace(
-        fact.decision, transfers=numbers, proposed_at=change.now, is_repeat=payout.course.said_paid_outside
+        fact.decision, transfers=numbers, proposed_at=change.now, is_repeat=payout.control.said_paid_outside
     )
     decision = replace(decision, corrects=is_correction(change, kind))
     if numbers and fact.transfer and numbers != (fact.transfer,):
         raise NotAllowedError("The answer is about one transfer, and another is in question.")
     if refusal := obstacle(change, decision) or (fact.in_bulk and too_tangled_for_bulk(change, kind, fact.transfer)):
         raise NotAllowedError(refusal)
-    payout.course.decision = decision
-    payout.course.said_paid_outside |= kind is DecisionKind.PAID_OUTSIDE
+    payout.control.decision = decision
+    payout.control.said_paid_outside |= kind is DecisionKind.PAID_OUTSIDE
     _record(change, DecisionState.PROPOSED, decision.proposed_by, fact.reason)
     if fact.alone:
         _approve(change, "", "Two-person approval is switched off.")
@@ -66,14 +66,14 @@ def approve(change: Change, fact: Approve) -> None:
 def reject(change: Change, fact: Reject) -> None:
     decision = _open_decision(change, fact.decision_id)
     if decision.kind is DecisionKind.PAID_OUTSIDE and not (decision.is_repeat and fact.is_own):
-        change.payout.course.said_paid_outside = False
+        change.payout.control.said_paid_outside = False
     _end(change, DecisionState.REJECTED, fact.reason, fact.actor)
 
 
 def lapse(change: Change, why: str) -> None:
     """People were about to act on the payout, so it does not go out again behind their backs."""
-    if change.payout.course.decision:
-        change.payout.course.halted = True
+    if change.payout.control.decision:
+        change.payout.control.halted = True
         _end(change, DecisionState.LAPSED, why)
 
 
@@ -81,7 +81,7 @@ def lapse_if_changed(change: Change, seen: DerivedState) -> bool:
     """People decide on the payout as they saw it."""
     payout = change.payout
     is_same = seen.state is payout.state and payout.reason in (seen.reason, Reason.PARKED)
-    if is_same or not (decision := payout.course.decision):
+    if is_same or not (decision := payout.control.decision):
         return False
     # Word that a transfer was paid is not dropped for news of another, or for the partner's silence.
     is_its_own_news = seen.transfer and seen.transfer.number in decision.transfers and seen.transfer in change.live
@@ -95,7 +95,7 @@ def lapse_if_changed(change: Change, seen: DerivedState) -> bool:
 
 def fresh_checks_due(change: Change) -> list[tuple[datetime, Transfer]]:
     """The checks that an approved decision is waiting for, each with its time."""
-    decision = change.payout.course.decision
+    decision = change.payout.control.decision
     if not (decision and decision.approved_at):
         return []
     due = []
@@ -119,13 +119,13 @@ def _fresh_from(change: Change, decision: OpenDecision, transfer: Transfer) -> d
 
 def conclude(change: Change) -> None:
     """Applies the open decision once its fresh checks are in, or lets it lapse."""
-    payout, decision = change.payout, change.payout.course.decision
+    payout, decision = change.payout, change.payout.control.decision
     if decision is None:
         return
     if why := outdated(change, decision):
         lapse(change, why)
     elif decision.kind is DecisionKind.NOT_PAID and _is_borne_out(change, decision):
-        payout.course.halted = True
+        payout.control.halted = True
         state = DecisionState.APPLIED if decision.approved_at else DecisionState.LAPSED
         _end(change, state, "The partner says that it did not pay.")
     elif decision.approved_at and not fresh_checks_due(change):
@@ -140,12 +140,12 @@ def conclude(change: Change) -> None:
 def _is_borne_out(change: Change, decision: OpenDecision) -> bool:
     """By the partner, which cannot speak for a send that was never reported."""
     if decision.corrects:
-        return any(change.standing(change.payout.transfer(n)) is TransferStatus.RETURNED for n in decision.transfers)
-    return not (change.payout.course.resend_claim or in_question(change, decision.kind))
+        return any(change.status(change.payout.transfer(n)) is TransferStatus.RETURNED for n in decision.transfers)
+    return not (change.payout.control.resend_claim or in_question(change, decision.kind))
 
 
 def _apply(change: Change, decision: OpenDecision, transfers: list[Transfer]) -> None:
-    payout, course = change.payout, change.payout.course
+    payout, control = change.payout, change.payout.control
     if decision.kind is DecisionKind.CORRECT_RECIPIENT:
         assert decision.recipient
         payout.recipient = decision.recipient
@@ -153,33 +153,33 @@ def _apply(change: Change, decision: OpenDecision, transfers: list[Transfer]) ->
     elif decision.kind is DecisionKind.SEND_AGAIN:
         start_afresh(change)
     elif decision.kind is DecisionKind.PAID_OUTSIDE:
-        course.paid_outside = True
+        control.paid_outside = True
     elif decision.kind is DecisionKind.PAID:
         _mark_paid(change, decision, transfers[0])
     else:
-        course.halted, course.resend_claim = True, None
+        control.halted, control.resend_claim = True, None
         if decision.corrects and not transfers:
-            course.paid_outside, course.said_paid_outside, course.paid_withdrawn = False, False, True
+            control.paid_outside, control.said_paid_outside, control.paid_withdrawn = False, False, True
         for transfer in transfers:
             _mark_not_paid(change, decision, transfer)
     _end(change, DecisionState.APPLIED, "")
 
 
 def _mark_paid(change: Change, decision: OpenDecision, transfer: Transfer) -> None:
-    evidence, was = transfer.evidence, change.standing(transfer)
+    evidence, was = transfer.evidence, change.status(transfer)
     if was is TransferStatus.RETURNED:
         take_back_return(change, transfer)
     evidence.paid_at, evidence.decided_unpaid_at, evidence.unchecked_since = change.now, None, None
-    if evidence.stated and evidence.stated.debit is Debit.FINAL:
-        evidence.note_stated(paid_at=change.now, is_confirmed=True)
-    elif evidence.stated:
-        evidence.note_stated(is_confirmed=True)
+    if evidence.statements and evidence.statements.debit is Debit.FINAL:
+        evidence.update_statements(paid_at=change.now, is_confirmed=True)
+    elif evidence.statements:
+        evidence.update_statements(is_confirmed=True)
     transfer.partner_reference = decision.partner_reference or transfer.partner_reference
     notice_money(change, transfer, was)
 
 
 def _mark_not_paid(change: Change, decision: OpenDecision, transfer: Transfer) -> None:
-    evidence, was = transfer.evidence, change.standing(transfer)
+    evidence, was = transfer.evidence, change.status(transfer)
     if was is TransferStatus.PAID and is_said_to_be_back(evidence):
         evidence.returned = True
     else:
@@ -187,39 +187,39 @@ def _mark_not_paid(change: Change, decision: OpenDecision, transfer: Transfer) -
             take_back_payment(change, transfer)
         evidence.decided_unpaid_at = _fresh_from(change, decision, transfer)
     evidence.unchecked_since = None
-    if evidence.stated:
-        evidence.note_stated(debited_at=None)
+    if evidence.statements:
+        evidence.update_statements(debited_at=None)
     notice_money(change, transfer, was)
 
 
 def _approve(change: Change, actor: str, note: str) -> None:
-    course = change.payout.course
-    assert course.decision
-    course.decision = replace(course.decision, approved_at=change.now)
+    control = change.payout.control
+    assert control.decision
+    control.decision = replace(control.decision, approved_at=change.now)
     for transfer in change.payout.transfers:
         transfer.evidence.misses = 0
-    change.rows.append(DecisionRow(change.payout.id, course.decision.id, DecisionState.APPROVED, ""))
+    change.rows.append(DecisionRow(change.payout.id, control.decision.id, DecisionState.APPROVED, ""))
     _record(change, DecisionState.APPROVED, actor, note)
 
 
 def _end(change: Change, state: DecisionState, outcome: str, actor: str = "") -> None:
-    decision = change.payout.course.decision
+    decision = change.payout.control.decision
     assert decision
     _record(change, state, actor, outcome)
     if state is DecisionState.APPLIED:
         change.announce(decision.kind, decision.proposed_by, decision.reason)
-    change.payout.course.decision = None
+    change.payout.control.decision = None
     change.rows = [row for row in change.rows if not (isinstance(row, DecisionRow) and row.id == decision.id)]
     change.rows.append(DecisionRow(change.payout.id, decision.id, state, outcome))
 
 
 def _record(change: Change, state: DecisionState, actor: str, note: str) -> None:
-    assert change.payout.course.decision
-    change.record(f"decision.{state}", actor, f"{change.payout.course.decision.kind.in_words}. {note}")
+    assert change.payout.control.decision
+    change.record(f"decision.{state}", actor, f"{change.payout.control.decision.kind.in_words}. {note}")
 
 
 def _open_decision(change: Change, decision_id: str) -> OpenDecision:
-    decision = change.payout.course.decision
+    decision = change.payout.control.decision
     if decision is None or decision.id != decision_id:
         raise NotAllowedError("This decision is no longer open.")
     return decision

@@ -49,7 +49,7 @@ WAITED_OUT = (ErrorCode.AUTH, ErrorCode.PARTNER_OUTAGE, ErrorCode.RATE_LIMIT, Er
 
 
 class NextSend(Struct, frozen=True):
-    offer: Offer
+    route: Offer
     at: datetime
     resend: Transfer | None = None  # None for a new transfer
     ask_first: Transfer | None = None  # where set, `at` is the time of this check, and the send waits for its answer
@@ -66,15 +66,15 @@ class DerivedState(Struct, frozen=True):
 def outlook(change: Change, *, afresh: bool) -> DerivedState:
     """`afresh` lets a dead letter be judged again. Otherwise it waits for a person, whatever the settings become."""
     payout = change.payout
-    standings = [(each, change.standing(each)) for each in sorted(payout.transfers, key=last_active_at)]
+    standings = [(each, change.status(each)) for each in sorted(payout.transfers, key=last_active_at)]
     last = standings[-1][0] if standings else None
     if paid := next((each for each, is_ in standings if is_ is TransferStatus.PAID), None):
         return DerivedState(State.PAID, paid)
-    if payout.course.paid_outside:
+    if payout.control.paid_outside:
         return DerivedState(State.PAID)
-    if payout.course.stopped:
-        return DerivedState(payout.course.stopped, last, payout.error_code)
-    if claim := payout.course.resend_claim:
+    if payout.control.stopped:
+        return DerivedState(payout.control.stopped, last, payout.error_code)
+    if claim := payout.control.resend_claim:
         is_silent = change.now >= claim.until
         return (
             DerivedState(State.UNSURE, last, reason=Reason.CLAIMED) if is_silent else DerivedState(State.SENDING, last)
@@ -82,11 +82,11 @@ def outlook(change: Change, *, afresh: bool) -> DerivedState:
     if any(is_ in LIVE for _, is_ in standings):
         return _while_live(change, standings)
     returned = next((each for each, is_ in standings if is_ is TransferStatus.RETURNED), None)
-    if returned and not payout.course.is_said_to_be_paid:
+    if returned and not payout.control.is_said_to_be_paid:
         return _once_checked(change, DerivedState(State.RETURNED, returned, returned.failure_code))
-    if payout.course.hold:
-        return DerivedState(State.HELD, last, reason=payout.course.hold)
-    if payout.state is State.DEAD_LETTER and not (afresh or payout.course.refunded):
+    if payout.control.hold:
+        return DerivedState(State.HELD, last, reason=payout.control.hold)
+    if payout.state is State.DEAD_LETTER and not (afresh or payout.control.refunded):
         return DerivedState(payout.state, last, payout.error_code, payout.reason)
     seen = _while_unmoved(change, last)
     return _once_checked(change, seen) if seen.state is State.FAILED else seen
@@ -95,9 +95,7 @@ def outlook(change: Change, *, afresh: bool) -> DerivedState:
 def _once_checked(change: Change, ending: DerivedState) -> DerivedState:
     """The caller refunds on it, so no transfer may be unpaid on the word of a sender, or of a rule that is gone."""
     for each in change.payout.transfers:
-        if each.evidence.unfounded or (
-            each.evidence.unchecked_since and change.standing(each) is TransferStatus.UNMOVED
-        ):
+        if each.evidence.unfounded or (each.evidence.unchecked_since and change.status(each) is TransferStatus.UNMOVED):
             return DerivedState(State.UNSURE, each, each.failure_code, Reason.UNCONFIRMED_FAILURE)
     return ending
 
@@ -126,7 +124,7 @@ def _while_live(change: Change, standings: list[tuple[Transfer, TransferStatus]]
         return DerivedState(State.UNSURE, transfer, transfer.failure_code, Reason.UNCONFIRMED_FAILURE)
     if evidence.acknowledged_at:
         return DerivedState(State.UNSURE, transfer, reason=Reason.VANISHED)
-    if is_debited(evidence) and evidence.stated and later(evidence.not_found_at, evidence.stated.debited_at):
+    if is_debited(evidence) and evidence.statements and later(evidence.not_found_at, evidence.statements.debited_at):
         return DerivedState(State.UNSURE, transfer, reason=Reason.DISPUTED)
 
     doubts = sends_in_doubt(evidence)
@@ -145,14 +143,14 @@ def _resend_in_doubt(change: Change, transfer: Transfer) -> NextSend | None:
         or not any(offer.partner == transfer.partner for offer in _offers(change, transfer))
     ):
         return None
-    return _next_send(change, Offer(transfer.partner), transfer, payout.course.retry_at)
+    return _next_send(change, Offer(transfer.partner), transfer, payout.control.retry_at)
 
 
 def _while_unmoved(change: Change, last: Transfer | None) -> DerivedState:
     payout = change.payout
     recent = _since_retry(payout)
     code = last_error_code(last) if last and recent else None
-    if payout.course.is_said_to_be_paid:  # so it is neither sent, nor failed and refunded
+    if payout.control.is_said_to_be_paid:  # so it is neither sent, nor failed and refunded
         return DerivedState(
             State.DEAD_LETTER, last, code, payout.reason if payout.state is State.DEAD_LETTER else Reason.HALTED
         )
@@ -160,14 +158,14 @@ def _while_unmoved(change: Change, last: Transfer | None) -> DerivedState:
         # The caller refunds a failed payout, so a weak refusal waits for its check.
         is_weak = any(awaits_a_check(change, each) and not each.evidence.failed_at for each in declined)
         return DerivedState(State.QUEUED if is_weak else State.FAILED, last, ErrorCode.DECLINED)
-    was_refunded = payout.course.refunded or (payout.course.refund_signalled and payout.course.paid_withdrawn)
+    was_refunded = payout.control.refunded or (payout.control.refund_signalled and payout.control.paid_withdrawn)
     if was_refunded and not any(awaits_a_check(change, each) for each in payout.transfers):
         return DerivedState(State.FAILED, last, code)
-    if payout.course.paid_withdrawn:
+    if payout.control.paid_withdrawn:
         return DerivedState(State.DEAD_LETTER, last, code, Reason.PAYMENT_WITHDRAWN)
     # A failure with no known cause might recur for ever.
     has_no_cause = last and recent and last.evidence.failed_at and code in (None, ErrorCode.UNRECOGNISED)
-    awaits_float = code is ErrorCode.INSUFFICIENT_FUNDS and payout.course.awaits_float
+    awaits_float = code is ErrorCode.INSUFFICIENT_FUNDS and payout.control.awaits_float
     if (code in NEEDS_A_PERSON and not awaits_float) or has_no_cause:
         return DerivedState(State.DEAD_LETTER, last, code)
     if reason := _reason_to_stop(change):
@@ -186,13 +184,13 @@ def _while_unmoved(change: Change, last: Transfer | None) -> DerivedState:
     if last and not (resend or payout.watched) and numbers_left(payout) <= 0:
         return DerivedState(State.DEAD_LETTER, last, code, Reason.OUT_OF_TRANSFERS)
     return DerivedState(
-        State.QUEUED, last, code, send=_next_send(change, offer, resend, payout.course.retry_at if stays else None)
+        State.QUEUED, last, code, send=_next_send(change, offer, resend, payout.control.retry_at if stays else None)
     )
 
 
 def _next_send(change: Change, offer: Offer, resend: Transfer | None, wait_until: datetime | None) -> NextSend | None:
     payout = change.payout
-    if payout.course.decision:
+    if payout.control.decision:
         return None
     # A payout's own age is its place in the queue, so the oldest go first.
     at = max(payout.created_at, wait_until or payout.created_at)
@@ -223,7 +221,7 @@ def awaits_a_check(change: Change, transfer: Transfer) -> bool:
 def _ask_again_at(change: Change, transfer: Transfer) -> datetime:
     """At once if nobody has asked since the last news; then by the schedule, but not as rarely as it ends."""
     evidence = transfer.evidence
-    times = [transfer.opened_at, evidence.first_failed_at, change.payout.course.retried_at]
+    times = [transfer.opened_at, evidence.first_failed_at, change.payout.control.retried_at]
     news_at = max(at for at in (*times, *(send.over_at for send in evidence.sends)) if at)
     if evidence.asked_at is None or evidence.asked_at <= news_at:
         return news_at
@@ -234,17 +232,17 @@ def _ask_again_at(change: Change, transfer: Transfer) -> datetime:
 
 def _reason_to_stop(change: Change) -> Reason | None:
     payout = change.payout
-    course = payout.course
-    if course.paid_withdrawn:
+    control = payout.control
+    if control.paid_withdrawn:
         return Reason.PAYMENT_WITHDRAWN
-    if course.halted or course.refund_signalled or course.refunded or course.said_paid_outside:
+    if control.halted or control.refund_signalled or control.refunded or control.said_paid_outside:
         is_marked = any(each.evidence.decided_unpaid_at for each in payout.transfers[-1:])
         return Reason.MARKED_NOT_PAID if is_marked else Reason.HALTED
     if change.has_expired:
         return Reason.EXPIRED
     attempts: dict[str, int] = {}
     for transfer in payout.transfers:
-        sends = sum(later(send.began_at, payout.course.retried_at) for send in transfer.evidence.sends)
+        sends = sum(later(send.began_at, payout.control.retried_at) for send in transfer.evidence.sends)
         attempts[transfer.partner] = attempts.get(transfer.partner, 0) + sends
         if (limit := change.settings(transfer).max_attempts) and attempts[transfer.partner] >= limit:
             return Reason.OUT_OF_ATTEMPTS
@@ -252,7 +250,7 @@ def _reason_to_stop(change: Change) -> Reason | None:
 
 
 def _since_retry(payout: Payout) -> list[Transfer]:
-    return [each for each in payout.transfers if later(last_active_at(each), payout.course.retried_at)]
+    return [each for each in payout.transfers if later(last_active_at(each), payout.control.retried_at)]
 
 
 def _counts_as_failed(transfer: Transfer) -> bool:
@@ -265,7 +263,7 @@ def _counts_as_failed(transfer: Transfer) -> bool:
 def _offers(change: Change, last: Transfer | None) -> list[Offer]:
     if change.payout.watched:
         return [Offer(last.partner)] if last else []
-    return change.context.offers(change.payout)
+    return change.context.route_options(change.payout)
 
 
 def _best_offer(change: Change, last: Transfer | None) -> Offer | None:

@@ -12,7 +12,7 @@ MAX_REFUSALS = 5  # then the fault may be the payout's own, and a person should 
 
 def note_refusal(change: Change, transfer: Transfer, reply: Reply) -> None:
     payout = change.payout
-    payout.course.awaits_float = reply.float_is_held and _refusals(payout) < MAX_REFUSALS
+    payout.control.awaits_float = reply.float_is_held and _refusals(payout) < MAX_REFUSALS
     change.rows.append(
         FloatHoldRow(
             *(payout.id, transfer.partner, payout.recipient.country, payout.currency, payout.amount, change.now),
@@ -24,7 +24,7 @@ def note_refusal(change: Change, transfer: Transfer, reply: Reply) -> None:
 
 def _refusals(payout: Payout) -> int:
     """Since a person last retried it."""
-    since, code = payout.course.retried_at, ErrorCode.INSUFFICIENT_FUNDS
+    since, code = payout.control.retried_at, ErrorCode.INSUFFICIENT_FUNDS
     return sum(
         sum(send.code is code and later(send.began_at, since) for send in each.evidence.sends)
         or (each.failure_code is code and later(last_active_at(each), since))

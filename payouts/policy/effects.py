@@ -25,7 +25,7 @@ def notice_money(
     change: Change, transfer: Transfer, was: TransferStatus, day: date | None = None, how: str = ""
 ) -> None:
     """Tells a person when money has moved against what our books said. A statement gives `day` and `how`."""
-    payout, now_is = change.payout, change.standing(transfer)
+    payout, now_is = change.payout, change.status(transfer)
     if now_is is TransferStatus.PAID:
         transfer.failure_code = None  # so that the SLA does not count a failure that was taken back
     if now_is is was or now_is is TransferStatus.DISPUTED:  # which has a discrepancy of its own
@@ -38,11 +38,11 @@ def notice_money(
             _clear_surprise(change, transfer)
     elif now_is is TransferStatus.PAID:
         if surprise := surprise_of_payment(change, transfer):
-            if transfer.evidence.stated and transfer.evidence.stated.debit:
-                transfer.evidence.note_stated(was_disputed=True)
+            if transfer.evidence.statements and transfer.evidence.statements.debit:
+                transfer.evidence.update_statements(was_disputed=True)
             change.discrepancy(transfer, replace(surprise, detail=f"{surprise.detail} {how}".strip(), day=day))
     elif now_is in LIVE and transfer.closed:
-        payout.course.halted = True
+        payout.control.halted = True
         change.alert(
             AlertKind.REVIVED, transfer.partner, "A transfer that we had closed may still be paid. Sending has stopped."
         )
@@ -56,10 +56,10 @@ def note_returned_amount(payout: Payout, evidence: Evidence, reading: Reading) -
 def _clear_surprise(change: Change, transfer: Transfer) -> None:
     """Its "paid" was old news, which its reversal had overtaken. What a statement has shown stays for a person."""
     payout = change.payout
-    if any(each.evidence.stated for each in payout.transfers):
+    if any(each.evidence.statements for each in payout.transfers):
         return
     cleared = [(transfer, DiscrepancyKind.PAID_BUT_NOT_RECORDED)]
-    if len(change.paid) + payout.course.said_paid_outside < 2:
+    if len(change.paid) + payout.control.said_paid_outside < 2:
         cleared += [(each, DiscrepancyKind.PAID_TWICE) for each in payout.transfers]
     for each, kind in cleared:
         change.clear(each, kind)
@@ -71,13 +71,13 @@ def surprise_of_payment(change: Change, transfer: Transfer) -> Finding | None:
     if any(each is not transfer for each in change.paid):
         detail = f"Two transfers of {payout.amount} {payout.currency} were both paid."
         return Finding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE)
-    if payout.course.said_paid_outside:
+    if payout.control.said_paid_outside:
         detail = "The partner paid, and people say that it was also paid outside the desk."
         return Finding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE)
-    if payout.course.refunded:
+    if payout.control.refunded:
         detail = "The recipient was paid, and the sender was refunded too."
         return Finding(DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE)
-    if transfer.closed or payout.course.refund_signalled:
+    if transfer.closed or payout.control.refund_signalled:
         detail = f"A transfer that we had closed was paid, while the payout was {payout.state.in_words}."
         return Finding(DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE)
     return None
@@ -111,6 +111,6 @@ def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:
         if not payout.watched:
             dry_float.note_refusal(change, transfer, reply)
     elif reading.verdict is not Verdict.ACCEPTED:
-        since = payout.course.retried_at
+        since = payout.control.retried_at
         tries = sum(later(send.began_at, since) for each in payout.transfers for send in each.evidence.sends)
-        payout.course.retry_at = reply.ended_at + backoff(reading, change.settings(transfer), max(tries, 1), reply.id)
+        payout.control.retry_at = reply.ended_at + backoff(reading, change.settings(transfer), max(tries, 1), reply.id)

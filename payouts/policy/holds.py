@@ -11,7 +11,7 @@ def hold(change: Change, fact: Hold) -> None:
     payout = change.payout
     if payout.event_count or payout.watched:
         raise NotAllowedError("Only a payout that is being ordered can be held.")
-    payout.course.hold, payout.course.batch = fact.why, fact.batch
+    payout.control.hold, payout.control.batch = fact.why, fact.batch
     payout.partner = change.context.first_choice(payout)  # for the approver to see. It is chosen again on release.
 
 
@@ -19,11 +19,11 @@ def release(change: Change, fact: Release) -> None:
     payout = change.payout
     refuse_if_unseen(payout, fact.seen)
     # A search may have found a transfer of it, and then its state does not show that it is held.
-    require_state(payout, *(NOT_OVER if payout.course.hold else [State.HELD]))
-    if fact.batch != payout.course.batch:
+    require_state(payout, *(NOT_OVER if payout.control.hold else [State.HELD]))
+    if fact.batch != payout.control.batch:
         raise NotAllowedError("It is approved with the payout file that brought it.")
     refuse_while_stopping(payout)
-    payout.course.hold = None
+    payout.control.hold = None
     if payout.state is State.HELD:
         start_afresh(change)  # so that the wait for approval does not make it overdue
     change.announce("release", fact.actor, fact.reason)

@@ -69,7 +69,7 @@ def outcome_of(transfer: Transfer, is_: TransferStatus) -> Outcome:
 
 def _standing(change: Change, transfer: Transfer) -> TransferStatus:
     """A statement alone changes no partner's figures."""
-    if (is_ := change.standing(transfer)) is TransferStatus.DISPUTED:
+    if (is_ := change.status(transfer)) is TransferStatus.DISPUTED:
         return TransferStatus.UNMOVED if transfer.closed else TransferStatus.UNSURE
     return is_
 

@@ -57,7 +57,7 @@ def note_credentials(change: Change) -> None:
     if lease is None:
         return
     credentials = _history(change, lease.partner or payout.transfer(lease.transfer).partner).in_use
-    payout.course.lease = change.started = replace(lease, credentials=credentials)
+    payout.control.lease = change.started = replace(lease, credentials=credentials)
     if lease.kind is CallKind.SEND:
         evidence = payout.transfer(lease.transfer).evidence
         evidence.sends = (*evidence.sends[:-1], replace(evidence.sends[-1], credentials=credentials))
@@ -69,14 +69,14 @@ def weigh(change: Change, fact: F) -> F:
         return replace(fact, replies=tuple(each for each in fact.replies if not _objection(change, each, "")))
     if not (isinstance(fact, Reply) and fact.authenticated):
         return fact
-    course, verdict = change.payout.course, fact.reading.verdict
+    control, verdict = change.payout.control, fact.reading.verdict
     credentials = _asked_with(change, fact) if fact.kind is CallKind.CHECK else ""
     if objection := _objection(change, fact, credentials):
         _disbelieve(change, fact, objection)
         rule = f"{fact.reading.rule} as “not found”, which proves nothing yet: {objection.why.in_words}"
         return replace(fact, reading=replace(fact.reading, verdict=Verdict.UNKNOWN, rule=rule.strip()))
-    if verdict not in _SILENT and (old := course.disbelief):
-        course.disbelief = None if (old.partner, old.reference) == (fact.partner, fact.transfer) else old
+    if verdict not in _SILENT and (old := control.unproven_not_found):
+        control.unproven_not_found = None if (old.partner, old.reference) == (fact.partner, fact.transfer) else old
     if verdict is Verdict.NOT_FOUND and (transfer := change.payout.find_transfer(fact.partner, fact.transfer)):
         transfer.evidence.not_found_with = credentials
     return fact
@@ -84,7 +84,7 @@ def weigh(change: Change, fact: F) -> F:
 
 def checks_due(change: Change) -> list[tuple[datetime, Transfer]]:
     """A search keeps its own schedule."""
-    if (disbelief := change.payout.course.disbelief) is None:
+    if (disbelief := change.payout.control.unproven_not_found) is None:
         return []
     transfer = change.payout.find_transfer(disbelief.partner, disbelief.reference)
     if transfer is None or later(transfer.evidence.asked_at, disbelief.ask_at) or not _is_in_question(change, transfer):
@@ -94,9 +94,9 @@ def checks_due(change: Change) -> list[tuple[datetime, Transfer]]:
 
 def is_soon_believed(change: Change, partner: str) -> bool:
     """Its "not found" waits only for time to pass, or for a witness that is yet to be checked."""
-    disbelief = change.payout.course.disbelief
+    disbelief = change.payout.control.unproven_not_found
     return bool(
-        disbelief and (disbelief.partner, disbelief.witness) == (partner, None) and disbelief.ask_at > change.now
+        disbelief and (disbelief.partner, disbelief.canary) == (partner, None) and disbelief.ask_at > change.now
     )
 
 
@@ -118,16 +118,16 @@ def may_be_past_resending(change: Change, transfer: Transfer) -> bool:
 
 def _asked_with(change: Change, reply: Reply) -> str:
     """Empty where it is not known. It is kept for an answer that is to come by callback, after the lease."""
-    course, lease = change.payout.course, change.payout.course.lease
-    asked_at, credentials = course.asked_with.get(reply.partner, (None, ""))
+    control, lease = change.payout.control, change.payout.control.lease
+    asked_at, credentials = control.asked_with.get(reply.partner, (None, ""))
     if lease and lease.began_at == reply.began_at and not reply.observation_id:
         credentials = lease.credentials
     elif asked_at != reply.began_at:
         return ""
     if reply.reading.verdict is Verdict.ASKED and credentials:
-        course.asked_with = course.asked_with | {reply.partner: (reply.began_at, credentials)}
+        control.asked_with = control.asked_with | {reply.partner: (reply.began_at, credentials)}
     elif asked_at:
-        course.asked_with = {slug: asked for slug, asked in course.asked_with.items() if slug != reply.partner}
+        control.asked_with = {slug: asked for slug, asked in control.asked_with.items() if slug != reply.partner}
     return credentials
 
 
@@ -141,14 +141,14 @@ def _objection(change: Change, reply: Reply, credentials: str) -> _Objection | N
     transfer = change.payout.find_transfer(reply.partner, reply.transfer)
     if transfer and _is_in_question(change, transfer):
         objections += _about_transfer(change, reply, transfer, credentials)
-    if change.payout.course.is_sought:
+    if change.payout.control.in_restore_search:
         objections += _about_search(change, reply, credentials)
     return objections[0] if objections else None
 
 
 def _is_in_question(change: Change, transfer: Transfer) -> bool:
     """Whether a "not found" could change what we do about it."""
-    is_ = change.standing(transfer)
+    is_ = change.status(transfer)
     if is_ is TransferStatus.UNMOVED:
         return rests_on_word_alone(transfer.evidence) or not allows_new_transfer(transfer, change.settings(transfer))
     return is_ in LIVE
@@ -198,7 +198,7 @@ def _about_watched(change: Change, transfer: Transfer, credentials: str) -> Iter
 
 def _about_search(change: Change, reply: Reply, credentials: str) -> Iterator[_Objection]:
     """What the books have lost was sent to the account that took the last transfers that they have."""
-    search, history = change.payout.course.search, _history(change, reply.partner)
+    search, history = change.payout.control.restore_search, _history(change, reply.partner)
     assert search
     if len(history.credentials) > 1 or any(since >= search.since for _, since in history.credentials):
         in_backup = [each for each, since in history.credentials if since < search.since][-1:] or [_first(history)]
@@ -245,17 +245,17 @@ def _unless_witnessed(change: Change, row: WitnessRow, *, can_do_without: bool) 
 
 
 def _disbelieve(change: Change, reply: Reply, objection: _Objection) -> None:
-    course, row = change.payout.course, objection.witness
+    control, row = change.payout.control, objection.witness
     transfer = change.payout.find_transfer(reply.partner, reply.transfer)
-    if transfer and transfer.evidence.decided_unpaid_at and not course.is_sought:
-        course.disbelief = None  # people have the partner's written word, so nothing waits for this
+    if transfer and transfer.evidence.decided_unpaid_at and not control.in_restore_search:
+        control.unproven_not_found = None  # people have the partner's written word, so nothing waits for this
         return
     outcome = _history(change, reply.partner).outcomes.get(row.key) if row else None
-    old = course.disbelief
-    since = old.since if old and (old.why, old.witness) == (objection.why, outcome) else change.now
+    old = control.unproven_not_found
+    since = old.since if old and (old.why, old.canary) == (objection.why, outcome) else change.now
     longest = LONGEST_WAIT_FOR_CREDENTIALS if objection.why is Doubt.CREDENTIALS else LONGEST_WAIT
     ask_at = objection.until or change.now + min(max(change.now - since, SHORTEST_WAIT), longest)
-    course.disbelief = Disbelief(reply.partner, reply.transfer, objection.why, since, ask_at, outcome)
+    control.unproven_not_found = Disbelief(reply.partner, reply.transfer, objection.why, since, ask_at, outcome)
     if row and outcome is None:
         change.rows.append(row)
         if transfer:
@@ -275,7 +275,7 @@ def _has_reached(send: Send) -> bool:
 
 
 def _history(change: Change, partner: str) -> WitnessHistory:
-    return change.context.witnesses.get(partner) or WitnessHistory()
+    return change.context.canaries.get(partner) or WitnessHistory()
 
 
 def _first(history: WitnessHistory) -> str:

@@ -53,33 +53,33 @@ def move(change: Change, fact: Move) -> None:
 
 def never_send(change: Change, fact: NeverSend) -> None:
     """The refund is a fact, whatever has become of the payout since it was shown."""
-    course = change.payout.course
+    control = change.payout.control
     require_state(change.payout, *NOT_OVER)
-    if course.refunded:
+    if control.refunded:
         raise NotAllowedError("It is already marked never to be sent again.")
-    course.refunded = True
+    control.refunded = True
     change.record("payout.never_send_again", fact.actor, fact.reason)
     change.announce("never_send", fact.actor, fact.reason)
 
 
 def takes_two_to_send(payout: Payout) -> bool:
     """It was once called paid, or a restore may have lost its refund or its resend."""
-    return payout.course.paid_withdrawn or payout.reason in (Reason.FAILED_UNSEEN, Reason.MAYBE_RESENT)
+    return payout.control.paid_withdrawn or payout.reason in (Reason.FAILED_UNSEEN, Reason.MAYBE_RESENT)
 
 
 def obstacle_to_new_start(change: Change) -> str:
     payout = change.payout
-    if payout.course.refund_signalled:
+    if payout.control.refund_signalled:
         return "The caller was already told that this payout is over, and may have refunded it."
-    if payout.course.refunded:
+    if payout.control.refunded:
         return "Its sender was refunded, so it is never sent again."
-    if payout.course.said_paid_outside:
+    if payout.control.said_paid_outside:
         return (
             "Someone has said that it was paid outside the desk. Propose that again, to have it approved or rejected."
         )
     if change.disputed:
         return DISPUTED
-    if payout.course.is_history:
+    if payout.control.is_history:
         return "It is imported history, and may have been settled long ago. If it was not, make it current first."
     if change.has_expired:
         return "The payout has expired."
@@ -89,7 +89,7 @@ def obstacle_to_new_start(change: Change) -> str:
 
 
 def lack_of_route(change: Change, payout: Payout) -> str:
-    if payout.watched or change.context.offers(payout):
+    if payout.watched or change.context.route_options(payout):
         return ""
     unmet = next((route.unmet(payout) for route in change.context.routes_for(payout)), {})
     causes = "".join(f" {name}: {problem}." for name, problem in unmet.items())
@@ -97,9 +97,9 @@ def lack_of_route(change: Change, payout: Payout) -> str:
 
 
 def start_afresh(change: Change) -> None:
-    course = change.payout.course
-    course.halted, course.retried_at, course.retry_at = False, change.now, None
-    course.paid_withdrawn = False
+    control = change.payout.control
+    control.halted, control.retried_at, control.retry_at = False, change.now, None
+    control.paid_withdrawn = False
     for transfer in change.payout.transfers:
         transfer.evidence.misses = 0
 
@@ -123,7 +123,7 @@ def require_state(payout: Payout, *states: State) -> None:
 
 
 def refuse_while_deciding(payout: Payout) -> None:
-    if payout.course.decision:
+    if payout.control.decision:
         raise NotAllowedError("A decision on this payout is still open.")
 
 
@@ -133,6 +133,6 @@ def _pin(change: Change, partner: str) -> None:
         raise NotAllowedError("It is watched, so its own sender chooses the partner.")
     if partner == payout.partner:
         raise NotAllowedError("It is with that partner already.")
-    if not (partner and change.context.offers(replace(payout, pinned_partner=partner))):
+    if not (partner and change.context.route_options(replace(payout, pinned_partner=partner))):
         raise NotAllowedError("That partner has no route for this recipient.")
     payout.pinned_partner = partner

@@ -29,17 +29,17 @@ def kept(stored: Mapping[str, str]) -> list[Reply]:
 
 def unpark(change: Change, facts: Iterable[Fact]) -> Iterable[Fact]:
     """The kept replies, then the facts. A payment goes first, so that no caller is told to refund what was paid."""
-    payout, course = change.payout, change.payout.course
+    payout, control = change.payout, change.payout.control
     if payout.reason is Reason.PARKED:
         payout.overdue = False  # parking set it, and it would silence the alert for a payout that is overdue by now
-    if payout.reason is Reason.PARKED and (course.parked_reason or payout.state is State.DEAD_LETTER):
-        payout.reason, course.parked_reason = course.parked_reason, None
-    if not (stored := course.kept_replies):
+    if payout.reason is Reason.PARKED and (control.parked_reason or payout.state is State.DEAD_LETTER):
+        payout.reason, control.parked_reason = control.parked_reason, None
+    if not (stored := control.kept_replies):
         return facts
     new = [fact for fact in facts if not (isinstance(fact, Reply) and _key(fact) in stored)]
     if any(isinstance(fact, Act) for fact in new):
         raise NotAllowedError("A reply from the partner has yet to be applied, so the money may have moved.")
-    course.kept_replies = {}
+    control.kept_replies = {}
     return sorted([*kept(stored), *new], key=lambda fact: not _is_payment(fact))
 
 

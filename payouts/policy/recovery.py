@@ -33,7 +33,7 @@ def follow(change: Change) -> None:
 
 def restrain(change: Change, seen: DerivedState) -> DerivedState:
     """Nothing is called over, or a dead letter, while some partner may yet turn out to have paid it."""
-    payout, search = change.payout, change.payout.course.search
+    payout, search = change.payout, change.payout.control.restore_search
     if search is None:
         return seen
     if not search.is_open:
@@ -48,16 +48,18 @@ def restrain(change: Change, seen: DerivedState) -> DerivedState:
 
 
 def allows_sending(payout: Payout) -> bool:
-    course = payout.course
-    return not (course.is_sought or course.start_check or course.stop_request)
+    control = payout.control
+    return not (control.in_restore_search or control.start_check or control.stop_request)
 
 
 def questions(change: Change) -> list[Question]:
     """What partners are still to be asked, soonest first."""
-    course = change.payout.course
-    if not (course.is_sought or course.start_check):
+    control = change.payout.control
+    if not (control.in_restore_search or control.start_check):
         return []
-    return sorted([*start_checks.questions(change), *(searching.questions(change) if course.is_sought else ())])
+    return sorted(
+        [*start_checks.questions(change), *(searching.questions(change) if control.in_restore_search else ())]
+    )
 
 
 def ask_before_sending(change: Change, partner: str) -> bool:
@@ -70,43 +72,43 @@ def ask_before_sending(change: Change, partner: str) -> bool:
 
 def start_check(change: Change, partner: str) -> bool:
     """Leases the payout for its next question to this partner, if that is due."""
-    course = change.payout.course
+    control = change.payout.control
     for question in questions(change):
         if question.partner == partner and question.at <= change.now:
-            if course.search and question in searching.questions(change):
-                _note_round(change, course.search, partner)
+            if control.restore_search and question in searching.questions(change):
+                _note_round(change, control.restore_search, partner)
             until = change.now + timedelta(seconds=change.context.settings[partner].lease_seconds)
             reference, _ = references_of(change, question.number)
-            course.lease = Lease(CallKind.CHECK, question.number, change.now, until, partner, reference)
-            change.started = course.lease
+            control.lease = Lease(CallKind.CHECK, question.number, change.now, until, partner, reference)
+            change.started = control.lease
             return True
     return False
 
 
 def hear(change: Change, reply: Reply) -> None:
     """Any reply, since it may answer a question about a transfer that the books lack, however long ago."""
-    payout, course, search = change.payout, change.payout.course, change.payout.course.search
+    payout, control, search = change.payout, change.payout.control, change.payout.control.restore_search
     transfer = payout.find_transfer(reply.partner, reply.transfer)
-    if (lease := course.lease) and (lease.reference, lease.began_at) == (reply.transfer, reply.began_at):
-        course.lease = None
+    if (lease := control.lease) and (lease.reference, lease.began_at) == (reply.transfer, reply.began_at):
+        control.lease = None
     is_answer = reply.kind is CallKind.CHECK and reply.authenticated and not payout.watched
-    if not is_answer or (transfer and not (search or course.start_check)) or not (number := _number(change, reply)):
+    if not is_answer or (transfer and not (search or control.start_check)) or not (number := _number(change, reply)):
         replies.hear(change, reply)
         return
 
     is_found = reply.reading.verdict in replies.ACKNOWLEDGING
     is_new = is_found and not (has_left(transfer.evidence) if transfer else _is_old_news(change, reply))
-    if is_new and not course.is_sought and (course.start_check or not search):
+    if is_new and not control.in_restore_search and (control.start_check or not search):
         start_checks.report_loss(change, reply.partner)
-        if course.start_check:
+        if control.start_check:
             _note_question(change, number, reply)
             return
     start_checks.advance(change, number, reply)
     if search and search.is_open:
         if is_found:
-            search = course.search = replace(search, up_to=max(search.up_to, number + MAX_UNTRACED))
+            search = control.restore_search = replace(search, up_to=max(search.up_to, number + MAX_UNTRACED))
         # Another reply may have told of that number while this answer was on its way by callback.
-        is_awaited = reply.began_at == search.places.get(reply.partner, Place()).missed_at
+        is_awaited = reply.began_at == search.cursors.get(reply.partner, Place()).missed_at
         if is_awaited or number == next_number(change, search, reply.partner):
             _advance(change, search, number, reply)
     if is_new and not transfer:
@@ -119,42 +121,46 @@ def hear(change: Change, reply: Reply) -> None:
 
 def _follow_search(change: Change, recovery: Recovery) -> None:
     """It opens again if a partner is added."""
-    payout, course = change.payout, change.payout.course
+    payout, control = change.payout, change.payout.control
     if payout.watched or (recovery.ended_at and payout.created_at > recovery.ended_at):
         return
-    if payout.state not in NOT_OVER and not course.is_sought:
+    if payout.state not in NOT_OVER and not control.in_restore_search:
         return
-    if course.search is None or course.search.since < recovery.began_at:
-        first_since = course.search.unseen_since if course.search and (course.is_sought or course.halted) else None
+    if control.restore_search is None or control.restore_search.since < recovery.began_at:
+        first_since = (
+            control.restore_search.unseen_since
+            if control.restore_search and (control.in_restore_search or control.halted)
+            else None
+        )
         first_since = first_since or start_checks.unasked_since(change, recovery.began_at)
-        course.search = Search(recovery.began_at, payout.last_number + MAX_UNTRACED, first_since=first_since)
+        control.restore_search = Search(recovery.began_at, payout.last_number + MAX_UNTRACED, first_since=first_since)
         start_checks.give_way_to_search(change)
         _take_lost_ending(change, recovery.endings.get(payout.reference))
     _take_words(change, recovery)
-    search = course.search
+    search = control.restore_search
     for transfer in payout.transfers:
         _note_lost_send(search, transfer)
-    is_paid = any(change.standing(each) is TransferStatus.PAID for each in payout.transfers)
+    is_paid = any(change.status(each) is TransferStatus.PAID for each in payout.transfers)
     if not is_paid and searching.questions(change):
-        course.search = _await_words(change, replace(search, is_open=True))
+        control.restore_search = _await_words(change, replace(search, is_open=True))
         return
-    course.search = replace(search, is_open=False, awaits_word=())
+    control.restore_search = replace(search, is_open=False, awaits_word=())
     if search.is_open and not is_paid:
         # Whoever saw that failure may have refunded the sender, so a person decides whether it goes again. An approval
         # or a retry that came during the search was not that decision.
         if _has_failed_unseen(change, since := search.unseen_since):
-            course.halted, course.retried_at = True, course.retried_at and min(course.retried_at, since)
+            control.halted, control.retried_at = True, control.retried_at and min(control.retried_at, since)
         if payout.event_count:
             change.event("search.ended", note="No partner has any other transfer of it from before the restore.")
 
 
 def _take_lost_ending(change: Change, ending: LostEnding | None) -> None:
     """No partner knows of these, but the books that the restore replaced did."""
-    course = change.payout.course
+    control = change.payout.control
     if ending is LostEnding.PAID_OUTSIDE:
-        course.said_paid_outside = True
+        control.said_paid_outside = True
     elif ending is LostEnding.REFUNDED:
-        course.refunded = True
+        control.refunded = True
     elif ending:
         reason = f"It had been {ending} in the books that the restore replaced."
         stopping.store_request(change, StopRequest(State(ending), "payoutdesk restore", reason))
@@ -162,7 +168,7 @@ def _take_lost_ending(change: Change, ending: LostEnding | None) -> None:
 
 def _take_words(change: Change, recovery: Recovery) -> None:
     """A transfer that a partner says it has is in the books from then on, whatever its checks say."""
-    payout, search = change.payout, change.payout.course.search
+    payout, search = change.payout, change.payout.control.restore_search
     assert search
     for partner, word in recovery.words.items():
         for number in range(1, search.up_to + 1) if word.references else ():
@@ -188,19 +194,19 @@ def _ask_for_word(change: Change, partner: str) -> None:
 
 def _after_search(change: Change, search: Search, seen: DerivedState) -> DerivedState:
     """A payout that the books have as held, or as a dead letter, may have been sent and have failed since."""
-    payout, course, since = change.payout, change.payout.course, search.unseen_since
-    if seen.state not in _WAITING or course.is_said_to_be_paid:
+    payout, control, since = change.payout, change.payout.control, search.unseen_since
+    if seen.state not in _WAITING or control.is_said_to_be_paid:
         return seen
     if declined := next((each for each in payout.transfers if searching.is_declined_since(each, since)), None):
         return DerivedState(State.FAILED, declined, ErrorCode.DECLINED)
-    has_failed = course.halted and _has_failed_unseen(change, max(since, course.retried_at or since))
+    has_failed = control.halted and _has_failed_unseen(change, max(since, control.retried_at or since))
     if has_failed and seen.reason is not Reason.MARKED_NOT_PAID:
         return DerivedState(State.DEAD_LETTER, seen.transfer, seen.code, Reason.FAILED_UNSEEN)
     return seen
 
 
 def _number(change: Change, reply: Reply) -> int | None:
-    payout, search = change.payout, change.payout.course.search
+    payout, search = change.payout, change.payout.control.restore_search
     up_to = max(payout.last_number + MAX_UNTRACED, search.up_to if search else 0)
     return next((n for n in range(1, up_to + 1) if references_of(change, n)[0] == reply.transfer), None)
 
@@ -213,25 +219,25 @@ def _note_question(change: Change, number: int, reply: Reply) -> None:
 
 
 def _note_round(change: Change, search: Search, partner: str) -> None:
-    place = search.places.get(partner, Place())
+    cursor = search.cursors.get(partner, Place())
     if next_number(change, search, partner) is None:
-        _move(change, partner, Place(rounds=place.rounds + 1, began_at=change.now))
+        _move(change, partner, Place(rounds=cursor.rounds + 1, began_at=change.now))
         if partner in search.awaits_word:  # again, in case someone has cleared the alert
             _ask_for_word(change, partner)
-    elif place.began_at is None:
-        _move(change, partner, replace(place, began_at=change.now))
+    elif cursor.began_at is None:
+        _move(change, partner, replace(cursor, began_at=change.now))
 
 
 def _advance(change: Change, search: Search, number: int, reply: Reply) -> None:
     partner, verdict = reply.partner, reply.reading.verdict
-    place = search.places.get(partner, Place())
+    cursor = search.cursors.get(partner, Place())
     if reply.began_at < all_landed_at(search.since, change.context.settings[partner]):
         return
-    if place.rounds and later(place.began_at, reply.began_at):  # it belongs to an earlier round
+    if cursor.rounds and later(cursor.began_at, reply.began_at):  # it belongs to an earlier round
         return
     if verdict is Verdict.NOT_FOUND or verdict in replies.ACKNOWLEDGING:
         at = min(reply.ended_at, change.now)
-        _move(change, partner, Place(number + 1, at, rounds=place.rounds, began_at=place.began_at))
+        _move(change, partner, Place(number + 1, at, rounds=cursor.rounds, began_at=cursor.began_at))
     elif reply.reading.code is not ErrorCode.RATE_LIMIT:  # which the partner's gate waits out
         _miss(change, search, reply)
 
@@ -239,25 +245,25 @@ def _advance(change: Change, search: Search, number: int, reply: Reply) -> None:
 def _miss(change: Change, search: Search, reply: Reply) -> None:
     """An answer that is to come by callback counts as missed until it does. It may overtake the word that it will."""
     partner, began_at = reply.partner, reply.began_at
-    settings, place = change.context.settings[partner], search.places.get(partner, Place())
-    is_new = later(began_at, place.missed_at)
-    misses, waits = place.misses + is_new, settings.check_after_seconds
+    settings, cursor = change.context.settings[partner], search.cursors.get(partner, Place())
+    is_new = later(began_at, cursor.missed_at)
+    misses, waits = cursor.misses + is_new, settings.check_after_seconds
     wait = min(timedelta(seconds=max(waits[min(misses, len(waits)) - 1], MIN_REPEAT_SECONDS)), FRESH)
     if reply.reading.verdict is Verdict.ASKED:
         if not is_new:
             return
         wait = timedelta(seconds=settings.answer_within_seconds)
-    missed_at = began_at if is_new else place.missed_at
-    _move(change, partner, replace(place, ask_at=change.now + wait, misses=misses, missed_at=missed_at))
+    missed_at = began_at if is_new else cursor.missed_at
+    _move(change, partner, replace(cursor, ask_at=change.now + wait, misses=misses, missed_at=missed_at))
     if is_new and misses % MISSES_TO_GIVE_UP == 0 and not not_found.is_soon_believed(change, partner):
         message = "Payouts wait, since this partner cannot be asked whether it took them before the restore."
         change.alert(AlertKind.STUCK_SEARCH, partner, message)
 
 
-def _move(change: Change, partner: str, place: Place) -> None:
-    course = change.payout.course
-    assert course.search
-    course.search = replace(course.search, places=course.search.places | {partner: place})
+def _move(change: Change, partner: str, cursor: Place) -> None:
+    control = change.payout.control
+    assert control.restore_search
+    control.restore_search = replace(control.restore_search, cursors=control.restore_search.cursors | {partner: cursor})
 
 
 def _is_old_news(change: Change, reply: Reply) -> bool:
@@ -302,5 +308,5 @@ def _note_lost_send(search: Search, transfer: Transfer) -> None:
 def _has_failed_unseen(change: Change, since: datetime) -> bool:
     transfers = change.payout.transfers
     return any(later(each.evidence.first_failed_at, since) for each in transfers) and all(
-        each.evidence.failed_at or change.standing(each) is TransferStatus.UNMOVED for each in transfers
+        each.evidence.failed_at or change.status(each) is TransferStatus.UNMOVED for each in transfers
     )

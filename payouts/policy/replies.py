@@ -21,18 +21,18 @@ ACKNOWLEDGING = (Verdict.ACCEPTED, Verdict.PAID, Verdict.FAILED, Verdict.RETURNE
 
 def hear(change: Change, reply: Reply) -> None:
     transfer = _transfer_of(change, reply)
-    evidence, reading, course = transfer.evidence, reply.reading, change.payout.course
+    evidence, reading, control = transfer.evidence, reply.reading, change.payout.control
     change.rows.append(call_row(change, transfer, reply))
     if not reply.authenticated:
         _prompt(change, evidence, reply)
         return
 
-    lease = course.lease
+    lease = control.lease
     if lease and (lease.kind, lease.transfer, lease.began_at) == (reply.kind, transfer.number, reply.began_at):
-        course.lease = None
+        control.lease = None
     if reading.verdict is Verdict.ASKED and reply.began_at < transfer.opened_at:
         return  # a question from before the transfer, whose answer overtook this, so none is still to come
-    was = change.standing(transfer)
+    was = change.status(transfer)
     is_repeat = reading.verdict is Verdict.FAILED and evidence.failed_at and transfer.failure_code is reading.code
     heard = senders.weigh(change, transfer, reply) if reply.observation_id else reply
     is_our_check = reply.kind is CallKind.CHECK and not reply.observation_id
@@ -54,15 +54,15 @@ def hear(change: Change, reply: Reply) -> None:
 def notice_silence(change: Change) -> None:
     """Gives up on a call whose lease has run out, and on an answer that did not come by callback."""
     payout = change.payout
-    if (lease := payout.course.lease) and change.now >= lease.until:
-        payout.course.lease = None
+    if (lease := payout.control.lease) and change.now >= lease.until:
+        payout.control.lease = None
         if lease.kind is CallKind.SEND:
             evidence = payout.transfer(lease.transfer).evidence
             evidence.sends = tuple(
                 send if send.verdict else replace(send, verdict=Verdict.UNKNOWN, code=ErrorCode.TIMEOUT, reply=NO_REPLY)
                 for send in evidence.sends
             )
-            evidence.heard_at, evidence.checks = lease.until, 0
+            evidence.last_reply_at, evidence.checks = lease.until, 0
             change.event("lease.lost", note="The worker that was sending did not report back in time.")
     for transfer in payout.transfers:
         if (due := answer_due_at(transfer, change.settings(transfer))) and change.now >= due:
@@ -110,7 +110,7 @@ def _note_call(evidence: Evidence, reply: Reply, now: datetime) -> None:
         elif not (verdict is Verdict.ASKED or reply.observation_id or reply.reading.code is ErrorCode.RATE_LIMIT):
             evidence.misses += 1
     if reply.kind is not CallKind.CALLBACK:
-        evidence.heard_at = latest(evidence.heard_at, min(reply.ended_at, now))
+        evidence.last_reply_at = latest(evidence.last_reply_at, min(reply.ended_at, now))
 
 
 def note_verdict(change: Change, transfer: Transfer, reply: Reply, was: TransferStatus) -> None:
@@ -140,12 +140,12 @@ def note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Transfer
         if evidence.mismatch_at is None:
             change.discrepancy(transfer, mismatch)
         evidence.mismatch_at = latest(evidence.mismatch_at, reply.ended_at)
-        change.payout.course.halted = True
+        change.payout.control.halted = True
     elif reading.verdict is Verdict.PAID:
         evidence.paid_at = _earliest(evidence.paid_at, reply.ended_at)
         transfer.partner_reference = reading.partner_reference or transfer.partner_reference
-        if evidence.stated and evidence.stated.paid_at:  # it no longer rests on a statement alone
-            evidence.note_stated(is_confirmed=True)
+        if evidence.statements and evidence.statements.paid_at:  # it no longer rests on a statement alone
+            evidence.update_statements(is_confirmed=True)
         if is_check:
             evidence.paid_checked_at = latest(evidence.paid_checked_at, reply.began_at)
         # Callbacks come in any order, so this one may be older than a reversal that was read as a failure.
@@ -162,8 +162,8 @@ def note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Transfer
         evidence.failed_at = latest(evidence.failed_at, reply.ended_at)
         if is_check:
             evidence.failed_checked_at = latest(evidence.failed_checked_at, reply.began_at)
-    if evidence.stated and reading.verdict in (Verdict.FAILED, Verdict.RETURNED):
-        evidence.note_stated(told_of_return=False)
+    if evidence.statements and reading.verdict in (Verdict.FAILED, Verdict.RETURNED):
+        evidence.update_statements(told_of_return=False)
     if wants_check:
         _prompt(change, evidence, reply)
 

@@ -36,7 +36,7 @@ def hear(change: Change, fact: Rereads) -> None:
     if payout.state is State.DEAD_LETTER and payout.error_code is ErrorCode.UNRECOGNISED:
         payout.error_code = last_error_code(max(payout.transfers, key=last_active_at)) or payout.error_code
         # A sender's next report has a dead letter judged again, and the new code must not set it going then.
-        payout.course.halted |= payout.watched and payout.error_code is not ErrorCode.UNRECOGNISED
+        payout.control.halted |= payout.watched and payout.error_code is not ErrorCode.UNRECOGNISED
 
 
 def _of(transfer: Transfer, replies: Iterable[Reply]) -> list[Reply]:
@@ -44,7 +44,7 @@ def _of(transfer: Transfer, replies: Iterable[Reply]) -> list[Reply]:
 
 
 def _hear_withdrawal(change: Change, transfer: Transfer, fact: Rereads) -> None:
-    withdrawn, was = _of(transfer, fact.withdrawn), change.standing(transfer)
+    withdrawn, was = _of(transfer, fact.withdrawn), change.status(transfer)
     # As new calls are, each is listed for someone to write a rule for, if none reads it now.
     rows = [(call_row(change, transfer, replace(each, rereads=None)), each.rereads) for each in withdrawn]
     change.rows += [replace(row, rereads=old) for row, old in rows]
@@ -56,19 +56,19 @@ def _hear_withdrawal(change: Change, transfer: Transfer, fact: Rereads) -> None:
 def _is_late_news(change: Change, transfer: Transfer, verdict: Verdict) -> bool:
     """A payout that is over is reopened only by a reply that says that the money is not where our books have it."""
     if transfer.evidence.paid_at:
-        return change.standing(transfer) is TransferStatus.PAID and verdict in (Verdict.FAILED, Verdict.RETURNED)
+        return change.status(transfer) is TransferStatus.PAID and verdict in (Verdict.FAILED, Verdict.RETURNED)
     return verdict is Verdict.PAID or (verdict is Verdict.ACCEPTED and not transfer.evidence.acknowledged_at)
 
 
 def _hear_of_transfer(change: Change, transfer: Transfer, replies: list[Reply], fact: Rereads) -> None:
-    evidence, was = transfer.evidence, change.standing(transfer)
+    evidence, was = transfer.evidence, change.status(transfer)
     is_in_question = not transfer.closed or any(_questions_closing(transfer, each) for each in replies)
     # The latest first, so that each is weighed against all that came after it.
     for reply in sorted(replies, key=lambda each: each.ended_at, reverse=True):
         if not _is_outweighed(change, transfer, reply, fact.unread_at.get(transfer.reference)):
             _take(change, transfer, reply)
     notice_money(change, transfer, was)
-    if is_in_question and change.standing(transfer) not in (TransferStatus.PAID, TransferStatus.RETURNED):
+    if is_in_question and change.status(transfer) not in (TransferStatus.PAID, TransferStatus.RETURNED):
         evidence.prompted_at = latest(evidence.prompted_at, fact.since)
 
 
@@ -82,9 +82,7 @@ def _is_outweighed(change: Change, transfer: Transfer, reply: Reply, unread_at: 
     """Such a reading is not stored, so it is weighed again when the rules next change."""
     evidence, verdict = transfer.evidence, reply.reading.verdict
     if verdict is Verdict.PAID:
-        return (
-            later(evidence.accepted_checked_at, reply.ended_at) and change.standing(transfer) is TransferStatus.PENDING
-        )
+        return later(evidence.accepted_checked_at, reply.ended_at) and change.status(transfer) is TransferStatus.PENDING
     if verdict not in _UNPAID or (verdict is Verdict.FAILED and _is_the_failure(transfer, reply)):
         return False
     was_alive_since = later(evidence.acknowledged_at, reply.began_at) and evidence.acknowledged_at != evidence.failed_at
@@ -102,14 +100,14 @@ def _take(change: Change, transfer: Transfer, reply: Reply) -> None:
     if reading.verdict is Verdict.FAILED and _is_the_failure(transfer, reply):
         transfer.failure_code, evidence.failure_reply = reading.code, reading.kind
     elif reading.verdict not in (Verdict.UNKNOWN, Verdict.ASKED):
-        note_verdict(change, transfer, reply, change.standing(transfer))
+        note_verdict(change, transfer, reply, change.status(transfer))
     if reply.kind is CallKind.CHECK and reading.verdict in (*ACKNOWLEDGING, Verdict.NOT_FOUND):
         evidence.answered_at = latest(evidence.answered_at, reply.began_at)
         if evidence.checked_at == reply.began_at:
             evidence.answer = reading.verdict
     if reading.error and reading.error.retry_after:
-        course = change.payout.course
-        course.retry_at = latest(course.retry_at, reply.ended_at + timedelta(seconds=reading.error.retry_after))
+        control = change.payout.control
+        control.retry_at = latest(control.retry_at, reply.ended_at + timedelta(seconds=reading.error.retry_after))
 
 
 def _replace_send(evidence: Evidence, reply: Reply) -> bool:

@@ -35,7 +35,7 @@ def next_check_at(transfer: Transfer, settings: PartnerSettings) -> datetime:
 
     waits = settings.check_after_seconds
     wait = waits[evidence.checks] if evidence.checks < len(waits) else max(waits[-1], MIN_REPEAT_SECONDS)
-    due = (evidence.heard_at or transfer.opened_at) + timedelta(seconds=wait)
+    due = (evidence.last_reply_at or transfer.opened_at) + timedelta(seconds=wait)
     if evidence.answer is Verdict.NOT_FOUND:
         # Ask again as soon as the same answer would prove something.
         proofs = (
@@ -49,7 +49,9 @@ def next_check_at(transfer: Transfer, settings: PartnerSettings) -> datetime:
 
 def ask_again_soon_at(transfer: Transfer, settings: PartnerSettings) -> datetime:
     """After a check that people are waiting for has told nothing."""
-    return answer_due_at(transfer, settings) or (transfer.evidence.heard_at or transfer.opened_at) + ASK_AGAIN_AFTER
+    return (
+        answer_due_at(transfer, settings) or (transfer.evidence.last_reply_at or transfer.opened_at) + ASK_AGAIN_AFTER
+    )
 
 
 def answer_due_at(transfer: Transfer, settings: PartnerSettings) -> datetime | None:

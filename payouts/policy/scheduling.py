@@ -25,7 +25,7 @@ from payouts.policy.transfer_status import (
 
 def start_due_call(change: Change, due: Due, send: NextSend | None) -> bool:
     """Leases the payout for the call that the worker has room for, if that is due."""
-    if change.payout.course.lease:
+    if change.payout.control.lease:
         return False
     if due.kind is CallKind.CHECK:
         if recovery.start_check(change, due.partner):  # first, since its questions end and a transfer's may not
@@ -35,7 +35,7 @@ def start_due_call(change: Change, due: Due, send: NextSend | None) -> bool:
                 _lease(change, CallKind.CHECK, transfer)
                 return True
         return False
-    if send and _waits_in_send_lane(change, send) and send.offer.partner == due.partner and send.at <= change.now:
+    if send and _waits_in_send_lane(change, send) and send.route.partner == due.partner and send.at <= change.now:
         if send.ask_first:
             _lease(change, CallKind.CHECK, send.ask_first)
         elif not recovery.ask_before_sending(change, due.partner):
@@ -51,7 +51,7 @@ def set_agenda(change: Change, send: NextSend | None) -> None:
     payout = change.payout
     overdue_at = _notice_overdue(change)
     payout.send_at = payout.check_at = payout.check_partner = None
-    if lease := payout.course.lease:
+    if lease := payout.control.lease:
         payout.check_at, payout.check_partner = lease.until, lease.partner or payout.transfer(lease.transfer).partner
         return
     if send and _waits_in_send_lane(change, send):
@@ -59,7 +59,7 @@ def set_agenda(change: Change, send: NextSend | None) -> None:
 
     wake = [(at, transfer.partner) for at, transfer in _checks(change, send)]
     wake += [(each.at, each.partner) for each in recovery.questions(change)[:1]]
-    timers = [overdue_at, claim.until if (claim := payout.course.resend_claim) else None]
+    timers = [overdue_at, claim.until if (claim := payout.control.resend_claim) else None]
     if send:
         timers.append(payout.expires_at)
         if send.resend:
@@ -81,13 +81,13 @@ def next_check(change: Change) -> datetime | None:
 def notice_second_transfer(change: Change) -> None:
     """A watched sender opened another transfer while an earlier one may be live, or was paid."""
     payout = change.payout
-    if len(payout.transfers) == payout.course.paged_transfers:
+    if len(payout.transfers) == payout.control.paged_transfers:
         return
     sent = [each for each in payout.transfers if has_left(each.evidence) or each.evidence.acknowledged_at]
     for first, second in combinations(sorted(sent, key=_first_active_at), 2):
-        is_over = change.standing(first) in (TransferStatus.UNMOVED, TransferStatus.DISPUTED, TransferStatus.RETURNED)
+        is_over = change.status(first) in (TransferStatus.UNMOVED, TransferStatus.DISPUTED, TransferStatus.RETURNED)
         if not (is_over or senders.believes_unpaid(first.evidence)):
-            payout.course.paged_transfers = len(payout.transfers)
+            payout.control.paged_transfers = len(payout.transfers)
             message = "The sender opened a second transfer while the first may still pay, or has paid."
             change.alert(AlertKind.SECOND_TRANSFER, second.partner, message)
             return
@@ -95,7 +95,7 @@ def notice_second_transfer(change: Change) -> None:
 
 def _waits_in_send_lane(change: Change, send: NextSend) -> bool:
     """The check before a resend waits with the resend, so a paused partner is not asked in vain."""
-    return not change.payout.watched and (send.ask_first is None or send.ask_first.partner == send.offer.partner)
+    return not change.payout.watched and (send.ask_first is None or send.ask_first.partner == send.route.partner)
 
 
 def _checks(change: Change, send: NextSend | None) -> list[tuple[datetime, Transfer]]:
@@ -113,7 +113,7 @@ def _checks(change: Change, send: NextSend | None) -> list[tuple[datetime, Trans
 
 
 def _is_unsettled(change: Change, transfer: Transfer) -> bool:
-    is_ = change.standing(transfer)
+    is_ = change.status(transfer)
     if transfer.evidence.unchecked_since or transfer.evidence.unfounded:
         return True
     if is_ is TransferStatus.DISPUTED:
@@ -129,8 +129,8 @@ def _notice_overdue(change: Change) -> datetime | None:
     questions = [(_in_question_since(each), each.partner) for each in payout.transfers if _is_unsettled(change, each)]
     if payout.state is State.QUEUED and payout.partner:
         since = min(map(_first_active_at, payout.transfers), default=payout.created_at)
-        questions.append((max(since, payout.course.retried_at or since), payout.partner))
-    if (claim := payout.course.resend_claim) and payout.partner and payout.state in NOT_OVER:
+        questions.append((max(since, payout.control.retried_at or since), payout.partner))
+    if (claim := payout.control.resend_claim) and payout.partner and payout.state in NOT_OVER:
         questions.append((claim.at, payout.partner))
     if not questions:
         payout.overdue = False
@@ -150,8 +150,8 @@ def _in_question_since(transfer: Transfer) -> datetime:
     evidence = transfer.evidence
     if since := evidence.unfounded_at or evidence.unchecked_since:
         return since
-    if evidence.stated and evidence.stated.debit is Debit.WITHDRAWN and evidence.stated.debited_at:
-        return evidence.stated.debited_at
+    if evidence.statements and evidence.statements.debit is Debit.WITHDRAWN and evidence.statements.debited_at:
+        return evidence.statements.debited_at
     return evidence.failed_at if evidence.paid_at and evidence.failed_at else _first_active_at(transfer)
 
 
@@ -169,11 +169,11 @@ def _open_transfer(change: Change, send: NextSend) -> Transfer:
     transfer = Transfer(
         payout_id=payout.id,
         number=number,
-        partner=send.offer.partner,
+        partner=send.route.partner,
         reference=reference,
         short_reference=short_reference,
         account=payout.recipient.account,
-        provider_code=send.offer.provider_code,
+        provider_code=send.route.provider_code,
         opened_at=change.now,
     )
     payout.transfers.append(transfer)
@@ -182,5 +182,5 @@ def _open_transfer(change: Change, send: NextSend) -> Transfer:
 
 def _lease(change: Change, kind: CallKind, transfer: Transfer) -> Lease:
     until = change.now + timedelta(seconds=change.settings(transfer).lease_seconds)
-    change.payout.course.lease = change.started = Lease(kind, transfer.number, change.now, until)
+    change.payout.control.lease = change.started = Lease(kind, transfer.number, change.now, until)
     return change.started

@@ -28,17 +28,17 @@ def corridor_of(payout: Payout) -> Corridor:
 
 def questions(change: Change) -> list[Question]:
     """The next for each partner that has any left, soonest first."""
-    payout, recovery, search = change.payout, change.context.recovery, change.payout.course.search
+    payout, recovery, search = change.payout, change.context.recovery, change.payout.control.restore_search
     if not (recovery and search):
         return []
     asked = []
     for partner in recovery.takers(corridor_of(payout)):
-        place = search.places.get(partner, Place())
-        at = max(place.ask_at or payout.created_at, all_landed_at(search.since, change.context.settings[partner]))
+        cursor = search.cursors.get(partner, Place())
+        at = max(cursor.ask_at or payout.created_at, all_landed_at(search.since, change.context.settings[partner]))
         number = next_number(change, search, partner)
         if not number and _is_doubted(change, search, partner):
             number = _first_unknown(change, search, partner, 1)
-            hours = HOURS_BETWEEN_ROUNDS[min(place.rounds, len(HOURS_BETWEEN_ROUNDS) - 1)]
+            hours = HOURS_BETWEEN_ROUNDS[min(cursor.rounds, len(HOURS_BETWEEN_ROUNDS) - 1)]
             at = recovery.words[partner].at if partner in recovery.words else at + timedelta(hours=hours)
         if number:
             asked.append(Question(at, number, partner != payout.partner, partner))
@@ -50,7 +50,7 @@ def awaited_words(change: Change, search: Search) -> tuple[str, ...]:
     recovery = change.context.recovery
     assert recovery
     left = [each.partner for each in questions(change)]
-    if any(next_number(change, search, each) and not search.places.get(each, Place()).rounds for each in left):
+    if any(next_number(change, search, each) and not search.cursors.get(each, Place()).rounds for each in left):
         return ()
     return tuple(sorted(each for each in left if each not in recovery.words and _is_doubted(change, search, each)))
 
@@ -63,7 +63,7 @@ def all_landed_at(since: datetime, settings: PartnerSettings) -> datetime:
 
 def next_number(change: Change, search: Search, partner: str) -> int | None:
     """In the round that is going on."""
-    return _first_unknown(change, search, partner, search.places.get(partner, Place()).number)
+    return _first_unknown(change, search, partner, search.cursors.get(partner, Place()).number)
 
 
 def references_of(change: Change, number: int) -> tuple[str, str]:
@@ -79,8 +79,8 @@ def _is_doubted(change: Change, search: Search, partner: str) -> bool:
     assert change.context.recovery
     if not search.is_open or change.context.settings[partner].not_found_final_seconds is not None:
         return False
-    word, place = change.context.recovery.words.get(partner), search.places.get(partner, Place())
-    is_confirmed = word is not None and later(place.began_at, word.at)
+    word, cursor = change.context.recovery.words.get(partner), search.cursors.get(partner, Place())
+    is_confirmed = word is not None and later(cursor.began_at, word.at)
     return not (is_confirmed or any(_was_the_last(each, search.since) for each in change.payout.transfers))
 
 
@@ -98,7 +98,7 @@ def _is_known(change: Change, search: Search, partner: str, number: int) -> bool
     """A transfer that a partner has acknowledged is never sent again, there or anywhere."""
     for transfer in change.payout.transfers:
         if transfer.evidence.acknowledged_at and transfer.reference == references_of(change, number)[0]:
-            has_failed = change.standing(transfer) is TransferStatus.UNMOVED
+            has_failed = change.status(transfer) is TransferStatus.UNMOVED
             if transfer.partner == partner:
                 return has_failed or later(transfer.evidence.answered_at, search.since)
             # Had it been sent before anyone started recovery, another partner may have that number too.

@@ -50,11 +50,11 @@ def weigh(change: Change, transfer: Transfer, report: Reply) -> Reply:
 
 def follow_send(change: Change, transfer: Transfer, send: Reply) -> None:
     """A watched sender does not have to heed us. Where it sends after all, the record follows it."""
-    payout, evidence, course = change.payout, transfer.evidence, change.payout.course
+    payout, evidence, control = change.payout, transfer.evidence, change.payout.control
     if all(other.began_at <= send.began_at for each in payout.transfers for other in each.evidence.sends):
-        course.resend_claim = None
-        if course.retried_at:  # by a slow clock, what becomes of this send would seem to be from before the retry
-            course.retried_at = min(course.retried_at, send.began_at - timedelta.resolution)
+        control.resend_claim = None
+        if control.retried_at:  # by a slow clock, what becomes of this send would seem to be from before the retry
+            control.retried_at = min(control.retried_at, send.began_at - timedelta.resolution)
     # By a slow clock, a new send under a failed reference would look older than the check that found it failed.
     is_taken = send.reading.verdict not in NOT_TAKEN and send.reading.code is not ErrorCode.DUPLICATE
     looks_failed = has_failed(evidence) and not evidence.paid_at
@@ -62,16 +62,16 @@ def follow_send(change: Change, transfer: Transfer, send: Reply) -> None:
         evidence.failed_checked_at, evidence.unchecked_since, evidence.prompted_at = None, change.now, change.now
 
     was_closed, transfer.closed = transfer.closed, False
-    if (is_ := change.standing(transfer)) in (TransferStatus.UNMOVED, TransferStatus.DISPUTED):
+    if (is_ := change.status(transfer)) in (TransferStatus.UNMOVED, TransferStatus.DISPUTED):
         transfer.closed = was_closed
         return
-    over = course.stopped or (
-        "paid outside the desk" if course.said_paid_outside else "refunded" if course.refunded else ""
+    over = control.stopped or (
+        "paid outside the desk" if control.said_paid_outside else "refunded" if control.refunded else ""
     )
     if over and is_ in LIVE:
         message = f"The sender reported a send that may pay, after the payout was {over}."
         change.alert(AlertKind.SECOND_TRANSFER, transfer.partner, message)
-        course.stopped = None
+        control.stopped = None
 
 
 def hear_check(change: Change, transfer: Transfer, check: Reply) -> None:
@@ -100,8 +100,8 @@ def believes_unpaid(evidence: Evidence) -> bool:
 
 def claim_resend(change: Change, fact: ClaimResend) -> None:
     """Of all the workers that read `safe_to_resend`, one may send."""
-    payout, course = change.payout, change.payout.course
-    if (claim := course.resend_claim) and payout.state in NOT_OVER:
+    payout, control = change.payout, change.payout.control
+    if (claim := control.resend_claim) and payout.state in NOT_OVER:
         # A late repeat is refused, since what was safe when it was claimed may be so no longer.
         if fact.id and fact.id == claim.id and change.now < claim.until:
             return
@@ -110,16 +110,16 @@ def claim_resend(change: Change, fact: ClaimResend) -> None:
         raise NotAllowedError("It is not safe to resend.")
     assert payout.partner
     until = change.now + timedelta(seconds=change.context.settings[payout.partner].lease_seconds)
-    course.resend_claim = ResendClaim(change.now, until, payout.resend_with, fact.id)
+    control.resend_claim = ResendClaim(change.now, until, payout.resend_with, fact.id)
     change.event("resend.claimed", note=f"{fact.actor} has claimed the resend.")
 
 
 def may_have_resent(change: Change) -> bool:
     """A restore may have lost a resend, and no search can find a sender's own references."""
     payout, recovery = change.payout, change.context.recovery
-    if not (recovery and payout.watched) or payout.created_at > recovery.began_at or payout.course.is_history:
+    if not (recovery and payout.watched) or payout.created_at > recovery.began_at or payout.control.is_history:
         return False
-    fresh_since = payout.course.retried_at, payout.course.first_reported_at
+    fresh_since = payout.control.retried_at, payout.control.first_reported_at
     return not (recovery.ended_at and any(later(at, recovery.ended_at) for at in fresh_since))
 
 
@@ -136,10 +136,12 @@ def note_how_reported(change: Change, reply: Reply) -> None:
     """What our checks find out about old payouts must not make a sender refund or resend them."""
     payout = change.payout
     if payout.event_count == 0 and change.context.recovery:
-        payout.course.first_reported_at = change.now
+        payout.control.first_reported_at = change.now
     if reply.observation_id and reply.imported:
-        payout.course.is_history |= payout.event_count == 0
-    elif reply.observation_id and reply.kind is CallKind.SEND and payout.course.is_history:  # its sender is at it again
+        payout.control.is_history |= payout.event_count == 0
+    elif (
+        reply.observation_id and reply.kind is CallKind.SEND and payout.control.is_history
+    ):  # its sender is at it again
         _end_history(change)
 
 
@@ -147,7 +149,7 @@ def make_current(change: Change, fact: MakeCurrent) -> None:
     payout = change.payout
     refuse_if_unseen(payout, fact.seen)
     require_state(payout, *NOT_OVER)
-    if not payout.course.is_history:
+    if not payout.control.is_history:
         raise NotAllowedError("It is not imported history.")
     _end_history(change)
     change.record("payout.made_current", fact.actor, fact.reason)
@@ -156,19 +158,19 @@ def make_current(change: Change, fact: MakeCurrent) -> None:
 
 def _end_history(change: Change) -> None:
     """Its failures were believed as they were imported, since nobody was to act on them."""
-    change.payout.course.is_history = False
+    change.payout.control.is_history = False
     for transfer in change.payout.transfers if change.payout.state in NOT_OVER else ():
         if transfer.evidence.failed_at and not transfer.evidence.paid_at and _checks_reports(change, transfer):
             _doubt(change, transfer.evidence)
 
 
 def _checks_reports(change: Change, transfer: Transfer) -> bool:
-    return change.settings(transfer).can_check and not change.payout.course.is_history
+    return change.settings(transfer).can_check and not change.payout.control.is_history
 
 
 def _is_known_unpaid(change: Change, transfer: Transfer, report: Reply) -> bool:
     """Our own check has already said so, and the report is of no new send."""
-    evidence, is_ = transfer.evidence, change.standing(transfer)
+    evidence, is_ = transfer.evidence, change.status(transfer)
     is_in_question = evidence.unchecked_since or evidence.paid_at
     is_checked = not is_in_question and covers_sends(evidence, evidence.failed_checked_at)
     return report.kind is not CallKind.SEND and (is_ is TransferStatus.RETURNED or is_checked)

@@ -1,4 +1,4 @@
-"""Everything known of one payout. Field names are the database's column names."""
+"""Everything known of one payout. A field's encoded name is its column or JSON key in the database."""
 
 from copy import copy
 from datetime import datetime
@@ -84,7 +84,7 @@ class Evidence(Struct, omit_defaults=True):
     unfounded: tuple[Verdict, ...] = ()  # only a rule that is gone read these. The next check repeats or ends them.
     unfounded_at: datetime | None = None
 
-    heard_at: datetime | None = None  # the schedule of checks counts from here
+    last_reply_at: datetime | None = field(default=None, name="heard_at")  # the schedule of checks counts from here
     checks: int = 0  # since the last send
     asked_at: datetime | None = None  # the latest check
     checked_at: datetime | None = None  # the latest check that is over, well or badly
@@ -92,17 +92,17 @@ class Evidence(Struct, omit_defaults=True):
     answered_at: datetime | None = None  # the latest check that was understood
     misses: int = 0  # our checks that have failed in a row, since people last acted
     prompted_at: datetime | None = None  # a check is owed that begins after this
-    stated: Stated | None = None  # not set by a line that plainly agrees with us
+    statements: Stated | None = field(default=None, name="stated")  # not set by a line that plainly agrees with us
 
     @property
     def short_return(self) -> Decimal | None:
         """The least that anyone says came back, where that is not the whole."""
-        told = [self.returned_amount, self.stated.returned_amount if self.stated else None]
+        told = [self.returned_amount, self.statements.returned_amount if self.statements else None]
         return min(filter(None, told), default=None)
 
-    def note_stated(self, **changes: object) -> Stated:
-        self.stated = replace(self.stated or Stated(), **changes)
-        return self.stated
+    def update_statements(self, **changes: object) -> Stated:
+        self.statements = replace(self.statements or Stated(), **changes)
+        return self.statements
 
 
 class Milestones(Struct, frozen=True, omit_defaults=True):
@@ -167,7 +167,7 @@ class Search(Struct, frozen=True):
 
     since: datetime  # when its recovery began
     up_to: int  # the highest number that may have been used
-    places: dict[str, Place] = {}
+    cursors: dict[str, Place] = field(default_factory=dict, name="places")  # by partner
     is_open: bool = True
     awaits_word: tuple[str, ...] = ()  # the partners whose "not found" is all that it still rests on
     first_since: datetime | None = None  # of an earlier search, whose findings no person has dealt with
@@ -183,7 +183,7 @@ class StartCheck(Struct, frozen=True):
 
     first: int
     up_to: int
-    places: dict[str, Place] = {}
+    cursors: dict[str, Place] = field(default_factory=dict, name="places")  # by partner
     until: datetime | None = None  # set where it is brief: for a payout behind the head that was never tried
 
 
@@ -224,11 +224,11 @@ class ControlState(Struct, omit_defaults=True):
 
     lease: Lease | None = None
     decision: OpenDecision | None = None
-    search: Search | None = None
+    restore_search: Search | None = field(default=None, name="search")
     start: int = 0  # the start of the database since which it is known to lack no transfer
     start_check: StartCheck | None = None
     stop_request: StopRequest | None = None
-    disbelief: Disbelief | None = None
+    unproven_not_found: Disbelief | None = field(default=None, name="disbelief")
     asked_with: dict[str, tuple[datetime, str]] = {}  # by partner, for a check that is to answer by callback
     retry_at: datetime | None = None
     retried_at: datetime | None = None  # when a person last gave it a new start
@@ -251,8 +251,8 @@ class ControlState(Struct, omit_defaults=True):
     parked_reason: Reason | None = None  # its reason before it was parked
 
     @property
-    def is_sought(self) -> bool:
-        return self.search is not None and self.search.is_open
+    def in_restore_search(self) -> bool:
+        return self.restore_search is not None and self.restore_search.is_open
 
     @property
     def is_said_to_be_paid(self) -> bool:
@@ -294,7 +294,7 @@ class Payout(Struct, kw_only=True):
     send_at: datetime | None = None
     check_at: datetime | None = None
     check_partner: str | None = None
-    course: ControlState = field(default_factory=ControlState)
+    control: ControlState = field(default_factory=ControlState, name="course")
     transfers: list[Transfer] = []
 
     @property
@@ -325,7 +325,7 @@ class Payout(Struct, kw_only=True):
     def draft(self) -> "Payout":
         """A copy that can be changed without touching this one."""
         draft = copy(self)
-        draft.course = copy(self.course)
+        draft.control = copy(self.control)
         draft.transfers = [copy(transfer) for transfer in self.transfers]
         for transfer in draft.transfers:
             transfer.evidence = copy(transfer.evidence)
@@ -346,9 +346,9 @@ class Payout(Struct, kw_only=True):
             "watched": self.watched,
             "safe_to_resend": self.resend_with is not None,
             "resend_with": self.resend_with,
-            "refunded": self.course.refunded,
+            "refunded": self.control.refunded,
             "returned_amount": self.returned_amount,
-            "imported": self.course.is_history,
+            "imported": self.control.is_history,
             "narration": self.narration,
             "purpose": self.purpose,
             "sender": self.sender,

@@ -35,12 +35,12 @@ def follow(change: Change) -> None:
     payout, start = change.payout, change.context.start
     if start is None or payout.watched:
         return
-    course = payout.course
+    control = payout.control
     if payout.event_count == 0 and not (later(start.repeats_until, change.now) and _has_two_ways(change, start)):
-        course.start = start.id
-    if course.stop_request and not course.is_sought:
+        control.start = start.id
+    if control.stop_request and not control.in_restore_search:
         begin(change, to_stop=True)
-    if course.start_check:
+    if control.start_check:
         _stop_waiting_for_the_silent(change, start)
         _end_if_answered(change, start)
 
@@ -48,30 +48,30 @@ def follow(change: Change) -> None:
 def begin(change: Change, *, to_stop: bool = False) -> bool:
     """Once for each start. Returns whether the payout has to wait for answers."""
     payout, start = change.payout, change.context.start
-    course = payout.course
-    if start and course.start != start.id and not payout.watched:
+    control = payout.control
+    if start and control.start != start.id and not payout.watched:
         first = payout.last_number + 1
         last = payout.transfers[-1] if payout.transfers else None
         if (
             last
             and not (last.closed or last.evidence.acknowledged_at)
-            and change.standing(last) is TransferStatus.UNMOVED
+            and change.status(last) is TransferStatus.UNMOVED
         ):
             first = last.number  # it may have been sent again
         is_at_head = start.head is None or payout.id <= start.head
         up_to = payout.last_number + (MAX_UNTRACED if last or is_at_head else NUMBERS_BEHIND_THE_HEAD)
-        course.start = start.id
+        control.start = start.id
         if last or is_at_head or to_stop or _has_two_ways(change, start):
             until = None if last or is_at_head or to_stop else change.now + BRIEF
-            course.start_check = StartCheck(first, up_to, until=until)
+            control.start_check = StartCheck(first, up_to, until=until)
             _end_if_answered(change, start)
-    return course.start_check is not None
+    return control.start_check is not None
 
 
 def unasked_since(change: Change, noticed_at: datetime) -> datetime | None:
     """A snapshot runs for a while before it is noticed. A failure heard meanwhile may have been refunded too."""
     payout, start = change.payout, change.context.start
-    is_unasked = start is not None and (payout.course.start_check or payout.course.start != start.id)
+    is_unasked = start is not None and (payout.control.start_check or payout.control.start != start.id)
     if start and is_unasked and payout.state is not State.DEAD_LETTER:
         return min(datetime.fromtimestamp(start.id / 1000, UTC), noticed_at)
     return None
@@ -80,38 +80,38 @@ def unasked_since(change: Change, noticed_at: datetime) -> datetime | None:
 def give_way_to_search(change: Change) -> None:
     """A search that opens now asks all of this, and more."""
     if start := change.context.start:
-        change.payout.course.start, change.payout.course.start_check = start.id, None
+        change.payout.control.start, change.payout.control.start_check = start.id, None
 
 
 def questions(change: Change) -> list[Question]:
     """The next for each partner. A payout's age is its place in the lane, so the oldest are ready to send first."""
     payout, start = change.payout, change.context.start
-    if not (start and payout.course.start_check) or ((until := _brief_until(change)) and change.now >= until):
+    if not (start and payout.control.start_check) or ((until := _brief_until(change)) and change.now >= until):
         return []
     return sorted(
-        Question(place.ask_at or payout.created_at, place.number, partner != payout.partner, partner)
-        for partner, place in _unfinished(change, start).items()
-        if place.misses < MISSES_TO_GIVE_UP
+        Question(cursor.ask_at or payout.created_at, cursor.number, partner != payout.partner, partner)
+        for partner, cursor in _unfinished(change, start).items()
+        if cursor.misses < MISSES_TO_GIVE_UP
     )
 
 
 def advance(change: Change, number: int, reply: Reply) -> None:
-    if not change.payout.course.start_check or number != (place := _place(change, reply.partner)).number:
+    if not change.payout.control.start_check or number != (cursor := _place(change, reply.partner)).number:
         return
     verdict = reply.reading.verdict
     if verdict is Verdict.NOT_FOUND or verdict in ACKNOWLEDGING:
         _move(change, reply.partner, Place(number + 1))
-    elif later(reply.began_at, place.missed_at) and reply.reading.code is not ErrorCode.RATE_LIMIT:
+    elif later(reply.began_at, cursor.missed_at) and reply.reading.code is not ErrorCode.RATE_LIMIT:
         # An answer that is to come by callback counts as missed until it does.
         ask_at = change.now + (PATIENCE if verdict is Verdict.ASKED else ASK_AGAIN_AFTER)
-        _move(change, reply.partner, Place(number, ask_at, place.misses + 1, reply.began_at))
+        _move(change, reply.partner, Place(number, ask_at, cursor.misses + 1, reply.began_at))
 
 
 def report_loss(change: Change, partner: str) -> None:
     """The question stays open, so that the answer is heard again once recovery has begun."""
     recovery = change.context.recovery
     change.rows.append(LostTransferRow(change.payout.id, partner, recovery.began_at if recovery else None))
-    if change.payout.course.start_check:
+    if change.payout.control.start_check:
         _move(change, partner, Place(_place(change, partner).number, change.now + ASK_AGAIN_AFTER))
 
 
@@ -123,11 +123,11 @@ def _has_two_ways(change: Change, start: Start) -> bool:
 
 def _stop_waiting_for_the_silent(change: Change, start: Start) -> None:
     """An answer that comes after all is still heard."""
-    course = change.payout.course
+    control = change.payout.control
     for partner in start.silent.intersection(each.partner for each in questions(change)):
         _move(change, partner, replace(_place(change, partner), misses=MISSES_TO_GIVE_UP))
-        if course.lease and course.lease.partner == partner:
-            course.lease = None
+        if control.lease and control.lease.partner == partner:
+            control.lease = None
 
 
 def _end_if_answered(change: Change, start: Start) -> None:
@@ -138,33 +138,33 @@ def _end_if_answered(change: Change, start: Start) -> None:
         if unheard := _unfinished(change, start):
             note = f"After a restart, {' and '.join(unheard)} could not be asked for it. It goes on without that."
             change.event("search.skipped", note=note)
-    payout.course.start_check = None
+    payout.control.start_check = None
 
 
 def _brief_until(change: Change) -> datetime | None:
-    course = change.payout.course
-    return course.start_check.until if course.start_check and not course.stop_request else None
+    control = change.payout.control
+    return control.start_check.until if control.start_check and not control.stop_request else None
 
 
 def _unfinished(change: Change, start: Start) -> dict[str, Place]:
     """By partner, where it has numbers left to be asked for."""
-    payout, check, corridor = change.payout, change.payout.course.start_check, corridor_of(change.payout)
+    payout, check, corridor = change.payout, change.payout.control.start_check, corridor_of(change.payout)
     assert check
     up_to = dict.fromkeys(start.takers(corridor), check.up_to)
     unrouted = up_to.keys() - {route.partner for route in change.context.routes.get(corridor, ())}
     for partner in sorted(unrouted, key=lambda each: crc32(f"{each} {payout.id}".encode()))[UNROUTED_PARTNERS:]:
         up_to[partner] = 0 if _brief_until(change) else payout.last_number + NUMBERS_BEHIND_THE_HEAD
-    return {partner: place for partner, last in up_to.items() if (place := _place(change, partner)).number <= last}
+    return {partner: cursor for partner, last in up_to.items() if (cursor := _place(change, partner)).number <= last}
 
 
 def _place(change: Change, partner: str) -> Place:
-    payout, check = change.payout, change.payout.course.start_check
+    payout, check = change.payout, change.payout.control.start_check
     assert check
     is_anothers = any(each.number == check.first and each.partner != partner for each in payout.transfers)
-    return check.places.get(partner) or Place(check.first + is_anothers)
+    return check.cursors.get(partner) or Place(check.first + is_anothers)
 
 
-def _move(change: Change, partner: str, place: Place) -> None:
-    course = change.payout.course
-    assert course.start_check
-    course.start_check = replace(course.start_check, places=course.start_check.places | {partner: place})
+def _move(change: Change, partner: str, cursor: Place) -> None:
+    control = change.payout.control
+    assert control.start_check
+    control.start_check = replace(control.start_check, cursors=control.start_check.cursors | {partner: cursor})

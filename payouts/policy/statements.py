@@ -32,13 +32,13 @@ _SETTLED = (TransferStatus.PAID, TransferStatus.RETURNED)
 def hear(change: Change, fact: Statements) -> None:
     transfer, tally = change.payout.transfer(fact.transfer), Tally.of(change.payout, fact.lines)
     evidence = transfer.evidence
-    before = evidence.note_stated()
+    before = evidence.update_statements()
     has_more = len(fact.lines) > before.lines
     _hear_withdrawal(change, transfer, tally)
     _hear_return(change, transfer, tally)
     if tally.payment:
         _hear_debit(change, transfer, tally, has_more=has_more)
-    after = evidence.note_stated(lines=len(fact.lines))
+    after = evidence.update_statements(lines=len(fact.lines))
     if tally.lines and (has_more or (after.debit, after.returned) != (before.debit, before.returned)):
         _prompt_if_in_doubt(change, transfer, tally)
 
@@ -49,25 +49,25 @@ def hear(change: Change, fact: Statements) -> None:
     for key in after.findings:
         if key not in found and not _rests_on_a_reply(change, transfer, *key):
             change.clear(transfer, *key)
-    evidence.note_stated(findings=tuple(found), outcome=outcome_of(transfer, change.standing(transfer)))
+    evidence.update_statements(findings=tuple(found), outcome=outcome_of(transfer, change.status(transfer)))
 
 
 def statuses(change: Change, fact: Statements) -> list[LineStatus]:
     """Of each line, once it has been heard."""
     transfer, tally = change.payout.transfer(fact.transfer), Tally.of(change.payout, fact.lines)
-    stated, standing = _stated(transfer), change.standing(transfer)
+    stated, standing = _stated(transfer), change.status(transfer)
     disputed = [tally.payment] if stated.was_disputed or _disputed_debit(change, transfer, tally) else []
     disputed += [back.line] if (back := _disputed_return(change, transfer, tally)) else []
     return [tally.status(line, standing, disputed) for line in fact.lines]
 
 
 def _stated(transfer: Transfer) -> Stated:
-    return transfer.evidence.stated or Stated()
+    return transfer.evidence.statements or Stated()
 
 
 def _hear_withdrawal(change: Change, transfer: Transfer, tally: Tally) -> None:
     """By what the lines now say, and not by their number: a statement may be read again in another way."""
-    evidence, stated, was = transfer.evidence, _stated(transfer), change.standing(transfer)
+    evidence, stated, was = transfer.evidence, _stated(transfer), change.status(transfer)
     # Two people's "paid" outweighed the partner's "failed". If that went with a file, one person could cause a refund.
     is_overruling = stated.is_confirmed and is_failure_outweighed(evidence)
     lost_payment = stated.paid_at and not (tally.has_plain_payment or is_overruling)
@@ -77,7 +77,7 @@ def _hear_withdrawal(change: Change, transfer: Transfer, tally: Tally) -> None:
         change.event("statement.withdrawn", note="A statement that had this transfer was withdrawn.")
     if stated.mismatch_at and not tally.has_other_payment:
         evidence.mismatch_at = None if evidence.mismatch_at == stated.mismatch_at else evidence.mismatch_at
-        evidence.note_stated(mismatch_at=None)
+        evidence.update_statements(mismatch_at=None)
     if lost_return:
         take_back_return(change, transfer)
         evidence.prompted_at = change.now
@@ -89,12 +89,12 @@ def _hear_withdrawal(change: Change, transfer: Transfer, tally: Tally) -> None:
     if is_taken_back:
         take_back_payment(change, transfer)
     elif lost_payment:
-        evidence.note_stated(paid_at=None, is_confirmed=False)
+        evidence.update_statements(paid_at=None, is_confirmed=False)
     if lost_debit or is_taken_back:
         # Or one person could clear the way for a second payment by withdrawing a true statement.
-        may_be_sent = (change.payout.state in NOT_OVER or is_taken_back) and not change.payout.course.refund_signalled
+        may_be_sent = (change.payout.state in NOT_OVER or is_taken_back) and not change.payout.control.refund_signalled
         keeps_doubt = may_be_sent and stated.debited_at and not (never_taken(evidence) or has_failed(evidence))
-        evidence.note_stated(
+        evidence.update_statements(
             debit=Debit.WITHDRAWN if keeps_doubt else None, debited_at=change.now if keeps_doubt else None
         )
         evidence.prompted_at = change.now if keeps_doubt or is_taken_back else evidence.prompted_at
@@ -105,18 +105,16 @@ def _hear_return(change: Change, transfer: Transfer, tally: Tally) -> None:
     # A watched sender may use a reference again, and an old return says nothing of the new send.
     is_old = back and any(send.began_at > back.line.latest and send.verdict not in NOT_TAKEN for send in evidence.sends)
     returned = back is not None and not is_old
-    is_first = returned and (
-        _stated(transfer).was_first_with_return or change.standing(transfer) is TransferStatus.PAID
-    )
-    evidence.note_stated(was_first_with_return=is_first)
-    evidence.note_stated(returned=returned, returned_amount=tally.short_return if returned else None)
+    is_first = returned and (_stated(transfer).was_first_with_return or change.status(transfer) is TransferStatus.PAID)
+    evidence.update_statements(was_first_with_return=is_first)
+    evidence.update_statements(returned=returned, returned_amount=tally.short_return if returned else None)
     if back:
         # A file alone ends the dispute, so no send follows by itself.
-        change.payout.course.halted |= is_debited(evidence) and not (evidence.paid_at or has_failed(evidence))
-        evidence.note_stated(debit=None, debited_at=None)
-    is_repaid = tally.proof and tally.returns and change.standing(transfer) is TransferStatus.RETURNED
+        change.payout.control.halted |= is_debited(evidence) and not (evidence.paid_at or has_failed(evidence))
+        evidence.update_statements(debit=None, debited_at=None)
+    is_repaid = tally.proof and tally.returns and change.status(transfer) is TransferStatus.RETURNED
     if not (is_repaid and _stated(transfer).repaid_at):
-        evidence.note_stated(repaid_at=change.now if is_repaid else None)
+        evidence.update_statements(repaid_at=change.now if is_repaid else None)
 
 
 def _hear_debit(change: Change, transfer: Transfer, tally: Tally, *, has_more: bool) -> None:
@@ -125,9 +123,9 @@ def _hear_debit(change: Change, transfer: Transfer, tally: Tally, *, has_more: b
     is_final = line.is_past_refund or (line.kind is LineKind.PAYMENT and not tally.denial)
     is_news = has_more or stated.debit in (None, Debit.WITHDRAWN)
     debited_at = change.now if is_news else stated.debited_at
-    evidence.note_stated(debit=Debit.FINAL if is_final else Debit.RESERVED, debited_at=debited_at)
+    evidence.update_statements(debit=Debit.FINAL if is_final else Debit.RESERVED, debited_at=debited_at)
 
-    was = change.standing(transfer)
+    was = change.status(transfer)
     if tally.proof and (was is TransferStatus.PAID or _settles(change, transfer)):
         if len(line.partner_reference) >= LEAST_LINKING_CHARACTERS:
             transfer.partner_reference = transfer.partner_reference or line.partner_reference
@@ -135,29 +133,29 @@ def _hear_debit(change: Change, transfer: Transfer, tally: Tally, *, has_more: b
             _settle(change, transfer, line)
     elif tally.has_other_payment and was not in _SETTLED and not stated.mismatch_at:
         evidence.mismatch_at, evidence.decided_unpaid_at = evidence.mismatch_at or change.now, None
-        change.payout.course.halted = True
-        evidence.note_stated(mismatch_at=change.now)
+        change.payout.control.halted = True
+        evidence.update_statements(mismatch_at=change.now)
 
 
 def _settles(change: Change, transfer: Transfer) -> bool:
     """Whether a line that plainly says paid contradicts nobody."""
     evidence = transfer.evidence
-    is_open = change.standing(transfer) in (TransferStatus.SENDING, TransferStatus.PENDING, TransferStatus.UNSURE)
+    is_open = change.status(transfer) in (TransferStatus.SENDING, TransferStatus.PENDING, TransferStatus.UNSURE)
     is_denied = has_failed(evidence) or evidence.mismatch_at or evidence.return_reported
-    return is_open and not is_denied and not change.payout.course.refund_signalled
+    return is_open and not is_denied and not change.payout.control.refund_signalled
 
 
 def _settle(change: Change, transfer: Transfer, line: Movement) -> None:
-    evidence, was = transfer.evidence, change.standing(transfer)
+    evidence, was = transfer.evidence, change.status(transfer)
     evidence.paid_at, evidence.decided_unpaid_at, evidence.prompted_at = change.now, None, None
-    evidence.note_stated(paid_at=change.now)
+    evidence.update_statements(paid_at=change.now)
     how = f"A statement shows the payment ({line.where})."
     change.event("statement.paid", note=how)
     notice_money(change, transfer, was, line.day, how)
 
 
 def _prompt_if_in_doubt(change: Change, transfer: Transfer, tally: Tally) -> None:
-    is_, line = change.standing(transfer), tally.payment or (tally.undoing.line if tally.undoing else tally.lines[-1])
+    is_, line = change.status(transfer), tally.payment or (tally.undoing.line if tally.undoing else tally.lines[-1])
     is_unpaid = is_ not in _SETTLED
     doubts = {
         LineKind.PAYMENT: is_unpaid
@@ -189,7 +187,7 @@ def _findings(change: Change, transfer: Transfer, tally: Tally) -> Iterator[Find
 
 def _disputed_debit(change: Change, transfer: Transfer, tally: Tally) -> Movement | None:
     """One of a transfer that we do not have as paid. Two people's "not paid" leaves it, as money that we are owed."""
-    stated, is_ = _stated(transfer), change.standing(transfer)
+    stated, is_ = _stated(transfer), change.status(transfer)
     if is_ in _SETTLED or tally.has_other_payment:
         return tally.proof if stated.repaid_at else None
     is_unexplained = is_ in (TransferStatus.DISPUTED, TransferStatus.UNMOVED) and not has_failed(transfer.evidence)
@@ -199,7 +197,7 @@ def _disputed_debit(change: Change, transfer: Transfer, tally: Tally) -> Movemen
 
 def _disputed_return(change: Change, transfer: Transfer, tally: Tally) -> Return | None:
     """Of a transfer that we have as paid, or that is open and that no check will settle."""
-    is_ = change.standing(transfer)
+    is_ = change.status(transfer)
     is_open = is_ is TransferStatus.PAID or (is_ in LIVE and not change.settings(transfer).can_check)
     return tally.undoing if is_open and _stated(transfer).returned else None
 
@@ -217,7 +215,7 @@ def _finding_of_debit(change: Change, transfer: Transfer, line: Movement) -> Fin
 
 def _rests_on_a_reply(change: Change, transfer: Transfer, kind: DiscrepancyKind, occurrence: int) -> bool:
     """The partner or two people have since said the same, and that shares the statement's discrepancy."""
-    is_ = change.standing(transfer)
+    is_ = change.status(transfer)
     if occurrence:
         return False
     if kind is DiscrepancyKind.RETURNED:

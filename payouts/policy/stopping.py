@@ -15,8 +15,8 @@ from payouts.policy.transfer_status import TransferStatus
 
 
 def stop(change: Change, fact: Stop) -> None:
-    payout, course = change.payout, change.payout.course
-    is_repeat = payout.state is fact.state or (course.stop_request and course.stop_request.state is fact.state)
+    payout, control = change.payout, change.payout.control
+    is_repeat = payout.state is fact.state or (control.stop_request and control.stop_request.state is fact.state)
     if is_repeat and fact.seen is None:
         return  # a caller may repeat its request
     refuse_if_unseen(payout, fact.seen)
@@ -24,7 +24,7 @@ def stop(change: Change, fact: Stop) -> None:
     is_cancel = fact.state is State.CANCELLED
     allowed = (State.HELD, State.QUEUED, State.DEAD_LETTER) if is_cancel else (State.DEAD_LETTER,)
     # A payout that is held has a transfer only where a search found it.
-    is_in_question = payout.state in NOT_OVER and (course.is_sought or bool(course.hold and change.live))
+    is_in_question = payout.state in NOT_OVER and (control.in_restore_search or bool(control.hold and change.live))
     if is_in_question and (is_cancel or payout.reason is Reason.RESTORED):
         allowed = (payout.state,)
     if change.disputed and not is_in_question and payout.state in NOT_OVER:
@@ -42,12 +42,12 @@ def stop(change: Change, fact: Stop) -> None:
 
 
 def refuse_while_stopping(payout: Payout) -> None:
-    if request := payout.course.stop_request:
+    if request := payout.control.stop_request:
         raise NotAllowedError(f"It is already to be {request.state}, unless it turns out paid.")
 
 
 def store_request(change: Change, request: StopRequest) -> None:
-    change.payout.course.stop_request = request
+    change.payout.control.stop_request = request
     change.record("payout.stop_stored", request.actor, f"To be {request.state}. {request.reason}")
     if change.payout.event_count:
         note = f"It is not sent again. It will be {request.state} once it is known that no partner has paid it."
@@ -56,17 +56,17 @@ def store_request(change: Change, request: StopRequest) -> None:
 
 def follow_request(change: Change) -> None:
     """Carries out a stored request as soon as that is safe, unless the payout has ended another way."""
-    payout, course = change.payout, change.payout.course
-    if (request := course.stop_request) is None:
+    payout, control = change.payout, change.payout.control
+    if (request := control.stop_request) is None:
         return
-    standings = {change.standing(each) for each in payout.transfers}
-    if course.paid_outside or course.stopped or standings & {TransferStatus.PAID, TransferStatus.RETURNED}:
-        course.stop_request = None
-        note = f"{request.actor} asked for it to be {request.state}, but it was {course.stopped or 'paid'} first."
+    standings = {change.status(each) for each in payout.transfers}
+    if control.paid_outside or control.stopped or standings & {TransferStatus.PAID, TransferStatus.RETURNED}:
+        control.stop_request = None
+        note = f"{request.actor} asked for it to be {request.state}, but it was {control.stopped or 'paid'} first."
         change.event("stop.overtaken", note=note)
         change.record("payout.stop_overtaken", "", note)
-    elif not (course.is_sought or course.start_check or change.live or _obstacle(change)):
-        course.stop_request = None
+    elif not (control.in_restore_search or control.start_check or change.live or _obstacle(change)):
+        control.stop_request = None
         _carry_out(change, request)
 
 
@@ -74,15 +74,15 @@ def _obstacle(change: Change) -> str:
     payout = change.payout
     if any(awaits_a_check(change, transfer) for transfer in payout.transfers):
         return "The partner has yet to answer a check, so the money may have moved."
-    if payout.course.resend_claim:
+    if payout.control.resend_claim:
         return "Its sender has claimed a resend, so the money may have moved."
-    if payout.course.is_said_to_be_paid:
+    if payout.control.is_said_to_be_paid:
         return "Someone has said that it was paid, and that is still open."
     return ""
 
 
 def _carry_out(change: Change, request: StopRequest) -> None:
-    change.payout.course.stopped = request.state
+    change.payout.control.stopped = request.state
     change.record(f"payout.{request.state}", request.actor, request.reason)
     change.announce("cancel" if request.state is State.CANCELLED else "fail", request.actor, request.reason)
     lapse(change, f"The payout was {request.state}.")

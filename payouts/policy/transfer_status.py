@@ -40,7 +40,7 @@ def standing(transfer: Transfer, settings: PartnerSettings) -> TransferStatus:
         reversed_ = later(evidence.failed_checked_at, _last_paid_at(evidence)) and is_read_enough(evidence)
         reversed_ = reversed_ and not is_failure_outweighed(evidence)
         return TransferStatus.RETURNED if reversed_ or evidence.decided_unpaid_at else TransferStatus.PAID
-    is_stated = evidence.stated and evidence.stated.mismatch_at  # which no "failed" takes back
+    is_stated = evidence.statements and evidence.statements.mismatch_at  # which no "failed" takes back
     if evidence.mismatch_at and (is_stated or not later(evidence.failed_checked_at, evidence.mismatch_at)):
         return _unless_debited(evidence) if evidence.decided_unpaid_at else TransferStatus.UNSURE
     if any(send.verdict is None for send in evidence.sends):
@@ -59,7 +59,7 @@ def _unless_debited(evidence: Evidence) -> TransferStatus:
 
 def is_debited(evidence: Evidence) -> bool:
     """A statement says that the money went, and neither the partner's "failed" nor two people explain that."""
-    stated = evidence.stated
+    stated = evidence.statements
     return bool(stated and stated.debited_at and (stated.debit is Debit.FINAL or not has_failed(evidence)))
 
 
@@ -70,7 +70,7 @@ def has_failed(evidence: Evidence) -> bool:
 
 def is_said_to_be_back(evidence: Evidence) -> bool:
     """By a statement or a watched sender. Some vendors' checks go on saying "paid" of a payment that came back."""
-    return evidence.return_reported or bool(evidence.stated and evidence.stated.returned)
+    return evidence.return_reported or bool(evidence.statements and evidence.statements.returned)
 
 
 def allows_new_transfer(transfer: Transfer, settings: PartnerSettings) -> bool:
@@ -204,7 +204,7 @@ def _last_paid_at(evidence: Evidence) -> datetime | None:
 
 def is_failure_outweighed(evidence: Evidence) -> bool:
     """A statement showed the payment after the partner had said "failed". Saying it again brings no money back."""
-    stated, failed_at = evidence.stated, evidence.first_failed_at
+    stated, failed_at = evidence.statements, evidence.first_failed_at
     return bool(stated and failed_at and later(stated.paid_at, failed_at))
 
 

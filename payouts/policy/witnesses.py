@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 
 class WitnessOutcome(StrEnum):
@@ -67,4 +67,4 @@ class Disbelief(Struct, frozen=True, omit_defaults=True):
     why: Doubt
     since: datetime
     ask_at: datetime
-    witness: WitnessOutcome | None = None
+    canary: WitnessOutcome | None = field(default=None, name="witness")

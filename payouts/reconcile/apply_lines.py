@@ -128,7 +128,7 @@ def try_out(
 
 def unheard_of(partner: str, payout: Payout) -> list[Statements]:
     """The lines that plainly agreed with us, which matter once what they agreed with is in question."""
-    unheard = [(payout.id, t.number) for t in payout.transfers if t.partner == partner and not t.evidence.stated]
+    unheard = [(payout.id, t.number) for t in payout.transfers if t.partner == partner and not t.evidence.statements]
     stored = lines_of(unheard)
     if not (shown := {transfer: stored[transfer] for transfer in unheard if transfer in stored}):
         return []

@@ -32,7 +32,9 @@ class PartnerLine(NamedTuple):
 def overview(request: HttpRequest) -> HttpResponse:
     installation, settings = Installation.objects.get(), load_registry().context.settings
     next_to_ask, awaiting_word, sought = Counter[str](), Counter[str](), 0
-    groups = queries.awaiting_lookup().values_list("check_partner", "course__search__awaits_word").annotate(Count("id"))
+    groups = (
+        queries.awaiting_lookup().values_list("check_partner", "control__search__awaits_word").annotate(Count("id"))
+    )
     for partner, awaited, count in groups:
         sought += count
         next_to_ask[partner] += 0 if awaited else count

@@ -208,7 +208,7 @@ def _against_paid(row: Row, payout: Payout) -> str:
         return "It says paid, but also speaks of a reversal, refund or return."
     if any(map(remarks.doubts_payment, _said_beside(row))):
         return "It says paid, but its remark says otherwise. Ask the partner which holds."
-    if (decision := payout.course.decision) and decision.kind is not DecisionKind.PAID:
+    if (decision := payout.control.decision) and decision.kind is not DecisionKind.PAID:
         return f"The partner says paid, but “{decision.kind.in_words}” is open. Reject that, and upload again."
     return ""
 

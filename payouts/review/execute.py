@@ -77,7 +77,7 @@ def preview(steps: Sequence[Step], user: User) -> list[Result]:
 
 def offered(payout: Payout, user: User, context: PolicyContext) -> dict[str, list[str]]:
     """The actions that are safe now, each with the partners that it may name."""
-    plan, decision = _Plan([payout.id], user, context, in_bulk=False), payout.course.decision
+    plan, decision = _Plan([payout.id], user, context, in_bulk=False), payout.control.decision
     offers = {}
     for name, action in ACTIONS.items():
         if user.has_perm(f"payouts.{action.permission}") and payout.state in action.offered_in:
@@ -147,7 +147,7 @@ class _Plan:
         dealt_with = [
             each.payout.id
             for each in self.changes
-            if each.before.state is State.DEAD_LETTER and each.payout.course != each.before.course
+            if each.before.state is State.DEAD_LETTER and each.payout.control != each.before.control
         ]
         Case.objects.filter(payout_id__in=dealt_with).update(asked_in=None)
         AuditEntry.objects.bulk_create(self.entries)
@@ -222,9 +222,9 @@ class _Plan:
 
     def _awaited(self, payout: Payout, fact: Fact) -> Approval | None:
         """What the fact answers. Where that is no longer open, the policy says so."""
-        if isinstance(fact, Release) and payout.course.hold:
+        if isinstance(fact, Release) and payout.control.hold:
             return self._of_held_payouts.get(payout.id)
-        decision = payout.course.decision
+        decision = payout.control.decision
         if isinstance(fact, Approve | Reject) and decision and decision.id == fact.decision_id:
             return self._of_decisions.get(decision.id)
         return None

@@ -29,7 +29,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     waiting = dict(Payout.objects.filter(send_at__isnull=False).values_list("partner").annotate(Count("partner")))
     routed = set(Route.objects.values_list("partner", flat=True))
     partners = [
-        (each, each.slug in routed, waiting.get(each.slug, 0)) for each in Partner.objects.select_related("gate")
+        (each, each.slug in routed, waiting.get(each.slug, 0)) for each in Partner.objects.select_related("throttle")
     ]
     return render(request, "review/sending.html", {"partners": partners, "floats": top_ups.dry_floats()})
 

@@ -72,11 +72,11 @@ def sentence(payout: Payout, partner: Partner | None, case: models.Case | None, 
         return PARKED
     change = Change(payout, payout, registry.context, clock.now())
     known = _KNOWN[payout.state].format(partner=partner)
-    if payout.course.paid_outside:
+    if payout.control.paid_outside:
         known += " outside the desk"
-    elif payout.course.is_sought and not change.live:
+    elif payout.control.in_restore_search and not change.live:
         known = "It may have been sent before the books were restored from a backup"
-    elif payout.course.start_check and not change.live:
+    elif payout.control.start_check and not change.live:
         known = "It was waiting when the database restarted"
     elif payout.state in (State.QUEUED, State.DEAD_LETTER) and may_have_resent(change) and not change.disputed:
         known = "A restore may have lost a resend that paid it, so ask its sender before you decide anything"
@@ -90,18 +90,18 @@ def sentence(payout: Payout, partner: Partner | None, case: models.Case | None, 
         )
     elif payout.returned_amount not in (None, payout.amount):
         known = f"It was paid, and {payout.returned_amount:,} of the {payout.amount:,} {payout.currency} came back"
-    elif payout.course.stopped and change.live:
+    elif payout.control.stopped and change.live:
         known = f"It was {payout.state}, but a transfer may still be paid"
-    elif payout.course.stopped and payout.course.refunded:
+    elif payout.control.stopped and payout.control.refunded:
         known += ", and its sender had already been refunded"
     elif because := _because(payout):
         known += f", because {because}"
     steps = [_next_step(change, partner, registry)]
-    if payout.course.refunded and not payout.course.stopped and payout.state is not State.PAID:
+    if payout.control.refunded and not payout.control.stopped and payout.state is not State.PAID:
         steps.append("it is never sent again, since its sender was refunded")
-    if request := payout.course.stop_request:
+    if request := payout.control.stop_request:
         steps.append(f"it will be {request.state}, as {request.actor} asked, unless it turns out paid")
-    if payout.course.said_paid_outside and not (payout.course.decision or payout.state is State.PAID):
+    if payout.control.said_paid_outside and not (payout.control.decision or payout.state is State.PAID):
         steps.append("it is not sent again, since someone has said that it was paid outside the desk")
     if case and case.asked_in == payout.state and case.chase_on:
         steps.append(f"ticket {case.ticket} is to be chased on {dateformat.format(case.chase_on, 'j M')}")
@@ -122,8 +122,8 @@ def _because(payout: Payout) -> str:
 
 
 def _next_step(change: Change, partner: Partner | None, registry: PartnerRegistry) -> str:
-    payout, decision = change.payout, change.payout.course.decision
-    check_at, lease = next_check(change), payout.course.lease
+    payout, decision = change.payout, change.payout.control.decision
+    check_at, lease = next_check(change), payout.control.lease
     if decision and not decision.approved_at:
         return f"“{decision.kind.in_words}” waits for a second person's approval"
     if decision:
@@ -131,7 +131,7 @@ def _next_step(change: Change, partner: Partner | None, registry: PartnerRegistr
         return f"“{decision.kind.in_words}” is approved, and its fresh check runs {when}"
     if lease:
         return f"we wait for the reply to a {lease.kind}, and give up on it {_when(lease.until)}"
-    if (search := payout.course.search) and search.awaits_word:
+    if (search := payout.control.restore_search) and search.awaits_word:
         partners = " and ".join(search.awaits_word)
         return f"{partners} cannot find it, which is no proof, so it waits for their written word under Recovery"
     if left := questions(change):
@@ -139,9 +139,9 @@ def _next_step(change: Change, partner: Partner | None, registry: PartnerRegistr
         return f"it is neither sent nor stopped until every partner has been asked for it, and {asking}"
     if payout.watched and payout.state is State.QUEUED and change.context.is_recovering:
         return "its sender is not told to send it again until recovery has ended"
-    if payout.course.resend_claim and payout.state in NOT_OVER:
+    if payout.control.resend_claim and payout.state in NOT_OVER:
         return "we wait for its sender to report the resend that it claimed"
-    if payout.course.is_history and payout.state is State.QUEUED:
+    if payout.control.is_history and payout.state is State.QUEUED:
         return "it is imported history, so its sender is not told to send it again unless a person makes it current"
     if payout.resend_with:
         return _RESENDS[payout.resend_with]
@@ -202,12 +202,12 @@ _WAITS_FOR = {
 
 def explain_disbelief(payout: Payout, when: Callable[[datetime], str]) -> str:
     """Empty, or sentences to follow another."""
-    if (disbelief := payout.course.disbelief) is None or payout.state not in NOT_OVER:
+    if (disbelief := payout.control.unproven_not_found) is None or payout.state not in NOT_OVER:
         return ""
     transfer = payout.find_transfer(disbelief.partner, disbelief.reference)
-    if transfer and transfer.evidence.decided_unpaid_at and not payout.course.is_sought:
+    if transfer and transfer.evidence.decided_unpaid_at and not payout.control.in_restore_search:
         return ""
     partner = Partner.objects.filter(slug=disbelief.partner).first() or disbelief.partner
-    waits_for = _WAITS_FOR.get((disbelief.why, disbelief.witness)) or _WAITS_FOR[disbelief.why, None]
+    waits_for = _WAITS_FOR.get((disbelief.why, disbelief.canary)) or _WAITS_FOR[disbelief.why, None]
     said = f"{partner} says “not found”, but {disbelief.why.in_words}."
     return f" {said} {waits_for.format(partner=partner, when=when(disbelief.ask_at))}"

@@ -47,7 +47,7 @@ def timeline(payout: Payout, *, whole: bool = False) -> list[Line]:
             else:
                 hidden_before |= dict.fromkeys(ids, 0)
         calls = calls.filter(id__in=hidden_before)
-    kept = parking.kept(payout.course.get("kept_replies", {}))
+    kept = parking.kept(payout.control.get("kept_replies", {}))
     lines = [
         *(Line(call.ended_at, call=call, alike_before=hidden_before.get(call.id, 0)) for call in calls),
         *(Line(made_at(call.id), call=call) for call in payout.calls.exclude(rereads=None)),

@@ -115,7 +115,7 @@ def _retry(ids: list[str], user: User) -> dict[str, str]:
 
 def _doubt(payout: snapshot.Payout, alike: Lookalike | None) -> str:
     """Nobody has looked at each payout, so one that may have been paid another way is left for a person."""
-    if payout.course.halted:
+    if payout.control.halted:
         return "Sending it was stopped for another reason too. Read its history first."
     if alike and alike.id > first_id(min(each.opened_at for each in payout.transfers)):
         return "The same amount has since been ordered again for the same account."

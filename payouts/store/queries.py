@@ -5,4 +5,4 @@ from payouts.policy.states import NOT_OVER
 
 
 def awaiting_lookup() -> QuerySet[Payout]:
-    return Payout.objects.filter(state__in=NOT_OVER, course__search__is_open=True)
+    return Payout.objects.filter(state__in=NOT_OVER, control__search__is_open=True)

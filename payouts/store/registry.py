@@ -54,7 +54,7 @@ def load_registry() -> PartnerRegistry:
         routes=dict(routes),
         unavailable=frozenset([*down, *(slug for slug, profile in profiles.items() if profile.paused)]),
         clock=clock.state,
-        witnesses=cast("dict[str, WitnessHistory]", SimpleLazyObject(_witnesses)),  # which ordering never needs
+        canaries=cast(dict[str, WitnessHistory], SimpleLazyObject(_witnesses)),  # which ordering never needs
         sequence_floor=installation.sequence_floor,
         recovery=_recovery(installation, profiles),
         start=_start(installation, installation.started, profiles),

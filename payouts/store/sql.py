@@ -26,10 +26,21 @@ CLEARED = "outcome = 'cleared', outcome_amount = NULL, reason = '', decided_by =
 
 _encode = msgspec.json.Encoder().encode
 
-_PAYOUT_COLUMNS = tuple(name for name in snapshot.Payout.__struct_fields__ if name != "transfers")
-_CHANGING = _PAYOUT_COLUMNS[_PAYOUT_COLUMNS.index("event_count") :]
-_ADDRESS = ("recipient", "pinned_partner")  # only people change these, so other changes do not carry them
-_CHANGING_IN_TRANSFER = ("closed", "failure_code", "partner_reference", "evidence", "milestones")
+# A payout's columns, by when they are written. Each field of the snapshot must be in one list, or it is never stored.
+FIXED_COLUMNS = (
+    *("id", "reference", "amount", "currency", "created_at", "watched", "narration", "purpose"),
+    *("sender", "metadata", "expires_at", "fingerprint", "counted_for_key"),
+)
+ADDRESS_COLUMNS = ("recipient", "pinned_partner")  # only people change these, so other changes do not carry them
+CHANGING_COLUMNS = (
+    *("event_count", "tries", "state", "reason", "error_code", "reply", "partner", "resend_with"),
+    *("overdue", "send_at", "check_at", "check_partner", "course"),
+)
+ORDER_COLUMNS = (*FIXED_COLUMNS, *ADDRESS_COLUMNS)  # what a payout has before the policy first sees it
+CHANGING_TRANSFER_COLUMNS = ("closed", "failure_code", "partner_reference", "evidence", "milestones")
+
+_INSERTED_COLUMNS = (*ORDER_COLUMNS, *CHANGING_COLUMNS)
+_ATTRIBUTE_OF = {field.encode_name: field.name for field in msgspec.structs.fields(snapshot.Payout)}  # by column
 
 # The feed is read in this order. A payout's later event never sorts before its earlier one, even where the later
 # transaction has the lower id.
@@ -41,9 +52,9 @@ def build(changes: Sequence[Change]) -> tuple[str, list[bytes]]:
     """The payouts must be all new or all stored. The statement returns the ids of those that it wrote."""
     is_new = changes[0].before.version == 0
     readdressed = changes if is_new else [change for change in changes if _is_readdressed(change)]
-    changing = (*_CHANGING, *_ADDRESS) if readdressed else _CHANGING
-    columns = _PAYOUT_COLUMNS if is_new else ("id", "version", *changing)
-    payouts = [{name: getattr(change.payout, name) for name in columns} for change in changes]
+    changing = (*CHANGING_COLUMNS, *ADDRESS_COLUMNS) if readdressed else CHANGING_COLUMNS
+    columns = _INSERTED_COLUMNS if is_new else ("id", "version", *changing)
+    payouts = [{name: getattr(change.payout, _ATTRIBUTE_OF[name]) for name in columns} for change in changes]
     by_kind: dict[type, list[object]] = {}
     for change in changes:
         for row in change.rows:
@@ -85,11 +96,11 @@ def _records(parameter: str, model: type[Model], columns: Iterable[str]) -> str:
 
 
 def _insert_payouts() -> str:
-    given = [name for name in _PAYOUT_COLUMNS if name != "version"]
+    records = _records("$1", models.Payout, _INSERTED_COLUMNS)
     # In one order, so that two requests with the same references cannot deadlock.
     return f"""
-        INSERT INTO payouts_payout ({", ".join(given)}, version, feed_position)
-        SELECT *, 1, {_THIS_TRANSACTION} FROM {_records("$1", models.Payout, given)} ORDER BY reference COLLATE "C"
+        INSERT INTO payouts_payout ({", ".join(_INSERTED_COLUMNS)}, version, feed_position)
+        SELECT *, 1, {_THIS_TRANSACTION} FROM {records} ORDER BY reference COLLATE "C"
         ON CONFLICT (reference) DO NOTHING RETURNING id, feed_position"""
 
 
@@ -113,7 +124,7 @@ def _insert(parameter: str, model: type[Model], row: type[msgspec.Struct], endin
 
 def _transfers(parameter: str) -> str:
     # In order, so that one is closed before the next is opened.
-    updates = ", ".join(f"{name} = excluded.{name}" for name in _CHANGING_IN_TRANSFER)
+    updates = ", ".join(f"{name} = excluded.{name}" for name in CHANGING_TRANSFER_COLUMNS)
     ending = f"ORDER BY r.number ON CONFLICT (payout_id, number) DO UPDATE SET {updates}"
     return _insert(parameter, models.Transfer, snapshot.Transfer, ending)
 

@@ -113,7 +113,7 @@ def attention() -> dict[str, Any]:
         "alerts": len(severities),
         "pages": severities.count(Severity.PAGE),
         "stopped_work": stopped_work(),
-        "stopped": Partner.objects.filter(Q(paused=True) | Q(gate__breaker=Breaker.OPEN)),
+        "stopped": Partner.objects.filter(Q(paused=True) | Q(throttle__breaker=Breaker.OPEN)),
         "dry": FloatHold.objects.select_related("partner"),
     }
 

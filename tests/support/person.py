@@ -31,7 +31,7 @@ class Person(Client):
 
     def press(self, payout_id, action, **fields):
         payout = store.get(payout_id)
-        seen = {"seen": payout.version_token, "decision": payout.course.decision.id if payout.course.decision else ""}
+        seen = {"seen": payout.version_token, "decision": payout.control.decision.id if payout.control.decision else ""}
         return self.submit(f"/payouts/{payout_id}/{action}/", **seen | fields)
 
     def offered(self, payout_id):

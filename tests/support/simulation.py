@@ -95,9 +95,9 @@ class Simulation:
             self.unless_restored(lambda: self.make(lease))
 
     def judge_sending(self):
-        told, course = self.story.told, self.story.payout.course
+        told, control = self.story.told, self.story.payout.control
         assert not {"failed", "cancelled", "returned", "closed"} & set(told)
-        assert (course.refunded, course.decision) == (False, None)
+        assert (control.refunded, control.decision) == (False, None)
         if "paid" in told:
             since = self.story.events[len(told) - told[::-1].index("paid") :]
             decided = {event.payload["decision"].kind for event in since if "decision" in event.payload}
@@ -122,8 +122,8 @@ class Simulation:
         if kind is DecisionKind.NOT_PAID and any(deadline for deadline, _ in self.waiting):
             kind = DecisionKind.PAID_OUTSIDE
         # They ask the partner before they believe a statement's return, and do not deny their own payment.
-        is_paid = ("paid",) in self.books.values() or self.story.payout.course.paid_outside
-        if kind is DecisionKind.NOT_PAID and is_paid and (self.misstated or self.story.payout.course.paid_outside):
+        is_paid = ("paid",) in self.books.values() or self.story.payout.control.paid_outside
+        if kind is DecisionKind.NOT_PAID and is_paid and (self.misstated or self.story.payout.control.paid_outside):
             kind = DecisionKind.SEND_AGAIN
         is_true = not self.waiting and all(said[0] == "failed" for said in self.books.values())
         recipient = Recipient("Amani", "ZM", "bank", "0013") if kind is DecisionKind.CORRECT_RECIPIENT else None
@@ -156,7 +156,7 @@ class Simulation:
 
     def import_wrong_statement(self):
         """Or withdraws the one that there is."""
-        if self.misstated or not self.story.payout.transfers or self.story.payout.course.decision:
+        if self.misstated or not self.story.payout.transfers or self.story.payout.control.decision:
             self.withdraw_wrong_statement()
             return
         number = self.random.choice(self.story.payout.transfers).number
@@ -176,7 +176,7 @@ class Simulation:
     def judge(self):
         payout, paid = self.story.payout, list(self.books.values()).count(("paid",))
         live = list(self.books.values()).count(("accepted",))
-        paid += payout.course.paid_outside
+        paid += payout.control.paid_outside
         assert paid + live <= 1, "It is paid twice."
         assert self.watched or sum(not transfer.closed for transfer in payout.transfers) <= 1
         # A caller refunds on these, so the money must neither have gone nor be able to, then or ever after.
@@ -188,7 +188,7 @@ class Simulation:
         elif payout.state is State.PAID:
             assert paid == 1 or self.misstated, "It is called paid, on no evidence that stands."
         elif payout.state is not State.RETURNED:
-            assert payout.send_at or payout.check_at or (payout.course.decision and payout.overdue) or self.is_idle()
+            assert payout.send_at or payout.check_at or (payout.control.decision and payout.overdue) or self.is_idle()
 
     def is_idle(self):
         """Whether it rightly has nothing due."""
@@ -215,5 +215,5 @@ class Simulation:
                     self.judge()
         payout = self.story.payout
         assert payout.state in (State.PAID, State.DEAD_LETTER, *REFUNDABLE) or payout.overdue
-        assert (payout.state is State.PAID) == (("paid",) in self.books.values() or payout.course.paid_outside)
+        assert (payout.state is State.PAID) == (("paid",) in self.books.values() or payout.control.paid_outside)
         return payout.state

@@ -122,7 +122,7 @@ def has_no_search() -> bool:
 
 
 def has_no_start_check() -> bool:
-    return not Payout.objects.filter(state__in=NOT_OVER, course__has_key="start_check").exists()
+    return not Payout.objects.filter(state__in=NOT_OVER, control__has_key="start_check").exists()
 
 
 def suspended_keys() -> list[int]:

@@ -172,7 +172,7 @@ async def _pay_another_way(stage: Stage, payout_id: str) -> None:
 
     async def is_paid() -> bool:
         payout: Payout = await stage.records.read(store.get, payout_id)
-        if (decision := payout.course.decision) and not decision.approved_at:
+        if (decision := payout.control.decision) and not decision.approved_at:
             await stage.approver.press(payout_id, "approve", decision=decision.id)
         elif payout.state is State.UNSURE and not decision and len(payout.transfers) == 1:
             await stage.operator.press(payout_id, "mark_not_paid", evidence="The vendor's books", written_word="on")

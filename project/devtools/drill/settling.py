@@ -64,7 +64,7 @@ def _is_at_rest(payout: Payout) -> bool:
     if payout.state not in NOT_OVER:  # it is waited for only until the check that a statement prompts has been made
         is_far_off = later(payout.check_at, clock.now() + timedelta(seconds=timing.OVERDUE_AFTER))
         return is_far_off or any(each.evidence.misses for each in payout.transfers)
-    return payout.course.is_history or _is_beyond_checks(payout) or _waits_as_its_vendor_asks(payout)
+    return payout.control.is_history or _is_beyond_checks(payout) or _waits_as_its_vendor_asks(payout)
 
 
 def _waits_as_its_vendor_asks(payout: Payout) -> bool:
@@ -75,7 +75,7 @@ def _waits_as_its_vendor_asks(payout: Payout) -> bool:
 
 def _is_beyond_checks(payout: Payout) -> bool:
     """The vendor contradicts itself, or no resend is allowed even by a "not found" that is past every deadline."""
-    if payout.state is not State.UNSURE or payout.send_at or payout.course.lease:
+    if payout.state is not State.UNSURE or payout.send_at or payout.control.lease:
         return False
     evidence = payout.transfers[-1].evidence
     if evidence.acknowledged_at:

@@ -53,7 +53,7 @@ def left_in_doubt(desk, vendor, fault):
 
 
 def wait_for_witness(payout, outcome):
-    wait_for(models.Payout.objects.filter(id=payout, course__disbelief__witness=outcome).exists)
+    wait_for(models.Payout.objects.filter(id=payout, control__disbelief__witness=outcome).exists)
 
 
 def page(person, payout):

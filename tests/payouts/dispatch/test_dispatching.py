@@ -164,12 +164,12 @@ def test_a_payout_that_cannot_be_read_is_parked_and_holds_up_no_other(desk, skip
     vendor = desk.partner()
     ids = desk.order_many(9)
     broken = models.Payout.objects.filter(id=ids[4])
-    broken.update(course={"lease": "nonsense"})
+    broken.update(control={"lease": "nonsense"})
     desk.start()
     wait_for(lambda: desk.count("paid") == 8)
     assert (broken.get().state, broken.get().reason, desk.alerts()) == ("queued", "parked", [("fatal", "page")])
     assert "is set aside" in signed_in("operator").get(f"/payouts/{ids[4]}/").text
-    broken.update(course={})
+    broken.update(control={})
     skip_ahead(minutes=11)
     desk.wait(ids[4], "paid")
     assert len(vendor.payments) == 9

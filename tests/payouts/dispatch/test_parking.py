@@ -123,8 +123,8 @@ def park(story, *said):
         about = {"partner": "a", "transfer": story.payout.transfers[0].reference, "kind": CallKind.CALLBACK}
         return Reply(id=str(number), reading=reading(*verdict, body="\0 é"), **about, **times)
 
-    story.payout.course.kept_replies = parking.keep(reply(*each) for each in enumerate(said))
-    story.payout.course.parked_reason, story.payout.reason = story.payout.reason, Reason.PARKED
+    story.payout.control.kept_replies = parking.keep(reply(*each) for each in enumerate(said))
+    story.payout.control.parked_reason, story.payout.reason = story.payout.reason, Reason.PARKED
     story.payout.overdue = True
     return story
 
@@ -134,7 +134,7 @@ def test_nothing_is_sent_or_cancelled_past_a_kept_reply():
     with pytest.raises(NotAllowedError, match="has yet to be applied"):
         story.tell(Stop(State.CANCELLED, "one"))
     story.tell(Due(CallKind.SEND, "a"))
-    assert (story.state, story.change.started, story.payout.course.kept_replies) == ("paid", None, {})
+    assert (story.state, story.change.started, story.payout.control.kept_replies) == ("paid", None, {})
 
 
 def test_no_caller_is_told_of_a_failure_where_a_payment_was_kept_too():

@@ -101,5 +101,5 @@ def test_the_route_for_a_provider_comes_before_the_route_for_any(provider, code)
     payout.recipient = Recipient("Amani", "ZM", "bank", "1", provider)
     routes = [Route("a"), Route("a", "mtn", "MTN_ZM", priority=2)]
     for ordered in (routes, routes[::-1]):
-        offers = PolicyContext("here", {}, {("ZM", "ZMW", "bank"): ordered}).offers(payout)
+        offers = PolicyContext("here", {}, {("ZM", "ZMW", "bank"): ordered}).route_options(payout)
         assert [offer.provider_code for offer in offers] == [code]

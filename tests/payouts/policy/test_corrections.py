@@ -110,7 +110,7 @@ def test_corrections_are_not_made_in_bulk():
 
 def test_a_return_that_the_first_release_took_from_a_statement_goes_with_that_statement():
     story = paid().callback("returned")
-    story.payout.transfer(1).evidence.stated = Stated(lines=1, returned=True, told_of_return=True)
+    story.payout.transfer(1).evidence.statements = Stated(lines=1, returned=True, told_of_return=True)
     assert corrects(story.statements()) == ("paid", True)
 
 

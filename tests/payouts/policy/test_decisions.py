@@ -99,7 +99,7 @@ def test_a_forgotten_proposal_calls_a_person():
 )
 def test_a_proposal_lapses_when_the_payout_changes(kind, answer, outcome):
     story = unsure().tell(proposal(kind)).check("not_found")
-    assert story.payout.course.decision
+    assert story.payout.control.decision
     story.check(**answer)
     assert story.decision.state == "lapsed"
     assert outcome in story.decision.outcome
@@ -122,7 +122,7 @@ def test_not_paid_of_an_old_transfer_decides_nothing_of_the_next():
     story = dead_letter().tell(Retry("one")).send("unknown", "timeout")
     with pytest.raises(NotAllowedError, match="another is in question"):
         story.tell(replace(NOT_PAID, transfer=1))
-    assert story.tell(replace(NOT_PAID, transfer=2)).payout.course.decision
+    assert story.tell(replace(NOT_PAID, transfer=2)).payout.control.decision
 
 
 def test_one_operator_alone_still_waits_for_the_fresh_check():

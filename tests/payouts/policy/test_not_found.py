@@ -15,13 +15,13 @@ TIMEOUT = ("unknown", "timeout")
 
 
 def know(story, **changes):
-    history = replace(story.context.witnesses.get("a") or WitnessHistory(), **changes)
-    story.context = replace(story.context, witnesses={"a": history})
+    history = replace(story.context.canaries.get("a") or WitnessHistory(), **changes)
+    story.context = replace(story.context, canaries={"a": history})
     return story
 
 
 def use(story, credentials):
-    used = dict(getattr(story.context.witnesses.get("a"), "credentials", ()))
+    used = dict(getattr(story.context.canaries.get("a"), "credentials", ()))
     used.setdefault(credentials, story.now)
     return know(story, credentials=tuple(used.items()), in_use=credentials).wait(1)
 
@@ -45,12 +45,21 @@ def in_doubt(**settings):
 
 def test_new_credentials_are_believed_once_they_find_a_transfer_that_the_old_ones_sent():
     story = use(in_doubt(not_found_final_seconds=900), "new").wait(1000).check("not_found")
-    assert (story.state, story.will_send, story.payout.course.disbelief.why) == ("unsure", False, "credentials")
+    assert (story.state, story.will_send, story.payout.control.unproven_not_found.why) == (
+        "unsure",
+        False,
+        "credentials",
+    )
     assert [(row.credentials, row.sent_with) for row in asked_for(story)] == [("new", "old")]
     assert story.seconds_until(story.payout.check_at) < 5
 
     witness(story, "found").check("not_found")
-    assert (story.state, story.will_send, story.payout.course.disbelief, story.alerts) == ("queued", True, None, [])
+    assert (story.state, story.will_send, story.payout.control.unproven_not_found, story.alerts) == (
+        "queued",
+        True,
+        None,
+        [],
+    )
 
 
 @pytest.mark.parametrize(
@@ -126,7 +135,7 @@ def test_two_people_wait_for_the_witness_and_without_it_need_the_written_word():
     for _ in range(3):
         story.check("not_found")
     assert story.state == "dead_letter"
-    assert story.check("not_found").payout.course.disbelief is None
+    assert story.check("not_found").payout.control.unproven_not_found is None
     story.tell(Retry("one"))
     for _ in range(3):
         story.check("not_found")
@@ -148,10 +157,10 @@ def test_a_search_after_a_restore_waits_for_a_witness(is_on_record):
     use(story.restore(story.payout, priorities=["a"]), "new")
     for _ in range(20):
         story.check("not_found")
-    assert (story.payout.course.is_sought, story.will_send) == (True, False)
+    assert (story.payout.control.in_restore_search, story.will_send) == (True, False)
 
     witness(story, "found")
-    while story.payout.course.is_sought:
+    while story.payout.control.in_restore_search:
         story.check("not_found")
     assert story.will_send
 
@@ -172,7 +181,7 @@ def test_with_no_older_transfer_a_partner_is_taken_to_remember_a_week(days, stat
 def test_a_wait_does_not_count_a_jump_of_the_clock():
     story = in_doubt(not_found_final_seconds=900, refuses_duplicates_seconds=None).wait(8)
     clock(story, gaps=((story.now, story.now + timedelta(minutes=20)),)).wait(20 * 60).check("not_found")
-    assert (story.state, story.payout.course.disbelief.why) == ("unsure", "clock")
+    assert (story.state, story.payout.control.unproven_not_found.why) == ("unsure", "clock")
 
     jumped_at = story.now
     while story.state == "unsure":
@@ -208,7 +217,7 @@ def test_a_reboot_during_a_search_lengthens_its_wait_and_does_not_blame_the_part
     story = Story(not_found_final_seconds=900)
     story.restore(story.payout, priorities=["a"]).wait(60)
     booted_at = clock(story, gaps=((story.now, story.now + timedelta(hours=1)),)).wait(3600).now
-    while story.payout.course.is_sought:
+    while story.payout.control.in_restore_search:
         story.check("not_found")
     assert -story.seconds_until(booted_at) > 900 - 60
     assert (story.will_send, story.alerts) == (True, ["overdue"])

@@ -22,7 +22,7 @@ BOTH = ("a", "b")
 def search(story, **has):
     """Answers each of its checks: `a={1: ("paid",)}` is what partner a says of the first transfer."""
     asked = []
-    while story.payout.course.is_sought and not story.payout.course.search.awaits_word:
+    while story.payout.control.in_restore_search and not story.payout.control.restore_search.awaits_word:
         lease = story.lease("check")
         partner, _ = story.address_of(lease)
         asked.append((partner, lease.transfer))
@@ -137,7 +137,7 @@ def test_a_cancellation_during_the_search_is_carried_out_unless_it_was_paid(has,
     story = restored().tell(Stop(State.CANCELLED, "one")).tell(Stop(State.CANCELLED, "one"))
     assert story.state == "queued"
     search(story, a=has)
-    assert (story.state, story.will_send, story.payout.course.stop_request) == (state, False, None)
+    assert (story.state, story.will_send, story.payout.control.stop_request) == (state, False, None)
     assert [event.type for event in story.events].count("payout.cancelled") == (state == "cancelled")
 
 
@@ -241,7 +241,7 @@ class Restoring(Simulation):
         self.story.unavailable(*self.random.sample(BOTH, self.random.randint(0, 1)))
         if (
             self.story.state is State.DEAD_LETTER
-            and not self.story.payout.course.decision
+            and not self.story.payout.control.decision
             and self.random.random() < 0.5
         ):
             self.story.decide("send_again") if takes_two_to_send(self.story.payout) else self.story.tell(Retry("one"))
@@ -260,7 +260,7 @@ class Restoring(Simulation):
             self.work()
             while self.waiting:
                 self.deliver()
-        assert not self.story.payout.course.is_sought
+        assert not self.story.payout.control.in_restore_search
         assert (self.story.state is State.PAID) == (list(self.books.values()).count(("paid",)) == 1)
         return self.story.state
 

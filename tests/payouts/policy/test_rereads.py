@@ -96,7 +96,7 @@ def test_nothing_is_closed_under_a_send_in_flight(said):
     story = Retold().send(*STRANGE).wait(400).check("not_found")
     resend = story.lease("send")
     assert story.reread(0, *said).state in ("sending", "unsure")
-    assert story.payout.course.lease == resend
+    assert story.payout.control.lease == resend
     assert story.reply(resend, "paid").state == "paid"
     assert story.discrepancies == []
 

@@ -39,8 +39,8 @@ class Restores(Simulation):
         self.backup = self.story.payout, self.story.context.recovery, self.is_answered, self.is_stopping
 
     def restore(self):
-        story, course = self.story, self.story.payout.course
-        ended = course.stopped or (course.stop_request and course.stop_request.state)
+        story, control = self.story, self.story.payout.control
+        ended = control.stopped or (control.stop_request and control.stop_request.state)
         story.payout, was_recovery, self.is_answered, was_stopping = self.backup
         # Nothing but the replaced books can tell of a cancellation, or of a request that is still on its way.
         is_traceable = not (self.b_denies or self.is_stopping or self.is_on_its_way or was_recovery)
@@ -72,7 +72,7 @@ class Restores(Simulation):
         address = self.story.address_of(lease)
         if lease.kind is CallKind.CHECK and self.b_denies and address[0] == "b" and self.bad_luck(0.7):
             self.unless_restored(lambda: self.story.reply(lease, "not_found"))
-        elif lease.kind is CallKind.CHECK and self.story.payout.course.start_check:
+        elif lease.kind is CallKind.CHECK and self.story.payout.control.start_check:
             said = self.books.get(address, ("not_found",))
             self.unless_restored(lambda: self.story.reply(lease, *said))
         else:
@@ -128,7 +128,7 @@ class Restores(Simulation):
                 self.judge()
             self.give_word()
         payout = self.story.payout
-        if payout.state is State.UNSURE and payout.overdue and not payout.course.is_sought:
+        if payout.state is State.UNSURE and payout.overdue and not payout.control.in_restore_search:
             return payout.state  # a person has been called
         assert recovery.allows_sending(payout), "It still waits for a search, or to be stopped."
         assert payout.state is not State.HELD or not self.is_answered, "It is held, and nobody will approve it."

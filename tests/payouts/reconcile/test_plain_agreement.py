@@ -34,7 +34,7 @@ def paid_by_a_lost_rule(desk):
     (payout_id,) = sent(desk, said("DONE"))
     add_rule("send", "DONE", "paid")
     import_rows(row(1))
-    assert store.get(payout_id).transfers[0].evidence.stated is None
+    assert store.get(payout_id).transfers[0].evidence.statements is None
     put_in_force()
     return payout_id
 

@@ -74,7 +74,7 @@ def test_a_recovery_reaches_a_payout_that_a_worker_changes_under_its_sweep(desk,
 
     monkeypatch.setattr(store, "apply_to_all", after_a_worker)
     process_recovery()
-    assert store.get(payout_id).course.is_sought
+    assert store.get(payout_id).control.in_restore_search
 
 
 def test_an_order_that_a_snapshot_has_lost_is_not_paid_again(desk):
@@ -190,7 +190,7 @@ def test_a_file_approved_while_a_found_transfer_is_pending_is_not_held_for_ever(
     go_on(signed_in("approver"), batch, "approve")
     vendor.conclude("failed")
     wait_for(lambda: desk.count("paid") or desk.count("dead_letter"))
-    assert not store.get(payout_id).course.hold
+    assert not store.get(payout_id).control.hold
 
 
 def test_the_fallback_does_not_pay_on_a_not_found_from_mpesa(desk, signed_in, public_address):

@@ -59,7 +59,7 @@ def test_a_proposed_bulk_decision_holds_each_payout_until_it_is_rejected(desk, p
     refused = operator.post(f"{bulk}confirm/", GROUNDS).text
     assert ("must give its written word" in refused, GROUNDS["evidence"] in refused) == (True, True)
     operator.go_on(bulk, "confirm", written_word="on", **GROUNDS)
-    assert all(store.get(each).course.decision for each in ids)
+    assert all(store.get(each).control.decision for each in ids)
     assert approver.get("/approvals/").context["page"].rows == []
     approver.press(ids[0], "approve")
     desk.observe(observation("callback", {"verdict": "paid"}, number=1))
@@ -69,7 +69,7 @@ def test_a_proposed_bulk_decision_holds_each_payout_until_it_is_rejected(desk, p
         ("lapsed", "The partner says that it paid."),
         *[("rejected", f"Ask again ({models.BulkAction.objects.get()})")] * 5,
     ]
-    assert (desk.count("unsure"), [each for each in ids if store.get(each).course.decision]) == (5, [])
+    assert (desk.count("unsure"), [each for each in ids if store.get(each).control.decision]) == (5, [])
 
 
 def test_jobs_that_crash_or_run_at_once_do_each_row_once(desk, pair, monkeypatch):

@@ -28,7 +28,7 @@ BREAKS = {
     "late-landing": (
         "payouts/policy/scheduling.py",
         "send.resend or _open_transfer(change, send)",
-        "_open_transfer(change, NextSend(change.context.offers(change.payout)[0], send.at))",
+        "_open_transfer(change, NextSend(change.context.route_options(change.payout)[0], send.at))",
     ),
     "frozen-worker": ("payouts/dispatch/dispatcher.py", "clock.now() <= leave_by and ", ""),
 }
