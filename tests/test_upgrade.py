@@ -21,7 +21,7 @@ from payouts.base import clock
 from payouts.base.totals import Total
 from payouts.dispatch.call_results import AccountCallResult
 from payouts.policy import snapshot
-from payouts.policy.facts import Review
+from payouts.policy.facts import Reevaluate
 from payouts.policy.states import State
 from payouts.reconcile import jobs as statement_jobs
 from payouts.reconcile.formats.table.layouts import StatementLayout
@@ -216,7 +216,7 @@ def look_at_every_payout_again():
     told = models.Event.objects.filter(payload__isnull=False, payout__in=list(settled))
     before = states(), told.count(), statements.open_discrepancies()
     for each in settled:
-        store.apply(str(each.id), Review())
+        store.apply(str(each.id), Reevaluate())
     statement_jobs.sweep()
     assert (states(), told.count(), statements.open_discrepancies()) == before
 

@@ -17,7 +17,7 @@ from partners import credentials
 from partners.errors import PartnerError
 from payouts.alerts import incidents
 from payouts.base import clock
-from payouts.models import Alert, Channel, Delivery, Installation, SumsState
+from payouts.models import Alert, AlertDelivery, Channel, Installation, SlaSumsState
 from payouts.models.fields import label
 from payouts.policy.states import Severity
 from payouts.store import db
@@ -92,7 +92,7 @@ def message_of(alert: Alert, *, is_all_clear: bool) -> Message:
 
 
 def local_time(moment: datetime) -> str:
-    return f"{moment.astimezone(ZoneInfo(SumsState.objects.get().zone)):%Y-%m-%d %H:%M %Z}"
+    return f"{moment.astimezone(ZoneInfo(SlaSumsState.objects.get().zone)):%Y-%m-%d %H:%M %Z}"
 
 
 def send(channel: Channel, message: Message) -> None:
@@ -140,8 +140,8 @@ def _name_incident(service: "NotifyBase", incident: str) -> None:
         service.entity_id = incident
 
 
-def _due_deliveries() -> QuerySet[Delivery]:
-    unsent = Delivery.objects.filter(sent_at=None)
+def _due_deliveries() -> QuerySet[AlertDelivery]:
+    unsent = AlertDelivery.objects.filter(sent_at=None)
     opening = unsent.filter(
         alert=OuterRef("alert"), channel=OuterRef("channel"), is_all_clear__lt=OuterRef("is_all_clear")
     )
@@ -159,16 +159,16 @@ def _deliver_due(channel_id: int) -> None:
 
 
 @transaction.atomic
-def _lease(channel_id: int) -> Delivery | None:
+def _lease(channel_id: int) -> AlertDelivery | None:
     due = _due_deliveries().filter(channel=channel_id).select_related("channel", "alert__partner", "alert__cleared_by")
     delivery = due.select_for_update(skip_locked=True, of=["self"]).order_by("tries", "-alert__severity", "id").first()
     if delivery:
-        Delivery.objects.filter(id=delivery.id).update(due_at=clock.now() + LEASE, tries=F("tries") + 1)
+        AlertDelivery.objects.filter(id=delivery.id).update(due_at=clock.now() + LEASE, tries=F("tries") + 1)
     return delivery
 
 
-def _deliver(delivery: Delivery) -> bool:
-    stored, alert, channel = Delivery.objects.filter(id=delivery.id), delivery.alert, delivery.channel
+def _deliver(delivery: AlertDelivery) -> bool:
+    stored, alert, channel = AlertDelivery.objects.filter(id=delivery.id), delivery.alert, delivery.channel
     message = message_of(alert, is_all_clear=delivery.is_all_clear)
     about = {"alert": alert.id, "partner": alert.partner_id, "payout": alert.payout_id}
     try:

@@ -13,10 +13,9 @@ from payouts.base.calendar import EARLIEST
 from payouts.base.ids import first_id
 from payouts.dispatch.floats.wallets import keep_balances
 from payouts.models import Alert, CountedTransfer, Discrepancy, FloatHold, Payout, Transfer
-from payouts.policy.facts import Review
-from payouts.policy.states import NOT_OVER, AlertKind, DiscrepancyKind, Outcome
-from payouts.store.queries import awaiting_lookup
-from payouts.store.registry import load_registry
+from payouts.policy.facts import Reevaluate
+from payouts.policy.states import NOT_OVER, AlertKind, DiscrepancyKind, TransferOutcome
+from payouts.store.registry import awaiting_lookup, load_registry
 
 BATCH = 500
 MAX_BATCHES = 4  # at each partner in one turn
@@ -63,7 +62,7 @@ def flag_overdue_queued_payouts() -> None:
         for _ in range(MAX_BATCHES):
             if not (rows := store.select(_NEVER_TRIED, [slug, queued_by, *after, BATCH])):
                 break
-            store.apply_to_all(rows, Review(), context)
+            store.apply_to_all(rows, Reevaluate(), context)
             after = [store.snapshot_of(rows[-1]).send_at, rows[-1][0]]
 
 
@@ -128,7 +127,7 @@ def _trusts_not_found_again(alert: Alert, last_at: datetime) -> bool:
 
 
 def _pays_again(alert: Alert, last_at: datetime) -> bool:
-    paid = CountedTransfer.objects.filter(partner=alert.partner_id, at__gt=last_at, outcome=Outcome.PAID)
+    paid = CountedTransfer.objects.filter(partner=alert.partner_id, at__gt=last_at, outcome=TransferOutcome.PAID)
     if clock.now() > last_at + RARE_CURRENCY_FOR:
         return paid.exists()
     currencies = payouts_of(alert).values_list("payout__currency", flat=True).distinct()

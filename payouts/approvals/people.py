@@ -10,7 +10,7 @@ from django.contrib.auth.models import Permission, User
 from django.db.models import Q, QuerySet
 
 from payouts.base import clock
-from payouts.models import ApprovalKind, Departure, GivenPassword
+from payouts.models import ApprovalKind, GivenPassword, PermissionLoss
 from payouts.roles import people_who_may
 
 ADMINISTER = "waive_approval"
@@ -75,8 +75,8 @@ def head_count() -> int:
     return len(present | {each.user_id or each.name for each in recent_departures(None)})
 
 
-def recent_departures(asker: User | None) -> QuerySet[Departure]:
-    recent = Departure.objects.filter(at__gt=clock.now() - STILL_COUNTS_FOR).order_by("at")
+def recent_departures(asker: User | None) -> QuerySet[PermissionLoss]:
+    recent = PermissionLoss.objects.filter(at__gt=clock.now() - STILL_COUNTS_FOR).order_by("at")
     return recent.exclude(user=asker) if asker else recent
 
 
@@ -91,8 +91,8 @@ def record_departures(actor: User) -> Iterator[None]:
     }
     yield
     remaining = {person.pk for person in others_who_may(COLLEAGUES, None)}
-    Departure.objects.bulk_create(
-        Departure(user=User.objects.filter(pk=pk).first(), name=name, permissions=sorted(had), at=clock.now())
+    PermissionLoss.objects.bulk_create(
+        PermissionLoss(user=User.objects.filter(pk=pk).first(), name=name, permissions=sorted(had), at=clock.now())
         for (pk, name), had in before.items()
         if pk not in remaining
     )

@@ -13,7 +13,7 @@ from django.urls import reverse
 from payouts.audit.log import record
 from payouts.base.calendar import end_of, start_of
 from payouts.models import AuditEntry
-from payouts.models.audit import SEARCHED_TEXT
+from payouts.models.approvals import SEARCHED_TEXT
 from payouts.tables.writing import csv_response
 from payouts.ui.access import needs, shown_text, user_of
 from payouts.ui.lists import day_filter, every_row, page_of

@@ -19,8 +19,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from partners import clock as local
 from payouts.base import timekeeping
-from payouts.base.elapsed import ClockState
-from payouts.base.timekeeping import Record
+from payouts.base.timekeeping import ClockRecord, ClockState
 
 ALIGN_SECONDS = 0.5
 LISTEN_SECONDS = 2.5  # for another machine to write, before this one concludes that it is alone
@@ -46,7 +45,7 @@ def _boot_id() -> str:
 
 
 _machine = _boot_id()
-_record = Record(0, 0)
+_record = ClockRecord(0, 0)
 _NEVER = (float("-inf"), 0.0)
 _aligned = _NEVER  # by this machine's monotonic and wall clocks
 _aligning = threading.Lock()
@@ -110,7 +109,7 @@ def _align(database: psycopg.Connection[Any]) -> None:
     while True:
         monotonic, wall_at, version, stored = _read(database)
         has_own = _record.at > 0  # which carries on if the record is lost
-        record = stored or Record(local.reading.at_and_wall(monotonic)[0] if has_own else wall_at, wall_at)
+        record = stored or ClockRecord(local.reading.at_and_wall(monotonic)[0] if has_own else wall_at, wall_at)
         at = timekeeping.read(record, _machine, monotonic, wall_at)
         if must_restart := at is None:
             if monotonic < give_up_at:
@@ -126,7 +125,7 @@ def _align(database: psycopg.Connection[Any]) -> None:
         return
 
 
-def _read(database: psycopg.Connection[Any]) -> tuple[float, float, int | None, Record | None]:
+def _read(database: psycopg.Connection[Any]) -> tuple[float, float, int | None, ClockRecord | None]:
     """The monotonic and wall clocks, and the record with its version. That is None before the table is made."""
     before = local.monotonic()
     try:
@@ -138,10 +137,10 @@ def _read(database: psycopg.Connection[Any]) -> tuple[float, float, int | None, 
     # Our estimate moves only as far as the reading proves it wrong, so that a slow reply adds no jitter.
     _, expected = local.reading.at_and_wall(after)
     wall_at = min(max(expected, wall_at), wall_at + after - before)
-    return after, wall_at, version, msgspec.json.decode(stored, type=Record) if stored else None
+    return after, wall_at, version, msgspec.json.decode(stored, type=ClockRecord) if stored else None
 
 
-def _write(database: psycopg.Connection[Any], record: Record, version: int) -> bool:
+def _write(database: psycopg.Connection[Any], record: ClockRecord, version: int) -> bool:
     """False where another process has written first. A server that takes no writes is no reason to try again."""
     with suppress(psycopg.errors.ReadOnlySqlTransaction):
         return database.execute(_WRITE, [msgspec.json.encode(record).decode(), version]).rowcount > 0

@@ -4,6 +4,8 @@ PostgreSQL has only a wall clock. So each machine notes in the record what its m
 bound how far the shared clock can have moved since. Times are seconds since 1970.
 """
 
+from datetime import datetime, timedelta
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -22,28 +24,28 @@ LONGEST_LIKELY_STOP_SECONDS = 180 * 24 * 3600  # a machine that wakes later than
 MAX_GAPS = 20  # older ones are merged
 
 
-class Note(Struct, frozen=True, array_like=True):
+class MachineNote(Struct, frozen=True, array_like=True):
     monotonic: float
     at: float
 
 
-class Step(Struct, frozen=True):
+class ClockStep(Struct, frozen=True):
     at: float
     at_boot: bool = False
 
 
-class Record(Struct, frozen=True, omit_defaults=True):
+class ClockRecord(Struct, frozen=True, omit_defaults=True):
     at: float
     wall: float
-    notes: dict[str, Note] = {}  # by machine
+    notes: dict[str, MachineNote] = {}  # by machine
     catch_up: CatchUp = CatchUp()
-    step: Step | None = None  # the latest
+    step: ClockStep | None = None  # the latest
     gaps: tuple[tuple[float, float], ...] = ()  # where it moved further than any machine could vouch for
     slowed_until: float | None = None
     lost_at: float | None = None  # more time may have passed before this than the clock shows, by any amount
 
 
-def read(record: Record, machine: str, monotonic: float, wall: float) -> float | None:
+def read(record: ClockRecord, machine: str, monotonic: float, wall: float) -> float | None:
     """What the clock reads. None where this machine cannot tell, and no other has written just now."""
     waited = wall - record.wall
     by_wall = record.catch_up.advance(record.at, max(waited, 0), wall)
@@ -57,34 +59,34 @@ def read(record: Record, machine: str, monotonic: float, wall: float) -> float |
     return by_wall if is_fresh else None
 
 
-def is_due(record: Record, machine: str, monotonic: float) -> bool:
+def is_due(record: ClockRecord, machine: str, monotonic: float) -> bool:
     note = record.notes.get(machine)
     return note is None or not 0 <= monotonic - note.monotonic < BEAT_SECONDS
 
 
-def restart(record: Record, wall: float) -> Record:
+def restart(record: ClockRecord, wall: float) -> ClockRecord:
     """After every machine has rebooted, only the wall clock can say how long that took, and it may have stepped."""
     waited = wall - record.wall
     soonest = record.at + FRESH_SECONDS  # and so later than any time that was issued before
     was_ahead = record.at > record.wall + STEP_SECONDS  # kept, this would add up over boots with a fast hardware clock
     record = replace(record, wall=wall, notes={}, catch_up=CatchUp())
     if waited > LONGEST_LIKELY_STOP_SECONDS:
-        record = replace(record, step=Step(soonest, at_boot=True))
+        record = replace(record, step=ClockStep(soonest, at_boot=True))
         at = soonest
     elif waited < 0 or was_ahead:
         at = max(wall, soonest)
-        record = replace(record, step=Step(at), lost_at=at)
+        record = replace(record, step=ClockStep(at), lost_at=at)
     else:
         at = max(record.at + waited, soonest)
     return replace(record, at=at, gaps=with_gap(record, record.at, at))
 
 
-def with_gap(record: Record, start: float, end: float) -> tuple[tuple[float, float], ...]:
+def with_gap(record: ClockRecord, start: float, end: float) -> tuple[tuple[float, float], ...]:
     gaps = (*record.gaps, (start, end))
     return gaps if len(gaps) <= MAX_GAPS else ((gaps[0][0], gaps[1][1]), *gaps[2:])
 
 
-def beat(record: Record, machine: str, monotonic: float, wall: float, at: float) -> Record:
+def beat(record: ClockRecord, machine: str, monotonic: float, wall: float, at: float) -> ClockRecord:
     """The record to store, given what `read` returned."""
     plan, passed = record.catch_up, at - record.at
     if plan.jump_at is not None and at >= plan.jump_at:
@@ -92,23 +94,23 @@ def beat(record: Record, machine: str, monotonic: float, wall: float, at: float)
         plan, passed = CatchUp(), passed - plan.jump_by
     slack = STEP_SECONDS + passed * (DRIFT if plan.slow_from is None else 2 * SLOWDOWN)
     if abs(wall - record.wall - passed) > slack:
-        record = replace(record, step=Step(at))
+        record = replace(record, step=ClockStep(at))
     notes = {name: note for name, note in record.notes.items() if note.at > at - KEEP_NOTES_SECONDS}
     return replace(
         record,
         at=at,
         wall=wall,
-        notes=notes | {machine: Note(monotonic, at)},
+        notes=notes | {machine: MachineNote(monotonic, at)},
         catch_up=_plan(plan, record.step, at, wall - at),
         slowed_until=record.slowed_until if plan.slow_from is None else at,
     )
 
 
-def trusted_after(step: Step | None, behind: float) -> float:
+def trusted_after(step: ClockStep | None, behind: float) -> float:
     return max(TRUST_AFTER_SECONDS, 0 if step and step.at_boot else behind * TRUST_AFTER_SHARE)
 
 
-def _plan(plan: CatchUp, step: Step | None, at: float, behind: float) -> CatchUp:
+def _plan(plan: CatchUp, step: ClockStep | None, at: float, behind: float) -> CatchUp:
     if plan.jump_at is not None:
         return plan
     if behind < -STEP_SECONDS or (plan.slow_from is not None and behind < -DRIFT):
@@ -117,3 +119,26 @@ def _plan(plan: CatchUp, step: Step | None, at: float, behind: float) -> CatchUp
     if behind > STEP_SECONDS and lasted >= trusted_after(step, behind):
         return CatchUp(jump_at=at + NOTICE_SECONDS, jump_by=behind - 2 * NOTICE_SECONDS * DRIFT)
     return CatchUp()
+
+
+class ClockState(Struct, frozen=True):
+    """Where the clock may have differed from real time. By default it never has."""
+
+    gaps: tuple[tuple[datetime, datetime], ...] = ()  # it jumped over these on the wall clock's word, oldest first
+    behind: timedelta = timedelta()  # the wall clock. This much may have passed unseen, as in a paused machine.
+    slowed_until: datetime | None = None
+    lost_at: datetime | None = None  # any amount of time may have passed unseen before this
+
+    def surely_after(self, since: datetime, wait: timedelta) -> datetime:
+        """The reading at which `wait` has passed, without counting any gap."""
+        at = since + wait
+        for start, end in self.gaps:
+            if start < at and end > since:
+                at += end - max(start, since)
+        return at
+
+    def most_passed(self, since: datetime, now: datetime) -> timedelta:
+        if self.lost_at and self.lost_at > since:
+            return timedelta.max
+        slowed = max(min(self.slowed_until or since, now) - since, timedelta())
+        return now - since + max(self.behind, timedelta()) + slowed * (SLOWDOWN / (1 - SLOWDOWN))

@@ -28,7 +28,7 @@ from payouts.jobs.worker import Worker
 from payouts.models import Batch, BatchRowStatus, BatchState
 from payouts.policy import decide
 from payouts.policy.change import Change
-from payouts.policy.facts import Fact, Hold, NotAllowedError, Release, Stop
+from payouts.policy.facts import Fact, HoldForApproval, NotAllowedError, Release, Stop
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import NOT_OVER, Reason, State
 from payouts.store import db, files
@@ -204,7 +204,7 @@ def _store(batch: Batch) -> None:
     is_repeat = copies.was_submitted_twice(batch)
     with transaction.atomic():
         changes, shared_with = [], set[int]()
-        results = place(payouts, now, hold=Hold(Reason.IN_FILE, batch.pk))
+        results = place(payouts, now, hold=HoldForApproval(Reason.IN_FILE, batch.pk))
         taken = payouts_by_reference(
             [each.reference for each, result in zip(payouts, results, strict=True) if isinstance(result, Refused)]
         )

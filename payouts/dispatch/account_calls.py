@@ -12,10 +12,10 @@ from payouts.dispatch.callback_addresses import Purpose, callback_address
 from payouts.dispatch.floats import holds, wallets
 from payouts.dispatch.throttle import ThrottleReport
 from payouts.jobs.database_thread import DatabaseThread
-from payouts.models import Balance, ConnectionTest, Witness
+from payouts.models import Balance, CanaryCheck, ConnectionTest
 from payouts.store.registry import PartnerRegistry
 
-Errand = Balance | ConnectionTest | Witness
+Errand = Balance | ConnectionTest | CanaryCheck
 
 # When the next is due at `partners_partner AS p`.
 DUE_AT = f"""least(
@@ -42,7 +42,7 @@ async def run(errand: Errand, client: Client, report: ThrottleReport, database: 
             report.note_rate_limit(reading.error, profile.settings, clock.now())
         await database.run(lambda: connection_tests.record(profile, errand, steps))
         return
-    if isinstance(errand, Witness):
+    if isinstance(errand, CanaryCheck):
         address = callback_address(profile.slug, f"{errand.id}/{errand.reference}", errand.asked_at, Purpose.WITNESS)
         found = await client.check(errand.reference, address)
         report.note_rate_limit(found.error, profile.settings, clock.now())

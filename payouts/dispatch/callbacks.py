@@ -26,7 +26,7 @@ from payouts.jobs.queues import wake_dispatchers
 from payouts.jobs.scheduler import Job
 from payouts.models import StoredCallback, Transfer
 from payouts.policy.facts import Reply
-from payouts.policy.references import derive_references
+from payouts.policy.snapshot import derive_references
 from payouts.store import db
 from payouts.store.registry import PartnerRegistry, load_registry
 

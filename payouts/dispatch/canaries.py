@@ -10,9 +10,9 @@ from partners.repointing import account_fingerprint
 from partners.rules import Response
 from payouts.base import clock
 from payouts.base.ids import first_id
-from payouts.models import UsedCredentials, Witness
+from payouts.models import CanaryCheck, UsedCredentials
+from payouts.policy.canaries import CanaryHistory, CanaryOutcome
 from payouts.policy.replies import ACKNOWLEDGING
-from payouts.policy.witnesses import WitnessHistory, WitnessOutcome
 from payouts.store import db
 from payouts.store.registry import PartnerRegistry, load_registry
 
@@ -43,7 +43,7 @@ def load_for_calling() -> PartnerRegistry:
     registry = load_registry()
     context = registry.context
     in_use = {slug: account_fingerprint(profile, context.installation) for slug, profile in registry.profiles.items()}
-    histories = {slug: context.canaries.get(slug) or WitnessHistory() for slug in in_use}
+    histories = {slug: context.canaries.get(slug) or CanaryHistory() for slug in in_use}
     new = [
         UsedCredentials(partner_id=slug, fingerprint=each, since=clock.now())
         for slug, each in in_use.items()
@@ -56,9 +56,9 @@ def load_for_calling() -> PartnerRegistry:
     return registry._replace(context=replace(context, canaries=histories))
 
 
-def claim(profile: Profile, credentials: str, now: datetime) -> Witness | None:
+def claim(profile: Profile, credentials: str, now: datetime) -> CanaryCheck | None:
     """The partner's gate is locked. One that wants other credentials is left for a worker that has them."""
-    due = Witness.objects.filter(partner=profile.slug, due_at__lte=now)
+    due = CanaryCheck.objects.filter(partner=profile.slug, due_at__lte=now)
     for witness in due.select_for_update(skip_locked=True):
         if witness.tries >= MAX_TRIES:
             witness.delete()
@@ -67,12 +67,12 @@ def claim(profile: Profile, credentials: str, now: datetime) -> Witness | None:
         witness.due_at = now + min(FIRST_WAIT * 2 ** min(witness.tries * is_ours, 10), LONGEST_WAIT)
         if references := _candidates(witness) if is_ours else []:
             if witness.asked_at and witness.outcome is None:
-                witness.outcome = WitnessOutcome.UNANSWERED
+                witness.outcome = CanaryOutcome.UNANSWERED
             witness.reference, witness.asked_at = references[witness.tries % len(references)], now
-            if witness.outcome == WitnessOutcome.NONE_KNOWN:
+            if witness.outcome == CanaryOutcome.NONE_KNOWN:
                 witness.outcome = None
         elif is_ours:
-            witness.outcome = WitnessOutcome.NONE_KNOWN
+            witness.outcome = CanaryOutcome.NONE_KNOWN
         witness.tries += 1
         witness.save()
         if references:
@@ -86,16 +86,16 @@ def take_callback(profile: Profile, about: str, response: Response) -> None:
 
 
 def record(witness_id: int, verdict: Verdict) -> None:
-    witness = Witness.objects.filter(id=witness_id).exclude(outcome=WitnessOutcome.FOUND)
+    witness = CanaryCheck.objects.filter(id=witness_id).exclude(outcome=CanaryOutcome.FOUND)
     if verdict in ACKNOWLEDGING:
-        witness.update(outcome=WitnessOutcome.FOUND, due_at=None)
+        witness.update(outcome=CanaryOutcome.FOUND, due_at=None)
     elif verdict is Verdict.NOT_FOUND:
-        witness.update(outcome=WitnessOutcome.MISSING)
+        witness.update(outcome=CanaryOutcome.MISSING)
     elif verdict is not Verdict.ASKED:
-        witness.filter(outcome=None).update(outcome=WitnessOutcome.UNANSWERED)
+        witness.filter(outcome=None).update(outcome=CanaryOutcome.UNANSWERED)
 
 
-def _candidates(witness: Witness) -> list[str]:
+def _candidates(witness: CanaryCheck) -> list[str]:
     """The nearest before, and then the nearest after."""
     kind = {None: "", True: "watched AND", False: "NOT watched AND"}[witness.watched]
     given = [witness.partner_id, first_id(witness.near), witness.sent_with, witness.sent_before]

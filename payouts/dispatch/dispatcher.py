@@ -28,7 +28,7 @@ from payouts.dispatch.settling import Settler
 from payouts.dispatch.throttle import BreakerSignal, ThrottleReport
 from payouts.jobs.database_thread import DatabaseThread
 from payouts.policy.change import Change
-from payouts.policy.facts import Due, Fact, Reply
+from payouts.policy.facts import CallSlot, Fact, Reply
 from payouts.policy.snapshot import Lease, Payout
 
 log = logging.getLogger(__name__)
@@ -169,7 +169,7 @@ class Dispatcher:
         must_wait = self._reports[profile.slug].wait_until or now < self._waits.get(profile.slug, now)
         if lease.kind is CallKind.CHECK or profile.settings.max_per_second or must_wait or self._should_stop():
             return []
-        return [Due(CallKind.CHECK, profile.slug)]
+        return [CallSlot(CallKind.CHECK, profile.slug)]
 
     async def _probe(self, slug: str) -> None:
         """Asks about a transfer that does not exist. A partner that can say so is up."""

@@ -14,7 +14,7 @@ from payouts.dispatch.dispatcher import Dispatcher
 from payouts.jobs.queues import DUE_CHANNEL, wake_dispatchers
 from payouts.jobs.worker import Worker
 from payouts.policy.context import Corridor, PolicyContext, Route
-from payouts.policy.facts import Review
+from payouts.policy.facts import Reevaluate
 from payouts.store.registry import load_registry
 
 log = logging.getLogger(__name__)
@@ -75,6 +75,6 @@ def _reroute(context: PolicyContext, waiting_at: str, corridor: Corridor, to: Ro
         ORDER BY p.id LIMIT $7"""
     after = "00000000-0000-0000-0000-000000000000"
     while rows := store.select(clauses, [waiting_at, after, *corridor, to.provider, REROUTE_BATCH]):
-        if store.apply_to_all(rows, Review(), context):
+        if store.apply_to_all(rows, Reevaluate(), context):
             wake_dispatchers()
         after = rows[-1][0]

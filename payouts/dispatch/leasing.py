@@ -18,9 +18,9 @@ from payouts.dispatch.floats import holds
 from payouts.dispatch.throttle import Capacity, ThrottleReport, note_breaker
 from payouts.jobs.heartbeats import HeartbeatWriter
 from payouts.jobs.queues import CALLS_QUEUE
-from payouts.models import Breaker, Gate
+from payouts.models import BreakerState, PartnerThrottle
 from payouts.policy.change import Change
-from payouts.policy.facts import Due
+from payouts.policy.facts import CallSlot
 from payouts.store import db
 from payouts.store.registry import DATABASE_START, PartnerRegistry
 
@@ -106,13 +106,13 @@ class Leaser:
         self._heart.stop() if stopping else self._heart.beat()
         surveys = [_Survey(*row) for row in db.execute(_SURVEY)]
         seen = {
-            (each.slug, each.changed_at, each.breaker == Breaker.OPEN, each.installation, each.witnesses)
+            (each.slug, each.changed_at, each.breaker == BreakerState.OPEN, each.installation, each.witnesses)
             for each in surveys
         }
         if self._registry is None or seen != self._seen:
             self._registry, self._seen = canaries.load_for_calling(), seen
-        Gate.objects.bulk_create(
-            [Gate(partner_id=each.slug) for each in surveys if each.breaker is None], ignore_conflicts=True
+        PartnerThrottle.objects.bulk_create(
+            [PartnerThrottle(partner_id=each.slug) for each in surveys if each.breaker is None], ignore_conflicts=True
         )
 
         registry, grants = self._registry, dict[str, Grant]()
@@ -149,15 +149,15 @@ class Leaser:
         profile = registry.profiles[survey.slug]
         with transaction.atomic():
             db.execute(_SESSION)
-            unlocked = Gate.objects.select_for_update(skip_locked=True, of=["self"])
+            unlocked = PartnerThrottle.objects.select_for_update(skip_locked=True, of=["self"])
             # Settings that have just changed, such as a pause, are read again before anything is leased under them.
             gate = unlocked.filter(partner=profile.slug, partner__changed_at=profile.changed_at).first()
             if gate is None:
                 return None
             now, settings = clock.now(), profile.settings
-            was_open = gate.breaker == Breaker.OPEN
+            was_open = gate.breaker == BreakerState.OPEN
             gates.take_report(gate, report, now)
-            if (gate.breaker == Breaker.OPEN) != was_open:
+            if (gate.breaker == BreakerState.OPEN) != was_open:
                 note_breaker(gate, now)
             grant = Grant(wait_until=gate.wait_until)
             if is_due:
@@ -187,7 +187,7 @@ class Leaser:
                 had_turn = bool(grant.errand)
             else:
                 rows = store.select(f"{_LANES[lane]} LIMIT $3 FOR UPDATE SKIP LOCKED", [slug, now, limit])
-                changes = store.apply_to_all(rows, Due(lane, slug), registry.context)
+                changes = store.apply_to_all(rows, CallSlot(lane, slug), registry.context)
                 grant.calls += [change for change in changes if change.started]
                 grant.has_more = grant.has_more or len(rows) == BATCH
                 had_turn = bool(rows)

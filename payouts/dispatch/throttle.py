@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from partners.errors import OUTAGE_CODES, ErrorCode, PartnerError
 from partners.readings import CallKind, Reading, Verdict
 from partners.settings import PartnerSettings
-from payouts.models import Breaker, Gate, Outage
+from payouts.models import BreakerState, Outage, PartnerThrottle
 
 BAD_SENDS_TO_OPEN = 5
 GOOD_SENDS_TO_CLOSE = 3
@@ -58,32 +58,37 @@ class Capacity(NamedTuple):
     sends: int
 
 
-def take_report(gate: Gate, report: ThrottleReport, now: datetime) -> None:
+def take_report(gate: PartnerThrottle, report: ThrottleReport, now: datetime) -> None:
     if report.wait_until:
         gate.wait_until = max(report.wait_until, gate.wait_until or report.wait_until)
     for sign in report.signs:
         match gate.breaker, sign:
-            case (Breaker.CLOSED, BreakerSignal.GOOD_SEND):
+            case (BreakerState.CLOSED, BreakerSignal.GOOD_SEND):
                 gate.run = 0
-            case (Breaker.CLOSED, BreakerSignal.BAD_SEND) if gate.run + 1 < BAD_SENDS_TO_OPEN:
+            case (BreakerState.CLOSED, BreakerSignal.BAD_SEND) if gate.run + 1 < BAD_SENDS_TO_OPEN:
                 gate.run += 1
-            case (Breaker.CLOSED | Breaker.TRIAL, BreakerSignal.BAD_SEND) | (Breaker.OPEN, BreakerSignal.BAD_PROBE):
+            case (BreakerState.CLOSED | BreakerState.TRIAL, BreakerSignal.BAD_SEND) | (
+                BreakerState.OPEN,
+                BreakerSignal.BAD_PROBE,
+            ):
                 wait = min(FIRST_PROBE_SECONDS * 2 ** min(gate.probes, 10), LONGEST_PROBE_SECONDS)
-                gate.breaker, gate.probe_at = Breaker.OPEN, now + timedelta(seconds=wait)
+                gate.breaker, gate.probe_at = BreakerState.OPEN, now + timedelta(seconds=wait)
                 gate.probes += 1
-            case (Breaker.OPEN, BreakerSignal.GOOD_PROBE):
-                gate.breaker, gate.run, gate.probe_at = Breaker.TRIAL, 0, None
-            case (Breaker.TRIAL, BreakerSignal.GOOD_SEND) if gate.run + 1 < GOOD_SENDS_TO_CLOSE:
+            case (BreakerState.OPEN, BreakerSignal.GOOD_PROBE):
+                gate.breaker, gate.run, gate.probe_at = BreakerState.TRIAL, 0, None
+            case (BreakerState.TRIAL, BreakerSignal.GOOD_SEND) if gate.run + 1 < GOOD_SENDS_TO_CLOSE:
                 gate.run += 1
-            case (Breaker.TRIAL, BreakerSignal.GOOD_SEND):
-                gate.breaker, gate.run, gate.probes = Breaker.CLOSED, 0, 0
+            case (BreakerState.TRIAL, BreakerSignal.GOOD_SEND):
+                gate.breaker, gate.run, gate.probes = BreakerState.CLOSED, 0, 0
 
 
-def is_rate_limited(gate: Gate, now: datetime) -> bool:
+def is_rate_limited(gate: PartnerThrottle, now: datetime) -> bool:
     return gate.wait_until is not None and now < gate.wait_until
 
 
-def room(gate: Gate, worker: str, report: ThrottleReport, settings: PartnerSettings, now: datetime) -> Capacity:
+def room(
+    gate: PartnerThrottle, worker: str, report: ThrottleReport, settings: PartnerSettings, now: datetime
+) -> Capacity:
     """How many calls may start now, and how many of them may come from the send lane."""
     if report.awaits_token or is_rate_limited(gate, now):
         return Capacity(0, 0)
@@ -92,20 +97,22 @@ def room(gate: Gate, worker: str, report: ThrottleReport, settings: PartnerSetti
     if settings.max_per_second:
         calls = min(calls, floor((now - _next_call_at(gate, now)).total_seconds() * settings.max_per_second) + 1)
     calls = max(calls, 0)
-    if gate.breaker == Breaker.CLOSED:
+    if gate.breaker == BreakerState.CLOSED:
         return Capacity(calls, calls)
-    may_try = gate.breaker == Breaker.TRIAL and not report.sends and not any(holder["sends"] for holder in others)
+    may_try = gate.breaker == BreakerState.TRIAL and not report.sends and not any(holder["sends"] for holder in others)
     return Capacity(calls, min(calls, int(may_try)))
 
 
-def claim_probe(gate: Gate, settings: PartnerSettings, now: datetime) -> bool:
-    if gate.breaker != Breaker.OPEN or (gate.probe_at and now < gate.probe_at):
+def claim_probe(gate: PartnerThrottle, settings: PartnerSettings, now: datetime) -> bool:
+    if gate.breaker != BreakerState.OPEN or (gate.probe_at and now < gate.probe_at):
         return False
     gate.probe_at = now + timedelta(seconds=settings.lease_seconds)
     return True
 
 
-def hold(gate: Gate, worker: str, in_flight: Capacity, started: int, settings: PartnerSettings, now: datetime) -> None:
+def hold(
+    gate: PartnerThrottle, worker: str, in_flight: Capacity, started: int, settings: PartnerSettings, now: datetime
+) -> None:
     """Records a worker's calls in flight. They count until it reports again, or until their leases have run out."""
     gate.holders = _other_holders(gate, worker, now)
     if in_flight.calls:
@@ -114,23 +121,23 @@ def hold(gate: Gate, worker: str, in_flight: Capacity, started: int, settings: P
         gate.next_call_at = _next_call_at(gate, now) + timedelta(seconds=started / settings.max_per_second)
 
 
-def _other_holders(gate: Gate, worker: str, now: datetime) -> dict[str, Any]:
+def _other_holders(gate: PartnerThrottle, worker: str, now: datetime) -> dict[str, Any]:
     return {name: held for name, held in gate.holders.items() if name != worker and held["until"] > now.timestamp()}
 
 
-def _next_call_at(gate: Gate, now: datetime) -> datetime:
+def _next_call_at(gate: PartnerThrottle, now: datetime) -> datetime:
     return max(gate.next_call_at or now, now - BURST)
 
 
 LONGEST_TRIAL = timedelta(minutes=2)  # a longer one had nothing to send, and the partner may have been up
 
 
-def note_breaker(gate: Gate, now: datetime) -> None:
+def note_breaker(gate: PartnerThrottle, now: datetime) -> None:
     """For a breaker that has just opened, or just ceased to be open."""
     outages = Outage.objects.filter(partner=gate.partner_id, by_breaker=True)
     last = outages.filter(id__in=outages.order_by("-began_at")[:1], ended_at__gte=now - LONGEST_TRIAL)
     failed_its_trial = gate.probes > 1
-    if gate.breaker != Breaker.OPEN:
+    if gate.breaker != BreakerState.OPEN:
         outages.filter(ended_at=None).update(ended_at=now)
     elif not (failed_its_trial and last.update(ended_at=None)):
         Outage.objects.create(partner_id=gate.partner_id, by_breaker=True, began_at=now)

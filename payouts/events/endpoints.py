@@ -16,7 +16,7 @@ from payouts.base.ids import first_id
 from payouts.dispatch.floats.positions import span_words
 from payouts.events import feed
 from payouts.jobs.scheduler import Job
-from payouts.models import Alert, Bookmark, Endpoint, WebhookState
+from payouts.models import Alert, Endpoint, EndpointCursor, WebhookState
 from payouts.policy.change import alert_key
 from payouts.policy.states import AlertKind
 
@@ -30,7 +30,7 @@ def add_endpoint(endpoint: Endpoint) -> Endpoint:
     """It gets a secret, and the events from now on."""
     renew_secret(endpoint)
     endpoint.save()
-    Bookmark.objects.create(endpoint=endpoint, cursor=feed.end_cursor())
+    EndpointCursor.objects.create(endpoint=endpoint, cursor=feed.end_cursor())
     return endpoint
 
 

@@ -11,13 +11,14 @@ from typing import Any
 
 from django.db import transaction
 
-from payouts.policy.announcing import CLOSED
-from payouts.policy.states import REFUNDABLE, State
+from payouts.policy.states import CLOSED_EVENT, REFUNDABLE, State
 from payouts.store import db
 from payouts.store.sql import FEED_EPOCH
 
-EVENT_TYPES = [f"payout.{name}" for name in (*State, "safe_to_resend", "not_safe_to_resend", "decided")] + [CLOSED]
-ENDINGS = [f"payout.{state}" for state in (State.PAID, *REFUNDABLE)] + [CLOSED]
+EVENT_TYPES = [f"payout.{name}" for name in (*State, "safe_to_resend", "not_safe_to_resend", "decided")] + [
+    CLOSED_EVENT
+]
+ENDINGS = [f"payout.{state}" for state in (State.PAID, *REFUNDABLE)] + [CLOSED_EVENT]
 
 START = "0"
 _CURSOR = re.compile(r"([0-9]{1,18})_([0-9a-f]{32})_([0-9]{1,10})")

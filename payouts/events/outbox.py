@@ -17,7 +17,7 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.events import feed
-from payouts.models import Bookmark, Endpoint, Webhook, WebhookState
+from payouts.models import Endpoint, EndpointCursor, Webhook, WebhookState
 from payouts.models.webhooks import UNDELIVERED
 from payouts.policy.facts import NotAllowedError
 from payouts.store import db
@@ -71,17 +71,17 @@ def hold_endpoints(holder: UUID) -> list[Endpoint]:
     """Keeps those that it has, and takes any that nobody has. With one worker each, their limits hold everywhere."""
     now, enabled = clock.now(), Endpoint.objects.filter(enabled=True)
     free = Q(holder=holder) | Q(holder=None) | Q(held_until__lt=now)
-    Bookmark.objects.filter(free, endpoint__in=enabled).update(holder=holder, held_until=now + HOLD_FOR)
+    EndpointCursor.objects.filter(free, endpoint__in=enabled).update(holder=holder, held_until=now + HOLD_FOR)
     return list(enabled.filter(endpointcursor__holder=holder))
 
 
 def release_endpoints(holder: UUID) -> None:
-    Bookmark.objects.filter(holder=holder).update(holder=None)
+    EndpointCursor.objects.filter(holder=holder).update(holder=None)
 
 
 def queue_events(endpoint_id: int) -> bool:
     """Makes webhooks of the endpoint's next events. Returns whether the feed has more."""
-    bookmark = Bookmark.objects.filter(endpoint=endpoint_id, endpoint__enabled=True)
+    bookmark = EndpointCursor.objects.filter(endpoint=endpoint_id, endpoint__enabled=True)
     for cursor, types in bookmark.values_list("cursor", "endpoint__event_types"):
         if events := feed.read_events(cursor, READ_AT_ONCE):
             now = clock.now()

@@ -11,12 +11,14 @@ from payouts import models
 from payouts.approvals import two_people
 from payouts.base import clock
 from payouts.base.ids import first_id
-from payouts.policy.facts import Hold
+from payouts.policy.facts import HoldForApproval
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import Reason
 from payouts.store import db
 
-_StoreNew = Callable[[Mapping[str, Hold]], list[Payout]]  # given the holds by id, it returns the payouts that were new
+_StoreNew = Callable[
+    [Mapping[str, HoldForApproval]], list[Payout]
+]  # given the holds by id, it returns the payouts that were new
 
 # A total that is new starts from what its key has already ordered that day.
 _BEFORE_THE_LIMIT = """(
@@ -44,7 +46,7 @@ def _today() -> date:
 
 def ordered_today(limit: models.DailyTotal) -> Decimal:
     day = _today()
-    if counted := models.DaysOrders.objects.filter(limit=limit).first():
+    if counted := models.DailyTotalUsage.objects.filter(limit=limit).first():
         return counted.amount if counted.day >= day else Decimal()
     query = f"SELECT {_BEFORE_THE_LIMIT} FROM payouts_dailytotal AS limits WHERE id = $2"
     return Decimal(db.execute(query, [_first_id_of(day), limit.pk])[0][0])
@@ -66,7 +68,9 @@ def store_within_limits(payouts: Sequence[Payout], key_id: int | None, store_new
     """Returns those that were new. Only they count towards the day, so a repeat costs nothing."""
     most = ceilings()
     holds = {
-        each.id: Hold(Reason.OVER_CEILING) for each in payouts if each.amount > most.get(each.currency, each.amount)
+        each.id: HoldForApproval(Reason.OVER_CEILING)
+        for each in payouts
+        if each.amount > most.get(each.currency, each.amount)
     }
     with transaction.atomic():
         day, currencies = _today(), list({each.currency for each in payouts})
@@ -77,7 +81,7 @@ def store_within_limits(payouts: Sequence[Payout], key_id: int | None, store_new
         for currency, _, left in limits:
             for payout in (each for each in counted if each.currency == currency):
                 if payout.amount > left:
-                    holds[payout.id] = Hold(Reason.OVER_DAILY_TOTAL)
+                    holds[payout.id] = HoldForApproval(Reason.OVER_DAILY_TOTAL)
                 else:
                     left -= payout.amount
         stored = store_new(holds)

@@ -25,7 +25,7 @@ from payouts.intake.schemas import PayoutIn
 from payouts.jobs.queues import wake_dispatchers
 from payouts.policy import decide
 from payouts.policy.context import PolicyContext
-from payouts.policy.facts import Hold, Review
+from payouts.policy.facts import HoldForApproval, Reevaluate
 from payouts.policy.snapshot import Payout
 from payouts.store.registry import load_registry
 
@@ -48,7 +48,11 @@ def candidate_from(item: object, now: datetime) -> Payout | Refused:
 
 
 def place(
-    candidates: Sequence[Payout | Refused], now: datetime, *, key_id: int | None = None, hold: Hold | None = None
+    candidates: Sequence[Payout | Refused],
+    now: datetime,
+    *,
+    key_id: int | None = None,
+    hold: HoldForApproval | None = None,
 ) -> list[Result]:
     """With `hold`, all of them are held, whatever the limits."""
     context = load_registry().context
@@ -62,8 +66,8 @@ def place(
         else:
             wanted.setdefault(payout.reference, payout)
 
-    def store_new(holds: Mapping[str, Hold]) -> list[Payout]:
-        default = hold or Review()
+    def store_new(holds: Mapping[str, HoldForApproval]) -> list[Payout]:
+        default = hold or Reevaluate()
         for each in wanted.values():
             each.counted_for_key = None if each.id in holds else key_id
         changes = [decide(each, [holds.get(each.id, default)], context, now) for each in wanted.values()]

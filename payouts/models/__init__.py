@@ -1,26 +1,59 @@
-from payouts.models.access import ApiKey, Installation, KeyScope, Purge, RoleDefaults, SubmittedForm
-from payouts.models.alerts import Alert, AlertPayout, Channel, Delivery
-from payouts.models.approvals import Approval, ApprovalKind, Departure, GivenPassword
-from payouts.models.audit import AuditEntry
-from payouts.models.balances import Balance, ConnectionTest
+from payouts.models.access import (
+    ApiKey,
+    Authenticator,
+    Ceiling,
+    DailyTotal,
+    DailyTotalUsage,
+    KeyScope,
+    LoginAttempt,
+    Reactivation,
+    RoleDefaults,
+    SubmittedForm,
+)
+from payouts.models.alerts import Alert, AlertDelivery, AlertPayout, Channel
+from payouts.models.approvals import (
+    Approval,
+    ApprovalKind,
+    AuditEntry,
+    GivenPassword,
+    PermissionLoss,
+    Proposal,
+    ProposalKind,
+    ProposalState,
+)
 from payouts.models.batches import Batch, BatchRow, BatchRowStatus, BatchState
-from payouts.models.bulk import BulkAction, BulkRow, BulkState, RowStatus
-from payouts.models.clock import Clock
-from payouts.models.decisions import Attachment, Decision
-from payouts.models.discrepancies import Case, Discrepancy, DiscrepancyNote, DiscrepancyOutcome, Suggestion
-from payouts.models.dispatch import Breaker, FloatHold, Gate, Heartbeat, StoredCallback
-from payouts.models.limits import Ceiling, DailyTotal, DaysOrders
+from payouts.models.discrepancies import Discrepancy, DiscrepancyNote, DiscrepancyOutcome, MatchSuggestion
+from payouts.models.dispatch import (
+    Balance,
+    BreakerState,
+    CanaryCheck,
+    ConnectionTest,
+    FloatHold,
+    Heartbeat,
+    PartnerThrottle,
+    Rereading,
+    StoredCallback,
+    UsedCredentials,
+)
+from payouts.models.installation import Clock, Installation, PurgeProgress
 from payouts.models.payouts import Call, Event, Payout, SearchTerm, Transfer
-from payouts.models.proposals import Proposal, ProposalKind, ProposalState
-from payouts.models.rereading import Rereading
-from payouts.models.signin import Authenticator, Guess, Reactivation
-from payouts.models.sla import CountedAttempt, CountedTransfer, Outage, Report, Sum, SumsState, Uncounted
-from payouts.models.statements import FilePart, Line, LineSum, Mapping, Section, SignOff, Statement, StatementState
-from payouts.models.webhooks import Bookmark, Endpoint, Webhook, WebhookState
-from payouts.models.witnesses import UsedCredentials, Witness
+from payouts.models.review import Attachment, BulkAction, BulkRow, BulkRowStatus, BulkState, Decision, PayoutCase
+from payouts.models.sla import CountedAttempt, CountedTransfer, Outage, SlaReport, SlaSum, SlaSumsState, UncountedPayout
+from payouts.models.statements import (
+    FilePart,
+    LineSum,
+    SavedMapping,
+    SignOff,
+    Statement,
+    StatementLine,
+    StatementSection,
+    StatementState,
+)
+from payouts.models.webhooks import Endpoint, EndpointCursor, Webhook, WebhookState
 
 __all__ = [
     "Alert",
+    "AlertDelivery",
     "AlertPayout",
     "ApiKey",
     "Approval",
@@ -33,13 +66,13 @@ __all__ = [
     "BatchRow",
     "BatchRowStatus",
     "BatchState",
-    "Bookmark",
-    "Breaker",
+    "BreakerState",
     "BulkAction",
     "BulkRow",
+    "BulkRowStatus",
     "BulkState",
     "Call",
-    "Case",
+    "CanaryCheck",
     "Ceiling",
     "Channel",
     "Clock",
@@ -47,51 +80,50 @@ __all__ = [
     "CountedAttempt",
     "CountedTransfer",
     "DailyTotal",
-    "DaysOrders",
+    "DailyTotalUsage",
     "Decision",
-    "Delivery",
-    "Departure",
     "Discrepancy",
     "DiscrepancyNote",
     "DiscrepancyOutcome",
     "Endpoint",
+    "EndpointCursor",
     "Event",
     "FilePart",
     "FloatHold",
-    "Gate",
     "GivenPassword",
-    "Guess",
     "Heartbeat",
     "Installation",
     "KeyScope",
-    "Line",
     "LineSum",
-    "Mapping",
+    "LoginAttempt",
+    "MatchSuggestion",
     "Outage",
+    "PartnerThrottle",
     "Payout",
+    "PayoutCase",
+    "PermissionLoss",
     "Proposal",
     "ProposalKind",
     "ProposalState",
-    "Purge",
+    "PurgeProgress",
     "Reactivation",
-    "Report",
     "Rereading",
     "RoleDefaults",
-    "RowStatus",
+    "SavedMapping",
     "SearchTerm",
-    "Section",
     "SignOff",
+    "SlaReport",
+    "SlaSum",
+    "SlaSumsState",
     "Statement",
+    "StatementLine",
+    "StatementSection",
     "StatementState",
     "StoredCallback",
     "SubmittedForm",
-    "Suggestion",
-    "Sum",
-    "SumsState",
     "Transfer",
-    "Uncounted",
+    "UncountedPayout",
     "UsedCredentials",
     "Webhook",
     "WebhookState",
-    "Witness",
 ]

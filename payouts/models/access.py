@@ -1,67 +1,13 @@
-import uuid
+"""What may be ordered without a person's approval."""
+
+from decimal import Decimal
 
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
-
-class Installation(models.Model):
-    """One row. Transfers' references are derived from its identity."""
-
-    id = models.SmallIntegerField(primary_key=True, default=1)
-    identity = models.UUIDField(default=uuid.uuid4)
-    paused = models.BooleanField(default=False)  # all sending, whatever each partner's own setting
-    paused_reason = models.TextField(default="")
-    two_people = models.BooleanField(default=True)
-    waiver = models.ForeignKey("Approval", models.PROTECT, null=True, related_name="+")  # of switching that off
-    waiver_reason = models.TextField(default="")
-    requires_two_step = models.BooleanField(default=False)
-    keep_replies_days = models.IntegerField(null=True, default=400)  # a year, and time to close it; empty is for ever
-    feed_epoch = models.BigIntegerField(default=0)  # added to a transaction's id, to give its place in the feed
-    sequence_floor = models.IntegerField(default=0)  # new events are numbered from above this
-    database_mark = models.TextField(default="")  # a restore changes the database's own, and so is noticed
-    files_mark = models.TextField(default="")  # likewise, for a copy of the private database's files
-    database_start = models.BigIntegerField(null=True)  # the latest that the next two were set for
-    repeats_until = models.DateTimeField(null=True)  # until then, a new order may be one that the books have lost
-    queue_head = models.UUIDField(null=True)  # the last payout at the head of what was waiting, if more were
-    lost_at = models.TextField(default="")  # a partner that has a transfer that the books lack, until recovery starts
-    recovery_began_at = models.DateTimeField(null=True)
-    recovery_ended_at = models.DateTimeField(null=True)
-    recovery_partners = models.JSONField(null=True)  # those that there were when it ended
-    ruled_out = models.JSONField(default=list)  # the partners that are said to have taken nothing that was lost
-    partners_words = models.JSONField(default=dict)  # what each has said that it took since the backup, and when
-    swept_to = models.UUIDField(null=True)  # how far the open payouts have been told of a change in the recovery
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return "Installation"
-
-    @property
-    def is_recovering(self) -> bool:
-        return self.recovery_began_at is not None and self.recovery_ended_at is None
-
-    def is_searched(self, partner: str) -> bool:
-        """Whether the latest recovery looks for payouts there."""
-        is_in_time = self.recovery_partners is None or partner in self.recovery_partners
-        return self.recovery_began_at is not None and is_in_time and partner not in self.ruled_out
-
-
-class Purge(models.Model):
-    """One row: how far the day's pass over the calls has got."""
-
-    id = models.SmallIntegerField(primary_key=True, default=1)
-    due_at = models.DateTimeField()
-    payout_id = models.UUIDField(default=uuid.UUID(int=0))
-    call_id = models.UUIDField(default=uuid.UUID(int=0))
-
-    class Meta:
-        db_table = "payouts_purge"
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return "Purge"
+from partners.codes import money_words
+from payouts.models.fields import AmountField
 
 
 class KeyScope(models.TextChoices):
@@ -116,3 +62,85 @@ class SubmittedForm(models.Model):
 
     def __str__(self) -> str:
         return self.digest
+
+
+class Ceiling(models.Model):
+    currency = models.CharField(max_length=3, unique=True)
+    amount = AmountField[Decimal, Decimal]()
+
+    class Meta:
+        ordering = ["currency"]
+
+    def __str__(self) -> str:
+        return money_words(self.amount, self.currency)
+
+
+class DailyTotal(models.Model):
+    key = models.ForeignKey(ApiKey, models.CASCADE, related_name="daily_totals", verbose_name="API key", db_index=False)
+    currency = models.CharField(max_length=3)
+    amount = AmountField[Decimal, Decimal]()
+
+    class Meta:
+        ordering = ["key__name", "currency"]
+        constraints = [models.UniqueConstraint(fields=["key", "currency"], name="one_daily_total")]
+
+    def __str__(self) -> str:
+        return f"{money_words(self.amount, self.currency)} a day for {self.key}"
+
+
+class DailyTotalUsage(models.Model):
+    """What has counted towards a daily total. It is kept apart, since every change of a limit is logged."""
+
+    limit = models.OneToOneField(DailyTotal, models.CASCADE, primary_key=True, related_name="ordered")
+    day = models.DateField()
+    amount = AmountField[Decimal, Decimal]()
+
+    class Meta:
+        db_table = "payouts_daysorders"
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.amount} on {self.day}"
+
+
+class Authenticator(models.Model):
+    """A user's app for two-step sign-in. It is stored once it has given a right code."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="authenticator")
+    sealed_secret = models.TextField()
+    used_step = models.BigIntegerField()  # of the last code, so that none works twice
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Authenticator {self.pk}"
+
+
+class LoginAttempt(models.Model):
+    """A password or a code that was wrong, or is still being checked."""
+
+    name = models.TextField(db_index=True)  # keyed and hashed, since people type passwords there by mistake
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
+    source = models.TextField(db_index=True)
+    is_stranger = models.BooleanField()
+    at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        db_table = "payouts_guess"
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.source
+
+
+class Reactivation(models.Model):
+    """A trigger adds one whenever a user is made active again. A session that began before it is over."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Reactivation {self.pk}"

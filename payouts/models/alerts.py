@@ -89,7 +89,7 @@ class Channel(models.Model):
         return self.name
 
 
-class Delivery(models.Model):
+class AlertDelivery(models.Model):
     """Word for one channel that an alert has opened, or has cleared."""
 
     alert = models.ForeignKey(Alert, models.CASCADE, related_name="deliveries", db_index=False)

@@ -14,23 +14,6 @@ from payouts.models.statements import Statement
 from payouts.policy.states import DiscrepancyKind
 
 
-class Case(models.Model):
-    """Who is dealing with a payout, and what the partner has been asked. None of it bears on the money."""
-
-    payout = models.OneToOneField(Payout, models.PROTECT, primary_key=True, related_name="case", db_constraint=False)
-    assignee = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
-    ticket = models.TextField(default="", db_collation="C", db_index=True)
-    chase_on = models.DateField(null=True)
-    asked_in = models.TextField(null=True)  # the question is over once the payout leaves this state
-
-    class Meta:
-        db_table = "payouts_case"
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return str(self.payout_id)
-
-
 class DiscrepancyOutcome(StrEnum):
     EXPLAINED = "explained"
     RECOVERED = "recovered"
@@ -118,7 +101,7 @@ class DiscrepancyNote(models.Model):
         return self.action
 
 
-class Suggestion(models.Model):
+class MatchSuggestion(models.Model):
     """A transfer that an unknown line may be, by its account, amount and time."""
 
     discrepancy = models.ForeignKey(Discrepancy, models.CASCADE, related_name="suggestions", db_index=False)

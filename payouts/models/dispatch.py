@@ -3,21 +3,22 @@
 from django.db import models
 
 from partners.models import Partner
-from payouts.models.fields import AmountField
+from payouts.models.fields import AmountField, choices
+from payouts.policy.canaries import CanaryOutcome
 
 
-class Breaker(models.TextChoices):
+class BreakerState(models.TextChoices):
     CLOSED = "closed"
     OPEN = "open"
     TRIAL = "trial"  # a check was answered, and sends go one at a time
 
 
-class Gate(models.Model):
+class PartnerThrottle(models.Model):
     partner = models.OneToOneField(Partner, models.CASCADE, primary_key=True, related_name="throttle")
     holders = models.JSONField(default=dict)  # each worker's calls in flight
     next_call_at = models.DateTimeField(null=True)  # by max_per_second
     wait_until = models.DateTimeField(null=True)  # by the partner's own request
-    breaker = models.TextField(choices=Breaker, default=Breaker.CLOSED)
+    breaker = models.TextField(choices=BreakerState, default=BreakerState.CLOSED)
     run = models.IntegerField(default=0)  # bad sends in a row or, on trial, good ones
     probes = models.IntegerField(default=0)
     probe_at = models.DateTimeField(null=True)
@@ -90,3 +91,113 @@ class Heartbeat(models.Model):
 
     def __str__(self) -> str:
         return self.worker
+
+
+class Balance(models.Model):
+    """A wallet's balance, and the asking for it. An answer is dated from its asking, however late it comes."""
+
+    partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", related_name="balances", db_index=False)
+    currency = models.TextField()
+    country = models.TextField()  # empty where the partner has one balance for all countries
+    asked_for = models.TextField()  # the country that the request names
+    created_at = models.DateTimeField()
+
+    due_at = models.DateTimeField()
+    asked_at = models.DateTimeField(null=True)
+    calling_until = models.DateTimeField(null=True)  # a worker's lease
+    answer_by = models.DateTimeField(null=True)  # while the last asking has no answer
+
+    amount = AmountField(null=True)
+    amount_at = models.DateTimeField(null=True)
+    answer = models.JSONField(null=True)  # the latest, which may be an error
+    answer_at = models.DateTimeField(null=True)
+
+    turned_at = models.DateTimeField(null=True)  # since when it has looked otherwise than its alert says
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["partner", "currency", "country"], name="one_balance_per_wallet")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.partner_id} {self.currency} {self.country}".strip()
+
+
+class ConnectionTest(models.Model):
+    """A partner's latest. Each step holds its answer, once it has one."""
+
+    partner = models.OneToOneField(Partner, models.CASCADE, primary_key=True, db_column="partner", related_name="+")
+    reference = models.UUIDField()  # made up, so the partner has no such transfer
+    requested_at = models.DateTimeField()
+    requested_by = models.TextField()
+    began_at = models.DateTimeField(null=True)
+    give_up_at = models.DateTimeField(null=True)
+
+    credentials = models.JSONField(null=True)
+    token = models.JSONField(null=True)
+    status_check = models.JSONField(null=True)
+    callback = models.JSONField(null=True)
+    balances_at = models.DateTimeField(null=True)  # when it made them due
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.partner_id
+
+
+class UsedCredentials(models.Model):
+    partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", db_index=False, related_name="+")
+    fingerprint = models.TextField()
+    since = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["partner", "fingerprint"], name="credentials_are_noted_once")]
+
+    def __str__(self) -> str:
+        return self.fingerprint
+
+
+class CanaryCheck(models.Model):
+    """A check of a transfer that the partner is known to have. `WitnessRow` explains the fields that ask for it."""
+
+    partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", db_index=False, related_name="+")
+    key = models.TextField()
+    due_at = models.DateTimeField(null=True)  # null once it is found
+    near = models.DateTimeField()
+    credentials = models.TextField()
+    sent_with = models.TextField()
+    sent_before = models.DateTimeField(null=True)
+    watched = models.BooleanField(null=True)
+    age_days = models.IntegerField()
+
+    reference = models.TextField(db_default="")  # of the transfer that was last asked for
+    asked_at = models.DateTimeField(null=True)
+    tries = models.IntegerField(db_default=0)
+    outcome = models.TextField(null=True, choices=choices(CanaryOutcome))
+
+    class Meta:
+        db_table = "payouts_witness"
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["partner", "key"], name="one_witness_per_key")]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Rereading(models.Model):
+    """How far a partner's waiting payouts have been re-read since its own rules last changed."""
+
+    partner = models.OneToOneField(Partner, models.CASCADE, primary_key=True, related_name="rereading")
+    rules = models.JSONField()  # their ids, in order
+    since = models.DateTimeField()
+    due_at = models.DateTimeField(null=True)  # of the pass that is under way or next
+    after = models.UUIDField(null=True)  # the last payout that this pass has done
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.partner_id

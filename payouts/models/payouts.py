@@ -11,8 +11,7 @@ from partners.models import Partner
 from partners.own_rules import OWN_RULE_LABEL
 from partners.readings import CallKind, Verdict
 from payouts.models.fields import UNCHECKED, AmountField, choices, label
-from payouts.policy.announcing import CLOSED
-from payouts.policy.states import OVER_A_LIMIT, State
+from payouts.policy.states import CLOSED_EVENT, OVER_A_LIMIT, State
 
 
 class Payout(models.Model):
@@ -211,7 +210,7 @@ class Event(models.Model):
     @property
     def state(self) -> State | None:
         """The state that the payout entered, if this is such an event."""
-        if self.type == CLOSED and self.payload:
+        if self.type == CLOSED_EVENT and self.payload:
             return State(self.payload["payout"]["state"])
         return next((state for state in State if self.type == f"payout.{state}"), None)
 

@@ -9,7 +9,7 @@ from partners.models import Partner
 from payouts.models.fields import AmountField
 
 
-class Uncounted(models.Model):
+class UncountedPayout(models.Model):
     """A payout that has changed since it was last counted. The change itself writes this."""
 
     payout_id = models.UUIDField()
@@ -84,7 +84,7 @@ class CountedTransfer(Counted):
         return f"{self.payout_id} {self.number}"
 
 
-class Sum(models.Model):
+class SlaSum(models.Model):
     pk = models.CompositePrimaryKey("measure", "span", "partner", "start", "country", "currency", "method", "key")
     measure = models.TextField(db_collation="C")
     span = models.TextField(db_collation="C")
@@ -104,7 +104,7 @@ class Sum(models.Model):
         return f"{self.measure} {self.key}"
 
 
-class SumsState(models.Model):
+class SlaSumsState(models.Model):
     """One row, which whoever changes the sums locks first."""
 
     id = models.SmallIntegerField(primary_key=True, default=1)
@@ -133,7 +133,7 @@ class Outage(models.Model):
         return f"{self.partner_id} {self.began_at}"
 
 
-class Report(models.Model):
+class SlaReport(models.Model):
     """A partner's report as it was sent. The database refuses to change or remove one."""
 
     partner = models.ForeignKey(Partner, models.PROTECT, db_column="partner", related_name="reports")

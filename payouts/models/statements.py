@@ -42,7 +42,7 @@ class FilePart(models.Model):
         return f"{self.file} {self.number}"
 
 
-class Mapping(models.Model):
+class SavedMapping(models.Model):
     """How to read one of a partner's tables."""
 
     partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", related_name="mappings")
@@ -119,7 +119,7 @@ class Statement(models.Model):
         self.save(update_fields=["state", "problem", "step", "percent", "summary", "is_preview_due", "preview"])
 
 
-class Section(models.Model):
+class StatementSection(models.Model):
     """One account in one currency, as one statement has it, with the lines that another had already."""
 
     statement = models.ForeignKey(Statement, models.CASCADE, related_name="sections")
@@ -146,7 +146,7 @@ class Section(models.Model):
         return None if self.opening is None or self.closing is None else self.closing - self.opening - self.moved
 
 
-class Line(models.Model):
+class StatementLine(models.Model):
     """A movement, stored with the first statement that showed it. `reconcile.formats.contents` explains the fields."""
 
     pk = models.CompositePrimaryKey("statement_id", "number")

@@ -33,7 +33,7 @@ class Endpoint(models.Model):
         return self.name
 
 
-class Bookmark(models.Model):
+class EndpointCursor(models.Model):
     """An endpoint's place in the feed, and the one worker that delivers to it."""
 
     endpoint = models.OneToOneField(Endpoint, models.CASCADE, primary_key=True)

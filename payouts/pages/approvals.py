@@ -13,7 +13,7 @@ from payouts.approvals.people import COLLEAGUES
 from payouts.approvals.two_people import Approver
 from payouts.intake.admin import apply_limit
 from payouts.models import BulkAction, BulkState, Decision, Proposal, ProposalKind
-from payouts.models.bulk import AWAITING_APPROVAL
+from payouts.models.review import AWAITING_APPROVAL
 from payouts.partner_admin import rule_edits as rules
 from payouts.partner_admin import settings_changes as partner_settings
 from payouts.policy.facts import NotAllowedError

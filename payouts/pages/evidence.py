@@ -15,7 +15,7 @@ from payouts.base import clock
 from payouts.policy.context import PolicyContext
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.states import DecisionKind, DecisionState, DiscrepancyKind, LineKind, State
-from payouts.policy.transfer_status import TransferStatus, is_contested, standing
+from payouts.policy.transfer_status import TransferStatus, is_contested, status_of
 from payouts.reconcile.discrepancies import queries
 from payouts.review.timeline import Line, timeline
 from payouts.tables.writing import csv_pieces
@@ -31,7 +31,7 @@ class Proof(NamedTuple):
     receipt: str
     confirmed_at: datetime
     decision: models.Decision | None
-    line: models.Line | None = None
+    line: models.StatementLine | None = None
     is_purged: bool = False  # the raw replies that said so
 
 
@@ -39,7 +39,7 @@ def proof_of(payout: Payout, context: PolicyContext) -> Proof | None:
     """There is none where another amount, a failure or a return is still in question, or its evidence is gone."""
     if payout.state is not State.PAID:
         return None
-    paid = [each for each in payout.transfers if standing(each, context.settings[each.partner]) is TransferStatus.PAID]
+    paid = [each for each in payout.transfers if status_of(each, context.settings[each.partner]) is TransferStatus.PAID]
     applied = models.Decision.objects.filter(payout_id=payout.id, state=DecisionState.APPLIED).order_by("id")
     decided = applied.select_related("proposed_by", "approved_by")
     recipient = msgspec.to_builtins(payout.recipient)
@@ -67,7 +67,7 @@ def proof_of(payout: Payout, context: PolicyContext) -> Proof | None:
     return proof._replace(decision=decision) if decision else None
 
 
-def _line_that_proves(payout: Payout, transfer: Transfer) -> models.Line | None:
+def _line_that_proves(payout: Payout, transfer: Transfer) -> models.StatementLine | None:
     as_ordered = Q(amount=-payout.amount, currency=payout.currency) | Q(
         sent_amount=payout.amount, sent_currency=payout.currency
     )

@@ -23,7 +23,7 @@ from payouts.base.calendar import EARLIEST, LATEST
 from payouts.dispatch.floats import WalletKey
 from payouts.dispatch.floats.positions import positions
 from payouts.jobs.heartbeats import live_workers
-from payouts.models import Alert, Breaker, Delivery, Gate, Installation, KeyScope, Payout
+from payouts.models import Alert, AlertDelivery, BreakerState, Installation, KeyScope, PartnerThrottle, Payout
 from payouts.policy.states import DiscrepancyKind, Severity, State
 from payouts.reconcile.discrepancies import queries as discrepancies
 from payouts.sla.measures import CALLS
@@ -92,14 +92,14 @@ class _Books(Collector):
         all_paused = Installation.objects.get().paused
         paused = {partner.slug: partner.paused or all_paused for partner in self._partners}
         yield _gauge("partner_paused", "1 while sending is paused.", ["partner"], paused)
-        down = set(Gate.objects.filter(breaker=Breaker.OPEN).values_list("partner", flat=True))
+        down = set(PartnerThrottle.objects.filter(breaker=BreakerState.OPEN).values_list("partner", flat=True))
         yield _gauge(
             "partner_down", "1 while its breaker is open.", ["partner"], {slug: slug in down for slug in slugs}
         )
 
         alerts = _counts(Alert.objects.filter(cleared_at=None), "severity")
         yield _gauge("open_alerts", "Alerts not yet cleared.", ["severity"], {s: alerts.get(s, 0) for s in Severity})
-        waiting = Delivery.objects.filter(sent_at=None, channel__enabled=True).count()
+        waiting = AlertDelivery.objects.filter(sent_at=None, channel__enabled=True).count()
         yield _gauge("undelivered_alerts", "Messages that channels have yet to take.", [], {(): waiting})
         lag = self._reader.lag.total_seconds()
         yield _gauge("sla_lag_seconds", "How long the oldest change has waited to be counted.", [], {(): lag})

@@ -45,7 +45,7 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     decisions = shown.decisions.select_related("proposed_by", "approved_by", "attachment", "bulk")
     actions = [(name, ACTIONS[name]) for name in context["offered"] if name not in ("approve", "reject", "note")]
     receipt = shown.control.get("decision", {}).get("partner_reference", "")
-    bulks = awaiting_approval.bulk_actions().filter(rows__payout=shown, rows__status=models.RowStatus.INCLUDED)
+    bulks = awaiting_approval.bulk_actions().filter(rows__payout=shown, rows__status=models.BulkRowStatus.INCLUDED)
     first_choice = _first_choice(shown)
     actions.sort(key=lambda pair: pair[0] != first_choice)
     context |= {
@@ -143,7 +143,7 @@ def _get(payout_id: UUID) -> models.Payout:
 
 
 def _about(request: HttpRequest, shown: models.Payout) -> dict[str, Any]:
-    case = models.Case.objects.filter(payout=shown).select_related("assignee").first()
+    case = models.PayoutCase.objects.filter(payout=shown).select_related("assignee").first()
     about: dict[str, Any] = {
         "payout": shown,
         "case": case,

@@ -34,8 +34,7 @@ from payouts.partner_admin.settings_changes import SaveResult, submit_settings
 from payouts.partner_admin.settings_values import adapter_in, declared_adapter, label_of, value_in_words, values_of
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import State
-from payouts.store.queries import awaiting_lookup
-from payouts.store.registry import live_transfers, stop_leasing
+from payouts.store.registry import awaiting_lookup, live_transfers, stop_leasing
 from payouts.ui.access import user_of
 from payouts.ui.lists import page_of
 

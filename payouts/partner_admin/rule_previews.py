@@ -29,7 +29,7 @@ from payouts.partner_admin.rule_edits import RuleEdit
 from payouts.policy import decide
 from payouts.policy.change import CallRow
 from payouts.policy.context import PolicyContext
-from payouts.policy.states import NOT_OVER, Outcome, Reason, State
+from payouts.policy.states import NOT_OVER, Reason, State, TransferOutcome
 from payouts.policy.transfer_status import later
 from payouts.store import db
 from payouts.store.registry import load_registry
@@ -255,10 +255,10 @@ def _try_past_calls(found: RulePreview, edit: RuleEdit, old: Profile, new: Profi
 def _contradicting_outcome(past: PastCall, verdict: Verdict) -> str:
     """What became of the call's transfer, where the verdict does not fit that."""
     if verdict is Verdict.PAID:
-        return "was never paid" if past.outcome == Outcome.UNPAID else ""
+        return "was never paid" if past.outcome == TransferOutcome.UNPAID else ""
     is_last_word = past.sends <= 1 if verdict is Verdict.REFUSED else not later(past.last_sent_at, past.call.began_at)
     says_unpaid = verdict in (Verdict.FAILED, Verdict.RETURNED, Verdict.REFUSED, Verdict.NOT_FOUND)
-    return "was paid" if says_unpaid and is_last_word and past.outcome == Outcome.PAID else ""
+    return "was paid" if says_unpaid and is_last_word and past.outcome == TransferOutcome.PAID else ""
 
 
 def _payout_effects(ids: list[str], profile: Profile, context: PolicyContext) -> dict[PayoutEffect, int]:

@@ -10,11 +10,11 @@ from msgspec import Struct
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from partners.settings import PartnerSettings
+from payouts.policy.canaries import CanaryRow
 from payouts.policy.context import PolicyContext
 from payouts.policy.snapshot import Lease, Payout, Transfer
 from payouts.policy.states import AlertKind, DecisionState, DiscrepancyKind, Severity
-from payouts.policy.transfer_status import LIVE, TransferStatus, is_contested, standing
-from payouts.policy.witnesses import WitnessRow
+from payouts.policy.transfer_status import LIVE, TransferStatus, is_contested, status_of
 
 
 class CallRow(Struct):
@@ -98,7 +98,7 @@ class ClearedRow(Struct):
     at: datetime
 
 
-class Finding(Struct, frozen=True):
+class DiscrepancyFinding(Struct, frozen=True):
     kind: DiscrepancyKind
     detail: str
     alert: AlertKind | None = None
@@ -141,7 +141,7 @@ class LostTransferRow(Struct):
     recovery_began_at: datetime | None  # one that has begun since has made this old news
 
 
-Row = (
+ChangeRow = (
     Transfer
     | CallRow
     | EventRow
@@ -152,7 +152,7 @@ Row = (
     | ClearedRow
     | DecisionRow
     | PauseRow
-    | WitnessRow
+    | CanaryRow
     | LostTransferRow
     | FloatHoldRow
 )
@@ -178,7 +178,7 @@ class Change(Struct):
     payout: Payout
     context: PolicyContext
     now: datetime
-    rows: list[Row] = []
+    rows: list[ChangeRow] = []
     started: Lease | None = None  # the call to make once the change is committed
     imported: bool = False  # history, which calls nobody
     news_at: datetime | None = None  # of a reply that was reported late
@@ -216,7 +216,7 @@ class Change(Struct):
         return self.context.settings[transfer.partner]
 
     def status(self, transfer: Transfer) -> TransferStatus:
-        return standing(transfer, self.settings(transfer))
+        return status_of(transfer, self.settings(transfer))
 
     def event(
         self, type: str, *, note: str = "", at: datetime | None = None, payload: dict[str, Any] | None = None
@@ -246,7 +246,7 @@ class Change(Struct):
         if kind is not AlertKind.UNRECOGNISED:
             self.rows.append(AlertPayoutRow(self.payout.id, key, message, min(at or self.now, self.now)))
 
-    def discrepancy(self, transfer: Transfer, found: Finding) -> None:
+    def discrepancy(self, transfer: Transfer, found: DiscrepancyFinding) -> None:
         payout, opened_at = self.payout, min(self.news_at or self.now, self.now)
         self._drop(ClearedRow, transfer, found.kind, found.occurrence)
         self.rows.append(

@@ -6,10 +6,10 @@ from datetime import datetime
 from msgspec import Struct
 
 from partners.settings import PartnerSettings
-from payouts.base.elapsed import ClockState
+from payouts.base.timekeeping import ClockState
+from payouts.policy.canaries import CanaryHistory
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.states import LostEnding
-from payouts.policy.witnesses import WitnessHistory
 
 Corridor = tuple[str, str, str]  # country, currency, method
 
@@ -31,7 +31,7 @@ class Route(Struct, frozen=True):
         return problems
 
 
-class Offer(Struct, frozen=True):
+class RouteOption(Struct, frozen=True):
     """A partner that can take a payout, and its name for the payout's provider."""
 
     partner: str
@@ -39,7 +39,7 @@ class Offer(Struct, frozen=True):
     priority: int = 1
 
 
-class Word(Struct, frozen=True):
+class WrittenWord(Struct, frozen=True):
     """What a partner has said, in writing, that it took since the backup. Two people vouch for it."""
 
     at: datetime
@@ -52,11 +52,11 @@ class Recovery(Struct, frozen=True):
     began_at: datetime
     ended_at: datetime | None
     takers: Callable[[Corridor], Sequence[str]]  # the partners that could have paid there, whatever their routes
-    words: Mapping[str, Word] = {}
+    words: Mapping[str, WrittenWord] = {}
     endings: Mapping[str, LostEnding] = {}  # by reference; only the restore itself has them
 
 
-class Start(Struct, frozen=True):
+class DatabaseStart(Struct, frozen=True):
     """The database's latest. Whatever puts old files in its place has to start it again."""
 
     id: int
@@ -74,8 +74,8 @@ class PolicyContext(Struct, frozen=True):
     sequence_floor: int = 0  # a restore raises it, since consumers have seen numbers that the books have lost
     recovery: Recovery | None = None
     clock: Callable[[], ClockState] = ClockState
-    canaries: Mapping[str, WitnessHistory] = {}
-    start: Start | None = None
+    canaries: Mapping[str, CanaryHistory] = {}
+    start: DatabaseStart | None = None
 
     @property
     def is_recovering(self) -> bool:
@@ -84,9 +84,9 @@ class PolicyContext(Struct, frozen=True):
     def can_check(self, transfers: Iterable[Transfer]) -> bool:
         return all(self.settings[each.partner].can_check for each in transfers)
 
-    def route_options(self, payout: Payout) -> list[Offer]:
+    def route_options(self, payout: Payout) -> list[RouteOption]:
         return [
-            Offer(route.partner, route.provider_code or payout.recipient.provider, route.priority)
+            RouteOption(route.partner, route.provider_code or payout.recipient.provider, route.priority)
             for route in self.routes_for(payout)
             if not route.unmet(payout)
         ]
@@ -116,3 +116,7 @@ def _has(payout: Payout, name: str) -> bool:
     for part in name.split("."):
         value = value.get(part) if isinstance(value, dict) else getattr(value, part, None)
     return bool(value.strip()) if isinstance(value, str) else type(value) in (int, float)
+
+
+def corridor_of(payout: Payout) -> Corridor:
+    return payout.recipient.country, payout.currency, payout.recipient.method

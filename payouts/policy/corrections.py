@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from partners.errors import ErrorCode
 from partners.readings import Verdict
 from payouts.policy.change import Change
-from payouts.policy.effects import surprise_of_payment
+from payouts.policy.effects import discrepancy_of_payment
 from payouts.policy.facts import Reply
 from payouts.policy.snapshot import Transfer
 from payouts.policy.states import DiscrepancyKind, State
@@ -30,7 +30,7 @@ def take_back_payment(change: Change, transfer: Transfer) -> None:
     if len(paid := change.paid) == 1 and not payout.control.said_paid_outside:
         change.clear(paid[0], DiscrepancyKind.PAID_TWICE)
         if (payout.control.refunded or payout.control.refund_signalled) and (
-            found := surprise_of_payment(change, *paid)
+            found := discrepancy_of_payment(change, *paid)
         ):
             change.discrepancy(paid[0], found)
 
@@ -45,7 +45,7 @@ def take_back_return(change: Change, transfer: Transfer) -> None:
     change.clear(transfer, DiscrepancyKind.RETURNED)
 
 
-def question(change: Change, transfer: Transfer, verdicts: Iterable[Verdict]) -> None:
+def mark_unfounded(change: Change, transfer: Transfer, verdicts: Iterable[Verdict]) -> None:
     """Only a rule that is gone read these. The partner is asked first, so that what was right all along stays."""
     evidence = transfer.evidence
     evidence.unfounded = tuple(dict.fromkeys([*evidence.unfounded, *verdicts]))
@@ -54,7 +54,7 @@ def question(change: Change, transfer: Transfer, verdicts: Iterable[Verdict]) ->
         _take_back_unfounded(change, transfer)
 
 
-def hear_unasked(transfer: Transfer, verdict: Verdict) -> None:
+def confirm_without_check(transfer: Transfer, verdict: Verdict) -> None:
     """These two need no check, so they bear out a lost rule's reading however they arrive."""
     evidence = transfer.evidence
     if verdict in (Verdict.PAID, Verdict.RETURNED) and verdict in evidence.unfounded:
@@ -62,7 +62,7 @@ def hear_unasked(transfer: Transfer, verdict: Verdict) -> None:
         evidence.unfounded_at = evidence.unfounded_at if evidence.unfounded else None
 
 
-def hear_check(change: Change, transfer: Transfer, check: Reply) -> None:
+def apply_check(change: Change, transfer: Transfer, check: Reply) -> None:
     """Our own, before its verdict is noted."""
     evidence, reading = transfer.evidence, check.reading
     repaid_at = evidence.statements and evidence.statements.repaid_at

@@ -1,18 +1,17 @@
+"""The events that tell other systems what has become of a payout."""
+
 from collections.abc import Iterable
 from datetime import datetime
-from typing import assert_never
+from typing import Any, assert_never
 
 from partners.readings import CallKind
 from payouts.policy import (
-    announcing,
     decisions,
-    holds,
     not_found,
     operator_actions,
     parking,
-    recovery,
     replies,
-    rereads,
+    restore_search,
     scheduling,
     senders,
     statements,
@@ -20,32 +19,32 @@ from payouts.policy import (
 )
 from payouts.policy.change import Change
 from payouts.policy.context import PolicyContext
-from payouts.policy.derived_state import DerivedState, NextSend, outlook
+from payouts.policy.derived_state import DerivedState, NextSend, derive_state
 from payouts.policy.facts import (
     Approve,
-    ByPeople,
+    CallSlot,
     CheckNow,
     ClaimResend,
-    Due,
     Fact,
-    Hold,
+    HoldForApproval,
     MakeCurrent,
-    Move,
+    MoveToPartner,
     NeverSend,
-    News,
+    OperatorFact,
+    PartnerNews,
     Propose,
+    Reevaluate,
     Reject,
     Release,
     Reply,
     Rereads,
     Retry,
-    Review,
-    Statements,
+    StatementLines,
     Stop,
 )
 from payouts.policy.milestones import note_milestones
 from payouts.policy.snapshot import Payout
-from payouts.policy.states import ResendWith, State
+from payouts.policy.states import CLOSED_EVENT, REFUNDABLE, ResendWith, State
 from payouts.policy.transfer_status import LIVE, kind_of_reply
 
 
@@ -54,16 +53,16 @@ def decide(payout: Payout, facts: Iterable[Fact], context: PolicyContext, now: d
     change = Change(payout, payout.draft(), context, now)
     send, is_judged = None, False
     facts = parking.unpark(change, facts)
-    recovery.follow(change)
+    restore_search.process_lookups(change)
     for given in facts:
-        fact = not_found.weigh(change, given)
+        fact = not_found.discount_if_unproven(change, given)
         # A worker's own late reply says more than its silence, so it is heard first.
         if isinstance(fact, Reply):
             change.imported, change.news_at = fact.imported, fact.ended_at
             senders.note_how_reported(change, fact)
-            recovery.hear(change, fact)
-        replies.notice_silence(change)
-        if isinstance(fact, Due):
+            restore_search.apply_reply(change, fact)
+        replies.expire_unanswered_calls(change)
+        if isinstance(fact, CallSlot):
             send = send if is_judged else _judge(change)
             send = _judge(change) if scheduling.start_due_call(change, fact, send) else send
         else:
@@ -72,32 +71,32 @@ def decide(payout: Payout, facts: Iterable[Fact], context: PolicyContext, now: d
     if payout.watched:
         scheduling.notice_second_transfer(change)
     not_found.note_credentials(change)
-    scheduling.set_agenda(change, send)
+    scheduling.set_due_times(change, send)
     change.payout.tries = sum(1 + len(each.evidence.sends) for each in change.payout.transfers)
     stored = payout.transfers
     change.rows += [each for each in change.payout.transfers if each not in stored]
     return change
 
 
-def _take(change: Change, fact: Review | Hold | News | ByPeople) -> NextSend | None:
+def _take(change: Change, fact: Reevaluate | HoldForApproval | PartnerNews | OperatorFact) -> NextSend | None:
     match fact:
         case Reply() if fact.observation_id:
             if fact.kind is CallKind.SEND:
                 decisions.lapse(change, "The sender reported another send.")
             return _judge(change, afresh=True, at=min(fact.ended_at, change.now))
-        case Reply() | Review():
+        case Reply() | Reevaluate():
             pass
         case Rereads():
-            rereads.hear(change, fact)
-        case Statements():
-            statements.hear(change, fact)
-        case Hold():
-            holds.hold(change, fact)
+            replies.apply_rereads(change, fact)
+        case StatementLines():
+            statements.apply_lines(change, fact)
+        case HoldForApproval():
+            operator_actions.hold(change, fact)
         case Release():
-            holds.release(change, fact)
+            operator_actions.release(change, fact)
         case Retry():
             operator_actions.retry(change, fact)
-        case Move():
+        case MoveToPartner():
             operator_actions.move(change, fact)
         case NeverSend():
             operator_actions.never_send(change, fact)
@@ -125,8 +124,8 @@ def _judge(change: Change, *, afresh: bool = False, at: datetime | None = None) 
     """Brings the payout into line with its evidence, with an event if it enters a state."""
     payout = change.payout
     decisions.conclude(change)
-    recovery.follow(change)
-    stopping.follow_request(change)
+    restore_search.process_lookups(change)
+    stopping.process_stop_request(change)
     afresh = afresh or payout.control.retried_at != change.before.control.retried_at
     seen = _restrained_outlook(change, afresh=afresh)
     if decisions.lapse_if_changed(change, seen):
@@ -145,13 +144,13 @@ def _judge(change: Change, *, afresh: bool = False, at: datetime | None = None) 
     _close_what_is_over(change, seen, resend_with)
     note_milestones(change, at or change.now)
 
-    announcing.announce(change, was, was_safe, at)
-    return seen.send if recovery.allows_sending(payout) else None
+    _publish_event(change, was, was_safe, at)
+    return seen.send if restore_search.allows_sending(payout) else None
 
 
 def _restrained_outlook(change: Change, *, afresh: bool) -> DerivedState:
-    restrain = senders.restrain if change.payout.watched else recovery.restrain
-    return restrain(change, outlook(change, afresh=afresh))
+    restrain = senders.limit_state if change.payout.watched else restore_search.limit_state
+    return restrain(change, derive_state(change, afresh=afresh))
 
 
 def _resend_with(send: NextSend | None) -> ResendWith | None:
@@ -168,3 +167,42 @@ def _close_what_is_over(change: Change, seen: DerivedState, resend_with: ResendW
     for transfer in payout.transfers:
         if not transfer.closed and change.status(transfer) not in LIVE:
             transfer.closed = True
+
+
+def _publish_event(change: Change, was: State | None, was_safe: ResendWith | None, at: datetime | None) -> None:
+    """`was` is None for a new payout."""
+    payout, control = change.payout, change.payout.control
+    short = None if payout.returned_amount == payout.amount else payout.returned_amount
+    told, control.told_short_return = control.told_short_return, short
+    if payout.state is not was:
+        _enter_state(change, was, at)
+    elif short != told:
+        control.refunded = True
+        change.event(CLOSED_EVENT, payload=_payload(change) | {"corrects": True})
+    elif payout.resend_with not in (None, was_safe):
+        change.event("payout.safe_to_resend", at=at, payload=_payload(change))
+    elif change.announcement:
+        change.event("payout.decided", payload=_payload(change))
+    elif was_safe and not payout.resend_with:
+        change.event("payout.not_safe_to_resend", payload=_payload(change))
+
+
+def _enter_state(change: Change, was: State | None, at: datetime | None) -> None:
+    state, control = change.payout.state, change.payout.control
+    if state is State.PAID:
+        corrects, control.stopped = control.refund_signalled, None
+    else:
+        corrects = was in (State.PAID, State.RETURNED) and state is not State.RETURNED
+    type_ = f"payout.{state}"
+    if state in REFUNDABLE:
+        control.refunded |= control.refund_signalled
+        type_ = CLOSED_EVENT if control.refunded or control.is_history or change.imported else type_
+        control.refund_signalled, control.stopped = True, state
+    change.event(type_, at=at, payload=_payload(change) | ({"corrects": True} if corrects else {}))
+
+
+def _payload(change: Change) -> dict[str, Any]:
+    payload: dict[str, Any] = {"payout": change.payout.public()}
+    if change.imported or change.payout.control.is_history:
+        payload["imported"] = True
+    return payload

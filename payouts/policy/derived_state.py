@@ -9,16 +9,15 @@ from msgspec import Struct
 from partners.errors import OUTAGE_CODES, ErrorCode
 from payouts.policy import not_found
 from payouts.policy.change import Change
-from payouts.policy.context import Offer
-from payouts.policy.references import numbers_left
-from payouts.policy.schedule import ask_again_soon_at, next_check_at
-from payouts.policy.snapshot import Payout, Transfer
+from payouts.policy.context import RouteOption
+from payouts.policy.snapshot import Payout, Transfer, numbers_left
 from payouts.policy.states import Reason, State
 from payouts.policy.transfer_status import (
     LIVE,
     TransferStatus,
     allows_new_transfer,
     allows_resend,
+    ask_again_soon_at,
     has_failed,
     has_left,
     is_beyond_asking,
@@ -28,6 +27,7 @@ from payouts.policy.transfer_status import (
     last_error_code,
     later,
     never_taken,
+    next_check_at,
     rests_on_word_alone,
     sends_in_doubt,
 )
@@ -49,7 +49,7 @@ WAITED_OUT = (ErrorCode.AUTH, ErrorCode.PARTNER_OUTAGE, ErrorCode.RATE_LIMIT, Er
 
 
 class NextSend(Struct, frozen=True):
-    route: Offer
+    route: RouteOption
     at: datetime
     resend: Transfer | None = None  # None for a new transfer
     ask_first: Transfer | None = None  # where set, `at` is the time of this check, and the send waits for its answer
@@ -63,7 +63,7 @@ class DerivedState(Struct, frozen=True):
     send: NextSend | None = None
 
 
-def outlook(change: Change, *, afresh: bool) -> DerivedState:
+def derive_state(change: Change, *, afresh: bool) -> DerivedState:
     """`afresh` lets a dead letter be judged again. Otherwise it waits for a person, whatever the settings become."""
     payout = change.payout
     standings = [(each, change.status(each)) for each in sorted(payout.transfers, key=last_active_at)]
@@ -143,7 +143,7 @@ def _resend_in_doubt(change: Change, transfer: Transfer) -> NextSend | None:
         or not any(offer.partner == transfer.partner for offer in _offers(change, transfer))
     ):
         return None
-    return _next_send(change, Offer(transfer.partner), transfer, payout.control.retry_at)
+    return _next_send(change, RouteOption(transfer.partner), transfer, payout.control.retry_at)
 
 
 def _while_unmoved(change: Change, last: Transfer | None) -> DerivedState:
@@ -188,7 +188,9 @@ def _while_unmoved(change: Change, last: Transfer | None) -> DerivedState:
     )
 
 
-def _next_send(change: Change, offer: Offer, resend: Transfer | None, wait_until: datetime | None) -> NextSend | None:
+def _next_send(
+    change: Change, offer: RouteOption, resend: Transfer | None, wait_until: datetime | None
+) -> NextSend | None:
     payout = change.payout
     if payout.control.decision:
         return None
@@ -260,13 +262,13 @@ def _counts_as_failed(transfer: Transfer) -> bool:
     return last_error_code(transfer) is ErrorCode.UNRECOGNISED
 
 
-def _offers(change: Change, last: Transfer | None) -> list[Offer]:
+def _offers(change: Change, last: Transfer | None) -> list[RouteOption]:
     if change.payout.watched:
-        return [Offer(last.partner)] if last else []
+        return [RouteOption(last.partner)] if last else []
     return change.context.route_options(change.payout)
 
 
-def _best_offer(change: Change, last: Transfer | None) -> Offer | None:
+def _best_offer(change: Change, last: Transfer | None) -> RouteOption | None:
     offers = _offers(change, last)
     if len(offers) < 2:
         return offers[0] if offers else None
@@ -278,7 +280,7 @@ def _best_offer(change: Change, last: Transfer | None) -> Offer | None:
     if current and numbers_left(change.payout) <= NUMBERS_FOR_PEOPLE:
         offers = [offer for offer in offers if offer.partner == current] or offers
 
-    def rank(offer: Offer) -> tuple[bool, int, bool, int]:
+    def rank(offer: RouteOption) -> tuple[bool, int, bool, int]:
         is_unavailable = offer.partner in change.context.unavailable
         turns = 0 if is_unavailable else ceil(strikes[offer.partner] / STRIKES_PER_TURN)
         return is_unavailable, turns, offer.partner != current, offer.priority

@@ -1,5 +1,6 @@
 """What a reply sets off beyond its payout's state: alerts, discrepancies, pauses, holds and waits."""
 
+import zlib
 from datetime import date, timedelta
 from hashlib import sha256
 from textwrap import shorten
@@ -9,19 +10,18 @@ from msgspec.structs import replace
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Reading, Verdict
 from partners.reply_fields import reply_shape_of
-from payouts.policy import dry_float
-from payouts.policy.change import THE_SENDERS, Change, Finding, PauseRow
+from partners.settings import PartnerSettings
+from payouts.policy.change import THE_SENDERS, Change, DiscrepancyFinding, FloatHoldRow, PauseRow
 from payouts.policy.facts import Reply
-from payouts.policy.schedule import backoff
 from payouts.policy.snapshot import Evidence, Payout, Transfer
 from payouts.policy.states import AlertKind, DiscrepancyKind
-from payouts.policy.transfer_status import LIVE, TransferStatus, later
+from payouts.policy.transfer_status import LIVE, TransferStatus, last_active_at, later
 
 MAX_SHAPE_CHARACTERS = 300
 OLD_NEWS = timedelta(days=1)  # if the trouble has lasted, a later reply will tell of it
 
 
-def notice_money(
+def flag_money_moved(
     change: Change, transfer: Transfer, was: TransferStatus, day: date | None = None, how: str = ""
 ) -> None:
     """Tells a person when money has moved against what our books said. A statement gives `day` and `how`."""
@@ -32,12 +32,12 @@ def notice_money(
         return
     if now_is is TransferStatus.RETURNED:
         detail = f"The partner took the payment back. {how}".strip()
-        change.discrepancy(transfer, Finding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=day))
+        change.discrepancy(transfer, DiscrepancyFinding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=day))
         evidence = transfer.evidence
         if evidence.return_reported or later(evidence.paid_at, evidence.first_failed_at or change.now):
             _clear_surprise(change, transfer)
     elif now_is is TransferStatus.PAID:
-        if surprise := surprise_of_payment(change, transfer):
+        if surprise := discrepancy_of_payment(change, transfer):
             if transfer.evidence.statements and transfer.evidence.statements.debit:
                 transfer.evidence.update_statements(was_disputed=True)
             change.discrepancy(transfer, replace(surprise, detail=f"{surprise.detail} {how}".strip(), day=day))
@@ -65,21 +65,21 @@ def _clear_surprise(change: Change, transfer: Transfer) -> None:
         change.clear(each, kind)
 
 
-def surprise_of_payment(change: Change, transfer: Transfer) -> Finding | None:
+def discrepancy_of_payment(change: Change, transfer: Transfer) -> DiscrepancyFinding | None:
     """For a transfer that has just turned out to be paid."""
     payout = change.payout
     if any(each is not transfer for each in change.paid):
         detail = f"Two transfers of {payout.amount} {payout.currency} were both paid."
-        return Finding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE)
+        return DiscrepancyFinding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE)
     if payout.control.said_paid_outside:
         detail = "The partner paid, and people say that it was also paid outside the desk."
-        return Finding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE)
+        return DiscrepancyFinding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE)
     if payout.control.refunded:
         detail = "The recipient was paid, and the sender was refunded too."
-        return Finding(DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE)
+        return DiscrepancyFinding(DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE)
     if transfer.closed or payout.control.refund_signalled:
         detail = f"A transfer that we had closed was paid, while the payout was {payout.state.in_words}."
-        return Finding(DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE)
+        return DiscrepancyFinding(DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE)
     return None
 
 
@@ -109,8 +109,48 @@ def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:
                 AlertKind.INSUFFICIENT_FUNDS, transfer.partner, message, about=payout.currency, at=reply.ended_at
             )
         if not payout.watched:
-            dry_float.note_refusal(change, transfer, reply)
+            _note_lack_of_funds(change, transfer, reply)
     elif reading.verdict is not Verdict.ACCEPTED:
         since = payout.control.retried_at
         tries = sum(later(send.began_at, since) for each in payout.transfers for send in each.evidence.sends)
         payout.control.retry_at = reply.ended_at + backoff(reading, change.settings(transfer), max(tries, 1), reply.id)
+
+
+# The first wait and the longest, in seconds. Each try doubles the wait.
+TRANSIENT_BACKOFF = (1, 30)
+OUTAGE_BACKOFF = (3, 300)
+JITTER_SHARE = 0.2  # so that payouts that failed together do not come back together
+
+
+def backoff(reading: Reading, settings: PartnerSettings, tries: int, seed: str) -> timedelta:
+    retry_after = reading.error.retry_after if reading.error else None
+    if reading.code is ErrorCode.RATE_LIMIT:
+        return timedelta(seconds=settings.rate_limit_seconds(retry_after))
+    first, longest = OUTAGE_BACKOFF if reading.code is ErrorCode.PARTNER_OUTAGE else TRANSIENT_BACKOFF
+    jitter = 1 - JITTER_SHARE * zlib.crc32(seed.encode()) / 2**32
+    return timedelta(seconds=max(min(first * 2 ** min(tries - 1, 10), longest) * jitter, retry_after or 0))
+
+
+MAX_FLOAT_REFUSALS = 5  # then the fault may be the payout's own, and a person should look
+
+
+def _note_lack_of_funds(change: Change, transfer: Transfer, reply: Reply) -> None:
+    payout = change.payout
+    payout.control.awaits_float = reply.float_is_held and _refusals(payout) < MAX_FLOAT_REFUSALS
+    change.rows.append(
+        FloatHoldRow(
+            *(payout.id, transfer.partner, payout.recipient.country, payout.currency, payout.amount, change.now),
+            sent_at=last_active_at(transfer),
+            fails_later=reply.kind is not CallKind.SEND,
+        )
+    )
+
+
+def _refusals(payout: Payout) -> int:
+    """Since a person last retried it."""
+    since, code = payout.control.retried_at, ErrorCode.INSUFFICIENT_FUNDS
+    return sum(
+        sum(send.code is code and later(send.began_at, since) for send in each.evidence.sends)
+        or (each.failure_code is code and later(last_active_at(each), since))
+        for each in payout.transfers
+    )

@@ -11,18 +11,18 @@ from payouts.policy.snapshot import OpenDecision
 from payouts.policy.states import LineKind, Reason, State
 
 
-class Review(Struct, frozen=True):
+class Reevaluate(Struct, frozen=True):
     """Nothing new, but the time or the partners may have changed. A new payout starts with this."""
 
 
-class Hold(Struct, frozen=True):
+class HoldForApproval(Struct, frozen=True):
     """A new payout that waits for approval starts with this instead."""
 
     why: Reason
     batch: int | None = None
 
 
-class Due(Struct, frozen=True):
+class CallSlot(Struct, frozen=True):
     """A worker has room for one call at this partner. `kind` is the lane that the room is in."""
 
     kind: CallKind
@@ -63,7 +63,7 @@ class Rereads(Struct, frozen=True):
     unfounded: dict[str, tuple[Verdict, ...]] = {}  # by transfer, the verdicts that rested on those calls alone
 
 
-class Movement(Struct, frozen=True, kw_only=True):
+class MatchedLine(Struct, frozen=True, kw_only=True):
     """A line of a statement. Its amounts have no sign."""
 
     kind: LineKind
@@ -79,84 +79,96 @@ class Movement(Struct, frozen=True, kw_only=True):
     is_past_refund: bool = False  # statements cover the time in which the vendor would have refunded it
 
 
-class Statements(Struct, frozen=True):
+class StatementLines(Struct, frozen=True):
     """Every line that the partner's statements have of one transfer, oldest first."""
 
     transfer: int
-    lines: tuple[Movement, ...]
+    lines: tuple[MatchedLine, ...]
 
 
-class Act(Struct, frozen=True, kw_only=True):
+class OperatorAction(Struct, frozen=True, kw_only=True):
     """Something that a person asks for."""
 
     reason: str = ""
     seen: str | None = None  # the payout's version token when it was shown to them
 
 
-class CheckNow(Act, frozen=True):
+class CheckNow(OperatorAction, frozen=True):
     actor: str
 
 
-class Retry(Act, frozen=True):
+class Retry(OperatorAction, frozen=True):
     actor: str
     partner: str = ""  # another one to send through
 
 
-class Release(Act, frozen=True):
+class Release(OperatorAction, frozen=True):
     actor: str
     batch: int | None = None  # the payout file that was approved
 
 
-class Move(Act, frozen=True):
+class MoveToPartner(OperatorAction, frozen=True):
     actor: str
     partner: str
 
 
-class NeverSend(Act, frozen=True):
+class NeverSend(OperatorAction, frozen=True):
     """The sender was refunded. Checks go on."""
 
     actor: str
 
 
-class MakeCurrent(Act, frozen=True):
+class MakeCurrent(OperatorAction, frozen=True):
     """It is imported history no longer, so its sender may be told to act."""
 
     actor: str
 
 
-class ClaimResend(Act, frozen=True):
+class ClaimResend(OperatorAction, frozen=True):
     actor: str
     id: str = ""
 
 
-class Stop(Act, frozen=True):
+class Stop(OperatorAction, frozen=True):
     state: State  # failed or cancelled
     actor: str
 
 
-class Propose(Act, frozen=True):
+class Propose(OperatorAction, frozen=True):
     decision: OpenDecision
     alone: bool = False  # two-person approval is switched off
     transfer: int | None = None  # where the evidence names one
     in_bulk: bool = False
 
 
-class Approve(Act, frozen=True):
+class Approve(OperatorAction, frozen=True):
     """`payouts.approvals` has seen to it that this is a second person. A name cannot show that."""
 
     decision_id: str
     actor: str
 
 
-class Reject(Act, frozen=True):
+class Reject(OperatorAction, frozen=True):
     decision_id: str
     actor: str
     is_own: bool = False  # its proposer withdraws it
 
 
-News = Reply | Rereads | Statements
-ByPeople = Release | CheckNow | Retry | Move | NeverSend | MakeCurrent | ClaimResend | Stop | Propose | Approve | Reject
-Fact = Review | Hold | Due | News | ByPeople
+PartnerNews = Reply | Rereads | StatementLines
+OperatorFact = (
+    Release
+    | CheckNow
+    | Retry
+    | MoveToPartner
+    | NeverSend
+    | MakeCurrent
+    | ClaimResend
+    | Stop
+    | Propose
+    | Approve
+    | Reject
+)
+Fact = Reevaluate | HoldForApproval | CallSlot | PartnerNews | OperatorFact
 
 
 class NotAllowedError(Exception):

@@ -11,10 +11,10 @@ from partners.errors import ErrorCode, FaultOwner
 from partners.readings import Verdict
 from payouts.policy.change import Change
 from payouts.policy.snapshot import Evidence, Milestones, Send, Transfer
-from payouts.policy.states import Outcome
+from payouts.policy.states import TransferOutcome
 from payouts.policy.transfer_status import LIVE, NOT_TAKEN, TransferStatus, last_error_code, later
 
-_OUTCOMES = {TransferStatus.PAID: Outcome.PAID, TransferStatus.RETURNED: Outcome.RETURNED}
+_OUTCOMES = {TransferStatus.PAID: TransferOutcome.PAID, TransferStatus.RETURNED: TransferOutcome.RETURNED}
 _OUR_SIDE = frozenset(code for code in ErrorCode if code.fault in (FaultOwner.US, FaultOwner.RECIPIENT))
 
 
@@ -49,7 +49,7 @@ def note_milestones(change: Change, at: datetime) -> None:
     for transfer in change.payout.transfers:
         is_, latest, was = _standing(change, transfer), _Try.latest(transfer.evidence), transfer.milestones
         outcome = outcome_of(transfer, is_)
-        is_open = outcome is Outcome.OPEN
+        is_open = outcome is TransferOutcome.OPEN
         final_at = None if is_open else transfer.evidence.paid_at or latest.failed_at or was.final_at or at
         began_at = latest.began_at
         transfer.milestones = Milestones(
@@ -61,10 +61,10 @@ def note_milestones(change: Change, at: datetime) -> None:
         )
 
 
-def outcome_of(transfer: Transfer, is_: TransferStatus) -> Outcome:
+def outcome_of(transfer: Transfer, is_: TransferStatus) -> TransferOutcome:
     if is_ in (TransferStatus.UNMOVED, TransferStatus.DISPUTED):
-        return Outcome.UNPAID if transfer.closed else Outcome.OPEN
-    return _OUTCOMES.get(is_, Outcome.OPEN)
+        return TransferOutcome.UNPAID if transfer.closed else TransferOutcome.OPEN
+    return _OUTCOMES.get(is_, TransferOutcome.OPEN)
 
 
 def _standing(change: Change, transfer: Transfer) -> TransferStatus:

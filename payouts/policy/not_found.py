@@ -14,14 +14,15 @@ from msgspec.structs import replace
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from partners.settings import DAY_SECONDS, PartnerSettings
+from payouts.policy.canaries import CanaryHistory, CanaryOutcome, CanaryRow, NotFoundDoubt, UnprovenNotFound
 from payouts.policy.change import Change
 from payouts.policy.facts import Fact, Reply, Rereads
-from payouts.policy.searching import all_landed_at
 from payouts.policy.snapshot import Send, Transfer
 from payouts.policy.states import AlertKind
 from payouts.policy.transfer_status import (
     LIVE,
     TransferStatus,
+    all_landed_at,
     allows_new_transfer,
     later,
     not_found_confirms_from,
@@ -31,7 +32,6 @@ from payouts.policy.transfer_status import (
     rests_on_word_alone,
     sends_in_doubt,
 )
-from payouts.policy.witnesses import Disbelief, Doubt, WitnessHistory, WitnessOutcome, WitnessRow
 
 # The wait before asking again grows with the time for which the answer has not been believed.
 SHORTEST_WAIT = timedelta(seconds=1)
@@ -46,8 +46,8 @@ F = TypeVar("F", bound=Fact)
 
 
 class _Objection(NamedTuple):
-    why: Doubt
-    witness: WitnessRow | None = None
+    why: NotFoundDoubt
+    witness: CanaryRow | None = None
     until: datetime | None = None
 
 
@@ -63,7 +63,7 @@ def note_credentials(change: Change) -> None:
         evidence.sends = (*evidence.sends[:-1], replace(evidence.sends[-1], credentials=credentials))
 
 
-def weigh(change: Change, fact: F) -> F:
+def discount_if_unproven(change: Change, fact: F) -> F:
     """The fact as it is to be heard."""
     if isinstance(fact, Rereads):
         return replace(fact, replies=tuple(each for each in fact.replies if not _objection(change, each, "")))
@@ -231,17 +231,17 @@ def _about_wait(change: Change, reply: Reply, over_at: datetime | None, seconds:
     if over_at and reply.began_at >= over_at:
         wait = timedelta(seconds=seconds)
         if reply.began_at < (until := change.context.clock().surely_after(over_at - wait, wait)):
-            yield _Objection(Doubt.CLOCK, until=until)
+            yield _Objection(NotFoundDoubt.CLOCK, until=until)
 
 
-def _unless_witnessed(change: Change, row: WitnessRow, *, can_do_without: bool) -> Iterator[_Objection]:
+def _unless_witnessed(change: Change, row: CanaryRow, *, can_do_without: bool) -> Iterator[_Objection]:
     """`can_do_without` holds only where the books have no transfer that could be a witness."""
     if not (row.credentials or row.age_days):
-        yield _Objection(Doubt.CREDENTIALS)  # the next check will have its credentials on record
+        yield _Objection(NotFoundDoubt.CREDENTIALS)  # the next check will have its credentials on record
         return
     outcome = _history(change, row.partner).outcomes.get(row.key)
-    if outcome is not WitnessOutcome.FOUND and not (can_do_without and outcome is WitnessOutcome.NONE_KNOWN):
-        yield _Objection(Doubt.AGE if row.age_days else Doubt.CREDENTIALS, row)
+    if outcome is not CanaryOutcome.FOUND and not (can_do_without and outcome is CanaryOutcome.NONE_KNOWN):
+        yield _Objection(NotFoundDoubt.AGE if row.age_days else NotFoundDoubt.CREDENTIALS, row)
 
 
 def _disbelieve(change: Change, reply: Reply, objection: _Objection) -> None:
@@ -253,20 +253,20 @@ def _disbelieve(change: Change, reply: Reply, objection: _Objection) -> None:
     outcome = _history(change, reply.partner).outcomes.get(row.key) if row else None
     old = control.unproven_not_found
     since = old.since if old and (old.why, old.canary) == (objection.why, outcome) else change.now
-    longest = LONGEST_WAIT_FOR_CREDENTIALS if objection.why is Doubt.CREDENTIALS else LONGEST_WAIT
+    longest = LONGEST_WAIT_FOR_CREDENTIALS if objection.why is NotFoundDoubt.CREDENTIALS else LONGEST_WAIT
     ask_at = objection.until or change.now + min(max(change.now - since, SHORTEST_WAIT), longest)
-    control.unproven_not_found = Disbelief(reply.partner, reply.transfer, objection.why, since, ask_at, outcome)
+    control.unproven_not_found = UnprovenNotFound(reply.partner, reply.transfer, objection.why, since, ask_at, outcome)
     if row and outcome is None:
         change.rows.append(row)
         if transfer:
             transfer.evidence.misses = 0  # so that a decision waits for the witness
-    if objection.why is Doubt.CREDENTIALS and outcome is WitnessOutcome.MISSING and since == change.now:
+    if objection.why is NotFoundDoubt.CREDENTIALS and outcome is CanaryOutcome.MISSING and since == change.now:
         message = "Its credentials cannot find a transfer that it is known to have, so they may be another account's."
         change.alert(AlertKind.OTHER_ACCOUNT, reply.partner, message)
 
 
-def _row(change: Change, partner: str, credentials: str, about: str, near: datetime) -> WitnessRow:
-    return WitnessRow(change.payout.id, partner, f"{credentials} {about}".strip(), change.now, near, credentials)
+def _row(change: Change, partner: str, credentials: str, about: str, near: datetime) -> CanaryRow:
+    return CanaryRow(change.payout.id, partner, f"{credentials} {about}".strip(), change.now, near, credentials)
 
 
 def _has_reached(send: Send) -> bool:
@@ -274,9 +274,9 @@ def _has_reached(send: Send) -> bool:
     return send.verdict is not Verdict.NEVER_SENT and not is_turned_away
 
 
-def _history(change: Change, partner: str) -> WitnessHistory:
-    return change.context.canaries.get(partner) or WitnessHistory()
+def _history(change: Change, partner: str) -> CanaryHistory:
+    return change.context.canaries.get(partner) or CanaryHistory()
 
 
-def _first(history: WitnessHistory) -> str:
+def _first(history: CanaryHistory) -> str:
     return history.credentials[0][0] if history.credentials else ""

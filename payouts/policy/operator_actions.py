@@ -3,9 +3,8 @@
 from msgspec.structs import replace
 
 from payouts.policy.change import Change
-from payouts.policy.facts import CheckNow, Move, NeverSend, NotAllowedError, Retry
-from payouts.policy.references import MAX_UNTRACED, numbers_left
-from payouts.policy.snapshot import Payout, Transfer
+from payouts.policy.facts import CheckNow, HoldForApproval, MoveToPartner, NeverSend, NotAllowedError, Release, Retry
+from payouts.policy.snapshot import MAX_UNTRACED, Payout, Transfer, numbers_left
 from payouts.policy.states import NOT_OVER, Reason, State
 from payouts.policy.transfer_status import has_left
 
@@ -41,7 +40,7 @@ def retry(change: Change, fact: Retry) -> None:
     change.announce("retry", fact.actor, fact.reason)
 
 
-def move(change: Change, fact: Move) -> None:
+def move(change: Change, fact: MoveToPartner) -> None:
     payout = change.payout
     refuse_if_unseen(payout, fact.seen)
     require_state(payout, State.QUEUED, State.HELD)
@@ -136,3 +135,32 @@ def _pin(change: Change, partner: str) -> None:
     if not (partner and change.context.route_options(replace(payout, pinned_partner=partner))):
         raise NotAllowedError("That partner has no route for this recipient.")
     payout.pinned_partner = partner
+
+
+def refuse_while_stopping(payout: Payout) -> None:
+    if request := payout.control.stop_request:
+        raise NotAllowedError(f"It is already to be {request.state}, unless it turns out paid.")
+
+
+def hold(change: Change, fact: HoldForApproval) -> None:
+    payout = change.payout
+    if payout.event_count or payout.watched:
+        raise NotAllowedError("Only a payout that is being ordered can be held.")
+    payout.control.hold, payout.control.batch = fact.why, fact.batch
+    payout.partner = change.context.first_choice(payout)  # for the approver to see. It is chosen again on release.
+
+
+def release(change: Change, fact: Release) -> None:
+    payout = change.payout
+    refuse_if_unseen(payout, fact.seen)
+    # A search may have found a transfer of it, and then its state does not show that it is held.
+    require_state(payout, *(NOT_OVER if payout.control.hold else [State.HELD]))
+    if fact.batch != payout.control.batch:
+        raise NotAllowedError("It is approved with the payout file that brought it.")
+    refuse_while_stopping(payout)
+    payout.control.hold = None
+    if payout.state is State.HELD:
+        start_afresh(change)  # so that the wait for approval does not make it overdue
+    change.announce("release", fact.actor, fact.reason)
+    if fact.batch is None:  # a file's approval is logged once
+        change.record("payout.released", fact.actor, fact.reason)

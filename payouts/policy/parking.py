@@ -12,7 +12,7 @@ import msgspec
 from partners.errors import ErrorCode, PartnerError
 from partners.readings import Verdict
 from payouts.policy.change import Change
-from payouts.policy.facts import Act, Fact, NotAllowedError, Reply
+from payouts.policy.facts import Fact, NotAllowedError, OperatorAction, Reply
 from payouts.policy.states import Reason, State
 
 
@@ -37,7 +37,7 @@ def unpark(change: Change, facts: Iterable[Fact]) -> Iterable[Fact]:
     if not (stored := control.kept_replies):
         return facts
     new = [fact for fact in facts if not (isinstance(fact, Reply) and _key(fact) in stored)]
-    if any(isinstance(fact, Act) for fact in new):
+    if any(isinstance(fact, OperatorAction) for fact in new):
         raise NotAllowedError("A reply from the partner has yet to be applied, so the money may have moved.")
     control.kept_replies = {}
     return sorted([*kept(stored), *new], key=lambda fact: not _is_payment(fact))

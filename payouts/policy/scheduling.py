@@ -4,31 +4,30 @@ from datetime import datetime, timedelta
 from itertools import combinations
 
 from partners.readings import CallKind, Verdict
-from payouts.policy import not_found, recovery, senders
+from payouts.policy import not_found, restore_search, senders
 from payouts.policy.change import Change
 from payouts.policy.decisions import fresh_checks_due
-from payouts.policy.derived_state import NextSend, outlook
-from payouts.policy.facts import Due
-from payouts.policy.references import derive_references
-from payouts.policy.schedule import next_check_at
-from payouts.policy.snapshot import Lease, Send, Transfer
+from payouts.policy.derived_state import NextSend, derive_state
+from payouts.policy.facts import CallSlot
+from payouts.policy.snapshot import Lease, Send, Transfer, derive_references
 from payouts.policy.states import NOT_OVER, AlertKind, Debit, State
 from payouts.policy.transfer_status import (
     TransferStatus,
     has_left,
     is_contested,
     is_owed_a_check,
+    next_check_at,
     resend_deadline,
     rests_on_word_alone,
 )
 
 
-def start_due_call(change: Change, due: Due, send: NextSend | None) -> bool:
+def start_due_call(change: Change, due: CallSlot, send: NextSend | None) -> bool:
     """Leases the payout for the call that the worker has room for, if that is due."""
     if change.payout.control.lease:
         return False
     if due.kind is CallKind.CHECK:
-        if recovery.start_check(change, due.partner):  # first, since its questions end and a transfer's may not
+        if restore_search.lease_lookup(change, due.partner):  # first, since its questions end and a transfer's may not
             return True
         for at, transfer in sorted(_checks(change, send), key=lambda check: check[0]):
             if at <= change.now and transfer.partner == due.partner:
@@ -38,7 +37,7 @@ def start_due_call(change: Change, due: Due, send: NextSend | None) -> bool:
     if send and _waits_in_send_lane(change, send) and send.route.partner == due.partner and send.at <= change.now:
         if send.ask_first:
             _lease(change, CallKind.CHECK, send.ask_first)
-        elif not recovery.ask_before_sending(change, due.partner):
+        elif not restore_search.ask_before_sending(change, due.partner):
             transfer = send.resend or _open_transfer(change, send)
             lease = _lease(change, CallKind.SEND, transfer)
             transfer.evidence.sends += (Send(lease.began_at, lease.until),)
@@ -46,7 +45,7 @@ def start_due_call(change: Change, due: Due, send: NextSend | None) -> bool:
     return False
 
 
-def set_agenda(change: Change, send: NextSend | None) -> None:
+def set_due_times(change: Change, send: NextSend | None) -> None:
     """A payout waits in its partner's send lane, or in a check lane, or both. Timers use the check lane."""
     payout = change.payout
     overdue_at = _notice_overdue(change)
@@ -58,7 +57,7 @@ def set_agenda(change: Change, send: NextSend | None) -> None:
         payout.send_at = send.at
 
     wake = [(at, transfer.partner) for at, transfer in _checks(change, send)]
-    wake += [(each.at, each.partner) for each in recovery.questions(change)[:1]]
+    wake += [(each.at, each.partner) for each in restore_search.due_lookups(change)[:1]]
     timers = [overdue_at, claim.until if (claim := payout.control.resend_claim) else None]
     if send:
         timers.append(payout.expires_at)
@@ -71,7 +70,7 @@ def set_agenda(change: Change, send: NextSend | None) -> None:
 
 def next_check(change: Change) -> datetime | None:
     """For telling people. `check_at` may instead be a timer."""
-    send = outlook(change, afresh=False).send
+    send = derive_state(change, afresh=False).send
     times = [at for at, _ in _checks(change, send)]
     return min(
         [*times, send.at] if send and send.ask_first and _waits_in_send_lane(change, send) else times, default=None

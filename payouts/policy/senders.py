@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
-from payouts.policy.change import Change, Finding
+from payouts.policy.change import Change, DiscrepancyFinding
 from payouts.policy.derived_state import DerivedState
 from payouts.policy.effects import note_returned_amount
 from payouts.policy.facts import ClaimResend, MakeCurrent, NotAllowedError, Reply
@@ -31,7 +31,7 @@ def reported_at(send: Reply, now: datetime) -> datetime | None:
     return now if is_in_doubt and not (send.imported and now - send.ended_at > LONGEST_CLOCK_ERROR) else None
 
 
-def weigh(change: Change, transfer: Transfer, report: Reply) -> Reply:
+def discount_report(change: Change, transfer: Transfer, report: Reply) -> Reply:
     """The report, for as much as it proves until our own check has answered."""
     evidence, reading = transfer.evidence, report.reading
     if not _checks_reports(change, transfer):
@@ -48,7 +48,7 @@ def weigh(change: Change, transfer: Transfer, report: Reply) -> Reply:
     return replace(report, kind=CallKind.CALLBACK if report.kind is CallKind.CHECK else report.kind, reading=reading)
 
 
-def follow_send(change: Change, transfer: Transfer, send: Reply) -> None:
+def apply_reported_send(change: Change, transfer: Transfer, send: Reply) -> None:
     """A watched sender does not have to heed us. Where it sends after all, the record follows it."""
     payout, evidence, control = change.payout, transfer.evidence, change.payout.control
     if all(other.began_at <= send.began_at for each in payout.transfers for other in each.evidence.sends):
@@ -74,7 +74,7 @@ def follow_send(change: Change, transfer: Transfer, send: Reply) -> None:
         control.stopped = None
 
 
-def hear_check(change: Change, transfer: Transfer, check: Reply) -> None:
+def apply_check(change: Change, transfer: Transfer, check: Reply) -> None:
     """Our own, which bears out what the sender said, or does not."""
     evidence, verdict = transfer.evidence, check.reading.verdict
     if evidence.unchecked_since is None or check.began_at <= evidence.unchecked_since:
@@ -87,7 +87,7 @@ def hear_check(change: Change, transfer: Transfer, check: Reply) -> None:
     evidence.unchecked_since = None
     if evidence.return_reported and verdict is Verdict.PAID:
         detail = "Its sender reports that the money came back, and the partner says that it is paid."
-        change.discrepancy(transfer, Finding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED))
+        change.discrepancy(transfer, DiscrepancyFinding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED))
     elif evidence.return_reported:
         evidence.returned = True
 
@@ -123,7 +123,7 @@ def may_have_resent(change: Change) -> bool:
     return not (recovery.ended_at and any(later(at, recovery.ended_at) for at in fresh_since))
 
 
-def restrain(change: Change, seen: DerivedState) -> DerivedState:
+def limit_state(change: Change, seen: DerivedState) -> DerivedState:
     """So once its sender has had the recovery in which to report that, the next resend takes a person."""
     if not seen.send or change.context.is_recovering or not may_have_resent(change):
         return seen

@@ -1,17 +1,20 @@
 """Everything known of one payout. A field's encoded name is its column or JSON key in the database."""
 
+import base64
+import hmac
 from copy import copy
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import UUID
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
-from payouts.policy.states import Debit, DecisionKind, DiscrepancyKind, Outcome, Reason, ResendWith, State
-from payouts.policy.witnesses import Disbelief
+from payouts.policy.canaries import UnprovenNotFound
+from payouts.policy.states import Debit, DecisionKind, DiscrepancyKind, Reason, ResendWith, State, TransferOutcome
 
 NO_TRANSFER = 0  # the number on a search's call that found none
 
@@ -37,11 +40,13 @@ class Send(Struct, frozen=True, omit_defaults=True):
         return min(self.began_at, self.reported_at or self.began_at)
 
 
-class Stated(Struct, frozen=True, omit_defaults=True):
+class StatementEvidence(Struct, frozen=True, omit_defaults=True):
     """What statements have done to a transfer, so that it is done once and can be taken back."""
 
     lines: int = 0
-    outcome: Outcome = Outcome.OPEN  # the transfer's when they were heard. Once that changes they are heard again.
+    outcome: TransferOutcome = (
+        TransferOutcome.OPEN
+    )  # the transfer's when they were heard. Once that changes they are heard again.
     paid_at: datetime | None = None  # when they made it paid
     is_confirmed: bool = False  # the partner or two people say that it is paid too
     was_disputed: bool = False  # it turned out paid, and we had had it as unpaid
@@ -92,7 +97,9 @@ class Evidence(Struct, omit_defaults=True):
     answered_at: datetime | None = None  # the latest check that was understood
     misses: int = 0  # our checks that have failed in a row, since people last acted
     prompted_at: datetime | None = None  # a check is owed that begins after this
-    statements: Stated | None = field(default=None, name="stated")  # not set by a line that plainly agrees with us
+    statements: StatementEvidence | None = field(
+        default=None, name="stated"
+    )  # not set by a line that plainly agrees with us
 
     @property
     def short_return(self) -> Decimal | None:
@@ -100,14 +107,14 @@ class Evidence(Struct, omit_defaults=True):
         told = [self.returned_amount, self.statements.returned_amount if self.statements else None]
         return min(filter(None, told), default=None)
 
-    def update_statements(self, **changes: object) -> Stated:
-        self.statements = replace(self.statements or Stated(), **changes)
+    def update_statements(self, **changes: object) -> StatementEvidence:
+        self.statements = replace(self.statements or StatementEvidence(), **changes)
         return self.statements
 
 
 class Milestones(Struct, frozen=True, omit_defaults=True):
     began_at: datetime | None = None
-    outcome: Outcome = Outcome.OPEN
+    outcome: TransferOutcome = TransferOutcome.OPEN
     is_owed: bool = False  # the partner answers for whether it is paid in time
     final_at: datetime | None = None
     unsure_at: datetime | None = None
@@ -151,7 +158,7 @@ class Lease(Struct, frozen=True, omit_defaults=True):
     credentials: str = ""
 
 
-class Place(Struct, frozen=True, omit_defaults=True):
+class LookupCursor(Struct, frozen=True, omit_defaults=True):
     """How far a search has got at one partner."""
 
     number: int = 1  # every lower one has been answered
@@ -162,12 +169,12 @@ class Place(Struct, frozen=True, omit_defaults=True):
     began_at: datetime | None = None  # of this round
 
 
-class Search(Struct, frozen=True):
+class RestoreSearch(Struct, frozen=True):
     """For transfers that a restore has taken out of the books."""
 
     since: datetime  # when its recovery began
     up_to: int  # the highest number that may have been used
-    cursors: dict[str, Place] = field(default_factory=dict, name="places")  # by partner
+    cursors: dict[str, LookupCursor] = field(default_factory=dict, name="places")  # by partner
     is_open: bool = True
     awaits_word: tuple[str, ...] = ()  # the partners whose "not found" is all that it still rests on
     first_since: datetime | None = None  # of an earlier search, whose findings no person has dealt with
@@ -183,7 +190,7 @@ class StartCheck(Struct, frozen=True):
 
     first: int
     up_to: int
-    cursors: dict[str, Place] = field(default_factory=dict, name="places")  # by partner
+    cursors: dict[str, LookupCursor] = field(default_factory=dict, name="places")  # by partner
     until: datetime | None = None  # set where it is brief: for a payout behind the head that was never tried
 
 
@@ -224,11 +231,11 @@ class ControlState(Struct, omit_defaults=True):
 
     lease: Lease | None = None
     decision: OpenDecision | None = None
-    restore_search: Search | None = field(default=None, name="search")
+    restore_search: RestoreSearch | None = field(default=None, name="search")
     start: int = 0  # the start of the database since which it is known to lack no transfer
     start_check: StartCheck | None = None
     stop_request: StopRequest | None = None
-    unproven_not_found: Disbelief | None = field(default=None, name="disbelief")
+    unproven_not_found: UnprovenNotFound | None = field(default=None, name="disbelief")
     asked_with: dict[str, tuple[datetime, str]] = {}  # by partner, for a check that is to answer by callback
     retry_at: datetime | None = None
     retried_at: datetime | None = None  # when a person last gave it a new start
@@ -309,7 +316,7 @@ class Payout(Struct, kw_only=True):
     def returned_amount(self) -> Decimal | None:
         if self.state is not State.RETURNED:
             return None
-        came_back = [each.evidence for each in self.transfers if each.milestones.outcome is Outcome.RETURNED]
+        came_back = [each.evidence for each in self.transfers if each.milestones.outcome is TransferOutcome.RETURNED]
         return (came_back and came_back[-1].short_return) or self.amount
 
     def transfer(self, number: int) -> Transfer:
@@ -356,3 +363,27 @@ class Payout(Struct, kw_only=True):
             "expires_at": self.expires_at,
             "created_at": self.created_at,
         }
+
+
+# A transfer that its partner never took leaves no trace there. A search after a restore looks this many numbers past
+# the last that it knows of, so no payout may have more of them in a row.
+MAX_UNTRACED = 8
+
+
+def derive_references(installation: str, payout_reference: str, transfer_number: int) -> tuple[str, str]:
+    """The UUID that the partner is sent, and a 16-character form for narration fields."""
+    digest = hmac.digest(installation.encode(), f"{transfer_number}:{payout_reference}".encode(), "sha256")
+    return str(UUID(bytes=digest[:16], version=4)), base64.b32encode(digest[16:26]).decode()
+
+
+def numbers_left(payout: Payout) -> int:
+    """How many more transfers it may have, unless a partner takes one of them."""
+    traced = (each for each in payout.transfers if each.evidence.failed_at and not each.evidence.decided_unpaid_at)
+    return max((each.number for each in traced), default=0) + MAX_UNTRACED - payout.last_number
+
+
+class DueLookup(NamedTuple):
+    at: datetime
+    number: int
+    is_elsewhere: bool  # two partners may share one account, and then the payout's own should be the one to find it
+    partner: str

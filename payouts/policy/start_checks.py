@@ -12,15 +12,12 @@ from msgspec.structs import replace
 from partners.errors import ErrorCode
 from partners.readings import Verdict
 from payouts.policy.change import Change, LostTransferRow
-from payouts.policy.context import Start
+from payouts.policy.context import DatabaseStart, corridor_of
 from payouts.policy.facts import Reply
-from payouts.policy.references import MAX_UNTRACED
 from payouts.policy.replies import ACKNOWLEDGING
-from payouts.policy.schedule import ASK_AGAIN_AFTER
-from payouts.policy.searching import Question, corridor_of
-from payouts.policy.snapshot import Place, StartCheck
+from payouts.policy.snapshot import MAX_UNTRACED, DueLookup, LookupCursor, StartCheck
 from payouts.policy.states import NOT_OVER, State
-from payouts.policy.transfer_status import MISSES_TO_GIVE_UP, TransferStatus, later
+from payouts.policy.transfer_status import ASK_AGAIN_AFTER, MISSES_TO_GIVE_UP, TransferStatus, later
 
 # A queue is worked from its head, so a loss shows there. Further back, a payout that was never tried is asked for only
 # under its first number, and under the second that a fallback would have had.
@@ -31,7 +28,7 @@ BRIEF = timedelta(seconds=20)  # for all the answers about such a payout, or the
 UNROUTED_PARTNERS = 2
 
 
-def follow(change: Change) -> None:
+def process_check(change: Change) -> None:
     payout, start = change.payout, change.context.start
     if start is None or payout.watched:
         return
@@ -83,13 +80,13 @@ def give_way_to_search(change: Change) -> None:
         change.payout.control.start, change.payout.control.start_check = start.id, None
 
 
-def questions(change: Change) -> list[Question]:
+def due_lookups(change: Change) -> list[DueLookup]:
     """The next for each partner. A payout's age is its place in the lane, so the oldest are ready to send first."""
     payout, start = change.payout, change.context.start
     if not (start and payout.control.start_check) or ((until := _brief_until(change)) and change.now >= until):
         return []
     return sorted(
-        Question(cursor.ask_at or payout.created_at, cursor.number, partner != payout.partner, partner)
+        DueLookup(cursor.ask_at or payout.created_at, cursor.number, partner != payout.partner, partner)
         for partner, cursor in _unfinished(change, start).items()
         if cursor.misses < MISSES_TO_GIVE_UP
     )
@@ -100,11 +97,11 @@ def advance(change: Change, number: int, reply: Reply) -> None:
         return
     verdict = reply.reading.verdict
     if verdict is Verdict.NOT_FOUND or verdict in ACKNOWLEDGING:
-        _move(change, reply.partner, Place(number + 1))
+        _move(change, reply.partner, LookupCursor(number + 1))
     elif later(reply.began_at, cursor.missed_at) and reply.reading.code is not ErrorCode.RATE_LIMIT:
         # An answer that is to come by callback counts as missed until it does.
         ask_at = change.now + (PATIENCE if verdict is Verdict.ASKED else ASK_AGAIN_AFTER)
-        _move(change, reply.partner, Place(number, ask_at, cursor.misses + 1, reply.began_at))
+        _move(change, reply.partner, LookupCursor(number, ask_at, cursor.misses + 1, reply.began_at))
 
 
 def report_loss(change: Change, partner: str) -> None:
@@ -112,28 +109,28 @@ def report_loss(change: Change, partner: str) -> None:
     recovery = change.context.recovery
     change.rows.append(LostTransferRow(change.payout.id, partner, recovery.began_at if recovery else None))
     if change.payout.control.start_check:
-        _move(change, partner, Place(_place(change, partner).number, change.now + ASK_AGAIN_AFTER))
+        _move(change, partner, LookupCursor(_place(change, partner).number, change.now + ASK_AGAIN_AFTER))
 
 
-def _has_two_ways(change: Change, start: Start) -> bool:
+def _has_two_ways(change: Change, start: DatabaseStart) -> bool:
     """A lone partner that refuses duplicates answers the question when it is sent the first transfer."""
     takers = start.takers(corridor_of(change.payout))
     return len(takers) > 1 or any(change.context.settings[each].refuses_duplicates_seconds is None for each in takers)
 
 
-def _stop_waiting_for_the_silent(change: Change, start: Start) -> None:
+def _stop_waiting_for_the_silent(change: Change, start: DatabaseStart) -> None:
     """An answer that comes after all is still heard."""
     control = change.payout.control
-    for partner in start.silent.intersection(each.partner for each in questions(change)):
+    for partner in start.silent.intersection(each.partner for each in due_lookups(change)):
         _move(change, partner, replace(_place(change, partner), misses=MISSES_TO_GIVE_UP))
         if control.lease and control.lease.partner == partner:
             control.lease = None
 
 
-def _end_if_answered(change: Change, start: Start) -> None:
+def _end_if_answered(change: Change, start: DatabaseStart) -> None:
     payout = change.payout
     if payout.state in NOT_OVER:
-        if questions(change):
+        if due_lookups(change):
             return
         if unheard := _unfinished(change, start):
             note = f"After a restart, {' and '.join(unheard)} could not be asked for it. It goes on without that."
@@ -146,7 +143,7 @@ def _brief_until(change: Change) -> datetime | None:
     return control.start_check.until if control.start_check and not control.stop_request else None
 
 
-def _unfinished(change: Change, start: Start) -> dict[str, Place]:
+def _unfinished(change: Change, start: DatabaseStart) -> dict[str, LookupCursor]:
     """By partner, where it has numbers left to be asked for."""
     payout, check, corridor = change.payout, change.payout.control.start_check, corridor_of(change.payout)
     assert check
@@ -157,14 +154,14 @@ def _unfinished(change: Change, start: Start) -> dict[str, Place]:
     return {partner: cursor for partner, last in up_to.items() if (cursor := _place(change, partner)).number <= last}
 
 
-def _place(change: Change, partner: str) -> Place:
+def _place(change: Change, partner: str) -> LookupCursor:
     payout, check = change.payout, change.payout.control.start_check
     assert check
     is_anothers = any(each.number == check.first and each.partner != partner for each in payout.transfers)
-    return check.cursors.get(partner) or Place(check.first + is_anothers)
+    return check.cursors.get(partner) or LookupCursor(check.first + is_anothers)
 
 
-def _move(change: Change, partner: str, cursor: Place) -> None:
+def _move(change: Change, partner: str, cursor: LookupCursor) -> None:
     control = change.payout.control
     assert control.start_check
     control.start_check = replace(control.start_check, cursors=control.start_check.cursors | {partner: cursor})

@@ -4,33 +4,194 @@ A file is a witness: a line may settle a transfer that is in doubt. One that con
 was told, opens a discrepancy and prompts a check, and the state follows only that check or two people.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import NamedTuple
 
-from payouts.policy.change import Change, Finding
+from payouts.policy.change import Change, DiscrepancyFinding
 from payouts.policy.corrections import take_back_payment, take_back_return
-from payouts.policy.effects import notice_money, surprise_of_payment
-from payouts.policy.facts import Movement, Statements
+from payouts.policy.effects import discrepancy_of_payment, flag_money_moved
+from payouts.policy.facts import MatchedLine, StatementLines
 from payouts.policy.milestones import outcome_of
-from payouts.policy.snapshot import Stated, Transfer
-from payouts.policy.states import NOT_OVER, AlertKind, Debit, DiscrepancyKind, LineKind, LineStatus
-from payouts.policy.tally import Return, Tally
+from payouts.policy.snapshot import Payout, StatementEvidence, Transfer
+from payouts.policy.states import NOT_OVER, PAYMENTS, RETURNS, AlertKind, Debit, DiscrepancyKind, LineKind, LineStatus
 from payouts.policy.transfer_status import (
     LIVE,
     NOT_TAKEN,
     TransferStatus,
     has_failed,
     is_debited,
-    is_failure_outweighed,
+    is_failure_overruled,
     never_taken,
 )
+
+# Fees may be taken off a return, or added to it. Beyond this factor either way, it is something else.
+RETURN_FACTOR = 2
+
+
+class PairedReturn(NamedTuple):
+    line: MatchedLine
+    went_out: Decimal
+
+    @property
+    def difference(self) -> Decimal:
+        return abs(self.went_out - self.line.amount)
+
+    def __str__(self) -> str:
+        said = f"{self.line.amount:,} {self.line.currency} came back ({self.line.where})."
+        way = "less" if self.line.amount < self.went_out else "more"
+        return f"{said} That is {self.difference:,} {way} than went out." if self.difference else said
+
+
+class NettedLines(NamedTuple):
+    payout: Payout
+    lines: Sequence[MatchedLine]
+    kept: list[MatchedLine]  # the payments that no return undoes, with the one that fits best first
+    returns: list[PairedReturn]
+    odd_returns: list[MatchedLine]  # they undo no payment
+
+    @classmethod
+    def of(cls, payout: Payout, lines: Sequence[MatchedLine]) -> "NettedLines":
+        tally = cls(payout, lines, [line for line in lines if line.kind in PAYMENTS], [], [])
+        for line in lines:
+            if line.kind in RETURNS:
+                tally._give_back(line)
+        tally.kept.sort(key=lambda line: (mismatch(payout, line) is not None, line.kind is LineKind.RESERVED))
+        return tally
+
+    def _give_back(self, back: MatchedLine) -> None:
+        """It undoes the earlier payment that is nearest in amount, and the latest of those."""
+        earlier = [(place, line) for place, line in enumerate(self.kept) if line.day <= back.day]
+        fitting = [
+            (abs(line.amount - back.amount), -place)
+            for place, line in earlier
+            # Giving back what was paid too much leaves the payout paid.
+            if _are_near(line, back) and line.amount - back.amount != self.payout.amount
+        ]
+        if fitting:
+            self.returns.append(PairedReturn(back, self.kept.pop(-min(fitting)[1]).amount))
+        elif not (earlier or self.returns) and _are_near(self.payout, back):  # no statement has had its payment
+            self.returns.append(PairedReturn(back, self.payout.amount))
+        else:
+            self.odd_returns.append(back)
+
+    @property
+    def payment(self) -> MatchedLine | None:
+        return self.kept[0] if self.kept else None
+
+    @property
+    def denial(self) -> MatchedLine | None:
+        """A row that lists that very payment as failed."""
+        if not ((payment := self.payment) and payment.partner_reference):
+            return None
+        failed = (line for line in self.lines if line.kind is LineKind.FAILED and line.latest >= payment.latest)
+        return next((line for line in failed if line.partner_reference == payment.partner_reference), None)
+
+    @property
+    def proof(self) -> MatchedLine | None:
+        """The line that shows the payout paid as it was ordered."""
+        line = self.payment
+        return (
+            line
+            if line and line.kind is LineKind.PAYMENT and not (mismatch(self.payout, line) or self.denial)
+            else None
+        )
+
+    @property
+    def has_plain_payment(self) -> bool:
+        """Whatever has become of it since."""
+        return any(line.kind is LineKind.PAYMENT and not mismatch(self.payout, line) for line in self.lines)
+
+    @property
+    def has_other_payment(self) -> bool:
+        """The payment is of another amount, currency or account."""
+        line = self.payment
+        return line is not None and line.kind is LineKind.PAYMENT and mismatch(self.payout, line) is not None
+
+    @property
+    def short_return(self) -> Decimal | None:
+        """What came back, in the payout's currency, where that is not the whole of it."""
+        if (back := self.undoing) is None:
+            return None
+        first, *rest = (
+            {line.sent_currency: line.sent_amount, line.currency: line.amount}.get(self.payout.currency)
+            for line in (back.line, *self.odd_returns)
+        )
+        amount = first and first + sum(filter(None, rest))  # it may come back in parts
+        return amount if amount and amount < self.payout.amount else None
+
+    @property
+    def undoing(self) -> PairedReturn | None:
+        """The return that brought the last of the money back."""
+        return self.returns[-1] if self.returns and not self.kept else None
+
+    def findings(self) -> Iterator[DiscrepancyFinding]:
+        """Those that last only as long as the lines say so."""
+        # Numbered among all of the payments, so that a new one is not taken for one that was dealt with.
+        for number, line in enumerate((line for line in self.lines if line.kind in PAYMENTS), 1):
+            if any(line is each for each in self.kept[1:]):
+                detail = f"The statements show another payment of this transfer ({line.where})."
+                yield _about(line, DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE, number)
+        for number, line in enumerate(self.odd_returns, 1):
+            detail = f"{line.amount:,} {line.currency} came back, which is not what went out ({line.where})."
+            yield _about(line, DiscrepancyKind.AMOUNT_MISMATCH, detail, AlertKind.RETURNED, number)
+        if denial := self.denial:
+            detail = f"One row has it as paid, and another as failed ({denial.where})."
+            yield _about(denial, DiscrepancyKind.MISSING_AT_PARTNER, detail, AlertKind.MISMATCH, 1)
+        if (payment := self.payment) and (found := mismatch(self.payout, payment)):
+            yield found
+
+    def status(self, line: MatchedLine, standing: TransferStatus, disputed: Sequence[MatchedLine | None]) -> LineStatus:
+        if any(line is each for each in (*self.kept[1:], *self.odd_returns, self.denial, *disputed)):
+            return LineStatus.DIFFERS
+        if line is self.payment:
+            if mismatch(self.payout, line):
+                return LineStatus.DIFFERS
+            return (
+                LineStatus.MATCHED if standing in (TransferStatus.PAID, TransferStatus.RETURNED) else LineStatus.WAITING
+            )
+        if line.kind is LineKind.PENDING:
+            return LineStatus.RECORDED
+        if line.kind is LineKind.FAILED and standing is TransferStatus.PAID and not self.kept:
+            return LineStatus.DIFFERS
+        return LineStatus.WAITING if standing in LIVE else LineStatus.MATCHED
+
+
+def mismatch(payout: Payout, line: MatchedLine) -> DiscrepancyFinding | None:
+    ours = f"{payout.amount:,} {payout.currency}"
+    stated = {line.currency: line.amount, line.sent_currency: line.sent_amount}
+    if (amount := line.amount if line.currency == payout.currency else stated.get(payout.currency)) is None:
+        detail = f"The statement has {line.amount:,} {line.currency}, and not {ours} ({line.where})."
+        return DiscrepancyFinding(DiscrepancyKind.CURRENCY_MISMATCH, detail, AlertKind.MISMATCH, day=line.day)
+    if payout.amount not in (amount, stated[payout.currency]):
+        detail = f"The statement has {amount:,}, and not {ours} ({line.where})."
+        difference = abs(amount - payout.amount)
+        return DiscrepancyFinding(
+            DiscrepancyKind.AMOUNT_MISMATCH, detail, AlertKind.MISMATCH, amount=difference, day=line.day
+        )
+    if line.is_other_account:
+        detail = f"The statement has another account ({line.where})."
+        return DiscrepancyFinding(DiscrepancyKind.ACCOUNT_MISMATCH, detail, AlertKind.MISMATCH, day=line.day)
+    return None
+
+
+def _are_near(out: MatchedLine | Payout, back: MatchedLine) -> bool:
+    return out.currency == back.currency and out.amount / RETURN_FACTOR <= back.amount <= out.amount * RETURN_FACTOR
+
+
+def _about(
+    line: MatchedLine, kind: DiscrepancyKind, detail: str, alert: AlertKind, occurrence: int
+) -> DiscrepancyFinding:
+    return DiscrepancyFinding(kind, detail, alert, occurrence, line.amount, line.currency, line.day)
+
 
 DIFFERENCE = 1  # a discrepancy's `occurrence`, since the same kind may be open for the return itself
 LEAST_LINKING_CHARACTERS = 6  # a shorter reference of a bank's may be a mere count
 _SETTLED = (TransferStatus.PAID, TransferStatus.RETURNED)
 
 
-def hear(change: Change, fact: Statements) -> None:
-    transfer, tally = change.payout.transfer(fact.transfer), Tally.of(change.payout, fact.lines)
+def apply_lines(change: Change, fact: StatementLines) -> None:
+    transfer, tally = change.payout.transfer(fact.transfer), NettedLines.of(change.payout, fact.lines)
     evidence = transfer.evidence
     before = evidence.update_statements()
     has_more = len(fact.lines) > before.lines
@@ -52,24 +213,24 @@ def hear(change: Change, fact: Statements) -> None:
     evidence.update_statements(findings=tuple(found), outcome=outcome_of(transfer, change.status(transfer)))
 
 
-def statuses(change: Change, fact: Statements) -> list[LineStatus]:
+def line_statuses(change: Change, fact: StatementLines) -> list[LineStatus]:
     """Of each line, once it has been heard."""
-    transfer, tally = change.payout.transfer(fact.transfer), Tally.of(change.payout, fact.lines)
+    transfer, tally = change.payout.transfer(fact.transfer), NettedLines.of(change.payout, fact.lines)
     stated, standing = _stated(transfer), change.status(transfer)
     disputed = [tally.payment] if stated.was_disputed or _disputed_debit(change, transfer, tally) else []
     disputed += [back.line] if (back := _disputed_return(change, transfer, tally)) else []
     return [tally.status(line, standing, disputed) for line in fact.lines]
 
 
-def _stated(transfer: Transfer) -> Stated:
-    return transfer.evidence.statements or Stated()
+def _stated(transfer: Transfer) -> StatementEvidence:
+    return transfer.evidence.statements or StatementEvidence()
 
 
-def _hear_withdrawal(change: Change, transfer: Transfer, tally: Tally) -> None:
+def _hear_withdrawal(change: Change, transfer: Transfer, tally: NettedLines) -> None:
     """By what the lines now say, and not by their number: a statement may be read again in another way."""
     evidence, stated, was = transfer.evidence, _stated(transfer), change.status(transfer)
     # Two people's "paid" outweighed the partner's "failed". If that went with a file, one person could cause a refund.
-    is_overruling = stated.is_confirmed and is_failure_outweighed(evidence)
+    is_overruling = stated.is_confirmed and is_failure_overruled(evidence)
     lost_payment = stated.paid_at and not (tally.has_plain_payment or is_overruling)
     lost_debit = stated.debit in (Debit.FINAL, Debit.RESERVED) and not (tally.payment or tally.returns)
     lost_return = stated.told_of_return and not tally.returns
@@ -81,7 +242,7 @@ def _hear_withdrawal(change: Change, transfer: Transfer, tally: Tally) -> None:
     if lost_return:
         take_back_return(change, transfer)
         evidence.prompted_at = change.now
-        notice_money(change, transfer, was)
+        flag_money_moved(change, transfer, was)
 
     is_taken_back = (
         lost_payment and not (stated.is_confirmed or evidence.paid_checked_at) and was is TransferStatus.PAID
@@ -100,7 +261,7 @@ def _hear_withdrawal(change: Change, transfer: Transfer, tally: Tally) -> None:
         evidence.prompted_at = change.now if keeps_doubt or is_taken_back else evidence.prompted_at
 
 
-def _hear_return(change: Change, transfer: Transfer, tally: Tally) -> None:
+def _hear_return(change: Change, transfer: Transfer, tally: NettedLines) -> None:
     evidence, back = transfer.evidence, tally.undoing
     # A watched sender may use a reference again, and an old return says nothing of the new send.
     is_old = back and any(send.began_at > back.line.latest and send.verdict not in NOT_TAKEN for send in evidence.sends)
@@ -117,7 +278,7 @@ def _hear_return(change: Change, transfer: Transfer, tally: Tally) -> None:
         evidence.update_statements(repaid_at=change.now if is_repaid else None)
 
 
-def _hear_debit(change: Change, transfer: Transfer, tally: Tally, *, has_more: bool) -> None:
+def _hear_debit(change: Change, transfer: Transfer, tally: NettedLines, *, has_more: bool) -> None:
     evidence, stated, line = transfer.evidence, _stated(transfer), tally.payment
     assert line
     is_final = line.is_past_refund or (line.kind is LineKind.PAYMENT and not tally.denial)
@@ -145,16 +306,16 @@ def _settles(change: Change, transfer: Transfer) -> bool:
     return is_open and not is_denied and not change.payout.control.refund_signalled
 
 
-def _settle(change: Change, transfer: Transfer, line: Movement) -> None:
+def _settle(change: Change, transfer: Transfer, line: MatchedLine) -> None:
     evidence, was = transfer.evidence, change.status(transfer)
     evidence.paid_at, evidence.decided_unpaid_at, evidence.prompted_at = change.now, None, None
     evidence.update_statements(paid_at=change.now)
     how = f"A statement shows the payment ({line.where})."
     change.event("statement.paid", note=how)
-    notice_money(change, transfer, was, line.day, how)
+    flag_money_moved(change, transfer, was, line.day, how)
 
 
-def _prompt_if_in_doubt(change: Change, transfer: Transfer, tally: Tally) -> None:
+def _prompt_if_in_doubt(change: Change, transfer: Transfer, tally: NettedLines) -> None:
     is_, line = change.status(transfer), tally.payment or (tally.undoing.line if tally.undoing else tally.lines[-1])
     is_unpaid = is_ not in _SETTLED
     doubts = {
@@ -169,23 +330,23 @@ def _prompt_if_in_doubt(change: Change, transfer: Transfer, tally: Tally) -> Non
         change.event("statement.prompted", note=f"A statement has it as “{line.kind}” ({line.where}).")
 
 
-def _findings(change: Change, transfer: Transfer, tally: Tally) -> Iterator[Finding]:
+def _findings(change: Change, transfer: Transfer, tally: NettedLines) -> Iterator[DiscrepancyFinding]:
     yield from tally.findings()
     if line := _disputed_debit(change, transfer, tally):
         yield _finding_of_debit(change, transfer, line)
     if disputed := _disputed_return(change, transfer, tally):
         detail = f"A statement shows a return that nobody has confirmed. {disputed}"
-        yield Finding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=disputed.line.day)
+        yield DiscrepancyFinding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=disputed.line.day)
     # A return that statements were the first to show has a discrepancy already, which gives its difference.
     stated = _stated(transfer)
     is_told = disputed or (tally.undoing and (stated.was_first_with_return or stated.told_of_return))
     others = tally.returns[:-1] if is_told else tally.returns
     if back := next((each for each in others if each.difference), None):
         currency, day = back.line.currency, back.line.day
-        yield Finding(DiscrepancyKind.RETURNED, str(back), None, DIFFERENCE, back.difference, currency, day)
+        yield DiscrepancyFinding(DiscrepancyKind.RETURNED, str(back), None, DIFFERENCE, back.difference, currency, day)
 
 
-def _disputed_debit(change: Change, transfer: Transfer, tally: Tally) -> Movement | None:
+def _disputed_debit(change: Change, transfer: Transfer, tally: NettedLines) -> MatchedLine | None:
     """One of a transfer that we do not have as paid. Two people's "not paid" leaves it, as money that we are owed."""
     stated, is_ = _stated(transfer), change.status(transfer)
     if is_ in _SETTLED or tally.has_other_payment:
@@ -195,22 +356,22 @@ def _disputed_debit(change: Change, transfer: Transfer, tally: Tally) -> Movemen
     return tally.payment if is_final or is_unexplained else None
 
 
-def _disputed_return(change: Change, transfer: Transfer, tally: Tally) -> Return | None:
+def _disputed_return(change: Change, transfer: Transfer, tally: NettedLines) -> PairedReturn | None:
     """Of a transfer that we have as paid, or that is open and that no check will settle."""
     is_ = change.status(transfer)
     is_open = is_ is TransferStatus.PAID or (is_ in LIVE and not change.settings(transfer).can_check)
     return tally.undoing if is_open and _stated(transfer).returned else None
 
 
-def _finding_of_debit(change: Change, transfer: Transfer, line: Movement) -> Finding:
-    surprise = surprise_of_payment(change, transfer)
+def _finding_of_debit(change: Change, transfer: Transfer, line: MatchedLine) -> DiscrepancyFinding:
+    surprise = discrepancy_of_payment(change, transfer)
     if surprise and surprise.kind is DiscrepancyKind.PAID_TWICE:
         kind, alert = DiscrepancyKind.PAID_TWICE, AlertKind.PAID_TWICE
         detail = f"The payout was paid another way, and a statement shows a debit for this transfer too ({line.where})."
     else:
         kind, alert = DiscrepancyKind.PAID_BUT_NOT_RECORDED, AlertKind.PAID_LATE
         detail = f"We do not have this transfer as paid, and a statement shows a debit with no refund ({line.where})."
-    return Finding(kind, detail, alert, 0, line.amount, line.currency, line.day)
+    return DiscrepancyFinding(kind, detail, alert, 0, line.amount, line.currency, line.day)
 
 
 def _rests_on_a_reply(change: Change, transfer: Transfer, kind: DiscrepancyKind, occurrence: int) -> bool:

@@ -69,7 +69,7 @@ class ResendWith(StrEnum):
     NEW_REFERENCE = "new_reference"
 
 
-class Outcome(StrEnum):
+class TransferOutcome(StrEnum):
     """Of one transfer."""
 
     OPEN = "open"
@@ -224,3 +224,6 @@ class LineStatus(StrEnum):
     UNKNOWN = "unknown"
     RECORDED = "recorded"  # it is no payout
     ITEMISED = "itemised"  # another statement has it in more detail, so it counts for nothing
+
+
+CLOSED_EVENT = "payout.closed"  # in place of an ending on which a caller would refund, where it must not

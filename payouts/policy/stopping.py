@@ -8,8 +8,8 @@ from payouts.policy.change import Change
 from payouts.policy.decisions import lapse
 from payouts.policy.derived_state import awaits_a_check
 from payouts.policy.facts import NotAllowedError, Stop
-from payouts.policy.operator_actions import DISPUTED, refuse_if_unseen
-from payouts.policy.snapshot import Payout, StopRequest
+from payouts.policy.operator_actions import DISPUTED, refuse_if_unseen, refuse_while_stopping
+from payouts.policy.snapshot import StopRequest
 from payouts.policy.states import NOT_OVER, Reason, State
 from payouts.policy.transfer_status import TransferStatus
 
@@ -41,11 +41,6 @@ def stop(change: Change, fact: Stop) -> None:
         _carry_out(change, request)
 
 
-def refuse_while_stopping(payout: Payout) -> None:
-    if request := payout.control.stop_request:
-        raise NotAllowedError(f"It is already to be {request.state}, unless it turns out paid.")
-
-
 def store_request(change: Change, request: StopRequest) -> None:
     change.payout.control.stop_request = request
     change.record("payout.stop_stored", request.actor, f"To be {request.state}. {request.reason}")
@@ -54,7 +49,7 @@ def store_request(change: Change, request: StopRequest) -> None:
         change.event("stop.stored", note=note)
 
 
-def follow_request(change: Change) -> None:
+def process_stop_request(change: Change) -> None:
     """Carries out a stored request as soon as that is safe, unless the payout has ended another way."""
     payout, control = change.payout, change.payout.control
     if (request := control.stop_request) is None:

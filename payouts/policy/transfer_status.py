@@ -32,13 +32,13 @@ def later(this: datetime | None, than: datetime | None) -> bool:
     return this is not None and (than is None or this > than)
 
 
-def standing(transfer: Transfer, settings: PartnerSettings) -> TransferStatus:
+def status_of(transfer: Transfer, settings: PartnerSettings) -> TransferStatus:
     evidence = transfer.evidence
     if evidence.returned:
         return TransferStatus.RETURNED
     if evidence.paid_at:
         reversed_ = later(evidence.failed_checked_at, _last_paid_at(evidence)) and is_read_enough(evidence)
-        reversed_ = reversed_ and not is_failure_outweighed(evidence)
+        reversed_ = reversed_ and not is_failure_overruled(evidence)
         return TransferStatus.RETURNED if reversed_ or evidence.decided_unpaid_at else TransferStatus.PAID
     is_stated = evidence.statements and evidence.statements.mismatch_at  # which no "failed" takes back
     if evidence.mismatch_at and (is_stated or not later(evidence.failed_checked_at, evidence.mismatch_at)):
@@ -142,7 +142,7 @@ def resend_deadline(evidence: Evidence, settings: PartnerSettings) -> datetime |
 
 def is_contested(evidence: Evidence) -> bool:
     """The partner said "failed" after "paid", and no check has yet told which holds."""
-    if not (evidence.paid_at and evidence.failed_at) or is_failure_outweighed(evidence):
+    if not (evidence.paid_at and evidence.failed_at) or is_failure_overruled(evidence):
         return False
     return not later(_last_paid_at(evidence), evidence.failed_at)
 
@@ -202,7 +202,7 @@ def _last_paid_at(evidence: Evidence) -> datetime | None:
     return evidence.paid_checked_at if later(evidence.paid_checked_at, evidence.paid_at) else evidence.paid_at
 
 
-def is_failure_outweighed(evidence: Evidence) -> bool:
+def is_failure_overruled(evidence: Evidence) -> bool:
     """A statement showed the payment after the partner had said "failed". Saying it again brings no money back."""
     stated, failed_at = evidence.statements, evidence.first_failed_at
     return bool(stated and failed_at and later(stated.paid_at, failed_at))
@@ -243,3 +243,49 @@ def covers_sends(evidence: Evidence, failed_at: datetime | None) -> bool:
         return False
     taken = [send for send in evidence.sends if send.verdict not in NOT_TAKEN and send.code is not ErrorCode.DUPLICATE]
     return not taken or failed_at >= taken[-1].began_at
+
+
+MIN_REPEAT_SECONDS = 0.1  # a schedule that ends in 0 must not spin
+ASK_AGAIN_AFTER = timedelta(seconds=2)
+
+
+def next_check_at(transfer: Transfer, settings: PartnerSettings) -> datetime:
+    evidence = transfer.evidence
+    if evidence.prompted_at and not later(evidence.asked_at, evidence.prompted_at):
+        return evidence.prompted_at
+    if answer_due := answer_due_at(transfer, settings):
+        return answer_due
+
+    waits = settings.check_after_seconds
+    wait = waits[evidence.checks] if evidence.checks < len(waits) else max(waits[-1], MIN_REPEAT_SECONDS)
+    due = (evidence.last_reply_at or transfer.opened_at) + timedelta(seconds=wait)
+    if evidence.answer is Verdict.NOT_FOUND:
+        # Ask again as soon as the same answer would prove something.
+        proofs = (
+            [not_found_confirms_from] if evidence.acknowledged_at else [not_found_counts_from, not_found_final_from]
+        )
+        for moment in (proof(evidence, settings) for proof in proofs):
+            if moment and not later(evidence.asked_at, moment):
+                due = min(due, moment)
+    return due
+
+
+def ask_again_soon_at(transfer: Transfer, settings: PartnerSettings) -> datetime:
+    """After a check that people are waiting for has told nothing."""
+    return (
+        answer_due_at(transfer, settings) or (transfer.evidence.last_reply_at or transfer.opened_at) + ASK_AGAIN_AFTER
+    )
+
+
+def answer_due_at(transfer: Transfer, settings: PartnerSettings) -> datetime | None:
+    """When a check that is to answer by callback counts as failed."""
+    evidence = transfer.evidence
+    if evidence.asked_at and later(evidence.asked_at, evidence.checked_at):
+        return evidence.asked_at + timedelta(seconds=settings.answer_within_seconds)
+    return None
+
+
+def all_landed_at(since: datetime, settings: PartnerSettings) -> datetime:
+    """Until then a request from before the restore may be on its way, so "not found" proves nothing."""
+    on_its_way = max(settings.resend_after_seconds, settings.not_found_final_seconds or 0)
+    return since + timedelta(seconds=settings.lease_seconds + on_its_way)

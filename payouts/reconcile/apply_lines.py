@@ -14,12 +14,12 @@ from partners.models import Partner
 from payouts import store
 from payouts.base import clock
 from payouts.jobs.queues import wake_dispatchers
-from payouts.models import Line
+from payouts.models import StatementLine
 from payouts.policy import decide
 from payouts.policy.change import Change
-from payouts.policy.facts import Movement, Statements
+from payouts.policy.facts import MatchedLine, StatementLines
 from payouts.policy.snapshot import Payout
-from payouts.policy.statements import statuses
+from payouts.policy.statements import line_statuses
 from payouts.policy.states import LineKind
 from payouts.reconcile import coverage, lines
 from payouts.store import db
@@ -109,7 +109,7 @@ def hear(partner: Partner, transfers: Collection[TransferKey], listener: Listene
 
 
 def try_out(
-    partner: Partner, shown: Mapping[TransferKey, list[Line]], spans: dict[str, list[coverage.Span]]
+    partner: Partner, shown: Mapping[TransferKey, list[StatementLine]], spans: dict[str, list[coverage.Span]]
 ) -> list[Heard]:
     """Writes nothing. Each transfer has all of its lines, in order, and they need not be stored ones."""
     context, facts = load_registry().context, _facts(partner, shown, spans)
@@ -119,14 +119,14 @@ def try_out(
         updates = [
             lines.Update(line.statement_id, line.number, status)
             for fact in facts[payout.id]
-            for line, status in zip(shown[payout.id, fact.transfer], statuses(change, fact), strict=True)
+            for line, status in zip(shown[payout.id, fact.transfer], line_statuses(change, fact), strict=True)
             if status != line.status
         ]
         heard.append(Heard(change, updates))
     return heard
 
 
-def unheard_of(partner: str, payout: Payout) -> list[Statements]:
+def unheard_of(partner: str, payout: Payout) -> list[StatementLines]:
     """The lines that plainly agreed with us, which matter once what they agreed with is in question."""
     unheard = [(payout.id, t.number) for t in payout.transfers if t.partner == partner and not t.evidence.statements]
     stored = lines_of(unheard)
@@ -136,27 +136,31 @@ def unheard_of(partner: str, payout: Payout) -> list[Statements]:
 
 
 def _facts(
-    partner: Partner, shown: Mapping[TransferKey, list[Line]], spans: dict[str, list[coverage.Span]]
-) -> dict[str, list[Statements]]:
-    facts, lag = defaultdict[str, list[Statements]](list), coverage.lag_of(partner)
+    partner: Partner, shown: Mapping[TransferKey, list[StatementLine]], spans: dict[str, list[coverage.Span]]
+) -> dict[str, list[StatementLines]]:
+    facts, lag = defaultdict[str, list[StatementLines]](list), coverage.lag_of(partner)
     for (payout_id, number), own in shown.items():
-        facts[payout_id].append(Statements(number, tuple(_movement(line, partner, spans, lag) for line in own)))
+        facts[payout_id].append(StatementLines(number, tuple(_movement(line, partner, spans, lag) for line in own)))
     return facts
 
 
-def lines_of(transfers: Collection[TransferKey]) -> defaultdict[TransferKey, list[Line]]:
-    found = Line.objects.filter(payout__in={UUID(payout_id) for payout_id, _ in transfers}, statement__counts=True)
-    by_transfer = defaultdict[TransferKey, list[Line]](list)
+def lines_of(transfers: Collection[TransferKey]) -> defaultdict[TransferKey, list[StatementLine]]:
+    found = StatementLine.objects.filter(
+        payout__in={UUID(payout_id) for payout_id, _ in transfers}, statement__counts=True
+    )
+    by_transfer = defaultdict[TransferKey, list[StatementLine]](list)
     named = found.exclude(kind=LineKind.FEE).annotate(file=F("statement__name"))
     for line in named.order_by("day", "at", "statement", "number"):
         by_transfer[str(line.payout_id), line.transfer_number or 0].append(line)
     return by_transfer
 
 
-def _movement(line: Line, partner: Partner, spans: dict[str, list[coverage.Span]], lag: timedelta) -> Movement:
+def _movement(
+    line: StatementLine, partner: Partner, spans: dict[str, list[coverage.Span]], lag: timedelta
+) -> MatchedLine:
     latest = line.at or datetime.combine(line.day, time.max, partner.statement_zone)
     is_watched_since = any(each.since <= latest and latest + lag <= each.until for each in spans.get(line.currency, ()))
-    return Movement(
+    return MatchedLine(
         kind=LineKind(line.kind),
         amount=in_decimals(abs(line.amount), line.currency),
         currency=line.currency,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from partners.models import Partner
 from partners.profiles import profile_of
 from payouts.base.calendar import DAY, EARLIEST, LATEST, Calendar, clip_intervals
-from payouts.models import Section
-from payouts.policy.states import Outcome
+from payouts.models import StatementSection
+from payouts.policy.states import TransferOutcome
 from payouts.sla import measures
 from payouts.sla.reading import CorridorFilter, Scope, SumsReader
 
@@ -20,12 +20,14 @@ class Span(NamedTuple):
     until: datetime  # which is not part of it
 
 
-def covered(slug: str, *, without: int = 0, adding: Sequence[Section] = ()) -> dict[str, list[Span]]:
+def covered(slug: str, *, without: int = 0, adding: Sequence[StatementSection] = ()) -> dict[str, list[Span]]:
     """By currency. An account that never pays anyone says nothing of payouts, where another does.
 
     A preview leaves out one statement, or adds the sections of one.
     """
-    sections = Section.objects.filter(statement__partner=slug, statement__counts=True).exclude(statement=without)
+    sections = StatementSection.objects.filter(statement__partner=slug, statement__counts=True).exclude(
+        statement=without
+    )
     listed = [
         *sections.values_list("currency", "account", "since", "until", "has_payments"),
         *((each.currency, each.account, each.since, each.until, each.has_payments) for each in adding),
@@ -50,7 +52,7 @@ def span_of_days(partner: Partner, first: date, last: date) -> Span:
     return Span(since, until)
 
 
-_MOVED_MONEY = (Outcome.PAID, Outcome.RETURNED)
+_MOVED_MONEY = (TransferOutcome.PAID, TransferOutcome.RETURNED)
 
 
 class Gap(NamedTuple):

@@ -11,8 +11,8 @@ from django.db.models import Max, Min
 
 from partners.models import Partner
 from payouts.base.calendar import DAY
-from payouts.models import Line, Mapping, Section, Statement, StatementState
-from payouts.policy.states import PAYMENTS, RETURNS, LineKind, LineStatus, Outcome
+from payouts.models import SavedMapping, Statement, StatementLine, StatementSection, StatementState
+from payouts.policy.states import PAYMENTS, RETURNS, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile import lines, storing
 from payouts.reconcile.apply_lines import Listener, TransferKey, hear, hear_new, hear_waiting
 from payouts.reconcile.coverage import Span, lag_of, span_of_days
@@ -42,7 +42,7 @@ class StoppedError(Exception):
 
 class Examined(NamedTuple):
     lines: pl.DataFrame  # with their transfers
-    sections: list[Section]
+    sections: list[StatementSection]
     repeats: Repeats
 
     @property
@@ -88,7 +88,7 @@ def take_in(statement: Statement, progress: Progress) -> None:
     progress.begin("Storing", until=85)
     storing.store_lines(statement, examined.new_lines, progress.reach)
     with transaction.atomic():
-        Section.objects.bulk_create(examined.sections)
+        StatementSection.objects.bulk_create(examined.sections)
         storing.itemise(statement, examined.repeats.itemised)
         statement.counts, statement.summary["effects"] = True, Effects.load(None).stored()
         _note_repeats(statement, examined.repeats.known)
@@ -128,7 +128,9 @@ def follow_up(statement: Statement, progress: Progress, listener: Listener) -> N
 
 
 def read(statement: Statement, data: bytes | None = None) -> StatementContents:
-    saved = Mapping.objects.filter(partner=statement.partner).order_by("-saved_at").values_list("settings", flat=True)
+    saved = (
+        SavedMapping.objects.filter(partner=statement.partner).order_by("-saved_at").values_list("settings", flat=True)
+    )
     is_settled = statement.counts or "foreseen" in statement.summary  # so it is imported as it was previewed
     mappings = [statement.mapping] if statement.mapping else [] if is_settled else list(saved)
     data, zone = files.content_of(statement.file) if data is None else data, statement.partner.statement_zone
@@ -157,7 +159,7 @@ def _the_wrong_way_round(contents: StatementContents, lines: pl.DataFrame) -> st
 
 def _unproven_payments(statement: Statement, contents: StatementContents, lines: pl.DataFrame) -> str:
     """A row that may not mean "paid" can agree with our books, but it cannot be the news that a payout was paid."""
-    news = lines.lazy().filter(pl.col("kind") == LineKind.PAYMENT, pl.col("outcome").ne_missing(Outcome.PAID))
+    news = lines.lazy().filter(pl.col("kind") == LineKind.PAYMENT, pl.col("outcome").ne_missing(TransferOutcome.PAID))
     doubts = contents.doubts.lazy().join(news, on="row", how="semi", maintain_order="left").collect()
     if not doubts.is_empty():
         spot, others = CellRef(*doubts.row(0)), doubts["heading"].unique(maintain_order=True)[1:]
@@ -218,7 +220,7 @@ def overlapping(statement: Statement) -> list[Statement]:
 
 
 def _restore_itemised(statement: Statement, others: list[Statement]) -> bool:
-    itemised = Line.objects.filter(statement__in=others, status=LineStatus.ITEMISED)
+    itemised = StatementLine.objects.filter(statement__in=others, status=LineStatus.ITEMISED)
     updates = [
         lines.Update(statement_id, number, LineStatus.UNKNOWN if kind in PAYMENTS + RETURNS else LineStatus.RECORDED)
         for statement_id, number, kind in itemised.values_list("statement", "number", "kind")

@@ -8,10 +8,18 @@ from django.db import transaction
 from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.models import AuditEntry, Discrepancy, DiscrepancyNote, DiscrepancyOutcome, Line, Suggestion, Transfer
+from payouts.models import (
+    AuditEntry,
+    Discrepancy,
+    DiscrepancyNote,
+    DiscrepancyOutcome,
+    MatchSuggestion,
+    StatementLine,
+    Transfer,
+)
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
-from payouts.policy.states import PAYMENTS, LineKind, LineStatus, Outcome
+from payouts.policy.states import PAYMENTS, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile import lines
 from payouts.reconcile.apply_lines import TransferKey, hear
 from payouts.reconcile.locks import partner_locked
@@ -21,9 +29,11 @@ RECORDABLE = (LineKind.FEE, LineKind.TOP_UP, LineKind.SWEEP, LineKind.BATCH, Lin
 OUT_OF_DATE = "This has changed since the page was made. Look at it again."
 
 
-def accept(suggestions: Iterable[Suggestion], *, actor: str) -> int:
+def accept(suggestions: Iterable[MatchSuggestion], *, actor: str) -> int:
     """Each line becomes evidence about its transfer, as if it had our reference. Returns how many."""
-    chosen = Suggestion.objects.filter(pk__in=[each.pk for each in suggestions]).select_related("discrepancy", "payout")
+    chosen = MatchSuggestion.objects.filter(pk__in=[each.pk for each in suggestions]).select_related(
+        "discrepancy", "payout"
+    )
     by_partner = defaultdict[str, list[int]](list)
     for slug, pk in chosen.values_list("discrepancy__partner", "pk"):
         by_partner[slug].append(pk)
@@ -40,12 +50,12 @@ def accept(suggestions: Iterable[Suggestion], *, actor: str) -> int:
     return accepted
 
 
-def would_be_news(suggestions: Sequence[Suggestion]) -> list[Suggestion]:
+def would_be_news(suggestions: Sequence[MatchSuggestion]) -> list[MatchSuggestion]:
     """All but the payments of transfers that are paid already. A payment may settle a payout, and a refund free one."""
     keys = [(each.discrepancy.statement_id, each.discrepancy.line_number) for each in suggestions]
-    payments = set(Line.objects.filter(pk__in=keys, kind__in=PAYMENTS).values_list("statement", "number"))
+    payments = set(StatementLine.objects.filter(pk__in=keys, kind__in=PAYMENTS).values_list("statement", "number"))
     transfers = Transfer.objects.filter(payout__in=[each.payout_id for each in suggestions])
-    paid = set(transfers.filter(milestones__outcome=Outcome.PAID).values_list("payout", "number"))
+    paid = set(transfers.filter(milestones__outcome=TransferOutcome.PAID).values_list("payout", "number"))
     return [
         each
         for each, key in zip(suggestions, keys, strict=True)
@@ -56,7 +66,9 @@ def would_be_news(suggestions: Sequence[Suggestion]) -> list[Suggestion]:
 def record_as(discrepancy: Discrepancy, kind: LineKind, *, actor: str, reason: str) -> None:
     with partner_locked(discrepancy.partner_id), transaction.atomic():
         still_open = Discrepancy.objects.filter(pk=discrepancy.pk, closed_at=None, statement__counts=True)
-        line = Line.objects.filter(statement=discrepancy.statement_id, number=discrepancy.line_number or 0).first()
+        line = StatementLine.objects.filter(
+            statement=discrepancy.statement_id, number=discrepancy.line_number or 0
+        ).first()
         if not (line and still_open.select_for_update(of=["self"]).exists()):
             raise NotAllowedError(OUT_OF_DATE)
         if kind not in recordable(line):
@@ -67,15 +79,15 @@ def record_as(discrepancy: Discrepancy, kind: LineKind, *, actor: str, reason: s
         lines.update(discrepancy.partner_id, [lines.Update(line.statement_id, line.number, LineStatus.RECORDED, kind)])
 
 
-def recordable(line: Line) -> list[LineKind]:
+def recordable(line: StatementLine) -> list[LineKind]:
     impossible = (LineKind.TOP_UP,) if line.amount < 0 else (LineKind.SWEEP, LineKind.BATCH)
     return [kind for kind in RECORDABLE if kind not in impossible]
 
 
-def _accept(partner: Partner, suggestions: list[Suggestion], actor: str) -> int:
+def _accept(partner: Partner, suggestions: list[MatchSuggestion], actor: str) -> int:
     keys = [(each.discrepancy.statement_id, each.discrepancy.line_number) for each in suggestions]
-    unknown = {line.pk: line for line in Line.objects.filter(pk__in=keys, status=LineStatus.UNKNOWN)}
-    paid = Line.objects.filter(payout__in=[each.payout_id for each in suggestions], kind__in=PAYMENTS)
+    unknown = {line.pk: line for line in StatementLine.objects.filter(pk__in=keys, status=LineStatus.UNKNOWN)}
+    paid = StatementLine.objects.filter(payout__in=[each.payout_id for each in suggestions], kind__in=PAYMENTS)
     # A transfer takes one payment this way, so that a guess never shows as a double payment.
     taken = set(paid.filter(statement__counts=True).values_list("payout", "transfer_number"))
     updates, accepted = [], []
@@ -89,11 +101,13 @@ def _accept(partner: Partner, suggestions: list[Suggestion], actor: str) -> int:
     _close([(each.discrepancy, f"Matched by hand to {each.payout.reference}.") for each in accepted], "matched", actor)
     lines.update(partner.slug, updates)
     hear(partner, set(map(_transfer_of, accepted)))
-    Suggestion.objects.filter(payout__in=[each.payout_id for each in accepted], discrepancy__closed_at=None).delete()
+    MatchSuggestion.objects.filter(
+        payout__in=[each.payout_id for each in accepted], discrepancy__closed_at=None
+    ).delete()
     return len(accepted)
 
 
-def _transfer_of(suggestion: Suggestion) -> TransferKey:
+def _transfer_of(suggestion: MatchSuggestion) -> TransferKey:
     return str(suggestion.payout_id), suggestion.transfer_number
 
 

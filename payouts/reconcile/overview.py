@@ -20,7 +20,7 @@ from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base import periods
 from payouts.base.calendar import DAY
-from payouts.models import LineSum, Section, Statement
+from payouts.models import LineSum, Statement, StatementSection
 from payouts.policy.states import PAYMENTS, LineStatus
 from payouts.reconcile import coverage
 from payouts.reconcile.coverage import Gap, currencies_sent, days_from, gaps_in
@@ -103,7 +103,7 @@ def accounts_of(reader: SumsReader, partners: Sequence[Partner], days: Sequence[
         figures = found[slug, currency][day]
         figures.open, figures.value_open = opened, value
 
-    stated = Section.objects.filter(**ours).values_list("statement__partner", "currency").distinct()
+    stated = StatementSection.objects.filter(**ours).values_list("statement__partner", "currency").distinct()
     pairs, accounts = sorted({*found, *stated, *currencies_sent(reader, partners, *period)}), []
     for partner in partners:
         covered = coverage.covered(partner.slug)

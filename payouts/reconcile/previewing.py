@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 import polars as pl
 
 from payouts.base import clock
-from payouts.models import Line, Section, Statement
-from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind, LineStatus, Outcome
+from payouts.models import Statement, StatementLine, StatementSection
+from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind, LineStatus, TransferOutcome
 from payouts.reconcile import apply_lines, coverage, importing, storing
 from payouts.reconcile.apply_lines import TransferKey
 from payouts.reconcile.effects import Action, Effects
@@ -22,7 +22,7 @@ from payouts.reconcile.matching.transfers import OURS, TRANSFER
 from payouts.reconcile.progress import Progress
 from payouts.store import db
 
-_FIELDS = {str(field.column) for field in Line._meta.concrete_fields}
+_FIELDS = {str(field.column) for field in StatementLine._meta.concrete_fields}
 _NEVER = datetime.max.replace(tzinfo=UTC)
 _HEARD_OF = """
     SELECT DISTINCT t.payout_id::text, t.number
@@ -40,7 +40,7 @@ _UNSHOWN = """
                 AND l.statement_id <> %(without)s AND l.kind IN ('payment', 'reserved', 'return', 'refund'))
 """
 
-Shown = defaultdict[TransferKey, list[Line]]
+Shown = defaultdict[TransferKey, list[StatementLine]]
 
 
 def preview_import(statement: Statement, examined: importing.Examined, progress: Progress) -> Effects:
@@ -89,7 +89,7 @@ def _try(
     statement: Statement,
     added: Shown,
     gone: set[tuple[int, ...]],
-    sections: list[Section],
+    sections: list[StatementSection],
     effects: Effects,
     progress: Progress,
 ) -> None:
@@ -126,7 +126,9 @@ def _losing(statement: Statement) -> tuple[Shown, int]:
     unknown = 0
     taken: list[int] = []  # its lines that have a stand-in already
     # A debit and its refund agree with a failed transfer unheard, and only one of the two may be restored.
-    is_losing = pl.col("payout_id").is_in([payout_id for payout_id, _ in losing]) | (pl.col("outcome") != Outcome.PAID)
+    is_losing = pl.col("payout_id").is_in([payout_id for payout_id, _ in losing]) | (
+        pl.col("outcome") != TransferOutcome.PAID
+    )
     for other in overlapping(statement):
         if other.summary.get("repeated") or other.lines.filter(status=LineStatus.ITEMISED).exists():
             lines = storing.matched_lines(other, importing.read(other))
@@ -140,7 +142,7 @@ def _losing(statement: Statement) -> tuple[Shown, int]:
     return losing, unknown
 
 
-def _unshown(statement: Statement, sections: list[Section]) -> pl.DataFrame:
+def _unshown(statement: Statement, sections: list[StatementSection]) -> pl.DataFrame:
     """The paid transfers of its period that no other statement shows."""
     paying = [each for each in sections if each.has_payments] or sections
     given = {
@@ -158,7 +160,7 @@ def _by_transfer(lines: pl.DataFrame, statement: Statement) -> Shown:
     shown = Shown(list)
     lines = lines.filter(pl.col("kind").is_in(classify.OF_TRANSFERS), pl.col("payout_id").is_not_null())
     for row in lines.select(name for name in lines.columns if name in _FIELDS).iter_rows(named=True):
-        line = Line(**row | {"status": LineStatus.NEW})
+        line = StatementLine(**row | {"status": LineStatus.NEW})
         line.file = statement.name  # type: ignore[attr-defined]
         shown[row["payout_id"], row["transfer_number"]].append(line)
     return shown

@@ -8,8 +8,8 @@ from decimal import Decimal
 import polars as pl
 from django.db import connection, transaction
 
-from payouts.models import Line, LineSum, Section, Statement
-from payouts.policy.states import PAYMENTS, UNBOOKED, LineKind, LineStatus, Outcome
+from payouts.models import LineSum, Statement, StatementLine, StatementSection
+from payouts.policy.states import PAYMENTS, UNBOOKED, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile import lines as stored
 from payouts.reconcile.coverage import lag_of, span_of_days
 from payouts.reconcile.formats.contents import StatementContents
@@ -24,11 +24,11 @@ WRITERS = 2
 SAMPLED_ELSEWHERE = 1_000
 LEAST_SHARE_ELSEWHERE = 0.1  # of the lines that are not its partner's. Fewer may be chance.
 
-_COLUMNS = [str(field.column) for field in Line._meta.concrete_fields]
+_COLUMNS = [str(field.column) for field in StatementLine._meta.concrete_fields]
 _ANALYZE = "ANALYZE (SKIP_LOCKED) payouts_line (statement_id, number, payout_id, transfer_number, kind, status)"
 # A watched sender may use one reference at two partners, and then the line is that of the one that did not fail.
 _IS_AT_HOME = pl.col("payout_id").is_not_null() & (
-    (pl.col("outcome") != Outcome.UNPAID) | (pl.col("kind") != LineKind.PAYMENT)
+    (pl.col("outcome") != TransferOutcome.UNPAID) | (pl.col("kind") != LineKind.PAYMENT)
 )
 _SUMMED_BY = ["statement_id", "day", "month", "currency", "kind", "status"]
 
@@ -61,7 +61,7 @@ def likelier_partner(statement: Statement, lines: pl.DataFrame) -> str:
     return str(db.execute(sql, [theirs[name].to_list() for name in TRANSFER])[0][0])
 
 
-def sections_of(statement: Statement, contents: StatementContents) -> list[Section]:
+def sections_of(statement: Statement, contents: StatementContents) -> list[StatementSection]:
     month, net = pl.col("day").dt.truncate("1mo"), (pl.col("amount") - pl.col("fee")).sum()
     booked = contents.lines.lazy().filter(~pl.col("kind").is_in(UNBOOKED))
     moved: list[dict[str, Decimal]] = [{} for _ in contents.sections]
@@ -78,7 +78,7 @@ def sections_of(statement: Statement, contents: StatementContents) -> list[Secti
             since = until = None
         elif statement.covers_from and statement.covers_to:
             since, until = span_of_days(statement.partner, statement.covers_from, statement.covers_to)
-        section = Section(statement=statement, account=each.account, currency=each.currency, since=since)
+        section = StatementSection(statement=statement, account=each.account, currency=each.currency, since=since)
         section.until, section.has_payments = until and min(until, statement.uploaded_at), place in paying
         section.opening, section.closing, section.moved = each.opening, each.closing, sum(by_month.values(), Decimal())
         section.moved_by_month = {name: str(amount) for name, amount in by_month.items()}
@@ -108,7 +108,7 @@ def store_lines(statement: Statement, lines: pl.DataFrame, progress: Callable[[f
 
 @transaction.atomic
 def _store(lines: pl.DataFrame) -> None:
-    copy_into(Line._meta.db_table, lines)
+    copy_into(StatementLine._meta.db_table, lines)
     copy_into(LineSum._meta.db_table, lines.group_by(_SUMMED_BY).agg(pl.sum("amount", "fee"), count=pl.len()))
 
 

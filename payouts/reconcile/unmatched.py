@@ -6,7 +6,7 @@ import polars as pl
 
 from partners.models import Partner
 from payouts.base import clock
-from payouts.models import Suggestion
+from payouts.models import MatchSuggestion
 from payouts.policy.states import PAYMENTS, LineKind, LineStatus
 from payouts.reconcile import lines
 from payouts.reconcile.coverage import Span, covered, lag_of, span_of_days
@@ -85,12 +85,12 @@ def _replace_suggestions(known: pl.DataFrame, wanted: pl.DataFrame) -> None:
     """Those that still hold keep their ids, since a person may be about to accept one."""
     stale = known.drop_nulls("id").join(wanted, on=list(SUGGESTED), how="anti")
     for part in stale.iter_slices(LINES_AT_ONCE):
-        Suggestion.objects.filter(pk__in=part["id"].to_list()).delete()
+        MatchSuggestion.objects.filter(pk__in=part["id"].to_list()).delete()
     new = wanted.join(known, on=list(SUGGESTED), how="anti").join(
         known.select(*LINE, "discrepancy_id").unique(), on=LINE
     )
     for part in new.drop(LINE).iter_slices(LINES_AT_ONCE):
-        copy_into(Suggestion._meta.db_table, part)
+        copy_into(MatchSuggestion._meta.db_table, part)
 
 
 MISSING_AT_ONCE = 5_000

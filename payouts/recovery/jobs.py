@@ -8,7 +8,7 @@ from payouts.base import clock
 from payouts.jobs.queues import wake_dispatchers
 from payouts.jobs.scheduler import Job
 from payouts.models import Installation
-from payouts.policy.facts import Review
+from payouts.policy.facts import Reevaluate
 from payouts.policy.start_checks import PATIENCE
 from payouts.policy.states import NOT_OVER
 from payouts.recovery.steps import BATCH, FIRST_ID, notice_restore
@@ -36,7 +36,7 @@ def process_recovery() -> None:
     if not (installation := unswept.first()):
         return
     rows = store.select(_NEXT, [installation.swept_to, BATCH])
-    store.apply_despite_races(rows, Review(), load_registry().context)
+    store.apply_despite_races(rows, Reevaluate(), load_registry().context)
     with transaction.atomic():
         if _course_of(Installation.objects.select_for_update().get()) == _course_of(installation):
             if len(rows) < BATCH and not installation.is_recovering:  # every payout that they can name has heard them
@@ -54,7 +54,7 @@ def _hurry_start_checks() -> None:
     while rows := store.select(_KEPT_WAITING, [silent, now, after, BATCH]):
         context = load_registry().context
         assert context.start
-        store.apply_to_all(rows, Review(), replace(context, start=replace(context.start, silent=frozenset(silent))))
+        store.apply_to_all(rows, Reevaluate(), replace(context, start=replace(context.start, silent=frozenset(silent))))
         after = rows[-1][0]
         wake_dispatchers()
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from payouts import store
 from payouts.base import clock
 from payouts.models import ApiKey, Payout
-from payouts.policy.facts import Review
+from payouts.policy.facts import Reevaluate
 from payouts.policy.states import NOT_OVER, LostEnding
 from payouts.store import db
 from payouts.store.registry import load_registry
@@ -83,5 +83,5 @@ def carry_over_endings(replaced: Replaced) -> dict[str, LostEnding]:
         states = dict(Payout.objects.filter(reference__in=some).values_list("reference", "state"))
         lacking |= {each: replaced.endings[each] for each in some if each not in states}
         still_open = [each for each, state in states.items() if state in NOT_OVER]
-        store.apply_to_all(store.select("WHERE reference = ANY($1::text[])", [still_open]), Review(), context)
+        store.apply_to_all(store.select("WHERE reference = ANY($1::text[])", [still_open]), Reevaluate(), context)
     return lacking

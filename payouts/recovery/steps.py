@@ -17,7 +17,7 @@ from payouts.base import clock
 from payouts.events.feed import raise_epoch
 from payouts.jobs.scheduler import Job
 from payouts.models import Alert, Installation, Proposal, ProposalKind, Transfer
-from payouts.policy.facts import NotAllowedError, Review
+from payouts.policy.facts import NotAllowedError, Reevaluate
 from payouts.policy.states import AlertKind
 from payouts.recovery import keys, noticing
 from payouts.store.registry import load_registry
@@ -75,7 +75,7 @@ def _take_back_safe_to_resend() -> None:
     """Now, and not when a worker gets to it: a sender may read it as soon as the API answers."""
     context, after = load_registry().context, str(FIRST_ID)
     while rows := store.select(_SAFE_TO_RESEND, [after, BATCH]):
-        store.apply_despite_races(rows, Review(), context)
+        store.apply_despite_races(rows, Reevaluate(), context)
         after = rows[-1][0]
 
 

@@ -11,9 +11,9 @@ from django.views.decorators.http import require_POST
 from partners.models import Partner
 from payouts.base import clock
 from payouts.models import AuditEntry, Installation
-from payouts.policy.searching import all_landed_at
+from payouts.policy.transfer_status import all_landed_at
 from payouts.recovery import keys, steps
-from payouts.store import queries
+from payouts.store import registry
 from payouts.store.registry import load_registry
 from payouts.ui.access import needs, reporting, user_of
 from payouts.ui.forms import given_reason
@@ -33,7 +33,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     installation, settings = Installation.objects.get(), load_registry().context.settings
     next_to_ask, awaiting_word, sought = Counter[str](), Counter[str](), 0
     groups = (
-        queries.awaiting_lookup().values_list("check_partner", "control__search__awaits_word").annotate(Count("id"))
+        registry.awaiting_lookup().values_list("check_partner", "control__search__awaits_word").annotate(Count("id"))
     )
     for partner, awaited, count in groups:
         sought += count

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from django.contrib.auth.models import User
 
-from payouts.models import Case
+from payouts.models import PayoutCase
 from payouts.policy import facts
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.operator_actions import require_state
@@ -14,10 +14,10 @@ from payouts.policy.states import NOT_OVER, DecisionKind, State
 from payouts.review import forms
 from payouts.review.forms import ActionInput
 
-Edit = Callable[[Case, Payout, ActionInput, User], tuple[str, str]]
+Edit = Callable[[PayoutCase, Payout, ActionInput, User], tuple[str, str]]
 
 
-def claim(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
+def claim(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
     _refuse_if_over(payout)
     if case.assignee:
         raise NotAllowedError("You have it already." if case.assignee == user else f"{case.assignee} has it.")
@@ -25,13 +25,13 @@ def claim(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[s
     return "payout.claimed", ""
 
 
-def assign(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
+def assign(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
     _refuse_if_over(payout)
     case.assignee = User.objects.filter(username=given.assignee).first()
     return "payout.assigned", f"To {case.assignee or 'nobody'}."
 
 
-def wait(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
+def wait(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
     """It is left to whoever is on shift when the answer comes, or the day to chase."""
     if not payout.overdue:
         require_state(payout, State.UNSURE, State.DEAD_LETTER)
@@ -39,14 +39,14 @@ def wait(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[st
     return "payout.waiting_on_the_partner", f"Ticket {given.ticket}, to chase on {given.chase_on}. {given.reason}"
 
 
-def stop_waiting(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
+def stop_waiting(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
     if case.asked_in != payout.state:
         raise NotAllowedError("It is not waiting on the partner.")
     case.asked_in = None
     return "payout.no_longer_waiting", f"Ticket {case.ticket}."
 
 
-def note(case: Case, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
+def note(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
     return "payout.note", given.reason
 
 
@@ -181,7 +181,7 @@ ACTIONS = {
         effect="It waits for that partner instead, after a check here if one is needed.",
         done="Moved.",
         form=forms.PartnerForm,
-        fact=lambda actor, given: facts.Move(actor, given.partner, reason=given.reason, seen=given.seen),
+        fact=lambda actor, given: facts.MoveToPartner(actor, given.partner, reason=given.reason, seen=given.seen),
     ),
     "fail": Action(
         title="Fail",

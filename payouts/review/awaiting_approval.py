@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 
 from payouts.base.totals import Total, totals_by
 from payouts.models import Batch, BatchState, BulkAction, BulkState, Decision, Payout
-from payouts.models.bulk import AWAITING_APPROVAL
+from payouts.models.review import AWAITING_APPROVAL
 from payouts.policy.states import DecisionState
 from payouts.review.bulk import action_of
 from payouts.review.queues import HELD, sums

@@ -17,8 +17,8 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.base.totals import total
 from payouts.jobs.scheduler import Job
-from payouts.models import ApprovalKind, BulkAction, BulkRow, BulkState, Payout, RowStatus
-from payouts.models.bulk import AWAITING_APPROVAL
+from payouts.models import ApprovalKind, BulkAction, BulkRow, BulkRowStatus, BulkState, Payout
+from payouts.models.review import AWAITING_APPROVAL
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.snapshot import version_token
 from payouts.review.actions import ACTIONS, Action
@@ -107,7 +107,7 @@ def awaits_a_second_person(bulk: BulkAction) -> bool:
 def confirm(bulk: BulkAction, given: ActionInput, user: User) -> None:
     if bulk.proposed_by != user:
         raise NotAllowedError("Only the person who made this preview can confirm it.")
-    included = bulk.rows.filter(status=RowStatus.INCLUDED)
+    included = bulk.rows.filter(status=BulkRowStatus.INCLUDED)
     summed = total(included.values("currency").annotate(count=Count("*"), value=Sum("amount")))
     if not summed.count:
         raise NotAllowedError("Every payout is left out.")
@@ -214,12 +214,12 @@ def _advance(bulk_id: int) -> bool:
     rows = list(bulk.rows.filter(number__gt=bulk.reached).order_by("number")[: ROWS_AT_ONCE + 1])
     has_more, rows = len(rows) > ROWS_AT_ONCE, rows[:ROWS_AT_ONCE]
     if bulk.state == BulkState.PREVIEWING:
-        new = [row for row in rows if row.status == RowStatus.NEW]
+        new = [row for row in rows if row.status == BulkRowStatus.NEW]
         _store(bulk, new, preview(_steps(bulk, new), bulk.proposed_by))
     else:
         _answer_decisions(bulk, [row for row in rows if row.decision_id])
         if bulk.state != BulkState.REJECTING:
-            included = [row for row in rows if row.status == RowStatus.INCLUDED]
+            included = [row for row in rows if row.status == BulkRowStatus.INCLUDED]
             _store(bulk, included, perform(_steps(bulk, included), bulk.proposed_by, bulk) if included else [])
     bulk.state, bulk.reached = (bulk.state, rows[-1].number) if has_more else (NEXT_STATE[bulk.state], 0)
     if bulk.state == BulkState.PROPOSED and not bulk.decisions.exists():
@@ -250,7 +250,9 @@ def _store(bulk: BulkAction, rows: list[BulkRow], results: list[Result]) -> None
     if not rows:
         return
     is_preview = bulk.state == BulkState.PREVIEWING
-    good, bad = (RowStatus.INCLUDED, RowStatus.LEFT_OUT) if is_preview else (RowStatus.DONE, RowStatus.SKIPPED)
+    good, bad = (
+        (BulkRowStatus.INCLUDED, BulkRowStatus.LEFT_OUT) if is_preview else (BulkRowStatus.DONE, BulkRowStatus.SKIPPED)
+    )
     columns = [
         [row.number for row in rows],
         [(bad if result.refusal else good).value for result in results],

@@ -13,8 +13,8 @@ from django.views.decorators.http import require_POST
 from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base.totals import total, totals_by
-from payouts.models import Attachment, BulkAction, RowStatus
-from payouts.models.bulk import AWAITING_APPROVAL
+from payouts.models import Attachment, BulkAction, BulkRowStatus
+from payouts.models.review import AWAITING_APPROVAL
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
 from payouts.review import attachments, bulk
@@ -32,18 +32,18 @@ from payouts.ui.forms import given_reason
 from payouts.ui.lists import every_row, page_of
 
 MAX_CAUSES_SHOWN = 20
-PASSED_OVER = (RowStatus.LEFT_OUT, RowStatus.SKIPPED)
+PASSED_OVER = (BulkRowStatus.LEFT_OUT, BulkRowStatus.SKIPPED)
 RESULTS = {
-    RowStatus.NEW.value: "Being checked",
-    RowStatus.INCLUDED.value: "Included",
+    BulkRowStatus.NEW.value: "Being checked",
+    BulkRowStatus.INCLUDED.value: "Included",
     DecisionState.PROPOSED.value: "Awaits approval",
     DecisionState.APPROVED.value: "Awaits its fresh check",
-    RowStatus.DONE.value: "Done",
+    BulkRowStatus.DONE.value: "Done",
     DecisionState.APPLIED.value: "Applied",
     DecisionState.LAPSED.value: "Lapsed",
     DecisionState.REJECTED.value: "Rejected",
-    RowStatus.SKIPPED.value: "Skipped",
-    RowStatus.LEFT_OUT.value: "Left out",
+    BulkRowStatus.SKIPPED.value: "Skipped",
+    BulkRowStatus.LEFT_OUT.value: "Left out",
 }
 
 
@@ -161,7 +161,7 @@ def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpRe
         "left_out": total(row for row in sums if row["result"] in PASSED_OVER),
         "results": results[:MAX_CAUSES_SHOWN],
         "more_causes": len(results) - MAX_CAUSES_SHOWN,
-        "labels": RESULTS | ({RowStatus.INCLUDED.value: "Not done"} if shown.rejected_by else {}),
+        "labels": RESULTS | ({BulkRowStatus.INCLUDED.value: "Not done"} if shown.rejected_by else {}),
         "titles": {name: action.title for name, action in ACTIONS.items()},
         "page": page_of(rows.filter(result=wanted) if wanted in RESULTS else rows, request.GET, ["number"]),
         "is_busy": shown.state in NEXT_STATE,

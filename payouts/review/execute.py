@@ -16,8 +16,8 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.jobs.queues import wake_dispatchers
-from payouts.models import Approval, ApprovalKind, AuditEntry, BulkAction, Case, Decision
-from payouts.models.decisions import OPEN_DECISION_STATES
+from payouts.models import Approval, ApprovalKind, AuditEntry, BulkAction, Decision, PayoutCase
+from payouts.models.review import OPEN_DECISION_STATES
 from payouts.policy import decide
 from payouts.policy.change import Change
 from payouts.policy.context import PolicyContext
@@ -106,7 +106,7 @@ class _Plan:
     ) -> None:
         self.user, self.context, self.in_bulk, self.bulk = user, context, in_bulk, bulk
         self.rows = {row[0]: row for row in store.select("WHERE id = ANY($1::uuid[])", [payout_ids])}
-        stored = Case.objects.filter(payout_id__in=payout_ids).select_related("assignee")
+        stored = PayoutCase.objects.filter(payout_id__in=payout_ids).select_related("assignee")
         self.stored_cases = {str(case.payout_id): case for case in stored}
         self.approver = two_people.Approver(user)
         self.is_alone = not (
@@ -116,7 +116,7 @@ class _Plan:
         self.decisions: list[Decision] = []
         self.approved: list[str] = []
         self.approvals: list[Approval] = []
-        self.cases: list[Case] = []
+        self.cases: list[PayoutCase] = []
         self.entries: list[AuditEntry] = []
 
     def add(self, step: Step) -> Result:
@@ -142,14 +142,16 @@ class _Plan:
             raise RuntimeError("A locked payout has changed.")
         Decision.objects.filter(id__in=self.approved).update(approved_by=self.user)
         editable = ["assignee", "ticket", "chase_on", "asked_in"]
-        Case.objects.bulk_create(self.cases, update_conflicts=True, update_fields=editable, unique_fields=["payout"])
+        PayoutCase.objects.bulk_create(
+            self.cases, update_conflicts=True, update_fields=editable, unique_fields=["payout"]
+        )
         # Or an old ticket would set the payout aside when it next fails.
         dealt_with = [
             each.payout.id
             for each in self.changes
             if each.before.state is State.DEAD_LETTER and each.payout.control != each.before.control
         ]
-        Case.objects.filter(payout_id__in=dealt_with).update(asked_in=None)
+        PayoutCase.objects.filter(payout_id__in=dealt_with).update(asked_in=None)
         AuditEntry.objects.bulk_create(self.entries)
         if self.changes:
             wake_dispatchers()
@@ -157,7 +159,7 @@ class _Plan:
     def _add(self, step: Step, payout: Payout) -> Result:
         action, given = ACTIONS[step.action], step.given
         if action.edit:
-            case = copy(self.stored_cases.get(payout.id) or Case(payout_id=payout.id))
+            case = copy(self.stored_cases.get(payout.id) or PayoutCase(payout_id=payout.id))
             audited_as, detail = action.edit(case, payout, given, self.user)
             self.cases.append(case)
             self.entries.append(audit.entry(self.user, audited_as, payout.reference, detail, payout.id))

@@ -7,7 +7,7 @@ from payouts import store
 from payouts.models import Call
 from payouts.policy.context import PolicyContext
 from payouts.policy.snapshot import Payout, Transfer
-from payouts.policy.transfer_status import LIVE, last_active_at, standing
+from payouts.policy.transfer_status import LIVE, last_active_at, status_of
 from payouts.store.registry import load_registry
 
 PAYOUTS_AT_ONCE = 2000
@@ -66,7 +66,7 @@ def sends_that_left(transfer: Transfer) -> int:
 def _worth_asking(payout: Payout, partner: str, context: PolicyContext) -> list[Transfer]:
     """Those that may still be paid, or else the last."""
     theirs = sorted((each for each in payout.transfers if each.partner == partner), key=last_active_at)
-    return [each for each in theirs if standing(each, context.settings[partner]) in LIVE] or theirs[-1:]
+    return [each for each in theirs if status_of(each, context.settings[partner]) in LIVE] or theirs[-1:]
 
 
 def _said(call: Call | None) -> str:

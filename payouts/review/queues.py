@@ -9,8 +9,8 @@ from django.utils import timezone
 from partners.adapters.registry import ADAPTERS
 from partners.models import Partner
 from payouts.base import clock
-from payouts.models import BulkAction, BulkRow, BulkState, Decision, Payout, RowStatus
-from payouts.models.decisions import OPEN_DECISION_STATES
+from payouts.models import BulkAction, BulkRow, BulkRowStatus, BulkState, Decision, Payout
+from payouts.models.review import OPEN_DECISION_STATES
 from payouts.policy.states import OVER_A_LIMIT, Reason, State
 
 Payouts = QuerySet[Payout]
@@ -69,7 +69,7 @@ def waits_for() -> Case:
         | Q(partner__in=uncheckable)
     )
     proposed = BulkAction.objects.filter(state=BulkState.PROPOSED)
-    in_bulk = BulkRow.objects.filter(bulk__in=proposed, status=RowStatus.INCLUDED).values("payout")
+    in_bulk = BulkRow.objects.filter(bulk__in=proposed, status=BulkRowStatus.INCLUDED).values("payout")
     return Case(
         When(id__in=in_bulk, then=Value("decision")),
         When(id__in=Decision.objects.filter(state__in=OPEN_DECISION_STATES).values("payout"), then=Value("decision")),

@@ -9,7 +9,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from payouts.models import Case, Decision, Payout, SearchTerm, Transfer
+from payouts.models import Decision, Payout, PayoutCase, SearchTerm, Transfer
 from payouts.policy.states import DecisionState
 from payouts.review.queues import Payouts
 from payouts.store import search_terms
@@ -53,7 +53,7 @@ def _by_reference(typed: str, text: str) -> list[UUID]:
     )
     own = Payout.objects.filter(Q(reference__in=spellings) | Q(id__in=ids)).values_list("id", flat=True)
     paid_outside = Decision.objects.filter(partner_reference__in=spellings).exclude(partner_reference="")
-    asked_about = Case.objects.filter(ticket__in=spellings).exclude(ticket="")
+    asked_about = PayoutCase.objects.filter(ticket__in=spellings).exclude(ticket="")
     others = (
         each.values_list("payout", flat=True)[:MAX_BY_REFERENCE] for each in (transfers, paid_outside, asked_about)
     )

@@ -10,15 +10,15 @@ from partners.models import Partner
 from payouts import models
 from payouts.base import clock
 from payouts.dispatch.floats import holds
+from payouts.policy.canaries import CanaryOutcome, NotFoundDoubt
 from payouts.policy.change import Change
 from payouts.policy.decisions import fresh_checks_due
-from payouts.policy.recovery import questions
+from payouts.policy.restore_search import due_lookups
 from payouts.policy.scheduling import next_check
 from payouts.policy.senders import may_have_resent
 from payouts.policy.snapshot import Evidence, Payout
 from payouts.policy.states import NOT_OVER, Reason, ResendWith, State
 from payouts.policy.transfer_status import is_said_to_be_back
-from payouts.policy.witnesses import Doubt, WitnessOutcome
 from payouts.store.registry import PartnerRegistry
 
 PARKED = (
@@ -67,7 +67,7 @@ _RESENDS = {
 }
 
 
-def sentence(payout: Payout, partner: Partner | None, case: models.Case | None, registry: PartnerRegistry) -> str:
+def sentence(payout: Payout, partner: Partner | None, case: models.PayoutCase | None, registry: PartnerRegistry) -> str:
     if payout.reason is Reason.PARKED:
         return PARKED
     change = Change(payout, payout, registry.context, clock.now())
@@ -134,7 +134,7 @@ def _next_step(change: Change, partner: Partner | None, registry: PartnerRegistr
     if (search := payout.control.restore_search) and search.awaits_word:
         partners = " and ".join(search.awaits_word)
         return f"{partners} cannot find it, which is no proof, so it waits for their written word under Recovery"
-    if left := questions(change):
+    if left := due_lookups(change):
         asking = f"we ask {left[0].partner} {_when(left[0].at)}"
         return f"it is neither sent nor stopped until every partner has been asked for it, and {asking}"
     if payout.watched and payout.state is State.QUEUED and change.context.is_recovering:
@@ -171,7 +171,7 @@ def _sending(payout: Payout, partner: Partner, at: datetime, registry: PartnerRe
         return f"{sent} once the partner is up again"
     if holds.holds_back(payout.id):
         return f"{sent} once the float is topped up"
-    wait_until = models.Gate.objects.filter(partner=partner).values_list("wait_until", flat=True).first()
+    wait_until = models.PartnerThrottle.objects.filter(partner=partner).values_list("wait_until", flat=True).first()
     at = max(at, wait_until or at)
     return f"{sent} {_when(at) if at > clock.now() else 'as soon as its turn comes'}"
 
@@ -185,18 +185,24 @@ def _when(moment: datetime) -> str:
 
 _WRITTEN_WORD = "ask {partner} for its written word."
 _WAITS_FOR = {
-    (Doubt.CREDENTIALS, None): "We believe it once the new ones find a transfer that we know {partner} has.",
-    (Doubt.CREDENTIALS, WitnessOutcome.MISSING): (
+    (NotFoundDoubt.CREDENTIALS, None): "We believe it once the new ones find a transfer that we know {partner} has.",
+    (NotFoundDoubt.CREDENTIALS, CanaryOutcome.MISSING): (
         "The new ones cannot find a transfer that we know {partner} has, so they may be another account's. "
         f"Put the right ones back, or {_WRITTEN_WORD}"
     ),
-    (Doubt.CREDENTIALS, WitnessOutcome.NONE_KNOWN): (
+    (NotFoundDoubt.CREDENTIALS, CanaryOutcome.NONE_KNOWN): (
         f"We know of no transfer to test the new ones with. Put the earlier ones back, or {_WRITTEN_WORD}"
     ),
-    (Doubt.AGE, None): "We believe it once {partner} finds a transfer that is as old.",
-    (Doubt.AGE, WitnessOutcome.MISSING): f"It cannot find an older transfer that it once had, so {_WRITTEN_WORD}",
-    (Doubt.AGE, WitnessOutcome.NONE_KNOWN): f"We know of no older transfer to test that with, so {_WRITTEN_WORD}",
-    (Doubt.CLOCK, None): "We believe it if {partner} says the same {when}.",
+    (NotFoundDoubt.AGE, None): "We believe it once {partner} finds a transfer that is as old.",
+    (
+        NotFoundDoubt.AGE,
+        CanaryOutcome.MISSING,
+    ): f"It cannot find an older transfer that it once had, so {_WRITTEN_WORD}",
+    (
+        NotFoundDoubt.AGE,
+        CanaryOutcome.NONE_KNOWN,
+    ): f"We know of no older transfer to test that with, so {_WRITTEN_WORD}",
+    (NotFoundDoubt.CLOCK, None): "We believe it if {partner} says the same {when}.",
 }
 
 

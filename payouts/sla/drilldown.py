@@ -15,16 +15,16 @@ from partners.models import Partner
 from partners.readings import CallKind
 from payouts.base.calendar import EARLIEST, Calendar
 from payouts.base.periods import interval_in_words
-from payouts.models import CountedAttempt, CountedTransfer, Payout, SumsState
+from payouts.models import CountedAttempt, CountedTransfer, Payout, SlaSumsState
 from payouts.models.fields import label
-from payouts.policy.states import Outcome
+from payouts.policy.states import TransferOutcome
 from payouts.sla.reading import CorridorFilter, Scope
 
 MAX_COUNTED = 100_000  # counting more would only slow the list
 MAX_DAYS = 3660
 
 _OUTSIDE_MAINTENANCE = "agreed"
-_PAID = [Outcome.PAID, Outcome.RETURNED]
+_PAID = [TransferOutcome.PAID, TransferOutcome.RETURNED]
 FAULTS = {
     FaultOwner.PARTNER: "The partner's faults",
     FaultOwner.RECIPIENT: "Recipients' faults",
@@ -43,7 +43,7 @@ _ATTEMPTS = {
 }
 _TRANSFERS = {
     "transfers": ("All", Q()),
-    **{outcome.value: (label(outcome), Q(outcome=outcome)) for outcome in Outcome},
+    **{outcome.value: (label(outcome), Q(outcome=outcome)) for outcome in TransferOutcome},
     "unsure": ("Went unsure", Q(went_unsure=True)),
     "still_unsure": ("Still unsure", Q(went_unsure=True, unsure_ms=None)),
     "late": ("Not paid in time", Q(is_owed=True)),
@@ -80,7 +80,7 @@ class Drilldown:
         is_a_period = start.tzinfo and end.tzinfo and EARLIEST <= start <= end and end.year < 3000
         if not (partner and is_a_period and (end - start).days <= MAX_DAYS and what in _ATTEMPTS | _TRANSFERS):
             raise ValueError
-        calendar = Calendar(SumsState.objects.get().zone)
+        calendar = Calendar(SlaSumsState.objects.get().zone)
         scope = Scope(partner, start.astimezone(UTC), end.astimezone(UTC), CorridorFilter(country, currency, method))
         return cls(scope.outside_maintenance(calendar) if agreed else scope, what, calendar)
 

@@ -13,7 +13,7 @@ from partners.errors import ErrorCode, FaultOwner
 from partners.readings import CallKind
 from payouts.base import calendar
 from payouts.base.calendar import Interval
-from payouts.policy.states import Outcome
+from payouts.policy.states import TransferOutcome
 from payouts.sla import measures
 from payouts.sla.measures import Measure
 from payouts.sla.outages import outages_of
@@ -135,11 +135,11 @@ class SlaNumbers:
     def currencies(self) -> list[str]:
         return sorted({key.partition(":")[2] for key in self.tally(measures.TRANSFERS)})
 
-    def transfers(self, outcome: Outcome | None = None, currency: str = "") -> int:
+    def transfers(self, outcome: TransferOutcome | None = None, currency: str = "") -> int:
         counts = self.tally(measures.TRANSFERS).items()
         return sum(count for key, count in counts if key.startswith(outcome or "") and key.endswith(currency))
 
-    def value(self, outcome: Outcome, currency: str) -> Decimal:
+    def value(self, outcome: TransferOutcome, currency: str) -> Decimal:
         return Decimal(self.tally(measures.VALUE)[f"{outcome}:{currency}"])
 
     @cached_property

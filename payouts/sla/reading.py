@@ -16,7 +16,7 @@ from partners.codes import country_name
 from partners.models import MaintenanceWindow, Partner
 from payouts.base import clock
 from payouts.base.calendar import DAY, EARLIEST, LATEST, Calendar, Interval, clip_intervals, subtract_intervals
-from payouts.models import SumsState
+from payouts.models import SlaSumsState
 from payouts.models.fields import label
 from payouts.sla import rollup
 from payouts.sla.measures import Measure
@@ -82,7 +82,7 @@ _IN_CORRIDOR = (
 
 class SumsReader:
     def __init__(self) -> None:
-        state = SumsState.objects.get()
+        state = SlaSumsState.objects.get()
         self.calendar, self.now, self.lag = Calendar(state.zone), clock.now(), rollup.lag()
         self._summed_until = state.summed_until or LATEST
         self._cover = cache(lambda *stretch: list(self.calendar.cover(*stretch)))

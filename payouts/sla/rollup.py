@@ -14,7 +14,7 @@ from django.db import transaction
 from payouts.base.calendar import EARLIEST, LATEST, Calendar, TimeUnit
 from payouts.base.ids import first_id
 from payouts.jobs.scheduler import Job
-from payouts.models import CountedAttempt, CountedTransfer, Payout, SumsState
+from payouts.models import CountedAttempt, CountedTransfer, Payout, SlaSumsState
 from payouts.sla import outages
 from payouts.sla.measures import MEASURES, Table
 from payouts.store import db
@@ -92,11 +92,11 @@ _BY_INDEX = "SELECT set_config('jit', 'off', true), set_config('enable_seqscan',
 
 
 @contextmanager
-def _sums_locked(*, wait: bool) -> Iterator[SumsState | None]:
+def _sums_locked(*, wait: bool) -> Iterator[SlaSumsState | None]:
     """A transaction in which nobody else changes the sums. None if somebody is, and we are not to wait."""
     with transaction.atomic():
         db.execute(_BY_INDEX)
-        yield SumsState.objects.select_for_update(skip_locked=not wait).first()
+        yield SlaSumsState.objects.select_for_update(skip_locked=not wait).first()
 
 
 def count_changes(seconds: float = float("inf"), *, wait: bool = True) -> bool:
@@ -118,7 +118,7 @@ def lag() -> timedelta:
     return next((waited for (waited,) in db.execute(_OLDEST)), timedelta())
 
 
-def recount(payout_ids: list[str], state: SumsState) -> None:
+def recount(payout_ids: list[str], state: SlaSumsState) -> None:
     if not payout_ids:
         return
     for table in _COUNTED_ROWS:
@@ -177,7 +177,7 @@ def _differences_sql(table: Table, rows: str) -> str:
         FROM ({" UNION ALL ".join(each)}) AS each WHERE total <> 0"""
 
 
-def _add_to_sums(differences: str | None, state: SumsState) -> None:
+def _add_to_sums(differences: str | None, state: SlaSumsState) -> None:
     """The calendar is ours and not the database's, whose rules for a zone may be of another year."""
     if differences is None:
         return
@@ -220,17 +220,17 @@ def rebuild(progress: Callable[[int], None] = lambda payouts: None) -> int:
 
 
 def set_sums_zone(zone: str) -> None:
-    SumsState.objects.exclude(zone=zone).update(zone=zone, summed_until=EARLIEST)
+    SlaSumsState.objects.exclude(zone=zone).update(zone=zone, summed_until=EARLIEST)
 
 
 def start_rebuild() -> None:
-    SumsState.objects.update(summed_until=EARLIEST)
+    SlaSumsState.objects.update(summed_until=EARLIEST)
 
 
 def continue_rebuild(seconds: float = float("inf"), *, wait: bool = True) -> bool:
     """Returns whether it stopped for lack of time."""
     until = time.monotonic() + seconds
-    while SumsState.objects.exclude(summed_until=None).exists():
+    while SlaSumsState.objects.exclude(summed_until=None).exists():
         if time.monotonic() > until:
             return True
         with _sums_locked(wait=wait) as state:
@@ -240,7 +240,7 @@ def continue_rebuild(seconds: float = float("inf"), *, wait: bool = True) -> boo
     return False
 
 
-def _rebuild_step(state: SumsState) -> None:
+def _rebuild_step(state: SlaSumsState) -> None:
     if (since := state.summed_until) is None:
         return
     ends = [db.execute(_STEP_ENDS.format(each._meta.db_table), [since, ROWS_PER_STEP])[0][0] for each in _TABLES]

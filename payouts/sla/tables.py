@@ -7,7 +7,7 @@ from partners.models import Partner
 from payouts.base.calendar import Calendar
 from payouts.base.periods import interval_in_words
 from payouts.dispatch.throttle import BAD_SENDS_TO_OPEN
-from payouts.policy.states import Outcome
+from payouts.policy.states import TransferOutcome
 from payouts.sla import measures
 from payouts.sla.drilldown import FAULTS, drilldown_url
 from payouts.sla.measures import Measure
@@ -191,8 +191,8 @@ def _fault_line(fault: FaultOwner) -> _Line:
 
 
 def _returned(numbers: SlaNumbers) -> Cell:
-    returned, paid = numbers.transfers(Outcome.RETURNED), numbers.transfers(Outcome.PAID)
-    cell = rate(returned, returned + paid, drilldown_url(numbers.scope, Outcome.RETURNED))
+    returned, paid = numbers.transfers(TransferOutcome.RETURNED), numbers.transfers(TransferOutcome.PAID)
+    cell = rate(returned, returned + paid, drilldown_url(numbers.scope, TransferOutcome.RETURNED))
     return cell._replace(note=f"{returned:,} of {returned + paid:,}" if returned else "")
 
 
@@ -228,7 +228,9 @@ def numbers_panel(columns: Columns) -> Panel:
             ),
             (
                 "Still open",
-                lambda each: count(each.transfers(Outcome.OPEN), drilldown_url(each.scope, Outcome.OPEN)),
+                lambda each: count(
+                    each.transfers(TransferOutcome.OPEN), drilldown_url(each.scope, TransferOutcome.OPEN)
+                ),
                 "Neither paid nor closed yet.",
             ),
             ("Went unsure", went_unsure, "The share of transfers whose money, for a time, may or may not have moved."),
@@ -288,7 +290,7 @@ def volume_panel(columns: Columns) -> Panel:
             count(each.transfers(None, currency), _link_in(each, currency, "transfers")),
             *(
                 cell
-                for outcome in (Outcome.PAID, Outcome.RETURNED, Outcome.OPEN)
+                for outcome in (TransferOutcome.PAID, TransferOutcome.RETURNED, TransferOutcome.OPEN)
                 for cell in (
                     count(each.transfers(outcome, currency), _link_in(each, currency, outcome)),
                     panels.amount(each.value(outcome, currency), currency),

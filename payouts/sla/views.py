@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST
 from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base import periods
-from payouts.models import Report
+from payouts.models import SlaReport
 from payouts.sla import pages
 from payouts.sla.forms import SlaForm
 from payouts.sla.pages import FAULT_HEADINGS, FAULTS_FILE, ComparisonForm, PartnerPage
@@ -53,7 +53,7 @@ def one_partner(request: HttpRequest, slug: str, template: str) -> HttpResponseB
             faults, context = None, _partner_context(question, page)
     if faults is not None:
         return _download(request, question, f"{slug}-{FAULTS_FILE}", FAULT_HEADINGS, faults)
-    reports = Report.objects.filter(partner=slug).defer("html", "files").order_by("-id")[:MAX_REPORTS_LISTED]
+    reports = SlaReport.objects.filter(partner=slug).defer("html", "files").order_by("-id")[:MAX_REPORTS_LISTED]
     return _page_or_csv(request, template, slug, reports=reports, **context)
 
 
@@ -125,7 +125,7 @@ def freeze_report(request: HttpRequest, slug: str) -> HttpResponse:
         html = render_to_string("sla/report_sheet.html", context)
     tables = {panel.name: (panel.headings, panel.values) for panel in context["panels"]}
     tables[FAULTS_FILE] = (FAULT_HEADINGS, faults)
-    report = Report(
+    report = SlaReport(
         partner_id=slug,
         title=", ".join(filter(None, [str(question.span), str(question.corridor)])),
         frozen_at=reader.now,
@@ -142,7 +142,7 @@ def freeze_report(request: HttpRequest, slug: str) -> HttpResponse:
 
 @needs("view_sla")
 def frozen_report(request: HttpRequest, report_id: int) -> HttpResponse:
-    report = get_object_or_404(Report.objects.defer("files"), id=report_id)
+    report = get_object_or_404(SlaReport.objects.defer("files"), id=report_id)
     if (name := request.GET.get("csv")) is None:
         return render(request, "sla/frozen.html", {"report": report})
     if name not in report.files:

@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple, cast
 
 import msgspec
+from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 from django.utils.functional import SimpleLazyObject
 
@@ -17,10 +18,19 @@ from partners.adapters.base import Corridor as VendorCorridor
 from partners.models import Partner
 from partners.profiles import Profile, destination_of, profile_of
 from payouts.base import clock
-from payouts.models import Breaker, Gate, Installation, SumsState, Transfer, UsedCredentials, Witness
-from payouts.policy.context import Corridor, PolicyContext, Recovery, Route, Start, Word
-from payouts.policy.states import State
-from payouts.policy.witnesses import WitnessHistory, WitnessOutcome
+from payouts.models import (
+    BreakerState,
+    CanaryCheck,
+    Installation,
+    PartnerThrottle,
+    Payout,
+    SlaSumsState,
+    Transfer,
+    UsedCredentials,
+)
+from payouts.policy.canaries import CanaryHistory, CanaryOutcome
+from payouts.policy.context import Corridor, DatabaseStart, PolicyContext, Recovery, Route, WrittenWord
+from payouts.policy.states import NOT_OVER, State
 
 DATABASE_START = "(extract(epoch FROM pg_postmaster_start_time()) * 1000)::bigint"
 
@@ -47,14 +57,14 @@ def load_registry() -> PartnerRegistry:
             continue
         if (demands := _demands(adapter, VendorCorridor(*corridor))) is not None:
             routes[corridor].append(_route(route, adapter, demands))
-    down = Gate.objects.filter(breaker=Breaker.OPEN).values_list("partner", flat=True)
+    down = PartnerThrottle.objects.filter(breaker=BreakerState.OPEN).values_list("partner", flat=True)
     context = PolicyContext(
         installation=str(installation.identity),
         settings={slug: profile.settings for slug, profile in profiles.items()},
         routes=dict(routes),
         unavailable=frozenset([*down, *(slug for slug, profile in profiles.items() if profile.paused)]),
         clock=clock.state,
-        canaries=cast(dict[str, WitnessHistory], SimpleLazyObject(_witnesses)),  # which ordering never needs
+        canaries=cast(dict[str, CanaryHistory], SimpleLazyObject(_witnesses)),  # which ordering never needs
         sequence_floor=installation.sequence_floor,
         recovery=_recovery(installation, profiles),
         start=_start(installation, installation.started, profiles),
@@ -62,17 +72,17 @@ def load_registry() -> PartnerRegistry:
     return PartnerRegistry(profiles, context)
 
 
-def _witnesses() -> dict[str, WitnessHistory]:
-    used, answered = defaultdict[str, list[UsedCredentials]](list), defaultdict[str, list[Witness]](list)
+def _witnesses() -> dict[str, CanaryHistory]:
+    used, answered = defaultdict[str, list[UsedCredentials]](list), defaultdict[str, list[CanaryCheck]](list)
     for credentials in UsedCredentials.objects.order_by("since", "id"):
         used[credentials.partner_id].append(credentials)
-    for witness in Witness.objects.exclude(outcome=None):
+    for witness in CanaryCheck.objects.exclude(outcome=None):
         answered[witness.partner_id].append(witness)
     return {
-        slug: WitnessHistory(
+        slug: CanaryHistory(
             tuple((each.fingerprint, each.since) for each in used[slug]),
-            {each.key: WitnessOutcome(each.outcome or "") for each in answered[slug]},
-            max((each.age_days for each in answered[slug] if each.outcome == WitnessOutcome.FOUND), default=0),
+            {each.key: CanaryOutcome(each.outcome or "") for each in answered[slug]},
+            max((each.age_days for each in answered[slug] if each.outcome == CanaryOutcome.FOUND), default=0),
         )
         for slug in {*used, *answered}
     }
@@ -82,16 +92,16 @@ def _recovery(installation: Installation, profiles: dict[str, Profile]) -> Recov
     if installation.recovery_began_at is None:
         return None
     searched = [each for slug, each in profiles.items() if installation.is_searched(slug)]
-    words = msgspec.convert(installation.partners_words, dict[str, Word])
+    words = msgspec.convert(installation.partners_words, dict[str, WrittenWord])
     return Recovery(installation.recovery_began_at, installation.recovery_ended_at, _takers(searched), words)
 
 
-def _start(installation: Installation, started: int, profiles: dict[str, Profile]) -> Start:
+def _start(installation: Installation, started: int, profiles: dict[str, Profile]) -> DatabaseStart:
     takers = _takers(list(profiles.values()))
     if installation.database_start not in (None, started):  # and nothing has looked at this start yet
-        return Start(started, takers, datetime.max.replace(tzinfo=UTC))
+        return DatabaseStart(started, takers, datetime.max.replace(tzinfo=UTC))
     head = str(installation.queue_head) if installation.queue_head else None
-    return Start(started, takers, installation.repeats_until, head)
+    return DatabaseStart(started, takers, installation.repeats_until, head)
 
 
 def _takers(profiles: list[Profile]) -> Callable[[Corridor], list[str]]:
@@ -118,7 +128,7 @@ def _route(route: partner_models.Route, adapter: Adapter, demands: Demands) -> R
 
 def create_installation() -> None:
     Installation.objects.get_or_create()
-    SumsState.objects.get_or_create()
+    SlaSumsState.objects.get_or_create()
 
 
 def live_transfers(partner: Partner) -> int:
@@ -129,7 +139,7 @@ def live_transfers(partner: Partner) -> int:
 
 def stop_leasing(partner: Partner) -> None:
     """Until this transaction ends, so that no transfer opens between a count and the change that rests on it."""
-    list(Gate.objects.select_for_update().filter(partner=partner))
+    list(PartnerThrottle.objects.select_for_update().filter(partner=partner))
 
 
 def object_to_repointing(partner: Partner, **_: object) -> str:
@@ -140,3 +150,7 @@ def object_to_repointing(partner: Partner, **_: object) -> str:
 
 def partner_names() -> dict[str, str]:
     return {partner.slug: str(partner) for partner in Partner.objects.all()}
+
+
+def awaiting_lookup() -> QuerySet[Payout]:
+    return Payout.objects.filter(state__in=NOT_OVER, control__search__is_open=True)

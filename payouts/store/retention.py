@@ -10,7 +10,7 @@ from django.db.models import Exists, OuterRef
 
 from payouts.base import clock
 from payouts.base.ids import first_id
-from payouts.models import Installation, Purge, StoredCallback, Transfer
+from payouts.models import Installation, PurgeProgress, StoredCallback, Transfer
 from payouts.store import db
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ _PURGE_FILES = """
 
 
 def purge() -> None:
-    Purge.objects.get_or_create(defaults={"due_at": clock.now()})
+    PurgeProgress.objects.get_or_create(defaults={"due_at": clock.now()})
     until = time.monotonic() + TURN_SECONDS
     while _purge_a_batch() and time.monotonic() < until:
         pass
@@ -47,14 +47,14 @@ def purge() -> None:
 
 def start_afresh() -> None:
     """For when the time to keep replies has changed."""
-    Purge.objects.all().delete()
+    PurgeProgress.objects.all().delete()
 
 
 @transaction.atomic
 def _purge_a_batch() -> bool:
     """Returns whether more may be left."""
     now = clock.now()
-    progress = Purge.objects.select_for_update(skip_locked=True).filter(due_at__lte=now).first()
+    progress = PurgeProgress.objects.select_for_update(skip_locked=True).filter(due_at__lte=now).first()
     if progress is None:
         return False
     if days := Installation.objects.get().keep_replies_days:
@@ -62,11 +62,11 @@ def _purge_a_batch() -> bool:
         if _purge_calls(progress, before) or _purge_callbacks(before) or _purge_files(before):
             return True
     Session.objects.filter(expire_date__lt=clock.wall()).delete()  # Django dates them by the wall clock
-    Purge(due_at=now + BETWEEN_PASSES).save(force_update=True)
+    PurgeProgress(due_at=now + BETWEEN_PASSES).save(force_update=True)
     return False
 
 
-def _purge_calls(progress: Purge, before: datetime) -> bool:
+def _purge_calls(progress: PurgeProgress, before: datetime) -> bool:
     reached = db.execute(_PURGE_CALLS, [progress.payout_id, progress.call_id, first_id(before), before, CALLS_AT_ONCE])
     if reached:
         progress.payout_id, progress.call_id = reached[0]

@@ -15,8 +15,8 @@ from django.db.models import Model
 from payouts import models
 from payouts.policy import change as rows
 from payouts.policy import snapshot
+from payouts.policy.canaries import CanaryRow
 from payouts.policy.change import Change
-from payouts.policy.witnesses import WitnessRow
 from payouts.store import search_terms
 from payouts.store.search_terms import TermRow
 
@@ -222,7 +222,7 @@ _PARTS: dict[type, Any] = {
     TermRow: lambda parameter: _insert(parameter, models.SearchTerm, TermRow, _ONCE),
     rows.AuditRow: _audit_entries,
     rows.DecisionRow: _decisions,
-    WitnessRow: lambda parameter: _insert(parameter, models.Witness, WitnessRow, _ONCE),
+    CanaryRow: lambda parameter: _insert(parameter, models.CanaryCheck, CanaryRow, _ONCE),
     rows.PauseRow: _pauses,
     rows.LostTransferRow: _lost_transfers,
 }

@@ -17,7 +17,7 @@ from payouts.base import clock
 from payouts.base.totals import Total
 from payouts.batches.sums import to_pay
 from payouts.jobs.heartbeats import stopped_work
-from payouts.models import Alert, Breaker, FloatHold, Installation, Payout
+from payouts.models import Alert, BreakerState, FloatHold, Installation, Payout
 from payouts.models.fields import label
 from payouts.policy.states import Severity
 from payouts.reconcile.discrepancies import queries as discrepancies
@@ -113,7 +113,7 @@ def attention() -> dict[str, Any]:
         "alerts": len(severities),
         "pages": severities.count(Severity.PAGE),
         "stopped_work": stopped_work(),
-        "stopped": Partner.objects.filter(Q(paused=True) | Q(throttle__breaker=Breaker.OPEN)),
+        "stopped": Partner.objects.filter(Q(paused=True) | Q(throttle__breaker=BreakerState.OPEN)),
         "dry": FloatHold.objects.select_related("partner"),
     }
 

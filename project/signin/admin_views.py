@@ -16,7 +16,7 @@ from payouts.approvals import two_people
 from payouts.approvals.admin import redirect_to_proposal
 from payouts.approvals.people import COLLEAGUES
 from payouts.base import clock
-from payouts.models import ApiKey, Channel, Guess, Installation
+from payouts.models import ApiKey, Channel, Installation, LoginAttempt
 from payouts.roles import people_who_may
 from payouts.ui.access import user_of
 from payouts.ui.stale_forms import KeepsNewerChanges
@@ -69,7 +69,7 @@ def security(request: HttpRequest) -> HttpResponse:
         messages.success(request, "Saved.")
         return redirect("security")
     people = User.objects.filter(is_active=True).select_related("authenticator").order_by("username")
-    recent = Guess.objects.filter(at__gt=clock.now() - throttling.LONG_WINDOW).values("user__username", "source")
+    recent = LoginAttempt.objects.filter(at__gt=clock.now() - throttling.LONG_WINDOW).values("user__username", "source")
     return _render(
         request,
         "admin/security.html",

@@ -17,7 +17,7 @@ from django.utils.timesince import timeuntil
 
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.models import Guess
+from payouts.models import LoginAttempt
 from payouts.store import db
 from project.signin.addresses import UNKNOWN, client_address
 
@@ -45,14 +45,14 @@ def guessing_password(request: HttpRequest, username: str) -> Iterator[None]:
     user = User.objects.filter(username=username).first()
     mark = user and request.get_signed_cookie(BROWSER_COOKIE, None, user.password, BROWSER_KNOWN_FOR)
     source = f"{KNOWN_BROWSER} {mark}" if mark else client_address(request)
-    with _guessing(Guess(name=_hashed(username), user=user, source=source, is_stranger=not mark)):
+    with _guessing(LoginAttempt(name=_hashed(username), user=user, source=source, is_stranger=not mark)):
         yield
 
 
 @contextmanager
 def guessing_as(user: User) -> Iterator[None]:
     """For a code, or a password that is asked for again. Only someone who has signed in gets this far."""
-    with _guessing(Guess(name=_hashed(user.username), user=user, source=PAST_THE_PASSWORD, is_stranger=False)):
+    with _guessing(LoginAttempt(name=_hashed(user.username), user=user, source=PAST_THE_PASSWORD, is_stranger=False)):
         yield
 
 
@@ -64,12 +64,12 @@ def remember_browser(response: HttpResponse, user: User) -> None:
 
 @transaction.atomic
 def lift(actor: User | str) -> None:
-    Guess.objects.all().delete()
+    LoginAttempt.objects.all().delete()
     audit.record(actor, "sign_in.throttling_lifted", "Everyone")
 
 
 @contextmanager
-def _guessing(guess: Guess) -> Iterator[None]:
+def _guessing(guess: LoginAttempt) -> Iterator[None]:
     """Raises `ValidationError` past a limit. The guess counts from before the block, so that guesses made at once
     cannot outrun the count, and is forgiven unless the block raises."""
     with transaction.atomic():
@@ -78,7 +78,7 @@ def _guessing(guess: Guess) -> Iterator[None]:
         if until := _closed_until(guess):
             wait = timeuntil(until + timedelta(seconds=59), guess.at, depth=1)
             raise ValidationError(f"Too many wrong tries. Wait {wait}, or ask an administrator.", THROTTLED)
-        Guess.objects.filter(at__lt=guess.at - LONG_WINDOW).delete()
+        LoginAttempt.objects.filter(at__lt=guess.at - LONG_WINDOW).delete()
         guess.save()
     try:
         yield
@@ -88,18 +88,18 @@ def _guessing(guess: Guess) -> Iterator[None]:
         raise
     # Those of a shared source may be a stranger's, and a right password must not buy more tries at the code.
     is_own = guess.source.startswith(KNOWN_BROWSER)
-    Guess.objects.filter(Q(name=guess.name, source=guess.source) if is_own else Q(pk=guess.pk)).delete()
+    LoginAttempt.objects.filter(Q(name=guess.name, source=guess.source) if is_own else Q(pk=guess.pk)).delete()
 
 
-def _closed_until(guess: Guess) -> datetime | None:
+def _closed_until(guess: LoginAttempt) -> datetime | None:
     ends = []
     for guesses, most, window in _limits(guess):
-        recent = Guess.objects.filter(guesses, at__gt=guess.at - window).order_by("-at")
+        recent = LoginAttempt.objects.filter(guesses, at__gt=guess.at - window).order_by("-at")
         ends += [at + window for at in recent.values_list("at", flat=True)[most - 1 : most]]
     return max(ends, default=None)
 
 
-def _limits(guess: Guess) -> Iterator[_Limit]:
+def _limits(guess: LoginAttempt) -> Iterator[_Limit]:
     alike = Q(name=guess.name, source=guess.source)
     yield _Limit(alike, PER_NAME_AND_SOURCE)
     if guess.source == PAST_THE_PASSWORD:

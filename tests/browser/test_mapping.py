@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from payouts.models import Mapping
+from payouts.models import SavedMapping
 from tests.browser.steps import press, shows
 from tests.support.statements import import_file
 
@@ -22,4 +22,4 @@ def test_the_preview_follows_each_choice(desk, visit):
     expect(preview).to_contain_text("1,234.00 ZMW out")
     press(page, "Save and continue")
     shows(page, "The mapping is saved")
-    assert Mapping.objects.get().settings["meanings"] == {"status": {"s1": "paid", "f1": "failed"}}
+    assert SavedMapping.objects.get().settings["meanings"] == {"status": {"s1": "paid", "f1": "failed"}}

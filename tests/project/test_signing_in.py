@@ -80,7 +80,7 @@ def test_wrong_passwords_close_a_name_for_a_while_but_not_its_owners_browser(ski
 def test_a_name_that_does_not_exist_is_throttled_alike_and_is_not_stored():
     said = [sign_in(name="my secret password") for _ in range(throttling.PER_NAME_AND_SOURCE + 1)]
     assert "Too many wrong tries" in said[-1]
-    assert "secret" not in str(list(models.Guess.objects.values()))
+    assert "secret" not in str(list(models.LoginAttempt.objects.values()))
 
 
 @pytest.mark.parametrize("proxies", [0, 1])

@@ -41,7 +41,7 @@ def stored(since, until, *lines, opening=None, closing=None, partner="main", cur
     for number, each in enumerate(lines, 1):
         month = max(each["day"].replace(day=1), next_month(signed.month) if signed else date.min)
         common = {"statement": statement, "month": month, "currency": currency}
-        models.Line.objects.create(number=number, row=number + 1, **common, **each)
+        models.StatementLine.objects.create(number=number, row=number + 1, **common, **each)
         summed = {name: each[name] for name in ("day", "kind", "status", "amount", "fee")}
         models.LineSum.objects.create(count=1, **common, **summed)
         moved[f"{each['day']:%Y-%m}"] += 0 if each["kind"] in ("failed", "pending") else each["amount"] - each["fee"]

@@ -3,7 +3,18 @@
 from datetime import timedelta
 
 from partners.readings import CallKind
-from payouts.policy.facts import Approve, CheckNow, Due, Move, NeverSend, NotAllowedError, Propose, Reject, Retry, Stop
+from payouts.policy.facts import (
+    Approve,
+    CallSlot,
+    CheckNow,
+    MoveToPartner,
+    NeverSend,
+    NotAllowedError,
+    Propose,
+    Reject,
+    Retry,
+    Stop,
+)
 from payouts.policy.snapshot import OpenDecision, Recipient
 from payouts.policy.states import REFUNDABLE, DecisionKind, State
 from tests.support.story import Story
@@ -82,9 +93,9 @@ class Simulation:
         payout, now = self.story.payout, self.story.now
         dues = []
         if payout.send_at and payout.send_at <= now and payout.partner not in self.story.context.unavailable:
-            dues.append(Due(CallKind.SEND, payout.partner))
+            dues.append(CallSlot(CallKind.SEND, payout.partner))
         if payout.check_at and payout.check_at <= now:
-            dues.append(Due(CallKind.CHECK, payout.check_partner))
+            dues.append(CallSlot(CallKind.CHECK, payout.check_partner))
         if not dues:
             return
         change = self.story.tell(self.random.choice(dues)).change
@@ -128,7 +139,13 @@ class Simulation:
         is_true = not self.waiting and all(said[0] == "failed" for said in self.books.values())
         recipient = Recipient("Amani", "ZM", "bank", "0013") if kind is DecisionKind.CORRECT_RECIPIENT else None
         facts = [
-            *(Retry("one"), Retry("one", partner), Move("one", partner), CheckNow("one"), Stop(State.CANCELLED, "one")),
+            *(
+                Retry("one"),
+                Retry("one", partner),
+                MoveToPartner("one", partner),
+                CheckNow("one"),
+                Stop(State.CANCELLED, "one"),
+            ),
             *(
                 Propose(OpenDecision(id="d", kind=kind, proposed_by="one", recipient=recipient, written_word=is_true)),
                 Approve("d", "two"),

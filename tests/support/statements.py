@@ -9,7 +9,7 @@ from django.db.models import Count, Sum
 
 from partners.models import Partner
 from payouts.base import clock
-from payouts.models import Discrepancy, Line, LineSum
+from payouts.models import Discrepancy, LineSum, StatementLine
 from payouts.policy.states import UNBOOKED
 from payouts.reconcile import effects, jobs, uploads
 from tests.support.desk import observation
@@ -145,7 +145,9 @@ def open_discrepancies():
 def moved():
     """By how much all statements move the balance, once their sums are seen to be those of their lines."""
     keys, counting = ("statement", "day", "currency", "kind", "status"), {"statement__counts": True}
-    lines = Line.objects.filter(**counting).values_list(*keys).annotate(Count("number"), Sum("amount"), Sum("fee"))
+    lines = (
+        StatementLine.objects.filter(**counting).values_list(*keys).annotate(Count("number"), Sum("amount"), Sum("fee"))
+    )
     sums = LineSum.objects.filter(**counting).values_list(*keys).annotate(Sum("count"), Sum("amount"), Sum("fee"))
     assert sorted(lines) == sorted(each for each in sums if any(each[-3:]))
     counted = [each for each in lines if each[3] not in UNBOOKED and each[4] != "itemised"]

@@ -12,9 +12,18 @@ from partners.settings import DAY_SECONDS, PartnerSettings
 from payouts.policy import decide
 from payouts.policy.change import AlertRow, ClearedRow, DecisionRow, DiscrepancyRow, EventRow
 from payouts.policy.context import PolicyContext, Recovery, Route
-from payouts.policy.facts import Approve, Due, Movement, NotAllowedError, Propose, Reply, Review, Statements
+from payouts.policy.facts import (
+    Approve,
+    CallSlot,
+    MatchedLine,
+    NotAllowedError,
+    Propose,
+    Reevaluate,
+    Reply,
+    StatementLines,
+)
 from payouts.policy.snapshot import OpenDecision, Payout, Recipient
-from payouts.policy.statements import statuses
+from payouts.policy.statements import line_statuses
 from payouts.policy.states import DecisionKind, LineKind
 from payouts.policy.transfer_status import MISSES_TO_GIVE_UP
 
@@ -46,7 +55,7 @@ class Story:
             expires_at=expires_in and START + timedelta(seconds=expires_in),
         )
         if not watched:
-            self.tell(first or Review())
+            self.tell(first or Reevaluate())
 
     def tell(self, *facts):
         self.now += timedelta(milliseconds=1)
@@ -57,11 +66,11 @@ class Story:
 
     def wait(self, seconds):
         self.now += timedelta(seconds=seconds)
-        return self.tell(Review())
+        return self.tell(Reevaluate())
 
     def unavailable(self, *partners):
         self.context = replace(self.context, unavailable=frozenset(partners))
-        return self.tell(Review())
+        return self.tell(Reevaluate())
 
     def lease(self, kind):
         """Starts the next call, which must be of this kind."""
@@ -69,11 +78,11 @@ class Story:
             payout = self.payout
             if payout.send_at and payout.partner not in self.context.unavailable:
                 self.now = max(self.now, payout.send_at)
-                self.tell(Due(CallKind.SEND, payout.partner))
+                self.tell(CallSlot(CallKind.SEND, payout.partner))
             else:
                 assert payout.check_at, "Nothing is due."
                 self.now = max(self.now, payout.check_at)
-                self.tell(Due(CallKind.CHECK, payout.check_partner))
+                self.tell(CallSlot(CallKind.CHECK, payout.check_partner))
             if self.change.started:
                 break
         assert self.change.started.kind == kind
@@ -118,11 +127,11 @@ class Story:
         """Each line is a kind, or a kind with what is odd about it."""
         usual = {"amount": self.payout.amount, "currency": "ZMW", "day": self.now.date(), "latest": self.now}
         described = [(line, {}) if isinstance(line, str) else line for line in lines]
-        fact = Statements(
+        fact = StatementLines(
             transfer,
-            tuple(Movement(kind=LineKind(kind), where="0012.csv, row 2", **usual | odd) for kind, odd in described),
+            tuple(MatchedLine(kind=LineKind(kind), where="0012.csv, row 2", **usual | odd) for kind, odd in described),
         )
-        self.statuses = statuses(self.tell(fact).change, fact)
+        self.statuses = line_statuses(self.tell(fact).change, fact)
         return self
 
     def decide(self, kind, **more):
@@ -141,7 +150,7 @@ class Story:
         recovery = Recovery(self.now, None, lambda corridor: list(self.context.settings))
         self.context = replace(self.context, routes={CORRIDOR: routes}, recovery=recovery)
         self.payout, self.rows = backup or replace(self._as_ordered, created_at=self.now), []
-        return self.tell(Review())
+        return self.tell(Reevaluate())
 
     def _address(self, number):
         transfer = self.payout.transfer(number)

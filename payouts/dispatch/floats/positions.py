@@ -13,7 +13,7 @@ from payouts.base.calendar import DAY, HOUR, Calendar, TimeUnit
 from payouts.dispatch.call_results import AccountCallResult
 from payouts.dispatch.floats import WalletKey
 from payouts.dispatch.floats.wallets import wallets_at
-from payouts.models import Balance, FloatHold, SumsState
+from payouts.models import Balance, FloatHold, SlaSumsState
 from payouts.store import db
 
 STALE_AFTER = timedelta(minutes=30)  # several askings have failed by then
@@ -103,7 +103,7 @@ def positions(profiles: Mapping[str, Profile]) -> list[Position]:
             pile.count, pile.amount = pile.count + count, pile.amount + amount
             position.owed += 0 if sql is _PENDING else amount
 
-    calendar = Calendar(SumsState.objects.get().zone)
+    calendar = Calendar(SlaSumsState.objects.get().zone)
     for window in RATE_WINDOWS:
         since, paid = calendar.around(TimeUnit.HOUR, now - window)[0], dict.fromkeys(found, Decimal())
         for position, amount in by_wallet(_PAID, list(profiles), since):

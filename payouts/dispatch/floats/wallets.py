@@ -19,8 +19,8 @@ from payouts.base.calendar import TimeUnit
 from payouts.dispatch.call_results import MISSED, AccountCallResult
 from payouts.dispatch.floats import WalletKey, holds
 from payouts.jobs.queues import wake_dispatchers
-from payouts.models import Balance, FloatHold, Sum
-from payouts.policy.states import Outcome
+from payouts.models import Balance, FloatHold, SlaSum
+from payouts.policy.states import TransferOutcome
 from payouts.sla.measures import VALUE
 
 LATELY = timedelta(days=7)
@@ -31,8 +31,11 @@ Wallets = dict[WalletKey, list[str]]  # each with the countries that it pays in
 
 def wallets_at(profiles: Mapping[str, Profile]) -> Wallets:
     """Those that a route pays from, that have lately paid, or that are held."""
-    paid = Sum.objects.filter(
-        measure=VALUE.name, span=TimeUnit.DAY, start__gt=clock.now() - LATELY, key__startswith=f"{Outcome.PAID}:"
+    paid = SlaSum.objects.filter(
+        measure=VALUE.name,
+        span=TimeUnit.DAY,
+        start__gt=clock.now() - LATELY,
+        key__startswith=f"{TransferOutcome.PAID}:",
     )
     wallets: Wallets = {}
     for rows in (Route.objects.all(), paid, FloatHold.objects.all()):

@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 
 from payouts.approvals import two_people
 from payouts.base import clock
-from payouts.models import Approval, ApprovalKind, Discrepancy, DiscrepancyOutcome, Suggestion
+from payouts.models import Approval, ApprovalKind, Discrepancy, DiscrepancyOutcome, MatchSuggestion
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import LineKind
@@ -78,7 +78,7 @@ def record_as(discrepancy_id: int, kind: LineKind, reason: str, *, seen: str, us
     return False
 
 
-def accept(suggestions: QuerySet[Suggestion], *, user: User) -> Accepted:
+def accept(suggestions: QuerySet[MatchSuggestion], *, user: User) -> Accepted:
     """No such line names its payout, so a match that could change what we hold of the payout takes two."""
     chosen = list(suggestions.select_related("discrepancy", "payout").order_by("pk"))
     news = manual_match.would_be_news(chosen) if two_people.takes_two(ApprovalKind.OUTCOME, user) else []

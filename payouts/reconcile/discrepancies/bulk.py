@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 from django.db.models import Q
 
 from payouts.approvals.people import APPROVAL_RULES
-from payouts.models import ApprovalKind, Suggestion
+from payouts.models import ApprovalKind, MatchSuggestion
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile import manual_match
@@ -40,7 +40,7 @@ class Action(NamedTuple):
 
 def _accept(found: Discrepancies, given: dict[str, Any], user: User) -> int:
     try:
-        return sum(actions.accept(Suggestion.objects.filter(id__in=found.values("suggestions")), user=user))
+        return sum(actions.accept(MatchSuggestion.objects.filter(id__in=found.values("suggestions")), user=user))
     except BusyError:
         raise
     except NotAllowedError:  # all of these have changed, and the next may not have

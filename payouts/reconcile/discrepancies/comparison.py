@@ -9,7 +9,7 @@ from hashlib import sha256
 from partners.profiles import adapter_of
 from partners.readings import CallKind, Verdict
 from partners.rules import Response
-from payouts.models import Call, Discrepancy, Line, Payout, Suggestion, Transfer
+from payouts.models import Call, Discrepancy, MatchSuggestion, Payout, StatementLine, Transfer
 from payouts.models.fields import label
 from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind, LineKind
 from payouts.reconcile.discrepancies import queries
@@ -28,7 +28,7 @@ class Said:
     account: str
     is_payment: bool
     is_return: bool
-    line: Line | None = None
+    line: StatementLine | None = None
     reply: Call | None = None
     differs: set[str] = field(default_factory=set)  # of what, amount, currency and account
 
@@ -40,7 +40,7 @@ class Sides:
     theirs: list[Said]
 
     @property
-    def unknown_line(self) -> Line | None:
+    def unknown_line(self) -> StatementLine | None:
         return self.theirs[0].line if self.theirs and not self.transfers else None
 
     @property
@@ -111,7 +111,7 @@ def sides_of(discrepancies: Sequence[Discrepancy]) -> list[Sides]:
     return found
 
 
-def suggested(discrepancy: Discrepancy) -> list[tuple[Suggestion, Transfer]]:
+def suggested(discrepancy: Discrepancy) -> list[tuple[MatchSuggestion, Transfer]]:
     """What our side of an unknown line may be. Whoever approves an outcome sees them all too."""
     suggestions = list(discrepancy.suggestions.select_related("payout").order_by("payout", "transfer_number"))
     transfers = {each.pk: each for each in Transfer.objects.filter(payout__in=[s.payout_id for s in suggestions])}
@@ -119,7 +119,7 @@ def suggested(discrepancy: Discrepancy) -> list[tuple[Suggestion, Transfer]]:
 
 
 def _of_transfer(
-    discrepancy: Discrepancy, payout: Payout, transfer: Transfer, its_lines: list[Line], replies: list[Call]
+    discrepancy: Discrepancy, payout: Payout, transfer: Transfer, its_lines: list[StatementLine], replies: list[Call]
 ) -> list[Said]:
     """Its lines, and the partner's reply too where that says something that no line does."""
     theirs = [_compared(_of_line(line, payout), discrepancy, payout) for line in its_lines]
@@ -141,7 +141,7 @@ def _reply_behind(discrepancy: Discrepancy, replies: list[Call]) -> Call | None:
     return next(iter(before[-1:] + fitting), None)
 
 
-def _of_line(line: Line, payout: Payout | None) -> Said:
+def _of_line(line: StatementLine, payout: Payout | None) -> Said:
     amount, currency, kind = abs(line.amount), line.currency, LineKind(line.kind)
     if (
         payout

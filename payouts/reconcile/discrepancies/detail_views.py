@@ -10,7 +10,7 @@ from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from payouts.approvals.people import APPROVAL_RULES
-from payouts.models import ApprovalKind, Discrepancy, DiscrepancyOutcome, Line
+from payouts.models import ApprovalKind, Discrepancy, DiscrepancyOutcome, StatementLine
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind, LineStatus, State
@@ -157,14 +157,14 @@ _TO_DO = {
 }
 
 
-def sentence(discrepancy: Discrepancy, unknown_line: Line | None, *, has_suggestions: bool) -> str:
+def sentence(discrepancy: Discrepancy, unknown_line: StatementLine | None, *, has_suggestions: bool) -> str:
     if discrepancy.closed_at and unknown_line and (became := _what_became_of(unknown_line)):
         return format_html("This line was {}, so there is nothing to do.", became)
     gist = re.split(r"\. |\.$| \(", discrepancy.detail)[0]  # the rest says where, which the two sides show
     return f"{gist}; {_next_step(discrepancy, has_suggestions)}."
 
 
-def _what_became_of(line: Line) -> str:
+def _what_became_of(line: StatementLine) -> str:
     if line.payout:
         return format_html(
             'matched to <a href="{}">payout {}</a>', line.payout.get_absolute_url(), line.payout.reference

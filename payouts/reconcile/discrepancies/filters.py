@@ -10,7 +10,7 @@ from django.urls import reverse
 
 from partners.models import Partner
 from payouts.alerts.incidents import payouts_of
-from payouts.models import Alert, DiscrepancyOutcome, Line, Statement, Suggestion
+from payouts.models import Alert, DiscrepancyOutcome, MatchSuggestion, Statement, StatementLine
 from payouts.models.fields import choices
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile.discrepancies.forms import owner_choices
@@ -61,14 +61,16 @@ class DiscrepancyFilter(django_filters.FilterSet):  # type: ignore[misc]
         return found.filter(currency=currency.upper())
 
     def by_suggested(self, found: Discrepancies, name: str, which: str) -> Discrepancies:
-        suggestions = Suggestion.objects.filter(Q(is_only=True) if which == "only" else Q(), discrepancy=OuterRef("id"))
+        suggestions = MatchSuggestion.objects.filter(
+            Q(is_only=True) if which == "only" else Q(), discrepancy=OuterRef("id")
+        )
         return found.filter(~Exists(suggestions) if which == "no" else Exists(suggestions))
 
     def by_statement(self, found: Discrepancies, name: str, statement: Statement) -> Discrepancies:
         """Its unknown lines, the transfers that it has a line of, and those that it should have had."""
         about = Q(statement=statement)
         if statement.counts:
-            lines = Line.objects.filter(payout=OuterRef("payout"), transfer_number=OuterRef("transfer_number"))
+            lines = StatementLine.objects.filter(payout=OuterRef("payout"), transfer_number=OuterRef("transfer_number"))
             about |= Q(Exists(lines.filter(statement=statement)), statement=None)
             for currency, days in days_covered(statement):
                 about |= Q(kind=DiscrepancyKind.MISSING_AT_PARTNER, currency=currency, day__range=days)

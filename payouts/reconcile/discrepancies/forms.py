@@ -8,7 +8,7 @@ from django import forms
 from django.contrib.auth.models import User
 
 from partners.codes import EXPONENTS, in_decimals
-from payouts.models import Discrepancy, DiscrepancyOutcome, Line
+from payouts.models import Discrepancy, DiscrepancyOutcome, StatementLine
 from payouts.models.fields import label
 from payouts.policy.states import LineKind
 from payouts.reconcile import manual_match
@@ -45,7 +45,7 @@ class RecordForm(forms.Form):
     kind = forms.TypedChoiceField(label="Record as", coerce=LineKind)
     reason = forms.CharField(label="How you know", max_length=MAX_REASON_CHARACTERS)
 
-    def __init__(self, data: Any = None, *, line: Line) -> None:
+    def __init__(self, data: Any = None, *, line: StatementLine) -> None:
         super().__init__(data, auto_id="record_%s")
         kinds = [(kind, label(kind)) for kind in manual_match.recordable(line)]
         self.fields["kind"].choices = [("", "Choose one"), *kinds]  # type: ignore[attr-defined]

@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db.models import Case, Count, F, Min, Q, QuerySet, Sum, When, Window
 from django.db.models.functions import RowNumber
 
-from payouts.models import Discrepancy, DiscrepancyOutcome, Line, Section, Statement, StatementState
+from payouts.models import Discrepancy, DiscrepancyOutcome, Statement, StatementLine, StatementSection, StatementState
 from payouts.policy.states import DiscrepancyKind
 
 Discrepancies = QuerySet[Discrepancy]
@@ -69,24 +69,24 @@ MAX_LINES = 100  # shown of one payout. More would mean that a column was taken 
 IN_ORDER = ("day", "at", "statement_id", "number")
 
 
-def counted_lines() -> QuerySet[Line]:
-    return Line.objects.filter(statement__counts=True)
+def counted_lines() -> QuerySet[StatementLine]:
+    return StatementLine.objects.filter(statement__counts=True)
 
 
-def lines_of_payouts(ids: Iterable[UUID]) -> QuerySet[Line]:
+def lines_of_payouts(ids: Iterable[UUID]) -> QuerySet[StatementLine]:
     """Up to `MAX_LINES` for each."""
     place = Window(RowNumber(), partition_by=F("payout"), order_by=IN_ORDER)
     return counted_lines().filter(payout__in=ids).alias(place=place).filter(place__lte=MAX_LINES).order_by(*IN_ORDER)
 
 
-def lines_at(places: Iterable[tuple[int | None, int | None]]) -> QuerySet[Line]:
+def lines_at(places: Iterable[tuple[int | None, int | None]]) -> QuerySet[StatementLine]:
     """Each place is a statement's id and a line's number."""
     numbers = defaultdict(list)
     for statement, number in places:
         if statement:
             numbers[statement].append(number)
     wanted = [Q(statement=statement, number__in=each) for statement, each in numbers.items()]
-    return counted_lines().filter(Q(*wanted, _connector=Q.OR)) if wanted else Line.objects.none()
+    return counted_lines().filter(Q(*wanted, _connector=Q.OR)) if wanted else StatementLine.objects.none()
 
 
 def days_covered(statement: Statement) -> set[tuple[str, tuple[date, date]]]:
@@ -102,5 +102,7 @@ def days_covered(statement: Statement) -> set[tuple[str, tuple[date, date]]]:
 def statements_covering(missing: Discrepancy) -> QuerySet[Statement]:
     """Those that should have had a line for it."""
     start = datetime.combine(missing.day, time(), missing.partner.statement_zone)
-    sections = Section.objects.filter(currency=missing.currency, since__lt=start + timedelta(days=1), until__gt=start)
+    sections = StatementSection.objects.filter(
+        currency=missing.currency, since__lt=start + timedelta(days=1), until__gt=start
+    )
     return Statement.objects.filter(partner=missing.partner, counts=True, id__in=sections.values("statement"))

@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.models import Mapping, Statement, StatementState
+from payouts.models import SavedMapping, Statement, StatementState
 from payouts.reconcile import uploads
 from payouts.reconcile.formats.table.layouts import StatementLayout
 from payouts.reconcile.formats.table.presets import PRESETS
@@ -14,7 +14,7 @@ from payouts.reconcile.formats.table.presets import PRESETS
 
 def saved_layouts(partner: Partner) -> dict[int, StatementLayout]:
     """By the mapping's id, the newest first."""
-    saved = Mapping.objects.filter(partner=partner).order_by("-saved_at")
+    saved = SavedMapping.objects.filter(partner=partner).order_by("-saved_at")
     return {mapping.pk: StatementLayout.from_settings(mapping.settings) for mapping in saved}
 
 
@@ -26,7 +26,7 @@ def can_be_mapped(statement: Statement) -> bool:
     return is_table and statement.state in (StatementState.UNCONFIRMED, StatementState.IMPORTED)
 
 
-def read_with(mapping: Mapping) -> QuerySet[Statement]:
+def read_with(mapping: SavedMapping) -> QuerySet[Statement]:
     """With any version of it, the newest first."""
     headings = mapping.settings.get("headings", [])
     return Statement.objects.filter(partner=mapping.partner_id, mapping__headings=headings).order_by("-pk")
@@ -36,8 +36,8 @@ def read_with(mapping: Mapping) -> QuerySet[Statement]:
 def save(partner: Partner, layout: StatementLayout, *, actor: str) -> None:
     """It replaces any that could never again be chosen."""
     replaced = [pk for pk, old in saved_layouts(partner).items() if old.headings == layout.headings]
-    Mapping.objects.filter(pk__in=replaced).delete()
-    Mapping.objects.create(partner=partner, settings=layout.settings(), saved_at=clock.now(), saved_by=actor)
+    SavedMapping.objects.filter(pk__in=replaced).delete()
+    SavedMapping.objects.create(partner=partner, settings=layout.settings(), saved_at=clock.now(), saved_by=actor)
     audit.record(actor, "mapping.saved", partner.pk, f"{layout.name}. {layout.description()}")
 
 
@@ -49,7 +49,7 @@ def save_and_read(statement: Statement, layout: StatementLayout, *, actor: str) 
 
 
 @transaction.atomic
-def remove(mapping: Mapping, *, actor: str, reason: str) -> None:
+def remove(mapping: SavedMapping, *, actor: str, reason: str) -> None:
     """A statement keeps the settings that it was read with."""
-    if Mapping.objects.filter(pk=mapping.pk).delete()[0]:
+    if SavedMapping.objects.filter(pk=mapping.pk).delete()[0]:
         audit.record(actor, "mapping.removed", mapping.partner_id, f"{mapping.settings['name']}. {reason}")

@@ -6,7 +6,7 @@ from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
 from msgspec.structs import replace
 
-from payouts.models import Mapping, Statement, StatementState
+from payouts.models import SavedMapping, Statement, StatementState
 from payouts.reconcile.formats.table.layouts import StatementLayout
 from payouts.reconcile.formats.table.presets import PRESETS
 from payouts.reconcile.mappings import saving
@@ -30,7 +30,7 @@ def map_statement(request: HttpRequest, statement_id: int) -> HttpResponse:
 @needs("reconcile")
 def edit_mapping(request: HttpRequest, mapping_id: int) -> HttpResponse:
     """On the newest file that was read with it."""
-    mapping = Mapping.objects.filter(pk=mapping_id).first()
+    mapping = SavedMapping.objects.filter(pk=mapping_id).first()
     if not (mapping and (statement := saving.read_with(mapping).first())):
         messages.error(request, "That mapping has been changed or removed, or no file was read with it.")
         return _leave(request, reverse("mappings"))
@@ -67,7 +67,7 @@ def _leave(request: HttpRequest, address: str) -> HttpResponse:
 @needs("view_account")
 def mappings(request: HttpRequest) -> HttpResponse:
     rows = []
-    for mapping in Mapping.objects.select_related("partner").order_by("partner", "-saved_at"):
+    for mapping in SavedMapping.objects.select_related("partner").order_by("partner", "-saved_at"):
         outdated = saving.read_with(mapping).filter(state=StatementState.IMPORTED).exclude(mapping=mapping.settings)
         rows.append((mapping, StatementLayout.from_settings(mapping.settings), outdated[:MAX_OUTDATED_SHOWN]))
     return render(request, "reconcile/mappings/list.html", {"saved": rows, "presets": PRESETS})
@@ -79,7 +79,7 @@ def remove_mapping(request: HttpRequest, mapping_id: int) -> HttpResponse:
     if not (reason := text_of(request.POST.get("reason", ""))[:MAX_REASON_CHARACTERS]):
         messages.error(request, "Give a reason.")
     else:
-        for mapping in Mapping.objects.filter(pk=mapping_id):
+        for mapping in SavedMapping.objects.filter(pk=mapping_id):
             saving.remove(mapping, actor=user_of(request).username, reason=reason)
         messages.success(request, "The mapping is removed. Statements that were read with it stay as they are.")
     return redirect("mappings")

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from payouts.policy.states import PAYMENTS, RETURNS, LineKind, LineStatus, Outcome
-from payouts.policy.tally import RETURN_FACTOR
+from payouts.policy.statements import RETURN_FACTOR
+from payouts.policy.states import PAYMENTS, RETURNS, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile.matching import accounts, transfers
 from payouts.reconcile.matching.transfers import TRANSFER
 
@@ -77,7 +77,7 @@ def _plainly_agrees(lines: pl.DataFrame, is_heard: pl.Expr, seen: pl.Series) -> 
     heard = lines.select(*TRANSFER, "kind", "outcome", fits=fits, is_heard=is_heard).with_row_index().filter("is_heard")
     heard = heard.with_columns(is_alone=pl.col("payout_id").is_unique())
     is_alone = pl.col("is_alone")
-    is_paid, is_unpaid = pl.col("outcome") == Outcome.PAID, pl.col("outcome") == Outcome.UNPAID
+    is_paid, is_unpaid = pl.col("outcome") == TransferOutcome.PAID, pl.col("outcome") == TransferOutcome.UNPAID
     alone = heard.filter(
         is_alone & pl.col("fits") & ((is_paid & _KIND.is_in(PAYMENTS)) | (is_unpaid & (_KIND == LineKind.FAILED)))
     )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import polars as pl
 from django.db.models import Q, Sum
 
-from payouts.models import LineSum, Section, Statement
+from payouts.models import LineSum, Statement, StatementSection
 from payouts.policy.states import PAYMENTS, UNBOOKED, LineKind, LineStatus
 from payouts.reconcile.matching.frames import LINE, STORED, stored_lines
 from payouts.tables.amounts import AMOUNT
@@ -38,7 +38,7 @@ class Repeats(NamedTuple):
     itemised: pl.DataFrame  # stored lines that the file's describe better, by `LINE`
 
 
-def find_repeats(statement: Statement, lines: pl.DataFrame, sections: Sequence[Section]) -> Repeats:
+def find_repeats(statement: Statement, lines: pl.DataFrame, sections: Sequence[StatementSection]) -> Repeats:
     """Some days at a time, to bound the memory."""
     sums = LineSum.objects.filter(statement__partner=statement.partner_id, statement__counts=True)
     had = dict(
@@ -171,9 +171,9 @@ def _are_times_apart() -> pl.Expr:
 Ends = tuple[Decimal | None, Decimal | None]  # the opening balance and the closing one
 
 
-def without_adjoining(statement: Statement, sections: Sequence[Section], stored: pl.DataFrame) -> pl.DataFrame:
+def without_adjoining(statement: Statement, sections: Sequence[StatementSection], stored: pl.DataFrame) -> pl.DataFrame:
     meets = Q(statement__last_day=statement.first_day) | Q(statement__first_day=statement.last_day)
-    others = Section.objects.filter(meets, statement__partner=statement.partner_id, statement__counts=True)
+    others = StatementSection.objects.filter(meets, statement__partner=statement.partner_id, statement__counts=True)
     theirs = _ends(others.exclude(statement=statement).order_by("pk"))
     for (account, currency), ours in _ends(sections).items():
         for other in _chained(ours[statement.pk], theirs.get((account, currency), {})):
@@ -200,7 +200,7 @@ def _chained(ours: Ends, others: dict[int, Ends]) -> set[int]:
     return chained
 
 
-def _ends(sections: Iterable[Section]) -> dict[tuple[str, str], dict[int, Ends]]:
+def _ends(sections: Iterable[StatementSection]) -> dict[tuple[str, str], dict[int, Ends]]:
     """By account and currency, and then by statement."""
     ends: dict[tuple[str, str], dict[int, Ends]] = {}
     for each in sections:

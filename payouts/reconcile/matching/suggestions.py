@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from payouts.policy.states import PAYMENTS, Outcome
+from payouts.policy.states import PAYMENTS, TransferOutcome
 from payouts.reconcile.matching import accounts
 from payouts.reconcile.matching.frames import LINE, STORED
 from payouts.reconcile.matching.transfers import TRANSFER, TransferFinder, with_lines
@@ -47,7 +47,9 @@ def suggestions(lines: pl.DataFrame, partner: str, zone: ZoneInfo, lag: timedelt
     transfers = transfers.join(seen, on=TRANSFER, how="left").cast({"our_currency": pl.String})
     gap = (pl.coalesce("at", "until") - pl.col("began_at")).abs()
     is_close = pl.col("at").is_not_null() & (gap <= CLOSE) & is_payment
-    is_possible = pl.when(is_payment).then(pl.col("seen").is_null()).otherwise(pl.col("outcome") != Outcome.UNPAID)
+    is_possible = (
+        pl.when(is_payment).then(pl.col("seen").is_null()).otherwise(pl.col("outcome") != TransferOutcome.UNPAID)
+    )
     candidates = pl.concat(
         each.filter(pl.col("began_at").is_between("since", "until"), is_possible)
         .filter(is_close | ~is_close.any().over(LINE))
@@ -55,7 +57,7 @@ def suggestions(lines: pl.DataFrame, partner: str, zone: ZoneInfo, lag: timedelt
         for each in _alike(lines, transfers)
     )
     is_only = (pl.len().over(LINE) == 1) & (pl.len().over([*TRANSFER, is_payment]) == 1)
-    is_only &= pl.col("outcome") != Outcome.UNPAID  # so that nobody accepts it among many, unread
+    is_only &= pl.col("outcome") != TransferOutcome.UNPAID  # so that nobody accepts it among many, unread
     ranked = candidates.with_columns(is_only=is_only).sort(*LINE, "gap")
     return ranked.filter(pl.int_range(pl.len()).over(LINE) < MAX_FOR_A_LINE).select(*SUGGESTED)
 

@@ -11,7 +11,7 @@ from django.db.models import Case, F, OuterRef, Subquery, UUIDField, When
 
 from payouts.base import clock
 from payouts.jobs.worker import Worker
-from payouts.models import Line, SignOff, Statement
+from payouts.models import SignOff, Statement, StatementLine
 from payouts.models.fields import label
 from payouts.reconcile import locks
 from payouts.reconcile.months import panels, signing
@@ -96,7 +96,7 @@ class MonthExports:
         month, cut_off, currency = self.month, self.figures.cut_off, self.month.currency
         as_of = self.sign_off.signed_at if self.sign_off else clock.now()
         fields = ["kind", "amount", "detail", "outcome", "closed_at", "its_payout"]
-        its_line = Line.objects.filter(statement=OuterRef("statement"), number=OuterRef("line_number"))
+        its_line = StatementLine.objects.filter(statement=OuterRef("statement"), number=OuterRef("line_number"))
         matched_since = When(payout=None, closed_at__lte=as_of, then=Subquery(its_line.values("payout")))
         discrepancies = signing.discrepancies_open(month, cut_off, as_of).annotate(
             its_payout=Case(matched_since, default=F("payout"), output_field=UUIDField())
@@ -118,7 +118,7 @@ class MonthExports:
         month, currency = self.month, self.month.currency
         statements = Statement.objects.filter(id__in=self.figures.balance.statements).order_by("first_day", "id")
         for statement, name in statements.values_list("id", "name"):
-            lines = Line.objects.filter(statement=statement, month=month.first, currency=currency)
+            lines = StatementLine.objects.filter(statement=statement, month=month.first, currency=currency)
             for line, payout in _with_payouts(every_row(lines, ["number"], *_LINE_FIELDS, *_LINE_TEXTS)):
                 movement = movement_of(line["kind"], line["status"])
                 amount, fee = in_decimals(line["amount"], currency), in_decimals(line["fee"], currency)

@@ -15,7 +15,7 @@ from msgspec import Struct
 from partners.models import Partner
 from payouts.base.calendar import DAY
 from payouts.base.periods import next_month
-from payouts.models import LineSum, Section, SignOff
+from payouts.models import LineSum, SignOff, StatementSection
 from payouts.reconcile.coverage import calendar_of, days_from
 
 
@@ -63,8 +63,10 @@ class Month(NamedTuple):
         return LineSum.objects.filter(statement__partner=self.partner, statement__counts=True, currency=self.currency)
 
     @property
-    def sections(self) -> QuerySet[Section]:
-        return Section.objects.filter(statement__partner=self.partner, statement__counts=True, currency=self.currency)
+    def sections(self) -> QuerySet[StatementSection]:
+        return StatementSection.objects.filter(
+            statement__partner=self.partner, statement__counts=True, currency=self.currency
+        )
 
 
 class MovementKind(StrEnum):

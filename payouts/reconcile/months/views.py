@@ -15,7 +15,7 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.base.calendar import DAY
 from payouts.base.periods import next_month
-from payouts.models import LineSum, Section, SignOff
+from payouts.models import LineSum, SignOff, StatementSection
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.coverage import currencies_sent
 from payouts.reconcile.months import panels, signing
@@ -146,7 +146,7 @@ def _month_rows(first: date, reader: SumsReader) -> list[MonthRow]:
     partners = {partner.slug: partner for partner in Partner.objects.all()}
     signed = {(each.partner_id, each.currency): each for each in SignOff.objects.filter(month=first)}
     pairs = {*signed, *currencies_sent(reader, list(partners.values()), first, next_month(first) - DAY)}
-    for table in (Section.objects, LineSum.objects):
+    for table in (StatementSection.objects, LineSum.objects):
         pairs.update(table.filter(statement__counts=True).values_list("statement__partner", "currency").distinct())
 
     rows = []

@@ -7,7 +7,7 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from partners.models import Partner
 from payouts.audit.log import record
-from payouts.models import Discrepancy, Line, Statement, StatementState
+from payouts.models import Discrepancy, Statement, StatementLine, StatementState
 from payouts.policy.states import LineStatus
 from payouts.reconcile import effects, uploads
 from payouts.reconcile.mappings.saving import can_be_mapped
@@ -148,7 +148,7 @@ def read_again(request: HttpRequest, statement_id: int) -> HttpResponse:
     return redirect(statement)
 
 
-def _discrepancies_of(statement: Statement, lines: list[Line]) -> dict[int | None, int]:
+def _discrepancies_of(statement: Statement, lines: list[StatementLine]) -> dict[int | None, int]:
     """The id of each unknown line's, by the line's number."""
     about = Discrepancy.objects.filter(statement=statement, line_number__in=[line.number for line in lines])
     return dict(about.exclude(outcome="cleared").values_list("line_number", "pk"))

@@ -21,7 +21,7 @@ from payouts.api.keys import create_key
 from payouts.base import clock
 from payouts.events import endpoints
 from payouts.events.feed import ENDINGS
-from payouts.models import Discrepancy, DiscrepancyOutcome, Endpoint, SumsState
+from payouts.models import Discrepancy, DiscrepancyOutcome, Endpoint, SlaSumsState
 from payouts.policy import decide
 from payouts.sla.rollup import count_changes
 from payouts.store import db
@@ -79,7 +79,7 @@ def _load_history(now: datetime) -> None:
         repeats=Repeat.WEEKLY,
         note="Core banking batch",
     )
-    SumsState.objects.update(zone=settings.TIME_ZONE)
+    SlaSumsState.objects.update(zone=settings.TIME_ZONE)
     connection.close()  # a connection does not survive the fork
     with ProcessPoolExecutor(PROCESSES, get_context("fork")) as pool:
         lanes = sorted(stories.LANES, key=lambda lane: -lane.per_day)

@@ -14,7 +14,7 @@ from payouts.jobs.database_thread import DatabaseThread
 from payouts.models import AuditEntry, Discrepancy, Event, Installation, Payout, Proposal, ProposalState, Transfer
 from payouts.policy.states import NOT_OVER, DiscrepancyKind, State
 from payouts.recovery import keys
-from payouts.store import db, queries
+from payouts.store import db, registry
 from project.devtools.drill import clock_steps, timing
 from project.devtools.drill.fixtures import NUMBER_DIGITS, number_of
 
@@ -118,7 +118,7 @@ def is_recovering() -> bool:
 
 
 def has_no_search() -> bool:
-    return not queries.awaiting_lookup().exists()
+    return not registry.awaiting_lookup().exists()
 
 
 def has_no_start_check() -> bool:

@@ -7,7 +7,7 @@ from datetime import timedelta
 from payouts import store
 from payouts.base import clock
 from payouts.models import StoredCallback
-from payouts.policy.schedule import OUTAGE_BACKOFF
+from payouts.policy.effects import OUTAGE_BACKOFF
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import NOT_OVER, State
 from payouts.policy.transfer_status import last_send_over_at, later

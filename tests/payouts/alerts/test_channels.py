@@ -80,7 +80,7 @@ def test_word_of_an_alerts_end_waits_for_word_of_its_start(desk, inbox):
     desk.watch(AUTH)
     deliver()
     channel.status = 200
-    models.Delivery.objects.update(due_at=clock.now() + timedelta(minutes=2))
+    models.AlertDelivery.objects.update(due_at=clock.now() + timedelta(minutes=2))
     clear_all()
     deliver()
     assert channel.received == []
@@ -93,7 +93,7 @@ def test_a_channel_that_hangs_delays_no_other_and_no_job(desk, inbox):
     deliver_alerts()
     wait_for(lambda: well.received)
     assert hung.received == []
-    assert models.Delivery.objects.filter(channel__name="A", error="", sent_at=None).exists()
+    assert models.AlertDelivery.objects.filter(channel__name="A", error="", sent_at=None).exists()
 
 
 def test_a_message_whose_worker_died_is_sent_again(desk, inbox, skip_ahead, monkeypatch):

@@ -57,7 +57,7 @@ def test_a_step_back_does_not_prolong_a_rate_limit(desk, step):
     vendor.behave(sends={"next": ["rate_limit"]}, retry_after_seconds=2)
     desk.start()
     payout = desk.order(**vendor.payout)
-    wait_for(models.Gate.objects.exclude(wait_until=None).exists)
+    wait_for(models.PartnerThrottle.objects.exclude(wait_until=None).exists)
     step(-3600)
     desk.wait(payout, "paid")
 

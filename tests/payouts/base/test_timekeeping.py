@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from partners.clock import DRIFT, SLOWDOWN
 from payouts.base import timekeeping
-from payouts.base.elapsed import ClockState
-from payouts.base.timekeeping import Record
+from payouts.base.timekeeping import ClockRecord, ClockState
 
 START = 1_800_000_000
 HOUR = 3600
@@ -25,7 +24,7 @@ class Site:
     """Machines that share a database. `true` is the real time, which none of them knows."""
 
     def __init__(self):
-        self.true, self.error, self.record = START, 0, Record(START, START)
+        self.true, self.error, self.record = START, 0, ClockRecord(START, START)
         self._boots = count()
         self.machines = [self.boot(), self.boot()]
         self.work(1)

@@ -12,7 +12,7 @@ from django.db import OperationalError
 
 from payouts import models, store
 from payouts.batches import jobs, sums
-from payouts.policy.facts import Move
+from payouts.policy.facts import MoveToPartner
 from payouts.tables.opening import sheets_of
 from tests.support.batches import as_csv, finish_batches, go_on, held_file, ids, line, results, upload
 from tests.support.desk import ROUTE, in_thread
@@ -129,7 +129,7 @@ def test_a_payout_that_is_rejected_or_moved_meanwhile_stays_so(desk, operator, a
 
     def write_after_a_move(changes):
         monkeypatch.setattr(store, "write", write)
-        store.apply(ids()[1], Move("one", "other"))
+        store.apply(ids()[1], MoveToPartner("one", "other"))
         return write(changes)
 
     monkeypatch.setattr(store, "write", write_after_a_move)

@@ -104,7 +104,7 @@ def test_new_settings_for_the_same_account_need_nobody(desk, public_address, ada
     vendor.configure(base_url=vendor.url.replace("127.0.0.1", "localhost"), same_account=True)
     desk.start()
     desk.wait(payout, "paid")
-    assert (len(vendor.payments), models.Witness.objects.get().outcome) == (2, "found")
+    assert (len(vendor.payments), models.CanaryCheck.objects.get().outcome) == (2, "found")
 
 
 def test_a_watched_sender_is_told_to_resend_only_by_its_own_account(desk, accounts):
@@ -136,4 +136,4 @@ def test_a_late_not_found_is_believed_once_an_older_transfer_is_found(desk, skip
     skip_ahead(days=2.5)
     desk.start()
     desk.wait(payout, "paid")
-    assert models.Witness.objects.values_list("age_days", "outcome").get() == (3, "found")
+    assert models.CanaryCheck.objects.values_list("age_days", "outcome").get() == (3, "found")

@@ -34,7 +34,7 @@ def test_each_step_says_how_it_went_and_nothing_else_changes(desk, signed_in):
     desk.partner("plain", base_url=desk.sandbox.replace("http:", "https:"))
     desk.partner("astray", "mtn_momo", base_url=f"{desk.sandbox}/nothing")
     desk.partner("strange", route=[]).always("strange_status", "checks")
-    models.Gate.objects.create(partner_id="well", breaker="open", probe_at="2999-01-01T00:00Z")
+    models.PartnerThrottle.objects.create(partner_id="well", breaker="open", probe_at="2999-01-01T00:00Z")
     for slug in Partner.objects.values_list("slug", flat=True):
         person.post(f"/partners/{slug}/connection/")
     assert "No worker is running" in page_of(person, "well").text
@@ -61,7 +61,7 @@ def test_each_step_says_how_it_went_and_nothing_else_changes(desk, signed_in):
 
     assert [each.slug for each in Partner.objects.filter(paused=True)] == ["well"]
     assert (models.Call.objects.count(), desk.alerts()) == (0, [])
-    assert not models.Gate.objects.exclude(run=0).exists()
+    assert not models.PartnerThrottle.objects.exclude(run=0).exists()
     well.configure(timeout_seconds=9)
     assert "settings have changed since this test" in page_of(person, "well").text
 
@@ -90,9 +90,9 @@ def test_the_answer_to_a_breakers_probe_is_not_kept(desk, monkeypatch):
     addresses, check = [], Mpesa.check
     monkeypatch.setattr(Mpesa, "check", lambda *given: addresses.append(given[-1]) or check(*given[:-1], closed_port()))
     desk.partner(adapter="mpesa")
-    models.Gate.objects.create(partner_id="main", breaker="open", probe_at="2000-01-01T00:00Z")
+    models.PartnerThrottle.objects.create(partner_id="main", breaker="open", probe_at="2000-01-01T00:00Z")
     desk.start()
-    wait_for(lambda: models.Gate.objects.get().breaker == "trial")
+    wait_for(lambda: models.PartnerThrottle.objects.get().breaker == "trial")
     desk.stop()
     assert desk.client.post(addresses[0], {}, "application/json").status_code == 200
     assert not models.StoredCallback.objects.exists()

@@ -132,7 +132,7 @@ def test_stopping_lets_calls_in_flight_finish_and_leases_no_more(desk):
     wait_for(lambda: desk.count("sending") == 3)
     desk.stop()
     assert (desk.count("pending"), desk.count("queued")) == (3, 7)
-    assert models.Gate.objects.get().holders == {}
+    assert models.PartnerThrottle.objects.get().holders == {}
 
 
 def test_each_payout_settles_in_a_transaction_of_its_own(desk):

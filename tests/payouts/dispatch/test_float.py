@@ -98,7 +98,7 @@ def test_each_wallet_is_asked_once_and_a_hanging_partner_delays_nothing(desk, si
 def test_a_balance_waits_for_room_and_is_asked_again_in_time(desk, skip_ahead):
     desk.partner(max_in_flight=1), desk.partner("other")
     taken = {"elsewhere": {"calls": 1, "sends": 1, "until": clock.now().timestamp() + 60}}
-    models.Gate.objects.create(partner_id="main", holders=taken)
+    models.PartnerThrottle.objects.create(partner_id="main", holders=taken)
     process_floats()
     desk.start()
     wait_for(lambda: amounts()["other ZMW ZM"])

@@ -7,7 +7,7 @@ import pytest
 from partners.readings import CallKind
 from payouts import models, store
 from payouts.policy import parking, replies
-from payouts.policy.facts import Due, NotAllowedError, Reply, Review, Stop
+from payouts.policy.facts import CallSlot, NotAllowedError, Reevaluate, Reply, Stop
 from payouts.policy.states import Reason, State
 from payouts.reconcile.jobs import follow_waiting_lines
 from payouts.store import db
@@ -21,9 +21,11 @@ NEVER = [3600]
 
 @contextmanager
 def policy_raises(kind):
-    hear = replies.hear
+    hear = replies.apply_reply
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(replies, "hear", lambda change, reply: 1 / 0 if reply.kind == kind else hear(change, reply))
+        patch.setattr(
+            replies, "apply_reply", lambda change, reply: 1 / 0 if reply.kind == kind else hear(change, reply)
+        )
         yield
 
 
@@ -94,7 +96,7 @@ def test_a_kept_reply_holds_up_only_its_own_lines_of_a_statement(desk, bug):
         assert import_rows(row(1), row(2)).state == "imported"
         follow_waiting_lines()
         assert [desk.payout(each)["state"] for each in (parked, other)] == ["unsure", "paid"]
-    store.apply(parked, Review())
+    store.apply(parked, Reevaluate())
     follow_waiting_lines()
     assert desk.payout(parked)["state"] == "paid"
 
@@ -114,7 +116,7 @@ def test_a_reply_that_a_mended_worker_has_stored_meanwhile_is_not_kept_too(desk)
     reply = own_check(payout_id, "paid")
     store.apply_reply(payout_id, reply)
     store.park(payout_id, ZeroDivisionError(), [reply])
-    assert store.apply(payout_id, Review()).reason is None
+    assert store.apply(payout_id, Reevaluate()).reason is None
 
 
 def park(story, *said):
@@ -133,18 +135,18 @@ def test_nothing_is_sent_or_cancelled_past_a_kept_reply():
     story = park(Story().send("refused", "transient").check("not_found").wait(60), ["paid"])
     with pytest.raises(NotAllowedError, match="has yet to be applied"):
         story.tell(Stop(State.CANCELLED, "one"))
-    story.tell(Due(CallKind.SEND, "a"))
+    story.tell(CallSlot(CallKind.SEND, "a"))
     assert (story.state, story.change.started, story.payout.control.kept_replies) == ("paid", None, {})
 
 
 def test_no_caller_is_told_of_a_failure_where_a_payment_was_kept_too():
-    story = park(Story().send("accepted"), ["failed", "declined"], ["paid"]).tell(Review())
+    story = park(Story().send("accepted"), ["failed", "declined"], ["paid"]).tell(Reevaluate())
     assert "payout.failed" not in [event.type for event in story.events]
 
 
 def test_a_dead_letter_that_was_parked_has_its_own_reason_again():
     story = Story(max_attempts=1).send("refused", "transient")
-    assert park(story).tell(Review()).payout.reason == "out_of_attempts"
+    assert park(story).tell(Reevaluate()).payout.reason == "out_of_attempts"
 
 
 def test_no_caller_is_told_of_a_kept_failure_where_a_payment_ends_the_wait():

@@ -200,7 +200,7 @@ def test_every_partner_is_down_for_a_weekend(desk, skip_ahead):
     first.always("down", "sends", "checks")
     desk.order_many(40)
     desk.start()
-    wait_for(lambda: models.Gate.objects.filter(breaker="open").count() == 2)
+    wait_for(lambda: models.PartnerThrottle.objects.filter(breaker="open").count() == 2)
     for _ in range(3):
         desk.stop()
         skip_ahead(hours=20)

@@ -106,7 +106,7 @@ def test_concurrent_requests_and_their_repeats_fill_the_total_exactly(desk, key)
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(in_thread(request), range(24)))
     assert (desk.count("queued"), desk.count("held")) == (14, 10)
-    assert [each.amount for each in models.DaysOrders.objects.all()] == [70, 70]
+    assert [each.amount for each in models.DailyTotalUsage.objects.all()] == [70, 70]
 
 
 def test_limits_are_set_in_the_admin_audited_and_not_looked_for_where_there_is_none(desk, key, signed_in, monkeypatch):

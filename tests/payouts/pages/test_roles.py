@@ -114,13 +114,13 @@ def addresses(desk, signed_in):
         "statement_id": [statement.pk],
         "discrepancy_id": list(models.Discrepancy.objects.values_list("id", flat=True)),
         "mapping_id": [
-            models.Mapping.objects.create(
+            models.SavedMapping.objects.create(
                 partner_id="main", settings={"name": "Ours", "columns": {}}, saved_at=statement.uploaded_at
             ).pk
         ],
         "first": [statement.first_day.replace(day=1)],
         "currency": ["ZMW"],
-        "report_id": [models.Report.objects.get().id],
+        "report_id": [models.SlaReport.objects.get().id],
         "queue": list(QUEUES),
         "name": list(ACTIONS),
         "payout_id": [payout_id],

@@ -4,8 +4,7 @@ import pytest
 
 from payouts.policy.context import PolicyContext, Route
 from payouts.policy.facts import Retry
-from payouts.policy.references import derive_references
-from payouts.policy.snapshot import Recipient
+from payouts.policy.snapshot import Recipient, derive_references
 from tests.support.story import Story
 
 BOTH = ("a", "b")

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from partners.readings import Verdict
 from payouts.policy.facts import CheckNow, NeverSend, Propose, Reply, Rereads, Retry, Stop
-from payouts.policy.snapshot import OpenDecision, Stated
+from payouts.policy.snapshot import OpenDecision, StatementEvidence
 from payouts.policy.states import DecisionKind, State
 from tests.payouts.policy.test_statements import dead_letter, listed_as_paid, paid, unsure, vanished
 from tests.support.story import Story, reading
@@ -110,7 +110,7 @@ def test_corrections_are_not_made_in_bulk():
 
 def test_a_return_that_the_first_release_took_from_a_statement_goes_with_that_statement():
     story = paid().callback("returned")
-    story.payout.transfer(1).evidence.statements = Stated(lines=1, returned=True, told_of_return=True)
+    story.payout.transfer(1).evidence.statements = StatementEvidence(lines=1, returned=True, told_of_return=True)
     assert corrects(story.statements()) == ("paid", True)
 
 

@@ -1,5 +1,5 @@
 from partners.readings import CallKind
-from payouts.policy.dry_float import MAX_REFUSALS
+from payouts.policy.effects import MAX_FLOAT_REFUSALS
 from payouts.policy.facts import Retry
 from tests.support.story import Story, reading
 
@@ -19,7 +19,7 @@ def test_a_later_refusal_waits_and_is_asked_about_before_it_is_sent_again():
 
 def test_a_payout_that_is_refused_again_and_again_goes_to_a_person():
     story = Story()
-    for _ in range(MAX_REFUSALS - 1):
+    for _ in range(MAX_FLOAT_REFUSALS - 1):
         refuse(story, "failed").check("failed", "insufficient_funds")
     assert story.state == "queued"
     assert (refuse(story, "failed").state, story.payout.reason) == ("dead_letter", None)

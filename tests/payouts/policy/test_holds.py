@@ -1,7 +1,7 @@
 import pytest
 
 from payouts.policy.change import EventRow
-from payouts.policy.facts import Hold, Move, NotAllowedError, Release, Retry, Stop
+from payouts.policy.facts import HoldForApproval, MoveToPartner, NotAllowedError, Release, Retry, Stop
 from payouts.policy.states import Reason, State
 from tests.support.story import Story
 
@@ -9,7 +9,7 @@ CANCEL = Stop(State.CANCELLED, "one")
 
 
 def held(batch=None, **more):
-    return Story(first=Hold(Reason.IN_FILE if batch else Reason.OVER_CEILING, batch), **more)
+    return Story(first=HoldForApproval(Reason.IN_FILE if batch else Reason.OVER_CEILING, batch), **more)
 
 
 def events(story):
@@ -28,7 +28,7 @@ def test_a_held_payout_waits_for_any_time_and_is_not_overdue_on_release():
 
 def test_a_held_payout_can_be_moved_or_cancelled_and_is_not_sent():
     story = held(partners="ab")
-    assert (story.tell(Move("one", "b")).state, story.payout.partner, story.will_send) == ("held", "b", False)
+    assert (story.tell(MoveToPartner("one", "b")).state, story.payout.partner, story.will_send) == ("held", "b", False)
     assert (story.tell(CANCEL).state, story.payout.reason) == ("cancelled", None)
 
 
@@ -41,7 +41,7 @@ def test_a_held_payout_can_be_moved_or_cancelled_and_is_not_sent():
         (held, Release("two", 7)),
         (lambda: held(7), Release("two")),
         (lambda: held(7), Release("two", 8)),
-        (Story, Hold(Reason.OVER_CEILING)),
+        (Story, HoldForApproval(Reason.OVER_CEILING)),
     ],
 )
 def test_only_its_own_approval_releases_it_and_only_a_new_payout_is_held(story, fact):

@@ -6,16 +6,16 @@ import pytest
 from msgspec.structs import replace
 
 from partners.settings import DAY_SECONDS
-from payouts.base.elapsed import ClockState
+from payouts.base.timekeeping import ClockState
+from payouts.policy.canaries import CanaryHistory, CanaryOutcome, CanaryRow
 from payouts.policy.facts import Retry
-from payouts.policy.witnesses import WitnessHistory, WitnessOutcome, WitnessRow
 from tests.support.story import Story
 
 TIMEOUT = ("unknown", "timeout")
 
 
 def know(story, **changes):
-    history = replace(story.context.canaries.get("a") or WitnessHistory(), **changes)
+    history = replace(story.context.canaries.get("a") or CanaryHistory(), **changes)
     story.context = replace(story.context, canaries={"a": history})
     return story
 
@@ -27,11 +27,11 @@ def use(story, credentials):
 
 
 def asked_for(story):
-    return [row for row in story.rows if isinstance(row, WitnessRow)]
+    return [row for row in story.rows if isinstance(row, CanaryRow)]
 
 
 def witness(story, outcome):
-    return know(story, outcomes={asked_for(story)[-1].key: WitnessOutcome(outcome)})
+    return know(story, outcomes={asked_for(story)[-1].key: CanaryOutcome(outcome)})
 
 
 def clock(story, **state):

@@ -1,6 +1,6 @@
 import pytest
 
-from payouts.policy.facts import CheckNow, Move, NeverSend, NotAllowedError, Retry, Stop
+from payouts.policy.facts import CheckNow, MoveToPartner, NeverSend, NotAllowedError, Retry, Stop
 from payouts.policy.states import State
 from tests.payouts.policy.test_decisions import dead_letter, never_ended, unsure
 from tests.support.story import Story
@@ -8,7 +8,7 @@ from tests.support.story import Story
 CANCEL = Stop(State.CANCELLED, "one")
 
 
-@pytest.mark.parametrize("fact", [CANCEL, Stop(State.FAILED, "one"), Retry("one"), Move("one", "b")])
+@pytest.mark.parametrize("fact", [CANCEL, Stop(State.FAILED, "one"), Retry("one"), MoveToPartner("one", "b")])
 @pytest.mark.parametrize("start", [unsure, never_ended, lambda: Story().send("accepted"), lambda: Story().send("paid")])
 def test_one_person_can_do_nothing_where_the_money_may_have_moved(start, fact):
     with pytest.raises(NotAllowedError):
@@ -43,7 +43,7 @@ def test_a_dead_letter_goes_through_another_partner_and_stays_there():
 
 
 def test_moving_a_refused_payout_waits_for_a_not_found():
-    story = Story(partners="ab").send("refused", "transient").tell(Move("one", "b"))
+    story = Story(partners="ab").send("refused", "transient").tell(MoveToPartner("one", "b"))
     assert not story.check("unknown", "timeout").will_send
     assert story.check("not_found").send("accepted").partners == ["a", "b"]
 
@@ -51,7 +51,7 @@ def test_moving_a_refused_payout_waits_for_a_not_found():
 @pytest.mark.parametrize(("partner", "refusal"), [("a", "already"), ("nobody", "no route"), ("", "no route")])
 def test_a_payout_moves_only_to_another_partner_with_a_route(partner, refusal):
     with pytest.raises(NotAllowedError, match=refusal):
-        Story(partners="ab").tell(Move("one", partner))
+        Story(partners="ab").tell(MoveToPartner("one", partner))
 
 
 def test_a_refunded_payout_is_checked_and_never_sent_again():

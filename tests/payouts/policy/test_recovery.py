@@ -7,11 +7,11 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from payouts.policy import recovery
-from payouts.policy.context import Recovery, Start, Word
-from payouts.policy.facts import ClaimResend, Hold, NotAllowedError, Release, Retry, Review, Stop
+from payouts.policy import restore_search
+from payouts.policy.context import DatabaseStart, Recovery, WrittenWord
+from payouts.policy.facts import ClaimResend, HoldForApproval, NotAllowedError, Reevaluate, Release, Retry, Stop
 from payouts.policy.operator_actions import takes_two_to_send
-from payouts.policy.references import MAX_UNTRACED, derive_references
+from payouts.policy.snapshot import MAX_UNTRACED, derive_references
 from payouts.policy.states import Reason, State
 from tests.support.simulation import SPANS, Simulation
 from tests.support.story import START, Story, reading
@@ -82,14 +82,16 @@ def test_one_that_failed_since_the_backup_may_have_been_refunded_so_two_people_d
 
 def test_so_is_one_whose_failure_was_heard_before_the_snapshot_was_noticed():
     story = Story(partners=BOTH, not_found_final_seconds=900).send("accepted").wait(60)
-    story.context = replace(story.context, start=Start(int(story.now.timestamp() * 1000), lambda corridor: BOTH, None))
+    story.context = replace(
+        story.context, start=DatabaseStart(int(story.now.timestamp() * 1000), lambda corridor: BOTH, None)
+    )
     assert story.wait(1).check("failed", "transient").state == "queued"
     search(story.wait(1).restore(story.payout, priorities="ab"), a={1: ("failed", "transient")})
     assert (story.state, story.payout.reason) == ("dead_letter", "failed_unseen")
 
 
 def held(why):
-    return Story(partners=BOTH, first=Hold(why), not_found_final_seconds=900)
+    return Story(partners=BOTH, first=HoldForApproval(why), not_found_final_seconds=900)
 
 
 @pytest.mark.parametrize("why", [Reason.IN_FILE, Reason.OVER_CEILING])
@@ -149,10 +151,10 @@ def test_a_stored_rejection_wins_over_a_later_approval():
 
 
 def give_word(story, partner, *numbers):
-    word = Word(story.now, frozenset(derive_references("here", "order-1", number)[0] for number in numbers))
+    word = WrittenWord(story.now, frozenset(derive_references("here", "order-1", number)[0] for number in numbers))
     recovery = story.context.recovery
     story.context = replace(story.context, recovery=replace(recovery, words={**recovery.words, partner: word}))
-    return story.tell(Review())
+    return story.tell(Reevaluate())
 
 
 def test_a_not_found_that_is_never_final_needs_the_partners_word_and_a_fresh_round():
@@ -178,7 +180,7 @@ def test_a_transfer_in_the_partners_word_is_never_sent_whatever_its_checks_say()
 
 def end_recovery(story):
     story.context = replace(story.context, recovery=replace(story.context.recovery, ended_at=story.now))
-    return story.tell(Review())
+    return story.tell(Reevaluate())
 
 
 def test_a_watched_payout_from_the_backup_is_not_safe_to_resend_until_two_people_say_so():
@@ -280,6 +282,6 @@ def test_nobody_is_paid_twice_whenever_the_backup_was_taken():
 
 
 def test_without_the_search_someone_is(monkeypatch):
-    monkeypatch.setattr(recovery, "follow", lambda change: None)
+    monkeypatch.setattr(restore_search, "process_lookups", lambda change: None)
     with pytest.raises(AssertionError, match="paid twice"):
         list(map(restoring, range(300)))

@@ -9,10 +9,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from msgspec.structs import replace
 
 from partners.readings import CallKind
-from payouts.policy import recovery, searching, start_checks
+from payouts.policy import restore_search, start_checks
 from payouts.policy.change import LostTransferRow
-from payouts.policy.context import Recovery, Start, Word
-from payouts.policy.facts import Hold, NotAllowedError, Release, Retry, Review, Stop
+from payouts.policy.context import DatabaseStart, Recovery, WrittenWord
+from payouts.policy.facts import HoldForApproval, NotAllowedError, Reevaluate, Release, Retry, Stop
 from payouts.policy.states import LostEnding, Reason, State
 from tests.support.simulation import FINAL_SECONDS, SPANS, Simulation
 from tests.support.story import Story
@@ -26,10 +26,10 @@ class Restores(Simulation):
 
     def __init__(self, random):
         super().__init__(random)
-        hold = random.choice([None, Hold(Reason.OVER_CEILING)])
+        hold = random.choice([None, HoldForApproval(Reason.OVER_CEILING)])
         story = self.story = Story(partners=BOTH, first=hold, not_found_final_seconds=FINAL_SECONDS)
         settings = story.context.settings | {"b": replace(story.context.settings["b"], not_found_final_seconds=None)}
-        story.context = replace(story.context, settings=settings, start=Start(1, lambda corridor: BOTH))
+        story.context = replace(story.context, settings=settings, start=DatabaseStart(1, lambda corridor: BOTH))
         self.b_denies = random.random() < 0.5
         self.is_answered = not hold
         self.is_refunded = self.is_stopping = False
@@ -58,7 +58,7 @@ class Restores(Simulation):
         story.context = replace(
             story.context, recovery=Recovery(story.now, None, lambda corridor: BOTH, endings=endings)
         )
-        story.tell(Review())
+        story.tell(Reevaluate())
 
     @property
     def is_on_its_way(self):
@@ -91,9 +91,9 @@ class Restores(Simulation):
     def give_word(self):
         story = self.story
         if story.context.recovery and not (self.is_on_its_way or story.context.recovery.words):
-            word = Word(story.now, frozenset(reference for partner, reference in self.books if partner == "b"))
+            word = WrittenWord(story.now, frozenset(reference for partner, reference in self.books if partner == "b"))
             story.context = replace(story.context, recovery=replace(story.context.recovery, words={"b": word}))
-            story.tell(Review())
+            story.tell(Reevaluate())
 
     def meddle(self):
         """Nobody retries a payout that they have refunded."""
@@ -130,7 +130,7 @@ class Restores(Simulation):
         payout = self.story.payout
         if payout.state is State.UNSURE and payout.overdue and not payout.control.in_restore_search:
             return payout.state  # a person has been called
-        assert recovery.allows_sending(payout), "It still waits for a search, or to be stopped."
+        assert restore_search.allows_sending(payout), "It still waits for a search, or to be stopped."
         assert payout.state is not State.HELD or not self.is_answered, "It is held, and nobody will approve it."
         assert not self.is_stopping or payout.state in (State.CANCELLED, State.FAILED, State.PAID)
         if self.story.context.recovery:  # or else a payout that waits for a person has yet to be asked about
@@ -208,8 +208,8 @@ def test_long_seeded_stories_of_restores_settle():
     ("module", "name", "instead"),
     [
         (start_checks, "begin", lambda change, **_: False),
-        (searching, "_is_doubted", lambda *_: False),
-        (recovery, "_take_lost_ending", lambda *_: None),
+        (restore_search, "_is_doubted", lambda *_: False),
+        (restore_search, "_take_lost_ending", lambda *_: None),
     ],
 )
 def test_they_find_the_damage_without_a_safeguard(monkeypatch, module, name, instead):

@@ -97,7 +97,7 @@ def test_a_bad_row_refuses_the_whole_file(desk):
     sent(desk, TIMEOUT)
     statement = import_rows(row(1), row(2, amount="lots"))
     assert (statement.counts, "lots" in statement.problem) == (False, True)
-    assert (desk.count("unsure"), models.Line.objects.count()) == (1, 0)
+    assert (desk.count("unsure"), models.StatementLine.objects.count()) == (1, 0)
 
 
 @pytest.mark.parametrize(("module", "step", "after"), [(storing, "copy_into", 3), (importing, "hear_new", 0)])
@@ -133,7 +133,7 @@ def test_a_file_that_hits_a_bug_is_refused_and_holds_up_no_other(desk, monkeypat
     receive(row(1), row(2)), receive(row(3))
     jobs.process_statements()
     assert list(models.Statement.objects.order_by("pk").values_list("state", flat=True)) == ["refused", "imported"]
-    assert models.Line.objects.count() == 1
+    assert models.StatementLine.objects.count() == 1
 
 
 def test_a_file_that_keeps_killing_its_worker_is_given_up(desk, monkeypatch):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from payouts.models import AuditEntry, Line, Mapping
+from payouts.models import AuditEntry, SavedMapping, StatementLine
 from payouts.reconcile.mappings import samples
 from tests.support.statements import camt, confirm, days_ago, entry, found, import_file, row, sent
 from tests.support.tables import workbook
@@ -59,11 +59,11 @@ def test_a_mapping_is_guessed_previewed_saved_and_used_again(desk, finance):
         ("payment", "-250.50"),
         ("failed", "-1.00"),
     ]
-    assert (preview.ours, preview.references, Mapping.objects.count()) == (1, 2, 0)
+    assert (preview.ours, preview.references, SavedMapping.objects.count()) == (1, 2, 0)
 
     assert "is saved" in save(finance, statement, **{"status-sent": "paid", "name": "Acme"})
     assert (statement.state, statement.format, found(statement)[1]) == ("imported", "Acme", 1)
-    assert statement.mapping == Mapping.objects.get(partner="main", saved_by="finance").settings
+    assert statement.mapping == SavedMapping.objects.get(partner="main", saved_by="finance").settings
     assert "Amount: “Betrag”" in AuditEntry.objects.get(action="mapping.saved", actor="finance").detail
     assert found(import_file(export((2, "-250,50", "SENT"))))[1] == 1
 
@@ -71,7 +71,11 @@ def test_a_mapping_is_guessed_previewed_saved_and_used_again(desk, finance):
     later = import_file(export((3, "-250,50", "Done")))
     save(finance, later, **{"status-done": "paid"})
     assert (later.state, later.format) == ("imported", "Acme")
-    assert Mapping.objects.get().settings["meanings"]["status"] == {"sent": "paid", "failed": "failed", "done": "paid"}
+    assert SavedMapping.objects.get().settings["meanings"]["status"] == {
+        "sent": "paid",
+        "failed": "failed",
+        "done": "paid",
+    }
     bank = import_file(camt(entry("1.00")))
     assert "not waiting for a mapping" in finance.submit(f"/reconciliation/statements/{bank.pk}/mapping/")
 
@@ -88,9 +92,9 @@ def test_a_mapping_that_cannot_read_the_file_is_not_saved(finance):
         ({"date_order": "dmy", "fee_column": "Who"}, "Row 2, column “Who”: “A” is not an amount"),
     ]:
         assert problem in finance.post(address(statement), fields).context["preview"].problem
-    assert not Mapping.objects.exists()
+    assert not SavedMapping.objects.exists()
     save(finance, statement, date_order="dmy")
-    assert [(str(line.day), line.amount) for line in Line.objects.order_by("row")] == [
+    assert [(str(line.day), line.amount) for line in StatementLine.objects.order_by("row")] == [
         ("2026-04-03", -5),
         ("2026-04-04", 7),
     ]
@@ -102,7 +106,7 @@ def test_a_preset_that_lacks_one_word_keeps_the_rest_of_what_it_knows(finance):
     statement = import_file(workbook(rows))
     save(finance, statement, **{"type-adjustment": "other_in"})
     assert (statement.layout, statement.remarks) == ("pawapay", [])
-    assert list(Line.objects.order_by("row").values_list("kind", "amount")) == [("reserved", -5), ("other", 5)]
+    assert list(StatementLine.objects.order_by("row").values_list("kind", "amount")) == [("reserved", -5), ("other", 5)]
 
 
 def test_the_preview_of_a_large_file_has_each_of_its_words(finance, monkeypatch):
@@ -118,7 +122,7 @@ def test_who_may_map_and_remove(finance, signed_in):
     statement, other = import_file(export((1, "5", "paid"))), signed_in("manager")
     assert other.get(address(statement)).status_code == 403
     save(finance, statement, name="Acme")
-    removal = f"/reconciliation/mappings/{Mapping.objects.get().pk}/remove/"
+    removal = f"/reconciliation/mappings/{SavedMapping.objects.get().pk}/remove/"
     listed = other.get("/reconciliation/mappings/").content.decode()
     assert ("Acme" in listed, listed.count("Unconfirmed"), removal in listed) == (True, 4, False)
     assert other.post(removal, {"reason": "Wrong"}).status_code == 403

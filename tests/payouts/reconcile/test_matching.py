@@ -90,7 +90,7 @@ def test_a_charge_inside_an_entry_is_a_fee_and_no_mismatch(desk):
     sent(desk)
     charge = "<Chrgs><Rcrd><Amt Ccy='ZMW'>26.00</Amt><CdtDbtInd>DBIT</CdtDbtInd></Rcrd></Chrgs>"
     assert found(import_file(camt(entry("276.50", detail(1, more=charge))))) == (1, 1, {})
-    assert (models.Line.objects.get().fee, moved()) == (26, "-276.50")
+    assert (models.StatementLine.objects.get().fee, moved()) == (26, "-276.50")
 
 
 def test_fees_and_top_ups_are_recorded_as_what_they_are(desk):
@@ -98,7 +98,7 @@ def test_fees_and_top_ups_are_recorded_as_what_they_are(desk):
     sent(desk)
     statement = import_file(pawapay(("Top up", 0, "900"), ("Payout", 1, "-250.50"), ("pawaPay payout fee", 1, "-2.00")))
     assert found(statement) == (3, 1, {})
-    assert sorted(models.Line.objects.values_list("kind", "status")) == [
+    assert sorted(models.StatementLine.objects.values_list("kind", "status")) == [
         ("fee", "recorded"),
         ("reserved", "matched"),
         ("top_up", "recorded"),
@@ -132,7 +132,7 @@ def test_plain_money_in_under_a_senders_own_reference_is_only_suggested_as_a_ret
     jobs.sweep()
     assert found(statement) == (2, 0, {"unknown_line": 1, "returned": 1})
     assert desk.count("paid") == 2
-    assert models.Suggestion.objects.get().payout.reference == "theirs-1"
+    assert models.MatchSuggestion.objects.get().payout.reference == "theirs-1"
 
 
 @pytest.mark.parametrize(

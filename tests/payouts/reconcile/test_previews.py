@@ -61,7 +61,10 @@ def done(statement):
 def books():
     return (
         list(models.Payout.objects.order_by("id").values_list("state", "version")),
-        *(model.objects.count() for model in (models.Line, models.Section, models.Discrepancy, models.Alert)),
+        *(
+            model.objects.count()
+            for model in (models.StatementLine, models.StatementSection, models.Discrepancy, models.Alert)
+        ),
     )
 
 
@@ -186,7 +189,7 @@ def test_a_mapping_guesses_the_status_by_its_values_and_will_not_pass_it_over_un
     page = finance.post(address, {"status_column": "", "currency": "ZMW"})
     assert "Row 3, column “Response”: “Failed” suggests" in page.context["preview"].problem
     assert b"Columns that are not read" in page.content
-    assert not models.Mapping.objects.exists()
+    assert not models.SavedMapping.objects.exists()
 
 
 def test_a_statement_is_read_again_with_an_edited_mapping_and_what_was_right_is_not_disturbed(desk, finance):
@@ -201,11 +204,11 @@ def test_a_statement_is_read_again_with_an_edited_mapping_and_what_was_right_is_
     confirm(old)
     assert (open_discrepancies(), moved()) == (["paid_twice"], "-1002.00")
 
-    before, edit = books(), f"/reconciliation/mappings/{models.Mapping.objects.get().pk}/"
+    before, edit = books(), f"/reconciliation/mappings/{models.SavedMapping.objects.get().pk}/"
     assert "is saved" in finance.submit(edit, status_column="Response")
     assert "has been changed" in finance.submit(edit, status_column="")
     assert b"Imported with an earlier version" in finance.get("/reconciliation/mappings/").content
-    saved = models.Mapping.objects.get().settings
+    saved = models.SavedMapping.objects.get().settings
     assert (saved["columns"]["status"], saved.get("ignored", [])) == ("Response", [])
 
     step(finance, old, "mapping"), step(finance, old, "mapping")  # the second takes the place of the first

@@ -86,7 +86,7 @@ def test_one_debit_in_a_statement_and_a_notification_is_one_payment(desk, summar
     files = [camt(summary), camt(entry("501.00", detail(1), detail(2), bank="B1"), kind="054")][::order]
     first, second = map(import_file, files)
     assert (open_discrepancies(), moved()) == ([], "-501.00")
-    assert models.Line.objects.filter(status="matched").count() == 2
+    assert models.StatementLine.objects.filter(status="matched").count() == 2
     withdraw(first)
     assert moved() == "-501.00"
     withdraw(second)

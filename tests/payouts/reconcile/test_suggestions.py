@@ -29,7 +29,7 @@ def test_account_amount_and_time_are_a_suggestion_that_a_person_accepts(desk, sh
     payout_id, _, _ = kenyan(desk, 1), kenyan(desk, 2, ago=11), kenyan(desk, 3, phone="254712345600")
     statement = import_file(mpesa(("TAB1234567", 4, "-500.00", shown)))
     assert (found(statement), desk.count("unsure")) == ((1, 0, {"unknown_line": 1}), 3)
-    suggestion = models.Suggestion.objects.get()
+    suggestion = models.MatchSuggestion.objects.get()
     assert (str(suggestion.payout_id), suggestion.is_only) == (payout_id, True)
 
     jobs.sweep()
@@ -45,7 +45,7 @@ def test_account_amount_and_time_are_a_suggestion_that_a_person_accepts(desk, sh
 def test_two_lines_cannot_both_be_accepted_for_one_transfer(desk):
     kenyan(desk, 1)
     import_file(mpesa(("TAB1234567", 4, "-500.00", PHONE), ("TAB1234568", 9, "-500.00", PHONE)))
-    first, second = models.Suggestion.objects.order_by("pk")
+    first, second = models.MatchSuggestion.objects.order_by("pk")
     assert (first.is_only, second.is_only) == (False, False)
     assert manual_match.accept([first, second], actor="finance") == 1
     with pytest.raises(NotAllowedError, match="has changed"):
@@ -70,7 +70,7 @@ def test_a_paid_payout_is_not_missing_while_a_line_is_suggested_for_it(desk):
         manual_match.record_as(discrepancy, LineKind.TOP_UP, actor="finance", reason="")
     manual_match.record_as(discrepancy, LineKind.SWEEP, actor="finance", reason="To our bank.")
     jobs.sweep()
-    assert (open_discrepancies(), models.Line.objects.get().kind, moved()) == (
+    assert (open_discrepancies(), models.StatementLine.objects.get().kind, moved()) == (
         ["missing_at_partner"],
         "sweep",
         "-500.00",

@@ -66,7 +66,7 @@ def test_saving_the_mapping_unread_is_not_enough_and_ignoring_the_column_lasts(d
     assert (confirm(statement).state, desk.count("paid")) == ("imported", 2)
     sent(desk, TIMEOUT, [3])
     assert (import_file(export("Team", "A", "B", "C")).state, desk.count("paid")) == ("imported", 3)
-    assert models.Mapping.objects.count() == 1
+    assert models.SavedMapping.objects.count() == 1
 
 
 def test_a_purpose_is_no_type_and_a_returns_reason_is_no_contradiction():

@@ -13,10 +13,10 @@ from payouts.api.keys import create_key
 from payouts.base import clock
 from payouts.policy import start_checks
 from payouts.policy.facts import Release
-from payouts.policy.references import derive_references
+from payouts.policy.snapshot import derive_references
 from payouts.recovery import noticing, steps
 from payouts.recovery.jobs import process_recovery
-from payouts.store import db, queries
+from payouts.store import db, registry
 from project.devtools.harness import wait_for
 from tests.payouts.recovery.test_recovery import lose_the_payouts, recover
 from tests.support.batches import go_on, held_file, line
@@ -122,7 +122,7 @@ def test_a_silent_partner_does_not_hold_up_a_restart(desk, monkeypatch, silence)
     if silence == "down":
         spare.always("down", "checks")
     else:
-        models.Gate.objects.create(partner_id="spare", wait_until=clock.now() + timedelta(hours=1))
+        models.PartnerThrottle.objects.create(partner_id="spare", wait_until=clock.now() + timedelta(hours=1))
     payout_id = desk.order()
     restart()
     desk.start()
@@ -186,7 +186,7 @@ def test_a_file_approved_while_a_found_transfer_is_pending_is_not_held_for_ever(
     recover()
     process_recovery()
     desk.start()
-    wait_for(lambda: desk.count("pending") and not queries.awaiting_lookup().exists())
+    wait_for(lambda: desk.count("pending") and not registry.awaiting_lookup().exists())
     go_on(signed_in("approver"), batch, "approve")
     vendor.conclude("failed")
     wait_for(lambda: desk.count("paid") or desk.count("dead_letter"))
@@ -215,7 +215,7 @@ def test_the_fallback_does_not_pay_on_a_not_found_from_mpesa(desk, signed_in, pu
     process_recovery()
     desk.wait(unlisted, "paid")
     assert (desk.wait(listed, "unsure")["reason"], len(spare.payments)) == ("vanished", 1)
-    wait_for(lambda: not queries.awaiting_lookup().exists())
+    wait_for(lambda: not registry.awaiting_lookup().exists())
     clear_ended_alerts()
     assert ("stuck_search", "page") not in desk.alerts()
 

@@ -278,7 +278,7 @@ def test_a_send_that_we_withhold_is_no_attempt(desk, monkeypatch):
 def test_figures_that_are_behind_say_so(desk, manager, monkeypatch):
     desk.uncheckable()
     desk.watch(PAID)
-    models.Uncounted.objects.update(at=clock.now() - MINUTE)
+    models.UncountedPayout.objects.update(at=clock.now() - MINUTE)
     with monkeypatch.context() as patch:
         patch.setattr(rollup, "count_changes", lambda seconds: True)
         assert desk.client.get("/api/v1/sla").status_code == 503

@@ -200,7 +200,7 @@ class Weather:
         rollup.set_sums_zone("UTC")
         rollup.continue_rebuild()
         rollup.set_sums_zone(self.zone)
-        while (state := models.SumsState.objects.get()).summed_until < self.midnight:
+        while (state := models.SlaSumsState.objects.get()).summed_until < self.midnight:
             rollup._rebuild_step(state)
 
     def scopes(self):
@@ -286,8 +286,8 @@ def test_one_command_mends_damaged_sums(desk):
     desk.uncheckable()
     began = datetime(2026, 6, 1, tzinfo=UTC)
     report(desk, many(9, began, DOWN), many(30, began + HOUR, ACCEPTED, (5, PAID), apart=7 * HOUR))
-    models.Sum.objects.filter(key="").update(total=77)
-    models.Sum.objects.filter(measure="value").delete()
+    models.SlaSum.objects.filter(key="").update(total=77)
+    models.SlaSum.objects.filter(measure="value").delete()
     models.CountedAttempt.objects.filter(at__gt=began + DAY).delete()
     models.CountedTransfer.objects.update(final_ms=1)
     models.Outage.objects.update(ended_at=began + DAY)
@@ -297,7 +297,7 @@ def test_one_command_mends_damaged_sums(desk):
     call_command("rebuildsla", stdout=(said := StringIO()))
     assert said.getvalue() == "Rebuilt the SLA from 39 payouts.\n"
     assert_sums_equal_the_books(scopes)
-    assert models.SumsState.objects.get().summed_until is None
+    assert models.SlaSumsState.objects.get().summed_until is None
 
 
 def test_whole_days_and_hours_come_from_the_sums(desk):

@@ -11,23 +11,23 @@ from enum import StrEnum
 from msgspec import Struct, field
 
 
-class WitnessOutcome(StrEnum):
+class CanaryOutcome(StrEnum):
     FOUND = "found"
     MISSING = "missing"
     UNANSWERED = "unanswered"
     NONE_KNOWN = "none_known"  # the books have no transfer that would do
 
 
-class WitnessHistory(Struct, frozen=True):
+class CanaryHistory(Struct, frozen=True):
     """Of one partner. Credentials are named by a fingerprint, which also covers the address."""
 
     credentials: tuple[tuple[str, datetime], ...] = ()  # all that we have called it with, by when each was first used
-    outcomes: Mapping[str, WitnessOutcome] = {}  # by `WitnessRow.key`
+    outcomes: Mapping[str, CanaryOutcome] = {}  # by `WitnessRow.key`
     remembers_days: int = 0  # the age of the oldest witness that it has found
     in_use: str = ""  # by this process, if it makes calls
 
 
-class WitnessRow(Struct, frozen=True):
+class CanaryRow(Struct, frozen=True):
     """Asks for a witness to be checked. Payouts that need the same share a key, and so one check."""
 
     payout_id: str
@@ -43,7 +43,7 @@ class WitnessRow(Struct, frozen=True):
     age_days: int = 0
 
 
-class Doubt(StrEnum):
+class NotFoundDoubt(StrEnum):
     """Why a "not found" proves nothing."""
 
     CREDENTIALS = "credentials"
@@ -53,18 +53,18 @@ class Doubt(StrEnum):
     @property
     def in_words(self) -> str:
         return {
-            Doubt.CREDENTIALS: "our credentials for it, or its address, have changed",
-            Doubt.AGE: "it may have forgotten a transfer this old",
-            Doubt.CLOCK: "our clock jumped, so the send may be newer than it looks",
+            NotFoundDoubt.CREDENTIALS: "our credentials for it, or its address, have changed",
+            NotFoundDoubt.AGE: "it may have forgotten a transfer this old",
+            NotFoundDoubt.CLOCK: "our clock jumped, so the send may be newer than it looks",
         }[self]
 
 
-class Disbelief(Struct, frozen=True, omit_defaults=True):
+class UnprovenNotFound(Struct, frozen=True, omit_defaults=True):
     """The latest "not found" of a payout, where it was not believed."""
 
     partner: str
     reference: str
-    why: Doubt
+    why: NotFoundDoubt
     since: datetime
     ask_at: datetime
-    canary: WitnessOutcome | None = field(default=None, name="witness")
+    canary: CanaryOutcome | None = field(default=None, name="witness")

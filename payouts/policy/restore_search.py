@@ -9,29 +9,46 @@ from msgspec.structs import replace
 
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
-from payouts.policy import not_found, replies, searching, start_checks, stopping
+from payouts.policy import not_found, replies, start_checks, stopping
 from payouts.policy.change import Change
-from payouts.policy.context import Recovery
+from payouts.policy.context import Recovery, corridor_of
 from payouts.policy.derived_state import FRESH, DerivedState
 from payouts.policy.facts import Reply
-from payouts.policy.references import MAX_UNTRACED
-from payouts.policy.schedule import MIN_REPEAT_SECONDS
-from payouts.policy.searching import Question, all_landed_at, next_number, references_of
-from payouts.policy.snapshot import NO_TRANSFER, Lease, Payout, Place, Search, Send, StopRequest, Transfer
+from payouts.policy.snapshot import (
+    MAX_UNTRACED,
+    NO_TRANSFER,
+    DueLookup,
+    Lease,
+    LookupCursor,
+    Payout,
+    RestoreSearch,
+    Send,
+    StopRequest,
+    Transfer,
+    derive_references,
+)
 from payouts.policy.states import NOT_OVER, AlertKind, LostEnding, Reason, State
-from payouts.policy.transfer_status import MISSES_TO_GIVE_UP, NOT_TAKEN, TransferStatus, has_left, later
+from payouts.policy.transfer_status import (
+    MIN_REPEAT_SECONDS,
+    MISSES_TO_GIVE_UP,
+    NOT_TAKEN,
+    TransferStatus,
+    all_landed_at,
+    has_left,
+    later,
+)
 
 _WAITING = (State.HELD, State.QUEUED, State.DEAD_LETTER)
 
 
-def follow(change: Change) -> None:
+def process_lookups(change: Change) -> None:
     """Opens and closes what the payout is waiting to hear from partners."""
     if change.context.recovery:
         _follow_search(change, change.context.recovery)
-    start_checks.follow(change)
+    start_checks.process_check(change)
 
 
-def restrain(change: Change, seen: DerivedState) -> DerivedState:
+def limit_state(change: Change, seen: DerivedState) -> DerivedState:
     """Nothing is called over, or a dead letter, while some partner may yet turn out to have paid it."""
     payout, search = change.payout, change.payout.control.restore_search
     if search is None:
@@ -52,30 +69,28 @@ def allows_sending(payout: Payout) -> bool:
     return not (control.in_restore_search or control.start_check or control.stop_request)
 
 
-def questions(change: Change) -> list[Question]:
+def due_lookups(change: Change) -> list[DueLookup]:
     """What partners are still to be asked, soonest first."""
     control = change.payout.control
     if not (control.in_restore_search or control.start_check):
         return []
-    return sorted(
-        [*start_checks.questions(change), *(searching.questions(change) if control.in_restore_search else ())]
-    )
+    return sorted([*start_checks.due_lookups(change), *(_search_lookups(change) if control.in_restore_search else ())])
 
 
 def ask_before_sending(change: Change, partner: str) -> bool:
     """The first question takes the send's own turn, so that a long queue does not pour into the check lanes."""
     if not start_checks.begin(change):
         return False
-    start_check(change, partner)
+    lease_lookup(change, partner)
     return True
 
 
-def start_check(change: Change, partner: str) -> bool:
+def lease_lookup(change: Change, partner: str) -> bool:
     """Leases the payout for its next question to this partner, if that is due."""
     control = change.payout.control
-    for question in questions(change):
+    for question in due_lookups(change):
         if question.partner == partner and question.at <= change.now:
-            if control.restore_search and question in searching.questions(change):
+            if control.restore_search and question in _search_lookups(change):
                 _note_round(change, control.restore_search, partner)
             until = change.now + timedelta(seconds=change.context.settings[partner].lease_seconds)
             reference, _ = references_of(change, question.number)
@@ -85,7 +100,7 @@ def start_check(change: Change, partner: str) -> bool:
     return False
 
 
-def hear(change: Change, reply: Reply) -> None:
+def apply_reply(change: Change, reply: Reply) -> None:
     """Any reply, since it may answer a question about a transfer that the books lack, however long ago."""
     payout, control, search = change.payout, change.payout.control, change.payout.control.restore_search
     transfer = payout.find_transfer(reply.partner, reply.transfer)
@@ -93,7 +108,7 @@ def hear(change: Change, reply: Reply) -> None:
         control.lease = None
     is_answer = reply.kind is CallKind.CHECK and reply.authenticated and not payout.watched
     if not is_answer or (transfer and not (search or control.start_check)) or not (number := _number(change, reply)):
-        replies.hear(change, reply)
+        replies.apply_reply(change, reply)
         return
 
     is_found = reply.reading.verdict in replies.ACKNOWLEDGING
@@ -108,13 +123,13 @@ def hear(change: Change, reply: Reply) -> None:
         if is_found:
             search = control.restore_search = replace(search, up_to=max(search.up_to, number + MAX_UNTRACED))
         # Another reply may have told of that number while this answer was on its way by callback.
-        is_awaited = reply.began_at == search.cursors.get(reply.partner, Place()).missed_at
+        is_awaited = reply.began_at == search.cursors.get(reply.partner, LookupCursor()).missed_at
         if is_awaited or number == next_number(change, search, reply.partner):
             _advance(change, search, number, reply)
     if is_new and not transfer:
         transfer = _adopt(change, search.since if search else reply.began_at, number, reply.partner)
     if transfer:
-        replies.hear(change, reply)
+        replies.apply_reply(change, reply)
     else:
         _note_question(change, number, reply)
 
@@ -133,7 +148,9 @@ def _follow_search(change: Change, recovery: Recovery) -> None:
             else None
         )
         first_since = first_since or start_checks.unasked_since(change, recovery.began_at)
-        control.restore_search = Search(recovery.began_at, payout.last_number + MAX_UNTRACED, first_since=first_since)
+        control.restore_search = RestoreSearch(
+            recovery.began_at, payout.last_number + MAX_UNTRACED, first_since=first_since
+        )
         start_checks.give_way_to_search(change)
         _take_lost_ending(change, recovery.endings.get(payout.reference))
     _take_words(change, recovery)
@@ -141,7 +158,7 @@ def _follow_search(change: Change, recovery: Recovery) -> None:
     for transfer in payout.transfers:
         _note_lost_send(search, transfer)
     is_paid = any(change.status(each) is TransferStatus.PAID for each in payout.transfers)
-    if not is_paid and searching.questions(change):
+    if not is_paid and _search_lookups(change):
         control.restore_search = _await_words(change, replace(search, is_open=True))
         return
     control.restore_search = replace(search, is_open=False, awaits_word=())
@@ -180,8 +197,8 @@ def _take_words(change: Change, recovery: Recovery) -> None:
                 transfer.evidence.acknowledged_at = transfer.evidence.first_acknowledged_at = change.now
 
 
-def _await_words(change: Change, search: Search) -> Search:
-    awaited = searching.awaited_words(change, search)
+def _await_words(change: Change, search: RestoreSearch) -> RestoreSearch:
+    awaited = awaited_words(change, search)
     for partner in sorted(set(awaited) - set(search.awaits_word)):
         _ask_for_word(change, partner)
     return replace(search, awaits_word=awaited)
@@ -192,12 +209,12 @@ def _ask_for_word(change: Change, partner: str) -> None:
     change.alert(AlertKind.STUCK_SEARCH, partner, message)
 
 
-def _after_search(change: Change, search: Search, seen: DerivedState) -> DerivedState:
+def _after_search(change: Change, search: RestoreSearch, seen: DerivedState) -> DerivedState:
     """A payout that the books have as held, or as a dead letter, may have been sent and have failed since."""
     payout, control, since = change.payout, change.payout.control, search.unseen_since
     if seen.state not in _WAITING or control.is_said_to_be_paid:
         return seen
-    if declined := next((each for each in payout.transfers if searching.is_declined_since(each, since)), None):
+    if declined := next((each for each in payout.transfers if is_declined_since(each, since)), None):
         return DerivedState(State.FAILED, declined, ErrorCode.DECLINED)
     has_failed = control.halted and _has_failed_unseen(change, max(since, control.retried_at or since))
     if has_failed and seen.reason is not Reason.MARKED_NOT_PAID:
@@ -218,34 +235,34 @@ def _note_question(change: Change, number: int, reply: Reply) -> None:
     change.rows.append(row)
 
 
-def _note_round(change: Change, search: Search, partner: str) -> None:
-    cursor = search.cursors.get(partner, Place())
+def _note_round(change: Change, search: RestoreSearch, partner: str) -> None:
+    cursor = search.cursors.get(partner, LookupCursor())
     if next_number(change, search, partner) is None:
-        _move(change, partner, Place(rounds=cursor.rounds + 1, began_at=change.now))
+        _move(change, partner, LookupCursor(rounds=cursor.rounds + 1, began_at=change.now))
         if partner in search.awaits_word:  # again, in case someone has cleared the alert
             _ask_for_word(change, partner)
     elif cursor.began_at is None:
         _move(change, partner, replace(cursor, began_at=change.now))
 
 
-def _advance(change: Change, search: Search, number: int, reply: Reply) -> None:
+def _advance(change: Change, search: RestoreSearch, number: int, reply: Reply) -> None:
     partner, verdict = reply.partner, reply.reading.verdict
-    cursor = search.cursors.get(partner, Place())
+    cursor = search.cursors.get(partner, LookupCursor())
     if reply.began_at < all_landed_at(search.since, change.context.settings[partner]):
         return
     if cursor.rounds and later(cursor.began_at, reply.began_at):  # it belongs to an earlier round
         return
     if verdict is Verdict.NOT_FOUND or verdict in replies.ACKNOWLEDGING:
         at = min(reply.ended_at, change.now)
-        _move(change, partner, Place(number + 1, at, rounds=cursor.rounds, began_at=cursor.began_at))
+        _move(change, partner, LookupCursor(number + 1, at, rounds=cursor.rounds, began_at=cursor.began_at))
     elif reply.reading.code is not ErrorCode.RATE_LIMIT:  # which the partner's gate waits out
         _miss(change, search, reply)
 
 
-def _miss(change: Change, search: Search, reply: Reply) -> None:
+def _miss(change: Change, search: RestoreSearch, reply: Reply) -> None:
     """An answer that is to come by callback counts as missed until it does. It may overtake the word that it will."""
     partner, began_at = reply.partner, reply.began_at
-    settings, cursor = change.context.settings[partner], search.cursors.get(partner, Place())
+    settings, cursor = change.context.settings[partner], search.cursors.get(partner, LookupCursor())
     is_new = later(began_at, cursor.missed_at)
     misses, waits = cursor.misses + is_new, settings.check_after_seconds
     wait = min(timedelta(seconds=max(waits[min(misses, len(waits)) - 1], MIN_REPEAT_SECONDS)), FRESH)
@@ -260,7 +277,7 @@ def _miss(change: Change, search: Search, reply: Reply) -> None:
         change.alert(AlertKind.STUCK_SEARCH, partner, message)
 
 
-def _move(change: Change, partner: str, cursor: Place) -> None:
+def _move(change: Change, partner: str, cursor: LookupCursor) -> None:
     control = change.payout.control
     assert control.restore_search
     control.restore_search = replace(control.restore_search, cursors=control.restore_search.cursors | {partner: cursor})
@@ -298,7 +315,7 @@ def _transfer(change: Change, since: datetime, number: int, partner: str) -> Tra
     )
 
 
-def _note_lost_send(search: Search, transfer: Transfer) -> None:
+def _note_lost_send(search: RestoreSearch, transfer: Transfer) -> None:
     """The partner has it, so there was a send. Like any that never reported back, it is not timed for the SLA."""
     evidence = transfer.evidence
     if evidence.acknowledged_at and all(send.verdict in NOT_TAKEN for send in evidence.sends):
@@ -310,3 +327,82 @@ def _has_failed_unseen(change: Change, since: datetime) -> bool:
     return any(later(each.evidence.first_failed_at, since) for each in transfers) and all(
         each.evidence.failed_at or change.status(each) is TransferStatus.UNMOVED for each in transfers
     )
+
+
+# Between rounds at a partner whose "not found" is never final, in case a transfer shows up.
+HOURS_BETWEEN_ROUNDS = (1, 6, 24)
+
+
+def _search_lookups(change: Change) -> list[DueLookup]:
+    """The next for each partner that has any left, soonest first."""
+    payout, recovery, search = change.payout, change.context.recovery, change.payout.control.restore_search
+    if not (recovery and search):
+        return []
+    asked = []
+    for partner in recovery.takers(corridor_of(payout)):
+        cursor = search.cursors.get(partner, LookupCursor())
+        at = max(cursor.ask_at or payout.created_at, all_landed_at(search.since, change.context.settings[partner]))
+        number = next_number(change, search, partner)
+        if not number and _is_doubted(change, search, partner):
+            number = _first_unknown(change, search, partner, 1)
+            hours = HOURS_BETWEEN_ROUNDS[min(cursor.rounds, len(HOURS_BETWEEN_ROUNDS) - 1)]
+            at = recovery.words[partner].at if partner in recovery.words else at + timedelta(hours=hours)
+        if number:
+            asked.append(DueLookup(at, number, partner != payout.partner, partner))
+    return sorted(asked)
+
+
+def awaited_words(change: Change, search: RestoreSearch) -> tuple[str, ...]:
+    """Once every partner has answered: those that said "not found", and whose saying so is never final."""
+    recovery = change.context.recovery
+    assert recovery
+    left = [each.partner for each in _search_lookups(change)]
+    if any(next_number(change, search, each) and not search.cursors.get(each, LookupCursor()).rounds for each in left):
+        return ()
+    return tuple(sorted(each for each in left if each not in recovery.words and _is_doubted(change, search, each)))
+
+
+def next_number(change: Change, search: RestoreSearch, partner: str) -> int | None:
+    """In the round that is going on."""
+    return _first_unknown(change, search, partner, search.cursors.get(partner, LookupCursor()).number)
+
+
+def references_of(change: Change, number: int) -> tuple[str, str]:
+    return derive_references(change.context.installation, change.payout.reference, number)
+
+
+def is_declined_since(transfer: Transfer, since: datetime) -> bool:
+    return transfer.failure_code is ErrorCode.DECLINED and later(transfer.evidence.first_failed_at, since)
+
+
+def _is_doubted(change: Change, search: RestoreSearch, partner: str) -> bool:
+    """Its "not found" stands only with its word, from two people, and a round of checks that began after that."""
+    assert change.context.recovery
+    if not search.is_open or change.context.settings[partner].not_found_final_seconds is not None:
+        return False
+    word, cursor = change.context.recovery.words.get(partner), search.cursors.get(partner, LookupCursor())
+    is_confirmed = word is not None and later(cursor.began_at, word.at)
+    return not (is_confirmed or any(_was_the_last(each, search.since) for each in change.payout.transfers))
+
+
+def _was_the_last(transfer: Transfer, since: datetime) -> bool:
+    """No transfer follows one that is declined or still open."""
+    return later(transfer.evidence.accepted_checked_at, since) or is_declined_since(transfer, since)
+
+
+def _first_unknown(change: Change, search: RestoreSearch, partner: str, start: int) -> int | None:
+    numbers = range(start, search.up_to + 1)
+    return next((number for number in numbers if not _is_known(change, search, partner, number)), None)
+
+
+def _is_known(change: Change, search: RestoreSearch, partner: str, number: int) -> bool:
+    """A transfer that a partner has acknowledged is never sent again, there or anywhere."""
+    for transfer in change.payout.transfers:
+        if transfer.evidence.acknowledged_at and transfer.reference == references_of(change, number)[0]:
+            has_failed = change.status(transfer) is TransferStatus.UNMOVED
+            if transfer.partner == partner:
+                return has_failed or later(transfer.evidence.answered_at, search.since)
+            # Had it been sent before anyone started recovery, another partner may have that number too.
+            if not has_failed:
+                return True
+    return False

@@ -1,0 +1,165 @@
+from django.conf import settings
+from django.db import models
+from django.db.models import F, Q
+from django.urls import reverse
+
+from payouts.models.fields import UNCHECKED, AmountField, choices
+from payouts.models.payouts import Payout
+from payouts.policy.states import DecisionKind, DecisionState
+
+OPEN_DECISION_STATES = [DecisionState.PROPOSED.value, DecisionState.APPROVED.value]
+
+
+class Attachment(models.Model):
+    """A file given as evidence. It is in the database, so that every machine and every backup has it."""
+
+    id = models.UUIDField(primary_key=True)
+    name = models.TextField()
+    sha256 = models.TextField()
+    content = models.BinaryField()
+    purged = models.BooleanField(db_default=False)  # its content
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("attachment", args=[self.id])
+
+
+class Decision(models.Model):
+    """One person's proposal, which takes effect after another's approval and a fresh check."""
+
+    id = models.UUIDField(primary_key=True)
+    payout = models.ForeignKey(Payout, models.PROTECT, related_name="decisions")
+    kind = models.TextField(choices=choices(DecisionKind))
+    reason = models.TextField()
+    evidence = models.TextField()
+    attachment = models.ForeignKey(Attachment, models.PROTECT, null=True, related_name="+")
+    written_word = models.BooleanField()
+    partner_reference = models.TextField()
+    old_recipient = models.JSONField(null=True)
+    new_recipient = models.JSONField(null=True)
+    bulk = models.ForeignKey("BulkAction", models.PROTECT, null=True, related_name="decisions")
+    proposed_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+", db_index=False)
+    proposed_at = models.DateTimeField()
+    approval = models.ForeignKey("Approval", models.PROTECT, related_name="+", db_index=False)
+    # Empty on an approved one where two-person approval was switched off.
+    approved_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
+    )
+    state = models.TextField(choices=choices(DecisionState), default=DecisionState.PROPOSED.value)
+    outcome = models.TextField(default="")
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.CheckConstraint(condition=~Q(approved_by=F("proposed_by")), name="two_people")]
+        indexes = [
+            models.Index(fields=["state", "id"], condition=Q(state__in=OPEN_DECISION_STATES), name="open_decisions"),
+            models.Index(fields=["id"], condition=Q(bulk=None), name="single_decisions"),
+            models.Index(fields=["partner_reference"], condition=~Q(partner_reference=""), name="decision_by_receipt"),
+        ]
+
+    def __str__(self) -> str:
+        return DecisionKind(self.kind).in_words
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in OPEN_DECISION_STATES
+
+
+class BulkState(models.TextChoices):
+    PREVIEWING = "previewing", "Checking each payout"
+    DRAFT = "draft", "Preview"
+    PROPOSING = "proposing", "Proposing"
+    PROPOSED = "proposed", "Awaits approval"
+    RUNNING = "running", "Running"
+    DONE = "done", "Finished"
+    REJECTING = "rejecting", "Rejecting"
+    REJECTED = "rejected", "Rejected"
+
+
+AWAITING_APPROVAL = [BulkState.PROPOSING, BulkState.PROPOSED]
+
+
+class BulkRowStatus(models.TextChoices):
+    NEW = "new"
+    INCLUDED = "included"
+    LEFT_OUT = "left_out"  # at the preview
+    DONE = "done"
+    SKIPPED = "skipped"  # when its turn came
+
+
+class BulkAction(models.Model):
+    """One action on a selection of payouts that was frozen when it was previewed."""
+
+    action = models.TextField()
+    given = models.JSONField()
+    selection = models.TextField()  # in words
+    size = models.IntegerField()
+    included = models.JSONField(default=dict)  # the count and value that were confirmed
+    state = models.TextField(choices=BulkState, default=BulkState.PREVIEWING, db_index=True)
+    reached = models.IntegerField(default=0)  # the last row that was dealt with in this state
+    proposed_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+", db_index=False)
+    proposed_at = models.DateTimeField()
+    # Once confirmed.
+    approval = models.ForeignKey("Approval", models.PROTECT, null=True, related_name="+", db_index=False)
+    approved_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
+    )
+    rejected_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
+    )
+    rejection = models.TextField(default="")
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.CheckConstraint(condition=~Q(approved_by=F("proposed_by")), name="two_people_in_bulk")]
+
+    def __str__(self) -> str:
+        return f"Bulk action {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("bulk", args=[self.pk])
+
+
+class BulkRow(models.Model):
+    pk = models.CompositePrimaryKey("bulk_id", "number")
+    bulk = models.ForeignKey(BulkAction, models.CASCADE, related_name="rows", **UNCHECKED)
+    number = models.IntegerField()  # for an uploaded sheet, the number of its row
+    payout = models.ForeignKey(Payout, models.DO_NOTHING, null=True, related_name="+", **UNCHECKED)
+    reference = models.TextField()
+    amount = AmountField(null=True)
+    currency = models.TextField()
+    action = models.TextField()
+    given = models.JSONField()  # what differs from row to row
+    status = models.TextField(choices=BulkRowStatus)
+    quoted = models.TextField()  # the partner's own words
+    warning = models.TextField()
+    why = models.TextField()  # it was left out or skipped
+    decision = models.ForeignKey("Decision", models.DO_NOTHING, null=True, related_name="+", **UNCHECKED)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.reference
+
+
+class PayoutCase(models.Model):
+    """Who is dealing with a payout, and what the partner has been asked. None of it bears on the money."""
+
+    payout = models.OneToOneField(Payout, models.PROTECT, primary_key=True, related_name="case", db_constraint=False)
+    assignee = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    ticket = models.TextField(default="", db_collation="C", db_index=True)
+    chase_on = models.DateField(null=True)
+    asked_in = models.TextField(null=True)  # the question is over once the payout leaves this state
+
+    class Meta:
+        db_table = "payouts_case"
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.payout_id)
