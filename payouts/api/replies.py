@@ -12,7 +12,7 @@ from partners.readings import CallKind, Verdict
 from payouts.events.feed import EVENT_TYPES
 from payouts.models import DiscrepancyOutcome, StatementState
 from payouts.policy.states import DiscrepancyKind, Reason, ResendWith, State
-from payouts.reconcile.effects import Action
+from payouts.reconcile.effects import EffectKind
 
 Amount = Annotated[str, Field(pattern=r"^-?[0-9]+(\.[0-9]+)?$", description="In major units, exactly")]
 
@@ -164,7 +164,7 @@ class Sla(BaseModel):
 
 
 class StatementEffect(BaseModel):
-    action: Action
+    action: EffectKind
     of: str | None = Field(description="The payouts' state before, or the discrepancies' kind")
     to: State | None
     count: int

@@ -80,7 +80,7 @@ def create_statement(request: HttpRequest) -> HttpResponse:
         return _refuse(form.errors)
     statement, is_new = form.receive(actor_of(request))
     uploads.wake()
-    return json_response(effects.public(statement), HTTPStatus.ACCEPTED if is_new else HTTPStatus.OK)
+    return json_response(effects.public_result(statement), HTTPStatus.ACCEPTED if is_new else HTTPStatus.OK)
 
 
 @router.get(
@@ -88,7 +88,7 @@ def create_statement(request: HttpRequest) -> HttpResponse:
 )
 def get_statement(request: HttpRequest, statement_id: int) -> HttpResponse:
     """How far its import has got, and what it has shown."""
-    return json_response(effects.public(get_object_or_404(Statement, pk=statement_id)))
+    return json_response(effects.public_result(get_object_or_404(Statement, pk=statement_id)))
 
 
 @router.post(
@@ -103,7 +103,7 @@ def withdraw_statement(request: HttpRequest, statement_id: int, body: Withdrawal
         uploads.withdraw(statement, actor=actor_of(request), reason=body.reason)
     except NotAllowedError as error:
         return problem_response(conflict("", str(error)))
-    return json_response(effects.public(statement), HTTPStatus.ACCEPTED)
+    return json_response(effects.public_result(statement), HTTPStatus.ACCEPTED)
 
 
 @router.get("/discrepancies", response=replies.Discrepancies, openapi_extra=_FILTERS, auth=KeyAuth(KeyScope.READ))

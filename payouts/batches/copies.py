@@ -23,7 +23,7 @@ def can_be_shared(payout: Payout) -> bool:
     return payout.state is State.HELD and control.hold is Reason.IN_FILE and not control.stop_request
 
 
-def twin_of(references: set[str]) -> Batch | None:
+def identical_file(references: set[str]) -> Batch | None:
     """A file that waits with the very same payouts, so that a second would add nothing."""
     waiting = (each for each in Batch.objects.filter(state__in=_MAY_RELEASE) if to_pay(each).count == len(references))
     return next((each for each in waiting if set(_references(batch=each)) == references), None)
@@ -52,11 +52,11 @@ def was_held_for_two(batch: Batch) -> bool:
 def left_over(batch: Batch) -> References:
     """Its held payouts that no other file answers for."""
     held = _held(batch)
-    return held.difference(_references(batch__in=heirs)) if (heirs := _heirs(batch)) else held
+    return held.difference(_references(batch__in=heirs)) if (heirs := _files_that_may_release(batch)) else held
 
 
 def kept_by_others(batch: Batch, references: list[str]) -> set[str]:
-    return set(_references(batch__in=_heirs(batch), reference__in=references))
+    return set(_references(batch__in=_files_that_may_release(batch), reference__in=references))
 
 
 def note_copy(copy: Batch, earlier: set[int]) -> None:
@@ -76,10 +76,10 @@ def close_withdrawn() -> None:
     for batch in Batch.objects.filter(state=BatchState.WITHDRAWN):
         if not left_over(batch).exists():
             Batch.objects.filter(pk=batch.pk, state=BatchState.WITHDRAWN).update(state=BatchState.CLOSED)
-            reopen_for_strays()  # its copy may have dropped a row meanwhile
+            reopen_for_orphans()  # its copy may have dropped a row meanwhile
 
 
-def reopen_for_strays() -> None:
+def reopen_for_orphans() -> None:
     """A copy that is still being stored may yet leave out a payout that was left to it. Someone must then be told."""
     held = models.Payout.objects.filter(state=State.HELD).exclude(control__has_key="stop_request")
     ended = Batch.objects.filter(state__in=[BatchState.CLOSED, BatchState.REJECTED])
@@ -98,7 +98,7 @@ def close_replaced_by(approved: Batch) -> None:
             Batch.objects.filter(pk=batch.pk, state=BatchState.HELD).update(state=BatchState.REPLACED)
 
 
-def _heirs(batch: Batch) -> list[int]:
+def _files_that_may_release(batch: Batch) -> list[int]:
     """The other files that may yet have a payout released, themselves or by a copy."""
     heirs = Batch.objects.filter(Q(state__in=_MAY_RELEASE) | Q(state=BatchState.WITHDRAWN, pk__gt=batch.pk))
     return list(heirs.exclude(pk=batch.pk).values_list("pk", flat=True))

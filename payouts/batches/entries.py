@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from payouts.batches.copies import can_be_shared
-from payouts.batches.results import Earlier, difference
+from payouts.batches.results import ExistingPayout, difference
 from payouts.intake.orders import clash
 from payouts.intake.results import Refused, payouts_by_reference
 from payouts.models import BatchRowStatus
@@ -26,7 +26,7 @@ class Entry(Struct):
     status: str = BatchRowStatus.NEW.value
     cause: str = ""
     warning: str = ""
-    earlier: Earlier | None = None  # the payout that has its reference
+    earlier: ExistingPayout | None = None  # the payout that has its reference
 
     @property
     def problem(self) -> str:
@@ -53,7 +53,7 @@ def compare_with_books(entries: Sequence[Entry], routing: dict[str, Refused]) ->
             if payout and (refusal := routing.get(payout.id)):
                 entry.refuse(refusal)
             continue
-        entry.earlier = Earlier.of(stored)
+        entry.earlier = ExistingPayout.of(stored)
         if not payout or clash(payout, stored.watched, stored.fingerprint):
             entry.refuse(difference(payout, stored) if payout else entry.cause, BatchRowStatus.DIFFERS)
         elif can_be_shared(stored):

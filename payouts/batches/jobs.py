@@ -187,7 +187,7 @@ def take_a_step(batch: Batch) -> None:
     batch.done, batch.counted_at = 0, None
     batch.save(update_fields=["state", "done", "sums", "answered_by", "answered_at", "counted_at"])
     copies.close_withdrawn()
-    copies.reopen_for_strays()
+    copies.reopen_for_orphans()
     if batch.state == BatchState.APPROVED:
         copies.close_replaced_by(batch)
 

@@ -10,7 +10,7 @@ from django.template.defaultfilters import pluralize
 from partners.codes import money_words
 from payouts.base import clock
 from payouts.batches.columns import columns_for
-from payouts.batches.copies import twin_of
+from payouts.batches.copies import identical_file
 from payouts.batches.entries import ALIKE, ROWS_AT_ONCE, Contents, Entry, compare_with_books
 from payouts.batches.orders import OrderReader
 from payouts.batches.totals import LABEL, StatedTotal, Summand, compare_totals, total_among
@@ -75,7 +75,7 @@ def _share_held_payouts(entries: list[Entry]) -> str:
     new = [each for each in entries if each.status == BatchRowStatus.NEW]
     if not (shared := [each for each in new if each.earlier]):
         return ""
-    if len(shared) == len(new) and (twin := twin_of({each.reference for each in new})):
+    if len(shared) == len(new) and (twin := identical_file({each.reference for each in new})):
         for entry in shared:
             entry.leave_out_as_known()
         return f"{twin} has the very same payouts, and is waiting for approval. Approve that file."

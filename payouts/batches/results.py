@@ -51,7 +51,7 @@ def why_left_out(row: Mapping[str, Any]) -> str:
     """By the payout's state now, which may not be what it was when the file was read."""
     if row["status"] == BatchRowStatus.NEW or not row["state"]:
         return str(row["cause"])
-    return Earlier(*(row[name] for name in _EARLIER)).in_words(row["cause"])
+    return ExistingPayout(*(row[name] for name in _EARLIER)).in_words(row["cause"])
 
 
 def exported_rows(batch: Batch) -> Iterator[list[object]]:
@@ -84,7 +84,7 @@ _OF_PAYOUT = {name: name for name in ("amount", "currency", "narration", "purpos
 }
 
 
-class Earlier(NamedTuple):
+class ExistingPayout(NamedTuple):
     state: str
     amount: Decimal
     currency: str
@@ -93,7 +93,7 @@ class Earlier(NamedTuple):
     batch: int | None
 
     @classmethod
-    def of(cls, payout: Payout) -> "Earlier":
+    def of(cls, payout: Payout) -> "ExistingPayout":
         return cls(
             payout.state, payout.amount, payout.currency, payout.created_at, payout.watched, payout.control.batch
         )
@@ -111,7 +111,8 @@ class Earlier(NamedTuple):
 
 
 _EARLIER = {
-    f"earlier_{name}": F("payout__course__batch" if name == "batch" else f"payout__{name}") for name in Earlier._fields
+    f"earlier_{name}": F("payout__course__batch" if name == "batch" else f"payout__{name}")
+    for name in ExistingPayout._fields
 }
 
 

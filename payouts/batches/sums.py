@@ -33,15 +33,15 @@ def outcomes(batch: Batch) -> Sums:
         count_outcomes(batch)
     elif not batch.counted_at or clock.now() - batch.counted_at > RECOUNT_AFTER:
         Batch.objects.filter(pk=batch.pk, wants_counting=False).update(wants_counting=True)
-    return loaded(batch.outcomes)
+    return with_decimals(batch.outcomes)
 
 
-def loaded(sums: Sums) -> Sums:
+def with_decimals(sums: Sums) -> Sums:
     return [row | {"value": row["value"] and Decimal(row["value"])} for row in sums]
 
 
 def to_pay(batch: Batch) -> Total:
-    return total(row for row in loaded(batch.sums) if row["status"] == BatchRowStatus.NEW)
+    return total(row for row in with_decimals(batch.sums) if row["status"] == BatchRowStatus.NEW)
 
 
 def _summed(rows: QuerySet[BatchRow], *keys: str, **worked_out: Any) -> Sums:

@@ -70,7 +70,7 @@ def template(request: HttpRequest, as_csv: bool) -> HttpResponseBase:
 def show(request: HttpRequest, batch_id: int) -> HttpResponse:
     batch, is_of_two = _get(batch_id), two_people.is_on()
     was_held_for_two = batch.state == BatchState.DRAFT and not is_of_two and copies.was_held_for_two(batch)
-    rows, is_own = sums.loaded(batch.sums), batch.uploaded_by == request.user
+    rows, is_own = sums.with_decimals(batch.sums), batch.uploaded_by == request.user
     new = [row for row in rows if row["status"] == BatchRowStatus.NEW]
     by_state = totals_by(sums.outcomes(batch), "state") if batch.has_payouts else {}
     outcomes = {state: by_state[state,] for state in State if (state,) in by_state}

@@ -38,14 +38,14 @@ class HeartbeatWriter:
         Heartbeat.objects.filter(Q(worker=self._worker) | Q(at__lt=clock.now() - ALIVE_FOR)).delete()
 
 
-def beating() -> QuerySet[Heartbeat]:
+def live_heartbeats() -> QuerySet[Heartbeat]:
     return Heartbeat.objects.filter(at__gte=clock.now() - ALIVE_FOR)
 
 
 def live_workers() -> dict[str, int]:
     """The worker for webhooks is not missed until an endpoint has been waiting for it."""
     since = clock.now() - ALIVE_FOR
-    alive = Counter(beating().values_list("queue", flat=True))
+    alive = Counter(live_heartbeats().values_list("queue", flat=True))
     has_endpoint = alive[WEBHOOKS_QUEUE] or Endpoint.objects.filter(enabled=True, changed_at__lt=since).exists()
     return {queue: alive[queue] for queue in WORK if has_endpoint or queue != WEBHOOKS_QUEUE}
 

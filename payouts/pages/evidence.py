@@ -17,7 +17,7 @@ from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.states import DecisionKind, DecisionState, DiscrepancyKind, LineKind, State
 from payouts.policy.transfer_status import TransferStatus, is_contested, status_of
 from payouts.reconcile.discrepancies import queries
-from payouts.review.timeline import Line, timeline
+from payouts.review.timeline import TimelineEntry, timeline
 from payouts.tables.writing import csv_pieces
 
 MISMATCHES = (DiscrepancyKind.AMOUNT_MISMATCH, DiscrepancyKind.CURRENCY_MISMATCH, DiscrepancyKind.ACCOUNT_MISMATCH)
@@ -118,7 +118,7 @@ def evidence_zip(payout: models.Payout, exported_by: str) -> bytes:
     return content.getvalue()
 
 
-def _row(line: Line) -> list[object]:
+def _row(line: TimelineEntry) -> list[object]:
     if call := line.call:
         what = call.kind if call.authenticated else "unauthenticated callback"
         reading = [call.verdict, call.code, call.rule, call.status, call.shown_body or call.message]

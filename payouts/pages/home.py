@@ -44,7 +44,7 @@ def home(request: HttpRequest) -> HttpResponse:
         for whom in WaitsFor
     }
     dead = sums(payouts.filter(DEAD_LETTERS.condition), "partner", "error_code")
-    disagreeing = discrepancies.open_ones().aggregate(
+    disagreeing = discrepancies.open_discrepancies().aggregate(
         paid_twice=Count("kind", filter=Q(kind=DiscrepancyKind.PAID_TWICE)),
         mine=Count("kind", filter=Q(owner=request.user.pk)),
         oldest=Min("opened_at"),

@@ -78,7 +78,9 @@ class _Books(Collector):
 
         disagreeing = dict.fromkeys(product(slugs, DiscrepancyKind), 0) | {
             (slug, DiscrepancyKind(kind)): count
-            for slug, kind, count in discrepancies.open_ones().values_list("partner", "kind").annotate(n=Count("*"))
+            for slug, kind, count in discrepancies.open_discrepancies()
+            .values_list("partner", "kind")
+            .annotate(n=Count("*"))
         }
         yield _gauge("open_discrepancies", "Discrepancies not yet closed.", ["partner", "kind"], disagreeing)
 

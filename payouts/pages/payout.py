@@ -18,8 +18,8 @@ from payouts.policy.states import Reason, State
 from payouts.reconcile.discrepancies import queries
 from payouts.review import awaiting_approval, status_text
 from payouts.review.actions import ACTIONS
-from payouts.review.execute import Step, offered, perform
-from payouts.review.forms import PartnerForm
+from payouts.review.execute import ActionRequest, offered, perform
+from payouts.review.forms import PartnerChoiceForm
 from payouts.review.timeline import timeline
 from payouts.store.duplicates import lookalikes, payouts_by_receipt
 from payouts.store.registry import load_registry, partner_names
@@ -73,19 +73,21 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
         raise PermissionDenied
     context, is_post = _about(request, shown), request.method == "POST"
     # A request that is no longer on offer goes on to the policy where it can, which says why.
-    if not context["snapshot"] or (name not in context["offered"] and (not is_post or action.form is PartnerForm)):
+    if not context["snapshot"] or (
+        name not in context["offered"] and (not is_post or action.form is PartnerChoiceForm)
+    ):
         messages.error(request, f"Nothing was done. “{action.title}” is not possible now.")
         return redirect(shown)
 
     initial = {"decision": request.GET.get("decision"), "ticket": context["case"] and context["case"].ticket}
     posted = [request.POST, request.FILES] if is_post else []
     form = action.form(*posted, payout=context["snapshot"], initial=initial)
-    if isinstance(form, PartnerForm):
+    if isinstance(form, PartnerChoiceForm):
         form.offer([pair for pair in context["partners"].items() if pair[0] in context["offered"][name]])
     seen = request.POST.get("seen", "") if is_post else context["snapshot"].version_token
     if is_post and form.is_valid():
         with transaction.atomic():
-            (result,) = perform([Step(str(payout_id), name, form.given({"seen": seen}))], user_of(request))
+            (result,) = perform([ActionRequest(str(payout_id), name, form.given({"seen": seen}))], user_of(request))
             transaction.set_rollback(bool(result.refusal))  # or its file would be kept
         if not result.refusal:
             is_alone = action.decision and not two_people.is_on()
@@ -160,7 +162,7 @@ def _about(request: HttpRequest, shown: models.Payout) -> dict[str, Any]:
         "can_check": registry.context.can_check(snapshot.transfers),
         "partners": partner_names(),
         "lookalike": lookalikes([snapshot]).get(snapshot.id) if snapshot.state in MAY_YET_BE_SENT else None,
-        "sentence": status_text.sentence(snapshot, shown.partner, case, registry),
+        "sentence": status_text.status_sentence(snapshot, shown.partner, case, registry),
         "offered": offered(snapshot, user_of(request), registry.context),
         "proof": proof_of(snapshot, registry.context),
     }

@@ -29,7 +29,7 @@ from payouts.policy.context import PolicyContext
 from payouts.policy.facts import Reply, Rereads
 from payouts.policy.snapshot import NO_TRANSFER, Payout
 from payouts.policy.states import DecisionKind, DecisionState
-from payouts.reconcile.apply_lines import unheard_of
+from payouts.reconcile.apply_lines import unapplied_line_facts
 from payouts.store import db
 from payouts.store.registry import load_registry
 
@@ -131,7 +131,7 @@ def _decide_change(
         payout = store.snapshot_of(row)
         withdrawn, unfounded = _withdrawn_readings(payout, grounds, profile)
         fact = replace(rereads_of(payout, calls, profile, since), withdrawn=withdrawn, unfounded=unfounded)
-        shown = unheard_of(profile.slug, payout) if any(unfounded.values()) else []
+        shown = unapplied_line_facts(profile.slug, payout) if any(unfounded.values()) else []
         return decide(payout, [*shown, fact], context, clock.now()) if fact.replies or withdrawn else None
     except Exception as error:
         store.park(row[0], error)

@@ -25,7 +25,7 @@ from payouts.reconcile import coverage, lines
 from payouts.store import db
 from payouts.store.registry import load_registry
 
-AT_ONCE = 500  # transfers in one transaction
+TRANSFERS_AT_ONCE = 500  # transfers in one transaction
 
 TransferKey = tuple[str, int]
 
@@ -39,7 +39,7 @@ _WITH_KEPT_REPLIES = (
 )
 _NEW = _WITH_STATUS.format("'new'") + "ORDER BY 1"
 # A debit that waits for its refund is overtaken by time alone. Matched lines are found through their few payouts.
-_OVERTAKEN = f"""{_WITH_STATUS.format("'waiting', 'differs'")} AND EXISTS (
+_TO_APPLY_AGAIN = f"""{_WITH_STATUS.format("'waiting', 'differs'")} AND EXISTS (
         SELECT FROM payouts_transfer AS t JOIN payouts_payout AS p ON p.id = t.payout_id
         WHERE (t.payout_id, t.number) = (l.payout_id, l.transfer_number) AND (
             t.milestones -> 'outcome' IS DISTINCT FROM t.evidence -> 'stated' -> 'outcome'
@@ -53,50 +53,55 @@ _OVERTAKEN = f"""{_WITH_STATUS.format("'waiting', 'differs'")} AND EXISTS (
     ORDER BY 1"""
 
 
-class Heard(NamedTuple):
+class LineOutcome(NamedTuple):
     """What the policy made of one payout's lines."""
 
     change: Change
-    updates: list[lines.Update]  # of the lines whose status it changes
+    updates: list[lines.LineUpdate]  # of the lines whose status it changes
 
 
-Listener = Callable[[list[Heard]], None]  # called in the transaction that writes them
+OutcomeListener = Callable[[list[LineOutcome]], None]  # called in the transaction that writes them
 
 
-def hear_new(
-    partner: Partner, progress: Callable[[float], None] = lambda share: None, listener: Listener | None = None
+def apply_new_lines(
+    partner: Partner, progress: Callable[[float], None] = lambda share: None, listener: OutcomeListener | None = None
 ) -> None:
-    _hear_all(partner, db.execute(_NEW, [partner.slug]), progress, listener)
+    _apply_in_chunks(partner, db.execute(_NEW, [partner.slug]), progress, listener)
 
 
-def hear_waiting(partner: Partner, listener: Listener | None = None) -> None:
+def apply_waiting_lines(partner: Partner, listener: OutcomeListener | None = None) -> None:
     """Again, where a check or two people have since settled the transfer, or a later statement may have."""
-    _hear_all(partner, db.execute(_OVERTAKEN, [partner.slug]), lambda share: None, listener)
+    _apply_in_chunks(partner, db.execute(_TO_APPLY_AGAIN, [partner.slug]), lambda share: None, listener)
 
 
-def _hear_all(
-    partner: Partner, transfers: Sequence[TransferKey], progress: Callable[[float], None], listener: Listener | None
+def _apply_in_chunks(
+    partner: Partner,
+    transfers: Sequence[TransferKey],
+    progress: Callable[[float], None],
+    listener: OutcomeListener | None,
 ) -> None:
-    for start in range(0, len(transfers), AT_ONCE):
+    for start in range(0, len(transfers), TRANSFERS_AT_ONCE):
         progress(start / len(transfers))
-        hear(partner, hearable(transfers[start : start + AT_ONCE]), listener)
+        apply_lines_of(partner, without_parked(transfers[start : start + TRANSFERS_AT_ONCE]), listener)
 
 
-def hearable(transfers: Sequence[TransferKey]) -> list[TransferKey]:
+def without_parked(transfers: Sequence[TransferKey]) -> list[TransferKey]:
     """A payout's kept replies would raise again, and fail the whole statement. Its lines wait until they are heard."""
     parked = {id_ for (id_,) in db.execute(_WITH_KEPT_REPLIES, [[payout_id for payout_id, _ in transfers]])}
     return [each for each in transfers if each[0] not in parked]
 
 
-def hear(partner: Partner, transfers: Collection[TransferKey], listener: Listener | None = None) -> None:
+def apply_lines_of(
+    partner: Partner, transfers: Collection[TransferKey], listener: OutcomeListener | None = None
+) -> None:
     """The caller holds the partner's lock."""
     if not transfers:
         return
-    spans, stored = coverage.covered(partner.slug), lines_of(transfers)
+    spans, stored = coverage.covered_spans(partner.slug), lines_of(transfers)
     left = {transfer: stored[transfer] for transfer in transfers}
     while left:
         with transaction.atomic():
-            tried = try_out(partner, left, spans)
+            tried = decide_lines(partner, left, spans)
             written = store.write([each.change for each in tried if not each.change.is_empty])
             heard = [each for each in tried if each.change.is_empty or each.change.payout.id in written]
             lines.update(partner.slug, [update for each in heard for update in each.updates])
@@ -108,37 +113,37 @@ def hear(partner: Partner, transfers: Collection[TransferKey], listener: Listene
         left = {transfer: own for transfer, own in left.items() if transfer[0] not in done}
 
 
-def try_out(
-    partner: Partner, shown: Mapping[TransferKey, list[StatementLine]], spans: dict[str, list[coverage.Span]]
-) -> list[Heard]:
+def decide_lines(
+    partner: Partner, shown: Mapping[TransferKey, list[StatementLine]], spans: dict[str, list[coverage.CoveredSpan]]
+) -> list[LineOutcome]:
     """Writes nothing. Each transfer has all of its lines, in order, and they need not be stored ones."""
     context, facts = load_registry().context, _facts(partner, shown, spans)
     payouts, now, heard = store.load("WHERE id = ANY($1::uuid[])", list(facts)), clock.now(), []
     for payout in payouts:
         change = decide(payout, facts[payout.id], context, now)
         updates = [
-            lines.Update(line.statement_id, line.number, status)
+            lines.LineUpdate(line.statement_id, line.number, status)
             for fact in facts[payout.id]
             for line, status in zip(shown[payout.id, fact.transfer], line_statuses(change, fact), strict=True)
             if status != line.status
         ]
-        heard.append(Heard(change, updates))
+        heard.append(LineOutcome(change, updates))
     return heard
 
 
-def unheard_of(partner: str, payout: Payout) -> list[StatementLines]:
+def unapplied_line_facts(partner: str, payout: Payout) -> list[StatementLines]:
     """The lines that plainly agreed with us, which matter once what they agreed with is in question."""
     unheard = [(payout.id, t.number) for t in payout.transfers if t.partner == partner and not t.evidence.statements]
     stored = lines_of(unheard)
     if not (shown := {transfer: stored[transfer] for transfer in unheard if transfer in stored}):
         return []
-    return _facts(Partner.objects.get(slug=partner), shown, coverage.covered(partner))[payout.id]
+    return _facts(Partner.objects.get(slug=partner), shown, coverage.covered_spans(partner))[payout.id]
 
 
 def _facts(
-    partner: Partner, shown: Mapping[TransferKey, list[StatementLine]], spans: dict[str, list[coverage.Span]]
+    partner: Partner, shown: Mapping[TransferKey, list[StatementLine]], spans: dict[str, list[coverage.CoveredSpan]]
 ) -> dict[str, list[StatementLines]]:
-    facts, lag = defaultdict[str, list[StatementLines]](list), coverage.lag_of(partner)
+    facts, lag = defaultdict[str, list[StatementLines]](list), coverage.statement_lag(partner)
     for (payout_id, number), own in shown.items():
         facts[payout_id].append(StatementLines(number, tuple(_movement(line, partner, spans, lag) for line in own)))
     return facts
@@ -156,7 +161,7 @@ def lines_of(transfers: Collection[TransferKey]) -> defaultdict[TransferKey, lis
 
 
 def _movement(
-    line: StatementLine, partner: Partner, spans: dict[str, list[coverage.Span]], lag: timedelta
+    line: StatementLine, partner: Partner, spans: dict[str, list[coverage.CoveredSpan]], lag: timedelta
 ) -> MatchedLine:
     latest = line.at or datetime.combine(line.day, time.max, partner.statement_zone)
     is_watched_since = any(each.since <= latest and latest + lag <= each.until for each in spans.get(line.currency, ()))

@@ -15,12 +15,14 @@ from payouts.sla import measures
 from payouts.sla.reading import CorridorFilter, Scope, SumsReader
 
 
-class Span(NamedTuple):
+class CoveredSpan(NamedTuple):
     since: datetime
     until: datetime  # which is not part of it
 
 
-def covered(slug: str, *, without: int = 0, adding: Sequence[StatementSection] = ()) -> dict[str, list[Span]]:
+def covered_spans(
+    slug: str, *, without: int = 0, adding: Sequence[StatementSection] = ()
+) -> dict[str, list[CoveredSpan]]:
     """By currency. An account that never pays anyone says nothing of payouts, where another does.
 
     A preview leaves out one statement, or adds the sections of one.
@@ -39,17 +41,18 @@ def covered(slug: str, *, without: int = 0, adding: Sequence[StatementSection] =
         if since and until and ((currency, account) in paying or currency not in paid_in):
             spans.setdefault(currency, []).append((since, until))
     return {
-        currency: [Span(*each) for each in clip_intervals(own, EARLIEST, LATEST)] for currency, own in spans.items()
+        currency: [CoveredSpan(*each) for each in clip_intervals(own, EARLIEST, LATEST)]
+        for currency, own in spans.items()
     }
 
 
-def lag_of(partner: Partner) -> timedelta:
+def statement_lag(partner: Partner) -> timedelta:
     return timedelta(seconds=profile_of(partner).settings.statement_lag_seconds)
 
 
-def span_of_days(partner: Partner, first: date, last: date) -> Span:
+def span_of_days(partner: Partner, first: date, last: date) -> CoveredSpan:
     since, until = (datetime.combine(day, time(), partner.statement_zone) for day in (first, last + DAY))
-    return Span(since, until)
+    return CoveredSpan(since, until)
 
 
 _MOVED_MONEY = (TransferOutcome.PAID, TransferOutcome.RETURNED)
@@ -72,7 +75,7 @@ def calendar_of(partner: Partner) -> Calendar:
 
 
 def gaps_in(
-    reader: SumsReader, partner: Partner, currency: str, days: Sequence[date], spans: Sequence[Span]
+    reader: SumsReader, partner: Partner, currency: str, days: Sequence[date], spans: Sequence[CoveredSpan]
 ) -> list[Gap]:
     """`spans` are the times that are covered. A day that has not begun is no gap."""
     calendar, scopes = calendar_of(partner), dict[date, Scope]()
@@ -88,7 +91,7 @@ def gaps_in(
         return sum(tally[f"{outcome}:{currency}"] for outcome in _MOVED_MONEY)
 
     counts, values = (reader.tallies(list(scopes.values()), each) for each in (measures.TRANSFERS, measures.VALUE))
-    due_to = reader.now - lag_of(partner)
+    due_to = reader.now - statement_lag(partner)
     return [
         Gap(day, bool(scope.left_out), scope.until <= due_to, int(paid(count)), Decimal(paid(value)))
         for (day, scope), count, value in zip(scopes.items(), counts, values, strict=True)

@@ -16,7 +16,7 @@ from payouts.models import Discrepancy, Statement
 from payouts.models.fields import label
 from payouts.policy.change import ClearedRow, DiscrepancyRow
 from payouts.policy.states import DiscrepancyKind, LineStatus, State
-from payouts.reconcile.apply_lines import Heard, Listener
+from payouts.reconcile.apply_lines import LineOutcome, OutcomeListener
 from payouts.reconcile.discrepancies.filters import Selection
 
 EXAMPLES = 3  # payouts that are named for each effect
@@ -26,7 +26,7 @@ _FINAL = (State.PAID, State.RETURNED, State.FAILED, State.CANCELLED)
 _NOT_IN_DOUBT = (*_FINAL, State.DEAD_LETTER)
 
 
-class Action(StrEnum):
+class EffectKind(StrEnum):
     """In the order in which they are told."""
 
     CONTRADICTS = "contradicts"  # payouts in the state `of`
@@ -38,7 +38,7 @@ class Action(StrEnum):
 
 
 class Effect(msgspec.Struct):
-    action: Action
+    action: EffectKind
     of: str = ""
     to: str = ""
     count: int = 0
@@ -46,7 +46,7 @@ class Effect(msgspec.Struct):
 
     @property
     def is_alarming(self) -> bool:
-        return self.action is Action.CONTRADICTS or (self.action is Action.MOVES and self.of in _FINAL)
+        return self.action is EffectKind.CONTRADICTS or (self.action is EffectKind.MOVES and self.of in _FINAL)
 
     def sentence(self, *, is_done: bool = False) -> str:
         present, past, rest = self._words()
@@ -61,19 +61,19 @@ class Effect(msgspec.Struct):
         discrepancies = f"{count} {'discrepancy' if is_one else 'discrepancies'}: {of}"
         those = f"{count} {of}{'s' * (not is_one)}" if self.of == State.DEAD_LETTER else f"{count} {of} {payouts}"
         match self.action:
-            case Action.MOVES if self.to in _FINAL and self.of not in _NOT_IN_DOUBT:
+            case EffectKind.MOVES if self.to in _FINAL and self.of not in _NOT_IN_DOUBT:
                 return "Settles", "Settled", f"{those} as {self.to}"
-            case Action.MOVES:
+            case EffectKind.MOVES:
                 return "Changes", "Changed", f"{those} to {label(self.to).lower()}"
-            case Action.CONTRADICTS:
+            case EffectKind.CONTRADICTS:
                 return "Contradicts", "Contradicted", those
-            case Action.CHECKS:
+            case EffectKind.CHECKS:
                 return "Calls for", "Called for", f"a check of {count} {payouts} with the partner"
-            case Action.OPENS:
+            case EffectKind.OPENS:
                 return "Opens", "Opened", discrepancies
-            case Action.CLEARS:
+            case EffectKind.CLEARS:
                 return "Clears", "Cleared", discrepancies
-            case Action.OMITS:
+            case EffectKind.OMITS:
                 return "Leaves out", "Left out", f"{count} paid {payouts} of its days, which may be reported missing"
 
 
@@ -98,17 +98,17 @@ class Effects(msgspec.Struct):
             for each in self.listed
         ]
 
-    def add(self, action: Action, of: str = "", to: str = "", count: int = 1) -> Effect:
+    def add(self, action: EffectKind, of: str = "", to: str = "", count: int = 1) -> Effect:
         effect = next((each for each in self.listed if (each.action, each.of, each.to) == (action, of, to)), None)
         if not effect:
             effect = Effect(action, of, to)
             if count:
                 self.listed.append(effect)
-                self.listed.sort(key=lambda each: (list(Action).index(each.action), each.of, each.to))
+                self.listed.sort(key=lambda each: (list(EffectKind).index(each.action), each.of, each.to))
         effect.count += count
         return effect
 
-    def hear(self, heard: Sequence[Heard], *, is_withdrawal: bool = False) -> None:
+    def hear(self, heard: Sequence[LineOutcome], *, is_withdrawal: bool = False) -> None:
         """Before the changes are written, or after."""
         clearable = _clearable(heard)
         for each in heard:
@@ -122,14 +122,14 @@ def preview_of(statement: Statement) -> Effects | None:
     return Effects.load(statement.preview) if statement.preview and not statement.is_preview_due else None
 
 
-def done_by(statement: Statement) -> Effects | None:
+def recorded_effects(statement: Statement) -> Effects | None:
     """Its withdrawal, once that has begun, or else its import. Version 0.1.0 kept neither."""
     stored = statement.summary.get("effects")
     return Effects.load(stored) if stored else None
 
 
-def recorder(statement: Statement) -> Listener:
-    def record(heard: list[Heard]) -> None:
+def effects_recorder(statement: Statement) -> OutcomeListener:
+    def record(heard: list[LineOutcome]) -> None:
         effects = Effects.load(statement.summary.get("effects"))
         effects.hear(heard, is_withdrawal=not statement.counts)
         statement.summary["effects"] = effects.stored()
@@ -141,7 +141,7 @@ def recorder(statement: Statement) -> Listener:
 _Key = tuple[str, int | None, str, int]  # a discrepancy's payout, transfer, kind and occurrence
 
 
-def _clearable(heard: Sequence[Heard]) -> set[_Key]:
+def _clearable(heard: Sequence[LineOutcome]) -> set[_Key]:
     """The policy also clears discrepancies that were never opened, or that people have closed."""
     rows = [row for each in heard for row in each.change.rows if isinstance(row, ClearedRow)]
     if not rows:
@@ -154,47 +154,49 @@ def _clearable(heard: Sequence[Heard]) -> set[_Key]:
     }
 
 
-def _effects_on(heard: Heard, clearable: set[_Key], *, is_withdrawal: bool) -> Iterator[tuple[Action, str, str]]:
+def _effects_on(
+    heard: LineOutcome, clearable: set[_Key], *, is_withdrawal: bool
+) -> Iterator[tuple[EffectKind, str, str]]:
     change = heard.change
     before, after = change.before, change.payout
     opened = [row for row in change.rows if isinstance(row, DiscrepancyRow)]
     is_disputed = opened or any(update.status is LineStatus.DIFFERS for update in heard.updates)
     if is_disputed and before.state in _NOT_IN_DOUBT and not is_withdrawal:
-        yield Action.CONTRADICTS, before.state, ""
+        yield EffectKind.CONTRADICTS, before.state, ""
     if after.state is not before.state:
-        yield Action.MOVES, before.state, after.state
+        yield EffectKind.MOVES, before.state, after.state
     prompted = {each.number: each.evidence.prompted_at for each in before.transfers}
     checkable = [each for each in after.transfers if change.settings(each).can_check]
     if any(each.evidence.prompted_at not in (None, prompted.get(each.number)) for each in checkable):
-        yield Action.CHECKS, "", ""
-    yield from ((Action.OPENS, row.kind, "") for row in opened)
+        yield EffectKind.CHECKS, "", ""
+    yield from ((EffectKind.OPENS, row.kind, "") for row in opened)
     for row in change.rows:
         if isinstance(row, ClearedRow) and (row.payout_id, row.transfer_number, row.kind, row.occurrence) in clearable:
-            yield Action.CLEARS, row.kind, ""
+            yield EffectKind.CLEARS, row.kind, ""
 
 
 def counts_by_status(statement: Statement) -> Counter[str]:
     return Counter(dict(statement.sums.values_list("status").annotate(Sum("count")) if statement.counts else ()))
 
 
-def open_discrepancies(statement: Statement) -> dict[str, int]:
+def _open_discrepancies(statement: Statement) -> dict[str, int]:
     """By kind: those about its lines or their payouts, and the payouts that it should have had."""
     about = Selection(QueryDict(f"statement={statement.pk}")).discrepancies
     counts = dict(about.order_by().values_list("kind").annotate(Count("pk")))
     return {kind.value: counts[kind] for kind in DiscrepancyKind if kind in counts}
 
 
-def public(statement: Statement) -> dict[str, Any]:
+def public_result(statement: Statement) -> dict[str, Any]:
     """As the command and the API give it."""
     counts, summary = counts_by_status(statement), statement.summary if statement.counts else {}
     return {
         "lines": statement.summary.get("lines", 0),
         "matched": counts[LineStatus.MATCHED] + summary.get("repeated_matches", 0),
-        "discrepancies": open_discrepancies(statement),
+        "discrepancies": _open_discrepancies(statement),
         "waiting": counts[LineStatus.WAITING] + counts[LineStatus.NEW],
         "recorded": counts[LineStatus.RECORDED] + counts[LineStatus.ITEMISED],
         "repeated": summary.get("repeated", 0),
-        "effects": done.public() if (done := done_by(statement)) else [],
+        "effects": done.public() if (done := recorded_effects(statement)) else [],
         "id": statement.pk,
         "partner": statement.partner_id,
         "name": statement.name,

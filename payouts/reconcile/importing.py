@@ -14,15 +14,21 @@ from payouts.base.calendar import DAY
 from payouts.models import SavedMapping, Statement, StatementLine, StatementSection, StatementState
 from payouts.policy.states import PAYMENTS, RETURNS, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile import lines, storing
-from payouts.reconcile.apply_lines import Listener, TransferKey, hear, hear_new, hear_waiting
-from payouts.reconcile.coverage import Span, lag_of, span_of_days
+from payouts.reconcile.apply_lines import (
+    OutcomeListener,
+    TransferKey,
+    apply_lines_of,
+    apply_new_lines,
+    apply_waiting_lines,
+)
+from payouts.reconcile.coverage import CoveredSpan, span_of_days, statement_lag
 from payouts.reconcile.effects import Effects
 from payouts.reconcile.formats.contents import StatementContents
 from payouts.reconcile.formats.reading import read_statement
-from payouts.reconcile.lines import delete_all
+from payouts.reconcile.lines import delete_lines
 from payouts.reconcile.matching.repeats import Repeats, find_repeats
 from payouts.reconcile.progress import Progress
-from payouts.reconcile.unmatched import look_again, look_for_missing
+from payouts.reconcile.unmatched import find_missing_payouts, rematch_unknown_lines
 from payouts.reconcile.uploads import obstacle_to_withdrawing, stop_counting
 from payouts.sla.rollup import count_changes
 from payouts.store import files
@@ -32,7 +38,7 @@ DESCRIBED = ("format", "layout", "mapping", "first_day", "last_day", "remarks", 
 LEAST_CREDITS_TO_DOUBT = 3  # fewer are left to the policy, which has each checked
 
 
-class StoppedError(Exception):
+class ImportStoppedError(Exception):
     """The file cannot be imported as it is, and nothing has been changed."""
 
     def __init__(self, state: StatementState, problem: str) -> None:
@@ -40,7 +46,7 @@ class StoppedError(Exception):
         self.state = state
 
 
-class Examined(NamedTuple):
+class MatchedStatement(NamedTuple):
     lines: pl.DataFrame  # with their transfers
     sections: list[StatementSection]
     repeats: Repeats
@@ -50,41 +56,45 @@ class Examined(NamedTuple):
         return self.lines.filter(~pl.col("number").is_in(self.repeats.known["number"].implode()))
 
 
-def examine(statement: Statement, progress: Progress, data: bytes | None = None) -> Examined:
+def read_and_match(statement: Statement, progress: Progress, data: bytes | None = None) -> MatchedStatement:
     """Reads and matches it, and sets the fields `DESCRIBED` without saving them. Raises `StoppedError`."""
     progress.begin("Reading", until=20)
     try:
         contents = read(statement, data)
     except UnreadableFileError as error:
         is_table = isinstance(error, NeedsMappingError)
-        raise StoppedError(StatementState.NEEDS_MAPPING if is_table else StatementState.REFUSED, str(error)) from None
+        raise ImportStoppedError(
+            StatementState.NEEDS_MAPPING if is_table else StatementState.REFUSED, str(error)
+        ) from None
     statement.format, statement.layout, statement.mapping = contents.format, contents.layout, contents.mapping
     statement.first_day, statement.last_day = contents.lines.select(pl.min("day"), last=pl.max("day")).row(0)
     statement.remarks, statement.summary["lines"] = list(contents.remarks), len(contents.lines)
     if problem := _outside_period(statement):
-        raise StoppedError(StatementState.REFUSED, problem)
+        raise ImportStoppedError(StatementState.REFUSED, problem)
 
     progress.begin("Matching", until=45)
     count_changes()
     lines = storing.matched_lines(statement, contents)
     if not statement.is_vouched_for and (slug := storing.likelier_partner(statement, lines)):
         other = Partner.objects.get(slug=slug)
-        raise StoppedError(StatementState.HELD, f"Its references are those of {other}, and not of {statement.partner}.")
-    if not statement.summary.get("is_mapped") and (problem := _the_wrong_way_round(contents, lines)):
-        raise StoppedError(StatementState.NEEDS_MAPPING, problem)
+        raise ImportStoppedError(
+            StatementState.HELD, f"Its references are those of {other}, and not of {statement.partner}."
+        )
+    if not statement.summary.get("is_mapped") and (problem := _reversed_signs(contents, lines)):
+        raise ImportStoppedError(StatementState.NEEDS_MAPPING, problem)
     if problem := _unproven_payments(statement, contents, lines):
-        raise StoppedError(StatementState.NEEDS_MAPPING, problem)
+        raise ImportStoppedError(StatementState.NEEDS_MAPPING, problem)
     sections = storing.sections_of(statement, contents)
-    return Examined(lines, sections, find_repeats(statement, lines, sections))
+    return MatchedStatement(lines, sections, find_repeats(statement, lines, sections))
 
 
-def take_in(statement: Statement, progress: Progress) -> None:
+def store_statement(statement: Statement, progress: Progress) -> None:
     """Stores its lines and makes them count, in place of those that it replaces. Raises `StoppedError`."""
-    delete_all(statement)  # of a try that was cut short
+    delete_lines(statement)  # of a try that was cut short
     old = statement.replaced
     if old and (obstacle := obstacle_to_withdrawing(old)):
-        raise StoppedError(StatementState.REFUSED, f"The earlier reading cannot be withdrawn. {obstacle}")
-    examined = examine(statement, progress)
+        raise ImportStoppedError(StatementState.REFUSED, f"The earlier reading cannot be withdrawn. {obstacle}")
+    examined = read_and_match(statement, progress)
     progress.begin("Storing", until=85)
     storing.store_lines(statement, examined.new_lines, progress.reach)
     with transaction.atomic():
@@ -109,22 +119,22 @@ def restore_repeats(statement: Statement) -> None:
     _note_repeats(statement, repeats.known)
 
 
-def follow_up(statement: Statement, progress: Progress, listener: Listener) -> None:
+def apply_statement(statement: Statement, progress: Progress, listener: OutcomeListener) -> None:
     """Draws the conclusions from its lines, or from their going."""
     partner = statement.partner
     progress.begin("Updating payouts", until=95)
-    hear_new(partner, progress.reach, listener)  # first, since one of these may be about to be sent again
+    apply_new_lines(partner, progress.reach, listener)  # first, since one of these may be about to be sent again
     if statement.first_day and statement.last_day:
-        look_again(partner, statement.first_day - DAY, statement.last_day + DAY, statement.pk)
-    hear_new(partner, listener=listener)
-    hear_waiting(partner, listener)
+        rematch_unknown_lines(partner, statement.first_day - DAY, statement.last_day + DAY, statement.pk)
+    apply_new_lines(partner, listener=listener)
+    apply_waiting_lines(partner, listener)
     progress.begin("Looking for missing payouts", until=100)
     count_changes()
     times = list(statement.sections.aggregate(Min("since"), Max("until")).values())
     if statement.first_day and statement.last_day:  # it may have itemised a batch that stood for earlier payouts
-        times += span_of_days(partner, statement.first_day - lag_of(partner) - DAY, statement.last_day)
+        times += span_of_days(partner, statement.first_day - statement_lag(partner) - DAY, statement.last_day)
     times = list(filter(None, times))
-    look_for_missing(partner, Span(min(times), max(times)) if times else None)
+    find_missing_payouts(partner, CoveredSpan(min(times), max(times)) if times else None)
 
 
 def read(statement: Statement, data: bytes | None = None) -> StatementContents:
@@ -142,7 +152,7 @@ def read(statement: Statement, data: bytes | None = None) -> StatementContents:
         return read_statement(data, zone, mappings, may_ask=False)  # a version that asked less imported it
 
 
-def _the_wrong_way_round(contents: StatementContents, lines: pl.DataFrame) -> str:
+def _reversed_signs(contents: StatementContents, lines: pl.DataFrame) -> str:
     """A partner's report may call a payment a credit, or give it the other sign. Our books show when one does."""
     if not contents.may_be_reversed:
         return ""
@@ -188,12 +198,12 @@ def _note_repeats(statement: Statement, known: pl.DataFrame) -> None:
     statement.save(update_fields=["summary"])
 
 
-def withdraw_statement(statement: Statement, progress: Progress, listener: Listener) -> None:
+def withdraw_statement(statement: Statement, progress: Progress, listener: OutcomeListener) -> None:
     """It has stopped counting already."""
 
     def forget(transfers: list[TransferKey], share: float) -> None:
         progress.reach(share)
-        hear(statement.partner, transfers, listener)
+        apply_lines_of(statement.partner, transfers, listener)
 
     # First, so that a payment that another statement shows too is never without its line.
     progress.begin("Going over the statements that overlap it", until=30)
@@ -203,11 +213,11 @@ def withdraw_statement(statement: Statement, progress: Progress, listener: Liste
         for other in others:
             if had_itemised or other.summary.get("repeated"):
                 restore_repeats(other)
-        look_again(statement.partner, statement.first_day, statement.last_day)
+        rematch_unknown_lines(statement.partner, statement.first_day, statement.last_day)
 
     progress.begin("Removing its lines", until=85)
-    lines.delete_all(statement, forget)
-    follow_up(statement, progress, listener)
+    lines.delete_lines(statement, forget)
+    apply_statement(statement, progress, listener)
     statement.sections.all().delete()
     statement.end(StatementState.WITHDRAWN)
 
@@ -222,7 +232,9 @@ def overlapping(statement: Statement) -> list[Statement]:
 def _restore_itemised(statement: Statement, others: list[Statement]) -> bool:
     itemised = StatementLine.objects.filter(statement__in=others, status=LineStatus.ITEMISED)
     updates = [
-        lines.Update(statement_id, number, LineStatus.UNKNOWN if kind in PAYMENTS + RETURNS else LineStatus.RECORDED)
+        lines.LineUpdate(
+            statement_id, number, LineStatus.UNKNOWN if kind in PAYMENTS + RETURNS else LineStatus.RECORDED
+        )
         for statement_id, number, kind in itemised.values_list("statement", "number", "kind")
     ]
     if updates:  # remembered, in case this is cut short

@@ -13,13 +13,13 @@ from payouts.base.ids import first_id
 from payouts.jobs.worker import Worker
 from payouts.models import Statement, StatementState
 from payouts.models.statements import BUSY
-from payouts.reconcile.apply_lines import hear_new, hear_waiting
-from payouts.reconcile.coverage import Span
-from payouts.reconcile.lines import delete_all
-from payouts.reconcile.locks import BusyError, partner_locked
+from payouts.reconcile.apply_lines import apply_new_lines, apply_waiting_lines
+from payouts.reconcile.coverage import CoveredSpan
+from payouts.reconcile.lines import delete_lines
+from payouts.reconcile.locks import PartnerBusyError, partner_locked
 from payouts.reconcile.months.exports import freeze_exports
 from payouts.reconcile.progress import Progress
-from payouts.reconcile.unmatched import look_for_missing
+from payouts.reconcile.unmatched import find_missing_payouts
 from payouts.store import db
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ _DELETE_UNUSED_FILES = """
 def process_statements() -> None:
     freeze_exports()
     for statement in Statement.objects.filter(Q(state__in=BUSY) | Q(is_preview_due=True), problem="").order_by("pk"):
-        with suppress(BusyError), partner_locked(statement.partner_id, wait_seconds=0), Worker.beating():
+        with suppress(PartnerBusyError), partner_locked(statement.partner_id, wait_seconds=0), Worker.beating():
             advance(statement, Progress(statement))
 
 
@@ -65,7 +65,7 @@ def advance(statement: Statement, progress: Progress) -> None:
         log.exception("A statement could not be worked on", extra={"partner": statement.partner_id})
         statement.refresh_from_db()
         if is_new and not statement.counts:
-            delete_all(statement)
+            delete_lines(statement)
             statement.end(StatementState.REFUSED, HIT_A_BUG)
         elif not statement.is_busy:  # only the preview of its withdrawal failed
             statement.end(StatementState.IMPORTED)
@@ -79,8 +79,8 @@ def follow_waiting_lines() -> None:
 
 def _follow(partner: Partner) -> None:
     if not partner.statements.filter(state__in=BUSY).exists():  # which hears its own, and counts their effects
-        hear_new(partner)  # those of payouts that were parked
-    hear_waiting(partner)
+        apply_new_lines(partner)  # those of payouts that were parked
+    apply_waiting_lines(partner)
 
 
 def sweep() -> None:
@@ -91,16 +91,16 @@ def sweep() -> None:
 
 
 def _sweep(partner: Partner) -> None:
-    from payouts.reconcile.unmatched import look_again
+    from payouts.reconcile.unmatched import rematch_unknown_lines
 
     now, open_ = clock.now(), partner.discrepancy_set.filter(closed_at=None, statement__isnull=False)
     first: date = min(open_.aggregate(first=Min("day"))["first"] or date.max, (now - SWEPT_BACK).date())
-    look_again(partner, first, date.max)
-    hear_new(partner)
-    look_for_missing(partner, Span(now - SWEPT_BACK, now))
+    rematch_unknown_lines(partner, first, date.max)
+    apply_new_lines(partner)
+    find_missing_payouts(partner, CoveredSpan(now - SWEPT_BACK, now))
 
 
 def _for_each_partner(work: Callable[[Partner], None]) -> None:
     for partner in Partner.objects.filter(statements__counts=True).distinct():
-        with suppress(BusyError), partner_locked(partner.slug, wait_seconds=0), Worker.beating():
+        with suppress(PartnerBusyError), partner_locked(partner.slug, wait_seconds=0), Worker.beating():
             work(partner)

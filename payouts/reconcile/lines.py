@@ -17,7 +17,7 @@ from payouts.store.sql import CLEARED
 DELETED_AT_ONCE = 1_000  # each may be a transfer for the policy, in the same transaction
 
 
-class Update(msgspec.Struct, omit_defaults=True):
+class LineUpdate(msgspec.Struct, omit_defaults=True):
     """What is left out stays as it is."""
 
     statement_id: int
@@ -64,7 +64,7 @@ _DELETE = f"""
 """
 
 
-def update(partner: str, updates: Sequence[Update]) -> None:
+def update(partner: str, updates: Sequence[LineUpdate]) -> None:
     """A line that is no longer unknown has its discrepancy cleared."""
     if updates:
         given = [msgspec.json.encode(each).decode() for each in (updates, first_open_months(partner))]
@@ -77,7 +77,7 @@ def first_open_months(partner: str) -> dict[str, date]:
     return {currency: next_month(month) for currency, month in last}
 
 
-def delete_all(statement: Statement, then: Callable[[list[tuple[str, int]], float], None] | None = None) -> None:
+def delete_lines(statement: Statement, then: Callable[[list[tuple[str, int]], float], None] | None = None) -> None:
     """Of a statement that does not count, some to a transaction.
 
     `then` runs in each, with the transfers that those lines had changed, and the share that is done.

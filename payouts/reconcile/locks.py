@@ -7,7 +7,7 @@ from payouts.policy.facts import NotAllowedError
 from payouts.store.db import session_lock
 
 
-class BusyError(NotAllowedError):
+class PartnerBusyError(NotAllowedError):
     def __init__(self) -> None:
         super().__init__("This partner's statements are being worked on. Try again in a moment.")
 
@@ -17,5 +17,5 @@ def partner_locked(slug: str, *, wait_seconds: float = 3) -> Iterator[None]:
     """Take it outside any transaction. Raises `BusyError` if it is not free in time."""
     with session_lock("statements", slug, wait_seconds=wait_seconds) as is_ours:
         if not is_ours:
-            raise BusyError
+            raise PartnerBusyError
         yield

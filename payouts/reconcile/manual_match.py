@@ -21,7 +21,7 @@ from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import PAYMENTS, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile import lines
-from payouts.reconcile.apply_lines import TransferKey, hear
+from payouts.reconcile.apply_lines import TransferKey, apply_lines_of
 from payouts.reconcile.locks import partner_locked
 
 MAX_AT_ONCE = 500
@@ -50,7 +50,7 @@ def accept(suggestions: Iterable[MatchSuggestion], *, actor: str) -> int:
     return accepted
 
 
-def would_be_news(suggestions: Sequence[MatchSuggestion]) -> list[MatchSuggestion]:
+def could_change_a_payout(suggestions: Sequence[MatchSuggestion]) -> list[MatchSuggestion]:
     """All but the payments of transfers that are paid already. A payment may settle a payout, and a refund free one."""
     keys = [(each.discrepancy.statement_id, each.discrepancy.line_number) for each in suggestions]
     payments = set(StatementLine.objects.filter(pk__in=keys, kind__in=PAYMENTS).values_list("statement", "number"))
@@ -76,7 +76,9 @@ def record_as(discrepancy: Discrepancy, kind: LineKind, *, actor: str, reason: s
                 f"Money that {'went out' if line.amount < 0 else 'came in'} cannot be recorded as that."
             )
         _close([(discrepancy, f"Recorded as {label(kind).lower()}. {reason}".strip())], "recorded", actor)
-        lines.update(discrepancy.partner_id, [lines.Update(line.statement_id, line.number, LineStatus.RECORDED, kind)])
+        lines.update(
+            discrepancy.partner_id, [lines.LineUpdate(line.statement_id, line.number, LineStatus.RECORDED, kind)]
+        )
 
 
 def recordable(line: StatementLine) -> list[LineKind]:
@@ -97,10 +99,10 @@ def _accept(partner: Partner, suggestions: list[MatchSuggestion], actor: str) ->
             taken.add(transfer)
             del unknown[key]
             accepted.append(each)
-            updates.append(lines.Update(line.statement_id, line.number, LineStatus.NEW, None, *_transfer_of(each)))
+            updates.append(lines.LineUpdate(line.statement_id, line.number, LineStatus.NEW, None, *_transfer_of(each)))
     _close([(each.discrepancy, f"Matched by hand to {each.payout.reference}.") for each in accepted], "matched", actor)
     lines.update(partner.slug, updates)
-    hear(partner, set(map(_transfer_of, accepted)))
+    apply_lines_of(partner, set(map(_transfer_of, accepted)))
     MatchSuggestion.objects.filter(
         payout__in=[each.payout_id for each in accepted], discrepancy__closed_at=None
     ).delete()

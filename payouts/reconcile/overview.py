@@ -106,7 +106,7 @@ def accounts_of(reader: SumsReader, partners: Sequence[Partner], days: Sequence[
     stated = StatementSection.objects.filter(**ours).values_list("statement__partner", "currency").distinct()
     pairs, accounts = sorted({*found, *stated, *currencies_sent(reader, partners, *period)}), []
     for partner in partners:
-        covered = coverage.covered(partner.slug)
+        covered = coverage.covered_spans(partner.slug)
         for currency in (currency for slug, currency in pairs if slug == partner.slug):
             accounts.append(account := AccountDays(partner, currency, found[partner.slug, currency]))
             for gap in gaps_in(reader, partner, currency, days, covered.get(currency, [])):

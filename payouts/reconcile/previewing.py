@@ -13,7 +13,7 @@ from payouts.models import Statement, StatementLine, StatementSection
 from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind, LineStatus, TransferOutcome
 from payouts.reconcile import apply_lines, coverage, importing, storing
 from payouts.reconcile.apply_lines import TransferKey
-from payouts.reconcile.effects import Action, Effects
+from payouts.reconcile.effects import EffectKind, Effects
 from payouts.reconcile.importing import overlapping
 from payouts.reconcile.matching import classify
 from payouts.reconcile.matching.frames import fetch
@@ -24,7 +24,7 @@ from payouts.store import db
 
 _FIELDS = {str(field.column) for field in StatementLine._meta.concrete_fields}
 _NEVER = datetime.max.replace(tzinfo=UTC)
-_HEARD_OF = """
+_APPLIED_TRANSFERS = """
     SELECT DISTINCT t.payout_id::text, t.number
     FROM payouts_line AS l JOIN payouts_transfer AS t ON (t.payout_id, t.number) = (l.payout_id, l.transfer_number)
     WHERE l.statement_id = $1 AND t.evidence ? 'stated'
@@ -40,10 +40,10 @@ _UNSHOWN = """
                 AND l.statement_id <> %(without)s AND l.kind IN ('payment', 'reserved', 'return', 'refund'))
 """
 
-Shown = defaultdict[TransferKey, list[StatementLine]]
+LinesByTransfer = defaultdict[TransferKey, list[StatementLine]]
 
 
-def preview_import(statement: Statement, examined: importing.Examined, progress: Progress) -> Effects:
+def preview_import(statement: Statement, examined: importing.MatchedStatement, progress: Progress) -> Effects:
     """Also notes in `statement.summary` how many of its lines need nothing done."""
     effects, old = Effects(clock.now()), statement.replaced
     lines = classify.with_statuses(examined.new_lines, statement.partner_id, without=old.pk if old else 0)
@@ -52,7 +52,7 @@ def preview_import(statement: Statement, examined: importing.Examined, progress:
     gone = set(examined.repeats.itemised.rows())
     unknown = counts.get(LineStatus.UNKNOWN, 0)
     if old:
-        losing, passed_on = _losing(old)
+        losing, passed_on = _transfers_losing_lines(old)
         unknown = max(unknown, passed_on) - _open_unknown(old)
         # These plainly agree only because the old reading settled them.
         is_losing = pl.col("payout_id").is_in([payout_id for payout_id, _ in losing])
@@ -62,11 +62,11 @@ def preview_import(statement: Statement, examined: importing.Examined, progress:
             added[transfer] += [line for line in stand_ins if line.kind not in kinds]
 
     progress.begin("Trying its lines", until=90)
-    _try(statement, added, gone, examined.sections, effects, progress)
+    _add_effects(statement, added, gone, examined.sections, effects, progress)
     _add_unknown(effects, unknown)
     shown = examined.lines.filter(pl.col("kind").is_in([*PAYMENTS, *RETURNS])).select(TRANSFER)
     unshown = _unshown(statement, examined.sections)
-    effects.add(Action.OMITS, count=len(unshown.join(shown, on=TRANSFER, how="anti")))
+    effects.add(EffectKind.OMITS, count=len(unshown.join(shown, on=TRANSFER, how="anti")))
     statement.summary["foreseen"] = {
         "agreeing": counts.get(LineStatus.MATCHED, 0),
         "recorded": counts.get(LineStatus.RECORDED, 0),
@@ -78,16 +78,16 @@ def preview_import(statement: Statement, examined: importing.Examined, progress:
 def preview_withdrawal(statement: Statement, progress: Progress) -> Effects:
     effects = Effects(clock.now())
     progress.begin("Going over the statements that overlap it", until=45)
-    stand_ins, passed_on = _losing(statement)
+    stand_ins, passed_on = _transfers_losing_lines(statement)
     _add_unknown(effects, passed_on - _open_unknown(statement))
     progress.begin("Trying the payouts without its lines", until=100)
-    _try(statement, stand_ins, set(), [], effects, progress)
+    _add_effects(statement, stand_ins, set(), [], effects, progress)
     return effects
 
 
-def _try(
+def _add_effects(
     statement: Statement,
-    added: Shown,
+    added: LinesByTransfer,
     gone: set[tuple[int, ...]],
     sections: list[StatementSection],
     effects: Effects,
@@ -96,33 +96,35 @@ def _try(
     """Each of these transfers, with the lines that it would then have."""
     leaving = statement if statement.counts else statement.replaced
     without = leaving.pk if leaving else 0
-    spans, transfers = coverage.covered(statement.partner_id, without=without, adding=sections), sorted(added)
-    for start in range(0, len(transfers), apply_lines.AT_ONCE):
+    spans, transfers = coverage.covered_spans(statement.partner_id, without=without, adding=sections), sorted(added)
+    for start in range(0, len(transfers), apply_lines.TRANSFERS_AT_ONCE):
         progress.reach(start / len(transfers))
-        some = apply_lines.hearable(transfers[start : start + apply_lines.AT_ONCE])
+        some = apply_lines.without_parked(transfers[start : start + apply_lines.TRANSFERS_AT_ONCE])
         stored, shown = apply_lines.lines_of(some), {}
         for transfer in some:
             kept = [line for line in stored[transfer] if line.statement_id != without and line.pk not in gone]
             shown[transfer] = sorted(
                 kept + added[transfer], key=lambda line: (line.day, line.at or _NEVER, line.statement_id, line.number)
             )
-        effects.hear(apply_lines.try_out(statement.partner, shown, spans), is_withdrawal=statement.counts)
+        effects.hear(apply_lines.decide_lines(statement.partner, shown, spans), is_withdrawal=statement.counts)
 
 
 def _add_unknown(effects: Effects, more: int) -> None:
-    effects.add(Action.OPENS if more > 0 else Action.CLEARS, DiscrepancyKind.UNKNOWN_LINE, count=abs(more))
+    effects.add(EffectKind.OPENS if more > 0 else EffectKind.CLEARS, DiscrepancyKind.UNKNOWN_LINE, count=abs(more))
 
 
 def _open_unknown(statement: Statement) -> int:
     return statement.unknown_lines.filter(closed_at=None).count()
 
 
-def _losing(statement: Statement) -> tuple[Shown, int]:
+def _transfers_losing_lines(statement: Statement) -> tuple[LinesByTransfer, int]:
     """The transfers that its going may change, each with the lines that other statements repeated and would restore.
 
     Also how many unknown lines those would restore.
     """
-    losing = Shown(list, {(payout_id, number): [] for payout_id, number in db.execute(_HEARD_OF, [statement.pk])})
+    losing = LinesByTransfer(
+        list, {(payout_id, number): [] for payout_id, number in db.execute(_APPLIED_TRANSFERS, [statement.pk])}
+    )
     unknown = 0
     taken: list[int] = []  # its lines that have a stand-in already
     # A debit and its refund agree with a failed transfer unheard, and only one of the two may be restored.
@@ -150,14 +152,14 @@ def _unshown(statement: Statement, sections: list[StatementSection]) -> pl.DataF
         "currencies": [each.currency for each in paying],
         "since": [each.since for each in paying],
         "until": [each.until for each in paying],
-        "due": clock.now() - coverage.lag_of(statement.partner),
+        "due": clock.now() - coverage.statement_lag(statement.partner),
         "without": statement.replaces_id or 0,
     }
     return fetch(_UNSHOWN, given, pl.Schema({name: OURS[name] for name in TRANSFER}))
 
 
-def _by_transfer(lines: pl.DataFrame, statement: Statement) -> Shown:
-    shown = Shown(list)
+def _by_transfer(lines: pl.DataFrame, statement: Statement) -> LinesByTransfer:
+    shown = LinesByTransfer(list)
     lines = lines.filter(pl.col("kind").is_in(classify.OF_TRANSFERS), pl.col("payout_id").is_not_null())
     for row in lines.select(name for name in lines.columns if name in _FIELDS).iter_rows(named=True):
         line = StatementLine(**row | {"status": LineStatus.NEW})

@@ -11,7 +11,7 @@ from django.db import connection, transaction
 from payouts.models import LineSum, Statement, StatementLine, StatementSection
 from payouts.policy.states import PAYMENTS, UNBOOKED, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile import lines as stored
-from payouts.reconcile.coverage import lag_of, span_of_days
+from payouts.reconcile.coverage import span_of_days, statement_lag
 from payouts.reconcile.formats.contents import StatementContents
 from payouts.reconcile.matching import classify
 from payouts.reconcile.matching.frames import copy_into
@@ -118,11 +118,11 @@ def _store_apart(lines: pl.DataFrame) -> None:
 
 
 def itemise(statement: Statement, lines: pl.DataFrame) -> None:
-    updates = [stored.Update(status=LineStatus.ITEMISED, **line) for line in lines.to_dicts()]
+    updates = [stored.LineUpdate(status=LineStatus.ITEMISED, **line) for line in lines.to_dicts()]
     stored.update(statement.partner_id, updates)
 
 
 def _books(statement: Statement) -> TransferFinder:
     today = statement.uploaded_at.date()
     since, until = span_of_days(statement.partner, statement.first_day or today, statement.last_day or today)
-    return TransferFinder(statement.partner_id, since - lag_of(statement.partner), until)
+    return TransferFinder(statement.partner_id, since - statement_lag(statement.partner), until)

@@ -9,7 +9,7 @@ from payouts.base import clock
 from payouts.models import MatchSuggestion
 from payouts.policy.states import PAYMENTS, LineKind, LineStatus
 from payouts.reconcile import lines
-from payouts.reconcile.coverage import Span, covered, lag_of, span_of_days
+from payouts.reconcile.coverage import CoveredSpan, covered_spans, span_of_days, statement_lag
 from payouts.reconcile.matching import classify
 from payouts.reconcile.matching.frames import LINE, copy_into, fetch, stored_lines
 from payouts.reconcile.matching.references import with_transfers
@@ -43,7 +43,7 @@ _WITH_SUGGESTIONS = pl.Schema(
 )
 
 
-def look_again(partner: Partner, first: date, last: date, just_matched: int = 0) -> None:
+def rematch_unknown_lines(partner: Partner, first: date, last: date, just_matched: int = 0) -> None:
     """At the unknown lines of these days. One that is found has the status `new`.
 
     The payments of the statement `just_matched` need only their discrepancies and suggestions.
@@ -55,13 +55,13 @@ def look_again(partner: Partner, first: date, last: date, just_matched: int = 0)
     # Nothing stored tells a return that the bank marked from money that merely came in.
     kind = pl.col("kind").replace({LineKind.RETURN: LineKind.CREDIT, LineKind.TOP_UP: LineKind.CREDIT})
     since, until = span_of_days(partner, *stored.select(pl.min("day"), last=pl.max("day")).row(0))
-    books = TransferFinder(partner.slug, since - lag_of(partner), until)
+    books = TransferFinder(partner.slug, since - statement_lag(partner), until)
     is_hopeless = (pl.col("statement_id") == just_matched) & pl.col("kind").is_in(PAYMENTS)
     tried = with_transfers(stored.filter(~is_hopeless).drop(TRANSFER), books)
     hits = tried.filter(pl.col("payout_id").is_not_null())
     found = classify.with_kinds(hits.with_columns(kind)).drop_nulls("payout_id")
     for part in found.select(*LINE, *TRANSFER, "kind", "is_other_account").iter_slices(LINES_AT_ONCE):
-        lines.update(partner.slug, [lines.Update(status=LineStatus.NEW, **row) for row in part.to_dicts()])
+        lines.update(partner.slug, [lines.LineUpdate(status=LineStatus.NEW, **row) for row in part.to_dicts()])
 
     left = stored.filter(status=LineStatus.UNKNOWN).join(found, on=LINE, how="anti")
     known = fetch(_DISCREPANCIES, days, _WITH_SUGGESTIONS)
@@ -70,7 +70,7 @@ def look_again(partner: Partner, first: date, last: date, just_matched: int = 0)
     left = left.join(known.filter("is_open"), on=LINE, how="semi")
     by_reference = hits.join(left, on=LINE, how="semi").select(*LINE, *TRANSFER, is_only=False)
     unnamed = left.join(by_reference, on=LINE, how="anti")
-    likely = suggestions(unnamed, partner.slug, partner.statement_zone, lag_of(partner))
+    likely = suggestions(unnamed, partner.slug, partner.statement_zone, statement_lag(partner))
     _replace_suggestions(known.filter("is_open"), pl.concat([by_reference, likely]))
 
 
@@ -151,10 +151,10 @@ _FOUND_SINCE = f"""
 _CLEAR = f"UPDATE payouts_discrepancy SET {CLEARED}, closed_at = $2 WHERE id = ANY($1::bigint[]) AND closed_at IS NULL"
 
 
-def look_for_missing(partner: Partner, period: Span | None) -> None:
+def find_missing_payouts(partner: Partner, period: CoveredSpan | None) -> None:
     """Among the transfers that began in the period. Those that were missing are all looked at again."""
-    now, lag, zone = clock.now(), lag_of(partner), partner.statement_zone.key
-    spans = [(currency, *span) for currency, each in covered(partner.slug).items() for span in each]
+    now, lag, zone = clock.now(), statement_lag(partner), partner.statement_zone.key
+    spans = [(currency, *span) for currency, each in covered_spans(partner.slug).items() for span in each]
     given = [partner.slug, zone, lag, *([span[place] for span in spans] for place in range(3)), now - lag]
 
     found = [id_ for (id_,) in db.execute(_FOUND_SINCE, given)]

@@ -27,7 +27,7 @@ _AS_UPLOADED = (
 )
 
 
-class Period(NamedTuple):
+class StatedPeriod(NamedTuple):
     """What the uploader knows of the file's extent. Without it, the file speaks for itself."""
 
     first: date | None = None
@@ -41,7 +41,7 @@ class Received(NamedTuple):
 
 
 def receive(
-    partner: Partner, name: str, pieces: Iterable[bytes], period: Period, *, actor: str, asks_first: bool = False
+    partner: Partner, name: str, pieces: Iterable[bytes], period: StatedPeriod, *, actor: str, asks_first: bool = False
 ) -> Received:
     """Keeps the file for importing or, if it `asks_first`, for a preview, unless the partner has it already."""
     digest = hashlib.sha256()
@@ -77,7 +77,7 @@ def receive(
 def confirm(statement: Statement, *, actor: str, seen: str) -> None:
     """Imports it. `seen` is the time of the preview that the person was shown."""
     if statement.state == StatementState.UNCONFIRMED:
-        _insist_on_preview(statement, seen)
+        _require_fresh_preview(statement, seen)
     with transaction.atomic():
         waiting = Statement.objects.filter(pk=statement.pk, state=StatementState.UNCONFIRMED, preview__at=seen)
         if not waiting.update(state=StatementState.IMPORTING, preview=None):
@@ -127,7 +127,7 @@ def read_again(
 
 def withdraw(statement: Statement, *, actor: str, reason: str, seen: str = "") -> None:
     if seen and statement.state == StatementState.IMPORTED:
-        _insist_on_preview(statement, seen)
+        _require_fresh_preview(statement, seen)
     with partner_locked(statement.partner_id), transaction.atomic():
         statement.refresh_from_db(from_queryset=Statement.objects.select_for_update())
         if statement.state in (StatementState.WITHDRAWING, StatementState.WITHDRAWN):
@@ -164,7 +164,7 @@ def wake() -> None:
     Job.PROCESS_STATEMENTS.request()
 
 
-def _insist_on_preview(statement: Statement, seen: str) -> None:
+def _require_fresh_preview(statement: Statement, seen: str) -> None:
     preview = preview_of(statement)
     among = fingerprint(statement.partner.statements.filter(Q(counts=True) | Q(state=StatementState.IMPORTING)))
     is_fresh = preview and preview.is_fresh and statement.summary.get("previewed_among") == among

@@ -56,7 +56,7 @@ def _refuse_if_over(payout: Payout) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Action:
+class PayoutAction:
     """It does one of three things: tells the policy a fact, proposes a decision, or edits the payout's case."""
 
     title: str
@@ -89,15 +89,15 @@ def _stop(state: State) -> Callable[[str, ActionInput], facts.Fact]:
     return lambda actor, given: facts.Stop(state, actor, reason=given.reason, seen=given.seen)
 
 
-def _decision(kind: DecisionKind, effect: str, form: type[forms.ActionForm]) -> Action:
-    return Action(title=kind.in_words, effect=effect, form=form, decision=kind)
+def _decision(kind: DecisionKind, effect: str, form: type[forms.ActionForm]) -> PayoutAction:
+    return PayoutAction(title=kind.in_words, effect=effect, form=form, decision=kind)
 
 
 _STOPS = "It is never sent again, and the caller is told, so that it can refund its customer."
 
 ACTIONS = {
     # The approver is the second person already, so these wait for no other.
-    "release": Action(
+    "release": PayoutAction(
         title="Approve and send",
         effect="It is held no longer, and goes out.",
         done="Approved.",
@@ -106,7 +106,7 @@ ACTIONS = {
         sends=True,
         cannot_wait=True,
     ),
-    "turn_down": Action(
+    "turn_down": PayoutAction(
         title="Reject",
         effect=f"It is cancelled. {_STOPS}",
         done="Rejected. The caller is told.",
@@ -116,14 +116,14 @@ ACTIONS = {
         offered_in=[State.HELD],
         is_final=True,
     ),
-    "retry": Action(
+    "retry": PayoutAction(
         title="Retry",
         effect="It goes out again as a new transfer, after a check if one is needed.",
         done="Queued again.",
         fact=_retry,
         sends=True,
     ),
-    "check": Action(
+    "check": PayoutAction(
         title="Check now",
         effect="Asks the partner. It moves no money.",
         done="The partner is being asked.",
@@ -138,7 +138,7 @@ ACTIONS = {
         "The payout becomes a dead letter, to retry or fail, unless a fresh check says otherwise.",
         forms.NotPaidForm,
     ),
-    "never_send": Action(
+    "never_send": PayoutAction(
         title="Never send again",
         effect="For when the sender was refunded. Checks go on, and someone is paged if it turns out paid.",
         done="It is never sent again. Checks go on.",
@@ -153,7 +153,7 @@ ACTIONS = {
         "It goes out as a new transfer, after a fresh check. First make sure that it was neither paid nor refunded.",
         forms.EvidenceForm,
     ),
-    "make_current": Action(
+    "make_current": PayoutAction(
         title="Make it current",
         effect="It was imported as history. From now on its sender is told when to send it again, or to refund it.",
         done="It is history no longer.",
@@ -163,11 +163,11 @@ ACTIONS = {
     "correct_recipient": _decision(
         DecisionKind.CORRECT_RECIPIENT, "It goes out to the new details, as a new transfer.", forms.RecipientForm
     ),
-    "send_through": Action(
+    "send_through": PayoutAction(
         title="Send through another partner",
         effect="It goes out there as a new transfer, after a check here if one is needed.",
         done="Queued at the other partner.",
-        form=forms.PartnerForm,
+        form=forms.PartnerChoiceForm,
         fact=_retry,
         sends=True,
     ),
@@ -176,14 +176,14 @@ ACTIONS = {
         "The recipient was paid another way, so it is never sent again.",
         forms.PaidOutsideForm,
     ),
-    "move": Action(
+    "move": PayoutAction(
         title="Move to another partner",
         effect="It waits for that partner instead, after a check here if one is needed.",
         done="Moved.",
-        form=forms.PartnerForm,
+        form=forms.PartnerChoiceForm,
         fact=lambda actor, given: facts.MoveToPartner(actor, given.partner, reason=given.reason, seen=given.seen),
     ),
-    "fail": Action(
+    "fail": PayoutAction(
         title="Fail",
         effect=_STOPS,
         done="Failed. The caller is told.",
@@ -191,7 +191,7 @@ ACTIONS = {
         fact=_stop(State.FAILED),
         is_final=True,
     ),
-    "cancel": Action(
+    "cancel": PayoutAction(
         title="Cancel",
         effect=_STOPS,
         done="Cancelled. The caller is told.",
@@ -200,7 +200,7 @@ ACTIONS = {
         offered_in=[State.QUEUED],
         is_final=True,
     ),
-    "approve": Action(
+    "approve": PayoutAction(
         title="Approve",
         effect="A fresh check runs, and the decision takes effect if the answer allows.",
         done="Approved.",
@@ -208,35 +208,35 @@ ACTIONS = {
         fact=lambda actor, given: facts.Approve(given.decision, actor, reason=given.reason),
         permission="approve",
     ),
-    "reject": Action(
+    "reject": PayoutAction(
         title="Reject",
         effect="The payout goes on as it was.",
         done="The decision is dropped.",
         form=forms.RejectionForm,
         fact=lambda actor, given: facts.Reject(given.decision, actor, reason=given.reason),
     ),
-    "claim": Action(title="Claim", effect="Shows others that you have it.", done="It is yours.", edit=claim),
-    "assign": Action(
+    "claim": PayoutAction(title="Claim", effect="Shows others that you have it.", done="It is yours.", edit=claim),
+    "assign": PayoutAction(
         title="Assign",
         effect="Shows who is dealing with it.",
         done="Assigned.",
         form=forms.AssignForm,
         edit=assign,
     ),
-    "wait": Action(
+    "wait": PayoutAction(
         title="Wait on the partner",
         effect="It is set aside for whoever is on shift on the day to chase. Checks go on.",
         done="It is waiting on the partner.",
         form=forms.WaitForm,
         edit=wait,
     ),
-    "stop_waiting": Action(
+    "stop_waiting": PayoutAction(
         title="Stop waiting",
         effect="It is back in its queue.",
         done="It is back in its queue.",
         edit=stop_waiting,
     ),
-    "note": Action(
+    "note": PayoutAction(
         title="Add a note",
         effect="It goes in the history for good.",
         done="Noted.",

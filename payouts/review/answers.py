@@ -14,7 +14,7 @@ from payouts import models, store
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.states import DecisionKind, State
 from payouts.review import inquiry_sheet, remarks
-from payouts.review.bulk import MAX_ROWS, Chosen
+from payouts.review.bulk import MAX_ROWS, SelectedRow
 from payouts.review.forms import ActionInput
 from payouts.store.duplicates import payouts_by_receipt
 from payouts.store.search_terms import is_same_account
@@ -64,7 +64,7 @@ Known = dict[str, list[tuple[Payout, Transfer]]]
 
 
 class Answers(NamedTuple):
-    rows: list[Chosen]
+    rows: list[SelectedRow]
     headings: list[str]  # those that the references, answers and receipts were read from
     remarks: Sequence[str]
 
@@ -130,10 +130,10 @@ def _canonical(reference: str) -> str:
     return reference.upper() if _SHORT_REFERENCE.fullmatch(reference) else reference
 
 
-def _choose(row: Row, reference_heading: str, receipts: list[int], known: Known, partner: str) -> Chosen:
+def _choose(row: Row, reference_heading: str, receipts: list[int], known: Known, partner: str) -> SelectedRow:
     reference = row.under(reference_heading)
     said = "; ".join([*map(text_of, row.cells("answer")), *_said_beside(row)])
-    chosen = Chosen(number=row.number, reference=_cut(text_of(reference)), quoted=_cut(said))
+    chosen = SelectedRow(number=row.number, reference=_cut(text_of(reference)), quoted=_cut(said))
     try:
         if row.is_hidden:
             raise _LeftOutError("The row is hidden in the spreadsheet. Unhide it if it is an answer.")
@@ -232,8 +232,8 @@ def _against_not_paid(row: Row, payout: Payout, transfer: Transfer) -> str:
     return ""
 
 
-def _leave_out_repeats(chosen: list[Chosen]) -> None:
-    by_payout = defaultdict[str | None, list[Chosen]](list)
+def _leave_out_repeats(chosen: list[SelectedRow]) -> None:
+    by_payout = defaultdict[str | None, list[SelectedRow]](list)
     for each in chosen:
         by_payout[each.payout_id].append(each)
     for rows in (rows for payout_id, rows in by_payout.items() if payout_id and len(rows) > 1):
@@ -242,7 +242,7 @@ def _leave_out_repeats(chosen: list[Chosen]) -> None:
             each.why = "An earlier row says the same." if is_agreed else "The rows about this payout differ."
 
 
-def _point_out_shared_receipts(chosen: list[Chosen]) -> None:
+def _point_out_shared_receipts(chosen: list[SelectedRow]) -> None:
     counts = Counter(each.given.partner_reference for each in chosen if each.given.partner_reference)
     holders = payouts_by_receipt(list(counts))
     for each in chosen:

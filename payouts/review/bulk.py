@@ -21,15 +21,15 @@ from payouts.models import ApprovalKind, BulkAction, BulkRow, BulkRowStatus, Bul
 from payouts.models.review import AWAITING_APPROVAL
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.snapshot import version_token
-from payouts.review.actions import ACTIONS, Action
-from payouts.review.execute import UNCHECKED, Result, Step, grounds, perform, preview
+from payouts.review.actions import ACTIONS, PayoutAction
+from payouts.review.execute import UNCHECKED, ActionRequest, ActionResult, describe_input, perform, preview
 from payouts.review.forms import ActionInput, AnswersForm
 from payouts.store import db
 
 MAX_ROWS = 50_000  # freezing more would hold the event feed back for too long
 
 ANSWERS = "answers"
-_ANSWERS = Action(
+_ANSWERS = PayoutAction(
     title="Apply the partner's answers",
     effect="Each payout is marked paid or not paid, unless its own fresh check says otherwise.",
     form=AnswersForm,
@@ -44,7 +44,7 @@ _INSERT_ROWS = """
 """
 
 
-class Chosen(msgspec.Struct, kw_only=True):
+class SelectedRow(msgspec.Struct, kw_only=True):
     """A row of the selection."""
 
     number: int
@@ -59,11 +59,11 @@ class Chosen(msgspec.Struct, kw_only=True):
     why: str = ""  # it is left out
 
 
-def action_of(bulk: BulkAction) -> Action:
+def action_of(bulk: BulkAction) -> PayoutAction:
     return _ANSWERS if bulk.action == ANSWERS else ACTIONS[bulk.action]
 
 
-def freeze(payouts: QuerySet[Payout], action: str) -> list[Chosen]:
+def select_rows(payouts: QuerySet[Payout], action: str) -> list[SelectedRow]:
     columns = ("id", "reference", "amount", "currency", "event_count", "tries", "reason")
     found = list(payouts.order_by("id").values_list(*columns)[: MAX_ROWS + 1])
     if len(found) > MAX_ROWS:
@@ -71,7 +71,7 @@ def freeze(payouts: QuerySet[Payout], action: str) -> list[Chosen]:
     if not found:
         raise NotAllowedError("No payout matches.")
     return [
-        Chosen(
+        SelectedRow(
             number=number,
             reference=reference,
             payout_id=str(id_),
@@ -84,7 +84,7 @@ def freeze(payouts: QuerySet[Payout], action: str) -> list[Chosen]:
     ]
 
 
-def start(*, action: str, given: ActionInput, selection: str, rows: Sequence[Chosen], user: User) -> BulkAction:
+def start(*, action: str, given: ActionInput, selection: str, rows: Sequence[SelectedRow], user: User) -> BulkAction:
     with transaction.atomic():
         bulk = BulkAction.objects.create(
             action=action,
@@ -122,7 +122,7 @@ def confirm(bulk: BulkAction, given: ActionInput, user: User) -> None:
     if approval and approval.takes_two:
         # A decision is proposed on each payout now, so that none is sent while it waits.
         state = BulkState.PROPOSING if action.decision else BulkState.PROPOSED
-    detail = f"{action.title}: {summed.count:,} of {bulk.selection}\n{grounds(given)}"
+    detail = f"{action.title}: {summed.count:,} of {bulk.selection}\n{describe_input(given)}"
     confirmed = {"given": given.as_json(), "proposed_at": clock.now(), "included": msgspec.to_builtins(summed)}
     _move(bulk, [BulkState.DRAFT], state, user, "proposed", detail, approval=approval, **confirmed)
 
@@ -228,8 +228,8 @@ def _advance(bulk_id: int) -> bool:
     return has_more
 
 
-def _steps(bulk: BulkAction, rows: list[BulkRow]) -> list[Step]:
-    return [Step(str(row.payout_id), row.action, _given(bulk, row)) for row in rows]
+def _steps(bulk: BulkAction, rows: list[BulkRow]) -> list[ActionRequest]:
+    return [ActionRequest(str(row.payout_id), row.action, _given(bulk, row)) for row in rows]
 
 
 def _given(bulk: BulkAction, row: BulkRow) -> ActionInput:
@@ -243,10 +243,10 @@ def _answer_decisions(bulk: BulkAction, rows: list[BulkRow]) -> None:
     action, user = ("reject", bulk.rejected_by) if bulk.rejected_by else ("approve", bulk.approved_by)
     if rows and user:
         givens = {str(row.payout_id): ActionInput(decision=str(row.decision_id), reason=bulk.rejection) for row in rows}
-        perform([Step(payout_id, action, given) for payout_id, given in givens.items()], user, bulk)
+        perform([ActionRequest(payout_id, action, given) for payout_id, given in givens.items()], user, bulk)
 
 
-def _store(bulk: BulkAction, rows: list[BulkRow], results: list[Result]) -> None:
+def _store(bulk: BulkAction, rows: list[BulkRow], results: list[ActionResult]) -> None:
     if not rows:
         return
     is_preview = bulk.state == BulkState.PREVIEWING

@@ -18,11 +18,11 @@ from payouts.models.review import AWAITING_APPROVAL
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
 from payouts.review import attachments, bulk
-from payouts.review.actions import ACTIONS, Action
+from payouts.review.actions import ACTIONS, PayoutAction
 from payouts.review.answers import read_answers
 from payouts.review.bulk import NEXT_STATE
 from payouts.review.filters import Selection
-from payouts.review.forms import ActionForm, ActionInput, OptionalReasonForm, PartnerForm, ReasonForm
+from payouts.review.forms import ActionForm, ActionInput, OptionalReasonForm, PartnerChoiceForm, ReasonForm
 from payouts.review.queues import Queue
 from payouts.store.registry import partner_names
 from payouts.tables.errors import TableError
@@ -52,12 +52,12 @@ RESULTS = {
 def start(request: HttpRequest, queue: Queue) -> HttpResponse:
     selection = Selection(queue, request.GET, request.POST.getlist("only"))
     name, _, partner = request.POST.get("action", "").partition(":")
-    if name not in queue.bulk_actions or (ACTIONS[name].form is PartnerForm) != (partner in partner_names()):
+    if name not in queue.bulk_actions or (ACTIONS[name].form is PartnerChoiceForm) != (partner in partner_names()):
         raise BadRequest
     _require_permission(request, ACTIONS[name])
-    given = ActionInput(partner=partner if ACTIONS[name].form is PartnerForm else "")
+    given = ActionInput(partner=partner if ACTIONS[name].form is PartnerChoiceForm else "")
     with reporting(request):
-        rows = bulk.freeze(selection.payouts, name)
+        rows = bulk.select_rows(selection.payouts, name)
         return redirect(
             bulk.start(action=name, given=given, selection=str(selection), rows=rows, user=user_of(request))
         )
@@ -113,7 +113,7 @@ def export(request: HttpRequest, bulk_id: int) -> HttpResponseBase:
     return csv_response(f"bulk-action-{bulk_id}.csv", ["Row", *map(str.capitalize, fields[1:])], rows)
 
 
-def _require_permission(request: HttpRequest, action: Action) -> None:
+def _require_permission(request: HttpRequest, action: PayoutAction) -> None:
     if not may(request, action.permission):
         raise PermissionDenied
 
@@ -126,7 +126,7 @@ def _form_class(shown: BulkAction) -> type[ActionForm]:
     action = bulk.action_of(shown)
     if action.asks_nothing and action.takes_two_in_bulk:
         return OptionalReasonForm  # for the second person
-    return ReasonForm if action.form is PartnerForm else action.form  # the partner was chosen for the preview
+    return ReasonForm if action.form is PartnerChoiceForm else action.form  # the partner was chosen for the preview
 
 
 def _rows(request: HttpRequest, shown: BulkAction) -> QuerySet[Any]:

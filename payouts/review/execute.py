@@ -26,7 +26,7 @@ from payouts.policy.snapshot import OpenDecision, Payout, Recipient
 from payouts.policy.states import DecisionKind, State
 from payouts.review import attachments
 from payouts.review.actions import ACTIONS
-from payouts.review.forms import ActionInput, PartnerForm
+from payouts.review.forms import ActionInput, PartnerChoiceForm
 from payouts.store import db
 from payouts.store.duplicates import lookalikes
 from payouts.store.registry import load_registry
@@ -41,19 +41,19 @@ LOOKS_ALIKE = "Another recent payout has the same account and amount. Make sure 
 _LOCK = "SELECT FROM payouts_payout WHERE id = ANY($1::uuid[]) ORDER BY reference FOR NO KEY UPDATE"
 
 
-class Step(NamedTuple):
+class ActionRequest(NamedTuple):
     payout_id: str
     action: str
     given: ActionInput
 
 
-class Result(NamedTuple):
+class ActionResult(NamedTuple):
     refusal: str = ""
     warning: str = ""
     decision_id: str | None = None
 
 
-def perform(steps: Sequence[Step], user: User, bulk: BulkAction | None = None) -> list[Result]:
+def perform(steps: Sequence[ActionRequest], user: User, bulk: BulkAction | None = None) -> list[ActionResult]:
     """In one transaction, with a result for each. No two steps may be on the same payout."""
     ids = [step.payout_id for step in steps]
     with transaction.atomic():
@@ -64,13 +64,13 @@ def perform(steps: Sequence[Step], user: User, bulk: BulkAction | None = None) -
     return results
 
 
-def preview(steps: Sequence[Step], user: User) -> list[Result]:
+def preview(steps: Sequence[ActionRequest], user: User) -> list[ActionResult]:
     plan = _Plan([step.payout_id for step in steps], user, load_registry().context, in_bulk=True)
     results = [plan.try_out(step) for step in steps]
     sends = any(ACTIONS[step.action].sends for step in steps)
     alike = lookalikes([each.payout for each in plan.changes if sends])
     return [
-        Result(warning=LOOKS_ALIKE) if step.payout_id in alike else result
+        ActionResult(warning=LOOKS_ALIKE) if step.payout_id in alike else result
         for step, result in zip(steps, results, strict=True)
     ]
 
@@ -84,8 +84,10 @@ def offered(payout: Payout, user: User, context: PolicyContext) -> dict[str, lis
             given = ActionInput(seen=payout.version_token, decision=decision.id if decision else "")
             partners = [
                 partner
-                for partner in (context.settings if action.form is PartnerForm else [""])
-                if not plan.try_out(Step(payout.id, name, msgspec.structs.replace(given, partner=partner))).refusal
+                for partner in (context.settings if action.form is PartnerChoiceForm else [""])
+                if not plan.try_out(
+                    ActionRequest(payout.id, name, msgspec.structs.replace(given, partner=partner))
+                ).refusal
             ]
             if partners:
                 offers[name] = partners
@@ -119,18 +121,18 @@ class _Plan:
         self.cases: list[PayoutCase] = []
         self.entries: list[AuditEntry] = []
 
-    def add(self, step: Step) -> Result:
+    def add(self, step: ActionRequest) -> ActionResult:
         try:
             return self._add(step, store.snapshot_of(self.rows[step.payout_id]))
         except NotAllowedError as error:
-            return Result(str(error))
+            return ActionResult(str(error))
         except Exception as error:
             if db.is_outage(error):
                 raise
             log.exception("%s raised", step.action, extra={"payout": step.payout_id})
-            return Result(BUG)
+            return ActionResult(BUG)
 
-    def try_out(self, step: Step) -> Result:
+    def try_out(self, step: ActionRequest) -> ActionResult:
         """As if the best evidence were given, since it has yet to be asked for."""
         return self.add(step._replace(given=msgspec.structs.replace(step.given, written_word=True)))
 
@@ -156,14 +158,14 @@ class _Plan:
         if self.changes:
             wake_dispatchers()
 
-    def _add(self, step: Step, payout: Payout) -> Result:
+    def _add(self, step: ActionRequest, payout: Payout) -> ActionResult:
         action, given = ACTIONS[step.action], step.given
         if action.edit:
             case = copy(self.stored_cases.get(payout.id) or PayoutCase(payout_id=payout.id))
             audited_as, detail = action.edit(case, payout, given, self.user)
             self.cases.append(case)
             self.entries.append(audit.entry(self.user, audited_as, payout.reference, detail, payout.id))
-            return Result()
+            return ActionResult()
         if action.decision:
             return self._propose(payout, action.decision, given)
         assert action.fact
@@ -178,9 +180,9 @@ class _Plan:
             self.approvals.append(approval)
         if isinstance(fact, Approve):
             self.approved.append(fact.decision_id)
-        return Result()
+        return ActionResult()
 
-    def _propose(self, payout: Payout, kind: DecisionKind, given: ActionInput) -> Result:
+    def _propose(self, payout: Payout, kind: DecisionKind, given: ActionInput) -> ActionResult:
         now = clock.now()
         decision = OpenDecision(
             id=new_id(now),
@@ -191,7 +193,7 @@ class _Plan:
             partner_reference=given.partner_reference,
             recipient=given.recipient,
         )
-        note = self._noted(given.reason) if self.bulk else grounds(given, payout.recipient)
+        note = self._noted(given.reason) if self.bulk else describe_input(given, payout.recipient)
         self._decide(
             payout, Propose(decision, self.is_alone, given.transfer, self.in_bulk, reason=note, seen=given.seen)
         )
@@ -214,7 +216,7 @@ class _Plan:
             )
         )
         can_check = self.context.can_check(payout.transfers)
-        return Result(warning="" if can_check or self.bulk else UNCHECKED, decision_id=decision.id)
+        return ActionResult(warning="" if can_check or self.bulk else UNCHECKED, decision_id=decision.id)
 
     def _decide(self, payout: Payout, fact: Fact) -> None:
         self.changes.append(decide(payout, [fact], self.context, clock.now()))
@@ -242,7 +244,7 @@ class _Plan:
         return {str(each.payout_id): each for each in found}
 
 
-def grounds(given: ActionInput, recipient: Recipient | None = None) -> str:
+def describe_input(given: ActionInput, recipient: Recipient | None = None) -> str:
     """All that was given for a decision, for the audit log."""
     lines = [
         given.reason,

@@ -80,7 +80,7 @@ class OptionalReasonForm(ActionForm):
     reason = forms.CharField(max_length=MAX_REASON_CHARACTERS, required=False)
 
 
-class PartnerForm(ReasonForm):
+class PartnerChoiceForm(ReasonForm):
     partner = forms.ChoiceField(help_text="It then stays with this partner, and has no fallback.")
     field_order = ["partner"]
 

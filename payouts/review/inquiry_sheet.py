@@ -33,7 +33,7 @@ WIDTHS = {
 CHOICES = {ANSWER: ["paid", "not paid", "pending"]}
 
 
-def question_rows(payout_ids: Sequence[str], partner: str) -> Iterator[list[object]]:
+def inquiry_rows(payout_ids: Sequence[str], partner: str) -> Iterator[list[object]]:
     """It leaves out names and our callers' references, which the partner does not need."""
     context = load_registry().context
     for at in range(0, len(payout_ids), PAYOUTS_AT_ONCE):

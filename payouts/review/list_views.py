@@ -15,7 +15,7 @@ from payouts.review import inquiry_sheet
 from payouts.review.actions import ACTIONS
 from payouts.review.bulk import MAX_ROWS
 from payouts.review.filters import NONE, Selection
-from payouts.review.forms import PartnerForm
+from payouts.review.forms import PartnerChoiceForm
 from payouts.review.queues import ALL, GROUPED_BY, Queue, WaitsFor, sums, waits_for
 from payouts.store.registry import partner_names
 from payouts.tables.writing import csv_response, xlsx_response
@@ -113,7 +113,7 @@ def sheet(request: HttpRequest, queue: Queue) -> HttpResponseBase:
         return redirect(selection.url)
     (partner,) = partners
     audit.record(user_of(request), "export.made", f"Sheet for {partner}", f"{len(found):,} of {selection}")
-    rows = inquiry_sheet.question_rows([str(id_) for id_, _ in found], partner)
+    rows = inquiry_sheet.inquiry_rows([str(id_) for id_, _ in found], partner)
     if request.GET.get("format") == "csv":
         return csv_response(f"questions-{partner}.csv", list(inquiry_sheet.WIDTHS), rows)
     return xlsx_response(f"questions-{partner}.xlsx", inquiry_sheet.WIDTHS, rows, inquiry_sheet.CHOICES)
@@ -141,7 +141,7 @@ def _bulk_menu(request: HttpRequest, queue: Queue) -> list[tuple[str, str]]:
     menu = []
     for name in (each for each in queue.bulk_actions if may(request, ACTIONS[each].permission)):
         title = ACTIONS[name].title
-        if ACTIONS[name].form is not PartnerForm:
+        if ACTIONS[name].form is not PartnerChoiceForm:
             menu.append((name, title))
         elif len(routed) > 1:
             menu += [(f"{name}:{partner.slug}", title.replace("another partner", str(partner))) for partner in routed]

@@ -67,7 +67,9 @@ _RESENDS = {
 }
 
 
-def sentence(payout: Payout, partner: Partner | None, case: models.PayoutCase | None, registry: PartnerRegistry) -> str:
+def status_sentence(
+    payout: Payout, partner: Partner | None, case: models.PayoutCase | None, registry: PartnerRegistry
+) -> str:
     if payout.reason is Reason.PARKED:
         return PARKED
     change = Change(payout, payout, registry.context, clock.now())

@@ -19,7 +19,7 @@ _OF_STATEMENTS = {
 }
 
 
-class Line(NamedTuple):
+class TimelineEntry(NamedTuple):
     at: datetime
     call: Call | None = None
     entry: AuditEntry | None = None
@@ -33,7 +33,7 @@ class Line(NamedTuple):
         return _OF_STATEMENTS.get(self.event.type, "") if self.event else ""
 
 
-def timeline(payout: Payout, *, whole: bool = False) -> list[Line]:
+def timeline(payout: Payout, *, whole: bool = False) -> list[TimelineEntry]:
     """A call is placed at its end, and it and a person's act come just before whatever they led to."""
     calls = payout.calls.filter(rereads=None).order_by("began_at", "id")
     hidden_before: dict[Any, int] = {}
@@ -49,12 +49,12 @@ def timeline(payout: Payout, *, whole: bool = False) -> list[Line]:
         calls = calls.filter(id__in=hidden_before)
     kept = parking.kept(payout.control.get("kept_replies", {}))
     lines = [
-        *(Line(call.ended_at, call=call, alike_before=hidden_before.get(call.id, 0)) for call in calls),
-        *(Line(made_at(call.id), call=call) for call in payout.calls.exclude(rereads=None)),
-        *(Line(each.ended_at, call=_as_call(each), is_kept=True) for each in kept),
-        *(Line(entry.at, entry=entry) for entry in payout.audit_entries.order_by("id")),
-        *(Line(event.at, event=event) for event in payout.events.defer("payload").order_by("sequence")),
-        *(Line(each.opened_at, discrepancy=each) for each in payout.discrepancies.order_by("id")),
+        *(TimelineEntry(call.ended_at, call=call, alike_before=hidden_before.get(call.id, 0)) for call in calls),
+        *(TimelineEntry(made_at(call.id), call=call) for call in payout.calls.exclude(rereads=None)),
+        *(TimelineEntry(each.ended_at, call=_as_call(each), is_kept=True) for each in kept),
+        *(TimelineEntry(entry.at, entry=entry) for entry in payout.audit_entries.order_by("id")),
+        *(TimelineEntry(event.at, event=event) for event in payout.events.defer("payload").order_by("sequence")),
+        *(TimelineEntry(each.opened_at, discrepancy=each) for each in payout.discrepancies.order_by("id")),
     ]
     return sorted(lines, key=lambda line: line.at)
 

@@ -26,7 +26,7 @@ from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import State
 from payouts.policy.transfer_status import last_active_at
 from payouts.review.bulk import ROWS_AT_ONCE
-from payouts.review.execute import Step, perform
+from payouts.review.execute import ActionRequest, perform
 from payouts.review.forms import ActionInput
 from payouts.review.queues import sums
 from payouts.store.duplicates import Lookalike, lookalikes
@@ -106,7 +106,7 @@ def _retry(ids: list[str], user: User) -> dict[str, str]:
     left = {each.reference: doubt for each in payouts if (doubt := _doubt(each, alike.get(each.id)))}
     chosen = [each for each in payouts if each.reference not in left]
     steps = [
-        Step(each.id, "retry", ActionInput(reason="The float was topped up.", seen=each.version_token))
+        ActionRequest(each.id, "retry", ActionInput(reason="The float was topped up.", seen=each.version_token))
         for each in chosen
     ]
     results = zip(chosen, perform(steps, user), strict=True)

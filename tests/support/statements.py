@@ -43,7 +43,7 @@ def plain(*rows):
 
 def import_file(data, partner="main", name="statement.csv", **period):
     received = uploads.receive(
-        Partner.objects.get(slug=partner), name, [data], uploads.Period(**period), actor="finance"
+        Partner.objects.get(slug=partner), name, [data], uploads.StatedPeriod(**period), actor="finance"
     )
     return worked_on(received.statement)
 
@@ -74,7 +74,7 @@ def withdraw(statement):
 
 def found(statement):
     """Lines, matches and discrepancies."""
-    result = effects.public(statement)
+    result = effects.public_result(statement)
     return result["lines"], result["matched"], result["discrepancies"]
 
 

@@ -10,7 +10,7 @@ from django.utils.datastructures import MultiValueDict
 from payouts.models import Statement, StatementState
 from payouts.models.fields import label
 from payouts.reconcile import importing, jobs, previewing
-from payouts.reconcile.effects import done_by, public
+from payouts.reconcile.effects import public_result, recorded_effects
 from payouts.reconcile.locks import partner_locked
 from payouts.reconcile.progress import Progress
 from payouts.reconcile.statements.forms import StatementForm
@@ -54,8 +54,8 @@ class Command(BaseCommand):
         statement = form.unsaved()
         progress = Progress(statement, self._progress)
         try:
-            examined = importing.examine(statement, progress, form.cleaned_data["file"].read())
-        except importing.StoppedError as stopped:
+            examined = importing.read_and_match(statement, progress, form.cleaned_data["file"].read())
+        except importing.ImportStoppedError as stopped:
             raise CommandError(f"{statement.name} would not be imported. {stopped}") from None
         effects = previewing.preview_import(statement, examined, progress)
         for remark in (*statement.remarks, "Nothing was changed. Without --dry-run, it does this:"):
@@ -88,10 +88,10 @@ class Command(BaseCommand):
             self.stderr.write("This very file was imported before, so nothing was added.", str)
         for remark in statement.remarks:
             self.stderr.write(remark, str)
-        result = public(statement)
+        result = public_result(statement)
         if as_json:
             self.stdout.write(json.dumps(result))
             return
         counts = {name: result[name] for name in ("lines", "matched", "waiting", "recorded", "repeated")}
-        done = done_by(statement) if is_new else None
+        done = recorded_effects(statement) if is_new else None
         self._write(counts | result["discrepancies"], [*(each.done() for each in (done.listed if done else ())), page])

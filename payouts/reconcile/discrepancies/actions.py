@@ -16,14 +16,14 @@ from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import LineKind
 from payouts.reconcile import manual_match
-from payouts.reconcile.discrepancies.comparison import sides_of
+from payouts.reconcile.discrepancies.comparison import compare_sides
 from payouts.reconcile.discrepancies.queries import CHANGES_NO_LINE, OPEN, PROPOSED, Discrepancies, visible
 from payouts.reconcile.locks import partner_locked
 
 AS_SUGGESTED = "It was suggested for this line."
 
 
-class Accepted(NamedTuple):
+class AcceptedSuggestions(NamedTuple):
     matched: int
     proposed: int
 
@@ -78,10 +78,10 @@ def record_as(discrepancy_id: int, kind: LineKind, reason: str, *, seen: str, us
     return False
 
 
-def accept(suggestions: QuerySet[MatchSuggestion], *, user: User) -> Accepted:
+def accept(suggestions: QuerySet[MatchSuggestion], *, user: User) -> AcceptedSuggestions:
     """No such line names its payout, so a match that could change what we hold of the payout takes two."""
     chosen = list(suggestions.select_related("discrepancy", "payout").order_by("pk"))
-    news = manual_match.would_be_news(chosen) if two_people.takes_two(ApprovalKind.OUTCOME, user) else []
+    news = manual_match.could_change_a_payout(chosen) if two_people.takes_two(ApprovalKind.OUTCOME, user) else []
     wanted = {each.discrepancy_id: each for each in news}
     with transaction.atomic():
         found = _locked(visible().filter(OPEN, outcome="", id__in=wanted))
@@ -96,7 +96,7 @@ def accept(suggestions: QuerySet[MatchSuggestion], *, user: User) -> Accepted:
         if not found:
             raise
         matched = 0
-    return Accepted(matched, len(found))
+    return AcceptedSuggestions(matched, len(found))
 
 
 def approve(discrepancy_id: int, *, seen: str, user: User) -> None:
@@ -201,7 +201,7 @@ def _as_seen(discrepancy_id: int, seen: str) -> Discrepancy:
     found = visible().filter(OPEN, id=discrepancy_id).select_for_update(no_key=True).first()
     if found is None:
         raise NotAllowedError("Nothing was done. This discrepancy is no longer open.")
-    if sides_of([found])[0].version_token != seen:
+    if compare_sides([found])[0].version_token != seen:
         raise NotAllowedError("Nothing was done. This discrepancy has changed since it was shown. Look at it again.")
     return found
 

@@ -15,7 +15,7 @@ from payouts.reconcile import manual_match
 from payouts.reconcile.discrepancies import actions
 from payouts.reconcile.discrepancies.forms import ExplanationForm, OwnerForm
 from payouts.reconcile.discrepancies.queries import CHANGES_NO_LINE, OPEN, PROPOSED, Discrepancies, visible
-from payouts.reconcile.locks import BusyError
+from payouts.reconcile.locks import PartnerBusyError
 
 MAX_AT_ONCE = 5000  # accepting so many takes about ten seconds, while the person waits
 PER_TRANSACTION = manual_match.MAX_AT_ONCE
@@ -23,7 +23,7 @@ PER_TRANSACTION = manual_match.MAX_AT_ONCE
 Do = Callable[[Discrepancies, dict[str, Any], User], int]
 
 
-class Action(NamedTuple):
+class DiscrepancyAction(NamedTuple):
     title: str
     effect: str
     takes: Q
@@ -41,14 +41,14 @@ class Action(NamedTuple):
 def _accept(found: Discrepancies, given: dict[str, Any], user: User) -> int:
     try:
         return sum(actions.accept(MatchSuggestion.objects.filter(id__in=found.values("suggestions")), user=user))
-    except BusyError:
+    except PartnerBusyError:
         raise
     except NotAllowedError:  # all of these have changed, and the next may not have
         return 0
 
 
 ACTIONS = {
-    "claim": Action(
+    "claim": DiscrepancyAction(
         "Claim",
         "You become their owner. It locks nobody out.",
         OPEN & Q(owner=None),
@@ -56,7 +56,7 @@ ACTIONS = {
         "claimed",
         lambda found, given, user: actions.claim(found, user=user),
     ),
-    "assign": Action(
+    "assign": DiscrepancyAction(
         "Assign",
         "It shows who is dealing with them, and locks nobody out.",
         OPEN,
@@ -65,7 +65,7 @@ ACTIONS = {
         lambda found, given, user: actions.assign(found, given["owner"], user=user),
         OwnerForm,
     ),
-    "explain": Action(
+    "explain": DiscrepancyAction(
         "Explain",
         "They close for good, with one reason, once a second person approves. No payout changes.",
         OPEN & Q(outcome="") & ~Q(kind=DiscrepancyKind.PAID_TWICE),
@@ -74,7 +74,7 @@ ACTIONS = {
         lambda found, given, user: actions.explain(found, given["reason"], user=user),
         ExplanationForm,
     ),
-    "approve": Action(
+    "approve": DiscrepancyAction(
         "Approve outcomes",
         "They close for good, as was proposed. No payout changes.",
         PROPOSED & CHANGES_NO_LINE & ~Q(kind=DiscrepancyKind.PAID_TWICE),
@@ -84,7 +84,7 @@ ACTIONS = {
         key="approval",
         permissions=APPROVAL_RULES[ApprovalKind.OUTCOME].approvers,
     ),
-    "accept": Action(
+    "accept": DiscrepancyAction(
         "Accept suggestions",
         "Each line becomes evidence of its suggested payout. A second person approves any that could change a payout.",
         OPEN & Q(outcome="", suggestions__is_only=True),
@@ -96,7 +96,7 @@ ACTIONS = {
 }
 
 
-def offered(user: User) -> dict[str, Action]:
+def offered(user: User) -> dict[str, DiscrepancyAction]:
     return {
         name: action
         for name, action in ACTIONS.items()
@@ -104,16 +104,16 @@ def offered(user: User) -> dict[str, Action]:
     }
 
 
-def applicable(action: Action, discrepancies: Discrepancies, user: User) -> Discrepancies:
+def applicable(action: DiscrepancyAction, discrepancies: Discrepancies, user: User) -> Discrepancies:
     found = discrepancies.filter(action.takes)
     return found.exclude(approval__asked_by=user) if action.key == "approval" else found
 
 
-def included(action: Action, discrepancies: Discrepancies) -> list[int]:
+def included(action: DiscrepancyAction, discrepancies: Discrepancies) -> list[int]:
     return list(discrepancies.order_by("id").values_list(action.key, flat=True)[:MAX_AT_ONCE])
 
 
-def carry_out(action: Action, ids: Sequence[int], given: dict[str, Any], user: User) -> Iterator[int]:
+def carry_out(action: DiscrepancyAction, ids: Sequence[int], given: dict[str, Any], user: User) -> Iterator[int]:
     """Yields how many it still applied to, in each transaction."""
     for start in range(0, len(ids), PER_TRANSACTION):
         part = action.having(ids[start : start + PER_TRANSACTION])

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_POST
 from payouts.base.totals import total, totals_by
 from payouts.models import Discrepancy
 from payouts.reconcile.discrepancies import bulk
-from payouts.reconcile.discrepancies.comparison import sides_of
+from payouts.reconcile.discrepancies.comparison import compare_sides
 from payouts.reconcile.discrepancies.filters import Selection, ids_in
 from payouts.reconcile.discrepancies.queries import for_rows, sums
 from payouts.ui.access import needs, reporting, user_of
@@ -48,7 +48,12 @@ def confirm(request: HttpRequest) -> HttpResponse:
 
 
 def _preview(
-    request: HttpRequest, selection: Selection, action: bulk.Action, ids: list[int], form: forms.Form, **counts: int
+    request: HttpRequest,
+    selection: Selection,
+    action: bulk.DiscrepancyAction,
+    ids: list[int],
+    form: forms.Form,
+    **counts: int,
 ) -> HttpResponse:
     rows = sums(Discrepancy.objects.filter(action.having(ids)))
     first = for_rows().filter(id__in=Discrepancy.objects.filter(action.having(ids[:PAGE_SIZE])))
@@ -58,7 +63,7 @@ def _preview(
         "ids": " ".join(map(str, ids)),
         "total": total(rows),
         "kinds": totals_by(rows, "kind"),
-        "rows": sides_of(list(first.order_by("id"))),
+        "rows": compare_sides(list(first.order_by("id"))),
         "form": form,
     }
     return render(request, "reconcile/discrepancies/bulk.html", context | counts)

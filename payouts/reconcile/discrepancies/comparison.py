@@ -18,7 +18,7 @@ FINAL_WORDS = (Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
 
 
 @dataclass
-class Said:
+class PartnerEntry:
     """What a line or a reply says of one movement."""
 
     what: str
@@ -34,10 +34,10 @@ class Said:
 
 
 @dataclass
-class Sides:
+class Comparison:
     discrepancy: Discrepancy
     transfers: list[Transfer]
-    theirs: list[Said]
+    theirs: list[PartnerEntry]
 
     @property
     def unknown_line(self) -> StatementLine | None:
@@ -58,7 +58,7 @@ class Sides:
         return {"what"} if self.is_missing else {name for said in self.theirs for name in said.differs}
 
     @property
-    def at_odds(self) -> Said | None:
+    def at_odds(self) -> PartnerEntry | None:
         """The one that best shows what disagrees."""
         about = self.discrepancy.kind.removesuffix("_mismatch")
         return max(self.theirs, key=lambda said: (about in said.differs, "what" in said.differs), default=None)
@@ -81,7 +81,7 @@ class Sides:
         return sha256(repr(seen).encode()).hexdigest()[:20]
 
 
-def sides_of(discrepancies: Sequence[Discrepancy]) -> list[Sides]:
+def compare_sides(discrepancies: Sequence[Discrepancy]) -> list[Comparison]:
     """In a fixed number of queries, if each comes with its payout and its partner."""
     payouts = {each.payout_id for each in discrepancies if each.payout_id}
     transfers, their_lines, replies = defaultdict(list), defaultdict(list), defaultdict(list)
@@ -97,7 +97,7 @@ def sides_of(discrepancies: Sequence[Discrepancy]) -> list[Sides]:
     found = []
     for discrepancy, place in zip(discrepancies, places, strict=True):
         if (payout := discrepancy.payout) is None:
-            found.append(Sides(discrepancy, [], [_of_line(unknown[place], None)] if place in unknown else []))
+            found.append(Comparison(discrepancy, [], [_of_line(unknown[place], None)] if place in unknown else []))
             continue
         is_twice = discrepancy.kind == DiscrepancyKind.PAID_TWICE
         ours = [each for each in transfers[payout.id] if is_twice or each.number == discrepancy.transfer_number]
@@ -107,7 +107,7 @@ def sides_of(discrepancies: Sequence[Discrepancy]) -> list[Sides]:
             theirs += _of_transfer(discrepancy, payout, transfer, their_lines[key], replies[key])
         if is_twice:
             _mark_further_payments(theirs)
-        found.append(Sides(discrepancy, ours, theirs))
+        found.append(Comparison(discrepancy, ours, theirs))
     return found
 
 
@@ -120,7 +120,7 @@ def suggested(discrepancy: Discrepancy) -> list[tuple[MatchSuggestion, Transfer]
 
 def _of_transfer(
     discrepancy: Discrepancy, payout: Payout, transfer: Transfer, its_lines: list[StatementLine], replies: list[Call]
-) -> list[Said]:
+) -> list[PartnerEntry]:
     """Its lines, and the partner's reply too where that says something that no line does."""
     theirs = [_compared(_of_line(line, payout), discrepancy, payout) for line in its_lines]
     if reply := _reply_behind(discrepancy, replies):
@@ -141,7 +141,7 @@ def _reply_behind(discrepancy: Discrepancy, replies: list[Call]) -> Call | None:
     return next(iter(before[-1:] + fitting), None)
 
 
-def _of_line(line: StatementLine, payout: Payout | None) -> Said:
+def _of_line(line: StatementLine, payout: Payout | None) -> PartnerEntry:
     amount, currency, kind = abs(line.amount), line.currency, LineKind(line.kind)
     if (
         payout
@@ -150,7 +150,7 @@ def _of_line(line: StatementLine, payout: Payout | None) -> Said:
         and (currency != payout.currency or line.sent_amount == payout.amount)
     ):
         amount, currency = line.sent_amount, payout.currency
-    return Said(
+    return PartnerEntry(
         *(label(kind), line.transfer_number, amount, currency, line.account or ""),
         is_payment=kind in PAYMENTS,
         is_return=kind in RETURNS,
@@ -159,11 +159,11 @@ def _of_line(line: StatementLine, payout: Payout | None) -> Said:
     )
 
 
-def _of_reply(reply: Call, transfer: Transfer) -> Said:
+def _of_reply(reply: Call, transfer: Transfer) -> PartnerEntry:
     """Only the raw reply is kept, so its figures are read from it again."""
     read = adapter_of(transfer.partner).read(CallKind(reply.kind), Response(reply.status or 0, reply.body))
     is_other = read.account and transfer.account and read.account.lstrip("+") != transfer.account.lstrip("+")
-    return Said(
+    return PartnerEntry(
         *(label(reply.verdict), reply.transfer_number, read.amount, read.currency, read.account),
         is_payment=reply.verdict == Verdict.PAID,
         is_return=reply.verdict != Verdict.PAID,
@@ -172,7 +172,7 @@ def _of_reply(reply: Call, transfer: Transfer) -> Said:
     )
 
 
-def _compared(said: Said, discrepancy: Discrepancy, payout: Payout) -> Said:
+def _compared(said: PartnerEntry, discrepancy: Discrepancy, payout: Payout) -> PartnerEntry:
     if said.is_payment or said.is_return:
         if said.currency not in ("", payout.currency):
             said.differs.add("currency")
@@ -188,7 +188,7 @@ def _compared(said: Said, discrepancy: Discrepancy, payout: Payout) -> Said:
     return said
 
 
-def _mark_further_payments(theirs: list[Said]) -> None:
+def _mark_further_payments(theirs: list[PartnerEntry]) -> None:
     """One alone is the second where the first was made outside the desk."""
     payments = [said for said in theirs if said.is_payment]
     for said in payments[1:] or payments:

@@ -15,9 +15,9 @@ from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind, LineStatus, State
 from payouts.reconcile.discrepancies import actions, queries
-from payouts.reconcile.discrepancies.comparison import sides_of, suggested
+from payouts.reconcile.discrepancies.comparison import compare_sides, suggested
 from payouts.reconcile.discrepancies.filters import ids_in
-from payouts.reconcile.discrepancies.forms import NoteForm, OutcomeForm, OwnerForm, RecordForm
+from payouts.reconcile.discrepancies.forms import DiscrepancyNoteForm, OutcomeForm, OwnerForm, RecordForm
 from payouts.reconcile.discrepancies.queries import visible
 from payouts.ui.access import may, needs, reporting, user_of
 from payouts.ui.forms import given_reason
@@ -53,7 +53,7 @@ def assign(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
 @needs("reconcile")
 @require_POST
 def note(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
-    if not (form := NoteForm(request.POST)).is_valid():
+    if not (form := DiscrepancyNoteForm(request.POST)).is_valid():
         return _page(request, discrepancy_id, note_form=form)
     actions.add_note(_get(discrepancy_id), form.cleaned_data["text"], user=user_of(request))
     return redirect("discrepancy", discrepancy_id)
@@ -105,7 +105,7 @@ def accept(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
 def record(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
     with reporting(request):
         shown = actions.undecided(discrepancy_id, _seen(request))
-        if (line := sides_of([shown])[0].unknown_line) is None:
+        if (line := compare_sides([shown])[0].unknown_line) is None:
             raise NotAllowedError("Only an unknown line can be recorded as something else.")
         if not (form := RecordForm(request.POST, line=line)).is_valid():
             raise NotAllowedError("Nothing was done. Choose what it is, and say how you know.")
@@ -124,7 +124,7 @@ def _get(discrepancy_id: int) -> Discrepancy:
 
 def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpResponse:
     shown = _get(discrepancy_id)
-    (sides,) = sides_of([shown])
+    (sides,) = compare_sides([shown])
     is_undecided = not (shown.closed_at or shown.outcome)
     suggestions = [] if shown.closed_at else suggested(shown)
     context = {

@@ -33,7 +33,7 @@ class OwnerForm(forms.Form):
         self.fields["owner"].queryset = people_who_may("reconcile")  # type: ignore[attr-defined]
 
 
-class NoteForm(forms.Form):
+class DiscrepancyNoteForm(forms.Form):
     text = long_text("Note")
 
 

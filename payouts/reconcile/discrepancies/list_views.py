@@ -14,7 +14,7 @@ from payouts.base.totals import total, totals_by
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile.discrepancies import queries
 from payouts.reconcile.discrepancies.bulk import offered
-from payouts.reconcile.discrepancies.comparison import sides_of
+from payouts.reconcile.discrepancies.comparison import compare_sides
 from payouts.reconcile.discrepancies.filters import Selection
 from payouts.reconcile.discrepancies.queries import URGENT_FIRST, Discrepancies, for_rows, ranked, sums
 from payouts.tables.writing import csv_response
@@ -44,7 +44,7 @@ def discrepancies(request: HttpRequest) -> HttpResponse:
     context = {
         "selection": selection,
         "page": page,
-        "rows": sides_of([shown[each] for each in ids if each in shown]),
+        "rows": compare_sides([shown[each] for each in ids if each in shown]),
         "sort": sort,
         "total": total(rows),
         "kinds": {kind: by_kind[kind,] for kind in DiscrepancyKind if (kind,) in by_kind},

@@ -25,7 +25,7 @@ def visible() -> Discrepancies:
     return Discrepancy.objects.exclude(statement__in=_unsettled())
 
 
-def open_ones() -> Discrepancies:
+def open_discrepancies() -> Discrepancies:
     return visible().filter(OPEN)
 
 

@@ -18,7 +18,7 @@ _NAMING = ["kind", "reference", "other_reference", "text", "partner_reference", 
 _FOLLOW_A_PAYMENT = [LineKind.RETURN, LineKind.REFUND, LineKind.CREDIT]
 
 
-class _Way(NamedTuple):
+class _MatchRule(NamedTuple):
     keys: pl.Expr  # for each line, one key or a list of them
     sources: Sequence[Callable[[pl.Series], pl.DataFrame]]  # each is asked for the keys that are left
     is_certain: bool = True  # that the key stands for the transfer alone, and not for an order that it is part of
@@ -34,7 +34,7 @@ def with_transfers(lines: pl.DataFrame, books: TransferFinder) -> pl.DataFrame:
         named = numbered.select("line", key="partner_reference").filter(pl.col("key").is_in(keys.implode()))
         return named.join(pl.concat(found), on="line").select(*KEYED)
 
-    for way in _ways(books, on_lines):
+    for way in _match_rules(books, on_lines):
         keys = left.select("line", key=way.keys)
         keys = (keys.explode("key") if keys["key"].dtype == pl.List else keys).drop_nulls()
         for source in way.sources:
@@ -47,7 +47,7 @@ def with_transfers(lines: pl.DataFrame, books: TransferFinder) -> pl.DataFrame:
     return lines.hstack(pl.concat(found).select(pl.exclude("line").gather(places)))
 
 
-def _find(keys: pl.DataFrame, transfers: pl.DataFrame, way: _Way) -> pl.DataFrame:
+def _find(keys: pl.DataFrame, transfers: pl.DataFrame, way: _MatchRule) -> pl.DataFrame:
     if transfers.is_empty():
         return transfers
     hits = keys.join(transfers, on="key")
@@ -56,7 +56,7 @@ def _find(keys: pl.DataFrame, transfers: pl.DataFrame, way: _Way) -> pl.DataFram
     return hits.select("line", (pl.lit(way.is_certain) | ~pl.col("watched")).alias("is_certain"), *OURS)
 
 
-def _ways(books: TransferFinder, on_lines: Callable[[pl.Series], pl.DataFrame]) -> Iterator[_Way]:
+def _match_rules(books: TransferFinder, on_lines: Callable[[pl.Series], pl.DataFrame]) -> Iterator[_MatchRule]:
     """The likeliest first, since each way works only on the lines that are left."""
     ours, short, theirs = (
         [partial(books.scan, column), partial(books.look_up, column)]
@@ -64,34 +64,36 @@ def _ways(books: TransferFinder, on_lines: Callable[[pl.Series], pl.DataFrame]) 
     )
     for column in map(pl.col, ("reference", "other_reference")):
         is_as_we_write = column.str.contains(f"^{_AS_WE_WRITE}$")
-        yield _Way(pl.when(is_as_we_write).then(column), ours)
-        yield _Way(pl.when(~is_as_we_write & column.str.contains(f"(?i)^{_UUID}$")).then(_hyphenated(column)), ours)
-        yield _Way(pl.when(column.str.contains(f"(?i)^{_SHORT}$")).then(column.str.to_uppercase()), short)
-        yield _Way(pl.when(~is_as_we_write).then(column), ours, is_certain=False)
+        yield _MatchRule(pl.when(is_as_we_write).then(column), ours)
+        yield _MatchRule(
+            pl.when(~is_as_we_write & column.str.contains(f"(?i)^{_UUID}$")).then(_hyphenated(column)), ours
+        )
+        yield _MatchRule(pl.when(column.str.contains(f"(?i)^{_SHORT}$")).then(column.str.to_uppercase()), short)
+        yield _MatchRule(pl.when(~is_as_we_write).then(column), ours, is_certain=False)
 
     text = pl.concat_str("reference", "other_reference", "text", separator=" ", ignore_nulls=True).str.to_lowercase()
     uuids, each = text.str.extract_all(rf"\b{_UUID}\b"), _hyphenated(pl.element())
-    yield _Way(uuids.list.eval(each), ours)
-    yield _Way(text.str.extract_all(rf"\b{_SHORT}\b").list.eval(pl.element().str.to_uppercase()), short)
-    yield _Way(pl.col("linked_reference"), theirs)
+    yield _MatchRule(uuids.list.eval(each), ours)
+    yield _MatchRule(text.str.extract_all(rf"\b{_SHORT}\b").list.eval(pl.element().str.to_uppercase()), short)
+    yield _MatchRule(pl.col("linked_reference"), theirs)
     is_a_count = pl.col("partner_reference").str.len_chars() < LEAST_LINKING_CHARACTERS
-    yield _Way(pl.when(~(is_a_count & (pl.col("kind") == LineKind.CREDIT))).then("partner_reference"), theirs)
+    yield _MatchRule(pl.when(~(is_a_count & (pl.col("kind") == LineKind.CREDIT))).then("partner_reference"), theirs)
     # A watched sender writes its UUIDs as it likes.
     bare = each.str.replace_all("-", "", literal=True)
     for spelling in (each.str.to_uppercase(), bare, bare.str.to_uppercase()):
-        yield _Way(uuids.list.eval(spelling), ours)
+        yield _MatchRule(uuids.list.eval(spelling), ours)
 
     # camt's field for our reference is one character too short for a UUID.
     reference = pl.col("reference").str.to_lowercase()
     cut_short = pl.when(reference.str.contains(f"^{_AS_WE_WRITE.replace('12', '11')}$")).then(reference)
-    yield _Way(pl.concat_list(cut_short + digit for digit in "0123456789abcdef").list.drop_nulls(), ours)
+    yield _MatchRule(pl.concat_list(cut_short + digit for digit in "0123456789abcdef").list.drop_nulls(), ours)
     # A spreadsheet may have changed its case, or made a number of it.
     is_own = pl.col("kind").is_in(OF_TRANSFERS) & ~reference.str.contains(f"^{_UUID}$")
-    yield _Way(pl.when(is_own).then(reference.str.strip_chars_start("0")), [books.loosely], is_certain=False)
+    yield _MatchRule(pl.when(is_own).then(reference.str.strip_chars_start("0")), [books.loosely], is_certain=False)
 
     link = pl.coalesce("linked_reference", "partner_reference")
     may_link = pl.col("kind").is_in(_FOLLOW_A_PAYMENT) & (link.str.len_chars() >= LEAST_LINKING_CHARACTERS)
-    yield _Way(pl.when(may_link).then(link), [on_lines, books.by_earlier_lines])
+    yield _MatchRule(pl.when(may_link).then(link), [on_lines, books.by_earlier_lines])
 
 
 def _hyphenated(uuid: pl.Expr) -> pl.Expr:

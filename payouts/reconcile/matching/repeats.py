@@ -57,7 +57,7 @@ def find_repeats(statement: Statement, lines: pl.DataFrame, sections: Sequence[S
         if (stored := stored_lines(statement.partner_id, _OF_THE_SAME_DAYS, given)).is_empty():
             continue
         new = lines.filter(pl.col("day").is_between(first, last)).with_columns(**_DESCRIBED)
-        stored = without_adjoining(statement, sections, stored).with_columns(**_DESCRIBED)
+        stored = _without_adjoining(statement, sections, stored).with_columns(**_DESCRIBED)
         is_alike = pl.col("layout") == statement.layout
         alike = _Pairing(new, stored.filter(is_alike)).within_a_format()
         others = _Pairing(alike.new, stored.filter(~is_alike))
@@ -168,10 +168,12 @@ def _are_times_apart() -> pl.Expr:
     return ((new - stored).abs() >= least).fill_null(False)
 
 
-Ends = tuple[Decimal | None, Decimal | None]  # the opening balance and the closing one
+_Balances = tuple[Decimal | None, Decimal | None]  # the opening balance and the closing one
 
 
-def without_adjoining(statement: Statement, sections: Sequence[StatementSection], stored: pl.DataFrame) -> pl.DataFrame:
+def _without_adjoining(
+    statement: Statement, sections: Sequence[StatementSection], stored: pl.DataFrame
+) -> pl.DataFrame:
     meets = Q(statement__last_day=statement.first_day) | Q(statement__first_day=statement.last_day)
     others = StatementSection.objects.filter(meets, statement__partner=statement.partner_id, statement__counts=True)
     theirs = _ends(others.exclude(statement=statement).order_by("pk"))
@@ -185,7 +187,7 @@ def without_adjoining(statement: Statement, sections: Sequence[StatementSection]
     return stored
 
 
-def _chained(ours: Ends, others: dict[int, Ends]) -> set[int]:
+def _chained(ours: _Balances, others: dict[int, _Balances]) -> set[int]:
     """The statements that lead up to ours or follow on from it, balance to balance."""
     # One that begins or ends where ours does has some of the same lines.
     others = {
@@ -200,9 +202,9 @@ def _chained(ours: Ends, others: dict[int, Ends]) -> set[int]:
     return chained
 
 
-def _ends(sections: Iterable[StatementSection]) -> dict[tuple[str, str], dict[int, Ends]]:
+def _ends(sections: Iterable[StatementSection]) -> dict[tuple[str, str], dict[int, _Balances]]:
     """By account and currency, and then by statement."""
-    ends: dict[tuple[str, str], dict[int, Ends]] = {}
+    ends: dict[tuple[str, str], dict[int, _Balances]] = {}
     for each in sections:
         known = ends.setdefault((each.account, each.currency), {})
         known[each.statement_id] = (known.get(each.statement_id, (each.opening,))[0], each.closing)

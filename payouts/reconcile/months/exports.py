@@ -148,7 +148,11 @@ def freeze_exports() -> None:
     """Makes the files of the months that were signed off. A partner that is busy waits for the next run."""
     waiting = SignOff.objects.filter(files__isnull=True)
     for sign_off in list(waiting.select_related("partner").order_by("id")):
-        with suppress(locks.BusyError), locks.partner_locked(sign_off.partner_id, wait_seconds=0), Worker.beating():
+        with (
+            suppress(locks.PartnerBusyError),
+            locks.partner_locked(sign_off.partner_id, wait_seconds=0),
+            Worker.beating(),
+        ):
             if (unmade := waiting.filter(id=sign_off.id)).exists():  # another worker may have had the lock first
                 unmade.update(files=_files_of(sign_off))
 

@@ -30,7 +30,7 @@ from payouts.store import db
 
 def figures_of(month: Month, reader: SumsReader) -> MonthFigures:
     zone, cut_off = month.partner.statement_zone.key, month.cut_off
-    covered = coverage.covered(month.partner.slug).get(month.currency, [])
+    covered = coverage.covered_spans(month.partner.slug).get(month.currency, [])
     return MonthFigures(
         zone=zone,
         cut_off=cut_off,
@@ -80,7 +80,7 @@ def sign_off(month: Month, *, by: User, seen: str, note: str) -> None:
         if cause := why_not_signable(month, next_to_sign(month)):
             raise NotAllowedError(cause)
         if month.partner.statements.filter(state__in=BUSY).exists():
-            raise locks.BusyError
+            raise locks.PartnerBusyError
         with read_sums() as reader:
             figures = figures_of(month, reader)
         if figures.fingerprint != seen:

@@ -60,5 +60,5 @@ class StatementForm(forms.Form):
 
     def receive(self, actor: str, *, asks_first: bool = False) -> uploads.Received:
         given, file = self.cleaned_data, self.cleaned_data["file"]
-        period = uploads.Period(given["since"], given["until"], given["partial"])
+        period = uploads.StatedPeriod(given["since"], given["until"], given["partial"])
         return uploads.receive(given["partner"], file.name, file.chunks(), period, actor=actor, asks_first=asks_first)

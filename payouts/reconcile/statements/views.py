@@ -66,7 +66,7 @@ def show(request: HttpRequest, statement_id: int) -> HttpResponse:
         "is_waiting": statement.is_busy or (statement.is_preview_due and not statement.counts),
         "can_be_mapped": can_be_mapped(statement),
         "preview": effects.preview_of(statement),
-        "done": effects.done_by(statement),
+        "done": effects.recorded_effects(statement),
         "replacement": statement.replacements.exclude(state=StatementState.WITHDRAWN).order_by("pk").last(),
     }
     if not statement.counts or statement.is_busy:
@@ -76,7 +76,7 @@ def show(request: HttpRequest, statement_id: int) -> HttpResponse:
     page = page_of(lines, request.GET, ["number"])
     sections = statement.sections.order_by("pk")
     context |= {
-        "result": effects.public(statement),
+        "result": effects.public_result(statement),
         "statuses": [(each, words, counts[each]) for each, words in STATUSES.items() if counts[each]],
         "words": STATUSES,
         "sections": sections[:MAX_SECTIONS_SHOWN],

@@ -59,7 +59,7 @@ def upload_statements(partner: Partner, entries: list[Entry], now: datetime, spa
             last = max([first, *rest])
             text = statement(ever, layout, currency, *(at.timestamp() for at in span_of_days(partner, first, last)))
             name = f"{partner.slug}-{currency}-{first:%Y-%m}.{'xml' if layout is Layout.CAMT else 'csv'}"
-            uploads.receive(partner, name, [text.encode()], uploads.Period(first, last), actor="finance")
+            uploads.receive(partner, name, [text.encode()], uploads.StatedPeriod(first, last), actor="finance")
         if partner.slug == BANK:
             since = span_of_days(partner, days[-1], days[-1]).until
             spare.write_text(statement(ever, layout, currency, since.timestamp(), now.timestamp()))

@@ -8,7 +8,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from partners.credentials import key_fingerprint
 from partners.management.inputs import require_encryption_key
 from payouts.audit import log as audit
-from payouts.jobs.heartbeats import ALIVE_FOR, beating
+from payouts.jobs.heartbeats import ALIVE_FOR, live_heartbeats
 from project.home import home, replace_secret, secret
 from project.rotation import reencrypt
 from project.running.locks import locked
@@ -29,7 +29,7 @@ class Command(BaseCommand):
             self._add_key()
         elif not settings.OTHER_ENCRYPTION_KEYS:
             raise CommandError("There is only one key. Use --new, or set PAYOUTDESK_ENCRYPTION_KEY to NEW,OLD.")
-        if behind := beating().exclude(key=key_fingerprint()).count():
+        if behind := live_heartbeats().exclude(key=key_fingerprint()).count():
             raise CommandError(
                 f"Running workers ({behind}) encrypt with another key. "
                 f"Restart each serve and worker with the new key first. {_AFTER_A_KILL}"
@@ -47,7 +47,7 @@ class Command(BaseCommand):
             raise CommandError(
                 "--new: The key is in PAYOUTDESK_ENCRYPTION_KEY. Set that to NEW,OLD and leave --new out."
             )
-        if beating().exists():
+        if live_heartbeats().exists():
             raise CommandError(f"--new: Stop serve and every worker first, since they would lack it. {_AFTER_A_KILL}")
         with locked(home() / "encryption_key.lock"):
             new, *others = [Fernet.generate_key().decode(), *secret("encryption_key").replace(",", " ").split()]

@@ -39,7 +39,9 @@ def _partner(desk):
 
 
 def receive(*rows):
-    return uploads.receive(Partner.objects.get(slug="main"), "a.csv", [plain(*rows)], uploads.Period(), actor="one")[0]
+    return uploads.receive(
+        Partner.objects.get(slug="main"), "a.csv", [plain(*rows)], uploads.StatedPeriod(), actor="one"
+    )[0]
 
 
 def fail_once(monkeypatch, module, name, error, *, after=0):

@@ -150,7 +150,7 @@ def test_a_line_that_another_formats_replaces_is_counted_once(finance, is_signed
     first = stored("03-01", "04-01", line("03-05", "payment", -102), opening=1000, closing=898)
     if is_signed:
         sign(finance, MARCH)
-    lines.update("main", [lines.Update(first.id, 1, LineStatus.ITEMISED)])
+    lines.update("main", [lines.LineUpdate(first.id, 1, LineStatus.ITEMISED)])
     stored("03-05", "03-06", line("03-05", "payment", -100, 2))
     stored("04-01", "05-01", opening=898, closing=898)
     shown = balance(finance, path := APRIL if is_signed else MARCH)
@@ -193,7 +193,7 @@ def test_late_lines_from_before_the_first_known_balance_are_not_counted_twice(fi
 def test_a_batch_that_is_itemised_after_its_sign_off_is_counted_once(finance):
     batch = stored("03-01", "04-01", line("03-05", "batch", -100), opening=1000, closing=900)
     sign(finance, MARCH)
-    lines.update("main", [lines.Update(batch.id, 1, LineStatus.ITEMISED)])
+    lines.update("main", [lines.LineUpdate(batch.id, 1, LineStatus.ITEMISED)])
     stored("03-05", "03-06", line("03-05", "payment", -60), line("03-05", "payment", -40))
     stored("04-01", "06-01", opening=900, closing=900)
     shown = balance(finance, APRIL)
@@ -372,7 +372,7 @@ def test_a_sign_off_is_of_the_figures_that_were_seen_and_keeps_its_note_if_refus
 
 def test_a_sign_off_waits_for_the_partners_statements(finance, monkeypatch):
     march()
-    busy, waiting = str(locks.BusyError()), stored("04-01", "05-01", state="importing", counts=False)
+    busy, waiting = str(locks.PartnerBusyError()), stored("04-01", "05-01", state="importing", counts=False)
     assert sign(finance, MARCH) == busy
     waiting.delete()
 

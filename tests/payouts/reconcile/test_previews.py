@@ -55,7 +55,7 @@ def foreseen(statement):
 
 
 def done(statement):
-    return [each.sentence() for each in effects.done_by(statement).listed]
+    return [each.sentence() for each in effects.recorded_effects(statement).listed]
 
 
 def books():
