@@ -10,8 +10,7 @@ from django.shortcuts import render
 
 from payouts.api.responses import problem_response
 from payouts.intake.results import Refused
-from payouts.reconcile.limits import MAX_FILE_BYTES as MAX_STATEMENT_BYTES
-from payouts.tables.reading import MAX_FILE_BYTES
+from payouts.store.files import MAX_STATEMENT_BYTES, MAX_UPLOAD_BYTES
 
 SMALL_BYTES = 64 * 1024  # for callbacks and sign-in, which anyone may post to
 FORM_BYTES = 1024 * 1024  # what may come with a file
@@ -26,7 +25,7 @@ def limit_of(path: str, content_type: str) -> int:
         if path in _STATEMENT_PATHS:
             return MAX_STATEMENT_BYTES + FORM_BYTES
         if not path.startswith("/api/"):
-            return MAX_FILE_BYTES + FORM_BYTES
+            return MAX_UPLOAD_BYTES + FORM_BYTES
     return int(settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
 
 

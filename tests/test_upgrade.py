@@ -28,6 +28,7 @@ from payouts.reconcile.formats.table.layouts import StatementLayout
 from payouts.reconcile.months.figures import MonthFigures
 from payouts.recovery.jobs import process_recovery
 from payouts.review.forms import ActionInput
+from payouts.store import db, files
 from project.devtools.harness import payout, wait_for
 from project.running.schema import migrate
 from tests.project.test_signing_in import code_for
@@ -50,6 +51,7 @@ MIGRATED = {
         "is_unproven" not in old["evidence"].get("stated", {})
         or store.get(str(old["payout_id"])).transfer(old["number"]).evidence.statements.paid_at is not None
     ),
+    "payouts_attachment.content": lambda old: rf"\x{files.content_of(old['id']).hex()}" == old["content"],
     "payouts_apikey.read_only": lambda old: old["read_only"] != ("order" in now(models.ApiKey, old).scopes),
 }
 
@@ -149,6 +151,11 @@ def account_of(reference):
 
 def test_the_database_is_whole_after_its_migrations(database, sandbox):
     RELEASE.load(sandbox)
+    db.execute(  # the release wrote neither evidence of several parts, nor any that was purged
+        "INSERT INTO payouts_attachment VALUES (gen_random_uuid(), 'scan.pdf', '', $1, false), "
+        "(gen_random_uuid(), 'purged.pdf', '', '', true)",
+        [b"a" * files.PART_BYTES + b"the end"],
+    )
     before = rows_of(tables := key_columns())
     assert [table for table, rows in before.items() if not rows] == []
     assert {row["state"] for row in before["payouts_payout"].values()} >= set(State)
@@ -181,8 +188,9 @@ def look_at_every_page():
     paths += ["/partners/", "/partners/replies/", "/partners/momo/connection/", "/webhooks/", "/audit/", "/alerts/"]
     paths += ["/sla/", "/discrepancies/", "/reconciliation/", "/reconciliation/mappings/"]
     paths += [f"/reconciliation/months/2025-05/bank/ZMW/{file}" for file in ("", "summary.csv")]
-    for name in ("Payout", "Statement", "Discrepancy", "Batch", "BulkAction", "Alert", "SlaReport", "Attachment"):
+    for name in ("Payout", "Statement", "Discrepancy", "Batch", "BulkAction", "Alert", "SlaReport"):
         paths += [each.get_absolute_url() for each in getattr(models, name).objects.all()]
+    paths += [each.get_absolute_url() for each in models.Attachment.objects.filter(purged=False)]
     reader = Person(User.objects.create_superuser("reader"))
     assert [path for path in paths if reader.get(path, follow=True).status_code != 200] == []
     file = f"{models.Statement.objects.get(name='portal.csv').get_absolute_url()}file/"

@@ -1,6 +1,5 @@
 """What people do to a payout file: upload it, submit or discard its preview, and approve, withdraw or reject it."""
 
-import hashlib
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -15,24 +14,18 @@ from payouts.batches.sums import to_pay
 from payouts.models import ApprovalKind, Batch, BatchState
 from payouts.policy.facts import NotAllowedError
 from payouts.store import files
-from payouts.tables.errors import printable
-
-MAX_NAME_CHARACTERS = 120
 
 
 def receive(name: str, data: bytes, *, decimal_mark: str = "", user: User | None) -> Batch:
+    stored = files.keep(name, [data])
     return Batch.objects.create(
-        name=printable(name)[-MAX_NAME_CHARACTERS:],
-        file=files.keep([data]),
-        sha256=digest_of(data),
+        name=stored.name,
+        file=stored.id,
+        sha256=stored.sha256,
         decimal_mark=decimal_mark,
         uploaded_by=user,
         uploaded_at=clock.now(),
     )
-
-
-def digest_of(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
 
 
 @transaction.atomic

@@ -1,6 +1,5 @@
 from django import forms
 from django.core.exceptions import PermissionDenied
-from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
@@ -13,30 +12,23 @@ from payouts.batches.columns import required_details, template_headings
 from payouts.models import Batch, BatchRowStatus, BatchState
 from payouts.models.batches import MAX_ROWS
 from payouts.policy.states import NOT_OVER, State
+from payouts.store.files import MAX_UPLOAD_BYTES
 from payouts.store.registry import load_registry, partner_names
-from payouts.tables.reading import MAX_FILE_BYTES
 from payouts.tables.writing import csv_response, xlsx_response
 from payouts.ui.access import needs, reporting, user_of
-from payouts.ui.forms import given_reason
+from payouts.ui.forms import UploadField, given_reason
 from payouts.ui.lists import page_of
+
+COLUMN_WIDTH = 22
 
 
 class PayoutFileForm(forms.Form):
-    file = forms.FileField(help_text=f"CSV, XLSX or XLS, of up to {MAX_ROWS:,} rows and {MAX_FILE_BYTES // 2**20} MB.")
+    file = UploadField(help_text=f"CSV, XLSX or XLS, of up to {MAX_ROWS:,} rows and {MAX_UPLOAD_BYTES // 2**20} MB.")
     decimal_mark = forms.ChoiceField(
         required=False,
         choices=[("", "As the file shows"), (".", "Point: 1,234.50"), (",", "Comma: 1.234,50")],
         help_text="Needed only where an amount such as 1,500 could be read in two ways.",
     )
-
-    def clean_file(self) -> UploadedFile[bytes]:
-        file: UploadedFile[bytes] = self.cleaned_data["file"]
-        if (file.size or 0) > MAX_FILE_BYTES:
-            raise forms.ValidationError(f"The file is larger than {MAX_FILE_BYTES // 2**20} MB. Split it.")
-        return file
-
-
-COLUMN_WIDTH = 22
 
 
 @needs("view_account")

@@ -11,13 +11,12 @@ OPEN_DECISION_STATES = [DecisionState.PROPOSED.value, DecisionState.APPROVED.val
 
 
 class Attachment(models.Model):
-    """A file given as evidence. It is in the database, so that every machine and every backup has it."""
+    """A file given as evidence. Its bytes are the stored file of the same id."""
 
     id = models.UUIDField(primary_key=True)
     name = models.TextField()
     sha256 = models.TextField()
-    content = models.BinaryField()
-    purged = models.BooleanField(db_default=False)  # its content
+    purged = models.BooleanField(db_default=False)  # its bytes are deleted
 
     class Meta:
         default_permissions = ()

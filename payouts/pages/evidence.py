@@ -18,6 +18,7 @@ from payouts.policy.states import DecisionKind, DecisionState, DiscrepancyKind, 
 from payouts.policy.transfer_status import TransferStatus, is_contested, status_of
 from payouts.reconcile.discrepancies import queries
 from payouts.review.timeline import TimelineEntry, timeline
+from payouts.store import files
 from payouts.tables.writing import csv_pieces
 
 MISMATCHES = (DiscrepancyKind.AMOUNT_MISMATCH, DiscrepancyKind.CURRENCY_MISMATCH, DiscrepancyKind.ACCOUNT_MISMATCH)
@@ -113,7 +114,7 @@ def evidence_zip(payout: models.Payout, exported_by: str) -> bytes:
         archive.writestr("record.json", msgspec.json.format(msgspec.json.encode(record)))
         for attachment in models.Attachment.objects.filter(id__in=payout.decisions.values("attachment")):
             archive.writestr(
-                f"files/{get_valid_filename(f'{attachment.id}-{attachment.name}')}", bytes(attachment.content)
+                f"files/{get_valid_filename(f'{attachment.id}-{attachment.name}')}", files.content_of(attachment.id)
             )
     return content.getvalue()
 

@@ -21,6 +21,7 @@ from payouts.review.actions import ACTIONS
 from payouts.review.execute import ActionRequest, offered, perform
 from payouts.review.forms import PartnerChoiceForm
 from payouts.review.timeline import timeline
+from payouts.store import files
 from payouts.store.duplicates import lookalikes, payouts_by_receipt
 from payouts.store.registry import load_registry, partner_names
 from payouts.tables.writing import as_download
@@ -59,7 +60,7 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
         "transfers": shown.transfers.select_related("partner").order_by("number"),
         "discrepancies": discrepancies,
         "statement_lines": statement_lines,
-        "decisions": decisions.defer("attachment__content").order_by("-id"),
+        "decisions": decisions.order_by("-id"),
     }
     return render(request, "pages/payout/payout.html", context)
 
@@ -128,7 +129,7 @@ def evidence(request: HttpRequest, payout_id: UUID) -> HttpResponse:
 def attachment(request: HttpRequest, attachment_id: UUID) -> HttpResponse:
     """Only ever as a download, since anyone may have made the file."""
     kept = get_object_or_404(models.Attachment, id=attachment_id, purged=False)
-    return HttpResponse(bytes(kept.content), "application/octet-stream", headers=as_download(kept.name))
+    return HttpResponse(files.content_of(kept.id), "application/octet-stream", headers=as_download(kept.name))
 
 
 def _first_choice(shown: models.Payout) -> str:

@@ -9,7 +9,6 @@ from django.db.models import Min, Q
 
 from partners.models import Partner
 from payouts.base import clock
-from payouts.base.ids import first_id
 from payouts.jobs.worker import Worker
 from payouts.models import Statement, StatementState
 from payouts.models.statements import BUSY
@@ -20,20 +19,13 @@ from payouts.reconcile.locks import PartnerBusyError, partner_locked
 from payouts.reconcile.months.exports import freeze_exports
 from payouts.reconcile.progress import Progress
 from payouts.reconcile.unmatched import find_missing_payouts
-from payouts.store import db
+from payouts.store import db, files
 
 log = logging.getLogger(__name__)
 
 MAX_TRIES = 3  # so that a file that kills its worker does not do so for ever
 SWEPT_BACK = timedelta(days=90)
-UNUSED_FILES_LAST = timedelta(days=1)
 HIT_A_BUG = "It hit a bug, or its worker kept dying. The log has the details."
-
-_DELETE_UNUSED_FILES = """
-    DELETE FROM payouts_filepart WHERE file < $1 AND file NOT IN (SELECT file FROM payouts_statement)
-        AND file NOT IN (SELECT file FROM payouts_batch)
-        AND file::text NOT IN (SELECT each.value FROM payouts_signoff, jsonb_each_text(files) AS each)
-"""
 
 
 def process_statements() -> None:
@@ -86,7 +78,7 @@ def _follow(partner: Partner) -> None:
 def sweep() -> None:
     """Our books go on changing after an import, and the lag runs out."""
     Statement.objects.filter(state__in=BUSY).exclude(problem="").update(problem="")
-    db.execute(_DELETE_UNUSED_FILES, [first_id(clock.now() - UNUSED_FILES_LAST)])
+    files.delete_unused()
     _for_each_partner(_sweep)
 
 

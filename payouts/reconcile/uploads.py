@@ -1,7 +1,7 @@
 """What people and other systems ask for: to preview a statement, import it, read it again or withdraw it."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -12,13 +12,12 @@ from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.jobs.scheduler import Job
-from payouts.models import FilePart, SignOff, Statement, StatementState
+from payouts.models import SignOff, Statement, StatementState
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.effects import Effect, Effects, preview_of
 from payouts.reconcile.locks import partner_locked
 from payouts.store import files
 
-MAX_NAME_CHARACTERS = 120
 STOPPED = (StatementState.UNCONFIRMED, StatementState.NEEDS_MAPPING, StatementState.HELD, StatementState.REFUSED)
 OUT_OF_DATE = "Payouts may have changed since that was worked out. Look at it again."
 _AS_UPLOADED = (
@@ -44,24 +43,17 @@ def receive(
     partner: Partner, name: str, pieces: Iterable[bytes], period: StatedPeriod, *, actor: str, asks_first: bool = False
 ) -> Received:
     """Keeps the file for importing or, if it `asks_first`, for a preview, unless the partner has it already."""
-    digest = hashlib.sha256()
-
-    def digested() -> Iterator[bytes]:
-        for piece in pieces:
-            digest.update(piece)
-            yield piece
-
-    file = files.keep(digested())
-    same = partner.statements.filter(sha256=digest.hexdigest())
+    file = files.keep(name, pieces)
+    same = partner.statements.filter(sha256=file.sha256)
     if known := same.filter(state__in=[StatementState.IMPORTING, StatementState.IMPORTED]).first():
-        FilePart.objects.filter(file=file).delete()
+        files.delete(file.id)
         return Received(known, is_new=False)
     with transaction.atomic():
         _set_aside(same, "It was uploaded again.")
         statement = partner.statements.create(
-            name="".join(filter(str.isprintable, name))[-MAX_NAME_CHARACTERS:] or "statement",
-            file=file,
-            sha256=digest.hexdigest(),
+            name=file.name,
+            file=file.id,
+            sha256=file.sha256,
             uploaded_at=clock.now(),
             uploaded_by=actor,
             covers_from=period.first,

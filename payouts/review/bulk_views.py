@@ -17,18 +17,19 @@ from payouts.models import Attachment, BulkAction, BulkRowStatus
 from payouts.models.review import AWAITING_APPROVAL
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
-from payouts.review import attachments, bulk
+from payouts.review import bulk
 from payouts.review.actions import ACTIONS, PayoutAction
 from payouts.review.answers import read_answers
 from payouts.review.bulk import NEXT_STATE
 from payouts.review.filters import Selection
 from payouts.review.forms import ActionForm, ActionInput, OptionalReasonForm, PartnerChoiceForm, ReasonForm
 from payouts.review.queues import Queue
+from payouts.store import files
 from payouts.store.registry import partner_names
 from payouts.tables.errors import TableError
 from payouts.tables.writing import csv_response
 from payouts.ui.access import may, needs, reporting, user_of
-from payouts.ui.forms import given_reason
+from payouts.ui.forms import UploadField, given_reason
 from payouts.ui.lists import every_row, page_of
 
 MAX_CAUSES_SHOWN = 20
@@ -152,7 +153,7 @@ def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpRe
         "bulk": shown,
         "action": bulk.action_of(shown),
         "given": given,
-        "attachment": given.attachment and Attachment.objects.defer("content").get(id=given.attachment),
+        "attachment": given.attachment and Attachment.objects.get(id=given.attachment),
         "partner": partner_names().get(given.partner),
         "form": form,
         "is_own": shown.proposed_by == request.user,
@@ -171,14 +172,14 @@ def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpRe
     return render(request, "review/bulk.html", context)
 
 
-class AnswersAnswersForm(forms.Form):
+class AnswersUploadForm(forms.Form):
     partner = forms.ModelChoiceField(Partner.objects.all(), label="Who answered", empty_label="Choose the partner")
-    file = forms.FileField(label="Their answers", help_text="CSV, XLSX or XLS.", validators=[attachments.refuse_large])
+    file = UploadField(label="Their answers", help_text="CSV, XLSX or XLS.")
 
 
 @needs("operate")
 def upload_answers(request: HttpRequest) -> HttpResponse:
-    form = AnswersAnswersForm(request.POST or None, request.FILES or None, initial=request.GET.dict())
+    form = AnswersUploadForm(request.POST or None, request.FILES or None, initial=request.GET.dict())
     if form.is_valid():
         partner, file = form.cleaned_data["partner"], form.cleaned_data["file"]
         try:
@@ -188,7 +189,7 @@ def upload_answers(request: HttpRequest) -> HttpResponse:
         else:
             columns = ", ".join(f"“{heading}”" for heading in headings)
             words = f"the answers of {partner} in {file.name}, read from {columns}"
-            given = ActionInput(attachment=str(attachments.keep(file).id))
+            given = ActionInput(attachment=str(files.keep_as_evidence(file.name, file.chunks()).id))
             preview = bulk.start(action=bulk.ANSWERS, given=given, selection=words, rows=rows, user=user_of(request))
             for remark in remarks:
                 messages.warning(request, remark)

@@ -16,7 +16,7 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.jobs.queues import wake_dispatchers
-from payouts.models import Approval, ApprovalKind, AuditEntry, BulkAction, Decision, PayoutCase
+from payouts.models import Approval, ApprovalKind, Attachment, AuditEntry, BulkAction, Decision, PayoutCase
 from payouts.models.review import OPEN_DECISION_STATES
 from payouts.policy import decide
 from payouts.policy.change import Change
@@ -24,7 +24,6 @@ from payouts.policy.context import PolicyContext
 from payouts.policy.facts import Approve, Fact, NotAllowedError, Propose, Reject, Release
 from payouts.policy.snapshot import OpenDecision, Payout, Recipient
 from payouts.policy.states import DecisionKind, State
-from payouts.review import attachments
 from payouts.review.actions import ACTIONS
 from payouts.review.forms import ActionInput, PartnerChoiceForm
 from payouts.store import db
@@ -252,7 +251,7 @@ def describe_input(given: ActionInput, recipient: Recipient | None = None) -> st
         given.written_word and "This is the partner's written word.",
         given.partner_reference and f"Reference: {given.partner_reference}",
         given.recipient and recipient and f"From {_details(recipient)} to {_details(given.recipient)}",
-        attachments.described(given.attachment),
+        _attachment_line(given.attachment),
     ]
     return "\n".join(line for line in lines if isinstance(line, str) and line)
 
@@ -260,3 +259,11 @@ def describe_input(given: ActionInput, recipient: Recipient | None = None) -> st
 def _details(recipient: Recipient) -> str:
     details = [f"{name}={value}" for name, value in recipient.details.items()]
     return " ".join(filter(None, [recipient.name, recipient.account, recipient.provider, *details]))
+
+
+def _attachment_line(attachment_id: str | None) -> str:
+    """For the audit log, which thus pins the file's content."""
+    if attachment_id is None:
+        return ""
+    attachment = Attachment.objects.get(id=attachment_id)
+    return f"File: {attachment.name} (SHA-256 {attachment.sha256})"

@@ -13,10 +13,10 @@ from payouts.intake.results import Refused, validate
 from payouts.intake.schemas import RecipientIn, WatchedRecipientIn
 from payouts.models.fields import label
 from payouts.policy.snapshot import Payout, Recipient
-from payouts.review import attachments
 from payouts.roles import operator_choices
+from payouts.store import files
 from payouts.store.registry import load_registry
-from payouts.ui.forms import MAX_REASON_CHARACTERS, long_text
+from payouts.ui.forms import MAX_REASON_CHARACTERS, UploadField, long_text
 
 
 class ActionInput(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -68,7 +68,7 @@ class ActionForm(forms.Form):
         """Stores the file, if there is one."""
         data = dict(self.cleaned_data)
         if upload := data.pop("file", None):
-            data["attachment"] = str(attachments.keep(upload).id)
+            data["attachment"] = str(files.keep_as_evidence(upload.name, upload.chunks()).id)
         return ActionInput.of(*known, data)
 
 
@@ -90,9 +90,7 @@ class PartnerChoiceForm(ReasonForm):
 
 class EvidenceForm(ReasonForm):
     evidence = long_text("Evidence", "What you saw or were told, where, and by whom.")
-    file = forms.FileField(
-        required=False, validators=[attachments.refuse_large], help_text="Such as a screenshot or the partner's e-mail."
-    )
+    file = UploadField(required=False, help_text="Such as a screenshot or the partner's e-mail.")
 
 
 class PaidForm(EvidenceForm):

@@ -11,7 +11,7 @@ from django.db.models import Exists, OuterRef
 from payouts.base import clock
 from payouts.base.ids import first_id
 from payouts.models import Installation, PurgeProgress, StoredCallback, Transfer
-from payouts.store import db
+from payouts.store import db, files
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ _PURGE_CALLS = """
     SELECT payout_id, id FROM batch ORDER BY payout_id DESC, id DESC LIMIT 1
 """
 _PURGE_FILES = """
-    UPDATE payouts_attachment SET content = '', purged = true WHERE id IN (
+    UPDATE payouts_attachment SET purged = true WHERE id IN (
         SELECT id FROM payouts_attachment WHERE id < $1 AND NOT purged AND payouts_file_may_go(id) LIMIT $2)
     RETURNING id
 """
@@ -85,4 +85,7 @@ def _purge_callbacks(before: datetime) -> bool:
 
 
 def _purge_files(before: datetime) -> bool:
-    return bool(db.execute(_PURGE_FILES, [first_id(before), FILES_AT_ONCE]))
+    purged = db.execute(_PURGE_FILES, [first_id(before), FILES_AT_ONCE])
+    for (file,) in purged:
+        files.delete(file)
+    return bool(purged)

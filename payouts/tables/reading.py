@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
+from payouts.store.files import MAX_UPLOAD_BYTES, too_large
 from payouts.tables.cells import Cell, text_of
 from payouts.tables.errors import NeedsMappingError, TableError, printable
 from payouts.tables.mappings import Column, plain_heading
@@ -24,7 +25,6 @@ from payouts.tables.opening import (
     sheets_of,
 )
 
-MAX_FILE_BYTES = 20 * 1024 * 1024
 MAX_HEADING_CHARACTERS = 100
 MAX_HEADINGS_NAMED = 15
 
@@ -74,8 +74,8 @@ Grid = Iterator[Sequence[Cell]]
 
 def read_table(data: bytes, columns: Sequence[Column], *, max_rows: int) -> list[Row]:
     """Title rows, empty rows and repeats of the header are passed over."""
-    if len(data) > MAX_FILE_BYTES:
-        raise TableError(f"The file is larger than {MAX_FILE_BYTES // 2**20} MB.")
+    if len(data) > MAX_UPLOAD_BYTES:
+        raise TableError(too_large(MAX_UPLOAD_BYTES))
     is_spreadsheet = is_workbook(data)
     sheets = sheets_of(data) if is_spreadsheet else {}
     grids: dict[str, Grid] = {name: iter(rows) for name, rows in sheets.items()}

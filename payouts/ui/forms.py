@@ -1,9 +1,26 @@
+from typing import Any
+
 from django import forms
+from django.core.files.uploadedfile import UploadedFile
 from django.http import QueryDict
 
 from payouts.policy.facts import NotAllowedError
+from payouts.store.files import MAX_UPLOAD_BYTES, too_large
 
 MAX_REASON_CHARACTERS = 300
+
+
+class UploadField(forms.FileField):
+    """Every upload's field. Keep what it gives with `payouts.store.files.keep`."""
+
+    def __init__(self, *, max_bytes: int = MAX_UPLOAD_BYTES, **options: Any) -> None:
+        super().__init__(**options)
+        self.max_bytes = max_bytes
+
+    def validate(self, value: UploadedFile[bytes] | None) -> None:
+        super().validate(value)
+        if value and (value.size or 0) > self.max_bytes:
+            raise forms.ValidationError(too_large(self.max_bytes), "too_large")
 
 
 def long_text(label: str, help_text: str = "") -> forms.CharField:

@@ -1,3 +1,4 @@
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,8 @@ from payouts.models import Batch, BatchRowStatus, BatchState
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.snapshot import Payout
 from payouts.roles import people_who_may
+from payouts.store.files import MAX_UPLOAD_BYTES
 from payouts.tables.errors import TableError, printable
-from payouts.tables.reading import MAX_FILE_BYTES
 
 ROWS_SHOWN = 20
 WAIT_SECONDS = 5  # for a worker that is storing the same file
@@ -42,7 +43,7 @@ class Command(BaseCommand):
             raise CommandError(f"--user: No operator is named {options['user']}.")
         try:
             with file.open("rb") as opened:
-                data = opened.read(MAX_FILE_BYTES + 1)
+                data = opened.read(MAX_UPLOAD_BYTES + 1)
             contents = read_payout_file(data, mark, needs_routes=not dry_run)
         except (OSError, TableError) as error:
             cause = f"Cannot read {file}: {error.strerror}." if isinstance(error, OSError) else f"{file.name}: {error}"
@@ -86,7 +87,7 @@ class Command(BaseCommand):
 
 def _hold(name: str, data: bytes, mark: str, user: User | None, contents: Contents) -> Batch | None:
     """A file whose storing was cut short goes on where it stopped."""
-    batch = Batch.objects.filter(sha256=actions.digest_of(data), state=BatchState.STORING).first()
+    batch = Batch.objects.filter(sha256=hashlib.sha256(data).hexdigest(), state=BatchState.STORING).first()
     if not batch and any(each.status == BatchRowStatus.NEW for each in contents.entries):
         batch = actions.receive(name, data, decimal_mark=mark, user=user)
         jobs.read(batch, contents)

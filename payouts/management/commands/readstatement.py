@@ -11,7 +11,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from partners.codes import EXPONENTS, in_decimals
 from payouts.reconcile.formats.contents import StatementContents
 from payouts.reconcile.formats.reading import read_statement
-from payouts.reconcile.limits import MAX_FILE_BYTES
+from payouts.store.files import MAX_STATEMENT_BYTES
 from payouts.tables.amounts import AMOUNT
 from payouts.tables.errors import NeedsMappingError, UnreadableFileError, printable
 
@@ -35,7 +35,7 @@ class Command(BaseCommand):
             raise CommandError(f"--zone: {zone} is not a time zone, such as Africa/Lusaka.") from None
         try:
             with file.open("rb") as opened:
-                contents = read_statement(opened.read(MAX_FILE_BYTES + 1), partners_zone)
+                contents = read_statement(opened.read(MAX_STATEMENT_BYTES + 1), partners_zone)
         except OSError as error:
             raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
         except NeedsMappingError as error:

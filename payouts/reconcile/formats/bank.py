@@ -25,7 +25,7 @@ from payouts.reconcile.formats.contents import (
     StatementSection,
     Turnover,
 )
-from payouts.reconcile.limits import MAX_FILE_BYTES
+from payouts.store.files import MAX_STATEMENT_BYTES, too_large
 from payouts.tables.opening import ENCODINGS, as_text
 
 MAX_SECTIONS = 50_000
@@ -212,8 +212,8 @@ def is_preamble(text: bytes) -> bool:
 
 
 def open_bank_file(data: bytes) -> io.TextIOWrapper:
-    if len(data) > MAX_FILE_BYTES:
-        raise StatementError(f"The file is larger than {MAX_FILE_BYTES // 2**20} MB. Export a shorter period.")
+    if len(data) > MAX_STATEMENT_BYTES:
+        raise StatementError(too_large(MAX_STATEMENT_BYTES))
     if max(map(data.count, (b"\n", b"\r", b"@@"))) > MAX_TEXT_LINES:
         raise StatementError(f"The file has more than {MAX_TEXT_LINES:,} lines of text. Export a shorter period.")
     return as_text(data, _ENCODINGS)

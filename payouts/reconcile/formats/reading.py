@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 from payouts.reconcile.formats import bai2, camt, mt940
 from payouts.reconcile.formats.contents import StatementContents, StatementError
 from payouts.reconcile.formats.table import reader
-from payouts.reconcile.limits import MAX_FILE_BYTES
+from payouts.store.files import MAX_STATEMENT_BYTES, too_large
 from payouts.tables.opening import is_workbook
 
 _GZIP = b"\x1f\x8b"
@@ -46,17 +46,16 @@ def read_statement(
 
 def unpacked(data: bytes) -> bytes:
     """One layer of gzip, in which pawaPay may issue a statement."""
-    limit = f"{MAX_FILE_BYTES // 2**20} MB. Split it."
-    if len(data) > MAX_FILE_BYTES:
-        raise StatementError(f"The file is larger than {limit}")
+    if len(data) > MAX_STATEMENT_BYTES:
+        raise StatementError(too_large(MAX_STATEMENT_BYTES))
     if not data.startswith(_GZIP):
         return data
     try:
-        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_FILE_BYTES + 1)
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_STATEMENT_BYTES + 1)
     except (OSError, EOFError, zlib.error):
         raise StatementError("This gzip file is damaged or cut short.") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise StatementError(f"The file unpacks to more than {limit}")
+    if len(data) > MAX_STATEMENT_BYTES:
+        raise StatementError(f"The file unpacks to more than {MAX_STATEMENT_BYTES // 2**20} MB. Split it.")
     return data
 
 

@@ -161,4 +161,4 @@ def _files_of(sign_off: SignOff) -> dict[str, str]:
     exports = MonthExports(
         Month(sign_off.partner, sign_off.currency, sign_off.month), MonthFigures.of(sign_off), sign_off
     )
-    return {name: str(files.keep(piece.encode() for piece in exports.pieces(name))) for name in TITLES}
+    return {name: str(files.keep(name, map(str.encode, exports.pieces(name))).id) for name in TITLES}

@@ -1,7 +1,6 @@
 from typing import Any
 
 from django import forms
-from django.core.files.uploadedfile import UploadedFile
 from django.core.validators import MaxValueValidator, MinValueValidator
 
 from partners.models import Partner
@@ -9,14 +8,8 @@ from payouts.base import clock
 from payouts.base.calendar import FIRST_DAY, LAST_DAY
 from payouts.models import Statement
 from payouts.reconcile import uploads
-from payouts.reconcile.limits import MAX_FILE_BYTES
-
-TOO_LARGE = f"A statement may have at most {MAX_FILE_BYTES // 2**20} MB. Export a shorter period."
-
-
-def _refuse_large(file: UploadedFile[bytes]) -> None:
-    if (file.size or 0) > MAX_FILE_BYTES:
-        raise forms.ValidationError(TOO_LARGE)
+from payouts.store.files import MAX_STATEMENT_BYTES
+from payouts.ui.forms import UploadField
 
 
 def _day(label: str) -> forms.DateField:
@@ -35,7 +28,7 @@ class StatementForm(forms.Form):
         empty_label="Choose the partner",
         error_messages={"invalid_choice": "No partner has this slug."},
     )
-    file = forms.FileField(help_text="CSV, XLSX, XLS, camt, MT940 or BAI2.", validators=[_refuse_large])
+    file = UploadField(help_text="CSV, XLSX, XLS, camt, MT940 or BAI2.", max_bytes=MAX_STATEMENT_BYTES)
     since = _day("First day that it covers")
     until = _day("Last day that it covers")
     partial = forms.BooleanField(

@@ -6,7 +6,7 @@ from django.db import IntegrityError
 
 from payouts import models
 from payouts.base import clock
-from payouts.store import retention
+from payouts.store import files, retention
 from tests.support.desk import BAD_GATEWAY, observation
 from tests.support.person import GROUNDS
 from tests.support.statements import import_rows, row
@@ -39,7 +39,9 @@ def test_only_old_replies_that_nothing_rests_on_are_purged(history, skip_ahead, 
     assert len(kept()) == 4
     skip_ahead(days=2)
     retention.purge()
+    files.delete_unused()
     assert kept() == {"theirs-2", "theirs-3", "theirs-4"}
+    assert files.content_of(models.Attachment.objects.get().id) == b"They paid it."
     assert (models.Call.objects.count(), models.Event.objects.count()) == counts
     purged = models.Call.objects.filter(purged=True)
     assert set(purged.values_list("verdict", "reply_group")) == {("unknown", None), ("paid", None)}
@@ -63,4 +65,4 @@ def test_the_database_refuses_any_other_change_of_a_call_or_of_evidence(history)
     with pytest.raises(IntegrityError):
         calls().update(verdict="paid")
     with pytest.raises(IntegrityError):
-        models.Attachment.objects.update(content=b"", purged=True)
+        models.Attachment.objects.update(purged=True)

@@ -150,7 +150,7 @@ def test_a_file_that_keeps_killing_its_worker_is_given_up(desk, monkeypatch):
 
 
 def test_the_sweep_removes_only_files_that_nothing_uses(desk, skip_ahead):
-    statement, _ = import_rows(row(1)), files.keep([b"left by an upload that broke off"])
+    statement, _ = import_rows(row(1)), files.keep("a.csv", [b"left by an upload that broke off"])
     jobs.sweep()
     assert models.FilePart.objects.count() == 2
     skip_ahead(days=2)

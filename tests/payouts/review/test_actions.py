@@ -12,7 +12,7 @@ from django.db import IntegrityError
 
 from partners.sandbox.twins import pawapay
 from payouts import models, store
-from payouts.review import attachments
+from payouts.review.forms import EvidenceForm
 from project.devtools.harness import payout
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, in_thread, observation
 from tests.support.person import GROUNDS
@@ -59,7 +59,7 @@ def test_a_form_that_is_refused_keeps_what_was_typed_and_stores_nothing(desk, si
     assert "has changed" in stale.text
     assert "A long account" in stale.text
     assert "A long account" in client.post(page, typed | {"reason": " "}).text
-    monkeypatch.setattr(attachments, "MAX_FILE_BYTES", 3)
+    monkeypatch.setattr(EvidenceForm.base_fields["file"], "max_bytes", 3)
     assert "larger than" in client.press(payout_id, "mark_paid", **typed, file=SimpleUploadedFile("big", b"text"))
     assert (models.Decision.objects.count(), models.Attachment.objects.count()) == (0, 0)
 

@@ -139,7 +139,7 @@ def test_other_files_are_not_recognised(reader):
 @pytest.mark.parametrize(
     ("module", "limit", "message"),
     [
-        (bank, "MAX_FILE_BYTES", "larger than"),
+        (bank, "MAX_STATEMENT_BYTES", "larger than"),
         (bank, "MAX_TEXT_LINES", "more than 1 lines of text"),
         (bank, "MAX_LINES", "more than 1 lines"),
         (bank, "MAX_SECTIONS", "more than 1 statements"),

@@ -217,6 +217,7 @@ def test_what_a_statement_covers():
         ("D10,00", "D10,O0", "Line 5: “2603020302D10,O0NTRFNONREF” is not a movement"),
         ("D10,00", "D1.010,00", "Line 5: “2603020302D1.010,00NTRFNONREF” is not a movement"),
         ("D10,00", "D1,010,00", "Line 5: “1.010.00” is not an amount"),
+        ("D10,00", "D000000000010,009", "Line 5: “2603020302D000000000010,009NTRFNONREF” is not a movement"),
         ("2603020302", "2613020302", "Line 5: the value date 261302 is not a date"),
         ("2603020302", "2603023103", "Line 5: the booking date 3103 is not a date"),
         (":61:", "61:", "Line 5: “61:2603020302D10,00NTRFNONREF” has a movement that does not begin"),

@@ -349,7 +349,7 @@ def test_a_bad_file_is_refused_by_name(data, cause):
 
 
 def test_past_a_limit_a_file_is_refused(monkeypatch):
-    monkeypatch.setattr(reading, "MAX_FILE_BYTES", 2**20)
+    monkeypatch.setattr(reading, "MAX_STATEMENT_BYTES", 2**20)
     monkeypatch.setattr(opening, "MAX_UNPACKED_BYTES", 2**20)
     assert "larger than 1 MB" in refusal(b"x" * (2**20 + 1))
     assert "unpacks to more than 1 MB" in refusal(gzip.compress(b"x" * 2**21))
