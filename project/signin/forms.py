@@ -1,7 +1,7 @@
 from typing import Any
 
 from django import forms
-from django.contrib.auth import forms as auth
+from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 
@@ -14,9 +14,9 @@ def _code_field() -> forms.CharField:
     return forms.CharField(label="Code from your app", max_length=12, widget=widget)
 
 
-class SignInForm(auth.AuthenticationForm):
+class SignInForm(AuthenticationForm):
     error_messages = {
-        **auth.AuthenticationForm.error_messages,
+        **AuthenticationForm.error_messages,
         "invalid_login": "That user name and password do not match.",
     }
 
@@ -28,7 +28,7 @@ class SignInForm(auth.AuthenticationForm):
             return super().clean()
 
 
-class PasswordForm(auth.PasswordChangeForm):
+class PasswordForm(PasswordChangeForm):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         word_new_password(self.fields["new_password1"], self.fields["new_password2"])
