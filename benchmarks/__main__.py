@@ -6,17 +6,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import callbacks, intake, latency, screens, sending, sla, statements, webhooks
-from benchmarks.bench import Bench
-from benchmarks.targets import Figure, table
+from benchmarks import delivery, intake, screens, sending, sla, statements
+from benchmarks.bench import Bench, Figure, table
 from project.running.servers import private_servers
 
 PARTS = {
     "sending": sending.measure,
-    "latency": latency.measure,
+    "latency": delivery.measure_latency,
     "intake": intake.measure,
-    "callbacks": callbacks.measure,
-    "webhooks": webhooks.measure,
+    "callbacks": delivery.measure_callbacks,
+    "webhooks": delivery.measure_webhooks,
     "screens": screens.measure,
     "statements": statements.measure,
     "sla": sla.measure,

@@ -7,9 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
 
-from benchmarks.bench import BULK, Bench, Sandbox
+from benchmarks.bench import BULK, Bench, Figure, Sandbox
 from benchmarks.browser import Browser, time_screens, timed
-from benchmarks.targets import Figure
 from project.devtools.harness import Product, payout, wait_for
 
 FILE_ROWS = 100_000  # the most that one may have

@@ -9,9 +9,8 @@ from typing import Any
 import psycopg
 
 from benchmarks import sla
-from benchmarks.bench import Bench
+from benchmarks.bench import Bench, Figure
 from benchmarks.browser import Browser, time_screens, timed
-from benchmarks.targets import Figure
 
 # Bababa is the commonest name, and Wawawa among the rarest.
 SCREENS = {

@@ -9,10 +9,9 @@ from pathlib import Path
 import psutil
 
 from benchmarks import filling, intake
-from benchmarks.bench import Bench, Sandbox
+from benchmarks.bench import Bench, Figure, Sandbox
 from benchmarks.filling import Database
 from benchmarks.peers.running import CELERY, PGQUEUER, RQ, Peer, work_off
-from benchmarks.targets import Figure
 from project.devtools.harness import wait_for
 
 REPLY_SECONDS = 0.2

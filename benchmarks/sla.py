@@ -2,10 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
-from benchmarks.bench import Bench
+from benchmarks.bench import Bench, Figure
 from benchmarks.browser import Browser, milliseconds, time_screens, timed
 from benchmarks.filling import Size
-from benchmarks.targets import Figure
 
 DAYS = 30
 SIZE = Size(3_340_000, DAYS - 3)  # each has three calls

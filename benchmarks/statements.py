@@ -9,11 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.bench import Bench
+from benchmarks.bench import Bench, Figure
 from benchmarks.browser import Browser, time_screens, timed
 from benchmarks.filling import PARTNERS, Database, Size
 from benchmarks.sending import peak_megabytes
-from benchmarks.targets import Figure
 from project.devtools.harness import Product
 
 PARTNER = PARTNERS[0]

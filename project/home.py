@@ -1,12 +1,15 @@
 """The folder that holds an installation's data, generated secrets and private servers."""
 
 import base64
+import fcntl
 import hashlib
 import os
 import secrets
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 
 def home() -> Path:
@@ -56,3 +59,18 @@ def replace_secret(name: str, value: str) -> None:
     folder = os.open(home(), os.O_RDONLY)
     os.fsync(folder)
     os.close(folder)
+
+
+@contextmanager
+def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[IO[str]]:
+    with path.open("a+") as file:
+        fcntl.flock(file, mode)
+        yield file
+
+
+def try_lock(file: IO[str]) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

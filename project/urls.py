@@ -10,7 +10,7 @@ from payouts.audit import views as audit
 from payouts.dispatch import callbacks
 from payouts.events import views as events
 from payouts.pages.metrics import metrics
-from project.health import healthz
+from project.middleware import healthz
 
 admin.site.site_header = admin.site.site_title = "Payout Desk"
 admin.site.index_title = "Settings"

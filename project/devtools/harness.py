@@ -23,12 +23,12 @@ INHERITED_SETTINGS = re.compile("PAYOUTDESK_.*|DATABASE_URL|REDIS_URL|DJANGO_SET
 _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     status: int
     body: Any
 
 
-def http(method: str, url: str, body: object = None, headers: dict[str, str] | None = None) -> Reply:
+def http(method: str, url: str, body: object = None, headers: dict[str, str] | None = None) -> HttpReply:
     data = None if body is None else json.dumps(body).encode()
     request = urllib.request.Request(url, data, {"Content-Type": "application/json", **(headers or {})}, method=method)
     try:
@@ -37,7 +37,9 @@ def http(method: str, url: str, body: object = None, headers: dict[str, str] | N
         response = error
     with response:
         content = response.read()
-        return Reply(response.status, json.loads(content) if "json" in response.headers["Content-Type"] else content)
+        return HttpReply(
+            response.status, json.loads(content) if "json" in response.headers["Content-Type"] else content
+        )
 
 
 def wait_for(condition: Callable[[], T | None], seconds: float = 30, every: float = 0.05) -> T:
@@ -98,7 +100,7 @@ class Product:
             self.key = self.key or self.must_run("createapikey", "driver").splitlines()[-1]
             yield process
 
-    def api(self, method: str, path: str, body: object = None) -> Reply:
+    def api(self, method: str, path: str, body: object = None) -> HttpReply:
         return http(method, f"{self.address}/api/v1{path}", body, {"Authorization": f"Bearer {self.key}"})
 
     def has_none(self, *states: str) -> bool:

@@ -18,8 +18,7 @@ from typing import Any
 
 import psycopg
 
-from project.home import home, socket_folder
-from project.running.locks import locked, try_lock
+from project.home import home, locked, socket_folder, try_lock
 
 START_SECONDS = 120  # PostgreSQL may have to recover from a crash first
 STOP_SECONDS = 60

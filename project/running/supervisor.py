@@ -13,12 +13,14 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+import redis
 from django.conf import settings
 from django.core.management import CommandError
 
+from partners.management.inputs import require_encryption_key
 from partners.models import MAX_TIMEOUT_SECONDS
 from payouts.jobs import scheduler
-from payouts.jobs.queues import has_jobs
+from payouts.jobs.queues import CALLS_QUEUE, has_jobs, queue
 from project.running.servers import PrivateServers, ServerError
 
 log = logging.getLogger(__name__)
@@ -148,3 +150,15 @@ def allow_many_sockets() -> None:
     wanted = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def check_before_working() -> None:
+    require_encryption_key()
+    try:
+        queue(CALLS_QUEUE).connection.ping()
+    except (redis.AuthenticationError, redis.ResponseError) as error:
+        raise CommandError(f"REDIS_URL: Redis refused it: {error}") from None
+    except ValueError:
+        raise CommandError("REDIS_URL: Its port or its options are not valid.") from None
+    except redis.RedisError as error:
+        log.error("Nothing is sent until the Redis at REDIS_URL answers: %s", error)

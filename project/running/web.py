@@ -16,7 +16,7 @@ from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
-from project.body_limits import limit_of
+from project.middleware import limit_of
 
 PROCESSES = 2
 THREADS = 4

@@ -18,8 +18,7 @@ from django.views.decorators.cache import never_cache
 
 from payouts.audit import log as audit
 from payouts.models import AuditEntry, Installation
-from project.signin.forms import word_new_password
-from project.signin.views import sign_in
+from project.signin.views import sign_in, word_new_password
 
 LINK_LASTS = timedelta(days=1)
 

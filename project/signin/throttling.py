@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from ipaddress import IPv6Address, IPv6Network, ip_address
 from typing import NamedTuple
 
 from django.conf import settings
@@ -19,7 +20,6 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.models import LoginAttempt
 from payouts.store import db
-from project.signin.addresses import UNKNOWN, client_address
 
 WINDOW = timedelta(minutes=15)
 LONG_WINDOW = timedelta(days=1)
@@ -112,3 +112,21 @@ def _limits(guess: LoginAttempt) -> Iterator[_Limit]:
 
 def _hashed(username: str) -> str:
     return salted_hmac("guessed name", username, algorithm="sha256").hexdigest()
+
+
+UNKNOWN = "an unknown address"
+
+
+def client_address(request: HttpRequest) -> str:
+    """Each declared proxy adds its caller to the header's end. Whatever comes before those, the client wrote."""
+    hops = [*request.headers.get("X-Forwarded-For", "").split(","), request.META.get("REMOTE_ADDR", "")]
+    try:
+        address = ip_address(hops[-1 - settings.PROXIES].strip())
+    except (IndexError, ValueError):
+        return UNKNOWN
+    if isinstance(address, IPv6Address):
+        address = address.ipv4_mapped or address
+    if address.is_loopback:  # a proxy that was not declared, and so perhaps everyone
+        return UNKNOWN
+    # One subscriber has a whole /64.
+    return str(address if address.version == 4 else IPv6Network((int(address), 64), strict=False))

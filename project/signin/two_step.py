@@ -3,19 +3,29 @@
 import re
 import secrets
 from base64 import b32decode, b32encode
-from urllib.parse import quote, urlsplit
+from collections.abc import Callable
+from urllib.parse import quote, urlencode, urlsplit
 
 from django.conf import settings
+from django.contrib import auth
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Exists, Subquery
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django_htmx.http import HttpResponseClientRefresh
 from django_otp.oath import TOTP
 
 from partners.credentials import seal, unseal
 from partners.errors import PartnerError
+from payouts.approvals.people import given_password
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.models import Authenticator
+from payouts.models import Authenticator, Installation
+from payouts.ui import sessions
+from payouts.ui.access import user_of
 
 SECRET_BYTES = 20
 STEPS_OF_DRIFT = 1  # each of 30 seconds
@@ -67,3 +77,43 @@ def switch_off(user: User, *, actor: User | str) -> None:
     """It ends the sessions that were opened with it."""
     if Authenticator.objects.filter(user=user).delete()[0]:
         audit.record(actor, "two_step.switched_off" if actor == user else "two_step.reset", user.username)
+
+
+PASSED = "authenticator"  # in the session: the id of the one whose code it gave
+
+
+def require_second_step(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        # The API and callbacks bring no cookie, and so pay nothing.
+        has_user = settings.SESSION_COOKIE_NAME in request.COOKIES and request.user.is_authenticated
+        owed = has_user and _page_owed(request)
+        if not owed or request.path in map(reverse, (owed, "login", "logout")):
+            return get_response(request)
+        if "HX-Request" in request.headers:
+            return HttpResponseClientRefresh()
+        query = f"?{urlencode({'next': request.get_full_path()})}" if request.method == "GET" else ""
+        return redirect(reverse(owed) + query)
+
+    return middleware
+
+
+def let_through(request: HttpRequest, authenticator: Authenticator) -> None:
+    request.session.cycle_key()
+    request.session[PASSED] = authenticator.pk
+
+
+def _page_owed(request: HttpRequest) -> str:
+    own = Subquery(Authenticator.objects.filter(user=request.user.pk).values("id"))
+    ended = Exists(sessions.reactivations_since_start(request))
+    given = Exists(given_password(user_of(request)))
+    found = Installation.objects.values_list("requires_two_step", own, ended, given)
+    is_required, authenticator, is_ended, is_given = found.get()
+    # An authenticator may have been reset because the phone with this session was lost.
+    if is_ended or request.session.get(PASSED, authenticator) != authenticator:
+        auth.logout(request)
+        return "login"
+    if authenticator and PASSED not in request.session:
+        return "code"
+    if is_given:  # until it is changed, whoever chose it can sign in as their own second person
+        return "account"
+    return "enrol" if is_required and not authenticator else ""

@@ -3,14 +3,16 @@
 from contextlib import suppress
 from datetime import timedelta
 from textwrap import wrap
+from typing import Any
 
+from django import forms
 from django.conf import settings
 from django.contrib import auth, messages
 from django.contrib.auth.decorators import login_required
-from django.contrib.auth.forms import AuthenticationForm
+from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm
 from django.contrib.auth.models import User
 from django.contrib.auth.views import LoginView, redirect_to_login
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -24,10 +26,82 @@ from payouts.approvals.people import password_giver
 from payouts.audit import log as audit
 from payouts.models import Installation
 from payouts.ui.access import user_of
-from project.signin import gate, two_step
-from project.signin.addresses import client_address
-from project.signin.forms import CodeForm, EnrolForm, PasswordForm, SignInForm
-from project.signin.throttling import remember_browser
+from project.signin import two_step
+from project.signin.throttling import client_address, guessing_as, guessing_password, remember_browser
+
+
+def _code_field() -> forms.CharField:
+    widget = forms.TextInput({"inputmode": "numeric", "autocomplete": "one-time-code", "autofocus": True})
+    return forms.CharField(label="Code from your app", max_length=12, widget=widget)
+
+
+class SignInForm(AuthenticationForm):
+    error_messages = {
+        **AuthenticationForm.error_messages,
+        "invalid_login": "That user name and password do not match.",
+    }
+
+    def clean(self) -> dict[str, Any]:
+        if self.errors:
+            return self.cleaned_data
+        assert self.request
+        with guessing_password(self.request, self.cleaned_data["username"]):
+            return super().clean()
+
+
+class PasswordForm(PasswordChangeForm):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        word_new_password(self.fields["new_password1"], self.fields["new_password2"])
+
+    def clean_old_password(self) -> str:
+        assert isinstance(self.user, User)
+        with guessing_as(self.user):
+            return super().clean_old_password()
+
+    def clean_new_password1(self) -> str:
+        password: str = self.cleaned_data["new_password1"]
+        if password == self.cleaned_data.get("old_password"):
+            raise ValidationError("That is the password that you have now. Choose another.")
+        return password
+
+
+class CodeForm(forms.Form):
+    code = _code_field()
+
+    def __init__(self, user: User, data: Any) -> None:
+        super().__init__(data)
+        self.user = user
+
+    def clean_code(self) -> None:
+        with guessing_as(self.user):
+            two_step.spend(self.user.authenticator, self.cleaned_data["code"])
+
+
+class EnrolForm(forms.Form):
+    code = _code_field()
+    # Or whoever found the session open could lock its owner out.
+    password = forms.CharField(
+        label="Your password", strip=False, widget=forms.PasswordInput({"autocomplete": "current-password"})
+    )
+
+    def __init__(self, user: User, secret: str, data: Any) -> None:
+        super().__init__(data)
+        self.user, self.secret = user, secret
+
+    def clean_code(self) -> int:
+        return two_step.step_of(self.secret, self.cleaned_data["code"])
+
+    def clean_password(self) -> None:
+        with guessing_as(self.user):
+            if not self.user.check_password(self.cleaned_data["password"]):
+                raise ValidationError("That is not your password.")
+
+
+def word_new_password(first: forms.Field, again: forms.Field) -> None:
+    first.help_text, again.help_text = "At least 12 characters.", ""
+    again.label = f"{first.label} again"
+
 
 _OFFERED = "offered_secret"  # in the session, so that a reload shows the QR code that was scanned
 
@@ -62,11 +136,11 @@ def sign_in(request: HttpRequest, user: User, to: str) -> HttpResponse:
 @login_required
 def code(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
-    if gate.PASSED in request.session or not hasattr(user, "authenticator"):
+    if two_step.PASSED in request.session or not hasattr(user, "authenticator"):
         return _go_on(request, "home")
     form = CodeForm(user, request.POST or None)
     if form.is_valid():
-        gate.let_through(request, user.authenticator)
+        two_step.let_through(request, user.authenticator)
         _record_sign_in(request, "a password and a code")
         return _go_on(request, "home")
     return render(request, "registration/code.html", {"form": form})
@@ -81,7 +155,7 @@ def enrol(request: HttpRequest) -> HttpResponse:
     secret = _offered_secret(request)
     form = EnrolForm(user, secret, request.POST or None)
     if form.is_valid():
-        gate.let_through(request, two_step.switch_on(user, secret, form.cleaned_data["code"]))
+        two_step.let_through(request, two_step.switch_on(user, secret, form.cleaned_data["code"]))
         del request.session[_OFFERED]
         messages.success(request, "Two-step sign-in is on.")
         return _go_on(request, "account")
@@ -108,7 +182,7 @@ def account(request: HttpRequest) -> HttpResponse:
         return response
     if code_form.is_valid():
         two_step.switch_off(user, actor=user)
-        del request.session[gate.PASSED]
+        del request.session[two_step.PASSED]
         messages.success(request, "Two-step sign-in is off. Remove the old entry from your app.")
         return redirect("account")
     context = {"password_form": password_form, "code_form": code_form, "is_on": is_on, "is_required": _is_required()}

@@ -10,7 +10,7 @@ import zipfile
 from playwright.sync_api import expect
 
 from partners.sandbox.twins import TWINS
-from project.devtools.demo.vendors import SMALL_PARTNERS
+from project.devtools.demo.fixtures import SMALL_PARTNERS
 from project.devtools.harness import CHECKOUT, Product, wait_for
 from tests.support.processes import processes_of
 

@@ -8,7 +8,7 @@ from payouts import models
 from payouts.events.endpoints import secrets_of
 from payouts.jobs.heartbeats import HeartbeatWriter
 from project.devtools.harness import pawapay_partner
-from project.rotation import encrypted_columns
+from project.management.commands.rotatekey import encrypted_columns
 from project.signin import two_step
 from tests.support.cluster import migrated_product
 from tests.support.endpoint import add_endpoint

@@ -11,8 +11,8 @@ from pathlib import Path
 import django
 
 from project.devtools.harness import CHECKOUT, Product
+from project.home import locked
 from project.running import servers
-from project.running.locks import locked
 
 KEPT_SECONDS = 24 * 3600  # after its last use
 

@@ -1,9 +1,13 @@
+"""Something to approve: a payout file, and a payout over a ceiling."""
+
 from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime, timedelta
+from decimal import Decimal
 from functools import partial
 from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
+from random import Random
 from string import Template
 
 from django.conf import settings
@@ -19,18 +23,20 @@ from partners.sandbox.books import Entry
 from payouts import store
 from payouts.api.keys import create_key
 from payouts.base import clock
+from payouts.batches import actions, jobs
 from payouts.events import endpoints
 from payouts.events.feed import ENDINGS
-from payouts.models import Discrepancy, DiscrepancyOutcome, Endpoint, SlaSumsState
+from payouts.intake.orders import order_payouts
+from payouts.models import Ceiling, Discrepancy, DiscrepancyOutcome, Endpoint, SlaSumsState
 from payouts.policy import decide
 from payouts.sla.rollup import count_changes
 from payouts.store import db
 from payouts.store.registry import load_registry
-from project.devtools.demo import stories
-from project.devtools.demo.held import hold_some_payouts
+from payouts.tables.writing import csv_pieces
+from project.devtools.demo import history
+from project.devtools.demo.fixtures import SMALL_PARTNERS, sample_payout, table_of
 from project.devtools.demo.history import histories
 from project.devtools.demo.statements import LAYOUTS, entry_of, upload_statements
-from project.devtools.demo.vendors import SMALL_PARTNERS, table_of
 from project.home import home
 from project.running.schema import migrate
 
@@ -70,26 +76,26 @@ def set_up(sandbox_address: str, password: str) -> str:
 
 
 def _load_history(now: datetime) -> None:
-    first_day = timezone.localdate(now) - timedelta(days=stories.DAYS)
+    first_day = timezone.localdate(now) - timedelta(days=history.DAYS)
     MaintenanceWindow.objects.create(
         partner_id="lakeside-bank",
-        day=first_day + timedelta(days=stories.MAINTENANCE_WEEKDAY - first_day.weekday()),
-        time=stories.MAINTENANCE_AT,
-        minutes=stories.MAINTENANCE_MINUTES,
+        day=first_day + timedelta(days=history.MAINTENANCE_WEEKDAY - first_day.weekday()),
+        time=history.MAINTENANCE_AT,
+        minutes=history.MAINTENANCE_MINUTES,
         repeats=Repeat.WEEKLY,
         note="Core banking batch",
     )
     SlaSumsState.objects.update(zone=settings.TIME_ZONE)
     connection.close()  # a connection does not survive the fork
     with ProcessPoolExecutor(PROCESSES, get_context("fork")) as pool:
-        lanes = sorted(stories.LANES, key=lambda lane: -lane.per_day)
+        lanes = sorted(history.TRAFFIC_PROFILES, key=lambda lane: -lane.per_day)
         books = list(zip(lanes, pool.map(partial(_load_lane, now=now), lanes), strict=True))
     for partner in Partner.objects.filter(slug__in=LAYOUTS):
         entries = [entry for lane, each in books if lane.partner == partner.slug for entry in each]
         upload_statements(partner, entries, now, spare_statement())
     dealt_with = Discrepancy.objects.filter(opened_at__lt=now - RETURNS_DEALT_WITH_IN)
     explained = {"outcome": DiscrepancyOutcome.EXPLAINED, "reason": "The sender was refunded.", "decided_by": "finance"}
-    dealt_with.update(closed_at=F("opened_at") + stories.DAY, **explained)
+    dealt_with.update(closed_at=F("opened_at") + history.DAY, **explained)
     db.execute("ANALYZE")
 
 
@@ -97,10 +103,34 @@ def spare_statement() -> Path:
     return home() / "lakeside-bank-latest.xml"
 
 
-def _load_lane(lane: stories.Lane, now: datetime) -> list[Entry]:
+def _load_lane(lane: history.TrafficProfile, now: datetime) -> list[Entry]:
     context, remaining, entries = load_registry().context, histories(lane, now), []
     while batch := list(islice(remaining, BATCH)):
         store.write([decide(payout, replies, context, now) for payout, replies in batch])
         entries += [entry_of(payout, replies) for payout, replies in batch]
     count_changes()
     return entries
+
+
+ROWS = 24
+CEILING = Decimal("20000.00")  # of ZMW, and far above the live traffic's amounts
+HEADINGS = ["reference", "amount", "currency", "name", "country", "method", "account", "provider"]
+
+
+def hold_some_payouts() -> None:
+    random, operator = Random(1), User.objects.get(username="operator")
+    Ceiling.objects.create(currency="ZMW", amount=CEILING)
+    order_payouts([sample_payout(random, "pawapay-zm", "invoice-2291") | {"amount": "48500"}])
+
+    orders = [
+        sample_payout(random, "pawapay-zm" if number % 3 else "mtn-ug", f"wages-{number + 1:03}")
+        for number in range(ROWS)
+    ]
+    rows = [order | order["recipient"] for order in orders]
+    rows[4]["account"] = "2.6076E+11"
+    rows[8] = rows[7] | {"reference": rows[8]["reference"]}  # the same person twice
+    data = "".join(csv_pieces(HEADINGS, ([row[name] for name in HEADINGS] for row in rows))).encode()
+    batch = actions.receive("field-staff-wages.csv", data, user=operator)
+    jobs.read(batch)
+    actions.submit(batch, operator)
+    jobs.start_advancing(batch)

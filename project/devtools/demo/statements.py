@@ -17,7 +17,7 @@ from payouts.policy.facts import Reply
 from payouts.policy.snapshot import Payout
 from payouts.reconcile import uploads
 from payouts.reconcile.coverage import span_of_days
-from project.devtools.demo.stories import DAY, DAYS
+from project.devtools.demo.history import DAY, DAYS
 
 BANK = "lakeside-bank"
 LAYOUTS = {"pawapay-zm": Layout.PAWAPAY, "pawapay-ke": Layout.PAWAPAY, "mtn-ug": Layout.PLAIN, BANK: Layout.CAMT}

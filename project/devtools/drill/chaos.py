@@ -9,9 +9,9 @@ from math import ceil
 from payouts.jobs.queues import CALLS_QUEUE, queue
 from payouts.policy.states import State
 from project.devtools.drill import fixtures, records, timing
-from project.devtools.drill.cluster import Worker
-from project.devtools.drill.counters import Happening
-from project.devtools.drill.stage import Stage
+from project.devtools.drill.cluster import WorkerProcess
+from project.devtools.drill.context import DrillContext
+from project.devtools.drill.counters import Disturbance
 from project.running.servers import Postgres, Redis, Server
 
 PAYOUTS_PER_ROUND = 5000  # a round has each disturbance once
@@ -22,8 +22,8 @@ DOWN_SECONDS = 0.5
 LEAST_PAYOUTS = 80  # ten for each disturbance
 
 
-class Storm:
-    def __init__(self, stage: Stage, progress: Callable[[int], None]) -> None:
+class Chaos:
+    def __init__(self, stage: DrillContext, progress: Callable[[int], None]) -> None:
         self._stage, self._progress = stage, progress
         self._recoveries: list[asyncio.Task[None]] = []
         self._thaws: list[asyncio.Task[None]] = []
@@ -33,9 +33,9 @@ class Storm:
             lambda: self._kill(stage.rig.running),
             self._freeze,
             self._flush_redis,
-            lambda: self._stop(Redis(), signal.SIGKILL, Happening.REDIS_KILLED),
+            lambda: self._stop(Redis(), signal.SIGKILL, Disturbance.REDIS_KILLED),
             # As `pg_ctl stop --mode=immediate` does: no checkpoint, and crash recovery at the next start.
-            lambda: self._stop(Postgres(), signal.SIGQUIT, Happening.POSTGRES_STOPPED),
+            lambda: self._stop(Postgres(), signal.SIGQUIT, Disturbance.POSTGRES_STOPPED),
             lambda: self._step_clock(timing.STEP_FORWARD),
             lambda: self._step_clock(timing.STEP_BACK),
         ]
@@ -75,12 +75,12 @@ class Storm:
             await self._stage.callers.order_and_repeat([fixtures.storm_order(number) for number in batch])
             self._progress(batch.stop)
 
-    def _any_worker(self) -> Worker:
+    def _any_worker(self) -> WorkerProcess:
         return self._stage.random.choice(self._stage.rig.running)
 
-    def _kill(self, workers: list[Worker]) -> None:
+    def _kill(self, workers: list[WorkerProcess]) -> None:
         self._stage.rig.kill(workers)
-        self._stage.tally[Happening.KILLED] += len(workers)
+        self._stage.tally[Disturbance.KILLED] += len(workers)
         self._stage.rig.start_workers()
 
     def _freeze(self) -> None:
@@ -91,7 +91,7 @@ class Storm:
         async def thaw() -> None:
             await asyncio.sleep(seconds)
             rig.thaw(worker)
-            self._stage.tally[Happening.FROZEN] += 1
+            self._stage.tally[Disturbance.FROZEN] += 1
 
         rig.freeze(worker)
         self._thaws.append(asyncio.create_task(thaw()))
@@ -102,9 +102,9 @@ class Storm:
 
     def _flush_redis(self) -> None:
         queue(CALLS_QUEUE).connection.flushall()
-        self._stage.tally[Happening.REDIS_FLUSHED] += 1
+        self._stage.tally[Disturbance.REDIS_FLUSHED] += 1
 
-    def _stop(self, server: Server, how: signal.Signals, happening: Happening) -> None:
+    def _stop(self, server: Server, how: signal.Signals, happening: Disturbance) -> None:
         async def restart() -> None:
             server.stop_signal = how
             await asyncio.to_thread(server.stop)

@@ -19,18 +19,18 @@ from project.running.servers import Postgres
 WORKERS = 3
 COPY, BACKUP = "postgres-copy", "backup.dump"
 
-Worker = subprocess.Popen[bytes]
+WorkerProcess = subprocess.Popen[bytes]
 
 
-class Rig:
+class Cluster:
     def __init__(self, product: Product) -> None:
         self.product = product
-        self.workers: list[Worker] = []  # those that call partners
-        self.frozen: list[Worker] = []
+        self.workers: list[WorkerProcess] = []  # those that call partners
+        self.frozen: list[WorkerProcess] = []
         self._serving = ExitStack()
 
     @property
-    def running(self) -> list[Worker]:
+    def running(self) -> list[WorkerProcess]:
         return [worker for worker in self.workers if worker not in self.frozen]
 
     def serve(self) -> None:
@@ -89,30 +89,30 @@ class Rig:
                 )
             )
 
-    def kill(self, workers: list[Worker]) -> None:
+    def kill(self, workers: list[WorkerProcess]) -> None:
         for worker in list(workers):
             worker.kill()
             self._bury(worker)
 
-    def freeze(self, worker: Worker) -> None:
+    def freeze(self, worker: WorkerProcess) -> None:
         worker.send_signal(signal.SIGSTOP)
         self.frozen.append(worker)
 
-    def thaw(self, worker: Worker) -> None:
+    def thaw(self, worker: WorkerProcess) -> None:
         worker.send_signal(signal.SIGCONT)
         self.frozen.remove(worker)
 
-    def _bury(self, worker: Worker) -> None:
+    def _bury(self, worker: WorkerProcess) -> None:
         with worker:  # which closes its input, and waits for it
             self.workers.remove(worker)
 
 
 @contextmanager
-def running_rig() -> Iterator[Rig]:
+def running_cluster() -> Iterator[Cluster]:
     """`serve` is told that the servers are outside ones, so that only the drill restarts them."""
     database = f"postgres://payoutdesk@/payoutdesk?host={socket_folder()}"
     product = Product(home(), DATABASE_URL=database, REDIS_URL=settings.REDIS_URL.partition("?")[0])
-    rig = Rig(product)
+    rig = Cluster(product)
     with (home() / LOG).open("a") as product.log:
         try:
             rig.serve()

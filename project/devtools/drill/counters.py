@@ -2,7 +2,7 @@ from collections import Counter
 from enum import StrEnum
 
 
-class Happening(StrEnum):
+class Disturbance(StrEnum):
     """Each is counted once it has happened, and not when it is planned."""
 
     KILLED = "Workers killed"
@@ -32,4 +32,4 @@ class Happening(StrEnum):
     FELL_BACK = "Payouts paid by a fallback"
 
 
-Tally = Counter[Happening]
+Counters = Counter[Disturbance]

@@ -36,7 +36,7 @@ _FOR_CALLBACKS = {"pawapay": {"callback_public_key": pawapay.PUBLIC_KEY}, "mtn_m
 
 
 @dataclass(frozen=True)
-class Account:
+class SandboxAccount:
     """At a twin, and the partner that we have for it."""
 
     slug: str
@@ -68,20 +68,20 @@ class Account:
         return order(number, self.twin, self.slug)
 
 
-def quick_account(slug: str, twin: type[Vendor], provider: str = "", **settings: object) -> Account:
+def quick_account(slug: str, twin: type[Vendor], provider: str = "", **settings: object) -> SandboxAccount:
     """For a scripted situation. With a provider, it is the fallback of the account that has that name."""
-    return Account(slug, twin, {provider or slug: 1 + bool(provider)}, twin.layout, _QUICK | settings)
+    return SandboxAccount(slug, twin, {provider or slug: 1 + bool(provider)}, twin.layout, _QUICK | settings)
 
 
-def storm_accounts() -> Iterator[Account]:
+def storm_accounts() -> Iterator[SandboxAccount]:
     """Two at each twin. A payout falls back on another vendor with its corridor, and then on the spare account."""
     for name, twin in TWINS.items():
         rivals = [other for other, each in TWINS.items() if _corridor(each.sample) == _corridor(twin.sample)]
-        yield Account(name, twin, dict.fromkeys(rivals, 2) | {name: 1}, twin.layout)
-        yield Account(f"{name}-spare", twin, {name: 3}, Layout.CAMT)
+        yield SandboxAccount(name, twin, dict.fromkeys(rivals, 2) | {name: 1}, twin.layout)
+        yield SandboxAccount(f"{name}-spare", twin, {name: 3}, Layout.CAMT)
 
 
-WATCHED_IN_STORM = Account("watched-in-storm", pawapay.PawaPay, {"watched-in-storm": 1}, Layout.PAWAPAY)
+WATCHED_IN_STORM = SandboxAccount("watched-in-storm", pawapay.PawaPay, {"watched-in-storm": 1}, Layout.PAWAPAY)
 
 
 def storm_twin(number: int) -> type[Vendor]:

@@ -5,13 +5,15 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from statistics import median
 
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Entry, Status
 from payouts.policy.states import NOT_OVER, DiscrepancyKind, State
-from project.devtools.drill.callers import Told
-from project.devtools.drill.faults import LIES
-from project.devtools.drill.records import Found, Ours
+from project.devtools.drill.clients import StateEvent
+from project.devtools.drill.counters import Counters, Disturbance
+from project.devtools.drill.records import DiscrepancyRecord, PayoutRecord
+from project.devtools.drill.vendors import LIES
 
 
 class Damage(StrEnum):
@@ -41,23 +43,23 @@ _IN_FLIGHT = (State.UNSURE, State.SENDING, State.PENDING)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evidence:
+class JudgeInput:
     books: Mapping[int, Sequence[tuple[str, Entry]]]  # the vendors', by recipient
     accepted: Mapping[int, set[str]]
-    told: Mapping[int, Sequence[Told]]
+    told: Mapping[int, Sequence[StateEvent]]
     refunded_unasked: Collection[int] = ()
     called_paid: Collection[int] = ()  # while they were in doubt, by a statement that was then withdrawn
     lies_exposed: Collection[int] = ()  # a statement had shown the payment, so the vendor's denial excuses nothing
-    settled: Sequence[Ours]  # before the statements, which would put some mistakes right
+    settled: Sequence[PayoutRecord]  # before the statements, which would put some mistakes right
     settled_at: datetime
-    reconciled: Sequence[Ours]
+    reconciled: Sequence[PayoutRecord]
     unsettled: set[str]
-    discrepancies: Sequence[Found]
+    discrepancies: Sequence[DiscrepancyRecord]
     acts_of_people: Mapping[str, Sequence[datetime]]
 
 
 @dataclass
-class Verdict:
+class Judgement:
     damage: dict[Damage, list[str]] = field(default_factory=lambda: {kind: [] for kind in Damage})
     lies: Counter[Fault] = field(default_factory=Counter)
     lies_found: Counter[Fault] = field(default_factory=Counter)  # as a discrepancy
@@ -70,14 +72,14 @@ class Verdict:
         return not any(self.damage.values())
 
 
-def judge(evidence: Evidence) -> Verdict:
+def judge(evidence: JudgeInput) -> Judgement:
     return _Judge(evidence).verdict
 
 
 class _Judge:
-    def __init__(self, evidence: Evidence) -> None:
-        self._evidence, self.verdict = evidence, Verdict()
-        self._found = defaultdict[str | None, list[Found]](list)
+    def __init__(self, evidence: JudgeInput) -> None:
+        self._evidence, self.verdict = evidence, Judgement()
+        self._found = defaultdict[str | None, list[DiscrepancyRecord]](list)
         for found in evidence.discrepancies:
             self._found[found.payout_id].append(found)
         self._unknown_lines = Counter((each.partner, each.amount) for each in self._found[None])
@@ -96,7 +98,7 @@ class _Judge:
         there = ", ".join(f"{entry.status} at {slug} (fault: {entry.fault})" for slug, entry in books)
         self.verdict.damage[damage].append(f"drill-{number}: {what}. The vendors have: {there or 'nothing'}.")
 
-    def _judge_payout(self, settled: Ours, reconciled: Ours) -> None:
+    def _judge_payout(self, settled: PayoutRecord, reconciled: PayoutRecord) -> None:
         number, told = settled.number, self._evidence.told.get(settled.number, ())
         books = self._evidence.books.get(number, ())
         faults = {entry.fault for _, entry in books}
@@ -128,7 +130,7 @@ class _Judge:
         if not settled.is_watched:  # whose events are dated by a slow clock
             self._time_doubt(settled, told)
 
-    def _judge_lies(self, ours: Ours) -> None:
+    def _judge_lies(self, ours: PayoutRecord) -> None:
         books = self._evidence.books.get(ours.number, ())
         lies, found = [pair for pair in books if pair[1].fault in LIES], self._found[ours.id]
         for each in found:
@@ -148,7 +150,7 @@ class _Judge:
             else:
                 self._note(Damage.MISSED_LIE, ours.number, f"it is {ours.state}, with no discrepancy for {entry.fault}")
 
-    def _time_doubt(self, ours: Ours, told: Sequence[Told]) -> None:
+    def _time_doubt(self, ours: PayoutRecord, told: Sequence[StateEvent]) -> None:
         """From first being unsure until the money's fate was next known."""
         before = [each for each in told if each.at <= self._evidence.settled_at]
         if (first := next((place for place, each in enumerate(before) if each.state is State.UNSURE), None)) is None:
@@ -160,7 +162,7 @@ class _Judge:
             self.verdict.unsure_seconds.append((ended - began).total_seconds())
 
 
-def _disagreement(ours: Ours, told: Sequence[Told], entries: Sequence[Entry]) -> str:
+def _disagreement(ours: PayoutRecord, told: Sequence[StateEvent], entries: Sequence[Entry]) -> str:
     is_paid = any(entry.status is Status.PAID for entry in entries)
     if is_paid != (ours.state is State.PAID):
         return f"it is {ours.state} here"
@@ -170,12 +172,12 @@ def _disagreement(ours: Ours, told: Sequence[Told], entries: Sequence[Entry]) ->
     return ""
 
 
-def _count_refunds(told: Sequence[Told]) -> int:
+def _count_refunds(told: Sequence[StateEvent]) -> int:
     """A restore may repeat what it lost, and callers are told to go by the reference then."""
     return max(Counter(each.restores for each in told if each.was_refunded).values(), default=0)
 
 
-def _is_harmless(lie: Entry, ours: Ours, payments: Sequence[Entry]) -> bool:
+def _is_harmless(lie: Entry, ours: PayoutRecord, payments: Sequence[Entry]) -> bool:
     """A vanished payment may be found again or stay unsure, and a reversal may come before we hear of the payment."""
     if lie.fault is Fault.VANISH:
         return len(payments) == 1 and ours.state in (State.PAID, State.UNSURE)
@@ -187,7 +189,7 @@ def _is_harmless(lie: Entry, ours: Ours, payments: Sequence[Entry]) -> bool:
     return lie.fault is Fault.REVERSE and ours.state is not State.RETURNED and is_right
 
 
-def _without_event(entered: Sequence[str], told: Sequence[Told]) -> Iterator[str]:
+def _without_event(entered: Sequence[str], told: Sequence[StateEvent]) -> Iterator[str]:
     """One write may pass through several states, so there may be more events than the witness saw changes."""
     states, place = [each.state for each in told], 0
     for state in entered:
@@ -195,3 +197,48 @@ def _without_event(entered: Sequence[str], told: Sequence[Told]) -> Iterator[str
             place = states.index(State(state), place) + 1
         except ValueError:
             yield state
+
+
+WIDTH = 76
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrillReport:
+    seed: int
+    payouts: int
+    vendors: int
+    statement_lines: int
+    verdict: Judgement
+    tally: Counters
+    faults: Counter[Fault]
+
+    def lines(self) -> Iterator[str]:
+        verdict = self.verdict
+        extent = f"{self.payouts:,} payouts, {self.vendors} vendors, {self.statement_lines:,} statement lines"
+        yield f"Seed {self.seed}: {extent}"
+        yield "\nDamage"
+        yield from (_row(kind, len(cases)) for kind, cases in verdict.damage.items())
+        yield "\nUnsure payouts"
+        yield _row("Were unsure at some time", verdict.unsure)
+        if seconds := sorted(verdict.unsure_seconds):
+            yield _row("Settled with no person", f"{len(seconds) / verdict.unsure:.1%}")
+            yield _row("Median time to settle", f"{median(seconds):.1f} s")
+            yield _row("99th percentile", f"{seconds[len(seconds) * 99 // 100]:.1f} s")
+            yield _row("Longest", f"{seconds[-1]:.1f} s")
+        yield "\nDisturbances"
+        yield from (_row(happening, self.tally[happening]) for happening in Disturbance)
+        yield "\nFaults injected"
+        yield from (_row(fault, count) for fault, count in self.faults.items())
+        yield _row("", "Told", "Found", "Harmless", heading="\nVendors' lies")
+        for lie in LIES:
+            yield _row(lie, verdict.lies[lie], verdict.lies_found[lie], verdict.lies_harmless[lie])
+        yield "\nNo damage." if verdict.is_clean else "\nThe drill found damage."
+
+    def findings(self) -> Iterator[str]:
+        for kind, cases in self.verdict.damage.items():
+            yield from (f"{kind}: {case}" for case in cases)
+
+
+def _row(label: str, *values: int | str, heading: str = "") -> str:
+    cells = "".join(f"{value:>10,}" if isinstance(value, int) else f"{value:>10}" for value in values)
+    return f"{heading or f'  {label}':<{WIDTH + 10 + bool(heading) - len(cells)}}{cells}"

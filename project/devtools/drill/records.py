@@ -15,7 +15,7 @@ from payouts.models import AuditEntry, Discrepancy, Event, Installation, Payout,
 from payouts.policy.states import NOT_OVER, DiscrepancyKind, State
 from payouts.recovery import keys
 from payouts.store import db, registry
-from project.devtools.drill import clock_steps, timing
+from project.devtools.drill import timing
 from project.devtools.drill.fixtures import NUMBER_DIGITS, number_of
 
 P = ParamSpec("P")
@@ -40,7 +40,7 @@ _PAYOUTS = f"""
 """
 
 
-class Ours(NamedTuple):
+class PayoutRecord(NamedTuple):
     id: str
     number: int
     state: State
@@ -49,7 +49,7 @@ class Ours(NamedTuple):
     is_watched: bool = False
 
 
-class Found(NamedTuple):
+class DiscrepancyRecord(NamedTuple):
     """An open discrepancy."""
 
     kind: DiscrepancyKind
@@ -58,7 +58,7 @@ class Found(NamedTuple):
     amount: Decimal
 
 
-class Sent(NamedTuple):
+class TransferRecord(NamedTuple):
     """A transfer, with its payout's number and state."""
 
     number: int
@@ -69,7 +69,7 @@ class Sent(NamedTuple):
     state: State
 
 
-class Records:
+class RecordReader:
     def __init__(self) -> None:
         self.thread = DatabaseThread()
 
@@ -89,8 +89,8 @@ def install_witness() -> None:
     db.execute(_WITNESS)
 
 
-def payouts() -> list[Ours]:
-    return [Ours(id_, number, State(state), *rest) for id_, number, state, *rest in db.execute(_PAYOUTS)]
+def payouts() -> list[PayoutRecord]:
+    return [PayoutRecord(id_, number, State(state), *rest) for id_, number, state, *rest in db.execute(_PAYOUTS)]
 
 
 def count(state: State) -> int:
@@ -101,16 +101,16 @@ def has_leased_send(payout_id: str) -> bool:
     return Payout.objects.filter(id=payout_id, state=State.SENDING).exists()
 
 
-def unacknowledged_transfers() -> list[Sent]:
+def unacknowledged_transfers() -> list[TransferRecord]:
     columns = ("account", "partner", "reference", "payout__amount", "payout__currency", "payout__state")
     rows = Transfer.objects.exclude(evidence__has_key="acknowledged_at").order_by("payout").values_list(*columns)
-    return [Sent(number_of(row[0]), row[1], row[2], row[3], row[4], State(row[5])) for row in rows]
+    return [TransferRecord(number_of(row[0]), row[1], row[2], row[3], row[4], State(row[5])) for row in rows]
 
 
 def step_clock(to: float) -> None:
     connection.ensure_connection()
     with connection.wrap_database_errors:
-        clock_steps.step(connection.connection, to)
+        timing.step_database_clock(connection.connection, to)
 
 
 def is_recovering() -> bool:
@@ -149,9 +149,12 @@ def acts_of_people() -> dict[str, list[datetime]]:
     return dict(acts)
 
 
-def discrepancies() -> list[Found]:
+def discrepancies() -> list[DiscrepancyRecord]:
     rows = Discrepancy.objects.filter(closed_at=None).values_list("kind", "partner", "payout", "amount")
-    return [Found(DiscrepancyKind(kind), slug, str(id_) if id_ else None, amount) for kind, slug, id_, amount in rows]
+    return [
+        DiscrepancyRecord(DiscrepancyKind(kind), slug, str(id_) if id_ else None, amount)
+        for kind, slug, id_, amount in rows
+    ]
 
 
 def feed_horizon() -> tuple[int, int]:

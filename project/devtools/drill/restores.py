@@ -15,12 +15,10 @@ from payouts.models import Ceiling
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import State
 from project.devtools.drill import fixtures, records
-from project.devtools.drill.callers import Json
-from project.devtools.drill.counters import Happening
+from project.devtools.drill.clients import GROUNDS, Json
+from project.devtools.drill.context import DrillContext, catch_up_with_feed
+from project.devtools.drill.counters import Disturbance
 from project.devtools.drill.fixtures import quick_account
-from project.devtools.drill.operators import GROUNDS
-from project.devtools.drill.settling import catch_up_with_feed
-from project.devtools.drill.stage import Stage
 from project.devtools.drill.timing import until
 
 PAYOUTS_FOR_ONE_MORE = 500  # of the storm's, for one more in each of a restore's crowds
@@ -38,14 +36,14 @@ ACCOUNTS = (PAWAPAY, PAWAPAY_SPARE, MPESA, MPESA_SPARE)
 _FATES = (*[Fault.NONE] * 4, Fault.NO_SUCH_ACCOUNT, Fault.BLOCKED, Fault.GLITCH, Fault.LOSE_CALLBACK)
 
 
-async def boot_a_copy(stage: Stage, payouts: int) -> None:
+async def boot_a_copy(stage: DrillContext, payouts: int) -> None:
     """Nobody tells the product. People act only once it has noticed."""
     rig, earlier, later = stage.rig, _crowd(stage, payouts), _crowd(stage, payouts)
     await stage.callers.order(earlier)
     await _with_no_connection(stage, rig.copy_home)
     await _pay_through_fallbacks(stage, earlier, later)
     await _put_back(stage, rig.boot_copy, later)
-    stage.tally[Happening.COPY_BOOTED] += 1
+    stage.tally[Disturbance.COPY_BOOTED] += 1
 
     async def has_noticed_or_sent_all() -> bool:
         read = stage.records.read
@@ -62,7 +60,7 @@ async def boot_a_copy(stage: Stage, payouts: int) -> None:
     rig.kill(rig.workers)
 
 
-async def restore_a_backup(stage: Stage, payouts: int) -> None:
+async def restore_a_backup(stage: DrillContext, payouts: int) -> None:
     """Since the backup, one payout was also cancelled, one released and declined, and one held up on its way."""
     rig, callers, ledgers = stage.rig, stage.callers, stage.vendors.ledgers
     earlier, later = _crowd(stage, payouts), _crowd(stage, payouts)
@@ -85,7 +83,7 @@ async def restore_a_backup(stage: Stage, payouts: int) -> None:
     await stage.wait_for(held_id, lambda payout: payout.state is State.FAILED, "a payout to be declined")
     await until(lambda: not ledgers[MPESA_SPARE.slug].held, "a send to be held up")
     await _put_back(stage, rig.restore_backup, later)
-    stage.tally[Happening.RESTORED] += 1
+    stage.tally[Disturbance.RESTORED] += 1
 
     await _confirm_keys(stage)
     await asyncio.gather(decide(), callers.order(later))
@@ -98,7 +96,7 @@ async def restore_a_backup(stage: Stage, payouts: int) -> None:
     rig.kill(rig.workers)
 
 
-def _crowd(stage: Stage, payouts: int) -> list[Json]:
+def _crowd(stage: DrillContext, payouts: int) -> list[Json]:
     """The first at each vendor is paid, and the seed chooses what becomes of the rest."""
     orders = []
     for place in range(min(LEAST_CROWD + payouts // PAYOUTS_FOR_ONE_MORE, MOST_CROWD)):
@@ -108,7 +106,7 @@ def _crowd(stage: Stage, payouts: int) -> list[Json]:
     return orders
 
 
-async def _pay_through_fallbacks(stage: Stage, earlier: list[Json], later: list[Json]) -> None:
+async def _pay_through_fallbacks(stage: DrillContext, earlier: list[Json], later: list[Json]) -> None:
     for account in (PAWAPAY, MPESA):
         await stage.operator.submit(f"/sending/{account.slug}/pause/", **GROUNDS)
     stage.rig.start_workers(1)
@@ -116,14 +114,14 @@ async def _pay_through_fallbacks(stage: Stage, earlier: list[Json], later: list[
     await until(lambda: _numbers([*earlier, *later]) <= stage.vendors.entries().keys(), "the fallbacks to be sent all")
 
 
-async def _put_back(stage: Stage, how: Callable[[], None], lost: list[Json]) -> None:
+async def _put_back(stage: DrillContext, how: Callable[[], None], lost: list[Json]) -> None:
     stage.rig.kill(stage.rig.workers)
     await catch_up_with_feed(stage)
     await _with_no_connection(stage, how)
     stage.callers.note_restore(_numbers(lost))
 
 
-async def _with_no_connection(stage: Stage, work: Callable[[], None]) -> None:
+async def _with_no_connection(stage: DrillContext, work: Callable[[], None]) -> None:
     def close_and_work() -> None:
         connection.close()
         work()
@@ -131,14 +129,14 @@ async def _with_no_connection(stage: Stage, work: Callable[[], None]) -> None:
     await stage.records.thread.run(close_and_work)
 
 
-async def _confirm_keys(stage: Stage) -> None:
+async def _confirm_keys(stage: DrillContext) -> None:
     """A recovery signs everyone out, too."""
     await asyncio.gather(stage.operator.sign_in(), stage.approver.sign_in())
     for key_id in await stage.records.read(records.suspended_keys):
         await _agree(stage, f"/recovery/keys/{key_id}/confirm/")
 
 
-async def _end_recovery(stage: Stage) -> None:
+async def _end_recovery(stage: DrillContext) -> None:
     """M-Pesa first gives its word on what it took."""
     for account in (MPESA, MPESA_SPARE):
         listed = " ".join(stage.vendors.ledgers[account.slug].entries) or "none"
@@ -147,7 +145,7 @@ async def _end_recovery(stage: Stage) -> None:
     await until(lambda: stage.records.read(records.has_no_search), "the search after a restore to end")
 
 
-async def _agree(stage: Stage, path: str, **fields: str) -> None:
+async def _agree(stage: DrillContext, path: str, **fields: str) -> None:
     await stage.operator.submit(path, **GROUNDS, **fields)
     for address in await stage.records.read(records.open_proposals):
         await stage.approver.submit(f"{address}approve/")

@@ -15,30 +15,25 @@ from partners.partners_file import load_partner
 from partners.sandbox.books import Status
 from payouts.api.keys import create_key
 from payouts.base import clock
-from project.devtools.drill import clock_steps, fixtures, records, restores, scenarios
-from project.devtools.drill.callers import Callers
-from project.devtools.drill.chaos import Storm
-from project.devtools.drill.cluster import Rig, running_rig
-from project.devtools.drill.counters import Happening, Tally
-from project.devtools.drill.fixtures import Account
-from project.devtools.drill.judge import Evidence, judge
-from project.devtools.drill.operators import NAMES, Operator, create_users
-from project.devtools.drill.records import Records
-from project.devtools.drill.report import Report
+from project.devtools.drill import fixtures, records, restores, scenarios, timing
+from project.devtools.drill.chaos import Chaos
+from project.devtools.drill.clients import NAMES, Callers, Operator, WebClient, create_users
+from project.devtools.drill.cluster import Cluster, running_cluster
+from project.devtools.drill.context import DrillContext, catch_up_with_feed, settle
+from project.devtools.drill.counters import Counters, Disturbance
+from project.devtools.drill.fixtures import SandboxAccount
+from project.devtools.drill.judge import DrillReport, JudgeInput, judge
+from project.devtools.drill.records import RecordReader
 from project.devtools.drill.sender import Sender
-from project.devtools.drill.settling import catch_up_with_feed, settle
-from project.devtools.drill.stage import Stage
-from project.devtools.drill.statements import reconcile
+from project.devtools.drill.statements import import_wrong_statements, reconcile
 from project.devtools.drill.vendors import Vendors
-from project.devtools.drill.web import Web
-from project.devtools.drill.wrong_statements import mislead
 from project.running.schema import migrate
 from project.running.supervisor import allow_many_sockets, listen
 from project.running.web import address_of
 
 PROGRESS_STEPS = 20
 RESTORES = {"copy": restores.boot_a_copy, "backup": restores.restore_a_backup}
-SITUATIONS = (*RESTORES, "frozen-worker", *scenarios.SCENES)
+SITUATIONS = (*RESTORES, "frozen-worker", *scenarios.SCENARIOS)
 
 
 class Drill:
@@ -55,12 +50,12 @@ class Drill:
         self._password = secrets.token_urlsafe()
         self._steps_shown = 0
 
-    def run(self) -> Report:
+    def run(self) -> DrillReport:
         """The private servers are running."""
         allow_many_sockets()
         with listen(0) as sandbox:
             key = self._set_up()
-            with running_rig() as rig:
+            with running_cluster() as rig:
                 return uvloop.run(self._run(rig, sandbox, key))
 
     def _set_up(self) -> str:
@@ -69,18 +64,18 @@ class Drill:
         with transaction.atomic():
             records.install_witness()
             create_users(self._password)
-            clock_steps.install(connection.connection)
+            timing.install_clock_steps(connection.connection)
             key = create_key("drill")
         connection.close()
         return key
 
-    async def _run(self, rig: Rig, sandbox: socket.socket, key: str) -> Report:
+    async def _run(self, rig: Cluster, sandbox: socket.socket, key: str) -> DrillReport:
         async with (
             self._staged(rig, sandbox, key) as stage,
             _meanwhile(stage.callers.follow_feed(), stage.sender.resend_when_told()),
         ):
 
-            async def add_partners(*accounts: Account) -> None:
+            async def add_partners(*accounts: SandboxAccount) -> None:
                 """Only when they are needed: after a restore or a restart, each is asked for every open payout."""
                 await stage.records.read(_add_partners, accounts, address_of(sandbox))
 
@@ -99,35 +94,35 @@ class Drill:
                 await self._play_scenes(stage)
                 return await self._report(stage, unsettled)
 
-    async def _play_restores(self, stage: Stage) -> None:
+    async def _play_restores(self, stage: DrillContext) -> None:
         for name, play in RESTORES.items():
             if name in self._situations:
                 self._say(f"Losing the books, and going on from a {name}.")
                 await play(stage, self._payouts)
 
-    async def _play_scenes(self, stage: Stage) -> None:
+    async def _play_scenes(self, stage: DrillContext) -> None:
         self._say("Playing the scripted situations.")
-        chosen = (play for name, plays in scenarios.SCENES.items() if name in self._situations for play in plays)
+        chosen = (play for name, plays in scenarios.SCENARIOS.items() if name in self._situations for play in plays)
         await asyncio.gather(*(play(stage) for play in chosen))
 
-    async def _blow_storm(self, stage: Stage) -> set[str]:
+    async def _blow_storm(self, stage: DrillContext) -> set[str]:
         """Returns the ids of the payouts that did not settle after it."""
         stage.vendors.misbehave(self._storm_accounts, stage.rig.product.address)
         stage.vendors.mistreat_the_sender(fixtures.WATCHED_IN_STORM)
         async with _meanwhile(stage.operator.meddle(), stage.approver.meddle()):
-            await Storm(stage, self._show_progress).blow(self._payouts)
+            await Chaos(stage, self._show_progress).blow(self._payouts)
         stage.vendors.calm_down()
         self._say("The faults have stopped. Waiting for everything to settle.")
         return await settle(stage)
 
     @asynccontextmanager
-    async def _staged(self, rig: Rig, sandbox: socket.socket, key: str) -> AsyncIterator[Stage]:
-        seed, address, tally, read = self._seed, rig.product.address, Tally(), Records()
+    async def _staged(self, rig: Cluster, sandbox: socket.socket, key: str) -> AsyncIterator[DrillContext]:
+        seed, address, tally, read = self._seed, rig.product.address, Counters(), RecordReader()
         vendors, api = (
             Vendors(self._accounts, seed, tally),
-            Web(address, {"Authorization": f"Bearer {key}"}),
+            WebClient(address, {"Authorization": f"Bearer {key}"}),
         )
-        browsers = {name: Web(address) for name in NAMES}
+        browsers = {name: WebClient(address) for name in NAMES}
         operator, approver = (
             Operator(name, self._password, web, read, Random(f"{seed} {name}"), tally) for name, web in browsers.items()
         )
@@ -139,7 +134,7 @@ class Drill:
             await asyncio.gather(operator.sign_in(), approver.sign_in())
             callers = Callers(api, Random(f"{seed} callers"), tally)
             to_sandbox = await stack.enter_async_context(aiohttp.ClientSession(address_of(sandbox)))
-            yield Stage(
+            yield DrillContext(
                 rig=rig,
                 vendors=vendors,
                 records=read,
@@ -152,13 +147,13 @@ class Drill:
                 tally=tally,
             )
 
-    async def _report(self, stage: Stage, unsettled: set[str]) -> Report:
+    async def _report(self, stage: DrillContext, unsettled: set[str]) -> DrillReport:
         read, tally, believed = stage.records.read, stage.tally, set[int]()
         unsettled |= await settle(stage, unsettled)
         await read(records.step_clock, 0)
         if "statements" in self._situations:
             self._say("Importing wrong statements, and withdrawing them.")
-            believed = await mislead(stage, unsettled)
+            believed = await import_wrong_statements(stage, unsettled)
             unsettled |= await settle(stage, unsettled)
         settled, settled_at, books = await read(records.payouts), clock.now(), stage.vendors.entries()
         self._say("Reconciling the vendors' statements.")
@@ -166,7 +161,7 @@ class Drill:
         unsettled |= await settle(stage, unsettled)
         reconciled = await read(records.payouts)
         await catch_up_with_feed(stage)
-        evidence = Evidence(
+        evidence = JudgeInput(
             books=books,
             accepted=stage.callers.accepted,
             told=stage.callers.told,
@@ -180,15 +175,15 @@ class Drill:
             discrepancies=await read(records.discrepancies),
             acts_of_people=await read(records.acts_of_people),
         )
-        tally[Happening.LEASE_LOST] = await read(records.count_lost_leases)
-        tally[Happening.RETRIED] = await read(records.count_acts, "payout.retried")
-        tally[Happening.CANCELLED] = await read(records.count_acts, "payout.cancelled")
-        tally[Happening.FELL_BACK] = sum(
+        tally[Disturbance.LEASE_LOST] = await read(records.count_lost_leases)
+        tally[Disturbance.RETRIED] = await read(records.count_acts, "payout.retried")
+        tally[Disturbance.CANCELLED] = await read(records.count_acts, "payout.cancelled")
+        tally[Disturbance.FELL_BACK] = sum(
             entry.status is Status.PAID and number < self._payouts and slug != fixtures.storm_twin(number).name
             for number, entries in books.items()
             for slug, entry in entries
         )
-        return Report(
+        return DrillReport(
             seed=self._seed,
             payouts=len(stage.callers.accepted),
             vendors=len({ledger.account.twin for ledger in stage.vendors.ledgers.values() if ledger.entries}),
@@ -205,7 +200,7 @@ class Drill:
 
 
 @transaction.atomic
-def _add_partners(accounts: Iterable[Account], sandbox: str) -> None:
+def _add_partners(accounts: Iterable[SandboxAccount], sandbox: str) -> None:
     for account in accounts:
         load_partner(account.partner(sandbox))
 

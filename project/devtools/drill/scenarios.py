@@ -18,10 +18,10 @@ from payouts.policy.snapshot import Payout
 from payouts.policy.states import State
 from payouts.policy.transfer_status import later
 from project.devtools.drill import records, statements, timing
-from project.devtools.drill.counters import Happening
-from project.devtools.drill.fixtures import Account, quick_account
+from project.devtools.drill.context import DrillContext
+from project.devtools.drill.counters import Disturbance
+from project.devtools.drill.fixtures import SandboxAccount, quick_account
 from project.devtools.drill.sender import FAILED
-from project.devtools.drill.stage import Stage
 from project.devtools.drill.timing import StuckError, until
 
 MOST_CHECKS_BEFORE_RESEND = 8  # a product that never resends still gets its late landing
@@ -45,7 +45,7 @@ ACCOUNTS = (
 )
 
 
-async def freeze_a_worker(stage: Stage) -> None:
+async def freeze_a_worker(stage: DrillContext) -> None:
     """It starts the workers, since the first must be alone when it is frozen."""
     rig = stage.rig
     async with _tokens_out_of_reach() as is_awaited:
@@ -58,11 +58,11 @@ async def freeze_a_worker(stage: Stage) -> None:
     rig.start_workers()
     await _pay_another_way(stage, payout_id)
     rig.thaw(frozen)
-    stage.tally[Happening.FROZEN] += 1
+    stage.tally[Disturbance.FROZEN] += 1
     await stage.wait_for(payout_id, lambda it: it.transfer(1).evidence.sends[0].ended, "a frozen worker to report")
 
 
-async def _lose_replies(stage: Stage) -> None:
+async def _lose_replies(stage: DrillContext) -> None:
     """The vendor pays, and both its reply and the first check's go wrong."""
     ledger = stage.vendors.ledgers[LOST_REPLY.slug]
     ledger.behaviour.sends, ledger.behaviour.checks = Script([Fault.DROP_REPLY]), Script([Fault.HTML_502])
@@ -70,7 +70,7 @@ async def _lose_replies(stage: Stage) -> None:
     await until(lambda: ledger.asked["check"] and ledger.entries, "a check after a lost reply")
 
 
-async def _land_after_resend(stage: Stage) -> None:
+async def _land_after_resend(stage: DrillContext) -> None:
     """The first send is held up on its way until the resend has been paid."""
     ledger, number = stage.vendors.ledgers[LATE_LANDING.slug], next(stage.numbers)
     ledger.behaviour.sends, ledger.behaviour.late_seconds, landing = Script([Fault.LAND_LATE]), 0, ledger.hold(number)
@@ -81,7 +81,7 @@ async def _land_after_resend(stage: Stage) -> None:
     landing.set()
 
 
-async def _step_the_clock(stage: Stage) -> None:
+async def _step_the_clock(stage: DrillContext) -> None:
     """Forward while a send is on its way, and then back while the partner wants us to wait."""
     ledger, number = stage.vendors.ledgers[STEPPED.slug], next(stage.numbers)
     landing = ledger.hold(number, seconds=ON_ITS_WAY)
@@ -97,7 +97,7 @@ async def _step_the_clock(stage: Stage) -> None:
     await stage.step_clock(timing.STEP_BACK)
 
 
-async def _watch_a_sender(stage: Stage) -> None:
+async def _watch_a_sender(stage: DrillContext) -> None:
     sender, ledger, numbers = stage.sender, stage.vendors.ledgers[WATCHED.slug], stage.numbers
     stalled, delayed = next(numbers), next(numbers)
     landing = ledger.hold(delayed, seconds=ON_ITS_WAY)
@@ -115,7 +115,7 @@ async def _watch_a_sender(stage: Stage) -> None:
     await asyncio.gather(sender.pay(delayed, WATCHED), landing.wait())
 
 
-async def _fail_old_history(stage: Stage) -> None:
+async def _fail_old_history(stage: DrillContext) -> None:
     """Both were refunded long ago. One was never sent, and an operator tidies the other away."""
     replies = [{"verdict": "never_sent", "code": "partner_outage"}, {"verdict": "refused", "code": "invalid_account"}]
     for reply in replies:
@@ -127,14 +127,14 @@ async def _fail_old_history(stage: Stage) -> None:
     await stage.operator.press(payout["id"], "fail")
 
 
-async def _leave_one_of_each(stage: Stage) -> None:
+async def _leave_one_of_each(stage: DrillContext) -> None:
     """For the wrong statements, which come at the end: payouts in doubt, failed and paid."""
     fates = [Fault.LOSE_REQUEST, Fault.LOSE_REQUEST, Fault.BLOCKED, Fault.NONE, Fault.NONE]
     stage.vendors.ledgers[MISREPORTED.slug].behaviour.sends = Script(list(fates))
     await stage.callers.order([MISREPORTED.order(next(stage.numbers)) for _ in fates])
 
 
-async def _stop_what_was_debited(stage: Stage) -> None:
+async def _stop_what_was_debited(stage: DrillContext) -> None:
     """The vendor pays two and denies it. Its statement shows the debits before an operator retries or cancels."""
     ledger, numbers = stage.vendors.ledgers[DEBITED.slug], [next(stage.numbers), next(stage.numbers)]
     ledger.behaviour.sends = Script([Fault.DROP_REPLY] * 2)
@@ -158,7 +158,7 @@ def _is_checked(payout: Payout) -> bool:
     return later(evidence.not_found_at, evidence.prompted_at)
 
 
-SCENES: dict[str, tuple[Callable[[Stage], Awaitable[None]], ...]] = {
+SCENARIOS: dict[str, tuple[Callable[[DrillContext], Awaitable[None]], ...]] = {
     "lost-reply": (_lose_replies,),
     "late-landing": (_land_after_resend,),
     "clock": (_step_the_clock,),
@@ -167,7 +167,7 @@ SCENES: dict[str, tuple[Callable[[Stage], Awaitable[None]], ...]] = {
 }
 
 
-async def _pay_another_way(stage: Stage, payout_id: str) -> None:
+async def _pay_another_way(stage: DrillContext, payout_id: str) -> None:
     """The vendor truly says that it has no such transfer, so two people mark it not paid, and it is sent afresh."""
 
     async def is_paid() -> bool:
@@ -183,7 +183,7 @@ async def _pay_another_way(stage: Stage, payout_id: str) -> None:
     await until(is_paid, "a frozen worker's payout to be paid another way")
 
 
-async def _order(stage: Stage, account: Account) -> str:
+async def _order(stage: DrillContext, account: SandboxAccount) -> str:
     (payout_id,) = await stage.callers.order([account.order(next(stage.numbers))])
     return payout_id
 

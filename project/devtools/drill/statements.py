@@ -1,27 +1,36 @@
 """Has each account issue its statement, and imports it through the API."""
 
 import asyncio
+import csv
+import io
 import time
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 import aiohttp
 
+from partners.sandbox.books import Entry, Status
 from partners.sandbox.statements import Layout, postings_of, statement
 from payouts.models import StatementState
-from project.devtools.drill.callers import Json
-from project.devtools.drill.stage import Stage
+from payouts.policy.states import State
+from project.devtools.drill import records
+from project.devtools.drill.clients import Json
+from project.devtools.drill.context import DrillContext, settle
+from project.devtools.drill.counters import Disturbance
+from project.devtools.drill.fixtures import number_of
+from project.devtools.drill.records import TransferRecord
 from project.devtools.drill.timing import StuckError, until
-from project.devtools.drill.vendors import Ledger
+from project.devtools.drill.vendors import LIES, DrillBooks
 
 BOOKING_SECONDS = 3  # a vendor may book a payment a second after it made it
 
 
-async def reconcile(stage: Stage) -> int:
+async def reconcile(stage: DrillContext) -> int:
     """Returns the number of lines."""
     return sum(await asyncio.gather(*(import_own(stage, ledger) for ledger in stage.vendors.ledgers.values())))
 
 
-async def import_own(stage: Stage, ledger: Ledger) -> int:
+async def import_own(stage: DrillContext, ledger: DrillBooks) -> int:
     account, entries = ledger.account, ledger.entries.values()
     if not (moved := list(postings_of(entries, account.layout, ledger.behaviour.fee))):
         return 0
@@ -35,7 +44,7 @@ async def import_own(stage: Stage, ledger: Ledger) -> int:
     return int(result["lines"])
 
 
-async def upload(stage: Stage, name: str, text: str, **given: str) -> int:
+async def upload(stage: DrillContext, name: str, text: str, **given: str) -> int:
     def form() -> aiohttp.FormData:
         fields = aiohttp.FormData(given)
         fields.add_field("file", text.encode(), filename=name)
@@ -44,7 +53,7 @@ async def upload(stage: Stage, name: str, text: str, **given: str) -> int:
     return int((await stage.api.api("POST", "/statements", form=form))["id"])
 
 
-async def outcome(stage: Stage, statement_id: int) -> Json:
+async def outcome(stage: DrillContext, statement_id: int) -> Json:
     result: Json = {}
 
     async def has_ended() -> bool:
@@ -53,3 +62,60 @@ async def outcome(stage: Stage, statement_id: int) -> Json:
 
     await until(has_ended, "a statement to be imported or withdrawn")
     return result
+
+
+LINES_OF_A_KIND = 20  # for each account
+
+Row = Sequence[object]
+
+
+async def import_wrong_statements(stage: DrillContext, unsettled: set[str]) -> set[int]:
+    """Returns the payouts in doubt that a line called paid. The product may believe that until it is withdrawn."""
+    books, believed, files = stage.vendors.entries(), set[int](), []
+    lied_about = {number for number, entries in books.items() if any(entry.fault in LIES for _, entry in entries)}
+    unknown = await stage.records.read(records.unacknowledged_transfers)
+    for slug, ledger in stage.vendors.ledgers.items():
+        lost = [each for each in unknown if each.partner == slug and each.reference not in ledger.entries]
+        lost = [each for each in lost if each.number not in lied_about][:LINES_OF_A_KIND]
+        called_paid = [each for each in lost if each.state is State.UNSURE][::2]
+        believed.update(each.number for each in called_paid)
+        paid, failed = (_sample(stage, ledger, status, lied_about) for status in (Status.PAID, Status.FAILED))
+        # A blank status comes first, so that no row above it has shown that the file has statuses.
+        said = [*_rows([each for each in lost if each not in called_paid], "N/A"), *_rows(called_paid, "paid")]
+        said += [*_rows(paid[::2], "reversed"), *_rows(failed, "paid")]
+        files += [
+            (slug, ("status",), said),
+            (slug, ("type", "status"), list(_rows(paid[1::2], "Credit", "Successful"))),
+        ]
+
+    imported = await asyncio.gather(*(_import(stage, *file) for file in files if file[2]))
+    await settle(stage, unsettled)
+    await asyncio.gather(*(_withdraw(stage, statement_id) for statement_id in imported))
+    return believed
+
+
+def _sample(stage: DrillContext, ledger: DrillBooks, status: Status, lied_about: set[int]) -> list[Entry]:
+    fitting = [each for each in ledger.entries.values() if each.status is status]
+    fitting = [each for each in fitting if number_of(each.account) not in lied_about]
+    return stage.random.sample(fitting, min(len(fitting), LINES_OF_A_KIND))
+
+
+def _rows(transfers: Sequence[Entry | TransferRecord], *said: str) -> Iterator[Row]:
+    for each in transfers:
+        yield each.reference, each.amount, each.currency, datetime.now(UTC).date(), *said
+
+
+async def _import(stage: DrillContext, slug: str, columns: Row, rows: list[Row]) -> int:
+    text = io.StringIO()
+    csv.writer(text).writerows([("reference", "amount", "currency", "date", *columns), *rows])
+    statement_id = await upload(stage, "wrong.csv", text.getvalue(), partner=slug, partial="true")
+    # A file that the product will not take does no harm either.
+    if (result := await outcome(stage, statement_id))["state"] == StatementState.IMPORTED:
+        stage.tally[Disturbance.WRONG_LINE] += result["lines"]
+    return statement_id
+
+
+async def _withdraw(stage: DrillContext, statement_id: int) -> None:
+    await stage.api.api("POST", f"/statements/{statement_id}/withdraw", json={"reason": "The wrong file"})
+    await outcome(stage, statement_id)
+    stage.tally[Disturbance.WITHDRAWN] += 1

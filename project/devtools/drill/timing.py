@@ -4,6 +4,10 @@ import asyncio
 import inspect
 import time
 from collections.abc import Callable
+from typing import Any
+
+import psycopg
+from psycopg.sql import SQL, Identifier
 
 TIMEOUT = 1.5
 LEASE = 2 * TIMEOUT
@@ -30,3 +34,27 @@ async def until(condition: Callable[[], object], what: str, seconds: float = PAT
         if time.monotonic() > deadline:
             raise StuckError(f"Waited {seconds:g} s for {what}.")
         await asyncio.sleep(POLL)
+
+
+_CLOCKS = ("clock_timestamp", "statement_timestamp", "transaction_timestamp", "now")
+
+
+def install_clock_steps(database: psycopg.Connection[Any]) -> None:
+    """After migrating. Connections that are opened from then on find these functions before PostgreSQL's own."""
+    step_database_clock(database, 0)
+    name = Identifier(database.info.dbname)
+    database.execute(SQL("ALTER DATABASE {} SET search_path = public, stepped, pg_catalog").format(name))
+
+
+def step_database_clock(database: psycopg.Connection[Any], seconds: float) -> None:
+    """From now on the clock is this far ahead of the true time. Below zero it is behind."""
+    database.execute("CREATE SCHEMA IF NOT EXISTS stepped")
+    function = SQL("""
+        CREATE OR REPLACE FUNCTION stepped.{0}() RETURNS timestamptz LANGUAGE sql
+        RETURN pg_catalog.{0}() + make_interval(secs => {1})""")
+    database.execute(SQL(";").join(function.format(Identifier(clock), seconds) for clock in _CLOCKS))
+
+
+def remove_clock_steps(database: psycopg.Connection[Any]) -> None:
+    database.execute(SQL("ALTER DATABASE {} RESET search_path").format(Identifier(database.info.dbname)))
+    database.execute("DROP SCHEMA stepped CASCADE")

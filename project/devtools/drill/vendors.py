@@ -17,9 +17,36 @@ from partners.sandbox.books import Books, Entry, Status
 from partners.sandbox.server import serving
 from partners.sandbox.twins import TWINS
 from partners.sandbox.vendor import Answer, Vendor
-from project.devtools.drill import faults, timing
-from project.devtools.drill.counters import Happening, Tally
-from project.devtools.drill.fixtures import Account, number_of
+from project.devtools.drill import timing
+from project.devtools.drill.counters import Counters, Disturbance
+from project.devtools.drill.fixtures import SandboxAccount, number_of
+
+# The vendor's own word is false or is taken back, which no sender can prevent.
+LIES = (
+    *(Fault.WRONG_AMOUNT, Fault.VANISH, Fault.REVERSE),
+    *(Fault.BOOK_TWICE, Fault.BOOK_NOTHING, Fault.BOOK_MORE, Fault.BOOK_UNNAMED, Fault.BOOK_A_FAILURE),
+)
+OF_SENDS = tuple(fault for fault in Fault if fault is not Fault.NONE)
+OF_CHECKS = (
+    *(Fault.DOWN, Fault.HTML_400, Fault.RATE_LIMIT, Fault.BAD_CREDENTIALS, Fault.LOSE_REQUEST),
+    *(Fault.DROP_REPLY, Fault.SLOW_REPLY, Fault.HTML_502, Fault.STRANGE_STATUS),
+)
+OF_WATCHED_SENDS = (
+    *(Fault.DOWN, Fault.LOSE_REQUEST, Fault.DROP_REPLY, Fault.SLOW_REPLY, Fault.HTML_502, Fault.LAND_LATE),
+    *(Fault.PROVIDER_CLOSED, Fault.NO_SUCH_ACCOUNT, Fault.BLOCKED, Fault.GLITCH, Fault.STALL),
+)
+
+WATCHED_CHANCE = 0.04  # since there are few of those
+USUAL_CHANCE = 0.005
+RARE_CHANCE = 0.0005
+_STOP_A_PARTNER = (Fault.RATE_LIMIT, Fault.BAD_CREDENTIALS, Fault.NOT_PERMITTED)
+
+
+def fault_script(faults: tuple[Fault, ...], random: Random) -> Script:
+    """Each fault once, so that even a short drill meets them all, and then each by chance."""
+    chances = {fault: RARE_CHANCE if fault in (*LIES, *_STOP_A_PARTNER) else USUAL_CHANCE for fault in faults}
+    return Script(random.sample(faults, len(faults)), chances)
+
 
 REPLY_SECONDS = 0.02
 SETTLE_SECONDS = 0.2
@@ -29,10 +56,10 @@ CALLBACK_MISHAP_CHANCE = 0.15
 CALLBACK_AGAIN_SECONDS = 0.5
 
 
-class Ledger(Books):
+class DrillBooks(Books):
     """An account's books. It counts requests, and keeps none."""
 
-    def __init__(self, account: Account, vendors: "Vendors") -> None:
+    def __init__(self, account: SandboxAccount, vendors: "Vendors") -> None:
         super().__init__(f"{vendors.seed} {account.slug}")
         self.account, self._vendors = account, vendors
         self.asked = Counter[str]()
@@ -57,9 +84,9 @@ class Ledger(Books):
 
 
 class Vendors:
-    def __init__(self, accounts: Iterable[Account], seed: int, tally: Tally) -> None:
+    def __init__(self, accounts: Iterable[SandboxAccount], seed: int, tally: Counters) -> None:
         self.seed, self.tally, self.random = seed, tally, Random(f"{seed} vendors")
-        self.ledgers = {account.slug: Ledger(account, self) for account in accounts}
+        self.ledgers = {account.slug: DrillBooks(account, self) for account in accounts}
         self.on_send: Callable[[], None] = lambda: None  # called before the send is answered
         self.is_stormy = False
         self.unfinished = 0  # late landings, outcomes and callbacks
@@ -67,18 +94,15 @@ class Vendors:
 
     @asynccontextmanager
     async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
-        twins = [type(twin.__name__, (twin, _Unruly), {"vendors": self}) for twin in TWINS.values()]
+        twins = [type(twin.__name__, (twin, _UnreliableVendor), {"vendors": self}) for twin in TWINS.values()]
         connector = aiohttp.TCPConnector(limit=CALLBACKS_AT_ONCE)
         async with aiohttp.ClientSession(connector=connector) as self.session, serving(listener, twins, self.ledgers):
             yield
 
-    def misbehave(self, accounts: Iterable[Account], product: str) -> None:
+    def misbehave(self, accounts: Iterable[SandboxAccount], product: str) -> None:
         """A twin's accounts share its faults, so that it meets each whichever account is in use."""
         self.is_stormy = True
-        scripts = {
-            twin: [faults.script(each, self.random) for each in (faults.OF_SENDS, faults.OF_CHECKS)]
-            for twin in TWINS.values()
-        }
+        scripts = {twin: [fault_script(each, self.random) for each in (OF_SENDS, OF_CHECKS)] for twin in TWINS.values()}
         for account in accounts:
             sends, checks = scripts[account.twin]
             self.ledgers[account.slug].behaviour = Behaviour(
@@ -91,10 +115,10 @@ class Vendors:
                 callback_url=f"{product}/callbacks/{account.slug}/",
             )
 
-    def mistreat_the_sender(self, account: Account) -> None:
+    def mistreat_the_sender(self, account: SandboxAccount) -> None:
         """It tells no lies, and calls nobody back."""
-        sends = Script(chances=dict.fromkeys(faults.OF_WATCHED_SENDS, faults.WATCHED_CHANCE))
-        checks = faults.script(faults.OF_CHECKS, self.random)
+        sends = Script(chances=dict.fromkeys(OF_WATCHED_SENDS, WATCHED_CHANCE))
+        checks = fault_script(OF_CHECKS, self.random)
         self.ledgers[account.slug].behaviour = Behaviour(
             sends=sends, checks=checks, settle_seconds=SETTLE_SECONDS, late_seconds=timing.LATE
         )
@@ -109,7 +133,7 @@ class Vendors:
 
     def faults_injected(self) -> Counter[Fault]:
         drawn = sum((ledger.drawn for ledger in self.ledgers.values()), Counter[Fault]())
-        return Counter({fault: drawn[fault] for fault in faults.OF_SENDS})
+        return Counter({fault: drawn[fault] for fault in OF_SENDS})
 
     def entries(self) -> dict[int, list[tuple[str, Entry]]]:
         """A copy of the books, by recipient. Each entry comes with its account."""
@@ -120,13 +144,13 @@ class Vendors:
         return dict(found)
 
 
-class _Unruly(Vendor):
+class _UnreliableVendor(Vendor):
     """Goes between a twin and `Vendor`, so that the twin still decides what is called back."""
 
     vendors: ClassVar[Vendors]
 
     async def _take(self, books: Books, entry: Entry, fault: Fault) -> Answer:
-        assert isinstance(books, Ledger)
+        assert isinstance(books, DrillBooks)
         if held := books.held.pop(number := number_of(entry.account), None):
             landing, seconds = held
             if seconds:
@@ -142,17 +166,17 @@ class _Unruly(Vendor):
         if not entry.callback_url:
             return
         if entry.fault is Fault.NONE and self.vendors.befalls(CALLBACK_LOST_CHANCE):
-            self.vendors.tally[Happening.CALLBACK_LOST] += 1
+            self.vendors.tally[Disturbance.CALLBACK_LOST] += 1
             return
         older = self.describe(msgspec.structs.replace(entry, status=Status.PENDING))
         await self.post(entry.callback_url, self.describe(entry))
         if self.vendors.befalls(CALLBACK_MISHAP_CHANCE):
-            self._post_late(entry.callback_url, older, Happening.CALLBACK_REORDERED)
+            self._post_late(entry.callback_url, older, Disturbance.CALLBACK_REORDERED)
 
     async def post(self, url: str, document: object) -> None:
         await self._deliver(url, document)
         if self.vendors.befalls(CALLBACK_MISHAP_CHANCE):
-            self._post_late(url, document, Happening.CALLBACK_REPEATED)
+            self._post_late(url, document, Disturbance.CALLBACK_REPEATED)
 
     def soon(self, seconds: float, work: Coroutine[None, None, object]) -> asyncio.Task[None]:
         task = super().soon(seconds, work)
@@ -163,11 +187,11 @@ class _Unruly(Vendor):
     def _count_unfinished(self, more: int, *_: object) -> None:
         self.vendors.unfinished += more
 
-    def _post_late(self, url: str, document: object, happening: Happening) -> None:
+    def _post_late(self, url: str, document: object, happening: Disturbance) -> None:
         """Late enough, at times, to come after a reversal's."""
         self.soon(self.vendors.random.uniform(0, 1.5 * timing.LATE), self._deliver(url, document, happening))
 
-    async def _deliver(self, url: str, document: object, happening: Happening | None = None) -> None:
+    async def _deliver(self, url: str, document: object, happening: Disturbance | None = None) -> None:
         """Until it is taken: a lost answer to an M-Pesa check costs five minutes, which no setting shortens."""
         body = msgspec.json.encode(document)
         while True:

@@ -6,8 +6,7 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from project.devtools.demo.setup import SIGN_INS, set_up, spare_statement
-from project.home import home
-from project.running.locks import try_lock
+from project.home import home, try_lock
 from project.running.supervisor import Part, background_parts, listen, supervise
 from project.running.web import address_of, is_healthy
 

@@ -1,17 +1,22 @@
+"""Moves every encrypted value to the first encryption key. Each moves alone, so a crash leaves all of them readable."""
+
 import os
-from typing import Any
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from cryptography.fernet import Fernet
+from django.apps import apps
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
+from django.db.models import Model
 
-from partners.credentials import key_fingerprint
+from partners.credentials import is_under_the_first_key, key_fingerprint, seal, unseal
+from partners.errors import PartnerError
 from partners.management.inputs import require_encryption_key
 from payouts.audit import log as audit
 from payouts.jobs.heartbeats import ALIVE_FOR, live_heartbeats
-from project.home import home, replace_secret, secret
-from project.rotation import reencrypt
-from project.running.locks import locked
+from project.home import home, locked, replace_secret, secret
 
 _AFTER_A_KILL = f"A worker that was killed counts as running for {ALIVE_FOR.seconds} seconds."
 
@@ -54,3 +59,39 @@ class Command(BaseCommand):
             replace_secret("encryption_key", ",".join([new, *others]))
         settings.ENCRYPTION_KEY, settings.OTHER_ENCRYPTION_KEYS = new, others
         self.stderr.write(f"The new key is the first in {home() / 'encryption_key'}. Back that file up.", str)
+
+
+_ENCRYPTED = re.compile("(encrypted|sealed)(_.+)?")  # a column that holds what `seal` returns must be named so
+
+
+class Reencrypted(NamedTuple):
+    moved: int
+    unreadable: set[str]
+
+
+def encrypted_columns() -> Iterator[tuple[type[Model], str]]:
+    for model in apps.get_models():
+        yield from ((model, field.name) for field in model._meta.fields if _ENCRYPTED.fullmatch(field.name))
+
+
+def reencrypt() -> Reencrypted:
+    """It looks again until none is left, since a form that was being saved may have put an old value back."""
+    moved, unreadable = 0, set[str]()
+    while left := [each for each in _under_other_keys() if _named(*each[:3]) not in unreadable]:
+        for model, column, pk, stored in left:
+            try:
+                moved += model._base_manager.filter(pk=pk, **{column: stored}).update(**{column: seal(unseal(stored))})
+            except PartnerError:
+                unreadable.add(_named(model, column, pk))
+    return Reencrypted(moved, unreadable)
+
+
+def _under_other_keys() -> Iterator[tuple[type[Model], str, object, str]]:
+    for model, column in encrypted_columns():
+        for pk, stored in model._base_manager.values_list("pk", column):
+            if stored and not is_under_the_first_key(stored):
+                yield model, column, pk, stored
+
+
+def _named(model: type[Model], column: str, pk: object) -> str:
+    return f"{model._meta.verbose_name} {pk} ({column})"

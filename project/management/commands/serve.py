@@ -5,8 +5,7 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandParser
 
 from payouts.sla.rollup import set_sums_zone
-from project.running.preflight import check_before_working
-from project.running.supervisor import Part, background_parts, listen, supervise
+from project.running.supervisor import Part, background_parts, check_before_working, listen, supervise
 from project.running.web import address_of, is_healthy
 from project.signin import first_start
 

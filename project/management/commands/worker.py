@@ -3,9 +3,8 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from payouts.recovery.steps import notice_restore
-from project.running.preflight import check_before_working
 from project.running.schema import is_migrated
-from project.running.supervisor import background_parts, supervise
+from project.running.supervisor import background_parts, check_before_working, supervise
 
 
 class Command(BaseCommand):

@@ -14,7 +14,7 @@ from payouts.base import clock, timekeeping
 from payouts.store import retention
 from payouts.store.registry import load_registry
 from project import backups
-from project.devtools.drill import clock_steps
+from project.devtools.drill import timing
 from project.devtools.harness import wait_for
 from tests.support.desk import observation
 
@@ -22,18 +22,18 @@ from tests.support.desk import observation
 @pytest.fixture
 def step(desk):
     def step_to(seconds):
-        clock_steps.step(connection.connection, seconds)
+        timing.step_database_clock(connection.connection, seconds)
         wait_for(lambda: clock.align() or abs(clock.state().behind.total_seconds() - seconds) < 5)
 
     connection.ensure_connection()
-    clock_steps.install(connection.connection)
+    timing.install_clock_steps(connection.connection)
     connection.close()
     connection.ensure_connection()
     yield step_to
     desk.stop()
     connection.ensure_connection()
     step_to(0)
-    clock_steps.remove(connection.connection)
+    timing.remove_clock_steps(connection.connection)
     connection.close()
 
 

@@ -9,10 +9,10 @@ import pytest
 
 from partners.sandbox.books import Entry, Status
 from payouts.policy.states import REFUNDABLE, DiscrepancyKind, State
-from project.devtools.drill.callers import Told
-from project.devtools.drill.counters import Happening
-from project.devtools.drill.judge import Damage, Evidence, judge
-from project.devtools.drill.records import Found, Ours
+from project.devtools.drill.clients import StateEvent
+from project.devtools.drill.counters import Disturbance
+from project.devtools.drill.judge import Damage, JudgeInput, judge
+from project.devtools.drill.records import DiscrepancyRecord, PayoutRecord
 from project.devtools.drill.run import SITUATIONS
 from project.devtools.harness import CHECKOUT, Product
 
@@ -46,7 +46,7 @@ def test_a_short_drill_meets_every_disturbance_and_fault_and_finds_no_damage(tmp
     certain = ("KILLED", "FROZEN", "REDIS_FLUSHED", "REDIS_KILLED", "POSTGRES_STOPPED", "ORDER_REPEATED", "PRESSED")
     certain += ("STEPPED_FORWARD", "STEPPED_BACK", "RESTORED", "WRONG_LINE", "WITHDRAWN")
     certain += ("SILENCE_CALLED_FAILED", "CLAIM_WON", "CLAIM_LOST")
-    assert [name for name in certain if not row(done.stdout, Happening[name])] == []
+    assert [name for name in certain if not row(done.stdout, Disturbance[name])] == []
     assert not re.search(r"\n  [a-z_0-9]+ +0\n", done.stdout)
     assert list(tmp_path.iterdir()) == []
 
@@ -66,21 +66,21 @@ def test_the_drill_reports_a_broken_guard(tmp_path, situation):
 
 
 def event(state, **changes):
-    return Told(state, NOW, was_refunded=state in REFUNDABLE)._replace(**changes)
+    return StateEvent(state, NOW, was_refunded=state in REFUNDABLE)._replace(**changes)
 
 
 def damage_of(state=State.PAID, *, there=Status.PAID, is_tended=False, told=None, found=(), is_here=True, **more):
-    ours = [Ours("id", 1, state, is_tended, [State.QUEUED, state])] * is_here
+    ours = [PayoutRecord("id", 1, state, is_tended, [State.QUEUED, state])] * is_here
     entry = Entry("reference", Decimal(5), "ZMW", "260760000001", status=there, paid_at=there is Status.PAID)
-    evidence = Evidence(
+    evidence = JudgeInput(
         books={1: [("a", entry)]},
         accepted={1: {"id"}},
-        told={1: [each if isinstance(each, Told) else event(each) for each in told or (State.QUEUED, state)]},
+        told={1: [each if isinstance(each, StateEvent) else event(each) for each in told or (State.QUEUED, state)]},
         settled=ours,
         settled_at=NOW,
         reconciled=ours,
         unsettled=set(),
-        discrepancies=[Found(kind, "a", "id", Decimal(5)) for kind in found],
+        discrepancies=[DiscrepancyRecord(kind, "a", "id", Decimal(5)) for kind in found],
         acts_of_people={},
         **more,
     )

@@ -1,8 +1,11 @@
 """Waits, once the faults have stopped, until nothing more will happen by itself."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import timedelta
+from itertools import count
+from random import Random
 
 from payouts import store
 from payouts.base import clock
@@ -12,7 +15,40 @@ from payouts.policy.snapshot import Payout
 from payouts.policy.states import NOT_OVER, State
 from payouts.policy.transfer_status import last_send_over_at, later
 from project.devtools.drill import records, timing
-from project.devtools.drill.stage import Stage
+from project.devtools.drill.clients import Callers, Operator, WebClient
+from project.devtools.drill.cluster import Cluster
+from project.devtools.drill.counters import Counters, Disturbance
+from project.devtools.drill.fixtures import MAX_PAYOUTS
+from project.devtools.drill.records import RecordReader
+from project.devtools.drill.sender import Sender
+from project.devtools.drill.timing import until
+from project.devtools.drill.vendors import Vendors
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrillContext:
+    """Everything that takes part in a drill."""
+
+    rig: Cluster
+    vendors: Vendors
+    records: RecordReader
+    api: WebClient
+    callers: Callers
+    sender: Sender
+    operator: Operator
+    approver: Operator
+    random: Random
+    tally: Counters
+    numbers: Iterator[int] = field(default_factory=lambda: count(MAX_PAYOUTS))  # for payouts that are not the storm's
+    lies_exposed: set[int] = field(default_factory=set)  # by a statement, before anyone acted on them
+
+    async def wait_for(self, payout_id: str, condition: Callable[[Payout], object], what: str) -> None:
+        await until(lambda: self.records.read(lambda: condition(store.get(payout_id))), what)
+
+    async def step_clock(self, to: float) -> None:
+        await self.records.read(records.step_clock, to)
+        self.tally[Disturbance.STEPPED_FORWARD if to > 0 else Disturbance.STEPPED_BACK] += 1
+
 
 # The longest wait between two tries is 300 s, which a payout reaches only by seven outages in a row.
 SETTLE_SECONDS = 150
@@ -22,7 +58,7 @@ START_CHECK_SECONDS = 600
 _OPEN = "WHERE state IN ('queued', 'sending', 'pending', 'unsure') OR check_at IS NOT NULL"
 
 
-async def settle(stage: Stage, given_up: Collection[str] = ()) -> set[str]:
+async def settle(stage: DrillContext, given_up: Collection[str] = ()) -> set[str]:
     """Returns the ids of the payouts that did not settle in time. It does not wait for those `given_up`."""
     at_rest: set[tuple[str, int]] = set()
     restless: set[str] = set()
@@ -44,7 +80,7 @@ async def settle(stage: Stage, given_up: Collection[str] = ()) -> set[str]:
     return restless
 
 
-async def catch_up_with_feed(stage: Stage) -> None:
+async def catch_up_with_feed(stage: DrillContext) -> None:
     """The feed stops below the oldest open transaction, so this waits out those that are open now."""
     _, horizon = await stage.records.read(records.feed_horizon)
 

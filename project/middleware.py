@@ -1,15 +1,23 @@
 """How large a request's body may be. One that says it is larger is refused unread."""
 
+import logging
 from collections.abc import Callable
+from contextlib import suppress
 from http import HTTPStatus
+from zoneinfo import available_timezones
 
 from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
+from django.db import Error as DatabaseError
+from django.db import InterfaceError, OperationalError, connection
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils import timezone
+from django.utils.deprecation import MiddlewareMixin
 
 from payouts.api.responses import problem_response
 from payouts.intake.results import Refused
+from payouts.store import db
 from payouts.store.files import MAX_STATEMENT_BYTES, MAX_UPLOAD_BYTES
 
 SMALL_BYTES = 64 * 1024  # for callbacks and sign-in, which anyone may post to
@@ -53,3 +61,40 @@ def _too_large(request: HttpRequest, limit: int) -> HttpResponse:
         return HttpResponse(f"The body is too large. {message}", "text/plain", status=status)
     has_file = request.content_type == "multipart/form-data"
     return render(request, "413.html", {"megabytes": (limit - has_file * FORM_BYTES) // 2**20}, status=status)
+
+
+log = logging.getLogger(__name__)
+
+_WRITABLE = "SELECT current_setting('transaction_read_only') = 'off' FROM payouts_installation"
+
+
+def healthz(request: HttpRequest) -> HttpResponse:
+    """Payouts can be taken as long as the database can be written to."""
+    with suppress(DatabaseError):
+        if db.execute(_WRITABLE) == [(True,)]:
+            return HttpResponse("ok", "text/plain")
+    connection.close()
+    return HttpResponse("The database cannot be written to.", "text/plain", status=503)
+
+
+class AnswerOutages(MiddlewareMixin):
+    """A person or a partner's callback is told to try again, and the log gets a line in place of a traceback."""
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if not isinstance(error, OperationalError | InterfaceError):
+            return None
+        log.warning("The database is not available: %s", error)
+        connection.close()
+        return HttpResponse("The database is not available. Try again in a moment.", "text/plain", status=503)
+
+
+def follow_the_viewer(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    """The pages' script keeps the browser's zone in a cookie."""
+    zones = available_timezones()
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        zone = request.COOKIES.get("zone")
+        with timezone.override(zone if zone in zones else None):
+            return get_response(request)
+
+    return middleware
