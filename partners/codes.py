@@ -1,8 +1,9 @@
-"""Country and currency codes."""
+"""Countries, currencies and the corridors that they make, and amounts in a currency's own decimals."""
 
 from contextlib import suppress
 from decimal import Decimal
 from functools import cache
+from typing import NamedTuple
 
 import iso4217
 import pycountry
@@ -11,9 +12,12 @@ import pycountry
 EXPONENTS: dict[str, int] = {each.code: each.exponent for each in iso4217.Currency if each.exponent is not None}
 
 
-@cache
-def _countries() -> frozenset[str]:
-    return frozenset(country.alpha_2 for country in pycountry.countries)
+class Corridor(NamedTuple):
+    """Where, in what and how a recipient is paid."""
+
+    country: str
+    currency: str
+    method: str
 
 
 def currency_code(text: str) -> str:
@@ -33,9 +37,14 @@ def country_code(text: str) -> str:
     return code
 
 
+def country_name(code: str) -> str:
+    country = pycountry.countries.get(alpha_2=code) if code else None
+    return str(getattr(country, "common_name", country.name)) if country else code
+
+
 def in_decimals(amount: Decimal, currency: str) -> Decimal:
     """With the currency's own number of decimals, unless that would round it."""
-    usual = Decimal(f"{amount:.{EXPONENTS.get(currency, 2)}f}")
+    usual = Decimal(f"{amount:z.{EXPONENTS.get(currency, 2)}f}")
     return usual if usual == amount else amount.normalize()
 
 
@@ -43,6 +52,6 @@ def money_words(amount: Decimal, currency: str) -> str:
     return f"{in_decimals(amount, currency):,f} {currency}"
 
 
-def country_name(code: str) -> str:
-    country = pycountry.countries.get(alpha_2=code) if code else None
-    return str(getattr(country, "common_name", country.name)) if country else code
+@cache
+def _countries() -> frozenset[str]:
+    return frozenset(country.alpha_2 for country in pycountry.countries)

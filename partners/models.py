@@ -251,10 +251,10 @@ class OwnRule(models.Model):
         ordering = ["position", "id"]
 
     def __str__(self) -> str:
-        return self.written.compiled().name
+        return self.definition.compiled().name
 
     @property
-    def written(self) -> RuleDefinition:
+    def definition(self) -> RuleDefinition:
         return msgspec.convert(self, RuleDefinition, from_attributes=True)
 
 
@@ -262,7 +262,7 @@ MAX_RULES = 300  # of one partner; each reply is tried against them in turn
 
 
 def rules_of(slug: str) -> list[RuleDefinition]:
-    return [row.written for row in OwnRule.objects.filter(partner=slug)]
+    return [row.definition for row in OwnRule.objects.filter(partner=slug)]
 
 
 @lru_cache(maxsize=1000)
@@ -278,7 +278,7 @@ def store_rules(partner: Partner, rules: Sequence[RuleDefinition]) -> None:
     positions = Counter[CallKind]()
     for rule in rules:
         positions[rule.kind] += 1
-        if row := next((row for row in spare if row.written == rule), None):
+        if row := next((row for row in spare if row.definition == rule), None):
             spare.remove(row)
         row = row or OwnRule(partner=partner, **msgspec.to_builtins(rule))
         row.position = positions[rule.kind]

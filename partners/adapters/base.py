@@ -15,6 +15,7 @@ import phonenumbers
 from msgspec import Raw, Struct
 
 from partners.codes import EXPONENTS
+from partners.codes import Corridor as Corridor  # adapters import it from here
 from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
@@ -48,12 +49,6 @@ class OptionsError(Exception):
         """By the option's name, what is wrong with it."""
         self.problems = problems
         super().__init__(" ".join(f"{name}: {problem}" for name, problem in problems.items()))
-
-
-class Corridor(Struct, frozen=True):
-    country: str
-    currency: str
-    method: str
 
 
 class Destination(Struct, frozen=True):

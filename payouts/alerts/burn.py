@@ -107,7 +107,9 @@ def _windows(partners: list[Partner], reader: SumsReader) -> dict[str, dict[time
     for scope, attempts, imported in zip(scopes, *tallies, strict=True):
         partner, live, length = scope.partner, attempts - imported, now - scope.since
         down = (
-            part for interval in scope.stretches for part in calendar.clip_intervals(outages[partner.slug], *interval)
+            part
+            for interval in scope.counted_intervals
+            for part in calendar.clip_intervals(outages[partner.slug], *interval)
         )
         attainment = Attainment(live.total(), faults(live, FaultOwner.PARTNER), partner.sla_target_percent)
         windows.setdefault(partner.slug, {})[length] = Window(attainment, calendar.total_length(down), length)

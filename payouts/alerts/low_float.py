@@ -7,7 +7,8 @@ from partners.codes import money_words
 from partners.profiles import Profile
 from payouts.alerts.incidents import QUIET_FOR, clear, is_relapse, open_alert
 from payouts.base import clock
-from payouts.dispatch.floats.positions import STALE_AFTER, Position, positions, span_words
+from payouts.base.periods import rough_duration
+from payouts.dispatch.floats.positions import STALE_AFTER, Position, positions
 from payouts.dispatch.floats.wallets import ask_soon
 from payouts.models import Alert, Balance
 from payouts.policy.change import alert_key
@@ -70,9 +71,11 @@ def _is_unread(position: Position, balance: Balance, alert: Alert | None) -> boo
 def _message(kind: AlertKind, position: Position) -> str:
     key = position.key
     if kind is AlertKind.UNREAD_BALANCE:
-        return f"The balance of {key} has not been read for {span_words(STALE_AFTER)} or more, and may be running out."
+        return (
+            f"The balance of {key} has not been read for {rough_duration(STALE_AFTER)} or more, and may be running out."
+        )
     if position.shortfall or position.lasts is None:
         short, owed = (money_words(amount, key.currency) for amount in (position.shortfall, position.owed))
         return f"The balance of {key} is {short} short of the {owed} that is queued."
     rate = money_words(position.hourly, key.currency)
-    return f"At {rate} an hour, the balance of {key} will be gone in {span_words(position.lasts)}."
+    return f"At {rate} an hour, the balance of {key} will be gone in {rough_duration(position.lasts)}."

@@ -1,24 +1,30 @@
-"""The days and hours that sums are kept by. Hours count from the start of their day, so they fit it in any zone."""
+"""Days, months and intervals of time, in a zone."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from enum import StrEnum
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from django.utils import timezone
 
 QUARTER = timedelta(minutes=15)  # every zone's days start on one
-HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 EARLIEST, LATEST = datetime(1969, 12, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
+
+FIRST_DAY, LAST_DAY = date(1970, 1, 2), date(9000, 1, 1)  # within what times and ids can hold in any zone
+
+
+class Interval(NamedTuple):
+    since: datetime
+    until: datetime  # which is not part of it
 
 
 class TimeUnit(StrEnum):
+    """What sums are kept by. Hours count from the start of their day, so they fit it in any zone."""
+
     DAY = "day"
     HOUR = "hour"
-
-
-def round_down(moment: datetime, step: timedelta, origin: datetime = EARLIEST) -> datetime:
-    return moment - (moment - origin) % step
 
 
 class Calendar:
@@ -38,38 +44,52 @@ class Calendar:
         day = moment.astimezone(self.zone).date()
         return next(each for each in (day + DAY, day, day - DAY) if self.start_of(each) <= moment)
 
-    def around(self, span: TimeUnit, moment: datetime) -> tuple[datetime, datetime]:
+    def around(self, unit: TimeUnit, moment: datetime) -> Interval:
         day = self.day_of(moment)
         start, end = self.start_of(day), self.start_of(day + DAY)
-        if span is TimeUnit.DAY:
-            return start, end
+        if unit is TimeUnit.DAY:
+            return Interval(start, end)
         hour = round_down(moment, HOUR, start)
-        return hour, min(hour + HOUR, end)
+        return Interval(hour, min(hour + HOUR, end))
 
     def cover(
-        self, since: datetime, until: datetime, spans: Sequence[TimeUnit]
+        self, since: datetime, until: datetime, units: Sequence[TimeUnit]
     ) -> Iterator[tuple[TimeUnit | None, datetime, datetime]]:
-        """Cuts a stretch of time into runs of the longest spans that fit, and the ends that none does."""
+        """Cuts an interval into runs of the longest units that fit, and the ends that none does."""
         if since >= until:
             return
-        if not spans:
+        if not units:
             yield None, since, until
             return
-        span, *finer = spans
-        start, end = self.around(span, since)
-        first, last = since if start == since else end, self.around(span, until)[0]
+        unit, *finer = units
+        start, end = self.around(unit, since)
+        first, last = since if start == since else end, self.around(unit, until).since
         if first >= last:
             yield from self.cover(since, until, finer)
             return
         yield from self.cover(since, first, finer)
-        yield span, first, last
+        yield unit, first, last
         yield from self.cover(last, until, finer)
 
 
-FIRST_DAY, LAST_DAY = date(1970, 1, 2), date(9000, 1, 1)  # within what times and ids can hold in any zone
+def round_down(moment: datetime, step: timedelta, origin: datetime = EARLIEST) -> datetime:
+    return moment - (moment - origin) % step
+
+
+def days_from(first: date, last: date) -> list[date]:
+    return [first + number * DAY for number in range((last - first).days + 1)]
+
+
+def next_month(first: date) -> date:
+    return (first + 31 * DAY).replace(day=1)
+
+
+def previous_month(first: date) -> date:
+    return (first - DAY).replace(day=1)
 
 
 def start_of(day: date) -> datetime:
+    """In the zone of the request, for a filter by day."""
     return datetime.combine(min(max(day, FIRST_DAY), LAST_DAY), time(), timezone.get_current_timezone())
 
 
@@ -77,26 +97,23 @@ def end_of(day: date) -> datetime:
     return datetime.combine(start_of(day).date(), time.max, timezone.get_current_timezone())
 
 
-Interval = tuple[datetime, datetime]
-
-
-def clip_intervals(stretches: Iterable[Interval], since: datetime, until: datetime) -> list[Interval]:
+def clip_intervals(intervals: Iterable[tuple[datetime, datetime]], since: datetime, until: datetime) -> list[Interval]:
     """Cut to fit, in order, and joined where they meet."""
     joined: list[Interval] = []
-    for start, end in sorted((max(start, since), min(end, until)) for start, end in stretches):
+    for start, end in sorted((max(start, since), min(end, until)) for start, end in intervals):
         if start >= end:
             continue
-        if joined and start <= joined[-1][1]:
-            start, end = joined[-1][0], max(end, joined.pop()[1])
-        joined.append((start, end))
+        if joined and start <= joined[-1].until:
+            start, end = joined[-1].since, max(end, joined.pop().until)
+        joined.append(Interval(start, end))
     return joined
 
 
-def subtract_intervals(stretch: Interval, gaps: Iterable[Interval]) -> list[Interval]:
-    since, until = stretch
+def subtract_intervals(interval: Interval, gaps: Iterable[Interval]) -> list[Interval]:
+    since, until = interval
     edges = [since, *(edge for gap in clip_intervals(gaps, since, until) for edge in gap), until]
-    return [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
+    return [Interval(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
 
 
-def total_length(stretches: Iterable[Interval]) -> timedelta:
-    return sum((end - start for start, end in stretches), timedelta())
+def total_length(intervals: Iterable[Interval]) -> timedelta:
+    return sum((end - start for start, end in intervals), timedelta())

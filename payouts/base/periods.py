@@ -1,4 +1,4 @@
-"""The period that a page is about, and the steps that its charts take."""
+"""The period that a page is about and the steps that its charts take, and intervals and durations in words."""
 
 import re
 from collections.abc import Callable
@@ -7,7 +7,17 @@ from datetime import date, datetime, timedelta
 
 from django.utils.dateformat import format as format_date
 
-from payouts.base.calendar import DAY, HOUR, Calendar, Interval, TimeUnit, round_down
+from payouts.base.calendar import (
+    DAY,
+    HOUR,
+    MINUTE,
+    Calendar,
+    Interval,
+    TimeUnit,
+    next_month,
+    previous_month,
+    round_down,
+)
 
 PRESETS = {"1h": "Last hour", "24h": "Last 24 hours", **{f"{days}d": f"Last {days} days" for days in (7, 30, 60)}}
 DEFAULT = "7d"
@@ -15,6 +25,7 @@ MONTH = re.compile(r"(20[0-9]{2})-(0[1-9]|1[0-2])")
 
 MINUTES_STEP = timedelta(minutes=5)
 MAX_DAYS_BY_HOUR, MAX_DAYS_BY_DAY = 2, 120
+_UNITS = {"d": DAY, "h": HOUR, "min": MINUTE, "s": timedelta(seconds=1)}
 
 
 @dataclass(frozen=True)
@@ -34,17 +45,19 @@ class Period:
             today = calendar.day_of(now)
             return cls.of_days(today - (int(name[:-1]) - 1) * DAY, today, calendar)
         lasts = int(name[:-1]) * HOUR
-        until = calendar.around(TimeUnit.HOUR, now)[1] if lasts > HOUR else round_down(now, MINUTES_STEP) + MINUTES_STEP
-        return cls(calendar, until - lasts, until, (until - 2 * lasts, until - lasts))
+        until = (
+            calendar.around(TimeUnit.HOUR, now).until if lasts > HOUR else round_down(now, MINUTES_STEP) + MINUTES_STEP
+        )
+        return cls(calendar, until - lasts, until, Interval(until - 2 * lasts, until - lasts))
 
     @classmethod
     def of_days(cls, first: date, last: date, calendar: Calendar) -> "Period":
-        earlier = (first - DAY).replace(day=1) if _is_a_month(first, last) else first - (last + DAY - first)
+        earlier = previous_month(first) if _is_a_month(first, last) else first - (last + DAY - first)
         since = calendar.start_of(first)
-        return cls(calendar, since, calendar.start_of(last + DAY), (calendar.start_of(earlier), since))
+        return cls(calendar, since, calendar.start_of(last + DAY), Interval(calendar.start_of(earlier), since))
 
     def __str__(self) -> str:
-        return interval_in_words((self.since, self.until), self.calendar)
+        return interval_in_words(Interval(self.since, self.until), self.calendar)
 
     @property
     def previous_in_words(self) -> str:
@@ -59,27 +72,23 @@ class Period:
         steps: list[Interval] = []
         start, after = self.since, self._stepper()
         while start < min(self.until, now + HOUR) or not steps:
-            steps.append((start, min(after(start), self.until)))
-            start = steps[-1][1]
+            steps.append(Interval(start, min(after(start), self.until)))
+            start = steps[-1].until
         return steps
 
     def _stepper(self) -> Callable[[datetime], datetime]:
         if self.until - self.since <= HOUR:
             return lambda start: start + MINUTES_STEP
         if not self.is_by_day:
-            return lambda start: self.calendar.around(TimeUnit.HOUR, start)[1]
+            return lambda start: self.calendar.around(TimeUnit.HOUR, start).until
         days = 1 if round((self.until - self.since) / DAY) <= MAX_DAYS_BY_DAY else 7
         return lambda start: self.calendar.start_of(self.calendar.day_of(start) + days * DAY)
 
 
-def next_month(first: date) -> date:
-    return (first + 31 * DAY).replace(day=1)
-
-
-def interval_in_words(stretch: Interval, calendar: Calendar) -> str:
-    since, until = stretch
+def interval_in_words(interval: Interval, calendar: Calendar) -> str:
+    since, until = interval
     first, after = calendar.day_of(since), calendar.day_of(until)
-    if (calendar.start_of(first), calendar.start_of(after)) == stretch and first < after:
+    if (calendar.start_of(first), calendar.start_of(after)) == interval and first < after:
         last = after - DAY
         if _is_a_month(first, last):
             return format_date(first, "F Y")
@@ -91,6 +100,36 @@ def interval_in_words(stretch: Interval, calendar: Calendar) -> str:
     zone = " T" if len(offsets) > 1 else ""
     to = format_date(end, ("H:i" if end.date() == start.date() else "j M, H:i") + zone)
     return f"{format_date(start, 'j M Y, H:i' + zone)} to {to}"
+
+
+def duration_in_words(duration: timedelta) -> str:
+    """Such as "850 ms" or "2 h 5 min"."""
+    if (seconds := duration.total_seconds()) < 60:
+        return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.3g} s"
+    return " ".join(_in_units(duration)[:2])
+
+
+def age_in_words(age: timedelta) -> str:
+    """In its largest unit alone, such as "2 h"."""
+    return next(iter(_in_units(max(age, timedelta()))), "0 s")
+
+
+def rough_duration(duration: timedelta) -> str:
+    """For an estimate, such as "about 90 min"."""
+    if duration >= 365 * DAY:
+        return "over a year"
+    if duration < MINUTE:
+        return "under a minute"
+    name, unit = ("days", DAY) if duration >= 2 * DAY else ("h", HOUR) if duration >= 2 * HOUR else ("min", MINUTE)
+    return f"about {duration // unit} {name}"
+
+
+def _in_units(duration: timedelta) -> list[str]:
+    parts = []
+    for name, unit in _UNITS.items():
+        whole, duration = divmod(duration, unit)
+        parts += [f"{whole} {name}"] if whole else []
+    return parts
 
 
 def _is_a_month(first: date, last: date) -> bool:

@@ -9,11 +9,12 @@ import redis.asyncio
 import uvloop
 from django.conf import settings
 
+from partners.codes import Corridor
 from payouts import store
 from payouts.dispatch.dispatcher import Dispatcher
 from payouts.jobs.queues import DUE_CHANNEL, wake_dispatchers
 from payouts.jobs.worker import Worker
-from payouts.policy.context import Corridor, PolicyContext, Route
+from payouts.policy.context import PolicyContext, Route
 from payouts.policy.facts import Reevaluate
 from payouts.store.registry import load_registry
 

@@ -13,7 +13,7 @@ from partners.errors import PartnerError
 from payouts.alerts.incidents import clear, open_alert
 from payouts.base import clock
 from payouts.base.ids import first_id
-from payouts.dispatch.floats.positions import span_words
+from payouts.base.periods import rough_duration
 from payouts.events import feed
 from payouts.jobs.scheduler import Job
 from payouts.models import Alert, Endpoint, EndpointCursor, WebhookState
@@ -77,7 +77,7 @@ def process_endpoints() -> None:
     for key, endpoint in late.items():
         # One that was just enabled or mended gets time to catch up.
         if key not in opened and endpoint.changed_at < clock.now() - LATE_AFTER:
-            message = f"{endpoint} has not taken some events for {span_words(LATE_AFTER)}. They are still tried."
+            message = f"{endpoint} has not taken some events for {rough_duration(LATE_AFTER)}. They are still tried."
             open_alert(kind, "", message, about=str(endpoint.id))
     if over := opened - late.keys():
         clear(alerts.filter(key__in=over))

@@ -7,6 +7,7 @@ from http import HTTPStatus
 
 import msgspec
 
+from partners.codes import Corridor
 from payouts import store
 from payouts.base import clock
 from payouts.intake.accounts import account_problem
@@ -121,7 +122,7 @@ def refusal_of(payout: Payout, context: PolicyContext) -> Refused | None:
         return None
     recipient = payout.recipient
     corridor = f"{payout.currency} by {recipient.method} in {recipient.country}"
-    routes = context.routes.get((recipient.country, payout.currency, recipient.method), ())
+    routes = context.routes.get(Corridor(recipient.country, payout.currency, recipient.method), ())
     if not routes:
         return invalid("recipient", f"No partner has a route for {corridor}.")
     if not any(payout.pinned_partner in ("", route.partner) for route in routes):

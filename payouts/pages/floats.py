@@ -11,7 +11,8 @@ from partners.codes import country_name
 from partners.models import Partner
 from partners.profiles import profile_of
 from payouts.base import clock
-from payouts.dispatch.floats.positions import Position, positions, span_words
+from payouts.base.periods import rough_duration
+from payouts.dispatch.floats.positions import Position, positions
 from payouts.dispatch.floats.wallets import ask_for_all
 from payouts.partner_admin import connection
 from payouts.partner_admin.connection import StepResult, StepStatus
@@ -63,7 +64,7 @@ class WalletRow(NamedTuple):
     @property
     def lasts(self) -> str:
         lasts = self.position.lasts
-        return "" if lasts is None or self.shortfall else span_words(lasts).capitalize()
+        return "" if lasts is None or self.shortfall else rough_duration(lasts).capitalize()
 
     @property
     def is_asking(self) -> bool:

@@ -103,12 +103,12 @@ def rule_overrides(partners: Iterable[Partner]) -> Iterator[RuleOverride]:
     """Where an own rule takes replies that a stock rule names, and reads them otherwise."""
     for partner in partners:
         tables = stock_adapter_of(partner).tables
-        for written in _own_rules(partner):
-            own, table = written.compiled(), tables[written.kind]
+        for definition in _own_rules(partner):
+            own, table = definition.compiled(), tables[definition.kind]
             for stock in table.vendor_rules:
                 differs = (own.verdict, own.code) != (stock.verdict, stock.code)
                 if differs and stock.code is not ErrorCode.UNRECOGNISED and _is_shadowing(own, stock, table):
-                    yield RuleOverride(partner, written.kind, own, stock, table)
+                    yield RuleOverride(partner, definition.kind, own, stock, table)
 
 
 def _is_shadowing(own: Rule, stock: Rule, table: RuleTable) -> bool:
@@ -128,7 +128,7 @@ def _conditions(rule: Rule, table: RuleTable) -> set[tuple[str, str]]:
 
 
 def _own_rules(partner: Partner) -> list[RuleDefinition]:
-    return [row.written for row in partner.rules.all()]
+    return [row.definition for row in partner.rules.all()]
 
 
 def _wording(rule: Rule) -> str:

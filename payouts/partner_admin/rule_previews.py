@@ -81,7 +81,7 @@ class ReplySample(NamedTuple):
     reference: str
 
     @property
-    def telling_fields(self) -> list[ReplyField]:
+    def key_fields(self) -> list[ReplyField]:
         fields = [each for each in fields_of(self.call.body) if each.value and each.role is not FieldRole.PARTICULAR]
         return sorted(fields, key=lambda each: each.role is not FieldRole.CODE)[:MAX_KEY_FIELDS]
 
@@ -185,7 +185,7 @@ class PayoutEffect(NamedTuple):
     was: State
     becomes: State
     code: ErrorCode | None
-    is_outweighed: bool  # by a later reply
+    is_superseded: bool  # by a later reply
 
 
 @dataclass
@@ -207,12 +207,12 @@ class RulePreview:
     contradictions: dict[tuple[Verdict, str], CallCount] = field(default_factory=dict)
     unrecognised: int = 0  # replies in the groups that it covers, at least
     waiting: int = 0  # payouts, at least
-    fates: dict[PayoutEffect, int] = field(default_factory=dict)
+    effects: dict[PayoutEffect, int] = field(default_factory=dict)
     misses_sample: bool = False
 
     @property
     def waiting_tried(self) -> int:
-        return sum(self.fates.values())
+        return sum(self.effects.values())
 
 
 def preview_rule_edit(partner: Partner, edit: RuleEdit, sample: ReplySample | None = None) -> RulePreview:
@@ -232,7 +232,7 @@ def preview_rule_edit(partner: Partner, edit: RuleEdit, sample: ReplySample | No
     _try_past_calls(found, edit, old, new, [each.key for each in covered[:GROUPS_TRIED]])
     ids = sorted({id_ for each in covered for id_ in each.newest_waiting}, reverse=True)
     found.waiting = max([len(ids), *(each.waiting for each in covered)])
-    found.fates = _payout_effects(ids[:WAITING_NAMED], new, context)
+    found.effects = _payout_effects(ids[:WAITING_NAMED], new, context)
     return found
 
 
@@ -263,15 +263,15 @@ def _contradicting_outcome(past: PastCall, verdict: Verdict) -> str:
 
 def _payout_effects(ids: list[str], profile: Profile, context: PolicyContext) -> dict[PayoutEffect, int]:
     """The policy decides as it will when the rule is in force, and nothing is written."""
-    fates, now = Counter[PayoutEffect](), clock.now()
+    effects, now = Counter[PayoutEffect](), clock.now()
     for row, calls in _load_within_call_limit(profile.slug, ids):
         if (payout := store.snapshot_of(row)).reason is Reason.PARKED:
             continue
         fact = rereads_of(payout, calls, profile, now)
         change = decide(payout, [fact], context, now)
-        is_outweighed = bool(fact.replies) and not any(isinstance(each, CallRow) for each in change.rows)
-        fates[PayoutEffect(payout.state, change.payout.state, change.payout.error_code, is_outweighed)] += 1
-    return dict(fates.most_common())
+        is_superseded = bool(fact.replies) and not any(isinstance(each, CallRow) for each in change.rows)
+        effects[PayoutEffect(payout.state, change.payout.state, change.payout.error_code, is_superseded)] += 1
+    return dict(effects.most_common())
 
 
 def _load_within_call_limit(partner: str, ids: list[str]) -> list[tuple[store.Row, list[Call]]]:

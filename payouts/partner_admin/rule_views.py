@@ -157,7 +157,7 @@ def edit_rule(request: HttpRequest, rule_id: int) -> HttpResponse:
 def remove_rule(request: HttpRequest, rule_id: int) -> HttpResponse:
     if (row := OwnRule.objects.filter(id=rule_id).first()) is None:
         return _rule_gone(request)
-    return _preview_page(request, row.partner, RuleEdit(row.written), "confirm.html", {})
+    return _preview_page(request, row.partner, RuleEdit(row.definition), "confirm.html", {})
 
 
 @needs("write_rules")
@@ -165,7 +165,7 @@ def move_rule_up(request: HttpRequest, rule_id: int) -> HttpResponse:
     row = OwnRule.objects.filter(id=rule_id).first()
     if not (row and (before := row.partner.rules.filter(kind=row.kind, position__lt=row.position).last())):
         return _rule_gone(request)
-    return _preview_page(request, row.partner, RuleEdit(row.written, before=before.written), "confirm.html", {})
+    return _preview_page(request, row.partner, RuleEdit(row.definition, before=before.definition), "confirm.html", {})
 
 
 def _editor_page(
@@ -176,34 +176,34 @@ def _editor_page(
     sample: rule_previews.ReplySample | None = None,
     row: OwnRule | None = None,
 ) -> HttpResponse:
-    old = row.written if row else None
-    writing = RuleEditor(request.POST or None, kind, sample.call if sample else None, old)
-    change = RuleEdit(old, writing.form.rule) if writing.form.is_valid() else None
-    context = {"writing": writing, "old": old, "sample": sample, "problems": writing.problems}
-    return _preview_page(request, partner, change, "write.html", context)
+    old = row.definition if row else None
+    editor = RuleEditor(request.POST or None, kind, sample.call if sample else None, old)
+    edit = RuleEdit(old, editor.form.rule) if editor.form.is_valid() else None
+    context = {"editor": editor, "old": old, "sample": sample, "problems": editor.problems}
+    return _preview_page(request, partner, edit, "write.html", context)
 
 
 def _preview_page(
-    request: HttpRequest, partner: Partner, change: RuleEdit | None, template: str, context: dict[str, Any]
+    request: HttpRequest, partner: Partner, edit: RuleEdit | None, template: str, context: dict[str, Any]
 ) -> HttpResponse:
     """Shows what the change would do, and makes or proposes it when that is asked for."""
-    if change:
+    if edit:
         try:
             if "save" in request.POST:
-                return _save(request, partner, change)
+                return _save(request, partner, edit)
         except NotAllowedError as error:
             context["refusal"] = str(error)
         try:
-            context["preview"] = preview_rule_edit(partner, change, context.get("sample"))
+            context["preview"] = preview_rule_edit(partner, edit, context.get("sample"))
         except NotAllowedError as error:
             context |= {"problems": [str(error)], "refusal": ""}
     template = "outcome.html" if "HX-Request" in request.headers else template
-    return render(request, f"partner_admin/rules/{template}", context | {"partner": partner, "edit": change})
+    return render(request, f"partner_admin/rules/{template}", context | {"partner": partner, "edit": edit})
 
 
-def _save(request: HttpRequest, partner: Partner, change: RuleEdit) -> HttpResponse:
+def _save(request: HttpRequest, partner: Partner, edit: RuleEdit) -> HttpResponse:
     reason = given_reason(request.POST) if request.POST.get("reason", "").strip() else ""
-    proposal = rule_edits.save_rule_edit(partner.slug, change, reason=reason, user=user_of(request))
+    proposal = rule_edits.save_rule_edit(partner.slug, edit, reason=reason, user=user_of(request))
     if proposal and proposal.state == ProposalState.PROPOSED:
         messages.success(request, "Proposed. It takes effect once a second person approves it.")
         return redirect(proposal)

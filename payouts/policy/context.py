@@ -5,13 +5,12 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from partners.codes import Corridor
 from partners.settings import PartnerSettings
 from payouts.base.timekeeping import ClockState
 from payouts.policy.canaries import CanaryHistory
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.states import LostEnding
-
-Corridor = tuple[str, str, str]  # country, currency, method
 
 
 class Route(Struct, frozen=True):
@@ -99,7 +98,7 @@ class PolicyContext(Struct, frozen=True):
     def routes_for(self, payout: Payout) -> Iterable[Route]:
         """One for each partner. Its route for the very provider comes before its route for any."""
         recipient, routes = payout.recipient, dict[str, Route]()
-        for route in self.routes.get((recipient.country, payout.currency, recipient.method), ()):
+        for route in self.routes.get(Corridor(recipient.country, payout.currency, recipient.method), ()):
             code = route.provider_code or recipient.provider
             if payout.pinned_partner not in ("", route.partner) or (route.needs_provider and not code):
                 continue
@@ -119,4 +118,4 @@ def _has(payout: Payout, name: str) -> bool:
 
 
 def corridor_of(payout: Payout) -> Corridor:
-    return payout.recipient.country, payout.currency, payout.recipient.method
+    return Corridor(payout.recipient.country, payout.currency, payout.recipient.method)

@@ -12,7 +12,7 @@ from django.db.models import F
 from partners.codes import in_decimals
 from partners.models import Partner
 from payouts import store
-from payouts.base import clock
+from payouts.base import calendar, clock
 from payouts.jobs.queues import wake_dispatchers
 from payouts.models import StatementLine
 from payouts.policy import decide
@@ -114,7 +114,7 @@ def apply_lines_of(
 
 
 def decide_lines(
-    partner: Partner, shown: Mapping[TransferKey, list[StatementLine]], spans: dict[str, list[coverage.CoveredSpan]]
+    partner: Partner, shown: Mapping[TransferKey, list[StatementLine]], spans: dict[str, list[calendar.Interval]]
 ) -> list[LineOutcome]:
     """Writes nothing. Each transfer has all of its lines, in order, and they need not be stored ones."""
     context, facts = load_registry().context, _facts(partner, shown, spans)
@@ -141,7 +141,7 @@ def unapplied_line_facts(partner: str, payout: Payout) -> list[StatementLines]:
 
 
 def _facts(
-    partner: Partner, shown: Mapping[TransferKey, list[StatementLine]], spans: dict[str, list[coverage.CoveredSpan]]
+    partner: Partner, shown: Mapping[TransferKey, list[StatementLine]], spans: dict[str, list[calendar.Interval]]
 ) -> dict[str, list[StatementLines]]:
     facts, lag = defaultdict[str, list[StatementLines]](list), coverage.statement_lag(partner)
     for (payout_id, number), own in shown.items():
@@ -161,7 +161,7 @@ def lines_of(transfers: Collection[TransferKey]) -> defaultdict[TransferKey, lis
 
 
 def _movement(
-    line: StatementLine, partner: Partner, spans: dict[str, list[coverage.CoveredSpan]], lag: timedelta
+    line: StatementLine, partner: Partner, spans: dict[str, list[calendar.Interval]], lag: timedelta
 ) -> MatchedLine:
     latest = line.at or datetime.combine(line.day, time.max, partner.statement_zone)
     is_watched_since = any(each.since <= latest and latest + lag <= each.until for each in spans.get(line.currency, ()))

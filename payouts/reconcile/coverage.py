@@ -8,21 +8,14 @@ from typing import NamedTuple
 
 from partners.models import Partner
 from partners.profiles import profile_of
-from payouts.base.calendar import DAY, EARLIEST, LATEST, Calendar, clip_intervals
+from payouts.base.calendar import DAY, EARLIEST, LATEST, Calendar, Interval, clip_intervals
 from payouts.models import StatementSection
 from payouts.policy.states import TransferOutcome
 from payouts.sla import measures
 from payouts.sla.reading import CorridorFilter, Scope, SumsReader
 
 
-class CoveredSpan(NamedTuple):
-    since: datetime
-    until: datetime  # which is not part of it
-
-
-def covered_spans(
-    slug: str, *, without: int = 0, adding: Sequence[StatementSection] = ()
-) -> dict[str, list[CoveredSpan]]:
+def covered_spans(slug: str, *, without: int = 0, adding: Sequence[StatementSection] = ()) -> dict[str, list[Interval]]:
     """By currency. An account that never pays anyone says nothing of payouts, where another does.
 
     A preview leaves out one statement, or adds the sections of one.
@@ -40,19 +33,16 @@ def covered_spans(
     for currency, account, since, until, _ in listed:
         if since and until and ((currency, account) in paying or currency not in paid_in):
             spans.setdefault(currency, []).append((since, until))
-    return {
-        currency: [CoveredSpan(*each) for each in clip_intervals(own, EARLIEST, LATEST)]
-        for currency, own in spans.items()
-    }
+    return {currency: clip_intervals(own, EARLIEST, LATEST) for currency, own in spans.items()}
 
 
 def statement_lag(partner: Partner) -> timedelta:
     return timedelta(seconds=profile_of(partner).settings.statement_lag_seconds)
 
 
-def span_of_days(partner: Partner, first: date, last: date) -> CoveredSpan:
+def span_of_days(partner: Partner, first: date, last: date) -> Interval:
     since, until = (datetime.combine(day, time(), partner.statement_zone) for day in (first, last + DAY))
-    return CoveredSpan(since, until)
+    return Interval(since, until)
 
 
 _MOVED_MONEY = (TransferOutcome.PAID, TransferOutcome.RETURNED)
@@ -66,16 +56,12 @@ class Gap(NamedTuple):
     value: Decimal
 
 
-def days_from(first: date, last: date) -> list[date]:
-    return [first + number * DAY for number in range((last - first).days + 1)]
-
-
 def calendar_of(partner: Partner) -> Calendar:
     return Calendar(partner.statement_zone.key)
 
 
 def gaps_in(
-    reader: SumsReader, partner: Partner, currency: str, days: Sequence[date], spans: Sequence[CoveredSpan]
+    reader: SumsReader, partner: Partner, currency: str, days: Sequence[date], spans: Sequence[Interval]
 ) -> list[Gap]:
     """`spans` are the times that are covered. A day that has not begun is no gap."""
     calendar, scopes = calendar_of(partner), dict[date, Scope]()

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import Max, Min
 
 from partners.models import Partner
-from payouts.base.calendar import DAY
+from payouts.base.calendar import DAY, Interval
 from payouts.models import SavedMapping, Statement, StatementLine, StatementSection, StatementState
 from payouts.policy.states import PAYMENTS, RETURNS, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile import lines, storing
@@ -21,7 +21,7 @@ from payouts.reconcile.apply_lines import (
     apply_new_lines,
     apply_waiting_lines,
 )
-from payouts.reconcile.coverage import CoveredSpan, span_of_days, statement_lag
+from payouts.reconcile.coverage import span_of_days, statement_lag
 from payouts.reconcile.effects import Effects
 from payouts.reconcile.formats.contents import StatementContents
 from payouts.reconcile.formats.reading import read_statement
@@ -134,7 +134,7 @@ def apply_statement(statement: Statement, progress: Progress, listener: OutcomeL
     if statement.first_day and statement.last_day:  # it may have itemised a batch that stood for earlier payouts
         times += span_of_days(partner, statement.first_day - statement_lag(partner) - DAY, statement.last_day)
     times = list(filter(None, times))
-    find_missing_payouts(partner, CoveredSpan(min(times), max(times)) if times else None)
+    find_missing_payouts(partner, Interval(min(times), max(times)) if times else None)
 
 
 def read(statement: Statement, data: bytes | None = None) -> StatementContents:

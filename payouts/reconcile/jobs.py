@@ -9,11 +9,11 @@ from django.db.models import Min, Q
 
 from partners.models import Partner
 from payouts.base import clock
+from payouts.base.calendar import Interval
 from payouts.jobs.worker import Worker
 from payouts.models import Statement, StatementState
 from payouts.models.statements import BUSY
 from payouts.reconcile.apply_lines import apply_new_lines, apply_waiting_lines
-from payouts.reconcile.coverage import CoveredSpan
 from payouts.reconcile.lines import delete_lines
 from payouts.reconcile.locks import PartnerBusyError, partner_locked
 from payouts.reconcile.months.exports import freeze_exports
@@ -89,7 +89,7 @@ def _sweep(partner: Partner) -> None:
     first: date = min(open_.aggregate(first=Min("day"))["first"] or date.max, (now - SWEPT_BACK).date())
     rematch_unknown_lines(partner, first, date.max)
     apply_new_lines(partner)
-    find_missing_payouts(partner, CoveredSpan(now - SWEPT_BACK, now))
+    find_missing_payouts(partner, Interval(now - SWEPT_BACK, now))
 
 
 def _for_each_partner(work: Callable[[Partner], None]) -> None:

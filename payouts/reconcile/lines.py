@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Max
 
 from payouts.base import clock
-from payouts.base.periods import next_month
+from payouts.base.calendar import next_month
 from payouts.models import SignOff, Statement
 from payouts.policy.states import LineKind, LineStatus
 from payouts.store import db

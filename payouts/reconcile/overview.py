@@ -19,11 +19,11 @@ from django.urls import reverse
 from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base import periods
-from payouts.base.calendar import DAY
+from payouts.base.calendar import DAY, days_from
 from payouts.models import LineSum, Statement, StatementSection
 from payouts.policy.states import PAYMENTS, LineStatus
 from payouts.reconcile import coverage
-from payouts.reconcile.coverage import Gap, currencies_sent, days_from, gaps_in
+from payouts.reconcile.coverage import Gap, currencies_sent, gaps_in
 from payouts.reconcile.discrepancies.queries import counted_discrepancies
 from payouts.sla.forms import PeriodForm, open_choice_field, period_field
 from payouts.sla.reading import SumsReader, read_sums
@@ -149,7 +149,7 @@ class OverviewForm(PeriodForm):
     def days(self) -> list[date]:
         """Those that have begun, or else the first."""
         day_of = self.reader.calendar.day_of
-        first, last = day_of(self.span.since), day_of(self.span.until) - DAY
+        first, last = day_of(self.shown_period.since), day_of(self.shown_period.until) - DAY
         return days_from(first, max(first, min(last, day_of(self.reader.now))))
 
 
@@ -356,21 +356,21 @@ _PANELS = {"partners": _partners_panel, "days": _days_panel}
 def overview(request: HttpRequest) -> HttpResponseBase:
     # A large import leaves many payouts to be counted again, and this page must not wait for that.
     with read_sums(catches_up=False) as reader:
-        question = OverviewForm(request.GET, reader)
-        accounts = accounts_of(reader, question.partners, question.days) if question.is_valid() else []
-    question.offer_currencies({account.currency for account in accounts})
-    accounts = [account for account in accounts if question.given["currency"] in ("", account.currency)]
-    query = {name: value for name in question.fields if (value := question.data.get(name))}
+        form = OverviewForm(request.GET, reader)
+        accounts = accounts_of(reader, form.partners, form.days) if form.is_valid() else []
+    form.offer_currencies({account.currency for account in accounts})
+    accounts = [account for account in accounts if form.given["currency"] in ("", account.currency)]
+    query = {name: value for name in form.fields if (value := form.data.get(name))}
 
-    if question.is_valid() and (wanted := request.GET.get("csv")):
+    if form.is_valid() and (wanted := request.GET.get("csv")):
         if wanted not in _PANELS:
             raise Http404
-        panel, name = _PANELS[wanted](accounts, query), f"reconciliation-{wanted}-{question.days[0]}.csv"
+        panel, name = _PANELS[wanted](accounts, query), f"reconciliation-{wanted}-{form.days[0]}.csv"
         audit.record(user_of(request), "export.made", f"Reconciliation: {wanted}", urlencode(query))
         return csv_response(name, panel.headings, panel.values)
 
     context = {
-        "question": question,
+        "form": form,
         "presets": PRESETS,
         "query": urlencode(query),
         "panels": [make(accounts, query) for make in _PANELS.values()] if accounts else [],

@@ -6,10 +6,11 @@ import polars as pl
 
 from partners.models import Partner
 from payouts.base import clock
+from payouts.base.calendar import Interval
 from payouts.models import MatchSuggestion
 from payouts.policy.states import PAYMENTS, LineKind, LineStatus
 from payouts.reconcile import lines
-from payouts.reconcile.coverage import CoveredSpan, covered_spans, span_of_days, statement_lag
+from payouts.reconcile.coverage import covered_spans, span_of_days, statement_lag
 from payouts.reconcile.matching import classify
 from payouts.reconcile.matching.frames import LINE, copy_into, fetch, stored_lines
 from payouts.reconcile.matching.references import with_transfers
@@ -151,7 +152,7 @@ _FOUND_SINCE = f"""
 _CLEAR = f"UPDATE payouts_discrepancy SET {CLEARED}, closed_at = $2 WHERE id = ANY($1::bigint[]) AND closed_at IS NULL"
 
 
-def find_missing_payouts(partner: Partner, period: CoveredSpan | None) -> None:
+def find_missing_payouts(partner: Partner, period: Interval | None) -> None:
     """Among the transfers that began in the period. Those that were missing are all looked at again."""
     now, lag, zone = clock.now(), statement_lag(partner), partner.statement_zone.key
     spans = [(currency, *span) for currency, each in covered_spans(partner.slug).items() for span in each]

@@ -92,9 +92,9 @@ class OverTime:
     """The charts that have a point for each step of a period."""
 
     def __init__(self, period: Period, steps: Sequence[SlaNumbers]) -> None:
-        stretches = [(each.scope.since, each.scope.until) for each in steps]
-        names = [interval_in_words(each, period.calendar) for each in stretches]
-        self._steps, self._first, self._timeline = steps, ("When", names), Timeline(period, stretches, names)
+        intervals = [each.scope.interval for each in steps]
+        names = [interval_in_words(each, period.calendar) for each in intervals]
+        self._steps, self._first, self._timeline = steps, ("When", names), Timeline(period, intervals, names)
 
     def errors(self, whole: SlaNumbers) -> Panel:
         bars, timeline = _by_code(self._steps, tables.codes_met([whole])), self._timeline

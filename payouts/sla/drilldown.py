@@ -59,7 +59,7 @@ class _EqualsAny(Func):
 
 
 def drilldown_url(scope: Scope, what: str | FaultOwner) -> str:
-    times = (moment.astimezone(UTC).isoformat().replace("+00:00", "Z") for moment in (scope.since, scope.until))
+    times = (moment.astimezone(UTC).isoformat().replace("+00:00", "Z") for moment in scope.interval)
     name = what.name.lower() if isinstance(what, FaultOwner) else what
     parts = [scope.partner.slug, name, *times, *scope.corridor, "" if scope.left_out is None else _OUTSIDE_MAINTENANCE]
     return f"/payouts/?{urlencode({'behind': ','.join(parts).rstrip(',')}, safe=',:')}"
@@ -126,7 +126,7 @@ class Drilldown:
         parts = [
             f"{f'over {MAX_COUNTED:,}' if count > MAX_COUNTED else f'{count:,}'} {noun} at {scope.partner}",
             (_ATTEMPTS | _TRANSFERS)[self.what][0],
-            f"{interval_in_words((scope.since, scope.until), self.calendar)} ({self.calendar.zone})",
+            f"{interval_in_words(scope.interval, self.calendar)} ({self.calendar.zone})",
             str(scope.corridor),
             "Outside maintenance" if scope.left_out else "",
         ]

@@ -10,7 +10,7 @@ from django.http import QueryDict
 from partners.codes import country_name
 from partners.models import Partner
 from payouts.base import periods
-from payouts.base.calendar import DAY, TimeUnit
+from payouts.base.calendar import DAY, TimeUnit, previous_month
 from payouts.base.periods import Period
 from payouts.models.fields import label
 from payouts.sla import measures
@@ -55,9 +55,9 @@ class PeriodForm(forms.Form):
         self.given = given = self.cleaned_data if self.is_valid() else {}
         self.preset = "" if given.get("since") else given.get("period") or self.default_period
         if self.preset:
-            self.span = Period.named(self.preset, reader.calendar, reader.now)
+            self.shown_period = Period.named(self.preset, reader.calendar, reader.now)
         else:
-            self.span = Period.of_days(given["since"], given["until"], reader.calendar)
+            self.shown_period = Period.of_days(given["since"], given["until"], reader.calendar)
 
     def clean(self) -> dict[str, Any]:
         data = self.cleaned_data
@@ -78,7 +78,7 @@ class PeriodForm(forms.Form):
     def months(self) -> list[date]:
         months = [self.reader.calendar.day_of(self.reader.now).replace(day=1)]
         while len(months) < MONTHS_OFFERED:
-            months.append((months[-1] - DAY).replace(day=1))
+            months.append(previous_month(months[-1]))
         return months
 
 
@@ -97,18 +97,18 @@ class SlaForm(PeriodForm):
             self.fields[name].widget.choices = [("", "Any"), *((value, words(value)) for value in sorted(values))]
 
     def scope(self, partner: Partner) -> Scope:
-        return Scope(partner, self.span.since, self.span.until, self.corridor)
+        return Scope(partner, self.shown_period.since, self.shown_period.until, self.corridor)
 
     def previous_scope(self, partner: Partner) -> Scope:
-        return Scope(partner, *self.span.previous, self.corridor)
+        return Scope(partner, *self.shown_period.previous, self.corridor)
 
     def step_scopes(self, partner: Partner) -> list[Scope]:
-        return [Scope(partner, *step, self.corridor) for step in self.span.steps(self.reader.now)]
+        return [Scope(partner, *step, self.corridor) for step in self.shown_period.steps(self.reader.now)]
 
     def _traffic(self) -> dict[CorridorFilter, dict[str, int]]:
         """About how many transfers each partner had on each corridor."""
         slugs, traffic = [partner.slug for partner in self.partners], dict[CorridorFilter, dict[str, int]]()
-        days = [self.span.since - DAY, self.span.until]
+        days = [self.shown_period.since - DAY, self.shown_period.until]
         for slug, *corridor, count in db.execute(_TRAFFIC, [measures.TRANSFERS.name, TimeUnit.DAY.value, slugs, *days]):
             traffic.setdefault(CorridorFilter(*corridor), {})[slug] = int(count)
         return traffic

@@ -35,7 +35,7 @@ class Measure:
     weight: str = "1"
     condition: str = "true"
     join: str = ""
-    spans: tuple[TimeUnit, ...] = (TimeUnit.DAY, TimeUnit.HOUR)
+    units: tuple[TimeUnit, ...] = (TimeUnit.DAY, TimeUnit.HOUR)
 
 
 _OUTCOME = "outcome || ':' || currency"
@@ -43,10 +43,10 @@ _DAYS_ONLY = (TimeUnit.DAY,)  # an hour has nearly as many different times as it
 
 ATTEMPTS = Measure("attempts", CountedAttempt, "code")
 IMPORTED_ATTEMPTS = Measure("imported", CountedAttempt, "code", condition="imported")
-REPLY_MS = Measure("reply_ms", CountedAttempt, _rounded("reply_ms"), condition="reply_ms >= 0", spans=_DAYS_ONLY)
+REPLY_MS = Measure("reply_ms", CountedAttempt, _rounded("reply_ms"), condition="reply_ms >= 0", units=_DAYS_ONLY)
 TRANSFERS = Measure("transfers", CountedTransfer, _OUTCOME)
 VALUE = Measure("value", CountedTransfer, _OUTCOME, weight="amount")
-FINAL_MS = Measure("final_ms", CountedTransfer, _rounded("final_ms"), condition="final_ms >= 0", spans=_DAYS_ONLY)
+FINAL_MS = Measure("final_ms", CountedTransfer, _rounded("final_ms"), condition="final_ms >= 0", units=_DAYS_ONLY)
 # The key is empty for a transfer that is still unsure, or has not been paid.
 UNSURE_MS = Measure(
     "unsure_ms", CountedTransfer, f"coalesce(({_rounded('unsure_ms')})::text, '')", condition="went_unsure"

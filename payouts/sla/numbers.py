@@ -146,7 +146,9 @@ class SlaNumbers:
     def outages(self) -> list[Interval]:
         """Outside maintenance."""
         return [
-            part for each in self.agreed_scope.stretches for part in calendar.clip_intervals(self._outages(), *each)
+            part
+            for each in self.agreed_scope.counted_intervals
+            for part in calendar.clip_intervals(self._outages(), *each)
         ]
 
     @property

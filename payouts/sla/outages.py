@@ -45,9 +45,9 @@ _RECOMPUTE = f"""
 """
 
 
-def recompute_outages(stretches: str) -> None:
+def recompute_outages(intervals: str) -> None:
     """`stretches` is JSON, as `TIMES_MOVED` gives it."""
-    db.execute(_RECOMPUTE, [stretches, [code.value for code in OUTAGE_CODES], LONGEST_SILENCE, BAD_SENDS_TO_OPEN])
+    db.execute(_RECOMPUTE, [intervals, [code.value for code in OUTAGE_CODES], LONGEST_SILENCE, BAD_SENDS_TO_OPEN])
 
 
 def recompute_all_outages(since: datetime, until: datetime) -> None:
@@ -65,5 +65,5 @@ def outages_of(
     if breakers_only:
         outages = outages.filter(by_breaker=True)
     for partner, began_at, ended_at in outages.values_list("partner", "began_at", "ended_at"):
-        found[partner].append((began_at, ended_at or now))
+        found[partner].append(Interval(began_at, ended_at or now))
     return found

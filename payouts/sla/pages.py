@@ -37,11 +37,11 @@ SCORECARD_COLUMNS = {
 }
 
 
-def scorecard(question: SlaForm, query: str) -> list[Panel]:
-    partners, reader = question.partners, question.reader
+def scorecard(form: SlaForm, query: str) -> list[Panel]:
+    partners, reader = form.partners, form.reader
     pairs = zip(
-        SlaNumbers.of([question.scope(partner) for partner in partners], reader),
-        SlaNumbers.of([question.previous_scope(partner) for partner in partners], reader),
+        SlaNumbers.of([form.scope(partner) for partner in partners], reader),
+        SlaNumbers.of([form.previous_scope(partner) for partner in partners], reader),
         strict=True,
     )
     ranked = sorted(pairs, key=lambda pair: _worst_first(pair[0]))
@@ -108,15 +108,13 @@ _FAULTS = """
 
 
 class PartnerPage:
-    def __init__(self, question: SlaForm, partner: Partner) -> None:
-        self._question, self._partner = question, partner
-        self._now, self._before = SlaNumbers.of(
-            [question.scope(partner), question.previous_scope(partner)], question.reader
-        )
+    def __init__(self, form: SlaForm, partner: Partner) -> None:
+        self._form, self._partner = form, partner
+        self._now, self._before = SlaNumbers.of([form.scope(partner), form.previous_scope(partner)], form.reader)
 
     def panels(self) -> list[Panel]:
-        question, now = self._question, self._now
-        over_time = OverTime(question.span, SlaNumbers.of(question.step_scopes(self._partner), question.reader))
+        form, now = self._form, self._now
+        over_time = OverTime(form.shown_period, SlaNumbers.of(form.step_scopes(self._partner), form.reader))
         columns = [("This period", now), ("Previous", self._before)]
         return [
             over_time.errors(now),
@@ -127,7 +125,7 @@ class PartnerPage:
             tables.targets_panel(columns),
             tables.numbers_panel(columns),
             tables.volume_panel(columns[:1]),
-            tables.downtime_panel(now, question.reader.calendar),
+            tables.downtime_panel(now, form.reader.calendar),
             self._first_faults(),
         ]
 
@@ -151,12 +149,12 @@ class PartnerPage:
 
     def faults(self, limit: int = MAX_FAULTS_LISTED) -> list[tuple[Any, ...]]:
         """Each attempt that spent the budget, under the reference that the partner can look up."""
-        behind = Drilldown(self._now.agreed_scope, FaultOwner.PARTNER.value, self._question.reader.calendar)
+        behind = Drilldown(self._now.agreed_scope, FaultOwner.PARTNER.value, self._form.reader.calendar)
         keys = list(behind.rows.order_by("at", "id").values_list("payout_id", "id")[:limit])
         return db.execute(_FAULTS, [[key[0] for key in keys], [key[1] for key in keys]])
 
     def _first_faults(self) -> Panel:
-        zone, missed = self._question.reader.calendar.zone, self._now.fault_free.missed
+        zone, missed = self._form.reader.calendar.zone, self._now.fault_free.missed
         rows = [
             [
                 panels.text(format_date(at.astimezone(zone), "j M Y, H:i:s")),
@@ -210,7 +208,7 @@ class ComparisonForm(SlaForm):
         first, second = (SlaNumbers.of(self.step_scopes(partner), self.reader) for partner in self.pair)
         columns = [(str(numbers.scope.partner), numbers) for numbers in pair]
         return [
-            charts.OverTime(self.span, first).faults_side_by_side(second),
+            charts.OverTime(self.shown_period, first).faults_side_by_side(second),
             charts.codes_side_by_side(pair),
             tables.targets_panel(columns),
             tables.numbers_panel(columns),

@@ -45,8 +45,12 @@ class Scope:
     left_out: tuple[Interval, ...] | None = None  # set where maintenance is left out
 
     @property
-    def stretches(self) -> list[Interval]:
-        return subtract_intervals((self.since, self.until), self.left_out or ())
+    def interval(self) -> Interval:
+        return Interval(self.since, self.until)
+
+    @property
+    def counted_intervals(self) -> list[Interval]:
+        return subtract_intervals(self.interval, self.left_out or ())
 
     def in_currency(self, currency: str) -> "Scope":
         return replace(self, corridor=self.corridor._replace(currency=currency))
@@ -65,7 +69,7 @@ def _maintenance_times(window: MaintenanceWindow, scope: Scope, calendar: Calend
         last = min(calendar.day_of(scope.until), window.last_day or calendar.day_of(scope.until))
         offsets = range(first - first % window.repeats, (last - window.day).days + 1, window.repeats)
         days = [window.day + offset * DAY for offset in offsets]
-    return [(start := calendar.at(day, window.time), start + lasts) for day in days]
+    return [Interval(start := calendar.at(day, window.time), start + lasts) for day in days]
 
 
 Counts = Counter[str]
@@ -85,7 +89,7 @@ class SumsReader:
         state = SlaSumsState.objects.get()
         self.calendar, self.now, self.lag = Calendar(state.zone), clock.now(), rollup.lag()
         self._summed_until = state.summed_until or LATEST
-        self._cover = cache(lambda *stretch: list(self.calendar.cover(*stretch)))
+        self._cover = cache(lambda *interval: list(self.calendar.cover(*interval)))
 
     @property
     def is_behind(self) -> bool:
@@ -101,11 +105,11 @@ class SumsReader:
         return [Counter(_decode(found.get(number, "{}"))) for number in range(len(scopes))]
 
     def _pieces(self, scope: Scope, measure: Measure) -> Iterator[dict[str, Any]]:
-        for stretch in scope.stretches:
-            since, until = (min(max(edge, EARLIEST), LATEST) for edge in stretch)
+        for interval in scope.counted_intervals:
+            since, until = (min(max(edge, EARLIEST), LATEST) for edge in interval)
             middle = min(max(since, self._summed_until), until)
-            for span, start, end in [*self._cover(since, middle, measure.spans), *self._cover(middle, until, ())]:
-                yield {"span": span, "since": start, "until": end}
+            for unit, start, end in [*self._cover(since, middle, measure.units), *self._cover(middle, until, ())]:
+                yield {"span": unit, "since": start, "until": end}
 
 
 @contextmanager

@@ -149,7 +149,7 @@ def _recount_sql(table: Table) -> str:
         SELECT ({_differences_sql(table, "summed")}), ({outages.TIMES_MOVED})"""
 
 
-_SPANS = {measure.name: measure.spans for measure in MEASURES}
+_UNITS = {measure.name: measure.units for measure in MEASURES}
 _Difference = tuple[str, datetime, str, str, str, str, str, Decimal]
 _decode = msgspec.json.Decoder(list[_Difference]).decode
 
@@ -184,8 +184,8 @@ def _add_to_sums(differences: str | None, state: SlaSumsState) -> None:
     around = cache(Calendar(state.zone).around)
     totals = defaultdict[tuple[str | TimeUnit | datetime, ...], Decimal](Decimal)
     for measure, quarter, *place, total in _decode(differences):
-        for span in _SPANS[measure]:
-            totals[measure, span, around(span, quarter)[0], *place] += total
+        for unit in _UNITS[measure]:
+            totals[measure, unit, around(unit, quarter)[0], *place] += total
     db.execute(_ADD, [msgspec.json.encode([(*key, total) for key, total in totals.items()]).decode()])
 
 
@@ -245,7 +245,7 @@ def _rebuild_step(state: SlaSumsState) -> None:
         return
     ends = [db.execute(_STEP_ENDS.format(each._meta.db_table), [since, ROWS_PER_STEP])[0][0] for each in _TABLES]
     until = min((end + timedelta(microseconds=1) for end in ends if end), default=LATEST)
-    db.execute(_DROP, [since, until, [measure.name for measure in MEASURES], [span.value for span in TimeUnit]])
+    db.execute(_DROP, [since, until, [measure.name for measure in MEASURES], [unit.value for unit in TimeUnit]])
     for table in _TABLES:
         ((found,),) = db.execute(_differences_sql(table, _ROWS.format(table._meta.db_table)), [since, until])
         _add_to_sums(found, state)

@@ -313,8 +313,8 @@ def downtime_panel(numbers: SlaNumbers, calendar: Calendar) -> Panel:
     times = [(each, "Down") for each in numbers.outages]
     times += [(each, "Agreed maintenance") for each in numbers.agreed_scope.left_out or ()]
     rows = [
-        [text(interval_in_words((start, end), calendar)), text(what), panels.minutes(end - start)]
-        for (start, end), what in sorted(times)
+        [text(interval_in_words(interval, calendar)), text(what), panels.minutes(interval.until - interval.since)]
+        for interval, what in sorted(times)
     ]
     note = "Time within agreed maintenance is not counted as down."
     return Panel("downtime", "Outages and maintenance", note, ["When", "What", "Minutes"], rows, empty="None.")

@@ -30,29 +30,29 @@ MAX_REPORTS_LISTED = 24
 _PARTNERS = Partner.objects.prefetch_related("maintenance_windows")
 
 
-def _shared_query(question: SlaForm) -> str:
+def _shared_query(form: SlaForm) -> str:
     """The part of the query that goes along from one SLA page to another."""
-    return urlencode({name: value for name in SlaForm.base_fields if (value := question.data.get(name))})
+    return urlencode({name: value for name in SlaForm.base_fields if (value := form.data.get(name))})
 
 
 @needs("view_sla")
 def all_partners(request: HttpRequest) -> HttpResponseBase:
     with read_sums() as reader:
-        question = SlaForm(request.GET, reader, list(_PARTNERS.all()))
-        panels = pages.scorecard(question, _shared_query(question)) if question.is_valid() else []
-    return _page_or_csv(request, "sla/scorecard.html", "sla", question, panels, definitions=pages.SCORECARD_COLUMNS)
+        form = SlaForm(request.GET, reader, list(_PARTNERS.all()))
+        panels = pages.scorecard(form, _shared_query(form)) if form.is_valid() else []
+    return _page_or_csv(request, "sla/scorecard.html", "sla", form, panels, definitions=pages.SCORECARD_COLUMNS)
 
 
 @needs("view_sla")
 def one_partner(request: HttpRequest, slug: str, template: str) -> HttpResponseBase:
     with read_sums() as reader:
-        question, page = _partner_page(request, slug, reader)
-        if question.is_valid() and request.GET.get("csv") == FAULTS_FILE:
+        form, page = _partner_page(request, slug, reader)
+        if form.is_valid() and request.GET.get("csv") == FAULTS_FILE:
             faults = page.faults()
         else:
-            faults, context = None, _partner_context(question, page)
+            faults, context = None, _partner_context(form, page)
     if faults is not None:
-        return _download(request, question, f"{slug}-{FAULTS_FILE}", FAULT_HEADINGS, faults)
+        return _download(request, form, f"{slug}-{FAULTS_FILE}", FAULT_HEADINGS, faults)
     reports = SlaReport.objects.filter(partner=slug).defer("html", "files").order_by("-id")[:MAX_REPORTS_LISTED]
     return _page_or_csv(request, template, slug, reports=reports, **context)
 
@@ -60,74 +60,74 @@ def one_partner(request: HttpRequest, slug: str, template: str) -> HttpResponseB
 @needs("view_sla")
 def compare(request: HttpRequest) -> HttpResponseBase:
     with read_sums() as reader:
-        question = ComparisonForm(request.GET, reader, list(_PARTNERS.all()))
-        shared = question.shared_corridors() if question.is_valid() else []
-        panels = question.panels()
-    addresses = [(corridor, _address(question, corridor._asdict(), slugs)) for corridor, slugs in shared]
-    if addresses and not question.pair:
+        form = ComparisonForm(request.GET, reader, list(_PARTNERS.all()))
+        shared = form.shared_corridors() if form.is_valid() else []
+        panels = form.panels()
+    addresses = [(corridor, _address(form, corridor._asdict(), slugs)) for corridor, slugs in shared]
+    if addresses and not form.pair:
         return redirect(f"{request.path}{addresses[0][1]}")
-    is_fair = question.corridor in dict(shared)
-    return _page_or_csv(request, "sla/compare.html", "comparison", question, panels, shared=addresses, is_fair=is_fair)
+    is_fair = form.corridor in dict(shared)
+    return _page_or_csv(request, "sla/compare.html", "comparison", form, panels, shared=addresses, is_fair=is_fair)
 
 
-def _address(question: ComparisonForm, corridor: dict[str, str], slugs: list[str]) -> str:
-    given = {**dict(question.data.items()), **corridor, "first": slugs[0], "second": slugs[1]}
+def _address(form: ComparisonForm, corridor: dict[str, str], slugs: list[str]) -> str:
+    given = {**dict(form.data.items()), **corridor, "first": slugs[0], "second": slugs[1]}
     return f"?{urlencode({name: value for name, value in given.items() if value})}"
 
 
 def _partner_page(request: HttpRequest, slug: str, reader: SumsReader) -> tuple[SlaForm, PartnerPage]:
     partner = get_object_or_404(_PARTNERS.all(), slug=slug)
-    question = SlaForm(request.GET, reader, [partner])
-    return question, PartnerPage(question, partner)
+    form = SlaForm(request.GET, reader, [partner])
+    return form, PartnerPage(form, partner)
 
 
-def _partner_context(question: SlaForm, page: PartnerPage) -> dict[str, Any]:
+def _partner_context(form: SlaForm, page: PartnerPage) -> dict[str, Any]:
     return {
-        "question": question,
-        "partner": question.partners[0],
-        "panels": page.panels() if question.is_valid() else [],
-        "headlines": list(page.headlines()) if question.is_valid() else [],
+        "form": form,
+        "partner": form.partners[0],
+        "panels": page.panels() if form.is_valid() else [],
+        "headlines": list(page.headlines()) if form.is_valid() else [],
     }
 
 
 def _page_or_csv(
-    request: HttpRequest, template: str, name: str, question: SlaForm, panels: list[Panel], **context: Any
+    request: HttpRequest, template: str, name: str, form: SlaForm, panels: list[Panel], **context: Any
 ) -> HttpResponseBase:
     """The page, or one of its panels as CSV."""
     if panels and (wanted := request.GET.get("csv")):
         for panel in panels:
             if panel.name == wanted:
-                return _download(request, question, f"{name}-{panel.name}", panel.headings, panel.values)
+                return _download(request, form, f"{name}-{panel.name}", panel.headings, panel.values)
         raise Http404
-    context |= {"question": question, "panels": panels, "presets": periods.PRESETS, "carried": _shared_query(question)}
-    context["query"] = urlencode({name: value for name in question.fields if (value := question.data.get(name))})
-    with timezone.override(question.reader.calendar.zone):
+    context |= {"form": form, "panels": panels, "presets": periods.PRESETS, "shared_query": _shared_query(form)}
+    context["query"] = urlencode({name: value for name in form.fields if (value := form.data.get(name))})
+    with timezone.override(form.reader.calendar.zone):
         return render(request, template, context)
 
 
 def _download(
-    request: HttpRequest, question: SlaForm, name: str, headings: Sequence[str], rows: Iterable[Sequence[object]]
+    request: HttpRequest, form: SlaForm, name: str, headings: Sequence[str], rows: Iterable[Sequence[object]]
 ) -> HttpResponseBase:
-    audit.record(user_of(request), "export.made", f"SLA: {name}", f"{question.span} {question.corridor}")
-    return csv_response(f"{name}-{question.reader.calendar.day_of(question.span.since)}.csv", headings, rows)
+    audit.record(user_of(request), "export.made", f"SLA: {name}", f"{form.shown_period} {form.corridor}")
+    return csv_response(f"{name}-{form.reader.calendar.day_of(form.shown_period.since)}.csv", headings, rows)
 
 
 @needs("view_sla")
 @require_POST
 def freeze_report(request: HttpRequest, slug: str) -> HttpResponse:
     with read_sums() as reader:
-        question, page = _partner_page(request, slug, reader)
-        if reader.is_behind or not question.is_valid():
+        form, page = _partner_page(request, slug, reader)
+        if reader.is_behind or not form.is_valid():
             messages.error(request, "The report was not frozen, for the reason below.")
             return redirect(f"{reverse('report', args=[slug])}?{request.GET.urlencode()}")
-        context, faults = _partner_context(question, page), page.faults()
+        context, faults = _partner_context(form, page), page.faults()
     with timezone.override(reader.calendar.zone):
         html = render_to_string("sla/report_sheet.html", context)
     tables = {panel.name: (panel.headings, panel.values) for panel in context["panels"]}
     tables[FAULTS_FILE] = (FAULT_HEADINGS, faults)
     report = SlaReport(
         partner_id=slug,
-        title=", ".join(filter(None, [str(question.span), str(question.corridor)])),
+        title=", ".join(filter(None, [str(form.shown_period), str(form.corridor)])),
         frozen_at=reader.now,
         frozen_by=user_of(request).username,
         html=html,

@@ -14,7 +14,7 @@ from django.utils.functional import SimpleLazyObject
 
 from partners import models as partner_models
 from partners.adapters.base import Adapter, Demands
-from partners.adapters.base import Corridor as VendorCorridor
+from partners.codes import Corridor
 from partners.models import Partner
 from partners.profiles import Profile, destination_of, profile_of
 from payouts.base import clock
@@ -29,7 +29,7 @@ from payouts.models import (
     UsedCredentials,
 )
 from payouts.policy.canaries import CanaryHistory, CanaryOutcome
-from payouts.policy.context import Corridor, DatabaseStart, PolicyContext, Recovery, Route, WrittenWord
+from payouts.policy.context import DatabaseStart, PolicyContext, Recovery, Route, WrittenWord
 from payouts.policy.states import NOT_OVER, State
 
 DATABASE_START = "(extract(epoch FROM pg_postmaster_start_time()) * 1000)::bigint"
@@ -52,10 +52,10 @@ def load_registry() -> PartnerRegistry:
     }
     routes = defaultdict[Corridor, list[Route]](list)
     for route in stored:
-        adapter, corridor = profiles[route.partner_id].adapter, (route.country, route.currency, route.method)
+        adapter, corridor = profiles[route.partner_id].adapter, Corridor(route.country, route.currency, route.method)
         if adapter.objection(destination_of(route), profiles[route.partner_id].destinations):
             continue
-        if (demands := _demands(adapter, VendorCorridor(*corridor))) is not None:
+        if (demands := _demands(adapter, corridor)) is not None:
             routes[corridor].append(_route(route, adapter, demands))
     down = PartnerThrottle.objects.filter(breaker=BreakerState.OPEN).values_list("partner", flat=True)
     context = PolicyContext(
@@ -108,12 +108,12 @@ def _takers(profiles: list[Profile]) -> Callable[[Corridor], list[str]]:
     @cache
     def takers(corridor: Corridor) -> list[str]:
         askable = (each for each in profiles if each.settings.can_check)
-        return [each.slug for each in askable if _demands(each.adapter, VendorCorridor(*corridor)) is not None]
+        return [each.slug for each in askable if _demands(each.adapter, corridor) is not None]
 
     return takers
 
 
-def _demands(adapter: Adapter, corridor: VendorCorridor) -> Demands | None:
+def _demands(adapter: Adapter, corridor: Corridor) -> Demands | None:
     """None where the adapter does not pay there."""
     with suppress(ValueError):
         return adapter.demands(corridor) if corridor.method in adapter.methods else None

@@ -14,6 +14,7 @@ from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts.approvals import proposals
 from payouts.base import clock
+from payouts.base.periods import age_in_words
 from payouts.base.totals import Total
 from payouts.batches.sums import to_pay
 from payouts.jobs.heartbeats import stopped_work
@@ -31,8 +32,6 @@ MOST_COUNTED = 5000  # for the menu, which every page waits for
 register = template.Library()
 register.filter("label", label)
 register.filter("to_pay", to_pay)
-
-_UNITS = [("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)]
 
 
 @register.filter
@@ -82,8 +81,7 @@ def detail(context: template.Context, text: str) -> str:
 
 @register.filter
 def age(moment: datetime) -> SafeString:
-    seconds = (clock.now() - moment).total_seconds()
-    words = next((f"{int(seconds // size)} {unit}" for unit, size in _UNITS if seconds >= size), "0 s")
+    words = age_in_words(clock.now() - moment)
     local = timezone.localtime(moment)
     return format_html('<time datetime="{}" title="{}">{}</time>', local.isoformat(), f"{local:%F %T %Z}", words)
 

@@ -3,11 +3,12 @@ from html import escape
 from django import template
 from django.utils.safestring import SafeString
 
+from payouts.base.periods import duration_in_words
 from payouts.templatetags.desk import code_chip
-from payouts.ui.panels import Cell, Panel, in_units
+from payouts.ui.panels import Cell, Panel
 
 register = template.Library()
-register.filter(in_units)
+register.filter(duration_in_words)
 
 
 @register.simple_tag

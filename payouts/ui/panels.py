@@ -7,12 +7,12 @@ from decimal import ROUND_FLOOR, ROUND_HALF_UP, Decimal
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from partners.codes import EXPONENTS
+from partners.codes import in_decimals
+from payouts.base.periods import duration_in_words
 from payouts.models.fields import label
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 _CSV_PLACES = Decimal("0.000001")
-_UNITS = [("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)]
 
 
 class Cell(NamedTuple):
@@ -88,7 +88,7 @@ def multiple(times: Fraction | None) -> Cell:
 
 
 def duration(time: timedelta | None) -> Cell:
-    return NO_DATA if time is None else Cell(in_units(time), Decimal(time // timedelta(milliseconds=1)) / 1000)
+    return NO_DATA if time is None else Cell(duration_in_words(time), Decimal(time // timedelta(milliseconds=1)) / 1000)
 
 
 def minutes(time: timedelta | None) -> Cell:
@@ -98,26 +98,9 @@ def minutes(time: timedelta | None) -> Cell:
     return Cell("<1" if time and exact < 1 else f"{exact:,.0f}", exact.quantize(Decimal("0.01")))
 
 
-def in_decimals(value: Decimal, currency: str) -> Decimal:
-    """With the currency's decimals, or with more where a statement gave more."""
-    usual = Decimal(f"{value:z.{EXPONENTS.get(currency, 0)}f}")
-    return usual if usual == value else value.normalize()
-
-
 def amount(value: Decimal, currency: str, link: str = "") -> Cell:
     shown = in_decimals(value, currency)
     return Cell(f"{shown:,f} {currency}", shown, link if value else "")
-
-
-def in_units(time: timedelta) -> str:
-    seconds = time.total_seconds()
-    if seconds < 60:
-        return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.3g} s"
-    parts, rest = [], int(seconds)
-    for unit, size in _UNITS:
-        whole, rest = divmod(rest, size)
-        parts += [f"{whole} {unit}"] if whole else []
-    return " ".join(parts[:2])
 
 
 def _decimal(share: Fraction) -> Decimal:

@@ -10,8 +10,8 @@ from django.utils.dateformat import format as format_date
 
 from partners.errors import ErrorCode
 from payouts.base.calendar import HOUR, Interval
-from payouts.base.periods import Period, interval_in_words
-from payouts.ui.panels import Cell, in_units
+from payouts.base.periods import Period, duration_in_words, interval_in_words
+from payouts.ui.panels import Cell
 
 Figure = dict[str, Any]
 
@@ -26,7 +26,7 @@ SHARES = {"tickformat": ",.2~%", "rangemode": "tozero"}
 TIMES = {
     "type": "log",
     "tickvals": _TIME_TICKS,
-    "ticktext": [in_units(timedelta(seconds=seconds)) for seconds in _TIME_TICKS],
+    "ticktext": [duration_in_words(timedelta(seconds=seconds)) for seconds in _TIME_TICKS],
 }
 
 

@@ -8,7 +8,7 @@ from uuid import uuid4
 from partners.models import Partner
 from payouts import models
 from payouts.base import clock
-from payouts.base.periods import next_month
+from payouts.base.calendar import next_month
 from payouts.reconcile.coverage import calendar_of
 from payouts.reconcile.months.figures import MonthFigures
 

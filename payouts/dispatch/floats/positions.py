@@ -120,13 +120,6 @@ def positions(profiles: Mapping[str, Profile]) -> list[Position]:
     return list(found.values())
 
 
-def span_words(span: timedelta) -> str:
-    if span >= LONGEST:
-        return "over a year"
-    units = [(2 * DAY, DAY, "days"), (2 * HOUR, HOUR, "h"), (timedelta(minutes=1), timedelta(minutes=1), "min")]
-    return next((f"about {span // unit} {name}" for least, unit, name in units if span >= least), "under a minute")
-
-
 def _add_balance(position: Position, balance: Balance, now: datetime) -> None:
     position.balance = balance
     position.is_known = balance.amount_at is not None and now - balance.amount_at < STALE_AFTER

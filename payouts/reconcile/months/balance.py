@@ -9,6 +9,7 @@ from typing import NamedTuple
 from django.db.models import BigIntegerField, Case, F, Min, Q, Sum, When
 from django.db.models.functions import TruncMonth
 
+from payouts.base.calendar import previous_month
 from payouts.policy.states import PAYMENTS, RETURNS, UNBOOKED, LineKind, LineStatus
 from payouts.reconcile.months.figures import (
     AccountBalances,
@@ -18,7 +19,6 @@ from payouts.reconcile.months.figures import (
     MovementKind,
     StatedBalance,
     Subtotal,
-    previous_month,
     total_stated,
 )
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from django.db.models import Case, F, OuterRef, Subquery, UUIDField, When
 
+from partners.codes import in_decimals
 from payouts.base import clock
 from payouts.jobs.worker import Worker
 from payouts.models import SignOff, Statement, StatementLine
@@ -20,7 +21,6 @@ from payouts.reconcile.months.figures import Month, MonthFigures
 from payouts.store import db, files
 from payouts.tables.writing import csv_pieces
 from payouts.ui.lists import EXPORT_PAGE_SIZE, every_row
-from payouts.ui.panels import in_decimals
 
 TITLES = {"summary": "Summary", "open-items": "Open items", "lines": "Every line"}
 

@@ -13,14 +13,9 @@ from django.urls import reverse
 from msgspec import Struct
 
 from partners.models import Partner
-from payouts.base.calendar import DAY
-from payouts.base.periods import next_month
+from payouts.base.calendar import DAY, days_from, next_month
 from payouts.models import LineSum, SignOff, StatementSection
-from payouts.reconcile.coverage import calendar_of, days_from
-
-
-def previous_month(first: date) -> date:
-    return (first - DAY).replace(day=1)
+from payouts.reconcile.coverage import calendar_of
 
 
 class Month(NamedTuple):

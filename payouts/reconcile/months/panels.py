@@ -7,6 +7,7 @@ from decimal import Decimal
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
+from payouts.base.calendar import previous_month
 from payouts.models.fields import label
 from payouts.reconcile.months.figures import (
     Month,
@@ -17,7 +18,6 @@ from payouts.reconcile.months.figures import (
     StatedBalance,
     Subtotal,
     UncoveredDays,
-    previous_month,
 )
 from payouts.ui.panels import Cell, Panel, amount, count, text
 

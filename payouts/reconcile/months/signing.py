@@ -13,8 +13,7 @@ from django.urls import reverse
 
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.base.calendar import DAY
-from payouts.base.periods import next_month
+from payouts.base.calendar import DAY, next_month
 from payouts.models import Discrepancy, DiscrepancyOutcome, Payout, SignOff
 from payouts.models.statements import BUSY
 from payouts.policy.facts import NotAllowedError

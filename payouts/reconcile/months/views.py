@@ -13,15 +13,14 @@ from django.views.decorators.http import require_POST
 from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.base.calendar import DAY
-from payouts.base.periods import next_month
+from payouts.base.calendar import DAY, next_month, previous_month
 from payouts.models import LineSum, SignOff, StatementSection
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.coverage import currencies_sent
 from payouts.reconcile.months import panels, signing
 from payouts.reconcile.months.balance import balance_of
 from payouts.reconcile.months.exports import TITLES, MonthExports
-from payouts.reconcile.months.figures import Month, MonthBalance, MonthFigures, previous_month
+from payouts.reconcile.months.figures import Month, MonthBalance, MonthFigures
 from payouts.reconcile.months.panels import money, month_notices
 from payouts.sla.reading import SumsReader, read_sums
 from payouts.store import files

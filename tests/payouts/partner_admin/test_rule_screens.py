@@ -88,7 +88,7 @@ def test_a_rule_that_pays_is_previewed_waits_for_a_second_person_and_then_settle
     desk.watch(said("OTHER"), [6])
     preview = operator.post(NEW + "send", rule("DONE", "paid")).context["preview"]
     assert [tally.count for tally in preview.shifts.values()] == [5]
-    assert [(fate.was, fate.becomes, count) for fate, count in preview.fates.items()] == [("unsure", "paid", 5)]
+    assert [(effect.was, effect.becomes, count) for effect, count in preview.effects.items()] == [("unsure", "paid", 5)]
     assert "Give a reason" in operator.post(NEW + "send", rule("DONE", "paid", reason="", save="")).text
 
     proposal = operator.post(NEW + "send", rule("DONE", "paid", save="")).url

@@ -12,9 +12,9 @@ from django.db.models import F
 
 from payouts import models
 from payouts.base import clock
+from payouts.base.calendar import days_from
 from payouts.policy.states import LineStatus
 from payouts.reconcile import lines, locks
-from payouts.reconcile.coverage import days_from
 from payouts.reconcile.months.exports import freeze_exports
 from payouts.ui import lists
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, in_thread
