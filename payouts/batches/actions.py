@@ -11,6 +11,7 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.batches.copies import close_withdrawn
 from payouts.batches.sums import to_pay
+from payouts.jobs.worklist import change_state
 from payouts.models import ApprovalKind, Batch, BatchState
 from payouts.policy.facts import NotAllowedError
 from payouts.store import files
@@ -95,9 +96,7 @@ def _answer(user: User) -> dict[str, Any]:
 
 @transaction.atomic
 def _move(batch: Batch, was: BatchState, state: BatchState, actor: str, verb: str, detail: str, **more: Any) -> None:
-    if not Batch.objects.filter(pk=batch.pk, state=was).update(state=state, done=0, **more):
-        raise NotAllowedError(f"This file cannot be {verb} now.")
-    batch.refresh_from_db()
+    change_state(batch, [was], f"This file cannot be {verb} now.", state=state, done=0, **more)
     new = to_pay(batch)
     value = ", ".join(money_words(amount, currency) for currency, amount in new.amounts.items())
     audit.record(actor, f"batch.{verb}", str(batch), f"Payouts: {new.count:,}, of {value}.\n{detail}")

@@ -4,6 +4,7 @@ from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
+from payouts.base.progress import Progress
 from payouts.models.fields import UNCHECKED, AmountField
 from payouts.models.payouts import Payout
 
@@ -75,6 +76,12 @@ class Batch(models.Model):
     @property
     def is_busy(self) -> bool:
         return self.state in (BatchState.READING, BatchState.STORING, BatchState.RELEASING, BatchState.REJECTING)
+
+    @property
+    def progress(self) -> Progress:
+        if self.state == BatchState.READING:
+            return Progress(label="Checking each row")
+        return Progress(self.done, self.size, unit="rows")
 
     @property
     def has_payouts(self) -> bool:

@@ -3,6 +3,7 @@ from django.db import models
 from django.db.models import F, Q
 from django.urls import reverse
 
+from payouts.base.progress import Progress
 from payouts.models.fields import UNCHECKED, AmountField, choices
 from payouts.models.payouts import Payout
 from payouts.policy.states import DecisionKind, DecisionState
@@ -122,6 +123,10 @@ class BulkAction(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("bulk", args=[self.pk])
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(self.rows.filter(number__lte=self.reached).count(), self.size)
 
 
 class BulkRow(models.Model):

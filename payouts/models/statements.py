@@ -8,6 +8,7 @@ from django.db.models import Q
 from django.urls import reverse
 
 from partners.models import Partner
+from payouts.base.progress import Progress
 from payouts.models.fields import UNCHECKED, AmountField, choices
 from payouts.models.payouts import Payout
 from payouts.policy.states import LineKind, LineStatus
@@ -111,6 +112,13 @@ class Statement(models.Model):
     def replaced(self) -> "Statement | None":
         """The earlier reading that this one is yet to take the place of."""
         return self.replaces if self.replaces and self.replaces.counts else None
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(self.percent, 100, self.problem or self.step or "Waiting for a worker")
+
+    def store_progress(self, progress: Progress) -> None:
+        Statement.objects.filter(pk=self.pk).update(step=progress.label, percent=progress.done)
 
     def end(self, state: StatementState, problem: str = "") -> None:
         self.state, self.problem, self.step, self.percent = state, problem, "", 0

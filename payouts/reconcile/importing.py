@@ -1,6 +1,6 @@
-"""Imports a statement. Nothing of it counts until all of it is stored, and an import that is cut short is run again.
+"""Imports and withdraws statements. The caller holds the partner's lock.
 
-The caller holds the partner's lock.
+Nothing of a statement counts until all of it is stored, and an import or a withdrawal that is cut short is run again.
 """
 
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from django.db.models import Max, Min
 
 from partners.models import Partner
 from payouts.base.calendar import DAY, Interval
+from payouts.base.progress import StageReporter
 from payouts.models import SavedMapping, Statement, StatementLine, StatementSection, StatementState
 from payouts.policy.states import PAYMENTS, RETURNS, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile import lines, storing
@@ -22,12 +23,11 @@ from payouts.reconcile.apply_lines import (
     apply_waiting_lines,
 )
 from payouts.reconcile.coverage import span_of_days, statement_lag
-from payouts.reconcile.effects import Effects
+from payouts.reconcile.effects import Effects, effects_recorder
 from payouts.reconcile.formats.contents import StatementContents
 from payouts.reconcile.formats.reading import read_statement
 from payouts.reconcile.lines import delete_lines
 from payouts.reconcile.matching.repeats import Repeats, find_repeats
-from payouts.reconcile.progress import Progress
 from payouts.reconcile.unmatched import find_missing_payouts, rematch_unknown_lines
 from payouts.reconcile.uploads import obstacle_to_withdrawing, stop_counting
 from payouts.sla.rollup import count_changes
@@ -56,7 +56,43 @@ class MatchedStatement(NamedTuple):
         return self.lines.filter(~pl.col("number").is_in(self.repeats.known["number"].implode()))
 
 
-def read_and_match(statement: Statement, progress: Progress, data: bytes | None = None) -> MatchedStatement:
+def import_statement(statement: Statement, progress: StageReporter) -> None:
+    """Raises `ImportStoppedError`."""
+    if not statement.counts:
+        _store_statement(statement, progress)
+    listener = effects_recorder(statement)
+    # The new lines count already, so a payout that both readings show paid is never without its line.
+    if (old := statement.replaces) and old.state == StatementState.WITHDRAWING:
+        withdraw_statement(old, StageReporter(old.store_progress), listener)
+    _apply_statement(statement, progress, listener)
+    statement.end(StatementState.IMPORTED)
+
+
+def withdraw_statement(statement: Statement, progress: StageReporter, listener: OutcomeListener) -> None:
+    """Takes back what rested on it alone. It has stopped counting already."""
+
+    def reapply(transfers: list[TransferKey], share: float) -> None:
+        progress.reach(share)
+        apply_lines_of(statement.partner, transfers, listener)
+
+    # First, so that a payment that another statement shows too is never without its line.
+    progress.begin("Going over the statements that overlap it", until=30)
+    if statement.first_day and statement.last_day and statement.sections.exists():
+        others = overlapping(statement)
+        had_itemised = _restore_itemised(statement, others)
+        for other in others:
+            if had_itemised or other.summary.get("repeated"):
+                _restore_repeats(other)
+        rematch_unknown_lines(statement.partner, statement.first_day, statement.last_day)
+
+    progress.begin("Removing its lines", until=85)
+    lines.delete_lines(statement, reapply)
+    _apply_statement(statement, progress, listener)
+    statement.sections.all().delete()
+    statement.end(StatementState.WITHDRAWN)
+
+
+def read_and_match(statement: Statement, progress: StageReporter, data: bytes | None = None) -> MatchedStatement:
     """Reads and matches it, and sets the fields `DESCRIBED` without saving them. Raises `StoppedError`."""
     progress.begin("Reading", until=20)
     try:
@@ -88,26 +124,48 @@ def read_and_match(statement: Statement, progress: Progress, data: bytes | None 
     return MatchedStatement(lines, sections, find_repeats(statement, lines, sections))
 
 
-def store_statement(statement: Statement, progress: Progress) -> None:
+def read(statement: Statement, data: bytes | None = None) -> StatementContents:
+    saved = (
+        SavedMapping.objects.filter(partner=statement.partner).order_by("-saved_at").values_list("settings", flat=True)
+    )
+    is_settled = statement.counts or "foreseen" in statement.summary  # so it is imported as it was previewed
+    mappings = [statement.mapping] if statement.mapping else [] if is_settled else list(saved)
+    data, zone = files.content_of(statement.file) if data is None else data, statement.partner.statement_zone
+    try:
+        return read_statement(data, zone, mappings)
+    except NeedsMappingError:
+        if not statement.counts:
+            raise
+        return read_statement(data, zone, mappings, may_ask=False)  # a version that asked less imported it
+
+
+def overlapping(statement: Statement) -> list[Statement]:
+    if not (statement.first_day and statement.last_day):
+        return []
+    others = Statement.objects.filter(partner=statement.partner, counts=True).exclude(pk=statement.pk)
+    return list(others.filter(first_day__lte=statement.last_day, last_day__gte=statement.first_day).order_by("pk"))
+
+
+def _store_statement(statement: Statement, progress: StageReporter) -> None:
     """Stores its lines and makes them count, in place of those that it replaces. Raises `StoppedError`."""
     delete_lines(statement)  # of a try that was cut short
     old = statement.replaced
     if old and (obstacle := obstacle_to_withdrawing(old)):
         raise ImportStoppedError(StatementState.REFUSED, f"The earlier reading cannot be withdrawn. {obstacle}")
-    examined = read_and_match(statement, progress)
+    matched = read_and_match(statement, progress)
     progress.begin("Storing", until=85)
-    storing.store_lines(statement, examined.new_lines, progress.reach)
+    storing.store_lines(statement, matched.new_lines, progress.reach)
     with transaction.atomic():
-        StatementSection.objects.bulk_create(examined.sections)
-        storing.itemise(statement, examined.repeats.itemised)
+        StatementSection.objects.bulk_create(matched.sections)
+        storing.itemise(statement, matched.repeats.itemised)
         statement.counts, statement.summary["effects"] = True, Effects.load(None).stored()
-        _note_repeats(statement, examined.repeats.known)
+        _note_repeats(statement, matched.repeats.known)
         statement.save(update_fields=["counts", *DESCRIBED])
         if old:
             stop_counting(old)
 
 
-def restore_repeats(statement: Statement) -> None:
+def _restore_repeats(statement: Statement) -> None:
     """Stores the lines that a withdrawn statement had first."""
     lines = storing.matched_lines(statement, read(statement))
     replaced = statement.lines.filter(status=LineStatus.ITEMISED).values_list("number", flat=True)
@@ -119,7 +177,7 @@ def restore_repeats(statement: Statement) -> None:
     _note_repeats(statement, repeats.known)
 
 
-def apply_statement(statement: Statement, progress: Progress, listener: OutcomeListener) -> None:
+def _apply_statement(statement: Statement, progress: StageReporter, listener: OutcomeListener) -> None:
     """Draws the conclusions from its lines, or from their going."""
     partner = statement.partner
     progress.begin("Updating payouts", until=95)
@@ -137,23 +195,8 @@ def apply_statement(statement: Statement, progress: Progress, listener: OutcomeL
     find_missing_payouts(partner, Interval(min(times), max(times)) if times else None)
 
 
-def read(statement: Statement, data: bytes | None = None) -> StatementContents:
-    saved = (
-        SavedMapping.objects.filter(partner=statement.partner).order_by("-saved_at").values_list("settings", flat=True)
-    )
-    is_settled = statement.counts or "foreseen" in statement.summary  # so it is imported as it was previewed
-    mappings = [statement.mapping] if statement.mapping else [] if is_settled else list(saved)
-    data, zone = files.content_of(statement.file) if data is None else data, statement.partner.statement_zone
-    try:
-        return read_statement(data, zone, mappings)
-    except NeedsMappingError:
-        if not statement.counts:
-            raise
-        return read_statement(data, zone, mappings, may_ask=False)  # a version that asked less imported it
-
-
 def _reversed_signs(contents: StatementContents, lines: pl.DataFrame) -> str:
-    """A partner's report may call a payment a credit, or give it the other sign. Our books show when one does."""
+    """A partner's report may call a payment a credit, or give it the other sign. Our records show when one does."""
     if not contents.may_be_reversed:
         return ""
     is_ours = lines["payout_id"].is_not_null()
@@ -168,7 +211,7 @@ def _reversed_signs(contents: StatementContents, lines: pl.DataFrame) -> str:
 
 
 def _unproven_payments(statement: Statement, contents: StatementContents, lines: pl.DataFrame) -> str:
-    """A row that may not mean "paid" can agree with our books, but it cannot be the news that a payout was paid."""
+    """A row that may not mean "paid" can agree with our records, but it cannot be the news that a payout was paid."""
     news = lines.lazy().filter(pl.col("kind") == LineKind.PAYMENT, pl.col("outcome").ne_missing(TransferOutcome.PAID))
     doubts = contents.doubts.lazy().join(news, on="row", how="semi", maintain_order="left").collect()
     if not doubts.is_empty():
@@ -196,37 +239,6 @@ def _outside_period(statement: Statement) -> str:
 def _note_repeats(statement: Statement, known: pl.DataFrame) -> None:
     statement.summary |= {"repeated": len(known), "repeated_matches": len(known.filter(status=LineStatus.MATCHED))}
     statement.save(update_fields=["summary"])
-
-
-def withdraw_statement(statement: Statement, progress: Progress, listener: OutcomeListener) -> None:
-    """It has stopped counting already."""
-
-    def forget(transfers: list[TransferKey], share: float) -> None:
-        progress.reach(share)
-        apply_lines_of(statement.partner, transfers, listener)
-
-    # First, so that a payment that another statement shows too is never without its line.
-    progress.begin("Going over the statements that overlap it", until=30)
-    if statement.first_day and statement.last_day and statement.sections.exists():
-        others = overlapping(statement)
-        had_itemised = _restore_itemised(statement, others)
-        for other in others:
-            if had_itemised or other.summary.get("repeated"):
-                restore_repeats(other)
-        rematch_unknown_lines(statement.partner, statement.first_day, statement.last_day)
-
-    progress.begin("Removing its lines", until=85)
-    lines.delete_lines(statement, forget)
-    apply_statement(statement, progress, listener)
-    statement.sections.all().delete()
-    statement.end(StatementState.WITHDRAWN)
-
-
-def overlapping(statement: Statement) -> list[Statement]:
-    if not (statement.first_day and statement.last_day):
-        return []
-    others = Statement.objects.filter(partner=statement.partner, counts=True).exclude(pk=statement.pk)
-    return list(others.filter(first_day__lte=statement.last_day, last_day__gte=statement.first_day).order_by("pk"))
 
 
 def _restore_itemised(statement: Statement, others: list[Statement]) -> bool:

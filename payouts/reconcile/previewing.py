@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 import polars as pl
 
 from payouts.base import clock
+from payouts.base.progress import StageReporter
 from payouts.models import Statement, StatementLine, StatementSection
 from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind, LineStatus, TransferOutcome
 from payouts.reconcile import apply_lines, coverage, importing, storing
@@ -19,7 +20,7 @@ from payouts.reconcile.matching import classify
 from payouts.reconcile.matching.frames import fetch
 from payouts.reconcile.matching.repeats import find_repeats
 from payouts.reconcile.matching.transfers import OURS, TRANSFER
-from payouts.reconcile.progress import Progress
+from payouts.reconcile.uploads import fingerprint
 from payouts.store import db
 
 _FIELDS = {str(field.column) for field in StatementLine._meta.concrete_fields}
@@ -43,13 +44,26 @@ _UNSHOWN = """
 LinesByTransfer = defaultdict[TransferKey, list[StatementLine]]
 
 
-def preview_import(statement: Statement, examined: importing.MatchedStatement, progress: Progress) -> Effects:
+def store_preview(statement: Statement, progress: StageReporter) -> None:
+    """Of its import or, once it is imported, of its withdrawal. Raises `ImportStoppedError`."""
+    if statement.counts:
+        effects = _preview_withdrawal(statement, progress)
+    else:
+        effects = preview_import(statement, importing.read_and_match(statement, progress), progress)
+    statement.summary.pop("tries", None)
+    statement.summary["previewed_among"] = fingerprint(statement.partner.statements.filter(counts=True))
+    statement.preview, statement.is_preview_due = effects.stored(), False
+    statement.step, statement.percent = "", 0
+    statement.save(update_fields=["preview", "is_preview_due", "step", "percent", *importing.DESCRIBED])
+
+
+def preview_import(statement: Statement, matched: importing.MatchedStatement, progress: StageReporter) -> Effects:
     """Also notes in `statement.summary` how many of its lines need nothing done."""
     effects, old = Effects(clock.now()), statement.replaced
-    lines = classify.with_statuses(examined.new_lines, statement.partner_id, without=old.pk if old else 0)
+    lines = classify.with_statuses(matched.new_lines, statement.partner_id, without=old.pk if old else 0)
     counts = dict(lines["status"].value_counts().rows())
     added = _by_transfer(lines.filter(status=LineStatus.NEW), statement)
-    gone = set(examined.repeats.itemised.rows())
+    gone = set(matched.repeats.itemised.rows())
     unknown = counts.get(LineStatus.UNKNOWN, 0)
     if old:
         losing, passed_on = _transfers_losing_lines(old)
@@ -62,20 +76,20 @@ def preview_import(statement: Statement, examined: importing.MatchedStatement, p
             added[transfer] += [line for line in stand_ins if line.kind not in kinds]
 
     progress.begin("Trying its lines", until=90)
-    _add_effects(statement, added, gone, examined.sections, effects, progress)
+    _add_effects(statement, added, gone, matched.sections, effects, progress)
     _add_unknown(effects, unknown)
-    shown = examined.lines.filter(pl.col("kind").is_in([*PAYMENTS, *RETURNS])).select(TRANSFER)
-    unshown = _unshown(statement, examined.sections)
+    shown = matched.lines.filter(pl.col("kind").is_in([*PAYMENTS, *RETURNS])).select(TRANSFER)
+    unshown = _unshown(statement, matched.sections)
     effects.add(EffectKind.OMITS, count=len(unshown.join(shown, on=TRANSFER, how="anti")))
     statement.summary["foreseen"] = {
         "agreeing": counts.get(LineStatus.MATCHED, 0),
         "recorded": counts.get(LineStatus.RECORDED, 0),
-        "repeated": len(examined.repeats.known),
+        "repeated": len(matched.repeats.known),
     }
     return effects
 
 
-def preview_withdrawal(statement: Statement, progress: Progress) -> Effects:
+def _preview_withdrawal(statement: Statement, progress: StageReporter) -> Effects:
     effects = Effects(clock.now())
     progress.begin("Going over the statements that overlap it", until=45)
     stand_ins, passed_on = _transfers_losing_lines(statement)
@@ -91,7 +105,7 @@ def _add_effects(
     gone: set[tuple[int, ...]],
     sections: list[StatementSection],
     effects: Effects,
-    progress: Progress,
+    progress: StageReporter,
 ) -> None:
     """Each of these transfers, with the lines that it would then have."""
     leaving = statement if statement.counts else statement.replaced
@@ -127,7 +141,7 @@ def _transfers_losing_lines(statement: Statement) -> tuple[LinesByTransfer, int]
     )
     unknown = 0
     taken: list[int] = []  # its lines that have a stand-in already
-    # A debit and its refund agree with a failed transfer unheard, and only one of the two may be restored.
+    # A debit and its refund agree with a failed transfer and are never applied. Only one of the two may be restored.
     is_losing = pl.col("payout_id").is_in([payout_id for payout_id, _ in losing]) | (
         pl.col("outcome") != TransferOutcome.PAID
     )

@@ -1,9 +1,9 @@
-"""What people do to a bulk action: start its preview, confirm it, and approve or reject it."""
+"""One action on many payouts: its preview, its confirmation and approval, and the job that works through its rows.
 
-import logging
-import time
+The preview fixes which payouts it touches. Each step is one transaction, of a few rows.
+"""
+
 from collections.abc import Sequence
-from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -17,6 +17,7 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.base.totals import total
 from payouts.jobs.scheduler import Job
+from payouts.jobs.worklist import PREVIEW_LASTS, Worklist, change_state
 from payouts.models import ApprovalKind, BulkAction, BulkRow, BulkRowStatus, BulkState, Payout
 from payouts.models.review import AWAITING_APPROVAL
 from payouts.policy.facts import NotAllowedError
@@ -27,6 +28,7 @@ from payouts.review.forms import ActionInput, AnswersForm
 from payouts.store import db
 
 MAX_ROWS = 50_000  # freezing more would hold the event feed back for too long
+ROWS_AT_ONCE = 250
 
 ANSWERS = "answers"
 _ANSWERS = PayoutAction(
@@ -41,6 +43,19 @@ _INSERT_ROWS = """
     SELECT $1, *, CASE why WHEN '' THEN 'new' ELSE 'left_out' END FROM jsonb_to_recordset($2)
         AS r(number int, payout_id uuid, reference text, amount numeric, currency text, action text, given jsonb,
             quoted text, warning text, why text)
+"""
+NEXT_STATE = {
+    BulkState.PREVIEWING.value: BulkState.DRAFT,
+    BulkState.PROPOSING.value: BulkState.PROPOSED,
+    BulkState.RUNNING.value: BulkState.DONE,
+    BulkState.REJECTING.value: BulkState.REJECTED,
+}
+_STORE_RESULTS = """
+    UPDATE payouts_bulkrow AS b
+    SET status = r.status, why = r.why, warning = trim(b.warning || ' ' || r.warning), decision_id = r.decision_id
+    FROM unnest($2::int[], $3::text[], $4::text[], $5::text[], $6::uuid[])
+        AS r(number, status, why, warning, decision_id)
+    WHERE b.bulk_id = $1 AND b.number = r.number AND b.number BETWEEN $7 AND $8
 """
 
 
@@ -95,7 +110,7 @@ def start(*, action: str, given: ActionInput, selection: str, rows: Sequence[Sel
             proposed_at=clock.now(),
         )
         db.execute(_INSERT_ROWS, [bulk.pk, msgspec.json.encode(rows).decode()])
-    make_preview(bulk)
+    _UNFINISHED.start(bulk, at_once=bulk.size <= ROWS_AT_ONCE)
     return bulk
 
 
@@ -140,95 +155,38 @@ def reject(bulk: BulkAction, reason: str, user: User) -> None:
     _move(bulk, AWAITING_APPROVAL, BulkState.REJECTING, user, "rejected", detail, rejected_by=user, rejection=reason)
 
 
-def _move(
-    bulk: BulkAction, sources: list[BulkState], state: BulkState, user: User, verb: str, detail: str, **more: Any
-) -> None:
-    with transaction.atomic():
-        if not BulkAction.objects.filter(pk=bulk.pk, state__in=sources).update(state=state, reached=0, **more):
-            raise NotAllowedError(f"This bulk action cannot be {verb} now.")
-        audit.record(user, f"bulk.{verb}", str(bulk), detail)
-    request_a_turn()
-
-
-log = logging.getLogger(__name__)
-
-ROWS_AT_ONCE = 250
-TURN_SECONDS = 0.5  # then other chores, such as callbacks, have theirs
-PREVIEW_LASTS = timedelta(days=1)
-
-NEXT_STATE = {
-    BulkState.PREVIEWING.value: BulkState.DRAFT,
-    BulkState.PROPOSING.value: BulkState.PROPOSED,
-    BulkState.RUNNING.value: BulkState.DONE,
-    BulkState.REJECTING.value: BulkState.REJECTED,
-}
-_STORE_RESULTS = """
-    UPDATE payouts_bulkrow AS b
-    SET status = r.status, why = r.why, warning = trim(b.warning || ' ' || r.warning), decision_id = r.decision_id
-    FROM unnest($2::int[], $3::text[], $4::text[], $5::text[], $6::uuid[])
-        AS r(number, status, why, warning, decision_id)
-    WHERE b.bulk_id = $1 AND b.number = r.number AND b.number BETWEEN $7 AND $8
-"""
-
-
 def advance_bulk_actions() -> None:
     BulkAction.objects.filter(state=BulkState.DRAFT, proposed_at__lt=clock.now() - PREVIEW_LASTS).delete()
-    until = time.monotonic() + TURN_SECONDS
-    busy = list(BulkAction.objects.filter(state__in=NEXT_STATE).values_list("pk", flat=True))
-    while busy := [bulk_id for bulk_id in busy if _advance_alone(bulk_id)]:
-        if time.monotonic() > until:
-            request_a_turn()
-            return
-
-
-def request_a_turn() -> None:
-    Job.ADVANCE_BULK_ACTIONS.request()
-
-
-def make_preview(bulk: BulkAction) -> None:
-    """A small one is made at once."""
-    if bulk.size <= ROWS_AT_ONCE:
-        _advance(bulk.pk)
-    else:
-        request_a_turn()
-
-
-def _advance_alone(bulk_id: int) -> bool:
-    """One that raises holds up no other, and is tried again on the next turn."""
-    try:
-        return _advance(bulk_id)
-    except Exception as error:
-        if db.is_outage(error):
-            raise
-        log.exception("Bulk action %s raised", bulk_id)
-        return False
+    _UNFINISHED.run()
 
 
 @transaction.atomic
-def _advance(bulk_id: int) -> bool:
-    """Returns whether more is left."""
-    unlocked = BulkAction.objects.select_for_update(skip_locked=True, no_key=True)
-    bulk = unlocked.filter(pk=bulk_id, state__in=NEXT_STATE).first()
-    if bulk is None:
-        return False
+def _move(
+    bulk: BulkAction, sources: list[BulkState], state: BulkState, user: User, verb: str, detail: str, **more: Any
+) -> None:
+    change_state(bulk, sources, f"This bulk action cannot be {verb} now.", state=state, reached=0, **more)
+    audit.record(user, f"bulk.{verb}", str(bulk), detail)
+    Job.ADVANCE_BULK_ACTIONS.request()
+
+
+def _take_step(bulk: BulkAction) -> None:
     rows = list(bulk.rows.filter(number__gt=bulk.reached).order_by("number")[: ROWS_AT_ONCE + 1])
     has_more, rows = len(rows) > ROWS_AT_ONCE, rows[:ROWS_AT_ONCE]
     if bulk.state == BulkState.PREVIEWING:
         new = [row for row in rows if row.status == BulkRowStatus.NEW]
-        _store(bulk, new, preview(_steps(bulk, new), bulk.proposed_by))
+        _store(bulk, new, preview(_requests(bulk, new), bulk.proposed_by))
     else:
         _answer_decisions(bulk, [row for row in rows if row.decision_id])
         if bulk.state != BulkState.REJECTING:
             included = [row for row in rows if row.status == BulkRowStatus.INCLUDED]
-            _store(bulk, included, perform(_steps(bulk, included), bulk.proposed_by, bulk) if included else [])
+            _store(bulk, included, perform(_requests(bulk, included), bulk.proposed_by, bulk) if included else [])
     bulk.state, bulk.reached = (bulk.state, rows[-1].number) if has_more else (NEXT_STATE[bulk.state], 0)
     if bulk.state == BulkState.PROPOSED and not bulk.decisions.exists():
         bulk.state = BulkState.DONE  # every row was skipped, so there is nothing to approve
     bulk.save(update_fields=["state", "reached"])
-    return has_more
 
 
-def _steps(bulk: BulkAction, rows: list[BulkRow]) -> list[ActionRequest]:
+def _requests(bulk: BulkAction, rows: list[BulkRow]) -> list[ActionRequest]:
     return [ActionRequest(str(row.payout_id), row.action, _given(bulk, row)) for row in rows]
 
 
@@ -261,3 +219,8 @@ def _store(bulk: BulkAction, rows: list[BulkRow], results: list[ActionResult]) -
         [None if is_preview else result.decision_id for result in results],
     ]
     db.execute(_STORE_RESULTS, [bulk.pk, *columns, rows[0].number, rows[-1].number])
+
+
+_UNFINISHED = Worklist(
+    job=Job.ADVANCE_BULK_ACTIONS, due=BulkAction.objects.filter(state__in=NEXT_STATE), step=_take_step
+)

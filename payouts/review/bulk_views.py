@@ -166,7 +166,6 @@ def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpRe
         "titles": {name: action.title for name, action in ACTIONS.items()},
         "page": page_of(rows.filter(result=wanted) if wanted in RESULTS else rows, request.GET, ["number"]),
         "is_busy": shown.state in NEXT_STATE,
-        "reached": shown.rows.filter(number__lte=shown.reached).count(),
         "is_waiting": shown.state in AWAITING_APPROVAL or any(row["result"] == DecisionState.APPROVED for row in sums),
     }
     return render(request, "review/bulk.html", context)

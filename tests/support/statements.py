@@ -9,6 +9,7 @@ from django.db.models import Count, Sum
 
 from partners.models import Partner
 from payouts.base import clock
+from payouts.jobs.worklist import HIT_A_BUG
 from payouts.models import Discrepancy, LineSum, StatementLine
 from payouts.policy.states import UNBOOKED
 from payouts.reconcile import effects, jobs, uploads
@@ -55,7 +56,7 @@ def import_rows(*rows, **more):
 def worked_on(statement):
     jobs.process_statements()
     statement.refresh_from_db()
-    assert statement.problem != jobs.HIT_A_BUG
+    assert statement.problem != HIT_A_BUG
     return statement
 
 

@@ -90,14 +90,14 @@ def _hold(name: str, data: bytes, mark: str, user: User | None, contents: Conten
     batch = Batch.objects.filter(sha256=hashlib.sha256(data).hexdigest(), state=BatchState.STORING).first()
     if not batch and any(each.status == BatchRowStatus.NEW for each in contents.entries):
         batch = actions.receive(name, data, decimal_mark=mark, user=user)
-        jobs.read(batch, contents)
+        jobs.read_now(batch, contents)
         batch.refresh_from_db()
         try:
             actions.submit(batch, user)
         except NotAllowedError as error:
             raise CommandError(batch.problem or str(error)) from None
     while batch and batch.state == BatchState.STORING:
-        jobs.advance(batch, wait_seconds=WAIT_SECONDS)
+        jobs.UNFINISHED.advance(batch, wait_seconds=WAIT_SECONDS)
     return batch
 
 

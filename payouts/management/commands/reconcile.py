@@ -7,12 +7,12 @@ from django.core.files.uploadedfile import UploadedFile
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.utils.datastructures import MultiValueDict
 
+from payouts.base.progress import Progress, StageReporter
 from payouts.models import Statement, StatementState
 from payouts.models.fields import label
 from payouts.reconcile import importing, jobs, previewing
 from payouts.reconcile.effects import public_result, recorded_effects
 from payouts.reconcile.locks import partner_locked
-from payouts.reconcile.progress import Progress
 from payouts.reconcile.statements.forms import StatementForm
 
 ACTOR = "payoutdesk reconcile"
@@ -32,7 +32,7 @@ class Command(BaseCommand):
         parser.add_argument("--dry-run", action="store_true", help="say what it would change, and keep nothing")
 
     def handle(self, *args: Any, partner: str, file: Path, as_json: bool, dry_run: bool, **options: Any) -> None:
-        self._step = ""
+        self._stage = ""
         try:
             opened = file.open("rb")
         except OSError as error:
@@ -47,17 +47,17 @@ class Command(BaseCommand):
                 self._try_out(form, as_json=as_json)
                 return
             statement, is_new = form.receive(ACTOR)
-            jobs.advance(statement, Progress(statement, self._progress))
+            jobs.advance(statement, self._progress)
         self._report(statement, is_new=is_new, as_json=as_json)
 
     def _try_out(self, form: StatementForm, *, as_json: bool) -> None:
         statement = form.unsaved()
-        progress = Progress(statement, self._progress)
+        progress = StageReporter(self._progress)
         try:
-            examined = importing.read_and_match(statement, progress, form.cleaned_data["file"].read())
+            matched = importing.read_and_match(statement, progress, form.cleaned_data["file"].read())
         except importing.ImportStoppedError as stopped:
             raise CommandError(f"{statement.name} would not be imported. {stopped}") from None
-        effects = previewing.preview_import(statement, examined, progress)
+        effects = previewing.preview_import(statement, matched, progress)
         for remark in (*statement.remarks, "Nothing was changed. Without --dry-run, it does this:"):
             self.stderr.write(remark, str)
         counts = {"lines": statement.summary["lines"], **statement.summary["foreseen"]}
@@ -72,10 +72,10 @@ class Command(BaseCommand):
         for sentence in sentences:
             self.stdout.write(sentence)
 
-    def _progress(self, step: str, percent: int) -> None:
-        if step != self._step:
-            self._step = step
-            self.stderr.write(step, str)
+    def _progress(self, progress: Progress) -> None:
+        if progress.label != self._stage:
+            self._stage = progress.label
+            self.stderr.write(progress.label, str)
 
     def _report(self, statement: Statement, *, is_new: bool, as_json: bool) -> None:
         page = f"{settings.PUBLIC_URL}{statement.get_absolute_url()}"

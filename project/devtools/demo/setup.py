@@ -131,6 +131,6 @@ def hold_some_payouts() -> None:
     rows[8] = rows[7] | {"reference": rows[8]["reference"]}  # the same person twice
     data = "".join(csv_pieces(HEADINGS, ([row[name] for name in HEADINGS] for row in rows))).encode()
     batch = actions.receive("field-staff-wages.csv", data, user=operator)
-    jobs.read(batch)
+    jobs.read_now(batch)
     actions.submit(batch, operator)
     jobs.start_advancing(batch)

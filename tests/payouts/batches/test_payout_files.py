@@ -12,6 +12,7 @@ from django.db import OperationalError
 
 from payouts import models, store
 from payouts.batches import jobs, sums
+from payouts.jobs.worklist import MAX_TRIES
 from payouts.policy.facts import MoveToPartner
 from payouts.tables.opening import sheets_of
 from tests.support.batches import as_csv, finish_batches, go_on, held_file, ids, line, results, upload
@@ -156,17 +157,17 @@ def test_a_lone_operator_sends_a_file_unless_approval_is_switched_on_meanwhile(d
 
 def test_work_that_is_cut_short_goes_on_and_two_workers_do_it_once(desk, operator, approver, as_if_large, monkeypatch):
     desk.partner()
-    batch, move_on = upload(operator, *map(line, range(1, 8))), jobs._move_on
+    batch, store_progress = upload(operator, *map(line, range(1, 8))), jobs._store_progress
 
     def die_in_the_second_step(batch):
         if batch.done:
             raise OperationalError
-        move_on(batch)
+        store_progress(batch)
 
     for person, step, state, written in (operator, "submit", "held", 2), (approver, "approve", "queued", 4):
         person.post(f"{batch}{step}/")
         with monkeypatch.context() as patch:
-            patch.setattr(jobs, "_move_on", die_in_the_second_step)
+            patch.setattr(jobs, "_store_progress", die_in_the_second_step)
             with pytest.raises(OperationalError):
                 finish_batches()
         assert desk.count(state) == written
@@ -187,7 +188,7 @@ def test_a_file_that_is_unreadable_discarded_or_forgotten_leaves_nothing(desk, o
     assert go_on(operator, upload(operator, line(1)), "discard") == "The file is discarded. Nothing was ordered."
     assert go_on(operator, held_file(operator, line(2)), "discard") == "This file cannot be discarded now."
     deadly = upload(operator, line(3))
-    models.Batch.objects.filter(state="draft").update(state="reading", tries=jobs.MAX_TRIES)
+    models.Batch.objects.filter(state="draft").update(state="reading", tries=MAX_TRIES)
     finish_batches()
     assert b"its worker kept dying" in operator.get(deadly).content
     skip_ahead(days=2)

@@ -13,8 +13,9 @@ from django.db import OperationalError
 from partners.models import Partner
 from payouts import models
 from payouts.base import clock
+from payouts.jobs.worklist import MAX_TRIES
 from payouts.policy.facts import NotAllowedError
-from payouts.reconcile import importing, jobs, steps, storing, uploads
+from payouts.reconcile import importing, jobs, storing, uploads
 from payouts.store import files
 from tests.support.desk import TIMEOUT, in_thread, observation
 from tests.support.statements import (
@@ -102,7 +103,7 @@ def test_a_bad_row_refuses_the_whole_file(desk):
     assert (desk.count("unsure"), models.StatementLine.objects.count()) == (1, 0)
 
 
-@pytest.mark.parametrize(("module", "step", "after"), [(storing, "copy_into", 3), (importing, "hear_new", 0)])
+@pytest.mark.parametrize(("module", "step", "after"), [(storing, "copy_into", 3), (importing, "apply_new_lines", 0)])
 def test_an_import_that_is_cut_short_is_finished_by_the_next_try(desk, monkeypatch, module, step, after):
     sent(desk, TIMEOUT, [1, 2, 3])
     monkeypatch.setattr(storing, "LINES_AT_ONCE", 2)
@@ -116,7 +117,7 @@ def test_an_import_that_is_cut_short_is_finished_by_the_next_try(desk, monkeypat
     assert (found(statement), moved()) == ((5, 3, {"paid_twice": 1, "unknown_line": 1}), "-1252.50")
 
 
-@pytest.mark.parametrize(("module", "step"), [(storing, "copy_into"), (steps, "withdraw_statement")])
+@pytest.mark.parametrize(("module", "step"), [(storing, "copy_into"), (importing, "withdraw_statement")])
 def test_a_new_reading_that_is_cut_short_never_counts_beside_the_old(desk, monkeypatch, module, step):
     (payout_id,) = sent(desk, TIMEOUT)
     old = import_rows(row(1), row(9))
@@ -140,7 +141,7 @@ def test_a_file_that_hits_a_bug_is_refused_and_holds_up_no_other(desk, monkeypat
 
 def test_a_file_that_keeps_killing_its_worker_is_given_up(desk, monkeypatch):
     statement = receive(row(1))
-    for _ in range(jobs.MAX_TRIES):
+    for _ in range(MAX_TRIES):
         fail_once(monkeypatch, importing, "read", KeyboardInterrupt())
         with pytest.raises(KeyboardInterrupt):
             jobs.process_statements()

@@ -164,7 +164,7 @@ def test_a_preview_is_made_again_once_another_statement_has_come_or_gone(desk, f
 
 def test_a_preview_that_hits_a_bug_does_not_stand_in_the_way_of_a_withdrawal(finance, monkeypatch):
     statement = import_rows(row(9))
-    monkeypatch.setattr(previewing, "preview_withdrawal", lambda *given: 1 / 0)
+    monkeypatch.setattr(previewing, "_preview_withdrawal", lambda *given: 1 / 0)
     step(finance, statement, "withdrawal")
     assert b"has not been worked out" in finance.get(f"{statement.get_absolute_url()}withdrawal/").content
     step(finance, statement, "withdraw", reason="Wrong", seen="")
