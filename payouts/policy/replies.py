@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from partners.errors import ErrorCode
 from partners.readings import NO_REPLY, SENDERS_OWN, CallKind, Reading, Verdict
 from partners.reply_fields import reply_group_of
+from payouts.base.accounts import AccountMatch, compare_accounts
 from payouts.policy import corrections, senders
 from payouts.policy.change import CallRow, Change, DiscrepancyFinding
 from payouts.policy.effects import act_on_error, flag_money_moved, note_returned_amount
@@ -198,7 +199,11 @@ def _mismatch(change: Change, transfer: Transfer, reading: Reading) -> Discrepan
         detail = f"The partner says it paid {reading.amount}, and not {ours}."
         difference = abs(reading.amount - payout.amount)
         return DiscrepancyFinding(DiscrepancyKind.AMOUNT_MISMATCH, detail, AlertKind.MISMATCH, amount=difference)
-    if reading.account and transfer.account and reading.account.removeprefix("+") != transfer.account.removeprefix("+"):
+    if (
+        reading.account
+        and transfer.account
+        and compare_accounts(reading.account, transfer.account) < AccountMatch.IDENTICAL
+    ):
         detail = "The partner says it paid another account."
         return DiscrepancyFinding(DiscrepancyKind.ACCOUNT_MISMATCH, detail, AlertKind.MISMATCH)
     return None

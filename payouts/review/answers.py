@@ -11,13 +11,13 @@ from django.db.models import Q
 
 from partners.codes import EXPONENTS
 from payouts import models, store
+from payouts.base.accounts import AccountMatch, compare_accounts, is_masked
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.states import DecisionKind, State
 from payouts.review import inquiry_sheet, remarks
 from payouts.review.bulk import MAX_ROWS, SelectedRow
 from payouts.review.forms import ActionInput
 from payouts.store.duplicates import payouts_by_receipt
-from payouts.store.search_terms import is_same_account
 from payouts.tables.cells import Cell, identifier_of, plain_words, possible_amounts, text_of
 from payouts.tables.errors import CellError
 from payouts.tables.mappings import Column, plain_heading
@@ -51,7 +51,7 @@ ACTION_BY_ANSWER = {
 }
 _SHORT_REFERENCE = re.compile("[A-Za-z2-7]{16}")
 _TAKEN_BACK = re.compile("revers|refund|return", re.IGNORECASE)
-_MASKED_OR_ROUNDED = re.compile(r"[*•]|xx|\.\.\.|E\+", re.IGNORECASE)
+_ROUNDED = re.compile(r"E\+", re.IGNORECASE)  # by a spreadsheet, as in 2.6076E+11
 # Of the columns of references, those that are not ours and name a payment rather than a customer or a ticket.
 _NAMES_A_PAYMENT = re.compile(
     r".*(transaction|trans|txn|trx|payment|transfer|session|confirmation|bank|operator|mno|mpesa|momo|our|their)"
@@ -195,8 +195,9 @@ def _about_another_payment(row: Row, payout: Payout, transfer: Transfer, is_paid
     if set(re.findall("[A-Z]+", words.upper())) & EXPONENTS.keys() - {payout.currency}:
         return "Its currency is not the payout's."
     for account in map(text_of, row.cells("account")):
-        is_whole = transfer.account and re.search("[0-9]", account) and not _MASKED_OR_ROUNDED.search(account)
-        if is_whole and not is_same_account(account, transfer.account, payout.recipient.country):
+        is_legible = transfer.account and re.search("[0-9]", account) and not _ROUNDED.search(account)
+        needed = AccountMatch.POSSIBLE if is_masked(account) else AccountMatch.EQUIVALENT
+        if is_legible and compare_accounts(account, transfer.account, payout.recipient.country) < needed:
             return "Its account is not the transfer's."
     is_reversal = any(_TAKEN_BACK.search(text_of(cell)) for cell in row.cells("type"))
     return "It is about a reversal, refund or return." if is_reversal else ""

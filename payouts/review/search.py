@@ -9,6 +9,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
+from payouts.base.accounts import AccountMatch, compare_accounts
 from payouts.models import Decision, Payout, PayoutCase, SearchTerm, Transfer
 from payouts.policy.states import DecisionState
 from payouts.review.queues import Payouts
@@ -69,7 +70,11 @@ def _by_account(typed: str) -> Ids:
         (Decision.objects.filter(payout__in=alike, state=DecisionState.APPLIED), "payout", "old_recipient"),
     ):
         held = holders.order_by().values_list(f"{recipient}__account", f"{recipient}__country").distinct()
-        same = [each for each, country in held if each and search_terms.is_same_account(typed, each, country or "")]
+        same = [
+            each
+            for each, country in held
+            if each and compare_accounts(typed, each, country or "") >= AccountMatch.EQUIVALENT
+        ]
         if same:
             found.append(holders.filter(**{f"{recipient}__account__in": same}).values_list(payout, flat=True))
     return reduce(QuerySet.union, found) if found and isinstance(alike, QuerySet) else list(chain(*found))

@@ -2,18 +2,16 @@
 
 import re
 
-import phonenumbers
 from anyascii import anyascii
 from msgspec import Struct
 
+from payouts.base.accounts import split_account
 from payouts.policy.snapshot import Payout
 
 MAX_TERM_CHARACTERS = 60
 MAX_NAME_WORDS = 12
-MIN_INTERNATIONAL_DIGITS = 10  # a shorter number cannot hold a country code too
 
 _WORDS = re.compile("[a-z0-9]+")
-_NOT_IN_ACCOUNTS = re.compile(r"^tel:|\(0\)|[\W_]")
 
 
 class TermRow(Struct):
@@ -45,34 +43,7 @@ def sender_term(sender_id: str) -> str:
 def account_terms(account: str) -> list[str]:
     """Without punctuation and leading zeros, and then also without what may be a country code.
 
-    Accounts of two countries can share a term, so whatever is found by one is put to `is_same_account`.
+    Accounts of two countries can share a term, so whatever is found by one is put to `compare_accounts`.
     """
-    plain, _, national = _parts(account)
-    return [f"a:{form}" for form in (plain, national) if form]
-
-
-def is_same_account(given: str, ours: str, country: str = "") -> bool:
-    """Either may lack its country code. `country` is that of ours, where it is known."""
-    (plain, code, national), (our_plain, our_code, our_national) = _parts(given), _parts(ours)
-    if not plain:
-        return False
-    if plain == our_plain or (code and (code, national) == (our_code, our_national)):
-        return True
-    home = phonenumbers.country_code_for_region(country) if country else None
-    if plain == our_national and not _has_country_code(given):
-        return _has_country_code(ours) or home in (None, our_code)
-    return national == our_plain and not _has_country_code(ours) and home in (None, code)
-
-
-def _has_country_code(account: str) -> bool:
-    return "+" in account
-
-
-def _parts(account: str) -> tuple[str, int, str]:
-    """The whole, and what its country code and national number would be."""
-    plain = _NOT_IN_ACCOUNTS.sub("", account.lower()).lstrip("0")[:MAX_TERM_CHARACTERS]
-    if plain.isascii() and plain.isdigit() and (len(plain) >= MIN_INTERNATIONAL_DIGITS or _has_country_code(account)):
-        for size in (1, 2, 3):
-            if (code := int(plain[:size])) in phonenumbers.COUNTRY_CODE_TO_REGION_CODE:
-                return plain, code, plain[size:].lstrip("0")
-    return plain, 0, ""
+    whole, _, national = split_account(account)
+    return [f"a:{form}" for form in (whole, national) if form]

@@ -93,6 +93,8 @@ def test_only_a_plain_answer_about_the_transfer_in_question_is_taken(desk, opera
         ("Status,Amount", "paid,USD 250.50", "left_out", "currency is not"),
         ("Status,MSISDN", "paid,260760000002", "left_out", "account is not"),
         ("Status,MSISDN,Phone", "paid,0760000001,2607****001", "included", ""),
+        ("Status,Phone", "paid,2607****002", "left_out", "account is not"),
+        ("Status,Phone", "paid,2.6076E+11", "included", ""),
         ("Status,Type", "Completed,Reversal", "left_out", "reversal"),
         ("Status,Type", "Failed,Reversal", "left_out", "reversal"),
         ("Status,Refund status", "Completed,Completed", "left_out", "reversal"),
