@@ -76,11 +76,11 @@ def main() -> None:
 
 def _prepare_database(command: str) -> None:
     django.setup()
-    from payouts.recovery.steps import notice_restore  # models can be imported only now
+    from payouts.recovery.actions import start_if_restored  # models can be imported only now
 
     if command not in RUN_OFTEN or not is_migrated():
         migrate()
-    notice_restore()
+    start_if_restored()
 
 
 def _log(command: str) -> None:

@@ -11,7 +11,7 @@ from payouts.intake.orders import clash
 from payouts.intake.results import Refused, payouts_by_reference
 from payouts.models import BatchRowStatus
 from payouts.policy.snapshot import Payout
-from payouts.store.duplicates import lookalikes
+from payouts.store.duplicates import likely_duplicates
 
 ROWS_AT_ONCE = 1000
 ALIKE = "has the same account and amount."
@@ -71,5 +71,5 @@ def lookalike_warnings(payouts: Sequence[Payout]) -> dict[str, str]:
     """By payout."""
     return {
         payout_id: f"{alike.reference} ({alike.state.replace('_', ' ')}) {ALIKE}"
-        for payout_id, alike in lookalikes(payouts).items()
+        for payout_id, alike in likely_duplicates(payouts).items()
     }

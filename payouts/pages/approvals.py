@@ -19,8 +19,8 @@ from payouts.partner_admin import settings_changes as partner_settings
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
 from payouts.reconcile.discrepancies import queries as discrepancies
-from payouts.recovery import steps as recovery
-from payouts.recovery.keys import apply_confirming
+from payouts.recovery import actions as recovery
+from payouts.recovery.actions import apply_confirming_key
 from payouts.review import awaiting_approval
 from payouts.ui.access import needs, reporting, user_of
 from payouts.ui.forms import given_reason
@@ -83,10 +83,10 @@ APPLIERS: dict[str, proposals.ApplyProposal] = {
     ProposalKind.SECURITY: security.apply_settings,
     ProposalKind.SETTINGS: partner_settings.apply_settings_proposal,
     ProposalKind.RULE: rules.apply_rule_proposal,
-    ProposalKind.RULING_OUT: recovery.rule_out,
-    ProposalKind.PARTNER_WORD: recovery.take_word,
-    ProposalKind.CONFIRMING_KEY: apply_confirming,
-    ProposalKind.ENDING_RECOVERY: recovery.end,
+    ProposalKind.RULING_OUT: recovery.apply_ruling_out,
+    ProposalKind.PARTNER_WORD: recovery.apply_written_word,
+    ProposalKind.CONFIRMING_KEY: apply_confirming_key,
+    ProposalKind.ENDING_RECOVERY: recovery.apply_ending,
 }
 
 

@@ -22,7 +22,7 @@ from payouts.review.execute import ActionRequest, offered, perform
 from payouts.review.forms import PartnerChoiceForm
 from payouts.review.timeline import timeline
 from payouts.store import files
-from payouts.store.duplicates import lookalikes, payouts_by_receipt
+from payouts.store.duplicates import likely_duplicates, payouts_by_receipt
 from payouts.store.registry import load_registry, partner_names
 from payouts.tables.writing import as_download
 from payouts.ui.access import may, needs, user_of
@@ -162,7 +162,7 @@ def _about(request: HttpRequest, shown: models.Payout) -> dict[str, Any]:
         "snapshot": snapshot,
         "can_check": registry.context.can_check(snapshot.transfers),
         "partners": partner_names(),
-        "lookalike": lookalikes([snapshot]).get(snapshot.id) if snapshot.state in MAY_YET_BE_SENT else None,
+        "lookalike": likely_duplicates([snapshot]).get(snapshot.id) if snapshot.state in MAY_YET_BE_SENT else None,
         "sentence": status_text.status_sentence(snapshot, shown.partner, case, registry),
         "offered": offered(snapshot, user_of(request), registry.context),
         "proof": proof_of(snapshot, registry.context),

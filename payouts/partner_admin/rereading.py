@@ -120,7 +120,7 @@ def _reread_payouts(ids: list[str], profile: Profile, context: PolicyContext, si
 
 
 def _decide_change(
-    row: store.Row,
+    row: store.PayoutJson,
     calls: list[Call],
     grounds: DecidingEvidence,
     profile: Profile,
@@ -158,7 +158,7 @@ def reread_call(profile: Profile, call: Call, reference: str) -> Reading:
     return profile.read(CallKind(call.kind), Response(call.status or 0, call.body), reference)
 
 
-def load_with_calls(partner: str, payout_ids: Sequence[str]) -> list[tuple[store.Row, list[Call]]]:
+def load_with_calls(partner: str, payout_ids: Sequence[str]) -> list[tuple[store.PayoutJson, list[Call]]]:
     """The payouts are loaded first: a call that is stored after that changes the version, so no write misses one."""
     rows, calls = store.select("WHERE id = ANY($1::uuid[]) ORDER BY p.id", [payout_ids]), defaultdict(list)
     wanted = Q(code=ErrorCode.UNRECOGNISED) | Q(rereads__isnull=False)

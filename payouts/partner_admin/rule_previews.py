@@ -274,8 +274,8 @@ def _payout_effects(ids: list[str], profile: Profile, context: PolicyContext) ->
     return dict(effects.most_common())
 
 
-def _load_within_call_limit(partner: str, ids: list[str]) -> list[tuple[store.Row, list[Call]]]:
-    loaded: list[tuple[store.Row, list[Call]]] = []
+def _load_within_call_limit(partner: str, ids: list[str]) -> list[tuple[store.PayoutJson, list[Call]]]:
+    loaded: list[tuple[store.PayoutJson, list[Call]]] = []
     for start in range(0, len(ids), WAITING_PER_STEP):
         if sum(len(calls) for _, calls in loaded) < CALLS_OF_WAITING:
             loaded += load_with_calls(partner, ids[start : start + WAITING_PER_STEP])

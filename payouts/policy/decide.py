@@ -13,9 +13,9 @@ from payouts.policy import (
     replies,
     restore_search,
     scheduling,
-    senders,
     statements,
     stopping,
+    watched_senders,
 )
 from payouts.policy.change import Change
 from payouts.policy.context import PolicyContext
@@ -59,7 +59,7 @@ def decide(payout: Payout, facts: Iterable[Fact], context: PolicyContext, now: d
         # A worker's own late reply says more than its silence, so it is heard first.
         if isinstance(fact, Reply):
             change.imported, change.news_at = fact.imported, fact.ended_at
-            senders.note_how_reported(change, fact)
+            watched_senders.note_how_reported(change, fact)
             restore_search.apply_reply(change, fact)
         replies.expire_unanswered_calls(change)
         if isinstance(fact, CallSlot):
@@ -101,10 +101,10 @@ def _take(change: Change, fact: Reevaluate | HoldForApproval | PartnerNews | Ope
         case NeverSend():
             operator_actions.never_send(change, fact)
         case MakeCurrent():
-            senders.make_current(change, fact)
+            watched_senders.make_current(change, fact)
         case ClaimResend():
             _judge(change)  # time alone may have ended what was safe
-            senders.claim_resend(change, fact)
+            watched_senders.claim_resend(change, fact)
         case Stop():
             stopping.stop(change, fact)
         case CheckNow():
@@ -149,7 +149,7 @@ def _judge(change: Change, *, afresh: bool = False, at: datetime | None = None) 
 
 
 def _restrained_outlook(change: Change, *, afresh: bool) -> DerivedState:
-    restrain = senders.limit_state if change.payout.watched else restore_search.limit_state
+    restrain = watched_senders.limit_state if change.payout.watched else restore_search.limit_state
     return restrain(change, derive_state(change, afresh=afresh))
 
 

@@ -9,7 +9,7 @@ from partners.errors import ErrorCode
 from partners.readings import NO_REPLY, SENDERS_OWN, CallKind, Reading, Verdict
 from partners.reply_fields import reply_group_of
 from payouts.base.accounts import AccountMatch, compare_accounts
-from payouts.policy import corrections, senders
+from payouts.policy import corrections, watched_senders
 from payouts.policy.change import CallRow, Change, DiscrepancyFinding
 from payouts.policy.effects import act_on_error, flag_money_moved, note_returned_amount
 from payouts.policy.facts import NotAllowedError, Reply, Rereads
@@ -42,7 +42,7 @@ def apply_reply(change: Change, reply: Reply) -> None:
         return  # a question from before the transfer, whose answer overtook this, so none is still to come
     was = change.status(transfer)
     is_repeat = reading.verdict is Verdict.FAILED and evidence.failed_at and transfer.failure_code is reading.code
-    heard = senders.discount_report(change, transfer, reply) if reply.observation_id else reply
+    heard = watched_senders.discount_report(change, transfer, reply) if reply.observation_id else reply
     is_our_check = reply.kind is CallKind.CHECK and not reply.observation_id
     _note_call(evidence, heard, change.now)
     if is_our_check:
@@ -51,9 +51,9 @@ def apply_reply(change: Change, reply: Reply) -> None:
         corrections.confirm_without_check(transfer, heard.reading.verdict)
     note_verdict(change, transfer, heard, was)
     if is_our_check:
-        senders.apply_check(change, transfer, reply)
+        watched_senders.apply_check(change, transfer, reply)
     elif reply.kind is CallKind.SEND and reply.observation_id:
-        senders.apply_reported_send(change, transfer, reply)
+        watched_senders.apply_reported_send(change, transfer, reply)
     flag_money_moved(change, transfer, was)
     if (reading.error or reading.verdict is Verdict.NEVER_SENT) and not is_repeat:
         act_on_error(change, transfer, reply)
@@ -103,7 +103,7 @@ def _note_call(evidence: Evidence, reply: Reply, now: datetime) -> None:
         # Our own send is already on record, from before it left.
         others = [send for send in evidence.sends if reply.observation_id or send.began_at != reply.began_at]
         said = (verdict, reply.reading.code, reply.reading.kind)
-        this = Send(reply.began_at, reply.ended_at, True, *said, senders.reported_at(reply, now))
+        this = Send(reply.began_at, reply.ended_at, True, *said, watched_senders.reported_at(reply, now))
         if recorded := next((send for send in evidence.sends if send not in others), None):
             this = replace(this, credentials=recorded.credentials)
         evidence.sends = tuple(sorted([*others, this], key=lambda send: send.began_at))

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from itertools import combinations
 
 from partners.readings import CallKind, Verdict
-from payouts.policy import not_found, restore_search, senders
+from payouts.policy import not_found, restore_search, watched_senders
 from payouts.policy.change import Change
 from payouts.policy.decisions import fresh_checks_due
 from payouts.policy.derived_state import NextSend, derive_state
@@ -85,7 +85,7 @@ def notice_second_transfer(change: Change) -> None:
     sent = [each for each in payout.transfers if has_left(each.evidence) or each.evidence.acknowledged_at]
     for first, second in combinations(sorted(sent, key=_first_active_at), 2):
         is_over = change.status(first) in (TransferStatus.UNMOVED, TransferStatus.DISPUTED, TransferStatus.RETURNED)
-        if not (is_over or senders.believes_unpaid(first.evidence)):
+        if not (is_over or watched_senders.believes_unpaid(first.evidence)):
             payout.control.paged_transfers = len(payout.transfers)
             message = "The sender opened a second transfer while the first may still pay, or has paid."
             change.alert(AlertKind.SECOND_TRANSFER, second.partner, message)

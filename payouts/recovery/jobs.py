@@ -11,7 +11,7 @@ from payouts.models import Installation
 from payouts.policy.facts import Reevaluate
 from payouts.policy.start_checks import PATIENCE
 from payouts.policy.states import NOT_OVER
-from payouts.recovery.steps import BATCH, FIRST_ID, notice_restore
+from payouts.recovery.actions import FIRST_ID, PAYOUTS_AT_ONCE, start_if_restored
 from payouts.store import db
 from payouts.store.registry import load_registry
 
@@ -30,19 +30,21 @@ _KEPT_WAITING = """
 
 
 def process_recovery() -> None:
-    notice_restore()
+    start_if_restored()
     _hurry_start_checks()
     unswept = Installation.objects.exclude(swept_to=None)
     if not (installation := unswept.first()):
         return
-    rows = store.select(_NEXT, [installation.swept_to, BATCH])
+    rows = store.select(_NEXT, [installation.swept_to, PAYOUTS_AT_ONCE])
     store.apply_despite_races(rows, Reevaluate(), load_registry().context)
     with transaction.atomic():
-        if _course_of(Installation.objects.select_for_update().get()) == _course_of(installation):
-            if len(rows) < BATCH and not installation.is_recovering:  # every payout that they can name has heard them
+        if _sweep_state(Installation.objects.select_for_update().get()) == _sweep_state(installation):
+            if (
+                len(rows) < PAYOUTS_AT_ONCE and not installation.is_recovering
+            ):  # every payout that they can name has heard them
                 words = installation.partners_words
                 unswept.update(partners_words={partner: {"at": word["at"]} for partner, word in words.items()})
-            unswept.update(swept_to=rows[-1][0] if len(rows) == BATCH else None)
+            unswept.update(swept_to=rows[-1][0] if len(rows) == PAYOUTS_AT_ONCE else None)
     wake_dispatchers()
     Job.PROCESS_RECOVERY.request()
 
@@ -51,7 +53,7 @@ def _hurry_start_checks() -> None:
     """After an ordinary restart, one partner's silence or slowness must not hold up what the others can pay."""
     now, after = clock.now(), str(FIRST_ID)
     silent = [partner for (partner,) in db.execute(_SILENT, [now - PATIENCE, now + PATIENCE])]
-    while rows := store.select(_KEPT_WAITING, [silent, now, after, BATCH]):
+    while rows := store.select(_KEPT_WAITING, [silent, now, after, PAYOUTS_AT_ONCE]):
         context = load_registry().context
         assert context.start
         store.apply_to_all(rows, Reevaluate(), replace(context, start=replace(context.start, silent=frozenset(silent))))
@@ -59,7 +61,7 @@ def _hurry_start_checks() -> None:
         wake_dispatchers()
 
 
-def _course_of(installation: Installation) -> object:
+def _sweep_state(installation: Installation) -> object:
     """If this changes during a batch, the sweep has been started again."""
     times = installation.recovery_began_at, installation.recovery_ended_at
     return installation.swept_to, times, installation.ruled_out, installation.partners_words

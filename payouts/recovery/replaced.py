@@ -15,7 +15,7 @@ from payouts.policy.states import NOT_OVER, LostEnding
 from payouts.store import db
 from payouts.store.registry import load_registry
 
-BATCH = 500
+_ENDINGS_AT_ONCE = 500
 
 # These books may be an earlier or a later version's, so no model is used to read them.
 _INSTALLATION = "SELECT identity::text, (SELECT max(at) FROM payouts_auditentry) FROM payouts_installation"
@@ -34,7 +34,7 @@ _ENDINGS = """
 """
 
 
-class Replaced(NamedTuple):
+class ReplacedRecords(NamedTuple):
     identity: str
     last_logged_at: datetime | None
     working_keys: list[str]  # by digest
@@ -43,12 +43,12 @@ class Replaced(NamedTuple):
     endings: dict[str, LostEnding]  # by reference
 
 
-def read() -> Replaced | None:
+def read_replaced() -> ReplacedRecords | None:
     """Before the backup is loaded."""
     if not (installation := db.execute(_INSTALLATION)):
         return None
     keys = db.execute(_KEYS)
-    return Replaced(
+    return ReplacedRecords(
         identity=installation[0][0],
         last_logged_at=installation[0][1],
         working_keys=[digest for digest, is_revoked, is_suspended in keys if not (is_revoked or is_suspended)],
@@ -58,7 +58,7 @@ def read() -> Replaced | None:
     )
 
 
-def is_sequel(replaced: Replaced) -> bool:
+def continues_backup(replaced: ReplacedRecords) -> bool:
     """Once it is loaded: whether they went on from the backup. Others say nothing of what has happened since it."""
     ((identity, last_logged_at),) = db.execute(_INSTALLATION)
     is_older = last_logged_at and (replaced.last_logged_at is None or replaced.last_logged_at < last_logged_at)
@@ -66,20 +66,20 @@ def is_sequel(replaced: Replaced) -> bool:
 
 
 @transaction.atomic
-def carry_over_access(replaced: Replaced) -> None:
+def carry_over_access(replaced: ReplacedRecords) -> None:
     ApiKey.objects.filter(digest__in=replaced.revoked_keys, revoked_at=None).update(revoked_at=clock.now())
     ApiKey.objects.filter(digest__in=replaced.working_keys).update(suspended_at=None)
     User.objects.filter(is_active=True).exclude(pk__in=replaced.active_users).update(is_active=False)
 
 
-def carry_over_endings(replaced: Replaced) -> dict[str, LostEnding]:
+def carry_over_endings(replaced: ReplacedRecords) -> dict[str, LostEnding]:
     """Once recovery has begun. Returns those of the payouts that the backup does not have."""
     context, lacking = load_registry().context, dict[str, LostEnding]()
     assert context.recovery
     context = replace(context, recovery=replace(context.recovery, endings=replaced.endings))
     references = sorted(replaced.endings)
-    for at in range(0, len(references), BATCH):
-        some = references[at : at + BATCH]
+    for at in range(0, len(references), _ENDINGS_AT_ONCE):
+        some = references[at : at + _ENDINGS_AT_ONCE]
         states = dict(Payout.objects.filter(reference__in=some).values_list("reference", "state"))
         lacking |= {each: replaced.endings[each] for each in some if each not in states}
         still_open = [each for each, state in states.items() if state in NOT_OVER]

@@ -12,14 +12,14 @@ from partners.models import Partner
 from payouts.base import clock
 from payouts.models import AuditEntry, Installation
 from payouts.policy.transfer_status import all_landed_at
-from payouts.recovery import keys, steps
+from payouts.recovery import actions
 from payouts.store import registry
 from payouts.store.registry import load_registry
 from payouts.ui.access import needs, reporting, user_of
 from payouts.ui.forms import given_reason
 
 
-class PartnerLine(NamedTuple):
+class RecoveryPartnerRow(NamedTuple):
     partner: Partner
     is_searched: bool
     asked_from: datetime
@@ -41,7 +41,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         awaiting_word.update(dict.fromkeys(awaited or (), count))
     began_at = installation.recovery_began_at
     partners = [
-        PartnerLine(
+        RecoveryPartnerRow(
             each,
             installation.is_searched(each.slug),
             all_landed_at(began_at, settings[each.slug]),
@@ -59,7 +59,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         else None,
         "sought": sought,
         "partners": partners,
-        "suspended_keys": keys.suspended(),
+        "suspended_keys": actions.suspended_keys(),
         "now": clock.now(),
     }
     return render(request, "recovery/recovery.html", context)
@@ -69,7 +69,7 @@ def overview(request: HttpRequest) -> HttpResponse:
 @require_POST
 def start(request: HttpRequest) -> HttpResponse:
     with reporting(request, "Recovery has begun, and all sending is paused."):
-        steps.start_after_restore(
+        actions.start_after_restore(
             user_of(request), given_reason(request.POST), keep_session=request.session.session_key
         )
     return redirect("recovery")
@@ -79,7 +79,7 @@ def start(request: HttpRequest) -> HttpResponse:
 @require_POST
 def end(request: HttpRequest) -> HttpResponse:
     with reporting(request):
-        proposal = steps.propose_ending(user_of(request), given_reason(request.POST))
+        proposal = actions.propose_ending(user_of(request), given_reason(request.POST))
         if proposal.is_waiting:
             return redirect(proposal)
         messages.success(request, "Recovery has ended. New payouts are no longer looked for first.")
@@ -91,7 +91,7 @@ def end(request: HttpRequest) -> HttpResponse:
 def rule_out(request: HttpRequest, slug: str) -> HttpResponse:
     partner = get_object_or_404(Partner, slug=slug)
     with reporting(request):
-        return redirect(steps.propose_ruling_out(partner, user_of(request), given_reason(request.POST)))
+        return redirect(actions.propose_ruling_out(partner, user_of(request), given_reason(request.POST)))
     return redirect("recovery")
 
 
@@ -100,7 +100,7 @@ def rule_out(request: HttpRequest, slug: str) -> HttpResponse:
 def word(request: HttpRequest, slug: str) -> HttpResponse:
     partner, listed = get_object_or_404(Partner, slug=slug), request.POST.get("references", "")
     with reporting(request):
-        return redirect(steps.propose_word(partner, listed, user_of(request), given_reason(request.POST)))
+        return redirect(actions.propose_written_word(partner, listed, user_of(request), given_reason(request.POST)))
     return redirect("recovery")
 
 
@@ -108,7 +108,7 @@ def word(request: HttpRequest, slug: str) -> HttpResponse:
 @require_POST
 def confirm_key(request: HttpRequest, key_id: int) -> HttpResponse:
     with reporting(request):
-        proposal = keys.propose_confirming(key_id, user_of(request))
+        proposal = actions.propose_confirming_key(key_id, user_of(request))
         if proposal.is_waiting:
             return redirect(proposal)
         messages.success(request, "The key works again.")
@@ -119,5 +119,5 @@ def confirm_key(request: HttpRequest, key_id: int) -> HttpResponse:
 @require_POST
 def revoke_key(request: HttpRequest, key_id: int) -> HttpResponse:
     with reporting(request, "The key is revoked."):
-        keys.revoke(key_id, user_of(request))
+        actions.revoke_key(key_id, user_of(request))
     return redirect("recovery")

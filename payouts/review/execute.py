@@ -27,7 +27,7 @@ from payouts.policy.states import DecisionKind, State
 from payouts.review.actions import ACTIONS
 from payouts.review.forms import ActionInput, PartnerChoiceForm
 from payouts.store import db
-from payouts.store.duplicates import lookalikes
+from payouts.store.duplicates import likely_duplicates
 from payouts.store.registry import load_registry
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ def preview(steps: Sequence[ActionRequest], user: User) -> list[ActionResult]:
     plan = _Plan([step.payout_id for step in steps], user, load_registry().context, in_bulk=True)
     results = [plan.try_out(step) for step in steps]
     sends = any(ACTIONS[step.action].sends for step in steps)
-    alike = lookalikes([each.payout for each in plan.changes if sends])
+    alike = likely_duplicates([each.payout for each in plan.changes if sends])
     return [
         ActionResult(warning=LOOKS_ALIKE) if step.payout_id in alike else result
         for step, result in zip(steps, results, strict=True)

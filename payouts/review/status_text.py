@@ -15,10 +15,10 @@ from payouts.policy.change import Change
 from payouts.policy.decisions import fresh_checks_due
 from payouts.policy.restore_search import due_lookups
 from payouts.policy.scheduling import next_check
-from payouts.policy.senders import may_have_resent
 from payouts.policy.snapshot import Evidence, Payout
 from payouts.policy.states import NOT_OVER, Reason, ResendWith, State
 from payouts.policy.transfer_status import is_said_to_be_back
+from payouts.policy.watched_senders import may_have_resent
 from payouts.store.registry import PartnerRegistry
 
 PARKED = (

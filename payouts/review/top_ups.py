@@ -29,7 +29,7 @@ from payouts.review.bulk import ROWS_AT_ONCE
 from payouts.review.execute import ActionRequest, perform
 from payouts.review.forms import ActionInput
 from payouts.review.queues import sums
-from payouts.store.duplicates import Lookalike, lookalikes
+from payouts.store.duplicates import LikelyDuplicate, likely_duplicates
 
 MAX_RETRIED = 5000  # in one request
 RETRIED_WITHIN = timedelta(days=7)
@@ -102,7 +102,7 @@ def _refused(payouts: QuerySet[Payout]) -> QuerySet[Payout]:
 
 def _retry(ids: list[str], user: User) -> dict[str, str]:
     payouts = store.load("WHERE id = ANY($1::uuid[])", ids)
-    alike = lookalikes(payouts)
+    alike = likely_duplicates(payouts)
     left = {each.reference: doubt for each in payouts if (doubt := _doubt(each, alike.get(each.id)))}
     chosen = [each for each in payouts if each.reference not in left]
     steps = [
@@ -113,7 +113,7 @@ def _retry(ids: list[str], user: User) -> dict[str, str]:
     return left | {each.reference: result.refusal for each, result in results if result.refusal}
 
 
-def _doubt(payout: snapshot.Payout, alike: Lookalike | None) -> str:
+def _doubt(payout: snapshot.Payout, alike: LikelyDuplicate | None) -> str:
     """Nobody has looked at each payout, so one that may have been paid another way is left for a person."""
     if payout.control.halted:
         return "Sending it was stopped for another reason too. Read its history first."

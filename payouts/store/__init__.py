@@ -24,13 +24,13 @@ log = logging.getLogger(__name__)
 MAX_RACES = 10
 PARKED_FOR = timedelta(minutes=10)  # then it is tried again, in case the bug has been fixed
 
-Row = tuple[str, str, str | None]  # a payout's id, and the JSON of it and of its transfers
+PayoutJson = tuple[str, str, str | None]  # a payout's id, and the JSON of it and of its transfers
 
 _decode = msgspec.json.Decoder(Payout).decode
 _decode_transfers = msgspec.json.Decoder(list[Transfer]).decode
 
 
-def select(clauses: str, parameters: Sequence[object]) -> list[Row]:
+def select(clauses: str, parameters: Sequence[object]) -> list[PayoutJson]:
     """`clauses` follow `FROM payouts_payout AS p`."""
     transfers = "SELECT json_agg(t ORDER BY number)::text FROM payouts_transfer AS t WHERE t.payout_id = p.id"
     return execute(
@@ -38,7 +38,7 @@ def select(clauses: str, parameters: Sequence[object]) -> list[Row]:
     )
 
 
-def snapshot_of(row: Row) -> Payout:
+def snapshot_of(row: PayoutJson) -> Payout:
     _, payout_json, transfers_json = row
     payout = _decode(payout_json)
     if transfers_json:
@@ -99,7 +99,7 @@ def _with_state_of_float(payout_id: str, reply: Reply) -> Reply:
     return msgspec.structs.replace(reply, float_is_held=bool(execute(holds, [payout_id, reply.partner])))
 
 
-def apply_to_all(rows: list[Row], fact: Fact, context: PolicyContext) -> list[Change]:
+def apply_to_all(rows: list[PayoutJson], fact: Fact, context: PolicyContext) -> list[Change]:
     """Returns the changes that were written. A payout that raises is parked, and holds up no other."""
     if not rows:
         return []
@@ -121,7 +121,7 @@ def apply_to_all(rows: list[Row], fact: Fact, context: PolicyContext) -> list[Ch
     return apply_to_all(rows[:half], fact, current) + apply_to_all(rows[half:], fact, current)
 
 
-def apply_despite_races(rows: list[Row], fact: Fact, context: PolicyContext) -> None:
+def apply_despite_races(rows: list[PayoutJson], fact: Fact, context: PolicyContext) -> None:
     """For a sweep that passes each payout once. One that a worker changed meanwhile is loaded and tried again."""
     for _ in range(MAX_RACES):
         written = {change.payout.id for change in apply_to_all(rows, fact, context)}

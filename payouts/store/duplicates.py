@@ -34,7 +34,7 @@ _NEWEST_ALIKE = f"""
 """
 
 
-class _Sought(msgspec.Struct):
+class _DuplicateKey(msgspec.Struct):
     id: str
     reference: str
     term: str
@@ -44,17 +44,17 @@ class _Sought(msgspec.Struct):
     account: str
 
 
-class Lookalike(NamedTuple):
+class LikelyDuplicate(NamedTuple):
     id: str
     reference: str
     state: str
 
 
-def lookalikes(payouts: Sequence[Payout]) -> dict[str, Lookalike]:
+def likely_duplicates(payouts: Sequence[Payout]) -> dict[str, LikelyDuplicate]:
     """By payout, the newest that has paid or may pay, and is at most a month older."""
     since = {at: first_id(at - LOOKS_BACK) for at in {each.created_at for each in payouts}}
     rows = [
-        _Sought(
+        _DuplicateKey(
             each.id,
             each.reference,
             terms[-1],
@@ -67,7 +67,7 @@ def lookalikes(payouts: Sequence[Payout]) -> dict[str, Lookalike]:
         if (terms := account_terms(each.recipient.account))
     ]
     found = db.execute(_NEWEST_ALIKE, [msgspec.json.encode(rows).decode()]) if rows else []
-    return {payout_id: Lookalike(*alike) for payout_id, *alike in found}
+    return {payout_id: LikelyDuplicate(*alike) for payout_id, *alike in found}
 
 
 def payouts_by_receipt(receipts: Sequence[str]) -> dict[str, set[str]]:

@@ -64,7 +64,7 @@ def load_registry() -> PartnerRegistry:
         routes=dict(routes),
         unavailable=frozenset([*down, *(slug for slug, profile in profiles.items() if profile.paused)]),
         clock=clock.state,
-        canaries=cast(dict[str, CanaryHistory], SimpleLazyObject(_witnesses)),  # which ordering never needs
+        canaries=cast(dict[str, CanaryHistory], SimpleLazyObject(_canary_histories)),  # which ordering never needs
         sequence_floor=installation.sequence_floor,
         recovery=_recovery(installation, profiles),
         start=_start(installation, installation.started, profiles),
@@ -72,7 +72,7 @@ def load_registry() -> PartnerRegistry:
     return PartnerRegistry(profiles, context)
 
 
-def _witnesses() -> dict[str, CanaryHistory]:
+def _canary_histories() -> dict[str, CanaryHistory]:
     used, answered = defaultdict[str, list[UsedCredentials]](list), defaultdict[str, list[CanaryCheck]](list)
     for credentials in UsedCredentials.objects.order_by("since", "id"):
         used[credentials.partner_id].append(credentials)
@@ -93,18 +93,18 @@ def _recovery(installation: Installation, profiles: dict[str, Profile]) -> Recov
         return None
     searched = [each for slug, each in profiles.items() if installation.is_searched(slug)]
     words = msgspec.convert(installation.partners_words, dict[str, WrittenWord])
-    return Recovery(installation.recovery_began_at, installation.recovery_ended_at, _takers(searched), words)
+    return Recovery(installation.recovery_began_at, installation.recovery_ended_at, _possible_partners(searched), words)
 
 
 def _start(installation: Installation, started: int, profiles: dict[str, Profile]) -> DatabaseStart:
-    takers = _takers(list(profiles.values()))
+    takers = _possible_partners(list(profiles.values()))
     if installation.database_start not in (None, started):  # and nothing has looked at this start yet
         return DatabaseStart(started, takers, datetime.max.replace(tzinfo=UTC))
     head = str(installation.queue_head) if installation.queue_head else None
     return DatabaseStart(started, takers, installation.repeats_until, head)
 
 
-def _takers(profiles: list[Profile]) -> Callable[[Corridor], list[str]]:
+def _possible_partners(profiles: list[Profile]) -> Callable[[Corridor], list[str]]:
     @cache
     def takers(corridor: Corridor) -> list[str]:
         askable = (each for each in profiles if each.settings.can_check)

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from partners.models import OwnRule
 from payouts import models
 from payouts.events import outbox
-from payouts.recovery import steps
+from payouts.recovery import actions
 from payouts.sla.rollup import count_changes
 from tests.browser.steps import press, shows
 from tests.support.batches import held_file, line, upload
@@ -74,7 +74,7 @@ def every_screen(desk, signed_in):
     outbox.record_attempts(
         [outbox.WebhookAttempt(str(endpoint.webhooks.first().id), datetime.now(UTC), 500, "No", datetime.now(UTC))]
     )
-    steps.start("tests", "")
+    actions.start_recovery("tests", "")
     return [
         *("/webhooks/", "/admin/payouts/endpoint/add/", "/account/", "/account/two-step/", "/admin/security/"),
         *("/admin/first-steps/", "/recovery/"),

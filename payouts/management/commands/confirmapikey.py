@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.db.models import Q
 
-from payouts.recovery import keys
+from payouts.recovery import actions
 
 
 class Command(BaseCommand):
@@ -13,10 +13,10 @@ class Command(BaseCommand):
         parser.add_argument("name", help="its name, or its prefix where two have the same name")
 
     def handle(self, *args: Any, name: str, **options: Any) -> None:
-        found = list(keys.suspended().filter(Q(name=name) | Q(prefix=name)))
+        found = list(actions.suspended_keys().filter(Q(name=name) | Q(prefix=name)))
         if len(found) != 1:
-            waiting = ", ".join(f"{each.name} ({each.prefix})" for each in found or keys.suspended())
+            waiting = ", ".join(f"{each.name} ({each.prefix})" for each in found or actions.suspended_keys())
             problem = "Several keys have that name. Give a prefix" if found else "No such key is waiting. Waiting"
             raise CommandError(f"{problem}: {waiting or 'none'}.")
-        keys.confirm(found[0].pk, "payoutdesk confirmapikey")
+        actions.confirm_key(found[0].pk, "payoutdesk confirmapikey")
         self.stdout.write(f"The key for {found[0]} works again.")

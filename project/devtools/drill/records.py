@@ -13,7 +13,7 @@ from django.db import InterfaceError, OperationalError, connection
 from payouts.jobs.database_thread import DatabaseThread
 from payouts.models import AuditEntry, Discrepancy, Event, Installation, Payout, Proposal, ProposalState, Transfer
 from payouts.policy.states import NOT_OVER, DiscrepancyKind, State
-from payouts.recovery import keys
+from payouts.recovery import actions
 from payouts.store import db, registry
 from project.devtools.drill import timing
 from project.devtools.drill.fixtures import NUMBER_DIGITS, number_of
@@ -126,7 +126,7 @@ def has_no_start_check() -> bool:
 
 
 def suspended_keys() -> list[int]:
-    return list(keys.suspended().values_list("id", flat=True))
+    return list(actions.suspended_keys().values_list("id", flat=True))
 
 
 def open_proposals() -> list[str]:

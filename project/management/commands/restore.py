@@ -7,7 +7,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from partners.management.inputs import require_encryption_key
 from payouts.base import clock
 from payouts.policy.states import LostEnding
-from payouts.recovery import keys, replaced, steps
+from payouts.recovery import actions, replaced
 from project import backups
 from project.home import home
 from project.running.schema import migrate
@@ -31,17 +31,17 @@ class Command(BaseCommand):
                 raise CommandError("The database is not empty. Give --replace, or restore into a new one.")
             backups.dump(kept := home() / f"replaced-{clock.now():%Y%m%d-%H%M%S-%f}.dump")
             self.stderr.write(f"The books that were there are kept in {kept}.", str)
-            before = replaced.read()
+            before = replaced.read_replaced()
         backups.load(file)
-        before = before if before and replaced.is_sequel(before) else None
+        before = before if before and replaced.continues_backup(before) else None
         migrate()
         clock.mark_stale()
         clock.align()  # the backup has brought its own clock, by which the search's waits are timed
-        steps.start_after_restore("payoutdesk restore", file.name)
+        actions.start_after_restore("payoutdesk restore", file.name)
         if before:
             replaced.carry_over_access(before)
             self._tell_of(replaced.carry_over_endings(before))
-        if names := ", ".join(each.name for each in keys.suspended()):
+        if names := ", ".join(each.name for each in actions.suspended_keys()):
             self.stdout.write(f"These API keys may have been revoked since, and wait for confirmapikey: {names}.")
         self.stdout.write("Restored. All sending is paused. Start serve, and follow the steps at /recovery/.")
         try:

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
-from payouts.recovery import steps
+from payouts.recovery import actions
 
 
 class Command(BaseCommand):
@@ -10,6 +10,6 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def handle(self, *args: Any, **options: Any) -> None:
-        steps.start_after_restore("payoutdesk startrecovery", "")
+        actions.start_after_restore("payoutdesk startrecovery", "")
         self.stdout.write("All sending is paused, and API keys wait to be confirmed.")
         self.stdout.write("Start serve, and follow the steps at /recovery/.")

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from payouts.recovery.steps import notice_restore
+from payouts.recovery.actions import start_if_restored
 from project.running.schema import is_migrated
 from project.running.supervisor import background_parts, check_before_working, supervise
 
@@ -18,6 +18,6 @@ class Command(BaseCommand):
         if not is_migrated():
             raise CommandError("The database is not migrated for this version. Run serve or migrate first.")
         check_before_working()
-        notice_restore()
+        start_if_restored()
         self.stderr.write("Working. Stop with Ctrl-C or SIGTERM.", str)
         supervise(background_parts(workers), lambda: True)

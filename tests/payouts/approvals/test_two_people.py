@@ -18,7 +18,7 @@ from payouts.api.keys import create_key
 from payouts.approvals import proposals
 from payouts.approvals.people import APPROVAL_RULES
 from payouts.models import ApprovalKind
-from payouts.recovery import steps as recovery
+from payouts.recovery import actions as recovery
 from payouts.store import db
 from project.devtools.harness import payout
 from project.signin import two_step
@@ -140,13 +140,13 @@ def a_rule_that_hides_reversals(desk, asker):
 
 def ruling_a_partner_out(desk, asker):
     desk.partner()
-    recovery.start("", "Restored")
+    recovery.start_recovery("", "Restored")
     asker.post("/recovery/main/rule-out/", {"reason": "Closed"})
     return Asked(lambda: installation().ruled_out)
 
 
 def ending_recovery(desk, asker):
-    recovery.start("", "Restored")
+    recovery.start_recovery("", "Restored")
     asker.post("/recovery/end/", {"reason": "All is back"})
     return Asked(lambda: not installation().is_recovering)
 

@@ -14,7 +14,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from payouts.policy import senders, statements, transfer_status
+from payouts.policy import statements, transfer_status, watched_senders
 from payouts.policy.states import State
 from tests.support.simulation import SPANS, Simulation
 from tests.support.watched_simulation import WatchedSimulation
@@ -95,9 +95,9 @@ def test_long_seeded_stories_settle_or_call_a_person(kind):
     ("kind", "module", "name", "broken"),
     [
         (Simulation, statements, "take_back_payment", lambda change, transfer: None),
-        (WatchedSimulation, senders, "reported_at", lambda send, now: None),
-        (WatchedSimulation, senders, "weigh", lambda change, transfer, report: report),
-        (WatchedSimulation, senders, "claim_resend", lambda change, fact: None),
+        (WatchedSimulation, watched_senders, "reported_at", lambda send, now: None),
+        (WatchedSimulation, watched_senders, "weigh", lambda change, transfer, report: report),
+        (WatchedSimulation, watched_senders, "claim_resend", lambda change, fact: None),
     ],
 )
 def test_the_stories_find_the_damage_when_a_rule_is_taken_out(monkeypatch, kind, module, name, broken):

@@ -7,7 +7,7 @@ from django.db.models import F
 
 from partners.sandbox.twins import TWINS
 from payouts import models
-from payouts.recovery import steps
+from payouts.recovery import actions
 from payouts.recovery.jobs import process_recovery
 from payouts.store import db
 from project.devtools.harness import payout, wait_for
@@ -22,7 +22,7 @@ def lose_the_payouts():
 
 def recover(*, and_resume=True):
     """A day ago, so that nothing has to be waited out."""
-    steps.start("tests", "")
+    actions.start_recovery("tests", "")
     earlier = F("recovery_began_at") - timedelta(days=1)
     models.Installation.objects.update(recovery_began_at=earlier, paused=not and_resume)
 

@@ -14,7 +14,7 @@ from payouts.base import clock
 from payouts.policy import start_checks
 from payouts.policy.facts import Release
 from payouts.policy.snapshot import derive_references
-from payouts.recovery import noticing, steps
+from payouts.recovery import actions, detection
 from payouts.recovery.jobs import process_recovery
 from payouts.store import db, registry
 from project.devtools.harness import wait_for
@@ -65,7 +65,7 @@ def test_a_snapshot_does_not_pay_again_what_the_fallback_paid(desk, skip_ahead):
 def test_a_recovery_reaches_a_payout_that_a_worker_changes_under_its_sweep(desk, monkeypatch):
     desk.partner(paused=True)
     payout_id, apply_to_all = desk.order(), store.apply_to_all
-    steps.start("tests", "")
+    actions.start_recovery("tests", "")
 
     def after_a_worker(rows, *rest):
         monkeypatch.setattr(store, "apply_to_all", apply_to_all)
@@ -131,7 +131,7 @@ def test_a_silent_partner_does_not_hold_up_a_restart(desk, monkeypatch, silence)
 
 
 def test_a_slow_partner_does_not_set_the_pace_of_the_queue_after_a_restart(desk, monkeypatch):
-    monkeypatch.setattr(noticing, "HEAD_OF_THE_QUEUE", 1)
+    monkeypatch.setattr(detection, "HEAD_OF_THE_QUEUE", 1)
     monkeypatch.setattr(start_checks, "BRIEF", timedelta(seconds=0.5))
     desk.partner(), desk.partner("spare", priority=2, max_per_second=0.01)
     desk.order_many(5)
@@ -142,7 +142,7 @@ def test_a_slow_partner_does_not_set_the_pace_of_the_queue_after_a_restart(desk,
 
 
 def test_partners_with_no_route_are_all_asked_for_the_head_and_shared_out_behind_it(desk, monkeypatch):
-    monkeypatch.setattr(noticing, "HEAD_OF_THE_QUEUE", 1)
+    monkeypatch.setattr(detection, "HEAD_OF_THE_QUEUE", 1)
     desk.partner()
     unrouted = [desk.partner(f"other-{number}", route=[]) for number in range(5)]
     head, behind = sorted(desk.order_many(2))
@@ -224,7 +224,7 @@ def test_an_old_safe_to_resend_is_gone_from_the_start_of_recovery_until_a_person
     desk.partner()
     (watched,) = desk.watch({"verdict": "never_sent", "code": "partner_outage"})
     assert desk.payout(watched)["safe_to_resend"]
-    steps.start("tests", "")
+    actions.start_recovery("tests", "")
     assert not desk.payout(watched)["safe_to_resend"]
     assert desk.events(watched)[-1]["type"] == "payout.not_safe_to_resend"
     signed_in("administrator", is_staff=True).submit("/recovery/end/", reason="All is submitted")

@@ -44,7 +44,7 @@ def sign_of_restore(installation: Installation) -> str:
     return ""
 
 
-def remember(installation: Installation) -> None:
+def remember_database(installation: Installation) -> None:
     """Takes these books as the ones to compare with. The caller has locked the row."""
     mark, start = _marks()
     values: dict[str, object] = {"database_mark": mark, "database_start": start, "lost_at": ""}

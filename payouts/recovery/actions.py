@@ -6,7 +6,7 @@ from uuid import UUID
 from django.contrib.auth.models import User
 from django.contrib.sessions.models import Session
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from partners.models import Partner
 from payouts import store
@@ -16,14 +16,14 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.events.feed import raise_epoch
 from payouts.jobs.scheduler import Job
-from payouts.models import Alert, Installation, Proposal, ProposalKind, Transfer
+from payouts.models import Alert, ApiKey, Installation, Proposal, ProposalKind, Transfer
 from payouts.policy.facts import NotAllowedError, Reevaluate
 from payouts.policy.states import AlertKind
-from payouts.recovery import keys, noticing
+from payouts.recovery import detection
 from payouts.store.registry import load_registry
 
 FIRST_ID = UUID(int=0)
-BATCH = 500
+PAYOUTS_AT_ONCE = 500
 MAX_REFERENCES = 5000  # that the books lack. Every worker holds them until recovery has ended.
 
 _REFERENCE = re.compile(r"\b(?:[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|[a-z2-7]{16})\b")
@@ -33,17 +33,17 @@ _SAFE_TO_RESEND = "WHERE state IN ('queued', 'unsure') AND resend_with IS NOT NU
 @transaction.atomic
 def start_after_restore(actor: User | str, reason: str, *, keep_session: str | None = None) -> None:
     """The backup has also brought back the keys and the sessions that were ended since."""
-    start(actor, reason)
+    start_recovery(actor, reason)
     audit.act_as(str(actor))
-    keys.suspend_all()
+    _suspend_keys()
     Session.objects.exclude(pk=keep_session or "").delete()
 
 
 @transaction.atomic
-def start(actor: User | str, reason: str) -> None:
+def start_recovery(actor: User | str, reason: str) -> None:
     """Sending is paused too, since the books may lack partners, pauses and cancellations as well as payments."""
     raise_epoch()
-    _change(
+    _update_and_sweep(
         recovery_began_at=clock.now(),
         recovery_ended_at=None,
         recovery_partners=None,
@@ -53,28 +53,28 @@ def start(actor: User | str, reason: str) -> None:
         paused=True,
         paused_reason="The books were restored from a backup.",
     )
-    noticing.remember(Installation.objects.get())
+    detection.remember_database(Installation.objects.get())
     _take_back_safe_to_resend()
     open_alert(AlertKind.RESTORED, "", "The books were restored. Sending is paused, and recovery has begun.")
     audit.record(actor, "recovery.started", "All partners", reason)
 
 
-def notice_restore() -> None:
+def start_if_restored() -> None:
     """Starts recovery if these are not the books that were last kept."""
-    if noticing.is_as_last_seen():
+    if detection.is_as_last_seen():
         return
     with transaction.atomic():
         installation = Installation.objects.select_for_update().get()
-        if sign := noticing.sign_of_restore(installation):
+        if sign := detection.sign_of_restore(installation):
             start_after_restore("", sign)
-        elif not noticing.is_as_last_seen():
-            noticing.remember(installation)
+        elif not detection.is_as_last_seen():
+            detection.remember_database(installation)
 
 
 def _take_back_safe_to_resend() -> None:
     """Now, and not when a worker gets to it: a sender may read it as soon as the API answers."""
     context, after = load_registry().context, str(FIRST_ID)
-    while rows := store.select(_SAFE_TO_RESEND, [after, BATCH]):
+    while rows := store.select(_SAFE_TO_RESEND, [after, PAYOUTS_AT_ONCE]):
         store.apply_despite_races(rows, Reevaluate(), context)
         after = rows[-1][0]
 
@@ -92,16 +92,18 @@ def propose_ending(user: User, reason: str) -> Proposal:
         payload={"recovery": installation.recovery_began_at.isoformat()},
         reason=reason,
         user=user,
-        apply=end,
+        apply=apply_ending,
     )
 
 
-def end(proposal: Proposal) -> None:
+def apply_ending(proposal: Proposal) -> None:
     """The payouts that are here by now are still looked for."""
     if not _in_the_same_recovery(proposal).is_recovering:
         raise NotAllowedError("Recovery has already ended.")
     user, reason = proposal.proposed_by, proposal.reason
-    _change(recovery_ended_at=clock.now(), recovery_partners=list(Partner.objects.values_list("slug", flat=True)))
+    _update_and_sweep(
+        recovery_ended_at=clock.now(), recovery_partners=list(Partner.objects.values_list("slug", flat=True))
+    )
     clear(Alert.objects.filter(kind=AlertKind.RESTORED), user)
     audit.record(user, "recovery.ended", "All partners", reason)
 
@@ -118,15 +120,15 @@ def propose_ruling_out(partner: Partner, user: User, reason: str) -> Proposal:
         payload={"recovery": began_at.isoformat()},
         reason=reason,
         user=user,
-        apply=rule_out,
+        apply=apply_ruling_out,
     )
 
 
-def rule_out(proposal: Proposal) -> None:
-    _change(ruled_out=[*_in_the_same_recovery(proposal).ruled_out, proposal.partner])
+def apply_ruling_out(proposal: Proposal) -> None:
+    _update_and_sweep(ruled_out=[*_in_the_same_recovery(proposal).ruled_out, proposal.partner])
 
 
-def propose_word(partner: Partner, listed: str, user: User, reason: str) -> Proposal:
+def propose_written_word(partner: Partner, listed: str, user: User, reason: str) -> Proposal:
     """With it, the partner's "not found" is believed of whatever is not listed. So it takes two people."""
     if not (began_at := Installation.objects.get().recovery_began_at):
         raise NotAllowedError("There has been no recovery.")
@@ -153,15 +155,15 @@ def propose_word(partner: Partner, listed: str, user: User, reason: str) -> Prop
         payload={"recovery": began_at.isoformat(), "references": sorted(unknown)},
         reason=reason,
         user=user,
-        apply=take_word,
+        apply=apply_written_word,
     )
 
 
-def take_word(proposal: Proposal) -> None:
+def apply_written_word(proposal: Proposal) -> None:
     """A second word adds to the first."""
     words = _in_the_same_recovery(proposal).partners_words
     references = {*words.get(proposal.partner, {}).get("references", ()), *proposal.payload["references"]}
-    _change(
+    _update_and_sweep(
         partners_words=words | {proposal.partner: {"at": clock.now().isoformat(), "references": sorted(references)}}
     )
 
@@ -174,6 +176,52 @@ def _in_the_same_recovery(proposal: Proposal) -> Installation:
     return installation
 
 
-def _change(**values: object) -> None:
+def _update_and_sweep(**values: object) -> None:
     Installation.objects.update(swept_to=FIRST_ID, **values)
     Job.PROCESS_RECOVERY.request()
+
+
+_NOT_SUSPENDED = "This key has already been confirmed or revoked."
+
+
+def _suspend_keys() -> None:
+    ApiKey.objects.filter(revoked_at=None, suspended_at=None).update(suspended_at=clock.now())
+
+
+def suspended_keys() -> QuerySet[ApiKey]:
+    return ApiKey.objects.filter(revoked_at=None).exclude(suspended_at=None).order_by("name", "id")
+
+
+def propose_confirming_key(key_id: int, user: User) -> Proposal:
+    """It takes whoever a new key would take."""
+    if not (key := suspended_keys().filter(pk=key_id).first()):
+        raise NotAllowedError(_NOT_SUSPENDED)
+    return proposals.propose(
+        kind=ProposalKind.CONFIRMING_KEY,
+        subject=f"API key {key} ({key.prefix})",
+        title=f"Confirm that the API key for {key} was not revoked since the backup",
+        changes=[proposals.FieldChange(f"Key {key.prefix}", "Does not work", f"Works, for {', '.join(key.scopes)}")],
+        payload={"key": key.pk},
+        user=user,
+        apply=apply_confirming_key,
+    )
+
+
+def apply_confirming_key(proposal: Proposal) -> None:
+    confirm_key(proposal.payload["key"], proposal.proposed_by)
+
+
+@transaction.atomic
+def confirm_key(key_id: int, actor: User | str) -> None:
+    _update_suspended_key(key_id, actor, suspended_at=None)
+
+
+@transaction.atomic
+def revoke_key(key_id: int, actor: User | str) -> None:
+    _update_suspended_key(key_id, actor, revoked_at=clock.now())
+
+
+def _update_suspended_key(key_id: int, actor: User | str, **values: object) -> None:
+    audit.act_as(str(actor))
+    if not suspended_keys().filter(pk=key_id).update(**values):
+        raise NotAllowedError(_NOT_SUSPENDED)
