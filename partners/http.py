@@ -1,13 +1,15 @@
 """The one function that talks to a partner, or to a webhook endpoint."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-import aiohttp
 import msgspec
 
 from partners.errors import ErrorCode, PartnerError
 from partners.rules import Response
+
+if TYPE_CHECKING:  # every process imports the adapters, and few make a call
+    import aiohttp
 
 MAX_REPLY_BYTES = 256 * 1024  # far above any vendor's reply; the rest of a longer one is left unread
 KEEP_ALIVE_SECONDS = 4  # below common servers' own limit, since a send on a closing connection is in doubt
@@ -26,7 +28,9 @@ class NeverSentError(PartnerError):
     """The request provably did not leave us."""
 
 
-def open_session() -> aiohttp.ClientSession:
+def open_session() -> "aiohttp.ClientSession":
+    import aiohttp
+
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -34,8 +38,10 @@ def open_session() -> aiohttp.ClientSession:
     )
 
 
-async def exchange(session: aiohttp.ClientSession, base_url: str, request: Request, seconds: float) -> Response:
+async def exchange(session: "aiohttp.ClientSession", base_url: str, request: Request, seconds: float) -> Response:
     """Makes the request once, and follows no redirect. Raises `PartnerError` where no whole reply comes."""
+    import aiohttp
+
     headers, data = request.headers, request.body
     if request.json is not None:
         headers, data = {**headers, "Content-Type": "application/json"}, msgspec.json.encode(request.json)

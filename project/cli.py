@@ -12,8 +12,7 @@ from django.core.management import execute_from_command_line
 from django.db import OperationalError
 from django.db.migrations.exceptions import MigrationSchemaMissing
 
-from project.devtools.drill.home import throwaway_home
-from project.home import home
+from project.home import home, throwaway_home
 from project.running.schema import is_migrated, migrate
 from project.running.servers import private_servers
 

@@ -1,15 +1,20 @@
-"""The folder that holds an installation's data, generated secrets and private servers."""
+"""The folder that holds an installation's data, generated secrets, file locks and private servers."""
 
 import base64
 import fcntl
 import hashlib
 import os
+import re
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+INHERITED_SETTINGS = re.compile("PAYOUTDESK_.*|DATABASE_URL|REDIS_URL|DJANGO_SETTINGS_MODULE")
+FINDINGS = "findings.txt"
 
 
 def home() -> Path:
@@ -26,6 +31,25 @@ def home() -> Path:
     if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
         raise SystemExit(f"Cannot write to {path}. Set PAYOUTDESK_HOME to a folder of yours.")
     return path
+
+
+@contextmanager
+def throwaway_home() -> Iterator[None]:
+    """For the drill, before Django reads its settings.
+
+    No setting of a real installation reaches it. It is kept only if it holds findings.
+    """
+    for name in list(filter(INHERITED_SETTINGS.fullmatch, os.environ)):
+        del os.environ[name]
+    folder = Path(tempfile.mkdtemp(prefix="payoutdesk-drill-"))
+    os.environ.update(
+        PAYOUTDESK_HOME=str(folder), PAYOUTDESK_LOG_LEVEL="error", DJANGO_SETTINGS_MODULE="project.settings"
+    )
+    try:
+        yield
+    finally:
+        if not (folder / FINDINGS).exists():
+            shutil.rmtree(folder)
 
 
 def socket_folder(of: Path | None = None) -> Path:
@@ -63,6 +87,7 @@ def replace_secret(name: str, value: str) -> None:
 
 @contextmanager
 def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[IO[str]]:
+    """The kernel drops a file lock when its last holder dies, so it tells the truth even after a kill."""
     with path.open("a+") as file:
         fcntl.flock(file, mode)
         yield file

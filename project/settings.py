@@ -1,6 +1,6 @@
 import os
 import re
-from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 from zoneinfo import available_timezones
@@ -69,7 +69,7 @@ RQ_SHOW_ADMIN_LINK = False  # that dashboard would let any staff user empty a qu
 
 INSTALLED_APPS = [
     "project",
-    "django.contrib.admin",
+    "project.admin_config.LazyAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
@@ -81,7 +81,6 @@ INSTALLED_APPS = [
     "django_filters",
     "django_htmx",
     "django_rq",
-    "ninja",  # for its copy of Swagger UI
     "partners",
     "payouts",  # last, since its roles need every other app's permissions
 ]
@@ -89,13 +88,13 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "project.logs.trace_requests",
-    "project.middleware.AnswerOutages",
+    "project.middleware.DatabaseOutageMiddleware",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "project.middleware.follow_the_viewer",
+    "project.middleware.use_viewers_time_zone",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "project.signin.two_step.require_second_step",
@@ -140,9 +139,21 @@ CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {"default-src": [SELF], "style-src": [SELF, UNSAFE_INLINE], "img-src": [SELF, "data:", "blob:"]}
 }
 
+
+def _folder_of(package: str) -> Path:
+    """Without importing it, which every worker and command would pay for."""
+    spec = find_spec(package)
+    if not (spec and spec.origin):
+        raise ModuleNotFoundError(package)
+    return Path(spec.origin).parent
+
+
 # Served straight from the packages, so that there is no build step.
 STATIC_URL = "/static/"
-STATICFILES_DIRS = [("plotly", str(files("plotly") / "package_data"))]
+STATICFILES_DIRS = [
+    ("plotly", _folder_of("plotly") / "package_data"),
+    ("ninja", _folder_of("ninja") / "static/ninja"),  # its copy of Swagger UI
+]
 WHITENOISE_USE_FINDERS = True
 
 APPRISE_STORAGE = str(home() / "apprise")

@@ -1,5 +1,10 @@
+import logging
+
 from django.conf import settings
 from django.contrib import admin
+from django.db import Error as DatabaseError
+from django.db import connection
+from django.http import HttpRequest, HttpResponse
 from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
@@ -10,8 +15,25 @@ from payouts.audit import views as audit
 from payouts.dispatch import callbacks
 from payouts.events import views as events
 from payouts.pages.metrics import metrics
-from project.middleware import healthz
+from payouts.store import db
 
+log = logging.getLogger(__name__)
+
+_WRITABLE = "SELECT current_setting('transaction_read_only') = 'off' FROM payouts_installation"
+
+
+def healthz(request: HttpRequest) -> HttpResponse:
+    """Payouts can be taken as long as the database can be written to."""
+    try:
+        if db.execute(_WRITABLE) == [(True,)]:
+            return HttpResponse("ok", "text/plain")
+    except DatabaseError as error:
+        log.warning("The database is not available: %s", error)
+    connection.close()
+    return HttpResponse("The database cannot be written to.", "text/plain", status=503)
+
+
+admin.autodiscover()
 admin.site.site_header = admin.site.site_title = "Payout Desk"
 admin.site.index_title = "Settings"
 

@@ -18,16 +18,36 @@ from tests.support.person import Person
 from tests.support.sandbox import sandbox_of
 
 HAS_OWN_POSTGRES = not os.environ.get("DATABASE_URL")
-# These take half of the time. Longest first, so that no worker is left alone with one at the end.
-LONGEST = ("drill", "demo", "looks", "processes", "roles", "backups", "deployment", "monitoring", "upgrade")
+# The files and folders whose tests take longest, most of it in other processes. Each row starts on a worker of its own.
+STARTED_FIRST = (
+    ("project/devtools/test_drill.py",),
+    ("browser/",),
+    ("project/test_processes.py", "project/test_deployment.py", "pages/test_monitoring.py"),
+    ("project/test_backups.py", "test_upgrade.py", "pages/test_roles.py", "api/test_openapi.py"),
+)
+# Nothing here outlasts the run. The tests that crash a server have their own.
+NOT_DURABLE = {"fsync": "off", "full_page_writes": "off", "wal_level": "minimal", "max_wal_senders": "0"}
 
 hypothesis_settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis_settings.load_profile("seeded")
 
 
-def pytest_collection_modifyitems(items):
-    places = {f"test_{name}.py": place for place, name in enumerate(LONGEST)}
-    items.sort(key=lambda item: places.get(item.path.name, len(places)))
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """xdist gives each worker an equal run of the list, and one that has finished takes from the end of another's.
+    So each run begins with long tests and ends with short ones."""
+    workers = getattr(config, "workerinput", {}).get("workercount", 1)
+    firsts, rest = [[] for _ in range(workers)], list(items)
+    for place, paths in enumerate(STARTED_FIRST):
+        for path in paths:
+            firsts[place % workers] += [item for item in rest if path in item.nodeid]
+            rest = [item for item in rest if path not in item.nodeid]
+    ordered = []
+    for place, first in enumerate(firsts):
+        room = max((len(items) - len(ordered)) // (workers - place) - len(first), 0)
+        ordered += first + rest[:room]
+        rest = rest[room:]
+    items[:] = ordered + rest
 
 
 @pytest.fixture(scope="session")
@@ -42,15 +62,11 @@ def django_db_modify_db_settings(django_db_modify_db_settings_parallel_suffix):
             copy_cluster(home())
             database = connections.settings["default"]
             database["TEST"]["NAME"] = database["NAME"]
-            patch.setitem(Postgres.settings, "fsync", "off")  # the tests that crash a server have their own
+            patch.setattr(Postgres, "settings", Postgres.settings | NOT_DURABLE)
+        else:  # a connection that a thread of the live server had kept would stop the database being dropped
+            connections.settings["default"]["CONN_MAX_AGE"] = 0
         with private_servers():
             yield
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _threads_do_not_keep_connections():
-    # The live server has a thread for each request.
-    connections.settings["default"]["CONN_MAX_AGE"] = 0
 
 
 @pytest.fixture(scope="session", autouse=True)

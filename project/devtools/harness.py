@@ -16,10 +16,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
+from project.home import INHERITED_SETTINGS
+
 T = TypeVar("T")
 
 CHECKOUT = Path(__file__).resolve().parents[2]  # or, once installed, the folder that holds the packages
-INHERITED_SETTINGS = re.compile("PAYOUTDESK_.*|DATABASE_URL|REDIS_URL|DJANGO_SETTINGS_MODULE")
 _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 

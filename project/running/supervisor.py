@@ -34,9 +34,8 @@ PORT_SECONDS = 3  # the parts of a run that was killed need a moment to let go
 
 @dataclass
 class Part:
-    arguments: list[str]
+    name: str
     listener: socket.socket | None = None
-    stops_last: bool = False
     on_demand: bool = False  # it takes no memory until its queue first holds a job
     process: subprocess.Popen[bytes] | None = None
     started_at: float = 0
@@ -46,7 +45,7 @@ class Part:
         paths = [str(settings.PROJECT_DIR.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
         # In a session of its own, so that Ctrl-C reaches only us. It stops by itself once its input closes.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "project", "runpart", *self.arguments, *(f"--socket={n}" for n in handles)],
+            [sys.executable, "-P", "-m", "project", "runpart", self.name, *(f"--socket={n}" for n in handles)],
             stdin=subprocess.PIPE,
             stdout=sys.stderr,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(paths), "PAYOUTDESK_URL": settings.PUBLIC_URL},
@@ -57,28 +56,39 @@ class Part:
 
     def keep_running(self) -> None:
         if self.process is None:
-            if not self.on_demand or has_jobs(self.arguments[0]):
+            if not self.on_demand or has_jobs(self.name):
                 self.start()
         elif self.process.poll() is not None and time.monotonic() > self.started_at + RESTART_SECONDS:
-            log.warning(
-                "The %s process ended with status %s. Restarting it.", self.arguments[0], self.process.returncode
-            )
-            self.bury()
+            log.warning("The %s process ended with status %s. Restarting it.", self.name, self.process.returncode)
+            self.reap()
             self.start()
 
-    def bury(self) -> None:
+    def reap(self) -> None:
         if self.process and self.process.stdin:
-            with suppress(ProcessLookupError, PermissionError):
+            with suppress(ProcessLookupError, PermissionError):  # its whole group has ended
                 os.killpg(self.process.pid, signal.SIGKILL)
             self.process.stdin.close()
             self.process.wait()
 
 
+def check_before_working() -> None:
+    """Refuses the mistakes that would leave the product looking healthy while it sends nothing."""
+    require_encryption_key()
+    try:
+        queue(CALLS_QUEUE).connection.ping()
+    except (redis.AuthenticationError, redis.ResponseError) as error:
+        raise CommandError(f"REDIS_URL: Redis refused it: {error}") from None
+    except ValueError:
+        raise CommandError("REDIS_URL: Its port or its options are not valid.") from None
+    except redis.RedisError as error:
+        log.error("Nothing is sent until the Redis at REDIS_URL answers: %s", error)
+
+
 def background_parts(workers: int) -> list[Part]:
     if workers < 0:
         raise CommandError("--workers: Give 0 or more.")
-    one_of_each = [Part(["chores"]), Part(["monitor"]), Part(["statements"]), Part(["webhooks"], on_demand=True)]
-    return [*one_of_each, *(Part(["calls"]) for _ in range(workers))]
+    one_of_each = [Part("chores"), Part("monitor"), Part("statements"), Part("webhooks", on_demand=True)]
+    return [*one_of_each, *(Part("calls") for _ in range(workers))]
 
 
 def listen(port: int) -> socket.socket:
@@ -119,20 +129,7 @@ def supervise(parts: Sequence[Part], announce: Callable[[], bool]) -> None:
             announced = announced or announce()
             time.sleep(scheduler.TICK_SECONDS)
     finally:
-        for wave in (False, True):
-            _stop([part for part in parts if part.stops_last is wave])
-
-
-def _stop(parts: Sequence[Part]) -> None:
-    processes = [part.process for part in parts if part.process]
-    for process in processes:
-        process.terminate()
-    deadline = time.monotonic() + STOP_SECONDS
-    for process in processes:
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(max(deadline - time.monotonic(), 0))
-    for part in parts:
-        part.bury()
+        _stop(parts)
 
 
 def stop_with_supervisor() -> None:
@@ -148,17 +145,19 @@ def stop_with_supervisor() -> None:
 def allow_many_sockets() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-
-
-def check_before_working() -> None:
-    require_encryption_key()
     try:
-        queue(CALLS_QUEUE).connection.ping()
-    except (redis.AuthenticationError, redis.ResponseError) as error:
-        raise CommandError(f"REDIS_URL: Redis refused it: {error}") from None
-    except ValueError:
-        raise CommandError("REDIS_URL: Its port or its options are not valid.") from None
-    except redis.RedisError as error:
-        log.error("Nothing is sent until the Redis at REDIS_URL answers: %s", error)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    except (ValueError, OSError) as error:
+        log.warning("Could not raise the limit of %s open files: %s", soft, error)
+
+
+def _stop(parts: Sequence[Part]) -> None:
+    processes = [part.process for part in parts if part.process]
+    for process in processes:
+        process.terminate()
+    deadline = time.monotonic() + STOP_SECONDS
+    for process in processes:
+        with suppress(subprocess.TimeoutExpired):  # it is then killed
+            process.wait(max(deadline - time.monotonic(), 0))
+    for part in parts:
+        part.reap()

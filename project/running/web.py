@@ -1,4 +1,4 @@
-"""The web part."""
+"""The web part: Django under gunicorn."""
 
 import io
 import socket
@@ -16,7 +16,7 @@ from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
-from project.middleware import limit_of
+from project.middleware import body_limit
 
 PROCESSES = 2
 THREADS = 4
@@ -31,7 +31,7 @@ def application() -> WSGIApplication:
         incoming = environ["wsgi.input"]
         # Django takes a body with no length for an empty one.
         if "chunked" in environ.get("HTTP_TRANSFER_ENCODING", "").lower():
-            environ.update(_with_length(incoming, limit_of(environ["PATH_INFO"], environ.get("CONTENT_TYPE", ""))))
+            environ.update(_with_length(incoming, body_limit(environ["PATH_INFO"], environ.get("CONTENT_TYPE", ""))))
         response = django_application(environ, start_response)
         return _ThenDrained(response, incoming) if environ["REQUEST_METHOD"] in ("POST", "PUT") else response
 
@@ -50,7 +50,7 @@ class _ThenDrained:
 
     def close(self) -> None:
         self._response.close()
-        with suppress(OSError):
+        with suppress(OSError):  # the client has gone
             for _ in range(MAX_DRAINED_BYTES // io.DEFAULT_BUFFER_SIZE):
                 if not self._incoming.read(io.DEFAULT_BUFFER_SIZE):
                     break

@@ -108,6 +108,7 @@ def test_payouts_are_taken_while_redis_is_down(product, sandbox):
 
 
 def test_a_port_in_use_gets_a_clear_message(product):
+    copy_cluster(product.home)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = product.run("serve", f"--port={taken.getsockname()[1]}")
     assert done.returncode == 1

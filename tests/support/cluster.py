@@ -33,6 +33,10 @@ def migrated_product(home, **environment):
 
 
 def copy_cluster(home):
+    subprocess.run(["cp", "-a", template_cluster(), home], check=True)  # which keeps the files' owner
+
+
+def template_cluster():
     cache = Path(tempfile.gettempdir(), f"payoutdesk-test-clusters-{os.geteuid()}")
     cache.mkdir(mode=0o700, exist_ok=True)
     assert cache.lstat().st_uid == os.geteuid(), f"{cache} belongs to another user. Remove it."
@@ -41,7 +45,7 @@ def copy_cluster(home):
         if not (template / "postgres").exists():
             _make(template)
         template.touch()
-    subprocess.run(["cp", "-a", template / "postgres", home], check=True)  # which keeps the files' owner
+    return template / "postgres"
 
 
 def _make(template):

@@ -1,13 +1,13 @@
-"""The demo's outside world: the sandbox, a caller that orders payouts, and a sender that we watch."""
+"""The demo's outside world: the sandbox's accounts, a caller that orders payouts, and a watched sender."""
 
 import asyncio
 import itertools
-import os
-import signal
+import logging
 import socket
+import threading
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from random import Random
@@ -25,8 +25,12 @@ from partners.sandbox.twins import pawapay
 from project.devtools.demo.fixtures import CORRIDORS, LOW_ON_FLOAT, SMALL_PARTNERS, sample_payout
 from project.running.web import address_of
 
+log = logging.getLogger(__name__)
+
 WATCHED = "pawapay-ke"
 TOP_UP_SECONDS = 600
+# Brisk at first, to fill the queues, and then slow enough not to drown the history.
+BRISK_ROUNDS, BRISK_SECONDS, CALM_SECONDS = 30, 1, 6
 # Balances, in the corridor's steps. A payout is 46 of them on average.
 AMPLE_STEPS, LOW_STEPS = 400_000, 1_500
 
@@ -63,11 +67,39 @@ _FIRST_FAULTS = {
 _WITHOUT_AN_ADDRESS = (WATCHED, "airtel-ug", "mtn-ug")
 
 
-def opening_behaviours() -> dict[str, Behaviour]:
+@contextmanager
+def outside_world(listener: socket.socket, key: str) -> Iterator[None]:
+    """Serves the sandbox and makes the traffic, from a thread."""
+    stop = threading.Event()
+    thread = threading.Thread(target=lambda: asyncio.run(_run(listener, key, stop)))
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+async def _run(listener: socket.socket, key: str, stop: threading.Event) -> None:
+    behaviours = _opening_behaviours()
+    async with (
+        serving(listener, opened={name: Books(name, each) for name, each in behaviours.items()}),
+        aiohttp.ClientSession() as session,
+        asyncio.TaskGroup() as group,
+    ):
+        clients = _Clients(session, address_of(listener), key)
+        steps = clients.order, clients.send_own, clients.resend_when_safe
+        loops = [group.create_task(each) for each in (*map(_repeat, steps), _keep_topped_up(behaviours))]
+        await asyncio.to_thread(stop.wait)
+        for loop in loops:
+            loop.cancel()
+
+
+def _opening_behaviours() -> dict[str, Behaviour]:
     return {slug: msgspec.convert(_behaviour(slug), Behaviour) for slug in _FIRST_FAULTS}
 
 
-async def keep_topped_up(behaviours: Mapping[str, Behaviour]) -> None:
+async def _keep_topped_up(behaviours: Mapping[str, Behaviour]) -> None:
     """As a treasurer would, so that the low float stays low, and none runs dry."""
     while True:
         await asyncio.sleep(TOP_UP_SECONDS)
@@ -91,13 +123,9 @@ def _balance(slug: str) -> Decimal:
     return Decimal(CORRIDORS[slug].step * (LOW_STEPS if slug == LOW_ON_FLOAT else AMPLE_STEPS))
 
 
-# Brisk at first, to fill the queues, and then slow enough not to drown the history.
-BRISK_ROUNDS, BRISK_SECONDS, CALM_SECONDS = 30, 1, 6
-
-
-class DemoClients:
-    def __init__(self, session: aiohttp.ClientSession, sandbox: str) -> None:
-        self._session, self._sandbox = session, sandbox
+class _Clients:
+    def __init__(self, session: aiohttp.ClientSession, sandbox: str, key: str) -> None:
+        self._session, self._sandbox, self._key = session, sandbox, key
         self._random = Random()
         self._numbers = itertools.count(int(time.time()) % 100_000 * 10)
         self._events_after = ""
@@ -158,7 +186,7 @@ class DemoClients:
         await self._desk("POST", "/observations", {"observations": [observation]})
 
     async def _desk(self, method: str, path: str, body: object = None) -> Any:
-        headers = {"Authorization": f"Bearer {os.environ['PAYOUTDESK_DEMO_KEY']}"}
+        headers = {"Authorization": f"Bearer {self._key}"}
         url = f"{settings.PUBLIC_URL}/api/v1{path}"
         async with self._session.request(method, url, json=body, headers=headers, raise_for_status=True) as response:
             return await response.json()
@@ -166,29 +194,10 @@ class DemoClients:
 
 async def _repeat(step: Callable[[], Awaitable[None]]) -> None:
     for round_ in itertools.count():
-        with suppress(aiohttp.ClientError, TimeoutError):  # the web part may be restarting
+        try:
             await step()
+        except (aiohttp.ClientError, TimeoutError) as error:  # the web part may be starting or stopping
+            log.info("The demo's traffic was not taken: %r", error)
+        except Exception:
+            log.exception("The demo's traffic raised. It goes on.")
         await asyncio.sleep(BRISK_SECONDS if round_ < BRISK_ROUNDS else CALM_SECONDS)
-
-
-async def _run(listener: socket.socket) -> None:
-    stop = asyncio.Event()
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
-    behaviours = opening_behaviours()
-    async with (
-        serving(listener, opened={name: Books(name, each) for name, each in behaviours.items()}),
-        aiohttp.ClientSession() as session,
-        asyncio.TaskGroup() as group,
-    ):
-        outside = DemoClients(session, address_of(listener))
-        loops = [
-            group.create_task(_repeat(step)) for step in (outside.order, outside.send_own, outside.resend_when_safe)
-        ]
-        loops.append(group.create_task(keep_topped_up(behaviours)))
-        await stop.wait()
-        for loop in loops:
-            loop.cancel()
-
-
-def run_stand_ins(listener: socket.socket) -> None:
-    asyncio.run(_run(listener))

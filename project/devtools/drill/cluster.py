@@ -11,12 +11,12 @@ from django.db import connection
 from yarl import URL
 
 from payouts.store import db
-from project.devtools.drill.home import LOG
 from project.devtools.harness import Product
 from project.home import home, socket_folder
 from project.running.servers import Postgres
 
 WORKERS = 3
+LOG = "product.log"
 COPY, BACKUP = "postgres-copy", "backup.dump"
 
 WorkerProcess = subprocess.Popen[bytes]

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from project.devtools.demo.setup import SIGN_INS, set_up, spare_statement
+from project.devtools.demo.traffic import outside_world
 from project.home import home, try_lock
 from project.running.supervisor import Part, background_parts, listen, supervise
 from project.running.web import address_of, is_healthy
@@ -34,6 +35,6 @@ class Command(BaseCommand):
         with (home() / "demo.lock").open("a") as lock:
             if not try_lock(lock):
                 raise CommandError("A demo is already running. Stop it, or set PAYOUTDESK_HOME for another.")
-            os.environ["PAYOUTDESK_DEMO_KEY"] = set_up(address_of(sandbox), password)
-            stand_ins = Part(["demo"], sandbox, stops_last=True)
-            supervise([Part(["web"], web), stand_ins, *background_parts(1)], announce)
+            key = set_up(address_of(sandbox), password)
+            with outside_world(sandbox, key):  # which outlasts the workers, so that their last calls are answered
+                supervise([Part("web", web), *background_parts(1)], announce)

@@ -1,3 +1,5 @@
+import os
+import subprocess
 import time
 from argparse import ArgumentTypeError
 from typing import Any
@@ -5,11 +7,11 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from project.devtools.drill.chaos import LEAST_PAYOUTS
+from project.devtools.drill.cluster import LOG
 from project.devtools.drill.fixtures import MAX_PAYOUTS
-from project.devtools.drill.home import FINDINGS, LOG
 from project.devtools.drill.run import SITUATIONS, Drill
 from project.devtools.drill.timing import StuckError
-from project.home import home
+from project.home import FINDINGS, home
 from project.running.servers import private_servers
 
 
@@ -28,6 +30,8 @@ class Command(BaseCommand):
         def say(text: str) -> None:
             self.stderr.write(f"{time.monotonic() - began:5.0f} s  {text}", str)
 
+        if template := os.environ.get("DRILL_CLUSTER"):  # the tests have a migrated one, which saves seconds
+            subprocess.run(["cp", "-a", template, home() / "postgres"], check=True)
         try:
             with private_servers():
                 report = Drill(seed, payouts, only, say).run()

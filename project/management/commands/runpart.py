@@ -1,5 +1,4 @@
 import gc
-import socket
 from typing import Any
 
 from django.conf import settings
@@ -15,7 +14,7 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("part", choices=[*settings.RQ_QUEUES, "web", "demo"])
+        parser.add_argument("part", choices=[*settings.RQ_QUEUES, "web"])
         parser.add_argument("--socket", type=int, dest="handle")
 
     def handle(self, *args: Any, part: str, handle: int, **options: Any) -> None:
@@ -27,10 +26,6 @@ class Command(BaseCommand):
             from project.running.web import WebServer
 
             WebServer(handle).run()
-        elif part == "demo":
-            from project.devtools.demo.traffic import run_stand_ins
-
-            run_stand_ins(socket.socket(fileno=handle))
         else:
             get_worker(part, worker_class="payouts.jobs.worker.Worker", serializer=JSONSerializer).work(
                 logging_level="WARNING"

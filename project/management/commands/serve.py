@@ -35,4 +35,4 @@ class Command(BaseCommand):
                 self.stdout.flush()
             return is_up
 
-        supervise([Part(["web"], listener), *parts], announce)
+        supervise([Part("web", listener), *parts], announce)

@@ -15,8 +15,12 @@ from project.devtools.drill.judge import Damage, JudgeInput, judge
 from project.devtools.drill.records import DiscrepancyRecord, PayoutRecord
 from project.devtools.drill.run import SITUATIONS
 from project.devtools.harness import CHECKOUT, Product
+from tests.support.cluster import template_cluster
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
+# It stops PostgreSQL early in the storm. Every partner is then asked about every open payout, so a late stop
+# costs thousands more calls of the same kind.
+SEED = 5
 
 # By the situation that shows it: the file, the guard, and what takes its place.
 BREAKS = {
@@ -40,7 +44,9 @@ def row(report, label):
 
 def test_a_short_drill_meets_every_disturbance_and_fault_and_finds_no_damage(tmp_path):
     situations = [name for name in SITUATIONS if name != "copy"]  # it shares most with "backup", and costs as much
-    done = Product(tmp_path, TMPDIR=str(tmp_path)).run("drill", "--payouts=300", "--only", *situations)
+    done = Product(tmp_path, TMPDIR=str(tmp_path)).run(
+        "drill", f"--seed={SEED}", "--payouts=300", "--only", *situations
+    )
     assert done.returncode == 0, done.stderr
     assert [row(done.stdout, damage) for damage in Damage] == [0] * len(Damage)
     certain = ("KILLED", "FROZEN", "REDIS_FLUSHED", "REDIS_KILLED", "POSTGRES_STOPPED", "ORDER_REPEATED", "PRESSED")
@@ -59,7 +65,9 @@ def test_the_drill_reports_a_broken_guard(tmp_path, situation):
     source = (tmp_path / file).read_text()
     assert source.count(guard) == 1
     (tmp_path / file).write_text(source.replace(guard, broken))
-    product = Product(tmp_path / "home", PYTHONPATH=str(tmp_path), TMPDIR=str(tmp_path))
+    product = Product(
+        tmp_path / "home", PYTHONPATH=str(tmp_path), TMPDIR=str(tmp_path), DRILL_CLUSTER=str(template_cluster())
+    )
     done = product.run("drill", "--payouts=0", "--only", situation)
     assert done.returncode == 1
     assert row(done.stdout, Damage.PAID_TWICE) == 1, done.stderr
