@@ -1,4 +1,4 @@
-"""How an errand's call went, as it is stored. An errand is a call about no payout."""
+"""How an account call went, as it is stored for a balance or a step of a connection test."""
 
 from typing import Any, Self
 

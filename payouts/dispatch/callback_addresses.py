@@ -1,4 +1,4 @@
-"""An address made for one call. Its signature is a secret that only we and the partner have seen."""
+"""A callback address made for one call. Its signature is a secret that only we and the partner have seen."""
 
 import hmac
 from base64 import urlsafe_b64decode, urlsafe_b64encode
@@ -13,12 +13,12 @@ class Purpose(StrEnum):
     TRANSFER = ""
     BALANCE = "balance"
     TEST = "test"  # a connection test's check
-    SEARCH = "search"  # a check after a restore, of a transfer that the books may not have
-    WITNESS = "witness"  # a check of a transfer that the partner is known to have
+    SEARCH = "search"  # a check after a restore, of a transfer that our records may not have
+    CANARY = "witness"  # a check of a transfer that the partner is known to have
     PROBE = "probe"  # a breaker's, whose answer nobody waits for
 
 
-class Addressee(NamedTuple):
+class CallbackSubject(NamedTuple):
     about: str  # a transfer's reference, a balance's id, or a search's payout id and number
     asked_at: datetime | None  # set unless the address was made for a send
     purpose: Purpose
@@ -28,18 +28,18 @@ def callback_address(
     partner: str, about: str, asked_at: datetime | None = None, purpose: Purpose = Purpose.TRANSFER
 ) -> str:
     asking = f"{asked_at.isoformat() if asked_at else ''}{purpose and f'/{purpose}'}"
-    subject = urlsafe_b64encode(f"{asking} {about}".encode()).decode().rstrip("=")
-    return f"{settings.PUBLIC_URL}/callbacks/{partner}/{subject}.{_signature(partner, subject)}/"
+    encoded = urlsafe_b64encode(f"{asking} {about}".encode()).decode().rstrip("=")
+    return f"{settings.PUBLIC_URL}/callbacks/{partner}/{encoded}.{_signature(partner, encoded)}/"
 
 
-def read_address(partner: str, token: str) -> Addressee | None:
-    subject, _, signature = token.partition(".")
-    if not hmac.compare_digest(signature.encode(), _signature(partner, subject).encode()):
+def read_address(partner: str, token: str) -> CallbackSubject | None:
+    encoded, _, signature = token.partition(".")
+    if not hmac.compare_digest(signature.encode(), _signature(partner, encoded).encode()):
         return None
-    asking, _, about = urlsafe_b64decode(subject + "==").decode().partition(" ")
+    asking, _, about = urlsafe_b64decode(encoded + "==").decode().partition(" ")
     asked_at, _, purpose = asking.partition("/")
-    return Addressee(about, datetime.fromisoformat(asked_at) if asked_at else None, Purpose(purpose))
+    return CallbackSubject(about, datetime.fromisoformat(asked_at) if asked_at else None, Purpose(purpose))
 
 
-def _signature(partner: str, subject: str) -> str:
-    return hmac.digest(settings.SECRET_KEY.encode(), f"callback {partner} {subject}".encode(), "sha256")[:16].hex()
+def _signature(partner: str, encoded: str) -> str:
+    return hmac.digest(settings.SECRET_KEY.encode(), f"callback {partner} {encoded}".encode(), "sha256")[:16].hex()

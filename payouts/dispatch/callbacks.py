@@ -1,4 +1,4 @@
-"""Turns stored callbacks into calls of their payouts, and into answers to errands."""
+"""Partners' callbacks. A request stores one and answers, and a job applies it to its payout or its account call."""
 
 import logging
 from contextlib import suppress
@@ -19,16 +19,24 @@ from partners.rules import Response
 from payouts import store
 from payouts.base import clock
 from payouts.base.ids import new_id
-from payouts.dispatch import canaries, connection_tests
+from payouts.dispatch import account_calls
 from payouts.dispatch.callback_addresses import Purpose, read_address
-from payouts.dispatch.floats import wallets
 from payouts.jobs.queues import wake_dispatchers
 from payouts.jobs.scheduler import Job
+from payouts.jobs.worklist import take_turn
 from payouts.models import StoredCallback, Transfer
 from payouts.policy.facts import Reply
 from payouts.policy.snapshot import derive_references
 from payouts.store import db
 from payouts.store.registry import PartnerRegistry, load_registry
+
+log = logging.getLogger(__name__)
+
+BATCH = 200
+# A callback can come before a watched sender reports the transfer. Until then it is tried ever more rarely.
+SHORTEST_WAIT = timedelta(seconds=2)
+LONGEST_WAIT = timedelta(hours=1)
+KEEP_NON_EVIDENCE = timedelta(days=1)  # those that anyone could have posted, and those that name no transfer
 
 
 @csrf_exempt
@@ -40,12 +48,12 @@ def receive(request: HttpRequest, slug: str, token: str = "") -> HttpResponse:
     headers = {name.lower(): value for name, value in request.headers.items()}
     callback = Callback(str(request.method), request.get_host(), request.path, headers, body)
 
-    addressee = read_address(slug, token)
-    asked_at = addressee.asked_at if addressee else None
-    purpose = addressee.purpose if addressee else Purpose.TRANSFER
+    subject = read_address(slug, token)
+    asked_at = subject.asked_at if subject else None
+    purpose = subject.purpose if subject else Purpose.TRANSFER
     is_trusted = (CallKind.CHECK if asked_at else CallKind.SEND) in profile.adapter.trusts_address
-    authenticated = bool(addressee) and (is_trusted or purpose is Purpose.BALANCE)
-    with suppress(PartnerError):
+    authenticated = bool(subject) and (is_trusted or purpose is Purpose.BALANCE)
+    with suppress(PartnerError):  # with credentials that cannot be read, no signature can vouch for it
         if profile.adapter.is_forged(callback, profile.credentials):
             return HttpResponse("The callback's token is missing or wrong.", "text/plain", status=401)
         authenticated = authenticated or profile.adapter.is_signed(callback, profile.credentials)
@@ -58,7 +66,7 @@ def receive(request: HttpRequest, slug: str, token: str = "") -> HttpResponse:
         id=new_id(now),
         partner_id=slug,
         purpose=purpose,
-        transfer_reference=addressee.about if addressee else profile.adapter.callback_reference(callback),
+        transfer_reference=subject.about if subject else profile.adapter.callback_reference(callback),
         authenticated=authenticated,
         asked_at=asked_at if authenticated else None,
         received_at=now,
@@ -69,75 +77,41 @@ def receive(request: HttpRequest, slug: str, token: str = "") -> HttpResponse:
     return taken
 
 
-log = logging.getLogger(__name__)
-
-BATCH = 200
-# A callback can come before a watched sender reports the transfer. Until then it is tried ever more rarely.
-SHORTEST_WAIT = timedelta(seconds=2)
-LONGEST_WAIT = timedelta(hours=1)
-KEEP_WORTHLESS = timedelta(days=1)  # those that anyone could have posted, and those that name no transfer
-
-
 def apply_callbacks() -> None:
+    take_turn(Job.APPLY_CALLBACKS, _apply_batch)
+
+
+def _apply_batch() -> bool:
+    """Returns whether more may be due."""
     callbacks = list(StoredCallback.objects.filter(apply_at__lte=clock.now()).order_by("apply_at")[:BATCH])
     if not callbacks:
-        return
+        return False
     registry = load_registry()
     transfers = Transfer.objects.filter(reference__in=[callback.transfer_reference for callback in callbacks])
     payout_ids = {(each[0], each[1]): str(each[2]) for each in transfers.values_list("partner", "reference", "payout")}
     done = []
     for callback in callbacks:
         if callback.purpose:
-            (_answer_search if callback.purpose == Purpose.SEARCH else _answer_errand)(callback, registry)
+            (_apply_to_restore_search if callback.purpose == Purpose.SEARCH else _apply_to_account_call)(
+                callback, registry
+            )
             done.append(callback.id)
             continue
         payout_id = payout_ids.get((callback.partner_id, callback.transfer_reference))
         age = clock.now() - callback.received_at
-        is_applied = payout_id is not None and _apply(callback, payout_id, registry)
+        is_applied = payout_id is not None and _apply_to_payout(callback, payout_id, registry)
         is_evidence = callback.authenticated and callback.transfer_reference
-        if is_applied or (not is_evidence and age > KEEP_WORTHLESS):
+        if is_applied or (not is_evidence and age > KEEP_NON_EVIDENCE):
             done.append(callback.id)
         else:
             wait = min(max(age, SHORTEST_WAIT), LONGEST_WAIT)
             StoredCallback.objects.filter(id=callback.id).update(apply_at=clock.now() + wait)
     StoredCallback.objects.filter(id__in=done).delete()
     wake_dispatchers()
-    if len(callbacks) == BATCH:
-        Job.APPLY_CALLBACKS.request()
+    return len(callbacks) == BATCH
 
 
-def _response(callback: StoredCallback) -> Response:
-    return Response(200, bytes(callback.body).decode("utf-8-sig", "replace"))
-
-
-def _answer_search(callback: StoredCallback, registry: PartnerRegistry) -> None:
-    """It is tried once, since the search asks again."""
-    payout_id, _, number = callback.transfer_reference.partition("/")
-    for payout in store.load("WHERE id = $1", payout_id):
-        if callback.asked_at:
-            callback.transfer_reference, _ = derive_references(
-                registry.context.installation, payout.reference, int(number)
-            )
-            _apply(callback, payout_id, registry)
-
-
-def _answer_errand(callback: StoredCallback, registry: PartnerRegistry) -> None:
-    """It is tried once, since the errand can be run again."""
-    profile, about = registry.profiles[callback.partner_id], callback.transfer_reference
-    try:
-        if callback.asked_at and callback.purpose == Purpose.BALANCE:
-            wallets.apply_balance_callback(profile, int(about), callback.asked_at, _response(callback))
-        elif callback.asked_at and callback.purpose == Purpose.WITNESS:
-            canaries.take_callback(profile, about, _response(callback))
-        elif callback.asked_at:
-            connection_tests.take_callback(profile, about, _response(callback))
-    except Exception as error:
-        if db.is_outage(error):
-            raise
-        log.exception("The answer to an errand could not be read.", extra={"partner": profile.slug})
-
-
-def _apply(callback: StoredCallback, payout_id: str, registry: PartnerRegistry) -> bool:
+def _apply_to_payout(callback: StoredCallback, payout_id: str, registry: PartnerRegistry) -> bool:
     kind = CallKind.CHECK if callback.asked_at else CallKind.CALLBACK
     profile, response = registry.profiles[callback.partner_id], _response(callback)
     try:
@@ -160,3 +134,30 @@ def _apply(callback: StoredCallback, payout_id: str, registry: PartnerRegistry) 
         store.park(payout_id, error)
         return False
     return True
+
+
+def _apply_to_restore_search(callback: StoredCallback, registry: PartnerRegistry) -> None:
+    """It is tried once, since the search asks again."""
+    payout_id, _, number = callback.transfer_reference.partition("/")
+    for payout in store.load("WHERE id = $1", payout_id):
+        if callback.asked_at:
+            callback.transfer_reference, _ = derive_references(
+                registry.context.installation, payout.reference, int(number)
+            )
+            _apply_to_payout(callback, payout_id, registry)
+
+
+def _apply_to_account_call(callback: StoredCallback, registry: PartnerRegistry) -> None:
+    """It is tried once, since the call can be made again."""
+    profile, about = registry.profiles[callback.partner_id], callback.transfer_reference
+    try:
+        if callback.asked_at:
+            account_calls.apply_callback(profile, callback.purpose, about, callback.asked_at, _response(callback))
+    except Exception as error:
+        if db.is_outage(error):
+            raise
+        log.exception("The answer to an account call could not be read.", extra={"partner": profile.slug})
+
+
+def _response(callback: StoredCallback) -> Response:
+    return Response(200, bytes(callback.body).decode("utf-8-sig", "replace"))

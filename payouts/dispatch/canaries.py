@@ -1,4 +1,7 @@
-"""Checks witnesses: known transfers, whose being found lets a "not found" for another be believed."""
+"""Checks canaries. A canary is a transfer that the partner is known to have.
+
+After a change of credentials, or for an old transfer, a "not found" is believed only once a canary has been found.
+"""
 
 from datetime import datetime, timedelta
 
@@ -22,7 +25,7 @@ FIRST_WAIT = timedelta(seconds=5)  # doubled after each try
 LONGEST_WAIT = timedelta(minutes=5)
 MAX_TRIES = 300  # about a day. A payout that still needs it asks again.
 
-# Of `partners_partner AS p`: when the next is due, and what the directory takes from them.
+# Of `partners_partner AS p`: when the next is due, and what the registry takes from them.
 DUE_AT = "(SELECT min(due_at) FROM payouts_witness WHERE partner = p.slug)"
 OUTCOMES = "(SELECT string_agg(id || outcome, '' ORDER BY id) FROM payouts_witness WHERE partner = p.slug)"
 
@@ -39,7 +42,7 @@ _CANDIDATES = f"""
 
 
 def load_for_calling() -> PartnerRegistry:
-    """The directory, with the credentials that this process has. Each is put on record before its first call."""
+    """The registry, with the credentials that this process has. Each is put on record before its first call."""
     registry = load_registry()
     context = registry.context
     in_use = {slug: account_fingerprint(profile, context.installation) for slug, profile in registry.profiles.items()}
@@ -57,47 +60,47 @@ def load_for_calling() -> PartnerRegistry:
 
 
 def claim(profile: Profile, credentials: str, now: datetime) -> CanaryCheck | None:
-    """The partner's gate is locked. One that wants other credentials is left for a worker that has them."""
+    """The partner's throttle is locked. One that wants other credentials is left for a worker that has them."""
     due = CanaryCheck.objects.filter(partner=profile.slug, due_at__lte=now)
-    for witness in due.select_for_update(skip_locked=True):
-        if witness.tries >= MAX_TRIES:
-            witness.delete()
+    for canary in due.select_for_update(skip_locked=True):
+        if canary.tries >= MAX_TRIES:
+            canary.delete()
             continue
-        is_ours = witness.credentials in ("", credentials) and not profile.has_checks_stopped
-        witness.due_at = now + min(FIRST_WAIT * 2 ** min(witness.tries * is_ours, 10), LONGEST_WAIT)
-        if references := _candidates(witness) if is_ours else []:
-            if witness.asked_at and witness.outcome is None:
-                witness.outcome = CanaryOutcome.UNANSWERED
-            witness.reference, witness.asked_at = references[witness.tries % len(references)], now
-            if witness.outcome == CanaryOutcome.NONE_KNOWN:
-                witness.outcome = None
+        is_ours = canary.credentials in ("", credentials) and not profile.has_checks_stopped
+        canary.due_at = now + min(FIRST_WAIT * 2 ** min(canary.tries * is_ours, 10), LONGEST_WAIT)
+        if references := _candidates(canary) if is_ours else []:
+            if canary.asked_at and canary.outcome is None:
+                canary.outcome = CanaryOutcome.UNANSWERED
+            canary.reference, canary.asked_at = references[canary.tries % len(references)], now
+            if canary.outcome == CanaryOutcome.NONE_KNOWN:
+                canary.outcome = None
         elif is_ours:
-            witness.outcome = CanaryOutcome.NONE_KNOWN
-        witness.tries += 1
-        witness.save()
+            canary.outcome = CanaryOutcome.NONE_KNOWN
+        canary.tries += 1
+        canary.save()
         if references:
-            return witness
+            return canary
     return None
 
 
-def take_callback(profile: Profile, about: str, response: Response) -> None:
-    witness_id, _, reference = about.partition("/")
-    record(int(witness_id), profile.read(CallKind.CHECK, response, reference).verdict)
+def apply_callback(profile: Profile, about: str, response: Response) -> None:
+    canary_id, _, reference = about.partition("/")
+    record(int(canary_id), profile.read(CallKind.CHECK, response, reference).verdict)
 
 
-def record(witness_id: int, verdict: Verdict) -> None:
-    witness = CanaryCheck.objects.filter(id=witness_id).exclude(outcome=CanaryOutcome.FOUND)
+def record(canary_id: int, verdict: Verdict) -> None:
+    canary = CanaryCheck.objects.filter(id=canary_id).exclude(outcome=CanaryOutcome.FOUND)
     if verdict in ACKNOWLEDGING:
-        witness.update(outcome=CanaryOutcome.FOUND, due_at=None)
+        canary.update(outcome=CanaryOutcome.FOUND, due_at=None)
     elif verdict is Verdict.NOT_FOUND:
-        witness.update(outcome=CanaryOutcome.MISSING)
+        canary.update(outcome=CanaryOutcome.MISSING)
     elif verdict is not Verdict.ASKED:
-        witness.filter(outcome=None).update(outcome=CanaryOutcome.UNANSWERED)
+        canary.filter(outcome=None).update(outcome=CanaryOutcome.UNANSWERED)
 
 
-def _candidates(witness: CanaryCheck) -> list[str]:
+def _candidates(canary: CanaryCheck) -> list[str]:
     """The nearest before, and then the nearest after."""
-    kind = {None: "", True: "watched AND", False: "NOT watched AND"}[witness.watched]
-    given = [witness.partner_id, first_id(witness.near), witness.sent_with, witness.sent_before]
+    kind = {None: "", True: "watched AND", False: "NOT watched AND"}[canary.watched]
+    given = [canary.partner_id, first_id(canary.near), canary.sent_with, canary.sent_before]
     sides = (f"{kind} id < $2 ORDER BY id DESC", f"{kind} id >= $2 ORDER BY id")
     return [reference for side in sides for (reference,) in db.execute(_CANDIDATES.format(side=side), given)]

@@ -49,13 +49,13 @@ def record(profile: Profile, test: ConnectionTest, steps: dict[str, AccountCallR
     _store(profile, str(test.reference), steps, give_up_at=give_up_at)
 
 
-def take_callback(profile: Profile, reference: str, response: Response) -> None:
+def apply_callback(profile: Profile, reference: str, response: Response) -> None:
     reading = profile.read(CallKind.CHECK, response, reference)
     if reading.verdict is not Verdict.ASKED:  # which only says that the answer is still to come
         _store(profile, reference, {"callback": AccountCallResult.of_reading(reading)})
 
 
-def lets_balances_be_asked(check: AccountCallResult) -> bool:
+def _lets_balances_be_asked(check: AccountCallResult) -> bool:
     """Whether the partner has had its say, and took our credentials."""
     return check.status is not None and check.code is not ErrorCode.AUTH and check.verdict is not Verdict.ASKED
 
@@ -66,5 +66,5 @@ def _store(profile: Profile, reference: str, steps: dict[str, AccountCallResult]
     test = ConnectionTest.objects.filter(pk=profile.slug, reference=reference)
     test.update(**{name: answer.stored for name, answer in steps.items()}, **more)
     check = steps.get("callback") or steps.get("status_check")
-    if check and lets_balances_be_asked(check) and test.filter(balances_at=None).update(balances_at=clock.now()):
+    if check and _lets_balances_be_asked(check) and test.filter(balances_at=None).update(balances_at=clock.now()):
         ask_for_all({profile.slug: profile})

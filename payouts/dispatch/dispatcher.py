@@ -23,7 +23,7 @@ from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.dispatch import account_calls
 from payouts.dispatch.callback_addresses import Purpose, callback_address
-from payouts.dispatch.leasing import Grant, Leaser, Round
+from payouts.dispatch.leasing import Grant, Leaser, LeaseRound
 from payouts.dispatch.settling import Settler
 from payouts.dispatch.throttle import BreakerSignal, ThrottleReport
 from payouts.jobs.database_thread import DatabaseThread
@@ -53,7 +53,7 @@ class Dispatcher:
         self._reports = defaultdict[str, ThrottleReport](ThrottleReport)
         self._waits: dict[str, datetime] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._round: Round
+        self._round: LeaseRound
 
     async def run(self) -> None:
         """Once told to stop it leases nothing more, and returns when the calls in flight are settled."""
@@ -65,12 +65,12 @@ class Dispatcher:
                 if (seconds := (next_at - clock.now()).total_seconds()) > 0:
                     gather = min(GATHER_FACTOR * (time.monotonic() - began), MAX_GATHER_SECONDS)
                     await asyncio.sleep(gather)
-                    with suppress(TimeoutError):
+                    with suppress(TimeoutError):  # nothing woke it before the next was due
                         await asyncio.wait_for(self.wake.wait(), seconds - gather)
         finally:
             await self.close()
 
-    async def run_pass(self) -> Round:
+    async def run_pass(self) -> LeaseRound:
         """Leases what is due, once, and returns when those calls are settled."""
         await self._lease(stopping=False)
         await asyncio.gather(*self._tasks)
@@ -87,7 +87,8 @@ class Dispatcher:
 
     async def _lease(self, *, stopping: bool) -> datetime:
         await self._settler.connect()
-        reports = {slug: replace(report, signs=list(report.signs)) for slug, report in self._reports.items()}
+        await self._settler.save_counts(self._leasing, at_once=stopping)
+        reports = {slug: replace(report, signals=list(report.signals)) for slug, report in self._reports.items()}
         for slug in reports.keys() & self._clients.keys():
             reports[slug].awaits_token = self._clients[slug].awaits_token
         try:
@@ -98,7 +99,7 @@ class Dispatcher:
             return clock.now()
         for slug, grant in self._round.grants.items():
             report, taken = self._reports[slug], reports.get(slug) or ThrottleReport()
-            del report.signs[: len(taken.signs)]
+            del report.signals[: len(taken.signals)]
             if report.wait_until == taken.wait_until:
                 report.wait_until = None
             self._start(self._round.registry.profiles[slug], grant)
@@ -111,12 +112,12 @@ class Dispatcher:
             assert change.started
             self._reports[profile.slug].calls += 1
             self._reports[profile.slug].sends += change.started.kind is CallKind.SEND
-            self._spawn(self._work(profile.slug, change))
+            self._spawn(self._call_and_settle(profile.slug, change))
         if grant.probe:
             self._spawn(self._probe(profile.slug))
-        if grant.errand:
+        if grant.account_call:
             self._reports[profile.slug].calls += 1
-            self._spawn(self._run_errand(profile.slug, grant.errand))
+            self._spawn(self._run_account_call(profile.slug, grant.account_call))
 
     def _spawn(self, work: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(work)
@@ -129,7 +130,7 @@ class Dispatcher:
             client = self._clients[slug] = Client(profile, self._session, SharedTokens(profile, self._leasing.run))
         return client
 
-    async def _work(self, slug: str, leased: Change) -> None:
+    async def _call_and_settle(self, slug: str, leased: Change) -> None:
         report = self._reports[slug]
         change: Change | None = leased
         bind_contextvars(payout=leased.payout.id, partner=slug)  # for this task alone
@@ -153,7 +154,7 @@ class Dispatcher:
                     ended_at=now,
                     reading=reading,
                 )
-                _log(reply)
+                _log_call(reply)
                 # The next call is made with the credentials that its lease puts on record.
                 then = self._follow_up(client.profile, lease, now) if client is self._client(slug) else []
                 change = await self._settler.settle(payout, reply, then, self._round.registry.context)
@@ -165,7 +166,7 @@ class Dispatcher:
             self.wake.set()
 
     def _follow_up(self, profile: Profile, lease: Lease, now: datetime) -> list[Fact]:
-        """A check that is due at once takes over its send's room, which saves a lease."""
+        """A check that is due at once takes over its send's place in flight, which saves a lease."""
         must_wait = self._reports[profile.slug].wait_until or now < self._waits.get(profile.slug, now)
         if lease.kind is CallKind.CHECK or profile.settings.max_per_second or must_wait or self._should_stop():
             return []
@@ -178,20 +179,20 @@ class Dispatcher:
         reading = await self._client(slug).check(reference, address)
         # Any refusal of ours, such as bad credentials, also shows that the partner is there.
         is_up = reading.verdict in _HEALTHY or (reading.code is not None and reading.code.fault is FaultOwner.US)
-        self._reports[slug].signs.append(BreakerSignal.GOOD_PROBE if is_up else BreakerSignal.BAD_PROBE)
+        self._reports[slug].signals.append(BreakerSignal.GOOD_PROBE if is_up else BreakerSignal.BAD_PROBE)
         self.wake.set()
 
-    async def _run_errand(self, slug: str, errand: account_calls.Errand) -> None:
+    async def _run_account_call(self, slug: str, account_call: account_calls.AccountCall) -> None:
         try:
-            await account_calls.run(errand, self._client(slug), self._reports[slug], self._settler.thread)
+            await account_calls.run(account_call, self._client(slug), self._reports[slug], self._settler.thread)
         except Exception:
-            log.exception("An errand raised. Its time will run out.", extra={"partner": slug})
+            log.exception("An account call raised. Its time will run out.", extra={"partner": slug})
         finally:
             self._reports[slug].calls -= 1
             self.wake.set()
 
 
-def _log(reply: Reply) -> None:
+def _log_call(reply: Reply) -> None:
     reading = reply.reading
     if log.isEnabledFor(level := logging.INFO if reading.error else logging.DEBUG):
         took = (reply.ended_at - reply.began_at) // timedelta(milliseconds=1)

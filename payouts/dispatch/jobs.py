@@ -34,15 +34,15 @@ def dispatch() -> None:
 
 async def _dispatch(worker: Worker) -> None:
     dispatcher = Dispatcher(lambda: worker.is_stopping)
-    helpers = [asyncio.create_task(_listen(dispatcher.wake)), asyncio.create_task(_beat(worker))]
+    tasks = [asyncio.create_task(_listen(dispatcher.wake)), asyncio.create_task(_beat(worker))]
     await dispatcher.run()
-    for helper in helpers:
-        helper.cancel()
+    for task in tasks:
+        task.cancel()
 
 
 async def _listen(wake: asyncio.Event) -> None:
     while True:
-        with suppress(redis.RedisError, OSError):
+        with suppress(redis.RedisError, OSError):  # while Redis is away, the dispatcher finds its work by polling
             async with redis.asyncio.from_url(settings.REDIS_URL) as client, client.pubsub() as channel:
                 await channel.subscribe(DUE_CHANNEL)
                 while True:
@@ -54,7 +54,7 @@ async def _listen(wake: asyncio.Event) -> None:
 async def _beat(worker: Worker) -> None:
     while True:
         await asyncio.sleep(HEARTBEAT_SECONDS)
-        with suppress(redis.RedisError):
+        with suppress(redis.RedisError):  # the heartbeat that counts is in PostgreSQL, and the leaser writes it
             await asyncio.to_thread(worker.beat)
 
 

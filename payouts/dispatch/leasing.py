@@ -13,9 +13,17 @@ from partners.readings import CallKind
 from payouts import store
 from payouts.base import clock
 from payouts.dispatch import account_calls, canaries
-from payouts.dispatch import throttle as gates
 from payouts.dispatch.floats import holds
-from payouts.dispatch.throttle import Capacity, ThrottleReport, note_breaker
+from payouts.dispatch.throttle import (
+    Capacity,
+    ThrottleReport,
+    apply_report,
+    claim_probe,
+    free_capacity,
+    hold_capacity,
+    is_rate_limited,
+    record_outage,
+)
 from payouts.jobs.heartbeats import HeartbeatWriter
 from payouts.jobs.queues import CALLS_QUEUE
 from payouts.models import BreakerState, PartnerThrottle
@@ -26,23 +34,23 @@ from payouts.store.registry import DATABASE_START, PartnerRegistry
 
 log = logging.getLogger(__name__)
 
-BATCH = 200  # larger batches save little, and keep the partner's gate locked for longer
+BATCH = 200  # larger batches save little, and keep the partner's throttle locked for longer
 MAX_CALLS_PER_PARTNER = 1000  # in one worker; it bounds memory and open sockets
 IDLE_POLL = timedelta(milliseconds=250)  # the longest that a lost wake-up delays anything
-BLOCKED_POLL = timedelta(milliseconds=25)  # while work is due and has to wait for room
+BLOCKED_POLL = timedelta(milliseconds=25)  # while work is due and has to wait for capacity
 
 _SURVEY = f"""
-    SELECT p.slug, p.changed_at, g.breaker, g.wait_until,
+    SELECT p.slug, p.changed_at, t.breaker, t.wait_until,
         (SELECT min(send_at) FROM payouts_payout WHERE partner = p.slug AND send_at IS NOT NULL),
         least(
             (SELECT min(check_at) FROM payouts_payout WHERE check_partner = p.slug AND check_at IS NOT NULL),
-            g.probe_at),
+            t.probe_at),
         {account_calls.DUE_AT},
         {canaries.OUTCOMES},
         EXISTS (SELECT FROM payouts_floathold WHERE partner = p.slug),
         (SELECT concat(paused, recovery_began_at, recovery_ended_at, ruled_out, md5(partners_words::text),
             database_start, {DATABASE_START}) FROM payouts_installation)
-    FROM partners_partner AS p LEFT JOIN payouts_gate AS g ON g.partner_id = p.slug
+    FROM partners_partner AS p LEFT JOIN payouts_gate AS t ON t.partner_id = p.slug
 """
 # A frozen worker loses its locks after a while. A lane is always read in its index's order, whatever stale statistics
 # say of a backlog that has just arrived.
@@ -57,17 +65,17 @@ _LANES = {
 }
 
 
-class _Survey(NamedTuple):
+class _PartnerSurvey(NamedTuple):
     slug: str
     changed_at: datetime
     breaker: str | None
     wait_until: datetime | None
     send_at: datetime | None
     other_at: datetime | None
-    errand_at: datetime | None
-    witnesses: str | None
+    account_call_at: datetime | None
+    canary_outcomes: str | None
     is_held: bool
-    installation: str  # what the directory takes from it
+    installation: str  # what the registry takes from it
 
 
 @dataclass
@@ -76,16 +84,16 @@ class Grant:
 
     calls: list[Change] = field(default_factory=list)
     probe: bool = False
-    errand: account_calls.Errand | None = None
+    account_call: account_calls.AccountCall | None = None
     wait_until: datetime | None = None
     has_more: bool = False
 
     @property
     def size(self) -> int:
-        return len(self.calls) + bool(self.errand)
+        return len(self.calls) + bool(self.account_call)
 
 
-class Round(NamedTuple):
+class LeaseRound(NamedTuple):
     registry: PartnerRegistry
     grants: dict[str, Grant]  # a partner is here only if its report was taken
     next_at: datetime
@@ -94,19 +102,19 @@ class Round(NamedTuple):
 class Leaser:
     def __init__(self) -> None:
         self.worker = uuid4().hex
-        self._heart = HeartbeatWriter(self.worker, CALLS_QUEUE)
+        self._heartbeat = HeartbeatWriter(self.worker, CALLS_QUEUE)
         self._registry: PartnerRegistry | None = None
         self._seen: object = None
-        self._lanes: dict[str, list[CallKind | None]] = {}  # None is for errands
+        self._lanes: dict[str, list[CallKind | None]] = {}  # None is for account calls
         self._reported: dict[str, tuple[int, datetime]] = {}
 
-    def lease(self, reports: Mapping[str, ThrottleReport], *, stopping: bool = False) -> Round:
+    def lease(self, reports: Mapping[str, ThrottleReport], *, stopping: bool = False) -> LeaseRound:
         """While stopping, it only hands in the reports."""
         clock.align()
-        self._heart.stop() if stopping else self._heart.beat()
-        surveys = [_Survey(*row) for row in db.execute(_SURVEY)]
+        self._heartbeat.stop() if stopping else self._heartbeat.beat()
+        surveys = [_PartnerSurvey(*row) for row in db.execute(_SURVEY)]
         seen = {
-            (each.slug, each.changed_at, each.breaker == BreakerState.OPEN, each.installation, each.witnesses)
+            (each.slug, each.changed_at, each.breaker == BreakerState.OPEN, each.installation, each.canary_outcomes)
             for each in surveys
         }
         if self._registry is None or seen != self._seen:
@@ -122,7 +130,7 @@ class Leaser:
             report = reports.get(slug) or ThrottleReport()
             due_at = None if stopping else _due_at(survey, registry)
             is_due = due_at is not None and due_at <= now
-            if slug in registry.profiles and (is_due or self._has_news(slug, report, now)):
+            if slug in registry.profiles and (is_due or self._must_report(slug, report, now)):
                 try:
                     grant = self._lease_at(registry, survey, report, is_due)
                 except Exception as error:
@@ -137,54 +145,56 @@ class Leaser:
                     next_at = min(next_at, now if grant and grant.has_more else now + BLOCKED_POLL)
             elif due_at:
                 next_at = min(next_at, due_at)
-        return Round(registry, grants, next_at)
+        return LeaseRound(registry, grants, next_at)
 
-    def _has_news(self, slug: str, report: ThrottleReport, now: datetime) -> bool:
+    def _must_report(self, slug: str, report: ThrottleReport, now: datetime) -> bool:
         calls, renew_at = self._reported.get(slug, (0, now))
-        return bool(report.signs or report.wait_until or report.calls != calls or (calls and now >= renew_at))
+        return bool(report.signals or report.wait_until or report.calls != calls or (calls and now >= renew_at))
 
     def _lease_at(
-        self, registry: PartnerRegistry, survey: _Survey, report: ThrottleReport, is_due: bool
+        self, registry: PartnerRegistry, survey: _PartnerSurvey, report: ThrottleReport, is_due: bool
     ) -> Grant | None:
         profile = registry.profiles[survey.slug]
         with transaction.atomic():
             db.execute(_SESSION)
             unlocked = PartnerThrottle.objects.select_for_update(skip_locked=True, of=["self"])
             # Settings that have just changed, such as a pause, are read again before anything is leased under them.
-            gate = unlocked.filter(partner=profile.slug, partner__changed_at=profile.changed_at).first()
-            if gate is None:
+            throttle = unlocked.filter(partner=profile.slug, partner__changed_at=profile.changed_at).first()
+            if throttle is None:
                 return None
             now, settings = clock.now(), profile.settings
-            was_open = gate.breaker == BreakerState.OPEN
-            gates.take_report(gate, report, now)
-            if (gate.breaker == BreakerState.OPEN) != was_open:
-                note_breaker(gate, now)
-            grant = Grant(wait_until=gate.wait_until)
+            was_open = throttle.breaker == BreakerState.OPEN
+            apply_report(throttle, report, now)
+            if (throttle.breaker == BreakerState.OPEN) != was_open:
+                record_outage(throttle, now)
+            grant = Grant(wait_until=throttle.wait_until)
             if is_due:
-                room = gates.room(gate, self.worker, report, settings, now)
-                calls = max(min(room.calls, BATCH, MAX_CALLS_PER_PARTNER - report.calls), 0)
-                self._fill(grant, registry, survey, Capacity(calls, 0 if profile.paused else room.sends), now)
-                if settings.can_check and not gates.is_rate_limited(gate, now):
-                    grant.probe = gates.claim_probe(gate, settings, now)
+                capacity = free_capacity(throttle, self.worker, report, settings, now)
+                calls = max(min(capacity.calls, BATCH, MAX_CALLS_PER_PARTNER - report.calls), 0)
+                self._fill(grant, registry, survey, Capacity(calls, 0 if profile.paused else capacity.sends), now)
+                if settings.can_check and not is_rate_limited(throttle, now):
+                    grant.probe = claim_probe(throttle, settings, now)
             sends = sum(change.started is not None and change.started.kind is CallKind.SEND for change in grant.calls)
             in_flight = Capacity(report.calls + grant.size, report.sends + sends)
-            gates.hold(gate, self.worker, in_flight, grant.size + grant.probe, settings, now)
-            gate.save(force_update=True)
+            hold_capacity(throttle, self.worker, in_flight, grant.size + grant.probe, settings, now)
+            throttle.save(force_update=True)
         self._reported[profile.slug] = in_flight.calls, now + timedelta(seconds=settings.timeout_seconds)
         return grant
 
-    def _fill(self, grant: Grant, registry: PartnerRegistry, survey: _Survey, room: Capacity, now: datetime) -> None:
+    def _fill(
+        self, grant: Grant, registry: PartnerRegistry, survey: _PartnerSurvey, capacity: Capacity, now: datetime
+    ) -> None:
         slug = survey.slug
         lanes = self._lanes.setdefault(slug, [None, *_LANES])
         for lane in list(lanes):
-            limit = room.calls - grant.size
-            limit = min(limit, room.sends) if lane is CallKind.SEND else limit
+            limit = capacity.calls - grant.size
+            limit = min(limit, capacity.sends) if lane is CallKind.SEND else limit
             if limit <= 0:
                 continue
             if lane is None:
-                if (errand_at := _errand_at(survey, registry)) and errand_at <= now:
-                    grant.errand = account_calls.claim(registry, slug, now)
-                had_turn = bool(grant.errand)
+                if (account_call_at := _account_call_at(survey, registry)) and account_call_at <= now:
+                    grant.account_call = account_calls.claim(registry, slug, now)
+                had_turn = bool(grant.account_call)
             else:
                 rows = store.select(f"{_LANES[lane]} LIMIT $3 FOR UPDATE SKIP LOCKED", [slug, now, limit])
                 changes = store.apply_to_all(rows, CallSlot(lane, slug), registry.context)
@@ -197,12 +207,12 @@ class Leaser:
                 lanes.append(lane)
 
 
-def _errand_at(survey: _Survey, registry: PartnerRegistry) -> datetime | None:
+def _account_call_at(survey: _PartnerSurvey, registry: PartnerRegistry) -> datetime | None:
     profile = registry.profiles.get(survey.slug)
-    return survey.errand_at if profile and profile.settings.can_check else None
+    return survey.account_call_at if profile and profile.settings.can_check else None
 
 
-def _due_at(survey: _Survey, registry: PartnerRegistry) -> datetime | None:
+def _due_at(survey: _PartnerSurvey, registry: PartnerRegistry) -> datetime | None:
     send_at = None if survey.slug in registry.context.unavailable else survey.send_at
-    times = [at for at in (send_at, survey.other_at, _errand_at(survey, registry)) if at]
+    times = [at for at in (send_at, survey.other_at, _account_call_at(survey, registry)) if at]
     return max(min(times), survey.wait_until or min(times)) if times else None

@@ -16,6 +16,7 @@ GOOD_SENDS_TO_CLOSE = 3
 FIRST_PROBE_SECONDS = 1  # doubled after each probe that fails
 LONGEST_PROBE_SECONDS = 30
 BURST = timedelta(milliseconds=50)  # how much of max_per_second may be saved up, so that leases can be batched
+LONGEST_TRIAL = timedelta(minutes=2)  # a longer one had nothing to send, and the partner may have been up
 
 
 class BreakerSignal(Enum):
@@ -27,11 +28,11 @@ class BreakerSignal(Enum):
 
 @dataclass
 class ThrottleReport:
-    """What a worker has in flight at a partner, and what it has seen there since it last said."""
+    """What a worker has in flight at a partner, and what it has seen there since its last report."""
 
     calls: int = 0
     sends: int = 0
-    signs: list[BreakerSignal] = field(default_factory=list)
+    signals: list[BreakerSignal] = field(default_factory=list)
     wait_until: datetime | None = None
     awaits_token: bool = False  # calls leased now would pile up, and then leave all at once
 
@@ -41,9 +42,9 @@ class ThrottleReport:
         else:
             is_bad = reading.code in OUTAGE_CODES and (kind is CallKind.SEND or reading.verdict is Verdict.FAILED)
         if is_bad:
-            self.signs.append(BreakerSignal.BAD_SEND)
+            self.signals.append(BreakerSignal.BAD_SEND)
         elif kind is CallKind.SEND and reading.verdict is not Verdict.NEVER_SENT:
-            self.signs.append(BreakerSignal.GOOD_SEND)
+            self.signals.append(BreakerSignal.GOOD_SEND)
         if reading.verdict is not Verdict.FAILED:
             self.note_rate_limit(reading.error, settings, now)
 
@@ -58,86 +59,87 @@ class Capacity(NamedTuple):
     sends: int
 
 
-def take_report(gate: PartnerThrottle, report: ThrottleReport, now: datetime) -> None:
+def apply_report(throttle: PartnerThrottle, report: ThrottleReport, now: datetime) -> None:
+    """Moves the breaker: closed, open after a run of bad sends, on trial after a good probe, and closed again."""
     if report.wait_until:
-        gate.wait_until = max(report.wait_until, gate.wait_until or report.wait_until)
-    for sign in report.signs:
-        match gate.breaker, sign:
+        throttle.wait_until = max(report.wait_until, throttle.wait_until or report.wait_until)
+    for signal in report.signals:
+        match throttle.breaker, signal:
             case (BreakerState.CLOSED, BreakerSignal.GOOD_SEND):
-                gate.run = 0
-            case (BreakerState.CLOSED, BreakerSignal.BAD_SEND) if gate.run + 1 < BAD_SENDS_TO_OPEN:
-                gate.run += 1
+                throttle.run = 0
+            case (BreakerState.CLOSED, BreakerSignal.BAD_SEND) if throttle.run + 1 < BAD_SENDS_TO_OPEN:
+                throttle.run += 1
             case (BreakerState.CLOSED | BreakerState.TRIAL, BreakerSignal.BAD_SEND) | (
                 BreakerState.OPEN,
                 BreakerSignal.BAD_PROBE,
             ):
-                wait = min(FIRST_PROBE_SECONDS * 2 ** min(gate.probes, 10), LONGEST_PROBE_SECONDS)
-                gate.breaker, gate.probe_at = BreakerState.OPEN, now + timedelta(seconds=wait)
-                gate.probes += 1
+                wait = min(FIRST_PROBE_SECONDS * 2 ** min(throttle.probes, 10), LONGEST_PROBE_SECONDS)
+                throttle.breaker, throttle.probe_at = BreakerState.OPEN, now + timedelta(seconds=wait)
+                throttle.probes += 1
             case (BreakerState.OPEN, BreakerSignal.GOOD_PROBE):
-                gate.breaker, gate.run, gate.probe_at = BreakerState.TRIAL, 0, None
-            case (BreakerState.TRIAL, BreakerSignal.GOOD_SEND) if gate.run + 1 < GOOD_SENDS_TO_CLOSE:
-                gate.run += 1
+                throttle.breaker, throttle.run, throttle.probe_at = BreakerState.TRIAL, 0, None
+            case (BreakerState.TRIAL, BreakerSignal.GOOD_SEND) if throttle.run + 1 < GOOD_SENDS_TO_CLOSE:
+                throttle.run += 1
             case (BreakerState.TRIAL, BreakerSignal.GOOD_SEND):
-                gate.breaker, gate.run, gate.probes = BreakerState.CLOSED, 0, 0
+                throttle.breaker, throttle.run, throttle.probes = BreakerState.CLOSED, 0, 0
 
 
-def is_rate_limited(gate: PartnerThrottle, now: datetime) -> bool:
-    return gate.wait_until is not None and now < gate.wait_until
+def record_outage(throttle: PartnerThrottle, now: datetime) -> None:
+    """For a breaker that has just opened, or just ceased to be open."""
+    outages = Outage.objects.filter(partner=throttle.partner_id, by_breaker=True)
+    last = outages.filter(id__in=outages.order_by("-began_at")[:1], ended_at__gte=now - LONGEST_TRIAL)
+    failed_its_trial = throttle.probes > 1
+    if throttle.breaker != BreakerState.OPEN:
+        outages.filter(ended_at=None).update(ended_at=now)
+    elif not (failed_its_trial and last.update(ended_at=None)):
+        Outage.objects.create(partner_id=throttle.partner_id, by_breaker=True, began_at=now)
 
 
-def room(
-    gate: PartnerThrottle, worker: str, report: ThrottleReport, settings: PartnerSettings, now: datetime
+def is_rate_limited(throttle: PartnerThrottle, now: datetime) -> bool:
+    return throttle.wait_until is not None and now < throttle.wait_until
+
+
+def free_capacity(
+    throttle: PartnerThrottle, worker: str, report: ThrottleReport, settings: PartnerSettings, now: datetime
 ) -> Capacity:
     """How many calls may start now, and how many of them may come from the send lane."""
-    if report.awaits_token or is_rate_limited(gate, now):
+    if report.awaits_token or is_rate_limited(throttle, now):
         return Capacity(0, 0)
-    others = _other_holders(gate, worker, now).values()
+    others = _other_holders(throttle, worker, now).values()
     calls = settings.max_in_flight - report.calls - sum(holder["calls"] for holder in others)
     if settings.max_per_second:
-        calls = min(calls, floor((now - _next_call_at(gate, now)).total_seconds() * settings.max_per_second) + 1)
+        calls = min(calls, floor((now - _next_call_at(throttle, now)).total_seconds() * settings.max_per_second) + 1)
     calls = max(calls, 0)
-    if gate.breaker == BreakerState.CLOSED:
+    if throttle.breaker == BreakerState.CLOSED:
         return Capacity(calls, calls)
-    may_try = gate.breaker == BreakerState.TRIAL and not report.sends and not any(holder["sends"] for holder in others)
+    may_try = (
+        throttle.breaker == BreakerState.TRIAL and not report.sends and not any(holder["sends"] for holder in others)
+    )
     return Capacity(calls, min(calls, int(may_try)))
 
 
-def claim_probe(gate: PartnerThrottle, settings: PartnerSettings, now: datetime) -> bool:
-    if gate.breaker != BreakerState.OPEN or (gate.probe_at and now < gate.probe_at):
+def claim_probe(throttle: PartnerThrottle, settings: PartnerSettings, now: datetime) -> bool:
+    """Whether this worker is to probe an open breaker. If it dies, another does once a lease has run out."""
+    if throttle.breaker != BreakerState.OPEN or (throttle.probe_at and now < throttle.probe_at):
         return False
-    gate.probe_at = now + timedelta(seconds=settings.lease_seconds)
+    throttle.probe_at = now + timedelta(seconds=settings.lease_seconds)
     return True
 
 
-def hold(
-    gate: PartnerThrottle, worker: str, in_flight: Capacity, started: int, settings: PartnerSettings, now: datetime
+def hold_capacity(
+    throttle: PartnerThrottle, worker: str, in_flight: Capacity, started: int, settings: PartnerSettings, now: datetime
 ) -> None:
     """Records a worker's calls in flight. They count until it reports again, or until their leases have run out."""
-    gate.holders = _other_holders(gate, worker, now)
+    throttle.holders = _other_holders(throttle, worker, now)
     if in_flight.calls:
-        gate.holders[worker] = {**in_flight._asdict(), "until": now.timestamp() + settings.lease_seconds}
+        throttle.holders[worker] = {**in_flight._asdict(), "until": now.timestamp() + settings.lease_seconds}
     if settings.max_per_second and started:
-        gate.next_call_at = _next_call_at(gate, now) + timedelta(seconds=started / settings.max_per_second)
+        throttle.next_call_at = _next_call_at(throttle, now) + timedelta(seconds=started / settings.max_per_second)
 
 
-def _other_holders(gate: PartnerThrottle, worker: str, now: datetime) -> dict[str, Any]:
-    return {name: held for name, held in gate.holders.items() if name != worker and held["until"] > now.timestamp()}
+def _other_holders(throttle: PartnerThrottle, worker: str, now: datetime) -> dict[str, Any]:
+    return {name: held for name, held in throttle.holders.items() if name != worker and held["until"] > now.timestamp()}
 
 
-def _next_call_at(gate: PartnerThrottle, now: datetime) -> datetime:
-    return max(gate.next_call_at or now, now - BURST)
-
-
-LONGEST_TRIAL = timedelta(minutes=2)  # a longer one had nothing to send, and the partner may have been up
-
-
-def note_breaker(gate: PartnerThrottle, now: datetime) -> None:
-    """For a breaker that has just opened, or just ceased to be open."""
-    outages = Outage.objects.filter(partner=gate.partner_id, by_breaker=True)
-    last = outages.filter(id__in=outages.order_by("-began_at")[:1], ended_at__gte=now - LONGEST_TRIAL)
-    failed_its_trial = gate.probes > 1
-    if gate.breaker != BreakerState.OPEN:
-        outages.filter(ended_at=None).update(ended_at=now)
-    elif not (failed_its_trial and last.update(ended_at=None)):
-        Outage.objects.create(partner_id=gate.partner_id, by_breaker=True, began_at=now)
+def _next_call_at(throttle: PartnerThrottle, now: datetime) -> datetime:
+    return max(throttle.next_call_at or now, now - BURST)

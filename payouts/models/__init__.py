@@ -32,6 +32,7 @@ from payouts.models.dispatch import (
     Heartbeat,
     PartnerThrottle,
     Rereading,
+    SettlerFallback,
     StoredCallback,
     UsedCredentials,
 )
@@ -111,6 +112,7 @@ __all__ = [
     "RoleDefaults",
     "SavedMapping",
     "SearchTerm",
+    "SettlerFallback",
     "SignOff",
     "SlaReport",
     "SlaSum",

@@ -80,6 +80,19 @@ class StoredCallback(models.Model):
         return self.transfer_reference
 
 
+class SettlerFallback(models.Model):
+    """How many replies the workers have stored by the slow path, for one cause."""
+
+    cause = models.TextField(primary_key=True)
+    count = models.BigIntegerField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.cause
+
+
 class Heartbeat(models.Model):
     worker = models.TextField(primary_key=True)
     queue = models.TextField()

@@ -96,6 +96,8 @@ class SlaSum(models.Model):
     key = models.TextField(db_collation="C")
     total = AmountField()
 
+    VALUE_MEASURE = "value"  # transfers' amounts, by `outcome:currency`. The float's rate of spending is read from it.
+
     class Meta:
         db_table = "payouts_sum"
         default_permissions = ()

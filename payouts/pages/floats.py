@@ -1,4 +1,4 @@
-"""What the Float screen says of a wallet."""
+"""The Float screen."""
 
 from decimal import Decimal
 from typing import NamedTuple
@@ -12,11 +12,10 @@ from partners.models import Partner
 from partners.profiles import profile_of
 from payouts.base import clock
 from payouts.base.periods import rough_duration
-from payouts.dispatch.floats.positions import Position, positions
+from payouts.dispatch.floats.positions import Position, dry_floats, positions
 from payouts.dispatch.floats.wallets import ask_for_all
 from payouts.partner_admin import connection
 from payouts.partner_admin.connection import StepResult, StepStatus
-from payouts.review.top_ups import dry_floats
 from payouts.ui.access import needs
 
 
@@ -29,7 +28,7 @@ class WalletStatus(NamedTuple):
         return self.badge in ("failed", "unsure")
 
 
-def status_of(position: Position) -> WalletStatus:
+def _status_of(position: Position) -> WalletStatus:
     if position.is_held:
         return WalletStatus("Held", "failed")
     if not position.can_be_read:
@@ -72,8 +71,8 @@ class WalletRow(NamedTuple):
         return bool(balance and self.position.can_be_read and (balance.answer_by or balance.due_at <= clock.now()))
 
     @property
-    def trouble(self) -> StepResult | None:
-        """Why the last asking gave no balance."""
+    def read_failure(self) -> StepResult | None:
+        """Why the last request gave no balance."""
         finding = connection.balance_result(self.position.balance)
         return finding if finding.mark in (StepStatus.FAILED, StepStatus.SKIPPED) else None
 
@@ -90,7 +89,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     profiles = {partner.slug: profile_of(partner) for partner in partners}
     floats = dry_floats()
     dry = {each.key: each.shortfall for each in floats if each.shortfall}
-    rows = [WalletRow(each, status_of(each), dry.get(each.key, each.shortfall)) for each in positions(profiles)]
+    rows = [WalletRow(each, _status_of(each), dry.get(each.key, each.shortfall)) for each in positions(profiles)]
     sections = [
         PartnerWallets(each, profiles[each.slug].settings.can_check, [row for row in rows if row.partner == each.slug])
         for each in partners

@@ -9,11 +9,11 @@ from django.utils import timezone
 from payouts import models
 from payouts.base import clock
 from payouts.base.totals import total, totals_by
+from payouts.dispatch.floats.positions import dry_floats
 from payouts.policy.states import DiscrepancyKind, State
 from payouts.reconcile.discrepancies import queries as discrepancies
 from payouts.review import awaiting_approval
 from payouts.review.queues import DEAD_LETTERS, UNSURE, WaitsFor, sums, waits_for
-from payouts.review.top_ups import dry_floats
 from payouts.store.registry import partner_names
 from payouts.ui.access import needs
 

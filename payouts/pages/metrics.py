@@ -22,6 +22,7 @@ from payouts.base import clock
 from payouts.base.calendar import EARLIEST, LATEST
 from payouts.dispatch.floats import WalletKey
 from payouts.dispatch.floats.positions import positions
+from payouts.dispatch.settling import fallback_counts
 from payouts.jobs.heartbeats import live_workers
 from payouts.models import Alert, AlertDelivery, BreakerState, Installation, KeyScope, PartnerThrottle, Payout
 from payouts.policy.states import DiscrepancyKind, Severity, State
@@ -48,17 +49,18 @@ def metrics(request: HttpRequest) -> HttpResponse:
         return HttpResponse(message, "text/plain", status=401, headers={"WWW-Authenticate": "Bearer"})
     registry = CollectorRegistry()
     with read_sums() as reader:
-        registry.register(_Books(reader))
+        registry.register(_DeskCollector(reader))
         return HttpResponse(generate_latest(registry), CONTENT_TYPE_PLAIN_0_0_4)
 
 
-class _Books(Collector):
+class _DeskCollector(Collector):
     def __init__(self, reader: SumsReader) -> None:
         self._reader, self._partners = reader, list(Partner.objects.all())
 
     def collect(self) -> Iterator[Metric]:
         slugs = [partner.slug for partner in self._partners]
         yield self._calls()
+        yield _settler_fallbacks()
 
         unpaid = _counts(Payout.objects.exclude(state=State.PAID), "state")
         states = {state.value: unpaid.get(state, 0) for state in State}
@@ -133,12 +135,21 @@ class _Books(Collector):
         return max((self._reader.now - at).total_seconds(), 0) if at else 0
 
 
+def _settler_fallbacks() -> Metric:
+    fallbacks = CounterMetricFamily(
+        "payoutdesk_settler_fallbacks", "Replies that were stored by the slow path.", labels=["cause"]
+    )
+    for cause, count in fallback_counts().items():
+        fallbacks.add_metric([cause], count)
+    return fallbacks
+
+
 def _counts(rows: QuerySet[Any], field: str) -> dict[str, int]:
     return dict(rows.values_list(field).annotate(count=Count("*")))
 
 
-def _gauge(name: str, means: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
-    gauge = GaugeMetricFamily(f"payoutdesk_{name}", means, labels=labels)
+def _gauge(name: str, description: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
+    gauge = GaugeMetricFamily(f"payoutdesk_{name}", description, labels=labels)
     for key, value in values.items():
         gauge.add_metric(key if isinstance(key, tuple) else [key], value)
     return gauge

@@ -15,7 +15,7 @@ from partners.models import Partner, Route
 from partners.profiles import profile_of
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.dispatch.floats import WalletKey
+from payouts.dispatch.floats import WalletKey, positions
 from payouts.jobs.queues import wake_dispatchers
 from payouts.models import Installation, Payout
 from payouts.policy.facts import NotAllowedError
@@ -31,7 +31,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     partners = [
         (each, each.slug in routed, waiting.get(each.slug, 0)) for each in Partner.objects.select_related("throttle")
     ]
-    return render(request, "review/sending.html", {"partners": partners, "floats": top_ups.dry_floats()})
+    return render(request, "review/sending.html", {"partners": partners, "floats": positions.dry_floats()})
 
 
 @needs("pause")

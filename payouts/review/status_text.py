@@ -171,7 +171,7 @@ def _sending(payout: Payout, partner: Partner, at: datetime, registry: PartnerRe
         return f"{sent} once someone resumes sending"
     if partner.slug in registry.context.unavailable:
         return f"{sent} once the partner is up again"
-    if holds.holds_back(payout.id):
+    if holds.is_held_back(payout.id):
         return f"{sent} once the float is topped up"
     wait_until = models.PartnerThrottle.objects.filter(partner=partner).values_list("wait_until", flat=True).first()
     at = max(at, wait_until or at)

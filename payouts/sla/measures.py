@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from payouts.base.calendar import TimeUnit
-from payouts.models import CountedAttempt, CountedTransfer
+from payouts.models import CountedAttempt, CountedTransfer, SlaSum
 
 Table = type[CountedAttempt] | type[CountedTransfer]
 
@@ -45,7 +45,7 @@ ATTEMPTS = Measure("attempts", CountedAttempt, "code")
 IMPORTED_ATTEMPTS = Measure("imported", CountedAttempt, "code", condition="imported")
 REPLY_MS = Measure("reply_ms", CountedAttempt, _rounded("reply_ms"), condition="reply_ms >= 0", units=_DAYS_ONLY)
 TRANSFERS = Measure("transfers", CountedTransfer, _OUTCOME)
-VALUE = Measure("value", CountedTransfer, _OUTCOME, weight="amount")
+VALUE = Measure(SlaSum.VALUE_MEASURE, CountedTransfer, _OUTCOME, weight="amount")
 FINAL_MS = Measure("final_ms", CountedTransfer, _rounded("final_ms"), condition="final_ms >= 0", units=_DAYS_ONLY)
 # The key is empty for a transfer that is still unsure, or has not been paid.
 UNSURE_MS = Measure(

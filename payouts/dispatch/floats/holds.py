@@ -1,4 +1,8 @@
-"""When a wallet runs dry its payouts wait, and go out oldest first as the balance covers them."""
+"""When a wallet runs dry its payouts are held, and go out oldest first as its balance covers them.
+
+Where no balance tells what it can pay, a trial finds out: one payout is tried, then two, then four. A refusal opens the
+hold or ends the trial, in the statement that stores it, and sets when payouts of that size are tried again.
+"""
 
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -13,6 +17,10 @@ from payouts.store import db
 
 ASK_WHILE_HELD = timedelta(seconds=2)
 ASK_WHILE_HELD_BY_CALLBACK = timedelta(seconds=30)
+LARGEST_TRIAL = 512  # a wallet that has taken this many in one go is dry no longer
+TRIAL_TIMEOUT = timedelta(minutes=1)  # for a trial's outcome, so that one slow payout holds up no other
+LOOK_WHILE_TRYING = timedelta(milliseconds=200)
+LOOK_WHILE_WAITING = timedelta(seconds=2)
 
 # A condition on `payouts_payout AS p`.
 NOT_HELD = """NOT EXISTS (
@@ -22,6 +30,8 @@ NOT_HELD = """NOT EXISTS (
 
 # When a hold at `partners_partner AS p` needs its balance asked for.
 HOLD_DUE_AT = "(SELECT min(check_at) FROM payouts_floathold WHERE partner = p.slug AND NOT is_asked)"
+# When a hold at `partners_partner AS p` is next to be looked at.
+TRIAL_DUE_AT = "(SELECT min(look_at) FROM payouts_floathold WHERE partner = p.slug AND balance IS NULL)"
 
 # A payout that is larger than the whole balance holds up no other.
 _COVERED = """
@@ -38,24 +48,26 @@ def ask_every(by_callback: bool) -> timedelta:
     return ASK_WHILE_HELD_BY_CALLBACK if by_callback else ASK_WHILE_HELD
 
 
-def of(key: WalletKey) -> QuerySet[FloatHold]:
+def holds_on(key: WalletKey) -> QuerySet[FloatHold]:
     holds = FloatHold.objects.filter(partner=key.partner, currency=key.currency)
     return holds.filter(country=key.country) if key.country else holds
 
 
-def holds_back(payout_id: str) -> bool:
+def is_held_back(payout_id: str) -> bool:
     return not db.execute(f"SELECT 1 FROM payouts_payout AS p WHERE id = $1 AND {NOT_HELD}", [payout_id])
 
 
 def note_top_up(key: WalletKey, now: datetime) -> bool:
-    """The balance is asked for at once. The word lifts the hold only where the partner will not say."""
-    return bool(of(key).update(topped_up=True, check_at=now, is_asked=False, refuses_until=None))
+    """The balance is asked for at once. A person's word lifts the hold only where the partner gives none."""
+    return bool(holds_on(key).update(topped_up=True, check_at=now, is_asked=False, refuses_until=None))
 
 
 @transaction.atomic
-def review(key: WalletKey, balance: Decimal | None, asked_at: datetime, *, has_risen: bool, may_be_stale: bool) -> None:
-    """A balance is gone by once it has explained a refusal, or risen since. Fees, say, can make it mislead."""
-    holds = list(of(key).filter(check_at__lte=asked_at).select_for_update().order_by("country"))
+def apply_balance(
+    key: WalletKey, balance: Decimal | None, asked_at: datetime, *, has_risen: bool, may_be_stale: bool
+) -> None:
+    """A balance is trusted once it has explained a refusal, or risen since. Fees, say, can make it mislead."""
+    holds = list(holds_on(key).filter(check_at__lte=asked_at).select_for_update().order_by("country"))
     these = FloatHold.objects.filter(id__in=[hold.id for hold in holds])
     if not holds:
         return
@@ -74,44 +86,35 @@ def review(key: WalletKey, balance: Decimal | None, asked_at: datetime, *, has_r
     hold, *others = holds
     for other in others:
         other.delete()
-    # While it falls, payouts have left since the asking, and what it says is no longer all there.
+    # While it falls, payouts have left since it was asked for, and what it says is no longer all there.
     if may_be_stale and not hold.topped_up and hold.balance is not None and balance < hold.balance:
         hold.balance = balance
         hold.save()
     elif covers_all if waiting else balance >= hold.needed:
         hold.delete()
-    elif key.country == hold.country or not of(key).filter(country="").exists():
+    elif key.country == hold.country or not holds_on(key).filter(country="").exists():
         hold.country, hold.balance, hold.covered_to = key.country, balance, covered_to
         hold.topped_up, hold.trying = False, []
         hold.save()
 
 
-LARGEST_TRIAL = 512  # a wallet that has taken this many in one go is dry no longer
-PATIENCE = timedelta(minutes=1)  # for a trial's outcome, so that one slow payout holds up no other
-LOOK_WHILE_TRYING = timedelta(milliseconds=200)
-LOOK_WHILE_WAITING = timedelta(seconds=2)
-
-# When a hold at `partners_partner AS p` is next to be looked at.
-TRIAL_DUE_AT = "(SELECT min(look_at) FROM payouts_floathold WHERE partner = p.slug AND balance IS NULL)"
-
-
 def advance_trials(partner: str, now: datetime) -> None:
-    """The partner's gate is locked, so there is one trial however many workers there are."""
+    """The partner's throttle is locked, so there is one trial however many workers there are."""
     due = FloatHold.objects.filter(partner=partner, balance=None, look_at__lte=now)
     for hold in due.select_for_update(skip_locked=True):
-        if _is_over(hold, now):
+        if _step_trial(hold, now):
             hold.delete()
         else:
             hold.look_at = now + (LOOK_WHILE_TRYING if hold.trying else LOOK_WHILE_WAITING)
             hold.save()
 
 
-def _is_over(hold: FloatHold, now: datetime) -> bool:
-    """Otherwise, chooses the next payouts to try, once the last have their outcome."""
+def _step_trial(hold: FloatHold, now: datetime) -> bool:
+    """Chooses the next payouts to try, once the last have their outcome. Returns whether the hold can be lifted."""
     tried = Payout.objects.filter(id__in=hold.trying)
     is_unanswered = tried.filter(state__in=[State.QUEUED, State.SENDING, State.UNSURE]).exists()
     may_yet_fail = is_unanswered or (hold.fails_later and tried.filter(state=State.PENDING).exists())
-    if may_yet_fail and hold.tried_at and now < hold.tried_at + PATIENCE:
+    if may_yet_fail and hold.tried_at and now < hold.tried_at + TRIAL_TIMEOUT:
         return False
 
     waiting = payouts_of(WalletKey.of(hold)).filter(send_at__isnull=False).exclude(id__in=hold.trying)

@@ -4,19 +4,24 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import ROUND_UP, Decimal
-from typing import Any
+from typing import Any, NamedTuple, Self
+
+from django.db.models import Count, QuerySet, Sum
 
 from partners.codes import EXPONENTS
-from partners.profiles import Profile
+from partners.errors import ErrorCode
+from partners.models import Partner
+from partners.profiles import Profile, profile_of
 from payouts.base import clock
 from payouts.base.calendar import DAY, HOUR, Calendar, TimeUnit
 from payouts.dispatch.call_results import AccountCallResult
-from payouts.dispatch.floats import WalletKey
+from payouts.dispatch.floats import WalletKey, payouts_of
 from payouts.dispatch.floats.wallets import wallets_at
-from payouts.models import Balance, FloatHold, SlaSumsState
+from payouts.models import Balance, FloatHold, Payout, SlaSum, SlaSumsState
+from payouts.policy.states import State
 from payouts.store import db
 
-STALE_AFTER = timedelta(minutes=30)  # several askings have failed by then
+STALE_AFTER = timedelta(minutes=30)  # several requests have failed by then
 RATE_WINDOWS = (2 * HOUR, DAY)  # the faster counts, so that neither a quiet night nor a slow day hides a rush
 LONGEST = timedelta(days=365)
 
@@ -26,9 +31,10 @@ _WAITING = """
 _QUEUED = _WAITING.format("send_at IS NOT NULL")
 _SENDING = _WAITING.format("state = 'sending' AND send_at IS NULL")
 _PENDING = _WAITING.format("state = 'pending' AND send_at IS NULL")
-_PAID = """
+_PAID = f"""
     SELECT partner, currency, country, sum(total) FROM payouts_sum
-    WHERE measure = 'value' AND span = 'hour' AND partner = ANY($1) AND start >= $2 AND key = 'paid:' || currency
+    WHERE measure = '{SlaSum.VALUE_MEASURE}' AND span = 'hour' AND partner = ANY($1) AND start >= $2
+        AND key = 'paid:' || currency
     GROUP BY 1, 2, 3"""
 _SENT_SINCE = """
     SELECT coalesce(sum(amount), 0) FROM payouts_countedtransfer
@@ -39,6 +45,11 @@ _SENT_SINCE = """
 class CountAndAmount:
     count: int = 0
     amount: Decimal = Decimal()
+
+    @classmethod
+    def of(cls, payouts: QuerySet[Payout]) -> Self:
+        found = payouts.aggregate(count=Count("*"), total=Sum("amount", default=0))
+        return cls(found["count"], found["total"])
 
 
 @dataclass
@@ -88,6 +99,26 @@ class Position:
         return self.profile.settings.can_check and (answer is None or answer.applies)
 
 
+class DryFloat(NamedTuple):
+    """A wallet that is held, or whose refused payouts have yet to be dealt with."""
+
+    partner: Partner
+    key: WalletKey
+    hold: FloatHold | None
+    waiting: CountAndAmount
+    refused: CountAndAmount
+
+    @property
+    def owed(self) -> Decimal:
+        return self.waiting.amount + self.refused.amount
+
+    @property
+    def shortfall(self) -> Decimal:
+        """Zero where no balance tells."""
+        balance = self.hold.balance if self.hold else None
+        return Decimal() if balance is None else max(self.owed - balance, Decimal())
+
+
 def positions(profiles: Mapping[str, Profile]) -> list[Position]:
     now = clock.now()
     found = {key: Position(key, profiles[key.partner], countries) for key, countries in wallets_at(profiles).items()}
@@ -99,8 +130,8 @@ def positions(profiles: Mapping[str, Profile]) -> list[Position]:
 
     for sql in (_QUEUED, _SENDING, _PENDING):
         for position, count, amount in by_wallet(sql):
-            pile = position.queued if sql is _QUEUED else position.in_flight
-            pile.count, pile.amount = pile.count + count, pile.amount + amount
+            waiting = position.queued if sql is _QUEUED else position.in_flight
+            waiting.count, waiting.amount = waiting.count + count, waiting.amount + amount
             position.owed += 0 if sql is _PENDING else amount
 
     calendar = Calendar(SlaSumsState.objects.get().zone)
@@ -116,11 +147,36 @@ def positions(profiles: Mapping[str, Profile]) -> list[Position]:
             position.is_held = True
     for balance in Balance.objects.all():
         if position := found.get(WalletKey.of(balance)):
-            _add_balance(position, balance, now)
+            _attach_balance(position, balance, now)
     return list(found.values())
 
 
-def _add_balance(position: Position, balance: Balance, now: datetime) -> None:
+def dry_floats() -> list[DryFloat]:
+    holds = FloatHold.objects.order_by("-id")
+    found: list[tuple[str, str, str, FloatHold | None]] = [(*WalletKey.of(each), each) for each in holds]
+    refused = refused_for_funds(Payout.objects.all())
+    corridors = refused.values_list("partner", "currency", "recipient__country").distinct()
+    if not (found := [(slug, currency, country, None) for slug, currency, country in corridors] + found):
+        return []
+    partners = Partner.objects.in_bulk({slug for slug, *_ in found}, field_name="slug")
+    profiles = {slug: profile_of(partner) for slug, partner in partners.items()}
+    wallets = {WalletKey.paying(profiles[slug], currency, country): hold for slug, currency, country, hold in found}
+    return [
+        DryFloat(
+            *(partners[key.partner], key, wallets[key]),
+            waiting=CountAndAmount.of(payouts_of(key).filter(send_at__isnull=False)),
+            refused=CountAndAmount.of(refused_for_funds(payouts_of(key))),
+        )
+        for key in sorted(wallets)
+    ]
+
+
+def refused_for_funds(payouts: QuerySet[Payout]) -> QuerySet[Payout]:
+    """The dead letters that a top-up would mend."""
+    return payouts.filter(state=State.DEAD_LETTER, error_code=ErrorCode.INSUFFICIENT_FUNDS, reason=None, watched=False)
+
+
+def _attach_balance(position: Position, balance: Balance, now: datetime) -> None:
     position.balance = balance
     position.is_known = balance.amount_at is not None and now - balance.amount_at < STALE_AFTER
     if position.is_known:

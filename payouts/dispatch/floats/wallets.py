@@ -1,4 +1,4 @@
-"""Which wallets we have at each partner, and making their balances due."""
+"""Which wallets we have at each partner, and their balances: asking for one at a time, and recording the answers."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
@@ -21,23 +21,28 @@ from payouts.dispatch.floats import WalletKey, holds
 from payouts.jobs.queues import wake_dispatchers
 from payouts.models import Balance, FloatHold, SlaSum
 from payouts.policy.states import TransferOutcome
-from payouts.sla.measures import VALUE
 
-LATELY = timedelta(days=7)
+IN_USE_FOR = timedelta(days=7)  # after it last paid, a wallet that no route pays from
+ASK_EVERY = timedelta(minutes=5)
+# A vendor that takes a request and then refuses its password by callback may lock it after a few more.
+ASK_AFTER_REFUSAL = timedelta(days=1)
+WAIT_FOR_BALANCE = timedelta(seconds=10)  # then payouts are tried without it
+
+# When something of `partners_partner AS p` is next to be claimed. Null if nothing is.
+BALANCE_DUE_AT = """(
+    SELECT least(min(answer_by), greatest(min(due_at), max(calling_until)))
+    FROM payouts_balance WHERE partner = p.slug)"""
 
 
-Wallets = dict[WalletKey, list[str]]  # each with the countries that it pays in
-
-
-def wallets_at(profiles: Mapping[str, Profile]) -> Wallets:
-    """Those that a route pays from, that have lately paid, or that are held."""
+def wallets_at(profiles: Mapping[str, Profile]) -> dict[WalletKey, list[str]]:
+    """Those that a route pays from, that have lately paid, or that are held, with the countries that each pays in."""
     paid = SlaSum.objects.filter(
-        measure=VALUE.name,
+        measure=SlaSum.VALUE_MEASURE,
         span=TimeUnit.DAY,
-        start__gt=clock.now() - LATELY,
+        start__gt=clock.now() - IN_USE_FOR,
         key__startswith=f"{TransferOutcome.PAID}:",
     )
-    wallets: Wallets = {}
+    wallets: dict[WalletKey, list[str]] = {}
     for rows in (Route.objects.all(), paid, FloatHold.objects.all()):
         corridors = rows.filter(partner__in=profiles).values_list("partner", "currency", "country")
         for slug, currency, country in corridors.order_by("country").distinct():
@@ -54,18 +59,10 @@ def keep_balances(profiles: Mapping[str, Profile]) -> None:
     Balance.objects.filter(id__in=[each.id for key, each in stored.items() if key not in wallets]).delete()
     for key, countries in wallets.items():
         if key not in stored:
-            add_balance(key, countries[0] if countries else "")
+            _add_balance(key, countries[0] if countries else "")
         elif countries and stored[key].asked_for != countries[0]:
             Balance.objects.filter(id=stored[key].id).update(asked_for=countries[0])
     ask_soon(key for key, each in stored.items() if each.asked_at and each.asked_at < profiles[key.partner].changed_at)
-
-
-def add_balance(key: WalletKey, asked_for: str) -> None:
-    now, (slug, currency, country) = clock.now(), key
-    balance = Balance(
-        partner_id=slug, currency=currency, country=country, asked_for=asked_for, created_at=now, due_at=now
-    )
-    Balance.objects.bulk_create([balance], ignore_conflicts=True)
 
 
 def ask_soon(keys: Iterable[WalletKey], at: datetime | None = None) -> None:
@@ -79,27 +76,9 @@ def ask_for_all(profiles: Mapping[str, Profile]) -> None:
     ask_soon(map(WalletKey.of, Balance.objects.filter(partner__in=profiles)))
 
 
-ASK_EVERY = timedelta(minutes=5)
-# A vendor that takes a request and then refuses its password by callback may lock it after a few more.
-ASK_AFTER_REFUSAL = timedelta(days=1)
-
-# When something of `partners_partner AS p` is next to be claimed. Null if nothing is.
-BALANCE_DUE_AT = """(
-    SELECT least(min(answer_by), greatest(min(due_at), max(calling_until)))
-    FROM payouts_balance WHERE partner = p.slug)"""
-
-
-def comes_by_callback(profile: Profile) -> bool:
-    return isinstance(profile.adapter, CallingAdapter) and profile.adapter.balance_comes_by_callback
-
-
-def wallet_of(balance: Balance) -> Wallet:
-    return Wallet(balance.asked_for, balance.currency)
-
-
 def claim_balance(profile: Profile, now: datetime) -> Balance | None:
-    """The balance that this worker is to ask for. The partner's gate is locked."""
-    make_balances_due(profile, now)
+    """The balance that this worker is to ask for. The partner's throttle is locked."""
+    _ask_for_held_wallets(profile, now)
     balances = Balance.objects.filter(partner=profile.slug)
     unlocked = balances.select_for_update(skip_locked=True)
     for missed in unlocked.filter(answer_by__lte=now):
@@ -110,11 +89,15 @@ def claim_balance(profile: Profile, now: datetime) -> Balance | None:
     if balance := unlocked.filter(due_at__lte=now).order_by("due_at").first():
         settings = profile.settings
         balance.asked_at, balance.calling_until = now, now + timedelta(seconds=settings.lease_seconds)
-        wait = timedelta(seconds=settings.answer_within_seconds if comes_by_callback(profile) else 0)
+        wait = timedelta(seconds=settings.answer_within_seconds if _comes_by_callback(profile) else 0)
         balance.answer_by = balance.calling_until + wait
         balance.due_at = max(now + ASK_EVERY, balance.answer_by)
         balance.save()
     return balance
+
+
+def wallet_of(balance: Balance) -> Wallet:
+    return Wallet(balance.asked_for, balance.currency)
 
 
 def end_balance_call(profile: Profile, asked: Balance, answer: Decimal | AccountCallResult | None) -> None:
@@ -127,7 +110,7 @@ def end_balance_call(profile: Profile, asked: Balance, answer: Decimal | Account
 
 def apply_balance_callback(profile: Profile, balance_id: int, asked_at: datetime, response: Response) -> None:
     asked = Balance.objects.filter(id=balance_id, partner=profile.slug).first()
-    if asked is None or not comes_by_callback(profile):
+    if asked is None or not _comes_by_callback(profile):
         return
     try:
         record_balance(profile, balance_id, asked_at, read_balance(profile, response, wallet_of(asked)))
@@ -139,7 +122,7 @@ def apply_balance_callback(profile: Profile, balance_id: int, asked_at: datetime
 
 
 def record_balance(profile: Profile, balance_id: int, asked_at: datetime, answer: Decimal | AccountCallResult) -> None:
-    """An answer replaces only those to earlier askings, or an error in place of its own amount."""
+    """An answer replaces only those to earlier requests, or an error in place of its own amount."""
     amount = answer if isinstance(answer, Decimal) else None
     with transaction.atomic():
         balance = Balance.objects.select_for_update().filter(id=balance_id).first()
@@ -158,21 +141,32 @@ def record_balance(profile: Profile, balance_id: int, asked_at: datetime, answer
             )
         if asked_at == balance.asked_at:
             balance.answer_by = None
-        if holds.of(WalletKey.of(balance)).exists():
-            balance.due_at = min(balance.due_at, clock.now() + holds.ask_every(comes_by_callback(profile)))
+        if holds.holds_on(WalletKey.of(balance)).exists():
+            balance.due_at = min(balance.due_at, clock.now() + holds.ask_every(_comes_by_callback(profile)))
         balance.save()
-    holds.review(WalletKey.of(balance), amount, asked_at, has_risen=has_risen, may_be_stale=comes_by_callback(profile))
+    holds.apply_balance(
+        WalletKey.of(balance), amount, asked_at, has_risen=has_risen, may_be_stale=_comes_by_callback(profile)
+    )
 
 
-WAIT_FOR_BALANCE = timedelta(seconds=10)  # then payouts are tried without it
-
-
-def make_balances_due(profile: Profile, now: datetime) -> None:
+def _ask_for_held_wallets(profile: Profile, now: datetime) -> None:
     """For the holds that have met a new refusal, or that a person says were topped up."""
     unasked = FloatHold.objects.filter(partner=profile.slug, is_asked=False, check_at__lte=now)
     for hold in unasked.select_for_update(skip_locked=True):
         key = WalletKey.paying(profile, hold.currency, hold.country)
-        add_balance(key, hold.country)
+        _add_balance(key, hold.country)
         ask_soon([key], at=now)
         hold.is_asked, hold.look_at = True, now + WAIT_FOR_BALANCE
         hold.save(update_fields=["is_asked", "look_at"])
+
+
+def _add_balance(key: WalletKey, asked_for: str) -> None:
+    now, (slug, currency, country) = clock.now(), key
+    balance = Balance(
+        partner_id=slug, currency=currency, country=country, asked_for=asked_for, created_at=now, due_at=now
+    )
+    Balance.objects.bulk_create([balance], ignore_conflicts=True)
+
+
+def _comes_by_callback(profile: Profile) -> bool:
+    return isinstance(profile.adapter, CallingAdapter) and profile.adapter.balance_comes_by_callback

@@ -88,7 +88,7 @@ def test_each_wallet_is_asked_once_and_a_hanging_partner_delays_nothing(desk, si
     assert read.items() <= amounts().items()
 
     person = signed_in("finance")
-    assert rows(person)["wrong ZMW ZM"].trouble.says == "The partner refused our credentials."
+    assert rows(person)["wrong ZMW ZM"].read_failure.says == "The partner refused our credentials."
     main.behave(balance="99")
     person.post("/partners/main/refresh/")
     wait_for(lambda: amounts()["main ZMW ZM"] == 99)
@@ -262,7 +262,7 @@ def test_a_balance_that_cannot_be_read_is_not_taken_as_healthy(desk, spending, s
     answer(DOWN, "idle")
     assert judged(desk, DOWN) == ["low_float", "unread_balance"]
     row = rows(signed_in("manager"))["main ZMW ZM"]
-    assert (row.status.word, row.trouble.says, row.lasts) == ("Not known", "The partner could not be reached.", "")
+    assert (row.status.word, row.read_failure.says, row.lasts) == ("Not known", "The partner could not be reached.", "")
     assert judged(desk, 100_000) == []
 
 

@@ -242,8 +242,8 @@ def test_an_open_breaker_counts_as_down_though_nothing_is_sent(desk, manager, sk
 def test_a_breaker_that_closed_in_between_makes_two_outages(desk, good_sends, outages):
     desk.partner()
     leaser, bad = Leaser(), [BreakerSignal.BAD_SEND] * 5
-    for signs in (bad, [BreakerSignal.GOOD_PROBE], [BreakerSignal.GOOD_SEND] * good_sends + bad):
-        leaser.lease({"main": ThrottleReport(signs=signs)})
+    for signals in (bad, [BreakerSignal.GOOD_PROBE], [BreakerSignal.GOOD_SEND] * good_sends + bad):
+        leaser.lease({"main": ThrottleReport(signals=signals)})
     assert models.Outage.objects.count() == outages
     assert models.Outage.objects.filter(ended_at=None).count() == 1
 
