@@ -20,6 +20,11 @@ from partners.tokens import HeldToken, TokenHolder, TokenSource
 
 log = logging.getLogger(__name__)
 
+MAX_BALANCE_DIGITS = 30  # on either side of the point
+
+# A check's rules tell of these whatever was asked. Their other codes are about a transfer.
+_OF_ANY_CALL = (ErrorCode.AUTH, ErrorCode.RATE_LIMIT, ErrorCode.TRANSIENT, *OUTAGE_CODES)
+
 
 class NoBalanceError(Exception):
     """The adapter has no way to ask for this balance."""
@@ -46,17 +51,17 @@ class Client:
         """`may_leave` is asked at the last moment, after any wait for a token or for the recipient's registration."""
 
         async def build(token: HeldToken) -> Request:
-            told, credentials = instruction, self.profile.credentials
+            transfer, credentials = instruction, self.profile.credentials
             # The transfer may have been opened before its route was removed, or found to be wrong.
-            to = Destination(told.country, told.currency, told.method, told.provider_code)
+            to = Destination(transfer.country, transfer.currency, transfer.method, transfer.provider_code)
             if objection := self._adapter.objection(to, self.profile.destinations):
                 raise PartnerError(ErrorCode.INVALID_REQUEST, objection)
-            if registration := self._adapter.recipient_request(told, credentials):
+            if registration := self._adapter.recipient_request(transfer, credentials):
                 response = await self._exchange(self._authorised(registration, token))
                 if contradicts_itself(response.body):
                     raise PartnerError(ErrorCode.UNRECOGNISED, TWO_VALUES)
-                told = replace(told, recipient_id=self._adapter.read_recipient(response, told))
-            request = self._adapter.send(told, credentials, callback_url)
+                transfer = replace(transfer, recipient_id=self._adapter.read_recipient(response, transfer))
+            request = self._adapter.send(transfer, credentials, callback_url)
             if request.method != "POST":
                 raise TypeError("A send must be a POST, which the HTTP library never repeats.")
             if not may_leave():
@@ -172,19 +177,13 @@ class Client:
             raise
 
 
-MAX_DIGITS = 30  # on either side of the point
-
-# A check's rules tell of these whatever was asked. Their other codes are about a transfer.
-_OF_ANY_CALL = (ErrorCode.AUTH, ErrorCode.RATE_LIMIT, ErrorCode.TRANSIENT, *OUTAGE_CODES)
-
-
 def read_balance(profile: Profile, response: Response, wallet: Wallet, token: str = "") -> Decimal:
-    """Raises a `PartnerError` that is fit to be stored."""
+    """From a reply or a callback. Raises a `PartnerError` that is fit to be stored."""
     assert isinstance(profile.adapter, CallingAdapter)
     if response.status == 200 and not contradicts_itself(response.body):
-        with suppress(ValueError, ArithmeticError, RecursionError):
+        with suppress(ValueError, ArithmeticError, RecursionError):  # it gives none, which is raised below
             balance = profile.adapter.read_balance(response, wallet, profile.credentials)
-            if balance is not None and balance.is_finite() and abs(balance.adjusted()) < MAX_DIGITS:
+            if balance is not None and balance.is_finite() and abs(balance.adjusted()) < MAX_BALANCE_DIGITS:
                 return balance
     error = profile.read(CallKind.CHECK, response, "", token).error
     if error is None or error.code not in _OF_ANY_CALL:

@@ -30,7 +30,7 @@ def currency_code(text: str) -> str:
 def country_code(text: str) -> str:
     code = text.strip().upper()
     if code not in _countries():
-        with suppress(LookupError):
+        with suppress(LookupError):  # no country has such a name either
             meant = pycountry.countries.lookup(code)
             raise ValueError(f"Give the two-letter code: {meant.alpha_2} for {meant.name}.")
         raise ValueError("Not an ISO 3166 two-letter country code, such as ZM.")

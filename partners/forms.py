@@ -23,15 +23,7 @@ MAX_LIST_ITEMS = 50
 MAX_VALUE_CHARACTERS = 20_000  # room for a certificate chain, or a long request
 
 _DETAIL = re.compile(r"purpose|narration|(sender|recipient\.details)\.[-\w]{1,100}")
-
-
-def clean_text(text: str) -> str:
-    """A browser sends line ends as CRLF."""
-    return text.replace("\r\n", "\n").strip()
-
-
-def plain_number(number: float) -> float:
-    return int(number) if float(number).is_integer() else number
+UNSAFE_ADDRESS = "Give an HTTPS address (or HTTP on loopback), with no query and no password."
 
 
 class _CodeField(forms.CharField):
@@ -88,7 +80,7 @@ class WaitsField(ListField):
     def to_python(self, value: object) -> list[float] | None:
         if value is None or (isinstance(value, str) and not value.strip()):
             return None
-        with suppress(ValueError):
+        with suppress(ValueError):  # not a number, which is refused below
             waits = [float(str(wait)) for wait in self.items(value)]
             if waits and all(0 <= wait <= MAX_WAIT_SECONDS for wait in waits):
                 return [plain_number(wait) for wait in waits]
@@ -261,7 +253,13 @@ class RouteForm(forms.ModelForm[Route]):
         return super().clean()
 
 
-UNSAFE_ADDRESS = "Give an HTTPS address (or HTTP on loopback), with no query and no password."
+def clean_text(text: str) -> str:
+    """A browser sends line ends as CRLF."""
+    return text.replace("\r\n", "\n").strip()
+
+
+def plain_number(number: float) -> float:
+    return int(number) if float(number).is_integer() else number
 
 
 def is_safe_address(address: str) -> bool:
@@ -270,7 +268,14 @@ def is_safe_address(address: str) -> bool:
         if not url.hostname or url.port == 0 or any(mark in address for mark in "?#@ ") or not address.isprintable():
             return False
         if url.scheme == "http":
-            return url.hostname == "localhost" or ipaddress.ip_address(url.hostname).is_loopback
+            return is_loopback(url.hostname)
     except ValueError:
         return False
     return url.scheme == "https"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,4 +1,4 @@
-"""Reading and replacing a partner's stored rules."""
+"""Partners, with their routes, maintenance windows, access tokens and own rules."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,6 +21,10 @@ from partners.readings import CallKind
 from partners.rules import Rule
 from partners.settings import DAY_SECONDS
 
+MAX_TIMEOUT_SECONDS = 120  # a stopping worker waits this long for its calls, twice over
+MAX_WAIT_SECONDS = 30 * DAY_SECONDS
+MAX_RULES = 300  # of one partner; each reply is tried against them in turn
+
 
 class ChangedAtField(models.DateTimeField):
     """Django's `auto_now`, by the shared clock. Migrations see the plain field."""
@@ -32,10 +36,6 @@ class ChangedAtField(models.DateTimeField):
     def deconstruct(self) -> Any:
         name, _, args, kwargs = super().deconstruct()
         return name, "django.db.models.DateTimeField", args, kwargs
-
-
-MAX_TIMEOUT_SECONDS = 120  # a stopping worker waits this long for its calls, twice over
-MAX_WAIT_SECONDS = 30 * DAY_SECONDS
 
 
 def adapter_choices() -> list[tuple[str, str]]:
@@ -256,9 +256,6 @@ class OwnRule(models.Model):
     @property
     def definition(self) -> RuleDefinition:
         return msgspec.convert(self, RuleDefinition, from_attributes=True)
-
-
-MAX_RULES = 300  # of one partner; each reply is tried against them in turn
 
 
 def rules_of(slug: str) -> list[RuleDefinition]:

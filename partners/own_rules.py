@@ -1,4 +1,4 @@
-"""A partner's own rules, which are tried before its adapter's stock rules."""
+"""A partner's own rules, as a person writes them and as replies are read with them. They precede the stock rules."""
 
 from collections.abc import Iterable
 

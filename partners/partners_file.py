@@ -3,7 +3,7 @@
 import json
 import tomllib
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 from django import forms
 from django.db import transaction
@@ -22,6 +22,13 @@ KEPT_IF_LEFT_OUT = (
 )
 
 ROUTE_KEY_FIELDS = ("country", "currency", "method", "provider")
+_RULE_KEY_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
+    "statuses": ((int, str, list), 'a status or a list, such as 200 or [400, "500-599"]'),
+    "equals": ((dict,), 'a table, such as { "data.status" = "SETTLED" }'),
+    "contains": ((dict,), 'a table, such as { message = "no such account" }'),
+    "delay_seconds": ((int, float), "a number"),
+    "read_twice": ((bool,), "true or false"),
+}
 
 
 class PartnersFileError(Exception):
@@ -82,7 +89,7 @@ def load_partner(table: Table) -> tuple[Partner, bool]:
     if problems := [f"route {position}: {objection}" for position, objection in objections if objection]:
         raise PartnersFileError(problems)
     partner.routes.exclude(pk__in=[each.pk for each in kept_routes]).delete()
-    if problems := load_rules(partner, rules):
+    if problems := _load_rules(partner, rules):
         raise PartnersFileError(problems)
     return partner, stored is None
 
@@ -111,24 +118,15 @@ def _wrong_type(field: forms.Field, value: object) -> str:
     return "" if isinstance(value, str) else "text in quotes"
 
 
-def _is_tables(value: object) -> bool:
+def _is_tables(value: object) -> TypeGuard[list[Table]]:
     return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
-_RULE_KEY_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
-    "statuses": ((int, str, list), 'a status or a list, such as 200 or [400, "500-599"]'),
-    "equals": ((dict,), 'a table, such as { "data.status" = "SETTLED" }'),
-    "contains": ((dict,), 'a table, such as { message = "no such account" }'),
-    "delay_seconds": ((int, float), "a number"),
-    "read_twice": ((bool,), "true or false"),
-}
-
-
-def load_rules(partner: Partner, tables: object) -> list[str]:
+def _load_rules(partner: Partner, tables: object) -> list[str]:
     """Replaces the partner's rules, or returns what is wrong. Where the file names none, they stay as they are."""
     if tables is None:
         return []
-    if not (isinstance(tables, list) and all(isinstance(each, dict) for each in tables)):
+    if not _is_tables(tables):
         return ["rule: Start each rule with a line that reads [[partner.rule]]."]
     if len(tables) > MAX_RULES:
         return [f"rule: A partner may have at most {MAX_RULES}."]

@@ -21,6 +21,8 @@ from partners.settings import PartnerSettings
 
 MAX_STORED_REPLY_CHARACTERS = 16_000
 MIN_SECRET_CHARACTERS = 6  # a shorter one would match ordinary words of a reply
+# Some vendors lock a password that is tried too often. A check carries it too, so this pause also stops checks.
+LOCKOUT_REASON = "The partner refused our password, and may lock it. Checks wait too, until it is resumed."
 
 
 class _UnusableAdapter(Adapter):
@@ -59,7 +61,7 @@ class Profile:
         """Basic authentication sends the secrets in Base64."""
         headers = []
         if isinstance(self.adapter, CallingAdapter):
-            with suppress(PartnerError):
+            with suppress(PartnerError):  # no request can be built, so no reply can echo one
                 headers.append(self.adapter.headers(self.credentials, ""))
                 if request := self.adapter.token_request(self.credentials):
                     headers.append(dict(request.headers))
@@ -81,14 +83,6 @@ class Profile:
     def storable(self, text: str, token: str = "") -> str:
         """Without our secrets, which a reply may echo, and without the NUL that PostgreSQL refuses."""
         return self.redacted(text, token)[:MAX_STORED_REPLY_CHARACTERS].replace("\0", "\ufffd")
-
-
-@lru_cache(maxsize=100)
-def _encodings(secret: str) -> set[str]:
-    if len(secret) < MIN_SECRET_CHARACTERS:
-        return set()
-    in_json = json.dumps(secret)[1:-1]
-    return {secret, in_json, in_json.replace("/", "\\/"), quote(secret, safe="")}
 
 
 def destination_of(route: Route) -> Destination:
@@ -135,9 +129,6 @@ def profile_of(partner: Partner, *, all_paused: bool = False, routes: Iterable[R
     )
 
 
-LOCKOUT_REASON = "The partner refused our password, and may lock it. Checks wait too, until it is resumed."
-
-
 def stop_checks(slug: str) -> None:
     """For a partner that the refusal has paused. Resuming it takes the reason away."""
     Partner.objects.filter(slug=slug, paused=True).exclude(paused_reason=LOCKOUT_REASON).update(
@@ -147,3 +138,11 @@ def stop_checks(slug: str) -> None:
 
 def has_checks_stopped(partner: Partner) -> bool:
     return partner.paused and partner.paused_reason == LOCKOUT_REASON
+
+
+@lru_cache(maxsize=100)
+def _encodings(secret: str) -> set[str]:
+    if len(secret) < MIN_SECRET_CHARACTERS:
+        return set()
+    in_json = json.dumps(secret)[1:-1]
+    return {secret, in_json, in_json.replace("/", "\\/"), quote(secret, safe="")}

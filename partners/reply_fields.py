@@ -1,4 +1,4 @@
-"""The fields of a reply that no rule knows, and a guess at what each is for."""
+"""The fields of a reply that no rule knows, a guess at what each is for, and what such replies have in common."""
 
 import json
 import re
@@ -17,6 +17,9 @@ from partners.rules import MAX_FIELD_CHARACTERS, as_text
 MAX_DEPTH = 6
 MAX_FIELDS = 60
 MAX_ITEMS = 10  # of a list
+MAX_SHAPE_DEPTH = 4
+MAX_SHAPE_FIELDS = 30
+MAX_PAGE_WORDS = 30
 
 _json = msgspec.json.Decoder(float_hook=Decimal)
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -37,6 +40,14 @@ _PARTICULARS = re.compile(
     r"|\b(transfer|recipient|beneficiary) code$"
 )
 _CODES = re.compile(r"(code|status|state|stat|stage|phase|result|reason|error|errno|outcome|type|\brc|\bsts|\bcd)$")
+
+_WORDS = re.compile(r"[A-Za-z_.-]{1,60}")
+_NAMES_A_CODE = re.compile(
+    r"(error|failure|reason|rejection|response|result|status|transaction)?_?(code|error|reason|result|state|status|type)",
+    re.IGNORECASE,
+)
+# Anything longer, or with spaces, may be an id, an account or someone's name.
+_SHAPE_CODE = re.compile(rf"{_WORDS.pattern}|[A-Za-z_.-]{{0,12}}[0-9]{{1,5}}")
 
 
 class FieldRole(Enum):
@@ -63,6 +74,34 @@ def fields_of(body: str) -> list[ReplyField]:
 def echoes_caller(path: str) -> bool:
     """Whether a field may only echo what the caller wrote."""
     return bool(_ECHOES.search(_words_of(path)))
+
+
+def reply_shape_of(status: int | None, body: str) -> str:
+    """The HTTP status and, for JSON, the fields' names with the values that look like codes. It may leave the desk."""
+    try:
+        content = (
+            ", ".join(sorted(set(_shape_fields(msgspec.json.decode(body), "", MAX_SHAPE_DEPTH)))[:MAX_SHAPE_FIELDS])
+            or "JSON"
+        )
+    except (ValueError, RecursionError):
+        content = {"": "empty", "<": "HTML or XML"}.get(body.lstrip()[:1], "text")
+    return f"HTTP {status}: {content}" if status else content
+
+
+def reply_group_of(partner: str, kind: str, status: int, body: str, ours: Iterable[str] = ()) -> int:
+    """Finer than the shape, since a partner's wording counts too. `ours` is what a reply may quote, such as a name."""
+    quoted = {word for text in ours for word in _stable_words(text)}
+
+    def wording(text: str) -> list[str]:
+        return [word for word in _stable_words(text) if word not in quoted]
+
+    parts: set[tuple[str, ...]] = set()
+    for path, value, role in fields_of(body):
+        said = [value] if role is FieldRole.CODE else wording(value) if role is FieldRole.WORDING else []
+        parts.add((re.sub(r'\[\d+\]|"[^"]*\d[^"]*"', "", path), *said))
+    content = sorted(parts) or wording(re.sub(r"<[^<>]*>", " ", body))[:MAX_PAGE_WORDS]
+    digest = blake2b(msgspec.json.encode([partner, kind, status, content]), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
 
 
 def _stable_words(text: str) -> list[str]:
@@ -98,47 +137,6 @@ def _role_by_name(path: str) -> FieldRole:
 
 def _words_of(path: str) -> str:
     return " ".join(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", path).lower()))
-
-
-MAX_SHAPE_DEPTH = 4
-MAX_SHAPE_FIELDS = 30
-MAX_PAGE_WORDS = 30
-
-_WORDS = re.compile(r"[A-Za-z_.-]{1,60}")
-_NAMES_A_CODE = re.compile(
-    r"(error|failure|reason|rejection|response|result|status|transaction)?_?(code|error|reason|result|state|status|type)",
-    re.IGNORECASE,
-)
-# Anything longer, or with spaces, may be an id, an account or someone's name.
-_SHAPE_CODE = re.compile(rf"{_WORDS.pattern}|[A-Za-z_.-]{{0,12}}[0-9]{{1,5}}")
-
-
-def reply_shape_of(status: int | None, body: str) -> str:
-    """The HTTP status and, for JSON, the fields' names with the values that look like codes. It may leave the desk."""
-    try:
-        content = (
-            ", ".join(sorted(set(_shape_fields(msgspec.json.decode(body), "", MAX_SHAPE_DEPTH)))[:MAX_SHAPE_FIELDS])
-            or "JSON"
-        )
-    except (ValueError, RecursionError):
-        content = {"": "empty", "<": "HTML or XML"}.get(body.lstrip()[:1], "text")
-    return f"HTTP {status}: {content}" if status else content
-
-
-def reply_group_of(partner: str, kind: str, status: int, body: str, ours: Iterable[str] = ()) -> int:
-    """Finer than the shape, since a partner's wording counts too. `ours` is what a reply may quote, such as a name."""
-    quoted = {word for text in ours for word in _stable_words(text)}
-
-    def wording(text: str) -> list[str]:
-        return [word for word in _stable_words(text) if word not in quoted]
-
-    parts: set[tuple[str, ...]] = set()
-    for path, value, role in fields_of(body):
-        said = [value] if role is FieldRole.CODE else wording(value) if role is FieldRole.WORDING else []
-        parts.add((re.sub(r'\[\d+\]|"[^"]*\d[^"]*"', "", path), *said))
-    content = sorted(parts) or wording(re.sub(r"<[^<>]*>", " ", body))[:MAX_PAGE_WORDS]
-    digest = blake2b(msgspec.json.encode([partner, kind, status, content]), digest_size=8).digest()
-    return int.from_bytes(digest, signed=True)
 
 
 def _shape_fields(value: object, path: str, depth: int) -> Iterator[str]:

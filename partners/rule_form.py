@@ -1,4 +1,7 @@
-"""The one place where a rule is validated, for the browser and the partners file alike."""
+"""The one place where a rule is validated, for the browser and the partners file alike.
+
+It refuses a rule that is impossible or reckless.
+"""
 
 import re
 from collections.abc import Iterator
@@ -18,6 +21,22 @@ from partners.reply_fields import echoes_caller
 from partners.rules import MAX_FIELD_CHARACTERS, MAX_RETRY_AFTER_SECONDS, MIN_RETRY_AFTER_SECONDS, as_text
 
 MAX_CONDITIONS = 10
+
+Problem = tuple[str, str]  # the field that is at fault, and why
+
+_ANY_CALL = (Verdict.UNKNOWN, Verdict.ACCEPTED, Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
+POSSIBLE_VERDICTS = {
+    CallKind.SEND: (*_ANY_CALL, Verdict.REFUSED),
+    CallKind.CHECK: (*_ANY_CALL, Verdict.NOT_FOUND, Verdict.ASKED),
+    CallKind.CALLBACK: _ANY_CALL,
+}
+NEED_A_CODE = (Verdict.UNKNOWN, Verdict.REFUSED, Verdict.FAILED)
+
+_PLAIN_PATH = re.compile(r'(\.?([A-Za-z_]\w*|"[^"]+")|\[-?\d+\])+')
+_SAYS_DUPLICATE = re.compile(r"duplicat|already.?(exist|process|used|sent|paid|received|submitted)|idempoten", re.I)
+# What a gateway says of any request that it cannot pass on.
+_GENERIC = {"error", "false", "fail", "failed", "failure"}
+_GENERIC |= {word for status in HTTPStatus if status >= 400 for word in (str(status.value), status.phrase.casefold())}
 
 
 class _Conditions(forms.JSONField):
@@ -94,31 +113,6 @@ class RuleForm(forms.Form):
         return self.cleaned_data
 
 
-def _is_path(path: str) -> bool:
-    try:
-        jmespath.compile(field_name(path))
-    except (JMESPathError, RecursionError):
-        return False
-    return path.isprintable()
-
-
-Problem = tuple[str, str]
-
-_ANY_CALL = (Verdict.UNKNOWN, Verdict.ACCEPTED, Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
-POSSIBLE_VERDICTS = {
-    CallKind.SEND: (*_ANY_CALL, Verdict.REFUSED),
-    CallKind.CHECK: (*_ANY_CALL, Verdict.NOT_FOUND, Verdict.ASKED),
-    CallKind.CALLBACK: _ANY_CALL,
-}
-NEED_A_CODE = (Verdict.UNKNOWN, Verdict.REFUSED, Verdict.FAILED)
-
-_PLAIN_PATH = re.compile(r'(\.?([A-Za-z_]\w*|"[^"]+")|\[-?\d+\])+')
-_SAYS_DUPLICATE = re.compile(r"duplicat|already.?(exist|process|used|sent|paid|received|submitted)|idempoten", re.I)
-# What a gateway says of any request that it cannot pass on.
-_GENERIC = {"error", "false", "fail", "failed", "failure"}
-_GENERIC |= {word for status in HTTPStatus if status >= 400 for word in (str(status.value), status.phrase.casefold())}
-
-
 def rule_problems(rule: RuleDefinition) -> Iterator[Problem]:
     yield from _impossibilities(rule)
     if rule.decides:
@@ -190,3 +184,11 @@ def _lack_of_proof(rule: RuleDefinition) -> str:
     if rule.text or rule.contains:
         return "A recipient's name or a narration could hold these words. Add a field with an exact value."
     return "A proxy could give such a reply too. Add a field with an exact value that is the partner's own."
+
+
+def _is_path(path: str) -> bool:
+    try:
+        jmespath.compile(field_name(path))
+    except (JMESPathError, RecursionError):
+        return False
+    return path.isprintable()

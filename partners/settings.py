@@ -1,3 +1,5 @@
+"""A partner's timeouts, limits and deadlines, as the policy and the workers see them."""
+
 from msgspec import Struct
 
 DAY_SECONDS = 24 * 60 * 60

@@ -1,6 +1,10 @@
-"""One process's view of a partner's access token."""
+"""Partners' access tokens. Each process holds one, and all share it through the database.
+
+So no worker's new token kills another's, or a watched sender's.
+"""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -20,10 +24,17 @@ from partners.errors import ErrorCode, PartnerError
 from partners.models import AccessToken, Partner, Route, TokensFrom
 from partners.profiles import Profile
 
+log = logging.getLogger(__name__)
+
 USABLE_SHARE = 5 / 6  # ten minutes early for an hour's token, as MTN asks
 NEW_SECONDS = 60  # a refusal of an older token may only mean that it was revoked
+POLL_SECONDS = 0.05  # while another worker fetches
+RENEWAL_MARGIN_SECONDS = 2  # for storing it, after the longest that a fetch can take
+REREAD_SUPPLIED_SECONDS = 1  # the sender may replace its token at any time
+SUPPLY_GRACE = timedelta(minutes=2)  # before a sender's silence pages someone
 
 FetchToken = Callable[[], Awaitable[Token]]
+T = TypeVar("T")
 
 
 class HeldToken(NamedTuple):
@@ -54,6 +65,8 @@ async def fetch_unshared(fetch: FetchToken, refused: str) -> HeldToken:
 
 
 class TokenHolder:
+    """One process's view of a partner's token."""
+
     def __init__(self, source: TokenSource, fetch: FetchToken) -> None:
         self.held = HeldToken()
         self._source, self._fetch = source, fetch
@@ -80,27 +93,9 @@ class TokenHolder:
         self.held, self._refused = await self._source(self._fetch, self._refused), ""
 
 
-POLL_SECONDS = 0.05  # while another worker fetches
-RENEWAL_MARGIN_SECONDS = 2  # for storing it, after the longest that a fetch can take
-REREAD_SUPPLIED_SECONDS = 1  # the sender may replace its token at any time
-SUPPLY_GRACE = timedelta(minutes=2)  # before a sender's silence pages someone
-
-T = TypeVar("T")
-
-
 class _Renewer(Enum):
     OURS = auto()
     ANOTHERS = auto()
-
-
-def takes_supplied_tokens(profile: Profile) -> bool:
-    return isinstance(profile.adapter, CallingAdapter) and profile.adapter.token_is_exclusive
-
-
-def supply_token(profile: Profile, token: Token) -> None:
-    """From then on we fetch none for this partner, unless it is set to say that we do."""
-    fields = {"supplied_for_id": profile.slug, **_token_fields(token.value, token.lasts_seconds)}
-    AccessToken.objects.update_or_create(key=_supplied_key(profile), defaults=fields)
 
 
 class SharedTokens:
@@ -123,8 +118,11 @@ class SharedTokens:
             token = await fetch()
             fields = _token_fields(token.value, token.lasts_seconds * USABLE_SHARE)
         finally:
-            with suppress(PartnerError):
+            try:
                 await self._in_database(lambda: _row(self._fetched_key()).update(renewing_until=clock.now(), **fields))
+            except PartnerError:
+                # This worker still has the token. Others wait out the lease, and then fetch their own.
+                log.warning("Could not store an access token", extra={"partner": self._profile.slug})
         return HeldToken.fresh(token)
 
     async def _in_database(self, work: Callable[[], T]) -> T:
@@ -172,6 +170,16 @@ class SharedTokens:
         profile = self._profile
         assert isinstance(profile.adapter, CallingAdapter)
         return _key(profile.base_url, profile.adapter.token_request(profile.credentials))
+
+
+def takes_supplied_tokens(profile: Profile) -> bool:
+    return isinstance(profile.adapter, CallingAdapter) and profile.adapter.token_is_exclusive
+
+
+def supply_token(profile: Profile, token: Token) -> None:
+    """From then on we fetch none for this partner, unless it is set to say that we do."""
+    fields = {"supplied_for_id": profile.slug, **_token_fields(token.value, token.lasts_seconds)}
+    AccessToken.objects.update_or_create(key=_supplied_key(profile), defaults=fields)
 
 
 def _supplied_key(profile: Profile) -> str:

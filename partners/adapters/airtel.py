@@ -30,12 +30,18 @@ from partners.adapters.base import (
     read_token,
 )
 from partners.errors import ErrorCode, PartnerError
-from partners.errors import ErrorCode as Code
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import Response, Rule, RuleTable, by_value
 from partners.settings import DAY_SECONDS, PartnerSettings
 
+TOKEN_SECONDS = 180
+
+_BALANCE_PATHS = {"query": "/standard/v2/users/balance?type=DISB", "path": "/standard/v2/users/balance/DISB"}
+_BALANCE = RuleTable(CallKind.CHECK, {"balance": "data.balance", "currency": "data.currency"}, [])
+_FIGURE = re.compile(r"-?([0-9]+|[0-9]{1,3}(,[0-9]{3})+)(\.[0-9]+)?")
+
+# Much differs from one country to the next.
 CREDENTIALS = (
     Setting("client_id", "Client id", "Of your application in Airtel's developer portal.", names_account=True),
     Setting("client_secret", "Client secret"),
@@ -90,6 +96,7 @@ OPTIONS = (
     ),
 )
 
+# What its replies mean. A status counts only beside a code that agrees with it.
 
 # Most refusals come as HTTP 200. After a 408 or a 5xx, no code is believed.
 _ANSWERED = (200, 400, 401, 403, 404, 409)
@@ -110,18 +117,18 @@ _MALFORMED = (
     *("ROUTER003", "ROUTER006", "ROUTER112", "ROUTER119"),
 )
 _UNPAID = {
-    **dict.fromkeys(_OUR_ACCOUNT, Code.AUTH),
-    **dict.fromkeys(_MALFORMED, Code.INVALID_REQUEST),
-    **dict.fromkeys(["DP00900001009", "DP00900001012", "ESB000033", "ESB000036"], Code.INVALID_ACCOUNT),
-    "DP00900001003": Code.RECIPIENT_LIMIT,  # whose daily limit is not said; either way, another day may do
-    "DP00900001007": Code.INSUFFICIENT_FUNDS,
+    **dict.fromkeys(_OUR_ACCOUNT, ErrorCode.AUTH),
+    **dict.fromkeys(_MALFORMED, ErrorCode.INVALID_REQUEST),
+    **dict.fromkeys(["DP00900001009", "DP00900001012", "ESB000033", "ESB000036"], ErrorCode.INVALID_ACCOUNT),
+    "DP00900001003": ErrorCode.RECIPIENT_LIMIT,  # whose daily limit is not said; either way, another day may do
+    "DP00900001007": ErrorCode.INSUFFICIENT_FUNDS,
 }
-_UNPAID_VAGUELY = dict.fromkeys(["DP00900001005", "ESB000011"], Code.TRANSIENT)
-_AMBIGUOUS_RESULTS = dict.fromkeys(["ESB000001", "ESB000004", "ESB000014", "0000900"], Code.TRANSIENT)
+_UNPAID_VAGUELY = dict.fromkeys(["DP00900001005", "ESB000011"], ErrorCode.TRANSIENT)
+_AMBIGUOUS_RESULTS = dict.fromkeys(["ESB000001", "ESB000004", "ESB000014", "0000900"], ErrorCode.TRANSIENT)
 _IN_DOUBT = {
     **_AMBIGUOUS_RESULTS,
-    **dict.fromkeys(["DP00900001000", "ESB000008"], Code.TRANSIENT),
-    **dict.fromkeys(["DP00900001014", "ROUTER117"], Code.TIMEOUT),
+    **dict.fromkeys(["DP00900001000", "ESB000008"], ErrorCode.TRANSIENT),
+    **dict.fromkeys(["DP00900001014", "ROUTER117"], ErrorCode.TIMEOUT),
 }
 
 _FIELDS = {
@@ -140,7 +147,7 @@ def _agreeing(verdict: Verdict, status: str, codes: Iterable[str]) -> list[Rule]
     return [Rule(verdict, http=[200], when={"code": code, "status": status}) for code in codes]
 
 
-_FAILED_VAGUELY = _UNPAID_VAGUELY | dict.fromkeys(_NEUTRAL, Code.TRANSIENT)
+_FAILED_VAGUELY = _UNPAID_VAGUELY | dict.fromkeys(_NEUTRAL, ErrorCode.TRANSIENT)
 _TRANSFER = [
     *_agreeing(Verdict.PAID, "TS", [_SUCCESS, *_NEUTRAL]),
     *_agreeing(Verdict.ACCEPTED, "TIP", [_PROCESSING, *_NEUTRAL]),
@@ -152,14 +159,14 @@ _TRANSFER = [
     *by_value(Verdict.UNKNOWN, "code", _IN_DOUBT, http=_ANSWERED),
     # With no status, these outweigh a response code that refuses, or finds nothing.
     *by_value(Verdict.UNKNOWN, "result_code", _AMBIGUOUS_RESULTS, http=_ANSWERED, when=_NO_STATUS),
-    Rule(Verdict.UNKNOWN, Code.TRANSIENT, http=[200], when={"status": "TA"}),
+    Rule(Verdict.UNKNOWN, ErrorCode.TRANSIENT, http=[200], when={"status": "TA"}),
 ]
 
 
 def _bad_token(verdict: Verdict) -> list[Rule]:
     return [
-        Rule(verdict, Code.AUTH, http=[401], when={**_NO_STATUS, "code": ""}),
-        Rule(verdict, Code.AUTH, http=[403], when={"error": "invalid_token"}),
+        Rule(verdict, ErrorCode.AUTH, http=[401], when={**_NO_STATUS, "code": ""}),
+        Rule(verdict, ErrorCode.AUTH, http=[403], when={"error": "invalid_token"}),
     ]
 
 
@@ -167,8 +174,8 @@ SEND = RuleTable(
     CallKind.SEND,
     _FIELDS,
     [
-        *by_value(Verdict.ACCEPTED, "code", dict.fromkeys(_DUPLICATE, Code.DUPLICATE), http=_ANSWERED),
-        Rule(Verdict.ACCEPTED, Code.DUPLICATE, http=_ANSWERED, when={"result_code": "ESB000041"}),
+        *by_value(Verdict.ACCEPTED, "code", dict.fromkeys(_DUPLICATE, ErrorCode.DUPLICATE), http=_ANSWERED),
+        Rule(Verdict.ACCEPTED, ErrorCode.DUPLICATE, http=_ANSWERED, when={"result_code": "ESB000041"}),
         *_TRANSFER,
         *(Rule(Verdict.PAID, None, [200], {**_NO_STATUS, "result_code": each, "code": _SUCCESS}) for each in _NEUTRAL),
         *by_value(Verdict.REFUSED, "code", _UNPAID, http=_ANSWERED, when=_NO_STATUS),
@@ -190,13 +197,6 @@ CHECK = RuleTable(
 )
 
 CALLBACK = RuleTable(CallKind.CALLBACK, {}, [])  # Airtel has them only for collections
-
-
-TOKEN_SECONDS = 180
-
-_BALANCE_PATHS = {"query": "/standard/v2/users/balance?type=DISB", "path": "/standard/v2/users/balance/DISB"}
-_BALANCE = RuleTable(CallKind.CHECK, {"balance": "data.balance", "currency": "data.currency"}, [])
-_FIGURE = re.compile(r"-?([0-9]+|[0-9]{1,3}(,[0-9]{3})+)(\.[0-9]+)?")
 
 
 class Airtel(CallingAdapter):

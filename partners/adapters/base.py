@@ -26,6 +26,12 @@ Credentials = Mapping[str, str]
 
 UUID_PATTERN = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
+_TOKEN_REFUSALS = RuleTable(
+    CallKind.CHECK,
+    {"message": "error_description || errorMessage || error || message"},
+    [Rule(Verdict.NEVER_SENT, ErrorCode.AUTH, http=[400, 401, 403])],
+)
+
 
 class Setting(Struct, frozen=True):
     """A credential, or an option. Its value is text."""
@@ -99,13 +105,6 @@ class Callback(Struct, frozen=True):
     path: str
     headers: Mapping[str, str]
     body: bytes
-
-
-_TOKEN_REFUSALS = RuleTable(
-    CallKind.CHECK,
-    {"message": "error_description || errorMessage || error || message"},
-    [Rule(Verdict.NEVER_SENT, ErrorCode.AUTH, http=[400, 401, 403])],
-)
 
 
 class Token(msgspec.Struct, frozen=True):
@@ -284,12 +283,13 @@ def minor_units(amount: Decimal, currency: str) -> int:
 
 def local_account(instruction: Instruction) -> str:
     """A bank account as it is, and a phone number as it is dialled within its country."""
-    if instruction.method != "mobile_money":
-        return instruction.account
-    number = phonenumbers.parse(instruction.account)
-    return phonenumbers.normalize_digits_only(
-        phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL)
-    )
+    return national_digits(instruction.account) if instruction.method == "mobile_money" else instruction.account
+
+
+def national_digits(phone: str) -> str:
+    """Raises `NumberParseException` for what is no international phone number."""
+    national = phonenumbers.format_number(phonenumbers.parse(phone), phonenumbers.PhoneNumberFormat.NATIONAL)
+    return phonenumbers.normalize_digits_only(national)
 
 
 def given_details(details: Mapping[str, Any], **names: str) -> dict[str, str]:
@@ -298,9 +298,9 @@ def given_details(details: Mapping[str, Any], **names: str) -> dict[str, str]:
 
 
 def read_token(response: Response, usual_seconds: float = 3600) -> Token:
-    """`usual_seconds` is its life where the reply names none. Raises `PartnerError`."""
+    """From an OAuth 2 reply. `usual_seconds` is its life where the reply names none. Raises `PartnerError`."""
     if response.status == 200:
-        with suppress(ValueError):
+        with suppress(ValueError):  # it grants none, which is raised below
             granted = msgspec.json.decode(response.body, type=_TokenGrant, strict=False)
             return Token(granted.access_token, min(granted.expires_in or usual_seconds, DAY_SECONDS))
     raise _TOKEN_REFUSALS.read(response).error or PartnerError(ErrorCode.UNRECOGNISED)

@@ -1,4 +1,7 @@
-"""Passwords and PINs that a vendor wants encrypted with its RSA key. The ciphertext is as good as the secret."""
+"""What vendors ask of cryptography: a password or PIN under their RSA key, and an HMAC or a fixed token on callbacks.
+
+A ciphertext is as good as its secret, so it is redacted like one.
+"""
 
 import hmac
 import re

@@ -23,34 +23,47 @@ from partners.adapters.base import (
 )
 from partners.adapters.crypto import lacks_token
 from partners.adapters.listings import SEVERAL_ROWS, fields_within, listing_fields, only_if, sole_row
-from partners.errors import ErrorCode as Code
+from partners.errors import ErrorCode
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import Response, Rule, RuleTable, by_value
 from partners.settings import DAY_SECONDS, PartnerSettings
 
+MAX_NARRATION_CHARACTERS = 100
+TIMEOUT_SECONDS = 45  # Flutterwave gives up by itself after about 28
+
+_NEED_A_BRANCH = ("GH", "UG", "TZ")
+_ZAR_DETAILS = ("first_name", "last_name", "email", "address")
+
+
+_RETRY_SUFFIX = re.compile("(_RETRY_[0-9]+)+$")
+_decoder = msgspec.json.Decoder(float_hook=Decimal)
+_encoder = msgspec.json.Encoder(decimal_format="number")
+
+# What its replies mean. It has no codes, so causes are told by its own words.
+
 _NOT_PERMITTED = {
-    "merchant secret key required": Code.AUTH,
-    "enable IP Whitelisting": Code.AUTH,
+    "merchant secret key required": ErrorCode.AUTH,
+    "enable IP Whitelisting": ErrorCode.AUTH,
 }
 _REFUSED = {
     **_NOT_PERMITTED,
-    "No account number or recipient identifier passed": Code.INVALID_REQUEST,
-    "is required": Code.INVALID_REQUEST,
+    "No account number or recipient identifier passed": ErrorCode.INVALID_REQUEST,
+    "is required": ErrorCode.INVALID_REQUEST,
 }
 _BLACKLISTED = "blacklisted account number"
 _UNEXPLAINED = "contact your account administrator"
 _CAUSES = {
-    "Insufficient funds in customer wallet": Code.INSUFFICIENT_FUNDS,  # we are the customer
-    "You can only spend": Code.INVALID_REQUEST,
-    "wallet currently restricted": Code.AUTH,
-    "Invalid admin user passed": Code.AUTH,
-    "Unable to obtain user details": Code.INVALID_REQUEST,
-    "A fatal error occured": Code.TRANSIENT,  # as Flutterwave spells it
-    "Account resolve failed": Code.INVALID_ACCOUNT,
-    "Beneficiary not found": Code.INVALID_ACCOUNT,
-    _BLACKLISTED: Code.DECLINED,
-    "is required": Code.INVALID_REQUEST,
+    "Insufficient funds in customer wallet": ErrorCode.INSUFFICIENT_FUNDS,  # we are the customer
+    "You can only spend": ErrorCode.INVALID_REQUEST,
+    "wallet currently restricted": ErrorCode.AUTH,
+    "Invalid admin user passed": ErrorCode.AUTH,
+    "Unable to obtain user details": ErrorCode.INVALID_REQUEST,
+    "A fatal error occured": ErrorCode.TRANSIENT,  # as Flutterwave spells it
+    "Account resolve failed": ErrorCode.INVALID_ACCOUNT,
+    "Beneficiary not found": ErrorCode.INVALID_ACCOUNT,
+    _BLACKLISTED: ErrorCode.DECLINED,
+    "is required": ErrorCode.INVALID_REQUEST,
 }
 _LIVE = dict.fromkeys(["NEW", "PENDING"])
 _PROCESSING = "currently being processed"
@@ -82,17 +95,17 @@ def _outcomes(http: list[int], when: dict[str, str]) -> list[Rule]:
 def _failures(http: list[int], when: dict[str, str]) -> list[Rule]:
     failed = {**when, "status": "FAILED"}
     return [
-        Rule(Verdict.UNKNOWN, Code.UNRECOGNISED, http, failed, contains={"cause": _PROCESSING}),
+        Rule(Verdict.UNKNOWN, ErrorCode.UNRECOGNISED, http, failed, contains={"cause": _PROCESSING}),
         *(Rule(Verdict.FAILED, code, http, failed, contains={"cause": words}) for words, code in _CAUSES.items()),
-        Rule(Verdict.FAILED, Code.UNRECOGNISED, http, failed, confirm=True),
+        Rule(Verdict.FAILED, ErrorCode.UNRECOGNISED, http, failed, confirm=True),
     ]
 
 
-def _errors(verdict: Verdict, codes: dict[str, Code], when: dict[str, str]) -> list[Rule]:
+def _errors(verdict: Verdict, codes: dict[str, ErrorCode], when: dict[str, str]) -> list[Rule]:
     return [
-        Rule(verdict, Code.AUTH, [401], when),
+        Rule(verdict, ErrorCode.AUTH, [401], when),
         *(Rule(verdict, code, _CLIENT_ERROR, when, contains={"error": words}) for words, code in codes.items()),
-        Rule(Verdict.UNKNOWN, Code.AUTH, when=when, contains={"error": _UNEXPLAINED}),
+        Rule(Verdict.UNKNOWN, ErrorCode.AUTH, when=when, contains={"error": _UNEXPLAINED}),
     ]
 
 
@@ -100,12 +113,14 @@ SEND = RuleTable(
     CallKind.SEND,
     _ENVELOPE | fields_within("data", _TRANSFER) | {"message": "data.complete_message || message"},
     [
-        Rule(Verdict.ACCEPTED, Code.DUPLICATE, when={"result": "error"}, contains={"error": "ref already exists"}),
+        Rule(Verdict.ACCEPTED, ErrorCode.DUPLICATE, when={"result": "error"}, contains={"error": "ref already exists"}),
         *_outcomes([200], _SUCCESS),
         # An HTTP 400 can carry a transfer that was created.
         *by_value(Verdict.ACCEPTED, "status", _LIVE | {"SUCCESSFUL": None}, http=[400]),
         *_failures([200, 400], {}),
-        Rule(Verdict.REFUSED, Code.DECLINED, _CLIENT_ERROR, _ERROR, confirm=True, contains={"error": _BLACKLISTED}),
+        Rule(
+            Verdict.REFUSED, ErrorCode.DECLINED, _CLIENT_ERROR, _ERROR, confirm=True, contains={"error": _BLACKLISTED}
+        ),
         *_errors(Verdict.REFUSED, _REFUSED, _ERROR),
     ],
 )
@@ -152,17 +167,6 @@ _CALLED_ABOUT = only_if("event == 'transfer.completed' && data.debit_currency !=
 CALLBACK = RuleTable(
     CallKind.CALLBACK, fields_within(_CALLED_ABOUT, _TRANSFER), [*_outcomes([200], {}), *_failures([200], {})]
 )
-
-
-def rules_out_retries(check: Response) -> bool:
-    return CHECK.field("retries", check.body) == "none left"
-
-
-MAX_NARRATION_CHARACTERS = 100
-TIMEOUT_SECONDS = 45  # Flutterwave gives up by itself after about 28
-
-_NEED_A_BRANCH = ("GH", "UG", "TZ")
-_ZAR_DETAILS = ("first_name", "last_name", "email", "address")
 
 
 class _Wallet(msgspec.Struct):
@@ -239,25 +243,25 @@ class Flutterwave(CallingAdapter):
         return Request("GET", f"/v3/transfers?{urlencode({'reference': reference})}")
 
     def check_further(self, response: Response, credentials: Credentials) -> Request | None:
-        id_ = failed_id(response)
+        id_ = _failed_transfer_id(response)
         return None if id_ is None else Request("GET", f"/v3/transfers/{id_}/retries")
 
     def merge_checks(self, first: Response, second: Response) -> Response:
-        return with_retries(first, second)
+        return _with_retries(first, second)
 
     def read(self, kind: CallKind, response: Response, reference: str = "") -> Reading:
         """News of a retry is news of its original. Whichever rule reads a failure, a check must rule out retries."""
         if kind is not CallKind.CHECK:
             named = self.tables[kind].field("reference", response.body)
-            reading = super().read(kind, response, named if original_of(named) == reference else reference)
+            reading = super().read(kind, response, named if _original_reference(named) == reference else reference)
             return msgspec.structs.replace(reading, confirm=reading.confirm or reading.verdict is Verdict.FAILED)
         reading = super().read(kind, response, reference)
-        if reading.verdict is Verdict.FAILED and not rules_out_retries(response):
+        if reading.verdict is Verdict.FAILED and not _rules_out_retries(response):
             return CHECK.read(response, reference)
         return reading
 
     def callback_reference(self, callback: Callback) -> str:
-        return original_of(super().callback_reference(callback))
+        return _original_reference(super().callback_reference(callback))
 
     def is_forged(self, callback: Callback, credentials: Credentials) -> bool:
         return lacks_token(callback, "verif-hash", credentials.get("secret_hash", ""))
@@ -287,31 +291,33 @@ def _meta(instruction: Instruction) -> dict[str, object]:
     }
 
 
-_SUFFIX = re.compile("(_RETRY_[0-9]+)+$")
-_decoder = msgspec.json.Decoder(float_hook=Decimal)
-_encoder = msgspec.json.Encoder(decimal_format="number")
+# A retry made at Flutterwave is a transfer of its own, `<reference>_RETRY_<n>`. It may pay while ours reads FAILED.
 
 
-def original_of(reference: str) -> str:
-    return _SUFFIX.sub("", reference)
+def _rules_out_retries(check: Response) -> bool:
+    return CHECK.field("retries", check.body) == "none left"
 
 
-def failed_id(listing: Response) -> int | None:
+def _original_reference(reference: str) -> str:
+    return _RETRY_SUFFIX.sub("", reference)
+
+
+def _failed_transfer_id(listing: Response) -> int | None:
     """Flutterwave's id for the transfer in a check's reply, if it has failed. Its retries may be listed beside it."""
     rows = _rows(_document(listing)) if listing.status == 200 else []
     if len(rows) > 1:
-        rows = [row for row in rows if not _SUFFIX.search(str(row.get("reference")))]
+        rows = [row for row in rows if not _RETRY_SUFFIX.search(str(row.get("reference")))]
     match rows:
         case [{"status": "FAILED", "id": int(id_)}]:
             return id_
     return None
 
 
-def with_retries(listing: Response, retries: Response) -> Response:
+def _with_retries(listing: Response, retries: Response) -> Response:
     """One reply that holds both. A transfer that is in both lists is kept only among the retries."""
     document, attempts = _document(listing), _document(retries)
     ids = [row.get("id") for row in _rows(attempts)]
-    rest = [row for row in _rows(document) if row.get("id") not in ids or row.get("id") == failed_id(listing)]
+    rest = [row for row in _rows(document) if row.get("id") not in ids or row.get("id") == _failed_transfer_id(listing)]
     match document:
         case {"meta": {"page_info": {"total": int(total)} as page}}:
             page["total"] = total - (len(document["data"]) - len(rest))

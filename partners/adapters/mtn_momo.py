@@ -16,45 +16,49 @@ from partners.adapters.base import (
     plain_amount,
     plain_words,
 )
-from partners.errors import ErrorCode as Code
+from partners.errors import ErrorCode
 from partners.http import Request
 from partners.readings import CallKind, Verdict
 from partners.rules import Response, Rule, RuleTable, by_value
 from partners.settings import DAY_SECONDS, PartnerSettings
 
+MAX_NOTE_CHARACTERS = 160
+
+# What its replies mean.
+
 # Each of these stops every payout until our account or its settings are mended.
 _OUR_ACCOUNT = {
-    "NOT_ALLOWED": Code.AUTH,
-    "NOT_ALLOWED_TARGET_ENVIRONMENT": Code.AUTH,
-    "INVALID_CALLBACK_URL_HOST": Code.AUTH,
+    "NOT_ALLOWED": ErrorCode.AUTH,
+    "NOT_ALLOWED_TARGET_ENVIRONMENT": ErrorCode.AUTH,
+    "INVALID_CALLBACK_URL_HOST": ErrorCode.AUTH,
 }
-_WRONG_CURRENCY = {"INVALID_CURRENCY": Code.INVALID_REQUEST}
+_WRONG_CURRENCY = {"INVALID_CURRENCY": ErrorCode.INVALID_REQUEST}
 _BUSINESS = {
-    "NOT_ENOUGH_FUNDS": Code.INSUFFICIENT_FUNDS,  # also given for the recipient's limit; the balance tells which
-    "PAYER_LIMIT_REACHED": Code.INSUFFICIENT_FUNDS,
-    "PAYEE_NOT_FOUND": Code.INVALID_ACCOUNT,
+    "NOT_ENOUGH_FUNDS": ErrorCode.INSUFFICIENT_FUNDS,  # also given for the recipient's limit; the balance tells which
+    "PAYER_LIMIT_REACHED": ErrorCode.INSUFFICIENT_FUNDS,
+    "PAYEE_NOT_FOUND": ErrorCode.INVALID_ACCOUNT,
 }
 _FAILED = {
     **_OUR_ACCOUNT,
     **_WRONG_CURRENCY,
     **_BUSINESS,
-    "SENDER_ACCOUNT_NOT_ACTIVE": Code.AUTH,
-    "PAYER_NOT_FOUND": Code.AUTH,
-    "PAYEE_NOT_ALLOWED_TO_RECEIVE": Code.DECLINED,
-    "APPROVAL_REJECTED": Code.DECLINED,
-    "PAYMENT_NOT_APPROVED": Code.DECLINED,
-    "TRANSACTION_CANCELED": Code.DECLINED,
-    "TRANSACTION_CANCELED.": Code.DECLINED,
-    "PAYEE_LIMIT_REACHED": Code.RECIPIENT_LIMIT,
-    "LOW_BALANCE_OR_PAYEE_LIMIT_REACHED_OR_NOT_ALLOWED": Code.INSUFFICIENT_FUNDS,
-    "VALIDATION_ERROR": Code.INVALID_REQUEST,
-    "TRANSFER_TYPE_UNKNOWN": Code.INVALID_REQUEST,
-    "EXPIRED": Code.TRANSIENT,
+    "SENDER_ACCOUNT_NOT_ACTIVE": ErrorCode.AUTH,
+    "PAYER_NOT_FOUND": ErrorCode.AUTH,
+    "PAYEE_NOT_ALLOWED_TO_RECEIVE": ErrorCode.DECLINED,
+    "APPROVAL_REJECTED": ErrorCode.DECLINED,
+    "PAYMENT_NOT_APPROVED": ErrorCode.DECLINED,
+    "TRANSACTION_CANCELED": ErrorCode.DECLINED,
+    "TRANSACTION_CANCELED.": ErrorCode.DECLINED,
+    "PAYEE_LIMIT_REACHED": ErrorCode.RECIPIENT_LIMIT,
+    "LOW_BALANCE_OR_PAYEE_LIMIT_REACHED_OR_NOT_ALLOWED": ErrorCode.INSUFFICIENT_FUNDS,
+    "VALIDATION_ERROR": ErrorCode.INVALID_REQUEST,
+    "TRANSFER_TYPE_UNKNOWN": ErrorCode.INVALID_REQUEST,
+    "EXPIRED": ErrorCode.TRANSIENT,
 }
 _FAILED_VAGUELY = {
-    "INTERNAL_PROCESSING_ERROR": Code.TRANSIENT,
-    "COULD_NOT_PERFORM_TRANSACTION": Code.TRANSIENT,
-    "SERVICE_UNAVAILABLE": Code.PARTNER_OUTAGE,
+    "INTERNAL_PROCESSING_ERROR": ErrorCode.TRANSIENT,
+    "COULD_NOT_PERFORM_TRANSACTION": ErrorCode.TRANSIENT,
+    "SERVICE_UNAVAILABLE": ErrorCode.PARTNER_OUTAGE,
 }
 
 _FIELDS = {
@@ -72,7 +76,7 @@ _TRANSFER = [
     Rule(Verdict.ACCEPTED, http=[200], when={"status": "PENDING"}),
     *by_value(Verdict.FAILED, "reason", _FAILED, http=[200], when={"status": "FAILED"}),
     *by_value(Verdict.FAILED, "reason", _FAILED_VAGUELY, http=[200], when={"status": "FAILED"}, confirm=True),
-    Rule(Verdict.FAILED, Code.UNRECOGNISED, http=[200], when={"status": "FAILED"}, confirm=True),
+    Rule(Verdict.FAILED, ErrorCode.UNRECOGNISED, http=[200], when={"status": "FAILED"}, confirm=True),
 ]
 
 SEND = RuleTable(
@@ -80,9 +84,9 @@ SEND = RuleTable(
     _FIELDS,
     [
         Rule(Verdict.ACCEPTED, http=[202]),
-        Rule(Verdict.ACCEPTED, Code.DUPLICATE, http=[409], when={"code": "RESOURCE_ALREADY_EXIST"}),
-        Rule(Verdict.REFUSED, Code.INVALID_REQUEST, http=[400]),
-        Rule(Verdict.REFUSED, Code.AUTH, http=[401, 403]),
+        Rule(Verdict.ACCEPTED, ErrorCode.DUPLICATE, http=[409], when={"code": "RESOURCE_ALREADY_EXIST"}),
+        Rule(Verdict.REFUSED, ErrorCode.INVALID_REQUEST, http=[400]),
+        Rule(Verdict.REFUSED, ErrorCode.AUTH, http=[401, 403]),
         # MTN gives business refusals as HTTP 500.
         *by_value(Verdict.REFUSED, "code", _OUR_ACCOUNT | _WRONG_CURRENCY, http=[500]),
         *by_value(Verdict.REFUSED, "code", _BUSINESS, http=[500], confirm=True),
@@ -95,15 +99,12 @@ CHECK = RuleTable(
     [
         *_TRANSFER,
         Rule(Verdict.NOT_FOUND, http=[404], when={"code": "RESOURCE_NOT_FOUND"}),
-        Rule(Verdict.UNKNOWN, Code.AUTH, http=[401, 403]),
+        Rule(Verdict.UNKNOWN, ErrorCode.AUTH, http=[401, 403]),
         *by_value(Verdict.UNKNOWN, "code", _OUR_ACCOUNT, http=[500]),
     ],
 )
 
 CALLBACK = RuleTable(CallKind.CALLBACK, _FIELDS, _TRANSFER)
-
-
-MAX_NOTE_CHARACTERS = 160
 
 
 class _Balance(msgspec.Struct, rename="camel"):

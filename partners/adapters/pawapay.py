@@ -24,43 +24,57 @@ from partners.adapters.base import (
     plain_amount,
     plain_words,
 )
-from partners.errors import ErrorCode as Code
+from partners.errors import ErrorCode
 from partners.http import Request
 from partners.readings import CallKind, Verdict
 from partners.rules import Response, Rule, RuleTable, by_value
 from partners.settings import DAY_SECONDS, PartnerSettings
 
+MIN_MESSAGE_CHARACTERS = 4
+MAX_MESSAGE_CHARACTERS = 22
+
+
+_DIGESTS = {"sha-256": hashlib.sha256, "sha-512": hashlib.sha512}
+_HASHES: dict[str, hashes.HashAlgorithm] = {
+    "ecdsa-p256-sha256": hashes.SHA256(),
+    "ecdsa-p384-sha384": hashes.SHA384(),
+    "rsa-v1_5-sha256": hashes.SHA256(),
+    "rsa-pss-sha512": hashes.SHA512(),
+}
+
+# What its replies mean.
+
 _NOT_PERMITTED = {
-    "NO_AUTHENTICATION": Code.AUTH,
-    "AUTHENTICATION_ERROR": Code.AUTH,
-    "AUTHORISATION_ERROR": Code.AUTH,
-    "HTTP_SIGNATURE_ERROR": Code.AUTH,
-    "PAYOUTS_NOT_ALLOWED": Code.AUTH,
+    "NO_AUTHENTICATION": ErrorCode.AUTH,
+    "AUTHENTICATION_ERROR": ErrorCode.AUTH,
+    "AUTHORISATION_ERROR": ErrorCode.AUTH,
+    "HTTP_SIGNATURE_ERROR": ErrorCode.AUTH,
+    "PAYOUTS_NOT_ALLOWED": ErrorCode.AUTH,
 }
 _MALFORMED = {
-    "INVALID_INPUT": Code.INVALID_REQUEST,
-    "MISSING_PARAMETER": Code.INVALID_REQUEST,
-    "UNSUPPORTED_PARAMETER": Code.INVALID_REQUEST,
-    "INVALID_PARAMETER": Code.INVALID_REQUEST,
-    "DUPLICATE_METADATA_FIELD": Code.INVALID_REQUEST,  # a repeated key, and no duplicate payout
+    "INVALID_INPUT": ErrorCode.INVALID_REQUEST,
+    "MISSING_PARAMETER": ErrorCode.INVALID_REQUEST,
+    "UNSUPPORTED_PARAMETER": ErrorCode.INVALID_REQUEST,
+    "INVALID_PARAMETER": ErrorCode.INVALID_REQUEST,
+    "DUPLICATE_METADATA_FIELD": ErrorCode.INVALID_REQUEST,  # a repeated key, and no duplicate payout
 }
 _REJECTED = {
-    "AMOUNT_OUT_OF_BOUNDS": Code.INVALID_REQUEST,
-    "INVALID_AMOUNT": Code.INVALID_REQUEST,
-    "INVALID_CURRENCY": Code.INVALID_REQUEST,
-    "INVALID_PROVIDER": Code.INVALID_REQUEST,
-    "INVALID_PHONE_NUMBER": Code.INVALID_ACCOUNT,
-    "PROVIDER_TEMPORARILY_UNAVAILABLE": Code.PARTNER_OUTAGE,
-    "PAWAPAY_WALLET_OUT_OF_FUNDS": Code.INSUFFICIENT_FUNDS,
+    "AMOUNT_OUT_OF_BOUNDS": ErrorCode.INVALID_REQUEST,
+    "INVALID_AMOUNT": ErrorCode.INVALID_REQUEST,
+    "INVALID_CURRENCY": ErrorCode.INVALID_REQUEST,
+    "INVALID_PROVIDER": ErrorCode.INVALID_REQUEST,
+    "INVALID_PHONE_NUMBER": ErrorCode.INVALID_ACCOUNT,
+    "PROVIDER_TEMPORARILY_UNAVAILABLE": ErrorCode.PARTNER_OUTAGE,
+    "PAWAPAY_WALLET_OUT_OF_FUNDS": ErrorCode.INSUFFICIENT_FUNDS,
 }
 _FAILED = {
-    "RECIPIENT_NOT_FOUND": Code.INVALID_ACCOUNT,
-    "WALLET_LIMIT_REACHED": Code.RECIPIENT_LIMIT,
-    "RECIPIENT_LIMIT_REACHED": Code.RECIPIENT_LIMIT,
-    "PAWAPAY_WALLET_OUT_OF_FUNDS": Code.INSUFFICIENT_FUNDS,
-    "MANUALLY_CANCELLED": Code.DECLINED,  # a person stopped it, so it must not go out again by itself
-    "UNSPECIFIED_FAILURE": Code.TRANSIENT,
-    "UNKNOWN_ERROR": Code.TRANSIENT,
+    "RECIPIENT_NOT_FOUND": ErrorCode.INVALID_ACCOUNT,
+    "WALLET_LIMIT_REACHED": ErrorCode.RECIPIENT_LIMIT,
+    "RECIPIENT_LIMIT_REACHED": ErrorCode.RECIPIENT_LIMIT,
+    "PAWAPAY_WALLET_OUT_OF_FUNDS": ErrorCode.INSUFFICIENT_FUNDS,
+    "MANUALLY_CANCELLED": ErrorCode.DECLINED,  # a person stopped it, so it must not go out again by itself
+    "UNSPECIFIED_FAILURE": ErrorCode.TRANSIENT,
+    "UNKNOWN_ERROR": ErrorCode.TRANSIENT,
 }
 _LIVE = dict.fromkeys(["ACCEPTED", "PROCESSING", "ENQUEUED", "IN_RECONCILIATION"])
 
@@ -82,7 +96,7 @@ def _payout_rules(when: dict[str, str]) -> list[Rule]:
         Rule(Verdict.PAID, http=[200], when={**when, "status": "COMPLETED"}),
         *by_value(Verdict.ACCEPTED, "status", _LIVE, http=[200], when=when),
         *by_value(Verdict.FAILED, "failureCode", _FAILED, http=[200], when=failed),
-        Rule(Verdict.FAILED, Code.UNRECOGNISED, http=[200], when=failed, confirm=True),
+        Rule(Verdict.FAILED, ErrorCode.UNRECOGNISED, http=[200], when=failed, confirm=True),
     ]
 
 
@@ -91,12 +105,12 @@ SEND = RuleTable(
     _PAYOUT_FIELDS,
     [
         Rule(Verdict.ACCEPTED, http=[200], when={"status": "ACCEPTED"}),
-        Rule(Verdict.ACCEPTED, Code.DUPLICATE, http=[200], when={"status": "DUPLICATE_IGNORED"}),
+        Rule(Verdict.ACCEPTED, ErrorCode.DUPLICATE, http=[200], when={"status": "DUPLICATE_IGNORED"}),
         *by_value(Verdict.REFUSED, "failureCode", _REJECTED | _MALFORMED, http=[200], when={"status": "REJECTED"}),
         *by_value(Verdict.REFUSED, "failureCode", _NOT_PERMITTED, http=[401, 403]),
         *by_value(Verdict.REFUSED, "failureCode", _MALFORMED, http=[400]),
         # The payout may exist even when this reply says REJECTED.
-        Rule(Verdict.UNKNOWN, Code.PARTNER_OUTAGE, when={"failureCode": "UNKNOWN_ERROR"}),
+        Rule(Verdict.UNKNOWN, ErrorCode.PARTNER_OUTAGE, when={"failureCode": "UNKNOWN_ERROR"}),
     ],
 )
 
@@ -118,14 +132,12 @@ CALLBACK = RuleTable(
     CallKind.CALLBACK,
     _PAYOUT_FIELDS,
     [
-        Rule(Verdict.FAILED, Code.TRANSIENT, when={"status": "FAILED", "failureCode": "UNKNOWN_ERROR"}, confirm=True),
+        Rule(
+            Verdict.FAILED, ErrorCode.TRANSIENT, when={"status": "FAILED", "failureCode": "UNKNOWN_ERROR"}, confirm=True
+        ),
         *_payout_rules({}),
     ],
 )
-
-
-MIN_MESSAGE_CHARACTERS = 4
-MAX_MESSAGE_CHARACTERS = 22
 
 
 class _Wallet(msgspec.Struct):
@@ -195,16 +207,8 @@ class PawaPay(CallingAdapter):
         return sum(balances, Decimal(0)) if balances else None
 
 
-_DIGESTS = {"sha-256": hashlib.sha256, "sha-512": hashlib.sha512}
-_HASHES: dict[str, hashes.HashAlgorithm] = {
-    "ecdsa-p256-sha256": hashes.SHA256(),
-    "ecdsa-p384-sha384": hashes.SHA384(),
-    "rsa-v1_5-sha256": hashes.SHA256(),
-    "rsa-pss-sha512": hashes.SHA512(),
-}
-
-
 def _has_valid_signature(callback: Callback, public_key_pem: str) -> bool:
+    """By RFC 9421."""
     try:
         _check_signature(callback, public_key_pem)
     except (InvalidSignature, UnsupportedAlgorithm, KeyError, ValueError):

@@ -23,32 +23,49 @@ from partners.adapters.crypto import has_hmac
 from partners.adapters.listings import fields_within, only_if
 from partners.codes import EXPONENTS
 from partners.errors import ErrorCode, PartnerError
-from partners.errors import ErrorCode as Code
 from partners.http import Request
 from partners.readings import CallKind, Verdict
 from partners.rules import Response, Rule, RuleTable, by_value
 from partners.settings import DAY_SECONDS, PartnerSettings
 
+MAX_REASON_CHARACTERS = 100
+
+_RECIPIENT_TYPES = {
+    Corridor("NG", "NGN", "bank"): "nuban",
+    Corridor("GH", "GHS", "bank"): "ghipss",
+    Corridor("GH", "GHS", "mobile_money"): "mobile_money",
+    Corridor("KE", "KES", "bank"): "kepss",
+    Corridor("KE", "KES", "mobile_money"): "mobile_money",
+    Corridor("ZA", "ZAR", "bank"): "basa",
+}
+_CORRIDORS = "Paystack pays banks in NG, GH, KE and ZA, and wallets in GH and KE, each in the country's own currency."
+
+# What its replies mean.
+
 _REFUSED = {
-    "invalid_transfer_recipient": Code.INVALID_ACCOUNT,
-    "missing_params": Code.INVALID_REQUEST,
-    "insufficient_balance": Code.INSUFFICIENT_FUNDS,
-    "transfer_unavailable": Code.AUTH,
-    "rate_limited": Code.RATE_LIMIT,
+    "invalid_transfer_recipient": ErrorCode.INVALID_ACCOUNT,
+    "missing_params": ErrorCode.INVALID_REQUEST,
+    "insufficient_balance": ErrorCode.INSUFFICIENT_FUNDS,
+    "transfer_unavailable": ErrorCode.AUTH,
+    "rate_limited": ErrorCode.RATE_LIMIT,
 }
 # Older replies have no code.
 _REFUSED_IN_WORDS = {
-    "Recipient specified is invalid": Code.INVALID_ACCOUNT,
-    "Could not resolve account name": Code.INVALID_ACCOUNT,
-    "balance is not enough": Code.INSUFFICIENT_FUNDS,
-    "cannot initiate third party payouts": Code.AUTH,
-    "IP address": Code.AUTH,
+    "Recipient specified is invalid": ErrorCode.INVALID_ACCOUNT,
+    "Could not resolve account name": ErrorCode.INVALID_ACCOUNT,
+    "balance is not enough": ErrorCode.INSUFFICIENT_FUNDS,
+    "cannot initiate third party payouts": ErrorCode.AUTH,
+    "IP address": ErrorCode.AUTH,
 }
 _LIVE = dict.fromkeys(["pending", "otp", "received"])
 # Paystack gives no cause. A reversal is a failure here: the policy makes it a return if a payment came first.
-_FAILED_VAGUELY = {"failed": Code.TRANSIENT, "reversed": Code.TRANSIENT}
+_FAILED_VAGUELY = {"failed": ErrorCode.TRANSIENT, "reversed": ErrorCode.TRANSIENT}
 # The account's own approval stopped these, so they must not go out again by themselves, here or elsewhere.
-_UNAPPROVED = {"abandoned": Code.INVALID_REQUEST, "blocked": Code.INVALID_REQUEST, "rejected": Code.DECLINED}
+_UNAPPROVED = {
+    "abandoned": ErrorCode.INVALID_REQUEST,
+    "blocked": ErrorCode.INVALID_REQUEST,
+    "rejected": ErrorCode.DECLINED,
+}
 
 _CLIENT_ERROR = range(400, 500)
 _ERROR = {"ok": "false"}
@@ -85,17 +102,17 @@ _REFUSALS = [
         Rule(Verdict.REFUSED, code, _CLIENT_ERROR, _ERROR, contains={"error": words})
         for words, code in _REFUSED_IN_WORDS.items()
     ),
-    Rule(Verdict.REFUSED, Code.AUTH, [401], _ERROR),
+    Rule(Verdict.REFUSED, ErrorCode.AUTH, [401], _ERROR),
 ]
-_FAULTS = [Rule(Verdict.UNKNOWN, Code.TRANSIENT, _CLIENT_ERROR, {**_ERROR, "type": "processor_error"})]
+_FAULTS = [Rule(Verdict.UNKNOWN, ErrorCode.TRANSIENT, _CLIENT_ERROR, {**_ERROR, "type": "processor_error"})]
 
 SEND = RuleTable(
     CallKind.SEND,
     _FIELDS,
     [
         # This reply advises a new reference, which would pay twice. Its HTTP status is not documented.
-        Rule(Verdict.ACCEPTED, Code.DUPLICATE, when={**_ERROR, "code": "duplicate_transfer_reference"}),
-        Rule(Verdict.ACCEPTED, Code.DUPLICATE, when=_ERROR, contains={"error": "Reference already exists"}),
+        Rule(Verdict.ACCEPTED, ErrorCode.DUPLICATE, when={**_ERROR, "code": "duplicate_transfer_reference"}),
+        Rule(Verdict.ACCEPTED, ErrorCode.DUPLICATE, when=_ERROR, contains={"error": "Reference already exists"}),
         *_transfer_rules({"ok": "true"}),
         *_REFUSALS,
         *_FAULTS,
@@ -109,10 +126,10 @@ RECIPIENT = RuleTable(
     [
         *_REFUSALS,
         *_FAULTS,
-        Rule(Verdict.REFUSED, Code.INVALID_ACCOUNT, [400, 422], _ERROR, contains={"error": "resolve account"}),
-        Rule(Verdict.REFUSED, Code.INVALID_ACCOUNT, [400, 422], _ERROR, contains={"error": "account number"}),
-        Rule(Verdict.REFUSED, Code.INVALID_REQUEST, [400, 422], _ERROR),
-        Rule(Verdict.REFUSED, Code.AUTH, [403], _ERROR),
+        Rule(Verdict.REFUSED, ErrorCode.INVALID_ACCOUNT, [400, 422], _ERROR, contains={"error": "resolve account"}),
+        Rule(Verdict.REFUSED, ErrorCode.INVALID_ACCOUNT, [400, 422], _ERROR, contains={"error": "account number"}),
+        Rule(Verdict.REFUSED, ErrorCode.INVALID_REQUEST, [400, 422], _ERROR),
+        Rule(Verdict.REFUSED, ErrorCode.AUTH, [403], _ERROR),
     ],
 )
 
@@ -122,8 +139,8 @@ CHECK = RuleTable(
     [
         *_transfer_rules({"ok": "true"}),
         Rule(Verdict.NOT_FOUND, http=[404], when={**_ERROR, "error": "Transfer not found"}),
-        Rule(Verdict.UNKNOWN, Code.AUTH, [401], _ERROR),
-        Rule(Verdict.UNKNOWN, Code.AUTH, _CLIENT_ERROR, _ERROR, contains={"error": "IP address"}),
+        Rule(Verdict.UNKNOWN, ErrorCode.AUTH, [401], _ERROR),
+        Rule(Verdict.UNKNOWN, ErrorCode.AUTH, _CLIENT_ERROR, _ERROR, contains={"error": "IP address"}),
         *_FAULTS,
     ],
 )
@@ -131,19 +148,6 @@ CHECK = RuleTable(
 # Money coming in is signed alike and says "success" too, under a reference that its payer may choose.
 _IS_TRANSFER = "starts_with(event || '', 'transfer.')"
 CALLBACK = RuleTable(CallKind.CALLBACK, fields_within(only_if(_IS_TRANSFER, "@"), _FIELDS), _transfer_rules({}))
-
-
-MAX_REASON_CHARACTERS = 100
-
-_RECIPIENT_TYPES = {
-    Corridor("NG", "NGN", "bank"): "nuban",
-    Corridor("GH", "GHS", "bank"): "ghipss",
-    Corridor("GH", "GHS", "mobile_money"): "mobile_money",
-    Corridor("KE", "KES", "bank"): "kepss",
-    Corridor("KE", "KES", "mobile_money"): "mobile_money",
-    Corridor("ZA", "ZAR", "bank"): "basa",
-}
-_CORRIDORS = "Paystack pays banks in NG, GH, KE and ZA, and wallets in GH and KE, each in the country's own currency."
 
 
 class _Account(msgspec.Struct):

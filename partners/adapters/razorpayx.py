@@ -25,52 +25,64 @@ from partners.adapters.crypto import has_hmac
 from partners.adapters.listings import SEVERAL_ROWS, fields_within, listing_fields, only_if
 from partners.codes import EXPONENTS
 from partners.errors import ErrorCode, PartnerError
-from partners.errors import ErrorCode as Code
 from partners.http import Request
 from partners.readings import CallKind, Verdict
 from partners.rules import Response, Rule, RuleTable, by_value
 from partners.settings import DAY_SECONDS, PartnerSettings
 
+MAX_IMPS_RUPEES = 500_000
+MAX_NARRATION_CHARACTERS = 30
+MIN_NAME_CHARACTERS = 4
+MAX_HOLDER_CHARACTERS = 120
+MAX_CONTACT_CHARACTERS = 50
+
+_IFSC = re.compile("[A-Z]{4}0[A-Z0-9]{6}")
+
+# What its replies mean.
+
 BANK_FAULT_SECONDS = 1800  # as RazorpayX advises
 
 _LIVE = dict.fromkeys(["pending", "queued", "scheduled", "processing"])
-_STOPPED = {"cancelled": Code.DECLINED, "rejected": Code.DECLINED}  # by a person, so it must not go out again by itself
+_STOPPED = {
+    "cancelled": ErrorCode.DECLINED,
+    "rejected": ErrorCode.DECLINED,
+}  # by a person, so it must not go out again by itself
 # One failure is told by both, in either order. The policy makes it a return if a payment came first.
 _UNPAID = ("failed", "reversed")
 _REASONS = {
-    "bank_account_closed": Code.INVALID_ACCOUNT,
-    "bank_account_frozen": Code.INVALID_ACCOUNT,
-    "bank_account_invalid": Code.INVALID_ACCOUNT,
-    "beneficiary_account_dormant": Code.INVALID_ACCOUNT,
-    "beneficiary_account_invalid": Code.INVALID_ACCOUNT,
-    "beneficiary_bank_rejected": Code.INVALID_ACCOUNT,
-    "beneficiary_vpa_invalid": Code.INVALID_ACCOUNT,
-    "invalid_beneficiary": Code.INVALID_ACCOUNT,
-    "invalid_ifsc_code": Code.INVALID_ACCOUNT,
-    "transaction_limit_exceeded": Code.RECIPIENT_LIMIT,
-    "imps_not_allowed": Code.INVALID_REQUEST,
-    "amount_limit_exhausted_neft": Code.INVALID_REQUEST,
-    "insufficient_funds": Code.INSUFFICIENT_FUNDS,
-    "gateway_down": Code.PARTNER_OUTAGE,
-    "server_error_temporary": Code.TRANSIENT,
+    "bank_account_closed": ErrorCode.INVALID_ACCOUNT,
+    "bank_account_frozen": ErrorCode.INVALID_ACCOUNT,
+    "bank_account_invalid": ErrorCode.INVALID_ACCOUNT,
+    "beneficiary_account_dormant": ErrorCode.INVALID_ACCOUNT,
+    "beneficiary_account_invalid": ErrorCode.INVALID_ACCOUNT,
+    "beneficiary_bank_rejected": ErrorCode.INVALID_ACCOUNT,
+    "beneficiary_vpa_invalid": ErrorCode.INVALID_ACCOUNT,
+    "invalid_beneficiary": ErrorCode.INVALID_ACCOUNT,
+    "invalid_ifsc_code": ErrorCode.INVALID_ACCOUNT,
+    "transaction_limit_exceeded": ErrorCode.RECIPIENT_LIMIT,
+    "imps_not_allowed": ErrorCode.INVALID_REQUEST,
+    "amount_limit_exhausted_neft": ErrorCode.INVALID_REQUEST,
+    "insufficient_funds": ErrorCode.INSUFFICIENT_FUNDS,
+    "gateway_down": ErrorCode.PARTNER_OUTAGE,
+    "server_error_temporary": ErrorCode.TRANSIENT,
 }
 # Trouble at one recipient's bank is no outage of the partner. The timeouts are past: the payout has failed.
 _BANK_FAULTS = {
-    "beneficiary_bank_failure": Code.TRANSIENT,
-    "beneficiary_bank_offline": Code.TRANSIENT,
-    "beneficiary_bank_technical_error": Code.TRANSIENT,
-    "beneficiary_psp_offline": Code.TRANSIENT,
-    "npci_beneficiary_timeout": Code.TRANSIENT,
-    "gateway_technical_error": Code.TRANSIENT,
-    "gateway_timeout": Code.TRANSIENT,
+    "beneficiary_bank_failure": ErrorCode.TRANSIENT,
+    "beneficiary_bank_offline": ErrorCode.TRANSIENT,
+    "beneficiary_bank_technical_error": ErrorCode.TRANSIENT,
+    "beneficiary_psp_offline": ErrorCode.TRANSIENT,
+    "npci_beneficiary_timeout": ErrorCode.TRANSIENT,
+    "gateway_technical_error": ErrorCode.TRANSIENT,
+    "gateway_timeout": ErrorCode.TRANSIENT,
 }
 _EVERY_STATUS = dict.fromkeys([*_LIVE, *_STOPPED, *_UNPAID, "processed"])
 
 # These stop every call until our account or its settings are mended.
-_OUR_ACCOUNT = dict.fromkeys(["from this IP are not allowed", "requested URL was not found"], Code.AUTH)
+_OUR_ACCOUNT = dict.fromkeys(["from this IP are not allowed", "requested URL was not found"], ErrorCode.AUTH)
 _REFUSED_IN_WORDS = {
-    "does not have enough balance": Code.INSUFFICIENT_FUNDS,
-    "Idempotency key is missing": Code.INVALID_REQUEST,
+    "does not have enough balance": ErrorCode.INSUFFICIENT_FUNDS,
+    "Idempotency key is missing": ErrorCode.INVALID_REQUEST,
 }
 
 _CLIENT_ERROR = range(400, 500)
@@ -100,13 +112,13 @@ def _failures(status: str) -> list[Rule]:
         *by_value(Verdict.FAILED, "reason", _REASONS, http=[200], when=when),
         *(replace(rule, delay=BANK_FAULT_SECONDS) for rule in faults),
         # Also server_error, for which RazorpayX says to ask its support.
-        Rule(Verdict.FAILED, Code.UNRECOGNISED, http=[200], when=when, confirm=True),
+        Rule(Verdict.FAILED, ErrorCode.UNRECOGNISED, http=[200], when=when, confirm=True),
     ]
 
 
-def _errors(verdict: Verdict, codes: dict[str, Code]) -> list[Rule]:
+def _errors(verdict: Verdict, codes: dict[str, ErrorCode]) -> list[Rule]:
     return [
-        Rule(verdict, Code.AUTH, [401], _BAD_REQUEST),
+        Rule(verdict, ErrorCode.AUTH, [401], _BAD_REQUEST),
         *(Rule(verdict, code, _CLIENT_ERROR, _BAD_REQUEST, contains={"error": words}) for words, code in codes.items()),
     ]
 
@@ -125,11 +137,11 @@ SEND = RuleTable(
     [
         # A repeated key gets the first payout back, perhaps with its status of that time.
         *by_value(Verdict.ACCEPTED, "status", _EVERY_STATUS, http=[200]),
-        Rule(Verdict.ACCEPTED, Code.DUPLICATE, contains={"error": "Different request body sent for the same"}),
+        Rule(Verdict.ACCEPTED, ErrorCode.DUPLICATE, contains={"error": "Different request body sent for the same"}),
         *_errors(Verdict.REFUSED, _OUR_ACCOUNT | _REFUSED_IN_WORDS),
-        Rule(Verdict.REFUSED, Code.INSUFFICIENT_FUNDS, _CLIENT_ERROR, {"error_reason": "insufficient_funds"}),
-        Rule(Verdict.REFUSED, Code.INVALID_ACCOUNT, [400], _INVALID, contains={"error_field": "ifsc"}),
-        Rule(Verdict.REFUSED, Code.INVALID_REQUEST, [400], _INVALID),
+        Rule(Verdict.REFUSED, ErrorCode.INSUFFICIENT_FUNDS, _CLIENT_ERROR, {"error_reason": "insufficient_funds"}),
+        Rule(Verdict.REFUSED, ErrorCode.INVALID_ACCOUNT, [400], _INVALID, contains={"error_field": "ifsc"}),
+        Rule(Verdict.REFUSED, ErrorCode.INVALID_REQUEST, [400], _INVALID),
     ],
 )
 
@@ -152,15 +164,6 @@ CHECK = RuleTable(
 )
 
 CALLBACK = RuleTable(CallKind.CALLBACK, fields_within("payload.payout.entity", _PAYOUT_FIELDS), _PAYOUT)
-
-
-MAX_IMPS_RUPEES = 500_000
-MAX_NARRATION_CHARACTERS = 30
-MIN_NAME_CHARACTERS = 4
-MAX_HOLDER_CHARACTERS = 120
-MAX_CONTACT_CHARACTERS = 50
-
-_IFSC = re.compile("[A-Z]{4}0[A-Z0-9]{6}")
 
 
 class _Account(msgspec.Struct):

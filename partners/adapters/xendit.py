@@ -24,37 +24,48 @@ from partners.adapters.base import (
 )
 from partners.adapters.crypto import lacks_token
 from partners.adapters.listings import SEVERAL_ROWS, fields_within, listing_fields, only_if
-from partners.errors import ErrorCode as Code
+from partners.errors import ErrorCode
 from partners.http import Request
 from partners.readings import CallKind, Verdict
 from partners.rules import Response, Rule, RuleTable, by_value
 from partners.settings import DAY_SECONDS, PartnerSettings
 
+MAX_TEXT_CHARACTERS = 100
+
+_CURRENCIES = {"ID": "IDR", "PH": "PHP", "TH": "THB", "MY": "MYR", "VN": "VND"}
+_WHOLE = ("IDR", "VND")
+
+# What its replies mean.
+
 NETWORK_FAULT_SECONDS = 3600  # Xendit advises one to three hours
 
-_NOT_PERMITTED = {"INVALID_API_KEY": Code.AUTH, "REQUEST_FORBIDDEN_ERROR": Code.AUTH}
+_NOT_PERMITTED = {"INVALID_API_KEY": ErrorCode.AUTH, "REQUEST_FORBIDDEN_ERROR": ErrorCode.AUTH}
 _REFUSED = {
-    "API_VALIDATION_ERROR": Code.INVALID_REQUEST,
-    "INVALID_JSON_FORMAT": Code.INVALID_REQUEST,
-    "CHANNEL_CODE_NOT_SUPPORTED": Code.INVALID_REQUEST,
-    "CHANNEL_CODE_NOT_SUPPORTED_ERROR": Code.INVALID_REQUEST,
-    "MINIMUM_TRANSFER_LIMIT_ERROR": Code.INVALID_REQUEST,
-    "MAXIMUM_TRANSFER_LIMIT_ERROR": Code.INVALID_REQUEST,
-    "AMOUNT_INCREMENT_NOT_SUPPORTED": Code.INVALID_REQUEST,
-    "RECIPIENT_AMOUNT_ERROR": Code.INVALID_REQUEST,
-    "RECIPIENT_ACCOUNT_NUMBER_ERROR": Code.INVALID_ACCOUNT,
-    "RATE_LIMIT_EXCEEDED": Code.RATE_LIMIT,
+    "API_VALIDATION_ERROR": ErrorCode.INVALID_REQUEST,
+    "INVALID_JSON_FORMAT": ErrorCode.INVALID_REQUEST,
+    "CHANNEL_CODE_NOT_SUPPORTED": ErrorCode.INVALID_REQUEST,
+    "CHANNEL_CODE_NOT_SUPPORTED_ERROR": ErrorCode.INVALID_REQUEST,
+    "MINIMUM_TRANSFER_LIMIT_ERROR": ErrorCode.INVALID_REQUEST,
+    "MAXIMUM_TRANSFER_LIMIT_ERROR": ErrorCode.INVALID_REQUEST,
+    "AMOUNT_INCREMENT_NOT_SUPPORTED": ErrorCode.INVALID_REQUEST,
+    "RECIPIENT_AMOUNT_ERROR": ErrorCode.INVALID_REQUEST,
+    "RECIPIENT_ACCOUNT_NUMBER_ERROR": ErrorCode.INVALID_ACCOUNT,
+    "RATE_LIMIT_EXCEEDED": ErrorCode.RATE_LIMIT,
 }
-_DUPLICATE = dict.fromkeys(["DUPLICATE_ERROR", "DUPLICATE_TRANSACTION_ERROR"], Code.DUPLICATE)
+_DUPLICATE = dict.fromkeys(["DUPLICATE_ERROR", "DUPLICATE_TRANSACTION_ERROR"], ErrorCode.DUPLICATE)
 _LIVE = dict.fromkeys(["ACCEPTED", "PENDING_COMPLIANCE_ASSESSMENT", "REQUESTED", "READY", "LOCKED"])
-_STOPPED = {"COMPLIANCE_REJECTED": Code.DECLINED, "CANCELLED": Code.DECLINED, "EXPIRED": Code.INVALID_REQUEST}
+_STOPPED = {
+    "COMPLIANCE_REJECTED": ErrorCode.DECLINED,
+    "CANCELLED": ErrorCode.DECLINED,
+    "EXPIRED": ErrorCode.INVALID_REQUEST,
+}
 _FAILED = {
-    "INSUFFICIENT_BALANCE": Code.INSUFFICIENT_FUNDS,
-    "INVALID_DESTINATION": Code.INVALID_ACCOUNT,
-    "ACCOUNT_NAME_MISMATCH": Code.INVALID_ACCOUNT,
-    "REJECTED_BY_CHANNEL": Code.INVALID_ACCOUNT,
-    "DESTINATION_MAXIMUM_LIMIT": Code.RECIPIENT_LIMIT,
-    "TRANSFER_ERROR": Code.INVALID_REQUEST,
+    "INSUFFICIENT_BALANCE": ErrorCode.INSUFFICIENT_FUNDS,
+    "INVALID_DESTINATION": ErrorCode.INVALID_ACCOUNT,
+    "ACCOUNT_NAME_MISMATCH": ErrorCode.INVALID_ACCOUNT,
+    "REJECTED_BY_CHANNEL": ErrorCode.INVALID_ACCOUNT,
+    "DESTINATION_MAXIMUM_LIMIT": ErrorCode.RECIPIENT_LIMIT,
+    "TRANSFER_ERROR": ErrorCode.INVALID_REQUEST,
 }
 _EVERY_STATUS = dict.fromkeys([*_LIVE, *_STOPPED, "SUCCEEDED", "FAILED", "REVERSED"])
 
@@ -80,14 +91,14 @@ _PAYOUT = [
     *by_value(Verdict.FAILED, "failure_code", _FAILED, http=[200], when={"status": "FAILED"}),
     Rule(
         Verdict.FAILED,
-        Code.TRANSIENT,
+        ErrorCode.TRANSIENT,
         http=[200],
         when={"status": "FAILED", "failure_code": "TEMPORARY_TRANSFER_ERROR"},
         delay=NETWORK_FAULT_SECONDS,
     ),
     # Xendit calls it failed, yet the bank cannot say what happened, and may have paid.
-    Rule(Verdict.UNKNOWN, Code.UNRECOGNISED, http=[200], when={"failure_code": "UNKNOWN_BANK_NETWORK_ERROR"}),
-    Rule(Verdict.FAILED, Code.UNRECOGNISED, http=[200], when={"status": "FAILED"}, confirm=True),
+    Rule(Verdict.UNKNOWN, ErrorCode.UNRECOGNISED, http=[200], when={"failure_code": "UNKNOWN_BANK_NETWORK_ERROR"}),
+    Rule(Verdict.FAILED, ErrorCode.UNRECOGNISED, http=[200], when={"status": "FAILED"}, confirm=True),
 ]
 
 SEND = RuleTable(
@@ -118,12 +129,6 @@ CHECK = RuleTable(
 
 _IS_PAYOUT = "starts_with(event || '', 'payout.')"
 CALLBACK = RuleTable(CallKind.CALLBACK, fields_within(only_if(_IS_PAYOUT, "data"), _PAYOUT_FIELDS), _PAYOUT)
-
-
-MAX_TEXT_CHARACTERS = 100
-
-_CURRENCIES = {"ID": "IDR", "PH": "PHP", "TH": "THB", "MY": "MYR", "VN": "VND"}
-_WHOLE = ("IDR", "VND")
 
 
 class _Balance(msgspec.Struct):

@@ -1,4 +1,4 @@
-"""Replies that no vendor means, and a twin that says too much."""
+"""The contract's tests. Each calls the adapter as the workers do, against a fresh account at its twin."""
 
 import asyncio
 import json
@@ -35,51 +35,25 @@ from partners.sandbox.server import serving
 from partners.sandbox.vendor import Handler, Vendor, json_reply
 from partners.tokens import fetch_unshared
 
+CALLBACK_SECONDS = 10
+
+# Replies that no vendor means.
 STATUSES = (200, 201, 202, 204, 302, 400, 401, 403, 404, 409, 422, 429, 500, 502, 503)
 JUNK = (
     *("", "OK", "null", "0", "true", "{}", "[null]", "[{}]", '{"data": {}}', '{"data": [{}]}', '{"status": "NEW_ONE"}'),
     *("<html><body>Not Found</body></html>", "SUCCESS: paid, completed, processed", "FAILED: not found"),
 )
 
-
-def _corrupted(body: str) -> Iterator[str]:
-    """A real reply, cut short, inside a proxy's page, and with every value a new one."""
-    yield body[:-1]
-    yield f"<html><pre>{body}</pre></html>"
-    if body:
-        yield json.dumps(_with_new_values(json.loads(body)))
-
-
-def _with_new_values(value: object) -> object:
-    if isinstance(value, dict):
-        return {name: _with_new_values(inner) for name, inner in value.items()}
-    if isinstance(value, list):
-        return list(map(_with_new_values, value))
-    return "A_NEW_VALUE" if isinstance(value, str) else 7654321 if type(value) in (int, float) else value
-
-
-def _echoing_twin(twin: type[Vendor]) -> type[Vendor]:
-    """It refuses each send and check with an error that quotes the whole request."""
-
-    def echo(handler: Handler) -> Handler:
-        async def handle(request: web.Request, books: Books) -> web.Response:
-            before, body = len(books.requests), await request.text()
-            response = await handler(request, books)
-            if not any(each.kind in ("send", "check") for each in list(books.requests)[before:]):
-                return response
-            heard = {"url": str(request.url), "headers": dict(request.headers)}
-            heard["body"] = json.loads(body) if body.startswith("{") else body
-            return json_reply({"message": " ".join(request.headers.values()), "echo": heard}, 400)
-
-        return handle
-
-    def routes(self: Vendor) -> list[tuple[str, str, Handler]]:
-        return [(method, path, echo(handler)) for method, path, handler in twin.routes(self)]
-
-    return type("Echoing", (twin,), {"routes": routes})
-
-
-CALLBACK_SECONDS = 10
+FINAL = (Verdict.PAID, Verdict.FAILED, Verdict.RETURNED, Verdict.NOT_FOUND)
+UNPAID = (Verdict.NEVER_SENT, Verdict.REFUSED, Verdict.FAILED, Verdict.RETURNED)
+TELLS_NOTHING = (Verdict.UNKNOWN, Verdict.REFUSED, Verdict.NEVER_SENT)
+BROKEN_CALLS = (
+    *(Fault.DOWN, Fault.HTML_400, Fault.RATE_LIMIT, Fault.BAD_CREDENTIALS, Fault.LOSE_REQUEST),
+    *(Fault.DROP_REPLY, Fault.HTML_502, Fault.STRANGE_STATUS),
+)
+REFUSALS = (Fault.NOT_PERMITTED, Fault.PROVIDER_CLOSED, Fault.BAD_REQUEST)
+FAILURES = (Fault.NO_SUCH_ACCOUNT, Fault.RECIPIENT_LIMIT, Fault.BLOCKED, Fault.GLITCH)
+ODD_TEXT = 'Zoë "O\'Neil" <b>&amount=1#\\ {x} %s 学'
 
 
 class _Books(msgspec.Struct):
@@ -134,10 +108,10 @@ class Trial:
     async def check(self, instruction: Instruction, fault: str = "none") -> Reading:
         """Where the answer is to come by callback, that answer."""
         await self.behave(checks={"chances": {fault: 1}})  # the HTTP library repeats a GET once
-        reading = await self._client.check(instruction.reference, self.inbox.address(asking := uuid4().hex))
+        reading = await self._client.check(instruction.reference, self.inbox.address(check_id := uuid4().hex))
         if reading.verdict is not Verdict.ASKED:
             return reading
-        answer = await self.inbox.next(asking)
+        answer = await self.inbox.next(check_id)
         return self.profile.read(CallKind.CHECK, Response(200, answer.body.decode()), instruction.reference)
 
     async def balance(self) -> Decimal | None:
@@ -173,18 +147,6 @@ async def trial_of(adapter: CallingAdapter, twin: type[Vendor], given: Credentia
         profile = Profile("contract", adapter, base_url, stored, adapter.defaults, False, datetime.now(UTC))
         async with inbox.server, serving(listener, [twin]), open_session() as session:
             yield Trial(profile, twin, session, inbox)
-
-
-FINAL = (Verdict.PAID, Verdict.FAILED, Verdict.RETURNED, Verdict.NOT_FOUND)
-UNPAID = (Verdict.NEVER_SENT, Verdict.REFUSED, Verdict.FAILED, Verdict.RETURNED)
-TELLS_NOTHING = (Verdict.UNKNOWN, Verdict.REFUSED, Verdict.NEVER_SENT)
-BROKEN_CALLS = (
-    *(Fault.DOWN, Fault.HTML_400, Fault.RATE_LIMIT, Fault.BAD_CREDENTIALS, Fault.LOSE_REQUEST),
-    *(Fault.DROP_REPLY, Fault.HTML_502, Fault.STRANGE_STATUS),
-)
-REFUSALS = (Fault.NOT_PERMITTED, Fault.PROVIDER_CLOSED, Fault.BAD_REQUEST)
-FAILURES = (Fault.NO_SUCH_ACCOUNT, Fault.RECIPIENT_LIMIT, Fault.BLOCKED, Fault.GLITCH)
-ODD_TEXT = 'Zoë "O\'Neil" <b>&amount=1#\\ {x} %s 学'
 
 
 def _on_trial(test: Callable[[Any, Trial], Awaitable[None]]) -> Callable[["AdapterContract"], None]:
@@ -335,3 +297,40 @@ class AdapterContract:
 
 def _stored(reading: Reading) -> str:
     return " ".join([reading.body, *([reading.error.message, reading.error.raw] if reading.error else [])])
+
+
+def _corrupted(body: str) -> Iterator[str]:
+    """A real reply, cut short, inside a proxy's page, and with every value a new one."""
+    yield body[:-1]
+    yield f"<html><pre>{body}</pre></html>"
+    if body:
+        yield json.dumps(_with_new_values(json.loads(body)))
+
+
+def _with_new_values(value: object) -> object:
+    if isinstance(value, dict):
+        return {name: _with_new_values(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_new_values, value))
+    return "A_NEW_VALUE" if isinstance(value, str) else 7654321 if type(value) in (int, float) else value
+
+
+def _echoing_twin(twin: type[Vendor]) -> type[Vendor]:
+    """It refuses each send and check with an error that quotes the whole request."""
+
+    def echo(handler: Handler) -> Handler:
+        async def handle(request: web.Request, books: Books) -> web.Response:
+            before, body = len(books.requests), await request.text()
+            response = await handler(request, books)
+            if not any(each.kind in ("send", "check") for each in list(books.requests)[before:]):
+                return response
+            received = {"url": str(request.url), "headers": dict(request.headers)}
+            received["body"] = json.loads(body) if body.startswith("{") else body
+            return json_reply({"message": " ".join(request.headers.values()), "echo": received}, 400)
+
+        return handle
+
+    def routes(self: Vendor) -> list[tuple[str, str, Handler]]:
+        return [(method, path, echo(handler)) for method, path, handler in twin.routes(self)]
+
+    return type("Echoing", (twin,), {"routes": routes})

@@ -1,3 +1,5 @@
+"""What management commands need before they start: a readable file, and the right encryption key."""
+
 from pathlib import Path
 
 from django.core.management import CommandError

@@ -28,7 +28,7 @@ class Fault(StrEnum):
     RECIPIENT_LIMIT = "recipient_limit"
     BLOCKED = "blocked"
     GLITCH = "glitch"
-    # Something else befalls the transfer.
+    # Something else happens to the transfer.
     LAND_LATE = "land_late"
     STALL = "stall"
     VANISH = "vanish"

@@ -52,11 +52,6 @@ def json_reply(document: object, status: int = 200) -> web.Response:
     return web.Response(status=status, body=msgspec.json.encode(document), content_type="application/json")
 
 
-def _html(status: int, title: str) -> web.Response:
-    page = f"<html><head><title>{status} {title}</title></head><body><h1>{title}</h1></body></html>"
-    return web.Response(status=status, text=page, content_type="text/html")
-
-
 class Sample(msgspec.Struct, frozen=True, kw_only=True):
     """A payout that the vendor takes, in our terms."""
 
@@ -233,7 +228,7 @@ class Vendor(ABC):
             return
         body = msgspec.json.encode(document)
         headers, timeout = self.callback_headers(url, body), aiohttp.ClientTimeout(10)
-        with suppress(aiohttp.ClientError, TimeoutError):
+        with suppress(aiohttp.ClientError, TimeoutError):  # vendors lose callbacks too
             async with aiohttp.request("POST", url, data=body, headers=headers, timeout=timeout, allow_redirects=False):
                 pass
 
@@ -249,17 +244,6 @@ class Vendor(ABC):
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
-
-
-def _drop(request: web.Request) -> web.Response:
-    if request.transport:
-        request.transport.abort()
-    return web.Response()
-
-
-@cache
-def _private_key() -> rsa.RSAPrivateKey:
-    return rsa.generate_private_key(65537, 2048)
 
 
 def rsa_public_key() -> str:
@@ -279,3 +263,20 @@ def rsa_decrypt(ciphertext: str, scheme: padding.AsymmetricPadding | None = None
         return _private_key().decrypt(b64decode(ciphertext, validate=True), scheme or padding.PKCS1v15())
     except ValueError:
         return b""
+
+
+@cache
+def _private_key() -> rsa.RSAPrivateKey:
+    """For a vendor that has passwords or PINs encrypted for it. It lasts as long as the sandbox."""
+    return rsa.generate_private_key(65537, 2048)
+
+
+def _html(status: int, title: str) -> web.Response:
+    page = f"<html><head><title>{status} {title}</title></head><body><h1>{title}</h1></body></html>"
+    return web.Response(status=status, text=page, content_type="text/html")
+
+
+def _drop(request: web.Request) -> web.Response:
+    if request.transport:
+        request.transport.abort()
+    return web.Response()

@@ -1,4 +1,7 @@
-"""Whether an installation has a second person. One person can neither make one up, nor do away with the others."""
+"""Everything that takes two people, who may be the second, and whether an installation has one.
+
+One person can neither make a second one up, nor do away with the others.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,6 +18,7 @@ from payouts.roles import people_who_may
 
 ADMINISTER = "waive_approval"
 COLLEAGUES = ("operate", "approve", "reconcile", "sign_off", ADMINISTER)
+STILL_COUNTS_FOR = timedelta(days=7)  # long enough for someone who was wrongly locked out to notice, and to object
 
 
 class ApprovalRule(NamedTuple):
@@ -51,9 +55,6 @@ APPROVAL_RULES = {
         "request", COLLEAGUES, "someone who operates, reconciles, signs off or administers", spares_the_only_person=True
     ),
 }
-
-
-STILL_COUNTS_FOR = timedelta(days=7)  # long enough for someone who was wrongly locked out to notice, and to object
 
 
 def others_who_may(permissions: Iterable[str], asker: User | None) -> list[User]:

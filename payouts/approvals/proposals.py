@@ -42,7 +42,7 @@ def propose(
     reason: str = "",
     user: User,
     apply: ApplyProposal,
-    use: ApprovalKind | None = None,
+    approval_kind: ApprovalKind | None = None,
 ) -> Proposal:
     """It is about a `partner`, or else a `subject`. Where it takes one person, it is carried out at once."""
     same = waiting().filter(kind=kind, subject=subject, proposed_by=user) if subject else Proposal.objects.none()
@@ -59,7 +59,7 @@ def propose(
         reason=reason,
         proposed_by=user,
         proposed_at=clock.now(),
-        approval=ask(use or (ApprovalKind.PARTNER if partner else ApprovalKind.CONTROL), user),
+        approval=ask(approval_kind or (ApprovalKind.PARTNER if partner else ApprovalKind.CONTROL), user),
     )
     lines = [f"{label}: {old or 'none'} → {new or 'none'}" for label, old, new in changes]
     audit.record(user, "proposal.proposed", partner or subject, "\n".join([title, *lines, reason]))

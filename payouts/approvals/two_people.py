@@ -15,6 +15,7 @@ from payouts.models import Approval, ApprovalKind, Installation
 from payouts.policy.facts import NotAllowedError
 
 MAX_NAMED = 4
+AUDIT_SUBJECT = "Two-person approval"
 
 
 def is_on() -> bool:
@@ -61,17 +62,17 @@ def become_asker(approval: Approval, user: User) -> None:
 
 def who_can_approve(approval: Approval) -> str:
     """In words. Where nobody can, it says how to go on."""
-    use, asker = APPROVAL_RULES[ApprovalKind(approval.kind)], approval.asked_by
-    approvers, stand_ins = ({*people.others_who_may(each, None)} - {asker} for each in (use.approvers, use.stand_ins))
+    rule, asker = APPROVAL_RULES[ApprovalKind(approval.kind)], approval.asked_by
+    approvers, stand_ins = ({*people.others_who_may(each, None)} - {asker} for each in (rule.approvers, rule.stand_ins))
     found = approvers or stand_ins
     if found:
         *names, last = sorted(person.username for person in found)
         if len(names) >= MAX_NAMED:
-            return f"It waits for a second person: {use.who}."
+            return f"It waits for a second person: {rule.who}."
         return f"It waits for a second person: {' or '.join(filter(None, [', '.join(names), last]))}."
     if approval.kind == ApprovalKind.HELD_PAYOUT:  # it cannot be withdrawn, and asked for again
-        return f"It waits for a second person: {use.who}. There is no other yet. Give a colleague that role."
-    if use.spares_the_only_person and asker and (last_gone := people.recent_departures(asker).last()):
+        return f"It waits for a second person: {rule.who}. There is no other yet. Give a colleague that role."
+    if rule.spares_the_only_person and asker and (last_gone := people.recent_departures(asker).last()):
         until = date_format(localtime(last_gone.at + people.STILL_COUNTS_FOR), "j M Y, H:i")
         return (
             f"It waits for a second person, and there is none. {last_gone} lost access lately, and counts as one "
@@ -79,7 +80,7 @@ def who_can_approve(approval: Approval) -> str:
             "“payoutdesk createsuperuser” on the server."
         )
     return (
-        f"It waits for a second person: {use.who}. There is none yet. Add one or, if you work alone, withdraw this, "
+        f"It waits for a second person: {rule.who}. There is none yet. Add one or, if you work alone, withdraw this, "
         "switch approval off under Approvals, and ask again."
     )
 
@@ -92,19 +93,19 @@ class Approver:
         self._would_take_two: dict[tuple[str, int | None], bool] = {}
 
     def has_the_role(self, approval: Approval) -> bool:
-        use = APPROVAL_RULES[ApprovalKind(approval.kind)]
-        if self._may(use.approvers) or (self._may(use.unaided) and not self._takes_two(approval)):
+        rule = APPROVAL_RULES[ApprovalKind(approval.kind)]
+        if self._may(rule.approvers) or (self._may(rule.unaided) and not self._takes_two(approval)):
             return True
-        return self._may(use.stand_ins) and not people.others_who_may(use.approvers, approval.asked_by)
+        return self._may(rule.stand_ins) and not people.others_who_may(rule.approvers, approval.asked_by)
 
     def refusal(self, approval: Approval) -> str:
         """Empty if they may approve it."""
-        use = APPROVAL_RULES[ApprovalKind(approval.kind)]
+        rule = APPROVAL_RULES[ApprovalKind(approval.kind)]
         if approval.approved_by_id:
             return "It is already approved."
         if not self.has_the_role(approval):
-            return f"Only {use.who} can approve this."
-        return self._why_not_second(approval, use) if self._takes_two(approval) else ""
+            return f"Only {rule.who} can approve this."
+        return self._why_not_second(approval, rule) if self._takes_two(approval) else ""
 
     def approve(self, *approvals: Approval) -> None:
         """Call it in the transaction that carries them out."""
@@ -115,11 +116,11 @@ class Approver:
         self._sign(of_two, takes_two=True)
         self._sign([each for each in approvals if not self._takes_two(each)], takes_two=False)
 
-    def _why_not_second(self, approval: Approval, use: ApprovalRule) -> str:
+    def _why_not_second(self, approval: Approval, rule: ApprovalRule) -> str:
         if lacks_an_asker(approval):
             return "Nobody has put their name to this file yet. One person does that, and another approves it."
         if approval.asked_by_id == self.user.pk:
-            return f"Nobody approves their own {use.noun}."
+            return f"Nobody approves their own {rule.noun}."
         return ""
 
     def _takes_two(self, approval: Approval) -> bool:
@@ -138,7 +139,7 @@ class Approver:
         return any(self.user.has_perm(f"payouts.{permission}") for permission in permissions)
 
 
-AUDIT_SUBJECT = "Two-person approval"
+# The switch that lets an installation with one operator do without a second person's approval.
 
 
 @transaction.atomic

@@ -102,6 +102,10 @@ def interval_in_words(interval: Interval, calendar: Calendar) -> str:
     return f"{format_date(start, 'j M Y, H:i' + zone)} to {to}"
 
 
+def day_in_words(day: date) -> str:
+    return f"{day.day} {day:%b %Y}"
+
+
 def duration_in_words(duration: timedelta) -> str:
     """Such as "850 ms" or "2 h 5 min"."""
     if (seconds := duration.total_seconds()) < 60:

@@ -1,3 +1,5 @@
+"""Counts and amounts of grouped rows, as the lists and the dashboards show them."""
+
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.template.defaultfilters import pluralize
 
-from partners.codes import money_words
+from partners.codes import Corridor, money_words
 from payouts.base import clock
 from payouts.batches.columns import columns_for
 from payouts.batches.copies import identical_file
@@ -113,7 +113,7 @@ def _summand(row: Row, order: dict[str, Any], problems: dict[str, str]) -> Summa
 def _respell_provider(order: dict[str, Any], context: PolicyContext) -> None:
     """People write "M-Pesa" where the routes say `mpesa`. A spelling that some route takes stays as it is."""
     recipient = order["recipient"]
-    corridor = (recipient.get("country", ""), order.get("currency", "").upper(), recipient.get("method", ""))
+    corridor = Corridor(recipient.get("country", ""), order.get("currency", "").upper(), recipient.get("method", ""))
     named, given = {route.provider.casefold() for route in context.routes.get(corridor, ())}, recipient.get("provider")
     if given and not named & {"", given.casefold()}:
         alike = [each for each in named if _PUNCTUATION.sub("", each) == _PUNCTUATION.sub("", given.casefold())]

@@ -1,11 +1,13 @@
-"""Partners in Django's admin. Its addresses and permissions are Django's, and its pages are the desk's."""
+"""Partners in Django's admin: the list, the form, deleting and the history.
+
+Its addresses and permissions are Django's, and its pages are the desk's.
+"""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator
 from copy import copy
-from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -22,6 +24,7 @@ from partners import credentials
 from partners.adapters.base import Adapter, CallingAdapter
 from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
+from partners.forms import is_loopback
 from partners.models import Partner
 from partners.profiles import adapter_of
 from payouts.approvals import proposals
@@ -37,6 +40,16 @@ from payouts.policy.states import State
 from payouts.store.registry import awaiting_lookup, live_transfers, stop_leasing
 from payouts.ui.access import user_of
 from payouts.ui.lists import page_of
+
+_BY_TRIGGER = [
+    f"{kind}.{verb}" for kind in ("partner", "route", "maintenance") for verb in ("added", "changed", "removed")
+]
+_BY_US = [
+    "partner.credentials_changed",
+    *(f"proposal.{verb}" for verb in ("proposed", "approved", "rejected", "withdrawn")),
+]
+_NAME = re.compile(r"(?:, )?([^\s:]+): ")
+_ARROW, _SECRET = " → ", "(not shown)"
 
 
 class PartnerAdmin(admin.ModelAdmin[Partner]):
@@ -67,19 +80,6 @@ class PartnerAdmin(admin.ModelAdmin[Partner]):
         return _history_page(request, _partner(object_id))
 
 
-def _corridors(partner: Partner) -> list[str]:
-    return sorted({f"{route.country} {route.currency}" for route in partner.routes.all()})
-
-
-def _partner(slug: str) -> Partner:
-    return get_object_or_404(Partner, slug=slug if slug.isprintable() else "")
-
-
-def _require(is_allowed: bool) -> None:
-    if not is_allowed:
-        raise PermissionDenied
-
-
 @sensitive_post_parameters()
 def _edit_page(request: HttpRequest, partner: Partner | None, *, may_save: bool) -> HttpResponse:
     data = request.POST if request.method == "POST" else None
@@ -97,7 +97,7 @@ def _edit_page(request: HttpRequest, partner: Partner | None, *, may_save: bool)
     windows = window_formset(data, form.values)
     if is_valid and windows.is_valid() and (routes is None or routes.is_valid()):
         try:
-            outcome = submit_settings(
+            result = submit_settings(
                 values_of(form.instance, routes.instances() if routes else [], windows.instances()),
                 seen=form.cleaned_data["seen"],
                 same_account=form.cleaned_data["same_account"],
@@ -107,7 +107,7 @@ def _edit_page(request: HttpRequest, partner: Partner | None, *, may_save: bool)
         except NotAllowedError as error:
             form.add_error(None, str(error))
         else:
-            return _redirect_after_save(request, form.instance.slug, outcome)
+            return _redirect_after_save(request, form.instance.slug, result)
 
     context = {
         "partner": partner,
@@ -132,27 +132,20 @@ def _edit_page(request: HttpRequest, partner: Partner | None, *, may_save: bool)
 def _stored_partner_context(partner: Partner, adapter: Adapter) -> dict[str, Any]:
     try:
         credentials.resolve(partner.encrypted_credentials)
-        trouble = ""
+        error_message = ""
     except PartnerError as error:
-        trouble = error.message
+        error_message = error.message
     return {
         "proposals": proposals.waiting(partner=partner.slug),
-        "credentials_trouble": trouble,
+        "credentials_trouble": error_message,
         "callback_address": f"{settings.PUBLIC_URL}/callbacks/{partner.slug}/",
         "makes_addresses": bool(adapter.trusts_address),
-        "is_loopback": _is_loopback(urlsplit(settings.PUBLIC_URL).hostname or ""),
+        "is_loopback": is_loopback(urlsplit(settings.PUBLIC_URL).hostname or ""),
     }
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def _redirect_after_save(request: HttpRequest, slug: str, outcome: SaveResult) -> HttpResponse:
-    saved, proposal = outcome
+def _redirect_after_save(request: HttpRequest, slug: str, result: SaveResult) -> HttpResponse:
+    saved, proposal = result
     if proposal and proposal.state == ProposalState.PROPOSED:
         if saved:
             messages.success(request, f"Saved, and in force now: {', '.join(each.label for each in saved)}.")
@@ -174,6 +167,7 @@ def _delete_page(request: HttpRequest, partner: Partner) -> HttpResponse:
 
 
 def _why_not_deletable(partner: Partner) -> str:
+    """A partner can be deleted only while our records have nothing of it."""
     if count := live_transfers(partner):
         return f"It has open transfers ({count:,}). They may still be paid, and only this partner can say."
     installation = Installation.objects.get()
@@ -192,18 +186,8 @@ def _why_not_deletable(partner: Partner) -> str:
     return ""
 
 
-_BY_TRIGGER = [
-    f"{kind}.{verb}" for kind in ("partner", "route", "maintenance") for verb in ("added", "changed", "removed")
-]
-_BY_US = [
-    "partner.credentials_changed",
-    *(f"proposal.{verb}" for verb in ("proposed", "approved", "rejected", "withdrawn")),
-]
-_NAME = re.compile(r"(?:, )?([^\s:]+): ")
-_ARROW, _SECRET = " → ", "(not shown)"
-
-
 def _history_page(request: HttpRequest, partner: Partner) -> HttpResponse:
+    """Who changed what, read back from the audit log."""
     about = Q(subject=partner.slug) | Q(subject__startswith=f"{partner.slug} ")
     page = page_of(AuditEntry.objects.filter(about, action__in=_BY_TRIGGER + _BY_US), request.GET, NEWEST_FIRST)
     adapter = declared_adapter({"adapter": partner.adapter})
@@ -231,3 +215,16 @@ def _take_value(text: str) -> tuple[object, str]:
         return _SECRET, text.removeprefix(_SECRET)
     value, end = json.JSONDecoder().raw_decode(text)
     return value, text[end:]
+
+
+def _corridors(partner: Partner) -> list[str]:
+    return sorted({f"{route.country} {route.currency}" for route in partner.routes.all()})
+
+
+def _partner(slug: str) -> Partner:
+    return get_object_or_404(Partner, slug=slug if slug.isprintable() else "")
+
+
+def _require(is_allowed: bool) -> None:
+    if not is_allowed:
+        raise PermissionDenied

@@ -1,4 +1,4 @@
-"""Asking for a connection test, and telling how far it has come."""
+"""Asking for a connection test, and showing what each step's answer means and what to do about it."""
 
 from collections.abc import Iterator
 from enum import Enum
@@ -26,27 +26,6 @@ from payouts.models import Balance, ConnectionTest
 from payouts.policy.facts import NotAllowedError
 from payouts.ui.access import needs, reporting, user_of
 
-
-class StepStatus(Enum):
-    """Each has its word and its badge. The gravest is first."""
-
-    WAITING = "Waiting", "pending"
-    FAILED = "Failed", "failed"
-    DOUBTFUL = "Look at this", "unsure"
-    PASSED = "Passed", "paid"
-    SKIPPED = "Skipped", ""
-
-    def __init__(self, word: str, badge: str) -> None:
-        self.word, self.badge = word, badge
-
-
-class StepResult(NamedTuple):
-    mark: StepStatus
-    says: str
-    advice: str = ""
-    answer: AccountCallResult | None = None  # to be shown with it
-
-
 _BY_CODE = {
     ErrorCode.AUTH: (
         "The partner refused our credentials.",
@@ -70,6 +49,109 @@ _NO_CONNECTION = (
     "The partner could not be reached.",
     "See that the base URL is right, and that the worker's machine may connect to it.",
 )
+
+CREDENTIALS, TOKEN, CHECK, CALLBACK, BALANCE = "Credentials", "Access token", "Status check", "Callback", "Balance"
+
+
+class StepStatus(Enum):
+    """Each has its word and its badge. The gravest is first."""
+
+    WAITING = "Waiting", "pending"
+    FAILED = "Failed", "failed"
+    DOUBTFUL = "Look at this", "unsure"
+    PASSED = "Passed", "paid"
+    SKIPPED = "Skipped", ""
+
+    def __init__(self, word: str, badge: str) -> None:
+        self.word, self.badge = word, badge
+
+
+class StepResult(NamedTuple):
+    mark: StepStatus
+    says: str
+    advice: str = ""
+    answer: AccountCallResult | None = None  # to be shown with it
+
+
+TestStep = tuple[str, StepResult]
+
+
+@needs("test_connection")
+def connection_test(request: HttpRequest, slug: str) -> HttpResponse:
+    partner = get_object_or_404(Partner, slug=slug)
+    if request.method == "POST":
+        with reporting(request):
+            _request_test(slug, user_of(request))
+        return redirect("connection_test", slug)
+    profile = profile_of(partner)
+    context: dict[str, object] = {"partner": partner, "can_call": profile.settings.can_check}
+    if profile.settings.can_check and (test := ConnectionTest.objects.filter(pk=slug).first()):
+        steps = _steps_of(test, profile)
+        unanswered = StepStatus.FAILED if _is_out_of_time(test) else StepStatus.WAITING
+        mark = min((finding.mark for _, finding in steps), key=list(StepStatus).index, default=unanswered)
+        context |= {
+            "test": test,
+            "steps": steps,
+            "mark": mark,
+            "is_running": mark is StepStatus.WAITING,
+            "has_worker": live_workers()[CALLS_QUEUE],
+            "is_outdated": test.began_at and test.began_at < partner.changed_at,
+        }
+    return render(request, "partner_admin/connection.html", context)
+
+
+@transaction.atomic
+def _request_test(partner_slug: str, user: User) -> None:
+    """Makes one due, in place of the last. Raises `NotAllowedError`."""
+    partner = Partner.objects.get(slug=partner_slug)
+    if not profile_of(partner).settings.can_check:
+        raise NotAllowedError(f"{partner} has no adapter that can call it, so there is no connection to test.")
+    test = ConnectionTest(partner=partner, reference=uuid4(), requested_at=clock.now(), requested_by=user.username)
+    ConnectionTest.objects.filter(pk=partner_slug).delete()
+    ConnectionTest.objects.bulk_create([test], ignore_conflicts=True)
+    audit.record(user, "partner.tested", partner_slug)
+    wake_dispatchers()
+
+
+def _steps_of(test: ConnectionTest, profile: Profile) -> list[TestStep]:
+    """Empty until the worker has made its calls."""
+    if test.credentials is None:
+        return []
+    steps = list(_tried_steps(test, profile))
+    names = {name.partition(",")[0] for name, _ in steps}
+    is_waiting = steps[-1][1].mark is StepStatus.WAITING
+    rest = StepResult(
+        StepStatus.SKIPPED, "This comes next." if is_waiting else "Not tried, since the step before failed."
+    )
+    return [*steps, *((name, rest) for name in (TOKEN, CHECK, BALANCE) if name not in names)]
+
+
+def _is_out_of_time(test: ConnectionTest) -> bool:
+    return test.give_up_at is not None and clock.now() > test.give_up_at
+
+
+def _tried_steps(test: ConnectionTest, profile: Profile) -> Iterator[TestStep]:
+    if credentials := AccountCallResult.load(test.credentials):
+        yield CREDENTIALS, _credentials_result(credentials)
+    if token := AccountCallResult.load(test.token):
+        yield TOKEN, _token_result(token)
+    if check := AccountCallResult.load(test.status_check):
+        yield CHECK, _check_result(check)
+        if callback := AccountCallResult.load(test.callback):
+            yield CALLBACK, _callback_result(callback)
+        elif check.verdict is Verdict.ASKED:
+            yield CALLBACK, _awaited_callback_result(is_late=_is_out_of_time(test))
+    if test.balances_at is None:
+        return
+    balances = Balance.objects.filter(partner=profile.slug).order_by("currency", "country")
+    for balance in balances:
+        is_answered = balance.answer_at is not None and balance.answer_at >= test.balances_at
+        yield f"{BALANCE}, {WalletKey.of(balance)}", balance_result(balance if is_answered else None)
+    if not balances:
+        yield (
+            BALANCE,
+            StepResult(StepStatus.SKIPPED, "There is no currency to ask about, until it has a route or has paid."),
+        )
 
 
 def _credentials_result(answer: AccountCallResult) -> StepResult:
@@ -158,86 +240,3 @@ def _error_result(
     else:
         return StepResult(mark, says, advice, answer)
     return StepResult(StepStatus.FAILED, *words, answer)
-
-
-@needs("test_connection")
-def connection_test(request: HttpRequest, slug: str) -> HttpResponse:
-    partner = get_object_or_404(Partner, slug=slug)
-    if request.method == "POST":
-        with reporting(request):
-            request_test(slug, user_of(request))
-        return redirect("connection_test", slug)
-    profile = profile_of(partner)
-    context: dict[str, object] = {"partner": partner, "can_call": profile.settings.can_check}
-    if profile.settings.can_check and (test := ConnectionTest.objects.filter(pk=slug).first()):
-        steps = steps_of(test, profile)
-        unanswered = StepStatus.FAILED if is_out_of_time(test) else StepStatus.WAITING
-        mark = min((finding.mark for _, finding in steps), key=list(StepStatus).index, default=unanswered)
-        context |= {
-            "test": test,
-            "steps": steps,
-            "mark": mark,
-            "is_running": mark is StepStatus.WAITING,
-            "has_worker": live_workers()[CALLS_QUEUE],
-            "is_outdated": test.began_at and test.began_at < partner.changed_at,
-        }
-    return render(request, "partner_admin/connection.html", context)
-
-
-TestStep = tuple[str, StepResult]
-
-CREDENTIALS, TOKEN, CHECK, CALLBACK, BALANCE = "Credentials", "Access token", "Status check", "Callback", "Balance"
-
-
-@transaction.atomic
-def request_test(partner_slug: str, user: User) -> None:
-    """Makes one due, in place of the last. Raises `NotAllowedError`."""
-    partner = Partner.objects.get(slug=partner_slug)
-    if not profile_of(partner).settings.can_check:
-        raise NotAllowedError(f"{partner} has no adapter that can call it, so there is no connection to test.")
-    test = ConnectionTest(partner=partner, reference=uuid4(), requested_at=clock.now(), requested_by=user.username)
-    ConnectionTest.objects.filter(pk=partner_slug).delete()
-    ConnectionTest.objects.bulk_create([test], ignore_conflicts=True)
-    audit.record(user, "partner.tested", partner_slug)
-    wake_dispatchers()
-
-
-def steps_of(test: ConnectionTest, profile: Profile) -> list[TestStep]:
-    """Empty until the worker has made its calls."""
-    if test.credentials is None:
-        return []
-    steps = list(_tried_steps(test, profile))
-    names = {name.partition(",")[0] for name, _ in steps}
-    is_waiting = steps[-1][1].mark is StepStatus.WAITING
-    rest = StepResult(
-        StepStatus.SKIPPED, "This comes next." if is_waiting else "Not tried, since the step before failed."
-    )
-    return [*steps, *((name, rest) for name in (TOKEN, CHECK, BALANCE) if name not in names)]
-
-
-def is_out_of_time(test: ConnectionTest) -> bool:
-    return test.give_up_at is not None and clock.now() > test.give_up_at
-
-
-def _tried_steps(test: ConnectionTest, profile: Profile) -> Iterator[TestStep]:
-    if credentials := AccountCallResult.load(test.credentials):
-        yield CREDENTIALS, _credentials_result(credentials)
-    if token := AccountCallResult.load(test.token):
-        yield TOKEN, _token_result(token)
-    if check := AccountCallResult.load(test.status_check):
-        yield CHECK, _check_result(check)
-        if callback := AccountCallResult.load(test.callback):
-            yield CALLBACK, _callback_result(callback)
-        elif check.verdict is Verdict.ASKED:
-            yield CALLBACK, _awaited_callback_result(is_late=is_out_of_time(test))
-    if test.balances_at is None:
-        return
-    balances = Balance.objects.filter(partner=profile.slug).order_by("currency", "country")
-    for balance in balances:
-        is_answered = balance.answer_at is not None and balance.answer_at >= test.balances_at
-        yield f"{BALANCE}, {WalletKey.of(balance)}", balance_result(balance if is_answered else None)
-    if not balances:
-        yield (
-            BALANCE,
-            StepResult(StepStatus.SKIPPED, "There is no currency to ask about, until it has a route or has paid."),
-        )

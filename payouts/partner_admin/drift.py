@@ -51,7 +51,19 @@ class RuleOverride(NamedTuple):
     table: RuleTable
 
 
-def sources_of(partners: Iterable[Partner]) -> list[RuleSource]:
+@needs("view_account")
+def drift(request: HttpRequest) -> HttpResponse:
+    partners = list(Partner.objects.prefetch_related("rules"))
+    uses = _code_uses(_rule_sources(partners))
+    context = {
+        "codes": _wordings_by_code(uses),
+        "clashes": _code_conflicts(uses),
+        "overrides": list(_rule_overrides(partners)),
+    }
+    return render(request, "partner_admin/drift.html", context)
+
+
+def _rule_sources(partners: Iterable[Partner]) -> list[RuleSource]:
     sources: list[RuleSource] = []
     for partner in partners:
         adapter = stock_adapter_of(partner)
@@ -68,13 +80,13 @@ def sources_of(partners: Iterable[Partner]) -> list[RuleSource]:
     return sources
 
 
-def uses_of(sources: Iterable[RuleSource]) -> list[CodeUse]:
+def _code_uses(sources: Iterable[RuleSource]) -> list[CodeUse]:
     return [
         CodeUse(source, kind, rule, _wording(rule)) for source in sources for kind, rule in source.rules if rule.code
     ]
 
 
-def wordings_by_code(uses: list[CodeUse]) -> dict[ErrorCode, list[tuple[RuleSource, list[str]]]]:
+def _wordings_by_code(uses: list[CodeUse]) -> dict[ErrorCode, list[tuple[RuleSource, list[str]]]]:
     found = {code: list[tuple[RuleSource, list[str]]]() for code in ErrorCode}
     for use in uses:
         assert use.rule.code
@@ -86,7 +98,7 @@ def wordings_by_code(uses: list[CodeUse]) -> dict[ErrorCode, list[tuple[RuleSour
     return found
 
 
-def code_conflicts(uses: list[CodeUse]) -> list[CodeConflict]:
+def _code_conflicts(uses: list[CodeUse]) -> list[CodeConflict]:
     """Within one adapter's stock rules, a wording may well mean one thing of a send and another of a check."""
     alike = defaultdict[str, list[CodeUse]](list)
     for use in uses:
@@ -99,7 +111,7 @@ def code_conflicts(uses: list[CodeUse]) -> list[CodeConflict]:
     ]
 
 
-def rule_overrides(partners: Iterable[Partner]) -> Iterator[RuleOverride]:
+def _rule_overrides(partners: Iterable[Partner]) -> Iterator[RuleOverride]:
     """Where an own rule takes replies that a stock rule names, and reads them otherwise."""
     for partner in partners:
         tables = stock_adapter_of(partner).tables
@@ -155,15 +167,3 @@ def _sources_by_code(uses: list[CodeUse]) -> dict[ErrorCode, list[tuple[RuleSour
         if kinds := dict.fromkeys(use.kind for use in uses if use.source is source and use.rule.code is code):
             sides[code].append((source, ", ".join(kinds)))
     return dict(sides)
-
-
-@needs("view_account")
-def drift(request: HttpRequest) -> HttpResponse:
-    partners = list(Partner.objects.prefetch_related("rules"))
-    uses = uses_of(sources_of(partners))
-    context = {
-        "codes": wordings_by_code(uses),
-        "clashes": code_conflicts(uses),
-        "overrides": list(rule_overrides(partners)),
-    }
-    return render(request, "partner_admin/drift.html", context)

@@ -1,4 +1,4 @@
-"""Secrets that were typed into a form that then had a mistake. They go back to the page encrypted, never as text."""
+"""The admin's form for a partner, fitted to one adapter: its fields, their sections, and rows of routes and windows."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -31,9 +31,35 @@ from payouts.partner_admin.settings_values import (
 )
 
 TYPED_SECRETS_LAST = timedelta(hours=1)
+MAX_ROWS = 500
+
+CALL_SETTINGS = [
+    *("base_url", "tokens_from", "timeout_seconds", "max_in_flight", "max_per_second", "max_attempts"),
+    *("rate_limit_wait_seconds", "check_after_seconds", "resend_after_seconds", "not_found_final_seconds"),
+    "float_warning_seconds",
+]
+_WITHOUT_A_DEFAULT = {"max_per_second": "No limit", "max_attempts": "No limit", "not_found_final_seconds": "Never"}
+
+CREDENTIALS = "Credentials"
+_SECTION_NOTES = {
+    CREDENTIALS: "Secrets are stored encrypted and never shown again. Type env:NAME to have each process read one from "
+    "its environment instead.",
+    "Limits": "A field left empty takes the default that it shows.",
+    "Checks": "Closing or resending sooner than now takes a second person.",
+}
+_LATER_SECTIONS = {
+    "Limits": ["timeout_seconds", "max_in_flight", "max_per_second", "max_attempts", "rate_limit_wait_seconds"],
+    "Checks": ["check_after_seconds", "resend_after_seconds", "not_found_final_seconds", "overdue_after_seconds"],
+    "Float": ["float_warning_seconds"],
+    "Pause": ["paused", "paused_reason"],
+    "Statements": ["statement_lag_seconds", "statement_time_zone"],
+    "SLA": ["sla_target_percent", "sla_paid_percent", "sla_paid_within_minutes"],
+}
 
 
 class TypedSecrets:
+    """Secrets typed into a form that then had a mistake. They go back to the page encrypted, never as text."""
+
     def __init__(self, data: QueryDict | None, *, adapter: Adapter, stored: Partner, username: str) -> None:
         data = data or QueryDict()
         self._owner = [username, stored.slug, adapter.name]
@@ -56,14 +82,6 @@ class TypedSecrets:
             return {}
         is_misdirected = was_for_a_new_host and not self._is_for_a_new_host
         return {} if owner != self._owner or until < clock.now().timestamp() or is_misdirected else dict(values)
-
-
-CALL_SETTINGS = [
-    *("base_url", "tokens_from", "timeout_seconds", "max_in_flight", "max_per_second", "max_attempts"),
-    *("rate_limit_wait_seconds", "check_after_seconds", "resend_after_seconds", "not_found_final_seconds"),
-    "float_warning_seconds",
-]
-_WITHOUT_A_DEFAULT = {"max_per_second": "No limit", "max_attempts": "No limit", "not_found_final_seconds": "Never"}
 
 
 class _SecretTextarea(forms.Textarea):
@@ -176,23 +194,6 @@ def _setting_field(setting: Setting, value: str | None, *, is_secret: bool) -> f
     return forms.Field(label=setting.label, help_text=setting.help, required=False, widget=widget, initial=initial)
 
 
-CREDENTIALS = "Credentials"
-_SECTION_NOTES = {
-    CREDENTIALS: "Secrets are stored encrypted and never shown again. Type env:NAME to have each process read one from "
-    "its environment instead.",
-    "Limits": "A field left empty takes the default that it shows.",
-    "Checks": "Closing or resending sooner than now takes a second person.",
-}
-_LATER_SECTIONS = {
-    "Limits": ["timeout_seconds", "max_in_flight", "max_per_second", "max_attempts", "rate_limit_wait_seconds"],
-    "Checks": ["check_after_seconds", "resend_after_seconds", "not_found_final_seconds", "overdue_after_seconds"],
-    "Float": ["float_warning_seconds"],
-    "Pause": ["paused", "paused_reason"],
-    "Statements": ["statement_lag_seconds", "statement_time_zone"],
-    "SLA": ["sla_target_percent", "sla_paid_percent", "sla_paid_within_minutes"],
-}
-
-
 class FormRow(NamedTuple):
     field: BoundField
     is_optional: bool = False
@@ -246,20 +247,6 @@ def _credential_row(form: PartnerAdminForm, setting: Setting) -> FormRow:
     return FormRow(field, not setting.required, status, form[clear] if clear in form.fields else None)
 
 
-MAX_ROWS = 500
-
-
-def demands_in_words(adapter: Adapter, route: Mapping[str, Any]) -> str:
-    with suppress(ValueError):
-        demands = adapter.demands(Corridor(route["country"], route["currency"], route["method"]))
-        decimals = {None: [], 0: ["whole amounts"]}.get(demands.decimals, [f"at most {demands.decimals} decimals"])
-        provider = (
-            ["a provider"] if adapter.needs_provider and not (route["provider"] or route["provider_code"]) else []
-        )
-        return ", ".join([*demands.details, *decimals, *provider])
-    return ""
-
-
 class RouteRowForm(RouteForm):
     def __init__(self, *given: Any, **named: Any) -> None:
         super().__init__(*given, **named)
@@ -273,7 +260,7 @@ class RouteRowForm(RouteForm):
     @property
     def demands(self) -> str:
         route = self.cleaned_data if self.is_bound and not self.errors else {} if self.is_bound else self.initial
-        return demands_in_words(self.adapter, route) if self.adapter and route.get("country") else ""
+        return _demands_in_words(self.adapter, route) if self.adapter and route.get("country") else ""
 
 
 class WindowRowForm(forms.ModelForm[MaintenanceWindow]):
@@ -343,3 +330,14 @@ def _formset(
     formset = forms.formset_factory(row, rows, extra=0, can_delete=True, max_num=MAX_ROWS, validate_max=True)
     initial = list(values_in_group(values, group).values()) if data is None else None
     return formset(data, prefix=group, initial=initial, form_kwargs=more)
+
+
+def _demands_in_words(adapter: Adapter, route: Mapping[str, Any]) -> str:
+    with suppress(ValueError):  # the adapter does not pay there, which the row's error says
+        demands = adapter.demands(Corridor(route["country"], route["currency"], route["method"]))
+        decimals = {None: [], 0: ["whole amounts"]}.get(demands.decimals, [f"at most {demands.decimals} decimals"])
+        provider = (
+            ["a provider"] if adapter.needs_provider and not (route["provider"] or route["provider_code"]) else []
+        )
+        return ", ".join([*demands.details, *decimals, *provider])
+    return ""

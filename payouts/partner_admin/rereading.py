@@ -1,8 +1,11 @@
-"""After a partner's own rules change, however that came about, settles or takes back what rested on them."""
+"""After a partner's own rules change, however that came about, settles or takes back what rested on them.
 
-import time
+Stored replies are read again, and the policy is asked what follows: those that no rule knew, and those that a rule
+which is now gone had read as deciding.
+"""
+
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -22,6 +25,7 @@ from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.jobs.queues import wake_dispatchers
 from payouts.jobs.scheduler import Job
+from payouts.jobs.worklist import take_turn
 from payouts.models import Call, Decision, Rereading
 from payouts.policy import decide
 from payouts.policy.change import Change
@@ -33,9 +37,10 @@ from payouts.reconcile.apply_lines import unapplied_line_facts
 from payouts.store import db
 from payouts.store.registry import load_registry
 
-TURN_SECONDS = 1  # then callbacks and the other chores have their turn
-PAYOUTS_PER_TURN = 2000
+PAYOUTS_PER_PAGE = 2000
 BATCH = 100
+
+CALL_COLUMNS = ", ".join(f"c.{field.column}" for field in Call._meta.concrete_fields)
 
 _RULES = """
     SELECT p.slug, ARRAY(SELECT id FROM partners_ownrule WHERE partner_id = p.slug ORDER BY position, id)
@@ -51,16 +56,14 @@ _NEXT_PAYOUTS = f"""
         SELECT id, bool_or(lost_rule) AS lost_rule FROM (
             (SELECT DISTINCT payout_id AS id, false AS lost_rule FROM payouts_call
                 WHERE partner = $1 AND reply_group IS NOT NULL AND payout_id < $2
-                ORDER BY 1 DESC LIMIT {PAYOUTS_PER_TURN})
+                ORDER BY 1 DESC LIMIT {PAYOUTS_PER_PAGE})
             UNION ALL (SELECT DISTINCT payout_id, true FROM payouts_call
                 WHERE partner = $1 AND rule LIKE '{OWN_RULE_LABEL}:%' AND payout_id < $2
                     AND verdict = ANY($4::text[]) AND kind || ' ' || verdict || ' ' || rule <> ALL($3::text[])
-                ORDER BY 1 DESC LIMIT {PAYOUTS_PER_TURN})) AS either
-        GROUP BY 1 ORDER BY 1 DESC LIMIT {PAYOUTS_PER_TURN}) AS page
+                ORDER BY 1 DESC LIMIT {PAYOUTS_PER_PAGE})) AS either
+        GROUP BY 1 ORDER BY 1 DESC LIMIT {PAYOUTS_PER_PAGE}) AS page
     ORDER BY page.id DESC"""
 _ABOVE_ALL = UUID(int=2**128 - 1)
-
-
 _VERDICT_OF_DECISION = {DecisionKind.PAID: Verdict.PAID, DecisionKind.NOT_PAID: Verdict.RETURNED}
 
 
@@ -72,73 +75,19 @@ class DecidingEvidence(NamedTuple):
 
 
 def reread() -> None:
+    """The job. Partners take a batch each in rotation."""
     _schedule_changed_partners()
-    if due := list(Rereading.objects.filter(due_at__lte=clock.now())):
-        profiles, context = load_registry()
-        for progress in due:
-            _take_turn(progress, profiles[progress.partner_id], context)
-        wake_dispatchers()
+    if not (due := list(Rereading.objects.filter(due_at__lte=clock.now()))):
+        return
+    profiles, context = load_registry()
+    passes = [_reread_batches(progress, profiles[progress.partner_id], context) for progress in due]
 
+    def step_each() -> bool:
+        passes[:] = [each for each in passes if next(each, False)]
+        return bool(passes)
 
-def _schedule_changed_partners() -> None:
-    """A rule is never changed in place, so the ids in their order tell one set of rules from another."""
-    known = dict(Rereading.objects.values_list("partner", "rules"))
-    for slug, ids in db.execute(_RULES):
-        if known.get(slug, []) != ids:
-            now = clock.now()
-            Rereading.objects.update_or_create({"rules": ids, "since": now, "due_at": now, "after": None}, pk=slug)
-
-
-def _take_turn(progress: Rereading, profile: Profile, context: PolicyContext) -> None:
-    """Progress is noted after the writes, so a crash only repeats some, and a repeat changes nothing."""
-    noted = Rereading.objects.filter(partner=profile.slug, since=progress.since)
-    in_force = [f"{each.kind} {each.verdict} {each.compiled().name}" for each in rules_of(profile.slug)]
-    page = db.execute(
-        _NEXT_PAYOUTS, [profile.slug, progress.after or _ABOVE_ALL, in_force, list(map(str, DECIDING_VERDICTS))]
-    )
-    until = time.monotonic() + TURN_SECONDS
-    for start in range(0, len(page), BATCH):
-        batch = page[start : start + BATCH]
-        _reread_payouts([id_ for id_, is_wanted in batch if is_wanted], profile, context, progress.since)
-        noted.update(after=batch[-1][0])
-        if start + len(batch) == PAYOUTS_PER_TURN or time.monotonic() > until:
-            Job.REREAD.request()
-            return
-    # A call that was in flight when the rules changed is read with the old ones, so a second pass follows those.
-    again_at = progress.since + timedelta(seconds=profile.settings.lease_seconds)
-    noted.update(after=None, due_at=again_at if progress.due_at == progress.since else None)
-
-
-def _reread_payouts(ids: list[str], profile: Profile, context: PolicyContext, since: datetime) -> None:
-    while ids:
-        loaded = load_with_calls(profile.slug, ids)
-        grounds = _deciding_evidence(profile.slug, ids)
-        changes = [_decide_change(row, calls, grounds[row[0]], profile, context, since) for row, calls in loaded]
-        wanted = [change for change in changes if change and not change.is_empty]
-        written = store.write(wanted)
-        ids = [change.payout.id for change in wanted if change.payout.id not in written]
-
-
-def _decide_change(
-    row: store.PayoutJson,
-    calls: list[Call],
-    grounds: DecidingEvidence,
-    profile: Profile,
-    context: PolicyContext,
-    since: datetime,
-) -> Change | None:
-    try:
-        payout = store.snapshot_of(row)
-        withdrawn, unfounded = _withdrawn_readings(payout, grounds, profile)
-        fact = replace(rereads_of(payout, calls, profile, since), withdrawn=withdrawn, unfounded=unfounded)
-        shown = unapplied_line_facts(profile.slug, payout) if any(unfounded.values()) else []
-        return decide(payout, [*shown, fact], context, clock.now()) if fact.replies or withdrawn else None
-    except Exception as error:
-        store.park(row[0], error)
-        return None
-
-
-CALL_COLUMNS = ", ".join(f"c.{field.column}" for field in Call._meta.concrete_fields)
+    take_turn(Job.REREAD, step_each)
+    wake_dispatchers()
 
 
 def select_calls(sql: str, parameters: Sequence[object]) -> list[tuple[Call, tuple[Any, ...]]]:
@@ -191,6 +140,61 @@ def rereads_of(payout: Payout, calls: Sequence[Call], profile: Profile, since: d
     return Rereads(tuple(replies), since, unread_at)
 
 
+def _schedule_changed_partners() -> None:
+    """A rule is never changed in place, so the ids in their order tell one set of rules from another."""
+    known = dict(Rereading.objects.values_list("partner", "rules"))
+    for slug, ids in db.execute(_RULES):
+        if known.get(slug, []) != ids:
+            now = clock.now()
+            Rereading.objects.update_or_create({"rules": ids, "since": now, "due_at": now, "after": None}, pk=slug)
+
+
+def _reread_batches(progress: Rereading, profile: Profile, context: PolicyContext) -> Iterator[bool]:
+    """Yields after each. Progress is noted after the writes, so a crash only repeats some, which changes nothing."""
+    noted = Rereading.objects.filter(partner=profile.slug, since=progress.since)
+    in_force = [f"{each.kind} {each.verdict} {each.compiled().name}" for each in rules_of(profile.slug)]
+    after, deciding = progress.after or _ABOVE_ALL, list(map(str, DECIDING_VERDICTS))
+    while page := db.execute(_NEXT_PAYOUTS, [profile.slug, after, in_force, deciding]):
+        for start in range(0, len(page), BATCH):
+            batch = page[start : start + BATCH]
+            _reread_payouts([id_ for id_, is_wanted in batch if is_wanted], profile, context, progress.since)
+            after = UUID(batch[-1][0])
+            noted.update(after=after)
+            yield True
+    # A call that was in flight when the rules changed is read with the old ones, so a second pass follows those.
+    again_at = progress.since + timedelta(seconds=profile.settings.lease_seconds)
+    noted.update(after=None, due_at=again_at if progress.due_at == progress.since else None)
+
+
+def _reread_payouts(ids: list[str], profile: Profile, context: PolicyContext, since: datetime) -> None:
+    while ids:
+        loaded = load_with_calls(profile.slug, ids)
+        evidence = _deciding_evidence(profile.slug, ids)
+        changes = [_decide_change(row, calls, evidence[row[0]], profile, context, since) for row, calls in loaded]
+        wanted = [change for change in changes if change and not change.is_empty]
+        written = store.write(wanted)
+        ids = [change.payout.id for change in wanted if change.payout.id not in written]
+
+
+def _decide_change(
+    row: store.PayoutJson,
+    calls: list[Call],
+    evidence: DecidingEvidence,
+    profile: Profile,
+    context: PolicyContext,
+    since: datetime,
+) -> Change | None:
+    try:
+        payout = store.snapshot_of(row)
+        withdrawn, unfounded = _withdrawn_readings(payout, evidence, profile)
+        fact = replace(rereads_of(payout, calls, profile, since), withdrawn=withdrawn, unfounded=unfounded)
+        shown = unapplied_line_facts(profile.slug, payout) if any(unfounded.values()) else []
+        return decide(payout, [*shown, fact], context, clock.now()) if fact.replies or withdrawn else None
+    except Exception as error:
+        store.park(row[0], error)
+        return None
+
+
 def _similarity_key(call: Call, reading: Reading) -> object:
     """Each send has a doubt of its own to replace."""
     if call.kind == CallKind.SEND:
@@ -226,25 +230,25 @@ def _reply_of(payout: Payout, call: Call, reading: Reading) -> Reply:
 
 def _deciding_evidence(partner: str, payout_ids: Sequence[str]) -> defaultdict[str, DecidingEvidence]:
     """Load the payouts first: whatever is stored after that changes their versions."""
-    grounds, ids = defaultdict[str, DecidingEvidence](lambda: DecidingEvidence([], set())), list(map(UUID, payout_ids))
+    evidence, ids = defaultdict[str, DecidingEvidence](lambda: DecidingEvidence([], set())), list(map(UUID, payout_ids))
     calls = Call.objects.filter(
         Q(verdict__in=DECIDING_VERDICTS) | Q(rereads__isnull=False), payout__in=ids, partner=partner
     )
     for call in calls.exclude(transfer_number=NO_TRANSFER).order_by("began_at", "id"):
-        grounds[str(call.payout_id)].calls.append(call)
+        evidence[str(call.payout_id)].calls.append(call)
     decided = Decision.objects.filter(payout__in=ids, state=DecisionState.APPLIED, kind__in=list(_VERDICT_OF_DECISION))
     for payout_id, kind in decided.values_list("payout", "kind"):
-        grounds[str(payout_id)].by_people.add(_VERDICT_OF_DECISION[DecisionKind(kind)])
-    return grounds
+        evidence[str(payout_id)].by_people.add(_VERDICT_OF_DECISION[DecisionKind(kind)])
+    return evidence
 
 
 def _withdrawn_readings(
-    payout: Payout, grounds: DecidingEvidence, profile: Profile
+    payout: Payout, evidence: DecidingEvidence, profile: Profile
 ) -> tuple[tuple[Reply, ...], dict[str, tuple[Verdict, ...]]]:
     """The new readings and, by transfer, the verdicts that nothing else bears out."""
-    superseded = {call.rereads for call in grounds.calls}
+    superseded = {call.rereads for call in evidence.calls}
     replies, lost, kept = [], defaultdict[str, set[Verdict]](set), defaultdict[str, set[Verdict]](set)
-    for call in grounds.calls:
+    for call in evidence.calls:
         reference, verdict = payout.transfer(call.transfer_number).reference, Verdict(call.verdict)
         if call.id in superseded or verdict not in DECIDING_VERDICTS or not call.authenticated:
             continue
@@ -255,7 +259,8 @@ def _withdrawn_readings(
         elif _still_supports(call, profile):
             kept[reference].add(verdict)
     return tuple(replies), {
-        reference: tuple(sorted(verdicts - kept[reference] - grounds.by_people)) for reference, verdicts in lost.items()
+        reference: tuple(sorted(verdicts - kept[reference] - evidence.by_people))
+        for reference, verdicts in lost.items()
     }
 
 

@@ -1,4 +1,4 @@
-"""One change of a partner's rules, and whether it takes a second person."""
+"""One change of a partner's rules: whether it takes a second person, making it, and putting rules in words."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,6 +23,19 @@ from payouts.models import Proposal, ProposalKind
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 
+VERDICT_MEANINGS = {
+    Verdict.UNKNOWN: "The money may or may not have moved. Checks go on.",
+    Verdict.ACCEPTED: "The partner has the transfer and may still pay it. It is never sent again.",
+    Verdict.PAID: "The recipient has the money.",
+    Verdict.FAILED: "The partner's last word: it did not pay, and never will. The payout may be sent anew.",
+    Verdict.RETURNED: "It was paid, and the money came back. The payout ends there.",
+    Verdict.REFUSED: "The partner turned this one request away, and keeps no transfer for it.",
+    Verdict.NOT_FOUND: "The partner has no transfer with this reference. It may be sent again.",
+    Verdict.ASKED: "The partner took the check, and will answer it by callback.",
+}
+# The colours of the states that they lead to.
+_TONES = {Verdict.UNKNOWN: "unsure", Verdict.ACCEPTED: "pending", Verdict.ASKED: "pending"}
+
 
 class RuleEdit(Struct, frozen=True):
     """It adds, replaces or removes a rule. With `before`, it moves `old` ahead of that one, its neighbour."""
@@ -39,7 +52,7 @@ class RuleEdit(Struct, frozen=True):
     def kind(self) -> CallKind:
         return self.touched[0].kind
 
-    def made_to(self, rules: Sequence[RuleDefinition]) -> list[RuleDefinition]:
+    def applied_to(self, rules: Sequence[RuleDefinition]) -> list[RuleDefinition]:
         """Raises `NotAllowedError` where it no longer fits the rules."""
         its = [each for each in rules if each.kind is self.kind]
         if self.old and self.old not in its:
@@ -79,7 +92,7 @@ class RuleEdit(Struct, frozen=True):
         return self._what_it_hides(self.new, rules, table) if self.new else ""
 
     def _what_it_hides(self, new: RuleDefinition, rules: Sequence[RuleDefinition], table: RuleTable) -> str:
-        hidden = {each.verdict for each in _hidden_by(new, self.made_to(rules), table)}
+        hidden = {each.verdict for each in _hidden_by(new, self.applied_to(rules), table)}
         may_be_the_last_word = self.kind is not CallKind.SEND
         if new.verdict is Verdict.ACCEPTED:
             # Even where it hides no rule: a reply that none reads is listed, and prompts a check.
@@ -92,24 +105,11 @@ class RuleEdit(Struct, frozen=True):
         return ""
 
 
-def _hidden_by(rule: RuleDefinition, rules: Sequence[RuleDefinition], stock: RuleTable) -> list[Rule]:
-    after = [each.compiled() for each in rules[rules.index(rule) + 1 :] if each.kind is rule.kind]
-    return [each for each in (*after, *stock.rules) if _may_overlap(rule.compiled(), each, stock)]
-
-
-def _may_overlap(first: Rule, second: Rule, table: RuleTable) -> bool:
-    """Unless their statuses or the values of one field tell them apart, one reply could match both."""
-    if not first.shares_a_status_with(second):
-        return False
-    values = {path_of(name, table): value for name, value in first.when.items()}
-    return all(values.get(path_of(name, table), value) == value for name, value in second.when.items())
-
-
 @transaction.atomic
 def save_rule_edit(slug: str, edit: RuleEdit, *, reason: str, user: User) -> Proposal | None:
     """Returns the proposal, where it takes one."""
     partner, rules = _locked_partner(slug), rules_of(slug)
-    changed = edit.made_to(rules)
+    changed = edit.applied_to(rules)
     if not edit.why_two_people(rules, stock_adapter_of(partner)):
         audit.act_as(user.username)
         store_rules(partner, changed)
@@ -136,11 +136,54 @@ def apply_rule_proposal(proposal: Proposal) -> None:
         raise NotAllowedError("The partner has since been given another adapter.")
     for _, problem in rule_problems(edit.new) if edit.new else ():
         raise NotAllowedError(problem)
-    store_rules(partner, edit.made_to(rules_of(partner.slug)))
+    store_rules(partner, edit.applied_to(rules_of(partner.slug)))
 
 
 def proposed_edit(proposal: Proposal) -> RuleEdit:
     return msgspec.convert(proposal.payload["edit"], RuleEdit)
+
+
+class RuleCondition(NamedTuple):
+    subject: str
+    test: str
+    value: str
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, self))
+
+
+def conditions_of(rule: Rule, table: RuleTable | None = None) -> list[RuleCondition]:
+    conditions = [RuleCondition("HTTP", "", rule.statuses)] if rule.http else []
+    for name, value in rule.when.items():
+        conditions.append(RuleCondition(path_of(name, table), "is" if value else "is missing", value))
+    for name, words in rule.contains.items():
+        conditions.append(RuleCondition(path_of(name, table) or "the reply", "contains", words))
+    return conditions
+
+
+def extras_of(rule: Rule) -> list[str]:
+    return [*(["read twice"] if rule.confirm else []), *([f"wait {rule.delay:g} s"] if rule.delay else [])]
+
+
+def tone_of(verdict: str) -> str:
+    return _TONES.get(Verdict(verdict), verdict)
+
+
+def _meaning_of(rule: Rule) -> str:
+    return ", ".join([label(rule.verdict), *([label(rule.code).lower()] if rule.code else []), *extras_of(rule)])
+
+
+def _hidden_by(rule: RuleDefinition, rules: Sequence[RuleDefinition], stock: RuleTable) -> list[Rule]:
+    after = [each.compiled() for each in rules[rules.index(rule) + 1 :] if each.kind is rule.kind]
+    return [each for each in (*after, *stock.rules) if _may_overlap(rule.compiled(), each, stock)]
+
+
+def _may_overlap(first: Rule, second: Rule, table: RuleTable) -> bool:
+    """Unless their statuses or the values of one field tell them apart, one reply could match both."""
+    if not first.shares_a_status_with(second):
+        return False
+    values = {path_of(name, table): value for name, value in first.when.items()}
+    return all(values.get(path_of(name, table), value) == value for name, value in second.when.items())
 
 
 def _locked_partner(slug: str) -> Partner:
@@ -167,48 +210,4 @@ def _field_changes(edit: RuleEdit) -> list[FieldChange]:
 def _described(rule: RuleDefinition | None) -> tuple[str, str, str]:
     if rule is None:
         return "", "", ""
-    return ", ".join(map(str, conditions_of(rule.compiled()))), meaning_of(rule.compiled()), rule.note
-
-
-VERDICT_MEANINGS = {
-    Verdict.UNKNOWN: "The money may or may not have moved. Checks go on.",
-    Verdict.ACCEPTED: "The partner has the transfer and may still pay it. It is never sent again.",
-    Verdict.PAID: "The recipient has the money.",
-    Verdict.FAILED: "The partner's last word: it did not pay, and never will. The payout may be sent anew.",
-    Verdict.RETURNED: "It was paid, and the money came back. The payout ends there.",
-    Verdict.REFUSED: "The partner turned this one request away, and keeps no transfer for it.",
-    Verdict.NOT_FOUND: "The partner has no transfer with this reference. It may be sent again.",
-    Verdict.ASKED: "The partner took the check, and will answer it by callback.",
-}
-# The colours of the states that they lead to.
-_TONES = {Verdict.UNKNOWN: "unsure", Verdict.ACCEPTED: "pending", Verdict.ASKED: "pending"}
-
-
-class RuleCondition(NamedTuple):
-    subject: str
-    test: str
-    value: str
-
-    def __str__(self) -> str:
-        return " ".join(filter(None, self))
-
-
-def conditions_of(rule: Rule, table: RuleTable | None = None) -> list[RuleCondition]:
-    conditions = [RuleCondition("HTTP", "", rule.statuses)] if rule.http else []
-    for name, value in rule.when.items():
-        conditions.append(RuleCondition(path_of(name, table), "is" if value else "is missing", value))
-    for name, words in rule.contains.items():
-        conditions.append(RuleCondition(path_of(name, table) or "the reply", "contains", words))
-    return conditions
-
-
-def extras_of(rule: Rule) -> list[str]:
-    return [*(["read twice"] if rule.confirm else []), *([f"wait {rule.delay:g} s"] if rule.delay else [])]
-
-
-def meaning_of(rule: Rule) -> str:
-    return ", ".join([label(rule.verdict), *([label(rule.code).lower()] if rule.code else []), *extras_of(rule)])
-
-
-def tone_of(verdict: str) -> str:
-    return _TONES.get(Verdict(verdict), verdict)
+    return ", ".join(map(str, conditions_of(rule.compiled()))), _meaning_of(rule.compiled()), rule.note

@@ -1,4 +1,7 @@
-"""Unrecognised replies, in groups of those that are alike."""
+"""Unrecognised replies, in groups of those that are alike, and what a change of a partner's rules would do.
+
+A preview tries the change on some past replies and waiting payouts, and writes nothing.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -41,6 +44,17 @@ GROUPS_PER_PARTNER = 500
 REPLIES_COUNTED = 20_000  # each group has an equal share, for its newest payouts
 WAITING_NAMED = 50
 
+# What a preview is tried on.
+LATEST_PAYOUTS = 200
+UNPAID_PAYOUTS = 40  # the latest in each state that is rare among the latest of all
+UNPAID_OF_ANY_PARTNER = 2000  # among which those are looked for
+PAYOUTS_PER_GROUP = 40
+GROUPS_TRIED = 5
+CALLS_PER_PAYOUT = 3
+WAITING_PER_STEP = 10
+CALLS_OF_WAITING = 1000  # a payout that has waited long may have hundreds
+EXAMPLES = 3
+
 _NOT_OVER = ", ".join(repr(state.value) for state in NOT_OVER)
 _GROUPS = f"""
     WITH RECURSIVE walk AS (
@@ -72,6 +86,28 @@ _SAMPLES = f"""
         (SELECT * FROM payouts_call WHERE payout_id = latest AND reply_group = key ORDER BY began_at DESC LIMIT 1)
         UNION ALL
         (SELECT * FROM payouts_call WHERE partner = slug AND reply_group = key ORDER BY payout_id LIMIT 1)) AS c
+    JOIN payouts_transfer AS t ON (t.payout_id, t.number) = (c.payout_id, c.transfer_number)
+    ORDER BY c.began_at DESC"""
+
+_OF_GROUP = f"""
+    SELECT payout_id FROM payouts_call WHERE partner = $1 AND reply_group = g
+    ORDER BY payout_id {{}} LIMIT {PAYOUTS_PER_GROUP}"""
+_PAST_CALLS = f"""
+    SELECT {CALL_COLUMNS}, t.reference, p.reference, t.milestones ->> 'outcome',
+        coalesce(jsonb_array_length(t.evidence -> 'sends'), 0), (t.evidence #>> '{{sends,-1,began_at}}')::timestamptz
+    FROM (
+        (SELECT id FROM payouts_payout WHERE partner = $1 ORDER BY id DESC LIMIT {LATEST_PAYOUTS})
+        UNION SELECT id FROM unnest(ARRAY['failed', 'returned', 'dead_letter']) AS s, LATERAL (
+            SELECT id FROM (
+                SELECT id, partner FROM payouts_payout WHERE state = s AND state <> 'paid'
+                ORDER BY id DESC LIMIT {UNPAID_OF_ANY_PARTNER}) AS latest
+            WHERE partner = $1 LIMIT {UNPAID_PAYOUTS}) AS unpaid
+        UNION SELECT payout_id FROM unnest($3::bigint[]) AS g,
+            LATERAL (({_OF_GROUP.format("DESC")}) UNION ({_OF_GROUP.format("ASC")})) AS alike
+    ) AS chosen JOIN payouts_payout AS p USING (id), LATERAL (
+        SELECT * FROM payouts_call
+        WHERE payout_id = p.id AND partner = $1 AND kind = $2 AND rereads IS NULL
+        ORDER BY reply_group = ANY($3::bigint[]) IS TRUE DESC, began_at DESC LIMIT {CALLS_PER_PAYOUT}) AS c
     JOIN payouts_transfer AS t ON (t.payout_id, t.number) = (c.payout_id, c.transfer_number)
     ORDER BY c.began_at DESC"""
 
@@ -108,61 +144,6 @@ class ReplyGroup(NamedTuple):
 class ReplyGroups(NamedTuple):
     groups: list[ReplyGroup]
     left_out: int
-
-
-def reply_groups(partner: str | None) -> ReplyGroups:
-    """Those with the most payouts waiting come first, and then the latest."""
-    rows = db.execute(_GROUPS, [partner, REPLIES_COUNTED])
-    groups = {row[1]: ReplyGroup._make([*row[:-1], []]) for row in rows}
-    columns = [[getattr(each, name) for each in groups.values()] for name in ("partner", "key", "latest")]
-    for call, (reference,) in select_calls(_SAMPLES, columns):
-        groups[call.reply_group].samples.append(ReplySample(call, reference))
-    return ReplyGroups(list(groups.values()), rows[0][-1] - len(rows) if rows else 0)
-
-
-def still_unrecognised(
-    groups: list[ReplyGroup], profiles: Mapping[str, Profile]
-) -> list[tuple[ReplyGroup, ReplySample]]:
-    """Each with a sample that today's rules do not recognise either."""
-    found = []
-    for group in groups:
-        unread = (each for each in group.samples if not each.is_recognised(profiles[group.partner]))
-        if sample := next(unread, None):
-            found.append((group, sample))
-    return found
-
-
-LATEST_PAYOUTS = 200
-UNPAID_PAYOUTS = 40  # the latest in each state that is rare among the latest of all
-UNPAID_OF_ANY_PARTNER = 2000  # among which those are looked for
-PAYOUTS_PER_GROUP = 40
-GROUPS_TRIED = 5
-CALLS_PER_PAYOUT = 3
-WAITING_PER_STEP = 10
-CALLS_OF_WAITING = 1000  # a payout that has waited long may have hundreds
-EXAMPLES = 3
-
-_OF_GROUP = f"""
-    SELECT payout_id FROM payouts_call WHERE partner = $1 AND reply_group = g
-    ORDER BY payout_id {{}} LIMIT {PAYOUTS_PER_GROUP}"""
-_PAST_CALLS = f"""
-    SELECT {CALL_COLUMNS}, t.reference, p.reference, t.milestones ->> 'outcome',
-        coalesce(jsonb_array_length(t.evidence -> 'sends'), 0), (t.evidence #>> '{{sends,-1,began_at}}')::timestamptz
-    FROM (
-        (SELECT id FROM payouts_payout WHERE partner = $1 ORDER BY id DESC LIMIT {LATEST_PAYOUTS})
-        UNION SELECT id FROM unnest(ARRAY['failed', 'returned', 'dead_letter']) AS s, LATERAL (
-            SELECT id FROM (
-                SELECT id, partner FROM payouts_payout WHERE state = s AND state <> 'paid'
-                ORDER BY id DESC LIMIT {UNPAID_OF_ANY_PARTNER}) AS latest
-            WHERE partner = $1 LIMIT {UNPAID_PAYOUTS}) AS unpaid
-        UNION SELECT payout_id FROM unnest($3::bigint[]) AS g,
-            LATERAL (({_OF_GROUP.format("DESC")}) UNION ({_OF_GROUP.format("ASC")})) AS alike
-    ) AS chosen JOIN payouts_payout AS p USING (id), LATERAL (
-        SELECT * FROM payouts_call
-        WHERE payout_id = p.id AND partner = $1 AND kind = $2 AND rereads IS NULL
-        ORDER BY reply_group = ANY($3::bigint[]) IS TRUE DESC, began_at DESC LIMIT {CALLS_PER_PAYOUT}) AS c
-    JOIN payouts_transfer AS t ON (t.payout_id, t.number) = (c.payout_id, c.transfer_number)
-    ORDER BY c.began_at DESC"""
 
 
 class PastCall(NamedTuple):
@@ -215,11 +196,33 @@ class RulePreview:
         return sum(self.effects.values())
 
 
+def reply_groups(partner: str | None) -> ReplyGroups:
+    """Those with the most payouts waiting come first, and then the latest."""
+    rows = db.execute(_GROUPS, [partner, REPLIES_COUNTED])
+    groups = {row[1]: ReplyGroup._make([*row[:-1], []]) for row in rows}
+    columns = [[getattr(each, name) for each in groups.values()] for name in ("partner", "key", "latest")]
+    for call, (reference,) in select_calls(_SAMPLES, columns):
+        groups[call.reply_group].samples.append(ReplySample(call, reference))
+    return ReplyGroups(list(groups.values()), rows[0][-1] - len(rows) if rows else 0)
+
+
+def still_unrecognised(
+    groups: list[ReplyGroup], profiles: Mapping[str, Profile]
+) -> list[tuple[ReplyGroup, ReplySample]]:
+    """Each with a sample that today's rules do not recognise either."""
+    found = []
+    for group in groups:
+        unread = (each for each in group.samples if not each.is_recognised(profiles[group.partner]))
+        if sample := next(unread, None):
+            found.append((group, sample))
+    return found
+
+
 def preview_rule_edit(partner: Partner, edit: RuleEdit, sample: ReplySample | None = None) -> RulePreview:
     """Raises `NotAllowedError` where the edit does not fit the rules."""
     rules, stock, (profiles, context) = rules_of(partner.slug), stock_adapter_of(partner), load_registry()
     old = profiles[partner.slug]
-    new = replace(old, adapter=with_own_rules(stock, edit.made_to(rules)))
+    new = replace(old, adapter=with_own_rules(stock, edit.applied_to(rules)))
 
     def is_changed(sample: ReplySample) -> bool:
         return sample.call.kind == edit.kind and _meaning(reread_call(old, *sample)) != _meaning(

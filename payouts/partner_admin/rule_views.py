@@ -1,4 +1,4 @@
-"""The browser's way into `RuleForm`: a row for each field of a sample, to be ticked."""
+"""The pages of unrecognised replies and of a partner's rules."""
 
 from contextlib import suppress
 from itertools import count, takewhile
@@ -51,6 +51,8 @@ class ConditionRow(NamedTuple):
 
 
 class RuleEditor:
+    """The browser's way into `RuleForm`: a row for each field of a sample, to be ticked."""
+
     def __init__(self, data: QueryDict | None, kind: CallKind, sample: Call | None, old: RuleDefinition | None) -> None:
         self.kind = kind
         self.rows = _posted_rows(data) if data else [*_first_rows(sample, old), *[ConditionRow()] * BLANK_ROWS]
@@ -229,7 +231,7 @@ def _sample(request: HttpRequest) -> rule_previews.ReplySample | None:
         return _connection_test_sample(request.GET["tested"])
     if "call" not in request.GET:
         return None
-    with suppress(ValidationError):
+    with suppress(ValidationError):  # an id that is no UUID
         call = get_object_or_404(Call, payout=request.GET.get("payout"), id=request.GET["call"], status__isnull=False)
         return rule_previews.ReplySample(
             call, Transfer.objects.get(payout=call.payout_id, number=call.transfer_number).reference

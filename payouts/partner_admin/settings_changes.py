@@ -1,4 +1,7 @@
-"""Which changes could send money or credentials somewhere new, or have a transfer closed or paid on less evidence."""
+"""Changing a partner's settings from the admin: what takes effect at once, and what waits for a second person.
+
+A change waits if it could send money or credentials somewhere new, or have a transfer closed or paid on less evidence.
+"""
 
 from math import inf
 from typing import NamedTuple
@@ -33,6 +36,10 @@ from payouts.partner_admin.settings_values import (
 from payouts.policy.facts import NotAllowedError
 
 Digests = dict[str, str]
+
+PAUSE = ("paused", "paused_reason")
+DEADLINES = ("not_found_final_seconds", "resend_after_seconds")
+ALARMS = ("overdue_after_seconds", "statement_lag_seconds")  # a late one hides a stuck or missing payout
 
 
 class SaveResult(NamedTuple):
@@ -69,7 +76,7 @@ def submit_settings(wanted: SettingValues, *, seen: Digests, same_account: bool,
         user=user,
         apply=apply_settings_proposal,
         # An expired token stops payouts, so it must not wait for an approver whom the installation lacks.
-        use=ApprovalKind.CONTROL if _is_routine(before, held) else None,
+        approval_kind=ApprovalKind.CONTROL if _is_routine(before, held) else None,
     )
     return SaveResult(saved, proposal)
 
@@ -82,6 +89,73 @@ def apply_settings_proposal(proposal: Proposal) -> None:
         _store(before, changes, same_account=proposal.payload["same_account"], user=proposal.proposed_by)
     except NotAllowedError as error:
         raise NotAllowedError(f"It no longer holds, and must be proposed again. {error}") from None
+
+
+def _changes_needing_approval(before: SettingValues, changes: SettingValues) -> SettingValues:
+    """The changes that wait for a second person, with those that make no sense without them."""
+    adapter = adapter_in(with_changes(before, changes))
+    if not before:
+        return changes if isinstance(adapter, CallingAdapter) else {}
+    if "adapter" in changes:
+        return {key: value for key, value in changes.items() if key not in PAUSE}
+
+    held = {key for key in DEADLINES if key in changes and _compare_wait(before, key, changes[key]) < 0}
+    held |= {key for key in ALARMS if key in changes and _compare_wait(before, key, changes[key]) > 0}
+    # They wait together, since credentials that come with a new host must never reach the old one.
+    held |= set(filter(_is_connection_key, changes))
+
+    routes = {key: route for key, route in changes.items() if key_group(key) == "route"}
+    held |= {key for key, route in routes.items() if route and not _only_narrows(before, route)}
+    if held & set(routes):  # a route's payouts would be dead letters while its replacement waits
+        held |= {key for key, route in routes.items() if route is None}
+    return {key: value for key, value in changes.items() if key in held}
+
+
+def _is_routine(before: SettingValues, held: SettingValues) -> bool:
+    """Whether it is only another secret for the same account, or a later alarm."""
+    if not before or _may_repoint(before, held) or any(key_group(key) != "credentials" for key in held.keys() - ALARMS):
+        return False
+    given = values_in_group(held, "credentials")
+    # That would hand the vendor whatever the machine keeps under the name, and a reply may show it.
+    reads_environment = any(value and value.startswith(ENV_PREFIX) for value in given.values())
+    return not (reads_environment or given.keys() & _callback_proofs(adapter_in(before)))
+
+
+def _may_repoint(before: SettingValues, changes: SettingValues) -> bool:
+    """Whether calls may go to another host or account. An option can name either."""
+    accounts = {f"credentials.{each.name}" for each in adapter_in(before).credentials if each.names_account}
+    return any(key in accounts or key_group(key) in ("adapter", "base_url", "options") for key in changes)
+
+
+def _is_connection_key(key: str) -> bool:
+    return key_group(key) in ("adapter", "base_url", "options", "credentials")
+
+
+def _compare_wait(before: SettingValues, wait: str, seconds: float | None) -> int:
+    """1 if the wait in force would be longer, and -1 if shorter."""
+
+    def in_force(values: SettingValues) -> float:
+        found: float | None = getattr(profile_of(unsaved_partner(values)).settings, wait)
+        return inf if found is None else found
+
+    old, new = in_force(before), in_force(with_changes(before, {wait: seconds}))
+    return (new > old) - (new < old)
+
+
+def _callback_proofs(adapter: Adapter) -> set[str]:
+    """Where an adapter verifies callbacks and does not say with which credential, it may be any."""
+    marked = {each.name for each in adapter.credentials if each.proves_callbacks}
+    verifies = (type(adapter).is_signed, type(adapter).is_forged) != (Adapter.is_signed, Adapter.is_forged)
+    return marked or {each.name for each in adapter.credentials if verifies}
+
+
+def _only_narrows(before: SettingValues, route: SettingValues) -> bool:
+    old = before.get(route_key(route)) or before.get(route_key(route | {"provider": ""}))
+    return bool(
+        old
+        and all(old[name] == route[name] for name in ("priority", "provider_code"))
+        and set(old["requires"]) <= set(route["requires"])
+    )
 
 
 def _locked_values(slug: str) -> SettingValues:
@@ -142,75 +216,3 @@ def _store(before: SettingValues, changes: SettingValues, *, same_account: bool,
             lines.append(f"{settings_values.label_of(key, adapter)}: {done}")
         audit.record(user, "partner.credentials_changed", before["slug"], "\n".join(lines))
     wake_dispatchers()
-
-
-PAUSE = ("paused", "paused_reason")
-DEADLINES = ("not_found_final_seconds", "resend_after_seconds")
-ALARMS = ("overdue_after_seconds", "statement_lag_seconds")  # a late one hides a stuck or missing payout
-
-
-def _is_connection_key(key: str) -> bool:
-    return key_group(key) in ("adapter", "base_url", "options", "credentials")
-
-
-def _may_repoint(before: SettingValues, changes: SettingValues) -> bool:
-    """Whether calls may go to another host or account. An option can name either."""
-    accounts = {f"credentials.{each.name}" for each in adapter_in(before).credentials if each.names_account}
-    return any(key in accounts or key_group(key) in ("adapter", "base_url", "options") for key in changes)
-
-
-def _changes_needing_approval(before: SettingValues, changes: SettingValues) -> SettingValues:
-    """The changes that wait for a second person, with those that make no sense without them."""
-    adapter = adapter_in(with_changes(before, changes))
-    if not before:
-        return changes if isinstance(adapter, CallingAdapter) else {}
-    if "adapter" in changes:
-        return {key: value for key, value in changes.items() if key not in PAUSE}
-
-    held = {key for key in DEADLINES if key in changes and _compare_wait(before, key, changes[key]) < 0}
-    held |= {key for key in ALARMS if key in changes and _compare_wait(before, key, changes[key]) > 0}
-    # They wait together, since credentials that come with a new host must never reach the old one.
-    held |= set(filter(_is_connection_key, changes))
-
-    routes = {key: route for key, route in changes.items() if key_group(key) == "route"}
-    held |= {key for key, route in routes.items() if route and not _only_narrows(before, route)}
-    if held & set(routes):  # a route's payouts would be dead letters while its replacement waits
-        held |= {key for key, route in routes.items() if route is None}
-    return {key: value for key, value in changes.items() if key in held}
-
-
-def _is_routine(before: SettingValues, held: SettingValues) -> bool:
-    """Whether it is only another secret for the same account, or a later alarm."""
-    if not before or _may_repoint(before, held) or any(key_group(key) != "credentials" for key in held.keys() - ALARMS):
-        return False
-    given = values_in_group(held, "credentials")
-    # That would hand the vendor whatever the machine keeps under the name, and a reply may show it.
-    reads_environment = any(value and value.startswith(ENV_PREFIX) for value in given.values())
-    return not (reads_environment or given.keys() & _callback_proofs(adapter_in(before)))
-
-
-def _compare_wait(before: SettingValues, wait: str, seconds: float | None) -> int:
-    """1 if the wait in force would be longer, and -1 if shorter."""
-
-    def in_force(values: SettingValues) -> float:
-        found: float | None = getattr(profile_of(unsaved_partner(values)).settings, wait)
-        return inf if found is None else found
-
-    old, new = in_force(before), in_force(with_changes(before, {wait: seconds}))
-    return (new > old) - (new < old)
-
-
-def _callback_proofs(adapter: Adapter) -> set[str]:
-    """Where an adapter verifies callbacks and does not say with which credential, it may be any."""
-    marked = {each.name for each in adapter.credentials if each.proves_callbacks}
-    verifies = (type(adapter).is_signed, type(adapter).is_forged) != (Adapter.is_signed, Adapter.is_forged)
-    return marked or {each.name for each in adapter.credentials if verifies}
-
-
-def _only_narrows(before: SettingValues, route: SettingValues) -> bool:
-    old = before.get(route_key(route)) or before.get(route_key(route | {"provider": ""}))
-    return bool(
-        old
-        and all(old[name] == route[name] for name in ("priority", "provider_code"))
-        and set(old["requires"]) <= set(route["requires"])
-    )

@@ -26,6 +26,22 @@ SettingValues = dict[str, Any]
 
 FIELDS = [each.name for each in Partner._meta.fields if each.name in PartnerForm.base_fields and each.name != "options"]
 WINDOW_FIELDS = ["day", "time", "minutes", "repeats", "last_day", "note"]
+LABELS = {
+    **{each.name: capfirst(str(each.verbose_name)) for each in Partner._meta.fields},
+    "encrypted_credentials": "Credentials",
+    "paused_reason": "Reason for the pause",
+    "timeout_seconds": "Timeout (seconds)",
+    "max_in_flight": "Calls at once",
+    "max_per_second": "Calls a second",
+    "max_attempts": "Sends of one payout",
+    "rate_limit_wait_seconds": "Wait after a rate limit (seconds)",
+    "check_after_seconds": "Check after (seconds)",
+    "resend_after_seconds": "Resend after (seconds)",
+    "not_found_final_seconds": "“Not found” is final after (seconds)",
+    "overdue_after_seconds": "Overdue after (seconds)",
+    "float_warning_seconds": "Warn of a low balance this far ahead (seconds)",
+    "statement_lag_seconds": "Statement lag (seconds)",
+}
 
 
 def values_of(partner: Partner, routes: Iterable[Route], windows: Iterable[MaintenanceWindow]) -> SettingValues:
@@ -99,22 +115,7 @@ def store_values(before: SettingValues, changes: SettingValues, *, same_account:
             partner.maintenance_windows.create(**window)
 
 
-LABELS = {
-    **{each.name: capfirst(str(each.verbose_name)) for each in Partner._meta.fields},
-    "encrypted_credentials": "Credentials",
-    "paused_reason": "Reason for the pause",
-    "timeout_seconds": "Timeout (seconds)",
-    "max_in_flight": "Calls at once",
-    "max_per_second": "Calls a second",
-    "max_attempts": "Sends of one payout",
-    "rate_limit_wait_seconds": "Wait after a rate limit (seconds)",
-    "check_after_seconds": "Check after (seconds)",
-    "resend_after_seconds": "Resend after (seconds)",
-    "not_found_final_seconds": "“Not found” is final after (seconds)",
-    "overdue_after_seconds": "Overdue after (seconds)",
-    "float_warning_seconds": "Warn of a low balance this far ahead (seconds)",
-    "statement_lag_seconds": "Statement lag (seconds)",
-}
+# Settings in words, for a proposal and for the history. No secret is among them.
 
 
 def declared_adapter(values: SettingValues) -> Adapter:
@@ -122,17 +123,10 @@ def declared_adapter(values: SettingValues) -> Adapter:
     return ADAPTERS.get(values.get("adapter", ""), Adapter())
 
 
-def setting_of(key: str, adapter: Adapter) -> Setting:
-    """One that the adapter no longer has is taken for a secret."""
-    group, _, name = key.partition(".")
-    found = (each for each in getattr(adapter, group) if each.name == name)
-    return next(found, Setting(name, label(name)))
-
-
 def label_of(key: str, adapter: Adapter) -> str:
     group, _, name = key.partition(".")
     if group in ("credentials", "options"):
-        return setting_of(key, adapter).label
+        return _setting_of(key, adapter).label
     if group == "route":
         country, currency, method, provider = name.split(" ", 3)
         return f"Route {country.upper()} {currency.upper()} {label(method).lower()} {provider}".strip()
@@ -142,12 +136,12 @@ def label_of(key: str, adapter: Adapter) -> str:
 def value_in_words(key: str, value: Any, adapter: Adapter) -> str:
     group = key_group(key)
     if group == "options":
-        setting = setting_of(key, adapter)
+        setting = _setting_of(key, adapter)
         return str(setting.choices.get(value or setting.default, value or setting.default))
     if value is None:
         return ""
     if group == "credentials":
-        return "(not shown)" if setting_of(key, adapter).secret and not value.startswith(ENV_PREFIX) else str(value)
+        return "(not shown)" if _setting_of(key, adapter).secret and not value.startswith(ENV_PREFIX) else str(value)
     if group == "route":
         code = f"as {value['provider_code']}" if value["provider_code"] else "by the caller's name"
         requires = f", requires {', '.join(value['requires'])}" if value["requires"] else ""
@@ -188,10 +182,17 @@ def field_changes(before: SettingValues, changes: SettingValues) -> list[FieldCh
 def kept_credentials(before: SettingValues, changes: SettingValues) -> str:
     """The secrets that the change leaves as they are."""
     keys = [f"credentials.{name}" for name in values_in_group(before, "credentials")]
-    settings = [setting_of(key, declared_adapter(before)) for key in keys if key not in changes]
+    settings = [_setting_of(key, declared_adapter(before)) for key in keys if key not in changes]
     return ", ".join(each.label for each in settings if each.secret)
 
 
 def _default(key: str, adapter: Adapter) -> str:
     default = getattr(adapter.defaults, key, None)
     return "" if default is None else f"{plain_text(default)} (the default)"
+
+
+def _setting_of(key: str, adapter: Adapter) -> Setting:
+    """One that the adapter no longer has is taken for a secret."""
+    group, _, name = key.partition(".")
+    found = (each for each in getattr(adapter, group) if each.name == name)
+    return next(found, Setting(name, label(name)))

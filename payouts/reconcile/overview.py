@@ -1,4 +1,4 @@
-"""How each day stands, for each partner and currency."""
+"""The reconciliation overview: how each day stands for each partner and currency, as tables and as charts."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,7 +7,6 @@ from datetime import date
 from decimal import Decimal
 from enum import StrEnum
 from math import ceil
-from typing import NamedTuple
 from urllib.parse import urlencode
 
 from django.core.exceptions import ValidationError
@@ -35,16 +34,46 @@ from payouts.ui.plots import Figure, Series, figure_of, plain, trace_of
 
 _SHOWN = (LineStatus.MATCHED, LineStatus.WAITING, LineStatus.NEW)
 
+PRESETS = {name: words for name, words in periods.PRESETS.items() if name.endswith("d")}
+
+_FIGURES = ["Matched", "Value matched", "Value waiting", "Open", "Value open"]
+_WITHOUT_STATEMENT = "Value paid with no statement"
+DEFINITIONS = {
+    "Matched": "Payments on statements that agree with our books, without their fees.",
+    "Waiting": "Payments of ours on statements, which a check or a later statement has yet to settle.",
+    "Open": "Discrepancies that are open now, on the day when the money moved or should have.",
+    "No statement": "Days that statements do not wholly cover, once the partner's lag has passed.",
+}
+
+Columns = Mapping[str, Sequence[Cell]]  # one account's cells, by heading
+
+_BARS = {
+    "Value matched": (plots.GREEN, ""),
+    "Value waiting": (plots.BLUE, "."),
+    "Value open": (plots.RED, "x"),
+    "Value paid with no statement": (plots.AMBER, "/"),
+}
+
 
 class DayStatus(StrEnum):
     """The first that holds."""
 
     OPEN = "Has open discrepancies"
-    PAID_UNSEEN = "No statement, and we paid"
+    PAID_WITHOUT_STATEMENT = "No statement, and we paid"
     NO_STATEMENT = "No statement"
     NOT_DUE = "Statement not due yet"
     WAITING = "Has lines waiting"
     AGREES = "Nothing open"
+
+
+_MARKS = {
+    DayStatus.AGREES: (plots.GREEN, "square"),
+    DayStatus.WAITING: (plots.BLUE, "hourglass"),
+    DayStatus.OPEN: (plots.RED, "x"),
+    DayStatus.PAID_WITHOUT_STATEMENT: (plots.AMBER, "triangle-up"),
+    DayStatus.NO_STATEMENT: (plots.AMBER, "triangle-up-open"),
+    DayStatus.NOT_DUE: (plots.PALE, "circle-open"),
+}
 
 
 @dataclass
@@ -57,17 +86,18 @@ class DayFigures:
     gap: Gap | None = None
 
     @property
-    def standing(self) -> DayStatus:
+    def status(self) -> DayStatus:
         if self.open:
             return DayStatus.OPEN
         if self.gap is None:
             return DayStatus.WAITING if self.value_waiting else DayStatus.AGREES
         if not self.gap.is_late:
             return DayStatus.NOT_DUE
-        return DayStatus.PAID_UNSEEN if self.gap.payouts else DayStatus.NO_STATEMENT
+        return DayStatus.PAID_WITHOUT_STATEMENT if self.gap.payouts else DayStatus.NO_STATEMENT
 
 
-class AccountDays(NamedTuple):
+@dataclass(frozen=True)
+class AccountDays:
     """All that we hold at one partner in one currency."""
 
     partner: Partner
@@ -80,41 +110,6 @@ class AccountDays(NamedTuple):
     @property
     def late_gaps(self) -> list[Gap]:
         return [day.gap for day in self.days.values() if day.gap and day.gap.is_late]
-
-
-def accounts_of(reader: SumsReader, partners: Sequence[Partner], days: Sequence[date]) -> list[AccountDays]:
-    """Those that have ever had a statement, or had transfers or discrepancies on these days."""
-    found = defaultdict[tuple[str, str], dict[date, DayFigures]](lambda: {day: DayFigures() for day in days})
-    period = (days[0], days[-1])
-    ours = {"statement__partner__in": partners, "statement__counts": True}
-
-    sums = LineSum.objects.filter(**ours, day__range=period, kind__in=PAYMENTS, status__in=_SHOWN)
-    grouped = sums.values_list("statement__partner", "currency", "day", "status")
-    for slug, currency, day, status, lines, value in grouped.annotate(Sum("count"), Sum("amount")):
-        figures = found[slug, currency][day]
-        if status == LineStatus.MATCHED:
-            figures.matched, figures.value_matched = lines, -value
-        else:
-            figures.value_waiting -= value
-
-    unresolved = counted_discrepancies().filter(partner__in=partners, day__range=period, closed_at=None)
-    by_day = unresolved.values_list("partner", "currency", "day").annotate(Count("id"), Sum("amount"))
-    for slug, currency, day, opened, value in by_day:
-        figures = found[slug, currency][day]
-        figures.open, figures.value_open = opened, value
-
-    stated = StatementSection.objects.filter(**ours).values_list("statement__partner", "currency").distinct()
-    pairs, accounts = sorted({*found, *stated, *currencies_sent(reader, partners, *period)}), []
-    for partner in partners:
-        covered = coverage.covered_spans(partner.slug)
-        for currency in (currency for slug, currency in pairs if slug == partner.slug):
-            accounts.append(account := AccountDays(partner, currency, found[partner.slug, currency]))
-            for gap in gaps_in(reader, partner, currency, days, covered.get(currency, [])):
-                account.days[gap.day].gap = gap
-    return accounts
-
-
-PRESETS = {name: words for name, words in periods.PRESETS.items() if name.endswith("d")}
 
 
 class OverviewForm(PeriodForm):
@@ -148,19 +143,69 @@ class OverviewForm(PeriodForm):
     @property
     def days(self) -> list[date]:
         """Those that have begun, or else the first."""
-        day_of = self.reader.calendar.day_of
-        first, last = day_of(self.shown_period.since), day_of(self.shown_period.until) - DAY
-        return days_from(first, max(first, min(last, day_of(self.reader.now))))
+        calendar = self.reader.calendar
+        first, last = calendar.day_of(self.shown_period.since), calendar.day_of(self.shown_period.until) - DAY
+        return days_from(first, max(first, min(last, calendar.day_of(self.reader.now))))
 
 
-_FIGURES = ["Matched", "Value matched", "Value waiting", "Open", "Value open"]
-_WITHOUT_STATEMENT = "Value paid with no statement"
-DEFINITIONS = {
-    "Matched": "Payments on statements that agree with our books, without their fees.",
-    "Waiting": "Payments of ours on statements, which a check or a later statement has yet to settle.",
-    "Open": "Discrepancies that are open now, on the day when the money moved or should have.",
-    "No statement": "Days that statements do not wholly cover, once the partner's lag has passed.",
-}
+@needs("view_account")
+def overview(request: HttpRequest) -> HttpResponseBase:
+    # A large import leaves many payouts to be counted again, and this page must not wait for that.
+    with read_sums(catches_up=False) as reader:
+        form = OverviewForm(request.GET, reader)
+        accounts = _accounts_of(reader, form.partners, form.days) if form.is_valid() else []
+    form.offer_currencies({account.currency for account in accounts})
+    accounts = [account for account in accounts if form.given["currency"] in ("", account.currency)]
+    query, makers = form.query(form.fields), {"partners": _partners_panel, "days": _days_panel}
+
+    if form.is_valid() and (wanted := request.GET.get("csv")):
+        if wanted not in makers:
+            raise Http404
+        panel, name = makers[wanted](accounts, query), f"reconciliation-{wanted}-{form.days[0]}.csv"
+        audit.record(user_of(request), "export.made", f"Reconciliation: {wanted}", urlencode(query))
+        return csv_response(name, panel.headings, panel.values)
+
+    context = {
+        "form": form,
+        "presets": PRESETS,
+        "query": urlencode(query),
+        "panels": [make(accounts, query) for make in makers.values()] if accounts else [],
+        "definitions": DEFINITIONS,
+        "has_statements": Statement.objects.filter(counts=True).exists(),
+    }
+    return render(request, "reconcile/overview.html", context)
+
+
+def _accounts_of(reader: SumsReader, partners: Sequence[Partner], days: Sequence[date]) -> list[AccountDays]:
+    """Those that have ever had a statement, or had transfers or discrepancies on these days."""
+    found = defaultdict[tuple[str, str], dict[date, DayFigures]](lambda: {day: DayFigures() for day in days})
+    period = (days[0], days[-1])
+    ours = {"statement__partner__in": partners, "statement__counts": True}
+
+    sums = LineSum.objects.filter(**ours, day__range=period, kind__in=PAYMENTS, status__in=_SHOWN)
+    grouped = sums.values_list("statement__partner", "currency", "day", "status")
+    for slug, currency, day, status, lines, value in grouped.annotate(Sum("count"), Sum("amount")):
+        figures = found[slug, currency][day]
+        if status == LineStatus.MATCHED:
+            figures.matched, figures.value_matched = lines, -value
+        else:
+            figures.value_waiting -= value
+
+    unresolved = counted_discrepancies().filter(partner__in=partners, day__range=period, closed_at=None)
+    by_day = unresolved.values_list("partner", "currency", "day").annotate(Count("id"), Sum("amount"))
+    for slug, currency, day, opened, value in by_day:
+        figures = found[slug, currency][day]
+        figures.open, figures.value_open = opened, value
+
+    stated = StatementSection.objects.filter(**ours).values_list("statement__partner", "currency").distinct()
+    pairs, accounts = sorted({*found, *stated, *currencies_sent(reader, partners, *period)}), []
+    for partner in partners:
+        covered = coverage.covered_spans(partner.slug)
+        for currency in (currency for slug, currency in pairs if slug == partner.slug):
+            accounts.append(account := AccountDays(partner, currency, found[partner.slug, currency]))
+            for gap in gaps_in(reader, partner, currency, days, covered.get(currency, [])):
+                account.days[gap.day].gap = gap
+    return accounts
 
 
 def _partners_panel(accounts: Sequence[AccountDays], query: dict[str, str]) -> Panel:
@@ -168,7 +213,7 @@ def _partners_panel(accounts: Sequence[AccountDays], query: dict[str, str]) -> P
     for account in accounts:
         matched, value_matched, value_waiting, opened, value_open = _figures(account, list(account.days))
         gaps, address = account.late_gaps, _own_page(account, query) if len(accounts) > 1 else ""
-        with_payouts, unseen = sum(1 for gap in gaps if gap.payouts), _value_without_statement(gaps, account.currency)
+        with_payouts, unstated = sum(1 for gap in gaps if gap.payouts), _value_without_statement(gaps, account.currency)
         rows.append(
             [
                 text(str(account.partner), address, "name"),
@@ -177,7 +222,7 @@ def _partners_panel(accounts: Sequence[AccountDays], query: dict[str, str]) -> P
                 value_waiting,
                 value_open._replace(note=_count_note(opened, "discrepancy", "discrepancies")),
                 _muted_if_zero(count(len(gaps)))._replace(note=f"{with_payouts} with payouts" if with_payouts else ""),
-                unseen._replace(look="number caution") if unseen.value else _muted_if_zero(unseen),
+                unstated._replace(look="number caution") if unstated.value else _muted_if_zero(unstated),
             ]
         )
     headings = [
@@ -214,7 +259,7 @@ def _days_panel(accounts: Sequence[AccountDays], query: dict[str, str]) -> Panel
 def _row(account: AccountDays, day: date) -> list[Cell]:
     gap = account.days[day].gap
     return [
-        *(text(str(account.partner)), text(account.currency), Cell(f"{day.day} {day:%b %Y}", day, look="")),
+        *(text(str(account.partner)), text(account.currency), Cell(periods.day_in_words(day), day, look="")),
         text(_statement(account.days[day])),
         *_figures(account, [day]),
         _muted_if_zero(_value_without_statement([gap] if gap and gap.is_late else [], account.currency)),
@@ -260,24 +305,6 @@ def _muted_if_zero(cell: Cell) -> Cell:
     return cell if cell.value else Cell(cell.text, cell.value, look="number muted")
 
 
-Columns = Mapping[str, Sequence[Cell]]
-
-_BARS = {
-    "Value matched": (plots.GREEN, ""),
-    "Value waiting": (plots.BLUE, "."),
-    "Value open": (plots.RED, "x"),
-    "Value paid with no statement": (plots.AMBER, "/"),
-}
-_MARKS = {
-    DayStatus.AGREES: (plots.GREEN, "square"),
-    DayStatus.WAITING: (plots.BLUE, "hourglass"),
-    DayStatus.OPEN: (plots.RED, "x"),
-    DayStatus.PAID_UNSEEN: (plots.AMBER, "triangle-up"),
-    DayStatus.NO_STATEMENT: (plots.AMBER, "triangle-up-open"),
-    DayStatus.NOT_DUE: (plots.PALE, "circle-open"),
-}
-
-
 def _value_chart(account: AccountDays, columns: Columns) -> Figure:
     """A bar for each day, under a strip of marks that shows a small discrepancy or a quiet gap as well."""
     days, names = list(account.days), [cell.text for cell in columns["Day"]]
@@ -313,24 +340,24 @@ def _status_chart(accounts: Sequence[AccountDays], columns: Sequence[Columns], a
 
 
 def _marks(accounts: Sequence[AccountDays], columns: Sequence[Columns], addresses: Sequence[str]) -> list[Figure]:
-    points: dict[DayStatus, list[tuple[int, int, str, str]]] = {standing: [] for standing in _MARKS}
+    points: dict[DayStatus, list[tuple[int, int, str, str]]] = {status: [] for status in _MARKS}
     for row, (account, cells, address) in enumerate(zip(accounts, columns, addresses, strict=True)):
         for place, day in enumerate(account.days.values()):
             shown = [f"{name}: {cells[name][place].text}" for name in _BARS if cells[name][place].value]
-            hover = "<br>".join(map(plain, [f"{account.partner}, {cells['Day'][place].text}", day.standing, *shown]))
-            points[day.standing].append((place, row, hover, cells["Open"][place].link or address))
+            hover = "<br>".join(map(plain, [f"{account.partner}, {cells['Day'][place].text}", day.status, *shown]))
+            points[day.status].append((place, row, hover, cells["Open"][place].link or address))
     return [
         {
             "type": "scatter",
             "mode": "markers",
-            "name": standing,
+            "name": status,
             "marker": {"color": colour, "symbol": symbol, "size": 12},
             "hoverinfo": "text",
             "cliponaxis": False,
-            **dict(zip(("x", "y", "hovertext", "customdata"), zip(*points[standing], strict=True), strict=True)),
+            **dict(zip(("x", "y", "hovertext", "customdata"), zip(*points[status], strict=True), strict=True)),
         }
-        for standing, (colour, symbol) in _MARKS.items()
-        if points[standing]
+        for status, (colour, symbol) in _MARKS.items()
+        if points[status]
     ]
 
 
@@ -347,34 +374,3 @@ def _axis(days: Sequence[date]) -> Figure:
 
 def _width(days: Sequence[date]) -> Figure:
     return {"least_width": max(560, 190 + 14 * len(days))}
-
-
-_PANELS = {"partners": _partners_panel, "days": _days_panel}
-
-
-@needs("view_account")
-def overview(request: HttpRequest) -> HttpResponseBase:
-    # A large import leaves many payouts to be counted again, and this page must not wait for that.
-    with read_sums(catches_up=False) as reader:
-        form = OverviewForm(request.GET, reader)
-        accounts = accounts_of(reader, form.partners, form.days) if form.is_valid() else []
-    form.offer_currencies({account.currency for account in accounts})
-    accounts = [account for account in accounts if form.given["currency"] in ("", account.currency)]
-    query = {name: value for name in form.fields if (value := form.data.get(name))}
-
-    if form.is_valid() and (wanted := request.GET.get("csv")):
-        if wanted not in _PANELS:
-            raise Http404
-        panel, name = _PANELS[wanted](accounts, query), f"reconciliation-{wanted}-{form.days[0]}.csv"
-        audit.record(user_of(request), "export.made", f"Reconciliation: {wanted}", urlencode(query))
-        return csv_response(name, panel.headings, panel.values)
-
-    context = {
-        "form": form,
-        "presets": PRESETS,
-        "query": urlencode(query),
-        "panels": [make(accounts, query) for make in _PANELS.values()] if accounts else [],
-        "definitions": DEFINITIONS,
-        "has_statements": Statement.objects.filter(counts=True).exists(),
-    }
-    return render(request, "reconcile/overview.html", context)

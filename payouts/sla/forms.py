@@ -1,4 +1,4 @@
-"""What a page's address asks for."""
+"""The period and the corridor that a page's address asks for. The reconciliation overview shares the period's form."""
 
 from collections.abc import Iterable
 from datetime import date
@@ -73,6 +73,10 @@ class PeriodForm(forms.Form):
         elif (data["until"] - data["since"]).days >= self.max_days:
             self.add_error("since", f"A period may be up to {self.max_in_words} long.")
         return data
+
+    def query(self, names: Iterable[str]) -> dict[str, str]:
+        """What the address gave for these fields, to be carried into links."""
+        return {name: value for name in names if (value := self.data.get(name))}
 
     @property
     def months(self) -> list[date]:

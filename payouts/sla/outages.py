@@ -23,16 +23,16 @@ TIMES_MOVED = """
         GROUP BY partner, date_bin('15 minutes', at, 'epoch')) AS each
 """
 _GOOD = "SELECT at FROM payouts_countedattempt WHERE partner = r.partner AND code <> ALL($2::text[])"
-# Each stretch is first widened to the good attempts on either side, so that no run crosses its ends.
+# Each interval is first widened to the good attempts on either side, so that no run crosses its ends.
 _RECOMPUTE = f"""
     WITH widened AS (
         SELECT partner, unnest(range_agg(tstzrange(
             coalesce(({_GOOD} AND at < r.since ORDER BY at DESC LIMIT 1), '-infinity'),
-            coalesce(({_GOOD} AND at > r.until ORDER BY at LIMIT 1), 'infinity'), '[]'))) AS stretch
+            coalesce(({_GOOD} AND at > r.until ORDER BY at LIMIT 1), 'infinity'), '[]'))) AS times
         FROM jsonb_to_recordset($1) AS r(partner text, since timestamptz, until timestamptz) GROUP BY partner),
     dropped AS (
         DELETE FROM payouts_outage AS o USING widened AS w
-        WHERE o.partner = w.partner AND NOT by_breaker AND began_at BETWEEN lower(stretch) AND upper(stretch))
+        WHERE o.partner = w.partner AND NOT by_breaker AND began_at BETWEEN lower(times) AND upper(times))
     INSERT INTO payouts_outage (partner, by_breaker, began_at, ended_at)
     SELECT w.partner, false, began_at, ended_at FROM widened AS w, LATERAL (
         SELECT min(at) AS began_at, max(at) AS ended_at FROM (
@@ -40,13 +40,13 @@ _RECOMPUTE = f"""
                 SELECT at, count(*) AS attempts, bool_and(code = ANY($2)) AS is_bad,
                     NOT bool_and(code = ANY($2)) OR at - lag(at) OVER (ORDER BY at) > $3 AS starts_anew
                 FROM payouts_countedattempt
-                WHERE partner = w.partner AND at BETWEEN lower(stretch) AND upper(stretch) GROUP BY at) AS moments
+                WHERE partner = w.partner AND at BETWEEN lower(times) AND upper(times) GROUP BY at) AS moments
         ) AS runs WHERE is_bad GROUP BY run HAVING sum(attempts) >= $4) AS found
 """
 
 
 def recompute_outages(intervals: str) -> None:
-    """`stretches` is JSON, as `TIMES_MOVED` gives it."""
+    """`intervals` is JSON, as `TIMES_MOVED` gives it."""
     db.execute(_RECOMPUTE, [intervals, [code.value for code in OUTAGE_CODES], LONGEST_SILENCE, BAD_SENDS_TO_OPEN])
 
 

@@ -1,4 +1,4 @@
-"""All partners on one page, the worst first."""
+"""The panels of each SLA page: the scorecard of all partners, one partner's page and report, and two side by side."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -35,63 +35,6 @@ SCORECARD_COLUMNS = {
     "Went unsure": "Transfers whose money, for a time, may or may not have moved.",
     "Minutes down": "While its breaker was open, or attempts failed in a run.",
 }
-
-
-def scorecard(form: SlaForm, query: str) -> list[Panel]:
-    partners, reader = form.partners, form.reader
-    pairs = zip(
-        SlaNumbers.of([form.scope(partner) for partner in partners], reader),
-        SlaNumbers.of([form.previous_scope(partner) for partner in partners], reader),
-        strict=True,
-    )
-    ranked = sorted(pairs, key=lambda pair: _worst_first(pair[0]))
-    rows = [_scorecard_row(now, before, query) for now, before in ranked]
-    note = "Worst first, by the share of attempts that were free of the partner's faults."
-    table = Panel("scorecard", "Scorecard", note, list(SCORECARD_COLUMNS), rows, empty="No partners yet.")
-    now, before = [pair[0] for pair in ranked], [pair[1] for pair in ranked]
-    return [table, charts.faults_by_partner(now, before), charts.heat_map(now, before)]
-
-
-def _worst_first(numbers: SlaNumbers) -> tuple[Fraction, bool]:
-    """One that was too far down to be tried is the worst, and one that had no traffic comes last."""
-    attained = numbers.fault_free.attained
-    if attained is None:
-        return Fraction(0 if numbers.down else 2), False
-    return attained, numbers.paid_in_time.is_met is not False
-
-
-def _paid_in_time(numbers: SlaNumbers) -> Cell:
-    cell, minutes = tables.paid_in_time(numbers), numbers.scope.partner.sla_paid_within_minutes
-    if not minutes:
-        return cell
-    aim = f"{tables.target_words(numbers.paid_in_time)} in {minutes:,} min"
-    return cell._replace(note=f"Below {aim}" if cell.note else f"Target {aim}")
-
-
-def _scorecard_row(now: SlaNumbers, before: SlaNumbers, query: str) -> list[Cell]:
-    partner = now.scope.partner
-    return [
-        panels.text(str(partner), f"{reverse('partner_sla', args=[partner.slug])}?{query}".rstrip("?"), "clip name"),
-        panels.count(now.attempts.total(), drilldown_url(now.scope, "attempts")),
-        tables.fault_free(now),
-        _change(now.fault_free.attained, before.fault_free.attained),
-        tables.target(now.fault_free),
-        tables.budget_left(now.fault_free),
-        tables.burn_rate(now.fault_free),
-        _paid_in_time(now),
-        tables.went_unsure(now),
-        panels.minutes(now.down),
-    ]
-
-
-def _change(now: Fraction | None, before: Fraction | None) -> Cell:
-    if now is None or before is None:
-        return panels.NO_DATA
-    points = panels.percent(abs(now - before)).text.removesuffix("%")
-    words = "No change" if now == before else f"{'▲' if now > before else '▼'} {points}"
-    was = f"from {panels.percent(before, down=True).text}"
-    return Cell(words, panels.percent(now - before).value, note=was)
-
 
 FAULTS_FILE = "faults"
 FAULTS_SHOWN = 15
@@ -149,8 +92,8 @@ class PartnerPage:
 
     def faults(self, limit: int = MAX_FAULTS_LISTED) -> list[tuple[Any, ...]]:
         """Each attempt that spent the budget, under the reference that the partner can look up."""
-        behind = Drilldown(self._now.agreed_scope, FaultOwner.PARTNER.value, self._form.reader.calendar)
-        keys = list(behind.rows.order_by("at", "id").values_list("payout_id", "id")[:limit])
+        drilldown = Drilldown(self._now.agreed_scope, FaultOwner.PARTNER.value, self._form.reader.calendar)
+        keys = list(drilldown.rows.order_by("at", "id").values_list("payout_id", "id")[:limit])
         return db.execute(_FAULTS, [[key[0] for key in keys], [key[1] for key in keys]])
 
     def _first_faults(self) -> Panel:
@@ -214,3 +157,59 @@ class ComparisonForm(SlaForm):
             tables.numbers_panel(columns),
             tables.volume_panel(columns),
         ]
+
+
+def scorecard(form: SlaForm, query: str) -> list[Panel]:
+    partners, reader = form.partners, form.reader
+    pairs = zip(
+        SlaNumbers.of([form.scope(partner) for partner in partners], reader),
+        SlaNumbers.of([form.previous_scope(partner) for partner in partners], reader),
+        strict=True,
+    )
+    ranked = sorted(pairs, key=lambda pair: _worst_first(pair[0]))
+    rows = [_scorecard_row(now, before, query) for now, before in ranked]
+    note = "Worst first, by the share of attempts that were free of the partner's faults."
+    table = Panel("scorecard", "Scorecard", note, list(SCORECARD_COLUMNS), rows, empty="No partners yet.")
+    now, before = [pair[0] for pair in ranked], [pair[1] for pair in ranked]
+    return [table, charts.faults_by_partner(now, before), charts.heat_map(now, before)]
+
+
+def _worst_first(numbers: SlaNumbers) -> tuple[Fraction, bool]:
+    """One that was too far down to be tried is the worst, and one that had no traffic comes last."""
+    attained = numbers.fault_free.attained
+    if attained is None:
+        return Fraction(0 if numbers.down else 2), False
+    return attained, numbers.paid_in_time.is_met is not False
+
+
+def _paid_in_time(numbers: SlaNumbers) -> Cell:
+    cell, minutes = tables.paid_in_time(numbers), numbers.scope.partner.sla_paid_within_minutes
+    if not minutes:
+        return cell
+    aim = f"{tables.target_words(numbers.paid_in_time)} in {minutes:,} min"
+    return cell._replace(note=f"Below {aim}" if cell.note else f"Target {aim}")
+
+
+def _scorecard_row(now: SlaNumbers, before: SlaNumbers, query: str) -> list[Cell]:
+    partner = now.scope.partner
+    return [
+        panels.text(str(partner), f"{reverse('partner_sla', args=[partner.slug])}?{query}".rstrip("?"), "clip name"),
+        panels.count(now.attempts.total(), drilldown_url(now.scope, "attempts")),
+        tables.fault_free(now),
+        _change(now.fault_free.attained, before.fault_free.attained),
+        tables.target(now.fault_free),
+        tables.budget_left(now.fault_free),
+        tables.burn_rate(now.fault_free),
+        _paid_in_time(now),
+        tables.went_unsure(now),
+        panels.minutes(now.down),
+    ]
+
+
+def _change(now: Fraction | None, before: Fraction | None) -> Cell:
+    if now is None or before is None:
+        return panels.NO_DATA
+    points = panels.percent(abs(now - before)).text.removesuffix("%")
+    words = "No change" if now == before else f"{'▲' if now > before else '▼'} {points}"
+    was = f"from {panels.percent(before, down=True).text}"
+    return Cell(words, panels.percent(now - before).value, note=was)

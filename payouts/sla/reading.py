@@ -1,4 +1,4 @@
-"""Exact totals for any stretch of time: whole days and hours from the sums, and its ends from the counted rows."""
+"""Exact totals for any scope: whole days and hours from the sums, and its ends from the counted rows."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -21,6 +21,17 @@ from payouts.models.fields import label
 from payouts.sla import rollup
 from payouts.sla.measures import Measure
 from payouts.store import db
+
+Counts = Counter[str]
+
+MAX_LAG = timedelta(seconds=10)  # beyond this, a reader is told that the figures are behind
+HELP_AFTER = timedelta(seconds=5)  # the job is not keeping up, or not running, so a reader counts too
+HELP_FOR_SECONDS = 3
+
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+_IN_CORRIDOR = (
+    "piece.country IN ('', c.country) AND piece.currency IN ('', c.currency) AND piece.method IN ('', c.method)"
+)
 
 
 class CorridorFilter(NamedTuple):
@@ -59,29 +70,6 @@ class Scope:
         windows = self.partner.maintenance_windows.all()
         times = [each for window in windows for each in _maintenance_times(window, self, calendar)]
         return replace(self, left_out=tuple(clip_intervals(times, self.since, self.until)))
-
-
-def _maintenance_times(window: MaintenanceWindow, scope: Scope, calendar: Calendar) -> list[Interval]:
-    """It may give a few that lie outside the scope."""
-    lasts, days = timedelta(minutes=window.minutes), [window.day]
-    if window.repeats:
-        first = max((calendar.day_of(scope.since - lasts) - DAY - window.day).days, 0)
-        last = min(calendar.day_of(scope.until), window.last_day or calendar.day_of(scope.until))
-        offsets = range(first - first % window.repeats, (last - window.day).days + 1, window.repeats)
-        days = [window.day + offset * DAY for offset in offsets]
-    return [Interval(start := calendar.at(day, window.time), start + lasts) for day in days]
-
-
-Counts = Counter[str]
-
-MAX_LAG = timedelta(seconds=10)  # beyond this, a reader is told that the figures are behind
-HELP_AFTER = timedelta(seconds=5)  # the job is not keeping up, or not running, so a reader counts too
-HELP_FOR_SECONDS = 3
-
-_decode = msgspec.json.Decoder(float_hook=Decimal).decode
-_IN_CORRIDOR = (
-    "piece.country IN ('', c.country) AND piece.currency IN ('', c.currency) AND piece.method IN ('', c.method)"
-)
 
 
 class SumsReader:
@@ -145,3 +133,14 @@ def _sql(measure: Measure) -> str:
         SELECT scope, json_object_agg(key, total)::text
         FROM (SELECT scope, key, sum(total) AS total FROM part GROUP BY scope, key HAVING sum(total) <> 0) AS totals
         GROUP BY scope"""
+
+
+def _maintenance_times(window: MaintenanceWindow, scope: Scope, calendar: Calendar) -> list[Interval]:
+    """It may give a few that lie outside the scope."""
+    lasts, days = timedelta(minutes=window.minutes), [window.day]
+    if window.repeats:
+        first = max((calendar.day_of(scope.since - lasts) - DAY - window.day).days, 0)
+        last = min(calendar.day_of(scope.until), window.last_day or calendar.day_of(scope.until))
+        offsets = range(first - first % window.repeats, (last - window.day).days + 1, window.repeats)
+        days = [window.day + offset * DAY for offset in offsets]
+    return [Interval(start := calendar.at(day, window.time), start + lasts) for day in days]

@@ -1,4 +1,8 @@
-"""Counts each changed payout again from the books, and moves the sums by the difference, in one transaction."""
+"""Keeps the SLA's sums by hour and by day.
+
+Each changed payout is counted again from our records, and the sums move by the difference, in one transaction. A
+rebuild works them out afresh, a step at a time. Meanwhile readers use the counted rows for what is yet to be summed.
+"""
 
 import time
 from collections import defaultdict
@@ -14,20 +18,15 @@ from django.db import transaction
 from payouts.base.calendar import EARLIEST, LATEST, Calendar, TimeUnit
 from payouts.base.ids import first_id
 from payouts.jobs.scheduler import Job
+from payouts.jobs.worklist import take_turn
 from payouts.models import CountedAttempt, CountedTransfer, Payout, SlaSumsState
 from payouts.sla import outages
 from payouts.sla.measures import MEASURES, Table
 from payouts.store import db
 
-
-def keep_sums() -> None:
-    has_more = [work(TURN_SECONDS, wait=False) for work in (count_changes, continue_rebuild)]
-    if any(has_more):
-        Job.KEEP_SUMS.request()
-
-
 BATCH = 2000  # payouts in one transaction, which must stay short for the event feed's sake
-TURN_SECONDS = 1  # then other jobs get the worker
+ROWS_PER_STEP = 2000  # of each partner
+
 
 _CORRIDOR = "p.recipient ->> 'country', p.currency, p.recipient ->> 'method'"
 
@@ -90,27 +89,41 @@ _TAKE = """
 _OLDEST = "SELECT statement_timestamp() - at FROM payouts_uncounted ORDER BY id LIMIT 1"
 _BY_INDEX = "SELECT set_config('jit', 'off', true), set_config('enable_seqscan', 'off', true)"
 
+_UNITS = {measure.name: measure.units for measure in MEASURES}
+_Difference = tuple[str, datetime, str, str, str, str, str, Decimal]
+_decode = msgspec.json.Decoder(list[_Difference]).decode
 
-@contextmanager
-def _sums_locked(*, wait: bool) -> Iterator[SlaSumsState | None]:
-    """A transaction in which nobody else changes the sums. None if somebody is, and we are not to wait."""
-    with transaction.atomic():
-        db.execute(_BY_INDEX)
-        yield SlaSumsState.objects.select_for_update(skip_locked=not wait).first()
+_ADD = """
+    INSERT INTO payouts_sum AS s (measure, span, start, partner, country, currency, method, key, total)
+    SELECT r ->> 0, r ->> 1, (r ->> 2)::timestamptz, r ->> 3, r ->> 4, r ->> 5, r ->> 6, r ->> 7, (r ->> 8)::numeric
+    FROM jsonb_array_elements($1) AS r
+    ON CONFLICT (measure, span, partner, start, country, currency, method, key)
+    DO UPDATE SET total = s.total + excluded.total
+"""
+
+_TABLES = (CountedAttempt, CountedTransfer)
+_AT_EACH_PARTNER = "partner = ANY(ARRAY(SELECT slug::text FROM partners_partner))"
+_STEP_ENDS = """
+    SELECT min((SELECT at FROM {} WHERE partner = slug AND at >= $1 ORDER BY at OFFSET $2 LIMIT 1))
+    FROM partners_partner
+"""
+_DROP = f"""
+    DELETE FROM payouts_sum
+    WHERE measure = ANY($3::text[]) AND span = ANY($4::text[]) AND {_AT_EACH_PARTNER} AND start >= $1 AND start < $2
+"""
+_ROWS = f"(SELECT *, 1 AS sign FROM {{}} WHERE {_AT_EACH_PARTNER} AND at >= $1 AND at < $2)"
 
 
-def count_changes(seconds: float = float("inf"), *, wait: bool = True) -> bool:
-    """Returns whether it stopped for lack of time."""
+def keep_sums() -> None:
+    """The job. It leaves the work to anyone who is at it already."""
+    take_turn(Job.KEEP_SUMS, lambda: _count_batch(wait=False) | rebuild_step(wait=False))
+
+
+def count_changes(seconds: float = float("inf")) -> None:
+    """Until none is left, or for about so long."""
     until = time.monotonic() + seconds
-    while time.monotonic() < until:
-        with _sums_locked(wait=wait) as state:
-            if state is None:
-                return False
-            taken = [payout_id for (payout_id,) in db.execute(_TAKE, [BATCH])]
-            recount(taken, state)
-        if len(taken) < BATCH:
-            return False
-    return True
+    while _count_batch(wait=True) and time.monotonic() < until:
+        pass
 
 
 def lag() -> timedelta:
@@ -126,6 +139,63 @@ def recount(payout_ids: list[str], state: SlaSumsState) -> None:
         _add_to_sums(differences, state)
         if table is CountedAttempt and moved:
             outages.recompute_outages(moved)
+
+
+def rebuild(progress: Callable[[int], None] = lambda payouts: None) -> int:
+    """Returns how many payouts there are."""
+    start_rebuild()
+    ids, after, done = Payout.objects.order_by("id").values_list("id", flat=True), first_id(EARLIEST), 0
+    while batch := [str(each) for each in ids.filter(id__gt=after)[:BATCH]]:
+        with _sums_locked(wait=True) as state:
+            assert state
+            recount(batch, state)
+        after, done = batch[-1], done + len(batch)
+        progress(done)
+    finish_rebuild()
+    count_changes()
+    return done
+
+
+def set_sums_zone(zone: str) -> None:
+    SlaSumsState.objects.exclude(zone=zone).update(zone=zone, summed_until=EARLIEST)
+
+
+def start_rebuild() -> None:
+    SlaSumsState.objects.update(summed_until=EARLIEST)
+
+
+def finish_rebuild() -> None:
+    while rebuild_step():
+        pass
+
+
+def rebuild_step(*, wait: bool = True) -> bool:
+    """Returns whether it took one, and more is left."""
+    if not SlaSumsState.objects.exclude(summed_until=None).exists():
+        return False
+    with _sums_locked(wait=wait) as state:
+        if state is None:
+            return False
+        _sum_next_rows(state)
+        return state.summed_until is not None
+
+
+@contextmanager
+def _sums_locked(*, wait: bool) -> Iterator[SlaSumsState | None]:
+    """A transaction in which nobody else changes the sums. None if somebody is, and we are not to wait."""
+    with transaction.atomic():
+        db.execute(_BY_INDEX)
+        yield SlaSumsState.objects.select_for_update(skip_locked=not wait).first()
+
+
+def _count_batch(*, wait: bool) -> bool:
+    """Returns whether more may be left."""
+    with _sums_locked(wait=wait) as state:
+        if state is None:
+            return False
+        taken = [payout_id for (payout_id,) in db.execute(_TAKE, [BATCH])]
+        recount(taken, state)
+    return len(taken) == BATCH
 
 
 @cache
@@ -147,19 +217,6 @@ def _recount_sql(table: Table) -> str:
         moved AS (SELECT *, 1 AS sign FROM come UNION ALL SELECT *, -1 FROM gone),
         summed AS (SELECT * FROM moved WHERE at < coalesce($1::timestamptz, 'infinity'))
         SELECT ({_differences_sql(table, "summed")}), ({outages.TIMES_MOVED})"""
-
-
-_UNITS = {measure.name: measure.units for measure in MEASURES}
-_Difference = tuple[str, datetime, str, str, str, str, str, Decimal]
-_decode = msgspec.json.Decoder(list[_Difference]).decode
-
-_ADD = """
-    INSERT INTO payouts_sum AS s (measure, span, start, partner, country, currency, method, key, total)
-    SELECT r ->> 0, r ->> 1, (r ->> 2)::timestamptz, r ->> 3, r ->> 4, r ->> 5, r ->> 6, r ->> 7, (r ->> 8)::numeric
-    FROM jsonb_array_elements($1) AS r
-    ON CONFLICT (measure, span, partner, start, country, currency, method, key)
-    DO UPDATE SET total = s.total + excluded.total
-"""
 
 
 def _differences_sql(table: Table, rows: str) -> str:
@@ -189,58 +246,7 @@ def _add_to_sums(differences: str | None, state: SlaSumsState) -> None:
     db.execute(_ADD, [msgspec.json.encode([(*key, total) for key, total in totals.items()]).decode()])
 
 
-ROWS_PER_STEP = 2000  # of each partner
-
-_TABLES = (CountedAttempt, CountedTransfer)
-_AT_EACH_PARTNER = "partner = ANY(ARRAY(SELECT slug::text FROM partners_partner))"
-_STEP_ENDS = """
-    SELECT min((SELECT at FROM {} WHERE partner = slug AND at >= $1 ORDER BY at OFFSET $2 LIMIT 1))
-    FROM partners_partner
-"""
-_DROP = f"""
-    DELETE FROM payouts_sum
-    WHERE measure = ANY($3::text[]) AND span = ANY($4::text[]) AND {_AT_EACH_PARTNER} AND start >= $1 AND start < $2
-"""
-_ROWS = f"(SELECT *, 1 AS sign FROM {{}} WHERE {_AT_EACH_PARTNER} AND at >= $1 AND at < $2)"
-
-
-def rebuild(progress: Callable[[int], None] = lambda payouts: None) -> int:
-    """Returns how many payouts there are."""
-    start_rebuild()
-    ids, after, done = Payout.objects.order_by("id").values_list("id", flat=True), first_id(EARLIEST), 0
-    while batch := [str(each) for each in ids.filter(id__gt=after)[:BATCH]]:
-        with _sums_locked(wait=True) as state:
-            assert state
-            recount(batch, state)
-        after, done = batch[-1], done + len(batch)
-        progress(done)
-    continue_rebuild()
-    count_changes()
-    return done
-
-
-def set_sums_zone(zone: str) -> None:
-    SlaSumsState.objects.exclude(zone=zone).update(zone=zone, summed_until=EARLIEST)
-
-
-def start_rebuild() -> None:
-    SlaSumsState.objects.update(summed_until=EARLIEST)
-
-
-def continue_rebuild(seconds: float = float("inf"), *, wait: bool = True) -> bool:
-    """Returns whether it stopped for lack of time."""
-    until = time.monotonic() + seconds
-    while SlaSumsState.objects.exclude(summed_until=None).exists():
-        if time.monotonic() > until:
-            return True
-        with _sums_locked(wait=wait) as state:
-            if state is None:
-                break
-            _rebuild_step(state)
-    return False
-
-
-def _rebuild_step(state: SlaSumsState) -> None:
+def _sum_next_rows(state: SlaSumsState) -> None:
     if (since := state.summed_until) is None:
         return
     ends = [db.execute(_STEP_ENDS.format(each._meta.db_table), [since, ROWS_PER_STEP])[0][0] for each in _TABLES]

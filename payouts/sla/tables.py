@@ -22,7 +22,7 @@ _Line = tuple[str, Callable[[SlaNumbers], Cell], str]
 NO_TARGET = Cell("No target", look="number muted")
 
 
-def attained(attainment: Attainment, address: str) -> Cell:
+def _attained_cell(attainment: Attainment, address: str) -> Cell:
     cell = percent(attainment.attained, address if attainment.missed else "", down=True)
     if attainment.is_met is False:
         return cell._replace(note="Below target", look="number missed")
@@ -30,13 +30,13 @@ def attained(attainment: Attainment, address: str) -> Cell:
 
 
 def fault_free(numbers: SlaNumbers) -> Cell:
-    return attained(numbers.fault_free, drilldown_url(numbers.agreed_scope, FaultOwner.PARTNER))
+    return _attained_cell(numbers.fault_free, drilldown_url(numbers.agreed_scope, FaultOwner.PARTNER))
 
 
 def paid_in_time(numbers: SlaNumbers) -> Cell:
     if numbers.paid_in_time.target is None:
         return NO_TARGET
-    return attained(numbers.paid_in_time, drilldown_url(numbers.due_scope, "late"))
+    return _attained_cell(numbers.paid_in_time, drilldown_url(numbers.due_scope, "late"))
 
 
 def target(attainment: Attainment) -> Cell:
@@ -72,7 +72,7 @@ def code_rate(numbers: SlaNumbers, code: ErrorCode) -> Cell:
     return _of_attempts(numbers, numbers.attempts[code], code)
 
 
-def fault_rate(numbers: SlaNumbers, fault: FaultOwner) -> Cell:
+def _fault_rate(numbers: SlaNumbers, fault: FaultOwner) -> Cell:
     return _of_attempts(numbers, faults(numbers.attempts, fault), fault)
 
 
@@ -187,7 +187,7 @@ def _percentiles(name: str, measure: Measure, means: str) -> Iterator[_Line]:
 
 def _fault_line(fault: FaultOwner) -> _Line:
     codes = ", ".join(code.replace("_", " ") for code in ErrorCode if code.fault is fault)
-    return FAULTS[fault], lambda each: fault_rate(each, fault), f"The share of attempts with: {codes}."
+    return FAULTS[fault], lambda each: _fault_rate(each, fault), f"The share of attempts with: {codes}."
 
 
 def _returned(numbers: SlaNumbers) -> Cell:

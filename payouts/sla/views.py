@@ -1,4 +1,4 @@
-"""Freezing a report, so that it can be shown again as it was sent."""
+"""The SLA's pages and their CSV files. A report can be frozen, so that it is shown again as it was sent."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -28,11 +28,6 @@ from payouts.ui.panels import Panel
 MAX_REPORTS_LISTED = 24
 
 _PARTNERS = Partner.objects.prefetch_related("maintenance_windows")
-
-
-def _shared_query(form: SlaForm) -> str:
-    """The part of the query that goes along from one SLA page to another."""
-    return urlencode({name: value for name in SlaForm.base_fields if (value := form.data.get(name))})
 
 
 @needs("view_sla")
@@ -68,48 +63,6 @@ def compare(request: HttpRequest) -> HttpResponseBase:
         return redirect(f"{request.path}{addresses[0][1]}")
     is_fair = form.corridor in dict(shared)
     return _page_or_csv(request, "sla/compare.html", "comparison", form, panels, shared=addresses, is_fair=is_fair)
-
-
-def _address(form: ComparisonForm, corridor: dict[str, str], slugs: list[str]) -> str:
-    given = {**dict(form.data.items()), **corridor, "first": slugs[0], "second": slugs[1]}
-    return f"?{urlencode({name: value for name, value in given.items() if value})}"
-
-
-def _partner_page(request: HttpRequest, slug: str, reader: SumsReader) -> tuple[SlaForm, PartnerPage]:
-    partner = get_object_or_404(_PARTNERS.all(), slug=slug)
-    form = SlaForm(request.GET, reader, [partner])
-    return form, PartnerPage(form, partner)
-
-
-def _partner_context(form: SlaForm, page: PartnerPage) -> dict[str, Any]:
-    return {
-        "form": form,
-        "partner": form.partners[0],
-        "panels": page.panels() if form.is_valid() else [],
-        "headlines": list(page.headlines()) if form.is_valid() else [],
-    }
-
-
-def _page_or_csv(
-    request: HttpRequest, template: str, name: str, form: SlaForm, panels: list[Panel], **context: Any
-) -> HttpResponseBase:
-    """The page, or one of its panels as CSV."""
-    if panels and (wanted := request.GET.get("csv")):
-        for panel in panels:
-            if panel.name == wanted:
-                return _download(request, form, f"{name}-{panel.name}", panel.headings, panel.values)
-        raise Http404
-    context |= {"form": form, "panels": panels, "presets": periods.PRESETS, "shared_query": _shared_query(form)}
-    context["query"] = urlencode({name: value for name in form.fields if (value := form.data.get(name))})
-    with timezone.override(form.reader.calendar.zone):
-        return render(request, template, context)
-
-
-def _download(
-    request: HttpRequest, form: SlaForm, name: str, headings: Sequence[str], rows: Iterable[Sequence[object]]
-) -> HttpResponseBase:
-    audit.record(user_of(request), "export.made", f"SLA: {name}", f"{form.shown_period} {form.corridor}")
-    return csv_response(f"{name}-{form.reader.calendar.day_of(form.shown_period.since)}.csv", headings, rows)
 
 
 @needs("view_sla")
@@ -151,3 +104,50 @@ def frozen_report(request: HttpRequest, report_id: int) -> HttpResponse:
     return HttpResponse(
         report.files[name], CSV, headers=as_download(f"{report.partner_id}-report-{report.id}-{name}.csv")
     )
+
+
+def _shared_query(form: SlaForm) -> str:
+    """The part of the query that goes along from one SLA page to another."""
+    return urlencode(form.query(SlaForm.base_fields))
+
+
+def _address(form: ComparisonForm, corridor: dict[str, str], slugs: list[str]) -> str:
+    given = {**dict(form.data.items()), **corridor, "first": slugs[0], "second": slugs[1]}
+    return f"?{urlencode({name: value for name, value in given.items() if value})}"
+
+
+def _partner_page(request: HttpRequest, slug: str, reader: SumsReader) -> tuple[SlaForm, PartnerPage]:
+    partner = get_object_or_404(_PARTNERS.all(), slug=slug)
+    form = SlaForm(request.GET, reader, [partner])
+    return form, PartnerPage(form, partner)
+
+
+def _partner_context(form: SlaForm, page: PartnerPage) -> dict[str, Any]:
+    return {
+        "form": form,
+        "partner": form.partners[0],
+        "panels": page.panels() if form.is_valid() else [],
+        "headlines": list(page.headlines()) if form.is_valid() else [],
+    }
+
+
+def _page_or_csv(
+    request: HttpRequest, template: str, name: str, form: SlaForm, panels: list[Panel], **context: Any
+) -> HttpResponseBase:
+    """The page, or one of its panels as CSV."""
+    if panels and (wanted := request.GET.get("csv")):
+        for panel in panels:
+            if panel.name == wanted:
+                return _download(request, form, f"{name}-{panel.name}", panel.headings, panel.values)
+        raise Http404
+    context |= {"form": form, "panels": panels, "presets": periods.PRESETS, "shared_query": _shared_query(form)}
+    context["query"] = urlencode(form.query(form.fields))
+    with timezone.override(form.reader.calendar.zone):
+        return render(request, template, context)
+
+
+def _download(
+    request: HttpRequest, form: SlaForm, name: str, headings: Sequence[str], rows: Iterable[Sequence[object]]
+) -> HttpResponseBase:
+    audit.record(user_of(request), "export.made", f"SLA: {name}", f"{form.shown_period} {form.corridor}")
+    return csv_response(f"{name}-{form.reader.calendar.day_of(form.shown_period.since)}.csv", headings, rows)

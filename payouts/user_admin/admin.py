@@ -33,10 +33,10 @@ class UserAdmin(ProposingAdmin[User], GuardedAdmin[User], auth.UserAdmin[User]):
         return super().get_queryset(request).prefetch_related("groups")
 
     def has_change_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
-        return super().has_change_permission(request, obj) and may_touch(request, obj)
+        return super().has_change_permission(request, obj) and may_manage(request, obj)
 
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
-        return super().has_delete_permission(request, obj) and may_touch(request, obj)
+        return super().has_delete_permission(request, obj) and may_manage(request, obj)
 
     def get_fieldsets(self, request: HttpRequest, obj: User | None = None) -> Any:
         if obj is None:
@@ -117,5 +117,5 @@ class GroupAdmin(ProposingAdmin[Group], GuardedAdmin[Group], auth.GroupAdmin):
             obj.delete()
 
 
-def may_touch(request: HttpRequest, user: User | None) -> bool:
+def may_manage(request: HttpRequest, user: User | None) -> bool:
     return user_of(request).is_superuser or not (user and user.is_superuser)

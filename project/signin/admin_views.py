@@ -20,7 +20,7 @@ from payouts.models import ApiKey, Channel, Installation, LoginAttempt
 from payouts.roles import people_who_may
 from payouts.ui.access import user_of
 from payouts.ui.stale_forms import KeepsNewerChanges
-from payouts.user_admin.admin import may_touch
+from payouts.user_admin.admin import may_manage
 from payouts.user_admin.security import LABELS, change_settings, propose_two_step_reset
 from project.signin import throttling
 
@@ -104,7 +104,7 @@ def reset_two_step(request: HttpRequest, user_id: int) -> HttpResponse:
 
 def _may_reset(request: HttpRequest, person: User) -> bool:
     """One's own takes a code."""
-    return person != request.user and may_touch(request, person)
+    return person != request.user and may_manage(request, person)
 
 
 def _require_administrator(request: HttpRequest) -> None:

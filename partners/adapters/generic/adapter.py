@@ -1,4 +1,4 @@
-"""The credentials, and the four ways of presenting them."""
+"""The `http` adapter. Its options say how it authenticates, reads replies, verifies callbacks and finds a balance."""
 
 import re
 import time
@@ -53,11 +53,11 @@ from partners.rules import Response, Rule, RuleTable, as_text, unrecognised
 from partners.settings import PartnerSettings
 
 MAX_DUPLICATE_HOURS = 365 * 24
+MAX_CALLBACK_AGE_SECONDS = 300  # an older callback may be a replay, so it only prompts a check
 UNNAMED = "The reply does not hold our reference where the partner's settings say that it is."
 
 _SETTLING = (Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
 _METHODS = ("mobile_money", "bank")
-
 
 FIELDS = (
     *("status", "reason", "return_reason"),
@@ -71,12 +71,17 @@ _RULE_SETS = {"none": _NO_RULES, "gsma": gsma.RULES, "iso20022": iso20022.RULES,
 
 UNCONFIGURED = {kind: RuleTable(kind, {}, _DOUBTED_429) for kind in CallKind}
 
+Options = Mapping[str, str]
+
+_decoder = msgspec.json.Decoder(float_hook=Decimal)
+_NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,8})?")
+
 
 class _Compiled(NamedTuple):
     requests: RequestTemplates
     tables: Mapping[CallKind, RuleTable]
     defaults: PartnerSettings
-    reach: SendCoverage
+    coverage: SendCoverage
 
 
 class Http(CallingAdapter):
@@ -88,7 +93,7 @@ class Http(CallingAdapter):
     methods: tuple[str, ...] = _METHODS
     tables: Mapping[CallKind, RuleTable] = UNCONFIGURED
     _requests: RequestTemplates  # once configured
-    _reach: SendCoverage
+    _coverage: SendCoverage
     _is_hex = False
 
     def configured(self, options: Mapping[str, str]) -> Self:
@@ -97,7 +102,7 @@ class Http(CallingAdapter):
         adapter.chosen = chosen = {
             each.name: adapter.chosen[each.name] if adapter.applies(each) else "" for each in OPTIONS
         }
-        requests, adapter.tables, adapter.defaults, adapter._reach = _compile(tuple(chosen.items()))
+        requests, adapter.tables, adapter.defaults, adapter._coverage = _compile(tuple(chosen.items()))
         adapter._requests, adapter._is_hex = requests, bool(requests.check.has("reference_hex"))
         adapter.credentials = tuple(
             replace(each, required=True) if CREDENTIAL + each.name in requests.names else each
@@ -116,7 +121,7 @@ class Http(CallingAdapter):
         return Demands(details, 0 if self.chosen["amounts"] == "whole" else None)
 
     def objection(self, to: Destination, routes: Sequence[Destination]) -> str:
-        return self._reach.objection(to, routes) if self.chosen else ""
+        return self._coverage.objection(to, routes) if self.chosen else ""
 
     def token_request(self, credentials: Credentials) -> Request | None:
         if self.chosen["auth"] != "oauth2":
@@ -176,7 +181,7 @@ class Http(CallingAdapter):
 
 @lru_cache(maxsize=1000)
 def _compile(options: tuple[tuple[str, str], ...]) -> _Compiled:
-    """Every load of the directory asks for this."""
+    """Every load of the partner registry asks for this."""
     reader = OptionsReader(dict(options))
     requests, tables = RequestTemplates(reader), _rule_tables(reader)
     _check_callback_options(reader)
@@ -192,7 +197,37 @@ def _parse_hours(hours: str) -> float:
     return float(hours) * 3600
 
 
-Options = Mapping[str, str]
+def _rule_tables(reader: OptionsReader) -> dict[CallKind, RuleTable]:
+    usual = dict(gsma.FIELDS) if reader["rule_set"] == "gsma" else {}
+    usual |= {name: found for name in FIELDS if (found := reader.parsed(f"{name}_at", parse_jmespath))}
+    tables = {}
+    for kind, rules in _RULE_SETS[reader["rule_set"]].items():
+        fields = usual | (reader.parsed(f"{kind}_fields", _parse_field_paths) or {})
+        fields = {name: path for name, path in fields.items() if path}
+        refuse = partial(_refuse_unless_given, reader, fields)
+        if reader["amount_units"] == "minor" and "amount" in fields:
+            fields["minor_amount"] = fields.pop("amount")
+            refuse("currency", "An amount in minor units cannot be read without its currency.")
+        is_believed = kind is CallKind.CHECK or (kind is CallKind.CALLBACK and reader["signature"] == "hmac")
+        if is_believed and reader["unnamed_replies"] == "doubt":
+            refuse(
+                "reference", f"Without it, nothing shows that a {kind} is about our transfer, so none could settle it."
+            )
+        tables[kind] = RuleTable(kind, fields, rules + (_DOUBTED_429 if reader["http_429"] == "unsure" else []))
+    return tables
+
+
+def _refuse_unless_given(reader: OptionsReader, fields: dict[str, str], name: str, problem: str) -> None:
+    if name not in fields:
+        reader.refuse(f"{name}_at", problem)
+
+
+def _parse_field_paths(text: str) -> dict[str, str]:
+    """An empty place says that this kind of reply has no such field."""
+    places = dict(name_value_lines(text, "="))
+    if unknown := [name for name in places if name not in FIELDS]:
+        raise ValueError(f"“{unknown[0]}” is not a field. Use {', '.join(FIELDS)}.")
+    return {name: path and parse_jmespath(path) for name, path in places.items()}
 
 
 def _authorisation(options: Options, credentials: Credentials, token: str) -> dict[str, str]:
@@ -219,9 +254,6 @@ def _token_request(options: Options, credentials: Credentials, headers: Mapping[
             headers = {**headers, "Authorization": basic_authorisation(*client.values())}
     body = urlencode(grant, quote_via=quote).encode()
     return Request("POST", path, {**headers, "Content-Type": CONTENT_TYPES["form"]}, body=body)
-
-
-MAX_AGE_SECONDS = 300  # an older callback may be a replay, so it only prompts a check
 
 
 def _check_callback_options(reader: OptionsReader) -> None:
@@ -266,7 +298,7 @@ def _is_recent(timestamp: str) -> bool:
         except ValueError:
             return False
         seconds = moment.timestamp() if moment.tzinfo else 0
-    return abs(time.time() - seconds) <= MAX_AGE_SECONDS
+    return abs(time.time() - seconds) <= MAX_CALLBACK_AGE_SECONDS
 
 
 def _valid_json(text: str) -> None:
@@ -276,16 +308,12 @@ def _valid_json(text: str) -> None:
         raise ValueError('Give JSON, such as {"received": true}.') from None
 
 
-_decoder = msgspec.json.Decoder(float_hook=Decimal)
-_NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,8})?")
-
-
 def _check_balance_options(reader: OptionsReader, request: RequestTemplate) -> None:
     reader.parsed("balance_at", parse_jmespath)
     reader.parsed("balance_currency_at", parse_jmespath)
     if (
         reader["balance_at"]
-        and reader.is_sound("balance_")
+        and reader.has_no_problem("balance_")
         and not (reader["balance_currency_at"] or request.has("currency"))
     ):
         reader.refuse(
@@ -294,7 +322,7 @@ def _check_balance_options(reader: OptionsReader, request: RequestTemplate) -> N
 
 
 def _find_balance(options: Mapping[str, str], body: str, currency: str) -> Decimal | None:
-    """Raises `ValueError`."""
+    """One currency's, in a reply. Raises `ValueError`."""
     document = _decoder.decode(body)
     amounts = _texts_at(options["balance_at"], document)
     currencies = _texts_at(options["balance_currency_at"] or f"'{currency}'", document)
@@ -307,36 +335,3 @@ def _find_balance(options: Mapping[str, str], body: str, currency: str) -> Decim
 def _texts_at(path: str, document: object) -> list[str]:
     found = jmespath.search(path, document)
     return [as_text(each) for each in (found if isinstance(found, list) else [found])]
-
-
-def _rule_tables(reader: OptionsReader) -> dict[CallKind, RuleTable]:
-    usual = dict(gsma.FIELDS) if reader["rule_set"] == "gsma" else {}
-    usual |= {name: found for name in FIELDS if (found := reader.parsed(f"{name}_at", parse_jmespath))}
-    tables = {}
-    for kind, rules in _RULE_SETS[reader["rule_set"]].items():
-        fields = usual | (reader.parsed(f"{kind}_fields", _parse_field_paths) or {})
-        fields = {name: path for name, path in fields.items() if path}
-        refuse = partial(_refuse_unless_given, reader, fields)
-        if reader["amount_units"] == "minor" and "amount" in fields:
-            fields["minor_amount"] = fields.pop("amount")
-            refuse("currency", "An amount in minor units cannot be read without its currency.")
-        is_believed = kind is CallKind.CHECK or (kind is CallKind.CALLBACK and reader["signature"] == "hmac")
-        if is_believed and reader["unnamed_replies"] == "doubt":
-            refuse(
-                "reference", f"Without it, nothing shows that a {kind} is about our transfer, so none could settle it."
-            )
-        tables[kind] = RuleTable(kind, fields, rules + (_DOUBTED_429 if reader["http_429"] == "unsure" else []))
-    return tables
-
-
-def _refuse_unless_given(reader: OptionsReader, fields: dict[str, str], name: str, problem: str) -> None:
-    if name not in fields:
-        reader.refuse(f"{name}_at", problem)
-
-
-def _parse_field_paths(text: str) -> dict[str, str]:
-    """An empty place says that this kind of reply has no such field."""
-    places = dict(name_value_lines(text, "="))
-    if unknown := [name for name in places if name not in FIELDS]:
-        raise ValueError(f"“{unknown[0]}” is not a field. Use {', '.join(FIELDS)}.")
-    return {name: path and parse_jmespath(path) for name, path in places.items()}

@@ -147,5 +147,5 @@ def _written_countries(fields: Sequence[tuple[str, str]]) -> Iterator[str]:
     for name, value in fields:
         last = re.sub("[^a-z]", "", name.rpartition(".")[2].lower())
         if _COUNTRY_FIELD.fullmatch(last) and not _OUR_SIDE.search(name):
-            with suppress(ValueError):
+            with suppress(ValueError):  # a placeholder, or some other word
                 yield country_code(value)

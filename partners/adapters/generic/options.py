@@ -1,4 +1,4 @@
-"""What an administrator tells the `http` adapter."""
+"""What an administrator tells the `http` adapter, and reading it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -9,6 +9,10 @@ from jmespath.exceptions import ArityError, JMESPathError, JMESPathTypeError, Un
 from msgspec.structs import replace
 
 from partners.adapters.base import OptionsError, Setting
+
+MAX_OPTION_CHARACTERS = 10_000
+
+Parsed = TypeVar("Parsed")
 
 _optional = partial(Setting, required=False)
 
@@ -36,6 +40,11 @@ def _headers(name: str, example: str, only_if: Mapping[str, Sequence[str]]) -> S
 def _elsewhere(kind: str, label: str) -> Setting:
     help_text = "Only those that differ from the above, one on each line, such as reference = data.order.id"
     return _optional(f"{kind}_fields", label, help_text, lines=2)
+
+
+def _extra_credential(name: str, label: str, *, secret: bool = True) -> Setting:
+    help_text = f"Only where a request needs it, as {{{{credentials.{name}}}}}."
+    return Setting(name, label, help_text, required=False, secret=secret, names_account=not secret)
 
 
 _AUTHENTICATION = _section(
@@ -224,11 +233,6 @@ _BALANCES = _section(
 OPTIONS = (*_AUTHENTICATION, *_SEND, *_CHECK, *_REPLIES, *_CALLBACKS, *_BALANCES)
 
 
-def _extra_credential(name: str, label: str, *, secret: bool = True) -> Setting:
-    help_text = f"Only where a request needs it, as {{{{credentials.{name}}}}}."
-    return Setting(name, label, help_text, required=False, secret=secret, names_account=not secret)
-
-
 EXTRA_CREDENTIALS = (
     _extra_credential("account_id", "Merchant or account id", secret=False),
     _extra_credential("secret_1", "Further secret 1"),
@@ -246,12 +250,9 @@ CREDENTIALS = (
 )
 
 
-MAX_OPTION_CHARACTERS = 10_000
-
-Parsed = TypeVar("Parsed")
-
-
 class OptionsReader:
+    """Gathers what is wrong with each option, so that all of it can be shown at once."""
+
     def __init__(self, options: Mapping[str, str]) -> None:
         self.options = options
         self.problems: dict[str, str] = {}
@@ -275,7 +276,7 @@ class OptionsReader:
     def refuse(self, name: str, problem: str) -> None:
         self.problems.setdefault(name, problem)
 
-    def is_sound(self, start: str) -> bool:
+    def has_no_problem(self, start: str) -> bool:
         return not any(name.startswith(start) for name in self.problems)
 
     def finish(self) -> None:
@@ -288,7 +289,7 @@ def parse_jmespath(text: str) -> str:
     try:
         jmespath.search(text, {})  # only a search shows that a function is unknown
     except JMESPathTypeError:
-        pass
+        pass  # the empty document's fault, and not the path's
     except (ArityError, UnknownFunctionError) as error:
         raise ValueError(f"{error}.") from None
     except (JMESPathError, RecursionError):

@@ -1,4 +1,8 @@
-"""A partner's send, check and balance requests, from its options."""
+"""A partner's send, check and balance requests, from its options.
+
+Each part is text with `{{placeholders}}`. Its class checks the text when it is made, raising `ValueError`, and encodes
+values for where they go.
+"""
 
 import json
 import re
@@ -11,9 +15,9 @@ from typing import Literal, Protocol
 from urllib.parse import quote, unquote
 
 import msgspec
-import phonenumbers
+from phonenumbers import NumberParseException
 
-from partners.adapters.base import UUID_PATTERN, Credentials, Instruction, minor_units, plain_amount
+from partners.adapters.base import UUID_PATTERN, Credentials, Instruction, minor_units, national_digits, plain_amount
 from partners.adapters.generic.options import EXTRA_CREDENTIALS, OptionsReader
 from partners.codes import in_decimals
 from partners.errors import ErrorCode, PartnerError
@@ -37,35 +41,45 @@ _JSON_TOKEN = re.compile(rf'(?P<text>"(?:[^"\\]|\\.)*")(?P<is_name>\s*:)?|(?P<nu
 
 _for_url = partial(quote, safe="")
 
+REFERENCES = ("reference", "reference_hex")
+ACCOUNTS = ("account", "account_digits", "account_national")
+CREDENTIAL = "credentials."
+DETAIL = re.compile(r"(sender|recipient\.details)(\.[\w-]+)+")
+
+_OF_A_TRANSFER: Mapping[str, Callable[[Instruction], str]] = {
+    "short_reference": lambda instruction: instruction.short_reference,
+    "amount": lambda instruction: plain_amount(instruction.amount),
+    "amount_fixed": lambda instruction: f"{in_decimals(instruction.amount, instruction.currency):f}",
+    "amount_minor": lambda instruction: str(minor_units(instruction.amount, instruction.currency)),
+    "currency": lambda instruction: instruction.currency,
+    "country": lambda instruction: instruction.country,
+    "account": lambda instruction: instruction.account,
+    "account_digits": lambda instruction: instruction.account.removeprefix("+"),
+    "account_national": lambda instruction: _national(instruction.account),
+    "name": lambda instruction: instruction.name,
+    "provider_code": lambda instruction: instruction.provider_code,
+    "narration": lambda instruction: instruction.narration or instruction.short_reference,
+    "purpose": lambda instruction: instruction.purpose,
+}
+
+CREDENTIAL_PLACEHOLDERS = tuple(CREDENTIAL + each.name for each in EXTRA_CREDENTIALS)
+# A check has no amount and no account, so it cannot be made into a second send.
+ALLOWED = {
+    "send": (
+        *REFERENCES,
+        *_OF_A_TRANSFER,
+        "callback_url",
+        "sender.NAME",
+        "recipient.details.NAME",
+        *CREDENTIAL_PLACEHOLDERS,
+    ),
+    "check": (*REFERENCES, *CREDENTIAL_PLACEHOLDERS),
+    "balance": ("currency", "country", *CREDENTIAL_PLACEHOLDERS),
+}
+
 
 class BodyTemplate(Protocol):
     def fill(self, values: PlaceholderValues) -> str: ...
-
-
-def placeholders_in(text: str) -> list[str]:
-    """Raises `ValueError`, as does each class here when it is made."""
-    if mistyped := _MISTYPED.search(PLACEHOLDER.sub("x", text)):
-        raise ValueError(f"“{mistyped[0]}” is not a whole placeholder. Write one as {{{{reference}}}}.")
-    return PLACEHOLDER.findall(text)
-
-
-def name_value_lines(text: str, separator: str) -> Iterator[tuple[str, str]]:
-    """A name and a value from each line."""
-    for number, line in enumerate(text.splitlines(), 1):
-        name, found, value = map(str.strip, line.partition(separator))
-        if line.strip() and not (name and found):
-            raise ValueError(f"Line {number} needs a name, then “{separator}”, then its value.")
-        if name:
-            _refuse_placeholder_in(name)
-            yield name, value
-
-
-def header_name(name: str) -> str:
-    if not _HEADER_NAME.fullmatch(name):
-        raise ValueError(f"“{name}” is not a header's name, such as X-Api-Key.")
-    if name.lower() in _NOT_OURS_TO_SET:
-        raise ValueError(f"{name} cannot be set: it belongs to the connection.")
-    return name
 
 
 class PathTemplate:
@@ -133,119 +147,12 @@ class JsonTemplate:
             _refuse_placeholder_in(token["text"])
         if not token["number"]:
             return token[0]
-        if placeholders_in(token[0])[0] not in NUMBERS:
+        if _placeholders_in(token[0])[0] not in NUMBERS:
             raise ValueError(f"Put {token[0]} in double quotes. Only an amount can be a number.")
         return "null".center(len(token[0]))
 
     def fill(self, values: PlaceholderValues) -> str:
         return _filled(self._text, values, lambda value: json.dumps(value)[1:-1])
-
-
-def _refuse_placeholder_in(name: str) -> None:
-    if PLACEHOLDER.search(name):
-        raise ValueError(f"A placeholder can stand only in a value, and {name} is a name.")
-
-
-def _filled(text: str, values: PlaceholderValues, encode: Callable[[str], str]) -> str:
-    return PLACEHOLDER.sub(lambda found: encode(values(found[1])), text)
-
-
-REFERENCES = ("reference", "reference_hex")
-ACCOUNTS = ("account", "account_digits", "account_national")
-CREDENTIAL = "credentials."
-DETAIL = re.compile(r"(sender|recipient\.details)(\.[\w-]+)+")
-
-
-def _national(account: str) -> str:
-    """As it is dialled at home. A bank's account is left as it is."""
-    try:
-        number = phonenumbers.parse(account)
-    except phonenumbers.NumberParseException:
-        return account
-    return re.sub("[^0-9]", "", phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL))
-
-
-_OF_A_TRANSFER: Mapping[str, Callable[[Instruction], str]] = {
-    "short_reference": lambda told: told.short_reference,
-    "amount": lambda told: plain_amount(told.amount),
-    "amount_fixed": lambda told: f"{in_decimals(told.amount, told.currency):f}",
-    "amount_minor": lambda told: str(minor_units(told.amount, told.currency)),
-    "currency": lambda told: told.currency,
-    "country": lambda told: told.country,
-    "account": lambda told: told.account,
-    "account_digits": lambda told: told.account.removeprefix("+"),
-    "account_national": lambda told: _national(told.account),
-    "name": lambda told: told.name,
-    "provider_code": lambda told: told.provider_code,
-    "narration": lambda told: told.narration or told.short_reference,
-    "purpose": lambda told: told.purpose,
-}
-
-CREDENTIAL_PLACEHOLDERS = tuple(CREDENTIAL + each.name for each in EXTRA_CREDENTIALS)
-# A check has no amount and no account, so it cannot be made into a second send.
-ALLOWED = {
-    "send": (
-        *REFERENCES,
-        *_OF_A_TRANSFER,
-        "callback_url",
-        "sender.NAME",
-        "recipient.details.NAME",
-        *CREDENTIAL_PLACEHOLDERS,
-    ),
-    "check": (*REFERENCES, *CREDENTIAL_PLACEHOLDERS),
-    "balance": ("currency", "country", *CREDENTIAL_PLACEHOLDERS),
-}
-
-
-def checked_placeholders(text: str, allowed: Collection[str]) -> list[str]:
-    """The placeholders in the text. Raises `ValueError`."""
-    names = placeholders_in(text)
-    for name in names:
-        if name not in allowed and not ("sender.NAME" in allowed and DETAIL.fullmatch(name)):
-            near = get_close_matches(name, allowed, 1) or allowed
-            advice = f"Use {', '.join(map(braced, near))}." if near else "It takes none."
-            raise ValueError(f"{braced(name)} is not a placeholder here. {advice}")
-    return names
-
-
-def braced(name: str) -> str:
-    return f"{{{{{name}}}}}"
-
-
-def in_hex(reference: str) -> str:
-    """A watched sender's reference that is no UUID is already as the vendor has it."""
-    return reference.replace("-", "") if UUID_PATTERN.fullmatch(reference) else reference
-
-
-def values_of(credentials: Credentials, **given: str) -> PlaceholderValues:
-    def value(name: str) -> str:
-        if name == "reference_hex":
-            return in_hex(given["reference"])
-        return credentials[name.removeprefix(CREDENTIAL)] if name in CREDENTIAL_PLACEHOLDERS else given[name]
-
-    return value
-
-
-def values_of_send(told: Instruction, credentials: Credentials, callback_url: str) -> PlaceholderValues:
-    others = values_of(credentials, reference=told.reference, callback_url=callback_url)
-
-    def value(name: str) -> str:
-        if name in _OF_A_TRANSFER:
-            return _OF_A_TRANSFER[name](told)
-        return _detail(told, name) if DETAIL.fullmatch(name) else others(name)
-
-    return value
-
-
-def _detail(told: Instruction, name: str) -> str:
-    found: object = {"sender": told.sender, "recipient": {"details": told.details}}
-    for part in name.split("."):
-        found = found.get(part) if isinstance(found, Mapping) else None
-    if isinstance(found, str):
-        return found
-    if type(found) in (int, float):
-        return f"{Decimal(str(found)):f}"
-    raise PartnerError(ErrorCode.INVALID_REQUEST, f"The partner needs {name}, as text or a number.")
 
 
 _BODIES: dict[str, Callable[[str], BodyTemplate]] = {"json": JsonTemplate, "form": FormTemplate}
@@ -292,19 +199,85 @@ class RequestTemplates:
 
     def _demand_essentials(self, reader: OptionsReader) -> None:
         keys = self.check.has(*REFERENCES)
-        if reader.is_sound("check_") and len(keys) != 1:
-            either = " or ".join(map(braced, REFERENCES))
+        if reader.has_no_problem("check_") and len(keys) != 1:
+            either = " or ".join(map(_braced, REFERENCES))
             reader.refuse("check_path", f"The check must carry either {either}, in its path, headers or body.")
-        if not reader.is_sound("send_"):
+        if not reader.has_no_problem("send_"):
             return
         essentials = {"reference that the check asks by": keys or REFERENCES, "amount": NUMBERS, "account": ACCOUNTS}
         lacks = [
-            f"The send must carry the {what}: {' or '.join(map(braced, names))}."
+            f"The send must carry the {what}: {' or '.join(map(_braced, names))}."
             for what, names in essentials.items()
             if not self.send.has(*names)
         ]
         if lacks:
             reader.refuse("send_body", " ".join(lacks))
+
+
+def checked_placeholders(text: str, allowed: Collection[str]) -> list[str]:
+    """The placeholders in the text. Raises `ValueError`."""
+    names = _placeholders_in(text)
+    for name in names:
+        if name not in allowed and not ("sender.NAME" in allowed and DETAIL.fullmatch(name)):
+            near = get_close_matches(name, allowed, 1) or allowed
+            advice = f"Use {', '.join(map(_braced, near))}." if near else "It takes none."
+            raise ValueError(f"{_braced(name)} is not a placeholder here. {advice}")
+    return names
+
+
+def name_value_lines(text: str, separator: str) -> Iterator[tuple[str, str]]:
+    """A name and a value from each line."""
+    for number, line in enumerate(text.splitlines(), 1):
+        name, found, value = map(str.strip, line.partition(separator))
+        if line.strip() and not (name and found):
+            raise ValueError(f"Line {number} needs a name, then “{separator}”, then its value.")
+        if name:
+            _refuse_placeholder_in(name)
+            yield name, value
+
+
+def header_name(name: str) -> str:
+    if not _HEADER_NAME.fullmatch(name):
+        raise ValueError(f"“{name}” is not a header's name, such as X-Api-Key.")
+    if name.lower() in _NOT_OURS_TO_SET:
+        raise ValueError(f"{name} cannot be set: it belongs to the connection.")
+    return name
+
+
+def in_hex(reference: str) -> str:
+    """A watched sender's reference that is no UUID is already as the vendor has it."""
+    return reference.replace("-", "") if UUID_PATTERN.fullmatch(reference) else reference
+
+
+def values_of(credentials: Credentials, **given: str) -> PlaceholderValues:
+    def value(name: str) -> str:
+        if name == "reference_hex":
+            return in_hex(given["reference"])
+        return credentials[name.removeprefix(CREDENTIAL)] if name in CREDENTIAL_PLACEHOLDERS else given[name]
+
+    return value
+
+
+def values_of_send(instruction: Instruction, credentials: Credentials, callback_url: str) -> PlaceholderValues:
+    others = values_of(credentials, reference=instruction.reference, callback_url=callback_url)
+
+    def value(name: str) -> str:
+        if name in _OF_A_TRANSFER:
+            return _OF_A_TRANSFER[name](instruction)
+        return _detail(instruction, name) if DETAIL.fullmatch(name) else others(name)
+
+    return value
+
+
+def _placeholders_in(text: str) -> list[str]:
+    """Raises `ValueError`."""
+    if mistyped := _MISTYPED.search(PLACEHOLDER.sub("x", text)):
+        raise ValueError(f"“{mistyped[0]}” is not a whole placeholder. Write one as {{{{reference}}}}.")
+    return PLACEHOLDER.findall(text)
+
+
+def _braced(name: str) -> str:
+    return f"{{{{{name}}}}}"
 
 
 def _template(reader: OptionsReader, name: str, taken: tuple[str, ...]) -> RequestTemplate:
@@ -319,3 +292,31 @@ def _template(reader: OptionsReader, name: str, taken: tuple[str, ...]) -> Reque
         reader.parsed(f"{name}_body", _BODIES[body_format]),
         tuple(dict.fromkeys(names)),
     )
+
+
+def _detail(instruction: Instruction, name: str) -> str:
+    found: object = {"sender": instruction.sender, "recipient": {"details": instruction.details}}
+    for part in name.split("."):
+        found = found.get(part) if isinstance(found, Mapping) else None
+    if isinstance(found, str):
+        return found
+    if type(found) in (int, float):
+        return f"{Decimal(str(found)):f}"
+    raise PartnerError(ErrorCode.INVALID_REQUEST, f"The partner needs {name}, as text or a number.")
+
+
+def _national(account: str) -> str:
+    """As it is dialled at home. A bank's account is left as it is."""
+    try:
+        return national_digits(account)
+    except NumberParseException:
+        return account
+
+
+def _refuse_placeholder_in(name: str) -> None:
+    if PLACEHOLDER.search(name):
+        raise ValueError(f"A placeholder can stand only in a value, and {name} is a name.")
+
+
+def _filled(text: str, values: PlaceholderValues, encode: Callable[[str], str]) -> str:
+    return PLACEHOLDER.sub(lambda found: encode(values(found[1])), text)

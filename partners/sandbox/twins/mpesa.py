@@ -16,8 +16,30 @@ from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Books, Entry, Status
 from partners.sandbox.vendor import Answer, Handler, Sample, Vendor, json_reply
 
-_Url = Annotated[str, Meta(pattern=r"^https?://\S+$")]
-_Text = Annotated[str, Meta(pattern=r"^[^&#@]{2,100}$")]
+CREDENTIALS = {
+    "consumer_key": "sandbox-mpesa-key",
+    "consumer_secret": "sandbox-mpesa-secret",
+    "initiator": "sandboxapi",
+    "security_credential": "c2FuZGJveC1tcGVzYS1jcmVkZW50aWFs",
+}
+PASSWORD = "sandbox-mpesa-password"  # for those who encrypt it with /control/certificate
+SHORT_CODE = "600111"
+WRONG_TRIES_TO_LOCK = 5  # Safaricom gives no number
+MIN_AMOUNT, MAX_AMOUNT = 10, 250_000
+
+_ERRORS = {
+    Answer.DUPLICATE: ("500.002.1001", "Duplicate OriginatorConversationID."),
+    Answer.MALFORMED: ("400.002.05", "Invalid Request Payload"),
+    Answer.BAD_CREDENTIALS: ("404.001.03", "Invalid Access Token"),
+    Answer.NOT_PERMITTED: ("403.002.1001", "Forbidden"),
+}
+_FAILURES = {Fault.NO_SUCH_ACCOUNT: "2040", Fault.RECIPIENT_LIMIT: "8", Fault.BLOCKED: "14"}
+_STATUSES = {
+    Status.PENDING: "Authorized",
+    Status.PAID: "Completed",
+    Status.FAILED: "Declined",
+    Status.REVERSED: "Reversed",
+}
 
 _DESCRIPTIONS = {
     "0": "The service request is processed successfully.",
@@ -30,6 +52,9 @@ _DESCRIPTIONS = {
     "2040": "Credit Party customer type can't be supported by the service.",
     "8006": "The security credential is locked.",
 }
+
+_Url = Annotated[str, Meta(pattern=r"^https?://\S+$")]
+_Text = Annotated[str, Meta(pattern=r"^[^&#@]{2,100}$")]
 
 
 class InitiatorRequest(Struct, rename="pascal", forbid_unknown_fields=True, kw_only=True):
@@ -62,72 +87,6 @@ class StatusQuery(InitiatorRequest, kw_only=True):
 class BalanceQuery(InitiatorRequest, kw_only=True):
     command: Literal["AccountBalance"] = field(name="CommandID")
     identifier_type: Literal["4"]
-
-
-def conversation(reference: str) -> dict[str, str]:
-    """A query has no id of the caller's, and is given one."""
-    return {
-        "OriginatorConversationID": reference or f"4410-{secrets.randbelow(10**7)}-1",
-        "ConversationID": f"AG_20260310_{secrets.token_hex(10)}",
-    }
-
-
-def result(
-    code: str,
-    parameters: Mapping[str, str | Decimal | None],
-    *,
-    reference: str = "",
-    receipt: str = "",
-    occasion: str | None = None,
-    is_final: bool = True,
-) -> dict[str, object]:
-    """`occasion` is a status query's."""
-    named = {"QueueTimeoutURL": "https://internal.example/submit"} if occasion is None else {"Occasion": occasion}
-    outer = {
-        "ResultType": int(not is_final),
-        "ResultCode": int(code),
-        "ResultDesc": _DESCRIPTIONS.get(code, "Declined due to limit rule."),
-        **conversation(reference),
-        "TransactionID": receipt or "UCA0000000",  # even a failure has one
-        "ReferenceData": {"ReferenceItem": _items(named)},
-    }
-    return {"Result": outer | ({"ResultParameters": {"ResultParameter": _items(parameters)}} if parameters else {})}
-
-
-def _items(values: Mapping[str, str | Decimal | None]) -> object:
-    """One item comes by itself, and not in a list."""
-    items = [{"Key": key} | ({"Value": _wire(value)} if value else {}) for key, value in values.items()]
-    return items[0] if len(items) == 1 else items
-
-
-def _wire(value: str | Decimal) -> object:
-    return Raw(f"{value:f}") if isinstance(value, Decimal) else value
-
-
-CREDENTIALS = {
-    "consumer_key": "sandbox-mpesa-key",
-    "consumer_secret": "sandbox-mpesa-secret",
-    "initiator": "sandboxapi",
-    "security_credential": "c2FuZGJveC1tcGVzYS1jcmVkZW50aWFs",
-}
-PASSWORD = "sandbox-mpesa-password"  # for those who encrypt it with /control/certificate
-SHORT_CODE = "600111"
-WRONG_TRIES_TO_LOCK = 5  # Safaricom gives no number
-MIN_AMOUNT, MAX_AMOUNT = 10, 250_000
-
-_ERRORS = {
-    Answer.DUPLICATE: ("500.002.1001", "Duplicate OriginatorConversationID."),
-    Answer.MALFORMED: ("400.002.05", "Invalid Request Payload"),
-    Answer.BAD_CREDENTIALS: ("404.001.03", "Invalid Access Token"),
-    Answer.NOT_PERMITTED: ("403.002.1001", "Forbidden"),
-}
-_FAILURES = {Fault.NO_SUCH_ACCOUNT: "2040", Fault.RECIPIENT_LIMIT: "8", Fault.BLOCKED: "14"}
-_STATUSES = {
-    Status.PENDING: "Authorized",
-    Status.PAID: "Completed",
-    Status.FAILED: "Declined",
-    Status.REVERSED: "Reversed",
-}
 
 
 class _Transfer(Entry, kw_only=True):
@@ -293,3 +252,43 @@ def _status(entry: Entry) -> dict[str, str]:
 
 async def _certificate(request: web.Request, books: Books) -> web.Response:
     return web.Response(text=vendor.rsa_certificate())
+
+
+def conversation(reference: str) -> dict[str, str]:
+    """A query has no id of the caller's, and is given one."""
+    return {
+        "OriginatorConversationID": reference or f"4410-{secrets.randbelow(10**7)}-1",
+        "ConversationID": f"AG_20260310_{secrets.token_hex(10)}",
+    }
+
+
+def result(
+    code: str,
+    parameters: Mapping[str, str | Decimal | None],
+    *,
+    reference: str = "",
+    receipt: str = "",
+    occasion: str | None = None,
+    is_final: bool = True,
+) -> dict[str, object]:
+    """`occasion` is a status query's."""
+    named = {"QueueTimeoutURL": "https://internal.example/submit"} if occasion is None else {"Occasion": occasion}
+    outer = {
+        "ResultType": int(not is_final),
+        "ResultCode": int(code),
+        "ResultDesc": _DESCRIPTIONS.get(code, "Declined due to limit rule."),
+        **conversation(reference),
+        "TransactionID": receipt or "UCA0000000",  # even a failure has one
+        "ReferenceData": {"ReferenceItem": _items(named)},
+    }
+    return {"Result": outer | ({"ResultParameters": {"ResultParameter": _items(parameters)}} if parameters else {})}
+
+
+def _items(values: Mapping[str, str | Decimal | None]) -> object:
+    """One item comes by itself, and not in a list."""
+    items = [{"Key": key} | ({"Value": _wire(value)} if value else {}) for key, value in values.items()]
+    return items[0] if len(items) == 1 else items
+
+
+def _wire(value: str | Decimal) -> object:
+    return Raw(f"{value:f}") if isinstance(value, Decimal) else value

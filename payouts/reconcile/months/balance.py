@@ -1,4 +1,4 @@
-"""Opening balance + top-ups - payouts - fees + returns = closing balance."""
+"""Opening balance + top-ups - payouts - fees + returns = closing balance, and what statements state."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -41,6 +41,30 @@ class _Sum(NamedTuple):
     lines: int
     amount: Decimal
     fee: Decimal
+
+
+class _Section(NamedTuple):
+    since: datetime
+    until: datetime
+    id: int  # in the file's order, which tells the pages of one day apart
+    opening: Decimal | None
+    closing: Decimal | None
+    moved_by_month: dict[str, str]
+    statement_id: int
+    statement__name: str
+
+    def moves(self, day: date, *, before: bool) -> list[Decimal]:
+        moved = self.moved_by_month.items()
+        return [Decimal(amount) for month, amount in moved if (month < f"{day:%Y-%m}") is before]
+
+    def balance(self, day: date, *, from_opening: bool) -> StatedBalance:
+        """At the start of a month. It is worked out from the balance that is asked for, if the section has that."""
+        if self.opening is not None and (from_opening or self.closing is None):
+            amount = self.opening + sum(self.moves(day, before=True))
+        else:
+            assert self.closing is not None
+            amount = self.closing - sum(self.moves(day, before=False))
+        return StatedBalance(amount, self.statement_id, self.statement__name)
 
 
 def movement_of(kind: str, status: str) -> MovementKind | None:
@@ -116,30 +140,6 @@ def _sums(month: Month, counted_from: date) -> tuple[list[_Sum], list[_Sum]]:
         [each for each in found if added[each.statement, each.dated]],
         [each for each in found if not added[each.statement, each.dated]],
     )
-
-
-class _Section(NamedTuple):
-    since: datetime
-    until: datetime
-    id: int  # in the file's order, which tells the pages of one day apart
-    opening: Decimal | None
-    closing: Decimal | None
-    moved_by_month: dict[str, str]
-    statement_id: int
-    statement__name: str
-
-    def moves(self, day: date, *, before: bool) -> list[Decimal]:
-        moved = self.moved_by_month.items()
-        return [Decimal(amount) for month, amount in moved if (month < f"{day:%Y-%m}") is before]
-
-    def balance(self, day: date, *, from_opening: bool) -> StatedBalance:
-        """At the start of a month. It is worked out from the balance that is asked for, if the section has that."""
-        if self.opening is not None and (from_opening or self.closing is None):
-            amount = self.opening + sum(self.moves(day, before=True))
-        else:
-            assert self.closing is not None
-            amount = self.closing - sum(self.moves(day, before=False))
-        return StatedBalance(amount, self.statement_id, self.statement__name)
 
 
 def _first_statement_start(month: Month) -> datetime | None:

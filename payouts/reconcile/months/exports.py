@@ -1,4 +1,7 @@
-"""A month's three CSV files. Each is read a page at a time, with no transaction held open."""
+"""A month's three CSV files, and the job that stores those of a signed-off month.
+
+Each is read a page at a time, with no transaction held open.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -135,15 +138,6 @@ class MonthExports:
                 ]
 
 
-def _with_payouts(
-    rows: Iterator[dict[str, Any]], key: str = "payout_id"
-) -> Iterator[tuple[dict[str, Any], tuple[str | None, ...]]]:
-    """Each row, with its payout's reference and metadata. Read as text, the metadata's numbers stay exact."""
-    while page := list(islice(rows, EXPORT_PAGE_SIZE)):
-        found = db.execute(_PAYOUTS, [[row[key] for row in page]])
-        yield from zip(page, found, strict=True)
-
-
 def freeze_exports() -> None:
     """Makes the files of the months that were signed off. A partner that is busy waits for the next run."""
     waiting = SignOff.objects.filter(files__isnull=True)
@@ -155,6 +149,15 @@ def freeze_exports() -> None:
         ):
             if (unmade := waiting.filter(id=sign_off.id)).exists():  # another worker may have had the lock first
                 unmade.update(files=_files_of(sign_off))
+
+
+def _with_payouts(
+    rows: Iterator[dict[str, Any]], key: str = "payout_id"
+) -> Iterator[tuple[dict[str, Any], tuple[str | None, ...]]]:
+    """Each row, with its payout's reference and metadata. Read as text, the metadata's numbers stay exact."""
+    while page := list(islice(rows, EXPORT_PAGE_SIZE)):
+        found = db.execute(_PAYOUTS, [[row[key] for row in page]])
+        yield from zip(page, found, strict=True)
 
 
 def _files_of(sign_off: SignOff) -> dict[str, str]:

@@ -48,6 +48,10 @@ class Month(NamedTuple):
     def cut_off(self) -> datetime:
         return calendar_of(self.partner).start_of(self.after)
 
+    def waits_for(self, due: date | None) -> "Month | None":
+        """The earlier month that must be signed off first. `due` is the next to sign."""
+        return self._replace(first=due) if due and due < self.first else None
+
     # These are the partner's in this currency, of any month.
     @property
     def sign_offs(self) -> QuerySet[SignOff]:
@@ -81,6 +85,8 @@ class Tie(StrEnum):
 
 
 class Subtotal(Struct):
+    """In the month's one currency."""
+
     count: int = 0
     amount: Decimal = Decimal()
 

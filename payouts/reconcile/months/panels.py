@@ -1,13 +1,13 @@
-"""A month's figures as tables, for its page and its summary."""
+"""A month's figures as tables, for its page and its summary, and notices of what a reader must not miss."""
 
 from collections.abc import Iterator
-from datetime import date
 from decimal import Decimal
 
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
 from payouts.base.calendar import previous_month
+from payouts.base.periods import day_in_words
 from payouts.models.fields import label
 from payouts.reconcile.months.figures import (
     Month,
@@ -31,6 +31,8 @@ MOVEMENTS = {
     MovementKind.OTHER: "Other movements",
 }
 _ALWAYS_SHOWN = (MovementKind.TOP_UPS, MovementKind.PAYOUTS, MovementKind.FEES, MovementKind.RETURNS)
+
+Notice = tuple[str, str]  # the tone of its notice, and its words
 
 
 def money(value: Decimal | None, currency: str) -> Cell:
@@ -67,16 +69,6 @@ def balance_panel(month: Month, balance: MonthBalance) -> Panel:
     )
 
 
-def _source_of_opening(month: Month, balance: MonthBalance) -> str:
-    if balance.began_on:
-        return f"As stated on {_day(balance.began_on)}, when the first statement begins"
-    if balance.carried_from is None:
-        return "" if balance.opening is None else "As stated"
-    signed = f"{balance.carried_from:%B %Y} as signed off"
-    is_last = balance.carried_from == previous_month(month.first)
-    return f"Carried from {signed}" if is_last else f"Carried from {signed}, through the open months since"
-
-
 def stated_panel(month: Month, balance: MonthBalance) -> Panel:
     def cell(stated: StatedBalance | None) -> Cell:
         if stated is None:
@@ -102,37 +94,6 @@ def gaps_panel(month: Month, figures: MonthFigures) -> Panel:
     return Panel("gaps", "Days with no statement", "", headings, rows, empty="None.")
 
 
-def _days(gap: UncoveredDays) -> str:
-    days = _day(gap.last) if gap.first == gap.last else f"{gap.first.day} to {_day(gap.last)}"
-    return f"{days} (partly covered)" if gap.is_partial else days
-
-
-def _day(day: date) -> str:
-    return f"{day.day} {day:%b %Y}"
-
-
-def kinds_panel(title: str, note: str, items: OpenItems, currency: str) -> Panel:
-    rows = [
-        [text(label(each.kind)), count(each.total.count), amount(each.total.amount, currency), count(each.closed_since)]
-        for each in items.kinds
-    ]
-    return Panel("", title, note, ["Kind", "Items", "Value", "Closed since"], rows, empty="None.")
-
-
-def items_panel(title: str, items: OpenItems, currency: str) -> Panel:
-    rows = [
-        [
-            text(each.name, each.address, "words"),
-            text(label(each.kind)),
-            text(_day(each.day)),
-            amount(each.amount, currency),
-        ]
-        for each in items.oldest
-    ]
-    note = f"The oldest {len(rows)} of {items.count:,}. The export has them all." if items.count > len(rows) else ""
-    return Panel("", title, note, ["Item", "Kind", "Day", "Amount"], rows)
-
-
 def open_panels(month: Month, figures: MonthFigures) -> list[tuple[Panel, Panel]]:
     """The totals of each sort of open item, and its oldest."""
     sorts = [
@@ -140,12 +101,9 @@ def open_panels(month: Month, figures: MonthFigures) -> list[tuple[Panel, Panel]
         ("Payouts pending or unsure at the cut-off", "We did not yet know how they had ended.", figures.payouts),
     ]
     return [
-        (kinds_panel(title, note, items, month.currency), items_panel(f"{title}, one by one", items, month.currency))
+        (_kinds_panel(title, note, items, month.currency), _items_panel(f"{title}, one by one", items, month.currency))
         for title, note, items in sorts
     ]
-
-
-Notice = tuple[str, str]  # the tone of its notice, and its words
 
 
 def month_notices(figures: MonthFigures, currency: str, *, has_ended: bool) -> Iterator[Notice]:
@@ -165,6 +123,43 @@ def month_notices(figures: MonthFigures, currency: str, *, has_ended: bool) -> I
     if lines := balance.late.count:
         held = f"This month holds {lines:,} late line{pluralize(lines)} of {amount(balance.late.amount, currency).text}"
         yield "", f"{held}{' in all' if lines > 1 else ''}, dated in a month that was already signed off."
+
+
+def _source_of_opening(month: Month, balance: MonthBalance) -> str:
+    if balance.began_on:
+        return f"As stated on {day_in_words(balance.began_on)}, when the first statement begins"
+    if balance.carried_from is None:
+        return "" if balance.opening is None else "As stated"
+    signed = f"{balance.carried_from:%B %Y} as signed off"
+    is_last = balance.carried_from == previous_month(month.first)
+    return f"Carried from {signed}" if is_last else f"Carried from {signed}, through the open months since"
+
+
+def _kinds_panel(title: str, note: str, items: OpenItems, currency: str) -> Panel:
+    rows = [
+        [text(label(each.kind)), count(each.total.count), amount(each.total.amount, currency), count(each.closed_since)]
+        for each in items.kinds
+    ]
+    return Panel("", title, note, ["Kind", "Items", "Value", "Closed since"], rows, empty="None.")
+
+
+def _items_panel(title: str, items: OpenItems, currency: str) -> Panel:
+    rows = [
+        [
+            text(each.name, each.address, "words"),
+            text(label(each.kind)),
+            text(day_in_words(each.day)),
+            amount(each.amount, currency),
+        ]
+        for each in items.oldest
+    ]
+    note = f"The oldest {len(rows)} of {items.count:,}. The export has them all." if items.count > len(rows) else ""
+    return Panel("", title, note, ["Item", "Kind", "Day", "Amount"], rows)
+
+
+def _days(gap: UncoveredDays) -> str:
+    days = day_in_words(gap.last) if gap.first == gap.last else f"{gap.first.day} to {day_in_words(gap.last)}"
+    return f"{days} (partly covered)" if gap.is_partial else days
 
 
 def _differences(balance: MonthBalance, currency: str) -> Iterator[str]:

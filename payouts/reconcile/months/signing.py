@@ -1,4 +1,7 @@
-"""Working a month's figures out, and signing them off."""
+"""Working a month's figures out, and signing them off.
+
+Its open items are those that were open at the cut-off, going by all that was known at some later time.
+"""
 
 from collections.abc import Sequence
 from datetime import date, datetime
@@ -26,6 +29,54 @@ from payouts.reconcile.months.figures import Month, MonthFigures, OpenItem, Open
 from payouts.sla.reading import SumsReader, read_sums
 from payouts.store import db
 
+MAX_LISTED = 20  # the export has them all
+OLDEST_FIRST = ["day", "id"]
+
+_UNDECIDED = (State.SENDING, State.PENDING, State.UNSURE)
+# The SLA's rows tell which transfers had not ended, and the payout's history tells what state it was in. A transfer
+# that was reported only after the news of its end has no history from before, and was pending. Most are
+# still unsure, and two small indexes tell that without reading each one's history.
+_UNDECIDED_PAYOUTS = """
+    WITH unended AS (
+        SELECT payout_id, amount, min(at) AS at, bool_and(outcome <> 'open') AS is_over FROM (
+            SELECT * FROM payouts_countedtransfer
+            WHERE partner = $1 AND at < $3 AND at >= $3 - interval '1 hour'
+            UNION ALL
+            SELECT * FROM payouts_countedtransfer
+            WHERE partner = $1 AND at < $3 - interval '1 hour' AND (final_ms IS NULL OR final_ms >= 3600000)
+        ) AS recent_or_slow
+        WHERE currency = $2 AND (final_ms IS NULL OR at + final_ms * interval '1 millisecond' >= $3)
+        GROUP BY payout_id, amount),
+    unsure_ever_since AS MATERIALIZED (
+        SELECT payout_id FROM payouts_event
+        WHERE type = 'payout.unsure' AND payout_id IN (SELECT id FROM payouts_payout WHERE state = 'unsure')
+        GROUP BY payout_id HAVING max(at) < $3),
+    stood AS MATERIALIZED (
+        SELECT *, coalesce(CASE WHEN payout_id IN (TABLE unsure_ever_since) THEN 'unsure' END, (
+            SELECT substr(type, length('payout.') + 1) FROM payouts_event AS e
+            WHERE e.payout_id = unended.payout_id AND e.at < $3 AND type = ANY($4::text[])
+            ORDER BY sequence DESC LIMIT 1), 'pending') AS state
+        FROM unended)
+"""
+_EACH = """
+    SELECT payout_id, state, (at AT TIME ZONE $6)::date, amount, is_over
+    FROM stood WHERE state = ANY($5::text[]) ORDER BY at, payout_id
+"""
+# The oldest, and then a row with no payout for each state's sums.
+_SUMMED = f"""
+    SELECT *, 0, 0 FROM ({_EACH} LIMIT {MAX_LISTED}) AS oldest
+    UNION ALL
+    SELECT NULL, state, NULL, sum(amount), NULL, count(*), count(*) FILTER (WHERE is_over) FROM stood GROUP BY state
+"""
+
+
+class UndecidedPayout(NamedTuple):
+    payout_id: UUID
+    state: str
+    day: date  # on which it was sent
+    amount: Decimal
+    is_over: bool  # by now
+
 
 def figures_of(month: Month, reader: SumsReader) -> MonthFigures:
     zone, cut_off = month.partner.statement_zone.key, month.cut_off
@@ -35,19 +86,9 @@ def figures_of(month: Month, reader: SumsReader) -> MonthFigures:
         cut_off=cut_off,
         balance=balance_of(month),
         gaps=_uncovered_runs(gaps_in(reader, month.partner, month.currency, month.days, covered)),
-        discrepancies=summed_discrepancies(discrepancies_open(month, cut_off, reader.now)),
-        payouts=summed_payouts(month, cut_off, zone),
+        discrepancies=_summed_discrepancies(discrepancies_open(month, cut_off, reader.now)),
+        payouts=_summed_payouts(month, cut_off, zone),
     )
-
-
-def _uncovered_runs(gaps: Sequence[Gap]) -> list[UncoveredDays]:
-    runs: list[UncoveredDays] = []
-    for gap in gaps:
-        if not (runs and runs[-1].last + DAY == gap.day and runs[-1].is_partial == gap.is_partial):
-            runs.append(UncoveredDays(gap.day, gap.day, gap.is_partial, Subtotal()))
-        runs[-1].last = gap.day
-        runs[-1].paid.add(gap.payouts, gap.value)
-    return runs
 
 
 def next_to_sign(month: Month) -> date | None:
@@ -101,55 +142,6 @@ def sign_off(month: Month, *, by: User, seen: str, note: str) -> None:
     uploads.wake()  # to freeze its exports, which takes the lock
 
 
-MAX_LISTED = 20  # the export has them all
-OLDEST_FIRST = ["day", "id"]
-
-_UNDECIDED = (State.SENDING, State.PENDING, State.UNSURE)
-# The SLA's rows tell which transfers had not ended, and the payout's history tells what state it was in. A transfer
-# that was reported only after the news of its end has no history from before, and was pending. Most are
-# still unsure, and two small indexes tell that without reading each one's history.
-_UNDECIDED_PAYOUTS = """
-    WITH unended AS (
-        SELECT payout_id, amount, min(at) AS at, bool_and(outcome <> 'open') AS is_over FROM (
-            SELECT * FROM payouts_countedtransfer
-            WHERE partner = $1 AND at < $3 AND at >= $3 - interval '1 hour'
-            UNION ALL
-            SELECT * FROM payouts_countedtransfer
-            WHERE partner = $1 AND at < $3 - interval '1 hour' AND (final_ms IS NULL OR final_ms >= 3600000)
-        ) AS recent_or_slow
-        WHERE currency = $2 AND (final_ms IS NULL OR at + final_ms * interval '1 millisecond' >= $3)
-        GROUP BY payout_id, amount),
-    unsure_ever_since AS MATERIALIZED (
-        SELECT payout_id FROM payouts_event
-        WHERE type = 'payout.unsure' AND payout_id IN (SELECT id FROM payouts_payout WHERE state = 'unsure')
-        GROUP BY payout_id HAVING max(at) < $3),
-    stood AS MATERIALIZED (
-        SELECT *, coalesce(CASE WHEN payout_id IN (TABLE unsure_ever_since) THEN 'unsure' END, (
-            SELECT substr(type, length('payout.') + 1) FROM payouts_event AS e
-            WHERE e.payout_id = unended.payout_id AND e.at < $3 AND type = ANY($4::text[])
-            ORDER BY sequence DESC LIMIT 1), 'pending') AS state
-        FROM unended)
-"""
-_EACH = """
-    SELECT payout_id, state, (at AT TIME ZONE $6)::date, amount, is_over
-    FROM stood WHERE state = ANY($5::text[]) ORDER BY at, payout_id
-"""
-# The oldest, and then a row with no payout for each state's sums.
-_SUMMED = f"""
-    SELECT *, 0, 0 FROM ({_EACH} LIMIT {MAX_LISTED}) AS oldest
-    UNION ALL
-    SELECT NULL, state, NULL, sum(amount), NULL, count(*), count(*) FILTER (WHERE is_over) FROM stood GROUP BY state
-"""
-
-
-class UndecidedPayout(NamedTuple):
-    payout_id: UUID
-    state: str
-    day: date  # on which it was sent
-    amount: Decimal
-    is_over: bool  # by now
-
-
 def discrepancies_open(month: Month, cut_off: datetime, as_of: datetime) -> QuerySet[Discrepancy]:
     """A statement comes after its month, so most are opened after the cut-off. One of those that went away by itself,
     as when a wrong statement is withdrawn, never held."""
@@ -167,13 +159,17 @@ def payouts_undecided(month: Month, cut_off: datetime, zone: str) -> list[Undeci
     return [UndecidedPayout(*row) for row in _select_undecided(_EACH, month, cut_off, zone)]
 
 
-def _select_undecided(select: str, month: Month, cut_off: datetime, zone: str) -> list[tuple[Any, ...]]:
-    entering, undecided = [f"payout.{state}" for state in State], [state.value for state in _UNDECIDED]
-    given = [month.partner.slug, month.currency, cut_off, entering, undecided, zone]
-    return db.execute(_UNDECIDED_PAYOUTS + select, given)
+def _uncovered_runs(gaps: Sequence[Gap]) -> list[UncoveredDays]:
+    runs: list[UncoveredDays] = []
+    for gap in gaps:
+        if not (runs and runs[-1].last + DAY == gap.day and runs[-1].is_partial == gap.is_partial):
+            runs.append(UncoveredDays(gap.day, gap.day, gap.is_partial, Subtotal()))
+        runs[-1].last = gap.day
+        runs[-1].paid.add(gap.payouts, gap.value)
+    return runs
 
 
-def summed_discrepancies(discrepancies: QuerySet[Discrepancy]) -> OpenItems:
+def _summed_discrepancies(discrepancies: QuerySet[Discrepancy]) -> OpenItems:
     kinds = discrepancies.values_list("kind").annotate(Count("id"), Sum("amount"), Count("closed_at")).order_by("kind")
     oldest = discrepancies.order_by(*OLDEST_FIRST).values_list("id", "kind", "payout__reference", "day", "amount")
     return OpenItems(
@@ -185,7 +181,7 @@ def summed_discrepancies(discrepancies: QuerySet[Discrepancy]) -> OpenItems:
     )
 
 
-def summed_payouts(month: Month, cut_off: datetime, zone: str) -> OpenItems:
+def _summed_payouts(month: Month, cut_off: datetime, zone: str) -> OpenItems:
     rows = _select_undecided(_SUMMED, month, cut_off, zone)
     oldest = [UndecidedPayout(*row[:-2]) for row in rows if row[0]]
     kinds = {
@@ -203,3 +199,9 @@ def summed_payouts(month: Month, cut_off: datetime, zone: str) -> OpenItems:
             for each in oldest
         ],
     )
+
+
+def _select_undecided(select: str, month: Month, cut_off: datetime, zone: str) -> list[tuple[Any, ...]]:
+    entering, undecided = [f"payout.{state}" for state in State], [state.value for state in _UNDECIDED]
+    given = [month.partner.slug, month.currency, cut_off, entering, undecided, zone]
+    return db.execute(_UNDECIDED_PAYOUTS + select, given)

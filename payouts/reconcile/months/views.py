@@ -1,8 +1,8 @@
-"""How one month stands at every partner."""
+"""Month end: how a month stands at every partner, one partner's month, its sign-off and its files."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date
-from typing import NamedTuple
 
 from django import forms
 from django.contrib import messages
@@ -33,6 +33,27 @@ MAX_NOTE_CHARACTERS = 2000
 
 class SignOffForm(forms.Form):
     note = forms.CharField(required=False, max_length=MAX_NOTE_CHARACTERS, widget=forms.Textarea({"rows": 3}))
+
+
+@dataclass(frozen=True)
+class MonthRow:
+    month: Month
+    balance: MonthBalance
+    sign_off: SignOff | None = None
+    due: date | None = None  # the next month to sign off
+
+    @property
+    def amounts(self) -> list[Cell]:
+        balance = self.balance
+        return [money(each, self.month.currency) for each in (balance.opening, balance.closing, balance.difference)]
+
+    @property
+    def waits_for(self) -> Month | None:
+        return self.month.waits_for(self.due)
+
+    @property
+    def objection(self) -> str:
+        return signing.why_not_signable(self.month, self.due)
 
 
 @needs("view_account")
@@ -105,7 +126,7 @@ def _page(request: HttpRequest, month: Month, form: SignOffForm) -> HttpResponse
         "sign_off": signed,
         "has_ended": has_ended,
         "objection": signing.why_not_signable(month, due),
-        "waits_for": month._replace(first=due) if due and due < month.first else None,
+        "waits_for": month.waits_for(due),
         "form": form,
         "panels": [
             (panels.balance_panel(month, balance), None),
@@ -118,26 +139,6 @@ def _page(request: HttpRequest, month: Month, form: SignOffForm) -> HttpResponse
         "next": has_ended and month._replace(first=month.after),
     }
     return render(request, "reconcile/months/month.html", context)
-
-
-class MonthRow(NamedTuple):
-    month: Month
-    balance: MonthBalance
-    sign_off: SignOff | None = None
-    due: date | None = None  # the next month to sign off
-
-    @property
-    def amounts(self) -> list[Cell]:
-        balance = self.balance
-        return [money(each, self.month.currency) for each in (balance.opening, balance.closing, balance.difference)]
-
-    @property
-    def waits_for(self) -> Month | None:
-        return self.month._replace(first=self.due) if self.due and self.due < self.month.first else None
-
-    @property
-    def objection(self) -> str:
-        return signing.why_not_signable(self.month, self.due)
 
 
 def _month_rows(first: date, reader: SumsReader) -> list[MonthRow]:

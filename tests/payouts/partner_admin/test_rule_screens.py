@@ -10,6 +10,7 @@ from partners.models import OwnRule
 from payouts import models
 from payouts.approvals import proposals
 from payouts.base import clock
+from payouts.jobs import worklist
 from payouts.partner_admin import rereading, rule_previews
 from payouts.sla.rollup import count_changes
 from tests.support.desk import observation
@@ -186,7 +187,7 @@ def test_a_return_is_reread_for_a_paid_payout_however_many_turns_that_takes(desk
     desk.observe(*(observation("check", said("BACK"), number=number) for number in (1, 2, 3)))
     put_in_force("check", "BACK", "returned")
     monkeypatch.setattr(rereading, "BATCH", 2)
-    monkeypatch.setattr(rereading, "TURN_SECONDS", 0)
+    monkeypatch.setattr(worklist, "TURN_SECONDS", 0)
     rereading.reread()
     assert desk.count("returned") == 2
     rereading.reread()

@@ -222,7 +222,7 @@ def test_a_day_is_the_configured_zones(desk, manager, zone, day, first, hours):
         assert list(by_hour.values()) == ["2"] * hours
         assert "00:00" in next(iter(by_hour))
         assert column(manager, MAIN, "numbers", since=day, until=day)["Attempts"] == str(2 * hours)
-        rollup.continue_rebuild()
+        rollup.finish_rebuild()
 
 
 def test_an_open_breaker_counts_as_down_though_nothing_is_sent(desk, manager, skip_ahead):

@@ -177,7 +177,7 @@ class Weather:
     def jobs_at_once(self):
         with ThreadPoolExecutor(3) as pool:
             jobs = [pool.submit(in_thread(rollup.count_changes)) for _ in range(2)]
-            jobs.append(pool.submit(in_thread(rollup.continue_rebuild), 0.01))
+            jobs.append(pool.submit(in_thread(rollup.rebuild_step)))
             self.late_news()
             for job in jobs:
                 job.result()
@@ -198,10 +198,10 @@ class Weather:
         """Leaves sums of another zone beyond the point that it reaches."""
         rollup.count_changes()
         rollup.set_sums_zone("UTC")
-        rollup.continue_rebuild()
+        rollup.finish_rebuild()
         rollup.set_sums_zone(self.zone)
         while (state := models.SlaSumsState.objects.get()).summed_until < self.midnight:
-            rollup._rebuild_step(state)
+            rollup._sum_next_rows(state)
 
     def scopes(self):
         partners, edges = list(Partner.objects.all()), [self.midnight + days * DAY for days in (-3, -1, 0, 1, 4)]
@@ -237,7 +237,7 @@ def test_sums_equal_a_recount(desk, monkeypatch, zone):
     monkeypatch.setattr(rollup, "BATCH", 20)
     monkeypatch.setattr(rollup, "ROWS_PER_STEP", 25)
     rollup.set_sums_zone(zone)
-    rollup.continue_rebuild()
+    rollup.finish_rebuild()
     weather = Weather(desk, monkeypatch, zone)
     happenings = [weather.sends, weather.outage, weather.late_news, weather.reread, weather.jobs_at_once, weather.crash]
     for turn, chances in [(None, happenings), (weather.half_a_rebuild, happenings[:4]), (None, happenings)]:
@@ -246,7 +246,7 @@ def test_sums_equal_a_recount(desk, monkeypatch, zone):
         for happen in weather.random.sample(2 * chances, 2 * len(chances)):
             happen()
         books = assert_sums_equal_the_books(weather.scopes())
-    rollup.continue_rebuild()
+    rollup.finish_rebuild()
     assert_sums_equal_the_books(weather.scopes())
     assert books.outages()
     assert any(call.rereads for *_, call in books.attempts)
@@ -278,7 +278,7 @@ def test_news_that_comes_in_the_middle_of_a_rebuilds_step_is_not_lost(desk, monk
     rollup.start_rebuild()
     with ThreadPoolExecutor(2) as pool:
         monkeypatch.setattr(outages, "recompute_all_outages", lambda *_: pool.submit(in_thread(meanwhile)).result())
-        rollup.continue_rebuild()
+        rollup.finish_rebuild()
     assert assert_sums_equal_the_books([Scope(Partner.objects.get(), began, began + DAY)]).attempts
 
 
@@ -303,7 +303,7 @@ def test_one_command_mends_damaged_sums(desk):
 def test_whole_days_and_hours_come_from_the_sums(desk):
     desk.uncheckable()
     rollup.set_sums_zone("Asia/Kolkata")
-    rollup.continue_rebuild()
+    rollup.finish_rebuild()
     midnight = datetime(2026, 5, 31, 18, 30, tzinfo=UTC)
     report(desk, many(50, midnight, PAID, apart=HOUR))
     models.CountedAttempt.objects.all().delete()
