@@ -41,7 +41,7 @@ def clear_all():
     incidents.clear(models.Alert.objects.all())
 
 
-def test_each_channel_hears_once_of_what_it_takes_and_of_its_end(desk, inbox, settings):
+def test_each_channel_is_told_once_of_what_it_takes_and_of_its_end(desk, inbox, settings):
     everything, pages, off = inbox().as_channel(), inbox().as_channel("Pager", takes="page"), inbox()
     off.as_channel("Off", enabled=False)
     desk.watch(AUTH, range(1, 20))
@@ -74,7 +74,7 @@ def test_a_channel_that_is_down_loses_nothing(desk, inbox, signed_in, skip_ahead
     assert "not taking alerts" not in signed_in("viewer").get("/alerts/").text
 
 
-def test_word_of_an_alerts_end_waits_for_word_of_its_start(desk, inbox):
+def test_an_all_clear_waits_for_the_message_that_its_alert_opened(desk, inbox):
     channel = inbox().as_channel()
     channel.status = 503
     desk.watch(AUTH)

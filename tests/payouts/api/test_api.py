@@ -13,7 +13,7 @@ from payouts.policy.facts import Stop
 from payouts.policy.states import State
 from payouts.sla.rollup import count_changes
 from payouts.store import db
-from project.devtools.harness import payout, wait_for
+from project.devtools.harness import payout
 from tests.support.desk import ROUTE, in_thread, observation
 
 
@@ -204,7 +204,6 @@ def test_cancelling_may_be_repeated_and_is_refused_where_the_money_may_have_move
     cancelled, sent = desk.order(), desk.order()
     assert [desk.post(f"/payouts/{cancelled}/cancel").json()["state"] for _ in range(2)] == ["cancelled"] * 2
     vendor.next_sends("stall")
-    desk.start()
     desk.wait(sent, "pending")
     assert desk.post(f"/payouts/{sent}/cancel").status_code == 409
     assert (desk.states(cancelled), len(vendor.requests("send"))) == (["queued", "cancelled"], 1)
@@ -214,14 +213,14 @@ def test_cancelling_while_workers_send_never_cancels_a_payment(desk, vendor):
     vendor.configure(max_in_flight=3)
     ids = desk.order_many(60)
     desk.start(workers=2)
-    wait_for(lambda: vendor.requests("send"))
+    desk.until(lambda: vendor.requests("send"))
     cancelled = sum(desk.post(f"/payouts/{payout_id}/cancel").status_code == 200 for payout_id in ids)
-    wait_for(lambda: desk.count("paid") == 60 - cancelled)
+    desk.until(lambda: desk.count("paid") == 60 - cancelled)
     assert len(vendor.payments) == 60 - cancelled
 
 
 def read_feed(desk, count, after=""):
-    wait_for(lambda: len(desk.get("/events", after=after)["results"]) == count)
+    desk.until(lambda: len(desk.get("/events", after=after)["results"]) == count)
     return desk.get("/events", after=after)
 
 

@@ -12,7 +12,6 @@ from partners.readings import CallKind, Verdict
 from partners.rules import Rule, RuleTable
 from payouts import models
 from payouts.dispatch.callbacks import apply_callbacks
-from project.devtools.harness import wait_for
 from tests.support.desk import observation
 
 NEVER = [3600]
@@ -27,7 +26,6 @@ def pending(desk):
     vendor = desk.partner(check_after_seconds=NEVER)
     vendor.next_sends("stall")
     payout_id = desk.order()
-    desk.start()
     return vendor, payout_id, desk.wait(payout_id, "pending")["transfers"][0]["reference"]
 
 
@@ -35,7 +33,7 @@ def pending(desk):
 def test_a_forged_callback_only_prompts_a_check(desk, pending, path):
     vendor, payout_id, reference = pending
     assert post(path, {"payoutId": reference, "status": "COMPLETED"}).status_code == 200
-    wait_for(lambda: models.Call.objects.filter(kind="check").exists())
+    desk.until(lambda: models.Call.objects.filter(kind="check").exists())
     assert desk.payout(payout_id)["state"] == "pending"
     assert len(vendor.requests("check")) == 1
 
@@ -45,7 +43,7 @@ def test_a_signed_callback_settles_the_payout_and_may_come_twice(desk, pending, 
     vendor.sign_callbacks(public_address)
     vendor.conclude("paid")
     vendor.conclude("paid")
-    wait_for(lambda: models.Call.objects.filter(kind="callback").count() == 2)
+    desk.until(lambda: models.Call.objects.filter(kind="callback").count() == 2)
     assert desk.states(payout_id) == ["queued", "sending", "pending", "paid"]
     assert vendor.requests("check") == []
 
@@ -55,7 +53,6 @@ def test_mtn_calls_back_at_the_transfers_own_address_and_is_checked(desk, public
     vendor.configure(credentials=vendor.settings["credentials"] | {"callback_host": "localhost"})
     vendor.behave(settle_seconds=0.2)
     payout_id = desk.order()
-    desk.start()
     calls = desk.wait(payout_id, "paid")["transfers"][0]["calls"]
     assert [call["kind"] for call in calls] == ["send", "callback", "check"]
 
@@ -83,7 +80,6 @@ def test_a_check_can_answer_by_callback(desk, monkeypatch):
     monkeypatch.setitem(ADAPTERS, "pawapay", AnswersLater())
     desk.partner().next_sends("lose_request")
     payout_id = desk.order()
-    desk.start()
     assert desk.wait_for_checks(payout_id, 1)["state"] == "unsure"
     (address,) = addresses
     post(address[:-2] + "x/", {"result": "declined"})

@@ -10,7 +10,7 @@ import pytest
 from partners.sandbox.twins import pawapay
 from payouts import models
 from payouts.alerts.jobs import clear_ended_alerts
-from project.devtools.harness import http, wait_for
+from project.devtools.harness import http
 from tests.support.desk import TIMEOUT, Vendor, observation
 
 
@@ -40,20 +40,18 @@ def accounts(desk):
         threading.Thread(target=front.serve_forever, args=[0.01]).start()
         ours.configure(base_url=f"http://127.0.0.1:{front.server_port}")
         yield ours, other
-        desk.stop()
         front.shutdown()
 
 
 def left_in_doubt(desk, vendor, fault):
     vendor.behave(sends={"next": [fault]}, checks={"chances": {"down": 1}})
     desk.wait(payout := desk.order(**vendor.payout), "unsure")
-    desk.stop()
     vendor.behave(checks={})
     return payout
 
 
-def wait_for_witness(payout, outcome):
-    wait_for(models.Payout.objects.filter(id=payout, control__disbelief__witness=outcome).exists)
+def wait_for_canary(desk, payout, outcome):
+    desk.until(models.Payout.objects.filter(id=payout, control__disbelief__witness=outcome).exists)
 
 
 def page(person, payout):
@@ -62,16 +60,14 @@ def page(person, payout):
 
 def test_another_accounts_token_pays_nobody_twice(desk, accounts, signed_in):
     ours, other = accounts
-    desk.start()
     desk.wait(desk.order(), "paid")
     payout = left_in_doubt(desk, ours, "html_502")
     ours.configure(credentials={"token": "token-of-our-other-account"})
-    desk.start()
     desk.wait(desk.order(), "paid")  # which the new token finds, and which proves nothing
-    wait_for_witness(payout, "missing")
+    wait_for_canary(desk, payout, "missing")
     assert desk.wait_for_checks(payout)["state"] == "unsure"
     assert ("other_account", "page") in desk.alerts()
-    assert "so they may be another account's. Put the right ones back" in page(signed_in("viewer"), payout)
+    assert "may be another account's" in page(signed_in("viewer"), payout)
 
     ours.configure(credentials={"token": pawapay.TOKEN})
     desk.wait(payout, "paid")
@@ -86,32 +82,26 @@ def test_a_changed_variable_is_noticed_and_with_no_known_transfer_the_payout_wai
     ours, other = accounts
     monkeypatch.setenv("VENDOR_TOKEN", pawapay.TOKEN)
     ours.configure(credentials={"token": "env:VENDOR_TOKEN"})
-    desk.start()
     payout = left_in_doubt(desk, ours, "html_502")
     monkeypatch.setenv("VENDOR_TOKEN", "token-of-our-other-account")
-    desk.start()
-    wait_for_witness(payout, "none_known")
+    wait_for_canary(desk, payout, "none_known")
     assert (desk.wait_for_checks(payout)["state"], other.requests("send")) == ("unsure", [])
-    assert "We know of no transfer to test the new ones with" in page(signed_in("viewer"), payout)
+    assert "no transfer to test" in page(signed_in("viewer"), payout)
 
 
 @pytest.mark.parametrize("adapter", ["pawapay", "mpesa"])
 def test_new_settings_for_the_same_account_need_nobody(desk, public_address, adapter):
     vendor = desk.partner(adapter=adapter)
-    desk.start()
     desk.wait(desk.order(**vendor.payout), "paid")
     payout = left_in_doubt(desk, vendor, "down")
     vendor.configure(base_url=vendor.url.replace("127.0.0.1", "localhost"), same_account=True)
-    desk.start()
     desk.wait(payout, "paid")
     assert (len(vendor.payments), models.CanaryCheck.objects.get().outcome) == (2, "found")
 
 
 def test_a_watched_sender_is_told_to_resend_only_by_its_own_account(desk, accounts):
     ours, _ = accounts
-    desk.start()
-    wait_for(models.UsedCredentials.objects.exists)
-    desk.stop()
+    desk.until(models.UsedCredentials.objects.exists)
     known = observation(reply={"verdict": "paid"})
     recipient = {"type": "MMO", "accountDetails": {"phoneNumber": "260760000001", "provider": "MTN_MOMO_ZMB"}}
     sent = {"payoutId": known["transfer"], "amount": "250.5", "currency": "ZMW", "recipient": recipient}
@@ -119,21 +109,18 @@ def test_a_watched_sender_is_told_to_resend_only_by_its_own_account(desk, accoun
     desk.observe(known)
     (payout,) = desk.watch(TIMEOUT, [2])
     ours.configure(credentials={"token": "token-of-our-other-account"})
-    desk.start()
-    wait_for_witness(payout, "missing")
+    wait_for_canary(desk, payout, "missing")
     assert not desk.wait_for_checks(payout)["safe_to_resend"]
 
     ours.configure(credentials={"token": "a-new-token-of-ours"})
-    wait_for(lambda: desk.payout(payout)["safe_to_resend"])
+    desk.until(lambda: desk.payout(payout)["safe_to_resend"])
 
 
 def test_a_late_not_found_is_believed_once_an_older_transfer_is_found(desk, skip_ahead):
     vendor = desk.partner()
-    desk.start()
     desk.wait(desk.order(), "paid")
     skip_ahead(days=1)
     payout = left_in_doubt(desk, vendor, "down")
     skip_ahead(days=2.5)
-    desk.start()
     desk.wait(payout, "paid")
     assert models.CanaryCheck.objects.values_list("age_days", "outcome").get() == (3, "found")

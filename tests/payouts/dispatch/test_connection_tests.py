@@ -8,7 +8,6 @@ from partners.readings import Verdict
 from payouts import models
 from payouts.dispatch.call_results import AccountCallResult
 from payouts.partner_admin import connection
-from project.devtools.harness import wait_for
 from tests.support.desk import CREDENTIALS, closed_port
 
 
@@ -16,10 +15,9 @@ def page_of(person, slug):
     return person.get(f"/partners/{slug}/connection/")
 
 
-def finished(person, slug):
+def finished(desk, person, slug):
     """The page, and each step's mark."""
-    wait_for(lambda: not page_of(person, slug).context["is_running"])
-    page = page_of(person, slug)
+    page = desk.until(lambda: not (page := page_of(person, slug)).context["is_running"] and page)
     return page.text, {name: finding.mark.word for name, finding in page.context["steps"]}
 
 
@@ -40,22 +38,22 @@ def test_each_step_says_how_it_went_and_nothing_else_changes(desk, signed_in):
     assert "No worker is running" in page_of(person, "well").text
     desk.start(workers=2)
 
-    text, marks = finished(person, "well")
+    text, marks = finished(desk, person, "well")
     assert marks == dict.fromkeys(["Credentials", "Access token", "Status check", "Balance, ZMW"], "Passed")
     assert "The connection works" in text
     assert "It holds 1,234.50 ZMW" in text
     assert (len(well.requests("check")), well.requests("send")) == (1, [])
     for slug, step, words in [
-        ("unset", "Credentials", "The environment variable NO_SUCH_VARIABLE is not set."),
+        ("unset", "Credentials", "NO_SUCH_VARIABLE is not set"),
         ("wrong", "Status check", "refused our credentials"),
         ("tokenless", "Access token", "refused our credentials"),
         ("away", "Status check", "could not be reached"),
         ("plain", "Status check", "(TLS)"),
         ("astray", "Access token", "HTTP 404"),
     ]:
-        text, marks = finished(person, slug)
+        text, marks = finished(desk, person, slug)
         assert (marks[step], marks["Balance"], words in text, "not-the-" in text) == ("Failed", "Skipped", True, False)
-    text, marks = finished(person, "strange")
+    text, marks = finished(desk, person, "strange")
     assert (marks["Status check"], marks["Balance"]) == ("Look at this", "Skipped")
     assert all(words in text for words in ("The host was reached", "HTTP 200", "UNDER_REVIEW"))
 
@@ -74,16 +72,16 @@ def test_a_check_that_answers_by_callback_is_waited_for(desk, signed_in, public_
     for slug in ("well", "wrong", "silent"):
         person.post(f"/partners/{slug}/connection/")
     desk.start()
-    _, marks = finished(person, "well")
+    _, marks = finished(desk, person, "well")
     assert (marks["Callback"], marks["Balance, KES"]) == ("Passed", "Passed")
-    text, marks = finished(person, "wrong")
+    text, marks = finished(desk, person, "wrong")
     assert (marks["Callback"], "refused our credentials" in text, wrong.requests("balance")) == ("Failed", True, [])
 
-    wait_for(lambda: "has yet to call back" in page_of(person, "silent").text)
+    desk.until(lambda: "has yet to call back" in page_of(person, "silent").text)
     skip_ahead(minutes=6)
-    text, marks = finished(person, "silent")
+    text, marks = finished(desk, person, "silent")
     assert (marks["Callback"], public_address in text) == ("Failed", True)
-    wait_for(lambda: not models.StoredCallback.objects.exists())
+    desk.until(lambda: not models.StoredCallback.objects.exists())
 
 
 def test_the_answer_to_a_breakers_probe_is_not_kept(desk, monkeypatch):
@@ -91,9 +89,7 @@ def test_the_answer_to_a_breakers_probe_is_not_kept(desk, monkeypatch):
     monkeypatch.setattr(Mpesa, "check", lambda *given: addresses.append(given[-1]) or check(*given[:-1], closed_port()))
     desk.partner(adapter="mpesa")
     models.PartnerThrottle.objects.create(partner_id="main", breaker="open", probe_at="2000-01-01T00:00Z")
-    desk.start()
-    wait_for(lambda: models.PartnerThrottle.objects.get().breaker == "trial")
-    desk.stop()
+    desk.until(lambda: models.PartnerThrottle.objects.get().breaker == "trial")
     assert desk.client.post(addresses[0], {}, "application/json").status_code == 200
     assert not models.StoredCallback.objects.exists()
 

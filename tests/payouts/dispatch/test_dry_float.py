@@ -1,5 +1,7 @@
 """After the first refusal for lack of funds the rest wait, and one step after the top-up sends them all."""
 
+from datetime import timedelta
+
 import pytest
 
 from partners.client import Client
@@ -12,7 +14,6 @@ from payouts.dispatch.floats import holds
 from payouts.policy.facts import Propose
 from payouts.policy.snapshot import OpenDecision
 from payouts.policy.states import DecisionKind
-from project.devtools.harness import wait_for
 from tests.support.desk import ROUTE, own_check
 
 NO_BALANCE = {name: value for name, value in TWINS["http"].options.items() if not name.startswith("balance")}
@@ -21,9 +22,8 @@ TOP_UP = "/floats/main/ZMW/topped-up/"
 
 @pytest.fixture(autouse=True)
 def _holds_are_looked_at_often(monkeypatch):
-    often = holds.LOOK_WHILE_TRYING / 2
-    monkeypatch.setattr("payouts.dispatch.floats.holds.ASK_WHILE_HELD", often)
-    monkeypatch.setattr(holds, "LOOK_WHILE_WAITING", often)
+    for name in ("ASK_WHILE_HELD", "LOOK_WHILE_TRYING", "LOOK_WHILE_WAITING"):
+        monkeypatch.setattr(holds, name, timedelta(milliseconds=50))
 
 
 def blind(desk, balance, **settings):
@@ -44,7 +44,7 @@ def counts(desk):
 def wait_until_resting(desk, *expected):
     """A trial has been refused, so nothing of that size is sent for a while."""
     resting = models.FloatHold.objects.filter(trying=[]).exclude(refuses_until=None)
-    wait_for(lambda: resting.exists() and counts(desk) == expected)
+    desk.until(lambda: resting.exists() and counts(desk) == expected)
 
 
 def test_refusals_in_flight_at_two_workers_make_one_dead_letter_and_one_step_pays_all(desk, signed_in):
@@ -52,17 +52,17 @@ def test_refusals_in_flight_at_two_workers_make_one_dead_letter_and_one_step_pay
     vendor.behave(balance="300", reply_seconds=0.2)
     desk.order_many(80)
     desk.start(workers=2)
-    wait_for(lambda: counts(desk) == (1, 1, 78) and models.FloatHold.objects.filter(balance="49.50").exists())
+    desk.until(lambda: counts(desk) == (1, 1, 78) and models.FloatHold.objects.filter(balance="49.50").exists())
     assert (len(vendor.requests("send")), desk.alerts()) == (50, [("insufficient_funds", "notify")])
     assert models.Event.objects.filter(type="payout.dead_letter").count() == 1
     waiting = models.Payout.objects.filter(state="queued", error_code="insufficient_funds").first()
     assert "once the float is topped up" in person.get(f"/payouts/{waiting.id}/").context["sentence"]
 
     vendor.behave(balance="19789.50", reply_seconds=0)
-    wait_for(lambda: counts(desk) == (79, 1, 0))
+    desk.until(lambda: counts(desk) == (79, 1, 0))
     assert "Topped up: retry 1" in person.get("/").text  # the step outlasts the hold
     assert person.submit(TOP_UP, country="ZM") == "1 dead letter is queued again."
-    wait_for(lambda: desk.count("paid") == 80)
+    desk.until(lambda: desk.count("paid") == 80)
     assert len({each["account"] for each in vendor.payments}) == len(vendor.payments) == 80
     assert "already been seen" in person.submit(TOP_UP, country="ZM")
 
@@ -80,14 +80,13 @@ def test_with_no_balance_the_rest_wait_and_a_step_taken_too_early_does_no_harm(d
     wait_until_resting(desk, 1, 1, 38)
     vendor.behave(balance="3900")
     person.post("/floats/main/GHS/topped-up/", {"country": "GH"})
-    wait_for(lambda: desk.count("paid") == 40)
+    desk.until(lambda: desk.count("paid") == 40)
     assert (len(vendor.payments), models.FloatHold.objects.count()) == (40, 0)
 
 
 def test_with_no_balance_someone_is_told_and_a_top_up_is_found_unasked(desk, signed_in, skip_ahead):
     vendor = blind(desk, "0", max_in_flight=1, overdue_after_seconds=30)
     order(desk, vendor, *[100] * 8)
-    desk.start()
     wait_until_resting(desk, 0, 1, 7)
     signed_in("operator").post(f"/alerts/{models.Alert.objects.get().id}/clear/", {"seen": 9})
     skip_ahead(seconds=31)
@@ -95,7 +94,7 @@ def test_with_no_balance_someone_is_told_and_a_top_up_is_found_unasked(desk, sig
     assert (desk.alerts(), len(vendor.requests("send"))) == ([("overdue", "notify")], 2)
     vendor.behave(balance="700")
     skip_ahead(seconds=30)
-    wait_for(lambda: counts(desk) == (7, 1, 0) and not models.FloatHold.objects.exists())
+    desk.until(lambda: counts(desk) == (7, 1, 0) and not models.FloatHold.objects.exists())
 
 
 @pytest.mark.parametrize("has_balance", [True, False])
@@ -103,13 +102,12 @@ def test_payouts_larger_than_the_float_hold_up_no_others(desk, has_balance):
     vendor = desk.partner(max_in_flight=1) if has_balance else blind(desk, "0", max_in_flight=1)
     vendor.behave(balance="1000")
     order(desk, vendor, 5000, 6000, *[10] * 6)
-    desk.start()
-    wait_for(lambda: counts(desk) == (6, 1, 1))
+    desk.until(lambda: counts(desk) == (6, 1, 1))
     desk.wait(*order(desk, vendor, 20), "paid")
     assert models.FloatHold.objects.count() == 1
 
 
-def test_a_balance_that_misleads_is_not_gone_by(desk, monkeypatch):
+def test_a_balance_that_misleads_is_not_trusted(desk, monkeypatch):
     vendor, balance = desk.partner(max_in_flight=1), Client.balance
 
     async def before_fees(*given):
@@ -118,33 +116,29 @@ def test_a_balance_that_misleads_is_not_gone_by(desk, monkeypatch):
     monkeypatch.setattr(Client, "balance", before_fees)
     vendor.behave(balance="0")
     desk.order_many(6, amount="100")
-    desk.start()
     wait_until_resting(desk, 0, 1, 5)
     several_readings_later = clock.now() + 4 * holds.LOOK_WHILE_WAITING
-    wait_for(lambda: models.Balance.objects.filter(amount_at__gt=several_readings_later).exists())
+    desk.until(lambda: models.Balance.objects.filter(amount_at__gt=several_readings_later).exists())
     assert len(vendor.requests("send")) == 2
     vendor.behave(balance="500")
-    wait_for(lambda: counts(desk) == (5, 1, 0))
+    desk.until(lambda: counts(desk) == (5, 1, 0))
 
 
 def test_a_partner_that_takes_transfers_and_then_fails_them_makes_one_dead_letter(desk, signed_in):
     vendor = desk.partner(adapter="xendit", max_per_second=1000)
     vendor.behave(balance="0", currency=vendor.payout["currency"])
     desk.order_many(10, **vendor.payout)
-    desk.start()
-    wait_for(lambda: counts(desk) == (0, 1, 9) and models.Call.objects.filter(verdict="failed").count() > 1)
+    desk.until(lambda: counts(desk) == (0, 1, 9) and models.Call.objects.filter(verdict="failed").count() > 1)
     vendor.behave(balance="100000000")
     signed_in("operator").post(f"/floats/main/{vendor.payout['currency']}/topped-up/")
-    wait_for(lambda: desk.count("paid") == 10)
+    desk.until(lambda: desk.count("paid") == 10)
     assert len(vendor.payments) == 10
 
 
 def test_each_currency_has_its_own_hold_alert_and_step(desk, signed_in):
     desk.partner(route=[ROUTE, ROUTE | {"currency": "USD"}]).behave(balance="0")
     desk.order_many(2), desk.order_many(3, currency="USD")
-    desk.start()
-    wait_for(lambda: counts(desk) == (0, 2, 3) and models.FloatHold.objects.count() == 2)
-    desk.stop()
+    desk.until(lambda: counts(desk) == (0, 2, 3) and models.FloatHold.objects.count() == 2)
     assert sorted(each.key for each in models.Alert.objects.all()) == [
         "insufficient_funds:main:USD",
         "insufficient_funds:main:ZMW",
@@ -156,9 +150,7 @@ def test_each_currency_has_its_own_hold_alert_and_step(desk, signed_in):
 def test_the_step_retries_nothing_old_or_ordered_again_and_needs_an_operator(desk, signed_in, skip_ahead):
     vendor = desk.partner()
     vendor.behave(balance="0")
-    desk.start()
     desk.wait(*order(desk, vendor, 100), "dead_letter")
-    desk.stop()
     assert "dead letter" not in signed_in("administrator").submit(TOP_UP, country="ZM")
     skip_ahead(days=8)
     assert "1 dead letter was not retried. After 7 days" in signed_in("operator").submit(TOP_UP, country="ZM")
@@ -170,24 +162,18 @@ def test_the_step_retries_nothing_old_or_ordered_again_and_needs_an_operator(des
 def test_the_step_leaves_a_payout_that_was_ordered_again_between_its_refusals(desk, signed_in):
     vendor, person = desk.partner(), signed_in("operator")
     vendor.behave(balance="0")
-    desk.start()
     (first,) = order(desk, vendor, 100)
     desk.wait(first, "dead_letter")
-    desk.stop()
     person.submit(TOP_UP, country="ZM")
     desk.watch({"verdict": "paid"}, payout=vendor.payout | {"reference": "by-hand", "amount": "100"})
     models.FloatHold.objects.all().delete()  # as when the balance seems to cover it
-    desk.start()
     desk.wait(first, "dead_letter")
-    desk.stop()
     assert "1 dead letter was not retried. The same amount" in person.submit(TOP_UP, country="ZM")
 
 
 def test_the_step_leaves_a_payout_that_people_were_about_to_act_on(desk, signed_in):
     desk.partner(check_after_seconds=[3600]).behave(settle_seconds=3600)
-    desk.start()
     desk.wait(payout_id := desk.order(), "pending")
-    desk.stop()
     decision = OpenDecision(id=new_id(clock.now()), kind=DecisionKind.NOT_PAID, proposed_by="one")
     store.apply(payout_id, Propose(decision))
     store.apply_reply(payout_id, own_check(payout_id, "failed", "insufficient_funds"))

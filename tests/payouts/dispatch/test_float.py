@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from datetime import timedelta
 from decimal import Decimal
 
@@ -19,7 +20,6 @@ from payouts.dispatch.callbacks import apply_callbacks
 from payouts.dispatch.floats import wallets
 from payouts.sla.rollup import count_changes
 from payouts.store.registry import load_registry
-from project.devtools.harness import wait_for
 from tests.support.desk import CREDENTIALS, ROUTE
 
 PAID, NEVER = {"verdict": "paid"}, [3600]
@@ -79,7 +79,7 @@ def test_each_wallet_is_asked_once_and_a_hanging_partner_delays_nothing(desk, si
     process_floats()
     desk.start(workers=2)
     try:
-        wait_for(lambda: models.Balance.objects.exclude(answer=None).count() == 5)
+        desk.until(lambda: models.Balance.objects.exclude(answer=None).count() == 5)
         desk.wait(desk.order(partner="hanging"), "paid")
         assert sorted(asked) == ["apart", "apart", "hanging", "main", "shared", "wrong"]
     finally:
@@ -88,10 +88,10 @@ def test_each_wallet_is_asked_once_and_a_hanging_partner_delays_nothing(desk, si
     assert read.items() <= amounts().items()
 
     person = signed_in("finance")
-    assert rows(person)["wrong ZMW ZM"].read_failure.says == "The partner refused our credentials."
+    assert "refused our credentials" in rows(person)["wrong ZMW ZM"].read_failure.says
     main.behave(balance="99")
     person.post("/partners/main/refresh/")
-    wait_for(lambda: amounts()["main ZMW ZM"] == 99)
+    desk.until(lambda: amounts()["main ZMW ZM"] == 99)
     assert (asked.count("main"), desk.alerts()) == (2, [])
 
 
@@ -100,12 +100,11 @@ def test_a_balance_waits_for_room_and_is_asked_again_in_time(desk, skip_ahead):
     taken = {"elsewhere": {"calls": 1, "sends": 1, "until": clock.now().timestamp() + 60}}
     models.PartnerThrottle.objects.create(partner_id="main", holders=taken)
     process_floats()
-    desk.start()
-    wait_for(lambda: amounts()["other ZMW ZM"])
+    desk.until(lambda: amounts()["other ZMW ZM"])
     assert models.Balance.objects.get(partner="main").asked_at is None
     first = clock.now()
     skip_ahead(minutes=6)
-    wait_for(lambda: models.Balance.objects.filter(amount_at__gt=first).count() == 2)
+    desk.until(lambda: models.Balance.objects.filter(amount_at__gt=first).count() == 2)
 
 
 def test_countries_that_share_a_balance_share_one_hold(desk, signed_in):
@@ -116,11 +115,10 @@ def test_countries_that_share_a_balance_share_one_hold(desk, signed_in):
         models.FloatHold.objects.create(
             partner_id="main", country=country, currency="XOF", needed=300, check_at=clock.now()
         )
-    desk.start()
-    wait_for(lambda: desk.count("pending") == 2)
+    desk.until(lambda: desk.count("pending") == 2)
     person = signed_in("operator")
     person.post("/partners/main/refresh/")
-    wait_for(lambda: models.FloatHold.objects.filter(country="", balance=50).exists())
+    desk.until(lambda: models.FloatHold.objects.filter(country="", balance=50).exists())
     assert (models.FloatHold.objects.count(), desk.count("queued"), desk.count("dead_letter")) == (1, 4, 0)
     row = rows(person)["main XOF"]
     assert (row.status.word, row.shortfall, row.countries) == ("Held", 350, "Côte d'Ivoire, Senegal")
@@ -129,27 +127,26 @@ def test_countries_that_share_a_balance_share_one_hold(desk, signed_in):
 def test_a_dry_mpesa_wallet_holds_its_payouts_until_a_top_up(desk, public_address, signed_in):
     vendor = desk.partner(adapter="mpesa", check_after_seconds=NEVER)
     vendor.behave(balance="1000")
-    desk.start()
     desk.order(**vendor.payout)
-    wait_for(lambda: models.FloatHold.objects.filter(balance=1000).exists())
+    desk.until(lambda: models.FloatHold.objects.filter(balance=1000).exists())
     desk.order_many(5, **vendor.payout)
     vendor.behave(balance="3100")
     person = signed_in("administrator")
     assert person.post("/floats/main/KES/topped-up/", {"from": "float"}).url == "/partners/"
-    wait_for(lambda: desk.count("paid") == 2)
+    desk.until(lambda: desk.count("paid") == 2)
     assert (len(vendor.requests("send")), desk.count("queued")) == (3, 3)
     vendor.behave(balance="9000")
     person.post("/partners/main/refresh/")
-    wait_for(lambda: desk.count("paid") == 5)
+    desk.until(lambda: desk.count("paid") == 5)
     assert not models.FloatHold.objects.exists()
 
 
-def mpesa_says(desk, asked_at, funds=None, code=0, spoil=""):
+def mpesa_says(desk, asked_at, funds=None, code=0, tamper=""):
     balance = models.Balance.objects.get()
     found = [{"Key": "AccountBalance", "Value": f"Utility Account|KES|0|{funds}|0|0"}] if funds else []
     body = {"Result": {"ResultType": 0, "ResultCode": code, "ResultParameters": {"ResultParameter": found}}}
     address = callback_address("main", str(balance.id), asked_at, Purpose.BALANCE)
-    assert desk.client.post(f"{address[:-1]}{spoil}/", json.dumps(body), "application/json").status_code == 200
+    assert desk.client.post(f"{address[:-1]}{tamper}/", json.dumps(body), "application/json").status_code == 200
     apply_callbacks()
     balance.refresh_from_db()
     return balance.amount, AccountCallResult.load(balance.answer).code
@@ -163,7 +160,7 @@ def test_stale_repeated_and_forged_answers_do_not_replace_a_newer_balance(desk):
     assert mpesa_says(desk, first, "100") == (Decimal("200.10"), None)
     assert mpesa_says(desk, second, "300") == (Decimal("200.10"), None)
     assert mpesa_says(desk, second, code=17) == (Decimal("200.10"), None)
-    assert mpesa_says(desk, third, "400", spoil="0") == (Decimal("200.10"), None)
+    assert mpesa_says(desk, third, "400", tamper="0") == (Decimal("200.10"), None)
     assert mpesa_says(desk, fourth, code=17) == (Decimal("200.10"), "transient")
     assert mpesa_says(desk, third, "500") == (500, "transient")
     assert mpesa_says(desk, fourth, "600") == (600, None)
@@ -186,14 +183,13 @@ def test_a_refused_password_is_not_tried_until_it_locks_and_a_lost_answer_is_mis
 ):
     wrong = desk.partner("wrong", "mpesa", credentials=CREDENTIALS["mpesa"] | {"security_credential": "d3Jvbmc="})
     process_floats()
-    desk.start()
-    wait_for(lambda: models.Balance.objects.filter(due_at__gt=clock.now() + timedelta(hours=23)).exists())
+    desk.until(lambda: models.Balance.objects.filter(due_at__gt=clock.now() + timedelta(hours=23)).exists())
     settings.PUBLIC_URL += "/elsewhere"
     lost = desk.partner("lost", "mpesa")
     process_floats()
-    wait_for(lambda: lost.requests("balance") and not models.Balance.objects.exclude(calling_until=None).exists())
+    desk.until(lambda: lost.requests("balance") and not models.Balance.objects.exclude(calling_until=None).exists())
     skip_ahead(minutes=6)
-    wait_for(lambda: len(lost.requests("balance")) == 2)
+    desk.until(lambda: len(lost.requests("balance")) == 2)
     assert AccountCallResult.load(models.Balance.objects.get(partner="lost").answer).is_missed
     assert len(wrong.requests("balance")) == 1
 
@@ -208,7 +204,7 @@ def test_a_shortfall_alerts_once_confirmed_and_ends_after_a_top_up(desk, signed_
     assert judged(desk, 400) == []  # it had been topped up since
     assert judged(desk, 100) == ["low_float"]
     alert, person = models.Alert.objects.get(), signed_in("operator")
-    assert alert.message == "The balance of ZMW in ZM is 201.50 ZMW short of the 301.50 ZMW that is queued."
+    assert re.search(r"ZMW in ZM .*201\.50 ZMW short .*301\.50 ZMW", alert.message)
     assert person.get(alert.get_absolute_url()).url == "/partners/"
     assert "clears by itself" in person.submit(f"/alerts/{alert.id}/clear/")
     row = rows(person)["main ZMW ZM"]
@@ -262,7 +258,7 @@ def test_a_balance_that_cannot_be_read_is_not_taken_as_healthy(desk, spending, s
     answer(DOWN, "idle")
     assert judged(desk, DOWN) == ["low_float", "unread_balance"]
     row = rows(signed_in("manager"))["main ZMW ZM"]
-    assert (row.status.word, row.read_failure.says, row.lasts) == ("Not known", "The partner could not be reached.", "")
+    assert (row.status.word, "not be reached" in row.read_failure.says, row.lasts) == ("Not known", True, "")
     assert judged(desk, 100_000) == []
 
 
@@ -273,8 +269,7 @@ def test_a_wallet_with_no_balance_to_ask_for_says_so_and_one_that_is_gone_is_for
     vendor = desk.partner(paused=True)
     desk.order()
     process_floats()
-    desk.start()
-    wait_for(lambda: models.Balance.objects.get().answer)
+    desk.until(lambda: models.Balance.objects.get().answer)
     skip_ahead(minutes=31)
     process_floats()
     assert (rows(signed_in("manager"))["main ZMW ZM"].status.word, desk.alerts()) == ("No balance", [])

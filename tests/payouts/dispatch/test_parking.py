@@ -11,7 +11,6 @@ from payouts.policy.facts import CallSlot, NotAllowedError, Reevaluate, Reply, S
 from payouts.policy.states import Reason, State
 from payouts.reconcile.jobs import follow_waiting_lines
 from payouts.store import db
-from project.devtools.harness import wait_for
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, observation, own_check
 from tests.support.statements import import_rows, row, sent
 from tests.support.story import Story, reading
@@ -49,20 +48,17 @@ def kept_lines(person, payout_id):
     ("bug", "kind", "verdict"),
     [(policy_raises, "send", "accepted"), (write_raises, "check", "paid"), (policy_raises, "callback", "paid")],
 )
-def test_a_reply_is_kept_shown_and_heard_once(desk, signed_in, skip_ahead, public_address, bug, kind, verdict):
+def test_a_reply_is_kept_shown_and_applied_once(desk, signed_in, skip_ahead, public_address, bug, kind, verdict):
     vendor, person = desk.partner(check_after_seconds=[0] if kind == "check" else NEVER), signed_in("operator")
     if kind == "callback":
         vendor.sign_callbacks(public_address)
         vendor.behave(settle_seconds=0.1)
     with bug(kind):
         payout_id = desk.order()
-        desk.start()
-        wait_for(lambda: (kind, verdict) in kept_lines(person, payout_id))
-        desk.stop()
+        desk.until(lambda: (kind, verdict) in kept_lines(person, payout_id))
         assert (desk.payout(payout_id)["reason"], desk.alerts()) == ("parked", [("fatal", "page")])
     skip_ahead(minutes=11)
-    desk.start()
-    wait_for(lambda: desk.payout(payout_id)["reason"] != "parked")
+    desk.until(lambda: desk.payout(payout_id)["reason"] != "parked")
     assert list(models.Call.objects.filter(kind=kind).values_list("verdict", flat=True)) == [verdict]
     assert ("unsure" in desk.states(payout_id), kept_lines(person, payout_id)) == (False, [])
     assert len(vendor.requests("send")) == 1
@@ -82,7 +78,6 @@ def test_observations_are_kept_and_stop_no_other(desk, signed_in, skip_ahead, bu
         assert kept_lines(person, known) == kept_lines(person, new) == [("check", "paid")]
         assert (desk.payout(known)["safe_to_resend"], person.get("/unsure/").status_code) == (False, 200)
     skip_ahead(minutes=11)
-    desk.start()
     desk.wait(known, "paid"), desk.wait(new, "paid")
     assert models.Call.objects.filter(kind="check").count() == 2
 

@@ -40,7 +40,7 @@ def receivers():
 
 
 @pytest.fixture
-def ledger(receivers):
+def receiver(receivers):
     return receivers().as_endpoint()
 
 
@@ -57,59 +57,58 @@ def by_id(events):
     return sorted(events, key=lambda event: event["id"])
 
 
-def test_each_is_signed_and_is_the_feeds_event_with_its_own_state(desk, ledger, receivers):
+def test_each_is_signed_and_is_the_feeds_event_with_its_own_state(desk, receiver, receivers):
     endings = receivers().as_endpoint("Endings", event_types=["payout.paid"])
-    desk.start()
     desk.wait(payout_id := desk.order(narration="Für Zoë 🎁", metadata={"rate": 1.1}), "paid")
     events = desk.events(payout_id)
     with delivering():
         wait_for_webhooks(len(events) + 1)
-    assert by_id(ledger.events) == by_id(events)
+    assert by_id(receiver.events) == by_id(events)
     assert [event["payout"]["state"] for event in events] == ["queued", "sending", "pending", "paid"]
-    assert sorted(headers["webhook-id"] for _, headers, _ in ledger.requests) == sorted(each["id"] for each in events)
+    assert sorted(headers["webhook-id"] for _, headers, _ in receiver.requests) == sorted(each["id"] for each in events)
     assert endings.events == events[-1:]
     with pytest.raises(WebhookVerificationError):
-        Webhook(endings.secret).verify(*ledger.requests[0][:2])
+        Webhook(endings.secret).verify(*receiver.requests[0][:2])
 
 
 def test_an_endpoint_starts_when_it_is_added_and_gets_no_imported_history(desk, receivers):
     desk.events(older := desk.order())
-    ledger = receivers().as_endpoint()
+    receiver = receivers().as_endpoint()
     line = observation(reply={"verdict": "failed", "code": "declined"})
     assert import_history([json.dumps(line)]).new == 1
     desk.post(f"/payouts/{older}/cancel")
     with delivering():
         wait_for_webhooks(1, type="payout.cancelled")
-    assert [event["type"] for event in ledger.events] == ["payout.cancelled"]
+    assert [event["type"] for event in receiver.events] == ["payout.cancelled"]
 
 
-def test_a_transaction_that_commits_late_is_missed_neither_by_an_endpoint_nor_by_one_added_meanwhile(ledger):
+def test_a_transaction_that_commits_late_is_missed_neither_by_an_endpoint_nor_by_one_added_meanwhile(receiver):
     with ThreadPoolExecutor(1) as pool, transaction.atomic():
         order_payouts([payout(1)])
         pool.submit(in_thread(order_payouts), [payout(2)]).result()
-        pool.submit(in_thread(outbox.queue_events), ledger.endpoint.id).result()
-        added = pool.submit(in_thread(add_endpoint), ledger.url, "Added").result()
-    for endpoint in (ledger.endpoint, added):
+        pool.submit(in_thread(outbox.queue_events), receiver.endpoint.id).result()
+        added = pool.submit(in_thread(add_endpoint), receiver.url, "Added").result()
+    for endpoint in (receiver.endpoint, added):
         assert [each.payout.reference for each in queued(endpoint, 2)] == ["order-1", "order-2"]
 
 
-def test_disabling_and_enabling_loses_nothing(desk, ledger):
+def test_disabling_and_enabling_loses_nothing(desk, receiver):
     with delivering():
         desk.order()
         wait_for_webhooks(1)
         models.Endpoint.objects.update(enabled=False)
         desk.events(desk.order_many(5)[-1])
-        assert (outbox.queue_events(ledger.endpoint.id), outbox.hold_endpoints(uuid4())) == (False, [])
+        assert (outbox.queue_events(receiver.endpoint.id), outbox.hold_endpoints(uuid4())) == (False, [])
         assert models.Webhook.objects.count() == 1
         models.Endpoint.objects.update(enabled=True)
         wait_for_webhooks(6)
-    assert len({event["id"] for event in ledger.events}) == 6
+    assert len({event["id"] for event in receiver.events}) == 6
 
 
-def test_a_failure_is_retried_alike_no_redirect_is_followed_and_an_endless_reply_is_cut(desk, ledger):
+def test_a_failure_is_retried_alike_no_redirect_is_followed_and_an_endless_reply_is_cut(desk, receiver):
     replies = iter([(307, b""), (410, b"\0\xff"), (500, itertools.repeat(b"x" * 65536)), (200, b"ok")])
     errors, record = [], outbox.record_attempts
-    ledger.answer = lambda event: next(replies)
+    receiver.answer = lambda event: next(replies)
     desk.order()
     with pytest.MonkeyPatch.context() as patch, delivering():
         patch.setattr(outbox, "record_attempts", lambda attempts: (errors.extend(attempts), record(attempts)))
@@ -117,44 +116,44 @@ def test_a_failure_is_retried_alike_no_redirect_is_followed_and_an_endless_reply
     assert [(each.status, each.error) for each in errors[1:3]] == [(410, "�"), (500, "x" * 200)]
     waits = [(each.retry_at - each.at).total_seconds() for each in errors[:3]]
     assert waits == [pytest.approx(0.0175 * 2**n, rel=0.15) for n in range(3)]
-    assert len(ledger.events) == 4
-    assert len({(body, headers["webhook-id"], path) for body, headers, path in ledger.requests}) == 1
+    assert len(receiver.events) == 4
+    assert len({(body, headers["webhook-id"], path) for body, headers, path in receiver.requests}) == 1
 
 
 def test_an_endpoint_that_hangs_delays_no_other_and_gets_only_its_requests_at_once_from_two_workers(
-    desk, ledger, receivers
+    desk, receiver, receivers
 ):
     slow = receivers().as_endpoint("Slow", max_in_flight=7)
     slow.answers.clear()
     add_endpoint(closed_port(), "Gone")
     desk.order_many(60)
     with delivering(workers=2):
-        wait_for_webhooks(60, endpoint=ledger.endpoint)
+        wait_for_webhooks(60, endpoint=receiver.endpoint)
         wait_for(lambda: len(slow.requests) >= 7)
         assert len(slow.requests) == 7
         slow.answers.set()
         wait_for_webhooks(120)
         wait_for(models.Webhook.objects.filter(error__startswith="Could not connect").exists)
-    assert (len(ledger.events), by_id(ledger.events)) == (60, by_id(slow.events))
+    assert (len(receiver.events), by_id(receiver.events)) == (60, by_id(slow.events))
 
 
 def test_a_dead_endpoint_is_only_probed_and_gets_its_whole_backlog_once_it_is_back(desk, receivers, monkeypatch):
     monkeypatch.setattr(outbox, "READ_AT_ONCE", 70)
-    ledger = receivers().as_endpoint(max_in_flight=5)
-    ledger.answer, times = lambda event: (times.append(clock.now()), (503, b""))[1], []
+    receiver = receivers().as_endpoint(max_in_flight=5)
+    receiver.answer, times = lambda event: (times.append(clock.now()), (503, b""))[1], []
     desk.order_many(200)
     burst = webhook_delivery.DOWN_AFTER + 4
     with delivering():
         wait_for(lambda: len(times) >= burst + 5)
         assert (times[burst + 4] - times[burst + 3]).total_seconds() >= 0.02 * 2**4
-        ledger.answer = lambda event: (200, b"")
+        receiver.answer = lambda event: (200, b"")
         wait_for_webhooks(200)
-    assert len(ledger.requests) == 200 + len(times)
+    assert len(receiver.requests) == 200 + len(times)
 
 
 def test_events_that_always_fail_block_no_other(desk, receivers):
-    ledger = receivers().as_endpoint(max_in_flight=2)
-    ledger.answer = lambda event: (500 if event["type"] == "payout.queued" else 200, b"")
+    receiver = receivers().as_endpoint(max_in_flight=2)
+    receiver.answer = lambda event: (500 if event["type"] == "payout.queued" else 200, b"")
     ids = desk.order_many(100)
     with delivering():
         for count, payout_id in enumerate(ids[:2], 1):
@@ -162,10 +161,10 @@ def test_events_that_always_fail_block_no_other(desk, receivers):
             wait_for_webhooks(count)
 
 
-def test_a_killed_workers_endpoint_is_taken_over_and_its_late_word_undoes_nothing(desk, ledger, skip_ahead):
+def test_a_killed_workers_endpoint_is_taken_over_and_its_late_word_undoes_nothing(desk, receiver, skip_ahead):
     desk.order()
-    killed, (webhook,) = uuid4(), queued(ledger.endpoint, 1)
-    assert outbox.hold_endpoints(killed) == [ledger.endpoint]
+    killed, (webhook,) = uuid4(), queued(receiver.endpoint, 1)
+    assert outbox.hold_endpoints(killed) == [receiver.endpoint]
     assert outbox.hold_endpoints(uuid4()) == []
     skip_ahead(seconds=11)
     with delivering():
@@ -174,16 +173,16 @@ def test_a_killed_workers_endpoint_is_taken_over_and_its_late_word_undoes_nothin
     assert models.Webhook.objects.get().state == "delivered"
 
 
-def test_two_workers_that_read_the_same_events_queue_them_once(desk, ledger, monkeypatch):
+def test_two_workers_that_read_the_same_events_queue_them_once(desk, receiver, monkeypatch):
     desk.events(desk.order_many(3)[-1])
     both, read = threading.Barrier(2), feed.read_events
     monkeypatch.setattr(feed, "read_events", lambda *given: (read(*given), both.wait())[0])
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(in_thread(outbox.queue_events), [ledger.endpoint.id] * 2))
+        list(pool.map(in_thread(outbox.queue_events), [receiver.endpoint.id] * 2))
     assert models.Webhook.objects.count() == 3
 
 
-def test_delivery_goes_on_after_the_database_connection_is_lost(desk, ledger):
+def test_delivery_goes_on_after_the_database_connection_is_lost(desk, receiver):
     others = "datname = current_database() AND pid <> pg_backend_pid() AND query LIKE '%payouts_%'"
     with delivering():
         desk.order()
@@ -194,9 +193,9 @@ def test_delivery_goes_on_after_the_database_connection_is_lost(desk, ledger):
 
 
 @pytest.mark.parametrize("is_tried", [True, False])
-def test_a_person_is_alerted_until_nothing_is_late(desk, ledger, skip_ahead, signed_in, is_tried):
+def test_a_person_is_alerted_until_nothing_is_late(desk, receiver, skip_ahead, signed_in, is_tried):
     desk.order()
-    (webhook,) = queued(ledger.endpoint, 1)
+    (webhook,) = queued(receiver.endpoint, 1)
     if is_tried:
         outbox.record_attempts([outbox.WebhookAttempt(str(webhook.id), clock.now(), 500, "", clock.now())])
     for minutes, alerts in [(4, []), (2, [("webhooks_failing", "notify")]), (2, [("webhooks_failing", "notify")])]:
@@ -221,13 +220,19 @@ def test_with_no_endpoint_no_worker_is_woken_or_missed(monkeypatch, skip_ahead):
 
 
 def test_the_admin_shows_a_secret_once_rotates_it_and_logs_each_change(desk, receivers, signed_in, skip_ahead):
-    admin, ledger = signed_in("administrator", is_staff=True), receivers()
-    fields = {"name": "Ledger", "url": ledger.url, "event_types": ["payout.queued"], "max_in_flight": 9, "enabled": "1"}
+    admin, receiver = signed_in("administrator", is_staff=True), receivers()
+    fields = {
+        "name": "Ledger",
+        "url": receiver.url,
+        "event_types": ["payout.queued"],
+        "max_in_flight": 9,
+        "enabled": "1",
+    }
 
     def secret_after(path, **more):
         return re.search(r"whsec_[^\"]+", admin.post(path, fields | more, follow=True).text)[0]
 
-    for url in ("http://ledger.example/hooks", "ftp://127.0.0.1/", "https://me:pw@ledger.example/", "ledger"):
+    for url in ("http://receiver.example/hooks", "ftp://127.0.0.1/", "https://me:pw@receiver.example/", "receiver"):
         assert "Give an HTTPS address" in words(admin.post(f"{ADMIN}add/", fields | {"url": url}))
     first = secret_after(f"{ADMIN}add/")
     endpoint = models.Endpoint.objects.get()
@@ -239,7 +244,7 @@ def test_the_admin_shows_a_secret_once_rotates_it_and_logs_each_change(desk, rec
     with delivering():
         wait_for_webhooks(1)
     assert len(set(secrets)) == 3
-    assert all(Webhook(secret).verify(*ledger.requests[0][:2]) for secret in secrets)
+    assert all(Webhook(secret).verify(*receiver.requests[0][:2]) for secret in secrets)
     skip_ahead(hours=25)
     assert endpoints.signed_headers(models.Endpoint.objects.get(), "id", b"")["webhook-signature"].count("v1,") == 1
 
@@ -253,8 +258,8 @@ def test_the_admin_shows_a_secret_once_rotates_it_and_logs_each_change(desk, rec
     assert logged[1].detail.startswith("encrypted_credentials: (not shown), rotated_at")
 
 
-def test_the_screen_filters_replays_and_stops(desk, ledger, signed_in, monkeypatch):
-    ledger.answer = lambda event: (500, b"<b>No</b>") if event["payout"]["reference"] == "order-3" else (200, b"")
+def test_the_screen_filters_replays_and_stops(desk, receiver, signed_in, monkeypatch):
+    receiver.answer = lambda event: (500, b"<b>No</b>") if event["payout"]["reference"] == "order-3" else (200, b"")
     first, *_ = desk.order_many(3)
     operator = signed_in("operator")
 
@@ -265,7 +270,7 @@ def test_the_screen_filters_replays_and_stops(desk, ledger, signed_in, monkeypat
         wait_for_webhooks(2)
         wait_for_webhooks(1, "retrying")
         assert "&lt;b&gt;No" in operator.get("/webhooks/").text
-        assert listed(f"endpoint={ledger.endpoint.id}&state=delivered&since=2020-01-01") == ["order-2", "order-1"]
+        assert listed(f"endpoint={receiver.endpoint.id}&state=delivered&since=2020-01-01") == ["order-2", "order-1"]
         assert listed("until=2020-01-01") == listed("endpoint=x") == listed("payout=%00") == []
         assert listed(re.search(r'/webhooks/\?([^"]+)', operator.get(f"/payouts/{first}/").text)[1]) == ["order-1"]
 
@@ -275,10 +280,10 @@ def test_the_screen_filters_replays_and_stops(desk, ledger, signed_in, monkeypat
         assert "Tick those" in operator.submit("/webhooks/act/", action="stop")
         wait_for(lambda: "1 will be tried" in operator.submit("/webhooks/act/", action="stop", only=[one.id, bad.id]))
         assert listed("state=stopped") == ["order-3"]
-        ledger.answer = lambda event: (200, b"")
+        receiver.answer = lambda event: (200, b"")
         assert operator.submit("/webhooks/act/?state=stopped", action="replay") == "1 will be sent again."
         wait_for_webhooks(3)
-    assert len({body for body, _, _ in ledger.requests}) == 3
+    assert len({body for body, _, _ in receiver.requests}) == 3
     logged = models.AuditEntry.objects.filter(action="webhook.replayed").order_by("id").values_list("detail", flat=True)
     assert list(logged) == ["payout.queued of order-1 to Ledger", "state=stopped"]
 

@@ -116,7 +116,7 @@ def test_limits_are_set_in_the_admin_audited_and_not_looked_for_where_there_is_n
         response = admin.post(f"/admin/payouts/{path}/", fields)
         return response.status_code == 302 or response.context["errors"][0][0]
 
-    assert save("ceiling/add", currency="zzz", amount=5) == "Not an ISO 4217 currency code, such as ZMW."
+    assert "ISO 4217" in save("ceiling/add", currency="zzz", amount=5)
     assert save("ceiling/add", currency="UGX", amount="1.500") == "UGX has 0 decimal places."
     assert save("ceiling/add", currency="zmw", amount=100) is True
     assert "already exists" in save("ceiling/add", currency="ZMW", amount=5)

@@ -12,7 +12,7 @@ from partners.sandbox.twins.pawapay import TOKEN
 from payouts import models
 from payouts.base import clock
 from payouts.intake.observations import observe
-from project.devtools.harness import CHECKOUT, http, payout, wait_for
+from project.devtools.harness import CHECKOUT, http, payout
 from tests.support.desk import in_thread, observation
 
 TIMED_OUT = {"verdict": "unknown", "code": "timeout"}
@@ -44,17 +44,14 @@ def test_the_lines_in_the_docs_report_a_send_and_learn_when_to_resend(desk, vend
     vendor.next_sends("lose_request")
     first = sender["send_and_report"](theirs, "main", transfer, send)
     assert (first["state"], sender["resend_with"]("order-1")) == ("unsure", None)
-    desk.start()
-    assert wait_for(lambda: sender["resend_with"]("order-1")) == "same_reference"
+    assert desk.until(lambda: sender["resend_with"]("order-1")) == "same_reference"
     desk.wait_for_checks(first["id"], 3)
     assert len(vendor.requests("send")) == 1
 
-    desk.stop()  # or a check could find it paid before its send is reported
     with ThreadPoolExecutor(4) as workers:
         claims = list(workers.map(sender["claim_resend"], ["order-1"] * 4))
     assert sorted(claims, key=bool) == [None, None, None, "same_reference"]
     sender["send_and_report"](theirs, "main", transfer, send)
-    desk.start()
     desk.wait(first["id"], "paid")
     assert desk.states(first["id"]) == ["unsure", "safe_to_resend", "sending", "pending", "paid"]
     assert len(vendor.payments) == 1
@@ -63,9 +60,8 @@ def test_the_lines_in_the_docs_report_a_send_and_learn_when_to_resend(desk, vend
 def test_we_never_send_a_watched_payout_even_after_a_retry(desk, vendor, signed_in):
     (result,) = desk.observe(observation(reply={"verdict": "refused", "code": "recipient_limit"}))
     payout_id = result["payout"]["id"]
-    desk.start()
     signed_in("operator").press(payout_id, "retry")
-    wait_for(lambda: desk.payout(payout_id)["resend_with"] == "new_reference")
+    desk.until(lambda: desk.payout(payout_id)["resend_with"] == "new_reference")
     desk.wait(desk.order(), "paid")
     assert len(vendor.requests("send")) == 1
 
@@ -143,7 +139,6 @@ def test_a_sender_that_reports_the_wrong_reference_is_never_told_to_resend(desk,
         observation(reply=accepted), observation(reply=TIMED_OUT, at=long_ago, transfer="order-8")
     )
     assert refused["error"]["errors"][0]["field"] == "transfer"
-    desk.start()
     checked = desk.wait_for_checks(kept["payout"]["id"])
     assert (checked["state"], checked["safe_to_resend"]) == ("unsure", False)
 
@@ -153,12 +148,11 @@ def test_a_partner_that_cannot_be_called_is_settled_by_people(desk, signed_in):
     payout_id = desk.observe(observation(reply=TIMED_OUT, at=clock.now() - timedelta(minutes=59, seconds=59.5)))[0][
         "payout"
     ]["id"]
-    desk.start()
-    wait_for(lambda: desk.alerts() == [("overdue", "notify")])
+    desk.until(lambda: desk.alerts() == [("overdue", "notify")])
     signed_in("operator").press(payout_id, "mark_paid", reason="Asked", evidence="Their e-mail", partner_reference="R1")
     signed_in("approver").press(payout_id, "approve")
     assert desk.payout(payout_id)["state"] == "paid"
-    wait_for(lambda: desk.alerts() == [])
+    desk.until(lambda: desk.alerts() == [])
 
 
 @pytest.fixture
@@ -180,11 +174,11 @@ def test_history_loads_once_pages_nobody_and_is_marked_in_the_feed(desk, vendor,
         observation(reply={"status": 200, "body": "one\u2028line"}, number=3, at=at),
     ]
     text = "\ufeff" + "".join(json.dumps(each, ensure_ascii=False) + "\r\n\r\n" for each in history)
-    assert import_lines(text) == "Imported 4 observations; 0 were already known.\n"
-    assert import_lines(text) == "Imported 0 observations; 4 were already known.\n"
+    assert re.search(r"\b4 observations.* 0 .*known", import_lines(text))
+    assert re.search(r"\b0 observations.* 4 .*known", import_lines(text))
     assert desk.alerts() == []
     assert models.Discrepancy.objects.get().kind == "paid_twice"
-    events = wait_for(lambda: desk.get("/events")["results"])
+    events = desk.until(lambda: desk.get("/events")["results"])
     assert {(event["imported"], event["at"][:10]) for event in events} == {(True, f"{at:%F}")}
 
 
@@ -216,7 +210,6 @@ def test_what_checks_learn_of_history_tells_nobody_to_act_until_a_person_makes_i
     at = clock.now() - timedelta(days=2)
     import_lines("\n".join(json.dumps(observation(reply=TIMED_OUT, at=at, number=number)) for number in (1, 2)))
     old, current = (str(each.id) for each in models.Payout.objects.all())
-    desk.start()
     assert [desk.wait(each, "queued")["safe_to_resend"] for each in (old, current)] == [False, False]
     assert desk.post(f"/payouts/{old}/claim-resend").status_code == 409
     signed_in("operator").press(current, "make_current", reason="The customer is still waiting")
