@@ -45,6 +45,33 @@ class ClockRecord(Struct, frozen=True, omit_defaults=True):
     lost_at: float | None = None  # more time may have passed before this than the clock shows, by any amount
 
 
+class ClockState(Struct, frozen=True):
+    """Where the clock may have differed from real time. By default it never has.
+
+    A wait before a resend takes the least time that can have passed. A deadline, such as a vendor's memory, takes the
+    most.
+    """
+
+    gaps: tuple[tuple[datetime, datetime], ...] = ()  # it jumped over these on the wall clock's word, oldest first
+    behind: timedelta = timedelta()  # the wall clock. This much may have passed unseen, as in a paused machine.
+    slowed_until: datetime | None = None
+    lost_at: datetime | None = None  # any amount of time may have passed unseen before this
+
+    def surely_after(self, since: datetime, wait: timedelta) -> datetime:
+        """The reading at which `wait` has passed, without counting any gap."""
+        at = since + wait
+        for start, end in self.gaps:
+            if start < at and end > since:
+                at += end - max(start, since)
+        return at
+
+    def most_passed(self, since: datetime, now: datetime) -> timedelta:
+        if self.lost_at and self.lost_at > since:
+            return timedelta.max
+        slowed = max(min(self.slowed_until or since, now) - since, timedelta())
+        return now - since + max(self.behind, timedelta()) + slowed * (SLOWDOWN / (1 - SLOWDOWN))
+
+
 def read(record: ClockRecord, machine: str, monotonic: float, wall: float) -> float | None:
     """What the clock reads. None where this machine cannot tell, and no other has written just now."""
     waited = wall - record.wall
@@ -106,7 +133,7 @@ def beat(record: ClockRecord, machine: str, monotonic: float, wall: float, at: f
     )
 
 
-def trusted_after(step: ClockStep | None, behind: float) -> float:
+def _trusted_after(step: ClockStep | None, behind: float) -> float:
     return max(TRUST_AFTER_SECONDS, 0 if step and step.at_boot else behind * TRUST_AFTER_SHARE)
 
 
@@ -116,29 +143,6 @@ def _plan(plan: CatchUp, step: ClockStep | None, at: float, behind: float) -> Ca
     if behind < -STEP_SECONDS or (plan.slow_from is not None and behind < -DRIFT):
         return CatchUp(slow_from=plan.slow_from or at + NOTICE_SECONDS)
     lasted = at - step.at if step else float("inf")
-    if behind > STEP_SECONDS and lasted >= trusted_after(step, behind):
+    if behind > STEP_SECONDS and lasted >= _trusted_after(step, behind):
         return CatchUp(jump_at=at + NOTICE_SECONDS, jump_by=behind - 2 * NOTICE_SECONDS * DRIFT)
     return CatchUp()
-
-
-class ClockState(Struct, frozen=True):
-    """Where the clock may have differed from real time. By default it never has."""
-
-    gaps: tuple[tuple[datetime, datetime], ...] = ()  # it jumped over these on the wall clock's word, oldest first
-    behind: timedelta = timedelta()  # the wall clock. This much may have passed unseen, as in a paused machine.
-    slowed_until: datetime | None = None
-    lost_at: datetime | None = None  # any amount of time may have passed unseen before this
-
-    def surely_after(self, since: datetime, wait: timedelta) -> datetime:
-        """The reading at which `wait` has passed, without counting any gap."""
-        at = since + wait
-        for start, end in self.gaps:
-            if start < at and end > since:
-                at += end - max(start, since)
-        return at
-
-    def most_passed(self, since: datetime, now: datetime) -> timedelta:
-        if self.lost_at and self.lost_at > since:
-            return timedelta.max
-        slowed = max(min(self.slowed_until or since, now) - since, timedelta())
-        return now - since + max(self.behind, timedelta()) + slowed * (SLOWDOWN / (1 - SLOWDOWN))

@@ -37,7 +37,6 @@ from payouts.store import db
 from payouts.store.registry import PartnerRegistry, load_registry
 
 MAX_CLOCK_ERROR = timedelta(hours=1)  # a time further ahead points to a wrong zone, which would spoil every deadline
-MAX_RACES = 20
 
 _LOCK = "SELECT FROM payouts_payout WHERE reference = ANY($1::text[]) ORDER BY reference FOR NO KEY UPDATE"
 _KNOWN_OBSERVATIONS = "SELECT observation_id, payout_id::text FROM payouts_call WHERE observation_id = ANY($1::text[])"
@@ -96,7 +95,7 @@ def read_observation(item: object, registry: PartnerRegistry, *, imported: bool 
 
 def store_observations(observations: Sequence[Observed], registry: PartnerRegistry) -> list[Result]:
     """Stores all that can be, in one transaction. Where another writer got in first, it starts again."""
-    for races_left in reversed(range(MAX_RACES)):
+    for races_left in reversed(range(store.MAX_RACES)):
         try:
             with transaction.atomic():
                 results = _admit_and_apply(observations, registry)

@@ -1,4 +1,4 @@
-"""What may be ordered without a person's approval."""
+"""Who may come in: API keys and their limits, roles, and signing in."""
 
 from decimal import Decimal
 
@@ -65,6 +65,8 @@ class SubmittedForm(models.Model):
 
 
 class Ceiling(models.Model):
+    """The most that one payout may be without a person's approval."""
+
     currency = models.CharField(max_length=3, unique=True)
     amount = AmountField[Decimal, Decimal]()
 
@@ -76,6 +78,8 @@ class Ceiling(models.Model):
 
 
 class DailyTotal(models.Model):
+    """The most that a key may order in a day without a person's approval."""
+
     key = models.ForeignKey(ApiKey, models.CASCADE, related_name="daily_totals", verbose_name="API key", db_index=False)
     currency = models.CharField(max_length=3)
     amount = AmountField[Decimal, Decimal]()

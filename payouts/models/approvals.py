@@ -1,4 +1,4 @@
-"""Who asked for something and who agreed, and what bears on whether they are two people."""
+"""Who asked for something and who agreed, what bears on whether they are two people, and the audit log."""
 
 import json
 from functools import cached_property
@@ -14,6 +14,10 @@ from django.urls import reverse
 from partners.credentials import unseal
 from payouts.models.fields import label
 from payouts.models.payouts import Payout
+
+SEARCHED_TEXT = Lower(
+    Concat("actor", Value(" "), "action", Value(" "), "subject", Value(" "), "detail", output_field=models.TextField())
+)
 
 
 class ApprovalKind(models.TextChoices):
@@ -150,11 +154,6 @@ class Proposal(models.Model):
     def payload(self) -> dict[str, Any]:
         """What its kind needs to carry it out."""
         return dict(json.loads(unseal(self.sealed_payload)))
-
-
-SEARCHED_TEXT = Lower(
-    Concat("actor", Value(" "), "action", Value(" "), "subject", Value(" "), "detail", output_field=models.TextField())
-)
 
 
 class AuditEntry(models.Model):

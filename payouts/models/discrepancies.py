@@ -1,4 +1,4 @@
-"""What needs a person."""
+"""Where a statement or a late reply disagrees with our records, and people's work on that."""
 
 from enum import StrEnum
 

@@ -1,4 +1,4 @@
-"""What governs the traffic with each partner, across all workers."""
+"""What workers share of each partner: its throttle, callbacks, float, and the calls that are about no payout."""
 
 from django.db import models
 
@@ -14,6 +14,8 @@ class BreakerState(models.TextChoices):
 
 
 class PartnerThrottle(models.Model):
+    """A partner's rate limits and circuit breaker, which hold across all workers."""
+
     partner = models.OneToOneField(Partner, models.CASCADE, primary_key=True, related_name="throttle")
     holders = models.JSONField(default=dict)  # each worker's calls in flight
     next_call_at = models.DateTimeField(null=True)  # by max_per_second
@@ -138,7 +140,7 @@ class Balance(models.Model):
 
 
 class ConnectionTest(models.Model):
-    """A partner's latest. Each step holds its answer, once it has one."""
+    """The latest test of whether a partner can be reached. Each step holds its answer, once it has one."""
 
     partner = models.OneToOneField(Partner, models.CASCADE, primary_key=True, db_column="partner", related_name="+")
     reference = models.UUIDField()  # made up, so the partner has no such transfer
@@ -161,6 +163,8 @@ class ConnectionTest(models.Model):
 
 
 class UsedCredentials(models.Model):
+    """Credentials that a partner has been called with."""
+
     partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", db_index=False, related_name="+")
     fingerprint = models.TextField()
     since = models.DateTimeField()
@@ -174,7 +178,7 @@ class UsedCredentials(models.Model):
 
 
 class CanaryCheck(models.Model):
-    """A check of a transfer that the partner is known to have. `WitnessRow` explains the fields that ask for it."""
+    """A check of a transfer that the partner is known to have. `CanaryRow` explains the fields that ask for it."""
 
     partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", db_index=False, related_name="+")
     key = models.TextField()

@@ -1,3 +1,5 @@
+"""Fields that the models share. Migrations import this module, so it keeps its name."""
+
 from decimal import Decimal
 from enum import StrEnum
 from typing import Any, TypeVar

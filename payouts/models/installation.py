@@ -1,3 +1,5 @@
+"""The tables that have one row: the installation, its clock, and how far the purge has got."""
+
 import uuid
 
 from django.db import models
@@ -20,9 +22,9 @@ class Installation(models.Model):
     database_mark = models.TextField(default="")  # a restore changes the database's own, and so is noticed
     files_mark = models.TextField(default="")  # likewise, for a copy of the private database's files
     database_start = models.BigIntegerField(null=True)  # the latest that the next two were set for
-    repeats_until = models.DateTimeField(null=True)  # until then, a new order may be one that the books have lost
+    repeats_until = models.DateTimeField(null=True)  # until then, a new order may be one that the records have lost
     queue_head = models.UUIDField(null=True)  # the last payout at the head of what was waiting, if more were
-    lost_at = models.TextField(default="")  # a partner that has a transfer that the books lack, until recovery starts
+    lost_at = models.TextField(default="")  # a partner that has a transfer that the records lack, until recovery starts
     recovery_began_at = models.DateTimeField(null=True)
     recovery_ended_at = models.DateTimeField(null=True)
     recovery_partners = models.JSONField(null=True)  # those that there were when it ended

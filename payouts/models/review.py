@@ -1,3 +1,5 @@
+"""People's work on payouts: decisions, bulk actions, and who is dealing with each."""
+
 from django.conf import settings
 from django.db import models
 from django.db.models import F, Q

@@ -1,4 +1,4 @@
-"""What the SLA is read from. All but breakers' outages and reports can be rebuilt from the books."""
+"""What the SLA is read from. All but breakers' outages and reports can be rebuilt from the records."""
 
 from django.db import models
 from django.db.models import Q

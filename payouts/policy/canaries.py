@@ -1,6 +1,6 @@
 """What is known of where a partner's checks go, and of how far back they see.
 
-A witness is a transfer that the partner is known to have. A check that finds it shows that the credentials open the
+A canary is a transfer that the partner is known to have. A check that finds it shows that the credentials open the
 account that took it, and that the partner still remembers transfers of its age.
 """
 
@@ -15,20 +15,20 @@ class CanaryOutcome(StrEnum):
     FOUND = "found"
     MISSING = "missing"
     UNANSWERED = "unanswered"
-    NONE_KNOWN = "none_known"  # the books have no transfer that would do
+    NONE_KNOWN = "none_known"  # the records have no transfer that would do
 
 
 class CanaryHistory(Struct, frozen=True):
     """Of one partner. Credentials are named by a fingerprint, which also covers the address."""
 
     credentials: tuple[tuple[str, datetime], ...] = ()  # all that we have called it with, by when each was first used
-    outcomes: Mapping[str, CanaryOutcome] = {}  # by `WitnessRow.key`
-    remembers_days: int = 0  # the age of the oldest witness that it has found
+    outcomes: Mapping[str, CanaryOutcome] = {}  # by `CanaryRow.key`
+    remembers_days: int = 0  # the age of the oldest canary that it has found
     in_use: str = ""  # by this process, if it makes calls
 
 
 class CanaryRow(Struct, frozen=True):
-    """Asks for a witness to be checked. Payouts that need the same share a key, and so one check."""
+    """Asks for a canary to be checked. Payouts that need the same share a key, and so one check."""
 
     payout_id: str
     partner: str
@@ -36,7 +36,7 @@ class CanaryRow(Struct, frozen=True):
     due_at: datetime
     near: datetime
     credentials: str = ""  # to ask with; empty takes any
-    # What the witness must be like.
+    # What the canary must be like.
     sent_with: str = ""
     sent_before: datetime | None = None  # with `sent_with`, this admits those whose credentials are not on record
     watched: bool | None = None

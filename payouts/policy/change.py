@@ -134,7 +134,7 @@ class FloatHoldRow(Struct):
 
 
 class LostTransferRow(Struct):
-    """A partner has a transfer that the books lack, so they are an old copy."""
+    """A partner has a transfer that the records lack, so they are an old copy."""
 
     payout_id: str
     partner: str

@@ -50,7 +50,9 @@ class Recovery(Struct, frozen=True):
 
     began_at: datetime
     ended_at: datetime | None
-    takers: Callable[[Corridor], Sequence[str]]  # the partners that could have paid there, whatever their routes
+    possible_partners: Callable[
+        [Corridor], Sequence[str]
+    ]  # the partners that could have paid there, whatever their routes
     words: Mapping[str, WrittenWord] = {}
     endings: Mapping[str, LostEnding] = {}  # by reference; only the restore itself has them
 
@@ -59,8 +61,8 @@ class DatabaseStart(Struct, frozen=True):
     """The database's latest. Whatever puts old files in its place has to start it again."""
 
     id: int
-    takers: Callable[[Corridor], Sequence[str]]
-    repeats_until: datetime | None = None  # until then, a new order may be one that the books have lost
+    possible_partners: Callable[[Corridor], Sequence[str]]
+    repeats_until: datetime | None = None  # until then, a new order may be one that the records have lost
     head: str | None = None  # the id of the last payout at the head of the queue, where more wait behind it
     silent: frozenset[str] = frozenset()  # the partners whose answers are not worth waiting for
 
@@ -70,11 +72,11 @@ class PolicyContext(Struct, frozen=True):
     settings: Mapping[str, PartnerSettings]
     routes: Mapping[Corridor, Sequence[Route]]
     unavailable: frozenset[str] = frozenset()
-    sequence_floor: int = 0  # a restore raises it, since consumers have seen numbers that the books have lost
+    sequence_floor: int = 0  # a restore raises it, since consumers have seen numbers that the records have lost
     recovery: Recovery | None = None
     clock: Callable[[], ClockState] = ClockState
     canaries: Mapping[str, CanaryHistory] = {}
-    start: DatabaseStart | None = None
+    database_start: DatabaseStart | None = None
 
     @property
     def is_recovering(self) -> bool:
@@ -92,8 +94,8 @@ class PolicyContext(Struct, frozen=True):
 
     def first_choice(self, payout: Payout) -> str | None:
         """The partner that it goes to while all are available."""
-        offers = self.route_options(payout)
-        return min(offers, key=lambda offer: offer.priority).partner if offers else None
+        options = self.route_options(payout)
+        return min(options, key=lambda option: option.priority).partner if options else None
 
     def routes_for(self, payout: Payout) -> Iterable[Route]:
         """One for each partner. Its route for the very provider comes before its route for any."""
@@ -109,13 +111,13 @@ class PolicyContext(Struct, frozen=True):
         return routes.values()
 
 
+def corridor_of(payout: Payout) -> Corridor:
+    return Corridor(payout.recipient.country, payout.currency, payout.recipient.method)
+
+
 def _has(payout: Payout, name: str) -> bool:
     """Text that is not blank, or a number."""
     value: object = payout
     for part in name.split("."):
         value = value.get(part) if isinstance(value, dict) else getattr(value, part, None)
     return bool(value.strip()) if isinstance(value, str) else type(value) in (int, float)
-
-
-def corridor_of(payout: Payout) -> Corridor:
-    return Corridor(payout.recipient.country, payout.currency, payout.recipient.method)

@@ -1,4 +1,4 @@
-"""The events that tell other systems what has become of a payout."""
+"""The policy's entry point: applies each fact, derives the state, and publishes the event that tells callers of it."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -51,23 +51,23 @@ from payouts.policy.transfer_status import LIVE, kind_of_reply
 def decide(payout: Payout, facts: Iterable[Fact], context: PolicyContext, now: datetime) -> Change:
     """Raises `NotAllowedError` where a person asks for something that is not safe."""
     change = Change(payout, payout.draft(), context, now)
-    send, is_judged = None, False
+    send, is_updated = None, False
     facts = parking.unpark(change, facts)
     restore_search.process_lookups(change)
     for given in facts:
         fact = not_found.discount_if_unproven(change, given)
-        # A worker's own late reply says more than its silence, so it is heard first.
+        # A worker's own late reply says more than its silence, so it is applied first.
         if isinstance(fact, Reply):
             change.imported, change.news_at = fact.imported, fact.ended_at
             watched_senders.note_how_reported(change, fact)
             restore_search.apply_reply(change, fact)
         replies.expire_unanswered_calls(change)
         if isinstance(fact, CallSlot):
-            send = send if is_judged else _judge(change)
-            send = _judge(change) if scheduling.start_due_call(change, fact, send) else send
+            send = send if is_updated else _update_state(change)
+            send = _update_state(change) if scheduling.start_due_call(change, fact, send) else send
         else:
-            send = _take(change, fact)
-        is_judged = True
+            send = _apply_fact(change, fact)
+        is_updated = True
     if payout.watched:
         scheduling.notice_second_transfer(change)
     not_found.note_credentials(change)
@@ -78,12 +78,12 @@ def decide(payout: Payout, facts: Iterable[Fact], context: PolicyContext, now: d
     return change
 
 
-def _take(change: Change, fact: Reevaluate | HoldForApproval | PartnerNews | OperatorFact) -> NextSend | None:
+def _apply_fact(change: Change, fact: Reevaluate | HoldForApproval | PartnerNews | OperatorFact) -> NextSend | None:
     match fact:
         case Reply() if fact.observation_id:
             if fact.kind is CallKind.SEND:
                 decisions.lapse(change, "The sender reported another send.")
-            return _judge(change, afresh=True, at=min(fact.ended_at, change.now))
+            return _update_state(change, afresh=True, at=min(fact.ended_at, change.now))
         case Reply() | Reevaluate():
             pass
         case Rereads():
@@ -103,7 +103,7 @@ def _take(change: Change, fact: Reevaluate | HoldForApproval | PartnerNews | Ope
         case MakeCurrent():
             watched_senders.make_current(change, fact)
         case ClaimResend():
-            _judge(change)  # time alone may have ended what was safe
+            _update_state(change)  # time alone may have ended what was safe
             watched_senders.claim_resend(change, fact)
         case Stop():
             stopping.stop(change, fact)
@@ -117,40 +117,40 @@ def _take(change: Change, fact: Reevaluate | HoldForApproval | PartnerNews | Ope
             decisions.reject(change, fact)
         case _:
             assert_never(fact)
-    return _judge(change)
+    return _update_state(change)
 
 
-def _judge(change: Change, *, afresh: bool = False, at: datetime | None = None) -> NextSend | None:
+def _update_state(change: Change, *, afresh: bool = False, at: datetime | None = None) -> NextSend | None:
     """Brings the payout into line with its evidence, with an event if it enters a state."""
     payout = change.payout
     decisions.conclude(change)
     restore_search.process_lookups(change)
     stopping.process_stop_request(change)
     afresh = afresh or payout.control.retried_at != change.before.control.retried_at
-    seen = _restrained_outlook(change, afresh=afresh)
-    if decisions.lapse_if_changed(change, seen):
-        seen = _restrained_outlook(change, afresh=afresh)
+    derived = _derive_within_limits(change, afresh=afresh)
+    if decisions.lapse_if_changed(change, derived):
+        derived = _derive_within_limits(change, afresh=afresh)
     was, was_safe = payout.state if payout.event_count else None, payout.resend_with
 
-    payout.state, payout.error_code, payout.reason = seen.state, seen.code, seen.reason
-    payout.reply = kind_of_reply(seen.transfer, seen.code) if seen.transfer and seen.code else None
-    # After a restore, the sender's later transfers may be missing from the books.
-    resend_with = _resend_with(seen.send) if payout.watched and not change.context.is_recovering else None
+    payout.state, payout.error_code, payout.reason = derived.state, derived.code, derived.reason
+    payout.reply = kind_of_reply(derived.transfer, derived.code) if derived.transfer and derived.code else None
+    # After a restore, the sender's later transfers may be missing from the records.
+    resend_with = _resend_with(derived.send) if payout.watched and not change.context.is_recovering else None
     payout.resend_with = None if payout.control.is_history else resend_with
-    if seen.send:
-        payout.partner = seen.send.route.partner
-    elif seen.transfer:
-        payout.partner = seen.transfer.partner
-    _close_what_is_over(change, seen, resend_with)
+    if derived.send:
+        payout.partner = derived.send.route.partner
+    elif derived.transfer:
+        payout.partner = derived.transfer.partner
+    _close_what_is_over(change, derived, resend_with)
     note_milestones(change, at or change.now)
 
     _publish_event(change, was, was_safe, at)
-    return seen.send if restore_search.allows_sending(payout) else None
+    return derived.send if restore_search.allows_sending(payout) else None
 
 
-def _restrained_outlook(change: Change, *, afresh: bool) -> DerivedState:
-    restrain = watched_senders.limit_state if change.payout.watched else restore_search.limit_state
-    return restrain(change, derive_state(change, afresh=afresh))
+def _derive_within_limits(change: Change, *, afresh: bool) -> DerivedState:
+    limit = watched_senders.limit_state if change.payout.watched else restore_search.limit_state
+    return limit(change, derive_state(change, afresh=afresh))
 
 
 def _resend_with(send: NextSend | None) -> ResendWith | None:
@@ -159,10 +159,10 @@ def _resend_with(send: NextSend | None) -> ResendWith | None:
     return ResendWith.SAME_REFERENCE if send.resend else ResendWith.NEW_REFERENCE
 
 
-def _close_what_is_over(change: Change, seen: DerivedState, resend_with: ResendWith | None) -> None:
+def _close_what_is_over(change: Change, derived: DerivedState, resend_with: ResendWith | None) -> None:
     """A transfer that moved no money stays open only while it may be sent again under its own reference."""
     payout = change.payout
-    if (seen.state is State.QUEUED and resend_with is None) or payout.control.in_restore_search:
+    if (derived.state is State.QUEUED and resend_with is None) or payout.control.in_restore_search:
         return
     for transfer in payout.transfers:
         if not transfer.closed and change.status(transfer) not in LIVE:

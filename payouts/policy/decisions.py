@@ -1,4 +1,7 @@
-"""The course of a decision: proposed, approved, checked afresh, and then applied or not."""
+"""A decision by two people: proposed, approved, checked afresh, and then applied or not.
+
+A function that says what forbids one returns the reason in words for people, or nothing where there is none.
+"""
 
 from datetime import datetime
 
@@ -38,6 +41,8 @@ from payouts.policy.transfer_status import (
     not_found_counts_from,
 )
 
+OF_DEAD_LETTERS = (DecisionKind.PAID_OUTSIDE, DecisionKind.CORRECT_RECIPIENT, DecisionKind.SEND_AGAIN)
+
 
 def propose(change: Change, fact: Propose) -> None:
     payout, kind = change.payout, fact.decision.kind
@@ -47,14 +52,14 @@ def propose(change: Change, fact: Propose) -> None:
     refuse_while_deciding(payout)
     if any(send.verdict is None for each in payout.transfers for send in each.evidence.sends):
         raise NotAllowedError("A send is in flight. Wait for its reply.")
-    numbers = tuple(each.number for each in in_question(change, kind, fact.transfer))
+    numbers = tuple(each.number for each in _transfers_in_question(change, kind, fact.transfer))
     decision = replace(
         fact.decision, transfers=numbers, proposed_at=change.now, is_repeat=payout.control.said_paid_outside
     )
-    decision = replace(decision, corrects=is_correction(change, kind))
+    decision = replace(decision, corrects=_is_correction(change, kind))
     if numbers and fact.transfer and numbers != (fact.transfer,):
         raise NotAllowedError("The answer is about one transfer, and another is in question.")
-    if refusal := obstacle(change, decision) or (fact.in_bulk and too_tangled_for_bulk(change, kind, fact.transfer)):
+    if refusal := _obstacle(change, decision) or (fact.in_bulk and _obstacle_to_bulk(change, kind, fact.transfer)):
         raise NotAllowedError(refusal)
     payout.control.decision = decision
     payout.control.said_paid_outside |= kind is DecisionKind.PAID_OUTSIDE
@@ -84,18 +89,20 @@ def lapse(change: Change, why: str) -> None:
         _end(change, DecisionState.LAPSED, why)
 
 
-def lapse_if_changed(change: Change, seen: DerivedState) -> bool:
+def lapse_if_changed(change: Change, derived: DerivedState) -> bool:
     """People decide on the payout as they saw it."""
     payout = change.payout
-    is_same = seen.state is payout.state and payout.reason in (seen.reason, Reason.PARKED)
+    is_same = derived.state is payout.state and payout.reason in (derived.reason, Reason.PARKED)
     if is_same or not (decision := payout.control.decision):
         return False
     # Word that a transfer was paid is not dropped for news of another, or for the partner's silence.
-    is_its_own_news = seen.transfer and seen.transfer.number in decision.transfers and seen.transfer in change.live
+    is_its_own_news = (
+        derived.transfer and derived.transfer.number in decision.transfers and derived.transfer in change.live
+    )
     if decision.kind is DecisionKind.PAID and not is_its_own_news:
         return False
-    why = f" ({seen.reason.replace('_', ' ')})" if seen.reason and seen.state is State.UNSURE else ""
-    now_is = "known not to have moved" if seen.state in (State.QUEUED, State.DEAD_LETTER) else seen.state.in_words
+    why = f" ({derived.reason.replace('_', ' ')})" if derived.reason and derived.state is State.UNSURE else ""
+    now_is = "known not to have moved" if derived.state in (State.QUEUED, State.DEAD_LETTER) else derived.state.in_words
     lapse(change, f"The payout has changed: it is now {now_is}{why}.")
     return True
 
@@ -115,6 +122,26 @@ def fresh_checks_due(change: Change) -> list[tuple[datetime, Transfer]]:
     return due
 
 
+def conclude(change: Change) -> None:
+    """Applies the open decision once its fresh checks are in, or lets it lapse."""
+    payout, decision = change.payout, change.payout.control.decision
+    if decision is None:
+        return
+    if why := _why_outdated(change, decision):
+        lapse(change, why)
+    elif decision.kind is DecisionKind.NOT_PAID and _is_confirmed_by_partner(change, decision):
+        payout.control.halted = True
+        state = DecisionState.APPLIED if decision.approved_at else DecisionState.LAPSED
+        _end(change, state, "The partner says that it did not pay.")
+    elif decision.approved_at and not fresh_checks_due(change):
+        transfers = [payout.transfer(number) for number in decision.transfers]
+        refusals = [*(_veto(change, decision, each) for each in transfers), _obstacle(change, decision)]
+        if refusal := next(filter(None, refusals), ""):
+            lapse(change, refusal)
+        else:
+            _apply(change, decision, transfers)
+
+
 def _fresh_from(change: Change, decision: OpenDecision, transfer: Transfer) -> datetime:
     """A "not found" proves nothing while a send in doubt may still be on its way."""
     at, evidence = decision.approved_at, transfer.evidence
@@ -124,31 +151,11 @@ def _fresh_from(change: Change, decision: OpenDecision, transfer: Transfer) -> d
     return at
 
 
-def conclude(change: Change) -> None:
-    """Applies the open decision once its fresh checks are in, or lets it lapse."""
-    payout, decision = change.payout, change.payout.control.decision
-    if decision is None:
-        return
-    if why := outdated(change, decision):
-        lapse(change, why)
-    elif decision.kind is DecisionKind.NOT_PAID and _is_borne_out(change, decision):
-        payout.control.halted = True
-        state = DecisionState.APPLIED if decision.approved_at else DecisionState.LAPSED
-        _end(change, state, "The partner says that it did not pay.")
-    elif decision.approved_at and not fresh_checks_due(change):
-        transfers = [payout.transfer(number) for number in decision.transfers]
-        refusals = [*(veto(change, decision, each) for each in transfers), obstacle(change, decision)]
-        if refusal := next(filter(None, refusals), ""):
-            lapse(change, refusal)
-        else:
-            _apply(change, decision, transfers)
-
-
-def _is_borne_out(change: Change, decision: OpenDecision) -> bool:
+def _is_confirmed_by_partner(change: Change, decision: OpenDecision) -> bool:
     """By the partner, which cannot speak for a send that was never reported."""
     if decision.corrects:
         return any(change.status(change.payout.transfer(n)) is TransferStatus.RETURNED for n in decision.transfers)
-    return not (change.payout.control.resend_claim or in_question(change, decision.kind))
+    return not (change.payout.control.resend_claim or _transfers_in_question(change, decision.kind))
 
 
 def _apply(change: Change, decision: OpenDecision, transfers: list[Transfer]) -> None:
@@ -232,16 +239,13 @@ def _open_decision(change: Change, decision_id: str) -> OpenDecision:
     return decision
 
 
-OF_DEAD_LETTERS = (DecisionKind.PAID_OUTSIDE, DecisionKind.CORRECT_RECIPIENT, DecisionKind.SEND_AGAIN)
-
-
-def in_question(change: Change, kind: DecisionKind, named: int | None = None) -> list[Transfer]:
-    """Evidence that names a transfer as paid is heard even if we have closed it."""
+def _transfers_in_question(change: Change, kind: DecisionKind, named: int | None = None) -> list[Transfer]:
+    """Evidence that names a transfer as paid counts even if we have closed it."""
     payout = change.payout
     if kind in OF_DEAD_LETTERS:
         return askable(change, payout.transfers)
-    doubted = _doubted(change)
-    if is_correction(change, kind):
+    doubted = _transfers_in_doubt(change)
+    if _is_correction(change, kind):
         wrong = TransferStatus.RETURNED if kind is DecisionKind.PAID else TransferStatus.PAID
         found = [each for each in sorted(payout.transfers, key=last_active_at) if change.status(each) is wrong]
         return ([each for each in found if is_said_to_be_back(each.evidence)] or found)[-1:]
@@ -259,19 +263,19 @@ def in_question(change: Change, kind: DecisionKind, named: int | None = None) ->
     ]
 
 
-def is_correction(change: Change, kind: DecisionKind) -> bool:
+def _is_correction(change: Change, kind: DecisionKind) -> bool:
     """People say that a payout is not what its evidence has made it."""
     overruled = {DecisionKind.PAID: State.RETURNED, DecisionKind.NOT_PAID: State.PAID}
-    return change.payout.state is overruled.get(kind) and not _doubted(change)
+    return change.payout.state is overruled.get(kind) and not _transfers_in_doubt(change)
 
 
-def _doubted(change: Change) -> list[Transfer]:
+def _transfers_in_doubt(change: Change) -> list[Transfer]:
     known = change.live + change.contested
     unchecked = [each for each in change.payout.transfers if each.evidence.unchecked_since and each not in known]
     return known + [each for each in unchecked if change.status(each) is TransferStatus.UNMOVED]
 
 
-def obstacle(change: Change, decision: OpenDecision) -> str:
+def _obstacle(change: Change, decision: OpenDecision) -> str:
     """To proposing it, and later to applying it."""
     payout = change.payout
     if decision.recipient == payout.recipient:
@@ -296,18 +300,18 @@ def obstacle(change: Change, decision: OpenDecision) -> str:
     return ""
 
 
-def too_tangled_for_bulk(change: Change, kind: DecisionKind, named: int | None) -> str:
+def _obstacle_to_bulk(change: Change, kind: DecisionKind, named: int | None) -> str:
     """One piece of evidence for many payouts does not explain what is odd about one."""
     if any(each.evidence.mismatch_at for each in change.payout.transfers):
         return "The partner said that it paid another amount, currency or account. Decide it on its own page."
-    if is_correction(change, kind):
+    if _is_correction(change, kind):
         return f"It is {change.payout.state}. Correct that on its own page."
     if kind not in OF_DEAD_LETTERS and not named and (change.contested or len(change.live) > 1):
         return "The partner's replies disagree, or several transfers are in question. Decide it on its own page."
     return ""
 
 
-def outdated(change: Change, decision: OpenDecision) -> str:
+def _why_outdated(change: Change, decision: OpenDecision) -> str:
     """By news since it was proposed."""
     payout = change.payout
     about = payout.transfers if decision.kind in OF_DEAD_LETTERS else [payout.transfer(n) for n in decision.transfers]
@@ -324,12 +328,12 @@ def outdated(change: Change, decision: OpenDecision) -> str:
         return "A statement has since shown a debit for it, or been withdrawn."
     if decision.corrects:
         return "A transfer is now in question." if change.live else ""
-    others = [each for each in in_question(change, decision.kind) if each.number not in decision.transfers]
+    others = [each for each in _transfers_in_question(change, decision.kind) if each.number not in decision.transfers]
     return "Another transfer is now in question too." if others else ""
 
 
 def _is_denied(decision: OpenDecision, transfer: Transfer) -> bool:
-    """A partner that only repeats itself does not outweigh two people and its own statement."""
+    """A partner that only repeats itself does not overrule two people and its own statement."""
     evidence, since = transfer.evidence, decision.proposed_at
     is_shown = evidence.statements is not None and evidence.statements.debit is Debit.FINAL
     if decision.corrects:
@@ -344,7 +348,7 @@ def _is_shown_back(transfer: Transfer) -> bool:
     return bool(evidence.paid_at and evidence.statements and evidence.statements.returned)
 
 
-def veto(change: Change, decision: OpenDecision, transfer: Transfer) -> str:
+def _veto(change: Change, decision: OpenDecision, transfer: Transfer) -> str:
     """By the fresh check, or the lack of one."""
     evidence = transfer.evidence
     answer = evidence.answer if later(evidence.checked_at, decision.approved_at) else None
@@ -359,8 +363,8 @@ def veto(change: Change, decision: OpenDecision, transfer: Transfer) -> str:
         return ""
     if is_old_word:
         return "The partner says that it paid, so this needs its written word that the money came back."
-    if answer is not Verdict.NOT_FOUND and (disbelief := change.payout.control.unproven_not_found):
-        return f"The partner says “not found”, but {disbelief.why.in_words}. This needs its written word."
+    if answer is not Verdict.NOT_FOUND and (unproven := change.payout.control.unproven_not_found):
+        return f"The partner says “not found”, but {unproven.why.in_words}. This needs its written word."
     if answer is not Verdict.NOT_FOUND:
         return "The partner could not be checked, so this needs its written word."
     if evidence.acknowledged_at:
@@ -380,6 +384,6 @@ def _veto_paid(change: Change, decision: OpenDecision, transfer: Transfer, answe
         return "The partner says that it paid another amount, currency or account."
     if answer is not Verdict.NOT_FOUND or decision.written_word:
         return ""
-    # A receipt outweighs "not found", until the partner's own deadline has made that final.
+    # A receipt overrules "not found", until the partner's own deadline has made that final.
     has_receipt = decision.partner_reference and change.status(transfer) is not TransferStatus.UNMOVED
     return "" if has_receipt else "The partner cannot find the transfer, so this needs its written word."

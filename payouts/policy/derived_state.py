@@ -66,9 +66,9 @@ class DerivedState(Struct, frozen=True):
 def derive_state(change: Change, *, afresh: bool) -> DerivedState:
     """`afresh` lets a dead letter be judged again. Otherwise it waits for a person, whatever the settings become."""
     payout = change.payout
-    standings = [(each, change.status(each)) for each in sorted(payout.transfers, key=last_active_at)]
-    last = standings[-1][0] if standings else None
-    if paid := next((each for each, is_ in standings if is_ is TransferStatus.PAID), None):
+    statuses = [(each, change.status(each)) for each in sorted(payout.transfers, key=last_active_at)]
+    last = statuses[-1][0] if statuses else None
+    if paid := next((each for each, status in statuses if status is TransferStatus.PAID), None):
         return DerivedState(State.PAID, paid)
     if payout.control.paid_outside:
         return DerivedState(State.PAID)
@@ -79,17 +79,17 @@ def derive_state(change: Change, *, afresh: bool) -> DerivedState:
         return (
             DerivedState(State.UNSURE, last, reason=Reason.CLAIMED) if is_silent else DerivedState(State.SENDING, last)
         )
-    if any(is_ in LIVE for _, is_ in standings):
-        return _while_live(change, standings)
-    returned = next((each for each, is_ in standings if is_ is TransferStatus.RETURNED), None)
+    if any(status in LIVE for _, status in statuses):
+        return _while_live(change, statuses)
+    returned = next((each for each, status in statuses if status is TransferStatus.RETURNED), None)
     if returned and not payout.control.is_said_to_be_paid:
         return _once_checked(change, DerivedState(State.RETURNED, returned, returned.failure_code))
     if payout.control.hold:
         return DerivedState(State.HELD, last, reason=payout.control.hold)
     if payout.state is State.DEAD_LETTER and not (afresh or payout.control.refunded):
         return DerivedState(payout.state, last, payout.error_code, payout.reason)
-    seen = _while_unmoved(change, last)
-    return _once_checked(change, seen) if seen.state is State.FAILED else seen
+    derived = _while_unmoved(change, last)
+    return _once_checked(change, derived) if derived.state is State.FAILED else derived
 
 
 def _once_checked(change: Change, ending: DerivedState) -> DerivedState:
@@ -100,22 +100,22 @@ def _once_checked(change: Change, ending: DerivedState) -> DerivedState:
     return ending
 
 
-def _while_live(change: Change, standings: list[tuple[Transfer, TransferStatus]]) -> DerivedState:
-    live = [(each, is_) for each, is_ in standings if is_ in LIVE]
-    if revived := next((each for each, is_ in live if each.closed and is_ is not TransferStatus.DISPUTED), None):
+def _while_live(change: Change, statuses: list[tuple[Transfer, TransferStatus]]) -> DerivedState:
+    live = [(each, status) for each, status in statuses if status in LIVE]
+    if revived := next((each for each, status in live if each.closed and status is not TransferStatus.DISPUTED), None):
         return DerivedState(State.UNSURE, revived, reason=Reason.REVIVED)
     if disputed := change.disputed:
         payout = change.payout
         # Against the partner's own word, a file changes no state. It only keeps people from acting.
         is_denied = all(has_failed(each.evidence) or never_taken(each.evidence) for each in disputed)
         if payout.state is State.DEAD_LETTER and is_denied and len(disputed) == len(live):
-            return DerivedState(payout.state, standings[-1][0], payout.error_code, payout.reason)
+            return DerivedState(payout.state, statuses[-1][0], payout.error_code, payout.reason)
         return DerivedState(State.UNSURE, disputed[-1], reason=Reason.DISPUTED)
-    transfer, is_ = next((pair for pair in live if pair[1] is TransferStatus.UNSURE), live[-1])
+    transfer, status = next((pair for pair in live if pair[1] is TransferStatus.UNSURE), live[-1])
     evidence = transfer.evidence
-    if is_ is TransferStatus.SENDING:
+    if status is TransferStatus.SENDING:
         return DerivedState(State.SENDING, transfer)
-    if is_ is TransferStatus.PENDING:
+    if status is TransferStatus.PENDING:
         is_duplicate = last_error_code(transfer) is ErrorCode.DUPLICATE
         return DerivedState(State.PENDING, transfer, ErrorCode.DUPLICATE if is_duplicate else None)
     if evidence.mismatch_at:
@@ -128,7 +128,7 @@ def _while_live(change: Change, standings: list[tuple[Transfer, TransferStatus]]
         return DerivedState(State.UNSURE, transfer, reason=Reason.DISPUTED)
 
     doubts = sends_in_doubt(evidence)
-    others_unmoved = all(is_ is TransferStatus.UNMOVED for each, is_ in standings if each is not transfer)
+    others_unmoved = all(status is TransferStatus.UNMOVED for each, status in statuses if each is not transfer)
     send = _resend_in_doubt(change, transfer) if others_unmoved else None
     return DerivedState(State.UNSURE, transfer, doubts[-1].code if doubts else None, Reason.IN_DOUBT, send)
 
@@ -140,7 +140,7 @@ def _resend_in_doubt(change: Change, transfer: Transfer) -> NextSend | None:
         or not_found.may_be_past_resending(change, transfer)
         or last_error_code(transfer) in (*NEEDS_A_PERSON, ErrorCode.DECLINED)
         or _reason_to_stop(change)
-        or not any(offer.partner == transfer.partner for offer in _offers(change, transfer))
+        or not any(route.partner == transfer.partner for route in _route_options(change, transfer))
     ):
         return None
     return _next_send(change, RouteOption(transfer.partner), transfer, payout.control.retry_at)
@@ -172,24 +172,24 @@ def _while_unmoved(change: Change, last: Transfer | None) -> DerivedState:
         return DerivedState(State.DEAD_LETTER, last, code, reason)
     if sum(_counts_as_failed(transfer) for transfer in recent) >= MAX_FAILED_TRANSFERS:
         return DerivedState(State.DEAD_LETTER, last, code, Reason.FAILED_REPEATEDLY)
-    offer = _best_offer(change, last)
-    if offer is None:
+    route = _best_route(change, last)
+    if route is None:
         return DerivedState(State.DEAD_LETTER, last, code, Reason.NO_ROUTE)
 
-    stays = last is not None and last.partner == offer.partner
+    stays = last is not None and last.partner == route.partner
     resend = None
-    if last and stays and not (payout.watched or last.closed) and last.provider_code == offer.provider_code:
+    if last and stays and not (payout.watched or last.closed) and last.provider_code == route.provider_code:
         is_unused = not (last.evidence.acknowledged_at or sends_in_doubt(last.evidence))
         resend = last if is_unused else None
     if last and not (resend or payout.watched) and numbers_left(payout) <= 0:
         return DerivedState(State.DEAD_LETTER, last, code, Reason.OUT_OF_TRANSFERS)
     return DerivedState(
-        State.QUEUED, last, code, send=_next_send(change, offer, resend, payout.control.retry_at if stays else None)
+        State.QUEUED, last, code, send=_next_send(change, route, resend, payout.control.retry_at if stays else None)
     )
 
 
 def _next_send(
-    change: Change, offer: RouteOption, resend: Transfer | None, wait_until: datetime | None
+    change: Change, route: RouteOption, resend: Transfer | None, wait_until: datetime | None
 ) -> NextSend | None:
     payout = change.payout
     if payout.control.decision:
@@ -204,13 +204,13 @@ def _next_send(
             is_fresh = is_fresh and not not_found.was_asked_elsewhere(change, transfer)
             if is_clear and has_left(evidence) and not (payout.watched or is_fresh):
                 is_stale = evidence.not_found_at == evidence.asked_at
-                return NextSend(offer, at if is_stale else max(at, _ask_again_at(change, transfer)), resend, transfer)
+                return NextSend(route, at if is_stale else max(at, _ask_again_at(change, transfer)), resend, transfer)
         else:
             is_worth_asking = settings.can_check and rests_on_word_alone(evidence) and not is_beyond_asking(evidence)
             is_clear = allows_new_transfer(transfer, settings) and not is_worth_asking
         if not is_clear or awaits_a_check(change, transfer):
-            return NextSend(offer, max(at, _ask_again_at(change, transfer)), resend, transfer)
-    return NextSend(offer, at, resend)
+            return NextSend(route, max(at, _ask_again_at(change, transfer)), resend, transfer)
+    return NextSend(route, at, resend)
 
 
 def awaits_a_check(change: Change, transfer: Transfer) -> bool:
@@ -262,27 +262,27 @@ def _counts_as_failed(transfer: Transfer) -> bool:
     return last_error_code(transfer) is ErrorCode.UNRECOGNISED
 
 
-def _offers(change: Change, last: Transfer | None) -> list[RouteOption]:
+def _route_options(change: Change, last: Transfer | None) -> list[RouteOption]:
     if change.payout.watched:
         return [RouteOption(last.partner)] if last else []
     return change.context.route_options(change.payout)
 
 
-def _best_offer(change: Change, last: Transfer | None) -> RouteOption | None:
-    offers = _offers(change, last)
-    if len(offers) < 2:
-        return offers[0] if offers else None
+def _best_route(change: Change, last: Transfer | None) -> RouteOption | None:
+    routes = _route_options(change, last)
+    if len(routes) < 2:
+        return routes[0] if routes else None
     strikes = Counter[str]()
     for transfer in _since_retry(change.payout):
         codes = [transfer.failure_code, *(send.code for send in transfer.evidence.sends)]
         strikes[transfer.partner] += sum(code in OUTAGE_CODES for code in codes) + _counts_as_failed(transfer)
     current = last.partner if last and not last.closed else None
     if current and numbers_left(change.payout) <= NUMBERS_FOR_PEOPLE:
-        offers = [offer for offer in offers if offer.partner == current] or offers
+        routes = [route for route in routes if route.partner == current] or routes
 
-    def rank(offer: RouteOption) -> tuple[bool, int, bool, int]:
-        is_unavailable = offer.partner in change.context.unavailable
-        turns = 0 if is_unavailable else ceil(strikes[offer.partner] / STRIKES_PER_TURN)
-        return is_unavailable, turns, offer.partner != current, offer.priority
+    def rank(route: RouteOption) -> tuple[bool, int, bool, int]:
+        is_unavailable = route.partner in change.context.unavailable
+        turns = 0 if is_unavailable else ceil(strikes[route.partner] / STRIKES_PER_TURN)
+        return is_unavailable, turns, route.partner != current, route.priority
 
-    return min(offers, key=rank)
+    return min(routes, key=rank)

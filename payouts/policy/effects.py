@@ -20,11 +20,18 @@ from payouts.policy.transfer_status import LIVE, TransferStatus, last_active_at,
 MAX_SHAPE_CHARACTERS = 300
 OLD_NEWS = timedelta(days=1)  # if the trouble has lasted, a later reply will tell of it
 
+# The first wait and the longest, in seconds. Each try doubles the wait.
+TRANSIENT_BACKOFF = (1, 30)
+OUTAGE_BACKOFF = (3, 300)
+JITTER_SHARE = 0.2  # so that payouts that failed together do not come back together
+
+MAX_FLOAT_REFUSALS = 5  # then the fault may be the payout's own, and a person should look
+
 
 def flag_money_moved(
     change: Change, transfer: Transfer, was: TransferStatus, day: date | None = None, how: str = ""
 ) -> None:
-    """Tells a person when money has moved against what our books said. A statement gives `day` and `how`."""
+    """Tells a person when money has moved against what our records said. A statement gives `day` and `how`."""
     payout, now_is = change.payout, change.status(transfer)
     if now_is is TransferStatus.PAID:
         transfer.failure_code = None  # so that the SLA does not count a failure that was taken back
@@ -35,12 +42,12 @@ def flag_money_moved(
         change.discrepancy(transfer, DiscrepancyFinding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=day))
         evidence = transfer.evidence
         if evidence.return_reported or later(evidence.paid_at, evidence.first_failed_at or change.now):
-            _clear_surprise(change, transfer)
+            _clear_payment_discrepancies(change, transfer)
     elif now_is is TransferStatus.PAID:
-        if surprise := discrepancy_of_payment(change, transfer):
+        if finding := discrepancy_of_payment(change, transfer):
             if transfer.evidence.statements and transfer.evidence.statements.debit:
                 transfer.evidence.update_statements(was_disputed=True)
-            change.discrepancy(transfer, replace(surprise, detail=f"{surprise.detail} {how}".strip(), day=day))
+            change.discrepancy(transfer, replace(finding, detail=f"{finding.detail} {how}".strip(), day=day))
     elif now_is in LIVE and transfer.closed:
         payout.control.halted = True
         change.alert(
@@ -51,18 +58,6 @@ def flag_money_moved(
 def note_returned_amount(payout: Payout, evidence: Evidence, reading: Reading) -> None:
     if reading.amount and reading.amount < payout.amount and reading.currency in ("", payout.currency):
         evidence.returned_amount = reading.amount
-
-
-def _clear_surprise(change: Change, transfer: Transfer) -> None:
-    """Its "paid" was old news, which its reversal had overtaken. What a statement has shown stays for a person."""
-    payout = change.payout
-    if any(each.evidence.statements for each in payout.transfers):
-        return
-    cleared = [(transfer, DiscrepancyKind.PAID_BUT_NOT_RECORDED)]
-    if len(change.paid) + payout.control.said_paid_outside < 2:
-        cleared += [(each, DiscrepancyKind.PAID_TWICE) for each in payout.transfers]
-    for each, kind in cleared:
-        change.clear(each, kind)
 
 
 def discrepancy_of_payment(change: Change, transfer: Transfer) -> DiscrepancyFinding | None:
@@ -116,12 +111,6 @@ def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:
         payout.control.retry_at = reply.ended_at + backoff(reading, change.settings(transfer), max(tries, 1), reply.id)
 
 
-# The first wait and the longest, in seconds. Each try doubles the wait.
-TRANSIENT_BACKOFF = (1, 30)
-OUTAGE_BACKOFF = (3, 300)
-JITTER_SHARE = 0.2  # so that payouts that failed together do not come back together
-
-
 def backoff(reading: Reading, settings: PartnerSettings, tries: int, seed: str) -> timedelta:
     retry_after = reading.error.retry_after if reading.error else None
     if reading.code is ErrorCode.RATE_LIMIT:
@@ -131,12 +120,22 @@ def backoff(reading: Reading, settings: PartnerSettings, tries: int, seed: str) 
     return timedelta(seconds=max(min(first * 2 ** min(tries - 1, 10), longest) * jitter, retry_after or 0))
 
 
-MAX_FLOAT_REFUSALS = 5  # then the fault may be the payout's own, and a person should look
+def _clear_payment_discrepancies(change: Change, transfer: Transfer) -> None:
+    """Its "paid" was old news, which its reversal had overtaken. What a statement has shown stays for a person."""
+    payout = change.payout
+    if any(each.evidence.statements for each in payout.transfers):
+        return
+    cleared = [(transfer, DiscrepancyKind.PAID_BUT_NOT_RECORDED)]
+    if len(change.paid) + payout.control.said_paid_outside < 2:
+        cleared += [(each, DiscrepancyKind.PAID_TWICE) for each in payout.transfers]
+    for each, kind in cleared:
+        change.clear(each, kind)
 
 
 def _note_lack_of_funds(change: Change, transfer: Transfer, reply: Reply) -> None:
+    """The first payout that a wallet refuses is a dead letter. The next ones wait for the top-up."""
     payout = change.payout
-    payout.control.awaits_float = reply.float_is_held and _refusals(payout) < MAX_FLOAT_REFUSALS
+    payout.control.awaits_float = reply.float_is_held and _count_float_refusals(payout) < MAX_FLOAT_REFUSALS
     change.rows.append(
         FloatHoldRow(
             *(payout.id, transfer.partner, payout.recipient.country, payout.currency, payout.amount, change.now),
@@ -146,7 +145,7 @@ def _note_lack_of_funds(change: Change, transfer: Transfer, reply: Reply) -> Non
     )
 
 
-def _refusals(payout: Payout) -> int:
+def _count_float_refusals(payout: Payout) -> int:
     """Since a person last retried it."""
     since, code = payout.control.retried_at, ErrorCode.INSUFFICIENT_FUNDS
     return sum(

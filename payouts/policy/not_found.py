@@ -1,4 +1,4 @@
-"""When a check's "not found" is believed. Otherwise it is heard as unknown, which no rule builds on.
+"""When a check's "not found" is believed. Otherwise it counts as unknown, which no rule builds on.
 
 It proves nothing if it may come from another account, if the partner may have forgotten the transfer, or if the wait
 before it passed only on a clock that jumped.
@@ -47,7 +47,7 @@ F = TypeVar("F", bound=Fact)
 
 class _Objection(NamedTuple):
     why: NotFoundDoubt
-    witness: CanaryRow | None = None
+    canary: CanaryRow | None = None
     until: datetime | None = None
 
 
@@ -64,7 +64,7 @@ def note_credentials(change: Change) -> None:
 
 
 def discount_if_unproven(change: Change, fact: F) -> F:
-    """The fact as it is to be heard."""
+    """The fact as it is to be applied."""
     if isinstance(fact, Rereads):
         return replace(fact, replies=tuple(each for each in fact.replies if not _objection(change, each, "")))
     if not (isinstance(fact, Reply) and fact.authenticated):
@@ -72,7 +72,7 @@ def discount_if_unproven(change: Change, fact: F) -> F:
     control, verdict = change.payout.control, fact.reading.verdict
     credentials = _asked_with(change, fact) if fact.kind is CallKind.CHECK else ""
     if objection := _objection(change, fact, credentials):
-        _disbelieve(change, fact, objection)
+        _note_unproven(change, fact, objection)
         rule = f"{fact.reading.rule} as “not found”, which proves nothing yet: {objection.why.in_words}"
         return replace(fact, reading=replace(fact.reading, verdict=Verdict.UNKNOWN, rule=rule.strip()))
     if verdict not in _SILENT and (old := control.unproven_not_found):
@@ -84,20 +84,18 @@ def discount_if_unproven(change: Change, fact: F) -> F:
 
 def checks_due(change: Change) -> list[tuple[datetime, Transfer]]:
     """A search keeps its own schedule."""
-    if (disbelief := change.payout.control.unproven_not_found) is None:
+    if (unproven := change.payout.control.unproven_not_found) is None:
         return []
-    transfer = change.payout.find_transfer(disbelief.partner, disbelief.reference)
-    if transfer is None or later(transfer.evidence.asked_at, disbelief.ask_at) or not _is_in_question(change, transfer):
+    transfer = change.payout.find_transfer(unproven.partner, unproven.reference)
+    if transfer is None or later(transfer.evidence.asked_at, unproven.ask_at) or not _is_in_question(change, transfer):
         return []
-    return [(disbelief.ask_at, transfer)]
+    return [(unproven.ask_at, transfer)]
 
 
 def is_soon_believed(change: Change, partner: str) -> bool:
-    """Its "not found" waits only for time to pass, or for a witness that is yet to be checked."""
-    disbelief = change.payout.control.unproven_not_found
-    return bool(
-        disbelief and (disbelief.partner, disbelief.canary) == (partner, None) and disbelief.ask_at > change.now
-    )
+    """Its "not found" waits only for time to pass, or for a canary that is yet to be checked."""
+    unproven = change.payout.control.unproven_not_found
+    return bool(unproven and (unproven.partner, unproven.canary) == (partner, None) and unproven.ask_at > change.now)
 
 
 def was_asked_elsewhere(change: Change, transfer: Transfer) -> bool:
@@ -148,10 +146,10 @@ def _objection(change: Change, reply: Reply, credentials: str) -> _Objection | N
 
 def _is_in_question(change: Change, transfer: Transfer) -> bool:
     """Whether a "not found" could change what we do about it."""
-    is_ = change.status(transfer)
-    if is_ is TransferStatus.UNMOVED:
+    status = change.status(transfer)
+    if status is TransferStatus.UNMOVED:
         return rests_on_word_alone(transfer.evidence) or not allows_new_transfer(transfer, change.settings(transfer))
-    return is_ in LIVE
+    return status in LIVE
 
 
 def _about_transfer(change: Change, reply: Reply, transfer: Transfer, credentials: str) -> Iterator[_Objection]:
@@ -178,9 +176,9 @@ def _about_own(change: Change, transfer: Transfer, credentials: str) -> Iterator
     for sent_with in sorted({send.credentials or first for send in evidence.sends if _has_reached(send)}):
         if sent_with != credentials:
             second_since = history.credentials[1][1] if sent_with == first and len(history.credentials) > 1 else None
-            row = _row(change, transfer.partner, credentials, f"sent with {sent_with}", change.payout.created_at)
+            row = _canary_row(change, transfer.partner, credentials, f"sent with {sent_with}", change.payout.created_at)
             row = replace(row, sent_with=sent_with, sent_before=second_since, watched=False)
-            yield from _unless_witnessed(change, row, can_do_without=is_refused)
+            yield from _unless_canary_found(change, row, can_do_without=is_refused)
 
 
 def _about_watched(change: Change, transfer: Transfer, credentials: str) -> Iterator[_Objection]:
@@ -190,22 +188,22 @@ def _about_watched(change: Change, transfer: Transfer, credentials: str) -> Iter
         return
     changes = [since for _, since in history.credentials[1:]]
     made = sum(since <= transfer.opened_at for since in changes)
-    row = _row(change, transfer.partner, credentials, f"watched after {made} changes", transfer.opened_at)
+    row = _canary_row(change, transfer.partner, credentials, f"watched after {made} changes", transfer.opened_at)
     row = replace(row, sent_before=changes[made] if made < len(changes) else None, watched=True)
     is_refused = not (transfer.evidence.acknowledged_at or sends_in_doubt(transfer.evidence))
-    yield from _unless_witnessed(change, row, can_do_without=is_refused or credentials == _first(history))
+    yield from _unless_canary_found(change, row, can_do_without=is_refused or credentials == _first(history))
 
 
 def _about_search(change: Change, reply: Reply, credentials: str) -> Iterator[_Objection]:
-    """What the books have lost was sent to the account that took the last transfers that they have."""
+    """What the records have lost was sent to the account that took the last transfers that they have."""
     search, history = change.payout.control.restore_search, _history(change, reply.partner)
     assert search
     if len(history.credentials) > 1 or any(since >= search.since for _, since in history.credentials):
         in_backup = [each for each, since in history.credentials if since < search.since][-1:] or [_first(history)]
-        row = _row(change, reply.partner, credentials, f"before {search.since.isoformat()}", search.since)
+        row = _canary_row(change, reply.partner, credentials, f"before {search.since.isoformat()}", search.since)
         row = replace(row, sent_before=search.since)
-        yield from _unless_witnessed(change, row, can_do_without=credentials in in_backup)
-    # Whatever was lost is no older than the payout, where the books have that.
+        yield from _unless_canary_found(change, row, can_do_without=credentials in in_backup)
+    # Whatever was lost is no older than the payout, where the records have that.
     yield from _about_age(change, reply, min(change.payout.created_at, search.since), can_do_without=True)
     landed_at = all_landed_at(search.since, change.context.settings[reply.partner])
     yield from _about_wait(change, reply, landed_at, (landed_at - search.since).total_seconds())
@@ -217,8 +215,10 @@ def _about_age(change: Change, reply: Reply, sent_at: datetime, can_do_without: 
     is_remembered = age.total_seconds() <= _remembered_seconds(change.context.settings[reply.partner])
     if not is_remembered and days > _history(change, reply.partner).remembers_days:
         before = change.now - timedelta(days=days)
-        row = replace(_row(change, reply.partner, "", f"{days} days old", before), sent_before=before, age_days=days)
-        yield from _unless_witnessed(change, row, can_do_without=can_do_without or age <= LIKELY_REMEMBERED)
+        row = replace(
+            _canary_row(change, reply.partner, "", f"{days} days old", before), sent_before=before, age_days=days
+        )
+        yield from _unless_canary_found(change, row, can_do_without=can_do_without or age <= LIKELY_REMEMBERED)
 
 
 def _remembered_seconds(settings: PartnerSettings) -> float:
@@ -234,8 +234,8 @@ def _about_wait(change: Change, reply: Reply, over_at: datetime | None, seconds:
             yield _Objection(NotFoundDoubt.CLOCK, until=until)
 
 
-def _unless_witnessed(change: Change, row: CanaryRow, *, can_do_without: bool) -> Iterator[_Objection]:
-    """`can_do_without` holds only where the books have no transfer that could be a witness."""
+def _unless_canary_found(change: Change, row: CanaryRow, *, can_do_without: bool) -> Iterator[_Objection]:
+    """`can_do_without` holds only where the records have no transfer that could be a canary."""
     if not (row.credentials or row.age_days):
         yield _Objection(NotFoundDoubt.CREDENTIALS)  # the next check will have its credentials on record
         return
@@ -244,8 +244,8 @@ def _unless_witnessed(change: Change, row: CanaryRow, *, can_do_without: bool) -
         yield _Objection(NotFoundDoubt.AGE if row.age_days else NotFoundDoubt.CREDENTIALS, row)
 
 
-def _disbelieve(change: Change, reply: Reply, objection: _Objection) -> None:
-    control, row = change.payout.control, objection.witness
+def _note_unproven(change: Change, reply: Reply, objection: _Objection) -> None:
+    control, row = change.payout.control, objection.canary
     transfer = change.payout.find_transfer(reply.partner, reply.transfer)
     if transfer and transfer.evidence.decided_unpaid_at and not control.in_restore_search:
         control.unproven_not_found = None  # people have the partner's written word, so nothing waits for this
@@ -259,13 +259,13 @@ def _disbelieve(change: Change, reply: Reply, objection: _Objection) -> None:
     if row and outcome is None:
         change.rows.append(row)
         if transfer:
-            transfer.evidence.misses = 0  # so that a decision waits for the witness
+            transfer.evidence.misses = 0  # so that a decision waits for the canary
     if objection.why is NotFoundDoubt.CREDENTIALS and outcome is CanaryOutcome.MISSING and since == change.now:
         message = "Its credentials cannot find a transfer that it is known to have, so they may be another account's."
         change.alert(AlertKind.OTHER_ACCOUNT, reply.partner, message)
 
 
-def _row(change: Change, partner: str, credentials: str, about: str, near: datetime) -> CanaryRow:
+def _canary_row(change: Change, partner: str, credentials: str, about: str, near: datetime) -> CanaryRow:
     return CanaryRow(change.payout.id, partner, f"{credentials} {about}".strip(), change.now, near, credentials)
 
 

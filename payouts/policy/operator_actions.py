@@ -1,4 +1,4 @@
-"""What one person may do to a payout."""
+"""What one person may do to a payout, and the guards that every operator's action shares."""
 
 from msgspec.structs import replace
 
@@ -12,6 +12,30 @@ DISPUTED = (
     "The partner's statement shows a debit for it that was never refunded. "
     "Two people must first mark it paid or not paid."
 )
+
+
+def hold(change: Change, fact: HoldForApproval) -> None:
+    payout = change.payout
+    if payout.event_count or payout.watched:
+        raise NotAllowedError("Only a payout that is being ordered can be held.")
+    payout.control.hold, payout.control.batch = fact.why, fact.batch
+    payout.partner = change.context.first_choice(payout)  # for the approver to see. It is chosen again on release.
+
+
+def release(change: Change, fact: Release) -> None:
+    payout = change.payout
+    refuse_if_unseen(payout, fact.seen)
+    # A search may have found a transfer of it, and then its state does not show that it is held.
+    require_state(payout, *(NOT_OVER if payout.control.hold else [State.HELD]))
+    if fact.batch != payout.control.batch:
+        raise NotAllowedError("It is approved with the payout file that brought it.")
+    refuse_while_stopping(payout)
+    payout.control.hold = None
+    if payout.state is State.HELD:
+        start_afresh(change)  # so that the wait for approval does not make it overdue
+    change.announce("release", fact.actor, fact.reason)
+    if fact.batch is None:  # a file's approval is logged once
+        change.record("payout.released", fact.actor, fact.reason)
 
 
 def check_now(change: Change, fact: CheckNow) -> None:
@@ -126,6 +150,11 @@ def refuse_while_deciding(payout: Payout) -> None:
         raise NotAllowedError("A decision on this payout is still open.")
 
 
+def refuse_while_stopping(payout: Payout) -> None:
+    if request := payout.control.stop_request:
+        raise NotAllowedError(f"It is already to be {request.state}, unless it turns out paid.")
+
+
 def _pin(change: Change, partner: str) -> None:
     payout = change.payout
     if payout.watched:
@@ -135,32 +164,3 @@ def _pin(change: Change, partner: str) -> None:
     if not (partner and change.context.route_options(replace(payout, pinned_partner=partner))):
         raise NotAllowedError("That partner has no route for this recipient.")
     payout.pinned_partner = partner
-
-
-def refuse_while_stopping(payout: Payout) -> None:
-    if request := payout.control.stop_request:
-        raise NotAllowedError(f"It is already to be {request.state}, unless it turns out paid.")
-
-
-def hold(change: Change, fact: HoldForApproval) -> None:
-    payout = change.payout
-    if payout.event_count or payout.watched:
-        raise NotAllowedError("Only a payout that is being ordered can be held.")
-    payout.control.hold, payout.control.batch = fact.why, fact.batch
-    payout.partner = change.context.first_choice(payout)  # for the approver to see. It is chosen again on release.
-
-
-def release(change: Change, fact: Release) -> None:
-    payout = change.payout
-    refuse_if_unseen(payout, fact.seen)
-    # A search may have found a transfer of it, and then its state does not show that it is held.
-    require_state(payout, *(NOT_OVER if payout.control.hold else [State.HELD]))
-    if fact.batch != payout.control.batch:
-        raise NotAllowedError("It is approved with the payout file that brought it.")
-    refuse_while_stopping(payout)
-    payout.control.hold = None
-    if payout.state is State.HELD:
-        start_afresh(change)  # so that the wait for approval does not make it overdue
-    change.announce("release", fact.actor, fact.reason)
-    if fact.batch is None:  # a file's approval is logged once
-        change.record("payout.released", fact.actor, fact.reason)

@@ -1,4 +1,4 @@
-"""A payout on which the policy or its write raises is parked, and its replies are kept in it until they can be heard.
+"""A payout on which the policy or its write raises is parked, and keeps its replies until they can be applied.
 
 They are part of the snapshot, so no decision on the payout can pass them by.
 """

@@ -1,4 +1,4 @@
-"""Adds a reply, or the lack of one, to a transfer's evidence."""
+"""Adds a reply, the lack of one, or a new reading of an old one to a transfer's evidence."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -26,30 +26,33 @@ from payouts.policy.transfer_status import (
 
 ACKNOWLEDGING = (Verdict.ACCEPTED, Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
 
+_UNPAID = (Verdict.FAILED, Verdict.RETURNED, Verdict.NOT_FOUND, Verdict.REFUSED)
+_STORED_PRECISION = timedelta(milliseconds=1)  # of a call's duration
+
 
 def apply_reply(change: Change, reply: Reply) -> None:
     transfer = _transfer_of(change, reply)
     evidence, reading, control = transfer.evidence, reply.reading, change.payout.control
     change.rows.append(call_row(change, transfer, reply))
     if not reply.authenticated:
-        _prompt(change, evidence, reply)
+        _prompt_check(change, evidence, reply)
         return
 
     lease = control.lease
     if lease and (lease.kind, lease.transfer, lease.began_at) == (reply.kind, transfer.number, reply.began_at):
         control.lease = None
     if reading.verdict is Verdict.ASKED and reply.began_at < transfer.opened_at:
-        return  # a question from before the transfer, whose answer overtook this, so none is still to come
+        return  # a check from before the transfer, whose answer overtook this, so none is still to come
     was = change.status(transfer)
     is_repeat = reading.verdict is Verdict.FAILED and evidence.failed_at and transfer.failure_code is reading.code
-    heard = watched_senders.discount_report(change, transfer, reply) if reply.observation_id else reply
+    discounted = watched_senders.discount_report(change, transfer, reply) if reply.observation_id else reply
     is_our_check = reply.kind is CallKind.CHECK and not reply.observation_id
-    _note_call(evidence, heard, change.now)
+    _note_call(evidence, discounted, change.now)
     if is_our_check:
         corrections.apply_check(change, transfer, reply)
     else:
-        corrections.confirm_without_check(transfer, heard.reading.verdict)
-    note_verdict(change, transfer, heard, was)
+        corrections.confirm_without_check(transfer, discounted.reading.verdict)
+    _note_verdict(change, transfer, discounted, was)
     if is_our_check:
         watched_senders.apply_check(change, transfer, reply)
     elif reply.kind is CallKind.SEND and reply.observation_id:
@@ -110,23 +113,23 @@ def _note_call(evidence: Evidence, reply: Reply, now: datetime) -> None:
         evidence.checks = 0
     elif reply.kind is CallKind.CHECK:
         evidence.checks += reply.began_at != evidence.asked_at
-        evidence.asked_at = latest(evidence.asked_at, reply.began_at)
+        evidence.asked_at = _latest(evidence.asked_at, reply.began_at)
         if verdict is not Verdict.ASKED and not later(evidence.checked_at, reply.began_at):
             evidence.checked_at, evidence.answer = reply.began_at, verdict
         if verdict in ACKNOWLEDGING or verdict is Verdict.NOT_FOUND:
-            evidence.answered_at, evidence.misses = latest(evidence.answered_at, reply.began_at), 0
+            evidence.answered_at, evidence.misses = _latest(evidence.answered_at, reply.began_at), 0
         elif not (verdict is Verdict.ASKED or reply.observation_id or reply.reading.code is ErrorCode.RATE_LIMIT):
             evidence.misses += 1
     if reply.kind is not CallKind.CALLBACK:
-        evidence.last_reply_at = latest(evidence.last_reply_at, min(reply.ended_at, now))
+        evidence.last_reply_at = _latest(evidence.last_reply_at, min(reply.ended_at, now))
 
 
-def note_verdict(change: Change, transfer: Transfer, reply: Reply, was: TransferStatus) -> None:
+def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: TransferStatus) -> None:
     evidence, reading = transfer.evidence, reply.reading
     is_check = reply.kind is CallKind.CHECK
     wants_check = False
     if reading.verdict in ACKNOWLEDGING:
-        evidence.acknowledged_at = latest(evidence.acknowledged_at, reply.ended_at)
+        evidence.acknowledged_at = _latest(evidence.acknowledged_at, reply.ended_at)
         evidence.first_acknowledged_at = _earliest(evidence.first_acknowledged_at, reply.ended_at)
     may_pay = reading.verdict is Verdict.ACCEPTED or (
         reply.kind is CallKind.SEND and reading.verdict is Verdict.UNKNOWN
@@ -135,9 +138,9 @@ def note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Transfer
         evidence.decided_unpaid_at = None
 
     if reading.verdict is Verdict.ACCEPTED and is_check:
-        evidence.accepted_checked_at = latest(evidence.accepted_checked_at, reply.began_at)
+        evidence.accepted_checked_at = _latest(evidence.accepted_checked_at, reply.began_at)
     elif reading.verdict is Verdict.NOT_FOUND and is_check:
-        evidence.not_found_at = latest(evidence.not_found_at, reply.began_at)
+        evidence.not_found_at = _latest(evidence.not_found_at, reply.began_at)
         evidence.first_not_found_at = _earliest(evidence.first_not_found_at, reply.began_at)
     elif reading.verdict is Verdict.RETURNED:
         evidence.returned = True
@@ -147,7 +150,7 @@ def note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Transfer
     elif reading.verdict is Verdict.PAID and (mismatch := _mismatch(change, transfer, reading)):
         if evidence.mismatch_at is None:
             change.discrepancy(transfer, mismatch)
-        evidence.mismatch_at = latest(evidence.mismatch_at, reply.ended_at)
+        evidence.mismatch_at = _latest(evidence.mismatch_at, reply.ended_at)
         change.payout.control.halted = True
     elif reading.verdict is Verdict.PAID:
         evidence.paid_at = _earliest(evidence.paid_at, reply.ended_at)
@@ -155,7 +158,7 @@ def note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Transfer
         if evidence.statements and evidence.statements.paid_at:  # it no longer rests on a statement alone
             evidence.update_statements(is_confirmed=True)
         if is_check:
-            evidence.paid_checked_at = latest(evidence.paid_checked_at, reply.began_at)
+            evidence.paid_checked_at = _latest(evidence.paid_checked_at, reply.began_at)
         # Callbacks come in any order, so this one may be older than a reversal that was read as a failure.
         wants_check = (was is TransferStatus.RETURNED or evidence.failed_at is not None) and not is_check
     elif reading.verdict is Verdict.FAILED:
@@ -167,19 +170,19 @@ def note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Transfer
             not is_check and was is not TransferStatus.UNMOVED and bool(evidence.paid_at or sends_in_doubt(evidence))
         )
         evidence.first_failed_at = _earliest(evidence.first_failed_at, reply.ended_at)
-        evidence.failed_at = latest(evidence.failed_at, reply.ended_at)
+        evidence.failed_at = _latest(evidence.failed_at, reply.ended_at)
         if is_check:
-            evidence.failed_checked_at = latest(evidence.failed_checked_at, reply.began_at)
+            evidence.failed_checked_at = _latest(evidence.failed_checked_at, reply.began_at)
     if evidence.statements and reading.verdict in (Verdict.FAILED, Verdict.RETURNED):
         evidence.update_statements(told_of_return=False)
     if wants_check:
-        _prompt(change, evidence, reply)
+        _prompt_check(change, evidence, reply)
 
 
-def _prompt(change: Change, evidence: Evidence, reply: Reply) -> None:
+def _prompt_check(change: Change, evidence: Evidence, reply: Reply) -> None:
     """By a watched sender's slow clock, our last check would seem to have answered already."""
     at = change.now if reply.observation_id and not reply.imported else min(reply.ended_at, change.now)
-    evidence.prompted_at = latest(evidence.prompted_at, at)
+    evidence.prompted_at = _latest(evidence.prompted_at, at)
 
 
 def _knows_better_cause(transfer: Transfer, reading: Reading) -> bool:
@@ -230,11 +233,11 @@ def call_row(change: Change, transfer: Transfer, reply: Reply) -> CallRow:
         imported=reply.imported,
         timed=reply.timed,
         rereads=reply.rereads,
-        reply_group=_group(change, reply) if reading.code is ErrorCode.UNRECOGNISED else None,
+        reply_group=_reply_group(change, reply) if reading.code is ErrorCode.UNRECOGNISED else None,
     )
 
 
-def _group(change: Change, reply: Reply) -> int | None:
+def _reply_group(change: Change, reply: Reply) -> int | None:
     """None where there is no raw reply for a rule to read."""
     reading, payout = reply.reading, change.payout
     if reading.status is None or reading.rule == SENDERS_OWN or reply.rereads:
@@ -244,7 +247,7 @@ def _group(change: Change, reply: Reply) -> int | None:
     )
 
 
-def latest(known: datetime | None, new: datetime) -> datetime:
+def _latest(known: datetime | None, new: datetime) -> datetime:
     return new if known is None else max(known, new)
 
 
@@ -252,31 +255,32 @@ def _earliest(known: datetime | None, new: datetime) -> datetime:
     return new if known is None else min(known, new)
 
 
-_UNPAID = (Verdict.FAILED, Verdict.RETURNED, Verdict.NOT_FOUND, Verdict.REFUSED)
-_STORED_PRECISION = timedelta(milliseconds=1)  # of a call's duration
-
-
 def apply_rereads(change: Change, fact: Rereads) -> None:
+    """A new reading is dated as its call was, so it counts for no more than it would have then.
+
+    It pauses no partner and holds no float, since what it tells of may be long over. Whatever it leaves open or unpaid
+    is checked afresh before anything is sent.
+    """
     payout = change.payout
     for transfer in payout.transfers:
-        _hear_withdrawal(change, transfer, fact)
-        its = _of(transfer, fact.replies)
+        _apply_withdrawn_rule(change, transfer, fact)
+        its = _replies_of(transfer, fact.replies)
         if payout.state not in NOT_OVER:
             its = [each for each in its if _is_late_news(change, transfer, each.reading.verdict)]
         if its:
-            _hear_of_transfer(change, transfer, its, fact)
+            _reread_transfer(change, transfer, its, fact)
     if payout.state is State.DEAD_LETTER and payout.error_code is ErrorCode.UNRECOGNISED:
         payout.error_code = last_error_code(max(payout.transfers, key=last_active_at)) or payout.error_code
         # A sender's next report has a dead letter judged again, and the new code must not set it going then.
         payout.control.halted |= payout.watched and payout.error_code is not ErrorCode.UNRECOGNISED
 
 
-def _of(transfer: Transfer, replies: Iterable[Reply]) -> list[Reply]:
+def _replies_of(transfer: Transfer, replies: Iterable[Reply]) -> list[Reply]:
     return [each for each in replies if (each.partner, each.transfer) == (transfer.partner, transfer.reference)]
 
 
-def _hear_withdrawal(change: Change, transfer: Transfer, fact: Rereads) -> None:
-    withdrawn, was = _of(transfer, fact.withdrawn), change.status(transfer)
+def _apply_withdrawn_rule(change: Change, transfer: Transfer, fact: Rereads) -> None:
+    withdrawn, was = _replies_of(transfer, fact.withdrawn), change.status(transfer)
     # As new calls are, each is listed for someone to write a rule for, if none reads it now.
     rows = [(call_row(change, transfer, replace(each, rereads=None)), each.rereads) for each in withdrawn]
     change.rows += [replace(row, rereads=old) for row, old in rows]
@@ -286,31 +290,31 @@ def _hear_withdrawal(change: Change, transfer: Transfer, fact: Rereads) -> None:
 
 
 def _is_late_news(change: Change, transfer: Transfer, verdict: Verdict) -> bool:
-    """A payout that is over is reopened only by a reply that says that the money is not where our books have it."""
+    """A payout that is over is reopened only by a reply that says that the money is not where our records have it."""
     if transfer.evidence.paid_at:
         return change.status(transfer) is TransferStatus.PAID and verdict in (Verdict.FAILED, Verdict.RETURNED)
     return verdict is Verdict.PAID or (verdict is Verdict.ACCEPTED and not transfer.evidence.acknowledged_at)
 
 
-def _hear_of_transfer(change: Change, transfer: Transfer, replies: list[Reply], fact: Rereads) -> None:
+def _reread_transfer(change: Change, transfer: Transfer, replies: list[Reply], fact: Rereads) -> None:
     evidence, was = transfer.evidence, change.status(transfer)
-    is_in_question = not transfer.closed or any(_questions_closing(transfer, each) for each in replies)
+    is_in_question = not transfer.closed or any(_casts_doubt_on_closing(transfer, each) for each in replies)
     # The latest first, so that each is weighed against all that came after it.
     for reply in sorted(replies, key=lambda each: each.ended_at, reverse=True):
-        if not _is_outweighed(change, transfer, reply, fact.unread_at.get(transfer.reference)):
-            _take(change, transfer, reply)
+        if not _is_superseded(change, transfer, reply, fact.unread_at.get(transfer.reference)):
+            _apply_reread(change, transfer, reply)
     flag_money_moved(change, transfer, was)
     if is_in_question and change.status(transfer) not in (TransferStatus.PAID, TransferStatus.RETURNED):
-        evidence.prompted_at = latest(evidence.prompted_at, fact.since)
+        evidence.prompted_at = _latest(evidence.prompted_at, fact.since)
 
 
-def _questions_closing(transfer: Transfer, reply: Reply) -> bool:
+def _casts_doubt_on_closing(transfer: Transfer, reply: Reply) -> bool:
     verdict = reply.reading.verdict
     may_have_moved = verdict in (Verdict.ACCEPTED, Verdict.PAID, Verdict.RETURNED)
     return may_have_moved or (_is_the_failure(transfer, reply) and verdict is not Verdict.FAILED)
 
 
-def _is_outweighed(change: Change, transfer: Transfer, reply: Reply, unread_at: datetime | None) -> bool:
+def _is_superseded(change: Change, transfer: Transfer, reply: Reply, unread_at: datetime | None) -> bool:
     """Such a reading is not stored, so it is weighed again when the rules next change."""
     evidence, verdict = transfer.evidence, reply.reading.verdict
     if verdict is Verdict.PAID:
@@ -318,11 +322,11 @@ def _is_outweighed(change: Change, transfer: Transfer, reply: Reply, unread_at: 
     if verdict not in _UNPAID or (verdict is Verdict.FAILED and _is_the_failure(transfer, reply)):
         return False
     was_alive_since = later(evidence.acknowledged_at, reply.began_at) and evidence.acknowledged_at != evidence.failed_at
-    # A refusal is about its own send alone, and the partner's having the transfer since already outweighs it.
+    # A refusal is about its own send alone, and the partner's having the transfer since already supersedes it.
     return later(unread_at, reply.began_at) or (was_alive_since and verdict is not Verdict.REFUSED)
 
 
-def _take(change: Change, transfer: Transfer, reply: Reply) -> None:
+def _apply_reread(change: Change, transfer: Transfer, reply: Reply) -> None:
     evidence, reading = transfer.evidence, reply.reading
     if reply.kind is CallKind.SEND and not _replace_send(evidence, reply):
         return
@@ -332,14 +336,14 @@ def _take(change: Change, transfer: Transfer, reply: Reply) -> None:
     if reading.verdict is Verdict.FAILED and _is_the_failure(transfer, reply):
         transfer.failure_code, evidence.failure_reply = reading.code, reading.kind
     elif reading.verdict not in (Verdict.UNKNOWN, Verdict.ASKED):
-        note_verdict(change, transfer, reply, change.status(transfer))
+        _note_verdict(change, transfer, reply, change.status(transfer))
     if reply.kind is CallKind.CHECK and reading.verdict in (*ACKNOWLEDGING, Verdict.NOT_FOUND):
-        evidence.answered_at = latest(evidence.answered_at, reply.began_at)
+        evidence.answered_at = _latest(evidence.answered_at, reply.began_at)
         if evidence.checked_at == reply.began_at:
             evidence.answer = reading.verdict
     if reading.error and reading.error.retry_after:
         control = change.payout.control
-        control.retry_at = latest(control.retry_at, reply.ended_at + timedelta(seconds=reading.error.retry_after))
+        control.retry_at = _latest(control.retry_at, reply.ended_at + timedelta(seconds=reading.error.retry_after))
 
 
 def _replace_send(evidence: Evidence, reply: Reply) -> bool:

@@ -40,28 +40,31 @@ from payouts.policy.transfer_status import (
 
 _WAITING = (State.HELD, State.QUEUED, State.DEAD_LETTER)
 
+# Between rounds at a partner whose "not found" is never final, in case a transfer shows up.
+HOURS_BETWEEN_ROUNDS = (1, 6, 24)
+
 
 def process_lookups(change: Change) -> None:
-    """Opens and closes what the payout is waiting to hear from partners."""
+    """Opens and closes what the payout is waiting for partners to answer."""
     if change.context.recovery:
-        _follow_search(change, change.context.recovery)
+        _open_or_close_search(change, change.context.recovery)
     start_checks.process_check(change)
 
 
-def limit_state(change: Change, seen: DerivedState) -> DerivedState:
+def limit_state(change: Change, derived: DerivedState) -> DerivedState:
     """Nothing is called over, or a dead letter, while some partner may yet turn out to have paid it."""
     payout, search = change.payout, change.payout.control.restore_search
     if search is None:
-        return seen
+        return derived
     if not search.is_open:
-        return _after_search(change, search, seen)
-    if seen.state in (State.SENDING, State.PENDING, State.UNSURE, State.PAID):
-        return seen
+        return _after_search(change, search, derived)
+    if derived.state in (State.SENDING, State.PENDING, State.UNSURE, State.PAID):
+        return derived
     if payout.state not in _WAITING and payout.event_count:
-        return DerivedState(State.UNSURE, seen.transfer, reason=Reason.RESTORED)
-    if seen.state in (payout.state, State.HELD, State.QUEUED):
-        return seen
-    return DerivedState(payout.state, seen.transfer, payout.error_code, payout.reason)
+        return DerivedState(State.UNSURE, derived.transfer, reason=Reason.RESTORED)
+    if derived.state in (payout.state, State.HELD, State.QUEUED):
+        return derived
+    return DerivedState(payout.state, derived.transfer, payout.error_code, payout.reason)
 
 
 def allows_sending(payout: Payout) -> bool:
@@ -78,7 +81,7 @@ def due_lookups(change: Change) -> list[DueLookup]:
 
 
 def ask_before_sending(change: Change, partner: str) -> bool:
-    """The first question takes the send's own turn, so that a long queue does not pour into the check lanes."""
+    """The first lookup takes the send's own turn, so that a long queue does not pour into the check lanes."""
     if not start_checks.begin(change):
         return False
     lease_lookup(change, partner)
@@ -86,28 +89,32 @@ def ask_before_sending(change: Change, partner: str) -> bool:
 
 
 def lease_lookup(change: Change, partner: str) -> bool:
-    """Leases the payout for its next question to this partner, if that is due."""
+    """Leases the payout for its next lookup to this partner, if that is due."""
     control = change.payout.control
-    for question in due_lookups(change):
-        if question.partner == partner and question.at <= change.now:
-            if control.restore_search and question in _search_lookups(change):
+    for lookup in due_lookups(change):
+        if lookup.partner == partner and lookup.at <= change.now:
+            if control.restore_search and lookup in _search_lookups(change):
                 _note_round(change, control.restore_search, partner)
             until = change.now + timedelta(seconds=change.context.settings[partner].lease_seconds)
-            reference, _ = references_of(change, question.number)
-            control.lease = Lease(CallKind.CHECK, question.number, change.now, until, partner, reference)
+            reference, _ = _references_of(change, lookup.number)
+            control.lease = Lease(CallKind.CHECK, lookup.number, change.now, until, partner, reference)
             change.started = control.lease
             return True
     return False
 
 
 def apply_reply(change: Change, reply: Reply) -> None:
-    """Any reply, since it may answer a question about a transfer that the books lack, however long ago."""
+    """Any reply, since it may answer a lookup of a transfer that the records lack, however long ago."""
     payout, control, search = change.payout, change.payout.control, change.payout.control.restore_search
     transfer = payout.find_transfer(reply.partner, reply.transfer)
     if (lease := control.lease) and (lease.reference, lease.began_at) == (reply.transfer, reply.began_at):
         control.lease = None
     is_answer = reply.kind is CallKind.CHECK and reply.authenticated and not payout.watched
-    if not is_answer or (transfer and not (search or control.start_check)) or not (number := _number(change, reply)):
+    if (
+        not is_answer
+        or (transfer and not (search or control.start_check))
+        or not (number := _number_asked_for(change, reply))
+    ):
         replies.apply_reply(change, reply)
         return
 
@@ -116,7 +123,7 @@ def apply_reply(change: Change, reply: Reply) -> None:
     if is_new and not control.in_restore_search and (control.start_check or not search):
         start_checks.report_loss(change, reply.partner)
         if control.start_check:
-            _note_question(change, number, reply)
+            _record_lookup(change, number, reply)
             return
     start_checks.advance(change, number, reply)
     if search and search.is_open:
@@ -124,17 +131,17 @@ def apply_reply(change: Change, reply: Reply) -> None:
             search = control.restore_search = replace(search, up_to=max(search.up_to, number + MAX_UNTRACED))
         # Another reply may have told of that number while this answer was on its way by callback.
         is_awaited = reply.began_at == search.cursors.get(reply.partner, LookupCursor()).missed_at
-        if is_awaited or number == next_number(change, search, reply.partner):
-            _advance(change, search, number, reply)
+        if is_awaited or number == _next_number(change, search, reply.partner):
+            _advance_cursor(change, search, number, reply)
     if is_new and not transfer:
         transfer = _adopt(change, search.since if search else reply.began_at, number, reply.partner)
     if transfer:
         replies.apply_reply(change, reply)
     else:
-        _note_question(change, number, reply)
+        _record_lookup(change, number, reply)
 
 
-def _follow_search(change: Change, recovery: Recovery) -> None:
+def _open_or_close_search(change: Change, recovery: Recovery) -> None:
     """It opens again if a partner is added."""
     payout, control = change.payout, change.payout.control
     if payout.watched or (recovery.ended_at and payout.created_at > recovery.ended_at):
@@ -152,8 +159,8 @@ def _follow_search(change: Change, recovery: Recovery) -> None:
             recovery.began_at, payout.last_number + MAX_UNTRACED, first_since=first_since
         )
         start_checks.give_way_to_search(change)
-        _take_lost_ending(change, recovery.endings.get(payout.reference))
-    _take_words(change, recovery)
+        _apply_lost_ending(change, recovery.endings.get(payout.reference))
+    _apply_written_words(change, recovery)
     search = control.restore_search
     for transfer in payout.transfers:
         _note_lost_send(search, transfer)
@@ -171,8 +178,8 @@ def _follow_search(change: Change, recovery: Recovery) -> None:
             change.event("search.ended", note="No partner has any other transfer of it from before the restore.")
 
 
-def _take_lost_ending(change: Change, ending: LostEnding | None) -> None:
-    """No partner knows of these, but the books that the restore replaced did."""
+def _apply_lost_ending(change: Change, ending: LostEnding | None) -> None:
+    """No partner knows of these, but the records that the restore replaced did."""
     control = change.payout.control
     if ending is LostEnding.PAID_OUTSIDE:
         control.said_paid_outside = True
@@ -183,13 +190,13 @@ def _take_lost_ending(change: Change, ending: LostEnding | None) -> None:
         stopping.store_request(change, StopRequest(State(ending), "payoutdesk restore", reason))
 
 
-def _take_words(change: Change, recovery: Recovery) -> None:
-    """A transfer that a partner says it has is in the books from then on, whatever its checks say."""
+def _apply_written_words(change: Change, recovery: Recovery) -> None:
+    """A transfer that a partner says it has is in the records from then on, whatever its checks say."""
     payout, search = change.payout, change.payout.control.restore_search
     assert search
     for partner, word in recovery.words.items():
         for number in range(1, search.up_to + 1) if word.references else ():
-            references = references_of(change, number)
+            references = _references_of(change, number)
             if word.references.isdisjoint(each.casefold() for each in references):
                 continue
             transfer = payout.find_transfer(partner, references[0]) or _adopt(change, search.since, number, partner)
@@ -198,7 +205,7 @@ def _take_words(change: Change, recovery: Recovery) -> None:
 
 
 def _await_words(change: Change, search: RestoreSearch) -> RestoreSearch:
-    awaited = awaited_words(change, search)
+    awaited = _awaited_words(change, search)
     for partner in sorted(set(awaited) - set(search.awaits_word)):
         _ask_for_word(change, partner)
     return replace(search, awaits_word=awaited)
@@ -209,27 +216,27 @@ def _ask_for_word(change: Change, partner: str) -> None:
     change.alert(AlertKind.STUCK_SEARCH, partner, message)
 
 
-def _after_search(change: Change, search: RestoreSearch, seen: DerivedState) -> DerivedState:
-    """A payout that the books have as held, or as a dead letter, may have been sent and have failed since."""
+def _after_search(change: Change, search: RestoreSearch, derived: DerivedState) -> DerivedState:
+    """A payout that the records have as held, or as a dead letter, may have been sent and have failed since."""
     payout, control, since = change.payout, change.payout.control, search.unseen_since
-    if seen.state not in _WAITING or control.is_said_to_be_paid:
-        return seen
-    if declined := next((each for each in payout.transfers if is_declined_since(each, since)), None):
+    if derived.state not in _WAITING or control.is_said_to_be_paid:
+        return derived
+    if declined := next((each for each in payout.transfers if _is_declined_since(each, since)), None):
         return DerivedState(State.FAILED, declined, ErrorCode.DECLINED)
     has_failed = control.halted and _has_failed_unseen(change, max(since, control.retried_at or since))
-    if has_failed and seen.reason is not Reason.MARKED_NOT_PAID:
-        return DerivedState(State.DEAD_LETTER, seen.transfer, seen.code, Reason.FAILED_UNSEEN)
-    return seen
+    if has_failed and derived.reason is not Reason.MARKED_NOT_PAID:
+        return DerivedState(State.DEAD_LETTER, derived.transfer, derived.code, Reason.FAILED_UNSEEN)
+    return derived
 
 
-def _number(change: Change, reply: Reply) -> int | None:
+def _number_asked_for(change: Change, reply: Reply) -> int | None:
     payout, search = change.payout, change.payout.control.restore_search
     up_to = max(payout.last_number + MAX_UNTRACED, search.up_to if search else 0)
-    return next((n for n in range(1, up_to + 1) if references_of(change, n)[0] == reply.transfer), None)
+    return next((n for n in range(1, up_to + 1) if _references_of(change, n)[0] == reply.transfer), None)
 
 
-def _note_question(change: Change, number: int, reply: Reply) -> None:
-    row = replies.call_row(change, _transfer(change, reply.began_at, number, reply.partner), reply)
+def _record_lookup(change: Change, number: int, reply: Reply) -> None:
+    row = replies.call_row(change, _found_transfer(change, reply.began_at, number, reply.partner), reply)
     row.transfer_number, row.message = NO_TRANSFER, f"Asked for {reply.transfer}. {row.message}".strip()
     row.reply_group = None  # rules are written for the replies of transfers
     change.rows.append(row)
@@ -237,15 +244,15 @@ def _note_question(change: Change, number: int, reply: Reply) -> None:
 
 def _note_round(change: Change, search: RestoreSearch, partner: str) -> None:
     cursor = search.cursors.get(partner, LookupCursor())
-    if next_number(change, search, partner) is None:
-        _move(change, partner, LookupCursor(rounds=cursor.rounds + 1, began_at=change.now))
+    if _next_number(change, search, partner) is None:
+        _set_cursor(change, partner, LookupCursor(rounds=cursor.rounds + 1, began_at=change.now))
         if partner in search.awaits_word:  # again, in case someone has cleared the alert
             _ask_for_word(change, partner)
     elif cursor.began_at is None:
-        _move(change, partner, replace(cursor, began_at=change.now))
+        _set_cursor(change, partner, replace(cursor, began_at=change.now))
 
 
-def _advance(change: Change, search: RestoreSearch, number: int, reply: Reply) -> None:
+def _advance_cursor(change: Change, search: RestoreSearch, number: int, reply: Reply) -> None:
     partner, verdict = reply.partner, reply.reading.verdict
     cursor = search.cursors.get(partner, LookupCursor())
     if reply.began_at < all_landed_at(search.since, change.context.settings[partner]):
@@ -254,12 +261,12 @@ def _advance(change: Change, search: RestoreSearch, number: int, reply: Reply) -
         return
     if verdict is Verdict.NOT_FOUND or verdict in replies.ACKNOWLEDGING:
         at = min(reply.ended_at, change.now)
-        _move(change, partner, LookupCursor(number + 1, at, rounds=cursor.rounds, began_at=cursor.began_at))
-    elif reply.reading.code is not ErrorCode.RATE_LIMIT:  # which the partner's gate waits out
-        _miss(change, search, reply)
+        _set_cursor(change, partner, LookupCursor(number + 1, at, rounds=cursor.rounds, began_at=cursor.began_at))
+    elif reply.reading.code is not ErrorCode.RATE_LIMIT:  # which the partner's throttle waits out
+        _note_miss(change, search, reply)
 
 
-def _miss(change: Change, search: RestoreSearch, reply: Reply) -> None:
+def _note_miss(change: Change, search: RestoreSearch, reply: Reply) -> None:
     """An answer that is to come by callback counts as missed until it does. It may overtake the word that it will."""
     partner, began_at = reply.partner, reply.began_at
     settings, cursor = change.context.settings[partner], search.cursors.get(partner, LookupCursor())
@@ -271,13 +278,13 @@ def _miss(change: Change, search: RestoreSearch, reply: Reply) -> None:
             return
         wait = timedelta(seconds=settings.answer_within_seconds)
     missed_at = began_at if is_new else cursor.missed_at
-    _move(change, partner, replace(cursor, ask_at=change.now + wait, misses=misses, missed_at=missed_at))
+    _set_cursor(change, partner, replace(cursor, ask_at=change.now + wait, misses=misses, missed_at=missed_at))
     if is_new and misses % MISSES_TO_GIVE_UP == 0 and not not_found.is_soon_believed(change, partner):
         message = "Payouts wait, since this partner cannot be asked whether it took them before the restore."
         change.alert(AlertKind.STUCK_SEARCH, partner, message)
 
 
-def _move(change: Change, partner: str, cursor: LookupCursor) -> None:
+def _set_cursor(change: Change, partner: str, cursor: LookupCursor) -> None:
     control = change.payout.control
     assert control.restore_search
     control.restore_search = replace(control.restore_search, cursors=control.restore_search.cursors | {partner: cursor})
@@ -291,7 +298,7 @@ def _is_old_news(change: Change, reply: Reply) -> bool:
 
 def _adopt(change: Change, since: datetime, number: int, partner: str) -> Transfer:
     """Only the latest transfer can have been open."""
-    payout, found = change.payout, _transfer(change, since, number, partner)
+    payout, found = change.payout, _found_transfer(change, since, number, partner)
     if any(each.number == number for each in payout.transfers):
         found.number = payout.last_number + 1
     payout.transfers = sorted([*payout.transfers, found], key=lambda each: each.number)
@@ -301,9 +308,9 @@ def _adopt(change: Change, since: datetime, number: int, partner: str) -> Transf
     return found
 
 
-def _transfer(change: Change, since: datetime, number: int, partner: str) -> Transfer:
+def _found_transfer(change: Change, since: datetime, number: int, partner: str) -> Transfer:
     payout = change.payout
-    reference, short_reference = references_of(change, number)
+    reference, short_reference = _references_of(change, number)
     return Transfer(
         payout_id=payout.id,
         number=number,
@@ -329,21 +336,17 @@ def _has_failed_unseen(change: Change, since: datetime) -> bool:
     )
 
 
-# Between rounds at a partner whose "not found" is never final, in case a transfer shows up.
-HOURS_BETWEEN_ROUNDS = (1, 6, 24)
-
-
 def _search_lookups(change: Change) -> list[DueLookup]:
-    """The next for each partner that has any left, soonest first."""
+    """Each number that a transfer may have had is asked for at each partner. These are the next, soonest first."""
     payout, recovery, search = change.payout, change.context.recovery, change.payout.control.restore_search
     if not (recovery and search):
         return []
     asked = []
-    for partner in recovery.takers(corridor_of(payout)):
+    for partner in recovery.possible_partners(corridor_of(payout)):
         cursor = search.cursors.get(partner, LookupCursor())
         at = max(cursor.ask_at or payout.created_at, all_landed_at(search.since, change.context.settings[partner]))
-        number = next_number(change, search, partner)
-        if not number and _is_doubted(change, search, partner):
+        number = _next_number(change, search, partner)
+        if not number and _needs_written_word(change, search, partner):
             number = _first_unknown(change, search, partner, 1)
             hours = HOURS_BETWEEN_ROUNDS[min(cursor.rounds, len(HOURS_BETWEEN_ROUNDS) - 1)]
             at = recovery.words[partner].at if partner in recovery.words else at + timedelta(hours=hours)
@@ -352,30 +355,32 @@ def _search_lookups(change: Change) -> list[DueLookup]:
     return sorted(asked)
 
 
-def awaited_words(change: Change, search: RestoreSearch) -> tuple[str, ...]:
+def _awaited_words(change: Change, search: RestoreSearch) -> tuple[str, ...]:
     """Once every partner has answered: those that said "not found", and whose saying so is never final."""
     recovery = change.context.recovery
     assert recovery
     left = [each.partner for each in _search_lookups(change)]
-    if any(next_number(change, search, each) and not search.cursors.get(each, LookupCursor()).rounds for each in left):
+    if any(_next_number(change, search, each) and not search.cursors.get(each, LookupCursor()).rounds for each in left):
         return ()
-    return tuple(sorted(each for each in left if each not in recovery.words and _is_doubted(change, search, each)))
+    return tuple(
+        sorted(each for each in left if each not in recovery.words and _needs_written_word(change, search, each))
+    )
 
 
-def next_number(change: Change, search: RestoreSearch, partner: str) -> int | None:
+def _next_number(change: Change, search: RestoreSearch, partner: str) -> int | None:
     """In the round that is going on."""
     return _first_unknown(change, search, partner, search.cursors.get(partner, LookupCursor()).number)
 
 
-def references_of(change: Change, number: int) -> tuple[str, str]:
+def _references_of(change: Change, number: int) -> tuple[str, str]:
     return derive_references(change.context.installation, change.payout.reference, number)
 
 
-def is_declined_since(transfer: Transfer, since: datetime) -> bool:
+def _is_declined_since(transfer: Transfer, since: datetime) -> bool:
     return transfer.failure_code is ErrorCode.DECLINED and later(transfer.evidence.first_failed_at, since)
 
 
-def _is_doubted(change: Change, search: RestoreSearch, partner: str) -> bool:
+def _needs_written_word(change: Change, search: RestoreSearch, partner: str) -> bool:
     """Its "not found" stands only with its word, from two people, and a round of checks that began after that."""
     assert change.context.recovery
     if not search.is_open or change.context.settings[partner].not_found_final_seconds is not None:
@@ -387,7 +392,7 @@ def _is_doubted(change: Change, search: RestoreSearch, partner: str) -> bool:
 
 def _was_the_last(transfer: Transfer, since: datetime) -> bool:
     """No transfer follows one that is declined or still open."""
-    return later(transfer.evidence.accepted_checked_at, since) or is_declined_since(transfer, since)
+    return later(transfer.evidence.accepted_checked_at, since) or _is_declined_since(transfer, since)
 
 
 def _first_unknown(change: Change, search: RestoreSearch, partner: str, start: int) -> int | None:
@@ -398,7 +403,7 @@ def _first_unknown(change: Change, search: RestoreSearch, partner: str, start: i
 def _is_known(change: Change, search: RestoreSearch, partner: str, number: int) -> bool:
     """A transfer that a partner has acknowledged is never sent again, there or anywhere."""
     for transfer in change.payout.transfers:
-        if transfer.evidence.acknowledged_at and transfer.reference == references_of(change, number)[0]:
+        if transfer.evidence.acknowledged_at and transfer.reference == _references_of(change, number)[0]:
             has_failed = change.status(transfer) is TransferStatus.UNMOVED
             if transfer.partner == partner:
                 return has_failed or later(transfer.evidence.answered_at, search.since)

@@ -27,7 +27,7 @@ def start_due_call(change: Change, due: CallSlot, send: NextSend | None) -> bool
     if change.payout.control.lease:
         return False
     if due.kind is CallKind.CHECK:
-        if restore_search.lease_lookup(change, due.partner):  # first, since its questions end and a transfer's may not
+        if restore_search.lease_lookup(change, due.partner):  # first, since its lookups end and a transfer's may not
             return True
         for at, transfer in sorted(_checks(change, send), key=lambda check: check[0]):
             if at <= change.now and transfer.partner == due.partner:
@@ -112,29 +112,29 @@ def _checks(change: Change, send: NextSend | None) -> list[tuple[datetime, Trans
 
 
 def _is_unsettled(change: Change, transfer: Transfer) -> bool:
-    is_ = change.status(transfer)
+    status = change.status(transfer)
     if transfer.evidence.unchecked_since or transfer.evidence.unfounded:
         return True
-    if is_ is TransferStatus.DISPUTED:
+    if status is TransferStatus.DISPUTED:
         return change.payout.state is State.UNSURE
-    return is_ in (TransferStatus.PENDING, TransferStatus.UNSURE) or (
-        is_ is TransferStatus.PAID and is_contested(transfer.evidence)
+    return status in (TransferStatus.PENDING, TransferStatus.UNSURE) or (
+        status is TransferStatus.PAID and is_contested(transfer.evidence)
     )
 
 
 def _notice_overdue(change: Change) -> datetime | None:
     """Calls a person once a payout has stayed unsettled for too long. Returns when to look again."""
     payout = change.payout
-    questions = [(_in_question_since(each), each.partner) for each in payout.transfers if _is_unsettled(change, each)]
+    unsettled = [(_in_question_since(each), each.partner) for each in payout.transfers if _is_unsettled(change, each)]
     if payout.state is State.QUEUED and payout.partner:
         since = min(map(_first_active_at, payout.transfers), default=payout.created_at)
-        questions.append((max(since, payout.control.retried_at or since), payout.partner))
+        unsettled.append((max(since, payout.control.retried_at or since), payout.partner))
     if (claim := payout.control.resend_claim) and payout.partner and payout.state in NOT_OVER:
-        questions.append((claim.at, payout.partner))
-    if not questions:
+        unsettled.append((claim.at, payout.partner))
+    if not unsettled:
         payout.overdue = False
         return None
-    since, partner = min(questions)
+    since, partner = min(unsettled)
     allowed = timedelta(seconds=change.context.settings[partner].overdue_after_seconds)
     at = since + allowed
     was_overdue, payout.overdue = payout.overdue, change.now >= at

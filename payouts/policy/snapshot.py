@@ -18,6 +18,10 @@ from payouts.policy.states import Debit, DecisionKind, DiscrepancyKind, Reason, 
 
 NO_TRANSFER = 0  # the number on a search's call that found none
 
+# A transfer that its partner never took leaves no trace there. A search after a restore looks this many numbers past
+# the last that it knows of, so no payout may have more of them in a row.
+MAX_UNTRACED = 8
+
 
 class Send(Struct, frozen=True, omit_defaults=True):
     began_at: datetime
@@ -44,9 +48,8 @@ class StatementEvidence(Struct, frozen=True, omit_defaults=True):
     """What statements have done to a transfer, so that it is done once and can be taken back."""
 
     lines: int = 0
-    outcome: TransferOutcome = (
-        TransferOutcome.OPEN
-    )  # the transfer's when they were heard. Once that changes they are heard again.
+    # The transfer's when they were applied. Once that changes they are applied again.
+    outcome: TransferOutcome = TransferOutcome.OPEN
     paid_at: datetime | None = None  # when they made it paid
     is_confirmed: bool = False  # the partner or two people say that it is paid too
     was_disputed: bool = False  # it turned out paid, and we had had it as unpaid
@@ -62,7 +65,7 @@ class StatementEvidence(Struct, frozen=True, omit_defaults=True):
 
 
 class Evidence(Struct, omit_defaults=True):
-    """What has been heard of a transfer. A check is dated from when it began: that is all that it can vouch for."""
+    """What is known of a transfer. A check is dated from when it began: that is all that it can vouch for."""
 
     sends: tuple[Send, ...] = ()
     acknowledged_at: datetime | None = None  # the latest reply showing that the partner has it
@@ -72,7 +75,7 @@ class Evidence(Struct, omit_defaults=True):
     first_not_found_at: datetime | None = None
     not_found_with: str = ""  # the credentials that the latest was asked with
 
-    paid_at: datetime | None = None  # first heard
+    paid_at: datetime | None = None  # by the first reply that said so
     paid_checked_at: datetime | None = None
     mismatch_at: datetime | None = None  # "paid", but for another amount, currency or account
     returned: bool = False
@@ -97,9 +100,8 @@ class Evidence(Struct, omit_defaults=True):
     answered_at: datetime | None = None  # the latest check that was understood
     misses: int = 0  # our checks that have failed in a row, since people last acted
     prompted_at: datetime | None = None  # a check is owed that begins after this
-    statements: StatementEvidence | None = field(
-        default=None, name="stated"
-    )  # not set by a line that plainly agrees with us
+    # Not set by a line that plainly agrees with us.
+    statements: StatementEvidence | None = field(default=None, name="stated")
 
     @property
     def short_return(self) -> Decimal | None:
@@ -152,7 +154,7 @@ class Lease(Struct, frozen=True, omit_defaults=True):
     transfer: int
     began_at: datetime
     until: datetime
-    # Set for a search's check, since the books may have no such transfer.
+    # Set for a search's check, since the records may have no such transfer.
     partner: str = ""
     reference: str = ""
     credentials: str = ""
@@ -169,8 +171,17 @@ class LookupCursor(Struct, frozen=True, omit_defaults=True):
     began_at: datetime | None = None  # of this round
 
 
+class DueLookup(NamedTuple):
+    """A check to make of a transfer number that the records may lack. These sort soonest first."""
+
+    at: datetime
+    number: int
+    is_elsewhere: bool  # two partners may share one account, and then the payout's own should be the one to find it
+    partner: str
+
+
 class RestoreSearch(Struct, frozen=True):
-    """For transfers that a restore has taken out of the books."""
+    """For transfers that a restore has taken out of the records."""
 
     since: datetime  # when its recovery began
     up_to: int  # the highest number that may have been used
@@ -181,7 +192,7 @@ class RestoreSearch(Struct, frozen=True):
 
     @property
     def unseen_since(self) -> datetime:
-        """A failure that was first heard of after this may have been refunded."""
+        """A failure that was first reported after this may have been refunded."""
         return self.first_since or self.since
 
 
@@ -243,7 +254,7 @@ class ControlState(Struct, omit_defaults=True):
     stopped: State | None = None
     refund_signalled: bool = False  # for good, whatever becomes of `stopped`
     refunded: bool = False  # its sender has had the money back, so no further ending asks for a refund
-    told_short_return: Decimal | None = None  # what callers last heard came back, where that was not the whole
+    told_short_return: Decimal | None = None  # what callers were last told came back, where that was not the whole
     paid_withdrawn: bool = False  # callers were told that it was paid, so only two people can send it again
     resend_claim: ResendClaim | None = None
     said_paid_outside: bool = False  # outlasts a decision that lapses, since the money has gone all the same
@@ -254,7 +265,7 @@ class ControlState(Struct, omit_defaults=True):
     hold: Reason | None = None  # nothing is sent until it is released
     batch: int | None = None  # the payout file that brought it
     awaits_float: bool = False  # it was refused by a wallet that was already held, so it waits with the rest
-    kept_replies: dict[str, str] = {}  # that a bug has kept from being heard
+    kept_replies: dict[str, str] = {}  # that a bug has kept from being applied
     parked_reason: Reason | None = None  # its reason before it was parked
 
     @property
@@ -365,13 +376,11 @@ class Payout(Struct, kw_only=True):
         }
 
 
-# A transfer that its partner never took leaves no trace there. A search after a restore looks this many numbers past
-# the last that it knows of, so no payout may have more of them in a row.
-MAX_UNTRACED = 8
-
-
 def derive_references(installation: str, payout_reference: str, transfer_number: int) -> tuple[str, str]:
-    """The UUID that the partner is sent, and a 16-character form for narration fields."""
+    """The UUID that the partner is sent, and a 16-character form for narration fields.
+
+    They are derived, so that they can be found again without the database's help.
+    """
     digest = hmac.digest(installation.encode(), f"{transfer_number}:{payout_reference}".encode(), "sha256")
     return str(UUID(bytes=digest[:16], version=4)), base64.b32encode(digest[16:26]).decode()
 
@@ -380,10 +389,3 @@ def numbers_left(payout: Payout) -> int:
     """How many more transfers it may have, unless a partner takes one of them."""
     traced = (each for each in payout.transfers if each.evidence.failed_at and not each.evidence.decided_unpaid_at)
     return max((each.number for each in traced), default=0) + MAX_UNTRACED - payout.last_number
-
-
-class DueLookup(NamedTuple):
-    at: datetime
-    number: int
-    is_elsewhere: bool  # two partners may share one account, and then the payout's own should be the one to find it
-    partner: str

@@ -1,5 +1,5 @@
 """A snapshot of the disk can look just like the original. So once the database has started, partners are asked about a
-payout that was already open, before it is sent or stopped. A transfer that the books lack starts recovery.
+payout that was already open, before it is sent or stopped. A transfer that the records lack starts recovery.
 
 Unlike a recovery's search this waits for nothing, and goes on without a partner that does not answer.
 """
@@ -29,7 +29,7 @@ UNROUTED_PARTNERS = 2
 
 
 def process_check(change: Change) -> None:
-    payout, start = change.payout, change.context.start
+    payout, start = change.payout, change.context.database_start
     if start is None or payout.watched:
         return
     control = payout.control
@@ -44,7 +44,7 @@ def process_check(change: Change) -> None:
 
 def begin(change: Change, *, to_stop: bool = False) -> bool:
     """Once for each start. Returns whether the payout has to wait for answers."""
-    payout, start = change.payout, change.context.start
+    payout, start = change.payout, change.context.database_start
     control = payout.control
     if start and control.start != start.id and not payout.watched:
         first = payout.last_number + 1
@@ -66,8 +66,8 @@ def begin(change: Change, *, to_stop: bool = False) -> bool:
 
 
 def unasked_since(change: Change, noticed_at: datetime) -> datetime | None:
-    """A snapshot runs for a while before it is noticed. A failure heard meanwhile may have been refunded too."""
-    payout, start = change.payout, change.context.start
+    """A snapshot runs for a while before it is noticed. A failure reported meanwhile may have been refunded too."""
+    payout, start = change.payout, change.context.database_start
     is_unasked = start is not None and (payout.control.start_check or payout.control.start != start.id)
     if start and is_unasked and payout.state is not State.DEAD_LETTER:
         return min(datetime.fromtimestamp(start.id / 1000, UTC), noticed_at)
@@ -76,13 +76,13 @@ def unasked_since(change: Change, noticed_at: datetime) -> datetime | None:
 
 def give_way_to_search(change: Change) -> None:
     """A search that opens now asks all of this, and more."""
-    if start := change.context.start:
+    if start := change.context.database_start:
         change.payout.control.start, change.payout.control.start_check = start.id, None
 
 
 def due_lookups(change: Change) -> list[DueLookup]:
     """The next for each partner. A payout's age is its place in the lane, so the oldest are ready to send first."""
-    payout, start = change.payout, change.context.start
+    payout, start = change.payout, change.context.database_start
     if not (start and payout.control.start_check) or ((until := _brief_until(change)) and change.now >= until):
         return []
     return sorted(
@@ -93,36 +93,38 @@ def due_lookups(change: Change) -> list[DueLookup]:
 
 
 def advance(change: Change, number: int, reply: Reply) -> None:
-    if not change.payout.control.start_check or number != (cursor := _place(change, reply.partner)).number:
+    if not change.payout.control.start_check or number != (cursor := _cursor(change, reply.partner)).number:
         return
     verdict = reply.reading.verdict
     if verdict is Verdict.NOT_FOUND or verdict in ACKNOWLEDGING:
-        _move(change, reply.partner, LookupCursor(number + 1))
+        _set_cursor(change, reply.partner, LookupCursor(number + 1))
     elif later(reply.began_at, cursor.missed_at) and reply.reading.code is not ErrorCode.RATE_LIMIT:
         # An answer that is to come by callback counts as missed until it does.
         ask_at = change.now + (PATIENCE if verdict is Verdict.ASKED else ASK_AGAIN_AFTER)
-        _move(change, reply.partner, LookupCursor(number, ask_at, cursor.misses + 1, reply.began_at))
+        _set_cursor(change, reply.partner, LookupCursor(number, ask_at, cursor.misses + 1, reply.began_at))
 
 
 def report_loss(change: Change, partner: str) -> None:
-    """The question stays open, so that the answer is heard again once recovery has begun."""
+    """The lookup stays open, so that the answer is applied again once recovery has begun."""
     recovery = change.context.recovery
     change.rows.append(LostTransferRow(change.payout.id, partner, recovery.began_at if recovery else None))
     if change.payout.control.start_check:
-        _move(change, partner, LookupCursor(_place(change, partner).number, change.now + ASK_AGAIN_AFTER))
+        _set_cursor(change, partner, LookupCursor(_cursor(change, partner).number, change.now + ASK_AGAIN_AFTER))
 
 
 def _has_two_ways(change: Change, start: DatabaseStart) -> bool:
     """A lone partner that refuses duplicates answers the question when it is sent the first transfer."""
-    takers = start.takers(corridor_of(change.payout))
-    return len(takers) > 1 or any(change.context.settings[each].refuses_duplicates_seconds is None for each in takers)
+    possible_partners = start.possible_partners(corridor_of(change.payout))
+    return len(possible_partners) > 1 or any(
+        change.context.settings[each].refuses_duplicates_seconds is None for each in possible_partners
+    )
 
 
 def _stop_waiting_for_the_silent(change: Change, start: DatabaseStart) -> None:
-    """An answer that comes after all is still heard."""
+    """An answer that comes after all is still applied."""
     control = change.payout.control
     for partner in start.silent.intersection(each.partner for each in due_lookups(change)):
-        _move(change, partner, replace(_place(change, partner), misses=MISSES_TO_GIVE_UP))
+        _set_cursor(change, partner, replace(_cursor(change, partner), misses=MISSES_TO_GIVE_UP))
         if control.lease and control.lease.partner == partner:
             control.lease = None
 
@@ -132,8 +134,8 @@ def _end_if_answered(change: Change, start: DatabaseStart) -> None:
     if payout.state in NOT_OVER:
         if due_lookups(change):
             return
-        if unheard := _unfinished(change, start):
-            note = f"After a restart, {' and '.join(unheard)} could not be asked for it. It goes on without that."
+        if unanswered := _unfinished(change, start):
+            note = f"After a restart, {' and '.join(unanswered)} could not be asked for it. It goes on without that."
             change.event("search.skipped", note=note)
     payout.control.start_check = None
 
@@ -147,21 +149,21 @@ def _unfinished(change: Change, start: DatabaseStart) -> dict[str, LookupCursor]
     """By partner, where it has numbers left to be asked for."""
     payout, check, corridor = change.payout, change.payout.control.start_check, corridor_of(change.payout)
     assert check
-    up_to = dict.fromkeys(start.takers(corridor), check.up_to)
+    up_to = dict.fromkeys(start.possible_partners(corridor), check.up_to)
     unrouted = up_to.keys() - {route.partner for route in change.context.routes.get(corridor, ())}
     for partner in sorted(unrouted, key=lambda each: crc32(f"{each} {payout.id}".encode()))[UNROUTED_PARTNERS:]:
         up_to[partner] = 0 if _brief_until(change) else payout.last_number + NUMBERS_BEHIND_THE_HEAD
-    return {partner: cursor for partner, last in up_to.items() if (cursor := _place(change, partner)).number <= last}
+    return {partner: cursor for partner, last in up_to.items() if (cursor := _cursor(change, partner)).number <= last}
 
 
-def _place(change: Change, partner: str) -> LookupCursor:
+def _cursor(change: Change, partner: str) -> LookupCursor:
     payout, check = change.payout, change.payout.control.start_check
     assert check
     is_anothers = any(each.number == check.first and each.partner != partner for each in payout.transfers)
     return check.cursors.get(partner) or LookupCursor(check.first + is_anothers)
 
 
-def _move(change: Change, partner: str, cursor: LookupCursor) -> None:
+def _set_cursor(change: Change, partner: str, cursor: LookupCursor) -> None:
     control = change.payout.control
     assert control.start_check
     control.start_check = replace(control.start_check, cursors=control.start_check.cursors | {partner: cursor})

@@ -1,7 +1,7 @@
-"""Adds what statements show to a transfer's evidence. Hearing the same lines again changes nothing.
+"""Adds what statements show to a transfer's evidence. Applying the same lines again changes nothing.
 
-A file is a witness: a line may settle a transfer that is in doubt. One that contradicts the partner, or what a caller
-was told, opens a discrepancy and prompts a check, and the state follows only that check or two people.
+A file is evidence, not a verdict: a line may settle a transfer that is in doubt. One that contradicts the partner, or
+what a caller was told, opens a discrepancy and prompts a check, and the state follows only that check or two people.
 """
 
 from collections.abc import Iterator, Sequence
@@ -28,6 +28,10 @@ from payouts.policy.transfer_status import (
 # Fees may be taken off a return, or added to it. Beyond this factor either way, it is something else.
 RETURN_FACTOR = 2
 
+_DIFFERENCE = 1  # a discrepancy's `occurrence`, since the same kind may be open for the return itself
+LEAST_LINKING_CHARACTERS = 6  # a shorter reference of a bank's may be a mere count
+_SETTLED = (TransferStatus.PAID, TransferStatus.RETURNED)
+
 
 class PairedReturn(NamedTuple):
     line: MatchedLine
@@ -44,6 +48,8 @@ class PairedReturn(NamedTuple):
 
 
 class NettedLines(NamedTuple):
+    """What a transfer's lines come to, whatever the order in which the statements arrived."""
+
     payout: Payout
     lines: Sequence[MatchedLine]
     kept: list[MatchedLine]  # the payments that no return undoes, with the one that fits best first
@@ -52,14 +58,14 @@ class NettedLines(NamedTuple):
 
     @classmethod
     def of(cls, payout: Payout, lines: Sequence[MatchedLine]) -> "NettedLines":
-        tally = cls(payout, lines, [line for line in lines if line.kind in PAYMENTS], [], [])
+        netted = cls(payout, lines, [line for line in lines if line.kind in PAYMENTS], [], [])
         for line in lines:
             if line.kind in RETURNS:
-                tally._give_back(line)
-        tally.kept.sort(key=lambda line: (mismatch(payout, line) is not None, line.kind is LineKind.RESERVED))
-        return tally
+                netted._pair_return(line)
+        netted.kept.sort(key=lambda line: (_mismatch(payout, line) is not None, line.kind is LineKind.RESERVED))
+        return netted
 
-    def _give_back(self, back: MatchedLine) -> None:
+    def _pair_return(self, back: MatchedLine) -> None:
         """It undoes the earlier payment that is nearest in amount, and the latest of those."""
         earlier = [(place, line) for place, line in enumerate(self.kept) if line.day <= back.day]
         fitting = [
@@ -93,20 +99,20 @@ class NettedLines(NamedTuple):
         line = self.payment
         return (
             line
-            if line and line.kind is LineKind.PAYMENT and not (mismatch(self.payout, line) or self.denial)
+            if line and line.kind is LineKind.PAYMENT and not (_mismatch(self.payout, line) or self.denial)
             else None
         )
 
     @property
     def has_plain_payment(self) -> bool:
         """Whatever has become of it since."""
-        return any(line.kind is LineKind.PAYMENT and not mismatch(self.payout, line) for line in self.lines)
+        return any(line.kind is LineKind.PAYMENT and not _mismatch(self.payout, line) for line in self.lines)
 
     @property
     def has_other_payment(self) -> bool:
         """The payment is of another amount, currency or account."""
         line = self.payment
-        return line is not None and line.kind is LineKind.PAYMENT and mismatch(self.payout, line) is not None
+        return line is not None and line.kind is LineKind.PAYMENT and _mismatch(self.payout, line) is not None
 
     @property
     def short_return(self) -> Decimal | None:
@@ -131,33 +137,67 @@ class NettedLines(NamedTuple):
         for number, line in enumerate((line for line in self.lines if line.kind in PAYMENTS), 1):
             if any(line is each for each in self.kept[1:]):
                 detail = f"The statements show another payment of this transfer ({line.where})."
-                yield _about(line, DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE, number)
+                yield _line_finding(line, DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE, number)
         for number, line in enumerate(self.odd_returns, 1):
             detail = f"{line.amount:,} {line.currency} came back, which is not what went out ({line.where})."
-            yield _about(line, DiscrepancyKind.AMOUNT_MISMATCH, detail, AlertKind.RETURNED, number)
+            yield _line_finding(line, DiscrepancyKind.AMOUNT_MISMATCH, detail, AlertKind.RETURNED, number)
         if denial := self.denial:
             detail = f"One row has it as paid, and another as failed ({denial.where})."
-            yield _about(denial, DiscrepancyKind.MISSING_AT_PARTNER, detail, AlertKind.MISMATCH, 1)
-        if (payment := self.payment) and (found := mismatch(self.payout, payment)):
+            yield _line_finding(denial, DiscrepancyKind.MISSING_AT_PARTNER, detail, AlertKind.MISMATCH, 1)
+        if (payment := self.payment) and (found := _mismatch(self.payout, payment)):
             yield found
 
-    def status(self, line: MatchedLine, standing: TransferStatus, disputed: Sequence[MatchedLine | None]) -> LineStatus:
+    def line_status(
+        self, line: MatchedLine, status: TransferStatus, disputed: Sequence[MatchedLine | None]
+    ) -> LineStatus:
         if any(line is each for each in (*self.kept[1:], *self.odd_returns, self.denial, *disputed)):
             return LineStatus.DIFFERS
         if line is self.payment:
-            if mismatch(self.payout, line):
+            if _mismatch(self.payout, line):
                 return LineStatus.DIFFERS
             return (
-                LineStatus.MATCHED if standing in (TransferStatus.PAID, TransferStatus.RETURNED) else LineStatus.WAITING
+                LineStatus.MATCHED if status in (TransferStatus.PAID, TransferStatus.RETURNED) else LineStatus.WAITING
             )
         if line.kind is LineKind.PENDING:
             return LineStatus.RECORDED
-        if line.kind is LineKind.FAILED and standing is TransferStatus.PAID and not self.kept:
+        if line.kind is LineKind.FAILED and status is TransferStatus.PAID and not self.kept:
             return LineStatus.DIFFERS
-        return LineStatus.WAITING if standing in LIVE else LineStatus.MATCHED
+        return LineStatus.WAITING if status in LIVE else LineStatus.MATCHED
 
 
-def mismatch(payout: Payout, line: MatchedLine) -> DiscrepancyFinding | None:
+def apply_lines(change: Change, fact: StatementLines) -> None:
+    transfer, netted = change.payout.transfer(fact.transfer), NettedLines.of(change.payout, fact.lines)
+    evidence = transfer.evidence
+    before = evidence.update_statements()
+    has_more = len(fact.lines) > before.lines
+    _apply_withdrawal(change, transfer, netted)
+    _apply_return(change, transfer, netted)
+    if netted.payment:
+        _apply_debit(change, transfer, netted, has_more=has_more)
+    after = evidence.update_statements(lines=len(fact.lines))
+    if netted.lines and (has_more or (after.debit, after.returned) != (before.debit, before.returned)):
+        _prompt_if_in_doubt(change, transfer, netted)
+
+    found = {(each.kind, each.occurrence): each for each in _findings(change, transfer, netted)}
+    for key, finding in found.items():
+        if key not in after.findings:
+            change.discrepancy(transfer, finding)
+    for key in after.findings:
+        if key not in found and not _rests_on_a_reply(change, transfer, *key):
+            change.clear(transfer, *key)
+    evidence.update_statements(findings=tuple(found), outcome=outcome_of(transfer, change.status(transfer)))
+
+
+def line_statuses(change: Change, fact: StatementLines) -> list[LineStatus]:
+    """Of each line, once it has been applied."""
+    transfer, netted = change.payout.transfer(fact.transfer), NettedLines.of(change.payout, fact.lines)
+    stated, status = _statement_evidence(transfer), change.status(transfer)
+    disputed = [netted.payment] if stated.was_disputed or _disputed_debit(change, transfer, netted) else []
+    disputed += [back.line] if (back := _disputed_return(change, transfer, netted)) else []
+    return [netted.line_status(line, status, disputed) for line in fact.lines]
+
+
+def _mismatch(payout: Payout, line: MatchedLine) -> DiscrepancyFinding | None:
     ours = f"{payout.amount:,} {payout.currency}"
     stated = {line.currency: line.amount, line.sent_currency: line.sent_amount}
     if (amount := line.amount if line.currency == payout.currency else stated.get(payout.currency)) is None:
@@ -179,64 +219,27 @@ def _are_near(out: MatchedLine | Payout, back: MatchedLine) -> bool:
     return out.currency == back.currency and out.amount / RETURN_FACTOR <= back.amount <= out.amount * RETURN_FACTOR
 
 
-def _about(
+def _line_finding(
     line: MatchedLine, kind: DiscrepancyKind, detail: str, alert: AlertKind, occurrence: int
 ) -> DiscrepancyFinding:
     return DiscrepancyFinding(kind, detail, alert, occurrence, line.amount, line.currency, line.day)
 
 
-DIFFERENCE = 1  # a discrepancy's `occurrence`, since the same kind may be open for the return itself
-LEAST_LINKING_CHARACTERS = 6  # a shorter reference of a bank's may be a mere count
-_SETTLED = (TransferStatus.PAID, TransferStatus.RETURNED)
-
-
-def apply_lines(change: Change, fact: StatementLines) -> None:
-    transfer, tally = change.payout.transfer(fact.transfer), NettedLines.of(change.payout, fact.lines)
-    evidence = transfer.evidence
-    before = evidence.update_statements()
-    has_more = len(fact.lines) > before.lines
-    _hear_withdrawal(change, transfer, tally)
-    _hear_return(change, transfer, tally)
-    if tally.payment:
-        _hear_debit(change, transfer, tally, has_more=has_more)
-    after = evidence.update_statements(lines=len(fact.lines))
-    if tally.lines and (has_more or (after.debit, after.returned) != (before.debit, before.returned)):
-        _prompt_if_in_doubt(change, transfer, tally)
-
-    found = {(each.kind, each.occurrence): each for each in _findings(change, transfer, tally)}
-    for key, finding in found.items():
-        if key not in after.findings:
-            change.discrepancy(transfer, finding)
-    for key in after.findings:
-        if key not in found and not _rests_on_a_reply(change, transfer, *key):
-            change.clear(transfer, *key)
-    evidence.update_statements(findings=tuple(found), outcome=outcome_of(transfer, change.status(transfer)))
-
-
-def line_statuses(change: Change, fact: StatementLines) -> list[LineStatus]:
-    """Of each line, once it has been heard."""
-    transfer, tally = change.payout.transfer(fact.transfer), NettedLines.of(change.payout, fact.lines)
-    stated, standing = _stated(transfer), change.status(transfer)
-    disputed = [tally.payment] if stated.was_disputed or _disputed_debit(change, transfer, tally) else []
-    disputed += [back.line] if (back := _disputed_return(change, transfer, tally)) else []
-    return [tally.status(line, standing, disputed) for line in fact.lines]
-
-
-def _stated(transfer: Transfer) -> StatementEvidence:
+def _statement_evidence(transfer: Transfer) -> StatementEvidence:
     return transfer.evidence.statements or StatementEvidence()
 
 
-def _hear_withdrawal(change: Change, transfer: Transfer, tally: NettedLines) -> None:
+def _apply_withdrawal(change: Change, transfer: Transfer, netted: NettedLines) -> None:
     """By what the lines now say, and not by their number: a statement may be read again in another way."""
-    evidence, stated, was = transfer.evidence, _stated(transfer), change.status(transfer)
-    # Two people's "paid" outweighed the partner's "failed". If that went with a file, one person could cause a refund.
+    evidence, stated, was = transfer.evidence, _statement_evidence(transfer), change.status(transfer)
+    # Two people's "paid" overruled the partner's "failed". If that went with a file, one person could cause a refund.
     is_overruling = stated.is_confirmed and is_failure_overruled(evidence)
-    lost_payment = stated.paid_at and not (tally.has_plain_payment or is_overruling)
-    lost_debit = stated.debit in (Debit.FINAL, Debit.RESERVED) and not (tally.payment or tally.returns)
-    lost_return = stated.told_of_return and not tally.returns
-    if len(tally.lines) < stated.lines or (lost_payment and not stated.is_confirmed) or lost_debit or lost_return:
+    lost_payment = stated.paid_at and not (netted.has_plain_payment or is_overruling)
+    lost_debit = stated.debit in (Debit.FINAL, Debit.RESERVED) and not (netted.payment or netted.returns)
+    lost_return = stated.told_of_return and not netted.returns
+    if len(netted.lines) < stated.lines or (lost_payment and not stated.is_confirmed) or lost_debit or lost_return:
         change.event("statement.withdrawn", note="A statement that had this transfer was withdrawn.")
-    if stated.mismatch_at and not tally.has_other_payment:
+    if stated.mismatch_at and not netted.has_other_payment:
         evidence.mismatch_at = None if evidence.mismatch_at == stated.mismatch_at else evidence.mismatch_at
         evidence.update_statements(mismatch_at=None)
     if lost_return:
@@ -261,38 +264,40 @@ def _hear_withdrawal(change: Change, transfer: Transfer, tally: NettedLines) -> 
         evidence.prompted_at = change.now if keeps_doubt or is_taken_back else evidence.prompted_at
 
 
-def _hear_return(change: Change, transfer: Transfer, tally: NettedLines) -> None:
-    evidence, back = transfer.evidence, tally.undoing
+def _apply_return(change: Change, transfer: Transfer, netted: NettedLines) -> None:
+    evidence, back = transfer.evidence, netted.undoing
     # A watched sender may use a reference again, and an old return says nothing of the new send.
     is_old = back and any(send.began_at > back.line.latest and send.verdict not in NOT_TAKEN for send in evidence.sends)
     returned = back is not None and not is_old
-    is_first = returned and (_stated(transfer).was_first_with_return or change.status(transfer) is TransferStatus.PAID)
+    is_first = returned and (
+        _statement_evidence(transfer).was_first_with_return or change.status(transfer) is TransferStatus.PAID
+    )
     evidence.update_statements(was_first_with_return=is_first)
-    evidence.update_statements(returned=returned, returned_amount=tally.short_return if returned else None)
+    evidence.update_statements(returned=returned, returned_amount=netted.short_return if returned else None)
     if back:
         # A file alone ends the dispute, so no send follows by itself.
         change.payout.control.halted |= is_debited(evidence) and not (evidence.paid_at or has_failed(evidence))
         evidence.update_statements(debit=None, debited_at=None)
-    is_repaid = tally.proof and tally.returns and change.status(transfer) is TransferStatus.RETURNED
-    if not (is_repaid and _stated(transfer).repaid_at):
+    is_repaid = netted.proof and netted.returns and change.status(transfer) is TransferStatus.RETURNED
+    if not (is_repaid and _statement_evidence(transfer).repaid_at):
         evidence.update_statements(repaid_at=change.now if is_repaid else None)
 
 
-def _hear_debit(change: Change, transfer: Transfer, tally: NettedLines, *, has_more: bool) -> None:
-    evidence, stated, line = transfer.evidence, _stated(transfer), tally.payment
+def _apply_debit(change: Change, transfer: Transfer, netted: NettedLines, *, has_more: bool) -> None:
+    evidence, stated, line = transfer.evidence, _statement_evidence(transfer), netted.payment
     assert line
-    is_final = line.is_past_refund or (line.kind is LineKind.PAYMENT and not tally.denial)
+    is_final = line.is_past_refund or (line.kind is LineKind.PAYMENT and not netted.denial)
     is_news = has_more or stated.debit in (None, Debit.WITHDRAWN)
     debited_at = change.now if is_news else stated.debited_at
     evidence.update_statements(debit=Debit.FINAL if is_final else Debit.RESERVED, debited_at=debited_at)
 
     was = change.status(transfer)
-    if tally.proof and (was is TransferStatus.PAID or _settles(change, transfer)):
+    if netted.proof and (was is TransferStatus.PAID or _settles(change, transfer)):
         if len(line.partner_reference) >= LEAST_LINKING_CHARACTERS:
             transfer.partner_reference = transfer.partner_reference or line.partner_reference
         if was is not TransferStatus.PAID:
             _settle(change, transfer, line)
-    elif tally.has_other_payment and was not in _SETTLED and not stated.mismatch_at:
+    elif netted.has_other_payment and was not in _SETTLED and not stated.mismatch_at:
         evidence.mismatch_at, evidence.decided_unpaid_at = evidence.mismatch_at or change.now, None
         change.payout.control.halted = True
         evidence.update_statements(mismatch_at=change.now)
@@ -315,57 +320,62 @@ def _settle(change: Change, transfer: Transfer, line: MatchedLine) -> None:
     flag_money_moved(change, transfer, was, line.day, how)
 
 
-def _prompt_if_in_doubt(change: Change, transfer: Transfer, tally: NettedLines) -> None:
-    is_, line = change.status(transfer), tally.payment or (tally.undoing.line if tally.undoing else tally.lines[-1])
-    is_unpaid = is_ not in _SETTLED
+def _prompt_if_in_doubt(change: Change, transfer: Transfer, netted: NettedLines) -> None:
+    status, line = (
+        change.status(transfer),
+        netted.payment or (netted.undoing.line if netted.undoing else netted.lines[-1]),
+    )
+    is_unpaid = status not in _SETTLED
     doubts = {
         LineKind.PAYMENT: is_unpaid
-        or bool(_stated(transfer).repaid_at or (tally.denial and is_ is TransferStatus.PAID)),
+        or bool(_statement_evidence(transfer).repaid_at or (netted.denial and status is TransferStatus.PAID)),
         LineKind.RESERVED: is_unpaid,
-        LineKind.PENDING: is_ is TransferStatus.UNMOVED,
-        LineKind.FAILED: is_ in (*LIVE, TransferStatus.PAID),
+        LineKind.PENDING: status is TransferStatus.UNMOVED,
+        LineKind.FAILED: status in (*LIVE, TransferStatus.PAID),
     }
-    if doubts.get(line.kind, tally.undoing is not None and is_ in (*LIVE, TransferStatus.PAID)):
+    if doubts.get(line.kind, netted.undoing is not None and status in (*LIVE, TransferStatus.PAID)):
         transfer.evidence.prompted_at = change.now
         change.event("statement.prompted", note=f"A statement has it as “{line.kind}” ({line.where}).")
 
 
-def _findings(change: Change, transfer: Transfer, tally: NettedLines) -> Iterator[DiscrepancyFinding]:
-    yield from tally.findings()
-    if line := _disputed_debit(change, transfer, tally):
+def _findings(change: Change, transfer: Transfer, netted: NettedLines) -> Iterator[DiscrepancyFinding]:
+    yield from netted.findings()
+    if line := _disputed_debit(change, transfer, netted):
         yield _finding_of_debit(change, transfer, line)
-    if disputed := _disputed_return(change, transfer, tally):
+    if disputed := _disputed_return(change, transfer, netted):
         detail = f"A statement shows a return that nobody has confirmed. {disputed}"
         yield DiscrepancyFinding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=disputed.line.day)
     # A return that statements were the first to show has a discrepancy already, which gives its difference.
-    stated = _stated(transfer)
-    is_told = disputed or (tally.undoing and (stated.was_first_with_return or stated.told_of_return))
-    others = tally.returns[:-1] if is_told else tally.returns
+    stated = _statement_evidence(transfer)
+    is_told = disputed or (netted.undoing and (stated.was_first_with_return or stated.told_of_return))
+    others = netted.returns[:-1] if is_told else netted.returns
     if back := next((each for each in others if each.difference), None):
         currency, day = back.line.currency, back.line.day
-        yield DiscrepancyFinding(DiscrepancyKind.RETURNED, str(back), None, DIFFERENCE, back.difference, currency, day)
+        yield DiscrepancyFinding(DiscrepancyKind.RETURNED, str(back), None, _DIFFERENCE, back.difference, currency, day)
 
 
-def _disputed_debit(change: Change, transfer: Transfer, tally: NettedLines) -> MatchedLine | None:
+def _disputed_debit(change: Change, transfer: Transfer, netted: NettedLines) -> MatchedLine | None:
     """One of a transfer that we do not have as paid. Two people's "not paid" leaves it, as money that we are owed."""
-    stated, is_ = _stated(transfer), change.status(transfer)
-    if is_ in _SETTLED or tally.has_other_payment:
-        return tally.proof if stated.repaid_at else None
-    is_unexplained = is_ in (TransferStatus.DISPUTED, TransferStatus.UNMOVED) and not has_failed(transfer.evidence)
-    is_final = stated.debit is Debit.FINAL and (tally.proof or is_ in (TransferStatus.DISPUTED, TransferStatus.UNMOVED))
-    return tally.payment if is_final or is_unexplained else None
+    stated, status = _statement_evidence(transfer), change.status(transfer)
+    if status in _SETTLED or netted.has_other_payment:
+        return netted.proof if stated.repaid_at else None
+    is_unexplained = status in (TransferStatus.DISPUTED, TransferStatus.UNMOVED) and not has_failed(transfer.evidence)
+    is_final = stated.debit is Debit.FINAL and (
+        netted.proof or status in (TransferStatus.DISPUTED, TransferStatus.UNMOVED)
+    )
+    return netted.payment if is_final or is_unexplained else None
 
 
-def _disputed_return(change: Change, transfer: Transfer, tally: NettedLines) -> PairedReturn | None:
+def _disputed_return(change: Change, transfer: Transfer, netted: NettedLines) -> PairedReturn | None:
     """Of a transfer that we have as paid, or that is open and that no check will settle."""
-    is_ = change.status(transfer)
-    is_open = is_ is TransferStatus.PAID or (is_ in LIVE and not change.settings(transfer).can_check)
-    return tally.undoing if is_open and _stated(transfer).returned else None
+    status = change.status(transfer)
+    is_open = status is TransferStatus.PAID or (status in LIVE and not change.settings(transfer).can_check)
+    return netted.undoing if is_open and _statement_evidence(transfer).returned else None
 
 
 def _finding_of_debit(change: Change, transfer: Transfer, line: MatchedLine) -> DiscrepancyFinding:
-    surprise = discrepancy_of_payment(change, transfer)
-    if surprise and surprise.kind is DiscrepancyKind.PAID_TWICE:
+    finding = discrepancy_of_payment(change, transfer)
+    if finding and finding.kind is DiscrepancyKind.PAID_TWICE:
         kind, alert = DiscrepancyKind.PAID_TWICE, AlertKind.PAID_TWICE
         detail = f"The payout was paid another way, and a statement shows a debit for this transfer too ({line.where})."
     else:
@@ -376,11 +386,11 @@ def _finding_of_debit(change: Change, transfer: Transfer, line: MatchedLine) -> 
 
 def _rests_on_a_reply(change: Change, transfer: Transfer, kind: DiscrepancyKind, occurrence: int) -> bool:
     """The partner or two people have since said the same, and that shares the statement's discrepancy."""
-    is_ = change.status(transfer)
+    status = change.status(transfer)
     if occurrence:
         return False
     if kind is DiscrepancyKind.RETURNED:
-        return is_ is TransferStatus.RETURNED
+        return status is TransferStatus.RETURNED
     if kind in (DiscrepancyKind.PAID_BUT_NOT_RECORDED, DiscrepancyKind.PAID_TWICE):
-        return is_ is TransferStatus.PAID and _stated(transfer).was_disputed
-    return transfer.evidence.mismatch_at not in (None, _stated(transfer).mismatch_at)
+        return status is TransferStatus.PAID and _statement_evidence(transfer).was_disputed
+    return transfer.evidence.mismatch_at not in (None, _statement_evidence(transfer).mismatch_at)

@@ -1,3 +1,5 @@
+"""The values that are stored and shown: states, reasons, and kinds of decision, alert, discrepancy and line."""
+
 from enum import StrEnum
 
 
@@ -21,6 +23,8 @@ class State(StrEnum):
 # Callers refund their customer on these, so nothing is ever sent after one.
 REFUNDABLE = (State.FAILED, State.CANCELLED, State.RETURNED)
 NOT_OVER = tuple(state for state in State if state not in (State.PAID, *REFUNDABLE))
+
+CLOSED_EVENT = "payout.closed"  # in place of an ending on which a caller would refund, where it must not
 
 
 class Reason(StrEnum):
@@ -54,7 +58,7 @@ OVER_A_LIMIT = (Reason.OVER_CEILING, Reason.OVER_DAILY_TOTAL)
 
 
 class LostEnding(StrEnum):
-    """How a payout had ended in the books that a restore replaced, where no partner knows of it."""
+    """How a payout had ended in the records that a restore replaced, where no partner knows of it."""
 
     FAILED = "failed"
     CANCELLED = "cancelled"
@@ -217,13 +221,10 @@ class Debit(StrEnum):
 
 
 class LineStatus(StrEnum):
-    NEW = "new"  # its transfer is known, and the policy has yet to hear of it
+    NEW = "new"  # its transfer is known, and the policy has yet to apply it
     MATCHED = "matched"
     WAITING = "waiting"  # for a check, or a refund in a later statement
     DIFFERS = "differs"
     UNKNOWN = "unknown"
     RECORDED = "recorded"  # it is no payout
     ITEMISED = "itemised"  # another statement has it in more detail, so it counts for nothing
-
-
-CLOSED_EVENT = "payout.closed"  # in place of an ending on which a caller would refund, where it must not

@@ -54,8 +54,8 @@ def process_stop_request(change: Change) -> None:
     payout, control = change.payout, change.payout.control
     if (request := control.stop_request) is None:
         return
-    standings = {change.status(each) for each in payout.transfers}
-    if control.paid_outside or control.stopped or standings & {TransferStatus.PAID, TransferStatus.RETURNED}:
+    statuses = {change.status(each) for each in payout.transfers}
+    if control.paid_outside or control.stopped or statuses & {TransferStatus.PAID, TransferStatus.RETURNED}:
         control.stop_request = None
         note = f"{request.actor} asked for it to be {request.state}, but it was {control.stopped or 'paid'} first."
         change.event("stop.overtaken", note=note)

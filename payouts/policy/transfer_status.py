@@ -1,4 +1,4 @@
-"""What a transfer's evidence proves, and what it allows."""
+"""What a transfer's evidence proves, what it allows, and when the transfer is next checked."""
 
 from datetime import datetime, timedelta
 from enum import Enum, auto
@@ -11,6 +11,9 @@ from payouts.policy.states import Debit
 
 MAX_RESENDS_IN_DOUBT = 3  # beyond this, another try is unlikely to teach anything
 MISSES_TO_GIVE_UP = 3  # one failed check may be a blip, so people's word alone counts only after these
+
+MIN_REPEAT_SECONDS = 0.1  # a schedule that ends in 0 must not spin
+ASK_AGAIN_AFTER = timedelta(seconds=2)
 
 
 class TransferStatus(Enum):
@@ -51,10 +54,6 @@ def status_of(transfer: Transfer, settings: PartnerSettings) -> TransferStatus:
     if evidence.failed_at or not evidence.acknowledged_at or later(evidence.not_found_at, evidence.acknowledged_at):
         return TransferStatus.UNSURE
     return TransferStatus.PENDING
-
-
-def _unless_debited(evidence: Evidence) -> TransferStatus:
-    return TransferStatus.DISPUTED if is_debited(evidence) else TransferStatus.UNMOVED
 
 
 def is_debited(evidence: Evidence) -> bool:
@@ -198,10 +197,6 @@ def last_active_at(transfer: Transfer) -> datetime:
     return sends[-1].began_at if sends else transfer.opened_at
 
 
-def _last_paid_at(evidence: Evidence) -> datetime | None:
-    return evidence.paid_checked_at if later(evidence.paid_checked_at, evidence.paid_at) else evidence.paid_at
-
-
 def is_failure_overruled(evidence: Evidence) -> bool:
     """A statement showed the payment after the partner had said "failed". Saying it again brings no money back."""
     stated, failed_at = evidence.statements, evidence.first_failed_at
@@ -211,26 +206,6 @@ def is_failure_overruled(evidence: Evidence) -> bool:
 def never_taken(evidence: Evidence) -> bool:
     sends = evidence.sends
     return bool(sends) and not evidence.acknowledged_at and all(send.verdict in NOT_TAKEN for send in sends)
-
-
-def _not_found_since_last_send(evidence: Evidence) -> bool:
-    return later(evidence.not_found_at, last_send_over_at(evidence))
-
-
-def _gone(evidence: Evidence, settings: PartnerSettings) -> bool:
-    final_from = not_found_final_from(evidence, settings)
-    return final_from is not None and not evidence.acknowledged_at and later(evidence.not_found_at, final_from)
-
-
-def _failure_stands(transfer: Transfer) -> bool:
-    evidence = transfer.evidence
-    if not (transfer.closed or is_read_enough(evidence)):
-        return False
-    if evidence.unchecked_since and transfer.failure_code is ErrorCode.DECLINED:  # or the caller would refund at once
-        return False
-    # A failure that no check has confirmed gives way to a later check that finds the transfer alive.
-    needs_check = sends_in_doubt(evidence) or later(evidence.accepted_checked_at, evidence.first_failed_at)
-    return covers_sends(evidence, evidence.failed_checked_at if needs_check else evidence.failed_at)
 
 
 def is_read_enough(evidence: Evidence) -> bool:
@@ -243,10 +218,6 @@ def covers_sends(evidence: Evidence, failed_at: datetime | None) -> bool:
         return False
     taken = [send for send in evidence.sends if send.verdict not in NOT_TAKEN and send.code is not ErrorCode.DUPLICATE]
     return not taken or failed_at >= taken[-1].began_at
-
-
-MIN_REPEAT_SECONDS = 0.1  # a schedule that ends in 0 must not spin
-ASK_AGAIN_AFTER = timedelta(seconds=2)
 
 
 def next_check_at(transfer: Transfer, settings: PartnerSettings) -> datetime:
@@ -289,3 +260,31 @@ def all_landed_at(since: datetime, settings: PartnerSettings) -> datetime:
     """Until then a request from before the restore may be on its way, so "not found" proves nothing."""
     on_its_way = max(settings.resend_after_seconds, settings.not_found_final_seconds or 0)
     return since + timedelta(seconds=settings.lease_seconds + on_its_way)
+
+
+def _unless_debited(evidence: Evidence) -> TransferStatus:
+    return TransferStatus.DISPUTED if is_debited(evidence) else TransferStatus.UNMOVED
+
+
+def _last_paid_at(evidence: Evidence) -> datetime | None:
+    return evidence.paid_checked_at if later(evidence.paid_checked_at, evidence.paid_at) else evidence.paid_at
+
+
+def _not_found_since_last_send(evidence: Evidence) -> bool:
+    return later(evidence.not_found_at, last_send_over_at(evidence))
+
+
+def _gone(evidence: Evidence, settings: PartnerSettings) -> bool:
+    final_from = not_found_final_from(evidence, settings)
+    return final_from is not None and not evidence.acknowledged_at and later(evidence.not_found_at, final_from)
+
+
+def _failure_stands(transfer: Transfer) -> bool:
+    evidence = transfer.evidence
+    if not (transfer.closed or is_read_enough(evidence)):
+        return False
+    if evidence.unchecked_since and transfer.failure_code is ErrorCode.DECLINED:  # or the caller would refund at once
+        return False
+    # A failure that no check has confirmed gives way to a later check that finds the transfer alive.
+    needs_check = sends_in_doubt(evidence) or later(evidence.accepted_checked_at, evidence.first_failed_at)
+    return covers_sends(evidence, evidence.failed_checked_at if needs_check else evidence.failed_at)

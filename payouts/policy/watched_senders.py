@@ -62,13 +62,13 @@ def apply_reported_send(change: Change, transfer: Transfer, send: Reply) -> None
         evidence.failed_checked_at, evidence.unchecked_since, evidence.prompted_at = None, change.now, change.now
 
     was_closed, transfer.closed = transfer.closed, False
-    if (is_ := change.status(transfer)) in (TransferStatus.UNMOVED, TransferStatus.DISPUTED):
+    if (status := change.status(transfer)) in (TransferStatus.UNMOVED, TransferStatus.DISPUTED):
         transfer.closed = was_closed
         return
     over = control.stopped or (
         "paid outside the desk" if control.said_paid_outside else "refunded" if control.refunded else ""
     )
-    if over and is_ in LIVE:
+    if over and status in LIVE:
         message = f"The sender reported a send that may pay, after the payout was {over}."
         change.alert(AlertKind.SECOND_TRANSFER, transfer.partner, message)
         control.stopped = None
@@ -123,13 +123,13 @@ def may_have_resent(change: Change) -> bool:
     return not (recovery.ended_at and any(later(at, recovery.ended_at) for at in fresh_since))
 
 
-def limit_state(change: Change, seen: DerivedState) -> DerivedState:
+def limit_state(change: Change, derived: DerivedState) -> DerivedState:
     """So once its sender has had the recovery in which to report that, the next resend takes a person."""
-    if not seen.send or change.context.is_recovering or not may_have_resent(change):
-        return seen
-    if seen.state is State.QUEUED and not seen.send.ask_first:
-        return DerivedState(State.DEAD_LETTER, seen.transfer, seen.code, Reason.MAYBE_RESENT)
-    return replace(seen, send=None) if seen.state is State.UNSURE else seen
+    if not derived.send or change.context.is_recovering or not may_have_resent(change):
+        return derived
+    if derived.state is State.QUEUED and not derived.send.ask_first:
+        return DerivedState(State.DEAD_LETTER, derived.transfer, derived.code, Reason.MAYBE_RESENT)
+    return replace(derived, send=None) if derived.state is State.UNSURE else derived
 
 
 def note_how_reported(change: Change, reply: Reply) -> None:
@@ -139,10 +139,8 @@ def note_how_reported(change: Change, reply: Reply) -> None:
         payout.control.first_reported_at = change.now
     if reply.observation_id and reply.imported:
         payout.control.is_history |= payout.event_count == 0
-    elif (
-        reply.observation_id and reply.kind is CallKind.SEND and payout.control.is_history
-    ):  # its sender is at it again
-        _end_history(change)
+    elif reply.observation_id and reply.kind is CallKind.SEND and payout.control.is_history:
+        _end_history(change)  # its sender is at it again
 
 
 def make_current(change: Change, fact: MakeCurrent) -> None:
@@ -170,10 +168,10 @@ def _checks_reports(change: Change, transfer: Transfer) -> bool:
 
 def _is_known_unpaid(change: Change, transfer: Transfer, report: Reply) -> bool:
     """Our own check has already said so, and the report is of no new send."""
-    evidence, is_ = transfer.evidence, change.status(transfer)
+    evidence, status = transfer.evidence, change.status(transfer)
     is_in_question = evidence.unchecked_since or evidence.paid_at
     is_checked = not is_in_question and covers_sends(evidence, evidence.failed_checked_at)
-    return report.kind is not CallKind.SEND and (is_ is TransferStatus.RETURNED or is_checked)
+    return report.kind is not CallKind.SEND and (status is TransferStatus.RETURNED or is_checked)
 
 
 def _doubt(change: Change, evidence: Evidence) -> None:

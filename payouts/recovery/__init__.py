@@ -1,1 +1,1 @@
-"""Getting back to safe books after a restore."""
+"""Getting back to safe records after a restore."""

@@ -1,4 +1,4 @@
-"""Starting and ending recovery, and what two people say of a partner in it."""
+"""What people do in a recovery: start and end it, vouch for a partner, and confirm or revoke API keys."""
 
 import re
 from uuid import UUID
@@ -24,10 +24,12 @@ from payouts.store.registry import load_registry
 
 FIRST_ID = UUID(int=0)
 PAYOUTS_AT_ONCE = 500
-MAX_REFERENCES = 5000  # that the books lack. Every worker holds them until recovery has ended.
+MAX_REFERENCES = 5000  # that the records lack. Every worker holds them until recovery has ended.
 
 _REFERENCE = re.compile(r"\b(?:[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|[a-z2-7]{16})\b")
 _SAFE_TO_RESEND = "WHERE state IN ('queued', 'unsure') AND resend_with IS NOT NULL AND id > $1 ORDER BY p.id LIMIT $2"
+
+_NOT_SUSPENDED = "This key has already been confirmed or revoked."
 
 
 @transaction.atomic
@@ -41,7 +43,7 @@ def start_after_restore(actor: User | str, reason: str, *, keep_session: str | N
 
 @transaction.atomic
 def start_recovery(actor: User | str, reason: str) -> None:
-    """Sending is paused too, since the books may lack partners, pauses and cancellations as well as payments."""
+    """Sending is paused too, since the records may lack partners, pauses and cancellations as well as payments."""
     raise_epoch()
     _update_and_sweep(
         recovery_began_at=clock.now(),
@@ -60,7 +62,7 @@ def start_recovery(actor: User | str, reason: str) -> None:
 
 
 def start_if_restored() -> None:
-    """Starts recovery if these are not the books that were last kept."""
+    """Starts recovery if these are not the records that were last kept."""
     if detection.is_as_last_seen():
         return
     with transaction.atomic():
@@ -69,14 +71,6 @@ def start_if_restored() -> None:
             start_after_restore("", sign)
         elif not detection.is_as_last_seen():
             detection.remember_database(installation)
-
-
-def _take_back_safe_to_resend() -> None:
-    """Now, and not when a worker gets to it: a sender may read it as soon as the API answers."""
-    context, after = load_registry().context, str(FIRST_ID)
-    while rows := store.select(_SAFE_TO_RESEND, [after, PAYOUTS_AT_ONCE]):
-        store.apply_despite_races(rows, Reevaluate(), context)
-        after = rows[-1][0]
 
 
 def propose_ending(user: User, reason: str) -> Proposal:
@@ -109,7 +103,7 @@ def apply_ending(proposal: Proposal) -> None:
 
 
 def propose_ruling_out(partner: Partner, user: User, reason: str) -> Proposal:
-    """If it did pay something that the books lack, that is paid again. So it takes two people."""
+    """If it did pay something that the records lack, that is paid again. So it takes two people."""
     if not (began_at := Installation.objects.get().recovery_began_at):
         raise NotAllowedError("There has been no recovery.")
     return proposals.propose(
@@ -168,26 +162,6 @@ def apply_written_word(proposal: Proposal) -> None:
     )
 
 
-def _in_the_same_recovery(proposal: Proposal) -> Installation:
-    installation = Installation.objects.select_for_update().get()
-    began_at = installation.recovery_began_at
-    if not began_at or began_at.isoformat() != proposal.payload["recovery"]:
-        raise NotAllowedError("Another recovery has begun since this was proposed.")
-    return installation
-
-
-def _update_and_sweep(**values: object) -> None:
-    Installation.objects.update(swept_to=FIRST_ID, **values)
-    Job.PROCESS_RECOVERY.request()
-
-
-_NOT_SUSPENDED = "This key has already been confirmed or revoked."
-
-
-def _suspend_keys() -> None:
-    ApiKey.objects.filter(revoked_at=None, suspended_at=None).update(suspended_at=clock.now())
-
-
 def suspended_keys() -> QuerySet[ApiKey]:
     return ApiKey.objects.filter(revoked_at=None).exclude(suspended_at=None).order_by("name", "id")
 
@@ -219,6 +193,32 @@ def confirm_key(key_id: int, actor: User | str) -> None:
 @transaction.atomic
 def revoke_key(key_id: int, actor: User | str) -> None:
     _update_suspended_key(key_id, actor, revoked_at=clock.now())
+
+
+def _take_back_safe_to_resend() -> None:
+    """Now, and not when a worker gets to it: a sender may read it as soon as the API answers."""
+    context, after = load_registry().context, str(FIRST_ID)
+    while rows := store.select(_SAFE_TO_RESEND, [after, PAYOUTS_AT_ONCE]):
+        store.apply_despite_races(rows, Reevaluate(), context)
+        after = rows[-1][0]
+
+
+def _in_the_same_recovery(proposal: Proposal) -> Installation:
+    installation = Installation.objects.select_for_update().get()
+    began_at = installation.recovery_began_at
+    if not began_at or began_at.isoformat() != proposal.payload["recovery"]:
+        raise NotAllowedError("Another recovery has begun since this was proposed.")
+    return installation
+
+
+def _update_and_sweep(**values: object) -> None:
+    Installation.objects.update(swept_to=FIRST_ID, **values)
+    Job.PROCESS_RECOVERY.request()
+
+
+def _suspend_keys() -> None:
+    """A backup does not know which were revoked after it, so each waits until someone says that it is good."""
+    ApiKey.objects.filter(revoked_at=None, suspended_at=None).update(suspended_at=clock.now())
 
 
 def _update_suspended_key(key_id: int, actor: User | str, **values: object) -> None:

@@ -1,4 +1,4 @@
-"""Telling whether these are the books that were last kept, or a copy of them."""
+"""Telling whether these are the records that were last kept, or a copy of them."""
 
 import os
 import subprocess
@@ -45,7 +45,7 @@ def sign_of_restore(installation: Installation) -> str:
 
 
 def remember_database(installation: Installation) -> None:
-    """Takes these books as the ones to compare with. The caller has locked the row."""
+    """Takes these records as the ones to compare with. The caller has locked the row."""
     mark, start = _marks()
     values: dict[str, object] = {"database_mark": mark, "database_start": start, "lost_at": ""}
     if home := settings.PRIVATE_DATABASE_HOME:

@@ -7,6 +7,7 @@ from payouts import store
 from payouts.base import clock
 from payouts.jobs.queues import wake_dispatchers
 from payouts.jobs.scheduler import Job
+from payouts.jobs.worklist import take_turn
 from payouts.models import Installation
 from payouts.policy.facts import Reevaluate
 from payouts.policy.start_checks import PATIENCE
@@ -16,7 +17,7 @@ from payouts.store import db
 from payouts.store.registry import load_registry
 
 _NEXT = f"WHERE state IN ({', '.join(f'{state.value!r}' for state in NOT_OVER)}) AND id > $1 ORDER BY p.id LIMIT $2"
-# Most of its questions in flight have gone unanswered for too long, or it has told us to wait for longer than that.
+# Most of its lookups in flight have gone unanswered for too long, or it has told us to wait for longer than that.
 _SILENT = """
     SELECT check_partner FROM payouts_payout AS p LEFT JOIN payouts_gate AS g ON g.partner_id = p.check_partner
     WHERE course ? 'start_check' AND check_partner IS NOT NULL GROUP BY check_partner
@@ -30,23 +31,31 @@ _KEPT_WAITING = """
 
 
 def process_recovery() -> None:
+    take_turn(Job.PROCESS_RECOVERY, _step)
+
+
+def _step() -> bool:
     start_if_restored()
     _hurry_start_checks()
+    return _sweep_next_payouts()
+
+
+def _sweep_next_payouts() -> bool:
+    """Returns whether a sweep was under way."""
     unswept = Installation.objects.exclude(swept_to=None)
     if not (installation := unswept.first()):
-        return
+        return False
     rows = store.select(_NEXT, [installation.swept_to, PAYOUTS_AT_ONCE])
     store.apply_despite_races(rows, Reevaluate(), load_registry().context)
+    is_last = len(rows) < PAYOUTS_AT_ONCE
     with transaction.atomic():
         if _sweep_state(Installation.objects.select_for_update().get()) == _sweep_state(installation):
-            if (
-                len(rows) < PAYOUTS_AT_ONCE and not installation.is_recovering
-            ):  # every payout that they can name has heard them
+            if is_last and not installation.is_recovering:  # every payout that their references can name has had them
                 words = installation.partners_words
                 unswept.update(partners_words={partner: {"at": word["at"]} for partner, word in words.items()})
-            unswept.update(swept_to=rows[-1][0] if len(rows) == PAYOUTS_AT_ONCE else None)
+            unswept.update(swept_to=None if is_last else rows[-1][0])
     wake_dispatchers()
-    Job.PROCESS_RECOVERY.request()
+    return True
 
 
 def _hurry_start_checks() -> None:
@@ -55,8 +64,9 @@ def _hurry_start_checks() -> None:
     silent = [partner for (partner,) in db.execute(_SILENT, [now - PATIENCE, now + PATIENCE])]
     while rows := store.select(_KEPT_WAITING, [silent, now, after, PAYOUTS_AT_ONCE]):
         context = load_registry().context
-        assert context.start
-        store.apply_to_all(rows, Reevaluate(), replace(context, start=replace(context.start, silent=frozenset(silent))))
+        assert context.database_start
+        start = replace(context.database_start, silent=frozenset(silent))
+        store.apply_to_all(rows, Reevaluate(), replace(context, database_start=start))
         after = rows[-1][0]
         wake_dispatchers()
 

@@ -1,4 +1,4 @@
-"""What the books that a restore replaces know, and neither the backup nor any partner does."""
+"""What the records that a restore replaces know, and neither the backup nor any partner does."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -12,12 +12,11 @@ from payouts.base import clock
 from payouts.models import ApiKey, Payout
 from payouts.policy.facts import Reevaluate
 from payouts.policy.states import NOT_OVER, LostEnding
+from payouts.recovery.actions import PAYOUTS_AT_ONCE, start_after_restore
 from payouts.store import db
 from payouts.store.registry import load_registry
 
-_ENDINGS_AT_ONCE = 500
-
-# These books may be an earlier or a later version's, so no model is used to read them.
+# These records may be an earlier or a later version's, so no model is used to read them.
 _INSTALLATION = "SELECT identity::text, (SELECT max(at) FROM payouts_auditentry) FROM payouts_installation"
 _KEYS = """
     SELECT digest, revoked_at IS NOT NULL, to_jsonb(k) ->> 'suspended_at' IS NOT NULL FROM payouts_apikey AS k
@@ -66,22 +65,34 @@ def continues_backup(replaced: ReplacedRecords) -> bool:
 
 
 @transaction.atomic
-def carry_over_access(replaced: ReplacedRecords) -> None:
+def start_recovery_from(replaced: ReplacedRecords | None, backup_name: str) -> dict[str, LostEnding]:
+    """Returns the endings of the payouts that the backup does not have.
+
+    It is one transaction, since a payout takes its ending only as its search opens: no worker may open that first.
+    """
+    start_after_restore("payoutdesk restore", backup_name)
+    if replaced is None:
+        return {}
+    _carry_over_access(replaced)
+    return _carry_over_endings(replaced)
+
+
+def _carry_over_access(replaced: ReplacedRecords) -> None:
     ApiKey.objects.filter(digest__in=replaced.revoked_keys, revoked_at=None).update(revoked_at=clock.now())
     ApiKey.objects.filter(digest__in=replaced.working_keys).update(suspended_at=None)
     User.objects.filter(is_active=True).exclude(pk__in=replaced.active_users).update(is_active=False)
 
 
-def carry_over_endings(replaced: ReplacedRecords) -> dict[str, LostEnding]:
-    """Once recovery has begun. Returns those of the payouts that the backup does not have."""
+def _carry_over_endings(replaced: ReplacedRecords) -> dict[str, LostEnding]:
     context, lacking = load_registry().context, dict[str, LostEnding]()
     assert context.recovery
     context = replace(context, recovery=replace(context.recovery, endings=replaced.endings))
     references = sorted(replaced.endings)
-    for at in range(0, len(references), _ENDINGS_AT_ONCE):
-        some = references[at : at + _ENDINGS_AT_ONCE]
+    for at in range(0, len(references), PAYOUTS_AT_ONCE):
+        some = references[at : at + PAYOUTS_AT_ONCE]
         states = dict(Payout.objects.filter(reference__in=some).values_list("reference", "state"))
         lacking |= {each: replaced.endings[each] for each in some if each not in states}
         still_open = [each for each, state in states.items() if state in NOT_OVER]
-        store.apply_to_all(store.select("WHERE reference = ANY($1::text[])", [still_open]), Reevaluate(), context)
+        rows = store.select("WHERE reference = ANY($1::text[])", [still_open])
+        store.apply_despite_races(rows, Reevaluate(), context)
     return lacking

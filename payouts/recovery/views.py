@@ -1,3 +1,5 @@
+"""The Recovery screen and its buttons."""
+
 from collections import Counter
 from datetime import datetime
 from typing import NamedTuple

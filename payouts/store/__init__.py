@@ -21,10 +21,32 @@ from payouts.store.sql import build
 
 log = logging.getLogger(__name__)
 
-MAX_RACES = 10
+MAX_RACES = 20  # tries of a write that other writers keep getting ahead of
 PARKED_FOR = timedelta(minutes=10)  # then it is tried again, in case the bug has been fixed
 
 PayoutJson = tuple[str, str, str | None]  # a payout's id, and the JSON of it and of its transfers
+
+# A partner's refusals take turns until they are committed, so only one is the first, across all workers.
+_LOCK_FLOAT = "SELECT pg_advisory_xact_lock(hashtext('float'), hashtext($1))"
+_FLOAT_HOLD = """
+    SELECT 1 FROM payouts_floathold AS h JOIN payouts_payout AS p USING (currency)
+    WHERE p.id = $1 AND h.partner = $2 AND h.country IN ('', p.recipient ->> 'country')
+"""
+# It keeps only the replies that are not stored: a worker without the bug may have stored one meanwhile.
+_PARK = """
+    WITH parked AS (
+        UPDATE payouts_payout
+        SET reason = $2, overdue = true, send_at = NULL, check_at = $3, version = version + 1,
+            check_partner = coalesce(check_partner, partner), resend_with = NULL,
+            course = course || jsonb_strip_nulls(jsonb_build_object(
+                'parked_reason', nullif(reason, $2),
+                'kept_replies', ($8::jsonb || coalesce(course -> 'kept_replies', '{}'))
+                    - ARRAY(SELECT id::text FROM payouts_call WHERE payout_id = $1)))
+        WHERE id = $1 RETURNING id, partner, concat($4::text, ':', partner) AS key),
+    listed AS (INSERT INTO payouts_alertpayout (key, payout_id, message, at) SELECT key, id, $6, $7 FROM parked)
+    INSERT INTO payouts_alert (key, kind, severity, partner, payout_id, message, opened_at)
+    SELECT key, $4, $5, partner, id, $6, $7 FROM parked ON CONFLICT DO NOTHING
+"""
 
 _decode = msgspec.json.Decoder(Payout).decode
 _decode_transfers = msgspec.json.Decoder(list[Transfer]).decode
@@ -83,20 +105,11 @@ def apply_reply(payout_id: str, reply: Reply, context: PolicyContext | None = No
     """Stores a reply, whatever bug it meets. Only an outage raises, and then it may be repeated."""
     try:
         with transaction.atomic():
-            apply(payout_id, _with_state_of_float(payout_id, reply) if reply.lacks_funds else reply, context)
+            apply(payout_id, _with_float_state(payout_id, reply) if reply.lacks_funds else reply, context)
     except Exception as error:
         if is_outage(error):
             raise
         park(payout_id, error, [reply])
-
-
-def _with_state_of_float(payout_id: str, reply: Reply) -> Reply:
-    """A partner's refusals take turns until they are committed, so only one is the first, across all workers."""
-    execute("SELECT pg_advisory_xact_lock(hashtext('float'), hashtext($1))", [reply.partner])
-    holds = """
-        SELECT 1 FROM payouts_floathold AS h JOIN payouts_payout AS p USING (currency)
-        WHERE p.id = $1 AND h.partner = $2 AND h.country IN ('', p.recipient ->> 'country')"""
-    return msgspec.structs.replace(reply, float_is_held=bool(execute(holds, [payout_id, reply.partner])))
 
 
 def apply_to_all(rows: list[PayoutJson], fact: Fact, context: PolicyContext) -> list[Change]:
@@ -126,8 +139,14 @@ def apply_despite_races(rows: list[PayoutJson], fact: Fact, context: PolicyConte
     for _ in range(MAX_RACES):
         written = {change.payout.id for change in apply_to_all(rows, fact, context)}
         left = {row[0]: row for row in rows if row[0] not in written}
-        if not (rows := [row for row in select("WHERE id = ANY($1::uuid[])", [list(left)]) if row != left[row[0]]]):
+        # One that is parked has its own time to be tried again.
+        reloaded = select(
+            "WHERE id = ANY($1::uuid[]) AND reason IS DISTINCT FROM $2", [list(left), Reason.PARKED.value]
+        )
+        if not (rows := [row for row in reloaded if row != left[row[0]]]):
             return
+    for payout_id, _, _ in rows:
+        log.warning("A sweep passed over a payout that kept changing under it", extra={"payout": payout_id})
 
 
 def park(payout_id: str, error: Exception, replies: Sequence[Reply] = ()) -> None:
@@ -135,21 +154,12 @@ def park(payout_id: str, error: Exception, replies: Sequence[Reply] = ()) -> Non
     log.error("A payout raised, and is parked", exc_info=error, extra={"payout": payout_id})
     now, kind, message = clock.now(), AlertKind.FATAL, "A payout hit a bug and is parked. The log has the details."
     kept = msgspec.json.encode(parking.keep(replies)).decode()
-    # A worker without the bug may have stored a reply meanwhile, and it cannot be stored twice.
     execute(
-        """
-        WITH parked AS (
-            UPDATE payouts_payout
-            SET reason = $2, overdue = true, send_at = NULL, check_at = $3, version = version + 1,
-                check_partner = coalesce(check_partner, partner), resend_with = NULL,
-                course = course || jsonb_strip_nulls(jsonb_build_object(
-                    'parked_reason', nullif(reason, $2),
-                    'kept_replies', ($8::jsonb || coalesce(course -> 'kept_replies', '{}'))
-                        - ARRAY(SELECT id::text FROM payouts_call WHERE payout_id = $1)))
-            WHERE id = $1 RETURNING id, partner, concat($4::text, ':', partner) AS key),
-        listed AS (INSERT INTO payouts_alertpayout (key, payout_id, message, at) SELECT key, id, $6, $7 FROM parked)
-        INSERT INTO payouts_alert (key, kind, severity, partner, payout_id, message, opened_at)
-        SELECT key, $4, $5, partner, id, $6, $7 FROM parked ON CONFLICT DO NOTHING
-        """,
-        [payout_id, Reason.PARKED.value, now + PARKED_FOR, kind.value, kind.severity.value, message, now, kept],
+        _PARK, [payout_id, Reason.PARKED.value, now + PARKED_FOR, kind.value, kind.severity.value, message, now, kept]
     )
+
+
+def _with_float_state(payout_id: str, reply: Reply) -> Reply:
+    """Tells a refusal for lack of funds whether an earlier one has already held the wallet."""
+    execute(_LOCK_FLOAT, [reply.partner])
+    return msgspec.structs.replace(reply, float_is_held=bool(execute(_FLOAT_HOLD, [payout_id, reply.partner])))

@@ -1,4 +1,4 @@
-"""Locks that belong to the connection, so they span transactions and end with a process that dies."""
+"""Raw SQL on Django's connection, telling its outages from our bugs, and advisory locks."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -8,6 +8,8 @@ import psycopg
 from django.db import DataError, IntegrityError, InterfaceError, ProgrammingError, connection
 from django.db import Error as DatabaseError
 from django.db.backends.base.base import BaseDatabaseWrapper
+
+_KEY = "hashtext($1), hashtext($2)"
 
 
 def execute(sql: str, parameters: Sequence[object] = (), *, binary: bool = False) -> list[tuple[Any, ...]]:
@@ -30,12 +32,12 @@ def is_outage(error: Exception) -> bool:
     return isinstance(error, DatabaseError | InterfaceError) and not is_ours
 
 
-_KEY = "hashtext($1), hashtext($2)"
-
-
 @contextmanager
 def session_lock(kind: str, name: str, *, wait_seconds: float = 0) -> Iterator[bool]:
-    """Gives whether it was free in time. Take it outside any transaction."""
+    """Gives whether it was free in time. Take it outside any transaction.
+
+    It belongs to the connection, so it spans transactions and ends with a process that dies.
+    """
     pause = 0.05
     while not execute(f"SELECT pg_try_advisory_lock({_KEY})", [kind, name])[0][0]:
         if (wait_seconds := wait_seconds - pause) < 0:

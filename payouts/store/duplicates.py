@@ -67,7 +67,7 @@ def likely_duplicates(payouts: Sequence[Payout]) -> dict[str, LikelyDuplicate]:
         if (terms := account_terms(each.recipient.account))
     ]
     found = db.execute(_NEWEST_ALIKE, [msgspec.json.encode(rows).decode()]) if rows else []
-    return {payout_id: LikelyDuplicate(*alike) for payout_id, *alike in found}
+    return {payout_id: LikelyDuplicate(*duplicate) for payout_id, *duplicate in found}
 
 
 def payouts_by_receipt(receipts: Sequence[str]) -> dict[str, set[str]]:

@@ -67,63 +67,9 @@ def load_registry() -> PartnerRegistry:
         canaries=cast(dict[str, CanaryHistory], SimpleLazyObject(_canary_histories)),  # which ordering never needs
         sequence_floor=installation.sequence_floor,
         recovery=_recovery(installation, profiles),
-        start=_start(installation, installation.started, profiles),
+        database_start=_database_start(installation, installation.started, profiles),
     )
     return PartnerRegistry(profiles, context)
-
-
-def _canary_histories() -> dict[str, CanaryHistory]:
-    used, answered = defaultdict[str, list[UsedCredentials]](list), defaultdict[str, list[CanaryCheck]](list)
-    for credentials in UsedCredentials.objects.order_by("since", "id"):
-        used[credentials.partner_id].append(credentials)
-    for witness in CanaryCheck.objects.exclude(outcome=None):
-        answered[witness.partner_id].append(witness)
-    return {
-        slug: CanaryHistory(
-            tuple((each.fingerprint, each.since) for each in used[slug]),
-            {each.key: CanaryOutcome(each.outcome or "") for each in answered[slug]},
-            max((each.age_days for each in answered[slug] if each.outcome == CanaryOutcome.FOUND), default=0),
-        )
-        for slug in {*used, *answered}
-    }
-
-
-def _recovery(installation: Installation, profiles: dict[str, Profile]) -> Recovery | None:
-    if installation.recovery_began_at is None:
-        return None
-    searched = [each for slug, each in profiles.items() if installation.is_searched(slug)]
-    words = msgspec.convert(installation.partners_words, dict[str, WrittenWord])
-    return Recovery(installation.recovery_began_at, installation.recovery_ended_at, _possible_partners(searched), words)
-
-
-def _start(installation: Installation, started: int, profiles: dict[str, Profile]) -> DatabaseStart:
-    takers = _possible_partners(list(profiles.values()))
-    if installation.database_start not in (None, started):  # and nothing has looked at this start yet
-        return DatabaseStart(started, takers, datetime.max.replace(tzinfo=UTC))
-    head = str(installation.queue_head) if installation.queue_head else None
-    return DatabaseStart(started, takers, installation.repeats_until, head)
-
-
-def _possible_partners(profiles: list[Profile]) -> Callable[[Corridor], list[str]]:
-    @cache
-    def takers(corridor: Corridor) -> list[str]:
-        askable = (each for each in profiles if each.settings.can_check)
-        return [each.slug for each in askable if _demands(each.adapter, corridor) is not None]
-
-    return takers
-
-
-def _demands(adapter: Adapter, corridor: Corridor) -> Demands | None:
-    """None where the adapter does not pay there."""
-    with suppress(ValueError):
-        return adapter.demands(corridor) if corridor.method in adapter.methods else None
-    return None
-
-
-def _route(route: partner_models.Route, adapter: Adapter, demands: Demands) -> Route:
-    requires = tuple(dict.fromkeys([*demands.details, *route.requires]))
-    given = (route.partner_id, route.provider, route.provider_code, route.priority)
-    return Route(*given, adapter.needs_provider, requires, demands.decimals)
 
 
 def create_installation() -> None:
@@ -154,3 +100,57 @@ def partner_names() -> dict[str, str]:
 
 def awaiting_lookup() -> QuerySet[Payout]:
     return Payout.objects.filter(state__in=NOT_OVER, control__search__is_open=True)
+
+
+def _canary_histories() -> dict[str, CanaryHistory]:
+    used, answered = defaultdict[str, list[UsedCredentials]](list), defaultdict[str, list[CanaryCheck]](list)
+    for credentials in UsedCredentials.objects.order_by("since", "id"):
+        used[credentials.partner_id].append(credentials)
+    for canary in CanaryCheck.objects.exclude(outcome=None):
+        answered[canary.partner_id].append(canary)
+    return {
+        slug: CanaryHistory(
+            tuple((each.fingerprint, each.since) for each in used[slug]),
+            {each.key: CanaryOutcome(each.outcome or "") for each in answered[slug]},
+            max((each.age_days for each in answered[slug] if each.outcome == CanaryOutcome.FOUND), default=0),
+        )
+        for slug in {*used, *answered}
+    }
+
+
+def _recovery(installation: Installation, profiles: dict[str, Profile]) -> Recovery | None:
+    if installation.recovery_began_at is None:
+        return None
+    searched = [each for slug, each in profiles.items() if installation.is_searched(slug)]
+    words = msgspec.convert(installation.partners_words, dict[str, WrittenWord])
+    return Recovery(installation.recovery_began_at, installation.recovery_ended_at, _possible_partners(searched), words)
+
+
+def _database_start(installation: Installation, started: int, profiles: dict[str, Profile]) -> DatabaseStart:
+    possible_partners = _possible_partners(list(profiles.values()))
+    if installation.database_start not in (None, started):  # and nothing has looked at this start yet
+        return DatabaseStart(started, possible_partners, datetime.max.replace(tzinfo=UTC))
+    head = str(installation.queue_head) if installation.queue_head else None
+    return DatabaseStart(started, possible_partners, installation.repeats_until, head)
+
+
+def _possible_partners(profiles: list[Profile]) -> Callable[[Corridor], list[str]]:
+    @cache
+    def possible_partners(corridor: Corridor) -> list[str]:
+        askable = (each for each in profiles if each.settings.can_check)
+        return [each.slug for each in askable if _demands(each.adapter, corridor) is not None]
+
+    return possible_partners
+
+
+def _demands(adapter: Adapter, corridor: Corridor) -> Demands | None:
+    """None where the adapter does not pay there, which `demands` says by raising."""
+    with suppress(ValueError):
+        return adapter.demands(corridor) if corridor.method in adapter.methods else None
+    return None
+
+
+def _route(route: partner_models.Route, adapter: Adapter, demands: Demands) -> Route:
+    requires = tuple(dict.fromkeys([*demands.details, *route.requires]))
+    given = (route.partner_id, route.provider, route.provider_code, route.priority)
+    return Route(*given, adapter.needs_provider, requires, demands.decimals)

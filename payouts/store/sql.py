@@ -47,6 +47,8 @@ _ATTRIBUTE_OF = {field.encode_name: field.name for field in msgspec.structs.fiel
 FEED_EPOCH = "(SELECT feed_epoch FROM payouts_installation WHERE id = 1)"
 _THIS_TRANSACTION = f"pg_current_xact_id()::text::bigint + {FEED_EPOCH}"
 
+_ONCE = "ON CONFLICT DO NOTHING"
+
 
 def build(changes: Sequence[Change]) -> tuple[str, list[bytes]]:
     """The payouts must be all new or all stored. The statement returns the ids of those that it wrote."""
@@ -207,7 +209,6 @@ def _lost_transfers(parameter: str) -> str:
         WHERE i.lost_at = '' AND i.recovery_began_at IS NOT DISTINCT FROM r.recovery_began_at"""
 
 
-_ONCE = "ON CONFLICT DO NOTHING"
 _PARTS: dict[type, Any] = {
     snapshot.Transfer: _transfers,
     rows.CallRow: lambda parameter: _insert(parameter, models.Call, rows.CallRow, ""),

@@ -165,11 +165,11 @@ class Simulation:
                 lines = ["reserved", "refund"][: 1 + (status == "failed")]
             else:
                 lines = {"paid": ["payment"], "failed": ["failed"]}.get(status, [])
-            self.later(lambda lines=lines, number=number: self.hear_statement(number, lines))
+            self.later(lambda lines=lines, number=number: self.import_lines(number, lines))
 
-    def hear_statement(self, number, lines):
+    def import_lines(self, number, lines):
         self.stated[number] = max(self.stated.get(number, []), lines, key=len)
-        self.hear_lines(number)
+        self.apply_lines(number)
 
     def import_wrong_statement(self):
         """Or withdraws the one that there is."""
@@ -180,14 +180,14 @@ class Simulation:
         self.misstated[number] = self.random.choice(
             [["payment"], ["return"], ["reserved"], ["payment", "return"], ["failed"]]
         )
-        self.hear_lines(number)
+        self.apply_lines(number)
 
     def withdraw_wrong_statement(self):
         for number in list(self.misstated):
             del self.misstated[number]
-            self.hear_lines(number)
+            self.apply_lines(number)
 
-    def hear_lines(self, number):
+    def apply_lines(self, number):
         self.story.statements(*self.stated.get(number, []), *self.misstated.get(number, []), transfer=number)
 
     def judge(self):

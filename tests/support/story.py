@@ -89,7 +89,7 @@ class Story:
         return self.change.started
 
     def reply(self, lease, *said, **more):
-        return self.hear(lease.kind, self.address_of(lease), lease.began_at, reading(*said, **more))
+        return self.receive(lease.kind, self.address_of(lease), lease.began_at, reading(*said, **more))
 
     def address_of(self, lease):
         """The partner and the reference that a call is about."""
@@ -102,8 +102,8 @@ class Story:
         return self.reply(self.lease("check"), *said, **more)
 
     def callback(self, *said, transfer=1, authenticated=True, **more):
-        heard = reading(*said, **more)
-        return self.hear(CallKind.CALLBACK, self._address(transfer), self.now, heard, authenticated=authenticated)
+        read = reading(*said, **more)
+        return self.receive(CallKind.CALLBACK, self._address(transfer), self.now, read, authenticated=authenticated)
 
     def observe(self, kind, *said, transfer="t1", at=None, imported=False, slow_by=0, authenticated=True, **more):
         at = START + timedelta(seconds=at) if at is not None else self.now
@@ -156,7 +156,7 @@ class Story:
         transfer = self.payout.transfer(number)
         return transfer.partner, transfer.reference
 
-    def hear(self, kind, address, began_at, heard, **more):
+    def receive(self, kind, address, began_at, said, **more):
         self.now += timedelta(milliseconds=1)
         return self.tell(
             Reply(
@@ -166,7 +166,7 @@ class Story:
                 kind=kind,
                 began_at=began_at,
                 ended_at=self.now,
-                reading=heard,
+                reading=said,
                 **more,
             )
         )

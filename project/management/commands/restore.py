@@ -37,10 +37,7 @@ class Command(BaseCommand):
         migrate()
         clock.mark_stale()
         clock.align()  # the backup has brought its own clock, by which the search's waits are timed
-        actions.start_after_restore("payoutdesk restore", file.name)
-        if before:
-            replaced.carry_over_access(before)
-            self._tell_of(replaced.carry_over_endings(before))
+        self._tell_of(replaced.start_recovery_from(before, file.name))
         if names := ", ".join(each.name for each in actions.suspended_keys()):
             self.stdout.write(f"These API keys may have been revoked since, and wait for confirmapikey: {names}.")
         self.stdout.write("Restored. All sending is paused. Start serve, and follow the steps at /recovery/.")

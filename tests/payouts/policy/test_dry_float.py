@@ -7,7 +7,7 @@ from tests.support.story import Story, reading
 def refuse(story, verdict="refused"):
     """As a wallet that is already held."""
     lease, said = story.lease("send"), reading(verdict, "insufficient_funds")
-    return story.hear(CallKind.SEND, story.address_of(lease), lease.began_at, said, float_is_held=True)
+    return story.receive(CallKind.SEND, story.address_of(lease), lease.began_at, said, float_is_held=True)
 
 
 def test_a_later_refusal_waits_and_is_asked_about_before_it_is_sent_again():

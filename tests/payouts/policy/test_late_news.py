@@ -152,5 +152,5 @@ def test_a_second_reading_with_a_sharper_cause_is_acted_on():
 def test_no_answer_is_awaited_to_a_question_that_was_asked_before_the_transfer_began():
     story = Story(check_after_seconds=(5,)).wait(9).send("accepted")
     transfer = story.payout.transfer(1)
-    story.hear(CallKind.CHECK, (transfer.partner, transfer.reference), START, reading("asked"))
+    story.receive(CallKind.CHECK, (transfer.partner, transfer.reference), START, reading("asked"))
     assert story.seconds_until(story.payout.check_at) <= 5

@@ -96,7 +96,7 @@ def test_long_seeded_stories_settle_or_call_a_person(kind):
     [
         (Simulation, statements, "take_back_payment", lambda change, transfer: None),
         (WatchedSimulation, watched_senders, "reported_at", lambda send, now: None),
-        (WatchedSimulation, watched_senders, "weigh", lambda change, transfer, report: report),
+        (WatchedSimulation, watched_senders, "discount_report", lambda change, transfer, report: report),
         (WatchedSimulation, watched_senders, "claim_resend", lambda change, fact: None),
     ],
 )

@@ -51,7 +51,7 @@ def test_an_answer_by_callback_moves_the_search_on_though_an_earlier_one_has_tol
     story = Story().restore(None, priorities="a")
     check = story.lease("check")
     story.reply(check, "asked")
-    story.hear(check.kind, story.address_of(check), START + timedelta(seconds=1), reading("failed", "transient"))
+    story.receive(check.kind, story.address_of(check), START + timedelta(seconds=1), reading("failed", "transient"))
     assert story.reply(check, "failed", "transient").payout.check_at <= story.now
 
 
@@ -83,7 +83,7 @@ def test_one_that_failed_since_the_backup_may_have_been_refunded_so_two_people_d
 def test_so_is_one_whose_failure_was_heard_before_the_snapshot_was_noticed():
     story = Story(partners=BOTH, not_found_final_seconds=900).send("accepted").wait(60)
     story.context = replace(
-        story.context, start=DatabaseStart(int(story.now.timestamp() * 1000), lambda corridor: BOTH, None)
+        story.context, database_start=DatabaseStart(int(story.now.timestamp() * 1000), lambda corridor: BOTH, None)
     )
     assert story.wait(1).check("failed", "transient").state == "queued"
     search(story.wait(1).restore(story.payout, priorities="ab"), a={1: ("failed", "transient")})

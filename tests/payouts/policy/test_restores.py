@@ -29,7 +29,9 @@ class Restores(Simulation):
         hold = random.choice([None, HoldForApproval(Reason.OVER_CEILING)])
         story = self.story = Story(partners=BOTH, first=hold, not_found_final_seconds=FINAL_SECONDS)
         settings = story.context.settings | {"b": replace(story.context.settings["b"], not_found_final_seconds=None)}
-        story.context = replace(story.context, settings=settings, start=DatabaseStart(1, lambda corridor: BOTH))
+        story.context = replace(
+            story.context, settings=settings, database_start=DatabaseStart(1, lambda corridor: BOTH)
+        )
         self.b_denies = random.random() < 0.5
         self.is_answered = not hold
         self.is_refunded = self.is_stopping = False
@@ -45,7 +47,9 @@ class Restores(Simulation):
         # Nothing but the replaced books can tell of a cancellation, or of a request that is still on its way.
         is_traceable = not (self.b_denies or self.is_stopping or self.is_on_its_way or was_recovery)
         self.is_stopping, story.rows = was_stopping, []
-        story.context = replace(story.context, start=replace(story.context.start, id=story.context.start.id + 1))
+        story.context = replace(
+            story.context, database_start=replace(story.context.database_start, id=story.context.database_start.id + 1)
+        )
         if is_traceable and self.random.random() < 0.7:
             story.context = replace(story.context, recovery=None)
             story.unavailable(self.random.choice(BOTH))
@@ -65,8 +69,8 @@ class Restores(Simulation):
         return any(deadline for deadline, _ in self.waiting)
 
     def unless_restored(self, happening):
-        start = self.story.context.start
-        self.later(lambda: self.story.context.start is start and happening())
+        start = self.story.context.database_start
+        self.later(lambda: self.story.context.database_start is start and happening())
 
     def make(self, lease):
         address = self.story.address_of(lease)
@@ -208,8 +212,8 @@ def test_long_seeded_stories_of_restores_settle():
     ("module", "name", "instead"),
     [
         (start_checks, "begin", lambda change, **_: False),
-        (restore_search, "_is_doubted", lambda *_: False),
-        (restore_search, "_take_lost_ending", lambda *_: None),
+        (restore_search, "_needs_written_word", lambda *_: False),
+        (restore_search, "_apply_lost_ending", lambda *_: None),
     ],
 )
 def test_they_find_the_damage_without_a_safeguard(monkeypatch, module, name, instead):
