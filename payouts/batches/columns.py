@@ -1,39 +1,55 @@
 """The columns of a payout file, and the field of a payout that each fills."""
 
 import re
+from collections.abc import Mapping, Sequence
 
 from partners.codes import EXPONENTS
 from payouts.policy.context import PolicyContext
-from payouts.tables.amounts import currency_in_heading
+from payouts.tables.amount_grammar import currency_in_heading
 from payouts.tables.cells import plain_words
-from payouts.tables.mappings import Column, plain_heading
-from payouts.tables.reading import Header
+from payouts.tables.mappings import Column, ColumnType, heading_key, plain_heading
 
 _OF_RECIPIENT = "(recipients?|beneficiary|payee|receiver|destination)"
 _NUMBER = "(no|nr|number)?"
 _CURRENCY = "|".join(EXPONENTS).lower()
 
+METHODS = {
+    **dict.fromkeys(["mobile money", "mobilemoney", "mobile", "momo", "mobile wallet"], "mobile_money"),
+    **dict.fromkeys(["bank", "bank transfer", "bank account"], "bank"),
+}
 COLUMNS = [
     Column("reference", f"(our|your|payout|payment|client)?(ref|reference)({_NUMBER}|id)", required=True),
     Column(
-        "amount", f"(payout|payment)?amount(topay|due|net|ksh|ush|tsh|{_CURRENCY})?", required=True, marks_table=True
+        "amount",
+        f"(payout|payment)?amount(topay|due|net|ksh|ush|tsh|{_CURRENCY})?",
+        required=True,
+        type=ColumnType.AMOUNT,
+        marks_table=True,
     ),
     Column("currency", "(currency|ccy)(code)?", required=True),
     Column("name", f"{_OF_RECIPIENT}|{_OF_RECIPIENT}?(full|account)?name", required=True),
     Column("country", f"{_OF_RECIPIENT}?country(code)?", required=True),
-    Column("method", f"({_OF_RECIPIENT}|payout|payment)?method", required=True),
+    Column(
+        "method",
+        f"({_OF_RECIPIENT}|payout|payment)?method",
+        required=True,
+        type=ColumnType.WORD,
+        choices=[("mobile_money", "Mobile money"), ("bank", "Bank")],
+        usual_meanings=METHODS,
+    ),
     Column(
         "account",
         f"{_OF_RECIPIENT}?((bank)?account|phone|mobile|msisdn|iban){_NUMBER}",
         required=True,
         marks_table=True,
+        may_be_split=True,
     ),
-    Column("provider", f"{_OF_RECIPIENT}?(provider|network|bank(code)?)"),
-    Column("narration", "narration"),
-    Column("partner", "partner"),
-    Column("purpose", "purpose"),
+    Column("provider", f"{_OF_RECIPIENT}?(provider|network|bank(code)?)", label="Network or bank", may_be_split=True),
+    Column("narration", "narration", label="Narration"),
+    Column("partner", "partner", label="Partner"),
+    Column("purpose", "purpose", label="Purpose"),
     Column("expires_at", "expiresat"),
-    Column("sender.name", "sender(name)?"),
+    Column("sender.name", "sender(name)?", label="Sender's name"),
 ]
 # A heading with one of these words is for payouts by that method alone.
 _WORDS_BY_METHOD = {"mobile_money": re.compile("phone|mobile|msisdn|network"), "bank": re.compile("bank|iban")}
@@ -52,21 +68,21 @@ def columns_for(context: PolicyContext) -> list[Column]:
     for name in required_details(context):
         owner, _, key = name.rpartition(".")
         start = "sender" if owner == "sender" else f"{_OF_RECIPIENT}?(details)?"
-        columns.setdefault(name, Column(name, start + plain_words(key).replace(" ", "")))
+        columns.setdefault(name, Column(name, start + heading_key(key), label=name))
     others = (Column(owner, f"{start}.+") for owner, start in _OBJECTS.items())
     return [*columns.values(), *others]
 
 
-def places_by_field(header: Header) -> dict[str, list[int]]:
-    places = {name: list(found) for name, found in header.places.items() if found and name not in _OBJECTS}
+def places_by_field(headings: Sequence[str], found: Mapping[str, list[int]]) -> dict[str, list[int]]:
+    places = {name: list(each) for name, each in found.items() if each and name not in _OBJECTS}
     # Beside "Amount", "Amount (YTD)" is another figure.
-    amounts = {place: header.headings[place] for place in places["amount"]}
+    amounts = {place: headings[place] for place in places["amount"]}
     plain = [place for place, heading in amounts.items() if "(" not in heading or currency_in_heading(heading)]
     places["amount"] = plain or places["amount"]
     for owner, start in _OBJECTS.items():
-        for place in header.places[owner]:
-            key = re.sub(rf"(?i)^\W*{start}[\W_]*", "", header.headings[place])
-            is_exact = header.headings[place] == f"{owner}.{key}"
+        for place in found[owner]:
+            key = re.sub(rf"(?i)^\W*{start}[\W_]*", "", headings[place])
+            is_exact = headings[place] == f"{owner}.{key}"
             places.setdefault(f"{owner}.{key if is_exact else plain_words(key).replace(' ', '_')}", []).append(place)
     return places
 

@@ -1,4 +1,4 @@
-"""A row of a payout file once it is read, and what the books have to say of it."""
+"""A row of a payout file once it is read, and what our records have to say of it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ ROWS_AT_ONCE = 1000
 ALIKE = "has the same account and amount."
 
 
-class Entry(Struct):
+class BatchEntry(Struct):
     number: int  # as a spreadsheet shows it
     reference: str
     name: str = ""
@@ -39,12 +39,12 @@ class Entry(Struct):
         self.status, self.warning = BatchRowStatus.KNOWN.value, ""
 
 
-class Contents(NamedTuple):
-    entries: list[Entry]
+class BatchContents(NamedTuple):
+    entries: list[BatchEntry]
     remarks: list[str]
 
 
-def compare_with_books(entries: Sequence[Entry], routing: dict[str, Refused]) -> None:
+def compare_with_records(entries: Sequence[BatchEntry], routing: dict[str, Refused]) -> None:
     """As in the API, a payout that is known is no fault, even if it has no route today."""
     known = payouts_by_reference([each.reference for each in entries])
     for entry in entries:

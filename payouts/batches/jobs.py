@@ -16,7 +16,7 @@ from payouts.approvals import two_people
 from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.batches import actions, copies
-from payouts.batches.entries import ALIKE, ROWS_AT_ONCE, Contents, Entry, lookalike_warnings
+from payouts.batches.entries import ALIKE, ROWS_AT_ONCE, BatchContents, BatchEntry, lookalike_warnings
 from payouts.batches.results import difference
 from payouts.batches.sums import count_outcomes, sum_rows, to_pay
 from payouts.intake.orders import place
@@ -81,14 +81,14 @@ def start_advancing(batch: Batch) -> None:
     UNFINISHED.start(batch, at_once=batch.size <= ADVANCED_AT_ONCE_ROWS)
 
 
-def read_now(batch: Batch, contents: Contents | None = None) -> None:
+def read_now(batch: Batch, contents: BatchContents | None = None) -> None:
     """For a command, which may have the contents already. It waits for a worker that got to the file first."""
     with UNREAD.locked(batch, wait_seconds=math.inf) as is_ours:
         if is_ours:
             _read(batch, contents)
 
 
-def _read(batch: Batch, contents: Contents | None = None) -> None:
+def _read(batch: Batch, contents: BatchContents | None = None) -> None:
     from payouts.batches.reading import read_payout_file  # here, so that an idle worker does not hold polars in memory
 
     def refuse(problem: str) -> None:
@@ -104,7 +104,7 @@ def _read(batch: Batch, contents: Contents | None = None) -> None:
             refuse(printable(str(error)))
 
 
-def _stage(batch: Batch, contents: Contents) -> None:
+def _stage(batch: Batch, contents: BatchContents) -> None:
     """Keeps its rows for the preview, in place of any from a try that was cut short. None is a payout yet."""
     entries, remarks = contents
     batch.rows.all().delete()
@@ -117,7 +117,7 @@ def _stage(batch: Batch, contents: Contents) -> None:
     batch.save(update_fields=["state", "size", "remarks", "sums"])
 
 
-def _of_payout(entry: Entry) -> tuple[object, ...]:
+def _of_payout(entry: BatchEntry) -> tuple[object, ...]:
     if not (payout := entry.payout):
         return None, "", "", entry.reference if entry.earlier else None, ""
     order = {name: value for name in ORDER_COLUMNS if (value := getattr(payout, name))}

@@ -1,7 +1,7 @@
 """Turns a row of a payout file into an order as the API takes it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import date
 from functools import lru_cache
@@ -9,22 +9,19 @@ from typing import Any
 
 import pycountry
 
-from payouts.batches.amounts import Amounts
-from payouts.batches.columns import method_in, places_by_field
+from payouts.batches.columns import METHODS, method_in, places_by_field
 from payouts.intake.accounts import account_problem, phone_number
-from payouts.tables.amounts import CURRENCY_BY_NAME, currency_in_heading
-from payouts.tables.cells import Cell, identifier_of, plain_words, text_of
+from payouts.tables.amount_grammar import CURRENCY_BY_NAME, currency_in_heading
+from payouts.tables.amounts import CellAmounts
+from payouts.tables.cells import Cell, identifier_of, text_of
 from payouts.tables.errors import CellError
-from payouts.tables.reading import Row
+from payouts.tables.mappings import word_in
+from payouts.tables.rows import TableRow
 
 _OF_RECIPIENT = {"name", "country", "method", "account", "provider"}
 _CODES = {"amount", "currency", "country", "method", "account", "provider", "partner", "expires_at"}
 # A blank in one of their columns is not filled from another, which may mean something else.
 _NEVER_BORROWED = ("reference", "amount", "currency")
-_METHODS = {
-    **dict.fromkeys(["mobile money", "mobilemoney", "mobile", "momo", "mobile wallet"], "mobile_money"),
-    **dict.fromkeys(["bank", "bank transfer", "bank account"], "bank"),
-}
 _FORMULA_ERROR = re.compile(r"#(?:N/A|[A-Z/0]+[!?]|#+)", re.IGNORECASE)
 _ROUNDED_AND_WIDENED = re.compile("[1-9][0-9]{5}0{6,}")  # 2.60761E+11, once the column is formatted as a number
 _FORMATTED_AS_NUMBER = re.compile(r"[0-9]+[.,]00?|[0-9]{1,3}(,[0-9]{3})+(\.00?)?")
@@ -34,19 +31,22 @@ _AS_NUMBER = (
 
 
 class OrderReader:
-    def __init__(self, rows: list[Row], decimal_mark: str) -> None:
-        self._headings, self.places = rows[0].header.headings, places_by_field(rows[0].header)
+    def __init__(self, rows: list[TableRow], decimal_mark: str, methods: Mapping[str, str]) -> None:
+        """`methods` are what a mapping says that the file's own words for them mean."""
+        header, meanings = rows[0].header, {**METHODS, **methods}
+        self._headings, self.places = header.headings, places_by_field(header.headings, header.places)
+        self._method: Callable[[str], str] = lru_cache(1000)(lambda text: meanings.get(word_in(text)) or str(text))
         read = [at for places in self.places.values() for at in places]
-        rows[0].header.refuse_hidden(at for at in read if any(text_of(row.values[at]) for row in rows))
+        header.refuse_hidden(at for at in read if any(text_of(row.values[at]) for row in rows))
         self._methods = {place: method_in(self._headings[place]) for place in self.places["account"]}
-        self._columns = {method: self._columns_for(method) for method in ("", *_METHODS.values())}
+        self._columns = {method: self._columns_for(method) for method in ("", *METHODS.values())}
         self._twice = {
             field: [at for at in places if field == "amount" or any(text_of(row.values[at]) for row in rows)]
             for field in _NEVER_BORROWED
             if len(places := self.places[field]) > 1
         }
         self._headed = {currency_in_heading(self._headings[place]) for place in self.places["amount"]} - {None}
-        self.amounts = Amounts([row.values[place] for row in rows for place in self.places["amount"]], decimal_mark)
+        self.amounts = CellAmounts([row.values[place] for row in rows for place in self.places["amount"]], decimal_mark)
 
     def _columns_for(self, method: str) -> list[tuple[str, int, bool, Callable[[str], str] | None]]:
         """A phone number is never taken for a bank account, nor a bank for a network, nor the reverse."""
@@ -61,14 +61,15 @@ class OrderReader:
             providers = {at: method_in(self._headings[at]) for at in places.get("provider", [])}
             if len(providers) > 1:  # a lone "Bank" column often names the networks too
                 places["provider"] = [at for at, its in providers.items() if its in ("", method)]
-        return [(field, at, field not in _CODES, _SPELLINGS.get(field)) for field in places for at in places[field]]
+        spellings = _SPELLINGS | {"method": self._method}
+        return [(field, at, field not in _CODES, spellings.get(field)) for field in places for at in places[field]]
 
-    def read(self, row: Row) -> tuple[dict[str, Any], dict[str, str]]:
+    def read(self, row: TableRow) -> tuple[dict[str, Any], dict[str, str]]:
         """The order, and what is wrong with its cells, by field. Such a cell is in the order as it stands."""
         texts: dict[str, str] = {}
         cells: dict[str, Cell] = {}
         problems: dict[str, str] = {}
-        method = next((_method(text) for at in self.places["method"] if (text := text_of(row.values[at]))), "")
+        method = next((self._method(text) for at in self.places["method"] if (text := text_of(row.values[at]))), "")
         for field, place, as_written, spelling in self._columns.get(method) or self._columns[""]:
             if not (text := text_of(cell := row.values[place], as_written=as_written)):
                 continue
@@ -97,7 +98,7 @@ class OrderReader:
     def _differ(self, places: list[int]) -> str:
         return f"The columns {' and '.join(f'“{self._headings[at]}”' for at in places)} differ."
 
-    def _other_account(self, row: Row, texts: dict[str, str]) -> str:
+    def _other_account(self, row: TableRow, texts: dict[str, str]) -> str:
         """What the columns that this row's method does not use have to say."""
         filled = {at: text for at in self._methods if (text := text_of(row.values[at]))}
         method, country = texts.get("method", ""), texts.get("country", "")
@@ -149,7 +150,7 @@ def _is_whole_phone(digits: str, country: str) -> bool:
 
 def _as_mobile(text: str, country: str) -> str:
     """Nothing, if it is none."""
-    with suppress(ValueError, KeyError):
+    with suppress(ValueError, KeyError):  # it is no phone number, or its country is unknown
         number = phone_number(text, country, of_any_length=True)
         return "" if account_problem(number, country, "mobile_money") else number
     return ""
@@ -178,11 +179,6 @@ def _country(text: str) -> str:
     return str(country.alpha_2) if country else text.upper()
 
 
-@lru_cache(1000)
-def _method(text: str) -> str:
-    return _METHODS.get(plain_words(text), text)
-
-
 def _one_line(text: str) -> str:
     return text if text.isprintable() else " ".join(text.split())
 
@@ -190,7 +186,6 @@ def _one_line(text: str) -> str:
 _SPELLINGS: dict[str, Callable[[str], str]] = {
     "currency": lambda text: CURRENCY_BY_NAME.get(text.upper(), text),
     "country": _country,
-    "method": _method,
     "partner": str.lower,
     **dict.fromkeys(["name", "narration", "purpose"], _one_line),
 }

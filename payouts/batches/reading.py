@@ -11,9 +11,8 @@ from partners.codes import Corridor, money_words
 from payouts.base import clock
 from payouts.batches.columns import columns_for
 from payouts.batches.copies import identical_file
-from payouts.batches.entries import ALIKE, ROWS_AT_ONCE, Contents, Entry, compare_with_books
+from payouts.batches.entries import ALIKE, ROWS_AT_ONCE, BatchContents, BatchEntry, compare_with_records
 from payouts.batches.orders import OrderReader
-from payouts.batches.totals import LABEL, StatedTotal, Summand, compare_totals, total_among
 from payouts.intake.limits import ceilings
 from payouts.intake.orders import account_refusal, candidate_from, refusal_of
 from payouts.intake.results import Refused
@@ -22,7 +21,10 @@ from payouts.policy.context import PolicyContext
 from payouts.store.registry import load_registry
 from payouts.tables.cells import text_of
 from payouts.tables.errors import TableError, printable
-from payouts.tables.reading import Row, read_table
+from payouts.tables.mappings import TableMapping
+from payouts.tables.non_data_rows import NonDataRow, as_non_data_row, title_row
+from payouts.tables.rows import TableRow, read_rows
+from payouts.tables.totals import Summand, compare_totals
 
 MAX_SHOWN_CHARACTERS = 200
 MAX_NAMED = 10
@@ -34,18 +36,26 @@ _PUNCTUATION = re.compile(r"[\W_]")
 _PLAINER = {"Field required.": "Is empty.", "Input should be 'mobile_money' or 'bank'.": "Give mobile_money or bank."}
 
 
-def read_payout_file(data: bytes, decimal_mark: str = "", *, needs_routes: bool = True) -> Contents:
+def read_payout_file(
+    data: bytes,
+    decimal_mark: str = "",
+    *,
+    mapping: TableMapping[str] | None = None,
+    needs_routes: bool = True,
+    first_rows: int | None = None,
+) -> BatchContents:
     """Raises `TableError` if it is no payout file. A bad row is an entry, with its cause."""
     context, now = load_registry().context, clock.now()
-    rows = read_table(data, columns_for(context), max_rows=MAX_ROWS)
-    header, reader = rows[0].header, OrderReader(rows, decimal_mark)
-    entries, summands, passed_over = list[Entry](), list[Summand](), list[str]()
-    totals = [total_among(number, cells) for number, cells in enumerate(header.above, 1)]
+    rows = read_rows(data, columns_for(context), mapping, max_rows=MAX_ROWS, first_rows=first_rows)
+    header, mapping = rows[0].header, mapping or TableMapping("", {})
+    if decimal_mark and mapping.decimal_mark not in (None, decimal_mark):
+        raise TableError("The decimal mark that was chosen is not the one in the file's mapping.")
+    reader = OrderReader(rows, decimal_mark or mapping.decimal_mark or "", mapping.meanings.get("method", {}))
+    entries, summands, passed_over = list[BatchEntry](), list[Summand](), list[NonDataRow]()
     for row in rows:
         order, problems = reader.read(row)
-        if _is_total_or_note(order):
-            passed_over.append(str(row.number))
-            totals.append(_stated_total(row, order, reader))
+        if other := _as_non_data_row(row, order, reader):
+            passed_over.append(other)
         else:
             _respell_provider(order, context)
             entries.append(_entry(row.number, order, problems, now))
@@ -57,20 +67,23 @@ def read_payout_file(data: bytes, decimal_mark: str = "", *, needs_routes: bool 
 
     remarks = [*header.remarks, reader.amounts.remark, _unread_columns(rows[0], reader)]
     if passed_over:
-        remarks.append(f"Rows with no recipient, taken for totals or notes: {_listed(passed_over)}.")
-    remarks.append(compare_totals([each for each in totals if each], summands))
+        numbers = [str(each.number) for each in passed_over]
+        remarks.append(f"Rows with no recipient, taken for totals or notes: {_listed(numbers)}.")
+    if len(rows) != first_rows:  # or it is a preview of only some of them
+        titles = [title_row(number, cells) for number, cells in enumerate(header.titles, 1)]
+        remarks.append(compare_totals([*titles, *passed_over], summands))
     _compare_with_each_other([each for each in entries if each.cause != HIDDEN])
     checks_routes = needs_routes or bool(context.routes)
     routing = _route(entries, context, checks_routes)
     if not checks_routes:
         remarks.append("No partner has a route yet, so routes were not checked.")
     for start in range(0, len(entries), ROWS_AT_ONCE):
-        compare_with_books(entries[start : start + ROWS_AT_ONCE], routing)
+        compare_with_records(entries[start : start + ROWS_AT_ONCE], routing)
     remarks.append(_share_held_payouts(entries))
-    return Contents(entries, [each for each in remarks if each])
+    return BatchContents(entries, [each for each in remarks if each])
 
 
-def _share_held_payouts(entries: list[Entry]) -> str:
+def _share_held_payouts(entries: list[BatchEntry]) -> str:
     """With the files that brought them, unless this is one of those again. Returns a remark."""
     new = [each for each in entries if each.status == BatchRowStatus.NEW]
     if not (shared := [each for each in new if each.earlier]):
@@ -86,25 +99,18 @@ def _share_held_payouts(entries: list[Entry]) -> str:
     )
 
 
-def _is_total_or_note(order: dict[str, Any]) -> bool:
-    """A row that is merely incomplete is neither, so that it is refused and not lost."""
-    recipient = order["recipient"]
-    if len(recipient) > 1:
-        return False
-    labels = [text for text in (order.get("reference"), *recipient.values()) if text]
-    if labels and LABEL.match(labels[0]):
-        return True
-    return not (recipient or (labels and "amount" in order))
+def _as_non_data_row(row: TableRow, order: dict[str, Any], reader: OrderReader) -> NonDataRow | None:
+    return as_non_data_row(
+        row.number,
+        row.values,
+        reference=order.get("reference", ""),
+        details=order["recipient"].values(),
+        amount=next((row.values[at] for at in reader.places["amount"] if text_of(row.values[at])), ""),
+        currency=order.get("currency", "").upper(),
+    )
 
 
-def _stated_total(row: Row, order: dict[str, Any], reader: OrderReader) -> StatedTotal | None:
-    if "amount" not in order:
-        return total_among(row.number, row.values)
-    cell = next(row.values[at] for at in reader.places["amount"] if text_of(row.values[at]))
-    return StatedTotal(row.number, cell, order.get("currency", "").upper())
-
-
-def _summand(row: Row, order: dict[str, Any], problems: dict[str, str]) -> Summand:
+def _summand(row: TableRow, order: dict[str, Any], problems: dict[str, str]) -> Summand:
     text = order.get("amount", "0")
     amount = Decimal(text) if "amount" not in problems and _FIGURE.fullmatch(text) else None
     return Summand(row.number, amount, order.get("currency", "").upper(), row.is_hidden)
@@ -120,13 +126,13 @@ def _respell_provider(order: dict[str, Any], context: PolicyContext) -> None:
         recipient["provider"] = alike[0] if len(alike) == 1 else given
 
 
-def _entry(number: int, order: dict[str, Any], problems: dict[str, str], now: datetime) -> Entry:
+def _entry(number: int, order: dict[str, Any], problems: dict[str, str], now: datetime) -> BatchEntry:
     candidate = candidate_from(order, now)
     if not (problems or isinstance(candidate, Refused)):
-        return Entry(number, candidate.reference, candidate.recipient.name, candidate.recipient.account, candidate)
+        return BatchEntry(number, candidate.reference, candidate.recipient.name, candidate.recipient.account, candidate)
     as_given = (order.get("reference", ""), *(order["recipient"].get(name, "") for name in ("name", "account")))
     reference, name, account = (printable(text[:MAX_SHOWN_CHARACTERS]) for text in as_given)
-    entry = Entry(number, reference, name, account)
+    entry = BatchEntry(number, reference, name, account)
     entry.refuse(_by_column((candidate.problems if isinstance(candidate, Refused) else {}), problems))
     return entry
 
@@ -140,9 +146,9 @@ def _by_column(*found: dict[str, str]) -> str:
     return printable(" ".join(said))
 
 
-def _compare_with_each_other(entries: list[Entry]) -> None:
+def _compare_with_each_other(entries: list[BatchEntry]) -> None:
     """Which of two rows with one reference was meant is not for us to say, unless they are the same."""
-    by_reference: dict[str, list[Entry]] = {}
+    by_reference: dict[str, list[BatchEntry]] = {}
     for entry in entries:
         by_reference.setdefault(entry.reference, []).append(entry)
     for first, *others in (each for reference, each in by_reference.items() if reference and len(each) > 1):
@@ -152,14 +158,14 @@ def _compare_with_each_other(entries: list[Entry]) -> None:
             cause = "is the same, and is paid once" if is_agreed else "has it too, with other content"
             entry.refuse(entry.cause or f"reference: Row {other.number} {cause}.")
 
-    payments: dict[tuple[str, Decimal, str], Entry] = {}
+    payments: dict[tuple[str, Decimal, str], BatchEntry] = {}
     for entry in entries:
         if payout := entry.payout:
             first = payments.setdefault((entry.account, payout.amount, payout.currency), entry)
             entry.warning = "" if first is entry else f"Row {first.number} {ALIKE}"
 
 
-def _route(entries: list[Entry], context: PolicyContext, checks_routes: bool) -> dict[str, Refused]:
+def _route(entries: list[BatchEntry], context: PolicyContext, checks_routes: bool) -> dict[str, Refused]:
     """Gives each payout its partner. Returns why the others could not be ordered today, by payout."""
     refusals, most = {}, ceilings()
     for entry in entries:
@@ -176,7 +182,7 @@ def _route(entries: list[Entry], context: PolicyContext, checks_routes: bool) ->
     return refusals
 
 
-def _unread_columns(row: Row, reader: OrderReader) -> str:
+def _unread_columns(row: TableRow, reader: OrderReader) -> str:
     read = {place for places in reader.places.values() for place in places}
     unread = [
         f"“{printable(each[:40])}”" for place, each in enumerate(row.header.headings) if each and place not in read

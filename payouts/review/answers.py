@@ -18,25 +18,39 @@ from payouts.review import inquiry_sheet, remarks
 from payouts.review.bulk import MAX_ROWS, SelectedRow
 from payouts.review.forms import ActionInput
 from payouts.store.duplicates import payouts_by_receipt
-from payouts.tables.cells import Cell, identifier_of, plain_words, possible_amounts, text_of
+from payouts.tables.amount_grammar import possible_amounts
+from payouts.tables.cells import Cell, identifier_of, plain_words, text_of
 from payouts.tables.errors import CellError
-from payouts.tables.mappings import Column, plain_heading
-from payouts.tables.reading import Header, Row, read_table
+from payouts.tables.mappings import Column, ColumnType, TableMapping, plain_heading, word_in
+from payouts.tables.rows import Header, TableRow, read_rows
 
 MAX_SHOWN_CHARACTERS = 200
 
+ACTION_BY_ANSWER = {
+    **dict.fromkeys(["paid", "success", "successful", "succeeded", "completed", "settled"], "mark_paid"),
+    **dict.fromkeys(["not paid", "unpaid", "failed", "unsuccessful", "rejected", "declined"], "mark_not_paid"),
+    **dict.fromkeys(["not found", "not received", "never received"], "mark_not_paid"),
+}
+_ANSWER_HEADING = r"(?!http).*(answer|status|outcome|result)"
 COLUMNS = [
     Column("reversal", r".*(revers|refund|return).*"),
     Column("amount", r"amount|amountpaid|paidamount"),
-    Column("receipt", r".*receipt(no|number|id|code)?"),
+    Column("receipt", r".*receipt(no|number|id|code)?", label="Receipt number"),
     Column(
         "theirs",
         r"(provider|financial|network|partners?)(transactionid|ref|reference)|.*(utr|rrn)(no|number)?"
         r"|.*(transaction|trans|txn|trx|confirmation)(no|number|code)",
     ),
     Column("paid_on", r"(date|time)(paid|credited|settled)|(paid|credited|settled)(on|at|date|time)"),
-    Column("reference", r"transfer|payout|.*(ref|reference|id)(no|number)?", required=True),
-    Column("answer", r"(?!http).*(answer|status|outcome|result)", required=True),
+    Column("reference", r"transfer|payout|.*(ref|reference|id)(no|number)?", required=True, may_be_split=True),
+    Column(
+        "answer",
+        _ANSWER_HEADING,
+        required=True,
+        type=ColumnType.WORD,
+        choices=[("mark_paid", "Paid"), ("mark_not_paid", "Not paid")],
+        usual_meanings=ACTION_BY_ANSWER,
+    ),
     Column("currency", r"currency"),
     Column("account", r"account(no|number)?|iban|msisdn|phone(no|number)?"),
     Column("sends", r"sends"),
@@ -44,11 +58,7 @@ COLUMNS = [
     Column("description", r".*(reason|description|message|details)"),
     Column("type", r"(transaction)?type"),
 ]
-ACTION_BY_ANSWER = {
-    **dict.fromkeys(["paid", "success", "successful", "succeeded", "completed", "settled"], "mark_paid"),
-    **dict.fromkeys(["not paid", "unpaid", "failed", "unsuccessful", "rejected", "declined"], "mark_not_paid"),
-    **dict.fromkeys(["not found", "not received", "never received"], "mark_not_paid"),
-}
+_ACTIONS = set(ACTION_BY_ANSWER.values())
 _SHORT_REFERENCE = re.compile("[A-Za-z2-7]{16}")
 _TAKEN_BACK = re.compile("revers|refund|return", re.IGNORECASE)
 _ROUNDED = re.compile(r"E\+", re.IGNORECASE)  # by a spreadsheet, as in 2.6076E+11
@@ -73,19 +83,22 @@ class _LeftOutError(Exception):
     pass
 
 
-def read_answers(data: bytes, partner: str) -> Answers:
-    rows = read_table(data, COLUMNS, max_rows=MAX_ROWS)
+def read_answers(
+    data: bytes, partner: str, *, mapping: TableMapping[str] | None = None, first_rows: int | None = None
+) -> Answers:
+    actions = ACTION_BY_ANSWER | (mapping.meanings.get("answer", {}) if mapping else {})
+    rows = read_rows(data, COLUMNS, mapping, max_rows=MAX_ROWS, first_rows=first_rows)
     header, headings = rows[0].header, rows[0].headings
     header.refuse_hidden(header.places["answer"])
     known = _find({text_of(cell) for row in rows for cell in row.cells("reference")}, partner)
 
     # A partner's file often has its own references beside ours.
-    def hits(heading: str) -> int:
-        return sum(bool(_look_up(text_of(row.under(heading)), known)) for row in rows)
+    def hits(place: int) -> int:
+        return sum(bool(_look_up(text_of(row.values[place]), known)) for row in rows)
 
-    ours = max(headings("reference"), key=hits)
+    ours = header.headings[place := max(header.places["reference"], key=hits)]
     receipts = _receipt_places(header, ours)
-    chosen = [_choose(row, ours, receipts, known, partner) for row in rows]
+    chosen = [_choose(row, row.values[place], receipts, actions, known, partner) for row in rows]
     _leave_out_repeats(chosen)
     _point_out_shared_receipts([each for each in chosen if not each.why])
     return Answers(chosen, [ours, *headings("answer"), *(header.headings[at] for at in receipts)], header.remarks)
@@ -125,13 +138,14 @@ def _look_up(reference: str, known: Known) -> list[tuple[Payout, Transfer]]:
 
 def _canonical(reference: str) -> str:
     """Letter case means nothing in a UUID or a short reference, and may in any other."""
-    with suppress(ValueError):
+    with suppress(ValueError):  # it is no UUID
         return str(UUID(reference))
     return reference.upper() if _SHORT_REFERENCE.fullmatch(reference) else reference
 
 
-def _choose(row: Row, reference_heading: str, receipts: list[int], known: Known, partner: str) -> SelectedRow:
-    reference = row.under(reference_heading)
+def _choose(
+    row: TableRow, reference: Cell, receipts: list[int], actions: dict[str, str], known: Known, partner: str
+) -> SelectedRow:
     said = "; ".join([*map(text_of, row.cells("answer")), *_said_beside(row)])
     chosen = SelectedRow(number=row.number, reference=_cut(text_of(reference)), quoted=_cut(said))
     try:
@@ -145,7 +159,7 @@ def _choose(row: Row, reference_heading: str, receipts: list[int], known: Known,
         ((payout, transfer),) = found
         chosen.payout_id, chosen.reference = payout.id, payout.reference
         chosen.amount, chosen.currency = payout.amount, payout.currency
-        chosen.action = _action(row.cells("answer"))
+        chosen.action = _action(row.cells("answer"), actions)
         is_paid = chosen.action == "mark_paid"
         misfit = _against_paid(row, payout) if is_paid else _against_not_paid(row, payout, transfer)
         if cause := _about_another_payment(row, payout, transfer, is_paid) or misfit:
@@ -166,28 +180,31 @@ def _receipt(cells: list[Cell], payout: Payout, transfer: Transfer) -> str:
     )
 
 
-def _said_beside(row: Row) -> list[str]:
+def _said_beside(row: TableRow) -> list[str]:
     """With any other column that speaks of a payment, since support writes wherever there is room."""
     header = row.header
     read = {at for places in header.places.values() for at in places}
     others = [
         at for at, heading in enumerate(header.headings) if at not in read and heading not in inquiry_sheet.WIDTHS
     ]
-    elsewhere = filter(remarks.speaks_of_payment, (text_of(row.values[at]) for at in others))
+    # A mapping may have left out a second answer, which must not contradict the first.
+    statuses = {at for at in others if re.fullmatch(_ANSWER_HEADING, plain_heading(header.headings[at]))}
+    texts = {at: text for at in others if (text := text_of(row.values[at]))}
+    elsewhere = [text for at, text in texts.items() if at in statuses or remarks.speaks_of_payment(text)]
     return [*map(text_of, row.cells("remark") + row.cells("description")), *elsewhere]
 
 
-def _action(cells: list[Cell]) -> str:
+def _action(cells: list[Cell], meanings: dict[str, str]) -> str:
     answers = [text_of(cell) for cell in cells]
-    if odd := next((each for each in answers if "?" in each or plain_words(each) not in ACTION_BY_ANSWER), None):
+    if odd := next((each for each in answers if "?" in each or meanings.get(word_in(each)) not in _ACTIONS), None):
         raise _LeftOutError(f"“{odd[:40]}” is neither paid nor not paid.")
-    actions = {ACTION_BY_ANSWER[plain_words(each)] for each in answers}
+    actions = {meanings[word_in(each)] for each in answers}
     if len(actions) != 1:
         raise _LeftOutError("Its columns give different answers." if actions else "It has no answer.")
     return actions.pop()
 
 
-def _about_another_payment(row: Row, payout: Payout, transfer: Transfer, is_paid: bool) -> str:
+def _about_another_payment(row: TableRow, payout: Payout, transfer: Transfer, is_paid: bool) -> str:
     amounts = {payout.amount} if is_paid else {payout.amount, 0}
     if not all(amounts & possible_amounts(cell) for cell in row.cells("amount")):
         return "Its amount is not the payout's."
@@ -203,7 +220,7 @@ def _about_another_payment(row: Row, payout: Payout, transfer: Transfer, is_paid
     return "It is about a reversal, refund or return." if is_reversal else ""
 
 
-def _against_paid(row: Row, payout: Payout) -> str:
+def _against_paid(row: TableRow, payout: Payout) -> str:
     is_flagged = any(plain_words(text_of(cell)) not in _NOTHING for cell in row.cells("reversal"))
     if is_flagged or any(map(_TAKEN_BACK.search, _said_beside(row))):
         return "It says paid, but also speaks of a reversal, refund or return."
@@ -214,7 +231,7 @@ def _against_paid(row: Row, payout: Payout) -> str:
     return ""
 
 
-def _against_not_paid(row: Row, payout: Payout, transfer: Transfer) -> str:
+def _against_not_paid(row: TableRow, payout: Payout, transfer: Transfer) -> str:
     count, asked_about = inquiry_sheet.sends_that_left(transfer), row.cells("sends")
     if _receipt(row.cells("receipt"), payout, transfer):
         return "It says not paid, but has a receipt number."

@@ -19,7 +19,6 @@ from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
 from payouts.review import bulk
 from payouts.review.actions import ACTIONS, PayoutAction
-from payouts.review.answers import read_answers
 from payouts.review.bulk import NEXT_STATE
 from payouts.review.filters import Selection
 from payouts.review.forms import ActionForm, ActionInput, OptionalReasonForm, PartnerChoiceForm, ReasonForm
@@ -178,6 +177,8 @@ class AnswersUploadForm(forms.Form):
 
 @needs("operate")
 def upload_answers(request: HttpRequest) -> HttpResponse:
+    from payouts.review.answers import read_answers  # it loads polars, which most web processes never need
+
     form = AnswersUploadForm(request.POST or None, request.FILES or None, initial=request.GET.dict())
     if form.is_valid():
         partner, file = form.cleaned_data["partner"], form.cleaned_data["file"]

@@ -1,23 +1,35 @@
-"""What a cell of a user's table holds."""
+"""What one cell of a user's table holds, and what it shows about its column."""
 
 import re
 import unicodedata
 from datetime import date, time, timedelta
 from decimal import Decimal
+from enum import Enum, auto
 
-from payouts.tables.errors import CellError
+from payouts.tables.errors import CellError, CellRef
 
 Cell = str | int | float | bool | date | time | timedelta
 
 MAX_EXACT_DIGITS = 15  # a spreadsheet rounds a longer number
+PLACEHOLDERS = ["", "-", "--", "\u2013", "\u2014", "N/A", "n/a", "NA", "null", "NULL", "Null", "None", "none", "\\N"]
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 INVISIBLE = re.compile("[\0\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 _INVISIBLE_BUT_JOINERS = re.compile(f"(?![\u200c\u200d]){INVISIBLE.pattern}")
 ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{1,3}", re.IGNORECASE)
-FORCED_TEXT = re.compile('="(.*)"|\'(.+)', re.DOTALL)  # the two ways to make a spreadsheet keep text as it is
-_AROUND_NUMBER = re.compile(r"^(?![.,][0-9])[^0-9]+|[^0-9]+$")
-_SPACERS = re.compile(r"[\s'\u2019]")
+_FORCED_TEXT = re.compile('="(.*)"|\'(.+)', re.DOTALL)  # the two ways to make a spreadsheet keep text as it is
+
+
+class Hint(Enum):
+    """What only the whole file can judge. A `DecimalMark` is a hint too: of an amount that must have that mark."""
+
+    EITHER_MARK = auto()  # an amount such as 1.234
+    POINT_OR_THOUSANDS = auto()  # such an amount, where its mark is a point
+    DATE_CELL = auto()  # which a spreadsheet holds as a date
+    ROUNDED_ACCOUNT = auto()
+
+
+Hints = dict[Enum, CellRef]  # the first cell of each kind. A reader may add kinds of its own.
 
 
 def text_of(cell: Cell, *, as_written: bool = False) -> str:
@@ -28,7 +40,7 @@ def text_of(cell: Cell, *, as_written: bool = False) -> str:
         return f"{Decimal(f'{cell:.{MAX_EXACT_DIGITS}g}'):f}"
     dropped = _INVISIBLE_BUT_JOINERS if as_written else INVISIBLE
     text = dropped.sub("", unicodedata.normalize("NFC" if as_written else "NFKC", str(cell))).strip()
-    return (forced[1] or forced[2] or "").strip() if (forced := FORCED_TEXT.fullmatch(text)) else text
+    return (forced[1] or forced[2] or "").strip() if (forced := _FORCED_TEXT.fullmatch(text)) else text
 
 
 def plain_words(text: str) -> str:
@@ -44,22 +56,3 @@ def identifier_of(cell: Cell) -> str:
     if isinstance(cell, date | time | timedelta):
         raise CellError(f"A spreadsheet has made a date or time of {text}. Format the column as text.")
     return text
-
-
-def grouped_digits(separator: str) -> str:
-    """A pattern for a whole number in thousands, or in India's groups of two."""
-    return rf"[1-9][0-9]{{0,2}}(?:[{separator}][0-9]{{2,3}})*[{separator}][0-9]{{3}}"
-
-
-def possible_amounts(cell: Cell) -> set[Decimal]:
-    """Each way to read it, without its sign or currency. 1.234 has two, and 1,234.50 one."""
-    if isinstance(cell, int | float):
-        return {abs(Decimal(text_of(float(cell))))}
-    if ROUNDED.fullmatch(text := text_of(cell)):
-        return {Decimal(text.replace(",", "."))}
-    number = _SPACERS.sub("", _AROUND_NUMBER.sub("", text))
-    amounts = set()
-    for point, separator in (".,", ",."):
-        if number and re.fullmatch(rf"(?:{grouped_digits(separator)}|[0-9]*)(?:\{point}[0-9]+)?", number):
-            amounts.add(Decimal(number.replace(separator, "").replace(point, ".")))
-    return amounts

@@ -42,10 +42,17 @@ class Column(NamedTuple):
     pattern: str  # for a whole heading, as `plain_heading` gives it
     required: bool = False
     type: ColumnType = ColumnType.TEXT
-    label: str = ""  # on the mapping screen, if the name will not do
+    label: str = ""  # on the mapping screen
     choices: Sequence[tuple[str, str]] = ()  # what a word can mean, with the label of each
     usual_meanings: Mapping[str, str] = {}  # of the words that need no mapping, as `word_in` gives them
     marks_table: bool = False  # a sheet with all such columns is meant as this table, whatever else it lacks
+    # Each row uses one of several such columns, as with "Phone" and "IBAN". To map one of them keeps the others.
+    may_be_split: bool = False
+
+    @property
+    def can_be_mapped(self) -> bool:
+        """The others are known only by their headings, with or without a mapping."""
+        return self.required or bool(self.label)
 
 
 class TableMapping(msgspec.Struct, Generic[FieldName], frozen=True, omit_defaults=True):

@@ -1,12 +1,11 @@
 """Opens a user's file as text or as sheets of cells, or says why it cannot."""
 
-import csv
 import io
 import posixpath
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TextIO
 
 import charset_normalizer
@@ -19,21 +18,26 @@ from payouts.tables.errors import TableError
 
 MAX_UNPACKED_BYTES = 200 * 1024 * 1024
 MAX_CELLS = 5_000_000  # in the rectangle from a sheet's first cell to its last, which is held in memory
-MAX_TITLE_ROWS = 50
-DELIMITERS = ",;\t|"
+MAX_SHEET_COLUMNS = 16_384
 ENCODINGS = ("utf_8", "utf_16", "cp1252")  # what spreadsheets save as
 SAMPLE_BYTES = 1024 * 1024
-STRAY_CELLS = "Row {} has more cells than the header. A value may need quotes around it."
-STRAY_QUOTE = "Row {} cannot be read. It has a stray quote, or one that is never closed."
 
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _CELL_ADDRESS = re.compile(rb'\br=["\']([A-Z]{1,3})([0-9]{1,7})["\']')
 _SHARED_TEXT_USE = re.compile(rb"""\bt=["']s["'][^<>]{0,200}>\s*<(?:\w+:)?v>([0-9]{1,9})""")
+_ROW_OR_COLUMN = re.compile(rb"<(?:\w+:)?(row|col)(\s[^<>]*|/)?>")
+_ATTRIBUTE = re.compile(rb"""([\w:]+)\s*=\s*["']([^"']*)["']""")
+_HIDING = re.compile(rb"""\shidden\s*=\s*["'](?:1|true)["']|\s(?:ht|width)\s*=\s*["']0(?:\.0*)?["']""")
 _SAVE_AS = "If a spreadsheet program opens it, save it from there as XLSX."
 _BROKEN_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 _NOT_A_TABLE = "This is not a CSV file or a spreadsheet (XLSX or XLS)."
-DAMAGED = f"{_NOT_A_TABLE} Or it is damaged."
+_DAMAGED = f"{_NOT_A_TABLE} Or it is damaged."
 _UNPACKS_TOO_FAR = "The spreadsheet unpacks to more than {} MB."
+
+
+class Hidden(NamedTuple):
+    rows: frozenset[int] = frozenset()  # from 1, as a spreadsheet shows them
+    columns: frozenset[int] = frozenset()  # from 0
 
 
 def is_workbook(data: bytes) -> bool:
@@ -65,10 +69,6 @@ def as_text(data: bytes, encodings: Sequence[str] = ENCODINGS) -> io.TextIOWrapp
     return io.TextIOWrapper(io.BytesIO(data), match.encoding.replace("utf_8", "utf_8_sig"))
 
 
-def csv_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-
-
 def sheets_of(data: bytes) -> dict[str, list[list[Cell]]]:
     """The visible ones. A formula's error is given as its text, such as #N/A."""
     try:
@@ -91,7 +91,7 @@ def sheets_of(data: bytes) -> dict[str, list[list[Cell]]]:
     except BaseException as error:
         # Some damage makes calamine panic, with an exception whose class cannot be imported.
         if isinstance(error, (python_calamine.CalamineError, *_BROKEN_ZIP)) or type(error).__name__ == "PanicException":
-            raise TableError(DAMAGED) from None
+            raise TableError(_DAMAGED) from None
         raise
 
 
@@ -99,6 +99,17 @@ def hidden_sheets(data: bytes) -> list[str]:
     """Their names. `sheets_of` must have opened the file."""
     sheets = python_calamine.load_workbook(io.BytesIO(data)).sheets_metadata
     return [each.name for each in sheets if each.visible != python_calamine.SheetVisibleEnum.Visible]
+
+
+def hidden_in(data: bytes, sheet: str) -> Hidden:
+    """By hand, by a filter, in a folded group, or by a size of nothing. `sheets_of` must have opened the file.
+
+    The library that reads the cells does not tell.
+    """
+    try:
+        return _hidden_in_xlsx(data, sheet) if data.startswith(_ZIP) else _hidden_in_xls(data, sheet)
+    except Exception as error:  # xlrd raises whatever a damaged record leads it to
+        raise TableError(_DAMAGED) from error
 
 
 def _refuse_bombs(archive: zipfile.ZipFile) -> None:
@@ -131,27 +142,7 @@ def _refuse_extent(cells: int) -> None:
         raise TableError(f"A sheet spans more than {MAX_CELLS:,} cells. Look for a stray cell far from the table.")
 
 
-MAX_COLUMNS = 16_384  # of a sheet
-
-_ROW_OR_COLUMN = re.compile(rb"<(?:\w+:)?(row|col)(\s[^<>]*|/)?>")
-_ATTRIBUTE = re.compile(rb"""([\w:]+)\s*=\s*["']([^"']*)["']""")
-_HIDING = re.compile(rb"""\shidden\s*=\s*["'](?:1|true)["']|\s(?:ht|width)\s*=\s*["']0(?:\.0*)?["']""")
-
-
-class Hidden(NamedTuple):
-    rows: frozenset[int] = frozenset()  # from 1, as a spreadsheet shows them
-    columns: frozenset[int] = frozenset()  # from 0
-
-
-def hidden_in(data: bytes, sheet: str) -> Hidden:
-    """By hand, by a filter, in a folded group, or by a size of nothing. `sheets_of` must have opened the file."""
-    try:
-        return _in_xlsx(data, sheet) if data.startswith(b"PK") else _in_xls(data, sheet)
-    except Exception as error:  # xlrd raises whatever a damaged record leads it to
-        raise TableError(DAMAGED) from error
-
-
-def _in_xlsx(data: bytes, sheet: str) -> Hidden:
+def _hidden_in_xlsx(data: bytes, sheet: str) -> Hidden:
     content = _xml_of(zipfile.ZipFile(io.BytesIO(data)), sheet)
     rows, columns, number = set[int](), set[int](), 0
     if _HIDING.search(content):
@@ -161,7 +152,9 @@ def _in_xlsx(data: bytes, sheet: str) -> Hidden:
                 number = int(attributes.get(b"r", number + 1))
                 rows.update([number] if is_hidden else [])
             elif is_hidden:
-                columns.update(range(max(int(attributes[b"min"]) - 1, 0), min(int(attributes[b"max"]), MAX_COLUMNS)))
+                columns.update(
+                    range(max(int(attributes[b"min"]) - 1, 0), min(int(attributes[b"max"]), MAX_SHEET_COLUMNS))
+                )
     return Hidden(frozenset(rows), frozenset(columns))
 
 
@@ -179,7 +172,7 @@ def _xml_of(archive: zipfile.ZipFile, sheet: str) -> bytes:
     return archive.read(names[path.lstrip("/").lower()])
 
 
-def _in_xls(data: bytes, sheet: str) -> Hidden:
+def _hidden_in_xls(data: bytes, sheet: str) -> Hidden:
     with xlrd.open_workbook(file_contents=data, formatting_info=True, on_demand=True, logfile=io.StringIO()) as book:
         found = book.sheet_by_name(sheet)
         return Hidden(

@@ -9,8 +9,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from partners.codes import money_words
 from payouts.base.totals import total
 from payouts.batches import actions, jobs
-from payouts.batches.amounts import MARKS
-from payouts.batches.entries import Contents
+from payouts.batches.entries import BatchContents
 from payouts.batches.reading import read_payout_file
 from payouts.intake.schemas import PayoutIn
 from payouts.models import Batch, BatchRowStatus, BatchState
@@ -18,6 +17,7 @@ from payouts.policy.facts import NotAllowedError
 from payouts.policy.snapshot import Payout
 from payouts.roles import people_who_may
 from payouts.store.files import MAX_UPLOAD_BYTES
+from payouts.tables.amounts import MARK_NAMES
 from payouts.tables.errors import TableError, printable
 
 ROWS_SHOWN = 20
@@ -32,12 +32,12 @@ class Command(BaseCommand):
         parser.add_argument("file", type=Path)
         parser.add_argument("--dry-run", action="store_true", help="store nothing")
         parser.add_argument("--json", action="store_true", dest="as_json", help="print every row, as JSON")
-        parser.add_argument("--decimal-mark", choices=list(MARKS.values()), help="for amounts such as 1,500")
+        parser.add_argument("--decimal-mark", choices=list(MARK_NAMES.values()), help="for amounts such as 1,500")
         parser.add_argument("--skip-bad-rows", action="store_true", help="store the others")
         parser.add_argument("--user", help="the operator who brings it, and so cannot approve it")
 
     def handle(self, *args: Any, file: Path, dry_run: bool, as_json: bool, **options: Any) -> None:
-        mark = next((mark for mark, name in MARKS.items() if name == options["decimal_mark"]), "")
+        mark = next((mark for mark, name in MARK_NAMES.items() if name == options["decimal_mark"]), "")
         user = options["user"] and people_who_may("operate").filter(username=options["user"]).first()
         if options["user"] and not user:
             raise CommandError(f"--user: No operator is named {options['user']}.")
@@ -65,7 +65,7 @@ class Command(BaseCommand):
     def _print(self, report: dict[str, Any]) -> None:
         self.stdout.write(msgspec.json.encode(report).decode())
 
-    def _print_summary(self, contents: Contents, batch: Batch | None) -> None:
+    def _print_summary(self, contents: BatchContents, batch: Batch | None) -> None:
         new = [each.payout for each in contents.entries if each.payout and each.status == BatchRowStatus.NEW]
         summed = total({"count": 1, "currency": each.currency, "value": each.amount} for each in new)
         known = sum(each.status == BatchRowStatus.KNOWN for each in contents.entries)
@@ -85,7 +85,7 @@ class Command(BaseCommand):
         self.stdout.write("\n".join(map(printable, said)))
 
 
-def _hold(name: str, data: bytes, mark: str, user: User | None, contents: Contents) -> Batch | None:
+def _hold(name: str, data: bytes, mark: str, user: User | None, contents: BatchContents) -> Batch | None:
     """A file whose storing was cut short goes on where it stopped."""
     batch = Batch.objects.filter(sha256=hashlib.sha256(data).hexdigest(), state=BatchState.STORING).first()
     if not batch and any(each.status == BatchRowStatus.NEW for each in contents.entries):
@@ -101,7 +101,7 @@ def _hold(name: str, data: bytes, mark: str, user: User | None, contents: Conten
     return batch
 
 
-def _report(contents: Contents) -> dict[str, Any]:
+def _report(contents: BatchContents) -> dict[str, Any]:
     entries = contents.entries
     return {
         "payouts": [_as_ordered(each.payout) for each in entries if each.payout],

@@ -13,7 +13,7 @@ from payouts.models.fields import label
 from payouts.policy.states import LineKind
 from payouts.reconcile import manual_match
 from payouts.roles import people_who_may
-from payouts.tables.cells import possible_amounts
+from payouts.tables.amount_grammar import possible_amounts
 from payouts.ui.forms import MAX_REASON_CHARACTERS, long_text
 
 OUTCOMES = (DiscrepancyOutcome.EXPLAINED, DiscrepancyOutcome.RECOVERED, DiscrepancyOutcome.WRITTEN_OFF)

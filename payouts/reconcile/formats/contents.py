@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from payouts.tables.amounts import AMOUNT
+from payouts.tables.dates import TIMESTAMP
 from payouts.tables.errors import UnreadableFileError
 
 MAX_LINES = 2_000_000
 MAX_TEXT_CHARACTERS = 500
 MAX_REFERENCE_CHARACTERS = 200
 
-MOMENT = pl.Datetime("us", "UTC")
 
 # A row for each movement, in the file's order. Text that the file does not have is null, and never empty.
 LINES = pl.Schema(
@@ -21,7 +21,7 @@ LINES = pl.Schema(
         "row": pl.Int32(),  # where a person finds it: a table's row, or the number of a bank's entry
         "section": pl.Int32(),  # its place in `Contents.sections`
         "day": pl.Date(),  # of booking, in the partner's zone
-        "at": MOMENT,  # null where the file gives only the day
+        "at": TIMESTAMP,  # null where the file gives only the day
         "kind": pl.String(),  # a `LineKind`
         "amount": AMOUNT,  # negative for money out, and without `fee`
         "fee": AMOUNT,  # what was charged with it, or zero. The balance moves by `amount - fee`.

@@ -8,9 +8,9 @@ from django import forms
 from django.db.models import TextChoices
 
 from partners.codes import currency_code
-from payouts.reconcile.formats.table import doubts, unmapped, words
-from payouts.reconcile.formats.table.kinds import type_in_id
-from payouts.reconcile.formats.table.layouts import MOVED, WORD_HEADINGS, Fees, Signs, StatementField, StatementLayout
+from payouts.reconcile.formats.table import layouts, unread
+from payouts.reconcile.formats.table.layouts import MOVED, WORD_HEADINGS, Fees, LineField, Signs, StatementLayout
+from payouts.reconcile.formats.table.line_kinds import type_in_id
 from payouts.reconcile.mappings.samples import MAX_WORDS, Sample
 from payouts.tables import mappings
 from payouts.tables.mappings import DateOrder, DecimalMark
@@ -18,26 +18,26 @@ from payouts.tables.mappings import DateOrder, DecimalMark
 MAX_EXAMPLE_CHARACTERS = 24
 MAIN_FIELDS = (
     *(
-        StatementField.DATE,
-        StatementField.CURRENCY,
-        StatementField.REFERENCE,
-        StatementField.PARTNER_REFERENCE,
-        StatementField.AMOUNT,
-        StatementField.FEE,
+        LineField.DATE,
+        LineField.CURRENCY,
+        LineField.REFERENCE,
+        LineField.PARTNER_REFERENCE,
+        LineField.AMOUNT,
+        LineField.FEE,
     ),
     *(
-        StatementField.PAID_OUT,
-        StatementField.PAID_IN,
-        StatementField.STATUS,
-        StatementField.TYPE,
-        StatementField.ACCOUNT,
-        StatementField.TEXT,
+        LineField.PAID_OUT,
+        LineField.PAID_IN,
+        LineField.STATUS,
+        LineField.TYPE,
+        LineField.ACCOUNT,
+        LineField.TEXT,
     ),
 )
-MEANINGS: dict[StatementField, type[TextChoices]] = {
-    StatementField.STATUS: words.StatusMeaning,
-    StatementField.TYPE: words.TypeMeaning,
-    StatementField.DIRECTION: words.DirectionMeaning,
+MEANINGS: dict[LineField, type[TextChoices]] = {
+    LineField.STATUS: layouts.StatusMeaning,
+    LineField.TYPE: layouts.TypeMeaning,
+    LineField.DIRECTION: layouts.DirectionMeaning,
 }
 _AS_SHOWN = ("", "As the file shows")
 _WHEN_UNREAD = [("", "Stop if it may matter"), ("ignore", "Ignore it")]
@@ -75,9 +75,9 @@ class MappingForm(forms.Form):
         self.sample, self.first = sample, first
         self.fields["fee_phrases"].widget.attrs["placeholder"] = "Payment charge; Excise duty"
         choices = [("", "None"), *((heading, self._with_example(heading)) for heading in sample.table.headings)]
-        for field in StatementField:
+        for field in LineField:
             self.fields[_column_name(field)] = forms.ChoiceField(label=field.label, choices=choices, required=False)
-        chosen = {field: self.values.get(_column_name(field), "") for field in StatementField}
+        chosen = {field: self.values.get(_column_name(field), "") for field in LineField}
         self.columns = {field: heading for field, heading in chosen.items() if heading in sample.table.headings}
         self.words = {field: self._words_in(field) for field in WORD_HEADINGS if field in self.columns}
         for field, found in self.words.items():
@@ -89,23 +89,21 @@ class MappingForm(forms.Form):
         cells = self.sample.column(heading)
         return f"{heading} · {cells[0][:MAX_EXAMPLE_CHARACTERS]}" if len(cells) else heading
 
-    def _words_in(self, field: StatementField) -> dict[str, str]:
+    def _words_in(self, field: LineField) -> dict[str, str]:
         """Each as it is first written."""
         cells = self.sample.words(
-            self.columns[field], self.columns.get(StatementField.DATE), is_status=field is StatementField.STATUS
+            self.columns[field], self.columns.get(LineField.DATE), is_status=field is LineField.STATUS
         )
-        if field is StatementField.TYPE and self.columns[field] == self.columns.get(StatementField.PARTNER_REFERENCE):
+        if field is LineField.TYPE and self.columns[field] == self.columns.get(LineField.PARTNER_REFERENCE):
             cells = type_in_id(cells)
         found: dict[str, str] = {}
         for written in cells.unique(maintain_order=True):
             found.setdefault(mappings.word_in(written), written)
         return found
 
-    def _ask_about(self, field: StatementField, word: str, written: str) -> None:
-        usual = {StatementField.STATUS: words.STATUSES, StatementField.DIRECTION: words.DIRECTIONS}.get(field, {}).get(
-            word
-        )
-        usual = words.usual_type(word, is_money_in=False) if field is StatementField.TYPE else usual
+    def _ask_about(self, field: LineField, word: str, written: str) -> None:
+        usual = {LineField.STATUS: layouts.STATUSES, LineField.DIRECTION: layouts.DIRECTIONS}.get(field, {}).get(word)
+        usual = layouts.usual_type(word, is_money_in=False) if field is LineField.TYPE else usual
         known = self.first.meanings.get(field, {}).get(word, usual)
         choices = [*([] if known else [("", "Choose")]), *MEANINGS[field].choices]
         label = f"“{written[:80]}”" if word else "An empty cell"
@@ -118,10 +116,10 @@ class MappingForm(forms.Form):
         """Those that may be a status or a type. Returns the name of each one's field, by its heading."""
         table, names = self.sample.table, {}
         layout = msgspec.structs.replace(self.first, columns=self.columns, preset=self._preset())
-        suspects = doubts.doubted_columns(table, layout).keys() | {
+        suspects = unread.suspect_columns(table, layout).keys() | {
             column.heading
-            for column in unmapped.unmapped_columns(table, layout)
-            if unmapped.is_suspect(column, self.sample.column(column.heading), layout)
+            for column in unread.unread_columns(table, layout)
+            if unread.should_ask_about(column, self.sample.column(column.heading), layout)
         }
         for place, heading in enumerate(table.headings):
             if heading in suspects:
@@ -141,7 +139,7 @@ class MappingForm(forms.Form):
         return self._bound(map(_column_name, MAIN_FIELDS))
 
     def other_columns(self) -> list[forms.BoundField]:
-        return self._bound(_column_name(field) for field in StatementField if field not in MAIN_FIELDS)
+        return self._bound(_column_name(field) for field in LineField if field not in MAIN_FIELDS)
 
     def has_other_columns(self) -> bool:
         return bool(self.columns.keys() - set(MAIN_FIELDS))
@@ -167,9 +165,9 @@ class MappingForm(forms.Form):
 
     def clean(self) -> None:
         moved = [field for field in MOVED if field in self.columns]
-        if StatementField.DATE not in self.columns:
+        if LineField.DATE not in self.columns:
             raise forms.ValidationError("Choose the column for the date.")
-        if not moved or (StatementField.AMOUNT in moved and len(moved) > 1):
+        if not moved or (LineField.AMOUNT in moved and len(moved) > 1):
             raise forms.ValidationError("Choose either a column for the amount, or columns for money out and money in.")
         for field, found in self.words.items():
             if len(found) > MAX_WORDS:
@@ -204,9 +202,9 @@ class MappingForm(forms.Form):
         )
 
 
-def _column_name(field: StatementField) -> str:
+def _column_name(field: LineField) -> str:
     return f"{field}_column"
 
 
-def _word_name(field: StatementField, word: str) -> str:
+def _word_name(field: LineField, word: str) -> str:
     return f"{field}-{word.replace(' ', '-')}"

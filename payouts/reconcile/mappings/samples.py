@@ -1,6 +1,6 @@
 """A few rows that stand for a large table, so that a mapping can be tried on it again and again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 from uuid import UUID
@@ -9,12 +9,14 @@ import polars as pl
 
 from payouts.reconcile.formats.contents import StatementError
 from payouts.reconcile.formats.reading import unpacked
-from payouts.reconcile.formats.table.grids import grids_of
-from payouts.reconcile.formats.table.headers import Table, find_table
 from payouts.reconcile.formats.table.layouts import StatementLayout
-from payouts.reconcile.formats.table.moments import are_dates
-from payouts.reconcile.formats.table.texts import as_written, tidy
+from payouts.reconcile.formats.table.presets import find_layout
 from payouts.store import files
+from payouts.tables.cells import Cell
+from payouts.tables.chunks import as_written, clean_cells
+from payouts.tables.dates import are_dates
+from payouts.tables.grids import grids_of
+from payouts.tables.headers import Table
 
 FIRST_ROWS = 1000
 LAST_ROWS_OF_A_PIECE = 5
@@ -27,7 +29,10 @@ class Excerpt(NamedTuple):
     top: list[list[str]]
     rows: pl.DataFrame
 
-    def pieces(self, after: int, width: int) -> Iterator[pl.DataFrame]:
+    def rows_below(self, after: int) -> Iterator[Sequence[Cell]]:
+        return iter(self.top[after:])
+
+    def chunks(self, after: int, width: int) -> Iterator[pl.DataFrame]:
         yield self.rows
 
 
@@ -54,20 +59,20 @@ class Sample(NamedTuple):
         return cells.filter(are_dates(self._cells(dates))).fill_null("")
 
     def _cells(self, heading: str) -> pl.Series:
-        return tidy(self.rows[str(self.table.headings.index(heading))])
+        return clean_cells(self.rows[str(self.table.headings.index(heading))])
 
 
 @lru_cache(maxsize=SAMPLES_KEPT)
 def sample_of(file: UUID, saved: tuple[bytes, ...]) -> Sample:
     """`saved` are the partner's layouts as JSON, since they decide which row has the headings."""
     layouts = [StatementLayout.from_json(each) for each in saved]
-    table, _ = find_table(grids_of(unpacked(files.content_of(file))), layouts)
+    table, _ = find_layout(grids_of(unpacked(files.content_of(file))), layouts)
     # A row for each word of a column, each kind of ID and each sign, however far down it first appears.
     columns = [pl.col(str(place)) for place in range(len(table.headings))]
     views = [view for cell in columns for view in (cell, cell.str.strip_chars_end("0123456789"), cell.str.head(1))]
     seen: dict[int, set[str | None]] = {number: set() for number in range(len(views))}
     kept, count = [], 0
-    for piece in table.pieces():
+    for piece in table.chunks():
         rows = [*piece["row"].head(max(FIRST_ROWS - count, 0)), *piece["row"].tail(LAST_ROWS_OF_A_PIECE)]
         for number in list(seen):
             firsts = piece.select(views[number].alias("value"), "row").unique(

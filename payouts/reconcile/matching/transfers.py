@@ -7,10 +7,10 @@ from typing import NamedTuple
 import polars as pl
 from django.db import transaction
 
-from payouts.reconcile.formats.contents import MOMENT
 from payouts.reconcile.matching.frames import fetch
 from payouts.store import db
 from payouts.tables.amounts import AMOUNT
+from payouts.tables.dates import TIMESTAMP
 
 SCAN_FROM = 5_000  # keys. Fewer are found sooner one by one.
 SCANNED_PER_KEY = 3  # so that a short statement of a long period does not fetch it all
@@ -109,7 +109,7 @@ class TransferFinder(NamedTuple):
     def of_amounts(self, amounts: list[Decimal]) -> pl.DataFrame:
         """All that began in the period, with that time as `began_at`."""
         sql = self._in_period("c.at", "c.amount = ANY(%(amounts)s::numeric[])")
-        return fetch(sql, {**self._asdict(), "amounts": amounts}, pl.Schema({"began_at": MOMENT, **OURS}))
+        return fetch(sql, {**self._asdict(), "amounts": amounts}, pl.Schema({"began_at": TIMESTAMP, **OURS}))
 
     def _in_period(self, key: str, condition: str) -> str:
         return _IN_PERIOD.format(key=key, account="t.account" if self.with_accounts else "NULL", condition=condition)

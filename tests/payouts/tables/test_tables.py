@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from payouts.tables import opening
-from payouts.tables.cells import identifier_of, possible_amounts, text_of
+from payouts.tables.amount_grammar import possible_amounts
+from payouts.tables.cells import identifier_of, text_of
 from payouts.tables.errors import CellError, TableError
 from payouts.tables.mappings import Column
-from payouts.tables.reading import read_table
+from payouts.tables.rows import read_rows
 from payouts.tables.writing import csv_pieces, xlsx_response
 
 COLUMNS = [
@@ -25,7 +26,7 @@ EXPECTED = [["007", "José", ""], ["8", "Amani", ""]]
 
 
 def read(data):
-    rows = read_table(data.encode() if isinstance(data, str) else data, COLUMNS, max_rows=10)
+    rows = read_rows(data.encode() if isinstance(data, str) else data, COLUMNS, max_rows=10)
     return [["|".join(map(text_of, row.cells(column.name))) for column in COLUMNS] for row in rows]
 
 
@@ -68,7 +69,7 @@ def test_every_column_of_a_kind_is_given():
 
 def test_rows_are_numbered_as_a_spreadsheet_shows_them():
     for data in (workbook(TABLE), f"Report\n\n{CLEAN}".encode()):
-        assert [row.number for row in read_table(data, COLUMNS, max_rows=10)] == [4, 5]
+        assert [row.number for row in read_rows(data, COLUMNS, max_rows=10)] == [4, 5]
 
 
 def zipped(name, content):

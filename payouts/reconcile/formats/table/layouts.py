@@ -1,8 +1,9 @@
-"""A layout says how to read a table. A saved mapping is one, and so is a preset once it is fitted to a file."""
+"""How to read a statement's table: its fields, what its words can mean, and the layout that says so."""
 
 import hashlib
 import re
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import Self
 
 from django.db.models import TextChoices
@@ -10,7 +11,7 @@ from django.db.models import TextChoices
 from payouts.tables.mappings import TableMapping, heading_key
 
 
-class StatementField(TextChoices):
+class LineField(TextChoices):
     DATE = "date", "Date"
     TIME = "time", "Time, if apart from the date"
     AMOUNT = "amount", "Amount"
@@ -33,8 +34,18 @@ class StatementField(TextChoices):
     SENT_CURRENCY = "sent_currency", "Recipient's currency"
 
 
-MOVED = (StatementField.AMOUNT, StatementField.PAID_OUT, StatementField.PAID_IN)
-MONEY = (*MOVED, StatementField.FEE, StatementField.BALANCE, StatementField.SENT_AMOUNT)
+MOVED = (LineField.AMOUNT, LineField.PAID_OUT, LineField.PAID_IN)
+MONEY = (*MOVED, LineField.FEE, LineField.BALANCE, LineField.SENT_AMOUNT)
+
+
+class LineHint(Enum):
+    """Beside `cells.Hint`, what only the whole statement can judge."""
+
+    NEGATIVE_OUT = auto()
+    POSITIVE_OUT = auto()
+    UNDATED = auto()
+    SAYS_PAID = auto()  # a status that does so in words
+    UNKNOWN_STATUS = auto()  # which neither we nor the mapping can explain
 
 
 class Signs(TextChoices):
@@ -51,15 +62,90 @@ class Fees(TextChoices):
 
 # Headings that say whether a row is a payment at all. To ignore such a column could take a failure as paid.
 WORD_HEADINGS = {
-    StatementField.STATUS: r"(?!http|.*(date|time|at$)).*(status|outcome|result).*"
+    LineField.STATUS: r"(?!http|.*(date|time|at$)).*(status|outcome|result).*"
     r"|(transaction|payment|payout|transfer)?state"
     r"|(is)?(paid|success|successful|failed|reversed)",
-    StatementField.TYPE: r"(transaction|txn|entry)?type",
-    StatementField.DIRECTION: r"direction|debitcredit|creditdebit|drcr|crdr|dc|cd|inout",
+    LineField.TYPE: r"(transaction|txn|entry)?type",
+    LineField.DIRECTION: r"direction|debitcredit|creditdebit|drcr|crdr|dc|cd|inout",
 }
 
 
-class StatementLayout(TableMapping[StatementField], frozen=True):
+class StatusMeaning(TextChoices):
+    PAID = "paid", "Paid"
+    FAILED = "failed", "Failed: no money moved"
+    PENDING = "pending", "Pending: no money has moved yet"
+    RETURNED = "returned", "Returned: the row is the money coming back"
+    PAID_AND_RETURNED = "paid_and_returned", "Paid, then returned: one row for both"
+    NOTHING = "nothing", "Says nothing: leave the row out"
+
+
+class TypeMeaning(TextChoices):
+    PAYMENT = "payment", "Payout"
+    RESERVED = "reserved", "Payout that may yet be refunded"
+    REFUND = "refund", "Refund of a failed payout"
+    RETURN = "return", "Return of a paid payout"
+    FEE = "fee", "Fee"
+    TOP_UP = "top_up", "Top-up"
+    SWEEP = "sweep", "Sweep to another of our accounts"
+    BATCH = "batch", "Several payouts in one row"
+    CREDIT = "credit", "Return or top-up"
+    OTHER_IN = "other_in", "Other money in"
+    OTHER_OUT = "other_out", "Other money out"
+
+
+class DirectionMeaning(TextChoices):
+    OUT = "out", "Money out"
+    IN = "in", "Money in"
+    OWN = "own", "To another of our accounts"
+
+
+def meaning(choice: str, words: str) -> dict[str, str]:
+    return dict.fromkeys(words.split(", "), choice)
+
+
+# Only words that mean the same at every partner. "Processed", "sent" and "error" do not, so a person is asked.
+STATUSES = {
+    **meaning(StatusMeaning.PAID, "paid, success, successful, succeeded, completed, complete, settled, booked, posted"),
+    **meaning(StatusMeaning.FAILED, "failed, failure, unsuccessful, not paid, rejected, declined, cancelled, canceled"),
+    **meaning(StatusMeaning.FAILED, "expired, abandoned, blocked"),
+    **meaning(
+        StatusMeaning.PENDING, "pending, processing, in progress, queued, enqueued, submitted, accepted, initiated"
+    ),
+    **meaning(StatusMeaning.RETURNED, "returned, reversed, refunded, bounced"),
+}
+TYPES = {
+    **meaning(TypeMeaning.PAYMENT, "payout, payment, transfer, disbursement, debit, dr, d, out, mobile money, bank"),
+    **meaning(TypeMeaning.CREDIT, "credit, cr, in"),
+    **meaning(TypeMeaning.RETURN, "return, reversal"),
+    **meaning(TypeMeaning.SWEEP, "sweep"),
+}
+DIRECTIONS = {
+    **meaning(DirectionMeaning.OUT, "out, outgoing, debit, dr, d, db, dbit"),
+    **meaning(DirectionMeaning.IN, "in, incoming, credit, cr, c, crdt"),
+}
+# These two depend on whose account is meant.
+CREDITS, DEBITS = ("credit", "cr", "c", "crdt"), ("debit", "dr", "d", "db", "dbit")
+_FEE = re.compile(r"^(fee|charge)s?$|^fee |\b(fees?|charges?|commission|levy|excise duty|vat)$")
+_TOP_UP = re.compile(r"^(wallet |float |account )?(top ?up|funding)$")
+_RETURN = re.compile(r"\b(revers(al|ed)|return(ed)?|refund(ed)?)\b")
+
+
+def usual_type(word: str, *, is_money_in: bool) -> str | None:
+    """What a type means if no mapping says. Money that is known to come in can be no payout, whatever its name."""
+    if word in TYPES:
+        return TYPES[word]
+    if _FEE.search(word):
+        return TypeMeaning.FEE
+    if _TOP_UP.search(word):
+        return TypeMeaning.TOP_UP
+    if is_money_in:
+        return TypeMeaning.RETURN if _RETURN.search(word) else TypeMeaning.CREDIT
+    return None
+
+
+class StatementLayout(TableMapping[LineField], frozen=True):
+    """A saved mapping is one, and so is a preset once it is fitted to a file."""
+
     signs: Signs = Signs.WORDS
     fees: Fees = Fees.EXTRA
     fee_phrases: tuple[str, ...] = ()  # a description with one of these makes a row a fee
@@ -69,9 +155,7 @@ class StatementLayout(TableMapping[StatementField], frozen=True):
     remarks: tuple[str, ...] = ()
 
     def description(self) -> str:
-        columns = "; ".join(
-            f"{field.label}: “{self.columns[field]}”" for field in StatementField if field in self.columns
-        )
+        columns = "; ".join(f"{field.label}: “{self.columns[field]}”" for field in LineField if field in self.columns)
         notation = [each.label for each in (self.date_order, self.decimal_mark) if each]
         notation += [self.signs.label] if self.signs is not Signs.WORDS else []
         notation += [f"Ignores “{heading}”" for heading in self.ignored]

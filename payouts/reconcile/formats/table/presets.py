@@ -1,32 +1,88 @@
-"""The layouts that need no mapping."""
+"""The layouts that need no mapping, and how a layout is found for a file."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import msgspec
 
-from payouts.reconcile.formats.table.fitting import Preset
-from payouts.reconcile.formats.table.layouts import WORD_HEADINGS, Fees, Signs, StatementField, StatementLayout
-from payouts.reconcile.formats.table.words import DirectionMeaning, StatusMeaning, TypeMeaning, meaning
-from payouts.tables.mappings import DateOrder, DecimalMark
+from partners.codes import EXPONENTS
+from payouts.reconcile.formats.contents import StatementError
+from payouts.reconcile.formats.table.layouts import (
+    WORD_HEADINGS,
+    DirectionMeaning,
+    Fees,
+    LineField,
+    Signs,
+    StatementLayout,
+    StatusMeaning,
+    TypeMeaning,
+    meaning,
+)
+from payouts.tables.grids import MAX_TITLE_ROWS, Grid
+from payouts.tables.headers import Table, by_mapping, first_fits, likeliest_table, only_fit, possible_tables
+from payouts.tables.mappings import DateOrder, DecimalMark, heading_key
+
+_Rows = Sequence[Sequence[str]]
+
+_NOTE = re.compile(rf"(\((UTC|GMT|\W*|[2-9]|{'|'.join(EXPONENTS)})\) ?)+$", re.IGNORECASE)
+_WISE_HISTORY_KEYS = (
+    "id status direction createdon finishedon sourcefeeamount sourcefeecurrency targetfeeamount targetfeecurrency "
+    "sourcename sourceamountafterfees sourcecurrency targetname targetamountafterfees targetcurrency exchangerate "
+    "reference batch createdby category note"
+)
+_PAYOUT_FILE = {"reference", "amount", "currency", "name", "country", "method", "account"}
+
+
+class Preset(NamedTuple):
+    layout: StatementLayout  # with patterns in place of each heading, the likeliest first, joined by " or "
+    required: tuple[LineField, ...]
+    source: str
+    is_confirmed: bool
+    currency_by_dialling_code: Mapping[str, str] = {}
+
+    def fitted(self, table: Table) -> StatementLayout | None:
+        headings, rows = table.headings, table.first_rows
+        keys = _in_english(headings, rows) or [heading_key(_NOTE.sub("", each)) for each in headings]
+        columns = {}
+        for field, patterns in self.layout.columns.items():
+            for pattern in patterns.split(" or "):
+                found = [heading for heading, key in zip(headings, keys, strict=True) if re.fullmatch(pattern, key)]
+                if len(found) > 1:
+                    return None
+                if found:
+                    columns[field] = found[0]
+                    break
+        if not columns.keys() >= set(self.required):
+            return None
+        layout = msgspec.structs.replace(self.layout, columns=columns, headings=tuple(headings))
+        return (
+            layout
+            if LineField.CURRENCY in columns
+            else _in_local_currency(layout, rows, self.currency_by_dialling_code)
+        )
+
 
 PLAIN = Preset(
     StatementLayout(
         "Plain statement",
         {
-            StatementField.REFERENCE: "reference or ref",
-            StatementField.AMOUNT: "amount",
-            StatementField.CURRENCY: "currency or currencycode|ccy",
-            StatementField.DATE: "date or datetime|timestamp",
-            StatementField.TIME: "time",
-            StatementField.FEE: "fees?",
-            StatementField.PARTNER_REFERENCE: "partners?ref(erence)?",
-            StatementField.ACCOUNT: "account or msisdn or phone(number)?",
-            StatementField.TEXT: "description or narration",
-            StatementField.BALANCE: "(running)?balance",
+            LineField.REFERENCE: "reference or ref",
+            LineField.AMOUNT: "amount",
+            LineField.CURRENCY: "currency or currencycode|ccy",
+            LineField.DATE: "date or datetime|timestamp",
+            LineField.TIME: "time",
+            LineField.FEE: "fees?",
+            LineField.PARTNER_REFERENCE: "partners?ref(erence)?",
+            LineField.ACCOUNT: "account or msisdn or phone(number)?",
+            LineField.TEXT: "description or narration",
+            LineField.BALANCE: "(running)?balance",
             **WORD_HEADINGS,
-            StatementField.STATUS: f"status or {WORD_HEADINGS[StatementField.STATUS]}",
+            LineField.STATUS: f"status or {WORD_HEADINGS[LineField.STATUS]}",
         },
         preset="plain",
     ),
-    (StatementField.REFERENCE, StatementField.AMOUNT, StatementField.CURRENCY, StatementField.DATE),
+    (LineField.REFERENCE, LineField.AMOUNT, LineField.CURRENCY, LineField.DATE),
     "Columns reference, amount, currency and date, and perhaps status, fee and partner_reference.",
     is_confirmed=True,
 )
@@ -35,24 +91,24 @@ MPESA = Preset(
     StatementLayout(
         "M-Pesa organisation statement",
         {
-            StatementField.PARTNER_REFERENCE: "receiptno",
-            StatementField.DATE: "completiontime",
-            StatementField.TEXT: "details",
-            StatementField.STATUS: "transactionstatus",
-            StatementField.PAID_IN: "paidin",
-            StatementField.PAID_OUT: "withdrawn",
-            StatementField.BALANCE: "balance",
-            StatementField.TYPE: "reasontype",
-            StatementField.ACCOUNT: "otherpartyinfo",
-            StatementField.LINKED_REFERENCE: "linkedtransactionid",
-            StatementField.CURRENCY: "currency",
+            LineField.PARTNER_REFERENCE: "receiptno",
+            LineField.DATE: "completiontime",
+            LineField.TEXT: "details",
+            LineField.STATUS: "transactionstatus",
+            LineField.PAID_IN: "paidin",
+            LineField.PAID_OUT: "withdrawn",
+            LineField.BALANCE: "balance",
+            LineField.TYPE: "reasontype",
+            LineField.ACCOUNT: "otherpartyinfo",
+            LineField.LINKED_REFERENCE: "linkedtransactionid",
+            LineField.CURRENCY: "currency",
         },
         date_order=DateOrder.DMY,
         decimal_mark=DecimalMark.POINT,
         zone="Africa/Nairobi",
         currency="KES",
         meanings={
-            StatementField.TYPE: {
+            LineField.TYPE: {
                 f"{purpose} payment{how}": TypeMeaning.PAYMENT
                 for purpose in ("business", "salary", "promotion")
                 for how in ("", " to customer", " to customer via api", " to customer via web")
@@ -63,21 +119,21 @@ MPESA = Preset(
         preset="mpesa",
     ),
     (
-        StatementField.PARTNER_REFERENCE,
-        StatementField.DATE,
-        StatementField.TEXT,
-        StatementField.STATUS,
-        StatementField.PAID_IN,
-        StatementField.PAID_OUT,
+        LineField.PARTNER_REFERENCE,
+        LineField.DATE,
+        LineField.TEXT,
+        LineField.STATUS,
+        LineField.PAID_IN,
+        LineField.PAID_OUT,
     ),
     "As other software reads it. Safaricom does not describe the file.",
     is_confirmed=False,
 )
 _OLDER = {
-    StatementField.PARTNER_REFERENCE: "receipt",
-    StatementField.DATE: "date",
-    StatementField.STATUS: "status",
-    StatementField.TYPE: "transactiontype",
+    LineField.PARTNER_REFERENCE: "receipt",
+    LineField.DATE: "date",
+    LineField.STATUS: "status",
+    LineField.TYPE: "transactiontype",
 }
 OLDER_MPESA = MPESA._replace(
     layout=msgspec.structs.replace(
@@ -89,20 +145,20 @@ PAWAPAY = Preset(
     StatementLayout(
         "pawaPay statement",
         {
-            StatementField.DATE: "creationdate",
-            StatementField.ACCOUNT: "msisdn",
-            StatementField.REFERENCE: "transactionid",
-            StatementField.AMOUNT: "amount",
-            StatementField.CURRENCY: "currency",
-            StatementField.TYPE: "type",
-            StatementField.BALANCE: "balance",
-            StatementField.TEXT: "reason",
-            StatementField.STATUS: WORD_HEADINGS[StatementField.STATUS],
+            LineField.DATE: "creationdate",
+            LineField.ACCOUNT: "msisdn",
+            LineField.REFERENCE: "transactionid",
+            LineField.AMOUNT: "amount",
+            LineField.CURRENCY: "currency",
+            LineField.TYPE: "type",
+            LineField.BALANCE: "balance",
+            LineField.TEXT: "reason",
+            LineField.STATUS: WORD_HEADINGS[LineField.STATUS],
         },
         decimal_mark=DecimalMark.POINT,
         zone="UTC",
         meanings={
-            StatementField.TYPE: {
+            LineField.TYPE: {
                 "payout": TypeMeaning.RESERVED,
                 "failed payout refund": TypeMeaning.REFUND,
                 "withdrawal": TypeMeaning.SWEEP,
@@ -113,14 +169,7 @@ PAWAPAY = Preset(
         fees_come_back=True,
         preset="pawapay",
     ),
-    (
-        StatementField.DATE,
-        StatementField.ACCOUNT,
-        StatementField.REFERENCE,
-        StatementField.AMOUNT,
-        StatementField.CURRENCY,
-        StatementField.TYPE,
-    ),
+    (LineField.DATE, LineField.ACCOUNT, LineField.REFERENCE, LineField.AMOUNT, LineField.CURRENCY, LineField.TYPE),
     "pawaPay documents the columns, but not their spelling, signs or dates.",
     is_confirmed=False,
 )
@@ -129,35 +178,35 @@ MTN = Preset(
     StatementLayout(
         "MTN MoMo statement",
         {
-            StatementField.PARTNER_REFERENCE: "id",
-            StatementField.REFERENCE: "external(transaction)?id",
-            StatementField.DATE: "date",
-            StatementField.STATUS: "status",
-            StatementField.TYPE: "type",
-            StatementField.PAYER: "from",
-            StatementField.ACCOUNT: "to",
-            StatementField.TEXT: "toname or tohandlername",
-            StatementField.AMOUNT: "amount",
-            StatementField.CURRENCY: "currency",
-            StatementField.FEE: "fee",
-            StatementField.BALANCE: "balance",
+            LineField.PARTNER_REFERENCE: "id",
+            LineField.REFERENCE: "external(transaction)?id",
+            LineField.DATE: "date",
+            LineField.STATUS: "status",
+            LineField.TYPE: "type",
+            LineField.PAYER: "from",
+            LineField.ACCOUNT: "to",
+            LineField.TEXT: "toname or tohandlername",
+            LineField.AMOUNT: "amount",
+            LineField.CURRENCY: "currency",
+            LineField.FEE: "fee",
+            LineField.BALANCE: "balance",
         },
         signs=Signs.NEGATIVE_OUT,
         decimal_mark=DecimalMark.POINT,
         meanings={
-            StatementField.TYPE: meaning(TypeMeaning.PAYMENT, "batch transfer, external payment")
+            LineField.TYPE: meaning(TypeMeaning.PAYMENT, "batch transfer, external payment")
             | {"deposit": TypeMeaning.CREDIT}
         },
         preset="mtn",
     ),
     (
-        StatementField.PARTNER_REFERENCE,
-        StatementField.DATE,
-        StatementField.STATUS,
-        StatementField.TYPE,
-        StatementField.PAYER,
-        StatementField.ACCOUNT,
-        StatementField.AMOUNT,
+        LineField.PARTNER_REFERENCE,
+        LineField.DATE,
+        LineField.STATUS,
+        LineField.TYPE,
+        LineField.PAYER,
+        LineField.ACCOUNT,
+        LineField.AMOUNT,
     ),
     "As other software reads agents' statements. The disbursement portal's may differ.",
     is_confirmed=False,
@@ -181,28 +230,28 @@ WISE_STATEMENT = Preset(
     StatementLayout(
         "Wise balance statement",
         {
-            StatementField.PARTNER_REFERENCE: "(transfer)?wiseid",
-            StatementField.TYPE: "(transfer)?wiseid",
-            StatementField.DATE: "datetime or date",
-            StatementField.AMOUNT: "amount",
-            StatementField.CURRENCY: "currency",
-            StatementField.TEXT: "description",
-            StatementField.REFERENCE: "paymentreference",
-            StatementField.BALANCE: "runningbalance",
-            StatementField.ACCOUNT: "payeeaccountnumber",
-            StatementField.FEE: "totalfees",
-            StatementField.SENT_AMOUNT: "exchangetoamount",
-            StatementField.SENT_CURRENCY: "exchangeto",
+            LineField.PARTNER_REFERENCE: "(transfer)?wiseid",
+            LineField.TYPE: "(transfer)?wiseid",
+            LineField.DATE: "datetime or date",
+            LineField.AMOUNT: "amount",
+            LineField.CURRENCY: "currency",
+            LineField.TEXT: "description",
+            LineField.REFERENCE: "paymentreference",
+            LineField.BALANCE: "runningbalance",
+            LineField.ACCOUNT: "payeeaccountnumber",
+            LineField.FEE: "totalfees",
+            LineField.SENT_AMOUNT: "exchangetoamount",
+            LineField.SENT_CURRENCY: "exchangeto",
         },
         signs=Signs.NEGATIVE_OUT,
         fees=Fees.INCLUDED_OR_APART,
         date_order=DateOrder.DMY,
         decimal_mark=DecimalMark.POINT,
-        meanings={StatementField.TYPE: _WISE_TYPES},
+        meanings={LineField.TYPE: _WISE_TYPES},
         fee_phrases=("Wise Charges for",),
         preset="wise statement",
     ),
-    (StatementField.PARTNER_REFERENCE, StatementField.DATE, StatementField.AMOUNT, StatementField.CURRENCY),
+    (LineField.PARTNER_REFERENCE, LineField.DATE, LineField.AMOUNT, LineField.CURRENCY),
     "From published exports.",
     is_confirmed=True,
 )
@@ -210,36 +259,36 @@ WISE_HISTORY = Preset(
     StatementLayout(
         "Wise transaction history",
         {
-            StatementField.PARTNER_REFERENCE: "id",
-            StatementField.TYPE: "id",
-            StatementField.STATUS: "status",
-            StatementField.DIRECTION: "direction",
-            StatementField.DATE: "createdon",  # unlike the time that it finished, this is the same in every export
-            StatementField.FEE: "sourcefeeamount",
-            StatementField.FEE_CURRENCY: "sourcefeecurrency",
-            StatementField.AMOUNT: "sourceamountafterfees",
-            StatementField.CURRENCY: "sourcecurrency",
-            StatementField.TEXT: "targetname",
-            StatementField.SENT_AMOUNT: "targetamountafterfees",
-            StatementField.SENT_CURRENCY: "targetcurrency",
-            StatementField.REFERENCE: "reference",
+            LineField.PARTNER_REFERENCE: "id",
+            LineField.TYPE: "id",
+            LineField.STATUS: "status",
+            LineField.DIRECTION: "direction",
+            LineField.DATE: "createdon",  # unlike the time that it finished, this is the same in every export
+            LineField.FEE: "sourcefeeamount",
+            LineField.FEE_CURRENCY: "sourcefeecurrency",
+            LineField.AMOUNT: "sourceamountafterfees",
+            LineField.CURRENCY: "sourcecurrency",
+            LineField.TEXT: "targetname",
+            LineField.SENT_AMOUNT: "targetamountafterfees",
+            LineField.SENT_CURRENCY: "targetcurrency",
+            LineField.REFERENCE: "reference",
         },
         decimal_mark=DecimalMark.POINT,
         meanings={
-            StatementField.TYPE: _WISE_TYPES,
-            StatementField.STATUS: {"refunded": StatusMeaning.PAID_AND_RETURNED},
-            StatementField.DIRECTION: {"neutral": DirectionMeaning.OWN},
+            LineField.TYPE: _WISE_TYPES,
+            LineField.STATUS: {"refunded": StatusMeaning.PAID_AND_RETURNED},
+            LineField.DIRECTION: {"neutral": DirectionMeaning.OWN},
         },
         credits_are_targets=True,
         preset="wise history",
     ),
     (
-        StatementField.PARTNER_REFERENCE,
-        StatementField.STATUS,
-        StatementField.DIRECTION,
-        StatementField.DATE,
-        StatementField.AMOUNT,
-        StatementField.CURRENCY,
+        LineField.PARTNER_REFERENCE,
+        LineField.STATUS,
+        LineField.DIRECTION,
+        LineField.DATE,
+        LineField.AMOUNT,
+        LineField.CURRENCY,
     ),
     "From published exports. Its headings may be in any language.",
     is_confirmed=True,
@@ -247,3 +296,36 @@ WISE_HISTORY = Preset(
 
 PRESETS = (MPESA, OLDER_MPESA, PAWAPAY, MTN, WISE_STATEMENT, WISE_HISTORY, PLAIN)
 CONFIRMED_EXPORTS = {each.layout.preset for each in PRESETS if each.is_confirmed and each is not PLAIN}
+
+
+def find_layout(grids: Sequence[Grid], saved: Sequence[StatementLayout]) -> tuple[Table, StatementLayout | None]:
+    """With the first saved layout or preset that fits it. If none does, it is the likeliest table in the file."""
+    tables = [table for table in possible_tables(grids) if table.has_likely_header()]
+    if fits := first_fits(tables, [*map(by_mapping, saved), *(each.fitted for each in PRESETS)]):
+        return only_fit(fits, "a statement")
+    if dated := [table for table in tables if table.has_dates()]:
+        return likeliest_table(dated), None
+    if any(set(map(heading_key, table.headings)) >= _PAYOUT_FILE for table in tables):
+        raise StatementError("This is a payout file, and not a statement: it has recipients, but no dates.")
+    raise StatementError(
+        "This is not a statement in camt, MT940 or BAI2. As a table, it would need a row of headings within its first "
+        f"{MAX_TITLE_ROWS} rows, and a date and an amount in each row below."
+    )
+
+
+def _in_english(headings: Sequence[str], rows: _Rows) -> list[str] | None:
+    """Wise translates the headings of its history, but keeps their order and the words beneath."""
+    keys, own = _WISE_HISTORY_KEYS.split(), list(map(heading_key, headings))
+    is_translated = len(own) in (len(keys) - 3, len(keys)) and own[0] == "id" and "sourcecurrency" not in own
+    if is_translated and any(len(row) > 2 and row[2] in ("IN", "OUT", "NEUTRAL") for row in rows):
+        return keys[: len(own)]
+    return None
+
+
+def _in_local_currency(layout: StatementLayout, rows: _Rows, currencies: Mapping[str, str]) -> StatementLayout:
+    """MTN names no currency, but a wallet is in that of its country."""
+    codes = {code for row in rows for cell in row for code in re.findall(r"^FRI:(\d{3})\d+/MSISDN", cell, re.I)}
+    if len(codes) != 1 or not (currency := currencies.get(code := codes.pop())):
+        return layout
+    remark = f"The file names no currency. It was read as {currency}, because its phone numbers begin with {code}."
+    return msgspec.structs.replace(layout, currency=currency, remarks=(remark,))

@@ -1,31 +1,38 @@
-"""Reads a statement that is a table."""
+"""Reads a statement that is a table, and remarks on what a person should know though it can be read."""
 
-import re
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import polars as pl
 from msgspec.structs import replace
 
+from partners.codes import EXPONENTS
+from payouts.policy.states import PAYMENTS, LineKind
 from payouts.reconcile.formats.contents import LINES, MAX_LINES, StatementContents, StatementError
-from payouts.reconcile.formats.table import directions, doubts, money, remarks, sections, unmapped
-from payouts.reconcile.formats.table.amounts import one_amount, settle_mark
-from payouts.reconcile.formats.table.asides import Aside, read_titles
-from payouts.reconcile.formats.table.grids import TOO_MANY_ROWS, grids_of
-from payouts.reconcile.formats.table.headers import Table, find_table
-from payouts.reconcile.formats.table.kinds import settle_statuses
-from payouts.reconcile.formats.table.layouts import Signs, StatementField, StatementLayout
-from payouts.reconcile.formats.table.moments import settle_order, with_days_and_times
-from payouts.reconcile.formats.table.pieces import Piece, read_piece
-from payouts.reconcile.formats.table.presets import CONFIRMED_EXPORTS
-from payouts.reconcile.formats.table.spots import Clue
-from payouts.tables.errors import CellRef, NeedsMappingError
-from payouts.tables.reading import MAX_HEADINGS_NAMED
+from payouts.reconcile.formats.table import line_kinds, sections, unread
+from payouts.reconcile.formats.table.layouts import LineField, LineHint, Signs, StatementLayout
+from payouts.reconcile.formats.table.line_kinds import settle_statuses
+from payouts.reconcile.formats.table.lines import (
+    IS_BOOKED,
+    as_stated,
+    read_lines,
+    signed,
+    totals_of,
+)
+from payouts.reconcile.formats.table.presets import CONFIRMED_EXPORTS, PRESETS, find_layout
+from payouts.reconcile.formats.table.unread import UnreadColumn
+from payouts.tables.amounts import one_amount, settle_mark
+from payouts.tables.cells import Hint, Hints
+from payouts.tables.chunks import read_chunks
+from payouts.tables.dates import settle_order, with_days_and_times, zone_of
+from payouts.tables.errors import MAX_SHOWN_CHARACTERS, CellRef, NeedsMappingError, printable
+from payouts.tables.grids import TOO_MANY_ROWS, grids_of
+from payouts.tables.headers import MAX_HEADINGS_NAMED, Table
+from payouts.tables.mappings import DecimalMark
+from payouts.tables.non_data_rows import NonDataRow, read_titles
 
-PIECES_AT_ONCE = 2
 CREDITS_ARE_PAYMENTS = "Credits were read as payments to recipients, because the running balance falls with each."
 
 
@@ -33,7 +40,7 @@ def read(
     data: bytes, zone: ZoneInfo, mappings: Sequence[dict[str, Any]] = (), *, may_ask: bool = True
 ) -> StatementContents:
     saved = [StatementLayout.from_settings(settings) for settings in mappings]
-    table, layout = find_table(grids_of(data), saved)
+    table, layout = find_layout(grids_of(data), saved)
     if not layout:
         named = ", ".join(f"“{heading}”" for heading in table.headings[:MAX_HEADINGS_NAMED])
         raise NeedsMappingError(
@@ -42,32 +49,32 @@ def read(
         )
     used = next((settings for settings, each in zip(mappings, saved, strict=True) if each.fitted(table.headings)), None)
     if may_ask and layout.preset == "plain" and not layout.is_saved:
-        return _read_plain(table, unmapped.with_telling_columns(table, layout), zone)
+        return _read_plain(table, unread.with_word_columns(table, layout), zone)
     return read_table(table, layout, zone, may_ask=may_ask)._replace(mapping=used)
-
-
-def _read_plain(table: Table, layout: StatementLayout, zone: ZoneInfo) -> StatementContents:
-    """Anyone may have written it, so where its signs or its "Credit" are in doubt, its running balance settles them."""
-    try:
-        contents, agrees = _read(table, layout, zone)
-    except directions.MixedSignsError:
-        for signs in (Signs.NEGATIVE_OUT, Signs.POSITIVE_OUT) if StatementField.BALANCE in layout.columns else ():
-            contents, agrees = _read(table, replace(layout, signs=signs), zone, is_in_doubt=True)
-            if agrees:
-                # The balance may be what we owe, which rises with each payout.
-                return contents._replace(may_be_reversed=True)
-        raise
-    if agrees is False:
-        other_way = replace(directions.from_the_recipients_side(layout), remarks=(CREDITS_ARE_PAYMENTS,))
-        turned, agrees = _read(table, other_way, zone, is_in_doubt=True)
-        return turned if agrees else contents
-    return contents
 
 
 def read_table(
     table: Table, layout: StatementLayout, zone: ZoneInfo, *, is_whole: bool = True, may_ask: bool = True
 ) -> StatementContents:
     return _read(table, layout, zone, is_whole=is_whole, may_ask=may_ask)[0]
+
+
+def _read_plain(table: Table, layout: StatementLayout, zone: ZoneInfo) -> StatementContents:
+    """Anyone may have written it, so where its signs or its "Credit" are in doubt, its running balance settles them."""
+    try:
+        contents, agrees = _read(table, layout, zone)
+    except line_kinds.MixedSignsError:
+        for signs in (Signs.NEGATIVE_OUT, Signs.POSITIVE_OUT) if LineField.BALANCE in layout.columns else ():
+            contents, agrees = _read(table, replace(layout, signs=signs), zone, is_in_doubt=True)
+            if agrees:
+                # The balance may be what we owe, which rises with each payout.
+                return contents._replace(may_be_reversed=True)
+        raise
+    if agrees is False:
+        other_way = replace(line_kinds.from_the_recipients_side(layout), remarks=(CREDITS_ARE_PAYMENTS,))
+        turned, agrees = _read(table, other_way, zone, is_in_doubt=True)
+        return turned if agrees else contents
+    return contents
 
 
 def _read(
@@ -80,73 +87,71 @@ def _read(
     is_in_doubt: bool = False,
 ) -> tuple[StatementContents, bool | None]:
     """With whether the running balance bears out which way the money went, where that is in doubt."""
-    heading = read_titles(table.titles)
-    if heading.currency:
-        layout = replace(layout, currency=heading.currency)
-    watched = unmapped.watched_columns(table, layout)
-    lines, clues, asides, in_doubt = _read_rows(table, layout, watched if may_ask else [])
-    lines = settle_statuses(lines, clues, may_ask=may_ask)
-    titles = read_titles([*table.titles, *(aside.cells for aside in asides)])
+    above = read_titles(table.titles)
+    if above.currency:
+        layout = replace(layout, currency=above.currency)
+    watched = unread.watched_columns(table, layout)
+    lines, hints, others, suspect_cells = _read_lines(table, layout, watched if may_ask else [])
+    lines = settle_statuses(lines, hints, may_ask=may_ask)
+    titles = read_titles([*table.titles, *(other.cells for other in others)])
 
-    is_in_utc = re.search(r"\b(UTC|GMT)\b(?! ?[-+])", layout.columns[StatementField.DATE].upper().replace("_", " "))
-    own_zone = ZoneInfo(layout.zone) if layout.zone else ZoneInfo("UTC") if is_in_utc else heading.zone or zone
-    times = settle_order(lines, layout, clues, titles.period, own_zone)
-    lines = with_days_and_times(lines, times, zone)
+    own_zone = zone_of(LineField.DATE, layout, above.zone or zone)
+    style = settle_order(lines, LineField.DATE, layout, hints, own_zone, titles.period)
+    lines = with_days_and_times(lines, style, zone)
 
-    mark = settle_mark(money.with_clue_of_whole_units(lines, layout, clues), layout)
-    lines = money.as_stated(lines, layout, mark, clues)
-    entries, totals = lines.select(money.IS_BOOKED.sum()).item(), money.totals_of(lines)
-    said = [*remarks.on_layout(layout), times.remark, *remarks.on_clues(clues), *remarks.on_decimals(lines)]
-    said += [*remarks.on_statuses(lines, clues), *remarks.on_columns(watched)]
-    title = doubts.in_titles(table, layout, (aside.cells for aside in asides))
-    said += remarks.on_doubts(in_doubt, title, watched)
-    said += remarks.on_totals(lines, asides if is_whole else [], layout, mark)
-    lines = money.signed(lines, layout)
-    is_in_doubt = is_in_doubt or directions.is_mostly_credits(lines)
-    agrees = directions.agrees_with_balance(lines, money.IS_BOOKED) if is_in_doubt and is_whole else None
+    mark = settle_mark(lines, layout, hints)
+    lines = as_stated(lines, layout, mark, hints)
+    entries, totals = lines.select(IS_BOOKED.sum()).item(), totals_of(lines)
+    title = unread.suspect_title(table, layout, (other.cells for other in others))
+    remarks = [
+        *_remarks_on_layout(layout),
+        style.remark,
+        *_remarks_on_hints(hints),
+        *_remarks_on_decimals(lines),
+        *_remarks_on_statuses(lines, hints),
+        *_remarks_on_unread_columns(watched),
+        *_remarks_on_suspect_cells(suspect_cells, title, watched),
+        *_remarks_on_totals(lines, others if is_whole else [], layout, mark),
+    ]
+    lines = signed(lines, layout)
+    is_in_doubt = is_in_doubt or line_kinds.is_mostly_credits(lines)
+    agrees = line_kinds.agrees_with_balance(lines, IS_BOOKED) if is_in_doubt and is_whole else None
     if agrees is False:
-        said.append("The running balance moves the other way from the lines. Check which rows are money out.")
+        remarks.append("The running balance moves the other way from the lines. Check which rows are money out.")
 
-    span = sections.stated_span(lines, titles.period, times)
+    span = sections.stated_span(lines, titles.period, style)
     if titles.period and not span:
-        said.append("The period in the titles is unclear or leaves out some lines, so the lines' own dates were used.")
+        remarks.append(
+            "The period in the titles is unclear or leaves out some lines, so the lines' own dates were used."
+        )
     stated = sections.NO_BALANCES
     if not layout.in_minor_units:
         stated = one_amount(titles.opening, mark), one_amount(titles.closing, mark)
-    found = sections.sections_of(lines, span or sections.span_of_lines(lines, times), stated)
+    found = sections.sections_of(lines, span or sections.span_of_lines(lines, style), stated)
     lines = _in_shape(lines, [section.currency for section in found])
-    contents = StatementContents(layout.name, layout.key, lines, found, entries, totals, tuple(filter(None, said)))
-    is_told = StatementField.AMOUNT not in layout.columns or layout.preset in CONFIRMED_EXPORTS
-    return contents._replace(may_be_reversed=not (agrees or is_told), doubts=in_doubt, doubtful_title=title), agrees
+    contents = StatementContents(layout.name, layout.key, lines, found, entries, totals, tuple(filter(None, remarks)))
+    is_told = LineField.AMOUNT not in layout.columns or layout.preset in CONFIRMED_EXPORTS
+    return contents._replace(
+        may_be_reversed=not (agrees or is_told), doubts=suspect_cells, doubtful_title=title
+    ), agrees
 
 
-def _read_rows(
-    table: Table, layout: StatementLayout, watched: Sequence[unmapped.Unmapped]
-) -> tuple[pl.DataFrame, dict[Clue, CellRef], list[Aside], pl.DataFrame]:
-    frames, clues, asides, in_doubt = [], dict[Clue, CellRef](), [], []
-    for piece in _read_pieces(table, layout, watched):
-        frames += [] if piece.lines is None else [piece.lines]
-        clues = piece.clues | clues
-        asides += piece.asides
-        in_doubt.append(piece.doubts)
+def _read_lines(
+    table: Table, layout: StatementLayout, watched: Sequence[UnreadColumn]
+) -> tuple[pl.DataFrame, Hints, list[NonDataRow], pl.DataFrame]:
+    """What `ChunkLines` has, for the whole file."""
+    suspect = {each: when for each, when in unread.suspect_columns(table, layout).items() if each not in layout.ignored}
+    frames, hints, others, suspect_cells = [], Hints(), [], []
+    for found in read_chunks(table, layout, lambda chunk: read_lines(chunk, layout, watched, suspect)):
+        frames += [] if found.lines is None else [found.lines]
+        hints = found.hints | hints
+        others += found.non_data_rows
+        suspect_cells.append(found.suspect_cells)
     if not (count := sum(map(len, frames))):
         raise StatementError(f"{layout.name}: there is no line under the headings in row {table.header_row}.")
     if count > MAX_LINES:
         raise StatementError(TOO_MANY_ROWS)
-    return pl.concat(frames), clues, asides, pl.concat(in_doubt)
-
-
-def _read_pieces(table: Table, layout: StatementLayout, watched: Sequence[unmapped.Unmapped]) -> Iterator[Piece]:
-    """In order, so that the fault that is named is in the first piece that has one."""
-    doubted = {each: how for each, how in doubts.doubted_columns(table, layout).items() if each not in layout.ignored}
-    with ThreadPoolExecutor(PIECES_AT_ONCE) as threads:
-        started = deque[Future[Piece]]()
-        for raw in table.pieces():
-            started.append(threads.submit(read_piece, raw, table, layout, watched, doubted))
-            if len(started) > PIECES_AT_ONCE:
-                yield started.popleft().result()
-        while started:
-            yield started.popleft().result()
+    return pl.concat(frames), hints, others, pl.concat(suspect_cells)
 
 
 def _in_shape(lines: pl.DataFrame, currencies: list[str]) -> pl.DataFrame:
@@ -157,3 +162,75 @@ def _in_shape(lines: pl.DataFrame, currencies: list[str]) -> pl.DataFrame:
     return lines.select(
         pl.col(name).cast(dtype) if name in lines else pl.lit(None, dtype).alias(name) for name, dtype in LINES.items()
     )
+
+
+def _remarks_on_layout(layout: StatementLayout) -> Iterator[str]:
+    for preset in PRESETS:
+        if preset.layout.preset == layout.preset and not preset.is_confirmed and not layout.is_saved:
+            yield "The preset for this export is unconfirmed. Compare a few lines with the file."
+    yield from layout.remarks
+
+
+def _remarks_on_hints(hints: Hints) -> Iterator[str]:
+    if cell := hints.get(Hint.ROUNDED_ACCOUNT):
+        yield f"{cell} has been rounded by a spreadsheet. Such accounts were left out, and cannot be compared."
+    if cell := hints.get(LineHint.UNDATED):
+        yield f"Row {cell.row} moved no money and has no date. Such rows were left out."
+
+
+def _remarks_on_statuses(lines: pl.DataFrame, hints: Hints) -> Iterator[str]:
+    if not (is_silent := lines["kind"] == LineKind.NO_STATUS.value).any():
+        return
+    rows = lines["row"].filter(is_silent)
+    remark = f"Row {rows[0]} has no status that we know, so it changes nothing."
+    if len(rows) > 1:
+        remark = f"{len(rows):,} rows have no status that we know, so they change nothing. The first is row {rows[0]}."
+    cell = hints.get(LineHint.UNKNOWN_STATUS)
+    yield f"{remark} {cell} can be given a meaning in a mapping." if cell and cell.text else remark
+
+
+def _remarks_on_unread_columns(columns: Sequence[UnreadColumn]) -> Iterator[str]:
+    for each in columns:
+        if each.looks_like:
+            yield f"The column “{each.heading}” looks like a {each.looks_like.value}, but it is not read as one."
+
+
+def _remarks_on_suspect_cells(cells: pl.DataFrame, title: str, columns: Sequence[UnreadColumn]) -> Iterator[str]:
+    remarked = [each.heading for each in columns if each.looks_like]
+    for row in cells.unique("heading", keep="first", maintain_order=True).rows():
+        if (cell := CellRef(*row)).heading not in remarked:
+            yield f"{cell} may be a status, but that column is not read as one."
+    if title:
+        yield f"The file says “{printable(title[:MAX_SHOWN_CHARACTERS])}”, but with no status each row is read as paid."
+
+
+def _remarks_on_decimals(lines: pl.DataFrame) -> Iterator[str]:
+    for currency in sorted(lines["currency"].unique()):
+        is_finer = pl.col("amount") != pl.col("amount").truncate(EXPONENTS[currency])
+        rows = lines.select(pl.col("row").filter(is_finer, pl.col("kind").is_in(PAYMENTS), currency=currency).first())
+        if row := rows.item():
+            yield f"Row {row} has more decimals than {currency} has. Nothing was rounded."
+
+
+def _remarks_on_totals(
+    lines: pl.DataFrame, others: Sequence[NonDataRow], layout: StatementLayout, mark: DecimalMark | None
+) -> Iterator[str]:
+    """A row with nothing but an amount is a total only if it is one. `lines` have their amounts as stated."""
+    rows = [each for each in others if each.total]
+    checked = rows if len(rows) == 1 and not layout.in_minor_units else [row for row in rows if not row.is_labelled]
+    if not checked:
+        return
+    sums: set[Decimal] = set()
+    for where in (IS_BOOKED, pl.col("row").is_not_null()):
+        totals = list(totals_of(lines, where).values())
+        mixed = (sum((each.debit for each in totals), Decimal(0)), sum((each.credit for each in totals), Decimal(0)))
+        for debit, credit in (*totals, mixed):  # a spreadsheet's sum pays no heed to currencies
+            sums |= {debit, credit, debit + credit, abs(debit - credit)}
+    for other in checked:
+        if (total := one_amount(str(other.total), mark)) is not None and abs(total) not in sums:
+            if not other.is_labelled:
+                raise StatementError(
+                    f"Row {other.number} has the amount {other.total} but no date, and is not the total."
+                )
+            stated = f"The total in row {other.number} is {other.total}"
+            yield f"{stated}, and the lines add up to another. Some may be lost."

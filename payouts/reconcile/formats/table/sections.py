@@ -7,9 +7,8 @@ from typing import Any
 import polars as pl
 
 from payouts.reconcile.formats.contents import StatementSection
-from payouts.reconcile.formats.table.moments import Times
-from payouts.reconcile.formats.table.money import IS_BOOKED
-from payouts.reconcile.formats.table.stamps import Stamp
+from payouts.reconcile.formats.table.lines import IS_BOOKED
+from payouts.tables.dates import DateStyle, WrittenDate
 from payouts.tables.mappings import DateOrder
 
 Balances = tuple[Decimal | None, Decimal | None]
@@ -19,26 +18,28 @@ NO_BALANCES: Balances = (None, None)
 after, moved = pl.col("balance"), pl.col("moved")
 
 
-def stated_span(lines: pl.DataFrame, period: tuple[Stamp, ...], times: Times) -> tuple[datetime, datetime] | None:
+def stated_span(
+    lines: pl.DataFrame, period: tuple[WrittenDate, ...], style: DateStyle
+) -> tuple[datetime, datetime] | None:
     """The period in the titles, if exactly one reading of it holds every line."""
     if not period:
         return None
-    (first, last), (since, until) = period, span_of_lines(lines, times)
+    (first, last), (since, until) = period, span_of_lines(lines, style)
     orders = [order for order in DateOrder if order in first.days and order in last.days]
-    spans = {order: (first.start(order, times.zone), last.end(order, times.zone)) for order in orders}
+    spans = {order: (first.start(order, style.zone), last.end(order, style.zone)) for order in orders}
     slack = timedelta(days=1) if lines["at"].null_count() == lines.height else timedelta(seconds=1)
     holding = {order: span for order, span in spans.items() if span[0] < since + slack and until - slack < span[1]}
-    if times.is_known and times.order in spans:
-        return holding.get(times.order)
+    if style.is_known and style.order in spans:
+        return holding.get(style.order)
     return next(iter(holding.values())) if len(set(holding.values())) == 1 else None
 
 
-def span_of_lines(lines: pl.DataFrame, times: Times) -> tuple[datetime, datetime]:
+def span_of_lines(lines: pl.DataFrame, style: DateStyle) -> tuple[datetime, datetime]:
     first, last = lines.select(first=pl.col("at").min(), last=pl.col("at").max()).row(0)
     if first:
         return first, last.replace(microsecond=0) + timedelta(seconds=1)
     first, last = lines.select(first=pl.col("day").min(), last=pl.col("day").max()).row(0)
-    since, until = (datetime.combine(day, time(), times.zone).astimezone(UTC) for day in (first, last + timedelta(1)))
+    since, until = (datetime.combine(day, time(), style.zone).astimezone(UTC) for day in (first, last + timedelta(1)))
     return since, until
 
 

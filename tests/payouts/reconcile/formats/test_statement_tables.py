@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 from payouts.reconcile.formats import reading
 from payouts.reconcile.formats.contents import StatementSection
-from payouts.reconcile.formats.table import grids
-from payouts.tables import opening
+from payouts.tables import grids, opening
 from payouts.tables.errors import NeedsMappingError
 from project.devtools.harness import CHECKOUT
 from tests.support.tables import HEADER, mapping, plain, read, refusal, seen, utc, workbook
@@ -78,7 +77,7 @@ def test_lines_that_are_alike_are_both_kept():
 
 @pytest.mark.parametrize("odd", ['"two\nlines, quoted"', '5" pipe', '5" by 3"'])
 def test_rows_keep_their_numbers_and_text_across_pieces(odd, monkeypatch):
-    monkeypatch.setattr(grids, "PIECE_CHARACTERS", 70)
+    monkeypatch.setattr(grids, "CHUNK_CHARACTERS", 70)
     texts = [odd if number % 4 == 3 else "x" for number in range(12)]
     rows = "".join(f"r{number},5,ZMW,2026-03-04,{text}\n\n" for number, text in enumerate(texts))
     lines = read(f'"A\ntitle"\n{HEADER},description\n{rows}').lines
@@ -142,7 +141,7 @@ def test_amounts_are_exact_in_any_notation(amounts, marks):
     ],
 )
 def test_the_rest_of_the_column_or_the_mapping_settles_the_decimal_mark(amounts, mark, first, monkeypatch):
-    monkeypatch.setattr(grids, "PIECE_CHARACTERS", 1)
+    monkeypatch.setattr(grids, "CHUNK_CHARACTERS", 1)
     assert seen(read(plain(amounts=amounts), mapping(decimal_mark=mark)), "amount")[0] == first
 
 

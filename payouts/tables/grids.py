@@ -1,0 +1,165 @@
+"""A file as a grid of cells: each sheet of a workbook, or text as each delimiter would split it."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime, time
+from itertools import chain, islice
+from typing import NamedTuple, Protocol, TextIO
+
+import polars as pl
+
+from payouts.tables import opening
+from payouts.tables.cells import Cell, text_of
+from payouts.tables.errors import TableError
+
+DELIMITERS = ",;\t|"
+MAX_TITLE_ROWS = 50
+TOP_ROWS = MAX_TITLE_ROWS + 50
+MAX_DATA_ROWS = 2_000_000
+MAX_ROWS = MAX_DATA_ROWS + TOP_ROWS  # with the empty ones
+CHUNK_CHARACTERS = 4_000_000
+MAX_CHUNK_CELLS = 1_000_000
+MAX_LINES_IN_A_CELL = 100
+FORMULA_DECIMALS = 7  # past these, a spreadsheet's number has only the noise of floating point
+TOO_MANY_ROWS = f"The file has more than {MAX_DATA_ROWS:,} rows. Split it."
+STRAY_CELLS = "Row {} has more cells than the header. A value may need quotes around it."
+
+SURPLUS = "surplus"  # the column for a cell beyond the last heading
+
+
+def typed(place: int) -> str:
+    """The column that says which cells a spreadsheet holds as numbers or dates. A CSV file has none."""
+    return f"{place} typed"
+
+
+class Grid(Protocol):
+    @property
+    def name(self) -> str:
+        """A sheet's. Empty for text."""
+
+    @property
+    def top(self) -> list[list[str]]:
+        """The text of its first rows, among which the header is."""
+
+    def rows_below(self, after: int) -> Iterator[Sequence[Cell]]:
+        """The rows below that one, one at a time."""
+
+    def chunks(self, after: int, width: int) -> Iterator[pl.DataFrame]:
+        """The same as text, many at a time. The columns are `row`, and each place from "0" on."""
+
+
+def grids_of(data: bytes) -> Sequence[Grid]:
+    if opening.is_workbook(data):
+        return [SheetGrid(name, _top(rows), rows) for name, rows in opening.sheets_of(data).items()]
+    text = opening.open_text(data)
+    start = text.read(opening.SAMPLE_BYTES)
+    if data.count(b"\n") > MAX_ROWS:
+        raise TableError(TOO_MANY_ROWS)
+    delimiters = [each for each in DELIMITERS if each in start] or DELIMITERS[:1]
+    return [TextGrid("", _top(_leniently(start, each)), data, text.encoding, each) for each in delimiters]
+
+
+class SheetGrid(NamedTuple):
+    name: str
+    top: list[list[str]]
+    rows: list[list[Cell]]
+
+    def rows_below(self, after: int) -> Iterator[Sequence[Cell]]:
+        return islice(self.rows, after, None)
+
+    def chunks(self, after: int, width: int) -> Iterator[pl.DataFrame]:
+        step = MAX_CHUNK_CELLS // width
+        for start in range(after, len(self.rows), step):
+            columns = []
+            for place, cells in zip(range(width), zip(*self.rows[start : start + step], strict=True), strict=False):
+                is_typed = [not isinstance(cell, str) for cell in cells]
+                texts = [cell if isinstance(cell, str) else _text(cell) for cell in cells]
+                columns += [pl.Series(str(place), texts, pl.String), pl.Series(typed(place), is_typed)]
+            yield _numbered(pl.DataFrame(columns), start)
+
+
+class TextGrid(NamedTuple):
+    name: str
+    top: list[list[str]]
+    data: bytes
+    encoding: str
+    delimiter: str
+
+    def rows_below(self, after: int) -> Iterator[Sequence[Cell]]:
+        return self._rows(self._text_below(after), after)
+
+    def chunks(self, after: int, width: int) -> Iterator[pl.DataFrame]:
+        text = self._text_below(after)
+        names = [*map(str, range(width)), SURPLUS]
+        while lines := text.read(CHUNK_CHARACTERS) + text.readline():
+            chunk = lines.encode()
+            quotes = chunk.count(b'"') if b'"' in chunk else 0
+            for _ in range(MAX_LINES_IN_A_CELL):
+                if quotes % 2 == 0:
+                    break
+                chunk += (line := text.readline().encode())
+                quotes += line.count(b'"')
+            if (frame := None if quotes % 2 else self._split(chunk, names, has_quotes=quotes > 0)) is None:
+                yield from self._split_slowly(chain(io.StringIO(chunk.decode()), text), names, after)
+                return
+            yield _numbered(frame, after)
+            after += frame.height
+
+    def _text_below(self, after: int) -> TextIO:
+        text = io.TextIOWrapper(io.BytesIO(self.data), self.encoding)
+        for _ in islice(csv.reader(text, delimiter=self.delimiter, skipinitialspace=True), after):
+            pass
+        return text
+
+    def _rows(self, lines: Iterable[str], after: int) -> Iterator[list[str]]:
+        try:
+            for row in csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True):
+                yield row
+                after += 1
+        except csv.Error:
+            cause = "It has a stray quote, or one that is never closed."
+            raise TableError(f"Row {after + 1} cannot be read. {cause}") from None
+
+    def _split(self, chunk: bytes, names: list[str], *, has_quotes: bool) -> pl.DataFrame | None:
+        """None where polars would misread it, as with a quote that does not start its cell, or run out of memory."""
+        if has_quotes and pl.Series([chunk]).bin.contains(f'{self.delimiter} "'.encode())[0]:
+            return None
+        if len(chunk) * len(names) > 40 * MAX_CHUNK_CELLS and chunk.count(b"\n") * len(names) > 4 * MAX_CHUNK_CELLS:
+            return None
+        with suppress(pl.exceptions.PolarsError):  # the slow way then names the row
+            return pl.read_csv(
+                self.delimiter.join(names).encode() + b"\n" + chunk,
+                separator=self.delimiter,
+                infer_schema=False,
+                truncate_ragged_lines=True,
+            )
+        return None
+
+    def _split_slowly(self, lines: Iterable[str], names: list[str], after: int) -> Iterator[pl.DataFrame]:
+        rows, padding, step = self._rows(lines, after), [""] * len(names), MAX_CHUNK_CELLS // 4 // len(names)
+        while chunk := [(row + padding)[: len(names)] for row in islice(rows, step)]:
+            yield _numbered(pl.DataFrame(chunk, dict.fromkeys(names, pl.String), orient="row"), after)
+            after += len(chunk)
+
+
+def _leniently(text: str, delimiter: str) -> Iterator[list[str]]:
+    with suppress(csv.Error):  # as a wrong delimiter, or the end of the sample, may cause
+        yield from csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+
+
+def _top(rows: Iterable[Sequence[Cell]]) -> list[list[str]]:
+    return [list(map(_text, row)) for row in islice(rows, TOP_ROWS)]
+
+
+def _text(cell: Cell) -> str:
+    if isinstance(cell, datetime | time):
+        return str(cell)
+    return text_of(round(cell, FORMULA_DECIMALS) if isinstance(cell, float) else cell)
+
+
+def _numbered(frame: pl.DataFrame, after: int) -> pl.DataFrame:
+    if after + frame.height > MAX_ROWS:
+        raise TableError(TOO_MANY_ROWS)
+    return frame.with_columns(row=pl.int_range(after + 1, after + 1 + frame.height, dtype=pl.Int32))
