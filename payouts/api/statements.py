@@ -20,7 +20,7 @@ from payouts.models import KeyScope, Statement
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile import effects, uploads
-from payouts.reconcile.discrepancies.filters import STATUSES, Selection
+from payouts.reconcile.discrepancies.filters import STATUSES, select_discrepancies
 from payouts.reconcile.statements.forms import StatementForm
 
 router = Router()
@@ -109,10 +109,10 @@ def withdraw_statement(request: HttpRequest, statement_id: int, body: Withdrawal
 @router.get("/discrepancies", response=replies.Discrepancies, openapi_extra=_FILTERS, auth=KeyAuth(KeyScope.READ))
 def list_discrepancies(request: HttpRequest, page: Query[DiscrepancyPage]) -> HttpResponse:
     """Discrepancies, by id. It takes the filters of the queue."""
-    selection = Selection(request.GET)
+    selection = select_discrepancies(request.GET)
     if not selection.is_valid:
         return _refuse(selection.form.errors)
-    found = list(selection.discrepancies.filter(id__gt=page.cursor).order_by("id").values(*_SHOWN)[: page.limit + 1])
+    found = list(selection.rows.filter(id__gt=page.cursor).order_by("id").values(*_SHOWN)[: page.limit + 1])
     for each in found:
         each["amount"] = in_decimals(each["amount"], each["currency"])
         if not each["closed_at"]:  # until then an outcome is only proposed

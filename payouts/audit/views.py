@@ -1,3 +1,5 @@
+"""The audit log's page and its export."""
+
 from datetime import date
 from functools import reduce
 from operator import or_
@@ -14,9 +16,8 @@ from payouts.audit.log import record
 from payouts.base.calendar import end_of, start_of
 from payouts.models import AuditEntry
 from payouts.models.approvals import SEARCHED_TEXT
-from payouts.tables.writing import csv_response
 from payouts.ui.access import needs, shown_text, user_of
-from payouts.ui.lists import day_filter, every_row, page_of
+from payouts.ui.lists import Selection, choice_filter, csv_export, day_filter, every_row
 
 Entries = QuerySet[AuditEntry]
 
@@ -44,11 +45,9 @@ class AuditFilter(django_filters.FilterSet):  # type: ignore[misc]
         max_length=300,
         widget=forms.SearchInput({"placeholder": "Any words"}),
     )
-    kind = django_filters.ChoiceFilter(
-        method="by_kind", label="Kind", choices=[(kind, kind.capitalize()) for kind in KINDS], empty_label="Any"
-    )
-    since = day_filter("From", "from_day")
-    until = day_filter("To", "to_day")
+    kind = choice_filter("Kind", [(kind, kind.capitalize()) for kind in KINDS], method="by_kind")
+    since = day_filter("From", method="from_day")
+    until = day_filter("To", method="to_day")
 
     def by_text(self, entries: Entries, name: str, text: str) -> Entries:
         words = (Q(text__contains=Lower(Value(word))) for word in text.split())
@@ -66,19 +65,20 @@ class AuditFilter(django_filters.FilterSet):  # type: ignore[misc]
 
 @needs("view_audit")
 def log(request: HttpRequest) -> HttpResponse:
-    filters = AuditFilter(request.GET, AuditEntry.objects.all())
-    page = page_of(filters.qs if filters.is_valid() else AuditEntry.objects.none(), request.GET, NEWEST_FIRST)
-    return render(request, "audit/log.html", {"form": filters.form, "page": page})
+    selection = _select(request)
+    return render(request, "audit/log.html", {"selection": selection, "page": selection.page()})
 
 
 @needs("view_audit")
 def export(request: HttpRequest) -> HttpResponseBase:
-    filters = AuditFilter(request.GET, AuditEntry.objects.all())
-    if not filters.is_valid():
-        return redirect(f"{reverse('audit')}?{request.GET.urlencode()}")
+    selection = _select(request)
+    if not selection.is_valid:
+        return redirect(selection.url)
     record(user_of(request), "export.made", "Audit log", request.GET.urlencode())
-    shown = (
-        row | {"detail": shown_text(request, row["detail"])} for row in every_row(filters.qs, NEWEST_FIRST, *EXPORTED)
-    )
-    rows = ([row[name] for name in EXPORTED] for row in shown)
-    return csv_response("audit-log.csv", list(EXPORTED.values()), rows)
+    rows = every_row(selection.rows, selection.order, *EXPORTED)
+    return csv_export("audit-log.csv", EXPORTED, (row | {"detail": shown_text(request, row["detail"])} for row in rows))
+
+
+def _select(request: HttpRequest) -> Selection[AuditEntry]:
+    entries, orders = AuditEntry.objects.all(), {"newest": NEWEST_FIRST}
+    return Selection(entries, AuditFilter, request.GET, title="Audit log", path=reverse("audit"), orders=orders)

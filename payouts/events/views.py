@@ -1,9 +1,8 @@
-from datetime import date
+"""The log of webhooks, from which they are replayed or stopped."""
 
 import django_filters
 from django import forms
 from django.contrib import messages
-from django.core.exceptions import BadRequest, ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -11,48 +10,36 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from payouts.base import clock
-from payouts.base.calendar import end_of, start_of
-from payouts.base.ids import first_id
 from payouts.events import outbox
 from payouts.models import Endpoint, Payout, Webhook, WebhookState
 from payouts.models.fields import choices
 from payouts.ui.access import may, needs, reporting, user_of
-from payouts.ui.lists import choice_filter, day_filter, page_of
+from payouts.ui.lists import CreatedBetween, Selection, choice_filter, day_filter, ids_in, model_filter
 
 Webhooks = QuerySet[Webhook]
 
 MAY_REPLAY = ("operate", "change_endpoint")
 
 
-class WebhookFilter(django_filters.FilterSet):  # type: ignore[misc]
-    endpoint = django_filters.ModelChoiceFilter(queryset=Endpoint.objects.all(), label="Endpoint", empty_label="Any")
+class WebhookFilter(CreatedBetween):
+    endpoint = model_filter("Endpoint", Endpoint)
     state = choice_filter("State", choices(WebhookState))
     payout = django_filters.CharFilter(
         method="by_payout", label="Payout", max_length=200, widget=forms.SearchInput({"placeholder": "Its reference"})
     )
-    since = day_filter("From", "from_day")
-    until = day_filter("To", "to_day")
+    since = day_filter("From", method="from_day")
+    until = day_filter("To", method="to_day")
 
     def by_payout(self, webhooks: Webhooks, name: str, reference: str) -> Webhooks:
         return webhooks.filter(payout__in=list(Payout.objects.filter(reference=reference).values_list("id", flat=True)))
 
-    def from_day(self, webhooks: Webhooks, name: str, day: date) -> Webhooks:
-        return webhooks.filter(id__gte=first_id(start_of(day)))
-
-    def to_day(self, webhooks: Webhooks, name: str, day: date) -> Webhooks:
-        return webhooks.filter(id__lt=first_id(end_of(day)))
-
-    @property
-    def matching(self) -> Webhooks:
-        return self.qs if self.is_valid() else Webhook.objects.none()
-
 
 @needs("view_account")
 def webhooks(request: HttpRequest) -> HttpResponse:
-    filters = WebhookFilter(request.GET, Webhook.objects.all())
+    selection = _select(request)
     context = {
-        "form": filters.form,
-        "page": page_of(filters.matching.prefetch_related("endpoint", "payout"), request.GET, ["-id"]),
+        "selection": selection,
+        "page": selection.page(Webhook.objects.prefetch_related("endpoint", "payout")),
         "endpoints": list(Endpoint.objects.all()),
         "may_replay": any(may(request, permission) for permission in MAY_REPLAY),
         "now": clock.now(),
@@ -64,12 +51,9 @@ def webhooks(request: HttpRequest) -> HttpResponse:
 @require_POST
 def act(request: HttpRequest) -> HttpResponse:
     """On the ticked rows. With none ticked, a replay takes all that match."""
-    chosen, which = WebhookFilter(request.GET, Webhook.objects.all()).matching, request.GET.urlencode() or "All"
+    chosen, which = _select(request).rows, request.GET.urlencode() or "All"
     if ticked := request.POST.getlist("only"):
-        try:
-            chosen = Webhook.objects.filter(id__in=ticked)
-        except ValidationError:
-            raise BadRequest from None
+        chosen = Webhook.objects.filter(id__in=ids_in(Webhook, ticked))  # even those that have left the list since
         named = chosen.prefetch_related("endpoint", "payout")
         which = ", ".join(f"{each.type} of {each.payout} to {each.endpoint}" for each in named)
     with reporting(request):
@@ -80,3 +64,8 @@ def act(request: HttpRequest) -> HttpResponse:
         else:
             messages.error(request, "Nothing was done. Tick those that are to be stopped.")
     return redirect(f"{reverse('webhooks')}?{request.GET.urlencode()}")
+
+
+def _select(request: HttpRequest) -> Selection[Webhook]:
+    rows, orders = Webhook.objects.all(), {"newest": ["-id"]}
+    return Selection(rows, WebhookFilter, request.GET, title="Webhooks", path=reverse("webhooks"), orders=orders)

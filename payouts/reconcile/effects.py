@@ -17,7 +17,7 @@ from payouts.models.fields import label
 from payouts.policy.change import ClearedRow, DiscrepancyRow
 from payouts.policy.states import DiscrepancyKind, LineStatus, State
 from payouts.reconcile.apply_lines import LineOutcome, OutcomeListener
-from payouts.reconcile.discrepancies.filters import Selection
+from payouts.reconcile.discrepancies.filters import select_discrepancies
 
 EXAMPLES = 3  # payouts that are named for each effect
 FRESH_FOR = timedelta(minutes=15)  # checks go on settling payouts, so an older preview is made again
@@ -181,7 +181,7 @@ def counts_by_status(statement: Statement) -> Counter[str]:
 
 def _open_discrepancies(statement: Statement) -> dict[str, int]:
     """By kind: those about its lines or their payouts, and the payouts that it should have had."""
-    about = Selection(QueryDict(f"statement={statement.pk}")).discrepancies
+    about = select_discrepancies(QueryDict(f"statement={statement.pk}")).rows
     counts = dict(about.order_by().values_list("kind").annotate(Count("pk")))
     return {kind.value: counts[kind] for kind in DiscrepancyKind if kind in counts}
 

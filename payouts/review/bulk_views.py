@@ -20,16 +20,15 @@ from payouts.policy.states import DecisionState
 from payouts.review import bulk
 from payouts.review.actions import ACTIONS, PayoutAction
 from payouts.review.bulk import NEXT_STATE
-from payouts.review.filters import Selection
+from payouts.review.filters import select_payouts
 from payouts.review.forms import ActionForm, ActionInput, OptionalReasonForm, PartnerChoiceForm, ReasonForm
 from payouts.review.queues import Queue
 from payouts.store import files
 from payouts.store.registry import partner_names
 from payouts.tables.errors import TableError
-from payouts.tables.writing import csv_response
 from payouts.ui.access import may, needs, reporting, user_of
 from payouts.ui.forms import UploadField, given_reason
-from payouts.ui.lists import every_row, page_of
+from payouts.ui.lists import csv_export, every_row, page_of
 
 MAX_CAUSES_SHOWN = 20
 PASSED_OVER = (BulkRowStatus.LEFT_OUT, BulkRowStatus.SKIPPED)
@@ -45,19 +44,23 @@ RESULTS = {
     BulkRowStatus.SKIPPED.value: "Skipped",
     BulkRowStatus.LEFT_OUT.value: "Left out",
 }
+EXPORTED = {"number": "Row"} | {
+    name: name.capitalize()
+    for name in ("reference", "amount", "currency", "action", "quoted", "result", "cause", "warning")
+}
 
 
 @needs("operate")
 @require_POST
 def start(request: HttpRequest, queue: Queue) -> HttpResponse:
-    selection = Selection(queue, request.GET, request.POST.getlist("only"))
+    selection = select_payouts(queue, request.GET, request.POST.getlist("only"))
     name, _, partner = request.POST.get("action", "").partition(":")
     if name not in queue.bulk_actions or (ACTIONS[name].form is PartnerChoiceForm) != (partner in partner_names()):
         raise BadRequest
     _require_permission(request, ACTIONS[name])
     given = ActionInput(partner=partner if ACTIONS[name].form is PartnerChoiceForm else "")
     with reporting(request):
-        rows = bulk.select_rows(selection.payouts, name)
+        rows = bulk.select_rows(selection.rows, name)
         return redirect(
             bulk.start(action=name, given=given, selection=str(selection), rows=rows, user=user_of(request))
         )
@@ -107,10 +110,9 @@ def reject(request: HttpRequest, bulk_id: int) -> HttpResponse:
 @needs("view_payout")
 def export(request: HttpRequest, bulk_id: int) -> HttpResponseBase:
     shown = _get(bulk_id)
-    fields = ["number", "reference", "amount", "currency", "action", "quoted", "result", "cause", "warning"]
-    rows = ([row[name] for name in fields] for row in every_row(_rows(request, shown), ["number"], *fields))
     audit.record(user_of(request), "export.made", str(shown))
-    return csv_response(f"bulk-action-{bulk_id}.csv", ["Row", *map(str.capitalize, fields[1:])], rows)
+    rows = every_row(_rows(request, shown), ["number"], *EXPORTED)
+    return csv_export(f"bulk-action-{bulk_id}.csv", EXPORTED, rows)
 
 
 def _require_permission(request: HttpRequest, action: PayoutAction) -> None:

@@ -1,4 +1,5 @@
-from dataclasses import replace
+"""The queues and the list of all payouts, with their search box and their exports."""
+
 from typing import Any
 from urllib.parse import urlencode
 
@@ -14,23 +15,14 @@ from payouts.models import Payout
 from payouts.review import inquiry_sheet
 from payouts.review.actions import ACTIONS
 from payouts.review.bulk import MAX_ROWS
-from payouts.review.filters import NONE, Selection
+from payouts.review.filters import select_payouts
 from payouts.review.forms import PartnerChoiceForm
 from payouts.review.queues import ALL, GROUPED_BY, Queue, WaitsFor, sums, waits_for
 from payouts.store.registry import partner_names
 from payouts.tables.writing import csv_response, xlsx_response
 from payouts.ui.access import may, needs, shown_account, shown_text, user_of
-from payouts.ui.lists import every_row, page_of
+from payouts.ui.lists import NONE, Row, Selection, csv_export, every_row
 
-ORDERS_BY_TIME = {"newest": ["-id"], "oldest": ["id"]}
-ORDERS = {
-    "oldest": ["id"],
-    "newest": ["-id"],
-    "largest": ["currency", "-amount", "id"],
-    "smallest": ["currency", "amount", "id"],
-    "partner": ["partner_id", "id"],
-    "reference": ["reference", "id"],
-}
 EXPORTED = {
     "id": "ID",
     "reference": "Reference",
@@ -47,12 +39,12 @@ EXPORTED = {
     "case__assignee__username": "Assigned to",
     "case__ticket": "Ticket",
 }
-_RECIPIENT = ["name", "country", "method", "provider"]
+EXPORTED_OF_RECIPIENT = {name: name.capitalize() for name in ("name", "country", "method", "provider", "account")}
 
 
 @needs("view_payout")
 def payouts(request: HttpRequest, queue: Queue) -> HttpResponse:
-    selection = Selection(queue, request.GET)
+    selection = select_payouts(queue, request.GET)
     shows_groups = queue.has_groups and request.GET.get("view") != "payouts"
     context: dict[str, Any] = {
         "queue": queue,
@@ -62,16 +54,13 @@ def payouts(request: HttpRequest, queue: Queue) -> HttpResponse:
         "actions": _bulk_menu(request, queue),
     }
     if shows_groups:
-        rows = sums(selection.payouts, *GROUPED_BY, whom=waits_for())
+        rows = sums(selection.rows, *GROUPED_BY, whom=waits_for())
         context["sections"] = _sections(rows, selection, context["partners"])
     else:
-        sort, order = _order(request, queue)
-        page = page_of(selection.payouts.only("id"), request.GET, order)  # so that an index alone can sort them
-        shown = Payout.objects.filter(id__in=[each.id for each in page.rows]).select_related("case__assignee")
-        context |= {"page": replace(page, rows=list(shown.order_by(*order))), "sort": sort}
-        if behind := selection.form.cleaned_data.get("behind"):
-            context["counted"] = behind.attempts_of([each.id for each in page.rows])
-        rows = sums(selection.payouts, "partner") if queue.has_groups else []
+        context["page"] = page = selection.page(Payout.objects.select_related("case__assignee"))
+        if drilldown := selection.form.cleaned_data.get("behind"):
+            context["counted"] = drilldown.attempts_of([each.id for each in page.rows])
+        rows = sums(selection.rows, "partner") if queue.has_groups else []
     context |= {"total": total(rows), "by_partner": totals_by(rows, "partner")}
     return render(request, f"review/{queue.name}.html", context)
 
@@ -79,7 +68,7 @@ def payouts(request: HttpRequest, queue: Queue) -> HttpResponse:
 @needs("view_payout")
 def search(request: HttpRequest) -> HttpResponse:
     query = urlencode({"q": request.GET.get("q", "")})
-    found = list(Selection(ALL, QueryDict(query)).payouts.order_by("-id").values_list("id", flat=True)[:2])
+    found = list(select_payouts(ALL, QueryDict(query)).rows.order_by("-id").values_list("id", flat=True)[:2])
     if len(found) == 1 and request.GET.get("q", "").strip():
         return redirect("payout", found[0])
     return redirect(f"{reverse('queue', args=[ALL.name])}?{query}")
@@ -87,26 +76,19 @@ def search(request: HttpRequest) -> HttpResponse:
 
 @needs("view_payout")
 def export(request: HttpRequest, queue: Queue) -> HttpResponseBase:
-    selection = Selection(queue, request.GET)
+    selection = select_payouts(queue, request.GET)
     if not selection.is_valid:
         return redirect(selection.url)
     audit.record(user_of(request), "export.made", queue.title, str(selection))
-    rows = (
-        [
-            *(row[name] for name in EXPORTED),
-            shown_text(request, row["recipient"]["name"]),
-            *(row["recipient"][name] for name in _RECIPIENT[1:]),
-            shown_account(request, row["recipient"]["account"]),
-        ]
-        for row in every_row(selection.payouts, _order(request, queue)[1], *EXPORTED, "recipient")
-    )
-    return csv_response(f"{queue.name}.csv", [*EXPORTED.values(), *map(str.capitalize, _RECIPIENT), "Account"], rows)
+    rows = every_row(selection.rows, selection.order, *EXPORTED, "recipient")
+    columns = EXPORTED | EXPORTED_OF_RECIPIENT
+    return csv_export(f"{queue.name}.csv", columns, (row | _shown_recipient(request, row) for row in rows))
 
 
 @needs("view_account")
 def sheet(request: HttpRequest, queue: Queue) -> HttpResponseBase:
-    selection = Selection(queue, request.GET)
-    found = list(selection.payouts.order_by("id").values_list("id", "partner")[: MAX_ROWS + 1])
+    selection = select_payouts(queue, request.GET)
+    found = list(selection.rows.order_by("id").values_list("id", "partner")[: MAX_ROWS + 1])
     partners = {partner for _, partner in found}
     if len(found) > MAX_ROWS or len(partners) != 1:
         messages.error(request, f"A sheet is for one partner, and from 1 to {MAX_ROWS:,} payouts. Narrow the filter.")
@@ -119,13 +101,15 @@ def sheet(request: HttpRequest, queue: Queue) -> HttpResponseBase:
     return xlsx_response(f"questions-{partner}.xlsx", inquiry_sheet.WIDTHS, rows, inquiry_sheet.CHOICES)
 
 
-def _order(request: HttpRequest, queue: Queue) -> tuple[str, list[str]]:
-    orders = ORDERS if queue.has_groups else ORDERS_BY_TIME
-    sort = request.GET.get("sort", "")
-    return (sort, orders[sort]) if sort in orders else next(iter(orders.items()))
+def _shown_recipient(request: HttpRequest, row: Row) -> Row:
+    recipient = {name: row["recipient"][name] for name in EXPORTED_OF_RECIPIENT}
+    name, account = shown_text(request, recipient["name"]), shown_account(request, recipient["account"])
+    return recipient | {"name": name, "account": account}
 
 
-def _sections(rows: list[dict[str, Any]], selection: Selection, names: dict[str, str]) -> dict[WaitsFor, list[Any]]:
+def _sections(
+    rows: list[dict[str, Any]], selection: Selection[Payout], names: dict[str, str]
+) -> dict[WaitsFor, list[Any]]:
     sections: dict[WaitsFor, list[Any]] = {whom: [] for whom in WaitsFor}
     for (whom, *values), group in totals_by(rows, "whom", *GROUPED_BY).items():
         keys = dict(zip(GROUPED_BY, values, strict=True))

@@ -8,19 +8,19 @@ from payouts.base.totals import total, totals_by
 from payouts.models import Discrepancy
 from payouts.reconcile.discrepancies import bulk
 from payouts.reconcile.discrepancies.comparison import compare_sides
-from payouts.reconcile.discrepancies.filters import Selection, ids_in
+from payouts.reconcile.discrepancies.filters import select_discrepancies
 from payouts.reconcile.discrepancies.queries import for_rows, sums
 from payouts.ui.access import needs, reporting, user_of
-from payouts.ui.lists import PAGE_SIZE
+from payouts.ui.lists import PAGE_SIZE, Selection, ids_in
 
 
 @needs("reconcile", *bulk.ACTIONS["approve"].permissions)
 @require_POST
 def preview(request: HttpRequest) -> HttpResponse:
-    selection = Selection(request.GET, request.POST.getlist("only"))
+    selection = select_discrepancies(request.GET, request.POST.getlist("only"))
     if (action := bulk.offered(user_of(request)).get(request.POST.get("action", ""))) is None:
         return redirect(selection.url)
-    found = selection.discrepancies
+    found = selection.rows
     taken = bulk.applicable(action, found, user_of(request))
     ids = bulk.included(action, taken)
     applicable = taken.count() if len(ids) == bulk.MAX_AT_ONCE else len(ids)
@@ -31,7 +31,10 @@ def preview(request: HttpRequest) -> HttpResponse:
 @needs("reconcile", *bulk.ACTIONS["approve"].permissions)
 @require_POST
 def confirm(request: HttpRequest) -> HttpResponse:
-    selection, ids = Selection(request.GET), ids_in(request.POST.get("ids", "").split()[: bulk.MAX_AT_ONCE])
+    selection, ids = (
+        select_discrepancies(request.GET),
+        ids_in(Discrepancy, request.POST.get("ids", "").split()[: bulk.MAX_AT_ONCE]),
+    )
     if (action := bulk.offered(user_of(request)).get(request.POST.get("action", ""))) is None:
         return redirect(selection.url)
     if not (form := action.form(request.POST)).is_valid():
@@ -49,7 +52,7 @@ def confirm(request: HttpRequest) -> HttpResponse:
 
 def _preview(
     request: HttpRequest,
-    selection: Selection,
+    selection: Selection[Discrepancy],
     action: bulk.DiscrepancyAction,
     ids: list[int],
     form: forms.Form,

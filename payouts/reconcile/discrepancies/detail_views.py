@@ -16,11 +16,11 @@ from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind, LineStatus, State
 from payouts.reconcile.discrepancies import actions, queries
 from payouts.reconcile.discrepancies.comparison import compare_sides, suggested
-from payouts.reconcile.discrepancies.filters import ids_in
 from payouts.reconcile.discrepancies.forms import DiscrepancyNoteForm, OutcomeForm, OwnerForm, RecordForm
 from payouts.reconcile.discrepancies.queries import visible
 from payouts.ui.access import may, needs, reporting, user_of
 from payouts.ui.forms import given_reason
+from payouts.ui.lists import ids_in
 
 APPROVERS = APPROVAL_RULES[ApprovalKind.OUTCOME].approvers
 PROPOSED = "Proposed. A second person must approve it."
@@ -95,7 +95,7 @@ def reject(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
 def accept(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
     with reporting(request):
         shown = actions.undecided(discrepancy_id, _seen(request))
-        chosen = shown.suggestions.filter(id__in=ids_in(request.POST.getlist("suggestion")))
+        chosen = shown.suggestions.filter(id__in=ids_in(shown.suggestions.model, request.POST.getlist("suggestion")))
         messages.success(request, PROPOSED if actions.accept(chosen, user=user_of(request)).proposed else "Matched.")
     return redirect("discrepancy", discrepancy_id)
 

@@ -1,22 +1,21 @@
+"""The filters and orders of the discrepancies' queue, which the API and a statement's page use too."""
+
 from collections.abc import Sequence
-from urllib.parse import urlencode
 
 import django_filters
 from django import forms
-from django.core.exceptions import BadRequest, ValidationError
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Case, Exists, OuterRef, Q, When
 from django.http import QueryDict
 from django.urls import reverse
 
 from partners.models import Partner
 from payouts.alerts.incidents import payouts_of
-from payouts.models import Alert, DiscrepancyOutcome, MatchSuggestion, Statement, StatementLine
+from payouts.models import Alert, Discrepancy, DiscrepancyOutcome, MatchSuggestion, Statement, StatementLine
 from payouts.models.fields import choices
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile.discrepancies.forms import owner_choices
 from payouts.reconcile.discrepancies.queries import OPEN, PROPOSED, Discrepancies, days_covered, visible
-from payouts.review.filters import Filtered
-from payouts.ui.lists import choice_filter
+from payouts.ui.lists import Selection, choice_filter, day_filter, model_filter
 
 STATUSES = {
     "open": ("Open", OPEN),
@@ -25,10 +24,15 @@ STATUSES = {
     **{outcome: (words, ~OPEN & Q(outcome=outcome)) for outcome, words in choices(DiscrepancyOutcome)},
     "all": ("Any", Q()),
 }
-
-
-def _day_filter(label: str, lookup: str) -> django_filters.DateFilter:
-    return django_filters.DateFilter("day", lookup, label=label, widget=forms.DateInput({"type": "date"}))
+CAN_WAIT = Case(When(kind=DiscrepancyKind.PAID_TWICE, then=0), default=1)  # the order "urgent" sorts by it
+ORDERS = {
+    "urgent": ["can_wait", "id"],
+    "oldest": ["id"],
+    "newest": ["-id"],
+    "largest": ["currency", "-amount", "id"],
+    "smallest": ["currency", "amount", "id"],
+    "partner": ["partner_id", "id"],
+}
 
 
 class DiscrepancyFilter(django_filters.FilterSet):  # type: ignore[misc]
@@ -39,20 +43,16 @@ class DiscrepancyFilter(django_filters.FilterSet):  # type: ignore[misc]
         empty_label=None,
     )
     kind = choice_filter("Kind", choices(DiscrepancyKind))
-    partner = django_filters.ModelChoiceFilter(queryset=Partner.objects.all(), label="Partner", empty_label="Any")
-    since = _day_filter("From", "gte")
-    until = _day_filter("To", "lte")
+    partner = model_filter("Partner", Partner)
+    since = day_filter("From", field_name="day", lookup_expr="gte")
+    until = day_filter("To", field_name="day", lookup_expr="lte")
     owner = choice_filter("Owner", owner_choices, field_name="owner__username", null_label="Nobody")
     suggested = choice_filter(
         "Suggestion", [("yes", "Has one"), ("only", "Has only one"), ("no", "Has none")], method="by_suggested"
     )
     currency = django_filters.CharFilter(method="by_currency", label="Currency", widget=forms.HiddenInput)
-    statement = django_filters.ModelChoiceFilter(
-        queryset=Statement.objects.all(), method="by_statement", label="Statement", widget=forms.HiddenInput
-    )
-    alert = django_filters.ModelChoiceFilter(
-        queryset=Alert.objects.all(), method="by_alert", label="Alert", widget=forms.HiddenInput
-    )
+    statement = model_filter("Statement", Statement, method="by_statement", widget=forms.HiddenInput)
+    alert = model_filter("Alert", Alert, method="by_alert", widget=forms.HiddenInput)
 
     def by_status(self, found: Discrepancies, name: str, status: str) -> Discrepancies:
         return found.filter(STATUSES[status][1])
@@ -80,30 +80,15 @@ class DiscrepancyFilter(django_filters.FilterSet):  # type: ignore[misc]
         return found.filter(payout__in=payouts_of(alert).values("payout"))
 
 
-class Selection(Filtered):
-    """The queue, with the filters in its URL. A filter that is not valid selects nothing."""
-
-    def __init__(self, query: QueryDict, ticked: Sequence[str] = ()) -> None:
-        given = query.copy()
-        given["status"] = self.status = query.get("status") or "open"
-        filters = DiscrepancyFilter(given, visible())
-        super().__init__(filters, query)
-        self.ticked = ticked or query.getlist("only")
-        self.discrepancies: Discrepancies = filters.qs if self.is_valid else visible().none()
-        if self.ticked:
-            self.discrepancies = self.discrepancies.filter(id__in=ids_in(self.ticked))
-
-    def __str__(self) -> str:
-        return ", ".join(["Those ticked" if self.ticked else "Discrepancies", *map(self._in_words, self.query)])
-
-    @property
-    def url(self) -> str:
-        return f"{reverse('discrepancies')}?{urlencode(self.query)}"
-
-
-def ids_in(texts: Sequence[str]) -> list[int]:
-    field = forms.IntegerField(min_value=1, max_value=2**63 - 1)
-    try:
-        return [field.clean(text) for text in texts]
-    except ValidationError:
-        raise BadRequest from None
+def select_discrepancies(query: QueryDict, ticked: Sequence[str] = ()) -> Selection[Discrepancy]:
+    usual = "urgent" if (query.get("status") or "open") in ("open", "proposed") else "newest"
+    return Selection(
+        visible(),
+        DiscrepancyFilter,
+        query,
+        title="Discrepancies",
+        path=reverse("discrepancies"),
+        orders={usual: ORDERS[usual]} | ORDERS,
+        defaults={"status": "open"},
+        ticked=ticked,
+    )

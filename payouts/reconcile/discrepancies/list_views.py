@@ -1,4 +1,4 @@
-"""The queue as a table, with both sides of each discrepancy."""
+"""The queue of discrepancies, and its export, which has both sides of each."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -15,52 +15,10 @@ from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile.discrepancies import queries
 from payouts.reconcile.discrepancies.bulk import offered
 from payouts.reconcile.discrepancies.comparison import compare_sides
-from payouts.reconcile.discrepancies.filters import Selection
-from payouts.reconcile.discrepancies.queries import URGENT_FIRST, Discrepancies, for_rows, ranked, sums
-from payouts.tables.writing import csv_response
+from payouts.reconcile.discrepancies.filters import CAN_WAIT, select_discrepancies
+from payouts.reconcile.discrepancies.queries import Discrepancies, for_rows, sums
 from payouts.ui.access import may, needs, shown_account, shown_detail, shown_text, user_of
-from payouts.ui.lists import EXPORT_PAGE_SIZE, every_row, page_of
-
-ORDERS = {
-    "urgent": URGENT_FIRST,
-    "oldest": ["id"],
-    "newest": ["-id"],
-    "largest": ["currency", "-amount", "id"],
-    "smallest": ["currency", "amount", "id"],
-    "partner": ["partner_id", "id"],
-}
-
-
-@needs("view_payout")
-def discrepancies(request: HttpRequest) -> HttpResponse:
-    selection, sort = Selection(request.GET), request.GET.get("sort", "")
-    if sort not in ORDERS:
-        sort = "urgent" if selection.status in ("open", "proposed") else "newest"
-    page = page_of(ranked(selection.discrepancies).only("id"), request.GET, ORDERS[sort])
-    ids = [each.id for each in page.rows]
-    shown = for_rows().in_bulk(ids)
-    rows = sums(selection.discrepancies)
-    by_kind = totals_by(rows, "kind")
-    context = {
-        "selection": selection,
-        "page": page,
-        "rows": compare_sides([shown[each] for each in ids if each in shown]),
-        "sort": sort,
-        "total": total(rows),
-        "kinds": {kind: by_kind[kind,] for kind in DiscrepancyKind if (kind,) in by_kind},
-        "actions": offered(user_of(request)),
-    }
-    return render(request, "reconcile/discrepancies/list.html", context)
-
-
-@needs("view_payout")
-def export(request: HttpRequest) -> HttpResponseBase:
-    selection = Selection(request.GET)
-    if not selection.is_valid:
-        return redirect(selection.url)
-    audit.record(user_of(request), "export.made", "Discrepancies", str(selection))
-    return csv_response("discrepancies.csv", HEADINGS, rows_of(selection.discrepancies, request))
-
+from payouts.ui.lists import EXPORT_PAGE_SIZE, Row, csv_export, every_row
 
 _OURS = {
     "id": "ID",
@@ -94,42 +52,72 @@ _THEIRS = {
     "text": "Line text",
 }
 _MASKS = {"account": shown_account, "reference": shown_text, "partner_reference": shown_text, "text": shown_text}
-HEADINGS = [*_OURS.values(), "Payout account", "Status", "Detail", "Reason", *_THEIRS.values()]
+EXPORTED = {
+    **_OURS,
+    "payout__recipient__account": "Payout account",
+    "status": "Status",
+    "detail": "Detail",
+    "reason": "Reason",
+    **{f"their_{name}": heading for name, heading in _THEIRS.items()},
+}
 
-Row = dict[str, Any]
+
+@needs("view_payout")
+def discrepancies(request: HttpRequest) -> HttpResponse:
+    selection = select_discrepancies(request.GET)
+    page = selection.page(for_rows(), can_wait=CAN_WAIT)
+    rows = sums(selection.rows)
+    by_kind = totals_by(rows, "kind")
+    context = {
+        "selection": selection,
+        "page": page,
+        "rows": compare_sides(page.rows),
+        "total": total(rows),
+        "kinds": {kind: by_kind[kind,] for kind in DiscrepancyKind if (kind,) in by_kind},
+        "actions": offered(user_of(request)),
+    }
+    return render(request, "reconcile/discrepancies/list.html", context)
 
 
-def rows_of(discrepancies: Discrepancies, request: HttpRequest) -> Iterator[list[object]]:
+@needs("view_payout")
+def export(request: HttpRequest) -> HttpResponseBase:
+    selection = select_discrepancies(request.GET)
+    if not selection.is_valid:
+        return redirect(selection.url)
+    audit.record(user_of(request), "export.made", "Discrepancies", str(selection))
+    return csv_export("discrepancies.csv", EXPORTED, _exported_rows(selection.rows, request))
+
+
+def _exported_rows(discrepancies: Discrepancies, request: HttpRequest) -> Iterator[Row]:
     """One for each discrepancy, so that what is at stake adds up. Where it has several lines, a cell lists them."""
     more = ("payout", "payout__recipient__account", "statement", "line_number", "detail", "reason")
     remaining, sees_all = every_row(discrepancies, ["id"], *_OURS, *more), may(request, "view_account")
     while rows := list(islice(remaining, EXPORT_PAGE_SIZE)):
         found = _lines_of(rows)
-        for row in map(_tidied, rows):
+        for row in map(_with_rounded_amount, rows):
             theirs = found.get((row["payout"], row["transfer_number"])) or found[row["statement"], row["line_number"]]
             if not sees_all:
                 theirs = [each | {n: mask(request, each[n] or "") for n, mask in _MASKS.items()} for each in theirs]
-            yield [
-                *(row[name] for name in _OURS),
-                shown_account(request, str(row["payout__recipient__account"] or "")),
-                "closed" if row["closed_at"] else "proposed" if row["outcome"] else "open",
-                shown_detail(request, row["detail"]),
-                row["reason"] if sees_all else "",
-                *(_cell([line[name] for line in theirs]) for name in _THEIRS),
-            ]
+            yield row | {
+                "payout__recipient__account": shown_account(request, str(row["payout__recipient__account"] or "")),
+                "status": "closed" if row["closed_at"] else "proposed" if row["outcome"] else "open",
+                "detail": shown_detail(request, row["detail"]),
+                "reason": row["reason"] if sees_all else "",
+                **{f"their_{name}": _cell([line[name] for line in theirs]) for name in _THEIRS},
+            }
 
 
 def _lines_of(rows: list[Row]) -> dict[tuple[object, object], list[Row]]:
     found = defaultdict(list)
     payouts = {row["payout"] for row in rows} - {None}
     for line in queries.lines_of_payouts(payouts).values(*_THEIRS, "payout", "transfer_number"):
-        found[line["payout"], line["transfer_number"]].append(_tidied(line))
+        found[line["payout"], line["transfer_number"]].append(_with_rounded_amount(line))
     for line in queries.lines_at((row["statement"], row["line_number"]) for row in rows).values(*_THEIRS, "number"):
-        found[line["statement"], line["number"]].append(_tidied(line))
+        found[line["statement"], line["number"]].append(_with_rounded_amount(line))
     return found
 
 
-def _tidied(row: Mapping[str, Any]) -> Row:
+def _with_rounded_amount(row: Mapping[str, Any]) -> Row:
     return {**row, "amount": in_decimals(row["amount"], row["currency"])}
 
 

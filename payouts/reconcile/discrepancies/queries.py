@@ -6,18 +6,16 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Case, Count, F, Min, Q, QuerySet, Sum, When, Window
+from django.db.models import Count, F, Min, Q, QuerySet, Sum, Window
 from django.db.models.functions import RowNumber
 
 from payouts.models import Discrepancy, DiscrepancyOutcome, Statement, StatementLine, StatementSection, StatementState
-from payouts.policy.states import DiscrepancyKind
 
 Discrepancies = QuerySet[Discrepancy]
 
 OPEN = Q(closed_at=None)
 PROPOSED = OPEN & Q(outcome__gt="")
 CHANGES_NO_LINE = Q(recorded_as="", match_payout=None)
-URGENT_FIRST = ["can_wait", "id"]
 
 
 def visible() -> Discrepancies:
@@ -49,11 +47,6 @@ def sums(discrepancies: Discrepancies) -> list[dict[str, Any]]:
     """A row for each kind and currency, as `review.queues.totals_by` takes them."""
     rows = discrepancies.order_by().values("kind", "currency").annotate(count=Count("*"), value=Sum("amount"))
     return [dict(row) for row in rows]
-
-
-def ranked(discrepancies: Discrepancies) -> Discrepancies:
-    """So that they can be put in the order `URGENT_FIRST`."""
-    return discrepancies.annotate(can_wait=Case(When(kind=DiscrepancyKind.PAID_TWICE, then=0), default=1))
 
 
 def _unsettled() -> QuerySet[Statement, int]:

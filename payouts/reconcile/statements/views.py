@@ -1,7 +1,9 @@
+import django_filters
 from django.contrib import messages
 from django.db.models import Q, Sum
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
@@ -17,7 +19,7 @@ from payouts.tables.cells import text_of
 from payouts.tables.writing import as_download
 from payouts.ui.access import needs, reporting, user_of
 from payouts.ui.forms import given_reason
-from payouts.ui.lists import page_of
+from payouts.ui.lists import Selection, model_filter, page_of
 
 MAX_SECTIONS_SHOWN = 100
 STATUSES = {
@@ -31,16 +33,21 @@ STATUSES = {
 }
 
 
+class StatementFilter(django_filters.FilterSet):  # type: ignore[misc]
+    partner = model_filter("Partner", Partner)
+
+
 @needs("view_account")
 def statements(request: HttpRequest) -> HttpResponse:
-    partners = Partner.objects.all()
-    chosen = next((each for each in partners if each.slug == request.GET.get("partner")), None)
-    listed = Statement.objects.filter(Q(partner=chosen) if chosen else Q()).select_related("partner")
-    page = page_of(listed, request.GET, ["-id"])
+    listed, path = Statement.objects.select_related("partner"), reverse("statements")
+    selection = Selection(
+        listed, StatementFilter, request.GET, title="Statements", path=path, orders={"newest": ["-id"]}
+    )
+    page = selection.page()
     odd = Q(sums__status__in=[LineStatus.DIFFERS, LineStatus.UNKNOWN])
     counted = Statement.objects.filter(pk__in=[each.pk for each in page.rows], counts=True)
     disagreeing = dict(counted.values_list("pk").annotate(odd=Sum("sums__count", filter=odd, default=0)))
-    context = {"page": page, "partners": partners, "chosen": chosen, "disagreeing": disagreeing}
+    context = {"page": page, "selection": selection, "disagreeing": disagreeing}
     return render(
         request, "reconcile/statements/list.html", context | {"is_busy": any(each.is_worked_on for each in page.rows)}
     )
