@@ -45,7 +45,7 @@ def was_held_for_two(batch: Batch) -> bool:
     if waiting and held.intersection(_references(batch__in=waiting)).exists():
         return True
     has_colleague = people.has_second_person(batch.uploaded_by) if batch.uploaded_by else people.head_count() > 1
-    brought_by = held.values_list("payout__course__batch", flat=True).distinct()
+    brought_by = held.values_list("payout__control__batch", flat=True).distinct()
     return has_colleague and of_two.filter(pk__in=list(brought_by)).exists()
 
 
@@ -106,7 +106,7 @@ def _files_that_may_release(batch: Batch) -> list[int]:
 
 def _held(batch: Batch) -> References:
     """One whose transfer was found after a restore has another state, and may come back to being held."""
-    return _references(batch=batch, payout__state__in=NOT_OVER, payout__course__has_key="hold")
+    return _references(batch=batch, payout__state__in=NOT_OVER, payout__control__has_key="hold")
 
 
 def _references(**conditions: object) -> References:

@@ -111,7 +111,7 @@ class ExistingPayout(NamedTuple):
 
 
 _EARLIER = {
-    f"earlier_{name}": F("payout__course__batch" if name == "batch" else f"payout__{name}")
+    f"earlier_{name}": F("payout__control__batch" if name == "batch" else f"payout__{name}")
     for name in ExistingPayout._fields
 }
 
