@@ -13,7 +13,7 @@ class PayoutsConfig(AppConfig):
         from partners.repointing import repointing
         from payouts.base import clock
         from payouts.store import db, registry
-        from payouts.ui import sessions
+        from payouts.user_admin import sessions
 
         connection_created.connect(clock.align)
         request_started.connect(clock.align)

@@ -36,7 +36,7 @@ class Job(Enum):
     DELIVER_ALERTS = "payouts.alerts.channels.deliver_alerts", MONITOR_QUEUE, 1
     PROCESS_ENDPOINTS = "payouts.events.endpoints.process_endpoints", MONITOR_QUEUE, 2
     READ_BATCHES = "payouts.batches.jobs.read_batches", STATEMENTS_QUEUE, 5
-    PURGE = "payouts.store.retention.purge", STATEMENTS_QUEUE, 30
+    PURGE = "payouts.jobs.retention.purge", STATEMENTS_QUEUE, 30
     PROCESS_STATEMENTS = "payouts.reconcile.jobs.process_statements", STATEMENTS_QUEUE, 3
     FOLLOW_WAITING_LINES = "payouts.reconcile.jobs.follow_waiting_lines", STATEMENTS_QUEUE, 15
     SWEEP = "payouts.reconcile.jobs.sweep", STATEMENTS_QUEUE, 900

@@ -9,9 +9,9 @@ from django.contrib.auth.models import User
 from payouts.approvals import proposals
 from payouts.approvals.proposals import FieldChange
 from payouts.audit import log as audit
+from payouts.jobs import retention
 from payouts.models import Authenticator, Installation, Proposal, ProposalKind
 from payouts.policy.facts import NotAllowedError
-from payouts.store import retention
 from payouts.user_admin.access import locked_user_of
 
 LABELS = {"requires_two_step": "Require two-step sign-in of everyone", "keep_replies_days": "Days to keep raw replies"}
@@ -72,7 +72,7 @@ def _store(before: SecuritySettings, changes: SecuritySettings, actor: User) -> 
         Installation.objects.update(**{name: value})
         audit.record(actor, "security.changed", LABELS[name], f"{before[name]} → {value}")
     if "keep_replies_days" in changes:
-        retention.start_afresh()
+        retention.restart_purge()
 
 
 def _strength(value: bool | int | None) -> float:

@@ -24,8 +24,8 @@ from payouts.approvals.people import given_password
 from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.models import Authenticator, Installation
-from payouts.ui import sessions
 from payouts.ui.access import user_of
+from payouts.user_admin import sessions
 
 SECRET_BYTES = 20
 STEPS_OF_DRIFT = 1  # each of 30 seconds

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from partners import clock as local
 from payouts import models, store
 from payouts.base import clock, timekeeping
-from payouts.store import retention
+from payouts.jobs import retention
 from payouts.store.registry import load_registry
 from project import backups
 from project.devtools.drill import timing

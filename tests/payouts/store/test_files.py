@@ -3,8 +3,9 @@ import hashlib
 import pytest
 from django.db import IntegrityError, transaction
 
+from payouts.jobs import retention
 from payouts.models import Attachment
-from payouts.store import db, files, retention
+from payouts.store import db, files
 
 pytestmark = pytest.mark.usefixtures("db")
 

@@ -45,7 +45,7 @@ def purge() -> None:
         pass
 
 
-def start_afresh() -> None:
+def restart_purge() -> None:
     """For when the time to keep replies has changed."""
     PurgeProgress.objects.all().delete()
 

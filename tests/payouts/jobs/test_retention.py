@@ -6,7 +6,8 @@ from django.db import IntegrityError
 
 from payouts import models
 from payouts.base import clock
-from payouts.store import files, retention
+from payouts.jobs import retention
+from payouts.store import files
 from tests.support.desk import BAD_GATEWAY, observation
 from tests.support.person import GROUNDS
 from tests.support.statements import import_rows, row
