@@ -1,4 +1,4 @@
-"""What every part runs on: a fresh copy of a filled database, and the sandbox."""
+"""What every part runs on, a fresh copy of a filled database and the sandbox, and the figures that it gives."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

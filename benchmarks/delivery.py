@@ -1,4 +1,4 @@
-"""From an API call to the partner's request: when idle, and while another partner hangs."""
+"""Times single messages: from an API call to the partner's request, callbacks in, and webhooks out."""
 
 import json
 import statistics
@@ -15,24 +15,16 @@ from project.devtools.harness import http, payout, wait_for
 
 PAYOUTS = 100
 APART_SECONDS = 0.13  # no multiple of the workers' polling
+CALLBACKS = 4000
+CONNECTIONS = 8
 
-
-def _p95(sandbox: Sandbox, slug: str) -> float:
-    sandbox.load_partner(slug)
-    posted = []
-    for number in range(PAYOUTS):
-        posted.append(time.time())
-        sandbox.product.api("POST", "/payouts", payout(number, slug) | {"partner": slug})
-        time.sleep(APART_SECONDS)
-    time.sleep(1)
-    sent = [request["at"] for request in sandbox.books(slug)["requests"] if request["kind"] == "send"]
-    delays = [1000 * (at - since) for at, since in zip(sent, posted, strict=True)]
-    p95: float = statistics.quantiles(delays, n=20)[-1]
-    print(f"{slug}: median {statistics.median(delays):.0f} ms, p95 {p95:.0f} ms")
-    return p95
+_DELIVERED = """
+    SELECT count(*), extract(epoch FROM max(tried_at) - min(tried_at)) FROM payouts_webhook WHERE state = 'delivered'
+"""
 
 
 def measure_latency(bench: Bench) -> list[Figure]:
+    """When idle, and while another partner hangs."""
     with bench.installation() as (product, _), Sandbox.running(product) as sandbox, product.serving():
         alone = _p95(sandbox, "alone")
         sandbox.behave("hung", reply_seconds=60)
@@ -45,11 +37,8 @@ def measure_latency(bench: Bench) -> list[Figure]:
     ]
 
 
-CALLBACKS = 4000
-CONNECTIONS = 8
-
-
 def measure_callbacks(bench: Bench) -> list[Figure]:
+    """Settles pending payouts by signed callbacks, from several connections at once."""
     count, twin = bench.scaled(CALLBACKS, BULK), pawapay.PawaPay()
     with bench.installation() as (product, _), Sandbox.running(product) as sandbox, product.serving():
         credentials = {"token": pawapay.TOKEN, "callback_public_key": pawapay.PUBLIC_KEY}
@@ -72,12 +61,8 @@ def measure_callbacks(bench: Bench) -> list[Figure]:
     return [Figure("Signed callbacks, to the last `paid`", count / seconds, "/s")]
 
 
-_DELIVERED = """
-    SELECT count(*), extract(epoch FROM max(tried_at) - min(tried_at)) FROM payouts_webhook WHERE state = 'delivered'
-"""
-
-
 def measure_webhooks(bench: Bench) -> list[Figure]:
+    """Delivers a backlog of events to one endpoint."""
     with bench.installation() as (product, database), Sandbox.running(product) as sandbox, product.serving():
         browser, count = Browser(product.address, "first"), bench.backlog
         settings = {"url": f"{sandbox.address}/inbox", "event_types": "payout.queued", "max_in_flight": "100"}
@@ -90,3 +75,18 @@ def measure_webhooks(bench: Bench) -> list[Figure]:
         paths = ["/webhooks/", "/webhooks/?state=retrying", "/webhooks/?payout=slow-7"]
         time_screens(browser, {"Webhooks": paths}, bench.is_verbose)
     return [Figure("Webhooks to one endpoint", count / float(seconds), "/s")]
+
+
+def _p95(sandbox: Sandbox, slug: str) -> float:
+    sandbox.load_partner(slug)
+    posted = []
+    for number in range(PAYOUTS):
+        posted.append(time.time())
+        sandbox.product.api("POST", "/payouts", payout(number, slug) | {"partner": slug})
+        time.sleep(APART_SECONDS)
+    time.sleep(1)
+    sent = [request["at"] for request in sandbox.books(slug)["requests"] if request["kind"] == "send"]
+    delays = [1000 * (at - since) for at, since in zip(sent, posted, strict=True)]
+    p95: float = statistics.quantiles(delays, n=20)[-1]
+    print(f"{slug}: median {statistics.median(delays):.0f} ms, p95 {p95:.0f} ms")
+    return p95

@@ -49,7 +49,7 @@ def check_is_ours(file: Path) -> None:
         raise CommandError(f"{file} is not a backup of Payout Desk.")
 
 
-def has_books() -> bool:
+def has_records() -> bool:
     return OUR_TABLE in connection.introspection.table_names()
 
 
@@ -61,18 +61,19 @@ def load(file: Path) -> None:
     """In one transaction, which commits only once the whole file has been read. Until then nothing has changed."""
     emptying = "\n".join(statement for (statement,) in db.execute(_EMPTYING))
     command = [_program("psql"), "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", _address()]
-    with tempfile.TemporaryFile("w+") as complaints:
-        options: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": complaints, "env": _environment()}
+    with tempfile.TemporaryFile("w+") as errors:
+        options: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": errors, "env": _environment()}
+        # A broken pipe means that psql has failed, which is reported below.
         with suppress(BrokenPipeError), subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, **options) as psql:
             assert psql.stdin
             psql.stdin.write(f"BEGIN; SET client_min_messages = error; {emptying}\n".encode())
             plain = ["--no-owner", "--no-privileges", "--no-comments", "--no-tablespaces", "--file=-"]
             reading = [_program("pg_restore"), *plain, str(file.absolute())]
-            if was_read := subprocess.run(reading, stdout=psql.stdin, stderr=complaints).returncode == 0:
+            if was_read := subprocess.run(reading, stdout=psql.stdin, stderr=errors).returncode == 0:
                 psql.stdin.write(b"COMMIT;\n")
         if psql.returncode or not was_read:
-            complaints.seek(0)
-            raise CommandError(f"{file} could not be loaded, and nothing was changed.\n{complaints.read(2000)}")
+            errors.seek(0)
+            raise CommandError(f"{file} could not be loaded, and nothing was changed.\n{errors.read(2000)}")
 
 
 def _run(name: str, *arguments: str, stdout: IO[bytes] | int) -> str:

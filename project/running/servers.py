@@ -61,13 +61,13 @@ class Server(ABC):
 
     def stop(self) -> None:
         if self._is_alive():
-            with suppress(ProcessLookupError, ValueError):
+            with suppress(ProcessLookupError, ValueError):  # it has just ended, or has not yet been given its id
                 os.kill(int(self.lock_path.read_text()), self.stop_signal)
         deadline = time.monotonic() + STOP_SECONDS
         while self._is_alive() and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
         if self._child:
-            with suppress(subprocess.TimeoutExpired):
+            with suppress(subprocess.TimeoutExpired):  # this only reaps one that has ended
                 self._child.wait(1)
 
     def _is_alive(self) -> bool:

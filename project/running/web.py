@@ -33,12 +33,12 @@ def application() -> WSGIApplication:
         if "chunked" in environ.get("HTTP_TRANSFER_ENCODING", "").lower():
             environ.update(_with_length(incoming, body_limit(environ["PATH_INFO"], environ.get("CONTENT_TYPE", ""))))
         response = django_application(environ, start_response)
-        return _ThenDrained(response, incoming) if environ["REQUEST_METHOD"] in ("POST", "PUT") else response
+        return _DrainingResponse(response, incoming) if environ["REQUEST_METHOD"] in ("POST", "PUT") else response
 
     return respond
 
 
-class _ThenDrained:
+class _DrainingResponse:
     """Answers first, and then drops the rest of the body. A client that is still sending would otherwise see a broken
     connection, and not the reason for its refusal."""
 

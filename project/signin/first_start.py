@@ -18,7 +18,7 @@ from django.views.decorators.cache import never_cache
 
 from payouts.audit import log as audit
 from payouts.models import AuditEntry, Installation
-from project.signin.views import sign_in, word_new_password
+from project.signin.views import label_new_password, sign_in
 
 LINK_LASTS = timedelta(days=1)
 
@@ -36,14 +36,14 @@ class FirstAdministratorForm(UserCreationForm[User]):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.fields["username"].help_text = ""
-        word_new_password(self.fields["password1"], self.fields["password2"])
+        label_new_password(self.fields["password1"], self.fields["password2"])
 
     def clean_username(self) -> str:
         """A stranger is not told which names are taken."""
-        return super().clean_username() if _is_good(self.data.get("token", "")) else ""
+        return super().clean_username() if _is_valid_token(self.data.get("token", "")) else ""
 
     def clean(self) -> dict[str, Any] | None:
-        if not _is_good(self.data.get("token", "")):
+        if not _is_valid_token(self.data.get("token", "")):
             raise forms.ValidationError("This link is not valid, or no longer. Start serve again for a new one.")
         return super().clean()
 
@@ -74,7 +74,7 @@ def _signer() -> TimestampSigner:
     return TimestampSigner(salt=f"first start {Installation.objects.get().identity} {changes}", sep=".")
 
 
-def _is_good(token: str) -> bool:
-    with suppress(BadSignature):
+def _is_valid_token(token: str) -> bool:
+    with suppress(BadSignature):  # which is what a wrong or old one raises
         return bool(_signer().unsign(token.strip(), LINK_LASTS))
     return False

@@ -1,4 +1,4 @@
-"""Codes from an authenticator app (TOTP, RFC 6238)."""
+"""The second step of signing in: codes from an authenticator app (TOTP, RFC 6238), and the check on every page."""
 
 import re
 import secrets
@@ -29,6 +29,7 @@ from payouts.user_admin import sessions
 
 SECRET_BYTES = 20
 STEPS_OF_DRIFT = 1  # each of 30 seconds
+PASSED = "authenticator"  # in the session: the id of the one whose code it gave
 WRONG = "That code is wrong, or has been used. Try the next one."
 
 
@@ -54,7 +55,7 @@ def step_of(secret: str, code: str, after: int = 0) -> int:
     return int(totp.t())
 
 
-def spend(authenticator: Authenticator, code: str) -> None:
+def use_code(authenticator: Authenticator, code: str) -> None:
     """Raises `ValidationError` unless the code is right and new."""
     try:
         step = step_of(unseal(authenticator.sealed_secret), code, authenticator.used_step)
@@ -79,10 +80,9 @@ def switch_off(user: User, *, actor: User | str) -> None:
         audit.record(actor, "two_step.switched_off" if actor == user else "two_step.reset", user.username)
 
 
-PASSED = "authenticator"  # in the session: the id of the one whose code it gave
-
-
 def require_second_step(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    """Keeps a session that owes a code or a new password, or has been ended, away from every page."""
+
     def middleware(request: HttpRequest) -> HttpResponse:
         # The API and callbacks bring no cookie, and so pay nothing.
         has_user = settings.SESSION_COOKIE_NAME in request.COOKIES and request.user.is_authenticated
@@ -97,7 +97,7 @@ def require_second_step(get_response: Callable[[HttpRequest], HttpResponse]) -> 
     return middleware
 
 
-def let_through(request: HttpRequest, authenticator: Authenticator) -> None:
+def mark_passed(request: HttpRequest, authenticator: Authenticator) -> None:
     request.session.cycle_key()
     request.session[PASSED] = authenticator.pk
 

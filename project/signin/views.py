@@ -1,4 +1,4 @@
-"""Signing in, and a user's own account."""
+"""Signing in, and a user's own account: the forms and the views."""
 
 from contextlib import suppress
 from datetime import timedelta
@@ -27,7 +27,9 @@ from payouts.audit import log as audit
 from payouts.models import Installation
 from payouts.ui.access import user_of
 from project.signin import two_step
-from project.signin.throttling import client_address, guessing_as, guessing_password, remember_browser
+from project.signin.throttling import client_address, password_attempt, remember_browser, signed_in_attempt
+
+_OFFERED = "offered_secret"  # in the session, so that a reload shows the QR code that was scanned
 
 
 def _code_field() -> forms.CharField:
@@ -45,18 +47,18 @@ class SignInForm(AuthenticationForm):
         if self.errors:
             return self.cleaned_data
         assert self.request
-        with guessing_password(self.request, self.cleaned_data["username"]):
+        with password_attempt(self.request, self.cleaned_data["username"]):
             return super().clean()
 
 
 class PasswordForm(PasswordChangeForm):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        word_new_password(self.fields["new_password1"], self.fields["new_password2"])
+        label_new_password(self.fields["new_password1"], self.fields["new_password2"])
 
     def clean_old_password(self) -> str:
         assert isinstance(self.user, User)
-        with guessing_as(self.user):
+        with signed_in_attempt(self.user):
             return super().clean_old_password()
 
     def clean_new_password1(self) -> str:
@@ -74,8 +76,8 @@ class CodeForm(forms.Form):
         self.user = user
 
     def clean_code(self) -> None:
-        with guessing_as(self.user):
-            two_step.spend(self.user.authenticator, self.cleaned_data["code"])
+        with signed_in_attempt(self.user):
+            two_step.use_code(self.user.authenticator, self.cleaned_data["code"])
 
 
 class EnrolForm(forms.Form):
@@ -93,17 +95,14 @@ class EnrolForm(forms.Form):
         return two_step.step_of(self.secret, self.cleaned_data["code"])
 
     def clean_password(self) -> None:
-        with guessing_as(self.user):
+        with signed_in_attempt(self.user):
             if not self.user.check_password(self.cleaned_data["password"]):
                 raise ValidationError("That is not your password.")
 
 
-def word_new_password(first: forms.Field, again: forms.Field) -> None:
+def label_new_password(first: forms.Field, again: forms.Field) -> None:
     first.help_text, again.help_text = "At least 12 characters.", ""
     again.label = f"{first.label} again"
-
-
-_OFFERED = "offered_secret"  # in the session, so that a reload shows the QR code that was scanned
 
 
 class SignIn(LoginView):
@@ -121,7 +120,7 @@ def from_the_admin(request: HttpRequest) -> HttpResponse:
 
 
 def sign_in(request: HttpRequest, user: User, to: str) -> HttpResponse:
-    """The gate then asks for a code, if one is owed."""
+    """`require_second_step` then asks for a code, if one is owed."""
     request.session.flush()  # Django would keep an earlier session of the same user, with the code that it gave
     auth.login(request, user)
     request.session.set_expiry(timezone.now() + timedelta(seconds=settings.SESSION_COOKIE_AGE))  # however it is used
@@ -137,12 +136,12 @@ def sign_in(request: HttpRequest, user: User, to: str) -> HttpResponse:
 def code(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
     if two_step.PASSED in request.session or not hasattr(user, "authenticator"):
-        return _go_on(request, "home")
+        return _redirect_to_next(request, "home")
     form = CodeForm(user, request.POST or None)
     if form.is_valid():
-        two_step.let_through(request, user.authenticator)
+        two_step.mark_passed(request, user.authenticator)
         _record_sign_in(request, "a password and a code")
-        return _go_on(request, "home")
+        return _redirect_to_next(request, "home")
     return render(request, "registration/code.html", {"form": form})
 
 
@@ -155,10 +154,10 @@ def enrol(request: HttpRequest) -> HttpResponse:
     secret = _offered_secret(request)
     form = EnrolForm(user, secret, request.POST or None)
     if form.is_valid():
-        two_step.let_through(request, two_step.switch_on(user, secret, form.cleaned_data["code"]))
+        two_step.mark_passed(request, two_step.switch_on(user, secret, form.cleaned_data["code"]))
         del request.session[_OFFERED]
         messages.success(request, "Two-step sign-in is on.")
-        return _go_on(request, "account")
+        return _redirect_to_next(request, "account")
     context = {"form": form, "qr_code": two_step.qr_code(user, secret), "secret": " ".join(wrap(secret, 4))}
     return render(request, "registration/enrol.html", context | {"is_required": _is_required()})
 
@@ -177,7 +176,7 @@ def account(request: HttpRequest) -> HttpResponse:
             password_form.save()
         auth.update_session_auth_hash(request, user)
         messages.success(request, "Your password is changed, and your other sessions have ended.")
-        response = _go_on(request, "account")
+        response = _redirect_to_next(request, "account")
         remember_browser(response, user)
         return response
     if code_form.is_valid():
@@ -205,6 +204,6 @@ def _record_sign_in(request: HttpRequest, means: str) -> None:
     audit.record(user, "sign_in.succeeded", user.username, f"With {means}, from {client_address(request)}")
 
 
-def _go_on(request: HttpRequest, otherwise: str) -> HttpResponse:
+def _redirect_to_next(request: HttpRequest, otherwise: str) -> HttpResponse:
     wanted = request.GET.get("next", "")
     return redirect(wanted if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None) else otherwise)

@@ -114,6 +114,7 @@ def test_a_day_at_the_demo(browser, tmp_path):
         assert demo.wait(60) == 0
     assert processes_of(product) == []
 
+    product.environment["DEMO_HISTORY_SHARE"] = "0.05"
     with product.listening("demo", "--port=0") as (demo, address):
         expect((admin := sign_in("admin")).get_by_role("link", name="Admin", exact=True)).to_be_visible()
         admin.context.close()

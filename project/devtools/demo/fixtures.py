@@ -1,4 +1,4 @@
-"""The demo's smaller partners: one for each of the other vendors, set up as its twin asks."""
+"""The demo's corridors, its smaller partners (one for each of the other vendors), and made-up payouts."""
 
 from collections.abc import Mapping
 from random import Random
@@ -7,6 +7,10 @@ from typing import Any, NamedTuple
 from partners.partners_file import Table
 from partners.sandbox.twins import TWINS
 from partners.settings import DAY_SECONDS
+
+FIRST_NAMES = ["Amani", "Chanda", "Grace", "Joseph", "Mutinta", "Nakato", "Okello", "Thandiwe", "Wanjiru", "Yusuf"]
+LAST_NAMES = ["Banda", "Kamau", "Mfano", "Mugisha", "Mwale", "Namukasa", "Ochieng", "Phiri", "Tembo", "Wekesa"]
+NARRATIONS = ["Family support", "School fees", "Salary", "Rent", "Supplier invoice"]
 
 
 class SmallPartner(NamedTuple):
@@ -43,30 +47,6 @@ _SETTINGS = {
 _PROVIDER_CODES = {"access": "044"}  # where it is not that of the twin's sample
 
 
-def table_of(partner: SmallPartner, sandbox: str) -> Table:
-    """As a partners file would have it."""
-    twin = TWINS[partner.adapter]
-    corridor = {name: getattr(twin.sample, name) for name in ("country", "currency", "method")}
-    provider_code = _PROVIDER_CODES.get(partner.provider, twin.sample.provider_code)
-    return _SETTINGS | {
-        "slug": partner.slug,
-        "name": partner.name,
-        "adapter": partner.adapter,
-        "base_url": f"{sandbox}/{partner.adapter}/{partner.slug}",
-        "credentials": dict(twin.credentials),
-        "options": dict(twin.options),
-        "float_warning_seconds": 3 * DAY_SECONDS if partner.slug == LOW_ON_FLOAT else None,
-        "route": [corridor | {"provider": partner.provider, "provider_code": provider_code}],
-        # Kestrel's failures are left unrecognised, for a visitor to write their rules.
-        "rule": [dict(rule) for rule in twin.rules if rule["verdict"] != "failed"],
-    }
-
-
-FIRST_NAMES = ["Amani", "Chanda", "Grace", "Joseph", "Mutinta", "Nakato", "Okello", "Thandiwe", "Wanjiru", "Yusuf"]
-LAST_NAMES = ["Banda", "Kamau", "Mfano", "Mugisha", "Mwale", "Namukasa", "Ochieng", "Phiri", "Tembo", "Wekesa"]
-NARRATIONS = ["Family support", "School fees", "Salary", "Rent", "Supplier invoice"]
-
-
 class SampleCorridor(NamedTuple):
     country: str
     currency: str
@@ -90,6 +70,25 @@ CORRIDORS = {
     "lakeside-bank": SampleCorridor("KE", "KES", "bank", "lakeside", "00120", 1000),
     **{partner.slug: _corridor_of(partner) for partner in SMALL_PARTNERS},
 }
+
+
+def partner_settings(partner: SmallPartner, sandbox: str) -> Table:
+    """As a partners file would have it."""
+    twin = TWINS[partner.adapter]
+    corridor = {name: getattr(twin.sample, name) for name in ("country", "currency", "method")}
+    provider_code = _PROVIDER_CODES.get(partner.provider, twin.sample.provider_code)
+    return _SETTINGS | {
+        "slug": partner.slug,
+        "name": partner.name,
+        "adapter": partner.adapter,
+        "base_url": f"{sandbox}/{partner.adapter}/{partner.slug}",
+        "credentials": dict(twin.credentials),
+        "options": dict(twin.options),
+        "float_warning_seconds": 3 * DAY_SECONDS if partner.slug == LOW_ON_FLOAT else None,
+        "route": [corridor | {"provider": partner.provider, "provider_code": provider_code}],
+        # Kestrel's failures are left unrecognised, for a visitor to write their rules.
+        "rule": [dict(rule) for rule in twin.rules if rule["verdict"] != "failed"],
+    }
 
 
 def sample_payout(random: Random, partner: str, reference: str) -> dict[str, Any]:

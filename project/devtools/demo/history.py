@@ -23,6 +23,12 @@ HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 TIMEOUT_SECONDS = 30
 _BY_HOUR = [1, 1, 1, 1, 2, 3, 5, 7, 8, 9, 9, 9, 9, 9, 9, 9, 9, 8, 7, 6, 4, 3, 2, 1]
 
+# The bank is down for an hour on Sundays, as agreed.
+MAINTENANCE_WEEKDAY, MAINTENANCE_AT, MAINTENANCE_MINUTES = 6, time(9), 60
+DECLINE_DAYS = 28
+BATCH_IN_AN_INCIDENT = 15  # payouts, so that it shows on a quiet day too
+_BAD_GATEWAY = "<html><body><h1>502 Bad Gateway</h1></body></html>"
+
 
 class PastCall(NamedTuple):
     kind: str
@@ -41,7 +47,7 @@ class TrafficProfile(NamedTuple):
     per_day: int
     reply_seconds: float  # the medians
     settle_seconds: float
-    percents: dict[str, float]  # of each trouble
+    percents: dict[str, float]  # of each fault
 
 
 _USUAL = {"timeout": 0.6, "transient": 0.5, "rate_limit": 0.4, "invalid_account": 1, "declined": 0.5}
@@ -68,84 +74,13 @@ TRAFFIC_PROFILES = [
         for each in SMALL_PARTNERS
     ),
 ]
-# The bank is down for an hour on Sundays, as agreed.
-MAINTENANCE_WEEKDAY, MAINTENANCE_AT, MAINTENANCE_MINUTES = 6, time(9), 60
-DECLINE_DAYS = 28
-BATCH_IN_AN_INCIDENT = 15  # payouts, so that it shows on a quiet day too
-
-_BAD_GATEWAY = "<html><body><h1>502 Bad Gateway</h1></body></html>"
 
 
-def _timed_steps(lane: TrafficProfile, now: datetime, random: Random) -> Iterator[tuple[datetime, list[PastCall]]]:
-    today = timezone.localtime(now).replace(hour=0, minute=0, second=0, microsecond=0)
-    for day in (today - ago * DAY for ago in range(DAYS - 1, -1, -1)):
-        count = round(lane.per_day * (0.7 if day.weekday() >= 5 else 1.1) * random.uniform(0.9, 1.1))
-        for hour in sorted(hour + random.random() for hour in random.choices(range(24), _BY_HOUR, k=count)):
-            at = day + hour * HOUR
-            yield at, _story(lane, at, today, random)
-    if lane.partner == lane.corridor and lane.partner in ("mtn-ug", "pawapay-zm"):
-        began, lasted, _ = _incident(lane, today, today)
-        for at in (began + lasted * number / BATCH_IN_AN_INCIDENT for number in range(BATCH_IN_AN_INCIDENT)):
-            yield at, _story(lane, at, today, random)
-    if lane.partner == "lakeside-bank":
-        # Last night the bank, which cannot be checked, was down for half an hour, in the middle of a payroll.
-        bad_gateway = PastCall("send", "unknown", "partner_outage", takes_seconds=0.4, status=502, body=_BAD_GATEWAY)
-        for step in [bad_gateway] * 28 + [PastCall("send", "unknown", "timeout", takes_seconds=TIMEOUT_SECONDS)] * 7:
-            yield now - 9 * HOUR + HOUR / 2 * random.random(), [step]
-
-
-def _story(lane: TrafficProfile, at: datetime, today: datetime, random: Random) -> list[PastCall]:
-    # Kenya has been getting slower, and timing out more, for four weeks.
-    decline = max(1 - (today - at) / (DECLINE_DAYS * DAY), 0) if lane.partner == "pawapay-ke" else 0
-    percents = lane.percents | ({"timeout": 0.3 + 6 * decline**1.5} if decline else {})
-    (trouble,) = random.choices([*percents, ""], [*percents.values(), 100 - sum(percents.values())])
-    replies = random.lognormvariate(log(lane.reply_seconds * (1 + 4 * decline)), 0.45)
-    settles = replies + random.lognormvariate(log(lane.settle_seconds * (1 + 5 * decline)), 0.8)
-
-    steps = list(_turned_away(lane, at, today))
-    start = steps[-1].after_seconds + 60 if steps else 0
-    if trouble in ("rate_limit", "transient"):
-        steps += [
-            PastCall("send", "refused", trouble, start, replies),
-            PastCall("check", "not_found", None, start + 10, replies),
-        ]
-        start += 12 + replies
-    if trouble in ("timeout", "no_answer"):
-        replies, settles = TIMEOUT_SECONDS, TIMEOUT_SECONDS + 5 + settles
-    code = {"timeout": "timeout", "no_answer": "timeout", "unrecognised": "unrecognised"}.get(trouble)
-    steps.append(PastCall("send", "unknown" if code else "accepted", code, start, replies))
-    if trouble in ("declined", "invalid_account"):
-        steps.append(PastCall("check", "failed", trouble, start + settles, 0.2))
-    elif trouble != "no_answer":
-        steps.append(PastCall("check", "paid", None, start + settles, 0.2))
-    if trouble == "return":
-        steps.append(PastCall("callback", "returned", None, start + settles + 80_000))
-    return steps
-
-
-def _incident(lane: TrafficProfile, at: datetime, today: datetime) -> tuple[datetime, timedelta, str]:
-    """The partner's own, or that of the week of `at`: when it began, how long it lasted, and its error code."""
-    sunday = at.replace(hour=MAINTENANCE_AT.hour, minute=0) + (MAINTENANCE_WEEKDAY - at.weekday()) * DAY
-    return {
-        "mtn-ug": (today - 3 * DAY + 10 * HOUR, 1.25 * HOUR, "partner_outage"),
-        "pawapay-zm": (today - 5 * DAY + 7 * HOUR, 3 * HOUR, "auth"),
-        "lakeside-bank": (sunday, timedelta(minutes=MAINTENANCE_MINUTES - 1), "partner_outage"),
-    }.get(lane.partner, (at, timedelta(), ""))
-
-
-def _turned_away(lane: TrafficProfile, at: datetime, today: datetime) -> Iterator[PastCall]:
-    """During an incident the sender tries at once, and again near its end."""
-    began, lasted, code = _incident(lane, at, today)
-    if began <= at < began + lasted:
-        yield PastCall("send", "never_sent", code)
-        yield PastCall("send", "never_sent", code, (began + lasted - at).total_seconds())
-
-
-def histories(lane: TrafficProfile, now: datetime) -> Iterator[tuple[Payout, list[Reply]]]:
+def histories(profile: TrafficProfile, now: datetime) -> Iterator[tuple[Payout, list[Reply]]]:
     """Made as intake would make them, without the time that it takes to validate them."""
-    random = Random(lane.prefix)
-    for number, (at, story) in enumerate(_timed_steps(lane, now, random), 70_000):
-        given = sample_payout(random, lane.corridor, f"{lane.prefix}-{number}")
+    random = Random(profile.prefix)
+    for number, (at, calls) in enumerate(_calls_over_time(profile, now, random), 70_000):
+        given = sample_payout(random, profile.corridor, f"{profile.prefix}-{number}")
         payout = Payout(
             id=new_id(at),
             reference=given["reference"],
@@ -159,9 +94,76 @@ def histories(lane: TrafficProfile, now: datetime) -> Iterator[tuple[Payout, lis
             metadata=given["metadata"],
         )
         transfer = str(UUID(int=random.getrandbits(128), version=4))
-        replies = [_reply(step, payout, lane.partner, transfer, place) for place, step in enumerate(story)]
+        replies = [_reply(step, payout, profile.partner, transfer, place) for place, step in enumerate(calls)]
         if replies[-1].ended_at < now:
             yield payout, replies
+
+
+def _calls_over_time(
+    profile: TrafficProfile, now: datetime, random: Random
+) -> Iterator[tuple[datetime, list[PastCall]]]:
+    today = timezone.localtime(now).replace(hour=0, minute=0, second=0, microsecond=0)
+    for day in (today - ago * DAY for ago in range(DAYS - 1, -1, -1)):
+        count = round(profile.per_day * (0.7 if day.weekday() >= 5 else 1.1) * random.uniform(0.9, 1.1))
+        for hour in sorted(hour + random.random() for hour in random.choices(range(24), _BY_HOUR, k=count)):
+            at = day + hour * HOUR
+            yield at, _calls_of_payout(profile, at, today, random)
+    if profile.partner == profile.corridor and profile.partner in ("mtn-ug", "pawapay-zm"):
+        began, lasted, _ = _incident(profile, today, today)
+        for at in (began + lasted * number / BATCH_IN_AN_INCIDENT for number in range(BATCH_IN_AN_INCIDENT)):
+            yield at, _calls_of_payout(profile, at, today, random)
+    if profile.partner == "lakeside-bank":
+        # Last night the bank, which cannot be checked, was down for half an hour, in the middle of a payroll.
+        bad_gateway = PastCall("send", "unknown", "partner_outage", takes_seconds=0.4, status=502, body=_BAD_GATEWAY)
+        for step in [bad_gateway] * 28 + [PastCall("send", "unknown", "timeout", takes_seconds=TIMEOUT_SECONDS)] * 7:
+            yield now - 9 * HOUR + HOUR / 2 * random.random(), [step]
+
+
+def _calls_of_payout(profile: TrafficProfile, at: datetime, today: datetime, random: Random) -> list[PastCall]:
+    # Kenya has been getting slower, and timing out more, for four weeks.
+    decline = max(1 - (today - at) / (DECLINE_DAYS * DAY), 0) if profile.partner == "pawapay-ke" else 0
+    percents = profile.percents | ({"timeout": 0.3 + 6 * decline**1.5} if decline else {})
+    (fault,) = random.choices([*percents, ""], [*percents.values(), 100 - sum(percents.values())])
+    replies = random.lognormvariate(log(profile.reply_seconds * (1 + 4 * decline)), 0.45)
+    settles = replies + random.lognormvariate(log(profile.settle_seconds * (1 + 5 * decline)), 0.8)
+
+    steps = list(_refused_calls(profile, at, today))
+    start = steps[-1].after_seconds + 60 if steps else 0
+    if fault in ("rate_limit", "transient"):
+        steps += [
+            PastCall("send", "refused", fault, start, replies),
+            PastCall("check", "not_found", None, start + 10, replies),
+        ]
+        start += 12 + replies
+    if fault in ("timeout", "no_answer"):
+        replies, settles = TIMEOUT_SECONDS, TIMEOUT_SECONDS + 5 + settles
+    code = {"timeout": "timeout", "no_answer": "timeout", "unrecognised": "unrecognised"}.get(fault)
+    steps.append(PastCall("send", "unknown" if code else "accepted", code, start, replies))
+    if fault in ("declined", "invalid_account"):
+        steps.append(PastCall("check", "failed", fault, start + settles, 0.2))
+    elif fault != "no_answer":
+        steps.append(PastCall("check", "paid", None, start + settles, 0.2))
+    if fault == "return":
+        steps.append(PastCall("callback", "returned", None, start + settles + 80_000))
+    return steps
+
+
+def _incident(profile: TrafficProfile, at: datetime, today: datetime) -> tuple[datetime, timedelta, str]:
+    """The partner's own, or that of the week of `at`: when it began, how long it lasted, and its error code."""
+    sunday = at.replace(hour=MAINTENANCE_AT.hour, minute=0) + (MAINTENANCE_WEEKDAY - at.weekday()) * DAY
+    return {
+        "mtn-ug": (today - 3 * DAY + 10 * HOUR, 1.25 * HOUR, "partner_outage"),
+        "pawapay-zm": (today - 5 * DAY + 7 * HOUR, 3 * HOUR, "auth"),
+        "lakeside-bank": (sunday, timedelta(minutes=MAINTENANCE_MINUTES - 1), "partner_outage"),
+    }.get(profile.partner, (at, timedelta(), ""))
+
+
+def _refused_calls(profile: TrafficProfile, at: datetime, today: datetime) -> Iterator[PastCall]:
+    """During an incident the sender tries at once, and again near its end."""
+    began, lasted, code = _incident(profile, at, today)
+    if began <= at < began + lasted:
+        yield PastCall("send", "never_sent", code)
+        yield PastCall("send", "never_sent", code, (began + lasted - at).total_seconds())
 
 
 def _reply(step: PastCall, payout: Payout, partner: str, transfer: str, place: int) -> Reply:

@@ -1,5 +1,6 @@
-"""Something to approve: a payout file, and a payout over a ceiling."""
+"""Fills the demo's database afresh: people, partners, history, statements, and something to approve."""
 
+import os
 from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -34,7 +35,7 @@ from payouts.store import db
 from payouts.store.registry import load_registry
 from payouts.tables.writing import csv_pieces
 from project.devtools.demo import history
-from project.devtools.demo.fixtures import SMALL_PARTNERS, sample_payout, table_of
+from project.devtools.demo.fixtures import SMALL_PARTNERS, partner_settings, sample_payout
 from project.devtools.demo.history import histories
 from project.devtools.demo.statements import LAYOUTS, entry_of, upload_statements
 from project.home import home
@@ -43,6 +44,10 @@ from project.running.schema import migrate
 PROCESSES = 2
 BATCH = 500
 RETURNS_DEALT_WITH_IN = timedelta(days=10)
+
+FILE_ROWS = 24
+CEILING = Decimal("20000.00")  # of ZMW, and far above the live traffic's amounts
+FILE_HEADINGS = ["reference", "amount", "currency", "name", "country", "method", "account", "provider"]
 
 SIGN_INS = {
     "operator": "operator",
@@ -68,11 +73,15 @@ def set_up(sandbox_address: str, password: str) -> str:
     load_partners(Template(Path(__file__).with_name("partners.toml").read_text()).substitute(sandbox=sandbox_address))
     with transaction.atomic():
         for partner in SMALL_PARTNERS:
-            load_partner(table_of(partner, sandbox_address))
+            load_partner(partner_settings(partner, sandbox_address))
     _load_history(clock.now())
-    hold_some_payouts()
+    _hold_payouts()
     endpoints.add_endpoint(Endpoint(name="Ledger", url=f"{sandbox_address}/inbox", event_types=ENDINGS))
     return create_key("demo")
+
+
+def spare_statement() -> Path:
+    return home() / "lakeside-bank-latest.xml"
 
 
 def _load_history(now: datetime) -> None:
@@ -88,10 +97,13 @@ def _load_history(now: datetime) -> None:
     SlaSumsState.objects.update(zone=settings.TIME_ZONE)
     connection.close()  # a connection does not survive the fork
     with ProcessPoolExecutor(PROCESSES, get_context("fork")) as pool:
-        lanes = sorted(history.TRAFFIC_PROFILES, key=lambda lane: -lane.per_day)
-        books = list(zip(lanes, pool.map(partial(_load_lane, now=now), lanes), strict=True))
+        # A test that only starts the demo again has no need of the whole history.
+        share = float(os.environ.get("DEMO_HISTORY_SHARE") or 1)
+        scaled = (each._replace(per_day=round(each.per_day * share)) for each in history.TRAFFIC_PROFILES)
+        profiles = sorted(scaled, key=lambda profile: -profile.per_day)
+        books = list(zip(profiles, pool.map(partial(_load_profile, now=now), profiles), strict=True))
     for partner in Partner.objects.filter(slug__in=LAYOUTS):
-        entries = [entry for lane, each in books if lane.partner == partner.slug for entry in each]
+        entries = [entry for profile, each in books if profile.partner == partner.slug for entry in each]
         upload_statements(partner, entries, now, spare_statement())
     dealt_with = Discrepancy.objects.filter(opened_at__lt=now - RETURNS_DEALT_WITH_IN)
     explained = {"outcome": DiscrepancyOutcome.EXPLAINED, "reason": "The sender was refunded.", "decided_by": "finance"}
@@ -99,12 +111,8 @@ def _load_history(now: datetime) -> None:
     db.execute("ANALYZE")
 
 
-def spare_statement() -> Path:
-    return home() / "lakeside-bank-latest.xml"
-
-
-def _load_lane(lane: history.TrafficProfile, now: datetime) -> list[Entry]:
-    context, remaining, entries = load_registry().context, histories(lane, now), []
+def _load_profile(profile: history.TrafficProfile, now: datetime) -> list[Entry]:
+    context, remaining, entries = load_registry().context, histories(profile, now), []
     while batch := list(islice(remaining, BATCH)):
         store.write([decide(payout, replies, context, now) for payout, replies in batch])
         entries += [entry_of(payout, replies) for payout, replies in batch]
@@ -112,24 +120,20 @@ def _load_lane(lane: history.TrafficProfile, now: datetime) -> list[Entry]:
     return entries
 
 
-ROWS = 24
-CEILING = Decimal("20000.00")  # of ZMW, and far above the live traffic's amounts
-HEADINGS = ["reference", "amount", "currency", "name", "country", "method", "account", "provider"]
-
-
-def hold_some_payouts() -> None:
+def _hold_payouts() -> None:
+    """Something to approve: a payout file, and a payout over a ceiling."""
     random, operator = Random(1), User.objects.get(username="operator")
     Ceiling.objects.create(currency="ZMW", amount=CEILING)
     order_payouts([sample_payout(random, "pawapay-zm", "invoice-2291") | {"amount": "48500"}])
 
     orders = [
         sample_payout(random, "pawapay-zm" if number % 3 else "mtn-ug", f"wages-{number + 1:03}")
-        for number in range(ROWS)
+        for number in range(FILE_ROWS)
     ]
     rows = [order | order["recipient"] for order in orders]
     rows[4]["account"] = "2.6076E+11"
     rows[8] = rows[7] | {"reference": rows[8]["reference"]}  # the same person twice
-    data = "".join(csv_pieces(HEADINGS, ([row[name] for name in HEADINGS] for row in rows))).encode()
+    data = "".join(csv_pieces(FILE_HEADINGS, ([row[name] for name in FILE_HEADINGS] for row in rows))).encode()
     batch = actions.receive("field-staff-wages.csv", data, user=operator)
     jobs.read_now(batch)
     actions.submit(batch, operator)

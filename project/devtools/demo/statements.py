@@ -22,7 +22,7 @@ from project.devtools.demo.history import DAY, DAYS
 BANK = "lakeside-bank"
 LAYOUTS = {"pawapay-zm": Layout.PAWAPAY, "pawapay-ke": Layout.PAWAPAY, "mtn-ug": Layout.PLAIN, BANK: Layout.CAMT}
 FEES = {"ZMW": Decimal("1.50"), "UGX": Decimal(300), "KES": Decimal("12.00")}
-# Each befalls the first transfer that it suits, so many days ago.
+# Each hits the first transfer that it suits, so many days ago.
 FAULTS = {
     "pawapay-zm": {Fault.BOOK_NOTHING: [12]},
     "pawapay-ke": {Fault.BOOK_MORE: [9], Fault.BOOK_UNNAMED: [6]},
@@ -35,14 +35,14 @@ TOP_UP_DAYS = 7
 
 def entry_of(payout: Payout, replies: Sequence[Reply]) -> Entry:
     """What really happened. A send that nobody heard of again was paid."""
-    heard = {reply.reading.verdict: reply.began_at.timestamp() for reply in replies}
-    taken_at = heard.get(Verdict.ACCEPTED) or heard[Verdict.UNKNOWN]
+    verdict_times = {reply.reading.verdict: reply.began_at.timestamp() for reply in replies}
+    taken_at = verdict_times.get(Verdict.ACCEPTED) or verdict_times[Verdict.UNKNOWN]
     return Entry(
         *(replies[0].transfer, payout.amount, payout.currency, payout.recipient.account.removeprefix("+")),
         receipt=f"R{payout.id[-10:].upper()}",
         taken_at=taken_at,
-        paid_at=None if Verdict.FAILED in heard else heard.get(Verdict.PAID, taken_at),
-        taken_back_at=heard.get(Verdict.FAILED) or heard.get(Verdict.RETURNED),
+        paid_at=None if Verdict.FAILED in verdict_times else verdict_times.get(Verdict.PAID, taken_at),
+        taken_back_at=verdict_times.get(Verdict.FAILED) or verdict_times.get(Verdict.RETURNED),
     )
 
 

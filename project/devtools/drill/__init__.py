@@ -1,1 +1,1 @@
-"""The fault drill: a real installation is maltreated, and then judged by the sandbox's books."""
+"""The fault drill: a real installation is put through faults, and then judged by the sandbox's books."""

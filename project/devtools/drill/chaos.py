@@ -23,14 +23,14 @@ LEAST_PAYOUTS = 80  # ten for each disturbance
 
 
 class Chaos:
-    def __init__(self, stage: DrillContext, progress: Callable[[int], None]) -> None:
-        self._stage, self._progress = stage, progress
+    def __init__(self, context: DrillContext, progress: Callable[[int], None]) -> None:
+        self._context, self._progress = context, progress
         self._recoveries: list[asyncio.Task[None]] = []
         self._thaws: list[asyncio.Task[None]] = []
         self._watched: list[asyncio.Task[None]] = []
         self._disturbances: list[Callable[[], None]] = [
             lambda: self._kill([self._any_worker()]),
-            lambda: self._kill(stage.rig.running),
+            lambda: self._kill(context.cluster.running),
             self._freeze,
             self._flush_redis,
             lambda: self._stop(Redis(), signal.SIGKILL, Disturbance.REDIS_KILLED),
@@ -40,8 +40,8 @@ class Chaos:
             lambda: self._step_clock(timing.STEP_BACK),
         ]
 
-    async def blow(self, payouts: int) -> None:
-        kinds, random = self._disturbances, self._stage.random
+    async def run(self, payouts: int) -> None:
+        kinds, random = self._disturbances, self._context.random
         plan = [each for _ in range(ceil(payouts / PAYOUTS_PER_ROUND)) for each in random.sample(kinds, len(kinds))]
         edges = [payouts * place // len(plan) for place in range(len(plan) + 1)]
         for disturbance, (first, end) in zip(plan, pairwise(edges), strict=True):
@@ -60,56 +60,56 @@ class Chaos:
                 disturbance()
                 struck.set()
 
-        self._stage.vendors.on_send = on_send
+        self._context.vendors.on_send = on_send
         return struck
 
     async def _order(self, numbers: range) -> None:
         async def has_room() -> bool:
-            return await self._stage.records.read(records.count, State.QUEUED) < MOST_QUEUED
+            return await self._context.records.read(records.count, State.QUEUED) < MOST_QUEUED
 
         for start in range(0, len(numbers), BATCH):
             batch = numbers[start : start + BATCH]
             await timing.until(has_room, "queued payouts to be sent")
-            watched = [next(self._stage.numbers) for _ in range(ceil(len(batch) / ORDERED_FOR_ONE_WATCHED))]
-            self._watched.append(asyncio.create_task(self._stage.sender.pay_many(watched, fixtures.WATCHED_IN_STORM)))
-            await self._stage.callers.order_and_repeat([fixtures.storm_order(number) for number in batch])
+            watched = [next(self._context.numbers) for _ in range(ceil(len(batch) / ORDERED_FOR_ONE_WATCHED))]
+            self._watched.append(asyncio.create_task(self._context.sender.pay_many(watched, fixtures.WATCHED_IN_STORM)))
+            await self._context.callers.order_and_repeat([fixtures.storm_order(number) for number in batch])
             self._progress(batch.stop)
 
     def _any_worker(self) -> WorkerProcess:
-        return self._stage.random.choice(self._stage.rig.running)
+        return self._context.random.choice(self._context.cluster.running)
 
     def _kill(self, workers: list[WorkerProcess]) -> None:
-        self._stage.rig.kill(workers)
-        self._stage.tally[Disturbance.KILLED] += len(workers)
-        self._stage.rig.start_workers()
+        self._context.cluster.kill(workers)
+        self._context.counters[Disturbance.KILLED] += len(workers)
+        self._context.cluster.start_workers()
 
     def _freeze(self) -> None:
         """The next disturbance does not wait for the thaw."""
-        rig, worker = self._stage.rig, self._any_worker()
-        seconds = timing.LEASE + self._stage.random.uniform(0.2, timing.LATE)
+        cluster, worker = self._context.cluster, self._any_worker()
+        seconds = timing.LEASE + self._context.random.uniform(0.2, timing.LATE)
 
         async def thaw() -> None:
             await asyncio.sleep(seconds)
-            rig.thaw(worker)
-            self._stage.tally[Disturbance.FROZEN] += 1
+            cluster.thaw(worker)
+            self._context.counters[Disturbance.FROZEN] += 1
 
-        rig.freeze(worker)
+        cluster.freeze(worker)
         self._thaws.append(asyncio.create_task(thaw()))
 
     def _step_clock(self, to: float) -> None:
         """It stays there until the next step."""
-        self._recoveries.append(asyncio.create_task(self._stage.step_clock(to)))
+        self._recoveries.append(asyncio.create_task(self._context.step_clock(to)))
 
     def _flush_redis(self) -> None:
         queue(CALLS_QUEUE).connection.flushall()
-        self._stage.tally[Disturbance.REDIS_FLUSHED] += 1
+        self._context.counters[Disturbance.REDIS_FLUSHED] += 1
 
-    def _stop(self, server: Server, how: signal.Signals, happening: Disturbance) -> None:
+    def _stop(self, server: Server, how: signal.Signals, kind: Disturbance) -> None:
         async def restart() -> None:
             server.stop_signal = how
             await asyncio.to_thread(server.stop)
             await asyncio.sleep(DOWN_SECONDS)
             await asyncio.to_thread(server.ensure)
-            self._stage.tally[happening] += 1
+            self._context.counters[kind] += 1
 
         self._recoveries.append(asyncio.create_task(restart()))

@@ -1,4 +1,4 @@
-"""The company's own systems: they order payouts, repeat themselves, follow the event feed, and refund as it says."""
+"""The product's users: the company's own systems at the API, and operators at the desk's forms."""
 
 import asyncio
 import re
@@ -26,6 +26,28 @@ from project.devtools.drill.timing import PATIENCE, StuckError
 
 AGAIN_SECONDS = 0.2
 
+REPEATED_SHARE = 0.1
+PAGE = 1000
+FEED_SECONDS = 0.5
+
+NAMES = ("first", "second")
+PRESS_SECONDS = 0.15
+RESUME_SECONDS = 0.3
+DOUBLE_CLICK_CHANCE = 0.3
+NEWEST = 20
+REASON = {"reason": "The drill"}
+
+_REFUND_ON = {f"payout.{state}" for state in REFUNDABLE}
+_STATE_EVENTS = {*(f"payout.{state}" for state in State), "payout.closed"}
+# In turn. The later ones are unsafe, or race a worker.
+_PRESSES = (
+    *((State.DEAD_LETTER, action) for action in ("retry", "cancel", "retry", "send_through", "retry", "fail")),
+    *((State.QUEUED, action) for action in ("cancel", "move")),
+    *((state, action) for state in (State.SENDING, State.PENDING, State.UNSURE) for action in ("retry", "cancel")),
+)
+
+Json = dict[str, Any]
+
 
 class WebClient:
     """One client of the web app. It repeats a request that got no answer, not knowing whether it took effect."""
@@ -40,7 +62,7 @@ class WebClient:
         """`form` makes the body afresh for each try. With `or_conflict`, a 409 is an answer too, and is JSON's null."""
         deadline = time.monotonic() + PATIENCE
         while time.monotonic() < deadline:
-            with suppress(aiohttp.ClientError, TimeoutError):
+            with suppress(aiohttp.ClientError, TimeoutError):  # the drill stops the product on purpose
                 data = form and form()
                 async with self.session.request(method, path, data=data, allow_redirects=False, **more) as reply:
                     text = await reply.text()
@@ -57,16 +79,6 @@ class WebClient:
         return msgspec.json.decode(await self.request(method, f"/api/v1{path}", **more))
 
 
-REPEATED_SHARE = 0.1
-PAGE = 1000
-FEED_SECONDS = 0.5
-
-_REFUND_ON = {f"payout.{state}" for state in REFUNDABLE}
-_TELL_A_STATE = {*(f"payout.{state}" for state in State), "payout.closed"}
-
-Json = dict[str, Any]
-
-
 class StateEvent(NamedTuple):
     state: State
     at: datetime
@@ -75,12 +87,15 @@ class StateEvent(NamedTuple):
 
 
 class Callers:
-    """All that they keep is by the payout's number, since its id may not outlast a restore."""
+    """The company's systems: they order payouts, repeat themselves, follow the event feed, and refund as it says.
 
-    def __init__(self, web: WebClient, random: Random, tally: Counters) -> None:
-        self._web, self._random, self._tally = web, random, tally
+    All that they keep is by the payout's number, since its id may not outlast a restore.
+    """
+
+    def __init__(self, web: WebClient, random: Random, counters: Counters) -> None:
+        self._web, self._random, self._counters = web, random, counters
         self.accepted = defaultdict[int, set[str]](set)  # every id that was given for it
-        self.told = defaultdict[int, list[StateEvent]](list)
+        self.events = defaultdict[int, list[StateEvent]](list)
         self.refunded_unasked: set[int] = set()  # with no event, and the product knows that
         self.on_safe_to_resend: Callable[[Json], None] = lambda payout: None
         self._earlier: Sequence[Json] = ()
@@ -89,7 +104,7 @@ class Callers:
 
     async def order(self, orders: Sequence[Json]) -> list[str]:
         results = (await self._web.api("POST", "/payouts/bulk", json={"payouts": orders}))["results"]
-        self._tally[Disturbance.ORDER_REPEATED] += sum(result["status"] == 200 for result in results)
+        self._counters[Disturbance.ORDER_REPEATED] += sum(result["status"] == 200 for result in results)
         return list(map(self.note_accepted, results))
 
     def note_accepted(self, result: Json) -> str:
@@ -110,7 +125,7 @@ class Callers:
         await self._web.api("POST", f"/payouts/{payout_id}/cancel", or_conflict=True)
 
     def note_restore(self, lost: Iterable[int]) -> None:
-        """Those that the books have lost get a new id when they are ordered again."""
+        """Those that our records have lost get a new id when they are ordered again."""
         self._restores += 1
         for number in lost:
             self.accepted[number].clear()
@@ -127,33 +142,18 @@ class Callers:
                 page = await self._web.api("GET", "/events", params={"after": self._cursor, "limit": PAGE})
                 self._cursor = page["next"]
                 for event in page["results"]:
-                    self._hear(event)
+                    self._note_event(event)
                 if len(page["results"]) < PAGE:
                     return
 
-    def _hear(self, event: Json) -> None:
+    def _note_event(self, event: Json) -> None:
         payout = event["payout"]
-        if event["type"] in _TELL_A_STATE:
+        if event["type"] in _STATE_EVENTS:
             refunds = event["type"] in _REFUND_ON and not event.get("imported")
-            told = StateEvent(State(payout["state"]), datetime.fromisoformat(event["at"]), refunds, self._restores)
-            self.told[number_of(payout["recipient"]["account"])].append(told)
+            received = StateEvent(State(payout["state"]), datetime.fromisoformat(event["at"]), refunds, self._restores)
+            self.events[number_of(payout["recipient"]["account"])].append(received)
         if payout["safe_to_resend"]:
             self.on_safe_to_resend(payout)
-
-
-NAMES = ("first", "second")
-PRESS_SECONDS = 0.15
-RESUME_SECONDS = 0.3
-DOUBLE_CLICK_CHANCE = 0.3
-NEWEST = 20
-GROUNDS = {"reason": "The drill"}
-
-# In turn. The later ones are unsafe, or race a worker.
-_HABITS = (
-    *((State.DEAD_LETTER, action) for action in ("retry", "cancel", "retry", "send_through", "retry", "fail")),
-    *((State.QUEUED, action) for action in ("cancel", "move")),
-    *((state, action) for state in (State.SENDING, State.PENDING, State.UNSURE) for action in ("retry", "cancel")),
-)
 
 
 def create_users(password: str) -> None:
@@ -163,11 +163,13 @@ def create_users(password: str) -> None:
 
 
 class Operator:
+    """Presses whatever it likes, and leaves it to the product to refuse."""
+
     def __init__(
-        self, name: str, password: str, web: WebClient, records: RecordReader, random: Random, tally: Counters
+        self, name: str, password: str, web: WebClient, records: RecordReader, random: Random, counters: Counters
     ) -> None:
         self._name, self._password = name, password
-        self._web, self._records, self._random, self._tally = web, records, random, tally
+        self._web, self._records, self._random, self._counters = web, records, random, counters
 
     async def sign_in(self) -> None:
         self._web.session.cookie_jar.clear()
@@ -185,24 +187,24 @@ class Operator:
         if seen := re.search(r'name="seen" value="([^"]*)"', page):
             fields["seen"] = seen[1]
         path = f"/payouts/{payout_id}/{action}/"
-        await asyncio.gather(*(self.submit(path, **GROUNDS, **fields) for _ in range(clicks)))
+        await asyncio.gather(*(self.submit(path, **REASON, **fields) for _ in range(clicks)))
 
-    async def meddle(self) -> None:
+    async def press_at_random(self) -> None:
         while True:
-            for state, action in _HABITS:
+            for state, action in _PRESSES:
                 if newest := await self._records.read(_newest, state):
                     payout_id, provider = self._random.choice(newest)
                     clicks = 1 + (self._random.random() < DOUBLE_CLICK_CHANCE)
                     await self.press(payout_id, action, clicks, partner=f"{provider}-spare")
-                    self._tally[Disturbance.PRESSED] += clicks
+                    self._counters[Disturbance.PRESSED] += clicks
                 await asyncio.sleep(PRESS_SECONDS)
 
     async def resume_partners(self) -> None:
         """A refusal of our credentials pauses its partner."""
         while True:
             for slug in await self._records.read(_paused):
-                await self.submit(f"/sending/{slug}/resume/", **GROUNDS)
-                self._tally[Disturbance.RESUMED] += 1
+                await self.submit(f"/sending/{slug}/resume/", **REASON)
+                self._counters[Disturbance.RESUMED] += 1
             await asyncio.sleep(RESUME_SECONDS)
 
     def _cookie(self, name: str) -> str:

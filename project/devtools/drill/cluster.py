@@ -75,7 +75,7 @@ class Cluster:
     def start_workers(self, count: int = WORKERS) -> None:
         """Until there are so many. They are started as `serve` starts them, and stop if the drill dies."""
         for worker in [worker for worker in self.workers if worker.poll() is not None]:
-            self._bury(worker)
+            self._reap(worker)
         product = self.product
         while len(self.workers) < count:
             self.workers.append(
@@ -92,7 +92,7 @@ class Cluster:
     def kill(self, workers: list[WorkerProcess]) -> None:
         for worker in list(workers):
             worker.kill()
-            self._bury(worker)
+            self._reap(worker)
 
     def freeze(self, worker: WorkerProcess) -> None:
         worker.send_signal(signal.SIGSTOP)
@@ -102,7 +102,7 @@ class Cluster:
         worker.send_signal(signal.SIGCONT)
         self.frozen.remove(worker)
 
-    def _bury(self, worker: WorkerProcess) -> None:
+    def _reap(self, worker: WorkerProcess) -> None:
         with worker:  # which closes its input, and waits for it
             self.workers.remove(worker)
 
@@ -112,13 +112,13 @@ def running_cluster() -> Iterator[Cluster]:
     """`serve` is told that the servers are outside ones, so that only the drill restarts them."""
     database = f"postgres://payoutdesk@/payoutdesk?host={socket_folder()}"
     product = Product(home(), DATABASE_URL=database, REDIS_URL=settings.REDIS_URL.partition("?")[0])
-    rig = Cluster(product)
+    cluster = Cluster(product)
     with (home() / LOG).open("a") as product.log:
         try:
-            rig.serve()
-            yield rig
+            cluster.serve()
+            yield cluster
         finally:
-            rig.stop()
+            cluster.stop()
 
 
 @contextmanager

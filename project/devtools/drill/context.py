@@ -1,4 +1,4 @@
-"""Waits, once the faults have stopped, until nothing more will happen by itself."""
+"""What takes part in a drill, and the wait until nothing more will happen by itself."""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -24,12 +24,18 @@ from project.devtools.drill.sender import Sender
 from project.devtools.drill.timing import until
 from project.devtools.drill.vendors import Vendors
 
+# The longest wait between two tries is 300 s, which a payout reaches only by seven outages in a row.
+SETTLE_SECONDS = 150
+# After a restart of the database, each of the drill's many partners is first asked for each waiting payout.
+START_CHECK_SECONDS = 600
+_OPEN = "WHERE state IN ('queued', 'sending', 'pending', 'unsure') OR check_at IS NOT NULL"
+
 
 @dataclass(frozen=True, kw_only=True)
 class DrillContext:
     """Everything that takes part in a drill."""
 
-    rig: Cluster
+    cluster: Cluster
     vendors: Vendors
     records: RecordReader
     api: WebClient
@@ -38,7 +44,7 @@ class DrillContext:
     operator: Operator
     approver: Operator
     random: Random
-    tally: Counters
+    counters: Counters
     numbers: Iterator[int] = field(default_factory=lambda: count(MAX_PAYOUTS))  # for payouts that are not the storm's
     lies_exposed: set[int] = field(default_factory=set)  # by a statement, before anyone acted on them
 
@@ -47,49 +53,41 @@ class DrillContext:
 
     async def step_clock(self, to: float) -> None:
         await self.records.read(records.step_clock, to)
-        self.tally[Disturbance.STEPPED_FORWARD if to > 0 else Disturbance.STEPPED_BACK] += 1
+        self.counters[Disturbance.STEPPED_FORWARD if to > 0 else Disturbance.STEPPED_BACK] += 1
 
 
-# The longest wait between two tries is 300 s, which a payout reaches only by seven outages in a row.
-SETTLE_SECONDS = 150
-# After a restart of the database, each of the drill's many partners is first asked for each waiting payout.
-START_CHECK_SECONDS = 600
-
-_OPEN = "WHERE state IN ('queued', 'sending', 'pending', 'unsure') OR check_at IS NOT NULL"
-
-
-async def settle(stage: DrillContext, given_up: Collection[str] = ()) -> set[str]:
+async def settle(context: DrillContext, given_up: Collection[str] = ()) -> set[str]:
     """Returns the ids of the payouts that did not settle in time. It does not wait for those `given_up`."""
     at_rest: set[tuple[str, int]] = set()
-    restless: set[str] = set()
+    unsettled: set[str] = set()
 
-    async def is_still() -> bool:
-        is_busy = stage.vendors.unfinished or stage.sender.unfinished
-        was_quiet = not is_busy and not await stage.records.read(_has_callbacks)
-        restless.clear()
-        for payout in await stage.records.read(store.load, _OPEN):
+    async def has_settled() -> bool:
+        is_busy = context.vendors.unfinished or context.sender.unfinished
+        was_quiet = not is_busy and not await context.records.read(_has_callbacks)
+        unsettled.clear()
+        for payout in await context.records.read(store.load, _OPEN):
             if _is_at_rest(payout):
                 at_rest.add((payout.id, payout.tries))
             if (payout.id, payout.tries) not in at_rest and payout.id not in given_up:
-                restless.add(payout.id)
-        return was_quiet and not restless
+                unsettled.add(payout.id)
+        return was_quiet and not unsettled
 
-    with suppress(timing.StuckError):
-        await timing.until(lambda: stage.records.read(records.has_no_start_check), "a restart", START_CHECK_SECONDS)
-        await timing.until(is_still, "everything to settle", SETTLE_SECONDS)
-    return restless
+    with suppress(timing.StuckError):  # the judge reports what is left as damage
+        await timing.until(lambda: context.records.read(records.has_no_start_check), "a restart", START_CHECK_SECONDS)
+        await timing.until(has_settled, "everything to settle", SETTLE_SECONDS)
+    return unsettled
 
 
-async def catch_up_with_feed(stage: DrillContext) -> None:
+async def catch_up_with_feed(context: DrillContext) -> None:
     """The feed stops below the oldest open transaction, so this waits out those that are open now."""
-    _, horizon = await stage.records.read(records.feed_horizon)
+    _, horizon = await context.records.read(records.feed_horizon)
 
     async def has_passed() -> bool:
-        oldest, _ = await stage.records.read(records.feed_horizon)
+        oldest, _ = await context.records.read(records.feed_horizon)
         return oldest >= horizon
 
     await timing.until(has_passed, "open transactions to end")
-    await stage.callers.read_feed()
+    await context.callers.read_feed()
 
 
 def _has_callbacks() -> bool:

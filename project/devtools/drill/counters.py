@@ -1,3 +1,5 @@
+"""What the report counts as disturbances. Every other module of the drill adds to them."""
+
 from collections import Counter
 from enum import StrEnum
 

@@ -1,4 +1,4 @@
-"""Reads the product's own books, to be compared with the vendors'."""
+"""Reads the product's own records, to be compared with the vendors'."""
 
 import asyncio
 import time
@@ -22,13 +22,13 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # It notes every change of state whatever code makes it, for the events to be checked against.
-_WITNESS = """
+_STATE_LOG = """
     CREATE TABLE drill_states (id bigserial, payout_id uuid, state text);
-    CREATE FUNCTION drill_witness() RETURNS trigger LANGUAGE plpgsql AS $$
+    CREATE FUNCTION drill_log_state() RETURNS trigger LANGUAGE plpgsql AS $$
         BEGIN INSERT INTO drill_states (payout_id, state) VALUES (NEW.id, NEW.state); RETURN NULL; END $$;
-    CREATE TRIGGER drill_new AFTER INSERT ON payouts_payout FOR EACH ROW EXECUTE FUNCTION drill_witness();
+    CREATE TRIGGER drill_new AFTER INSERT ON payouts_payout FOR EACH ROW EXECUTE FUNCTION drill_log_state();
     CREATE TRIGGER drill_changed AFTER UPDATE ON payouts_payout FOR EACH ROW WHEN (OLD.state <> NEW.state)
-        EXECUTE FUNCTION drill_witness()
+        EXECUTE FUNCTION drill_log_state()
 """
 _PAYOUTS = f"""
     SELECT id::text, right(recipient ->> 'account', {NUMBER_DIGITS})::int, state,
@@ -36,7 +36,7 @@ _PAYOUTS = f"""
         string_to_array(states, ' '), watched
     FROM payouts_payout LEFT JOIN (
         SELECT payout_id, string_agg(state, ' ' ORDER BY id) AS states FROM drill_states GROUP BY 1
-    ) AS witnessed ON payout_id = id
+    ) AS logged ON payout_id = id
 """
 
 
@@ -44,8 +44,8 @@ class PayoutRecord(NamedTuple):
     id: str
     number: int
     state: State
-    is_tended: bool  # a call is due, or a person is called
-    entered: list[str]  # each state, by the witness
+    is_attended: bool  # a call is due, or a person is called
+    entered: list[str]  # each state, by the state log
     is_watched: bool = False
 
 
@@ -85,8 +85,8 @@ class RecordReader:
             await asyncio.sleep(timing.POLL)
 
 
-def install_witness() -> None:
-    db.execute(_WITNESS)
+def install_state_log() -> None:
+    db.execute(_STATE_LOG)
 
 
 def payouts() -> list[PayoutRecord]:

@@ -55,76 +55,77 @@ class Drill:
         allow_many_sockets()
         with listen(0) as sandbox:
             key = self._set_up()
-            with running_cluster() as rig:
-                return uvloop.run(self._run(rig, sandbox, key))
+            with running_cluster() as cluster:
+                return uvloop.run(self._run(cluster, sandbox, key))
 
     def _set_up(self) -> str:
         """Returns an API key."""
         migrate()
         with transaction.atomic():
-            records.install_witness()
+            records.install_state_log()
             create_users(self._password)
             timing.install_clock_steps(connection.connection)
             key = create_key("drill")
         connection.close()
         return key
 
-    async def _run(self, rig: Cluster, sandbox: socket.socket, key: str) -> DrillReport:
+    async def _run(self, cluster: Cluster, sandbox: socket.socket, key: str) -> DrillReport:
         async with (
-            self._staged(rig, sandbox, key) as stage,
-            _meanwhile(stage.callers.follow_feed(), stage.sender.resend_when_told()),
+            self._open_context(cluster, sandbox, key) as context,
+            _in_background(context.callers.follow_feed(), context.sender.resend_when_told()),
         ):
 
             async def add_partners(*accounts: SandboxAccount) -> None:
                 """Only when they are needed: after a restore or a restart, each is asked for every open payout."""
-                await stage.records.read(_add_partners, accounts, address_of(sandbox))
+                await context.records.read(_add_partners, accounts, address_of(sandbox))
 
             await add_partners(*restores.ACCOUNTS)
-            await self._play_restores(stage)
-            async with _meanwhile(stage.operator.resume_partners()):
+            await self._play_restores(context)
+            async with _in_background(context.operator.resume_partners()):
                 if "frozen-worker" in self._situations:
                     await add_partners(scenarios.FROZEN)
-                    await scenarios.freeze_a_worker(stage)
-                rig.start_workers()
+                    await scenarios.freeze_a_worker(context)
+                cluster.start_workers()
                 unsettled: set[str] = set()
                 if self._payouts:
                     await add_partners(*self._storm_accounts, fixtures.WATCHED_IN_STORM)
-                    unsettled = await self._blow_storm(stage)
+                    unsettled = await self._run_storm(context)
                 await add_partners(*scenarios.ACCOUNTS)
-                await self._play_scenes(stage)
-                return await self._report(stage, unsettled)
+                await self._play_scenarios(context)
+                return await self._report(context, unsettled)
 
-    async def _play_restores(self, stage: DrillContext) -> None:
+    async def _play_restores(self, context: DrillContext) -> None:
         for name, play in RESTORES.items():
             if name in self._situations:
-                self._say(f"Losing the books, and going on from a {name}.")
-                await play(stage, self._payouts)
+                self._say(f"Losing the records, and going on from a {name}.")
+                await play(context, self._payouts)
 
-    async def _play_scenes(self, stage: DrillContext) -> None:
+    async def _play_scenarios(self, context: DrillContext) -> None:
         self._say("Playing the scripted situations.")
         chosen = (play for name, plays in scenarios.SCENARIOS.items() if name in self._situations for play in plays)
-        await asyncio.gather(*(play(stage) for play in chosen))
+        await asyncio.gather(*(play(context) for play in chosen))
 
-    async def _blow_storm(self, stage: DrillContext) -> set[str]:
+    async def _run_storm(self, context: DrillContext) -> set[str]:
         """Returns the ids of the payouts that did not settle after it."""
-        stage.vendors.misbehave(self._storm_accounts, stage.rig.product.address)
-        stage.vendors.mistreat_the_sender(fixtures.WATCHED_IN_STORM)
-        async with _meanwhile(stage.operator.meddle(), stage.approver.meddle()):
-            await Chaos(stage, self._show_progress).blow(self._payouts)
-        stage.vendors.calm_down()
+        context.vendors.inject_faults(self._storm_accounts, context.cluster.product.address)
+        context.vendors.inject_watched_faults(fixtures.WATCHED_IN_STORM)
+        async with _in_background(context.operator.press_at_random(), context.approver.press_at_random()):
+            await Chaos(context, self._show_progress).run(self._payouts)
+        context.vendors.stop_faults()
         self._say("The faults have stopped. Waiting for everything to settle.")
-        return await settle(stage)
+        return await settle(context)
 
     @asynccontextmanager
-    async def _staged(self, rig: Cluster, sandbox: socket.socket, key: str) -> AsyncIterator[DrillContext]:
-        seed, address, tally, read = self._seed, rig.product.address, Counters(), RecordReader()
+    async def _open_context(self, cluster: Cluster, sandbox: socket.socket, key: str) -> AsyncIterator[DrillContext]:
+        seed, address, counters, read = self._seed, cluster.product.address, Counters(), RecordReader()
         vendors, api = (
-            Vendors(self._accounts, seed, tally),
+            Vendors(self._accounts, seed, counters),
             WebClient(address, {"Authorization": f"Bearer {key}"}),
         )
         browsers = {name: WebClient(address) for name in NAMES}
         operator, approver = (
-            Operator(name, self._password, web, read, Random(f"{seed} {name}"), tally) for name, web in browsers.items()
+            Operator(name, self._password, web, read, Random(f"{seed} {name}"), counters)
+            for name, web in browsers.items()
         )
         async with AsyncExitStack() as stack:
             stack.push_async_callback(read.thread.close)
@@ -132,42 +133,42 @@ class Drill:
                 await stack.enter_async_context(web.session)
             await stack.enter_async_context(vendors.serving(sandbox))
             await asyncio.gather(operator.sign_in(), approver.sign_in())
-            callers = Callers(api, Random(f"{seed} callers"), tally)
+            callers = Callers(api, Random(f"{seed} callers"), counters)
             to_sandbox = await stack.enter_async_context(aiohttp.ClientSession(address_of(sandbox)))
             yield DrillContext(
-                rig=rig,
+                cluster=cluster,
                 vendors=vendors,
                 records=read,
                 api=api,
                 callers=callers,
-                sender=Sender(api, callers, to_sandbox, Random(f"{seed} sender"), tally),
+                sender=Sender(api, callers, to_sandbox, Random(f"{seed} sender"), counters),
                 operator=operator,
                 approver=approver,
                 random=Random(seed),
-                tally=tally,
+                counters=counters,
             )
 
-    async def _report(self, stage: DrillContext, unsettled: set[str]) -> DrillReport:
-        read, tally, believed = stage.records.read, stage.tally, set[int]()
-        unsettled |= await settle(stage, unsettled)
+    async def _report(self, context: DrillContext, unsettled: set[str]) -> DrillReport:
+        read, counters, believed = context.records.read, context.counters, set[int]()
+        unsettled |= await settle(context, unsettled)
         await read(records.step_clock, 0)
         if "statements" in self._situations:
             self._say("Importing wrong statements, and withdrawing them.")
-            believed = await import_wrong_statements(stage, unsettled)
-            unsettled |= await settle(stage, unsettled)
-        settled, settled_at, books = await read(records.payouts), clock.now(), stage.vendors.entries()
+            believed = await import_wrong_statements(context, unsettled)
+            unsettled |= await settle(context, unsettled)
+        settled, settled_at, books = await read(records.payouts), clock.now(), context.vendors.entries()
         self._say("Reconciling the vendors' statements.")
-        lines = await reconcile(stage)
-        unsettled |= await settle(stage, unsettled)
+        lines = await reconcile(context)
+        unsettled |= await settle(context, unsettled)
         reconciled = await read(records.payouts)
-        await catch_up_with_feed(stage)
+        await catch_up_with_feed(context)
         evidence = JudgeInput(
             books=books,
-            accepted=stage.callers.accepted,
-            told=stage.callers.told,
-            refunded_unasked=stage.callers.refunded_unasked,
+            accepted=context.callers.accepted,
+            events=context.callers.events,
+            refunded_unasked=context.callers.refunded_unasked,
             called_paid=believed,
-            lies_exposed=stage.lies_exposed,
+            lies_exposed=context.lies_exposed,
             settled=settled,
             settled_at=settled_at,
             reconciled=reconciled,
@@ -175,22 +176,22 @@ class Drill:
             discrepancies=await read(records.discrepancies),
             acts_of_people=await read(records.acts_of_people),
         )
-        tally[Disturbance.LEASE_LOST] = await read(records.count_lost_leases)
-        tally[Disturbance.RETRIED] = await read(records.count_acts, "payout.retried")
-        tally[Disturbance.CANCELLED] = await read(records.count_acts, "payout.cancelled")
-        tally[Disturbance.FELL_BACK] = sum(
+        counters[Disturbance.LEASE_LOST] = await read(records.count_lost_leases)
+        counters[Disturbance.RETRIED] = await read(records.count_acts, "payout.retried")
+        counters[Disturbance.CANCELLED] = await read(records.count_acts, "payout.cancelled")
+        counters[Disturbance.FELL_BACK] = sum(
             entry.status is Status.PAID and number < self._payouts and slug != fixtures.storm_twin(number).name
             for number, entries in books.items()
             for slug, entry in entries
         )
         return DrillReport(
             seed=self._seed,
-            payouts=len(stage.callers.accepted),
-            vendors=len({ledger.account.twin for ledger in stage.vendors.ledgers.values() if ledger.entries}),
+            payouts=len(context.callers.accepted),
+            vendors=len({each.account.twin for each in context.vendors.books.values() if each.entries}),
             statement_lines=lines,
-            verdict=judge(evidence),
-            tally=tally,
-            faults=stage.vendors.faults_injected(),
+            judgement=judge(evidence),
+            counters=counters,
+            faults=context.vendors.faults_injected(),
         )
 
     def _show_progress(self, ordered: int) -> None:
@@ -206,7 +207,7 @@ def _add_partners(accounts: Iterable[SandboxAccount], sandbox: str) -> None:
 
 
 @asynccontextmanager
-async def _meanwhile(*endless: Coroutine[None, None, None]) -> AsyncIterator[None]:
+async def _in_background(*endless: Coroutine[None, None, None]) -> AsyncIterator[None]:
     """An error in one of them ends the drill."""
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(each) for each in endless]

@@ -45,112 +45,114 @@ ACCOUNTS = (
 )
 
 
-async def freeze_a_worker(stage: DrillContext) -> None:
+async def freeze_a_worker(context: DrillContext) -> None:
     """It starts the workers, since the first must be alone when it is frozen."""
-    rig = stage.rig
+    cluster = context.cluster
     async with _tokens_out_of_reach() as is_awaited:
-        payout_id = await _order(stage, FROZEN)
-        rig.start_workers(1)
+        payout_id = await _order(context, FROZEN)
+        cluster.start_workers(1)
         await until(is_awaited, "the first worker to need a token")
-        if not await stage.records.read(records.has_leased_send, payout_id):
+        if not await context.records.read(records.has_leased_send, payout_id):
             raise StuckError("The first worker needed a token before it had leased a send.")
-        rig.freeze(frozen := rig.workers[0])
-    rig.start_workers()
-    await _pay_another_way(stage, payout_id)
-    rig.thaw(frozen)
-    stage.tally[Disturbance.FROZEN] += 1
-    await stage.wait_for(payout_id, lambda it: it.transfer(1).evidence.sends[0].ended, "a frozen worker to report")
+        cluster.freeze(frozen := cluster.workers[0])
+    cluster.start_workers()
+    await _pay_another_way(context, payout_id)
+    cluster.thaw(frozen)
+    context.counters[Disturbance.FROZEN] += 1
+    await context.wait_for(payout_id, lambda it: it.transfer(1).evidence.sends[0].ended, "a frozen worker to report")
 
 
-async def _lose_replies(stage: DrillContext) -> None:
+async def _lose_replies(context: DrillContext) -> None:
     """The vendor pays, and both its reply and the first check's go wrong."""
-    ledger = stage.vendors.ledgers[LOST_REPLY.slug]
-    ledger.behaviour.sends, ledger.behaviour.checks = Script([Fault.DROP_REPLY]), Script([Fault.HTML_502])
-    await _order(stage, LOST_REPLY)
-    await until(lambda: ledger.asked["check"] and ledger.entries, "a check after a lost reply")
+    books = context.vendors.books[LOST_REPLY.slug]
+    books.behaviour.sends, books.behaviour.checks = Script([Fault.DROP_REPLY]), Script([Fault.HTML_502])
+    await _order(context, LOST_REPLY)
+    await until(lambda: books.asked["check"] and books.entries, "a check after a lost reply")
 
 
-async def _land_after_resend(stage: DrillContext) -> None:
+async def _land_after_resend(context: DrillContext) -> None:
     """The first send is held up on its way until the resend has been paid."""
-    ledger, number = stage.vendors.ledgers[LATE_LANDING.slug], next(stage.numbers)
-    ledger.behaviour.sends, ledger.behaviour.late_seconds, landing = Script([Fault.LAND_LATE]), 0, ledger.hold(number)
-    await stage.callers.order([LATE_LANDING.order(number)])
-    await until(lambda: not ledger.held, "a send")
-    checks = ledger.asked["check"] + MOST_CHECKS_BEFORE_RESEND
-    await until(lambda: ledger.entries or ledger.asked["check"] > checks, "a resend")
+    books, number = context.vendors.books[LATE_LANDING.slug], next(context.numbers)
+    books.behaviour.sends, books.behaviour.late_seconds, landing = Script([Fault.LAND_LATE]), 0, books.hold(number)
+    await context.callers.order([LATE_LANDING.order(number)])
+    await until(lambda: not books.held, "a send")
+    checks = books.asked["check"] + MOST_CHECKS_BEFORE_RESEND
+    await until(lambda: books.entries or books.asked["check"] > checks, "a resend")
     landing.set()
 
 
-async def _step_the_clock(stage: DrillContext) -> None:
+async def _step_the_clock(context: DrillContext) -> None:
     """Forward while a send is on its way, and then back while the partner wants us to wait."""
-    ledger, number = stage.vendors.ledgers[STEPPED.slug], next(stage.numbers)
-    landing = ledger.hold(number, seconds=ON_ITS_WAY)
-    (payout_id,) = await stage.callers.order([STEPPED.order(number)])
-    await until(lambda: not ledger.held, "a send")
-    await stage.wait_for(payout_id, lambda it: it.state is not State.SENDING, "a send to time out")
-    await stage.step_clock(timing.STEP_FORWARD)
+    books, number = context.vendors.books[STEPPED.slug], next(context.numbers)
+    landing = books.hold(number, seconds=ON_ITS_WAY)
+    (payout_id,) = await context.callers.order([STEPPED.order(number)])
+    await until(lambda: not books.held, "a send")
+    await context.wait_for(payout_id, lambda it: it.state is not State.SENDING, "a send to time out")
+    await context.step_clock(timing.STEP_FORWARD)
     await landing.wait()
-    ledger.behaviour.sends, ledger.behaviour.retry_after_seconds = Script([Fault.RATE_LIMIT]), 2
-    payout_id = await _order(stage, STEPPED)
-    await until(lambda: ledger.drawn[Fault.RATE_LIMIT], "a rate limit")
-    await stage.wait_for(payout_id, lambda it: it.state is not State.SENDING, "a rate limit to be heard")
-    await stage.step_clock(timing.STEP_BACK)
+    books.behaviour.sends, books.behaviour.retry_after_seconds = Script([Fault.RATE_LIMIT]), 2
+    payout_id = await _order(context, STEPPED)
+    await until(lambda: books.drawn[Fault.RATE_LIMIT], "a rate limit")
+    await context.wait_for(payout_id, lambda it: it.state is not State.SENDING, "a rate limit to be heard")
+    await context.step_clock(timing.STEP_BACK)
 
 
-async def _watch_a_sender(stage: DrillContext) -> None:
-    sender, ledger, numbers = stage.sender, stage.vendors.ledgers[WATCHED.slug], stage.numbers
+async def _watch_a_sender(context: DrillContext) -> None:
+    sender, books, numbers = context.sender, context.vendors.books[WATCHED.slug], context.numbers
     stalled, delayed = next(numbers), next(numbers)
-    landing = ledger.hold(delayed, seconds=ON_ITS_WAY)
-    ledger.behaviour.sends = Script([Fault.DROP_REPLY, Fault.GLITCH])
+    landing = books.hold(delayed, seconds=ON_ITS_WAY)
+    books.behaviour.sends = Script([Fault.DROP_REPLY, Fault.GLITCH])
     await sender.pay(next(numbers), WATCHED, on_silence=FAILED)  # though it was paid
     await sender.pay(next(numbers), WATCHED)  # which fails, and becomes safe to resend under a new reference
 
     # Support refunds a customer who will not wait, and then the transfer fails.
-    ledger.fates[stalled] = Fault.STALL
-    await stage.operator.press(await sender.pay(stalled, WATCHED), "never_send")
-    stage.callers.refunded_unasked.add(stalled)
-    ledger.take_back(next(each for each in ledger.entries.values() if each.fault is Fault.STALL))
+    books.next_faults[stalled] = Fault.STALL
+    await context.operator.press(await sender.pay(stalled, WATCHED), "never_send")
+    context.callers.refunded_unasked.add(stalled)
+    books.take_back(next(each for each in books.entries.values() if each.fault is Fault.STALL))
 
-    await until(lambda: ledger.asked["check"], "a worker to start checking")
+    await until(lambda: books.asked["check"], "a worker to start checking")
     await asyncio.gather(sender.pay(delayed, WATCHED), landing.wait())
 
 
-async def _fail_old_history(stage: DrillContext) -> None:
+async def _fail_old_history(context: DrillContext) -> None:
     """Both were refunded long ago. One was never sent, and an operator tidies the other away."""
     replies = [{"verdict": "never_sent", "code": "partner_outage"}, {"verdict": "refused", "code": "invalid_account"}]
     for reply in replies:
-        line = stage.sender.history(number := next(stage.numbers), WATCHED, reply)
-        stage.callers.refunded_unasked.add(number)
-        await stage.records.read(import_history, [line])
-        (payout,) = (await stage.api.api("GET", "/payouts", params={"reference": f"drill-{number}"}))["results"]
-        stage.callers.note_accepted({"payout": payout})
-    await stage.operator.press(payout["id"], "fail")
+        line = context.sender.history(number := next(context.numbers), WATCHED, reply)
+        context.callers.refunded_unasked.add(number)
+        await context.records.read(import_history, [line])
+        (payout,) = (await context.api.api("GET", "/payouts", params={"reference": f"drill-{number}"}))["results"]
+        context.callers.note_accepted({"payout": payout})
+    await context.operator.press(payout["id"], "fail")
 
 
-async def _leave_one_of_each(stage: DrillContext) -> None:
+async def _leave_one_of_each(context: DrillContext) -> None:
     """For the wrong statements, which come at the end: payouts in doubt, failed and paid."""
-    fates = [Fault.LOSE_REQUEST, Fault.LOSE_REQUEST, Fault.BLOCKED, Fault.NONE, Fault.NONE]
-    stage.vendors.ledgers[MISREPORTED.slug].behaviour.sends = Script(list(fates))
-    await stage.callers.order([MISREPORTED.order(next(stage.numbers)) for _ in fates])
+    next_faults = [Fault.LOSE_REQUEST, Fault.LOSE_REQUEST, Fault.BLOCKED, Fault.NONE, Fault.NONE]
+    context.vendors.books[MISREPORTED.slug].behaviour.sends = Script(list(next_faults))
+    await context.callers.order([MISREPORTED.order(next(context.numbers)) for _ in next_faults])
 
 
-async def _stop_what_was_debited(stage: DrillContext) -> None:
+async def _stop_what_was_debited(context: DrillContext) -> None:
     """The vendor pays two and denies it. Its statement shows the debits before an operator retries or cancels."""
-    ledger, numbers = stage.vendors.ledgers[DEBITED.slug], [next(stage.numbers), next(stage.numbers)]
-    ledger.behaviour.sends = Script([Fault.DROP_REPLY] * 2)
-    ledger.fates |= dict.fromkeys(numbers, Fault.VANISH)
-    ids = await stage.callers.order([DEBITED.order(number) for number in numbers])
+    books, numbers = context.vendors.books[DEBITED.slug], [next(context.numbers), next(context.numbers)]
+    books.behaviour.sends = Script([Fault.DROP_REPLY] * 2)
+    books.next_faults |= dict.fromkeys(numbers, Fault.VANISH)
+    ids = await context.callers.order([DEBITED.order(number) for number in numbers])
     for number, payout_id in zip(numbers, ids, strict=True):
         while True:
-            await stage.wait_for(payout_id, lambda it: it.state is State.DEAD_LETTER, "a denied payment's dead letter")
-            if number not in ledger.fates:
+            await context.wait_for(
+                payout_id, lambda it: it.state is State.DEAD_LETTER, "a denied payment's dead letter"
+            )
+            if number not in books.next_faults:
                 break
-            await stage.operator.press(payout_id, "retry")  # a busy worker let its only send go stale
-    await statements.import_own(stage, ledger)
-    stage.lies_exposed.update(numbers)
+            await context.operator.press(payout_id, "retry")  # a busy worker let its only send go stale
+    await statements.import_own(context, books)
+    context.lies_exposed.update(numbers)
     for payout_id, action in zip(ids, ("retry", "cancel"), strict=True):
-        await stage.wait_for(payout_id, _is_checked, "the check that a statement prompts")
-        await stage.operator.press(payout_id, action)
+        await context.wait_for(payout_id, _is_checked, "the check that a statement prompts")
+        await context.operator.press(payout_id, action)
 
 
 def _is_checked(payout: Payout) -> bool:
@@ -167,24 +169,24 @@ SCENARIOS: dict[str, tuple[Callable[[DrillContext], Awaitable[None]], ...]] = {
 }
 
 
-async def _pay_another_way(stage: DrillContext, payout_id: str) -> None:
+async def _pay_another_way(context: DrillContext, payout_id: str) -> None:
     """The vendor truly says that it has no such transfer, so two people mark it not paid, and it is sent afresh."""
 
     async def is_paid() -> bool:
-        payout: Payout = await stage.records.read(store.get, payout_id)
+        payout: Payout = await context.records.read(store.get, payout_id)
         if (decision := payout.control.decision) and not decision.approved_at:
-            await stage.approver.press(payout_id, "approve", decision=decision.id)
+            await context.approver.press(payout_id, "approve", decision=decision.id)
         elif payout.state is State.UNSURE and not decision and len(payout.transfers) == 1:
-            await stage.operator.press(payout_id, "mark_not_paid", evidence="The vendor's books", written_word="on")
+            await context.operator.press(payout_id, "mark_not_paid", evidence="The vendor's books", written_word="on")
         elif payout.state is State.DEAD_LETTER:
-            await stage.operator.press(payout_id, "retry")
+            await context.operator.press(payout_id, "retry")
         return payout.state is State.PAID
 
     await until(is_paid, "a frozen worker's payout to be paid another way")
 
 
-async def _order(stage: DrillContext, account: SandboxAccount) -> str:
-    (payout_id,) = await stage.callers.order([account.order(next(stage.numbers))])
+async def _order(context: DrillContext, account: SandboxAccount) -> str:
+    (payout_id,) = await context.callers.order([account.order(next(context.numbers))])
     return payout_id
 
 

@@ -30,13 +30,13 @@ class Sender:
     """It pays through pawaPay's twin, and otherwise does as the manual says."""
 
     def __init__(
-        self, api: WebClient, callers: Callers, sandbox: aiohttp.ClientSession, random: Random, tally: Counters
+        self, api: WebClient, callers: Callers, sandbox: aiohttp.ClientSession, random: Random, counters: Counters
     ) -> None:
-        self._api, self._callers, self._sandbox, self._random, self._tally = api, callers, sandbox, random, tally
-        self._news = asyncio.Queue[Json]()
+        self._api, self._callers, self._sandbox, self._random, self._counters = api, callers, sandbox, random, counters
+        self._safe_to_resend = asyncio.Queue[Json]()
         self._last_sends: dict[int, tuple[SandboxAccount, str]] = {}
         self.unfinished = 0
-        callers.on_safe_to_resend = self._hear
+        callers.on_safe_to_resend = self._queue_resend
 
     async def pay(self, number: int, account: SandboxAccount, on_silence: Json = TIMED_OUT) -> str:
         """Returns the payout's id."""
@@ -58,22 +58,22 @@ class Sender:
     async def resend_when_told(self) -> None:
         async with asyncio.TaskGroup() as group:
             while True:
-                group.create_task(self._race(await self._news.get()))
+                group.create_task(self._race(await self._safe_to_resend.get()))
 
-    def _hear(self, payout: Json) -> None:
+    def _queue_resend(self, payout: Json) -> None:
         self.unfinished += 1
-        self._news.put_nowait(payout)
+        self._safe_to_resend.put_nowait(payout)
 
-    async def _race(self, told: Json) -> None:
+    async def _race(self, payout: Json) -> None:
         """Every worker has read the payout before any of them acts."""
-        reads = await asyncio.gather(*(self._api.api("GET", f"/payouts/{told['id']}") for _ in range(WORKERS)))
-        await asyncio.gather(*(self._resend(payout) for payout in reads if payout["safe_to_resend"]))
+        reads = await asyncio.gather(*(self._api.api("GET", f"/payouts/{payout['id']}") for _ in range(WORKERS)))
+        await asyncio.gather(*(self._resend(each) for each in reads if each["safe_to_resend"]))
         self.unfinished -= 1
 
     async def _resend(self, payout: Json) -> None:
         path, number = f"/payouts/{payout['id']}/claim-resend", fixtures.number_of(payout["recipient"]["account"])
         claim = await self._api.api("POST", path, params={"id": uuid4().hex}, or_conflict=True)
-        self._tally[Disturbance.CLAIM_WON if claim else Disturbance.CLAIM_LOST] += 1
+        self._counters[Disturbance.CLAIM_WON if claim else Disturbance.CLAIM_LOST] += 1
         if claim:
             account, transfer = self._last_sends[number]
             is_same = claim["resend_with"] == "same_reference"
@@ -86,12 +86,12 @@ class Sender:
         body["recipient"] = {"type": "MMO", "accountDetails": details}
         self._last_sends[number] = account, transfer
         at, began = datetime.now(UTC) - SLOW_BY, time.monotonic()
-        with suppress(aiohttp.ClientError, TimeoutError):
+        with suppress(aiohttp.ClientError, TimeoutError):  # it then reports `on_silence`
             path, headers = f"/pawapay/{account.slug}/v2/payouts", {"Authorization": f"Bearer {pawapay.TOKEN}"}
             async with asyncio.timeout(timing.TIMEOUT), self._sandbox.post(path, json=body, headers=headers) as answer:
                 reply = {"status": answer.status, "body": await answer.text()}
-        self._tally[Disturbance.WATCHED] += 1
-        self._tally[Disturbance.SILENCE_CALLED_FAILED] += reply is FAILED
+        self._counters[Disturbance.WATCHED] += 1
+        self._counters[Disturbance.SILENCE_CALLED_FAILED] += reply is FAILED
         report = _observation(number, account, transfer, at, reply)
         report["duration_ms"] = round(1000 * (time.monotonic() - began))
         (result,) = (await self._api.api("POST", "/observations", json={"observations": [report]}))["results"]

@@ -1,4 +1,4 @@
-"""Has each account issue its statement, and imports it through the API."""
+"""Imports each account's own statement through the API, and wrong ones that are then withdrawn."""
 
 import asyncio
 import csv
@@ -23,63 +23,48 @@ from project.devtools.drill.timing import StuckError, until
 from project.devtools.drill.vendors import LIES, DrillBooks
 
 BOOKING_SECONDS = 3  # a vendor may book a payment a second after it made it
-
-
-async def reconcile(stage: DrillContext) -> int:
-    """Returns the number of lines."""
-    return sum(await asyncio.gather(*(import_own(stage, ledger) for ledger in stage.vendors.ledgers.values())))
-
-
-async def import_own(stage: DrillContext, ledger: DrillBooks) -> int:
-    account, entries = ledger.account, ledger.entries.values()
-    if not (moved := list(postings_of(entries, account.layout, ledger.behaviour.fee))):
-        return 0
-    since, until_ = int(min(each.taken_at for each in entries)) - 3600, int(time.time()) + BOOKING_SECONDS
-    text = statement(moved, account.layout, account.twin.sample.currency, since, until_)
-    first, last = (f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d}" for at in (since, until_))
-    name = f"statement.{'xml' if account.layout is Layout.CAMT else 'csv'}"
-    result = await outcome(stage, await upload(stage, name, text, partner=account.slug, since=first, until=last))
-    if result["state"] != StatementState.IMPORTED:
-        raise StuckError(f"The statement of {result['partner']} was not imported. {result['problem']}")
-    return int(result["lines"])
-
-
-async def upload(stage: DrillContext, name: str, text: str, **given: str) -> int:
-    def form() -> aiohttp.FormData:
-        fields = aiohttp.FormData(given)
-        fields.add_field("file", text.encode(), filename=name)
-        return fields
-
-    return int((await stage.api.api("POST", "/statements", form=form))["id"])
-
-
-async def outcome(stage: DrillContext, statement_id: int) -> Json:
-    result: Json = {}
-
-    async def has_ended() -> bool:
-        result.update(await stage.api.api("GET", f"/statements/{statement_id}"))
-        return result["state"] not in (StatementState.IMPORTING, StatementState.WITHDRAWING)
-
-    await until(has_ended, "a statement to be imported or withdrawn")
-    return result
-
-
 LINES_OF_A_KIND = 20  # for each account
 
 Row = Sequence[object]
 
 
-async def import_wrong_statements(stage: DrillContext, unsettled: set[str]) -> set[int]:
-    """Returns the payouts in doubt that a line called paid. The product may believe that until it is withdrawn."""
-    books, believed, files = stage.vendors.entries(), set[int](), []
-    lied_about = {number for number, entries in books.items() if any(entry.fault in LIES for _, entry in entries)}
-    unknown = await stage.records.read(records.unacknowledged_transfers)
-    for slug, ledger in stage.vendors.ledgers.items():
-        lost = [each for each in unknown if each.partner == slug and each.reference not in ledger.entries]
+async def reconcile(context: DrillContext) -> int:
+    """Returns the number of lines."""
+    return sum(await asyncio.gather(*(import_own(context, books) for books in context.vendors.books.values())))
+
+
+async def import_own(context: DrillContext, books: DrillBooks) -> int:
+    account, entries = books.account, books.entries.values()
+    if not (moved := list(postings_of(entries, account.layout, books.behaviour.fee))):
+        return 0
+    since, until_ = int(min(each.taken_at for each in entries)) - 3600, int(time.time()) + BOOKING_SECONDS
+    text = statement(moved, account.layout, account.twin.sample.currency, since, until_)
+    first, last = (f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d}" for at in (since, until_))
+    name = f"statement.{'xml' if account.layout is Layout.CAMT else 'csv'}"
+    result = await _wait_for_statement(
+        context, await _upload(context, name, text, partner=account.slug, since=first, until=last)
+    )
+    if result["state"] != StatementState.IMPORTED:
+        raise StuckError(f"The statement of {result['partner']} was not imported. {result['problem']}")
+    return int(result["lines"])
+
+
+async def import_wrong_statements(context: DrillContext, unsettled: set[str]) -> set[int]:
+    """Imports files that say the opposite of the vendors' books, lets the product act on them, and withdraws them.
+
+    Returns the payouts in doubt that a line called paid. The product may believe that until it is withdrawn.
+    """
+    by_recipient, believed, files = context.vendors.entries(), set[int](), []
+    lied_about = {
+        number for number, entries in by_recipient.items() if any(entry.fault in LIES for _, entry in entries)
+    }
+    unknown = await context.records.read(records.unacknowledged_transfers)
+    for slug, books in context.vendors.books.items():
+        lost = [each for each in unknown if each.partner == slug and each.reference not in books.entries]
         lost = [each for each in lost if each.number not in lied_about][:LINES_OF_A_KIND]
         called_paid = [each for each in lost if each.state is State.UNSURE][::2]
         believed.update(each.number for each in called_paid)
-        paid, failed = (_sample(stage, ledger, status, lied_about) for status in (Status.PAID, Status.FAILED))
+        paid, failed = (_sample(context, books, status, lied_about) for status in (Status.PAID, Status.FAILED))
         # A blank status comes first, so that no row above it has shown that the file has statuses.
         said = [*_rows([each for each in lost if each not in called_paid], "N/A"), *_rows(called_paid, "paid")]
         said += [*_rows(paid[::2], "reversed"), *_rows(failed, "paid")]
@@ -88,16 +73,16 @@ async def import_wrong_statements(stage: DrillContext, unsettled: set[str]) -> s
             (slug, ("type", "status"), list(_rows(paid[1::2], "Credit", "Successful"))),
         ]
 
-    imported = await asyncio.gather(*(_import(stage, *file) for file in files if file[2]))
-    await settle(stage, unsettled)
-    await asyncio.gather(*(_withdraw(stage, statement_id) for statement_id in imported))
+    imported = await asyncio.gather(*(_import(context, *file) for file in files if file[2]))
+    await settle(context, unsettled)
+    await asyncio.gather(*(_withdraw(context, statement_id) for statement_id in imported))
     return believed
 
 
-def _sample(stage: DrillContext, ledger: DrillBooks, status: Status, lied_about: set[int]) -> list[Entry]:
-    fitting = [each for each in ledger.entries.values() if each.status is status]
+def _sample(context: DrillContext, books: DrillBooks, status: Status, lied_about: set[int]) -> list[Entry]:
+    fitting = [each for each in books.entries.values() if each.status is status]
     fitting = [each for each in fitting if number_of(each.account) not in lied_about]
-    return stage.random.sample(fitting, min(len(fitting), LINES_OF_A_KIND))
+    return context.random.sample(fitting, min(len(fitting), LINES_OF_A_KIND))
 
 
 def _rows(transfers: Sequence[Entry | TransferRecord], *said: str) -> Iterator[Row]:
@@ -105,17 +90,37 @@ def _rows(transfers: Sequence[Entry | TransferRecord], *said: str) -> Iterator[R
         yield each.reference, each.amount, each.currency, datetime.now(UTC).date(), *said
 
 
-async def _import(stage: DrillContext, slug: str, columns: Row, rows: list[Row]) -> int:
+async def _import(context: DrillContext, slug: str, columns: Row, rows: list[Row]) -> int:
     text = io.StringIO()
     csv.writer(text).writerows([("reference", "amount", "currency", "date", *columns), *rows])
-    statement_id = await upload(stage, "wrong.csv", text.getvalue(), partner=slug, partial="true")
+    statement_id = await _upload(context, "wrong.csv", text.getvalue(), partner=slug, partial="true")
     # A file that the product will not take does no harm either.
-    if (result := await outcome(stage, statement_id))["state"] == StatementState.IMPORTED:
-        stage.tally[Disturbance.WRONG_LINE] += result["lines"]
+    if (result := await _wait_for_statement(context, statement_id))["state"] == StatementState.IMPORTED:
+        context.counters[Disturbance.WRONG_LINE] += result["lines"]
     return statement_id
 
 
-async def _withdraw(stage: DrillContext, statement_id: int) -> None:
-    await stage.api.api("POST", f"/statements/{statement_id}/withdraw", json={"reason": "The wrong file"})
-    await outcome(stage, statement_id)
-    stage.tally[Disturbance.WITHDRAWN] += 1
+async def _withdraw(context: DrillContext, statement_id: int) -> None:
+    await context.api.api("POST", f"/statements/{statement_id}/withdraw", json={"reason": "The wrong file"})
+    await _wait_for_statement(context, statement_id)
+    context.counters[Disturbance.WITHDRAWN] += 1
+
+
+async def _upload(context: DrillContext, name: str, text: str, **given: str) -> int:
+    def form() -> aiohttp.FormData:
+        fields = aiohttp.FormData(given)
+        fields.add_field("file", text.encode(), filename=name)
+        return fields
+
+    return int((await context.api.api("POST", "/statements", form=form))["id"])
+
+
+async def _wait_for_statement(context: DrillContext, statement_id: int) -> Json:
+    result: Json = {}
+
+    async def has_ended() -> bool:
+        result.update(await context.api.api("GET", f"/statements/{statement_id}"))
+        return result["state"] not in (StatementState.IMPORTING, StatementState.WITHDRAWING)
+
+    await until(has_ended, "a statement to be imported or withdrawn")
+    return result

@@ -1,4 +1,4 @@
-"""The drill's compressed time, in seconds, and its way of waiting."""
+"""The drill's compressed time, in seconds, its way of waiting, and its steps of the clock."""
 
 import asyncio
 import inspect
@@ -22,6 +22,8 @@ STEP_FORWARD, STEP_BACK = 1200, -3600  # where the clock is put, from the true t
 PATIENCE = 120  # far more than anything takes, even on a busy machine
 POLL = 0.1
 
+_CLOCKS = ("clock_timestamp", "statement_timestamp", "transaction_timestamp", "now")
+
 
 class StuckError(Exception):
     """The product never did what the drill was waiting for."""
@@ -36,9 +38,6 @@ async def until(condition: Callable[[], object], what: str, seconds: float = PAT
         await asyncio.sleep(POLL)
 
 
-_CLOCKS = ("clock_timestamp", "statement_timestamp", "transaction_timestamp", "now")
-
-
 def install_clock_steps(database: psycopg.Connection[Any]) -> None:
     """After migrating. Connections that are opened from then on find these functions before PostgreSQL's own."""
     step_database_clock(database, 0)
@@ -47,7 +46,10 @@ def install_clock_steps(database: psycopg.Connection[Any]) -> None:
 
 
 def step_database_clock(database: psycopg.Connection[Any], seconds: float) -> None:
-    """From now on the clock is this far ahead of the true time. Below zero it is behind."""
+    """From now on the wall clock that the database shows is this far ahead of the true time, or behind it.
+
+    The machine's own clock is not touched.
+    """
     database.execute("CREATE SCHEMA IF NOT EXISTS stepped")
     function = SQL("""
         CREATE OR REPLACE FUNCTION stepped.{0}() RETURNS timestamptz LANGUAGE sql

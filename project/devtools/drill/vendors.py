@@ -1,4 +1,4 @@
-"""The sandbox as the drill runs it: in its own process, with the books in reach, and with unruly callbacks."""
+"""The sandbox as the drill runs it: in its own process, with its books in reach, faults, and unreliable callbacks."""
 
 import asyncio
 import socket
@@ -41,13 +41,6 @@ USUAL_CHANCE = 0.005
 RARE_CHANCE = 0.0005
 _STOP_A_PARTNER = (Fault.RATE_LIMIT, Fault.BAD_CREDENTIALS, Fault.NOT_PERMITTED)
 
-
-def fault_script(faults: tuple[Fault, ...], random: Random) -> Script:
-    """Each fault once, so that even a short drill meets them all, and then each by chance."""
-    chances = {fault: RARE_CHANCE if fault in (*LIES, *_STOP_A_PARTNER) else USUAL_CHANCE for fault in faults}
-    return Script(random.sample(faults, len(faults)), chances)
-
-
 REPLY_SECONDS = 0.02
 SETTLE_SECONDS = 0.2
 CALLBACKS_AT_ONCE = 4  # which leaves the web app room for callers and operators
@@ -65,7 +58,7 @@ class DrillBooks(Books):
         self.asked = Counter[str]()
         self.drawn = Counter[Fault]()
         # Each is for the next send of a payout, by its number.
-        self.fates: dict[int, Fault] = {}
+        self.next_faults: dict[int, Fault] = {}
         self.held: dict[int, tuple[asyncio.Event, float | None]] = {}
 
     def hold(self, number: int, seconds: float | None = None) -> asyncio.Event:
@@ -84,9 +77,9 @@ class DrillBooks(Books):
 
 
 class Vendors:
-    def __init__(self, accounts: Iterable[SandboxAccount], seed: int, tally: Counters) -> None:
-        self.seed, self.tally, self.random = seed, tally, Random(f"{seed} vendors")
-        self.ledgers = {account.slug: DrillBooks(account, self) for account in accounts}
+    def __init__(self, accounts: Iterable[SandboxAccount], seed: int, counters: Counters) -> None:
+        self.seed, self.counters, self.random = seed, counters, Random(f"{seed} vendors")
+        self.books = {account.slug: DrillBooks(account, self) for account in accounts}
         self.on_send: Callable[[], None] = lambda: None  # called before the send is answered
         self.is_stormy = False
         self.unfinished = 0  # late landings, outcomes and callbacks
@@ -96,16 +89,18 @@ class Vendors:
     async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
         twins = [type(twin.__name__, (twin, _UnreliableVendor), {"vendors": self}) for twin in TWINS.values()]
         connector = aiohttp.TCPConnector(limit=CALLBACKS_AT_ONCE)
-        async with aiohttp.ClientSession(connector=connector) as self.session, serving(listener, twins, self.ledgers):
+        async with aiohttp.ClientSession(connector=connector) as self.session, serving(listener, twins, self.books):
             yield
 
-    def misbehave(self, accounts: Iterable[SandboxAccount], product: str) -> None:
+    def inject_faults(self, accounts: Iterable[SandboxAccount], product: str) -> None:
         """A twin's accounts share its faults, so that it meets each whichever account is in use."""
         self.is_stormy = True
-        scripts = {twin: [fault_script(each, self.random) for each in (OF_SENDS, OF_CHECKS)] for twin in TWINS.values()}
+        scripts = {
+            twin: [_fault_script(each, self.random) for each in (OF_SENDS, OF_CHECKS)] for twin in TWINS.values()
+        }
         for account in accounts:
             sends, checks = scripts[account.twin]
-            self.ledgers[account.slug].behaviour = Behaviour(
+            self.books[account.slug].behaviour = Behaviour(
                 sends=sends,
                 checks=checks,
                 reply_seconds=REPLY_SECONDS,
@@ -115,31 +110,31 @@ class Vendors:
                 callback_url=f"{product}/callbacks/{account.slug}/",
             )
 
-    def mistreat_the_sender(self, account: SandboxAccount) -> None:
+    def inject_watched_faults(self, account: SandboxAccount) -> None:
         """It tells no lies, and calls nobody back."""
         sends = Script(chances=dict.fromkeys(OF_WATCHED_SENDS, WATCHED_CHANCE))
-        checks = fault_script(OF_CHECKS, self.random)
-        self.ledgers[account.slug].behaviour = Behaviour(
+        checks = _fault_script(OF_CHECKS, self.random)
+        self.books[account.slug].behaviour = Behaviour(
             sends=sends, checks=checks, settle_seconds=SETTLE_SECONDS, late_seconds=timing.LATE
         )
 
-    def calm_down(self) -> None:
+    def stop_faults(self) -> None:
         self.is_stormy = False
-        for ledger in self.ledgers.values():
-            ledger.behaviour.sends = ledger.behaviour.checks = Script()
+        for books in self.books.values():
+            books.behaviour.sends = books.behaviour.checks = Script()
 
-    def befalls(self, chance: float) -> bool:
+    def happens(self, chance: float) -> bool:
         return self.is_stormy and self.random.random() < chance
 
     def faults_injected(self) -> Counter[Fault]:
-        drawn = sum((ledger.drawn for ledger in self.ledgers.values()), Counter[Fault]())
+        drawn = sum((books.drawn for books in self.books.values()), Counter[Fault]())
         return Counter({fault: drawn[fault] for fault in OF_SENDS})
 
     def entries(self) -> dict[int, list[tuple[str, Entry]]]:
         """A copy of the books, by recipient. Each entry comes with its account."""
         found = defaultdict(list)
-        for slug, ledger in self.ledgers.items():
-            for entry in ledger.entries.values():
+        for slug, books in self.books.items():
+            for entry in books.entries.values():
                 found[number_of(entry.account)].append((slug, msgspec.structs.replace(entry)))
         return dict(found)
 
@@ -156,7 +151,7 @@ class _UnreliableVendor(Vendor):
             if seconds:
                 asyncio.get_running_loop().call_later(seconds, landing.set)
             await landing.wait()
-        answer = await super()._take(books, entry, books.fates.pop(number, fault))
+        answer = await super()._take(books, entry, books.next_faults.pop(number, fault))
         if answer is Answer.ACCEPTED and fault is Fault.STALL:
             outcome = self.vendors.random.choice([Status.PAID, Status.FAILED])
             self.soon(timing.STALLED_FOR, self.conclude(books, entry, outcome))
@@ -165,17 +160,17 @@ class _UnreliableVendor(Vendor):
     async def call_back(self, entry: Entry) -> None:
         if not entry.callback_url:
             return
-        if entry.fault is Fault.NONE and self.vendors.befalls(CALLBACK_LOST_CHANCE):
-            self.vendors.tally[Disturbance.CALLBACK_LOST] += 1
+        if entry.fault is Fault.NONE and self.vendors.happens(CALLBACK_LOST_CHANCE):
+            self.vendors.counters[Disturbance.CALLBACK_LOST] += 1
             return
         older = self.describe(msgspec.structs.replace(entry, status=Status.PENDING))
         await self.post(entry.callback_url, self.describe(entry))
-        if self.vendors.befalls(CALLBACK_MISHAP_CHANCE):
+        if self.vendors.happens(CALLBACK_MISHAP_CHANCE):
             self._post_late(entry.callback_url, older, Disturbance.CALLBACK_REORDERED)
 
     async def post(self, url: str, document: object) -> None:
         await self._deliver(url, document)
-        if self.vendors.befalls(CALLBACK_MISHAP_CHANCE):
+        if self.vendors.happens(CALLBACK_MISHAP_CHANCE):
             self._post_late(url, document, Disturbance.CALLBACK_REPEATED)
 
     def soon(self, seconds: float, work: Coroutine[None, None, object]) -> asyncio.Task[None]:
@@ -187,19 +182,25 @@ class _UnreliableVendor(Vendor):
     def _count_unfinished(self, more: int, *_: object) -> None:
         self.vendors.unfinished += more
 
-    def _post_late(self, url: str, document: object, happening: Disturbance) -> None:
+    def _post_late(self, url: str, document: object, kind: Disturbance) -> None:
         """Late enough, at times, to come after a reversal's."""
-        self.soon(self.vendors.random.uniform(0, 1.5 * timing.LATE), self._deliver(url, document, happening))
+        self.soon(self.vendors.random.uniform(0, 1.5 * timing.LATE), self._deliver(url, document, kind))
 
-    async def _deliver(self, url: str, document: object, happening: Disturbance | None = None) -> None:
+    async def _deliver(self, url: str, document: object, kind: Disturbance | None = None) -> None:
         """Until it is taken: a lost answer to an M-Pesa check costs five minutes, which no setting shortens."""
         body = msgspec.json.encode(document)
         while True:
-            with suppress(aiohttp.ClientError, TimeoutError):
+            with suppress(aiohttp.ClientError, TimeoutError):  # the drill stops the product on purpose
                 headers = self.callback_headers(url, body)
                 async with self.vendors.session.post(url, data=body, headers=headers, allow_redirects=False) as reply:
                     if reply.status < 500:
                         break
             await asyncio.sleep(CALLBACK_AGAIN_SECONDS)
-        if happening:
-            self.vendors.tally[happening] += 1
+        if kind:
+            self.vendors.counters[kind] += 1
+
+
+def _fault_script(faults: tuple[Fault, ...], random: Random) -> Script:
+    """Each fault once, so that even a short drill meets them all, and then each by chance."""
+    chances = {fault: RARE_CHANCE if fault in (*LIES, *_STOP_A_PARTNER) else USUAL_CHANCE for fault in faults}
+    return Script(random.sample(faults, len(faults)), chances)

@@ -15,7 +15,7 @@ class Command(BaseCommand):
         parser.add_argument("file", type=Path)
 
     def handle(self, *args: Any, file: Path, **options: Any) -> None:
-        if not backups.has_books():
+        if not backups.has_records():
             raise CommandError("The database is empty. Set PAYOUTDESK_HOME and DATABASE_URL as serve has them.")
         backups.dump(file)
         self.stdout.write(f"Backed up to {file} ({file.stat().st_size:,} bytes).")

@@ -19,25 +19,25 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path)
-        parser.add_argument("--replace", action="store_true", help="the books that are there, after backing them up")
+        parser.add_argument("--replace", action="store_true", help="the records that are there, after backing them up")
 
     def handle(self, *args: Any, file: Path, replace: bool, **options: Any) -> None:
         backups.check_is_ours(file)
         if backups.is_in_use():
             raise CommandError("The database is in use. Stop serve and every worker first.")
         before = None
-        if backups.has_books():
+        if backups.has_records():
             if not replace:
                 raise CommandError("The database is not empty. Give --replace, or restore into a new one.")
             backups.dump(kept := home() / f"replaced-{clock.now():%Y%m%d-%H%M%S-%f}.dump")
-            self.stderr.write(f"The books that were there are kept in {kept}.", str)
+            self.stderr.write(f"The records that were there are kept in {kept}.", str)
             before = replaced.read_replaced()
         backups.load(file)
         before = before if before and replaced.continues_backup(before) else None
         migrate()
         clock.mark_stale()
         clock.align()  # the backup has brought its own clock, by which the search's waits are timed
-        self._tell_of(replaced.start_recovery_from(before, file.name))
+        self._list_lost_endings(replaced.start_recovery_from(before, file.name))
         if names := ", ".join(each.name for each in actions.suspended_keys()):
             self.stdout.write(f"These API keys may have been revoked since, and wait for confirmapikey: {names}.")
         self.stdout.write("Restored. All sending is paused. Start serve, and follow the steps at /recovery/.")
@@ -46,7 +46,7 @@ class Command(BaseCommand):
         except CommandError as error:
             raise CommandError(f"The backup is restored, but serve will not start yet. {error}") from None
 
-    def _tell_of(self, lacking: dict[str, LostEnding]) -> None:
+    def _list_lost_endings(self, lacking: dict[str, LostEnding]) -> None:
         if lacking:
             path = home() / f"ended-{clock.now():%Y%m%d-%H%M%S-%f}.csv"
             with path.open("w", newline="", encoding="utf-8") as listing:

@@ -19,6 +19,7 @@ from payouts.jobs.heartbeats import ALIVE_FOR, live_heartbeats
 from project.home import home, locked, replace_secret, secret
 
 _AFTER_A_KILL = f"A worker that was killed counts as running for {ALIVE_FOR.seconds} seconds."
+_ENCRYPTED = re.compile("(encrypted|sealed)(_.+)?")  # a column that holds what `seal` returns must be named so
 
 
 class Command(BaseCommand):
@@ -39,7 +40,7 @@ class Command(BaseCommand):
                 f"Running workers ({behind}) encrypt with another key. "
                 f"Restart each serve and worker with the new key first. {_AFTER_A_KILL}"
             )
-        moved, unreadable = reencrypt()
+        moved, unreadable = _reencrypt()
         detail = f"Re-encrypted: {moved:,}. Unreadable: {len(unreadable):,}."
         audit.record("payoutdesk rotatekey", "encryption_key.rotated", key_fingerprint(), detail)
         self.stdout.write(detail)
@@ -61,10 +62,7 @@ class Command(BaseCommand):
         self.stderr.write(f"The new key is the first in {home() / 'encryption_key'}. Back that file up.", str)
 
 
-_ENCRYPTED = re.compile("(encrypted|sealed)(_.+)?")  # a column that holds what `seal` returns must be named so
-
-
-class Reencrypted(NamedTuple):
+class _Reencrypted(NamedTuple):
     moved: int
     unreadable: set[str]
 
@@ -74,8 +72,11 @@ def encrypted_columns() -> Iterator[tuple[type[Model], str]]:
         yield from ((model, field.name) for field in model._meta.fields if _ENCRYPTED.fullmatch(field.name))
 
 
-def reencrypt() -> Reencrypted:
-    """It looks again until none is left, since a form that was being saved may have put an old value back."""
+def _reencrypt() -> _Reencrypted:
+    """Each value moves alone, so a crash leaves all of them readable.
+
+    It looks again until none is left, since a form that was being saved may have put an old value back.
+    """
     moved, unreadable = 0, set[str]()
     while left := [each for each in _under_other_keys() if _named(*each[:3]) not in unreadable]:
         for model, column, pk, stored in left:
@@ -83,7 +84,7 @@ def reencrypt() -> Reencrypted:
                 moved += model._base_manager.filter(pk=pk, **{column: stored}).update(**{column: seal(unseal(stored))})
             except PartnerError:
                 unreadable.add(_named(model, column, pk))
-    return Reencrypted(moved, unreadable)
+    return _Reencrypted(moved, unreadable)
 
 
 def _under_other_keys() -> Iterator[tuple[type[Model], str, object, str]]:

@@ -27,5 +27,5 @@ class Command(BaseCommand):
                 self.stdout.flush()
                 await asyncio.Event().wait()
 
-        with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt):  # the usual way to stop it
             uvloop.run(serve())

@@ -101,7 +101,7 @@ def test_a_restore_times_its_search_by_the_clock_in_the_backup(desk, monkeypatch
 
     wait_for(lambda: clock.align() or models.Clock.objects.exists())
     in_an_hour = clock.now() + timedelta(hours=1)
-    for name in ("check_is_ours", "is_in_use", "has_books"):
+    for name in ("check_is_ours", "is_in_use", "has_records"):
         monkeypatch.setattr(backups, name, lambda *_: False)
     monkeypatch.setattr(backups, "load", load_one_that_was_an_hour_ahead)
     monkeypatch.setattr(clock, "_record", clock._record)  # so that later tests have the true time

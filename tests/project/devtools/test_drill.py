@@ -77,13 +77,13 @@ def event(state, **changes):
     return StateEvent(state, NOW, was_refunded=state in REFUNDABLE)._replace(**changes)
 
 
-def damage_of(state=State.PAID, *, there=Status.PAID, is_tended=False, told=None, found=(), is_here=True, **more):
-    ours = [PayoutRecord("id", 1, state, is_tended, [State.QUEUED, state])] * is_here
+def damage_of(state=State.PAID, *, there=Status.PAID, is_attended=False, events=None, found=(), is_here=True, **more):
+    ours = [PayoutRecord("id", 1, state, is_attended, [State.QUEUED, state])] * is_here
     entry = Entry("reference", Decimal(5), "ZMW", "260760000001", status=there, paid_at=there is Status.PAID)
     evidence = JudgeInput(
         books={1: [("a", entry)]},
         accepted={1: {"id"}},
-        told={1: [each if isinstance(each, StateEvent) else event(each) for each in told or (State.QUEUED, state)]},
+        events={1: [each if isinstance(each, StateEvent) else event(each) for each in events or (State.QUEUED, state)]},
         settled=ours,
         settled_at=NOW,
         reconciled=ours,
@@ -97,18 +97,18 @@ def damage_of(state=State.PAID, *, there=Status.PAID, is_tended=False, told=None
 
 def test_the_judge_tells_each_kind_of_damage():
     assert damage_of() == set()
-    assert damage_of(State.DEAD_LETTER, is_tended=True) == damage_of(there=Status.FAILED) == {Damage.DISAGREES}
+    assert damage_of(State.DEAD_LETTER, is_attended=True) == damage_of(there=Status.FAILED) == {Damage.DISAGREES}
     assert damage_of(State.UNSURE, there=Status.PENDING) == damage_of(is_here=False) == {Damage.LOST}
-    assert damage_of(State.UNSURE, there=Status.PENDING, is_tended=True) == set()
-    assert damage_of(told=[State.QUEUED]) == {Damage.NO_EVENT}
+    assert damage_of(State.UNSURE, there=Status.PENDING, is_attended=True) == set()
+    assert damage_of(events=[State.QUEUED]) == {Damage.NO_EVENT}
     assert damage_of(found=[DiscrepancyKind.PAID_TWICE]) == {Damage.FALSE_DISCREPANCY}
 
 
 def test_the_judge_counts_refunds_as_a_caller_makes_them():
-    def damage_of_a_failure(*told, **more):
-        return damage_of(State.FAILED, there=Status.FAILED, told=[State.QUEUED, *told], **more)
+    def damage_of_a_failure(*events, **more):
+        return damage_of(State.FAILED, there=Status.FAILED, events=[State.QUEUED, *events], **more)
 
-    assert damage_of(told=[State.QUEUED, State.CANCELLED, State.PAID]) == {Damage.REFUNDED_THOUGH_PAID}
+    assert damage_of(events=[State.QUEUED, State.CANCELLED, State.PAID]) == {Damage.REFUNDED_THOUGH_PAID}
     assert damage_of(refunded_unasked={1}) == {Damage.REFUNDED_THOUGH_PAID}
     assert damage_of_a_failure(State.FAILED) == set()
     assert damage_of_a_failure(State.CANCELLED, State.FAILED) == {Damage.REFUNDED_TWICE}
