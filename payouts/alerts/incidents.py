@@ -1,10 +1,11 @@
 """Opening and clearing alerts, and which payouts belong to one. The policy opens most, with the change at fault."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, When
 from django.urls import reverse
 
 from payouts.audit import log as audit
@@ -62,6 +63,15 @@ def payouts_of(alert: Alert) -> QuerySet[AlertPayout]:
 
 def payout_count(alert: Alert) -> int:
     return payouts_of(alert).values("payout").distinct().count()
+
+
+def payout_counts(alerts: Sequence[Alert]) -> dict[int, int]:
+    """By each alert's id, with one query."""
+    gathered = Q(alert=None, key__in=[each.key for each in alerts if each.gathering])
+    rows = AlertPayout.objects.filter(gathered | Q(alert__in=[each for each in alerts if not each.gathering]))
+    counted = rows.values_list("alert", Case(When(alert=None, then="key"))).annotate(Count("payout", distinct=True))
+    counts = {alert or key: count for alert, key, count in counted}
+    return {each.id: counts.get(each.key if each.gathering else each.id, 0) for each in alerts}
 
 
 def split_incidents() -> None:

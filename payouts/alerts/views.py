@@ -1,9 +1,10 @@
+"""The list of alerts, where each leads, and the playbook."""
+
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -32,10 +33,11 @@ def alerts(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {"shows_cleared": request.GET.get("view") == "cleared"}
     if context["shows_cleared"]:
         context["page"] = page_of(everything.exclude(cleared_at=None), request.GET, ["-id"])
-        shown: list[Alert] | QuerySet[Alert] = context["page"].rows
+        shown = context["page"].rows
     else:
-        shown = everything.filter(cleared_at=None).order_by("-severity", "-id")[:MAX_SHOWN]
-    context["alerts"] = [(each, incidents.payout_count(each), incidents.playbook_of(each)) for each in shown]
+        shown = list(everything.filter(cleared_at=None).order_by("-severity", "-id")[:MAX_SHOWN])
+    counts = incidents.payout_counts(shown)
+    context["alerts"] = [(each, counts[each.id], incidents.playbook_of(each)) for each in shown]
     channels = Channel.objects.filter(enabled=True)
     context["without_target"] = Partner.objects.filter(sla_target_percent=None)
     context["has_channel"] = channels.exists()

@@ -6,6 +6,7 @@ from django.views.decorators.http import require_POST
 
 from payouts.approvals import two_people
 from payouts.audit import log as audit
+from payouts.base.progress import Progress
 from payouts.base.totals import total, totals_by
 from payouts.batches import actions, copies, jobs, results, sums
 from payouts.batches.columns import required_details, template_headings
@@ -87,7 +88,11 @@ def show(request: HttpRequest, batch_id: int) -> HttpResponse:
         "by_partner": totals_by(new, "partner"),
         "partners": partner_names(),
         "outcomes": outcomes,
-        "ended": sum(group.count for state, group in outcomes.items() if state not in NOT_OVER),
+        "ended": Progress(
+            sum(group.count for state, group in outcomes.items() if state not in NOT_OVER),
+            total(new).count,
+            unit="have ended",
+        ),
         "is_live": is_live or batch.state == BatchState.HELD or (batch.has_payouts and not batch.counted_at),
         "page": page,
     }

@@ -1,7 +1,6 @@
 """Drops raw replies once they have been kept long enough. It is safe to lose, and to run twice at once."""
 
 import logging
-import time
 from datetime import datetime, timedelta
 
 from django.contrib.sessions.models import Session
@@ -10,6 +9,8 @@ from django.db.models import Exists, OuterRef
 
 from payouts.base import clock
 from payouts.base.ids import first_id
+from payouts.jobs.scheduler import Job
+from payouts.jobs.worklist import take_turn
 from payouts.models import Installation, PurgeProgress, StoredCallback, Transfer
 from payouts.store import db, files
 
@@ -17,7 +18,6 @@ log = logging.getLogger(__name__)
 
 CALLS_AT_ONCE = 500
 FILES_AT_ONCE = 5  # each may have 20 MB
-TURN_SECONDS = 1
 BETWEEN_PASSES = timedelta(days=1)
 
 # It walks the primary key, because an index of unpurged calls would slow every send. It returns where it got to.
@@ -40,9 +40,7 @@ _PURGE_FILES = """
 
 def purge() -> None:
     PurgeProgress.objects.get_or_create(defaults={"due_at": clock.now()})
-    until = time.monotonic() + TURN_SECONDS
-    while _purge_a_batch() and time.monotonic() < until:
-        pass
+    take_turn(Job.PURGE, _purge_a_batch)
 
 
 def restart_purge() -> None:

@@ -1,4 +1,4 @@
-"""A proposal's page, and what carries out each kind."""
+"""The page of all that waits for a second person, the switch for that, and the page of one proposal."""
 
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
@@ -28,6 +28,23 @@ from payouts.ui.lists import PAGE_SIZE, page_of
 from payouts.user_admin import access, security
 
 MAX_RECENT = 10
+# What carries out each kind of proposal, once it is approved.
+APPLIERS: dict[str, proposals.ApplyProposal] = {
+    ProposalKind.CHANGE: apply_limit,
+    ProposalKind.REMOVAL: apply_limit,
+    ProposalKind.API_KEY: apply_key,
+    ProposalKind.ACCESS: access.apply_access,
+    ProposalKind.ROLE: access.apply_role,
+    ProposalKind.PASSWORD: access.apply_password,
+    ProposalKind.TWO_STEP: security.apply_two_step_reset,
+    ProposalKind.SECURITY: security.apply_settings,
+    ProposalKind.SETTINGS: partner_settings.apply_settings_proposal,
+    ProposalKind.RULE: rules.apply_rule_proposal,
+    ProposalKind.RULING_OUT: recovery.apply_ruling_out,
+    ProposalKind.PARTNER_WORD: recovery.apply_written_word,
+    ProposalKind.CONFIRMING_KEY: apply_confirming_key,
+    ProposalKind.ENDING_RECOVERY: recovery.apply_ending,
+}
 
 
 @needs("view_payout")
@@ -70,24 +87,6 @@ def keep_on(request: HttpRequest) -> HttpResponse:
     with reporting(request, "Decisions take two people."):
         two_people.keep_on(user=user_of(request))
     return redirect("approvals")
-
-
-APPLIERS: dict[str, proposals.ApplyProposal] = {
-    ProposalKind.CHANGE: apply_limit,
-    ProposalKind.REMOVAL: apply_limit,
-    ProposalKind.API_KEY: apply_key,
-    ProposalKind.ACCESS: access.apply_access,
-    ProposalKind.ROLE: access.apply_role,
-    ProposalKind.PASSWORD: access.apply_password,
-    ProposalKind.TWO_STEP: security.apply_two_step_reset,
-    ProposalKind.SECURITY: security.apply_settings,
-    ProposalKind.SETTINGS: partner_settings.apply_settings_proposal,
-    ProposalKind.RULE: rules.apply_rule_proposal,
-    ProposalKind.RULING_OUT: recovery.apply_ruling_out,
-    ProposalKind.PARTNER_WORD: recovery.apply_written_word,
-    ProposalKind.CONFIRMING_KEY: apply_confirming_key,
-    ProposalKind.ENDING_RECOVERY: recovery.apply_ending,
-}
 
 
 @needs("view_account")

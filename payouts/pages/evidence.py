@@ -1,4 +1,4 @@
-"""All that is stored of one payout, as a ZIP file for an auditor."""
+"""A payout's proof of payment, and all that is stored of the payout as a ZIP file for an auditor."""
 
 import io
 import zipfile
@@ -22,6 +22,12 @@ from payouts.store import files
 from payouts.tables.writing import csv_pieces
 
 MISMATCHES = (DiscrepancyKind.AMOUNT_MISMATCH, DiscrepancyKind.CURRENCY_MISMATCH, DiscrepancyKind.ACCOUNT_MISMATCH)
+HISTORY_HEADINGS = ["Time (UTC)", "What", "Who", "Transfer", "Verdict", "Error code", "Rule", "HTTP status", "Detail"]
+_DECISION_FIELDS = (
+    *("id", "kind", "state", "outcome", "reason", "evidence", "written_word", "partner_reference"),
+    *("old_recipient", "new_recipient", "bulk", "proposed_at", "proposed_by__username", "approved_by__username"),
+    *("attachment", "attachment__name", "attachment__sha256"),
+)
 
 
 class Proof(NamedTuple):
@@ -68,24 +74,6 @@ def proof_of(payout: Payout, context: PolicyContext) -> Proof | None:
     return proof._replace(decision=decision) if decision else None
 
 
-def _line_that_proves(payout: Payout, transfer: Transfer) -> models.StatementLine | None:
-    as_ordered = Q(amount=-payout.amount, currency=payout.currency) | Q(
-        sent_amount=payout.amount, sent_currency=payout.currency
-    )
-    payments = queries.counted_lines().filter(
-        payout_id=payout.id, transfer_number=transfer.number, kind=LineKind.PAYMENT
-    )
-    return payments.filter(as_ordered, is_other_account=False).order_by(*queries.IN_ORDER).first()
-
-
-HISTORY_HEADINGS = ["Time (UTC)", "What", "Who", "Transfer", "Verdict", "Error code", "Rule", "HTTP status", "Detail"]
-_DECISION_FIELDS = (
-    *("id", "kind", "state", "outcome", "reason", "evidence", "written_word", "partner_reference"),
-    *("old_recipient", "new_recipient", "bulk", "proposed_at", "proposed_by__username", "approved_by__username"),
-    *("attachment", "attachment__name", "attachment__sha256"),
-)
-
-
 def evidence_zip(payout: models.Payout, exported_by: str) -> bytes:
     snapshot = store.get(str(payout.id))
     statement_lines = queries.counted_lines().filter(payout=payout).order_by(*queries.IN_ORDER)
@@ -110,7 +98,9 @@ def evidence_zip(payout: models.Payout, exported_by: str) -> bytes:
     }
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("history.csv", "".join(csv_pieces(HISTORY_HEADINGS, map(_row, timeline(payout, whole=True)))))
+        archive.writestr(
+            "history.csv", "".join(csv_pieces(HISTORY_HEADINGS, map(_history_row, timeline(payout, whole=True))))
+        )
         archive.writestr("record.json", msgspec.json.format(msgspec.json.encode(record)))
         for attachment in models.Attachment.objects.filter(id__in=payout.decisions.values("attachment")):
             archive.writestr(
@@ -119,7 +109,17 @@ def evidence_zip(payout: models.Payout, exported_by: str) -> bytes:
     return content.getvalue()
 
 
-def _row(line: TimelineEntry) -> list[object]:
+def _line_that_proves(payout: Payout, transfer: Transfer) -> models.StatementLine | None:
+    as_ordered = Q(amount=-payout.amount, currency=payout.currency) | Q(
+        sent_amount=payout.amount, sent_currency=payout.currency
+    )
+    payments = queries.counted_lines().filter(
+        payout_id=payout.id, transfer_number=transfer.number, kind=LineKind.PAYMENT
+    )
+    return payments.filter(as_ordered, is_other_account=False).order_by(*queries.IN_ORDER).first()
+
+
+def _history_row(line: TimelineEntry) -> list[object]:
     if call := line.call:
         what = call.kind if call.authenticated else "unauthenticated callback"
         reading = [call.verdict, call.code, call.rule, call.status, call.shown_body or call.message]

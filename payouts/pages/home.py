@@ -1,3 +1,5 @@
+"""The home page: what needs a person now."""
+
 from datetime import timedelta
 from typing import Any
 

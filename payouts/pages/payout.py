@@ -1,3 +1,5 @@
+"""One payout's page, its actions and its downloads."""
+
 from typing import Any
 from uuid import UUID
 

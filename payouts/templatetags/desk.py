@@ -1,37 +1,35 @@
+"""Our templates' tags and filters. What every row of a list repeats is a tag, which is quicker than a component."""
+
 from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
+from html import escape
 from typing import Any
 
 from django import template
-from django.db.models import Q
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from partners.codes import in_decimals
 from partners.errors import ErrorCode
-from partners.models import Partner
-from payouts.approvals import proposals
+from payouts.approvals.two_people import who_can_approve
 from payouts.base import clock
-from payouts.base.periods import age_in_words
+from payouts.base.periods import age_in_words, duration_in_words
 from payouts.base.totals import Total
 from payouts.batches.sums import to_pay
-from payouts.jobs.heartbeats import stopped_work
-from payouts.models import Alert, BreakerState, FloatHold, Installation, Payout
+from payouts.models import Approval, Payout
 from payouts.models.fields import label
-from payouts.policy.states import Severity
-from payouts.reconcile.discrepancies import queries as discrepancies
-from payouts.review import awaiting_approval
-from payouts.review.queues import DEAD_LETTERS, UNSURE
+from payouts.pages.navigation import load_navigation
 from payouts.ui.access import shown_account, shown_detail, shown_text
+from payouts.ui.panels import Cell, Panel
 from payouts.ui.plots import COLOURS
-
-MOST_COUNTED = 5000  # for the menu, which every page waits for
 
 register = template.Library()
 register.filter("label", label)
 register.filter("to_pay", to_pay)
+register.filter(duration_in_words)
+register.simple_tag(load_navigation, name="navigation")
 
 
 @register.filter
@@ -92,30 +90,31 @@ def starts_with(text: str, start: str) -> bool:
 
 
 @register.simple_tag
-def attention() -> dict[str, Any]:
-    """What every page shows: how much waits for a person, and what is not being sent."""
-    installation = Installation.objects.select_related("waiver__asked_by").get()
-    decisions = (
-        awaiting_approval.single_decisions().count()
-        + awaiting_approval.bulk_actions().count()
-        + proposals.waiting().count()
-    )
-    decisions += awaiting_approval.batches().count() + awaiting_approval.held_payouts().count()
-    severities = list(Alert.objects.filter(cleared_at=None).values_list("severity", flat=True))
-    return {
-        "installation": installation,
-        "unsure": _roughly(UNSURE.condition),
-        "dead_letters": _roughly(DEAD_LETTERS.condition),
-        "discrepancies": discrepancies.open_count(),
-        "approvals": decisions + discrepancies.proposed().count() + bool(installation.waiver),
-        "alerts": len(severities),
-        "pages": severities.count(Severity.PAGE),
-        "stopped_work": stopped_work(),
-        "stopped": Partner.objects.filter(Q(paused=True) | Q(throttle__breaker=BreakerState.OPEN)),
-        "dry": FloatHold.objects.select_related("partner"),
-    }
+def waits_for(approval: Approval) -> SafeString:
+    return format_html('<span class="muted">{}</span>', who_can_approve(approval))
 
 
-def _roughly(condition: Q) -> int | str:
-    count = Payout.objects.filter(condition).values("id")[: MOST_COUNTED + 1].count()
-    return count if count <= MOST_COUNTED else f"{MOST_COUNTED:,}+"
+@register.simple_tag
+def approval_of(payout: Payout) -> Approval | None:
+    """Of a held one, where a key's maker cannot give it."""
+    return Approval.objects.filter(payout=payout.id, takes_two=True).select_related("asked_by").first()
+
+
+@register.simple_tag
+def panel_rows(panel: Panel, without_links: bool) -> SafeString:
+    """A page has thousands of cells, which a template would take ten times as long over."""
+    lines = [
+        f"<tr>{''.join(_cell(cell, without_links) for cell in row)}</tr>"
+        if len(row) > 1
+        else f'<tr class="section"><th colspan="{len(panel.headings)}">{escape(row[0].text)}</th></tr>'
+        for row in panel.rows
+    ]
+    return SafeString("\n".join(lines))
+
+
+def _cell(cell: Cell, without_links: bool) -> str:
+    content = code_chip(cell.code) or escape(cell.text)
+    if cell.link and not without_links:
+        content = f'<a href="{escape(cell.link)}">{content}</a>'
+    note = f" <small>{escape(cell.note)}</small>" if cell.note else ""
+    return f'<td class="{cell.look}">{content}{note}</td>'

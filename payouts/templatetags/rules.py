@@ -1,3 +1,5 @@
+"""The tags that show a partner's rules."""
+
 from typing import Any
 
 from django import template

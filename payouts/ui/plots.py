@@ -18,6 +18,22 @@ Figure = dict[str, Any]
 # These show on both the light and the dark page.
 GREY, PALE, FAINT = "#808899", "rgba(128,136,153,0.55)", "rgba(128,136,153,0.2)"
 RED, BLUE, AMBER, GREEN = "#d0453a", "#4f63e0", "#d9820f", "#2f9e63"
+# Warm for the partner's faults, blue for ours, green for the recipient's.
+COLOURS = {
+    ErrorCode.PARTNER_OUTAGE: "#c2362b",
+    ErrorCode.TIMEOUT: "#e8821e",
+    ErrorCode.TRANSIENT: "#e6c13d",
+    ErrorCode.UNRECOGNISED: "#9b59b6",
+    ErrorCode.RATE_LIMIT: "#5aa9e6",
+    ErrorCode.INSUFFICIENT_FUNDS: "#2b6cb0",
+    ErrorCode.INVALID_REQUEST: "#8f9ff0",
+    ErrorCode.AUTH: "#3c3f9e",
+    ErrorCode.FATAL: "#d1509b",
+    ErrorCode.INVALID_ACCOUNT: "#2a9d8f",
+    ErrorCode.RECIPIENT_LIMIT: "#8bc98b",
+    ErrorCode.DECLINED: "#4a6b3a",
+    ErrorCode.DUPLICATE: "#98a2b3",
+}
 MAX_TICKS = 8
 BAR_SHARE = 0.84  # of its step
 
@@ -238,21 +254,3 @@ class Timeline:
             "showgrid": False,
             "zeroline": False,
         }
-
-
-# Warm for the partner's faults, blue for ours, green for the recipient's.
-COLOURS = {
-    ErrorCode.PARTNER_OUTAGE: "#c2362b",
-    ErrorCode.TIMEOUT: "#e8821e",
-    ErrorCode.TRANSIENT: "#e6c13d",
-    ErrorCode.UNRECOGNISED: "#9b59b6",
-    ErrorCode.RATE_LIMIT: "#5aa9e6",
-    ErrorCode.INSUFFICIENT_FUNDS: "#2b6cb0",
-    ErrorCode.INVALID_REQUEST: "#8f9ff0",
-    ErrorCode.AUTH: "#3c3f9e",
-    ErrorCode.FATAL: "#d1509b",
-    ErrorCode.INVALID_ACCOUNT: "#2a9d8f",
-    ErrorCode.RECIPIENT_LIMIT: "#8bc98b",
-    ErrorCode.DECLINED: "#4a6b3a",
-    ErrorCode.DUPLICATE: "#98a2b3",
-}

@@ -94,7 +94,7 @@ def test_those_of_a_statement_that_does_not_count_yet_are_nowhere(desk, march, s
     operator = signed_in("operator")
     assert listed(operator, status="all") == [shown]
     assert operator.get(staged.get_absolute_url()).status_code == 404
-    assert operator.get("/").context["waiting"]["discrepancies"] == 1
+    assert operator.get("/").context["waiting"].discrepancies == 1
     assert confirm(operator, "claim", {"ids": staged.id}).startswith("1 skipped")
     found = samples(desk.client.get("/metrics").text)
     assert (found["open_discrepancies unknown_line main"], found["open_discrepancies paid_twice main"]) == (1, 0)
@@ -161,7 +161,7 @@ def test_home_approvals_alerts_and_the_playbook_lead_here(desk, signed_in):
     step(operator, twice, "claim")
     step(operator, twice, "outcome", outcome="recovered", amount="250.50", reason="Reversed")
     home = operator.get("/")
-    assert (home.context["waiting"]["discrepancies"], home.context["waiting"]["approvals"]) == (2, 1)
+    assert (home.context["waiting"].discrepancies, home.context["waiting"].approvals) == (2, 1)
     assert "1 paid twice" in home.text
     assert "1 in Discrepancies" in home.text
     for path in ("/", "/approvals/", twice.payout.get_absolute_url()):

@@ -167,5 +167,5 @@ def test_an_alert_is_one_for_each_incident_and_can_be_cleared(desk, signed_in):
 def test_the_menu_stops_counting_a_long_queue(desk, signed_in, monkeypatch):
     desk.uncheckable()
     desk.watch(TIMEOUT, range(1, 5))
-    monkeypatch.setattr("payouts.templatetags.desk.MOST_COUNTED", 3)
+    monkeypatch.setattr("payouts.pages.navigation.MOST_COUNTED", 3)
     assert ">3+<" in signed_in("viewer").get("/payouts/").text

@@ -1,0 +1,96 @@
+"""What every page shows around its content: how much waits for a person, and what is not being sent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+from django.db import connection
+from django.db.models import Q, QuerySet
+from django.utils.timesince import timesince
+
+from partners.models import Partner
+from payouts.approvals import proposals
+from payouts.base import clock
+from payouts.jobs.heartbeats import stopped_work
+from payouts.models import Alert, BreakerState, FloatHold, Installation, Payout
+from payouts.policy.states import Severity
+from payouts.reconcile.discrepancies import queries as discrepancies
+from payouts.review import awaiting_approval
+from payouts.review.queues import DEAD_LETTERS, UNSURE
+
+MOST_COUNTED = 5000  # of a queue, since every page waits for the count
+LEAST_CLOCK_STEP_SHOWN = timedelta(minutes=1)
+
+_STOPPED = Q(paused=True) | Q(throttle__breaker=BreakerState.OPEN)
+
+
+@dataclass(frozen=True)
+class Navigation:
+    installation: Installation
+    unsure: int | str
+    dead_letters: int | str
+    discrepancies: int
+    approvals: int
+    alerts: int
+    pages: int  # the alerts that need someone now
+    stopped_work: list[str]
+    stopped: Sequence[Partner]
+    dry: Sequence[FloatHold]
+    clock_step: str
+
+
+def load_navigation() -> Navigation:
+    installation = Installation.objects.select_related("waiver__asked_by").get()
+    with connection.cursor() as cursor:
+        cursor.execute(*_counting_sql(MOST_COUNTED))
+        unsure, dead_letters, alerts, pages, stopped, dry, *approvals = cursor.fetchone()
+    return Navigation(
+        installation=installation,
+        unsure=_capped(unsure),
+        dead_letters=_capped(dead_letters),
+        discrepancies=discrepancies.open_count(),
+        approvals=sum(approvals) + bool(installation.waiver),
+        alerts=alerts,
+        pages=pages,
+        stopped_work=stopped_work(),
+        stopped=list(Partner.objects.filter(_STOPPED)) if stopped else [],
+        dry=list(FloatHold.objects.select_related("partner")) if dry else [],
+        clock_step=_clock_step(),
+    )
+
+
+@cache
+def _counting_sql(most_counted: int) -> tuple[str, list[Any]]:
+    """Made once, since building these takes the ORM longer than running them. So none may depend on the time."""
+    open_alerts = Alert.objects.filter(cleared_at=None)
+    whole: list[QuerySet[Any]] = [
+        open_alerts,
+        open_alerts.filter(severity=Severity.PAGE),
+        Partner.objects.filter(_STOPPED),
+        FloatHold.objects.all(),
+        awaiting_approval.single_decisions(),
+        awaiting_approval.bulk_actions(),
+        awaiting_approval.batches(),
+        awaiting_approval.held_payouts(),
+        proposals.waiting(),
+        discrepancies.proposed(),
+    ]
+    queues = [Payout.objects.filter(each.condition).values("pk")[: most_counted + 1] for each in (UNSURE, DEAD_LETTERS)]
+    parts = [rows.query.sql_with_params() for rows in (*queues, *(each.order_by().values("pk") for each in whole))]
+    counts = ", ".join(f"(SELECT count(*) FROM ({sql}) AS counted)" for sql, _ in parts)
+    return f"SELECT {counts}", [value for _, values in parts for value in values]
+
+
+def _capped(count: int) -> int | str:
+    return count if count <= MOST_COUNTED else f"{MOST_COUNTED:,}+"
+
+
+def _clock_step() -> str:
+    """Such as "20 minutes ahead of". Empty while the database's clock and ours agree."""
+    now, behind = clock.now(), clock.state().behind
+    if abs(behind) < LEAST_CLOCK_STEP_SHOWN:
+        return ""
+    rounded = abs(behind) + LEAST_CLOCK_STEP_SHOWN / 2
+    return f"{timesince(now, now + rounded)} {'ahead of' if behind > timedelta() else 'behind'}"
