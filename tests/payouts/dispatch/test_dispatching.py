@@ -1,4 +1,4 @@
-"""Limits, the breaker, routing and isolation, with real workers."""
+"""Limits, the breaker, routing and isolation, with a real dispatcher."""
 
 import asyncio
 import socket

@@ -1,4 +1,4 @@
-"""A reply that meets a bug is kept, shown and heard later."""
+"""A reply that meets a bug is kept, shown and applied later."""
 
 from contextlib import contextmanager
 
@@ -20,10 +20,10 @@ NEVER = [3600]
 
 @contextmanager
 def policy_raises(kind):
-    hear = replies.apply_reply
+    apply = replies.apply_reply
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            replies, "apply_reply", lambda change, reply: 1 / 0 if reply.kind == kind else hear(change, reply)
+            replies, "apply_reply", lambda change, reply: 1 / 0 if reply.kind == kind else apply(change, reply)
         )
         yield
 

@@ -255,7 +255,7 @@ def test_the_callback_never_comes(desk, public_address):
 def test_the_callback_comes_before_the_sends_reply(desk, public_address):
     vendor = desk.partner(check_after_seconds=NEVER)
     vendor.sign_callbacks(public_address)
-    vendor.next_sends("early_callback")
+    vendor.behave(sends={"next": ["early_callback"]}, late_seconds=1)
     payout_id = desk.order()
     desk.start()
     desk.until(lambda: len(verdicts(desk, payout_id)) == 2)
