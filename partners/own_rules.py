@@ -66,16 +66,16 @@ def compile_by_kind(rules: Iterable[RuleDefinition]) -> dict[CallKind, list[Rule
 
 def parse_statuses(text: str) -> range | list[int]:
     """Raises `ValueError`."""
-    spans = []
+    ranges = []
     for part in text.replace(",", " ").split():
-        first, is_span, last = part.partition("-")
-        low, high = int(first), int(last if is_span else first)
+        first, is_range, last = part.partition("-")
+        low, high = int(first), int(last if is_range else first)
         if not 100 <= low <= high <= 599:
             raise ValueError(part)
-        spans.append(range(low, high + 1))
-    if len(spans) == 1 and len(spans[0]) > 1:
-        return spans[0]
-    return sorted({status for span in spans for status in span})
+        ranges.append(range(low, high + 1))
+    if len(ranges) == 1 and len(ranges[0]) > 1:
+        return ranges[0]
+    return sorted({status for each in ranges for status in each})
 
 
 def field_name(path: str) -> str:

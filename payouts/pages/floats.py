@@ -73,8 +73,8 @@ class WalletRow(NamedTuple):
     @property
     def read_failure(self) -> StepResult | None:
         """Why the last request gave no balance."""
-        finding = connection.balance_result(self.position.balance)
-        return finding if finding.mark in (StepStatus.FAILED, StepStatus.SKIPPED) else None
+        result = connection.balance_result(self.position.balance)
+        return result if result.status in (StepStatus.FAILED, StepStatus.SKIPPED) else None
 
 
 class PartnerWallets(NamedTuple):

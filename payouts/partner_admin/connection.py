@@ -67,8 +67,8 @@ class StepStatus(Enum):
 
 
 class StepResult(NamedTuple):
-    mark: StepStatus
-    says: str
+    status: StepStatus
+    summary: str
     advice: str = ""
     answer: AccountCallResult | None = None  # to be shown with it
 
@@ -88,12 +88,12 @@ def connection_test(request: HttpRequest, slug: str) -> HttpResponse:
     if profile.settings.can_check and (test := ConnectionTest.objects.filter(pk=slug).first()):
         steps = _steps_of(test, profile)
         unanswered = StepStatus.FAILED if _is_out_of_time(test) else StepStatus.WAITING
-        mark = min((finding.mark for _, finding in steps), key=list(StepStatus).index, default=unanswered)
+        status = min((result.status for _, result in steps), key=list(StepStatus).index, default=unanswered)
         context |= {
             "test": test,
             "steps": steps,
-            "mark": mark,
-            "is_running": mark is StepStatus.WAITING,
+            "status": status,
+            "is_running": status is StepStatus.WAITING,
             "has_worker": live_workers()[CALLS_QUEUE],
             "is_outdated": test.began_at and test.began_at < partner.changed_at,
         }
@@ -119,7 +119,7 @@ def _steps_of(test: ConnectionTest, profile: Profile) -> list[TestStep]:
         return []
     steps = list(_tried_steps(test, profile))
     names = {name.partition(",")[0] for name, _ in steps}
-    is_waiting = steps[-1][1].mark is StepStatus.WAITING
+    is_waiting = steps[-1][1].status is StepStatus.WAITING
     rest = StepResult(
         StepStatus.SKIPPED, "This comes next." if is_waiting else "Not tried, since the step before failed."
     )
@@ -179,8 +179,10 @@ def _check_result(answer: AccountCallResult) -> StepResult:
             StepStatus.PASSED, "The partner took a question about a made-up reference, to answer by callback."
         )
     if answer.verdict not in (Verdict.UNKNOWN, Verdict.NEVER_SENT, Verdict.REFUSED):
-        says = f"The answer about a made-up reference was read as “{answer.verdict}”, though no such transfer exists."
-        return StepResult(StepStatus.FAILED, says, "Mend the rule that matches it before anything is sent.", answer)
+        summary = (
+            f"The answer about a made-up reference was read as “{answer.verdict}”, though no such transfer exists."
+        )
+        return StepResult(StepStatus.FAILED, summary, "Mend the rule that matches it before anything is sent.", answer)
     return _error_result(
         answer,
         "The host was reached, but no rule reads its answer as “not found”.",
@@ -191,8 +193,8 @@ def _check_result(answer: AccountCallResult) -> StepResult:
 
 
 def _callback_result(answer: AccountCallResult) -> StepResult:
-    finding = _check_result(answer)
-    return finding._replace(says=f"The answer reached our callback address. {finding.says}")
+    result = _check_result(answer)
+    return result._replace(summary=f"The answer reached our callback address. {result.summary}")
 
 
 def _awaited_callback_result(*, is_late: bool) -> StepResult:
@@ -222,7 +224,7 @@ def _callback_advice() -> str:
 
 
 def _error_result(
-    answer: AccountCallResult, says: str, advice: str, mark: StepStatus = StepStatus.FAILED
+    answer: AccountCallResult, summary: str, advice: str, status: StepStatus = StepStatus.FAILED
 ) -> StepResult:
     """The words that are given are for a reply that came, and was not understood."""
     if answer.status is None and answer.code is ErrorCode.PARTNER_OUTAGE:
@@ -238,5 +240,5 @@ def _error_result(
     elif answer.code in (ErrorCode.PARTNER_OUTAGE, ErrorCode.TRANSIENT):
         words = _PARTNERS_FAULT
     else:
-        return StepResult(mark, says, advice, answer)
+        return StepResult(status, summary, advice, answer)
     return StepResult(StepStatus.FAILED, *words, answer)

@@ -146,7 +146,7 @@ class ReplyGroups(NamedTuple):
     left_out: int
 
 
-class PastCall(NamedTuple):
+class StoredCall(NamedTuple):
     """A call, and what became of its transfer."""
 
     call: Call
@@ -174,7 +174,7 @@ class CallCount:
     count: int = 0
     examples: dict[object, str] = field(default_factory=dict)  # payouts' references, by id
 
-    def add(self, past: PastCall) -> None:
+    def add(self, past: StoredCall) -> None:
         self.count += 1
         if len(self.examples) < EXAMPLES:
             self.examples[past.call.payout_id] = past.payout_reference
@@ -247,7 +247,7 @@ def _try_past_calls(found: RulePreview, edit: RuleEdit, old: Profile, new: Profi
         found.tried += 1
         if not is_own_rule(touched.read(Response(call.status or 0, call.body)).rule):
             continue
-        past = PastCall(call, *more)
+        past = StoredCall(call, *more)
         was, becomes = (_meaning(reread_call(profile, call, past.reference)) for profile in (old, new))
         if was != becomes:
             found.shifts.setdefault((was, becomes), CallCount()).add(past)
@@ -255,7 +255,7 @@ def _try_past_calls(found: RulePreview, edit: RuleEdit, old: Profile, new: Profi
                 found.contradictions.setdefault((becomes.verdict, known), CallCount()).add(past)
 
 
-def _contradicting_outcome(past: PastCall, verdict: Verdict) -> str:
+def _contradicting_outcome(past: StoredCall, verdict: Verdict) -> str:
     """What became of the call's transfer, where the verdict does not fit that."""
     if verdict is Verdict.PAID:
         return "was never paid" if past.outcome == TransferOutcome.UNPAID else ""

@@ -23,7 +23,6 @@ from partners.http import MAX_REPLY_BYTES, NeverSentError, Request, exchange, op
 from partners.readings import CallKind
 from partners.rules import Response
 from payouts import models
-from project.devtools.harness import wait_for
 from tests.support.desk import ROUTE, closed_port, observation
 
 HTML = "<html><body>Bad gateway</body></html>"
@@ -142,8 +141,7 @@ def test_amounts_and_narration_survive_the_wire(desk, adapter):
     amounts = [("100.00", "ZMW"), ("250.50", "ZMW"), ("0.01", "ZMW"), ("45000", "UGX"), ("999999999999999.99", "ZMW")]
     for (amount, currency), narration in zip(amounts, ["Zoë's <b>rent</b>", "", "é", "x" * 200, "学费"], strict=True):
         desk.order(amount=amount, currency=currency, narration=narration)
-    desk.start()
-    wait_for(lambda: desk.count("paid") == 5)
+    desk.until(lambda: desk.count("paid") == 5)
     paid = sorted((Decimal(entry["amount"]), entry["currency"]) for entry in vendor.payments)
     assert paid == sorted((Decimal(amount), currency) for amount, currency in amounts)
 

@@ -25,13 +25,14 @@ IMPORTS = {
     "partners.sandbox.vendor": "Answer Handler Sample Vendor json_reply",
     "partners.contract": "AdapterContract",
     "partners.models": "adapter_choices known_zone no_fraction",
+    "payouts.models.fields": "AmountField",
 }
 ATTRIBUTES = {
     CallingAdapter: """
-        name label credentials options chosen defaults methods tables headers send check token_request token_is_exclusive
-        is_signed is_forged trusts_address recipient_request read_recipient demands wire_reference balance_request
-        read_balance""",
-    Vendor: "name credentials options rules sample layout routes is_authorised read_transfer answer describe send check",
+        name label credentials options chosen defaults methods tables headers send check token_request
+        token_is_exclusive is_signed is_forged trusts_address recipient_request read_recipient demands wire_reference
+        balance_request read_balance""",
+    Vendor: "name credentials options rules sample layout routes is_authorised read_transfer answer describe",
     AdapterContract: "adapter twin credentials",
 }
 

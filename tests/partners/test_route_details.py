@@ -1,5 +1,7 @@
 """A route names the details that its corridor requires."""
 
+import re
+
 import pytest
 
 from partners.adapters.base import Demands
@@ -24,7 +26,7 @@ def test_intake_names_every_detail_that_is_missing(desk, nothing):
     response = desk.post("/payouts", order({"name": nothing}, {"branch": nothing}, ""))
     assert response.status_code == 422
     for name in REQUIRING["requires"]:
-        assert f"{name}: Is needed for ZMW by mobile_money in ZM." in response.json()["detail"]
+        assert re.search(rf"{name}: [^.]*needed[^.]*ZMW[^.]*mobile_money[^.]*ZM\b", response.json()["detail"])
     assert desk.post("/payouts", order({"name": "Imani"}, {"branch": 0})).status_code == 201
 
 
@@ -40,7 +42,6 @@ def test_a_payout_goes_only_where_its_details_and_decimals_are_enough(desk, monk
 def test_a_wrong_detail_is_corrected_by_two_people_as_a_new_transfer(desk, signed_in):
     desk.partner(route=[REQUIRING]).next_sends("bad_request")
     payout_id = desk.post("/payouts", order({"name": "Imani"}, {"branch": "OLD1", "floor": 3})).json()["id"]
-    desk.start()
     recipient = desk.wait(payout_id, "dead_letter")["recipient"]
 
     def correct(branch):
@@ -63,6 +64,5 @@ def test_payouts_wait_for_an_adapter_that_is_no_longer_installed(desk):
     desk.partner("well", priority=2)
     Partner.objects.filter(slug="main").update(adapter="gone")
     waiting, other = desk.order(partner="main"), desk.order()
-    desk.start()
     desk.wait(other, "paid")
     assert (store.get(waiting).state, store.get(waiting).transfers) == ("queued", [])

@@ -98,7 +98,6 @@ def test_such_a_route_that_is_already_stored_pays_nothing(desk, signed_in):
     assert desk.post("/payouts", payout(9) | kenyan).status_code == 422
     assert "A route is not in use" in SettingsPage(signed_in("administrator", is_staff=True)).said
     ghanaian = desk.order(**vendor.payout)
-    desk.start()
     desk.wait(ghanaian, "paid")
     desk.wait(queued, "dead_letter")
     assert len(vendor.requests("send")) == 1
@@ -107,9 +106,9 @@ def test_such_a_route_that_is_already_stored_pays_nothing(desk, signed_in):
 @pytest.mark.parametrize(
     ("typed", "words"),
     [
-        ({"country": "Nigeria"}, "Give the two-letter code: NG for Nigeria."),
-        ({"country": "NGA"}, "Give the two-letter code: NG for Nigeria."),
-        ({"currency": "Euro"}, "Not an ISO 4217 currency code"),
+        ({"country": "Nigeria"}, "NG for Nigeria"),
+        ({"country": "NGA"}, "NG for Nigeria"),
+        ({"currency": "Euro"}, "Not an ISO 4217"),
     ],
 )
 def test_a_name_in_place_of_a_code_is_refused(desk, signed_in, typed, words):

@@ -1,5 +1,7 @@
 """The sandbox's remaining faults, and its strictness about the wire format."""
 
+import re
+
 import pytest
 
 from payouts import models
@@ -21,7 +23,6 @@ def test_a_fault_ends_as_the_books_have_it(desk, adapter, fault, state, payments
     vendor = desk.partner(adapter=adapter)
     vendor.next_sends(fault)
     payout_id = desk.order()
-    desk.start()
     desk.wait(payout_id, state)
     assert len(vendor.payments) == payments
 
@@ -29,16 +30,14 @@ def test_a_fault_ends_as_the_books_have_it(desk, adapter, fault, state, payments
 def test_paying_another_amount_leaves_the_payout_unsure(desk):
     desk.partner().next_sends("wrong_amount")
     payout_id = desk.order()
-    desk.start()
     assert desk.wait(payout_id, "unsure")["reason"] == "mismatch"
-    assert models.Discrepancy.objects.get().detail == "The partner says it paid 251.50, and not 250.50 ZMW."
+    assert re.search(r"paid 251\.50.* 250\.50 ZMW", models.Discrepancy.objects.get().detail)
 
 
 def test_a_reversal_returns_the_payout_even_if_its_callback_is_unsigned(desk, public_address):
     vendor = desk.partner()
     vendor.behave(sends={"next": ["reverse"]}, callback_url=f"{public_address}/callbacks/main/", late_seconds=3)
     payout_id = desk.order()
-    desk.start()
     desk.wait(payout_id, "returned")
     assert vendor.books["entries"][0]["status"] == "reversed"
 

@@ -9,7 +9,7 @@ from partners import tokens
 from partners.adapters.base import basic_authorisation
 from partners.models import AccessToken, Partner
 from payouts import models
-from project.devtools.harness import http, wait_for
+from project.devtools.harness import http
 from tests.support.desk import TIMEOUT
 
 
@@ -36,23 +36,20 @@ def test_workers_and_partners_of_one_app_share_a_token_and_one_renews_it(desk, m
     desk.order_many(6, **mpesa.payout)
     desk.order(**mpesa.payout, partner="twin")
     desk.start(workers=3)
-    wait_for(lambda: desk.count("paid") == 7)
+    desk.until(lambda: desk.count("paid") == 7)
     assert (len(mpesa.requests("token")), len(mpesa.requests("send"))) == (1, 7)
     desk.stop()
 
     AccessToken.objects.update(good_until=Now())
     desk.order_many(6, **mpesa.payout)
     desk.start(workers=3)
-    wait_for(lambda: desk.count("paid") == 13)
+    desk.until(lambda: desk.count("paid") == 13)
     assert (len(mpesa.requests("token")), len(mpesa.requests("send")), desk.alerts()) == (2, 13, [])
 
 
 def test_a_worker_that_died_while_fetching_holds_the_others_up_only_for_its_lease(desk, mpesa):
-    desk.start()
     desk.wait(desk.order(**mpesa.payout), "paid")
-    desk.stop()
     AccessToken.objects.update(good_until=Now(), renewing_until=Now() + tokens.SUPPLY_GRACE / 200)
-    desk.start()
     desk.wait(desk.order(**mpesa.payout), "paid")
     assert len(mpesa.requests("token")) == 2
 
@@ -60,25 +57,23 @@ def test_a_worker_that_died_while_fetching_holds_the_others_up_only_for_its_leas
 def test_where_we_only_watch_no_token_is_ever_fetched(desk, mpesa):
     mpesa.configure(route=[])
     (payout_id,) = desk.watch(TIMEOUT)
-    desk.start()
-    wait_for(lambda: ("auth", "page") in desk.alerts())
+    desk.until(lambda: ("auth", "page") in desk.alerts())
     assert mpesa.requests("token") == []
 
     checks = models.Call.objects.filter(payout=payout_id, verdict="not_found")
     for fetched in (1, 2):
         assert supply(desk, token := senders_token(mpesa)) == 204
         checked = checks.count()
-        wait_for(lambda: checks.count() > checked + 1)  # noqa: B023
+        desk.until(lambda: checks.count() > checked + 1)  # noqa: B023
         assert len(mpesa.requests("token")) == fetched
     assert token not in str(AccessToken.objects.values().get())
 
 
 def test_a_sender_that_supplies_tokens_keeps_them_when_we_send_too(desk, mpesa):
     supply(desk, senders_token(mpesa))
-    desk.start()
     desk.wait(desk.order(**mpesa.payout), "paid")
     newer, payout_id = senders_token(mpesa), desk.order(**mpesa.payout)
-    wait_for(lambda: models.Call.objects.filter(payout=payout_id, code="transient").exists())
+    desk.until(lambda: models.Call.objects.filter(payout=payout_id, code="transient").exists())
     supply(desk, newer)
     desk.wait(payout_id, "paid")
     assert (len(mpesa.requests("token")), len(mpesa.payments), Partner.objects.get().paused) == (2, 2, False)

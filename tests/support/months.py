@@ -77,5 +77,5 @@ def balance(person, path):
     return {row["Item"]: row["Amount"] for row in person.table(f"{path}summary.csv") if row["Section"] == "Balance"}
 
 
-def remarks(person, path):
-    return " ".join(words for _, words in person.get(path).context["remarks"])
+def notices(person, path):
+    return " ".join(words for _, words in person.get(path).context["notices"])

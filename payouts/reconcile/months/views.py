@@ -122,7 +122,7 @@ def _page(request: HttpRequest, month: Month, form: SignOffForm) -> HttpResponse
         "month": month,
         "figures": figures,
         "balance": balance,
-        "remarks": list(month_notices(figures, month.currency, has_ended=has_ended)),
+        "notices": list(month_notices(figures, month.currency, has_ended=has_ended)),
         "sign_off": signed,
         "has_ended": has_ended,
         "objection": signing.why_not_signable(month, due),

@@ -11,7 +11,6 @@ from partners.readings import CallKind
 from partners.rules import Response
 from partners.sandbox.twins import TWINS
 from payouts import models
-from project.devtools.harness import wait_for
 
 OURS = "7c1e52d4-93ab-4f60-8d21-5be0a4c7f913"
 
@@ -57,7 +56,7 @@ def order(desk, vendor, *faults):
     before = len(vendor.books["entries"])
     vendor.next_sends(*faults)
     payout_id = desk.order(**vendor.payout)
-    wait_for(lambda: len(vendor.books["entries"]) > before, every=0.01)
+    desk.until(lambda: len(vendor.books["entries"]) > before)
     return payout_id
 
 

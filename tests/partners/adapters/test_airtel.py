@@ -12,7 +12,7 @@ from partners.readings import CallKind
 from partners.rules import Response
 from partners.sandbox.twins import airtel as twin
 from partners.sandbox.vendor import rsa_public_key
-from project.devtools.harness import http, wait_for
+from project.devtools.harness import http
 
 OURS = "5d0c1b7e-3f62-4a0e-9b1d-2c8a7e64f901"
 ON_THE_WIRE = "5d0c1b7e3f624a0e9b1d2c8a7e64f901"
@@ -200,7 +200,6 @@ def test_enquiries_settle_what_a_send_leaves_open(desk):
     vendor = desk.partner(adapter="airtel", max_in_flight=1)
     vendor.next_sends("none", "lose_callback", "drop_reply", "no_such_account", "glitch")
     at_once, ambiguous, dropped, nobody, retried = (desk.order(**vendor.payout) for _ in range(5))
-    desk.start()
     assert [call["verdict"] for call in desk.wait(at_once, "paid")["transfers"][0]["calls"]] == ["paid"]
     for payout_id in (ambiguous, dropped):
         desk.wait(payout_id, "paid")
@@ -212,5 +211,6 @@ def test_enquiries_settle_what_a_send_leaves_open(desk):
     # A new id is called a duplicate of a similar payment, and no enquiry finds it.
     http("POST", f"{vendor.url}/control/refuse-similar", {})
     similar = desk.order(**vendor.payout)
-    wait_for(lambda: desk.wait_for_checks(similar)["state"] == "unsure")
+    desk.wait(similar, "unsure")
+    assert desk.wait_for_checks(similar)["state"] == "unsure"
     assert (len(vendor.requests("send")), len(vendor.payments)) == (7, 4)

@@ -190,7 +190,7 @@ def test_end_to_end(desk, public_address):
     vendor.behave(late_seconds=0.01)
     headers = FLUTTERWAVE.headers(Flutterwave.credentials, "")
 
-    # A watched sender hears FAILED twice, and knows nothing of a retry that paid.
+    # A watched sender is told FAILED twice, and knows nothing of a retry that paid.
     body = sent("flutterwave") | {"reference": "theirs"}
     vendor.next_sends("glitch")
     http("POST", f"{vendor.url}/v3/transfers", body, headers)

@@ -349,7 +349,6 @@ def test_with_no_rules_a_payout_is_sent_once_and_stays_unsure(desk):
     vendor = desk.partner(adapter="http", rule=[], options=OPTIONS | {"http_429": ""})
     vendor.next_sends("none", "lose_request", "rate_limit")
     payouts = desk.order_many(3, **vendor.payout)
-    desk.start()
     for each in payouts:
         desk.wait(each, "unsure")
         assert desk.wait_for_checks(each, 1)["state"] == "unsure"
@@ -363,6 +362,5 @@ def test_a_signed_callback_with_the_reference_in_hex_settles_a_payout(desk, publ
     vendor.configure(options=options | {"send_body": options["send_body"].replace("notify = {{callback_url}}", "")})
     vendor.behave(callback_url=f"{public_address}/callbacks/main/")
     payout_id = desk.order(**vendor.payout)
-    desk.start()
     desk.wait(payout_id, "paid")
     assert vendor.requests("check") == []

@@ -13,7 +13,7 @@ from partners.rules import Response
 from partners.sandbox.books import Entry
 from partners.sandbox.vendor import Answer, Vendor, json_reply
 from payouts.models import Discrepancy, Payout
-from project.devtools.harness import http, toml, wait_for
+from project.devtools.harness import http, toml
 from tests.partners.adapters.test_http import PAGE, REFERENCE, configured
 from tests.support.desk import QUICK
 from tests.support.sandbox import sandbox_of
@@ -283,9 +283,7 @@ def test_the_pages_gsma_partner_pays_each_once_through_lost_replies(desk):
         faults = ["none", "drop_reply", "lose_request", "recipient_limit", "wrong_amount"]
         http("PATCH", f"{url}/control", {"sends": {"next": faults}})
         desk.order_many(5, amount="45000", currency="RWF", recipient=recipient)
-        desk.start()
-        wait_for(lambda: (desk.count("paid"), desk.count("dead_letter"), Discrepancy.objects.count()) == (3, 1, 1))
-        desk.stop()
+        desk.until(lambda: (desk.count("paid"), desk.count("dead_letter"), Discrepancy.objects.count()) == (3, 1, 1))
         books = http("GET", f"{url}/control").body
     assert sorted(each["status"] for each in books["entries"]) == ["failed", *["paid"] * 4]
     assert [each["kind"] for each in books["requests"]].count("send") == 6

@@ -13,7 +13,7 @@ from partners.rules import Response
 from partners.sandbox.twins import mpesa as twin
 from partners.sandbox.vendor import rsa_certificate
 from payouts import models
-from project.devtools.harness import http, wait_for
+from project.devtools.harness import http
 from tests.support.desk import observation
 
 MPESA = ADAPTERS["mpesa"].configured(twin.Mpesa.options)
@@ -230,7 +230,6 @@ def test_results_settle_payouts_and_checks_stand_in_for_lost_ones(desk, public_a
     vendor.next_sends("lose_callback", "drop_reply", "lose_request", "no_such_account", "blocked", "wrong_amount")
     lost, dropped, resent, nobody, blocked, wrong = (desk.order(**vendor.payout) for _ in range(6))
     too_little = desk.order(**vendor.payout | {"amount": "9"})
-    desk.start()
     assert {("check", "asked"), ("check", "paid")} < set(story(desk.wait(lost, "paid")))
     assert ("send", "unknown") in story(desk.wait(dropped, "paid"))
     assert ("check", "not_found") in story(desk.wait(resent, "paid"))
@@ -246,8 +245,8 @@ def test_a_timeout_only_prompts_a_check_and_leaves_no_secret(desk, public_addres
     vendor = desk.partner(adapter="mpesa", check_after_seconds=[3600])
     vendor.behave(late_seconds=0, sends={"next": ["stall"]})
     payout_id = desk.order(**vendor.payout)
-    desk.start()
-    wait_for(lambda: ("check", "accepted") in story(desk.wait(payout_id, "pending")))
+    desk.wait(payout_id, "pending")
+    desk.until(lambda: ("check", "accepted") in story(desk.payout(payout_id)))
     sent, echo = json.loads(vendor.requests("send")[0]["body"]), models.Call.objects.get(kind="callback")
     assert json.loads(echo.body)["PartyB"] == sent["PartyB"]
     assert not [name for name in ("SecurityCredential", "ResultURL") if sent[name] in echo.body]
@@ -267,8 +266,7 @@ def test_a_wrong_password_pauses_the_partner_and_fails_no_payout(desk, public_ad
     vendor = desk.partner(adapter="mpesa", check_after_seconds=[3600])
     vendor.configure(credentials=twin.CREDENTIALS | {"security_credential": "d3Jvbmc="})
     payout_id = desk.order(**vendor.payout)
-    desk.start()
-    wait_for(lambda: desk.payout(payout_id)["error_code"] == "auth")
+    desk.until(lambda: desk.payout(payout_id)["error_code"] == "auth")
     assert (desk.payout(payout_id)["state"], desk.alerts(), vendor.payments) == ("queued", [("auth", "page")], [])
 
     vendor.configure(credentials=twin.CREDENTIALS, paused=False)
@@ -281,17 +279,16 @@ def test_checks_stop_at_a_refused_password_before_they_lock_it(desk, public_addr
     vendor.next_sends("stall")
     vendor.behave(late_seconds=3600)
     payout_id = desk.order(**vendor.payout)
-    desk.start()
     desk.wait(payout_id, "pending")
     vendor.configure(credentials=twin.CREDENTIALS | {"security_credential": "d3Jvbmc="})
     withheld = models.Call.objects.filter(kind="check", verdict="never_sent")
-    wait_for(withheld.exists)
+    desk.until(withheld.exists)
     asked = len(vendor.requests("check"))
-    wait_for(lambda: withheld.count() > twin.WRONG_TRIES_TO_LOCK)
+    desk.until(lambda: withheld.count() > twin.WRONG_TRIES_TO_LOCK)
     assert (len(vendor.requests("check")), desk.payout(payout_id)["state"]) == (asked, "pending")
 
     vendor.configure(credentials=twin.CREDENTIALS, paused=False)
-    wait_for(lambda: len(vendor.requests("check")) > asked)
+    desk.until(lambda: len(vendor.requests("check")) > asked)
     assert Partner.objects.get().paused_reason == ""
 
 

@@ -7,7 +7,6 @@ from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
 from partners.sandbox.twins.paystack import SECRET_KEY, UNRESOLVABLE
 from payouts import models
-from project.devtools.harness import wait_for
 from tests.partners.adapters.bank_rails import (
     OURS,
     callback,
@@ -126,7 +125,6 @@ def test_only_a_transfers_event_counts_as_signed(event, is_signed):
 
 def test_end_to_end(desk, public_address):
     vendor = partner(desk, "paystack", public_address)
-    desk.start()
     returned, bounced = order(desk, vendor), order(desk, vendor, "no_such_account")
     desk.wait(bounced, "paid")
     assert len(references(bounced)) == 2
@@ -137,7 +135,7 @@ def test_end_to_end(desk, public_address):
     # The first send is paid, its reply is lost, and the check misses it. The resend is told to use a new reference.
     vendor.behave(callback_url="", checks={"chances": {"vanish": 1}})
     repeated = order(desk, vendor, "drop_reply")
-    wait_for(lambda: models.Call.objects.filter(payout=repeated, code="duplicate").exists())
+    desk.until(lambda: models.Call.objects.filter(payout=repeated, code="duplicate").exists())
     vendor.behave(checks={})
     desk.wait(repeated, "paid")
     assert len(references(repeated)) == 1

@@ -5,7 +5,6 @@ from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
 from partners.readings import CallKind
 from payouts import models
-from project.devtools.harness import wait_for
 from tests.partners.adapters.bank_rails import OURS, meaning, order, partner, read, references, response, sent
 
 RAZORPAYX = ADAPTERS["razorpayx"]
@@ -131,13 +130,12 @@ def test_the_ifsc_is_demanded_and_judged():
 
 def test_end_to_end(desk, public_address):
     vendor = partner(desk, "razorpayx", public_address, "/v1")
-    desk.start()
     returned, bounced = order(desk, vendor, "drop_reply"), order(desk, vendor, "no_such_account")
     told_twice = order(desk, vendor, "glitch")
     assert desk.wait(bounced, "dead_letter")["error_code"] == "invalid_account"
     desk.wait(told_twice, "paid")
     failures = models.Call.objects.filter(payout=told_twice, kind="callback", verdict="failed", authenticated=True)
-    wait_for(lambda: failures.count() == 2)
+    desk.until(lambda: failures.count() == 2)
     assert (desk.payout(told_twice)["state"], len(references(told_twice))) == ("paid", 2)
 
     desk.wait(returned, "paid")

@@ -112,7 +112,6 @@ def test_the_token_keeps_forgers_out_and_is_no_signature():
 
 def test_end_to_end(desk, public_address):
     vendor = partner(desk, "xendit", public_address, "/v2")
-    desk.start()
     returned, doubled = order(desk, vendor, "drop_reply"), order(desk, vendor, "stall")
     desk.wait(returned, "paid")
     vendor.conclude("failed", *references(returned))

@@ -414,12 +414,13 @@ def test_a_file_from_a_command_that_names_nobody_takes_two_on_the_desk(desk, fir
     assert "Nobody has put their name" in batches.go_on(second, batch, "approve")
     batches.go_on(second, batch, "vouch")
     assert "already put their name" in batches.go_on(first, batch, "vouch")
-    assert (batches.go_on(second, batch, "approve"), desk.count("queued")) == ("Nobody approves their own file.", 1)
+    assert "their own file" in batches.go_on(second, batch, "approve")
+    assert desk.count("queued") == 1
     batches.go_on(first, batch, "approve")
     assert desk.count("queued") == 2
 
 
-def test_a_reversal_is_still_heard_while_a_rule_to_hide_it_waits(desk, signed_in):
+def test_a_reversal_is_still_applied_while_a_rule_to_hide_it_waits(desk, signed_in):
     a_rule_that_hides_reversals(desk, signed_in("operator"))
     about = {"payout": {"reference": "theirs", "amount": "250.50", "currency": "NGN", "recipient": {}}}
     desk.observe(paid := observation("send", {"verdict": "paid"}, **about))

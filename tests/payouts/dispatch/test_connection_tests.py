@@ -16,9 +16,9 @@ def page_of(person, slug):
 
 
 def finished(desk, person, slug):
-    """The page, and each step's mark."""
+    """The page, and each step's status."""
     page = desk.until(lambda: not (page := page_of(person, slug)).context["is_running"] and page)
-    return page.text, {name: finding.mark.word for name, finding in page.context["steps"]}
+    return page.text, {name: result.status.word for name, result in page.context["steps"]}
 
 
 def test_each_step_says_how_it_went_and_nothing_else_changes(desk, signed_in):
@@ -102,4 +102,6 @@ def test_a_partner_that_cannot_be_called_has_no_test(desk, signed_in):
 
 @pytest.mark.parametrize("verdict", [Verdict.PAID, Verdict.FAILED, Verdict.ACCEPTED, Verdict.RETURNED])
 def test_a_rule_that_finds_a_made_up_transfer_fails_the_test(verdict):
-    assert connection._check_result(AccountCallResult(verdict=verdict, status=200)).mark is connection.StepStatus.FAILED
+    assert (
+        connection._check_result(AccountCallResult(verdict=verdict, status=200)).status is connection.StepStatus.FAILED
+    )

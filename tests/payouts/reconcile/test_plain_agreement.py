@@ -14,7 +14,7 @@ from payouts.policy.snapshot import OpenDecision
 from payouts.policy.states import DecisionKind
 from payouts.reconcile.jobs import follow_waiting_lines
 from payouts.store.registry import load_registry
-from tests.payouts.partner_admin.test_rule_screens import said
+from tests.payouts.partner_admin.test_rule_views import said
 from tests.support.desk import TIMEOUT, observation, own_check
 from tests.support.statements import import_file, import_rows, open_discrepancies, pawapay, row, sent, withdraw
 

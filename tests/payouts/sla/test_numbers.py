@@ -17,7 +17,6 @@ from payouts.dispatch.leasing import Leaser
 from payouts.dispatch.throttle import BreakerSignal, ThrottleReport
 from payouts.sla import rollup
 from payouts.store import db
-from project.devtools.harness import wait_for
 from tests.support.desk import TIMEOUT, observation
 from tests.support.sla import ACCEPTED, DOWN, PAID, UGANDA, column, failed, many, panel, report, transfer
 
@@ -229,13 +228,12 @@ def test_an_open_breaker_counts_as_down_though_nothing_is_sent(desk, manager, sk
     vendor = desk.partner()
     vendor.always("down", "sends", "checks")
     desk.order_many(6)
-    desk.start()
     outages = models.Outage.objects.filter(by_breaker=True)
-    wait_for(outages.exists)
+    desk.until(outages.exists)
     outages.update(began_at=clock.now() - 40 * MINUTE)
     assert column(manager, MAIN, "numbers")["Minutes down"] == "40"
     vendor.behave(sends={"chances": {}}, checks={"chances": {}})
-    wait_for(lambda: outages.get().ended_at)
+    desk.until(lambda: outages.get().ended_at)
 
 
 @pytest.mark.parametrize(("good_sends", "outages"), [(0, 1), (3, 2)])
@@ -266,7 +264,6 @@ def test_a_send_that_we_withhold_is_no_attempt(desk, monkeypatch):
     monkeypatch.setattr(Client, "send", lambda *given, may_leave: send(*given, answers.pop))
     desk.partner()
     payout_id = desk.order()
-    desk.start()
     assert [call["verdict"] for call in desk.wait(payout_id, "paid")["transfers"][0]["calls"]][:2] == [
         "never_sent",
         "accepted",
@@ -323,7 +320,7 @@ def test_a_partners_name_stays_text(week, desk, manager):
         ({"country": "Z\0"}, "Null characters"),
     ],
 )
-def test_a_wrong_question_is_told_why(desk, manager, query, said):
+def test_a_wrong_period_or_corridor_is_told_why(desk, manager, query, said):
     desk.uncheckable()
     for path in ("/sla/", MAIN, f"{MAIN}report/", "/sla/compare/"):
         page = manager.get(path, query | {"csv": "faults"})

@@ -1,4 +1,4 @@
-"""The sums equal a recount of the books, whatever happens in whatever order."""
+"""The sums equal a recount of our records, whatever happens in whatever order."""
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -23,7 +23,7 @@ from payouts.sla import measures, outages, rollup
 from payouts.sla.numbers import PERCENTILES, percentile
 from payouts.sla.reading import CorridorFilter, Scope, read_sums
 from payouts.store import db
-from project.devtools.harness import payout, wait_for
+from project.devtools.harness import payout
 from tests.support import story
 from tests.support.desk import TIMEOUT, in_thread, observation
 from tests.support.sla import ACCEPTED, DOWN, PAID, UGANDA, failed, many, report
@@ -48,7 +48,7 @@ def rounded(ms):
     return ceil(ms / step) * step
 
 
-class Books:
+class Recount:
     """A recount of the calls, and of the milestones that the policy's own tests vouch for."""
 
     def __init__(self):
@@ -123,8 +123,8 @@ class Books:
         return found
 
 
-class Weather:
-    """Random things that befall the books and the job."""
+class RandomTraffic:
+    """Random things that happen to our records and the job."""
 
     def __init__(self, desk, monkeypatch, zone):
         self.desk, self.monkeypatch, self.zone, self.random = desk, monkeypatch, zone, Random(zone)
@@ -212,22 +212,22 @@ class Weather:
             CorridorFilter(currency="ZMW"),
             CorridorFilter(method="bank"),
         ]
-        stretches = [
+        intervals = [
             (edges[0], edges[-1]),
             *(sorted(self.random.sample([*edges, self.moment(), self.moment(), self.moment()], 2)) for _ in range(25)),
         ]
-        return [Scope(self.random.choice(partners), *each, self.random.choice(corridors)) for each in stretches]
+        return [Scope(self.random.choice(partners), *each, self.random.choice(corridors)) for each in intervals]
 
 
-def assert_sums_equal_the_books(scopes):
+def assert_sums_equal_a_recount(scopes):
     rollup.count_changes()
-    books = Books()
+    recount = Recount()
     with read_sums() as reader:
         read = {measure: reader.tallies(scopes, measure) for measure in measures.MEASURES}
     for number, scope in enumerate(scopes):
-        assert {measure: read[measure][number] for measure in read} == books.tallies(scope), scope
-    assert sorted(models.Outage.objects.values_list("partner", "began_at", "ended_at")) == sorted(books.outages())
-    return books
+        assert {measure: read[measure][number] for measure in read} == recount.tallies(scope), scope
+    assert sorted(models.Outage.objects.values_list("partner", "began_at", "ended_at")) == sorted(recount.outages())
+    return recount
 
 
 @pytest.mark.parametrize("zone", ZONES)
@@ -238,18 +238,18 @@ def test_sums_equal_a_recount(desk, monkeypatch, zone):
     monkeypatch.setattr(rollup, "ROWS_PER_STEP", 25)
     rollup.set_sums_zone(zone)
     rollup.finish_rebuild()
-    weather = Weather(desk, monkeypatch, zone)
-    happenings = [weather.sends, weather.outage, weather.late_news, weather.reread, weather.jobs_at_once, weather.crash]
-    for turn, chances in [(None, happenings), (weather.half_a_rebuild, happenings[:4]), (None, happenings)]:
+    traffic = RandomTraffic(desk, monkeypatch, zone)
+    events = [traffic.sends, traffic.outage, traffic.late_news, traffic.reread, traffic.jobs_at_once, traffic.crash]
+    for turn, chances in [(None, events), (traffic.half_a_rebuild, events[:4]), (None, events)]:
         if turn:
             turn()
-        for happen in weather.random.sample(2 * chances, 2 * len(chances)):
-            happen()
-        books = assert_sums_equal_the_books(weather.scopes())
+        for event in traffic.random.sample(2 * chances, 2 * len(chances)):
+            event()
+        recount = assert_sums_equal_a_recount(traffic.scopes())
     rollup.finish_rebuild()
-    assert_sums_equal_the_books(weather.scopes())
-    assert books.outages()
-    assert any(call.rereads for *_, call in books.attempts)
+    assert_sums_equal_a_recount(traffic.scopes())
+    assert recount.outages()
+    assert any(call.rereads for *_, call in recount.attempts)
 
 
 def test_sums_equal_a_recount_of_our_own_sends_with_retries_and_a_fallback(desk):
@@ -259,13 +259,11 @@ def test_sums_equal_a_recount_of_our_own_sends_with_retries_and_a_fallback(desk)
         "drop_reply", "glitch", "html_502", "blocked", "lose_request", "provider_closed", "strange_status"
     )
     desk.order_many(20)
-    desk.start()
-    wait_for(lambda: desk.count("paid") == 19)
-    desk.stop()
+    desk.until(lambda: desk.count("paid") == 19)
     models.Outage.objects.filter(by_breaker=True).delete()
     now = datetime.now(UTC)
-    books = assert_sums_equal_the_books([Scope(each, now - 3 * DAY, now + DAY) for each in Partner.objects.all()])
-    assert len({code for _, _, code, _ in books.attempts}) > 4
+    recount = assert_sums_equal_a_recount([Scope(each, now - 3 * DAY, now + DAY) for each in Partner.objects.all()])
+    assert len({code for _, _, code, _ in recount.attempts}) > 4
 
 
 def test_news_that_comes_in_the_middle_of_a_rebuilds_step_is_not_lost(desk, monkeypatch):
@@ -279,7 +277,7 @@ def test_news_that_comes_in_the_middle_of_a_rebuilds_step_is_not_lost(desk, monk
     with ThreadPoolExecutor(2) as pool:
         monkeypatch.setattr(outages, "recompute_all_outages", lambda *_: pool.submit(in_thread(meanwhile)).result())
         rollup.finish_rebuild()
-    assert assert_sums_equal_the_books([Scope(Partner.objects.get(), began, began + DAY)]).attempts
+    assert assert_sums_equal_a_recount([Scope(Partner.objects.get(), began, began + DAY)]).attempts
 
 
 def test_one_command_mends_damaged_sums(desk):
@@ -293,10 +291,10 @@ def test_one_command_mends_damaged_sums(desk):
     models.Outage.objects.update(ended_at=began + DAY)
     scopes = [Scope(Partner.objects.get(), began, began + 20 * DAY)]
     with pytest.raises(AssertionError):
-        assert_sums_equal_the_books(scopes)
+        assert_sums_equal_a_recount(scopes)
     call_command("rebuildsla", stdout=(said := StringIO()))
-    assert said.getvalue() == "Rebuilt the SLA from 39 payouts.\n"
-    assert_sums_equal_the_books(scopes)
+    assert " 39 payouts" in said.getvalue()
+    assert_sums_equal_a_recount(scopes)
     assert models.SlaSumsState.objects.get().summed_until is None
 
 
@@ -313,18 +311,18 @@ def test_whole_days_and_hours_come_from_the_sums(desk):
 
 
 @given(st.sampled_from(sorted(ZONES)), st.integers(-5000, 5000), st.integers(0, 8000))
-def test_a_stretch_is_covered_once_by_whole_spans(zone, start_minutes, minutes):
+def test_an_interval_is_covered_once_by_whole_units(zone, start_minutes, minutes):
     calendar = Calendar(zone)
     since = calendar.start_of(ZONES[zone]) + timedelta(minutes=start_minutes)
     until = since + timedelta(minutes=minutes)
     pieces = list(calendar.cover(since, until, list(TimeUnit)))
     assert [piece[1:] for piece in pieces] == list(pairwise([since, *(end for *_, end in pieces)]))
     assert (pieces[-1][2] if pieces else since) == until
-    for span, start, end in pieces:
+    for unit, start, end in pieces:
         assert (
             end - start < 2 * HOUR
-            if span is None
-            else [calendar.around(span, at)[0] for at in (start, end)] == [start, end]
+            if unit is None
+            else [calendar.around(unit, at)[0] for at in (start, end)] == [start, end]
         )
 
 

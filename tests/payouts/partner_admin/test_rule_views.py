@@ -197,7 +197,6 @@ def test_a_return_is_reread_for_a_paid_payout_however_many_turns_that_takes(desk
 def test_our_own_send_that_is_reread_as_refused_is_checked_and_not_paid_twice(desk, signed_in, approve):
     vendor = desk.partner(check_after_seconds=[3600])
     vendor.next_sends("strange_status")
-    desk.start()
     payout_id = desk.order()
     desk.wait(payout_id, "unsure")
     wrong = rule("UNDER_REVIEW", "refused", code="transient", save="", **{"path-0": "status"})

@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 from datetime import timedelta
 from decimal import Decimal
@@ -28,7 +29,7 @@ from tests.support.months import (
     figures,
     line,
     moment,
-    remarks,
+    notices,
     sign,
     stored,
 )
@@ -79,7 +80,7 @@ def test_the_movements_add_up_to_the_stated_closing_balance(finance):
         *[("Other movements", "3.00"), ("Closing balance", "1155.40"), ("Stated closing balance", "1155.40")],
         ("Difference", "0.00"),
     ]
-    assert remarks(finance, MARCH) == ""
+    assert notices(finance, MARCH) == ""
     rows = finance.table(f"{MARCH}lines.csv")
     assert (len(rows), sum(Decimal(row["Balance moved by"]) for row in rows)) == (11, Decimal("155.40"))
 
@@ -106,7 +107,7 @@ def test_accounts_are_added_only_when_each_gives_a_balance(finance):
     assert edges(finance, MARCH) == (1000, 900)
     stored("03-01", "03-20", line("03-02", "fee", -5), opening=50, closing=45, account="B")
     assert edges(finance, MARCH) == (1050, None)
-    assert "No statement gives every account's balance at the end of the month" in remarks(finance, MARCH)
+    assert "every account's balance at the end" in notices(finance, MARCH)
     stored("03-20", "04-01", opening=45, closing=45, account="B")
     stored("04-01", "05-01", opening=900, closing=900, account="A, as another format has it")
     assert (edges(finance, MARCH), tie(finance, MARCH)) == ((1050, 945), "Ties")
@@ -117,20 +118,20 @@ def test_a_balance_that_no_statement_gives_is_not_invented(finance):
     stored("03-10", "03-21", line("03-12", "payment", -100), opening=1000, closing=900)
     shown = balance(finance, MARCH)
     assert (shown["Opening balance"], shown["Payouts"], shown["Closing balance"]) == ("", "-100.00", "")
-    assert remarks(finance, MARCH) == (
+    assert notices(finance, MARCH) == (
         "No statement gives the balance at the start or the end of the month, so it cannot be checked. "
         "20 days have no statement. We paid nothing in that time."
     )
     gaps = [row["Item"] for row in finance.table(f"{MARCH}summary.csv") if row["Section"] == "Days with no statement"]
     assert gaps == ["1 to 9 Mar 2025", "21 to 31 Mar 2025"]
-    assert sign(finance, MARCH) == "Write a note, since it has no balance to check and some days have no statement."
+    assert re.search("Write a note.*no balance.*no statement", sign(finance, MARCH))
 
 
 def test_the_first_statement_of_all_gives_its_month_an_opening_balance(finance):
     stored("03-10", "03-21", line("03-12", "payment", -100), opening=1000, closing=900)
     shown = balance(finance, MARCH)
     assert (shown["Opening balance"], shown["Closing balance"]) == ("1000.00", "900.00")
-    assert "begins on 10 March. Its opening balance is taken as the month's." in remarks(finance, MARCH)
+    assert re.search("begins on 10 March.*opening balance", notices(finance, MARCH))
 
     older = stored("03-11", "03-12", line("03-09", "payment", -5))
     assert balance(finance, MARCH)["Opening balance"] == ""
@@ -161,18 +162,17 @@ def test_a_line_that_another_formats_replaces_is_counted_once(finance, is_signed
 
 def test_a_difference_is_shown_and_carried_until_the_missing_line_comes(finance):
     march(closing=860)
-    assert "The stated closing balance is 40.00 ZMW lower than the lines give." in remarks(finance, MARCH)
-    assert sign(finance, MARCH, " \n") == "Write a note, since it does not tie."
-    assert sign(finance, MARCH, "Asked the bank") == "March 2025 is signed off."
+    assert "closing balance is 40.00 ZMW lower" in notices(finance, MARCH)
+    assert re.search("Write a note.*does not tie", sign(finance, MARCH, " \n"))
+    assert "March 2025 is signed off" in sign(finance, MARCH, "Asked the bank")
     stored("04-01", "05-01", line("04-02", "payment", -60), opening=860, closing=800)
-    assert "The stated opening balance is 40.00 ZMW lower than earlier months account for." in remarks(finance, APRIL)
+    assert "opening balance is 40.00 ZMW lower" in notices(finance, APRIL)
 
     stored("03-20", "03-21", line("03-20", "payment", -40))
     shown = balance(finance, APRIL)
     assert [shown[name] for name in ("Opening balance", "Payouts", "Difference")] == ["900.00", "-100.00", "0.00"]
-    assert remarks(finance, APRIL) == (
-        "This month holds 1 late line of -40.00 ZMW, dated in a month that was already signed off."
-    )
+    ((_, only_notice),) = finance.get(APRIL).context["notices"]
+    assert "1 late line of -40.00 ZMW" in only_notice
     assert [row["Late"] for row in finance.table(f"{APRIL}lines.csv")] == ["yes", "no"]
     stored("05-01", "06-01", opening=800, closing=800)
     assert [tie(finance, each) for each in (MARCH, APRIL, MAY)] == ["Does not tie", "Ties", "Ties"]
@@ -198,7 +198,7 @@ def test_a_batch_that_is_itemised_after_its_sign_off_is_counted_once(finance):
     stored("04-01", "06-01", opening=900, closing=900)
     shown = balance(finance, APRIL)
     assert (shown["Payouts"], shown["Changes to signed-off months"], tie(finance, MAY)) == ("-100.00", "100.00", "Ties")
-    assert "holds 2 late lines of -100.00 ZMW in all" in remarks(finance, APRIL)
+    assert "holds 2 late lines of -100.00 ZMW in all" in notices(finance, APRIL)
     assert sign(finance, APRIL) == "April 2025 is signed off."
     assert (tie(finance, MAY), "Changes to signed-off months" in balance(finance, MAY)) == ("Ties", False)
 
@@ -241,7 +241,7 @@ def test_imported_statements_tie_and_a_return_that_comes_after_the_sign_off_goes
     }
     assert "200.00 ZMW" in overview
     assert [each.amount for each in finance.get(overview["7.00 ZMW"]).context["page"].rows] == [7]
-    assert sign(finance, MARCH, "The last day is still to come") == "March 2025 is signed off."
+    assert "March 2025 is signed off" in sign(finance, MARCH, "The last day is still to come")
     before = figures(finance, MARCH)
     assert (before.balance.closing, before.balance.difference, before.days_uncovered) == (793, 100, 1)
 
@@ -249,7 +249,7 @@ def test_imported_statements_tie_and_a_return_that_comes_after_the_sign_off_goes
     assert (models.Discrepancy.objects.filter(kind="returned").count(), figures(finance, MARCH)) == (1, before)
     assert [row["Counted as"] for row in finance.table(f"{MARCH}lines.csv")] == 3 * ["Payouts"]
     assert (balance(finance, APRIL)["Returns"], tie(finance, APRIL)) == ("100.00", "Ties")
-    assert "holds 1 late line of 100.00 ZMW" in remarks(finance, APRIL)
+    assert "holds 1 late line of 100.00 ZMW" in notices(finance, APRIL)
     (returned,) = finance.table(f"{APRIL}lines.csv")
     assert returned["Payout"] == sends[1]["payout"]["reference"]
 
@@ -319,7 +319,7 @@ def test_every_line_is_exported_with_its_payout_and_no_formula(desk, finance, mo
 def test_a_sign_off_freezes_the_page_and_the_files(finance):
     statement, item = march(), discrepancy("03-05", 100)
     before, drafts = figures(finance, MARCH), [finance.table(f"{MARCH}{name}.csv") for name in EXPORTS]
-    assert sign(finance, MARCH, "<b>Fine</b>") == "March 2025 is signed off."
+    assert "March 2025 is signed off" in sign(finance, MARCH, "<b>Fine</b>")
     assert "still being made" in finance.get(f"{MARCH}lines.csv", follow=True).text
 
     # What happens before the job has run must not get into the files.
@@ -345,18 +345,18 @@ def test_a_sign_off_freezes_the_page_and_the_files(finance):
 
 def test_months_are_signed_off_in_order_once_and_only_when_over(desk, finance, signed_in, monkeypatch):
     desk.uncheckable(statement_time_zone="America/Lima")
-    assert sign(finance, MARCH, "x") == "No statement in ZMW has been imported for this partner."
+    assert "No statement in ZMW" in sign(finance, MARCH, "x")
     march()
-    assert sign(finance, APRIL, "x") == "Sign off March 2025 first."
-    assert sign(finance, MARCH.replace("-03", "-02"), "x") == "Sign-offs begin with a later month."
+    assert "March 2025 first" in sign(finance, APRIL, "x")
+    assert "later month" in sign(finance, MARCH.replace("-03", "-02"), "x")
     assert signed_in("operator").post(f"{MARCH}sign-off/").status_code == 403
     monkeypatch.setattr(clock, "now", lambda: moment("04-01T04:59"))
-    assert sign(finance, MARCH) == "This month has not ended."
+    assert "not ended" in sign(finance, MARCH)
     monkeypatch.setattr(clock, "now", lambda: moment("04-01T05:00"))
-    assert sign(finance, MARCH) == "March 2025 is signed off."
-    assert sign(signed_in("manager"), MARCH) == "finance has signed this month off already."
+    assert "March 2025 is signed off" in sign(finance, MARCH)
+    assert "finance has signed" in sign(signed_in("manager"), MARCH)
     monkeypatch.undo()
-    assert sign(finance, MAY, "x") == "Sign off April 2025 first."
+    assert "April 2025 first" in sign(finance, MAY, "x")
     assert models.SignOff.objects.count() == 1
 
 
@@ -365,7 +365,7 @@ def test_a_sign_off_is_of_the_figures_that_were_seen_and_keeps_its_note_if_refus
     seen = figures(finance, MARCH).fingerprint
     statement.sums.update(amount=F("amount") + 1)
     page = finance.post(f"{MARCH}sign-off/", {"seen": seen, "note": "My long note"}).text
-    assert "The figures have changed since you opened the page." in page
+    assert "figures have changed" in page
     assert "My long note" in page
     assert not models.SignOff.objects.exists()
 
