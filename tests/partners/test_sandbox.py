@@ -19,10 +19,12 @@ from tests.support.desk import CREDENTIALS
         ("blocked", "failed", 0),
     ],
 )
-def test_a_fault_ends_as_the_books_have_it(desk, adapter, fault, state, payments):
+def test_a_fault_ends_as_the_books_have_it(desk, skip_ahead, adapter, fault, state, payments):
     vendor = desk.partner(adapter=adapter)
     vendor.next_sends(fault)
     payout_id = desk.order()
+    desk.until(models.Call.objects.exclude(code=None).exists)
+    skip_ahead(seconds=5)  # past the wait before a retry
     desk.wait(payout_id, state)
     assert len(vendor.payments) == payments
 
