@@ -22,6 +22,7 @@ class Job(Enum):
     REROUTE = "payouts.dispatch.jobs.reroute", CHORES_QUEUE, 1
     APPLY_CALLBACKS = "payouts.dispatch.callbacks.apply_callbacks", CHORES_QUEUE, 2
     ADVANCE_BULK_ACTIONS = "payouts.review.bulk.advance_bulk_actions", CHORES_QUEUE, 1
+    ADVANCE_DISCREPANCY_ACTIONS = "payouts.reconcile.discrepancies.bulk.advance_discrepancy_actions", CHORES_QUEUE, 2
     REREAD = "payouts.partner_admin.rereading.reread", CHORES_QUEUE, 2
     ADVANCE_BATCHES = "payouts.batches.jobs.advance_batches", CHORES_QUEUE, 2
     PROCESS_RECOVERY = "payouts.recovery.jobs.process_recovery", CHORES_QUEUE, 5

@@ -22,7 +22,13 @@ from payouts.models.approvals import (
     ProposalState,
 )
 from payouts.models.batches import Batch, BatchRow, BatchRowStatus, BatchState
-from payouts.models.discrepancies import Discrepancy, DiscrepancyNote, DiscrepancyOutcome, MatchSuggestion
+from payouts.models.discrepancies import (
+    Discrepancy,
+    DiscrepancyBulkAction,
+    DiscrepancyNote,
+    DiscrepancyOutcome,
+    MatchSuggestion,
+)
 from payouts.models.dispatch import (
     Balance,
     BreakerState,
@@ -84,6 +90,7 @@ __all__ = [
     "DailyTotalUsage",
     "Decision",
     "Discrepancy",
+    "DiscrepancyBulkAction",
     "DiscrepancyNote",
     "DiscrepancyOutcome",
     "Endpoint",

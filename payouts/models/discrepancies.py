@@ -3,13 +3,16 @@
 from enum import StrEnum
 
 from django.conf import settings
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
 from partners.models import Partner
+from payouts.base.progress import Progress
 from payouts.models.fields import UNCHECKED, AmountField, choices
 from payouts.models.payouts import Payout
+from payouts.models.review import BulkState
 from payouts.models.statements import Statement
 from payouts.policy.states import DiscrepancyKind
 
@@ -118,3 +121,38 @@ class MatchSuggestion(models.Model):
 
     def __str__(self) -> str:
         return f"{self.payout_id} {self.transfer_number}"
+
+
+class DiscrepancyBulkAction(models.Model):
+    """One action on many discrepancies. What it did is in their histories, so it is kept only for a day."""
+
+    action = models.TextField()
+    given = models.JSONField(default=dict)  # what its form asked for
+    selection = models.TextField()  # in words
+    list_url = models.TextField()  # where they were selected
+    keys = ArrayField(models.BigIntegerField())  # ids of discrepancies, of their approvals or of their suggestions
+    left_out = models.IntegerField()  # the action does not apply to them
+    beyond = models.IntegerField()  # it applies, but they are more than it takes at once
+    state = models.TextField(choices=BulkState, default=BulkState.DRAFT)
+    takes_two = models.BooleanField(default=False)  # as things stood when it was confirmed
+    reached = models.IntegerField(default=0)  # keys that were dealt with
+    applied = models.IntegerField(default=0)  # those of them that were not skipped
+    proposed_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False)
+    proposed_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Bulk action {self.pk} on discrepancies"
+
+    def get_absolute_url(self) -> str:
+        return reverse("discrepancy_bulk", args=[self.pk])
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(self.reached, len(self.keys))
+
+    @property
+    def skipped(self) -> int:
+        return self.reached - self.applied

@@ -6,6 +6,7 @@ from uuid import uuid4
 
 from payouts import models
 from payouts.base import clock
+from payouts.reconcile.discrepancies.bulk import advance_discrepancy_actions
 
 DAY = date(2026, 3, 14)
 
@@ -50,8 +51,13 @@ def listed(person, **query):
 
 
 def previewed(person, action, query="", **fields):
-    return person.post(f"/discrepancies/bulk/?{query}", {"action": action, **fields}).context
+    return person.post(f"/discrepancies/bulk/?{query}", {"action": action, **fields}, follow=True).context
 
 
-def confirm(person, action, preview, **fields):
-    return person.submit("/discrepancies/bulk/confirm/", action=action, ids=preview["ids"], **fields)
+def confirm(person, preview, **fields):
+    return person.submit(f"{preview['bulk'].get_absolute_url()}confirm/", **fields)
+
+
+def finish_discrepancy_actions():
+    while models.DiscrepancyBulkAction.objects.filter(state="running").exists():
+        advance_discrepancy_actions()

@@ -38,9 +38,10 @@ def assign(discrepancies: Discrepancies, owner: User | None, *, user: User) -> i
 
 
 @transaction.atomic
-def explain(discrepancies: Discrepancies, reason: str, *, user: User) -> int:
+def explain(discrepancies: Discrepancies, reason: str, *, user: User, took_two: bool = False) -> int:
+    """`took_two` when it was asked for. Switching approval off since then frees nothing."""
     found = _locked(discrepancies.filter(OPEN, outcome=""))
-    _give_outcome(found, DiscrepancyOutcome.EXPLAINED, None, reason, user)
+    _give_outcome(found, DiscrepancyOutcome.EXPLAINED, None, reason, user, took_two=took_two)
     return len(found)
 
 
@@ -78,10 +79,14 @@ def record_as(discrepancy_id: int, kind: LineKind, reason: str, *, seen: str, us
     return False
 
 
-def accept(suggestions: QuerySet[MatchSuggestion], *, user: User) -> AcceptedSuggestions:
+def accept(suggestions: QuerySet[MatchSuggestion], *, user: User, took_two: bool = False) -> AcceptedSuggestions:
     """No such line names its payout, so a match that could change what we hold of the payout takes two."""
     chosen = list(suggestions.select_related("discrepancy", "payout").order_by("pk"))
-    news = manual_match.could_change_a_payout(chosen) if two_people.takes_two(ApprovalKind.OUTCOME, user) else []
+    news = (
+        manual_match.could_change_a_payout(chosen)
+        if took_two or two_people.takes_two(ApprovalKind.OUTCOME, user)
+        else []
+    )
     wanted = {each.discrepancy_id: each for each in news}
     with transaction.atomic():
         found = _locked(visible().filter(OPEN, outcome="", id__in=wanted))
@@ -92,7 +97,7 @@ def accept(suggestions: QuerySet[MatchSuggestion], *, user: User) -> AcceptedSug
         matched = manual_match.accept(
             [each for each in chosen if each.discrepancy_id not in wanted], actor=user.username
         )
-    except NotAllowedError:
+    except NotAllowedError:  # the rest have changed, but what was proposed stands
         if not found:
             raise
         matched = 0
@@ -130,16 +135,22 @@ def reject(discrepancy_id: int, reason: str, *, seen: str, user: User) -> None:
 
 
 def _give_outcome(
-    found: Sequence[Discrepancy], outcome: DiscrepancyOutcome, amount: Decimal | None, reason: str, user: User
+    found: Sequence[Discrepancy],
+    outcome: DiscrepancyOutcome,
+    amount: Decimal | None,
+    reason: str,
+    user: User,
+    *,
+    took_two: bool = False,
 ) -> bool:
     """Whatever the outcome, closing one with money at stake takes two. Returns whether all were closed."""
-    is_of_two = two_people.takes_two(ApprovalKind.OUTCOME, user)
-    waiting = [each for each in found if is_of_two and each.amount]
+    takes_two = took_two or two_people.takes_two(ApprovalKind.OUTCOME, user)
+    waiting = [each for each in found if takes_two and each.amount]
     _propose(waiting, outcome, amount, reason, user)
-    closed = [each for each in found if not (is_of_two and each.amount)]
+    closed = [each for each in found if not (takes_two and each.amount)]
     columns = {"outcome": outcome, "outcome_amount": amount, "reason": reason, "decided_by": user.username}
     _update(closed, closed_at=clock.now(), **columns)
-    why = "No money is at stake." if is_of_two else "Two-person approval is switched off."
+    why = "No money is at stake." if takes_two else "Two-person approval is switched off."
     manual_match.record_history(
         [(each, f"{_in_words(each)}. {reason}\n{why}") for each in closed], outcome, user.username
     )

@@ -1,26 +1,34 @@
-"""Acting on many discrepancies: a preview fixes which, and only those are touched."""
+"""One action on many discrepancies: its preview, its confirmation, and the job that works through them.
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+The preview fixes which it touches. Each step is one transaction, which also stores how far it got.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
 
 from django import forms
 from django.contrib.auth.models import User
-from django.db.models import Q
+from django.db import transaction
+from django.db.models import Model, Q
 
+from payouts.approvals import two_people
 from payouts.approvals.people import APPROVAL_RULES
-from payouts.models import ApprovalKind, MatchSuggestion
+from payouts.base import clock
+from payouts.jobs.scheduler import Job
+from payouts.jobs.worklist import PREVIEW_LASTS, TryLaterError, Worklist, change_state
+from payouts.models import ApprovalKind, BulkState, Discrepancy, DiscrepancyBulkAction, MatchSuggestion
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile import manual_match
 from payouts.reconcile.discrepancies import actions
 from payouts.reconcile.discrepancies.forms import ExplanationForm, OwnerForm
 from payouts.reconcile.discrepancies.queries import CHANGES_NO_LINE, OPEN, PROPOSED, Discrepancies, visible
-from payouts.reconcile.locks import PartnerBusyError
+from payouts.reconcile.locks import partner_lock
+from payouts.store.db import session_lock
 
-MAX_AT_ONCE = 5000  # accepting so many takes about ten seconds, while the person waits
-PER_TRANSACTION = manual_match.MAX_AT_ONCE
-
-Do = Callable[[Discrepancies, dict[str, Any], User], int]
+MAX_ROWS = 5000
+ROWS_AT_ONCE = manual_match.MAX_AT_ONCE
 
 
 class DiscrepancyAction(NamedTuple):
@@ -29,20 +37,24 @@ class DiscrepancyAction(NamedTuple):
     takes: Q
     leaves_out: str
     done: str
-    do: Do
+    apply: Callable[[Discrepancies, DiscrepancyBulkAction], int]  # returns how many it still applied to
     form: type[forms.Form] = forms.Form
     key: str = "id"  # what the preview fixes
     permissions: tuple[str, ...] = ("reconcile",)  # any of them
+    changes_lines: bool = False  # so it needs its partners' locks
 
-    def having(self, ids: Sequence[int]) -> Q:
-        return Q(**{f"{self.key}__in": ids})
+    def having(self, keys: Sequence[int]) -> Q:
+        return Q(**{f"{self.key}__in": keys})
 
 
-def _accept(found: Discrepancies, given: dict[str, Any], user: User) -> int:
+def _assign(found: Discrepancies, bulk: DiscrepancyBulkAction) -> int:
+    return actions.assign(found, User.objects.filter(pk=bulk.given["owner"]).first(), user=bulk.proposed_by)
+
+
+def _accept(found: Discrepancies, bulk: DiscrepancyBulkAction) -> int:
+    suggestions = MatchSuggestion.objects.filter(id__in=found.values("suggestions"))
     try:
-        return sum(actions.accept(MatchSuggestion.objects.filter(id__in=found.values("suggestions")), user=user))
-    except PartnerBusyError:
-        raise
+        return sum(actions.accept(suggestions, user=bulk.proposed_by, took_two=bulk.takes_two))
     except NotAllowedError:  # all of these have changed, and the next may not have
         return 0
 
@@ -54,7 +66,7 @@ ACTIONS = {
         OPEN & Q(owner=None),
         "Closed, or owned already.",
         "claimed",
-        lambda found, given, user: actions.claim(found, user=user),
+        lambda found, bulk: actions.claim(found, user=bulk.proposed_by),
     ),
     "assign": DiscrepancyAction(
         "Assign",
@@ -62,7 +74,7 @@ ACTIONS = {
         OPEN,
         "Closed.",
         "assigned",
-        lambda found, given, user: actions.assign(found, given["owner"], user=user),
+        _assign,
         OwnerForm,
     ),
     "explain": DiscrepancyAction(
@@ -71,7 +83,9 @@ ACTIONS = {
         OPEN & Q(outcome="") & ~Q(kind=DiscrepancyKind.PAID_TWICE),
         "Closed, awaiting approval, or paid twice, which is closed one at a time.",
         "explained, or proposed to a second person",
-        lambda found, given, user: actions.explain(found, given["reason"], user=user),
+        lambda found, bulk: actions.explain(
+            found, bulk.given["reason"], user=bulk.proposed_by, took_two=bulk.takes_two
+        ),
         ExplanationForm,
     ),
     "approve": DiscrepancyAction(
@@ -80,7 +94,7 @@ ACTIONS = {
         PROPOSED & CHANGES_NO_LINE & ~Q(kind=DiscrepancyKind.PAID_TWICE),
         "Not awaiting approval, or your own. One paid twice, or a line to match or record, is approved singly.",
         "approved and closed",
-        lambda found, given, user: actions.approve_all(found, user=user),
+        lambda found, bulk: actions.approve_all(found, user=bulk.proposed_by),
         key="approval",
         permissions=APPROVAL_RULES[ApprovalKind.OUTCOME].approvers,
     ),
@@ -92,6 +106,7 @@ ACTIONS = {
         "matched, or proposed to a second person",
         _accept,
         key="suggestions",
+        changes_lines=True,
     ),
 }
 
@@ -104,17 +119,69 @@ def offered(user: User) -> dict[str, DiscrepancyAction]:
     }
 
 
-def applicable(action: DiscrepancyAction, discrepancies: Discrepancies, user: User) -> Discrepancies:
-    found = discrepancies.filter(action.takes)
-    return found.exclude(approval__asked_by=user) if action.key == "approval" else found
+def start(name: str, selected: Discrepancies, *, selection: str, list_url: str, user: User) -> DiscrepancyBulkAction:
+    """Makes its preview. Nothing is done until that is confirmed."""
+    action = ACTIONS[name]
+    applicable = selected.filter(action.takes)
+    if action.key == "approval":
+        applicable = applicable.exclude(approval__asked_by=user)
+    keys = list(applicable.order_by("id").values_list(action.key, flat=True)[:MAX_ROWS])
+    count = applicable.count() if len(keys) == MAX_ROWS else len(keys)
+    return DiscrepancyBulkAction.objects.create(
+        action=name,
+        selection=selection,
+        list_url=list_url,
+        keys=keys,
+        left_out=selected.count() - count,
+        beyond=count - len(keys),
+        proposed_by=user,
+        proposed_at=clock.now(),
+    )
 
 
-def included(action: DiscrepancyAction, discrepancies: Discrepancies) -> list[int]:
-    return list(discrepancies.order_by("id").values_list(action.key, flat=True)[:MAX_AT_ONCE])
+def confirm(bulk: DiscrepancyBulkAction, given: Mapping[str, object], user: User) -> None:
+    """`given` is the cleaned data of its action's form."""
+    if bulk.proposed_by != user:
+        raise NotAllowedError("Only the person who made this preview can confirm it.")
+    if bulk.action not in offered(user):
+        raise NotAllowedError("You may no longer do this.")
+    change_state(
+        bulk,
+        [BulkState.DRAFT],
+        "This was confirmed already.",
+        state=BulkState.RUNNING,
+        given={name: value.pk if isinstance(value, Model) else value for name, value in given.items()},
+        takes_two=two_people.takes_two(ApprovalKind.OUTCOME, user),
+        proposed_at=clock.now(),
+    )
+    _UNFINISHED.start(bulk, at_once=len(bulk.keys) <= ROWS_AT_ONCE)
 
 
-def carry_out(action: DiscrepancyAction, ids: Sequence[int], given: dict[str, Any], user: User) -> Iterator[int]:
-    """Yields how many it still applied to, in each transaction."""
-    for start in range(0, len(ids), PER_TRANSACTION):
-        part = action.having(ids[start : start + PER_TRANSACTION])
-        yield action.do(visible().filter(action.takes & part), given, user)
+def advance_discrepancy_actions() -> None:
+    idle = DiscrepancyBulkAction.objects.exclude(state=BulkState.RUNNING)
+    idle.filter(proposed_at__lt=clock.now() - PREVIEW_LASTS).delete()
+    _UNFINISHED.run()
+
+
+def _take_step(bulk: DiscrepancyBulkAction) -> None:
+    action, keys = ACTIONS[bulk.action], bulk.keys[bulk.reached : bulk.reached + ROWS_AT_ONCE]
+    partners = Discrepancy.objects.filter(action.having(keys)).values_list("partner", flat=True).distinct()
+    with ExitStack() as locks:
+        for slug in partners if action.changes_lines else ():
+            if not locks.enter_context(session_lock(*partner_lock(slug))):
+                raise TryLaterError  # an import may take minutes
+        with transaction.atomic():
+            if bulk.action in offered(bulk.proposed_by):  # who may have lost their role since
+                bulk.applied += action.apply(visible().filter(action.takes & action.having(keys)), bulk)
+            bulk.reached += len(keys)
+            if bulk.reached == len(bulk.keys):
+                bulk.state = BulkState.DONE
+            bulk.save(update_fields=["state", "reached", "applied"])
+
+
+_UNFINISHED = Worklist(
+    job=Job.ADVANCE_DISCREPANCY_ACTIONS,
+    due=DiscrepancyBulkAction.objects.filter(state=BulkState.RUNNING),
+    step=_take_step,
+    lock=lambda bulk: ("discrepancy bulk action", str(bulk.pk)),
+)

@@ -1,72 +1,73 @@
+"""The pages of a bulk action on discrepancies: its preview, and then its progress."""
+
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from payouts.base.totals import total, totals_by
-from payouts.models import Discrepancy
+from payouts.models import BulkState, Discrepancy, DiscrepancyBulkAction
 from payouts.reconcile.discrepancies import bulk
 from payouts.reconcile.discrepancies.comparison import compare_sides
 from payouts.reconcile.discrepancies.filters import select_discrepancies
 from payouts.reconcile.discrepancies.queries import for_rows, sums
 from payouts.ui.access import needs, reporting, user_of
-from payouts.ui.lists import PAGE_SIZE, Selection, ids_in
+from payouts.ui.lists import PAGE_SIZE
+
+_PERMISSIONS = sorted({permission for action in bulk.ACTIONS.values() for permission in action.permissions})
 
 
-@needs("reconcile", *bulk.ACTIONS["approve"].permissions)
+@needs(*_PERMISSIONS)
 @require_POST
 def preview(request: HttpRequest) -> HttpResponse:
-    selection = select_discrepancies(request.GET, request.POST.getlist("only"))
-    if (action := bulk.offered(user_of(request)).get(request.POST.get("action", ""))) is None:
+    selection, user = select_discrepancies(request.GET, request.POST.getlist("only")), user_of(request)
+    if (name := request.POST.get("action", "")) not in bulk.offered(user) or not selection.is_valid:
         return redirect(selection.url)
-    found = selection.rows
-    taken = bulk.applicable(action, found, user_of(request))
-    ids = bulk.included(action, taken)
-    applicable = taken.count() if len(ids) == bulk.MAX_AT_ONCE else len(ids)
-    counts = {"beyond": applicable - len(ids), "left_out": found.count() - applicable}
-    return _preview(request, selection, action, ids, action.form(), **counts)
+    return redirect(bulk.start(name, selection.rows, selection=str(selection), list_url=selection.url, user=user))
 
 
-@needs("reconcile", *bulk.ACTIONS["approve"].permissions)
+@needs(*_PERMISSIONS)
+def show(request: HttpRequest, action_id: int) -> HttpResponse:
+    shown = get_object_or_404(DiscrepancyBulkAction, pk=action_id)
+    return _render(request, shown, bulk.ACTIONS[shown.action].form())
+
+
+@needs(*_PERMISSIONS)
 @require_POST
-def confirm(request: HttpRequest) -> HttpResponse:
-    selection, ids = (
-        select_discrepancies(request.GET),
-        ids_in(Discrepancy, request.POST.get("ids", "").split()[: bulk.MAX_AT_ONCE]),
-    )
-    if (action := bulk.offered(user_of(request)).get(request.POST.get("action", ""))) is None:
-        return redirect(selection.url)
+def confirm(request: HttpRequest, action_id: int) -> HttpResponse:
+    """One that is done at once leads back to the list."""
+    shown = get_object_or_404(DiscrepancyBulkAction, pk=action_id)
+    action = bulk.ACTIONS[shown.action]
     if not (form := action.form(request.POST)).is_valid():
-        return _preview(request, selection, action, ids, form)
-    done = 0
+        return _render(request, shown, form)
     with reporting(request):
-        for count in bulk.carry_out(action, ids, form.cleaned_data, user_of(request)):
-            done += count
-        if skipped := len(ids) - done:
-            messages.warning(request, f"{skipped:,} skipped, having changed since the preview.")
-    if done:
-        messages.success(request, f"{done:,} {action.done}.")
-    return redirect(selection.url)
+        bulk.confirm(shown, form.cleaned_data, user_of(request))
+        shown.refresh_from_db()
+        if shown.state == BulkState.DONE:
+            if shown.skipped:
+                messages.warning(request, f"{shown.skipped:,} skipped, having changed since the preview.")
+            if shown.applied:
+                messages.success(request, f"{shown.applied:,} {action.done}.")
+            return redirect(shown.list_url)
+    return redirect(shown)
 
 
-def _preview(
-    request: HttpRequest,
-    selection: Selection[Discrepancy],
-    action: bulk.DiscrepancyAction,
-    ids: list[int],
-    form: forms.Form,
-    **counts: int,
-) -> HttpResponse:
-    rows = sums(Discrepancy.objects.filter(action.having(ids)))
-    first = for_rows().filter(id__in=Discrepancy.objects.filter(action.having(ids[:PAGE_SIZE])))
+def _render(request: HttpRequest, shown: DiscrepancyBulkAction, form: forms.Form) -> HttpResponse:
+    action = bulk.ACTIONS[shown.action]
     context = {
-        "selection": selection,
+        "bulk": shown,
         "action": action,
-        "ids": " ".join(map(str, ids)),
-        "total": total(rows),
-        "kinds": totals_by(rows, "kind"),
-        "rows": compare_sides(list(first.order_by("id"))),
         "form": form,
+        "is_own": shown.proposed_by == request.user,
+        "is_busy": shown.state == BulkState.RUNNING,
     }
-    return render(request, "reconcile/discrepancies/bulk.html", context | counts)
+    if shown.state == BulkState.DRAFT:
+        rows = sums(Discrepancy.objects.filter(action.having(shown.keys)))
+        first = for_rows().filter(id__in=Discrepancy.objects.filter(action.having(shown.keys[:PAGE_SIZE])))
+        context |= {
+            "total": total(rows),
+            "kinds": totals_by(rows, "kind"),
+            "rows": compare_sides(list(first.order_by("id"))),
+        }
+    return render(request, "reconcile/discrepancies/bulk.html", context)

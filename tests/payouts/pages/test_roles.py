@@ -16,6 +16,7 @@ from payouts.review.actions import ACTIONS
 from payouts.review.queues import QUEUES
 from tests.support.batches import held_file, line
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, TWO_RULES, observation
+from tests.support.discrepancies import previewed
 from tests.support.person import GROUNDS
 from tests.support.statements import import_rows, row
 
@@ -38,7 +39,7 @@ WHO_MAY = {
     **dict.fromkeys(["upload_statement", "withdraw_statement", "read_statement_again", "map_statement"], RECONCILERS),
     **dict.fromkeys(["confirm_statement", "cancel_statement", "statement_withdrawal", "edit_mapping"], RECONCILERS),
     **dict.fromkeys(["remove_mapping", "record_line"], RECONCILERS),
-    **dict.fromkeys(["preview_discrepancies", "confirm_discrepancies"], RECONCILERS | SIGNERS),
+    **dict.fromkeys(["preview_discrepancies", "discrepancy_bulk", "confirm_discrepancies"], RECONCILERS | SIGNERS),
     **dict.fromkeys([f"{step}_discrepancy" for step in ("claim", "assign", "note", "decide")], RECONCILERS),
     **dict.fromkeys(["sign_off", "approve_outcome"], SIGNERS),
     "accept_suggestion": RECONCILERS,
@@ -126,6 +127,7 @@ def addresses(desk, signed_in):
         "payout_id": [payout_id],
         "attachment_id": [models.Attachment.objects.get().id],
         "bulk_id": list(models.BulkAction.objects.values_list("id", flat=True)),
+        "action_id": [previewed(author, "claim")["bulk"].pk],
         "slug": ["main"],
         "rule_id": [OwnRule.objects.last().pk],
         "alert_id": [models.Alert.objects.get(kind="auth").id],

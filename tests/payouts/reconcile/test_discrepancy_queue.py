@@ -1,23 +1,13 @@
-"""The list of discrepancies: its order, filters, export and bulk actions, and where else it shows."""
+"""The list of discrepancies: its order, filters and export, and where else it shows."""
 
 from datetime import UTC, date, datetime
 
 import pytest
 
 from payouts import models
-from payouts.reconcile.discrepancies import bulk
 from payouts.ui import lists
 from tests.payouts.pages.test_monitoring import samples
-from tests.support.discrepancies import (
-    confirm,
-    discrepancy,
-    line,
-    listed,
-    previewed,
-    statement,
-    step,
-    unknown,
-)
+from tests.support.discrepancies import confirm, discrepancy, line, listed, previewed, statement, step, unknown
 
 PAID = {"verdict": "paid"}
 
@@ -86,7 +76,7 @@ def test_a_bad_filter_says_so_and_selects_nothing(march, signed_in, query):
     operator = signed_in("operator")
     page = operator.get(f"/discrepancies/?{query}")
     assert (page.context["rows"], 'role="alert"' in page.text) == ([], True)
-    assert previewed(operator, "explain", query)["ids"] == ""
+    assert (previewed(operator, "explain", query)["rows"], models.DiscrepancyBulkAction.objects.count()) == ([], 0)
 
 
 def test_those_of_a_statement_that_does_not_count_yet_are_nowhere(desk, march, signed_in):
@@ -95,7 +85,10 @@ def test_those_of_a_statement_that_does_not_count_yet_are_nowhere(desk, march, s
     assert listed(operator, status="all") == [shown]
     assert operator.get(staged.get_absolute_url()).status_code == 404
     assert operator.get("/").context["waiting"].discrepancies == 1
-    assert confirm(operator, "claim", {"ids": staged.id}).startswith("1 skipped")
+    preview = previewed(operator, "claim")
+    assert preview["bulk"].keys == [shown.id]
+    models.DiscrepancyBulkAction.objects.update(keys=[staged.id])
+    assert confirm(operator, preview).startswith("1 skipped")
     found = samples(desk.client.get("/metrics").text)
     assert (found["open_discrepancies unknown_line main"], found["open_discrepancies paid_twice main"]) == (1, 0)
 
@@ -111,46 +104,6 @@ def test_the_export_has_a_row_for_each_with_both_sides(desk, march, signed_in):
     assert (stray["At stake"], stray["Line amount"], stray["Line text"]) == ("7.00", "-7.00", "'=SUM(A1)")
     assert [row["ID"] for row in operator.table("/discrepancies/export.csv", only=odd.id)] == [str(odd.id)]
     assert models.AuditEntry.objects.filter(action="export.made", subject="Discrepancies").count() == 2
-
-
-def test_explaining_in_bulk_touches_only_what_was_previewed_and_is_unchanged(desk, march, signed_in):
-    operator, other = signed_in("operator"), signed_in("finance")
-    kept, proposed = unknown(march), unknown(march)
-    twice = discrepancy("paid_twice", *desk.watch(PAID))
-    preview = previewed(operator, "explain")
-    assert (preview["total"].count, preview["left_out"]) == (2, 1)
-    late = unknown(march)
-    step(other, proposed, "outcome", outcome="written_off", amount="250.50", reason="Gone")
-    assert confirm(operator, "explain", preview, reason=" ") == "This field is required."
-    assert (
-        confirm(operator, "explain", preview, reason="Ours")
-        == "1 skipped, having changed since the preview. 1 explained, or proposed to a second person."
-    )
-    assert listed(operator, status="proposed") == [kept, proposed]
-    preview = previewed(other, "approve")  # which leaves out their own
-    assert confirm(other, "approve", preview) == "1 approved and closed."
-    assert listed(operator) == [twice, proposed, late]
-    assert list(kept.notes.order_by("id").values_list("author", "action", "text")) == [
-        ("operator", "outcome_proposed", "Explained. Ours"),
-        ("finance", "outcome_approved", "Explained, as operator proposed."),
-    ]
-    assert models.AuditEntry.objects.get(action="discrepancy.outcome_approved").subject == str(kept)
-
-
-def test_claiming_takes_nothing_from_another_and_assigning_does(march, signed_in, monkeypatch):
-    monkeypatch.setattr(bulk, "MAX_AT_ONCE", 3)
-    monkeypatch.setattr(bulk, "PER_TRANSACTION", 2)
-    operator, finance, _ = signed_in("operator"), signed_in("finance"), signed_in("viewer")
-    theirs, *rest = [unknown(march) for _ in range(5)]
-    step(finance, theirs, "claim")
-    assert step(operator, theirs, "claim") == "finance has it."
-    preview = previewed(operator, "claim")
-    assert (preview["left_out"], preview["beyond"], confirm(operator, "claim", preview)) == (1, 1, "3 claimed.")
-    assert listed(operator, owner="operator") == rest[:3]
-    ticked = previewed(operator, "assign", only=[theirs.id, rest[0].id])
-    assert "valid choice" in confirm(operator, "assign", ticked, owner="viewer")
-    assert confirm(operator, "assign", ticked, owner="") == "2 assigned."
-    assert listed(operator, owner="null") == [theirs, rest[0], rest[3]]
 
 
 def test_home_approvals_alerts_and_the_playbook_lead_here(desk, signed_in):

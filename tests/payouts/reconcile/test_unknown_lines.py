@@ -5,7 +5,7 @@ import pytest
 from payouts import models
 from payouts.reconcile.discrepancies import bulk
 from tests.support.desk import TIMEOUT
-from tests.support.discrepancies import confirm, listed, previewed, seen, step
+from tests.support.discrepancies import confirm, finish_discrepancy_actions, listed, previewed, seen, step
 from tests.support.statements import import_rows, row, sent, withdraw
 
 
@@ -46,16 +46,18 @@ def test_accepting_takes_only_this_lines_suggestion_from_a_fresh_page(suggestion
 def test_in_bulk_only_the_previewed_suggestion_is_accepted_while_it_is_the_only_one(
     suggestions, signed_in, monkeypatch
 ):
-    monkeypatch.setattr(bulk, "PER_TRANSACTION", 1)
+    monkeypatch.setattr(bulk, "ROWS_AT_ONCE", 1)
     (replaced, rivalled, kept, doubtful), finance = suggestions, signed_in("finance")
     preview = previewed(finance, "accept")
-    assert (preview["total"].count, preview["left_out"], len(preview["rows"])) == (3, 1, 3)
+    assert (preview["total"].count, preview["bulk"].left_out, len(preview["rows"])) == (3, 1, 3)
     replaced.discrepancy.suggestions.create(payout=doubtful.payout, transfer_number=1, is_only=True)
     replaced.delete()
     rivalled.discrepancy.suggestions.update(is_only=False)
-    assert confirm(finance, "accept", preview).startswith("2 skipped, having changed since the preview. 1 matched, or")
+    confirm(finance, preview), finish_discrepancy_actions()
+    text = finance.get(preview["bulk"].get_absolute_url()).text
+    assert ("2 skipped" in text, "1 matched" in text) == (True, True)
     manager = signed_in("manager")
-    assert (paid(), previewed(manager, "approve")["ids"]) == ([], "")
+    assert (paid(), previewed(manager, "approve")["bulk"].keys) == ([], [])
     step(manager, kept.discrepancy, "approve")
     assert paid() == ["theirs-3"]
     assert kept.discrepancy not in listed(finance)
