@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from uuid import UUID
 
+from anyascii import anyascii
 from django.db.models import Q
 
 from partners.codes import EXPONENTS
@@ -14,7 +15,7 @@ from payouts import models, store
 from payouts.base.accounts import AccountMatch, compare_accounts, is_masked
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.states import DecisionKind, State
-from payouts.review import inquiry_sheet, remarks
+from payouts.review import inquiry_sheet
 from payouts.review.bulk import MAX_ROWS, SelectedRow
 from payouts.review.forms import ActionInput
 from payouts.store.duplicates import payouts_by_receipt
@@ -190,7 +191,7 @@ def _said_beside(row: TableRow) -> list[str]:
     # A mapping may have left out a second answer, which must not contradict the first.
     statuses = {at for at in others if re.fullmatch(_ANSWER_HEADING, plain_heading(header.headings[at]))}
     texts = {at: text for at in others if (text := text_of(row.values[at]))}
-    elsewhere = [text for at, text in texts.items() if at in statuses or remarks.speaks_of_payment(text)]
+    elsewhere = [text for at, text in texts.items() if at in statuses or speaks_of_payment(text)]
     return [*map(text_of, row.cells("remark") + row.cells("description")), *elsewhere]
 
 
@@ -224,7 +225,7 @@ def _against_paid(row: TableRow, payout: Payout) -> str:
     is_flagged = any(plain_words(text_of(cell)) not in _NOTHING for cell in row.cells("reversal"))
     if is_flagged or any(map(_TAKEN_BACK.search, _said_beside(row))):
         return "It says paid, but also speaks of a reversal, refund or return."
-    if any(map(remarks.doubts_payment, _said_beside(row))):
+    if any(map(contradicts_payment, _said_beside(row))):
         return "It says paid, but its remark says otherwise. Ask the partner which holds."
     if (decision := payout.control.decision) and decision.kind is not DecisionKind.PAID:
         return f"The partner says paid, but “{decision.kind.in_words}” is open. Reject that, and upload again."
@@ -237,9 +238,9 @@ def _against_not_paid(row: TableRow, payout: Payout, transfer: Transfer) -> str:
         return "It says not paid, but has a receipt number."
     if any(re.search("[1-9]", text_of(cell)) for cell in row.cells("paid_on")):
         return "It says not paid, but gives a day on which it was paid."
-    if any(map(remarks.speaks_of_payment, _said_beside(row))):
+    if any(map(speaks_of_payment, _said_beside(row))):
         return "It says not paid, but its remark speaks of a payment. Ask the partner which holds."
-    if any(map(remarks.is_open, _said_beside(row))):
+    if any(map(may_still_pay, _said_beside(row))):
         return "It says not paid, but by its remark the partner may still pay it. Ask for a final answer."
     if payout.state is State.PAID and transfer.evidence.paid_at and not payout.overdue:
         return "The partner says not paid, but our books say paid. Ask it again."
@@ -271,3 +272,40 @@ def _point_out_shared_receipts(chosen: list[SelectedRow]) -> None:
 
 def _cut(text: str) -> str:
     return text[:MAX_SHOWN_CHARACTERS]
+
+
+_PAID = (
+    "paid|credited|delivered|disbursed|settled|completed|received|processed|succeeded|success|successful|successfully"
+    "|transferred|deposited|remitted"
+    "|(?:went|gone) through|cashed|withdrawn|payee?s?(?= le\\b)|creditee?s?|pago|imelipwa"
+)
+_UNPAID = "unpaid|failed|unsuccessful|rejected|declined|cancell?ed|bounced"
+_UNFINISHED = (
+    r"will|shall|\w+'ll|yet|pending|processing|progress|queued?|awaiting|waiting|on hold|investigat\w+|tonight|tomorrow"
+    r"|reprocess\w*|repush\w*|retrying|retried|resent|resending|en cours"
+)
+_BETWEEN = "be|been|being|was|were|is|get|got|have|yet|ever|funds?|money|payment|transfer|request|fully|successfully"
+_DENIED = re.compile(rf"(?:\b(?:not|never|no|nothing|cannot|non|pas|nao)|n't)(?: (?:{_BETWEEN}))* (?:{_PAID})\b")
+_RULED_OUT = re.compile(r"\bwill (?:not|never)\b|\b(?:not|nothing|no longer) (?:is )?pending\b")
+
+
+def speaks_of_payment(remark: str) -> bool:
+    """As "was paid on 4 Jan" does, and "was never paid" does not."""
+    return _has_word(_PAID, _DENIED.sub("", _plain(remark)))
+
+
+def may_still_pay(remark: str) -> bool:
+    """As "we will push it tonight" is: the partner may still pay."""
+    return _has_word(_UNFINISHED, _RULED_OUT.sub("", _plain(remark)))
+
+
+def contradicts_payment(remark: str) -> bool:
+    return bool(_DENIED.search(plain := _plain(remark))) or _has_word(f"{_UNPAID}|will be|pending|on hold", plain)
+
+
+def _has_word(words: str, text: str) -> bool:
+    return bool(re.search(rf"\b(?:{words})\b", text))
+
+
+def _plain(remark: str) -> str:
+    return " ".join(anyascii(remark).lower().replace("_", " ").split())

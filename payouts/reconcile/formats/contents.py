@@ -40,7 +40,7 @@ LINES = pl.Schema(
     }
 )
 # Rows of a table that are read as paid, each with a cell that is not read and that may say otherwise.
-DOUBTS = pl.Schema({"row": pl.Int32(), "heading": pl.String(), "cell": pl.String()})
+SUSPECT_CELLS = pl.Schema({"row": pl.Int32(), "heading": pl.String(), "cell": pl.String()})
 
 
 class StatementError(UnreadableFileError):
@@ -74,5 +74,5 @@ class StatementContents(NamedTuple):
     mapping: dict[str, Any] | None = None  # the saved settings that it was read with, if any
     # Only a word or a sign says which way its money went, and either can be meant two ways.
     may_be_reversed: bool = False
-    doubts: pl.DataFrame = pl.DataFrame(schema=DOUBTS)
+    doubts: pl.DataFrame = pl.DataFrame(schema=SUSPECT_CELLS)
     doubtful_title: str = ""  # such as "Failed transactions", over rows that have no status

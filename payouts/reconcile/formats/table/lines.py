@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from payouts.policy.states import UNBOOKED, LineKind
-from payouts.reconcile.formats.contents import DOUBTS, MAX_TEXT_CHARACTERS, Turnover
+from payouts.reconcile.formats.contents import MAX_TEXT_CHARACTERS, SUSPECT_CELLS, Turnover
 from payouts.reconcile.formats.table import unread
 from payouts.reconcile.formats.table.layouts import MONEY, MOVED, Fees, LineField, LineHint, Signs, StatementLayout
 from payouts.reconcile.formats.table.line_kinds import KIND, MixedSignsError, read_kinds
@@ -29,7 +29,7 @@ class ChunkLines(NamedTuple):
     lines: pl.DataFrame | None  # amounts are unsigned, and each has a column "<name> open" for `with_settled_amounts`
     hints: Hints
     non_data_rows: list[NonDataRow]
-    suspect_cells: pl.DataFrame = pl.DataFrame(schema=DOUBTS)
+    suspect_cells: pl.DataFrame = pl.DataFrame(schema=SUSPECT_CELLS)
 
 
 def read_lines(

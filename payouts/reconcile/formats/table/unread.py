@@ -14,7 +14,7 @@ import msgspec
 import polars as pl
 
 from payouts.policy.states import PAYMENTS, UNBOOKED, LineKind
-from payouts.reconcile.formats.contents import DOUBTS
+from payouts.reconcile.formats.contents import SUSPECT_CELLS
 from payouts.reconcile.formats.table import layouts
 from payouts.reconcile.formats.table.layouts import (
     WORD_HEADINGS,
@@ -152,10 +152,10 @@ def suspect_columns(table: Table, layout: StatementLayout) -> dict[str, SuspectW
 
 def suspect_cells(chunk: Chunk, kinds: pl.Series, columns: dict[str, SuspectWhen]) -> pl.DataFrame:
     """Gives `DOUBTS`."""
-    found = [pl.DataFrame(schema=DOUBTS)]
+    found = [pl.DataFrame(schema=SUSPECT_CELLS)]
     for heading, how in columns.items():
         cells = clean_cells(chunk.column(heading))
-        rows = chunk.raw.select("row", heading=pl.lit(heading), cell=cells.fill_null("")).cast(DOUBTS)
+        rows = chunk.raw.select("row", heading=pl.lit(heading), cell=cells.fill_null("")).cast(SUSPECT_CELLS)
         found.append(rows.filter(kinds.is_in(_MAY_BE_PAYMENTS) & _is_suspect(cells, how)))
     return pl.concat(found)
 
