@@ -8,7 +8,7 @@ class Progress(NamedTuple):
     done: int = 0
     total: int | None = None  # None while it is not known
     label: str = ""  # shown in place of the counts
-    unit: str = ""  # what is counted, in the plural
+    unit: str = ""  # follows the counts, as "rows" does
 
     @property
     def text(self) -> str:

@@ -52,7 +52,7 @@ def was_held_for_two(batch: Batch) -> bool:
 def left_over(batch: Batch) -> References:
     """Its held payouts that no other file answers for."""
     held = _held(batch)
-    return held.difference(_references(batch__in=heirs)) if (heirs := _files_that_may_release(batch)) else held
+    return held.difference(_references(batch__in=others)) if (others := _files_that_may_release(batch)) else held
 
 
 def kept_by_others(batch: Batch, references: list[str]) -> set[str]:
@@ -93,15 +93,15 @@ def reopen_for_orphans() -> None:
 def close_replaced_by(approved: Batch) -> None:
     """A file has nothing left to approve once its copy has released all that it had."""
     for batch in Batch.objects.filter(state=BatchState.HELD):
-        is_spent = not _held(batch).exists()
-        if is_spent and _references(batch=batch).intersection(_references(batch=approved)).exists():
+        has_none_left = not _held(batch).exists()
+        if has_none_left and _references(batch=batch).intersection(_references(batch=approved)).exists():
             Batch.objects.filter(pk=batch.pk, state=BatchState.HELD).update(state=BatchState.REPLACED)
 
 
 def _files_that_may_release(batch: Batch) -> list[int]:
     """The other files that may yet have a payout released, themselves or by a copy."""
-    heirs = Batch.objects.filter(Q(state__in=_MAY_RELEASE) | Q(state=BatchState.WITHDRAWN, pk__gt=batch.pk))
-    return list(heirs.exclude(pk=batch.pk).values_list("pk", flat=True))
+    others = Batch.objects.filter(Q(state__in=_MAY_RELEASE) | Q(state=BatchState.WITHDRAWN, pk__gt=batch.pk))
+    return list(others.exclude(pk=batch.pk).values_list("pk", flat=True))
 
 
 def _held(batch: Batch) -> References:

@@ -1,4 +1,7 @@
-"""A file's rows, each with what became of it."""
+"""A file's rows, each with what became of it.
+
+A row may have the reference of a payout that exists. Its reader is never told that this is unpaid, unless it is.
+"""
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
@@ -38,29 +41,6 @@ EXPORTED = {
     "cause": "Cause",
     "warning": "Warning",
 }
-
-
-def rows_of(batch: Batch, wanted: str = "") -> QuerySet[Any]:
-    rows = batch.rows.filter(FILTERS.get(wanted, Q()))
-    if wanted == "left_over":
-        rows = rows.filter(status=BatchRowStatus.NEW, reference__in=list(left_over(batch)))
-    return rows.defer("order").annotate(state=F("payout__state"), payout_uuid=F("payout__id"), **_EARLIER)
-
-
-def why_left_out(row: Mapping[str, Any]) -> str:
-    """By the payout's state now, which may not be what it was when the file was read."""
-    if row["status"] == BatchRowStatus.NEW or not row["state"]:
-        return str(row["cause"])
-    return ExistingPayout(*(row[name] for name in _EARLIER)).in_words(row["cause"])
-
-
-def exported_rows(batch: Batch) -> Iterator[list[object]]:
-    paid = Transfer.objects.filter(payout=OuterRef("payout_uuid"), evidence__has_key="paid_at").order_by("number")
-    rows = rows_of(batch).annotate(receipt=Subquery(paid.values("partner_reference")[:1]))
-    for row in every_row(rows, ["place"], *EXPORTED, *_EARLIER):
-        row["cause"] = row["cause"] and why_left_out(row)
-        yield [row[name] for name in EXPORTED]
-
 
 _OPENINGS = {
     State.PAID: "Already paid",
@@ -114,6 +94,28 @@ _EARLIER = {
     f"earlier_{name}": F("payout__control__batch" if name == "batch" else f"payout__{name}")
     for name in ExistingPayout._fields
 }
+
+
+def rows_of(batch: Batch, wanted: str = "") -> QuerySet[Any]:
+    rows = batch.rows.filter(FILTERS.get(wanted, Q()))
+    if wanted == "left_over":
+        rows = rows.filter(status=BatchRowStatus.NEW, reference__in=list(left_over(batch)))
+    return rows.defer("order").annotate(state=F("payout__state"), payout_uuid=F("payout__id"), **_EARLIER)
+
+
+def why_left_out(row: Mapping[str, Any]) -> str:
+    """By the payout's state now, which may not be what it was when the file was read."""
+    if row["status"] == BatchRowStatus.NEW or not row["state"]:
+        return str(row["cause"])
+    return ExistingPayout(*(row[name] for name in _EARLIER)).in_words(row["cause"])
+
+
+def exported_rows(batch: Batch) -> Iterator[list[object]]:
+    paid = Transfer.objects.filter(payout=OuterRef("payout_uuid"), evidence__has_key="paid_at").order_by("number")
+    rows = rows_of(batch).annotate(receipt=Subquery(paid.values("partner_reference")[:1]))
+    for row in every_row(rows, ["place"], *EXPORTED, *_EARLIER):
+        row["cause"] = row["cause"] and why_left_out(row)
+        yield [row[name] for name in EXPORTED]
 
 
 def difference(row: Payout, stored: Payout) -> str:

@@ -1,8 +1,9 @@
+"""The pages of payout files, and their buttons."""
+
 from django import forms
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_POST
 
 from payouts.approvals import two_people
 from payouts.audit import log as audit
@@ -16,7 +17,7 @@ from payouts.policy.states import NOT_OVER, State
 from payouts.store.files import MAX_UPLOAD_BYTES
 from payouts.store.registry import load_registry, partner_names
 from payouts.tables.writing import csv_response, xlsx_response
-from payouts.ui.access import needs, reporting, user_of
+from payouts.ui.access import acts_on, needs, user_of
 from payouts.ui.forms import UploadField, given_reason
 from payouts.ui.lists import page_of
 
@@ -72,6 +73,7 @@ def show(request: HttpRequest, batch_id: int) -> HttpResponse:
     page = page_of(results.rows_of(batch, request.GET.get("rows", "")), request.GET, ["place"])
     for row in page.rows:
         row.left_out = results.why_left_out(vars(row))
+    ended = sum(group.count for state, group in outcomes.items() if state not in NOT_OVER)
     context = {
         "batch": batch,
         "is_own": is_own,
@@ -88,11 +90,7 @@ def show(request: HttpRequest, batch_id: int) -> HttpResponse:
         "by_partner": totals_by(new, "partner"),
         "partners": partner_names(),
         "outcomes": outcomes,
-        "ended": Progress(
-            sum(group.count for state, group in outcomes.items() if state not in NOT_OVER),
-            total(new).count,
-            unit="have ended",
-        ),
+        "ended": Progress(ended, total(new).count, unit="have ended"),
         "is_live": is_live or batch.state == BatchState.HELD or (batch.has_payouts and not batch.counted_at),
         "page": page,
     }
@@ -110,64 +108,50 @@ def export(request: HttpRequest, batch_id: int, as_csv: bool) -> HttpResponseBas
 
 
 @needs("operate")
-@require_POST
-def submit(request: HttpRequest, batch_id: int) -> HttpResponse:
-    batch = _get(batch_id)
-    with reporting(request):
-        actions.submit(batch, user_of(request), and_send="send" in request.POST)
-        jobs.start_advancing(batch)
-    return redirect(batch)
+@acts_on(Batch)
+def submit(request: HttpRequest, batch: Batch) -> None:
+    actions.submit(batch, user_of(request), and_send="send" in request.POST)
+    jobs.start_advancing(batch)
 
 
 @needs("operate")
-@require_POST
-def discard(request: HttpRequest, batch_id: int) -> HttpResponse:
-    batch = _get(batch_id)
-    with reporting(request, "The file is discarded. Nothing was ordered."):
-        actions.discard(batch, user_of(request))
-        return redirect("batches")
-    return redirect(batch)
+@acts_on(Batch, "The file is discarded. Nothing was ordered.")
+def discard(request: HttpRequest, batch: Batch) -> str:
+    actions.discard(batch, user_of(request))
+    return "batches"
 
 
 @needs("operate")
-@require_POST
-def vouch(request: HttpRequest, batch_id: int) -> HttpResponse:
-    batch = _get(batch_id)
-    with reporting(request, "Your name is on it. A second person must approve it."):
-        actions.vouch(batch, user_of(request))
-    return redirect(batch)
+@acts_on(Batch, "Your name is on it. A second person must approve it.")
+def vouch(request: HttpRequest, batch: Batch) -> None:
+    actions.vouch(batch, user_of(request))
 
 
 @needs("operate", "approve")
-def approve(request: HttpRequest, batch_id: int) -> HttpResponse:
-    batch = _get(batch_id)
-    if batch.approval and not two_people.Approver(user_of(request)).has_the_role(batch.approval):
+def approve(request: HttpRequest, batch_id: int) -> HttpResponseBase:
+    approval = _get(batch_id).approval
+    if approval and not two_people.Approver(user_of(request)).has_the_role(approval):
         raise PermissionDenied
-    if request.method != "POST":
-        return HttpResponseNotAllowed(["POST"])
-    with reporting(request):
-        actions.approve(batch, user_of(request))
-        jobs.start_advancing(batch)
-    return redirect(batch)
+    return _approve(request, batch_id=batch_id)
+
+
+@acts_on(Batch)
+def _approve(request: HttpRequest, batch: Batch) -> None:
+    actions.approve(batch, user_of(request))
+    jobs.start_advancing(batch)
 
 
 @needs("operate", "approve")
-@require_POST
-def withdraw(request: HttpRequest, batch_id: int) -> HttpResponse:
-    batch = _get(batch_id)
-    with reporting(request):
-        actions.withdraw(batch, given_reason(request.POST), user_of(request))
-    return redirect(batch)
+@acts_on(Batch)
+def withdraw(request: HttpRequest, batch: Batch) -> None:
+    actions.withdraw(batch, given_reason(request.POST), user_of(request))
 
 
 @needs("operate", "approve")
-@require_POST
-def reject(request: HttpRequest, batch_id: int) -> HttpResponse:
-    batch = _get(batch_id)
-    with reporting(request):
-        actions.reject(batch, given_reason(request.POST), user_of(request))
-        jobs.start_advancing(batch)
-    return redirect(batch)
+@acts_on(Batch)
+def reject(request: HttpRequest, batch: Batch) -> None:
+    actions.reject(batch, given_reason(request.POST), user_of(request))
+    jobs.start_advancing(batch)
 
 
 def _get(batch_id: int) -> Batch:

@@ -16,6 +16,8 @@ from payouts.approvals import two_people
 from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.pages.evidence import evidence_zip, proof_of
+from payouts.policy.operator_actions import takes_two_to_send
+from payouts.policy.snapshot import Payout
 from payouts.policy.states import Reason, State
 from payouts.reconcile.discrepancies import queries
 from payouts.review import awaiting_approval, status_text
@@ -49,7 +51,7 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     actions = [(name, ACTIONS[name]) for name in context["offered"] if name not in ("approve", "reject", "note")]
     receipt = shown.control.get("decision", {}).get("partner_reference", "")
     bulks = awaiting_approval.bulk_actions().filter(rows__payout=shown, rows__status=models.BulkRowStatus.INCLUDED)
-    first_choice = _first_choice(shown)
+    first_choice = _first_choice(shown, context["snapshot"])
     actions.sort(key=lambda pair: pair[0] != first_choice)
     context |= {
         "version": version,
@@ -134,9 +136,9 @@ def attachment(request: HttpRequest, attachment_id: UUID) -> HttpResponse:
     return HttpResponse(files.content_of(kept.id), "application/octet-stream", headers=as_download(kept.name))
 
 
-def _first_choice(shown: models.Payout) -> str:
+def _first_choice(shown: models.Payout, snapshot: Payout | None) -> str:
     """The action that usually comes next."""
-    if shown.reason in (Reason.PAYMENT_WITHDRAWN, Reason.FAILED_UNSEEN, Reason.MAYBE_RESENT):
+    if snapshot and takes_two_to_send(snapshot) and shown.state != State.UNSURE:
         return "send_again"
     if shown.state == State.DEAD_LETTER:
         return "correct_recipient" if shown.error_code == ErrorCode.INVALID_ACCOUNT else "retry"

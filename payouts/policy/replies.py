@@ -213,12 +213,17 @@ def _mismatch(change: Change, transfer: Transfer, reading: Reading) -> Discrepan
 
 
 def call_row(change: Change, transfer: Transfer, reply: Reply) -> CallRow:
+    group = _reply_group(change, reply) if reply.reading.code is ErrorCode.UNRECOGNISED else None
+    return reply_as_call(reply, transfer.payout_id, transfer.number, transfer.partner, group)
+
+
+def reply_as_call(reply: Reply, payout_id: str, transfer_number: int, partner: str, group: int | None) -> CallRow:
     reading = reply.reading
     return CallRow(
         id=reply.id,
-        payout_id=transfer.payout_id,
-        transfer_number=transfer.number,
-        partner=transfer.partner,
+        payout_id=payout_id,
+        transfer_number=transfer_number,
+        partner=partner,
         kind=reply.kind,
         began_at=reply.began_at,
         duration_ms=max((reply.ended_at - reply.began_at) // timedelta(milliseconds=1), 0),
@@ -233,7 +238,7 @@ def call_row(change: Change, transfer: Transfer, reply: Reply) -> CallRow:
         imported=reply.imported,
         timed=reply.timed,
         rereads=reply.rereads,
-        reply_group=_reply_group(change, reply) if reading.code is ErrorCode.UNRECOGNISED else None,
+        reply_group=group,
     )
 
 

@@ -74,19 +74,8 @@ def apply_waiting_lines(partner: Partner, listener: OutcomeListener | None = Non
     _apply_in_chunks(partner, db.execute(_TO_APPLY_AGAIN, [partner.slug]), lambda share: None, listener)
 
 
-def _apply_in_chunks(
-    partner: Partner,
-    transfers: Sequence[TransferKey],
-    progress: Callable[[float], None],
-    listener: OutcomeListener | None,
-) -> None:
-    for start in range(0, len(transfers), TRANSFERS_AT_ONCE):
-        progress(start / len(transfers))
-        apply_lines_of(partner, without_parked(transfers[start : start + TRANSFERS_AT_ONCE]), listener)
-
-
 def without_parked(transfers: Sequence[TransferKey]) -> list[TransferKey]:
-    """A payout's kept replies would raise again, and fail the whole statement. Its lines wait until they are heard."""
+    """A payout's kept replies would raise again, and fail the whole statement. Its lines wait for those replies."""
     parked = {id_ for (id_,) in db.execute(_WITH_KEPT_REPLIES, [[payout_id for payout_id, _ in transfers]])}
     return [each for each in transfers if each[0] not in parked]
 
@@ -101,15 +90,15 @@ def apply_lines_of(
     left = {transfer: stored[transfer] for transfer in transfers}
     while left:
         with transaction.atomic():
-            tried = decide_lines(partner, left, spans)
-            written = store.write([each.change for each in tried if not each.change.is_empty])
-            heard = [each for each in tried if each.change.is_empty or each.change.payout.id in written]
-            lines.update(partner.slug, [update for each in heard for update in each.updates])
+            decided = decide_lines(partner, left, spans)
+            written = store.write([each.change for each in decided if not each.change.is_empty])
+            outcomes = [each for each in decided if each.change.is_empty or each.change.payout.id in written]
+            lines.update(partner.slug, [update for each in outcomes for update in each.updates])
             if listener:
-                listener(heard)
+                listener(outcomes)
             if written:
                 wake_dispatchers()
-        done = {each.change.payout.id for each in heard}
+        done = {each.change.payout.id for each in outcomes}
         left = {transfer: own for transfer, own in left.items() if transfer[0] not in done}
 
 
@@ -118,7 +107,7 @@ def decide_lines(
 ) -> list[LineOutcome]:
     """Writes nothing. Each transfer has all of its lines, in order, and they need not be stored ones."""
     context, facts = load_registry().context, _facts(partner, shown, spans)
-    payouts, now, heard = store.load("WHERE id = ANY($1::uuid[])", list(facts)), clock.now(), []
+    payouts, now, outcomes = store.load("WHERE id = ANY($1::uuid[])", list(facts)), clock.now(), []
     for payout in payouts:
         change = decide(payout, facts[payout.id], context, now)
         updates = [
@@ -127,26 +116,17 @@ def decide_lines(
             for line, status in zip(shown[payout.id, fact.transfer], line_statuses(change, fact), strict=True)
             if status != line.status
         ]
-        heard.append(LineOutcome(change, updates))
-    return heard
+        outcomes.append(LineOutcome(change, updates))
+    return outcomes
 
 
 def unapplied_line_facts(partner: str, payout: Payout) -> list[StatementLines]:
     """The lines that plainly agreed with us, which matter once what they agreed with is in question."""
-    unheard = [(payout.id, t.number) for t in payout.transfers if t.partner == partner and not t.evidence.statements]
-    stored = lines_of(unheard)
-    if not (shown := {transfer: stored[transfer] for transfer in unheard if transfer in stored}):
+    unapplied = [(payout.id, t.number) for t in payout.transfers if t.partner == partner and not t.evidence.statements]
+    stored = lines_of(unapplied)
+    if not (shown := {transfer: stored[transfer] for transfer in unapplied if transfer in stored}):
         return []
     return _facts(Partner.objects.get(slug=partner), shown, coverage.covered_spans(partner))[payout.id]
-
-
-def _facts(
-    partner: Partner, shown: Mapping[TransferKey, list[StatementLine]], spans: dict[str, list[calendar.Interval]]
-) -> dict[str, list[StatementLines]]:
-    facts, lag = defaultdict[str, list[StatementLines]](list), coverage.statement_lag(partner)
-    for (payout_id, number), own in shown.items():
-        facts[payout_id].append(StatementLines(number, tuple(_movement(line, partner, spans, lag) for line in own)))
-    return facts
 
 
 def lines_of(transfers: Collection[TransferKey]) -> defaultdict[TransferKey, list[StatementLine]]:
@@ -158,6 +138,26 @@ def lines_of(transfers: Collection[TransferKey]) -> defaultdict[TransferKey, lis
     for line in named.order_by("day", "at", "statement", "number"):
         by_transfer[str(line.payout_id), line.transfer_number or 0].append(line)
     return by_transfer
+
+
+def _apply_in_chunks(
+    partner: Partner,
+    transfers: Sequence[TransferKey],
+    progress: Callable[[float], None],
+    listener: OutcomeListener | None,
+) -> None:
+    for start in range(0, len(transfers), TRANSFERS_AT_ONCE):
+        progress(start / len(transfers))
+        apply_lines_of(partner, without_parked(transfers[start : start + TRANSFERS_AT_ONCE]), listener)
+
+
+def _facts(
+    partner: Partner, shown: Mapping[TransferKey, list[StatementLine]], spans: dict[str, list[calendar.Interval]]
+) -> dict[str, list[StatementLines]]:
+    facts, lag = defaultdict[str, list[StatementLines]](list), coverage.statement_lag(partner)
+    for (payout_id, number), own in shown.items():
+        facts[payout_id].append(StatementLines(number, tuple(_movement(line, partner, spans, lag) for line in own)))
+    return facts
 
 
 def _movement(

@@ -1,4 +1,4 @@
-"""The times for which imported statements list everything that moved."""
+"""The times for which imported statements list everything that moved, and what we paid in the gaps between them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,6 +13,8 @@ from payouts.models import StatementSection
 from payouts.policy.states import TransferOutcome
 from payouts.sla import measures
 from payouts.sla.reading import CorridorFilter, Scope, SumsReader
+
+_MOVED_MONEY = (TransferOutcome.PAID, TransferOutcome.RETURNED)
 
 
 def covered_spans(slug: str, *, without: int = 0, adding: Sequence[StatementSection] = ()) -> dict[str, list[Interval]]:
@@ -43,9 +45,6 @@ def statement_lag(partner: Partner) -> timedelta:
 def span_of_days(partner: Partner, first: date, last: date) -> Interval:
     since, until = (datetime.combine(day, time(), partner.statement_zone) for day in (first, last + DAY))
     return Interval(since, until)
-
-
-_MOVED_MONEY = (TransferOutcome.PAID, TransferOutcome.RETURNED)
 
 
 class Gap(NamedTuple):

@@ -1,4 +1,4 @@
-"""What importing or withdrawing a statement would do, or did, counted from the policy's own answers."""
+"""What importing or withdrawing a statement would do, or did, counted from the policy's answers; and its results."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -24,6 +24,8 @@ FRESH_FOR = timedelta(minutes=15)  # checks go on settling payouts, so an older 
 
 _FINAL = (State.PAID, State.RETURNED, State.FAILED, State.CANCELLED)
 _NOT_IN_DOUBT = (*_FINAL, State.DEAD_LETTER)
+
+_Key = tuple[str, int | None, str, int]  # a discrepancy's payout, transfer, kind and occurrence
 
 
 class EffectKind(StrEnum):
@@ -108,10 +110,10 @@ class Effects(msgspec.Struct):
         effect.count += count
         return effect
 
-    def hear(self, heard: Sequence[LineOutcome], *, is_withdrawal: bool = False) -> None:
+    def add_outcomes(self, outcomes: Sequence[LineOutcome], *, is_withdrawal: bool = False) -> None:
         """Before the changes are written, or after."""
-        clearable = _clearable(heard)
-        for each in heard:
+        clearable = _clearable(outcomes)
+        for each in outcomes:
             payout = each.change.payout
             for what in _effects_on(each, clearable, is_withdrawal=is_withdrawal):
                 if len(examples := self.add(*what).examples) < EXAMPLES:
@@ -129,61 +131,17 @@ def recorded_effects(statement: Statement) -> Effects | None:
 
 
 def effects_recorder(statement: Statement) -> OutcomeListener:
-    def record(heard: list[LineOutcome]) -> None:
+    def record(outcomes: list[LineOutcome]) -> None:
         effects = Effects.load(statement.summary.get("effects"))
-        effects.hear(heard, is_withdrawal=not statement.counts)
+        effects.add_outcomes(outcomes, is_withdrawal=not statement.counts)
         statement.summary["effects"] = effects.stored()
         statement.save(update_fields=["summary"])
 
     return record
 
 
-_Key = tuple[str, int | None, str, int]  # a discrepancy's payout, transfer, kind and occurrence
-
-
-def _clearable(heard: Sequence[LineOutcome]) -> set[_Key]:
-    """The policy also clears discrepancies that were never opened, or that people have closed."""
-    rows = [row for each in heard for row in each.change.rows if isinstance(row, ClearedRow)]
-    if not rows:
-        return set()
-    is_open = Q(closed_at=None) | Q(outcome="cleared", closed_at__in={row.at for row in rows})
-    found = Discrepancy.objects.filter(is_open, payout__in={UUID(row.payout_id) for row in rows})
-    return {
-        (str(payout), number, kind, occurrence)
-        for payout, number, kind, occurrence in found.values_list("payout", "transfer_number", "kind", "occurrence")
-    }
-
-
-def _effects_on(
-    heard: LineOutcome, clearable: set[_Key], *, is_withdrawal: bool
-) -> Iterator[tuple[EffectKind, str, str]]:
-    change = heard.change
-    before, after = change.before, change.payout
-    opened = [row for row in change.rows if isinstance(row, DiscrepancyRow)]
-    is_disputed = opened or any(update.status is LineStatus.DIFFERS for update in heard.updates)
-    if is_disputed and before.state in _NOT_IN_DOUBT and not is_withdrawal:
-        yield EffectKind.CONTRADICTS, before.state, ""
-    if after.state is not before.state:
-        yield EffectKind.MOVES, before.state, after.state
-    prompted = {each.number: each.evidence.prompted_at for each in before.transfers}
-    checkable = [each for each in after.transfers if change.settings(each).can_check]
-    if any(each.evidence.prompted_at not in (None, prompted.get(each.number)) for each in checkable):
-        yield EffectKind.CHECKS, "", ""
-    yield from ((EffectKind.OPENS, row.kind, "") for row in opened)
-    for row in change.rows:
-        if isinstance(row, ClearedRow) and (row.payout_id, row.transfer_number, row.kind, row.occurrence) in clearable:
-            yield EffectKind.CLEARS, row.kind, ""
-
-
 def counts_by_status(statement: Statement) -> Counter[str]:
     return Counter(dict(statement.sums.values_list("status").annotate(Sum("count")) if statement.counts else ()))
-
-
-def _open_discrepancies(statement: Statement) -> dict[str, int]:
-    """By kind: those about its lines or their payouts, and the payouts that it should have had."""
-    about = select_discrepancies(QueryDict(f"statement={statement.pk}")).rows
-    counts = dict(about.order_by().values_list("kind").annotate(Count("pk")))
-    return {kind.value: counts[kind] for kind in DiscrepancyKind if kind in counts}
 
 
 def public_result(statement: Statement) -> dict[str, Any]:
@@ -206,3 +164,44 @@ def public_result(statement: Statement) -> dict[str, Any]:
         "problem": statement.problem or None,
         "remarks": statement.remarks,
     }
+
+
+def _clearable(outcomes: Sequence[LineOutcome]) -> set[_Key]:
+    """The policy also clears discrepancies that were never opened, or that people have closed."""
+    rows = [row for each in outcomes for row in each.change.rows if isinstance(row, ClearedRow)]
+    if not rows:
+        return set()
+    is_open = Q(closed_at=None) | Q(outcome="cleared", closed_at__in={row.at for row in rows})
+    found = Discrepancy.objects.filter(is_open, payout__in={UUID(row.payout_id) for row in rows})
+    return {
+        (str(payout), number, kind, occurrence)
+        for payout, number, kind, occurrence in found.values_list("payout", "transfer_number", "kind", "occurrence")
+    }
+
+
+def _effects_on(
+    outcome: LineOutcome, clearable: set[_Key], *, is_withdrawal: bool
+) -> Iterator[tuple[EffectKind, str, str]]:
+    change = outcome.change
+    before, after = change.before, change.payout
+    opened = [row for row in change.rows if isinstance(row, DiscrepancyRow)]
+    is_disputed = opened or any(update.status is LineStatus.DIFFERS for update in outcome.updates)
+    if is_disputed and before.state in _NOT_IN_DOUBT and not is_withdrawal:
+        yield EffectKind.CONTRADICTS, before.state, ""
+    if after.state is not before.state:
+        yield EffectKind.MOVES, before.state, after.state
+    prompted = {each.number: each.evidence.prompted_at for each in before.transfers}
+    checkable = [each for each in after.transfers if change.settings(each).can_check]
+    if any(each.evidence.prompted_at not in (None, prompted.get(each.number)) for each in checkable):
+        yield EffectKind.CHECKS, "", ""
+    yield from ((EffectKind.OPENS, row.kind, "") for row in opened)
+    for row in change.rows:
+        if isinstance(row, ClearedRow) and (row.payout_id, row.transfer_number, row.kind, row.occurrence) in clearable:
+            yield EffectKind.CLEARS, row.kind, ""
+
+
+def _open_discrepancies(statement: Statement) -> dict[str, int]:
+    """By kind: those about its lines or their payouts, and the payouts that it should have had."""
+    about = select_discrepancies(QueryDict(f"statement={statement.pk}")).rows
+    counts = dict(about.order_by().values_list("kind").annotate(Count("pk")))
+    return {kind.value: counts[kind] for kind in DiscrepancyKind if kind in counts}

@@ -16,19 +16,6 @@ from payouts.store.sql import CLEARED
 
 DELETED_AT_ONCE = 1_000  # each may be a transfer for the policy, in the same transaction
 
-
-class LineUpdate(msgspec.Struct, omit_defaults=True):
-    """What is left out stays as it is."""
-
-    statement_id: int
-    number: int
-    status: LineStatus
-    kind: LineKind | None = None
-    payout_id: str | None = None
-    transfer_number: int | None = None
-    is_other_account: bool | None = None
-
-
 _UPDATE = f"""
     WITH changed AS (
         UPDATE payouts_line AS l
@@ -62,6 +49,18 @@ _DELETE = f"""
         SELECT * FROM payouts_transfer WHERE (payout_id, number) = (gone.payout_id, gone.transfer_number) OFFSET 0) AS t
     WHERE t.evidence ? 'stated'
 """
+
+
+class LineUpdate(msgspec.Struct, omit_defaults=True):
+    """What is left out stays as it is."""
+
+    statement_id: int
+    number: int
+    status: LineStatus
+    kind: LineKind | None = None
+    payout_id: str | None = None
+    transfer_number: int | None = None
+    is_other_account: bool | None = None
 
 
 def update(partner: str, updates: Sequence[LineUpdate]) -> None:

@@ -86,6 +86,18 @@ def recordable(line: StatementLine) -> list[LineKind]:
     return [kind for kind in RECORDABLE if kind not in impossible]
 
 
+def record_history(steps: Sequence[tuple[Discrepancy, str]], action: str, actor: str) -> None:
+    """Each step is a discrepancy, and what to say of it. It goes in that one's history, and in the audit log."""
+    now = clock.now()
+    DiscrepancyNote.objects.bulk_create(
+        DiscrepancyNote(discrepancy=each, at=now, author=actor, action=action, text=text) for each, text in steps
+    )
+    AuditEntry.objects.bulk_create(
+        audit.entry(actor, f"discrepancy.{action}", str(each), text, str(each.payout_id) if each.payout_id else None)
+        for each, text in steps
+    )
+
+
 def _accept(partner: Partner, suggestions: list[MatchSuggestion], actor: str) -> int:
     keys = [(each.discrepancy.statement_id, each.discrepancy.line_number) for each in suggestions]
     unknown = {line.pk: line for line in StatementLine.objects.filter(pk__in=keys, status=LineStatus.UNKNOWN)}
@@ -121,15 +133,3 @@ def _close(closed: list[tuple[Discrepancy, str]], action: str, actor: str) -> No
     fields = ["outcome", "outcome_amount", "reason", "decided_by", "closed_at"]
     Discrepancy.objects.bulk_update([each for each, _ in closed], fields)
     record_history(closed, action, actor)
-
-
-def record_history(steps: Sequence[tuple[Discrepancy, str]], action: str, actor: str) -> None:
-    """Each step is a discrepancy, and what to say of it."""
-    now = clock.now()
-    DiscrepancyNote.objects.bulk_create(
-        DiscrepancyNote(discrepancy=each, at=now, author=actor, action=action, text=text) for each, text in steps
-    )
-    AuditEntry.objects.bulk_create(
-        audit.entry(actor, f"discrepancy.{action}", str(each), text, str(each.payout_id) if each.payout_id else None)
-        for each, text in steps
-    )

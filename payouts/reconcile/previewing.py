@@ -120,7 +120,7 @@ def _add_effects(
             shown[transfer] = sorted(
                 kept + added[transfer], key=lambda line: (line.day, line.at or _NEVER, line.statement_id, line.number)
             )
-        effects.hear(apply_lines.decide_lines(statement.partner, shown, spans), is_withdrawal=statement.counts)
+        effects.add_outcomes(apply_lines.decide_lines(statement.partner, shown, spans), is_withdrawal=statement.counts)
 
 
 def _add_unknown(effects: Effects, more: int) -> None:

@@ -27,7 +27,7 @@ LEAST_SHARE_ELSEWHERE = 0.1  # of the lines that are not its partner's. Fewer ma
 _COLUMNS = [str(field.column) for field in StatementLine._meta.concrete_fields]
 _ANALYZE = "ANALYZE (SKIP_LOCKED) payouts_line (statement_id, number, payout_id, transfer_number, kind, status)"
 # A watched sender may use one reference at two partners, and then the line is that of the one that did not fail.
-_IS_AT_HOME = pl.col("payout_id").is_not_null() & (
+_IS_THIS_PARTNERS = pl.col("payout_id").is_not_null() & (
     (pl.col("outcome") != TransferOutcome.UNPAID) | (pl.col("kind") != LineKind.PAYMENT)
 )
 _SUMMED_BY = ["statement_id", "day", "month", "currency", "kind", "status"]
@@ -40,20 +40,20 @@ def matched_lines(statement: Statement, contents: StatementContents) -> pl.DataF
         number=pl.int_range(1, pl.len() + 1, dtype=pl.Int32),
         our_account=accounts.gather(contents.lines["section"]),
     )
-    books = _books(statement)._replace(with_accounts=lines["account"].count() > 0)
-    return classify.with_kinds(with_transfers(lines, books))
+    finder = _finder_for(statement)._replace(with_accounts=lines["account"].count() > 0)
+    return classify.with_kinds(with_transfers(lines, finder))
 
 
 def likelier_partner(statement: Statement, lines: pl.DataFrame) -> str:
     """The one whose transfers the file has more of than of its own partner's, if there is one."""
     of_transfers = lines.filter(pl.col("kind").is_in(classify.OF_TRANSFERS))
-    strange = of_transfers.filter(~_IS_AT_HOME)
-    ours = len(of_transfers) - len(strange)
-    if len(strange) <= ours:
+    unmatched = of_transfers.filter(~_IS_THIS_PARTNERS)
+    ours = len(of_transfers) - len(unmatched)
+    if len(unmatched) <= ours:
         return ""
-    sample = strange.gather_every(len(strange) // SAMPLED_ELSEWHERE + 1).drop(*OURS, "is_certain")
-    theirs = with_transfers(sample, _books(statement)._replace(elsewhere=True)).filter(_IS_AT_HOME)
-    if len(theirs) / len(sample) * len(strange) <= max(ours, len(strange) * LEAST_SHARE_ELSEWHERE):
+    sample = unmatched.gather_every(len(unmatched) // SAMPLED_ELSEWHERE + 1).drop(*OURS, "is_certain")
+    theirs = with_transfers(sample, _finder_for(statement)._replace(elsewhere=True)).filter(_IS_THIS_PARTNERS)
+    if len(theirs) / len(sample) * len(unmatched) <= max(ours, len(unmatched) * LEAST_SHARE_ELSEWHERE):
         return ""
     sql = """
         SELECT mode() WITHIN GROUP (ORDER BY partner)
@@ -101,7 +101,7 @@ def store_lines(statement: Statement, lines: pl.DataFrame, progress: Callable[[f
             _store(part)
         return
     with ThreadPoolExecutor(WRITERS) as writers:
-        for done, _ in enumerate(writers.map(_store_apart, parts), 1):
+        for done, _ in enumerate(writers.map(_store_on_thread, parts), 1):
             progress(done / len(parts))
     db.execute(_ANALYZE)  # or what follows is planned for a table without them
 
@@ -112,7 +112,7 @@ def _store(lines: pl.DataFrame) -> None:
     copy_into(LineSum._meta.db_table, lines.group_by(_SUMMED_BY).agg(pl.sum("amount", "fee"), count=pl.len()))
 
 
-def _store_apart(lines: pl.DataFrame) -> None:
+def _store_on_thread(lines: pl.DataFrame) -> None:
     with closing(connection):  # a thread has its own
         _store(lines)
 
@@ -122,7 +122,7 @@ def itemise(statement: Statement, lines: pl.DataFrame) -> None:
     stored.update(statement.partner_id, updates)
 
 
-def _books(statement: Statement) -> TransferFinder:
+def _finder_for(statement: Statement) -> TransferFinder:
     today = statement.uploaded_at.date()
     since, until = span_of_days(statement.partner, statement.first_day or today, statement.last_day or today)
     return TransferFinder(statement.partner_id, since - statement_lag(statement.partner), until)

@@ -1,4 +1,8 @@
-"""Lines that match no transfer. Each has a discrepancy, and is tried again as our books grow."""
+"""What only one side has: lines that match no transfer, and paid payouts that no statement shows.
+
+Each has a discrepancy, and is looked at again as our records grow. Absence is no evidence, so a missing payout opens
+and clears discrepancies and changes no payout.
+"""
 
 from datetime import date
 
@@ -22,7 +26,7 @@ from payouts.store.sql import CLEARED
 LINES_AT_ONCE = 10_000
 
 # Money that came in was taken for a top-up only because its reference was not known.
-_UNPLACED = """l.day BETWEEN %(first)s AND %(last)s AND l.status <> 'matched'
+_UNMATCHED = """l.day BETWEEN %(first)s AND %(last)s AND l.status <> 'matched'
     AND (l.status = 'unknown' OR (l.status = 'recorded' AND l.kind = 'top_up'))"""
 _OPEN_UNKNOWN = """
     INSERT INTO payouts_discrepancy (partner, kind, statement_id, line_number, detail, amount, currency, day, opened_at)
@@ -43,66 +47,14 @@ _WITH_SUGGESTIONS = pl.Schema(
     | {name: SUGGESTED[name] for name in (*TRANSFER, "is_only")}
 )
 
-
-def rematch_unknown_lines(partner: Partner, first: date, last: date, just_matched: int = 0) -> None:
-    """At the unknown lines of these days. One that is found has the status `new`.
-
-    The payments of the statement `just_matched` need only their discrepancies and suggestions.
-    """
-    days = {"partner": partner.slug, "first": first, "last": last}
-    stored = stored_lines(partner.slug, _UNPLACED, days)
-    if stored.is_empty():
-        return
-    # Nothing stored tells a return that the bank marked from money that merely came in.
-    kind = pl.col("kind").replace({LineKind.RETURN: LineKind.CREDIT, LineKind.TOP_UP: LineKind.CREDIT})
-    since, until = span_of_days(partner, *stored.select(pl.min("day"), last=pl.max("day")).row(0))
-    books = TransferFinder(partner.slug, since - statement_lag(partner), until)
-    is_hopeless = (pl.col("statement_id") == just_matched) & pl.col("kind").is_in(PAYMENTS)
-    tried = with_transfers(stored.filter(~is_hopeless).drop(TRANSFER), books)
-    hits = tried.filter(pl.col("payout_id").is_not_null())
-    found = classify.with_kinds(hits.with_columns(kind)).drop_nulls("payout_id")
-    for part in found.select(*LINE, *TRANSFER, "kind", "is_other_account").iter_slices(LINES_AT_ONCE):
-        lines.update(partner.slug, [lines.LineUpdate(status=LineStatus.NEW, **row) for row in part.to_dicts()])
-
-    left = stored.filter(status=LineStatus.UNKNOWN).join(found, on=LINE, how="anti")
-    known = fetch(_DISCREPANCIES, days, _WITH_SUGGESTIONS)
-    if _open_discrepancies(partner, left.join(known, on=LINE, how="anti")):
-        known = fetch(_DISCREPANCIES, days, _WITH_SUGGESTIONS)
-    left = left.join(known.filter("is_open"), on=LINE, how="semi")
-    by_reference = hits.join(left, on=LINE, how="semi").select(*LINE, *TRANSFER, is_only=False)
-    unnamed = left.join(by_reference, on=LINE, how="anti")
-    likely = suggestions(unnamed, partner.slug, partner.statement_zone, statement_lag(partner))
-    _replace_suggestions(known.filter("is_open"), pl.concat([by_reference, likely]))
-
-
-def _open_discrepancies(partner: Partner, without: pl.DataFrame) -> bool:
-    for (statement,), numbers in without.select(LINE).sort(LINE).group_by("statement_id", maintain_order=True):
-        for part in numbers.iter_slices(LINES_AT_ONCE):
-            db.execute(_OPEN_UNKNOWN, [partner.slug, statement, part["number"].to_list(), clock.now()])
-    return not without.is_empty()
-
-
-def _replace_suggestions(known: pl.DataFrame, wanted: pl.DataFrame) -> None:
-    """Those that still hold keep their ids, since a person may be about to accept one."""
-    stale = known.drop_nulls("id").join(wanted, on=list(SUGGESTED), how="anti")
-    for part in stale.iter_slices(LINES_AT_ONCE):
-        MatchSuggestion.objects.filter(pk__in=part["id"].to_list()).delete()
-    new = wanted.join(known, on=list(SUGGESTED), how="anti").join(
-        known.select(*LINE, "discrepancy_id").unique(), on=LINE
-    )
-    for part in new.drop(LINE).iter_slices(LINES_AT_ONCE):
-        copy_into(MatchSuggestion._meta.db_table, part)
-
-
 MISSING_AT_ONCE = 5_000
 NOT_LISTED = "We have it as paid, and the statements that cover its time do not show it."
 LISTED_AS_FAILED = "We have it as paid, and the statement lists it as failed."
-
 _LINES_OF_C = "payouts_line AS l WHERE (l.payout_id, l.transfer_number) = (c.payout_id, c.number)"
 _IS_UNSHOWN = f"""c.outcome = 'paid' AND NOT EXISTS (
     SELECT FROM {_LINES_OF_C} AND l.kind IN ('payment', 'reserved', 'return', 'refund'))"""
 _IS_LISTED_AS_FAILED = f"EXISTS (SELECT FROM {_LINES_OF_C} AND l.kind = 'failed')"
-# It was paid at some time between its send and our hearing of it, and all of that must be covered.
+# It was paid at some time between its send and our learning of it, and all of that must be covered.
 _IS_DUE = """EXISTS (
     SELECT FROM unnest($4::text[], $5::timestamptz[], $6::timestamptz[]) AS span(currency, since, until)
     WHERE span.currency = c.currency AND span.since <= c.at
@@ -119,7 +71,6 @@ _BATCHES = """batches AS MATERIALIZED (
     FROM payouts_statement AS s JOIN payouts_line AS l ON l.statement_id = s.id
     WHERE s.partner = $1 AND s.counts AND l.status = 'recorded' AND l.kind = 'batch' GROUP BY 1, 2)"""
 _IS_MISSING = f"({_IS_LISTED_AS_FAILED} OR ({_IS_DUE} AND NOT {_MAY_BE_ON_A_LINE}))"
-
 _FIND = f"""
     WITH {_BATCHES}, unshown AS MATERIALIZED (
         SELECT c.* FROM payouts_countedtransfer AS c
@@ -152,6 +103,37 @@ _FOUND_SINCE = f"""
 _CLEAR = f"UPDATE payouts_discrepancy SET {CLEARED}, closed_at = $2 WHERE id = ANY($1::bigint[]) AND closed_at IS NULL"
 
 
+def rematch_unknown_lines(partner: Partner, first: date, last: date, just_matched: int = 0) -> None:
+    """Of these days. One that is found has the status `new`.
+
+    The payments of the statement `just_matched` need only their discrepancies and suggestions.
+    """
+    days = {"partner": partner.slug, "first": first, "last": last}
+    stored = stored_lines(partner.slug, _UNMATCHED, days)
+    if stored.is_empty():
+        return
+    # Nothing stored tells a return that the bank marked from money that merely came in.
+    kind = pl.col("kind").replace({LineKind.RETURN: LineKind.CREDIT, LineKind.TOP_UP: LineKind.CREDIT})
+    since, until = span_of_days(partner, *stored.select(pl.min("day"), last=pl.max("day")).row(0))
+    finder = TransferFinder(partner.slug, since - statement_lag(partner), until)
+    was_just_tried = (pl.col("statement_id") == just_matched) & pl.col("kind").is_in(PAYMENTS)
+    tried = with_transfers(stored.filter(~was_just_tried).drop(TRANSFER), finder)
+    hits = tried.filter(pl.col("payout_id").is_not_null())
+    found = classify.with_kinds(hits.with_columns(kind)).drop_nulls("payout_id")
+    for part in found.select(*LINE, *TRANSFER, "kind", "is_other_account").iter_slices(LINES_AT_ONCE):
+        lines.update(partner.slug, [lines.LineUpdate(status=LineStatus.NEW, **row) for row in part.to_dicts()])
+
+    left = stored.filter(status=LineStatus.UNKNOWN).join(found, on=LINE, how="anti")
+    known = fetch(_DISCREPANCIES, days, _WITH_SUGGESTIONS)
+    if _open_discrepancies(partner, left.join(known, on=LINE, how="anti")):
+        known = fetch(_DISCREPANCIES, days, _WITH_SUGGESTIONS)
+    left = left.join(known.filter("is_open"), on=LINE, how="semi")
+    by_reference = hits.join(left, on=LINE, how="semi").select(*LINE, *TRANSFER, is_only=False)
+    unnamed = left.join(by_reference, on=LINE, how="anti")
+    likely = suggestions(unnamed, partner.slug, partner.statement_zone, statement_lag(partner))
+    _replace_suggestions(known.filter("is_open"), pl.concat([by_reference, likely]))
+
+
 def find_missing_payouts(partner: Partner, period: Interval | None) -> None:
     """Among the transfers that began in the period. Those that were missing are all looked at again."""
     now, lag, zone = clock.now(), statement_lag(partner), partner.statement_zone.key
@@ -167,3 +149,22 @@ def find_missing_payouts(partner: Partner, period: Interval | None) -> None:
         ids, numbers, have_failed = zip(*missing[start : start + MISSING_AT_ONCE], strict=True)
         details = [LISTED_AS_FAILED if has_failed else NOT_LISTED for has_failed in have_failed]
         db.execute(_OPEN_MISSING, [list(ids), list(numbers), details, zone, now])
+
+
+def _open_discrepancies(partner: Partner, without: pl.DataFrame) -> bool:
+    for (statement,), numbers in without.select(LINE).sort(LINE).group_by("statement_id", maintain_order=True):
+        for part in numbers.iter_slices(LINES_AT_ONCE):
+            db.execute(_OPEN_UNKNOWN, [partner.slug, statement, part["number"].to_list(), clock.now()])
+    return not without.is_empty()
+
+
+def _replace_suggestions(known: pl.DataFrame, wanted: pl.DataFrame) -> None:
+    """Those that still hold keep their ids, since a person may be about to accept one."""
+    stale = known.drop_nulls("id").join(wanted, on=list(SUGGESTED), how="anti")
+    for part in stale.iter_slices(LINES_AT_ONCE):
+        MatchSuggestion.objects.filter(pk__in=part["id"].to_list()).delete()
+    new = wanted.join(known, on=list(SUGGESTED), how="anti").join(
+        known.select(*LINE, "discrepancy_id").unique(), on=LINE
+    )
+    for part in new.drop(LINE).iter_slices(LINES_AT_ONCE):
+        copy_into(MatchSuggestion._meta.db_table, part)

@@ -14,45 +14,10 @@ from payouts.policy.states import NOT_OVER, DecisionKind, State
 from payouts.review import forms
 from payouts.review.forms import ActionInput
 
-Edit = Callable[[PayoutCase, Payout, ActionInput, User], tuple[str, str]]
+_STOPS = "It is never sent again, and the caller is told, so that it can refund its customer."
 
-
-def claim(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
-    _refuse_if_over(payout)
-    if case.assignee:
-        raise NotAllowedError("You have it already." if case.assignee == user else f"{case.assignee} has it.")
-    case.assignee = user
-    return "payout.claimed", ""
-
-
-def assign(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
-    _refuse_if_over(payout)
-    case.assignee = User.objects.filter(username=given.assignee).first()
-    return "payout.assigned", f"To {case.assignee or 'nobody'}."
-
-
-def wait(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
-    """It is left to whoever is on shift when the answer comes, or the day to chase."""
-    if not payout.overdue:
-        require_state(payout, State.UNSURE, State.DEAD_LETTER)
-    case.assignee, case.ticket, case.chase_on, case.asked_in = None, given.ticket, given.chase_on, payout.state
-    return "payout.waiting_on_the_partner", f"Ticket {given.ticket}, to chase on {given.chase_on}. {given.reason}"
-
-
-def stop_waiting(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
-    if case.asked_in != payout.state:
-        raise NotAllowedError("It is not waiting on the partner.")
-    case.asked_in = None
-    return "payout.no_longer_waiting", f"Ticket {case.ticket}."
-
-
-def note(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
-    return "payout.note", given.reason
-
-
-def _refuse_if_over(payout: Payout) -> None:
-    if not payout.overdue:
-        require_state(payout, *NOT_OVER)
+# Hands a payout between people: it edits the case, and returns the action and the detail for the audit log.
+CaseEdit = Callable[[PayoutCase, Payout, ActionInput, User], tuple[str, str]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +30,7 @@ class PayoutAction:
     form: type[forms.ActionForm] = forms.ActionForm
     fact: Callable[[str, ActionInput], facts.Fact] | None = None
     decision: DecisionKind | None = None
-    edit: Edit | None = None
+    edit: CaseEdit | None = None
     permission: str = "operate"
     is_final: bool = False
     sends: bool = False
@@ -81,6 +46,44 @@ class PayoutAction:
         return not (self.edit or self.cannot_wait)
 
 
+def _claim(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
+    _refuse_if_over(payout)
+    if case.assignee:
+        raise NotAllowedError("You have it already." if case.assignee == user else f"{case.assignee} has it.")
+    case.assignee = user
+    return "payout.claimed", ""
+
+
+def _assign(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
+    _refuse_if_over(payout)
+    case.assignee = User.objects.filter(username=given.assignee).first()
+    return "payout.assigned", f"To {case.assignee or 'nobody'}."
+
+
+def _wait(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
+    """It is left to whoever is on shift when the answer comes, or the day to chase."""
+    if not payout.overdue:
+        require_state(payout, State.UNSURE, State.DEAD_LETTER)
+    case.assignee, case.ticket, case.chase_on, case.asked_in = None, given.ticket, given.chase_on, payout.state
+    return "payout.waiting_on_the_partner", f"Ticket {given.ticket}, to chase on {given.chase_on}. {given.reason}"
+
+
+def _stop_waiting(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
+    if case.asked_in != payout.state:
+        raise NotAllowedError("It is not waiting on the partner.")
+    case.asked_in = None
+    return "payout.no_longer_waiting", f"Ticket {case.ticket}."
+
+
+def _note(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
+    return "payout.note", given.reason
+
+
+def _refuse_if_over(payout: Payout) -> None:
+    if not payout.overdue:
+        require_state(payout, *NOT_OVER)
+
+
 def _retry(actor: str, given: ActionInput) -> facts.Fact:
     return facts.Retry(actor, given.partner, reason=given.reason, seen=given.seen)
 
@@ -92,8 +95,6 @@ def _stop(state: State) -> Callable[[str, ActionInput], facts.Fact]:
 def _decision(kind: DecisionKind, effect: str, form: type[forms.ActionForm]) -> PayoutAction:
     return PayoutAction(title=kind.in_words, effect=effect, form=form, decision=kind)
 
-
-_STOPS = "It is never sent again, and the caller is told, so that it can refund its customer."
 
 ACTIONS = {
     # The approver is the second person already, so these wait for no other.
@@ -215,32 +216,32 @@ ACTIONS = {
         form=forms.RejectionForm,
         fact=lambda actor, given: facts.Reject(given.decision, actor, reason=given.reason),
     ),
-    "claim": PayoutAction(title="Claim", effect="Shows others that you have it.", done="It is yours.", edit=claim),
+    "claim": PayoutAction(title="Claim", effect="Shows others that you have it.", done="It is yours.", edit=_claim),
     "assign": PayoutAction(
         title="Assign",
         effect="Shows who is dealing with it.",
         done="Assigned.",
         form=forms.AssignForm,
-        edit=assign,
+        edit=_assign,
     ),
     "wait": PayoutAction(
         title="Wait on the partner",
         effect="It is set aside for whoever is on shift on the day to chase. Checks go on.",
         done="It is waiting on the partner.",
         form=forms.WaitForm,
-        edit=wait,
+        edit=_wait,
     ),
     "stop_waiting": PayoutAction(
         title="Stop waiting",
         effect="It is back in its queue.",
         done="It is back in its queue.",
-        edit=stop_waiting,
+        edit=_stop_waiting,
     ),
     "note": PayoutAction(
         title="Add a note",
         effect="It goes in the history for good.",
         done="Noted.",
         form=forms.NoteForm,
-        edit=note,
+        edit=_note,
     ),
 }

@@ -1,3 +1,5 @@
+"""The page of a bulk action on payouts, and its buttons."""
+
 from typing import Any
 
 from django import forms
@@ -26,7 +28,7 @@ from payouts.review.queues import Queue
 from payouts.store import files
 from payouts.store.registry import partner_names
 from payouts.tables.errors import TableError
-from payouts.ui.access import may, needs, reporting, user_of
+from payouts.ui.access import acts_on, may, needs, reporting, user_of
 from payouts.ui.forms import UploadField, given_reason
 from payouts.ui.lists import csv_export, every_row, page_of
 
@@ -90,21 +92,15 @@ def confirm(request: HttpRequest, bulk_id: int) -> HttpResponse:
 
 
 @needs("approve")
-@require_POST
-def approve(request: HttpRequest, bulk_id: int) -> HttpResponse:
-    shown = _get(bulk_id)
-    with reporting(request, "Approved."):
-        bulk.approve(shown, user_of(request))
-    return redirect(shown)
+@acts_on(BulkAction, "Approved.")
+def approve(request: HttpRequest, shown: BulkAction) -> None:
+    bulk.approve(shown, user_of(request))
 
 
 @needs("operate")
-@require_POST
-def reject(request: HttpRequest, bulk_id: int) -> HttpResponse:
-    shown = _get(bulk_id)
-    with reporting(request, "The bulk action is dropped."):
-        bulk.reject(shown, given_reason(request.POST), user_of(request))
-    return redirect(shown)
+@acts_on(BulkAction, "The bulk action is dropped.")
+def reject(request: HttpRequest, shown: BulkAction) -> None:
+    bulk.reject(shown, given_reason(request.POST), user_of(request))
 
 
 @needs("view_payout")

@@ -18,6 +18,10 @@ from payouts.store import files
 from payouts.store.registry import load_registry
 from payouts.ui.forms import MAX_REASON_CHARACTERS, UploadField, long_text
 
+MAX_CHASE_DAYS = 90  # a later date would hide the payouts from everyone for too long
+
+_DETAIL = "recipient.details."
+
 
 class ActionInput(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What a person gave with an action. Each action's form asks for a part of it."""
@@ -42,11 +46,6 @@ class ActionInput(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
 
     def as_json(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(self))
-
-
-MAX_CHASE_DAYS = 90  # a later date would hide the payouts from everyone for too long
-
-_DETAIL = "recipient.details."
 
 
 def written_word_tick(help_text: str) -> forms.BooleanField:

@@ -44,7 +44,7 @@ def search(payouts: Payouts, text: str) -> Payouts:
 
 def _by_reference(typed: str, text: str) -> list[UUID]:
     spellings, ids = {typed, text, text.lower(), text.upper()}, []
-    with suppress(ValueError):
+    with suppress(ValueError):  # most references are not UUIDs
         ids.append(UUID(text))
         spellings |= {str(ids[0]), ids[0].hex}
     transfers = Transfer.objects.filter(

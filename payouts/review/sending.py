@@ -1,4 +1,4 @@
-"""Stopping and resuming sends. Checks go on meanwhile."""
+"""Stopping and resuming sends, and reporting a top-up. Checks go on meanwhile."""
 
 from collections import Counter
 

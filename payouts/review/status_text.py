@@ -1,6 +1,5 @@
 """A payout in one sentence: what is known, why it waits, and what happens next and when."""
 
-from collections.abc import Callable
 from datetime import datetime
 
 from django.utils import dateformat, timezone
@@ -65,6 +64,27 @@ _RESENDS = {
     ResendWith.SAME_REFERENCE: "its sender may now send it again, under the same reference only",
     ResendWith.NEW_REFERENCE: "its sender may now send it again, under a new reference",
 }
+_WRITTEN_WORD = "ask {partner} for its written word."
+_WAITS_FOR = {
+    (NotFoundDoubt.CREDENTIALS, None): "We believe it once the new ones find a transfer that we know {partner} has.",
+    (NotFoundDoubt.CREDENTIALS, CanaryOutcome.MISSING): (
+        "The new ones cannot find a transfer that we know {partner} has, so they may be another account's. "
+        f"Put the right ones back, or {_WRITTEN_WORD}"
+    ),
+    (NotFoundDoubt.CREDENTIALS, CanaryOutcome.NONE_KNOWN): (
+        f"We know of no transfer to test the new ones with. Put the earlier ones back, or {_WRITTEN_WORD}"
+    ),
+    (NotFoundDoubt.AGE, None): "We believe it once {partner} finds a transfer that is as old.",
+    (
+        NotFoundDoubt.AGE,
+        CanaryOutcome.MISSING,
+    ): f"It cannot find an older transfer that it once had, so {_WRITTEN_WORD}",
+    (
+        NotFoundDoubt.AGE,
+        CanaryOutcome.NONE_KNOWN,
+    ): f"We know of no older transfer to test that with, so {_WRITTEN_WORD}",
+    (NotFoundDoubt.CLOCK, None): "We believe it if {partner} says the same {when}.",
+}
 
 
 def status_sentence(
@@ -107,7 +127,7 @@ def status_sentence(
         steps.append("it is not sent again, since someone has said that it was paid outside the desk")
     if case and case.asked_in == payout.state and case.chase_on:
         steps.append(f"ticket {case.ticket} is to be chased on {dateformat.format(case.chase_on, 'j M')}")
-    return f"{known}; {', and '.join(steps)}.{explain_disbelief(payout, _when)}"
+    return f"{known}; {', and '.join(steps)}.{_explain_unproven_not_found(payout)}"
 
 
 def _said_to_be_back(change: Change) -> Evidence | None:
@@ -185,37 +205,14 @@ def _when(moment: datetime) -> str:
     return dateformat.format(local, r"\a\t H:i:s" if local.date() == now.date() else r"\o\n j M \a\t H:i")
 
 
-_WRITTEN_WORD = "ask {partner} for its written word."
-_WAITS_FOR = {
-    (NotFoundDoubt.CREDENTIALS, None): "We believe it once the new ones find a transfer that we know {partner} has.",
-    (NotFoundDoubt.CREDENTIALS, CanaryOutcome.MISSING): (
-        "The new ones cannot find a transfer that we know {partner} has, so they may be another account's. "
-        f"Put the right ones back, or {_WRITTEN_WORD}"
-    ),
-    (NotFoundDoubt.CREDENTIALS, CanaryOutcome.NONE_KNOWN): (
-        f"We know of no transfer to test the new ones with. Put the earlier ones back, or {_WRITTEN_WORD}"
-    ),
-    (NotFoundDoubt.AGE, None): "We believe it once {partner} finds a transfer that is as old.",
-    (
-        NotFoundDoubt.AGE,
-        CanaryOutcome.MISSING,
-    ): f"It cannot find an older transfer that it once had, so {_WRITTEN_WORD}",
-    (
-        NotFoundDoubt.AGE,
-        CanaryOutcome.NONE_KNOWN,
-    ): f"We know of no older transfer to test that with, so {_WRITTEN_WORD}",
-    (NotFoundDoubt.CLOCK, None): "We believe it if {partner} says the same {when}.",
-}
-
-
-def explain_disbelief(payout: Payout, when: Callable[[datetime], str]) -> str:
-    """Empty, or sentences to follow another."""
-    if (disbelief := payout.control.unproven_not_found) is None or payout.state not in NOT_OVER:
+def _explain_unproven_not_found(payout: Payout) -> str:
+    """Why a "not found" is not believed, and what the payout waits for. Empty, or sentences to follow another."""
+    if (unproven := payout.control.unproven_not_found) is None or payout.state not in NOT_OVER:
         return ""
-    transfer = payout.find_transfer(disbelief.partner, disbelief.reference)
+    transfer = payout.find_transfer(unproven.partner, unproven.reference)
     if transfer and transfer.evidence.decided_unpaid_at and not payout.control.in_restore_search:
         return ""
-    partner = Partner.objects.filter(slug=disbelief.partner).first() or disbelief.partner
-    waits_for = _WAITS_FOR.get((disbelief.why, disbelief.canary)) or _WAITS_FOR[disbelief.why, None]
-    said = f"{partner} says “not found”, but {disbelief.why.in_words}."
-    return f" {said} {waits_for.format(partner=partner, when=when(disbelief.ask_at))}"
+    partner = Partner.objects.filter(slug=unproven.partner).first() or unproven.partner
+    waits_for = _WAITS_FOR.get((unproven.why, unproven.canary)) or _WAITS_FOR[unproven.why, None]
+    said = f"{partner} says “not found”, but {unproven.why.in_words}."
+    return f" {said} {waits_for.format(partner=partner, when=_when(unproven.ask_at))}"

@@ -1,14 +1,17 @@
 """Everything that happened to a payout, in order."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import groupby
 from typing import Any, NamedTuple
+
+import msgspec
 
 from partners.readings import CallKind
 from payouts.base.ids import made_at
 from payouts.models import AuditEntry, Call, Discrepancy, Event, Payout
 from payouts.policy import parking
 from payouts.policy.facts import Reply
+from payouts.policy.replies import reply_as_call
 
 MAX_ALIKE_SHOWN = 3  # a longer run of checks with one answer shows its first and its last
 _OF_STATEMENTS = {
@@ -48,7 +51,7 @@ def timeline(payout: Payout, *, whole: bool = False) -> list[TimelineEntry]:
                 hidden_before |= dict.fromkeys(ids, 0)
         calls = calls.filter(id__in=hidden_before)
     kept = parking.kept(payout.control.get("kept_replies", {}))
-    lines = [
+    entries = [
         *(TimelineEntry(call.ended_at, call=call, alike_before=hidden_before.get(call.id, 0)) for call in calls),
         *(TimelineEntry(made_at(call.id), call=call) for call in payout.calls.exclude(rereads=None)),
         *(TimelineEntry(each.ended_at, call=_as_call(each), is_kept=True) for each in kept),
@@ -56,27 +59,14 @@ def timeline(payout: Payout, *, whole: bool = False) -> list[TimelineEntry]:
         *(TimelineEntry(event.at, event=event) for event in payout.events.defer("payload").order_by("sequence")),
         *(TimelineEntry(each.opened_at, discrepancy=each) for each in payout.discrepancies.order_by("id")),
     ]
-    return sorted(lines, key=lambda line: line.at)
+    return sorted(entries, key=lambda entry: entry.at)
 
 
 def _as_call(reply: Reply) -> Call:
-    reading = reply.reading
-    return Call(
-        id=reply.id,
-        partner_id=reply.partner,
-        kind=reply.kind,
-        began_at=reply.began_at,
-        duration_ms=(reply.ended_at - reply.began_at) // timedelta(milliseconds=1),
-        verdict=reading.verdict,
-        code=reading.code,
-        rule=reading.rule,
-        message=reading.error.message if reading.error else "",
-        status=reading.status,
-        body=reading.body,
-        purged=False,
-        authenticated=reply.authenticated,
-        observation_id=reply.observation_id,
-    )
+    """Unsaved, and on no transfer yet."""
+    columns = msgspec.structs.asdict(reply_as_call(reply, "", 0, reply.partner, None))
+    del columns["payout_id"], columns["transfer_number"]
+    return Call(partner_id=columns.pop("partner"), purged=False, **columns)
 
 
 def _answer(call: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -4,14 +4,17 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
+from django.db.models import Model
 from django.http import HttpRequest, HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect
 from django.utils.cache import add_never_cache_headers
+from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
 from payouts.policy.facts import NotAllowedError
@@ -21,6 +24,7 @@ from payouts.ui.masking import MIN_ACCOUNT_DIGITS, PUNCTUATION, mask_response, m
 _MAY_BE_ACCOUNT = re.compile(rf"(?<!\S)[^\s@]+@\S+|\b[^\W\d]*\d\w*(?:[{PUNCTUATION}\s]{{1,4}}[^\W\d]*\d\w*)*")
 
 View = Callable[..., HttpResponseBase]
+M = TypeVar("M", bound=Model)
 
 
 def needs(*permissions: str) -> Callable[[View], View]:
@@ -43,6 +47,26 @@ def needs(*permissions: str) -> Callable[[View], View]:
         return guarded
 
     return guard
+
+
+def acts_on(model: type[M], done: str = "") -> Callable[[Callable[[HttpRequest, M], M | str | None]], View]:
+    """For a button that does one thing to the object whose id is in the URL, such as approving it.
+
+    The function is given that object. It may return where to go next, which is otherwise the object's own page.
+    """
+
+    def decorate(act: Callable[[HttpRequest, M], M | str | None]) -> View:
+        @require_POST
+        def view(request: HttpRequest, **ids: int) -> HttpResponseBase:
+            (pk,) = ids.values()
+            target, destination = get_object_or_404(model, pk=pk), None
+            with reporting(request, done):
+                destination = act(request, target)
+            return redirect(destination or target)  # type: ignore[arg-type]
+
+        return view
+
+    return decorate
 
 
 def may(request: HttpRequest, permission: str) -> bool:

@@ -14,7 +14,7 @@ from payouts.models.fields import label
 from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind, LineKind
 from payouts.reconcile.discrepancies import queries
 
-FINAL_WORDS = (Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
+_FINAL_VERDICTS = (Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
 
 
 @dataclass
@@ -50,23 +50,23 @@ class Comparison:
     @property
     def is_missing(self) -> bool:
         """Still, since a line may come after it was closed."""
-        is_shown = any(said.line and (said.is_payment or said.is_return) for said in self.theirs)
+        is_shown = any(entry.line and (entry.is_payment or entry.is_return) for entry in self.theirs)
         return self.discrepancy.kind == DiscrepancyKind.MISSING_AT_PARTNER and not is_shown
 
     @property
     def differs(self) -> set[str]:
-        return {"what"} if self.is_missing else {name for said in self.theirs for name in said.differs}
+        return {"what"} if self.is_missing else {name for entry in self.theirs for name in entry.differs}
 
     @property
     def at_odds(self) -> PartnerEntry | None:
         """The one that best shows what disagrees."""
         about = self.discrepancy.kind.removesuffix("_mismatch")
-        return max(self.theirs, key=lambda said: (about in said.differs, "what" in said.differs), default=None)
+        return max(self.theirs, key=lambda entry: (about in entry.differs, "what" in entry.differs), default=None)
 
     @property
     def payments(self) -> int:
         """A reply that a line repeats is not shown, so none is counted twice."""
-        return sum(said.is_payment for said in self.theirs)
+        return sum(entry.is_payment for entry in self.theirs)
 
     @property
     def version_token(self) -> str:
@@ -76,7 +76,7 @@ class Comparison:
             *(it.id, it.detail, it.amount, it.outcome, it.outcome_amount, it.reason, it.decided_by, it.closed_at),
             it.approval_id,
             it.payout and it.payout.state,
-            [(said.line.pk, said.what) if said.line else said.what for said in self.theirs],
+            [(entry.line.pk, entry.what) if entry.line else entry.what for entry in self.theirs],
         ]
         return sha256(repr(seen).encode()).hexdigest()[:20]
 
@@ -89,7 +89,7 @@ def compare_sides(discrepancies: Sequence[Discrepancy]) -> list[Comparison]:
         transfers[transfer.payout_id].append(transfer)
     for line in queries.lines_of_payouts(payouts).prefetch_related("statement"):
         their_lines[line.payout_id, line.transfer_number].append(line)
-    for call in Call.objects.filter(payout__in=payouts, verdict__in=FINAL_WORDS, authenticated=True).order_by("id"):
+    for call in Call.objects.filter(payout__in=payouts, verdict__in=_FINAL_VERDICTS, authenticated=True).order_by("id"):
         replies[call.payout_id, call.transfer_number].append(call)
     places = [(each.statement_id, each.line_number) for each in discrepancies]
     unknown = {line.pk: line for line in queries.lines_at(places).prefetch_related("statement")}
@@ -124,10 +124,10 @@ def _of_transfer(
     """Its lines, and the partner's reply too where that says something that no line does."""
     theirs = [_compared(_of_line(line, payout), discrepancy, payout) for line in its_lines]
     if reply := _reply_behind(discrepancy, replies):
-        said = _compared(_of_reply(reply, transfer), discrepancy, payout)
-        alike = [each for each in theirs if (each.is_payment, each.is_return) == (said.is_payment, said.is_return)]
-        if not any(said.differs <= each.differs for each in alike):
-            theirs.append(said)
+        entry = _compared(_of_reply(reply, transfer), discrepancy, payout)
+        alike = [each for each in theirs if (each.is_payment, each.is_return) == (entry.is_payment, entry.is_return)]
+        if not any(entry.differs <= each.differs for each in alike):
+            theirs.append(entry)
     return theirs
 
 
@@ -172,24 +172,24 @@ def _of_reply(reply: Call, transfer: Transfer) -> PartnerEntry:
     )
 
 
-def _compared(said: PartnerEntry, discrepancy: Discrepancy, payout: Payout) -> PartnerEntry:
-    if said.is_payment or said.is_return:
-        if said.currency not in ("", payout.currency):
-            said.differs.add("currency")
-        elif said.amount not in (None, payout.amount):
-            said.differs.add("amount")
+def _compared(entry: PartnerEntry, discrepancy: Discrepancy, payout: Payout) -> PartnerEntry:
+    if entry.is_payment or entry.is_return:
+        if entry.currency not in ("", payout.currency):
+            entry.differs.add("currency")
+        elif entry.amount not in (None, payout.amount):
+            entry.differs.add("amount")
     is_at_odds = {
-        DiscrepancyKind.PAID_BUT_NOT_RECORDED: said.is_payment,
-        DiscrepancyKind.RETURNED: said.is_return,
-        DiscrepancyKind.MISSING_AT_PARTNER: said.line and said.line.kind == LineKind.FAILED,
+        DiscrepancyKind.PAID_BUT_NOT_RECORDED: entry.is_payment,
+        DiscrepancyKind.RETURNED: entry.is_return,
+        DiscrepancyKind.MISSING_AT_PARTNER: entry.line and entry.line.kind == LineKind.FAILED,
     }
     if is_at_odds.get(DiscrepancyKind(discrepancy.kind)):
-        said.differs.add("what")
-    return said
+        entry.differs.add("what")
+    return entry
 
 
 def _mark_further_payments(theirs: list[PartnerEntry]) -> None:
     """One alone is the second where the first was made outside the desk."""
-    payments = [said for said in theirs if said.is_payment]
-    for said in payments[1:] or payments:
-        said.differs.add("what")
+    payments = [entry for entry in theirs if entry.is_payment]
+    for entry in payments[1:] or payments:
+        entry.differs.add("what")

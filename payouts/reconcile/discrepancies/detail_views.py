@@ -24,6 +24,16 @@ from payouts.ui.lists import ids_in
 
 APPROVERS = APPROVAL_RULES[ApprovalKind.OUTCOME].approvers
 PROPOSED = "Proposed. A second person must approve it."
+_TO_DO = {
+    DiscrepancyKind.PAID_TWICE: "ask {partner} to reverse one payment, then record what was recovered or written off",
+    DiscrepancyKind.PAID_BUT_NOT_RECORDED: "make sure that nobody pays it again, and undo any refund to the sender",
+    DiscrepancyKind.MISSING_AT_PARTNER: "ask {partner} for proof of payment, unless a later statement clears it",
+    DiscrepancyKind.UNKNOWN_LINE: "ask {partner} what it is, then record it as that or give an outcome",
+    DiscrepancyKind.AMOUNT_MISMATCH: "ask {partner} what the recipient got, and settle the difference",
+    DiscrepancyKind.CURRENCY_MISMATCH: "ask {partner} what the recipient got, and at what rate",
+    DiscrepancyKind.ACCOUNT_MISMATCH: "ask {partner} who was paid, and to reverse it if that is not the recipient",
+    DiscrepancyKind.RETURNED: "see that the sender is refunded and the float credited, then explain it",
+}
 
 
 @needs("view_payout")
@@ -131,7 +141,7 @@ def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpRespon
         "discrepancy": shown,
         "sides": sides,
         "seen": sides.version_token,
-        "sentence": sentence(shown, sides.unknown_line, has_suggestions=bool(suggestions)),
+        "sentence": _sentence(shown, sides.unknown_line, has_suggestions=bool(suggestions)),
         "suggestions": suggestions,
         "covering": queries.statements_covering(shown).order_by("id") if sides.is_missing else [],
         "others": shown.payout.discrepancies.exclude(id=shown.id).order_by("id")[:10] if shown.payout else [],
@@ -145,19 +155,8 @@ def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpRespon
     return render(request, "reconcile/discrepancies/discrepancy.html", context | typed)
 
 
-_TO_DO = {
-    DiscrepancyKind.PAID_TWICE: "ask {partner} to reverse one payment, then record what was recovered or written off",
-    DiscrepancyKind.PAID_BUT_NOT_RECORDED: "make sure that nobody pays it again, and undo any refund to the sender",
-    DiscrepancyKind.MISSING_AT_PARTNER: "ask {partner} for proof of payment, unless a later statement clears it",
-    DiscrepancyKind.UNKNOWN_LINE: "ask {partner} what it is, then record it as that or give an outcome",
-    DiscrepancyKind.AMOUNT_MISMATCH: "ask {partner} what the recipient got, and settle the difference",
-    DiscrepancyKind.CURRENCY_MISMATCH: "ask {partner} what the recipient got, and at what rate",
-    DiscrepancyKind.ACCOUNT_MISMATCH: "ask {partner} who was paid, and to reverse it if that is not the recipient",
-    DiscrepancyKind.RETURNED: "see that the sender is refunded and the float credited, then explain it",
-}
-
-
-def sentence(discrepancy: Discrepancy, unknown_line: StatementLine | None, *, has_suggestions: bool) -> str:
+def _sentence(discrepancy: Discrepancy, unknown_line: StatementLine | None, *, has_suggestions: bool) -> str:
+    """What disagrees, and what to do."""
     if discrepancy.closed_at and unknown_line and (became := _what_became_of(unknown_line)):
         return format_html("This line was {}, so there is nothing to do.", became)
     gist = re.split(r"\. |\.$| \(", discrepancy.detail)[0]  # the rest says where, which the two sides show

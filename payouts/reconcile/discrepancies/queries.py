@@ -1,4 +1,4 @@
-"""Which discrepancies are in the queue, and which wait for a second person."""
+"""Which discrepancies are in the queue, which wait for a second person, and the statements' lines that bear on them."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -16,6 +16,8 @@ Discrepancies = QuerySet[Discrepancy]
 OPEN = Q(closed_at=None)
 PROPOSED = OPEN & Q(outcome__gt="")
 CHANGES_NO_LINE = Q(recorded_as="", match_payout=None)
+MAX_LINES = 100  # shown of one payout. More would mean that a column was taken for our reference by mistake.
+_IN_ORDER = ("day", "at", "statement_id", "number")
 
 
 def visible() -> Discrepancies:
@@ -44,22 +46,14 @@ def for_rows() -> Discrepancies:
 
 
 def sums(discrepancies: Discrepancies) -> list[dict[str, Any]]:
-    """A row for each kind and currency, as `review.queues.totals_by` takes them."""
+    """A row for each kind and currency, as `totals_by` takes them."""
     rows = discrepancies.order_by().values("kind", "currency").annotate(count=Count("*"), value=Sum("amount"))
     return [dict(row) for row in rows]
-
-
-def _unsettled() -> QuerySet[Statement, int]:
-    return Statement.objects.filter(counts=False).exclude(state=StatementState.WITHDRAWN).values_list("id", flat=True)
 
 
 def counted_discrepancies() -> QuerySet[Discrepancy]:
     """Without those about the lines of a statement that is not yet imported, or was withdrawn."""
     return Discrepancy.objects.filter(Q(statement=None) | Q(statement__in=Statement.objects.filter(counts=True)))
-
-
-MAX_LINES = 100  # shown of one payout. More would mean that a column was taken for our reference by mistake.
-IN_ORDER = ("day", "at", "statement_id", "number")
 
 
 def counted_lines() -> QuerySet[StatementLine]:
@@ -68,8 +62,8 @@ def counted_lines() -> QuerySet[StatementLine]:
 
 def lines_of_payouts(ids: Iterable[UUID]) -> QuerySet[StatementLine]:
     """Up to `MAX_LINES` for each."""
-    place = Window(RowNumber(), partition_by=F("payout"), order_by=IN_ORDER)
-    return counted_lines().filter(payout__in=ids).alias(place=place).filter(place__lte=MAX_LINES).order_by(*IN_ORDER)
+    place = Window(RowNumber(), partition_by=F("payout"), order_by=_IN_ORDER)
+    return counted_lines().filter(payout__in=ids).alias(place=place).filter(place__lte=MAX_LINES).order_by(*_IN_ORDER)
 
 
 def lines_at(places: Iterable[tuple[int | None, int | None]]) -> QuerySet[StatementLine]:
@@ -99,3 +93,7 @@ def statements_covering(missing: Discrepancy) -> QuerySet[Statement]:
         currency=missing.currency, since__lt=start + timedelta(days=1), until__gt=start
     )
     return Statement.objects.filter(partner=missing.partner, counts=True, id__in=sections.values("statement"))
+
+
+def _unsettled() -> QuerySet[Statement, int]:
+    return Statement.objects.filter(counts=False).exclude(state=StatementState.WITHDRAWN).values_list("id", flat=True)

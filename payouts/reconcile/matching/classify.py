@@ -48,11 +48,11 @@ def with_statuses(lines: pl.DataFrame, partner: str, *, without: int = 0) -> pl.
     seen = pl.concat([transfers.with_lines(partner, lines["payout_id"], without), transfers.unproven(partner)])[
         "payout_id"
     ]
-    is_heard = _IS_FOUND & _KIND.is_in(OF_TRANSFERS)
+    is_evidence = _IS_FOUND & _KIND.is_in(OF_TRANSFERS)
     status = (
-        pl.when(is_heard)
+        pl.when(is_evidence)
         .then(
-            pl.when(_plainly_agrees(lines, is_heard, seen))
+            pl.when(_plainly_agrees(lines, is_evidence, seen))
             .then(pl.lit(LineStatus.MATCHED))
             .otherwise(pl.lit(LineStatus.NEW))
         )
@@ -71,14 +71,18 @@ def _other_accounts(lines: pl.DataFrame) -> pl.Series:
     return _marking(lines, unlike.filter(~accounts.agree(theirs, ours)))
 
 
-def _plainly_agrees(lines: pl.DataFrame, is_heard: pl.Expr, seen: pl.Series) -> pl.Series:
+def _plainly_agrees(lines: pl.DataFrame, is_evidence: pl.Expr, seen: pl.Series) -> pl.Series:
     """A paid transfer's one payment, or an unpaid one's failure or refunded debit, where no statement had it before."""
     fits = _IS_OUR_AMOUNT & ~pl.col("is_other_account") & ~pl.col("payout_id").is_in(seen.implode())
-    heard = lines.select(*TRANSFER, "kind", "outcome", fits=fits, is_heard=is_heard).with_row_index().filter("is_heard")
-    heard = heard.with_columns(is_alone=pl.col("payout_id").is_unique())
+    evidence = (
+        lines.select(*TRANSFER, "kind", "outcome", fits=fits, is_evidence=is_evidence)
+        .with_row_index()
+        .filter("is_evidence")
+    )
+    evidence = evidence.with_columns(is_alone=pl.col("payout_id").is_unique())
     is_alone = pl.col("is_alone")
     is_paid, is_unpaid = pl.col("outcome") == TransferOutcome.PAID, pl.col("outcome") == TransferOutcome.UNPAID
-    alone = heard.filter(
+    alone = evidence.filter(
         is_alone & pl.col("fits") & ((is_paid & _KIND.is_in(PAYMENTS)) | (is_unpaid & (_KIND == LineKind.FAILED)))
     )
 
@@ -86,7 +90,7 @@ def _plainly_agrees(lines: pl.DataFrame, is_heard: pl.Expr, seen: pl.Series) -> 
         return (_KIND.is_in(kinds) & pl.col("fits")).sum().over(TRANSFER)
 
     is_refunded = is_unpaid & (count(PAYMENTS) == 1) & (count(RETURNS) == 1) & (pl.len().over(TRANSFER) == 2)
-    refunded = heard.filter(~is_alone).filter(is_refunded)
+    refunded = evidence.filter(~is_alone).filter(is_refunded)
     return _marking(lines, alone.vstack(refunded))
 
 

@@ -1,4 +1,4 @@
-"""Moves data frames out of PostgreSQL and into it."""
+"""Moves data frames out of PostgreSQL and into it, and reads stored lines back into one."""
 
 import io
 from collections.abc import Iterator, Mapping
@@ -9,6 +9,19 @@ from django.db import connection
 from psycopg import Copy
 
 from payouts.reconcile.formats.contents import LINES
+
+LINE = ["statement_id", "number"]
+STORED = pl.Schema(
+    {
+        "statement_id": pl.Int64(),
+        "number": pl.Int32(),
+        **{name: kind for name, kind in LINES.items() if name != "section"},
+        "our_account": pl.String(),
+        "status": pl.String(),
+        "payout_id": pl.String(),
+        "transfer_number": pl.Int32(),
+    }
+)
 
 
 def fetch(sql: str, parameters: Mapping[str, object], schema: pl.Schema) -> pl.DataFrame:
@@ -30,26 +43,6 @@ def copy_into(table: str, frame: pl.DataFrame) -> None:
         copy.write(data.getbuffer())
 
 
-@contextmanager
-def _copying(sql: str, parameters: Mapping[str, object] | None = None) -> Iterator[Copy]:
-    with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(sql, parameters) as copy:
-        yield copy
-
-
-LINE = ["statement_id", "number"]
-STORED = pl.Schema(
-    {
-        "statement_id": pl.Int64(),
-        "number": pl.Int32(),
-        **{name: kind for name, kind in LINES.items() if name != "section"},
-        "our_account": pl.String(),
-        "status": pl.String(),
-        "payout_id": pl.String(),
-        "transfer_number": pl.Int32(),
-    }
-)
-
-
 def stored_lines(partner: str, condition: str, parameters: Mapping[str, object]) -> pl.DataFrame:
     """Those that count, with their statement's `layout`. The condition may use `l` and `s`."""
     sql = f"""
@@ -57,3 +50,9 @@ def stored_lines(partner: str, condition: str, parameters: Mapping[str, object])
         FROM payouts_statement AS s JOIN payouts_line AS l ON l.statement_id = s.id
         WHERE s.partner = %(partner)s AND s.counts AND {condition}"""
     return fetch(sql, {"partner": partner, **parameters}, pl.Schema({**STORED, "layout": pl.String()})).sort(LINE)
+
+
+@contextmanager
+def _copying(sql: str, parameters: Mapping[str, object] | None = None) -> Iterator[Copy]:
+    with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(sql, parameters) as copy:
+        yield copy

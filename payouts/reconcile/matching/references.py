@@ -24,8 +24,8 @@ class _MatchRule(NamedTuple):
     is_certain: bool = True  # that the key stands for the transfer alone, and not for an order that it is part of
 
 
-def with_transfers(lines: pl.DataFrame, books: TransferFinder) -> pl.DataFrame:
-    """Adds the columns of `OURS`, and `is_certain`. A line that names two transfers in one way is not found by it."""
+def with_transfers(lines: pl.DataFrame, finder: TransferFinder) -> pl.DataFrame:
+    """Adds the columns of `OURS`, and `is_certain`. A rule that finds two transfers for a line finds none."""
     found = [pl.DataFrame(schema={"line": pl.UInt32(), "is_certain": pl.Boolean(), **OURS})]
     places = pl.repeat(None, len(lines), dtype=pl.UInt32, eager=True)  # of each line's transfer, in `found`
     left = numbered = lines.select(_NAMING).with_row_index("line")
@@ -34,11 +34,11 @@ def with_transfers(lines: pl.DataFrame, books: TransferFinder) -> pl.DataFrame:
         named = numbered.select("line", key="partner_reference").filter(pl.col("key").is_in(keys.implode()))
         return named.join(pl.concat(found), on="line").select(*KEYED)
 
-    for way in _match_rules(books, on_lines):
-        keys = left.select("line", key=way.keys)
+    for rule in _match_rules(finder, on_lines):
+        keys = left.select("line", key=rule.keys)
         keys = (keys.explode("key") if keys["key"].dtype == pl.List else keys).drop_nulls()
-        for source in way.sources:
-            if not keys.is_empty() and not (hits := _find(keys, source(keys["key"]), way)).is_empty():
+        for source in rule.sources:
+            if not keys.is_empty() and not (hits := _find(keys, source(keys["key"]), rule)).is_empty():
                 start = sum(map(len, found))
                 places.scatter(hits["line"], pl.int_range(start, start + len(hits), dtype=pl.UInt32, eager=True))
                 found.append(hits)
@@ -47,19 +47,19 @@ def with_transfers(lines: pl.DataFrame, books: TransferFinder) -> pl.DataFrame:
     return lines.hstack(pl.concat(found).select(pl.exclude("line").gather(places)))
 
 
-def _find(keys: pl.DataFrame, transfers: pl.DataFrame, way: _MatchRule) -> pl.DataFrame:
+def _find(keys: pl.DataFrame, transfers: pl.DataFrame, rule: _MatchRule) -> pl.DataFrame:
     if transfers.is_empty():
         return transfers
     hits = keys.join(transfers, on="key")
     if hits["line"].n_unique() < len(hits):
         hits = hits.unique(["line", *TRANSFER]).unique("line", keep="none")
-    return hits.select("line", (pl.lit(way.is_certain) | ~pl.col("watched")).alias("is_certain"), *OURS)
+    return hits.select("line", (pl.lit(rule.is_certain) | ~pl.col("watched")).alias("is_certain"), *OURS)
 
 
-def _match_rules(books: TransferFinder, on_lines: Callable[[pl.Series], pl.DataFrame]) -> Iterator[_MatchRule]:
-    """The likeliest first, since each way works only on the lines that are left."""
+def _match_rules(finder: TransferFinder, on_lines: Callable[[pl.Series], pl.DataFrame]) -> Iterator[_MatchRule]:
+    """The likeliest first, since each rule works only on the lines that are left."""
     ours, short, theirs = (
-        [partial(books.scan, column), partial(books.look_up, column)]
+        [partial(finder.scan, column), partial(finder.look_up, column)]
         for column in ("reference", "short_reference", "partner_reference")
     )
     for column in map(pl.col, ("reference", "other_reference")):
@@ -89,11 +89,13 @@ def _match_rules(books: TransferFinder, on_lines: Callable[[pl.Series], pl.DataF
     yield _MatchRule(pl.concat_list(cut_short + digit for digit in "0123456789abcdef").list.drop_nulls(), ours)
     # A spreadsheet may have changed its case, or made a number of it.
     is_own = pl.col("kind").is_in(OF_TRANSFERS) & ~reference.str.contains(f"^{_UUID}$")
-    yield _MatchRule(pl.when(is_own).then(reference.str.strip_chars_start("0")), [books.loosely], is_certain=False)
+    yield _MatchRule(
+        pl.when(is_own).then(reference.str.strip_chars_start("0")), [finder.by_loose_reference], is_certain=False
+    )
 
     link = pl.coalesce("linked_reference", "partner_reference")
     may_link = pl.col("kind").is_in(_FOLLOW_A_PAYMENT) & (link.str.len_chars() >= LEAST_LINKING_CHARACTERS)
-    yield _MatchRule(pl.when(may_link).then(link), [on_lines, books.by_earlier_lines])
+    yield _MatchRule(pl.when(may_link).then(link), [on_lines, finder.by_earlier_lines])
 
 
 def _hyphenated(uuid: pl.Expr) -> pl.Expr:

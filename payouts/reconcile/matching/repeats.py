@@ -31,6 +31,8 @@ _DESCRIBED = {
     "subject": pl.coalesce(pl.concat_str("payout_id", "transfer_number"), _REFERENCE),
 }
 
+_Balances = tuple[Decimal | None, Decimal | None]  # the opening balance and the closing one
+
 
 class Repeats(NamedTuple):
     # The `number` of each of the file's lines that is not to be stored, with its pair's `status` and `_PAIR`.
@@ -166,9 +168,6 @@ def _are_times_apart() -> pl.Expr:
     is_rounded = (new.dt.second() == 0) | (stored.dt.second() == 0)
     least = pl.when(is_rounded).then(timedelta(minutes=1)).otherwise(timedelta(seconds=1))
     return ((new - stored).abs() >= least).fill_null(False)
-
-
-_Balances = tuple[Decimal | None, Decimal | None]  # the opening balance and the closing one
 
 
 def _without_adjoining(

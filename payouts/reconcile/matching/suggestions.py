@@ -41,8 +41,8 @@ def suggestions(lines: pl.DataFrame, partner: str, zone: ZoneInfo, lag: timedelt
     if lines.is_empty():
         return pl.DataFrame(schema=SUGGESTED)
 
-    books = TransferFinder(partner, *lines.select(pl.col("since").min(), pl.col("until").max()).row(0))
-    transfers = books.of_amounts(lines["our_amount"].unique().to_list())
+    finder = TransferFinder(partner, *lines.select(pl.col("since").min(), pl.col("until").max()).row(0))
+    transfers = finder.of_amounts(lines["our_amount"].unique().to_list())
     seen = with_lines(partner, transfers["payout_id"]).unique().with_columns(seen=True)
     transfers = transfers.join(seen, on=TRANSFER, how="left").cast({"our_currency": pl.String})
     gap = (pl.coalesce("at", "until") - pl.col("began_at")).abs()

@@ -31,7 +31,7 @@ OURS = pl.Schema(
 )
 KEYED = pl.Schema({"key": pl.String(), **OURS})
 
-# The SLA's own table is narrow and in order of time, which the books are not.
+# The SLA's own table is narrow and in order of time, which the transfers are not.
 _IN_PERIOD = """
     SELECT {key}, t.payout_id, t.number, c.amount, c.currency, {account}, c.outcome, t.watched
     FROM payouts_countedtransfer AS c JOIN payouts_transfer AS t USING (payout_id, number)
@@ -92,7 +92,7 @@ class TransferFinder(NamedTuple):
         parts = (part.to_series().to_list() for part in keys.unique().to_frame().iter_slices(KEYS_AT_ONCE))
         return pl.concat(fetch(sql, {"partner": self.partner, "keys": part}, KEYED) for part in parts)
 
-    def loosely(self, keys: pl.Series) -> pl.DataFrame:
+    def by_loose_reference(self, keys: pl.Series) -> pl.DataFrame:
         """The watched ones of the period, by their reference in lower case and without leading zeros."""
         if self.elsewhere:
             return pl.DataFrame(schema=KEYED)

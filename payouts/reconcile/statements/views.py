@@ -1,3 +1,5 @@
+"""The pages of statements, and their buttons."""
+
 import django_filters
 from django.contrib import messages
 from django.db.models import Q, Sum
@@ -17,7 +19,7 @@ from payouts.reconcile.statements.forms import StatementForm
 from payouts.store import files
 from payouts.tables.cells import text_of
 from payouts.tables.writing import as_download
-from payouts.ui.access import needs, reporting, user_of
+from payouts.ui.access import acts_on, needs, reporting, user_of
 from payouts.ui.forms import given_reason
 from payouts.ui.lists import Selection, model_filter, page_of
 
@@ -105,21 +107,15 @@ def download(request: HttpRequest, statement_id: int) -> HttpResponseBase:
 
 
 @needs("reconcile")
-@require_POST
-def confirm(request: HttpRequest, statement_id: int) -> HttpResponse:
-    statement = get_object_or_404(Statement, pk=statement_id)
-    with reporting(request):
-        uploads.confirm(statement, actor=user_of(request).username, seen=text_of(request.POST.get("seen", "")))
-    return redirect(statement)
+@acts_on(Statement)
+def confirm(request: HttpRequest, statement: Statement) -> None:
+    uploads.confirm(statement, actor=user_of(request).username, seen=text_of(request.POST.get("seen", "")))
 
 
 @needs("reconcile")
-@require_POST
-def cancel(request: HttpRequest, statement_id: int) -> HttpResponse:
-    statement = get_object_or_404(Statement, pk=statement_id)
-    with reporting(request):
-        uploads.cancel(statement, actor=user_of(request).username)
-    return redirect(statement)
+@acts_on(Statement)
+def cancel(request: HttpRequest, statement: Statement) -> None:
+    uploads.cancel(statement, actor=user_of(request).username)
 
 
 @needs("reconcile")
@@ -147,12 +143,9 @@ def withdraw(request: HttpRequest, statement_id: int) -> HttpResponse:
 
 
 @needs("reconcile")
-@require_POST
-def read_again(request: HttpRequest, statement_id: int) -> HttpResponse:
-    statement = get_object_or_404(Statement, pk=statement_id)
-    with reporting(request):
-        statement = uploads.read_again(statement, actor=user_of(request).username, vouching="vouch" in request.POST)
-    return redirect(statement)
+@acts_on(Statement)
+def read_again(request: HttpRequest, statement: Statement) -> Statement:
+    return uploads.read_again(statement, actor=user_of(request).username, vouching="vouch" in request.POST)
 
 
 def _discrepancies_of(statement: Statement, lines: list[StatementLine]) -> dict[int | None, int]:
