@@ -1,4 +1,4 @@
-"""What people do to a payout file: upload it, submit or discard its preview, and approve, withdraw or reject it."""
+"""What people do to a payout file: upload and map it, submit or discard its preview, approve, withdraw or reject it."""
 
 from typing import Any
 
@@ -9,12 +9,15 @@ from partners.codes import money_words
 from payouts.approvals import two_people
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.batches.copies import close_withdrawn
+from payouts.batches.copies import close_withdrawn, other_references_refusal
 from payouts.batches.sums import to_pay
 from payouts.jobs.worklist import change_state
+from payouts.mappings.screen import summary_of
 from payouts.models import ApprovalKind, Batch, BatchState
+from payouts.models.batches import UNSUBMITTED
 from payouts.policy.facts import NotAllowedError
 from payouts.store import files
+from payouts.tables.mappings import TableMapping
 
 
 def receive(name: str, data: bytes, *, decimal_mark: str = "", user: User | None) -> Batch:
@@ -29,6 +32,30 @@ def receive(name: str, data: bytes, *, decimal_mark: str = "", user: User | None
     )
 
 
+def check_may_map(batch: Batch, user: User) -> None:
+    if not batch.can_be_mapped:
+        raise NotAllowedError("This file is not waiting for a mapping.")
+    if batch.uploaded_by != user:
+        raise NotAllowedError("Only the person who uploaded this file can map it.")
+
+
+@transaction.atomic
+def apply_mapping(batch: Batch, mapping: TableMapping[str], user: User) -> Batch:
+    """Returns the file to read. One that had a preview gets a new number, so that no stale page can submit it."""
+    locked = Batch.objects.select_for_update().filter(pk=batch.pk).first()
+    if locked is None:
+        raise NotAllowedError("This preview has been mapped again or discarded.")
+    check_may_map(locked, user)
+    as_uploaded = {name: getattr(locked, name) for name in ("name", "file", "sha256", "uploaded_by", "uploaded_at")}
+    mapped = Batch(**as_uploaded, mapping=mapping.settings(), decimal_mark=mapping.decimal_mark or "")
+    if locked.state == BatchState.DRAFT:
+        locked.delete()
+    else:
+        mapped.pk = locked.pk
+    mapped.save()
+    return mapped
+
+
 @transaction.atomic
 def submit(batch: Batch, user: User | None, *, and_send: bool = False) -> None:
     """`and_send` is what a lone operator was offered. Without it the payouts are held, whatever the setting is now."""
@@ -36,9 +63,14 @@ def submit(batch: Batch, user: User | None, *, and_send: bool = False) -> None:
         raise NotAllowedError("Only the person who uploaded this file can submit it.")
     if batch.state == BatchState.DRAFT and not to_pay(batch).count:
         raise NotAllowedError("It has no new payout.")
+    if batch.mapping:  # two previews of one file, each with another mapping, may be submitted at once
+        list(Batch.objects.select_for_update(no_key=True).filter(sha256=batch.sha256).order_by("pk").values("pk"))
+        if refusal := other_references_refusal(batch, batch.mapping["columns"]["reference"]):
+            raise NotAllowedError(refusal)
     approval = two_people.ask(ApprovalKind.PAYOUT_FILE, user)
     answer = _answer(user) if user and and_send and not approval.takes_two else {}
-    detail = f"{batch.name}, SHA-256 {batch.sha256}" + ("\nTwo-person approval is switched off." if answer else "")
+    notes = [summary_of(batch.mapping), answer and "Two-person approval is switched off."]
+    detail = "\n".join([f"{batch.name}, SHA-256 {batch.sha256}", *(str(each) for each in notes if each)])
     _move(batch, BatchState.DRAFT, BatchState.STORING, batch.uploader, "submitted", detail, approval=approval, **answer)
 
 
@@ -51,9 +83,7 @@ def discard(batch: Batch, user: User) -> None:
 
 @transaction.atomic
 def delete_unsubmitted(batch_id: int) -> bool:
-    batch = (
-        Batch.objects.select_for_update().filter(pk=batch_id, state__in=[BatchState.DRAFT, BatchState.REFUSED]).first()
-    )
+    batch = Batch.objects.select_for_update().filter(pk=batch_id, state__in=UNSUBMITTED).first()
     return bool(batch and batch.delete())
 
 

@@ -35,6 +35,19 @@ def was_submitted_twice(batch: Batch) -> bool:
     return any(to_pay(each).count == to_pay(batch).count for each in same)
 
 
+def other_references_refusal(batch: Batch, heading: str) -> str:
+    """Only its references keep a file from being paid twice, so it is not read again with another column for them."""
+    same = Batch.objects.filter(sha256=batch.sha256, approval__isnull=False, mapping__isnull=False)
+    for other in same.exclude(mapping__columns__reference=heading).order_by("pk"):
+        ordered = _references(batch=other, payout__state__in=set(State) - {State.CANCELLED})
+        if other.mapping and (other.state == BatchState.STORING or ordered.exists()):
+            return (
+                f"{other} is this very file, with its references in “{other.mapping['columns']['reference']}”. "
+                "Other references would pay it twice. Choose that column, or reject that file first."
+            )
+    return ""
+
+
 def was_held_for_two(batch: Batch) -> bool:
     """Whether another file has held any of its payouts for a second person. Switching approval off frees none.
 

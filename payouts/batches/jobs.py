@@ -24,7 +24,9 @@ from payouts.intake.results import Refused, payouts_by_reference
 from payouts.jobs import worklist
 from payouts.jobs.queues import wake_dispatchers
 from payouts.jobs.scheduler import Job
+from payouts.mappings.screen import OneFileMapping
 from payouts.models import Batch, BatchRowStatus, BatchState
+from payouts.models.batches import UNSUBMITTED
 from payouts.policy import decide
 from payouts.policy.change import Change
 from payouts.policy.facts import Fact, HoldForApproval, NotAllowedError, Release, Stop
@@ -33,7 +35,7 @@ from payouts.policy.states import NOT_OVER, Reason, State
 from payouts.store import db, files
 from payouts.store.registry import load_registry
 from payouts.store.sql import ORDER_COLUMNS
-from payouts.tables.errors import TableError, printable
+from payouts.tables.errors import NeedsMappingError, TableError, printable
 
 READ_AT_ONCE_BYTES = 32 * 1024
 ADVANCED_AT_ONCE_ROWS = 250
@@ -59,7 +61,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 def read_batches() -> None:
-    unsubmitted = Batch.objects.filter(state__in=[BatchState.DRAFT, BatchState.REFUSED])
+    unsubmitted = Batch.objects.filter(state__in=UNSUBMITTED)
     expired = unsubmitted.filter(uploaded_at__lt=clock.now() - worklist.PREVIEW_LASTS)
     for batch_id in expired.values_list("pk", flat=True):
         actions.delete_unsubmitted(batch_id)
@@ -91,15 +93,20 @@ def read_now(batch: Batch, contents: BatchContents | None = None) -> None:
 def _read(batch: Batch, contents: BatchContents | None = None) -> None:
     from payouts.batches.reading import read_payout_file  # here, so that an idle worker does not hold polars in memory
 
-    def refuse(problem: str) -> None:
-        Batch.objects.filter(pk=batch.pk, state=BatchState.READING).update(state=BatchState.REFUSED, problem=problem)
+    def refuse(problem: str, state: BatchState = BatchState.REFUSED) -> None:
+        Batch.objects.filter(pk=batch.pk, state=BatchState.READING).update(state=state, problem=problem)
 
     batch.tries += 1
     batch.save(update_fields=["tries"])
     with worklist.giving_up_on_error(batch, lambda: refuse(worklist.HIT_A_BUG)):
         worklist.limit_tries(batch.tries)
+        mapping = OneFileMapping.from_settings(batch.mapping) if batch.mapping else None
         try:
-            _stage(batch, contents or read_payout_file(files.content_of(batch.file), batch.decimal_mark))
+            _stage(
+                batch, contents or read_payout_file(files.content_of(batch.file), batch.decimal_mark, mapping=mapping)
+            )
+        except NeedsMappingError as error:
+            refuse(printable(str(error)), BatchState.NEEDS_MAPPING)
         except TableError as error:
             refuse(printable(str(error)))
 

@@ -10,6 +10,7 @@ urlpatterns = [
     path("<int:batch_id>/", views.show, name="batch"),
     path("<int:batch_id>/export.csv", views.export, {"as_csv": True}, name="batch_export"),
     path("<int:batch_id>/export.xlsx", views.export, {"as_csv": False}, name="batch_export_xlsx"),
+    path("<int:batch_id>/mapping/", views.map_columns, name="map_batch"),
     path("<int:batch_id>/submit/", views.submit, name="submit_batch"),
     path("<int:batch_id>/discard/", views.discard, name="discard_batch"),
     path("<int:batch_id>/vouch/", views.vouch, name="vouch_for_batch"),

@@ -1,9 +1,11 @@
 """The pages of payout files, and their buttons."""
 
 from django import forms
+from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 
 from payouts.approvals import two_people
 from payouts.audit import log as audit
@@ -11,13 +13,16 @@ from payouts.base.progress import Progress
 from payouts.base.totals import total, totals_by
 from payouts.batches import actions, copies, jobs, results, sums
 from payouts.batches.columns import required_details, template_headings
+from payouts.mappings import screen
 from payouts.models import Batch, BatchRowStatus, BatchState
 from payouts.models.batches import MAX_ROWS
 from payouts.policy.states import NOT_OVER, State
+from payouts.store import files
 from payouts.store.files import MAX_UPLOAD_BYTES
 from payouts.store.registry import load_registry, partner_names
+from payouts.tables.errors import UnreadableFileError
 from payouts.tables.writing import csv_response, xlsx_response
-from payouts.ui.access import acts_on, needs, user_of
+from payouts.ui.access import acts_on, needs, reporting, user_of
 from payouts.ui.forms import UploadField, given_reason
 from payouts.ui.lists import page_of
 
@@ -50,6 +55,26 @@ def upload(request: HttpRequest) -> HttpResponse:
     return render(request, "batches/upload.html", {"form": form, "details": required_details(load_registry().context)})
 
 
+@needs("operate")
+def map_columns(request: HttpRequest, batch_id: int) -> HttpResponse:
+    from payouts.batches.mapping import PayoutFileMappingForm  # it loads polars
+
+    if not (batch := Batch.objects.filter(pk=batch_id).first()):
+        messages.error(request, "That preview has been mapped again or discarded, or is more than a day old.")
+        return screen.leave_screen(request, reverse("batches"))
+    with reporting(request):
+        actions.check_may_map(batch, user_of(request))
+        try:
+            form = PayoutFileMappingForm(request, batch)
+        except UnreadableFileError as error:
+            return screen.leave_unreadable(request, error, batch.get_absolute_url())
+        if not screen.is_submitted(request, form):
+            return screen.render_screen(request, form, "batches/mapping.html", batch=batch)
+        batch = actions.apply_mapping(batch, form.mapping(), user_of(request))
+        jobs.start_reading(batch, files.size_of(batch.file))
+    return screen.leave_screen(request, batch.get_absolute_url())
+
+
 @needs("view_account")
 def template(request: HttpRequest, as_csv: bool) -> HttpResponseBase:
     """It has no sample row, which someone would leave in and pay."""
@@ -77,6 +102,8 @@ def show(request: HttpRequest, batch_id: int) -> HttpResponse:
     context = {
         "batch": batch,
         "is_own": is_own,
+        "map_url": is_own and batch.can_be_mapped and reverse("map_batch", args=[batch.pk]),
+        "mapping": screen.summary_of(batch.mapping),
         "takes_two": is_of_two or was_held_for_two,
         "was_held_for_two": was_held_for_two,
         "may_approve": awaited and not two_people.Approver(user_of(request)).refusal(awaited),

@@ -13,6 +13,7 @@ MAX_ROWS = 100_000  # of one file, which is read in memory
 
 class BatchState(models.TextChoices):
     READING = "reading"
+    NEEDS_MAPPING = "needs_mapping", "Needs a mapping"  # its headings are not recognised
     REFUSED = "refused"
     DRAFT = "draft", "Preview"
     STORING = "storing"
@@ -27,6 +28,10 @@ class BatchState(models.TextChoices):
     REPLACED = "replaced"  # by a copy that was approved first
 
 
+# It has been read, or could not be, and its uploader has not submitted it.
+UNSUBMITTED = (BatchState.NEEDS_MAPPING, BatchState.REFUSED, BatchState.DRAFT)
+
+
 class BatchRowStatus(models.TextChoices):
     NEW = "new"
     KNOWN = "known"  # the same payout was ordered before
@@ -39,6 +44,7 @@ class Batch(models.Model):
     file = models.UUIDField()
     sha256 = models.TextField()
     decimal_mark = models.TextField(default="")  # where the uploader chose one
+    mapping = models.JSONField(null=True)  # the uploader's, where its headings were not recognised
     state = models.TextField(choices=BatchState, default=BatchState.READING, db_index=True)
     size = models.IntegerField(default=0)
     done = models.IntegerField(default=0)  # rows that were dealt with in this state
@@ -85,7 +91,12 @@ class Batch(models.Model):
 
     @property
     def has_payouts(self) -> bool:
-        return self.state not in (BatchState.READING, BatchState.REFUSED, BatchState.DRAFT, BatchState.STORING)
+        return self.state not in (BatchState.READING, *UNSUBMITTED, BatchState.STORING)
+
+    @property
+    def can_be_mapped(self) -> bool:
+        """A file whose headings we recognise never can."""
+        return self.state == BatchState.NEEDS_MAPPING or (self.state in UNSUBMITTED and self.mapping is not None)
 
 
 class BatchRow(models.Model):

@@ -100,6 +100,7 @@ class BulkAction(models.Model):
     action = models.TextField()
     given = models.JSONField()
     selection = models.TextField()  # in words
+    mapping = models.JSONField(null=True)  # that a partner's answers were read with, if they needed one
     size = models.IntegerField()
     included = models.JSONField(default=dict)  # the count and value that were confirmed
     state = models.TextField(choices=BulkState, default=BulkState.PREVIEWING, db_index=True)

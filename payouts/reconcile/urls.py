@@ -4,9 +4,9 @@ from django.urls import include, path, register_converter
 from django.urls.converters import StringConverter
 
 from payouts.base.calendar import FIRST_DAY, LAST_DAY
+from payouts.reconcile import mapping_views as mappings
 from payouts.reconcile import overview
 from payouts.reconcile.discrepancies import bulk_views, detail_views, list_views
-from payouts.reconcile.mappings import views as mappings
 from payouts.reconcile.months import views as months
 from payouts.reconcile.statements import views as statements
 

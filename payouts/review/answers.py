@@ -34,15 +34,15 @@ ACTION_BY_ANSWER = {
 }
 _ANSWER_HEADING = r"(?!http).*(answer|status|outcome|result)"
 COLUMNS = [
-    Column("reversal", r".*(revers|refund|return).*"),
-    Column("amount", r"amount|amountpaid|paidamount"),
+    Column("reversal", r".*(revers|refund|return).*", label="Reversed or refunded", is_check=True),
+    Column("amount", r"amount|amountpaid|paidamount", label="Amount", is_check=True),
     Column("receipt", r".*receipt(no|number|id|code)?", label="Receipt number"),
     Column(
         "theirs",
         r"(provider|financial|network|partners?)(transactionid|ref|reference)|.*(utr|rrn)(no|number)?"
         r"|.*(transaction|trans|txn|trx|confirmation)(no|number|code)",
     ),
-    Column("paid_on", r"(date|time)(paid|credited|settled)|(paid|credited|settled)(on|at|date|time)"),
+    Column("paid_on", r"(date|time)(paid|credited|settled)|(paid|credited|settled)(on|at|date|time)", is_check=True),
     Column("reference", r"transfer|payout|.*(ref|reference|id)(no|number)?", required=True, may_be_split=True),
     Column(
         "answer",
@@ -51,13 +51,14 @@ COLUMNS = [
         type=ColumnType.WORD,
         choices=[("mark_paid", "Paid"), ("mark_not_paid", "Not paid")],
         usual_meanings=ACTION_BY_ANSWER,
+        is_check=True,
     ),
-    Column("currency", r"currency"),
-    Column("account", r"account(no|number)?|iban|msisdn|phone(no|number)?"),
-    Column("sends", r"sends"),
-    Column("remark", r".*(comment|remark|note|feedback|explanation|observation)s?"),
-    Column("description", r".*(reason|description|message|details)"),
-    Column("type", r"(transaction)?type"),
+    Column("currency", r"currency", label="Currency", is_check=True),
+    Column("account", r"account(no|number)?|iban|msisdn|phone(no|number)?", label="Account", is_check=True),
+    Column("sends", r"sends", is_check=True),
+    Column("remark", r".*(comment|remark|note|feedback|explanation|observation)s?", label="Comment", is_check=True),
+    Column("description", r".*(reason|description|message|details)", is_check=True),
+    Column("type", r"(transaction)?type", is_check=True),
 ]
 _ACTIONS = set(ACTION_BY_ANSWER.values())
 _SHORT_REFERENCE = re.compile("[A-Za-z2-7]{16}")

@@ -18,6 +18,7 @@ from payouts.base import clock
 from payouts.base.totals import total
 from payouts.jobs.scheduler import Job
 from payouts.jobs.worklist import PREVIEW_LASTS, Worklist, change_state
+from payouts.mappings.screen import summary_of
 from payouts.models import ApprovalKind, BulkAction, BulkRow, BulkRowStatus, BulkState, Payout
 from payouts.models.review import AWAITING_APPROVAL
 from payouts.policy.facts import NotAllowedError
@@ -99,12 +100,21 @@ def select_rows(payouts: QuerySet[Payout], action: str) -> list[SelectedRow]:
     ]
 
 
-def start(*, action: str, given: ActionInput, selection: str, rows: Sequence[SelectedRow], user: User) -> BulkAction:
+def start(
+    *,
+    action: str,
+    given: ActionInput,
+    selection: str,
+    rows: Sequence[SelectedRow],
+    user: User,
+    mapping: dict[str, Any] | None = None,
+) -> BulkAction:
     with transaction.atomic():
         bulk = BulkAction.objects.create(
             action=action,
             given=given.as_json(),
             selection=selection,
+            mapping=mapping,
             size=len(rows),
             proposed_by=user,
             proposed_at=clock.now(),
@@ -138,6 +148,7 @@ def confirm(bulk: BulkAction, given: ActionInput, user: User) -> None:
         # A decision is proposed on each payout now, so that none is sent while it waits.
         state = BulkState.PROPOSING if action.decision else BulkState.PROPOSED
     detail = f"{action.title}: {summed.count:,} of {bulk.selection}\n{describe_input(given)}"
+    detail += f"\n{summary_of(bulk.mapping)}" if bulk.mapping else ""
     confirmed = {"given": given.as_json(), "proposed_at": clock.now(), "included": msgspec.to_builtins(summed)}
     _move(bulk, [BulkState.DRAFT], state, user, "proposed", detail, approval=approval, **confirmed)
 

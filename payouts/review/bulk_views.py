@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django import forms
 from django.contrib import messages
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db import transaction
@@ -12,9 +11,9 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base.totals import total, totals_by
+from payouts.mappings.screen import summary_of
 from payouts.models import Attachment, BulkAction, BulkRowStatus
 from payouts.models.review import AWAITING_APPROVAL
 from payouts.policy.facts import NotAllowedError
@@ -25,11 +24,9 @@ from payouts.review.bulk import NEXT_STATE
 from payouts.review.filters import select_payouts
 from payouts.review.forms import ActionForm, ActionInput, OptionalReasonForm, PartnerChoiceForm, ReasonForm
 from payouts.review.queues import Queue
-from payouts.store import files
 from payouts.store.registry import partner_names
-from payouts.tables.errors import TableError
 from payouts.ui.access import acts_on, may, needs, reporting, user_of
-from payouts.ui.forms import UploadField, given_reason
+from payouts.ui.forms import given_reason
 from payouts.ui.lists import csv_export, every_row, page_of
 
 MAX_CAUSES_SHOWN = 20
@@ -150,6 +147,7 @@ def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpRe
         "bulk": shown,
         "action": bulk.action_of(shown),
         "given": given,
+        "mapping": summary_of(shown.mapping),
         "attachment": given.attachment and Attachment.objects.get(id=given.attachment),
         "partner": partner_names().get(given.partner),
         "form": form,
@@ -166,30 +164,3 @@ def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpRe
         "is_waiting": shown.state in AWAITING_APPROVAL or any(row["result"] == DecisionState.APPROVED for row in sums),
     }
     return render(request, "review/bulk.html", context)
-
-
-class AnswersUploadForm(forms.Form):
-    partner = forms.ModelChoiceField(Partner.objects.all(), label="Who answered", empty_label="Choose the partner")
-    file = UploadField(label="Their answers", help_text="CSV, XLSX or XLS.")
-
-
-@needs("operate")
-def upload_answers(request: HttpRequest) -> HttpResponse:
-    from payouts.review.answers import read_answers  # it loads polars, which most web processes never need
-
-    form = AnswersUploadForm(request.POST or None, request.FILES or None, initial=request.GET.dict())
-    if form.is_valid():
-        partner, file = form.cleaned_data["partner"], form.cleaned_data["file"]
-        try:
-            rows, headings, remarks = read_answers(file.read(), partner.slug)
-        except TableError as error:
-            form.add_error("file", str(error))
-        else:
-            columns = ", ".join(f"“{heading}”" for heading in headings)
-            words = f"the answers of {partner} in {file.name}, read from {columns}"
-            given = ActionInput(attachment=str(files.keep_as_evidence(file.name, file.chunks()).id))
-            preview = bulk.start(action=bulk.ANSWERS, given=given, selection=words, rows=rows, user=user_of(request))
-            for remark in remarks:
-                messages.warning(request, remark)
-            return redirect(preview)
-    return render(request, "review/answers.html", {"form": form})

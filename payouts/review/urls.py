@@ -1,6 +1,6 @@
 from django.urls import path, register_converter
 
-from payouts.review import bulk_views, list_views, sending
+from payouts.review import answer_views, bulk_views, list_views, sending
 from payouts.review.queues import QUEUES, Queue
 
 
@@ -22,7 +22,8 @@ urlpatterns = [
     path("<queue:queue>/export.csv", list_views.export, name="export"),
     path("<queue:queue>/sheet/", list_views.sheet, name="sheet"),
     path("<queue:queue>/bulk/", bulk_views.start, name="start_bulk"),
-    path("answers/", bulk_views.upload_answers, name="answers"),
+    path("answers/", answer_views.upload_answers, name="answers"),
+    path("answers/<uuid:file_id>/mapping/", answer_views.map_answers, name="map_answers"),
     path("bulk/<int:bulk_id>/", bulk_views.show, name="bulk"),
     path("bulk/<int:bulk_id>/export.csv", bulk_views.export, name="bulk_export"),
     path("bulk/<int:bulk_id>/confirm/", bulk_views.confirm, name="confirm_bulk"),

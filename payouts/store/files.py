@@ -70,6 +70,11 @@ def content_of(file: UUID | str) -> bytes:
     return b"".join(parts_of(file))
 
 
+def size_of(file: UUID) -> int:
+    """In bytes. It is 0 once the file is deleted."""
+    return int(db.execute("SELECT sum(length(content)) FROM payouts_filepart WHERE file = $1", [file])[0][0] or 0)
+
+
 def delete(file: UUID) -> None:
     db.execute("DELETE FROM payouts_filepart WHERE file = $1", [file])
 

@@ -150,11 +150,14 @@ def places_in(header: Sequence[str], columns: Sequence[Column], mapping: TableMa
         found = places[column.name]
         others = [place for place in found if place not in mapped and place not in ignored]
         if column.name not in mapping.columns:
-            places[column.name] = [place for place in others if not (column.can_be_mapped and place in seen)]
+            places[column.name] = [
+                place for place in others if column.is_check or not (column.can_be_mapped and place in seen)
+            ]
         elif (chosen := place_of.get(heading_key(mapping.columns[column.name]))) is None:
             places[column.name] = []
         else:
-            places[column.name] = sorted([chosen, *others]) if column.may_be_split and chosen in found else [chosen]
+            keeps_others = column.is_check or (column.may_be_split and chosen in found)
+            places[column.name] = sorted([chosen, *others]) if keeps_others else [chosen]
     return places
 
 

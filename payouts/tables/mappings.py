@@ -48,6 +48,7 @@ class Column(NamedTuple):
     marks_table: bool = False  # a sheet with all such columns is meant as this table, whatever else it lacks
     # Each row uses one of several such columns, as with "Phone" and "IBAN". To map one of them keeps the others.
     may_be_split: bool = False
+    is_check: bool = False  # it can show that a row is wrong, so a mapping can only add to the headings that fit it
 
     @property
     def can_be_mapped(self) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from payouts.store.files import MAX_UPLOAD_BYTES, too_large
 from payouts.tables import headers
 from payouts.tables.cells import Cell, text_of
 from payouts.tables.errors import NeedsMappingError, TableError, printable
@@ -15,8 +16,6 @@ from payouts.tables.grids import STRAY_CELLS, grids_of
 from payouts.tables.headers import MAX_HEADINGS_NAMED, Places, Table, missing_fields, places_in
 from payouts.tables.mappings import Column, TableMapping
 from payouts.tables.opening import Hidden, hidden_in, hidden_sheets, is_workbook
-
-MAX_FILE_BYTES = 20 * 1024 * 1024
 
 _DIGIT, _WORD = re.compile("[0-9]"), re.compile(r"[^\W\d]{4}")
 
@@ -63,8 +62,8 @@ def read_rows(
     first_rows: int | None = None,
 ) -> list[TableRow]:
     """Title rows, empty rows and repeats of the header are passed over. `first_rows` is for a preview."""
-    if len(data) > MAX_FILE_BYTES:
-        raise TableError(f"The file is larger than {MAX_FILE_BYTES // 2**20} MB.")
+    if len(data) > MAX_UPLOAD_BYTES:
+        raise TableError(too_large(MAX_UPLOAD_BYTES))
     if mapping and (mapping.in_minor_units or mapping.currency):
         raise TableError("The mapping of such a file can give neither a currency nor minor units.")
     rows = list(islice(_RowReader(data, columns, mapping).rows(), first_rows or max_rows + 1))

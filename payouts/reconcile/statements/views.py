@@ -14,7 +14,7 @@ from payouts.audit.log import record
 from payouts.models import Discrepancy, Statement, StatementLine, StatementState
 from payouts.policy.states import LineStatus
 from payouts.reconcile import effects, uploads
-from payouts.reconcile.mappings.saving import can_be_mapped
+from payouts.reconcile.mapping_views import can_be_mapped
 from payouts.reconcile.statements.forms import StatementForm
 from payouts.store import files
 from payouts.tables.cells import text_of

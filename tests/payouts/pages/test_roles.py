@@ -55,7 +55,7 @@ WHO_MAY = {
         ["batches", "batch", "batch_export", "batch_export_xlsx", "batch_template_csv", "batch_template_xlsx"], STAFF
     ),
     **dict.fromkeys(["upload_batch", "submit_batch", "discard_batch", "reject_batch", "vouch_for_batch"], OPERATORS),
-    "withdraw_batch": OPERATORS,
+    **dict.fromkeys(["withdraw_batch", "map_batch", "map_answers"], OPERATORS),
     "approve_batch": {"approver"},
     **dict.fromkeys(["ask_to_switch_off", "start_recovery", "end_recovery", "rule_out"], ADMINISTRATORS),
     **dict.fromkeys(["partner_word", "confirm_key", "revoke_suspended_key"], ADMINISTRATORS),
@@ -126,6 +126,7 @@ def addresses(desk, signed_in):
         "name": list(ACTIONS),
         "payout_id": [payout_id],
         "attachment_id": [models.Attachment.objects.get().id],
+        "file_id": [statement.file],
         "bulk_id": list(models.BulkAction.objects.values_list("id", flat=True)),
         "action_id": [previewed(author, "claim")["bulk"].pk],
         "slug": ["main"],

@@ -2,8 +2,8 @@
 
 import pytest
 
+from payouts.mappings import samples
 from payouts.models import AuditEntry, SavedMapping, StatementLine
-from payouts.reconcile.mappings import samples
 from tests.support.statements import camt, confirm, days_ago, entry, found, import_file, row, sent
 from tests.support.tables import workbook
 
@@ -39,7 +39,7 @@ def test_a_mapping_is_guessed_previewed_saved_and_used_again(desk, finance):
     statement = import_file(export((1, "-250,50", "Sent"), (9, "-1,00", "Failed")))
     page = finance.get(address(statement))
     form = page.context["form"]
-    assert form.columns == {
+    assert form.chosen == {
         "date": "Booked",
         "reference": "Beleg",
         "amount": "Betrag",
@@ -51,10 +51,10 @@ def test_a_mapping_is_guessed_previewed_saved_and_used_again(desk, finance):
         ",",
         "ZMW",
     )
-    assert "“Sent” is not a known status" in page.context["preview"].problem
+    assert "“Sent” is not a known status" in page.context["form"].problem
     assert b'<td class="clip">&lt;b&gt;' in page.content
 
-    preview = finance.post(address(statement), {"status-sent": "paid"}, **LIVE).context["preview"]
+    preview = finance.post(address(statement), {"status-sent": "paid"}, **LIVE).context["form"].preview
     assert [(line["kind"], str(line["amount"])) for line in preview.lines] == [
         ("payment", "-250.50"),
         ("failed", "-1.00"),
@@ -91,13 +91,19 @@ def test_a_mapping_that_cannot_read_the_file_is_not_saved(finance):
         ({"zone": "../etc"}, "Time zone: Select a valid choice"),
         ({"date_order": "dmy", "fee_column": "Who"}, "Row 2, column “Who”: “A” is not an amount"),
     ]:
-        assert problem in finance.post(address(statement), fields).context["preview"].problem
+        assert problem in finance.post(address(statement), fields).context["form"].problem
     assert not SavedMapping.objects.exists()
     save(finance, statement, date_order="dmy")
     assert [(str(line.day), line.amount) for line in StatementLine.objects.order_by("row")] == [
         ("2026-04-03", -5),
         ("2026-04-04", 7),
     ]
+
+
+def test_a_column_of_statuses_is_not_guessed_to_be_a_reference(finance):
+    statement = import_file(b"Day,Ref,Sum,Code\n2026-04-03,a,5,Paid\n2026-04-04,b,7,Failed")
+    form = finance.get(address(statement)).context["form"]
+    assert (form.chosen["status"], [line["kind"] for line in form.preview.lines]) == ("Code", ["payment", "failed"])
 
 
 def test_a_preset_that_lacks_one_word_keeps_the_rest_of_what_it_knows(finance):
@@ -113,8 +119,8 @@ def test_the_preview_of_a_large_file_has_each_of_its_words(finance, monkeypatch)
     monkeypatch.setattr(samples, "FIRST_ROWS", 10)
     lines = [f"r{number},1,ZMW,2026-03-04,{'Held' if number == 700 else 'payout'}" for number in range(900)]
     statement = import_file("\n".join(["reference,amount,currency,date,type", *lines, ",900"]).encode())
-    assert "Row 702, column “type”" in finance.get(address(statement)).context["preview"].problem
-    preview = finance.post(address(statement), {"type-held": "other_out"}, **LIVE).context["preview"]
+    assert "Row 702, column “type”" in finance.get(address(statement)).context["form"].problem
+    preview = finance.post(address(statement), {"type-held": "other_out"}, **LIVE).context["form"].preview
     assert ([line["row"] for line in preview.lines], preview.totals) == ([2, 3, 4, 5, 6, 7, 702], [])
 
 

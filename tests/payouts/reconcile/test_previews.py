@@ -185,9 +185,9 @@ def test_an_alert_ends_with_the_last_of_its_discrepancies(desk, finance):
 def test_a_mapping_guesses_the_status_by_its_values_and_will_not_pass_it_over_unasked(desk, finance):
     statement = import_file(portal((1, "Successful"), (2, "Failed")))
     address = f"{statement.get_absolute_url()}mapping/"
-    assert finance.get(address).context["form"].columns["status"] == "Response"
+    assert finance.get(address).context["form"].chosen["status"] == "Response"
     page = finance.post(address, {"status_column": "", "currency": "ZMW"})
-    assert "Row 3, column “Response”: “Failed” suggests" in page.context["preview"].problem
+    assert "Row 3, column “Response”: “Failed” suggests" in page.context["form"].problem
     assert b"Columns that are not read" in page.content
     assert not models.SavedMapping.objects.exists()
 

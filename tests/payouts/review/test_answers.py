@@ -123,8 +123,14 @@ def test_the_rest_of_a_row_can_speak_against_its_answer(desk, operator, headings
 
 
 def test_a_file_that_cannot_be_read_says_why_and_is_not_kept(operator):
-    said = operator.submit("/answers/", partner="main", file=SimpleUploadedFile("a.csv", b"Reference,Amount\n1,2"))
-    assert "No column is headed “Answer”." in said
+    said = operator.submit("/answers/", partner="main", file=SimpleUploadedFile("a.csv", b"Reference,Answer\n"))
+    assert "no rows" in said
+    assert not models.Attachment.objects.exists()
+    assert not models.FilePart.objects.exists()
+
+
+def test_a_file_with_no_column_of_answers_says_so_and_is_no_evidence(operator):
+    assert "No column is headed “Answer”." in operator.get(operator.upload("Reference,Amount\n1,2")).text
     assert not models.Attachment.objects.exists()
 
 
