@@ -15,7 +15,7 @@ SLUGS = ("backed-up-a", "backed-up-b")
 
 
 def test_nobody_is_paid_twice_after_a_restore(tmp_path, sandbox):
-    product, file = migrated_product(tmp_path / "home"), tmp_path / "books.dump"
+    product, file = migrated_product(tmp_path / "home"), tmp_path / "backup.dump"
 
     def rank(*slugs):
         partners = (f"{pawapay_partner(slug, sandbox, **QUICK)}priority = {n}" for n, slug in enumerate(slugs, 1))

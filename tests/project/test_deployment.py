@@ -102,8 +102,8 @@ def test_two_workers_share_outside_servers_behind_nginx(outside, tmp_path, sandb
         web.address, web.key = upstream, web.must_run("createapikey", "shop").strip()
         web.load_partners(pawapay_partner("shared", sandbox, max_in_flight=20, check_after_seconds=[0]))
         http("PATCH", f"{sandbox}/pawapay/shared/control", {"reply_seconds": 0.05})
-        books = running.enter_context(psycopg.connect(database, autocommit=True))
-        wait_for(lambda: books.execute("SELECT FROM payouts_heartbeat WHERE queue = 'calls'").rowcount == 2)
+        records = running.enter_context(psycopg.connect(database, autocommit=True))
+        wait_for(lambda: records.execute("SELECT FROM payouts_heartbeat WHERE queue = 'calls'").rowcount == 2)
         order(web, range(300))
         wait_for(lambda: web.has_none(*OPEN) and web.has_none(*OPEN))
     assert paid_accounts(sandbox, "shared") == accounts(300)
@@ -117,24 +117,24 @@ def test_the_deployment_check_is_clean_with_https_and_generated_secrets(tmp_path
 
 
 def test_an_outside_database_is_backed_up_and_a_bad_file_changes_nothing(outside, tmp_path):
-    old, file, cut = machine(tmp_path / "home", outside("old")), tmp_path / "books.dump", tmp_path / "cut.dump"
+    old, file, cut = machine(tmp_path / "home", outside("old")), tmp_path / "backup.dump", tmp_path / "cut.dump"
     old.must_run("createapikey", "shop")
     old.must_run("backup", str(file))
     new = Product(old.home, **old.environment | {"DATABASE_URL": (database := outside("new"))})
 
-    def books():
+    def records():
         with psycopg.connect(database) as stored:
             query = "SELECT name, paused, recovery_began_at FROM payouts_apikey, payouts_installation"
             return stored.execute(query).fetchall()
 
     subprocess.run(["pg_restore", "--no-owner", f"--dbname={database}", file], check=True)  # by other means
     new.must_run("rebuildsla")
-    ((name, paused, began_at),) = books()
+    ((name, paused, began_at),) = records()
     assert (name, paused, began_at is not None) == ("shop", True, True)
 
     assert "Give --replace" in new.run("restore", str(file)).stderr
     cut.write_bytes(file.read_bytes()[:-300])
     assert "nothing was changed" in new.run("restore", str(cut), "--replace").stderr
-    assert books() == [(name, paused, began_at)]
+    assert records() == [(name, paused, began_at)]
     new.must_run("restore", str(file), "--replace")
-    assert books()[0][2] > began_at
+    assert records()[0][2] > began_at

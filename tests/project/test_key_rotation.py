@@ -16,9 +16,7 @@ from tests.support.endpoint import add_endpoint
 
 def test_every_secret_moves_to_the_new_key_and_payouts_go_on(desk, signed_in, settings):
     vendor = desk.partner(adapter="mtn_momo")
-    desk.start()
     desk.wait(desk.order(**vendor.payout), "paid")
-    desk.stop()
     endpoint = add_endpoint("https://ledger.example/hooks")
     two_step.switch_on(signed_in("operator").user, "SECRET", 0)
     models.Channel.objects.create(name="On call", encrypted_credentials=credentials.encrypt({"address": "json://x"}))
@@ -36,7 +34,6 @@ def test_every_secret_moves_to_the_new_key_and_payouts_go_on(desk, signed_in, se
     assert len([credentials.unseal(value) for value in stored if value]) == 5
     assert secrets_of(models.Endpoint.objects.get()) == secrets
     assert credentials.decrypt(Partner.objects.get().encrypted_credentials)
-    desk.start()
     desk.wait(desk.order(**vendor.payout), "paid")
 
 

@@ -323,7 +323,7 @@ def observation(kind="send", reply=None, *, number=1, at=None, **changes):
 
 
 def own_check(payout_id, verdict, code=None):
-    """What a worker would hear, had it just asked about the payout's last transfer."""
+    """What a worker would be answered, had it just asked about the payout's last transfer."""
     transfer, now = store.get(payout_id).transfers[-1], clock.now()
     about = {"partner": transfer.partner, "transfer": transfer.reference, "kind": CallKind.CHECK}
     return Reply(id=new_id(now), began_at=now, ended_at=now, reading=reading(verdict, code), **about)

@@ -32,7 +32,7 @@ class Simulation:
         final = self.random.choice([None, FINAL_SECONDS])
         self.story = Story(partners=("a", "b"), not_found_final_seconds=final, watched=self.watched)
         self.books = {}  # by partner and reference
-        self.waiting = []  # what is on its way: (the time by which it must happen or None, the happening)
+        self.waiting = []  # what is on its way: (the time by which it must happen or None, the action)
         self.stated = {}  # the lines of each transfer that statements have shown
         self.misstated = {}  # those of a wrong statement, until it is withdrawn
         self.calm = False
@@ -41,8 +41,8 @@ class Simulation:
     def bad_luck(self, chance):
         return not self.calm and self.random.random() < chance
 
-    def later(self, happening, within=None):
-        self.waiting.append((within and self.story.now + timedelta(seconds=within), happening))
+    def later(self, action, within=None):
+        self.waiting.append((within and self.story.now + timedelta(seconds=within), action))
 
     def land(self, address):
         if address in self.books:
@@ -62,10 +62,10 @@ class Simulation:
         if transfer := self.story.payout.find_transfer(*address):
             self.story.callback(*said, transfer=transfer.number, authenticated=signed)
 
-    def unless_restored(self, happening):
+    def unless_restored(self, action):
         """A worker is stopped before a restore. What is on its way to a vendor goes on."""
         recovery = self.story.context.recovery
-        self.later(lambda: self.story.context.recovery is recovery and happening())
+        self.later(lambda: self.story.context.recovery is recovery and action())
 
     def make(self, lease):
         address = self.story.address_of(lease)

@@ -145,7 +145,7 @@ class Story:
         return self
 
     def restore(self, backup, *, priorities):
-        """With `backup` None the books lack the payout, and it is ordered again."""
+        """With `backup` None our records lack the payout, and it is ordered again."""
         routes = [Route(slug, priority=number) for number, slug in enumerate(priorities)]
         recovery = Recovery(self.now, None, lambda corridor: list(self.context.settings))
         self.context = replace(self.context, routes={CORRIDOR: routes}, recovery=recovery)

@@ -73,8 +73,10 @@ async def settle(context: DrillContext, given_up: Collection[str] = ()) -> set[s
         return was_quiet and not unsettled
 
     with suppress(timing.StuckError):  # the judge reports what is left as damage
-        await timing.until(lambda: context.records.read(records.has_no_start_check), "a restart", START_CHECK_SECONDS)
-        await timing.until(has_settled, "everything to settle", SETTLE_SECONDS)
+        await timing.until(
+            lambda: context.records.read(records.has_no_start_check), "a restart", START_CHECK_SECONDS, timing.SLOW_POLL
+        )
+        await timing.until(has_settled, "everything to settle", SETTLE_SECONDS, timing.SLOW_POLL)
     return unsettled
 
 

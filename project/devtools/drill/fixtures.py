@@ -27,7 +27,7 @@ _SETTINGS = {
 }
 _QUICK = {
     "timeout_seconds": 1,
-    "check_after_seconds": [0.2],
+    "check_after_seconds": [*[0.2] * 9, 1],  # some payouts stay in doubt until the drill ends
     "resend_after_seconds": 0.1,
     "not_found_final_seconds": None,
     "max_per_second": None,

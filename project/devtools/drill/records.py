@@ -11,7 +11,18 @@ from typing import NamedTuple, ParamSpec, TypeVar
 from django.db import InterfaceError, OperationalError, connection
 
 from payouts.jobs.database_thread import DatabaseThread
-from payouts.models import AuditEntry, Discrepancy, Event, Installation, Payout, Proposal, ProposalState, Transfer
+from payouts.models import (
+    AuditEntry,
+    Discrepancy,
+    Event,
+    Installation,
+    Payout,
+    Proposal,
+    ProposalState,
+    Statement,
+    StatementState,
+    Transfer,
+)
 from payouts.policy.states import NOT_OVER, DiscrepancyKind, State
 from payouts.recovery import actions
 from payouts.store import db, registry
@@ -123,6 +134,11 @@ def has_no_search() -> bool:
 
 def has_no_start_check() -> bool:
     return not Payout.objects.filter(state__in=NOT_OVER, control__has_key="start_check").exists()
+
+
+def is_statement_idle(statement_id: int) -> bool:
+    busy = (StatementState.IMPORTING, StatementState.WITHDRAWING)
+    return not Statement.objects.filter(id=statement_id, state__in=busy).exists()
 
 
 def suspended_keys() -> list[int]:

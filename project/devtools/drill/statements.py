@@ -6,6 +6,7 @@ import io
 import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from functools import partial
 
 import aiohttp
 
@@ -19,7 +20,7 @@ from project.devtools.drill.context import DrillContext, settle
 from project.devtools.drill.counters import Disturbance
 from project.devtools.drill.fixtures import number_of
 from project.devtools.drill.records import TransferRecord
-from project.devtools.drill.timing import StuckError, until
+from project.devtools.drill.timing import SLOW_POLL, StuckError, until
 from project.devtools.drill.vendors import LIES, DrillBooks
 
 BOOKING_SECONDS = 3  # a vendor may book a payment a second after it made it
@@ -116,11 +117,8 @@ async def _upload(context: DrillContext, name: str, text: str, **given: str) -> 
 
 
 async def _wait_for_statement(context: DrillContext, statement_id: int) -> Json:
-    result: Json = {}
-
-    async def has_ended() -> bool:
-        result.update(await context.api.api("GET", f"/statements/{statement_id}"))
-        return result["state"] not in (StatementState.IMPORTING, StatementState.WITHDRAWING)
-
-    await until(has_ended, "a statement to be imported or withdrawn")
+    """Returns what the API then says of it."""
+    has_ended = partial(context.records.read, records.is_statement_idle, statement_id)
+    await until(has_ended, "a statement to be imported or withdrawn", every=SLOW_POLL)
+    result: Json = await context.api.api("GET", f"/statements/{statement_id}")
     return result

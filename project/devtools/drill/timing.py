@@ -21,6 +21,7 @@ STEP_FORWARD, STEP_BACK = 1200, -3600  # where the clock is put, from the true t
 
 PATIENCE = 120  # far more than anything takes, even on a busy machine
 POLL = 0.1
+SLOW_POLL = 0.5  # for a question that is costly, or that many ask at once
 
 _CLOCKS = ("clock_timestamp", "statement_timestamp", "transaction_timestamp", "now")
 
@@ -29,13 +30,13 @@ class StuckError(Exception):
     """The product never did what the drill was waiting for."""
 
 
-async def until(condition: Callable[[], object], what: str, seconds: float = PATIENCE) -> None:
+async def until(condition: Callable[[], object], what: str, seconds: float = PATIENCE, every: float = POLL) -> None:
     """The condition may be a coroutine function."""
     deadline = time.monotonic() + seconds
     while not (await result if inspect.isawaitable(result := condition()) else result):
         if time.monotonic() > deadline:
             raise StuckError(f"Waited {seconds:g} s for {what}.")
-        await asyncio.sleep(POLL)
+        await asyncio.sleep(every)
 
 
 def install_clock_steps(database: psycopg.Connection[Any]) -> None:

@@ -16,7 +16,7 @@ from project.running.servers import private_servers
 
 
 class Command(BaseCommand):
-    help = "Maltreats a throwaway installation, and judges it by the sandbox's books. Exits 1 if it finds damage."
+    help = "Puts a throwaway installation through faults, and judges it by the sandbox's books. Exits 1 on damage."
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
