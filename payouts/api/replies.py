@@ -1,6 +1,7 @@
 """The shapes of replies, for the OpenAPI document. Views do not spend time on them; a test holds the two together."""
 
 from datetime import date, datetime
+from enum import StrEnum
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
@@ -15,6 +16,9 @@ from payouts.policy.states import DiscrepancyKind, Reason, ResendWith, State
 from payouts.reconcile.effects import EffectKind
 
 Amount = Annotated[str, Field(pattern=r"^-?[0-9]+(\.[0-9]+)?$", description="In major units, exactly")]
+# Generated clients know it by this name.
+Action = StrEnum("Action", {each.name: each.value for each in EffectKind})  # type: ignore[misc]
+Action.__doc__ = "In the order in which they are told."
 
 
 class FieldProblem(BaseModel):
@@ -164,7 +168,7 @@ class Sla(BaseModel):
 
 
 class StatementEffect(BaseModel):
-    action: EffectKind
+    action: Action
     of: str | None = Field(description="The payouts' state before, or the discrepancies' kind")
     to: State | None
     count: int

@@ -136,7 +136,9 @@ class Settler:
                 level = logging.ERROR
             else:
                 level = logging.WARNING if error or cause is FallbackCause.NO_PIPELINE else logging.INFO
-            log.log(level, "A reply took the slow path (%s). Others like it are only counted.", cause, exc_info=error)
+            log.log(
+                level, "A reply took the slow path (%s). For a minute, others are only counted.", cause, exc_info=error
+            )
 
     def _may_log(self, kind: object) -> bool:
         if (now := time.monotonic()) < self._log_at.get(kind, 0):

@@ -9,6 +9,17 @@ from payouts.api.openapi import schema_name
 from tests.support.statements import import_rows, row
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+SCHEMAS = """
+    Action Call CallKind Claimant Decision Discrepancies Discrepancy DiscrepancyKind DiscrepancyOutcome
+    DiscrepancyPage ErrorCode ErrorRate Event EventFilters Events FieldProblem HistoryLine NotTaken Observations
+    Orders PartnerSla Payout PayoutFilters PayoutInFull Payouts Problem Reason Recipient RecipientIn ReplyIn
+    ResendClaim ResendWith Results Sla SlaFilters State Statement StatementEffect StatementState Supplied Taken
+    Transfer Verdict WatchedPayoutIn WatchedRecipientIn Withdrawal
+"""
+
+
+def test_renaming_a_class_renames_no_schema(db):
+    assert sorted(Client().get("/api/v1/openapi.json").json()["components"]["schemas"]) == SCHEMAS.split()
 
 
 def test_every_body_has_a_schema_and_an_example_that_works(desk):
