@@ -7,12 +7,17 @@ from uuid import UUID
 
 from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
 from ninja import Body, Query, Router
 from pydantic import BaseModel, Field, SkipValidation
 from structlog.contextvars import bind_contextvars
 
+from partners import tokens
+from partners.adapters.base import Token
 from partners.errors import ErrorCode
-from partners.models import Partner
+from partners.models import Partner, TokensFrom
+from partners.profiles import profile_of
+from partners.settings import DAY_SECONDS
 from payouts import models, store
 from payouts.api import replies
 from payouts.api.keys import KeyAuth, key_of, require_scope
@@ -22,7 +27,7 @@ from payouts.events import feed
 from payouts.intake.observations import observe
 from payouts.intake.orders import order_payouts
 from payouts.intake.results import Refused, conflict, invalid
-from payouts.intake.schemas import Country, Currency, Method, Moment, ObservationIn, PayoutIn, Text
+from payouts.intake.schemas import Country, Currency, Method, Moment, Name, ObservationIn, PayoutIn, Text
 from payouts.models import KeyScope
 from payouts.policy.facts import ClaimResend, NotAllowedError, Stop
 from payouts.policy.snapshot import Payout
@@ -247,3 +252,22 @@ def _transfers(payout: Payout) -> list[dict[str, Any]]:
         }
         for transfer in payout.transfers
     ]
+
+
+token_router = Router()
+
+
+class Supplied(BaseModel):
+    token: Annotated[str, Field(pattern=r"^[!-~]+$", max_length=4096)]
+    expires_in: Annotated[float, Field(gt=0, le=DAY_SECONDS)]
+
+
+@token_router.put("/partners/{slug}/token", response={204: None, 409: replies.Problem}, auth=KeyAuth(KeyScope.OBSERVE))
+def supply_token(request: HttpRequest, slug: Name, body: Supplied) -> HttpResponse:
+    """Hands us your sender's access token, for a vendor at which a new token kills the last."""
+    partner = get_object_or_404(Partner, slug=slug)
+    profile = profile_of(partner)
+    if partner.tokens_from == TokensFrom.DESK or not tokens.takes_supplied_tokens(profile):
+        return problem_response(conflict("", "Payout Desk needs no token from you for this partner."))
+    tokens.supply_token(profile, Token(body.token, body.expires_in))
+    return HttpResponse(status=HTTPStatus.NO_CONTENT)
