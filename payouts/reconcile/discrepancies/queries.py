@@ -17,7 +17,7 @@ OPEN = Q(closed_at=None)
 PROPOSED = OPEN & Q(outcome__gt="")
 CHANGES_NO_LINE = Q(recorded_as="", match_payout=None)
 MAX_LINES = 100  # shown of one payout. More would mean that a column was taken for our reference by mistake.
-_IN_ORDER = ("day", "at", "statement_id", "number")
+IN_ORDER = ("day", "at", "statement_id", "number")
 
 
 def visible() -> Discrepancies:
@@ -62,8 +62,8 @@ def counted_lines() -> QuerySet[StatementLine]:
 
 def lines_of_payouts(ids: Iterable[UUID]) -> QuerySet[StatementLine]:
     """Up to `MAX_LINES` for each."""
-    place = Window(RowNumber(), partition_by=F("payout"), order_by=_IN_ORDER)
-    return counted_lines().filter(payout__in=ids).alias(place=place).filter(place__lte=MAX_LINES).order_by(*_IN_ORDER)
+    place = Window(RowNumber(), partition_by=F("payout"), order_by=IN_ORDER)
+    return counted_lines().filter(payout__in=ids).alias(place=place).filter(place__lte=MAX_LINES).order_by(*IN_ORDER)
 
 
 def lines_at(places: Iterable[tuple[int | None, int | None]]) -> QuerySet[StatementLine]:

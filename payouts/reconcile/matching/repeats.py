@@ -173,6 +173,7 @@ def _are_times_apart() -> pl.Expr:
 def _without_adjoining(
     statement: Statement, sections: Sequence[StatementSection], stored: pl.DataFrame
 ) -> pl.DataFrame:
+    """A statement that opens with the balance that another closed with repeats nothing of the day that they share."""
     meets = Q(statement__last_day=statement.first_day) | Q(statement__first_day=statement.last_day)
     others = StatementSection.objects.filter(meets, statement__partner=statement.partner_id, statement__counts=True)
     theirs = _ends(others.exclude(statement=statement).order_by("pk"))
