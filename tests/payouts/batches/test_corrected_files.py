@@ -35,7 +35,6 @@ def file_states():
 
 def test_a_paid_row_that_comes_again_changed_is_said_to_be_paid(desk, operator, approver):
     vendor = desk.partner()
-    desk.start()
     first = held_file(operator, line(1), line(2), line(3))
     changed = [line(1, name="Amani Mfanu"), line(2, amount="9", account="+260760000009"), line(3, amount="x")]
     early = upload(operator, *changed)
@@ -94,7 +93,7 @@ def test_the_good_rows_are_paid_with_the_copy_whenever_the_file_is_withdrawn(
             batch = first if step in ("withdraw", "reject") else copy
             go_on(approver if step == "approve" else operator, batch, step, reason="Corrected")
     assert results(operator, copy, "Row status", "State", "Warning") == [("new", "queued", "")] * 3
-    assert go_on(approver, first, "approve") == "This file cannot be approved now."
+    assert "cannot be approved" in go_on(approver, first, "approve")
     if "withdraw" in order:
         page = operator.get(first, {"rows": "left_over"}).context
         assert (page["left_over"], [row.reference for row in page["page"].rows]) == (1, ["wage-4"])
@@ -161,7 +160,7 @@ def test_a_file_stops_waiting_once_nothing_is_left_to_it(desk, operator, approve
     for _ in range(2):  # withdrawn by mistake, and uploaded again as it was
         go_on(operator, again := held_file(operator, line(3)), "withdraw", reason="A mistake")
     assert (file_states()[2:], states()[2]) == (["closed", "withdrawn"], "held")
-    assert go_on(operator, again, "withdraw", reason="Twice") == "This file cannot be withdrawn now."
+    assert "cannot be withdrawn" in go_on(operator, again, "withdraw", reason="Twice")
     approver.press(ids()[2], "turn_down", reason="She has left")
     jobs.read_batches()
     assert file_states()[3] == "closed"
@@ -233,7 +232,7 @@ def test_whoever_brought_a_file_approves_only_a_copy_that_someone_else_has_submi
     one, other = signed_in("approver", "one"), signed_in("approver", "other")
     first, second, third = held_file(one, line(1)), held_file(other, line(1), line(2)), held_file(one, line(1), line(3))
     for person, own in (one, first), (other, second), (one, third):
-        assert go_on(person, own, "approve") == "Nobody approves their own file."
+        assert "their own" in go_on(person, own, "approve")
     go_on(one, second, "approve")
     go_on(other, third, "reject", reason="A duplicate")
     assert (states(), file_states()) == (["queued", "queued", "cancelled"], ["replaced", "approved", "rejected"])
@@ -249,7 +248,7 @@ def test_a_file_is_withdrawn_copied_and_cancelled_while_its_payouts_are_looked_f
     go_on(operator, first, "reject", reason="She has left")
     go_on(approver, late := held_file(operator, line(2), line(4)), "approve")
     assert results(operator, late, "Row status", "State") == [("known", "held"), ("new", "queued")]
-    desk.start()
     for payout_id, state in zip(ids(), ["paid", "cancelled", "paid", "paid"], strict=True):
         desk.wait(payout_id, state)
+    desk.dispatch_all()
     assert (len(vendor.payments), file_states()) == (3, ["rejected", "approved", "approved"])

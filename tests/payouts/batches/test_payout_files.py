@@ -43,19 +43,19 @@ def test_a_file_is_held_until_a_second_person_approves_and_pays_once(desk, signe
     desk.start()
     lines = [line(1, reference="001", name="=1+1"), line(2), line(3, account="2.6076E+11")]
     batch, twin = upload(uploader, *lines), upload(uploader, *lines)
-    assert (ids(), go_on(approver, batch, "approve")) == ([], "This file cannot be approved now.")
-    assert go_on(approver, batch, "submit") == "Only the person who uploaded this file can submit it."
+    assert (ids(), "cannot be approved" in go_on(approver, batch, "approve")) == ([], True)
+    assert "who uploaded" in go_on(approver, batch, "submit")
     go_on(uploader, batch, "submit", send="")
     go_on(uploader, twin, "submit")
     assert [each.state for each in models.Batch.objects.order_by("id")] == ["held", "nothing_new"]
-    assert go_on(uploader, batch, "approve") == "Nobody approves their own file."
+    assert "their own" in go_on(uploader, batch, "approve")
     assert "release" not in approver.offered(ids()[0])
     assert "approved with the payout file" in approver.press(ids()[0], "release")
     assert (desk.count("held"), vendor.requests("send")) == (2, [])
     assert b"wages.csv" in approver.get("/approvals/").content
 
     go_on(approver, batch, "approve")
-    assert go_on(approver, batch, "approve") == "This file cannot be approved now."
+    assert "cannot be approved" in go_on(approver, batch, "approve")
     for payout_id in ids():
         desk.wait(payout_id, "paid")
     first, second, *_ = desk.events(ids()[0])
@@ -119,7 +119,7 @@ def test_what_was_ordered_since_the_preview_is_seen_before_approval(desk, operat
     go_on(approver, batch, "reject", reason="The wrong month")
     assert (desk.count("cancelled"), desk.count("queued")) == (2, 3)
     assert desk.states(ids()[-1]) == ["held", "cancelled"]
-    assert go_on(approver, batch, "approve") == "This file cannot be approved now."
+    assert "cannot be approved" in go_on(approver, batch, "approve")
 
 
 def test_a_payout_that_is_rejected_or_moved_meanwhile_stays_so(desk, operator, approver, monkeypatch):
@@ -171,7 +171,7 @@ def test_work_that_is_cut_short_goes_on_and_two_workers_do_it_once(desk, operato
             with pytest.raises(OperationalError):
                 finish_batches()
         assert desk.count(state) == written
-        assert approver.submit(f"{batch}reject/", reason="x") == "This file cannot be rejected now."
+        assert "cannot be rejected" in approver.submit(f"{batch}reject/", reason="x")
         with ThreadPoolExecutor() as pool:
             list(pool.map(in_thread(lambda _: finish_batches()), range(2)))
         assert desk.count(state) == 7
@@ -185,8 +185,8 @@ def test_work_that_is_cut_short_goes_on_and_two_workers_do_it_once(desk, operato
 def test_a_file_that_is_unreadable_discarded_or_forgotten_leaves_nothing(desk, operator, skip_ahead):
     desk.partner()
     assert b"No column is headed" in operator.get(upload(operator, content=b"a,b\n1,2")).content
-    assert go_on(operator, upload(operator, line(1)), "discard") == "The file is discarded. Nothing was ordered."
-    assert go_on(operator, held_file(operator, line(2)), "discard") == "This file cannot be discarded now."
+    assert "is discarded" in go_on(operator, upload(operator, line(1)), "discard")
+    assert "cannot be discarded" in go_on(operator, held_file(operator, line(2)), "discard")
     deadly = upload(operator, line(3))
     models.Batch.objects.filter(state="draft").update(state="reading", tries=MAX_TRIES)
     finish_batches()

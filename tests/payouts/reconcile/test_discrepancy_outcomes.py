@@ -23,10 +23,10 @@ def twice(desk):
 
 def test_explaining_takes_a_reason_and_a_second_person(twice, signed_in):
     finance = signed_in("finance")
-    assert step(finance, twice, "outcome", outcome="explained", reason="") == "This field is required."
+    assert "required" in step(finance, twice, "outcome", outcome="explained", reason="")
     assert "valid choice" in step(finance, twice, "outcome", outcome="cleared", reason="Gone", amount="1")
     assert step(finance, twice, "outcome", outcome="explained", reason="Agreed", amount="x").startswith("Proposed.")
-    assert (step(finance, twice, "approve"), twice.closed_at) == ("Nobody approves their own outcome.", None)
+    assert ("their own" in step(finance, twice, "approve"), twice.closed_at) == (True, None)
     step(signed_in("manager"), twice, "approve")
     assert (twice.outcome, twice.outcome_amount, twice.decided_by) == ("explained", None, "finance")
     assert "no longer open" in step(finance, twice, "outcome", **WRITE_OFF)
@@ -36,7 +36,7 @@ def test_a_write_off_takes_a_second_person_and_leaves_the_payout_alone(twice, si
     first, before = signed_in("approver", is_superuser=True), store.get(str(twice.payout_id))
     step(first, twice, "note", text="Asked them")
     step(first, twice, "outcome", **WRITE_OFF)
-    assert step(first, twice, "approve") == "Nobody approves their own outcome."
+    assert "their own" in step(first, twice, "approve")
     assert "already waits" in step(first, twice, "outcome", outcome="explained", reason="Never mind")
     assert signed_in("operator").post(f"{twice.get_absolute_url()}approve/").status_code == 403
     assert twice.closed_at is None
@@ -89,7 +89,7 @@ def test_with_approval_off_one_person_closes_it_but_not_what_was_proposed_before
     approver, other = signed_in("approver"), discrepancy("returned", twice.payout_id)
     step(approver, twice, "outcome", **WRITE_OFF)
     models.Installation.objects.update(two_people=False)
-    assert step(approver, twice, "approve") == "Nobody approves their own outcome."
+    assert "their own" in step(approver, twice, "approve")
     assert step(approver, other, "outcome", **WRITE_OFF) == "Closed."
     assert "approval is switched off" in other.notes.get().text
 

@@ -57,9 +57,7 @@ def test_each_kind_of_discrepancy_is_found_in_one_statement(desk, monkeypatch, s
 
 def test_an_ordered_payout_is_found_by_each_form_of_its_reference(desk):
     vendor = desk.partner()
-    desk.start()
     transfers = [desk.wait(each, "paid")["transfers"][0] for each in desk.order_many(7)]
-    desk.stop()
     long, short = ([each[name] for each in transfers] for name in ("reference", "short_reference"))
     references = [long[0].upper(), long[1].replace("-", ""), short[2], short[3].lower()]
     texts = [f"Salary/{short[4]}/March", f"id={long[5]}."]
@@ -149,14 +147,11 @@ def test_only_an_account_that_is_clearly_another_is_a_mismatch(desk, account, st
 def test_a_pawapay_debit_only_prompts_a_check_and_is_matched_once_that_says_paid(desk):
     vendor = desk.partner(check_after_seconds=[3600])
     vendor.next_sends("drop_reply")
-    desk.start()
     reference = desk.wait(payout_id := desk.order(), "unsure")["transfers"][0]["reference"]
-    desk.stop()
     statement = import_file(
         pawapay(("Payout", 1, "-250.50"), ago=0).replace(row(1)["reference"].encode(), reference.encode())
     )
     assert (found(statement), store.get(payout_id).state) == ((1, 0, {}), "unsure")
-    desk.start()
     desk.wait(payout_id, "paid")
     jobs.follow_waiting_lines()
     assert (found(statement), moved()) == ((1, 1, {}), "-250.50")

@@ -58,7 +58,7 @@ def done(statement):
     return [each.sentence() for each in effects.recorded_effects(statement).listed]
 
 
-def books():
+def records():
     return (
         list(models.Payout.objects.order_by("id").values_list("state", "version")),
         *(
@@ -75,7 +75,7 @@ def portal(*rows):
 
 def test_nothing_changes_until_the_preview_is_confirmed_and_then_it_comes_true(desk, finance):
     sent(desk, TIMEOUT, [1, 2]), sent(desk, FAILED, [3]), sent(desk, numbers=[4, 5])
-    before = books()
+    before = records()
     statement = upload(finance, plain(*map(row, (1, 2, 3, 4, 9))))
     said = foreseen(statement)
     of_lines = [
@@ -83,7 +83,7 @@ def test_nothing_changes_until_the_preview_is_confirmed_and_then_it_comes_true(d
         "Leaves out 1 paid payout of its days, which may be reported missing.",
     ]
     assert {"Settles 2 unsure payouts as paid.", "Contradicts 1 failed payout.", *of_lines} <= set(said)
-    assert (statement.state, books()) == ("unconfirmed", before)
+    assert (statement.state, records()) == ("unconfirmed", before)
     page = finance.get(statement.get_absolute_url()).content.decode()
     assert all(words in page for words in (*said, "1 agrees with our books", "theirs-3"))
 
@@ -128,18 +128,18 @@ def test_a_withdrawal_is_foreseen_with_what_other_statements_still_show(desk, fi
     sent(desk, TIMEOUT, [1, 2])
     statement = import_rows(row(1), row(2), row(2), row(9))
     import_rows(row(1))
-    before = books()
+    before = records()
     step(finance, statement, "withdrawal")
     said, named = foreseen(statement), effects.preview_of(statement).listed
     assert {reference for each in named for reference in each.examples.values()} == {"theirs-2"}
     assert {"Clears 1 discrepancy: paid twice.", "Clears 1 discrepancy: unknown line."} <= set(said)
-    assert books() == before
+    assert records() == before
     assert "Look at it again" in step(finance, statement, "withdraw", reason="Wrong", seen="earlier")
     step(finance, statement, "withdraw", reason="Wrong", seen=statement.preview["at"])
     assert (statement.state, done(statement)) == ("withdrawn", [each for each in said if "unknown line" not in each])
 
 
-def test_a_withdrawal_foresees_what_passes_to_another_statement_without_having_been_heard(desk, finance):
+def test_a_withdrawal_foresees_what_passes_to_another_statement_without_having_been_applied(desk, finance):
     sent(desk, FAILED)
     whole = import_rows(row(1), row(1, status="returned"), row(9))
     import_rows(row(1), row(9))
@@ -204,7 +204,7 @@ def test_a_statement_is_read_again_with_an_edited_mapping_and_what_was_right_is_
     confirm(old)
     assert (open_discrepancies(), moved()) == (["paid_twice"], "-1002.00")
 
-    before, edit = books(), f"/reconciliation/mappings/{models.SavedMapping.objects.get().pk}/"
+    before, edit = records(), f"/reconciliation/mappings/{models.SavedMapping.objects.get().pk}/"
     assert "is saved" in finance.submit(edit, status_column="Response")
     assert "has been changed" in finance.submit(edit, status_column="")
     assert b"Imported with an earlier version" in finance.get("/reconciliation/mappings/").content
@@ -214,7 +214,7 @@ def test_a_statement_is_read_again_with_an_edited_mapping_and_what_was_right_is_
     step(finance, old, "mapping"), step(finance, old, "mapping")  # the second takes the place of the first
     new = newest()
     said = foreseen(new)
-    assert ("Clears 1 discrepancy: paid twice." in said, books()) == (True, before)
+    assert ("Clears 1 discrepancy: paid twice." in said, records()) == (True, before)
     assert models.Statement.objects.filter(state="unconfirmed").get() == new
     confirm(new)
     assert (worked_on(old).state, new.state, done(new), moved()) == ("withdrawn", "imported", said, "-501.00")
@@ -224,9 +224,9 @@ def test_a_statement_is_read_again_with_an_edited_mapping_and_what_was_right_is_
 def test_a_report_that_calls_payments_credits_waits_for_a_person_to_say_so(desk, finance):
     sent(desk, numbers=[1, 2]), sent(desk, TIMEOUT, [3])
     lines = [f"{row(number)['reference']},250.50,ZMW,{row()['date']},Credit,Successful" for number in (1, 2, 3)]
-    before = books()
+    before = records()
     statement = import_file("\n".join(["Reference,Amount,Currency,Date,Type,Status", *lines]).encode())
-    assert (statement.state, "3 of our payouts came back" in statement.problem, books()) == (
+    assert (statement.state, "3 of our payouts came back" in statement.problem, records()) == (
         "needs_mapping",
         True,
         before,
@@ -246,7 +246,7 @@ def test_a_dry_run_says_what_would_change_and_keeps_nothing(desk, finance, tmp_p
         return out.getvalue()
 
     sent(desk, TIMEOUT), sent(desk, numbers=[2])
-    before = books()
+    before = records()
     assert "Settles 1 unsure payout as paid." in dry_run(plain(row(1), row(2)))
     result = json.loads(dry_run(plain(row(1), row(2)), "--json"))
     assert (result["agreeing"], result["effects"]) == (
@@ -255,4 +255,4 @@ def test_a_dry_run_says_what_would_change_and_keeps_nothing(desk, finance, tmp_p
     )
     with pytest.raises(CommandError, match="No preset or saved mapping fits"):
         dry_run(portal((1, "Failed")))
-    assert (books(), models.Statement.objects.count(), models.FilePart.objects.count()) == (before, 0, 0)
+    assert (records(), models.Statement.objects.count(), models.FilePart.objects.count()) == (before, 0, 0)

@@ -102,14 +102,14 @@ def test_a_format_that_has_our_reference_improves_on_one_that_had_none(desk):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_any_overlapping_exports_in_any_order_come_to_the_partners_books(desk, seed):
+def test_any_overlapping_exports_in_any_order_come_to_the_partners_records(desk, seed):
     random, days = Random(seed), range(10, 14)
-    books = [row(random.randint(1, 9), ago=ago) for ago in days for _ in range(random.randint(2, 5))]
+    movements = [row(random.randint(1, 9), ago=ago) for ago in days for _ in range(random.randint(2, 5))]
     sent(desk, numbers=range(1, 8), ago=20)
 
     def export(first, last):
         return random.sample(
-            part := [each for each in books if row(ago=last)["date"] <= each["date"] <= row(ago=first)["date"]],
+            part := [each for each in movements if row(ago=last)["date"] <= each["date"] <= row(ago=first)["date"]],
             len(part),
         )
 
@@ -119,10 +119,10 @@ def test_any_overlapping_exports_in_any_order_come_to_the_partners_books(desk, s
     for statement in [None, *(statements - {whole})]:
         if statement:
             withdraw(statement)
-        numbers = [int(each["reference"][-2:]) for each in books]
+        numbers = [int(each["reference"][-2:]) for each in movements]
         twice = sum(max(numbers.count(number) - 1, 0) for number in range(1, 8))
         assert open_discrepancies() == ["paid_twice"] * twice + ["unknown_line"] * sum(each > 7 for each in numbers)
-        assert moved() == f"{-250.5 * len(books):.2f}"
+        assert moved() == f"{-250.5 * len(movements):.2f}"
 
 
 def test_an_account_that_is_topped_up_to_its_opening_balance_pays_nobody_twice(desk):

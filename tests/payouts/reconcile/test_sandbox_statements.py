@@ -6,7 +6,6 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from payouts import models
-from project.devtools.harness import wait_for
 from tests.support.statements import found, import_file, moved, open_discrepancies
 
 FAULTS = ["none", "blocked", "book_twice", "book_nothing", "book_more", "book_unnamed", "book_a_failure"]
@@ -23,10 +22,8 @@ FAULTS = ["none", "blocked", "book_twice", "book_nothing", "book_more", "book_un
 def test_what_only_a_statement_shows_is_found(desk, skip_ahead, adapter, layout, lines, total):
     vendor = desk.partner(adapter=adapter, statement_lag_seconds=60, max_attempts=1)
     vendor.behave(sends={"next": FAULTS}, fee="2.00")
-    desk.start()
     desk.order_many(len(FAULTS))
-    wait_for(lambda: not models.Payout.objects.filter(state__in=["queued", "sending", "pending", "unsure"]).exists())
-    desk.stop()
+    desk.until(lambda: not models.Payout.objects.filter(state__in=["queued", "sending", "pending", "unsure"]).exists())
 
     skip_ahead(days=2)
     with build_opener(ProxyHandler({})).open(

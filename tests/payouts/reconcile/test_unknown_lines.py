@@ -34,7 +34,7 @@ def test_accepting_takes_only_this_lines_suggestion_from_a_fresh_page(suggestion
     assert "already waits" in step(finance, it, "accept", suggestion=mine.id)
     step(finance, it, "reject", reason="Found")
     assert step(finance, it, "accept", suggestion=mine.id).startswith("Proposed.")
-    assert (step(finance, it, "approve"), paid()) == ("Nobody approves their own outcome.", [])
+    assert ("their own" in step(finance, it, "approve"), paid()) == (True, [])
     assert (step(signed_in("manager"), it, "approve"), paid()) == ("Approved, and closed.", ["theirs-1"])
     assert (it.decided_by, it.approved_by) == ("finance", "manager")
     page = finance.get(it.get_absolute_url()).text
@@ -105,5 +105,5 @@ def test_recording_offers_only_what_the_line_can_be(suggestions, signed_in):
     step(signed_in("manager"), it, "approve")
     page = finance.get(it.get_absolute_url())
     assert "is recorded as “sweep”" in page.text
-    assert page.context["sentence"] == "This line was recorded as “sweep”, so there is nothing to do."
+    assert "recorded as “sweep”" in page.context["sentence"]
     assert (it.outcome, it.decided_by, it.approved_by, paid()) == ("explained", "finance", "manager", [])

@@ -23,9 +23,7 @@ HANDING_OVER = {"claim", "assign", "note"}
 def test_only_what_is_safe_is_offered_and_the_server_refuses_the_rest(desk, signed_in):
     desk.partner(check_after_seconds=[3600]).next_sends("drop_reply", "bad_request")
     other = desk.partner("other", priority=2, paused=True)
-    desk.start()
     unsure, dead = (desk.wait(desk.order(), state)["id"] for state in ("unsure", "dead_letter"))
-    desk.stop()
     queued, client = desk.order(), signed_in("operator")
     assert client.offered(queued) - HANDING_OVER == {"cancel", "move", "never_send"}
     assert client.offered(unsure) - HANDING_OVER == {"check", "mark_paid", "mark_not_paid", "never_send", "wait"}
@@ -80,7 +78,6 @@ def test_nobody_approves_their_own_even_as_a_superuser_under_a_new_name(desk, si
 def test_a_recipient_is_checked_as_at_intake_and_the_first_request_still_repeats(desk, signed_in):
     desk.partner().next_sends("no_such_account")
     payout_id, client = desk.order(), signed_in("operator")
-    desk.start()
     desk.wait(payout_id, "dead_letter")
 
     def correct(account):

@@ -10,7 +10,6 @@ def test_the_search_box_finds_a_payout_by_anything_that_people_know_of_it(desk, 
     recipient = payout(123)["recipient"] | {"name": "José N'Dour-Phiri"}
     wanted = desk.order(reference="Order-A1", recipient=recipient, sender={"id": "Cust 77", "name": "Grace Tembo"})
     desk.order_many(3)
-    desk.start()
     (transfer,), client = desk.wait(wanted, "paid")["transfers"], signed_in("viewer")
     references = [
         wanted,
