@@ -1,3 +1,5 @@
+"""The endpoints for payouts, observations, events, the SLA and partners' tokens."""
+
 import time
 from datetime import timedelta
 from functools import partial
@@ -37,10 +39,10 @@ from payouts.sla.reading import CorridorFilter, Scope, read_sums
 
 MAX_ITEMS = 1000
 DEFAULT_SLA_PERIOD = timedelta(days=7)
-
 START_CHECK_SECONDS = 3
 
 router = Router()
+token_router = Router()  # apart, so that it comes last in the OpenAPI document
 
 Limit = Annotated[int, Field(ge=1, le=MAX_ITEMS)]
 
@@ -78,6 +80,11 @@ class SlaFilters(BaseModel):
     country: Country = ""
     currency: Currency = ""
     method: Method | None = None
+
+
+class Supplied(BaseModel):
+    token: Annotated[str, Field(pattern=r"^[!-~]+$", max_length=4096)]
+    expires_in: Annotated[float, Field(gt=0, le=DAY_SECONDS)]
 
 
 @router.post(
@@ -158,15 +165,6 @@ def cancel_payout(request: HttpRequest, payout_id: str) -> HttpResponse:
     return json_response(payout_for(key, payout), HTTPStatus.ACCEPTED if payout.control.stop_request else HTTPStatus.OK)
 
 
-def _after_start_check(payout: Payout) -> Payout:
-    """After an ordinary restart the partners answer in a moment, and the caller can be told at once."""
-    give_up_at = time.monotonic() + START_CHECK_SECONDS
-    while payout.control.start_check and payout.control.stop_request and time.monotonic() < give_up_at:
-        time.sleep(0.1)
-        payout = store.get(payout.id)
-    return payout
-
-
 @router.post(
     "/payouts/{payout_id}/claim-resend",
     response={200: replies.ResendClaim, 409: replies.Problem},
@@ -221,8 +219,28 @@ def get_sla(request: HttpRequest, filters: Query[SlaFilters]) -> HttpResponse:
     return json_response({"results": results})
 
 
+@token_router.put("/partners/{slug}/token", response={204: None, 409: replies.Problem}, auth=KeyAuth(KeyScope.OBSERVE))
+def supply_token(request: HttpRequest, slug: Name, body: Supplied) -> HttpResponse:
+    """Hands us your sender's access token, for a vendor at which a new token kills the last."""
+    partner = get_object_or_404(Partner, slug=slug)
+    profile = profile_of(partner)
+    if partner.tokens_from == TokensFrom.DESK or not tokens.takes_supplied_tokens(profile):
+        return problem_response(conflict("", "Payout Desk needs no token from you for this partner."))
+    tokens.supply_token(profile, Token(body.token, body.expires_in))
+    return HttpResponse(status=HTTPStatus.NO_CONTENT)
+
+
 def actor_of(request: HttpRequest) -> str:
     return f"API key {key_of(request).name}"
+
+
+def _after_start_check(payout: Payout) -> Payout:
+    """After an ordinary restart the partners answer in a moment, and the caller can be told at once."""
+    give_up_at = time.monotonic() + START_CHECK_SECONDS
+    while payout.control.start_check and payout.control.stop_request and time.monotonic() < give_up_at:
+        time.sleep(0.1)
+        payout = store.get(payout.id)
+    return payout
 
 
 def _payout(payout_id: str) -> Payout:
@@ -252,22 +270,3 @@ def _transfers(payout: Payout) -> list[dict[str, Any]]:
         }
         for transfer in payout.transfers
     ]
-
-
-token_router = Router()
-
-
-class Supplied(BaseModel):
-    token: Annotated[str, Field(pattern=r"^[!-~]+$", max_length=4096)]
-    expires_in: Annotated[float, Field(gt=0, le=DAY_SECONDS)]
-
-
-@token_router.put("/partners/{slug}/token", response={204: None, 409: replies.Problem}, auth=KeyAuth(KeyScope.OBSERVE))
-def supply_token(request: HttpRequest, slug: Name, body: Supplied) -> HttpResponse:
-    """Hands us your sender's access token, for a vendor at which a new token kills the last."""
-    partner = get_object_or_404(Partner, slug=slug)
-    profile = profile_of(partner)
-    if partner.tokens_from == TokensFrom.DESK or not tokens.takes_supplied_tokens(profile):
-        return problem_response(conflict("", "Payout Desk needs no token from you for this partner."))
-    tokens.supply_token(profile, Token(body.token, body.expires_in))
-    return HttpResponse(status=HTTPStatus.NO_CONTENT)

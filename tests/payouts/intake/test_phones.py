@@ -1,9 +1,11 @@
 """Reading a phone number. A text that could be read as someone else's number is refused."""
 
+from random import Random
+
 import phonenumbers
 import pytest
 
-from payouts.intake.accounts import phone_number
+from payouts.intake.accounts import _listed_mobiles, phone_number
 
 
 @pytest.mark.parametrize(
@@ -52,3 +54,14 @@ def test_what_the_library_alone_would_make_a_number_of_is_refused(text):
 def test_what_is_no_number_of_the_country_is_refused(text):
     with pytest.raises(ValueError, match="phone number in ZM"):
         phone_number(text, "ZM")
+
+
+def test_a_listed_mobile_that_is_spared_the_parser_comes_out_as_the_parser_has_it():
+    random = Random(1)
+    for country in sorted(phonenumbers.SUPPORTED_REGIONS):
+        if example := phonenumbers.example_number_for_type(country, phonenumbers.PhoneNumberType.MOBILE):
+            digits = len(phonenumbers.national_significant_number(example))
+            for _ in range(20):
+                text = f"+{example.country_code}{random.randrange(10**digits):0{digits}}"
+                if _listed_mobiles(country).fullmatch(text):
+                    assert phone_number(text, country) == phone_number(f"{text} ", country)  # a space gets it parsed
