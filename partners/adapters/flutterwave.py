@@ -35,7 +35,6 @@ TIMEOUT_SECONDS = 45  # Flutterwave gives up by itself after about 28
 _NEED_A_BRANCH = ("GH", "UG", "TZ")
 _ZAR_DETAILS = ("first_name", "last_name", "email", "address")
 
-
 _RETRY_SUFFIX = re.compile("(_RETRY_[0-9]+)+$")
 _decoder = msgspec.json.Decoder(float_hook=Decimal)
 _encoder = msgspec.json.Encoder(decimal_format="number")

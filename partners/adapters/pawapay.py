@@ -33,7 +33,6 @@ from partners.settings import DAY_SECONDS, PartnerSettings
 MIN_MESSAGE_CHARACTERS = 4
 MAX_MESSAGE_CHARACTERS = 22
 
-
 _DIGESTS = {"sha-256": hashlib.sha256, "sha-512": hashlib.sha512}
 _HASHES: dict[str, hashes.HashAlgorithm] = {
     "ecdsa-p256-sha256": hashes.SHA256(),

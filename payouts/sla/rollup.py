@@ -27,7 +27,6 @@ from payouts.store import db
 BATCH = 2000  # payouts in one transaction, which must stay short for the event feed's sake
 ROWS_PER_STEP = 2000  # of each partner
 
-
 _CORRIDOR = "p.recipient ->> 'country', p.currency, p.recipient ->> 'method'"
 
 

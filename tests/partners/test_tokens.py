@@ -1,16 +1,20 @@
 """Access tokens at a vendor where each new one kills the last."""
 
+import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from django.db import OperationalError
 from django.db.models.functions import Now
 
 from partners import tokens
-from partners.adapters.base import basic_authorisation
+from partners.adapters.base import Token, basic_authorisation
 from partners.models import AccessToken, Partner
+from partners.profiles import profile_of
 from payouts import models
 from project.devtools.harness import http
-from tests.support.desk import TIMEOUT
+from tests.support.desk import TIMEOUT, in_thread
 
 
 @pytest.fixture
@@ -87,3 +91,23 @@ def test_a_token_that_we_would_not_use_is_refused(desk):
     assert [supply(desk, token, "theirs") for token in ("", "Bearer abc", "abc\n", 7)] == [422] * 4
     assert [supply(desk, "abc", "theirs", seconds) for seconds in (0, "NaN", 10**9, None)] == [422] * 4
     assert not AccessToken.objects.exists()
+
+
+def test_a_token_that_cannot_be_stored_is_used_and_logged(desk, mpesa, caplog):
+    fetched = []
+
+    async def fetch():
+        fetched.append(Token("abc", 3600))
+        return fetched[0]
+
+    async def run(work):
+        if fetched:
+            raise OperationalError
+        return await asyncio.to_thread(in_thread(work))
+
+    shared = tokens.SharedTokens(profile_of(Partner.objects.get()), run)
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(asyncio.run, shared(fetch, "")).result().value == "abc"
+    assert [(each.levelname, each.partner) for each in caplog.records if each.name == tokens.__name__] == [
+        ("WARNING", "main")
+    ]

@@ -232,7 +232,6 @@ _BALANCES = _section(
 
 OPTIONS = (*_AUTHENTICATION, *_SEND, *_CHECK, *_REPLIES, *_CALLBACKS, *_BALANCES)
 
-
 EXTRA_CREDENTIALS = (
     _extra_credential("account_id", "Merchant or account id", secret=False),
     _extra_credential("secret_1", "Further secret 1"),

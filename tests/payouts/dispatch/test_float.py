@@ -88,7 +88,7 @@ def test_each_wallet_is_asked_once_and_a_hanging_partner_delays_nothing(desk, si
     assert read.items() <= amounts().items()
 
     person = signed_in("finance")
-    assert "refused our credentials" in rows(person)["wrong ZMW ZM"].read_failure.says
+    assert "refused our credentials" in rows(person)["wrong ZMW ZM"].read_failure.summary
     main.behave(balance="99")
     person.post("/partners/main/refresh/")
     desk.until(lambda: amounts()["main ZMW ZM"] == 99)
@@ -258,7 +258,7 @@ def test_a_balance_that_cannot_be_read_is_not_taken_as_healthy(desk, spending, s
     answer(DOWN, "idle")
     assert judged(desk, DOWN) == ["low_float", "unread_balance"]
     row = rows(signed_in("manager"))["main ZMW ZM"]
-    assert (row.status.word, "not be reached" in row.read_failure.says, row.lasts) == ("Not known", True, "")
+    assert (row.status.word, "not be reached" in row.read_failure.summary, row.lasts) == ("Not known", True, "")
     assert judged(desk, 100_000) == []
 
 

@@ -103,7 +103,7 @@ def test_a_name_stays_text_and_an_amount_is_never_rounded(desk, finance):
     stored("03-01", "04-01", line("03-02", "payment", "-1.2340"))
     stored("03-01", "04-01", line("03-02", "payment", "-2.5000"), currency="DEM")
     rows = finance.table(PAGE, csv="partners", **MARCH)
-    assert [(row["Partner"], row["Value matched"]) for row in rows] == [("'=<b>1</b>", "2.5"), ("'=<b>1</b>", "1.234")]
+    assert [(row["Partner"], row["Value matched"]) for row in rows] == [("'=<b>1</b>", "2.50"), ("'=<b>1</b>", "1.234")]
     assert "<b>1" not in finance.get(PAGE, MARCH).text
     assert "<b>1" not in str(panel(finance, PAGE, "days", **MARCH).figure)
 
