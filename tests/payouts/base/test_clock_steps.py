@@ -41,7 +41,6 @@ def test_a_step_forward_does_not_make_not_found_final(desk, step, signed_in):
     main = desk.partner(resend_after_seconds=300)
     fallback = desk.partner("fallback", priority=2)
     main.next_sends("lose_request")
-    desk.start()
     desk.wait(payout := desk.order(), "unsure")
     before = clock.now()
     step(20 * 60)
@@ -62,7 +61,7 @@ def test_a_step_back_does_not_prolong_a_rate_limit(desk, step):
     desk.wait(payout, "paid")
 
 
-def test_a_sender_whose_clock_agrees_with_the_stepped_one_is_still_heard(desk, step):
+def test_a_sender_whose_clock_agrees_with_the_stepped_one_is_still_accepted(desk, step):
     desk.uncheckable()
     step(3 * 3600)
     (result,) = desk.observe(observation(at=clock.wall()))

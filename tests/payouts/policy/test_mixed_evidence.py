@@ -8,9 +8,9 @@ from payouts.policy.change import ClearedRow, DiscrepancyRow
 from payouts.policy.facts import CheckNow, NeverSend, Retry, Stop
 from payouts.policy.states import State
 from tests.payouts.policy.test_corrections import lose_rule
-from tests.payouts.policy.test_senders import HOUR
 from tests.payouts.policy.test_statements import dead_letter, paid, unsure
 from tests.payouts.policy.test_watched import watched
+from tests.payouts.policy.test_watched_senders import HOUR
 
 FAILED = ("failed", "invalid_account")
 

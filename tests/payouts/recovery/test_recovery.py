@@ -10,7 +10,7 @@ from payouts import models
 from payouts.recovery import actions
 from payouts.recovery.jobs import process_recovery
 from payouts.store import db
-from project.devtools.harness import payout, wait_for
+from project.devtools.harness import payout
 from tests.support.desk import history_unguarded
 
 
@@ -30,12 +30,9 @@ def recover(*, and_resume=True):
 @pytest.mark.parametrize("adapter", TWINS)
 def test_each_adapter_finds_a_lost_payment_and_sends_a_new_one(desk, public_address, adapter):
     vendor = desk.partner(adapter=adapter, max_per_second=1000, not_found_final_seconds=3600)
-    desk.start()
     desk.wait(desk.order(reference="lost", **vendor.payout), "paid")
-    desk.stop()
     lose_the_payouts()
     recover()
-    desk.start()
     for reference in ("lost", "new"):
         desk.wait(desk.order(reference=reference, **vendor.payout), "paid")
     assert (len(vendor.requests("send")), len(vendor.payments), desk.alerts()) == (2, 2, [("restored", "page")])
@@ -44,19 +41,16 @@ def test_each_adapter_finds_a_lost_payment_and_sends_a_new_one(desk, public_addr
 def test_a_dead_letter_that_was_retried_since_the_backup_is_found_by_itself(desk, signed_in):
     vendor = desk.partner()
     vendor.next_sends("no_such_account")
-    desk.start()
     desk.wait(payout_id := desk.order(), "dead_letter")
     backup = models.Payout.objects.values().get()
     signed_in("operator").press(payout_id, "retry")
     desk.wait(payout_id, "paid")
-    desk.stop()
     with history_unguarded():
         models.Transfer.objects.filter(number=2)._raw_delete("default")
         models.Call.objects.filter(transfer_number=2)._raw_delete("default")
         models.Payout.objects.update(**backup)
     recover(and_resume=False)
     process_recovery()
-    desk.start()
     assert len(desk.wait(payout_id, "paid")["transfers"]) == 2
     assert b"which the restore had lost" in signed_in("operator").get(f"/payouts/{payout_id}/").content
     assert len(vendor.payments) == 1
@@ -70,9 +64,8 @@ def test_two_people_rule_out_a_partner_that_cannot_be_asked_and_two_end_it(desk,
     administrator.post(f"/recovery/keys/{models.ApiKey.objects.get().pk}/confirm/")
     recover()
     expired = desk.order(expires_at="2026-01-01T00:00:00Z")
-    desk.start()
     payout_id = desk.order()
-    wait_for(lambda: ("stuck_search", "page") in desk.alerts())
+    desk.until(lambda: ("stuck_search", "page") in desk.alerts())
     assert (main.requests("send"), administrator.get("/recovery/").context["sought"]) == ([], 2)
     assert b"ruled out first" in administrator.get("/admin/partners/partner/closed/delete/").content
 
@@ -84,7 +77,7 @@ def test_two_people_rule_out_a_partner_that_cannot_be_asked_and_two_end_it(desk,
     ending = administrator.post("/recovery/end/", {"reason": "All is back"}).url
     assert models.Installation.objects.get().is_recovering
     signed_in("approver").post(f"{ending}approve/")
-    wait_for(lambda: desk.alerts() == [])
+    desk.until(lambda: desk.alerts() == [])
     assert [call["kind"] for call in desk.wait(desk.order(), "paid")["transfers"][0]["calls"]] == ["send", "check"]
     assert desk.post("/payouts", payout(99) | {"expires_at": "2026-01-01T00:00:00Z"}).status_code == 422
 

@@ -24,7 +24,7 @@ from tests.support.desk import history_unguarded
 
 
 def restart():
-    """The books as they are after the database has started again."""
+    """The records as they are after the database has started again."""
     process_recovery()
     db.execute("UPDATE payouts_payout SET course = course - 'start'")
     models.Installation.objects.update(database_start=F("database_start") - 1)
@@ -49,16 +49,13 @@ def test_a_snapshot_does_not_pay_again_what_the_fallback_paid(desk, skip_ahead):
     desk.order_many(25)
     snapshot = list(models.Payout.objects.values())
     spare.configure(paused=False)
-    desk.start()
-    wait_for(lambda: desk.count("paid") == 25)
-    desk.stop()
+    desk.until(lambda: desk.count("paid") == 25)
     go_back_to(snapshot)
     main.configure(paused=False)
     restart()
-    desk.start()
-    wait_for(is_recovering)
+    desk.until(is_recovering)
     skip_ahead(minutes=20)
-    wait_for(lambda: process_recovery() or desk.count("paid") == 25)
+    desk.until(lambda: process_recovery() or desk.count("paid") == 25)
     assert (len(main.requests("send")), len(spare.payments), desk.alerts()) == (0, 25, [("restored", "page")])
 
 
@@ -79,17 +76,14 @@ def test_a_recovery_reaches_a_payout_that_a_worker_changes_under_its_sweep(desk,
 
 def test_an_order_that_a_snapshot_has_lost_is_not_paid_again(desk):
     main, spare = desk.partner(paused=True), desk.partner("spare", priority=2)
-    desk.start()
     desk.wait(desk.order(reference="lost"), "paid")
-    desk.stop()
     lose_the_payouts()
     main.configure(paused=False)
     desk.post(f"/payouts/{desk.order()}/cancel")
     models.Payout.objects.update(created_at=clock.now() - timedelta(hours=1))
     restart()
     desk.order(reference="lost")
-    desk.start()
-    wait_for(is_recovering)
+    desk.until(is_recovering)
     assert (len(main.requests("send")), len(spare.payments)) == (0, 1)
 
 
@@ -98,7 +92,6 @@ def test_a_new_order_soon_after_a_restart_costs_two_checks_at_each_partner(desk)
     desk.post(f"/payouts/{desk.order()}/cancel")
     models.Payout.objects.update(created_at=clock.now() - timedelta(hours=1))
     restart()
-    desk.start()
     desk.wait(desk.order(), "paid")
     assert len(spare.requests("check")) == 2
 
@@ -107,7 +100,6 @@ def test_after_an_ordinary_restart_payouts_are_sent_and_cancelled_as_ever(desk):
     main, _ = desk.partner(paused=True), desk.partner("spare", priority=2, paused=True)
     sent, cancelled = desk.order(), desk.order()
     restart()
-    desk.start()
     assert desk.post(f"/payouts/{cancelled}/cancel").status_code in (200, 202)
     desk.wait(cancelled, "cancelled")
     main.configure(paused=False)
@@ -125,8 +117,7 @@ def test_a_silent_partner_does_not_hold_up_a_restart(desk, monkeypatch, silence)
         models.PartnerThrottle.objects.create(partner_id="spare", wait_until=clock.now() + timedelta(hours=1))
     payout_id = desk.order()
     restart()
-    desk.start()
-    wait_for(lambda: process_recovery() or desk.count("paid"))
+    desk.until(lambda: process_recovery() or desk.count("paid"))
     assert any("spare could not be asked" in each["note"] for each in desk.payout(payout_id)["history"])
 
 
@@ -147,8 +138,7 @@ def test_partners_with_no_route_are_all_asked_for_the_head_and_shared_out_behind
     unrouted = [desk.partner(f"other-{number}", route=[]) for number in range(5)]
     head, behind = sorted(desk.order_many(2))
     restart()
-    desk.start()
-    wait_for(lambda: desk.count("paid") == 2)
+    desk.until(lambda: desk.count("paid") == 2)
     asked = models.Call.objects.filter(transfer_number=0)
     assert [asked.filter(payout=each).count() for each in (head, behind)] == [3 * 8 + 3 * 2, 3 * 2]
     assert all(each.requests("check") for each in unrouted)
@@ -167,8 +157,7 @@ def test_what_is_asked_for_during_the_search_is_carried_out_when_it_ends(desk, s
     assert [(each.status_code, each.json()["state"]) for each in replies] == [(202, "queued")] * 2
     assert "It will be cancelled once" in operator.press(by_hand, "cancel", reason="Refunded")
     assert desk.count("cancelled") == 0
-    desk.start()
-    wait_for(lambda: (desk.count("paid"), desk.count("cancelled")) == (1, 3))
+    desk.until(lambda: (desk.count("paid"), desk.count("cancelled")) == (1, 3))
     assert len(vendor.requests("send")) == 1
 
 
@@ -179,17 +168,14 @@ def test_a_file_approved_while_a_found_transfer_is_pending_is_not_held_for_ever(
     snapshot = list(models.Payout.objects.values())
     payout_id = str(snapshot[0]["id"])
     store.apply(payout_id, Release("approver", models.Batch.objects.get().pk))
-    desk.start()
     desk.wait(payout_id, "pending")
-    desk.stop()
     go_back_to(snapshot)
     recover()
     process_recovery()
-    desk.start()
-    wait_for(lambda: desk.count("pending") and not registry.awaiting_lookup().exists())
+    desk.until(lambda: desk.count("pending") and not registry.awaiting_lookup().exists())
     go_on(signed_in("approver"), batch, "approve")
     vendor.conclude("failed")
-    wait_for(lambda: desk.count("paid") or desk.count("dead_letter"))
+    desk.until(lambda: desk.count("paid") or desk.count("dead_letter"))
     assert not store.get(payout_id).control.hold
 
 
@@ -198,9 +184,8 @@ def test_the_fallback_does_not_pay_on_a_not_found_from_mpesa(desk, signed_in, pu
     spare = desk.partner("spare", priority=0, route=[mpesa.route | {"priority": 0, "provider_code": "MPESA_KEN"}])
     recover()
     listed, unlisted = (desk.order(reference=each, **mpesa.payout) for each in ("listed", "unlisted"))
-    desk.start()
     administrator = signed_in("administrator", is_staff=True)
-    wait_for(lambda: b"2 payouts wait for that" in administrator.get("/recovery/").content)
+    desk.until(lambda: b"2 payouts wait for that" in administrator.get("/recovery/").content)
     clear_ended_alerts()
     assert (spare.requests("send"), ("stuck_search", "page") in desk.alerts()) == ([], True)
     assert b"written word" in administrator.get(f"/payouts/{listed}/").content
@@ -215,7 +200,7 @@ def test_the_fallback_does_not_pay_on_a_not_found_from_mpesa(desk, signed_in, pu
     process_recovery()
     desk.wait(unlisted, "paid")
     assert (desk.wait(listed, "unsure")["reason"], len(spare.payments)) == ("vanished", 1)
-    wait_for(lambda: not registry.awaiting_lookup().exists())
+    desk.until(lambda: not registry.awaiting_lookup().exists())
     clear_ended_alerts()
     assert ("stuck_search", "page") not in desk.alerts()
 

@@ -188,7 +188,7 @@ def test_a_watched_payout_from_the_backup_is_not_safe_to_resend_until_two_people
     assert story.payout.resend_with
     assert story.restore(story.payout, priorities="a").payout.resend_with is None
     assert (end_recovery(story).state, story.payout.reason) == ("dead_letter", "maybe_resent")
-    assert story.refusal(ClaimResend("sender", "")) == "It is not safe to resend."
+    assert "not safe to resend" in story.refusal(ClaimResend("sender", ""))
     assert "two people" in story.refusal(Retry("one"))
     assert story.decide("send_again", reason="Its sender has sent nothing since").payout.resend_with
 
