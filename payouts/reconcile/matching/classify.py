@@ -75,7 +75,7 @@ def _plainly_agrees(lines: pl.DataFrame, is_evidence: pl.Expr, seen: pl.Series) 
     """A paid transfer's one payment, or an unpaid one's failure or refunded debit, where no statement had it before."""
     fits = _IS_OUR_AMOUNT & ~pl.col("is_other_account") & ~pl.col("payout_id").is_in(seen.implode())
     evidence = (
-        lines.select(*TRANSFER, "kind", "outcome", fits=fits, is_evidence=is_evidence)
+        lines.select(*TRANSFER, "kind", "outcome", "amount", "currency", "day", fits=fits, is_evidence=is_evidence)
         .with_row_index()
         .filter("is_evidence")
     )
@@ -90,7 +90,10 @@ def _plainly_agrees(lines: pl.DataFrame, is_evidence: pl.Expr, seen: pl.Series) 
         return (_KIND.is_in(kinds) & pl.col("fits")).sum().over(TRANSFER)
 
     is_refunded = is_unpaid & (count(PAYMENTS) == 1) & (count(RETURNS) == 1) & (pl.len().over(TRANSFER) == 2)
-    refunded = evidence.filter(~is_alone).filter(is_refunded)
+    # As the policy pairs them: all that was debited came back, in the same currency, and not before it went out.
+    is_whole = (_AMOUNT.abs().min() == _AMOUNT.abs().max()) & (pl.col("currency").first() == pl.col("currency").last())
+    is_in_order = pl.when(_KIND.is_in(PAYMENTS)).then("day").max() == pl.col("day").min()
+    refunded = evidence.filter(~is_alone).filter(is_refunded & (is_whole & is_in_order).over(TRANSFER))
     return _marking(lines, alone.vstack(refunded))
 
 

@@ -100,6 +100,7 @@ def test_after_an_ordinary_restart_payouts_are_sent_and_cancelled_as_ever(desk):
     main, _ = desk.partner(paused=True), desk.partner("spare", priority=2, paused=True)
     sent, cancelled = desk.order(), desk.order()
     restart()
+    desk.start()  # the request waits for partners' answers
     assert desk.post(f"/payouts/{cancelled}/cancel").status_code in (200, 202)
     desk.wait(cancelled, "cancelled")
     main.configure(paused=False)
