@@ -30,7 +30,7 @@ def asked_for(story):
     return [row for row in story.rows if isinstance(row, CanaryRow)]
 
 
-def witness(story, outcome):
+def answer_canary(story, outcome):
     return know(story, outcomes={asked_for(story)[-1].key: CanaryOutcome(outcome)})
 
 
@@ -53,7 +53,7 @@ def test_new_credentials_are_believed_once_they_find_a_transfer_that_the_old_one
     assert [(row.credentials, row.sent_with) for row in asked_for(story)] == [("new", "old")]
     assert story.seconds_until(story.payout.check_at) < 5
 
-    witness(story, "found").check("not_found")
+    answer_canary(story, "found").check("not_found")
     assert (story.state, story.will_send, story.payout.control.unproven_not_found, story.alerts) == (
         "queued",
         True,
@@ -67,12 +67,12 @@ def test_new_credentials_are_believed_once_they_find_a_transfer_that_the_old_one
 )
 def test_without_that_it_waits_until_the_old_ones_are_back(outcome, alerts):
     story = use(in_doubt(), "new").wait(400).check("not_found")
-    witness(story, outcome).check("not_found").check("not_found")
+    answer_canary(story, outcome).check("not_found").check("not_found")
     assert (story.will_send, story.alerts) == (False, alerts)
     assert use(story, "old").check("not_found").will_send
 
 
-def test_a_send_with_the_new_credentials_needs_no_witness():
+def test_a_send_with_the_new_credentials_needs_no_canary():
     story = use(use(Story(), "old"), "new").send(*TIMEOUT).wait(400).check("not_found")
     assert (story.will_send, asked_for(story)) == (True, [])
 
@@ -100,10 +100,10 @@ def test_correcting_refused_credentials_holds_nothing_up():
     assert story.check("not_found").send("paid").state == "paid"
 
 
-def test_a_refusal_is_confirmed_without_a_witness_only_where_none_is_known():
+def test_a_refusal_is_confirmed_without_a_canary_only_where_none_is_known():
     story = use(use(Story(), "old").send("refused", "transient"), "new").check("not_found")
-    witness(story, "missing").check("not_found")
-    assert witness(story, "none_known").check("not_found").send("paid").state == "paid"
+    answer_canary(story, "missing").check("not_found")
+    assert answer_canary(story, "none_known").check("not_found").send("paid").state == "paid"
 
 
 def test_a_pending_payout_does_not_vanish():
@@ -121,13 +121,13 @@ def test_an_answer_by_callback_counts_for_the_credentials_that_asked():
     assert story.reply(lease, "asked").reply(lease, "not_found").will_send
 
 
-def test_two_people_wait_for_the_witness_and_without_it_need_the_written_word():
+def test_two_people_wait_for_the_canary_and_without_it_need_the_written_word():
     story = use(in_doubt(), "new").wait(400).decide("not_paid")
     for _ in range(5):
         story.check("not_found")
     assert story.decision.state == "approved"
 
-    witness(story, "missing").check("not_found").check("not_found")
+    answer_canary(story, "missing").check("not_found").check("not_found")
     assert (story.state, story.decision.state) == ("unsure", "lapsed")
     assert "our credentials for it, or its address, have changed" in story.decision.outcome
 
@@ -146,12 +146,12 @@ def test_a_watched_payout_waits_for_one_of_its_senders_transfers():
     story = use(Story(watched=True), "old").observe("send", *TIMEOUT)
     use(story, "new").wait(400).check("not_found")
     assert (story.payout.resend_with, asked_for(story)[-1].watched) == (None, True)
-    assert witness(story, "none_known").check("not_found").payout.resend_with is None
-    assert witness(story, "found").check("not_found").payout.resend_with == "same_reference"
+    assert answer_canary(story, "none_known").check("not_found").payout.resend_with is None
+    assert answer_canary(story, "found").check("not_found").payout.resend_with == "same_reference"
 
 
 @pytest.mark.parametrize("is_on_record", [True, False])  # 0.1.0 kept no record of credentials
-def test_a_search_after_a_restore_waits_for_a_witness(is_on_record):
+def test_a_search_after_a_restore_waits_for_a_canary(is_on_record):
     story = Story(not_found_final_seconds=900)
     story = use(story, "old") if is_on_record else story
     use(story.restore(story.payout, priorities=["a"]), "new")
@@ -159,7 +159,7 @@ def test_a_search_after_a_restore_waits_for_a_witness(is_on_record):
         story.check("not_found")
     assert (story.payout.control.in_restore_search, story.will_send) == (True, False)
 
-    witness(story, "found")
+    answer_canary(story, "found")
     while story.payout.control.in_restore_search:
         story.check("not_found")
     assert story.will_send
@@ -168,14 +168,14 @@ def test_a_search_after_a_restore_waits_for_a_witness(is_on_record):
 def test_a_late_answer_counts_only_if_the_partner_remembers_as_far_back():
     story = know(in_doubt(not_found_final_seconds=900), remembers_days=0).wait(2.5 * DAY_SECONDS).check("not_found")
     assert (story.state, asked_for(story)[-1].age_days) == ("unsure", 3)
-    assert witness(story, "missing").check("not_found").state == "unsure"
+    assert answer_canary(story, "missing").check("not_found").state == "unsure"
     assert know(story, remembers_days=3).check("not_found").state == "queued"
 
 
 @pytest.mark.parametrize(("days", "state"), [(3, "queued"), (8, "unsure")])
 def test_with_no_older_transfer_a_partner_is_taken_to_remember_a_week(days, state):
     story = in_doubt(not_found_final_seconds=900).wait(days * DAY_SECONDS).check("not_found")
-    assert witness(story, "none_known").check("not_found").state == state
+    assert answer_canary(story, "none_known").check("not_found").state == state
 
 
 def test_a_wait_does_not_count_a_jump_of_the_clock():

@@ -74,7 +74,7 @@ def test_a_refusal_clears_the_doubt_of_its_own_send_alone():
 
 
 @pytest.mark.parametrize("said", [("failed", "declined"), ("returned",), ("not_found",), ("paid",)])
-def test_a_later_check_that_finds_it_alive_outweighs_an_old_one(said):
+def test_a_later_check_that_finds_it_alive_supersedes_an_old_one(said):
     story = Retold().send("accepted").check(*STRANGE).check("accepted").reread(0, *said)
     assert story.state == "pending"
     assert not any(isinstance(row, CallRow) for row in story.change.rows)

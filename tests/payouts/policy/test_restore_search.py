@@ -230,7 +230,7 @@ def test_a_payout_never_has_more_untraced_transfers_than_a_search_looks_for():
 
 
 class Restoring(Simulation):
-    """The books go back to an earlier moment, or lose the payout, and the other partner comes first."""
+    """The records go back to an earlier moment, or lose the payout, and the other partner comes first."""
 
     def play(self, steps):
         acts = [self.work, self.deliver, lambda: self.pass_time(self.random.choice(SPANS)), self.retry]

@@ -1,4 +1,4 @@
-"""Old books come back, noticed or not, while people cancel and approve, and one partner denies what it has."""
+"""Old records come back, noticed or not, while people cancel and approve, and one partner denies what it has."""
 
 from random import Random
 
@@ -44,7 +44,7 @@ class Restores(Simulation):
         story, control = self.story, self.story.payout.control
         ended = control.stopped or (control.stop_request and control.stop_request.state)
         story.payout, was_recovery, self.is_answered, was_stopping = self.backup
-        # Nothing but the replaced books can tell of a cancellation, or of a request that is still on its way.
+        # Nothing but the replaced records can tell of a cancellation, or of a request that is still on its way.
         is_traceable = not (self.b_denies or self.is_stopping or self.is_on_its_way or was_recovery)
         self.is_stopping, story.rows = was_stopping, []
         story.context = replace(

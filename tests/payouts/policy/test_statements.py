@@ -1,4 +1,4 @@
-"""A file is a witness, not a judge."""
+"""A statement is evidence, not a verdict."""
 
 from datetime import timedelta
 from decimal import Decimal
@@ -133,7 +133,7 @@ def test_a_payment_of_a_failed_payout_is_believed_only_when_the_check_agrees():
     assert (story.open_discrepancies, story.statuses) == (["paid_but_not_recorded"], ["differs"])
 
 
-def test_two_people_and_the_statement_outweigh_a_partner_that_repeats_its_failure():
+def test_two_people_and_the_statement_overrule_a_partner_that_repeats_its_failure():
     story = (
         dead_letter().statements("payment").decide("paid", partner_reference="R1").check("failed", "invalid_account")
     )
