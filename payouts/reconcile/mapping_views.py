@@ -17,10 +17,9 @@ from payouts.models import SavedMapping, Statement, StatementState
 from payouts.reconcile import uploads
 from payouts.reconcile.formats.table.layouts import StatementLayout
 from payouts.reconcile.formats.table.presets import PRESETS
-from payouts.tables.cells import text_of
 from payouts.tables.errors import UnreadableFileError
 from payouts.ui.access import needs, reporting, user_of
-from payouts.ui.forms import MAX_REASON_CHARACTERS
+from payouts.ui.forms import given_reason
 
 MAX_OUTDATED_SHOWN = 10
 
@@ -76,12 +75,14 @@ def mappings(request: HttpRequest) -> HttpResponse:
 @needs("reconcile")
 @require_POST
 def remove_mapping(request: HttpRequest, mapping_id: int) -> HttpResponse:
-    if not (reason := text_of(request.POST.get("reason", ""))[:MAX_REASON_CHARACTERS]):
-        messages.error(request, "Give a reason.")
-    else:
-        for mapping in SavedMapping.objects.filter(pk=mapping_id):
-            _remove(mapping, actor=user_of(request).username, reason=reason)
-        messages.success(request, "The mapping is removed. Statements that were read with it stay as they are.")
+    removed = "The mapping is removed. Statements that were read with it stay as they are."
+    with reporting(request, removed), transaction.atomic():
+        reason = given_reason(request.POST)
+        for mapping in SavedMapping.objects.select_for_update().filter(pk=mapping_id):
+            audit.record(
+                user_of(request), "mapping.removed", mapping.partner_id, f"{mapping.settings['name']}. {reason}"
+            )
+            mapping.delete()
     return redirect("mappings")
 
 
@@ -119,10 +120,3 @@ def _save_and_read(statement: Statement, layout: StatementLayout, *, actor: str)
     """Returns the new reading, which waits to be confirmed. Raises `NotAllowedError`."""
     _save(statement.partner, layout, actor=actor)
     return uploads.read_again(statement, actor=actor, mapping=layout.settings())
-
-
-@transaction.atomic
-def _remove(mapping: SavedMapping, *, actor: str, reason: str) -> None:
-    """A statement keeps the settings that it was read with."""
-    if SavedMapping.objects.filter(pk=mapping.pk).delete()[0]:
-        audit.record(actor, "mapping.removed", mapping.partner_id, f"{mapping.settings['name']}. {reason}")

@@ -9,28 +9,8 @@ from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 from partners.codes import EXPONENTS
-from payouts.reconcile.formats.bank import (
-    BAI,
-    DAY,
-    MAX_ENTRY_CHARACTERS,
-    NO_COVER,
-    BadEntryError,
-    BankLine,
-    BankSection,
-    ContentsBuilder,
-    Coverage,
-    ascii_start,
-    clean_reference,
-    is_preamble,
-    join_wrapped,
-    line_kind,
-    midnight,
-    narrative,
-    numbered_lines,
-    parse_amount,
-    quoted,
-    section_label,
-)
+from payouts.reconcile.formats import bank
+from payouts.reconcile.formats.bank import DAY, NO_COVER, BadEntryError, BankLine, BankSection, quoted
 from payouts.reconcile.formats.contents import StatementContents, StatementError
 
 OPENING, CLOSING, CREDITS, DEBITS, NO_MONEY = 10, 15, 100, 400, 890
@@ -51,9 +31,9 @@ _BETWEEN_FIELDS = re.compile(",(?!$)")
 
 
 def recognises(data: bytes) -> bool:
-    start = ascii_start(data)
+    start = bank.ascii_start(data)
     header = _HEADER.search(start)
-    return bool(header and is_preamble(start[: header.start()]))
+    return bool(header and bank.is_preamble(start[: header.start()]))
 
 
 def read(data: bytes, zone: ZoneInfo) -> StatementContents:
@@ -81,9 +61,9 @@ class _Bai2Record:
 
     def extend(self, piece: str) -> None:
         self._size += len(piece) + 1
-        if self._size > MAX_ENTRY_CHARACTERS:
+        if self._size > bank.MAX_ENTRY_CHARACTERS:
             raise StatementError(
-                f"Line {self.line_number}: a record has more than {MAX_ENTRY_CHARACTERS:,} characters."
+                f"Line {self.line_number}: a record has more than {bank.MAX_ENTRY_CHARACTERS:,} characters."
             )
         *fields, last = _BETWEEN_FIELDS.split(piece.rstrip())
         self._pieces.append(deque([*fields, last.removesuffix("/")]))
@@ -115,13 +95,13 @@ class _Bai2Record:
             self.take()
 
     def take_text(self) -> str:
-        return join_wrapped([",".join(piece) for piece in self._pieces], full=MAX_ENTRY_CHARACTERS)
+        return bank.join_wrapped([",".join(piece) for piece in self._pieces], full=bank.MAX_ENTRY_CHARACTERS)
 
 
 def _split_records(data: bytes) -> Iterator[_Bai2Record]:
     """What comes before a file's header or after its trailer is dropped."""
     record: _Bai2Record | None = None
-    for number, padded in numbered_lines(data):
+    for number, padded in bank.numbered_lines(data):
         line, place = padded.rstrip(), 0
         while place < len(line):
             match = _CODE.match(line, place)
@@ -147,13 +127,13 @@ class _Bai2Reader:
     created: datetime | None
     day: date
     currency: str
-    period: Coverage | None
+    period: bank.Coverage | None
     account: BankSection
     summary: dict[int, Decimal]
 
     def __init__(self, zone: ZoneInfo) -> None:
         self.zone = zone
-        self.builder = ContentsBuilder()
+        self.builder = bank.ContentsBuilder()
         self.sums = dict.fromkeys(_INSIDE, 0)  # what each trailer should say
         self.wrong_total = ""  # the first
 
@@ -176,7 +156,7 @@ class _Bai2Reader:
         with suppress(BadEntryError, ValueError):  # the time only cuts the day's cover short, and banks leave it out
             clock = clock.replace(":", "")
             since_midnight = DAY if clock == "9999" else timedelta(hours=int(clock[:2]), minutes=int(clock[2:4]))
-            local = midnight(_day(day), self.zone).astimezone(self.zone) + since_midnight
+            local = bank.midnight(_day(day), self.zone).astimezone(self.zone) + since_midnight
             self.created = local.astimezone(UTC)
 
     def _group(self, record: _Bai2Record) -> None:
@@ -186,8 +166,8 @@ class _Bai2Reader:
         if status == "3":
             self.builder.remark(f"Line {record.line_number}", "the bank corrects an earlier file. Withdraw that one.")
         self.day, self.currency = _day(day), currency or "USD"
-        until = midnight(self.day + DAY, self.zone)
-        period = midnight(self.day, self.zone), min(until, self.created or until)
+        until = bank.midnight(self.day + DAY, self.zone)
+        period = bank.midnight(self.day, self.zone), min(until, self.created or until)
         self.period = None if modifier in INTERIM else period
 
     def _account(self, record: _Bai2Record) -> None:
@@ -212,8 +192,8 @@ class _Bai2Reader:
         if amount is None or amount < 0:
             raise BadEntryError("a movement needs an amount, without a minus sign.")
         record.skip_funds()
-        banks, ours = clean_reference(record.take()), clean_reference(record.take())
-        kind, text = line_kind(sign * amount, BAI.get(str(code))), narrative(record.take_text())
+        banks, ours = bank.clean_reference(record.take()), bank.clean_reference(record.take())
+        kind, text = bank.line_kind(sign * amount, bank.BAI.get(str(code))), bank.narrative(record.take_text())
         movement = BankLine(
             kind, sign * amount, reference=ours, partner_reference=banks, text=text, entry_reference=banks
         )
@@ -224,7 +204,7 @@ class _Bai2Reader:
             return None
         self.sums["49"] += units
         amount = Decimal(units).scaleb(-EXPONENTS[self.account.currency])
-        return parse_amount(f"{abs(amount):f}").copy_sign(amount)
+        return bank.parse_amount(f"{abs(amount):f}").copy_sign(amount)
 
     def _trailer(self, record: _Bai2Record) -> None:
         """Its total adds up every amount as it is written, debits and credits alike."""
@@ -253,7 +233,7 @@ class _Bai2Reader:
             return False
         listed = {CREDITS: account.credit, DEBITS: account.debit}
         if any(abs(self.summary.get(code, total)) != total for code, total in listed.items()):
-            self.builder.remark(section_label(account), f"not every movement is listed, {NO_COVER}.")
+            self.builder.remark(account.label, f"not every movement is listed, {NO_COVER}.")
             return False
         return bool(account.ties) or DEBITS in self.summary
 

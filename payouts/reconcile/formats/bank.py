@@ -25,7 +25,6 @@ from payouts.reconcile.formats.contents import (
     StatementSection,
     Turnover,
 )
-from payouts.store.files import MAX_STATEMENT_BYTES, too_large
 from payouts.tables.opening import ENCODINGS, as_text
 
 MAX_SECTIONS = 50_000
@@ -98,6 +97,10 @@ class BankSection:
     days: set[date] = field(default_factory=set)  # on which something was booked
 
     @property
+    def label(self) -> str:
+        return f"Account {self.name or 'without a number'} in {self.currency}"
+
+    @property
     def ties(self) -> bool | None:
         if self.opening is None or self.closing is None:
             return None
@@ -156,7 +159,7 @@ class ContentsBuilder:
     def _section(self, account: BankSection) -> StatementSection:
         since = until = None
         if account.ties is False:
-            self.remark(section_label(account), f"the balances do not tie, {NO_COVER}.")
+            self.remark(account.label, f"the balances do not tie, {NO_COVER}.")
         elif account.period and account.period[0] < account.period[1]:
             since, until = account.period
         return StatementSection(account.name, account.currency, since, until, account.opening, account.closing)
@@ -166,10 +169,6 @@ class ContentsBuilder:
         columns = dict(zip(names, zip(*self._rows, strict=True), strict=False))
         self._frames.append(pl.DataFrame({name: columns.get(name, ()) for name in LINES}, LINES))
         self._rows.clear()
-
-
-def section_label(account: BankSection) -> str:
-    return f"Account {account.name or 'without a number'} in {account.currency}"
 
 
 def refuse_too_many(*, lines: int = 0, statements: int = 0) -> None:
@@ -212,8 +211,6 @@ def is_preamble(text: bytes) -> bool:
 
 
 def open_bank_file(data: bytes) -> io.TextIOWrapper:
-    if len(data) > MAX_STATEMENT_BYTES:
-        raise StatementError(too_large(MAX_STATEMENT_BYTES))
     if max(map(data.count, (b"\n", b"\r", b"@@"))) > MAX_TEXT_LINES:
         raise StatementError(f"The file has more than {MAX_TEXT_LINES:,} lines of text. Export a shorter period.")
     return as_text(data, _ENCODINGS)
@@ -269,9 +266,9 @@ def _codes(**codes: str) -> Codes:
 
 
 # `sweep` is money moved between our own accounts, in either direction. `other` is interest and direct debits.
-ISO_SUBFAMILIES = _codes(fee="CHRG COMM COME COMI COMT FEES", sweep="SWEP TOPG ZABA ICCT", other="INTR UPDD PRDD RCDD")
-ISO_FAMILIES = _codes(sweep="ICCN RCCN ACCB CAPL", other="IDDT RDDT")
-ISO_RETURNS = _codes(**{"return": "RRTN ARET XRTN RPCR AREV"})
+_ISO_SUBFAMILIES = _codes(fee="CHRG COMM COME COMI COMT FEES", sweep="SWEP TOPG ZABA ICCT", other="INTR UPDD PRDD RCDD")
+_ISO_FAMILIES = _codes(sweep="ICCN RCCN ACCB CAPL", other="IDDT RDDT")
+_ISO_RETURNS = _codes(**{"return": "RRTN ARET XRTN RPCR AREV"})
 SWIFT = _codes(fee="CHG COM BRF", sweep="CMI CMN CMP CMS CMT CMZ", other="INT DDT DIV", **{"return": "RTI"})
 GERMAN = _codes(
     fee="801 802 805 806 807 808 809 810 811",
@@ -290,7 +287,7 @@ BAI = _codes(
 
 @lru_cache(maxsize=1024)
 def iso_meaning(family: str, subfamily: str, proprietary: str, issuer: str) -> LineKind | None:
-    meaning = ISO_SUBFAMILIES.get(subfamily) or ISO_FAMILIES.get(family) or ISO_RETURNS.get(subfamily)
+    meaning = _ISO_SUBFAMILIES.get(subfamily) or _ISO_FAMILIES.get(family) or _ISO_RETURNS.get(subfamily)
     if meaning is None and issuer.upper().startswith("BAI"):
         return BAI.get(proprietary)
     if meaning is None and (match := _GERMAN_PROPRIETARY.fullmatch(proprietary)):

@@ -7,21 +7,8 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from payouts.policy.states import LineKind
-from payouts.reconcile.formats.bank import (
-    DAY,
-    NO_COVER,
-    BadEntryError,
-    BankSection,
-    ContentsBuilder,
-    Coverage,
-    ascii_start,
-    is_preamble,
-    open_bank_file,
-    period_between_balances,
-    quoted,
-    refuse_too_many,
-    section_label,
-)
+from payouts.reconcile.formats import bank
+from payouts.reconcile.formats.bank import DAY, NO_COVER, BadEntryError, BankSection, quoted
 from payouts.reconcile.formats.camt_entries import (
     FALSE,
     CamtEntry,
@@ -51,8 +38,8 @@ class _CamtTime(NamedTuple):
 
 
 def recognises(data: bytes) -> bool:
-    start = ascii_start(data)
-    return bool(_MESSAGE.search(start)) and is_preamble(start.partition(b"<")[0])
+    start = bank.ascii_start(data)
+    return bool(_MESSAGE.search(start)) and bank.is_preamble(start.partition(b"<")[0])
 
 
 def read(data: bytes, zone: ZoneInfo) -> StatementContents:
@@ -71,7 +58,7 @@ def read(data: bytes, zone: ZoneInfo) -> StatementContents:
 
 
 def _read(data: bytes, reader: "_CamtReader") -> "_CamtReader":
-    for part in stream_parts(open_bank_file(data)):
+    for part in stream_parts(bank.open_bank_file(data)):
         reader.take(part)
     return reader
 
@@ -81,7 +68,7 @@ class _CamtReader:
         self.zone, self.usual_status = zone, usual_status
         self.statuses: set[str] = set()  # as they are written
         self.first_unknown = ""
-        self.builder = ContentsBuilder()
+        self.builder = bank.ContentsBuilder()
         self.formats: set[str] = set()
         self.row = self.statement_number = 1
         self.details: list[Detail] = []  # of the entry that is being read
@@ -91,12 +78,12 @@ class _CamtReader:
         try:
             if part.name == "TxDtls":
                 self.details.append(read_detail(part))
-                refuse_too_many(lines=len(self.details))
+                bank.refuse_too_many(lines=len(self.details))
             elif part.name == "Ntry":
                 self._add(part)
                 self.row, self.details = self.row + 1, []
             elif part.name in STATEMENTS:
-                refuse_too_many(statements=self.statement_number)
+                bank.refuse_too_many(statements=self.statement_number)
                 self._close(part)
                 self.statement_number, self.accounts = self.statement_number + 1, {}
             else:
@@ -154,11 +141,9 @@ class _CamtReader:
             if statement.name == "Ntfctn" or (closing and openings and not opening):
                 continue
             if opening and closings and not closing:
-                self.builder.remark(
-                    section_label(account), "the balances do not tie, as they are in different currencies."
-                )
+                self.builder.remark(account.label, "the balances do not tie, as they are in different currencies.")
             elif _is_one_page_of_several(statement):
-                self.builder.remark(section_label(account), f"this is one page of several, {NO_COVER}.")
+                self.builder.remark(account.label, f"this is one page of several, {NO_COVER}.")
             elif closing or (statement.name == "Stmt" and not statement.parts):
                 account.period = _covered_period(statement, account, opening, closing, self.zone)
 
@@ -196,7 +181,7 @@ def _is_one_page_of_several(statement: XmlPart) -> bool:
 
 def _covered_period(
     statement: XmlPart, account: BankSection, opening: XmlPart | None, closing: XmlPart | None, zone: ZoneInfo
-) -> Coverage | None:
+) -> bank.Coverage | None:
     began = _parse_time(opening.get("/Dt/DtTm", "/Dt/Dt"), zone) if opening else None
     ended = _parse_time(closing.get("/Dt/DtTm", "/Dt/Dt"), zone) if closing else None
     if closing and not ended:
@@ -205,7 +190,7 @@ def _covered_period(
     if statement.name == "Rpt":  # which may hold only what is new since the last
         period = period if account.ties else None
     elif period is None and began and ended:
-        since, until = period_between_balances(began.day, ended.day, account, zone)
+        since, until = bank.period_between_balances(began.day, ended.day, account, zone)
         period = began.at if began.is_timed else since, _just_after(ended.at) if ended.is_timed else until
     if period and (created := _parse_time(_creation_time(statement), zone)) and created.is_timed:
         return period[0], min(period[1], _just_after(created.at))
@@ -214,7 +199,7 @@ def _covered_period(
 
 def _stated_period(
     statement: XmlPart, account: BankSection, closed: _CamtTime | None, zone: ZoneInfo
-) -> Coverage | None:
+) -> bank.Coverage | None:
     """Unless the closing balance is of another time."""
     first, last = _parse_time(statement.get("/FrToDt/FrDtTm"), zone), _parse_time(statement.get("/FrToDt/ToDtTm"), zone)
     if first is None or last is None or (closed and abs(last.day - closed.day) > DAY):

@@ -14,29 +14,8 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from payouts.policy.states import LineKind
-from payouts.reconcile.formats.bank import (
-    GERMAN,
-    MAX_ENTRY_CHARACTERS,
-    NO_COVER,
-    SWIFT,
-    ZERO,
-    BadEntryError,
-    BankLine,
-    BankSection,
-    ContentsBuilder,
-    Money,
-    ascii_start,
-    clean_reference,
-    is_preamble,
-    join_wrapped,
-    line_kind,
-    narrative,
-    numbered_lines,
-    parse_amount,
-    period_between_balances,
-    quoted,
-    section_label,
-)
+from payouts.reconcile.formats import bank
+from payouts.reconcile.formats.bank import NO_COVER, ZERO, BadEntryError, BankLine, BankSection, quoted
 from payouts.reconcile.formats.contents import StatementContents, StatementError
 
 _TAG_AT_START = rb"(?:^|\r|@@|\{4:)[ \t\x01]{0,20}:"
@@ -105,9 +84,9 @@ class _Narrative(NamedTuple):
 
 
 def recognises(data: bytes) -> bool:
-    start = ascii_start(data)
+    start = bank.ascii_start(data)
     first = _REFERENCE.search(start)
-    return bool(first and is_preamble(start[: first.start()]) and _ACCOUNT_OR_BALANCE.search(start))
+    return bool(first and bank.is_preamble(start[: first.start()]) and _ACCOUNT_OR_BALANCE.search(start))
 
 
 def read(data: bytes, zone: ZoneInfo) -> StatementContents:
@@ -123,7 +102,7 @@ def read(data: bytes, zone: ZoneInfo) -> StatementContents:
 class _Mt940Reader:
     def __init__(self, zone: ZoneInfo) -> None:
         self.zone = zone
-        self.builder = ContentsBuilder()
+        self.builder = bank.ContentsBuilder()
         self.begun_at: int | None = None  # the first line of a message that has not closed yet
         self.name = ""
         self.may_be_interim = False
@@ -149,7 +128,7 @@ class _Mt940Reader:
         elif field.tag == "62" and self.account:
             self._close(field, self.account)
         elif field.tag == END and self.account:
-            self.builder.remark(section_label(self.account), f"there is no closing balance (:62F:), {NO_COVER}.")
+            self.builder.remark(self.account.label, f"there is no closing balance (:62F:), {NO_COVER}.")
             self.account.closing = None  # an earlier page's
             self.account = self.begun_at = None
 
@@ -165,7 +144,7 @@ class _Mt940Reader:
         unfinished = {each.number for each in self.unfinished.values()}
         for account in self.builder.accounts:
             if account.number in unfinished or account.number not in self.opened_on:
-                self.builder.remark(section_label(account), f"pages are absent, {NO_COVER}.")
+                self.builder.remark(account.label, f"pages are absent, {NO_COVER}.")
         return self.builder.contents("MT940")
 
     def _refuse_interim(self) -> None:
@@ -194,7 +173,7 @@ class _Mt940Reader:
         if field.letter == _PAGE:
             self.unfinished[account.name, account.currency] = account
         elif balance.day and (opened_on := self.opened_on.get(account.number)):
-            account.period = period_between_balances(opened_on, balance.day, account, self.zone)
+            account.period = bank.period_between_balances(opened_on, balance.day, account, self.zone)
         self.account = self.begun_at = None
 
 
@@ -203,8 +182,8 @@ def _split_fields(data: bytes) -> Iterator[_TaggedField]:
     field, tag, size = _TaggedField(0, "", "", [], []), "", 0
     may_have_ended = False  # text can have a dash on a line of its own too, so what comes next decides
     for number, line in _lines(data):
-        if (size := size + len(line)) > MAX_ENTRY_CHARACTERS:
-            raise StatementError(f"Line {number}: a field has more than {MAX_ENTRY_CHARACTERS:,} characters.")
+        if (size := size + len(line)) > bank.MAX_ENTRY_CHARACTERS:
+            raise StatementError(f"Line {number}: a field has more than {bank.MAX_ENTRY_CHARACTERS:,} characters.")
         match = _TAG.match(line) if ":" in line else None
         if _END.match(line) or (may_have_ended and line.lstrip()[:1] in ("", "{")):
             may_have_ended = True
@@ -232,7 +211,7 @@ def _split_fields(data: bytes) -> Iterator[_TaggedField]:
 
 
 def _lines(data: bytes) -> Iterator[tuple[int, str]]:
-    for number, line in numbered_lines(data):
+    for number, line in bank.numbered_lines(data):
         for each in line.split("@@"):  # a line break, in German banks' older files
             yield number, each
 
@@ -258,14 +237,14 @@ def _read_movement(field: _TaggedField, currency: str, our_account: str) -> tupl
     moved, text, supplement = _signed(match), _read_narrative(field.text), " ".join(further).strip()
     keyed = _keyed_values(supplement) | text.keyed if "/" in supplement else text.keyed
     before, _, after = match["references"].partition("//")
-    owners = None if before.rstrip("+ ") in _SEE_THE_TEXT else clean_reference(before)
-    end_to_end, banks = clean_reference(keyed.get("EREF")), clean_reference(after)
-    batch = clean_reference(keyed.get("KREF") or keyed.get("PREF"))
+    owners = None if before.rstrip("+ ") in _SEE_THE_TEXT else bank.clean_reference(before)
+    end_to_end, banks = bank.clean_reference(keyed.get("EREF")), bank.clean_reference(after)
+    batch = bank.clean_reference(keyed.get("KREF") or keyed.get("PREF"))
     meaning = _meaning((match["type"] or "")[1:].upper(), text, is_single=bool(end_to_end))
-    kind = line_kind(moved, meaning, is_reversal=match["mark"].upper().startswith("R"))
+    kind = bank.line_kind(moved, meaning, is_reversal=match["mark"].upper().startswith("R"))
     original, charged = _money(keyed.get("OCMT")), _money(keyed.get("CHGS"))
     fee = ZERO
-    if charged and charged.currency == currency and original == Money(abs(moved + charged.amount), currency):
+    if charged and charged.currency == currency and original == bank.Money(abs(moved + charged.amount), currency):
         fee = charged.amount
     sent = original if original and original.currency != currency else None
     account = text.account or (supplement if _IBAN.fullmatch(supplement) else "")
@@ -278,14 +257,14 @@ def _read_movement(field: _TaggedField, currency: str, our_account: str) -> tupl
         reference=end_to_end or owners,
         other_reference=(owners if end_to_end else None) or batch,
         partner_reference=banks,
-        account=clean_reference(account) if account != our_account.rpartition("/")[2] else None,
-        text=narrative(text.whole, supplement),
+        account=bank.clean_reference(account) if account != our_account.rpartition("/")[2] else None,
+        text=bank.narrative(text.whole, supplement),
         entry_reference=banks,
     )
 
 
 def _meaning(swift_code: str, text: _Narrative, *, is_single: bool) -> LineKind | None:
-    meaning = GERMAN.get(text.german_code) or SWIFT.get(swift_code)
+    meaning = bank.GERMAN.get(text.german_code) or bank.SWIFT.get(swift_code)
     if meaning is None and ("RTRN" in text.keyed or re.match(r"\W*(\d{3}\W*)?RETOURE\b", text.whole, re.IGNORECASE)):
         return LineKind.RETURN
     count = text.keyed.get("NRTX", "").lstrip("0")
@@ -295,13 +274,13 @@ def _meaning(swift_code: str, text: _Narrative, *, is_single: bool) -> LineKind 
 
 
 def _signed(match: re.Match[str]) -> Decimal:
-    amount = parse_amount(match["amount"].replace(",", "."))
+    amount = bank.parse_amount(match["amount"].replace(",", "."))
     return -amount if match["mark"].upper() in _MONEY_OUT else amount
 
 
-def _money(text: str | None) -> Money | None:
+def _money(text: str | None) -> bank.Money | None:
     match = _MONEY.match(text or "")
-    return Money(Decimal(f"{match[2]}.{match[3]}"), match[1]) if match else None
+    return bank.Money(Decimal(f"{match[2]}.{match[3]}"), match[1]) if match else None
 
 
 @lru_cache(maxsize=1024)
@@ -332,7 +311,7 @@ def _read_narrative(lines: list[str]) -> _Narrative:
     if match := _GERMAN.match("".join(lines[:2])):
         return _german("".join(lines), match[1], match[2])
     is_keyed = bool(lines) and lines[0].startswith("/")
-    whole = join_wrapped(lines, full=0 if is_keyed else min(FULL_LINES))
+    whole = bank.join_wrapped(lines, full=0 if is_keyed else min(FULL_LINES))
     keyed = _keyed_values(whole)
     account = keyed.get("IBAN") or keyed.get("CNTP") or keyed.get("ACCW") or ""
     return _Narrative(whole, keyed, account=re.split("[/,]", account)[0])
@@ -345,7 +324,7 @@ def _keyed_values(text: str) -> dict[str, str]:
 
 def _german(text: str, code: str, separator: str) -> _Narrative:
     subfields = _pairs(re.split(rf"\{separator}(\d\d)", text))
-    purpose = join_wrapped([_apart(value) for key, value in subfields if _PURPOSE.fullmatch(key)], full=0)
+    purpose = bank.join_wrapped([_apart(value) for key, value in subfields if _PURPOSE.fullmatch(key)], full=0)
     named = dict(subfields)
     name = named.get("32", "") + named.get("33", "")
     whole = " ".join([named.get("00", ""), name, purpose, named.get("34", "")])

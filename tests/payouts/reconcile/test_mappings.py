@@ -132,7 +132,7 @@ def test_who_may_map_and_remove(finance, signed_in):
     listed = other.get("/reconciliation/mappings/").content.decode()
     assert ("Acme" in listed, listed.count("Unconfirmed"), removal in listed) == (True, 4, False)
     assert other.post(removal, {"reason": "Wrong"}).status_code == 403
-    assert finance.submit(removal) == "Give a reason."
+    assert "Give a reason" in finance.submit(removal)
     assert "is removed" in finance.submit(removal, reason="Wrong")
     assert AuditEntry.objects.get(action="mapping.removed").detail == "Acme. Wrong"
     assert import_file(export((2, "5", "paid"))).state == "needs_mapping"

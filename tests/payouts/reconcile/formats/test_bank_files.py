@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from payouts.reconcile.formats import bai2, bank, camt, mt940
+from payouts.reconcile.formats import bai2, bank, camt, mt940, reading
 from payouts.tables.errors import UnreadableFileError
 from tests.support.banks import (
     HEX,
@@ -139,7 +139,6 @@ def test_other_files_are_not_recognised(reader):
 @pytest.mark.parametrize(
     ("module", "limit", "message"),
     [
-        (bank, "MAX_STATEMENT_BYTES", "larger than"),
         (bank, "MAX_TEXT_LINES", "more than 1 lines of text"),
         (bank, "MAX_LINES", "more than 1 lines"),
         (bank, "MAX_SECTIONS", "more than 1 statements"),
@@ -148,6 +147,13 @@ def test_other_files_are_not_recognised(reader):
 def test_limits(reader, module, limit, message, monkeypatch):
     monkeypatch.setattr(module, limit, 1)
     assert message in refusal(FILES[reader] * 2)
+
+
+@each_format
+def test_a_file_that_is_too_large_is_refused(reader, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_STATEMENT_BYTES", 1)
+    with pytest.raises(UnreadableFileError, match="larger than"):
+        reading.read_statement(FILES[reader].encode(), ZONE)
 
 
 @each_format
