@@ -20,9 +20,9 @@ from payouts.reconcile.formats.contents import (
     MAX_LINES,
     MAX_REFERENCE_CHARACTERS,
     MAX_TEXT_CHARACTERS,
+    ParsedSection,
     StatementContents,
     StatementError,
-    StatementSection,
     Turnover,
 )
 from payouts.tables.opening import ENCODINGS, as_text
@@ -156,13 +156,13 @@ class ContentsBuilder:
         )
         return StatementContents(format, format, pl.concat(self._frames), sections, self._entries, totals, remarks)
 
-    def _section(self, account: BankSection) -> StatementSection:
+    def _section(self, account: BankSection) -> ParsedSection:
         since = until = None
         if account.ties is False:
             self.remark(account.label, f"the balances do not tie, {NO_COVER}.")
         elif account.period and account.period[0] < account.period[1]:
             since, until = account.period
-        return StatementSection(account.name, account.currency, since, until, account.opening, account.closing)
+        return ParsedSection(account.name, account.currency, since, until, account.opening, account.closing)
 
     def _pack(self) -> None:
         names = ("row", "section", "day", "at", "currency", *BankLine._fields)

@@ -47,7 +47,7 @@ class StatementError(UnreadableFileError):
     """It is no statement, or a damaged one."""
 
 
-class StatementSection(NamedTuple):
+class ParsedSection(NamedTuple):
     """One account in one currency. It claims to list all that moved from `since` to before `until`, if it has them."""
 
     account: str  # ours, or empty
@@ -67,7 +67,7 @@ class StatementContents(NamedTuple):
     format: str  # for people, such as `camt.053` or `Wise balance statement`
     layout: str  # two files with the same one describe a movement in the same way
     lines: pl.DataFrame
-    sections: list[StatementSection]
+    sections: list[ParsedSection]
     entries: int  # the booked ones, at the top level
     totals: dict[str, Turnover]  # of those entries as the file states them, by currency
     remarks: tuple[str, ...] = ()  # what a person should know, though it is no reason to refuse the file

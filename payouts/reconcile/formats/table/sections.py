@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from payouts.reconcile.formats.contents import StatementSection
+from payouts.reconcile.formats.contents import ParsedSection
 from payouts.reconcile.formats.table.lines import IS_BOOKED
 from payouts.tables.dates import DateStyle, WrittenDate
 from payouts.tables.mappings import DateOrder
@@ -43,7 +43,7 @@ def span_of_lines(lines: pl.DataFrame, style: DateStyle) -> tuple[datetime, date
     return since, until
 
 
-def sections_of(lines: pl.DataFrame, span: tuple[datetime, datetime], stated: Balances) -> list[StatementSection]:
+def sections_of(lines: pl.DataFrame, span: tuple[datetime, datetime], stated: Balances) -> list[ParsedSection]:
     """One for each currency, in alphabetical order."""
     sections, currencies = [], sorted(lines["currency"].unique())
     for currency in currencies:
@@ -54,7 +54,7 @@ def sections_of(lines: pl.DataFrame, span: tuple[datetime, datetime], stated: Ba
                 running[0] if balances[0] is None else balances[0],
                 running[1] if balances[1] is None else balances[1],
             )
-        sections.append(StatementSection("", currency, *span, *balances))
+        sections.append(ParsedSection("", currency, *span, *balances))
     return sections
 
 

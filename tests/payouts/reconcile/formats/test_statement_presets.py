@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 from django.core.management import CommandError, call_command
 
-from payouts.reconcile.formats.contents import StatementSection
+from payouts.reconcile.formats.contents import ParsedSection
 from payouts.tables.errors import NeedsMappingError
 from tests.support.tables import HEADER, read, refusal, seen, utc, workbook
 
@@ -41,7 +41,7 @@ def test_mpesa():
         "12 fee -13 - TEC1 - - 2025-05-12 20:00:05",
     ]
     assert contents.sections == [
-        StatementSection("", "KES", utc(2025, 5, 12, 19, 40, 1), utc(2025, 5, 12, 21), 5000, 5737)
+        ParsedSection("", "KES", utc(2025, 5, 12, 19, 40, 1), utc(2025, 5, 12, 21), 5000, 5737)
     ]
     assert (contents.entries, contents.totals) == (4, {"KES": (1263, 2000)})
     assert "unconfirmed" in contents.remarks[0]

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from payouts.reconcile.formats import reading
-from payouts.reconcile.formats.contents import StatementSection
+from payouts.reconcile.formats.contents import ParsedSection
 from payouts.tables import grids, opening
 from payouts.tables.errors import NeedsMappingError
 from project.devtools.harness import CHECKOUT
@@ -67,7 +67,7 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(data):
         "a-2 -20 ZMW 2026-03-14 - failed 0 8 -",
     ]
     assert (contents.entries, contents.totals) == (1, {"ZMW": (Decimal("1250.50"), 0)})
-    assert contents.sections == [StatementSection("", "ZMW", utc(2026, 3, 3, 22), utc(2026, 3, 14, 22))]
+    assert contents.sections == [ParsedSection("", "ZMW", utc(2026, 3, 3, 22), utc(2026, 3, 14, 22))]
     assert (contents.remarks, contents.mapping) == ((), None)
 
 
