@@ -13,6 +13,7 @@ from payouts.store.registry import create_installation
 from project.home import home
 from project.running.servers import Postgres, private_servers
 from tests.support.cluster import copy_cluster
+from tests.support.connections import reuse_connections
 from tests.support.desk import Desk
 from tests.support.person import Person
 from tests.support.sandbox import sandbox_of
@@ -63,6 +64,7 @@ def django_db_modify_db_settings(django_db_modify_db_settings_parallel_suffix):
             database = connections.settings["default"]
             database["TEST"]["NAME"] = database["NAME"]
             patch.setattr(Postgres, "settings", Postgres.settings | NOT_DURABLE)
+            reuse_connections(patch)
         else:  # a connection that a thread of the live server had kept would stop the database being dropped
             connections.settings["default"]["CONN_MAX_AGE"] = 0
         with private_servers():

@@ -11,6 +11,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 QUICK_CHECKS = [["ruff", "check"], ["ruff", "format", "--check"]]
 SLOW_CHECKS = [["mypy"], ["lint-imports"]]  # run beside the tests
+COMPILE = ["pytest", "--collect-only"]  # once, or in a new checkout every worker would compile everything
 ALL_TESTS = ["pytest", "--quiet", "--numprocesses=4", "--dist=worksteal"]  # many tests wait on other processes
 
 
@@ -35,6 +36,7 @@ class Command(BaseCommand):
             _demand_success([self._run(step) for step in QUICK_CHECKS])
             with ThreadPoolExecutor(1) as beside:
                 checks = beside.map(self._run_aside, SLOW_CHECKS)
+                self._run_aside(COMPILE)  # whatever fails here fails again below
                 results = [self._run(ALL_TESTS), *checks]
             for check in results[1:]:
                 self.stderr.write(f"{_name(check)}\n{check.stdout}", str)
