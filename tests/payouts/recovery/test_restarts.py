@@ -180,13 +180,15 @@ def test_a_file_approved_while_a_found_transfer_is_pending_is_not_held_for_ever(
     assert not store.get(payout_id).control.hold
 
 
-def test_the_fallback_does_not_pay_on_a_not_found_from_mpesa(desk, signed_in, public_address):
+def test_the_fallback_does_not_pay_on_a_not_found_from_mpesa(desk, signed_in, public_address, monkeypatch):
+    monkeypatch.setattr("tests.support.desk.JOBS_EVERY_SECONDS", 0.02)  # each of its many answers waits for a job
     mpesa = desk.partner("mpesa", "mpesa", max_per_second=1000)
     spare = desk.partner("spare", priority=0, route=[mpesa.route | {"priority": 0, "provider_code": "MPESA_KEN"}])
     recover()
     listed, unlisted = (desk.order(reference=each, **mpesa.payout) for each in ("listed", "unlisted"))
     administrator = signed_in("administrator", is_staff=True)
-    desk.until(lambda: b"2 payouts wait for that" in administrator.get("/recovery/").content)
+    desk.until(lambda: registry.awaiting_lookup().filter(control__search__awaits_word=["mpesa"]).count() == 2)
+    assert b"2 payouts wait for that" in administrator.get("/recovery/").content
     clear_ended_alerts()
     assert (spare.requests("send"), ("stuck_search", "page") in desk.alerts()) == ([], True)
     assert b"written word" in administrator.get(f"/payouts/{listed}/").content
