@@ -2,9 +2,10 @@
 
 import polars as pl
 
+from payouts.base.accounts import ENDING_DIGITS, MASK_PATTERN, MIN_ENDING_DIGITS
 from payouts.policy.statements import RETURN_FACTOR
 from payouts.policy.states import PAYMENTS, RETURNS, LineKind, LineStatus, TransferOutcome
-from payouts.reconcile.matching import accounts, transfers
+from payouts.reconcile.matching import transfers
 from payouts.reconcile.matching.transfers import TRANSFER
 
 OF_TRANSFERS = (*PAYMENTS, *RETURNS, LineKind.FAILED, LineKind.PENDING)
@@ -68,7 +69,7 @@ def _other_accounts(lines: pl.DataFrame) -> pl.Series:
     unlike = (
         lines.select(theirs, ours, _KIND).with_row_index().filter(_KIND.is_in(PAYMENTS) & ~ours.str.ends_with(theirs))
     )
-    return _marking(lines, unlike.filter(~accounts.agree(theirs, ours)))
+    return _marking(lines, unlike.filter(~accounts_agree(theirs, ours)))
 
 
 def _plainly_agrees(lines: pl.DataFrame, is_evidence: pl.Expr, seen: pl.Series) -> pl.Series:
@@ -99,3 +100,27 @@ def _plainly_agrees(lines: pl.DataFrame, is_evidence: pl.Expr, seen: pl.Series) 
 
 def _marking(lines: pl.DataFrame, some: pl.DataFrame) -> pl.Series:
     return pl.repeat(False, len(lines), eager=True).scatter(some["index"], True)
+
+
+def account_ending(account: pl.Expr) -> pl.Expr:
+    """The last digits that can be seen, or null if they are too few to go by."""
+    digits = _digits(account.str.replace(f"^.*(?:{MASK_PATTERN})", "")).str.tail(ENDING_DIGITS)
+    return pl.when(digits.str.len_chars() >= MIN_ENDING_DIGITS).then(digits)
+
+
+def accounts_agree(theirs: pl.Expr, ours: pl.Expr) -> pl.Expr:
+    """Null where either is not known."""
+    is_either_in_the_other = _holds(ours, theirs) | _holds(theirs, ours)
+    return (
+        pl.when(theirs.str.contains(MASK_PATTERN))
+        .then(_digits(ours).str.ends_with(account_ending(theirs)))
+        .otherwise(is_either_in_the_other)
+    )
+
+
+def _holds(whole: pl.Expr, other: pl.Expr) -> pl.Expr:
+    return _digits(whole).str.contains(account_ending(other), literal=True)
+
+
+def _digits(account: pl.Expr) -> pl.Expr:
+    return account.str.replace_all("[^0-9]", "")

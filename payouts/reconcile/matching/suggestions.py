@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from payouts.policy.states import PAYMENTS, TransferOutcome
-from payouts.reconcile.matching import accounts
+from payouts.reconcile.matching import classify
 from payouts.reconcile.matching.frames import LINE, STORED
 from payouts.reconcile.matching.transfers import TRANSFER, TransferFinder, with_lines
 
@@ -31,7 +31,7 @@ def suggestions(lines: pl.DataFrame, partner: str, zone: ZoneInfo, lag: timedelt
             *("account", "at", "kind"),
             our_amount="sent_amount",
             our_currency="sent_currency",
-            ending=accounts.ending(pl.col("account")),
+            ending=classify.account_ending(pl.col("account")),
             since=pl.coalesce("at", noon - timedelta(hours=12))
             - pl.when(is_payment).then(max(lag, CLOSE)).otherwise(RETURNS_WITHIN),
             until=pl.coalesce("at", noon + timedelta(hours=12)) + CLOSE,
@@ -64,7 +64,7 @@ def suggestions(lines: pl.DataFrame, partner: str, zone: ZoneInfo, lag: timedelt
 
 def _alike(lines: pl.DataFrame, transfers: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """In amount, and in as many digits of the account as the line shows. A few at a time, since a mask fits many."""
-    ending = accounts.ending(pl.col("their_account"))
+    ending = classify.account_ending(pl.col("their_account"))
     for (digits,), some in lines.group_by(pl.col("ending").str.len_chars().alias("digits")):
         keyed = transfers.with_columns(ending=ending.str.tail(digits))
         for part in some.iter_slices(LINES_AT_ONCE):

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from payouts.base.accounts import AccountMatch, compare_accounts
-from payouts.reconcile.matching import accounts
+from payouts.reconcile.matching import classify
 from tests.support.story import Story
 
 PHONE = "+260760000001"
@@ -68,7 +68,7 @@ def test_statements_tell_another_account_just_as_the_definition_does():
         number = "".join(rng.choices("0123456789", k=rng.randrange(1, 13)))
         pairs.append((respelt(respelt(number, rng), rng), respelt(number, rng)))
     frame = pl.DataFrame(pairs, ["theirs", "ours"], orient="row")
-    agrees = frame.select(accounts.agree(pl.col("theirs"), pl.col("ours")).fill_null(True)).to_series()
+    agrees = frame.select(classify.accounts_agree(pl.col("theirs"), pl.col("ours")).fill_null(True)).to_series()
     grades = [compare_accounts(*pair) for pair in pairs]
     compared = zip(pairs, agrees, grades, strict=True)
     assert [pair for pair, agreed, grade in compared if agreed == (grade is AccountMatch.DIFFERENT)] == []
