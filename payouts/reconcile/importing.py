@@ -213,15 +213,15 @@ def _reversed_signs(contents: StatementContents, lines: pl.DataFrame) -> str:
 def _unproven_payments(statement: Statement, contents: StatementContents, lines: pl.DataFrame) -> str:
     """A row that may not mean "paid" can agree with our records, but it cannot be the news that a payout was paid."""
     news = lines.lazy().filter(pl.col("kind") == LineKind.PAYMENT, pl.col("outcome").ne_missing(TransferOutcome.PAID))
-    doubts = contents.doubts.lazy().join(news, on="row", how="semi", maintain_order="left").collect()
-    if not doubts.is_empty():
-        spot, others = CellRef(*doubts.row(0)), doubts["heading"].unique(maintain_order=True)[1:]
+    suspect = contents.suspect_cells.lazy().join(news, on="row", how="semi", maintain_order="left").collect()
+    if not suspect.is_empty():
+        cell, others = CellRef(*suspect.row(0)), suspect["heading"].unique(maintain_order=True)[1:]
         also = f" Do the same for {', '.join(f'“{each}”' for each in others)}." if len(others) else ""
         return (
-            f"{spot} may be a status, and we do not have that row's payout as paid. In a mapping, choose that column "
+            f"{cell} may be a status, and we do not have that row's payout as paid. In a mapping, choose that column "
             f"as the status, or say to ignore it.{also}"
         )
-    if contents.doubtful_title and not statement.summary.get("is_mapped") and not news.head(1).collect().is_empty():
+    if contents.suspect_title and not statement.summary.get("is_mapped") and not news.head(1).collect().is_empty():
         return (
             "A title suggests that these are not completed payouts, and no column has a status. If they were all paid, "
             "save the mapping as it is. Otherwise export the file again, with each row's status."

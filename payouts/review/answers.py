@@ -72,7 +72,22 @@ _NAMES_A_PAYMENT = re.compile(
 _RECEIPT = re.compile("[1-9]|^(?!PROCESSING|SUCCESSFUL)[A-Z]{10}$")  # some of M-Pesa's have no digit
 _NOTHING = ("", "no", "n", "none", "false", "n a", "0", "0 00")
 
-Known = dict[str, list[tuple[Payout, Transfer]]]
+# What a remark may say against its answer. These err towards finding it, since a person then reads the row.
+_PAID = (
+    "paid|credited|delivered|disbursed|settled|completed|received|processed|succeeded|success|successful|successfully"
+    "|transferred|deposited|remitted"
+    "|(?:went|gone) through|cashed|withdrawn|payee?s?(?= le\\b)|creditee?s?|pago|imelipwa"
+)
+_UNPAID = "unpaid|failed|unsuccessful|rejected|declined|cancell?ed|bounced"
+_UNFINISHED = (
+    r"will|shall|\w+'ll|yet|pending|processing|progress|queued?|awaiting|waiting|on hold|investigat\w+|tonight|tomorrow"
+    r"|reprocess\w*|repush\w*|retrying|retried|resent|resending|en cours"
+)
+_BETWEEN = "be|been|being|was|were|is|get|got|have|yet|ever|funds?|money|payment|transfer|request|fully|successfully"
+_DENIED = re.compile(rf"(?:\b(?:not|never|no|nothing|cannot|non|pas|nao)|n't)(?: (?:{_BETWEEN}))* (?:{_PAID})\b")
+_RULED_OUT = re.compile(r"\bwill (?:not|never)\b|\b(?:not|nothing|no longer) (?:is )?pending\b")
+
+_TransfersByReference = dict[str, list[tuple[Payout, Transfer]]]
 
 
 class Answers(NamedTuple):
@@ -106,6 +121,16 @@ def read_answers(
     return Answers(chosen, [ours, *headings("answer"), *(header.headings[at] for at in receipts)], header.remarks)
 
 
+def speaks_of_payment(remark: str) -> bool:
+    """As "was paid on 4 Jan" does, and "was never paid" does not."""
+    return _has_word(_PAID, _DENIED.sub("", _plain_remark(remark)))
+
+
+def may_still_pay(remark: str) -> bool:
+    """As by "we will push it tonight"."""
+    return _has_word(_UNFINISHED, _RULED_OUT.sub("", _plain_remark(remark)))
+
+
 def _receipt_places(header: Header, ours: str) -> list[int]:
     """The likeliest first."""
     others = [
@@ -118,13 +143,13 @@ def _receipt_places(header: Header, ours: str) -> list[int]:
     return [*header.places["receipt"], *header.places["theirs"], *others]
 
 
-def _find(references: set[str], partner: str) -> Known:
+def _find(references: set[str], partner: str) -> _TransfersByReference:
     """By either reference of a transfer, or by its payout's own."""
     spellings = [*references, *map(_canonical, references)]
     transfers = models.Transfer.objects.filter(partner=partner).values_list("payout", flat=True)
     conditions = Q(reference__in=spellings), Q(short_reference__in=spellings) & ~Q(short_reference="")
     ids = [str(payout_id) for condition in conditions for payout_id in transfers.filter(condition)]
-    known: Known = defaultdict(list)
+    known: _TransfersByReference = defaultdict(list)
     for payout in store.load("WHERE id = ANY($1::uuid[]) OR reference = ANY($2::text[])", ids, list(references)):
         is_a_transfers_too = any(each.reference == payout.reference for each in payout.transfers)
         for transfer in payout.transfers:
@@ -134,7 +159,7 @@ def _find(references: set[str], partner: str) -> Known:
     return known
 
 
-def _look_up(reference: str, known: Known) -> list[tuple[Payout, Transfer]]:
+def _look_up(reference: str, known: _TransfersByReference) -> list[tuple[Payout, Transfer]]:
     return known.get(reference) or known.get(_canonical(reference), [])
 
 
@@ -146,10 +171,15 @@ def _canonical(reference: str) -> str:
 
 
 def _choose(
-    row: TableRow, reference: Cell, receipts: list[int], actions: dict[str, str], known: Known, partner: str
+    row: TableRow,
+    reference: Cell,
+    receipts: list[int],
+    actions: dict[str, str],
+    known: _TransfersByReference,
+    partner: str,
 ) -> SelectedRow:
     said = "; ".join([*map(text_of, row.cells("answer")), *_said_beside(row)])
-    chosen = SelectedRow(number=row.number, reference=_cut(text_of(reference)), quoted=_cut(said))
+    chosen = SelectedRow(number=row.number, reference=_shortened(text_of(reference)), quoted=_shortened(said))
     try:
         if row.is_hidden:
             raise _LeftOutError("The row is hidden in the spreadsheet. Unhide it if it is an answer.")
@@ -163,10 +193,10 @@ def _choose(
         chosen.amount, chosen.currency = payout.amount, payout.currency
         chosen.action = _action(row.cells("answer"), actions)
         is_paid = chosen.action == "mark_paid"
-        misfit = _against_paid(row, payout) if is_paid else _against_not_paid(row, payout, transfer)
-        if cause := _about_another_payment(row, payout, transfer, is_paid) or misfit:
+        objection = _against_paid(row, payout) if is_paid else _against_not_paid(row, payout, transfer)
+        if cause := _about_another_payment(row, payout, transfer, is_paid) or objection:
             raise _LeftOutError(cause)
-        receipt = _cut(_receipt([row.values[at] for at in receipts], payout, transfer)) if is_paid else ""
+        receipt = _shortened(_receipt([row.values[at] for at in receipts], payout, transfer)) if is_paid else ""
         chosen.given = ActionInput(seen=payout.version_token, transfer=transfer.number, partner_reference=receipt)
         chosen.warning = "The partner added a remark." if row.cells("remark") else ""
     except (_LeftOutError, CellError) as error:
@@ -226,7 +256,7 @@ def _against_paid(row: TableRow, payout: Payout) -> str:
     is_flagged = any(plain_words(text_of(cell)) not in _NOTHING for cell in row.cells("reversal"))
     if is_flagged or any(map(_TAKEN_BACK.search, _said_beside(row))):
         return "It says paid, but also speaks of a reversal, refund or return."
-    if any(map(contradicts_payment, _said_beside(row))):
+    if any(map(_contradicts_payment, _said_beside(row))):
         return "It says paid, but its remark says otherwise. Ask the partner which holds."
     if (decision := payout.control.decision) and decision.kind is not DecisionKind.PAID:
         return f"The partner says paid, but “{decision.kind.in_words}” is open. Reject that, and upload again."
@@ -271,42 +301,19 @@ def _point_out_shared_receipts(chosen: list[SelectedRow]) -> None:
             each.warning = f"{each.warning} Another payout has the same receipt number.".strip()
 
 
-def _cut(text: str) -> str:
+def _shortened(text: str) -> str:
     return text[:MAX_SHOWN_CHARACTERS]
 
 
-_PAID = (
-    "paid|credited|delivered|disbursed|settled|completed|received|processed|succeeded|success|successful|successfully"
-    "|transferred|deposited|remitted"
-    "|(?:went|gone) through|cashed|withdrawn|payee?s?(?= le\\b)|creditee?s?|pago|imelipwa"
-)
-_UNPAID = "unpaid|failed|unsuccessful|rejected|declined|cancell?ed|bounced"
-_UNFINISHED = (
-    r"will|shall|\w+'ll|yet|pending|processing|progress|queued?|awaiting|waiting|on hold|investigat\w+|tonight|tomorrow"
-    r"|reprocess\w*|repush\w*|retrying|retried|resent|resending|en cours"
-)
-_BETWEEN = "be|been|being|was|were|is|get|got|have|yet|ever|funds?|money|payment|transfer|request|fully|successfully"
-_DENIED = re.compile(rf"(?:\b(?:not|never|no|nothing|cannot|non|pas|nao)|n't)(?: (?:{_BETWEEN}))* (?:{_PAID})\b")
-_RULED_OUT = re.compile(r"\bwill (?:not|never)\b|\b(?:not|nothing|no longer) (?:is )?pending\b")
-
-
-def speaks_of_payment(remark: str) -> bool:
-    """As "was paid on 4 Jan" does, and "was never paid" does not."""
-    return _has_word(_PAID, _DENIED.sub("", _plain(remark)))
-
-
-def may_still_pay(remark: str) -> bool:
-    """As "we will push it tonight" is: the partner may still pay."""
-    return _has_word(_UNFINISHED, _RULED_OUT.sub("", _plain(remark)))
-
-
-def contradicts_payment(remark: str) -> bool:
-    return bool(_DENIED.search(plain := _plain(remark))) or _has_word(f"{_UNPAID}|will be|pending|on hold", plain)
+def _contradicts_payment(remark: str) -> bool:
+    return bool(_DENIED.search(plain := _plain_remark(remark))) or _has_word(
+        f"{_UNPAID}|will be|pending|on hold", plain
+    )
 
 
 def _has_word(words: str, text: str) -> bool:
     return bool(re.search(rf"\b(?:{words})\b", text))
 
 
-def _plain(remark: str) -> str:
+def _plain_remark(remark: str) -> str:
     return " ".join(anyascii(remark).lower().replace("_", " ").split())

@@ -29,6 +29,7 @@ CURRENCY = pl.Enum(sorted(EXPONENTS))
 # Spaces and figures of other widths, accents that are apart from their letters, and a cell that is forced to be text.
 _NOT_PLAIN = f"{INVISIBLE.pattern}|[\u00a0\u2000-\u200a\u202f\uff00-\uffef\u0300-\u036f]"
 _MAY_BE_FORCED = "^['=]"
+_THOUSANDS_SPACES = "\u00a0\u202f"  # every amount may have one, which is too many to mend one at a time
 _AS_A_NUMBER = r"^(?:[0-9]+\.0|[1-9][0-9]{0,2}(?:,[0-9]{3})+)$"
 _SCIENTIFIC = f"(?i)^{ROUNDED.pattern}$"
 
@@ -198,6 +199,8 @@ def clean_cells(text: pl.Series, placeholders: Sequence[str] = PLACEHOLDERS) -> 
     """`text_of` each, or null where it says nothing. One search of all the cells shows that most need no step."""
     whole = _joined(text)
     is_ascii = whole.isascii() and "\0" not in whole
+    for space in (each for each in _THOUSANDS_SPACES if each in whole):
+        text = text.str.replace_all(space, " ", literal=True)
     if not is_ascii or " " in whole or "\t" in whole or "\n" in whole:
         text = text.str.strip_chars()
     odd = [_NOT_PLAIN] * (not is_ascii) + [_MAY_BE_FORCED] * ("'" in whole or "=" in whole)

@@ -185,9 +185,8 @@ def settle_order(
     if not ambiguous:
         return DateStyle(orders[0], zone, is_known=len(orders) == 1)
     if DateOrder.DMY in orders and all(cell.text.count(".") == 2 for cell in ambiguous):
-        return DateStyle(
-            DateOrder.DMY, zone, remark=f"Dates with dots, such as {ambiguous[0].text}, were read day first."
-        )
+        remark = f"Dates with dots, such as {ambiguous[0].text}, were read day first."
+        return DateStyle(DateOrder.DMY, zone, remark=remark)
     days = " or ".join(f"{day.day} {day:%B %Y}" for day in sorted({in_figures[ambiguous[0]].days[o] for o in orders}))
     raise NeedsMappingError(f"{ambiguous[0]} could be {days}. Choose the order of dates in a mapping.")
 

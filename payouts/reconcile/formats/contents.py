@@ -74,5 +74,5 @@ class StatementContents(NamedTuple):
     mapping: dict[str, Any] | None = None  # the saved settings that it was read with, if any
     # Only a word or a sign says which way its money went, and either can be meant two ways.
     may_be_reversed: bool = False
-    doubts: pl.DataFrame = pl.DataFrame(schema=SUSPECT_CELLS)
-    doubtful_title: str = ""  # such as "Failed transactions", over rows that have no status
+    suspect_cells: pl.DataFrame = pl.DataFrame(schema=SUSPECT_CELLS)
+    suspect_title: str = ""  # such as "Failed transactions", over rows that have no status

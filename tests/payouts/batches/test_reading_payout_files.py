@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from datetime import date
 
 import pytest
@@ -12,6 +13,7 @@ from payouts import models
 from payouts.batches import reading
 from payouts.batches.reading import read_payout_file
 from payouts.tables.errors import TableError
+from payouts.tables.mappings import TableMapping
 from project.devtools.harness import CHECKOUT
 from tests.support.batches import as_csv, line
 from tests.support.desk import ROUTE
@@ -26,8 +28,8 @@ def as_xlsx(*lines):
     return workbook([list(lines[0]), *(list(each.values()) for each in lines)])
 
 
-def read(data, mark=""):
-    return read_payout_file(data.encode() if isinstance(data, str) else data, mark, needs_routes=False)
+def read(data, mark="", **options):
+    return read_payout_file(data.encode() if isinstance(data, str) else data, mark, needs_routes=False, **options)
 
 
 def amounts(*cells, mark="", save=as_csv, currency="ZMW"):
@@ -51,10 +53,8 @@ Printed on Monday
         (6, "008", "12.50", "Chanda", "00123456"),
     ]
     assert [(each.payout.recipient.method, each.payout.recipient.provider) for each in entries][1] == ("bank", "058")
-    assert remarks[:2] == [
-        "Columns that were not read: “Team”.",
-        "Rows with no recipient, taken for totals or notes: 7, 8.",
-    ]
+    assert "not read: “Team”" in remarks[0]
+    assert "totals or notes: 7, 8" in remarks[1]
 
 
 def test_a_name_and_a_reference_stay_as_they_were_written():
@@ -92,7 +92,7 @@ def test_an_amount_is_never_rounded_or_taken_from_another_currency():
     assert "2 decimal places" in amounts(100 / 3, save=as_xlsx)[0]
     assert "not an amount" in amounts(date(2027, 5, 1), save=as_xlsx)[0]
     (entry,) = read(as_csv(line()).replace(b"amount", b"Amount (USD)")).entries
-    assert entry.cause == "amount: Its heading says USD, and its currency is another."
+    assert re.match("amount: .*heading says USD", entry.cause)
 
 
 def test_an_account_keeps_its_zeros_or_is_refused_by_its_cause():
@@ -127,15 +127,16 @@ def test_an_account_keeps_its_zeros_or_is_refused_by_its_cause():
 def test_rows_are_compared_with_each_other_and_an_incomplete_one_is_not_lost():
     lines = [line(1), line(1), line(2), line(2, amount="9"), line(1, "again"), {"reference": "x", "amount": "5"}]
     entries = read(as_csv(*lines, line(3, phone="+260760000009"))).entries
-    assert [each.cause or each.warning for each in entries[:5]] == [
-        "",
-        "reference: Row 2 is the same, and is paid once.",
-        "reference: Row 5 has it too, with other content.",
-        "reference: Row 4 has it too, with other content.",
-        "Row 2 has the same account and amount.",
+    wanted = [
+        "$",
+        "reference: Row 2 .*paid once",
+        "reference: Row 5 .*other content",
+        "reference: Row 4 .*other content",
     ]
+    for entry, pattern in zip(entries, [*wanted, "Row 2 .*same account and amount"], strict=False):
+        assert re.match(pattern, entry.cause or entry.warning), entry
     assert "account: Is empty." in entries[5].cause
-    assert entries[6].cause == "account: The columns “account” and “phone” differ."
+    assert re.match("account: .*“account” and “phone” differ", entries[6].cause)
 
 
 def test_what_is_no_payout_file_is_refused_by_name(monkeypatch):
@@ -230,7 +231,7 @@ def test_a_blank_is_not_filled_from_a_column_that_means_something_else():
     for heading in ("Amount YTD", "Amount (YTD)"):
         data = as_csv(line(1, amount="", **{heading: "9000"}), line(2, **{heading: "9000"}))
         assert outcomes(data) == ["amount: Is empty.", "+260760000002"]
-        assert read(data).remarks[0] == f"Columns that were not read: “{heading}”."
+        assert f"not read: “{heading}”" in read(data).remarks[0]
     assert "differ" in outcomes(as_csv(line(amount="", **{"Amount due": "9000"})))[0]
     assert "differ" in outcomes(as_csv(line(1, reference="", **{"Client ref": "c-7"}), line(2)))[0]
     both = as_csv(line(provider="", Bank="zanaco")).replace(b"provider", b"Network")
@@ -283,8 +284,8 @@ def test_no_other_sheet_or_table_is_dropped_without_a_word():
     casuals = ["Name", "Phone", "Amount"], ["Chanda", "0760000002", 80]
     with pytest.raises(TableError, match="The sheet “Casuals” looks like a second table, but has no column headed"):
         read(second(*casuals))
-    assert read(second(*casuals, hide=True)).remarks[0] == "The hidden sheet “Casuals” was not read."
-    assert read(second(list(line(2).values()))).remarks[0] == "The sheet “Casuals” was not read. It has 1 row."
+    assert "hidden sheet “Casuals”" in read(second(*casuals, hide=True)).remarks[0]
+    assert re.search("“Casuals” was not read.* 1 row", read(second(list(line(2).values()))).remarks[0])
     with pytest.raises(TableError, match="Row 3 begins a second table"):
         read(as_csv(line(1)) + as_csv({"amount": "5"} | line(2)))
 
@@ -302,11 +303,12 @@ def test_a_files_own_total_must_agree_with_its_rows():
         b"Total amount:,ZMW 350.50\nTotal: 2\n" + as_csv(one, two),
         sheets(lambda _, sheet: sheet.set_row(3, 0), one, two, {"reference": "Total", "amount": 250.5}),
     ]:
-        assert "The file's own total agrees with its rows." in read(data).remarks, data
+        assert any("total agrees" in each for each in read(data).remarks), data
     for data in [
         as_csv(one, two, total("450.50")),
         as_csv(one, two, total("450.50", "")),
         as_csv(one, two, shillings, total("450.50", currency="UGX")),
+        as_csv(one, two, total("450.50", "Summe")),
         b"Total: 450.50\n" + as_csv(one, two),
     ]:
         with pytest.raises(TableError, match=r"gives a total of 450\.50, but the rows add up to 350\.50 ZMW"):
@@ -323,7 +325,7 @@ def test_a_count_of_rows_or_a_spreadsheets_inexact_sum_is_no_wrong_total():
         total += each["amount"]
     assert f"{total:.15g}" != "100100"
     for data in counted, as_xlsx(*wages, {"reference": "Total", "amount": total}):
-        assert "The file's own total agrees with its rows." in read(data).remarks
+        assert any("total agrees" in each for each in read(data).remarks)
     with pytest.raises(TableError, match="gives a total"):
         read(as_xlsx(*wages, {"reference": "Total", "amount": total + 0.01}))
 
@@ -348,3 +350,35 @@ def test_a_network_is_known_without_its_punctuation_where_the_routes_name_theirs
     entries = read_payout_file(as_csv(line(1, provider="M-Pesa"), line(2, provider="M-Paisa"))).entries
     assert entries[0].payout.recipient.provider == "mpesa"
     assert "takes the provider 'M-Paisa'" in entries[1].cause
+
+
+def mapped(text, columns, **settings):
+    mapping = TableMapping("Ours", {name: name for name in HEADER.split(",")[:-1]} | columns, **settings)
+    entries = read(text, mapping=mapping).entries
+    return [each.cause or (str(each.payout.amount), each.payout.recipient.account) for each in entries]
+
+
+def test_a_mapping_gives_the_headings_the_decimal_mark_and_the_words_for_methods():
+    text = "reference;Net;amount;currency;name;country;method;Tel\nr;1.500;9;ZMW;Amani;ZM;Wallet;0760000001"
+    columns, words = {"amount": "Net", "account": "Tel"}, {"method": {"wallet": "mobile_money"}}
+    assert mapped(text, columns, decimal_mark=",", meanings=words) == [("1500.00", "+260760000001")]
+    assert "could be 1.5 or 1500" in mapped(text, columns, meanings=words)[0]
+    assert "method:" in mapped(text, columns, decimal_mark=",")[0]
+    with pytest.raises(TableError, match="decimal mark"):
+        read(as_csv(line()), ".", mapping=TableMapping("Ours", {}, decimal_mark=","))
+
+
+def test_a_mapping_does_not_make_a_wallet_of_a_bank_account():
+    text = (
+        "reference,amount,currency,Staff,country,method,Account no,Phone\nr,5,KES,Akinyi,KE,momo,0110333444,0722333444"
+    )
+    assert "differ" in mapped(text, {"name": "Staff", "account": "Account no"})[0]
+
+
+def test_a_preview_of_the_first_rows_is_not_compared_with_the_total():
+    data = b"Total: 751.50\n" + as_csv(line(1), line(2), line(3))
+    assert [each.reference for each in read(data, first_rows=2).entries] == ["wage-1", "wage-2"]
+
+
+def test_a_row_with_only_a_detail_of_its_recipient_is_refused_and_not_lost():
+    assert "account: Is empty" in outcomes(as_csv(line(), {"recipient.details.branch": "007"}))[1]

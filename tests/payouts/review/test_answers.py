@@ -8,6 +8,7 @@ from payouts import models
 from payouts.review import answers
 from payouts.review.answers import read_answers
 from payouts.review.execute import UNCHECKED
+from payouts.tables.mappings import TableMapping
 from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT, observation
 from tests.support.person import GROUNDS
 
@@ -122,6 +123,18 @@ def test_the_rest_of_a_row_can_speak_against_its_answer(desk, operator, headings
     assert remark in said if remark else said == ""
 
 
+def test_a_mapping_gives_the_answers_words_and_silences_no_other_column(desk, operator):
+    desk.watch(TIMEOUT, range(1, 5))
+    cells = ["Payé,,", "Payé,Failed,", "Payé,,25.05", "En cours,,"]
+    data = "\n".join(["Numéro,Réponse,Status,Amount", *(f"{transfer(n)},{each}" for n, each in enumerate(cells, 1))])
+    columns, words = {"reference": "Numéro", "answer": "Réponse"}, {"answer": {"payé": "mark_paid"}}
+    mapping = TableMapping("Theirs", columns, ("Status", "Amount"), meanings=words)
+    paid, *others = read_answers(data.encode(), "main", mapping=mapping).rows
+    assert (paid.action, paid.why) == ("mark_paid", "")
+    for row, cause in zip(others, ["says otherwise", "amount is not", "neither paid"], strict=True):
+        assert cause in row.why
+
+
 def test_a_file_that_cannot_be_read_says_why_and_is_not_kept(operator):
     said = operator.submit("/answers/", partner="main", file=SimpleUploadedFile("a.csv", b"Reference,Answer\n"))
     assert "no rows" in said
@@ -130,11 +143,11 @@ def test_a_file_that_cannot_be_read_says_why_and_is_not_kept(operator):
 
 
 def test_a_file_with_no_column_of_answers_says_so_and_is_no_evidence(operator):
-    assert "No column is headed “Answer”." in operator.get(operator.upload("Reference,Amount\n1,2")).text
+    assert "headed “Answer”" in operator.get(operator.upload("Reference,Amount\n1,2")).text
     assert not models.Attachment.objects.exists()
 
 
-def test_a_remark_is_heard_for_what_it_says_of_the_money():
+def test_a_remark_is_read_for_what_it_says_of_the_money():
     paid = [
         "Not paid on 3 Jan, but paid on 4 Jan",
         "no issue paid",

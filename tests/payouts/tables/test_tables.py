@@ -1,5 +1,7 @@
 import csv
 import io
+import subprocess
+import sys
 import zipfile
 from decimal import Decimal
 
@@ -11,22 +13,22 @@ from hypothesis import strategies as st
 from payouts.tables import opening
 from payouts.tables.amount_grammar import possible_amounts
 from payouts.tables.cells import identifier_of, text_of
-from payouts.tables.errors import CellError, TableError
-from payouts.tables.mappings import Column
+from payouts.tables.errors import CellError, NeedsMappingError, TableError
+from payouts.tables.mappings import Column, TableMapping
 from payouts.tables.rows import read_rows
 from payouts.tables.writing import csv_pieces, xlsx_response
 
 COLUMNS = [
     Column("reference", "ref(erence)?", required=True),
     Column("name", "name", required=True),
-    Column("note", "note"),
+    Column("note", "note", label="Note"),
 ]
 CLEAN = "Reference,Name\n007,José\n8,Amani\n"
 EXPECTED = [["007", "José", ""], ["8", "Amani", ""]]
 
 
-def read(data):
-    rows = read_rows(data.encode() if isinstance(data, str) else data, COLUMNS, max_rows=10)
+def read(data, mapping=None):
+    rows = read_rows(data.encode() if isinstance(data, str) else data, COLUMNS, mapping, max_rows=10)
     return [["|".join(map(text_of, row.cells(column.name))) for column in COLUMNS] for row in rows]
 
 
@@ -67,6 +69,28 @@ def test_every_column_of_a_kind_is_given():
     assert read("Ref,Name,name,Reference\n1,A,B,") == [["1", "A|B", ""]]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["€", "é", "a,€5", "\x01Zoë", "Encoding: cp1252, é"])
+def test_even_a_short_text_is_read_in_its_own_encoding(text, encoding):
+    assert opening.as_text(text.encode(encoding)).read() == text
+
+
+def test_a_mapping_overrides_the_headings_that_would_be_recognised():
+    data, columns = "Acme\nRef,Code,Name,Who,Note\n1,2,A,B,hi", {"reference": "CODE", "name": "Who"}
+    assert read(data, TableMapping("Ours", columns)) == [["2", "B", "hi"]]
+    for left_out in ("headings", "ignored"):
+        assert read(data, TableMapping("Ours", columns, **{left_out: ("Note",)})) == [["2", "B", ""]]
+    with pytest.raises(NeedsMappingError, match="headed “Remark”"):
+        read(data, TableMapping("Ours", columns | {"note": "Remark"}))
+    with pytest.raises(TableError, match="minor units"):
+        read(data, TableMapping("Ours", columns, in_minor_units=True))
+
+
+def test_a_web_process_holds_no_polars_until_it_reads_a_file():
+    script = "import sys, django; django.setup(); import project.urls; print('polars' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False"]
+
+
 def test_rows_are_numbered_as_a_spreadsheet_shows_them():
     for data in (workbook(TABLE), f"Report\n\n{CLEAN}".encode()):
         assert [row.number for row in read_rows(data, COLUMNS, max_rows=10)] == [4, 5]
@@ -84,7 +108,7 @@ def zipped(name, content):
     [
         ("", "empty"),
         ("Reference,Name\n", "no rows"),
-        ("Reference,Who\n1,A", "No column is headed “Name”. Row 1 has “Reference”, “Who”."),
+        ("Reference,Who\n1,A", "headed “Name”.*Row 1.*“Reference”, “Who”"),
         ("Reference,Name\n1,Mfano, Amani", "Row 2 has more cells"),
         ('Reference,Name\n1,A\n2,"B\n3,C', "Row 3 cannot be read"),
         ("Reference,Name\n" + "1,A\n" * 11, "more than 10 rows"),

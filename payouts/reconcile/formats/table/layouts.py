@@ -163,6 +163,11 @@ class StatementLayout(TableMapping[LineField], frozen=True):
         return "".join(f"{each}. " for each in (columns, *notation)).strip()
 
     @property
+    def is_known_export(self) -> bool:
+        """So that none of its other columns can be a status or a type."""
+        return self.preset not in ("", "plain")
+
+    @property
     def key(self) -> str:
         columns = sorted((field.value, heading_key(heading)) for field, heading in self.columns.items())
         return self.preset or f"table {hashlib.sha256(repr(columns).encode()).hexdigest()[:12]}"

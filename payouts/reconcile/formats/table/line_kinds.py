@@ -20,10 +20,10 @@ from payouts.reconcile.formats.table.layouts import (
     StatusMeaning,
     TypeMeaning,
 )
-from payouts.tables import mappings
 from payouts.tables.cells import Hints
 from payouts.tables.chunks import Chunk
 from payouts.tables.errors import NeedsMappingError
+from payouts.tables.mappings import word_in
 
 LEAST_SHARE_THAT_TIES = 0.8  # of the steps from one row's balance to the next
 KIND = pl.Enum([kind.value for kind in LineKind])
@@ -84,20 +84,18 @@ def read_kinds(chunk: Chunk, layout: StatementLayout, is_out: pl.Series | None) 
         said = said.with_columns(type_in_id(said[LineField.TYPE]))
     is_fee = pl.lit(False)
     if layout.fee_phrases and LineField.TEXT in chunk.frame:
-        is_fee = pl.lit(
-            chunk.frame[LineField.TEXT].str.contains_any(list(layout.fee_phrases), ascii_case_insensitive=True)
-        )
+        text = chunk.frame[LineField.TEXT]
+        is_fee = pl.lit(text.str.contains_any(list(layout.fee_phrases), ascii_case_insensitive=True))
     said = said.with_columns(was_out=pl.lit(is_out, None if is_out is not None else pl.Boolean), is_fee=is_fee)
     keys = said.columns[1:]
     said = said.with_columns(first=pl.col("row").first().over(keys))
     kinds = {}
     for row in said.filter(pl.col("row") == pl.col("first")).iter_rows(named=True):
-        found = {field: mappings.word_in(row[field] or "") for field in WORD_HEADINGS if field in row}
+        found = {field: word_in(row[field] or "") for field in WORD_HEADINGS if field in row}
         status = _status(layout, found)
         if status is None or (status is StatusMeaning.PAID and found.get(LineField.STATUS)):
-            chunk.note(
-                LineHint.SAYS_PAID if status else LineHint.UNKNOWN_STATUS, LineField.STATUS, said["row"] == row["row"]
-            )
+            hint = LineHint.SAYS_PAID if status else LineHint.UNKNOWN_STATUS
+            chunk.note(hint, LineField.STATUS, said["row"] == row["row"])
         try:
             line = _line_kind(layout, found, status, is_out=row["was_out"], is_fee=bool(row["is_fee"]))
         except _UnknownWordError as error:
@@ -118,11 +116,8 @@ def settle_statuses(lines: pl.DataFrame, hints: Hints, *, may_ask: bool) -> pl.D
         kind = pl.when(is_unproven).then(pl.lit(LineKind.NO_STATUS.value, KIND)).otherwise("kind")
         return lines.with_columns(kind=kind, comes_back=pl.col("comes_back") & ~is_unproven)
     is_paid_by_blank = (lines["is_blank"] & lines["kind"].is_in(PAYMENTS)).any()
-    if (
-        may_ask
-        and (cell := hints.get(LineHint.UNKNOWN_STATUS))
-        and not (LineHint.SAYS_PAID in hints or is_paid_by_blank)
-    ):
+    cell = hints.get(LineHint.UNKNOWN_STATUS)
+    if may_ask and cell and not (LineHint.SAYS_PAID in hints or is_paid_by_blank):
         # It may be this partner's word for paid, and then the file would seem to show nothing.
         raise NeedsMappingError(f"{cell} is not a known status, and no row says paid. Say what it means in a mapping.")
     return lines

@@ -19,7 +19,7 @@ from payouts.tables.mappings import DecimalMark
 from payouts.tables.non_data_rows import NonDataRow, drop_non_data_rows
 
 _REFERENCES = (LineField.REFERENCE, LineField.PARTNER_REFERENCE, LineField.LINKED_REFERENCE)
-ZERO = pl.lit(0, AMOUNT)
+_ZERO = pl.lit(0, AMOUNT)
 IS_BOOKED = ~pl.col("kind").is_in(UNBOOKED)
 
 amount, fee, kind, is_out = pl.col("amount"), pl.col("fee"), pl.col("kind"), pl.col("is_out")
@@ -66,7 +66,9 @@ def read_lines(
     return ChunkLines(lines.rechunk(), chunk.hints, others, suspect_cells)
 
 
-def as_stated(lines: pl.DataFrame, layout: StatementLayout, mark: DecimalMark | None, hints: Hints) -> pl.DataFrame:
+def with_stated_amounts(
+    lines: pl.DataFrame, layout: StatementLayout, mark: DecimalMark | None, hints: Hints
+) -> pl.DataFrame:
     """Each amount is the one in the file, in our own currency and with no sign."""
     if layout.signs is Signs.WORDS and LineHint.NEGATIVE_OUT in hints and LineHint.POSITIVE_OUT in hints:
         negative, positive = hints[LineHint.NEGATIVE_OUT], hints[LineHint.POSITIVE_OUT]
@@ -82,13 +84,13 @@ def as_stated(lines: pl.DataFrame, layout: StatementLayout, mark: DecimalMark | 
     for field in (each for each in MONEY if each in lines):
         is_sent = field is LineField.SENT_AMOUNT and "sent_currency" in lines
         lines = with_settled_amounts(lines, field, layout, mark, "sent_currency" if is_sent else "currency")
-    lines = lines.with_columns(amount.fill_null(ZERO), fee=fee.fill_null(ZERO) if "fee" in lines else ZERO)
+    lines = lines.with_columns(amount.fill_null(_ZERO), fee=fee.fill_null(_ZERO) if "fee" in lines else _ZERO)
     if "sent_currency" not in lines:
         return lines.drop("sent_amount", strict=False)
     sent, sent_currency, currency = pl.col("sent_amount"), pl.col("sent_currency"), pl.col("currency")
     is_stated = sent.is_not_null() & sent_currency.is_not_null()
     if layout.credits_are_targets:
-        ours = {"amount": sent, "currency": sent_currency, "fee": ZERO}
+        ours = {"amount": sent, "currency": sent_currency, "fee": _ZERO}
         lines = lines.with_columns(pl.when(~is_out & is_stated).then(v).otherwise(k).alias(k) for k, v in ours.items())
     return lines.with_columns(pl.when(is_stated & (sent_currency != currency)).then(e) for e in (sent, sent_currency))
 
@@ -102,17 +104,17 @@ def totals_of(lines: pl.DataFrame, where: pl.Expr = IS_BOOKED) -> dict[str, Turn
     }
 
 
-def signed(lines: pl.DataFrame, layout: StatementLayout) -> pl.DataFrame:
+def with_signs_and_fees(lines: pl.DataFrame, layout: StatementLayout) -> pl.DataFrame:
     if layout.fees is Fees.INCLUDED_OR_APART and "partner_reference" in lines:
         lines = _with_fee_rows(lines)
     if layout.fees is not Fees.EXTRA:
-        lines = lines.with_columns(fee=pl.when(is_out & (kind != LineKind.FEE.value)).then(fee).otherwise(ZERO))
+        lines = lines.with_columns(fee=pl.when(is_out & (kind != LineKind.FEE.value)).then(fee).otherwise(_ZERO))
         if row := lines.filter(IS_BOOKED, fee > amount)["row"].first():
             raise NeedsMappingError(f"Row {row!s} has a fee that is larger than its amount, and so is no part of it.")
         is_all_fee = IS_BOOKED & (fee == amount) & (fee > 0)
         lines = lines.with_columns(
             kind=pl.when(is_all_fee).then(pl.lit(LineKind.FEE.value, KIND)).otherwise(kind),
-            fee=pl.when(is_all_fee).then(ZERO).otherwise(fee),
+            fee=pl.when(is_all_fee).then(_ZERO).otherwise(fee),
         ).with_columns((amount - fee).cast(AMOUNT))
     lines = lines.with_columns(amount=pl.when(is_out).then(-amount).otherwise(amount))
     if not lines["comes_back"].any():
@@ -123,7 +125,7 @@ def signed(lines: pl.DataFrame, layout: StatementLayout) -> pl.DataFrame:
     lines = lines.with_columns(
         kind=pl.when(is_credit & pl.col("comes_back")).then(pl.lit("other", KIND)).otherwise(kind)
     )
-    back = lines.filter("comes_back").with_columns(-amount, kind=undone.cast(KIND), fee=ZERO)
+    back = lines.filter("comes_back").with_columns(-amount, kind=undone.cast(KIND), fee=_ZERO)
     return lines.merge_sorted(back, "row", maintain_order=True)
 
 
@@ -199,5 +201,5 @@ def _with_fee_rows(lines: pl.DataFrame) -> pl.DataFrame:
     is_fee_row = place.is_in(shared.filter("is_fee")["index"].implode())
     return lines.with_columns(
         kind=pl.when(is_fee_row).then(pl.lit(LineKind.FEE.value, KIND)).otherwise(kind),
-        fee=pl.when(place.is_in(shared["index"].implode())).then(ZERO).otherwise(fee),
+        fee=pl.when(place.is_in(shared["index"].implode())).then(_ZERO).otherwise(fee),
     )

@@ -56,11 +56,9 @@ class Preset(NamedTuple):
         if not columns.keys() >= set(self.required):
             return None
         layout = msgspec.structs.replace(self.layout, columns=columns, headings=tuple(headings))
-        return (
-            layout
-            if LineField.CURRENCY in columns
-            else _in_local_currency(layout, rows, self.currency_by_dialling_code)
-        )
+        if LineField.CURRENCY in columns:
+            return layout
+        return _in_local_currency(layout, rows, self.currency_by_dialling_code)
 
 
 PLAIN = Preset(

@@ -16,10 +16,10 @@ from payouts.reconcile.formats.table.layouts import LineField, LineHint, Signs, 
 from payouts.reconcile.formats.table.line_kinds import settle_statuses
 from payouts.reconcile.formats.table.lines import (
     IS_BOOKED,
-    as_stated,
     read_lines,
-    signed,
     totals_of,
+    with_signs_and_fees,
+    with_stated_amounts,
 )
 from payouts.reconcile.formats.table.presets import CONFIRMED_EXPORTS, PRESETS, find_layout
 from payouts.reconcile.formats.table.unread import UnreadColumn
@@ -33,7 +33,8 @@ from payouts.tables.headers import MAX_HEADINGS_NAMED, Table
 from payouts.tables.mappings import DecimalMark
 from payouts.tables.non_data_rows import NonDataRow, read_titles
 
-CREDITS_ARE_PAYMENTS = "Credits were read as payments to recipients, because the running balance falls with each."
+_CREDITS_ARE_PAYMENTS = "Credits were read as payments to recipients, because the running balance falls with each."
+_UNCLEAR_PERIOD = "The period in the titles is unclear or leaves out some lines, so the lines' own dates were used."
 
 
 def read(
@@ -71,7 +72,7 @@ def _read_plain(table: Table, layout: StatementLayout, zone: ZoneInfo) -> Statem
                 return contents._replace(may_be_reversed=True)
         raise
     if agrees is False:
-        other_way = replace(line_kinds.from_the_recipients_side(layout), remarks=(CREDITS_ARE_PAYMENTS,))
+        other_way = replace(line_kinds.from_the_recipients_side(layout), remarks=(_CREDITS_ARE_PAYMENTS,))
         turned, agrees = _read(table, other_way, zone, is_in_doubt=True)
         return turned if agrees else contents
     return contents
@@ -100,7 +101,7 @@ def _read(
     lines = with_days_and_times(lines, style, zone)
 
     mark = settle_mark(lines, layout, hints)
-    lines = as_stated(lines, layout, mark, hints)
+    lines = with_stated_amounts(lines, layout, mark, hints)
     entries, totals = lines.select(IS_BOOKED.sum()).item(), totals_of(lines)
     title = unread.suspect_title(table, layout, (other.cells for other in others))
     remarks = [
@@ -113,7 +114,7 @@ def _read(
         *_remarks_on_suspect_cells(suspect_cells, title, watched),
         *_remarks_on_totals(lines, others if is_whole else [], layout, mark),
     ]
-    lines = signed(lines, layout)
+    lines = with_signs_and_fees(lines, layout)
     is_in_doubt = is_in_doubt or line_kinds.is_mostly_credits(lines)
     agrees = line_kinds.agrees_with_balance(lines, IS_BOOKED) if is_in_doubt and is_whole else None
     if agrees is False:
@@ -121,18 +122,16 @@ def _read(
 
     span = sections.stated_span(lines, titles.period, style)
     if titles.period and not span:
-        remarks.append(
-            "The period in the titles is unclear or leaves out some lines, so the lines' own dates were used."
-        )
+        remarks.append(_UNCLEAR_PERIOD)
     stated = sections.NO_BALANCES
     if not layout.in_minor_units:
         stated = one_amount(titles.opening, mark), one_amount(titles.closing, mark)
     found = sections.sections_of(lines, span or sections.span_of_lines(lines, style), stated)
     lines = _in_shape(lines, [section.currency for section in found])
     contents = StatementContents(layout.name, layout.key, lines, found, entries, totals, tuple(filter(None, remarks)))
-    is_told = LineField.AMOUNT not in layout.columns or layout.preset in CONFIRMED_EXPORTS
+    is_direction_known = LineField.AMOUNT not in layout.columns or layout.preset in CONFIRMED_EXPORTS
     return contents._replace(
-        may_be_reversed=not (agrees or is_told), doubts=suspect_cells, doubtful_title=title
+        may_be_reversed=not (agrees or is_direction_known), suspect_cells=suspect_cells, suspect_title=title
     ), agrees
 
 

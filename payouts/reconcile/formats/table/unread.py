@@ -87,9 +87,10 @@ class SuspectWhen(Enum):
 
 def unread_columns(table: Table, layout: StatementLayout) -> list[UnreadColumn]:
     """Those that could contradict a row. One has `looks_like` only if the layout has no column for that."""
-    is_an_export = layout.preset not in ("", "plain")  # whose own columns are known to be neither
     has_type = bool(layout.columns.keys() & {LineField.TYPE, LineField.DIRECTION})
-    read = {heading for field, heading in layout.columns.items() if field is not LineField.TEXT or is_an_export}
+    read = {
+        heading for field, heading in layout.columns.items() if field is not LineField.TEXT or layout.is_known_export
+    }
     found = []
     for heading in (each for each in table.headings if each not in read):
         cells = table.first_cells(heading)
@@ -106,7 +107,6 @@ def watched_columns(table: Table, layout: StatementLayout) -> list[UnreadColumn]
 
 
 def should_ask_about(column: UnreadColumn, cells: pl.Series, layout: StatementLayout) -> bool:
-    """Whether a person should be asked about it."""
     return bool(column.looks_like) or any(each.any() for each in _against(cells, column, layout))
 
 
@@ -143,26 +143,26 @@ def refuse_contradictions(
 
 def suspect_columns(table: Table, layout: StatementLayout) -> dict[str, SuspectWhen]:
     """By heading, whether or not the layout ignores them."""
-    if layout.preset not in ("", "plain") or _lists_only_what_moved(layout):
+    if layout.is_known_export or _lists_only_what_moved(layout):
         return {}
     read = {heading for field, heading in layout.columns.items() if field is not LineField.TEXT}
     found = {heading: _suspect_when(table, layout, heading) for heading in table.headings if heading not in read}
-    return {heading: how for heading, how in found.items() if how}
+    return {heading: when for heading, when in found.items() if when}
 
 
 def suspect_cells(chunk: Chunk, kinds: pl.Series, columns: dict[str, SuspectWhen]) -> pl.DataFrame:
-    """Gives `DOUBTS`."""
+    """Gives `SUSPECT_CELLS`."""
     found = [pl.DataFrame(schema=SUSPECT_CELLS)]
-    for heading, how in columns.items():
+    for heading, when in columns.items():
         cells = clean_cells(chunk.column(heading))
         rows = chunk.raw.select("row", heading=pl.lit(heading), cell=cells.fill_null("")).cast(SUSPECT_CELLS)
-        found.append(rows.filter(kinds.is_in(_MAY_BE_PAYMENTS) & _is_suspect(cells, how)))
+        found.append(rows.filter(kinds.is_in(_MAY_BE_PAYMENTS) & _is_suspect(cells, when)))
     return pl.concat(found)
 
 
 def suspect_title(table: Table, layout: StatementLayout, notes: Iterable[Sequence[str]]) -> str:
     """A title such as "Failed transactions", where no column has the status."""
-    if LineField.STATUS in layout.columns or layout.preset not in ("", "plain") or _lists_only_what_moved(layout):
+    if LineField.STATUS in layout.columns or layout.is_known_export or _lists_only_what_moved(layout):
         return ""
     titles = [table.grid.name or "", *(" ".join(filter(None, cells)) for cells in (*table.titles, *notes))]
     return next((title for title in titles if re.search(_SPEAKS_AGAINST, title)), "")
@@ -199,7 +199,7 @@ def _against(cells: pl.Series, column: UnreadColumn, layout: StatementLayout) ->
         return cells.str.contains(pattern).fill_null(False)
 
     unpaid, no_payout = has(_UNPAID), has(_RETURNED)
-    is_our_own = layout.preset in ("", "plain") and column.heading not in layout.columns.values()
+    is_our_own = not layout.is_known_export and column.heading not in layout.columns.values()
     if column.looks_like is LineField.STATUS:
         unpaid = (~has(_PAID) & ~no_payout) & (cells.is_not_null() | column.is_filled_when_paid)
     elif is_our_own and LineField.STATUS not in layout.columns:
@@ -239,8 +239,8 @@ def _suspect_when(table: Table, layout: StatementLayout, heading: str) -> Suspec
     return SuspectWhen.EVERY_ROW if has_few_words else SuspectWhen.IF_IT_SPEAKS_AGAINST
 
 
-def _is_suspect(cells: pl.Series, how: SuspectWhen) -> pl.Series:
-    match how:
+def _is_suspect(cells: pl.Series, when: SuspectWhen) -> pl.Series:
+    match when:
         case SuspectWhen.EVERY_ROW:
             return ~cells.str.contains(_PAID).fill_null(False)
         case SuspectWhen.IF_IT_SPEAKS_AGAINST:

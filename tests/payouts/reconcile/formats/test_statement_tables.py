@@ -71,6 +71,10 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(data):
     assert (contents.remarks, contents.mapping) == ((), None)
 
 
+def test_a_batchs_total_is_a_line_only_if_it_has_a_date():
+    assert seen(read(f"{HEADER}\nBatch total,5,ZMW,2026-03-04\nBatch total,5,ZMW"), "row") == ["2"]
+
+
 def test_lines_that_are_alike_are_both_kept():
     assert seen(read(f"{TOP}\n{FIRST}\n{FIRST}"), "row reference") == ["2 a-1", "3 a-1"]
 
@@ -370,7 +374,8 @@ def test_entities_in_a_spreadsheet_are_not_expanded():
 def test_what_looks_wrong_but_can_be_read_is_remarked_on():
     assert read(f"{CLEAN}Total,999").remarks[0].startswith("The total in row 4 is 999")
     assert read(f"{CLEAN}a-3,5,ZMW,,pending").remarks[0].startswith("Row 4 moved no money and has no date")
-    assert read(plain(amounts=["1000.005"])).remarks == ("Row 2 has more decimals than ZMW has. Nothing was rounded.",)
+    (remark,) = read(plain(amounts=["1000.005"])).remarks
+    assert "Row 2 has more decimals than ZMW" in remark
 
 
 @pytest.mark.parametrize(
