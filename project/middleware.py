@@ -15,8 +15,8 @@ from django.utils import timezone
 from django.utils.deprecation import MiddlewareMixin
 
 from payouts.api.responses import problem_response
+from payouts.base.file_limits import MAX_STATEMENT_BYTES, MAX_UPLOAD_BYTES
 from payouts.intake.results import Refused
-from payouts.store.files import MAX_STATEMENT_BYTES, MAX_UPLOAD_BYTES
 
 log = logging.getLogger(__name__)
 

@@ -19,10 +19,10 @@ from payouts.intake.results import Refused
 from payouts.models.batches import MAX_ROWS, BatchRowStatus
 from payouts.policy.context import PolicyContext
 from payouts.store.registry import load_registry
-from payouts.tables.cells import text_of
+from payouts.tables.cells import NonDataRow, text_of
 from payouts.tables.errors import TableError, printable
 from payouts.tables.mappings import TableMapping
-from payouts.tables.non_data_rows import NonDataRow, as_non_data_row, title_row
+from payouts.tables.non_data_rows import as_non_data_row, title_row
 from payouts.tables.rows import TableRow, read_rows
 from payouts.tables.totals import Summand, compare_totals
 

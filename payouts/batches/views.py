@@ -9,6 +9,7 @@ from django.urls import reverse
 
 from payouts.approvals import two_people
 from payouts.audit import log as audit
+from payouts.base.file_limits import MAX_UPLOAD_BYTES
 from payouts.base.progress import Progress
 from payouts.base.totals import total, totals_by
 from payouts.batches import actions, copies, jobs, results, sums
@@ -18,7 +19,6 @@ from payouts.models import Batch, BatchRowStatus, BatchState
 from payouts.models.batches import MAX_ROWS
 from payouts.policy.states import NOT_OVER, State
 from payouts.store import files
-from payouts.store.files import MAX_UPLOAD_BYTES
 from payouts.store.registry import load_registry, partner_names
 from payouts.tables.errors import UnreadableFileError
 from payouts.tables.writing import csv_response, xlsx_response

@@ -17,8 +17,7 @@ from payouts.reconcile.formats.reading import unpacked
 from payouts.reconcile.formats.table import layouts, unread
 from payouts.reconcile.formats.table.layouts import MONEY, MOVED, WORD_HEADINGS, Fees, LineField, Signs, StatementLayout
 from payouts.reconcile.formats.table.line_kinds import type_in_id
-from payouts.reconcile.formats.table.presets import find_layout
-from payouts.reconcile.formats.table.reader import read_table
+from payouts.reconcile.formats.table.reader import find_layout, read_table
 from payouts.tables.amounts import proven_mark, read_amounts
 from payouts.tables.dates import are_dates, proven_order
 from payouts.tables.grids import grids_of

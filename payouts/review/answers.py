@@ -131,6 +131,12 @@ def may_still_pay(remark: str) -> bool:
     return _has_word(_UNFINISHED, _RULED_OUT.sub("", _plain_remark(remark)))
 
 
+def contradicts_payment(remark: str) -> bool:
+    return bool(_DENIED.search(plain := _plain_remark(remark))) or _has_word(
+        f"{_UNPAID}|will be|pending|on hold", plain
+    )
+
+
 def _receipt_places(header: Header, ours: str) -> list[int]:
     """The likeliest first."""
     others = [
@@ -256,7 +262,7 @@ def _against_paid(row: TableRow, payout: Payout) -> str:
     is_flagged = any(plain_words(text_of(cell)) not in _NOTHING for cell in row.cells("reversal"))
     if is_flagged or any(map(_TAKEN_BACK.search, _said_beside(row))):
         return "It says paid, but also speaks of a reversal, refund or return."
-    if any(map(_contradicts_payment, _said_beside(row))):
+    if any(map(contradicts_payment, _said_beside(row))):
         return "It says paid, but its remark says otherwise. Ask the partner which holds."
     if (decision := payout.control.decision) and decision.kind is not DecisionKind.PAID:
         return f"The partner says paid, but “{decision.kind.in_words}” is open. Reject that, and upload again."
@@ -303,12 +309,6 @@ def _point_out_shared_receipts(chosen: list[SelectedRow]) -> None:
 
 def _shortened(text: str) -> str:
     return text[:MAX_SHOWN_CHARACTERS]
-
-
-def _contradicts_payment(remark: str) -> bool:
-    return bool(_DENIED.search(plain := _plain_remark(remark))) or _has_word(
-        f"{_UNPAID}|will be|pending|on hold", plain
-    )
 
 
 def _has_word(words: str, text: str) -> bool:

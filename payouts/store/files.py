@@ -16,8 +16,6 @@ from payouts.base.ids import first_id, new_id
 from payouts.models import Attachment
 from payouts.store import db
 
-MAX_UPLOAD_BYTES = 20 * 2**20  # payout files, answers and evidence, which are read in memory
-MAX_STATEMENT_BYTES = 256 * 2**20
 MAX_NAME_CHARACTERS = 120
 PART_BYTES = 8 * 2**20
 UNUSED_FILES_LAST = timedelta(days=1)
@@ -36,11 +34,6 @@ class StoredFile(NamedTuple):
     name: str  # printable, and cut at its start so that the extension stays
     size: int
     sha256: str
-
-
-def too_large(limit: int) -> str:
-    """What a person is told of a file of more than `limit` bytes."""
-    return f"The file is larger than {limit // 2**20} MB. Split it, or choose a smaller one."
 
 
 def keep(name: str | None, pieces: Iterable[bytes]) -> StoredFile:

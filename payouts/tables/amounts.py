@@ -8,20 +8,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from partners.codes import EXPONENTS
-from payouts.tables.amount_grammar import (
-    CURRENCY_BY_NAME,
-    EITHER,
-    LETTER,
-    MAX_WHOLE_DIGITS,
-    MINUS,
-    SCIENTIFIC,
-    SIDE,
-    SIMPLE,
-    WITH_COMMA,
-    WITH_POINT,
-    is_currency_name,
-    may_be_in,
-)
+from payouts.tables import amount_grammar as grammar
+from payouts.tables.amount_grammar import LETTER, MAX_WHOLE_DIGITS
 from payouts.tables.cells import MAX_EXACT_DIGITS, ROUNDED, Cell, Hint, Hints, text_of
 from payouts.tables.errors import CellError, NeedsMappingError, TableError
 from payouts.tables.mappings import DecimalMark, TableMapping
@@ -49,26 +37,26 @@ def read_amounts(text: pl.Series, is_typed: pl.Series | None = None) -> pl.DataF
         **dict.fromkeys(["has_comma", "is_open", "is_credit"], pl.lit(False)),
         "currency": pl.lit(None, pl.String),
     }
-    if text.str.contains(SIMPLE).all():
+    if text.str.contains(grammar.SIMPLE).all():
         return cells.select(**found)
 
     is_text, value, is_open = ~pl.col("is_typed"), pl.col("value"), pl.col("is_open")
     cells = cells.with_columns(
-        point=cell.str.contains(WITH_POINT),
-        comma=cell.str.contains(WITH_COMMA) & is_text,
-        is_open=cell.str.contains(EITHER) & is_text,
+        point=cell.str.contains(grammar.WITH_POINT),
+        comma=cell.str.contains(grammar.WITH_COMMA) & is_text,
+        is_open=cell.str.contains(grammar.EITHER) & is_text,
     )
     point, comma = pl.col("point"), pl.col("comma")
     digits, is_readable = cell, point | comma
-    is_negative = cell.str.contains(f"[{MINUS}(]")
+    is_negative = cell.str.contains(f"[{grammar.MINUS}(]")
     if text.str.contains(rf"{LETTER}|\p{{Sc}}").any():
-        named = cell.str.replace(SIDE, "$1") if text.str.contains(SIDE).any() else cell
+        named = cell.str.replace(grammar.SIDE, "$1") if text.str.contains(grammar.SIDE).any() else cell
         name = named.str.extract(rf"{LETTER}*\p{{Sc}}|{LETTER}+", 0)
         names = cells.select(name).to_series()
         upper = {each: each.upper() for each in names.drop_nulls().unique()}
-        unknown = [each for each, name in upper.items() if not is_currency_name(name)]
+        unknown = [each for each, name in upper.items() if not grammar.is_currency_name(name)]
         is_readable &= ~names.is_in(unknown).fill_null(False)
-        codes = {each: CURRENCY_BY_NAME.get(name) for each, name in upper.items()}
+        codes = {each: grammar.CURRENCY_BY_NAME.get(name) for each, name in upper.items()}
         found["currency"] = pl.lit(names.replace_strict(codes, default=None, return_dtype=pl.String))
         found["is_credit"] = cell.str.contains("(?i)[^a-z]CR$")
         is_negative |= cell.str.contains("(?i)[^a-z]DR$")
@@ -85,8 +73,8 @@ def read_amounts(text: pl.Series, is_typed: pl.Series | None = None) -> pl.DataF
         with_point = pl.when(has_comma).then(swapped).otherwise(with_point)
     size = with_point.cast(_FINE, strict=False)
     signed: pl.Expr = pl.when(is_readable).then(pl.when(is_negative).then(-value).otherwise(value))
-    if text.str.contains(SCIENTIFIC).any():
-        signed = pl.when(cell.str.contains(SCIENTIFIC)).then(cell.cast(_FINE, strict=False)).otherwise(signed)
+    if text.str.contains(grammar.SCIENTIFIC).any():
+        signed = pl.when(cell.str.contains(grammar.SCIENTIFIC)).then(cell.cast(_FINE, strict=False)).otherwise(signed)
     short = value.round(4).cast(AMOUNT, strict=False)
     # A spreadsheet may write a float with more digits than it holds, as in 250.50000000000003.
     noise = (value.abs().cast(pl.Float64) / 10**MAX_EXACT_DIGITS).clip(upper_bound=_MAX_NOISE)
@@ -198,7 +186,7 @@ class CellAmounts:
             if is_plain:
                 return text
             raise CellError(f"“{text[:MAX_CHARACTERS]}” is not an amount.")
-        if not is_plain and currency in EXPONENTS and not may_be_in(text, currency):
+        if not is_plain and currency in EXPONENTS and not grammar.may_be_in(text, currency):
             raise CellError(f"“{text}” is not an amount of {currency}.")
         mark = "," if found.has_comma else "." if found.has_point else ""
         if found.is_open:

@@ -1,10 +1,12 @@
-"""What one cell of a user's table holds, and what it shows about its column."""
+"""What one cell of a user's table holds, and what a reader notes of cells and rows as it goes."""
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum, auto
+from typing import NamedTuple
 
 from payouts.tables.errors import CellError, CellRef
 
@@ -30,6 +32,16 @@ class Hint(Enum):
 
 
 Hints = dict[Enum, CellRef]  # the first cell of each kind. A reader may add kinds of its own.
+
+
+class NonDataRow(NamedTuple):
+    """A title, a total, a balance or a note."""
+
+    number: int
+    cells: Sequence[str]
+    total: Cell = ""  # its amount, if it is a row of totals
+    currency: str = ""
+    is_labelled: bool = True  # a row with nothing but an amount is a total only if it adds up
 
 
 def text_of(cell: Cell, *, as_written: bool = False) -> str:

@@ -1,24 +1,23 @@
 """A table of any size, a column at a time. Its rows come in chunks, so that only a few are in memory as text.
 
 A reader passes `read_chunks` a function that turns one `Chunk` into a frame. What only the whole file can tell, it then
-settles from the chunks' hints: see `amounts.settle_mark` and `dates.settle_order`.
+settles from the hints: see `amounts.settle_mark` and `dates.settle_order`.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from enum import Enum
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from partners.codes import EXPONENTS
 from payouts.tables.amount_grammar import CURRENCY_BY_NAME, currency_in_heading
 from payouts.tables.amounts import marks_shown, read_amounts
-from payouts.tables.cells import INVISIBLE, MAX_EXACT_DIGITS, PLACEHOLDERS, ROUNDED, Hint, Hints, text_of
+from payouts.tables.cells import INVISIBLE, MAX_EXACT_DIGITS, PLACEHOLDERS, ROUNDED, Hint, Hints, NonDataRow, text_of
 from payouts.tables.dates import split_dates, with_time
 from payouts.tables.errors import CellRef, NeedsMappingError, TableError
-from payouts.tables.grids import STRAY_CELLS, SURPLUS, typed
+from payouts.tables.grids import MAX_DATA_ROWS, STRAY_CELLS, SURPLUS, TOO_MANY_ROWS, typed
 from payouts.tables.headers import Table
 from payouts.tables.mappings import TableMapping
 
@@ -33,8 +32,6 @@ _THOUSANDS_SPACES = "\u00a0\u202f"  # every amount may have one, which is too ma
 _AS_A_NUMBER = r"^(?:[0-9]+\.0|[1-9][0-9]{0,2}(?:,[0-9]{3})+)$"
 _SCIENTIFIC = f"(?i)^{ROUNDED.pattern}$"
 
-Result = TypeVar("Result")
-
 
 class Chunk:
     """Some rows. `frame` has `row`, and the clean text of each field that is mapped. A bad cell refuses the file."""
@@ -42,6 +39,7 @@ class Chunk:
     def __init__(self, raw: pl.DataFrame, table: Table, mapping: TableMapping[Any]) -> None:
         self.raw, self.table, self.mapping = raw, table, mapping
         self.hints: Hints = {}
+        self.non_data_rows: list[NonDataRow] = []  # that `drop_non_data_rows` took out
         cleaned = {heading: clean_cells(self.column(heading)) for heading in set(mapping.columns.values())}
         self.frame = raw.select("row", **{str(field): cleaned[each] for field, each in mapping.columns.items()})
         self._parsed: dict[tuple[str, str], pl.DataFrame] = {}
@@ -183,16 +181,32 @@ class Chunk:
         return text, is_rounded
 
 
-def read_chunks(table: Table, mapping: TableMapping[Any], read: Callable[[Chunk], Result]) -> Iterator[Result]:
-    """In order, so that the fault that is named is in the first chunk that has one."""
+class TableData(NamedTuple):
+    rows: pl.DataFrame
+    hints: Hints
+    non_data_rows: list[NonDataRow]
+
+
+def read_chunks(table: Table, mapping: TableMapping[Any], read: Callable[[Chunk], pl.DataFrame]) -> TableData:
+    """Joins the frames that `read` makes in several threads. Of chunks with a fault, the first is named."""
+
+    def read_one(raw: pl.DataFrame) -> TableData:
+        chunk = Chunk(raw, table, mapping)
+        return TableData(read(chunk), chunk.hints, chunk.non_data_rows)
+
     with ThreadPoolExecutor(CHUNKS_AT_ONCE) as threads:
-        started = deque[Future[Result]]()
+        started: list[Future[TableData]] = []
         for raw in table.chunks():
-            started.append(threads.submit(lambda rows: read(Chunk(rows, table, mapping)), raw))
+            started.append(threads.submit(read_one, raw))
             if len(started) > CHUNKS_AT_ONCE:
-                yield started.popleft().result()
-        while started:
-            yield started.popleft().result()
+                started[-CHUNKS_AT_ONCE - 1].result()
+        parts = [each.result() for each in started]
+    frames = [part.rows for part in parts if not part.rows.is_empty()]
+    if sum(map(len, frames)) > MAX_DATA_ROWS:
+        raise TableError(TOO_MANY_ROWS)
+    hints = {kind: cell for part in reversed(parts) for kind, cell in part.hints.items()}
+    others = [row for part in parts for row in part.non_data_rows]
+    return TableData(pl.concat(frames or [pl.DataFrame()]), hints, others)
 
 
 def clean_cells(text: pl.Series, placeholders: Sequence[str] = PLACEHOLDERS) -> pl.Series:

@@ -13,7 +13,7 @@ import polars as pl
 
 from partners.codes import EXPONENTS
 from payouts.tables.amount_grammar import possible_amounts
-from payouts.tables.cells import Cell, text_of
+from payouts.tables.cells import Cell, NonDataRow, text_of
 from payouts.tables.chunks import Chunk
 from payouts.tables.dates import WrittenDate, read_date
 from payouts.tables.mappings import heading_key
@@ -43,14 +43,6 @@ _BETWEEN = re.compile(r"(?i)[\s:,]*(?:-|\u2013|to|to date|end date|until|through
 _ZONE = re.compile(r"(?i:time ?zone|times (?:are )?in)\W+(UTC\b(?! ?[-+])|[A-Z][a-z]+/[A-Za-z_/]+)")
 
 
-class NonDataRow(NamedTuple):
-    number: int
-    cells: Sequence[str]
-    total: Cell = ""  # its amount, if it is a row of totals
-    currency: str = ""
-    is_labelled: bool = True  # a row with nothing but an amount is a total only if it adds up
-
-
 class Titles(NamedTuple):
     period: tuple[WrittenDate, ...]  # its first and last day or time, or nothing
     opening: str
@@ -67,7 +59,7 @@ def drop_non_data_rows(
     reference: str,
     figures: Sequence[str] = (),
     texts: Sequence[str] = (),
-) -> list[NonDataRow]:
+) -> None:
     """For a table whose data rows have a date and one of the `amounts`. The other fields need not be mapped.
 
     A row of totals may fill the `figures` too, such as a fee or a currency. The `texts` may say "Opening balance".
@@ -85,7 +77,7 @@ def drop_non_data_rows(
     is_data = has_date & has_amount & ~is_labelled
     if is_data.all():
         chunk.keep(is_data)
-        return []
+        return
 
     places = [name for name in chunk.raw.columns if name.isdigit()]
     filled = frame.select(pl.sum_horizontal(pl.col(fields).is_not_null())).to_series()
@@ -94,7 +86,7 @@ def drop_non_data_rows(
     # A file may have many failed rows with no amount, and these need no closer look.
     has_label = pl.any_horizontal(pl.col(places).str.strip_chars().str.contains(_ANY_LABEL)).fill_null(False)
     is_full = (pl.col("filled") > MAX_CELLS_IN_A_NOTE) & (pl.col("has_date") | pl.col("has_amount")) & ~has_label
-    kept, found = odd.filter(is_full)["index"].to_list(), []
+    kept, found = odd.filter(is_full)["index"].to_list(), chunk.non_data_rows
     alike = odd.filter(~is_full).drop("filled").group_by(pl.exclude("index"), maintain_order=True).agg("index")
     known = [*chunk.table.titles, chunk.table.header]
     for *values, dated, has_money, labelled, indexes in alike.iter_rows():
@@ -112,7 +104,6 @@ def drop_non_data_rows(
             if mapped[date] and not dated:  # the file will be refused for it
                 break
     chunk.keep(is_data.scatter(sorted(kept), True) if kept else is_data)
-    return found
 
 
 def as_non_data_row(

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from payouts.store.files import MAX_UPLOAD_BYTES, too_large
+from payouts.base.file_limits import MAX_UPLOAD_BYTES, too_large
 from payouts.tables import headers
 from payouts.tables.cells import Cell, text_of
 from payouts.tables.errors import NeedsMappingError, TableError, printable

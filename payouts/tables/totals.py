@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from partners.codes import EXPONENTS, money_words
 from payouts.tables.amount_grammar import possible_amounts
-from payouts.tables.cells import text_of
+from payouts.tables.cells import NonDataRow, text_of
 from payouts.tables.errors import TableError, printable
-from payouts.tables.non_data_rows import NonDataRow
 
 MAX_CURRENCIES_NAMED = 5
 DRIFT = Decimal("0.0005")  # a spreadsheet adds in binary, so that a long column's sum is slightly off

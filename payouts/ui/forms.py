@@ -4,8 +4,8 @@ from django import forms
 from django.core.files.uploadedfile import UploadedFile
 from django.http import QueryDict
 
+from payouts.base.file_limits import MAX_UPLOAD_BYTES, too_large
 from payouts.policy.facts import NotAllowedError
-from payouts.store.files import MAX_UPLOAD_BYTES, too_large
 
 MAX_REASON_CHARACTERS = 300
 

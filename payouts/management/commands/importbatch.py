@@ -7,6 +7,7 @@ from django.contrib.auth.models import User
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.codes import money_words
+from payouts.base.file_limits import MAX_UPLOAD_BYTES
 from payouts.base.totals import total
 from payouts.batches import actions, jobs
 from payouts.batches.entries import BatchContents
@@ -16,7 +17,6 @@ from payouts.models import Batch, BatchRowStatus, BatchState
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.snapshot import Payout
 from payouts.roles import people_who_may
-from payouts.store.files import MAX_UPLOAD_BYTES
 from payouts.tables.amounts import MARK_NAMES
 from payouts.tables.errors import TableError, printable
 

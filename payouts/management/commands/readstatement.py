@@ -9,9 +9,9 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.codes import EXPONENTS, in_decimals
+from payouts.base.file_limits import MAX_STATEMENT_BYTES
 from payouts.reconcile.formats.contents import StatementContents
 from payouts.reconcile.formats.reading import read_statement
-from payouts.store.files import MAX_STATEMENT_BYTES
 from payouts.tables.amounts import AMOUNT
 from payouts.tables.errors import NeedsMappingError, UnreadableFileError, printable
 

@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from payouts.base.file_limits import MAX_STATEMENT_BYTES, too_large
 from payouts.reconcile.formats import bai2, camt, mt940
 from payouts.reconcile.formats.contents import StatementContents, StatementError
 from payouts.reconcile.formats.table import reader
-from payouts.store.files import MAX_STATEMENT_BYTES, too_large
 from payouts.tables.opening import is_workbook
 
 _GZIP = b"\x1f\x8b"

@@ -6,9 +6,9 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from partners.models import Partner
 from payouts.base import clock
 from payouts.base.calendar import FIRST_DAY, LAST_DAY
+from payouts.base.file_limits import MAX_STATEMENT_BYTES
 from payouts.models import Statement
 from payouts.reconcile import uploads
-from payouts.store.files import MAX_STATEMENT_BYTES
 from payouts.ui.forms import UploadField
 
 

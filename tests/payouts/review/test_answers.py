@@ -131,7 +131,7 @@ def test_a_mapping_gives_the_answers_words_and_silences_no_other_column(desk, op
     mapping = TableMapping("Theirs", columns, ("Status", "Amount"), meanings=words)
     paid, *others = read_answers(data.encode(), "main", mapping=mapping).rows
     assert (paid.action, paid.why) == ("mark_paid", "")
-    for row, cause in zip(others, ["says otherwise", "amount is not", "neither paid"], strict=True):
+    for row, cause in zip(others, ["different answers", "amount is not", "neither paid"], strict=True):
         assert cause in row.why
 
 

@@ -26,20 +26,18 @@ def read_chunk(chunk):
     chunk.check_dates("date")
     chunk.check_amounts("amount")
     found = chunk.amounts("amount")
-    rows = chunk.dates("date").with_columns(
+    return chunk.dates("date").with_columns(
         amounts.open_mark(found).alias("amount open"),
         row=chunk.frame["row"],
         reference=chunk.references("reference"),
         amount=found["value"],
         currency=chunk.currencies("currency", ["amount"]),
     )
-    return rows, chunk.hints
 
 
 def read(text, *mappings):
     table, mapping = find_table(grids.grids_of(text.encode()), COLUMNS, mappings)
-    frames, hints = zip(*read_chunks(table, mapping, read_chunk), strict=True)
-    rows, hints = pl.concat(frames), {kind: cell for each in reversed(hints) for kind, cell in each.items()}
+    rows, hints, _ = read_chunks(table, mapping, read_chunk)
     rows = amounts.with_settled_amounts(rows, "amount", mapping, amounts.settle_mark(rows, mapping, hints))
     rows = dates.with_days_and_times(rows, dates.settle_order(rows, "date", mapping, hints, ZONE), ZONE)
     return rows.select("reference", "amount", "currency", "day").rows()

@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import NamedTuple
 
 import polars as pl
 
 from payouts.policy.states import UNBOOKED, LineKind
-from payouts.reconcile.formats.contents import MAX_TEXT_CHARACTERS, SUSPECT_CELLS, Turnover
-from payouts.reconcile.formats.table import unread
+from payouts.reconcile.formats.contents import MAX_TEXT_CHARACTERS, Turnover
 from payouts.reconcile.formats.table.layouts import MONEY, MOVED, Fees, LineField, LineHint, Signs, StatementLayout
 from payouts.reconcile.formats.table.line_kinds import KIND, MixedSignsError, read_kinds
+from payouts.reconcile.formats.table.unread import UnreadCheck
 from payouts.tables.amounts import AMOUNT, open_mark, with_settled_amounts
 from payouts.tables.cells import Hints
 from payouts.tables.chunks import Chunk, shortened
 from payouts.tables.errors import NeedsMappingError
 from payouts.tables.mappings import DecimalMark
-from payouts.tables.non_data_rows import NonDataRow, drop_non_data_rows
+from payouts.tables.non_data_rows import drop_non_data_rows
 
 _REFERENCES = (LineField.REFERENCE, LineField.PARTNER_REFERENCE, LineField.LINKED_REFERENCE)
 _ZERO = pl.lit(0, AMOUNT)
@@ -25,22 +24,10 @@ IS_BOOKED = ~pl.col("kind").is_in(UNBOOKED)
 amount, fee, kind, is_out = pl.col("amount"), pl.col("fee"), pl.col("kind"), pl.col("is_out")
 
 
-class ChunkLines(NamedTuple):
-    lines: pl.DataFrame | None  # amounts are unsigned, and each has a column "<name> open" for `with_settled_amounts`
-    hints: Hints
-    non_data_rows: list[NonDataRow]
-    suspect_cells: pl.DataFrame = pl.DataFrame(schema=SUSPECT_CELLS)
-
-
-def read_lines(
-    chunk: Chunk,
-    layout: StatementLayout,
-    watched: Sequence[unread.UnreadColumn],
-    suspect: dict[str, unread.SuspectWhen],
-) -> ChunkLines:
-    """As far as that can be done without the other chunks."""
+def read_lines(chunk: Chunk, layout: StatementLayout, unread: UnreadCheck) -> pl.DataFrame:
+    """Amounts are unsigned, and each has a column "<name> open" for `with_settled_amounts`."""
     moved = [field for field in MOVED if field in chunk.frame]
-    others = drop_non_data_rows(
+    drop_non_data_rows(
         chunk,
         date=LineField.DATE,
         amounts=moved,
@@ -49,21 +36,20 @@ def read_lines(
         texts=(LineField.TEXT, LineField.TYPE),
     )
     if chunk.frame.is_empty():
-        return ChunkLines(None, {}, others)
+        return chunk.frame
     # A status may excuse a missing date.
     chunk.check_dates(LineField.DATE, LineField.STATUS not in chunk.frame or chunk.frame[LineField.STATUS].is_null())
     dates = chunk.dates(LineField.DATE).with_columns(pl.col("hour").cast(pl.Categorical))
     lines = _amounts_and_kinds(chunk, layout).hstack(dates)
 
-    unread.refuse_contradictions(chunk, lines["kind"], layout, watched)
-    suspect_cells = unread.suspect_cells(chunk, lines["kind"], suspect)
+    unread.check(chunk, lines["kind"])
     is_booked = ~lines["kind"].is_in(UNBOOKED)
     chunk.refuse(moved[0], is_booked & ~chunk.has_amount(moved), "is not an amount.")
     chunk.check_dates(LineField.DATE, is_booked)
     chunk.note(LineHint.UNDATED, LineField.DATE, lines["hour"].is_null())
     lines = lines.with_columns(**_currencies(chunk, moved), **_texts(chunk, lines["is_out"]))
     lines = lines.drop_nulls("hour") if LineHint.UNDATED in chunk.hints else lines
-    return ChunkLines(lines.rechunk(), chunk.hints, others, suspect_cells)
+    return lines.rechunk()
 
 
 def with_stated_amounts(

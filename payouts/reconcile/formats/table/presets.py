@@ -1,4 +1,4 @@
-"""The layouts that need no mapping, and how a layout is found for a file."""
+"""The layouts that need no mapping."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,6 @@ from typing import NamedTuple
 import msgspec
 
 from partners.codes import EXPONENTS
-from payouts.reconcile.formats.contents import StatementError
 from payouts.reconcile.formats.table.layouts import (
     WORD_HEADINGS,
     DirectionMeaning,
@@ -19,8 +18,6 @@ from payouts.reconcile.formats.table.layouts import (
     TypeMeaning,
     meaning,
 )
-from payouts.tables.grids import MAX_TITLE_ROWS, Grid
-from payouts.tables.headers import Table, by_mapping, first_fits, likeliest_table, only_fit, possible_tables
 from payouts.tables.mappings import DateOrder, DecimalMark, heading_key
 
 _Rows = Sequence[Sequence[str]]
@@ -31,21 +28,21 @@ _WISE_HISTORY_KEYS = (
     "sourcename sourceamountafterfees sourcecurrency targetname targetamountafterfees targetcurrency exchangerate "
     "reference batch createdby category note"
 )
-_PAYOUT_FILE = {"reference", "amount", "currency", "name", "country", "method", "account"}
 
 
 class Preset(NamedTuple):
-    layout: StatementLayout  # with patterns in place of each heading, the likeliest first, joined by " or "
-    required: tuple[LineField, ...]
+    """In place of each heading it has patterns for it, the likeliest first, with " or " between them."""
+
+    layout: StatementLayout  # with the columns that the file must have
+    optional: Mapping[LineField, str]
     source: str
     is_confirmed: bool
     currency_by_dialling_code: Mapping[str, str] = {}
 
-    def fitted(self, table: Table) -> StatementLayout | None:
-        headings, rows = table.headings, table.first_rows
+    def fitted(self, headings: Sequence[str], rows: _Rows) -> StatementLayout | None:
         keys = _in_english(headings, rows) or [heading_key(_NOTE.sub("", each)) for each in headings]
         columns = {}
-        for field, patterns in self.layout.columns.items():
+        for field, patterns in {**self.layout.columns, **self.optional}.items():
             for pattern in patterns.split(" or "):
                 found = [heading for heading, key in zip(headings, keys, strict=True) if re.fullmatch(pattern, key)]
                 if len(found) > 1:
@@ -53,7 +50,7 @@ class Preset(NamedTuple):
                 if found:
                     columns[field] = found[0]
                     break
-        if not columns.keys() >= set(self.required):
+        if not columns.keys() >= self.layout.columns.keys():
             return None
         layout = msgspec.structs.replace(self.layout, columns=columns, headings=tuple(headings))
         if LineField.CURRENCY in columns:
@@ -69,19 +66,20 @@ PLAIN = Preset(
             LineField.AMOUNT: "amount",
             LineField.CURRENCY: "currency or currencycode|ccy",
             LineField.DATE: "date or datetime|timestamp",
-            LineField.TIME: "time",
-            LineField.FEE: "fees?",
-            LineField.PARTNER_REFERENCE: "partners?ref(erence)?",
-            LineField.ACCOUNT: "account or msisdn or phone(number)?",
-            LineField.TEXT: "description or narration",
-            LineField.BALANCE: "(running)?balance",
-            **WORD_HEADINGS,
-            LineField.STATUS: f"status or {WORD_HEADINGS[LineField.STATUS]}",
         },
         preset="plain",
     ),
-    (LineField.REFERENCE, LineField.AMOUNT, LineField.CURRENCY, LineField.DATE),
-    "Columns reference, amount, currency and date, and perhaps status, fee and partner_reference.",
+    optional={
+        LineField.TIME: "time",
+        LineField.FEE: "fees?",
+        LineField.PARTNER_REFERENCE: "partners?ref(erence)?",
+        LineField.ACCOUNT: "account or msisdn or phone(number)?",
+        LineField.TEXT: "description or narration",
+        LineField.BALANCE: "(running)?balance",
+        **WORD_HEADINGS,
+        LineField.STATUS: f"status or {WORD_HEADINGS[LineField.STATUS]}",
+    },
+    source="Columns reference, amount, currency and date, and perhaps status, fee and partner_reference.",
     is_confirmed=True,
 )
 
@@ -95,11 +93,6 @@ MPESA = Preset(
             LineField.STATUS: "transactionstatus",
             LineField.PAID_IN: "paidin",
             LineField.PAID_OUT: "withdrawn",
-            LineField.BALANCE: "balance",
-            LineField.TYPE: "reasontype",
-            LineField.ACCOUNT: "otherpartyinfo",
-            LineField.LINKED_REFERENCE: "linkedtransactionid",
-            LineField.CURRENCY: "currency",
         },
         date_order=DateOrder.DMY,
         decimal_mark=DecimalMark.POINT,
@@ -116,27 +109,22 @@ MPESA = Preset(
         fee_phrases=("Payment Charge",),
         preset="mpesa",
     ),
-    (
-        LineField.PARTNER_REFERENCE,
-        LineField.DATE,
-        LineField.TEXT,
-        LineField.STATUS,
-        LineField.PAID_IN,
-        LineField.PAID_OUT,
-    ),
-    "As other software reads it. Safaricom does not describe the file.",
+    optional={
+        LineField.BALANCE: "balance",
+        LineField.TYPE: "reasontype",
+        LineField.ACCOUNT: "otherpartyinfo",
+        LineField.LINKED_REFERENCE: "linkedtransactionid",
+        LineField.CURRENCY: "currency",
+    },
+    source="As other software reads it. Safaricom does not describe the file.",
     is_confirmed=False,
 )
-_OLDER = {
-    LineField.PARTNER_REFERENCE: "receipt",
-    LineField.DATE: "date",
-    LineField.STATUS: "status",
-    LineField.TYPE: "transactiontype",
-}
+_OLDER = {LineField.PARTNER_REFERENCE: "receipt", LineField.DATE: "date", LineField.STATUS: "status"}
 OLDER_MPESA = MPESA._replace(
     layout=msgspec.structs.replace(
         MPESA.layout, name="M-Pesa statement, older layout", columns=MPESA.layout.columns | _OLDER, preset="older mpesa"
-    )
+    ),
+    optional={**MPESA.optional, LineField.TYPE: "transactiontype"},
 )
 
 PAWAPAY = Preset(
@@ -149,9 +137,6 @@ PAWAPAY = Preset(
             LineField.AMOUNT: "amount",
             LineField.CURRENCY: "currency",
             LineField.TYPE: "type",
-            LineField.BALANCE: "balance",
-            LineField.TEXT: "reason",
-            LineField.STATUS: WORD_HEADINGS[LineField.STATUS],
         },
         decimal_mark=DecimalMark.POINT,
         zone="UTC",
@@ -167,8 +152,12 @@ PAWAPAY = Preset(
         fees_come_back=True,
         preset="pawapay",
     ),
-    (LineField.DATE, LineField.ACCOUNT, LineField.REFERENCE, LineField.AMOUNT, LineField.CURRENCY, LineField.TYPE),
-    "pawaPay documents the columns, but not their spelling, signs or dates.",
+    optional={
+        LineField.BALANCE: "balance",
+        LineField.TEXT: "reason",
+        LineField.STATUS: WORD_HEADINGS[LineField.STATUS],
+    },
+    source="pawaPay documents the columns, but not their spelling, signs or dates.",
     is_confirmed=False,
 )
 
@@ -177,17 +166,12 @@ MTN = Preset(
         "MTN MoMo statement",
         {
             LineField.PARTNER_REFERENCE: "id",
-            LineField.REFERENCE: "external(transaction)?id",
             LineField.DATE: "date",
             LineField.STATUS: "status",
             LineField.TYPE: "type",
             LineField.PAYER: "from",
             LineField.ACCOUNT: "to",
-            LineField.TEXT: "toname or tohandlername",
             LineField.AMOUNT: "amount",
-            LineField.CURRENCY: "currency",
-            LineField.FEE: "fee",
-            LineField.BALANCE: "balance",
         },
         signs=Signs.NEGATIVE_OUT,
         decimal_mark=DecimalMark.POINT,
@@ -197,16 +181,14 @@ MTN = Preset(
         },
         preset="mtn",
     ),
-    (
-        LineField.PARTNER_REFERENCE,
-        LineField.DATE,
-        LineField.STATUS,
-        LineField.TYPE,
-        LineField.PAYER,
-        LineField.ACCOUNT,
-        LineField.AMOUNT,
-    ),
-    "As other software reads agents' statements. The disbursement portal's may differ.",
+    optional={
+        LineField.REFERENCE: "external(transaction)?id",
+        LineField.TEXT: "toname or tohandlername",
+        LineField.CURRENCY: "currency",
+        LineField.FEE: "fee",
+        LineField.BALANCE: "balance",
+    },
+    source="As other software reads agents' statements. The disbursement portal's may differ.",
     is_confirmed=False,
     currency_by_dialling_code={
         "250": "RWF",
@@ -229,17 +211,9 @@ WISE_STATEMENT = Preset(
         "Wise balance statement",
         {
             LineField.PARTNER_REFERENCE: "(transfer)?wiseid",
-            LineField.TYPE: "(transfer)?wiseid",
             LineField.DATE: "datetime or date",
             LineField.AMOUNT: "amount",
             LineField.CURRENCY: "currency",
-            LineField.TEXT: "description",
-            LineField.REFERENCE: "paymentreference",
-            LineField.BALANCE: "runningbalance",
-            LineField.ACCOUNT: "payeeaccountnumber",
-            LineField.FEE: "totalfees",
-            LineField.SENT_AMOUNT: "exchangetoamount",
-            LineField.SENT_CURRENCY: "exchangeto",
         },
         signs=Signs.NEGATIVE_OUT,
         fees=Fees.INCLUDED_OR_APART,
@@ -249,8 +223,17 @@ WISE_STATEMENT = Preset(
         fee_phrases=("Wise Charges for",),
         preset="wise statement",
     ),
-    (LineField.PARTNER_REFERENCE, LineField.DATE, LineField.AMOUNT, LineField.CURRENCY),
-    "From published exports.",
+    optional={
+        LineField.TYPE: "(transfer)?wiseid",
+        LineField.TEXT: "description",
+        LineField.REFERENCE: "paymentreference",
+        LineField.BALANCE: "runningbalance",
+        LineField.ACCOUNT: "payeeaccountnumber",
+        LineField.FEE: "totalfees",
+        LineField.SENT_AMOUNT: "exchangetoamount",
+        LineField.SENT_CURRENCY: "exchangeto",
+    },
+    source="From published exports.",
     is_confirmed=True,
 )
 WISE_HISTORY = Preset(
@@ -258,18 +241,11 @@ WISE_HISTORY = Preset(
         "Wise transaction history",
         {
             LineField.PARTNER_REFERENCE: "id",
-            LineField.TYPE: "id",
             LineField.STATUS: "status",
             LineField.DIRECTION: "direction",
             LineField.DATE: "createdon",  # unlike the time that it finished, this is the same in every export
-            LineField.FEE: "sourcefeeamount",
-            LineField.FEE_CURRENCY: "sourcefeecurrency",
             LineField.AMOUNT: "sourceamountafterfees",
             LineField.CURRENCY: "sourcecurrency",
-            LineField.TEXT: "targetname",
-            LineField.SENT_AMOUNT: "targetamountafterfees",
-            LineField.SENT_CURRENCY: "targetcurrency",
-            LineField.REFERENCE: "reference",
         },
         decimal_mark=DecimalMark.POINT,
         meanings={
@@ -280,35 +256,21 @@ WISE_HISTORY = Preset(
         credits_are_targets=True,
         preset="wise history",
     ),
-    (
-        LineField.PARTNER_REFERENCE,
-        LineField.STATUS,
-        LineField.DIRECTION,
-        LineField.DATE,
-        LineField.AMOUNT,
-        LineField.CURRENCY,
-    ),
-    "From published exports. Its headings may be in any language.",
+    optional={
+        LineField.TYPE: "id",
+        LineField.FEE: "sourcefeeamount",
+        LineField.FEE_CURRENCY: "sourcefeecurrency",
+        LineField.TEXT: "targetname",
+        LineField.SENT_AMOUNT: "targetamountafterfees",
+        LineField.SENT_CURRENCY: "targetcurrency",
+        LineField.REFERENCE: "reference",
+    },
+    source="From published exports. Its headings may be in any language.",
     is_confirmed=True,
 )
 
 PRESETS = (MPESA, OLDER_MPESA, PAWAPAY, MTN, WISE_STATEMENT, WISE_HISTORY, PLAIN)
 CONFIRMED_EXPORTS = {each.layout.preset for each in PRESETS if each.is_confirmed and each is not PLAIN}
-
-
-def find_layout(grids: Sequence[Grid], saved: Sequence[StatementLayout]) -> tuple[Table, StatementLayout | None]:
-    """With the first saved layout or preset that fits it. If none does, it is the likeliest table in the file."""
-    tables = [table for table in possible_tables(grids) if table.has_likely_header()]
-    if fits := first_fits(tables, [*map(by_mapping, saved), *(each.fitted for each in PRESETS)]):
-        return only_fit(fits, "a statement")
-    if dated := [table for table in tables if table.has_dates()]:
-        return likeliest_table(dated), None
-    if any(set(map(heading_key, table.headings)) >= _PAYOUT_FILE for table in tables):
-        raise StatementError("This is a payout file, and not a statement: it has recipients, but no dates.")
-    raise StatementError(
-        "This is not a statement in camt, MT940 or BAI2. As a table, it would need a row of headings within its first "
-        f"{MAX_TITLE_ROWS} rows, and a date and an amount in each row below."
-    )
 
 
 def _in_english(headings: Sequence[str], rows: _Rows) -> list[str] | None:

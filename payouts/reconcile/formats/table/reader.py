@@ -1,6 +1,6 @@
 """Reads a statement that is a table, and remarks on what a person should know though it can be read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -10,10 +10,9 @@ from msgspec.structs import replace
 
 from partners.codes import EXPONENTS
 from payouts.policy.states import PAYMENTS, LineKind
-from payouts.reconcile.formats.contents import LINES, MAX_LINES, StatementContents, StatementError
+from payouts.reconcile.formats.contents import LINES, StatementContents, StatementError
 from payouts.reconcile.formats.table import line_kinds, sections, unread
 from payouts.reconcile.formats.table.layouts import LineField, LineHint, Signs, StatementLayout
-from payouts.reconcile.formats.table.line_kinds import settle_statuses
 from payouts.reconcile.formats.table.lines import (
     IS_BOOKED,
     read_lines,
@@ -21,19 +20,24 @@ from payouts.reconcile.formats.table.lines import (
     with_signs_and_fees,
     with_stated_amounts,
 )
-from payouts.reconcile.formats.table.presets import CONFIRMED_EXPORTS, PRESETS, find_layout
-from payouts.reconcile.formats.table.unread import UnreadColumn
+from payouts.reconcile.formats.table.presets import CONFIRMED_EXPORTS, PRESETS, Preset
+from payouts.tables import headers
 from payouts.tables.amounts import one_amount, settle_mark
-from payouts.tables.cells import Hint, Hints
+from payouts.tables.cells import Hint, Hints, NonDataRow
 from payouts.tables.chunks import read_chunks
 from payouts.tables.dates import settle_order, with_days_and_times, zone_of
-from payouts.tables.errors import MAX_SHOWN_CHARACTERS, CellRef, NeedsMappingError, printable
-from payouts.tables.grids import TOO_MANY_ROWS, grids_of
-from payouts.tables.headers import MAX_HEADINGS_NAMED, Table
-from payouts.tables.mappings import DecimalMark
-from payouts.tables.non_data_rows import NonDataRow, read_titles
+from payouts.tables.errors import MAX_SHOWN_CHARACTERS, NeedsMappingError, printable
+from payouts.tables.grids import MAX_TITLE_ROWS, Grid, grids_of
+from payouts.tables.headers import (
+    MAX_HEADINGS_NAMED,
+    Table,
+)
+from payouts.tables.mappings import DecimalMark, heading_key
+from payouts.tables.non_data_rows import read_titles
 
+_PAYOUT_FILE = {"reference", "amount", "currency", "name", "country", "method", "account"}
 _CREDITS_ARE_PAYMENTS = "Credits were read as payments to recipients, because the running balance falls with each."
+_SUSPECT_TITLE = "The file says “{}”, but with no status each row is read as paid."
 _UNCLEAR_PERIOD = "The period in the titles is unclear or leaves out some lines, so the lines' own dates were used."
 
 
@@ -54,10 +58,29 @@ def read(
     return read_table(table, layout, zone, may_ask=may_ask)._replace(mapping=used)
 
 
+def find_layout(grids: Sequence[Grid], saved: Sequence[StatementLayout]) -> tuple[Table, StatementLayout | None]:
+    """With the first saved layout or preset that fits it. If none does, it is the likeliest table in the file."""
+    tables = [table for table in headers.possible_tables(grids) if table.has_likely_header()]
+    if fits := headers.first_fits(tables, [*map(headers.by_mapping, saved), *map(_by_preset, PRESETS)]):
+        return headers.only_fit(fits, "a statement")
+    if dated := [table for table in tables if table.has_dates()]:
+        return headers.likeliest_table(dated), None
+    if any(set(map(heading_key, table.headings)) >= _PAYOUT_FILE for table in tables):
+        raise StatementError("This is a payout file, and not a statement: it has recipients, but no dates.")
+    raise StatementError(
+        "This is not a statement in camt, MT940 or BAI2. As a table, it would need a row of headings within its first "
+        f"{MAX_TITLE_ROWS} rows, and a date and an amount in each row below."
+    )
+
+
 def read_table(
     table: Table, layout: StatementLayout, zone: ZoneInfo, *, is_whole: bool = True, may_ask: bool = True
 ) -> StatementContents:
     return _read(table, layout, zone, is_whole=is_whole, may_ask=may_ask)[0]
+
+
+def _by_preset(preset: Preset) -> Callable[[Table], StatementLayout | None]:
+    return lambda table: preset.fitted(table.headings, table.first_rows)
 
 
 def _read_plain(table: Table, layout: StatementLayout, zone: ZoneInfo) -> StatementContents:
@@ -91,9 +114,11 @@ def _read(
     above = read_titles(table.titles)
     if above.currency:
         layout = replace(layout, currency=above.currency)
-    watched = unread.watched_columns(table, layout)
-    lines, hints, others, suspect_cells = _read_lines(table, layout, watched if may_ask else [])
-    lines = settle_statuses(lines, hints, may_ask=may_ask)
+    check = unread.UnreadCheck(table, layout, may_ask=may_ask)
+    lines, hints, others = read_chunks(table, layout, lambda chunk: read_lines(chunk, layout, check))
+    if lines.is_empty():
+        raise StatementError(f"{layout.name}: there is no line under the headings in row {table.header_row}.")
+    lines = line_kinds.settle_statuses(lines, hints, may_ask=may_ask)
     titles = read_titles([*table.titles, *(other.cells for other in others)])
 
     own_zone = zone_of(LineField.DATE, layout, above.zone or zone)
@@ -110,8 +135,8 @@ def _read(
         *_remarks_on_hints(hints),
         *_remarks_on_decimals(lines),
         *_remarks_on_statuses(lines, hints),
-        *_remarks_on_unread_columns(watched),
-        *_remarks_on_suspect_cells(suspect_cells, title, watched),
+        *check.remarks(),
+        title and _SUSPECT_TITLE.format(printable(title[:MAX_SHOWN_CHARACTERS])),
         *_remarks_on_totals(lines, others if is_whole else [], layout, mark),
     ]
     lines = with_signs_and_fees(lines, layout)
@@ -131,26 +156,8 @@ def _read(
     contents = StatementContents(layout.name, layout.key, lines, found, entries, totals, tuple(filter(None, remarks)))
     is_direction_known = LineField.AMOUNT not in layout.columns or layout.preset in CONFIRMED_EXPORTS
     return contents._replace(
-        may_be_reversed=not (agrees or is_direction_known), suspect_cells=suspect_cells, suspect_title=title
+        may_be_reversed=not (agrees or is_direction_known), suspect_cells=check.suspect_cells(), suspect_title=title
     ), agrees
-
-
-def _read_lines(
-    table: Table, layout: StatementLayout, watched: Sequence[UnreadColumn]
-) -> tuple[pl.DataFrame, Hints, list[NonDataRow], pl.DataFrame]:
-    """What `ChunkLines` has, for the whole file."""
-    suspect = {each: when for each, when in unread.suspect_columns(table, layout).items() if each not in layout.ignored}
-    frames, hints, others, suspect_cells = [], Hints(), [], []
-    for found in read_chunks(table, layout, lambda chunk: read_lines(chunk, layout, watched, suspect)):
-        frames += [] if found.lines is None else [found.lines]
-        hints = found.hints | hints
-        others += found.non_data_rows
-        suspect_cells.append(found.suspect_cells)
-    if not (count := sum(map(len, frames))):
-        raise StatementError(f"{layout.name}: there is no line under the headings in row {table.header_row}.")
-    if count > MAX_LINES:
-        raise StatementError(TOO_MANY_ROWS)
-    return pl.concat(frames), hints, others, pl.concat(suspect_cells)
 
 
 def _in_shape(lines: pl.DataFrame, currencies: list[str]) -> pl.DataFrame:
@@ -186,21 +193,6 @@ def _remarks_on_statuses(lines: pl.DataFrame, hints: Hints) -> Iterator[str]:
         remark = f"{len(rows):,} rows have no status that we know, so they change nothing. The first is row {rows[0]}."
     cell = hints.get(LineHint.UNKNOWN_STATUS)
     yield f"{remark} {cell} can be given a meaning in a mapping." if cell and cell.text else remark
-
-
-def _remarks_on_unread_columns(columns: Sequence[UnreadColumn]) -> Iterator[str]:
-    for each in columns:
-        if each.looks_like:
-            yield f"The column “{each.heading}” looks like a {each.looks_like.value}, but it is not read as one."
-
-
-def _remarks_on_suspect_cells(cells: pl.DataFrame, title: str, columns: Sequence[UnreadColumn]) -> Iterator[str]:
-    remarked = [each.heading for each in columns if each.looks_like]
-    for row in cells.unique("heading", keep="first", maintain_order=True).rows():
-        if (cell := CellRef(*row)).heading not in remarked:
-            yield f"{cell} may be a status, but that column is not read as one."
-    if title:
-        yield f"The file says “{printable(title[:MAX_SHOWN_CHARACTERS])}”, but with no status each row is read as paid."
 
 
 def _remarks_on_decimals(lines: pl.DataFrame) -> Iterator[str]:

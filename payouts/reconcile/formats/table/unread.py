@@ -6,7 +6,7 @@ records, and settles nothing until a person has looked.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -85,6 +85,35 @@ class SuspectWhen(Enum):
     UNLESS_IT_AGREES = auto()  # a second status
 
 
+class UnreadCheck:
+    """Holds each chunk of a table against the columns that its layout neither reads nor ignores."""
+
+    def __init__(self, table: Table, layout: StatementLayout, *, may_ask: bool) -> None:
+        self._layout, self._may_ask, self._watched = layout, may_ask, _watched_columns(table, layout)
+        self._suspect = {k: when for k, when in suspect_columns(table, layout).items() if k not in layout.ignored}
+        self._found: dict[int, pl.DataFrame] = {}  # by each chunk's first row, since chunks are read in any order
+
+    def check(self, chunk: Chunk, kinds: pl.Series) -> None:
+        _refuse_contradictions(chunk, kinds, self._layout, self._watched if self._may_ask else [])
+        found = [pl.DataFrame(schema=SUSPECT_CELLS)]
+        for heading, when in self._suspect.items():
+            cells = clean_cells(chunk.column(heading))
+            rows = chunk.raw.select("row", heading=pl.lit(heading), cell=cells.fill_null("")).cast(SUSPECT_CELLS)
+            found.append(rows.filter(kinds.is_in(_MAY_BE_PAYMENTS) & _is_suspect(cells, when)))
+        self._found[chunk.raw["row"][0]] = pl.concat(found)
+
+    def suspect_cells(self) -> pl.DataFrame:
+        return pl.concat(self._found[row] for row in sorted(self._found))
+
+    def remarks(self) -> Iterator[str]:
+        alike = {each.heading: each.looks_like.value for each in self._watched if each.looks_like}
+        for heading, field in alike.items():
+            yield f"The column “{heading}” looks like a {field}, but it is not read as one."
+        for row in self.suspect_cells().unique("heading", keep="first", maintain_order=True).rows():
+            if (cell := CellRef(*row)).heading not in alike:
+                yield f"{cell} may be a status, but that column is not read as one."
+
+
 def unread_columns(table: Table, layout: StatementLayout) -> list[UnreadColumn]:
     """Those that could contradict a row. One has `looks_like` only if the layout has no column for that."""
     has_type = bool(layout.columns.keys() & {LineField.TYPE, LineField.DIRECTION})
@@ -102,23 +131,40 @@ def unread_columns(table: Table, layout: StatementLayout) -> list[UnreadColumn]:
     return found
 
 
-def watched_columns(table: Table, layout: StatementLayout) -> list[UnreadColumn]:
-    return [each for each in unread_columns(table, layout) if each.heading not in layout.ignored]
-
-
 def should_ask_about(column: UnreadColumn, cells: pl.Series, layout: StatementLayout) -> bool:
     return bool(column.looks_like) or any(each.any() for each in _against(cells, column, layout))
 
 
 def with_word_columns(table: Table, layout: StatementLayout) -> StatementLayout:
     """Reads as a status, type or direction the only column that looks like one."""
-    found = [each for each in watched_columns(table, layout) if table.first_cells(each.heading)]
+    found = [each for each in _watched_columns(table, layout) if table.first_cells(each.heading)]
     alike = {field: [each.heading for each in found if each.looks_like is field] for field in WORD_HEADINGS}
     added = {field: headings[0] for field, headings in alike.items() if len(headings) == 1}
     return msgspec.structs.replace(layout, columns=layout.columns | added)
 
 
-def refuse_contradictions(
+def suspect_columns(table: Table, layout: StatementLayout) -> dict[str, SuspectWhen]:
+    """By heading, whether or not the layout ignores them."""
+    if layout.is_known_export or _lists_only_what_moved(layout):
+        return {}
+    read = {heading for field, heading in layout.columns.items() if field is not LineField.TEXT}
+    found = {heading: _suspect_when(table, layout, heading) for heading in table.headings if heading not in read}
+    return {heading: when for heading, when in found.items() if when}
+
+
+def suspect_title(table: Table, layout: StatementLayout, notes: Iterable[Sequence[str]]) -> str:
+    """A title such as "Failed transactions", where no column has the status."""
+    if LineField.STATUS in layout.columns or layout.is_known_export or _lists_only_what_moved(layout):
+        return ""
+    titles = [table.grid.name or "", *(" ".join(filter(None, cells)) for cells in (*table.titles, *notes))]
+    return next((title for title in titles if re.search(_SPEAKS_AGAINST, title)), "")
+
+
+def _watched_columns(table: Table, layout: StatementLayout) -> list[UnreadColumn]:
+    return [each for each in unread_columns(table, layout) if each.heading not in layout.ignored]
+
+
+def _refuse_contradictions(
     chunk: Chunk, kinds: pl.Series, layout: StatementLayout, columns: Sequence[UnreadColumn]
 ) -> None:
     """Where a row is read as money that moved, and one of these columns says otherwise."""
@@ -139,33 +185,6 @@ def refuse_contradictions(
                 f"{cell} suggests that this row is not a completed payout, but that column is not read as a status "
                 "or a type. In a mapping, choose it as one, or say to ignore it."
             )
-
-
-def suspect_columns(table: Table, layout: StatementLayout) -> dict[str, SuspectWhen]:
-    """By heading, whether or not the layout ignores them."""
-    if layout.is_known_export or _lists_only_what_moved(layout):
-        return {}
-    read = {heading for field, heading in layout.columns.items() if field is not LineField.TEXT}
-    found = {heading: _suspect_when(table, layout, heading) for heading in table.headings if heading not in read}
-    return {heading: when for heading, when in found.items() if when}
-
-
-def suspect_cells(chunk: Chunk, kinds: pl.Series, columns: dict[str, SuspectWhen]) -> pl.DataFrame:
-    """Gives `SUSPECT_CELLS`."""
-    found = [pl.DataFrame(schema=SUSPECT_CELLS)]
-    for heading, when in columns.items():
-        cells = clean_cells(chunk.column(heading))
-        rows = chunk.raw.select("row", heading=pl.lit(heading), cell=cells.fill_null("")).cast(SUSPECT_CELLS)
-        found.append(rows.filter(kinds.is_in(_MAY_BE_PAYMENTS) & _is_suspect(cells, when)))
-    return pl.concat(found)
-
-
-def suspect_title(table: Table, layout: StatementLayout, notes: Iterable[Sequence[str]]) -> str:
-    """A title such as "Failed transactions", where no column has the status."""
-    if LineField.STATUS in layout.columns or layout.is_known_export or _lists_only_what_moved(layout):
-        return ""
-    titles = [table.grid.name or "", *(" ".join(filter(None, cells)) for cells in (*table.titles, *notes))]
-    return next((title for title in titles if re.search(_SPEAKS_AGAINST, title)), "")
 
 
 def _field_resembled(heading: str, cells: Sequence[str]) -> LineField | None:
