@@ -17,6 +17,7 @@ from tests.support.connections import reuse_connections
 from tests.support.desk import Desk
 from tests.support.person import Person
 from tests.support.sandbox import sandbox_of
+from tests.support.templates import undefined_in_templates  # noqa: F401 (every test uses it)
 
 HAS_OWN_POSTGRES = not os.environ.get("DATABASE_URL")
 # The files and folders whose tests take longest, most of it in other processes. Each row starts on a worker of its own.
