@@ -3,6 +3,7 @@ from typing import Any
 from django import forms
 from django.contrib import admin, messages
 from django.core.exceptions import ValidationError
+from django.db.models import Count, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
@@ -10,7 +11,7 @@ from partners import credentials
 from partners.errors import PartnerError
 from payouts.alerts import channels
 from payouts.alerts.channels import Message, NotSentError, local_time
-from payouts.models import Channel
+from payouts.models import AlertDelivery, Channel
 from payouts.ui.stale_forms import GuardedAdmin
 
 _TO_TEST = "_test"
@@ -51,6 +52,17 @@ class ChannelAdmin(GuardedAdmin[Channel]):
     change_form_template = "alerts/channel_form.html"
     list_display = ["name", "service", "takes_in_words", "enabled", "status"]
 
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Channel]:
+        """With what `status` shows."""
+        deliveries = AlertDelivery.objects.filter(channel=OuterRef("pk"))
+        waiting = deliveries.filter(sent_at=None)
+        status = {
+            "waiting": waiting.values("channel").annotate(count=Count("*")).values("count"),
+            "last_error": waiting.exclude(error="").order_by("-due_at").values("error")[:1],
+            "told_at": deliveries.exclude(sent_at=None).order_by("-sent_at").values("sent_at")[:1],
+        }
+        return super().get_queryset(request).annotate(**status)
+
     def get_readonly_fields(self, request: HttpRequest, obj: Channel | None = None) -> list[str]:
         return ["service", "status"] if obj else []
 
@@ -77,12 +89,10 @@ class ChannelAdmin(GuardedAdmin[Channel]):
         return channel.get_takes_display()
 
     @admin.display
-    def status(self, channel: Channel) -> str:
-        waiting = channel.deliveries.filter(sent_at=None)
-        if failed := waiting.exclude(error="").order_by("-due_at").first():
-            return f"{waiting.count():,} waiting. {failed.error}"
-        last = channel.deliveries.exclude(sent_at=None).order_by("-sent_at").first()
-        return f"Last told at {local_time(last.sent_at)}." if last and last.sent_at else "No alert has been sent to it."
+    def status(self, channel: Any) -> str:
+        if channel.last_error:
+            return f"{channel.waiting:,} waiting. {channel.last_error}"
+        return f"Last told at {local_time(channel.told_at)}." if channel.told_at else "No alert has been sent to it."
 
     def _send_test(self, request: HttpRequest, channel: Channel) -> None:
         body = f"{request.user.get_username()} sent this to test the channel {channel}. Nothing is wrong."

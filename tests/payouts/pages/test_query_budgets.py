@@ -30,60 +30,62 @@ from tests.support.statements import PAID, import_rows, row, sent
 
 # The most queries for each screen, including those of the session and the menu.
 BUDGETS = {
-    "/": 0,
-    "/approvals/": 0,
-    "/payouts/": 0,
-    "/payouts/?q=amani": 0,
-    "/payouts/export.csv": 0,
-    "/unsure/": 0,
-    "/unsure/?view=payouts&sort=largest": 0,
-    "/unsure/export.csv": 0,
-    "/unsure/sheet/?partner={partner}": 0,
-    "/dead-letters/": 0,
-    "/dead-letters/?view=payouts": 0,
-    "/held/?view=payouts": 0,
-    "{bulk}": 0,
-    "{bulk}export.csv": 0,
-    "/payout-files/": 0,
-    "{batch}": 0,
-    "{batch}export.csv": 0,
-    "{batch}export.xlsx": 0,
-    "/discrepancies/": 0,
-    "/discrepancies/export.csv": 0,
-    "/reconciliation/statements/": 0,
-    "{statement}": 0,
-    "{month}{partner}/ZMW/open-items.csv": 0,
-    "{month}{partner}/ZMW/lines.csv": 0,
-    "/alerts/": 0,
-    "/alerts/?view=cleared": 0,
-    "/webhooks/": 0,
-    "/audit/": 0,
-    "/audit/export.csv": 0,
-    "/sending/": 0,
-    "/partners/": 0,
-    "/partners/rules/": 0,
-    "/partners/replies/": 0,
-    "{month}": 0,
-    "/reconciliation/mappings/": 0,
-    "/admin/auth/user/": 0,
-    "/admin/payouts/endpoint/": 0,
-    "/admin/payouts/channel/": 0,
-    "/admin/partners/partner/": 0,
-    "/admin/partners/partner/{partner}/history/": 0,
+    "/": 25,
+    "/approvals/": 22,
+    "/payouts/": 13,
+    "/payouts/?q=amani": 20,
+    "/payouts/export.csv": 6,
+    "/unsure/": 13,
+    "/unsure/?view=payouts&sort=largest": 15,
+    "/unsure/export.csv": 6,
+    "/unsure/sheet/?partner={partner}": 12,
+    "/dead-letters/": 13,
+    "/dead-letters/?view=payouts": 15,
+    "/held/?view=payouts": 15,
+    "{bulk}": 17,
+    "{bulk}export.csv": 7,
+    "/payout-files/": 10,
+    "{batch}": 17,
+    "{batch}export.csv": 7,
+    "{batch}export.xlsx": 7,
+    "/discrepancies/": 19,
+    "/discrepancies/export.csv": 8,
+    "/reconciliation/statements/": 11,
+    "{statement}": 23,
+    "{month}{partner}/ZMW/open-items.csv": 24,
+    "{month}{partner}/ZMW/lines.csv": 24,
+    "/alerts/": 16,
+    "/alerts/?view=cleared": 16,
+    "/webhooks/": 14,
+    "/audit/?kind=settings": 10,
+    "/audit/export.csv": 6,
+    "/sending/": 14,
+    "/partners/": 23,
+    "/partners/rules/": 11,
+    "/partners/replies/": 17,
+    "{month}": 31,
+    "/reconciliation/mappings/": 10,
+    "/admin/auth/user/": 13,
+    "/admin/payouts/endpoint/": 12,
+    "/admin/payouts/channel/": 12,
+    "/admin/partners/partner/": 12,
+    "/admin/partners/partner/{partner}/history/": 11,
     # Masking adds its own.
-    "viewer /payouts/": 0,
-    "viewer /payouts/export.csv": 0,
-    "viewer /discrepancies/": 0,
+    "viewer /payouts/": 16,
+    "viewer /payouts/export.csv": 9,
+    "viewer /discrepancies/": 22,
 }
+# Month end works out each partner's balance by itself, from sums. Its queries do not grow with lines or payouts.
+FOR_EACH_PARTNER = {"{month}": 7}
 FEW, MANY = 3, lists.PAGE_SIZE + 1
 LIST_READERS = {"page_of", "every_row", "page"}
 
 
 def add_rows(desk, signed_in, partner, count):
-    """Adds `count` rows of each kind to every list, and returns the parts of addresses that lead to them."""
+    """Adds a partner, and `count` rows of each kind to every list. Returns the parts of their addresses."""
     desk.partner(partner)
     people = [signed_in("operator", f"{partner}-{number}") for number in range(2)]
-    first = 1000 * count
+    first = 10_000 * count
     unsure, dead, paid, unknown = (range(first + part * count, first + (part + 1) * count) for part in range(4))
     in_doubt = desk.watch(TIMEOUT, unsure, partner=partner)
     refused = desk.watch(NO_ACCOUNT, dead, partner=partner)
@@ -96,10 +98,14 @@ def add_rows(desk, signed_in, partner, count):
         (refused, "wait", ActionInput(ticket=f"T-{count}", chase_on=now.date())),
         (in_doubt, "mark_paid", ActionInput(**GROUNDS)),
     ):
-        assert not any(each.refusal for each in perform([ActionRequest(id_, action, given) for id_ in ids], author.user))
+        assert not any(
+            each.refusal for each in perform([ActionRequest(id_, action, given) for id_ in ids], author.user)
+        )
     author.press(in_doubt[0], "reject", reason="A mistake")
-    author.go_on(bulk := author.preview(f"/dead-letters/bulk/?partner={partner}", action="fail"), "confirm", reason="Why")
-    batch = held_file(author, *(line(number, partner) for number in range(count)), line(count, partner, amount="x"))
+    author.go_on(
+        bulk := author.preview(f"/dead-letters/bulk/?partner={partner}", action="fail"), "confirm", reason="Why"
+    )
+    batch = held_file(author, *(line(number, partner) for number in paid), line(count, partner, amount="x"))
     lines = [*map(row, paid[1:]), row(paid[0], amount="1.00"), *map(row, unknown)]
     statement = import_rows(*lines, partner=partner)
     for model in (models.BulkAction, models.Batch):
@@ -111,7 +117,8 @@ def add_rows(desk, signed_in, partner, count):
         user, subject = people[number % 2].user, f"{partner} {number}"
         discrepancies.statement(partner)
         proposed = {"outcome": "explained", "decided_by": user.username} if number % 2 else {}
-        discrepancies.discrepancy("paid_twice", payout_id, partner_id=partner, owner=user, **proposed)
+        kind = ("paid_twice", "missing_at_partner", "returned")[number % 3]
+        discrepancies.discrepancy(kind, payout_id, partner_id=partner, owner=user, **proposed)
         proposals.propose(kind="rule", partner=partner, title=subject, changes=[], payload={}, user=user, apply=None)
         audit.entry(user, "route.changed", subject, "priority: 1 → 2", payout_id).save()
         endpoint.webhooks.create(id=new_id(now), payout_id=payout_id, sequence=1, event_id="e", type="payout.unsure")
@@ -134,7 +141,7 @@ def copy_latest(model, count, **changes):
 
 @contextmanager
 def queries_made(callers):
-    """Counted at the driver, since Django's counter misses `db.execute`. Adds our functions that led to them to `callers`."""
+    """Counted at the driver, since Django's counter misses `db.execute`. `callers` gains who led to them."""
     queries, execute, thread = [], psycopg.Cursor.execute, threading.current_thread()
 
     def counted(cursor, query, *args, **options):
@@ -181,7 +188,10 @@ def measured(kept, desk, signed_in):
 def test_more_rows_take_no_more_queries(measured, screen):
     few, many = measured[screen, FEW], measured[screen, MANY]
     assert measured[screen, MANY, "size"] > measured[screen, FEW, "size"]
-    assert len(many) == len(few), (Counter(many) - Counter(few), Counter(few) - Counter(many))
+    assert len(many) - len(few) == FOR_EACH_PARTNER.get(screen, 0), (
+        Counter(many) - Counter(few),
+        Counter(few) - Counter(many),
+    )
     assert len(many) <= BUDGETS[screen]
 
 
@@ -194,7 +204,6 @@ def test_every_function_that_pages_or_exports_rows_has_a_screen_with_a_budget(me
         if isinstance(function, ast.FunctionDef) and any(map(_reads_a_list, ast.walk(function)))
     }
     assert len(readers) > 10
-    # An export's rows are read after its view has returned, so a view counts once it has made any query.
     assert readers - measured["callers"] == set()
 
 
