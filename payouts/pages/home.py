@@ -34,16 +34,16 @@ def home(request: HttpRequest) -> HttpResponse:
     now, payouts, names = clock.now(), models.Payout.objects, partner_names()
     *older, youngest = AGES
     age = Case(*(When(created_at__lte=now - AGES[name], then=Value(name)) for name in older), default=Value(youngest))
-    in_doubt = sums(payouts.filter(UNSURE.condition), "partner", whom=waits_for(), age=age)
-    cells = totals_by(in_doubt, "whom", "partner", "currency", "age")
-    lines = totals_by(in_doubt, "whom", "partner", "currency")
+    in_doubt = sums(payouts.filter(UNSURE.condition), "partner", status=waits_for(), age=age)
+    cells = totals_by(in_doubt, "status", "partner", "currency", "age")
+    lines = totals_by(in_doubt, "status", "partner", "currency")
     sections = {
-        whom: [
-            (slug, names[slug], currency, [cells.get((whom, slug, currency, name)) for name in reversed(AGES)], line)
+        status: [
+            (slug, names[slug], currency, [cells.get((status, slug, currency, name)) for name in reversed(AGES)], line)
             for (of, slug, currency), line in lines.items()
-            if of == whom
+            if of == status
         ]
-        for whom in WaitsFor
+        for status in WaitsFor
     }
     dead = sums(payouts.filter(DEAD_LETTERS.condition), "partner", "error_code")
     disagreeing = discrepancies.open_discrepancies().aggregate(
@@ -55,9 +55,9 @@ def home(request: HttpRequest) -> HttpResponse:
         "discrepancies": disagreeing,
         "outcomes": discrepancies.proposed().select_related("partner").order_by("id")[:MAX_LISTED],
         "ages": list(reversed(AGES)),
-        "sections": {whom: section for whom, section in sections.items() if section},
-        "needs_a_person": total(row for row in in_doubt if row["whom"] == WaitsFor.PERSON),
-        "settling": total(row for row in in_doubt if row["whom"] == WaitsFor.CHECKS),
+        "sections": {status: section for status, section in sections.items() if section},
+        "needs_a_person": total(row for row in in_doubt if row["status"] == WaitsFor.PERSON),
+        "settling": total(row for row in in_doubt if row["status"] == WaitsFor.CHECKS),
         "dead": total(dead),
         "dead_groups": [
             (slug, names[slug], code, group) for (slug, code), group in totals_by(dead, "partner", "error_code").items()

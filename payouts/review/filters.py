@@ -95,8 +95,8 @@ class QueueFilter(PayoutFilter):
     currency = django_filters.CharFilter(label="Currency", lookup_expr="iexact", widget=forms.HiddenInput)
     ticket = django_filters.CharFilter(method="by_ticket", label="Ticket", widget=forms.HiddenInput)
 
-    def by_waits_for(self, payouts: Payouts, name: str, whom: str) -> Payouts:
-        return payouts.alias(whom=waits_for()).filter(whom=whom)
+    def by_waits_for(self, payouts: Payouts, name: str, status: str) -> Payouts:
+        return payouts.alias(status=waits_for()).filter(status=status)
 
     def by_reply(self, payouts: Payouts, name: str, reply: str) -> Payouts:
         return payouts.filter(reply=None if reply == NONE else reply)

@@ -54,7 +54,7 @@ def payouts(request: HttpRequest, queue: Queue) -> HttpResponse:
         "actions": _bulk_menu(request, queue),
     }
     if shows_groups:
-        rows = sums(selection.rows, *GROUPED_BY, whom=waits_for())
+        rows = sums(selection.rows, *GROUPED_BY, status=waits_for())
         context["sections"] = _sections(rows, selection, context["partners"])
     else:
         context["page"] = page = selection.page(Payout.objects.select_related("case__assignee"))
@@ -110,13 +110,13 @@ def _shown_recipient(request: HttpRequest, row: Row) -> Row:
 def _sections(
     rows: list[dict[str, Any]], selection: Selection[Payout], names: dict[str, str]
 ) -> dict[WaitsFor, list[Any]]:
-    sections: dict[WaitsFor, list[Any]] = {whom: [] for whom in WaitsFor}
-    for (whom, *values), group in totals_by(rows, "whom", *GROUPED_BY).items():
+    sections: dict[WaitsFor, list[Any]] = {status: [] for status in WaitsFor}
+    for (status, *values), group in totals_by(rows, "status", *GROUPED_BY).items():
         keys = dict(zip(GROUPED_BY, values, strict=True))
         query = selection.query | {name: value or NONE for name, value in keys.items()}
-        link = urlencode({**query, "waits_for": whom, "view": "payouts"})
-        sections[whom].append({**keys, "name": names[keys["partner"]], "total": group, "link": f"?{link}"})
-    return {whom: groups for whom, groups in sections.items() if groups}
+        link = urlencode({**query, "waits_for": status, "view": "payouts"})
+        sections[status].append({**keys, "name": names[keys["partner"]], "total": group, "link": f"?{link}"})
+    return {status: groups for status, groups in sections.items() if groups}
 
 
 def _bulk_menu(request: HttpRequest, queue: Queue) -> list[tuple[str, str]]:

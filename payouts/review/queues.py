@@ -79,7 +79,7 @@ def waits_for() -> Case:
     )
 
 
-def sums(payouts: Payouts, *keys: str, **worked_out: Any) -> list[dict[str, Any]]:
+def sums(payouts: Payouts, *keys: str, **annotations: Any) -> list[dict[str, Any]]:
     """A row for each currency of each combination of the keys."""
-    grouped = payouts.order_by().values("currency", *keys, **worked_out)
+    grouped = payouts.order_by().values("currency", *keys, **annotations)
     return list(grouped.annotate(count=Count("*"), value=Sum("amount"), oldest=Min("created_at")))

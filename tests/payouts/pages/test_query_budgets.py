@@ -49,6 +49,7 @@ BUDGETS = {
     "{batch}export.csv": 7,
     "{batch}export.xlsx": 7,
     "/discrepancies/": 19,
+    "{discrepancy_bulk}": 20,
     "/discrepancies/export.csv": 8,
     "/reconciliation/statements/": 11,
     "{statement}": 23,
@@ -129,8 +130,14 @@ def add_rows(desk, signed_in, partner, count):
     unmatched = models.Discrepancy.objects.filter(statement=statement)
     for discrepancy, payout_id in zip(unmatched, in_doubt, strict=True):
         discrepancy.suggestions.create(payout_id=payout_id, transfer_number=1, is_only=True)
-    month = f"/reconciliation/months/{statement.first_day:%Y-%m}/"
-    return {"partner": partner, "bulk": bulk, "batch": batch, "statement": statement.get_absolute_url(), "month": month}
+    return {
+        "partner": partner,
+        "bulk": bulk,
+        "batch": batch,
+        "statement": statement.get_absolute_url(),
+        "discrepancy_bulk": author.post("/discrepancies/bulk/", {"action": "assign"}).url,
+        "month": f"/reconciliation/months/{statement.first_day:%Y-%m}/",
+    }
 
 
 def copy_latest(model, count, **changes):

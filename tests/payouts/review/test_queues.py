@@ -15,7 +15,7 @@ MARKUP = "<script>alert(1)</script>"
 
 def groups(client, path):
     sections = client.get(path).context["sections"]
-    return [(whom, group) for whom, groups in sections.items() for group in groups]
+    return [(status, group) for status, groups in sections.items() for group in groups]
 
 
 def test_a_queue_opens_on_groups_and_each_leads_to_exactly_its_payouts(desk, signed_in):
@@ -31,7 +31,7 @@ def test_a_queue_opens_on_groups_and_each_leads_to_exactly_its_payouts(desk, sig
     client = signed_in("viewer")
     found = groups(client, "/unsure/")
     assert [
-        (whom, each["partner"], each["error_code"], each["reply"], each["total"].count) for whom, each in found
+        (status, each["partner"], each["error_code"], each["reply"], each["total"].count) for status, each in found
     ] == [
         ("person", "bank", "timeout", "No raw reply", 1),
         ("checks", "main", "partner_outage", "HTTP 502, HTML or XML", 3),
@@ -53,7 +53,7 @@ def test_home_keeps_the_overdue_apart_from_what_checks_are_settling(desk, signed
     client.press(decided, "mark_not_paid", **GROUNDS)
     client.press(asked, "wait", ticket="T-1", chase_on=f"{clock.now() + timedelta(days=2):%F}")
     sections = client.get("/").context["sections"]
-    by_age = {whom: [cell and cell.count for cell in lines[0][3]] for whom, lines in sections.items()}
+    by_age = {status: [cell and cell.count for cell in lines[0][3]] for status, lines in sections.items()}
     assert by_age == {
         "person": [None, None, 1, None],
         "decision": [None, 1, None, None],
