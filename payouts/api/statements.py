@@ -16,6 +16,7 @@ from payouts.api.keys import KeyAuth
 from payouts.api.responses import json_response, problem_response
 from payouts.intake.results import Refused, conflict, invalid
 from payouts.intake.schemas import Text
+from payouts.jobs.scheduler import Job
 from payouts.models import KeyScope, Statement
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind
@@ -79,7 +80,7 @@ def create_statement(request: HttpRequest) -> HttpResponse:
     if not form.is_valid():
         return _refuse(form.errors)
     statement, is_new = form.receive(actor_of(request))
-    uploads.wake()
+    Job.PROCESS_STATEMENTS.request()
     return json_response(effects.public_result(statement), HTTPStatus.ACCEPTED if is_new else HTTPStatus.OK)
 
 

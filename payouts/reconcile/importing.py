@@ -14,14 +14,7 @@ from payouts.base.calendar import DAY, Interval
 from payouts.base.progress import StageReporter
 from payouts.models import SavedMapping, Statement, StatementLine, StatementSection, StatementState
 from payouts.policy.states import PAYMENTS, RETURNS, LineKind, LineStatus, TransferOutcome
-from payouts.reconcile import lines, storing
-from payouts.reconcile.apply_lines import (
-    OutcomeListener,
-    TransferKey,
-    apply_lines_of,
-    apply_new_lines,
-    apply_waiting_lines,
-)
+from payouts.reconcile import apply_lines, lines, storing
 from payouts.reconcile.coverage import span_of_days, statement_lag
 from payouts.reconcile.effects import Effects, effects_recorder
 from payouts.reconcile.formats.contents import StatementContents
@@ -68,12 +61,12 @@ def import_statement(statement: Statement, progress: StageReporter) -> None:
     statement.end(StatementState.IMPORTED)
 
 
-def withdraw_statement(statement: Statement, progress: StageReporter, listener: OutcomeListener) -> None:
+def withdraw_statement(statement: Statement, progress: StageReporter, listener: apply_lines.OutcomeListener) -> None:
     """Takes back what rested on it alone. It has stopped counting already."""
 
-    def reapply(transfers: list[TransferKey], share: float) -> None:
+    def reapply(transfers: list[apply_lines.TransferKey], share: float) -> None:
         progress.reach(share)
-        apply_lines_of(statement.partner, transfers, listener)
+        apply_lines.apply_lines_of(statement.partner, transfers, listener)
 
     # First, so that a payment that another statement shows too is never without its line.
     progress.begin("Going over the statements that overlap it", until=30)
@@ -177,15 +170,17 @@ def _restore_repeats(statement: Statement) -> None:
     _note_repeats(statement, repeats.known)
 
 
-def _apply_statement(statement: Statement, progress: StageReporter, listener: OutcomeListener) -> None:
+def _apply_statement(statement: Statement, progress: StageReporter, listener: apply_lines.OutcomeListener) -> None:
     """Draws the conclusions from its lines, or from their going."""
     partner = statement.partner
     progress.begin("Updating payouts", until=95)
-    apply_new_lines(partner, progress.reach, listener)  # first, since one of these may be about to be sent again
+    apply_lines.apply_new_lines(
+        partner, progress.reach, listener
+    )  # first, since one of these may be about to be sent again
     if statement.first_day and statement.last_day:
         rematch_unknown_lines(partner, statement.first_day - DAY, statement.last_day + DAY, statement.pk)
-    apply_new_lines(partner, listener=listener)
-    apply_waiting_lines(partner, listener)
+    apply_lines.apply_new_lines(partner, listener=listener)
+    apply_lines.apply_waiting_lines(partner, listener)
     progress.begin("Looking for missing payouts", until=100)
     count_changes()
     times = list(statement.sections.aggregate(Min("since"), Max("until")).values())

@@ -75,7 +75,7 @@ def confirm(statement: Statement, *, actor: str, seen: str) -> None:
         if not waiting.update(state=StatementState.IMPORTING, preview=None):
             raise NotAllowedError("This statement is no longer waiting to be imported.")
         _record(statement, "confirmed", actor, " ".join(map(Effect.sentence, Effects.load(statement.preview).listed)))
-        wake()
+        Job.PROCESS_STATEMENTS.request()
 
 
 @transaction.atomic
@@ -89,7 +89,7 @@ def ask_for_preview(statement: Statement) -> None:
     """Of its import or, once it is imported, of its withdrawal."""
     idle = Statement.objects.filter(pk=statement.pk, state__in=[StatementState.UNCONFIRMED, StatementState.IMPORTED])
     idle.update(is_preview_due=True, preview=None)
-    wake()
+    Job.PROCESS_STATEMENTS.request()
 
 
 @transaction.atomic
@@ -113,7 +113,7 @@ def read_again(
     statement.is_preview_due, statement.preview = True, None
     statement.save()
     _record(statement, "vouched_for" if vouching else "read_again", actor)
-    wake()
+    Job.PROCESS_STATEMENTS.request()
     return statement
 
 
@@ -129,7 +129,7 @@ def withdraw(statement: Statement, *, actor: str, reason: str, seen: str = "") -
         _set_aside(statement.replacements.all(), "The statement that it was to replace was withdrawn.")
         stop_counting(statement)
         _record(statement, "withdrawn", actor, reason)
-        wake()
+        Job.PROCESS_STATEMENTS.request()
 
 
 def stop_counting(statement: Statement) -> None:
@@ -150,10 +150,6 @@ def obstacle_to_withdrawing(statement: Statement) -> str:
 def fingerprint(statements: QuerySet[Statement]) -> str:
     """A preview holds only among the statements that counted when it was made."""
     return hashlib.sha256(repr(list(statements.order_by("pk").values_list("pk", flat=True))).encode()).hexdigest()
-
-
-def wake() -> None:
-    Job.PROCESS_STATEMENTS.request()
 
 
 def _require_fresh_preview(statement: Statement, seen: str) -> None:

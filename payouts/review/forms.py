@@ -48,7 +48,7 @@ class ActionInput(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
         return dict(msgspec.to_builtins(self))
 
 
-def written_word_tick(help_text: str) -> forms.BooleanField:
+def _written_word_tick(help_text: str) -> forms.BooleanField:
     return forms.BooleanField(label="The evidence is the partner's written word", required=False, help_text=help_text)
 
 
@@ -99,7 +99,7 @@ class PaidForm(EvidenceForm):
         help_text="The receipt number. It goes on the proof of payment.",
     )
     transfer = forms.TypedChoiceField(label="The transfer that was paid", coerce=int)
-    written_word = written_word_tick("Needed where the partner's check cannot find it.")
+    written_word = _written_word_tick("Needed where the partner's check cannot find it.")
     field_order = ["transfer", "partner_reference"]
 
     def prepare(self) -> None:
@@ -131,7 +131,7 @@ class PaidOutsideForm(EvidenceForm):
 
 
 class NotPaidForm(EvidenceForm):
-    written_word = written_word_tick("Needed where no check can show that it was not paid.")
+    written_word = _written_word_tick("Needed where no check can show that it was not paid.")
 
 
 class AnswersForm(ReasonForm):

@@ -39,7 +39,7 @@ def overview(request: HttpRequest) -> HttpResponse:
 def switch(request: HttpRequest, paused: bool, slug: str | None = None) -> HttpResponse:
     partner = get_object_or_404(Partner, slug=slug) if slug else None
     with reporting(request, "" if paused else f"{partner or 'All sending'} is resumed."):
-        set_paused(partner=partner, paused=paused, reason=given_reason(request.POST), user=user_of(request))
+        _set_paused(partner=partner, paused=paused, reason=given_reason(request.POST), user=user_of(request))
     return redirect("sending")
 
 
@@ -63,7 +63,7 @@ def topped_up(request: HttpRequest, slug: str, currency: str) -> HttpResponse:
 
 
 @transaction.atomic
-def set_paused(*, partner: Partner | None, paused: bool, reason: str, user: User) -> None:
+def _set_paused(*, partner: Partner | None, paused: bool, reason: str, user: User) -> None:
     """With no partner, all sending. A partner that was paused by itself stays so when all sending resumes."""
     audit.act_as(user.username)
     switch = (Partner.objects.filter(pk=partner.pk) if partner else Installation.objects).exclude(paused=paused)

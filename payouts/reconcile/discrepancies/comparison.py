@@ -9,6 +9,7 @@ from hashlib import sha256
 from partners.profiles import adapter_of
 from partners.readings import CallKind, Verdict
 from partners.rules import Response
+from payouts.base.accounts import AccountMatch, compare_accounts
 from payouts.models import Call, Discrepancy, MatchSuggestion, Payout, StatementLine, Transfer
 from payouts.models.fields import label
 from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind, LineKind
@@ -162,7 +163,9 @@ def _of_line(line: StatementLine, payout: Payout | None) -> PartnerEntry:
 def _of_reply(reply: Call, transfer: Transfer) -> PartnerEntry:
     """Only the raw reply is kept, so its figures are read from it again."""
     read = adapter_of(transfer.partner).read(CallKind(reply.kind), Response(reply.status or 0, reply.body))
-    is_other = read.account and transfer.account and read.account.lstrip("+") != transfer.account.lstrip("+")
+    is_other = (
+        read.account and transfer.account and compare_accounts(read.account, transfer.account) < AccountMatch.IDENTICAL
+    )
     return PartnerEntry(
         *(label(reply.verdict), reply.transfer_number, read.amount, read.currency, read.account),
         is_payment=reply.verdict == Verdict.PAID,

@@ -18,7 +18,7 @@ from payouts.reconcile.discrepancies import actions, queries
 from payouts.reconcile.discrepancies.comparison import compare_sides, suggested
 from payouts.reconcile.discrepancies.forms import DiscrepancyNoteForm, OutcomeForm, OwnerForm, RecordForm
 from payouts.reconcile.discrepancies.queries import visible
-from payouts.ui.access import may, needs, reporting, user_of
+from payouts.ui.access import acts_on, may, needs, user_of
 from payouts.ui.forms import given_reason
 from payouts.ui.lists import ids_in
 
@@ -85,43 +85,35 @@ def decide(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
 
 
 @needs(*APPROVERS)
-@require_POST
-def approve(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
-    with reporting(request, "Approved, and closed."):
-        actions.approve(discrepancy_id, seen=_seen(request), user=user_of(request))
-    return redirect("discrepancy", discrepancy_id)
+@acts_on(Discrepancy, "Approved, and closed.")
+def approve(request: HttpRequest, target: Discrepancy) -> None:
+    actions.approve(target.id, seen=_seen(request), user=user_of(request))
 
 
 @needs("reconcile", *APPROVERS)
-@require_POST
-def reject(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
-    with reporting(request, "The outcome is dropped, and the discrepancy stays open."):
-        actions.reject(discrepancy_id, given_reason(request.POST), seen=_seen(request), user=user_of(request))
-    return redirect("discrepancy", discrepancy_id)
+@acts_on(Discrepancy, "The outcome is dropped, and the discrepancy stays open.")
+def reject(request: HttpRequest, target: Discrepancy) -> None:
+    actions.reject(target.id, given_reason(request.POST), seen=_seen(request), user=user_of(request))
 
 
 @needs("reconcile")
-@require_POST
-def accept(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
-    with reporting(request):
-        shown = actions.undecided(discrepancy_id, _seen(request))
-        chosen = shown.suggestions.filter(id__in=ids_in(shown.suggestions.model, request.POST.getlist("suggestion")))
-        messages.success(request, PROPOSED if actions.accept(chosen, user=user_of(request)).proposed else "Matched.")
-    return redirect("discrepancy", discrepancy_id)
+@acts_on(Discrepancy)
+def accept(request: HttpRequest, target: Discrepancy) -> None:
+    shown = actions.undecided(target.id, _seen(request))
+    chosen = shown.suggestions.filter(id__in=ids_in(shown.suggestions.model, request.POST.getlist("suggestion")))
+    messages.success(request, PROPOSED if actions.accept(chosen, user=user_of(request)).proposed else "Matched.")
 
 
 @needs("reconcile")
-@require_POST
-def record(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
-    with reporting(request):
-        shown = actions.undecided(discrepancy_id, _seen(request))
-        if (line := compare_sides([shown])[0].unknown_line) is None:
-            raise NotAllowedError("Only an unknown line can be recorded as something else.")
-        if not (form := RecordForm(request.POST, line=line)).is_valid():
-            raise NotAllowedError("Nothing was done. Choose what it is, and say how you know.")
-        is_closed = actions.record_as(shown.id, **form.cleaned_data, seen=_seen(request), user=user_of(request))
-        messages.success(request, "Recorded." if is_closed else PROPOSED)
-    return redirect("discrepancy", discrepancy_id)
+@acts_on(Discrepancy)
+def record(request: HttpRequest, target: Discrepancy) -> None:
+    shown = actions.undecided(target.id, _seen(request))
+    if (line := compare_sides([shown])[0].unknown_line) is None:
+        raise NotAllowedError("Only an unknown line can be recorded as something else.")
+    if not (form := RecordForm(request.POST, line=line)).is_valid():
+        raise NotAllowedError("Nothing was done. Choose what it is, and say how you know.")
+    is_closed = actions.record_as(shown.id, **form.cleaned_data, seen=_seen(request), user=user_of(request))
+    messages.success(request, "Recorded." if is_closed else PROPOSED)
 
 
 def _seen(request: HttpRequest) -> str:

@@ -64,6 +64,25 @@ def with_statuses(lines: pl.DataFrame, partner: str, *, without: int = 0) -> pl.
     return lines.with_columns(status=status.cast(pl.String))
 
 
+def account_ending(account: pl.Expr) -> pl.Expr:
+    """The last digits that can be seen, or null if they are too few to go by."""
+    digits = _digits(account.str.replace(f"^.*(?:{MASK_PATTERN})", "")).str.tail(ENDING_DIGITS)
+    return pl.when(digits.str.len_chars() >= MIN_ENDING_DIGITS).then(digits)
+
+
+def accounts_agree(theirs: pl.Expr, ours: pl.Expr) -> pl.Expr:
+    """`compare_accounts` for whole columns, as far as telling `AccountMatch.DIFFERENT`. A test holds the two equal.
+
+    Null where either is not known.
+    """
+    is_either_in_the_other = _holds(ours, theirs) | _holds(theirs, ours)
+    return (
+        pl.when(theirs.str.contains(MASK_PATTERN))
+        .then(_digits(ours).str.ends_with(account_ending(theirs)))
+        .otherwise(is_either_in_the_other)
+    )
+
+
 def _other_accounts(lines: pl.DataFrame) -> pl.Series:
     theirs, ours = pl.col("account"), pl.col("their_account")
     unlike = (
@@ -100,22 +119,6 @@ def _plainly_agrees(lines: pl.DataFrame, is_evidence: pl.Expr, seen: pl.Series) 
 
 def _marking(lines: pl.DataFrame, some: pl.DataFrame) -> pl.Series:
     return pl.repeat(False, len(lines), eager=True).scatter(some["index"], True)
-
-
-def account_ending(account: pl.Expr) -> pl.Expr:
-    """The last digits that can be seen, or null if they are too few to go by."""
-    digits = _digits(account.str.replace(f"^.*(?:{MASK_PATTERN})", "")).str.tail(ENDING_DIGITS)
-    return pl.when(digits.str.len_chars() >= MIN_ENDING_DIGITS).then(digits)
-
-
-def accounts_agree(theirs: pl.Expr, ours: pl.Expr) -> pl.Expr:
-    """Null where either is not known."""
-    is_either_in_the_other = _holds(ours, theirs) | _holds(theirs, ours)
-    return (
-        pl.when(theirs.str.contains(MASK_PATTERN))
-        .then(_digits(ours).str.ends_with(account_ending(theirs)))
-        .otherwise(is_either_in_the_other)
-    )
 
 
 def _holds(whole: pl.Expr, other: pl.Expr) -> pl.Expr:

@@ -17,11 +17,12 @@ from django.urls import reverse
 from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.base.calendar import DAY, next_month
+from payouts.jobs.scheduler import Job
 from payouts.models import Discrepancy, DiscrepancyOutcome, Payout, SignOff
 from payouts.models.statements import BUSY
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import State
-from payouts.reconcile import coverage, locks, uploads
+from payouts.reconcile import coverage, locks
 from payouts.reconcile.coverage import Gap, calendar_of, gaps_in
 from payouts.reconcile.discrepancies.queries import counted_discrepancies
 from payouts.reconcile.months.balance import balance_of
@@ -139,7 +140,7 @@ def sign_off(month: Month, *, by: User, seen: str, note: str) -> None:
                 note=note,
                 figures=figures.as_json,
             )
-    uploads.wake()  # to freeze its exports, which takes the lock
+    Job.PROCESS_STATEMENTS.request()  # to freeze its exports, which takes the lock
 
 
 def discrepancies_open(month: Month, cut_off: datetime, as_of: datetime) -> QuerySet[Discrepancy]:

@@ -11,6 +11,7 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from partners.models import Partner
 from payouts.audit.log import record
+from payouts.jobs.scheduler import Job
 from payouts.models import Discrepancy, Statement, StatementLine, StatementState
 from payouts.policy.states import LineStatus
 from payouts.reconcile import effects, uploads
@@ -63,7 +64,7 @@ def upload(request: HttpRequest) -> HttpResponse:
     statement, is_new = form.receive(user_of(request).username, asks_first=True)
     if not is_new:
         messages.info(request, "This very file was uploaded before, so nothing was added.")
-    uploads.wake()
+    Job.PROCESS_STATEMENTS.request()
     return redirect(statement)
 
 

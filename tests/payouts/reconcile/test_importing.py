@@ -15,7 +15,7 @@ from payouts import models
 from payouts.base import clock
 from payouts.jobs.worklist import MAX_TRIES
 from payouts.policy.facts import NotAllowedError
-from payouts.reconcile import importing, jobs, storing, uploads
+from payouts.reconcile import apply_lines, importing, jobs, storing, uploads
 from payouts.store import files
 from tests.support.desk import TIMEOUT, in_thread, observation
 from tests.support.statements import (
@@ -103,7 +103,7 @@ def test_a_bad_row_refuses_the_whole_file(desk):
     assert (desk.count("unsure"), models.StatementLine.objects.count()) == (1, 0)
 
 
-@pytest.mark.parametrize(("module", "step", "after"), [(storing, "copy_into", 3), (importing, "apply_new_lines", 0)])
+@pytest.mark.parametrize(("module", "step", "after"), [(storing, "copy_into", 3), (apply_lines, "apply_new_lines", 0)])
 def test_an_import_that_is_cut_short_is_finished_by_the_next_try(desk, monkeypatch, module, step, after):
     sent(desk, TIMEOUT, [1, 2, 3])
     monkeypatch.setattr(storing, "LINES_AT_ONCE", 2)
