@@ -32,7 +32,6 @@ ACTION_BY_ANSWER = {
     **dict.fromkeys(["not paid", "unpaid", "failed", "unsuccessful", "rejected", "declined"], "mark_not_paid"),
     **dict.fromkeys(["not found", "not received", "never received"], "mark_not_paid"),
 }
-_ANSWER_HEADING = r"(?!http).*(answer|status|outcome|result)"
 COLUMNS = [
     Column("reversal", r".*(revers|refund|return).*", label="Reversed or refunded", is_check=True),
     Column("amount", r"amount|amountpaid|paidamount", label="Amount", is_check=True),
@@ -46,7 +45,7 @@ COLUMNS = [
     Column("reference", r"transfer|payout|.*(ref|reference|id)(no|number)?", required=True, may_be_split=True),
     Column(
         "answer",
-        _ANSWER_HEADING,
+        r"(?!http).*(answer|status|outcome|result)",
         required=True,
         type=ColumnType.WORD,
         choices=[("mark_paid", "Paid"), ("mark_not_paid", "Not paid")],
@@ -225,10 +224,7 @@ def _said_beside(row: TableRow) -> list[str]:
     others = [
         at for at, heading in enumerate(header.headings) if at not in read and heading not in inquiry_sheet.WIDTHS
     ]
-    # A mapping may have left out a second answer, which must not contradict the first.
-    statuses = {at for at in others if re.fullmatch(_ANSWER_HEADING, plain_heading(header.headings[at]))}
-    texts = {at: text for at in others if (text := text_of(row.values[at]))}
-    elsewhere = [text for at, text in texts.items() if at in statuses or speaks_of_payment(text)]
+    elsewhere = filter(speaks_of_payment, (text_of(row.values[at]) for at in others))
     return [*map(text_of, row.cells("remark") + row.cells("description")), *elsewhere]
 
 

@@ -80,7 +80,7 @@ def test_lines_that_are_alike_are_both_kept():
 
 
 @pytest.mark.parametrize("odd", ['"two\nlines, quoted"', '5" pipe', '5" by 3"'])
-def test_rows_keep_their_numbers_and_text_across_pieces(odd, monkeypatch):
+def test_rows_keep_their_numbers_and_text_across_chunks(odd, monkeypatch):
     monkeypatch.setattr(grids, "CHUNK_CHARACTERS", 70)
     texts = [odd if number % 4 == 3 else "x" for number in range(12)]
     rows = "".join(f"r{number},5,ZMW,2026-03-04,{text}\n\n" for number, text in enumerate(texts))
