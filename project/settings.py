@@ -109,11 +109,17 @@ TEMPLATES = [
         "DIRS": [next(path for path in (PROJECT_DIR / "templates", PROJECT_DIR.parent / "templates") if path.is_dir())],
         "APP_DIRS": True,
         "OPTIONS": {
+            # Nearly every template uses these, so none loads them.
+            "builtins": [
+                "payouts.templatetags.desk",
+                "django.contrib.humanize.templatetags.humanize",
+                "django.templatetags.static",
+            ],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-            ]
+            ],
         },
     }
 ]
