@@ -2,12 +2,12 @@
 
 from decimal import Decimal
 
-from django.conf import settings
+from django.contrib.auth.models import User
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
 from partners.codes import money_words
-from payouts.models.fields import AmountField
+from payouts.models.fields import AmountField, InternalModel
 
 
 class KeyScope(models.TextChoices):
@@ -25,7 +25,7 @@ class ApiKey(models.Model):
     digest = models.CharField(max_length=64, unique=True, editable=False)
     scopes = ArrayField(models.TextField(), default=list)
     # Who was shown it, and so may be ordering with it. None where a command made it.
-    made_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, editable=False, related_name="+")
+    made_by = models.ForeignKey(User, models.SET_NULL, null=True, editable=False, related_name="+")
     created_at = models.DateTimeField(auto_now_add=True)
     last_used_at = models.DateTimeField(null=True, editable=False)
     revoked_at = models.DateTimeField(null=True, editable=False)
@@ -39,29 +39,17 @@ class ApiKey(models.Model):
         return self.name
 
 
-class RoleDefaults(models.Model):
+class RoleDefaults(InternalModel):
     """The permissions that a role came with when it was last set up. Whatever else differs is someone's edit."""
 
     role = models.TextField(primary_key=True)
     permissions = ArrayField(models.TextField(), default=list)
 
-    class Meta:
-        default_permissions = ()
 
-    def __str__(self) -> str:
-        return self.role
-
-
-class SubmittedForm(models.Model):
+class SubmittedForm(InternalModel):
     """A form of the admin that has been carried out."""
 
     digest = models.TextField(primary_key=True)
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return self.digest
 
 
 class Ceiling(models.Model):
@@ -92,59 +80,45 @@ class DailyTotal(models.Model):
         return f"{money_words(self.amount, self.currency)} a day for {self.key}"
 
 
-class DailyTotalUsage(models.Model):
+class DailyTotalUsage(InternalModel):
     """What has counted towards a daily total. It is kept apart, since every change of a limit is logged."""
 
     limit = models.OneToOneField(DailyTotal, models.CASCADE, primary_key=True, related_name="ordered")
     day = models.DateField()
     amount = AmountField[Decimal, Decimal]()
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_daysorders"
-        default_permissions = ()
 
     def __str__(self) -> str:
         return f"{self.amount} on {self.day}"
 
 
-class Authenticator(models.Model):
+class Authenticator(InternalModel):
     """A user's app for two-step sign-in. It is stored once it has given a right code."""
 
-    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="authenticator")
+    user = models.OneToOneField(User, models.CASCADE, related_name="authenticator")
     sealed_secret = models.TextField()
     used_step = models.BigIntegerField()  # of the last code, so that none works twice
 
-    class Meta:
-        default_permissions = ()
 
-    def __str__(self) -> str:
-        return f"Authenticator {self.pk}"
-
-
-class LoginAttempt(models.Model):
+class LoginAttempt(InternalModel):
     """A password or a code that was wrong, or is still being checked."""
 
     name = models.TextField(db_index=True)  # keyed and hashed, since people type passwords there by mistake
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
+    user = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
     source = models.TextField(db_index=True)
     is_stranger = models.BooleanField()
     at = models.DateTimeField(db_index=True)
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_guess"
-        default_permissions = ()
 
     def __str__(self) -> str:
         return self.source
 
 
-class Reactivation(models.Model):
+class Reactivation(InternalModel):
     """A trigger adds one whenever a user is made active again. A session that began before it is over."""
 
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"Reactivation {self.pk}"
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")

@@ -1,18 +1,18 @@
 """Incidents, and telling people of them."""
 
-from django.conf import settings
+from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
 from partners.models import Partner
-from payouts.models.fields import UNCHECKED, choices, label
+from payouts.models.fields import UNCHECKED, InternalModel, choices, label
 from payouts.models.payouts import Payout
 from payouts.policy.change import THE_SENDERS, alert_key
 from payouts.policy.states import AlertKind, Severity
 
 
-class Alert(models.Model):
+class Alert(InternalModel):
     """One for each incident. While it is gathering, another with its key adds nothing."""
 
     key = models.TextField()
@@ -24,11 +24,10 @@ class Alert(models.Model):
     opened_at = models.DateTimeField()
     gathering = models.BooleanField(db_default=True)
     cleared_at = models.DateTimeField(null=True, db_index=True)
-    cleared_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
+    cleared_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     finished = models.BooleanField(db_default=False)  # it has cleared, and every word of it is queued
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         constraints = [
             models.UniqueConstraint(fields=["key"], condition=Q(gathering=True), name="one_alert_per_incident"),
             models.UniqueConstraint(fields=["key"], condition=Q(kind="unrecognised"), name="one_alert_per_reply_shape"),
@@ -50,7 +49,7 @@ class Alert(models.Model):
         return self.key == alert_key(self.what, str(self.partner_id), THE_SENDERS)
 
 
-class AlertPayout(models.Model):
+class AlertPayout(InternalModel):
     """A payout in an incident. It has only the alert's key until that stops gathering, and is then kept if listed."""
 
     key = models.TextField()
@@ -59,12 +58,8 @@ class AlertPayout(models.Model):
     message = models.TextField()
     at = models.DateTimeField()
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         indexes = [models.Index(fields=["key", "at"], condition=Q(alert=None), name="gathered_payouts")]
-
-    def __str__(self) -> str:
-        return f"{self.key} {self.payout_id}"
 
 
 class Channel(models.Model):
@@ -89,7 +84,7 @@ class Channel(models.Model):
         return self.name
 
 
-class AlertDelivery(models.Model):
+class AlertDelivery(InternalModel):
     """Word for one channel that an alert has opened, or has cleared."""
 
     alert = models.ForeignKey(Alert, models.CASCADE, related_name="deliveries", db_index=False)
@@ -100,9 +95,8 @@ class AlertDelivery(models.Model):
     error = models.TextField(db_default="")
     sent_at = models.DateTimeField(null=True)
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_delivery"
-        default_permissions = ()
         constraints = [models.UniqueConstraint(fields=["alert", "channel", "is_all_clear"], name="one_delivery")]
         indexes = [models.Index(fields=["channel", "due_at"], condition=Q(sent_at=None), name="undelivered")]
 

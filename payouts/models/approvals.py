@@ -4,7 +4,7 @@ import json
 from functools import cached_property
 from typing import Any
 
-from django.conf import settings
+from django.contrib.auth.models import User
 from django.contrib.postgres.indexes import GinIndex, OpClass
 from django.db import models
 from django.db.models import F, Q, Value
@@ -12,7 +12,7 @@ from django.db.models.functions import Concat, Lower
 from django.urls import reverse
 
 from partners.credentials import unseal
-from payouts.models.fields import label
+from payouts.models.fields import InternalModel, label
 from payouts.models.payouts import Payout
 
 SEARCHED_TEXT = Lower(
@@ -31,7 +31,7 @@ class ApprovalKind(models.TextChoices):
     SWITCHING_OFF = "switching_off"
 
 
-class Approval(models.Model):
+class Approval(InternalModel):
     """Whether it still waits is for the thing that it is about to say.
 
     A trigger refuses to remove one, to change who asked, to lower `takes_two`, and to change one that is approved.
@@ -39,17 +39,14 @@ class Approval(models.Model):
 
     kind = models.TextField(choices=ApprovalKind)
     # None where a command asked, or a key that a command made.
-    asked_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False)
+    asked_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
     asked_at = models.DateTimeField()
     takes_two = models.BooleanField()
-    approved_by = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
-    )
+    approved_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
     # A held one. The link is on this side so that other payouts pay nothing for it.
     payout = models.OneToOneField(Payout, models.DO_NOTHING, null=True, related_name="+", db_constraint=False)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         constraints = [
             models.CheckConstraint(
                 condition=Q(takes_two=False) | ~Q(approved_by=F("asked_by")), name="approver_is_not_the_asker"
@@ -60,35 +57,25 @@ class Approval(models.Model):
             ),
         ]
 
-    def __str__(self) -> str:
-        return f"Approval {self.pk}"
 
-
-class PermissionLoss(models.Model):
+class PermissionLoss(InternalModel):
     """Someone lost permissions in the admin. For a while they still count as a second person."""
 
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    user = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     name = models.TextField()  # it outlasts a user who is deleted
     permissions = models.JSONField()  # all that they had
     at = models.DateTimeField()
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_departure"
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return self.name
 
 
-class GivenPassword(models.Model):
+class GivenPassword(InternalModel):
     """A password that one person chose for another. Until it is changed, both can sign in with it."""
 
-    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, primary_key=True, related_name="+")
-    given_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    user = models.OneToOneField(User, models.CASCADE, primary_key=True, related_name="+")
+    given_by = models.ForeignKey(User, models.CASCADE, related_name="+")
     digest = models.TextField()  # of the stored hash, to tell when it has been changed
-
-    class Meta:
-        default_permissions = ()
 
     def __str__(self) -> str:
         return f"Password of {self.user_id}"
@@ -118,7 +105,7 @@ class ProposalState(models.TextChoices):
     WITHDRAWN = "withdrawn"
 
 
-class Proposal(models.Model):
+class Proposal(InternalModel):
     """A change of a partner, or a loosening of a control, that takes a second person."""
 
     kind = models.TextField(choices=ProposalKind)
@@ -129,15 +116,14 @@ class Proposal(models.Model):
     sealed_payload = models.TextField()
     reason = models.TextField()
     state = models.TextField(choices=ProposalState, default=ProposalState.PROPOSED)
-    proposed_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
+    proposed_by = models.ForeignKey(User, models.PROTECT, related_name="+")
     proposed_at = models.DateTimeField()
     approval = models.ForeignKey("Approval", models.PROTECT, related_name="+", db_index=False)
     answered_by = models.TextField(default="")
     answered_at = models.DateTimeField(null=True)
     rejection = models.TextField(default="")
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         indexes = [models.Index(fields=["id"], condition=models.Q(state="proposed"), name="proposals_waiting")]
 
     def __str__(self) -> str:
@@ -156,7 +142,7 @@ class Proposal(models.Model):
         return dict(json.loads(unseal(self.sealed_payload)))
 
 
-class AuditEntry(models.Model):
+class AuditEntry(InternalModel):
     """Something that a person did, or that came of it. The database refuses to change or remove one."""
 
     at = models.DateTimeField()
@@ -168,8 +154,7 @@ class AuditEntry(models.Model):
         Payout, models.DO_NOTHING, null=True, related_name="audit_entries", db_constraint=False, db_index=False
     )
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         indexes = [
             models.Index(fields=["payout", "id"], condition=Q(payout__isnull=False), name="audit_by_payout"),
             models.Index(fields=["action"], name="audit_by_action"),

@@ -1,11 +1,11 @@
 """Payout files, and their rows."""
 
-from django.conf import settings
+from django.contrib.auth.models import User
 from django.db import models
 from django.urls import reverse
 
 from payouts.base.progress import Progress
-from payouts.models.fields import UNCHECKED, AmountField
+from payouts.models.fields import UNCHECKED, AmountField, InternalModel
 from payouts.models.payouts import Payout
 
 MAX_ROWS = 100_000  # of one file, which is read in memory
@@ -39,7 +39,7 @@ class BatchRowStatus(models.TextChoices):
     BAD = "bad"
 
 
-class Batch(models.Model):
+class Batch(InternalModel):
     name = models.TextField()
     file = models.UUIDField()
     sha256 = models.TextField()
@@ -56,18 +56,13 @@ class Batch(models.Model):
     counted_at = models.DateTimeField(null=True)  # the outcomes
     wants_counting = models.BooleanField(default=False, db_index=True)
     # None where a command brought it, and named nobody.
-    uploaded_by = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
-    )
+    uploaded_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
     uploaded_at = models.DateTimeField()
     # Once submitted.
     approval = models.ForeignKey("Approval", models.PROTECT, null=True, related_name="+", db_index=False)
     answered_by = models.TextField(default="")
     answered_at = models.DateTimeField(null=True)
     rejection = models.TextField(default="")
-
-    class Meta:
-        default_permissions = ()
 
     def __str__(self) -> str:
         return f"Payout file {self.pk}"
@@ -99,7 +94,7 @@ class Batch(models.Model):
         return self.state == BatchState.NEEDS_MAPPING or (self.state in UNSUBMITTED and self.mapping is not None)
 
 
-class BatchRow(models.Model):
+class BatchRow(InternalModel):
     pk = models.CompositePrimaryKey("batch_id", "place")
     batch = models.ForeignKey(Batch, models.CASCADE, related_name="rows", **UNCHECKED)
     place = models.IntegerField()  # from 0, with no gaps
@@ -118,9 +113,3 @@ class BatchRow(models.Model):
     payout = models.ForeignKey(
         Payout, models.DO_NOTHING, to_field="reference", null=True, related_name="+", **UNCHECKED
     )
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"Row {self.number}"

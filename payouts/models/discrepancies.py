@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from django.conf import settings
+from django.contrib.auth.models import User
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
@@ -10,7 +10,7 @@ from django.urls import reverse
 
 from partners.models import Partner
 from payouts.base.progress import Progress
-from payouts.models.fields import UNCHECKED, AmountField, choices
+from payouts.models.fields import UNCHECKED, AmountField, InternalModel, choices
 from payouts.models.payouts import Payout
 from payouts.models.review import BulkState
 from payouts.models.statements import Statement
@@ -24,7 +24,7 @@ class DiscrepancyOutcome(StrEnum):
     CLEARED = "cleared"  # by itself, since it no longer holds
 
 
-class Discrepancy(models.Model):
+class Discrepancy(InternalModel):
     """It is about a transfer, or about a line of a statement that matches none."""
 
     partner = models.ForeignKey(Partner, models.PROTECT, db_column="partner", db_index=False)
@@ -40,7 +40,7 @@ class Discrepancy(models.Model):
     day = models.DateField()  # on which the money moved, or should have
     opened_at = models.DateTimeField()
 
-    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", db_index=False)
+    owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+", db_index=False)
     outcome = models.TextField(choices=choices(DiscrepancyOutcome), db_default="")  # only proposed, until it is closed
     outcome_amount = AmountField(null=True)
     reason = models.TextField(db_default="")
@@ -54,8 +54,7 @@ class Discrepancy(models.Model):
     approved_by = models.TextField(db_default="")
     closed_at = models.DateTimeField(null=True)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         constraints = [
             models.UniqueConstraint(
                 fields=["payout", "transfer_number", "kind", "occurrence"],
@@ -88,7 +87,7 @@ class Discrepancy(models.Model):
         return reverse("discrepancy", args=[self.pk])
 
 
-class DiscrepancyNote(models.Model):
+class DiscrepancyNote(InternalModel):
     """A line of a discrepancy's history. The audit log has it too."""
 
     discrepancy = models.ForeignKey(Discrepancy, models.CASCADE, related_name="notes")
@@ -97,14 +96,8 @@ class DiscrepancyNote(models.Model):
     action = models.TextField()
     text = models.TextField()
 
-    class Meta:
-        default_permissions = ()
 
-    def __str__(self) -> str:
-        return self.action
-
-
-class MatchSuggestion(models.Model):
+class MatchSuggestion(InternalModel):
     """A transfer that an unknown line may be, by its account, amount and time."""
 
     discrepancy = models.ForeignKey(Discrepancy, models.CASCADE, related_name="suggestions", db_index=False)
@@ -112,18 +105,14 @@ class MatchSuggestion(models.Model):
     transfer_number = models.IntegerField()
     is_only = models.BooleanField()  # the line has no other, and neither has the transfer
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_suggestion"
-        default_permissions = ()
         constraints = [
             models.UniqueConstraint(fields=["discrepancy", "payout", "transfer_number"], name="one_suggestion")
         ]
 
-    def __str__(self) -> str:
-        return f"{self.payout_id} {self.transfer_number}"
 
-
-class DiscrepancyBulkAction(models.Model):
+class DiscrepancyBulkAction(InternalModel):
     """One action on many discrepancies. What it did is in their histories, so it is kept only for a day."""
 
     action = models.TextField()
@@ -137,11 +126,8 @@ class DiscrepancyBulkAction(models.Model):
     takes_two = models.BooleanField(default=False)  # as things stood when it was confirmed
     reached = models.IntegerField(default=0)  # keys that were dealt with
     applied = models.IntegerField(default=0)  # those of them that were not skipped
-    proposed_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False)
+    proposed_by = models.ForeignKey(User, models.CASCADE, related_name="+", db_index=False)
     proposed_at = models.DateTimeField()
-
-    class Meta:
-        default_permissions = ()
 
     def __str__(self) -> str:
         return f"Bulk action {self.pk} on discrepancies"

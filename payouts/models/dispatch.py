@@ -3,7 +3,7 @@
 from django.db import models
 
 from partners.models import Partner
-from payouts.models.fields import AmountField, choices
+from payouts.models.fields import AmountField, InternalModel, choices
 from payouts.policy.canaries import CanaryOutcome
 
 
@@ -13,7 +13,7 @@ class BreakerState(models.TextChoices):
     TRIAL = "trial"  # a check was answered, and sends go one at a time
 
 
-class PartnerThrottle(models.Model):
+class PartnerThrottle(InternalModel):
     """A partner's rate limits and circuit breaker, which hold across all workers."""
 
     partner = models.OneToOneField(Partner, models.CASCADE, primary_key=True, related_name="throttle")
@@ -25,15 +25,11 @@ class PartnerThrottle(models.Model):
     probes = models.IntegerField(default=0)
     probe_at = models.DateTimeField(null=True)
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_gate"
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return self.partner_id
 
 
-class FloatHold(models.Model):
+class FloatHold(InternalModel):
     """A wallet that may have run dry. Its payouts wait, except those that its balance covers and those on trial."""
 
     partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", related_name="float_holds")
@@ -54,15 +50,14 @@ class FloatHold(models.Model):
     refuses_until = models.DateTimeField(null=True)  # until then, only payouts smaller than `needed` are tried
     fails_later = models.BooleanField(db_default=False)  # the partner takes a transfer before it looks at the float
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         constraints = [models.UniqueConstraint(fields=["partner", "country", "currency"], name="one_hold_per_wallet")]
 
     def __str__(self) -> str:
         return f"{self.partner_id} {self.currency}"
 
 
-class StoredCallback(models.Model):
+class StoredCallback(InternalModel):
     """A callback that has been answered, and has yet to be applied."""
 
     id = models.UUIDField(primary_key=True)
@@ -75,40 +70,25 @@ class StoredCallback(models.Model):
     body = models.BinaryField()
     apply_at = models.DateTimeField(db_index=True)
 
-    class Meta:
-        default_permissions = ()
-
     def __str__(self) -> str:
         return self.transfer_reference
 
 
-class SettlerFallback(models.Model):
+class SettlerFallback(InternalModel):
     """How many replies the workers have stored by the slow path, for one cause."""
 
     cause = models.TextField(primary_key=True)
     count = models.BigIntegerField()
 
-    class Meta:
-        default_permissions = ()
 
-    def __str__(self) -> str:
-        return self.cause
-
-
-class Heartbeat(models.Model):
+class Heartbeat(InternalModel):
     worker = models.TextField(primary_key=True)
     queue = models.TextField()
     at = models.DateTimeField()
     key = models.TextField(default="")  # the fingerprint of the one that it encrypts with
 
-    class Meta:
-        default_permissions = ()
 
-    def __str__(self) -> str:
-        return self.worker
-
-
-class Balance(models.Model):
+class Balance(InternalModel):
     """A wallet's balance, and the asking for it. An answer is dated from its asking, however late it comes."""
 
     partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", related_name="balances", db_index=False)
@@ -129,8 +109,7 @@ class Balance(models.Model):
 
     turned_at = models.DateTimeField(null=True)  # since when it has looked otherwise than its alert says
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         constraints = [
             models.UniqueConstraint(fields=["partner", "currency", "country"], name="one_balance_per_wallet")
         ]
@@ -139,7 +118,7 @@ class Balance(models.Model):
         return f"{self.partner_id} {self.currency} {self.country}".strip()
 
 
-class ConnectionTest(models.Model):
+class ConnectionTest(InternalModel):
     """The latest test of whether a partner can be reached. Each step holds its answer, once it has one."""
 
     partner = models.OneToOneField(Partner, models.CASCADE, primary_key=True, db_column="partner", related_name="+")
@@ -155,29 +134,22 @@ class ConnectionTest(models.Model):
     callback = models.JSONField(null=True)
     balances_at = models.DateTimeField(null=True)  # when it made them due
 
-    class Meta:
-        default_permissions = ()
 
-    def __str__(self) -> str:
-        return self.partner_id
-
-
-class UsedCredentials(models.Model):
+class UsedCredentials(InternalModel):
     """Credentials that a partner has been called with."""
 
     partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", db_index=False, related_name="+")
     fingerprint = models.TextField()
     since = models.DateTimeField()
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         constraints = [models.UniqueConstraint(fields=["partner", "fingerprint"], name="credentials_are_noted_once")]
 
     def __str__(self) -> str:
         return self.fingerprint
 
 
-class CanaryCheck(models.Model):
+class CanaryCheck(InternalModel):
     """A check of a transfer that the partner is known to have. `CanaryRow` explains the fields that ask for it."""
 
     partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", db_index=False, related_name="+")
@@ -195,16 +167,15 @@ class CanaryCheck(models.Model):
     tries = models.IntegerField(db_default=0)
     outcome = models.TextField(null=True, choices=choices(CanaryOutcome))
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_witness"
-        default_permissions = ()
         constraints = [models.UniqueConstraint(fields=["partner", "key"], name="one_witness_per_key")]
 
     def __str__(self) -> str:
         return self.key
 
 
-class Rereading(models.Model):
+class Rereading(InternalModel):
     """How far a partner's waiting payouts have been re-read since its own rules last changed."""
 
     partner = models.OneToOneField(Partner, models.CASCADE, primary_key=True, related_name="rereading")
@@ -212,9 +183,3 @@ class Rereading(models.Model):
     since = models.DateTimeField()
     due_at = models.DateTimeField(null=True)  # of the pass that is under way or next
     after = models.UUIDField(null=True)  # the last payout that this pass has done
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return self.partner_id

@@ -1,4 +1,4 @@
-"""Fields that the models share. Migrations import this module, so it keeps its name."""
+"""The base class and the fields that the models share. Migrations import this module, so it keeps its name."""
 
 from decimal import Decimal
 from enum import StrEnum
@@ -9,6 +9,17 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 Set = TypeVar("Set", contravariant=True)
 Get = TypeVar("Get", covariant=True)
+
+
+class InternalModel(models.Model):
+    """A table that the admin does not edit, and that so has no permissions. A subclass's `Meta` extends this one."""
+
+    class Meta:
+        abstract = True
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.pk)
 
 
 class AmountField(models.Field[Set, Get]):

@@ -4,8 +4,10 @@ import uuid
 
 from django.db import models
 
+from payouts.models.fields import InternalModel
 
-class Installation(models.Model):
+
+class Installation(InternalModel):
     """One row. Transfers' references are derived from its identity."""
 
     id = models.SmallIntegerField(primary_key=True, default=1)
@@ -32,12 +34,6 @@ class Installation(models.Model):
     partners_words = models.JSONField(default=dict)  # what each has said that it took since the backup, and when
     swept_to = models.UUIDField(null=True)  # how far the open payouts have been told of a change in the recovery
 
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return "Installation"
-
     @property
     def is_recovering(self) -> bool:
         return self.recovery_began_at is not None and self.recovery_ended_at is None
@@ -48,7 +44,7 @@ class Installation(models.Model):
         return self.recovery_began_at is not None and is_in_time and partner not in self.ruled_out
 
 
-class PurgeProgress(models.Model):
+class PurgeProgress(InternalModel):
     """One row: how far the day's pass over the calls has got."""
 
     id = models.SmallIntegerField(primary_key=True, default=1)
@@ -56,23 +52,13 @@ class PurgeProgress(models.Model):
     payout_id = models.UUIDField(default=uuid.UUID(int=0))
     call_id = models.UUIDField(default=uuid.UUID(int=0))
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_purge"
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return "Purge"
 
 
-class Clock(models.Model):
+class Clock(InternalModel):
     """The one row through which all processes keep the same time. Only `payouts.base.clock` writes it."""
 
     id = models.SmallIntegerField(primary_key=True)
     version = models.BigIntegerField()
     record = models.JSONField()
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return "The clock"

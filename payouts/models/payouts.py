@@ -10,7 +10,7 @@ from partners.errors import ErrorCode
 from partners.models import Partner
 from partners.own_rules import OWN_RULE_LABEL
 from partners.readings import CallKind, Verdict
-from payouts.models.fields import UNCHECKED, AmountField, choices, label
+from payouts.models.fields import UNCHECKED, AmountField, InternalModel, choices, label
 from payouts.policy.states import CLOSED_EVENT, OVER_A_LIMIT, State
 
 
@@ -95,7 +95,7 @@ class Payout(models.Model):
         return reverse("payout", args=[self.id])
 
 
-class Transfer(models.Model):
+class Transfer(InternalModel):
     pk = models.CompositePrimaryKey("payout_id", "number")
     payout = models.ForeignKey(Payout, models.PROTECT, related_name="transfers", **UNCHECKED)
     number = models.IntegerField()
@@ -112,8 +112,7 @@ class Transfer(models.Model):
     evidence = models.JSONField()
     milestones = models.JSONField()
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         constraints = [
             models.UniqueConstraint(fields=["reference", "partner"], name="one_transfer_per_reference"),
             models.UniqueConstraint(
@@ -129,7 +128,7 @@ class Transfer(models.Model):
         return self.reference
 
 
-class Call(models.Model):
+class Call(InternalModel):
     """A finished exchange. A send in flight is on record in its transfer's evidence."""
 
     pk = models.CompositePrimaryKey("payout_id", "id")
@@ -154,8 +153,7 @@ class Call(models.Model):
     rereads = models.UUIDField(null=True)
     reply_group = models.BigIntegerField(null=True)  # of an unrecognised reply, shared by those that are alike
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         constraints = [
             models.UniqueConstraint(
                 fields=["observation_id"], condition=Q(observation_id__isnull=False), name="one_call_per_observation"
@@ -186,7 +184,7 @@ class Call(models.Model):
         return self.began_at + timedelta(milliseconds=self.duration_ms)
 
 
-class Event(models.Model):
+class Event(InternalModel):
     pk = models.CompositePrimaryKey("payout_id", "sequence")
     payout = models.ForeignKey(Payout, models.PROTECT, related_name="events", **UNCHECKED)
     sequence = models.IntegerField()
@@ -197,8 +195,7 @@ class Event(models.Model):
     note = models.TextField()
     payload = models.JSONField(null=True)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         indexes = [
             models.Index(fields=["feed_position", "payout", "sequence"], name="feed"),
             models.Index(fields=["payout", "at"], condition=Q(type="payout.unsure"), name="went_unsure"),
@@ -219,16 +216,12 @@ class Event(models.Model):
         return label(self.state or self.type.removeprefix("payout.").replace(".", " "))
 
 
-class SearchTerm(models.Model):
+class SearchTerm(InternalModel):
     """Kept apart from the payout, whose every index is written again at each change of state."""
 
     pk = models.CompositePrimaryKey("term", "payout_id")
     term = models.TextField(db_collation="C")
     payout = models.ForeignKey(Payout, models.DO_NOTHING, related_name="+", **UNCHECKED)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         indexes = [models.Index(fields=["payout", "term"], name="terms_by_payout")]
-
-    def __str__(self) -> str:
-        return self.term

@@ -1,28 +1,25 @@
 """People's work on payouts: decisions, bulk actions, and who is dealing with each."""
 
-from django.conf import settings
+from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import F, Q
 from django.urls import reverse
 
 from payouts.base.progress import Progress
-from payouts.models.fields import UNCHECKED, AmountField, choices
+from payouts.models.fields import UNCHECKED, AmountField, InternalModel, choices
 from payouts.models.payouts import Payout
 from payouts.policy.states import DecisionKind, DecisionState
 
 OPEN_DECISION_STATES = [DecisionState.PROPOSED.value, DecisionState.APPROVED.value]
 
 
-class Attachment(models.Model):
+class Attachment(InternalModel):
     """A file given as evidence. Its bytes are the stored file of the same id."""
 
     id = models.UUIDField(primary_key=True)
     name = models.TextField()
     sha256 = models.TextField()
     purged = models.BooleanField(db_default=False)  # its bytes are deleted
-
-    class Meta:
-        default_permissions = ()
 
     def __str__(self) -> str:
         return self.name
@@ -31,7 +28,7 @@ class Attachment(models.Model):
         return reverse("attachment", args=[self.id])
 
 
-class Decision(models.Model):
+class Decision(InternalModel):
     """One person's proposal, which takes effect after another's approval and a fresh check."""
 
     id = models.UUIDField(primary_key=True)
@@ -45,18 +42,15 @@ class Decision(models.Model):
     old_recipient = models.JSONField(null=True)
     new_recipient = models.JSONField(null=True)
     bulk = models.ForeignKey("BulkAction", models.PROTECT, null=True, related_name="decisions")
-    proposed_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+", db_index=False)
+    proposed_by = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
     proposed_at = models.DateTimeField()
     approval = models.ForeignKey("Approval", models.PROTECT, related_name="+", db_index=False)
     # Empty on an approved one where two-person approval was switched off.
-    approved_by = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
-    )
+    approved_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
     state = models.TextField(choices=choices(DecisionState), default=DecisionState.PROPOSED.value)
     outcome = models.TextField(default="")
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         constraints = [models.CheckConstraint(condition=~Q(approved_by=F("proposed_by")), name="two_people")]
         indexes = [
             models.Index(fields=["state", "id"], condition=Q(state__in=OPEN_DECISION_STATES), name="open_decisions"),
@@ -94,7 +88,7 @@ class BulkRowStatus(models.TextChoices):
     SKIPPED = "skipped"  # when its turn came
 
 
-class BulkAction(models.Model):
+class BulkAction(InternalModel):
     """One action on a selection of payouts that was frozen when it was previewed."""
 
     action = models.TextField()
@@ -105,20 +99,15 @@ class BulkAction(models.Model):
     included = models.JSONField(default=dict)  # the count and value that were confirmed
     state = models.TextField(choices=BulkState, default=BulkState.PREVIEWING, db_index=True)
     reached = models.IntegerField(default=0)  # the last row that was dealt with in this state
-    proposed_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+", db_index=False)
+    proposed_by = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
     proposed_at = models.DateTimeField()
     # Once confirmed.
     approval = models.ForeignKey("Approval", models.PROTECT, null=True, related_name="+", db_index=False)
-    approved_by = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
-    )
-    rejected_by = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
-    )
+    approved_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
+    rejected_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
     rejection = models.TextField(default="")
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         constraints = [models.CheckConstraint(condition=~Q(approved_by=F("proposed_by")), name="two_people_in_bulk")]
 
     def __str__(self) -> str:
@@ -132,7 +121,7 @@ class BulkAction(models.Model):
         return Progress(self.rows.filter(number__lte=self.reached).count(), self.size)
 
 
-class BulkRow(models.Model):
+class BulkRow(InternalModel):
     pk = models.CompositePrimaryKey("bulk_id", "number")
     bulk = models.ForeignKey(BulkAction, models.CASCADE, related_name="rows", **UNCHECKED)
     number = models.IntegerField()  # for an uploaded sheet, the number of its row
@@ -148,25 +137,15 @@ class BulkRow(models.Model):
     why = models.TextField()  # it was left out or skipped
     decision = models.ForeignKey("Decision", models.DO_NOTHING, null=True, related_name="+", **UNCHECKED)
 
-    class Meta:
-        default_permissions = ()
 
-    def __str__(self) -> str:
-        return self.reference
-
-
-class PayoutCase(models.Model):
+class PayoutCase(InternalModel):
     """Who is dealing with a payout, and what the partner has been asked. None of it bears on the money."""
 
     payout = models.OneToOneField(Payout, models.PROTECT, primary_key=True, related_name="case", db_constraint=False)
-    assignee = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    assignee = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     ticket = models.TextField(default="", db_collation="C", db_index=True)
     chase_on = models.DateField(null=True)
     asked_in = models.TextField(null=True)  # the question is over once the payout leaves this state
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_case"
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return str(self.payout_id)

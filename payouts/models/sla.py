@@ -6,24 +6,20 @@ from django.db.models.functions import Now
 from django.urls import reverse
 
 from partners.models import Partner
-from payouts.models.fields import AmountField
+from payouts.models.fields import AmountField, InternalModel
 
 
-class UncountedPayout(models.Model):
+class UncountedPayout(InternalModel):
     """A payout that has changed since it was last counted. The change itself writes this."""
 
     payout_id = models.UUIDField()
     at = models.DateTimeField(db_default=Now())
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_uncounted"
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return str(self.payout_id)
 
 
-class Counted(models.Model):
+class Counted(InternalModel):
     """What a payout has added to the sums, so that it can be taken out again, and found behind a figure."""
 
     payout_id = models.UUIDField()
@@ -33,9 +29,8 @@ class Counted(models.Model):
     currency = models.TextField(db_collation="C")
     method = models.TextField(db_collation="C")
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         abstract = True
-        default_permissions = ()
 
 
 class CountedAttempt(Counted):
@@ -50,9 +45,6 @@ class CountedAttempt(Counted):
             models.Index(fields=["partner", "at"], name="attempts_by_time"),
             models.Index(fields=["partner", "code", "at"], condition=~Q(code=""), name="attempts_by_code"),
         ]
-
-    def __str__(self) -> str:
-        return str(self.id)
 
 
 class CountedTransfer(Counted):
@@ -80,11 +72,8 @@ class CountedTransfer(Counted):
             ),
         ]
 
-    def __str__(self) -> str:
-        return f"{self.payout_id} {self.number}"
 
-
-class SlaSum(models.Model):
+class SlaSum(InternalModel):
     pk = models.CompositePrimaryKey("measure", "span", "partner", "start", "country", "currency", "method", "key")
     measure = models.TextField(db_collation="C")
     span = models.TextField(db_collation="C")
@@ -98,44 +87,35 @@ class SlaSum(models.Model):
 
     VALUE_MEASURE = "value"  # transfers' amounts, by `outcome:currency`. The float's rate of spending is read from it.
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_sum"
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"{self.measure} {self.key}"
 
 
-class SlaSumsState(models.Model):
+class SlaSumsState(InternalModel):
     """One row, which whoever changes the sums locks first."""
 
     id = models.SmallIntegerField(primary_key=True, default=1)
     zone = models.TextField(default="UTC")
     summed_until = models.DateTimeField(null=True)  # set during a rebuild: the sums hold only before this
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_sumsstate"
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return self.zone
 
 
-class Outage(models.Model):
+class Outage(InternalModel):
     partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", related_name="outages", db_index=False)
     by_breaker = models.BooleanField()  # otherwise it is a run of failed attempts
     began_at = models.DateTimeField()
     ended_at = models.DateTimeField(null=True)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         indexes = [models.Index(fields=["partner", "began_at"], name="outages_by_time")]
 
     def __str__(self) -> str:
         return f"{self.partner_id} {self.began_at}"
 
 
-class SlaReport(models.Model):
+class SlaReport(InternalModel):
     """A partner's report as it was sent. The database refuses to change or remove one."""
 
     partner = models.ForeignKey(Partner, models.PROTECT, db_column="partner", related_name="reports")
@@ -145,10 +125,9 @@ class SlaReport(models.Model):
     html = models.TextField()
     files = models.JSONField()  # each table's CSV, by its name
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_report"
         verbose_name = "report"
-        default_permissions = ()
 
     def __str__(self) -> str:
         return self.title

@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from partners.models import Partner
 from payouts.base.progress import Progress
-from payouts.models.fields import UNCHECKED, AmountField, choices
+from payouts.models.fields import UNCHECKED, AmountField, InternalModel, choices
 from payouts.models.payouts import Payout
 from payouts.policy.states import LineKind, LineStatus
 
@@ -28,7 +28,7 @@ class StatementState(StrEnum):
 BUSY = (StatementState.IMPORTING, StatementState.WITHDRAWING)
 
 
-class FilePart(models.Model):
+class FilePart(InternalModel):
     """A large file is kept in parts, so that no transaction that writes it is long."""
 
     pk = models.CompositePrimaryKey("file", "number")
@@ -36,14 +36,8 @@ class FilePart(models.Model):
     number = models.IntegerField()
     content = models.BinaryField()
 
-    class Meta:
-        default_permissions = ()
 
-    def __str__(self) -> str:
-        return f"{self.file} {self.number}"
-
-
-class SavedMapping(models.Model):
+class SavedMapping(InternalModel):
     """How to read one of a partner's tables."""
 
     partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", related_name="mappings")
@@ -51,15 +45,11 @@ class SavedMapping(models.Model):
     saved_at = models.DateTimeField()
     saved_by = models.TextField()
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_mapping"
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"Mapping {self.pk}"
 
 
-class Statement(models.Model):
+class Statement(InternalModel):
     partner = models.ForeignKey(Partner, models.PROTECT, db_column="partner", related_name="statements")
     name = models.TextField()
     file = models.UUIDField()
@@ -90,9 +80,6 @@ class Statement(models.Model):
     # What importing it would change or, once it is imported, what withdrawing it would. A job works that out.
     preview = models.JSONField(null=True)
     is_preview_due = models.BooleanField(db_default=False, default=False)
-
-    class Meta:
-        default_permissions = ()
 
     def __str__(self) -> str:
         return f"Statement {self.pk}"
@@ -127,7 +114,7 @@ class Statement(models.Model):
         self.save(update_fields=["state", "problem", "step", "percent", "summary", "is_preview_due", "preview"])
 
 
-class StatementSection(models.Model):
+class StatementSection(InternalModel):
     """One account in one currency, as one statement has it, with the lines that another had already."""
 
     statement = models.ForeignKey(Statement, models.CASCADE, related_name="sections")
@@ -141,9 +128,8 @@ class StatementSection(models.Model):
     moved = AmountField()
     moved_by_month = models.JSONField()  # such as {"2026-03": "-120.5000"}
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_section"
-        default_permissions = ()
 
     def __str__(self) -> str:
         return f"{self.account} {self.currency}".strip()
@@ -154,7 +140,7 @@ class StatementSection(models.Model):
         return None if self.opening is None or self.closing is None else self.closing - self.opening - self.moved
 
 
-class StatementLine(models.Model):
+class StatementLine(InternalModel):
     """A movement, stored with the first statement that showed it. `reconcile.formats.contents` explains the fields."""
 
     pk = models.CompositePrimaryKey("statement_id", "number")
@@ -185,9 +171,8 @@ class StatementLine(models.Model):
     transfer_number = models.IntegerField(null=True)
     is_other_account = models.BooleanField(default=False)  # than the transfer's
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_line"
-        default_permissions = ()
         indexes = [
             models.Index(fields=["payout"], condition=Q(payout__isnull=False), name="lines_by_payout"),
             models.Index(
@@ -195,11 +180,8 @@ class StatementLine(models.Model):
             ),
         ]
 
-    def __str__(self) -> str:
-        return f"{self.statement_id} {self.number}"
 
-
-class LineSum(models.Model):
+class LineSum(InternalModel):
     """Rows are only added: a line that changes is taken away in one, and put back in another."""
 
     statement = models.ForeignKey(Statement, models.CASCADE, related_name="sums")
@@ -212,14 +194,8 @@ class LineSum(models.Model):
     amount = AmountField()
     fee = AmountField()
 
-    class Meta:
-        default_permissions = ()
 
-    def __str__(self) -> str:
-        return f"{self.day} {self.kind} {self.status}"
-
-
-class SignOff(models.Model):
+class SignOff(InternalModel):
     """A month as it was signed off. The database refuses to change or remove one."""
 
     partner = models.ForeignKey(Partner, models.PROTECT, db_column="partner", related_name="sign_offs", db_index=False)
@@ -231,8 +207,7 @@ class SignOff(models.Model):
     figures = models.JSONField()
     files = models.JSONField(null=True)  # its exports, once a job has made them
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         constraints = [models.UniqueConstraint(fields=["partner", "currency", "month"], name="one_sign_off")]
 
     def __str__(self) -> str:

@@ -7,7 +7,7 @@ from django.db import models
 from django.db.models import Q
 
 from partners.models import ChangedAtField
-from payouts.models.fields import UNCHECKED, choices
+from payouts.models.fields import UNCHECKED, InternalModel, choices
 from payouts.models.payouts import Payout
 
 
@@ -33,7 +33,7 @@ class Endpoint(models.Model):
         return self.name
 
 
-class EndpointCursor(models.Model):
+class EndpointCursor(InternalModel):
     """An endpoint's place in the feed, and the one worker that delivers to it."""
 
     endpoint = models.OneToOneField(Endpoint, models.CASCADE, primary_key=True)
@@ -41,9 +41,8 @@ class EndpointCursor(models.Model):
     holder = models.UUIDField(null=True)
     held_until = models.DateTimeField(null=True)
 
-    class Meta:
+    class Meta(InternalModel.Meta):
         db_table = "payouts_bookmark"
-        default_permissions = ()
 
     def __str__(self) -> str:
         return self.cursor
@@ -59,7 +58,7 @@ class WebhookState(StrEnum):
 UNDELIVERED = (WebhookState.WAITING, WebhookState.RETRYING)
 
 
-class Webhook(models.Model):
+class Webhook(InternalModel):
     """One event for one endpoint. Its id tells when it was queued."""
 
     id = models.UUIDField(primary_key=True)
@@ -76,8 +75,7 @@ class Webhook(models.Model):
     failing_since = models.DateTimeField(null=True)
     retry_at = models.DateTimeField(null=True)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(InternalModel.Meta):
         constraints = [models.UniqueConstraint(fields=["payout", "sequence", "endpoint"], name="one_webhook")]
         indexes = [
             models.Index(fields=["endpoint", "id"], name="webhooks_by_endpoint"),
@@ -85,6 +83,3 @@ class Webhook(models.Model):
             models.Index(fields=["state", "id"], condition=~Q(state="delivered"), name="undelivered_webhooks"),
             models.Index(fields=["endpoint", "retry_at"], condition=Q(state="retrying"), name="retry_lane"),
         ]
-
-    def __str__(self) -> str:
-        return f"{self.event_id} to {self.endpoint_id}"
