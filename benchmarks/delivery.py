@@ -84,9 +84,12 @@ def _p95(sandbox: Sandbox, slug: str) -> float:
         posted.append(time.time())
         sandbox.product.api("POST", "/payouts", payout(number, slug) | {"partner": slug})
         time.sleep(APART_SECONDS)
-    time.sleep(1)
-    sent = [request["at"] for request in sandbox.books(slug)["requests"] if request["kind"] == "send"]
-    delays = [1000 * (at - since) for at, since in zip(sent, posted, strict=True)]
+
+    def sent_at() -> list[float]:
+        return [request["at"] for request in sandbox.books(slug)["requests"] if request["kind"] == "send"]
+
+    wait_for(lambda: len(sent_at()) >= PAYOUTS)
+    delays = [1000 * (at - since) for at, since in zip(sent_at(), posted, strict=True)]
     p95: float = statistics.quantiles(delays, n=20)[-1]
     print(f"{slug}: median {statistics.median(delays):.0f} ms, p95 {p95:.0f} ms")
     return p95

@@ -2,6 +2,7 @@ import os
 from datetime import timedelta
 
 import pytest
+from django.contrib import admin
 from django.contrib.auth.models import Group, User
 from django.db import connection, connections, transaction
 from django.test import TransactionTestCase
@@ -24,18 +25,13 @@ HAS_OWN_POSTGRES = not os.environ.get("DATABASE_URL")
 STARTED_FIRST = (
     ("project/devtools/test_drill.py",),
     ("project/test_processes.py", "project/test_deployment.py", "pages/test_monitoring.py"),
-    (
-        "browser/test_demo.py",
-        "project/test_backups.py",
-        "test_upgrade.py",
-        "pages/test_roles.py",
-        "api/test_openapi.py",
-    ),
+    ("browser/test_demo.py", "project/test_backups.py", "test_upgrade.py", "test_roles.py", "test_openapi.py"),
     ("browser/test_looks.py", "browser/"),
 )
 # Nothing here outlasts the run. The tests that crash a server have their own.
 NOT_DURABLE = {"fsync": "off", "full_page_writes": "off", "wal_level": "minimal", "max_wal_senders": "0"}
 
+admin.autodiscover()  # as the URLs do, so that a test of every admin page finds them whatever ran before it
 hypothesis_settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis_settings.load_profile("seeded")
 

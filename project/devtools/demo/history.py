@@ -13,13 +13,13 @@ from django.utils import timezone
 from partners.codes import EXPONENTS
 from partners.errors import ErrorCode, PartnerError
 from partners.readings import CallKind, Reading, Verdict
+from payouts.base.calendar import DAY, HOUR
 from payouts.base.ids import new_id
 from payouts.policy.facts import Reply
 from payouts.policy.snapshot import Payout, Recipient
 from project.devtools.demo.fixtures import SMALL_PARTNERS, sample_payout
 
 DAYS = 60
-HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 TIMEOUT_SECONDS = 30
 _BY_HOUR = [1, 1, 1, 1, 2, 3, 5, 7, 8, 9, 9, 9, 9, 9, 9, 9, 9, 8, 7, 6, 4, 3, 2, 1]
 

@@ -24,6 +24,7 @@ from partners.sandbox.books import Entry
 from payouts import store
 from payouts.api.keys import create_key
 from payouts.base import clock
+from payouts.base.calendar import DAY
 from payouts.batches import actions, jobs
 from payouts.events import endpoints
 from payouts.events.feed import ENDINGS
@@ -107,7 +108,7 @@ def _load_history(now: datetime) -> None:
         upload_statements(partner, entries, now, spare_statement())
     dealt_with = Discrepancy.objects.filter(opened_at__lt=now - RETURNS_DEALT_WITH_IN)
     explained = {"outcome": DiscrepancyOutcome.EXPLAINED, "reason": "The sender was refunded.", "decided_by": "finance"}
-    dealt_with.update(closed_at=F("opened_at") + history.DAY, **explained)
+    dealt_with.update(closed_at=F("opened_at") + DAY, **explained)
     db.execute("ANALYZE")
 
 

@@ -13,11 +13,12 @@ from partners.readings import Verdict
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Entry
 from partners.sandbox.statements import Layout, Posting, PostingKind, postings_of, statement
+from payouts.base.calendar import DAY
 from payouts.policy.facts import Reply
 from payouts.policy.snapshot import Payout
 from payouts.reconcile import uploads
 from payouts.reconcile.coverage import span_of_days
-from project.devtools.demo.history import DAY, DAYS
+from project.devtools.demo.history import DAYS
 
 BANK = "lakeside-bank"
 LAYOUTS = {"pawapay-zm": Layout.PAWAPAY, "pawapay-ke": Layout.PAWAPAY, "mtn-ug": Layout.PLAIN, BANK: Layout.CAMT}
