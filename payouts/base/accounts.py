@@ -21,7 +21,7 @@ _NOT_IN_ACCOUNTS = re.compile(r"^tel:|\(0\)|[\W_]")
 
 
 class AccountMatch(IntEnum):
-    """Each grade above `DIFFERENT` includes those below it."""
+    """From the least sure to the surest."""
 
     DIFFERENT = 0
     POSSIBLE = 1  # the last digits agree, or too few can be seen to tell
@@ -40,13 +40,17 @@ def compare_accounts(given: str, ours: str, country: str = "") -> AccountMatch:
     """`country` is that of ours, where it is known."""
     if given.removeprefix("+") == ours.removeprefix("+"):
         return AccountMatch.IDENTICAL
-    if _endings_differ(given, ours):
-        return AccountMatch.DIFFERENT
-    return AccountMatch.EQUIVALENT if _are_equivalent(given, ours, country) else AccountMatch.POSSIBLE
+    if _are_equivalent(given, ours, country):  # before the endings, since a short number's holds its prefix
+        return AccountMatch.EQUIVALENT
+    return AccountMatch.DIFFERENT if endings_differ(given, ours) else AccountMatch.POSSIBLE
 
 
-def is_masked(account: str) -> bool:
-    return re.search(MASK_PATTERN, account) is not None
+def endings_differ(given: str, ours: str) -> bool:
+    """An IBAN may have check digits after the account, so a whole number's ending may be anywhere in the other."""
+    ending, our_ending = _ending(given), _ending(ours)
+    if re.search(MASK_PATTERN, given):
+        return bool(ending) and not _digits(ours).endswith(ending)
+    return bool(ending and our_ending) and ending not in _digits(ours) and our_ending not in _digits(given)
 
 
 def split_account(account: str) -> AccountParts:
@@ -56,14 +60,6 @@ def split_account(account: str) -> AccountParts:
             if (code := int(whole[:size])) in phonenumbers.COUNTRY_CODE_TO_REGION_CODE:
                 return AccountParts(whole, code, whole[size:].lstrip("0"))
     return AccountParts(whole)
-
-
-def _endings_differ(given: str, ours: str) -> bool:
-    """An IBAN may have check digits after the account, so a whole number's ending may be anywhere in the other."""
-    ending, our_ending = _ending(given), _ending(ours)
-    if is_masked(given):
-        return bool(ending) and not _digits(ours).endswith(ending)
-    return bool(ending and our_ending) and ending not in _digits(ours) and our_ending not in _digits(given)
 
 
 def _ending(account: str) -> str:

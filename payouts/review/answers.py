@@ -12,7 +12,7 @@ from django.db.models import Q
 
 from partners.codes import EXPONENTS
 from payouts import models, store
-from payouts.base.accounts import AccountMatch, compare_accounts, is_masked
+from payouts.base.accounts import AccountMatch, compare_accounts
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.states import DecisionKind, State
 from payouts.review import inquiry_sheet
@@ -62,6 +62,8 @@ COLUMNS = [
 _ACTIONS = set(ACTION_BY_ANSWER.values())
 _SHORT_REFERENCE = re.compile("[A-Za-z2-7]{16}")
 _TAKEN_BACK = re.compile("revers|refund|return", re.IGNORECASE)
+# Unlike a statement's, since people type `xx`, and write `#` beside a whole number.
+_MASK = re.compile(r"[*•]|x{2,}|\.{3}", re.IGNORECASE)
 _ROUNDED = re.compile(r"E\+", re.IGNORECASE)  # by a spreadsheet, as in 2.6076E+11
 # Of the columns of references, those that are not ours and name a payment rather than a customer or a ticket.
 _NAMES_A_PAYMENT = re.compile(
@@ -245,9 +247,10 @@ def _about_another_payment(row: TableRow, payout: Payout, transfer: Transfer, is
     words = " ".join(map(text_of, [*row.headings("amount"), *row.cells("amount"), *row.cells("currency")]))
     if set(re.findall("[A-Z]+", words.upper())) & EXPONENTS.keys() - {payout.currency}:
         return "Its currency is not the payout's."
-    for account in map(text_of, row.cells("account")):
+    for cell in row.cells("account"):
+        account = _MASK.sub("*", text_of(cell))
         is_legible = transfer.account and re.search("[0-9]", account) and not _ROUNDED.search(account)
-        needed = AccountMatch.POSSIBLE if is_masked(account) else AccountMatch.EQUIVALENT
+        needed = AccountMatch.POSSIBLE if "*" in account else AccountMatch.EQUIVALENT
         if is_legible and compare_accounts(account, transfer.account, payout.recipient.country) < needed:
             return "Its account is not the transfer's."
     is_reversal = any(_TAKEN_BACK.search(text_of(cell)) for cell in row.cells("type"))

@@ -71,7 +71,7 @@ def account_ending(account: pl.Expr) -> pl.Expr:
 
 
 def accounts_agree(theirs: pl.Expr, ours: pl.Expr) -> pl.Expr:
-    """`compare_accounts` for whole columns, as far as telling `AccountMatch.DIFFERENT`. A test holds the two equal.
+    """The opposite of `endings_differ`, for whole columns. A test holds the two equal.
 
     Null where either is not known.
     """
