@@ -31,9 +31,13 @@ def is_as_last_seen() -> bool:
     return Installation.objects.filter(database_mark=mark, database_start=start, lost_at="").exists()
 
 
+def is_another_database(stored_mark: str) -> bool:
+    return stored_mark not in ("", _marks()[0])
+
+
 def sign_of_restore(installation: Installation) -> str:
     """In words, or empty if there is none."""
-    if installation.database_mark not in ("", _marks()[0]):
+    if is_another_database(installation.database_mark):
         return "The database was restored, copied or failed over."
     if (home := settings.PRIVATE_DATABASE_HOME) and installation.files_mark:
         name, _, identity = installation.files_mark.partition(" ")

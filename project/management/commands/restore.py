@@ -10,7 +10,7 @@ from payouts.policy.states import LostEnding
 from payouts.recovery import actions, replaced
 from project import backups
 from project.home import home
-from project.running.schema import migrate
+from project.running.schema import migrate, schema_lock
 
 
 class Command(BaseCommand):
@@ -21,23 +21,25 @@ class Command(BaseCommand):
         parser.add_argument("file", type=Path)
         parser.add_argument("--replace", action="store_true", help="the records that are there, after backing them up")
 
+    @schema_lock()  # so that no worker starts before all is carried over
     def handle(self, *args: Any, file: Path, replace: bool, **options: Any) -> None:
         backups.check_is_ours(file)
         if backups.is_in_use():
             raise CommandError("The database is in use. Stop serve and every worker first.")
-        before = None
+        note, before = home() / "unfinished-restore.json", []
         if backups.has_records():
             if not replace:
                 raise CommandError("The database is not empty. Give --replace, or restore into a new one.")
             backups.dump(kept := home() / f"replaced-{clock.now():%Y%m%d-%H%M%S-%f}.dump")
             self.stderr.write(f"The records that were there are kept in {kept}.", str)
-            before = replaced.read_replaced()
+            before = replaced.read_replaced(note)
         backups.load(file)
-        before = before if before and replaced.continues_backup(before) else None
+        before = list(filter(replaced.continues_backup, before))
         migrate()
         clock.mark_stale()
         clock.align()  # the backup has brought its own clock, by which the search's waits are timed
         self._list_lost_endings(replaced.start_recovery_from(before, file.name))
+        note.unlink(missing_ok=True)
         if names := ", ".join(each.name for each in actions.suspended_keys()):
             self.stdout.write(f"These API keys may have been revoked since, and wait for confirmapikey: {names}.")
         self.stdout.write("Restored. All sending is paused. Start serve, and follow the steps at /recovery/.")
