@@ -262,9 +262,9 @@ class Change(Struct):
     def clear(self, transfer: Transfer, kind: DiscrepancyKind, occurrence: int = 0) -> None:
         self._drop(DiscrepancyRow, transfer, kind, occurrence)
         self.rows.append(ClearedRow(self.payout.id, transfer.number, kind, occurrence, self.now))
-        if stated := transfer.evidence.statements:  # so that lines which still show it open it again
+        if statements := transfer.evidence.statements:  # so that lines which still show it open it again
             transfer.evidence.update_statements(
-                findings=tuple(key for key in stated.findings if key != (kind, occurrence))
+                findings=tuple(key for key in statements.findings if key != (kind, occurrence))
             )
 
     def _drop(

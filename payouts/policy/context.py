@@ -50,9 +50,7 @@ class Recovery(Struct, frozen=True):
 
     began_at: datetime
     ended_at: datetime | None
-    possible_partners: Callable[
-        [Corridor], Sequence[str]
-    ]  # the partners that could have paid there, whatever their routes
+    possible_partners: Callable[[Corridor], Sequence[str]]  # that could have paid there, whatever their routes
     words: Mapping[str, WrittenWord] = {}
     endings: Mapping[str, LostEnding] = {}  # by reference; only the restore itself has them
 
@@ -100,7 +98,7 @@ class PolicyContext(Struct, frozen=True):
     def routes_for(self, payout: Payout) -> Iterable[Route]:
         """One for each partner. Its route for the very provider comes before its route for any."""
         recipient, routes = payout.recipient, dict[str, Route]()
-        for route in self.routes.get(Corridor(recipient.country, payout.currency, recipient.method), ()):
+        for route in self.routes.get(corridor_of(payout), ()):
             code = route.provider_code or recipient.provider
             if payout.pinned_partner not in ("", route.partner) or (route.needs_provider and not code):
                 continue

@@ -47,11 +47,8 @@ class _TimedSends(NamedTuple):
 
 def note_milestones(change: Change, at: datetime) -> None:
     for transfer in change.payout.transfers:
-        status, latest, was = (
-            _status_for_sla(change, transfer),
-            _TimedSends.latest(transfer.evidence),
-            transfer.milestones,
-        )
+        status, was = _status_for_sla(change, transfer), transfer.milestones
+        latest = _TimedSends.latest(transfer.evidence)
         outcome = outcome_of(transfer, status)
         is_open = outcome is TransferOutcome.OPEN
         final_at = None if is_open else transfer.evidence.paid_at or latest.failed_at or was.final_at or at
@@ -98,15 +95,15 @@ def _unsure_spell(
     evidence, was, replied_at = transfer.evidence, transfer.milestones, latest.replied_at
     unanswered = [send for send in latest.sends if replied_at is None or send.began_at <= replied_at]
     doubts = [send.over_at for send in unanswered if send.verdict is Verdict.UNKNOWN]
-    upsets = [
+    contradictions = [
         moment
         for moment in (evidence.first_not_found_at, evidence.not_found_at, evidence.mismatch_at)
         if moment and replied_at and moment >= replied_at and not later(moment, final_at or moment)
     ]
     if status is TransferStatus.UNSURE and (evidence.sends or replied_at):
-        return min([*doubts, *upsets], default=evidence.first_failed_at or was.unsure_at or at), None
-    if not (doubts or upsets):
+        return min([*doubts, *contradictions], default=evidence.first_failed_at or was.unsure_at or at), None
+    if not (doubts or contradictions):
         return None, None
-    since = min([*doubts, *upsets])
-    until = (final_at or evidence.acknowledged_at) if upsets else (replied_at or final_at)
+    since = min([*doubts, *contradictions])
+    until = (final_at or evidence.acknowledged_at) if contradictions else (replied_at or final_at)
     return since, max(until or was.sure_at or at, since)

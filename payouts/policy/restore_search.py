@@ -149,11 +149,8 @@ def _open_or_close_search(change: Change, recovery: Recovery) -> None:
     if payout.state not in NOT_OVER and not control.in_restore_search:
         return
     if control.restore_search is None or control.restore_search.since < recovery.began_at:
-        first_since = (
-            control.restore_search.unseen_since
-            if control.restore_search and (control.in_restore_search or control.halted)
-            else None
-        )
+        earlier = control.restore_search
+        first_since = earlier.unseen_since if earlier and (earlier.is_open or control.halted) else None
         first_since = first_since or start_checks.unasked_since(change, recovery.began_at)
         control.restore_search = RestoreSearch(
             recovery.began_at, payout.last_number + MAX_UNTRACED, first_since=first_since

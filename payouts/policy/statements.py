@@ -191,19 +191,19 @@ def apply_lines(change: Change, fact: StatementLines) -> None:
 def line_statuses(change: Change, fact: StatementLines) -> list[LineStatus]:
     """Of each line, once it has been applied."""
     transfer, netted = change.payout.transfer(fact.transfer), NettedLines.of(change.payout, fact.lines)
-    stated, status = _statement_evidence(transfer), change.status(transfer)
-    disputed = [netted.payment] if stated.was_disputed or _disputed_debit(change, transfer, netted) else []
+    statements, status = _statement_evidence(transfer), change.status(transfer)
+    disputed = [netted.payment] if statements.was_disputed or _disputed_debit(change, transfer, netted) else []
     disputed += [back.line] if (back := _disputed_return(change, transfer, netted)) else []
     return [netted.line_status(line, status, disputed) for line in fact.lines]
 
 
 def _mismatch(payout: Payout, line: MatchedLine) -> DiscrepancyFinding | None:
     ours = f"{payout.amount:,} {payout.currency}"
-    stated = {line.currency: line.amount, line.sent_currency: line.sent_amount}
-    if (amount := line.amount if line.currency == payout.currency else stated.get(payout.currency)) is None:
+    amounts = {line.currency: line.amount, line.sent_currency: line.sent_amount}
+    if (amount := line.amount if line.currency == payout.currency else amounts.get(payout.currency)) is None:
         detail = f"The statement has {line.amount:,} {line.currency}, and not {ours} ({line.where})."
         return DiscrepancyFinding(DiscrepancyKind.CURRENCY_MISMATCH, detail, AlertKind.MISMATCH, day=line.day)
-    if payout.amount not in (amount, stated[payout.currency]):
+    if payout.amount not in (amount, amounts[payout.currency]):
         detail = f"The statement has {amount:,}, and not {ours} ({line.where})."
         difference = abs(amount - payout.amount)
         return DiscrepancyFinding(
@@ -231,16 +231,21 @@ def _statement_evidence(transfer: Transfer) -> StatementEvidence:
 
 def _apply_withdrawal(change: Change, transfer: Transfer, netted: NettedLines) -> None:
     """By what the lines now say, and not by their number: a statement may be read again in another way."""
-    evidence, stated, was = transfer.evidence, _statement_evidence(transfer), change.status(transfer)
+    evidence, statements, was = transfer.evidence, _statement_evidence(transfer), change.status(transfer)
     # Two people's "paid" overruled the partner's "failed". If that went with a file, one person could cause a refund.
-    is_overruling = stated.is_confirmed and is_failure_overruled(evidence)
-    lost_payment = stated.paid_at and not (netted.has_plain_payment or is_overruling)
-    lost_debit = stated.debit in (Debit.FINAL, Debit.RESERVED) and not (netted.payment or netted.returns)
-    lost_return = stated.told_of_return and not netted.returns
-    if len(netted.lines) < stated.lines or (lost_payment and not stated.is_confirmed) or lost_debit or lost_return:
+    is_overruling = statements.is_confirmed and is_failure_overruled(evidence)
+    lost_payment = statements.paid_at and not (netted.has_plain_payment or is_overruling)
+    lost_debit = statements.debit in (Debit.FINAL, Debit.RESERVED) and not (netted.payment or netted.returns)
+    lost_return = statements.told_of_return and not netted.returns
+    if (
+        len(netted.lines) < statements.lines
+        or (lost_payment and not statements.is_confirmed)
+        or lost_debit
+        or lost_return
+    ):
         change.event("statement.withdrawn", note="A statement that had this transfer was withdrawn.")
-    if stated.mismatch_at and not netted.has_other_payment:
-        evidence.mismatch_at = None if evidence.mismatch_at == stated.mismatch_at else evidence.mismatch_at
+    if statements.mismatch_at and not netted.has_other_payment:
+        evidence.mismatch_at = None if evidence.mismatch_at == statements.mismatch_at else evidence.mismatch_at
         evidence.update_statements(mismatch_at=None)
     if lost_return:
         take_back_return(change, transfer)
@@ -248,7 +253,7 @@ def _apply_withdrawal(change: Change, transfer: Transfer, netted: NettedLines) -
         flag_money_moved(change, transfer, was)
 
     is_taken_back = (
-        lost_payment and not (stated.is_confirmed or evidence.paid_checked_at) and was is TransferStatus.PAID
+        lost_payment and not (statements.is_confirmed or evidence.paid_checked_at) and was is TransferStatus.PAID
     )
     if is_taken_back:
         take_back_payment(change, transfer)
@@ -257,7 +262,7 @@ def _apply_withdrawal(change: Change, transfer: Transfer, netted: NettedLines) -
     if lost_debit or is_taken_back:
         # Or one person could clear the way for a second payment by withdrawing a true statement.
         may_be_sent = (change.payout.state in NOT_OVER or is_taken_back) and not change.payout.control.refund_signalled
-        keeps_doubt = may_be_sent and stated.debited_at and not (never_taken(evidence) or has_failed(evidence))
+        keeps_doubt = may_be_sent and statements.debited_at and not (never_taken(evidence) or has_failed(evidence))
         evidence.update_statements(
             debit=Debit.WITHDRAWN if keeps_doubt else None, debited_at=change.now if keeps_doubt else None
         )
@@ -284,11 +289,11 @@ def _apply_return(change: Change, transfer: Transfer, netted: NettedLines) -> No
 
 
 def _apply_debit(change: Change, transfer: Transfer, netted: NettedLines, *, has_more: bool) -> None:
-    evidence, stated, line = transfer.evidence, _statement_evidence(transfer), netted.payment
+    evidence, statements, line = transfer.evidence, _statement_evidence(transfer), netted.payment
     assert line
     is_final = line.is_past_refund or (line.kind is LineKind.PAYMENT and not netted.denial)
-    is_news = has_more or stated.debit in (None, Debit.WITHDRAWN)
-    debited_at = change.now if is_news else stated.debited_at
+    is_news = has_more or statements.debit in (None, Debit.WITHDRAWN)
+    debited_at = change.now if is_news else statements.debited_at
     evidence.update_statements(debit=Debit.FINAL if is_final else Debit.RESERVED, debited_at=debited_at)
 
     was = change.status(transfer)
@@ -297,7 +302,7 @@ def _apply_debit(change: Change, transfer: Transfer, netted: NettedLines, *, has
             transfer.partner_reference = transfer.partner_reference or line.partner_reference
         if was is not TransferStatus.PAID:
             _settle(change, transfer, line)
-    elif netted.has_other_payment and was not in _SETTLED and not stated.mismatch_at:
+    elif netted.has_other_payment and was not in _SETTLED and not statements.mismatch_at:
         evidence.mismatch_at, evidence.decided_unpaid_at = evidence.mismatch_at or change.now, None
         change.payout.control.halted = True
         evidence.update_statements(mismatch_at=change.now)
@@ -321,10 +326,8 @@ def _settle(change: Change, transfer: Transfer, line: MatchedLine) -> None:
 
 
 def _prompt_if_in_doubt(change: Change, transfer: Transfer, netted: NettedLines) -> None:
-    status, line = (
-        change.status(transfer),
-        netted.payment or (netted.undoing.line if netted.undoing else netted.lines[-1]),
-    )
+    status = change.status(transfer)
+    line = netted.payment or (netted.undoing.line if netted.undoing else netted.lines[-1])
     is_unpaid = status not in _SETTLED
     doubts = {
         LineKind.PAYMENT: is_unpaid
@@ -346,8 +349,8 @@ def _findings(change: Change, transfer: Transfer, netted: NettedLines) -> Iterat
         detail = f"A statement shows a return that nobody has confirmed. {disputed}"
         yield DiscrepancyFinding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=disputed.line.day)
     # A return that statements were the first to show has a discrepancy already, which gives its difference.
-    stated = _statement_evidence(transfer)
-    is_told = disputed or (netted.undoing and (stated.was_first_with_return or stated.told_of_return))
+    statements = _statement_evidence(transfer)
+    is_told = disputed or (netted.undoing and (statements.was_first_with_return or statements.told_of_return))
     others = netted.returns[:-1] if is_told else netted.returns
     if back := next((each for each in others if each.difference), None):
         currency, day = back.line.currency, back.line.day
@@ -356,11 +359,11 @@ def _findings(change: Change, transfer: Transfer, netted: NettedLines) -> Iterat
 
 def _disputed_debit(change: Change, transfer: Transfer, netted: NettedLines) -> MatchedLine | None:
     """One of a transfer that we do not have as paid. Two people's "not paid" leaves it, as money that we are owed."""
-    stated, status = _statement_evidence(transfer), change.status(transfer)
+    statements, status = _statement_evidence(transfer), change.status(transfer)
     if status in _SETTLED or netted.has_other_payment:
-        return netted.proof if stated.repaid_at else None
+        return netted.proof if statements.repaid_at else None
     is_unexplained = status in (TransferStatus.DISPUTED, TransferStatus.UNMOVED) and not has_failed(transfer.evidence)
-    is_final = stated.debit is Debit.FINAL and (
+    is_final = statements.debit is Debit.FINAL and (
         netted.proof or status in (TransferStatus.DISPUTED, TransferStatus.UNMOVED)
     )
     return netted.payment if is_final or is_unexplained else None

@@ -43,8 +43,8 @@ def status_of(transfer: Transfer, settings: PartnerSettings) -> TransferStatus:
         reversed_ = later(evidence.failed_checked_at, _last_paid_at(evidence)) and is_read_enough(evidence)
         reversed_ = reversed_ and not is_failure_overruled(evidence)
         return TransferStatus.RETURNED if reversed_ or evidence.decided_unpaid_at else TransferStatus.PAID
-    is_stated = evidence.statements and evidence.statements.mismatch_at  # which no "failed" takes back
-    if evidence.mismatch_at and (is_stated or not later(evidence.failed_checked_at, evidence.mismatch_at)):
+    is_from_statement = evidence.statements and evidence.statements.mismatch_at  # which no "failed" takes back
+    if evidence.mismatch_at and (is_from_statement or not later(evidence.failed_checked_at, evidence.mismatch_at)):
         return _unless_debited(evidence) if evidence.decided_unpaid_at else TransferStatus.UNSURE
     if any(send.verdict is None for send in evidence.sends):
         if not sends_in_doubt(evidence):
@@ -58,8 +58,8 @@ def status_of(transfer: Transfer, settings: PartnerSettings) -> TransferStatus:
 
 def is_debited(evidence: Evidence) -> bool:
     """A statement says that the money went, and neither the partner's "failed" nor two people explain that."""
-    stated = evidence.statements
-    return bool(stated and stated.debited_at and (stated.debit is Debit.FINAL or not has_failed(evidence)))
+    statements = evidence.statements
+    return bool(statements and statements.debited_at and (statements.debit is Debit.FINAL or not has_failed(evidence)))
 
 
 def has_failed(evidence: Evidence) -> bool:
@@ -199,8 +199,8 @@ def last_active_at(transfer: Transfer) -> datetime:
 
 def is_failure_overruled(evidence: Evidence) -> bool:
     """A statement showed the payment after the partner had said "failed". Saying it again brings no money back."""
-    stated, failed_at = evidence.statements, evidence.first_failed_at
-    return bool(stated and failed_at and later(stated.paid_at, failed_at))
+    statements, failed_at = evidence.statements, evidence.first_failed_at
+    return bool(statements and failed_at and later(statements.paid_at, failed_at))
 
 
 def never_taken(evidence: Evidence) -> bool:

@@ -124,7 +124,7 @@ def test_a_silent_partner_does_not_hold_up_a_restart(desk, monkeypatch, silence)
 
 def test_a_slow_partner_does_not_set_the_pace_of_the_queue_after_a_restart(desk, monkeypatch):
     monkeypatch.setattr(detection, "HEAD_OF_THE_QUEUE", 1)
-    monkeypatch.setattr(start_checks, "BRIEF", timedelta(seconds=0.5))
+    monkeypatch.setattr(start_checks, "BRIEF_CHECK_TIMEOUT", timedelta(seconds=0.5))
     desk.partner(), desk.partner("spare", priority=2, max_per_second=0.01)
     desk.order_many(5)
     restart()
