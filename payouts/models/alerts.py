@@ -8,7 +8,7 @@ from django.urls import reverse
 from partners.models import Partner
 from payouts.models.fields import UNCHECKED, InternalModel, choices, label
 from payouts.models.payouts import Payout
-from payouts.policy.change import THE_SENDERS, alert_key
+from payouts.policy.change import SENDERS_CREDENTIALS, alert_key
 from payouts.policy.states import AlertKind, Severity
 
 
@@ -46,7 +46,7 @@ class Alert(InternalModel):
 
     @property
     def is_the_senders(self) -> bool:
-        return self.key == alert_key(self.what, str(self.partner_id), THE_SENDERS)
+        return self.key == alert_key(self.what, str(self.partner_id), SENDERS_CREDENTIALS)
 
 
 class AlertPayout(InternalModel):

@@ -158,7 +158,7 @@ ChangeRow = (
 )
 
 
-THE_SENDERS = "sender"  # what an alert is about where the credentials are a watched sender's own
+SENDERS_CREDENTIALS = "sender"  # what an alert is about where the credentials are a watched sender's own
 
 
 def alert_key(kind: AlertKind, partner: str, about: str = "") -> str:

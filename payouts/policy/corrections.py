@@ -11,7 +11,7 @@ from payouts.policy.effects import discrepancy_of_payment
 from payouts.policy.facts import Reply
 from payouts.policy.snapshot import Transfer
 from payouts.policy.states import DiscrepancyKind, State
-from payouts.policy.transfer_status import is_beyond_asking, later
+from payouts.policy.transfer_status import has_exhausted_checks, later
 
 _CAME_BACK = (Verdict.FAILED, Verdict.RETURNED)  # of a payment, these say the same
 
@@ -72,7 +72,7 @@ def apply_check(change: Change, transfer: Transfer, check: Reply) -> None:
     if (
         evidence.unfounded
         and later(check.began_at, evidence.unfounded_at)
-        and (is_answer or is_beyond_asking(evidence))
+        and (is_answer or has_exhausted_checks(evidence))
     ):
         repeated = _CAME_BACK if evidence.paid_at and reading.verdict in _CAME_BACK else (reading.verdict,)
         evidence.unfounded = tuple(verdict for verdict in evidence.unfounded if verdict not in repeated)

@@ -15,9 +15,9 @@ from payouts.policy.effects import flag_money_moved
 from payouts.policy.facts import Approve, NotAllowedError, Propose, Reject
 from payouts.policy.operator_actions import (
     DISPUTED,
-    askable,
-    lack_of_route,
+    checkable_transfers,
     obstacle_to_new_start,
+    obstacle_to_routing,
     refuse_if_unseen,
     refuse_while_deciding,
     require_state,
@@ -31,23 +31,23 @@ from payouts.policy.transfer_status import (
     all_sends_ended,
     allows_new_transfer,
     ask_again_soon_at,
-    is_beyond_asking,
+    has_exhausted_checks,
     is_contested,
     is_debited,
-    is_read_enough,
+    is_failure_confirmed,
     is_said_to_be_back,
     last_active_at,
     later,
     not_found_counts_from,
 )
 
-OF_DEAD_LETTERS = (DecisionKind.PAID_OUTSIDE, DecisionKind.CORRECT_RECIPIENT, DecisionKind.SEND_AGAIN)
+DEAD_LETTER_DECISIONS = (DecisionKind.PAID_OUTSIDE, DecisionKind.CORRECT_RECIPIENT, DecisionKind.SEND_AGAIN)
 
 
 def propose(change: Change, fact: Propose) -> None:
     payout, kind = change.payout, fact.decision.kind
     refuse_if_unseen(payout, fact.seen)
-    if kind in OF_DEAD_LETTERS:
+    if kind in DEAD_LETTER_DECISIONS:
         require_state(payout, State.DEAD_LETTER)
     refuse_while_deciding(payout)
     if any(send.verdict is None for each in payout.transfers for send in each.evidence.sends):
@@ -116,7 +116,7 @@ def fresh_checks_due(change: Change) -> list[tuple[datetime, Transfer]]:
     for transfer in map(change.payout.transfer, decision.transfers):
         evidence, settings, at = transfer.evidence, change.settings(transfer), _fresh_from(change, decision, transfer)
         has_tried = later(evidence.checked_at, at)
-        if not settings.can_check or later(evidence.answered_at, at) or (has_tried and is_beyond_asking(evidence)):
+        if not settings.can_check or later(evidence.answered_at, at) or (has_tried and has_exhausted_checks(evidence)):
             continue
         due.append((ask_again_soon_at(transfer, settings) if later(evidence.asked_at, at) else at, transfer))
     return due
@@ -242,8 +242,8 @@ def _open_decision(change: Change, decision_id: str) -> OpenDecision:
 def _transfers_in_question(change: Change, kind: DecisionKind, named: int | None = None) -> list[Transfer]:
     """Evidence that names a transfer as paid counts even if we have closed it."""
     payout = change.payout
-    if kind in OF_DEAD_LETTERS:
-        return askable(change, payout.transfers)
+    if kind in DEAD_LETTER_DECISIONS:
+        return checkable_transfers(change, payout.transfers)
     doubted = _transfers_in_doubt(change)
     if _is_correction(change, kind):
         wrong = TransferStatus.RETURNED if kind is DecisionKind.PAID else TransferStatus.PAID
@@ -283,10 +283,10 @@ def _obstacle(change: Change, decision: OpenDecision) -> str:
     if decision.kind is DecisionKind.SEND_AGAIN:
         if not takes_two_to_send(payout):
             return "It needs no second person: one person can retry it."
-        return obstacle_to_new_start(change) or lack_of_route(change, payout)
+        return obstacle_to_new_start(change) or obstacle_to_routing(change, payout)
     if decision.kind is DecisionKind.CORRECT_RECIPIENT:
         corrected = decision.recipient and replace(payout, recipient=decision.recipient)
-        return obstacle_to_new_start(change) or (lack_of_route(change, corrected) if corrected else "")
+        return obstacle_to_new_start(change) or (obstacle_to_routing(change, corrected) if corrected else "")
     if decision.kind is DecisionKind.PAID_OUTSIDE:
         return DISPUTED if change.disputed else ""
     if payout.state is State.SENDING:
@@ -306,7 +306,7 @@ def _obstacle_to_bulk(change: Change, kind: DecisionKind, named: int | None) -> 
         return "The partner said that it paid another amount, currency or account. Decide it on its own page."
     if _is_correction(change, kind):
         return f"It is {change.payout.state}. Correct that on its own page."
-    if kind not in OF_DEAD_LETTERS and not named and (change.contested or len(change.live) > 1):
+    if kind not in DEAD_LETTER_DECISIONS and not named and (change.contested or len(change.live) > 1):
         return "The partner's replies disagree, or several transfers are in question. Decide it on its own page."
     return ""
 
@@ -314,11 +314,13 @@ def _obstacle_to_bulk(change: Change, kind: DecisionKind, named: int | None) -> 
 def _why_outdated(change: Change, decision: OpenDecision) -> str:
     """By news since it was proposed."""
     payout = change.payout
-    about = payout.transfers if decision.kind in OF_DEAD_LETTERS else [payout.transfer(n) for n in decision.transfers]
+    about = (
+        payout.transfers if decision.kind in DEAD_LETTER_DECISIONS else [payout.transfer(n) for n in decision.transfers]
+    )
     is_paid = any(change.status(each) is TransferStatus.PAID and not is_contested(each.evidence) for each in about)
     if is_paid and not (decision.corrects and decision.kind is DecisionKind.NOT_PAID):
         return "The partner says that it paid."
-    if decision.kind in OF_DEAD_LETTERS:
+    if decision.kind in DEAD_LETTER_DECISIONS:
         return "A transfer may still be paid." if change.live else ""
     if decision.kind is DecisionKind.PAID:
         return "The partner says that the transfer failed." if _is_denied(decision, about[0]) else ""
@@ -355,11 +357,11 @@ def _veto(change: Change, decision: OpenDecision, transfer: Transfer) -> str:
     if decision.kind is DecisionKind.PAID:
         return _veto_paid(change, decision, transfer, answer)
     if answer is Verdict.FAILED:
-        return "" if is_read_enough(evidence) else "The partner says that it failed, but that must be read twice."
+        return "" if is_failure_confirmed(evidence) else "The partner says that it failed, but that must be read twice."
     is_old_word = answer is Verdict.PAID and decision.corrects and is_said_to_be_back(evidence)
     if later(evidence.acknowledged_at, decision.approved_at) and not is_old_word:
         return f"The partner says that it {'paid' if answer is Verdict.PAID else 'has the transfer'}."
-    if decision.written_word or decision.kind in OF_DEAD_LETTERS or _is_shown_back(transfer):
+    if decision.written_word or decision.kind in DEAD_LETTER_DECISIONS or _is_shown_back(transfer):
         return ""
     if is_old_word:
         return "The partner says that it paid, so this needs its written word that the money came back."

@@ -18,22 +18,22 @@ from payouts.policy.transfer_status import (
     allows_new_transfer,
     allows_resend,
     ask_again_soon_at,
+    has_been_sent,
+    has_exhausted_checks,
     has_failed,
-    has_left,
-    is_beyond_asking,
     is_debited,
     is_owed_a_check,
+    is_unpaid_by_decision_only,
     last_active_at,
     last_error_code,
     later,
     never_taken,
     next_check_at,
-    rests_on_word_alone,
     sends_in_doubt,
 )
 
 MAX_FAILED_TRANSFERS = 3
-FRESH = timedelta(minutes=5)  # an older "not found" is asked for again before a resend
+NOT_FOUND_FRESH_FOR = timedelta(minutes=5)  # an older "not found" is asked for again before a resend
 STRIKES_PER_TURN = 5  # how long a payout stays with one struggling partner before it tries another again
 NUMBERS_FOR_PEOPLE = 2  # with only these left, a payout stays with its partner unless a person moves it
 
@@ -200,13 +200,15 @@ def _next_send(
         evidence, settings = transfer.evidence, change.settings(transfer)
         if transfer is resend:
             is_clear = allows_resend(evidence, settings, change.now)
-            is_fresh = later(evidence.not_found_at, change.now - FRESH)
+            is_fresh = later(evidence.not_found_at, change.now - NOT_FOUND_FRESH_FOR)
             is_fresh = is_fresh and not not_found.was_asked_elsewhere(change, transfer)
-            if is_clear and has_left(evidence) and not (payout.watched or is_fresh):
+            if is_clear and has_been_sent(evidence) and not (payout.watched or is_fresh):
                 is_stale = evidence.not_found_at == evidence.asked_at
                 return NextSend(route, at if is_stale else max(at, _ask_again_at(change, transfer)), resend, transfer)
         else:
-            is_worth_asking = settings.can_check and rests_on_word_alone(evidence) and not is_beyond_asking(evidence)
+            is_worth_asking = (
+                settings.can_check and is_unpaid_by_decision_only(evidence) and not has_exhausted_checks(evidence)
+            )
             is_clear = allows_new_transfer(transfer, settings) and not is_worth_asking
         if not is_clear or awaits_a_check(change, transfer):
             return NextSend(route, max(at, _ask_again_at(change, transfer)), resend, transfer)
@@ -216,7 +218,7 @@ def _next_send(
 def awaits_a_check(change: Change, transfer: Transfer) -> bool:
     """Someone has hinted that the partner knows more than we do, and it has not answered yet."""
     evidence = transfer.evidence
-    may_have_it = has_left(evidence) or evidence.acknowledged_at is not None
+    may_have_it = has_been_sent(evidence) or evidence.acknowledged_at is not None
     return is_owed_a_check(evidence) and may_have_it and change.settings(transfer).can_check
 
 
@@ -227,9 +229,9 @@ def _ask_again_at(change: Change, transfer: Transfer) -> datetime:
     news_at = max(at for at in (*times, *(send.over_at for send in evidence.sends)) if at)
     if evidence.asked_at is None or evidence.asked_at <= news_at:
         return news_at
-    if rests_on_word_alone(evidence) and not is_beyond_asking(evidence):
+    if is_unpaid_by_decision_only(evidence) and not has_exhausted_checks(evidence):
         return ask_again_soon_at(transfer, change.settings(transfer))
-    return min(next_check_at(transfer, change.settings(transfer)), evidence.asked_at + FRESH)
+    return min(next_check_at(transfer, change.settings(transfer)), evidence.asked_at + NOT_FOUND_FRESH_FOR)
 
 
 def _reason_to_stop(change: Change) -> Reason | None:

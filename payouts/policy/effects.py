@@ -11,7 +11,7 @@ from partners.errors import ErrorCode
 from partners.readings import CallKind, Reading, Verdict
 from partners.reply_fields import reply_shape_of
 from partners.settings import PartnerSettings
-from payouts.policy.change import THE_SENDERS, Change, DiscrepancyFinding, FloatHoldRow, PauseRow
+from payouts.policy.change import SENDERS_CREDENTIALS, Change, DiscrepancyFinding, FloatHoldRow, PauseRow
 from payouts.policy.facts import Reply
 from payouts.policy.snapshot import Evidence, Payout, Transfer
 from payouts.policy.states import AlertKind, DiscrepancyKind
@@ -87,7 +87,7 @@ def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:
         change.alert(AlertKind.AUTH, transfer.partner, f"{reason} Sending is paused until someone resumes it.")
     elif reading.code is ErrorCode.AUTH and is_news:
         message = "The partner refused the watched sender's credentials or permissions."
-        change.alert(AlertKind.AUTH, transfer.partner, message, about=THE_SENDERS, at=reply.ended_at)
+        change.alert(AlertKind.AUTH, transfer.partner, message, about=SENDERS_CREDENTIALS, at=reply.ended_at)
     elif reading.code is ErrorCode.FATAL:
         change.alert(AlertKind.FATAL, transfer.partner, "A call hit a bug. The log has the details.")
     elif reading.code is ErrorCode.UNRECOGNISED:

@@ -58,7 +58,7 @@ def note_milestones(change: Change, at: datetime) -> None:
             outcome,
             began_at is not None and _is_owed(transfer, status),
             final_at,
-            *_unsure_spell(transfer, latest, status, final_at, at),
+            *_unsure_period(transfer, latest, status, final_at, at),
         )
 
 
@@ -88,7 +88,7 @@ def _is_owed(transfer: Transfer, status: TransferStatus) -> bool:
     return code not in _OUR_SIDE if status in LIVE else code is not None and code.fault is FaultOwner.PARTNER
 
 
-def _unsure_spell(
+def _unsure_period(
     transfer: Transfer, latest: _TimedSends, status: TransferStatus, final_at: datetime | None, at: datetime
 ) -> tuple[datetime | None, datetime | None]:
     """A lost reply is over at the partner's first word. A transfer that it then denies is in doubt to the end."""

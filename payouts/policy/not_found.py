@@ -24,12 +24,12 @@ from payouts.policy.transfer_status import (
     TransferStatus,
     all_landed_at,
     allows_new_transfer,
+    is_unpaid_by_decision_only,
     later,
     not_found_confirms_from,
     not_found_counts_from,
     not_found_final_from,
     resend_deadline,
-    rests_on_word_alone,
     sends_in_doubt,
 )
 
@@ -101,7 +101,7 @@ def is_soon_believed(change: Change, partner: str) -> bool:
 def was_asked_elsewhere(change: Change, transfer: Transfer) -> bool:
     """A resend in doubt goes only to the account that said "not found", since no other would refuse a duplicate."""
     history, evidence = _history(change, transfer.partner), transfer.evidence
-    asked_with = evidence.not_found_with or _first(history) or history.in_use
+    asked_with = evidence.not_found_with or _first_credentials(history) or history.in_use
     return bool(sends_in_doubt(evidence)) and history.in_use not in ("", asked_with)
 
 
@@ -134,13 +134,13 @@ def _objection(change: Change, reply: Reply, credentials: str) -> _Objection | N
         return None
     history = _history(change, reply.partner)
     if not credentials and len(history.credentials) == 1:
-        credentials = _first(history)
+        credentials = _first_credentials(history)
     objections = list[_Objection]()
     transfer = change.payout.find_transfer(reply.partner, reply.transfer)
     if transfer and _is_in_question(change, transfer):
-        objections += _about_transfer(change, reply, transfer, credentials)
+        objections += _transfer_objections(change, reply, transfer, credentials)
     if change.payout.control.in_restore_search:
-        objections += _about_search(change, reply, credentials)
+        objections += _search_objections(change, reply, credentials)
     return objections[0] if objections else None
 
 
@@ -148,30 +148,36 @@ def _is_in_question(change: Change, transfer: Transfer) -> bool:
     """Whether a "not found" could change what we do about it."""
     status = change.status(transfer)
     if status is TransferStatus.UNMOVED:
-        return rests_on_word_alone(transfer.evidence) or not allows_new_transfer(transfer, change.settings(transfer))
+        return is_unpaid_by_decision_only(transfer.evidence) or not allows_new_transfer(
+            transfer, change.settings(transfer)
+        )
     return status in LIVE
 
 
-def _about_transfer(change: Change, reply: Reply, transfer: Transfer, credentials: str) -> Iterator[_Objection]:
+def _transfer_objections(change: Change, reply: Reply, transfer: Transfer, credentials: str) -> Iterator[_Objection]:
     evidence, settings = transfer.evidence, change.settings(transfer)
     if not reply.observation_id:  # a watched sender asks with its own credentials
-        yield from (_about_watched if transfer.watched else _about_own)(change, transfer, credentials)
+        yield from (_watched_objections if transfer.watched else _credentials_objections)(change, transfer, credentials)
     confirms_from = not_found_confirms_from(evidence, settings)  # a watched sender's "failed"
     doubts = sends_in_doubt(evidence)
     if confirms_from and evidence.unchecked_since and not doubts:
-        yield from _about_wait(change, reply, confirms_from, (confirms_from - evidence.unchecked_since).total_seconds())
+        yield from _clock_objections(
+            change, reply, confirms_from, (confirms_from - evidence.unchecked_since).total_seconds()
+        )
     elif doubts and (confirms_from or not evidence.acknowledged_at):
-        yield from _about_age(change, reply, doubts[0].began_at)
-        yield from _about_wait(change, reply, not_found_counts_from(evidence, settings), settings.resend_after_seconds)
-        yield from _about_wait(
+        yield from _age_objections(change, reply, doubts[0].began_at)
+        yield from _clock_objections(
+            change, reply, not_found_counts_from(evidence, settings), settings.resend_after_seconds
+        )
+        yield from _clock_objections(
             change, reply, not_found_final_from(evidence, settings), settings.not_found_final_seconds or 0
         )
 
 
-def _about_own(change: Change, transfer: Transfer, credentials: str) -> Iterator[_Objection]:
+def _credentials_objections(change: Change, transfer: Transfer, credentials: str) -> Iterator[_Objection]:
     """A send from before credentials were put on record counts as made with the first."""
     history, evidence = _history(change, transfer.partner), transfer.evidence
-    first = _first(history) or credentials
+    first = _first_credentials(history) or credentials
     is_refused = not (evidence.acknowledged_at or sends_in_doubt(evidence))
     for sent_with in sorted({send.credentials or first for send in evidence.sends if _has_reached(send)}):
         if sent_with != credentials:
@@ -181,7 +187,7 @@ def _about_own(change: Change, transfer: Transfer, credentials: str) -> Iterator
             yield from _unless_canary_found(change, row, can_do_without=is_refused)
 
 
-def _about_watched(change: Change, transfer: Transfer, credentials: str) -> Iterator[_Objection]:
+def _watched_objections(change: Change, transfer: Transfer, credentials: str) -> Iterator[_Objection]:
     """The sender's account is known only by its own transfers, from before our credentials next changed."""
     history = _history(change, transfer.partner)
     if len(history.credentials) < 2:
@@ -191,25 +197,31 @@ def _about_watched(change: Change, transfer: Transfer, credentials: str) -> Iter
     row = _canary_row(change, transfer.partner, credentials, f"watched after {made} changes", transfer.opened_at)
     row = replace(row, sent_before=changes[made] if made < len(changes) else None, watched=True)
     is_refused = not (transfer.evidence.acknowledged_at or sends_in_doubt(transfer.evidence))
-    yield from _unless_canary_found(change, row, can_do_without=is_refused or credentials == _first(history))
+    yield from _unless_canary_found(
+        change, row, can_do_without=is_refused or credentials == _first_credentials(history)
+    )
 
 
-def _about_search(change: Change, reply: Reply, credentials: str) -> Iterator[_Objection]:
+def _search_objections(change: Change, reply: Reply, credentials: str) -> Iterator[_Objection]:
     """What the records have lost was sent to the account that took the last transfers that they have."""
     search, history = change.payout.control.restore_search, _history(change, reply.partner)
     assert search
     if len(history.credentials) > 1 or any(since >= search.since for _, since in history.credentials):
-        in_backup = [each for each, since in history.credentials if since < search.since][-1:] or [_first(history)]
+        in_backup = [each for each, since in history.credentials if since < search.since][-1:] or [
+            _first_credentials(history)
+        ]
         row = _canary_row(change, reply.partner, credentials, f"before {search.since.isoformat()}", search.since)
         row = replace(row, sent_before=search.since)
         yield from _unless_canary_found(change, row, can_do_without=credentials in in_backup)
     # Whatever was lost is no older than the payout, where the records have that.
-    yield from _about_age(change, reply, min(change.payout.created_at, search.since), can_do_without=True)
+    yield from _age_objections(change, reply, min(change.payout.created_at, search.since), can_do_without=True)
     landed_at = all_landed_at(search.since, change.context.settings[reply.partner])
-    yield from _about_wait(change, reply, landed_at, (landed_at - search.since).total_seconds())
+    yield from _clock_objections(change, reply, landed_at, (landed_at - search.since).total_seconds())
 
 
-def _about_age(change: Change, reply: Reply, sent_at: datetime, can_do_without: bool = False) -> Iterator[_Objection]:
+def _age_objections(
+    change: Change, reply: Reply, sent_at: datetime, can_do_without: bool = False
+) -> Iterator[_Objection]:
     age = reply.began_at - sent_at + max(change.context.clock().behind, timedelta())
     days = ceil(age / timedelta(days=1))
     is_remembered = age.total_seconds() <= _remembered_seconds(change.context.settings[reply.partner])
@@ -227,7 +239,7 @@ def _remembered_seconds(settings: PartnerSettings) -> float:
     return max(settings.refuses_duplicates_seconds or 0, DAY_SECONDS, 2 * deadline)
 
 
-def _about_wait(change: Change, reply: Reply, over_at: datetime | None, seconds: float) -> Iterator[_Objection]:
+def _clock_objections(change: Change, reply: Reply, over_at: datetime | None, seconds: float) -> Iterator[_Objection]:
     if over_at and reply.began_at >= over_at:
         wait = timedelta(seconds=seconds)
         if reply.began_at < (until := change.context.clock().surely_after(over_at - wait, wait)):
@@ -278,5 +290,5 @@ def _history(change: Change, partner: str) -> CanaryHistory:
     return change.context.canaries.get(partner) or CanaryHistory()
 
 
-def _first(history: CanaryHistory) -> str:
+def _first_credentials(history: CanaryHistory) -> str:
     return history.credentials[0][0] if history.credentials else ""

@@ -6,7 +6,7 @@ from payouts.policy.change import Change
 from payouts.policy.facts import CheckNow, HoldForApproval, MoveToPartner, NeverSend, NotAllowedError, Release, Retry
 from payouts.policy.snapshot import MAX_UNTRACED, Payout, Transfer, numbers_left
 from payouts.policy.states import NOT_OVER, Reason, State
-from payouts.policy.transfer_status import has_left
+from payouts.policy.transfer_status import has_been_sent
 
 DISPUTED = (
     "The partner's statement shows a debit for it that was never refunded. "
@@ -39,7 +39,7 @@ def release(change: Change, fact: Release) -> None:
 
 
 def check_now(change: Change, fact: CheckNow) -> None:
-    transfers = askable(change, change.live) or askable(change, change.payout.transfers)
+    transfers = checkable_transfers(change, change.live) or checkable_transfers(change, change.payout.transfers)
     if not transfers:
         raise NotAllowedError("There is no transfer that a partner can be asked about.")
     for transfer in transfers:
@@ -54,7 +54,7 @@ def retry(change: Change, fact: Retry) -> None:
     refuse_while_deciding(payout)
     if fact.partner:
         _pin(change, fact.partner)
-    if obstacle := obstacle_to_new_start(change) or lack_of_route(change, payout):
+    if obstacle := obstacle_to_new_start(change) or obstacle_to_routing(change, payout):
         raise NotAllowedError(obstacle)
     if takes_two_to_send(payout):
         raise NotAllowedError("Its caller may have been told that it is over, so sending it again takes two people.")
@@ -111,7 +111,7 @@ def obstacle_to_new_start(change: Change) -> str:
     return ""
 
 
-def lack_of_route(change: Change, payout: Payout) -> str:
+def obstacle_to_routing(change: Change, payout: Payout) -> str:
     if payout.watched or change.context.route_options(payout):
         return ""
     unmet = next((route.unmet(payout) for route in change.context.routes_for(payout)), {})
@@ -127,11 +127,11 @@ def start_afresh(change: Change) -> None:
         transfer.evidence.misses = 0
 
 
-def askable(change: Change, transfers: list[Transfer]) -> list[Transfer]:
+def checkable_transfers(change: Change, transfers: list[Transfer]) -> list[Transfer]:
     return [
         each
         for each in transfers
-        if change.settings(each).can_check and (has_left(each.evidence) or not each.evidence.sends)
+        if change.settings(each).can_check and (has_been_sent(each.evidence) or not each.evidence.sends)
     ]
 
 

@@ -12,7 +12,7 @@ from partners.readings import CallKind, Verdict
 from payouts.policy import not_found, replies, start_checks, stopping
 from payouts.policy.change import Change
 from payouts.policy.context import Recovery, corridor_of
-from payouts.policy.derived_state import FRESH, DerivedState
+from payouts.policy.derived_state import NOT_FOUND_FRESH_FOR, DerivedState
 from payouts.policy.facts import Reply
 from payouts.policy.snapshot import (
     MAX_UNTRACED,
@@ -34,7 +34,7 @@ from payouts.policy.transfer_status import (
     NOT_TAKEN,
     TransferStatus,
     all_landed_at,
-    has_left,
+    has_been_sent,
     later,
 )
 
@@ -119,7 +119,7 @@ def apply_reply(change: Change, reply: Reply) -> None:
         return
 
     is_found = reply.reading.verdict in replies.ACKNOWLEDGING
-    is_new = is_found and not (has_left(transfer.evidence) if transfer else _is_old_news(change, reply))
+    is_new = is_found and not (has_been_sent(transfer.evidence) if transfer else _is_old_news(change, reply))
     if is_new and not control.in_restore_search and (control.start_check or not search):
         start_checks.report_loss(change, reply.partner)
         if control.start_check:
@@ -269,7 +269,7 @@ def _note_miss(change: Change, search: RestoreSearch, reply: Reply) -> None:
     settings, cursor = change.context.settings[partner], search.cursors.get(partner, LookupCursor())
     is_new = later(began_at, cursor.missed_at)
     misses, waits = cursor.misses + is_new, settings.check_after_seconds
-    wait = min(timedelta(seconds=max(waits[min(misses, len(waits)) - 1], MIN_REPEAT_SECONDS)), FRESH)
+    wait = min(timedelta(seconds=max(waits[min(misses, len(waits)) - 1], MIN_REPEAT_SECONDS)), NOT_FOUND_FRESH_FOR)
     if reply.reading.verdict is Verdict.ASKED:
         if not is_new:
             return

@@ -13,12 +13,12 @@ from payouts.policy.snapshot import Lease, Send, Transfer, derive_references
 from payouts.policy.states import NOT_OVER, AlertKind, Debit, State
 from payouts.policy.transfer_status import (
     TransferStatus,
-    has_left,
+    has_been_sent,
     is_contested,
     is_owed_a_check,
+    is_unpaid_by_decision_only,
     next_check_at,
     resend_deadline,
-    rests_on_word_alone,
 )
 
 
@@ -82,7 +82,7 @@ def notice_second_transfer(change: Change) -> None:
     payout = change.payout
     if len(payout.transfers) == payout.control.paged_transfers:
         return
-    sent = [each for each in payout.transfers if has_left(each.evidence) or each.evidence.acknowledged_at]
+    sent = [each for each in payout.transfers if has_been_sent(each.evidence) or each.evidence.acknowledged_at]
     for first, second in combinations(sorted(sent, key=_first_active_at), 2):
         is_over = change.status(first) in (TransferStatus.UNMOVED, TransferStatus.DISPUTED, TransferStatus.RETURNED)
         if not (is_over or watched_senders.believes_unpaid(first.evidence)):
@@ -103,7 +103,7 @@ def _checks(change: Change, send: NextSend | None) -> list[tuple[datetime, Trans
         for transfer in change.payout.transfers
         if _is_unsettled(change, transfer)
         or is_owed_a_check(transfer.evidence)
-        or rests_on_word_alone(transfer.evidence)
+        or is_unpaid_by_decision_only(transfer.evidence)
     ]
     checks += fresh_checks_due(change) + not_found.checks_due(change)
     if send and send.ask_first and not _waits_in_send_lane(change, send):

@@ -22,8 +22,10 @@ from payouts.policy.transfer_status import ASK_AGAIN_AFTER, MISSES_TO_GIVE_UP, T
 # A queue is worked from its head, so a loss shows there. Further back, a payout that was never tried is asked for only
 # under its first number, and under the second that a fallback would have had.
 NUMBERS_BEHIND_THE_HEAD = 2
-PATIENCE = timedelta(seconds=10)  # for one answer
-BRIEF = timedelta(seconds=20)  # for all the answers about such a payout, or the slowest partner would set the pace
+ANSWER_TIMEOUT = timedelta(seconds=10)  # for one answer
+BRIEF_CHECK_TIMEOUT = timedelta(
+    seconds=20
+)  # for all the answers about such a payout, or the slowest partner would set the pace
 # A partner with no route in the corridor may have been given one since. Where there are many, payouts share them out.
 UNROUTED_PARTNERS = 2
 
@@ -33,12 +35,12 @@ def process_check(change: Change) -> None:
     if start is None or payout.watched:
         return
     control = payout.control
-    if payout.event_count == 0 and not (later(start.repeats_until, change.now) and _has_two_ways(change, start)):
+    if payout.event_count == 0 and not (later(start.repeats_until, change.now) and _could_be_paid_twice(change, start)):
         control.start = start.id
     if control.stop_request and not control.in_restore_search:
         begin(change, to_stop=True)
     if control.start_check:
-        _stop_waiting_for_the_silent(change, start)
+        _skip_silent_partners(change, start)
         _end_if_answered(change, start)
 
 
@@ -58,8 +60,8 @@ def begin(change: Change, *, to_stop: bool = False) -> bool:
         is_at_head = start.head is None or payout.id <= start.head
         up_to = payout.last_number + (MAX_UNTRACED if last or is_at_head else NUMBERS_BEHIND_THE_HEAD)
         control.start = start.id
-        if last or is_at_head or to_stop or _has_two_ways(change, start):
-            until = None if last or is_at_head or to_stop else change.now + BRIEF
+        if last or is_at_head or to_stop or _could_be_paid_twice(change, start):
+            until = None if last or is_at_head or to_stop else change.now + BRIEF_CHECK_TIMEOUT
             control.start_check = StartCheck(first, up_to, until=until)
             _end_if_answered(change, start)
     return control.start_check is not None
@@ -100,7 +102,7 @@ def advance(change: Change, number: int, reply: Reply) -> None:
         _set_cursor(change, reply.partner, LookupCursor(number + 1))
     elif later(reply.began_at, cursor.missed_at) and reply.reading.code is not ErrorCode.RATE_LIMIT:
         # An answer that is to come by callback counts as missed until it does.
-        ask_at = change.now + (PATIENCE if verdict is Verdict.ASKED else ASK_AGAIN_AFTER)
+        ask_at = change.now + (ANSWER_TIMEOUT if verdict is Verdict.ASKED else ASK_AGAIN_AFTER)
         _set_cursor(change, reply.partner, LookupCursor(number, ask_at, cursor.misses + 1, reply.began_at))
 
 
@@ -112,7 +114,7 @@ def report_loss(change: Change, partner: str) -> None:
         _set_cursor(change, partner, LookupCursor(_cursor(change, partner).number, change.now + ASK_AGAIN_AFTER))
 
 
-def _has_two_ways(change: Change, start: DatabaseStart) -> bool:
+def _could_be_paid_twice(change: Change, start: DatabaseStart) -> bool:
     """A lone partner that refuses duplicates answers the question when it is sent the first transfer."""
     possible_partners = start.possible_partners(corridor_of(change.payout))
     return len(possible_partners) > 1 or any(
@@ -120,7 +122,7 @@ def _has_two_ways(change: Change, start: DatabaseStart) -> bool:
     )
 
 
-def _stop_waiting_for_the_silent(change: Change, start: DatabaseStart) -> None:
+def _skip_silent_partners(change: Change, start: DatabaseStart) -> None:
     """An answer that comes after all is still applied."""
     control = change.payout.control
     for partner in start.silent.intersection(each.partner for each in due_lookups(change)):

@@ -40,7 +40,7 @@ def status_of(transfer: Transfer, settings: PartnerSettings) -> TransferStatus:
     if evidence.returned:
         return TransferStatus.RETURNED
     if evidence.paid_at:
-        reversed_ = later(evidence.failed_checked_at, _last_paid_at(evidence)) and is_read_enough(evidence)
+        reversed_ = later(evidence.failed_checked_at, _last_paid_at(evidence)) and is_failure_confirmed(evidence)
         reversed_ = reversed_ and not is_failure_overruled(evidence)
         return TransferStatus.RETURNED if reversed_ or evidence.decided_unpaid_at else TransferStatus.PAID
     is_from_statement = evidence.statements and evidence.statements.mismatch_at  # which no "failed" takes back
@@ -49,7 +49,12 @@ def status_of(transfer: Transfer, settings: PartnerSettings) -> TransferStatus:
     if any(send.verdict is None for send in evidence.sends):
         if not sends_in_doubt(evidence):
             return TransferStatus.SENDING
-    elif _failure_stands(transfer) or evidence.decided_unpaid_at or never_taken(evidence) or _gone(evidence, settings):
+    elif (
+        _failure_stands(transfer)
+        or evidence.decided_unpaid_at
+        or never_taken(evidence)
+        or _is_not_found_final(evidence, settings)
+    ):
         return _unless_debited(evidence)
     if evidence.failed_at or not evidence.acknowledged_at or later(evidence.not_found_at, evidence.acknowledged_at):
         return TransferStatus.UNSURE
@@ -80,14 +85,16 @@ def allows_new_transfer(transfer: Transfer, settings: PartnerSettings) -> bool:
     if evidence.failed_at:
         checked_at = evidence.failed_checked_at
         return covers_sends(evidence, checked_at) and not later(evidence.accepted_checked_at, checked_at)
-    return not has_left(evidence) or _not_found_since_last_send(evidence) or _gone(evidence, settings)
+    return (
+        not has_been_sent(evidence) or _not_found_since_last_send(evidence) or _is_not_found_final(evidence, settings)
+    )
 
 
 def allows_resend(evidence: Evidence, settings: PartnerSettings, now: datetime) -> bool:
     """Whether the same reference may go to the same partner again. The "not found" must also be fresh."""
     if evidence.acknowledged_at or not evidence.sends or is_debited(evidence):
         return False
-    if not has_left(evidence):
+    if not has_been_sent(evidence):
         return True
     if not _not_found_since_last_send(evidence):
         return False
@@ -146,11 +153,11 @@ def is_contested(evidence: Evidence) -> bool:
     return not later(_last_paid_at(evidence), evidence.failed_at)
 
 
-def is_beyond_asking(evidence: Evidence) -> bool:
+def has_exhausted_checks(evidence: Evidence) -> bool:
     return evidence.misses >= MISSES_TO_GIVE_UP
 
 
-def rests_on_word_alone(evidence: Evidence) -> bool:
+def is_unpaid_by_decision_only(evidence: Evidence) -> bool:
     """People decided that it was not paid, and no check has been answered since."""
     return evidence.decided_unpaid_at is not None and not later(evidence.answered_at, evidence.decided_unpaid_at)
 
@@ -184,7 +191,7 @@ def all_sends_ended(evidence: Evidence) -> bool:
     return all(send.ended for send in evidence.sends)
 
 
-def has_left(evidence: Evidence) -> bool:
+def has_been_sent(evidence: Evidence) -> bool:
     return any(send.verdict is not Verdict.NEVER_SENT for send in evidence.sends)
 
 
@@ -208,7 +215,7 @@ def never_taken(evidence: Evidence) -> bool:
     return bool(sends) and not evidence.acknowledged_at and all(send.verdict in NOT_TAKEN for send in sends)
 
 
-def is_read_enough(evidence: Evidence) -> bool:
+def is_failure_confirmed(evidence: Evidence) -> bool:
     return not evidence.read_failure_twice or later(evidence.failed_checked_at, evidence.first_failed_at)
 
 
@@ -274,14 +281,14 @@ def _not_found_since_last_send(evidence: Evidence) -> bool:
     return later(evidence.not_found_at, last_send_over_at(evidence))
 
 
-def _gone(evidence: Evidence, settings: PartnerSettings) -> bool:
+def _is_not_found_final(evidence: Evidence, settings: PartnerSettings) -> bool:
     final_from = not_found_final_from(evidence, settings)
     return final_from is not None and not evidence.acknowledged_at and later(evidence.not_found_at, final_from)
 
 
 def _failure_stands(transfer: Transfer) -> bool:
     evidence = transfer.evidence
-    if not (transfer.closed or is_read_enough(evidence)):
+    if not (transfer.closed or is_failure_confirmed(evidence)):
         return False
     if evidence.unchecked_since and transfer.failure_code is ErrorCode.DECLINED:  # or the caller would refund at once
         return False

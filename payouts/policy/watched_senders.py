@@ -40,7 +40,7 @@ def discount_report(change: Change, transfer: Transfer, report: Reply) -> Reply:
         return replace(report, reading=replace(reading, confirm=True))
     if reading.verdict not in (Verdict.FAILED, Verdict.RETURNED) or _is_known_unpaid(change, transfer, report):
         return report
-    _doubt(change, evidence)
+    _require_own_check(change, evidence)
     if reading.verdict is Verdict.RETURNED:
         evidence.return_reported = True
         note_returned_amount(change.payout, evidence, reading)
@@ -159,7 +159,7 @@ def _end_history(change: Change) -> None:
     change.payout.control.is_history = False
     for transfer in change.payout.transfers if change.payout.state in NOT_OVER else ():
         if transfer.evidence.failed_at and not transfer.evidence.paid_at and _checks_reports(change, transfer):
-            _doubt(change, transfer.evidence)
+            _require_own_check(change, transfer.evidence)
 
 
 def _checks_reports(change: Change, transfer: Transfer) -> bool:
@@ -174,6 +174,6 @@ def _is_known_unpaid(change: Change, transfer: Transfer, report: Reply) -> bool:
     return report.kind is not CallKind.SEND and (status is TransferStatus.RETURNED or is_checked)
 
 
-def _doubt(change: Change, evidence: Evidence) -> None:
+def _require_own_check(change: Change, evidence: Evidence) -> None:
     if evidence.unchecked_since is None:
         evidence.unchecked_since = evidence.prompted_at = change.now

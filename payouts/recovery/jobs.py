@@ -10,7 +10,7 @@ from payouts.jobs.scheduler import Job
 from payouts.jobs.worklist import take_turn
 from payouts.models import Installation
 from payouts.policy.facts import Reevaluate
-from payouts.policy.start_checks import PATIENCE
+from payouts.policy.start_checks import ANSWER_TIMEOUT
 from payouts.policy.states import NOT_OVER
 from payouts.recovery.actions import FIRST_ID, PAYOUTS_AT_ONCE, start_if_restored
 from payouts.store import db
@@ -61,7 +61,7 @@ def _sweep_next_payouts() -> bool:
 def _hurry_start_checks() -> None:
     """After an ordinary restart, one partner's silence or slowness must not hold up what the others can pay."""
     now, after = clock.now(), str(FIRST_ID)
-    silent = [partner for (partner,) in db.execute(_SILENT, [now - PATIENCE, now + PATIENCE])]
+    silent = [partner for (partner,) in db.execute(_SILENT, [now - ANSWER_TIMEOUT, now + ANSWER_TIMEOUT])]
     while rows := store.select(_KEPT_WAITING, [silent, now, after, PAYOUTS_AT_ONCE]):
         context = load_registry().context
         assert context.database_start
