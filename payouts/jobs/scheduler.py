@@ -26,11 +26,8 @@ class Job(Enum):
     REREAD = "payouts.partner_admin.rereading.reread", CHORES_QUEUE, 2
     ADVANCE_BATCHES = "payouts.batches.jobs.advance_batches", CHORES_QUEUE, 2
     PROCESS_RECOVERY = "payouts.recovery.jobs.process_recovery", CHORES_QUEUE, 5
-    KEEP_SUMS = (
-        "payouts.sla.rollup.keep_sums",
-        MONITOR_QUEUE,
-        2,
-    )  # by then most payouts have had both their send and their check
+    # By then most payouts have had both their send and their check.
+    KEEP_SUMS = "payouts.sla.rollup.keep_sums", MONITOR_QUEUE, 2
     PROCESS_ALERTS = "payouts.alerts.jobs.process_alerts", MONITOR_QUEUE, 2
     OPEN_THRESHOLD_ALERTS = "payouts.alerts.jobs.open_threshold_alerts", MONITOR_QUEUE, 10
     PROCESS_FLOATS = "payouts.alerts.jobs.process_floats", MONITOR_QUEUE, 10
@@ -41,11 +38,8 @@ class Job(Enum):
     PROCESS_STATEMENTS = "payouts.reconcile.jobs.process_statements", STATEMENTS_QUEUE, 3
     FOLLOW_WAITING_LINES = "payouts.reconcile.jobs.follow_waiting_lines", STATEMENTS_QUEUE, 15
     SWEEP = "payouts.reconcile.jobs.sweep", STATEMENTS_QUEUE, 900
-    DELIVER_WEBHOOKS = (
-        "payouts.events.webhook_delivery.deliver_webhooks",
-        WEBHOOKS_QUEUE,
-        None,
-    )  # requested while there is an endpoint
+    # Requested while there is an endpoint.
+    DELIVER_WEBHOOKS = "payouts.events.webhook_delivery.deliver_webhooks", WEBHOOKS_QUEUE, None
 
     def __init__(self, path: str, queue: str, every_seconds: int | None) -> None:
         self.path, self.queue, self.every_seconds = path, queue, every_seconds

@@ -174,9 +174,8 @@ def _apply_statement(statement: Statement, progress: StageReporter, listener: ap
     """Draws the conclusions from its lines, or from their going."""
     partner = statement.partner
     progress.begin("Updating payouts", until=95)
-    apply_lines.apply_new_lines(
-        partner, progress.reach, listener
-    )  # first, since one of these may be about to be sent again
+    # First, since one of these may be about to be sent again.
+    apply_lines.apply_new_lines(partner, progress.reach, listener)
     if statement.first_day and statement.last_day:
         rematch_unknown_lines(partner, statement.first_day - DAY, statement.last_day + DAY, statement.pk)
     apply_lines.apply_new_lines(partner, listener=listener)

@@ -55,7 +55,7 @@ class Series(NamedTuple):
 
 class Marks(NamedTuple):
     name: str
-    stretches: Sequence[Interval]
+    intervals: Sequence[Interval]
     colour: str
     symbol: str
 
@@ -190,9 +190,9 @@ class Timeline:
                 )
                 for each in bars
             ),
-            *(self._symbols(each) for each in marks if each.stretches),
+            *(self._symbols(each) for each in marks if each.intervals),
         ]
-        bands = [self._band(stretch, each.colour) for each in marks for stretch in each.stretches]
+        bands = [self._band(interval, each.colour) for each in marks for interval in each.intervals]
         strip = {"domain": [0.93, 1], "visible": False, "fixedrange": True}
         layout = {"barmode": "stack", "shapes": [*bands, *shapes], "yaxis2": strip, "meta": {"least_width": 560}}
         return figure_of(traces, self.HEIGHT + 50, self._axis(), SHARES | {"domain": [0, 0.93]}, **layout)
@@ -224,19 +224,19 @@ class Timeline:
             "type": "scatter",
             "mode": "markers",
             "name": marks.name,
-            "x": [(self._x(start) + self._x(end)) / 2 for start, end in marks.stretches],
-            "y": [0] * len(marks.stretches),
+            "x": [(self._x(start) + self._x(end)) / 2 for start, end in marks.intervals],
+            "y": [0] * len(marks.intervals),
             "yaxis": "y2",
             "marker": {"symbol": marks.symbol, "size": 11, "color": marks.colour},
             "hovertext": [
-                f"{marks.name}<br>{interval_in_words(each, self._period.calendar)}" for each in marks.stretches
+                f"{marks.name}<br>{interval_in_words(each, self._period.calendar)}" for each in marks.intervals
             ],
             "hoverinfo": "text",
             "cliponaxis": False,
         }
 
-    def _band(self, stretch: Interval, colour: str) -> Figure:
-        place = {"x0": self._x(stretch[0]), "x1": self._x(stretch[1]), "yref": "paper", "y0": 0, "y1": 0.93}
+    def _band(self, interval: Interval, colour: str) -> Figure:
+        place = {"x0": self._x(interval[0]), "x1": self._x(interval[1]), "yref": "paper", "y0": 0, "y1": 0.93}
         look = {"fillcolor": colour, "line": {"color": colour, "width": 1}, "opacity": 0.2, "layer": "below"}
         return {"type": "rect", **place, **look}
 

@@ -51,10 +51,10 @@ def find_repeats(statement: Statement, lines: pl.DataFrame, sections: Sequence[S
     )
     size = pl.col("len") + pl.col("day").replace_strict(had, default=0, return_dtype=pl.UInt32)
     days = lines.group_by("day").len().filter(pl.col("day").is_in(list(had))).sort("day")
-    stretches = days.group_by(size.cum_sum() // LINES_AT_ONCE).agg(pl.min("day"), last=pl.max("day"))
+    day_ranges = days.group_by(size.cum_sum() // LINES_AT_ONCE).agg(pl.min("day"), last=pl.max("day"))
     nothing = pl.DataFrame(schema=STORED)
     found = [Repeats(nothing.select("number", "status", pl.col(LINE).name.suffix("_stored")), nothing.select(LINE))]
-    for _, first, last in stretches.rows():
+    for _, first, last in day_ranges.rows():
         given = {"id": statement.pk, "replaced": statement.replaces_id or 0, "first": first, "last": last}
         if (stored := stored_lines(statement.partner_id, _OF_THE_SAME_DAYS, given)).is_empty():
             continue

@@ -153,11 +153,11 @@ class _Judge:
         if not faults & {Fault.VANISH, Fault.WRONG_AMOUNT}:
             # Some vendors tell of a reversal only on their statement.
             ours = reconciled if Fault.REVERSE in faults else settled
-            heard = () if number in self._evidence.called_paid else events
+            announced = () if number in self._evidence.called_paid else events
             # Where no check confirms it either, it stays paid until two people do.
             is_flagged = any(each.kind is DiscrepancyKind.RETURNED for each in self._found[ours.id])
             awaits_people = Fault.REVERSE in faults and ours.state is State.PAID and is_flagged
-            if not awaits_people and (disagreement := _disagreement(ours, heard, [entry for _, entry in books])):
+            if not awaits_people and (disagreement := _disagreement(ours, announced, [entry for _, entry in books])):
                 self._note(Damage.DISAGREES, number, disagreement)
         if any(each.state in NOT_OVER and not each.is_attended for each in (settled, reconciled)):
             self._note(Damage.LOST, number, f"it is {settled.state}, and nothing is due")
