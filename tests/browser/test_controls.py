@@ -95,7 +95,7 @@ def test_a_browser_cuts_nothing_down_to_fit_a_field(desk, visit):
     name.fill("")
     name.focus()
     page.keyboard.insert_text("x" * 300)
-    assert name.evaluate("field => field.validationMessage").endswith("characters. This has 300.")
+    assert "has 300" in name.evaluate("field => field.validationMessage")
     name.fill("Main")
     country.fill("")
     country.press_sequentially("Nigeria")

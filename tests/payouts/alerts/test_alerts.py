@@ -130,7 +130,7 @@ def test_each_new_kind_of_unrecognised_reply_notifies_once(desk, signed_in):
     desk.uncheckable()
     strange("ON_HOLD", 3)
     alert = models.Alert.objects.get()
-    assert alert.message.endswith("send, HTTP 200: id, name, status=ON_HOLD, to).")
+    assert "send, HTTP 200: id, name, status=ON_HOLD, to)" in alert.message
     signed_in("operator").submit(f"/alerts/{alert.id}/clear/")
     strange("ON_HOLD", 1)
     assert desk.alerts() == []

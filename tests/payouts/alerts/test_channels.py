@@ -141,7 +141,8 @@ def test_an_administrator_sets_up_and_tests_a_channel_and_never_sees_its_address
 
     nowhere = f"{closed_port().replace('http', 'json')}/{SECRET}"
     refused = admin.post(page, renamed | {"address": nowhere}, follow=True).text
-    assert "The test did not reach Ops room. A Connection error" in refused
+    assert "not reach Ops room" in refused
+    assert "Connection error" in refused
     logged = str(list(models.AuditEntry.objects.filter(action__startswith="channel.").values()))
     assert "Ops room" in logged
     assert SECRET not in refused + logged + str(list(models.Channel.objects.values()))

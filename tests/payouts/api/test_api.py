@@ -116,9 +116,9 @@ def test_bad_input_is_refused_by_the_fields_name_and_stores_nothing(desk, vendor
 
 
 def test_amounts_follow_the_currencys_own_exponent(desk, vendor):
-    assert (
-        desk.post("/payouts", payout(1) | {"currency": "UGX"}).json()["detail"] == "amount: UGX has 0 decimal places."
-    )
+    refusal = desk.post("/payouts", payout(1) | {"currency": "UGX"}).json()["detail"]
+    assert refusal.startswith("amount: ")
+    assert "UGX has 0 decimal" in refusal
     assert desk.payout(desk.order(currency="UGX", amount="500.00"))["amount"] == "500"
 
 

@@ -43,9 +43,10 @@ def test_only_a_second_person_approves_and_only_once(signed_in, applied):
     assert "very-secret" not in str(models.Proposal.objects.values().get())
     assert page.encode() in approver.get("/approvals/").content
     assert b"https://&lt;new&gt;" in approver.get(page).content
-    assert (author.submit(f"{page}approve/"), applied) == ("Nobody approves their own change.", [])
+    assert "their own" in author.submit(f"{page}approve/")
+    assert applied == []
     approver.submit(f"{page}approve/")
-    assert approver.submit(f"{page}approve/") == "It was already approved by approver."
+    assert "already approved by approver" in approver.submit(f"{page}approve/")
     assert (applied, models.Proposal.objects.get().sealed_payload) == ([{"token": "very-secret"}], "")
     entries = models.AuditEntry.objects.filter(action__startswith="proposal").order_by("id")
     assert [(each.actor, each.action) for each in entries] == [

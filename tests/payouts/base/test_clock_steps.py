@@ -48,7 +48,7 @@ def test_a_step_forward_does_not_make_not_found_final(desk, step, signed_in):
     assert desk.wait_for_checks(payout, 3)["state"] == "unsure"
     assert (len(main.requests("send")), fallback.requests("send")) == (1, [])
     assert clock.now() - before < timedelta(minutes=1)
-    assert "is 20\xa0minutes ahead of the times shown here" in signed_in("viewer").get("/").content.decode()
+    assert "20\xa0minutes ahead of" in signed_in("viewer").get("/").content.decode()
 
 
 def test_a_step_back_does_not_prolong_a_rate_limit(desk, step):

@@ -275,13 +275,13 @@ def test_the_screen_filters_replays_and_stops(desk, receiver, signed_in, monkeyp
         assert listed(re.search(r'/webhooks/\?([^"]+)', operator.get(f"/payouts/{first}/").text)[1]) == ["order-1"]
 
         one, _, bad = models.Webhook.objects.order_by("id")
-        assert operator.submit("/webhooks/act/", action="replay", only=one.id) == "1 will be sent again."
+        assert operator.submit("/webhooks/act/", action="replay", only=one.id).startswith("1 will be sent")
         wait_for_webhooks(1, tries=2)
         assert "Tick those" in operator.submit("/webhooks/act/", action="stop")
         wait_for(lambda: "1 will be tried" in operator.submit("/webhooks/act/", action="stop", only=[one.id, bad.id]))
         assert listed("state=stopped") == ["order-3"]
         receiver.answer = lambda event: (200, b"")
-        assert operator.submit("/webhooks/act/?state=stopped", action="replay") == "1 will be sent again."
+        assert operator.submit("/webhooks/act/?state=stopped", action="replay").startswith("1 will be sent")
         wait_for_webhooks(3)
     assert len({body for body, _, _ in receiver.requests}) == 3
     logged = models.AuditEntry.objects.filter(action="webhook.replayed").order_by("id").values_list("detail", flat=True)

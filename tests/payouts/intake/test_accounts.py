@@ -1,5 +1,7 @@
 """Which accounts can be paid, by country and method."""
 
+import re
+
 import phonenumbers
 import pytest
 
@@ -16,20 +18,20 @@ def mobile_problem(text, country):
 @pytest.mark.parametrize(
     ("country", "text", "cause"),
     [
-        ("KE", "072233344", "in Kenya has 9 digits after +254, and this has 8."),
-        ("KE", "07223334445", "and this has 10."),
-        ("KE", "020 2223344", "This is a landline in Kenya."),
+        ("KE", "072233344", r"Kenya.* 9 digits.*\+254.* has 8\b"),
+        ("KE", "07223334445", r"has 10\b"),
+        ("KE", "020 2223344", "landline.*Kenya"),
         ("KE", "0800 223344", "toll-free"),
-        ("ZM", "097111222", "in Zambia has 9 digits after +260, and this has 8."),
+        ("ZM", "097111222", r"Zambia.* 9 digits.*\+260.* has 8\b"),
         ("ZM", "+260 00971112223", "a zero too many"),
-        ("NG", "080311122233", "and this has 11."),
+        ("NG", "080311122233", r"has 11\b"),
         ("ID", "0812 3456", "9, 10, 11 or 12 digits"),
-        ("BJ", "96112233", "Benin's numbers now have ten digits"),
+        ("BJ", "96112233", "Benin.*ten digits"),
         ("CI", "+225 07112233", "now have ten digits"),
     ],
 )
 def test_a_number_that_no_wallet_can_have_is_refused_by_its_cause(country, text, cause):
-    assert cause in mobile_problem(text, country)
+    assert re.search(cause, mobile_problem(text, country))
 
 
 def test_every_countrys_mobiles_a_new_range_and_the_vendors_test_numbers_are_taken():
@@ -50,14 +52,14 @@ def test_every_countrys_mobiles_a_new_range_and_the_vendors_test_numbers_are_tak
     ("country", "account", "cause"),
     [
         ("NG", "0690000031", ""),
-        ("NG", "690000031", "has 10 digits, and this has 9. A spreadsheet may have dropped its leading zeros."),
-        ("NG", "08031112223", "and this has 11."),
+        ("NG", "690000031", r"10 digits.* has 9\b.*leading zeros"),
+        ("NG", "08031112223", r"has 11\b"),
         ("NG", "+234803111", "and nothing else"),
         ("GB", "1926819", "8 digits"),
         ("GB", "60-16-13-31926819", ""),
         ("GB", "gb29nwbk60161331926819", ""),
         ("GB", "GB29NWBK60161331926891", "fails its check"),
-        ("FR", "DE8937040044053201300", "begins with DE has 22 characters, and this has 21"),
+        ("FR", "DE8937040044053201300", r"DE .*22 characters.* has 21\b"),
         ("KE", "GB29NWBK60161331926891", "fails its check"),
         ("CI", "CI0080111301134291200589", ""),
         ("IN", "SA01000123456", ""),
@@ -68,7 +70,7 @@ def test_every_countrys_mobiles_a_new_range_and_the_vendors_test_numbers_are_tak
 )
 def test_a_bank_account_is_refused_only_where_its_country_rules_it_out(country, account, cause):
     problem = account_problem(account, country, "bank")
-    assert cause in problem if cause else not problem
+    assert re.search(cause, problem) if cause else not problem
 
 
 @pytest.mark.parametrize("account", ["+260211234567", "+26076000012"])

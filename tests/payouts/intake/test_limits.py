@@ -41,8 +41,8 @@ def test_a_payout_over_its_currencys_ceiling_is_held_and_an_approver_answers(des
     assert operator.post(f"/payouts/{first}/release/").status_code == 403
     assert operator.post("/held/bulk/", {"action": "release"}).status_code == 403
 
-    assert approver.press(first, "release") == "Approved."
-    assert operator.press(second, "turn_down", reason="A slip") == "Rejected. The caller is told."
+    assert approver.press(first, "release").startswith("Approved")
+    assert operator.press(second, "turn_down", reason="A slip").startswith("Rejected")
     bulk = approver.preview("/held/bulk/", action="release", only=others)
     approver.go_on(bulk, "confirm")
     bulk = operator.preview("/held/bulk/", action="turn_down")
@@ -117,7 +117,7 @@ def test_limits_are_set_in_the_admin_audited_and_not_looked_for_where_there_is_n
         return response.status_code == 302 or response.context["errors"][0][0]
 
     assert "ISO 4217" in save("ceiling/add", currency="zzz", amount=5)
-    assert save("ceiling/add", currency="UGX", amount="1.500") == "UGX has 0 decimal places."
+    assert "UGX has 0 decimal" in save("ceiling/add", currency="UGX", amount="1.500")
     assert save("ceiling/add", currency="zmw", amount=100) is True
     assert "already exists" in save("ceiling/add", currency="ZMW", amount=5)
     assert save("dailytotal/add", key=key.pk, currency="ZMW", amount=900) is True

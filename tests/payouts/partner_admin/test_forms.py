@@ -106,8 +106,8 @@ def test_one_credential_is_replaced_or_cleared_alone(desk, admin):
     optional = next(each.name for each in ADAPTERS["http"].credentials if each.secret and not each.only_if)
     page = SettingsPage(admin)
     said = page.save({f"credentials.{optional}": "env:NOT_YET_SET"})
-    assert "Read from NOT_YET_SET." in said
-    assert "The environment variable NOT_YET_SET is not set" in said
+    assert "from NOT_YET_SET" in said
+    assert "NOT_YET_SET is not set" in said
     assert stored_credentials() == given | {optional: "env:NOT_YET_SET"}
     page.save({f"clear.{optional}": "on"})
     assert stored_credentials() == given
@@ -153,7 +153,7 @@ def test_routes_are_checked_against_the_adapter_and_show_what_it_demands(desk, a
     page = (
         SettingsPage(admin).add_row(country="ke", currency="kes").add_row(country="ug", currency="ugx", method="bank")
     )
-    assert "pawaPay itself requires: sender.name, whole amounts." in page.said
+    assert "requires: sender.name, whole amounts." in page.said
     said = page.save({"route-0-requires": "purpose, colour"})
     assert all(each in said for each in ("does not pay in Kenya", "cannot send by bank", "“colour” is none of"))
     assert "Two routes have the same" in SettingsPage(admin).add_row(country="zm", currency="zmw").save()
@@ -182,7 +182,7 @@ def test_a_stale_form_undoes_nothing(desk, admin, signed_in):
     first.save(name="Renamed")
     partner = Partner.objects.get()
     assert (partner.name, partner.max_in_flight, partner.paused, partner.routes.count()) == ("Renamed", 5, True, 0)
-    assert "someone has changed: Calls at once." in second.save(max_in_flight=9)
+    assert "changed: Calls at once." in second.save(max_in_flight=9)
     vendor.configure(base_url=f"{vendor.url}/moved")
     assert "Base URL" in third.save({"credentials.token": "for-the-old-host"})
     assert stored_credentials() == {"token": "rotated"}

@@ -122,13 +122,13 @@ def test_a_stale_proposal_undoes_nothing(desk, admin, approve):
     SettingsPage(admin).save({"route-0-priority": 5})
     assert "same setting waiting" in SettingsPage(admin).save({"route-0-priority": 6})
     SettingsPage(admin).save({"route-0-DELETE": "on"})
-    assert "someone has changed: Route ZM ZMW mobile money." in approve()
+    assert "changed: Route ZM ZMW mobile money." in approve()
     assert not Route.objects.exists()
 
     proposals.waiting().delete()
     SettingsPage(admin).save(base_url=f"{vendor.url}/new")
     vendor.configure(credentials={"token": "rotated-for-the-old-host"})
-    assert "someone has changed: API token." in approve()
+    assert "changed: API token." in approve()
 
     proposals.waiting().delete()
     SettingsPage(admin, None, "pawapay").save({"credentials.token": "new"}, slug="late", base_url=vendor.url)

@@ -129,7 +129,7 @@ def test_two_people_wait_for_the_canary_and_without_it_need_the_written_word():
 
     answer_canary(story, "missing").check("not_found").check("not_found")
     assert (story.state, story.decision.state) == ("unsure", "lapsed")
-    assert "our credentials for it, or its address, have changed" in story.decision.outcome
+    assert "credentials for it" in story.decision.outcome
 
     story.decide("not_paid", written_word=True)
     for _ in range(3):

@@ -1,7 +1,7 @@
 """The sums equal a recount of our records, whatever happens in whatever order."""
 
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 from io import StringIO
 from itertools import groupby, pairwise
@@ -23,7 +23,7 @@ from payouts.sla import measures, outages, rollup
 from payouts.sla.numbers import PERCENTILES, percentile
 from payouts.sla.reading import CorridorFilter, Scope, read_sums
 from payouts.store import db
-from project.devtools.harness import payout
+from project.devtools.harness import payout, wait_for
 from tests.support import story
 from tests.support.desk import TIMEOUT, in_thread, observation
 from tests.support.sla import ACCEPTED, DOWN, PAID, UGANDA, failed, many, report
@@ -269,7 +269,9 @@ def test_sums_equal_a_recount_of_our_own_sends_with_retries_and_a_fallback(desk)
 def test_news_that_comes_in_the_middle_of_a_rebuilds_step_is_not_lost(desk, monkeypatch):
     def meanwhile(*_):
         desk.watch(PAID, at=began)
-        wait([pool.submit(in_thread(rollup.count_changes))], timeout=0.3)
+        counting = pool.submit(in_thread(rollup.count_changes))
+        blocked = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+        wait_for(lambda: counting.done() or db.execute(blocked))
 
     desk.uncheckable()
     began = datetime(2026, 6, 1, tzinfo=UTC)

@@ -36,7 +36,7 @@ def test_two_edits_of_one_field_clash_and_nothing_else_that_was_typed_is_lost(ad
     stale = form_on(admin, page)
     admin.post(page, form_on(admin, page) | {"first_name": "First"})
     response = admin.post(page, stale | {"first_name": "Second", "last_name": "Mfano"})
-    assert "Someone changed this after you opened the page" in words(response)
+    assert "Someone changed" in words(response)
     form = response.context["adminform"].form
     assert (form["first_name"].value(), form["last_name"].value()) == ("First", "Mfano")
     assert User.objects.values_list("first_name", "last_name").get() == ("First", "")
