@@ -4,6 +4,7 @@ Stored replies are read again, and the policy is asked what follows: those that 
 which is now gone had read as deciding.
 """
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
@@ -36,6 +37,8 @@ from payouts.policy.states import DecisionKind, DecisionState
 from payouts.reconcile.apply_lines import unapplied_line_facts
 from payouts.store import db
 from payouts.store.registry import load_registry
+
+log = logging.getLogger(__name__)
 
 PAYOUTS_PER_PAGE = 2000
 BATCH = 100
@@ -80,10 +83,12 @@ def reread() -> None:
     if not (due := list(Rereading.objects.filter(due_at__lte=clock.now()))):
         return
     profiles, context = load_registry()
-    passes = [_reread_batches(progress, profiles[progress.partner_id], context) for progress in due]
+    passes = {each.partner_id: _reread_batches(each, profiles[each.partner_id], context) for each in due}
 
     def step_each() -> bool:
-        passes[:] = [each for each in passes if next(each, False)]
+        for slug, batches in list(passes.items()):
+            if not _try_next_batch(slug, batches):
+                del passes[slug]
         return bool(passes)
 
     take_turn(Job.REREAD, step_each)
@@ -147,6 +152,17 @@ def _schedule_changed_partners() -> None:
         if known.get(slug, []) != ids:
             now = clock.now()
             Rereading.objects.update_or_create({"rules": ids, "since": now, "due_at": now, "after": None}, pk=slug)
+
+
+def _try_next_batch(slug: str, batches: Iterator[bool]) -> bool:
+    """A partner that raises holds up no other, and is tried again on the next turn. An outage ends the turn."""
+    try:
+        return next(batches, False)
+    except Exception as error:
+        if db.is_outage(error):
+            raise
+        log.exception("Re-reading raised", extra={"partner": slug})
+        return False
 
 
 def _reread_batches(progress: Rereading, profile: Profile, context: PolicyContext) -> Iterator[bool]:
