@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -69,15 +70,14 @@ def test_another_package_can_add_an_adapter_and_run_the_contract_with_no_databas
     files = {
         "acme-1.dist-info/METADATA": "Name: acme\nVersion: 1",
         "acme-1.dist-info/entry_points.txt": "[payoutdesk.adapters]\nacme = acme:Acme",
-        "acme.py": "from partners.adapters.mtn_momo import MtnMomo\nclass Acme(MtnMomo):\n    name = 'acme'",
+        "acme.py": Path(__file__).with_name("acme.py").read_text(),
         "test_acme.py": """
-from acme import Acme
+from acme import Acme, AcmeTwin
 from partners.adapters.registry import ADAPTERS
 from partners.contract import AdapterContract
-from partners.sandbox.twins.mtn_momo import MtnMomo
 
 class TestAcme(AdapterContract):
-    adapter, twin = Acme(), MtnMomo
+    adapter, twin = Acme(), AcmeTwin
 
 def test_it_is_registered():
     assert isinstance(ADAPTERS["acme"], Acme)

@@ -2,9 +2,13 @@
 
 from collections import Counter
 
+from partners.adapters.registry import ADAPTERS
 from partners.sandbox.twins import TWINS
 from payouts import models
 from project.devtools.harness import wait_for
+from tests.partners.adapters.acme import Acme, AcmeTwin
+from tests.support.desk import CREDENTIALS
+from tests.support.sandbox import sandbox_of
 
 ENDS = {
     **dict.fromkeys(["none", "drop_reply", "html_502", "strange_status", "lose_callback", "early_callback"], "paid"),
@@ -33,3 +37,13 @@ def test_each_payout_ends_as_its_vendors_books_have_it(desk, public_address):
         assert states() == expected
     assert {vendor.slug: len(vendor.payments) for vendor in vendors} == dict.fromkeys(TWINS, expected["http"]["paid"])
     assert not models.Discrepancy.objects.exists()
+
+
+def test_another_packages_adapter_pays_once_and_is_believed_by_callback(desk, public_address, monkeypatch):
+    for registry, entry in ((ADAPTERS, Acme()), (TWINS, AcmeTwin), (CREDENTIALS, AcmeTwin.credentials)):
+        monkeypatch.setitem(registry, "acme", entry)
+    with sandbox_of([AcmeTwin]) as desk.sandbox:
+        vendor = desk.partner("acme", "acme", check_after_seconds=[3600])
+        vendor.next_sends("drop_reply")
+        desk.wait(desk.order(**vendor.payout), "paid")
+        assert (len(vendor.payments), vendor.requests("check")) == (1, [])
