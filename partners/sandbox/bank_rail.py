@@ -12,8 +12,6 @@ from aiohttp import web
 from partners.sandbox.books import Books, Entry, Status
 from partners.sandbox.vendor import Answer, Vendor
 
-ENDLESS = Decimal(10**12)
-
 
 class BankEntry(Entry):
     is_unfunded: bool = False
@@ -41,10 +39,6 @@ def id_of(reference: str) -> int:
 
 def digest_of(body: bytes) -> str:
     return hashlib.sha256(body).hexdigest()
-
-
-def balance_of(books: Books) -> Decimal:
-    return ENDLESS if books.behaviour.balance is None else books.behaviour.balance
 
 
 def as_bank_entry(entry: Entry) -> BankEntry:

@@ -1,6 +1,7 @@
 """One sandbox account: what it was asked, and what it really paid."""
 
 import random
+import secrets
 import time
 from collections import deque
 from decimal import Decimal
@@ -11,6 +12,7 @@ from msgspec import Struct
 from partners.sandbox.behaviour import Behaviour, Fault, Script
 
 MAX_LOGGED_REQUESTS = 1_000_000
+ENDLESS = Decimal(10**12)  # what an account with no set balance says that it holds
 
 
 class Status(StrEnum):
@@ -63,6 +65,19 @@ class Books:
             if (roll := roll - chance) < 0:
                 return fault
         return Fault.NONE
+
+    def issue_token(self) -> str:
+        self.tokens.add(token := secrets.token_hex(16))
+        return token
+
+    def find(self, reference: str, fault: Fault) -> Entry | None:
+        """As a check with this fault sees it."""
+        entry = self.entries.get(reference)
+        return entry if entry and Fault.VANISH not in (fault, entry.fault) else None
+
+    @property
+    def stated_balance(self) -> Decimal:
+        return ENDLESS if self.behaviour.balance is None else self.behaviour.balance
 
     def can_afford(self, amount: Decimal) -> bool:
         return self.behaviour.balance is None or self.behaviour.balance >= amount

@@ -68,9 +68,7 @@ class Vendor(ABC):
     name: ClassVar[str]  # its adapter's, where it has one of its own
     credentials: ClassVar[Mapping[str, str]]  # that a partner needs for it
     options: ClassVar[Mapping[str, str]] = {}
-    rules: ClassVar[
-        Sequence[Mapping[str, object]]
-    ] = ()  # own rules that a partner needs, as the partners file has them
+    rules: ClassVar[Sequence[Mapping[str, object]]] = ()  # a partner's own, as the partners file has them
     sample: ClassVar[Sample]
     layout: ClassVar[Layout] = Layout.PLAIN  # of its statements
 
@@ -112,6 +110,16 @@ class Vendor(ABC):
     def callback_headers(self, url: str, body: bytes) -> dict[str, str]:
         return {"Content-Type": "application/json"}
 
+    def if_authorised(self, handler: Handler) -> Handler:
+        """For a route other than the send and the check, which see to that themselves."""
+
+        async def handle(request: web.Request, books: Books) -> web.Response:
+            if not self.is_authorised(request, books):
+                return self.answer(Answer.BAD_CREDENTIALS, "")
+            return await handler(request, books)
+
+        return handle
+
     async def send(self, request: web.Request, books: Books) -> web.Response:
         body = await request.read()
         try:
@@ -133,9 +141,7 @@ class Vendor(ABC):
         books.log("check", reference)
 
         async def act(fault: Fault) -> web.Response:
-            entry = books.entries.get(reference)
-            is_visible = entry and Fault.VANISH not in (fault, entry.fault)
-            return self.checked(request, reference, entry if is_visible else None)
+            return self.checked(request, reference, books.find(reference, fault))
 
         return await self._serve(request, books, books.behaviour.checks, act)
 
@@ -244,6 +250,14 @@ class Vendor(ABC):
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+
+def bearer_token(request: web.Request) -> str:
+    return request.headers.get("Authorization", "").removeprefix("Bearer ")
+
+
+def has_basic_auth(request: web.Request, user: str, password: str) -> bool:
+    return request.headers.get("Authorization") == f"Basic {b64encode(f'{user}:{password}'.encode()).decode()}"
 
 
 def rsa_public_key() -> str:

@@ -1,7 +1,6 @@
 """A twin of Airtel Money's disbursements API, in its three versions."""
 
 import re
-import secrets
 from base64 import b64decode
 from decimal import Decimal
 from typing import Annotated, Literal
@@ -84,8 +83,8 @@ class Airtel(Vendor):
             ("POST", "/standard/{version:v[12]}/disbursements/", self.send),
             ("POST", "/standard/{version:v3}/disbursements", self.send),
             ("GET", "/standard/{version:v[123]}/disbursements/{reference}", self.check),
-            ("GET", "/standard/v2/users/balance", self._balance),
-            ("GET", "/standard/v2/users/balance/{type}", self._balance),
+            ("GET", "/standard/v2/users/balance", self.if_authorised(self._balance)),
+            ("GET", "/standard/v2/users/balance/{type}", self.if_authorised(self._balance)),
             ("GET", "/v1/rsa/encryption-keys", _public_key),
             ("POST", "/control/refuse-similar", self._refuse_similar),
         ]
@@ -93,7 +92,7 @@ class Airtel(Vendor):
     def is_authorised(self, request: web.Request, books: Books) -> bool:
         headers = request.headers
         has_wallet = (headers.get("X-Country"), headers.get("X-Currency")) in CURRENCIES.items()
-        return has_wallet and headers.get("Authorization", "").removeprefix("Bearer ") in books.tokens
+        return has_wallet and vendor.bearer_token(request) in books.tokens
 
     def read_transfer(self, request: web.Request, body: bytes) -> Entry:
         sent, currency = msgspec.json.decode(body, type=_Disbursement), request.headers.get("X-Currency", "")
@@ -149,9 +148,7 @@ class Airtel(Vendor):
         return json_reply({})
 
     async def _balance(self, request: web.Request, books: Books) -> web.Response:
-        if not self.is_authorised(request, books):
-            return self.answer(Answer.BAD_CREDENTIALS, "")
-        balance = Decimal(10**12) if books.behaviour.balance is None else books.behaviour.balance
+        balance = books.stated_balance
         if request.match_info.get("type", request.query.get("type")) != "DISB":
             balance = Decimal(7)  # the collection wallet's
         data = {"balance": f"{balance:.2f}", "currency": request.headers["X-Currency"], "account_status": "Active"}
@@ -174,10 +171,8 @@ def _refusal(code: str) -> web.Response:
 
 
 def _pin_refusal(pin: str) -> str:
-    is_right = pin == CREDENTIALS["encrypted_pin"] or PIN.encode() in (
-        vendor.rsa_decrypt(pin),
-        vendor.rsa_decrypt(pin, _OAEP),
-    )
+    decrypted = (vendor.rsa_decrypt(pin, scheme) for scheme in (None, _OAEP))
+    is_right = pin == CREDENTIALS["encrypted_pin"] or PIN.encode() in decrypted
     return "" if is_right else "ROUTER115"
 
 
@@ -187,9 +182,8 @@ def _signature_refusal(request: web.Request, body: bytes) -> str:
         return ""
     try:
         key, iv = map(b64decode, vendor.rsa_decrypt(request.headers.get("x-key", "")).split(b":"))
-        plain = (
-            Cipher(algorithms.AES256(key), modes.CBC(iv)).decryptor().update(b64decode(request.headers["x-signature"]))
-        )
+        decryptor = Cipher(algorithms.AES256(key), modes.CBC(iv)).decryptor()
+        plain = decryptor.update(b64decode(request.headers["x-signature"]))
     except ValueError:
         plain = b""
     filler = 16 - len(body) % 16
@@ -201,8 +195,7 @@ async def _token(request: web.Request, books: Books) -> web.Response:
     client = {name: CREDENTIALS[name] for name in ("client_id", "client_secret")}
     if msgspec.json.decode(await request.read()) != client | {"grant_type": "client_credentials"}:
         return json_reply({"error": "invalid_client", "error_description": "Invalid client authentication"}, 400)
-    books.tokens.add(token := secrets.token_hex(16))
-    return json_reply({"access_token": token, "token_type": "bearer", "expires_in": "180"})
+    return json_reply({"access_token": books.issue_token(), "token_type": "bearer", "expires_in": "180"})
 
 
 async def _public_key(request: web.Request, books: Books) -> web.Response:

@@ -6,15 +6,7 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from partners.sandbox.bank_rail import (
-    BankEntry,
-    amount_in,
-    as_bank_entry,
-    balance_of,
-    book_unfunded,
-    id_of,
-    json_number,
-)
+from partners.sandbox.bank_rail import BankEntry, amount_in, as_bank_entry, book_unfunded, id_of, json_number
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Books, Entry, Status
 from partners.sandbox.vendor import Answer, Handler, Sample, Vendor, json_reply
@@ -75,9 +67,9 @@ class Flutterwave(Vendor):
         return [
             ("POST", "/v3/transfers", self.send),
             ("GET", "/v3/transfers", self.check),
-            ("GET", "/v3/transfers/{id}/retries", self._retrying),
-            ("POST", "/v3/transfers/{id}/retries", self._retrying),
-            ("GET", "/v3/balances/{currency}", self._balance),
+            ("GET", "/v3/transfers/{id}/retries", self.if_authorised(self._retrying)),
+            ("POST", "/v3/transfers/{id}/retries", self.if_authorised(self._retrying)),
+            ("GET", "/v3/balances/{currency}", self.if_authorised(self._balance)),
         ]
 
     def is_authorised(self, request: web.Request, books: Books) -> bool:
@@ -123,8 +115,6 @@ class Flutterwave(Vendor):
 
     async def _retrying(self, request: web.Request, books: Books) -> web.Response:
         """A POST makes a retry, as the dashboard does. It stays pending until it is concluded."""
-        if not self.is_authorised(request, books):
-            return self.answer(Answer.BAD_CREDENTIALS, "")
         if (original := books.entries.get(self._references.get(request.match_info["id"], ""))) is None:
             return self.answer(Answer.NOT_FOUND, "")
         retries = self._retries.setdefault((request.match_info["account"], original.reference), [])
@@ -137,9 +127,7 @@ class Flutterwave(Vendor):
         return _success("Transfer retry attempt queued.", _row(retry) | {"status": "NEW"})
 
     async def _balance(self, request: web.Request, books: Books) -> web.Response:
-        if not self.is_authorised(request, books):
-            return self.answer(Answer.BAD_CREDENTIALS, "")
-        held = {"currency": request.match_info["currency"], "available_balance": json_number(balance_of(books))}
+        held = {"currency": request.match_info["currency"], "available_balance": json_number(books.stated_balance)}
         return _success("Wallet balance fetched", held | {"ledger_balance": 0})
 
 

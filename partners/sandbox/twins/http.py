@@ -2,7 +2,6 @@
 
 import base64
 import hmac
-import secrets
 import time
 from decimal import Decimal
 from typing import Annotated
@@ -15,7 +14,7 @@ from msgspec import Meta, Struct, field
 from partners.codes import EXPONENTS
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Books, Entry, Status
-from partners.sandbox.vendor import Answer, Handler, Sample, Vendor, json_reply
+from partners.sandbox.vendor import Answer, Handler, Sample, Vendor, bearer_token, json_reply
 
 CREDENTIALS = {
     "client_id": "sandbox-kestrel-client",
@@ -146,12 +145,12 @@ class Kestrel(Vendor):
             ("POST", "/connect/token", self._token),
             ("POST", "/rpc/order.place", self.send),
             ("POST", "/rpc/order.query", self.check),
-            ("GET", "/rpc/purse.list", self._purses),
+            ("GET", "/rpc/purse.list", self.if_authorised(self._purses)),
         ]
 
     def is_authorised(self, request: web.Request, books: Books) -> bool:
-        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        return token in books.tokens and request.headers.get("X-Kestrel-Merchant") == CREDENTIALS["account_id"]
+        is_merchant = request.headers.get("X-Kestrel-Merchant") == CREDENTIALS["account_id"]
+        return is_merchant and bearer_token(request) in books.tokens
 
     def read_transfer(self, request: web.Request, body: bytes) -> Entry:
         fields = parse_qsl(body.decode("ascii"), strict_parsing=True)
@@ -187,13 +186,9 @@ class Kestrel(Vendor):
         client = {name: CREDENTIALS[name] for name in ("client_id", "client_secret")}
         if dict(await request.post()) != {"grant_type": "client_credentials", "scope": "disburse", **client}:
             return json_reply({"error": "invalid_client"}, 401)
-        token = secrets.token_hex(16)
-        books.tokens.add(token)
-        return json_reply({"access_token": token, "token_type": "Bearer", "expires_in": 900})
+        return json_reply({"access_token": books.issue_token(), "token_type": "Bearer", "expires_in": 900})
 
     async def _purses(self, request: web.Request, books: Books) -> web.Response:
-        if not self.is_authorised(request, books):
-            return self.answer(Answer.BAD_CREDENTIALS, "")
         balance, currency = books.behaviour.balance, books.behaviour.currency
         # It keeps a purse in its home currency too.
         purses = {self.sample.currency: Decimal(10**9), currency: Decimal(10**9) if balance is None else balance}

@@ -1,6 +1,5 @@
 """A twin of Safaricom's Daraja B2C API, v3."""
 
-import base64
 import secrets
 from collections import Counter
 from collections.abc import Mapping
@@ -111,12 +110,12 @@ class Mpesa(Vendor):
             ("GET", "/oauth/v1/generate", self._token),
             ("POST", "/mpesa/b2c/v3/paymentrequest", self.send),
             ("POST", "/mpesa/transactionstatus/v1/query", self.check),
-            ("POST", "/mpesa/accountbalance/v1/query", self._balance),
+            ("POST", "/mpesa/accountbalance/v1/query", self.if_authorised(self._balance)),
             ("GET", "/control/certificate", _certificate),
         ]
 
     def is_authorised(self, request: web.Request, books: Books) -> bool:
-        return request.headers.get("Authorization", "").removeprefix("Bearer ") in books.tokens
+        return vendor.bearer_token(request) in books.tokens
 
     def read_transfer(self, request: web.Request, body: bytes) -> Entry:
         sent = msgspec.json.decode(body, type=Payment)
@@ -156,9 +155,8 @@ class Mpesa(Vendor):
         books.log("check", query.reference)
 
         async def act(fault: Fault) -> web.Response:
-            entry = books.entries.get(query.reference)
-            is_visible = entry and Fault.VANISH not in (fault, entry.fault)
-            code = self._initiator_refusal(books, query) or ("0" if is_visible else "2033")
+            entry = books.find(query.reference, fault)
+            code = self._initiator_refusal(books, query) or ("0" if entry else "2033")
             answer = result(code, _status(entry) if entry and code == "0" else {}, occasion=query.occasion)
             if fault is Fault.STALL:
                 self.soon(0, self.post(query.timeout_url, query))
@@ -203,23 +201,20 @@ class Mpesa(Vendor):
 
     async def _token(self, request: web.Request, books: Books) -> web.Response:
         books.log("token", "")
-        basic = base64.b64encode(f"{CREDENTIALS['consumer_key']}:{CREDENTIALS['consumer_secret']}".encode()).decode()
         if request.query.get("grant_type") != "client_credentials":
             return _error("400.008.02", "Invalid grant type passed")
-        if request.headers.get("Authorization") != f"Basic {basic}":
+        if not vendor.has_basic_auth(request, CREDENTIALS["consumer_key"], CREDENTIALS["consumer_secret"]):
             return _error("400.008.01", "Invalid Authentication passed")
         books.tokens = {token := secrets.token_hex(14)}  # which kills the last
         return json_reply({"access_token": token, "expires_in": "3599"})
 
     async def _balance(self, request: web.Request, books: Books) -> web.Response:
-        if not self.is_authorised(request, books):
-            return self.answer(Answer.BAD_CREDENTIALS, "")
         try:
             query = msgspec.json.decode(await request.read(), type=BalanceQuery)
         except ValueError:
             return self.answer(Answer.MALFORMED, "")
         books.log("balance", "")
-        funds = Decimal(10**12) if books.behaviour.balance is None else books.behaviour.balance
+        funds = books.stated_balance
         accounts = (
             "Working Account|KES|20000.00|20000.00|0.00|0.00"
             f"&Utility Account|KES|{funds + 40:.2f}|{funds:.2f}|40.00|0.00"

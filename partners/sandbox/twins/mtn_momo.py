@@ -1,7 +1,5 @@
 """A twin of MTN MoMo's disbursements API."""
 
-import base64
-import secrets
 from decimal import Decimal
 from typing import Annotated, Literal
 from uuid import UUID
@@ -12,7 +10,7 @@ from msgspec import Meta, Struct
 
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Books, Entry, Status
-from partners.sandbox.vendor import Answer, Handler, Sample, Vendor, json_reply
+from partners.sandbox.vendor import Answer, Handler, Sample, Vendor, bearer_token, has_basic_auth, json_reply
 
 CREDENTIALS = {
     "api_user": "sandbox-mtn-user",
@@ -65,12 +63,11 @@ class MtnMomo(Vendor):
             ("POST", "/disbursement/token/", self._token),
             ("POST", "/disbursement/v1_0/transfer", self.send),
             ("GET", "/disbursement/v1_0/transfer/{reference}", self.check),
-            ("GET", "/disbursement/v1_0/account/balance", self._balance),
+            ("GET", "/disbursement/v1_0/account/balance", self.if_authorised(self._balance)),
         ]
 
     def is_authorised(self, request: web.Request, books: Books) -> bool:
-        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        return _is_subscriber(request) and token in books.tokens
+        return _is_subscriber(request) and bearer_token(request) in books.tokens
 
     def read_transfer(self, request: web.Request, body: bytes) -> Entry:
         transfer, reference = msgspec.json.decode(body, type=_Transfer), request.headers.get("X-Reference-Id", "")
@@ -107,22 +104,14 @@ class MtnMomo(Vendor):
 
     async def _token(self, request: web.Request, books: Books) -> web.Response:
         books.log("token", "")
-        basic = base64.b64encode(f"{CREDENTIALS['api_user']}:{CREDENTIALS['api_key']}".encode()).decode()
         if await request.read():
             return web.Response(status=400)
-        if not _is_subscriber(request) or request.headers.get("Authorization") != f"Basic {basic}":
+        if not _is_subscriber(request) or not has_basic_auth(request, CREDENTIALS["api_user"], CREDENTIALS["api_key"]):
             return json_reply({"error": "invalid_client"}, 401)
-        token = secrets.token_hex(16)
-        books.tokens.add(token)
-        return json_reply({"access_token": token, "token_type": "access_token", "expires_in": 3600})
+        return json_reply({"access_token": books.issue_token(), "token_type": "access_token", "expires_in": 3600})
 
     async def _balance(self, request: web.Request, books: Books) -> web.Response:
-        if not self.is_authorised(request, books):
-            return self.answer(Answer.BAD_CREDENTIALS, "")
-        balance = books.behaviour.balance
-        return json_reply(
-            {"availableBalance": str(10**12 if balance is None else balance), "currency": books.behaviour.currency}
-        )
+        return json_reply({"availableBalance": str(books.stated_balance), "currency": books.behaviour.currency})
 
 
 def _is_subscriber(request: web.Request) -> bool:

@@ -81,7 +81,7 @@ class PawaPay(Vendor):
         return [
             ("POST", "/v2/payouts", self.send),
             ("GET", "/v2/payouts/{reference}", self.check),
-            ("GET", "/v2/wallet-balances", self._balances),
+            ("GET", "/v2/wallet-balances", self.if_authorised(self._balances)),
             ("GET", "/v2/public-key/http", self._public_key),
         ]
 
@@ -138,12 +138,9 @@ class PawaPay(Vendor):
         return {**headers, "signature-input": f"sig-pp={params}", "signature": f"sig-pp=:{signature}:"}
 
     async def _balances(self, request: web.Request, books: Books) -> web.Response:
-        if not self.is_authorised(request, books):
-            return self.answer(Answer.BAD_CREDENTIALS, "")
-        balance = books.behaviour.balance
         wallet = {
             "country": request.query.get("country", ""),
-            "balance": f"{10**12 if balance is None else balance:.2f}",
+            "balance": f"{books.stated_balance:.2f}",
             "currency": books.behaviour.currency,
             "provider": "",
         }

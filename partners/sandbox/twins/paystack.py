@@ -8,7 +8,7 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from partners.sandbox.bank_rail import balance_of, id_of
+from partners.sandbox.bank_rail import id_of
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Books, Entry, Status
 from partners.sandbox.vendor import Answer, Handler, Sample, Vendor, json_reply
@@ -69,10 +69,10 @@ class Paystack(Vendor):
 
     def routes(self) -> list[tuple[str, str, Handler]]:
         return [
-            ("POST", "/transferrecipient", self._register),
+            ("POST", "/transferrecipient", self.if_authorised(self._register)),
             ("POST", "/transfer", self.send),
             ("GET", "/transfer/verify/{reference}", self.check),
-            ("GET", "/balance", self._balances),
+            ("GET", "/balance", self.if_authorised(self._balances)),
         ]
 
     def is_authorised(self, request: web.Request, books: Books) -> bool:
@@ -138,8 +138,6 @@ class Paystack(Vendor):
         return {"recipient_code": code, "type": recipient.type, "name": recipient.name, "details": details}
 
     async def _register(self, request: web.Request, books: Books) -> web.Response:
-        if not self.is_authorised(request, books):
-            return self.answer(Answer.BAD_CREDENTIALS, "")
         try:
             recipient = msgspec.json.decode(await request.read(), type=_Recipient)
         except msgspec.DecodeError:
@@ -153,9 +151,7 @@ class Paystack(Vendor):
         return json_reply(created, 201)
 
     async def _balances(self, request: web.Request, books: Books) -> web.Response:
-        if not self.is_authorised(request, books):
-            return self.answer(Answer.BAD_CREDENTIALS, "")
-        held = {"currency": books.behaviour.currency, "balance": int(balance_of(books) * 100)}
+        held = {"currency": books.behaviour.currency, "balance": int(books.stated_balance * 100)}
         return json_reply({"status": True, "message": "Balances retrieved", "data": [held]})
 
 

@@ -1,7 +1,6 @@
 """A twin of RazorpayX's composite payouts API."""
 
 import hmac
-from base64 import b64encode
 from decimal import Decimal
 from typing import Annotated, Literal
 
@@ -9,10 +8,10 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from partners.sandbox.bank_rail import BankEntry, KeyedVendor, as_bank_entry, balance_of, digest_of, id_of
+from partners.sandbox.bank_rail import BankEntry, KeyedVendor, as_bank_entry, digest_of, id_of
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Books, Entry, Status
-from partners.sandbox.vendor import Answer, Handler, Sample, json_reply
+from partners.sandbox.vendor import Answer, Handler, Sample, has_basic_auth, json_reply
 
 KEY_ID, KEY_SECRET = "rzp_test_sandbox", "sandbox-razorpayx-secret"
 WEBHOOK_SECRET = "sandbox-razorpayx-webhook-secret"
@@ -98,11 +97,11 @@ class RazorpayX(KeyedVendor):
         return [
             ("POST", "/v1/payouts", self.send),
             ("GET", "/v1/payouts", self.check),
-            ("GET", "/v1/banking_balances", self._balances),
+            ("GET", "/v1/banking_balances", self.if_authorised(self._balances)),
         ]
 
     def is_authorised(self, request: web.Request, books: Books) -> bool:
-        return request.headers.get("Authorization") == f"Basic {b64encode(f'{KEY_ID}:{KEY_SECRET}'.encode()).decode()}"
+        return has_basic_auth(request, KEY_ID, KEY_SECRET)
 
     def read_transfer(self, request: web.Request, body: bytes) -> Entry:
         payout = msgspec.json.decode(body, type=_Payout)
@@ -146,9 +145,7 @@ class RazorpayX(KeyedVendor):
         return {**super().callback_headers(url, body), "X-Razorpay-Signature": signature}
 
     async def _balances(self, request: web.Request, books: Books) -> web.Response:
-        if not self.is_authorised(request, books):
-            return self.answer(Answer.BAD_CREDENTIALS, "")
-        held = {"7878780080316316": 100, SOURCE_ACCOUNT: int(balance_of(books) * 100)}
+        held = {"7878780080316316": 100, SOURCE_ACCOUNT: int(books.stated_balance * 100)}
         return _collection(
             [{"account_number": each, "currency": "INR", "available_amount": paise} for each, paise in held.items()]
         )

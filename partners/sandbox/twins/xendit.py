@@ -1,26 +1,16 @@
 """A twin of Xendit's Payouts v2 API."""
 
-from base64 import b64encode
 from typing import Annotated, Literal
 
 import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from partners.sandbox.bank_rail import (
-    BankEntry,
-    KeyedVendor,
-    amount_in,
-    as_bank_entry,
-    balance_of,
-    book_unfunded,
-    digest_of,
-    id_of,
-    json_number,
-)
+from partners.sandbox import bank_rail
+from partners.sandbox.bank_rail import BankEntry, KeyedVendor, as_bank_entry, id_of, json_number
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Books, Entry, Status
-from partners.sandbox.vendor import Answer, Handler, Sample, json_reply
+from partners.sandbox.vendor import Answer, Handler, Sample, has_basic_auth, json_reply
 
 SECRET_KEY = "xnd_development_sandbox-key"
 CALLBACK_TOKEN = "sandbox-xendit-callback-token"
@@ -80,23 +70,23 @@ class Xendit(KeyedVendor):
         return [
             ("POST", "/v2/payouts", self.send),
             ("GET", "/v2/payouts", self.check),
-            ("GET", "/balance", self._balance),
+            ("GET", "/balance", self.if_authorised(self._balance)),
         ]
 
     def is_authorised(self, request: web.Request, books: Books) -> bool:
-        return request.headers.get("Authorization") == f"Basic {b64encode(f'{SECRET_KEY}:'.encode()).decode()}"
+        return has_basic_auth(request, SECRET_KEY, "")
 
     def read_transfer(self, request: web.Request, body: bytes) -> Entry:
         payout = msgspec.json.decode(body, type=_Payout)
         key = msgspec.convert(request.headers.get("Idempotency-key"), _Text)
-        amount = amount_in(payout.amount, decimals=0 if payout.currency in ("IDR", "VND") else 2)
+        amount = bank_rail.amount_in(payout.amount, decimals=0 if payout.currency in ("IDR", "VND") else 2)
         account = payout.channel_properties.account_number
         if payout.channel_code in _WALLETS and not account.startswith("0"):
             raise ValueError("A wallet's number is given in local form.")
         return BankEntry(
             *(key, amount, payout.currency, account, payout.channel_code),
             label=payout.reference_id,
-            digest=digest_of(body),
+            digest=bank_rail.digest_of(body),
             source=request.match_info["account"],
         )
 
@@ -106,7 +96,7 @@ class Xendit(KeyedVendor):
 
     def sent(self, answer: Answer, entry: Entry, books: Books) -> web.Response:
         if answer is Answer.NO_FUNDS:
-            book_unfunded(self, books, entry)
+            bank_rail.book_unfunded(self, books, entry)
             answer = Answer.ACCEPTED
         return super().sent(answer, entry, books)
 
@@ -129,9 +119,7 @@ class Xendit(KeyedVendor):
         return {**super().callback_headers(url, body), "x-callback-token": CALLBACK_TOKEN}
 
     async def _balance(self, request: web.Request, books: Books) -> web.Response:
-        if not self.is_authorised(request, books):
-            return self.answer(Answer.BAD_CREDENTIALS, "")
-        return json_reply({"balance": json_number(balance_of(books))})
+        return json_reply({"balance": json_number(books.stated_balance)})
 
 
 def _status(entry: Entry) -> str:
