@@ -150,8 +150,8 @@ class PartnerForm(forms.ModelForm[Partner]):
 
     def clean_slug(self) -> str:
         slug: str = self.cleaned_data["slug"]
-        if twin := Partner.objects.filter(slug__iexact=slug).exclude(slug=slug).first():
-            raise ValidationError(f"It differs only in letter case from {twin.slug}, which is another partner.")
+        if other := Partner.objects.filter(slug__iexact=slug).exclude(slug=slug).first():
+            raise ValidationError(f"It differs only in letter case from {other.slug}, which is another partner.")
         return slug
 
     def clean_base_url(self) -> str:

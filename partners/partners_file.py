@@ -10,6 +10,7 @@ from django.db import transaction
 
 from partners.forms import ListField, PartnerForm, RouteForm, TableField
 from partners.models import MAX_RULES, Partner, Route, store_rules
+from partners.own_rules import RuleDefinition
 from partners.profiles import adapter_of, route_objections
 from partners.rule_form import RuleForm
 
@@ -89,8 +90,8 @@ def load_partner(table: Table) -> tuple[Partner, bool]:
     if problems := [f"route {position}: {objection}" for position, objection in objections if objection]:
         raise PartnersFileError(problems)
     partner.routes.exclude(pk__in=[each.pk for each in kept_routes]).delete()
-    if problems := _load_rules(partner, rules):
-        raise PartnersFileError(problems)
+    if rules is not None:  # where the file names none, they stay as they are
+        store_rules(partner, _read_rules(rules))
     return partner, stored is None
 
 
@@ -101,10 +102,14 @@ def _save(form_class: type[forms.ModelForm[Any]], table: Table, instance: object
         if key in fields and (expected := _wrong_type(fields[key], value)):
             problems.append(f"{key}: Give {expected}.")
     form = form_class(table, instance=instance, **more)
-    problems = problems or [f"{key}: {message}" for key, messages in form.errors.items() for message in messages]
+    problems = problems or _errors_of(form)
     if problems:
         raise PartnersFileError(where + problem for problem in problems)
     return form.save()
+
+
+def _errors_of(form: forms.BaseForm) -> list[str]:
+    return [f"{key}: {message}" for key, messages in form.errors.items() for message in messages]
 
 
 def _wrong_type(field: forms.Field, value: object) -> str:
@@ -122,29 +127,24 @@ def _is_tables(value: object) -> TypeGuard[list[Table]]:
     return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
-def _load_rules(partner: Partner, tables: object) -> list[str]:
-    """Replaces the partner's rules, or returns what is wrong. Where the file names none, they stay as they are."""
-    if tables is None:
-        return []
+def _read_rules(tables: object) -> list[RuleDefinition]:
     if not _is_tables(tables):
-        return ["rule: Start each rule with a line that reads [[partner.rule]]."]
+        raise PartnersFileError(["rule: Start each rule with a line that reads [[partner.rule]]."])
     if len(tables) > MAX_RULES:
-        return [f"rule: A partner may have at most {MAX_RULES}."]
+        raise PartnersFileError([f"rule: A partner may have at most {MAX_RULES}."])
     rules, problems = [], []
     for position, table in enumerate(tables, 1):
-        form = RuleForm({key: _as_typed(value) for key, value in table.items()})
-        wrong = list(_wrong_rule_keys(table)) or [
-            f"{key}: {each}" for key, found in form.errors.items() for each in found
-        ]
+        form = RuleForm({key: _as_form_text(value) for key, value in table.items()})
+        wrong = list(_wrong_rule_keys(table)) or _errors_of(form)
         problems += [f"rule {position}, {each}" for each in wrong]
         if not wrong:
             rules.append(form.rule)
-    if not problems:
-        store_rules(partner, rules)
-    return problems
+    if problems:
+        raise PartnersFileError(problems)
+    return rules
 
 
-def _as_typed(value: object) -> object:
+def _as_form_text(value: object) -> object:
     if isinstance(value, list):
         return ", ".join(map(str, value))
     return json.dumps(dict(_by_path(value)), default=str) if isinstance(value, dict) else value

@@ -79,10 +79,8 @@ def echoes_caller(path: str) -> bool:
 def reply_shape_of(status: int | None, body: str) -> str:
     """The HTTP status and, for JSON, the fields' names with the values that look like codes. It may leave the desk."""
     try:
-        content = (
-            ", ".join(sorted(set(_shape_fields(msgspec.json.decode(body), "", MAX_SHAPE_DEPTH)))[:MAX_SHAPE_FIELDS])
-            or "JSON"
-        )
+        fields = sorted(set(_shape_fields(msgspec.json.decode(body), "", MAX_SHAPE_DEPTH)))
+        content = ", ".join(fields[:MAX_SHAPE_FIELDS]) or "JSON"
     except (ValueError, RecursionError):
         content = {"": "empty", "<": "HTML or XML"}.get(body.lstrip()[:1], "text")
     return f"HTTP {status}: {content}" if status else content

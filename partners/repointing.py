@@ -68,15 +68,13 @@ def _repointed_settings(old: Partner, new: Partner) -> Iterator[str]:
     yield from (name for name in ("adapter", "base_url") if getattr(old, name) != getattr(new, name))
     before, after = adapter_of(old), adapter_of(new)
     stored, given = readable_credentials(old), readable_credentials(new)
-    if stored and any(
-        stored.get(each.name) != given.get(each.name) for each in after.credentials if each.names_account
-    ):
+    naming_account = [each.name for each in after.credentials if each.names_account]
+    if stored and any(stored.get(name) != given.get(name) for name in naming_account):
         yield "credentials"
     if old.options != new.options:
         accounts = [each.name for each in after.options if each.names_account]
-        if any(before.chosen.get(name) != after.chosen[name] for name in accounts) or _sample_check(
-            before
-        ) != _sample_check(after):
+        names_another_account = any(before.chosen.get(name) != after.chosen[name] for name in accounts)
+        if names_another_account or _sample_check(before) != _sample_check(after):
             yield "options"
 
 

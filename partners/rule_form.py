@@ -123,11 +123,8 @@ def _impossibilities(rule: RuleDefinition) -> Iterator[Problem]:
     verdict, code = rule.verdict, rule.code
     if verdict is Verdict.NEVER_SENT:
         yield "verdict", "A reply shows that the request left us, so it can never mean “never sent”."
-    elif verdict not in POSSIBLE_VERDICTS[rule.kind]:
-        yield (
-            "verdict",
-            f"A {rule.kind} cannot have this verdict. Give one of {', '.join(POSSIBLE_VERDICTS[rule.kind])}.",
-        )
+    elif verdict not in (possible := POSSIBLE_VERDICTS[rule.kind]):
+        yield "verdict", f"A {rule.kind} cannot have this verdict. Give one of {', '.join(possible)}."
     elif code is ErrorCode.DUPLICATE:
         if verdict is not Verdict.ACCEPTED:
             yield "code", "A duplicate shows only that the partner has the transfer, so its verdict is accepted."

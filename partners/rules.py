@@ -22,6 +22,7 @@ from partners.strict_json import contradicts_itself
 MIN_RETRY_AFTER_SECONDS = 1  # so that a 0 does not make a tight loop
 MAX_RETRY_AFTER_SECONDS = 3600  # so that one odd header cannot stop a partner for days
 MAX_FIELD_CHARACTERS = 200
+CLIENT_ERRORS = range(400, 500)
 WHOLE_REPLY = "@"
 ANOTHER_TRANSFER = "The reply is about another transfer."
 TWO_VALUES = "The reply gives one field two different values, so it is no answer."
@@ -86,6 +87,13 @@ def by_value(
 ) -> list[Rule]:
     """One rule for each value of the field `name`."""
     return [Rule(verdict, code, http, {**(when or {}), name: value}, confirm=confirm) for value, code in codes.items()]
+
+
+def by_words(
+    verdict: Verdict, name: str, codes: Mapping[str, ErrorCode], *, http: Collection[int], when: Mapping[str, str]
+) -> list[Rule]:
+    """One rule for each phrase that the field `name` may contain."""
+    return [Rule(verdict, code, http, when, contains={name: words}) for words, code in codes.items()]
 
 
 # What HTTP itself says, for any vendor.

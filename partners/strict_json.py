@@ -43,9 +43,8 @@ def repeated_key(value: object) -> KeyPath:
     """Where one is, in any part of a `RepeatedKeyError`'s document. Empty where that part has none."""
     if isinstance(value, _Repeats):
         return (value.key,)
-    for step, inner in (
-        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    ):
+    children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for step, inner in children:
         if path := repeated_key(inner):
             return (step, *path)
     return ()

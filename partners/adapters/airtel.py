@@ -14,21 +14,8 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.padding import PKCS7
 
 from partners import codes
-from partners.adapters import crypto
-from partners.adapters.base import (
-    UUID_PATTERN,
-    CallingAdapter,
-    Corridor,
-    Credentials,
-    Demands,
-    Instruction,
-    OptionsError,
-    Setting,
-    Token,
-    Wallet,
-    amount_as_number,
-    read_token,
-)
+from partners.adapters import base, crypto
+from partners.adapters.base import CallingAdapter, Credentials, Demands, Instruction, Setting, Wallet
 from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
@@ -217,10 +204,10 @@ class Airtel(CallingAdapter):
             try:
                 adapter.chosen = {**adapter.chosen, name: normalise(adapter.chosen[name])}
             except ValueError as error:
-                raise OptionsError({name: str(error)}) from None
+                raise base.OptionsError({name: str(error)}) from None
         return adapter
 
-    def demands(self, corridor: Corridor) -> Demands:
+    def demands(self, corridor: codes.Corridor) -> Demands:
         country, currency = self.chosen["country"], self.chosen["currency"]
         if (corridor.country, corridor.currency) != (country, currency):
             raise ValueError(f"This Airtel wallet pays only {currency} in {country}.")
@@ -228,9 +215,7 @@ class Airtel(CallingAdapter):
 
     def wire_reference(self, reference: str) -> str:
         # Only v1 takes hyphens. A watched sender's id may have them there, and must be asked about as it was sent.
-        if self.chosen.get("version") == "v1" or not UUID_PATTERN.fullmatch(reference):
-            return reference
-        return reference.replace("-", "")
+        return reference if self.chosen.get("version") == "v1" else base.in_hex(reference)
 
     def read(self, kind: CallKind, response: Response, reference: str = "") -> Reading:
         if reference and self.tables[kind].field("reference", response.body) == reference:
@@ -244,8 +229,8 @@ class Airtel(CallingAdapter):
         client = {name: credentials[name] for name in ("client_id", "client_secret")}
         return Request("POST", "/auth/oauth2/token", json=client | {"grant_type": "client_credentials"})
 
-    def read_token(self, response: Response) -> Token:
-        return read_token(response, TOKEN_SECONDS)
+    def read_token(self, response: Response) -> base.Token:
+        return base.read_token(response, TOKEN_SECONDS)
 
     def refuses_token(self, response: Response) -> bool:
         return super().refuses_token(response) or SEND.field("error", response.body) == "invalid_token"
@@ -260,7 +245,8 @@ class Airtel(CallingAdapter):
             raise PartnerError(ErrorCode.INVALID_REQUEST, f"This Airtel wallet pays only {self.chosen['currency']}.")
         version = self.chosen["version"]
         payee = {"v1": {}, "v2": {"currency": instruction.currency}, "v3": {"wallet_type": "NORMAL"}}[version]
-        transaction = {"amount": amount_as_number(instruction.amount), "id": self.wire_reference(instruction.reference)}
+        amount = base.amount_as_number(instruction.amount)
+        transaction = {"amount": amount, "id": self.wire_reference(instruction.reference)}
         document = {
             "payee": payee | {"msisdn": self._national_number(instruction.account)},
             "reference": instruction.short_reference,

@@ -96,6 +96,11 @@ class Instruction(Struct, frozen=True, kw_only=True):
     sender: Mapping[str, Any] = {}
     recipient_id: str = ""  # the vendor's, where it has recipients registered first
 
+    def plain_narration(self, longest: int, shortest: int = 1) -> str:
+        """In `plain_words`. The short reference stands in where too little of it is left."""
+        words = plain_words(self.narration, longest)
+        return words if len(words) >= shortest else self.short_reference
+
 
 class Callback(Struct, frozen=True):
     """A partner's request to us. Header names are in lower case."""
@@ -253,6 +258,11 @@ class CallingAdapter(Adapter, ABC):
 
 def basic_authorisation(user: str, password: str) -> str:
     return f"Basic {b64encode(f'{user}:{password}'.encode()).decode()}"
+
+
+def in_hex(reference: str) -> str:
+    """A watched sender's reference that is no UUID is already as the vendor has it."""
+    return reference.replace("-", "") if UUID_PATTERN.fullmatch(reference) else reference
 
 
 def plain_words(text: str, limit: int) -> str:

@@ -7,26 +7,15 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from partners.adapters.base import (
-    Callback,
-    CallingAdapter,
-    Corridor,
-    Credentials,
-    Demands,
-    Instruction,
-    Setting,
-    Wallet,
-    amount_as_number,
-    given_details,
-    plain_words,
-    whole,
-)
+from partners.adapters import base
+from partners.adapters.base import Callback, CallingAdapter, Credentials, Demands, Instruction, Setting, Wallet
 from partners.adapters.crypto import lacks_token
 from partners.adapters.listings import SEVERAL_ROWS, fields_within, listing_fields, only_if, sole_row
+from partners.codes import Corridor
 from partners.errors import ErrorCode
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
-from partners.rules import Response, Rule, RuleTable, by_value
+from partners.rules import CLIENT_ERRORS, Response, Rule, RuleTable, by_value, by_words
 from partners.settings import DAY_SECONDS, PartnerSettings
 
 MAX_NARRATION_CHARACTERS = 100
@@ -67,7 +56,6 @@ _CAUSES = {
 _LIVE = dict.fromkeys(["NEW", "PENDING"])
 _PROCESSING = "currently being processed"
 
-_CLIENT_ERROR = range(400, 500)
 _SUCCESS = {"result": "success"}  # of the call, and not of the transfer
 _ERROR = {"result": "error", "status": ""}
 _ENVELOPE = {"result": "status", "error": "message"}
@@ -95,7 +83,7 @@ def _failures(http: list[int], when: dict[str, str]) -> list[Rule]:
     failed = {**when, "status": "FAILED"}
     return [
         Rule(Verdict.UNKNOWN, ErrorCode.UNRECOGNISED, http, failed, contains={"cause": _PROCESSING}),
-        *(Rule(Verdict.FAILED, code, http, failed, contains={"cause": words}) for words, code in _CAUSES.items()),
+        *by_words(Verdict.FAILED, "cause", _CAUSES, http=http, when=failed),
         Rule(Verdict.FAILED, ErrorCode.UNRECOGNISED, http, failed, confirm=True),
     ]
 
@@ -103,7 +91,7 @@ def _failures(http: list[int], when: dict[str, str]) -> list[Rule]:
 def _errors(verdict: Verdict, codes: dict[str, ErrorCode], when: dict[str, str]) -> list[Rule]:
     return [
         Rule(verdict, ErrorCode.AUTH, [401], when),
-        *(Rule(verdict, code, _CLIENT_ERROR, when, contains={"error": words}) for words, code in codes.items()),
+        *by_words(verdict, "error", codes, http=CLIENT_ERRORS, when=when),
         Rule(Verdict.UNKNOWN, ErrorCode.AUTH, when=when, contains={"error": _UNEXPLAINED}),
     ]
 
@@ -118,7 +106,7 @@ SEND = RuleTable(
         *by_value(Verdict.ACCEPTED, "status", _LIVE | {"SUCCESSFUL": None}, http=[400]),
         *_failures([200, 400], {}),
         Rule(
-            Verdict.REFUSED, ErrorCode.DECLINED, _CLIENT_ERROR, _ERROR, confirm=True, contains={"error": _BLACKLISTED}
+            Verdict.REFUSED, ErrorCode.DECLINED, CLIENT_ERRORS, _ERROR, confirm=True, contains={"error": _BLACKLISTED}
         ),
         *_errors(Verdict.REFUSED, _REFUSED, _ERROR),
     ],
@@ -223,17 +211,17 @@ class Flutterwave(CallingAdapter):
         return {"Authorization": f"Bearer {credentials['secret_key']}"}
 
     def send(self, instruction: Instruction, credentials: Credentials, callback_url: str) -> Request:
-        meta = _meta(instruction)
+        amount, meta = instruction.amount, _meta(instruction)
         body = {
             "account_bank": instruction.provider_code,
             "account_number": instruction.account.removeprefix("+"),
-            "amount": amount_as_number(instruction.amount) if self._takes_fractions else whole(instruction.amount),
+            "amount": base.amount_as_number(amount) if self._takes_fractions else base.whole(amount),
             "currency": instruction.currency,
             "debit_currency": instruction.currency,  # with any other, Flutterwave would convert
             "beneficiary_name": instruction.name,
-            "narration": plain_words(instruction.narration, MAX_NARRATION_CHARACTERS) or instruction.short_reference,
+            "narration": instruction.plain_narration(MAX_NARRATION_CHARACTERS),
             "reference": instruction.reference,
-            **given_details(instruction.details, destination_branch_code="branch_code"),
+            **base.given_details(instruction.details, destination_branch_code="branch_code"),
             **({"meta": [meta]} if meta else {}),
         }
         return Request("POST", "/v3/transfers", json=body)
@@ -280,9 +268,9 @@ def _meta(instruction: Instruction) -> dict[str, object]:
     phone_owner = sender if instruction.method == "mobile_money" else details
     more = details.get("meta")
     return {
-        **given_details(sender, sender="name", sender_country="country", sender_id_number="id_number"),
-        **given_details(phone_owner, mobile_number="phone"),
-        **given_details(
+        **base.given_details(sender, sender="name", sender_country="country", sender_id_number="id_number"),
+        **base.given_details(phone_owner, mobile_number="phone"),
+        **base.given_details(
             details, first_name="first_name", last_name="last_name", email="email", recipient_address="address"
         ),
         **({"transfer_purpose": instruction.purpose} if instruction.purpose else {}),

@@ -9,24 +9,13 @@ from urllib.parse import urljoin
 import jmespath
 import msgspec
 
-from partners.adapters import crypto
-from partners.adapters.base import (
-    CallingAdapter,
-    Corridor,
-    Credentials,
-    Demands,
-    Instruction,
-    OptionsError,
-    Setting,
-    Wallet,
-    basic_authorisation,
-    plain_words,
-    whole,
-)
+from partners.adapters import base, crypto
+from partners.adapters.base import CallingAdapter, Credentials, Demands, Instruction, Setting, Wallet
+from partners.codes import Corridor
 from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.readings import CallKind, Verdict
-from partners.rules import Response, Rule, RuleTable, by_value
+from partners.rules import CLIENT_ERRORS, Response, Rule, RuleTable, by_value
 from partners.settings import DAY_SECONDS, PartnerSettings
 
 MIN_REMARKS_CHARACTERS = 2
@@ -77,7 +66,6 @@ _OPTIONS = (
 # What its replies mean. A payout, a status query and a balance query all get results of one form.
 
 _Codes = Mapping[str, ErrorCode]
-_CLIENT_ERRORS = range(400, 500)
 
 # `errorCode`, from the gateway.
 _BAD_TOKEN = ("400.003.01", "401.002.01", "404.001.03")
@@ -162,7 +150,7 @@ _ECHO = Rule(Verdict.UNKNOWN, ErrorCode.TIMEOUT, http=[200], when={"echo": "requ
 def _turned_away(verdict: Verdict) -> list[Rule]:
     return [
         *(_invalid(field, verdict, ErrorCode.AUTH) for field in _OUR_SETTINGS),
-        *by_value(verdict, "errorCode", _TURNED_AWAY, http=_CLIENT_ERRORS),
+        *by_value(verdict, "errorCode", _TURNED_AWAY, http=CLIENT_ERRORS),
         *by_value(verdict, "errorCode", _THROTTLED, http=[429, 500]),
         *by_value(verdict, "ResponseCode", _NOT_TAKEN, http=[200]),
         *by_value(Verdict.UNKNOWN, "ResponseCode", _IN_DOUBT, http=[200]),
@@ -283,7 +271,7 @@ class Mpesa(CallingAdapter):
     def configured(self, options: Mapping[str, str]) -> Self:
         adapter = super().configured(options)
         if not re.fullmatch("[0-9]{5,9}", adapter.chosen["short_code"]):
-            raise OptionsError({"short_code": "Give 5 to 9 digits."})
+            raise base.OptionsError({"short_code": "Give 5 to 9 digits."})
         return adapter
 
     def demands(self, corridor: Corridor) -> Demands:
@@ -299,7 +287,7 @@ class Mpesa(CallingAdapter):
         key, secret = credentials.get("consumer_key"), credentials.get("consumer_secret")
         if not (key and secret):
             return None
-        headers = {"Authorization": basic_authorisation(key, secret)}
+        headers = {"Authorization": base.basic_authorisation(key, secret)}
         return Request("GET", "/oauth/v1/generate?grant_type=client_credentials", headers)
 
     def refuses_token(self, response: Response) -> bool:
@@ -314,17 +302,16 @@ class Mpesa(CallingAdapter):
         return {"Authorization": f"Bearer {token}"}
 
     def send(self, instruction: Instruction, credentials: Credentials, callback_url: str) -> Request:
-        remarks = plain_words(instruction.narration, MAX_REMARKS_CHARACTERS)
         # It has no Occassion, which its result would echo as a status query's does.
         body = {
             "OriginatorConversationID": instruction.reference,
             "InitiatorName": credentials["initiator"],
             "SecurityCredential": _security_credential(credentials),
             "CommandID": self.chosen["command"],
-            "Amount": str(whole(instruction.amount)),
+            "Amount": str(base.whole(instruction.amount)),
             "PartyA": self.chosen["short_code"],
             "PartyB": instruction.account.removeprefix("+"),
-            "Remarks": remarks if len(remarks) >= MIN_REMARKS_CHARACTERS else instruction.short_reference,
+            "Remarks": instruction.plain_narration(MAX_REMARKS_CHARACTERS, MIN_REMARKS_CHARACTERS),
             # A timeout's body is undocumented and may look like a failure. At the partner's plain address it is not
             # believed, and prompts a check.
             "QueueTimeOutURL": urljoin(callback_url, ".."),

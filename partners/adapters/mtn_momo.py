@@ -5,17 +5,8 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from partners.adapters.base import (
-    UUID_PATTERN,
-    CallingAdapter,
-    Credentials,
-    Instruction,
-    Setting,
-    Wallet,
-    basic_authorisation,
-    plain_amount,
-    plain_words,
-)
+from partners.adapters import base
+from partners.adapters.base import CallingAdapter, Credentials, Instruction, Setting, Wallet
 from partners.errors import ErrorCode
 from partners.http import Request
 from partners.readings import CallKind, Verdict
@@ -137,12 +128,12 @@ class MtnMomo(CallingAdapter):
     )
     # MTN documents no time after which "not found" is final.
     defaults = PartnerSettings(timeout_seconds=45, refuses_duplicates_seconds=DAY_SECONDS)
-    reference_pattern = UUID_PATTERN
+    reference_pattern = base.UUID_PATTERN
     methods = ("mobile_money",)
     tables = {table.kind: table for table in (SEND, CHECK, CALLBACK)}
 
     def token_request(self, credentials: Credentials) -> Request:
-        basic = basic_authorisation(credentials["api_user"], credentials["api_key"])
+        basic = base.basic_authorisation(credentials["api_user"], credentials["api_key"])
         return Request("POST", "/disbursement/token/", _headers(credentials, basic))
 
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
@@ -154,12 +145,12 @@ class MtnMomo(CallingAdapter):
         if urlsplit(callback_url).hostname == credentials.get("callback_host", "").lower():
             headers["X-Callback-Url"] = callback_url
         body = {
-            "amount": plain_amount(instruction.amount),
+            "amount": base.plain_amount(instruction.amount),
             "currency": instruction.currency,
             "externalId": instruction.short_reference,
             "payee": {"partyIdType": "MSISDN", "partyId": instruction.account.removeprefix("+")},
             "payerMessage": instruction.short_reference,
-            "payeeNote": plain_words(instruction.narration, MAX_NOTE_CHARACTERS) or instruction.short_reference,
+            "payeeNote": instruction.plain_narration(MAX_NOTE_CHARACTERS),
         }
         return Request("POST", "/disbursement/v1_0/transfer", headers, body)
 

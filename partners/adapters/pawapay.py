@@ -13,17 +13,8 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa, utils
 
-from partners.adapters.base import (
-    UUID_PATTERN,
-    Callback,
-    CallingAdapter,
-    Credentials,
-    Instruction,
-    Setting,
-    Wallet,
-    plain_amount,
-    plain_words,
-)
+from partners.adapters import base
+from partners.adapters.base import Callback, CallingAdapter, Credentials, Instruction, Setting, Wallet
 from partners.errors import ErrorCode
 from partners.http import Request
 from partners.readings import CallKind, Verdict
@@ -167,7 +158,7 @@ class PawaPay(CallingAdapter):
     defaults = PartnerSettings(
         not_found_final_seconds=900, refuses_duplicates_seconds=DAY_SECONDS, statement_lag_seconds=3600
     )
-    reference_pattern = UUID_PATTERN
+    reference_pattern = base.UUID_PATTERN
     methods = ("mobile_money",)
     needs_provider = True
     balance_is_per_country = True
@@ -177,14 +168,13 @@ class PawaPay(CallingAdapter):
         return {"Authorization": f"Bearer {credentials['token']}"}
 
     def send(self, instruction: Instruction, credentials: Credentials, callback_url: str) -> Request:
-        message = plain_words(instruction.narration, MAX_MESSAGE_CHARACTERS)
         account = {"phoneNumber": instruction.account.removeprefix("+"), "provider": instruction.provider_code}
         body = {
             "payoutId": instruction.reference,
-            "amount": plain_amount(instruction.amount),
+            "amount": base.plain_amount(instruction.amount),
             "currency": instruction.currency,
             "recipient": {"type": "MMO", "accountDetails": account},
-            "customerMessage": message if len(message) >= MIN_MESSAGE_CHARACTERS else instruction.short_reference,
+            "customerMessage": instruction.plain_narration(MAX_MESSAGE_CHARACTERS, MIN_MESSAGE_CHARACTERS),
             "clientReferenceId": instruction.short_reference,
         }
         return Request("POST", "/v2/payouts", json=body)

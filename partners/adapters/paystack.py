@@ -6,26 +6,15 @@ from urllib.parse import quote
 
 import msgspec
 
-from partners.adapters.base import (
-    Callback,
-    CallingAdapter,
-    Corridor,
-    Credentials,
-    Demands,
-    Instruction,
-    Setting,
-    Wallet,
-    local_account,
-    minor_units,
-    plain_words,
-)
+from partners.adapters import base
+from partners.adapters.base import Callback, CallingAdapter, Credentials, Demands, Instruction, Setting, Wallet
 from partners.adapters.crypto import has_hmac
 from partners.adapters.listings import fields_within, only_if
-from partners.codes import EXPONENTS
+from partners.codes import EXPONENTS, Corridor
 from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.readings import CallKind, Verdict
-from partners.rules import Response, Rule, RuleTable, by_value
+from partners.rules import CLIENT_ERRORS, Response, Rule, RuleTable, by_value, by_words
 from partners.settings import DAY_SECONDS, PartnerSettings
 
 MAX_REASON_CHARACTERS = 100
@@ -67,7 +56,6 @@ _UNAPPROVED = {
     "rejected": ErrorCode.DECLINED,
 }
 
-_CLIENT_ERROR = range(400, 500)
 _ERROR = {"ok": "false"}
 _ENVELOPE = {"ok": "status", "code": "code", "type": "type", "error": "message"}
 _TRANSFER = fields_within(
@@ -98,13 +86,10 @@ def _transfer_rules(when: dict[str, str]) -> list[Rule]:
 
 _REFUSALS = [
     *by_value(Verdict.REFUSED, "code", _REFUSED, http=range(200, 500), when=_ERROR),
-    *(
-        Rule(Verdict.REFUSED, code, _CLIENT_ERROR, _ERROR, contains={"error": words})
-        for words, code in _REFUSED_IN_WORDS.items()
-    ),
+    *by_words(Verdict.REFUSED, "error", _REFUSED_IN_WORDS, http=CLIENT_ERRORS, when=_ERROR),
     Rule(Verdict.REFUSED, ErrorCode.AUTH, [401], _ERROR),
 ]
-_FAULTS = [Rule(Verdict.UNKNOWN, ErrorCode.TRANSIENT, _CLIENT_ERROR, {**_ERROR, "type": "processor_error"})]
+_FAULTS = [Rule(Verdict.UNKNOWN, ErrorCode.TRANSIENT, CLIENT_ERRORS, {**_ERROR, "type": "processor_error"})]
 
 SEND = RuleTable(
     CallKind.SEND,
@@ -140,7 +125,7 @@ CHECK = RuleTable(
         *_transfer_rules({"ok": "true"}),
         Rule(Verdict.NOT_FOUND, http=[404], when={**_ERROR, "error": "Transfer not found"}),
         Rule(Verdict.UNKNOWN, ErrorCode.AUTH, [401], _ERROR),
-        Rule(Verdict.UNKNOWN, ErrorCode.AUTH, _CLIENT_ERROR, _ERROR, contains={"error": "IP address"}),
+        Rule(Verdict.UNKNOWN, ErrorCode.AUTH, CLIENT_ERRORS, _ERROR, contains={"error": "IP address"}),
         *_FAULTS,
     ],
 )
@@ -204,7 +189,7 @@ class Paystack(CallingAdapter):
         body = {
             "type": _RECIPIENT_TYPES[corridor],
             "name": instruction.name,
-            "account_number": local_account(instruction),
+            "account_number": base.local_account(instruction),
             "bank_code": instruction.provider_code,
             "currency": instruction.currency,
         }
@@ -225,11 +210,11 @@ class Paystack(CallingAdapter):
     def send(self, instruction: Instruction, credentials: Credentials, callback_url: str) -> Request:
         body = {
             "source": "balance",
-            "amount": minor_units(instruction.amount, instruction.currency),
+            "amount": base.minor_units(instruction.amount, instruction.currency),
             "currency": instruction.currency,
             "recipient": instruction.recipient_id,
             "reference": instruction.reference,
-            "reason": plain_words(instruction.narration, MAX_REASON_CHARACTERS) or instruction.short_reference,
+            "reason": instruction.plain_narration(MAX_REASON_CHARACTERS),
         }
         return Request("POST", "/transfer", json=body)
 

@@ -8,26 +8,15 @@ from urllib.parse import urlencode
 import msgspec
 from anyascii import anyascii
 
-from partners.adapters.base import (
-    Callback,
-    CallingAdapter,
-    Corridor,
-    Credentials,
-    Demands,
-    Instruction,
-    Setting,
-    Wallet,
-    basic_authorisation,
-    minor_units,
-    plain_words,
-)
+from partners.adapters import base
+from partners.adapters.base import Callback, CallingAdapter, Credentials, Demands, Instruction, Setting, Wallet
 from partners.adapters.crypto import has_hmac
 from partners.adapters.listings import SEVERAL_ROWS, fields_within, listing_fields, only_if
-from partners.codes import EXPONENTS
+from partners.codes import EXPONENTS, Corridor
 from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.readings import CallKind, Verdict
-from partners.rules import Response, Rule, RuleTable, by_value
+from partners.rules import CLIENT_ERRORS, Response, Rule, RuleTable, by_value, by_words
 from partners.settings import DAY_SECONDS, PartnerSettings
 
 MAX_IMPS_RUPEES = 500_000
@@ -43,10 +32,8 @@ _IFSC = re.compile("[A-Z]{4}0[A-Z0-9]{6}")
 BANK_FAULT_SECONDS = 1800  # as RazorpayX advises
 
 _LIVE = dict.fromkeys(["pending", "queued", "scheduled", "processing"])
-_STOPPED = {
-    "cancelled": ErrorCode.DECLINED,
-    "rejected": ErrorCode.DECLINED,
-}  # by a person, so it must not go out again by itself
+# A person stopped it, so it must not go out again by itself.
+_STOPPED = dict.fromkeys(["cancelled", "rejected"], ErrorCode.DECLINED)
 # One failure is told by both, in either order. The policy makes it a return if a payment came first.
 _UNPAID = ("failed", "reversed")
 _REASONS = {
@@ -85,7 +72,6 @@ _REFUSED_IN_WORDS = {
     "Idempotency key is missing": ErrorCode.INVALID_REQUEST,
 }
 
-_CLIENT_ERROR = range(400, 500)
 _BAD_REQUEST = {"code": "BAD_REQUEST_ERROR"}
 _ERROR_FIELDS = {
     "code": "error.code",
@@ -119,7 +105,7 @@ def _failures(status: str) -> list[Rule]:
 def _errors(verdict: Verdict, codes: dict[str, ErrorCode]) -> list[Rule]:
     return [
         Rule(verdict, ErrorCode.AUTH, [401], _BAD_REQUEST),
-        *(Rule(verdict, code, _CLIENT_ERROR, _BAD_REQUEST, contains={"error": words}) for words, code in codes.items()),
+        *by_words(verdict, "error", codes, http=CLIENT_ERRORS, when=_BAD_REQUEST),
     ]
 
 
@@ -139,7 +125,7 @@ SEND = RuleTable(
         *by_value(Verdict.ACCEPTED, "status", _EVERY_STATUS, http=[200]),
         Rule(Verdict.ACCEPTED, ErrorCode.DUPLICATE, contains={"error": "Different request body sent for the same"}),
         *_errors(Verdict.REFUSED, _OUR_ACCOUNT | _REFUSED_IN_WORDS),
-        Rule(Verdict.REFUSED, ErrorCode.INSUFFICIENT_FUNDS, _CLIENT_ERROR, {"error_reason": "insufficient_funds"}),
+        Rule(Verdict.REFUSED, ErrorCode.INSUFFICIENT_FUNDS, CLIENT_ERRORS, {"error_reason": "insufficient_funds"}),
         Rule(Verdict.REFUSED, ErrorCode.INVALID_ACCOUNT, [400], _INVALID, contains={"error_field": "ifsc"}),
         Rule(Verdict.REFUSED, ErrorCode.INVALID_REQUEST, [400], _INVALID),
     ],
@@ -228,7 +214,7 @@ class RazorpayX(CallingAdapter):
         return Demands(details=("recipient.details.ifsc",))
 
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
-        return {"Authorization": basic_authorisation(credentials["key_id"], credentials["key_secret"])}
+        return {"Authorization": base.basic_authorisation(credentials["key_id"], credentials["key_secret"])}
 
     def send(self, instruction: Instruction, credentials: Credentials, callback_url: str) -> Request:
         account = {
@@ -239,14 +225,14 @@ class RazorpayX(CallingAdapter):
         contact = {"name": _name(instruction.name, MAX_CONTACT_CHARACTERS), "type": "customer"}
         body = {
             "account_number": credentials["account_number"],
-            "amount": minor_units(instruction.amount, instruction.currency),
+            "amount": base.minor_units(instruction.amount, instruction.currency),
             "currency": instruction.currency,
             "mode": self._mode(instruction.amount),
             "purpose": self.chosen["purpose"],
             "fund_account": {"account_type": "bank_account", "bank_account": account, "contact": contact},
             "queue_if_low_balance": False,  # a queued payout could go out by itself for three months
             "reference_id": instruction.reference,
-            "narration": plain_words(instruction.narration, MAX_NARRATION_CHARACTERS) or instruction.short_reference,
+            "narration": instruction.plain_narration(MAX_NARRATION_CHARACTERS),
         }
         # Only the key guards against a second payment, and only the reference can be asked about.
         return Request("POST", "/v1/payouts", {"X-Payout-Idempotency": instruction.reference}, body)

@@ -6,28 +6,15 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from partners.adapters.base import (
-    Callback,
-    CallingAdapter,
-    Corridor,
-    Credentials,
-    Demands,
-    Instruction,
-    Setting,
-    Wallet,
-    amount_as_number,
-    basic_authorisation,
-    given_details,
-    local_account,
-    plain_words,
-    whole,
-)
+from partners.adapters import base
+from partners.adapters.base import Callback, CallingAdapter, Credentials, Demands, Instruction, Setting, Wallet
 from partners.adapters.crypto import lacks_token
 from partners.adapters.listings import SEVERAL_ROWS, fields_within, listing_fields, only_if
+from partners.codes import Corridor
 from partners.errors import ErrorCode
 from partners.http import Request
 from partners.readings import CallKind, Verdict
-from partners.rules import Response, Rule, RuleTable, by_value
+from partners.rules import CLIENT_ERRORS, Response, Rule, RuleTable, by_value
 from partners.settings import DAY_SECONDS, PartnerSettings
 
 MAX_TEXT_CHARACTERS = 100
@@ -69,7 +56,6 @@ _FAILED = {
 }
 _EVERY_STATUS = dict.fromkeys([*_LIVE, *_STOPPED, "SUCCEEDED", "FAILED", "REVERSED"])
 
-_CLIENT_ERROR = range(400, 500)
 _ERROR_TEXT = "message || error_message"
 _ACCOUNT = "channel_properties.account_number"
 _PAYOUT_FIELDS = {
@@ -108,7 +94,7 @@ SEND = RuleTable(
         # A repeated key gets the first payout back, perhaps with its status of that time.
         *by_value(Verdict.ACCEPTED, "status", _EVERY_STATUS, http=[200]),
         *by_value(Verdict.ACCEPTED, "error_code", _DUPLICATE),
-        *by_value(Verdict.REFUSED, "error_code", _REFUSED | _NOT_PERMITTED, http=_CLIENT_ERROR),
+        *by_value(Verdict.REFUSED, "error_code", _REFUSED | _NOT_PERMITTED, http=CLIENT_ERRORS),
     ],
 )
 
@@ -123,7 +109,7 @@ CHECK = RuleTable(
         SEVERAL_ROWS,
         *_PAYOUT,
         Rule(Verdict.NOT_FOUND, http=[200], when={"rows": "none", "error_code": ""}),
-        *by_value(Verdict.UNKNOWN, "error_code", _NOT_PERMITTED, http=_CLIENT_ERROR),
+        *by_value(Verdict.UNKNOWN, "error_code", _NOT_PERMITTED, http=CLIENT_ERRORS),
     ],
 )
 
@@ -173,8 +159,8 @@ class Xendit(CallingAdapter):
         return Demands(decimals=0 if corridor.currency in _WHOLE else None)
 
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
-        authorisation = basic_authorisation(credentials["secret_key"], "")
-        return {"Authorization": authorisation, **given_details(credentials, **{"for-user-id": "sub_account"})}
+        authorisation = base.basic_authorisation(credentials["secret_key"], "")
+        return {"Authorization": authorisation, **base.given_details(credentials, **{"for-user-id": "sub_account"})}
 
     def send(self, instruction: Instruction, credentials: Credentials, callback_url: str) -> Request:
         amount = instruction.amount
@@ -183,12 +169,12 @@ class Xendit(CallingAdapter):
             "channel_code": instruction.provider_code,
             "channel_properties": {
                 "account_holder_name": instruction.name[:MAX_TEXT_CHARACTERS],
-                "account_number": local_account(instruction),
-                **given_details(instruction.details, account_type="account_type"),
+                "account_number": base.local_account(instruction),
+                **base.given_details(instruction.details, account_type="account_type"),
             },
-            "amount": whole(amount) if instruction.currency in _WHOLE else amount_as_number(amount),
+            "amount": base.whole(amount) if instruction.currency in _WHOLE else base.amount_as_number(amount),
             "currency": instruction.currency,
-            "description": plain_words(instruction.narration, MAX_TEXT_CHARACTERS) or instruction.short_reference,
+            "description": instruction.plain_narration(MAX_TEXT_CHARACTERS),
         }
         # Only the key guards against a second payment, and only the reference can be asked about.
         return Request("POST", "/v2/payouts", {"Idempotency-key": instruction.reference}, body)

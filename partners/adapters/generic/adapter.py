@@ -14,38 +14,14 @@ import jmespath
 import msgspec
 from msgspec.structs import replace
 
-from partners.adapters.base import (
-    Callback,
-    CallingAdapter,
-    Corridor,
-    Credentials,
-    Demands,
-    Destination,
-    Instruction,
-    Setting,
-    Wallet,
-    basic_authorisation,
-    whole,
-)
+from partners.adapters import base
+from partners.adapters.base import Callback, CallingAdapter, Credentials, Demands, Instruction, Setting, Wallet
 from partners.adapters.crypto import has_hmac
-from partners.adapters.generic import gsma, iso20022, nip
+from partners.adapters.generic import gsma, iso20022, nip, requests
 from partners.adapters.generic.corridors import SendCoverage
 from partners.adapters.generic.options import CREDENTIALS, OPTIONS, OptionsReader, parse_jmespath
-from partners.adapters.generic.requests import (
-    CONTENT_TYPES,
-    CREDENTIAL,
-    DETAIL,
-    PLACEHOLDER,
-    RequestTemplate,
-    RequestTemplates,
-    checked_placeholders,
-    header_name,
-    in_hex,
-    name_value_lines,
-    values_of,
-    values_of_send,
-)
-from partners.codes import EXPONENTS
+from partners.adapters.generic.requests import RequestTemplate, RequestTemplates, checked_placeholders, header_name
+from partners.codes import EXPONENTS, Corridor
 from partners.errors import ErrorCode
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
@@ -78,7 +54,7 @@ _NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,8})?")
 
 
 class _Compiled(NamedTuple):
-    requests: RequestTemplates
+    templates: RequestTemplates
     tables: Mapping[CallKind, RuleTable]
     defaults: PartnerSettings
     coverage: SendCoverage
@@ -92,7 +68,7 @@ class Http(CallingAdapter):
     defaults = PartnerSettings()
     methods: tuple[str, ...] = _METHODS
     tables: Mapping[CallKind, RuleTable] = UNCONFIGURED
-    _requests: RequestTemplates  # once configured
+    _templates: RequestTemplates  # once configured
     _coverage: SendCoverage
     _is_hex = False
 
@@ -102,25 +78,26 @@ class Http(CallingAdapter):
         adapter.chosen = chosen = {
             each.name: adapter.chosen[each.name] if adapter.applies(each) else "" for each in OPTIONS
         }
-        requests, adapter.tables, adapter.defaults, adapter._coverage = _compile(tuple(chosen.items()))
-        adapter._requests, adapter._is_hex = requests, bool(requests.check.has("reference_hex"))
+        templates, adapter.tables, adapter.defaults, adapter._coverage = _compile(tuple(chosen.items()))
+        adapter._templates, adapter._is_hex = templates, bool(templates.check.has("reference_hex"))
         adapter.credentials = tuple(
-            replace(each, required=True) if CREDENTIAL + each.name in requests.names else each
+            replace(each, required=True) if requests.CREDENTIAL + each.name in templates.names else each
             for each in filter(adapter.applies, CREDENTIALS)
         )
         adapter.methods = tuple(each for each in _METHODS if chosen["methods"] in (each, "both"))
-        adapter.needs_provider = bool(requests.send.has("provider_code"))
-        adapter.balance_is_per_country = bool(requests.balance.has("country"))
+        adapter.needs_provider = bool(templates.send.has("provider_code"))
+        adapter.balance_is_per_country = bool(templates.balance.has("country"))
         adapter.callback_reply = chosen["callback_reply"]
         return adapter
 
     def demands(self, corridor: Corridor) -> Demands:
         if not self.chosen:
             return Demands()
-        details = tuple(name for name in self._requests.send.names if name == "purpose" or DETAIL.fullmatch(name))
+        names = self._templates.send.names
+        details = tuple(name for name in names if name == "purpose" or requests.DETAIL.fullmatch(name))
         return Demands(details, 0 if self.chosen["amounts"] == "whole" else None)
 
-    def objection(self, to: Destination, routes: Sequence[Destination]) -> str:
+    def objection(self, to: base.Destination, routes: Sequence[base.Destination]) -> str:
         return self._coverage.objection(to, routes) if self.chosen else ""
 
     def token_request(self, credentials: Credentials) -> Request | None:
@@ -132,15 +109,15 @@ class Http(CallingAdapter):
         return self._common_headers(credentials) | _authorisation(self.chosen, credentials, token)
 
     def _common_headers(self, credentials: Credentials) -> dict[str, str]:
-        return self._requests.headers.fill(values_of(credentials))
+        return self._templates.headers.fill(requests.values_of(credentials))
 
     def send(self, instruction: Instruction, credentials: Credentials, callback_url: str) -> Request:
         if self.chosen["amounts"] == "whole":
-            whole(instruction.amount)
-        return self._requests.send.fill(values_of_send(instruction, credentials, callback_url))
+            base.whole(instruction.amount)
+        return self._templates.send.fill(requests.values_of_send(instruction, credentials, callback_url))
 
     def check(self, reference: str, credentials: Credentials, callback_url: str) -> Request:
-        return self._requests.check.fill(values_of(credentials, reference=reference))
+        return self._templates.check.fill(requests.values_of(credentials, reference=reference))
 
     def check_further(self, response: Response, credentials: Credentials) -> Request | None:
         if self.chosen["rule_set"] != "gsma":
@@ -152,7 +129,7 @@ class Http(CallingAdapter):
         return first if second.status == 404 else second
 
     def wire_reference(self, reference: str) -> str:
-        return in_hex(reference) if self._is_hex else reference
+        return base.in_hex(reference) if self._is_hex else reference
 
     def read(self, kind: CallKind, response: Response, reference: str = "") -> Reading:
         reading = super().read(kind, response, reference)
@@ -173,7 +150,8 @@ class Http(CallingAdapter):
     def balance_request(self, wallet: Wallet, credentials: Credentials, callback_url: str) -> Request | None:
         if self.chosen["balance_method"] == "none":
             return None
-        return self._requests.balance.fill(values_of(credentials, currency=wallet.currency, country=wallet.country))
+        values = requests.values_of(credentials, currency=wallet.currency, country=wallet.country)
+        return self._templates.balance.fill(values)
 
     def read_balance(self, response: Response, wallet: Wallet, credentials: Credentials) -> Decimal | None:
         return _find_balance(self.chosen, response.body, wallet.currency)
@@ -183,12 +161,12 @@ class Http(CallingAdapter):
 def _compile(options: tuple[tuple[str, str], ...]) -> _Compiled:
     """Every load of the partner registry asks for this."""
     reader = OptionsReader(dict(options))
-    requests, tables = RequestTemplates(reader), _rule_tables(reader)
+    templates, tables = RequestTemplates(reader), _rule_tables(reader)
     _check_callback_options(reader)
-    _check_balance_options(reader, requests.balance)
+    _check_balance_options(reader, templates.balance)
     defaults = PartnerSettings(refuses_duplicates_seconds=reader.parsed("refuses_duplicates_hours", _parse_hours))
     reader.finish()
-    return _Compiled(requests, tables, defaults, SendCoverage(reader.options, requests.send))
+    return _Compiled(templates, tables, defaults, SendCoverage(reader.options, templates.send))
 
 
 def _parse_hours(hours: str) -> float:
@@ -204,27 +182,21 @@ def _rule_tables(reader: OptionsReader) -> dict[CallKind, RuleTable]:
     for kind, rules in _RULE_SETS[reader["rule_set"]].items():
         fields = usual | (reader.parsed(f"{kind}_fields", _parse_field_paths) or {})
         fields = {name: path for name, path in fields.items() if path}
-        refuse = partial(_refuse_unless_given, reader, fields)
         if reader["amount_units"] == "minor" and "amount" in fields:
             fields["minor_amount"] = fields.pop("amount")
-            refuse("currency", "An amount in minor units cannot be read without its currency.")
+            if "currency" not in fields:
+                reader.refuse("currency_at", "An amount in minor units cannot be read without its currency.")
         is_believed = kind is CallKind.CHECK or (kind is CallKind.CALLBACK and reader["signature"] == "hmac")
-        if is_believed and reader["unnamed_replies"] == "doubt":
-            refuse(
-                "reference", f"Without it, nothing shows that a {kind} is about our transfer, so none could settle it."
-            )
+        if is_believed and reader["unnamed_replies"] == "doubt" and "reference" not in fields:
+            problem = f"Without it, nothing shows that a {kind} is about our transfer, so none could settle it."
+            reader.refuse("reference_at", problem)
         tables[kind] = RuleTable(kind, fields, rules + (_DOUBTED_429 if reader["http_429"] == "unsure" else []))
     return tables
 
 
-def _refuse_unless_given(reader: OptionsReader, fields: dict[str, str], name: str, problem: str) -> None:
-    if name not in fields:
-        reader.refuse(f"{name}_at", problem)
-
-
 def _parse_field_paths(text: str) -> dict[str, str]:
     """An empty place says that this kind of reply has no such field."""
-    places = dict(name_value_lines(text, "="))
+    places = dict(requests.name_value_lines(text, "="))
     if unknown := [name for name in places if name not in FIELDS]:
         raise ValueError(f"“{unknown[0]}” is not a field. Use {', '.join(FIELDS)}.")
     return {name: path and parse_jmespath(path) for name, path in places.items()}
@@ -235,7 +207,7 @@ def _authorisation(options: Options, credentials: Credentials, token: str) -> di
         case "header":
             return {options["auth_header"]: credentials["api_key"]}
         case "basic":
-            return {"Authorization": basic_authorisation(credentials["username"], credentials.get("password", ""))}
+            return {"Authorization": base.basic_authorisation(credentials["username"], credentials.get("password", ""))}
         case "oauth2":
             return {"Authorization": f"Bearer {token}"}
     return {"Authorization": f"Bearer {credentials['token']}"}
@@ -251,9 +223,9 @@ def _token_request(options: Options, credentials: Credentials, headers: Mapping[
         case "form":
             grant |= client
         case _:
-            headers = {**headers, "Authorization": basic_authorisation(*client.values())}
+            headers = {**headers, "Authorization": base.basic_authorisation(*client.values())}
     body = urlencode(grant, quote_via=quote).encode()
-    return Request("POST", path, {**headers, "Content-Type": CONTENT_TYPES["form"]}, body=body)
+    return Request("POST", path, {**headers, "Content-Type": requests.CONTENT_TYPES["form"]}, body=body)
 
 
 def _check_callback_options(reader: OptionsReader) -> None:
@@ -271,12 +243,12 @@ def _check_callback_options(reader: OptionsReader) -> None:
         reader.refuse("signed_text", "Say where the timestamp stands, such as {{timestamp}}.{{body}}")
 
 
-def _has_valid_signature(options: Mapping[str, str], callback: Callback, secret: str) -> bool:
+def _has_valid_signature(options: Options, callback: Callback, secret: str) -> bool:
     timestamp = callback.headers.get(options["timestamp_header"].lower(), "")
     if options["timestamp_header"] and not _is_recent(timestamp):
         return False
     values = {"body": callback.body, "timestamp": timestamp.encode(errors="replace")}
-    pieces = PLACEHOLDER.split(options["signed_text"])  # text and names by turns
+    pieces = requests.PLACEHOLDER.split(options["signed_text"])  # text and names by turns
     signed = b"".join(values[piece] if position % 2 else piece.encode() for position, piece in enumerate(pieces))
     return has_hmac(
         replace(callback, body=signed),
@@ -311,17 +283,14 @@ def _valid_json(text: str) -> None:
 def _check_balance_options(reader: OptionsReader, request: RequestTemplate) -> None:
     reader.parsed("balance_at", parse_jmespath)
     reader.parsed("balance_currency_at", parse_jmespath)
-    if (
-        reader["balance_at"]
-        and reader.has_no_problem("balance_")
-        and not (reader["balance_currency_at"] or request.has("currency"))
-    ):
+    has_currency = reader["balance_currency_at"] or request.has("currency")
+    if reader["balance_at"] and reader.has_no_problem("balance_") and not has_currency:
         reader.refuse(
             "balance_currency_at", "The request names no {{currency}}, so the reply must. Or give it as 'NGN'."
         )
 
 
-def _find_balance(options: Mapping[str, str], body: str, currency: str) -> Decimal | None:
+def _find_balance(options: Options, body: str, currency: str) -> Decimal | None:
     """One currency's, in a reply. Raises `ValueError`."""
     document = _decoder.decode(body)
     amounts = _texts_at(options["balance_at"], document)

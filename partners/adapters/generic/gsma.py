@@ -7,7 +7,7 @@ import msgspec
 from partners.errors import ErrorCode as Code
 from partners.http import Request
 from partners.readings import CallKind, Verdict
-from partners.rules import Response, Rule, by_value
+from partners.rules import CLIENT_ERRORS, Response, Rule, by_value
 
 REQUEST_STATE = "request_state"  # the field that marks one. It never holds our reference.
 
@@ -54,7 +54,6 @@ _OF_THE_TRANSFER = {
     **dict.fromkeys(_LIMITS, Code.RECIPIENT_LIMIT),
     **dict.fromkeys(_BAD_REQUESTS, Code.INVALID_REQUEST),
 }
-_CLIENT_ERROR = range(400, 500)
 
 
 def _spellings(word: str) -> tuple[str, str]:
@@ -88,11 +87,11 @@ _REQUEST_STATES = [
 ]
 
 RULES = {
-    CallKind.SEND: [*_REQUEST_STATES, *_errors(Verdict.REFUSED, _CLIENT_ERROR)],
+    CallKind.SEND: [*_REQUEST_STATES, *_errors(Verdict.REFUSED, CLIENT_ERRORS)],
     CallKind.CHECK: [
         *_REQUEST_STATES,
         *by_value(Verdict.NOT_FOUND, "code", dict.fromkeys(_spellings("identifierError")), http=[404]),
-        *by_value(Verdict.UNKNOWN, "code", _in_both_spellings(_OF_THE_CLIENT), http=_CLIENT_ERROR),
+        *by_value(Verdict.UNKNOWN, "code", _in_both_spellings(_OF_THE_CLIENT), http=CLIENT_ERRORS),
     ],
     CallKind.CALLBACK: _REQUEST_STATES,
 }

@@ -2,7 +2,7 @@
 
 from partners.errors import ErrorCode as Code
 from partners.readings import CallKind, Verdict
-from partners.rules import Rule, by_value
+from partners.rules import CLIENT_ERRORS, Rule, by_value
 
 
 def _codes(*groups: tuple[Code | None, str]) -> dict[str, Code | None]:
@@ -34,7 +34,7 @@ _TIMEOUTS = _codes((Code.TIMEOUT, "AB01 AB03 AB05 AB06 AB11"))  # an intermediar
 _ONLY_REJECTIONS = "AG03 AC05 AM11 AM12 AM13 AM14 AM23 FF01 FF10 FRAD AB02 AB04 AB07 AB08 AB09 AB10 ED06"
 _RETURNS = dict.fromkeys(each for each in _OF_THE_PAYMENT | _OF_ANY_MESSAGE if each not in _ONLY_REJECTIONS.split())
 
-_OK, _CLIENT_ERROR = range(200, 300), range(400, 500)
+_OK = range(200, 300)
 # Any return overrules the status beside it, even one whose reason has no rule.
 _UNRETURNED = {"return_reason": ""}
 _REJECTED = {**_UNRETURNED, "status": "RJCT"}
@@ -56,7 +56,7 @@ RULES = {
     CallKind.SEND: [
         *_ANY_CALL,
         *_UNASKED,
-        *by_value(Verdict.REFUSED, "reason", _OF_THE_PAYMENT | _OF_ANY_MESSAGE, http=_CLIENT_ERROR, when=_REJECTED),
+        *by_value(Verdict.REFUSED, "reason", _OF_THE_PAYMENT | _OF_ANY_MESSAGE, http=CLIENT_ERRORS, when=_REJECTED),
     ],
     # "Never received" is final only after the scheme's deadline, which is the partner's setting.
     CallKind.CHECK: [*_ANY_CALL, Rule(Verdict.NOT_FOUND, http=range(200, 500), when={**_REJECTED, "reason": "AG09"})],

@@ -2,7 +2,7 @@
 
 from partners.errors import ErrorCode as Code
 from partners.readings import CallKind, Verdict
-from partners.rules import Rule, by_value
+from partners.rules import CLIENT_ERRORS, Rule, by_value
 
 _OF_THE_TRANSFER = {
     "05": Code.DECLINED,  # do not honour
@@ -42,7 +42,7 @@ RULES = {
         Rule(Verdict.ACCEPTED, http=_OK, when={"status": "00"}),  # at some banks it confirms only the debit
         *_ANY_CALL,
         *_UNASKED,
-        *by_value(Verdict.REFUSED, "status", _OF_THE_TRANSFER | _OF_ANY_REQUEST, http=range(400, 500)),
+        *by_value(Verdict.REFUSED, "status", _OF_THE_TRANSFER | _OF_ANY_REQUEST, http=CLIENT_ERRORS),
     ],
     CallKind.CHECK: [_PAID, *_ANY_CALL],
     CallKind.CALLBACK: [_PAID, *_ANY_CALL, *_UNASKED],

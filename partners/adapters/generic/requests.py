@@ -17,7 +17,7 @@ from urllib.parse import quote, unquote
 import msgspec
 from phonenumbers import NumberParseException
 
-from partners.adapters.base import UUID_PATTERN, Credentials, Instruction, minor_units, national_digits, plain_amount
+from partners.adapters.base import Credentials, Instruction, in_hex, minor_units, national_digits, plain_amount
 from partners.adapters.generic.options import EXTRA_CREDENTIALS, OptionsReader
 from partners.codes import in_decimals
 from partners.errors import ErrorCode, PartnerError
@@ -242,11 +242,6 @@ def header_name(name: str) -> str:
     if name.lower() in _NOT_OURS_TO_SET:
         raise ValueError(f"{name} cannot be set: it belongs to the connection.")
     return name
-
-
-def in_hex(reference: str) -> str:
-    """A watched sender's reference that is no UUID is already as the vendor has it."""
-    return reference.replace("-", "") if UUID_PATTERN.fullmatch(reference) else reference
 
 
 def values_of(credentials: Credentials, **given: str) -> PlaceholderValues:

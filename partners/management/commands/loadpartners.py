@@ -29,10 +29,8 @@ class Command(BaseCommand):
             self.stdout.write(f"{'Created' if created else 'Updated'} {partner.slug}")
             if partner.paused:
                 self.stderr.write(f"{partner.slug} is paused. Set paused = false to resume it.")
-            documented, given = (
-                ADAPTERS[partner.adapter].defaults.not_found_final_seconds,
-                partner.not_found_final_seconds,
-            )
+            documented = ADAPTERS[partner.adapter].defaults.not_found_final_seconds
+            given = partner.not_found_final_seconds
             if given is not None and (documented is None or given < documented):
                 self.stderr.write(f"{partner.slug}: not_found_final_seconds is sooner than its vendor documents.")
             try:
