@@ -34,10 +34,9 @@ class ProposingAdmin(admin.ModelAdmin[M]):
         return redirect_to_proposal(request, waiting) if waiting else super().response_change(request, obj)
 
     def response_delete(self, request: HttpRequest, obj_display: str, obj_id: int) -> HttpResponse:
-        waiting = self.waiting_proposal(request)
-        return (
-            redirect_to_proposal(request, waiting) if waiting else super().response_delete(request, obj_display, obj_id)
-        )
+        if waiting := self.waiting_proposal(request):
+            return redirect_to_proposal(request, waiting)
+        return super().response_delete(request, obj_display, obj_id)
 
     def log_addition(self, request: HttpRequest, obj: M, message: Any) -> Any:
         return None if self.waiting_proposal(request) else super().log_addition(request, obj, message)

@@ -41,10 +41,10 @@ from payouts.store.registry import awaiting_lookup, live_transfers, stop_leasing
 from payouts.ui.access import user_of
 from payouts.ui.lists import page_of
 
-_BY_TRIGGER = [
+_TRIGGER_ACTIONS = [
     f"{kind}.{verb}" for kind in ("partner", "route", "maintenance") for verb in ("added", "changed", "removed")
 ]
-_BY_US = [
+_OTHER_ACTIONS = [
     "partner.credentials_changed",
     *(f"proposal.{verb}" for verb in ("proposed", "approved", "rejected", "withdrawn")),
 ]
@@ -85,9 +85,8 @@ def _edit_page(request: HttpRequest, partner: Partner | None, *, may_save: bool)
     data = request.POST if request.method == "POST" else None
     adapter = ADAPTERS.get((data or request.GET).get("adapter", partner.adapter if partner else ""))
     if adapter is None:
-        return render(
-            request, "partner_admin/partners/adapters.html", {"partner": partner, "adapters": ADAPTERS.values()}
-        )
+        choice = {"partner": partner, "adapters": ADAPTERS.values()}
+        return render(request, "partner_admin/partners/adapters.html", choice)
 
     form = PartnerAdminForm(data, partner=copy(partner), adapter=adapter, username=user_of(request).username)
     is_valid, calls = form.is_valid(), isinstance(adapter, CallingAdapter)
@@ -122,11 +121,9 @@ def _edit_page(request: HttpRequest, partner: Partner | None, *, may_save: bool)
         "windows": windows,
         "installation_zone": settings.TIME_ZONE,
     }
-    return render(
-        request,
-        "partner_admin/partners/form.html",
-        context | (_stored_partner_context(partner, adapter) if partner else {}),
-    )
+    if partner:
+        context |= _stored_partner_context(partner, adapter)
+    return render(request, "partner_admin/partners/form.html", context)
 
 
 def _stored_partner_context(partner: Partner, adapter: Adapter) -> dict[str, Any]:
@@ -137,7 +134,7 @@ def _stored_partner_context(partner: Partner, adapter: Adapter) -> dict[str, Any
         error_message = error.message
     return {
         "proposals": proposals.waiting(partner=partner.slug),
-        "credentials_trouble": error_message,
+        "credentials_error": error_message,
         "callback_address": f"{settings.PUBLIC_URL}/callbacks/{partner.slug}/",
         "makes_addresses": bool(adapter.trusts_address),
         "is_loopback": is_loopback(urlsplit(settings.PUBLIC_URL).hostname or ""),
@@ -174,7 +171,7 @@ def _why_not_deletable(partner: Partner) -> str:
     if installation.is_searched(partner.slug) and (installation.is_recovering or awaiting_lookup().exists()):
         return "Payouts are being looked for there, after a restore. Have it ruled out first."
     unfinished = Payout.objects.filter(state__in=[State.QUEUED, State.DEAD_LETTER])
-    if count := unfinished.filter(models.Q(partner=partner) | models.Q(pinned_partner=partner.slug)).count():
+    if count := unfinished.filter(Q(partner=partner) | Q(pinned_partner=partner.slug)).count():
         return f"It has payouts that are queued or are dead letters ({count:,})."
     for relation in Partner._meta.get_fields(include_hidden=True):
         if isinstance(relation, models.ManyToOneRel) and relation.on_delete is models.PROTECT:
@@ -189,17 +186,18 @@ def _why_not_deletable(partner: Partner) -> str:
 def _history_page(request: HttpRequest, partner: Partner) -> HttpResponse:
     """Who changed what, read back from the audit log."""
     about = Q(subject=partner.slug) | Q(subject__startswith=f"{partner.slug} ")
-    page = page_of(AuditEntry.objects.filter(about, action__in=_BY_TRIGGER + _BY_US), request.GET, NEWEST_FIRST)
+    page = page_of(
+        AuditEntry.objects.filter(about, action__in=_TRIGGER_ACTIONS + _OTHER_ACTIONS), request.GET, NEWEST_FIRST
+    )
     adapter = declared_adapter({"adapter": partner.adapter})
     entries = [(each, each.subject.partition(" ")[2], list(_field_changes(each, adapter))) for each in page.rows]
-    return render(
-        request, "partner_admin/partners/history.html", {"partner": partner, "page": page, "entries": entries}
-    )
+    context = {"partner": partner, "page": page, "entries": entries}
+    return render(request, "partner_admin/partners/history.html", context)
 
 
 def _field_changes(entry: AuditEntry, adapter: Adapter) -> Iterator[FieldChange]:
     """A trigger writes `name: value` or `name: old → new`, with the values as JSON and commas between."""
-    rest = entry.detail if entry.action in _BY_TRIGGER else ""
+    rest = entry.detail if entry.action in _TRIGGER_ACTIONS else ""
     while found := _NAME.match(rest):
         key, (value, rest) = found[1], _take_value(rest[found.end() :])
         old, new = (value, None) if entry.action.endswith(".removed") else (None, value)

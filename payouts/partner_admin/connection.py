@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import Enum
+from functools import partial
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -75,6 +76,11 @@ class StepResult(NamedTuple):
 
 TestStep = tuple[str, StepResult]
 
+_passed = partial(StepResult, StepStatus.PASSED)
+_failed = partial(StepResult, StepStatus.FAILED)
+_skipped = partial(StepResult, StepStatus.SKIPPED)
+_waiting = partial(StepResult, StepStatus.WAITING)
+
 
 @needs("test_connection")
 def connection_test(request: HttpRequest, slug: str) -> HttpResponse:
@@ -120,9 +126,7 @@ def _steps_of(test: ConnectionTest, profile: Profile) -> list[TestStep]:
     steps = list(_tried_steps(test, profile))
     names = {name.partition(",")[0] for name, _ in steps}
     is_waiting = steps[-1][1].status is StepStatus.WAITING
-    rest = StepResult(
-        StepStatus.SKIPPED, "This comes next." if is_waiting else "Not tried, since the step before failed."
-    )
+    rest = _skipped("This comes next." if is_waiting else "Not tried, since the step before failed.")
     return [*steps, *((name, rest) for name in (TOKEN, CHECK, BALANCE) if name not in names)]
 
 
@@ -148,41 +152,34 @@ def _tried_steps(test: ConnectionTest, profile: Profile) -> Iterator[TestStep]:
         is_answered = balance.answer_at is not None and balance.answer_at >= test.balances_at
         yield f"{BALANCE}, {WalletKey.of(balance)}", balance_result(balance if is_answered else None)
     if not balances:
-        yield (
-            BALANCE,
-            StepResult(StepStatus.SKIPPED, "There is no currency to ask about, until it has a route or has paid."),
-        )
+        yield BALANCE, _skipped("There is no currency to ask about, until it has a route or has paid.")
 
 
 def _credentials_result(answer: AccountCallResult) -> StepResult:
     if answer.code is None:
-        return StepResult(StepStatus.PASSED, "The worker has them.")
+        return _passed("The worker has them.")
     advice = "Set it in every worker's environment and restart them, or enter the credentials again in the admin."
-    return StepResult(StepStatus.FAILED, answer.message, advice)
+    return _failed(answer.message, advice)
 
 
 def _token_result(answer: AccountCallResult) -> StepResult:
     if not answer.applies:
-        return StepResult(StepStatus.SKIPPED, "This partner needs none.")
+        return _skipped("This partner needs none.")
     if answer.code is None:
-        return StepResult(StepStatus.PASSED, "The worker has one.")
+        return _passed("The worker has one.")
     return _error_result(answer, "The host was reached, but gave no token.", "See that the base URL is right.")
 
 
 def _check_result(answer: AccountCallResult) -> StepResult:
     if answer.verdict is Verdict.NOT_FOUND:
-        return StepResult(
-            StepStatus.PASSED, "Asked about a made-up reference, the partner rightly knew of no such transfer."
-        )
+        return _passed("Asked about a made-up reference, the partner rightly knew of no such transfer.")
     if answer.verdict is Verdict.ASKED:
-        return StepResult(
-            StepStatus.PASSED, "The partner took a question about a made-up reference, to answer by callback."
-        )
+        return _passed("The partner took a question about a made-up reference, to answer by callback.")
     if answer.verdict not in (Verdict.UNKNOWN, Verdict.NEVER_SENT, Verdict.REFUSED):
         summary = (
             f"The answer about a made-up reference was read as “{answer.verdict}”, though no such transfer exists."
         )
-        return StepResult(StepStatus.FAILED, summary, "Mend the rule that matches it before anything is sent.", answer)
+        return _failed(summary, "Mend the rule that matches it before anything is sent.", answer)
     return _error_result(
         answer,
         "The host was reached, but no rule reads its answer as “not found”.",
@@ -199,22 +196,20 @@ def _callback_result(answer: AccountCallResult) -> StepResult:
 
 def _awaited_callback_result(*, is_late: bool) -> StepResult:
     if is_late:
-        return StepResult(StepStatus.FAILED, "No answer reached our callback address in time.", _callback_advice())
-    return StepResult(StepStatus.WAITING, "The partner has yet to call back, which can take some minutes.")
+        return _failed("No answer reached our callback address in time.", _callback_advice())
+    return _waiting("The partner has yet to call back, which can take some minutes.")
 
 
 def balance_result(balance: Balance | None) -> StepResult:
     """Of its latest answer."""
     if balance is None or (answer := AccountCallResult.load(balance.answer)) is None:
-        return StepResult(StepStatus.WAITING, "The partner has yet to say.")
+        return _waiting("The partner has yet to say.")
     if not answer.applies:
-        return StepResult(StepStatus.SKIPPED, "Its adapter has no way to ask for the balance.")
+        return _skipped("Its adapter has no way to ask for the balance.")
     if answer.is_missed:
-        return StepResult(
-            StepStatus.FAILED, answer.message, f"If the partner answers by callback: {_callback_advice()}"
-        )
+        return _failed(answer.message, f"If the partner answers by callback: {_callback_advice()}")
     if answer.code is None and balance.amount is not None:
-        return StepResult(StepStatus.PASSED, f"It holds {money_words(balance.amount, balance.currency)}.")
+        return _passed(f"It holds {money_words(balance.amount, balance.currency)}.")
     advice = "See that the account has this currency, and that the credentials may read balances."
     return _error_result(answer, f"The partner's reply gives no {balance.currency} balance.", advice)
 
@@ -230,9 +225,7 @@ def _error_result(
     if answer.status is None and answer.code is ErrorCode.PARTNER_OUTAGE:
         words = _NO_TLS if "[SSL" in answer.message else _NO_CONNECTION
     elif answer.status is None and answer.code not in (ErrorCode.TIMEOUT, ErrorCode.FATAL):
-        return StepResult(
-            StepStatus.FAILED, f"The partner was not asked. {answer.message}", "Mend that, and try again."
-        )
+        return _failed(f"The partner was not asked. {answer.message}", "Mend that, and try again.")
     elif answer.code in _BY_CODE:
         words = _BY_CODE[answer.code]
     elif answer.status in (401, 403):
@@ -241,4 +234,4 @@ def _error_result(
         words = _PARTNERS_FAULT
     else:
         return StepResult(status, summary, advice, answer)
-    return StepResult(StepStatus.FAILED, *words, answer)
+    return _failed(*words, answer)

@@ -2,8 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import product
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from django.http import HttpRequest, HttpResponse
@@ -11,7 +10,7 @@ from django.shortcuts import render
 
 from partners.errors import ErrorCode
 from partners.models import Partner
-from partners.own_rules import RuleDefinition, path_of
+from partners.own_rules import path_of
 from partners.profiles import stock_adapter_of
 from partners.readings import CallKind
 from partners.rules import Rule, RuleTable
@@ -38,9 +37,12 @@ class CodeUse(NamedTuple):
     wording: str  # the vendor's, or else the HTTP status
 
 
+SourcesByCode = dict[ErrorCode, list[tuple[RuleSource, list[str]]]]
+
+
 class CodeConflict(NamedTuple):
     wording: str
-    by_code: dict[ErrorCode, list[tuple[RuleSource, str]]]  # each source with the kinds of call
+    by_code: SourcesByCode  # each source with the kinds of call
 
 
 class RuleOverride(NamedTuple):
@@ -56,8 +58,8 @@ def drift(request: HttpRequest) -> HttpResponse:
     partners = list(Partner.objects.prefetch_related("rules"))
     uses = _code_uses(_rule_sources(partners))
     context = {
-        "codes": _wordings_by_code(uses),
-        "clashes": _code_conflicts(uses),
+        "codes": _sources_by_code(uses, lambda use: use.wording),
+        "conflicts": _code_conflicts(uses),
         "overrides": list(_rule_overrides(partners)),
     }
     return render(request, "partner_admin/drift.html", context)
@@ -74,9 +76,7 @@ def _rule_sources(partners: Iterable[Partner]) -> list[RuleSource]:
         elif stock:
             sources.append(RuleSource(str(partner), (partner.slug,), False, stock))
         if own := _own_rules(partner):
-            sources.append(
-                RuleSource(str(partner), (partner.slug,), True, [(each.kind, each.compiled()) for each in own])
-            )
+            sources.append(RuleSource(str(partner), (partner.slug,), True, own))
     return sources
 
 
@@ -86,15 +86,16 @@ def _code_uses(sources: Iterable[RuleSource]) -> list[CodeUse]:
     ]
 
 
-def _wordings_by_code(uses: list[CodeUse]) -> dict[ErrorCode, list[tuple[RuleSource, list[str]]]]:
-    found = {code: list[tuple[RuleSource, list[str]]]() for code in ErrorCode}
+def _sources_by_code(uses: list[CodeUse], detail_of: Callable[[CodeUse], str]) -> SourcesByCode:
+    """For every code, the sources that give it, each with the different details of its uses."""
+    found: SourcesByCode = {code: [] for code in ErrorCode}
     for use in uses:
         assert use.rule.code
-        its = found[use.rule.code]
-        if not its or its[-1][0] is not use.source:
-            its.append((use.source, []))
-        if use.wording not in its[-1][1]:
-            its[-1][1].append(use.wording)
+        sources = found[use.rule.code]
+        if not sources or sources[-1][0] is not use.source:
+            sources.append((use.source, []))
+        if (detail := detail_of(use)) not in sources[-1][1]:
+            sources[-1][1].append(detail)
     return found
 
 
@@ -105,7 +106,7 @@ def _code_conflicts(uses: list[CodeUse]) -> list[CodeConflict]:
         if use.rule.code is not ErrorCode.UNRECOGNISED and (key := _comparable_wording(use)):
             alike[key].append(use)
     return [
-        CodeConflict(its[0].wording, _sources_by_code(its))
+        CodeConflict(its[0].wording, _sources_by_code(its, lambda use: use.kind))
         for _, its in sorted(alike.items())
         if len({use.rule.code for use in its}) > 1 and len({id(use.source) for use in its}) > 1
     ]
@@ -115,12 +116,12 @@ def _rule_overrides(partners: Iterable[Partner]) -> Iterator[RuleOverride]:
     """Where an own rule takes replies that a stock rule names, and reads them otherwise."""
     for partner in partners:
         tables = stock_adapter_of(partner).tables
-        for definition in _own_rules(partner):
-            own, table = definition.compiled(), tables[definition.kind]
+        for kind, own in _own_rules(partner):
+            table = tables[kind]
             for stock in table.vendor_rules:
                 differs = (own.verdict, own.code) != (stock.verdict, stock.code)
                 if differs and stock.code is not ErrorCode.UNRECOGNISED and _is_shadowing(own, stock, table):
-                    yield RuleOverride(partner, definition.kind, own, stock, table)
+                    yield RuleOverride(partner, kind, own, stock, table)
 
 
 def _is_shadowing(own: Rule, stock: Rule, table: RuleTable) -> bool:
@@ -139,8 +140,8 @@ def _conditions(rule: Rule, table: RuleTable) -> set[tuple[str, str]]:
     }
 
 
-def _own_rules(partner: Partner) -> list[RuleDefinition]:
-    return [row.definition for row in partner.rules.all()]
+def _own_rules(partner: Partner) -> list[tuple[CallKind, Rule]]:
+    return [(CallKind(row.kind), row.definition.compiled()) for row in partner.rules.all()]
 
 
 def _wording(rule: Rule) -> str:
@@ -159,11 +160,3 @@ def _comparable_wording(use: CodeUse) -> str:
 
 def _key(wording: str) -> str:
     return re.sub(r"[\W_]", "", wording.casefold())
-
-
-def _sources_by_code(uses: list[CodeUse]) -> dict[ErrorCode, list[tuple[RuleSource, str]]]:
-    sides = defaultdict[ErrorCode, list[tuple[RuleSource, str]]](list)
-    for code, source in product(ErrorCode, {id(use.source): use.source for use in uses}.values()):
-        if kinds := dict.fromkeys(use.kind for use in uses if use.source is source and use.rule.code is code):
-            sides[code].append((source, ", ".join(kinds)))
-    return dict(sides)

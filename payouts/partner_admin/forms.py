@@ -17,18 +17,8 @@ from partners.forms import PartnerForm, RouteForm, clean_text, plain_number
 from partners.models import MaintenanceWindow, Partner, Route
 from partners.profiles import route_objections
 from payouts.base import clock
-from payouts.partner_admin.settings_values import (
-    LABELS,
-    WINDOW_FIELDS,
-    SettingValues,
-    adapter_in,
-    digests,
-    plain_text,
-    route_key,
-    stored_values,
-    values_in_group,
-    window_key,
-)
+from payouts.partner_admin import settings_values
+from payouts.partner_admin.settings_values import SettingValues, adapter_in, plain_text, route_key, window_key
 
 TYPED_SECRETS_LAST = timedelta(hours=1)
 MAX_ROWS = 500
@@ -101,7 +91,7 @@ class PartnerAdminForm(PartnerForm):
     )
 
     def __init__(self, data: QueryDict | None, *, partner: Partner | None, adapter: Adapter, username: str) -> None:
-        self.values = stored_values(partner)
+        self.values = settings_values.stored_values(partner)
         super().__init__(data, instance=partner)
         self.adapter, self.is_new = adapter, partner is None
         is_same = self.stored.adapter == adapter.name
@@ -109,7 +99,7 @@ class PartnerAdminForm(PartnerForm):
         self.kept = self.stored_credentials if is_same else {}
         self.typed = TypedSecrets(data, adapter=adapter, stored=self.stored, username=username)
         self.asks_same_account = bool(data and data.get("same_account"))
-        self.initial.update(adapter=adapter.name, seen=digests(self.values))
+        self.initial.update(adapter=adapter.name, seen=settings_values.digests(self.values))
         if not is_same:
             self.initial["base_url"] = ""
             for name in CALL_SETTINGS:
@@ -119,9 +109,8 @@ class PartnerAdminForm(PartnerForm):
             stored = self.stored.options.get(option.name) if is_same else None
             self.fields[f"options.{option.name}"] = _setting_field(option, stored, is_secret=False)
         for each in adapter.credentials:
-            self.fields[f"credentials.{each.name}"] = _setting_field(
-                each, self.kept.get(each.name), is_secret=each.secret
-            )
+            stored = self.kept.get(each.name)
+            self.fields[f"credentials.{each.name}"] = _setting_field(each, stored, is_secret=each.secret)
             if each.secret and not each.required and each.name in self.kept:
                 self.fields[f"clear.{each.name}"] = forms.BooleanField(label=f"Clear {each.label}", required=False)
 
@@ -136,7 +125,7 @@ class PartnerAdminForm(PartnerForm):
         if "base_url" in self.fields:
             self.fields["base_url"].widget.attrs |= {"list": "addresses", "inputmode": "url"}
         for name, field in self.fields.items():
-            field.label = LABELS.get(name, field.label)
+            field.label = settings_values.LABELS.get(name, field.label)
             if isinstance(self.initial.get(name), float):
                 self.initial[name] = plain_number(self.initial[name])
             if hasattr(configured.defaults, name):
@@ -266,7 +255,7 @@ class RouteRowForm(RouteForm):
 class WindowRowForm(forms.ModelForm[MaintenanceWindow]):
     class Meta:
         model = MaintenanceWindow
-        fields = WINDOW_FIELDS
+        fields = settings_values.WINDOW_FIELDS
         widgets = {
             "day": forms.DateInput({"type": "date"}),
             "last_day": forms.DateInput({"type": "date"}),
@@ -328,7 +317,7 @@ def _formset(
     row: type[Any], rows: type[_RowFormSet], data: QueryDict | None, values: SettingValues, group: str, **more: Any
 ) -> Any:
     formset = forms.formset_factory(row, rows, extra=0, can_delete=True, max_num=MAX_ROWS, validate_max=True)
-    initial = list(values_in_group(values, group).values()) if data is None else None
+    initial = list(settings_values.values_in_group(values, group).values()) if data is None else None
     return formset(data, prefix=group, initial=initial, form_kwargs=more)
 
 
@@ -336,8 +325,7 @@ def _demands_in_words(adapter: Adapter, route: Mapping[str, Any]) -> str:
     with suppress(ValueError):  # the adapter does not pay there, which the row's error says
         demands = adapter.demands(Corridor(route["country"], route["currency"], route["method"]))
         decimals = {None: [], 0: ["whole amounts"]}.get(demands.decimals, [f"at most {demands.decimals} decimals"])
-        provider = (
-            ["a provider"] if adapter.needs_provider and not (route["provider"] or route["provider_code"]) else []
-        )
+        has_provider = route["provider"] or route["provider_code"]
+        provider = ["a provider"] if adapter.needs_provider and not has_provider else []
         return ", ".join([*demands.details, *decimals, *provider])
     return ""

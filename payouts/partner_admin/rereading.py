@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import connection
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from msgspec.structs import replace
 
 from partners.errors import ErrorCode
@@ -66,7 +66,7 @@ _NEXT_PAYOUTS = f"""
                 ORDER BY 1 DESC LIMIT {PAYOUTS_PER_PAGE})) AS either
         GROUP BY 1 ORDER BY 1 DESC LIMIT {PAYOUTS_PER_PAGE}) AS page
     ORDER BY page.id DESC"""
-_ABOVE_ALL = UUID(int=2**128 - 1)
+_MAX_UUID = UUID(int=2**128 - 1)
 _VERDICT_OF_DECISION = {DecisionKind.PAID: Verdict.PAID, DecisionKind.NOT_PAID: Verdict.RETURNED}
 
 
@@ -115,11 +115,7 @@ def reread_call(profile: Profile, call: Call, reference: str) -> Reading:
 def load_with_calls(partner: str, payout_ids: Sequence[str]) -> list[tuple[store.PayoutJson, list[Call]]]:
     """The payouts are loaded first: a call that is stored after that changes the version, so no write misses one."""
     rows, calls = store.select("WHERE id = ANY($1::uuid[]) ORDER BY p.id", [payout_ids]), defaultdict(list)
-    wanted = Q(code=ErrorCode.UNRECOGNISED) | Q(rereads__isnull=False)
-    found = Call.objects.filter(wanted, payout__in=map(UUID, payout_ids), partner=partner).exclude(
-        transfer_number=NO_TRANSFER
-    )
-    for call in found.order_by("began_at", "id"):
+    for call in _calls_of(partner, payout_ids, Q(code=ErrorCode.UNRECOGNISED)):
         calls[str(call.payout_id)].append(call)
     return [(row, calls[row[0]]) for row in rows]
 
@@ -145,6 +141,12 @@ def rereads_of(payout: Payout, calls: Sequence[Call], profile: Profile, since: d
     return Rereads(tuple(replies), since, unread_at)
 
 
+def _calls_of(partner: str, payout_ids: Sequence[str], wanted: Q) -> QuerySet[Call]:
+    """Those that are wanted and all new readings, oldest first."""
+    calls = Call.objects.filter(wanted | Q(rereads__isnull=False), payout__in=map(UUID, payout_ids), partner=partner)
+    return calls.exclude(transfer_number=NO_TRANSFER).order_by("began_at", "id")
+
+
 def _schedule_changed_partners() -> None:
     """A rule is never changed in place, so the ids in their order tell one set of rules from another."""
     known = dict(Rereading.objects.values_list("partner", "rules"))
@@ -167,19 +169,19 @@ def _try_next_batch(slug: str, batches: Iterator[bool]) -> bool:
 
 def _reread_batches(progress: Rereading, profile: Profile, context: PolicyContext) -> Iterator[bool]:
     """Yields after each. Progress is noted after the writes, so a crash only repeats some, which changes nothing."""
-    noted = Rereading.objects.filter(partner=profile.slug, since=progress.since)
+    stored = Rereading.objects.filter(partner=profile.slug, since=progress.since)
     in_force = [f"{each.kind} {each.verdict} {each.compiled().name}" for each in rules_of(profile.slug)]
-    after, deciding = progress.after or _ABOVE_ALL, list(map(str, DECIDING_VERDICTS))
+    after, deciding = progress.after or _MAX_UUID, list(map(str, DECIDING_VERDICTS))
     while page := db.execute(_NEXT_PAYOUTS, [profile.slug, after, in_force, deciding]):
         for start in range(0, len(page), BATCH):
             batch = page[start : start + BATCH]
             _reread_payouts([id_ for id_, is_wanted in batch if is_wanted], profile, context, progress.since)
             after = UUID(batch[-1][0])
-            noted.update(after=after)
+            stored.update(after=after)
             yield True
     # A call that was in flight when the rules changed is read with the old ones, so a second pass follows those.
     again_at = progress.since + timedelta(seconds=profile.settings.lease_seconds)
-    noted.update(after=None, due_at=again_at if progress.due_at == progress.since else None)
+    stored.update(after=None, due_at=again_at if progress.due_at == progress.since else None)
 
 
 def _reread_payouts(ids: list[str], profile: Profile, context: PolicyContext, since: datetime) -> None:
@@ -247,10 +249,7 @@ def _reply_of(payout: Payout, call: Call, reading: Reading) -> Reply:
 def _deciding_evidence(partner: str, payout_ids: Sequence[str]) -> defaultdict[str, DecidingEvidence]:
     """Load the payouts first: whatever is stored after that changes their versions."""
     evidence, ids = defaultdict[str, DecidingEvidence](lambda: DecidingEvidence([], set())), list(map(UUID, payout_ids))
-    calls = Call.objects.filter(
-        Q(verdict__in=DECIDING_VERDICTS) | Q(rereads__isnull=False), payout__in=ids, partner=partner
-    )
-    for call in calls.exclude(transfer_number=NO_TRANSFER).order_by("began_at", "id"):
+    for call in _calls_of(partner, payout_ids, Q(verdict__in=DECIDING_VERDICTS)):
         evidence[str(call.payout_id)].calls.append(call)
     decided = Decision.objects.filter(payout__in=ids, state=DecisionState.APPLIED, kind__in=list(_VERDICT_OF_DECISION))
     for payout_id, kind in decided.values_list("payout", "kind"):

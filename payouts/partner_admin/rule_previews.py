@@ -14,20 +14,14 @@ from partners.errors import ErrorCode
 from partners.models import Partner, rules_of
 from partners.own_rules import is_own_rule, with_own_rules
 from partners.profiles import Profile, stock_adapter_of
-from partners.readings import Reading, Verdict
+from partners.readings import Verdict
 from partners.reply_fields import FieldRole, ReplyField, fields_of
 from partners.rules import Response, RuleTable
 from payouts import store
 from payouts.base import clock
 from payouts.models import Call
-from payouts.partner_admin.rereading import (
-    CALL_COLUMNS,
-    is_readable,
-    load_with_calls,
-    reread_call,
-    rereads_of,
-    select_calls,
-)
+from payouts.partner_admin import rereading
+from payouts.partner_admin.rereading import CALL_COLUMNS, is_readable, select_calls
 from payouts.partner_admin.rule_edits import RuleEdit
 from payouts.policy import decide
 from payouts.policy.change import CallRow
@@ -126,7 +120,7 @@ class ReplySample(NamedTuple):
         return not is_readable(self.call)
 
     def is_recognised(self, profile: Profile) -> bool:
-        return reread_call(profile, self.call, self.reference).code is not ErrorCode.UNRECOGNISED
+        return _meaning(profile, *self).code is not ErrorCode.UNRECOGNISED
 
 
 class ReplyGroup(NamedTuple):
@@ -225,9 +219,7 @@ def preview_rule_edit(partner: Partner, edit: RuleEdit, sample: ReplySample | No
     new = replace(old, adapter=with_own_rules(stock, edit.applied_to(rules)))
 
     def is_changed(sample: ReplySample) -> bool:
-        return sample.call.kind == edit.kind and _meaning(reread_call(old, *sample)) != _meaning(
-            reread_call(new, *sample)
-        )
+        return sample.call.kind == edit.kind and _meaning(old, *sample) != _meaning(new, *sample)
 
     covered = [each for each in reply_groups(partner.slug).groups if any(map(is_changed, each.samples))]
     found = RulePreview(edit.why_two_people(rules, stock), misses_sample=bool(sample and not is_changed(sample)))
@@ -248,7 +240,7 @@ def _try_past_calls(found: RulePreview, edit: RuleEdit, old: Profile, new: Profi
         if not is_own_rule(touched.read(Response(call.status or 0, call.body)).rule):
             continue
         past = StoredCall(call, *more)
-        was, becomes = (_meaning(reread_call(profile, call, past.reference)) for profile in (old, new))
+        was, becomes = (_meaning(profile, call, past.reference) for profile in (old, new))
         if was != becomes:
             found.shifts.setdefault((was, becomes), CallCount()).add(past)
             if known := _contradicting_outcome(past, becomes.verdict):
@@ -270,7 +262,7 @@ def _payout_effects(ids: list[str], profile: Profile, context: PolicyContext) ->
     for row, calls in _load_within_call_limit(profile.slug, ids):
         if (payout := store.snapshot_of(row)).reason is Reason.PARKED:
             continue
-        fact = rereads_of(payout, calls, profile, now)
+        fact = rereading.rereads_of(payout, calls, profile, now)
         change = decide(payout, [fact], context, now)
         is_superseded = bool(fact.replies) and not any(isinstance(each, CallRow) for each in change.rows)
         effects[PayoutEffect(payout.state, change.payout.state, change.payout.error_code, is_superseded)] += 1
@@ -281,9 +273,10 @@ def _load_within_call_limit(partner: str, ids: list[str]) -> list[tuple[store.Pa
     loaded: list[tuple[store.PayoutJson, list[Call]]] = []
     for start in range(0, len(ids), WAITING_PER_STEP):
         if sum(len(calls) for _, calls in loaded) < CALLS_OF_WAITING:
-            loaded += load_with_calls(partner, ids[start : start + WAITING_PER_STEP])
+            loaded += rereading.load_with_calls(partner, ids[start : start + WAITING_PER_STEP])
     return loaded
 
 
-def _meaning(reading: Reading) -> Meaning:
+def _meaning(profile: Profile, call: Call, reference: str) -> Meaning:
+    reading = rereading.reread_call(profile, call, reference)
     return Meaning(reading.verdict, reading.code)

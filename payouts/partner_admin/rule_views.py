@@ -26,7 +26,7 @@ from payouts.models import Call, ConnectionTest, ProposalKind, ProposalState, Tr
 from payouts.models.fields import label
 from payouts.partner_admin import rule_edits, rule_previews
 from payouts.partner_admin.rule_edits import RuleEdit
-from payouts.partner_admin.rule_previews import preview_rule_edit
+from payouts.partner_admin.rule_previews import ReplySample, preview_rule_edit
 from payouts.policy.facts import NotAllowedError
 from payouts.store.registry import load_registry
 from payouts.ui.access import needs, user_of
@@ -105,9 +105,8 @@ def _first_rows(sample: Call | None, old: RuleDefinition | None) -> list[Conditi
 
 def _suggested_row(field: ReplyField) -> ConditionRow:
     """Its codes are ticked. Of a message that quotes an id, the longest stretch without one is offered."""
-    row = ConditionRow(
-        field.path, "equals", field.value, field.role is FieldRole.CODE, False, field.role is FieldRole.PARTICULAR
-    )
+    is_code, is_particular = field.role is FieldRole.CODE, field.role is FieldRole.PARTICULAR
+    row = ConditionRow(field.path, "equals", field.value, is_used=is_code, is_typed=False, is_particular=is_particular)
     steady = max(VARYING.split(field.value), key=len).strip()
     if field.role is FieldRole.WORDING and steady not in ("", field.value.strip()):
         return row._replace(test="contains", value=steady)
@@ -116,23 +115,21 @@ def _suggested_row(field: ReplyField) -> ConditionRow:
 
 @needs("view_account")
 def replies(request: HttpRequest) -> HttpResponse:
-    context = _partner_choice(request)
+    context = _partner_context(request)
     slug = context["partner"].slug if context["partner"] else None
     found = rule_previews.reply_groups(slug)
     context |= {
         "groups": rule_previews.still_unrecognised(found.groups, load_registry().profiles),
         "left_out": found.left_out,
         "names": {each.slug: each for each in context["partners"]},
-        "proposals": proposals.waiting(slug or "").filter(kind=ProposalKind.RULE),
     }
     return render(request, "partner_admin/rules/replies.html", context)
 
 
 @needs("view_account")
 def rules(request: HttpRequest) -> HttpResponse:
-    context = _partner_choice(request)
+    context = _partner_context(request)
     partner: Partner | None = context["partner"]
-    context["proposals"] = proposals.waiting(partner.slug if partner else "").filter(kind=ProposalKind.RULE)
     if partner:
         stock, own = stock_adapter_of(partner), list(partner.rules.all())
         context["adapter"] = stock
@@ -145,7 +142,7 @@ def add_rule(request: HttpRequest) -> HttpResponse:
     """From a sample, which `payout` and `call` name or a partner's `tested` does, or for a `partner` and a `kind`."""
     if sample := _sample(request):
         return _editor_page(request, sample.call.partner, CallKind(sample.call.kind), sample=sample)
-    partner, kind = _partner_choice(request)["partner"], request.GET.get("kind", "")
+    partner, kind = _partner_context(request)["partner"], request.GET.get("kind", "")
     return _editor_page(request, partner, CallKind(kind)) if partner and kind in list(CallKind) else redirect("rules")
 
 
@@ -175,7 +172,7 @@ def _editor_page(
     partner: Partner,
     kind: CallKind,
     *,
-    sample: rule_previews.ReplySample | None = None,
+    sample: ReplySample | None = None,
     row: OwnRule | None = None,
 ) -> HttpResponse:
     old = row.definition if row else None
@@ -218,32 +215,31 @@ def _rule_gone(request: HttpRequest) -> HttpResponse:
     return redirect("rules")
 
 
-def _partner_choice(request: HttpRequest) -> dict[str, Any]:
+def _partner_context(request: HttpRequest) -> dict[str, Any]:
     partners, slug = list(Partner.objects.annotate(own=Count("rules")).order_by("slug")), request.GET.get("partner")
     partner = next((each for each in partners if each.slug == slug), None)
     if slug and not partner:
         raise Http404
-    return {"partners": partners, "partner": partner}
+    waiting = proposals.waiting(slug or "").filter(kind=ProposalKind.RULE)
+    return {"partners": partners, "partner": partner, "proposals": waiting}
 
 
-def _sample(request: HttpRequest) -> rule_previews.ReplySample | None:
+def _sample(request: HttpRequest) -> ReplySample | None:
     if "tested" in request.GET:
         return _connection_test_sample(request.GET["tested"])
     if "call" not in request.GET:
         return None
     with suppress(ValidationError):  # an id that is no UUID
         call = get_object_or_404(Call, payout=request.GET.get("payout"), id=request.GET["call"], status__isnull=False)
-        return rule_previews.ReplySample(
-            call, Transfer.objects.get(payout=call.payout_id, number=call.transfer_number).reference
-        )
+        return ReplySample(call, Transfer.objects.get(payout=call.payout_id, number=call.transfer_number).reference)
     raise Http404
 
 
-def _connection_test_sample(slug: str) -> rule_previews.ReplySample | None:
+def _connection_test_sample(slug: str) -> ReplySample | None:
     """A connection test stores no call, since it asks about no transfer."""
     test = ConnectionTest.objects.filter(pk=slug).first() if slug.isprintable() else None
     answer = test and AccountCallResult.load(test.callback or test.status_check)
     if not (test and answer and answer.status):
         return None
     asked = {"partner": test.partner, "kind": CallKind.CHECK, "began_at": test.requested_at}
-    return rule_previews.ReplySample(Call(**asked, status=answer.status, body=answer.body), str(test.reference))
+    return ReplySample(Call(**asked, status=answer.status, body=answer.body), str(test.reference))

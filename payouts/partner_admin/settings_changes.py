@@ -21,18 +21,7 @@ from payouts.audit import log as audit
 from payouts.jobs.queues import wake_dispatchers
 from payouts.models import ApprovalKind, Proposal, ProposalKind
 from payouts.partner_admin import settings_values
-from payouts.partner_admin.settings_values import (
-    SettingValues,
-    adapter_in,
-    digests,
-    key_group,
-    route_key,
-    store_values,
-    stored_values,
-    unsaved_partner,
-    values_in_group,
-    with_changes,
-)
+from payouts.partner_admin.settings_values import SettingValues, adapter_in, digests, key_group, route_key, with_changes
 from payouts.policy.facts import NotAllowedError
 
 Digests = dict[str, str]
@@ -66,10 +55,11 @@ def submit_settings(wanted: SettingValues, *, seen: Digests, same_account: bool,
     if not held:
         return SaveResult(saved, None)
     before = _locked_values(slug)
+    partner = settings_values.unsaved_partner(with_changes(before, held))
     proposal = proposals.propose(
         kind=ProposalKind.SETTINGS,
         partner=slug,
-        title=f"{'Change' if before else 'Add'} the partner {unsaved_partner(with_changes(before, held))}",
+        title=f"{'Change' if before else 'Add'} the partner {partner}",
         changes=[*settings_values.field_changes(before, held), *_cautions(before, held, same_account)],
         payload={"changes": held, "seen": digests(before), "same_account": same_account},
         reason=reason,
@@ -115,7 +105,7 @@ def _is_routine(before: SettingValues, held: SettingValues) -> bool:
     """Whether it is only another secret for the same account, or a later alarm."""
     if not before or _may_repoint(before, held) or any(key_group(key) != "credentials" for key in held.keys() - ALARMS):
         return False
-    given = values_in_group(held, "credentials")
+    given = settings_values.values_in_group(held, "credentials")
     # That would hand the vendor whatever the machine keeps under the name, and a reply may show it.
     reads_environment = any(value and value.startswith(ENV_PREFIX) for value in given.values())
     return not (reads_environment or given.keys() & _callback_proofs(adapter_in(before)))
@@ -135,7 +125,7 @@ def _compare_wait(before: SettingValues, wait: str, seconds: float | None) -> in
     """1 if the wait in force would be longer, and -1 if shorter."""
 
     def in_force(values: SettingValues) -> float:
-        found: float | None = getattr(profile_of(unsaved_partner(values)).settings, wait)
+        found: float | None = getattr(profile_of(settings_values.unsaved_partner(values)).settings, wait)
         return inf if found is None else found
 
     old, new = in_force(before), in_force(with_changes(before, {wait: seconds}))
@@ -159,7 +149,7 @@ def _only_narrows(before: SettingValues, route: SettingValues) -> bool:
 
 
 def _locked_values(slug: str) -> SettingValues:
-    return stored_values(Partner.objects.select_for_update(no_key=True).filter(slug=slug).first())
+    return settings_values.stored_values(Partner.objects.select_for_update(no_key=True).filter(slug=slug).first())
 
 
 def _changed_since(seen: Digests, now: SettingValues, changes: SettingValues) -> str:
@@ -204,7 +194,7 @@ def _cautions(before: SettingValues, held: SettingValues, same_account: bool) ->
 
 def _store(before: SettingValues, changes: SettingValues, *, same_account: bool, user: User) -> None:
     try:
-        store_values(before, changes, same_account=same_account)
+        settings_values.store_values(before, changes, same_account=same_account)
     except PartnersFileError as error:
         raise NotAllowedError(str(error)) from None
     # The trigger sees only that the encrypted text is another.

@@ -51,7 +51,7 @@ _BARS = {
     "Value matched": (plots.GREEN, ""),
     "Value waiting": (plots.BLUE, "."),
     "Value open": (plots.RED, "x"),
-    "Value paid with no statement": (plots.AMBER, "/"),
+    _WITHOUT_STATEMENT: (plots.AMBER, "/"),
 }
 
 
@@ -225,15 +225,8 @@ def _partners_panel(accounts: Sequence[AccountDays], query: dict[str, str]) -> P
                 unstated._replace(look="number caution") if unstated.value else _muted_if_zero(unstated),
             ]
         )
-    headings = [
-        "Partner",
-        "Currency",
-        "Value matched",
-        "Value waiting",
-        "Value open",
-        "Days with no statement",
-        _WITHOUT_STATEMENT,
-    ]
+    values = ["Value matched", "Value waiting", "Value open"]
+    headings = ["Partner", "Currency", *values, "Days with no statement", _WITHOUT_STATEMENT]
     return Panel("partners", "By partner", "", headings, rows)
 
 

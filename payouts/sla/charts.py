@@ -13,7 +13,7 @@ from payouts.sla.drilldown import drilldown_url
 from payouts.sla.measures import Measure
 from payouts.sla.numbers import PERCENTILES, Attainment, SlaNumbers
 from payouts.ui import panels, plots
-from payouts.ui.panels import Cell, Panel, count, text
+from payouts.ui.panels import Cell, Panel, text
 from payouts.ui.plots import COLOURS, Marks, Series, Timeline
 
 SIDES = (plots.BLUE, plots.AMBER)
@@ -30,9 +30,7 @@ def _chart(
 
 
 def _attempts(all_numbers: Sequence[SlaNumbers]) -> Series:
-    return Series(
-        "Attempts", "", [count(each.attempts.total(), drilldown_url(each.scope, "attempts")) for each in all_numbers]
-    )
+    return Series("Attempts", "", [tables.attempts(each) for each in all_numbers])
 
 
 def _by_code(all_numbers: Sequence[SlaNumbers], codes: Sequence[ErrorCode]) -> list[Series]:
@@ -43,8 +41,7 @@ def _by_code(all_numbers: Sequence[SlaNumbers], codes: Sequence[ErrorCode]) -> l
 
 def _faults(numbers: SlaNumbers) -> Cell:
     missed, judged = numbers.fault_free.missed, numbers.fault_free.judged
-    cell = panels.rate(missed, judged, drilldown_url(numbers.agreed_scope, FaultOwner.PARTNER))
-    return cell._replace(note=f"{missed:,} of {judged:,}" if missed else "")
+    return tables.rate_with_counts(missed, judged, drilldown_url(numbers.agreed_scope, FaultOwner.PARTNER))
 
 
 def _allowed(attainment: Attainment) -> Cell:
@@ -151,9 +148,8 @@ class OverTime:
             for steps, colour, dash in zip((self._steps, others), SIDES, ("solid", "dot"), strict=True)
         ]
         note = "Each point is a share of attempts, outside agreed maintenance."
-        return self._lines(
-            _chart("faults", "Their own faults over time", note, self._first, lines, "point"), lines, plots.SHARES
-        )
+        panel = _chart("faults", "Their own faults over time", note, self._first, lines, "point")
+        return self._lines(panel, lines, plots.SHARES)
 
     def _lines(self, panel: Panel, lines: Sequence[Series], yaxis: plots.Figure) -> Panel:
         has_points = any(cell.value is not None for line in lines for cell in line.cells)

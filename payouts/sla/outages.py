@@ -52,9 +52,8 @@ def recompute_outages(intervals: str) -> None:
 
 def recompute_all_outages(since: datetime, until: datetime) -> None:
     slugs = Partner.objects.values_list("slug", flat=True)
-    recompute_outages(
-        msgspec.json.encode([{"partner": slug, "since": since, "until": until} for slug in slugs]).decode()
-    )
+    intervals = [{"partner": slug, "since": since, "until": until} for slug in slugs]
+    recompute_outages(msgspec.json.encode(intervals).decode())
 
 
 def outages_of(

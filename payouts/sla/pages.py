@@ -14,7 +14,7 @@ from partners.models import Partner
 from payouts.models.fields import label
 from payouts.sla import charts, measures, tables
 from payouts.sla.charts import OverTime
-from payouts.sla.drilldown import Drilldown, drilldown_url
+from payouts.sla.drilldown import Drilldown
 from payouts.sla.forms import SlaForm
 from payouts.sla.numbers import SlaNumbers
 from payouts.sla.reading import CorridorFilter, SumsReader
@@ -194,7 +194,7 @@ def _scorecard_row(now: SlaNumbers, before: SlaNumbers, query: str) -> list[Cell
     partner = now.scope.partner
     return [
         panels.text(str(partner), f"{reverse('partner_sla', args=[partner.slug])}?{query}".rstrip("?"), "clip name"),
-        panels.count(now.attempts.total(), drilldown_url(now.scope, "attempts")),
+        tables.attempts(now),
         tables.fault_free(now),
         _change(now.fault_free.attained, before.fault_free.attained),
         tables.target(now.fault_free),

@@ -29,6 +29,10 @@ def _attained_cell(attainment: Attainment, address: str) -> Cell:
     return cell
 
 
+def attempts(numbers: SlaNumbers) -> Cell:
+    return count(numbers.attempts.total(), drilldown_url(numbers.scope, "attempts"))
+
+
 def fault_free(numbers: SlaNumbers) -> Cell:
     return _attained_cell(numbers.fault_free, drilldown_url(numbers.agreed_scope, FaultOwner.PARTNER))
 
@@ -40,9 +44,9 @@ def paid_in_time(numbers: SlaNumbers) -> Cell:
 
 
 def target(attainment: Attainment) -> Cell:
-    return (
-        NO_TARGET if attainment.target is None else percent(attainment.target)._replace(text=target_words(attainment))
-    )
+    if attainment.target is None:
+        return NO_TARGET
+    return percent(attainment.target)._replace(text=target_words(attainment))
 
 
 def target_words(attainment: Attainment) -> str:
@@ -77,10 +81,11 @@ def _fault_rate(numbers: SlaNumbers, fault: FaultOwner) -> Cell:
 
 
 def _of_attempts(numbers: SlaNumbers, part: int, what: ErrorCode | FaultOwner) -> Cell:
-    whole = numbers.attempts.total()
-    return rate(part, whole, drilldown_url(numbers.scope, what) if part else "")._replace(
-        note=f"{part:,} of {whole:,}" if part else ""
-    )
+    return rate_with_counts(part, numbers.attempts.total(), drilldown_url(numbers.scope, what) if part else "")
+
+
+def rate_with_counts(part: int, whole: int, address: str) -> Cell:
+    return rate(part, whole, address)._replace(note=f"{part:,} of {whole:,}" if part else "")
 
 
 def time_taken(numbers: SlaNumbers, measure: Measure, rank: int) -> Cell:
@@ -161,8 +166,8 @@ def _excused(numbers: SlaNumbers) -> Cell:
     if not numbers.attempts:
         return panels.NO_DATA
     excused = faults(numbers.attempts, FaultOwner.PARTNER) - numbers.fault_free.missed
-    attempts = numbers.attempts.total() - numbers.fault_free.judged
-    return count(excused)._replace(note=f"of {attempts:,}" if attempts else "")
+    left_out = numbers.attempts.total() - numbers.fault_free.judged
+    return count(excused)._replace(note=f"of {left_out:,}" if left_out else "")
 
 
 def _time_allowed(partner: Partner, is_named: bool) -> str:
@@ -192,8 +197,7 @@ def _fault_line(fault: FaultOwner) -> _Line:
 
 def _returned(numbers: SlaNumbers) -> Cell:
     returned, paid = numbers.transfers(TransferOutcome.RETURNED), numbers.transfers(TransferOutcome.PAID)
-    cell = rate(returned, returned + paid, drilldown_url(numbers.scope, TransferOutcome.RETURNED))
-    return cell._replace(note=f"{returned:,} of {returned + paid:,}" if returned else "")
+    return rate_with_counts(returned, returned + paid, drilldown_url(numbers.scope, TransferOutcome.RETURNED))
 
 
 def numbers_panel(columns: Columns) -> Panel:
@@ -201,7 +205,7 @@ def numbers_panel(columns: Columns) -> Panel:
         "Attempts": [
             (
                 "Attempts",
-                lambda each: count(each.attempts.total(), drilldown_url(each.scope, "attempts")),
+                attempts,
                 "Finished sends, ours or watched. An accepted send that later fails takes that failure's code, in the "
                 "period of the send. One that timed out stays a timeout even if it paid.",
             ),
@@ -216,23 +220,13 @@ def numbers_panel(columns: Columns) -> Panel:
             ),
         ],
         "Transfers": [
-            (
-                "Transfers",
-                lambda each: count(each.transfers(), drilldown_url(each.scope, "transfers")),
-                "Tries of a payout under one reference, in the period of their first send.",
-            ),
+            ("Transfers", _transfers, "Tries of a payout under one reference, in the period of their first send."),
             *_percentiles(
                 "Time to final state",
                 measures.FINAL_MS,
                 "From the first send until we heard that it was paid or not. Open transfers are left out.",
             ),
-            (
-                "Still open",
-                lambda each: count(
-                    each.transfers(TransferOutcome.OPEN), drilldown_url(each.scope, TransferOutcome.OPEN)
-                ),
-                "Neither paid nor closed yet.",
-            ),
+            ("Still open", lambda each: _transfers(each, TransferOutcome.OPEN), "Neither paid nor closed yet."),
             ("Went unsure", went_unsure, "The share of transfers whose money, for a time, may or may not have moved."),
             *_percentiles("Time unsure", measures.UNSURE_MS, "Of those that are unsure no longer."),
             (
@@ -287,12 +281,12 @@ def volume_panel(columns: Columns) -> Panel:
         [
             *([text(heading)] if len(columns) > 1 else []),
             text(currency),
-            count(each.transfers(None, currency), _link_in(each, currency, "transfers")),
+            _transfers(each, None, currency),
             *(
                 cell
                 for outcome in (TransferOutcome.PAID, TransferOutcome.RETURNED, TransferOutcome.OPEN)
                 for cell in (
-                    count(each.transfers(outcome, currency), _link_in(each, currency, outcome)),
+                    _transfers(each, outcome, currency),
                     panels.amount(each.value(outcome, currency), currency),
                 )
             ),
@@ -305,8 +299,9 @@ def volume_panel(columns: Columns) -> Panel:
     return Panel("volume", "Volume and value", note, [*(["Partner"] if len(columns) > 1 else []), *headings], rows)
 
 
-def _link_in(numbers: SlaNumbers, currency: str, what: str) -> str:
-    return drilldown_url(numbers.scope.in_currency(currency), what)
+def _transfers(numbers: SlaNumbers, outcome: TransferOutcome | None = None, currency: str = "") -> Cell:
+    scope = numbers.scope.in_currency(currency) if currency else numbers.scope
+    return count(numbers.transfers(outcome, currency), drilldown_url(scope, outcome or "transfers"))
 
 
 def downtime_panel(numbers: SlaNumbers, calendar: Calendar) -> Panel:

@@ -43,11 +43,9 @@ class UserAdmin(ProposingAdmin[User], GuardedAdmin[User], auth.UserAdmin[User]):
             return [(None, {"fields": ["username", "password1", "password2"]})]
         is_superuser = user_of(request).is_superuser
         powers = ["is_superuser", "user_permissions"] if is_superuser else []
+        password = ["password"] if is_superuser else []
         return [
-            (
-                None,
-                {"fields": ["username", *(["password"] if is_superuser else []), "first_name", "last_name", "email"]},
-            ),
+            (None, {"fields": ["username", *password, "first_name", "last_name", "email"]}),
             ("Access", {"fields": ["is_active", "is_staff", "groups", *powers, "last_login", "date_joined"]}),
         ]
 

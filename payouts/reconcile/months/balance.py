@@ -127,10 +127,9 @@ def _sums(month: Month, counted_from: date) -> tuple[list[_Sum], list[_Sum]]:
     sums = month.sums.filter(Q(month=month.first) | Q(month__lt=month.first, day__gte=counted_from))
     holder = Case(When(month=month.first, then=F("statement_id")), output_field=BigIntegerField())
     keys = ("holder", "dated", "is_too_old", "kind", "status")
-    grouped = sums.annotate(holder=holder, dated=TruncMonth("day"), is_too_old=Q(day__lt=counted_from)).values_list(
-        *keys
-    )
-    found = [_Sum(*row) for row in grouped.annotate(Sum("count"), Sum("amount"), Sum("fee")).order_by(*keys)]
+    sums = sums.annotate(holder=holder, dated=TruncMonth("day"), is_too_old=Q(day__lt=counted_from))
+    grouped = sums.values_list(*keys).annotate(Sum("count"), Sum("amount"), Sum("fee"))
+    found = [_Sum(*row) for row in grouped.order_by(*keys)]
 
     # A change to a signed-off line is summed in the next open month, where it takes away as many lines as it adds.
     added = Counter[tuple[int | None, date]]()

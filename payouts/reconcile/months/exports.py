@@ -69,13 +69,8 @@ class MonthExports:
     def _summary_items(self) -> Rows:
         month, figures, balance = self.month, self.figures, self.figures.balance
         for name, lines, value in panels.balance_panel(month, balance).rows:
-            yield [
-                "Balance",
-                name.value,
-                lines.value,
-                value.value,
-                name.note if value.value is not None else value.text,
-            ]
+            note = name.note if value.value is not None else value.text
+            yield ["Balance", name.value, lines.value, value.value, note]
         if balance.late.count:
             late = in_decimals(balance.late.amount, month.currency)
             yield ["Late lines", "Dated in a signed-off month", balance.late.count, late, "Included above"]
@@ -125,13 +120,10 @@ class MonthExports:
             for line, payout in _with_payouts(every_row(lines, ["number"], *_LINE_FIELDS, *_LINE_TEXTS)):
                 movement = movement_of(line["kind"], line["status"])
                 amount, fee = in_decimals(line["amount"], currency), in_decimals(line["fee"], currency)
+                counted_as = panels.MOVEMENTS[movement] if movement else "Nothing"
                 yield [
                     *(name, line["row"], line["day"], line["at"], line["day"] < month.first),
-                    *(
-                        label(line["kind"]),
-                        label(line["status"]),
-                        panels.MOVEMENTS[movement] if movement else "Nothing",
-                    ),
+                    *(label(line["kind"]), label(line["status"]), counted_as),
                     *(amount, fee, amount - fee if movement else Decimal(), currency),
                     *(line[name] for name in _LINE_TEXTS),
                     *payout,
@@ -161,7 +153,6 @@ def _with_payouts(
 
 
 def _files_of(sign_off: SignOff) -> dict[str, str]:
-    exports = MonthExports(
-        Month(sign_off.partner, sign_off.currency, sign_off.month), MonthFigures.of(sign_off), sign_off
-    )
+    month = Month(sign_off.partner, sign_off.currency, sign_off.month)
+    exports = MonthExports(month, MonthFigures.of(sign_off), sign_off)
     return {name: str(files.keep(name, map(str.encode, exports.pieces(name))).id) for name in TITLES}

@@ -222,7 +222,5 @@ class MonthFigures(Struct):
     @property
     def to_explain(self) -> str:
         """Why a sign-off needs a note, if it does."""
-        causes = {Tie.DIFFERS: ["it does not tie"], Tie.UNKNOWN: ["it has no balance to check"]}.get(
-            self.balance.tie, []
-        )
-        return " and ".join([*causes, *(["some days have no statement"] if self.gaps else [])])
+        tie = {Tie.DIFFERS: "it does not tie", Tie.UNKNOWN: "it has no balance to check"}.get(self.balance.tie)
+        return " and ".join(filter(None, [tie, "some days have no statement" if self.gaps else ""]))

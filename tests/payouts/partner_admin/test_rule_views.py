@@ -211,12 +211,14 @@ def test_drift_flags_one_wording_with_two_codes(desk, signed_in):
     desk.partner("mtn", "mtn_momo")
     desk.uncheckable("bank", rule=[own | {"code": "invalid_account"}])
 
-    def clashes():
-        return [set(each.by_code) for each in signed_in("manager").get("/partners/drift/").context["clashes"]]
+    def conflicts():
+        found = signed_in("manager").get("/partners/drift/").context["conflicts"]
+        return [{code for code, sources in each.by_code.items() if sources} for each in found]
 
-    assert clashes() == []
+    assert conflicts() == []
     desk.uncheckable("bank", rule=[own | {"code": "declined"}])
-    assert clashes() == [{"invalid_account", "declined"}]
+    assert conflicts() == [{"invalid_account", "declined"}]
+    assert "(send, check, callback)" in signed_in("manager").get("/partners/drift/").text
 
 
 def test_explainreply_reads_with_a_partners_own_rules(put_in_force, tmp_path, capsys):
