@@ -4,12 +4,15 @@ import re
 from functools import cache
 
 import phonenumbers
-import pycountry
 from phonenumbers import PhoneMetadata, PhoneNumberType
 from stdnum import numdb
 from stdnum.iso7064 import mod_97_10
 
-_PHONE_CHARACTERS = frozenset("0123456789 ().-")
+from partners.codes import country_name
+
+# The parser finds something to dial in any text, and for a payout that may be a stranger's number. It reads letters as
+# keypad digits or drops them, cuts off an extension, and joins two numbers or takes the first.
+_ONLY_A_NUMBER = re.compile(r"\+?[0-9 ().-]+")
 _NOT_MOBILE = {
     PhoneNumberType.FIXED_LINE: "a landline",
     PhoneNumberType.TOLL_FREE: "a toll-free number",
@@ -39,10 +42,10 @@ _IBAN_START = re.compile("[A-Za-z]{2}[0-9]{2}")
 
 def phone_number(text: str, country: str, *, of_any_length: bool = False) -> str:
     """In E.164. Whether money can go to it is for `account_problem` to say."""
-    if _listed_mobiles(country).fullmatch(text):
-        return text
+    if listed := _listed_mobiles(country).fullmatch(text):
+        return f"+{phonenumbers.country_code_for_region(country)}{listed['national']}"
     try:
-        number = phonenumbers.parse(text, country) if _is_only_a_number(text) else None
+        number = phonenumbers.parse(text, country) if _ONLY_A_NUMBER.fullmatch(text) else None
     except phonenumbers.NumberParseException:
         number = None
     if (
@@ -52,6 +55,11 @@ def phone_number(text: str, country: str, *, of_any_length: bool = False) -> str
     ):
         raise ValueError(f"Not a possible phone number in {country}.")
     return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
+
+
+def is_spreadsheet_decimal(text: str) -> bool:
+    """`phone_number` takes the ".0" that a spreadsheet leaves on a number for one more digit."""
+    return text.endswith(".0") and text[:-2].removeprefix("+").isdigit()
 
 
 def account_problem(account: str, country: str, method: str) -> str:
@@ -65,32 +73,27 @@ def account_problem(account: str, country: str, method: str) -> str:
     return _bank_problem(account, country) if country in _BANK_DIGITS else ""
 
 
-def _is_only_a_number(text: str) -> bool:
-    """The parser finds something to dial in any text, and for a payout that may be a stranger's number.
-
-    It reads letters as keypad digits or drops them, cuts off an extension, and joins two numbers or takes the first.
-    It would also take the ".0" that a spreadsheet leaves on a number for one more digit.
-    """
-    text = text.removeprefix("+")
-    is_from_a_float = text.endswith(".0") and text[:-2].isdigit()
-    return _PHONE_CHARACTERS.issuperset(text) and not is_from_a_float
-
-
 def _has_a_possible_length(number: phonenumbers.PhoneNumber) -> bool:
     return phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE
 
 
 @cache
 def _listed_mobiles(country: str) -> re.Pattern[str]:
-    """The library's own pattern, in E.164. What matches needs no parsing, which would slow intake by a third."""
+    """The library's own pattern, after the country code or a zero. To parse those would slow intake by a third."""
     about = PhoneMetadata.metadata_for_region(country)
     if not (about and about.mobile and about.mobile.national_number_pattern):
         return re.compile("(?!)")
-    return re.compile(rf"\+{about.country_code}(?:{about.mobile.national_number_pattern})", re.ASCII)
+    # Only where a zero is simply dropped, and only if it does not begin a call abroad.
+    zero = f"|(?!{about.international_prefix})0" if about.national_prefix_for_parsing == "0" else ""
+    return re.compile(
+        rf"(?:\+{about.country_code}{zero})(?P<national>{about.mobile.national_number_pattern})", re.ASCII
+    )
 
 
 def _mobile_problem(account: str, country: str) -> str:
     """A range that the library does not list is taken, since networks open them faster than it is updated."""
+    if is_spreadsheet_decimal(account):
+        return "A spreadsheet has written this as a decimal. Give the number without its “.0”."
     about = PhoneMetadata.metadata_for_region(country)
     if not (about and about.mobile and about.mobile.possible_length) or _SANDBOX_NUMBERS.fullmatch(account):
         return ""
@@ -106,13 +109,13 @@ def _mobile_problem(account: str, country: str) -> str:
         *others, last = map(str, lengths)
         allowed = f"{', '.join(others)} or {last}" if others else last
         return (
-            f"A mobile number in {_country_name(country)} has {allowed} digits after +{about.country_code}, "
+            f"A mobile number in {country_name(country)} has {allowed} digits after +{about.country_code}, "
             f"and this has {len(national)}."
         )
     if account.startswith(_LANDLINES_WITH_WALLETS):
         return ""
     kind = _NOT_MOBILE.get(phonenumbers.number_type(phonenumbers.parse(account)))
-    return f"This is {kind} in {_country_name(country)}. Give a mobile number." if kind else ""
+    return f"This is {kind} in {country_name(country)}. Give a mobile number." if kind else ""
 
 
 def _bank_problem(account: str, country: str) -> str:
@@ -120,7 +123,7 @@ def _bank_problem(account: str, country: str) -> str:
     is_digits = account.isascii() and account.isdigit()
     if len(account) in lengths if is_digits else country not in _ONLY_DIGITS:
         return ""
-    rule = f"A bank account in {_country_name(country)} has {in_words}"
+    rule = f"A bank account in {country_name(country)} has {in_words}"
     if not is_digits:
         return f"{rule}, and nothing else."
     advice = " A spreadsheet may have dropped its leading zeros." if len(account) < max(lengths) else ""
@@ -144,8 +147,3 @@ def _iban_length(country: str) -> int:
     """0 for a country that is not in the IBAN registry."""
     layout = numdb.get("iban").info(country)[0][1].get("bban")
     return 4 + sum(map(int, re.findall("[0-9]+", layout))) if layout else 0
-
-
-def _country_name(country: str) -> str:
-    found = pycountry.countries.get(alpha_2=country)
-    return str(getattr(found, "common_name", found.name)) if found else country

@@ -10,7 +10,7 @@ import msgspec
 from partners.codes import Corridor
 from payouts import store
 from payouts.base import clock
-from payouts.intake.accounts import account_problem
+from payouts.intake.accounts import account_problem, is_spreadsheet_decimal, phone_number
 from payouts.intake.limits import has_limits, store_within_limits
 from payouts.intake.results import (
     Accepted,
@@ -137,6 +137,10 @@ def refusal_of(payout: Payout, context: PolicyContext) -> Refused | None:
 
 def _fingerprint(payout: Payout) -> str:
     recipient = msgspec.structs.replace(payout.recipient, provider=payout.recipient.provider.casefold())
+    if recipient.method == "mobile_money" and is_spreadsheet_decimal(recipient.account):
+        # Earlier versions took such an order, and its repeat must still match.
+        number = phone_number(recipient.account, recipient.country, of_any_length=True)
+        recipient = msgspec.structs.replace(recipient, account=number)
     content = [
         payout.amount,
         payout.currency,

@@ -23,7 +23,7 @@ from pydantic import (
 from partners.codes import EXPONENTS, country_code, currency_code
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
-from payouts.intake.accounts import phone_number
+from payouts.intake.accounts import is_spreadsheet_decimal, phone_number
 
 MAX_AMOUNT_DIGITS = 15
 MAX_OBJECT_BYTES = 4096  # of metadata and the like, since every event repeats them
@@ -105,7 +105,8 @@ class RecipientIn(_Strict):
     def _normalise_account(cls, account: str, info: ValidationInfo) -> str:
         """It is judged later, and only if it is new: a repeat gets its payout even once the numbering has changed."""
         if info.data.get("method") == "mobile_money" and "country" in info.data:
-            return phone_number(account, info.data["country"], of_any_length=True)
+            number = phone_number(account, info.data["country"], of_any_length=True)
+            return account if is_spreadsheet_decimal(account) else number  # as it was written, to be refused then
         return account.replace(" ", "")
 
 

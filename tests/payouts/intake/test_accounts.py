@@ -87,3 +87,14 @@ def test_the_api_refuses_a_new_order_but_not_a_repeat_or_a_watched_payout(desk, 
     assert (refused.status_code, "recipient.account" in refused.text) == (422, True)
     (recorded,) = desk.watch(TIMEOUT, [2], payout=watched)
     assert desk.get(f"/payouts/{recorded}")["recipient"]["account"] == account
+
+
+def test_a_spreadsheets_decimal_is_refused_unless_it_repeats_an_order_that_was_taken_with_its_zero_as_a_digit(desk):
+    def order(number, account):
+        return desk.post("/payouts", payout(number) | {"recipient": payout(number)["recipient"] | {"account": account}})
+
+    desk.partner()
+    taken = order(1, "+260760000120").json()["id"]  # as an earlier version stored "76000012.0"
+    repeated, refused = order(1, "76000012.0"), order(2, "76000012.0")
+    assert (repeated.status_code, repeated.json().get("id")) == (200, taken)
+    assert (refused.status_code, "decimal" in refused.text, desk.count("queued")) == (422, True, 1)

@@ -38,7 +38,6 @@ def test_every_countrys_example_is_read_as_itself():
         "08123456789/90",  # two numbers that differ in their last digits
         "0812345678*9",
         "tel:+628123456789",
-        "8123456789.0",
     ],
 )
 def test_what_the_library_alone_would_make_a_number_of_is_refused(text):
@@ -62,6 +61,14 @@ def test_a_listed_mobile_that_is_spared_the_parser_comes_out_as_the_parser_has_i
         if example := phonenumbers.example_number_for_type(country, phonenumbers.PhoneNumberType.MOBILE):
             digits = len(phonenumbers.national_significant_number(example))
             for _ in range(20):
-                text = f"+{example.country_code}{random.randrange(10**digits):0{digits}}"
-                if _listed_mobiles(country).fullmatch(text):
-                    assert phone_number(text, country) == phone_number(f"{text} ", country)  # a space gets it parsed
+                national = f"{random.randrange(10**digits):0{digits}}"
+                for text in (f"+{example.country_code}{national}", f"0{national}"):
+                    if _listed_mobiles(country).fullmatch(text):
+                        # A space gets it parsed.
+                        assert phone_number(text, country) == phone_number(f"{text} ", country)
+
+
+@pytest.mark.parametrize("text", ["+260971234567", "0971234567"])
+def test_the_usual_forms_are_spared_the_parser(monkeypatch, text):
+    monkeypatch.delattr(phonenumbers, "parse")
+    assert phone_number(text, "ZM") == "+260971234567"
