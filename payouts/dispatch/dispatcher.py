@@ -62,6 +62,7 @@ class Dispatcher:
                 self.wake.clear()
                 began = time.monotonic()
                 next_at = await self._lease(stopping=False)
+                await self._settler.save_counts(self._leasing)
                 if (seconds := (next_at - clock.now()).total_seconds()) > 0:
                     gather = min(GATHER_FACTOR * (time.monotonic() - began), MAX_GATHER_SECONDS)
                     await asyncio.sleep(gather)
@@ -77,17 +78,17 @@ class Dispatcher:
         return self._round
 
     async def close(self) -> None:
-        """Settles the calls in flight, and hands in the last reports."""
+        """Settles the calls in flight, and hands in the last reports and counts."""
         self._settler.hurry()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._lease(stopping=True)
+        await self._settler.save_counts(self._leasing, at_once=True)
         await self._session.close()
         await self._settler.close()
         await self._leasing.close()
 
     async def _lease(self, *, stopping: bool) -> datetime:
         await self._settler.connect()
-        await self._settler.save_counts(self._leasing, at_once=stopping)
         reports = {slug: replace(report, signals=list(report.signals)) for slug, report in self._reports.items()}
         for slug in reports.keys() & self._clients.keys():
             reports[slug].awaits_token = self._clients[slug].awaits_token

@@ -104,7 +104,7 @@ class Settler:
             return
         counts, self._save_at = self._unsaved.copy(), time.monotonic() + SAVE_COUNTS_SECONDS
         try:
-            await database.run(lambda: db.execute(_ADD_COUNTS, [json.dumps(counts)]))
+            await database.run(lambda: _add_counts(counts))
         except Exception as error:
             log.warning("Could not save the count of replies that took the slow path: %r", error)
         else:
@@ -131,14 +131,15 @@ class Settler:
 
     def _note_fallback(self, cause: FallbackCause, error: Exception | None = None) -> None:
         self._unsaved[cause] += 1
-        if self._may_log((cause, type(error))):
-            if error and not isinstance(error, psycopg.OperationalError):
-                level = logging.ERROR
-            else:
-                level = logging.WARNING if error or cause is FallbackCause.NO_PIPELINE else logging.INFO
-            log.log(
-                level, "A reply took the slow path (%s). For a minute, others are only counted.", cause, exc_info=error
-            )
+        if not self._may_log((cause, type(error))):
+            return
+        if error and not isinstance(error, psycopg.OperationalError):
+            level = logging.ERROR
+        elif error or cause is FallbackCause.NO_PIPELINE:
+            level = logging.WARNING
+        else:
+            level = logging.INFO
+        log.log(level, "A reply took the slow path (%s). For a minute, others are only counted.", cause, exc_info=error)
 
     def _may_log(self, kind: object) -> bool:
         if (now := time.monotonic()) < self._log_at.get(kind, 0):
@@ -151,6 +152,12 @@ def fallback_counts() -> dict[FallbackCause, int]:
     """Of all the workers that there have been."""
     stored = dict(SettlerFallback.objects.values_list("cause", "count"))
     return {cause: stored.get(cause, 0) for cause in FallbackCause}
+
+
+@transaction.atomic
+def _add_counts(counts: Counter[FallbackCause]) -> None:
+    db.execute("SET LOCAL lock_timeout = '50ms'")  # the next lease is waiting for this thread
+    db.execute(_ADD_COUNTS, [json.dumps(counts)])
 
 
 @transaction.atomic

@@ -17,6 +17,7 @@ from payouts.dispatch.settling import Pipeline, Settler, fallback_counts
 from payouts.policy.facts import Reply
 from payouts.store import db
 from project.devtools.harness import wait_for
+from tests.support.desk import in_thread
 from tests.support.story import reading
 
 
@@ -147,7 +148,7 @@ def test_a_pipeline_that_cannot_connect_is_logged_and_is_used_once_it_can(unconn
     assert (sends.save_counts(), logged(caplog)) == ({"no_pipeline": 1}, [("WARNING", None)] * 2)
 
 
-def test_a_reply_whose_commit_was_not_heard_of_is_not_stored_again(sends, caplog, monkeypatch):
+def lose_the_commits_answer(monkeypatch):
     execute = Pipeline.execute
 
     async def lose_the_answer(*given):
@@ -155,10 +156,35 @@ def test_a_reply_whose_commit_was_not_heard_of_is_not_stored_again(sends, caplog
         raise psycopg.OperationalError("the connection is lost")
 
     monkeypatch.setattr(Pipeline, "execute", lose_the_answer)
+
+
+def test_a_reply_whose_commit_was_not_heard_of_is_not_stored_again(sends, caplog, monkeypatch):
+    lose_the_commits_answer(monkeypatch)
     (payout,) = sends.lease()
     assert sends.settle(payout) is None
     assert (stored(payout), store.get(payout.id).reason) == (ACCEPTED_ONCE, None)
     assert (sends.save_counts(), logged(caplog)) == ({"error": 1}, [("WARNING", psycopg.OperationalError)])
+
+
+def test_a_check_that_was_leased_by_a_commit_that_was_not_heard_of_waits_for_its_lease(desk, monkeypatch, skip_ahead):
+    vendor, payout_id = desk.partner(check_after_seconds=[0]), desk.order()
+    with monkeypatch.context() as patch:
+        lose_the_commits_answer(patch)
+        assert desk.dispatch() == 1
+    assert (stored(store.get(payout_id)), vendor.requests("check")) == (ACCEPTED_ONCE, [])
+    skip_ahead(minutes=1)
+    desk.wait(payout_id, "paid")
+    assert len(vendor.requests("send")) == 1
+
+
+def test_a_check_that_was_not_committed_is_not_made(desk, monkeypatch):
+    async def write_nothing(*_):
+        return 0
+
+    vendor, payout_id = desk.partner(check_after_seconds=[0]), desk.order()
+    monkeypatch.setattr(Pipeline, "execute", write_nothing)
+    assert desk.dispatch() == 1
+    assert (stored(store.get(payout_id)), vendor.requests("check")) == (ACCEPTED_ONCE, [])
 
 
 def test_a_bug_is_counted_each_time_and_its_traceback_is_logged_now_and_then(sends, caplog, monkeypatch):
@@ -196,6 +222,19 @@ def test_counts_are_saved_only_now_and_then_and_outlast_a_failure_to_save_them(u
         patch.setattr(settling, "_ADD_COUNTS", "SELECT 1 / 0, $1::text")
         assert sends.save_counts() == {"no_pipeline": 1}
     assert sends.save_counts() == sends.save_counts() == {"no_pipeline": 3}
+
+
+def test_a_running_worker_saves_its_counts_and_sends_on_while_they_are_locked(desk, caplog, monkeypatch):
+    monkeypatch.setattr(settling, "SAVE_COUNTS_SECONDS", 0)
+    desk.partner("dry").behave(balance="0")
+    desk.partner("well")
+    desk.order(partner="dry")
+    with ThreadPoolExecutor(1) as pool, transaction.atomic():
+        db.execute("LOCK TABLE payouts_settlerfallback")
+        desk.start()
+        desk.until(lambda: "Could not save the count" in caplog.text)
+        desk.wait(pool.submit(in_thread(lambda: desk.order(partner="well"))).result(), "paid")
+    desk.until(lambda: fallback_counts()["lack_of_funds"] == 1)
 
 
 def test_the_metric_adds_up_the_counts_of_workers_that_have_stopped(desk):
