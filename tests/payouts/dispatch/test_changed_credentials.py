@@ -40,6 +40,7 @@ def accounts(desk):
         threading.Thread(target=front.serve_forever, args=[0.01]).start()
         ours.configure(base_url=f"http://127.0.0.1:{front.server_port}")
         yield ours, other
+        desk.stop()
         front.shutdown()
 
 
@@ -63,6 +64,7 @@ def test_another_accounts_token_pays_nobody_twice(desk, accounts, signed_in):
     desk.wait(desk.order(), "paid")
     payout = left_in_doubt(desk, ours, "html_502")
     ours.configure(credentials={"token": "token-of-our-other-account"})
+    desk.start()  # it must notice the canary's outcome, and then the old token, while it runs
     desk.wait(desk.order(), "paid")  # which the new token finds, and which proves nothing
     wait_for_canary(desk, payout, "missing")
     assert desk.wait_for_checks(payout)["state"] == "unsure"
@@ -109,6 +111,7 @@ def test_a_watched_sender_is_told_to_resend_only_by_its_own_account(desk, accoun
     desk.observe(known)
     (payout,) = desk.watch(TIMEOUT, [2])
     ours.configure(credentials={"token": "token-of-our-other-account"})
+    desk.start()
     wait_for_canary(desk, payout, "missing")
     assert not desk.wait_for_checks(payout)["safe_to_resend"]
 

@@ -88,6 +88,7 @@ def test_a_pause_stops_sends_while_checks_go_on(desk):
     vendor = desk.partner()
     vendor.next_sends("stall")
     first = desk.order()
+    desk.start()  # it must notice both changes while it runs
     desk.wait(first, "pending")
     vendor.configure(paused=True)
     second = desk.order()

@@ -44,6 +44,7 @@ def test_the_partner_pays_and_the_reply_is_lost_late_or_strange(desk, adapter, f
     vendor = desk.partner(adapter=adapter, timeout_seconds=1)
     vendor.next_sends(fault)
     payout_id = desk.order()
+    desk.start()  # so that a worker is free to send it again while the send hangs
     desk.wait(payout_id, "paid")
     assert desk.states(payout_id) == ["queued", "sending", "unsure", "paid"]
     assert len(vendor.requests("send")) == len(vendor.payments) == 1
@@ -183,6 +184,7 @@ def test_a_slow_not_found_closes_nothing_when_the_partner_pays_meanwhile(desk):
     fallback = desk.partner("fallback", priority=2)
     vendor.behave(sends={"next": ["land_late"]}, checks={"next": ["slow_reply"]}, late_seconds=2)
     payout_id = desk.order()
+    desk.start()  # so that a worker is free to send it elsewhere while the check hangs
     desk.wait(payout_id, "paid")
     assert verdicts(desk, payout_id) == [("send", "unknown"), ("check", "not_found"), ("check", "paid")]
     assert (len(vendor.payments), fallback.books["requests"]) == (1, [])
