@@ -1,3 +1,5 @@
+"""Alert channels, in the admin: their addresses, how they are doing, and a test message."""
+
 from typing import Any
 
 from django import forms

@@ -1,3 +1,5 @@
+"""API keys, in the admin. Making one takes a second person, and the key is shown once."""
+
 from datetime import datetime
 from typing import Any
 

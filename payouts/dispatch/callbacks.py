@@ -88,13 +88,13 @@ def _apply_batch() -> bool:
         return False
     registry = load_registry()
     transfers = Transfer.objects.filter(reference__in=[callback.transfer_reference for callback in callbacks])
-    payout_ids = {(each[0], each[1]): str(each[2]) for each in transfers.values_list("partner", "reference", "payout")}
+    known = transfers.values_list("partner", "reference", "payout")
+    payout_ids = {(partner, reference): str(payout_id) for partner, reference, payout_id in known}
     done = []
     for callback in callbacks:
         if callback.purpose:
-            (_apply_to_restore_search if callback.purpose == Purpose.SEARCH else _apply_to_account_call)(
-                callback, registry
-            )
+            apply = _apply_to_restore_search if callback.purpose == Purpose.SEARCH else _apply_to_account_call
+            apply(callback, registry)
             done.append(callback.id)
             continue
         payout_id = payout_ids.get((callback.partner_id, callback.transfer_reference))

@@ -1,3 +1,5 @@
+"""Webhook endpoints, in the admin: adding one, and rotating its secret."""
+
 from typing import Any
 
 from django import forms

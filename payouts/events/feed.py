@@ -15,9 +15,8 @@ from payouts.policy.states import CLOSED_EVENT, REFUNDABLE, State
 from payouts.store import db
 from payouts.store.sql import FEED_EPOCH
 
-EVENT_TYPES = [f"payout.{name}" for name in (*State, "safe_to_resend", "not_safe_to_resend", "decided")] + [
-    CLOSED_EVENT
-]
+_EVENT_NAMES = (*State, "safe_to_resend", "not_safe_to_resend", "decided")
+EVENT_TYPES = [f"payout.{name}" for name in _EVENT_NAMES] + [CLOSED_EVENT]
 ENDINGS = [f"payout.{state}" for state in (State.PAID, *REFUNDABLE)] + [CLOSED_EVENT]
 
 START = "0"

@@ -26,7 +26,7 @@ HOLD_FOR = timedelta(seconds=10)  # how long a killed worker's endpoints wait fo
 READ_AT_ONCE = 1000  # events of the feed
 MAX_AT_ONCE = 10_000  # changing more would hold the event feed back for too long
 
-# Whoever moves the bookmark queues the events, so two workers cannot both do it.
+# Whoever moves the cursor queues the events, so two workers cannot both do it.
 _QUEUE = """
     WITH moved AS (UPDATE payouts_bookmark SET cursor = $3 WHERE endpoint_id = $1 AND cursor = $2 RETURNING endpoint_id)
     INSERT INTO payouts_webhook (endpoint_id, id, payout_id, sequence, event_id, type)
@@ -81,8 +81,8 @@ def release_endpoints(holder: UUID) -> None:
 
 def queue_events(endpoint_id: int) -> bool:
     """Makes webhooks of the endpoint's next events. Returns whether the feed has more."""
-    bookmark = EndpointCursor.objects.filter(endpoint=endpoint_id, endpoint__enabled=True)
-    for cursor, types in bookmark.values_list("cursor", "endpoint__event_types"):
+    stored = EndpointCursor.objects.filter(endpoint=endpoint_id, endpoint__enabled=True)
+    for cursor, types in stored.values_list("cursor", "endpoint__event_types"):
         if events := feed.read_events(cursor, READ_AT_ONCE):
             now = clock.now()
             rows = [

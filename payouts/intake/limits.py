@@ -16,9 +16,8 @@ from payouts.policy.snapshot import Payout
 from payouts.policy.states import Reason
 from payouts.store import db
 
-_StoreNew = Callable[
-    [Mapping[str, HoldForApproval]], list[Payout]
-]  # given the holds by id, it returns the payouts that were new
+# Given the holds by id, it returns the payouts that were new.
+_StoreNew = Callable[[Mapping[str, HoldForApproval]], list[Payout]]
 
 # A total that is new starts from what its key has already ordered that day.
 _BEFORE_THE_LIMIT = """(

@@ -40,11 +40,9 @@ def _status_of(position: Position) -> WalletStatus:
         return WalletStatus("Short", "failed")
     if position.is_low():
         return WalletStatus("Running low", "unsure")
-    return (
-        WalletStatus("Covered", "paid")
-        if (position.spare or 0) > 0 or position.owed
-        else WalletStatus("Empty", "unsure")
-    )
+    if (position.spare or 0) > 0 or position.owed:
+        return WalletStatus("Covered", "paid")
+    return WalletStatus("Empty", "unsure")
 
 
 class WalletRow(NamedTuple):

@@ -9,7 +9,7 @@ from django.db.models import Count, Min, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 from ninja.errors import AuthorizationError
-from prometheus_client.core import CollectorRegistry, CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.registry import Collector
 
@@ -47,10 +47,8 @@ def metrics(request: HttpRequest) -> HttpResponse:
     if not key:
         message = "Send a valid API key, as Authorization: Bearer KEY.\n"
         return HttpResponse(message, "text/plain", status=401, headers={"WWW-Authenticate": "Bearer"})
-    registry = CollectorRegistry()
     with read_sums() as reader:
-        registry.register(_DeskCollector(reader))
-        return HttpResponse(generate_latest(registry), CONTENT_TYPE_PLAIN_0_0_4)
+        return HttpResponse(generate_latest(_DeskCollector(reader)), CONTENT_TYPE_PLAIN_0_0_4)
 
 
 class _DeskCollector(Collector):
@@ -78,12 +76,9 @@ class _DeskCollector(Collector):
         unsure = {slug: self._age(oldest.get(slug)) for slug in slugs}
         yield _gauge("oldest_unsure_seconds", "The age of the oldest unsure payout.", ["partner"], unsure)
 
-        disagreeing = dict.fromkeys(product(slugs, DiscrepancyKind), 0) | {
-            (slug, DiscrepancyKind(kind)): count
-            for slug, kind, count in discrepancies.open_discrepancies()
-            .values_list("partner", "kind")
-            .annotate(n=Count("*"))
-        }
+        counted = discrepancies.open_discrepancies().values_list("partner", "kind").annotate(n=Count("*"))
+        disagreeing = dict.fromkeys(product(slugs, DiscrepancyKind), 0)
+        disagreeing |= {(slug, DiscrepancyKind(kind)): count for slug, kind, count in counted}
         yield _gauge("open_discrepancies", "Discrepancies not yet closed.", ["partner", "kind"], disagreeing)
 
         yield from self._floats()
@@ -96,10 +91,9 @@ class _DeskCollector(Collector):
         all_paused = Installation.objects.get().paused
         paused = {partner.slug: partner.paused or all_paused for partner in self._partners}
         yield _gauge("partner_paused", "1 while sending is paused.", ["partner"], paused)
-        down = set(PartnerThrottle.objects.filter(breaker=BreakerState.OPEN).values_list("partner", flat=True))
-        yield _gauge(
-            "partner_down", "1 while its breaker is open.", ["partner"], {slug: slug in down for slug in slugs}
-        )
+        opened = set(PartnerThrottle.objects.filter(breaker=BreakerState.OPEN).values_list("partner", flat=True))
+        down = {slug: slug in opened for slug in slugs}
+        yield _gauge("partner_down", "1 while its breaker is open.", ["partner"], down)
 
         alerts = _counts(Alert.objects.filter(cleared_at=None), "severity")
         yield _gauge("open_alerts", "Alerts not yet cleared.", ["severity"], {s: alerts.get(s, 0) for s in Severity})

@@ -152,22 +152,23 @@ def positions(profiles: Mapping[str, Profile]) -> list[Position]:
 
 
 def dry_floats() -> list[DryFloat]:
-    holds = FloatHold.objects.order_by("-id")
-    found: list[tuple[str, str, str, FloatHold | None]] = [(*WalletKey.of(each), each) for each in holds]
     refused = refused_for_funds(Payout.objects.all())
     corridors = refused.values_list("partner", "currency", "recipient__country").distinct()
-    if not (found := [(slug, currency, country, None) for slug, currency, country in corridors] + found):
-        return []
+    found: list[tuple[str, str, str, FloatHold | None]] = [(*corridor, None) for corridor in corridors]
+    # Of the entries for one wallet the last counts, which is its oldest hold.
+    found += [(*WalletKey.of(hold), hold) for hold in FloatHold.objects.order_by("-id")]
     partners = Partner.objects.in_bulk({slug for slug, *_ in found}, field_name="slug")
     profiles = {slug: profile_of(partner) for slug, partner in partners.items()}
-    wallets = {WalletKey.paying(profiles[slug], currency, country): hold for slug, currency, country, hold in found}
+    holds = {WalletKey.paying(profiles[slug], currency, country): hold for slug, currency, country, hold in found}
     return [
         DryFloat(
-            *(partners[key.partner], key, wallets[key]),
+            partner=partners[key.partner],
+            key=key,
+            hold=holds[key],
             waiting=CountAndAmount.of(payouts_of(key).filter(send_at__isnull=False)),
             refused=CountAndAmount.of(refused_for_funds(payouts_of(key))),
         )
-        for key in sorted(wallets)
+        for key in sorted(holds)
     ]
 
 

@@ -135,10 +135,8 @@ def record_balance(profile: Profile, balance_id: int, asked_at: datetime, answer
         if amount is not None:
             balance.amount, balance.amount_at = amount, asked_at
         if balance.answer_at is None or asked_at >= balance.answer_at:
-            balance.answer, balance.answer_at = (
-                (answer if isinstance(answer, AccountCallResult) else AccountCallResult()).stored,
-                asked_at,
-            )
+            result = answer if isinstance(answer, AccountCallResult) else AccountCallResult()
+            balance.answer, balance.answer_at = result.stored, asked_at
         if asked_at == balance.asked_at:
             balance.answer_by = None
         if holds.holds_on(WalletKey.of(balance)).exists():

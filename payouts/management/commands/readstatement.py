@@ -102,9 +102,8 @@ def _as_text(lines: pl.DataFrame) -> pl.DataFrame:
         decimals = currency.replace_strict(EXPONENTS, default=2, return_dtype=pl.Int32)
         text = pl.col(name).cast(pl.String)
         length = text.str.len_bytes().cast(pl.Int32) - AMOUNT.scale + decimals
-        return text.str.head(pl.max_horizontal(length, text.str.strip_chars_end("0").str.len_bytes())).str.strip_suffix(
-            "."
-        )
+        without_zeros = text.str.strip_chars_end("0").str.len_bytes()
+        return text.str.head(pl.max_horizontal(length, without_zeros)).str.strip_suffix(".")
 
     amounts = [figures(name) for name, dtype in lines.schema.items() if dtype == AMOUNT]
     return lines.with_columns(*amounts, pl.col("at").dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ"))
