@@ -177,6 +177,14 @@ def test_a_check_that_was_leased_by_a_commit_that_was_not_heard_of_waits_for_its
     assert len(vendor.requests("send")) == 1
 
 
+def test_a_check_that_is_due_at_once_is_leased_with_its_sends_reply(desk):
+    desk.partner(check_after_seconds=[0])
+    payout_id = desk.order()
+    assert desk.dispatch() == 1
+    assert stored(store.get(payout_id))[:2] == ("paid", 2)
+    assert not any(fallback_counts().values())
+
+
 def test_a_check_that_was_not_committed_is_not_made(desk, monkeypatch):
     async def write_nothing(*_):
         return 0
