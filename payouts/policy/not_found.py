@@ -148,9 +148,8 @@ def _is_in_question(change: Change, transfer: Transfer) -> bool:
     """Whether a "not found" could change what we do about it."""
     status = change.status(transfer)
     if status is TransferStatus.UNMOVED:
-        return is_unpaid_by_decision_only(transfer.evidence) or not allows_new_transfer(
-            transfer, change.settings(transfer)
-        )
+        settings = change.settings(transfer)
+        return is_unpaid_by_decision_only(transfer.evidence) or not allows_new_transfer(transfer, settings)
     return status in LIVE
 
 
@@ -207,9 +206,8 @@ def _search_objections(change: Change, reply: Reply, credentials: str) -> Iterat
     search, history = change.payout.control.restore_search, _history(change, reply.partner)
     assert search
     if len(history.credentials) > 1 or any(since >= search.since for _, since in history.credentials):
-        in_backup = [each for each, since in history.credentials if since < search.since][-1:] or [
-            _first_credentials(history)
-        ]
+        used_before = [each for each, since in history.credentials if since < search.since]
+        in_backup = used_before[-1:] or [_first_credentials(history)]
         row = _canary_row(change, reply.partner, credentials, f"before {search.since.isoformat()}", search.since)
         row = replace(row, sent_before=search.since)
         yield from _unless_canary_found(change, row, can_do_without=credentials in in_backup)

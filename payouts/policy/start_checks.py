@@ -23,9 +23,8 @@ from payouts.policy.transfer_status import ASK_AGAIN_AFTER, MISSES_TO_GIVE_UP, T
 # under its first number, and under the second that a fallback would have had.
 NUMBERS_BEHIND_THE_HEAD = 2
 ANSWER_TIMEOUT = timedelta(seconds=10)  # for one answer
-BRIEF_CHECK_TIMEOUT = timedelta(
-    seconds=20
-)  # for all the answers about such a payout, or the slowest partner would set the pace
+# For all the answers about such a payout, or the slowest partner would set the pace.
+BRIEF_CHECK_TIMEOUT = timedelta(seconds=20)
 # A partner with no route in the corridor may have been given one since. Where there are many, payouts share them out.
 UNROUTED_PARTNERS = 2
 
