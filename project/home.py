@@ -99,3 +99,8 @@ def try_lock(file: IO[str]) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def unfinished_restore() -> Path:
+    """Holds what a restore has read from the records that it replaces, until that is carried over."""
+    return home() / "unfinished-restore.json"

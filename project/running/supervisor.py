@@ -21,6 +21,7 @@ from partners.management.inputs import require_encryption_key
 from partners.models import MAX_TIMEOUT_SECONDS
 from payouts.jobs import scheduler
 from payouts.jobs.queues import CALLS_QUEUE, has_jobs, queue
+from project.home import unfinished_restore
 from project.running.servers import PrivateServers, ServerError
 
 log = logging.getLogger(__name__)
@@ -72,7 +73,12 @@ class Part:
 
 
 def check_before_working() -> None:
-    """Refuses the mistakes that would leave the product looking healthy while it sends nothing."""
+    """Refuses the mistakes that would leave the product looking healthy while it sends nothing, or what it must not."""
+    if (note := unfinished_restore()).exists():
+        raise CommandError(
+            "A restore was interrupted, so payouts that were cancelled since the backup could be sent. "
+            f"Run restore --replace again. If the backup was never loaded and you no longer want it, delete {note}."
+        )
     require_encryption_key()
     try:
         queue(CALLS_QUEUE).connection.ping()

@@ -9,7 +9,7 @@ from payouts.base import clock
 from payouts.policy.states import LostEnding
 from payouts.recovery import actions, replaced
 from project import backups
-from project.home import home
+from project.home import home, unfinished_restore
 from project.running.schema import migrate, schema_lock
 
 
@@ -26,14 +26,20 @@ class Command(BaseCommand):
         backups.check_is_ours(file)
         if backups.is_in_use():
             raise CommandError("The database is in use. Stop serve and every worker first.")
-        note, before = home() / "unfinished-restore.json", []
+        note, before = unfinished_restore(), []
+        was_interrupted = note.exists()
         if backups.has_records():
             if not replace:
                 raise CommandError("The database is not empty. Give --replace, or restore into a new one.")
             backups.dump(kept := home() / f"replaced-{clock.now():%Y%m%d-%H%M%S-%f}.dump")
             self.stderr.write(f"The records that were there are kept in {kept}.", str)
             before = replaced.read_replaced(note)
-        backups.load(file)
+        try:
+            backups.load(file)
+        except CommandError:
+            if not was_interrupted:  # nothing has changed, so there is nothing to finish
+                note.unlink(missing_ok=True)
+            raise
         before = list(filter(replaced.continues_backup, before))
         migrate()
         clock.mark_stale()

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
 from django.db import connection
 from django.db.models import F
 
@@ -13,8 +13,9 @@ from payouts.recovery import replaced
 from payouts.store import db
 from project import backups
 from project.devtools.harness import wait_for
-from project.home import home
+from project.home import home, unfinished_restore
 from project.running.schema import is_migrated, migrate
+from project.running.supervisor import check_before_working
 from tests.support.desk import in_thread
 
 ENDINGS = {"cancelled": LostEnding.CANCELLED, "not in the backup": LostEnding.FAILED}
@@ -96,8 +97,23 @@ def test_a_second_run_finishes_a_restore_that_was_interrupted(queued, restore, m
         first_run.setattr(replaced, step, interrupt)
         with pytest.raises(KeyboardInterrupt):
             restore()
+    with pytest.raises(CommandError, match="restore was interrupted"):
+        check_before_working()
     restore()
     assert_all_is_carried_over(queued)
+
+
+@pytest.mark.parametrize("was_interrupted", [False, True])
+def test_a_backup_that_does_not_load_leaves_no_more_to_finish_than_there_was(restore, monkeypatch, was_interrupted):
+    def refuse(_):
+        raise CommandError("Nothing was changed.")
+
+    if was_interrupted:
+        replaced.read_replaced(unfinished_restore())
+    monkeypatch.setattr(backups, "load", refuse)
+    with pytest.raises(CommandError, match="Nothing was changed"):
+        restore()
+    assert unfinished_restore().exists() is was_interrupted
 
 
 @pytest.mark.parametrize("order", [list, reversed])
