@@ -23,6 +23,7 @@ ENCODINGS = ("utf_8", "utf_16", "cp1252")  # what spreadsheets save as
 SAMPLE_BYTES = 1024 * 1024
 
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_ASCII_RUN = re.compile(rb"(?:[\0-\x7f]{16})+")
 _CELL_ADDRESS = re.compile(rb'\br=["\']([A-Z]{1,3})([0-9]{1,7})["\']')
 _SHARED_TEXT_USE = re.compile(rb"""\bt=["']s["'][^<>]{0,200}>\s*<(?:\w+:)?v>([0-9]{1,9})""")
 _ROW_OR_COLUMN = re.compile(rb"<(?:\w+:)?(row|col)(\s[^<>]*|/)?>")
@@ -62,7 +63,7 @@ def as_text(data: bytes, encodings: Sequence[str] = ENCODINGS) -> io.TextIOWrapp
     """In the first of the encodings that all of it is valid in."""
     # With no sample to judge by, the library cannot take a lone € in UTF-8 for three letters of cp1252.
     match = charset_normalizer.from_bytes(
-        data, steps=1, chunk_size=0, cp_isolation=list(encodings), preemptive_behaviour=False
+        _abridged(data), steps=1, chunk_size=0, cp_isolation=list(encodings), preemptive_behaviour=False
     ).best()
     if match is None:
         raise TableError(_NOT_A_TABLE)
@@ -110,6 +111,15 @@ def hidden_in(data: bytes, sheet: str) -> Hidden:
         return _hidden_in_xlsx(data, sheet) if data.startswith(_ZIP) else _hidden_in_xls(data, sheet)
     except Exception as error:  # xlrd raises whatever a damaged record leads it to
         raise TableError(_DAMAGED) from error
+
+
+def _abridged(data: bytes) -> bytes:
+    """Valid in the very same encodings, since only runs of ASCII are cut short, each by an even number of bytes.
+
+    The library decodes all that it is given, and one emoji makes Python hold each character in four bytes.
+    """
+    blocks = (data[start : start + SAMPLE_BYTES] for start in range(0, len(data), SAMPLE_BYTES))
+    return b"".join(_ASCII_RUN.sub(b"  ", block) for block in blocks)
 
 
 def _refuse_bombs(archive: zipfile.ZipFile) -> None:

@@ -2,7 +2,9 @@ import csv
 import io
 import subprocess
 import sys
+import tracemalloc
 import zipfile
+from contextlib import suppress
 from decimal import Decimal
 
 import pytest
@@ -73,6 +75,31 @@ def test_every_column_of_a_kind_is_given():
 @pytest.mark.parametrize("text", ["€", "é", "a,€5", "\x01Zoë", "Encoding: cp1252, é"])
 def test_even_a_short_text_is_read_in_its_own_encoding(text, encoding):
     assert opening.as_text(text.encode(encoding)).read() == text
+
+
+@given(
+    st.sampled_from([b"", b"\xff\xfe"]),
+    st.lists(st.sampled_from([b"a", b"a" * 16, b"a" * 33, b"\xc9", b"\x80", b"\x81", b"\xd8", b"\xdc", "😀".encode()])),
+)
+def test_the_encoding_is_the_first_that_the_whole_file_is_valid_in(start, pieces):
+    data, expected, found = start + b"".join(pieces), None, None
+    for encoding in ("cp1252", "utf_16" if start else "utf_8_sig"):
+        with suppress(UnicodeDecodeError):
+            expected = data.decode(encoding)
+    with suppress(TableError):
+        found = opening.as_text(data).read()
+    assert found == expected
+
+
+@pytest.mark.parametrize(("ending", "encoding"), [("😀", "utf-8"), ("é", "cp1252"), ("😀", "utf-16")])
+def test_a_late_letter_decides_the_encoding_and_the_file_is_not_held_as_text(ending, encoding, monkeypatch):
+    monkeypatch.setattr(opening, "SAMPLE_BYTES", 4096)
+    data = ("a,1\n" * 250_000 + ending).encode(encoding)
+    tracemalloc.start()
+    text = opening.as_text(data)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (text.read()[-2:], peak < len(data) / 2) == (f"\n{ending}", True)
 
 
 def test_a_mapping_overrides_the_headings_that_would_be_recognised():
