@@ -160,6 +160,7 @@ def test_the_database_is_whole_after_its_migrations(database, sandbox):
     assert [table for table, rows in before.items() if not rows] == []
     assert {row["state"] for row in before["payouts_payout"].values()} >= set(State)
     migrate()
+    files.delete_unused()  # the release's files are old enough, so any that it overlooks is lost
     after = rows_of(tables)
 
     changed = {
