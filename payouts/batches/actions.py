@@ -9,7 +9,7 @@ from partners.codes import money_words
 from payouts.approvals import two_people
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.batches.copies import close_withdrawn, other_references_refusal
+from payouts.batches.copies import close_withdrawn
 from payouts.batches.sums import to_pay
 from payouts.jobs.worklist import change_state
 from payouts.mappings.screen import summary_of
@@ -63,10 +63,8 @@ def submit(batch: Batch, user: User | None, *, and_send: bool = False) -> None:
         raise NotAllowedError("Only the person who uploaded this file can submit it.")
     if batch.state == BatchState.DRAFT and not to_pay(batch).count:
         raise NotAllowedError("It has no new payout.")
-    if batch.mapping:  # two previews of one file, each with another mapping, may be submitted at once
-        list(Batch.objects.select_for_update(no_key=True).filter(sha256=batch.sha256).order_by("pk").values("pk"))
-        if refusal := other_references_refusal(batch, batch.mapping["columns"]["reference"]):
-            raise NotAllowedError(refusal)
+    if Batch.objects.filter(mapping__isnull=False).exists():  # this one, or one that it may be a copy of
+        _refuse_other_references(batch)
     approval = two_people.ask(ApprovalKind.PAYOUT_FILE, user)
     answer = _answer(user) if user and and_send and not approval.takes_two else {}
     notes = [summary_of(batch.mapping), answer and "Two-person approval is switched off."]
@@ -118,6 +116,16 @@ def reject(batch: Batch, reason: str, user: User) -> None:
     answer = _answer(user) | {"rejection": reason}
     was = BatchState.WITHDRAWN if batch.state == BatchState.WITHDRAWN else BatchState.HELD
     _move(batch, was, BatchState.REJECTING, user.username, "rejected", reason, **answer)
+
+
+def _refuse_other_references(batch: Batch) -> None:
+    from payouts.batches.mapping import other_references_refusal  # it loads polars
+
+    # Two previews of one file, each with other references, may be submitted at once.
+    previews = Batch.objects.filter(state=BatchState.DRAFT, mapping__isnull=False)
+    list(previews.select_for_update(no_key=True).order_by("pk").values("pk"))
+    if refusal := other_references_refusal(batch, batch.mapping):
+        raise NotAllowedError(refusal)
 
 
 def _answer(user: User) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from partners.codes import EXPONENTS
 from payouts.policy.context import PolicyContext
 from payouts.tables.amount_grammar import currency_in_heading
 from payouts.tables.cells import plain_words
-from payouts.tables.mappings import Column, ColumnType, heading_key, plain_heading
+from payouts.tables.errors import TableError, printable
+from payouts.tables.mappings import Column, heading_key, plain_heading
 
 _OF_RECIPIENT = "(recipients?|beneficiary|payee|receiver|destination)"
 _NUMBER = "(no|nr|number)?"
@@ -20,11 +21,7 @@ METHODS = {
 COLUMNS = [
     Column("reference", f"(our|your|payout|payment|client)?(ref|reference)({_NUMBER}|id)", required=True),
     Column(
-        "amount",
-        f"(payout|payment)?amount(topay|due|net|ksh|ush|tsh|{_CURRENCY})?",
-        required=True,
-        type=ColumnType.AMOUNT,
-        marks_table=True,
+        "amount", f"(payout|payment)?amount(topay|due|net|ksh|ush|tsh|{_CURRENCY})?", required=True, marks_table=True
     ),
     Column("currency", "(currency|ccy)(code)?", required=True),
     Column("name", f"{_OF_RECIPIENT}|{_OF_RECIPIENT}?(full|account)?name", required=True),
@@ -33,7 +30,6 @@ COLUMNS = [
         "method",
         f"({_OF_RECIPIENT}|payout|payment)?method",
         required=True,
-        type=ColumnType.WORD,
         choices=[("mobile_money", "Mobile money"), ("bank", "Bank")],
         usual_meanings=METHODS,
     ),
@@ -52,7 +48,11 @@ COLUMNS = [
     Column("sender.name", "sender(name)?", label="Sender's name"),
 ]
 # A heading with one of these words is for payouts by that method alone.
-_WORDS_BY_METHOD = {"mobile_money": re.compile("phone|mobile|msisdn|network"), "bank": re.compile("bank|iban")}
+_WORDS_BY_METHOD = {
+    "mobile_money": re.compile("phone|mobile|msisdn|network|wallet|momo|mpesa|^(cell|celular|t[eé]l|handy)"),
+    "bank": re.compile("bank|iban"),
+}
+_IN_MINOR_UNITS = re.compile("(?<!per)cents|centimes|centavos|minor|subunits|kobo|paise|pence|pesewas|ngwee")
 # What follows one of these in a heading is a key of that object.
 _OBJECTS = {"sender": "sender", "recipient.details": r"(?:recipient[\W_]*)?details", "metadata": "metadata"}
 
@@ -79,6 +79,9 @@ def places_by_field(headings: Sequence[str], found: Mapping[str, list[int]]) -> 
     amounts = {place: headings[place] for place in places["amount"]}
     plain = [place for place, heading in amounts.items() if "(" not in heading or currency_in_heading(heading)]
     places["amount"] = plain or places["amount"]
+    for heading in (headings[place] for place in places["amount"]):
+        if _IN_MINOR_UNITS.search(heading_key(heading)):
+            raise TableError(f"“{printable(heading[:40])}” is in minor units. Give whole units, such as 250.50.")
     for owner, start in _OBJECTS.items():
         for place in found[owner]:
             key = re.sub(rf"(?i)^\W*{start}[\W_]*", "", headings[place])

@@ -4,6 +4,8 @@ The first to be approved releases such a payout, and only the last to be rejecte
 one reference throughout, and is shared only while it is held, so before anyone is told to refund it.
 """
 
+from collections.abc import Collection
+
 from django.db.models import Q, QuerySet
 
 from payouts import models
@@ -12,10 +14,12 @@ from payouts.batches.sums import to_pay
 from payouts.models import Batch, BatchRow, BatchRowStatus, BatchState
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import NOT_OVER, Reason, State
+from payouts.store import db
 
 References = QuerySet[BatchRow, str]
 
 _MAY_RELEASE = (BatchState.STORING, BatchState.HELD, BatchState.RELEASING)
+_BROUGHT_BY = "SELECT DISTINCT (course ->> 'batch')::int FROM payouts_payout WHERE reference = ANY($1::text[])"
 
 
 def can_be_shared(payout: Payout) -> bool:
@@ -35,17 +39,16 @@ def was_submitted_twice(batch: Batch) -> bool:
     return any(to_pay(each).count == to_pay(batch).count for each in same)
 
 
-def other_references_refusal(batch: Batch, heading: str) -> str:
-    """Only its references keep a file from being paid twice, so it is not read again with another column for them."""
-    same = Batch.objects.filter(sha256=batch.sha256, approval__isnull=False, mapping__isnull=False)
-    for other in same.exclude(mapping__columns__reference=heading).order_by("pk"):
-        ordered = _references(batch=other, payout__state__in=set(State) - {State.CANCELLED})
-        if other.mapping and (other.state == BatchState.STORING or ordered.exists()):
-            return (
-                f"{other} is this very file, with its references in “{other.mapping['columns']['reference']}”. "
-                "Other references would pay it twice. Choose that column, or reject that file first."
-            )
-    return ""
+def files_that_may_have_ordered(references: Collection[str]) -> QuerySet[Batch]:
+    # These first: one that is done by the second query has stored its payouts by then.
+    storing = list(Batch.objects.filter(state=BatchState.STORING).values_list("pk", flat=True))
+    brought_by = [number for (number,) in db.execute(_BROUGHT_BY, [list(references)])]
+    return Batch.objects.filter(pk__in=storing + brought_by).order_by("pk")
+
+
+def ordered_by(batch: Batch) -> set[str]:
+    """The references of a submitted file, but for those of cancelled payouts."""
+    return set(_references(batch=batch)) - set(_references(batch=batch, payout__state=State.CANCELLED))
 
 
 def was_held_for_two(batch: Batch) -> bool:

@@ -21,6 +21,7 @@ from payouts.policy.states import NOT_OVER, State
 from payouts.store import files
 from payouts.store.registry import load_registry, partner_names
 from payouts.tables.errors import UnreadableFileError
+from payouts.tables.mappings import DecimalMark
 from payouts.tables.writing import csv_response, xlsx_response
 from payouts.ui.access import acts_on, needs, reporting, user_of
 from payouts.ui.forms import UploadField, given_reason
@@ -33,7 +34,7 @@ class PayoutFileForm(forms.Form):
     file = UploadField(help_text=f"CSV, XLSX or XLS, of up to {MAX_ROWS:,} rows and {MAX_UPLOAD_BYTES // 2**20} MB.")
     decimal_mark = forms.ChoiceField(
         required=False,
-        choices=[("", "As the file shows"), (".", "Point: 1,234.50"), (",", "Comma: 1.234,50")],
+        choices=[("", "As the file shows"), *DecimalMark.choices],
         help_text="Needed only where an amount such as 1,500 could be read in two ways.",
     )
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import deepcopy
 from functools import cache, cached_property, partial
 from typing import Any, Generic, TypeVar
+from uuid import UUID
 from zoneinfo import available_timezones
 
 from django import forms
@@ -16,11 +17,11 @@ from django.utils.text import get_text_list
 from msgspec.structs import replace
 
 from partners.codes import currency_code
-from payouts.mappings.samples import MAX_WORDS, TableSample
+from payouts.mappings.samples import FIRST_ROWS, MAX_WORDS, TableSample, likeliest_table_in, sample_of
 from payouts.mappings.screen import OneFileMapping
 from payouts.tables.errors import UnreadableFileError
 from payouts.tables.headers import places_in
-from payouts.tables.mappings import Column, ColumnType, DateOrder, DecimalMark, TableMapping, heading_key, word_in
+from payouts.tables.mappings import Column, DateOrder, DecimalMark, TableMapping, heading_key, word_in
 from payouts.ui.access import shown_text
 
 MAX_EXAMPLE_CHARACTERS = 24
@@ -64,6 +65,7 @@ class MappingForm(forms.Form, Generic[AnyMapping]):
     notation: Sequence[str] = ()  # what "How it is written" asks, in order: of `_NOTATION`, or declared fields
     preview_template: str  # is given what `try_mapping` returns, as `preview`
     no_meaning = "Choose"  # what a word's choice says until it has a meaning
+    about_words = ""  # advice, above the words that need a meaning
     if_missing = ""  # advice, where a required field has no column
 
     def __init__(self, request: HttpRequest, sample: TableSample) -> None:
@@ -90,7 +92,7 @@ class MappingForm(forms.Form, Generic[AnyMapping]):
                 self.chosen[column.name] = self.values[name]
         self._word_counts: dict[str, int] = {}
         for column in self.columns:
-            if column.type is ColumnType.WORD and column.name in self.chosen:
+            if column.choices and column.name in self.chosen:
                 self._ask_about_words(column)
 
     # What a kind declares.
@@ -234,6 +236,12 @@ class OneFileMappingForm(MappingForm[OneFileMapping]):
     """
 
     if_missing = "If the file has no such column, add it and upload the file again."
+
+    def __init__(self, request: HttpRequest, file: UUID) -> None:
+        self.file = file
+        patterns = ((each.name, each.pattern, each.required) for each in self.columns)  # a Column is no key of a cache
+        super().__init__(request, sample_of(file, likeliest_table_in, *patterns))
+        self.rows_tried = None if self.sample.is_whole else FIRST_ROWS
 
     def earlier_mapping(self) -> dict[str, Any] | None:
         """The settings of the last that was made for these very headings."""

@@ -89,10 +89,10 @@ def sample_of(file: UUID, find: Callable[..., Table], *arguments: Hashable) -> T
     return TableSample(table._replace(grid=_Excerpt(table.grid.name, table.grid.top, sampled)), sampled, count)
 
 
-def likeliest_table_in(data: bytes, columns: Sequence[Column]) -> Table:
-    """For a kind that has no presets. A first payout that was taken for the headings would never be read."""
-    table, _ = find_table(grids_of(data), columns)
-    if not table.has_likely_header():
+def likeliest_table_in(data: bytes, *columns: tuple[str, str, bool]) -> Table:
+    """For a kind that has no presets. Each column is its name, its pattern, and whether it is required."""
+    table, _ = find_table(grids_of(data), [Column(*each) for each in columns])
+    if not table.has_likely_header():  # a first payout that was taken for the headings would never be read
         raise TableError("It needs a row of two or more headings above its rows, of which none is a figure or a date.")
     return table
 

@@ -10,7 +10,7 @@ from django.http import HttpRequest
 from msgspec.structs import replace
 
 from partners.codes import in_decimals
-from payouts.mappings.forms import MappingForm, guess_by_headings
+from payouts.mappings.forms import Choices, MappingForm, guess_by_headings
 from payouts.mappings.samples import column_of_our_references, our_references, sample_of
 from payouts.models import Statement
 from payouts.reconcile.formats.reading import unpacked
@@ -22,12 +22,12 @@ from payouts.tables.amounts import proven_mark, read_amounts
 from payouts.tables.dates import are_dates, proven_order
 from payouts.tables.grids import grids_of
 from payouts.tables.headers import Table
-from payouts.tables.mappings import Column, ColumnType, word_in
+from payouts.tables.mappings import Column, word_in
 
 FIRST_LINES_SHOWN = 6
 REFERENCES_TRIED = 100
 
-_WORDS = {
+_WORDS: dict[LineField, tuple[Choices, dict[str, str]]] = {
     LineField.STATUS: (layouts.StatusMeaning.choices, layouts.STATUSES),
     LineField.TYPE: (layouts.TypeMeaning.choices, layouts.TYPES),
     LineField.DIRECTION: (layouts.DirectionMeaning.choices, layouts.DIRECTIONS),
@@ -68,10 +68,8 @@ class StatementPreview(NamedTuple):
 
 def _column(field: LineField) -> Column:
     """It has no pattern: presets recognise a statement's headings."""
-    column = Column(field, "", required=field is LineField.DATE, label=str(field.label))
-    if field not in _WORDS:
-        return column
-    return column._replace(type=ColumnType.WORD, choices=_WORDS[field][0], usual_meanings=_WORDS[field][1])
+    choices, usual = _WORDS.get(field, ((), {}))
+    return Column(field, "", field is LineField.DATE, label=str(field.label), choices=choices, usual_meanings=usual)
 
 
 class StatementMappingForm(MappingForm[StatementLayout]):

@@ -1,6 +1,5 @@
 """A partner's answers as a kind of table on the mapping screen, for a file whose headings are not recognised."""
 
-import re
 from collections import Counter
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -11,15 +10,13 @@ from msgspec.structs import replace
 
 from partners.models import Partner
 from payouts.mappings.forms import Choices, OneFileMappingForm, guess_by_headings
-from payouts.mappings.samples import FIRST_ROWS, column_of_our_references, likeliest_table_in, sample_of
+from payouts.mappings.samples import column_of_our_references
 from payouts.mappings.screen import OneFileMapping
 from payouts.models import BulkAction
-from payouts.review import answers
-from payouts.review.answers import ACTION_BY_ANSWER, COLUMNS, read_answers
+from payouts.review.answers import ACTION_BY_ANSWER, COLUMNS, possible_actions, read_answers
 from payouts.review.bulk import SelectedRow
 from payouts.store import files
 from payouts.tables.errors import TableError
-from payouts.tables.headers import Table
 from payouts.tables.mappings import Column, word_in
 
 ROWS_SHOWN = 6
@@ -29,7 +26,11 @@ _REMARKS = ("remark", "description")
 _HINTS = (
     ("answer", ".*(state|statut|estado|état|résultat|resultat|response|réponse|verdict).*"),
     ("receipt", ".*(reçu|recibo|beleg).*"),
-    ("amount", "montant|betrag|importe|valor"),
+    ("reversal", ".*(rembours|reembols|retourn|extourn|storn|devuel|devol|erstatt).*"),
+    ("paid_on", "(date|fecha|data)(de|du)?(paiement|pago|pagamento)|payéle|zahlungsdatum"),
+    ("amount", "(?!.*(fee|frais|charge)).*(amount|montant|betrag|importe|monto).*|valor"),
+    ("account", ".*(compte|cuenta|konto|téléphone|teléfono|telefone?|wallet|mobile)(no|nr|number|nummer)?|conta"),
+    ("remark", ".*(comment|coment|komment|remarque|motif|motivo|bemerkung|observa).*"),
     ("currency", "ccy|devise|währung|moneda|moeda"),
 )
 
@@ -47,10 +48,14 @@ class AnswersMappingForm(OneFileMappingForm):
     main_fields = ("reference", "answer", "receipt", "amount")
     preview_template = "review/answers_mapping_preview.html"
     no_meaning = "Leave these rows out"
+    about_words = (
+        "Choose “Not paid” only for a word that means that the partner will never pay. "
+        "If it may mean pending or unknown, leave those rows out, or a payout could be refunded and then paid."
+    )
 
     def __init__(self, request: HttpRequest, file: UUID, partner: Partner) -> None:
-        self.file, self.partner = file, partner
-        super().__init__(request, sample_of(file, _find_table))
+        self.partner = partner
+        super().__init__(request, file)
 
     def earlier_mapping(self) -> dict[str, Any] | None:
         same = BulkAction.objects.filter(mapping__name=self.partner.slug, mapping__headings=self.sample.table.headings)
@@ -70,11 +75,7 @@ class AnswersMappingForm(OneFileMappingForm):
         guess_by_headings(columns, _HINTS, self.sample.table.headings)
 
     def possible_meanings(self, column: Column, word: str) -> Choices:
-        """No mapping makes "pending" or "reversed" an answer, or "credited" mean not paid."""
-        ruled_out = {"mark_paid": answers.contradicts_payment(word), "mark_not_paid": answers.speaks_of_payment(word)}
-        if answers.may_still_pay(word) or re.search("revers|refund|return", word):
-            return ()
-        return [choice for choice in super().possible_meanings(column, word) if not ruled_out[choice[0]]]
+        return [choice for choice in super().possible_meanings(column, word) if choice[0] in possible_actions(word)]
 
     def clean(self) -> None:
         """A column that could leave a row out, such as "Amount" or "Reversed", cannot be taken for another field."""
@@ -94,8 +95,8 @@ class AnswersMappingForm(OneFileMappingForm):
         return replace(super().mapping(), name=self.partner.slug)
 
     def try_mapping(self, mapping: OneFileMapping) -> AnswersPreview:
-        first_rows = None if self.sample.is_whole else FIRST_ROWS
-        rows = read_answers(files.content_of(self.file), self.partner.slug, mapping=mapping, first_rows=first_rows).rows
+        data = files.content_of(self.file)
+        rows = read_answers(data, self.partner.slug, mapping=mapping, first_rows=self.rows_tried).rows
         if not any(row.payout_id for row in rows) and self.sample.is_whole:
             raise TableError(f"“{mapping.columns['reference']}” has no reference that {self.partner} was sent.")
         counts = Counter("" if row.why else row.action for row in rows)
@@ -108,7 +109,3 @@ def _choose(columns: dict[str, str], field: str, heading: str) -> None:
     for other in [each for each in columns if columns[each] == heading]:
         del columns[other]
     columns[field] = heading
-
-
-def _find_table(data: bytes) -> Table:
-    return likeliest_table_in(data, COLUMNS)

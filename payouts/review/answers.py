@@ -22,7 +22,7 @@ from payouts.store.duplicates import payouts_by_receipt
 from payouts.tables.amount_grammar import possible_amounts
 from payouts.tables.cells import Cell, identifier_of, plain_words, text_of
 from payouts.tables.errors import CellError
-from payouts.tables.mappings import Column, ColumnType, TableMapping, plain_heading, word_in
+from payouts.tables.mappings import Column, TableMapping, plain_heading, word_in
 from payouts.tables.rows import Header, TableRow, read_rows
 
 MAX_SHOWN_CHARACTERS = 200
@@ -35,19 +35,23 @@ ACTION_BY_ANSWER = {
 COLUMNS = [
     Column("reversal", r".*(revers|refund|return).*", label="Reversed or refunded", is_check=True),
     Column("amount", r"amount|amountpaid|paidamount", label="Amount", is_check=True),
-    Column("receipt", r".*receipt(no|number|id|code)?", label="Receipt number"),
+    Column("receipt", r".*receipt(no|number|id|code)?", label="Receipt number", is_check=True),
     Column(
         "theirs",
         r"(provider|financial|network|partners?)(transactionid|ref|reference)|.*(utr|rrn)(no|number)?"
         r"|.*(transaction|trans|txn|trx|confirmation)(no|number|code)",
     ),
-    Column("paid_on", r"(date|time)(paid|credited|settled)|(paid|credited|settled)(on|at|date|time)", is_check=True),
+    Column(
+        "paid_on",
+        r"(date|time)(paid|credited|settled)|(paid|credited|settled)(on|at|date|time)",
+        label="Day paid",
+        is_check=True,
+    ),
     Column("reference", r"transfer|payout|.*(ref|reference|id)(no|number)?", required=True, may_be_split=True),
     Column(
         "answer",
         r"(?!http).*(answer|status|outcome|result)",
         required=True,
-        type=ColumnType.WORD,
         choices=[("mark_paid", "Paid"), ("mark_not_paid", "Not paid")],
         usual_meanings=ACTION_BY_ANSWER,
         is_check=True,
@@ -61,7 +65,9 @@ COLUMNS = [
 ]
 _ACTIONS = set(ACTION_BY_ANSWER.values())
 _SHORT_REFERENCE = re.compile("[A-Za-z2-7]{16}")
-_TAKEN_BACK = re.compile("revers|refund|return", re.IGNORECASE)
+_TAKEN_BACK = re.compile(
+    "revers|refund|return|rembours|reembols|retourn|extourn|storn|devuel|devol|erstatt", re.IGNORECASE
+)
 # Unlike a statement's, since people type `xx`, and write `#` beside a whole number.
 _MASK = re.compile(r"[*•]|x{2,}|\.{3}", re.IGNORECASE)
 _ROUNDED = re.compile(r"E\+", re.IGNORECASE)  # by a spreadsheet, as in 2.6076E+11
@@ -77,16 +83,29 @@ _NOTHING = ("", "no", "n", "none", "false", "n a", "0", "0 00")
 _PAID = (
     "paid|credited|delivered|disbursed|settled|completed|received|processed|succeeded|success|successful|successfully"
     "|transferred|deposited|remitted"
-    "|(?:went|gone) through|cashed|withdrawn|payee?s?(?= le\\b)|creditee?s?|pago|imelipwa"
+    "|(?:went|gone) through|cashed|withdrawn|payee?s?(?= le\\b)|payes?|creditee?s?|reussie?|succes"
+    "|pago|pagad[oa]|exitos[oa]|sucesso|bezahlt|erfolgreich|dibayar|berhasil|imelipwa"
 )
-_UNPAID = "unpaid|failed|unsuccessful|rejected|declined|cancell?ed|bounced"
+_UNPAID = (
+    "unpaid|failed|unsuccessful|rejected|declined|cancell?ed|bounced"
+    "|echec|echouee?|rejetee?|impayee?|fallid[oa]|rechazad[oa]|falhou|rejeitad[oa]|fehlgeschlagen|abgelehnt|gagal|ditolak"
+)
 _UNFINISHED = (
     r"will|shall|\w+'ll|yet|pending|processing|progress|queued?|awaiting|waiting|on hold|investigat\w+|tonight|tomorrow"
-    r"|reprocess\w*|repush\w*|retrying|retried|resent|resending|en cours"
+    r"|reprocess\w*|repush\w*|retrying|retried|resent|resending"
+    "|en cours|attente|pas encore|pendiente|en proceso|pendente|processamento|aguardando|ausstehend|bearbeitung"
+    "|tertunda|menunggu|belum|inasubiri|bado"
 )
 _BETWEEN = "be|been|being|was|were|is|get|got|have|yet|ever|funds?|money|payment|transfer|request|fully|successfully"
-_DENIED = re.compile(rf"(?:\b(?:not|never|no|nothing|cannot|non|pas|nao)|n't)(?: (?:{_BETWEEN}))* (?:{_PAID})\b")
+_DENIED = re.compile(
+    rf"(?:\b(?:not|never|no|nothing|cannot|non|pas|nao|nicht|tidak)|n't)(?: (?:{_BETWEEN}))* (?:{_PAID})\b"
+)
 _RULED_OUT = re.compile(r"\bwill (?:not|never)\b|\b(?:not|nothing|no longer) (?:is )?pending\b")
+# As a status, these say that the partner has no result. In a remark they may be harmless, as in "unknown account".
+_NO_RESULT = (
+    r"^(?:unknown|inconnue?|desconocid[oa]|desconhecid[oa]|unbekannt)$|timed? ?out|ambiguous|indeterminate|unconfirmed"
+    "|submitted|accepted|initiated|ongoing|review"
+)
 
 _TransfersByReference = dict[str, list[tuple[Payout, Transfer]]]
 
@@ -122,20 +141,12 @@ def read_answers(
     return Answers(chosen, [ours, *headings("answer"), *(header.headings[at] for at in receipts)], header.remarks)
 
 
-def speaks_of_payment(remark: str) -> bool:
-    """As "was paid on 4 Jan" does, and "was never paid" does not."""
-    return _has_word(_PAID, _DENIED.sub("", _plain_remark(remark)))
-
-
-def may_still_pay(remark: str) -> bool:
-    """As by "we will push it tonight"."""
-    return _has_word(_UNFINISHED, _RULED_OUT.sub("", _plain_remark(remark)))
-
-
-def contradicts_payment(remark: str) -> bool:
-    return bool(_DENIED.search(plain := _plain_remark(remark))) or _has_word(
-        f"{_UNPAID}|will be|pending|on hold", plain
-    )
+def possible_actions(word: str) -> set[str]:
+    """What a mapping may make of it. "Pending" and "reversed" are no answers, and "credited" cannot mean not paid."""
+    if _may_still_pay(word) or _TAKEN_BACK.search(word) or _has_word(_NO_RESULT, _plain_remark(word)):
+        return set()
+    ruled_out = {"mark_paid": _contradicts_payment(word), "mark_not_paid": _speaks_of_payment(word) or word == "sent"}
+    return {action for action in _ACTIONS if not ruled_out[action]}
 
 
 def _receipt_places(header: Header, ours: str) -> list[int]:
@@ -226,7 +237,7 @@ def _said_beside(row: TableRow) -> list[str]:
     others = [
         at for at, heading in enumerate(header.headings) if at not in read and heading not in inquiry_sheet.WIDTHS
     ]
-    elsewhere = filter(speaks_of_payment, (text_of(row.values[at]) for at in others))
+    elsewhere = filter(_speaks_of_payment, (text_of(row.values[at]) for at in others))
     return [*map(text_of, row.cells("remark") + row.cells("description")), *elsewhere]
 
 
@@ -261,7 +272,7 @@ def _against_paid(row: TableRow, payout: Payout) -> str:
     is_flagged = any(plain_words(text_of(cell)) not in _NOTHING for cell in row.cells("reversal"))
     if is_flagged or any(map(_TAKEN_BACK.search, _said_beside(row))):
         return "It says paid, but also speaks of a reversal, refund or return."
-    if any(map(contradicts_payment, _said_beside(row))):
+    if any(map(_contradicts_payment, _said_beside(row))):
         return "It says paid, but its remark says otherwise. Ask the partner which holds."
     if (decision := payout.control.decision) and decision.kind is not DecisionKind.PAID:
         return f"The partner says paid, but “{decision.kind.in_words}” is open. Reject that, and upload again."
@@ -274,9 +285,9 @@ def _against_not_paid(row: TableRow, payout: Payout, transfer: Transfer) -> str:
         return "It says not paid, but has a receipt number."
     if any(re.search("[1-9]", text_of(cell)) for cell in row.cells("paid_on")):
         return "It says not paid, but gives a day on which it was paid."
-    if any(map(speaks_of_payment, _said_beside(row))):
+    if any(map(_speaks_of_payment, _said_beside(row))):
         return "It says not paid, but its remark speaks of a payment. Ask the partner which holds."
-    if any(map(may_still_pay, _said_beside(row))):
+    if any(map(_may_still_pay, _said_beside(row))):
         return "It says not paid, but by its remark the partner may still pay it. Ask for a final answer."
     if payout.state is State.PAID and transfer.evidence.paid_at and not payout.overdue:
         return "The partner says not paid, but our books say paid. Ask it again."
@@ -308,6 +319,21 @@ def _point_out_shared_receipts(chosen: list[SelectedRow]) -> None:
 
 def _shortened(text: str) -> str:
     return text[:MAX_SHOWN_CHARACTERS]
+
+
+def _speaks_of_payment(remark: str) -> bool:
+    """As "was paid on 4 Jan" does, and "was never paid" does not."""
+    return _has_word(_PAID, _DENIED.sub("", _plain_remark(remark)))
+
+
+def _may_still_pay(remark: str) -> bool:
+    """As by "we will push it tonight"."""
+    return _has_word(_UNFINISHED, _RULED_OUT.sub("", _plain_remark(remark)))
+
+
+def _contradicts_payment(remark: str) -> bool:
+    plain = _plain_remark(remark)
+    return bool(_DENIED.search(plain)) or _has_word(f"{_UNPAID}|will be|pending|on hold", plain)
 
 
 def _has_word(words: str, text: str) -> bool:

@@ -157,7 +157,7 @@ def places_in(header: Sequence[str], columns: Sequence[Column], mapping: TableMa
             places[column.name] = []
         else:
             keeps_others = column.is_check or (column.may_be_split and chosen in found)
-            places[column.name] = sorted([chosen, *others]) if keeps_others else [chosen]
+            places[column.name] = [chosen, *others] if keeps_others else [chosen]
     return places
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from enum import Enum, auto
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import msgspec
@@ -13,6 +12,7 @@ from payouts.tables.cells import plain_words
 MAX_HEADING_CHARACTERS = 100
 
 _IN_BRACKETS = re.compile(r"\(.*?\)")
+_NEGATIVE = re.compile(r"\s*[-\u2212\u2013][0-9]")
 
 FieldName = TypeVar("FieldName", bound=str)
 
@@ -28,22 +28,14 @@ class DecimalMark(TextChoices):
     COMMA = ",", "Comma: 1.234,50"
 
 
-class ColumnType(Enum):
-    TEXT = auto()
-    AMOUNT = auto()  # so the decimal mark matters
-    DATE = auto()  # so the order of dates and the time zone matter
-    WORD = auto()  # one of a few, each of which a mapping can give a meaning
-
-
 class Column(NamedTuple):
     """A field that a caller reads. Several headings may fit it, and a heading belongs to the first that it fits."""
 
     name: str
     pattern: str  # for a whole heading, as `plain_heading` gives it
     required: bool = False
-    type: ColumnType = ColumnType.TEXT
     label: str = ""  # on the mapping screen
-    choices: Sequence[tuple[str, str]] = ()  # what a word can mean, with the label of each
+    choices: Sequence[tuple[str, str]] = ()  # for a column of a few words: what one can mean, with each label
     usual_meanings: Mapping[str, str] = {}  # of the words that need no mapping, as `word_in` gives them
     marks_table: bool = False  # a sheet with all such columns is meant as this table, whatever else it lacks
     # Each row uses one of several such columns, as with "Phone" and "IBAN". To map one of them keeps the others.
@@ -106,5 +98,6 @@ def plain_heading(heading: str) -> str:
 
 
 def word_in(cell: str) -> str:
-    """As a mapping keeps it. A tick and a cross are two words, and neither is an empty cell."""
-    return plain_words(cell) or cell.strip()
+    """As a mapping keeps it. A tick and a cross are two words, and neither is an empty cell. So are 1 and -1."""
+    sign = "-" if _NEGATIVE.match(cell) else ""
+    return sign + plain_words(cell) or cell.strip()

@@ -10,8 +10,8 @@ from payouts.events import outbox
 from payouts.recovery import actions
 from payouts.sla.rollup import count_changes
 from tests.browser.steps import press, shows
-from tests.support.batches import held_file, line, upload
-from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT, TWO_RULES
+from tests.support.batches import as_csv, held_file, line, upload
+from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT, TWO_RULES, observation
 from tests.support.endpoint import add_endpoint
 from tests.support.person import GROUNDS
 from tests.support.statements import import_file, import_rows, row
@@ -43,6 +43,16 @@ def screens_of_rules_and_settings(desk, author):
     ]
 
 
+def screen_to_map_answers(page):
+    """Only the session that uploaded them can open it."""
+    content = f"Votre code;Statut;Reçu\n{observation(number=1)['transfer']};Oui;R1\nother;Paid;".encode()
+    page.goto("/answers/?partner=main")
+    page.get_by_label("Their answers").set_input_files({"name": "réponses.csv", "mimeType": "", "buffer": content})
+    page.locator("main button.primary").click()
+    shows(page, "Map réponses.csv")
+    return page.url
+
+
 @pytest.fixture
 def every_screen(desk, signed_in):
     desk.partner(name="A partner with a rather long name", sla_target_percent=99, rule=TWO_RULES)
@@ -61,6 +71,9 @@ def every_screen(desk, signed_in):
     models.Ceiling.objects.create(currency="ZMW", amount=1)
     desk.order()
     files = held_file(author, line(1), line(2, amount="x")), upload(signed_in("approver", "all"), line(1), line(3))
+    wages = as_csv(line(4, NetPay="5.00"), line(5, NetPay="x", method="Cell")).replace(b"amount", b"Gross")
+    to_map, mapped = (upload(signed_in("approver", "all"), content=wages) for _ in range(2))
+    signed_in("approver", "all").post(f"{mapped}mapping/")
     count_changes()
     frozen = signed_in("manager").post("/sla/partners/main/report/freeze/").url
     statement, unmapped = import_rows(row(5), row(5), row(9)), import_file(b"When,How much\n03/04/2026,5\n")
@@ -92,7 +105,7 @@ def every_screen(desk, signed_in):
         *(f"/payouts/{path}/" for path in (unsure, decided, dead, f"{dead}/correct_recipient", f"{paid}/proof")),
         *(draft, proposed, "/answers/", "/approvals/", "/sending/", "/alerts/", "/sla/", "/audit/", "/login/"),
         *("/partners/", "/partners/main/connection/", *screens_of_rules_and_settings(desk, author)),
-        *("/payout-files/", "/payout-files/new/", *files, "/held/"),
+        *("/payout-files/", "/payout-files/new/", *files, "/held/", to_map, f"{to_map}mapping/", mapped),
         *("/playbook/", "/sla/partners/main/", "/sla/compare/?first=main&second=other", frozen),
     ]
 
@@ -105,7 +118,7 @@ def test_no_screen_has_a_serious_axe_finding_or_runs_off_the_side(every_screen, 
     serious = page.evaluate(SERIOUS_RULES)
     page.evaluate("() => document.body.append(document.createElement('button'))")
     assert page.evaluate(FINDINGS, serious) == [["button-name", "<button></button>"]]
-    for path in every_screen:
+    for path in [*every_screen, screen_to_map_answers(page)]:
         page.emulate_media(color_scheme="light", reduced_motion="reduce")
         page.set_viewport_size(DESK)
         assert page.goto(path).ok, path

@@ -19,7 +19,7 @@ MAX_REFERENCE_CHARACTERS = 200
 LINES = pl.Schema(
     {
         "row": pl.Int32(),  # where a person finds it: a table's row, or the number of a bank's entry
-        "section": pl.Int32(),  # its place in `Contents.sections`
+        "section": pl.Int32(),  # its place in `StatementContents.sections`
         "day": pl.Date(),  # of booking, in the partner's zone
         "at": TIMESTAMP,  # null where the file gives only the day
         "kind": pl.String(),  # a `LineKind`

@@ -161,9 +161,11 @@ def test_a_remark_is_read_for_what_it_says_of_the_money():
         "SUCCESS_LATE",
     ]
     unpaid = ["Wasn\u2019t paid", "Could not be completed", "No funds were received", "Unsuccessful", "Invalid payee"]
-    assert [each for each in paid + unpaid if answers.speaks_of_payment(each)] == paid
+    assert [each for each in paid + unpaid if answers._speaks_of_payment(each)] == paid
     still_open = ["Not yet", "Under investigation", "We'll resend"]
-    assert [each for each in [*still_open, *unpaid, "It will not be paid"] if answers.may_still_pay(each)] == still_open
+    assert [
+        each for each in [*still_open, *unpaid, "It will not be paid"] if answers._may_still_pay(each)
+    ] == still_open
 
 
 def test_the_remark_stays_with_the_dead_letter_and_the_receipt_is_on_the_proof(desk, operator, signed_in):

@@ -28,10 +28,7 @@ from payouts.tables.chunks import read_chunks
 from payouts.tables.dates import settle_order, with_days_and_times, zone_of
 from payouts.tables.errors import MAX_SHOWN_CHARACTERS, NeedsMappingError, printable
 from payouts.tables.grids import MAX_TITLE_ROWS, Grid, grids_of
-from payouts.tables.headers import (
-    MAX_HEADINGS_NAMED,
-    Table,
-)
+from payouts.tables.headers import MAX_HEADINGS_NAMED, Table
 from payouts.tables.mappings import DecimalMark, heading_key
 from payouts.tables.non_data_rows import read_titles
 
