@@ -19,7 +19,6 @@ from payouts.reconcile.coverage import span_of_days, statement_lag
 from payouts.reconcile.effects import Effects, effects_recorder
 from payouts.reconcile.formats.contents import StatementContents
 from payouts.reconcile.formats.reading import read_statement
-from payouts.reconcile.lines import delete_lines
 from payouts.reconcile.matching.repeats import Repeats, find_repeats
 from payouts.reconcile.unmatched import find_missing_payouts, rematch_unknown_lines
 from payouts.reconcile.uploads import obstacle_to_withdrawing, stop_counting
@@ -86,7 +85,7 @@ def withdraw_statement(statement: Statement, progress: StageReporter, listener: 
 
 
 def read_and_match(statement: Statement, progress: StageReporter, data: bytes | None = None) -> MatchedStatement:
-    """Reads and matches it, and sets the fields `DESCRIBED` without saving them. Raises `StoppedError`."""
+    """Reads and matches it, and sets the fields `DESCRIBED` without saving them. Raises `ImportStoppedError`."""
     progress.begin("Reading", until=20)
     try:
         contents = read(statement, data)
@@ -140,8 +139,8 @@ def overlapping(statement: Statement) -> list[Statement]:
 
 
 def _store_statement(statement: Statement, progress: StageReporter) -> None:
-    """Stores its lines and makes them count, in place of those that it replaces. Raises `StoppedError`."""
-    delete_lines(statement)  # of a try that was cut short
+    """Stores its lines and makes them count, in place of those that it replaces. Raises `ImportStoppedError`."""
+    lines.delete_lines(statement)  # of a try that was cut short
     old = statement.replaced
     if old and (obstacle := obstacle_to_withdrawing(old)):
         raise ImportStoppedError(StatementState.REFUSED, f"The earlier reading cannot be withdrawn. {obstacle}")

@@ -21,7 +21,7 @@ from payouts.reconcile.apply_lines import apply_new_lines, apply_waiting_lines
 from payouts.reconcile.effects import effects_recorder
 from payouts.reconcile.lines import delete_lines
 from payouts.reconcile.locks import partner_lock
-from payouts.reconcile.months.exports import freeze_exports
+from payouts.reconcile.months.exports import freeze_exports, freeze_exports_of
 from payouts.store import files
 from payouts.store.db import session_lock
 
@@ -37,7 +37,7 @@ def advance(statement: Statement, *listeners: Callable[[Progress], object]) -> N
     """Previews, imports or withdraws it, if that is still to do. The caller holds the partner's lock."""
     if not statement.is_worked_on:
         return
-    freeze_exports()
+    freeze_exports_of(statement.partner_id)
     statement.summary["tries"] = statement.summary.get("tries", 0) + 1
     statement.save(update_fields=["summary"])
     is_new = statement.state in (StatementState.IMPORTING, StatementState.UNCONFIRMED)

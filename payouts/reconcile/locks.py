@@ -19,7 +19,7 @@ def partner_lock(slug: str) -> tuple[str, str]:
 
 @contextmanager
 def partner_locked(slug: str, *, wait_seconds: float = 3) -> Iterator[None]:
-    """Take it outside any transaction. Raises `BusyError` if it is not free in time."""
+    """Take it outside any transaction. Raises `PartnerBusyError` if it is not free in time."""
     with session_lock(*partner_lock(slug), wait_seconds=wait_seconds) as is_ours:
         if not is_ours:
             raise PartnerBusyError

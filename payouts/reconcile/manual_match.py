@@ -8,25 +8,25 @@ from django.db import transaction
 from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.models import (
-    AuditEntry,
-    Discrepancy,
-    DiscrepancyNote,
-    DiscrepancyOutcome,
-    MatchSuggestion,
-    StatementLine,
-    Transfer,
-)
+from payouts.models import AuditEntry, Discrepancy, DiscrepancyNote, MatchSuggestion, StatementLine, Transfer
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import PAYMENTS, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile import lines
 from payouts.reconcile.apply_lines import TransferKey, apply_lines_of
 from payouts.reconcile.locks import partner_locked
+from payouts.store import db
 
 MAX_AT_ONCE = 500
 RECORDABLE = (LineKind.FEE, LineKind.TOP_UP, LineKind.SWEEP, LineKind.BATCH, LineKind.OTHER)
 OUT_OF_DATE = "This has changed since the page was made. Look at it again."
+
+# Django's `bulk_update` would spend most of the transaction's time on building its SQL.
+_CLOSE = """
+    UPDATE payouts_discrepancy AS d
+    SET outcome = 'explained', outcome_amount = NULL, reason = r.reason, decided_by = $3, closed_at = $4
+    FROM unnest($1::bigint[], $2::text[]) AS r(id, reason) WHERE d.id = r.id
+"""
 
 
 def accept(suggestions: Iterable[MatchSuggestion], *, actor: str) -> int:
@@ -126,10 +126,5 @@ def _transfer_of(suggestion: MatchSuggestion) -> TransferKey:
 
 
 def _close(closed: list[tuple[Discrepancy, str]], action: str, actor: str) -> None:
-    now = clock.now()
-    for each, reason in closed:
-        each.outcome, each.outcome_amount, each.reason = DiscrepancyOutcome.EXPLAINED, None, reason
-        each.decided_by, each.closed_at = actor, now
-    fields = ["outcome", "outcome_amount", "reason", "decided_by", "closed_at"]
-    Discrepancy.objects.bulk_update([each for each, _ in closed], fields)
+    db.execute(_CLOSE, [[each.pk for each, _ in closed], [reason for _, reason in closed], actor, clock.now()])
     record_history(closed, action, actor)

@@ -19,8 +19,18 @@ from payouts.reconcile import manual_match
 from payouts.reconcile.discrepancies.comparison import compare_sides
 from payouts.reconcile.discrepancies.queries import CHANGES_NO_LINE, OPEN, PROPOSED, Discrepancies, visible
 from payouts.reconcile.locks import partner_locked
+from payouts.store import db
 
 AS_SUGGESTED = "It was suggested for this line."
+
+# Django's `bulk_update` would spend most of the transaction's time on building its SQL.
+_STORE_PROPOSALS = """
+    UPDATE payouts_discrepancy AS d
+    SET approval_id = r.approval, recorded_as = r.kind, match_payout_id = r.payout, match_transfer_number = r.transfer
+    FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::uuid[], $5::int[])
+        AS r(id, approval, kind, payout, transfer)
+    WHERE d.id = r.id
+"""
 
 
 class AcceptedSuggestions(NamedTuple):
@@ -74,7 +84,7 @@ def record_as(discrepancy_id: int, kind: LineKind, reason: str, *, seen: str, us
         return True
     with transaction.atomic():
         discrepancy = undecided(discrepancy_id, seen)
-        discrepancy.recorded_as = kind
+        discrepancy.recorded_as = kind.value
         _propose([discrepancy], DiscrepancyOutcome.EXPLAINED, None, reason, user)
     return False
 
@@ -160,12 +170,16 @@ def _give_outcome(
 def _propose(
     found: Sequence[Discrepancy], outcome: DiscrepancyOutcome, amount: Decimal | None, reason: str, user: User
 ) -> None:
+    if not found:
+        return
     asked = Approval.objects.bulk_create(
         two_people.unsaved_approval(ApprovalKind.OUTCOME, user, takes_two=True) for _ in found
     )
-    for each, approval in zip(found, asked, strict=True):
-        each.approval = approval
-    Discrepancy.objects.bulk_update(found, ["approval", "recorded_as", "match_payout", "match_transfer_number"])
+    rows = [
+        (each.id, approval.pk, each.recorded_as, each.match_payout_id, each.match_transfer_number)
+        for each, approval in zip(found, asked, strict=True)
+    ]
+    db.execute(_STORE_PROPOSALS, list(map(list, zip(*rows, strict=True))))
     _update(found, outcome=outcome, outcome_amount=amount, reason=reason, decided_by=user.username)
     manual_match.record_history(
         [(each, f"{_in_words(each)}. {reason}") for each in found], "outcome_proposed", user.username

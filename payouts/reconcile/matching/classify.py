@@ -46,14 +46,12 @@ def with_kinds(lines: pl.DataFrame) -> pl.DataFrame:
 
 def with_statuses(lines: pl.DataFrame, partner: str, *, without: int = 0) -> pl.DataFrame:
     """`without` is a statement whose lines these replace."""
-    seen = pl.concat([transfers.with_lines(partner, lines["payout_id"], without), transfers.unproven(partner)])[
-        "payout_id"
-    ]
+    seen = pl.concat([transfers.with_lines(partner, lines["payout_id"], without), transfers.unproven(partner)])
     is_evidence = _IS_FOUND & _KIND.is_in(OF_TRANSFERS)
     status = (
         pl.when(is_evidence)
         .then(
-            pl.when(_plainly_agrees(lines, is_evidence, seen))
+            pl.when(_plainly_agrees(lines, is_evidence, seen["payout_id"]))
             .then(pl.lit(LineStatus.MATCHED))
             .otherwise(pl.lit(LineStatus.NEW))
         )

@@ -35,6 +35,8 @@ def with_transfers(lines: pl.DataFrame, finder: TransferFinder) -> pl.DataFrame:
         return named.join(pl.concat(found), on="line").select(*KEYED)
 
     for rule in _match_rules(finder, on_lines):
+        if left.is_empty():
+            break
         keys = left.select("line", key=rule.keys)
         keys = (keys.explode("key") if keys["key"].dtype == pl.List else keys).drop_nulls()
         for source in rule.sources:

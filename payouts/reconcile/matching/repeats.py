@@ -75,11 +75,13 @@ class _Pairing:
         self.new, self.stored = new, stored.with_columns(lists_fees=lists_fees)
         self.found: list[Repeats] = []
 
+    @property
+    def is_exhausted(self) -> bool:
+        return self.new.is_empty() or self.stored.is_empty()
+
     def within_a_format(self) -> "_Pairing":
-        exact, has_subject = (
-            ["amount", "our_account", "reference", "partner_reference"],
-            pl.col("subject").is_not_null(),
-        )
+        exact = ["amount", "our_account", "reference", "partner_reference"]
+        has_subject = pl.col("subject").is_not_null()
         self._pair([*exact, "at", "account", "text"])
         self._pair(exact, pl.col("partner_reference").is_not_null())
         self._pair(["amount", "our_account", "subject", "partner_reference"], has_subject, unless=_are_times_apart())
@@ -88,6 +90,8 @@ class _Pairing:
         return self
 
     def across_formats(self) -> "_Pairing":
+        if self.is_exhausted:
+            return self
         charges = self.stored.filter(pl.col("fee") != 0).with_columns(net=-pl.col("fee"))
         self._pair(["amount", "subject"], pl.col("subject").is_not_null())
         self._pair(["net", "payout_id"], _IS_FOUND)
@@ -114,12 +118,13 @@ class _Pairing:
         self, keys: list[str], new: pl.Expr = _ALWAYS, stored: pl.Expr | None = None, unless: pl.Expr = ~_ALWAYS
     ) -> None:
         """Among the lines for which `new` holds or, on the other side, `stored` if that is given."""
-        pairs = _pairs(self.new.filter(new), self.stored.filter(new if stored is None else stored), keys).filter(
-            ~unless
-        )
+        if self.is_exhausted:
+            return
+        candidates = self.new.filter(new), self.stored.filter(new if stored is None else stored)
+        if (pairs := _pairs(*candidates, keys).filter(~unless)).is_empty():
+            return
         self.new = self.new.join(pairs, on="number", how="anti", maintain_order="left")
-        others = pairs.select(pl.col(f"{name}_stored").alias(name) for name in LINE)
-        self.stored = self.stored.join(others, on=LINE, how="anti", maintain_order="left")
+        self.stored = self.stored.join(pairs, left_on=LINE, right_on=_PAIR, how="anti", maintain_order="left")
         self._note(pairs.filter(~_tells_more()), pairs.filter(_tells_more()))
 
     def _note(self, known: pl.DataFrame, itemised: pl.DataFrame) -> None:

@@ -4,7 +4,6 @@ Each is read a page at a time, with no transaction held open.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
@@ -14,10 +13,11 @@ from django.db.models import Case, F, OuterRef, Subquery, UUIDField, When
 
 from partners.codes import in_decimals
 from payouts.base import clock
-from payouts.jobs.worker import Worker
+from payouts.jobs.scheduler import Job
+from payouts.jobs.worklist import Worklist
 from payouts.models import SignOff, Statement, StatementLine
 from payouts.models.fields import label
-from payouts.reconcile import locks
+from payouts.reconcile.locks import partner_lock
 from payouts.reconcile.months import panels, signing
 from payouts.reconcile.months.balance import movement_of
 from payouts.reconcile.months.figures import Month, MonthFigures
@@ -132,15 +132,13 @@ class MonthExports:
 
 def freeze_exports() -> None:
     """Makes the files of the months that were signed off. A partner that is busy waits for the next run."""
-    waiting = SignOff.objects.filter(files__isnull=True)
-    for sign_off in list(waiting.select_related("partner").order_by("id")):
-        with (
-            suppress(locks.PartnerBusyError),
-            locks.partner_locked(sign_off.partner_id, wait_seconds=0),
-            Worker.beating(),
-        ):
-            if (unmade := waiting.filter(id=sign_off.id)).exists():  # another worker may have had the lock first
-                unmade.update(files=_files_of(sign_off))
+    _UNFROZEN.run()
+
+
+def freeze_exports_of(slug: str) -> None:
+    """For a caller that holds the partner's lock, and must not change its lines if this raises."""
+    for sign_off in _UNFROZEN.due.filter(partner=slug).order_by("pk"):
+        _freeze(sign_off)
 
 
 def _with_payouts(
@@ -152,7 +150,16 @@ def _with_payouts(
         yield from zip(page, found, strict=True)
 
 
-def _files_of(sign_off: SignOff) -> dict[str, str]:
+def _freeze(sign_off: SignOff) -> None:
     month = Month(sign_off.partner, sign_off.currency, sign_off.month)
     exports = MonthExports(month, MonthFigures.of(sign_off), sign_off)
-    return {name: str(files.keep(name, map(str.encode, exports.pieces(name))).id) for name in TITLES}
+    sign_off.files = {name: str(files.keep(name, map(str.encode, exports.pieces(name))).id) for name in TITLES}
+    sign_off.save(update_fields=["files"])
+
+
+_UNFROZEN = Worklist(
+    job=Job.PROCESS_STATEMENTS,
+    due=SignOff.objects.filter(files__isnull=True),
+    step=_freeze,
+    lock=lambda sign_off: partner_lock(sign_off.partner_id),
+)
