@@ -90,8 +90,8 @@ class ExistingPayout(NamedTuple):
         return " ".join(filter(None, [said, cause, advice]))
 
 
-_EARLIER = {
-    f"earlier_{name}": F("payout__control__batch" if name == "batch" else f"payout__{name}")
+_EXISTING = {
+    f"existing_{name}": F("payout__control__batch" if name == "batch" else f"payout__{name}")
     for name in ExistingPayout._fields
 }
 
@@ -100,20 +100,20 @@ def rows_of(batch: Batch, wanted: str = "") -> QuerySet[Any]:
     rows = batch.rows.filter(FILTERS.get(wanted, Q()))
     if wanted == "left_over":
         rows = rows.filter(status=BatchRowStatus.NEW, reference__in=list(left_over(batch)))
-    return rows.defer("order").annotate(state=F("payout__state"), payout_uuid=F("payout__id"), **_EARLIER)
+    return rows.defer("order").annotate(state=F("payout__state"), payout_uuid=F("payout__id"), **_EXISTING)
 
 
 def why_left_out(row: Mapping[str, Any]) -> str:
     """By the payout's state now, which may not be what it was when the file was read."""
     if row["status"] == BatchRowStatus.NEW or not row["state"]:
         return str(row["cause"])
-    return ExistingPayout(*(row[name] for name in _EARLIER)).in_words(row["cause"])
+    return ExistingPayout(*(row[name] for name in _EXISTING)).in_words(row["cause"])
 
 
 def exported_rows(batch: Batch) -> Iterator[list[object]]:
     paid = Transfer.objects.filter(payout=OuterRef("payout_uuid"), evidence__has_key="paid_at").order_by("number")
     rows = rows_of(batch).annotate(receipt=Subquery(paid.values("partner_reference")[:1]))
-    for row in every_row(rows, ["place"], *EXPORTED, *_EARLIER):
+    for row in every_row(rows, ["place"], *EXPORTED, *_EXISTING):
         row["cause"] = row["cause"] and why_left_out(row)
         yield [row[name] for name in EXPORTED]
 

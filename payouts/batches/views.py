@@ -88,8 +88,8 @@ def template(request: HttpRequest, as_csv: bool) -> HttpResponseBase:
 
 @needs("view_account")
 def show(request: HttpRequest, batch_id: int) -> HttpResponse:
-    batch, is_of_two = _get(batch_id), two_people.is_on()
-    was_held_for_two = batch.state == BatchState.DRAFT and not is_of_two and copies.was_held_for_two(batch)
+    batch, is_approval_on = _get(batch_id), two_people.is_on()
+    was_held_for_two = batch.state == BatchState.DRAFT and not is_approval_on and copies.was_held_for_two(batch)
     rows, is_own = sums.with_decimals(batch.sums), batch.uploaded_by == request.user
     new = [row for row in rows if row["status"] == BatchRowStatus.NEW]
     by_state = totals_by(sums.outcomes(batch), "state") if batch.has_payouts else {}
@@ -105,7 +105,7 @@ def show(request: HttpRequest, batch_id: int) -> HttpResponse:
         "is_own": is_own,
         "map_url": is_own and batch.can_be_mapped and reverse("map_batch", args=[batch.pk]),
         "mapping": screen.summary_of(batch.mapping),
-        "takes_two": is_of_two or was_held_for_two,
+        "takes_two": is_approval_on or was_held_for_two,
         "was_held_for_two": was_held_for_two,
         "may_approve": awaited and not two_people.Approver(user_of(request)).refusal(awaited),
         "lacks_an_asker": awaited and two_people.lacks_an_asker(awaited),

@@ -156,15 +156,15 @@ def _facts(
 ) -> dict[str, list[StatementLines]]:
     facts, lag = defaultdict[str, list[StatementLines]](list), coverage.statement_lag(partner)
     for (payout_id, number), own in shown.items():
-        facts[payout_id].append(StatementLines(number, tuple(_movement(line, partner, spans, lag) for line in own)))
+        facts[payout_id].append(StatementLines(number, tuple(_matched_line(line, partner, spans, lag) for line in own)))
     return facts
 
 
-def _movement(
+def _matched_line(
     line: StatementLine, partner: Partner, spans: dict[str, list[calendar.Interval]], lag: timedelta
 ) -> MatchedLine:
     latest = line.at or datetime.combine(line.day, time.max, partner.statement_zone)
-    is_watched_since = any(each.since <= latest and latest + lag <= each.until for each in spans.get(line.currency, ()))
+    is_covered_since = any(each.since <= latest and latest + lag <= each.until for each in spans.get(line.currency, ()))
     return MatchedLine(
         kind=LineKind(line.kind),
         amount=in_decimals(abs(line.amount), line.currency),
@@ -176,5 +176,5 @@ def _movement(
         where=f"{line.file}, row {line.row}",  # type: ignore[attr-defined]
         partner_reference=line.partner_reference or "",
         is_other_account=line.is_other_account,
-        is_past_refund=line.kind == LineKind.RESERVED and is_watched_since,
+        is_past_refund=line.kind == LineKind.RESERVED and is_covered_since,
     )

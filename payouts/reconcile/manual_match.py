@@ -86,15 +86,15 @@ def recordable(line: StatementLine) -> list[LineKind]:
     return [kind for kind in RECORDABLE if kind not in impossible]
 
 
-def record_history(steps: Sequence[tuple[Discrepancy, str]], action: str, actor: str) -> None:
-    """Each step is a discrepancy, and what to say of it. It goes in that one's history, and in the audit log."""
+def record_history(notes: Sequence[tuple[Discrepancy, str]], action: str, actor: str) -> None:
+    """Each note is a discrepancy, and what to say of it. It goes in that one's history, and in the audit log."""
     now = clock.now()
     DiscrepancyNote.objects.bulk_create(
-        DiscrepancyNote(discrepancy=each, at=now, author=actor, action=action, text=text) for each, text in steps
+        DiscrepancyNote(discrepancy=each, at=now, author=actor, action=action, text=text) for each, text in notes
     )
     AuditEntry.objects.bulk_create(
         audit.entry(actor, f"discrepancy.{action}", str(each), text, str(each.payout_id) if each.payout_id else None)
-        for each, text in steps
+        for each, text in notes
     )
 
 

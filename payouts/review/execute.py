@@ -52,25 +52,25 @@ class ActionResult(NamedTuple):
     decision_id: str | None = None
 
 
-def perform(steps: Sequence[ActionRequest], user: User, bulk: BulkAction | None = None) -> list[ActionResult]:
-    """In one transaction, with a result for each. No two steps may be on the same payout."""
-    ids = [step.payout_id for step in steps]
+def perform(requests: Sequence[ActionRequest], user: User, bulk: BulkAction | None = None) -> list[ActionResult]:
+    """In one transaction, with a result for each. No two requests may be on the same payout."""
+    ids = [request.payout_id for request in requests]
     with transaction.atomic():
         db.execute(_LOCK, [ids])
         plan = _Plan(ids, user, load_registry().context, in_bulk=bulk is not None, bulk=bulk)
-        results = [plan.add(step) for step in steps]
+        results = [plan.add(request) for request in requests]
         plan.write()
     return results
 
 
-def preview(steps: Sequence[ActionRequest], user: User) -> list[ActionResult]:
-    plan = _Plan([step.payout_id for step in steps], user, load_registry().context, in_bulk=True)
-    results = [plan.try_out(step) for step in steps]
-    sends = any(ACTIONS[step.action].sends for step in steps)
+def preview(requests: Sequence[ActionRequest], user: User) -> list[ActionResult]:
+    plan = _Plan([request.payout_id for request in requests], user, load_registry().context, in_bulk=True)
+    results = [plan.try_out(request) for request in requests]
+    sends = any(ACTIONS[request.action].sends for request in requests)
     alike = likely_duplicates([each.payout for each in plan.changes if sends])
     return [
-        ActionResult(warning=LOOKS_ALIKE) if step.payout_id in alike else result
-        for step, result in zip(steps, results, strict=True)
+        ActionResult(warning=LOOKS_ALIKE) if request.payout_id in alike else result
+        for request, result in zip(requests, results, strict=True)
     ]
 
 
@@ -94,7 +94,7 @@ def offered(payout: Payout, user: User, context: PolicyContext) -> dict[str, lis
 
 
 class _Plan:
-    """What some steps would write. Each is tried on the payout as it is stored."""
+    """What some requests would write. Each is tried on the payout as it is stored."""
 
     def __init__(
         self,
@@ -120,20 +120,20 @@ class _Plan:
         self.cases: list[PayoutCase] = []
         self.entries: list[AuditEntry] = []
 
-    def add(self, step: ActionRequest) -> ActionResult:
+    def add(self, request: ActionRequest) -> ActionResult:
         try:
-            return self._add(step, store.snapshot_of(self.rows[step.payout_id]))
+            return self._add(request, store.snapshot_of(self.rows[request.payout_id]))
         except NotAllowedError as error:
             return ActionResult(str(error))
         except Exception as error:
             if db.is_outage(error):
                 raise
-            log.exception("%s raised", step.action, extra={"payout": step.payout_id})
+            log.exception("%s raised", request.action, extra={"payout": request.payout_id})
             return ActionResult(BUG)
 
-    def try_out(self, step: ActionRequest) -> ActionResult:
+    def try_out(self, request: ActionRequest) -> ActionResult:
         """As if the best evidence were given, since it has yet to be asked for."""
-        return self.add(step._replace(given=msgspec.structs.replace(step.given, written_word=True)))
+        return self.add(request._replace(given=msgspec.structs.replace(request.given, written_word=True)))
 
     def write(self) -> None:
         Approval.objects.bulk_create(each.approval for each in self.decisions)
@@ -157,8 +157,8 @@ class _Plan:
         if self.changes:
             wake_dispatchers()
 
-    def _add(self, step: ActionRequest, payout: Payout) -> ActionResult:
-        action, given = ACTIONS[step.action], step.given
+    def _add(self, request: ActionRequest, payout: Payout) -> ActionResult:
+        action, given = ACTIONS[request.action], request.given
         if action.edit:
             case = copy(self.stored_cases.get(payout.id) or PayoutCase(payout_id=payout.id))
             audited_as, detail = action.edit(case, payout, given, self.user)

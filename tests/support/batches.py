@@ -50,7 +50,8 @@ def go_on(person, batch, step, **fields):
 
 
 def held_file(person, *lines, **more):
-    go_on(person, batch := upload(person, *lines, **more), "submit")
+    person.post(f"{(batch := upload(person, *lines, **more))}submit/")
+    finish_batches()
     return batch
 
 

@@ -7,6 +7,7 @@ from uuid import uuid4
 from payouts import models
 from payouts.base import clock
 from payouts.reconcile.discrepancies.bulk import advance_discrepancy_actions
+from payouts.reconcile.discrepancies.comparison import compare_sides
 
 DAY = date(2026, 3, 14)
 
@@ -40,8 +41,9 @@ def seen(person, it):
 
 
 def step(person, it, name, **fields):
-    """Takes it from a page that has just been loaded, unless `seen` is given."""
-    said = person.submit(f"{it.get_absolute_url()}{name}/", **{"seen": seen(person, it)} | fields)
+    """Takes it as from a page that has just been loaded, unless `seen` is given."""
+    (fresh,) = compare_sides([models.Discrepancy.objects.get(pk=it.pk)])
+    said = person.submit(f"{it.get_absolute_url()}{name}/", **{"seen": fresh.version_token} | fields)
     it.refresh_from_db()
     return said
 

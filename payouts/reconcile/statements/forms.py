@@ -1,3 +1,5 @@
+"""The form that takes a statement, in the browser, through the API and from the command."""
+
 from typing import Any
 
 from django import forms

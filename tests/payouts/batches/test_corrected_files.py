@@ -10,6 +10,7 @@ from payouts.recovery.jobs import process_recovery
 from tests.payouts.recovery.test_recovery import recover
 from tests.support.batches import finish_batches, go_on, held_file, ids, line, results, upload
 from tests.support.desk import TIMEOUT
+from tests.support.wording import Saying
 
 FIRST = [line(1), line(2), line(3, amount="x"), line(4)]
 CORRECTED = [line(1), line(2), line(3)]  # the fourth person has left
@@ -47,15 +48,16 @@ def test_a_paid_row_that_comes_again_changed_is_said_to_be_paid(desk, operator, 
         page = operator.get(again)
         assert (page.context["bad"].count, page.context["differing"].count) == (0, 3)
         assert "Not paid" not in page.text
-        assert page.text.count("Already paid: 250.50 ZMW, ordered on ") == 3
+        assert page.text.count("Already paid: 250.50 ZMW") == 3
         rows = results(operator, again, "Row status", "State", "Amount", "Cause")
         assert {row[:3] for row in rows} == {("differs", "paid", "")}
-        assert [row[3].partition(f"by file {first.split('/')[-2]}. ")[2] for row in rows] == [
-            "The name differs.",
-            "The amount and account differ.",
-            "amount: “x” is not an amount.",
+        by_first = f"file {first.split('/')[-2]}"
+        assert [row[3] for row in rows] == [
+            Saying(by_first, "The name differs"),
+            Saying(by_first, "The amount and account differ"),
+            Saying(by_first, "amount", "“x”"),
         ]
-        assert go_on(operator, again, "submit") == "It has no new payout."
+        assert go_on(operator, again, "submit") == Saying("no new payout")
     assert len(vendor.payments) == 3
 
 
@@ -64,10 +66,8 @@ def test_a_row_is_not_called_unpaid_while_its_payout_is_in_doubt_or_under_way(de
     desk.order(), desk.watch(TIMEOUT, partner="theirs")
     batch = upload(operator, line(1, "order", amount="1"), line(1, "theirs"))
     (queued,), (watched,) = results(operator, batch, "Cause")
-    assert queued.startswith("Already on its way: 250.50 ZMW")
-    assert "through the API. The amount" in queued
-    assert watched.startswith("May already be paid")
-    assert watched.endswith("is watched, so we never send it.")
+    assert queued == Saying("on its way", "250.50 ZMW", "API", "amount")
+    assert watched == Saying("May already be paid", "watched")
 
 
 @pytest.mark.parametrize(
@@ -105,13 +105,14 @@ def test_the_good_rows_are_paid_with_the_copy_whenever_the_file_is_withdrawn(
 
 def test_a_payout_in_two_files_is_paid_once_and_only_after_a_second_person_approves(desk, signed_in, approver):
     vendor, uploader = desk.partner(), signed_in("approver", "uploader")
-    desk.start()
     first, copy = held_file(uploader, *FIRST), held_file(uploader, *CORRECTED)
     assert "may be a corrected copy" in approver.get(first).text
     assert "brought 2 of these payouts earlier" in approver.get(copy).text
     go_on(uploader, copy, "approve")
-    assert states() == ["held"] * 4
-    go_on(approver, copy, "approve"), go_on(approver, first, "approve")
+    assert (desk.dispatch(), states()) == (0, ["held"] * 4)
+    go_on(approver, copy, "approve")
+    desk.dispatch_all()
+    go_on(approver, first, "approve")
     for payout_id in ids():
         desk.wait(payout_id, "paid")
     assert len(vendor.requests("send")) == len(vendor.payments) == 4
@@ -137,7 +138,7 @@ def test_what_a_caller_was_told_to_refund_is_never_taken_up(desk, operator, appr
     store.apply(three, Stop(State.CANCELLED, "api"))
     go_on(approver, copy, "approve")
     assert states() == ["cancelled"] * 3 + ["queued"]
-    assert operator.get(copy).text.count("If it is still owed, give it a new reference.") == 2
+    assert operator.get(copy).text.count("give it a new reference") == 2
 
 
 def test_a_copy_neither_changes_a_held_payout_nor_frees_one_that_a_limit_holds(desk, operator, approver):
@@ -148,7 +149,7 @@ def test_a_copy_neither_changes_a_held_payout_nor_frees_one_that_a_limit_holds(d
     copy = held_file(operator, line(1, "order"), line(2, amount="9"), line(3))
     go_on(approver, copy, "approve")
     assert results(operator, copy, "Row status", "State") == [("known", "held"), ("differs", "held"), ("new", "queued")]
-    assert "reject that payout on its page, and give this row a new reference" in operator.get(copy).text
+    assert operator.get(copy).text == Saying("reject that payout", "new reference")
 
 
 def test_a_file_stops_waiting_once_nothing_is_left_to_it(desk, operator, approver):

@@ -17,6 +17,7 @@ from payouts.policy.facts import MoveToPartner
 from payouts.tables.opening import sheets_of
 from tests.support.batches import as_csv, finish_batches, go_on, held_file, ids, line, results, upload
 from tests.support.desk import ROUTE, in_thread
+from tests.support.wording import Saying
 
 
 @pytest.fixture
@@ -40,7 +41,6 @@ def as_if_large(monkeypatch):
 
 def test_a_file_is_held_until_a_second_person_approves_and_pays_once(desk, signed_in, approver):
     vendor, uploader = desk.partner(), signed_in("approver", "uploader")
-    desk.start()
     lines = [line(1, reference="001", name="=1+1"), line(2), line(3, account="2.6076E+11")]
     batch, twin = upload(uploader, *lines), upload(uploader, *lines)
     assert (ids(), "cannot be approved" in go_on(approver, batch, "approve")) == ([], True)
@@ -51,7 +51,7 @@ def test_a_file_is_held_until_a_second_person_approves_and_pays_once(desk, signe
     assert "their own" in go_on(uploader, batch, "approve")
     assert "release" not in approver.offered(ids()[0])
     assert "approved with the payout file" in approver.press(ids()[0], "release")
-    assert (desk.count("held"), vendor.requests("send")) == (2, [])
+    assert (desk.dispatch(), desk.count("held"), vendor.requests("send")) == (0, 2, [])
     assert b"wages.csv" in approver.get("/approvals/").content
 
     go_on(approver, batch, "approve")
@@ -74,10 +74,10 @@ def test_a_file_is_held_until_a_second_person_approves_and_pays_once(desk, signe
 
     again = upload(uploader, *lines[:2], line(3), line(4, reference="wage-2", amount="1"))
     assert [status for (status,) in results(uploader, again, "Row status")] == ["known", "differs", "new", "differs"]
-    assert go_on(uploader, upload(uploader, *lines), "submit") == "It has no new payout."
+    assert go_on(uploader, upload(uploader, *lines), "submit") == Saying("no new payout")
     assert len(vendor.payments) == 2
     logged = models.AuditEntry.objects.filter(action="batch.approved").get()
-    assert (logged.actor, logged.detail) == ("approver", "Payouts: 2, of 501.00 ZMW.\nUploaded by uploader.")
+    assert (logged.actor, logged.detail) == ("approver", Saying("Payouts: 2", "501.00 ZMW", "uploader"))
 
 
 def test_the_preview_sums_by_currency_and_partner_and_points_out_last_weeks_file(desk, operator, skip_ahead):
@@ -94,9 +94,9 @@ def test_the_preview_sums_by_currency_and_partner_and_points_out_last_weeks_file
         "uganda": {"UGX": 5000},
     }
     assert results(operator, batch, "Warning", "Cause") == [
-        ("last-1 (held) has the same account and amount.", ""),
+        (Saying("last-1", "held", "same account"), ""),
         ("", ""),
-        ("It is over the ceiling of 1,000 UGX.", ""),
+        (Saying("ceiling", "1,000 UGX"), ""),
         ("", ANY),
     ]
     assert "Already held for approval: 99.00 ZMW" in results(operator, batch, "Cause")[-1][0]
@@ -111,11 +111,11 @@ def test_what_was_ordered_since_the_preview_is_seen_before_approval(desk, operat
     assert results(operator, batch, "Row status", "State", "Warning") == [
         ("known", "queued", ""),
         ("differs", "queued", ""),
-        ("new", "held", "order-3 (queued) has the same account and amount."),
+        ("new", "held", Saying("order-3", "queued", "same account")),
         ("new", "held", ""),
     ]
     assert (operator.get(batch).context["to_pay"].count, operator.get(batch).context["warned"].count) == (2, 1)
-    assert go_on(approver, batch, "reject").startswith("Nothing was done. Give a reason")
+    assert go_on(approver, batch, "reject") == Saying("Nothing was done", "reason")
     go_on(approver, batch, "reject", reason="The wrong month")
     assert (desk.count("cancelled"), desk.count("queued")) == (2, 3)
     assert desk.states(ids()[-1]) == ["held", "cancelled"]

@@ -16,6 +16,7 @@ from payouts.base import clock
 from payouts.jobs.worklist import MAX_TRIES
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile import apply_lines, importing, jobs, storing, uploads
+from payouts.reconcile.months import exports
 from payouts.store import files
 from tests.support.desk import TIMEOUT, in_thread, observation
 from tests.support.statements import (
@@ -32,6 +33,7 @@ from tests.support.statements import (
     withdraw,
     worked_on,
 )
+from tests.support.wording import Saying
 
 
 @pytest.fixture(autouse=True)
@@ -94,6 +96,17 @@ def test_a_statement_with_lines_in_a_signed_off_month_stays_and_later_lines_go_t
     late = import_rows(row(2, ago=70))
     assert late.lines.get().month == (month + timedelta(days=31)).replace(day=1)
     withdraw(late)
+
+
+def test_a_month_whose_files_cannot_be_made_holds_up_only_its_own_partners_statements(desk, monkeypatch):
+    desk.uncheckable("other")
+    signed = {"signed_at": clock.now(), "signed_by": "one", "note": "", "figures": {}}  # which cannot be read
+    models.SignOff.objects.create(partner_id="main", currency="ZMW", month=days_ago(70).date().replace(day=1), **signed)
+    waiting = import_rows(row(1))
+    assert (import_rows(row(2), partner="other").state, worked_on(waiting).counts) == ("imported", False)
+    monkeypatch.setattr(exports.MonthFigures, "of", lambda sign_off: None)
+    monkeypatch.setattr(exports.MonthExports, "pieces", lambda self, name: iter([name]))
+    assert (worked_on(waiting).state, set(models.SignOff.objects.get().files)) == ("imported", set(exports.TITLES))
 
 
 def test_a_bad_row_refuses_the_whole_file(desk):
@@ -247,7 +260,7 @@ def test_a_row_that_is_cut_off_before_its_status_pays_nobody(desk):
     sent(desk, TIMEOUT, [1, 2])
     statement = import_file(plain(row(1), row(2, status="failed")).split(b",failed")[0])
     assert (desk.count("paid"), desk.count("unsure")) == (1, 1)
-    assert statement.remarks == ["Row 3 has no status that we know, so it changes nothing."]
+    assert statement.remarks == [Saying("Row 3", "no status")]
 
 
 def test_workers_that_import_overlapping_files_at_once_add_each_line_once(desk, caplog):
@@ -264,4 +277,4 @@ def test_workers_that_import_overlapping_files_at_once_add_each_line_once(desk, 
             each.result()
     assert (desk.count("paid"), open_discrepancies(), moved()) == (3, [], "-751.50")
     assert set(models.Statement.objects.values_list("state", "problem")) == {("imported", "")}
-    assert "could not be worked on" not in caplog.text
+    assert not [each for each in caplog.records if each.exc_info]

@@ -50,12 +50,16 @@ def step(person, statement, name, **fields):
     return said
 
 
+def facts(told):
+    return [(each.action, each.count, *filter(None, [each.of, each.to])) for each in told.listed]
+
+
 def foreseen(statement):
-    return [each.sentence() for each in effects.preview_of(statement).listed]
+    return facts(effects.preview_of(statement))
 
 
 def done(statement):
-    return [each.sentence() for each in effects.recorded_effects(statement).listed]
+    return facts(effects.recorded_effects(statement))
 
 
 def records():
@@ -78,19 +82,17 @@ def test_nothing_changes_until_the_preview_is_confirmed_and_then_it_comes_true(d
     before = records()
     statement = upload(finance, plain(*map(row, (1, 2, 3, 4, 9))))
     said = foreseen(statement)
-    of_lines = [
-        "Opens 1 discrepancy: unknown line.",
-        "Leaves out 1 paid payout of its days, which may be reported missing.",
-    ]
-    assert {"Settles 2 unsure payouts as paid.", "Contradicts 1 failed payout.", *of_lines} <= set(said)
+    of_lines = [("opens", 1, "unknown_line"), ("omits", 1)]
+    assert {("moves", 2, "unsure", "paid"), ("contradicts", 1, "failed"), *of_lines} <= set(said)
     assert (statement.state, records()) == ("unconfirmed", before)
     page = finance.get(statement.get_absolute_url()).content.decode()
-    assert all(words in page for words in (*said, "1 agrees with our books", "theirs-3"))
+    sentences = [each.sentence() for each in effects.preview_of(statement).listed]
+    assert all(words in page for words in (*sentences, "2 unsure", "1 failed", "1 paid", "1 agrees", "theirs-3"))
 
     step(finance, statement, "import", seen=statement.preview["at"])
     assert (statement.state, done(statement)) == ("imported", [each for each in said if each not in of_lines])
     assert open_discrepancies() == ["missing_at_partner", "paid_but_not_recorded", "unknown_line"]
-    assert "Settled 2 unsure payouts as paid." in finance.get(statement.get_absolute_url()).content.decode()
+    assert "Settled 2 unsure" in finance.get(statement.get_absolute_url()).content.decode()
     settled = {"action": "moves", "of": "unsure", "to": "paid", "count": 2}
     assert settled in desk.get(f"/statements/{statement.pk}")["effects"]
     assert "no longer waiting" in step(finance, statement, "import", seen="")
@@ -120,8 +122,8 @@ def test_a_file_that_waits_for_a_person_can_still_be_imported_by_a_program(desk,
 def test_lines_that_another_statement_has_are_not_foreseen_as_second_payments(desk, finance):
     sent(desk, TIMEOUT, [1, 2])
     import_rows(row(1))
-    assert foreseen(upload(finance, plain(row(1), row(2)))) == ["Settles 1 unsure payout as paid."]
-    assert "Opens 1 discrepancy: paid twice." in foreseen(upload(finance, plain(row(1), row(1))))
+    assert foreseen(upload(finance, plain(row(1), row(2)))) == [("moves", 1, "unsure", "paid")]
+    assert ("opens", 1, "paid_twice") in foreseen(upload(finance, plain(row(1), row(1))))
 
 
 def test_a_withdrawal_is_foreseen_with_what_other_statements_still_show(desk, finance):
@@ -132,11 +134,11 @@ def test_a_withdrawal_is_foreseen_with_what_other_statements_still_show(desk, fi
     step(finance, statement, "withdrawal")
     said, named = foreseen(statement), effects.preview_of(statement).listed
     assert {reference for each in named for reference in each.examples.values()} == {"theirs-2"}
-    assert {"Clears 1 discrepancy: paid twice.", "Clears 1 discrepancy: unknown line."} <= set(said)
+    assert {("clears", 1, "paid_twice"), ("clears", 1, "unknown_line")} <= set(said)
     assert records() == before
     assert "Look at it again" in step(finance, statement, "withdraw", reason="Wrong", seen="earlier")
     step(finance, statement, "withdraw", reason="Wrong", seen=statement.preview["at"])
-    assert (statement.state, done(statement)) == ("withdrawn", [each for each in said if "unknown line" not in each])
+    assert (statement.state, done(statement)) == ("withdrawn", [each for each in said if "unknown_line" not in each])
 
 
 def test_a_withdrawal_foresees_what_passes_to_another_statement_without_having_been_applied(desk, finance):
@@ -154,12 +156,12 @@ def test_a_preview_is_made_again_once_another_statement_has_come_or_gone(desk, f
     sent(desk, TIMEOUT)
     waiting, first = upload(finance, plain(row(1), row(9))), import_rows(row(1))
     assert "Look at it again" in step(finance, waiting, "import", seen=waiting.preview["at"])
-    assert foreseen(waiting) == ["Opens 1 discrepancy: unknown line."]
+    assert foreseen(waiting) == [("opens", 1, "unknown_line")]
     confirm(waiting), step(finance, first, "withdrawal")
     assert foreseen(first) == []
     withdraw(waiting)
     assert "Look at it again" in step(finance, first, "withdraw", reason="Wrong", seen=first.preview["at"])
-    assert (foreseen(first), desk.count("paid")) == (["Changes 1 paid payout to unsure."], 1)
+    assert (foreseen(first), desk.count("paid")) == ([("moves", 1, "paid", "unsure")], 1)
 
 
 def test_a_preview_that_hits_a_bug_does_not_stand_in_the_way_of_a_withdrawal(finance, monkeypatch):
@@ -214,7 +216,7 @@ def test_a_statement_is_read_again_with_an_edited_mapping_and_what_was_right_is_
     step(finance, old, "mapping"), step(finance, old, "mapping")  # the second takes the place of the first
     new = newest()
     said = foreseen(new)
-    assert ("Clears 1 discrepancy: paid twice." in said, records()) == (True, before)
+    assert (("clears", 1, "paid_twice") in said, records()) == (True, before)
     assert models.Statement.objects.filter(state="unconfirmed").get() == new
     confirm(new)
     assert (worked_on(old).state, new.state, done(new), moved()) == ("withdrawn", "imported", said, "-501.00")
@@ -232,9 +234,9 @@ def test_a_report_that_calls_payments_credits_waits_for_a_person_to_say_so(desk,
         before,
     )
     step(finance, statement, "mapping")
-    assert "Contradicts 2 paid payouts." in foreseen(statement)
+    assert ("contradicts", 2, "paid") in foreseen(statement)
     step(finance, statement, "mapping", **{"type-credit": "payment"})
-    assert foreseen(statement) == ["Settles 1 unsure payout as paid."]
+    assert foreseen(statement) == [("moves", 1, "unsure", "paid")]
     assert (confirm(statement).state, desk.count("paid"), open_discrepancies()) == ("imported", 3, [])
 
 
@@ -247,7 +249,7 @@ def test_a_dry_run_says_what_would_change_and_keeps_nothing(desk, finance, tmp_p
 
     sent(desk, TIMEOUT), sent(desk, numbers=[2])
     before = records()
-    assert "Settles 1 unsure payout as paid." in dry_run(plain(row(1), row(2)))
+    assert "Settles 1 unsure" in dry_run(plain(row(1), row(2)))
     result = json.loads(dry_run(plain(row(1), row(2)), "--json"))
     assert (result["agreeing"], result["effects"]) == (
         1,

@@ -6,6 +6,7 @@ from payouts import models
 from tests.support.desk import TIMEOUT
 from tests.support.statements import camt, confirm, detail, entry, import_file, row, sent, worked_on
 from tests.support.tables import HEADER, read, seen
+from tests.support.wording import Saying
 
 
 def export(headings, *rows, title=""):
@@ -61,7 +62,7 @@ def test_saving_the_mapping_unread_is_not_enough_and_ignoring_the_column_lasts(d
     statement, finance = import_file(export("Team", "A", "B")), signed_in("finance")
     address = f"{statement.get_absolute_url()}mapping/"
     finance.submit(address)
-    assert "Row 3, column “Team”: “B” may be a status" in worked_on(statement).problem
+    assert worked_on(statement).problem == Saying("Row 3", "Team", "“B”", "status")
     finance.submit(address, **{"unread-4": "ignore"})
     assert (confirm(statement).state, desk.count("paid")) == ("imported", 2)
     sent(desk, TIMEOUT, [3])

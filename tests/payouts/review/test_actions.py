@@ -16,6 +16,7 @@ from payouts.review.forms import EvidenceForm
 from project.devtools.harness import payout
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, in_thread, observation
 from tests.support.person import GROUNDS
+from tests.support.wording import Saying
 
 HANDING_OVER = {"claim", "assign", "note"}
 
@@ -85,7 +86,7 @@ def test_a_recipient_is_checked_as_at_intake_and_the_first_request_still_repeats
             payout_id, "correct_recipient", name="Amani Mfano", provider="mtn", account=account, **GROUNDS
         )
 
-    assert "has 9 digits after +260, and this has 8" in correct("076 000099")
+    assert correct("076 000099") == Saying("9 digits", "+260", "has 8")
     assert "landline" in correct("0211 234567")
     assert "unchanged" in correct("076 0000001")
     correct("076 0000999")

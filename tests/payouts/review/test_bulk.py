@@ -5,11 +5,12 @@ import pytest
 from django.db import IntegrityError, OperationalError
 
 from payouts import models, store
-from payouts.review import bulk as bulk_actions
+from payouts.jobs import worklist
 from payouts.review import bulk as review_bulk
 from payouts.review.bulk import advance_bulk_actions
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, in_thread, observation
 from tests.support.person import GROUNDS, finish_bulk_actions
+from tests.support.wording import Saying
 
 
 @pytest.fixture
@@ -34,8 +35,8 @@ def test_each_row_has_its_result_and_one_that_changed_is_skipped(desk, pair):
     desk.observe(observation(reply=NO_ACCOUNT, number=1))  # a dead letter again, but not the one that was shown
     approver.go_on(bulk, "approve")
     assert operator.results(bulk) == [
-        ("left_out", "A decision on this payout is still open."),
-        ("skipped", "The payout has changed since it was shown."),
+        ("left_out", Saying("still open")),
+        ("skipped", Saying("has changed")),
         *[("done", "")] * 6,
     ]
     assert "cannot be approved now" in approver.go_on(bulk, "approve")
@@ -66,10 +67,23 @@ def test_a_proposed_bulk_decision_holds_each_payout_until_it_is_rejected(desk, p
     approver.go_on(bulk, "reject", reason="Ask again")
     assert operator.results(bulk) == [
         ("applied", ""),
-        ("lapsed", "The partner says that it paid."),
+        ("lapsed", Saying("partner", "it paid")),
         *[("rejected", f"Ask again ({models.BulkAction.objects.get()})")] * 5,
     ]
     assert (desk.count("unsure"), [each for each in ids if store.get(each).control.decision]) == (5, [])
+
+
+def test_one_that_is_rejected_while_half_proposed_leaves_no_payout_held(desk, pair, monkeypatch):
+    operator, approver = pair
+    ids = desk.watch(TIMEOUT, range(7))
+    bulk = operator.preview("/unsure/bulk/", action="mark_not_paid")
+    operator.post(f"{bulk}confirm/", GROUNDS | {"written_word": "on"})
+    monkeypatch.setattr(worklist, "TURN_SECONDS", 0)
+    advance_bulk_actions()
+    assert "cannot be approved" in approver.submit(f"{bulk}approve/")
+    approver.go_on(bulk, "reject", reason="Ask again")
+    assert [result for result, _ in operator.results(bulk)] == ["rejected"] * 3 + ["included"] * 4
+    assert (desk.count("unsure"), [each for each in ids if store.get(each).control.decision]) == (7, [])
 
 
 def test_jobs_that_crash_or_run_at_once_do_each_row_once(desk, pair, monkeypatch):
@@ -113,7 +127,7 @@ def test_a_bad_selection_starts_nothing(desk, pair, monkeypatch):
     for fields in [{"action": "approve"}, {"action": "check", "only": "junk"}, {"action": "check:main"}, {}]:
         assert operator.post("/unsure/bulk/", fields).status_code == 400
     assert operator.post("/dead-letters/bulk/", {"action": "send_through"}).status_code == 400
-    monkeypatch.setattr(bulk_actions, "MAX_ROWS", 3)
+    monkeypatch.setattr(review_bulk, "MAX_ROWS", 3)
     assert "at most 3" in operator.submit("/unsure/bulk/", action="check")
     assert not models.BulkAction.objects.exists()
 

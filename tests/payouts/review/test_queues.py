@@ -6,7 +6,7 @@ import pytest
 from payouts import models
 from payouts.base import clock
 from payouts.ui import lists
-from project.devtools.harness import payout, wait_for
+from project.devtools.harness import payout
 from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT, observation
 from tests.support.person import GROUNDS
 
@@ -154,8 +154,7 @@ def test_text_from_callers_and_partners_stays_text(desk, signed_in):
 def test_an_alert_is_one_for_each_incident_and_can_be_cleared(desk, signed_in):
     desk.partner().always("not_permitted", "sends")
     desk.order_many(5)
-    desk.start()
-    wait_for(lambda: models.Call.objects.count() == 5)
+    desk.until(lambda: models.Call.objects.count() == 5)
     operator = signed_in("operator")
     page = operator.get("/alerts/")
     ((alert, *_),) = page.context["alerts"]

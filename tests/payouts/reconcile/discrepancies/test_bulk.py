@@ -3,10 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from django.contrib.auth.models import User
 from django.db import OperationalError
 
 from payouts import models
-from payouts.reconcile.discrepancies import bulk
+from payouts.jobs import worklist
+from payouts.reconcile.discrepancies import actions, bulk
 from payouts.reconcile.locks import partner_locked
 from tests.support.desk import TIMEOUT, in_thread
 from tests.support.discrepancies import (
@@ -19,6 +21,7 @@ from tests.support.discrepancies import (
     step,
     unknown,
 )
+from tests.support.wording import Saying
 
 PAID = {"verdict": "paid"}
 
@@ -52,8 +55,8 @@ def test_explaining_in_bulk_touches_only_what_was_previewed_and_is_unchanged(des
     assert confirm(other, preview).startswith("1 approved")
     assert listed(operator) == [twice, proposed, late]
     assert list(kept.notes.order_by("id").values_list("author", "action", "text")) == [
-        ("operator", "outcome_proposed", "Explained. Ours"),
-        ("finance", "outcome_approved", "Explained, as operator proposed."),
+        ("operator", "outcome_proposed", Saying("Explained", "Ours")),
+        ("finance", "outcome_approved", Saying("Explained", "operator")),
     ]
     assert models.AuditEntry.objects.get(action="discrepancy.outcome_approved").subject == str(kept)
 
@@ -63,13 +66,13 @@ def test_claiming_takes_nothing_from_another_and_assigning_does(march, signed_in
     operator, finance, _ = signed_in("operator"), signed_in("finance"), signed_in("viewer")
     theirs, *rest = [unknown(march) for _ in range(5)]
     step(finance, theirs, "claim")
-    assert step(operator, theirs, "claim") == "finance has it."
+    assert step(operator, theirs, "claim") == Saying("finance has")
     preview = previewed(operator, "claim")
-    assert (preview["bulk"].left_out, preview["bulk"].beyond, confirm(operator, preview)) == (1, 1, "3 claimed.")
+    assert (preview["bulk"].left_out, preview["bulk"].beyond, confirm(operator, preview)) == (1, 1, Saying("3 claimed"))
     assert listed(operator, owner="operator") == rest[:3]
     ticked = previewed(operator, "assign", only=[theirs.id, rest[0].id])
     assert "valid choice" in confirm(operator, ticked, owner="viewer")
-    assert confirm(operator, ticked, owner="") == "2 assigned."
+    assert confirm(operator, ticked, owner="") == Saying("2 assigned")
     assert listed(operator, owner="null") == [theirs, rest[0], rest[3]]
 
 
@@ -122,12 +125,44 @@ def test_it_takes_two_if_it_did_when_confirmed_or_does_when_it_runs(five, signed
     )
 
 
-def test_it_does_no_more_once_its_maker_has_lost_their_role(five, signed_in):
+@pytest.mark.parametrize("loss", ["role", "account"])
+def test_it_does_no_more_once_its_maker_has_lost_access(five, signed_in, monkeypatch, loss):
+    monkeypatch.setattr(worklist, "TURN_SECONDS", 0)
     operator = signed_in("operator")
     confirm(operator, previewed(operator, "claim"))
-    operator.user.groups.clear()
+    bulk.advance_discrepancy_actions()
+    operator.user.groups.clear() if loss == "role" else User.objects.update(is_active=False)
     finish_discrepancy_actions()
-    assert (models.DiscrepancyBulkAction.objects.get().skipped, models.DiscrepancyNote.objects.count()) == (5, 0)
+    assert (models.DiscrepancyBulkAction.objects.get().skipped, models.DiscrepancyNote.objects.count()) == (3, 2)
+
+
+def test_approving_passes_over_an_outcome_that_was_proposed_afresh_while_it_waited(five, signed_in):
+    operator, finance = signed_in("operator"), signed_in("finance")
+    actions.explain(models.Discrepancy.objects.all(), "Ours", user=operator.user)
+    confirm(finance, previewed(finance, "approve"))
+    step(operator, five[0], "reject", reason="Not ours")
+    step(operator, five[0], "outcome", outcome="written_off", amount="250.50", reason="Gone")
+    finish_discrepancy_actions()
+    assert (listed(finance, status="proposed"), models.DiscrepancyBulkAction.objects.get().applied) == (five[:1], 4)
+
+
+def test_accepting_for_several_partners_waits_for_the_busy_one_and_keeps_no_other_locked(desk, march, signed_in):
+    desk.uncheckable("other")
+    for number, on in enumerate([march, statement("other")]):
+        (payout_id,) = desk.watch(PAID, [number], partner=on.partner_id)
+        unknown(on).suggestions.create(payout_id=payout_id, transfer_number=1, is_only=True)
+    operator = signed_in("operator")
+    preview = previewed(operator, "accept")
+    with ThreadPoolExecutor(1) as pool:
+        with partner_locked("other"):
+            pool.submit(confirm, operator, preview).result()
+            with partner_locked("main", wait_seconds=0):
+                assert not models.Discrepancy.objects.exclude(closed_at=None).exists()
+        pool.submit(in_thread(finish_discrepancy_actions)).result()
+    assert sorted(models.StatementLine.objects.values_list("status", flat=True)) == ["matched"] * 2
+    assert sorted(models.Discrepancy.objects.values_list("outcome", "decided_by", "reason")) == [
+        ("explained", "operator", Saying(f"theirs-{number}")) for number in range(2)
+    ]
 
 
 def test_accepting_waits_for_an_import_and_still_takes_two(desk, march, signed_in):

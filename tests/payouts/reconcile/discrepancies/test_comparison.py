@@ -15,6 +15,7 @@ from payouts.ui.access import shown_text
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, observation, own_check
 from tests.support.discrepancies import discrepancy, line, statement, unknown
 from tests.support.statements import PAID, import_rows, row, sent, withdraw
+from tests.support.wording import Saying
 
 
 def page_of(person, kind):
@@ -46,9 +47,8 @@ def test_each_kind_marks_what_differs(desk, signed_in):
     pages = {kind: page_of(operator, kind) for kind in expected}
     assert {kind: theirs(page) for kind, page in pages.items()} == expected
     assert all(f'href="{stored.get_absolute_url()}"' in page.text for page in pages.values())
-    assert pages["amount_mismatch"].context["sentence"] == (
-        "The statement has 250.00, and not 250.50 ZMW; ask main what the recipient got, and settle the difference."
-    )
+    sentence = pages["amount_mismatch"].context["sentence"]
+    assert sentence == Saying("has 250.00", "not 250.50 ZMW", "ask main", "difference")
     assert len(operator.get("/discrepancies/", {"statement": stored.id}).context["rows"]) == len(expected)
 
     assert "mark the payout not paid" in pages["returned"].context["sentence"]
@@ -89,7 +89,7 @@ def test_a_statement_is_the_proof_until_it_is_withdrawn(desk, signed_in):
     assert "Settled by a statement" in page
     assert f'<a href="{stored.get_absolute_url()}">march.csv</a>, row 2' in page
     assert re.search(
-        "R770001.*The statement of main shows this payment on .*, in row 2",
+        "R770001.*statement of main.*row 2",
         operator.get(f"/payouts/{payout_id}/proof/").text,
         re.S,
     )

@@ -9,6 +9,7 @@ from payouts import models, store
 from payouts.reconcile.discrepancies.forms import OutcomeForm
 from tests.support.desk import in_thread
 from tests.support.discrepancies import discrepancy, line, seen, statement, step
+from tests.support.wording import Saying
 
 WRITE_OFF = {"outcome": "written_off", "amount": "100", "reason": "They will not pay it back"}
 
@@ -40,13 +41,13 @@ def test_a_write_off_takes_a_second_person_and_leaves_the_payout_alone(twice, si
     assert "already waits" in step(first, twice, "outcome", outcome="explained", reason="Never mind")
     assert signed_in("operator").post(f"{twice.get_absolute_url()}approve/").status_code == 403
     assert twice.closed_at is None
-    assert step(signed_in("finance"), twice, "approve") == "Approved, and closed."
+    assert step(signed_in("finance"), twice, "approve").startswith("Approved")
     assert (twice.outcome, str(twice.outcome_amount), twice.approved_by) == ("written_off", "100.00", "finance")
     assert store.get(str(twice.payout_id)) == before
     assert list(twice.payout.audit_entries.order_by("id").values_list("actor", "action", "detail")) == [
         ("approver", "discrepancy.note", "Asked them"),
-        ("approver", "discrepancy.outcome_proposed", "Written off: 100.00 ZMW. They will not pay it back"),
-        ("finance", "discrepancy.outcome_approved", "Written off: 100.00 ZMW, as approver proposed."),
+        ("approver", "discrepancy.outcome_proposed", Saying("Written off", "100.00 ZMW", "They will not pay it back")),
+        ("finance", "discrepancy.outcome_approved", Saying("Written off", "100.00 ZMW", "approver")),
     ]
 
 

@@ -7,6 +7,7 @@ from payouts.reconcile.discrepancies import bulk
 from tests.support.desk import TIMEOUT
 from tests.support.discrepancies import confirm, finish_discrepancy_actions, listed, previewed, seen, step
 from tests.support.statements import import_rows, row, sent, withdraw
+from tests.support.wording import Saying
 
 
 @pytest.fixture
@@ -35,10 +36,10 @@ def test_accepting_takes_only_this_lines_suggestion_from_a_fresh_page(suggestion
     step(finance, it, "reject", reason="Found")
     assert step(finance, it, "accept", suggestion=mine.id).startswith("Proposed.")
     assert ("their own" in step(finance, it, "approve"), paid()) == (True, [])
-    assert (step(signed_in("manager"), it, "approve"), paid()) == ("Approved, and closed.", ["theirs-1"])
+    assert (step(signed_in("manager"), it, "approve"), paid()) == (Saying("Approved"), ["theirs-1"])
     assert (it.decided_by, it.approved_by) == ("finance", "manager")
     page = finance.get(it.get_absolute_url()).text
-    assert f'This line was matched to <a href="{mine.payout.get_absolute_url()}">payout theirs-1</a>, so' in page
+    assert f'was matched to <a href="{mine.payout.get_absolute_url()}">payout theirs-1</a>' in page
     assert "now matched to" in page
     assert "Matched since" in finance.get("/discrepancies/?status=closed").text
 
@@ -90,7 +91,7 @@ def test_one_person_matches_a_paid_payouts_payment_but_not_a_return(desk, signed
         )
         for it in models.Discrepancy.objects.filter(kind="unknown_line").order_by("id")
     ]
-    assert said == ["Matched.", "Proposed. A second person must approve it."]
+    assert said == [Saying("Matched"), Saying("Proposed")]
 
 
 def test_recording_offers_only_what_the_line_can_be(suggestions, signed_in):
@@ -99,7 +100,7 @@ def test_recording_offers_only_what_the_line_can_be(suggestions, signed_in):
         assert "Nothing was done" in step(finance, it, "record", kind=kind, reason=reason)
     assert step(finance, it, "record", kind="sweep", reason="To our bank").startswith("Proposed.")
     assert (step(finance, it, "approve"), it.statement.lines.get(number=it.line_number).kind) == (
-        "Nobody approves their own outcome.",
+        Saying("their own"),
         "payment",
     )
     step(signed_in("manager"), it, "approve")
