@@ -2,10 +2,11 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from django.core.management import call_command
 from django.core.management.sql import emit_post_migrate_signal
+from django.db import Error as DatabaseError
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
@@ -20,7 +21,8 @@ def schema_lock() -> Iterator[None]:
         try:
             yield
         finally:
-            cursor.execute(f"SELECT pg_advisory_unlock({_LOCK})")
+            with suppress(DatabaseError):  # a lost connection has let go already, and its first error says why
+                cursor.execute(f"SELECT pg_advisory_unlock({_LOCK})")
 
 
 @schema_lock()
