@@ -35,12 +35,19 @@ def install_wheel(folder):
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, CHECKOUT]
     subprocess.run(build, check=True, capture_output=True)
     zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(folder / "site")
-    return str(folder / "site")
+    return folder / "site"
+
+
+def thin_out_history(site):
+    """In the test's own copy. A second start is quicker with a twentieth of it."""
+    with (site / "project/devtools/demo/history.py").open("a") as source:
+        source.write("TRAFFIC_PROFILES = [p._replace(per_day=round(p.per_day / 20)) for p in TRAFFIC_PROFILES]\n")
 
 
 def test_a_day_at_the_demo(browser, tmp_path):
     product, complaints = Product(tmp_path, PAYOUTDESK_DEMO_PASSWORD=PASSWORD, DATABASE_URL="postgres://unused/x"), []
-    product.environment["PYTHONPATH"] = install_wheel(tmp_path)
+    site = install_wheel(tmp_path)
+    product.environment["PYTHONPATH"] = str(site)
 
     def sign_in(name):
         page = browser.new_context(base_url=address).new_page()
@@ -114,7 +121,10 @@ def test_a_day_at_the_demo(browser, tmp_path):
         assert demo.wait(60) == 0
     assert processes_of(product) == []
 
-    product.environment["DEMO_HISTORY_SHARE"] = "0.05"
+    thin_out_history(site)
     with product.listening("demo", "--port=0") as (demo, address):
         expect((admin := sign_in("admin")).get_by_role("link", name="Admin", exact=True)).to_be_visible()
+        # Only a real process loads the admin with the URLs, and serves the packages' own static files.
+        for path in ("/admin/partners/partner/", "/static/ninja/swagger-ui-bundle.js", "/static/ninja/swagger-ui.css"):
+            assert admin.request.get(path, max_redirects=0).status == 200, path
         admin.context.close()

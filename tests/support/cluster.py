@@ -33,10 +33,10 @@ def migrated_product(home, **environment):
 
 
 def copy_cluster(home):
-    subprocess.run(["cp", "-a", template_cluster(), home], check=True)  # which keeps the files' owner
+    subprocess.run(["cp", "-a", _template_cluster(), home], check=True)  # which keeps the files' owner
 
 
-def template_cluster():
+def _template_cluster():
     cache = Path(tempfile.gettempdir(), f"payoutdesk-test-clusters-{os.geteuid()}")
     cache.mkdir(mode=0o700, exist_ok=True)
     assert cache.lstat().st_uid == os.geteuid(), f"{cache} belongs to another user. Remove it."

@@ -1,6 +1,5 @@
 """Fills the demo's database afresh: people, partners, history, statements, and something to approve."""
 
-import os
 from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -37,7 +36,6 @@ from payouts.store.registry import load_registry
 from payouts.tables.writing import csv_pieces
 from project.devtools.demo import history
 from project.devtools.demo.fixtures import SMALL_PARTNERS, partner_settings, sample_payout
-from project.devtools.demo.history import histories
 from project.devtools.demo.statements import LAYOUTS, entry_of, upload_statements
 from project.home import home
 from project.running.schema import migrate
@@ -98,10 +96,7 @@ def _load_history(now: datetime) -> None:
     SlaSumsState.objects.update(zone=settings.TIME_ZONE)
     connection.close()  # a connection does not survive the fork
     with ProcessPoolExecutor(PROCESSES, get_context("fork")) as pool:
-        # A test that only starts the demo again has no need of the whole history.
-        share = float(os.environ.get("DEMO_HISTORY_SHARE") or 1)
-        scaled = (each._replace(per_day=round(each.per_day * share)) for each in history.TRAFFIC_PROFILES)
-        profiles = sorted(scaled, key=lambda profile: -profile.per_day)
+        profiles = sorted(history.TRAFFIC_PROFILES, key=lambda profile: -profile.per_day)
         books = list(zip(profiles, pool.map(partial(_load_profile, now=now), profiles), strict=True))
     for partner in Partner.objects.filter(slug__in=LAYOUTS):
         entries = [entry for profile, each in books if profile.partner == partner.slug for entry in each]
@@ -113,7 +108,7 @@ def _load_history(now: datetime) -> None:
 
 
 def _load_profile(profile: history.TrafficProfile, now: datetime) -> list[Entry]:
-    context, remaining, entries = load_registry().context, histories(profile, now), []
+    context, remaining, entries = load_registry().context, history.histories(profile, now), []
     while batch := list(islice(remaining, BATCH)):
         store.write([decide(payout, replies, context, now) for payout, replies in batch])
         entries += [entry_of(payout, replies) for payout, replies in batch]

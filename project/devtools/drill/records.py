@@ -20,9 +20,9 @@ from payouts.models import (
     Proposal,
     ProposalState,
     Statement,
-    StatementState,
     Transfer,
 )
+from payouts.models.statements import BUSY
 from payouts.policy.states import NOT_OVER, DiscrepancyKind, State
 from payouts.recovery import actions
 from payouts.store import db, registry
@@ -137,8 +137,7 @@ def has_no_start_check() -> bool:
 
 
 def is_statement_idle(statement_id: int) -> bool:
-    busy = (StatementState.IMPORTING, StatementState.WITHDRAWING)
-    return not Statement.objects.filter(id=statement_id, state__in=busy).exists()
+    return not Statement.objects.filter(id=statement_id, state__in=BUSY).exists()
 
 
 def suspended_keys() -> list[int]:

@@ -1,5 +1,3 @@
-import os
-import subprocess
 import time
 from argparse import ArgumentTypeError
 from typing import Any
@@ -30,8 +28,6 @@ class Command(BaseCommand):
         def say(text: str) -> None:
             self.stderr.write(f"{time.monotonic() - began:5.0f} s  {text}", str)
 
-        if template := os.environ.get("DRILL_CLUSTER"):  # the tests have a migrated one, which saves seconds
-            subprocess.run(["cp", "-a", template, home() / "postgres"], check=True)
         try:
             with private_servers():
                 report = Drill(seed, payouts, only, say).run()

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -15,7 +16,7 @@ from project.devtools.drill.judge import Damage, JudgeInput, judge
 from project.devtools.drill.records import DiscrepancyRecord, PayoutRecord
 from project.devtools.drill.run import SITUATIONS
 from project.devtools.harness import CHECKOUT, Product
-from tests.support.cluster import template_cluster
+from tests.support.cluster import migrated_product
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 # It stops PostgreSQL early in the storm. Every partner is then asked about every open payout, so a late stop
@@ -65,9 +66,8 @@ def test_the_drill_reports_a_broken_guard(tmp_path, situation):
     source = (tmp_path / file).read_text()
     assert source.count(guard) == 1
     (tmp_path / file).write_text(source.replace(guard, broken))
-    product = Product(
-        tmp_path / "home", PYTHONPATH=str(tmp_path), TMPDIR=str(tmp_path), DRILL_CLUSTER=str(template_cluster())
-    )
+    product = migrated_product(tmp_path / "home", PYTHONPATH=str(tmp_path), DJANGO_SETTINGS_MODULE="project.settings")
+    product.program = [sys.executable, "-P", "-m", "django"]  # our entry point would make another home, and migrate it
     done = product.run("drill", "--payouts=0", "--only", situation)
     assert done.returncode == 1
     assert row(done.stdout, Damage.PAID_TWICE) == 1, done.stderr
