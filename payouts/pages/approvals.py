@@ -20,7 +20,6 @@ from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
 from payouts.reconcile.discrepancies import queries as discrepancies
 from payouts.recovery import actions as recovery
-from payouts.recovery.actions import apply_confirming_key
 from payouts.review import awaiting_approval
 from payouts.ui.access import needs, reporting, user_of
 from payouts.ui.forms import given_reason
@@ -42,7 +41,7 @@ APPLIERS: dict[str, proposals.ApplyProposal] = {
     ProposalKind.RULE: rules.apply_rule_proposal,
     ProposalKind.RULING_OUT: recovery.apply_ruling_out,
     ProposalKind.PARTNER_WORD: recovery.apply_written_word,
-    ProposalKind.CONFIRMING_KEY: apply_confirming_key,
+    ProposalKind.CONFIRMING_KEY: recovery.apply_confirming_key,
     ProposalKind.ENDING_RECOVERY: recovery.apply_ending,
 }
 

@@ -64,10 +64,10 @@ def proof_of(payout: Payout, context: PolicyContext) -> Proof | None:
         return None
     proof = Proof(recipient, transfer, transfer.partner_reference, evidence.paid_at, None)
     decision = decided.filter(kind=DecisionKind.PAID).last()
-    said_so = models.Call.objects.filter(**its, verdict=Verdict.PAID, authenticated=True)
+    paid_replies = models.Call.objects.filter(**its, verdict=Verdict.PAID, authenticated=True)
     if decision:
-        said_so = said_so.filter(began_at__gt=decision.proposed_at)
-    if purged := list(said_so.values_list("purged", flat=True)):
+        paid_replies = paid_replies.filter(began_at__gt=decision.proposed_at)
+    if purged := list(paid_replies.values_list("purged", flat=True)):
         return proof._replace(is_purged=all(purged))
     if line := _line_that_proves(payout, transfer):
         return proof._replace(line=line)

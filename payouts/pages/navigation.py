@@ -63,7 +63,8 @@ def load_navigation() -> Navigation:
 
 @cache
 def _counting_sql(most_counted: int) -> tuple[str, list[Any]]:
-    """Made once, since building these takes the ORM longer than running them. So none may depend on the time."""
+    """Made once, since building these takes the ORM longer than running them. So none may depend on the time,
+    on the user or on what another query returns."""
     open_alerts = Alert.objects.filter(cleared_at=None)
     whole: list[QuerySet[Any]] = [
         open_alerts,

@@ -36,7 +36,7 @@ MAY_YET_BE_SENT = (State.HELD, State.QUEUED, State.DEAD_LETTER)
 
 @needs("view_payout")
 def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
-    shown = _get(payout_id)
+    shown = _get_payout(payout_id)
     last_entry = shown.audit_entries.aggregate(last=Max("id"))["last"]
     statement_lines, discrepancies = (
         list(queries.lines_of_payouts([shown.id]).prefetch_related("statement")),
@@ -46,7 +46,7 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     version = f"{shown.version}.{last_entry or 0}.{len(statement_lines)}.{len(discrepancies)}.{closed}"
     if "HX-Request" in request.headers and request.GET.get("version") == version:
         return HttpResponse(status=204)
-    context = _about(request, shown)
+    context = _page_context(request, shown)
     decisions = shown.decisions.select_related("proposed_by", "approved_by", "attachment", "bulk")
     actions = [(name, ACTIONS[name]) for name in context["offered"] if name not in ("approve", "reject", "note")]
     receipt = shown.control.get("decision", {}).get("partner_reference", "")
@@ -71,12 +71,12 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
 
 @needs("operate", "approve")
 def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
-    shown = _get(payout_id)
+    shown = _get_payout(payout_id)
     if (action := ACTIONS.get(name)) is None:
         raise Http404
     if not may(request, action.permission):
         raise PermissionDenied
-    context, is_post = _about(request, shown), request.method == "POST"
+    context, is_post = _page_context(request, shown), request.method == "POST"
     # A request that is no longer on offer goes on to the policy where it can, which says why.
     if not context["snapshot"] or (
         name not in context["offered"] and (not is_post or action.form is PartnerChoiceForm)
@@ -101,7 +101,7 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
                 done = f"It will be {stored.state} once the partners have said that they did not pay it."
             messages.success(request, done)
             return redirect(shown)
-        context = _about(request, _get(payout_id))
+        context = _page_context(request, _get_payout(payout_id))
         if not (context["snapshot"] and form.visible_fields()):
             messages.error(request, f"Nothing was done. {result.refusal}")
             return redirect(shown)
@@ -114,7 +114,7 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
 
 @needs("view_payout")
 def proof(request: HttpRequest, payout_id: UUID) -> HttpResponse:
-    context = _about(request, _get(payout_id))
+    context = _page_context(request, _get_payout(payout_id))
     if not context["proof"]:
         messages.error(request, "There is no proof, since it is not paid or the partner's word on it is in dispute.")
         return redirect(context["payout"])
@@ -123,7 +123,7 @@ def proof(request: HttpRequest, payout_id: UUID) -> HttpResponse:
 
 @needs("view_account")
 def evidence(request: HttpRequest, payout_id: UUID) -> HttpResponse:
-    shown, user = _get(payout_id), user_of(request)
+    shown, user = _get_payout(payout_id), user_of(request)
     content = evidence_zip(shown, user.username)
     audit.record(user, "export.made", shown.reference, "Evidence of this payout")
     return HttpResponse(content, "application/zip", headers=as_download(f"payout-{shown.id}.zip"))
@@ -145,13 +145,13 @@ def _first_choice(shown: models.Payout, snapshot: Payout | None) -> str:
     return {State.UNSURE: "check", State.HELD: "release"}.get(State(shown.state), "")
 
 
-def _get(payout_id: UUID) -> models.Payout:
+def _get_payout(payout_id: UUID) -> models.Payout:
     return get_object_or_404(models.Payout.objects.select_related("partner"), id=payout_id)
 
 
-def _about(request: HttpRequest, shown: models.Payout) -> dict[str, Any]:
+def _page_context(request: HttpRequest, shown: models.Payout) -> dict[str, Any]:
     case = models.PayoutCase.objects.filter(payout=shown).select_related("assignee").first()
-    about: dict[str, Any] = {
+    context: dict[str, Any] = {
         "payout": shown,
         "case": case,
         "now": clock.now(),
@@ -160,9 +160,9 @@ def _about(request: HttpRequest, shown: models.Payout) -> dict[str, Any]:
         "proof": None,
     }
     if shown.reason == Reason.PARKED:  # the policy raises on it
-        return about | {"sentence": status_text.PARKED}
+        return context | {"sentence": status_text.PARKED}
     snapshot, registry = store.get(str(shown.id)), load_registry()
-    return about | {
+    return context | {
         "snapshot": snapshot,
         "can_check": registry.context.can_check(snapshot.transfers),
         "partners": partner_names(),

@@ -1,3 +1,5 @@
+"""The addresses of Home, a payout's page, the approvals and the float."""
+
 from django.urls import path
 
 from payouts.pages import approvals, floats, home, payout

@@ -1,4 +1,4 @@
-"""Who is asking, whether they may, and telling them how it went."""
+"""What views share: permission checks, a viewer's masking of single values, and the message after an action."""
 
 import re
 from collections.abc import Callable, Iterator

@@ -1,3 +1,5 @@
+"""Fields that several forms share: an upload, a long text and a reason."""
+
 from typing import Any
 
 from django import forms

@@ -151,6 +151,10 @@ def test_filters_live_in_the_address_and_the_export_follows_them(desk, visit):
     with page.expect_download() as ticked:
         press(page, "Export CSV")
     assert len(ticked.value.path().read_text().splitlines()) == 2
+    page.goto(f"/unsure/?view=payouts&only={page.get_by_label('Tick theirs-1').get_attribute('value')}")
+    with page.expect_download() as named:
+        press(page, "Export CSV")
+    assert named.value.path().read_text() == ticked.value.path().read_text()
     assert [line.split(",")[1] for line in download.value.path().read_text().splitlines()[1:]] == [
         '"theirs-2"',
         '"theirs-1"',

@@ -43,10 +43,12 @@ function showTicks(changed) {
     words.dataset.all ??= words.textContent;
     words.textContent = ticked.length ? `${ticked.length} ticked` : words.dataset.all;
   }
+  // A list whose own address names some rows exports no others.
+  const ids = ticked.length ? ticked.map((box) => box.value) : new URLSearchParams(location.search).getAll("only");
   for (const link of all("[data-exports]")) {
     const query = new URLSearchParams(link.search);
     query.delete("only");
-    for (const box of ticked) query.append("only", box.value);
+    for (const id of ids) query.append("only", id);
     link.search = query;
   }
 }

@@ -50,6 +50,13 @@ def test_no_template_uses_what_cotton_does_not_escape():
     assert [path.name for path in TEMPLATES.rglob("*.html") if unsafe.search(path.read_text())] == []
 
 
+def test_every_form_that_posts_has_the_token():
+    posting = re.compile(r'<form [^>]*method="post".*?</form>', re.DOTALL)
+    forms = [(path.name, form) for path in TEMPLATES.rglob("*.html") for form in posting.findall(path.read_text())]
+    assert len(forms) > 20
+    assert [name for name, form in forms if "{% csrf_token %}" not in form] == []
+
+
 def test_every_template_compiles_and_names_only_components_and_templates_that_exist():
     for path in TEMPLATES.rglob("*.html"):
         engines["django"].get_template(str(path.relative_to(TEMPLATES)))
