@@ -19,6 +19,8 @@ class Command(BaseCommand):
         parser.add_argument("--port", type=int, default=8000)
 
     def handle(self, *args: Any, port: int, **options: Any) -> None:
+        if home().name != "demo" or os.environ.get("DATABASE_URL"):  # as when it is run through django-admin
+            raise CommandError("The demo empties its database. Run it as payoutdesk demo, which gives it its own.")
         web, sandbox = listen(port), listen(0)
         address = settings.PUBLIC_URL = address_of(web)
         password = os.environ.get("PAYOUTDESK_DEMO_PASSWORD") or secrets.token_urlsafe(9)
