@@ -75,8 +75,8 @@ def who_can_approve(approval: Approval) -> str:
     if rule.spares_the_only_person and asker and (last_gone := people.recent_departures(asker).last()):
         until = date_format(localtime(last_gone.at + people.STILL_COUNTS_FOR), "j M Y, H:i")
         return (
-            f"It waits for a second person, and there is none. {last_gone} lost access lately, and counts as one "
-            f"until {until}. Give them access again, ask again after that, or add someone by running "
+            f"It waits for a second person, and there is none. {last_gone.name} lost access lately, and counts as "
+            f"one until {until}. Give them access again, ask again after that, or add someone by running "
             "“payoutdesk createsuperuser” on the server."
         )
     return (
