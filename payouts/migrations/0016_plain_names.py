@@ -1,6 +1,7 @@
 """New names in Python only. Every table and column keeps its own, so no SQL runs."""
 
 from django.db import migrations, models
+from django.db.migrations.state import ProjectState
 
 RENAMED = {
     "Gate": "PartnerThrottle",
@@ -23,11 +24,17 @@ RENAMED = {
 }
 
 
+class StateOnly(migrations.SeparateDatabaseAndState):
+    def state_forwards(self, app_label: str, state: ProjectState) -> None:
+        vars(state).pop("apps", None)  # the models are then built again once, and not after each step
+        super().state_forwards(app_label, state)
+
+
 class Migration(migrations.Migration):
     dependencies = [("payouts", "0015_proposed_matches")]
 
     operations = [
-        migrations.SeparateDatabaseAndState(
+        StateOnly(
             state_operations=[
                 *(migrations.AlterModelTable(old, f"payouts_{old.lower()}") for old in RENAMED),
                 *(migrations.RenameModel(old, new) for old, new in RENAMED.items()),
