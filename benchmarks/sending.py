@@ -82,7 +82,7 @@ def measure(bench: Bench) -> list[Figure]:
                     note(f"--workers={workers}", _by_us(sandbox, database, slug, bench.backlog))
                     if workers == WORKERS[0]:
                         note("confirming", _confirm(sandbox, database, slug))
-                    callers = [each for each in psutil.Process(serve.pid).children() if "calls" in each.cmdline()]
+                    callers = [each for each in psutil.Process(serve.pid).children(True) if each.name() == "desk-calls"]
                     megabytes = max(megabytes, *(peak_megabytes(each.pid) for each in callers))
                 database.execute("VACUUM ANALYZE")  # or autovacuum would do so in the peer's time
                 with Sandbox.running(product) as sandbox:

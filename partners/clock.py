@@ -56,8 +56,18 @@ def monotonic() -> float:
     return time.clock_gettime(_MONOTONIC)
 
 
-reading = ClockReading(monotonic(), time.time(), time.time())
+def _own_reading() -> ClockReading:
+    return ClockReading(monotonic(), time.time(), time.time())
+
+
+reading = _own_reading()
 _issued = 0.0
+
+
+def reset() -> None:
+    """For a forked process, whose parent may have read this machine's clocks long ago."""
+    global reading, _issued
+    reading, _issued = _own_reading(), 0.0
 
 
 def now() -> datetime:

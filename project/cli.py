@@ -34,7 +34,7 @@ MIGRATE_FIRST = {
 }
 RUN_OFTEN = {"reconcile", "importbatch"}  # and need no roles, which migrating would renew
 # They run the product, or act on a database that may not be ours yet. Every other command goes in the audit log.
-NOT_LOGGED = {"serve", "runpart", "worker", "demo", "migrate", "restore"}
+NOT_LOGGED = {"serve", "worker", "demo", "migrate", "restore"}
 GC_ALLOCATIONS = 50_000  # at Python's 700, a batch in flight is scanned again and again
 
 
@@ -58,6 +58,9 @@ def main() -> None:
         if command == "drill":
             with throwaway_home():
                 execute_from_command_line()
+            return
+        if command == "runpart":  # each part takes the servers itself
+            execute_from_command_line()
             return
         with private_servers():
             if command in MIGRATE_FIRST:

@@ -1,4 +1,4 @@
-"""Runs the product's parts as child processes, restarts one that dies, and stops them all together."""
+"""Keeps the parts' launcher and the private servers running, ticks the scheduler, and stops them all together."""
 
 import logging
 import os
@@ -7,69 +7,76 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 import time
+import urllib.request
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import IO, cast
 
 import redis
 from django.conf import settings
 from django.core.management import CommandError
 
 from partners.management.inputs import require_encryption_key
-from partners.models import MAX_TIMEOUT_SECONDS
 from payouts.jobs import scheduler
 from payouts.jobs.queues import CALLS_QUEUE, has_jobs, queue
 from project.home import unfinished_restore
+from project.running.parts import LAUNCHER, RESTART_SECONDS, STOP_SECONDS
 from project.running.servers import PrivateServers, ServerError
 
 log = logging.getLogger(__name__)
 
-STOP_SECONDS = 2 * MAX_TIMEOUT_SECONDS + 15  # the longest lease, and time to store its reply
-RESTART_SECONDS = 1
 SERVERS_EVERY_SECONDS = 2
 MAX_OPEN_FILES = 65_536
 PORT_SECONDS = 3  # the parts of a run that was killed need a moment to let go
 
 
-@dataclass
+@dataclass(frozen=True)
 class Part:
     name: str
     listener: socket.socket | None = None
     on_demand: bool = False  # it takes no memory until its queue first holds a job
-    process: subprocess.Popen[bytes] | None = None
-    started_at: float = 0
 
-    def start(self) -> None:
-        handles = [self.listener.fileno()] if self.listener else []
+
+class _Launcher:
+    """The process that forks and restarts the parts. If it dies, they finish their work and another takes over."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts = parts
+        self._start()
+
+    def keep_running(self) -> None:
+        if self._process.poll() is not None and time.monotonic() > self._started_at + RESTART_SECONDS:
+            log.warning("The %s process ended with status %s. Restarting it.", LAUNCHER, self._process.returncode)
+            self.stop()
+            self._start()
+        for part in [part for part in self._unrequested if not part.on_demand or has_jobs(part.name)]:
+            self._unrequested.remove(part)
+            with suppress(BrokenPipeError):  # it has died, and the next is asked for every part
+                self._input.write(f"{part.name}\n".encode())
+
+    def stop(self) -> None:
+        self._input.close()
+        with suppress(subprocess.TimeoutExpired):  # it is then killed
+            self._process.wait(STOP_SECONDS + 5)  # by when it has killed any part that would not stop
+        self._process.kill()
+        self._process.wait()
+
+    def _start(self) -> None:
+        handles = [part.listener.fileno() for part in self._parts if part.listener]
         paths = [str(settings.PROJECT_DIR.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
-        # In a session of its own, so that Ctrl-C reaches only us. It stops by itself once its input closes.
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "project", "runpart", self.name, *(f"--socket={n}" for n in handles)],
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "project", "runpart", LAUNCHER, *(f"--socket={n}" for n in handles)],
+            bufsize=0,
             stdin=subprocess.PIPE,
             stdout=sys.stderr,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(paths), "PAYOUTDESK_URL": settings.PUBLIC_URL},
             pass_fds=handles,
-            start_new_session=True,
+            start_new_session=True,  # so that Ctrl-C reaches only us
         )
-        self.started_at = time.monotonic()
-
-    def keep_running(self) -> None:
-        if self.process is None:
-            if not self.on_demand or has_jobs(self.name):
-                self.start()
-        elif self.process.poll() is not None and time.monotonic() > self.started_at + RESTART_SECONDS:
-            log.warning("The %s process ended with status %s. Restarting it.", self.name, self.process.returncode)
-            self.reap()
-            self.start()
-
-    def reap(self) -> None:
-        if self.process and self.process.stdin:
-            with suppress(ProcessLookupError, PermissionError):  # its whole group has ended
-                os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.stdin.close()
-            self.process.wait()
+        self._input = cast(IO[bytes], self._process.stdin)
+        self._started_at, self._unrequested = time.monotonic(), list(self._parts)
 
 
 def check_before_working() -> None:
@@ -112,6 +119,18 @@ def listen(port: int) -> socket.socket:
         time.sleep(0.1)
 
 
+def address_of(listener: socket.socket) -> str:
+    return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+def is_healthy(address: str) -> bool:
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{address}/healthz", timeout=1):
+            return True
+    except OSError:
+        return False
+
+
 def supervise(parts: Sequence[Part], announce: Callable[[], bool]) -> None:
     """Returns once a signal has stopped every part. `announce` is called until it returns true."""
     signals: list[int] = []
@@ -119,9 +138,8 @@ def supervise(parts: Sequence[Part], announce: Callable[[], bool]) -> None:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is respected
             signal.signal(number, lambda received, _: signals.append(received))
     servers, servers_at, announced = PrivateServers(), time.monotonic(), False
+    launcher = _Launcher(parts)
     try:
-        for part in parts:
-            part.keep_running()
         while not signals:
             if time.monotonic() > servers_at + SERVERS_EVERY_SECONDS:
                 try:
@@ -129,23 +147,12 @@ def supervise(parts: Sequence[Part], announce: Callable[[], bool]) -> None:
                 except ServerError as error:
                     log.error("%s", error)
                 servers_at = time.monotonic()
-            for part in parts:
-                part.keep_running()
+            launcher.keep_running()
             scheduler.tick()
             announced = announced or announce()
             time.sleep(scheduler.TICK_SECONDS)
     finally:
-        _stop(parts)
-
-
-def stop_with_supervisor() -> None:
-    """For a part. Its input closes when the supervisor dies, even by a kill."""
-
-    def watch() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    threading.Thread(target=watch, daemon=True).start()
+        launcher.stop()
 
 
 def allow_many_sockets() -> None:
@@ -155,15 +162,3 @@ def allow_many_sockets() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     except (ValueError, OSError) as error:
         log.warning("Could not raise the limit of %s open files: %s", soft, error)
-
-
-def _stop(parts: Sequence[Part]) -> None:
-    processes = [part.process for part in parts if part.process]
-    for process in processes:
-        process.terminate()
-    deadline = time.monotonic() + STOP_SECONDS
-    for process in processes:
-        with suppress(subprocess.TimeoutExpired):  # it is then killed
-            process.wait(max(deadline - time.monotonic(), 0))
-    for part in parts:
-        part.reap()

@@ -1,8 +1,6 @@
 """The web part: Django under gunicorn."""
 
 import io
-import socket
-import urllib.request
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from tempfile import SpooledTemporaryFile
@@ -94,15 +92,3 @@ class WebServer(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> WSGIApplication:
         return application()
-
-
-def address_of(listener: socket.socket) -> str:
-    return f"http://127.0.0.1:{listener.getsockname()[1]}"
-
-
-def is_healthy(address: str) -> bool:
-    try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{address}/healthz", timeout=1):
-            return True
-    except OSError:
-        return False

@@ -27,7 +27,8 @@ def link() -> str | None:
     """None once there is an administrator. Its secret is the fragment, which a browser puts in no request line."""
     if _has_administrator():
         return None
-    return f"{settings.PUBLIC_URL}{reverse('first_start')}#{_signer().sign('first')}"
+    path = reverse("first_start", "project.signin.urls")  # the supervisor asks, and need not load every view
+    return f"{settings.PUBLIC_URL}{path}#{_signer().sign('first')}"
 
 
 class FirstAdministratorForm(UserCreationForm[User]):

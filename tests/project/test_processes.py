@@ -1,5 +1,6 @@
 """The commands as users run them, in processes of their own."""
 
+import os
 import signal
 import socket
 import stat
@@ -8,6 +9,7 @@ from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import psutil
+import psycopg
 import pytest
 from django.core.management import CommandError, call_command
 from redis import Redis
@@ -18,6 +20,7 @@ from project.home import socket_folder
 from tests.support.cluster import copy_cluster
 from tests.support.processes import OPEN, accounts, order, paid_accounts, processes_of
 
+STATES = "from payouts.models import Payout; print(*Payout.objects.values_list('state', flat=True))"
 QUICK = {"timeout_seconds": 2, "check_after_seconds": [0.2], "resend_after_seconds": 0.5}
 
 
@@ -30,9 +33,14 @@ def product(tmp_path):
         process.kill()
 
 
-def kill(product, word):
-    (victim, *_) = [each for each in processes_of(product) if word in " ".join(each.cmdline())]
-    victim.kill()
+def named(product, name):
+    """As `ps -e` names them, oldest first."""
+    found = []
+    for process in processes_of(product):
+        with suppress(psutil.NoSuchProcess):
+            if process.name() == name:
+                found.append((process.create_time(), process.pid, process))
+    return [process for _, _, process in sorted(found)]
 
 
 def test_serve_survives_its_parts_dying_and_being_killed_and_pays_each_once(product, sandbox):
@@ -45,12 +53,12 @@ def test_serve_survives_its_parts_dying_and_being_killed_and_pays_each_once(prod
             return product.has_none(*OPEN) and product.has_none(*OPEN)
 
     with product.serving("--workers=1") as serve:
-        for round_, victim in enumerate(["runpart calls", "redis-server", "bin/postgres", "runpart web"]):
+        for round_, victim in enumerate(["desk-calls", "redis-server", "postgres", "desk-web", "desk-launcher"]):
             order(product, range(20 * round_, 20 * round_ + 20))
             wait_for(lambda: not product.has_none("sending"))
-            kill(product, victim)
+            named(product, victim)[0].kill()
             wait_for(settles, 60)
-        order(product, range(80, 100))
+        order(product, range(100, 120))
         wait_for(lambda: not product.has_none("sending"))
         for process in processes_of(product):
             with suppress(psutil.NoSuchProcess):
@@ -59,9 +67,9 @@ def test_serve_survives_its_parts_dying_and_being_killed_and_pays_each_once(prod
 
     with product.serving("--workers=1") as serve:
         wait_for(settles, 60)
-        assert len(product.api("GET", "/payouts?state=paid&limit=1000").body["results"]) == 100
+        assert len(product.api("GET", "/payouts?state=paid&limit=1000").body["results"]) == 120
         serve.kill()
-    assert paid_accounts(sandbox, "killed") == accounts(100)
+    assert paid_accounts(sandbox, "killed") == accounts(120)
     wait_for(lambda: processes_of(product) == [])
 
 
@@ -84,6 +92,37 @@ def test_sigterm_lets_calls_finish_and_a_worker_takes_over(product, sandbox):
             wait_for(lambda: product.has_none(*OPEN))
         assert len(paid_accounts(sandbox, "stopped")) == 12
         assert_bodies_of_any_size_and_framing_are_answered(product)
+
+
+def test_calls_outlive_a_killed_launcher_and_supervisor_and_hold_no_port(product, sandbox):
+    copy_cluster(product.home)
+    with product.serving("--workers=1") as serve:
+        product.load_partners(pawapay_partner("orphaned", sandbox, check_after_seconds=[60]))
+        (launcher,) = named(product, "desk-launcher")
+        parts = launcher.children()
+        assert sorted(part.name() for part in parts) == [
+            f"desk-{name}" for name in ("calls", "chores", "monitor", "statements", "web")
+        ]
+        # Ctrl-C goes to a terminal's session, and each of them has its own.
+        assert all(os.getsid(each.pid) == each.pid for each in (launcher, *parts))
+        # The launcher has nothing that a fork would break or share: its one socket is the port.
+        assert launcher.num_threads() == 1
+        assert [each.status for each in launcher.net_connections("all")] == [psutil.CONN_LISTEN]
+        assert not [each for each in launcher.open_files() if each.path.endswith(".lock")]
+
+        http("PATCH", f"{sandbox}/pawapay/orphaned/control", {"reply_seconds": 3})
+        order(product, range(1))
+        wait_for(lambda: paid_accounts(sandbox, "orphaned"))
+        (calls,) = named(product, "desk-calls")
+        assert not [each for each in calls.net_connections() if each.status == psutil.CONN_LISTEN]
+        with psycopg.connect(host=str(socket_folder(product.home)), user="payoutdesk") as database:
+            names = database.execute("SELECT application_name FROM pg_stat_activity WHERE datname = current_database()")
+            assert ("Payout Desk",) in names.fetchall()
+        launcher.kill()
+        serve.kill()
+    wait_for(lambda: processes_of(product) == [])  # the last part has stopped the servers
+    states = product.must_run("shell", "-v0", "-c", STATES)
+    assert states.split() == ["pending"]
 
 
 def assert_bodies_of_any_size_and_framing_are_answered(product):

@@ -4,7 +4,7 @@ import threading
 from contextlib import contextmanager
 
 from partners.sandbox.server import serving
-from project.running.web import address_of
+from project.running.supervisor import address_of
 
 
 @contextmanager

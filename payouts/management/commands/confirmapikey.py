@@ -8,6 +8,7 @@ from payouts.recovery import actions
 
 class Command(BaseCommand):
     help = "Lets an API key work again after a restore. Confirm only a key that was not revoked since the backup."
+    requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("name", help="its name, or its prefix where two have the same name")

@@ -23,7 +23,7 @@ from partners.sandbox.books import Books
 from partners.sandbox.server import serving
 from partners.sandbox.twins import pawapay
 from project.devtools.demo.fixtures import CORRIDORS, LOW_ON_FLOAT, SMALL_PARTNERS, sample_payout
-from project.running.web import address_of
+from project.running.supervisor import address_of
 
 log = logging.getLogger(__name__)
 

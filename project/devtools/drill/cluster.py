@@ -73,7 +73,7 @@ class Cluster:
         self.serve()
 
     def start_workers(self, count: int = WORKERS) -> None:
-        """Until there are so many. They are started as `serve` starts them, and stop if the drill dies."""
+        """Until there are so many. They run as `serve`'s do, and stop if the drill dies."""
         for worker in [worker for worker in self.workers if worker.poll() is not None]:
             self._reap(worker)
         product = self.product

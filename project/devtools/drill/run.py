@@ -28,8 +28,7 @@ from project.devtools.drill.sender import Sender
 from project.devtools.drill.statements import import_wrong_statements, reconcile
 from project.devtools.drill.vendors import Vendors
 from project.running.schema import migrate
-from project.running.supervisor import allow_many_sockets, listen
-from project.running.web import address_of
+from project.running.supervisor import address_of, allow_many_sockets, listen
 
 PROGRESS_STEPS = 20
 RESTORES = {"copy": restores.boot_a_copy, "backup": restores.restore_a_backup}

@@ -8,12 +8,13 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from project.devtools.demo.setup import SIGN_INS, set_up, spare_statement
 from project.devtools.demo.traffic import outside_world
 from project.home import home, try_lock
-from project.running.supervisor import Part, background_parts, listen, supervise
-from project.running.web import address_of, is_healthy
+from project.running.parts import WEB
+from project.running.supervisor import Part, address_of, background_parts, is_healthy, listen, supervise
 
 
 class Command(BaseCommand):
     help = "Runs everything afresh, with sandbox partners, history and live traffic, in a home of its own."
+    requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--port", type=int, default=8000)
@@ -39,4 +40,4 @@ class Command(BaseCommand):
                 raise CommandError("A demo is already running. Stop it, or set PAYOUTDESK_HOME for another.")
             key = set_up(address_of(sandbox), password)
             with outside_world(sandbox, key):  # which outlasts the workers, so that their last calls are answered
-                supervise([Part("web", web), *background_parts(1)], announce)
+                supervise([Part(WEB, web), *background_parts(1)], announce)

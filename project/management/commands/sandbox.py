@@ -6,8 +6,7 @@ import uvloop
 from django.core.management import BaseCommand, CommandParser
 
 from partners.sandbox.server import serving
-from project.running.supervisor import allow_many_sockets, listen
-from project.running.web import address_of
+from project.running.supervisor import address_of, allow_many_sockets, listen
 
 
 class Command(BaseCommand):

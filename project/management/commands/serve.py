@@ -5,13 +5,22 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandParser
 
 from payouts.sla.rollup import set_sums_zone
-from project.running.supervisor import Part, background_parts, check_before_working, listen, supervise
-from project.running.web import address_of, is_healthy
+from project.running.parts import WEB
+from project.running.supervisor import (
+    Part,
+    address_of,
+    background_parts,
+    check_before_working,
+    is_healthy,
+    listen,
+    supervise,
+)
 from project.signin import first_start
 
 
 class Command(BaseCommand):
     help = "Migrates, then runs the web app and all background work on 127.0.0.1."
+    requires_system_checks = []  # they would load every view into the supervisor, which serves none
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--port", type=int, default=8000)
@@ -35,4 +44,4 @@ class Command(BaseCommand):
                 self.stdout.flush()
             return is_up
 
-        supervise([Part("web", listener), *parts], announce)
+        supervise([Part(WEB, listener), *parts], announce)
