@@ -23,10 +23,8 @@ SERIOUS_RULES = """() => axe._audit.rules
     .filter(rule => !rule.tags.some(tag => axe._audit.tagExclude.includes(tag)))
     .map(rule => rule.id)"""
 # Only the findings leave the browser, since axe's whole report takes longer to send than to make.
-# The menu is the same on every screen, and is looked at on Home.
 FINDINGS = """async runOnly => {
-    const exclude = location.pathname === "/" ? [] : [".frame > header", ".frame > footer"]
-    const { violations } = await axe.run({ exclude }, { runOnly, resultTypes: ["violations"], selectors: false })
+    const { violations } = await axe.run({ runOnly, resultTypes: ["violations"], selectors: false })
     return violations.map(each => [each.id, each.nodes[0].html])
 }"""
 FITS = "() => document.documentElement.scrollWidth <= innerWidth"
