@@ -115,18 +115,15 @@ def is_regaining_access(user: User, new_powers: set[str], asker: User) -> bool:
 
 def record_given_password(user: User, *, given_by: User) -> None:
     if user != given_by:
-        GivenPassword.objects.update_or_create(user=user, defaults={"given_by": given_by, "digest": _digest(user)})
-
-
-def given_password(user: User) -> QuerySet[GivenPassword]:
-    """It has a row if someone else chose the password that the user has now."""
-    return GivenPassword.objects.filter(user=user.pk, digest=_digest(user))
+        given = {"given_by": given_by, "digest": password_digest(user)}
+        GivenPassword.objects.update_or_create(user=user, defaults=given)
 
 
 def password_giver(user: User) -> User | None:
-    given = given_password(user).select_related("given_by").first()
+    """Who chose the password that the user has now, if someone else did."""
+    given = GivenPassword.objects.filter(user=user.pk, digest=password_digest(user)).select_related("given_by").first()
     return given.given_by if given else None
 
 
-def _digest(user: User) -> str:
+def password_digest(user: User) -> str:
     return sha256(user.password.encode()).hexdigest()

@@ -42,7 +42,7 @@ class Navigation:
 
 
 def load_navigation() -> Navigation:
-    installation = Installation.objects.select_related("waiver__asked_by").get()
+    installation = Installation.objects.get()
     with connection.cursor() as cursor:
         cursor.execute(*_counting_sql(MOST_COUNTED))
         unsure, dead_letters, alerts, pages, stopped, dry, *approvals = cursor.fetchone()

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
+from operator import attrgetter
 from typing import NamedTuple, cast
 
 import msgspec
 from django.db.models import QuerySet
-from django.db.models.expressions import RawSQL
 from django.utils.functional import SimpleLazyObject
 
 from partners import models as partner_models
@@ -34,6 +34,15 @@ from payouts.policy.states import NOT_OVER, State
 
 DATABASE_START = "(extract(epoch FROM pg_postmaster_start_time()) * 1000)::bigint"
 
+# Most requests and jobs load the registry, and the ORM would take longer to build these than to run them.
+_INSTALLATION = f"""
+    SELECT *, {DATABASE_START} AS started,
+        ARRAY(SELECT partner_id FROM payouts_gate WHERE breaker = '{BreakerState.OPEN}') AS down
+    FROM payouts_installation
+"""
+_PARTNERS = "SELECT * FROM partners_partner ORDER BY slug"
+_ROUTES = "SELECT * FROM partners_route WHERE partner_id = ANY(%s) ORDER BY priority, partner_id, provider DESC"
+
 
 class PartnerRegistry(NamedTuple):
     profiles: dict[str, Profile]
@@ -41,9 +50,10 @@ class PartnerRegistry(NamedTuple):
 
 
 def load_registry() -> PartnerRegistry:
-    installation = Installation.objects.annotate(started=RawSQL(DATABASE_START, ())).get()
-    partners = list(Partner.objects.all())
-    stored = list(partner_models.Route.objects.filter(partner__in=partners))
+    [installation] = Installation.objects.raw(_INSTALLATION)
+    started, down = attrgetter("started", "down")(installation)
+    partners = list(Partner.objects.raw(_PARTNERS))
+    stored = list(partner_models.Route.objects.raw(_ROUTES, [[each.slug for each in partners]]))
     by_partner = defaultdict[str, list[partner_models.Route]](list)
     for route in stored:
         by_partner[route.partner_id].append(route)
@@ -57,7 +67,6 @@ def load_registry() -> PartnerRegistry:
             continue
         if (demands := _demands(adapter, corridor)) is not None:
             routes[corridor].append(_route(route, adapter, demands))
-    down = PartnerThrottle.objects.filter(breaker=BreakerState.OPEN).values_list("partner", flat=True)
     context = PolicyContext(
         installation=str(installation.identity),
         settings={slug: profile.settings for slug, profile in profiles.items()},
@@ -67,7 +76,7 @@ def load_registry() -> PartnerRegistry:
         canaries=cast(dict[str, CanaryHistory], SimpleLazyObject(_canary_histories)),  # which ordering never needs
         sequence_floor=installation.sequence_floor,
         recovery=_recovery(installation, profiles),
-        database_start=_database_start(installation, installation.started, profiles),
+        database_start=_database_start(installation, started, profiles),
     )
     return PartnerRegistry(profiles, context)
 

@@ -11,7 +11,6 @@ from django.contrib import auth
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Exists, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -20,11 +19,9 @@ from django_otp.oath import TOTP
 
 from partners.credentials import seal, unseal
 from partners.errors import PartnerError
-from payouts.approvals.people import given_password
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.models import Authenticator, Installation
-from payouts.ui.access import user_of
+from payouts.models import Authenticator
 from payouts.user_admin import sessions
 
 SECRET_BYTES = 20
@@ -103,17 +100,14 @@ def mark_passed(request: HttpRequest, authenticator: Authenticator) -> None:
 
 
 def _page_owed(request: HttpRequest) -> str:
-    own = Subquery(Authenticator.objects.filter(user=request.user.pk).values("id"))
-    ended = Exists(sessions.reactivations_since_start(request))
-    given = Exists(given_password(user_of(request)))
-    found = Installation.objects.values_list("requires_two_step", own, ended, given)
-    is_required, authenticator, is_ended, is_given = found.get()
+    state = sessions.load_sign_in_state(request)
+    authenticator = state.authenticator_id
     # An authenticator may have been reset because the phone with this session was lost.
-    if is_ended or request.session.get(PASSED, authenticator) != authenticator:
+    if state.is_ended or request.session.get(PASSED, authenticator) != authenticator:
         auth.logout(request)
         return "login"
     if authenticator and PASSED not in request.session:
         return "code"
-    if is_given:  # until it is changed, whoever chose it can sign in as their own second person
+    if state.has_given_password:  # until it is changed, whoever chose it can sign in as their own second person
         return "account"
-    return "enrol" if is_required and not authenticator else ""
+    return "enrol" if state.requires_two_step and not authenticator else ""
