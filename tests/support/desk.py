@@ -37,6 +37,7 @@ CREDENTIALS = {name: dict(twin.credentials) for name, twin in TWINS.items()}
 QUICK = {"timeout_seconds": 5, "check_after_seconds": [0.05], "resend_after_seconds": 0.2}
 ROUTE = {"country": "ZM", "currency": "ZMW", "method": "mobile_money", "provider_code": "MTN_MOMO_ZMB"}
 JOBS_EVERY_SECONDS = 0.1
+UNAWAITED_JOBS_EVERY_SECONDS = 0.5  # while the test is busy with something else
 
 TIMEOUT = {"verdict": "unknown", "code": "timeout"}
 BAD_GATEWAY = {"status": 502, "body": "<html>Bad gateway</html>"}
@@ -173,6 +174,7 @@ class Desk:
         self.client = Client(headers={"Authorization": f"Bearer {self.key}"})
         self._numbers = itertools.count(1)
         self._stopping = threading.Event()
+        self._jobs_awaited = threading.Event()
         self._threads = []
 
     def partner(self, slug="main", adapter="pawapay", priority=1, **settings):
@@ -202,7 +204,7 @@ class Desk:
     def until(self, condition, seconds=30):
         """Returns the condition's first true value. Unless workers are running, it does their work meanwhile."""
         if self._threads:
-            return wait_for(condition, seconds, every=0.02)
+            return wait_for(lambda: condition() or self._jobs_awaited.set(), seconds, every=0.02)
         if result := condition():
             return result
         deadline, jobs_at = time.monotonic() + seconds, time.monotonic() + JOBS_EVERY_SECONDS
@@ -230,6 +232,10 @@ class Desk:
         def chores():
             try:
                 while not self._stopping.wait(JOBS_EVERY_SECONDS):
+                    self._jobs_awaited.wait(UNAWAITED_JOBS_EVERY_SECONDS - JOBS_EVERY_SECONDS)
+                    self._jobs_awaited.clear()
+                    if self._stopping.is_set():
+                        return
                     with suppress(InternalError):  # one test makes the database read-only
                         run_jobs()
             finally:
@@ -243,6 +249,7 @@ class Desk:
 
     def stop(self):
         self._stopping.set()
+        self._jobs_awaited.set()
         for thread in self._threads:
             thread.join()
         self._threads = []

@@ -2,8 +2,11 @@
 
 import csv
 import io
+from http import HTTPStatus
 
+from django.contrib.messages.storage import default_storage
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.http import HttpResponse
 from django.test import Client
 
 from payouts import models, store
@@ -24,10 +27,26 @@ class Person(Client):
         self.force_login(user)
 
     def submit(self, path, **fields):
-        """Returns what the page then says."""
-        response = self.post(path, fields, follow=True)
+        """Returns what the page then says. One that it is sent on to is not drawn, if it has been left messages."""
+        response = self.post(path, fields)
+        if response.status_code == HTTPStatus.FOUND:
+            if said := self._take_messages(response):
+                return said
+            response = self.get(response.url, follow=True)
         errors = [error for errors in getattr(response.context.get("form"), "errors", {}).values() for error in errors]
         return " ".join([*map(str, response.context["messages"]), *errors])
+
+    def _take_messages(self, response):
+        """As the next page would."""
+        request, page = response.wsgi_request, HttpResponse()
+        request.COOKIES = {name: cookie.value for name, cookie in self.cookies.items()}
+        messages = default_storage(request)
+        said = " ".join(map(str, messages))
+        messages.update(page)
+        self.cookies.update(page.cookies)
+        if request.session.modified:  # it holds those that are too long for the cookie
+            request.session.save()
+        return said
 
     def press(self, payout_id, action, **fields):
         payout = store.get(payout_id)

@@ -28,7 +28,9 @@ def undefined_in_templates():
         try:
             return resolve(variable, context)
         except VariableDoesNotExist as error:
-            if (template := _being_rendered()) and not _may_be_absent(template, *error.params):
+            name, owner = error.params
+            template = None if _may_lack_anything(owner) else _being_rendered()
+            if template and name not in _declared_in(template.name):
                 found.add(f"{template.template_name}: {variable.var}")
             raise
 
@@ -47,9 +49,9 @@ def _being_rendered():
     return None
 
 
-def _may_be_absent(template, name, owner):
+def _may_lack_anything(owner):
     is_empty = owner is None or (isinstance(owner, str | list | tuple) and not owner)
-    return is_empty or isinstance(owner, Mapping) or name in _declared_in(template.name)
+    return is_empty or isinstance(owner, Mapping)
 
 
 @cache
