@@ -22,7 +22,9 @@ from payouts.dispatch.throttle import (
     free_capacity,
     hold_capacity,
     is_rate_limited,
+    lock_throttle,
     record_outage,
+    save_throttle,
 )
 from payouts.jobs.heartbeats import HeartbeatWriter
 from payouts.jobs.queues import CALLS_QUEUE
@@ -157,9 +159,8 @@ class Leaser:
         profile = registry.profiles[survey.slug]
         with transaction.atomic():
             db.execute(_SESSION)
-            unlocked = PartnerThrottle.objects.select_for_update(skip_locked=True, of=["self"])
             # Settings that have just changed, such as a pause, are read again before anything is leased under them.
-            throttle = unlocked.filter(partner=profile.slug, partner__changed_at=profile.changed_at).first()
+            throttle = lock_throttle(profile.slug, profile.changed_at)
             if throttle is None:
                 return None
             now, settings = clock.now(), profile.settings
@@ -177,7 +178,7 @@ class Leaser:
             sends = sum(change.started is not None and change.started.kind is CallKind.SEND for change in grant.calls)
             in_flight = Capacity(report.calls + grant.size, report.sends + sends)
             hold_capacity(throttle, self.worker, in_flight, grant.size + grant.probe, settings, now)
-            throttle.save(force_update=True)
+            save_throttle(throttle)
         self._reported[profile.slug] = in_flight.calls, now + timedelta(seconds=settings.timeout_seconds)
         return grant
 
@@ -186,14 +187,18 @@ class Leaser:
     ) -> None:
         slug = survey.slug
         lanes = self._lanes.setdefault(slug, [None, *_LANES])
-        for lane in list(lanes):
+        due_at = {
+            None: _account_call_at(survey, registry),
+            CallKind.SEND: survey.send_at,
+            CallKind.CHECK: survey.other_at,
+        }
+        for lane in [each for each in lanes if (at := due_at[each]) and at <= now]:
             limit = capacity.calls - grant.size
             limit = min(limit, capacity.sends) if lane is CallKind.SEND else limit
             if limit <= 0:
                 continue
             if lane is None:
-                if (account_call_at := _account_call_at(survey, registry)) and account_call_at <= now:
-                    grant.account_call = account_calls.claim(registry, slug, now)
+                grant.account_call = account_calls.claim(registry, slug, now)
                 had_turn = bool(grant.account_call)
             else:
                 rows = store.select(f"{_LANES[lane]} LIMIT $3 FOR UPDATE SKIP LOCKED", [slug, now, limit])

@@ -1,5 +1,6 @@
 """A partner's limits and circuit breaker. Workers share them through one row, which is locked while they lease."""
 
+import json
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum, auto
@@ -10,6 +11,7 @@ from partners.errors import OUTAGE_CODES, ErrorCode, PartnerError
 from partners.readings import CallKind, Reading, Verdict
 from partners.settings import PartnerSettings
 from payouts.models import BreakerState, Outage, PartnerThrottle
+from payouts.store import db
 
 BAD_SENDS_TO_OPEN = 5
 GOOD_SENDS_TO_CLOSE = 3
@@ -17,6 +19,17 @@ FIRST_PROBE_SECONDS = 1  # doubled after each probe that fails
 LONGEST_PROBE_SECONDS = 30
 BURST = timedelta(milliseconds=50)  # how much of max_per_second may be saved up, so that leases can be batched
 LONGEST_TRIAL = timedelta(minutes=2)  # a longer one had nothing to send, and the partner may have been up
+
+# By hand, since the ORM would take a third of a small lease's time to compose these.
+_COLUMNS = ("next_call_at", "wait_until", "breaker", "run", "probes", "probe_at")
+_LOCK = f"""
+    SELECT holders::text, {", ".join(_COLUMNS)} FROM payouts_gate AS t JOIN partners_partner AS p ON p.slug = partner_id
+    WHERE partner_id = $1 AND p.changed_at = $2 FOR UPDATE OF t SKIP LOCKED
+"""
+_SAVE = f"""
+    UPDATE payouts_gate SET holders = $2::jsonb, {", ".join(f"{name} = ${n}" for n, name in enumerate(_COLUMNS, 3))}
+    WHERE partner_id = $1
+"""
 
 
 class BreakerSignal(Enum):
@@ -57,6 +70,18 @@ class ThrottleReport:
 class Capacity(NamedTuple):
     calls: int
     sends: int
+
+
+def lock_throttle(slug: str, changed_at: datetime) -> PartnerThrottle | None:
+    """None if another worker has it, or the partner has been changed since."""
+    for holders, *values in db.execute(_LOCK, [slug, changed_at]):
+        return PartnerThrottle(partner_id=slug, holders=json.loads(holders), **dict(zip(_COLUMNS, values, strict=True)))
+    return None
+
+
+def save_throttle(throttle: PartnerThrottle) -> None:
+    values = (getattr(throttle, name) for name in _COLUMNS)
+    db.execute(_SAVE, [throttle.partner_id, json.dumps(throttle.holders), *values])
 
 
 def apply_report(throttle: PartnerThrottle, report: ThrottleReport, now: datetime) -> None:

@@ -123,6 +123,8 @@ def _could_be_paid_twice(change: Change, start: DatabaseStart) -> bool:
 
 def _skip_silent_partners(change: Change, start: DatabaseStart) -> None:
     """An answer that comes after all is still applied."""
+    if not start.silent:
+        return
     control = change.payout.control
     for partner in start.silent.intersection(each.partner for each in due_lookups(change)):
         _set_cursor(change, partner, replace(_cursor(change, partner), misses=MISSES_TO_GIVE_UP))
