@@ -22,6 +22,7 @@ from partners.sandbox.behaviour import Behaviour
 from partners.sandbox.books import Books
 from partners.sandbox.server import serving
 from partners.sandbox.twins import pawapay
+from payouts.events.feed import end_cursor
 from project.devtools.demo.fixtures import CORRIDORS, LOW_ON_FLOAT, SMALL_PARTNERS, sample_payout
 from project.running.supervisor import address_of
 
@@ -70,8 +71,8 @@ _WITHOUT_AN_ADDRESS = (WATCHED, "airtel-ug", "mtn-ug")
 @contextmanager
 def outside_world(listener: socket.socket, key: str) -> Iterator[None]:
     """Serves the sandbox and makes the traffic, from a thread."""
-    stop = threading.Event()
-    thread = threading.Thread(target=lambda: asyncio.run(_run(listener, key, stop)))
+    stop, events_after = threading.Event(), end_cursor()  # the history's events ask for nothing
+    thread = threading.Thread(target=lambda: asyncio.run(_run(listener, key, events_after, stop)))
     thread.start()
     try:
         yield
@@ -80,14 +81,14 @@ def outside_world(listener: socket.socket, key: str) -> Iterator[None]:
         thread.join()
 
 
-async def _run(listener: socket.socket, key: str, stop: threading.Event) -> None:
+async def _run(listener: socket.socket, key: str, events_after: str, stop: threading.Event) -> None:
     behaviours = _opening_behaviours()
     async with (
         serving(listener, opened={name: Books(name, each) for name, each in behaviours.items()}),
         aiohttp.ClientSession() as session,
         asyncio.TaskGroup() as group,
     ):
-        clients = _Clients(session, address_of(listener), key)
+        clients = _Clients(session, address_of(listener), key, events_after)
         steps = clients.order, clients.send_own, clients.resend_when_safe
         loops = [group.create_task(each) for each in (*map(_repeat, steps), _keep_topped_up(behaviours))]
         await asyncio.to_thread(stop.wait)
@@ -124,11 +125,11 @@ def _balance(slug: str) -> Decimal:
 
 
 class _Clients:
-    def __init__(self, session: aiohttp.ClientSession, sandbox: str, key: str) -> None:
+    def __init__(self, session: aiohttp.ClientSession, sandbox: str, key: str, events_after: str) -> None:
         self._session, self._sandbox, self._key = session, sandbox, key
         self._random = Random()
         self._numbers = itertools.count(int(time.time()) % 100_000 * 10)
-        self._events_after = ""
+        self._events_after = events_after
         self._small_partners = itertools.cycle(each.slug for each in SMALL_PARTNERS)
 
     async def order(self) -> None:
