@@ -35,7 +35,7 @@ def test_nobody_is_paid_twice_after_a_restore(tmp_path, sandbox):
     with product.serving():
         rank(*SLUGS)
         order(product, range(10))
-        wait_for(lambda: len(paid_events(0)) == 10)
+        wait_for(lambda: len(paid_events(0)) == 10, every=0.25)
         pause(True)
         order(product, range(10, 20))
         leaked = product.must_run("createapikey", "leaked").splitlines()[-1]
@@ -47,7 +47,7 @@ def test_nobody_is_paid_twice_after_a_restore(tmp_path, sandbox):
         execute("UPDATE payouts_apikey SET revoked_at = now() WHERE name = 'leaked'")
         pause(False)
         order(product, range(20, 30))
-        seen = wait_for(lambda: len(events := paid_events(0)) == 30 and events)
+        seen = wait_for(lambda: len(events := paid_events(0)) == 30 and events, every=0.25)
         assert "Stop serve" in product.run("restore", str(file), "--replace").stderr
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
 
@@ -61,7 +61,7 @@ def test_nobody_is_paid_twice_after_a_restore(tmp_path, sandbox):
         rank(*reversed(SLUGS))
         order(product, range(35), statuses=(200, 201))
         pause(False)
-        news = wait_for(lambda: len(events := paid_events(seen[-1]["id"])) == 25 and events, 60)
+        news = wait_for(lambda: len(events := paid_events(seen[-1]["id"])) == 25 and events, 60, 0.25)
         wait_for(lambda: product.has_none(*OPEN))
     assert paid_accounts(sandbox, *SLUGS) == accounts(35)
     assert paid_accounts(sandbox, SLUGS[1]) == accounts(35)[30:]

@@ -14,9 +14,11 @@ from urllib.parse import urlencode, urlsplit
 import psycopg
 import pytest
 from cryptography.fernet import Fernet
+from django.db import connection
 
 from project.devtools.harness import CHECKOUT, Product, http, pawapay_partner, wait_for
 from project.home import socket_folder
+from project.running.servers import postgres_program
 from tests.support.desk import closed_port
 from tests.support.processes import OPEN, accounts, order, paid_accounts
 
@@ -39,6 +41,16 @@ def outside(transactional_db):
         for name in names:
             server.execute(f"DROP DATABASE {name} WITH (FORCE)")
         server.execute("DROP ROLE tenant")
+
+
+def migrated(database):
+    """Gives it the tests' own empty tables, for a test that is not about the first start."""
+    source = [f"--host={socket_folder()}", "--username=payoutdesk", connection.settings_dict["NAME"]]
+    for what in (["--schema-only"], ["--data-only", "--table=django_migrations"]):
+        script = subprocess.check_output([postgres_program("pg_dump"), "--no-owner", *what, *source])
+        load = [postgres_program("psql"), "--no-psqlrc", "--single-transaction", "--set=ON_ERROR_STOP=1", "--file=-"]
+        subprocess.check_output([*load, database], input=script)
+    return database
 
 
 def machine(home, database, **more):
@@ -105,7 +117,7 @@ def test_two_workers_share_outside_servers_behind_nginx(outside, tmp_path, sandb
         records = running.enter_context(psycopg.connect(database, autocommit=True))
         wait_for(lambda: records.execute("SELECT FROM payouts_heartbeat WHERE queue = 'calls'").rowcount == 2)
         order(web, range(300))
-        wait_for(lambda: web.has_none(*OPEN) and web.has_none(*OPEN))
+        wait_for(lambda: web.has_none(*OPEN) and web.has_none(*OPEN), every=0.25)
     assert paid_accounts(sandbox, "shared") == accounts(300)
     assert http("GET", f"{sandbox}/pawapay/shared/control").body["most_in_flight"] <= 20
     assert list(tmp_path.glob("*/postgres")) == []
@@ -117,7 +129,8 @@ def test_the_deployment_check_is_clean_with_https_and_generated_secrets(tmp_path
 
 
 def test_an_outside_database_is_backed_up_and_a_bad_file_changes_nothing(outside, tmp_path):
-    old, file, cut = machine(tmp_path / "home", outside("old")), tmp_path / "backup.dump", tmp_path / "cut.dump"
+    old = machine(tmp_path / "home", migrated(outside("old")))
+    file, cut = tmp_path / "backup.dump", tmp_path / "cut.dump"
     old.must_run("createapikey", "shop")
     old.must_run("backup", str(file))
     new = Product(old.home, **old.environment | {"DATABASE_URL": (database := outside("new"))})
