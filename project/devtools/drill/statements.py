@@ -36,7 +36,9 @@ async def reconcile(context: DrillContext) -> int:
 
 async def import_own(context: DrillContext, books: DrillBooks) -> int:
     account, entries = books.account, books.entries.values()
-    if not (moved := list(postings_of(entries, account.layout, books.behaviour.fee))):
+    moved = list(postings_of(entries, account.layout, books.behaviour.fee))
+    # A spare account may leave its only payment out. A camt file can show that with no line, and a table cannot.
+    if not (moved or (account.layout is Layout.CAMT and any(each.status is Status.PAID for each in entries))):
         return 0
     since, until_ = int(min(each.taken_at for each in entries)) - 3600, int(time.time()) + BOOKING_SECONDS
     text = statement(moved, account.layout, account.twin.sample.currency, since, until_)
