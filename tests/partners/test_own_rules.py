@@ -95,10 +95,10 @@ def test_own_rules_come_first_and_only_unknown_ones_read_a_page():
 
 
 @pytest.mark.django_db
-def test_rules_cost_the_directory_no_query_until_they_change(django_assert_num_queries):
+def test_rules_cost_the_registry_no_query_until_they_change(django_assert_num_queries):
     load(SETTLED)
     load_registry()
-    with django_assert_num_queries(4):
+    with django_assert_num_queries(3):
         load_registry()
 
     load()
