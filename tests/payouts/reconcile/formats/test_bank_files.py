@@ -39,16 +39,19 @@ FILES = {
 each_format = pytest.mark.parametrize("reader", FILES, ids=lambda each: each.__name__.rpartition(".")[2])
 
 
-def expected_figures():
-    if not SAMPLES.exists():
-        return [pytest.param(None, marks=pytest.mark.skip(reason="The public samples are absent."))]
-    rows = csv.DictReader((SAMPLES / "expected.csv").read_text().splitlines())
-    return [pytest.param(row, id=row["file"]) for row in rows]
+def samples():
+    """Our own files, and other projects' public ones where a folder of them is beside the checkout."""
+    ours = {"entries": "2", "currency": "EUR", "debit_total": "20", "credit_total": "0", "balances_tie": "yes"}
+    for name, file in zip(("camt053", "mt940", "bai2"), FILES.values(), strict=True):
+        yield pytest.param(file, ours | {"format": name}, id=name)
+    if SAMPLES.exists():
+        for row in csv.DictReader((SAMPLES / "expected.csv").read_text().splitlines()):
+            yield pytest.param((SAMPLES / row["file"]).read_bytes(), row, id=row["file"])
 
 
-@pytest.mark.parametrize("expected", expected_figures())
-def test_public_samples(expected):
-    contents = read((SAMPLES / expected["file"]).read_bytes())
+@pytest.mark.parametrize(("file", "expected"), list(samples()))
+def test_a_sample_gives_its_known_totals(file, expected):
+    contents = read(file)
     totals = zip(*(expected[name].split(";") for name in ("currency", "debit_total", "credit_total")), strict=True)
     assert contents.format.lower().replace(".", "") == expected["format"]
     assert contents.entries == int(expected["entries"])
