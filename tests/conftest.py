@@ -23,10 +23,9 @@ from tests.support.templates import undefined_in_templates  # noqa: F401 (every 
 HAS_OWN_POSTGRES = not os.environ.get("DATABASE_URL")
 # The files and folders whose tests take longest, most of it in other processes. Each row starts on a worker of its own.
 STARTED_FIRST = (
-    ("project/devtools/test_drill.py",),
-    ("project/test_processes.py", "project/test_deployment.py", "pages/test_monitoring.py"),
-    ("browser/test_demo.py", "project/test_backups.py", "test_upgrade.py", "test_roles.py", "test_openapi.py"),
-    ("browser/test_looks.py", "browser/"),
+    ("project/devtools/test_drill.py", "project/test_backups.py", "pages/test_monitoring.py"),
+    ("project/test_processes.py", "project/test_deployment.py", "test_upgrade.py", "test_roles.py", "test_openapi.py"),
+    ("browser/test_demo.py", "browser/test_looks.py", "browser/"),
 )
 # Nothing here outlasts the run. The tests that crash a server have their own.
 NOT_DURABLE = {"fsync": "off", "full_page_writes": "off", "wal_level": "minimal", "max_wal_senders": "0"}

@@ -12,7 +12,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 QUICK_CHECKS = [["ruff", "check"], ["ruff", "format", "--check"]]
 SLOW_CHECKS = [["mypy"], ["lint-imports"]]  # run beside the tests
 COMPILE = ["pytest", "--collect-only"]  # once, or in a new checkout every worker would compile everything
-ALL_TESTS = ["pytest", "--quiet", "--numprocesses=4", "--dist=worksteal"]  # many tests wait on other processes
+ALL_TESTS = ["pytest", "--quiet", "--numprocesses=3", "--dist=worksteal"]  # many tests wait on other processes
 
 
 class Command(BaseCommand):
