@@ -46,11 +46,6 @@ from django.core.management import call_command
 from django.db import connection
 from django.test import Client
 from django.test.utils import setup_test_environment
-from payouts.alerts.delivering import deliver_alerts
-from payouts.directory import load_directory
-from payouts.monitoring.heartbeats import Heart
-from payouts.sla.counting import count_changes
-from project.harness import payout, wait_for
 
 from partners import credentials
 from partners.models import MaintenanceWindow
@@ -59,14 +54,19 @@ from partners.sandbox.books import Books, Entry
 from partners.sandbox.server import serving
 from partners.sandbox.twins import TWINS
 from payouts import clock, models, purging, store
+from payouts.alerts.delivering import deliver_alerts
 from payouts.alerts.jobs import tend_alerts, tend_floats
 from payouts.api.keys import create_key
+from payouts.directory import load_directory
 from payouts.intake.history import import_history
+from payouts.monitoring.heartbeats import Heart
 from payouts.policy import snapshot
 from payouts.policy.facts import Due
 from payouts.policy.references import derive_references
 from payouts.reconcile import jobs as statement_jobs
 from payouts.recovery.jobs import tend_recovery
+from payouts.sla.counting import count_changes
+from project.harness import payout, wait_for
 from project.running.schema import migrate
 from project.running.servers import postgres_program, private_servers
 from tests import test_signing_in as signing_in
