@@ -53,7 +53,9 @@ def test_refusals_in_flight_at_two_workers_make_one_dead_letter_and_one_step_pay
     desk.order_many(80)
     desk.start(workers=2)
     desk.until(lambda: counts(desk) == (1, 1, 78) and models.FloatHold.objects.filter(balance="49.50").exists())
-    assert (len(vendor.requests("send")), desk.alerts()) == (50, [("insufficient_funds", "notify")])
+    # Those in flight, and one more if the payout that was taken freed its place before a refusal was stored.
+    assert len(vendor.requests("send")) in (50, 51)
+    assert desk.alerts() == [("insufficient_funds", "notify")]
     assert models.Event.objects.filter(type="payout.dead_letter").count() == 1
     waiting = models.Payout.objects.filter(state="queued", error_code="insufficient_funds").first()
     assert "once the float is topped up" in person.get(f"/payouts/{waiting.id}/").context["sentence"]
