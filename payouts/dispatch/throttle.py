@@ -21,7 +21,7 @@ BURST = timedelta(milliseconds=50)  # how much of max_per_second may be saved up
 LONGEST_TRIAL = timedelta(minutes=2)  # a longer one had nothing to send, and the partner may have been up
 
 # By hand, since the ORM would take a third of a small lease's time to compose these.
-_COLUMNS = ("next_call_at", "wait_until", "breaker", "run", "probes", "probe_at")
+_COLUMNS = tuple(each.name for each in PartnerThrottle._meta.concrete_fields if each.name not in ("partner", "holders"))
 _LOCK = f"""
     SELECT holders::text, {", ".join(_COLUMNS)} FROM payouts_gate AS t JOIN partners_partner AS p ON p.slug = partner_id
     WHERE partner_id = $1 AND p.changed_at = $2 FOR UPDATE OF t SKIP LOCKED
