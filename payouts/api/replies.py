@@ -195,7 +195,7 @@ class Statement(BaseModel):
 class Discrepancy(BaseModel):
     id: int
     kind: DiscrepancyKind
-    partner: str
+    partner: str | None
     payout: UUID | None
     transfer_number: int | None
     statement: int | None

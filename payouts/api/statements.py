@@ -19,7 +19,7 @@ from payouts.intake.schemas import Text
 from payouts.jobs.scheduler import Job
 from payouts.models import KeyScope, Statement
 from payouts.policy.facts import NotAllowedError
-from payouts.policy.states import DiscrepancyKind
+from payouts.policy.states import QUEUED_KINDS
 from payouts.reconcile import effects, uploads
 from payouts.reconcile.discrepancies.filters import STATUSES, select_discrepancies
 from payouts.reconcile.statements.forms import StatementForm
@@ -44,7 +44,7 @@ _FORM_SCHEMA = {"type": "object", "properties": _FORM, "required": ["partner", "
 _UPLOAD = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FORM_SCHEMA}}}}
 _QUERY = {
     "status": {"type": "string", "enum": list(STATUSES), "default": "open"},
-    "kind": {"type": "string", "enum": list(DiscrepancyKind)},
+    "kind": {"type": "string", "enum": list(QUEUED_KINDS)},
     "suggested": {"type": "string", "enum": ["yes", "only", "no"]},
     "partner": _TEXT,
     "currency": _TEXT,

@@ -1,4 +1,4 @@
-"""Where a statement or a late reply disagrees with our records, and people's work on that."""
+"""Where a statement, a late reply or the ledger disagrees with our records, and people's work on that."""
 
 from enum import StrEnum
 
@@ -14,7 +14,7 @@ from payouts.models.fields import UNCHECKED, AmountField, InternalModel, choices
 from payouts.models.payouts import Payout
 from payouts.models.review import BulkState
 from payouts.models.statements import Statement
-from payouts.policy.states import DiscrepancyKind
+from payouts.policy.states import UNQUEUED_KINDS, DiscrepancyKind
 
 
 class DiscrepancyOutcome(StrEnum):
@@ -25,15 +25,16 @@ class DiscrepancyOutcome(StrEnum):
 
 
 class Discrepancy(InternalModel):
-    """It is about a transfer, or about a line of a statement that matches none."""
+    """It is about a transfer, a line of a statement that matches none, or a reference in the ledger."""
 
-    partner = models.ForeignKey(Partner, models.PROTECT, db_column="partner", db_index=False)
+    partner = models.ForeignKey(Partner, models.PROTECT, null=True, db_column="partner", db_index=False)
     kind = models.TextField(choices=choices(DiscrepancyKind))
     payout = models.ForeignKey(Payout, models.PROTECT, null=True, related_name="discrepancies", **UNCHECKED)
     transfer_number = models.IntegerField(null=True)
     occurrence = models.IntegerField(db_default=0)  # each further payment of one transfer has its own
     statement = models.ForeignKey(Statement, models.PROTECT, null=True, related_name="unknown_lines", **UNCHECKED)
     line_number = models.IntegerField(null=True)
+    ledger_reference = models.TextField(db_collation="C", db_default="")  # only the ledger's kinds have one
     detail = models.TextField()
     amount = AmountField()  # at stake
     currency = models.TextField()
@@ -66,6 +67,11 @@ class Discrepancy(InternalModel):
                 condition=Q(statement__isnull=False) & ~Q(outcome="cleared"),
                 name="one_discrepancy_per_line",
             ),
+            models.UniqueConstraint(
+                fields=["ledger_reference"],
+                condition=Q(ledger_reference__gt="", closed_at=None),
+                name="one_open_ledger_finding",
+            ),
         ]
         indexes = [
             models.Index(fields=["payout"], condition=Q(payout__isnull=False), name="discrepancies_by_payout"),
@@ -78,6 +84,12 @@ class Discrepancy(InternalModel):
                 name="most_urgent",
             ),
             models.Index(fields=["partner", "day"], name="discrepancies_by_day"),
+            models.Index(fields=["ledger_reference"], condition=Q(ledger_reference__gt=""), name="ledger_findings"),
+            models.Index(
+                fields=["id"],
+                condition=Q(closed_at=None, kind__in=list(map(str, UNQUEUED_KINDS))),
+                name="open_outside_the_queue",
+            ),
         ]
 
     def __str__(self) -> str:

@@ -25,7 +25,7 @@ from payouts.dispatch.floats.positions import positions
 from payouts.dispatch.settling import fallback_counts
 from payouts.jobs.heartbeats import live_workers
 from payouts.models import Alert, AlertDelivery, BreakerState, Installation, KeyScope, PartnerThrottle, Payout
-from payouts.policy.states import DiscrepancyKind, Severity, State
+from payouts.policy.states import QUEUED_KINDS, DiscrepancyKind, Severity, State
 from payouts.reconcile.discrepancies import queries as discrepancies
 from payouts.sla.measures import CALLS
 from payouts.sla.reading import Scope, SumsReader, read_sums
@@ -77,8 +77,8 @@ class _DeskCollector(Collector):
         yield _gauge("oldest_unsure_seconds", "The age of the oldest unsure payout.", ["partner"], unsure)
 
         counted = discrepancies.open_discrepancies().values_list("partner", "kind").annotate(n=Count("*"))
-        disagreeing = dict.fromkeys(product(slugs, DiscrepancyKind), 0)
-        disagreeing |= {(slug, DiscrepancyKind(kind)): count for slug, kind, count in counted}
+        disagreeing = dict.fromkeys(product(slugs, QUEUED_KINDS), 0)
+        disagreeing |= {(slug or "", DiscrepancyKind(kind)): count for slug, kind, count in counted}
         yield _gauge("open_discrepancies", "Discrepancies not yet closed.", ["partner", "kind"], disagreeing)
 
         yield from self._floats()

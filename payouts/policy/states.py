@@ -187,6 +187,29 @@ class DiscrepancyKind(StrEnum):
     CURRENCY_MISMATCH = "currency_mismatch"
     ACCOUNT_MISMATCH = "account_mismatch"
     RETURNED = "returned"
+    REFUNDED_BUT_PAID = "refunded_but_paid"
+    REFUNDED_TWICE = "refunded_twice"
+    REFUND_DUE = "refund_due"
+    CHARGED_NOT_SENT = "charged_not_sent"
+    PAID_NOT_CHARGED = "paid_not_charged"
+    LEDGER_MISMATCH = "ledger_mismatch"
+    FEE_OVERCHARGED = "fee_overcharged"
+    FEE_UNDERCHARGED = "fee_undercharged"
+    RECALL = "recall"
+    SLA_CREDIT = "sla_credit"
+
+
+LEDGER_KINDS = (
+    DiscrepancyKind.REFUNDED_BUT_PAID,
+    DiscrepancyKind.REFUNDED_TWICE,
+    DiscrepancyKind.REFUND_DUE,
+    DiscrepancyKind.CHARGED_NOT_SENT,
+    DiscrepancyKind.PAID_NOT_CHARGED,
+    DiscrepancyKind.LEDGER_MISMATCH,
+)
+# Money that is owed although no two records disagree, so the queue of discrepancies leaves it out.
+UNQUEUED_KINDS = (DiscrepancyKind.RECALL, DiscrepancyKind.SLA_CREDIT)
+QUEUED_KINDS = tuple(kind for kind in DiscrepancyKind if kind not in UNQUEUED_KINDS)
 
 
 class LineKind(StrEnum):

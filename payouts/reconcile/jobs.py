@@ -4,13 +4,13 @@ The modules that read and match files are imported where they are used, so that 
 """
 
 from collections.abc import Callable
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
-from django.db.models import Min, Q
+from django.db.models import Min, Q, QuerySet
 
 from partners.models import Partner
 from payouts.base import clock
-from payouts.base.calendar import Interval
+from payouts.base.calendar import EARLIEST, Interval
 from payouts.base.progress import Progress, StageReporter
 from payouts.jobs import worklist
 from payouts.jobs.scheduler import Job
@@ -20,8 +20,9 @@ from payouts.models.statements import BUSY
 from payouts.reconcile.apply_lines import apply_new_lines, apply_waiting_lines
 from payouts.reconcile.effects import effects_recorder
 from payouts.reconcile.lines import delete_lines
-from payouts.reconcile.locks import partner_lock
+from payouts.reconcile.locks import partner_lock, partner_locked
 from payouts.reconcile.months.exports import freeze_exports, freeze_exports_of
+from payouts.sla.rollup import count_changes
 from payouts.store import files
 from payouts.store.db import session_lock
 
@@ -62,7 +63,16 @@ def sweep() -> None:
     """Our records go on changing after an import, and the lag runs out."""
     Statement.objects.filter(state__in=BUSY).exclude(problem="").update(problem="")
     files.delete_unused()
-    _for_each_partner(_sweep)
+    _for_each_partner(lambda partner: _sweep(partner, clock.now() - SWEPT_BACK))
+
+
+def catch_up() -> None:
+    """Brings every finding up to date, however old, with no worker running. It waits for a partner that is busy."""
+    count_changes()
+    for partner in _with_statements():
+        with partner_locked(partner.slug, wait_seconds=float("inf")):
+            _follow(partner)
+            _sweep(partner, EARLIEST)
 
 
 def _take_step(statement: Statement, progress: StageReporter) -> None:
@@ -97,19 +107,23 @@ def _follow(partner: Partner) -> None:
     apply_waiting_lines(partner)
 
 
-def _sweep(partner: Partner) -> None:
+def _sweep(partner: Partner, since: datetime) -> None:
     from payouts.reconcile.unmatched import find_missing_payouts, rematch_unknown_lines
 
     now, open_ = clock.now(), partner.discrepancy_set.filter(closed_at=None, statement__isnull=False)
-    first: date = min(open_.aggregate(first=Min("day"))["first"] or date.max, (now - SWEPT_BACK).date())
+    first: date = min(open_.aggregate(first=Min("day"))["first"] or date.max, since.date())
     rematch_unknown_lines(partner, first, date.max)
     apply_new_lines(partner)
-    find_missing_payouts(partner, Interval(now - SWEPT_BACK, now))
+    find_missing_payouts(partner, Interval(since, now))
+
+
+def _with_statements() -> QuerySet[Partner]:
+    return Partner.objects.filter(statements__counts=True).distinct()
 
 
 def _for_each_partner(work: Callable[[Partner], None]) -> None:
     """One that is busy waits for the next run."""
-    for partner in Partner.objects.filter(statements__counts=True).distinct():
+    for partner in _with_statements():
         with session_lock(*partner_lock(partner.slug)) as is_ours, Worker.beating():
             if is_ours:
                 work(partner)

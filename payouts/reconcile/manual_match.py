@@ -64,6 +64,7 @@ def could_change_a_payout(suggestions: Sequence[MatchSuggestion]) -> list[MatchS
 
 
 def record_as(discrepancy: Discrepancy, kind: LineKind, *, actor: str, reason: str) -> None:
+    assert discrepancy.partner_id
     with partner_locked(discrepancy.partner_id), transaction.atomic():
         still_open = Discrepancy.objects.filter(pk=discrepancy.pk, closed_at=None, statement__counts=True)
         line = StatementLine.objects.filter(

@@ -118,7 +118,7 @@ def approve(discrepancy_id: int, *, seen: str, user: User) -> None:
     shown = _proposal(discrepancy_id, seen)
     # The partner's lock comes before the row's, as in an import.
     changes_its_line = shown.recorded_as or shown.match_payout_id
-    with partner_locked(shown.partner_id) if changes_its_line else nullcontext(), transaction.atomic():
+    with partner_locked(shown.partner_id or "") if changes_its_line else nullcontext(), transaction.atomic():
         it = _proposal(discrepancy_id, seen)
         if it.recorded_as:
             manual_match.record_as(it, LineKind(it.recorded_as), actor=it.decided_by, reason=it.reason)

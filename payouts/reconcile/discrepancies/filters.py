@@ -11,10 +11,10 @@ from django.urls import reverse
 from partners.models import Partner
 from payouts.alerts.incidents import payouts_of
 from payouts.models import Alert, Discrepancy, DiscrepancyOutcome, MatchSuggestion, Statement, StatementLine
-from payouts.models.fields import choices
-from payouts.policy.states import DiscrepancyKind
+from payouts.models.fields import choices, label
+from payouts.policy.states import QUEUED_KINDS, DiscrepancyKind
 from payouts.reconcile.discrepancies.forms import owner_choices
-from payouts.reconcile.discrepancies.queries import OPEN, PROPOSED, Discrepancies, days_covered, visible
+from payouts.reconcile.discrepancies.queries import OPEN, PROPOSED, Discrepancies, days_covered, queued
 from payouts.ui.lists import Selection, choice_filter, day_filter, model_filter
 
 STATUSES = {
@@ -42,7 +42,7 @@ class DiscrepancyFilter(django_filters.FilterSet):  # type: ignore[misc]
         label="Status",
         empty_label=None,
     )
-    kind = choice_filter("Kind", choices(DiscrepancyKind))
+    kind = choice_filter("Kind", [(kind.value, label(kind)) for kind in QUEUED_KINDS])
     partner = model_filter("Partner", Partner)
     since = day_filter("From", field_name="day", lookup_expr="gte")
     until = day_filter("To", field_name="day", lookup_expr="lte")
@@ -83,7 +83,7 @@ class DiscrepancyFilter(django_filters.FilterSet):  # type: ignore[misc]
 def select_discrepancies(query: QueryDict, ticked: Sequence[str] = ()) -> Selection[Discrepancy]:
     usual = "urgent" if (query.get("status") or "open") in ("open", "proposed") else "newest"
     return Selection(
-        visible(),
+        queued(),
         DiscrepancyFilter,
         query,
         title="Discrepancies",

@@ -10,6 +10,7 @@ from django.db.models import Count, F, Min, Q, QuerySet, Sum, Window
 from django.db.models.functions import RowNumber
 
 from payouts.models import Discrepancy, DiscrepancyOutcome, Statement, StatementLine, StatementSection, StatementState
+from payouts.policy.states import UNQUEUED_KINDS
 
 Discrepancies = QuerySet[Discrepancy]
 
@@ -25,15 +26,20 @@ def visible() -> Discrepancies:
     return Discrepancy.objects.exclude(statement__in=_unsettled())
 
 
+def queued() -> Discrepancies:
+    return visible().exclude(kind__in=UNQUEUED_KINDS)
+
+
 def open_discrepancies() -> Discrepancies:
-    return visible().filter(OPEN)
+    return queued().filter(OPEN)
 
 
 def open_count() -> int:
-    """Every page shows it. Counted in two parts, it reads indexes, and not every row."""
+    """Every page shows it. Counted in parts, it reads indexes, and not every row."""
     stored = Discrepancy.objects.filter(OPEN)
-    hidden = stored.filter(statement__in=list(_unsettled()))
-    return max(stored.count() - hidden.exclude(outcome=DiscrepancyOutcome.CLEARED).count(), 0)
+    hidden = stored.filter(statement__in=list(_unsettled())).exclude(outcome=DiscrepancyOutcome.CLEARED)
+    left_out = hidden.values("id").union(stored.filter(kind__in=UNQUEUED_KINDS).values("id"), all=True)
+    return max(stored.count() - left_out.count(), 0)
 
 
 def proposed() -> Discrepancies:
@@ -88,6 +94,7 @@ def days_covered(statement: Statement) -> set[tuple[str, tuple[date, date]]]:
 
 def statements_covering(missing: Discrepancy) -> QuerySet[Statement]:
     """Those that should have had a line for it."""
+    assert missing.partner
     start = datetime.combine(missing.day, time(), missing.partner.statement_zone)
     sections = StatementSection.objects.filter(
         currency=missing.currency, since__lt=start + timedelta(days=1), until__gt=start
