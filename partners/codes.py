@@ -10,6 +10,13 @@ import pycountry
 
 # Digits after the point. Gold, drawing rights and the like have none, and are not currencies to pay in.
 EXPONENTS: dict[str, int] = {each.code: each.exponent for each in iso4217.Currency if each.exponent is not None}
+# The codes that ISO 4217 has withdrawn since 2000, by their digits. Old records have them, and no new order may.
+_WITHDRAWN = {
+    0: "BEF BYR ESP GRD ITL LUF MGF PTE TRL",
+    2: "AFA ANG ATS AZM BGN CSD CUC CYP DEM EEK FIM FRF GHC GWP HRK IEP LTL LVL MRO MTL MZM NLG ROL SDD SIT SKK SLL "
+    "SRG STD TMM VEB VEF YUM ZMK ZWD ZWL ZWN ZWR",
+}
+RECORDED_EXPONENTS = {code: digits for digits, codes in _WITHDRAWN.items() for code in codes.split()} | EXPONENTS
 
 
 class Corridor(NamedTuple):
@@ -20,9 +27,9 @@ class Corridor(NamedTuple):
     method: str
 
 
-def currency_code(text: str) -> str:
+def currency_code(text: str, *, may_be_withdrawn: bool = False) -> str:
     code = text.strip().upper()
-    if code not in EXPONENTS:
+    if code not in (RECORDED_EXPONENTS if may_be_withdrawn else EXPONENTS):
         raise ValueError("Not an ISO 4217 currency code, such as ZMW.")
     return code
 
@@ -44,7 +51,7 @@ def country_name(code: str) -> str:
 
 def in_decimals(amount: Decimal, currency: str) -> Decimal:
     """With the currency's own number of decimals, unless that would round it."""
-    usual = Decimal(f"{amount:z.{EXPONENTS.get(currency, 2)}f}")
+    usual = Decimal(f"{amount:z.{RECORDED_EXPONENTS.get(currency, 2)}f}")
     return usual if usual == amount else amount.normalize()
 
 

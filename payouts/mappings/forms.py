@@ -132,7 +132,7 @@ class MappingForm(forms.Form, Generic[AnyMapping]):
 
     def clean_currency(self) -> str:
         try:
-            return currency_code(self.cleaned_data["currency"]) if self.cleaned_data["currency"] else ""
+            return currency_code(given, may_be_withdrawn=True) if (given := self.cleaned_data["currency"]) else ""
         except ValueError as error:
             raise forms.ValidationError(str(error)) from None
 

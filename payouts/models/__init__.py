@@ -49,13 +49,12 @@ from payouts.models.payouts import Call, Event, Payout, SearchTerm, Transfer
 from payouts.models.review import Attachment, BulkAction, BulkRow, BulkRowStatus, BulkState, Decision, PayoutCase
 from payouts.models.sla import CountedAttempt, CountedTransfer, Outage, SlaReport, SlaSum, SlaSumsState, UncountedPayout
 from payouts.models.statements import (
-    FilePart,
     LineSum,
-    SavedMapping,
     SignOff,
     Statement,
     StatementLine,
     StatementSection,
     StatementState,
 )
+from payouts.models.uploads import FilePart, Import, ImportKind, SavedMapping, Upload, UploadState
 from payouts.models.webhooks import Endpoint, EndpointCursor, Webhook, WebhookState

@@ -1,85 +1,27 @@
 """Partners' statements, their lines, and the months that were signed off."""
 
 from decimal import Decimal
-from enum import StrEnum
 
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
 from partners.models import Partner
-from payouts.base.progress import Progress
 from payouts.models.fields import UNCHECKED, AmountField, InternalModel, choices
 from payouts.models.payouts import Payout
+from payouts.models.uploads import Upload, UploadState
 from payouts.policy.states import LineKind, LineStatus
 
-
-class StatementState(StrEnum):
-    UNCONFIRMED = "unconfirmed"  # a person is to see what it would change, and then import or cancel it
-    IMPORTING = "importing"
-    NEEDS_MAPPING = "needs_mapping"
-    HELD = "held"  # it seems to be another partner's
-    REFUSED = "refused"
-    IMPORTED = "imported"
-    WITHDRAWING = "withdrawing"
-    WITHDRAWN = "withdrawn"
+StatementState = UploadState
 
 
-BUSY = (StatementState.IMPORTING, StatementState.WITHDRAWING)
-
-
-class FilePart(InternalModel):
-    """A large file is kept in parts, so that no transaction that writes it is long."""
-
-    pk = models.CompositePrimaryKey("file", "number")
-    file = models.UUIDField()
-    number = models.IntegerField()
-    content = models.BinaryField()
-
-
-class SavedMapping(InternalModel):
-    """How to read one of a partner's tables."""
-
-    partner = models.ForeignKey(Partner, models.CASCADE, db_column="partner", related_name="mappings")
-    settings = models.JSONField()
-    saved_at = models.DateTimeField()
-    saved_by = models.TextField()
-
-    class Meta(InternalModel.Meta):
-        db_table = "payouts_mapping"
-
-
-class Statement(InternalModel):
+class Statement(Upload):
     partner = models.ForeignKey(Partner, models.PROTECT, db_column="partner", related_name="statements")
-    name = models.TextField()
-    file = models.UUIDField()
-    sha256 = models.TextField()
-    uploaded_at = models.DateTimeField()
-    uploaded_by = models.TextField()
-    mapping = models.JSONField(null=True)  # the settings that it is read with, if it takes any
-    # What its uploader said of it.
-    covers_from = models.DateField(null=True)
-    covers_to = models.DateField(null=True)
-    is_partial = models.BooleanField(default=False)
     is_vouched_for = models.BooleanField(default=False)  # as this partner's, though it seemed not to be
     # The same file, as it was read with another mapping. Importing this one withdraws that one.
     replaces = models.ForeignKey("self", models.SET_NULL, null=True, related_name="replacements", db_index=False)
-
-    state = models.TextField(choices=choices(StatementState))
-    counts = models.BooleanField(default=False)  # until this is set, nothing that belongs to it may be read
-    problem = models.TextField(default="")
-    step = models.TextField(default="")
-    percent = models.SmallIntegerField(default=0)
-
     format = models.TextField(default="")
     layout = models.TextField(default="")
-    first_day = models.DateField(null=True)  # of its lines
-    last_day = models.DateField(null=True)
-    remarks = models.JSONField(default=list)
-    summary = models.JSONField(default=dict)  # what its import found
-    # What importing it would change or, once it is imported, what withdrawing it would. A job works that out.
-    preview = models.JSONField(null=True)
-    is_preview_due = models.BooleanField(db_default=False, default=False)
 
     def __str__(self) -> str:
         return f"Statement {self.pk}"
@@ -88,30 +30,9 @@ class Statement(InternalModel):
         return reverse("statement", args=[self.pk])
 
     @property
-    def is_busy(self) -> bool:
-        return self.state in BUSY
-
-    @property
-    def is_worked_on(self) -> bool:
-        return self.is_busy or self.is_preview_due
-
-    @property
     def replaced(self) -> "Statement | None":
         """The earlier reading that this one is yet to take the place of."""
         return self.replaces if self.replaces and self.replaces.counts else None
-
-    @property
-    def progress(self) -> Progress:
-        return Progress(self.percent, 100, self.problem or self.step or "Waiting for a worker")
-
-    def store_progress(self, progress: Progress) -> None:
-        Statement.objects.filter(pk=self.pk).update(step=progress.label, percent=progress.done)
-
-    def end(self, state: StatementState, problem: str = "") -> None:
-        self.state, self.problem, self.step, self.percent = state, problem, "", 0
-        self.is_preview_due, self.preview = False, None
-        self.summary.pop("tries", None)
-        self.save(update_fields=["state", "problem", "step", "percent", "summary", "is_preview_due", "preview"])
 
 
 class StatementSection(InternalModel):

@@ -16,7 +16,7 @@ from payouts.jobs import worklist
 from payouts.jobs.scheduler import Job
 from payouts.jobs.worker import Worker
 from payouts.models import Statement, StatementState
-from payouts.models.statements import BUSY
+from payouts.models.uploads import BUSY
 from payouts.reconcile.apply_lines import apply_new_lines, apply_waiting_lines
 from payouts.reconcile.effects import effects_recorder
 from payouts.reconcile.lines import delete_lines

@@ -36,7 +36,7 @@ def map_statement(request: HttpRequest, statement_id: int) -> HttpResponse:
 @needs("reconcile")
 def edit_mapping(request: HttpRequest, mapping_id: int) -> HttpResponse:
     """On the newest file that was read with it."""
-    mapping = SavedMapping.objects.filter(pk=mapping_id).first()
+    mapping = SavedMapping.objects.filter(pk=mapping_id, kind=None).first()
     if not (mapping and (statement := _read_with(mapping).first())):
         messages.error(request, "That mapping has been changed or removed, or no file was read with it.")
         return screen.leave_screen(request, reverse("mappings"))
@@ -66,7 +66,7 @@ def _map(request: HttpRequest, statement: Statement, edited: StatementLayout | N
 @needs("view_account")
 def mappings(request: HttpRequest) -> HttpResponse:
     rows = []
-    for mapping in SavedMapping.objects.select_related("partner").order_by("partner", "-saved_at"):
+    for mapping in SavedMapping.objects.filter(kind=None).select_related("partner").order_by("partner", "-saved_at"):
         outdated = _read_with(mapping).filter(state=StatementState.IMPORTED).exclude(mapping=mapping.settings)
         rows.append((mapping, StatementLayout.from_settings(mapping.settings), outdated[:MAX_OUTDATED_SHOWN]))
     return render(request, "reconcile/mappings/list.html", {"saved": rows, "presets": PRESETS})
@@ -80,7 +80,10 @@ def remove_mapping(request: HttpRequest, mapping_id: int) -> HttpResponse:
         reason = given_reason(request.POST)
         for mapping in SavedMapping.objects.select_for_update().filter(pk=mapping_id):
             audit.record(
-                user_of(request), "mapping.removed", mapping.partner_id, f"{mapping.settings['name']}. {reason}"
+                user_of(request),
+                "mapping.removed",
+                mapping.partner_id or str(mapping.kind),
+                f"{mapping.settings['name']}. {reason}",
             )
             mapping.delete()
     return redirect("mappings")

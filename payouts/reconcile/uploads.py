@@ -13,12 +13,12 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.jobs.scheduler import Job
 from payouts.models import SignOff, Statement, StatementState
+from payouts.models.uploads import STOPPED
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.effects import Effect, Effects, preview_of
 from payouts.reconcile.locks import partner_locked
 from payouts.store import files
 
-STOPPED = (StatementState.UNCONFIRMED, StatementState.NEEDS_MAPPING, StatementState.HELD, StatementState.REFUSED)
 OUT_OF_DATE = "Payouts may have changed since that was worked out. Look at it again."
 _AS_UPLOADED = (
     *("partner", "name", "file", "sha256", "uploaded_at", "uploaded_by"),

@@ -1,6 +1,6 @@
 """Every file that is uploaded or frozen. They are in the database, so that every machine and every backup has them.
 
-A file lasts while a statement, a payout file, a sign-off or an attachment names it. Any other is deleted after a day.
+A file lasts while an upload, a payout file, a sign-off or an attachment names it. Any other is deleted after a day.
 """
 
 import hashlib
@@ -24,6 +24,8 @@ _PART = "SELECT content FROM payouts_filepart WHERE (file, number) = ($1, $2)"
 _DELETE_UNUSED = """
     DELETE FROM payouts_filepart WHERE file < $1 AND file NOT IN (SELECT file FROM payouts_statement)
         AND file NOT IN (SELECT file FROM payouts_batch)
+        AND file NOT IN (SELECT file FROM payouts_import)
+        AND file NOT IN (SELECT bad_rows FROM payouts_import WHERE bad_rows IS NOT NULL)
         AND NOT EXISTS (SELECT FROM payouts_attachment WHERE id = file AND NOT purged)
         AND file::text NOT IN (SELECT each.value FROM payouts_signoff, jsonb_each_text(files) AS each)
 """

@@ -3,14 +3,14 @@
 import re
 from decimal import Decimal
 
-from partners.codes import EXPONENTS
+from partners.codes import RECORDED_EXPONENTS
 from payouts.tables.cells import ROUNDED, Cell, text_of
 
 MAX_WHOLE_DIGITS = 14
 
 _CODES = {"€": "EUR", "£": "GBP", "₦": "NGN", "₹": "INR", "₱": "PHP", "₵": "GHS", "GH₵": "GHS", "US$": "USD"}
 _CODES |= {"KSH": "KES", "KSHS": "KES", "USH": "UGX", "TSH": "TZS", "FRW": "RWF", "RP": "IDR", "ZŁ": "PLN"}
-CURRENCY_BY_NAME = _CODES | {code: code for code in EXPONENTS}
+CURRENCY_BY_NAME = _CODES | {code: code for code in RECORDED_EXPONENTS}
 # These name no one currency. Each has those that it may stand for.
 _SHARED_NAMES = {"K": "ZMW MWK MMK PGK", "ZK": "ZMW", "MK": "MWK", "R": "ZAR", "N": "NGN", "RS": "INR PKR LKR NPR MUR"}
 _SHARED_NAMES |= {"RF": "RWF MVR", "FR": "CHF XOF XAF RWF BIF CDF GNF", "KR": "SEK NOK DKK ISK", "SH": "KES UGX TZS"}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from partners.codes import EXPONENTS
+from partners.codes import EXPONENTS, RECORDED_EXPONENTS
 from payouts.tables import amount_grammar as grammar
 from payouts.tables.amount_grammar import LETTER, MAX_WHOLE_DIGITS
 from payouts.tables.cells import MAX_EXACT_DIGITS, ROUNDED, Cell, Hint, Hints, text_of
@@ -139,7 +139,7 @@ def with_settled_amounts(
         if row := rows.filter(value != value.floor())["row"].first():
             cause = "has an amount with decimals, but the mapping has amounts in minor units."
             raise NeedsMappingError(f"Row {row!s} {cause}")
-        units = {code: Decimal(1).scaleb(-exponent) for code, exponent in EXPONENTS.items()}
+        units = {code: Decimal(1).scaleb(-exponent) for code, exponent in RECORDED_EXPONENTS.items()}
         value = (value * pl.col(currency).cast(pl.String).replace_strict(units, return_dtype=AMOUNT)).cast(AMOUNT)
     return rows.with_columns(value.alias(field)).drop(f"{field} open")
 
@@ -217,7 +217,7 @@ def _settled(value: pl.Expr, is_comma: pl.Expr, mark: DecimalMark | None) -> pl.
 
 def _mark_by_whole_units(rows: pl.DataFrame) -> DecimalMark | None:
     """Where nothing else shows the decimal mark, 1,250 UGX does: nobody can be paid one and a quarter."""
-    without_decimals = [code for code, exponent in EXPONENTS.items() if not exponent]
+    without_decimals = [code for code, exponent in RECORDED_EXPONENTS.items() if not exponent]
     is_whole_only = pl.col("currency").cast(pl.String).is_in(without_decimals)
     amount, is_comma = pl.col("amount"), pl.col("amount open")
     separators = rows.select(is_comma.filter(is_whole_only, amount != amount.floor()).drop_nulls()).to_series()

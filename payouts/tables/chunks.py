@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from partners.codes import EXPONENTS
+from partners.codes import RECORDED_EXPONENTS
 from payouts.tables.amount_grammar import CURRENCY_BY_NAME, currency_in_heading
 from payouts.tables.amounts import marks_shown, read_amounts
 from payouts.tables.cells import INVISIBLE, MAX_EXACT_DIGITS, PLACEHOLDERS, ROUNDED, Hint, Hints, NonDataRow, text_of
@@ -23,7 +23,7 @@ from payouts.tables.mappings import TableMapping
 
 CHUNKS_AT_ONCE = 2
 MAX_IDENTIFIER_CHARACTERS = 200
-CURRENCY = pl.Enum(sorted(EXPONENTS))
+CURRENCY = pl.Enum(sorted(RECORDED_EXPONENTS))
 
 # Spaces and figures of other widths, accents that are apart from their letters, and a cell that is forced to be text.
 _NOT_PLAIN = f"{INVISIBLE.pattern}|[\u00a0\u2000-\u200a\u202f\uff00-\uffef\u0300-\u036f]"

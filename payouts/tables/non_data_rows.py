@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import polars as pl
 
-from partners.codes import EXPONENTS
+from partners.codes import RECORDED_EXPONENTS
 from payouts.tables.amount_grammar import possible_amounts
 from payouts.tables.cells import Cell, NonDataRow, text_of
 from payouts.tables.chunks import Chunk
@@ -152,7 +152,7 @@ def read_titles(rows: Iterable[Sequence[str]]) -> Titles:
     since, until, zone = read_date(one["from"]), read_date(one["to"]), None
     with suppress(ZoneInfoNotFoundError, ValueError, OSError):  # none is named, or none that exists
         zone = ZoneInfo(one["zone"])
-    currency = one["currency"].upper() if one["currency"].upper() in EXPONENTS else ""
+    currency = one["currency"].upper() if one["currency"].upper() in RECORDED_EXPONENTS else ""
     return Titles((since, until) if since and until else (), one["opening"], one["closing"], currency, zone)
 
 
@@ -180,5 +180,7 @@ def _values_of(label: str, cells: Sequence[str]) -> Iterable[str]:
         if found := re.fullmatch(rf"(?i)(?:{label})(?: \(.*\))? ?(?::(.*))?", cell):
             values = [each for each in ((found[1] or "").strip(), *cells[place + 1 :]) if each]
             if label != "currency":
-                values = [each for each in values if each.upper() not in EXPONENTS and not _DATE.fullmatch(each)]
+                values = [
+                    each for each in values if each.upper() not in RECORDED_EXPONENTS and not _DATE.fullmatch(each)
+                ]
             yield from values[:1]

@@ -8,7 +8,7 @@ import polars as pl
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from partners.codes import EXPONENTS, in_decimals
+from partners.codes import RECORDED_EXPONENTS, in_decimals
 from payouts.base.file_limits import MAX_STATEMENT_BYTES
 from payouts.reconcile.formats.contents import StatementContents
 from payouts.reconcile.formats.reading import read_statement
@@ -99,7 +99,7 @@ def _figure(amount: Decimal | None, currency: str) -> str | None:
 def _as_text(lines: pl.DataFrame) -> pl.DataFrame:
     def figures(name: str) -> pl.Expr:
         currency = pl.col("sent_currency" if name == "sent_amount" else "currency")
-        decimals = currency.replace_strict(EXPONENTS, default=2, return_dtype=pl.Int32)
+        decimals = currency.replace_strict(RECORDED_EXPONENTS, default=2, return_dtype=pl.Int32)
         text = pl.col(name).cast(pl.String)
         length = text.str.len_bytes().cast(pl.Int32) - AMOUNT.scale + decimals
         without_zeros = text.str.strip_chars_end("0").str.len_bytes()

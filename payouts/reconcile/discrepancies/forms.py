@@ -7,7 +7,7 @@ from typing import Any
 from django import forms
 from django.contrib.auth.models import User
 
-from partners.codes import EXPONENTS, in_decimals
+from partners.codes import RECORDED_EXPONENTS, in_decimals
 from payouts.models import Discrepancy, DiscrepancyOutcome, StatementLine
 from payouts.models.fields import label
 from payouts.policy.states import LineKind
@@ -64,7 +64,7 @@ class OutcomeForm(ExplanationForm):
 
     def clean_amount(self) -> Decimal:
         text, at_stake, currency = self.cleaned_data["amount"], self.at_stake, self.currency
-        places = EXPONENTS.get(currency, 2)
+        places = RECORDED_EXPONENTS.get(currency, 2)
         if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
             amounts = {Decimal(text)}
         else:

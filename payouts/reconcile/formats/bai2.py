@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
-from partners.codes import EXPONENTS
+from partners.codes import RECORDED_EXPONENTS
 from payouts.reconcile.formats import bank
 from payouts.reconcile.formats.bank import DAY, NO_COVER, BadEntryError, BankLine, BankSection, quoted
 from payouts.reconcile.formats.contents import StatementContents, StatementError
@@ -172,7 +172,7 @@ class _Bai2Reader:
 
     def _account(self, record: _Bai2Record) -> None:
         name, currency = record.take(), (record.take() or self.currency).upper()
-        if currency not in EXPONENTS:
+        if currency not in RECORDED_EXPONENTS:
             raise BadEntryError(f"{quoted(currency)} is not an ISO 4217 currency, so its decimals are not known.")
         self.account, self.summary = self.builder.open(name, currency), {}
         while record.has_more():
@@ -203,7 +203,7 @@ class _Bai2Reader:
         if (units := record.take_number("amount")) is None:
             return None
         self.sums["49"] += units
-        amount = Decimal(units).scaleb(-EXPONENTS[self.account.currency])
+        amount = Decimal(units).scaleb(-RECORDED_EXPONENTS[self.account.currency])
         return bank.parse_amount(f"{abs(amount):f}").copy_sign(amount)
 
     def _trailer(self, record: _Bai2Record) -> None:
@@ -222,7 +222,9 @@ class _Bai2Reader:
     def _other_totals(self, found: int) -> set[int]:
         """A total that leaves out the account's balances, or nets its movements, also shows that none was lost."""
         account = self.account
-        credit, debit = (int(each.scaleb(EXPONENTS[account.currency])) for each in (account.credit, account.debit))
+        credit, debit = (
+            int(each.scaleb(RECORDED_EXPONENTS[account.currency])) for each in (account.credit, account.debit)
+        )
         balances = found - credit - debit
         return {credit + debit, credit - debit, debit - credit, balances + credit - debit} - {0}
 

@@ -19,7 +19,7 @@ from payouts.base import clock
 from payouts.base.calendar import DAY, next_month
 from payouts.jobs.scheduler import Job
 from payouts.models import Discrepancy, DiscrepancyOutcome, Payout, SignOff
-from payouts.models.statements import BUSY
+from payouts.models.uploads import BUSY
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import State
 from payouts.reconcile import coverage, locks

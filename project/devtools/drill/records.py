@@ -22,7 +22,7 @@ from payouts.models import (
     Statement,
     Transfer,
 )
-from payouts.models.statements import BUSY
+from payouts.models.uploads import BUSY
 from payouts.policy.states import NOT_OVER, DiscrepancyKind, State
 from payouts.recovery import actions
 from payouts.store import db, registry

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from partners.codes import EXPONENTS
+from partners.codes import RECORDED_EXPONENTS
 from payouts.reconcile.formats.table.layouts import (
     WORD_HEADINGS,
     DirectionMeaning,
@@ -22,7 +22,7 @@ from payouts.tables.mappings import DateOrder, DecimalMark, heading_key
 
 _Rows = Sequence[Sequence[str]]
 
-_NOTE = re.compile(rf"(\((UTC|GMT|\W*|[2-9]|{'|'.join(EXPONENTS)})\) ?)+$", re.IGNORECASE)
+_NOTE = re.compile(rf"(\((UTC|GMT|\W*|[2-9]|{'|'.join(RECORDED_EXPONENTS)})\) ?)+$", re.IGNORECASE)
 _WISE_HISTORY_KEYS = (
     "id status direction createdon finishedon sourcefeeamount sourcefeecurrency targetfeeamount targetfeecurrency "
     "sourcename sourceamountafterfees sourcecurrency targetname targetamountafterfees targetcurrency exchangerate "

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 from msgspec.structs import replace
 
-from partners.codes import EXPONENTS
+from partners.codes import RECORDED_EXPONENTS
 from payouts.policy.states import PAYMENTS, LineKind
 from payouts.reconcile.formats.contents import LINES, StatementContents, StatementError
 from payouts.reconcile.formats.table import line_kinds, sections, unread
@@ -194,7 +194,7 @@ def _remarks_on_statuses(lines: pl.DataFrame, hints: Hints) -> Iterator[str]:
 
 def _remarks_on_decimals(lines: pl.DataFrame) -> Iterator[str]:
     for currency in sorted(lines["currency"].unique()):
-        is_finer = pl.col("amount") != pl.col("amount").truncate(EXPONENTS[currency])
+        is_finer = pl.col("amount") != pl.col("amount").truncate(RECORDED_EXPONENTS[currency])
         rows = lines.select(pl.col("row").filter(is_finer, pl.col("kind").is_in(PAYMENTS), currency=currency).first())
         if row := rows.item():
             yield f"Row {row} has more decimals than {currency} has. Nothing was rounded."

@@ -1,0 +1,1 @@
+"""The company's own files: its history and its ledger."""
