@@ -24,6 +24,7 @@ from payouts.models.approvals import (
     ProposalState,
 )
 from payouts.models.batches import Batch, BatchRow, BatchRowStatus, BatchState
+from payouts.models.claims import Claim, ClaimItem, ClaimNote, Company, Recall
 from payouts.models.discrepancies import (
     Discrepancy,
     DiscrepancyBulkAction,

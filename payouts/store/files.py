@@ -28,6 +28,7 @@ _DELETE_UNUSED = """
         AND file NOT IN (SELECT bad_rows FROM payouts_import WHERE bad_rows IS NOT NULL)
         AND NOT EXISTS (SELECT FROM payouts_attachment WHERE id = file AND NOT purged)
         AND file::text NOT IN (SELECT each.value FROM payouts_signoff, jsonb_each_text(files) AS each)
+        AND file::text NOT IN (SELECT each.value FROM payouts_claim, jsonb_each_text(files) AS each)
 """
 
 
