@@ -56,11 +56,11 @@ class Payout(BaseModel):
     state: State
     partner: str | None = Field(description="The one that has it, or is to get it")
     error_code: ErrorCode | None
-    reason: Reason | None = Field(description="Why it is unsure or a dead letter, where the code does not tell")
+    reason: Reason | None = Field(description="Why it is unsure, a dead letter or returned, where no code tells")
     watched: bool = Field(description="Another sender sends it, and reports to us")
     safe_to_resend: bool
     resend_with: ResendWith | None
-    refunded: bool = Field(description="Its sender was already refunded, by an operator's word or an earlier event")
+    refunded: bool = Field(description="Its sender was already refunded, or another payout replaced it")
     returned_amount: Amount | None = Field(None, description="What came back, once it is returned. It may be less.")
     imported: bool = Field(False, description="It is imported history, so nobody is to refund or resend it")
     narration: str = ""
@@ -69,6 +69,7 @@ class Payout(BaseModel):
     metadata: dict[str, Any] = {}
     expires_at: datetime | None
     created_at: datetime
+    replaced_by: str | SkipJsonSchema[None] = Field(None, description="The reference that replaced a recalled payout")
 
 
 class ResendClaim(BaseModel):

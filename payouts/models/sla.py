@@ -57,6 +57,7 @@ class CountedTransfer(Counted):
     went_unsure = models.BooleanField()
     unsure_ms = models.BigIntegerField(null=True)
     calls = models.JSONField()  # how many of each `kind:code`
+    was_recalled = models.BooleanField(db_default=False)  # it came back because we asked
 
     class Meta(Counted.Meta):
         indexes = [

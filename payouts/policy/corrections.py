@@ -27,6 +27,9 @@ def take_back_payment(change: Change, transfer: Transfer) -> None:
     payout.control.paid_withdrawn |= payout.state is State.PAID
     change.clear(transfer, DiscrepancyKind.PAID_BUT_NOT_RECORDED)
     change.clear(transfer, DiscrepancyKind.PAID_TWICE)
+    if payout.is_recalled(transfer):  # what was never paid cannot come back
+        payout.control.recalled = 0
+        change.clear(transfer, DiscrepancyKind.RECALL)
     if len(paid := change.paid) == 1 and not payout.control.said_paid_outside:
         change.clear(paid[0], DiscrepancyKind.PAID_TWICE)
         if (payout.control.refunded or payout.control.refund_signalled) and (

@@ -10,6 +10,7 @@ from payouts.policy import (
     not_found,
     operator_actions,
     parking,
+    recalls,
     replies,
     restore_search,
     scheduling,
@@ -22,6 +23,7 @@ from payouts.policy.context import PolicyContext
 from payouts.policy.derived_state import DerivedState, NextSend, derive_state
 from payouts.policy.facts import (
     Approve,
+    AskBack,
     CallSlot,
     CheckNow,
     ClaimResend,
@@ -30,6 +32,7 @@ from payouts.policy.facts import (
     MakeCurrent,
     MoveToPartner,
     NeverSend,
+    NoteReplacement,
     OperatorFact,
     PartnerNews,
     Propose,
@@ -41,6 +44,7 @@ from payouts.policy.facts import (
     Retry,
     StatementLines,
     Stop,
+    WithdrawRecall,
 )
 from payouts.policy.milestones import note_milestones
 from payouts.policy.snapshot import Payout
@@ -105,6 +109,12 @@ def _apply_fact(change: Change, fact: Reevaluate | HoldForApproval | PartnerNews
         case ClaimResend():
             _update_state(change)  # time alone may have ended what was safe
             watched_senders.claim_resend(change, fact)
+        case AskBack():
+            recalls.ask_back(change, fact)
+        case WithdrawRecall():
+            recalls.withdraw(change, fact)
+        case NoteReplacement():
+            recalls.note_replacement(change, fact)
         case Stop():
             stopping.stop(change, fact)
         case CheckNow():
@@ -196,7 +206,7 @@ def _enter_state(change: Change, was: State | None, at: datetime | None) -> None
     type_ = f"payout.{state}"
     if state in REFUNDABLE:
         control.refunded |= control.refund_signalled
-        type_ = CLOSED_EVENT if control.refunded or control.is_history or change.imported else type_
+        type_ = CLOSED_EVENT if change.payout.is_made_good or control.is_history or change.imported else type_
         control.refund_signalled, control.stopped = True, state
     change.event(type_, at=at, payload=_payload(change) | ({"corrects": True} if corrects else {}))
 

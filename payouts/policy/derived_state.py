@@ -73,7 +73,8 @@ def derive_state(change: Change, *, afresh: bool) -> DerivedState:
     if payout.control.paid_outside:
         return DerivedState(State.PAID)
     if payout.control.stopped:
-        return DerivedState(payout.control.stopped, last, payout.error_code)
+        is_recalled = payout.control.stopped is State.RETURNED and payout.control.recalled
+        return DerivedState(payout.control.stopped, last, payout.error_code, Reason.RECALLED if is_recalled else None)
     if claim := payout.control.resend_claim:
         is_silent = change.now >= claim.until
         return (
@@ -83,7 +84,8 @@ def derive_state(change: Change, *, afresh: bool) -> DerivedState:
         return _while_live(change, statuses)
     returned = next((each for each, status in statuses if status is TransferStatus.RETURNED), None)
     if returned and not payout.control.is_said_to_be_paid:
-        return _once_checked(change, DerivedState(State.RETURNED, returned, returned.failure_code))
+        reason = Reason.RECALLED if payout.control.recalled else None
+        return _once_checked(change, DerivedState(State.RETURNED, returned, returned.failure_code, reason))
     if payout.control.hold:
         return DerivedState(State.HELD, last, reason=payout.control.hold)
     if payout.state is State.DEAD_LETTER and not (afresh or payout.control.refunded):

@@ -39,7 +39,11 @@ def flag_money_moved(
         return
     if now_is is TransferStatus.RETURNED:
         detail = f"The partner took the payment back. {how}".strip()
-        change.discrepancy(transfer, DiscrepancyFinding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=day))
+        if payout.is_recalled(transfer):  # it agrees with us, and the recall has whatever is still owed
+            change.clear(transfer, DiscrepancyKind.RETURNED)
+        else:
+            found = DiscrepancyFinding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=day)
+            change.discrepancy(transfer, found)
         evidence = transfer.evidence
         if evidence.return_reported or later(evidence.paid_at, evidence.first_failed_at or change.now):
             _clear_payment_discrepancies(change, transfer)
@@ -72,6 +76,8 @@ def discrepancy_of_payment(change: Change, transfer: Transfer) -> DiscrepancyFin
     if payout.control.refunded:
         detail = "The recipient was paid, and the sender was refunded too."
         return DiscrepancyFinding(DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE)
+    if payout.is_recalled(transfer) and payout.control.replaced_by:  # nobody was refunded, and the recall is open again
+        return None
     if transfer.closed or payout.control.refund_signalled:
         detail = f"A transfer that we had closed was paid, while the payout was {payout.state.in_words}."
         return DiscrepancyFinding(DiscrepancyKind.PAID_BUT_NOT_RECORDED, detail, AlertKind.PAID_LATE)

@@ -129,6 +129,23 @@ class ClaimResend(OperatorAction, frozen=True):
     id: str = ""
 
 
+class AskBack(OperatorAction, frozen=True):
+    """A recall of a payout that went to the wrong account."""
+
+    actor: str
+
+
+class WithdrawRecall(OperatorAction, frozen=True):
+    actor: str
+
+
+class NoteReplacement(OperatorAction, frozen=True):
+    """Another payout pays the right account in a recalled one's place, so its sender is owed no refund."""
+
+    actor: str
+    reference: str  # empty where none does after all
+
+
 class Stop(OperatorAction, frozen=True):
     state: State  # failed or cancelled
     actor: str
@@ -163,6 +180,9 @@ OperatorFact = (
     | NeverSend
     | MakeCurrent
     | ClaimResend
+    | AskBack
+    | WithdrawRecall
+    | NoteReplacement
     | Stop
     | Propose
     | Approve

@@ -96,6 +96,8 @@ def obstacle_to_new_start(change: Change) -> str:
         return "The caller was already told that this payout is over, and may have refunded it."
     if payout.control.refunded:
         return "Its sender was refunded, so it is never sent again."
+    if payout.control.replaced_by:
+        return f"{payout.control.replaced_by} replaced it, so it is never sent again."
     if payout.control.said_paid_outside:
         return (
             "Someone has said that it was paid outside the desk. Propose that again, to have it approved or rejected."

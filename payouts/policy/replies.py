@@ -9,7 +9,7 @@ from partners.errors import ErrorCode
 from partners.readings import NO_REPLY, SENDERS_OWN, CallKind, Reading, Verdict
 from partners.reply_fields import reply_group_of
 from payouts.base.accounts import AccountMatch, compare_accounts
-from payouts.policy import corrections, watched_senders
+from payouts.policy import corrections, recalls, watched_senders
 from payouts.policy.change import CallRow, Change, DiscrepancyFinding
 from payouts.policy.effects import act_on_error, flag_money_moved, note_returned_amount
 from payouts.policy.facts import NotAllowedError, Reply, Rereads
@@ -32,6 +32,7 @@ _STORED_PRECISION = timedelta(milliseconds=1)  # of a call's duration
 
 def apply_reply(change: Change, reply: Reply) -> None:
     transfer = _transfer_of(change, reply)
+    reply = recalls.without_fault(change, transfer, reply)
     evidence, reading, control = transfer.evidence, reply.reading, change.payout.control
     change.rows.append(call_row(change, transfer, reply))
     if not reply.authenticated:
@@ -307,7 +308,7 @@ def _reread_transfer(change: Change, transfer: Transfer, replies: list[Reply], f
     # The latest first, so that each is weighed against all that came after it.
     for reply in sorted(replies, key=lambda each: each.ended_at, reverse=True):
         if not _is_superseded(change, transfer, reply, fact.unread_at.get(transfer.reference)):
-            _apply_reread(change, transfer, reply)
+            _apply_reread(change, transfer, recalls.without_fault(change, transfer, reply))
     flag_money_moved(change, transfer, was)
     if is_in_question and change.status(transfer) not in (TransferStatus.PAID, TransferStatus.RETURNED):
         evidence.prompted_at = _latest(evidence.prompted_at, fact.since)

@@ -14,7 +14,16 @@ from msgspec.structs import replace
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from payouts.policy.canaries import UnprovenNotFound
-from payouts.policy.states import Debit, DecisionKind, DiscrepancyKind, Reason, ResendWith, State, TransferOutcome
+from payouts.policy.states import (
+    REFUNDABLE,
+    Debit,
+    DecisionKind,
+    DiscrepancyKind,
+    Reason,
+    ResendWith,
+    State,
+    TransferOutcome,
+)
 
 NO_TRANSFER = 0  # the number on a search's call that found none
 
@@ -267,6 +276,8 @@ class ControlState(Struct, omit_defaults=True):
     awaits_float: bool = False  # it was refused by a wallet that was already held, so it waits with the rest
     kept_replies: dict[str, str] = {}  # that a bug has kept from being applied
     parked_reason: Reason | None = None  # its reason before it was parked
+    recalled: int = 0  # the number of the paid transfer that we have asked to have back
+    replaced_by: str = ""  # the reference of the payout that pays in its place, so that nobody refunds or resends it
 
     @property
     def in_restore_search(self) -> bool:
@@ -330,6 +341,14 @@ class Payout(Struct, kw_only=True):
         came_back = [each.evidence for each in self.transfers if each.milestones.outcome is TransferOutcome.RETURNED]
         return (came_back and came_back[-1].short_return) or self.amount
 
+    @property
+    def is_made_good(self) -> bool:
+        """Its sender has had a refund or a replacement, so its ending asks for no refund."""
+        return self.control.refunded or (bool(self.control.replaced_by) and self.state in REFUNDABLE)
+
+    def is_recalled(self, transfer: Transfer) -> bool:
+        return self.control.recalled == transfer.number != NO_TRANSFER
+
     def transfer(self, number: int) -> Transfer:
         """The numbers have gaps where a restore lost transfers that no partner has."""
         for transfer in self.transfers:
@@ -364,7 +383,7 @@ class Payout(Struct, kw_only=True):
             "watched": self.watched,
             "safe_to_resend": self.resend_with is not None,
             "resend_with": self.resend_with,
-            "refunded": self.control.refunded,
+            "refunded": self.is_made_good,
             "returned_amount": self.returned_amount,
             "imported": self.control.is_history,
             "narration": self.narration,
@@ -373,6 +392,7 @@ class Payout(Struct, kw_only=True):
             "metadata": self.metadata,
             "expires_at": self.expires_at,
             "created_at": self.created_at,
+            **({"replaced_by": self.control.replaced_by} if self.control.replaced_by else {}),
         }
 
 

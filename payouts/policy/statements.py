@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from payouts.policy.change import Change, DiscrepancyFinding
 from payouts.policy.corrections import take_back_payment, take_back_return
 from payouts.policy.effects import discrepancy_of_payment, flag_money_moved
@@ -38,8 +40,12 @@ class PairedReturn(NamedTuple):
     went_out: Decimal
 
     @property
+    def shortfall(self) -> Decimal:
+        return self.went_out - self.line.amount
+
+    @property
     def difference(self) -> Decimal:
-        return abs(self.went_out - self.line.amount)
+        return abs(self.shortfall)
 
     def __str__(self) -> str:
         said = f"{self.line.amount:,} {self.line.currency} came back ({self.line.where})."
@@ -55,10 +61,12 @@ class NettedLines(NamedTuple):
     kept: list[MatchedLine]  # the payments that no return undoes, with the one that fits best first
     returns: list[PairedReturn]
     odd_returns: list[MatchedLine]  # they undo no payment
+    is_recalled: bool  # then any part may come back, as when the wrong recipient has spent the rest
 
     @classmethod
-    def of(cls, payout: Payout, lines: Sequence[MatchedLine]) -> "NettedLines":
-        netted = cls(payout, lines, [line for line in lines if line.kind in PAYMENTS], [], [])
+    def of(cls, payout: Payout, fact: StatementLines) -> "NettedLines":
+        lines, is_recalled = fact.lines, payout.is_recalled(payout.transfer(fact.transfer))
+        netted = cls(payout, lines, [line for line in lines if line.kind in PAYMENTS], [], [], is_recalled)
         for line in lines:
             if line.kind in RETURNS:
                 netted._pair_return(line)
@@ -72,14 +80,19 @@ class NettedLines(NamedTuple):
             (abs(line.amount - back.amount), -place)
             for place, line in earlier
             # Giving back what was paid too much leaves the payout paid.
-            if _are_near(line, back) and line.amount - back.amount != self.payout.amount
+            if self._may_undo(line, back) and line.amount - back.amount != self.payout.amount
         ]
         if fitting:
             self.returns.append(PairedReturn(back, self.kept.pop(-min(fitting)[1]).amount))
-        elif not (earlier or self.returns) and _are_near(self.payout, back):  # no statement has had its payment
+        elif not (earlier or self.returns) and self._may_undo(self.payout, back):  # no statement has its payment
             self.returns.append(PairedReturn(back, self.payout.amount))
+        elif (first := self.undoing) and self.is_recalled and _is_part_of(first.shortfall, first.line.currency, back):
+            self.returns[-1] = first._replace(line=replace(first.line, amount=first.line.amount + back.amount))
         else:
             self.odd_returns.append(back)
+
+    def _may_undo(self, out: MatchedLine | Payout, back: MatchedLine) -> bool:
+        return _are_near(out, back) or (self.is_recalled and _is_part_of(out.amount, out.currency, back))
 
     @property
     def payment(self) -> MatchedLine | None:
@@ -166,7 +179,7 @@ class NettedLines(NamedTuple):
 
 
 def apply_lines(change: Change, fact: StatementLines) -> None:
-    transfer, netted = change.payout.transfer(fact.transfer), NettedLines.of(change.payout, fact.lines)
+    transfer, netted = change.payout.transfer(fact.transfer), NettedLines.of(change.payout, fact)
     evidence = transfer.evidence
     before = evidence.update_statements()
     has_more = len(fact.lines) > before.lines
@@ -190,7 +203,7 @@ def apply_lines(change: Change, fact: StatementLines) -> None:
 
 def line_statuses(change: Change, fact: StatementLines) -> list[LineStatus]:
     """Of each line, once it has been applied."""
-    transfer, netted = change.payout.transfer(fact.transfer), NettedLines.of(change.payout, fact.lines)
+    transfer, netted = change.payout.transfer(fact.transfer), NettedLines.of(change.payout, fact)
     statements, status = _statement_evidence(transfer), change.status(transfer)
     disputed = [netted.payment] if statements.was_disputed or _disputed_debit(change, transfer, netted) else []
     disputed += [back.line] if (back := _disputed_return(change, transfer, netted)) else []
@@ -217,6 +230,10 @@ def _mismatch(payout: Payout, line: MatchedLine) -> DiscrepancyFinding | None:
 
 def _are_near(out: MatchedLine | Payout, back: MatchedLine) -> bool:
     return out.currency == back.currency and out.amount / RETURN_FACTOR <= back.amount <= out.amount * RETURN_FACTOR
+
+
+def _is_part_of(amount: Decimal, currency: str, back: MatchedLine) -> bool:
+    return back.currency == currency and back.amount <= amount
 
 
 def _line_finding(
@@ -350,7 +367,10 @@ def _findings(change: Change, transfer: Transfer, netted: NettedLines) -> Iterat
         yield DiscrepancyFinding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=disputed.line.day)
     # A return that statements were the first to show has a discrepancy already, which gives its difference.
     statements = _statement_evidence(transfer)
-    is_told = disputed or (netted.undoing and (statements.was_first_with_return or statements.told_of_return))
+    # What a recall has yet to bring back is owed under the recall.
+    is_told = disputed or (
+        netted.undoing and (statements.was_first_with_return or statements.told_of_return or netted.is_recalled)
+    )
     others = netted.returns[:-1] if is_told else netted.returns
     if back := next((each for each in others if each.difference), None):
         currency, day = back.line.currency, back.line.day

@@ -28,7 +28,7 @@ CLOSED_EVENT = "payout.closed"  # in place of an ending on which a caller would 
 
 
 class Reason(StrEnum):
-    """Why a payout is held, unsure or a dead letter, where its error code does not tell the whole story."""
+    """Why a payout is held, unsure, a dead letter or returned, where its error code does not tell the whole story."""
 
     IN_DOUBT = "in_doubt"
     VANISHED = "vanished"
@@ -49,6 +49,7 @@ class Reason(StrEnum):
     MAYBE_RESENT = "maybe_resent"
     NO_ROUTE = "no_route"
     PARKED = "parked"
+    RECALLED = "recalled"
     IN_FILE = "in_file"
     OVER_CEILING = "over_ceiling"
     OVER_DAILY_TOTAL = "over_daily_total"

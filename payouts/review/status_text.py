@@ -55,6 +55,7 @@ _BECAUSE = {
     Reason.RESTORED: "the books were restored from a backup",
     Reason.FAILED_UNSEEN: "its transfer failed around the time of a restore, and its sender may have been refunded",
     Reason.MAYBE_RESENT: "a restore may have lost a resend of it",
+    Reason.RECALLED: "we asked to have it back",
     Reason.NO_ROUTE: "no partner has a route for it any more",
     Reason.IN_FILE: "it came in a payout file",
     Reason.OVER_CEILING: "it is over the ceiling for its currency",
@@ -110,6 +111,8 @@ def status_sentence(
         known = (
             f"We have it as paid, but {'its sender' if back.return_reported else 'a statement'} says that it came back"
         )
+    elif payout.control.recalled:
+        known = _of_recall(payout)
     elif payout.returned_amount not in (None, payout.amount):
         known = f"It was paid, and {payout.returned_amount:,} of the {payout.amount:,} {payout.currency} came back"
     elif payout.control.stopped and change.live:
@@ -121,6 +124,8 @@ def status_sentence(
     steps = [_next_step(change, partner, registry)]
     if payout.control.refunded and not payout.control.stopped and payout.state is not State.PAID:
         steps.append("it is never sent again, since its sender was refunded")
+    if payout.control.replaced_by:
+        steps.append(f"{payout.control.replaced_by} replaced it, so nobody is to refund it or send it again")
     if request := payout.control.stop_request:
         steps.append(f"it will be {request.state}, as {request.actor} asked, unless it turns out paid")
     if payout.control.said_paid_outside and not (payout.control.decision or payout.state is State.PAID):
@@ -128,6 +133,13 @@ def status_sentence(
     if case and case.asked_in == payout.state and case.chase_on:
         steps.append(f"ticket {case.ticket} is to be chased on {dateformat.format(case.chase_on, 'j M')}")
     return f"{known}; {', and '.join(steps)}.{_explain_unproven_not_found(payout)}"
+
+
+def _of_recall(payout: Payout) -> str:
+    if (back := payout.returned_amount) is None:
+        return "It was paid to the wrong account, and is recalled"
+    part = "the money" if back == payout.amount else f"{back:,} of the {payout.amount:,} {payout.currency}"
+    return f"It was recalled at our request, and {part} came back"
 
 
 def _said_to_be_back(change: Change) -> Evidence | None:

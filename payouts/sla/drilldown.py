@@ -44,6 +44,7 @@ _ATTEMPTS = {
 _TRANSFERS = {
     "transfers": ("All", Q()),
     **{outcome.value: (label(outcome), Q(outcome=outcome)) for outcome in TransferOutcome},
+    "taken_back": ("Returned, and not at our request", Q(outcome=TransferOutcome.RETURNED, was_recalled=False)),
     "unsure": ("Went unsure", Q(went_unsure=True)),
     "still_unsure": ("Still unsure", Q(went_unsure=True, unsure_ms=None)),
     "late": ("Not paid in time", Q(is_owed=True)),

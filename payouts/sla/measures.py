@@ -46,6 +46,7 @@ IMPORTED_ATTEMPTS = Measure("imported", CountedAttempt, "code", condition="impor
 REPLY_MS = Measure("reply_ms", CountedAttempt, _rounded("reply_ms"), condition="reply_ms >= 0", units=_DAYS_ONLY)
 TRANSFERS = Measure("transfers", CountedTransfer, _OUTCOME)
 VALUE = Measure(SlaSum.VALUE_MEASURE, CountedTransfer, _OUTCOME, weight="amount")
+RECALLED = Measure("recalled", CountedTransfer, "currency", condition="was_recalled")
 FINAL_MS = Measure("final_ms", CountedTransfer, _rounded("final_ms"), condition="final_ms >= 0", units=_DAYS_ONLY)
 # The key is empty for a transfer that is still unsure, or has not been paid.
 UNSURE_MS = Measure(
@@ -59,4 +60,15 @@ MINUTES_TO_PAY = Measure(
 )
 CALLS = Measure("calls", CountedTransfer, "call.key", weight="call.value::int", join=", jsonb_each(calls) AS call")
 
-MEASURES = (ATTEMPTS, IMPORTED_ATTEMPTS, REPLY_MS, TRANSFERS, VALUE, FINAL_MS, UNSURE_MS, MINUTES_TO_PAY, CALLS)
+MEASURES = (
+    ATTEMPTS,
+    IMPORTED_ATTEMPTS,
+    REPLY_MS,
+    TRANSFERS,
+    VALUE,
+    RECALLED,
+    FINAL_MS,
+    UNSURE_MS,
+    MINUTES_TO_PAY,
+    CALLS,
+)

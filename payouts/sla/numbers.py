@@ -139,6 +139,11 @@ class SlaNumbers:
         counts = self.tally(measures.TRANSFERS).items()
         return sum(count for key, count in counts if key.startswith(outcome or "") and key.endswith(currency))
 
+    @property
+    def taken_back(self) -> int:
+        """The returned transfers that we had not recalled."""
+        return self.transfers(TransferOutcome.RETURNED) - self.tally(measures.RECALLED).total()
+
     def value(self, outcome: TransferOutcome, currency: str) -> Decimal:
         return Decimal(self.tally(measures.VALUE)[f"{outcome}:{currency}"])
 

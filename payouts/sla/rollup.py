@@ -42,7 +42,7 @@ def _lateral_lookup(table: str, columns: str, key: str) -> str:
 
 _TRANSFERS = f"""
     unnest($2::uuid[]) AS given(id),
-    {_lateral_lookup("payouts_payout", "id, recipient, currency, amount", "id = given.id")} AS p,
+    {_lateral_lookup("payouts_payout", "id, recipient, currency, amount, course", "id = given.id")} AS p,
     {_lateral_lookup("payouts_transfer", "*", "payout_id = p.id")} AS t"""
 _CALLS_OF_T = "payouts_call WHERE payout_id = p.id AND transfer_number = t.number"
 # A watched sender may use a reference again after a failure, which is then the earlier send's and not the later one's.
@@ -69,7 +69,8 @@ _COUNTED_ROWS: dict[Table, str] = {
     CountedTransfer: f"""
         SELECT p.id, m.began_at, t.partner, {_CORRIDOR}, t.number, coalesce(m.outcome, 'open'), p.amount,
             m.is_owed IS TRUE, CASE WHEN t.evidence ? 'sends' THEN {_milliseconds("began_at", "final_at")} END,
-            m.unsure_at IS NOT NULL, {_milliseconds("unsure_at", "sure_at")}, coalesce(made.calls, '{{}}')
+            m.unsure_at IS NOT NULL, {_milliseconds("unsure_at", "sure_at")}, coalesce(made.calls, '{{}}'),
+            (m.outcome = 'returned' AND p.course -> 'recalled' = to_jsonb(t.number)) IS TRUE
         FROM {_TRANSFERS},
             jsonb_to_record(t.milestones) AS m(
                 began_at timestamptz, outcome text, is_owed bool,

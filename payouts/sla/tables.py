@@ -197,7 +197,7 @@ def _fault_line(fault: FaultOwner) -> _Line:
 
 def _returned(numbers: SlaNumbers) -> Cell:
     returned, paid = numbers.transfers(TransferOutcome.RETURNED), numbers.transfers(TransferOutcome.PAID)
-    return rate_with_counts(returned, returned + paid, drilldown_url(numbers.scope, TransferOutcome.RETURNED))
+    return rate_with_counts(numbers.taken_back, returned + paid, drilldown_url(numbers.scope, "taken_back"))
 
 
 def numbers_panel(columns: Columns) -> Panel:
@@ -234,7 +234,7 @@ def numbers_panel(columns: Columns) -> Panel:
                 lambda each: count(each.tally(measures.UNSURE_MS)[""], drilldown_url(each.scope, "still_unsure")),
                 "As of now.",
             ),
-            ("Returned", _returned, "The share of paid transfers that the partner later took back."),
+            ("Returned", _returned, "The share of paid transfers that the partner took back unasked."),
         ],
         "Checks": [
             ("Checks", lambda each: count(each.checks.total()), "Of these transfers. They are not attempts."),

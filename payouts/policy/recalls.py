@@ -1,0 +1,64 @@
+"""A paid payout that we ask to have back. Asking moves no money: only the partner's word makes it returned."""
+
+from msgspec.structs import replace
+
+from partners.errors import ErrorCode
+from partners.readings import CallKind, Verdict
+from payouts.policy.change import Change, DiscrepancyFinding
+from payouts.policy.facts import AskBack, NotAllowedError, NoteReplacement, Reply, WithdrawRecall
+from payouts.policy.operator_actions import refuse_if_unseen, refuse_while_deciding, require_state
+from payouts.policy.snapshot import Transfer
+from payouts.policy.states import DiscrepancyKind, State
+from payouts.policy.transfer_status import is_said_to_be_back
+
+
+def ask_back(change: Change, fact: AskBack) -> None:
+    payout = change.payout
+    refuse_if_unseen(payout, fact.seen)
+    require_state(payout, State.PAID)
+    refuse_while_deciding(payout)
+    if payout.control.recalled:
+        raise NotAllowedError("It is already recalled.")
+    if not change.paid:
+        raise NotAllowedError("It was paid outside the desk, so there is no partner to ask.")
+    transfer = change.paid[0]
+    if change.contested or is_said_to_be_back(transfer.evidence):
+        raise NotAllowedError("The money may have come back already. Settle that first.")
+    payout.control.recalled = transfer.number
+    detail = "It went to the wrong account, and we ask the partner to reverse it."
+    change.discrepancy(transfer, DiscrepancyFinding(DiscrepancyKind.RECALL, detail))
+    change.record("payout.recalled", fact.actor, fact.reason)
+    change.announce("recall", fact.actor, fact.reason)
+
+
+def withdraw(change: Change, fact: WithdrawRecall) -> None:
+    control = change.payout.control
+    require_state(change.payout, State.PAID)
+    if not control.recalled:
+        raise NotAllowedError("It is not recalled.")
+    change.clear(change.payout.transfer(control.recalled), DiscrepancyKind.RECALL)
+    control.recalled, control.replaced_by = 0, ""
+    change.record("payout.recall_withdrawn", fact.actor, fact.reason)
+    change.announce("withdraw_recall", fact.actor, fact.reason)
+
+
+def note_replacement(change: Change, fact: NoteReplacement) -> None:
+    control = change.payout.control
+    if not (control.recalled or control.replaced_by):
+        raise NotAllowedError("It is not recalled.")
+    if fact.reference == change.payout.reference:
+        raise NotAllowedError("A payout cannot replace itself.")
+    if fact.reference != control.replaced_by:
+        control.replaced_by = fact.reference
+        change.record("payout.replaced" if fact.reference else "payout.not_replaced", fact.actor, fact.reference)
+        change.announce("replace", fact.actor, fact.reason)
+
+
+def without_fault(change: Change, transfer: Transfer, reply: Reply) -> Reply:
+    """Many vendors report a reversal as a failure. One that we asked for is nobody's fault."""
+    reading = reply.reading
+    is_reversal = reply.kind is not CallKind.SEND and reading.verdict in (Verdict.FAILED, Verdict.RETURNED)
+    if not (is_reversal and change.payout.is_recalled(transfer)):
+        return reply
+    is_weak = reading.confirm or reading.code is ErrorCode.UNRECOGNISED
+    return replace(reply, reading=replace(reading, error=None, confirm=is_weak))
