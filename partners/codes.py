@@ -55,6 +55,10 @@ def in_decimals(amount: Decimal, currency: str) -> Decimal:
     return usual if usual == amount else amount.normalize()
 
 
+def minor_unit(currency: str) -> Decimal:
+    return Decimal(1).scaleb(-RECORDED_EXPONENTS.get(currency, 2))
+
+
 def money_words(amount: Decimal, currency: str) -> str:
     return f"{in_decimals(amount, currency):,f} {currency}"
 

@@ -1,8 +1,9 @@
-"""Partners, with their routes, maintenance windows, access tokens and own rules."""
+"""Partners, with their routes, tariffs, service credits, maintenance windows, access tokens and own rules."""
 
 from collections import Counter
 from collections.abc import Sequence
 from datetime import date, datetime
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
@@ -17,6 +18,7 @@ from django.db.models.functions import Now
 from partners import clock
 from partners.adapters.registry import ADAPTERS
 from partners.own_rules import RuleDefinition, compile_by_kind
+from partners.prices import ZERO, Band, Price, percent_words
 from partners.readings import CallKind
 from partners.rules import Rule
 from partners.settings import DAY_SECONDS
@@ -56,7 +58,20 @@ def _percent(name: str, help_text: str) -> "models.FloatField[Any, float | None]
     )
 
 
-def no_fraction(percent: float) -> None:
+def _exact_percent(name: str, help_text: str = "", **options: Any) -> "models.DecimalField[Any, Any]":
+    return models.DecimalField(
+        name, max_digits=9, decimal_places=6, validators=_between(0, 100), help_text=help_text, **options
+    )
+
+
+def _fee(name: str, help_text: str = "") -> "models.DecimalField[Any, Decimal | None]":
+    limits = [MinValueValidator(0)]
+    return models.DecimalField(
+        name, max_digits=16, decimal_places=4, null=True, blank=True, validators=limits, help_text=help_text
+    )
+
+
+def no_fraction(percent: float | Decimal) -> None:
     if 0 < percent <= 1:
         raise ValidationError("Give a percentage, such as 99.5 and not 0.995.")
 
@@ -179,6 +194,76 @@ class Route(models.Model):
 
     def __str__(self) -> str:
         return f"{self.country} {self.currency} {self.method} {self.provider}".strip()
+
+
+class Tariff(models.Model):
+    """What the contract says that a payout costs, until a later tariff for the same payouts begins."""
+
+    partner = models.ForeignKey(Partner, models.CASCADE, related_name="tariffs")
+    currency = models.CharField(max_length=3)
+    since = models.DateField(
+        "from",
+        validators=_between(date(1990, 1, 1), date(2999, 1, 1)),
+        help_text="Its first day. It lasts until a later tariff for the same payouts begins.",
+    )
+    country = models.CharField(max_length=2, blank=True)
+    method = models.CharField(max_length=20, choices=Method, blank=True)
+    provider = models.CharField(
+        "network", max_length=50, blank=True, help_text="As payouts name it, such as mtn. Empty is any network."
+    )
+    percent = _exact_percent("percent", "Of the payout's amount. Type 1 for 1%.", null=True, blank=True)
+    fixed = _fee("fixed fee")
+    minimum = _fee("minimum fee")
+    maximum = _fee("maximum fee")
+    tax_percent = _exact_percent("tax (%)", "Added to the fee, after the minimum and maximum.", null=True, blank=True)
+    bands = models.JSONField(default=list, blank=True)  # each has a `Band`'s fields as text
+    charged_on_failure = models.BooleanField("also charged when a payout fails or is returned", default=False)
+
+    class Meta:
+        default_permissions = ()
+        ordering = ["currency", "country", "method", "provider", "since"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["partner", "currency", "country", "method", "provider", "since"], name="one_tariff_a_day"
+            )
+        ]
+
+    def __str__(self) -> str:
+        scope = (self.currency, self.country, self.method.replace("_", " "), self.provider)
+        return f"{' '.join(filter(None, scope))} from {self.since}"
+
+    @property
+    def price(self) -> Price:
+        bands = [Band(**{"up_to": None} | {name: Decimal(text) for name, text in each.items()}) for each in self.bands]
+        plain = Band(None, self.fixed or ZERO, self.percent or ZERO)
+        return Price(self.currency, tuple(bands or [plain]), self.minimum, self.maximum, self.tax_percent or ZERO)
+
+    @property
+    def precedence(self) -> tuple[bool, int]:
+        """Of two tariffs that fit a payout, the higher applies. A network is narrower than any corridor."""
+        return bool(self.provider), bool(self.country) + bool(self.method)
+
+
+class SlaTarget(models.TextChoices):
+    FAULT_FREE = "fault_free", "Fault-free"
+    PAID_IN_TIME = "paid_in_time", "Paid in time"
+
+
+class CreditTier(models.Model):
+    """The share of a month's fees that the contract gives back, when the month falls below a level."""
+
+    partner = models.ForeignKey(Partner, models.CASCADE, related_name="credit_tiers")
+    target = models.CharField(max_length=20, choices=SlaTarget, default=SlaTarget.FAULT_FREE)
+    below = _exact_percent("below (%)", "The level, such as 99.5. A month exactly at it earns nothing.")
+    percent = _exact_percent("credit (% of fees)", "Of one target's levels, only the largest credit counts.")
+
+    class Meta:
+        default_permissions = ()
+        ordering = ["target", "-below"]
+        constraints = [models.UniqueConstraint(fields=["partner", "target", "below"], name="one_credit_a_level")]
+
+    def __str__(self) -> str:
+        return f"{SlaTarget(self.target).label} below {percent_words(self.below)}"
 
 
 class Repeat(models.IntegerChoices):

@@ -45,6 +45,7 @@ from payouts.models.dispatch import (
     StoredCallback,
     UsedCredentials,
 )
+from payouts.models.fees import FeeCause, FeeFinding, FeeLine, FeeStatus, FeeSum, RateChange, ServiceCredit
 from payouts.models.installation import Clock, Installation, PurgeProgress
 from payouts.models.payouts import Call, Event, Payout, SearchTerm, Transfer
 from payouts.models.review import Attachment, BulkAction, BulkRow, BulkRowStatus, BulkState, Decision, PayoutCase

@@ -125,6 +125,9 @@ class SlaReport(InternalModel):
     frozen_by = models.TextField()
     html = models.TextField()
     files = models.JSONField()  # each table's CSV, by its name
+    # Only a report of one whole month that is over, on all corridors, has these. Service credits rest on them.
+    month = models.DateField(null=True)  # its first day
+    attained = models.JSONField(null=True)  # by `SlaTarget`: how many were judged, and how many of those missed
 
     class Meta(InternalModel.Meta):
         db_table = "payouts_report"

@@ -22,6 +22,7 @@ class Statement(Upload):
     replaces = models.ForeignKey("self", models.SET_NULL, null=True, related_name="replacements", db_index=False)
     format = models.TextField(default="")
     layout = models.TextField(default="")
+    fee_basis = models.TextField(db_default="", default="")  # a digest of what its fees were last checked against
 
     def __str__(self) -> str:
         return f"Statement {self.pk}"
