@@ -42,6 +42,7 @@ class Reading(Struct, frozen=True):
     amount: Decimal | None = None
     currency: str = ""
     account: str = ""
+    suspects_float: bool = False  # the cause may be a lack of funds, so the balance is read before the next send
 
     @property
     def code(self) -> ErrorCode | None:

@@ -60,6 +60,7 @@ class Rule:
     contains: Mapping[str, str] = field(default_factory=dict)  # fields that hold these words, in any case
     delay: float | None = None  # seconds before a retry, where the reply names none
     label: str = ""
+    suspects_float: bool = False
 
     @property
     def statuses(self) -> str:
@@ -175,7 +176,9 @@ class RuleTable:
             delay = _seconds(response.retry_after) or rule.delay
             error = PartnerError(rule.code, fields["message"], retry_after=delay, raw=response.body)
         verdict = possible_verdict(self.kind, rule.verdict, rule.code)
-        reading = Reading(verdict, error, rule.name, rule.confirm, response.status, response.body)
+        reading = Reading(
+            verdict, error, rule.name, rule.confirm, response.status, response.body, suspects_float=rule.suspects_float
+        )
         if verdict is not Verdict.PAID:
             return reading
         amount, currency = fields["amount"] or fields["minor_amount"], fields.short("currency").upper()

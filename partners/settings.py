@@ -22,6 +22,7 @@ class PartnerSettings(Struct, frozen=True, kw_only=True):
     # Declared by the adapter, since they are facts about the vendor.
     can_check: bool = True
     refuses_duplicates_seconds: float | None = None
+    forgets_refusals: bool = False  # a transfer that it failed without trying leaves nothing for a check to find
     answer_within_seconds: float = 300  # for a check that answers by callback
 
     @property

@@ -58,7 +58,11 @@ urlpatterns = [
     path("api/v1/docs", openapi.page, name="api_reference"),
     path("api/v1/openapi.json", openapi.document, name="openapi"),
     re_path("^api/v1/(?P<path>.*)", api.dispatch),
-    re_path(r"^callbacks/(?P<slug>[-\w]+)(?:/(?P<token>[-.\w]+))?/?$", callbacks.receive, name="callback"),
+    re_path(
+        r"^callbacks/(?P<name>[-\w]+|~(?:[2-7][0-9a-f])+)(?:/(?P<token>[-.~\w]+))?/?$",
+        callbacks.receive,
+        name="callback",
+    ),
     path("favicon.ico", RedirectView.as_view(url=f"{settings.STATIC_URL}desk/icon.svg")),
     path("healthz", healthz),
     path("metrics", metrics),

@@ -194,7 +194,7 @@ class Airtel(CallingAdapter):
     options = OPTIONS
     # Airtel advises a minute's wait before an enquiry, and names no time after which "not found" is final.
     defaults = PartnerSettings(refuses_duplicates_seconds=DAY_SECONDS, check_after_seconds=(60, 120, 600, 3600))
-    reference_pattern = re.compile(r"(?!disbursement-)[A-Za-z0-9_-]{5,80}")  # that prefix marks Airtel's own id
+    reference_pattern = re.compile(r"(?!disburs(ement)?-)[A-Za-z0-9_-]{5,80}")  # and not Airtel's own id
     methods = ("mobile_money",)
     tables = {table.kind: table for table in (SEND, CHECK, CALLBACK)}
 

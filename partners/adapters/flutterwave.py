@@ -21,8 +21,17 @@ from partners.settings import DAY_SECONDS, PartnerSettings
 MAX_NARRATION_CHARACTERS = 100
 TIMEOUT_SECONDS = 45  # Flutterwave gives up by itself after about 28
 
-_NEED_A_BRANCH = ("GH", "UG", "TZ")
+_NEED_A_BRANCH = ("BJ", "CD", "CI", "CM", "GA", "GH", "MW", "RW", "SL", "SN", "TD", "TZ", "UG")
+_KES_DETAILS = ("sender.name", "sender.country", "sender.phone")
 _ZAR_DETAILS = ("first_name", "last_name", "email", "address")
+# Of a transfer to a bank outside Africa, by its currency. Its account is named in `meta` too.
+_FOREIGN_BANK = ("routing_number", "swift_code", "bank_name")
+_STREET_ADDRESS = ("postal_code", "street_number", "street_name", "city")
+_FOREIGN_DETAILS = {
+    "EUR": (*_FOREIGN_BANK, *_STREET_ADDRESS),
+    "GBP": (*_FOREIGN_BANK, *_STREET_ADDRESS),
+    "USD": (*_FOREIGN_BANK, "address"),
+}
 
 _RETRY_SUFFIX = re.compile("(_RETRY_[0-9]+)+$")
 _decoder = msgspec.json.Decoder(float_hook=Decimal)
@@ -42,7 +51,10 @@ _REFUSED = {
 _BLACKLISTED = "blacklisted account number"
 _UNEXPLAINED = "contact your account administrator"
 _CAUSES = {
-    "Insufficient funds in customer wallet": ErrorCode.INSUFFICIENT_FUNDS,  # we are the customer
+    # The rest of the sentence varies. Where it is "in customer wallet", we are the customer.
+    **dict.fromkeys(
+        ["Insufficient funds", "Insufficient balance", "Insufficient wallet"], ErrorCode.INSUFFICIENT_FUNDS
+    ),
     "You can only spend": ErrorCode.INVALID_REQUEST,
     "wallet currently restricted": ErrorCode.AUTH,
     "Invalid admin user passed": ErrorCode.AUTH,
@@ -203,18 +215,25 @@ class Flutterwave(CallingAdapter):
         return self.chosen.get("amounts") == "fractions"
 
     def demands(self, corridor: Corridor) -> Demands:
-        needs_branch = corridor.method == "bank" and corridor.country in _NEED_A_BRANCH
-        details = ("branch_code",) if needs_branch else _ZAR_DETAILS if corridor.currency == "ZAR" else ()
-        return Demands(tuple(f"recipient.details.{name}" for name in details), None if self._takes_fractions else 0)
+        of_recipient = _foreign_details(corridor)
+        if corridor.method == "bank" and corridor.country in _NEED_A_BRANCH:
+            of_recipient += ("branch_code",)
+        if corridor.currency == "ZAR":
+            of_recipient += _ZAR_DETAILS
+        details = tuple(f"recipient.details.{name}" for name in of_recipient)
+        if corridor.currency == "KES":
+            details += _KES_DETAILS
+        return Demands(details, None if self._takes_fractions else 0)
 
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {credentials['secret_key']}"}
 
     def send(self, instruction: Instruction, credentials: Credentials, callback_url: str) -> Request:
-        amount, meta = instruction.amount, _meta(instruction)
+        amount, foreign = instruction.amount, _foreign_account(instruction)
+        meta = _meta(instruction) | foreign
+        account = {"account_bank": instruction.provider_code, "account_number": instruction.account.removeprefix("+")}
         body = {
-            "account_bank": instruction.provider_code,
-            "account_number": instruction.account.removeprefix("+"),
+            **({} if foreign else account),
             "amount": base.amount_as_number(amount) if self._takes_fractions else base.whole(amount),
             "currency": instruction.currency,
             "debit_currency": instruction.currency,  # with any other, Flutterwave would convert
@@ -261,11 +280,29 @@ class Flutterwave(CallingAdapter):
         return held.available_balance if held.currency == wallet.currency else None
 
 
+def _foreign_details(corridor: Corridor) -> tuple[str, ...]:
+    """Dollars for an account in Nigeria go to a local bank."""
+    is_foreign = corridor.method == "bank" and corridor.country != "NG"
+    return _FOREIGN_DETAILS.get(corridor.currency, ()) if is_foreign else ()
+
+
+def _foreign_account(instruction: Instruction) -> dict[str, object]:
+    if not _foreign_details(Corridor(instruction.country, instruction.currency, instruction.method)):
+        return {}
+    same_names = {name: name for name in (*_FOREIGN_BANK, *_STREET_ADDRESS)}
+    return {
+        "account_number": instruction.account,
+        "beneficiary_name": instruction.name,
+        "beneficiary_country": instruction.country,
+        **base.given_details(instruction.details, **same_names, beneficiary_address="address"),
+    }
+
+
 def _meta(instruction: Instruction) -> dict[str, object]:
     """What corridors ask to know of the sender and the recipient. Only what the caller gave is sent."""
     sender, details = instruction.sender, instruction.details
-    # A wallet's own number is its account, so there Flutterwave's mobile_number is the sender's.
-    phone_owner = sender if instruction.method == "mobile_money" else details
+    # Flutterwave's mobile_number is the sender's for a wallet, whose own number is its account, and for Kenya.
+    phone_owner = sender if instruction.method == "mobile_money" or instruction.currency == "KES" else details
     more = details.get("meta")
     return {
         **base.given_details(sender, sender="name", sender_country="country", sender_id_number="id_number"),

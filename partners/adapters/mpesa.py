@@ -259,7 +259,9 @@ class Mpesa(CallingAdapter):
     credentials = _CREDENTIALS
     options = _OPTIONS
     # "Not found" only says that there is no receipt yet, so it is never final. Nor is it worth asking early.
-    defaults = PartnerSettings(refuses_duplicates_seconds=DAY_SECONDS, check_after_seconds=(60, 120, 600, 3600))
+    defaults = PartnerSettings(
+        refuses_duplicates_seconds=DAY_SECONDS, check_after_seconds=(60, 120, 600, 3600), forgets_refusals=True
+    )
     reference_pattern = re.compile(r"(?!AG_)\S+")  # that prefix marks Safaricom's own ConversationID
     methods = ("mobile_money",)
     tables = {table.kind: table for table in (SEND, CHECK, CALLBACK)}

@@ -47,7 +47,6 @@ _FAILED = {
     "EXPIRED": ErrorCode.TRANSIENT,
 }
 _FAILED_VAGUELY = {
-    "INTERNAL_PROCESSING_ERROR": ErrorCode.TRANSIENT,
     "COULD_NOT_PERFORM_TRANSACTION": ErrorCode.TRANSIENT,
     "SERVICE_UNAVAILABLE": ErrorCode.PARTNER_OUTAGE,
 }
@@ -67,6 +66,15 @@ _TRANSFER = [
     Rule(Verdict.ACCEPTED, http=[200], when={"status": "PENDING"}),
     *by_value(Verdict.FAILED, "reason", _FAILED, http=[200], when={"status": "FAILED"}),
     *by_value(Verdict.FAILED, "reason", _FAILED_VAGUELY, http=[200], when={"status": "FAILED"}, confirm=True),
+    # A catch-all, whose commonest cause is a lack of funds.
+    Rule(
+        Verdict.FAILED,
+        ErrorCode.TRANSIENT,
+        http=[200],
+        when={"status": "FAILED", "reason": "INTERNAL_PROCESSING_ERROR"},
+        confirm=True,
+        suspects_float=True,
+    ),
     Rule(Verdict.FAILED, ErrorCode.UNRECOGNISED, http=[200], when={"status": "FAILED"}, confirm=True),
 ]
 
@@ -106,7 +114,11 @@ class _Balance(msgspec.Struct, rename="camel"):
 class MtnMomo(CallingAdapter):
     name = "mtn_momo"
     label = "MTN MoMo"
-    addresses = {"Sandbox": "https://sandbox.momodeveloper.mtn.com", "Production": "https://proxy.momoapi.mtn.com"}
+    addresses = {
+        "Sandbox": "https://sandbox.momodeveloper.mtn.com",
+        "Production": "https://proxy.momoapi.mtn.com",
+        "Production, on the newer platform": "https://momoapi.momo.africa",
+    }
     credentials = (
         Setting("api_user", "API user", "The UUID from MTN's partner portal.", names_account=True),
         Setting("api_key", "API key"),
@@ -126,8 +138,8 @@ class MtnMomo(CallingAdapter):
             secret=False,
         ),
     )
-    # MTN documents no time after which "not found" is final.
-    defaults = PartnerSettings(timeout_seconds=45, refuses_duplicates_seconds=DAY_SECONDS)
+    # MTN documents no time after which "not found" is final. The rate is its limit on checks.
+    defaults = PartnerSettings(timeout_seconds=45, max_per_second=10, refuses_duplicates_seconds=DAY_SECONDS)
     reference_pattern = base.UUID_PATTERN
     methods = ("mobile_money",)
     tables = {table.kind: table for table in (SEND, CHECK, CALLBACK)}

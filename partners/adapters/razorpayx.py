@@ -48,6 +48,7 @@ _REASONS = {
     "invalid_ifsc_code": ErrorCode.INVALID_ACCOUNT,
     "transaction_limit_exceeded": ErrorCode.RECIPIENT_LIMIT,
     "imps_not_allowed": ErrorCode.INVALID_REQUEST,
+    "amount_limit_exhausted": ErrorCode.INVALID_REQUEST,
     "amount_limit_exhausted_neft": ErrorCode.INVALID_REQUEST,
     "insufficient_funds": ErrorCode.INSUFFICIENT_FUNDS,
     "gateway_down": ErrorCode.PARTNER_OUTAGE,
@@ -127,6 +128,7 @@ SEND = RuleTable(
         *_errors(Verdict.REFUSED, _OUR_ACCOUNT | _REFUSED_IN_WORDS),
         Rule(Verdict.REFUSED, ErrorCode.INSUFFICIENT_FUNDS, CLIENT_ERRORS, {"error_reason": "insufficient_funds"}),
         Rule(Verdict.REFUSED, ErrorCode.INVALID_ACCOUNT, [400], _INVALID, contains={"error_field": "ifsc"}),
+        Rule(Verdict.REFUSED, ErrorCode.INVALID_ACCOUNT, [400], _INVALID, contains={"error": "Invalid IFSC"}),
         Rule(Verdict.REFUSED, ErrorCode.INVALID_REQUEST, [400], _INVALID),
     ],
 )
@@ -263,7 +265,8 @@ class RazorpayX(CallingAdapter):
 
 def _name(name: str, limit: int) -> str:
     """In the characters that RazorpayX takes. Full stops lengthen one that is too short, such as Raj."""
-    plain = " ".join(re.findall(r"[A-Za-z0-9'_/().-]+", anyascii(name)))[:limit].strip()
+    plain = " ".join(re.findall(r"[A-Za-z0-9'_/().-]+", anyascii(name)))[:limit]
+    plain = plain.rstrip(" '_/()-")  # the only special character that it may end in is a full stop
     if not re.search("[A-Za-z]", plain):
         raise PartnerError(ErrorCode.INVALID_ACCOUNT, "The recipient's name has no letters.")
     return plain.ljust(MIN_NAME_CHARACTERS, ".")

@@ -50,10 +50,10 @@ _FAILED = {
     "INSUFFICIENT_BALANCE": ErrorCode.INSUFFICIENT_FUNDS,
     "INVALID_DESTINATION": ErrorCode.INVALID_ACCOUNT,
     "ACCOUNT_NAME_MISMATCH": ErrorCode.INVALID_ACCOUNT,
-    "REJECTED_BY_CHANNEL": ErrorCode.INVALID_ACCOUNT,
     "DESTINATION_MAXIMUM_LIMIT": ErrorCode.RECIPIENT_LIMIT,
     "TRANSFER_ERROR": ErrorCode.INVALID_REQUEST,
 }
+_NETWORK_FAULTS = ("TEMPORARY_TRANSFER_ERROR", "REJECTED_BY_CHANNEL")
 _EVERY_STATUS = dict.fromkeys([*_LIVE, *_STOPPED, "SUCCEEDED", "FAILED", "REVERSED"])
 
 _ERROR_TEXT = "message || error_message"
@@ -75,12 +75,15 @@ _PAYOUT = [
     *by_value(Verdict.ACCEPTED, "status", _LIVE, http=[200]),
     *by_value(Verdict.FAILED, "status", _STOPPED, http=[200]),
     *by_value(Verdict.FAILED, "failure_code", _FAILED, http=[200], when={"status": "FAILED"}),
-    Rule(
-        Verdict.FAILED,
-        ErrorCode.TRANSIENT,
-        http=[200],
-        when={"status": "FAILED", "failure_code": "TEMPORARY_TRANSFER_ERROR"},
-        delay=NETWORK_FAULT_SECONDS,
+    *(
+        Rule(
+            Verdict.FAILED,
+            ErrorCode.TRANSIENT,
+            [200],
+            {"status": "FAILED", "failure_code": code},
+            delay=NETWORK_FAULT_SECONDS,
+        )
+        for code in _NETWORK_FAULTS
     ),
     # Xendit calls it failed, yet the bank cannot say what happened, and may have paid.
     Rule(Verdict.UNKNOWN, ErrorCode.UNRECOGNISED, http=[200], when={"failure_code": "UNKNOWN_BANK_NETWORK_ERROR"}),

@@ -28,7 +28,11 @@ def json_number(amount: Decimal) -> msgspec.Raw:
 def amount_in(given: msgspec.Raw, decimals: int) -> Decimal:
     """Raises `ValueError` unless it is a JSON number above zero, with at most so many decimals."""
     text = bytes(given).decode()
-    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", text) or len(text.partition(".")[2]) > decimals or not Decimal(text):
+    if (
+        not re.fullmatch(r"[0-9]+(\.[0-9]+)?", text)
+        or len(text.partition(".")[2].rstrip("0")) > decimals
+        or not Decimal(text)
+    ):
         raise ValueError(f"{text} is not a valid amount.")
     return Decimal(text)
 

@@ -20,7 +20,7 @@ from payouts import store
 from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.dispatch import account_calls
-from payouts.dispatch.callback_addresses import Purpose, read_address
+from payouts.dispatch.callback_addresses import Purpose, read_address, slug_in
 from payouts.jobs.queues import wake_dispatchers
 from payouts.jobs.scheduler import Job
 from payouts.jobs.worklist import take_turn
@@ -41,11 +41,12 @@ KEEP_NON_EVIDENCE = timedelta(days=1)  # those that anyone could have posted, an
 
 @csrf_exempt
 @require_http_methods(["POST", "PUT"])
-def receive(request: HttpRequest, slug: str, token: str = "") -> HttpResponse:
+def receive(request: HttpRequest, name: str, token: str = "") -> HttpResponse:
     """Stores the callback and answers. A background job applies it."""
+    slug = slug_in(name)
     profile = profile_of(get_object_or_404(Partner, slug=slug))
     body = request.body
-    headers = {name.lower(): value for name, value in request.headers.items()}
+    headers = {header.lower(): value for header, value in request.headers.items()}
     callback = Callback(str(request.method), request.get_host(), request.path, headers, body)
 
     subject = read_address(slug, token)

@@ -131,6 +131,7 @@ class FloatHoldRow(Struct):
     check_at: datetime
     sent_at: datetime
     fails_later: bool
+    is_suspected: bool = False  # nothing has said that it is dry, so the balance alone decides
 
 
 class LostTransferRow(Struct):

@@ -110,8 +110,12 @@ def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:
                 AlertKind.INSUFFICIENT_FUNDS, transfer.partner, message, about=payout.currency, at=reply.ended_at
             )
         if not payout.watched:
-            _note_lack_of_funds(change, transfer, reply)
+            # The first payout that a wallet refuses is a dead letter. The next ones wait for the top-up.
+            payout.control.awaits_float = reply.float_is_held and _count_float_refusals(payout) < MAX_FLOAT_REFUSALS
+            _hold_wallet(change, transfer, reply)
     elif reading.verdict is not Verdict.ACCEPTED:
+        if reading.suspects_float and not payout.watched:
+            _hold_wallet(change, transfer, reply)
         since = payout.control.retried_at
         tries = sum(later(send.began_at, since) for each in payout.transfers for send in each.evidence.sends)
         payout.control.retry_at = reply.ended_at + backoff(reading, change.settings(transfer), max(tries, 1), reply.id)
@@ -138,15 +142,15 @@ def _clear_payment_discrepancies(change: Change, transfer: Transfer) -> None:
         change.clear(each, kind)
 
 
-def _note_lack_of_funds(change: Change, transfer: Transfer, reply: Reply) -> None:
-    """The first payout that a wallet refuses is a dead letter. The next ones wait for the top-up."""
+def _hold_wallet(change: Change, transfer: Transfer, reply: Reply) -> None:
+    """Its payouts wait until the balance covers them."""
     payout = change.payout
-    payout.control.awaits_float = reply.float_is_held and _count_float_refusals(payout) < MAX_FLOAT_REFUSALS
     change.rows.append(
         FloatHoldRow(
             *(payout.id, transfer.partner, payout.recipient.country, payout.currency, payout.amount, change.now),
             sent_at=last_active_at(transfer),
             fails_later=reply.kind is not CallKind.SEND,
+            is_suspected=reply.reading.suspects_float,
         )
     )
 

@@ -407,5 +407,11 @@ def derive_references(installation: str, payout_reference: str, transfer_number:
 
 def numbers_left(payout: Payout) -> int:
     """How many more transfers it may have, unless a partner takes one of them."""
-    traced = (each for each in payout.transfers if each.evidence.failed_at and not each.evidence.decided_unpaid_at)
-    return max((each.number for each in traced), default=0) + MAX_UNTRACED - payout.last_number
+    traced = (each.number for each in payout.transfers if _has_left_a_trace(each.evidence))
+    return max(traced, default=0) + MAX_UNTRACED - payout.last_number
+
+
+def _has_left_a_trace(evidence: Evidence) -> bool:
+    if evidence.failed_at is None or evidence.decided_unpaid_at:
+        return False
+    return evidence.not_found_at is None or evidence.not_found_at < evidence.failed_at

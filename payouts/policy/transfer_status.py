@@ -83,7 +83,7 @@ def allows_new_transfer(transfer: Transfer, settings: PartnerSettings) -> bool:
     if evidence.decided_unpaid_at:
         return True
     if evidence.failed_at:
-        checked_at = evidence.failed_checked_at
+        checked_at = evidence.not_found_at if _is_refusal_confirmed(transfer, settings) else evidence.failed_checked_at
         return covers_sends(evidence, checked_at) and not later(evidence.accepted_checked_at, checked_at)
     return (
         not has_been_sent(evidence) or _not_found_since_last_send(evidence) or _is_not_found_final(evidence, settings)
@@ -215,6 +215,19 @@ def never_taken(evidence: Evidence) -> bool:
     return bool(sends) and not evidence.acknowledged_at and all(send.verdict in NOT_TAKEN for send in sends)
 
 
+def may_be_forgotten(transfer: Transfer, settings: PartnerSettings) -> bool:
+    """The partner itself plainly failed our only request, and may have kept no record of it."""
+    evidence = transfer.evidence
+    taken = [send for send in evidence.sends if send.verdict not in NOT_TAKEN]
+    return (
+        settings.forgets_refusals
+        and not transfer.watched
+        and [(send.verdict, send.code) for send in taken] == [(Verdict.ACCEPTED, None)]
+        and has_failed(evidence)
+        and not (evidence.read_failure_twice or evidence.accepted_checked_at or evidence.paid_at)
+    )
+
+
 def is_failure_confirmed(evidence: Evidence) -> bool:
     return not evidence.read_failure_twice or later(evidence.failed_checked_at, evidence.first_failed_at)
 
@@ -275,6 +288,12 @@ def _unless_debited(evidence: Evidence) -> TransferStatus:
 
 def _last_paid_at(evidence: Evidence) -> datetime | None:
     return evidence.paid_checked_at if later(evidence.paid_checked_at, evidence.paid_at) else evidence.paid_at
+
+
+def _is_refusal_confirmed(transfer: Transfer, settings: PartnerSettings) -> bool:
+    """As after a refused send, "not found" is then all that a check can say."""
+    evidence = transfer.evidence
+    return may_be_forgotten(transfer, settings) and later(evidence.not_found_at, evidence.acknowledged_at)
 
 
 def _not_found_since_last_send(evidence: Evidence) -> bool:

@@ -175,18 +175,20 @@ def _cleared_discrepancies(parameter: str) -> str:
 def _float_holds(parameter: str) -> str:
     # A refusal of a payout that the hold itself let go shuts it again. The longer it has lasted, the longer it rests.
     return f"""
-        INSERT INTO payouts_floathold AS h (partner, currency, country, needed, check_at, opened_at, fails_later)
+        INSERT INTO payouts_floathold AS h
+            (partner, currency, country, needed, check_at, opened_at, fails_later, topped_up)
         SELECT DISTINCT ON (1, 2, 3) r.partner, r.currency, coalesce(held.country, r.country),
-            r.needed, r.check_at, r.check_at, r.fails_later
+            r.needed, r.check_at, r.check_at, r.fails_later, r.is_suspected
         FROM jsonb_to_recordset({parameter}) AS r(payout_id uuid, partner text, country text, currency text,
-            needed numeric, check_at timestamptz, sent_at timestamptz, fails_later boolean)
+            needed numeric, check_at timestamptz, sent_at timestamptz, fails_later boolean, is_suspected boolean)
         JOIN written ON written.id = r.payout_id
         LEFT JOIN payouts_floathold AS held
             ON (held.partner, held.currency) = (r.partner, r.currency) AND held.country IN ('', r.country)
         WHERE held.id IS NULL OR r.sent_at > held.check_at ORDER BY 1, 2, 3, 4
         ON CONFLICT (partner, country, currency) DO UPDATE SET
             check_at = excluded.check_at, fails_later = excluded.fails_later, needed = excluded.needed,
-            is_asked = false, topped_up = false, balance = NULL, covered_to = NULL, trying = '[]', look_at = NULL,
+            topped_up = excluded.topped_up, is_asked = false,
+            balance = NULL, covered_to = NULL, trying = '[]', look_at = NULL,
             refuses_until = excluded.check_at
                 + greatest(least(excluded.check_at - h.opened_at, '{LONGEST_REST}'), '{SHORTEST_REST}')"""
 

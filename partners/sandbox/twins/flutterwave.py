@@ -33,18 +33,25 @@ _OUTCOMES = {
     Status.PENDING: ("PENDING", "Transaction is currently being processed"),
     Status.PAID: ("SUCCESSFUL", "Successful"),
 }
-_ZAR_META = {"first_name", "last_name", "email", "recipient_address"}
+_FOREIGN_META = {"account_number", "routing_number", "swift_code", "bank_name", "beneficiary_name"}
+_EUROPEAN_META = _FOREIGN_META | {"beneficiary_country", "postal_code", "street_number", "street_name", "city"}
+_REQUIRED_META = {
+    "EUR": _EUROPEAN_META,
+    "GBP": _EUROPEAN_META,
+    "KES": {"sender", "sender_country", "mobile_number"},
+    "ZAR": {"first_name", "last_name", "email", "recipient_address"},
+}
 
 _Text = Annotated[str, Meta(min_length=1, max_length=100)]
 
 
 class _Transfer(Struct, forbid_unknown_fields=True):
-    account_bank: _Text
-    account_number: Annotated[str, Meta(pattern="^[A-Za-z0-9]{1,20}$")]
     amount: msgspec.Raw
     currency: Annotated[str, Meta(pattern="^[A-Z]{3}$")]
     reference: _Text
     beneficiary_name: Annotated[str, Meta(min_length=1)]
+    account_bank: _Text | None = None  # a foreign account is in `meta`
+    account_number: Annotated[str, Meta(pattern="^[A-Za-z0-9]{1,20}$")] | None = None
     debit_currency: str = ""
     narration: _Text | None = None
     destination_branch_code: str = ""
@@ -77,11 +84,16 @@ class Flutterwave(Vendor):
 
     def read_transfer(self, request: web.Request, body: bytes) -> Entry:
         transfer = msgspec.json.decode(body, type=_Transfer)
-        if transfer.currency == "ZAR" and not transfer.meta[0].keys() >= _ZAR_META:
-            raise ValueError("ZAR needs the recipient's names, email and address.")
+        (meta,) = transfer.meta
+        is_local = transfer.account_bank and transfer.account_number
+        if lacking := (_REQUIRED_META.get(transfer.currency, set()) | (set() if is_local else _FOREIGN_META)) - set(
+            meta
+        ):
+            raise ValueError(f"{min(lacking)} is required.")
         self._references[str(id_of(transfer.reference))] = transfer.reference
         amount = amount_in(transfer.amount, decimals=2)
-        return BankEntry(transfer.reference, amount, transfer.currency, transfer.account_number, transfer.account_bank)
+        account = transfer.account_number or str(meta["account_number"])
+        return BankEntry(transfer.reference, amount, transfer.currency, account, transfer.account_bank or "")
 
     def answer(self, answer: Answer, reference: str) -> web.Response:
         status, message = _ERRORS[answer]

@@ -59,7 +59,7 @@ _Text = Annotated[str, Meta(pattern=r"^[^&#@]{2,100}$")]
 class InitiatorRequest(Struct, rename="pascal", forbid_unknown_fields=True, kw_only=True):
     initiator: str
     security_credential: str
-    party_a: Annotated[str, Meta(pattern=r"^[0-9]{5,9}$")]
+    party_a: Annotated[str, Meta(pattern=r"^[0-9]{5,9}$")] | Annotated[int, Meta(ge=10**4, lt=10**9)]
     remarks: _Text
     timeout_url: _Url = field(name="QueueTimeOutURL")
     result_url: _Url = field(name="ResultURL")
@@ -70,22 +70,22 @@ class Payment(InitiatorRequest, kw_only=True):
     reference: Annotated[str, Meta(min_length=1)] = field(name="OriginatorConversationID")
     command: Literal["BusinessPayment", "SalaryPayment", "PromotionPayment"] = field(name="CommandID")
     amount: Annotated[str, Meta(pattern=r"^[1-9][0-9]*$")] | Annotated[int, Meta(gt=0)]
-    party_b: Annotated[str, Meta(pattern=r"^254[0-9]{9}$")]
-    occasion: str = ""
-    occassion: str = ""
+    party_b: Annotated[str, Meta(pattern=r"^254[0-9]{9}$")] | Annotated[int, Meta(ge=254 * 10**9, lt=255 * 10**9)]
+    occasion: str | None = None
+    occassion: str | None = None
 
 
 class StatusQuery(InitiatorRequest, kw_only=True):
     command: Literal["TransactionStatusQuery"] = field(name="CommandID")
-    identifier_type: Literal["4"]
+    identifier_type: Literal["4", 4]
     reference: str = field(name="OriginalConversationID")
-    receipt: str = field(name="TransactionID", default="")
-    occasion: str = ""
+    receipt: str | None = field(name="TransactionID", default=None)
+    occasion: str | None = None
 
 
 class BalanceQuery(InitiatorRequest, kw_only=True):
     command: Literal["AccountBalance"] = field(name="CommandID")
-    identifier_type: Literal["4"]
+    identifier_type: Literal["4", 4]
 
 
 class _Transfer(Entry, kw_only=True):
@@ -120,7 +120,7 @@ class Mpesa(Vendor):
     def read_transfer(self, request: web.Request, body: bytes) -> Entry:
         sent = msgspec.json.decode(body, type=Payment)
         amount = Decimal(sent.amount)
-        return _Transfer(sent.reference, amount, "KES", sent.party_b, callback_url=sent.result_url, request=sent)
+        return _Transfer(sent.reference, amount, "KES", str(sent.party_b), callback_url=sent.result_url, request=sent)
 
     def answer(self, answer: Answer, reference: str) -> web.Response:
         if answer in _ERRORS:
@@ -156,8 +156,10 @@ class Mpesa(Vendor):
 
         async def act(fault: Fault) -> web.Response:
             entry = books.find(query.reference, fault)
+            if isinstance(entry, _Transfer) and entry.refusal:  # it has no receipt
+                entry = None
             code = self._initiator_refusal(books, query) or ("0" if entry else "2033")
-            answer = result(code, _status(entry) if entry and code == "0" else {}, occasion=query.occasion)
+            answer = result(code, _status(entry) if entry and code == "0" else {}, occasion=query.occasion or "")
             if fault is Fault.STALL:
                 self.soon(0, self.post(query.timeout_url, query))
             elif fault is not Fault.LOSE_CALLBACK:
@@ -193,7 +195,7 @@ class Mpesa(Vendor):
             return "8006"
         given = asking.security_credential
         is_proved = given == CREDENTIALS["security_credential"] or vendor.rsa_decrypt(given) == PASSWORD.encode()
-        if is_proved and (asking.initiator, asking.party_a) == (CREDENTIALS["initiator"], SHORT_CODE):
+        if is_proved and (asking.initiator, str(asking.party_a)) == (CREDENTIALS["initiator"], SHORT_CODE):
             self._wrong_tries[books] = 0
             return ""
         self._wrong_tries[books] += 1

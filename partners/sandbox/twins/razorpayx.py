@@ -38,7 +38,7 @@ _OUTCOMES = {
     Status.REVERSED: ("reversed", "bank_account_closed"),
 }
 _PAISE = {"IMPS": range(100, 500_000_01), "NEFT": range(100, 10**18), "RTGS": range(200_000_01, 10**18)}
-_NAME = r"^[A-Za-z0-9 '_/().-]+$"
+_NAME = r"^[A-Za-z0-9 '_/().-]*[A-Za-z0-9.]$"
 _Key = Annotated[str, Meta(pattern="^[A-Za-z0-9_ -]{4,36}$")]
 
 

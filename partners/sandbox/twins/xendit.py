@@ -1,5 +1,6 @@
 """A twin of Xendit's Payouts v2 API."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 import msgspec
@@ -13,6 +14,7 @@ from partners.sandbox.books import Books, Entry, Status
 from partners.sandbox.vendor import Answer, Handler, Sample, has_basic_auth, json_reply
 
 SECRET_KEY = "xnd_development_sandbox-key"
+BUSINESS_ID = "5a4d00000000000000000001"
 CALLBACK_TOKEN = "sandbox-xendit-callback-token"
 
 _ERRORS = {
@@ -137,6 +139,8 @@ def _payout(entry: Entry) -> dict[str, object]:
         "channel_code": entry.provider,
         "channel_properties": {"account_number": entry.account},
         "status": _status(entry),
+        "business_id": BUSINESS_ID,
+        **dict.fromkeys(["created", "updated"], datetime.fromtimestamp(entry.taken_at, UTC).isoformat()),
     }
     if payout["status"] == "FAILED":
         cause = _FAILURES.get(entry.fault, "TEMPORARY_TRANSFER_ERROR")

@@ -25,7 +25,7 @@ class SmallPartner(NamedTuple):
 
 
 SMALL_PARTNERS = [
-    SmallPartner("mpesa-ke", "M-Pesa Kenya", "mpesa", "mpesa", "+25471", 100, 0.45, 4),
+    SmallPartner("daraja-ke", "M-Pesa Kenya", "mpesa", "mpesa", "+25471", 100, 0.45, 4),
     SmallPartner("airtel-ug", "Airtel Uganda", "airtel", "airtel", "+25675", 5000, 1.4, 2),
     SmallPartner("paystack-ng", "Paystack Nigeria", "paystack", "gtbank", "012", 2500, 0.6, 20),
     SmallPartner("flutterwave-ng", "Flutterwave Nigeria", "flutterwave", "access", "069", 2500, 0.9, 45),

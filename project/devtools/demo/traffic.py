@@ -56,7 +56,7 @@ _FIRST_FAULTS = {
     "pawapay-zm": ["drop_reply", "html_502", "recipient_limit", "none", "no_such_account", "land_late"],
     "mtn-ug": ["vanish", "no_such_account", "drop_reply", "none", "lose_request", "strange_status"],
     WATCHED: ["drop_reply", "none", "lose_request", "no_such_account", "html_502"],
-    "mpesa-ke": ["none", "lose_callback"],
+    "daraja-ke": ["none", "lose_callback"],
     "airtel-ug": ["none", "no_such_account"],
     "paystack-ng": ["none", "reverse"],
     "flutterwave-ng": ["none", "glitch"],

@@ -137,7 +137,8 @@ def test_a_transfer_is_asked_about_as_it_was_sent(version, reference, path):
 
 
 def test_not_found_proves_nothing_of_airtels_own_id():
-    assert meaning("check", reply("DP00900001015"), 200, f"disbursement-X-{ON_THE_WIRE}") == "unknown unrecognised"
+    for airtels_own in (f"disbursement-X-{ON_THE_WIRE}", "disburs-X-1234"):
+        assert meaning("check", reply("DP00900001015"), 200, airtels_own) == "unknown unrecognised"
 
 
 class TestOtherCountries(AdapterContract):

@@ -1,5 +1,6 @@
 from decimal import Decimal
 
+import msgspec
 import pytest
 
 from partners.adapters.base import Corridor
@@ -45,6 +46,8 @@ def checked(rows, retries, status=200, adapter=FLUTTERWAVE):
     ("cause", "means"),
     [
         ("DISBURSE FAILED: Insufficient funds in customer wallet", "failed insufficient_funds"),
+        ("DISBURSE FAILED: Insufficient funds in customer balance", "failed insufficient_funds"),
+        ("DISBURSE FAILED: Insufficient funds", "failed insufficient_funds"),
         ("DISBURSE FAILED: You can only spend NGN 1000000.00 at once", "failed invalid_request"),
         ("DISBURSE FAILED: wallet currently restricted. please contact administrator", "failed auth"),
         ("DISBURSE FAILED: Invalid admin user passed", "failed auth"),
@@ -177,6 +180,34 @@ def test_details_go_by_corridor():
     both = {"sender": "Ada Obi", "sender_country": "GB", "swift_code": "ABCDZAJJ"}
     assert (bank["meta"], bank["destination_branch_code"]) == ([both | {"mobile_number": "27820000000"}], "130101")
     assert (wallet["meta"], wallet["account_number"]) == ([both | {"mobile_number": "447700900123"}], "2547")
+
+
+@pytest.mark.parametrize(
+    ("corridor", "needed"),
+    [
+        ("KE KES mobile_money", {"sender.name", "sender.country", "sender.phone"}),
+        ("KE KES bank", {"sender.name", "sender.country", "sender.phone"}),
+        ("SN XOF bank", {"branch_code"}),
+        ("SN XOF mobile_money", set()),
+        ("US USD bank", {"routing_number", "swift_code", "bank_name", "address"}),
+        ("NG USD bank", set()),
+        (
+            "GB GBP bank",
+            {"routing_number", "swift_code", "bank_name", "postal_code", "street_number", "street_name", "city"},
+        ),
+    ],
+)
+def test_the_twin_takes_a_transfer_with_just_what_its_corridor_demands(corridor, needed):
+    country, currency, method = corridor.split()
+    demanded = FLUTTERWAVE.demands(Corridor(country, currency, method)).details
+    assert {name.removeprefix("recipient.details.") for name in demanded} == needed
+    given = {
+        owner: {name.rpartition(".")[2]: "given" for name in demanded if f"{owner}." in name}
+        for owner in ("sender", "details")
+    }
+    account = "GB29NWBK60161331926819" if currency == "GBP" else "0123400017"
+    body = sent("flutterwave", country=country, currency=currency, method=method, account=account, **given)
+    assert Flutterwave().read_transfer(None, msgspec.json.encode(body)).account == account
 
 
 def test_fractions_are_an_option():

@@ -1,4 +1,5 @@
 import json
+import re
 from decimal import Decimal
 
 import pytest
@@ -13,6 +14,7 @@ from partners.rules import Response
 from partners.sandbox.twins import mpesa as twin
 from partners.sandbox.vendor import rsa_certificate
 from payouts import models
+from payouts.dispatch.callback_addresses import callback_address, read_address
 from project.devtools.harness import http
 from tests.support.desk import observation
 
@@ -270,7 +272,8 @@ def test_a_wrong_password_pauses_the_partner_and_fails_no_payout(desk, public_ad
     assert (desk.payout(payout_id)["state"], desk.alerts(), vendor.payments) == ("queued", [("auth", "page")], [])
 
     vendor.configure(credentials=twin.CREDENTIALS, paused=False)
-    assert len(desk.wait(payout_id, "paid")["transfers"]) == 2
+    paid = desk.wait(payout_id, "paid")
+    assert (len(paid["transfers"]), story(paid)[-1]) == (2, ("check", "not_found"))
     assert len(vendor.payments) == 1
 
 
@@ -296,3 +299,12 @@ def test_only_a_refusal_of_the_password_itself_stops_checks():
     bodies = [result(2001), result("8006", OCCASION), result(18), result(21), result(2028), PAID, error("401.002.01")]
     refuses = [MPESA.refuses_password(Response(200, json.dumps(body))) for body in bodies]
     assert refuses == [True] * 3 + [False] * 4
+
+
+def test_no_callback_address_holds_a_word_that_safaricom_shuns(desk, public_address):
+    vendor = desk.partner("mpesa-ke", adapter="mpesa", check_after_seconds=[3600])
+    desk.wait(desk.order(**vendor.payout), "paid")
+    for about in ("5d0c1b7e", "xxrgA"):  # the second has "cmd" in its Base64
+        address = callback_address("M-Pesa", about)
+        assert not re.search("pesa|cmd", address, re.IGNORECASE)
+        assert read_address("M-Pesa", address.split("/")[-2]).about == about

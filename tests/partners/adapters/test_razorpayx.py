@@ -56,6 +56,7 @@ def test_statuses(status, reason, means):
         ("bank_account_closed", "invalid_account", None),
         ("invalid_ifsc_code", "invalid_account", None),
         ("transaction_limit_exceeded", "recipient_limit", None),
+        ("amount_limit_exhausted", "invalid_request", None),
         ("imps_not_allowed", "invalid_request", None),
         ("insufficient_funds", "insufficient_funds", None),
         ("gateway_down", "partner_outage", None),
@@ -78,6 +79,7 @@ def test_failed_and_reversed_are_the_same_failure(reason, code, wait):
         ("send", 200, payout("failed", "bank_account_closed"), "accepted"),
         ("send", 400, error(OTHER_BODY, "input_validation_failed"), "accepted duplicate"),
         ("send", 400, error(reason="input_validation_failed"), "refused invalid_request"),
+        ("send", 400, error("Invalid IFSC Code in Bank Account", "input_validation_failed"), "refused invalid_account"),
         ("send", 400, error(reason="input_validation_failed", field="ifsc"), "refused invalid_account"),
         ("send", 400, error(reason="insufficient_funds"), "refused insufficient_funds"),
         ("send", 400, error("Your account does not have enough balance to pay."), "refused insufficient_funds"),
@@ -113,7 +115,15 @@ def test_the_mode(chosen, amount, mode):
 
 
 @pytest.mark.parametrize(
-    ("name", "cleaned"), [("Zoë D'Souza & Co, <Ltd>", "Zoe D'Souza Co Ltd"), ("Raj", "Raj."), ("मीरा", "mira")]
+    ("name", "cleaned"),
+    [
+        ("Zoë D'Souza & Co, <Ltd>", "Zoe D'Souza Co Ltd"),
+        ("Raj", "Raj."),
+        ("Acme (India) -", "Acme (India"),
+        ("A" * 49 + "-", "A" * 49),
+        ("Acme Ltd.", "Acme Ltd."),
+        ("मीरा", "mira"),
+    ],
 )
 def test_a_name_is_cleaned(name, cleaned):
     account = sent("razorpayx", name=name)["fund_account"]

@@ -30,7 +30,7 @@ def payout(status, failure_code=None, **more):
         ("FAILED", "INSUFFICIENT_BALANCE", "failed insufficient_funds"),
         ("FAILED", "INVALID_DESTINATION", "failed invalid_account"),
         ("FAILED", "ACCOUNT_NAME_MISMATCH", "failed invalid_account"),
-        ("FAILED", "REJECTED_BY_CHANNEL", "failed invalid_account"),
+        ("FAILED", "REJECTED_BY_CHANNEL", "failed transient"),
         ("FAILED", "DESTINATION_MAXIMUM_LIMIT", "failed recipient_limit"),
         ("FAILED", "TEMPORARY_TRANSFER_ERROR", "failed transient"),
         ("FAILED", "TRANSFER_ERROR", "failed invalid_request"),

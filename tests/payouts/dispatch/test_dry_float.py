@@ -181,3 +181,24 @@ def test_the_step_leaves_a_payout_that_people_were_about_to_act_on(desk, signed_
     store.apply_reply(payout_id, own_check(payout_id, "failed", "insufficient_funds"))
     assert "1 dead letter was not retried. Sending it was stopped" in signed_in("operator").submit(TOP_UP, country="ZM")
     assert counts(desk) == (0, 1, 0)
+
+
+@pytest.mark.parametrize("is_dry", [True, False])
+def test_after_a_failure_that_may_be_for_lack_of_funds_the_balance_decides(desk, skip_ahead, is_dry):
+    vendor = desk.partner(adapter="mtn_momo", check_after_seconds=[0], max_per_second=1000)
+    vendor.behave(balance="1000000", currency=vendor.payout["currency"])
+    vendor.next_sends("glitch")
+    payout_id = desk.order(**vendor.payout)
+    desk.dispatch()
+    if is_dry:
+        vendor.behave(balance="1")
+    desk.until(models.FloatHold.objects.exists)
+    skip_ahead(seconds=5)
+    if is_dry:
+        desk.until(models.FloatHold.objects.filter(balance=1).exists)
+        desk.dispatch_all()
+        assert (len(vendor.requests("send")), desk.payout(payout_id)["state"]) == (1, "queued")
+        vendor.behave(balance="1000000")
+        skip_ahead(seconds=5)
+    desk.wait(payout_id, "paid")
+    assert (len(vendor.payments), models.FloatHold.objects.count()) == (1, 0)

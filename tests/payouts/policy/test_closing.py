@@ -4,7 +4,7 @@ import pytest
 
 from payouts.policy.context import PolicyContext, Route
 from payouts.policy.facts import Retry
-from payouts.policy.snapshot import Recipient, derive_references
+from payouts.policy.snapshot import MAX_UNTRACED, Recipient, derive_references
 from tests.support.story import Story
 
 BOTH = ("a", "b")
@@ -102,3 +102,44 @@ def test_the_route_for_a_provider_comes_before_the_route_for_any(provider, code)
     for ordered in (routes, routes[::-1]):
         offers = PolicyContext("here", {}, {("ZM", "ZMW", "bank"): ordered}).route_options(payout)
         assert [offer.provider_code for offer in offers] == [code]
+
+
+def refused_by_callback(**settings):
+    return Story(**{"forgets_refusals": True} | settings).send("accepted").callback("failed", "auth")
+
+
+def test_not_found_confirms_a_refusal_where_the_partner_keeps_no_record_of_one():
+    assert refused_by_callback().check("not_found").lease("send").transfer == 2
+
+
+@pytest.mark.parametrize(
+    "tell",
+    [
+        lambda: refused_by_callback(forgets_refusals=False),
+        lambda: Story(forgets_refusals=True).send("unknown", "timeout").callback("failed", "auth"),
+        lambda: Story(forgets_refusals=True).send("accepted", "duplicate").callback("failed", "auth"),
+        lambda: Story(forgets_refusals=True).send("accepted").callback("failed", "auth", confirm=True),
+        lambda: Story(forgets_refusals=True).send("accepted").callback("failed", "auth", authenticated=False),
+        lambda: Story(forgets_refusals=True).send("accepted").check("accepted").callback("failed", "auth"),
+    ],
+    ids=["another vendor", "in doubt", "a duplicate", "a weak failure", "unauthenticated", "seen alive"],
+)
+def test_not_found_confirms_no_other_failure(tell):
+    story = tell()
+    for _ in range(5):
+        story.check("not_found")
+    assert len(story.payout.transfers) == 1
+
+
+def test_a_not_found_from_before_the_refusal_does_not_confirm_it():
+    story = Story(forgets_refusals=True).send("accepted")
+    asked = story.lease("check")
+    story.callback("failed", "auth").reply(asked, "not_found")
+    story.check("not_found").lease("send")
+
+
+def test_forgotten_transfers_count_among_those_that_a_restore_must_look_past():
+    story = Story(forgets_refusals=True)
+    for number in range(1, MAX_UNTRACED + 1):
+        story.send("accepted").callback("failed", "auth", transfer=number).check("not_found")
+    assert (story.payout.state, story.payout.reason) == ("dead_letter", "out_of_transfers")

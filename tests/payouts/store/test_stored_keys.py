@@ -66,7 +66,8 @@ KEYS = {
         "id partner transfer kind began_at ended_at reading authenticated observation_id account imported timed "
         "rereads float_is_held"
     ),
-    "kept reply.reading": "verdict error rule confirm status body partner_reference amount currency account",
+    "kept reply.reading": """verdict error rule confirm status body partner_reference amount currency account
+        suspects_float""",
     "written word": "at references",
     "event decision": "kind by reason",
     "clock": "at wall notes catch_up step gaps slowed_until lost_at",
