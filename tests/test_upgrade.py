@@ -283,7 +283,7 @@ def approve_all_that_waits():
     assert Route.objects.get(partner="momo").priority == 9
 
     discrepancies.step(approver, twice := models.Discrepancy.objects.get(kind="paid_twice"), "approve")
-    assert (twice.outcome, twice.outcome_amount, bool(twice.closed_at)) == ("written_off", 100, True)
+    assert (twice.postings.get().kind, twice.posted, twice.open_amount) == ("written_off", 100, twice.amount - 100)
 
     person("administrator").post("/approvals/switch-off/agree/")  # who asked for it
     assert models.Installation.objects.get().two_people

@@ -96,6 +96,7 @@ class ProposalKind(models.TextChoices):
     PASSWORD = "password"
     TWO_STEP = "two_step", "Two-step sign-in"
     SECURITY = "security"
+    POSTINGS = "postings"  # of money recovered or written off
     CLAIM = "claim"  # money that it has recovered, or writing off the rest
 
 

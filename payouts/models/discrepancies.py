@@ -1,5 +1,6 @@
 """Where a statement, a late reply or the ledger disagrees with our records, and people's work on that."""
 
+from decimal import Decimal
 from enum import StrEnum
 
 from django.contrib.auth.models import User
@@ -37,6 +38,11 @@ class Discrepancy(InternalModel):
     ledger_reference = models.TextField(db_collation="C", db_default="")  # only the ledger's kinds have one
     detail = models.TextField()
     amount = AmountField()  # at stake
+    # Where a difference can go either way: what it cost us or, if negative, what we gained. That is then what is owed.
+    loss = AmountField(null=True)
+    posted = AmountField(db_default=0, default=Decimal(0))  # the sum of its postings
+    payout_count = models.IntegerField(db_default=1)  # that it is about, where it names none
+    line_key = models.TextField(db_default="")  # tells its unknown line again, in a statement that is imported later
     currency = models.TextField()
     day = models.DateField()  # on which the money moved, or should have
     opened_at = models.DateTimeField()
@@ -44,6 +50,7 @@ class Discrepancy(InternalModel):
     owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+", db_index=False)
     outcome = models.TextField(choices=choices(DiscrepancyOutcome), db_default="")  # only proposed, until it is closed
     outcome_amount = AmountField(null=True)
+    outcome_day = models.DateField(null=True)  # of the posting that is proposed
     reason = models.TextField(db_default="")
     recorded_as = models.TextField(db_default="")  # the kind that its unknown line becomes, with the outcome
     # The transfer that its unknown line is matched to, with the outcome.
@@ -84,6 +91,8 @@ class Discrepancy(InternalModel):
                 name="most_urgent",
             ),
             models.Index(fields=["partner", "day"], name="discrepancies_by_day"),
+            models.Index(fields=["kind"], name="discrepancies_by_kind"),
+            models.Index(fields=["id"], condition=Q(posted__gt=0), name="discrepancies_with_postings"),
             models.Index(fields=["ledger_reference"], condition=Q(ledger_reference__gt=""), name="ledger_findings"),
             models.Index(
                 fields=["id"],
@@ -97,6 +106,15 @@ class Discrepancy(InternalModel):
 
     def get_absolute_url(self) -> str:
         return reverse("discrepancy", args=[self.pk])
+
+    @property
+    def owed_amount(self) -> Decimal:
+        """Before any postings."""
+        return self.amount if self.loss is None else Decimal(abs(self.loss))
+
+    @property
+    def open_amount(self) -> Decimal:
+        return Decimal() if self.closed_at else self.owed_amount - self.posted
 
 
 class DiscrepancyNote(InternalModel):

@@ -18,6 +18,7 @@ from payouts.partner_admin import rule_edits as rules
 from payouts.partner_admin import settings_changes as partner_settings
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
+from payouts.reconcile.discrepancies import postings
 from payouts.reconcile.discrepancies import queries as discrepancies
 from payouts.recovery import actions as recovery
 from payouts.review import awaiting_approval
@@ -43,6 +44,7 @@ APPLIERS: dict[str, proposals.ApplyProposal] = {
     ProposalKind.PARTNER_WORD: recovery.apply_written_word,
     ProposalKind.CONFIRMING_KEY: recovery.apply_confirming_key,
     ProposalKind.ENDING_RECOVERY: recovery.apply_ending,
+    ProposalKind.POSTINGS: postings.apply_proposal,
 }
 
 

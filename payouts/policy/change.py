@@ -86,6 +86,7 @@ class DiscrepancyRow(Struct):
     currency: str
     day: date | None  # None is the day on which it is opened
     opened_at: datetime
+    loss: Decimal | None
 
 
 class ClearedRow(Struct):
@@ -106,6 +107,7 @@ class DiscrepancyFinding(Struct, frozen=True):
     amount: Decimal | None = None  # at stake, where that is not the payout's
     currency: str = ""
     day: date | None = None
+    loss: Decimal | None = None  # what a difference cost us or, if negative, what we gained
 
 
 class DecisionRow(Struct):
@@ -254,6 +256,7 @@ class Change(Struct):
             DiscrepancyRow(
                 *(payout.id, transfer.number, transfer.partner, found.kind, found.occurrence, found.detail),
                 *(found.amount or payout.amount, found.currency or payout.currency, found.day, opened_at),
+                found.loss,
             )
         )
         if found.alert:

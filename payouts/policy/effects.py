@@ -42,7 +42,8 @@ def flag_money_moved(
         if payout.is_recalled(transfer):  # it agrees with us, and the recall has whatever is still owed
             change.clear(transfer, DiscrepancyKind.RETURNED)
         else:
-            found = DiscrepancyFinding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=day)
+            loss = payout.amount - back if (back := transfer.evidence.returned_amount) else None
+            found = DiscrepancyFinding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=day, loss=loss)
             change.discrepancy(transfer, found)
         evidence = transfer.evidence
         if evidence.return_reported or later(evidence.paid_at, evidence.first_failed_at or change.now):

@@ -201,8 +201,10 @@ def _mismatch(change: Change, transfer: Transfer, reading: Reading) -> Discrepan
         return DiscrepancyFinding(DiscrepancyKind.CURRENCY_MISMATCH, detail, AlertKind.MISMATCH)
     if reading.amount is not None and reading.amount != payout.amount:
         detail = f"The partner says it paid {reading.amount}, and not {ours}."
-        difference = abs(reading.amount - payout.amount)
-        return DiscrepancyFinding(DiscrepancyKind.AMOUNT_MISMATCH, detail, AlertKind.MISMATCH, amount=difference)
+        loss = reading.amount - payout.amount
+        return DiscrepancyFinding(
+            DiscrepancyKind.AMOUNT_MISMATCH, detail, AlertKind.MISMATCH, amount=abs(loss), loss=loss
+        )
     if (
         reading.account
         and transfer.account

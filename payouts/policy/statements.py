@@ -218,9 +218,9 @@ def _mismatch(payout: Payout, line: MatchedLine) -> DiscrepancyFinding | None:
         return DiscrepancyFinding(DiscrepancyKind.CURRENCY_MISMATCH, detail, AlertKind.MISMATCH, day=line.day)
     if payout.amount not in (amount, amounts[payout.currency]):
         detail = f"The statement has {amount:,}, and not {ours} ({line.where})."
-        difference = abs(amount - payout.amount)
+        loss = amount - payout.amount
         return DiscrepancyFinding(
-            DiscrepancyKind.AMOUNT_MISMATCH, detail, AlertKind.MISMATCH, amount=difference, day=line.day
+            DiscrepancyKind.AMOUNT_MISMATCH, detail, AlertKind.MISMATCH, amount=abs(loss), day=line.day, loss=loss
         )
     if line.is_other_account:
         detail = f"The statement has another account ({line.where})."
@@ -364,7 +364,9 @@ def _findings(change: Change, transfer: Transfer, netted: NettedLines) -> Iterat
         yield _finding_of_debit(change, transfer, line)
     if disputed := _disputed_return(change, transfer, netted):
         detail = f"A statement shows a return that nobody has confirmed. {disputed}"
-        yield DiscrepancyFinding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=disputed.line.day)
+        is_short = disputed.shortfall > 0 and disputed.line.currency == change.payout.currency
+        loss = disputed.shortfall if is_short else None
+        yield DiscrepancyFinding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=disputed.line.day, loss=loss)
     # A return that statements were the first to show has a discrepancy already, which gives its difference.
     statements = _statement_evidence(transfer)
     # What a recall has yet to bring back is owed under the recall.
@@ -374,7 +376,9 @@ def _findings(change: Change, transfer: Transfer, netted: NettedLines) -> Iterat
     others = netted.returns[:-1] if is_told else netted.returns
     if back := next((each for each in others if each.difference), None):
         currency, day = back.line.currency, back.line.day
-        yield DiscrepancyFinding(DiscrepancyKind.RETURNED, str(back), None, _DIFFERENCE, back.difference, currency, day)
+        yield DiscrepancyFinding(
+            DiscrepancyKind.RETURNED, str(back), None, _DIFFERENCE, back.difference, currency, day, back.shortfall
+        )
 
 
 def _disputed_debit(change: Change, transfer: Transfer, netted: NettedLines) -> MatchedLine | None:

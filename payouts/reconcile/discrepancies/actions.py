@@ -1,21 +1,25 @@
 """What people do to discrepancies. Each step goes in the history and the audit log."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
+from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
 
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from payouts.approvals import two_people
 from payouts.base import clock
-from payouts.models import Approval, ApprovalKind, Discrepancy, DiscrepancyOutcome, MatchSuggestion
+from payouts.models import Approval, ApprovalKind, Discrepancy, DiscrepancyOutcome, MatchSuggestion, Posting
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import LineKind
 from payouts.reconcile import manual_match
+from payouts.reconcile.discrepancies import postings
 from payouts.reconcile.discrepancies.comparison import compare_sides
 from payouts.reconcile.discrepancies.queries import CHANGES_NO_LINE, OPEN, PROPOSED, Discrepancies, visible
 from payouts.reconcile.locks import partner_locked
@@ -38,9 +42,9 @@ class AcceptedSuggestions(NamedTuple):
     proposed: int
 
 
-def claim(discrepancies: Discrepancies, *, user: User) -> int:
+def take(discrepancies: Discrepancies, *, user: User) -> int:
     """This and the next two pass over those that they do not apply to, and return how many they did."""
-    return _change(discrepancies.filter(OPEN, owner=None), user, "claimed", "", owner=user)
+    return _change(discrepancies.filter(OPEN, owner=None), user, "taken", "", owner=user)
 
 
 def assign(discrepancies: Discrepancies, owner: User | None, *, user: User) -> int:
@@ -71,10 +75,21 @@ def add_note(discrepancy: Discrepancy, text: str, *, user: User) -> None:
 
 @transaction.atomic
 def decide(
-    discrepancy_id: int, outcome: DiscrepancyOutcome, amount: Decimal | None, reason: str, *, seen: str, user: User
+    discrepancy_id: int,
+    outcome: DiscrepancyOutcome,
+    amount: Decimal | None,
+    reason: str,
+    day: date | None = None,
+    *,
+    seen: str,
+    user: User,
 ) -> bool:
-    """Returns whether that closed it, and did not merely propose to."""
-    return _give_outcome([undecided(discrepancy_id, seen)], outcome, amount, reason, user)
+    """`day` is when the money came back. Returns whether it is done, and not merely proposed."""
+    it = undecided(discrepancy_id, seen)
+    if amount:
+        postings.refuse_if_counted_elsewhere([it.id])
+        _update([it], outcome_day=day)
+    return _give_outcome([it], outcome, amount, reason, user)
 
 
 def record_as(discrepancy_id: int, kind: LineKind, reason: str, *, seen: str, user: User) -> bool:
@@ -134,6 +149,7 @@ def reject(discrepancy_id: int, reason: str, *, seen: str, user: User) -> None:
     undone = {
         "outcome": "",
         "outcome_amount": None,
+        "outcome_day": None,
         "reason": "",
         "recorded_as": "",
         "match_payout": None,
@@ -153,13 +169,14 @@ def _give_outcome(
     *,
     took_two: bool = False,
 ) -> bool:
-    """Whatever the outcome, closing one with money at stake takes two. Returns whether all were closed."""
+    """Whatever the outcome, closing one with money at stake takes two. Returns whether all were carried out."""
     takes_two = took_two or two_people.takes_two(ApprovalKind.OUTCOME, user)
     waiting = [each for each in found if takes_two and each.amount]
     _propose(waiting, outcome, amount, reason, user)
     closed = [each for each in found if not (takes_two and each.amount)]
     columns = {"outcome": outcome, "outcome_amount": amount, "reason": reason, "decided_by": user.username}
-    _update(closed, closed_at=clock.now(), **columns)
+    _update(closed, **columns)
+    _carry_out(closed)
     why = "No money is at stake." if takes_two else "Two-person approval is switched off."
     manual_match.record_history(
         [(each, f"{_in_words(each)}. {reason}\n{why}") for each in closed], outcome, user.username
@@ -190,9 +207,23 @@ def _approve(found: Sequence[Discrepancy], approver: two_people.Approver) -> Non
     approvals = [each.approval for each in found if each.approval]
     assert len(approvals) == len(found)
     approver.approve(*approvals)
-    _update(found, approved_by=approver.user.username, closed_at=clock.now())
+    _carry_out(found, approver.user.username)
     steps = [(each, f"{_in_words(each)}, as {each.decided_by} proposed.") for each in found]
     manual_match.record_history(steps, "outcome_approved", approver.user.username)
+
+
+def _carry_out(found: Sequence[Discrepancy], approved_by: str = "") -> None:
+    """An amount becomes a posting, which leaves the rest open. Any other outcome closes it."""
+    _update([each for each in found if not each.outcome_amount], approved_by=approved_by, closed_at=clock.now())
+    today, by_person = timezone.localdate(clock.now()), defaultdict(list)
+    for it in found:
+        if it.outcome_amount:
+            day = it.outcome_day or today
+            by_person[it.decided_by].append(
+                Posting(finding=it, kind=it.outcome, amount=it.outcome_amount, day=day, reason=it.reason)
+            )
+    for person, theirs in by_person.items():
+        postings.store(theirs, by=person, approved_by=approved_by)
 
 
 def _match(it: Discrepancy) -> None:

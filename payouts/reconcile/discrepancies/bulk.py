@@ -60,13 +60,13 @@ def _accept(found: Discrepancies, bulk: DiscrepancyBulkAction) -> int:
 
 
 ACTIONS = {
-    "claim": DiscrepancyAction(
-        "Claim",
+    "take": DiscrepancyAction(
+        "Take",
         "You become their owner. It locks nobody out.",
         OPEN & Q(owner=None),
         "Closed, or owned already.",
-        "claimed",
-        lambda found, bulk: actions.claim(found, user=bulk.proposed_by),
+        "taken",
+        lambda found, bulk: actions.take(found, user=bulk.proposed_by),
     ),
     "assign": DiscrepancyAction(
         "Assign",

@@ -75,7 +75,7 @@ class Comparison:
         it = self.discrepancy
         seen = [
             *(it.id, it.detail, it.amount, it.outcome, it.outcome_amount, it.reason, it.decided_by, it.closed_at),
-            it.approval_id,
+            *(it.approval_id, it.posted, it.loss),
             it.payout and it.payout.state,
             [(entry.line.pk, entry.what) if entry.line else entry.what for entry in self.theirs],
         ]

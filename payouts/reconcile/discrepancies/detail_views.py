@@ -9,6 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
+from partners.codes import money_words
 from payouts.approvals.people import APPROVAL_RULES
 from payouts.models import ApprovalKind, Discrepancy, DiscrepancyOutcome, StatementLine
 from payouts.models.fields import label
@@ -43,8 +44,8 @@ def discrepancy(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
 
 @needs("reconcile")
 @require_POST
-def claim(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
-    if not actions.claim(visible().filter(id=discrepancy_id), user=user_of(request)):
+def take(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
+    if not actions.take(visible().filter(id=discrepancy_id), user=user_of(request)):
         shown = _get(discrepancy_id)
         messages.error(request, "This discrepancy is closed." if shown.closed_at else f"{shown.owner} has it.")
     return redirect("discrepancy", discrepancy_id)
@@ -76,18 +77,19 @@ def decide(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
     if not form.is_valid():
         return _page(request, discrepancy_id, form=form)
     try:
-        is_closed = actions.decide(discrepancy_id, **form.cleaned_data, seen=_seen(request), user=user_of(request))
+        is_done = actions.decide(discrepancy_id, **form.cleaned_data, seen=_seen(request), user=user_of(request))
     except NotAllowedError as error:
         messages.error(request, str(error))
         return _page(request, discrepancy_id, form=form)  # with what was typed, under what there now is to see
-    messages.success(request, "Closed." if is_closed else PROPOSED)
+    messages.success(request, (_what_is_left(discrepancy_id) or "Closed.") if is_done else PROPOSED)
     return redirect("discrepancy", discrepancy_id)
 
 
 @needs(*APPROVERS)
-@acts_on(Discrepancy, "Approved, and closed.")
+@acts_on(Discrepancy)
 def approve(request: HttpRequest, target: Discrepancy) -> None:
     actions.approve(target.id, seen=_seen(request), user=user_of(request))
+    messages.success(request, f"Approved. {left}" if (left := _what_is_left(target.id)) else "Approved, and closed.")
 
 
 @needs("reconcile", *APPROVERS)
@@ -114,6 +116,11 @@ def record(request: HttpRequest, target: Discrepancy) -> None:
         raise NotAllowedError("Nothing was done. Choose what it is, and say how you know.")
     is_closed = actions.record_as(shown.id, **form.cleaned_data, seen=_seen(request), user=user_of(request))
     messages.success(request, "Recorded." if is_closed else PROPOSED)
+
+
+def _what_is_left(discrepancy_id: int) -> str:
+    it = Discrepancy.objects.get(id=discrepancy_id)
+    return "" if it.closed_at else f"The other {money_words(it.open_amount, it.currency)} stays open."
 
 
 def _seen(request: HttpRequest) -> str:

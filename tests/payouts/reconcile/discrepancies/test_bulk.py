@@ -61,14 +61,14 @@ def test_explaining_in_bulk_touches_only_what_was_previewed_and_is_unchanged(des
     assert models.AuditEntry.objects.get(action="discrepancy.outcome_approved").subject == str(kept)
 
 
-def test_claiming_takes_nothing_from_another_and_assigning_does(march, signed_in, monkeypatch):
+def test_taking_takes_nothing_from_another_and_assigning_does(march, signed_in, monkeypatch):
     monkeypatch.setattr(bulk, "MAX_ROWS", 3)
     operator, finance, _ = signed_in("operator"), signed_in("finance"), signed_in("viewer")
     theirs, *rest = [unknown(march) for _ in range(5)]
-    step(finance, theirs, "claim")
-    assert step(operator, theirs, "claim") == Saying("finance has")
-    preview = previewed(operator, "claim")
-    assert (preview["bulk"].left_out, preview["bulk"].beyond, confirm(operator, preview)) == (1, 1, Saying("3 claimed"))
+    step(finance, theirs, "take")
+    assert step(operator, theirs, "take") == Saying("finance has")
+    preview = previewed(operator, "take")
+    assert (preview["bulk"].left_out, preview["bulk"].beyond, confirm(operator, preview)) == (1, 1, Saying("3 taken"))
     assert listed(operator, owner="operator") == rest[:3]
     ticked = previewed(operator, "assign", only=[theirs.id, rest[0].id])
     assert "valid choice" in confirm(operator, ticked, owner="viewer")
@@ -102,7 +102,7 @@ def test_a_large_one_shows_its_progress_and_goes_on_after_a_crash_touching_each_
 
 def test_only_its_maker_confirms_a_preview_once_and_within_a_day(five, signed_in, skip_ahead):
     operator = signed_in("operator")
-    preview, forgotten = previewed(operator, "assign"), previewed(operator, "claim")
+    preview, forgotten = previewed(operator, "assign"), previewed(operator, "take")
     assert "Only the person" in confirm(signed_in("finance"), preview, owner="finance")
     confirm(operator, preview, owner="operator")
     assert "already" in confirm(operator, preview, owner="finance")
@@ -129,7 +129,7 @@ def test_it_takes_two_if_it_did_when_confirmed_or_does_when_it_runs(five, signed
 def test_it_does_no_more_once_its_maker_has_lost_access(five, signed_in, monkeypatch, loss):
     monkeypatch.setattr(worklist, "TURN_SECONDS", 0)
     operator = signed_in("operator")
-    confirm(operator, previewed(operator, "claim"))
+    confirm(operator, previewed(operator, "take"))
     bulk.advance_discrepancy_actions()
     operator.user.groups.clear() if loss == "role" else User.objects.update(is_active=False)
     finish_discrepancy_actions()

@@ -46,7 +46,7 @@ def test_filters(desk, march, signed_in, django_assert_max_num_queries):
     euros, elsewhere, closed = unknown(april, currency="EUR"), unknown(statement("other")), unknown(april)
     euros.suggestions.create(payout_id=third, transfer_number=1, is_only=True)
     elsewhere.suggestions.create(payout_id=second, transfer_number=1, is_only=False)
-    step(operator, differs, "claim")
+    step(operator, differs, "take")
     step(operator, closed, "outcome", outcome="explained", reason="Ours")
     step(signed_in("finance"), closed, "approve")
     step(operator, missing, "outcome", outcome="recovered", amount="1", reason="Sent back")
@@ -85,7 +85,7 @@ def test_those_of_a_statement_that_does_not_count_yet_are_nowhere(desk, march, s
     assert listed(operator, status="all") == [shown]
     assert operator.get(staged.get_absolute_url()).status_code == 404
     assert operator.get("/").context["waiting"].discrepancies == 1
-    preview = previewed(operator, "claim")
+    preview = previewed(operator, "take")
     assert preview["bulk"].keys == [shown.id]
     models.DiscrepancyBulkAction.objects.update(keys=[staged.id])
     assert confirm(operator, preview).startswith("1 skipped")
@@ -111,7 +111,7 @@ def test_home_approvals_alerts_and_the_playbook_lead_here(desk, signed_in):
     desk.watch(PAID), desk.watch(PAID, transfer="a second one")
     twice, operator = models.Discrepancy.objects.get(), signed_in("operator")
     unknown(statement())
-    step(operator, twice, "claim")
+    step(operator, twice, "take")
     step(operator, twice, "outcome", outcome="recovered", amount="250.50", reason="Reversed")
     home = operator.get("/")
     assert (home.context["waiting"].discrepancies, home.context["waiting"].approvals) == (2, 1)

@@ -41,8 +41,9 @@ def test_a_write_off_takes_a_second_person_and_leaves_the_payout_alone(twice, si
     assert "already waits" in step(first, twice, "outcome", outcome="explained", reason="Never mind")
     assert signed_in("operator").post(f"{twice.get_absolute_url()}approve/").status_code == 403
     assert twice.closed_at is None
-    assert step(signed_in("finance"), twice, "approve").startswith("Approved")
-    assert (twice.outcome, str(twice.outcome_amount), twice.approved_by) == ("written_off", "100.00", "finance")
+    assert step(signed_in("finance"), twice, "approve") == Saying("Approved", "150.50 ZMW stays open")
+    posted = twice.postings.values_list("kind", "amount", "posted_by", "approved_by")
+    assert (list(posted), twice.outcome, twice.closed_at) == ([("written_off", 100, "approver", "finance")], "", None)
     assert store.get(str(twice.payout_id)) == before
     assert list(twice.payout.audit_entries.order_by("id").values_list("actor", "action", "detail")) == [
         ("approver", "discrepancy.note", "Asked them"),
@@ -69,7 +70,7 @@ def test_an_old_page_approves_and_rejects_nothing_else(twice, signed_in):
 def test_a_new_line_makes_a_page_old_and_a_note_does_not(twice, signed_in):
     operator = signed_in("operator")
     old = seen(operator, twice)
-    step(operator, twice, "note", text="Looking"), step(operator, twice, "claim")
+    step(operator, twice, "note", text="Looking"), step(operator, twice, "take")
     assert seen(operator, twice) == old
     line(statement(), twice.payout_id, "250.50", kind="return")
     page = operator.post(f"{twice.get_absolute_url()}outcome/", WRITE_OFF | {"seen": old})
@@ -91,7 +92,7 @@ def test_with_approval_off_one_person_closes_it_but_not_what_was_proposed_before
     step(approver, twice, "outcome", **WRITE_OFF)
     models.Installation.objects.update(two_people=False)
     assert "their own" in step(approver, twice, "approve")
-    assert step(approver, other, "outcome", **WRITE_OFF) == "Closed."
+    assert step(approver, other, "outcome", **WRITE_OFF | {"amount": "250.50"}) == "Closed."
     assert "approval is switched off" in other.notes.get().text
 
 

@@ -1,0 +1,129 @@
+"""Who owes what a finding is about, and how much of it is still open.
+
+Two findings of one payout can be about the same money. One of them counts, and the other is then nobody's debt.
+"""
+
+from enum import StrEnum
+from typing import Any
+
+from django.db.models import Case, Count, Exists, F, OuterRef, Q, QuerySet, Sum, TextField, Value, When
+from django.db.models.functions import Abs, Coalesce
+
+from payouts.models import Discrepancy, DiscrepancyOutcome, Payout, Transfer
+from payouts.models.fields import AmountField
+from payouts.policy.states import REFUNDABLE, State, TransferOutcome
+from payouts.policy.states import DiscrepancyKind as Kind
+from payouts.reconcile.discrepancies.queries import OPEN, Discrepancies, visible
+
+Debts = QuerySet[Any]  # of discrepancies, with what `with_debts` adds
+
+
+class OwedBy(StrEnum):
+    PARTNER = "partner"
+    CUSTOMER = "customer"
+    US = "us"
+    # No total has these three.
+    DISPUTED = "disputed"  # it may yet become somebody's debt
+    ELSEWHERE = "elsewhere"  # another finding counts the same money
+    NOBODY = "nobody"
+
+
+DEBTORS = (OwedBy.PARTNER, OwedBy.CUSTOMER, OwedBy.US)
+
+# As `Discrepancy.open_amount`, and what is left of a closed one too.
+UNPOSTED = Coalesce(Abs("loss"), "amount", output_field=AmountField()) - F("posted")
+OPEN_AMOUNT = Case(When(OPEN, then=UNPOSTED), default=Value(0), output_field=AmountField())
+# A wrong rate is one finding about many payouts, and a payout that was paid three times has two findings.
+PAYOUTS = Count("payout", distinct=True) + Sum("payout_count", filter=Q(payout=None), default=0)
+
+_STANDS = ~Q(outcome=DiscrepancyOutcome.CLEARED) & (OPEN | Q(posted__gt=0))
+_OF_TWO_TRANSFERS = Q(kind=Kind.PAID_TWICE, occurrence=0)
+
+
+def _has(*conditions: Q, **lookups: object) -> Q:
+    """Its payout has such a finding too."""
+    return Q(Exists(Discrepancy.objects.filter(_STANDS, *conditions, payout=OuterRef("payout"), **lookups)))
+
+
+def _its_payout(**lookups: object) -> Q:
+    return Q(Exists(Payout.objects.filter(id=OuterRef("payout"), **lookups)))
+
+
+def _one_of(*kinds: Kind) -> Q:
+    """These are about the same money. The first counts, unless money has been posted to another already."""
+    cases = [
+        Q(kind=kind) & _has(Q(kind__in=kinds[:place]) | Q(kind__in=kinds[place + 1 :], posted__gt=0))
+        for place, kind in enumerate(kinds)
+    ]
+    return Q(*cases, _connector=Q.OR)
+
+
+def _is_the_rightful_payment() -> Q:
+    """A reply and a statement may each call another of the transfers the extra one. One of them was to be paid."""
+    others = Discrepancy.objects.filter(_STANDS, _OF_TWO_TRANSFERS, payout=OuterRef("payout"))
+    not_in_question = Transfer.objects.filter(
+        ~Exists(others.filter(transfer_number=OuterRef("number"))),
+        payout=OuterRef("payout"),
+        milestones__outcome=TransferOutcome.PAID,
+    )
+    is_before_it = Q(posted=0, transfer_number__lt=OuterRef("transfer_number"))
+    return (
+        _OF_TWO_TRANSFERS
+        & Exists(others.exclude(id=OuterRef("id")))
+        & ~Exists(others.filter(is_before_it))
+        & ~Exists(not_in_question)
+        & ~_its_payout(control__contains={"said_paid_outside": True})
+    )
+
+
+_OVERLAPS = (
+    # The payout's amount went out once, and nobody paid us for it.
+    _one_of(Kind.RECALL, Kind.REFUNDED_BUT_PAID, Kind.PAID_NOT_CHARGED, Kind.PAID_BUT_NOT_RECORDED),
+    _is_the_rightful_payment(),
+    # What a return was short by is what is left of the debt that it paid.
+    Q(kind=Kind.RETURNED, loss__gt=0)
+    & _has(Q(kind=Kind.RECALL) | Q(kind__in=[Kind.PAID_TWICE, Kind.PAID_BUT_NOT_RECORDED], posted__gt=0)),
+    # A reply told of the shortfall, and then a statement showed it.
+    Q(kind=Kind.RETURNED, loss__gt=0)
+    & (
+        Q(occurrence=0) & _has(kind=Kind.RETURNED, occurrence=1, transfer_number=OuterRef("transfer_number"))
+        | Q(occurrence=1) & _has(kind=Kind.RETURNED, occurrence=0, loss__gt=0, posted__gt=0)
+    ),
+    # The customer was charged just what the partner paid, so both show one difference from our records.
+    Q(kind=Kind.LEDGER_MISMATCH) & _has(kind=Kind.AMOUNT_MISMATCH, loss=-OuterRef("loss")),
+    Q(kind__in=[Kind.ACCOUNT_MISMATCH, Kind.CURRENCY_MISMATCH, Kind.MISSING_AT_PARTNER]) & _has(kind=Kind.RECALL),
+)
+_IS_COUNTED_ELSEWHERE = Q(payout__isnull=False, posted=0) & Q(*_OVERLAPS, _connector=Q.OR)
+
+_UNRECORDED = Q(kind=Kind.PAID_BUT_NOT_RECORDED)
+_BY_DIFFERENCE = Q(kind__in=[Kind.AMOUNT_MISMATCH, Kind.RETURNED])
+# The first that fits.
+_RULES = (
+    (_IS_COUNTED_ELSEWHERE, OwedBy.ELSEWHERE),
+    (Q(kind__in=[Kind.PAID_TWICE, Kind.FEE_OVERCHARGED, Kind.RECALL, Kind.SLA_CREDIT]), OwedBy.PARTNER),
+    (_BY_DIFFERENCE & Q(loss__gt=0), OwedBy.PARTNER),
+    # It took the money for a transfer that, by its own word or two people's, it did not pay.
+    (_UNRECORDED & _its_payout(state__in=[*REFUNDABLE, State.DEAD_LETTER]), OwedBy.PARTNER),
+    (_UNRECORDED & _its_payout(state=State.PAID, control__contains={"refunded": True}), OwedBy.CUSTOMER),
+    (Q(kind__in=[Kind.REFUNDED_BUT_PAID, Kind.REFUNDED_TWICE, Kind.PAID_NOT_CHARGED]), OwedBy.CUSTOMER),
+    (Q(kind=Kind.LEDGER_MISMATCH, loss__gt=0), OwedBy.CUSTOMER),
+    # A statement shows the payment, so a refund might lose the money.
+    (Q(kind=Kind.REFUND_DUE) & _has(OPEN, _UNRECORDED), OwedBy.DISPUTED),
+    (Q(kind__in=[Kind.REFUND_DUE, Kind.CHARGED_NOT_SENT]) | Q(kind=Kind.LEDGER_MISMATCH, loss__lt=0), OwedBy.US),
+    (Q(kind=Kind.FEE_UNDERCHARGED) | Q(kind=Kind.RETURNED) | _BY_DIFFERENCE & Q(loss__lt=0), OwedBy.NOBODY),
+)
+OWED_BY = Case(
+    *(When(condition, then=Value(who.value)) for condition, who in _RULES),
+    default=Value(OwedBy.DISPUTED.value),
+    output_field=TextField(),
+)
+
+
+def with_debts(findings: Discrepancies) -> Debts:
+    """Adds `owed_by` and `still_open`."""
+    return findings.annotate(owed_by=OWED_BY, still_open=OPEN_AMOUNT)
+
+
+def owed() -> Debts:
+    """The open findings that are somebody's debt. Sum `still_open`, and count with `PAYOUTS`."""
+    return with_debts(visible().filter(OPEN)).filter(owed_by__in=DEBTORS)
