@@ -68,7 +68,7 @@ class DiscrepancyPage(BaseModel):
 
 @router.post(
     "/statements",
-    response={202: replies.Statement, 200: replies.Statement},
+    response={202: replies.Statement, 200: replies.Statement, 409: replies.Problem},
     openapi_extra=_UPLOAD,
     auth=KeyAuth(KeyScope.STATEMENTS),
 )
@@ -79,7 +79,10 @@ def create_statement(request: HttpRequest) -> HttpResponse:
     form = StatementForm(request.POST, request.FILES)
     if not form.is_valid():
         return _refuse(form.errors)
-    statement, is_new = form.receive(actor_of(request))
+    try:
+        statement, is_new = form.receive(actor_of(request))
+    except NotAllowedError as error:
+        return problem_response(conflict("since", str(error)))
     Job.PROCESS_STATEMENTS.request()
     return json_response(effects.public_result(statement), HTTPStatus.ACCEPTED if is_new else HTTPStatus.OK)
 

@@ -92,6 +92,7 @@ class StatementLine(InternalModel):
     payout = models.ForeignKey(Payout, models.DO_NOTHING, null=True, related_name="statement_lines", **UNCHECKED)
     transfer_number = models.IntegerField(null=True)
     is_other_account = models.BooleanField(default=False)  # than the transfer's
+    sent_month = models.DateField(null=True)  # in which the transfer began, if that is not the month of `day`
 
     class Meta(InternalModel.Meta):
         db_table = "payouts_line"
@@ -115,6 +116,10 @@ class LineSum(InternalModel):
     count = models.IntegerField()
     amount = AmountField()
     fee = AmountField()
+    sent_month = models.DateField(null=True)
+    # Where the recipients got another currency than the account's. The amount has the lines' sign.
+    sent_currency = models.TextField(null=True)
+    sent_amount = AmountField(db_default=0)
 
 
 class SignOff(InternalModel):

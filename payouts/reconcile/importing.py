@@ -21,7 +21,7 @@ from payouts.reconcile.formats.contents import StatementContents
 from payouts.reconcile.formats.reading import read_statement
 from payouts.reconcile.matching.repeats import Repeats, find_repeats
 from payouts.reconcile.unmatched import find_missing_payouts, rematch_unknown_lines
-from payouts.reconcile.uploads import obstacle_to_withdrawing, stop_counting
+from payouts.reconcile.uploads import StatedPeriod, obstacle_to_withdrawing, stop_counting
 from payouts.sla.rollup import count_changes
 from payouts.store import files
 from payouts.tables.errors import CellRef, NeedsMappingError, UnreadableFileError
@@ -50,7 +50,9 @@ class MatchedStatement(NamedTuple):
 
 def import_statement(statement: Statement, progress: StageReporter) -> None:
     """Raises `ImportStoppedError`."""
-    if not statement.counts:
+    if statement.counts:
+        _renew_period(statement)
+    else:
         _store_statement(statement, progress)
     listener = effects_recorder(statement)
     # The new lines count already, so a payout that both readings show paid is never without its line.
@@ -97,7 +99,7 @@ def read_and_match(statement: Statement, progress: StageReporter, data: bytes | 
     statement.format, statement.layout, statement.mapping = contents.format, contents.layout, contents.mapping
     statement.first_day, statement.last_day = contents.lines.select(pl.min("day"), last=pl.max("day")).row(0)
     statement.remarks, statement.summary["lines"] = list(contents.remarks), len(contents.lines)
-    if problem := _outside_period(statement):
+    if problem := StatedPeriod.of(statement).objection(statement):
         raise ImportStoppedError(StatementState.REFUSED, problem)
 
     progress.begin("Matching", until=45)
@@ -155,6 +157,18 @@ def _store_statement(statement: Statement, progress: StageReporter) -> None:
         statement.save(update_fields=["counts", *DESCRIBED])
         if old:
             stop_counting(old)
+
+
+def _renew_period(statement: Statement) -> None:
+    """A person may have corrected it. The file is read again only where it is to speak for itself."""
+    if StatedPeriod.of(statement) != StatedPeriod():
+        since, until = storing.time_covered(statement, None, None)
+        statement.sections.update(since=since, until=until)
+        return
+    sections = list(statement.sections.order_by("pk"))
+    for section, parsed in zip(sections, read(statement).sections, strict=True):
+        section.since, section.until = storing.time_covered(statement, parsed.since, parsed.until)
+    StatementSection.objects.bulk_update(sections, ["since", "until"])
 
 
 def _restore_repeats(statement: Statement) -> None:
@@ -219,13 +233,6 @@ def _unproven_payments(statement: Statement, contents: StatementContents, lines:
             "A title suggests that these are not completed payouts, and no column has a status. If they were all paid, "
             "save the mapping as it is. Otherwise export the file again, with each row's status."
         )
-    return ""
-
-
-def _outside_period(statement: Statement) -> str:
-    first, last, since, until = statement.first_day, statement.last_day, statement.covers_from, statement.covers_to
-    if first and last and since and until and (last < since or first > until):
-        return f"Its lines are from {first} to {last}, and none is in the period given, {since} to {until}."
     return ""
 
 

@@ -7,6 +7,7 @@ import msgspec
 from django.db import transaction
 from django.db.models import Max
 
+from partners.models import Partner
 from payouts.base import clock
 from payouts.base.calendar import next_month
 from payouts.models import SignOff, Statement
@@ -22,22 +23,32 @@ _UPDATE = f"""
         SET status = r.status, kind = coalesce(r.kind, l.kind),
             payout_id = CASE WHEN r.status <> 'itemised' THEN coalesce(r.payout_id, l.payout_id) END,
             transfer_number = CASE WHEN r.status <> 'itemised' THEN coalesce(r.transfer_number, l.transfer_number) END,
-            is_other_account = coalesce(r.is_other_account, l.is_other_account)
+            is_other_account = coalesce(r.is_other_account, l.is_other_account),
+            sent_month = CASE WHEN r.status = 'itemised' THEN NULL WHEN r.payout_id IS NULL THEN l.sent_month ELSE (
+                SELECT nullif(
+                    date_trunc('month', (milestones ->> 'began_at')::timestamptz AT TIME ZONE $4)::date,
+                    date_trunc('month', l.day::timestamp)::date)
+                FROM payouts_transfer WHERE (payout_id, number) = (r.payout_id, r.transfer_number)) END
         FROM jsonb_to_recordset($1) AS r(statement_id bigint, number int, status text, kind text,
                 payout_id uuid, transfer_number int, is_other_account bool),
             LATERAL (
                 SELECT * FROM payouts_line WHERE (statement_id, number) = (r.statement_id, r.number) OFFSET 0) AS was
         WHERE (l.statement_id, l.number) = (r.statement_id, r.number) AND (was.status <> r.status OR r.kind IS NOT NULL)
-        RETURNING l.*, was.kind AS old_kind, was.status AS old_status),
+        RETURNING l.*, was.kind AS old_kind, was.status AS old_status, was.sent_month AS old_sent_month),
     cleared AS (
         UPDATE payouts_discrepancy AS d SET {CLEARED}, closed_at = $3 FROM changed AS c
         WHERE c.old_status = 'unknown' AND c.status <> 'unknown' AND d.closed_at IS NULL AND d.outcome <> 'cleared'
             AND (d.statement_id, d.line_number) = (c.statement_id, c.number))
-    INSERT INTO payouts_linesum (statement_id, day, month, currency, kind, status, count, amount, fee)
-    SELECT statement_id, day, greatest(month, ($2::jsonb ->> currency)::date), currency, side.kind, side.status,
-        sum(sign), sum(sign * amount), sum(sign * fee)
-    FROM changed, LATERAL (VALUES (1, kind, status), (-1, old_kind, old_status)) AS side(sign, kind, status)
-    GROUP BY 1, 2, 3, 4, 5, 6
+    INSERT INTO payouts_linesum
+        (statement_id, day, month, currency, kind, status, sent_month, sent_currency, count, amount, fee, sent_amount)
+    SELECT statement_id, day, coalesce(($2::jsonb ->> (currency || to_char(month, ' YYYY-MM')))::date, month), currency,
+        side.kind, side.status, side.sent_month, nullif(sent_currency, currency),
+        sum(sign), sum(sign * amount), sum(sign * fee),
+        coalesce(sum(sign * sign(amount) * sent_amount) FILTER (WHERE sent_currency <> currency), 0)
+    FROM changed, LATERAL (
+        VALUES (1, kind, status, sent_month), (-1, old_kind, old_status, old_sent_month)
+    ) AS side(sign, kind, status, sent_month)
+    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
 """
 _DELETE = f"""
     WITH gone AS (DELETE FROM payouts_line WHERE statement_id = $1 AND number > $2 AND number <= $3 RETURNING *),
@@ -66,14 +77,17 @@ class LineUpdate(msgspec.Struct, omit_defaults=True):
 def update(partner: str, updates: Sequence[LineUpdate]) -> None:
     """A line that is no longer unknown has its discrepancy cleared."""
     if updates:
-        given = [msgspec.json.encode(each).decode() for each in (updates, first_open_months(partner))]
-        db.execute(_UPDATE, [*given, clock.now()])
+        moved = {f"{currency} {month:%Y-%m}": to for (currency, month), to in next_open_months(partner).items()}
+        given = [msgspec.json.encode(each).decode() for each in (updates, moved)]
+        db.execute(_UPDATE, [*given, clock.now(), Partner.objects.get(slug=partner).statement_zone.key])
 
 
-def first_open_months(partner: str) -> dict[str, date]:
-    """By currency, where any month is signed off."""
-    last = SignOff.objects.filter(partner=partner).values_list("currency").annotate(Max("month"))
-    return {currency: next_month(month) for currency, month in last}
+def next_open_months(partner: str) -> dict[tuple[str, date], date]:
+    """For each currency and month that is signed off, the month that takes what comes later."""
+    found: dict[tuple[str, date], date] = {}
+    for currency, month in SignOff.objects.filter(partner=partner).order_by("-month").values_list("currency", "month"):
+        found[currency, month] = found.get((currency, next_month(month)), next_month(month))
+    return found
 
 
 def delete_lines(statement: Statement, then: Callable[[list[tuple[str, int]], float], None] | None = None) -> None:

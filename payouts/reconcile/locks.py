@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from payouts.models import SignOff
 from payouts.policy.facts import NotAllowedError
 from payouts.store.db import session_lock
 
@@ -24,3 +25,9 @@ def partner_locked(slug: str, *, wait_seconds: float = 3) -> Iterator[None]:
         if not is_ours:
             raise PartnerBusyError
         yield
+
+
+def require_frozen_months(slug: str) -> None:
+    """For a holder of the lock who is about to change lines. A signed-off month's files must be made first."""
+    if SignOff.objects.filter(partner=slug, files__isnull=True).exists():
+        raise PartnerBusyError

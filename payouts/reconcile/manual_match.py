@@ -14,7 +14,7 @@ from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import PAYMENTS, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile import lines
 from payouts.reconcile.apply_lines import TransferKey, apply_lines_of
-from payouts.reconcile.locks import partner_locked
+from payouts.reconcile.locks import partner_locked, require_frozen_months
 from payouts.store import db
 
 MAX_AT_ONCE = 500
@@ -42,6 +42,7 @@ def accept(suggestions: Iterable[MatchSuggestion], *, actor: str) -> int:
     accepted = 0
     for partner in Partner.objects.filter(slug__in=by_partner):
         with partner_locked(partner.slug), transaction.atomic():
+            require_frozen_months(partner.slug)
             still_open = chosen.filter(pk__in=by_partner[partner.slug], discrepancy__closed_at=None)
             still_open = still_open.filter(discrepancy__statement__counts=True)
             accepted += _accept(partner, list(still_open.select_for_update(of=["discrepancy"]).order_by("pk")), actor)
@@ -66,6 +67,7 @@ def could_change_a_payout(suggestions: Sequence[MatchSuggestion]) -> list[MatchS
 def record_as(discrepancy: Discrepancy, kind: LineKind, *, actor: str, reason: str) -> None:
     assert discrepancy.partner_id
     with partner_locked(discrepancy.partner_id), transaction.atomic():
+        require_frozen_months(discrepancy.partner_id)
         still_open = Discrepancy.objects.filter(pk=discrepancy.pk, closed_at=None, statement__counts=True)
         line = StatementLine.objects.filter(
             statement=discrepancy.statement_id, number=discrepancy.line_number or 0

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import datetime
 from decimal import Decimal
 
 import polars as pl
 from django.db import connection, transaction
 
+from partners.models import Partner
 from payouts.models import LineSum, Statement, StatementLine, StatementSection
 from payouts.policy.states import PAYMENTS, UNBOOKED, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile import lines as stored
@@ -30,7 +32,7 @@ _ANALYZE = "ANALYZE (SKIP_LOCKED) payouts_line (statement_id, number, payout_id,
 _IS_THIS_PARTNERS = pl.col("payout_id").is_not_null() & (
     (pl.col("outcome") != TransferOutcome.UNPAID) | (pl.col("kind") != LineKind.PAYMENT)
 )
-_SUMMED_BY = ["statement_id", "day", "month", "currency", "kind", "status"]
+_SUMMED_BY = ["statement_id", "day", "month", "currency", "kind", "status", "sent_month", "sent_currency"]
 
 
 def matched_lines(statement: Statement, contents: StatementContents) -> pl.DataFrame:
@@ -73,29 +75,30 @@ def sections_of(statement: Statement, contents: StatementContents) -> list[State
     )
     sections = []
     for place, (each, by_month) in enumerate(zip(contents.sections, moved, strict=True)):
-        since, until = each.since, each.until
-        if statement.is_partial:
-            since = until = None
-        elif statement.covers_from and statement.covers_to:
-            since, until = span_of_days(statement.partner, statement.covers_from, statement.covers_to)
-        section = StatementSection(statement=statement, account=each.account, currency=each.currency, since=since)
-        section.until, section.has_payments = until and min(until, statement.uploaded_at), place in paying
+        section = StatementSection(statement=statement, account=each.account, currency=each.currency)
+        section.since, section.until = time_covered(statement, each.since, each.until)
+        section.has_payments = place in paying
         section.opening, section.closing, section.moved = each.opening, each.closing, sum(by_month.values(), Decimal())
         section.moved_by_month = {name: str(amount) for name, amount in by_month.items()}
         sections.append(section)
     return sections
 
 
+def time_covered(
+    statement: Statement, since: datetime | None, until: datetime | None
+) -> tuple[datetime | None, datetime | None]:
+    """`since` and `until` are the file's own word, and a person's comes before it."""
+    if statement.is_partial:
+        return None, None
+    if statement.covers_from and statement.covers_to:
+        since, until = span_of_days(statement.partner, statement.covers_from, statement.covers_to)
+    return since, until and min(until, statement.uploaded_at)
+
+
 def store_lines(statement: Statement, lines: pl.DataFrame, progress: Callable[[float], None]) -> None:
-    first_open = stored.first_open_months(statement.partner_id)
-    month = pl.max_horizontal(
-        pl.col("day").dt.truncate("1mo"),
-        pl.col("currency").replace_strict(first_open, default=None, return_dtype=pl.Date),
-    )
-    lines = classify.with_statuses(lines, statement.partner_id, without=statement.replaces_id or 0).with_columns(
-        month=month
-    )
-    parts = list(lines.select(name for name in _COLUMNS if lines[name].count()).iter_slices(LINES_AT_ONCE))
+    lines = classify.with_statuses(lines, statement.partner_id, without=statement.replaces_id or 0)
+    lines = _with_months(lines, statement.partner)
+    parts = list(lines.select(_COLUMNS).iter_slices(LINES_AT_ONCE))
     if len(parts) <= 1:
         for part in parts:
             _store(part)
@@ -106,10 +109,31 @@ def store_lines(statement: Statement, lines: pl.DataFrame, progress: Callable[[f
     db.execute(_ANALYZE)  # or what follows is planned for a table without them
 
 
+def _with_months(lines: pl.DataFrame, partner: Partner) -> pl.DataFrame:
+    dated = pl.col("day").dt.truncate("1mo")
+    sent_at = pl.from_epoch("sent_second").dt.replace_time_zone("UTC").dt.convert_time_zone(partner.statement_zone.key)
+    sent_month = sent_at.dt.date().dt.truncate("1mo")
+    is_of_another_month = pl.col("payout_id").is_not_null() & (sent_month != dated)
+    lines = lines.with_columns(month=dated, sent_month=pl.when(is_of_another_month).then(sent_month))
+    signed = pl.DataFrame(
+        [(*key, month) for key, month in stored.next_open_months(partner.slug).items()],
+        {"currency": lines["currency"].dtype, "month": pl.Date, "open": pl.Date},
+        orient="row",
+    )
+    moved = lines.select("currency", "month").join(signed, ["currency", "month"], "left", maintain_order="left")
+    return lines.with_columns(month=pl.coalesce(moved["open"], "month"))
+
+
 @transaction.atomic
 def _store(lines: pl.DataFrame) -> None:
-    copy_into(StatementLine._meta.db_table, lines)
-    copy_into(LineSum._meta.db_table, lines.group_by(_SUMMED_BY).agg(pl.sum("amount", "fee"), count=pl.len()))
+    copy_into(StatementLine._meta.db_table, lines.select(name for name in _COLUMNS if lines[name].count()))
+    is_exchanged, sent = pl.col("sent_currency") != pl.col("currency"), pl.col("sent_amount")
+    lines = lines.with_columns(
+        sent_currency=pl.when(is_exchanged).then("sent_currency"),
+        sent_amount=pl.when(is_exchanged).then(pl.when(pl.col("amount") < 0).then(-sent).otherwise(sent)),
+    )
+    sums = lines.group_by(_SUMMED_BY).agg(pl.sum("amount", "fee", "sent_amount"), count=pl.len())
+    copy_into(LineSum._meta.db_table, sums)
 
 
 def _store_on_thread(lines: pl.DataFrame) -> None:

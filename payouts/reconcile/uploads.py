@@ -33,6 +33,23 @@ class StatedPeriod(NamedTuple):
     last: date | None = None
     is_partial: bool = False
 
+    @classmethod
+    def of(cls, statement: Statement) -> "StatedPeriod":
+        return cls(statement.covers_from, statement.covers_to, statement.is_partial)
+
+    def __str__(self) -> str:
+        if self.is_partial:
+            return "only some of the payments"
+        return f"{self.first} to {self.last}" if self.first else "as the file says"
+
+    def objection(self, statement: Statement) -> str:
+        first, last = statement.first_day, statement.last_day
+        if first and last and self.first and self.last and (last < self.first or first > self.last):
+            return (
+                f"Its lines are from {first} to {last}, and none is in the period given, {self.first} to {self.last}."
+            )
+        return ""
+
 
 class Received(NamedTuple):
     statement: Statement
@@ -42,11 +59,16 @@ class Received(NamedTuple):
 def receive(
     partner: Partner, name: str, pieces: Iterable[bytes], period: StatedPeriod, *, actor: str, asks_first: bool = False
 ) -> Received:
-    """Keeps the file for importing or, if it `asks_first`, for a preview, unless the partner has it already."""
+    """Keeps the file for importing or, if it `asks_first`, for a preview, unless the partner has it already.
+
+    Then a period that is given with it corrects the one that it has. That can raise `NotAllowedError`.
+    """
     file = files.keep(name, pieces)
     same = partner.statements.filter(sha256=file.sha256)
     if known := same.filter(state__in=[StatementState.IMPORTING, StatementState.IMPORTED]).first():
         files.delete(file.id)
+        if not asks_first and period not in (StatedPeriod(), StatedPeriod.of(known)):
+            correct_period(known, period, actor=actor, reason="The file was given again, with this period.")
         return Received(known, is_new=False)
     with transaction.atomic():
         _set_aside(same, "It was uploaded again.")
@@ -115,6 +137,26 @@ def read_again(
     _record(statement, "vouched_for" if vouching else "read_again", actor)
     Job.PROCESS_STATEMENTS.request()
     return statement
+
+
+@transaction.atomic
+def correct_period(statement: Statement, period: StatedPeriod, *, actor: str, reason: str) -> None:
+    """Its lines stay. A job takes it through the last steps of an import again, which look for missing payouts."""
+    statement.refresh_from_db(from_queryset=Statement.objects.select_for_update())
+    if statement.state != StatementState.IMPORTED or statement.is_preview_due:
+        raise NotAllowedError(
+            "The period can be corrected only when the statement is imported, and not being worked on."
+        )
+    if (old := StatedPeriod.of(statement)) == period:
+        raise NotAllowedError("The statement has this period already.")
+    if objection := period.objection(statement):
+        raise NotAllowedError(objection)
+    statement.covers_from, statement.covers_to, statement.is_partial = period
+    statement.state, statement.preview = StatementState.IMPORTING, None
+    statement.save(update_fields=["covers_from", "covers_to", "is_partial", "state", "preview"])
+    _set_aside(statement.replacements.all(), "The period of the statement that it was to replace was corrected.")
+    _record(statement, "period_corrected", actor, f"Period: {old} → {period}. {reason}")
+    Job.PROCESS_STATEMENTS.request()
 
 
 def withdraw(statement: Statement, *, actor: str, reason: str, seen: str = "") -> None:

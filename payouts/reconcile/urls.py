@@ -58,6 +58,7 @@ _RECONCILIATION = [
     path(f"{_STATEMENT}file/", statements.download, name="statement_file"),
     path(f"{_STATEMENT}import/", statements.confirm, name="confirm_statement"),
     path(f"{_STATEMENT}cancel/", statements.cancel, name="cancel_statement"),
+    path(f"{_STATEMENT}period/", statements.correct_period, name="correct_statement_period"),
     path(f"{_STATEMENT}withdrawal/", statements.withdrawal, name="statement_withdrawal"),
     path(f"{_STATEMENT}withdraw/", statements.withdraw, name="withdraw_statement"),
     path(f"{_STATEMENT}read/", statements.read_again, name="read_statement_again"),

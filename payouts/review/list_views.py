@@ -12,7 +12,7 @@ from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base.totals import total, totals_by
 from payouts.models import Payout
-from payouts.review import inquiry_sheet
+from payouts.review import exporting, inquiry_sheet
 from payouts.review.actions import ACTIONS
 from payouts.review.bulk import MAX_ROWS
 from payouts.review.filters import select_payouts
@@ -20,26 +20,8 @@ from payouts.review.forms import PartnerChoiceForm
 from payouts.review.queues import ALL, GROUPED_BY, Queue, WaitsFor, sums, waits_for
 from payouts.store.registry import partner_names
 from payouts.tables.writing import csv_response, xlsx_response
-from payouts.ui.access import may, needs, shown_account, shown_text, user_of
-from payouts.ui.lists import NONE, Row, Selection, csv_export, every_row
-
-EXPORTED = {
-    "id": "ID",
-    "reference": "Reference",
-    "amount": "Amount",
-    "currency": "Currency",
-    "state": "State",
-    "error_code": "Error code",
-    "reason": "Cause",
-    "reply": "Kind of reply",
-    "partner": "Partner",
-    "watched": "Watched",
-    "overdue": "Overdue",
-    "created_at": "Created (UTC)",
-    "case__assignee__username": "Assigned to",
-    "case__ticket": "Ticket",
-}
-EXPORTED_OF_RECIPIENT = {name: name.capitalize() for name in ("name", "country", "method", "provider", "account")}
+from payouts.ui.access import may, needs, user_of
+from payouts.ui.lists import NONE, Selection
 
 
 @needs("view_payout")
@@ -80,9 +62,7 @@ def export(request: HttpRequest, queue: Queue) -> HttpResponseBase:
     if not selection.is_valid:
         return redirect(selection.url)
     audit.record(user_of(request), "export.made", queue.title, str(selection))
-    rows = every_row(selection.rows, selection.order, *EXPORTED, "recipient")
-    columns = EXPORTED | EXPORTED_OF_RECIPIENT
-    return csv_export(f"{queue.name}.csv", columns, (row | _shown_recipient(request, row) for row in rows))
+    return csv_response(f"{queue.name}.csv", exporting.HEADINGS, exporting.exported_rows(request, selection))
 
 
 @needs("view_account")
@@ -99,12 +79,6 @@ def sheet(request: HttpRequest, queue: Queue) -> HttpResponseBase:
     if request.GET.get("format") == "csv":
         return csv_response(f"questions-{partner}.csv", list(inquiry_sheet.WIDTHS), rows)
     return xlsx_response(f"questions-{partner}.xlsx", inquiry_sheet.WIDTHS, rows, inquiry_sheet.CHOICES)
-
-
-def _shown_recipient(request: HttpRequest, row: Row) -> Row:
-    recipient = {name: row["recipient"][name] for name in EXPORTED_OF_RECIPIENT}
-    name, account = shown_text(request, recipient["name"]), shown_account(request, recipient["account"])
-    return recipient | {"name": name, "account": account}
 
 
 def _sections(

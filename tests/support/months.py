@@ -8,8 +8,8 @@ from uuid import uuid4
 from partners.models import Partner
 from payouts import models
 from payouts.base import clock
-from payouts.base.calendar import next_month
 from payouts.reconcile.coverage import calendar_of
+from payouts.reconcile.lines import next_open_months
 from payouts.reconcile.months.figures import MonthFigures
 
 MARCH, APRIL, MAY = (f"/reconciliation/months/2025-{month:02}/main/ZMW/" for month in (3, 4, 5))
@@ -36,10 +36,10 @@ def stored(since, until, *lines, opening=None, closing=None, partner="main", cur
         file=uuid4(),
         uploaded_at=clock.now(),
     )
-    signed = models.SignOff.objects.filter(partner=partner, currency=currency).order_by("month").last()
+    next_open = next_open_months(partner)
     moved = Counter()
     for number, each in enumerate(lines, 1):
-        month = max(each["day"].replace(day=1), next_month(signed.month) if signed else date.min)
+        month = next_open.get((currency, dated := each["day"].replace(day=1)), dated)
         common = {"statement": statement, "month": month, "currency": currency}
         models.StatementLine.objects.create(number=number, row=number + 1, **common, **each)
         summed = {name: each[name] for name in ("day", "kind", "status", "amount", "fee")}

@@ -10,10 +10,13 @@ from django.utils.datastructures import MultiValueDict
 from payouts.base.progress import Progress, StageReporter
 from payouts.models import Statement, StatementState
 from payouts.models.fields import label
+from payouts.policy.facts import NotAllowedError
 from payouts.reconcile import importing, jobs, previewing
 from payouts.reconcile.effects import public_result, recorded_effects
 from payouts.reconcile.locks import partner_locked
 from payouts.reconcile.statements.forms import StatementForm
+from payouts.reconcile.statements.line_counts import LineCount, foreseen_counts, line_counts
+from payouts.reconcile.uploads import StatedPeriod
 
 ACTOR = "payoutdesk reconcile"
 
@@ -46,7 +49,10 @@ class Command(BaseCommand):
             if dry_run:
                 self._try_out(form, as_json=as_json)
                 return
-            statement, is_new = form.receive(ACTOR)
+            try:
+                statement, is_new = form.receive(ACTOR)
+            except NotAllowedError as error:
+                raise CommandError(f"Its period was not corrected. {error}") from None
             jobs.advance(statement, self._progress)
         self._report(statement, is_new=is_new, as_json=as_json)
 
@@ -64,13 +70,13 @@ class Command(BaseCommand):
         if as_json:
             self.stdout.write(json.dumps(counts | {"effects": effects.public(), "remarks": statement.remarks}))
             return
-        self._write(counts, [each.sentence() for each in effects.listed] or ["No payout would change."])
+        sentences = [each.sentence() for each in effects.listed] or ["No payout would change."]
+        self._write(statement, foreseen_counts(statement), sentences)
 
-    def _write(self, counts: dict[str, int], sentences: list[str]) -> None:
-        for name, count in counts.items():
-            self.stdout.write(f"{label(name):<24}{count:>10,}")
-        for sentence in sentences:
-            self.stdout.write(sentence)
+    def _write(self, statement: Statement, counts: list[LineCount], sentences: list[str]) -> None:
+        rows = [_row(each.title, each.lines) for each in counts]
+        total = _row("Lines in the file", statement.summary.get("lines", 0))
+        self.stdout.write("\n".join([*rows, total, "", *sentences]))
 
     def _progress(self, progress: Progress) -> None:
         if progress.label != self._stage:
@@ -85,13 +91,20 @@ class Command(BaseCommand):
             advice = f" Map its columns at {page}" if statement.state == StatementState.NEEDS_MAPPING else ""
             raise CommandError(f"{statement.name} was not imported. {statement.problem}{advice}")
         elif not is_new:
-            self.stderr.write("This very file was imported before, so nothing was added.", str)
+            period = StatedPeriod.of(statement)
+            self.stderr.write(f"This very file was imported before, so nothing was added. Its period: {period}.", str)
         for remark in statement.remarks:
             self.stderr.write(remark, str)
         result = public_result(statement)
         if as_json:
             self.stdout.write(json.dumps(result))
             return
-        counts = {name: result[name] for name in ("lines", "matched", "waiting", "recorded", "repeated")}
         done = recorded_effects(statement) if is_new else None
-        self._write(counts | result["discrepancies"], [*(each.done() for each in (done.listed if done else ())), page])
+        opened = [_row(label(kind), count) for kind, count in result["discrepancies"].items()]
+        found = ["Open discrepancies:", *opened, ""] if opened else ["No discrepancy is open."]
+        sentences = [*found, *(each.done() for each in (done.listed if done else ())), page]
+        self._write(statement, line_counts([statement])[statement.pk], sentences)
+
+
+def _row(title: str, count: int) -> str:
+    return f"{title:<48}{count:>10,}"

@@ -27,19 +27,20 @@ OURS = pl.Schema(
         "their_account": pl.String(),
         "outcome": pl.Categorical(),
         "watched": pl.Boolean(),
+        "sent_second": pl.Int64(),  # since 1970, which is quicker to read than a time
     }
 )
 KEYED = pl.Schema({"key": pl.String(), **OURS})
 
 # The SLA's own table is narrow and in order of time, which the transfers are not.
 _IN_PERIOD = """
-    SELECT {key}, t.payout_id, t.number, c.amount, c.currency, {account}, c.outcome, t.watched
+    SELECT {key}, t.payout_id, t.number, c.amount, c.currency, {account}, c.outcome, t.watched,
+        floor(date_part('epoch', c.at))::bigint
     FROM payouts_countedtransfer AS c JOIN payouts_transfer AS t USING (payout_id, number)
     WHERE c.partner = %(partner)s AND c.at >= %(since)s AND c.at < %(until)s AND {condition}
 """
-_OURS = (
-    "t.payout_id, t.number, p.amount, p.currency, t.account, coalesce(t.milestones ->> 'outcome', 'open'), t.watched"
-)
+_OURS = """t.payout_id, t.number, p.amount, p.currency, t.account, coalesce(t.milestones ->> 'outcome', 'open'),
+    t.watched, floor(date_part('epoch', (t.milestones ->> 'began_at')::timestamptz))::bigint"""
 _BY_KEY = f"""
     SELECT {{key}}, {_OURS} FROM payouts_transfer AS t JOIN payouts_payout AS p ON p.id = t.payout_id
     WHERE {{key}} = ANY(%(keys)s::text[]) AND {{key}} <> '' AND t.partner {{compared}} %(partner)s

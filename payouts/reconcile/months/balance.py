@@ -6,10 +6,11 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import NamedTuple
 
-from django.db.models import BigIntegerField, Case, F, Min, Q, Sum, When
+from django.db.models import BigIntegerField, Case, DateField, F, Q, Sum, Value, When
 from django.db.models.functions import TruncMonth
 
 from payouts.base.calendar import previous_month
+from payouts.models import LineSum, SignOff
 from payouts.policy.states import PAYMENTS, RETURNS, UNBOOKED, LineKind, LineStatus
 from payouts.reconcile.months.figures import (
     AccountBalances,
@@ -21,6 +22,7 @@ from payouts.reconcile.months.figures import (
     Subtotal,
     total_stated,
 )
+from payouts.reconcile.months.records import KEY, MonthRecords, PartnerAndCurrency, StatedSection
 
 _MOVEMENTS: dict[str, MovementKind] = {
     **dict.fromkeys(PAYMENTS, MovementKind.PAYOUTS),
@@ -43,28 +45,13 @@ class _Sum(NamedTuple):
     fee: Decimal
 
 
-class _Section(NamedTuple):
-    since: datetime
-    until: datetime
-    id: int  # in the file's order, which tells the pages of one day apart
-    opening: Decimal | None
-    closing: Decimal | None
-    moved_by_month: dict[str, str]
-    statement_id: int
-    statement__name: str
+class _Start(NamedTuple):
+    """Where a month's balance begins."""
 
-    def moves(self, day: date, *, before: bool) -> list[Decimal]:
-        moved = self.moved_by_month.items()
-        return [Decimal(amount) for month, amount in moved if (month < f"{day:%Y-%m}") is before]
-
-    def balance(self, day: date, *, from_opening: bool) -> StatedBalance:
-        """At the start of a month. It is worked out from the balance that is asked for, if the section has that."""
-        if self.opening is not None and (from_opening or self.closing is None):
-            amount = self.opening + sum(self.moves(day, before=True))
-        else:
-            assert self.closing is not None
-            amount = self.closing - sum(self.moves(day, before=False))
-        return StatedBalance(amount, self.statement_id, self.statement__name)
+    last: MonthBalance | None  # the signed-off one that it is carried from
+    accounts: list[AccountBalances]
+    began_on: date | None
+    counted_from: date
 
 
 def movement_of(kind: str, status: str) -> MovementKind | None:
@@ -72,20 +59,31 @@ def movement_of(kind: str, status: str) -> MovementKind | None:
     return None if kind in UNBOOKED or status == LineStatus.ITEMISED else _MOVEMENTS.get(kind, MovementKind.OTHER)
 
 
-def balance_of(month: Month) -> MonthBalance:
+def balances_of(months: Sequence[MonthRecords]) -> list[MonthBalance]:
+    """Of one month, at several partners or in several currencies."""
+    starts = [_start_of(each) for each in months]
+    sums = _sums([(each.month, start.counted_from) for each, start in zip(months, starts, strict=True)])
+    return [_balance(each, start, sums[each.month.key]) for each, start in zip(months, starts, strict=True)]
+
+
+def _start_of(records: MonthRecords) -> _Start:
+    month, signed = records.month, records.signed_before
+    began = None if signed else _first_statement_start(records)
+    accounts = _stated_balances(records, began or month.start)
+    last = MonthFigures.of(signed).balance if signed else None
+    is_stated = total_stated([each.opening for each in accounts]) is not None
+    if last and last.closing is None and is_stated:
+        last = None  # there is no balance to carry, so it starts afresh from the statements
+    began_on = began.date() if began and is_stated else None
+    return _Start(last, accounts, began_on, last.counted_from if last else began_on or month.first)
+
+
+def _balance(records: MonthRecords, start: _Start, sums: Sequence[_Sum]) -> MonthBalance:
     """The closing balance that is carried forward is the one that was worked out, and not the stated one. So a line
     that was missing makes up the difference when it comes, and is not counted twice."""
-    signed = month.sign_offs.filter(month__lt=month.first).order_by("month").last()
-    began = None if signed else _first_statement_start(month)
-    accounts = _stated_balances(month, began or month.start)
-    last = MonthFigures.of(signed).balance if signed else None
-    stated_opening = total_stated([each.opening for each in accounts])
-    if last and last.closing is None and stated_opening is not None:
-        last = None  # there is no balance to carry, so it starts afresh from the statements
-    began_on = began.date() if began and stated_opening is not None else None
-    counted_from = last.counted_from if last else began_on or month.first
-
-    own, of_earlier_lines = _sums(month, counted_from)
+    month, signed = records.month, records.signed_before
+    last, accounts, began_on, counted_from = start
+    own, of_earlier_lines = _own_and_earlier(sums)
     moved, late = {movement: Subtotal() for movement in MovementKind}, Subtotal()
     for each in own:
         if movement := movement_of(each.kind, each.status):
@@ -96,7 +94,7 @@ def balance_of(month: Month) -> MonthBalance:
     too_old = _net(each for each in own if each.is_too_old)
     earlier = _net(each for each in of_earlier_lines if not each.is_too_old)
 
-    opening, carried_from, revised = stated_opening, None, Decimal()
+    opening, carried_from, revised = total_stated([each.opening for each in accounts]), None, Decimal()
     if signed and last:
         opening, carried_from, since_signed = last.closing, signed.month, earlier - last.moved_since
         if signed.month == previous_month(month.first):
@@ -115,22 +113,49 @@ def balance_of(month: Month) -> MonthBalance:
         counted_from=counted_from,
         moved_since=earlier + _net(own) - too_old,
         began_on=began_on,
+        reclassified=_reclassified(each for each in of_earlier_lines if each.statement),
+        next_opening=_opening_as_signed(records.signed_after),
     )
+
+
+def _reclassified(changes: Iterable[_Sum]) -> dict[MovementKind, Subtotal]:
+    """A change of status alone takes out what it puts in."""
+    moved = defaultdict[MovementKind, Subtotal](Subtotal)
+    for each in changes:
+        if movement := movement_of(each.kind, ""):
+            moved[movement].add(each.lines, each.amount)
+    return {movement: total for movement, total in moved.items() if total != Subtotal()}
+
+
+def _opening_as_signed(sign_off: SignOff | None) -> Decimal | None:
+    balance = MonthFigures.of(sign_off).balance if sign_off else None
+    return balance.opening if balance and not balance.began_on else None
 
 
 def _net(sums: Iterable[_Sum]) -> Decimal:
     return sum((each.amount - each.fee for each in sums if movement_of(each.kind, each.status)), Decimal())
 
 
-def _sums(month: Month, counted_from: date) -> tuple[list[_Sum], list[_Sum]]:
-    """Those of this month's lines, and those of earlier months' lines."""
-    sums = month.sums.filter(Q(month=month.first) | Q(month__lt=month.first, day__gte=counted_from))
-    holder = Case(When(month=month.first, then=F("statement_id")), output_field=BigIntegerField())
-    keys = ("holder", "dated", "is_too_old", "kind", "status")
-    sums = sums.annotate(holder=holder, dated=TruncMonth("day"), is_too_old=Q(day__lt=counted_from))
-    grouped = sums.values_list(*keys).annotate(Sum("count"), Sum("amount"), Sum("fee"))
-    found = [_Sum(*row) for row in grouped.order_by(*keys)]
+def _sums(months: Sequence[tuple[Month, date]]) -> dict[PartnerAndCurrency, list[_Sum]]:
+    """Those of the month, and those of earlier months from the day that is given with it."""
+    found = defaultdict[PartnerAndCurrency, list[_Sum]](list)
+    if not months:
+        return found
+    first = months[0][0].first
+    days = [When(statement__partner=month.partner, currency=month.currency, then=Value(day)) for month, day in months]
+    sums = LineSum.objects.filter(statement__partner__in={month.partner for month, _ in months}, statement__counts=True)
+    sums = sums.alias(counted_from=Case(*days, output_field=DateField()))
+    sums = sums.filter(Q(month=first) | Q(month__lt=first, day__gte=F("counted_from")))
+    holder = Case(When(month=first, then=F("statement_id")), output_field=BigIntegerField())
+    sums = sums.annotate(holder=holder, dated=TruncMonth("day"), is_too_old=Q(day__lt=F("counted_from")))
+    grouped = sums.values_list(*KEY, "holder", "dated", "is_too_old", "kind", "status")
+    for slug, currency, *fields in grouped.annotate(Sum("count"), Sum("amount"), Sum("fee")):
+        found[slug, currency].append(_Sum(*fields))
+    return found
 
+
+def _own_and_earlier(found: Sequence[_Sum]) -> tuple[list[_Sum], list[_Sum]]:
+    """The sums of this month's lines, and those of earlier months' lines."""
     # A change to a signed-off line is summed in the next open month, where it takes away as many lines as it adds.
     added = Counter[tuple[int | None, date]]()
     for each in found:
@@ -141,21 +166,21 @@ def _sums(month: Month, counted_from: date) -> tuple[list[_Sum], list[_Sum]]:
     )
 
 
-def _first_statement_start(month: Month) -> datetime | None:
+def _first_statement_start(records: MonthRecords) -> datetime | None:
     """When the first statement of all begins, if that is during this month and no line is older."""
-    since: datetime | None = month.sections.aggregate(since=Min("since"))["since"]
+    month, since = records.month, records.covered_since
     if since is None or not month.start < since < month.cut_off:
         return None
     since = since.astimezone(month.partner.statement_zone)
-    return None if month.sums.filter(day__lt=since.date()).exists() else since
+    return None if records.oldest_line and records.oldest_line < since.date() else since
 
 
-def _stated_balances(month: Month, start: datetime) -> list[AccountBalances]:
-    cut_off = month.cut_off
-    touching = month.sections.filter(since__lte=cut_off, until__gte=start).exclude(opening=None, closing=None)
-    by_account = defaultdict[str, list[_Section]](list)
-    for account, *fields in touching.values_list("account", *_Section._fields):
-        by_account[account].append(_Section(*fields))
+def _stated_balances(records: MonthRecords, start: datetime) -> list[AccountBalances]:
+    month, cut_off = records.month, records.month.cut_off
+    by_account = defaultdict[str, list[StatedSection]](list)
+    for section in records.sections:
+        if section.since <= cut_off and section.until >= start:
+            by_account[section.account].append(section)
 
     # A table seldom names its account. Beside named ones it is taken to be one of those, and not a further one.
     if len(by_account) > 1 and (unnamed := by_account.pop("", None)) and len(by_account) == 1:
@@ -171,7 +196,7 @@ def _stated_balances(month: Month, start: datetime) -> list[AccountBalances]:
 
 
 # Each edge is read from the month's own side of it, so that a statement that does not add up shows as a difference.
-def _opening(sections: Sequence[_Section], day: date, edge: datetime) -> StatedBalance | None:
+def _opening(sections: Sequence[StatedSection], day: date, edge: datetime) -> StatedBalance | None:
     reaching = [each for each in sections if each.since <= edge]
     if own := [each for each in reaching if each.until > edge]:
         moving = [each for each in own if each.moves(day, before=False)]
@@ -179,7 +204,7 @@ def _opening(sections: Sequence[_Section], day: date, edge: datetime) -> StatedB
     return max(reaching, key=_in_order).balance(day, from_opening=False) if reaching else None
 
 
-def _closing(sections: Sequence[_Section], day: date, edge: datetime) -> StatedBalance | None:
+def _closing(sections: Sequence[StatedSection], day: date, edge: datetime) -> StatedBalance | None:
     reaching = [each for each in sections if each.until >= edge]
     if own := [each for each in reaching if each.since < edge]:
         moving = [each for each in own if each.moves(day, before=True)]
@@ -187,5 +212,5 @@ def _closing(sections: Sequence[_Section], day: date, edge: datetime) -> StatedB
     return min(reaching, key=_in_order).balance(day, from_opening=True) if reaching else None
 
 
-def _in_order(section: _Section) -> tuple[datetime, datetime, int]:
+def _in_order(section: StatedSection) -> tuple[datetime, datetime, int]:
     return section.since, section.until, section.id

@@ -9,7 +9,7 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from django.db.models import Case, F, OuterRef, Subquery, UUIDField, When
+from django.db.models import Case, F, OuterRef, Subquery, Sum, UUIDField, When
 
 from partners.codes import in_decimals
 from payouts.base import clock
@@ -127,6 +127,22 @@ class MonthExports:
                     *(amount, fee, amount - fee if movement else Decimal(), currency),
                     *(line[name] for name in _LINE_TEXTS),
                     *payout,
+                ]
+        yield from self._reclassified_lines()
+
+    def _reclassified_lines(self) -> Rows:
+        """Each statement's and day's signed-off lines, taken out as what they were and put in as what they are."""
+        month, balance = self.month, self.figures.balance
+        if not balance.reclassified:
+            return
+        changes = month.sums.filter(month=month.first, day__lt=month.first).exclude(statement__in=balance.statements)
+        keys = ("day", "statement", "statement__name", "kind")
+        for day, _, name, kind, total in changes.values_list(*keys).annotate(Sum("amount")).order_by(*keys):
+            if total and (movement := movement_of(kind, "")):
+                amount, nothing = in_decimals(total, month.currency), in_decimals(Decimal(), month.currency)
+                yield [
+                    *(name, None, day, None, True, label(kind), "Correction", panels.MOVEMENTS[movement]),
+                    *(amount, nothing, amount, month.currency, *[None] * (len(_LINE_TEXTS) + 2)),
                 ]
 
 

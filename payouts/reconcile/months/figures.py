@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from partners.models import Partner
 from payouts.base.calendar import DAY, days_from, next_month
-from payouts.models import LineSum, SignOff, StatementSection
+from payouts.models import LineSum, SignOff
 from payouts.reconcile.coverage import calendar_of
 
 
@@ -27,6 +27,10 @@ class Month(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.partner}, {self.currency}, {self.first:%B %Y}"
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.partner.slug, self.currency
 
     @property
     def url(self) -> str:
@@ -60,12 +64,6 @@ class Month(NamedTuple):
     @property
     def sums(self) -> QuerySet[LineSum]:
         return LineSum.objects.filter(statement__partner=self.partner, statement__counts=True, currency=self.currency)
-
-    @property
-    def sections(self) -> QuerySet[StatementSection]:
-        return StatementSection.objects.filter(
-            statement__partner=self.partner, statement__counts=True, currency=self.currency
-        )
 
 
 class MovementKind(StrEnum):
@@ -124,6 +122,9 @@ class MonthBalance(Struct):
     counted_from: date
     moved_since: Decimal
     began_on: date | None = None  # the day that `opening` is of, where the first statement begins during the month
+    # Signed-off lines that were recorded as something else since. These add up to nothing.
+    reclassified: dict[MovementKind, Subtotal] = {}
+    next_opening: Decimal | None = None  # where the next month was signed off first
 
     @property
     def closing(self) -> Decimal | None:
@@ -151,8 +152,12 @@ class MonthBalance(Struct):
         return self.stated_opening - (self.opening + self.late.amount + self.already_in_opening + self.revised)
 
     @property
+    def next_difference(self) -> Decimal | None:
+        return None if self.closing is None or self.next_opening is None else self.next_opening - self.closing
+
+    @property
     def tie(self) -> Tie:
-        if self.difference or self.opening_difference:
+        if self.difference or self.opening_difference or self.next_difference:
             return Tie.DIFFERS
         return Tie.UNKNOWN if self.difference is None else Tie.TIES
 

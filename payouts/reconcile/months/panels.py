@@ -52,6 +52,9 @@ def balance_panel(month: Month, balance: MonthBalance) -> Panel:
     for movement, name in MOVEMENTS.items():
         if (moved := balance.moved[movement]) != Subtotal() or movement in _ALWAYS_SHOWN:
             rows.append(row(name, moved.amount, moved.count))
+    for movement, name in MOVEMENTS.items():
+        if corrected := balance.reclassified.get(movement):
+            rows.append(row(f"{name}, corrected for a signed-off month", corrected.amount, corrected.count))
     if balance.already_in_opening:
         note = "They are older than the stated balance that it comes from."
         rows.append(row("Late lines already in the opening balance", balance.already_in_opening, note=note))
@@ -64,6 +67,8 @@ def balance_panel(month: Month, balance: MonthBalance) -> Panel:
         rows.append(row("Difference", balance.difference, look="total problem" if balance.difference else "total"))
     if balance.opening_difference:
         rows.append(row("Difference at the start of the month", balance.opening_difference, look="problem"))
+    if balance.next_difference:
+        rows.append(row("Difference from the next month's opening balance", balance.next_difference, look="problem"))
     return Panel(
         "balance", "Balance", "From the statements' lines. Money out is negative.", ["Item", "Lines", "Amount"], rows
     )
@@ -123,6 +128,8 @@ def month_notices(figures: MonthFigures, currency: str, *, has_ended: bool) -> I
     if lines := balance.late.count:
         held = f"This month holds {lines:,} late line{pluralize(lines)} of {amount(balance.late.amount, currency).text}"
         yield "", f"{held}{' in all' if lines > 1 else ''}, dated in a month that was already signed off."
+    if balance.reclassified:
+        yield "", "Lines of a signed-off month have been recorded as something else. This month holds the correction."
 
 
 def _source_of_opening(month: Month, balance: MonthBalance) -> str:
@@ -170,3 +177,5 @@ def _differences(balance: MonthBalance, currency: str) -> Iterator[str]:
         yield f"The stated closing balance is {by(balance.difference)} than the lines give."
     if balance.opening_difference:
         yield f"The stated opening balance is {by(balance.opening_difference)} than earlier months account for."
+    if balance.next_difference:
+        yield f"Next month was signed off with an opening balance {by(balance.next_difference)} than this closing one."

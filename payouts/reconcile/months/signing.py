@@ -11,22 +11,23 @@ from uuid import UUID
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Count, Max, Min, Q, QuerySet, Sum
+from django.db.models import Count, Q, QuerySet, Sum
 from django.urls import reverse
 
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.base.calendar import DAY, next_month
+from payouts.base.calendar import DAY
 from payouts.jobs.scheduler import Job
 from payouts.models import Discrepancy, DiscrepancyOutcome, Payout, SignOff
 from payouts.models.uploads import BUSY
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import State
 from payouts.reconcile import coverage, locks
-from payouts.reconcile.coverage import Gap, calendar_of, gaps_in
+from payouts.reconcile.coverage import Gap, gaps_in
 from payouts.reconcile.discrepancies.queries import counted_discrepancies
-from payouts.reconcile.months.balance import balance_of
+from payouts.reconcile.months.balance import balances_of
 from payouts.reconcile.months.figures import Month, MonthFigures, OpenItem, OpenItems, OpenKind, Subtotal, UncoveredDays
+from payouts.reconcile.months.records import MonthRecords, records_of
 from payouts.sla.reading import SumsReader, read_sums
 from payouts.store import db
 
@@ -79,27 +80,18 @@ class UndecidedPayout(NamedTuple):
     is_over: bool  # by now
 
 
-def figures_of(month: Month, reader: SumsReader) -> MonthFigures:
+def figures_of(records: MonthRecords, reader: SumsReader) -> MonthFigures:
+    month = records.month
     zone, cut_off = month.partner.statement_zone.key, month.cut_off
     covered = coverage.covered_spans(month.partner.slug).get(month.currency, [])
     return MonthFigures(
         zone=zone,
         cut_off=cut_off,
-        balance=balance_of(month),
+        balance=balances_of([records])[0],
         gaps=_uncovered_runs(gaps_in(reader, month.partner, month.currency, month.days, covered)),
         discrepancies=_summed_discrepancies(discrepancies_open(month, cut_off, reader.now)),
         payouts=_summed_payouts(month, cut_off, zone),
     )
-
-
-def next_to_sign(month: Month) -> date | None:
-    """Of this partner and currency: the month after the last that was signed off, or else the first on a statement."""
-    if last := month.sign_offs.aggregate(last=Max("month"))["last"]:
-        return next_month(last)
-    first: date | None = month.sums.aggregate(first=Min("month"))["first"]
-    if first is None and (since := month.sections.aggregate(first=Min("since"))["first"]):
-        return calendar_of(month.partner).day_of(since).replace(day=1)
-    return first
 
 
 def why_not_signable(month: Month, due: date | None) -> str:
@@ -110,20 +102,21 @@ def why_not_signable(month: Month, due: date | None) -> str:
         return f"No statement in {month.currency} has been imported for this partner."
     if month.first > due:
         return f"Sign off {due:%B %Y} first."
-    return "Sign-offs begin with a later month." if month.first < due else ""
+    return f"The statements begin in a later month, {due:%B %Y}." if month.first < due else ""
 
 
 def sign_off(month: Month, *, by: User, seen: str, note: str) -> None:
     """`seen` is the fingerprint of the figures that the person saw. Call it outside any transaction."""
     with locks.partner_locked(month.partner.slug):
-        if earlier := month.sign_offs.filter(month=month.first).first():
+        records = records_of(month)
+        if earlier := records.sign_off:
             raise NotAllowedError(f"{earlier.signed_by} has signed this month off already.")
-        if cause := why_not_signable(month, next_to_sign(month)):
+        if cause := why_not_signable(month, records.due):
             raise NotAllowedError(cause)
         if month.partner.statements.filter(state__in=BUSY).exists():
             raise locks.PartnerBusyError
         with read_sums() as reader:
-            figures = figures_of(month, reader)
+            figures = figures_of(records, reader)
         if figures.fingerprint != seen:
             raise NotAllowedError("The figures have changed since you opened the page. Look at them again.")
         if figures.to_explain and not note:

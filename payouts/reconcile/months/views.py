@@ -14,14 +14,15 @@ from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.base.calendar import DAY, next_month, previous_month
-from payouts.models import LineSum, SignOff, StatementSection
+from payouts.models import SignOff
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.coverage import currencies_sent
 from payouts.reconcile.months import panels, signing
-from payouts.reconcile.months.balance import balance_of
+from payouts.reconcile.months.balance import balances_of
 from payouts.reconcile.months.exports import TITLES, MonthExports
 from payouts.reconcile.months.figures import Month, MonthBalance, MonthFigures
 from payouts.reconcile.months.panels import money, month_notices
+from payouts.reconcile.months.records import MonthRecords, read_records, records_of
 from payouts.sla.reading import SumsReader, read_sums
 from payouts.store import files
 from payouts.tables.writing import CSV, as_download
@@ -91,8 +92,8 @@ def export(request: HttpRequest, slug: str, currency: str, first: date, name: st
     if name not in TITLES:
         raise Http404
     month = _month(slug, currency, first)
-    figures, signed = _figures(month)
-    if signed is None:
+    figures, records = _figures(month)
+    if (signed := records.sign_off) is None:
         pieces: Iterator[str | bytes] = MonthExports(month, figures, None).pieces(name)
     elif signed.files:
         pieces = files.parts_of(signed.files[name])
@@ -108,14 +109,15 @@ def _month(slug: str, currency: str, first: date) -> Month:
     return Month(get_object_or_404(Partner, slug=slug), currency, first)
 
 
-def _figures(month: Month) -> tuple[MonthFigures, SignOff | None]:
+def _figures(month: Month) -> tuple[MonthFigures, MonthRecords]:
     with read_sums(catches_up=False) as reader:
-        signed = month.sign_offs.filter(month=month.first).first()
-        return MonthFigures.of(signed) if signed else signing.figures_of(month, reader), signed
+        records = records_of(month)
+        return MonthFigures.of(records.sign_off) if records.sign_off else signing.figures_of(records, reader), records
 
 
 def _page(request: HttpRequest, month: Month, form: SignOffForm) -> HttpResponse:
-    (figures, signed), due = _figures(month), signing.next_to_sign(month)
+    figures, records = _figures(month)
+    signed, due = records.sign_off, records.due
     form.fields["note"].required = bool(figures.to_explain)
     has_ended, balance = figures.cut_off <= clock.now(), figures.balance
     context = {
@@ -143,17 +145,11 @@ def _page(request: HttpRequest, month: Month, form: SignOffForm) -> HttpResponse
 
 def _month_rows(first: date, reader: SumsReader) -> list[MonthRow]:
     """Each partner and currency that has ever had a statement, or had transfers in the month."""
-    partners = {partner.slug: partner for partner in Partner.objects.all()}
-    signed = {(each.partner_id, each.currency): each for each in SignOff.objects.filter(month=first)}
-    pairs = {*signed, *currencies_sent(reader, list(partners.values()), first, next_month(first) - DAY)}
-    for table in (StatementSection.objects, LineSum.objects):
-        pairs.update(table.filter(statement__counts=True).values_list("statement__partner", "currency").distinct())
-
-    rows = []
-    for slug, currency in sorted(pairs):
-        month = Month(partners[slug], currency, first)
-        if sign_off := signed.get((slug, currency)):
-            rows.append(MonthRow(month, MonthFigures.of(sign_off).balance, sign_off))
-        else:
-            rows.append(MonthRow(month, balance_of(month), due=signing.next_to_sign(month)))
-    return rows
+    partners = list(Partner.objects.all())
+    found = read_records(first, partners, currencies_sent(reader, partners, first, next_month(first) - DAY))
+    return [
+        MonthRow(
+            each.month, MonthFigures.of(each.sign_off).balance if each.sign_off else balance, each.sign_off, each.due
+        )
+        for each, balance in zip(found, balances_of(found), strict=True)
+    ]

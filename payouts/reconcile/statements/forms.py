@@ -24,13 +24,7 @@ def _day(label: str) -> forms.DateField:
     )
 
 
-class StatementForm(forms.Form):
-    partner = forms.ModelChoiceField(
-        Partner.objects.all(),
-        empty_label="Choose the partner",
-        error_messages={"invalid_choice": "No partner has this slug."},
-    )
-    file = UploadField(help_text="CSV, XLSX, XLS, camt, MT940 or BAI2.", max_bytes=MAX_STATEMENT_BYTES)
+class StatedPeriodForm(forms.Form):
     since = _day("First day that it covers")
     until = _day("Last day that it covers")
     partial = forms.BooleanField(
@@ -47,6 +41,25 @@ class StatementForm(forms.Form):
             self.add_error("until", "Must not be before the first day.")
         return self.cleaned_data
 
+    @property
+    def period(self) -> uploads.StatedPeriod:
+        return uploads.StatedPeriod(*(self.cleaned_data[name] for name in ("since", "until", "partial")))
+
+
+class PeriodCorrectionForm(StatedPeriodForm):
+    reason = forms.CharField(max_length=300)
+
+
+class StatementForm(StatedPeriodForm):
+    field_order = ["partner", "file"]
+
+    partner = forms.ModelChoiceField(
+        Partner.objects.all(),
+        empty_label="Choose the partner",
+        error_messages={"invalid_choice": "No partner has this slug."},
+    )
+    file = UploadField(help_text="CSV, XLSX, XLS, camt, MT940 or BAI2.", max_bytes=MAX_STATEMENT_BYTES)
+
     def unsaved(self) -> Statement:
         """For a dry run. No stored statement has its id."""
         given = self.cleaned_data
@@ -54,6 +67,5 @@ class StatementForm(forms.Form):
         return Statement(pk=0, partner=given["partner"], name=given["file"].name, uploaded_at=clock.now(), **period)
 
     def receive(self, actor: str, *, asks_first: bool = False) -> uploads.Received:
-        given, file = self.cleaned_data, self.cleaned_data["file"]
-        period = uploads.StatedPeriod(given["since"], given["until"], given["partial"])
-        return uploads.receive(given["partner"], file.name, file.chunks(), period, actor=actor, asks_first=asks_first)
+        partner, file = self.cleaned_data["partner"], self.cleaned_data["file"]
+        return uploads.receive(partner, file.name, file.chunks(), self.period, actor=actor, asks_first=asks_first)

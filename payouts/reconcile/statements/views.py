@@ -2,7 +2,7 @@
 
 import django_filters
 from django.contrib import messages
-from django.db.models import Q, Sum
+from django.db.models import Max, Min, Q
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -13,10 +13,12 @@ from partners.models import Partner
 from payouts.audit.log import record
 from payouts.jobs.scheduler import Job
 from payouts.models import Discrepancy, Statement, StatementLine, StatementState
+from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import LineStatus
 from payouts.reconcile import effects, uploads
 from payouts.reconcile.mapping_views import can_be_mapped
-from payouts.reconcile.statements.forms import StatementForm
+from payouts.reconcile.statements.forms import PeriodCorrectionForm, StatementForm
+from payouts.reconcile.statements.line_counts import line_counts
 from payouts.store import files
 from payouts.tables.cells import text_of
 from payouts.tables.writing import as_download
@@ -47,10 +49,9 @@ def statements(request: HttpRequest) -> HttpResponse:
         listed, StatementFilter, request.GET, title="Statements", path=path, orders={"newest": ["-id"]}
     )
     page = selection.page()
-    odd = Q(sums__status__in=[LineStatus.DIFFERS, LineStatus.UNKNOWN])
-    counted = Statement.objects.filter(pk__in=[each.pk for each in page.rows], counts=True)
-    disagreeing = dict(counted.values_list("pk").annotate(odd=Sum("sums__count", filter=odd, default=0)))
-    context = {"page": page, "selection": selection, "disagreeing": disagreeing}
+    counts = line_counts(page.rows)
+    disagreeing = {pk: sum(each.lines for each in own if each.disagrees) for pk, own in counts.items()}
+    context = {"page": page, "selection": selection, "line_counts": counts, "disagreeing": disagreeing}
     return render(
         request, "reconcile/statements/list.html", context | {"is_busy": any(each.is_worked_on for each in page.rows)}
     )
@@ -63,7 +64,9 @@ def upload(request: HttpRequest) -> HttpResponse:
         return render(request, "reconcile/statements/upload.html", {"form": form})
     statement, is_new = form.receive(user_of(request).username, asks_first=True)
     if not is_new:
-        messages.info(request, "This very file was uploaded before, so nothing was added.")
+        is_other_period = form.period not in (uploads.StatedPeriod(), uploads.StatedPeriod.of(statement))
+        advice = " To give it other days, press “Correct its period”." if is_other_period else ""
+        messages.info(request, f"This very file was uploaded before, so nothing was added.{advice}")
     Job.PROCESS_STATEMENTS.request()
     return redirect(statement)
 
@@ -86,6 +89,7 @@ def show(request: HttpRequest, statement_id: int) -> HttpResponse:
     page = page_of(lines, request.GET, ["number"])
     sections = statement.sections.order_by("pk")
     context |= {
+        "line_counts": line_counts([statement])[statement.pk],
         "result": effects.public_result(statement),
         "statuses": [(each, words, counts[each]) for each, words in STATUSES.items() if counts[each]],
         "words": STATUSES,
@@ -117,6 +121,25 @@ def confirm(request: HttpRequest, statement: Statement) -> None:
 @acts_on(Statement)
 def cancel(request: HttpRequest, statement: Statement) -> None:
     uploads.cancel(statement, actor=user_of(request).username)
+
+
+@needs("reconcile")
+def correct_period(request: HttpRequest, statement_id: int) -> HttpResponse:
+    statement = get_object_or_404(Statement.objects.select_related("partner"), pk=statement_id)
+    as_it_is = {"since": statement.covers_from, "until": statement.covers_to, "partial": statement.is_partial}
+    form = PeriodCorrectionForm(request.POST or None, initial=as_it_is)
+    if form.is_valid():
+        try:
+            uploads.correct_period(
+                statement, form.period, actor=user_of(request).username, reason=form.cleaned_data["reason"]
+            )
+        except NotAllowedError as error:
+            form.add_error(None, str(error))
+        else:
+            messages.success(request, "The period is corrected. Missing payouts are being looked for again.")
+            return redirect(statement)
+    covered = statement.sections.aggregate(since=Min("since"), until=Max("until"))
+    return render(request, "reconcile/statements/period.html", {"statement": statement, "form": form, **covered})
 
 
 @needs("reconcile")

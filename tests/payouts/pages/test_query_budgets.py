@@ -34,10 +34,10 @@ BUDGETS = {
     "/approvals/": 22,
     "/payouts/": 13,
     "/payouts/?q=amani": 20,
-    "/payouts/export.csv": 6,
+    "/payouts/export.csv": 7,
     "/unsure/": 13,
     "/unsure/?view=payouts&sort=largest": 15,
-    "/unsure/export.csv": 6,
+    "/unsure/export.csv": 7,
     "/unsure/sheet/?partner={partner}": 12,
     "/dead-letters/": 13,
     "/dead-letters/?view=payouts": 15,
@@ -73,11 +73,9 @@ BUDGETS = {
     "/admin/partners/partner/{partner}/history/": 11,
     # Masking adds its own.
     "viewer /payouts/": 16,
-    "viewer /payouts/export.csv": 9,
+    "viewer /payouts/export.csv": 10,
     "viewer /discrepancies/": 22,
 }
-# Month end works out each partner's balance by itself, from sums. Its queries do not grow with lines or payouts.
-FOR_EACH_PARTNER = {"{month}": 7}
 FEW, MANY = 3, lists.PAGE_SIZE + 1
 LIST_READERS = {"page_of", "every_row", "page"}
 
@@ -195,7 +193,7 @@ def measured(kept, desk, signed_in):
 def test_more_rows_take_no_more_queries(measured, screen):
     few, many = measured[screen, FEW], measured[screen, MANY]
     assert measured[screen, MANY, "size"] > measured[screen, FEW, "size"]
-    assert len(many) - len(few) == FOR_EACH_PARTNER.get(screen, 0), (
+    assert len(many) == len(few), (
         Counter(many) - Counter(few),
         Counter(few) - Counter(many),
     )

@@ -38,7 +38,7 @@ WHO_MAY = {
     **dict.fromkeys(["months", "month", "month_export"], STAFF),
     **dict.fromkeys(["upload_statement", "withdraw_statement", "read_statement_again", "map_statement"], RECONCILERS),
     **dict.fromkeys(["confirm_statement", "cancel_statement", "statement_withdrawal", "edit_mapping"], RECONCILERS),
-    **dict.fromkeys(["remove_mapping", "record_line"], RECONCILERS),
+    **dict.fromkeys(["remove_mapping", "record_line", "correct_statement_period"], RECONCILERS),
     **dict.fromkeys(["preview_discrepancies", "discrepancy_bulk", "confirm_discrepancies"], RECONCILERS | SIGNERS),
     **dict.fromkeys([f"{step}_discrepancy" for step in ("take", "assign", "note", "decide")], RECONCILERS),
     **dict.fromkeys(["sign_off", "approve_outcome"], SIGNERS),

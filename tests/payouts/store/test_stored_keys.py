@@ -87,8 +87,9 @@ KEYS = {
     "signoff.figures": "zone cut_off balance gaps discrepancies payouts",
     "signoff.figures.balance": (
         "opening carried_from moved late already_in_opening revised accounts statements counted_from moved_since "
-        "began_on"
+        "began_on reclassified next_opening"
     ),
+    "signoff.figures.balance.reclassified": "count amount",
     "signoff.figures.balance.moved": "count amount",
     "signoff.figures.balance.late": "count amount",
     "signoff.figures.balance.accounts": "account opening closing",

@@ -14,8 +14,8 @@ from django.db.models import F
 from payouts import models
 from payouts.base import clock
 from payouts.base.calendar import days_from
-from payouts.policy.states import LineStatus
-from payouts.reconcile import lines, locks
+from payouts.policy.states import LineKind, LineStatus
+from payouts.reconcile import lines, locks, manual_match
 from payouts.reconcile.months.exports import freeze_exports
 from payouts.ui import lists
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, in_thread
@@ -179,12 +179,12 @@ def test_a_difference_is_shown_and_carried_until_the_missing_line_comes(finance)
 
 
 @pytest.mark.parametrize("first_opening", [1000, None])
-def test_late_lines_from_before_the_first_known_balance_are_not_counted_twice(finance, first_opening):
+def test_lines_from_before_the_first_known_balance_are_not_counted_twice(finance, first_opening):
     stored("03-01", "04-01", opening=first_opening, closing=first_opening)
     sign(finance, MARCH, "The first month")
     stored("04-01", "05-01", line("04-02", "payment", -60), opening=1000, closing=940)
     stored("02-01", "03-01", line("02-10", "top_up", 1000), opening=0, closing=1000)
-    assert balance(finance, APRIL)["Late lines already in the opening balance"] == "-1000.00"
+    assert (balance(finance, APRIL)["Top-ups"], tie(finance, MARCH.replace("-03", "-02"))) == ("0.00", "Ties")
     assert sign(finance, APRIL) == "April 2025 is signed off."
     stored("05-01", "06-01", opening=940, closing=940)
     assert tie(finance, MAY) == "Ties"
@@ -404,3 +404,43 @@ def test_an_address_that_names_no_month_is_not_found(finance):
     wrong = [MARCH.replace(*pair) for pair in [("-03", "-13"), ("2025", "0000"), ("2025", "9999"), ("main", "other")]]
     assert {finance.get(path).status_code for path in [*wrong, f"{MARCH}other.csv"]} == {404}
     assert {finance.get(MARCH.replace("2025-03", far)).status_code for far in ("1970-02", "9000-01")} == {200}
+
+
+def test_a_month_before_the_first_sign_off_keeps_its_lines_and_can_be_signed_off(finance):
+    import_file(mt940("0331ZMW900,00", "0430ZMW840,00", ("0402", "D60,00", "NONREF")))
+    assert sign(finance, APRIL) == "April 2025 is signed off."
+    april = figures(finance, APRIL)
+    import_file(mt940("0430ZMW840,00", "0531ZMW840,00"))
+    import_file(mt940("0228ZMW1000,00", "0331ZMW900,00", ("0305", "D100,00", "NONREF")))
+    assert (balance(finance, MARCH)["Payouts"], tie(finance, MARCH)) == ("-100.00", "Ties")
+    assert (balance(finance, MAY)["Payouts"], tie(finance, MAY), notices(finance, MAY)) == ("0.00", "Ties", "")
+    rows = [finance.get(f"/reconciliation/months/2025-{month}/").context["rows"][0] for month in ("03", "05")]
+    assert [row.objection for row in rows] == ["", ""]  # neither waits for the other
+    assert sign(finance, MARCH) == "March 2025 is signed off."
+
+    late = import_file(mt940("0320ZMW0,00", "0321ZMW5,00", ("0321", "C5,00", "NONREF")))
+    assert (late.lines.get().month, figures(finance, APRIL)) == (day("05-01"), april)
+
+
+def test_a_month_must_close_with_what_the_next_was_signed_off_as_opening_with(finance):
+    stored("04-01", "05-01", opening=930, closing=930)
+    sign(finance, APRIL)
+    march()
+    assert "opening balance 30.00 ZMW higher than this closing one" in notices(finance, MARCH)
+    assert "Write a note" in sign(finance, MARCH)
+
+
+def test_a_signed_off_line_that_is_recorded_as_a_fee_is_corrected_in_the_next_open_month(finance):
+    import_file(mt940("0228ZMW1000,00", "0331ZMW900,00", ("0305", "D100,00", "NONREF")))
+    sign(finance, MARCH)
+    with pytest.raises(locks.PartnerBusyError):  # until March's files are made
+        manual_match.record_as(models.Discrepancy.objects.get(), LineKind.FEE, actor="finance", reason="")
+    import_file(mt940("0331ZMW900,00", "0531ZMW900,00"))
+    manual_match.record_as(models.Discrepancy.objects.get(), LineKind.FEE, actor="finance", reason="The monthly fee")
+    shown = balance(finance, APRIL)
+    corrections = {name.partition(",")[0]: amount for name, amount in shown.items() if "corrected" in name}
+    assert (corrections, tie(finance, APRIL)) == ({"Payouts": "100.00", "Fees": "-100.00"}, "Ties")
+    assert "recorded as something else" in notices(finance, APRIL)
+    rows = [(row["Day"], row["Counted as"], row["Balance moved by"]) for row in finance.table(f"{APRIL}lines.csv")]
+    assert rows == [("2025-03-05", "Fees", "-100.00"), ("2025-03-05", "Payouts", "100.00")]
+    assert (balance(finance, MARCH)["Payouts"], notices(finance, MAY)) == ("-100.00", "")
