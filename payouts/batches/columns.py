@@ -9,15 +9,12 @@ from payouts.tables.amount_grammar import currency_in_heading
 from payouts.tables.cells import plain_words
 from payouts.tables.errors import TableError, printable
 from payouts.tables.mappings import Column, heading_key, plain_heading
+from payouts.tables.words import METHODS
 
 _OF_RECIPIENT = "(recipients?|beneficiary|payee|receiver|destination)"
 _NUMBER = "(no|nr|number)?"
 _CURRENCY = "|".join(EXPONENTS).lower()
 
-METHODS = {
-    **dict.fromkeys(["mobile money", "mobilemoney", "mobile", "momo", "mobile wallet"], "mobile_money"),
-    **dict.fromkeys(["bank", "bank transfer", "bank account"], "bank"),
-}
 COLUMNS = [
     Column("reference", f"(our|your|payout|payment|client)?(ref|reference)({_NUMBER}|id)", required=True),
     Column(

@@ -9,7 +9,7 @@ from typing import Any
 
 import pycountry
 
-from payouts.batches.columns import METHODS, method_in, places_by_field
+from payouts.batches.columns import method_in, places_by_field
 from payouts.intake.accounts import account_problem, phone_number
 from payouts.tables.amount_grammar import CURRENCY_BY_NAME, currency_in_heading
 from payouts.tables.amounts import CellAmounts
@@ -17,6 +17,7 @@ from payouts.tables.cells import Cell, identifier_of, text_of
 from payouts.tables.errors import CellError
 from payouts.tables.mappings import word_in
 from payouts.tables.rows import TableRow
+from payouts.tables.words import METHODS
 
 _OF_RECIPIENT = {"name", "country", "method", "account", "provider"}
 _CODES = {"amount", "currency", "country", "method", "account", "provider", "partner", "expires_at"}

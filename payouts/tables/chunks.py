@@ -63,8 +63,11 @@ class Chunk:
         if not where.all():
             self.raw, self.frame = self.raw.filter(where), self.frame.filter(where)
             self._parsed = {key: each.filter(where) for key, each in self._parsed.items()}
-        if SURPLUS in self.raw and (row := self.raw["row"].filter(self.raw[SURPLUS].str.contains(r"\S")).first()):
-            raise TableError(STRAY_CELLS.format(row))
+        if SURPLUS in self.raw and len(rows := self.raw["row"].filter(self.raw[SURPLUS].str.contains(r"\S"))):
+            self.refuse_stray_cells(rows)
+
+    def refuse_stray_cells(self, rows: pl.Series) -> None:
+        raise TableError(STRAY_CELLS.format(rows[0]))
 
     def note(self, hint: Enum, field: str, where: pl.Series) -> None:
         if hint not in self.hints and (cell := self._first(field, where)):
@@ -142,7 +145,7 @@ class Chunk:
 
     def references(self, field: str) -> pl.Series:
         text, is_rounded = self._as_entered(field)
-        self.refuse(field, is_rounded, "has been rounded by a spreadsheet. Upload the file as the partner issued it.")
+        self.refuse(field, is_rounded, "has been rounded by a spreadsheet. Upload the file as it was exported.")
         if (is_typed := self.is_typed(field)).any():
             was_made_a_date = is_typed & text.str.contains("^[0-9]+[-:]")
             self.refuse(field, was_made_a_date, "has been made a date by a spreadsheet. Format the column as text.")
@@ -187,11 +190,16 @@ class TableData(NamedTuple):
     non_data_rows: list[NonDataRow]
 
 
-def read_chunks(table: Table, mapping: TableMapping[Any], read: Callable[[Chunk], pl.DataFrame]) -> TableData:
+def read_chunks(
+    table: Table,
+    mapping: TableMapping[Any],
+    read: Callable[[Any], pl.DataFrame],
+    chunk_of: Callable[[pl.DataFrame, Table, Any], Chunk] = Chunk,
+) -> TableData:
     """Joins the frames that `read` makes in several threads. Of chunks with a fault, the first is named."""
 
     def read_one(raw: pl.DataFrame) -> TableData:
-        chunk = Chunk(raw, table, mapping)
+        chunk = chunk_of(raw, table, mapping)
         return TableData(read(chunk), chunk.hints, chunk.non_data_rows)
 
     with ThreadPoolExecutor(CHUNKS_AT_ONCE) as threads:

@@ -193,7 +193,7 @@ def settle_order(
 
 def with_days_and_times(rows: pl.DataFrame, style: DateStyle, days_zone: ZoneInfo) -> pl.DataFrame:
     """`hour` and `past` become `day`, and `at`, which is null where the file gives only the day."""
-    dates = {hour: written for hour in rows["hour"].unique() if (written := read_date(hour))}
+    dates = {hour: written for hour in rows["hour"].drop_nulls().unique() if (written := read_date(hour))}
     # A spreadsheet makes a day its midnight, and a midnight its day.
     has_times = (rows["past"] > 0).any()
     has_times = has_times or any(written.zone or written.time not in (None, time()) for written in dates.values())
@@ -206,7 +206,7 @@ def with_days_and_times(rows: pl.DataFrame, style: DateStyle, days_zone: ZoneInf
     rows = rows.with_columns(at=start + pl.duration(microseconds="past"))
     day = at.dt.convert_time_zone(days_zone.key).dt.date()
     if rows["at"].has_nulls():
-        day = day.fill_null(hour.replace_strict(days, return_dtype=pl.Date))
+        day = day.fill_null(hour.replace_strict(days, default=None, return_dtype=pl.Date))
     return rows.with_columns(day=day).drop("hour", "past")
 
 
@@ -257,5 +257,5 @@ def _refuse_half_converted(dates: list[WrittenDate], in_figures: dict[CellRef, W
     if Hint.DATE_CELL in hints and could_be_swapped and in_figures:
         raise TableError(
             f"{next(iter(in_figures))} is text, but row {hints[Hint.DATE_CELL].row} has a date. A spreadsheet may have "
-            "swapped days and months. Upload the file as the partner issued it."
+            "swapped days and months. Upload the file as it was exported."
         )

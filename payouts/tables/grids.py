@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, time
 from itertools import chain, islice
@@ -28,6 +28,8 @@ STRAY_CELLS = "Row {} has more cells than the header. A value may need quotes ar
 
 SURPLUS = "surplus"  # the column for a cell beyond the last heading
 
+Pieces = Callable[[], Iterable[bytes]]  # goes through a file from its start, each time that it is called
+
 
 def typed(place: int) -> str:
     """The column that says which cells a spreadsheet holds as numbers or dates. A CSV file has none."""
@@ -51,14 +53,19 @@ class Grid(Protocol):
 
 
 def grids_of(data: bytes) -> Sequence[Grid]:
-    if opening.is_workbook(data):
-        return [SheetGrid(name, _top(rows), rows) for name, rows in opening.sheets_of(data).items()]
-    text = opening.open_text(data)
-    start = text.read(opening.SAMPLE_BYTES)
-    if data.count(b"\n") > MAX_ROWS:
+    return grids_in(lambda: [data])
+
+
+def grids_in(pieces: Pieces) -> Sequence[Grid]:
+    """Text is never held whole. A workbook has to be."""
+    if opening.is_workbook(next(iter(pieces()), b"")):
+        return [SheetGrid(name, _top(rows), rows) for name, rows in opening.sheets_of(b"".join(pieces())).items()]
+    encoding = opening.encoding_of(pieces())
+    start = opening.start_of(opening.text_in(pieces(), encoding))
+    if sum(piece.count(b"\n") for piece in pieces()) > MAX_ROWS:
         raise TableError(TOO_MANY_ROWS)
     delimiters = [each for each in DELIMITERS if each in start] or DELIMITERS[:1]
-    return [TextGrid("", _top(_leniently(start, each)), data, text.encoding, each) for each in delimiters]
+    return [TextGrid("", _top(_leniently(start, each)), pieces, encoding, each) for each in delimiters]
 
 
 class SheetGrid(NamedTuple):
@@ -83,7 +90,7 @@ class SheetGrid(NamedTuple):
 class TextGrid(NamedTuple):
     name: str
     top: list[list[str]]
-    data: bytes
+    pieces: Pieces
     encoding: str
     delimiter: str
 
@@ -108,7 +115,7 @@ class TextGrid(NamedTuple):
             after += frame.height
 
     def _text_below(self, after: int) -> TextIO:
-        text = io.TextIOWrapper(io.BytesIO(self.data), self.encoding)
+        text = opening.text_in(self.pieces(), self.encoding)
         for _ in islice(csv.reader(text, delimiter=self.delimiter, skipinitialspace=True), after):
             pass
         return text

@@ -6,7 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import charset_normalizer
 import python_calamine
@@ -41,33 +41,55 @@ class Hidden(NamedTuple):
     columns: frozenset[int] = frozenset()  # from 0
 
 
+class _Joined(io.RawIOBase):
+    """Pieces as one file, of which only one is in memory."""
+
+    def __init__(self, pieces: Iterable[bytes]) -> None:
+        self._pieces, self._piece = iter(pieces), io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not (count := self._piece.readinto(buffer)) and (piece := next(self._pieces, None)) is not None:
+            self._piece = io.BytesIO(piece)
+        return count
+
+
 def is_workbook(data: bytes) -> bool:
     return data.startswith((_ZIP, _OLD_OFFICE))
 
 
-def open_text(data: bytes) -> TextIO:
-    """Any kind of line end reads as a newline."""
-    if not data or data.isspace():
+def start_of(text: TextIO) -> str:
+    """Enough to find a table in, if it could hold one. Any kind of line end reads as a newline."""
+    whole = text.read(SAMPLE_BYTES)
+    if not (start := whole.lstrip()):
         raise TableError("The file is empty.")
-    text = as_text(data)
-    start = text.read(SAMPLE_BYTES).lstrip()
     if start.startswith("<"):
         raise TableError(f"{_NOT_A_TABLE} {_SAVE_AS}")
-    if not start or "\0" in start or start.startswith(("%PDF", "{", "[{")):
+    if "\0" in start or start.startswith(("%PDF", "{", "[{")):
         raise TableError(_NOT_A_TABLE)
-    text.seek(0)
-    return text
+    return whole
 
 
 def as_text(data: bytes, encodings: Sequence[str] = ENCODINGS) -> io.TextIOWrapper:
-    """In the first of the encodings that all of it is valid in."""
+    return io.TextIOWrapper(io.BytesIO(data), encoding_of([data], encodings))
+
+
+def text_in(pieces: Iterable[bytes], encoding: str) -> TextIO:
+    return io.TextIOWrapper(io.BufferedReader(_Joined(pieces)), encoding)
+
+
+def encoding_of(pieces: Iterable[bytes], encodings: Sequence[str] = ENCODINGS) -> str:
+    """The first that all of the file is valid in."""
+    abridged = b"".join(map(_abridged, pieces))
     # With no sample to judge by, the library cannot take a lone € in UTF-8 for three letters of cp1252.
     match = charset_normalizer.from_bytes(
-        _abridged(data), steps=1, chunk_size=0, cp_isolation=list(encodings), preemptive_behaviour=False
+        abridged, steps=1, chunk_size=0, cp_isolation=list(encodings), preemptive_behaviour=False
     ).best()
     if match is None:
         raise TableError(_NOT_A_TABLE)
-    return io.TextIOWrapper(io.BytesIO(data), match.encoding.replace("utf_8", "utf_8_sig"))
+    return match.encoding.replace("utf_8", "utf_8_sig")
 
 
 def sheets_of(data: bytes) -> dict[str, list[list[Cell]]]:
@@ -119,7 +141,7 @@ def _abridged(data: bytes) -> bytes:
     The library decodes all that it is given, and one emoji makes Python hold each character in four bytes.
     """
     blocks = (data[start : start + SAMPLE_BYTES] for start in range(0, len(data), SAMPLE_BYTES))
-    return b"".join(_ASCII_RUN.sub(b"  ", block) for block in blocks)
+    return b"".join(b" " * (2 + len(each) % 2) if each.isascii() else _ASCII_RUN.sub(b"  ", each) for each in blocks)
 
 
 def _refuse_bombs(archive: zipfile.ZipFile) -> None:

@@ -13,6 +13,8 @@ from payouts.base.file_limits import MAX_STATEMENT_BYTES, too_large
 from payouts.reconcile.formats import bai2, camt, mt940
 from payouts.reconcile.formats.contents import StatementContents, StatementError
 from payouts.reconcile.formats.table import reader
+from payouts.tables.errors import UnreadableFileError
+from payouts.tables.grids import Grid
 from payouts.tables.opening import is_workbook
 
 _GZIP = b"\x1f\x8b"
@@ -42,6 +44,17 @@ def read_statement(
     if kind := _other_kind(data):
         raise StatementError(f"This is {kind}, which cannot be read as a statement. {_FORMATS}")
     return reader.read(data, zone, mappings, may_ask=may_ask)
+
+
+def recognised_format(start: bytes, grids: Sequence[Grid]) -> str:
+    """The name of the bank's format or the partner's export that a file is certainly in, if any."""
+    for name, bank_format in {"camt": camt, "MT940": mt940, "BAI2": bai2}.items():
+        if not is_workbook(start) and bank_format.recognises(start):
+            return name
+    with suppress(UnreadableFileError):
+        if (layout := reader.find_layout(grids, [])[1]) and layout.is_known_export:
+            return layout.name
+    return ""
 
 
 def unpacked(data: bytes) -> bytes:

@@ -9,6 +9,7 @@ from typing import Self
 from django.db.models import TextChoices
 
 from payouts.tables.mappings import TableMapping, heading_key
+from payouts.tables.words import USUAL_STATUSES, meaning
 
 
 class LineField(TextChoices):
@@ -99,20 +100,8 @@ class DirectionMeaning(TextChoices):
     OWN = "own", "To another of our accounts"
 
 
-def meaning(choice: str, words: str) -> dict[str, str]:
-    return dict.fromkeys(words.split(", "), choice)
-
-
-# Only words that mean the same at every partner. "Processed", "sent" and "error" do not, so a person is asked.
-STATUSES = {
-    **meaning(StatusMeaning.PAID, "paid, success, successful, succeeded, completed, complete, settled, booked, posted"),
-    **meaning(StatusMeaning.FAILED, "failed, failure, unsuccessful, not paid, rejected, declined, cancelled, canceled"),
-    **meaning(StatusMeaning.FAILED, "expired, abandoned, blocked"),
-    **meaning(
-        StatusMeaning.PENDING, "pending, processing, in progress, queued, enqueued, submitted, accepted, initiated"
-    ),
-    **meaning(StatusMeaning.RETURNED, "returned, reversed, refunded, bounced"),
-}
+STATUSES: dict[str, str] = {word: StatusMeaning(each) for word, each in USUAL_STATUSES.items()}
+STATUSES["refunded"] = StatusMeaning.RETURNED
 TYPES = {
     **meaning(TypeMeaning.PAYMENT, "payout, payment, transfer, disbursement, debit, dr, d, out, mobile money, bank"),
     **meaning(TypeMeaning.CREDIT, "credit, cr, in"),

@@ -16,9 +16,9 @@ from payouts.reconcile.formats.table.layouts import (
     StatementLayout,
     StatusMeaning,
     TypeMeaning,
-    meaning,
 )
 from payouts.tables.mappings import DateOrder, DecimalMark, heading_key
+from payouts.tables.words import meaning
 
 _Rows = Sequence[Sequence[str]]
 
