@@ -106,7 +106,7 @@ def decide_lines(
     partner: Partner, shown: Mapping[TransferKey, list[StatementLine]], spans: dict[str, list[calendar.Interval]]
 ) -> list[LineOutcome]:
     """Writes nothing. Each transfer has all of its lines, in order, and they need not be stored ones."""
-    context, facts = load_registry().context, _facts(partner, shown, spans)
+    context, facts = load_registry().context, line_facts(partner, shown, spans)
     payouts, now, outcomes = store.load("WHERE id = ANY($1::uuid[])", list(facts)), clock.now(), []
     for payout in payouts:
         change = decide(payout, facts[payout.id], context, now)
@@ -126,7 +126,7 @@ def unapplied_line_facts(partner: str, payout: Payout) -> list[StatementLines]:
     stored = lines_of(unapplied)
     if not (shown := {transfer: stored[transfer] for transfer in unapplied if transfer in stored}):
         return []
-    return _facts(Partner.objects.get(slug=partner), shown, coverage.covered_spans(partner))[payout.id]
+    return line_facts(Partner.objects.get(slug=partner), shown, coverage.covered_spans(partner))[payout.id]
 
 
 def lines_of(transfers: Collection[TransferKey]) -> defaultdict[TransferKey, list[StatementLine]]:
@@ -151,7 +151,7 @@ def _apply_in_chunks(
         apply_lines_of(partner, without_parked(transfers[start : start + TRANSFERS_AT_ONCE]), listener)
 
 
-def _facts(
+def line_facts(
     partner: Partner, shown: Mapping[TransferKey, list[StatementLine]], spans: dict[str, list[calendar.Interval]]
 ) -> dict[str, list[StatementLines]]:
     facts, lag = defaultdict[str, list[StatementLines]](list), coverage.statement_lag(partner)

@@ -16,6 +16,7 @@ from payouts.models import SavedMapping, Statement, StatementLine, StatementSect
 from payouts.policy.states import PAYMENTS, RETURNS, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile import apply_lines, lines, storing
 from payouts.reconcile.coverage import span_of_days, statement_lag
+from payouts.reconcile.discrepancies.recoveries import follow_returns
 from payouts.reconcile.effects import Effects, effects_recorder
 from payouts.reconcile.formats.contents import StatementContents
 from payouts.reconcile.formats.reading import read_statement
@@ -200,6 +201,7 @@ def _apply_statement(statement: Statement, progress: StageReporter, listener: ap
         times += span_of_days(partner, statement.first_day - statement_lag(partner) - DAY, statement.last_day)
     times = list(filter(None, times))
     find_missing_payouts(partner, Interval(min(times), max(times)) if times else None)
+    follow_returns(partner)
 
 
 def _reversed_signs(contents: StatementContents, lines: pl.DataFrame) -> str:

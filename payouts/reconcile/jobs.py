@@ -18,6 +18,7 @@ from payouts.jobs.worker import Worker
 from payouts.models import Statement, StatementState
 from payouts.models.uploads import BUSY
 from payouts.reconcile.apply_lines import apply_new_lines, apply_waiting_lines
+from payouts.reconcile.discrepancies.recoveries import follow_returns
 from payouts.reconcile.effects import effects_recorder
 from payouts.reconcile.lines import delete_lines
 from payouts.reconcile.locks import partner_lock, partner_locked
@@ -64,6 +65,7 @@ def sweep() -> None:
     Statement.objects.filter(state__in=BUSY).exclude(problem="").update(problem="")
     files.delete_unused()
     _for_each_partner(lambda partner: _sweep(partner, clock.now() - SWEPT_BACK))
+    _for_each_partner(follow_returns, Partner.objects.all())
 
 
 def catch_up() -> None:
@@ -73,6 +75,7 @@ def catch_up() -> None:
         with partner_locked(partner.slug, wait_seconds=float("inf")):
             _follow(partner)
             _sweep(partner, EARLIEST)
+    _for_each_partner(follow_returns, Partner.objects.all())
 
 
 def _take_step(statement: Statement, progress: StageReporter) -> None:
@@ -121,9 +124,9 @@ def _with_statements() -> QuerySet[Partner]:
     return Partner.objects.filter(statements__counts=True).distinct()
 
 
-def _for_each_partner(work: Callable[[Partner], None]) -> None:
-    """One that is busy waits for the next run."""
-    for partner in _with_statements():
+def _for_each_partner(work: Callable[[Partner], None], partners: QuerySet[Partner] | None = None) -> None:
+    """Those with statements, by default. One that is busy waits for the next run."""
+    for partner in _with_statements() if partners is None else partners:
         with session_lock(*partner_lock(partner.slug)) as is_ours, Worker.beating():
             if is_ours:
                 work(partner)

@@ -29,10 +29,11 @@ LINES_AT_ONCE = 10_000
 _UNMATCHED = """l.day BETWEEN %(first)s AND %(last)s AND l.status <> 'matched'
     AND (l.status = 'unknown' OR (l.status = 'recorded' AND l.kind = 'top_up'))"""
 _OPEN_UNKNOWN = """
-    INSERT INTO payouts_discrepancy (partner, kind, statement_id, line_number, detail, amount, currency, day, opened_at)
+    INSERT INTO payouts_discrepancy
+        (partner, kind, statement_id, line_number, detail, amount, currency, day, opened_at, line_key)
     SELECT $1, 'unknown_line', statement_id, number,
         CASE WHEN amount < 0 THEN 'Money went out' ELSE 'Money came back' END || ' that matches none of our transfers.',
-        abs(amount), currency, day, $4
+        abs(amount), currency, day, $4, md5(concat_ws('|', reference, partner_reference, account))
     FROM payouts_line WHERE statement_id = $2 AND number = ANY($3::int[]) ORDER BY number ON CONFLICT DO NOTHING
 """
 _DISCREPANCIES = """

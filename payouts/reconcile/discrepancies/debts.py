@@ -82,7 +82,10 @@ _OVERLAPS = (
     _is_the_rightful_payment(),
     # What a return was short by is what is left of the debt that it paid.
     Q(kind=Kind.RETURNED, loss__gt=0)
-    & _has(Q(kind=Kind.RECALL) | Q(kind__in=[Kind.PAID_TWICE, Kind.PAID_BUT_NOT_RECORDED], posted__gt=0)),
+    & _has(
+        Q(kind=Kind.RECALL) | Q(kind__in=[Kind.PAID_TWICE, Kind.PAID_BUT_NOT_RECORDED], posted__gt=0),
+        OPEN | ~Q(outcome=DiscrepancyOutcome.RECOVERED),
+    ),
     # A reply told of the shortfall, and then a statement showed it.
     Q(kind=Kind.RETURNED, loss__gt=0)
     & (

@@ -29,8 +29,10 @@ from payouts.models import (
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.discrepancies.debts import OwedBy, with_debts
+from payouts.reconcile.discrepancies.grounds import unfounded
 from payouts.reconcile.manual_match import record_history
 from payouts.store import db
+from payouts.store.sql import CLEARED
 
 MAX_AT_ONCE = 5000  # in one transaction
 MAX_DESCRIBED = 200  # on a proposal's page
@@ -52,6 +54,7 @@ _STORE_OUTCOMES = """
         LEFT JOIN payouts_posting AS p ON p.id = r.posting
     WHERE d.id = r.id
 """
+_CLEAR = f"UPDATE payouts_discrepancy SET {CLEARED}, closed_at = $2 WHERE id = ANY($1::bigint[])"
 
 
 class ProposedPosting(msgspec.Struct):
@@ -171,6 +174,18 @@ def apply_proposal(proposal: Proposal) -> None:
     add(postings, by=proposal.proposed_by.username, approved_by=str(approver or ""), reason=proposal.reason)
 
 
+@transaction.atomic
+def restate(finding_ids: Iterable[int]) -> None:
+    """Closes or opens those that have postings, after what is owed of them has changed."""
+    found = Discrepancy.objects.filter(id__in=list(finding_ids), posted__gt=0).order_by("id")
+    changed = {
+        each.id: each
+        for each in found.select_for_update(no_key=True)
+        if bool(each.closed_at) != (each.posted >= each.owed_amount)
+    }
+    _store_sums(changed, histories(changed))
+
+
 def in_words(posting: Posting, finding: Discrepancy) -> str:
     what = label(posting.kind)
     if posting.amount < 0:
@@ -249,3 +264,6 @@ def _store_sums(findings: Mapping[int, Discrepancy], known: Mapping[int, Posting
             db.execute(_STORE_OUTCOMES, [*map(list, zip(*outcomes, strict=True)), clock.now()])
         except IntegrityError:
             raise NotAllowedError("Nothing was done. That reference has a newer finding, which is open.") from None
+    reopened = [findings[id_] for id_, posting, _ in outcomes if not posting and findings[id_].closed_at]
+    if gone := unfounded(reopened):
+        db.execute(_CLEAR, [gone, clock.now()])
