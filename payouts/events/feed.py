@@ -23,14 +23,15 @@ START = "0"
 _CURSOR = re.compile(r"([0-9]{1,18})_([0-9a-f]{32})_([0-9]{1,10})")
 
 _OLDEST_OPEN = "pg_snapshot_xmin(pg_current_snapshot())::text::bigint"
+HORIZON = f"{_OLDEST_OPEN} + {FEED_EPOCH}"  # no event before this position is still to be committed
 _AFTER = f"""
     SELECT feed_position, payout_id, sequence, type, at, payload::text FROM payouts_event
     WHERE (feed_position, payout_id, sequence) > ($1::bigint, $2::uuid, $3::bigint) AND payload IS NOT NULL
-        AND feed_position < {_OLDEST_OPEN} + {FEED_EPOCH}
+        AND feed_position < {HORIZON}
     ORDER BY feed_position, payout_id, sequence LIMIT $4
 """
 _LAST = f"""
-    SELECT feed_position, payout_id, sequence FROM payouts_event WHERE feed_position < {_OLDEST_OPEN} + {FEED_EPOCH}
+    SELECT feed_position, payout_id, sequence FROM payouts_event WHERE feed_position < {HORIZON}
     ORDER BY feed_position DESC, payout_id DESC, sequence DESC LIMIT 1
 """
 # What was lost left no trace, and one backup may be restored twice, so only the clock is sure to be ahead of it:

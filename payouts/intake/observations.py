@@ -116,6 +116,7 @@ class Admission:
 
     def __init__(self, observations: Sequence[Observed]) -> None:
         self.payouts = payouts_by_reference(_references(observations))
+        store.read_ledger([each.payout for each in observations if each.payout.reference not in self.payouts])
         self.replies: dict[str, list[Reply]] = {}
         self._observations = dict(
             db.execute(_KNOWN_OBSERVATIONS, [[each.reply.observation_id for each in observations]])

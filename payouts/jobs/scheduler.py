@@ -37,6 +37,7 @@ class Job(Enum):
     PURGE = "payouts.jobs.retention.purge", STATEMENTS_QUEUE, 30
     PROCESS_STATEMENTS = "payouts.reconcile.jobs.process_statements", STATEMENTS_QUEUE, 3
     FOLLOW_WAITING_LINES = "payouts.reconcile.jobs.follow_waiting_lines", STATEMENTS_QUEUE, 15
+    FOLLOW_LEDGER = "payouts.reconcile.ledger.matching.follow_ledger", STATEMENTS_QUEUE, 2
     SWEEP = "payouts.reconcile.jobs.sweep", STATEMENTS_QUEUE, 900
     # Requested while there is an endpoint.
     DELIVER_WEBHOOKS = "payouts.events.webhook_delivery.deliver_webhooks", WEBHOOKS_QUEUE, None

@@ -47,6 +47,7 @@ from payouts.models.dispatch import (
 )
 from payouts.models.fees import FeeCause, FeeFinding, FeeLine, FeeStatus, FeeSum, RateChange, ServiceCredit
 from payouts.models.installation import Clock, Installation, PurgeProgress
+from payouts.models.ledger import LedgerDay, LedgerEntry, LedgerMark, LedgerProgress, LedgerSettings, LedgerSum
 from payouts.models.payouts import Call, Event, Payout, SearchTerm, Transfer
 from payouts.models.postings import Posting, PostingKind
 from payouts.models.review import Attachment, BulkAction, BulkRow, BulkRowStatus, BulkState, Decision, PayoutCase

@@ -48,7 +48,7 @@ from payouts.policy.facts import (
 )
 from payouts.policy.milestones import note_milestones
 from payouts.policy.snapshot import Payout
-from payouts.policy.states import CLOSED_EVENT, REFUNDABLE, ResendWith, State
+from payouts.policy.states import CLOSED_EVENT, NOT_OVER, REFUNDABLE, ResendWith, State
 from payouts.policy.transfer_status import LIVE, kind_of_reply
 
 
@@ -75,6 +75,7 @@ def decide(payout: Payout, facts: Iterable[Fact], context: PolicyContext, now: d
     if payout.watched:
         scheduling.notice_second_transfer(change)
     not_found.note_credentials(change)
+    _note_ledger_refund(change)
     scheduling.set_due_times(change, send)
     change.payout.tries = sum(1 + len(each.evidence.sends) for each in change.payout.transfers)
     stored = payout.transfers
@@ -158,6 +159,18 @@ def _update_state(change: Change, *, afresh: bool = False, at: datetime | None =
     return derived.send if restore_search.allows_sending(payout) else None
 
 
+def _note_ledger_refund(change: Change) -> None:
+    """It also changes the version, so a worker that read the payout before the refund has to read it again."""
+    payout = change.payout
+    if payout.is_refunded_in_ledger == payout.control.ledger_refund_noted or payout.state not in NOT_OVER:
+        return
+    payout.control.ledger_refund_noted = payout.is_refunded_in_ledger
+    if payout.is_refunded_in_ledger:
+        change.event("ledger.refunded", note=operator_actions.REFUNDED_IN_LEDGER)
+    else:
+        change.event("ledger.corrected", note="The ledger no longer shows a refund, so that does not stop it.")
+
+
 def _derive_within_limits(change: Change, *, afresh: bool) -> DerivedState:
     limit = watched_senders.limit_state if change.payout.watched else restore_search.limit_state
     return limit(change, derive_state(change, afresh=afresh))
@@ -205,7 +218,7 @@ def _enter_state(change: Change, was: State | None, at: datetime | None) -> None
         corrects = was in (State.PAID, State.RETURNED) and state is not State.RETURNED
     type_ = f"payout.{state}"
     if state in REFUNDABLE:
-        control.refunded |= control.refund_signalled
+        control.refunded |= control.refund_signalled or change.payout.is_refunded_in_ledger
         type_ = CLOSED_EVENT if change.payout.is_made_good or control.is_history or change.imported else type_
         control.refund_signalled, control.stopped = True, state
     change.event(type_, at=at, payload=_payload(change) | ({"corrects": True} if corrects else {}))

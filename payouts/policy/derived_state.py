@@ -178,6 +178,9 @@ def _while_unmoved(change: Change, last: Transfer | None) -> DerivedState:
     if route is None:
         return DerivedState(State.DEAD_LETTER, last, code, Reason.NO_ROUTE)
 
+    if payout.is_refunded_in_ledger:  # it keeps its place, since the ledger may be put right
+        return DerivedState(State.QUEUED, last, code, Reason.REFUNDED_IN_LEDGER)
+
     stays = last is not None and last.partner == route.partner
     resend = None
     if last and stays and not (payout.watched or last.closed) and last.provider_code == route.provider_code:
@@ -194,7 +197,7 @@ def _next_send(
     change: Change, route: RouteOption, resend: Transfer | None, wait_until: datetime | None
 ) -> NextSend | None:
     payout = change.payout
-    if payout.control.decision:
+    if payout.control.decision or payout.is_refunded_in_ledger:
         return None
     # A payout's own age is its place in the queue, so the oldest go first.
     at = max(payout.created_at, wait_until or payout.created_at)

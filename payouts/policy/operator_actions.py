@@ -12,6 +12,7 @@ DISPUTED = (
     "The partner's statement shows a debit for it that was never refunded. "
     "Two people must first mark it paid or not paid."
 )
+REFUNDED_IN_LEDGER = "The ledger shows that the customer was refunded, so it is not sent."
 
 
 def hold(change: Change, fact: HoldForApproval) -> None:
@@ -30,6 +31,8 @@ def release(change: Change, fact: Release) -> None:
     if fact.batch != payout.control.batch:
         raise NotAllowedError("It is approved with the payout file that brought it.")
     refuse_while_stopping(payout)
+    if payout.is_refunded_in_ledger and fact.batch is None:  # the rest of a file goes on, while this one waits
+        raise NotAllowedError(REFUNDED_IN_LEDGER)
     payout.control.hold = None
     if payout.state is State.HELD:
         start_afresh(change)  # so that the wait for approval does not make it overdue
@@ -98,6 +101,8 @@ def obstacle_to_new_start(change: Change) -> str:
         return "Its sender was refunded, so it is never sent again."
     if payout.control.replaced_by:
         return f"{payout.control.replaced_by} replaced it, so it is never sent again."
+    if payout.is_refunded_in_ledger:
+        return REFUNDED_IN_LEDGER
     if payout.control.said_paid_outside:
         return (
             "Someone has said that it was paid outside the desk. Propose that again, to have it approved or rejected."

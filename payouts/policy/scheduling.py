@@ -142,7 +142,7 @@ def _notice_overdue(change: Change) -> datetime | None:
         limit = f"{allowed // timedelta(minutes=1):,} min" if allowed.total_seconds() >= 120 else f"{allowed.seconds} s"
         change.alert(AlertKind.OVERDUE, partner, f"Payouts are unsettled after {limit}. The first was {payout.state}.")
     # A timer for each new payout would slow intake, so a job looks for those that were never tried.
-    return at if payout.transfers else None
+    return at if payout.transfers or payout.is_refunded_in_ledger else None
 
 
 def _in_question_since(transfer: Transfer) -> datetime:

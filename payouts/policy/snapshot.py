@@ -263,6 +263,7 @@ class ControlState(Struct, omit_defaults=True):
     stopped: State | None = None
     refund_signalled: bool = False  # for good, whatever becomes of `stopped`
     refunded: bool = False  # its sender has had the money back, so no further ending asks for a refund
+    ledger_refund_noted: bool = False  # its history says that the ledger shows a refund
     told_short_return: Decimal | None = None  # what callers were last told came back, where that was not the whole
     paid_withdrawn: bool = False  # callers were told that it was paid, so only two people can send it again
     resend_claim: ResendClaim | None = None
@@ -325,6 +326,7 @@ class Payout(Struct, kw_only=True):
     check_partner: str | None = None
     control: ControlState = field(default_factory=ControlState, name="course")
     transfers: list[Transfer] = []
+    is_refunded_in_ledger: bool = False  # read afresh with the payout, and not stored
 
     @property
     def version_token(self) -> str:

@@ -48,6 +48,7 @@ class Reason(StrEnum):
     FAILED_UNSEEN = "failed_unseen"
     MAYBE_RESENT = "maybe_resent"
     NO_ROUTE = "no_route"
+    REFUNDED_IN_LEDGER = "refunded_in_ledger"
     PARKED = "parked"
     RECALLED = "recalled"
     IN_FILE = "in_file"

@@ -20,6 +20,7 @@ from payouts.models.uploads import BUSY
 from payouts.reconcile.apply_lines import apply_new_lines, apply_waiting_lines
 from payouts.reconcile.discrepancies.recoveries import follow_returns
 from payouts.reconcile.effects import effects_recorder
+from payouts.reconcile.ledger.matching import match_ledger
 from payouts.reconcile.lines import delete_lines
 from payouts.reconcile.locks import partner_lock, partner_locked
 from payouts.reconcile.months.exports import freeze_exports, freeze_exports_of
@@ -76,6 +77,7 @@ def catch_up() -> None:
             _follow(partner)
             _sweep(partner, EARLIEST)
     _for_each_partner(follow_returns, Partner.objects.all())
+    match_ledger()
 
 
 def _take_step(statement: Statement, progress: StageReporter) -> None:

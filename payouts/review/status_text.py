@@ -57,6 +57,7 @@ _BECAUSE = {
     Reason.MAYBE_RESENT: "a restore may have lost a resend of it",
     Reason.RECALLED: "we asked to have it back",
     Reason.NO_ROUTE: "no partner has a route for it any more",
+    Reason.REFUNDED_IN_LEDGER: "the ledger shows that the customer was refunded",
     Reason.IN_FILE: "it came in a payout file",
     Reason.OVER_CEILING: "it is over the ceiling for its currency",
     Reason.OVER_DAILY_TOTAL: "it would take its API key past the day's total",
@@ -126,6 +127,8 @@ def status_sentence(
         steps.append("it is never sent again, since its sender was refunded")
     if payout.control.replaced_by:
         steps.append(f"{payout.control.replaced_by} replaced it, so nobody is to refund it or send it again")
+    elif payout.is_refunded_in_ledger and payout.state in NOT_OVER and payout.reason is not Reason.REFUNDED_IN_LEDGER:
+        steps.append("nothing more is sent, since the ledger shows that the customer was refunded")
     if request := payout.control.stop_request:
         steps.append(f"it will be {request.state}, as {request.actor} asked, unless it turns out paid")
     if payout.control.said_paid_outside and not (payout.control.decision or payout.state is State.PAID):
@@ -177,6 +180,8 @@ def _next_step(change: Change, partner: Partner | None, registry: PartnerRegistr
         return "we wait for its sender to report the resend that it claimed"
     if payout.control.is_history and payout.state is State.QUEUED:
         return "it is imported history, so its sender is not told to send it again unless a person makes it current"
+    if payout.reason is Reason.REFUNDED_IN_LEDGER:
+        return "it is not sent, so cancel it or, if that refund is a mistake, reverse it in the ledger"
     if payout.resend_with:
         return _RESENDS[payout.resend_with]
     if payout.send_at and partner and payout.state is State.QUEUED:

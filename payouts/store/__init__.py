@@ -13,6 +13,7 @@ from payouts.policy import decide, parking
 from payouts.policy.change import Change
 from payouts.policy.context import PolicyContext
 from payouts.policy.facts import Fact, Reply
+from payouts.policy.ledger import BookedAmount, add_up
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.states import AlertKind, Reason
 from payouts.store.db import execute, is_outage
@@ -24,7 +25,14 @@ log = logging.getLogger(__name__)
 MAX_RACES = 20  # tries of a write that other writers keep getting ahead of
 PARKED_FOR = timedelta(minutes=10)  # then it is tried again, in case the bug has been fixed
 
-PayoutJson = tuple[str, str, str | None]  # a payout's id, and the JSON of it and of its transfers
+# A payout's id, and the JSON of it, of its transfers and, if the ledger has a refund for it, of its entries.
+PayoutJson = tuple[str, str, str | None, str | None]
+
+_TRANSFERS = "SELECT json_agg(t ORDER BY number)::text FROM payouts_transfer AS t WHERE t.payout_id = p.id"
+_ENTRIES = """
+    SELECT json_agg(json_build_array(type, e.amount::text, e.currency))::text FROM payouts_ledgerentry AS e
+    WHERE e.reference = p.reference AND counts HAVING bool_or(type = 'refund')
+"""
 
 # A partner's refusals take turns until they are committed, so only one is the first, across all workers.
 _LOCK_FLOAT = "SELECT pg_advisory_xact_lock(hashtext('float'), hashtext($1))"
@@ -50,22 +58,30 @@ _PARK = """
 
 _decode = msgspec.json.Decoder(Payout).decode
 _decode_transfers = msgspec.json.Decoder(list[Transfer]).decode
+_decode_entries = msgspec.json.Decoder(list[BookedAmount]).decode
 
 
 def select(clauses: str, parameters: Sequence[object]) -> list[PayoutJson]:
     """`clauses` follow `FROM payouts_payout AS p`."""
-    transfers = "SELECT json_agg(t ORDER BY number)::text FROM payouts_transfer AS t WHERE t.payout_id = p.id"
-    return execute(
-        f"SELECT id::text, row_to_json(p)::text, ({transfers}) FROM payouts_payout AS p {clauses}", parameters
-    )
+    columns = f"id::text, row_to_json(p)::text, ({_TRANSFERS}), ({_ENTRIES})"
+    return execute(f"SELECT {columns} FROM payouts_payout AS p {clauses}", parameters)
 
 
 def snapshot_of(row: PayoutJson) -> Payout:
-    _, payout_json, transfers_json = row
+    _, payout_json, transfers_json, entries_json = row
     payout = _decode(payout_json)
     if transfers_json:
         payout.transfers = _decode_transfers(transfers_json)
+    if entries_json:
+        _note_entries(payout, entries_json)
     return payout
+
+
+def read_ledger(payouts: Sequence[Payout]) -> None:
+    """For payouts that were not loaded, or not just now."""
+    sql = f"SELECT ({_ENTRIES}) FROM unnest($1::text[]) WITH ORDINALITY AS p(reference, place) ORDER BY place"
+    for payout, (entries_json,) in zip(payouts, execute(sql, [[each.reference for each in payouts]]), strict=True):
+        _note_entries(payout, entries_json or "[]")
 
 
 def load(clauses: str, *parameters: object) -> list[Payout]:
@@ -145,7 +161,7 @@ def apply_despite_races(rows: list[PayoutJson], fact: Fact, context: PolicyConte
         )
         if not (rows := [row for row in reloaded if row != left[row[0]]]):
             return
-    for payout_id, _, _ in rows:
+    for payout_id, *_ in rows:
         log.warning("A sweep passed over a payout that kept changing under it", extra={"payout": payout_id})
 
 
@@ -157,6 +173,11 @@ def park(payout_id: str, error: Exception, replies: Sequence[Reply] = ()) -> Non
     execute(
         _PARK, [payout_id, Reason.PARKED.value, now + PARKED_FOR, kind.value, kind.severity.value, message, now, kept]
     )
+
+
+def _note_entries(payout: Payout, entries_json: str) -> None:
+    totals = add_up(_decode_entries(entries_json), payout.currency)
+    payout.is_refunded_in_ledger = totals.is_refunded(payout.amount, payout.currency)
 
 
 def _with_float_state(payout_id: str, reply: Reply) -> Reply:

@@ -24,14 +24,14 @@ KEYS = {
     "payout": (
         "id reference amount currency recipient created_at watched pinned_partner narration purpose sender "
         "metadata expires_at fingerprint counted_for_key version event_count tries state reason error_code reply "
-        "partner resend_with overdue send_at check_at check_partner course transfers"
+        "partner resend_with overdue send_at check_at check_partner course transfers is_refunded_in_ledger"
     ),
     "payout.recipient": "name country method account provider details",
     "payout.course": (
         "lease decision search start start_check stop_request disbelief asked_with retry_at retried_at halted "
         "stopped refund_signalled refunded told_short_return paid_withdrawn resend_claim said_paid_outside "
         "paid_outside is_history first_reported_at paged_transfers hold batch awaits_float kept_replies "
-        "parked_reason recalled replaced_by"
+        "ledger_refund_noted parked_reason recalled replaced_by"
     ),
     "payout.course.lease": "kind transfer began_at until partner reference credentials",
     "payout.course.decision": (

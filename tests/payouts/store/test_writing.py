@@ -121,7 +121,9 @@ def tables():
 
 def test_each_field_of_a_payout_is_in_one_list_of_columns():
     listed = [*sql.FIXED_COLUMNS, *sql.ADDRESS_COLUMNS, *sql.CHANGING_COLUMNS, "version"]
-    assert sorted([*listed, "transfers"]) == sorted(field.encode_name for field in fields(Payout))
+    assert sorted([*listed, "transfers", "is_refunded_in_ledger"]) == sorted(
+        field.encode_name for field in fields(Payout)
+    )
     assert sorted([*listed, "feed_position"]) == sorted(field.column for field in models.Payout._meta.concrete_fields)
 
 

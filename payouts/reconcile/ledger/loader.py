@@ -1,0 +1,113 @@
+"""Loads a ledger's file, and withdraws it. `payouts.imports.loaders.Loader` describes these functions."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from itertools import chain, islice
+from typing import NamedTuple
+
+import polars as pl
+from django.db import connection
+
+from payouts.base.progress import StageReporter
+from payouts.imports.loaders import BadRow, Tally
+from payouts.models import Import, LedgerDay, LedgerEntry, LedgerProgress
+from payouts.reconcile.ledger import storing
+from payouts.reconcile.ledger.marks import mark
+from payouts.reconcile.ledger.matching import match_ledger, most_to_judge
+from payouts.reconcile.matching.frames import fetch
+from payouts.store import db
+
+WRITERS = 2
+REMOVED_AT_ONCE = 20_000  # references
+_UNSAVED = 2**31 - 1  # the source of a dry run, which no stored entry has
+
+_REFERENCES = "SELECT reference FROM payouts_ledgerentry WHERE source = %(source)s"
+_ANALYZE = "ANALYZE (SKIP_LOCKED) payouts_ledgerentry (reference, currency, source, counts)"
+
+
+class _ChunkTally(NamedTuple):
+    entries: int
+    new: int
+    conflicts: dict[int, str]
+
+
+def check(upload: Import, chunks: Iterable[pl.DataFrame]) -> Tally:
+    is_first = not LedgerDay.objects.exists()
+
+    def try_out(rows: pl.DataFrame) -> _ChunkTally:
+        found = storing.pair_with_stored(rows, upload.pk or _UNSAVED, is_first=is_first)
+        return _ChunkTally(len(rows), found.new, found.conflicts)
+
+    return _added_up(map(try_out, chunks))
+
+
+def load(upload: Import, chunks: Iterable[pl.DataFrame]) -> Tally:
+    is_resumed = LedgerDay.objects.filter(source=upload.pk).exists()
+
+    def store(rows: pl.DataFrame) -> _ChunkTally:
+        with storing.entries_locked(shared=True):
+            is_first = not (is_resumed or LedgerDay.objects.exclude(source=upload.pk).exists())
+            found = storing.pair_with_stored(rows, upload.pk, is_first=is_first)
+            storing.store_entries(found.entries, upload.pk)
+        storing.stop_refunded(found.entries)
+        return _ChunkTally(len(rows), found.new, found.conflicts)
+
+    return _added_up(_on_threads(store, chunks))
+
+
+def obstacle_to_withdrawing(upload: Import) -> str:
+    return ""
+
+
+def withdraw(upload: Import, progress: StageReporter) -> None:
+    progress.begin("Removing its entries", until=60)
+    references = fetch(_REFERENCES, {"source": upload.pk}, pl.Schema({"reference": pl.String})).unique().to_series()
+    for start in range(0, len(references), REMOVED_AT_ONCE):
+        storing.remove_entries(references.slice(start, REMOVED_AT_ONCE), upload.pk)
+        progress.reach(start / len(references))
+    LedgerProgress.objects.get_or_create()  # or, with no entry left, matching would find nothing to do
+    LedgerDay.objects.filter(source=upload.pk).delete()
+
+
+def draw_conclusions(upload: Import, progress: StageReporter) -> None:
+    progress.begin("Matching the ledger with payouts", until=100)
+    limit = most_to_judge()
+    some = list(LedgerEntry.objects.filter(source=upload.pk).values_list("reference", flat=True)[: limit + 1])
+    if is_few := upload.counts and len(some) <= limit:
+        mark(list(set(some)))
+    else:
+        db.execute(_ANALYZE)
+    match_ledger(everything=not is_few)
+
+
+def _added_up(parts: Iterable[_ChunkTally]) -> Tally:
+    entries, new, bad_rows = 0, 0, list[BadRow]()
+    for part in parts:
+        entries, new = entries + part.entries, new + part.new
+        bad_rows += map(BadRow._make, part.conflicts.items())
+    sentences = [f"{new:,} {'entry is' if new == 1 else 'entries are'} new."]
+    if known := entries - new - len(bad_rows):
+        sentences.append(f"{known:,} {'is' if known == 1 else 'are'} in the ledger already, and will not count twice.")
+    return Tally({"entries": entries, "new": new}, sentences, sorted(bad_rows))
+
+
+def _on_threads(work: Callable[[pl.DataFrame], _ChunkTally], chunks: Iterable[pl.DataFrame]) -> Iterator[_ChunkTally]:
+    """Only a few chunks are in memory at a time."""
+
+    def work_and_close(rows: pl.DataFrame) -> _ChunkTally:
+        with closing(connection):  # a thread has its own
+            return work(rows)
+
+    remaining = iter(chunks)
+    if len(first := list(islice(remaining, 2))) < 2:
+        yield from map(work, first)
+        return
+    started = deque[Future[_ChunkTally]]()
+    with ThreadPoolExecutor(WRITERS) as writers:
+        for rows in chain(first, remaining):
+            started.append(writers.submit(work_and_close, rows))
+            if len(started) > WRITERS:
+                yield started.popleft().result()
+        yield from (each.result() for each in started)

@@ -1,0 +1,169 @@
+"""Finds the references that need judging: those whose entries or payout have changed, or whose lag has run out.
+
+Payouts' changes are read from the event feed, so sending does nothing for the ledger. Where very many have changed,
+one pass over both tables passes over all that plainly agree. The same pass gives the sums.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.utils.timezone import get_default_timezone
+
+from payouts.base import clock
+from payouts.base.ids import first_id
+from payouts.events.feed import HORIZON
+from payouts.jobs.worker import Worker
+from payouts.models import Discrepancy, LedgerDay, LedgerMark, LedgerProgress, LedgerSum
+from payouts.reconcile.ledger.coverage import DAY, covered_days, day_of, days_without_history, ledger_lag, start_of
+from payouts.reconcile.ledger.judging import MatchingBasis, judge
+from payouts.store import db
+
+REFERENCES_AT_ONCE = 2_000
+FEW = 5_000  # references, which are always judged one by one
+SCANNED_PER_JUDGED = 20  # about so many payouts are passed over in the time that it takes to judge one
+SUM_EVERY = timedelta(minutes=1)
+LOCK = ("ledger", "matching")
+
+_CHANGED = """
+    SELECT (SELECT reference FROM payouts_payout WHERE id = payout_id) FROM (
+        SELECT payout_id FROM payouts_event WHERE feed_position >= $1 AND feed_position < $2 LIMIT $3) AS e
+"""
+_PAYOUT_COUNT = "SELECT reltuples FROM pg_class WHERE oid = 'payouts_payout'::regclass"
+_TOTALS = """
+    SELECT reference, currency, min(day) AS day, coalesce(sum(amount) FILTER (WHERE type = 'charge'), 0) AS charged,
+        coalesce(sum(amount) FILTER (WHERE type = 'refund'), 0) AS refunded
+    FROM payouts_ledgerentry WHERE counts {} GROUP BY 1, 2
+"""
+# It may let through too many, since `findings_of` decides.
+_MAY_DISAGREE = """CASE
+    WHEN p.state IS NULL THEN e.charged <> e.refunded AND e.day <> ALL($2::date[])
+    WHEN p.state = 'paid' AND e.reference IS NULL THEN (p.created_at AT TIME ZONE $3)::date = ANY($1::date[])
+    WHEN p.state = 'paid' THEN e.refunded <> 0 OR e.charged <= 0 OR (e.currency = p.currency AND e.charged <> p.amount)
+    WHEN p.state IN ('failed', 'cancelled', 'returned') THEN e.charged <> e.refunded
+    ELSE e.refunded <> 0 OR (e.currency = p.currency AND e.charged <> p.amount) OR p.course ? 'ledger_refund_noted'
+    END"""
+_SUMMED = ("start", "partner", "currency", "ledger_currency", "charges", "charged", "refunds", "refunded")
+_PASS = f"""
+    SELECT date_bin('15 minutes', p.created_at, '2000-01-01Z'), p.partner, p.currency, e.currency,
+        count(*) FILTER (WHERE e.charged > 0), sum(e.charged), count(*) FILTER (WHERE e.refunded > 0), sum(e.refunded),
+        array_agg(coalesce(p.reference, e.reference)) FILTER (WHERE {_MAY_DISAGREE})
+    FROM payouts_payout AS p {{}} GROUP BY 1, 2, 3, 4
+"""
+_WHOLE_PASS = _PASS.format(f"FULL JOIN ({_TOTALS.format('')}) AS e ON e.reference = p.reference")
+_PASS_OF_A_DAY = _PASS.format(
+    f"LEFT JOIN LATERAL ({_TOTALS.format('AND reference = p.reference')}) AS e ON true WHERE p.id >= $4 AND p.id < $5"
+)
+_ADD_SUMS = f"""
+    INSERT INTO payouts_ledgersum ({", ".join(_SUMMED)}) SELECT * FROM unnest(
+        $1::timestamptz[], $2::text[], $3::text[], $4::text[], $5::int[], $6::numeric[], $7::int[], $8::numeric[])
+"""
+
+
+def follow_ledger() -> None:
+    """The job. It leaves the work to anyone who is at it already."""
+    with db.session_lock(*LOCK) as is_ours, Worker.beating():
+        if is_ours:
+            _match(everything=False, sum_every=SUM_EVERY)
+
+
+def match_ledger(*, everything: bool = False) -> None:
+    """Leaves the findings and the sums up to date. `everything` is for changes that made no event and no mark."""
+    with db.session_lock(*LOCK, wait_seconds=float("inf")):
+        _match(everything=everything, sum_every=timedelta())
+
+
+def most_to_judge() -> int:
+    """With more references than this, a pass over everything is quicker."""
+    return max(FEW, int(db.execute(_PAYOUT_COUNT)[0][0]) // SCANNED_PER_JUDGED)
+
+
+def _match(*, everything: bool, sum_every: timedelta) -> None:
+    if not (LedgerProgress.objects.exists() or LedgerDay.objects.exists()):
+        return
+    progress, now = LedgerProgress.objects.first() or LedgerProgress(), clock.now()
+    covered = covered_days()
+    basis = MatchingBasis(ledger_lag(), covered, days_without_history())
+    noted = {
+        "lag": basis.lag.days,
+        "without_history": list(map(str, basis.without_history)),
+        "zone": settings.TIME_ZONE,
+    }
+    ((horizon,),), limit = db.execute(f"SELECT {HORIZON}"), most_to_judge()
+    changed = [] if everything else db.execute(_CHANGED, [progress.feed_position or horizon, horizon, limit + 1])
+
+    unsummed = set(map(date.fromisoformat, progress.unsummed))
+    if everything or len(changed) > limit or noted != (progress.basis or noted):
+        _pass_over_everything(basis)
+        unsummed.clear()
+    else:
+        unsummed |= _judge_all((reference for (reference,) in changed if reference), basis)
+        for day in covered ^ set(map(date.fromisoformat, progress.covered)):
+            _pass_over_day(day, basis)
+    progress.feed_position, progress.basis, progress.covered = horizon, noted, sorted(map(str, covered))
+
+    while due := dict(LedgerMark.objects.filter(due_at__lte=now).values_list("id", "reference")[:REFERENCES_AT_ONCE]):
+        unsummed |= judge(list(due.values()), basis)
+        _save(progress, unsummed)
+        LedgerMark.objects.filter(id__in=due).delete()
+    if progress.summed_at is None or now >= progress.summed_at + sum_every:
+        while unsummed:
+            _pass_over_day(unsummed.pop(), basis)
+        progress.summed_at = now
+    _save(progress, unsummed)
+
+
+def _save(progress: LedgerProgress, unsummed: set[date]) -> None:
+    progress.unsummed = sorted(map(str, unsummed))
+    progress.save()
+
+
+def _pass_over_everything(basis: MatchingBasis) -> None:
+    with transaction.atomic():
+        db.execute("SET LOCAL work_mem = '128MB'")
+        rows = db.execute(_WHOLE_PASS, _parameters(basis))
+    summed = LedgerSum.objects.datetimes("start", "day", tzinfo=get_default_timezone())
+    by_day = defaultdict[date, list[tuple[Any, ...]]](list, {each.date(): [] for each in summed})
+    for row in rows:
+        if row[0]:
+            by_day[day_of(row[0])].append(row)
+    for day, its_rows in by_day.items():
+        _replace_sums(day, its_rows)
+    _judge_all([*_suspects(rows), *_with_open_findings()], basis)
+
+
+def _pass_over_day(day: date, basis: MatchingBasis) -> None:
+    """Of the payouts that were made on it."""
+    rows = db.execute(_PASS_OF_A_DAY, [*_parameters(basis), first_id(start_of(day)), first_id(start_of(day + DAY))])
+    _replace_sums(day, rows)
+    _judge_all([*_suspects(rows), *_with_open_findings(day=day)], basis)
+
+
+def _parameters(basis: MatchingBasis) -> list[object]:
+    return [list(basis.covered), list(basis.without_history), settings.TIME_ZONE]
+
+
+def _suspects(rows: Sequence[tuple[Any, ...]]) -> list[str]:
+    return [reference for row in rows for reference in row[-1] or ()]
+
+
+def _with_open_findings(**filters: object) -> list[str]:
+    found = Discrepancy.objects.filter(ledger_reference__gt="", closed_at=None, **filters)
+    return list(found.values_list("ledger_reference", flat=True))
+
+
+def _judge_all(references: Iterable[str], basis: MatchingBasis) -> set[date]:
+    ordered, days = sorted(set(references)), set()
+    for start in range(0, len(ordered), REFERENCES_AT_ONCE):
+        days |= judge(ordered[start : start + REFERENCES_AT_ONCE], basis)
+    return days
+
+
+@transaction.atomic
+def _replace_sums(day: date, rows: Sequence[tuple[Any, ...]]) -> None:
+    LedgerSum.objects.filter(start__gte=start_of(day), start__lt=start_of(day + DAY)).delete()
+    if booked := [row[: len(_SUMMED)] for row in rows if row[_SUMMED.index("ledger_currency")]]:
+        db.execute(_ADD_SUMS, list(map(list, zip(*booked, strict=True))))
