@@ -24,6 +24,8 @@ MIGRATE_FIRST = {
     "confirmapikey",
     "explainreply",
     "importbatch",
+    "importhistory",
+    "importledger",
     "importobservations",
     "rebuildsla",
     "reconcile",
@@ -32,7 +34,12 @@ MIGRATE_FIRST = {
     "rotatekey",
     "startrecovery",
 }
-RUN_OFTEN = {"reconcile", "importbatch"}  # and need no roles, which migrating would renew
+RUN_OFTEN = {
+    "reconcile",
+    "importbatch",
+    "importhistory",
+    "importledger",
+}  # and need no roles, which migrating would renew
 # They run the product, or act on a database that may not be ours yet. Every other command goes in the audit log.
 NOT_LOGGED = {"serve", "worker", "demo", "migrate", "restore"}
 GC_ALLOCATIONS = 50_000  # at Python's 700, a batch in flight is scanned again and again

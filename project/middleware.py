@@ -23,14 +23,19 @@ log = logging.getLogger(__name__)
 SMALL_BYTES = 64 * 1024  # for callbacks and sign-in, which anyone may post to
 FORM_BYTES = 1024 * 1024  # what may come with a file
 
-_STATEMENT_PATHS = ("/api/v1/statements", "/reconciliation/statements/new/")
+_LARGE_FILE_PATHS = (
+    "/api/v1/statements",
+    "/reconciliation/statements/new/",
+    "/reconciliation/imports/new/history/",
+    "/reconciliation/imports/new/ledger/",
+)
 
 
 def body_limit(path: str, content_type: str) -> int:
     if path.startswith(("/callbacks/", "/login/")):
         return SMALL_BYTES
     if content_type.lower().startswith("multipart/"):
-        if path in _STATEMENT_PATHS:
+        if path in _LARGE_FILE_PATHS:
             return MAX_STATEMENT_BYTES + FORM_BYTES
         if not path.startswith("/api/"):
             return MAX_UPLOAD_BYTES + FORM_BYTES

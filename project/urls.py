@@ -41,6 +41,7 @@ urlpatterns = [
     path("", include("payouts.pages.urls")),
     path("", include("payouts.review.urls")),
     path("payout-files/", include("payouts.batches.urls")),
+    path("reconciliation/imports/", include("payouts.imports.urls")),
     path("recovery/", include("payouts.recovery.urls")),
     path("audit/", audit.log, name="audit"),
     path("audit/export.csv", audit.export, name="audit_export"),

@@ -2,6 +2,7 @@
 
 MAX_UPLOAD_BYTES = 20 * 2**20  # payout files, answers and evidence, which are read in memory
 MAX_STATEMENT_BYTES = 256 * 2**20
+MAX_IMPORT_BYTES = 1024 * 2**20  # history and ledgers, by command. The browser takes as much as of a statement.
 
 
 def too_large(limit: int) -> str:

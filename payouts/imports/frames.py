@@ -5,7 +5,8 @@ import polars as pl
 from payouts.tables.amounts import AMOUNT
 from payouts.tables.dates import TIMESTAMP
 
-# A row is one transfer. A payout's rows are next to each other, by `sent_at` and then by `row`, and have one amount and
+# A row is one transfer. Payouts come in the order in which they were first sent, to the hour.
+# A payout's rows are next to each other, by `sent_at` and then by `row`, and have one amount and
 # currency. Several with the same `partner` and `transfer` are what was known of that transfer at different times.
 HISTORY_ROWS = pl.Schema(
     {

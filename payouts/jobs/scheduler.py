@@ -36,6 +36,7 @@ class Job(Enum):
     READ_BATCHES = "payouts.batches.jobs.read_batches", STATEMENTS_QUEUE, 5
     PURGE = "payouts.jobs.retention.purge", STATEMENTS_QUEUE, 30
     PROCESS_STATEMENTS = "payouts.reconcile.jobs.process_statements", STATEMENTS_QUEUE, 3
+    PROCESS_IMPORTS = "payouts.imports.jobs.process_imports", STATEMENTS_QUEUE, 5
     FOLLOW_WAITING_LINES = "payouts.reconcile.jobs.follow_waiting_lines", STATEMENTS_QUEUE, 15
     FOLLOW_LEDGER = "payouts.reconcile.ledger.matching.follow_ledger", STATEMENTS_QUEUE, 2
     SWEEP = "payouts.reconcile.jobs.sweep", STATEMENTS_QUEUE, 900

@@ -139,9 +139,9 @@ class MappingForm(forms.Form, Generic[AnyMapping]):
     def mapping(self) -> AnyMapping:
         """Once it is valid."""
         given = self.cleaned_data
-        settings = {name: given[name] for name in (*self.base_fields, *self.notation)}
-        if "units" in settings:
-            settings["in_minor_units"] = settings.pop("units") == "minor"
+        settings = {name: given[name] for name in (*self.base_fields, *self.notation) if hasattr(self.guessed, name)}
+        if "units" in self.notation:
+            settings["in_minor_units"] = given["units"] == "minor"
         meanings = {field: self._meanings(field) for field in self._asked}
         headings = tuple(self.sample.table.headings)
         return replace(

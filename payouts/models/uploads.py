@@ -1,6 +1,7 @@
 """Files that are imported in the background, and the mappings that are saved for reading them."""
 
 from enum import StrEnum
+from typing import Any
 
 from django.db import models
 from django.urls import reverse
@@ -118,3 +119,9 @@ class Import(Upload):
 
     def get_absolute_url(self) -> str:
         return reverse("import", args=[self.pk])
+
+
+def set_aside(uploads: models.QuerySet[Any], why: str) -> int:
+    """Those of them that wait for a person, and so have changed nothing."""
+    waiting = uploads.filter(state__in=STOPPED)
+    return waiting.update(state=UploadState.WITHDRAWN, problem=why, is_preview_due=False, preview=None)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base import clock
+from payouts.imports.layouts import ImportLayout
 from payouts.mappings import screen
 from payouts.models import SavedMapping, Statement, StatementState
 from payouts.reconcile import uploads
@@ -65,17 +66,19 @@ def _map(request: HttpRequest, statement: Statement, edited: StatementLayout | N
 
 @needs("view_account")
 def mappings(request: HttpRequest) -> HttpResponse:
-    rows = []
+    rows: list[tuple[SavedMapping, object, object]] = []
     for mapping in SavedMapping.objects.filter(kind=None).select_related("partner").order_by("partner", "-saved_at"):
         outdated = _read_with(mapping).filter(state=StatementState.IMPORTED).exclude(mapping=mapping.settings)
         rows.append((mapping, StatementLayout.from_settings(mapping.settings), outdated[:MAX_OUTDATED_SHOWN]))
+    for mapping in SavedMapping.objects.exclude(kind=None).order_by("kind", "-saved_at"):
+        rows.append((mapping, ImportLayout.from_settings(mapping.settings), []))
     return render(request, "reconcile/mappings/list.html", {"saved": rows, "presets": PRESETS})
 
 
 @needs("reconcile")
 @require_POST
 def remove_mapping(request: HttpRequest, mapping_id: int) -> HttpResponse:
-    removed = "The mapping is removed. Statements that were read with it stay as they are."
+    removed = "The mapping is removed. Files that were read with it stay as they are."
     with reporting(request, removed), transaction.atomic():
         reason = given_reason(request.POST)
         for mapping in SavedMapping.objects.select_for_update().filter(pk=mapping_id):

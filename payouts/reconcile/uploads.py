@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable
-from datetime import date
 from typing import Any, NamedTuple
 
 from django.db import transaction
@@ -11,9 +10,10 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base import clock
+from payouts.imports.periods import StatedPeriod
 from payouts.jobs.scheduler import Job
 from payouts.models import SignOff, Statement, StatementState
-from payouts.models.uploads import STOPPED
+from payouts.models.uploads import STOPPED, set_aside
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.effects import Effect, Effects, preview_of
 from payouts.reconcile.locks import partner_locked
@@ -24,31 +24,6 @@ _AS_UPLOADED = (
     *("partner", "name", "file", "sha256", "uploaded_at", "uploaded_by"),
     *("covers_from", "covers_to", "is_partial", "is_vouched_for"),
 )
-
-
-class StatedPeriod(NamedTuple):
-    """What the uploader knows of the file's extent. Without it, the file speaks for itself."""
-
-    first: date | None = None
-    last: date | None = None
-    is_partial: bool = False
-
-    @classmethod
-    def of(cls, statement: Statement) -> "StatedPeriod":
-        return cls(statement.covers_from, statement.covers_to, statement.is_partial)
-
-    def __str__(self) -> str:
-        if self.is_partial:
-            return "only some of the payments"
-        return f"{self.first} to {self.last}" if self.first else "as the file says"
-
-    def objection(self, statement: Statement) -> str:
-        first, last = statement.first_day, statement.last_day
-        if first and last and self.first and self.last and (last < self.first or first > self.last):
-            return (
-                f"Its lines are from {first} to {last}, and none is in the period given, {self.first} to {self.last}."
-            )
-        return ""
 
 
 class Received(NamedTuple):
@@ -71,7 +46,7 @@ def receive(
             correct_period(known, period, actor=actor, reason="The file was given again, with this period.")
         return Received(known, is_new=False)
     with transaction.atomic():
-        _set_aside(same, "It was uploaded again.")
+        set_aside(same, "It was uploaded again.")
         statement = partner.statements.create(
             name=file.name,
             file=file.id,
@@ -102,7 +77,7 @@ def confirm(statement: Statement, *, actor: str, seen: str) -> None:
 
 @transaction.atomic
 def cancel(statement: Statement, *, actor: str) -> None:
-    if not _set_aside(Statement.objects.filter(pk=statement.pk, is_preview_due=False), f"{actor} cancelled it."):
+    if not set_aside(Statement.objects.filter(pk=statement.pk, is_preview_due=False), f"{actor} cancelled it."):
         raise NotAllowedError("This statement is no longer waiting to be imported.")
     _record(statement, "cancelled", actor)
 
@@ -154,7 +129,7 @@ def correct_period(statement: Statement, period: StatedPeriod, *, actor: str, re
     statement.covers_from, statement.covers_to, statement.is_partial = period
     statement.state, statement.preview = StatementState.IMPORTING, None
     statement.save(update_fields=["covers_from", "covers_to", "is_partial", "state", "preview"])
-    _set_aside(statement.replacements.all(), "The period of the statement that it was to replace was corrected.")
+    set_aside(statement.replacements.all(), "The period of the statement that it was to replace was corrected.")
     _record(statement, "period_corrected", actor, f"Period: {old} → {period}. {reason}")
     Job.PROCESS_STATEMENTS.request()
 
@@ -168,7 +143,7 @@ def withdraw(statement: Statement, *, actor: str, reason: str, seen: str = "") -
             return
         if refusal := obstacle_to_withdrawing(statement):
             raise NotAllowedError(refusal)
-        _set_aside(statement.replacements.all(), "The statement that it was to replace was withdrawn.")
+        set_aside(statement.replacements.all(), "The statement that it was to replace was withdrawn.")
         stop_counting(statement)
         _record(statement, "withdrawn", actor, reason)
         Job.PROCESS_STATEMENTS.request()
@@ -207,14 +182,8 @@ def _require_fresh_preview(statement: Statement, seen: str) -> None:
 def _new_reading(old: Statement) -> Statement:
     if obstacle := obstacle_to_withdrawing(old):
         raise NotAllowedError(f"This statement cannot be read again. {obstacle}")
-    _set_aside(old.replacements.all(), "The file was read again.")
+    set_aside(old.replacements.all(), "The file was read again.")
     return Statement(replaces=old, **{name: getattr(old, name) for name in _AS_UPLOADED})
-
-
-def _set_aside(statements: QuerySet[Statement], why: str) -> int:
-    """Those of them that wait for a person, and so have changed nothing."""
-    waiting = statements.filter(state__in=STOPPED)
-    return waiting.update(state=StatementState.WITHDRAWN, problem=why, is_preview_due=False, preview=None)
 
 
 def _record(statement: Statement, action: str, actor: str, reason: str = "") -> None:

@@ -1,49 +1,14 @@
 """The form that takes a statement, in the browser, through the API and from the command."""
 
-from typing import Any
-
 from django import forms
-from django.core.validators import MaxValueValidator, MinValueValidator
 
 from partners.models import Partner
 from payouts.base import clock
-from payouts.base.calendar import FIRST_DAY, LAST_DAY
 from payouts.base.file_limits import MAX_STATEMENT_BYTES
+from payouts.imports.periods import StatedPeriodForm
 from payouts.models import Statement
 from payouts.reconcile import uploads
 from payouts.ui.forms import UploadField
-
-
-def _day(label: str) -> forms.DateField:
-    return forms.DateField(
-        label=label,
-        required=False,
-        input_formats=["%Y-%m-%d"],
-        widget=forms.DateInput({"type": "date"}),
-        validators=[MinValueValidator(FIRST_DAY), MaxValueValidator(LAST_DAY)],
-    )
-
-
-class StatedPeriodForm(forms.Form):
-    since = _day("First day that it covers")
-    until = _day("Last day that it covers")
-    partial = forms.BooleanField(
-        required=False,
-        label="It lists only some of the payments",
-        help_text="Such as a filtered export. No payout is then called missing for not being in it.",
-    )
-
-    def clean(self) -> dict[str, Any]:
-        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
-        if not self.errors and bool(since) != bool(until):
-            self.add_error("until" if since else "since", "Give both days, or neither.")
-        elif since and until and since > until:
-            self.add_error("until", "Must not be before the first day.")
-        return self.cleaned_data
-
-    @property
-    def period(self) -> uploads.StatedPeriod:
-        return uploads.StatedPeriod(*(self.cleaned_data[name] for name in ("since", "until", "partial")))
 
 
 class PeriodCorrectionForm(StatedPeriodForm):
