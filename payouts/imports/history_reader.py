@@ -109,8 +109,8 @@ class HistoryReader(ImportReader):
         if self._unknown_errors:
             row, text = min(self._unknown_errors)
             self.remarks.append(
-                f"Some errors, such as “{printable(text[:MAX_SHOWN_CHARACTERS])}” in row {row}, are in words that we do "
-                "not know. They count as “unrecognised”, unless a mapping gives them a code."
+                f"Some errors, such as “{printable(text[:MAX_SHOWN_CHARACTERS])}” in row {row}, are in words that we "
+                "do not know. They count as “unrecognised”, unless a mapping gives them a code."
             )
 
     def _partners(self, chunk: LenientChunk) -> pl.Series | pl.Expr:

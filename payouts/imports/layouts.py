@@ -1,4 +1,4 @@
-"""The columns of history and of a ledger, the headings and words that they go by, and the mapping that adds to those."""
+"""The columns of history and of a ledger, the headings and words that they go by, and their mappings."""
 
 import re
 

@@ -7,6 +7,7 @@ from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
 
 from payouts.base.calendar import FIRST_DAY, LAST_DAY
+from payouts.models import Upload
 
 
 class StatedPeriod(NamedTuple):
@@ -17,16 +18,16 @@ class StatedPeriod(NamedTuple):
     is_partial: bool = False
 
     @classmethod
-    def of(cls, statement: Statement) -> "StatedPeriod":
-        return cls(statement.covers_from, statement.covers_to, statement.is_partial)
+    def of(cls, upload: Upload) -> "StatedPeriod":
+        return cls(upload.covers_from, upload.covers_to, upload.is_partial)
 
     def __str__(self) -> str:
         if self.is_partial:
             return "only some of the payments"
         return f"{self.first} to {self.last}" if self.first else "as the file says"
 
-    def objection(self, statement: Statement) -> str:
-        first, last = statement.first_day, statement.last_day
+    def objection(self, upload: Upload) -> str:
+        first, last = upload.first_day, upload.last_day
         if first and last and self.first and self.last and (last < self.first or first > self.last):
             return (
                 f"Its lines are from {first} to {last}, and none is in the period given, {self.first} to {self.last}."

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
 
 from django.utils.module_loading import import_string
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from payouts.base.progress import StageReporter
 from payouts.imports.history_reader import HistoryReader
 from payouts.imports.layouts import COLUMNS, LEDGER_COLUMNS, SECOND_CHOICES, ImportLayout, usual_meaning
 from payouts.imports.ledger_reader import LedgerReader
+from payouts.imports.periods import StatedPeriod
 from payouts.imports.reader import READ_AT, ImportReader
 from payouts.models import Import, ImportKind, SavedMapping
 from payouts.tables import headers
@@ -54,7 +56,7 @@ def read_import(upload: Import, pieces: Pieces, size: int, progress: StageReport
     reader.read(progress)
     upload.first_day, upload.last_day, upload.remarks = reader.first_day, reader.last_day, reader.remarks
     if kind is ImportKind.LEDGER:
-        _settle_period(upload, reader)
+        _settle_period(upload, reader.period)
     return reader
 
 
@@ -82,8 +84,7 @@ def find_layout(
 def recognised_columns(kind: ImportKind, table: Table) -> dict[str, list[str]]:
     """The headings that fit each field best. A field's own name is the best of all."""
     found: dict[str, list[str]] = {}
-    exact = [Column(column.name, "") for column in COLUMNS[kind]]
-    for column in exact:
+    for column in COLUMNS[kind]:
         if column.name != "book" and (
             same := [each for each in table.headings if word_in(each) == word_in(column.name)]
         ):
@@ -93,7 +94,7 @@ def recognised_columns(kind: ImportKind, table: Table) -> dict[str, list[str]]:
         for field, places in headers.places_in(table.header[: len(table.headings)], columns).items():
             if free := [table.headings[place] for place in places if table.headings[place] not in taken]:
                 found.setdefault(field, free)
-    for field, same in found.items():  # a repeated heading was given a number
+    for same in found.values():  # a repeated heading was given a number
         same += [each for each in table.headings if each == f"{same[0]} (2)" and each not in same]
     if "sent_at" not in found and "created_at" in found:
         found["sent_at"] = found.pop("created_at")
@@ -191,13 +192,10 @@ def _refuse_other_kinds(kind: ImportKind, table: Table) -> None:
         )
 
 
-def _settle_period(upload: Import, reader: ImportReader) -> None:
-    first, last, since, until = upload.first_day, upload.last_day, upload.covers_from, upload.covers_to
-    if not (first and last):
-        return
-    if since and until and (last < since or first > until):
-        raise TableError(
-            f"Its entries are from {first} to {last}, and none is in the period given, {since} to {until}."
-        )
-    if not since and reader.period and reader.period[0] <= first and last <= reader.period[1]:
-        upload.covers_from, upload.covers_to = reader.period
+def _settle_period(upload: Import, titled: tuple[date, ...]) -> None:
+    """What its uploader says comes before what its titles say."""
+    if objection := StatedPeriod.of(upload).objection(upload):
+        raise TableError(objection)
+    first, last = upload.first_day, upload.last_day
+    if not upload.covers_from and titled and first and last and titled[0] <= first and last <= titled[1]:
+        upload.covers_from, upload.covers_to = titled

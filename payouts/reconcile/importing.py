@@ -12,6 +12,7 @@ from django.db.models import Max, Min
 from partners.models import Partner
 from payouts.base.calendar import DAY, Interval
 from payouts.base.progress import StageReporter
+from payouts.imports.periods import StatedPeriod
 from payouts.models import SavedMapping, Statement, StatementLine, StatementSection, StatementState
 from payouts.policy.states import PAYMENTS, RETURNS, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile import apply_lines, lines, storing
@@ -22,7 +23,7 @@ from payouts.reconcile.formats.contents import StatementContents
 from payouts.reconcile.formats.reading import read_statement
 from payouts.reconcile.matching.repeats import Repeats, find_repeats
 from payouts.reconcile.unmatched import find_missing_payouts, rematch_unknown_lines
-from payouts.reconcile.uploads import StatedPeriod, obstacle_to_withdrawing, stop_counting
+from payouts.reconcile.uploads import obstacle_to_withdrawing, stop_counting
 from payouts.sla.rollup import count_changes
 from payouts.store import files
 from payouts.tables.errors import CellRef, NeedsMappingError, UnreadableFileError

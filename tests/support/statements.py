@@ -9,6 +9,7 @@ from django.db.models import Count, Sum
 
 from partners.models import Partner
 from payouts.base import clock
+from payouts.imports.periods import StatedPeriod
 from payouts.jobs.worklist import HIT_A_BUG
 from payouts.models import Discrepancy, LineSum, StatementLine
 from payouts.policy.states import UNBOOKED
@@ -43,9 +44,7 @@ def plain(*rows):
 
 
 def import_file(data, partner="main", name="statement.csv", **period):
-    received = uploads.receive(
-        Partner.objects.get(slug=partner), name, [data], uploads.StatedPeriod(**period), actor="finance"
-    )
+    received = uploads.receive(Partner.objects.get(slug=partner), name, [data], StatedPeriod(**period), actor="finance")
     return worked_on(received.statement)
 
 

@@ -8,6 +8,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from django.utils.datastructures import MultiValueDict
 
 from payouts.base.progress import Progress, StageReporter
+from payouts.imports.periods import StatedPeriod
 from payouts.models import Statement, StatementState
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
@@ -16,7 +17,6 @@ from payouts.reconcile.effects import public_result, recorded_effects
 from payouts.reconcile.locks import partner_locked
 from payouts.reconcile.statements.forms import StatementForm
 from payouts.reconcile.statements.line_counts import LineCount, foreseen_counts, line_counts
-from payouts.reconcile.uploads import StatedPeriod
 
 ACTOR = "payoutdesk reconcile"
 

@@ -11,6 +11,7 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from partners.models import Partner
 from payouts.audit.log import record
+from payouts.imports.periods import StatedPeriod
 from payouts.jobs.scheduler import Job
 from payouts.models import Discrepancy, Statement, StatementLine, StatementState
 from payouts.policy.facts import NotAllowedError
@@ -64,7 +65,7 @@ def upload(request: HttpRequest) -> HttpResponse:
         return render(request, "reconcile/statements/upload.html", {"form": form})
     statement, is_new = form.receive(user_of(request).username, asks_first=True)
     if not is_new:
-        is_other_period = form.period not in (uploads.StatedPeriod(), uploads.StatedPeriod.of(statement))
+        is_other_period = form.period not in (StatedPeriod(), StatedPeriod.of(statement))
         advice = " To give it other days, press “Correct its period”." if is_other_period else ""
         messages.info(request, f"This very file was uploaded before, so nothing was added.{advice}")
     Job.PROCESS_STATEMENTS.request()

@@ -14,6 +14,7 @@ from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Entry
 from partners.sandbox.statements import Layout, Posting, PostingKind, postings_of, statement
 from payouts.base.calendar import DAY
+from payouts.imports.periods import StatedPeriod
 from payouts.policy.facts import Reply
 from payouts.policy.snapshot import Payout
 from payouts.reconcile import uploads
@@ -60,7 +61,7 @@ def upload_statements(partner: Partner, entries: list[Entry], now: datetime, spa
             last = max([first, *rest])
             text = statement(ever, layout, currency, *(at.timestamp() for at in span_of_days(partner, first, last)))
             name = f"{partner.slug}-{currency}-{first:%Y-%m}.{'xml' if layout is Layout.CAMT else 'csv'}"
-            uploads.receive(partner, name, [text.encode()], uploads.StatedPeriod(first, last), actor="finance")
+            uploads.receive(partner, name, [text.encode()], StatedPeriod(first, last), actor="finance")
         if partner.slug == BANK:
             since = span_of_days(partner, days[-1], days[-1]).until
             spare.write_text(statement(ever, layout, currency, since.timestamp(), now.timestamp()))

@@ -13,6 +13,7 @@ from django.db import OperationalError
 from partners.models import Partner
 from payouts import models
 from payouts.base import clock
+from payouts.imports.periods import StatedPeriod
 from payouts.jobs.worklist import MAX_TRIES
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile import apply_lines, importing, jobs, storing, uploads
@@ -42,9 +43,7 @@ def _partner(desk):
 
 
 def receive(*rows):
-    return uploads.receive(
-        Partner.objects.get(slug="main"), "a.csv", [plain(*rows)], uploads.StatedPeriod(), actor="one"
-    )[0]
+    return uploads.receive(Partner.objects.get(slug="main"), "a.csv", [plain(*rows)], StatedPeriod(), actor="one")[0]
 
 
 def fail_once(monkeypatch, module, name, error, *, after=0):
