@@ -11,12 +11,13 @@ from pydantic.json_schema import SkipJsonSchema
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from payouts.events.feed import EVENT_TYPES
-from payouts.models import DiscrepancyOutcome, StatementState
+from payouts.models import DiscrepancyOutcome, UploadState
 from payouts.policy.states import DiscrepancyKind, Reason, ResendWith, State
 from payouts.reconcile.effects import EffectKind
 
 Amount = Annotated[str, Field(pattern=r"^-?[0-9]+(\.[0-9]+)?$", description="In major units, exactly")]
-# Generated clients know it by this name.
+# Generated clients know these by these names.
+StatementState = StrEnum("StatementState", {each.name: each.value for each in UploadState})  # type: ignore[misc]
 Action = StrEnum("Action", {each.name: each.value for each in EffectKind})  # type: ignore[misc]
 Action.__doc__ = "In the order in which they are told."
 

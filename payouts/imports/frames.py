@@ -10,41 +10,41 @@ from payouts.tables.dates import TIMESTAMP
 # currency. Several with the same `partner` and `transfer` are what was known of that transfer at different times.
 HISTORY_ROWS = pl.Schema(
     {
-        "row": pl.Int32,  # as a spreadsheet numbers it
-        "reference": pl.String,
+        "row": pl.Int32(),  # as a spreadsheet numbers it
+        "reference": pl.String(),
         "amount": AMOUNT,  # above zero, with no more decimals than its currency has
-        "currency": pl.String,  # perhaps a withdrawn one
-        "partner": pl.String,  # the slug of one that exists
-        "transfer": pl.String,  # the reference, where the file gives none
-        "status": pl.String,  # paid, failed, returned, pending or unknown
+        "currency": pl.String(),  # perhaps a withdrawn one
+        "partner": pl.String(),  # the slug of one that exists
+        "transfer": pl.String(),  # the reference, where the file gives none
+        "status": pl.String(),  # paid, failed, returned, pending or unknown
         "sent_at": TIMESTAMP,  # not in the future
         # The rest may be null.
         "finished_at": TIMESTAMP,  # not before `sent_at`
-        "receipt": pl.String,
-        "error": pl.String,  # an `ErrorCode`, which is `unrecognised` for words that we do not know
-        "error_text": pl.String,  # those words
-        "name": pl.String,
-        "country": pl.String,  # two letters
-        "method": pl.String,  # mobile_money or bank
-        "account": pl.String,  # as it was written
-        "provider": pl.String,
-        "sender": pl.String,  # a JSON object of texts
-        "metadata": pl.String,  # the same
+        "receipt": pl.String(),
+        "error": pl.String(),  # an `ErrorCode`, which is `unrecognised` for words that we do not know
+        "error_text": pl.String(),  # those words
+        "name": pl.String(),
+        "country": pl.String(),  # two letters
+        "method": pl.String(),  # mobile_money or bank
+        "account": pl.String(),  # as it was written
+        "provider": pl.String(),
+        "sender": pl.String(),  # a JSON object of texts
+        "metadata": pl.String(),  # the same
     }
 )
 
 # A row is one entry. Those with one reference are next to each other, by `row`. Rows about no payout are left out.
 LEDGER_ROWS = pl.Schema(
     {
-        "row": pl.Int32,
-        "reference": pl.String,
-        "type": pl.String,  # charge or refund
+        "row": pl.Int32(),
+        "reference": pl.String(),
+        "type": pl.String(),  # charge or refund
         "amount": AMOUNT,  # never zero. Below zero, it reverses that much of an entry of the same type.
-        "currency": pl.String,
-        "day": pl.Date,
+        "currency": pl.String(),
+        "day": pl.Date(),
         # The rest may be null.
         "at": TIMESTAMP,  # if the file has times
-        "id": pl.String,  # the ledger's own. The entries of one journal may share it.
-        "description": pl.String,
+        "id": pl.String(),  # the ledger's own. The entries of one journal may share it.
+        "description": pl.String(),
     }
 )

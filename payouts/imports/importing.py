@@ -79,16 +79,13 @@ def load(upload: Import, progress: StageReporter) -> None:
         upload.remarks += [f"Row {row} was not loaded. {cause}" for row, cause in late]
         upload.counts = True
         upload.save(update_fields=["counts", "summary", "remarks"])
-    progress.begin("Reconciling", until=100)
     loader.draw_conclusions(upload, progress)
     upload.end(UploadState.IMPORTED)
 
 
 def withdraw(upload: Import, progress: StageReporter) -> None:
     loader = loader_of(upload)
-    progress.begin("Removing its rows", until=80)
     loader.withdraw(upload, progress)
-    progress.begin("Reconciling", until=100)
     loader.draw_conclusions(upload, progress)
     upload.end(UploadState.WITHDRAWN)
 

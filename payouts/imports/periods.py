@@ -1,7 +1,7 @@
 """What its uploader says of the time that a statement or a ledger covers."""
 
 from datetime import date
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
@@ -18,7 +18,7 @@ class StatedPeriod(NamedTuple):
     is_partial: bool = False
 
     @classmethod
-    def of(cls, upload: Upload) -> "StatedPeriod":
+    def of(cls, upload: Upload) -> Self:
         return cls(upload.covers_from, upload.covers_to, upload.is_partial)
 
     def __str__(self) -> str:

@@ -13,6 +13,7 @@ from tests.browser.steps import press, shows
 from tests.support.batches import as_csv, held_file, line, upload
 from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT, TWO_RULES, observation
 from tests.support.endpoint import add_endpoint
+from tests.support.imports import ledger, uploaded
 from tests.support.person import GROUNDS
 from tests.support.statements import import_file, import_rows, row
 
@@ -81,6 +82,8 @@ def every_screen(desk, signed_in):
         models.Discrepancy.objects.get(kind="paid_twice"),
         f"/reconciliation/months/{statement.first_day:%Y-%m}/",
     )
+    entries = ("P-1,5,ZMW,2026-03-02,charge", "P-1,5,ZMW,2026-03-02,hold")
+    previewed, stopped = (uploaded(author, "ledger", ledger(each)).get_absolute_url() for each in entries)
     endpoint = add_endpoint("https://ledger.example/hooks")
     desk.events(desk.order())
     outbox.queue_events(endpoint.id)
@@ -93,6 +96,7 @@ def every_screen(desk, signed_in):
         *("/admin/first-steps/", "/recovery/"),
         *("/discrepancies/", twice.get_absolute_url(), "/reconciliation/", month, f"{month}main/ZMW/"),
         *(f"/reconciliation/{path}/" for path in ("statements", "statements/new", "mappings")),
+        *("/reconciliation/imports/", "/reconciliation/imports/new/ledger/", previewed, stopped, f"{stopped}mapping/"),
         *(statement.get_absolute_url(), unmapped.get_absolute_url(), f"{unmapped.get_absolute_url()}mapping/"),
         *(
             "/",

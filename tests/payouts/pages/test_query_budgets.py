@@ -53,6 +53,7 @@ BUDGETS = {
     "/discrepancies/export.csv": 8,
     "/reconciliation/statements/": 11,
     "{statement}": 23,
+    "/reconciliation/imports/": 10,
     "{month}{partner}/ZMW/open-items.csv": 24,
     "{month}{partner}/ZMW/lines.csv": 24,
     "/alerts/": 16,
@@ -107,7 +108,8 @@ def add_rows(desk, signed_in, partner, count):
     batch = held_file(author, *(line(number, partner) for number in paid), line(count, partner, amount="x"))
     lines = [*map(row, paid[1:]), row(paid[0], amount="1.00"), *map(row, unknown)]
     statement = import_rows(*lines, partner=partner)
-    for model in (models.BulkAction, models.Batch):
+    models.Import.objects.create(kind="history", partner_id=partner, file=uuid4(), uploaded_at=now, state="imported")
+    for model in (models.BulkAction, models.Batch, models.Import):
         copy_latest(model, count)
     copy_latest(models.BulkAction, count, state="done")
 

@@ -17,6 +17,7 @@ from payouts.review.queues import QUEUES
 from tests.support.batches import held_file, line
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, TWO_RULES, observation
 from tests.support.discrepancies import previewed
+from tests.support.imports import ledger, uploaded
 from tests.support.person import GROUNDS
 from tests.support.statements import import_rows, row
 
@@ -38,6 +39,9 @@ WHO_MAY = {
     **dict.fromkeys(["months", "month", "month_export"], STAFF),
     **dict.fromkeys(["upload_statement", "withdraw_statement", "read_statement_again", "map_statement"], RECONCILERS),
     **dict.fromkeys(["confirm_statement", "cancel_statement", "statement_withdrawal", "edit_mapping"], RECONCILERS),
+    **dict.fromkeys(["imports", "import", "import_file", "import_bad_rows"], STAFF),
+    **dict.fromkeys(["upload_import", "map_import", "confirm_import", "cancel_import"], RECONCILERS),
+    **dict.fromkeys(["read_import_again", "withdraw_import"], RECONCILERS),
     **dict.fromkeys(["remove_mapping", "record_line", "correct_statement_period"], RECONCILERS),
     **dict.fromkeys(["preview_discrepancies", "discrepancy_bulk", "confirm_discrepancies"], RECONCILERS | SIGNERS),
     **dict.fromkeys([f"{step}_discrepancy" for step in ("take", "assign", "note", "decide")], RECONCILERS),
@@ -113,6 +117,8 @@ def addresses(desk, signed_in):
         "batch_id": [models.Batch.objects.get().pk],
         "proposal_id": [proposal.pk],
         "statement_id": [statement.pk],
+        "import_id": [uploaded(author, "ledger", ledger(f"P-1,{ACCOUNT}x,ZMW,2026-03-02,charge")).pk],
+        "kind": ["history", "ledger"],
         "discrepancy_id": list(models.Discrepancy.objects.values_list("id", flat=True)),
         "mapping_id": [
             models.SavedMapping.objects.create(
