@@ -15,7 +15,7 @@ from payouts.imports.periods import StatedPeriod
 from payouts.imports.reader import READ_AT, ImportReader
 from payouts.models import Import, ImportKind, SavedMapping
 from payouts.tables import headers
-from payouts.tables.amount_grammar import currency_in_heading
+from payouts.tables.amount_grammar import SIDE, currency_in_heading
 from payouts.tables.errors import NeedsMappingError, TableError
 from payouts.tables.grids import Grid, Pieces, grids_in
 from payouts.tables.headers import MAX_HEADINGS_NAMED, Table
@@ -31,7 +31,7 @@ _PLAIN = {
     ImportKind.LEDGER: "reference, amount, currency, date and type",
 }
 _AS_A_STATEMENT = "Upload it under Statements, or with the command reconcile."
-_ONLY_IN_STATEMENTS = re.compile("fees?|(running)?balance|partner(ref|reference)|receipt")
+_ONLY_IN_STATEMENTS = {"fee", "fees", "balance", "runningbalance"}
 _IN_MINOR_UNITS = re.compile("(?i)cents|minor|subunits|kobo")
 _TYPE = next(column for column in LEDGER_COLUMNS if column.name == "type")
 
@@ -166,26 +166,27 @@ def _obstacle(kind: ImportKind, found: dict[str, list[str]]) -> str:
 def _refuse_other_kinds(kind: ImportKind, table: Table) -> None:
     """Where a table only looks like another kind, a mapping can say that it is not."""
     history, ledger = (recognised_columns(each, table) for each in (ImportKind.HISTORY, ImportKind.LEDGER))
-    types = {usual_meaning(_TYPE, word_in(cell)) for each in ledger.get("type", []) for cell in table.first_cells(each)}
-    has_charges = bool(types & {"charge", "refund"})
+    words, amounts = (
+        [cell for each in ledger.get(field, []) for cell in table.first_cells(each)] for field in ("type", "amount")
+    )
+    types = {usual_meaning(_TYPE, word_in(cell)) for cell in words}
     has_sides = "side" in ledger or {"debit", "credit"} <= ledger.keys() or bool(types & {"debit", "credit"})
-    is_statement_like = any(_ONLY_IN_STATEMENTS.fullmatch(heading_key(heading)) for heading in table.headings)
+    has_sides |= any(re.search(SIDE, cell) for cell in amounts)
+    is_ledger = has_sides or any(str(each).startswith(("charge", "refund")) for each in types)
     has_only_a_date = heading_key(history.get("sent_at", [""])[0]) == "date" and "partner" not in history
-    wanted = _WANTED[kind]
+    keys, wanted = set(map(heading_key, table.headings)), _WANTED[kind]
     if {"amount", "account"} <= history.keys() and "status" not in history and not table.has_dates():
         raise TableError(f"This is a payout file, and not {wanted}: it has recipients, but no dates.")
     if kind is ImportKind.HISTORY:
-        if (has_charges or has_sides) and "status" not in history:
+        if is_ledger and "status" not in history:
             raise TableError("This is a ledger, and not history: it has charges or debits, and no status.")
-        is_statement = has_only_a_date and ("status" not in history or is_statement_like)
+        is_statement = has_only_a_date and ("status" not in history or bool(keys & _ONLY_IN_STATEMENTS))
     else:
-        if not (has_charges or has_sides) and {"status", "sent_at"} <= history.keys() and not has_only_a_date:
+        if not is_ledger and {"status", "sent_at"} <= history.keys() and not has_only_a_date:
             raise TableError("This is history, and not a ledger: it has statuses, and no charges or refunds.")
-        is_unsigned = not any("-" in cell for each in ledger.get("amount", []) for cell in table.first_cells(each))
-        says_paid = "fee" in map(heading_key, table.headings) or "status" in ledger
-        is_statement = "date" in ledger and "charge" not in types and not has_sides
-        is_statement &= says_paid or (not has_charges and (is_unsigned or "description" not in ledger))
-    if is_statement and {"reference", "amount"} <= history.keys():
+        says_paid = "fee" in keys or "payout" in map(word_in, words)
+        is_statement = "date" in ledger and "charge" not in types and (says_paid or not is_ledger)
+    if is_statement and amounts and "reference" in history:
         raise NeedsMappingError(
             f"This looks like a partner's statement, and not {wanted}. {_AS_A_STATEMENT} "
             f"If it is {wanted}, give it the columns {_PLAIN[kind]}, or a mapping."

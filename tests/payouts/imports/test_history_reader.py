@@ -52,7 +52,7 @@ def test_a_database_export_is_read_as_it_is():
 
 
 def test_a_withdrawn_currency_cannot_be_ordered():
-    with pytest.raises(ValueError, match="currency\n.*Not an ISO 4217"):
+    with pytest.raises(ValueError, match=r"currency\n.*Not an ISO 4217"):
         PayoutIn(reference="P-1", amount="5", currency="SLL", recipient={})
 
 

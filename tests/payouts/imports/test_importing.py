@@ -41,7 +41,7 @@ def press(person, upload, button, **fields):
 def test_the_command_tries_loads_and_adds_only_what_is_new(run):
     loaded = {"entries": 2, "new": 2, "remarks": [], "errors": []}
     assert run("ledger", CHARGES, "--dry-run") == (loaded, "")
-    assert not (Import.objects.exists() or FilePart.objects.exists() or LedgerEntry.objects.exists())
+    assert not any(model.objects.exists() for model in (Import, FilePart, LedgerEntry))
     assert run("ledger", CHARGES) == (loaded, "")
     assert run("ledger", CHARGES) == (loaded | {"new": 0}, "")
     assert (Import.objects.get().counts, LedgerEntry.objects.count()) == (True, 2)

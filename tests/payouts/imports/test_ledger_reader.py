@@ -69,16 +69,19 @@ EXPORTS = {
         "reference,amount,type",
         "A,-5,charge; B,-7,charge; C,-9,charge; A,5,refund; B,7,charge; A,-5,refund; D,-1,charge",
     ),
-    "signed, with no types": (
-        "reference,amount,description",
-        "A,-5,; B,-7,; C,-9,; A,5,; B,7,Reversal; A,-5,Reversal; D,-1,",
-    ),
 }
 
 
 @pytest.mark.parametrize("name", EXPORTS)
 def test_each_kind_of_export_tells_the_same_story(name):
     assert entries(table(*EXPORTS[name])) == STORY
+
+
+def test_signed_amounts_with_no_types_take_a_mapping_since_a_statement_looks_the_same():
+    content = table("reference,amount,description", "A,-5,; B,-7,; C,-9,; A,5,; B,7,Reversal; A,-5,Reversal; D,-1,")
+    with pytest.raises(NeedsMappingError, match="looks like a partner's statement"):
+        reader_of("ledger", content)
+    assert entries(content, name="Signed") == STORY
 
 
 def test_a_negative_refund_is_a_refund_only_where_it_has_nothing_to_reverse():
