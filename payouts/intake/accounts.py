@@ -57,6 +57,14 @@ def phone_number(text: str, country: str, *, of_any_length: bool = False) -> str
     return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
 
 
+def watched_account(account: str, country: str, method: str) -> str:
+    """Normalised where it can be, and otherwise as another sender had it."""
+    try:
+        return phone_number(account, country) if method == "mobile_money" else account.replace(" ", "")
+    except ValueError:
+        return account
+
+
 def is_spreadsheet_decimal(text: str) -> bool:
     """`phone_number` takes the ".0" that a spreadsheet leaves on a number for one more digit."""
     return text.endswith(".0") and text[:-2].removeprefix("+").isdigit()

@@ -111,6 +111,12 @@ def store_observations(observations: Sequence[Observed], registry: PartnerRegist
     raise OperationalError("Other writers kept changing these payouts.")
 
 
+def known_transfers(references: list[str]) -> dict[tuple[str, str], tuple[str, str]]:
+    """By partner and reference, each one's payout and account."""
+    transfers = db.execute(_KNOWN_TRANSFERS, [references])
+    return {(partner, reference): (id_, account) for partner, reference, id_, account in transfers}
+
+
 class Admission:
     """Judges observations against what is stored, and against those that it has admitted so far."""
 
@@ -122,8 +128,7 @@ class Admission:
             db.execute(_KNOWN_OBSERVATIONS, [[each.reply.observation_id for each in observations]])
         )
         self._observations |= {key: each.id for each in self.payouts.values() for key in each.control.kept_replies}
-        transfers = db.execute(_KNOWN_TRANSFERS, [[each.reply.transfer for each in observations]])
-        self._transfers = {(partner, reference): (id_, account) for partner, reference, id_, account in transfers}
+        self._transfers = known_transfers([each.reply.transfer for each in observations])
 
     def admit(self, observations: Sequence[Observed]) -> list[HTTPStatus | Refused]:
         """In order of time, so that a payout goes through its states as it did."""

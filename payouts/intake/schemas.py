@@ -23,7 +23,7 @@ from pydantic import (
 from partners.codes import EXPONENTS, country_code, currency_code
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
-from payouts.intake.accounts import is_spreadsheet_decimal, phone_number
+from payouts.intake.accounts import is_spreadsheet_decimal, phone_number, watched_account
 
 MAX_AMOUNT_DIGITS = 15
 MAX_OBJECT_BYTES = 4096  # of metadata and the like, since every event repeats them
@@ -123,11 +123,7 @@ class WatchedRecipientIn(_Strict):
     @field_validator("account")
     @classmethod
     def _normalise_account(cls, account: str, info: ValidationInfo) -> str:
-        try:
-            is_phone = info.data.get("method") == "mobile_money"
-            return phone_number(account, info.data.get("country", "")) if is_phone else account.replace(" ", "")
-        except ValueError:
-            return account
+        return watched_account(account, info.data.get("country", ""), info.data.get("method", ""))
 
 
 class _PayoutFields(_Strict):

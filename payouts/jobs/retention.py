@@ -28,7 +28,7 @@ _PURGE_CALLS = """
     purged AS (
         UPDATE payouts_call AS c SET body = '', reply_group = NULL, purged = true FROM batch AS b
         WHERE b.is_old AND (c.payout_id, c.id) = (b.payout_id, b.id) AND payouts_replies_may_go(b.payout_id)
-            AND (SELECT max(at) FROM payouts_event WHERE payout_id = b.payout_id) < $4)
+            AND NOT EXISTS (SELECT FROM payouts_event WHERE payout_id = b.payout_id AND at >= $4))
     SELECT payout_id, id FROM batch ORDER BY payout_id DESC, id DESC LIMIT 1
 """
 _PURGE_FILES = """

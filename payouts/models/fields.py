@@ -40,6 +40,6 @@ def choices(enum: type[StrEnum]) -> list[tuple[str, str]]:
     return [(member.value, label(member)) for member in enum]
 
 
-# For the tables that every payout writes to. Payouts are never deleted, the one statement that writes these rows
-# joins them to their payout, and a foreign key would cost a lookup and a lock for each.
+# For the tables that every payout writes to. Only withdrawing history deletes a payout, the one statement that writes
+# these rows joins them to their payout, and a foreign key would cost a lookup and a lock for each.
 UNCHECKED: dict[str, Any] = {"db_constraint": False, "db_index": False}

@@ -30,6 +30,7 @@ class Payout(models.Model):
     expires_at = models.DateTimeField(null=True)
     fingerprint = models.TextField()
     counted_for_key = models.IntegerField(null=True)
+    loaded_by = models.IntegerField(null=True)  # the import that added it
 
     version = models.IntegerField()
     event_count = models.IntegerField()
@@ -111,6 +112,7 @@ class Transfer(InternalModel):
     partner_reference = models.TextField(db_collation="C")
     evidence = models.JSONField()
     milestones = models.JSONField()
+    loaded_by = models.IntegerField(null=True)  # the import that added it
 
     class Meta(InternalModel.Meta):
         constraints = [

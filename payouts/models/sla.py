@@ -35,7 +35,8 @@ class Counted(InternalModel):
 
 class CountedAttempt(Counted):
     pk = models.CompositePrimaryKey("payout_id", "id")
-    id = models.UUIDField()  # the call's
+    id = models.UUIDField()  # the call's, if it has one
+    transfer_number = models.IntegerField(null=True)  # where it has none
     code = models.TextField(db_collation="C")  # empty where nothing went wrong
     reply_ms = models.BigIntegerField(null=True)
     imported = models.BooleanField()
@@ -54,6 +55,7 @@ class CountedTransfer(Counted):
     amount = AmountField()
     is_owed = models.BooleanField()
     final_ms = models.BigIntegerField(null=True)
+    is_timed = models.BooleanField(db_default=True)  # or it had ended by `final_ms`, and nobody knows when
     went_unsure = models.BooleanField()
     unsure_ms = models.BigIntegerField(null=True)
     calls = models.JSONField()  # how many of each `kind:code`

@@ -124,6 +124,9 @@ def _history_row(line: TimelineEntry) -> list[object]:
         what = call.kind if call.authenticated else "unauthenticated callback"
         reading = [call.verdict, call.code, call.rule, call.status, call.shown_body or call.message]
         return [line.at, what, call.partner_id, call.transfer_number, *reading]
+    if loaded := line.loaded:
+        said = [loaded.status, loaded.row.code, "", "", f"{loaded.place}. {loaded.row.error}".strip()]
+        return [line.at, "row of history", "", loaded.transfer_number, *said]
     if entry := line.entry:
         what, who, detail = entry.action, entry.actor, entry.detail
     elif event := line.event:

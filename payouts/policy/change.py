@@ -13,7 +13,7 @@ from partners.settings import PartnerSettings
 from payouts.policy.canaries import CanaryRow
 from payouts.policy.context import PolicyContext
 from payouts.policy.snapshot import Lease, Payout, Transfer
-from payouts.policy.states import AlertKind, DecisionState, DiscrepancyKind, Severity
+from payouts.policy.states import AlertKind, DecisionState, DiscrepancyKind, HistoryMarkKind, Severity
 from payouts.policy.transfer_status import LIVE, TransferStatus, is_contested, status_of
 
 
@@ -144,6 +144,19 @@ class LostTransferRow(Struct):
     recovery_began_at: datetime | None  # one that has begun since has made this old news
 
 
+class HistoryMarkRow(Struct):
+    payout_id: str
+    load: int
+    kind: HistoryMarkKind
+
+
+class RemovedTransferRow(Struct):
+    """The load of history that added it is withdrawn."""
+
+    payout_id: str
+    number: int
+
+
 ChangeRow = (
     Transfer
     | CallRow
@@ -158,6 +171,8 @@ ChangeRow = (
     | CanaryRow
     | LostTransferRow
     | FloatHoldRow
+    | HistoryMarkRow
+    | RemovedTransferRow
 )
 
 

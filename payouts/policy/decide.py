@@ -7,6 +7,7 @@ from typing import Any, assert_never
 from partners.readings import CallKind
 from payouts.policy import (
     decisions,
+    history,
     not_found,
     operator_actions,
     parking,
@@ -28,7 +29,9 @@ from payouts.policy.facts import (
     CheckNow,
     ClaimResend,
     Fact,
+    HistoryFact,
     HoldForApproval,
+    LoadHistory,
     MakeCurrent,
     MoveToPartner,
     NeverSend,
@@ -44,6 +47,7 @@ from payouts.policy.facts import (
     Retry,
     StatementLines,
     Stop,
+    WithdrawHistory,
     WithdrawRecall,
 )
 from payouts.policy.milestones import note_milestones
@@ -64,6 +68,8 @@ def decide(payout: Payout, facts: Iterable[Fact], context: PolicyContext, now: d
         if isinstance(fact, Reply):
             change.imported, change.news_at = fact.imported, fact.ended_at
             watched_senders.note_how_reported(change, fact)
+            if payout.watched:
+                history.note_reply(change, fact)
             restore_search.apply_reply(change, fact)
         replies.expire_unanswered_calls(change)
         if isinstance(fact, CallSlot):
@@ -83,8 +89,15 @@ def decide(payout: Payout, facts: Iterable[Fact], context: PolicyContext, now: d
     return change
 
 
-def _apply_fact(change: Change, fact: Reevaluate | HoldForApproval | PartnerNews | OperatorFact) -> NextSend | None:
+def _apply_fact(
+    change: Change, fact: Reevaluate | HoldForApproval | PartnerNews | HistoryFact | OperatorFact
+) -> NextSend | None:
     match fact:
+        case LoadHistory() | WithdrawHistory():
+            at = history.load(change, fact) if isinstance(fact, LoadHistory) else history.withdraw(change, fact)
+            send = _update_state(change, afresh=True, at=at)
+            history.keep_ending(change.payout)
+            return send
         case Reply() if fact.observation_id:
             if fact.kind is CallKind.SEND:
                 decisions.lapse(change, "The sender reported another send.")
@@ -197,7 +210,9 @@ def _publish_event(change: Change, was: State | None, was_safe: ResendWith | Non
     payout, control = change.payout, change.payout.control
     short = None if payout.returned_amount == payout.amount else payout.returned_amount
     told, control.told_short_return = control.told_short_return, short
-    if payout.state is not was:
+    if was is None and payout.loaded_by and payout.state not in NOT_OVER:
+        _arrive_finished(change, at)
+    elif payout.state is not was:
         _enter_state(change, was, at)
     elif short != told:
         control.refunded = True
@@ -210,6 +225,14 @@ def _publish_event(change: Change, was: State | None, was_safe: ResendWith | Non
         change.event("payout.not_safe_to_resend", payload=_payload(change))
 
 
+def _arrive_finished(change: Change, at: datetime | None) -> None:
+    """Callers are told nothing of it. Nearly all are paid, and those have their time in their evidence."""
+    if change.payout.state is State.PAID:
+        change.payout.event_count = 1
+    else:
+        change.event(CLOSED_EVENT, at=at)
+
+
 def _enter_state(change: Change, was: State | None, at: datetime | None) -> None:
     state, control = change.payout.state, change.payout.control
     if state is State.PAID:
@@ -218,7 +241,7 @@ def _enter_state(change: Change, was: State | None, at: datetime | None) -> None
         corrects = was in (State.PAID, State.RETURNED) and state is not State.RETURNED
     type_ = f"payout.{state}"
     if state in REFUNDABLE:
-        control.refunded |= control.refund_signalled or change.payout.is_refunded_in_ledger
+        control.refunded |= control.refund_signalled or (change.payout.is_refunded_in_ledger and not control.is_history)
         type_ = CLOSED_EVENT if change.payout.is_made_good or control.is_history or change.imported else type_
         control.refund_signalled, control.stopped = True, state
     change.event(type_, at=at, payload=_payload(change) | ({"corrects": True} if corrects else {}))

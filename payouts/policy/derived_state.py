@@ -7,9 +7,11 @@ from math import ceil
 from msgspec import Struct
 
 from partners.errors import OUTAGE_CODES, ErrorCode
+from partners.readings import Verdict
 from payouts.policy import not_found
 from payouts.policy.change import Change
 from payouts.policy.context import RouteOption
+from payouts.policy.history_rows import status_in_history
 from payouts.policy.snapshot import Payout, Transfer, numbers_left
 from payouts.policy.states import Reason, State
 from payouts.policy.transfer_status import (
@@ -80,6 +82,8 @@ def derive_state(change: Change, *, afresh: bool) -> DerivedState:
         return (
             DerivedState(State.UNSURE, last, reason=Reason.CLAIMED) if is_silent else DerivedState(State.SENDING, last)
         )
+    if last and payout.control.is_history and _was_given_up(payout, statuses):
+        return _once_checked(change, DerivedState(State.FAILED, last, last_error_code(last)))
     if any(status in LIVE for _, status in statuses):
         return _while_live(change, statuses)
     returned = next((each for each, status in statuses if status is TransferStatus.RETURNED), None)
@@ -92,6 +96,13 @@ def derive_state(change: Change, *, afresh: bool) -> DerivedState:
         return DerivedState(payout.state, last, payout.error_code, payout.reason)
     derived = _while_unmoved(change, last)
     return _once_checked(change, derived) if derived.state is State.FAILED else derived
+
+
+def _was_given_up(payout: Payout, statuses: list[tuple[Transfer, TransferStatus]]) -> bool:
+    """Its sender's export ends with a failure, so nothing is left to decide. A statement alone does not undo that."""
+    is_unpaid = all(status in (TransferStatus.UNMOVED, TransferStatus.DISPUTED) for _, status in statuses)
+    has_ended = status_in_history(statuses[-1][0].evidence) is Verdict.FAILED
+    return is_unpaid and has_ended and not payout.control.is_said_to_be_paid
 
 
 def _once_checked(change: Change, ending: DerivedState) -> DerivedState:

@@ -65,12 +65,16 @@ def note_returned_amount(payout: Payout, evidence: Evidence, reading: Reading) -
         evidence.returned_amount = reading.amount
 
 
+def paid_twice(payout: Payout) -> DiscrepancyFinding:
+    detail = f"Two transfers of {payout.amount} {payout.currency} were both paid."
+    return DiscrepancyFinding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE)
+
+
 def discrepancy_of_payment(change: Change, transfer: Transfer) -> DiscrepancyFinding | None:
     """For a transfer that has just turned out to be paid."""
     payout = change.payout
     if any(each is not transfer for each in change.paid):
-        detail = f"Two transfers of {payout.amount} {payout.currency} were both paid."
-        return DiscrepancyFinding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE)
+        return paid_twice(payout)
     if payout.control.said_paid_outside:
         detail = "The partner paid, and people say that it was also paid outside the desk."
         return DiscrepancyFinding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Reading, Verdict
-from payouts.policy.snapshot import OpenDecision
+from payouts.policy.snapshot import HistoryRow, OpenDecision
 from payouts.policy.states import LineKind, Reason, State
 
 
@@ -84,6 +84,24 @@ class StatementLines(Struct, frozen=True):
 
     transfer: int
     lines: tuple[MatchedLine, ...]
+
+
+class HistoryTransfer(Struct, frozen=True):
+    partner: str
+    reference: str
+    account: str
+    rows: tuple[HistoryRow, ...]  # oldest first
+
+
+class LoadHistory(Struct, frozen=True):
+    """All that one of the company's exports has of the payout."""
+
+    load: int
+    transfers: tuple[HistoryTransfer, ...]
+
+
+class WithdrawHistory(Struct, frozen=True):
+    load: int
 
 
 class OperatorAction(Struct, frozen=True, kw_only=True):
@@ -172,6 +190,7 @@ class Reject(OperatorAction, frozen=True):
 
 
 PartnerNews = Reply | Rereads | StatementLines
+HistoryFact = LoadHistory | WithdrawHistory
 OperatorFact = (
     Release
     | CheckNow
@@ -188,7 +207,7 @@ OperatorFact = (
     | Approve
     | Reject
 )
-Fact = Reevaluate | HoldForApproval | CallSlot | PartnerNews | OperatorFact
+Fact = Reevaluate | HoldForApproval | CallSlot | PartnerNews | HistoryFact | OperatorFact
 
 
 class NotAllowedError(Exception):

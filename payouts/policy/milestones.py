@@ -10,6 +10,7 @@ from typing import NamedTuple
 from partners.errors import ErrorCode, FaultOwner
 from partners.readings import Verdict
 from payouts.policy.change import Change
+from payouts.policy.history_rows import deciding_send, sends_of
 from payouts.policy.snapshot import Evidence, Milestones, Send, Transfer
 from payouts.policy.states import TransferOutcome
 from payouts.policy.transfer_status import LIVE, NOT_TAKEN, TransferStatus, last_error_code, later
@@ -48,6 +49,9 @@ class _TimedSends(NamedTuple):
 def note_milestones(change: Change, at: datetime) -> None:
     for transfer in change.payout.transfers:
         status, was = _status_for_sla(change, transfer), transfer.milestones
+        if transfer.evidence.history and (transfer.loaded_by is None or transfer.evidence.sends[-1].is_loaded):
+            transfer.milestones = _from_history(transfer, status, at)
+            continue
         latest = _TimedSends.latest(transfer.evidence)
         outcome = outcome_of(transfer, status)
         is_open = outcome is TransferOutcome.OPEN
@@ -60,6 +64,20 @@ def note_milestones(change: Change, at: datetime) -> None:
             final_at,
             *_unsure_period(transfer, latest, status, final_at, at),
         )
+
+
+def _from_history(transfer: Transfer, status: TransferStatus, at: datetime) -> Milestones:
+    """Only the export's own times measure the partner. A check or a statement may come weeks after the end."""
+    evidence, outcome = transfer.evidence, outcome_of(transfer, status)
+    send = deciding_send(sends_of(evidence.history))
+    if outcome is TransferOutcome.OPEN:
+        unsure_at = send.sent_at if status is TransferStatus.UNSURE else None
+        return Milestones(send.sent_at, unsure_at=unsure_at, is_timed=False)
+    was_paid = outcome is not TransferOutcome.UNPAID
+    if send.ending and send.ended_at and (send.ending.status is Verdict.PAID) is was_paid:
+        return Milestones(send.sent_at, outcome, _is_owed(transfer, status), send.ended_at)
+    known_at = send.sent_at if send.row.status is Verdict.RETURNED else transfer.milestones.final_at or at
+    return Milestones(send.sent_at, outcome, False, evidence.paid_at or evidence.failed_at or known_at, is_timed=False)
 
 
 def outcome_of(transfer: Transfer, status: TransferStatus) -> TransferOutcome:

@@ -41,6 +41,7 @@ class Send(Struct, frozen=True, omit_defaults=True):
     reply: str = ""  # its kind, where something went wrong
     reported_at: datetime | None = None  # by our own clock, for a watched sender's send that is in doubt
     credentials: str = ""  # the fingerprint of ours, where that is on record
+    is_loaded: bool = False  # it is known only from rows of history, so it has no call
 
     @property
     def surely_over_at(self) -> datetime:
@@ -71,6 +72,19 @@ class StatementEvidence(Struct, frozen=True, omit_defaults=True):
     repaid_at: datetime | None = None  # when they showed a payment after the return of a transfer that is returned
     told_of_return: bool = False  # they alone made it returned, as 0.1.0 let them
     findings: tuple[tuple[DiscrepancyKind, int], ...] = ()  # each with its occurrence
+
+
+class HistoryRow(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """What a company's export says of a transfer. It is stored as an array, since there are millions."""
+
+    load: int  # the import that brought it
+    row: int
+    status: Verdict  # `accepted` for pending
+    sent_at: datetime
+    finished_at: datetime | None = None
+    receipt: str = ""
+    code: ErrorCode | None = None
+    error: str = ""  # in the export's words
 
 
 class Evidence(Struct, omit_defaults=True):
@@ -111,6 +125,8 @@ class Evidence(Struct, omit_defaults=True):
     prompted_at: datetime | None = None  # a check is owed that begins after this
     # Not set by a line that plainly agrees with us.
     statements: StatementEvidence | None = field(default=None, name="stated")
+    history: tuple[HistoryRow, ...] = ()
+    outranks_history: bool = False  # the partner or the sender has had a word on how it ended, which no row changes
 
     @property
     def short_return(self) -> Decimal | None:
@@ -130,6 +146,7 @@ class Milestones(Struct, frozen=True, omit_defaults=True):
     final_at: datetime | None = None
     unsure_at: datetime | None = None
     sure_at: datetime | None = None
+    is_timed: bool = True  # false where nobody knows when it ended, so `final_at` is no measure of the partner
 
 
 class Transfer(Struct, kw_only=True):
@@ -147,6 +164,7 @@ class Transfer(Struct, kw_only=True):
     partner_reference: str = ""
     evidence: Evidence = field(default_factory=Evidence)
     milestones: Milestones = Milestones()
+    loaded_by: int | None = None  # the import that added it
 
 
 class Recipient(Struct, frozen=True):
@@ -310,6 +328,7 @@ class Payout(Struct, kw_only=True):
     expires_at: datetime | None = None
     fingerprint: str = ""
     counted_for_key: int | None = None  # the API key that ordered it, unless a limit held it
+    loaded_by: int | None = None  # the import that added it
 
     version: int = 0  # 0 until it is stored
     event_count: int = 0

@@ -84,6 +84,13 @@ class TransferOutcome(StrEnum):
     UNPAID = "unpaid"
 
 
+class HistoryMarkKind(StrEnum):
+    """What has happened between a load of history and one payout."""
+
+    CHANGED = "changed"  # the payout was there before, and the load added to it
+    ANSWERED = "answered"  # its partner or its sender has had a word on it since
+
+
 class DecisionKind(StrEnum):
     PAID = "paid"
     NOT_PAID = "not_paid"

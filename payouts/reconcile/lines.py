@@ -17,20 +17,21 @@ from payouts.store.sql import CLEARED
 
 DELETED_AT_ONCE = 1_000  # each may be a transfer for the policy, in the same transaction
 
+_HAS_TRANSFER = "r.status <> 'itemised' AND r.is_released IS NULL"
 _UPDATE = f"""
     WITH changed AS (
         UPDATE payouts_line AS l
         SET status = r.status, kind = coalesce(r.kind, l.kind),
-            payout_id = CASE WHEN r.status <> 'itemised' THEN coalesce(r.payout_id, l.payout_id) END,
-            transfer_number = CASE WHEN r.status <> 'itemised' THEN coalesce(r.transfer_number, l.transfer_number) END,
+            payout_id = CASE WHEN {_HAS_TRANSFER} THEN coalesce(r.payout_id, l.payout_id) END,
+            transfer_number = CASE WHEN {_HAS_TRANSFER} THEN coalesce(r.transfer_number, l.transfer_number) END,
             is_other_account = coalesce(r.is_other_account, l.is_other_account),
-            sent_month = CASE WHEN r.status = 'itemised' THEN NULL WHEN r.payout_id IS NULL THEN l.sent_month ELSE (
+            sent_month = CASE WHEN NOT ({_HAS_TRANSFER}) THEN NULL WHEN r.payout_id IS NULL THEN l.sent_month ELSE (
                 SELECT nullif(
                     date_trunc('month', (milestones ->> 'began_at')::timestamptz AT TIME ZONE $4)::date,
                     date_trunc('month', l.day::timestamp)::date)
                 FROM payouts_transfer WHERE (payout_id, number) = (r.payout_id, r.transfer_number)) END
         FROM jsonb_to_recordset($1) AS r(statement_id bigint, number int, status text, kind text,
-                payout_id uuid, transfer_number int, is_other_account bool),
+                payout_id uuid, transfer_number int, is_other_account bool, is_released bool),
             LATERAL (
                 SELECT * FROM payouts_line WHERE (statement_id, number) = (r.statement_id, r.number) OFFSET 0) AS was
         WHERE (l.statement_id, l.number) = (r.statement_id, r.number) AND (was.status <> r.status OR r.kind IS NOT NULL)
@@ -72,6 +73,7 @@ class LineUpdate(msgspec.Struct, omit_defaults=True):
     payout_id: str | None = None
     transfer_number: int | None = None
     is_other_account: bool | None = None
+    is_released: bool = False  # its transfer is gone
 
 
 def update(partner: str, updates: Sequence[LineUpdate]) -> None:

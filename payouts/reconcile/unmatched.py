@@ -25,9 +25,11 @@ from payouts.store.sql import CLEARED
 
 LINES_AT_ONCE = 10_000
 
-# Money that came in was taken for a top-up only because its reference was not known.
+# Money that came in was taken for a top-up only because its reference was not known. A fee or a failure opens no
+# discrepancy, and belongs with its transfer all the same.
 _UNMATCHED = """l.day BETWEEN %(first)s AND %(last)s AND l.status <> 'matched'
-    AND (l.status = 'unknown' OR (l.status = 'recorded' AND l.kind = 'top_up'))"""
+    AND (l.status = 'unknown'
+        OR (l.status = 'recorded' AND l.kind IN ('top_up', 'fee', 'failed', 'pending') AND l.payout_id IS NULL))"""
 _OPEN_UNKNOWN = """
     INSERT INTO payouts_discrepancy
         (partner, kind, statement_id, line_number, detail, amount, currency, day, opened_at, line_key)
@@ -105,7 +107,7 @@ _CLEAR = f"UPDATE payouts_discrepancy SET {CLEARED}, closed_at = $2 WHERE id = A
 
 
 def rematch_unknown_lines(partner: Partner, first: date, last: date, just_matched: int = 0) -> None:
-    """Of these days. One that is found has the status `new`.
+    """Of these days. One that is found has the status `new`, unless it plainly agrees with us.
 
     The payments of the statement `just_matched` need only their discrepancies and suggestions.
     """
@@ -121,8 +123,10 @@ def rematch_unknown_lines(partner: Partner, first: date, last: date, just_matche
     tried = with_transfers(stored.filter(~was_just_tried).drop(TRANSFER), finder)
     hits = tried.filter(pl.col("payout_id").is_not_null())
     found = classify.with_kinds(hits.with_columns(kind)).drop_nulls("payout_id")
-    for part in found.select(*LINE, *TRANSFER, "kind", "is_other_account").iter_slices(LINES_AT_ONCE):
-        lines.update(partner.slug, [lines.LineUpdate(status=LineStatus.NEW, **row) for row in part.to_dicts()])
+    if not found.is_empty():
+        updates = classify.with_statuses(found, partner.slug)
+        for part in updates.select(*LINE, *TRANSFER, "status", "kind", "is_other_account").iter_slices(LINES_AT_ONCE):
+            lines.update(partner.slug, [lines.LineUpdate(**row) for row in part.to_dicts()])
 
     left = stored.filter(status=LineStatus.UNKNOWN).join(found, on=LINE, how="anti")
     known = fetch(_DISCREPANCIES, days, _WITH_SUGGESTIONS)

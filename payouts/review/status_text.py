@@ -154,6 +154,8 @@ def _because(payout: Payout) -> str:
         return _BECAUSE[payout.reason]
     if payout.error_code in (None, ErrorCode.DUPLICATE):
         return ""
+    if payout.loaded_by and payout.error_code is ErrorCode.UNRECOGNISED and not payout.reply:
+        return ""  # there was no reply to recognise
     assert payout.error_code
     return f"{payout.error_code.meaning[0].lower()}{payout.error_code.meaning[1:-1]}"
 

@@ -47,7 +47,9 @@ REPLY_MS = Measure("reply_ms", CountedAttempt, _rounded("reply_ms"), condition="
 TRANSFERS = Measure("transfers", CountedTransfer, _OUTCOME)
 VALUE = Measure(SlaSum.VALUE_MEASURE, CountedTransfer, _OUTCOME, weight="amount")
 RECALLED = Measure("recalled", CountedTransfer, "currency", condition="was_recalled")
-FINAL_MS = Measure("final_ms", CountedTransfer, _rounded("final_ms"), condition="final_ms >= 0", units=_DAYS_ONLY)
+FINAL_MS = Measure(
+    "final_ms", CountedTransfer, _rounded("final_ms"), condition="final_ms >= 0 AND is_timed", units=_DAYS_ONLY
+)
 # The key is empty for a transfer that is still unsure, or has not been paid.
 UNSURE_MS = Measure(
     "unsure_ms", CountedTransfer, f"coalesce(({_rounded('unsure_ms')})::text, '')", condition="went_unsure"

@@ -42,11 +42,13 @@ MAX_FAULTS_LISTED = 200_000
 FAULT_HEADINGS = ["Sent (UTC)", "Reference sent", "Partner's reference", "Code", "HTTP status", "Reply (ms)", "Outcome"]
 
 _FAULTS = """
-    SELECT c.began_at, t.reference, t.partner_reference, a.code, c.status, a.reply_ms,
+    SELECT a.at, t.reference, t.partner_reference, a.code, c.status, a.reply_ms,
         coalesce(t.milestones ->> 'outcome', 'open')
     FROM unnest($1::uuid[], $2::uuid[]) WITH ORDINALITY AS r(payout_id, id, place)
-    JOIN payouts_countedattempt AS a USING (payout_id, id) JOIN payouts_call AS c USING (payout_id, id)
-    JOIN payouts_transfer AS t ON t.payout_id = c.payout_id AND t.number = c.transfer_number ORDER BY place
+    JOIN payouts_countedattempt AS a USING (payout_id, id) LEFT JOIN payouts_call AS c USING (payout_id, id)
+    JOIN payouts_transfer AS t
+        ON t.payout_id = a.payout_id AND t.number = coalesce(a.transfer_number, c.transfer_number)
+    ORDER BY place
 """
 
 

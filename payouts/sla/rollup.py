@@ -42,9 +42,10 @@ def _lateral_lookup(table: str, columns: str, key: str) -> str:
 
 _TRANSFERS = f"""
     unnest($2::uuid[]) AS given(id),
-    {_lateral_lookup("payouts_payout", "id, recipient, currency, amount, course", "id = given.id")} AS p,
+    {_lateral_lookup("payouts_payout", "*", "id = given.id")} AS p,
     {_lateral_lookup("payouts_transfer", "*", "payout_id = p.id")} AS t"""
 _CALLS_OF_T = "payouts_call WHERE payout_id = p.id AND transfer_number = t.number"
+_MAY_HAVE_CALLS = "(p.loaded_by IS NULL OR p.version > 1)"  # which spares a large load of history its lookups
 # A watched sender may use a reference again after a failure, which is then the earlier send's and not the later one's.
 _LATER_FAILURE = f"""coalesce(
     CASE WHEN c.began_at < c.last_at THEN (
@@ -52,35 +53,45 @@ _LATER_FAILURE = f"""coalesce(
             AND began_at >= c.began_at AND began_at < c.last_at ORDER BY began_at, code LIMIT 1) END,
     CASE WHEN c.began_at = c.first_at OR c.began_at <= (t.evidence ->> 'failed_at')::timestamptz
         THEN t.failure_code END)"""
+_CALLED = f"""
+    SELECT c.id, NULL::int AS number, c.began_at,
+        coalesce(CASE WHEN c.verdict = 'accepted' THEN {_LATER_FAILURE} END, c.code, '') AS code,
+        CASE WHEN c.timed AND c.verdict <> 'never_sent' THEN c.duration_ms::bigint END AS reply_ms, c.imported
+    FROM (
+        SELECT id, began_at, verdict, code, timed, duration_ms, imported, observation_id,
+            array_agg(rereads) OVER () AS superseded, min(began_at) OVER () AS first_at,
+            max(began_at) FILTER (WHERE verdict NOT IN ('never_sent', 'refused')) OVER () AS last_at
+        FROM {_CALLS_OF_T} AND kind = 'send') AS c
+    WHERE {_MAY_HAVE_CALLS} AND array_position(superseded, c.id) IS NULL
+        AND NOT (c.verdict = 'never_sent' AND c.code IS NULL AND c.observation_id IS NULL)"""
+# Sends that are known from rows of history have no call, and nobody knows how long their replies took.
+_LOADED = """
+    SELECT lpad(to_hex(t.number::bigint << 32 | place), 32, '0')::uuid, t.number, (send ->> 'began_at')::timestamptz,
+        coalesce(send ->> 'code', CASE WHEN t.evidence -> 'sends' -> -1 = send THEN t.failure_code END, ''), NULL, true
+    FROM jsonb_array_elements(t.evidence -> 'sends') WITH ORDINALITY AS sends(send, place)
+    WHERE t.loaded_by IS NOT NULL AND send ? 'is_loaded'"""
 
 # The rows of the payouts in $2, in the order of their table's fields.
 _COUNTED_ROWS: dict[Table, str] = {
     CountedAttempt: f"""
-        SELECT p.id, c.began_at, t.partner, {_CORRIDOR}, c.id,
-            coalesce(CASE WHEN c.verdict = 'accepted' THEN {_LATER_FAILURE} END, c.code, ''),
-            CASE WHEN c.timed AND c.verdict <> 'never_sent' THEN c.duration_ms::bigint END, c.imported
-        FROM {_TRANSFERS}, LATERAL (
-            SELECT id, began_at, verdict, code, timed, duration_ms, imported, observation_id,
-                array_agg(rereads) OVER () AS superseded, min(began_at) OVER () AS first_at,
-                max(began_at) FILTER (WHERE verdict NOT IN ('never_sent', 'refused')) OVER () AS last_at
-            FROM {_CALLS_OF_T} AND kind = 'send') AS c
-        WHERE array_position(superseded, c.id) IS NULL
-            AND NOT (c.verdict = 'never_sent' AND c.code IS NULL AND c.observation_id IS NULL)""",
+        SELECT p.id, a.began_at, t.partner, {_CORRIDOR}, a.id, a.number, a.code, a.reply_ms, a.imported
+        FROM {_TRANSFERS}, LATERAL ({_CALLED} UNION ALL {_LOADED}) AS a""",
     CountedTransfer: f"""
         SELECT p.id, m.began_at, t.partner, {_CORRIDOR}, t.number, coalesce(m.outcome, 'open'), p.amount,
             m.is_owed IS TRUE, CASE WHEN t.evidence ? 'sends' THEN {_milliseconds("began_at", "final_at")} END,
-            m.unsure_at IS NOT NULL, {_milliseconds("unsure_at", "sure_at")}, coalesce(made.calls, '{{}}'),
+            m.is_timed IS NOT FALSE, m.unsure_at IS NOT NULL,
+            {_milliseconds("unsure_at", "sure_at")}, coalesce(made.calls, '{{}}'),
             (m.outcome = 'returned' AND p.course -> 'recalled' = to_jsonb(t.number)) IS TRUE
         FROM {_TRANSFERS},
             jsonb_to_record(t.milestones) AS m(
-                began_at timestamptz, outcome text, is_owed bool,
+                began_at timestamptz, outcome text, is_owed bool, is_timed bool,
                 final_at timestamptz, unsure_at timestamptz, sure_at timestamptz),
             LATERAL (
                 SELECT jsonb_object_agg(name, count) AS calls FROM (
                     SELECT kind || ':' || coalesce(code, '') AS name, count(*)
-                    FROM {_CALLS_OF_T} AND rereads IS NULL GROUP BY 1) AS kinds
+                    FROM {_CALLS_OF_T} AND rereads IS NULL AND {_MAY_HAVE_CALLS} GROUP BY 1) AS kinds
             ) AS made
-        WHERE made.calls IS NOT NULL OR m.unsure_at IS NOT NULL""",
+        WHERE made.calls IS NOT NULL OR m.unsure_at IS NOT NULL OR t.loaded_by IS NOT NULL""",
 }
 _TAKE = """
     DELETE FROM payouts_uncounted WHERE id = ANY(ARRAY(SELECT id FROM payouts_uncounted ORDER BY id LIMIT $1))
@@ -116,7 +127,7 @@ _ROWS = f"(SELECT *, 1 AS sign FROM {{}} WHERE {_AT_EACH_PARTNER} AND at >= $1 A
 
 def keep_sums() -> None:
     """The job. It leaves the work to anyone who is at it already."""
-    take_turn(Job.KEEP_SUMS, lambda: _count_batch(wait=False) | rebuild_step(wait=False))
+    take_turn(Job.KEEP_SUMS, lambda: count_a_batch() | rebuild_step(wait=False))
 
 
 def count_changes(seconds: float = float("inf")) -> None:
@@ -124,6 +135,11 @@ def count_changes(seconds: float = float("inf")) -> None:
     until = time.monotonic() + seconds
     while _count_batch(wait=True) and time.monotonic() < until:
         pass
+
+
+def count_a_batch() -> bool:
+    """Unless somebody else is counting. Returns whether more may be left."""
+    return _count_batch(wait=False)
 
 
 def lag() -> timedelta:

@@ -29,7 +29,7 @@ _encode = msgspec.json.Encoder().encode
 # A payout's columns, by when they are written. Each field of the snapshot must be in one list, or it is never stored.
 FIXED_COLUMNS = (
     *("id", "reference", "amount", "currency", "created_at", "watched", "narration", "purpose"),
-    *("sender", "metadata", "expires_at", "fingerprint", "counted_for_key"),
+    *("sender", "metadata", "expires_at", "fingerprint", "counted_for_key", "loaded_by"),
 )
 ADDRESS_COLUMNS = ("recipient", "pinned_partner")  # only people change these, so other changes do not carry them
 CHANGING_COLUMNS = (
@@ -79,7 +79,9 @@ def _bears_on_sla(change: Change) -> bool:
     """A new transfer is not counted until its first send has ended."""
     stored = change.before.last_number
     return any(
-        type(row) is rows.CallRow or (type(row) is snapshot.Transfer and row.number <= stored) for row in change.rows
+        type(row) in (rows.CallRow, rows.RemovedTransferRow)
+        or (type(row) is snapshot.Transfer and (row.number <= stored or row.loaded_by))
+        for row in change.rows
     )
 
 
@@ -211,6 +213,12 @@ def _lost_transfers(parameter: str) -> str:
         WHERE i.lost_at = '' AND i.recovery_began_at IS NOT DISTINCT FROM r.recovery_began_at"""
 
 
+def _removed_transfers(parameter: str) -> str:
+    return f"""
+        DELETE FROM payouts_transfer AS t USING jsonb_to_recordset({parameter}) AS r(payout_id uuid, number int)
+        JOIN written ON written.id = r.payout_id WHERE (t.payout_id, t.number) = (r.payout_id, r.number)"""
+
+
 _PARTS: dict[type, Any] = {
     snapshot.Transfer: _transfers,
     rows.CallRow: lambda parameter: _insert(parameter, models.Call, rows.CallRow, ""),
@@ -228,4 +236,6 @@ _PARTS: dict[type, Any] = {
     CanaryRow: lambda parameter: _insert(parameter, models.CanaryCheck, CanaryRow, _ONCE),
     rows.PauseRow: _pauses,
     rows.LostTransferRow: _lost_transfers,
+    rows.HistoryMarkRow: lambda parameter: _insert(parameter, models.HistoryMark, rows.HistoryMarkRow, _ONCE),
+    rows.RemovedTransferRow: _removed_transfers,
 }

@@ -69,7 +69,7 @@ def history_unguarded():
 
     def switch(to):
         for table in import_module("payouts.migrations.0002_guards").APPEND_ONLY:
-            db.execute(f"ALTER TABLE {table} {to} TRIGGER append_only")
+            db.execute(f"ALTER TABLE {table} {to} TRIGGER USER")
 
     with transaction.atomic():
         switch("DISABLE")

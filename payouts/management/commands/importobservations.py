@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.management.inputs import read_text
-from payouts.intake.history import import_history
+from payouts.intake.observation_files import import_observations
 from payouts.sla.rollup import count_changes
 
 
@@ -16,7 +16,7 @@ class Command(BaseCommand):
         parser.add_argument("file", type=Path)
 
     def handle(self, *args: Any, file: Path, **options: Any) -> None:
-        new, known, problems = import_history(read_text(file).split("\n"), self._progress)
+        new, known, problems = import_observations(read_text(file).split("\n"), self._progress)
         count_changes()
         if problems:
             outcome = f"{new} observations were imported, but not these" if new else "Nothing was imported"

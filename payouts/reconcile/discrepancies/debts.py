@@ -6,7 +6,20 @@ Two findings of one payout can be about the same money. One of them counts, and 
 from enum import StrEnum
 from typing import Any
 
-from django.db.models import Case, Count, Exists, F, OuterRef, Q, QuerySet, Sum, TextField, Value, When
+from django.db.models import (
+    Case,
+    Count,
+    Exists,
+    ExpressionWrapper,
+    F,
+    OuterRef,
+    Q,
+    QuerySet,
+    Sum,
+    TextField,
+    Value,
+    When,
+)
 from django.db.models.functions import Abs, Coalesce
 
 from payouts.models import Discrepancy, DiscrepancyOutcome, Payout, Transfer
@@ -31,7 +44,7 @@ class OwedBy(StrEnum):
 DEBTORS = (OwedBy.PARTNER, OwedBy.CUSTOMER, OwedBy.US)
 
 # As `Discrepancy.open_amount`, and what is left of a closed one too.
-UNPOSTED = Coalesce(Abs("loss"), "amount", output_field=AmountField()) - F("posted")
+UNPOSTED = ExpressionWrapper(Coalesce(Abs("loss"), "amount", output_field=AmountField()) - F("posted"), AmountField())
 OPEN_AMOUNT = Case(When(OPEN, then=UNPOSTED), default=Value(0), output_field=AmountField())
 # A wrong rate is one finding about many payouts, and a payout that was paid three times has two findings.
 PAYOUTS = Count("payout", distinct=True) + Sum("payout_count", filter=Q(payout=None), default=0)

@@ -13,7 +13,7 @@ from partners.sandbox.behaviour import Fault, Script
 from partners.sandbox.twins.mtn_momo import MtnMomo
 from partners.sandbox.twins.pawapay import PawaPay
 from payouts import store
-from payouts.intake.history import import_history
+from payouts.intake.observation_files import import_observations
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import State
 from payouts.policy.transfer_status import later
@@ -121,7 +121,7 @@ async def _fail_old_history(context: DrillContext) -> None:
     for reply in replies:
         line = context.sender.history(number := next(context.numbers), WATCHED, reply)
         context.callers.refunded_unasked.add(number)
-        await context.records.read(import_history, [line])
+        await context.records.read(import_observations, [line])
         (payout,) = (await context.api.api("GET", "/payouts", params={"reference": f"drill-{number}"}))["results"]
         context.callers.note_accepted({"payout": payout})
     await context.operator.press(payout["id"], "fail")

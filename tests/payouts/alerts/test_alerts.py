@@ -12,7 +12,7 @@ from payouts import models
 from payouts.alerts.jobs import open_threshold_alerts, process_alerts
 from payouts.base import clock
 from payouts.base.calendar import DAY, HOUR
-from payouts.intake.history import import_history
+from payouts.intake.observation_files import import_observations
 from payouts.policy.states import AlertKind
 from payouts.sla.rollup import count_changes
 from tests.support.desk import TIMEOUT
@@ -63,7 +63,7 @@ def test_only_the_partners_live_faults_outside_maintenance_burn(desk):
     began = clock.now() - 4 * MINUTE
     MaintenanceWindow.objects.create(partner_id="main", day=began.date(), time=began.time(), minutes=2)
     report(desk, traffic(3 * MINUTE, 0, 9), traffic(MINUTE, 0, 9, failed("declined")))
-    assert import_history([json.dumps(each) for each in traffic(MINUTE, 0, 9)]).new == 9
+    assert import_observations([json.dumps(each) for each in traffic(MINUTE, 0, 9)]).new == 9
     assert alerts_now(desk) == []
 
 

@@ -13,7 +13,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from payouts import models
 from payouts.base import clock
 from payouts.events import endpoints, feed, outbox, webhook_delivery
-from payouts.intake.history import import_history
+from payouts.intake.observation_files import import_observations
 from payouts.intake.orders import order_payouts
 from payouts.jobs.heartbeats import live_workers
 from payouts.store import db
@@ -75,7 +75,7 @@ def test_an_endpoint_starts_when_it_is_added_and_gets_no_imported_history(desk, 
     desk.events(older := desk.order())
     receiver = receivers().as_endpoint()
     line = observation(reply={"verdict": "failed", "code": "declined"})
-    assert import_history([json.dumps(line)]).new == 1
+    assert import_observations([json.dumps(line)]).new == 1
     desk.post(f"/payouts/{older}/cancel")
     with delivering():
         wait_for_webhooks(1, type="payout.cancelled")

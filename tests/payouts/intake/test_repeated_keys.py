@@ -11,7 +11,7 @@ from partners.partners_file import PartnersFileError, load_partners
 from partners.readings import CallKind, Verdict
 from partners.rules import Response, Rule, RuleTable
 from payouts import models
-from payouts.intake.history import import_history
+from payouts.intake.observation_files import import_observations
 from payouts.store.registry import load_registry
 from project.devtools.harness import payout
 from tests.support.desk import observation
@@ -54,7 +54,7 @@ def test_an_observation_and_a_line_of_history_are_refused(desk, vendor):
     (result,) = post(desk, "/observations", f'{{"observations": [{line}]}}').json()["results"]
     assert result["status"] == 422
     assert "payout.amount" in str(result)
-    assert TWICE in str(import_history([json.dumps(observation(number=2)), line]))
+    assert TWICE in str(import_observations([json.dumps(observation(number=2)), line]))
     assert not models.Payout.objects.exists()
 
 

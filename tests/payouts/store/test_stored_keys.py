@@ -23,8 +23,8 @@ ROOTS = {
 KEYS = {
     "payout": (
         "id reference amount currency recipient created_at watched pinned_partner narration purpose sender "
-        "metadata expires_at fingerprint counted_for_key version event_count tries state reason error_code reply "
-        "partner resend_with overdue send_at check_at check_partner course transfers is_refunded_in_ledger"
+        "metadata expires_at fingerprint counted_for_key loaded_by version event_count tries state reason error_code "
+        "reply partner resend_with overdue send_at check_at check_partner course transfers is_refunded_in_ledger"
     ),
     "payout.recipient": "name country method account provider details",
     "payout.course": (
@@ -48,20 +48,22 @@ KEYS = {
     "payout.course.resend_claim": "at until resend_with id",
     "payout.transfers": (
         "payout_id number watched partner reference short_reference account provider_code opened_at closed "
-        "failure_code partner_reference evidence milestones"
+        "failure_code partner_reference evidence milestones loaded_by"
     ),
     "payout.transfers.evidence": (
         "sends acknowledged_at first_acknowledged_at accepted_checked_at not_found_at first_not_found_at "
         "not_found_with paid_at paid_checked_at mismatch_at returned returned_amount first_failed_at failed_at "
         "failed_checked_at failure_reply read_failure_twice decided_unpaid_at unchecked_since return_reported "
-        "unfounded unfounded_at heard_at checks asked_at checked_at answer answered_at misses prompted_at stated"
+        "unfounded unfounded_at heard_at checks asked_at checked_at answer answered_at misses prompted_at stated "
+        "history outranks_history"
     ),
-    "payout.transfers.evidence.sends": "began_at over_at ended verdict code reply reported_at credentials",
+    "payout.transfers.evidence.sends": "began_at over_at ended verdict code reply reported_at credentials is_loaded",
+    "payout.transfers.evidence.history": "load row status sent_at finished_at receipt code error",
     "payout.transfers.evidence.stated": (
         "lines outcome paid_at is_confirmed was_disputed debit debited_at mismatch_at returned returned_amount "
         "was_first_with_return repaid_at told_of_return findings"
     ),
-    "payout.transfers.milestones": "began_at outcome is_owed final_at unsure_at sure_at",
+    "payout.transfers.milestones": "began_at outcome is_owed final_at unsure_at sure_at is_timed",
     "kept reply": (
         "id partner transfer kind began_at ended_at reading authenticated observation_id account imported timed "
         "rereads float_is_held"
@@ -128,6 +130,7 @@ def test_every_stored_struct_keeps_its_keys():
     assert [path for path, keys in found.items() if keys not in pinned.values()] == []
 
 
-def test_the_clocks_notes_keep_their_order():
+def test_the_clocks_notes_and_rows_of_history_keep_their_order():
     """They are stored as arrays."""
     assert MachineNote.__struct_fields__ == ("monotonic", "at")
+    assert " ".join(snapshot.HistoryRow.__struct_fields__) == KEYS["payout.transfers.evidence.history"]

@@ -91,8 +91,10 @@ def with_every_kind_of_row():
         CanaryRow(payout.id, "main", "7 days old", now, now),
         rows.LostTransferRow(payout.id, "main", None),
         rows.FloatHoldRow(payout.id, "main", "ZM", "ZMW", Decimal(5), now, now, False),
+        rows.HistoryMarkRow(payout.id, 1, "changed"),
     ]
-    assert {type(row) for row in change.rows} == set(get_args(rows.ChangeRow))
+    # The database takes that one only while history is being withdrawn.
+    assert {rows.RemovedTransferRow, *map(type, change.rows)} == set(get_args(rows.ChangeRow))
     return change
 
 
@@ -114,6 +116,7 @@ def tables():
         "canaries": listed(models.CanaryCheck, "key"),
         "losses": listed(models.Installation, "lost_at", paused=True),
         "float holds": listed(models.FloatHold, "currency", "needed"),
+        "history": listed(models.HistoryMark, "kind"),
         "terms": listed(models.SearchTerm, "term"),
         "for the SLA": models.UncountedPayout.objects.count(),
     }
@@ -138,6 +141,7 @@ def test_each_field_of_a_transfer_is_fixed_or_updated():
         "account",
         "provider_code",
         "opened_at",
+        "loaded_by",
     ]
     assert sorted([*fixed, *sql.CHANGING_TRANSFER_COLUMNS]) == sorted(field.encode_name for field in fields(Transfer))
 
@@ -180,6 +184,7 @@ def test_every_kind_of_row_is_written(partner):
         "canaries": ["7 days old"],
         "losses": ["main"],
         "float holds": [("ZMW", 5)],
+        "history": ["changed"],
         "terms": ["a:12", "a:99", "n:amani", "n:grace"],
         "for the SLA": 1,
     }

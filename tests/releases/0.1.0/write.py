@@ -58,7 +58,7 @@ from payouts.alerts.delivering import deliver_alerts
 from payouts.alerts.jobs import tend_alerts, tend_floats
 from payouts.api.keys import create_key
 from payouts.directory import load_directory
-from payouts.intake.history import import_history
+from payouts.intake.observation_files import import_observations
 from payouts.monitoring.heartbeats import Heart
 from payouts.policy import snapshot
 from payouts.policy.facts import Due
@@ -208,7 +208,7 @@ class Story:
             self.observation("history-outage", BAD_GATEWAY, at=then["at"] + timedelta(hours=1, seconds=second))
             for second in range(6)
         ]
-        assert not import_history(list(map(json.dumps, lines))).problems
+        assert not import_observations(list(map(json.dumps, lines))).problems
         entry = statements.entry("250.50", statements.detail(self.numbers["history-paid"]))
         charge = statements.entry("10.00", code="MDOP/CHRG")
         statements.import_file(statements.camt(entry, charge, ago=30), "bank", "may.xml")

@@ -21,7 +21,9 @@ class Imported(NamedTuple):
     problems: list[str]
 
 
-def import_history(lines: Sequence[str], progress: Callable[[int, int], None] = lambda done, total: None) -> Imported:
+def import_observations(
+    lines: Sequence[str], progress: Callable[[int, int], None] = lambda done, total: None
+) -> Imported:
     if sum(1 for line in lines if line.strip()) > MAX_LINES:
         return Imported(0, 0, [f"A file may have up to {MAX_LINES:,} lines. Split it, keeping each payout in one."])
     registry = load_registry()

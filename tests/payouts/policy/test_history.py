@@ -1,0 +1,167 @@
+from datetime import timedelta
+from itertools import permutations
+
+import pytest
+from msgspec.structs import replace
+
+from partners.errors import ErrorCode
+from partners.readings import Verdict
+from payouts.policy import history
+from payouts.policy.context import DatabaseStart, Recovery
+from payouts.policy.facts import HistoryTransfer, LoadHistory, Rereads, Stop, WithdrawHistory
+from payouts.policy.snapshot import HistoryRow
+from payouts.policy.states import State
+from tests.support.story import START, Story
+
+
+def row(status, sent=0, finished=None, receipt="", transfer="t1", code=None):
+    """Its times are minutes after the start."""
+    sent_at, finished_at = (None if at is None else START + timedelta(minutes=at) for at in (sent, finished))
+    verdict = Verdict(status.replace("pending", "accepted"))
+    return transfer, HistoryRow(0, 2, verdict, sent_at, finished_at, receipt, code and ErrorCode(code))
+
+
+def export(number, *rows):
+    by_transfer = {}
+    for transfer, each in sorted(rows, key=lambda pair: pair[1].sent_at):
+        by_transfer.setdefault(transfer, []).append(replace(each, load=number))
+    return LoadHistory(number, tuple(HistoryTransfer("a", key, "", tuple(own)) for key, own in by_transfer.items()))
+
+
+def loaded(*rows, **settings):
+    story = Story(watched=True, **settings)
+    story.payout.loaded_by, story.now = 1, START + timedelta(days=30)
+    return story.tell(export(1, *rows))
+
+
+def is_at_rest(story):
+    payout = story.payout
+    return not (payout.check_at or payout.send_at or payout.overdue or payout.resend_with or story.alerts)
+
+
+@pytest.mark.parametrize("code", [None, *ErrorCode])
+@pytest.mark.parametrize("status", ["paid", "failed", "returned"])
+def test_a_finished_payout_arrives_finished_and_no_sweep_stirs_it(status, code):
+    story = loaded(row(status, finished=2, receipt="R1", code=code))
+    assert (story.state, story.payout.transfers[0].partner_reference) == (status, "R1")
+    assert is_at_rest(story)
+    assert (story.told, story.discrepancies) == ([], [])
+    story.context = replace(
+        story.context,
+        recovery=Recovery(story.now, None, lambda corridor: ["a"]),
+        database_start=DatabaseStart(7, lambda corridor: ["a"]),
+    )
+    assert story.wait(10**7).change.is_empty
+    assert story.tell(Rereads((), story.now)).change.is_empty
+
+
+@pytest.mark.parametrize(("status", "state"), [("pending", "pending"), ("unknown", "unsure")])
+def test_an_open_payout_is_checked_and_tells_nobody_to_act(status, state):
+    story = loaded(row(status))
+    assert (story.state, story.alerts) == (state, [])
+    story.check("failed", "transient")
+    assert story.payout.resend_with is None
+    assert all(event.payload["imported"] for event in story.events)
+    story.tell(export(2, row("failed")))
+    assert (story.state, story.told[-1], story.payout.overdue) == ("failed", "closed", False)
+
+
+def test_only_the_exports_own_times_measure_the_partner():
+    def measured(story):
+        milestones = story.payout.transfers[0].milestones
+        return milestones.is_timed and milestones.is_owed and milestones.final_at - milestones.began_at
+
+    assert measured(loaded(row("paid", finished=2))) == timedelta(minutes=2)
+    assert measured(loaded(row("paid", finished=2), row("returned", finished=900))) == timedelta(minutes=2)
+    assert not measured(loaded(row("paid")))
+    assert not measured(loaded(row("returned", finished=900)))
+    assert not measured(loaded(row("pending")).check("paid"))
+    assert loaded(row("unknown")).check("paid").payout.transfers[0].milestones.unsure_at is None
+
+
+@pytest.mark.parametrize(
+    ("rows", "state", "attempts", "found"),
+    [
+        ([row("unknown"), row("pending"), row("paid", finished=2, receipt="R1")], "paid", 1, []),
+        ([row("pending"), row("paid", finished=2, receipt="R1"), row("returned", finished=99)], "returned", 1, []),
+        ([row("pending"), row("failed", finished=1), row("paid", finished=2)], "paid", 1, []),
+        ([row("failed"), row("paid", sent=5)], "paid", 2, []),
+        ([row("failed"), row("pending", sent=5)], "pending", 2, []),
+        ([row("failed"), row("paid", sent=5, transfer="t2")], "paid", 2, []),
+        ([row("failed"), row("pending", sent=5, transfer="t2")], "pending", 2, []),
+        ([row("paid"), row("returned"), row("paid", sent=5, transfer="t2")], "paid", 2, []),
+        ([row("paid"), row("paid", sent=5, transfer="t2")], "paid", 2, ["paid_twice"]),
+        ([row("paid", receipt="R1"), row("paid", sent=5, receipt="R2")], "paid", 2, ["paid_twice"]),
+        ([row("paid", receipt="R1"), row("paid", sent=5, receipt="R1"), row("paid")], "paid", 1, []),
+    ],
+)
+def test_rows_come_to_the_same_in_one_file_or_in_several_in_any_order(rows, state, attempts, found):
+    stories = [loaded(*rows)]
+    for first, *others in permutations(rows):
+        stories.append(story := loaded(first))
+        for number, each in enumerate(others, 2):
+            story.tell(export(number, each))
+    for story in stories:
+        assert (story.state, story.open_discrepancies, story.alerts) == (state, found, [])
+        assert sum(len(each.evidence.sends) for each in story.payout.transfers) == attempts
+        assert state == "pending" or is_at_rest(story)
+        assert history.news_in(story.payout, export(9, *rows)) == ([], [])
+
+
+def test_the_same_rows_in_another_zone_are_no_news():
+    story = loaded(row("failed", finished=1))
+    assert history.news_in(story.payout, export(2, row("failed", sent=120, finished=121))) == ([], [])
+
+
+def test_a_file_overrules_neither_a_payment_nor_the_partner_nor_people():
+    def overruled(story, *rows):
+        news = history.news_in(story.payout, export(2, *rows))
+        assert not news.transfers
+        assert story.tell(export(2, *rows)).change.is_empty
+        return " ".join(why for _, why in news.overruled)
+
+    assert "call it returned" in overruled(loaded(row("paid")), row("failed"))
+    assert not overruled(loaded(row("paid", finished=9)), row("failed", finished=1))
+    assert "the partner has told us" in overruled(loaded(row("pending")).check("paid"), row("failed"))
+    assert "the partner has told us" in overruled(loaded(row("paid")).callback("paid"), row("returned"))
+    assert not overruled(loaded(row("pending")).check("returned"), row("paid"))
+    dead = loaded(row("pending")).check("failed", "invalid_account")
+    assert "the partner has told us" in overruled(dead, row("paid"))
+    assert "decision" in overruled(dead.tell(Stop(State.FAILED, "ops")), row("paid", transfer="t2"))
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (row("pending"), row("paid", finished=2, receipt="R1")),
+        (row("unknown"), row("failed", code="declined")),
+        (row("paid", finished=2, receipt="R1"), row("returned")),
+        (row("failed", code="declined"), row("paid", sent=5)),
+        (row("failed"), row("pending", sent=5, transfer="t2")),
+        (row("paid"), row("paid", sent=5, transfer="t2")),
+    ],
+)
+def test_a_withdrawal_leaves_the_payout_as_it_was(first, later):
+    story = loaded(first)
+    before = story.payout
+    assert story.tell(export(2, later)).payout.transfers != before.transfers
+    after = story.tell(WithdrawHistory(2)).payout
+    assert replace(after, event_count=before.event_count) == before
+    assert (story.open_discrepancies, story.alerts) == ([], [])
+
+
+def test_statements_dispute_history_as_they_do_any_payout():
+    failed = loaded(row("failed")).statements("payment")
+    assert (failed.state, failed.open_discrepancies) == ("failed", ["paid_but_not_recorded"])
+    assert failed.tell(export(2, row("paid"))).statements("payment").open_discrepancies == []
+    assert loaded(row("paid")).statements("payment", "payment").open_discrepancies == ["paid_twice"]
+    twice = loaded(row("paid", receipt="R1"), row("paid", receipt="R2")).statements("payment", "payment")
+    assert twice.open_discrepancies == ["paid_twice"]
+    settled = loaded(row("pending")).statements("payment").tell(export(2, row("paid", finished=2)))
+    assert settled.statements().state == "paid"
+
+
+@pytest.mark.parametrize("status", ["paid", "failed", "returned"])
+def test_a_send_that_is_reported_later_never_makes_it_safe_to_resend(status):
+    story = loaded(row(status)).observe("send", "refused", "transient", transfer="t2").wait(3600)
+    assert (story.state, story.payout.resend_with) == (status, None)
