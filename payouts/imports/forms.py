@@ -1,6 +1,6 @@
 """The forms that take one of the company's files, in the browser and from the commands."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from django import forms
 
@@ -19,11 +19,8 @@ class ImportForm(forms.Form):
     file = UploadField(help_text="CSV, XLSX or XLS.", max_bytes=MAX_STATEMENT_BYTES)
 
     def unsaved(self) -> Import:
-        return Import(kind=self.kind, name=self.cleaned_data["file"].name, uploaded_at=clock.now(), **self.stated())
-
-    def stated(self) -> dict[str, Any]:
-        """What its uploader says of the file, as fields of an `Import`."""
-        raise NotImplementedError
+        file, partner = self.cleaned_data["file"], self.cleaned_data.get("partner")
+        return Import(kind=self.kind, name=file.name, partner=partner, uploaded_at=clock.now())
 
 
 class HistoryImportForm(ImportForm):
@@ -36,9 +33,6 @@ class HistoryImportForm(ImportForm):
         error_messages={"invalid_choice": "No partner has this slug."},
     )
 
-    def stated(self) -> dict[str, Any]:
-        return {"partner": self.cleaned_data["partner"]}
-
 
 class LedgerImportForm(ImportForm, StatedPeriodForm):
     kind = ImportKind.LEDGER
@@ -49,8 +43,9 @@ class LedgerImportForm(ImportForm, StatedPeriodForm):
         help_text="Such as refunds alone. No payout is then called not charged for not being in it.",
     )
 
-    def stated(self) -> dict[str, Any]:
-        return dict(zip(("covers_from", "covers_to", "is_partial"), self.period, strict=True))
+    def unsaved(self) -> Import:
+        self.period.note_on(upload := super().unsaved())
+        return upload
 
 
 FORMS: dict[str, type[ImportForm]] = {each.kind: each for each in (HistoryImportForm, LedgerImportForm)}

@@ -1,7 +1,8 @@
 """What its uploader says of the time that a statement or a ledger covers."""
 
+from dataclasses import dataclass
 from datetime import date
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
@@ -10,7 +11,8 @@ from payouts.base.calendar import FIRST_DAY, LAST_DAY
 from payouts.models import Upload
 
 
-class StatedPeriod(NamedTuple):
+@dataclass(frozen=True)
+class StatedPeriod:
     """What the uploader knows of the file's extent. Without it, the file speaks for itself."""
 
     first: date | None = None
@@ -20,6 +22,9 @@ class StatedPeriod(NamedTuple):
     @classmethod
     def of(cls, upload: Upload) -> Self:
         return cls(upload.covers_from, upload.covers_to, upload.is_partial)
+
+    def note_on(self, upload: Upload) -> None:
+        upload.covers_from, upload.covers_to, upload.is_partial = self.first, self.last, self.is_partial
 
     def __str__(self) -> str:
         if self.is_partial:

@@ -126,7 +126,7 @@ def correct_period(statement: Statement, period: StatedPeriod, *, actor: str, re
         raise NotAllowedError("The statement has this period already.")
     if objection := period.objection(statement):
         raise NotAllowedError(objection)
-    statement.covers_from, statement.covers_to, statement.is_partial = period
+    period.note_on(statement)
     statement.state, statement.preview = StatementState.IMPORTING, None
     statement.save(update_fields=["covers_from", "covers_to", "is_partial", "state", "preview"])
     set_aside(statement.replacements.all(), "The period of the statement that it was to replace was corrected.")
