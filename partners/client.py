@@ -47,7 +47,9 @@ class Client:
     def awaits_token(self) -> bool:
         return self._tokens.is_renewing
 
-    async def send(self, instruction: Instruction, callback_url: str, may_leave: Callable[[], bool]) -> Reading:
+    async def send(
+        self, instruction: Instruction, callback_url: str, may_leave: Callable[[], bool | Awaitable[bool]]
+    ) -> Reading:
         """`may_leave` is asked at the last moment, after any wait for a token or for the recipient's registration."""
 
         async def build(token: HeldToken) -> Request:
@@ -64,7 +66,8 @@ class Client:
             request = self._adapter.send(transfer, credentials, callback_url)
             if request.method != "POST":
                 raise TypeError("A send must be a POST, which the HTTP library never repeats.")
-            if not may_leave():
+            answer = may_leave()
+            if not (answer if isinstance(answer, bool) else await answer):
                 raise _WithheldError
             return request
 
@@ -112,7 +115,7 @@ class Client:
             token = await self._token()
             request = self._authorised(await build(token), token)
         except _WithheldError:
-            return Reading(Verdict.NEVER_SENT, rule="a pause, or too little of the lease left")
+            return Reading(Verdict.NEVER_SENT, rule="a pause, a refund, or too little of the lease left")
         except Exception as error:
             return self._without_reply(Verdict.NEVER_SENT, error)
 

@@ -32,6 +32,7 @@ ROLES = {
         "write_rules",
         "recover",
         "waive_approval",
+        "change_ledgersettings",
         "view_apikey",
         "add_apikey",
         "change_apikey",

@@ -23,6 +23,14 @@ _OBSERVATION = {
     "duration_ms": 840,
     "reply": {"status": 502, "body": "<html>Bad gateway</html>"},
 }
+_LEDGER_ENTRY = {
+    "id": "je-50211",
+    "reference": "order-1042",
+    "type": "charge",
+    "amount": "250.50",
+    "currency": "ZMW",
+    "date": "2027-01-02",
+}
 _QUEUED = {
     "id": _ID,
     **_ORDER,
@@ -80,6 +88,7 @@ _DISCREPANCY = {
     "kind": "paid_twice",
     "partner": "pawapay-zm",
     "payout": _ID,
+    "reference": "order-1042",
     "transfer_number": 1,
     "statement": None,
     "detail": "The statement has two payments.",
@@ -96,6 +105,8 @@ EXAMPLES: dict[str, dict[str, Any]] = {
     "PayoutIn": _ORDER,
     "Orders": {"payouts": [_ORDER]},
     "Observations": {"observations": [_OBSERVATION]},
+    "LedgerEntries": {"entries": [_LEDGER_ENTRY]},
+    "LedgerResults": {"results": [{"status": 201}, {"status": 422, "error": _PROBLEM}]},
     "Withdrawal": {"reason": "It is another account's"},
     "Supplied": {"token": "the-access-token", "expires_in": 3599},
     "Payout": _QUEUED,

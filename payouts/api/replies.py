@@ -128,6 +128,14 @@ class NotTaken(BaseModel):
     error: Problem
 
 
+class EntryTaken(BaseModel):
+    status: Literal[200, 201] = Field(description="201 where it is new, and 200 where the ledger had it already")
+
+
+class LedgerResults(BaseModel):
+    results: list[EntryTaken | NotTaken]
+
+
 class Results(BaseModel):
     results: list[Taken | NotTaken] = Field(description="One for each item, in order")
 
@@ -199,6 +207,7 @@ class Discrepancy(BaseModel):
     kind: DiscrepancyKind
     partner: str | None
     payout: UUID | None
+    reference: str | None = Field(description="The payout's or, where there is no payout, the ledger's")
     transfer_number: int | None
     statement: int | None
     detail: str

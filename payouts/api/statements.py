@@ -3,6 +3,8 @@
 from http import HTTPStatus
 from typing import Annotated
 
+from django.db.models import TextField, Value
+from django.db.models.functions import Coalesce, NullIf
 from django.forms.utils import ErrorDict
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
@@ -116,7 +118,9 @@ def list_discrepancies(request: HttpRequest, page: Query[DiscrepancyPage]) -> Ht
     selection = select_discrepancies(request.GET)
     if not selection.is_valid:
         return _refuse(selection.form.errors)
-    found = list(selection.rows.filter(id__gt=page.cursor).order_by("id").values(*_SHOWN)[: page.limit + 1])
+    reference = Coalesce("payout__reference", NullIf("ledger_reference", Value("")), output_field=TextField())
+    rest = selection.rows.filter(id__gt=page.cursor).order_by("id")
+    found = list(rest.values(*_SHOWN, reference=reference)[: page.limit + 1])
     for each in found:
         each["amount"] = in_decimals(each["amount"], each["currency"])
         if not each["closed_at"]:  # until then an outcome is only proposed

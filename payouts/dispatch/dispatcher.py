@@ -4,10 +4,12 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from uuid import uuid4
 
 from structlog.contextvars import bind_contextvars
@@ -19,6 +21,7 @@ from partners.http import open_session
 from partners.profiles import Profile
 from partners.readings import CallKind, Reading, Verdict
 from partners.tokens import SharedTokens
+from payouts import store
 from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.dispatch import account_calls
@@ -34,6 +37,7 @@ from payouts.policy.snapshot import Lease, Payout
 log = logging.getLogger(__name__)
 
 # A lease has a fixed cost, so a worker rests a few times as long as the last took, while work gathers into a batch.
+LEDGER_FRESH_FOR = timedelta(seconds=1)  # from the lease, which read it. Busy workers must not ask for every send.
 GATHER_FACTOR = 3
 MAX_GATHER_SECONDS = 0.045  # within what a rate limit lets it save up
 RETRY_SECONDS = 0.5
@@ -139,7 +143,7 @@ class Dispatcher:
             client = self._client(slug)
             while change and (lease := change.started):
                 payout = change.payout
-                reading = await _call(client, payout, lease, lambda: self._round.registry.profiles[slug].paused)
+                reading = await _call(client, payout, lease, partial(self._is_withheld, slug, payout, lease))
                 if lease.kind is CallKind.SEND and reading.verdict is Verdict.UNKNOWN:
                     clock.mark_stale()  # the wait before a resend counts from now
                 if clock.is_stale():
@@ -165,6 +169,15 @@ class Dispatcher:
             report.calls -= 1
             report.sends -= leased.started is not None and leased.started.kind is CallKind.SEND
             self.wake.set()
+
+    async def _is_withheld(self, slug: str, payout: Payout, lease: Lease) -> bool:
+        """A send that has had to wait, as for a token, looks at the ledger again."""
+        if clock.now() - lease.began_at > LEDGER_FRESH_FOR:
+            fresh = copy(payout)
+            await self._leasing.run(lambda: store.read_ledger([fresh]))
+            if fresh.is_refunded_in_ledger:
+                return True
+        return self._round.registry.profiles[slug].paused
 
     def _follow_up(self, profile: Profile, lease: Lease, now: datetime) -> list[Fact]:
         """A check that is due at once takes over its send's place in flight, which saves a lease."""
@@ -201,7 +214,7 @@ def _log_call(reply: Reply) -> None:
         log.log(level, "Call", extra={"kind": reply.kind, "transfer": reply.transfer, **read, "ms": took})
 
 
-async def _call(client: Client, payout: Payout, lease: Lease, is_paused: Callable[[], bool]) -> Reading:
+async def _call(client: Client, payout: Payout, lease: Lease, is_withheld: Callable[[], Awaitable[bool]]) -> Reading:
     profile = client.profile
     if lease.kind is CallKind.CHECK and profile.has_checks_stopped:
         return Reading(Verdict.NEVER_SENT, rule="a refused password, which more tries would lock")
@@ -229,4 +242,8 @@ async def _call(client: Client, payout: Payout, lease: Lease, is_paused: Callabl
     )
     leave_by = lease.until - timedelta(seconds=profile.settings.timeout_seconds)
     address = callback_address(profile.slug, transfer.reference)
-    return await client.send(instruction, address, may_leave=lambda: clock.now() <= leave_by and not is_paused())
+
+    async def may_leave() -> bool:
+        return not await is_withheld() and clock.now() <= leave_by
+
+    return await client.send(instruction, address, may_leave)

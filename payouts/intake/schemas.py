@@ -3,8 +3,9 @@
 import json
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -20,9 +21,10 @@ from pydantic import (
     field_validator,
 )
 
-from partners.codes import EXPONENTS, country_code, currency_code
+from partners.codes import RECORDED_EXPONENTS, country_code, currency_code
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
+from payouts.base.calendar import FIRST_DAY, LAST_DAY
 from payouts.intake.accounts import is_spreadsheet_decimal, phone_number, watched_account
 
 MAX_AMOUNT_DIGITS = 15
@@ -69,6 +71,29 @@ def _moment(value: object) -> datetime:
         if moment.tzinfo and moment.year >= 1970:
             return moment.astimezone(UTC)
     raise ValueError("Give a time since 1970 with its zone, such as 2027-01-02T10:00:00Z.")
+
+
+def _day_or_moment(value: object) -> date | datetime:
+    with suppress(ValueError):
+        when = (
+            date.fromisoformat(value) if isinstance(value, str) and len(value) == len("2027-01-02") else _moment(value)
+        )
+        if FIRST_DAY.year <= when.year <= LAST_DAY.year:
+            return when
+    raise ValueError("Give a day such as 2027-01-02, or a time with its zone such as 2027-01-02T10:00:00Z.")
+
+
+def _exact_amount(text: str, currency: str | None) -> str:
+    if not _AMOUNT.fullmatch(text) or not (amount := Decimal(text)):
+        raise ValueError('Give an amount above zero, as digits with an optional point, such as "250.50".')
+    if amount >= 10**MAX_AMOUNT_DIGITS:
+        raise ValueError(f"Must have at most {MAX_AMOUNT_DIGITS} digits before the point.")
+    if currency is None:
+        return text
+    exact = f"{amount:.{RECORDED_EXPONENTS[currency]}f}"
+    if Decimal(exact) != amount:
+        raise ValueError(f"{currency} has {RECORDED_EXPONENTS[currency]} decimal places.")
+    return exact
 
 
 def _text(shortest: int, longest: int) -> Any:
@@ -140,16 +165,7 @@ class _PayoutFields(_Strict):
     @field_validator("amount")
     @classmethod
     def _normalise_amount(cls, text: str, info: ValidationInfo) -> str:
-        if not _AMOUNT.fullmatch(text) or not (amount := Decimal(text)):
-            raise ValueError('Give an amount above zero, as digits with an optional point, such as "250.50".')
-        if amount >= 10**MAX_AMOUNT_DIGITS:
-            raise ValueError(f"Must have at most {MAX_AMOUNT_DIGITS} digits before the point.")
-        if (currency := info.data.get("currency")) is None:
-            return text
-        exact = f"{amount:.{EXPONENTS[currency]}f}"
-        if Decimal(exact) != amount:
-            raise ValueError(f"{currency} has {EXPONENTS[currency]} decimal places.")
-        return exact
+        return _exact_amount(text, info.data.get("currency"))
 
 
 class PayoutIn(_PayoutFields):
@@ -193,3 +209,24 @@ class ObservationIn(_Strict):
         if reply.verdict is None and (reply.code or not is_raw):
             raise ValueError("Give either status and body, or verdict and code.")
         return reply
+
+
+DayOrMoment = Annotated[datetime | date, BeforeValidator(_day_or_moment)]
+
+
+class LedgerEntryIn(_Strict):
+    reference: Name = Field(description="The payout's")
+    currency: Annotated[str, _text(0, 20), AfterValidator(partial(currency_code, may_be_withdrawn=True))]
+    amount: Annotated[str, _text(0, 40)] = Field(description="With a minus, it reverses an entry of the same type")
+    date: DayOrMoment
+    type: Literal["charge", "refund"]
+    id: Text = Field(
+        "", description="Your ledger's own. Without it, one that is like an earlier request's is a repeat."
+    )
+    description: Annotated[str, _text(0, 1000), _OneLine, _NullIsEmpty] = ""
+
+    @field_validator("amount")
+    @classmethod
+    def _normalise_amount(cls, text: str, info: ValidationInfo) -> str:
+        sign = "-" if text.startswith("-") else ""
+        return sign + _exact_amount(text.removeprefix("-"), info.data.get("currency"))

@@ -90,6 +90,7 @@ def evidence_zip(payout: models.Payout, exported_by: str) -> bytes:
             for decision in payout.decisions.order_by("id").values(*_DECISION_FIELDS)
         ],
         "discrepancies": list(payout.discrepancies.order_by("id").values()),
+        "ledger_entries": list(models.LedgerEntry.objects.filter(reference=payout.reference, counts=True).values()),
         "statement_lines": list(statement_lines.values()),
         "statements": list(
             statements.values("id", "partner", "name", "sha256", "format", "uploaded_at", "uploaded_by")

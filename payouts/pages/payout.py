@@ -20,6 +20,7 @@ from payouts.policy.operator_actions import takes_two_to_send
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import Reason, State
 from payouts.reconcile.discrepancies import queries
+from payouts.reconcile.ledger.entries import entries_of
 from payouts.review import awaiting_approval, status_text
 from payouts.review.actions import ACTIONS
 from payouts.review.execute import ActionRequest, offered, perform
@@ -42,8 +43,10 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
         list(queries.lines_of_payouts([shown.id]).prefetch_related("statement")),
         list(shown.discrepancies.order_by("id")),
     )
+    ledger_entries = entries_of([shown.reference])[shown.reference]
     closed = sum(bool(each.closed_at) for each in discrepancies)
     version = f"{shown.version}.{last_entry or 0}.{len(statement_lines)}.{len(discrepancies)}.{closed}"
+    version += f".{len(ledger_entries)}"
     if "HX-Request" in request.headers and request.GET.get("version") == version:
         return HttpResponse(status=204)
     context = _page_context(request, shown)
@@ -63,6 +66,7 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
         "timeline": timeline(shown, whole="whole" in request.GET),
         "transfers": shown.transfers.select_related("partner").order_by("number"),
         "discrepancies": discrepancies,
+        "ledger_entries": ledger_entries,
         "statement_lines": statement_lines,
         "decisions": decisions.order_by("-id"),
     }

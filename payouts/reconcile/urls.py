@@ -7,6 +7,7 @@ from payouts.base.calendar import FIRST_DAY, LAST_DAY
 from payouts.reconcile import mapping_views as mappings
 from payouts.reconcile import overview
 from payouts.reconcile.discrepancies import bulk_views, detail_views, list_views
+from payouts.reconcile.ledger import views as ledger
 from payouts.reconcile.months import views as months
 from payouts.reconcile.statements import views as statements
 
@@ -62,6 +63,8 @@ _RECONCILIATION = [
     path(f"{_STATEMENT}withdrawal/", statements.withdrawal, name="statement_withdrawal"),
     path(f"{_STATEMENT}withdraw/", statements.withdraw, name="withdraw_statement"),
     path(f"{_STATEMENT}read/", statements.read_again, name="read_statement_again"),
+    path("ledger/", ledger.ledger, name="ledger"),
+    path("ledger/lag/", ledger.change_lag, name="change_ledger_lag"),
     path("months/", months.months, name="months"),
     path("months/<month:first>/", months.months, name="months"),
     path(_MONTH, months.one_month, name="month"),

@@ -93,6 +93,7 @@ def every_screen(desk, signed_in):
     actions.start_recovery("tests", "")
     return [
         *("/webhooks/", "/admin/payouts/endpoint/add/", "/account/", "/account/two-step/", "/admin/security/"),
+        "/reconciliation/ledger/",
         *("/admin/first-steps/", "/recovery/"),
         *("/discrepancies/", twice.get_absolute_url(), "/reconciliation/", month, f"{month}main/ZMW/"),
         *(f"/reconciliation/{path}/" for path in ("statements", "statements/new", "mappings")),

@@ -27,6 +27,7 @@ from payouts.dispatch.dispatcher import Dispatcher
 from payouts.dispatch.jobs import reroute
 from payouts.partner_admin.rereading import reread
 from payouts.policy.facts import Reply
+from payouts.reconcile.ledger.matching import follow_ledger
 from payouts.review.bulk import advance_bulk_actions
 from payouts.sla.rollup import keep_sums
 from payouts.store import db
@@ -86,6 +87,7 @@ def run_jobs():
     keep_sums()
     process_alerts()
     advance_bulk_actions()
+    follow_ledger()
 
 
 @contextmanager

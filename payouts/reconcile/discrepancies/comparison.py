@@ -10,10 +10,12 @@ from partners.profiles import adapter_of
 from partners.readings import CallKind, Verdict
 from partners.rules import Response
 from payouts.base.accounts import AccountMatch, compare_accounts
-from payouts.models import Call, Discrepancy, MatchSuggestion, Payout, StatementLine, Transfer
+from payouts.models import Call, Discrepancy, LedgerEntry, MatchSuggestion, Payout, StatementLine, Transfer
 from payouts.models.fields import label
+from payouts.policy.ledger import LedgerTotals
 from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind, LineKind
 from payouts.reconcile.discrepancies import queries
+from payouts.reconcile.ledger.entries import entries_of, totals_of
 
 _FINAL_VERDICTS = (Verdict.PAID, Verdict.FAILED, Verdict.RETURNED)
 
@@ -39,6 +41,11 @@ class Comparison:
     discrepancy: Discrepancy
     transfers: list[Transfer]
     theirs: list[PartnerEntry]
+    entries: Sequence[LedgerEntry] = ()  # for one of the ledger's kinds
+
+    @property
+    def ledger(self) -> LedgerTotals:
+        return totals_of(self.entries, self.discrepancy.currency)
 
     @property
     def unknown_line(self) -> StatementLine | None:
@@ -94,21 +101,24 @@ def compare_sides(discrepancies: Sequence[Discrepancy]) -> list[Comparison]:
         replies[call.payout_id, call.transfer_number].append(call)
     places = [(each.statement_id, each.line_number) for each in discrepancies]
     unknown = {line.pk: line for line in queries.lines_at(places).prefetch_related("statement")}
+    entries = entries_of(each.ledger_reference for each in discrepancies)
 
     found = []
     for discrepancy, place in zip(discrepancies, places, strict=True):
+        booked = entries[discrepancy.ledger_reference]
         if (payout := discrepancy.payout) is None:
-            found.append(Comparison(discrepancy, [], [_of_line(unknown[place], None)] if place in unknown else []))
+            theirs = [_of_line(unknown[place], None)] if place in unknown else []
+            found.append(Comparison(discrepancy, [], theirs, booked))
             continue
         is_twice = discrepancy.kind == DiscrepancyKind.PAID_TWICE
-        ours = [each for each in transfers[payout.id] if is_twice or each.number == discrepancy.transfer_number]
+        ours = [each for each in transfers[payout.id] if is_twice or discrepancy.transfer_number in (None, each.number)]
         theirs = []
         for transfer in ours:
             key = (payout.id, transfer.number)
             theirs += _of_transfer(discrepancy, payout, transfer, their_lines[key], replies[key])
         if is_twice:
             _mark_further_payments(theirs)
-        found.append(Comparison(discrepancy, ours, theirs))
+        found.append(Comparison(discrepancy, ours, theirs, booked))
     return found
 
 
@@ -134,7 +144,7 @@ def _of_transfer(
 
 def _reply_behind(discrepancy: Discrepancy, replies: list[Call]) -> Call | None:
     """The last of the right kind before it was opened. A watched sender's clock may be ahead, so else the next."""
-    is_return = discrepancy.kind == DiscrepancyKind.RETURNED
+    is_return = discrepancy.kind in (DiscrepancyKind.RETURNED, DiscrepancyKind.REFUND_DUE)
     fitting = sorted(
         (each for each in replies if (each.verdict != Verdict.PAID) == is_return), key=lambda c: c.began_at
     )

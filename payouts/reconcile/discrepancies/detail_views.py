@@ -34,6 +34,12 @@ _TO_DO = {
     DiscrepancyKind.CURRENCY_MISMATCH: "ask {partner} what the recipient got, and at what rate",
     DiscrepancyKind.ACCOUNT_MISMATCH: "ask {partner} who was paid, and to reverse it if that is not the recipient",
     DiscrepancyKind.RETURNED: "see that the sender is refunded and the float credited, then explain it",
+    DiscrepancyKind.REFUNDED_BUT_PAID: "ask the customer for the money back, and charge it again in the ledger",
+    DiscrepancyKind.REFUNDED_TWICE: "ask the customer for it back or, if it was only booked twice, reverse one entry",
+    DiscrepancyKind.REFUND_DUE: "refund the customer, and this clears when the ledger shows the refund",
+    DiscrepancyKind.CHARGED_NOT_SENT: "unless it was paid another way, send it or refund the customer",
+    DiscrepancyKind.PAID_NOT_CHARGED: "unless it was charged under another reference, charge the customer",
+    DiscrepancyKind.LEDGER_MISMATCH: "charge or refund the difference or, if it is your fee, explain it",
 }
 
 
@@ -188,6 +194,6 @@ def _next_step(discrepancy: Discrepancy, has_suggestions: bool) -> str:
     if discrepancy.kind == DiscrepancyKind.RETURNED and is_first and state in (State.PAID, State.PENDING):
         return f"ask {discrepancy.partner} whether it came back, and if so mark the payout not paid on its own page"
     is_unconfirmed = discrepancy.kind == DiscrepancyKind.PAID_BUT_NOT_RECORDED and state not in (None, State.PAID)
-    if state == State.UNSURE or is_unconfirmed:
+    if (state == State.UNSURE and not discrepancy.ledger_reference) or is_unconfirmed:
         return f"ask {discrepancy.partner} what was paid, and mark the payout paid or not paid on its own page"
     return _TO_DO[DiscrepancyKind(discrepancy.kind)].format(partner=discrepancy.partner)

@@ -11,12 +11,14 @@ from django.shortcuts import redirect, render
 from partners.codes import in_decimals
 from payouts.audit import log as audit
 from payouts.base.totals import total, totals_by
+from payouts.models import LedgerEntry
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile.discrepancies import queries
 from payouts.reconcile.discrepancies.bulk import offered
 from payouts.reconcile.discrepancies.comparison import compare_sides
 from payouts.reconcile.discrepancies.filters import CAN_WAIT, select_discrepancies
 from payouts.reconcile.discrepancies.queries import Discrepancies, for_rows, sums
+from payouts.reconcile.ledger.entries import entries_of, totals_of
 from payouts.ui.access import may, needs, shown_account, shown_detail, shown_text, user_of
 from payouts.ui.lists import EXPORT_PAGE_SIZE, Row, csv_export, every_row
 
@@ -59,6 +61,9 @@ EXPORTED = {
     "detail": "Detail",
     "reason": "Reason",
     **{f"their_{name}": heading for name, heading in _THEIRS.items()},
+    "ledger_reference": "Ledger reference",
+    "charged": "Charged",
+    "refunded": "Refunded",
 }
 
 
@@ -90,10 +95,10 @@ def export(request: HttpRequest) -> HttpResponseBase:
 
 def _exported_rows(discrepancies: Discrepancies, request: HttpRequest) -> Iterator[Row]:
     """One for each discrepancy, so that what is at stake adds up. Where it has several lines, a cell lists them."""
-    more = ("payout", "payout__recipient__account", "statement", "line_number", "detail", "reason")
+    more = ("payout", "payout__recipient__account", "statement", "line_number", "detail", "reason", "ledger_reference")
     remaining, sees_all = every_row(discrepancies, ["id"], *_OURS, *more), may(request, "view_account")
     while rows := list(islice(remaining, EXPORT_PAGE_SIZE)):
-        found = _lines_of(rows)
+        found, entries = _lines_of(rows), entries_of(row["ledger_reference"] for row in rows)
         for row in map(_with_rounded_amount, rows):
             theirs = found.get((row["payout"], row["transfer_number"])) or found[row["statement"], row["line_number"]]
             if not sees_all:
@@ -104,6 +109,7 @@ def _exported_rows(discrepancies: Discrepancies, request: HttpRequest) -> Iterat
                 "detail": shown_detail(request, row["detail"]),
                 "reason": row["reason"] if sees_all else "",
                 **{f"their_{name}": _cell([line[name] for line in theirs]) for name in _THEIRS},
+                **_ledger_cells(row, entries[row["ledger_reference"]]),
             }
 
 
@@ -111,10 +117,17 @@ def _lines_of(rows: list[Row]) -> dict[tuple[object, object], list[Row]]:
     found = defaultdict(list)
     payouts = {row["payout"] for row in rows} - {None}
     for line in queries.lines_of_payouts(payouts).values(*_THEIRS, "payout", "transfer_number"):
-        found[line["payout"], line["transfer_number"]].append(_with_rounded_amount(line))
+        for number in (line["transfer_number"], None):  # a finding about the whole payout has no number
+            found[line["payout"], number].append(_with_rounded_amount(line))
     for line in queries.lines_at((row["statement"], row["line_number"]) for row in rows).values(*_THEIRS, "number"):
         found[line["statement"], line["number"]].append(_with_rounded_amount(line))
     return found
+
+
+def _ledger_cells(row: Row, entries: list[LedgerEntry]) -> Row:
+    currency, charged, refunded, _ = totals_of(entries, row["currency"])
+    cells = {"charged": in_decimals(charged, currency), "refunded": in_decimals(refunded, currency)}
+    return dict(cells) if row["ledger_reference"] else dict.fromkeys(cells)
 
 
 def _with_rounded_amount(row: Mapping[str, Any]) -> Row:

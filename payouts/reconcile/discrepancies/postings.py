@@ -30,6 +30,7 @@ from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.discrepancies.debts import OwedBy, with_debts
 from payouts.reconcile.discrepancies.grounds import unfounded
+from payouts.reconcile.ledger.marks import mark
 from payouts.reconcile.manual_match import record_history
 from payouts.store import db
 from payouts.store.sql import CLEARED
@@ -265,5 +266,6 @@ def _store_sums(findings: Mapping[int, Discrepancy], known: Mapping[int, Posting
         except IntegrityError:
             raise NotAllowedError("Nothing was done. That reference has a newer finding, which is open.") from None
     reopened = [findings[id_] for id_, posting, _ in outcomes if not posting and findings[id_].closed_at]
+    mark([each.ledger_reference for each in reopened if each.ledger_reference])
     if gone := unfounded(reopened):
         db.execute(_CLEAR, [gone, clock.now()])

@@ -6,10 +6,11 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 from uuid import UUID
 
+from django.db import connection
 from django.db.models import Count, F, Min, Q, QuerySet, Sum, Window
 from django.db.models.functions import RowNumber
 
-from payouts.models import Discrepancy, DiscrepancyOutcome, Statement, StatementLine, StatementSection, StatementState
+from payouts.models import Discrepancy, Statement, StatementLine, StatementSection, StatementState
 from payouts.policy.states import UNQUEUED_KINDS
 
 Discrepancies = QuerySet[Discrepancy]
@@ -19,6 +20,12 @@ PROPOSED = OPEN & Q(outcome__gt="")
 CHANGES_NO_LINE = Q(recorded_as="", match_payout=None)
 MAX_LINES = 100  # shown of one payout. More would mean that a column was taken for our reference by mistake.
 IN_ORDER = ("day", "at", "statement_id", "number")
+
+_COUNT = "SELECT count(*) FROM payouts_discrepancy WHERE closed_at IS NULL"
+_OPEN_COUNT = f"""
+    SELECT ({_COUNT}) - ({_COUNT} AND kind IN {tuple(map(str, UNQUEUED_KINDS))})
+        - ({_COUNT} AND statement_id = ANY(%s::bigint[]) AND outcome <> 'cleared')
+"""
 
 
 def visible() -> Discrepancies:
@@ -36,10 +43,9 @@ def open_discrepancies() -> Discrepancies:
 
 def open_count() -> int:
     """Every page shows it. Counted in parts, it reads indexes, and not every row."""
-    stored = Discrepancy.objects.filter(OPEN)
-    hidden = stored.filter(statement__in=list(_unsettled())).exclude(outcome=DiscrepancyOutcome.CLEARED)
-    left_out = hidden.values("id").union(stored.filter(kind__in=UNQUEUED_KINDS).values("id"), all=True)
-    return max(stored.count() - left_out.count(), 0)
+    with connection.cursor() as cursor:
+        cursor.execute(_OPEN_COUNT, [list(_unsettled())])
+        return int(cursor.fetchone()[0])
 
 
 def proposed() -> Discrepancies:

@@ -39,7 +39,7 @@ def findings_of(
 ) -> list[LedgerFinding]:
     """The first that is due holds.
 
-    `booked_at` is the time of its latest entry. `is_covered` where the ledger would have the payout's charge.
+    `booked_at` is the time of its first entry. `is_covered` where the ledger would have the payout's charge.
     """
     if payout is None:
         return list(_without_payout(ledger, booked_at + lag))

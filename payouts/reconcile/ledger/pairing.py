@@ -44,17 +44,22 @@ def conflicts(entries: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
 
 
 def with_counts(entries: pl.DataFrame) -> pl.DataFrame:
-    """Given all that there are of their references. Those that counted already still do, as far as they can."""
-    times = pl.when(_ID.is_null()).then(pl.col("at").dt.truncate("1s"))
-    shown = entries.with_columns(in_source=pl.len().over("source", *CONTENT), time=times).with_columns(
-        wanted=pl.max_horizontal(
-            pl.max("in_source"), _ID.drop_nulls().n_unique(), pl.col("time").drop_nulls().n_unique()
-        ).over(CONTENT)
+    """Given all that there are of their references, with `counts` null for those that are not stored yet.
+
+    Those that counted already still do, as far as they can. Any more are taken from the new ones.
+    """
+    counts, time = pl.col("counts"), pl.when(_ID.is_null()).then(pl.col("at").dt.truncate("1s"))
+    by_age = entries.sort("counts", descending=True, nulls_last=True, maintain_order=True)
+    marked = by_age.with_row_index("like").with_columns(pl.min("like").over(CONTENT), time=time)
+    marked = marked.with_columns(
+        in_source=pl.len().over("like", "source"),
+        has_new_id=_ID.is_not_null() & pl.struct("like", "own_id").is_first_distinct(),
+        has_new_time=pl.col("time").is_not_null() & pl.struct("like", "time").is_first_distinct(),
     )
-    by_age = shown.sort("counts", descending=True, maintain_order=True)
-    is_repeat = pl.when(_ID.is_not_null()).then(~pl.struct("own_id", *CONTENT).is_first_distinct()).otherwise(False)
-    ranked = by_age.sort(~pl.col("counts"), is_repeat, maintain_order=True)
-    return ranked.with_columns(counts=pl.int_range(pl.len()).over(CONTENT) < pl.col("wanted")).select(entries.columns)
+    shown = (each.over("like") for each in (pl.max("in_source"), pl.sum("has_new_id"), pl.sum("has_new_time")))
+    ranked = marked.sort(counts.ne_missing(True), counts.is_not_null(), ~pl.col("has_new_id"), maintain_order=True)
+    place = pl.int_range(pl.len()).over("like")
+    return ranked.with_columns(counts=place < pl.max_horizontal(shown)).select(entries.columns)
 
 
 def paired(entries: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
@@ -62,7 +67,7 @@ def paired(entries: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
     is_alike = pl.col("reference").is_in(stored["reference"].implode())
     if (alike := entries.filter(is_alike)).is_empty():
         return entries.with_columns(counts=True)
-    both = with_counts(pl.concat([stored, alike.with_columns(counts=False)], how="diagonal"))
+    both = with_counts(pl.concat([stored, alike], how="diagonal"))
     judged = both.join(stored, on=KEY, how="anti").select(*entries.columns, "counts")
     return pl.concat([entries.filter(~is_alike).with_columns(counts=True), judged])
 

@@ -12,7 +12,7 @@ from payouts.models import LedgerEntry
 from payouts.models.ledger import FROM_THE_API
 from payouts.policy.ledger import EntryType
 from payouts.reconcile.ledger import pairing
-from payouts.reconcile.ledger.marks import mark, tell_payouts
+from payouts.reconcile.ledger.marks import tell_payouts
 from payouts.reconcile.ledger.pairing import CONTENT, ENTRIES, KEY
 from payouts.reconcile.matching.frames import copy_into, fetch
 from payouts.store import db
@@ -87,15 +87,6 @@ def store_entries(entries: pl.DataFrame, source: int) -> None:
 def stop_refunded(entries: pl.DataFrame) -> None:
     """Once they are committed, so that no payout is still called safe to resend when the sender hears back."""
     tell_payouts(entries.filter(type=EntryType.REFUND)["reference"].unique().to_list())
-
-
-def take_request(rows: pl.DataFrame) -> PairedEntries:
-    with entries_locked():
-        found = pair_with_stored(rows, FROM_THE_API)
-        store_entries(found.entries, FROM_THE_API)
-        mark(found.entries["reference"].unique().to_list())
-    stop_refunded(rows)
-    return found
 
 
 def remove_entries(references: pl.Series, source: int) -> None:

@@ -66,6 +66,7 @@ BUDGETS = {
     "/partners/rules/": 11,
     "/partners/replies/": 17,
     "{month}": 31,
+    "/reconciliation/ledger/": 16,
     "/reconciliation/mappings/": 10,
     "/admin/auth/user/": 13,
     "/admin/payouts/endpoint/": 12,

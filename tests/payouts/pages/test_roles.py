@@ -50,6 +50,8 @@ WHO_MAY = {
     "reject_outcome": RECONCILERS | SIGNERS,
     **dict.fromkeys(["proposal", "replies", "rules", "drift"], STAFF),
     **dict.fromkeys(["write_rule", "edit_rule", "remove_rule", "raise_rule"], OPERATORS | ADMINISTRATORS),
+    "ledger": STAFF,
+    "change_ledger_lag": ADMINISTRATORS,
     "webhooks": STAFF,
     "act_on_webhooks": OPERATORS | ADMINISTRATORS,
     "approve_proposal": {"approver", "administrator"},
