@@ -48,6 +48,7 @@ _QUERY = {
     "status": {"type": "string", "enum": list(STATUSES), "default": "open"},
     "kind": {"type": "string", "enum": list(QUEUED_KINDS)},
     "suggested": {"type": "string", "enum": ["yes", "only", "no"]},
+    "side": {"type": "string", "enum": ["statement", "ledger"]},
     "partner": _TEXT,
     "currency": _TEXT,
     "owner": _TEXT,

@@ -5,10 +5,10 @@ from django.urls.converters import StringConverter
 
 from payouts.base.calendar import FIRST_DAY, LAST_DAY
 from payouts.reconcile import mapping_views as mappings
-from payouts.reconcile import overview
 from payouts.reconcile.discrepancies import bulk_views, detail_views, list_views
 from payouts.reconcile.ledger import views as ledger
 from payouts.reconcile.months import views as months
+from payouts.reconcile.overview import views as overview
 from payouts.reconcile.statements import views as statements
 
 
@@ -67,6 +67,7 @@ _RECONCILIATION = [
     path("ledger/lag/", ledger.change_lag, name="change_ledger_lag"),
     path("months/", months.months, name="months"),
     path("months/<month:first>/", months.months, name="months"),
+    path("months/<month:first>/journal.csv", months.journal_without_partner, name="journal_without_partner"),
     path(_MONTH, months.one_month, name="month"),
     path(f"{_MONTH}sign-off/", months.sign_off, name="sign_off"),
     path(f"{_MONTH}<slug:name>.csv", months.export, name="month_export"),

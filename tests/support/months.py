@@ -5,10 +5,16 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from uuid import uuid4
 
+import polars as pl
+
 from partners.models import Partner
 from payouts import models
 from payouts.base import clock
+from payouts.imports.frames import LEDGER_ROWS
+from payouts.models.ledger import FROM_THE_API
 from payouts.reconcile.coverage import calendar_of
+from payouts.reconcile.ledger.matching import match_ledger
+from payouts.reconcile.ledger.storing import pair_with_stored, store_entries
 from payouts.reconcile.lines import next_open_months
 from payouts.reconcile.months.figures import MonthFigures
 
@@ -64,6 +70,22 @@ def discrepancy(on, amount, **more):
     return models.Discrepancy.objects.create(day=day(on), amount=amount, **usual | more)
 
 
+def in_ledger(*entries):
+    """Each is a reference, a day, a type and an amount, and may have a currency."""
+    rows = [
+        {"row": row, "reference": reference, "day": day(on), "type": type_, "amount": Decimal(amount), "currency": code}
+        for row, (reference, on, type_, amount, code, *_) in enumerate((*each, "ZMW") for each in entries)
+    ]
+    store_entries(pair_with_stored(pl.DataFrame(rows, LEDGER_ROWS), FROM_THE_API).entries, FROM_THE_API)
+    match_ledger(everything=True)
+
+
+def mt940(opening, closing, *movements):
+    """Each movement is its day, its side and amount, and its reference."""
+    rows = [f":61:25{on}{on}{amount}NTRF{reference}" for on, amount, reference in movements]
+    return "\n".join([":20:1", ":25:12345", ":28C:1", f":60F:C25{opening}", *rows, f":62F:C25{closing}", "-"]).encode()
+
+
 def figures(person, path) -> MonthFigures:
     return person.get(path).context["figures"]
 
@@ -72,9 +94,9 @@ def sign(person, path, note=""):
     return person.submit(f"{path}sign-off/", seen=figures(person, path).fingerprint, note=note)
 
 
-def balance(person, path):
-    """The summary's balance, by item."""
-    return {row["Item"]: row["Amount"] for row in person.table(f"{path}summary.csv") if row["Section"] == "Balance"}
+def balance(person, path, section="Balance"):
+    """A section of the summary, by item."""
+    return {row["Item"]: row["Amount"] for row in person.table(f"{path}summary.csv") if row["Section"] == section}
 
 
 def notices(person, path):

@@ -12,7 +12,7 @@ from partners.models import Partner
 from payouts.alerts.incidents import payouts_of
 from payouts.models import Alert, Discrepancy, DiscrepancyOutcome, MatchSuggestion, Statement, StatementLine
 from payouts.models.fields import choices, label
-from payouts.policy.states import QUEUED_KINDS, DiscrepancyKind
+from payouts.policy.states import LEDGER_KINDS, QUEUED_KINDS, DiscrepancyKind
 from payouts.reconcile.discrepancies.forms import owner_choices
 from payouts.reconcile.discrepancies.queries import OPEN, PROPOSED, Discrepancies, days_covered, queued
 from payouts.ui.lists import Selection, choice_filter, day_filter, model_filter
@@ -43,7 +43,7 @@ class DiscrepancyFilter(django_filters.FilterSet):  # type: ignore[misc]
         empty_label=None,
     )
     kind = choice_filter("Kind", [(kind.value, label(kind)) for kind in QUEUED_KINDS])
-    partner = model_filter("Partner", Partner)
+    partner = model_filter("Partner", Partner, null_label="No partner")
     since = day_filter("From", field_name="day", lookup_expr="gte")
     until = day_filter("To", field_name="day", lookup_expr="lte")
     owner = choice_filter("Owner", owner_choices, field_name="owner__username", null_label="Nobody")
@@ -51,6 +51,9 @@ class DiscrepancyFilter(django_filters.FilterSet):  # type: ignore[misc]
         "Suggestion", [("yes", "Has one"), ("only", "Has only one"), ("no", "Has none")], method="by_suggested"
     )
     currency = django_filters.CharFilter(method="by_currency", label="Currency", widget=forms.HiddenInput)
+    side = choice_filter(
+        "Side", [("statement", "The partner's"), ("ledger", "The ledger")], method="by_side", widget=forms.HiddenInput
+    )
     statement = model_filter("Statement", Statement, method="by_statement", widget=forms.HiddenInput)
     alert = model_filter("Alert", Alert, method="by_alert", widget=forms.HiddenInput)
 
@@ -59,6 +62,9 @@ class DiscrepancyFilter(django_filters.FilterSet):  # type: ignore[misc]
 
     def by_currency(self, found: Discrepancies, name: str, currency: str) -> Discrepancies:
         return found.filter(currency=currency.upper())
+
+    def by_side(self, found: Discrepancies, name: str, side: str) -> Discrepancies:
+        return (found.filter if side == "ledger" else found.exclude)(kind__in=LEDGER_KINDS)
 
     def by_suggested(self, found: Discrepancies, name: str, which: str) -> Discrepancies:
         suggestions = MatchSuggestion.objects.filter(

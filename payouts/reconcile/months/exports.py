@@ -1,4 +1,4 @@
-"""A month's three CSV files, and the job that stores those of a signed-off month.
+"""A month's CSV files, and the job that stores those of a signed-off month.
 
 Each is read a page at a time, with no transaction held open.
 """
@@ -6,7 +6,9 @@ Each is read a page at a time, with no transaction held open.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from heapq import merge
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 from django.db.models import Case, F, OuterRef, Subquery, Sum, UUIDField, When
@@ -15,22 +17,23 @@ from partners.codes import in_decimals
 from payouts.base import clock
 from payouts.jobs.scheduler import Job
 from payouts.jobs.worklist import Worklist
-from payouts.models import SignOff, Statement, StatementLine
+from payouts.models import Posting, PostingKind, SignOff, Statement, StatementLine
 from payouts.models.fields import label
 from payouts.reconcile.locks import partner_lock
-from payouts.reconcile.months import panels, signing
+from payouts.reconcile.months import journal, panels, side_panels, signing
 from payouts.reconcile.months.balance import movement_of
 from payouts.reconcile.months.figures import Month, MonthFigures
 from payouts.store import db, files
 from payouts.tables.writing import csv_pieces
 from payouts.ui.lists import EXPORT_PAGE_SIZE, every_row
 
-TITLES = {"summary": "Summary", "open-items": "Open items", "lines": "Every line"}
+TITLES = {"summary": "Summary", "open-items": "Open items", "lines": "Every line", "journal": "Journal"}
 
 _SUMMARY = ["Partner", "Currency", "Month", "Section", "Item", "Count", "Amount", "Note"]
 _OPEN_ITEMS = [
     *("Item", "Kind", "Day", "Amount", "Currency", "Discrepancy", "Detail", "Outcome since", "Closed at (UTC)"),
-    *("Payout", "Metadata"),
+    *("Payout", "Metadata", "Owed at first", "Recovered by the cut-off", "Written off by the cut-off"),
+    *("Recovered since", "Written off since"),
 ]
 _LINES = [
     *("Statement", "Row", "Day", "Time (UTC)", "Late", "Kind", "Status", "Counted as", "Amount", "Fee"),
@@ -59,6 +62,7 @@ class MonthExports:
             "summary": (_SUMMARY, self._summary),
             "open-items": (_OPEN_ITEMS, self._open_items),
             "lines": (_LINES, self._lines),
+            "journal": (journal.HEADINGS, self._journal),
         }[name]
         return csv_pieces(headings, rows())
 
@@ -77,6 +81,7 @@ class MonthExports:
         for account, *edges in panels.stated_panel(month, balance).rows:
             for section, edge in zip(("Stated opening", "Stated closing"), edges, strict=True):
                 yield [section, account.value, None, edge.value, edge.note or edge.text]
+        yield from self._summary_of_sides()
         for days, paid, value in (gaps := panels.gaps_panel(month, figures)).rows:
             yield [gaps.title, days.value, paid.value, value.value, "Payouts that we paid then"]
         for kinds, _ in panels.open_panels(month, figures):
@@ -90,27 +95,65 @@ class MonthExports:
         else:
             yield ["Sign-off", "Not signed off", None, None, "These figures may still change"]
 
+    def _summary_of_sides(self) -> Rows:
+        month, figures = self.month, self.figures
+        if not (figures.sides and figures.postings):
+            return
+        for side, *cells in side_panels.sides_panel(month, figures).rows:
+            items = ("Charged", "Refunded") if side.value == "Ledger" else ("Paid", "Returned")
+            for item, (number, value) in zip(items, (cells[:2], cells[2:]), strict=True):
+                currency = value.text.rpartition(" ")[2]
+                yield [
+                    side.value,
+                    item,
+                    number.value,
+                    value.value,
+                    None if currency == month.currency else f"In {currency}",
+                ]
+        for panel in side_panels.difference_panels(month, figures):
+            yield from ([panel.title, item.value, None, value.value, None] for item, value in panel.rows)
+        for kind, owed, *values in side_panels.postings_panel(figures.postings, month.currency).rows:
+            for section, value in zip(("Recovered", "Written off"), values, strict=True):
+                if owed.value and value.value:
+                    yield [section, kind.value, None, value.value, f"Owed {owed.text.lower()}"]
+
+    def _journal(self) -> Rows:
+        month, ids = self.month, self.figures.postings.ids if self.figures.postings else []
+        entries = merge(
+            journal.fee_entries(month),
+            journal.posting_entries(Posting.objects.filter(id__in=ids)),
+            key=attrgetter("day"),
+        )
+        return journal.journal_rows(entries, "-".join(month.key), month.first)
+
     def _open_items(self) -> Rows:
         month, cut_off, currency = self.month, self.figures.cut_off, self.month.currency
         as_of = self.sign_off.signed_at if self.sign_off else clock.now()
-        fields = ["kind", "amount", "detail", "outcome", "closed_at", "its_payout"]
+        posted = {
+            f"{kind}_{side}": signing.posted_sum(as_of, kind=kind, **{f"day__{side}": month.after})
+            for side in ("lt", "gte")
+            for kind in PostingKind
+        }
+        fields = ["kind", "left", "detail", "outcome", "closed_at", "its_payout", "owed", *posted]
         its_line = StatementLine.objects.filter(statement=OuterRef("statement"), number=OuterRef("line_number"))
         matched_since = When(payout=None, closed_at__lte=as_of, then=Subquery(its_line.values("payout")))
         discrepancies = signing.discrepancies_open(month, cut_off, as_of).annotate(
-            its_payout=Case(matched_since, default=F("payout"), output_field=UUIDField())
+            its_payout=Case(matched_since, default=F("payout"), output_field=UUIDField()), **posted
         )
         for each, payout in _with_payouts(every_row(discrepancies, signing.OLDEST_FIRST, *fields), "its_payout"):
             is_closed = each["closed_at"] is not None and each["closed_at"] <= as_of
             yield [
-                *("Discrepancy", label(each["kind"]), each["day"], in_decimals(each["amount"], currency), currency),
+                *("Discrepancy", label(each["kind"]), each["day"], in_decimals(each["left"], currency), currency),
                 *(each["id"], each["detail"]),
                 *((label(each["outcome"]), each["closed_at"]) if is_closed else (None, None)),
                 *payout,
+                *(in_decimals(each[name], currency) for name in ("owed", *posted)),
             ]
         undecided = signing.payouts_undecided(month, cut_off, self.figures.zone)
         for each, payout in _with_payouts(one._asdict() for one in undecided):
             value = in_decimals(each["amount"], currency)
-            yield ["Payout", label(each["state"]), each["day"], value, currency, None, None, None, None, *payout]
+            row = ["Payout", label(each["state"]), each["day"], value, currency, None, None, None, None, *payout]
+            yield row + [None] * (len(_OPEN_ITEMS) - len(row))
 
     def _lines(self) -> Rows:
         month, currency = self.month, self.month.currency

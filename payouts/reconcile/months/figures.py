@@ -93,6 +93,17 @@ class Subtotal(Struct):
         self.amount += amount
 
 
+class Flow(Struct):
+    """Payouts' money by one side: paid or charged, and returned or refunded. Both are above zero."""
+
+    out: Subtotal
+    back: Subtotal
+
+    @property
+    def net(self) -> Decimal:
+        return self.out.amount - self.back.amount
+
+
 class StatedBalance(Struct):
     """A balance, by a statement."""
 
@@ -131,6 +142,12 @@ class MonthBalance(Struct):
         if self.opening is None:
             return None
         return self.opening + sum(each.amount for each in self.moved.values()) + self.already_in_opening + self.revised
+
+    @property
+    def flow(self) -> Flow:
+        out = [self.moved[each] for each in (MovementKind.PAYOUTS, MovementKind.BATCHES)]
+        paid = Subtotal(sum(each.count for each in out), -sum((each.amount for each in out), Decimal()))
+        return Flow(paid, self.moved[MovementKind.RETURNS])
 
     @property
     def stated_opening(self) -> Decimal | None:
@@ -200,6 +217,67 @@ class OpenItems(Struct):
         return sum(each.total.count for each in self.kinds)
 
 
+class Cause(StrEnum):
+    """Of a difference between our records and another side, in the order in which they are told."""
+
+    SENT_IN_ANOTHER_MONTH = "sent_in_another_month"
+    SHOWN_IN_ANOTHER_MONTH = "shown_in_another_month"
+    LATE_LINES = "late_lines"
+    MADE_IN_ANOTHER_MONTH = "made_in_another_month"
+    PAID_IN_OTHER_CURRENCY = "paid_in_other_currency"
+    PAID_FROM_OTHER_CURRENCY = "paid_from_other_currency"
+    UNKNOWN_LINES = "unknown_lines"
+    OPEN_FINDINGS = "open_findings"
+    CLOSED_FINDINGS = "closed_findings"
+    WAITING = "waiting"
+    NOT_ENDED = "not_ended"
+    NO_STATEMENT = "no_statement"
+    NO_LEDGER = "no_ledger"
+    UNEXPLAINED = "unexplained"
+
+
+class LedgerSide(Struct):
+    flows: dict[str, Flow]  # by the ledger's currency
+    days_uncovered: int
+    causes: dict[Cause, Decimal] | None  # None where there is nothing to compare
+
+
+class MonthSides(Struct):
+    """Our records' net amount and the causes add up to the other side's."""
+
+    ours: Flow
+    causes: dict[Cause, Decimal]  # of the difference to the statements
+    ledger: LedgerSide | None  # None in an installation that has none
+
+
+class Debt(StrEnum):
+    """What a recovery or a write-off settles."""
+
+    BY_PARTNER = "by_partner"
+    FEES = "fees"
+    CREDIT = "credit"
+    BY_CUSTOMER = "by_customer"
+    TO_CUSTOMER = "to_customer"
+    TO_PARTNER = "to_partner"
+
+    @property
+    def is_ours(self) -> bool:
+        return self in (Debt.TO_CUSTOMER, Debt.TO_PARTNER)
+
+
+class PostedKind(Struct):
+    kind: str  # of finding
+    debt: Debt
+    recovered: Decimal
+    written_off: Decimal
+
+
+class MonthPostings(Struct):
+    kinds: list[PostedKind]
+    ids: list[int]
+    late: int  # how many are dated before the month
+
+
 class MonthFigures(Struct):
     zone: str
     cut_off: datetime
@@ -207,6 +285,9 @@ class MonthFigures(Struct):
     gaps: list[UncoveredDays]
     discrepancies: OpenItems
     payouts: OpenItems
+    # An earlier version's sign-off has neither.
+    sides: MonthSides | None = None
+    postings: MonthPostings | None = None
 
     @classmethod
     def of(cls, sign_off: SignOff) -> "MonthFigures":

@@ -102,7 +102,11 @@ def gaps_panel(month: Month, figures: MonthFigures) -> Panel:
 def open_panels(month: Month, figures: MonthFigures) -> list[tuple[Panel, Panel]]:
     """The totals of each sort of open item, and its oldest."""
     sorts = [
-        ("Discrepancies open at the cut-off", "About this month or an earlier one.", figures.discrepancies),
+        (
+            "Discrepancies open at the cut-off",
+            "About this month or an earlier one, at what was still open then.",
+            figures.discrepancies,
+        ),
         ("Payouts pending or unsure at the cut-off", "We did not yet know how they had ended.", figures.payouts),
     ]
     return [

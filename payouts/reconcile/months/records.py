@@ -11,7 +11,7 @@ from django.db.models import Min
 
 from partners.models import Partner
 from payouts.base.calendar import DAY, next_month, start_of
-from payouts.models import LineSum, SignOff, StatementSection
+from payouts.models import LineSum, Posting, SignOff, StatementSection
 from payouts.reconcile.coverage import calendar_of
 from payouts.reconcile.months.figures import Month, StatedBalance
 
@@ -58,18 +58,21 @@ class MonthRecords:
     covered_since: datetime | None = None
     oldest_line: date | None = None
     first_month: date | None = None  # that holds a line
+    oldest_posting: date | None = None
+
+    @property
+    def opens_with(self) -> date | None:
+        """The first month on a statement or, in a currency that only the ledger has, the first with a posting."""
+        if self.first_month:
+            return self.first_month
+        since = self.covered_since
+        day = calendar_of(self.month.partner).day_of(since) if since else self.oldest_posting
+        return day and day.replace(day=1)
 
     @property
     def due(self) -> date | None:
-        """The next to sign off: the month after the last sign-off before this one, or else the first on a statement.
-
-        So statements that are older than the first sign-off have months of their own, which hold up no later one.
-        """
-        if self.signed_before:
-            return next_month(self.signed_before.month)
-        if self.first_month is None and self.covered_since:
-            return calendar_of(self.month.partner).day_of(self.covered_since).replace(day=1)
-        return self.first_month
+        """The next to sign off. Statements older than the first sign-off have months that hold up no later one."""
+        return next_month(self.signed_before.month) if self.signed_before else self.opens_with
 
 
 def records_of(month: Month) -> MonthRecords:
@@ -78,7 +81,7 @@ def records_of(month: Month) -> MonthRecords:
 
 
 def read_records(first: date, partners: Sequence[Partner], more: Iterable[PartnerAndCurrency]) -> list[MonthRecords]:
-    """Of each partner and currency that has ever had a statement or a sign-off, and of `more`."""
+    """Of each partner and currency that has ever had a statement, a posting or a sign-off, and of `more`."""
     by_slug, after = {each.slug: each for each in partners}, next_month(first)
     found = defaultdict[PartnerAndCurrency, dict[str, Any]](dict)
     counted = {"statement__partner__in": partners, "statement__counts": True}
@@ -93,6 +96,9 @@ def read_records(first: date, partners: Sequence[Partner], more: Iterable[Partne
     oldest = LineSum.objects.filter(**counted).values_list(*KEY).annotate(Min("day"), Min("month"))
     for slug, currency, day, month in oldest:
         found[slug, currency] |= {"oldest_line": day, "first_month": month}
+    posted = Posting.objects.filter(finding__partner__in=partners).values_list("finding__partner", "finding__currency")
+    for slug, currency, day in posted.annotate(Min("day")):
+        found[slug, currency]["oldest_posting"] = day
     near = sections.filter(since__lte=start_of(after + 2 * DAY), until__gte=start_of(first - 2 * DAY))  # in any zone
     for slug, currency, *fields in near.exclude(opening=None, closing=None).values_list(*KEY, *StatedSection._fields):
         found[slug, currency].setdefault("sections", []).append(StatedSection(*fields))

@@ -11,23 +11,26 @@ from uuid import UUID
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models import Count, DecimalField, F, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models.functions import Abs, Coalesce
 from django.urls import reverse
 
 from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.base.calendar import DAY
 from payouts.jobs.scheduler import Job
-from payouts.models import Discrepancy, DiscrepancyOutcome, Payout, SignOff
+from payouts.models import DiscrepancyOutcome, Payout, Posting, SignOff
 from payouts.models.uploads import BUSY
 from payouts.policy.facts import NotAllowedError
-from payouts.policy.states import State
+from payouts.policy.states import DiscrepancyKind, State
 from payouts.reconcile import coverage, locks
 from payouts.reconcile.coverage import Gap, gaps_in
 from payouts.reconcile.discrepancies.queries import counted_discrepancies
 from payouts.reconcile.months.balance import balances_of
 from payouts.reconcile.months.figures import Month, MonthFigures, OpenItem, OpenItems, OpenKind, Subtotal, UncoveredDays
+from payouts.reconcile.months.posted import postings_of, summed_postings
 from payouts.reconcile.months.records import MonthRecords, records_of
+from payouts.reconcile.months.sides import sides_of
 from payouts.sla.reading import SumsReader, read_sums
 from payouts.store import db
 
@@ -84,13 +87,16 @@ def figures_of(records: MonthRecords, reader: SumsReader) -> MonthFigures:
     month = records.month
     zone, cut_off = month.partner.statement_zone.key, month.cut_off
     covered = coverage.covered_spans(month.partner.slug).get(month.currency, [])
+    (balance,), gaps = balances_of([records]), gaps_in(reader, month.partner, month.currency, month.days, covered)
     return MonthFigures(
         zone=zone,
         cut_off=cut_off,
-        balance=balances_of([records])[0],
-        gaps=_uncovered_runs(gaps_in(reader, month.partner, month.currency, month.days, covered)),
+        balance=balance,
+        gaps=_uncovered_runs(gaps),
         discrepancies=_summed_discrepancies(discrepancies_open(month, cut_off, reader.now)),
         payouts=_summed_payouts(month, cut_off, zone),
+        sides=sides_of(month, balance, sum((gap.value for gap in gaps), Decimal()), reader),
+        postings=summed_postings(postings_of(records), month.first),
     )
 
 
@@ -136,17 +142,29 @@ def sign_off(month: Month, *, by: User, seen: str, note: str) -> None:
     Job.PROCESS_STATEMENTS.request()  # to freeze its exports, which takes the lock
 
 
-def discrepancies_open(month: Month, cut_off: datetime, as_of: datetime) -> QuerySet[Discrepancy]:
-    """A statement comes after its month, so most are opened after the cut-off. One of those that went away by itself,
-    as when a wrong statement is withdrawn, never held."""
+def discrepancies_open(month: Month, cut_off: datetime, as_of: datetime) -> QuerySet[Any]:
+    """Each has what was `left` of it at the cut-off, by the days of its postings.
+
+    A statement comes after its month, so most are opened after the cut-off. One of those that went away by itself,
+    as when a wrong statement is withdrawn, never held.
+    """
     never_held = Q(outcome=DiscrepancyOutcome.CLEARED, opened_at__gte=cut_off, closed_at__lte=as_of)
-    return counted_discrepancies().filter(
+    found = counted_discrepancies().filter(
         Q(closed_at=None) | (Q(closed_at__gte=cut_off) & ~never_held),
         partner=month.partner,
         currency=month.currency,
         day__lt=month.after,
         opened_at__lte=as_of,
     )
+    found = found.exclude(kind=DiscrepancyKind.FEE_UNDERCHARGED)  # it is shown, and was never open
+    found = found.annotate(owed=Coalesce(Abs("loss"), "amount", output_field=DecimalField()))
+    return found.annotate(left=F("owed") - posted_sum(as_of, day__lt=month.after)).filter(Q(left__gt=0) | Q(owed=0))
+
+
+def posted_sum(as_of: datetime, **lookups: object) -> Coalesce:
+    """Of each discrepancy's postings that fit, and were known by then."""
+    postings = Posting.objects.filter(finding=OuterRef("id"), posted_at__lte=as_of, **lookups).values("finding")
+    return Coalesce(Subquery(postings.annotate(total=Sum("amount")).values("total")), 0, output_field=DecimalField())
 
 
 def payouts_undecided(month: Month, cut_off: datetime, zone: str) -> list[UndecidedPayout]:
@@ -163,9 +181,9 @@ def _uncovered_runs(gaps: Sequence[Gap]) -> list[UncoveredDays]:
     return runs
 
 
-def _summed_discrepancies(discrepancies: QuerySet[Discrepancy]) -> OpenItems:
-    kinds = discrepancies.values_list("kind").annotate(Count("id"), Sum("amount"), Count("closed_at")).order_by("kind")
-    oldest = discrepancies.order_by(*OLDEST_FIRST).values_list("id", "kind", "payout__reference", "day", "amount")
+def _summed_discrepancies(discrepancies: QuerySet[Any]) -> OpenItems:
+    kinds = discrepancies.values_list("kind").annotate(Count("id"), Sum("left"), Count("closed_at")).order_by("kind")
+    oldest = discrepancies.order_by(*OLDEST_FIRST).values_list("id", "kind", "payout__reference", "day", "left")
     return OpenItems(
         [OpenKind(kind, Subtotal(count, amount), closed) for kind, count, amount, closed in kinds],
         [

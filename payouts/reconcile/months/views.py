@@ -17,17 +17,18 @@ from payouts.base.calendar import DAY, next_month, previous_month
 from payouts.models import SignOff
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.coverage import currencies_sent
-from payouts.reconcile.months import panels, signing
+from payouts.reconcile.months import journal, panels, side_panels, signing
 from payouts.reconcile.months.balance import balances_of
 from payouts.reconcile.months.exports import TITLES, MonthExports
 from payouts.reconcile.months.figures import Month, MonthBalance, MonthFigures
 from payouts.reconcile.months.panels import money, month_notices
+from payouts.reconcile.months.posted import postings_without_partner, summed_postings
 from payouts.reconcile.months.records import MonthRecords, read_records, records_of
 from payouts.sla.reading import SumsReader, read_sums
 from payouts.store import files
-from payouts.tables.writing import CSV, as_download
+from payouts.tables.writing import CSV, as_download, csv_response
 from payouts.ui.access import needs, user_of
-from payouts.ui.panels import Cell
+from payouts.ui.panels import Cell, Panel
 
 MAX_NOTE_CHARACTERS = 2000
 
@@ -63,7 +64,8 @@ def months(request: HttpRequest, first: date | None = None) -> HttpResponse:
         current = reader.calendar.day_of(reader.now).replace(day=1)
         first = first or previous_month(current)
         rows = _month_rows(first, reader)
-    context = {"first": first, "rows": rows, "previous": previous_month(first)}
+        unowned = _without_partner(first)
+    context = {"first": first, "rows": rows, "previous": previous_month(first), "without_partner": unowned}
     return render(request, "reconcile/months/list.html", context | {"next": first < current and next_month(first)})
 
 
@@ -96,6 +98,8 @@ def export(request: HttpRequest, slug: str, currency: str, first: date, name: st
     if (signed := records.sign_off) is None:
         pieces: Iterator[str | bytes] = MonthExports(month, figures, None).pieces(name)
     elif signed.files:
+        if name not in signed.files:
+            raise Http404
         pieces = files.parts_of(signed.files[name])
     else:
         messages.warning(request, "This month's files are still being made. Try again in a moment.")
@@ -103,6 +107,23 @@ def export(request: HttpRequest, slug: str, currency: str, first: date, name: st
     audit.record(user_of(request), "export.made", f"Month end: {slug} {currency} {first:%Y-%m} {name}")
     file_name = f"{slug}-{currency}-{first:%Y-%m}-{name}{'' if signed else '-draft'}.csv"
     return StreamingHttpResponse(pieces, CSV, headers=as_download(file_name))
+
+
+@needs("view_account")
+def journal_without_partner(request: HttpRequest, first: date) -> HttpResponseBase:
+    audit.record(user_of(request), "export.made", f"Month end: no partner {first:%Y-%m} journal")
+    rows = journal.journal_rows(journal.posting_entries(postings_without_partner(first)), "ledger", first)
+    return csv_response(f"no-partner-{first:%Y-%m}-journal.csv", journal.HEADINGS, rows)
+
+
+def _without_partner(first: date) -> list[Panel]:
+    """One for each currency."""
+    postings = postings_without_partner(first)
+    currencies = postings.values_list("finding__currency", flat=True).distinct().order_by("finding__currency")
+    return [
+        side_panels.postings_panel(summed_postings(postings.filter(finding__currency=each), first), each)
+        for each in currencies
+    ]
 
 
 def _month(slug: str, currency: str, first: date) -> Month:
@@ -133,14 +154,22 @@ def _page(request: HttpRequest, month: Month, form: SignOffForm) -> HttpResponse
         "panels": [
             (panels.balance_panel(month, balance), None),
             (panels.stated_panel(month, balance), None),
+            *((panel, None) for panel in _side_panels(month, figures)),
             (panels.gaps_panel(month, figures), None),
             *panels.open_panels(month, figures),
         ],
-        "exports": TITLES,
+        "exports": {name: title for name, title in TITLES.items() if name in ((signed and signed.files) or TITLES)},
         "previous": month._replace(first=previous_month(month.first)),
         "next": has_ended and month._replace(first=month.after),
     }
     return render(request, "reconcile/months/month.html", context)
+
+
+def _side_panels(month: Month, figures: MonthFigures) -> Iterator[Panel]:
+    if figures.sides and figures.postings:
+        yield side_panels.sides_panel(month, figures)
+        yield from side_panels.difference_panels(month, figures)
+        yield side_panels.postings_panel(figures.postings, month.currency)
 
 
 def _month_rows(first: date, reader: SumsReader) -> list[MonthRow]:

@@ -36,7 +36,7 @@ WHO_MAY = {
     **dict.fromkeys(["compare", "partner_sla", "report", "freeze_report", "frozen_report"], MANAGERS),
     **dict.fromkeys(["discrepancies", "discrepancy", "export_discrepancies"], ROLES),
     **dict.fromkeys(["reconciliation", "statements", "statement", "statement_file", "mappings"], STAFF),
-    **dict.fromkeys(["months", "month", "month_export"], STAFF),
+    **dict.fromkeys(["months", "month", "month_export", "journal_without_partner"], STAFF),
     **dict.fromkeys(["upload_statement", "withdraw_statement", "read_statement_again", "map_statement"], RECONCILERS),
     **dict.fromkeys(["confirm_statement", "cancel_statement", "statement_withdrawal", "edit_mapping"], RECONCILERS),
     **dict.fromkeys(["imports", "import", "import_file", "import_bad_rows"], STAFF),

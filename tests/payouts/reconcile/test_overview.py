@@ -4,7 +4,7 @@ import pytest
 
 from payouts import models
 from payouts.base import clock
-from tests.support.months import day, discrepancy, line, moment, stored
+from tests.support.months import day, discrepancy, in_ledger, line, moment, stored
 from tests.support.sla import PAID, UGANDA, failed, many, panel, report, transfer
 
 PAGE, MARCH = "/reconciliation/", {"period": "2025-03"}
@@ -96,6 +96,48 @@ def test_a_day_is_not_late_until_the_lag_has_passed_since_its_end(desk, finance,
         monkeypatch.setattr(clock, "now", lambda now=now: now)
         assert finance.table(PAGE, csv="partners", **MARCH)[0]["Days with no statement"] == late
     assert [row["Statement"] for row in by_day(finance).values()][6:] == ["Whole day", "None", *2 * ["Not due yet"]]
+
+
+def test_each_day_says_whether_the_three_sides_agree(desk, finance, monkeypatch):
+    stored("03-01", "03-06"), stored("03-07", "04-01")
+    report(desk, *(transfer(moment(f"03-0{n}T12:00"), PAID, reference=f"p{n}", amount="10") for n in range(2, 8)))
+    discrepancy("03-04", 1), discrepancy("03-05", 2), discrepancy("03-02", 4, kind="sla_credit")
+    assert (
+        "ledger"
+        not in str([each.headings + list(each.values) for each in finance.get(PAGE, MARCH).context["panels"]]).lower()
+    )
+    assert [by_day(finance)[each]["Result"] for each in ("03-02", "03-04")] == ["Statement agrees", "Statement differs"]
+
+    charges = [(f"p{n}", f"03-0{n}", "charge", 1, "GBP") for n in range(2, 8)]
+    refunds = [(f"p{n}", f"03-0{n}", "refund", 1, "GBP") for n in (3, 5)]
+    in_ledger(*charges, *refunds, ("never-sent", "03-07", "charge", 3, "GBP"))
+    monkeypatch.setattr(clock, "now", lambda: moment("03-12T12:00"))
+    days = {row["Day"][8:]: list(row.values())[1:] for row in finance.table(PAGE, csv="sides", **MARCH)}
+    assert [days[f"0{n}"] for n in range(2, 10)] == [
+        ["All three agree", "Agrees", "Agrees", "0"],
+        ["Ledger differs", "Agrees", "1 discrepancy", "0"],
+        ["Statement differs", "1 discrepancy", "Agrees", "0"],
+        ["Statement and ledger differ", "1 discrepancy", "1 discrepancy", "0"],
+        ["No statement, and we paid", "No statement, and we paid", "Agrees", "0"],
+        ["Ledger differs", "Agrees", "1 discrepancy", "1"],
+        ["No ledger for this day", "Agrees", "No ledger for this day", "0"],
+        ["Ledger not due yet", "Agrees", "Not due yet", "0"],
+    ]
+    own = by_day(finance)  # the pounds are neither added to the kwacha, nor an account at the partner
+    assert [own[each][name] for each in ("03-05", "03-07") for name in ("Open", "Value open", "Result")] == [
+        *("2", "2.00", "Statement and ledger differ", "0", "0.00", "All three agree")
+    ]
+    shown = [
+        (row["Partner"], row["Currency"], row["Value open"]) for row in finance.table(PAGE, csv="partners", **MARCH)
+    ]
+    assert shown == [("main", "ZMW", "3.00"), ("No partner", "GBP", "3.00")]
+
+    def kinds_behind(cell):
+        return [each.kind for each in finance.get(cell.link).context["page"].rows]
+
+    rows = {row[0].value.day: row for row in panel(finance, PAGE, "sides", currency="ZMW", **MARCH).rows}
+    assert list(map(kinds_behind, rows[5][2:4])) == [["unknown_line"], ["refunded_but_paid"]]
+    assert kinds_behind(panel(finance, PAGE, "partners", **MARCH).rows[1][4]) == ["charged_not_sent"]
 
 
 def test_a_name_stays_text_and_an_amount_is_never_rounded(desk, finance):

@@ -86,7 +86,17 @@ KEYS = {
         "name columns headings signs fees date_order decimal_mark in_minor_units zone currency meanings ignored "
         "fee_phrases fees_come_back credits_are_targets preset is_saved remarks"
     ),
-    "signoff.figures": "zone cut_off balance gaps discrepancies payouts",
+    "signoff.figures": "zone cut_off balance gaps discrepancies payouts sides postings",
+    "signoff.figures.sides": "ours causes ledger",
+    "signoff.figures.sides.ledger": "flows days_uncovered causes",
+    "signoff.figures.sides.ours": "out back",
+    "signoff.figures.sides.ours.out": "count amount",
+    "signoff.figures.sides.ours.back": "count amount",
+    "signoff.figures.sides.ledger.flows": "out back",
+    "signoff.figures.sides.ledger.flows.out": "count amount",
+    "signoff.figures.sides.ledger.flows.back": "count amount",
+    "signoff.figures.postings": "kinds ids late",
+    "signoff.figures.postings.kinds": "kind debt recovered written_off",
     "signoff.figures.balance": (
         "opening carried_from moved late already_in_opening revised accounts statements counted_from moved_since "
         "began_on reclassified next_opening"

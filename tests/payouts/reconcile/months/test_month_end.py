@@ -29,6 +29,7 @@ from tests.support.months import (
     figures,
     line,
     moment,
+    mt940,
     notices,
     sign,
     stored,
@@ -36,7 +37,7 @@ from tests.support.months import (
 from tests.support.sla import ACCEPTED, PAID, UGANDA, panel, report, transfer
 from tests.support.statements import import_file
 
-EXPORTS = ("summary", "open-items", "lines")
+EXPORTS = ("summary", "open-items", "lines", "journal")
 
 
 @pytest.fixture
@@ -157,6 +158,7 @@ def test_a_line_that_another_formats_replaces_is_counted_once(finance, is_signed
     shown = balance(finance, path := APRIL if is_signed else MARCH)
     assert (shown["Payouts"], shown["Fees"], tie(finance, path)) == ("-100.00", "-2.00", "Ties")
     assert sum(Decimal(row["Balance moved by"]) for row in finance.table(f"{path}lines.csv")) == -102
+    assert [row["Debit"] for row in finance.table(f"{path}journal.csv")] == ["2.00", ""]
     assert ("replaced a batch or line" in finance.get(path).text) is is_signed
 
 
@@ -219,12 +221,6 @@ def test_whatever_order_statements_and_sign_offs_come_in_the_open_month_ties_onc
                 sign(finance, path, "So far")
     assert models.SignOff.objects.exists()
     assert (tie(finance, MAY), figures(finance, MAY).balance.closing) == ("Ties", held)
-
-
-def mt940(opening, closing, *movements):
-    """Each movement is its day, its side and amount, and its reference."""
-    rows = [f":61:25{on}{on}{amount}NTRF{reference}" for on, amount, reference in movements]
-    return "\n".join([":20:1", ":25:12345", ":28C:1", f":60F:C25{opening}", *rows, f":62F:C25{closing}", "-"]).encode()
 
 
 def test_imported_statements_tie_and_a_return_that_comes_after_the_sign_off_goes_into_the_next_month(desk, finance):
@@ -443,4 +439,7 @@ def test_a_signed_off_line_that_is_recorded_as_a_fee_is_corrected_in_the_next_op
     assert "recorded as something else" in notices(finance, APRIL)
     rows = [(row["Day"], row["Counted as"], row["Balance moved by"]) for row in finance.table(f"{APRIL}lines.csv")]
     assert rows == [("2025-03-05", "Fees", "-100.00"), ("2025-03-05", "Payouts", "100.00")]
+    fee, _ = finance.table(f"{APRIL}journal.csv")
+    assert (fee["Date"], fee["Debit"], fee["Description"]) == ("2025-04-01", "100.00", "Fees (of 5 Mar 2025)")
+    assert finance.table(f"{MARCH}journal.csv") == []
     assert (balance(finance, MARCH)["Payouts"], notices(finance, MAY)) == ("-100.00", "")
