@@ -75,7 +75,7 @@ class HistoryReader(ImportReader):
         for field in (field for field in self.dates if field in frame):
             is_needed = frame["created_at"].is_null() if "created_at" in frame else True
             chunk.check_dates(field, is_needed if field == "sent_at" else False)
-        read = {
+        read: dict[str, pl.Series | pl.Expr] = {
             "row": frame["row"],
             **{field: chunk.identifiers(field) for field in ("reference", "transfer", "receipt") if field in frame},
             "amount": amounts["value"],
@@ -87,7 +87,7 @@ class HistoryReader(ImportReader):
             **self._recipients(chunk),
             **self._objects(chunk),
         }
-        return pl.select(**read)
+        return frame.select(**read)
 
     def judge(self, rows: pl.DataFrame) -> pl.DataFrame:
         transfer = pl.coalesce("transfer", "reference") if "transfer" in rows else pl.col("reference")

@@ -69,7 +69,7 @@ class LedgerReader(ImportReader):
 
     def __init__(self, upload: Import, table: Table, layout: ImportLayout) -> None:
         super().__init__(upload, table, layout)
-        self._amounts = [field for field in ("debit", "credit") if field in layout.columns] or ["amount"]
+        self._amounts: list[str] = [field for field in _SIDES if field in layout.columns] or ["amount"]
         self._latest = (clock.now() + MAX_POSTDATED).date()
         self._signs = Counter[tuple[int | None, int]]()  # of the rows, by side and by the amount's sign
         self._charges = 0  # their direction, or 0 where only the type says
@@ -87,7 +87,7 @@ class LedgerReader(ImportReader):
             types = self.known_meanings(chunk, "type", "charge or refund")
             if amounts == ["amount"] and "side" not in frame and not self.layout.charges_are:
                 chunk.refuse("type", frame["type"].is_null(), "gives no type. Use charge or refund.")
-        read = {
+        read: dict[str, pl.Series | pl.Expr] = {
             "row": frame["row"],
             "reference": self._references(chunk),
             **self._money(chunk, types),
@@ -100,7 +100,7 @@ class LedgerReader(ImportReader):
                 else pl.lit(None, pl.String)
             ),
         }
-        return pl.select(**read)
+        return frame.select(**read)
 
     def judge(self, rows: pl.DataFrame) -> pl.DataFrame:
         rows = rows.rename({"date": "at", "date day": "day"})
@@ -230,7 +230,7 @@ class LedgerReader(ImportReader):
     def _with_directions(self, rows: pl.DataFrame) -> pl.DataFrame:
         """A minus on a side reverses, unless the export writes one on all of that side. Some mark only DR, or CR."""
         marked = {side for side, _ in self._signs if side}
-        unmarked = -marked.pop() if len(marked) == 1 and "type" not in self.layout.columns else None
+        unmarked = -marked.pop() if len(marked) == 1 else None
         always_minus = [side for side in _SIDES.values() if not self._signs[side, 1] and side != unmarked]
         side = pl.col("side").fill_null(unmarked) if unmarked else pl.col("side")
         is_storno = ((pl.col("sign") < 0) & ~side.is_in(always_minus)).fill_null(False)
@@ -246,8 +246,9 @@ class LedgerReader(ImportReader):
             return self._infer_from_signs(seen)
         for direction in _SIDES.values():
             if seen["typed"]:
-                agrees = seen[f"charge {direction}"] + seen[f"refund {-direction}"]
-                is_shown = agrees > seen[f"charge {-direction}"] + seen[f"refund {direction}"]
+                charges = seen[f"charge {direction}"] - seen[f"charge {-direction}"]
+                refunds = seen[f"refund {-direction}"] - seen[f"refund {direction}"]
+                is_shown = min(charges, refunds) >= 0 and charges + refunds > 0  # more are made than are reversed
             else:  # there are more charges than refunds, and a refund follows its charge
                 is_more = seen[f"rows {direction}"] > seen[f"rows {-direction}"]
                 is_shown = is_more and seen[f"follows {direction}"] > 0 and not seen[f"precedes {direction}"]

@@ -50,7 +50,7 @@ def read_import(upload: Import, pieces: Pieces, size: int, progress: StageReport
     kind, own = ImportKind(upload.kind), upload.mapping
     saved = [ImportLayout.from_settings(own)] if own else saved_layouts(kind)
     table, layout = _open(kind, reported, saved)
-    upload.mapping = layout.settings() if layout.is_saved else None
+    upload.mapping = layout.settings()  # so that it is imported as it was previewed
     progress.begin("Reading", until=READ_AT)
     reader = READERS[kind](upload, table, layout)
     reader.read(progress)

@@ -60,6 +60,10 @@ EXPORTS = {
         "A,5 DR,; B,7 DR,; C,9DR,; A,5 CR,; B,7 CR,Reversal; A,5 DR,Reversal; D,1 Dr,",
     ),
     "only CR is marked": ("reference,amount,description", "A,5,; B,7,; C,9,; A,5 CR,; B,7 CR,Storno; A,5,Storno; D,1,"),
+    "only CR is marked, with types": (
+        "reference,amount,type",
+        "A,5,charge; B,7,charge; C,9,charge; A,5 CR,refund; B,7 CR,charge; A,5,refund; D,1,charge",
+    ),
     "a column of sides": ("reference,amount,side", "A,5,C; B,7,C; C,9,C; A,5,D; B,-7,C; A,-5,D; D,1,C"),
     "sides as types": (
         "reference,amount,type",
@@ -94,6 +98,13 @@ def test_a_negative_refund_is_a_refund_only_where_it_has_nothing_to_reverse():
     ("headings", "rows", "question", "side", "answered"),
     [
         ("reference,debit,credit", "A,5,; B,7,", "which entries are charges", "credit", "A refund 5; B refund 7"),
+        (
+            "reference,debit,credit,type",
+            "A,5,,charge; B,7,,charge; A,5,,refund",
+            "which entries",
+            "type",
+            "A charge 5; B charge 7; A refund 5",
+        ),
         ("reference,debit,credit", "A,,5; A,5,; B,7,", "which entries", "debit", "A refund 5; A charge 5; B charge 7"),
         (
             *("reference,amount,type", "A,-5,charge; B,-7,charge; C,-9,charge", "Most charges have a minus"),
