@@ -34,6 +34,7 @@ class _ExportRow(msgspec.Struct, gc=False):
     status: Verdict
     sent_at: datetime
     finished_at: datetime | None
+    is_timed: bool
     receipt: str
     error: ErrorCode | None
     error_text: str
@@ -77,7 +78,7 @@ class ExportedPayout(NamedTuple):
         transfers: dict[tuple[str, str], HistoryTransfer] = {}
         for each in self.rows:
             told = (each.status, each.sent_at, each.finished_at, each.receipt, each.error, each.error_text)
-            rows, account = (HistoryRow(load, each.row, *told),), each.account
+            rows, account = (HistoryRow(load, each.row, *told, each.is_timed),), each.account
             if earlier := transfers.get(key := (each.partner, each.transfer)):
                 rows, account = (*earlier.rows, *rows), earlier.account or account  # type: ignore[assignment]
             transfers[key] = HistoryTransfer(*key, account, rows)
@@ -110,6 +111,7 @@ def _prepared(chunk: pl.DataFrame) -> pl.DataFrame:
     went_wrong = pl.col("status").is_in([Verdict.FAILED, Verdict.UNKNOWN])
     return chunk.with_columns(
         pl.col(_TEXTS).fill_null(""),
+        pl.col("is_timed").fill_null(True),
         pl.col("status").replace("pending", Verdict.ACCEPTED.value),
         error=pl.coalesce("error", pl.when(went_wrong).then(pl.lit(ErrorCode.UNRECOGNISED.value))),
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+import polars as pl
 from django.template.defaultfilters import pluralize
 
 from partners.codes import money_words
@@ -16,9 +17,17 @@ from payouts.intake.results import payouts_by_reference
 from payouts.policy import history
 from payouts.policy.facts import LoadHistory
 from payouts.policy.snapshot import Payout
+from payouts.store import db
 
 MAX_BAD_ROWS = 100_000  # a file with more is the wrong file, and memory must not follow it
 MAX_OVERRULED_NAMED = 20
+
+# Each is looked up by key, whatever stale statistics say of tables that are filling.
+_HELD = """
+    SELECT r.reference FROM json_to_recordset($1) AS r(reference text, transfer text)
+    WHERE EXISTS (SELECT FROM payouts_payout WHERE reference = r.reference COLLATE "C" OFFSET 0)
+        OR EXISTS (SELECT FROM payouts_transfer WHERE reference = r.transfer COLLATE "C" OFFSET 0)
+"""
 
 
 class Bearing(Enum):
@@ -34,6 +43,13 @@ class JudgedPayout(NamedTuple):
     stored: Payout | None = None
     is_to_write: bool = False  # false too where a try that was cut short has written it
     rows: Sequence[BadRow] = ()  # in conflict, or else overruled
+
+
+def without_plainly_new(chunk: pl.DataFrame) -> pl.DataFrame:
+    """A payout that has one row, and of which we hold nothing, is new. So a dry run need not look at most."""
+    held = db.execute(_HELD, [chunk.select("reference", "transfer").write_json()])
+    is_held = pl.col("reference").is_in([reference for (reference,) in held])
+    return chunk.filter(is_held | pl.col("reference").is_duplicated())
 
 
 def judge(batch: Sequence[ExportedPayout], load: int) -> list[JudgedPayout]:
@@ -108,6 +124,9 @@ class LoadTally:
             elif each.rows:
                 self._overruled_count += len(each.rows)
                 self._overruled = sorted([*self._overruled, *each.rows])[:MAX_OVERRULED_NAMED]
+
+    def add_new(self, count: int) -> None:
+        self._bearings[Bearing.NEW] += count
 
     def total(self) -> Tally:
         new, updated, known = (self._bearings[each] for each in (Bearing.NEW, Bearing.UPDATED, Bearing.KNOWN))

@@ -14,7 +14,7 @@ from payouts import store
 from payouts.base import clock
 from payouts.base.progress import StageReporter
 from payouts.history.exported import batches
-from payouts.history.judging import JudgedPayout, LoadTally, judge
+from payouts.history.judging import JudgedPayout, LoadTally, judge, without_plainly_new
 from payouts.history.statement_lines import apply_again
 from payouts.history.withdrawal import obstacle_to_withdrawing, withdraw
 from payouts.imports.loaders import Tally
@@ -37,8 +37,11 @@ WRITERS = 2  # connections, so that PostgreSQL stores one batch and counts anoth
 
 def check(upload: Import, chunks: Iterable[pl.DataFrame]) -> Tally:
     tally = LoadTally()
-    for batch in batches(chunks):
-        tally.add(judge(batch, upload.pk))
+    for chunk in chunks:
+        others = without_plainly_new(chunk)
+        tally.add_new(len(chunk) - len(others))
+        for batch in batches([others]):
+            tally.add(judge(batch, upload.pk))
     return tally.total()
 
 

@@ -20,6 +20,7 @@ HISTORY_ROWS = pl.Schema(
         "sent_at": TIMESTAMP,  # not in the future
         # The rest may be null.
         "finished_at": TIMESTAMP,  # not before `sent_at`
+        "is_timed": pl.Boolean(),  # false where the two do not show how long it took, as mere days do not
         "receipt": pl.String(),
         "error": pl.String(),  # an `ErrorCode`, which is `unrecognised` for words that we do not know
         "error_text": pl.String(),  # those words

@@ -197,6 +197,8 @@ class HistoryReader(ImportReader):
         days = rows.select(pl.coalesce(f"{field} day" for field in starts)).to_series()
         self.note_days(days)
         sent, finished = pl.col("sent_at"), pl.col("finished_at")
+        if "finished_at" in rows:
+            rows = rows.with_columns(is_timed=(finished > pl.coalesce(starts)).fill_null(False))
         rows = rows.with_columns(sent_at=pl.coalesce(map(moment, starts)))
         is_future = sent > self._latest
         if "finished_at" in rows:

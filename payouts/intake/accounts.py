@@ -59,8 +59,10 @@ def phone_number(text: str, country: str, *, of_any_length: bool = False) -> str
 
 def watched_account(account: str, country: str, method: str) -> str:
     """Normalised where it can be, and otherwise as another sender had it."""
+    if method != "mobile_money":
+        return account.replace(" ", "")
     try:
-        return phone_number(account, country) if method == "mobile_money" else account.replace(" ", "")
+        return phone_number(account, country) if country else account
     except ValueError:
         return account
 
@@ -92,10 +94,12 @@ def _listed_mobiles(country: str) -> re.Pattern[str]:
     if not (about and about.mobile and about.mobile.national_number_pattern):
         return re.compile("(?!)")
     # Only where a zero is simply dropped, and only if it does not begin a call abroad.
-    zero = f"|(?!{about.international_prefix})0" if about.national_prefix_for_parsing == "0" else ""
-    return re.compile(
-        rf"(?:\+{about.country_code}{zero})(?P<national>{about.mobile.national_number_pattern})", re.ASCII
-    )
+    code, starts = about.country_code, [rf"\+{about.country_code}"]
+    if about.national_prefix_for_parsing == "0" and about.general_desc:
+        # Exports also leave out the plus, or the zero. A number that is whole with the code's digits keeps them.
+        at_home = f"0|(?!0|{code})|(?!(?:{about.general_desc.national_number_pattern})$){code}"
+        starts.append(f"(?!{about.international_prefix})(?:{at_home})")
+    return re.compile(f"(?:{'|'.join(starts)})(?P<national>{about.mobile.national_number_pattern})", re.ASCII)
 
 
 def _mobile_problem(account: str, country: str) -> str:

@@ -75,7 +75,9 @@ def _from_history(transfer: Transfer, status: TransferStatus, at: datetime) -> M
         return Milestones(send.sent_at, unsure_at=unsure_at, is_timed=False)
     was_paid = outcome is not TransferOutcome.UNPAID
     if send.ending and send.ended_at and (send.ending.status is Verdict.PAID) is was_paid:
-        return Milestones(send.sent_at, outcome, _is_owed(transfer, status), send.ended_at)
+        is_timed = send.ending.is_timed
+        is_owed = is_timed and _is_owed(transfer, status)
+        return Milestones(send.sent_at, outcome, is_owed, send.ended_at, is_timed=is_timed)
     known_at = send.sent_at if send.row.status is Verdict.RETURNED else transfer.milestones.final_at or at
     return Milestones(send.sent_at, outcome, False, evidence.paid_at or evidence.failed_at or known_at, is_timed=False)
 

@@ -85,6 +85,7 @@ class HistoryRow(Struct, frozen=True, array_like=True, omit_defaults=True):
     receipt: str = ""
     code: ErrorCode | None = None
     error: str = ""  # in the export's words
+    is_timed: bool = True  # false where its times are mere days, or one and the same
 
 
 class Evidence(Struct, omit_defaults=True):

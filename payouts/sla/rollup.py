@@ -98,7 +98,10 @@ _TAKE = """
     RETURNING payout_id::text
 """
 _OLDEST = "SELECT statement_timestamp() - at FROM payouts_uncounted ORDER BY id LIMIT 1"
-_BY_INDEX = "SELECT set_config('jit', 'off', true), set_config('enable_seqscan', 'off', true)"
+_BY_INDEX = """
+    SELECT set_config(name, 'off', true)
+    FROM unnest('{jit, enable_seqscan, enable_bitmapscan, enable_memoize}'::text[]) AS name
+"""
 
 _UNITS = {measure.name: measure.units for measure in MEASURES}
 _Difference = tuple[str, datetime, str, str, str, str, str, Decimal]

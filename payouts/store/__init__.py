@@ -122,6 +122,8 @@ def apply_reply(payout_id: str, reply: Reply, context: PolicyContext | None = No
     try:
         with transaction.atomic():
             apply(payout_id, _with_float_state(payout_id, reply) if reply.lacks_funds else reply, context)
+    except models.Payout.DoesNotExist:
+        log.info("A reply came for a payout whose history has been withdrawn", extra={"payout": payout_id})
     except Exception as error:
         if is_outage(error):
             raise

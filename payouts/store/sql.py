@@ -87,8 +87,9 @@ def _bears_on_sla(change: Change) -> bool:
 
 @cache
 def _sql(is_new: bool, changing: tuple[str, ...], kinds: tuple[type, ...], bears_on_sla: bool) -> str:
+    writers = _PARTS | _FIRST_PARTS if is_new else _PARTS
     parts = [f"written AS ({_insert_payouts() if is_new else _update_payouts(changing)})"]
-    parts += [f"part{number} AS ({_PARTS[kind](f'${number}')})" for number, kind in enumerate(kinds, 2)]
+    parts += [f"part{number} AS ({writers[kind](f'${number}')})" for number, kind in enumerate(kinds, 2)]
     if bears_on_sla:
         parts.append("uncounted AS (INSERT INTO payouts_uncounted (payout_id) SELECT id FROM written)")
     return f"WITH {', '.join(parts)} SELECT id::text FROM written"
@@ -238,4 +239,9 @@ _PARTS: dict[type, Any] = {
     rows.LostTransferRow: _lost_transfers,
     rows.HistoryMarkRow: lambda parameter: _insert(parameter, models.HistoryMark, rows.HistoryMarkRow, _ONCE),
     rows.RemovedTransferRow: _removed_transfers,
+}
+# A new payout has no rows for these to clash with, and looking for a clash doubles the work on each index.
+_FIRST_PARTS: dict[type, Any] = {
+    snapshot.Transfer: lambda parameter: _insert(parameter, models.Transfer, snapshot.Transfer, ""),
+    TermRow: lambda parameter: _insert(parameter, models.SearchTerm, TermRow, ""),
 }

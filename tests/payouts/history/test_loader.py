@@ -1,6 +1,7 @@
 from decimal import Decimal
 
 import pytest
+from django.core.management import call_command
 from django.db.models import Sum
 
 from payouts import models, store
@@ -10,6 +11,7 @@ from project.devtools.harness import payout
 from tests.support import statements
 from tests.support.desk import observation, own_check, run_jobs
 from tests.support.history import begun, chunks_of, load, past
+from tests.support.imports import history
 
 RECIPIENT = {"name": "Amani Mfano", "country": "ZM", "method": "mobile_money", "account": "0763 456 789"}
 
@@ -153,3 +155,17 @@ def test_statements_match_in_either_order(desk, is_statement_first):
     assert (states()["theirs-3"], states()["theirs-5"]) == ("failed", "paid")
     assert not models.StatementLine.objects.filter(payout=None).exists()
     statements.moved()  # which holds the sums to the lines
+
+
+def test_an_export_with_mere_days_and_no_recipients_loads_by_command(desk, signed_in, tmp_path):
+    desk.uncheckable()
+    day, next_day = (statements.days_ago(ago).date() for ago in (10, 9))
+    rows = [f"a,5,ZMW,main,paid,{day},{day}", f"b,5000,SLL,main,paid,{day},{next_day}", f"c,5,ZMW,main,unknown,{day},"]
+    (file := tmp_path / "export.csv").write_text(history(*rows, more=",finished_at"))
+    call_command("importhistory", file)
+    assert states() == {"a": "paid", "b": "paid", "c": "unsure"}
+    assert (sums("final_ms"), sums("minutes_to_pay")) == ({}, {})
+    assert (
+        "export.csv, row 3"
+        in signed_in("operator").get(models.Payout.objects.get(reference="b").get_absolute_url()).text
+    )

@@ -62,13 +62,15 @@ def test_a_listed_mobile_that_is_spared_the_parser_comes_out_as_the_parser_has_i
             digits = len(phonenumbers.national_significant_number(example))
             for _ in range(20):
                 national = f"{random.randrange(10**digits):0{digits}}"
-                for text in (f"+{example.country_code}{national}", f"0{national}"):
+                for text in (
+                    f"{start}{national}" for start in (f"+{example.country_code}", example.country_code, "0", "")
+                ):
                     if _listed_mobiles(country).fullmatch(text):
                         # A space gets it parsed.
                         assert phone_number(text, country) == phone_number(f"{text} ", country)
 
 
-@pytest.mark.parametrize("text", ["+260971234567", "0971234567"])
+@pytest.mark.parametrize("text", ["+260971234567", "0971234567", "260971234567", "971234567"])
 def test_the_usual_forms_are_spared_the_parser(monkeypatch, text):
     monkeypatch.delattr(phonenumbers, "parse")
     assert phone_number(text, "ZM") == "+260971234567"

@@ -58,7 +58,7 @@ KEYS = {
         "history outranks_history"
     ),
     "payout.transfers.evidence.sends": "began_at over_at ended verdict code reply reported_at credentials is_loaded",
-    "payout.transfers.evidence.history": "load row status sent_at finished_at receipt code error",
+    "payout.transfers.evidence.history": "load row status sent_at finished_at receipt code error is_timed",
     "payout.transfers.evidence.stated": (
         "lines outcome paid_at is_confirmed was_disputed debit debited_at mismatch_at returned returned_amount "
         "was_first_with_return repaid_at told_of_return findings"
