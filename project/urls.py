@@ -50,6 +50,7 @@ urlpatterns = [
     path("alerts/<int:alert_id>/clear/", alerts.clear, name="clear_alert"),
     path("playbook/", alerts.playbook, name="playbook"),
     path("", include("payouts.reconcile.urls")),
+    path("", include("payouts.owed.claims.urls")),
     path("", include("payouts.partner_admin.urls")),
     path("webhooks/", events.webhooks, name="webhooks"),
     path("webhooks/act/", events.act, name="act_on_webhooks"),

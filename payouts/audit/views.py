@@ -29,6 +29,7 @@ KINDS = {
     "payouts": ("payout.", "check.", "alert."),
     "sending": ("sending.", "recovery."),
     "reconciliation": ("statement.", "mapping.", "discrepancy.", "month."),
+    "claims": ("claim.", "company."),
     "settings": ("partner.", "route.", "maintenance.", "channel.", "api_key.", "two_people.", "proposal.", "rule."),
     "limits": ("ceiling.", "daily_total."),
     "webhooks": ("endpoint.", "webhook."),

@@ -39,6 +39,8 @@ class Job(Enum):
     PROCESS_IMPORTS = "payouts.imports.jobs.process_imports", STATEMENTS_QUEUE, 5
     FOLLOW_WAITING_LINES = "payouts.reconcile.jobs.follow_waiting_lines", STATEMENTS_QUEUE, 15
     FOLLOW_LEDGER = "payouts.reconcile.ledger.matching.follow_ledger", STATEMENTS_QUEUE, 2
+    FREEZE_CLAIMS = "payouts.owed.claims.sending.freeze_claims", STATEMENTS_QUEUE, 30
+    FOLLOW_CLAIMS = "payouts.reconcile.claimed_money.follow_claims", STATEMENTS_QUEUE, 10
     SWEEP = "payouts.reconcile.jobs.sweep", STATEMENTS_QUEUE, 900
     # Requested while there is an endpoint.
     DELIVER_WEBHOOKS = "payouts.events.webhook_delivery.deliver_webhooks", WEBHOOKS_QUEUE, None

@@ -36,6 +36,7 @@ class Claim(InternalModel):
     chase_on = models.DateField(null=True)
     cancelled_at = models.DateTimeField(null=True)
 
+    sending_by = models.TextField(default="")  # who has marked it as sent, until its sheet is written
     sent_at = models.DateTimeField(null=True)
     reply_by = models.DateField(null=True)
     letter = models.TextField(default="")  # HTML
@@ -51,6 +52,9 @@ class Claim(InternalModel):
     def reference(self) -> str:
         """Short enough for a bank's narration, in which the partner is asked to quote it."""
         return f"CLM-{self.pk:05}"
+
+    def file_name(self, ending: str) -> str:
+        return f"{self.reference}-{'' if self.sent_at else 'draft-'}{ending}"
 
     @property
     def is_draft(self) -> bool:

@@ -10,9 +10,17 @@ from partners.models import Partner
 from payouts.models.fields import UNCHECKED, AmountField, InternalModel, choices
 from payouts.models.payouts import Payout
 from payouts.models.uploads import Upload, UploadState
-from payouts.policy.states import LineKind, LineStatus
+from payouts.policy.states import UNBOOKED, LineKind, LineStatus
 
 StatementState = UploadState
+
+
+# Money in that is about no payout, and so may be what a claim asked for.
+IS_CREDIT = (
+    Q(payout=None, status__in=[LineStatus.RECORDED.value, LineStatus.UNKNOWN.value])
+    & (Q(amount__gt=0) | Q(fee__lt=0))
+    & ~Q(kind__in=[kind.value for kind in UNBOOKED])
+)
 
 
 class Statement(Upload):
@@ -98,6 +106,7 @@ class StatementLine(InternalModel):
         db_table = "payouts_line"
         indexes = [
             models.Index(fields=["payout"], condition=Q(payout__isnull=False), name="lines_by_payout"),
+            models.Index(fields=["statement", "day"], condition=IS_CREDIT, name="credits"),
             models.Index(
                 fields=["status", "statement", "number"], condition=~Q(status="matched"), name="lines_not_matched"
             ),

@@ -44,7 +44,7 @@ class Proof(NamedTuple):
 
 def proof_of(payout: Payout, context: PolicyContext) -> Proof | None:
     """There is none where another amount, a failure or a return is still in question, or its evidence is gone."""
-    if payout.state is not State.PAID:
+    if payout.state is not State.PAID or payout.control.recalled:  # the person whom it names was not paid
         return None
     paid = [each for each in payout.transfers if status_of(each, context.settings[each.partner]) is TransferStatus.PAID]
     applied = models.Decision.objects.filter(payout_id=payout.id, state=DecisionState.APPLIED).order_by("id")

@@ -9,9 +9,11 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from payouts import models
+from payouts.approvals import proposals
 from payouts.base import clock
 from payouts.base.totals import total, totals_by
 from payouts.dispatch.floats.positions import dry_floats
+from payouts.owed.claims.figures import to_chase
 from payouts.policy.states import DiscrepancyKind, State
 from payouts.reconcile.discrepancies import queries as discrepancies
 from payouts.review import awaiting_approval
@@ -63,6 +65,8 @@ def home(request: HttpRequest) -> HttpResponse:
             (slug, names[slug], code, group) for (slug, code), group in totals_by(dead, "partner", "error_code").items()
         ][:MAX_LISTED],
         "tickets": _tickets(names),
+        "claims": to_chase().select_related("partner", "owner").defer("letter")[:MAX_LISTED],
+        "proposals": proposals.waiting()[:MAX_LISTED],
         "today": timezone.localdate(now),
         "decisions": awaiting_approval.single_decisions().order_by("id")[:MAX_LISTED],
         "bulks": awaiting_approval.described(awaiting_approval.bulk_actions()[:MAX_LISTED]),

@@ -15,6 +15,7 @@ from payouts import models, store
 from payouts.approvals import two_people
 from payouts.audit import log as audit
 from payouts.base import clock
+from payouts.owed.claims import recalls
 from payouts.pages.evidence import evidence_zip, proof_of
 from payouts.policy.operator_actions import takes_two_to_send
 from payouts.policy.snapshot import Payout
@@ -68,6 +69,7 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
         "discrepancies": discrepancies,
         "ledger_entries": ledger_entries,
         "statement_lines": statement_lines,
+        "recalls": recalls.recalls_of(shown),
         "decisions": decisions.order_by("-id"),
     }
     return render(request, "pages/payout/payout.html", context)
@@ -120,7 +122,7 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
 def proof(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     context = _page_context(request, _get_payout(payout_id))
     if not context["proof"]:
-        messages.error(request, "There is no proof, since it is not paid or the partner's word on it is in dispute.")
+        messages.error(request, "There is no proof, since it is not paid, is recalled, or is in dispute.")
         return redirect(context["payout"])
     return render(request, "pages/payout/proof.html", context)
 
@@ -162,6 +164,7 @@ def _page_context(request: HttpRequest, shown: models.Payout) -> dict[str, Any]:
         "snapshot": None,
         "offered": {},
         "proof": None,
+        "may_recall": False,
     }
     if shown.reason == Reason.PARKED:  # the policy raises on it
         return context | {"sentence": status_text.PARKED}
@@ -173,5 +176,6 @@ def _page_context(request: HttpRequest, shown: models.Payout) -> dict[str, Any]:
         "lookalike": likely_duplicates([snapshot]).get(snapshot.id) if snapshot.state in MAY_YET_BE_SENT else None,
         "sentence": status_text.status_sentence(snapshot, shown.partner, case, registry),
         "offered": offered(snapshot, user_of(request), registry.context),
+        "may_recall": may(request, "operate") and not recalls.obstacle(snapshot, registry.context),
         "proof": proof_of(snapshot, registry.context),
     }

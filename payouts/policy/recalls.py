@@ -1,5 +1,7 @@
 """A paid payout that we ask to have back. Asking moves no money: only the partner's word makes it returned."""
 
+from decimal import Decimal
+
 from msgspec.structs import replace
 
 from partners.errors import ErrorCode
@@ -7,8 +9,8 @@ from partners.readings import CallKind, Verdict
 from payouts.policy.change import Change, DiscrepancyFinding
 from payouts.policy.facts import AskBack, NotAllowedError, NoteReplacement, Reply, WithdrawRecall
 from payouts.policy.operator_actions import refuse_if_unseen, refuse_while_deciding, require_state
-from payouts.policy.snapshot import Transfer
-from payouts.policy.states import DiscrepancyKind, State
+from payouts.policy.snapshot import Payout, Transfer
+from payouts.policy.states import DiscrepancyKind, State, TransferOutcome
 from payouts.policy.transfer_status import is_said_to_be_back
 
 
@@ -52,6 +54,18 @@ def note_replacement(change: Change, fact: NoteReplacement) -> None:
         control.replaced_by = fact.reference
         change.record("payout.replaced" if fact.reference else "payout.not_replaced", fact.actor, fact.reference)
         change.announce("replace", fact.actor, fact.reason)
+
+
+def amount_back(payout: Payout) -> Decimal:
+    """Of a recalled one. A statement shows the money itself, so its figure counts before the partner's."""
+    if not payout.control.recalled:
+        return Decimal()
+    transfer = payout.transfer(payout.control.recalled)
+    evidence = transfer.evidence
+    if evidence.statements and evidence.statements.returned:
+        return evidence.statements.returned_amount or payout.amount
+    is_returned = transfer.milestones.outcome is TransferOutcome.RETURNED
+    return evidence.returned_amount or payout.amount if is_returned else Decimal()
 
 
 def without_fault(change: Change, transfer: Transfer, reply: Reply) -> Reply:

@@ -18,6 +18,7 @@ from payouts.jobs.worker import Worker
 from payouts.models import Statement, StatementState
 from payouts.models.uploads import BUSY
 from payouts.reconcile.apply_lines import apply_new_lines, apply_waiting_lines
+from payouts.reconcile.claimed_money import follow_claims
 from payouts.reconcile.discrepancies.recoveries import follow_returns
 from payouts.reconcile.effects import effects_recorder
 from payouts.reconcile.ledger.matching import match_ledger
@@ -77,6 +78,7 @@ def catch_up() -> None:
             _follow(partner)
             _sweep(partner, EARLIEST)
     _for_each_partner(follow_returns, Partner.objects.all())
+    follow_claims()
     match_ledger()
 
 
@@ -93,6 +95,7 @@ def _take_step(statement: Statement, progress: StageReporter) -> None:
     except importing.ImportStoppedError as stopped:
         statement.save(update_fields=importing.DESCRIBED)
         statement.end(stopped.state, str(stopped))
+    Job.FOLLOW_CLAIMS.request()
 
 
 def _give_up(statement: Statement, *, is_new: bool) -> None:

@@ -16,9 +16,7 @@ from payouts.policy.snapshot import Payout, Recipient
 from payouts.roles import operator_choices
 from payouts.store import files
 from payouts.store.registry import load_registry
-from payouts.ui.forms import MAX_REASON_CHARACTERS, UploadField, long_text
-
-MAX_CHASE_DAYS = 90  # a later date would hide the payouts from everyone for too long
+from payouts.ui.forms import MAX_REASON_CHARACTERS, DayAheadField, UploadField, long_text
 
 _DETAIL = "recipient.details."
 
@@ -194,17 +192,11 @@ class AssignForm(ActionForm):
 
 class WaitForm(ActionForm):
     ticket = forms.CharField(label="The partner's ticket number", max_length=100)
-    chase_on = forms.DateField(label="Chase on", widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"))
+    chase_on = DayAheadField(label="Chase on")
     reason = forms.CharField(label="Note for the next shift", max_length=MAX_REASON_CHARACTERS, required=False)
 
     def prepare(self) -> None:
         self.initial["chase_on"] = timezone.localdate(clock.now()) + timedelta(days=1)
-
-    def clean_chase_on(self) -> date:
-        day: date = self.cleaned_data["chase_on"]
-        if not 0 <= (day - timezone.localdate(clock.now())).days <= MAX_CHASE_DAYS:
-            raise forms.ValidationError(f"Choose a day from today to {MAX_CHASE_DAYS} days ahead.")
-        return day
 
 
 class DecisionForm(ActionForm):

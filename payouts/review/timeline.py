@@ -13,7 +13,7 @@ from payouts.policy import parking
 from payouts.policy.facts import Reply
 from payouts.policy.replies import reply_as_call
 from payouts.policy.snapshot import HistoryRow
-from payouts.policy.states import CLOSED_EVENT
+from payouts.policy.states import CLOSED_EVENT, DiscrepancyKind
 
 MAX_ALIKE_SHOWN = 3  # a longer run of checks with one answer shows its first and its last
 _OF_STATEMENTS = {
@@ -72,6 +72,7 @@ def timeline(payout: Payout, *, whole: bool = False) -> list[TimelineEntry]:
     # Its row of history says the same as the event of a payout that arrived finished.
     events = payout.events.exclude(type=CLOSED_EVENT, payload__isnull=True).defer("payload").order_by("sequence")
     kept = parking.kept(payout.control.get("kept_replies", {}))
+    discrepancies = payout.discrepancies.exclude(kind=DiscrepancyKind.RECALL).order_by("id")  # an entry tells of that
     entries = [
         *(TimelineEntry(each.row.finished_at or each.row.sent_at, loaded=each) for each in _loaded_rows(payout)),
         *(TimelineEntry(call.ended_at, call=call, alike_before=hidden_before.get(call.id, 0)) for call in calls),
@@ -79,7 +80,7 @@ def timeline(payout: Payout, *, whole: bool = False) -> list[TimelineEntry]:
         *(TimelineEntry(each.ended_at, call=_as_call(each), is_kept=True) for each in kept),
         *(TimelineEntry(entry.at, entry=entry) for entry in payout.audit_entries.order_by("id")),
         *(TimelineEntry(event.at, event=event) for event in events),
-        *(TimelineEntry(each.opened_at, discrepancy=each) for each in payout.discrepancies.order_by("id")),
+        *(TimelineEntry(each.opened_at, discrepancy=each) for each in discrepancies),
     ]
     return sorted(entries, key=lambda entry: entry.at)
 

@@ -1,15 +1,19 @@
 """Fields that several forms share: an upload, a long text and a reason."""
 
+from datetime import date
 from typing import Any
 
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
 from django.http import QueryDict
+from django.utils import timezone
 
+from payouts.base import clock
 from payouts.base.file_limits import MAX_UPLOAD_BYTES, too_large
 from payouts.policy.facts import NotAllowedError
 
 MAX_REASON_CHARACTERS = 300
+MAX_DAYS_AHEAD = 90  # a later day to chase would hide the matter from everyone for too long
 
 
 class UploadField(forms.FileField):
@@ -23,6 +27,21 @@ class UploadField(forms.FileField):
         super().validate(value)
         if value and (value.size or 0) > self.max_bytes:
             raise forms.ValidationError(too_large(self.max_bytes), "too_large")
+
+
+class DayAheadField(forms.DateField):
+    """Such as a day on which to chase a partner."""
+
+    allowed_anyway: date | None = None
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"), **options)
+
+    def validate(self, value: date | None) -> None:
+        super().validate(value)
+        today = timezone.localdate(clock.now())
+        if value and value != self.allowed_anyway and not 0 <= (value - today).days <= MAX_DAYS_AHEAD:
+            raise forms.ValidationError(f"Choose a day from today to {MAX_DAYS_AHEAD} days ahead.")
 
 
 def long_text(label: str, help_text: str = "") -> forms.CharField:

@@ -11,6 +11,7 @@ from payouts.recovery import actions
 from payouts.sla.rollup import count_changes
 from tests.browser.steps import press, shows
 from tests.support.batches import as_csv, held_file, line, upload
+from tests.support.claims import sent_claim
 from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT, TWO_RULES, observation
 from tests.support.endpoint import add_endpoint
 from tests.support.imports import ledger, uploaded
@@ -90,8 +91,10 @@ def every_screen(desk, signed_in):
     outbox.record_attempts(
         [outbox.WebhookAttempt(str(endpoint.webhooks.first().id), datetime.now(UTC), 500, "No", datetime.now(UTC))]
     )
+    claim = sent_claim(author).get_absolute_url()
     actions.start_recovery("tests", "")
     return [
+        *("/claims/", claim, f"{claim}letter/", f"{claim}recovery/", f"/claims/recall/{paid}/"),
         *("/webhooks/", "/admin/payouts/endpoint/add/", "/account/", "/account/two-step/", "/admin/security/"),
         "/reconciliation/ledger/",
         *("/admin/first-steps/", "/recovery/"),

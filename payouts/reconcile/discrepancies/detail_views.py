@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 
 from partners.codes import money_words
 from payouts.approvals.people import APPROVAL_RULES
-from payouts.models import ApprovalKind, Discrepancy, DiscrepancyOutcome, StatementLine
+from payouts.models import ApprovalKind, Claim, Discrepancy, DiscrepancyOutcome, StatementLine
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind, LineStatus, State
@@ -34,6 +34,7 @@ _TO_DO = {
     DiscrepancyKind.CURRENCY_MISMATCH: "ask {partner} what the recipient got, and at what rate",
     DiscrepancyKind.ACCOUNT_MISMATCH: "ask {partner} who was paid, and to reverse it if that is not the recipient",
     DiscrepancyKind.RETURNED: "see that the sender is refunded and the float credited, then explain it",
+    DiscrepancyKind.RECALL: "follow it on the page of its recall, which has the letter to {partner}",
     DiscrepancyKind.REFUNDED_BUT_PAID: "ask the customer for the money back, and charge it again in the ledger",
     DiscrepancyKind.REFUNDED_TWICE: "ask the customer for it back or, if it was only booked twice, reverse one entry",
     DiscrepancyKind.REFUND_DUE: "refund the customer, and this clears when the ledger shows the refund",
@@ -150,6 +151,7 @@ def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpRespon
         "suggestions": suggestions,
         "covering": queries.statements_covering(shown).order_by("id") if sides.is_missing else [],
         "others": shown.payout.discrepancies.exclude(id=shown.id).order_by("id")[:10] if shown.payout else [],
+        "claim": Claim.objects.filter(items__finding=shown, items__ended_at=None).defer("letter").first(),
         "notes": shown.notes.order_by("id"),
         "may_decide": is_undecided and may(request, "reconcile"),
         "may_approve": any(may(request, permission) for permission in APPROVERS),

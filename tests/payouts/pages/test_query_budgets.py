@@ -21,7 +21,7 @@ from payouts.base.ids import new_id
 from payouts.review.execute import ActionRequest, perform
 from payouts.review.forms import ActionInput
 from payouts.ui import lists
-from tests.support import discrepancies
+from tests.support import claims, discrepancies
 from tests.support.batches import held_file, line
 from tests.support.desk import NO_ACCOUNT, TIMEOUT
 from tests.support.endpoint import add_endpoint
@@ -56,6 +56,10 @@ BUDGETS = {
     "/reconciliation/imports/": 10,
     "{month}{partner}/ZMW/open-items.csv": 24,
     "{month}{partner}/ZMW/lines.csv": 24,
+    "/claims/": 16,
+    "/claims/new/?partner={partner}": 16,
+    "{claim}": 24,
+    "{claim}sheet.csv": 20,
     "/alerts/": 16,
     "/alerts/?view=cleared": 16,
     "/webhooks/": 14,
@@ -131,7 +135,14 @@ def add_rows(desk, signed_in, partner, count):
     unmatched = models.Discrepancy.objects.filter(statement=statement)
     for discrepancy, payout_id in zip(unmatched, in_doubt, strict=True):
         discrepancy.suggestions.create(payout_id=payout_id, transfer_number=1, is_only=True)
+    claims.give_company(partner)
+    claims.overcharge(in_doubt, partner)
+    claim = claims.gather(author, partner=partner)
+    copy_latest(models.Claim, count)
+    for _ in range(count):
+        discrepancies.discrepancy("sla_credit", partner_id=partner)
     return {
+        "claim": claim.get_absolute_url(),
         "partner": partner,
         "bulk": bulk,
         "batch": batch,

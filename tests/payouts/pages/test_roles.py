@@ -15,11 +15,12 @@ from payouts.approvals import proposals
 from payouts.review.actions import ACTIONS
 from payouts.review.queues import QUEUES
 from tests.support.batches import held_file, line
+from tests.support.claims import give_company, recall
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, TWO_RULES, observation
 from tests.support.discrepancies import previewed
 from tests.support.imports import ledger, uploaded
 from tests.support.person import GROUNDS
-from tests.support.statements import import_rows, row
+from tests.support.statements import PAID, import_rows, row
 
 ROLES = {"viewer", "operator", "approver", "finance", "manager", "administrator"}
 STAFF, OPERATORS, MANAGERS = ROLES - {"viewer"}, {"operator", "approver"}, {"manager", "administrator"}
@@ -52,6 +53,13 @@ WHO_MAY = {
     **dict.fromkeys(["write_rule", "edit_rule", "remove_rule", "raise_rule"], OPERATORS | ADMINISTRATORS),
     "ledger": STAFF,
     "change_ledger_lag": ADMINISTRATORS,
+    **dict.fromkeys(["claims", "claim", "claim_letter", "claim_sheet"], STAFF),
+    **dict.fromkeys([f"{step}_claim" for step in ("new", "send", "follow_up", "chase", "note", "cancel")], RECONCILERS),
+    **dict.fromkeys(
+        ["take_out_of_claim", "recover_claim", "use_credit", "write_off_claim", "claim_again"], RECONCILERS
+    ),
+    **dict.fromkeys(["company", "company_for_claim"], RECONCILERS | ADMINISTRATORS),
+    **dict.fromkeys(["recall", "name_replacement"], OPERATORS),
     "webhooks": STAFF,
     "act_on_webhooks": OPERATORS | ADMINISTRATORS,
     "approve_proposal": {"approver", "administrator"},
@@ -114,7 +122,12 @@ def addresses(desk, signed_in):
     )
     proposals.reject(proposal.pk, reason=ACCOUNT, user=author.user)
     held_file(author, line(1), name=f"{ACCOUNT}.csv")
+    give_company()
+    claim = recall(author, *desk.watch(PAID, [5]), reason=ACCOUNT, right_account=f"{ACCOUNT}9")
     values = {
+        "claim_id": [claim.pk],
+        "extension": ["csv"],
+        "number": [1],
         "key_id": [models.ApiKey.objects.get(name="tests").pk],
         "batch_id": [models.Batch.objects.get().pk],
         "proposal_id": [proposal.pk],

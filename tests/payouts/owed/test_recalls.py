@@ -1,0 +1,94 @@
+"""A payout to the wrong number is asked for, and followed until it is back."""
+
+from payouts import models, store
+from payouts.reconcile.claimed_money import follow_claims
+from payouts.sla import rollup
+from tests.support.claims import approve, figures_of, give_company, in_days, recall, step
+from tests.support.sla import column
+from tests.support.statements import import_rows, row, sent, withdraw
+
+
+def test_a_reversal_is_recovered_once_is_nobodys_fault_and_refunds_no_replaced_payout(desk, signed_in):
+    vendor, operator = desk.partner(), signed_in("operator")
+    wrong = desk.order()
+    desk.wait(wrong, "paid")
+    (right,) = sent(desk, numbers=[7])
+    reference, account = store.get(right).reference, store.get(wrong).recipient.account
+    assert 'id="recall"' in operator.get(f"/payouts/{wrong}/").text
+    assert "the account that was paid" in recall(operator, wrong, right_account=f"+{account}")
+    assert "No payout has the reference" in recall(operator, wrong, replacement="slip")
+    assert not (store.get(wrong).control.recalled or models.Discrepancy.objects.exists())
+
+    claim = recall(operator, wrong, right_account="260761112222", replacement=reference)
+    assert "already recalled" in recall(operator, wrong)
+    assert list(operator.get("/").context["claims"]) == [claim]
+    assert f"/payouts/{right}/" in operator.get(f"/payouts/{wrong}/").text
+    assert f"/payouts/{wrong}/" in operator.get(f"/payouts/{right}/").text
+    assert "There is no proof" in operator.get(f"/payouts/{wrong}/proof/", follow=True).text
+    assert str(claim) in operator.get(claim.recall.finding.get_absolute_url()).text
+    give_company()
+    step(operator, claim, "send")
+    assert all(words in claim.letter for words in (account, "260761112222", "Two digits were swapped", "MERCHANT-77"))
+    assert (desk.dispatch(), len(vendor.requests("send"))) == (0, 1)
+
+    vendor.conclude("failed", store.get(wrong).transfers[0].reference)
+    operator.press(wrong, "check")
+    desk.wait(wrong, "returned")
+    follow_claims()
+    import_rows(row(reference=store.get(wrong).transfers[0].reference, ago=0, status="returned"))
+    follow_claims()
+    assert (figures_of(claim), models.Posting.objects.count()) == ("settled 250.5 250.5 0 0", 1)
+    assert not models.Discrepancy.objects.filter(closed_at=None).exists()
+    page = operator.get(f"/payouts/{wrong}/").text
+    assert ("recalled at our request" in page, "passing fault" in page) == (True, False)
+    event = desk.events(wrong)[-1]
+    assert (event["type"], event["payout"]["reason"], event["payout"]["error_code"]) == (
+        "payout.closed",
+        "recalled",
+        None,
+    )
+
+    rollup.count_changes()
+    assert set(models.CountedAttempt.objects.values_list("code", flat=True)) == {""}
+    assert models.CountedTransfer.objects.get(payout_id=wrong).outcome == "returned"
+    assert float(column(signed_in("manager"), "/sla/partners/main/", "numbers")["Returned"].rstrip("%")) == 0
+
+
+def test_a_statement_shows_a_part_and_the_rest_is_written_off(desk, signed_in):
+    desk.partner()
+    (wrong,), operator = sent(desk), signed_in("operator")
+    claim = recall(operator, wrong)
+    give_company()
+    step(operator, claim, "send")
+    step(operator, claim, "recovery", amount="50", day=in_days(0), reason="They told us")
+    approve(approver := signed_in("approver"))
+    statement = import_rows(row(), row(ago=1, status="returned", amount="70"))
+    follow_claims()
+    assert (figures_of(claim), store.get(wrong).state) == ("sent 250.5 70 0 180.5", "paid")
+    withdraw(statement)
+    follow_claims()
+    assert figures_of(claim) == "sent 250.5 50 0 200.5"
+
+    step(operator, claim, "write-off", reason="It was spent")
+    approve(approver)
+    import_rows(row(), row(ago=1, status="returned", amount="200"), name="later.csv")
+    follow_claims()
+    assert figures_of(claim) == "settled 250.5 200 50.5 0"
+
+
+def test_only_a_slip_is_withdrawn_by_one_person_and_a_payout_replaces_one_other(desk, signed_in):
+    desk.partner()
+    first, second, third = sent(desk, numbers=[1, 2, 3])
+    operator, reference = signed_in("operator"), store.get(third).reference
+    claim, other = recall(operator, first, replacement=reference), recall(operator, second)
+    assert "already replaces" in step(operator, other, "replacement", replacement=reference)
+    assert "recalled too" in step(operator, other, "replacement", replacement=store.get(first).reference)
+    assert "recalled no longer" in step(operator, claim, "cancel", reason="The wrong payout")
+    assert (store.get(first).control.recalled, store.get(first).control.replaced_by) == (0, "")
+    assert "Saved" in step(operator, other, "replacement", replacement=reference)
+
+    assert "stays in Money owed" in step(signed_in("finance"), other, "cancel", reason="Not worth it")
+    step(operator, other, "again")
+    assert "another claim already" in step(operator, other, "again")
+    assert figures_of(models.Claim.objects.latest("id")) == "draft 250.5 0 0 250.5"
+    assert figures_of(recall(operator, first)) == "draft 250.5 0 0 250.5"
