@@ -20,6 +20,7 @@ NEED_NO_SERVERS = {"help", "version", "check", "explainreply", "readstatement", 
 MIGRATE_FIRST = {
     "serve",
     "loadpartners",
+    "claim",
     "createapikey",
     "confirmapikey",
     "explainreply",
@@ -35,6 +36,7 @@ MIGRATE_FIRST = {
     "startrecovery",
 }
 RUN_OFTEN = {
+    "claim",
     "reconcile",
     "importbatch",
     "importhistory",

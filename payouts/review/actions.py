@@ -216,7 +216,7 @@ ACTIONS = {
         form=forms.RejectionForm,
         fact=lambda actor, given: facts.Reject(given.decision, actor, reason=given.reason),
     ),
-    "claim": PayoutAction(title="Claim", effect="Shows others that you have it.", done="It is yours.", edit=_claim),
+    "claim": PayoutAction(title="Take", effect="Shows others that you have it.", done="It is yours.", edit=_claim),
     "assign": PayoutAction(
         title="Assign",
         effect="Shows who is dealing with it.",

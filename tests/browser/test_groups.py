@@ -124,7 +124,7 @@ def test_a_queue_is_worked_by_keyboard(desk, visit):
     type_keys("n", then="**after=*")
     type_keys("j", "j", "x", "ArrowDown", "ArrowDown", "k", "x", "a", then="**after=*")
     shows(page, "Act on 2 ticked")
-    page.get_by_role("button", name="Claim").press("Enter")
+    page.get_by_role("button", name="Take").press("Enter")
     shows(page, "theirs-51")
     shows(page, "theirs-52")
     page.wait_for_load_state()

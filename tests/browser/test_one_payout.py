@@ -168,7 +168,7 @@ def test_claiming_assigning_and_notes(desk, visit):
     (payout_id,) = desk.watch(TIMEOUT)
     colleague, page = (visit("operator", f"/payouts/{payout_id}/", name) for name in ("colleague", "operator"))
     page.get_by_label("Note").fill("Rang them twice")
-    press(page, "Claim")
+    press(page, "Take")
     expect(page.get_by_label("Note")).to_have_value("Rang them twice")
     page.get_by_role("button", name="Add note").dblclick()
     shows(page, "Noted.")

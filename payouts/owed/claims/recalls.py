@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
+from partners.codes import money_words
 from payouts import store
 from payouts.base import clock
 from payouts.base.accounts import AccountMatch, compare_accounts
@@ -115,6 +116,8 @@ def _replacement(recall: Recall, reference: str) -> Payout:
         raise NotAllowedError(f"{found} is {'recalled too' if found.state == State.PAID else found.state}.")
     if other := Recall.objects.filter(replacement=found).exclude(payout=recall.payout).first():
         raise NotAllowedError(f"{found} already replaces {other.payout}.")
+    if (found.amount, found.currency) != (recall.payout.amount, recall.payout.currency):
+        raise NotAllowedError(f"{found} is for {money_words(found.amount, found.currency)}, which is another amount.")
     new, wrong = found.recipient, recall.payout.recipient
     is_same = compare_accounts(new["account"], wrong["account"], wrong["country"]) >= AccountMatch.EQUIVALENT
     if wrong["account"] and is_same and new["provider"] == wrong["provider"]:

@@ -3,6 +3,7 @@
 from payouts import models, store
 from payouts.reconcile.claimed_money import follow_claims
 from payouts.sla import rollup
+from project.devtools.harness import payout
 from tests.support.claims import approve, figures_of, give_company, in_days, recall, step
 from tests.support.sla import column
 from tests.support.statements import import_rows, row, sent, withdraw
@@ -17,7 +18,12 @@ def test_a_reversal_is_recovered_once_is_nobodys_fault_and_refunds_no_replaced_p
     assert 'id="recall"' in operator.get(f"/payouts/{wrong}/").text
     assert "the account that was paid" in recall(operator, wrong, right_account=f"+{account}")
     assert "No payout has the reference" in recall(operator, wrong, replacement="slip")
-    assert not (store.get(wrong).control.recalled or models.Discrepancy.objects.exists())
+    assert "another amount" in recall(
+        operator,
+        wrong,
+        replacement=store.get(sent(desk, numbers=[8], payout=payout(8, "theirs") | {"amount": "9"})[0]).reference,
+    )
+    assert (store.get(wrong).control.recalled, models.Discrepancy.objects.count()) == (0, 0)
 
     claim = recall(operator, wrong, right_account="260761112222", replacement=reference)
     assert "already recalled" in recall(operator, wrong)
