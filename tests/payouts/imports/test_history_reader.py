@@ -42,7 +42,7 @@ def test_a_database_export_is_read_as_it_is():
     assert json.loads(paid.pop("metadata")) == {"Order": '7 "a"', "n": 1}
     assert list(paid.values()) == [
         *(2, "P-1", Decimal("250.5"), "ZMW", "main", "P-1", "paid", TEN.replace(microsecond=123456)),
-        *(TEN.replace(second=5), "R1", None, None, "Mary Banda", "ZM", "mobile_money", "+260971234567", "mtn"),
+        *(TEN.replace(second=5), True, "R1", None, None, "Mary Banda", "ZM", "mobile_money", "+260971234567", "mtn"),
         '{"name":"Jo"}',
     ]
     assert list(failed.values()) == [
