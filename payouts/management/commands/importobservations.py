@@ -5,6 +5,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.management.inputs import read_text
 from payouts.intake.observation_files import import_observations
+from payouts.reconcile.ledger.matching import match_ledger
 from payouts.sla.rollup import count_changes
 
 
@@ -18,6 +19,7 @@ class Command(BaseCommand):
     def handle(self, *args: Any, file: Path, **options: Any) -> None:
         new, known, problems = import_observations(read_text(file).split("\n"), self._progress)
         count_changes()
+        match_ledger()
         if problems:
             outcome = f"{new} observations were imported, but not these" if new else "Nothing was imported"
             raise CommandError("\n".join([f"{outcome} from {file}.", *problems]))

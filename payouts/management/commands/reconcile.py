@@ -14,6 +14,7 @@ from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile import importing, jobs, previewing
 from payouts.reconcile.effects import public_result, recorded_effects
+from payouts.reconcile.ledger.matching import match_ledger
 from payouts.reconcile.locks import partner_locked
 from payouts.reconcile.statements.forms import StatementForm
 from payouts.reconcile.statements.line_counts import LineCount, foreseen_counts, line_counts
@@ -54,6 +55,7 @@ class Command(BaseCommand):
             except NotAllowedError as error:
                 raise CommandError(f"Its period was not corrected. {error}") from None
             jobs.advance(statement, self._progress)
+        match_ledger()  # the statement may have settled payouts
         self._report(statement, is_new=is_new, as_json=as_json)
 
     def _try_out(self, form: StatementForm, *, as_json: bool) -> None:

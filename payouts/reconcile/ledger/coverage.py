@@ -8,6 +8,7 @@ from itertools import pairwise
 from django.db.models import Sum
 from django.utils.timezone import get_default_timezone
 
+from payouts.base import clock
 from payouts.base.ids import first_id
 from payouts.models import Import, ImportKind, LedgerDay, LedgerSettings
 from payouts.models.ledger import FROM_THE_API
@@ -48,7 +49,7 @@ def covered_days() -> set[date]:
         spanned = days_spanned(charges[source])
         if since or until:
             known = [*spanned, *filter(None, (since, until))]
-            spanned = list(_days(since or min(known), until or max(known)))
+            spanned = list(_days(since or min(known), min(until or max(known), day_of(clock.now()))))
         covered.update(spanned)
     return covered
 

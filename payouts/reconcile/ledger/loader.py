@@ -10,10 +10,16 @@ from typing import NamedTuple
 import polars as pl
 from django.db import connection
 
+from partners.codes import money_words
 from payouts.base.progress import StageReporter
+from payouts.base.totals import totals_by
 from payouts.imports.loaders import BadRow, Tally
 from payouts.models import Import, LedgerDay, LedgerEntry, LedgerProgress
+from payouts.models.fields import label
+from payouts.policy.states import LEDGER_KINDS
+from payouts.reconcile.discrepancies.queries import open_discrepancies, sums
 from payouts.reconcile.ledger import storing
+from payouts.reconcile.ledger.coverage import days_without_history
 from payouts.reconcile.ledger.marks import mark
 from payouts.reconcile.ledger.matching import match_ledger, most_to_judge
 from payouts.reconcile.matching.frames import fetch
@@ -80,6 +86,23 @@ def draw_conclusions(upload: Import, progress: StageReporter) -> None:
     else:
         db.execute(_ANALYZE)
     match_ledger(everything=not is_few)
+    if upload.counts:
+        upload.summary["sentences"] += _what_it_shows()
+
+
+def _what_it_shows() -> Iterator[str]:
+    found = totals_by(sums(open_discrepancies().filter(kind__in=LEDGER_KINDS)), "kind")
+    for kind in LEDGER_KINDS:
+        if total := found.get((kind,)):
+            amounts = " and ".join(money_words(amount, currency) for currency, amount in total.amounts.items())
+            yield f"{label(kind)}: {total.count:,} open after this import, with {amounts} at stake."
+    if waiting := days_without_history():
+        yield (
+            f"We have no payouts for {len(waiting):,} of the ledger's busy days, the first being {waiting[0]}. "
+            "Their charges are matched once you import the history of those days."
+        )
+    elif not found:
+        yield "No discrepancy with the ledger was open after this import."
 
 
 def _added_up(parts: Iterable[_ChunkTally]) -> Tally:

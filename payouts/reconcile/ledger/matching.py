@@ -25,6 +25,7 @@ from payouts.store import db
 REFERENCES_AT_ONCE = 2_000
 FEW = 5_000  # references, which are always judged one by one
 SCANNED_PER_JUDGED = 20  # about so many payouts are passed over in the time that it takes to judge one
+MOST_DAYS = 62  # that are passed over one by one
 SUM_EVERY = timedelta(minutes=1)
 LOCK = ("ledger", "matching")
 
@@ -82,43 +83,51 @@ def most_to_judge() -> int:
 
 
 def _match(*, everything: bool, sum_every: timedelta) -> None:
+    """Each step is noted only once it is done, so a run that is cut short loses nothing."""
     if not (LedgerProgress.objects.exists() or LedgerDay.objects.exists()):
         return
-    progress, now = LedgerProgress.objects.first() or LedgerProgress(), clock.now()
-    covered = covered_days()
-    basis = MatchingBasis(ledger_lag(), covered, days_without_history())
-    noted = {
-        "lag": basis.lag.days,
-        "without_history": list(map(str, basis.without_history)),
-        "zone": settings.TIME_ZONE,
-    }
-    ((horizon,),), limit = db.execute(f"SELECT {HORIZON}"), most_to_judge()
-    changed = [] if everything else db.execute(_CHANGED, [progress.feed_position or horizon, horizon, limit + 1])
-
-    unsummed = set(map(date.fromisoformat, progress.unsummed))
-    if everything or len(changed) > limit or noted != (progress.basis or noted):
-        _pass_over_everything(basis)
-        unsummed.clear()
-    else:
-        unsummed |= _judge_all((reference for (reference,) in changed if reference), basis)
-        for day in covered ^ set(map(date.fromisoformat, progress.covered)):
-            _pass_over_day(day, basis)
-    progress.feed_position, progress.basis, progress.covered = horizon, noted, sorted(map(str, covered))
-
+    progress, now = LedgerProgress.objects.get_or_create()[0], clock.now()
+    basis = MatchingBasis(ledger_lag(), covered_days(), days_without_history())
+    _follow_changes(progress, basis, everything=everything)
     while due := dict(LedgerMark.objects.filter(due_at__lte=now).values_list("id", "reference")[:REFERENCES_AT_ONCE]):
-        unsummed |= judge(list(due.values()), basis)
-        _save(progress, unsummed)
+        _note(progress, unsummed=_texts(_days(progress.unsummed) | judge(list(due.values()), basis)))
         LedgerMark.objects.filter(id__in=due).delete()
-    if progress.summed_at is None or now >= progress.summed_at + sum_every:
-        while unsummed:
-            _pass_over_day(unsummed.pop(), basis)
-        progress.summed_at = now
-    _save(progress, unsummed)
+    if progress.unsummed and (progress.summed_at is None or now >= progress.summed_at + sum_every):
+        for day in _days(progress.unsummed):
+            _pass_over_day(day, basis)
+        _note(progress, unsummed=[], summed_at=now)
 
 
-def _save(progress: LedgerProgress, unsummed: set[date]) -> None:
-    progress.unsummed = sorted(map(str, unsummed))
-    progress.save()
+def _follow_changes(progress: LedgerProgress, basis: MatchingBasis, *, everything: bool) -> None:
+    """Of payouts, of the days that are covered, and of the settings."""
+    settled = {"lag": basis.lag.days, "without_history": _texts(basis.without_history), "zone": settings.TIME_ZONE}
+    ((horizon,),), limit = db.execute(f"SELECT {HORIZON}"), most_to_judge()
+    changed = db.execute(_CHANGED, [progress.feed_position or horizon, horizon, limit + 1])
+    days = basis.covered ^ _days(progress.covered)
+    if everything or len(changed) > limit or len(days) > MOST_DAYS or settled != (progress.basis or settled):
+        _pass_over_everything(basis)
+        unsummed = set()
+    else:
+        unsummed = _days(progress.unsummed) | _judge_all((each for (each,) in changed if each), basis)
+        for day in days:
+            _pass_over_day(day, basis)
+    position = horizon if changed else progress.feed_position or horizon
+    _note(progress, feed_position=position, basis=settled, covered=_texts(basis.covered), unsummed=_texts(unsummed))
+
+
+def _note(progress: LedgerProgress, **columns: object) -> None:
+    """With nothing new, it writes nothing."""
+    new = {name: value for name, value in columns.items() if getattr(progress, name) != value}
+    vars(progress).update(new)
+    progress.save(update_fields=new)
+
+
+def _days(texts: Iterable[str]) -> set[date]:
+    return set(map(date.fromisoformat, texts))
+
+
+def _texts(days: Iterable[date]) -> list[str]:
+    return sorted(map(str, days))
 
 
 def _pass_over_everything(basis: MatchingBasis) -> None:
