@@ -44,7 +44,7 @@ def gather(person, *only, partner="main"):
     return models.Claim.objects.get(pk=address.split("/")[-2])
 
 
-def step(person, claim, name, query="", **fields):
+def step(person, claim, name, /, query="", **fields):
     """Takes it as from a page that has just been loaded, unless `seen` is given."""
     seen = settling.version_token(figures.items_of(claim))
     if name == "send":
