@@ -234,7 +234,8 @@ class Tariff(models.Model):
 
     @property
     def price(self) -> Price:
-        bands = [Band(**{"up_to": None} | {name: Decimal(text) for name, text in each.items()}) for each in self.bands]
+        tables = ({name: Decimal(text) for name, text in each.items()} for each in self.bands)
+        bands = [Band(each.pop("up_to", None), **each) for each in tables]
         plain = Band(None, self.fixed or ZERO, self.percent or ZERO)
         return Price(self.currency, tuple(bands or [plain]), self.minimum, self.maximum, self.tax_percent or ZERO)
 

@@ -3,16 +3,19 @@
 import json
 import tomllib
 from collections.abc import Iterable, Iterator
+from datetime import date
 from typing import Any, TypeGuard
 
 from django import forms
 from django.db import transaction
+from django.db.models import QuerySet
 
 from partners.forms import ListField, PartnerForm, RouteForm, TableField
-from partners.models import MAX_RULES, Partner, Route, store_rules
+from partners.models import MAX_RULES, Partner, Route, SlaTarget, store_rules
 from partners.own_rules import RuleDefinition
 from partners.profiles import adapter_of, route_objections
 from partners.rule_form import RuleForm
+from partners.tariff_forms import BandsField, CreditTierForm, TariffForm, credit_objections, tariff_objections
 
 Table = dict[str, Any]
 
@@ -22,6 +25,7 @@ KEPT_IF_LEFT_OUT = (
     *("statement_lag_seconds", "statement_time_zone"),
 )
 
+MAX_TERMS = 300  # a partner's tariffs, and its credits
 ROUTE_KEY_FIELDS = ("country", "currency", "method", "provider")
 _RULE_KEY_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "statuses": ((int, str, list), 'a status or a list, such as 200 or [400, "500-599"]'),
@@ -67,12 +71,13 @@ def load_partners(text: str) -> list[tuple[Partner, bool]]:
 def load_partner(table: Table) -> tuple[Partner, bool]:
     """Call it in a transaction. Saving the partner moves its `changed_at`, by which workers notice new routes too."""
     routes, rules = table.pop("route", []), table.pop("rule", None)
+    tariffs, credits = table.pop("tariff", None), table.pop("credit", None)
     if not _is_tables(routes):
         raise PartnersFileError(["route: Start each route with a line that reads [[partner.route]]."])
     slug = str(table.get("slug", ""))
     stored = Partner.objects.select_for_update(no_key=True).filter(slug=slug).first() if slug.isprintable() else None
     kept = {name: value for name in KEPT_IF_LEFT_OUT if (value := getattr(stored, name, None)) is not None}
-    partner: Partner = _save(PartnerForm, kept | table, stored)
+    partner: Partner = _valid_form(PartnerForm, kept | table, stored).save()
 
     stored_routes = {
         tuple(getattr(each, key).lower() for key in ROUTE_KEY_FIELDS): each for each in partner.routes.all()
@@ -84,18 +89,52 @@ def load_partner(table: Table) -> tuple[Partner, bool]:
             raise PartnersFileError([f"route {position}: The same corridor is given twice."])
         corridors.add(corridor)
         instance = stored_routes.get(corridor) or Route(partner=partner)
-        _save(RouteForm, {"priority": 1, "requires": []} | route, instance, f"route {position}, ", adapter=adapter)
+        filled = {"priority": 1, "requires": []} | route
+        _valid_form(RouteForm, filled, instance, f"route {position}, ", adapter=adapter).save()
         kept_routes.append(instance)
     objections = enumerate(route_objections(adapter, kept_routes), 1)
     if problems := [f"route {position}: {objection}" for position, objection in objections if objection]:
         raise PartnersFileError(problems)
     partner.routes.exclude(pk__in=[each.pk for each in kept_routes]).delete()
-    if rules is not None:  # where the file names none, they stay as they are
+    # Where the file names none of these three, they stay as they are.
+    if rules is not None:
         store_rules(partner, _read_rules(rules))
+    if tariffs is not None:
+        wanted = _read_terms("tariff", TariffForm, tariffs)
+        _store_terms("tariff", partner, partner.tariffs.all(), wanted, tariff_objections(wanted))
+    if credits is not None:
+        wanted = _read_terms("credit", CreditTierForm, credits, target=SlaTarget.FAULT_FREE)
+        _store_terms("credit", partner, partner.credit_tiers.all(), wanted, credit_objections(partner, wanted))
     return partner, stored is None
 
 
-def _save(form_class: type[forms.ModelForm[Any]], table: Table, instance: object, where: str = "", **more: Any) -> Any:
+def _read_terms(name: str, form_class: type[forms.ModelForm[Any]], tables: object, **defaults: str) -> list[Any]:
+    if not _is_tables(tables):
+        raise PartnersFileError([f"{name}: Start each {name} with a line that reads [[partner.{name}]]."])
+    if len(tables) > MAX_TERMS:
+        raise PartnersFileError([f"{name}: A partner may have at most {MAX_TERMS}."])
+    return [
+        _valid_form(form_class, defaults | table, None, f"{name} {position}, ").instance
+        for position, table in enumerate(tables, 1)
+    ]
+
+
+def _store_terms(
+    name: str, partner: Partner, stored: QuerySet[Any], wanted: list[Any], objections: Iterable[str]
+) -> None:
+    """One that stays keeps its row, so the audit log shows only what changed."""
+    if problems := [f"{name}: {objection}" for objection in objections]:
+        raise PartnersFileError(problems)
+    ids = {str(each): each.pk for each in stored}
+    for each in wanted:
+        each.pk, each.partner = ids.pop(str(each), None), partner
+        each.save()
+    stored.filter(pk__in=ids.values()).delete()
+
+
+def _valid_form(
+    form_class: type[forms.ModelForm[Any]], table: Table, instance: object, where: str = "", **more: Any
+) -> forms.ModelForm[Any]:
     fields = form_class.base_fields
     problems = [f"{key}: Unknown setting." for key in table if key not in fields]
     for key, value in table.items():
@@ -105,7 +144,7 @@ def _save(form_class: type[forms.ModelForm[Any]], table: Table, instance: object
     problems = problems or _errors_of(form)
     if problems:
         raise PartnersFileError(where + problem for problem in problems)
-    return form.save()
+    return form
 
 
 def _errors_of(form: forms.BaseForm) -> list[str]:
@@ -114,10 +153,12 @@ def _errors_of(form: forms.BaseForm) -> list[str]:
 
 def _wrong_type(field: forms.Field, value: object) -> str:
     """A form would read `paused = "no"` as true, and `true` as the number 1."""
-    if value is None or isinstance(field, ListField | TableField):
+    if value is None or isinstance(field, ListField | TableField | BandsField):
         return ""
     if isinstance(field, forms.BooleanField):
         return "" if isinstance(value, bool) else "true or false"
+    if isinstance(field, forms.DateField):
+        return "" if type(value) in (date, str) else "a day, such as 2026-12-01"
     if isinstance(field, forms.IntegerField):
         return "" if type(value) in (int, float, str) else "a number"
     return "" if isinstance(value, str) else "text in quotes"

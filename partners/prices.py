@@ -9,6 +9,7 @@ from typing import NamedTuple
 from partners.codes import in_decimals, minor_unit, money_words
 
 ZERO = Decimal(0)
+_EXAMPLE_UNITS = 100_000  # minor ones
 _DIGITS = 60  # more than an amount times two percentages can have, so nothing is rounded on the way
 
 
@@ -61,6 +62,14 @@ class Price:
     def rounding(self) -> Decimal:
         """How far below the allowed fee rounding down can land. A fee may be rounded, then taxed and rounded."""
         return minor_unit(self.currency) * (3 if self.tax_percent else 1)
+
+    @property
+    def example(self) -> str:
+        last_end = next((band.up_to for band in reversed(self.bands) if band.up_to is not None), None)
+        amount = _EXAMPLE_UNITS * minor_unit(self.currency)
+        amount = amount if last_end is None else min(amount, last_end)
+        (fee,) = self.allowed_fees([amount])
+        return f"A payout of {money_words(amount, self.currency)} costs {money_words(fee or ZERO, self.currency)}."
 
     def __str__(self) -> str:
         parts = ["; ".join(map(self._band_in_words, self.bands))]

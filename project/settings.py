@@ -131,6 +131,7 @@ if TIME_ZONE != "UTC" and TIME_ZONE not in available_timezones():
     raise SystemExit("PAYOUTDESK_TIME_ZONE: Give a zone's IANA name, such as Africa/Nairobi.")
 USE_I18N = False
 DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 1024 * 1024
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000  # a partner's form has a dozen for each tariff
 
 SESSION_COOKIE_AGE = 12 * 3600  # a shift
 LOGIN_URL = "login"

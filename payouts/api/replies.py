@@ -184,6 +184,15 @@ class StatementEffect(BaseModel):
     count: int
 
 
+class StatementFees(BaseModel):
+    discrepancy: int
+    kind: DiscrepancyKind
+    count: int = Field(description="Payouts")
+    amount: str
+    currency: str
+    detail: str
+
+
 class Statement(BaseModel):
     id: int
     partner: str
@@ -199,6 +208,7 @@ class Statement(BaseModel):
     recorded: int
     repeated: int
     discrepancies: dict[DiscrepancyKind, int] = Field(description="Those that are open")
+    fees: list[StatementFees] = Field(description="Those on this statement that differ from the tariff")
     effects: list[StatementEffect] = Field(description="What importing it did or, after that, withdrawing it")
 
 

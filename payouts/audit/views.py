@@ -31,6 +31,7 @@ KINDS = {
     "reconciliation": ("statement.", "mapping.", "discrepancy.", "month."),
     "claims": ("claim.", "company."),
     "settings": ("partner.", "route.", "maintenance.", "channel.", "api_key.", "two_people.", "proposal.", "rule."),
+    "tariffs": ("tariff.", "credit."),
     "limits": ("ceiling.", "daily_total."),
     "webhooks": ("endpoint.", "webhook."),
     "security": ("sign_in.", "two_step.", "security.", "encryption_key.", "command."),

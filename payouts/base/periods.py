@@ -106,6 +106,14 @@ def day_in_words(day: date) -> str:
     return f"{day.day} {day:%b %Y}"
 
 
+def days_in_words(first: date, last: date) -> str:
+    """Such as "from 1 to 31 December 2026", or "on 1 December 2026"."""
+    if first == last:
+        return f"on {last:%-d %B %Y}"
+    start = "%-d %B %Y" if first.year != last.year else "%-d %B" if first.month != last.month else "%-d"
+    return f"from {first:{start}} to {last:%-d %B %Y}"
+
+
 def duration_in_words(duration: timedelta) -> str:
     """Such as "850 ms" or "2 h 5 min"."""
     if (seconds := duration.total_seconds()) < 60:

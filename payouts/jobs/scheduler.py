@@ -41,6 +41,7 @@ class Job(Enum):
     FOLLOW_LEDGER = "payouts.reconcile.ledger.matching.follow_ledger", STATEMENTS_QUEUE, 2
     FREEZE_CLAIMS = "payouts.owed.claims.sending.freeze_claims", STATEMENTS_QUEUE, 30
     FOLLOW_CLAIMS = "payouts.reconcile.claimed_money.follow_claims", STATEMENTS_QUEUE, 10
+    CHECK_FEES = "payouts.reconcile.jobs.check_fees", STATEMENTS_QUEUE, 15
     SWEEP = "payouts.reconcile.jobs.sweep", STATEMENTS_QUEUE, 900
     # Requested while there is an endpoint.
     DELIVER_WEBHOOKS = "payouts.events.webhook_delivery.deliver_webhooks", WEBHOOKS_QUEUE, None

@@ -6,11 +6,14 @@ from enum import StrEnum
 from django.db import models
 
 from partners.models import Partner
+from partners.prices import percent_words
 from payouts.models.discrepancies import Discrepancy
 from payouts.models.fields import UNCHECKED, AmountField, InternalModel, choices
 from payouts.models.payouts import Payout
 from payouts.models.sla import SlaReport
 from payouts.models.statements import Statement
+
+NOT_GIVEN_BACK = models.Sum(models.F("excess") - models.F("refunded"), output_field=AmountField())  # of `FeeLine`s
 
 
 class FeeCause(StrEnum):
@@ -70,7 +73,7 @@ class FeeLine(InternalModel):
     @property
     def lapsed(self) -> Decimal:
         """What no longer holds since it was claimed, as a tariff was corrected or a statement withdrawn."""
-        return abs(self.charged - self.allowed) - self.earlier - self.excess
+        return Decimal(abs(self.charged - self.allowed) - self.earlier - self.excess)
 
 
 class FeeSum(InternalModel):
@@ -83,7 +86,7 @@ class FeeSum(InternalModel):
     status = models.TextField(choices=FeeStatus)
     count = models.IntegerField()  # transfers, or the rows that name none
     amount = AmountField()
-    samples = models.JSONField()  # with no tariff, some amounts that were paid, each beside its usual fee
+    samples = models.JSONField()  # with no tariff, some of the day's payouts, as "amount usual-fee count"
 
 
 class RateChange(InternalModel):
@@ -111,3 +114,7 @@ class ServiceCredit(InternalModel):
 
     class Meta(InternalModel.Meta):
         constraints = [models.UniqueConstraint(fields=["partner", "month", "currency"], name="one_credit_a_month")]
+
+    @property
+    def share(self) -> str:
+        return percent_words(self.percent)

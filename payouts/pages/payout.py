@@ -70,6 +70,7 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
         "ledger_entries": ledger_entries,
         "statement_lines": statement_lines,
         "recalls": recalls.recalls_of(shown),
+        "fee_lines": shown.fee_lines.filter(excess__gt=0).select_related("finding") if statement_lines else [],
         "decisions": decisions.order_by("-id"),
     }
     return render(request, "pages/payout/payout.html", context)

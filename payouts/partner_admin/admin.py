@@ -42,7 +42,9 @@ from payouts.ui.access import user_of
 from payouts.ui.lists import page_of
 
 _TRIGGER_ACTIONS = [
-    f"{kind}.{verb}" for kind in ("partner", "route", "maintenance") for verb in ("added", "changed", "removed")
+    f"{kind}.{verb}"
+    for kind in ("partner", "route", "maintenance", "tariff", "credit")
+    for verb in ("added", "changed", "removed")
 ]
 _OTHER_ACTIONS = [
     "partner.credentials_changed",
@@ -94,10 +96,12 @@ def _edit_page(request: HttpRequest, partner: Partner | None, *, may_save: bool)
     configured = form.configured if form.is_bound else adapter_in(form.values) if is_same else adapter
     routes = route_formset(data, form.values, configured) if calls else None
     windows = window_formset(data, form.values)
-    if is_valid and windows.is_valid() and (routes is None or routes.is_valid()):
+    tariffs, credits = forms.tariff_formset(data, form.values), forms.credit_formset(data, form.values)
+    if is_valid and all(rows is None or rows.is_valid() for rows in (routes, windows, tariffs, credits)):
+        terms = [*tariffs.instances(), *credits.instances()]
         try:
             result = submit_settings(
-                values_of(form.instance, routes.instances() if routes else [], windows.instances()),
+                values_of(form.instance, routes.instances() if routes else [], windows.instances(), terms),
                 seen=form.cleaned_data["seen"],
                 same_account=form.cleaned_data["same_account"],
                 reason=form.cleaned_data["reason"],
@@ -119,6 +123,8 @@ def _edit_page(request: HttpRequest, partner: Partner | None, *, may_save: bool)
         "later_sections": forms.later_sections(form),
         "routes": routes,
         "windows": windows,
+        "tariffs": tariffs,
+        "credits": credits,
         "installation_zone": settings.TIME_ZONE,
     }
     if partner:

@@ -1,9 +1,10 @@
-"""The admin's form for a partner, fitted to one adapter: its fields, their sections, and rows of routes and windows."""
+"""The admin's form for a partner, fitted to one adapter: its fields, their sections, and its rows, such as routes."""
 
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import timedelta
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from django import forms
@@ -14,8 +15,9 @@ from partners.adapters.base import Adapter, CallingAdapter, Corridor, Setting
 from partners.credentials import ENV_PREFIX, seal, unseal
 from partners.errors import PartnerError
 from partners.forms import PartnerForm, RouteForm, clean_text, plain_number
-from partners.models import MaintenanceWindow, Partner, Route
+from partners.models import MaintenanceWindow, Method, Partner, Route
 from partners.profiles import route_objections
+from partners.tariff_forms import CreditTierForm, TariffForm, tariff_objections
 from payouts.base import clock
 from payouts.partner_admin import settings_values
 from payouts.partner_admin.settings_values import SettingValues, adapter_in, plain_text, route_key, window_key
@@ -263,8 +265,22 @@ class WindowRowForm(forms.ModelForm[MaintenanceWindow]):
         }
 
 
+class TariffRowForm(TariffForm):
+    def __init__(self, *given: Any, **named: Any) -> None:
+        super().__init__(*given, **named)
+        self.fields["since"].widget = forms.DateInput({"type": "date"})
+        self.fields["method"].widget.choices = [("", "Any"), *Method.choices]
+        for name in ("country", "provider"):
+            self.fields[name].widget.attrs["placeholder"] = "Any"
+        self.fields["bands"].widget.attrs["rows"] = max(len(self.initial.get("bands", ())), 3)
+
+    @property
+    def example(self) -> str:
+        return settings_values.tariff_in_words({name: self[name].value() for name in TariffForm.base_fields})
+
+
 class _RowFormSet(forms.BaseFormSet[Any]):
-    key_of: Callable[[Mapping[str, Any]], str]
+    key_of: Callable[[Mapping[str, Any]], object]
     twice: str
 
     def clean(self) -> None:
@@ -303,6 +319,24 @@ class _RouteFormSet(_RowFormSet):
 
 class _WindowFormSet(_RowFormSet):
     key_of, twice = staticmethod(window_key), "Two windows start at the same time."
+
+
+class _TariffFormSet(_RowFormSet):
+    def clean(self) -> None:
+        if objections := list(tariff_objections(self.instances())):
+            raise forms.ValidationError(objections)
+
+
+class _CreditFormSet(_RowFormSet):
+    key_of, twice = itemgetter("target", "below"), "Two credits have the same target and level."
+
+
+def tariff_formset(data: QueryDict | None, values: SettingValues) -> Any:
+    return _formset(TariffRowForm, _TariffFormSet, data, values, "tariff")
+
+
+def credit_formset(data: QueryDict | None, values: SettingValues) -> Any:
+    return _formset(CreditTierForm, _CreditFormSet, data, values, "credit")
 
 
 def route_formset(data: QueryDict | None, values: SettingValues, adapter: Adapter | None) -> Any:

@@ -1,6 +1,7 @@
 """Changing a partner's settings from the admin: what takes effect at once, and what waits for a second person.
 
 A change waits if it could send money or credentials somewhere new, or have a transfer closed or paid on less evidence.
+So does one that could make money that the partner owes us vanish.
 """
 
 from math import inf
@@ -19,9 +20,18 @@ from payouts.approvals import proposals
 from payouts.approvals.proposals import FieldChange
 from payouts.audit import log as audit
 from payouts.jobs.queues import wake_dispatchers
+from payouts.jobs.scheduler import Job
 from payouts.models import ApprovalKind, Proposal, ProposalKind
 from payouts.partner_admin import settings_values
-from payouts.partner_admin.settings_values import SettingValues, adapter_in, digests, key_group, route_key, with_changes
+from payouts.partner_admin.settings_values import (
+    TERMS,
+    SettingValues,
+    adapter_in,
+    digests,
+    key_group,
+    route_key,
+    with_changes,
+)
 from payouts.policy.facts import NotAllowedError
 
 Digests = dict[str, str]
@@ -98,12 +108,24 @@ def _changes_needing_approval(before: SettingValues, changes: SettingValues) -> 
     held |= {key for key, route in routes.items() if route and not _only_narrows(before, route)}
     if held & set(routes):  # a route's payouts would be dead letters while its replacement waits
         held |= {key for key, route in routes.items() if route is None}
+    terms = {key for key in changes if key_group(key) in TERMS}
+    if any(_may_waive(before, key, changes[key]) for key in terms):
+        held |= terms  # together, since some of them alone may be ambiguous
     return {key: value for key, value in changes.items() if key in held}
 
 
+def _may_waive(before: SettingValues, key: str, term: SettingValues | None) -> bool:
+    """A further credit cannot, and neither can a currency's first tariffs."""
+    if key in before or term is None:
+        return True
+    priced = {each["currency"] for each in settings_values.values_in_group(before, "tariff").values()}
+    return term.get("currency") in priced
+
+
 def _is_routine(before: SettingValues, held: SettingValues) -> bool:
-    """Whether it is only another secret for the same account, or a later alarm."""
-    if not before or _may_repoint(before, held) or any(key_group(key) != "credentials" for key in held.keys() - ALARMS):
+    """Whether it is only another secret for the same account, a later alarm, or the contract's terms."""
+    groups = {key_group(key) for key in held}
+    if not before or _may_repoint(before, held) or not groups <= {"credentials", *ALARMS, *TERMS}:
         return False
     given = settings_values.values_in_group(held, "credentials")
     # That would hand the vendor whatever the machine keeps under the name, and a reply may show it.
@@ -205,4 +227,6 @@ def _store(before: SettingValues, changes: SettingValues, *, same_account: bool,
             done = "cleared" if value is None else "replaced" if key in before else "set"
             lines.append(f"{settings_values.label_of(key, adapter)}: {done}")
         audit.record(user, "partner.credentials_changed", before["slug"], "\n".join(lines))
+    if any(key_group(key) in TERMS for key in changes):
+        Job.CHECK_FEES.request()
     wake_dispatchers()

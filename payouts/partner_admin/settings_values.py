@@ -1,11 +1,13 @@
 """A partner's settings as one flat mapping, so that a change is some keys with their new values.
 
-A key is a field's name, or `credentials.NAME`, `options.NAME`, `route.CORRIDOR` or `window.START`. What is empty has no
-key, and None removes one.
+A key is a field's name, or `credentials.NAME`, `options.NAME`, `route.CORRIDOR`, `window.START`, `tariff.NAME` or
+`credit.LEVEL`. What is empty has no key, and None removes one.
 """
 
 import json
 from collections.abc import Iterable, Mapping
+from datetime import date
+from decimal import Decimal
 from typing import Any
 
 from django.utils.crypto import salted_hmac
@@ -15,10 +17,11 @@ from partners.adapters.base import Adapter, Setting
 from partners.adapters.registry import ADAPTERS
 from partners.credentials import ENV_PREFIX
 from partners.forms import PartnerForm, RouteForm, plain_number
-from partners.models import MaintenanceWindow, Partner, Repeat, Route
+from partners.models import CreditTier, MaintenanceWindow, Partner, Repeat, Route, Tariff
 from partners.partners_file import KEPT_IF_LEFT_OUT, ROUTE_KEY_FIELDS, load_partner
 from partners.profiles import adapter_of
 from partners.repointing import readable_credentials
+from partners.tariff_forms import CreditTierForm, TariffForm, band_line, plain_decimal
 from payouts.approvals.proposals import FieldChange
 from payouts.models.fields import label
 
@@ -26,6 +29,7 @@ SettingValues = dict[str, Any]
 
 FIELDS = [each.name for each in Partner._meta.fields if each.name in PartnerForm.base_fields and each.name != "options"]
 WINDOW_FIELDS = ["day", "time", "minutes", "repeats", "last_day", "note"]
+TERMS = ("tariff", "credit")  # of the contract
 LABELS = {
     **{each.name: capfirst(str(each.verbose_name)) for each in Partner._meta.fields},
     "encrypted_credentials": "Credentials",
@@ -44,7 +48,12 @@ LABELS = {
 }
 
 
-def values_of(partner: Partner, routes: Iterable[Route], windows: Iterable[MaintenanceWindow]) -> SettingValues:
+def values_of(
+    partner: Partner,
+    routes: Iterable[Route],
+    windows: Iterable[MaintenanceWindow],
+    terms: Iterable[Tariff | CreditTier],
+) -> SettingValues:
     values = {name: getattr(partner, name) for name in FIELDS} | {"paused": partner.paused or None}
     values |= {f"options.{name}": value for name, value in partner.options.items()}
     values |= {f"credentials.{name}": value for name, value in readable_credentials(partner).items()}
@@ -54,11 +63,21 @@ def values_of(partner: Partner, routes: Iterable[Route], windows: Iterable[Maint
     for window in windows:
         fields = {name: getattr(window, name) for name in WINDOW_FIELDS}
         values[window_key(fields)] = json.loads(json.dumps(fields, default=str))
+    for term in terms:
+        group, form = ("tariff", TariffForm) if isinstance(term, Tariff) else ("credit", CreditTierForm)
+        values[f"{group}.{term}"] = {name: _as_json(getattr(term, name)) for name in form.base_fields}
     return {key: value for key, value in values.items() if value not in (None, "")}
 
 
+def _as_json(value: object) -> object:
+    return plain_decimal(value) if isinstance(value, Decimal) else str(value) if isinstance(value, date) else value
+
+
 def stored_values(partner: Partner | None) -> SettingValues:
-    return values_of(partner, partner.routes.all(), partner.maintenance_windows.all()) if partner else {}
+    if partner is None:
+        return {}
+    terms: list[Tariff | CreditTier] = [*partner.tariffs.all(), *partner.credit_tiers.all()]
+    return values_of(partner, partner.routes.all(), partner.maintenance_windows.all(), terms)
 
 
 def route_key(route: Mapping[str, Any]) -> str:
@@ -105,9 +124,8 @@ def store_values(before: SettingValues, changes: SettingValues, *, same_account:
     after = with_changes(before, changes)
     table = dict.fromkeys(KEPT_IF_LEFT_OUT) | {name: after[name] for name in FIELDS if name in after}
     table |= {group: values_in_group(after, group) for group in ("credentials", "options")}
-    partner, _ = load_partner(
-        table | {"route": list(values_in_group(after, "route").values()), "same_account": same_account}
-    )
+    table |= {group: list(values_in_group(after, group).values()) for group in ("route", *TERMS)}
+    partner, _ = load_partner(table | {"same_account": same_account})
     for start, window in values_in_group(changes, "window").items():
         day, time = start.split()
         partner.maintenance_windows.filter(day=day, time=time).delete()
@@ -130,6 +148,8 @@ def label_of(key: str, adapter: Adapter) -> str:
     if group == "route":
         country, currency, method, provider = name.split(" ", 3)
         return f"Route {country.upper()} {currency.upper()} {label(method).lower()} {provider}".strip()
+    if group in TERMS:
+        return f"Tariff for {name}" if group == "tariff" else f"Service credit: {name}"
     return f"Maintenance on {name[:-3]}" if group == "window" else LABELS.get(key, label(key))
 
 
@@ -146,9 +166,22 @@ def value_in_words(key: str, value: Any, adapter: Adapter) -> str:
         code = f"as {value['provider_code']}" if value["provider_code"] else "by the caller's name"
         requires = f", requires {', '.join(value['requires'])}" if value["requires"] else ""
         return f"{value['provider'] or 'Any provider'} {code}, priority {value['priority']}{requires}"
+    if group == "tariff":
+        return tariff_in_words(value)
+    if group == "credit":
+        return f"{value['percent']}% of the month's fees"
     if group == "window":
         return f"{value['minutes']} minutes, repeats {Repeat(value['repeats']).label.lower()}"
     return ADAPTERS[value].label if key == "adapter" and value in ADAPTERS else plain_text(value)
+
+
+def tariff_in_words(value: Mapping[str, Any]) -> str:
+    """With an example. Empty if it is not valid."""
+    if not (form := TariffForm(value)).is_valid():
+        return ""
+    failures = "is charged too" if form.instance.charged_on_failure else "costs nothing"
+    price = form.instance.price
+    return f"{capfirst(str(price))}. {price.example} A payout that fails or is returned {failures}."
 
 
 def plain_text(value: object) -> str:
@@ -156,6 +189,8 @@ def plain_text(value: object) -> str:
         return "Yes" if value else "No"
     if isinstance(value, list | tuple):
         return ", ".join(map(plain_text, value))
+    if isinstance(value, dict):
+        return band_line(value)
     return str(plain_number(value) if isinstance(value, float) else value)
 
 
@@ -169,7 +204,7 @@ def field_changes(before: SettingValues, changes: SettingValues) -> list[FieldCh
     found = []
     for key in sorted(changes, key=lambda key: (order.index(key) if key in order else len(order), key)):
         was, becomes = value_in_words(key, before.get(key), old), value_in_words(key, changes[key], new)
-        if changes[key] is None and key_group(key) == "route":
+        if changes[key] is None and key_group(key) in ("route", *TERMS):
             becomes = "Removed"
         elif key_group(key) == "credentials" and was == becomes:
             becomes = "Replaced (not shown)"

@@ -216,6 +216,7 @@ LEDGER_KINDS = (
     DiscrepancyKind.PAID_NOT_CHARGED,
     DiscrepancyKind.LEDGER_MISMATCH,
 )
+FEE_KINDS = (DiscrepancyKind.FEE_OVERCHARGED, DiscrepancyKind.FEE_UNDERCHARGED)
 # Money that is owed although no two records disagree, so the queue of discrepancies leaves it out.
 UNQUEUED_KINDS = (DiscrepancyKind.RECALL, DiscrepancyKind.SLA_CREDIT)
 QUEUED_KINDS = tuple(kind for kind in DiscrepancyKind if kind not in UNQUEUED_KINDS)

@@ -18,6 +18,7 @@ from payouts.policy.change import ClearedRow, DiscrepancyRow
 from payouts.policy.states import DiscrepancyKind, LineStatus, State
 from payouts.reconcile.apply_lines import LineOutcome, OutcomeListener
 from payouts.reconcile.discrepancies.filters import select_discrepancies
+from payouts.reconcile.fees.summary import public_fees
 
 EXAMPLES = 3  # payouts that are named for each effect
 FRESH_FOR = timedelta(minutes=15)  # checks go on settling payouts, so an older preview is made again
@@ -151,6 +152,7 @@ def public_result(statement: Statement) -> dict[str, Any]:
         "lines": statement.summary.get("lines", 0),
         "matched": counts[LineStatus.MATCHED] + summary.get("repeated_matches", 0),
         "discrepancies": _open_discrepancies(statement),
+        "fees": public_fees(statement),
         "waiting": counts[LineStatus.WAITING] + counts[LineStatus.NEW],
         "recorded": counts[LineStatus.RECORDED] + counts[LineStatus.ITEMISED],
         "repeated": summary.get("repeated", 0),

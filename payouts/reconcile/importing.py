@@ -19,6 +19,7 @@ from payouts.reconcile import apply_lines, lines, storing
 from payouts.reconcile.coverage import span_of_days, statement_lag
 from payouts.reconcile.discrepancies.recoveries import follow_returns
 from payouts.reconcile.effects import Effects, effects_recorder
+from payouts.reconcile.fees.checking import check_priced_fees
 from payouts.reconcile.formats.contents import StatementContents
 from payouts.reconcile.formats.reading import read_statement
 from payouts.reconcile.matching.repeats import Repeats, find_repeats
@@ -202,6 +203,7 @@ def _apply_statement(statement: Statement, progress: StageReporter, listener: ap
         times += span_of_days(partner, statement.first_day - statement_lag(partner) - DAY, statement.last_day)
     times = list(filter(None, times))
     find_missing_payouts(partner, Interval(min(times), max(times)) if times else None)
+    check_priced_fees(partner)
     follow_returns(partner)
 
 

@@ -21,6 +21,7 @@ from payouts.reconcile.apply_lines import apply_new_lines, apply_waiting_lines
 from payouts.reconcile.claimed_money import follow_claims
 from payouts.reconcile.discrepancies.recoveries import follow_returns
 from payouts.reconcile.effects import effects_recorder
+from payouts.reconcile.fees import checking
 from payouts.reconcile.ledger.matching import match_ledger
 from payouts.reconcile.lines import delete_lines
 from payouts.reconcile.locks import partner_lock, partner_locked
@@ -60,6 +61,11 @@ _STATEMENTS = worklist.Worklist(
 
 def follow_waiting_lines() -> None:
     _for_each_partner(_follow)
+
+
+def check_fees() -> None:
+    """After a tariff has changed, a report was frozen, or a partner with no tariff has had a statement."""
+    _for_each_partner(checking.check_fees)
 
 
 def sweep() -> None:
@@ -123,6 +129,7 @@ def _sweep(partner: Partner, since: datetime) -> None:
     rematch_unknown_lines(partner, first, date.max)
     apply_new_lines(partner)
     find_missing_payouts(partner, Interval(since, now))
+    checking.check_fees(partner, retry_since=since.date())
 
 
 def _with_statements() -> QuerySet[Partner]:

@@ -119,8 +119,10 @@ def rematch_unknown_lines(partner: Partner, first: date, last: date, just_matche
     kind = pl.col("kind").replace({LineKind.RETURN: LineKind.CREDIT, LineKind.TOP_UP: LineKind.CREDIT})
     since, until = span_of_days(partner, *stored.select(pl.min("day"), last=pl.max("day")).row(0))
     finder = TransferFinder(partner.slug, since - statement_lag(partner), until)
-    was_just_tried = (pl.col("statement_id") == just_matched) & pl.col("kind").is_in(PAYMENTS)
-    tried = with_transfers(stored.filter(~was_just_tried).drop(TRANSFER), finder)
+    links_old_fees = not just_matched or partner.tariffs.exists()  # with no tariff, an import leaves that to the sweep
+    tried_kinds = PAYMENTS if links_old_fees else (*PAYMENTS, LineKind.FEE)
+    was_just_tried = (pl.col("statement_id") == just_matched) & pl.col("kind").is_in(tried_kinds)
+    tried = with_transfers(stored.filter(~was_just_tried).drop(TRANSFER), finder, links_old_fees=links_old_fees)
     hits = tried.filter(pl.col("payout_id").is_not_null())
     found = classify.with_kinds(hits.with_columns(kind)).drop_nulls("payout_id")
     if not found.is_empty():

@@ -6,6 +6,7 @@ from django.urls.converters import StringConverter
 from payouts.base.calendar import FIRST_DAY, LAST_DAY
 from payouts.reconcile import mapping_views as mappings
 from payouts.reconcile.discrepancies import bulk_views, detail_views, list_views
+from payouts.reconcile.fees import views as fees
 from payouts.reconcile.ledger import views as ledger
 from payouts.reconcile.months import views as months
 from payouts.reconcile.overview import views as overview
@@ -43,6 +44,8 @@ _DISCREPANCIES = [
     path("bulk/<int:action_id>/confirm/", bulk_views.confirm, name="confirm_discrepancies"),
     path("<int:discrepancy_id>/", detail_views.discrepancy, name="discrepancy"),
     path("<int:discrepancy_id>/take/", detail_views.take, name="take_discrepancy"),
+    path("<int:discrepancy_id>/fees/", fees.lines, name="fee_lines"),
+    path("<int:discrepancy_id>/fees.csv", fees.export, name="export_fee_lines"),
     path("<int:discrepancy_id>/assign/", detail_views.assign, name="assign_discrepancy"),
     path("<int:discrepancy_id>/note/", detail_views.note, name="note_discrepancy"),
     path("<int:discrepancy_id>/outcome/", detail_views.decide, name="decide_discrepancy"),
@@ -65,6 +68,7 @@ _RECONCILIATION = [
     path(f"{_STATEMENT}read/", statements.read_again, name="read_statement_again"),
     path("ledger/", ledger.ledger, name="ledger"),
     path("ledger/lag/", ledger.change_lag, name="change_ledger_lag"),
+    path("fees/", fees.fees, name="fees"),
     path("months/", months.months, name="months"),
     path("months/<month:first>/", months.months, name="months"),
     path("months/<month:first>/journal.csv", months.journal_without_partner, name="journal_without_partner"),

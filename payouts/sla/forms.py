@@ -10,7 +10,7 @@ from django.http import QueryDict
 from partners.codes import country_name
 from partners.models import Partner
 from payouts.base import periods
-from payouts.base.calendar import DAY, TimeUnit, previous_month
+from payouts.base.calendar import DAY, TimeUnit, next_month, previous_month
 from payouts.base.periods import Period
 from payouts.models.fields import label
 from payouts.sla import measures
@@ -99,6 +99,14 @@ class SlaForm(PeriodForm):
         for name, words in zip(CorridorFilter._fields, (country_name, str, label), strict=True):
             values = {getattr(corridor, name) for corridor in (self.corridor, *self.traffic)} - {""}
             self.fields[name].widget.choices = [("", "Any"), *((value, words(value)) for value in sorted(values))]
+
+    @property
+    def closed_month(self) -> date | None:
+        """Its first day, if the period is one whole month that is over, and on all corridors."""
+        period, calendar = self.shown_period, self.reader.calendar
+        first = calendar.day_of(period.since).replace(day=1)
+        is_a_month = (period.since, period.until) == (calendar.start_of(first), calendar.start_of(next_month(first)))
+        return first if is_a_month and period.until <= self.reader.now and not any(self.corridor) else None
 
     def scope(self, partner: Partner) -> Scope:
         return Scope(partner, self.shown_period.since, self.shown_period.until, self.corridor)

@@ -10,10 +10,11 @@ from django.urls import reverse
 from django.utils.dateformat import format as format_date
 
 from partners.errors import FaultOwner
-from partners.models import Partner
+from partners.models import Partner, SlaTarget
 from payouts.models.fields import label
 from payouts.sla import charts, measures, tables
 from payouts.sla.charts import OverTime
+from payouts.sla.credit_levels import Attained
 from payouts.sla.drilldown import Drilldown
 from payouts.sla.forms import SlaForm
 from payouts.sla.numbers import SlaNumbers
@@ -91,6 +92,10 @@ class PartnerPage:
         else:
             yield "Time to final state", tables.time_taken(now, measures.FINAL_MS, 95), "95% took no longer"
         yield "Minutes down", panels.minutes(now.down), "Outside agreed maintenance"
+
+    def attained(self) -> Attained:
+        found = {SlaTarget.FAULT_FREE: self._now.fault_free, SlaTarget.PAID_IN_TIME: self._now.paid_in_time}
+        return {target: (each.judged, each.missed) for target, each in found.items()}
 
     def faults(self, limit: int = MAX_FAULTS_LISTED) -> list[tuple[Any, ...]]:
         """Each attempt that spent the budget, under the reference that the partner can look up."""

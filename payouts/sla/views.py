@@ -16,8 +16,10 @@ from django.views.decorators.http import require_POST
 from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base import periods
+from payouts.jobs.scheduler import Job
 from payouts.models import SlaReport
 from payouts.sla import pages
+from payouts.sla.credit_levels import earned_credit
 from payouts.sla.forms import SlaForm
 from payouts.sla.pages import FAULT_HEADINGS, FAULTS_FILE, ComparisonForm, PartnerPage
 from payouts.sla.reading import SumsReader, read_sums
@@ -73,7 +75,8 @@ def freeze_report(request: HttpRequest, slug: str) -> HttpResponse:
         if reader.is_behind or not form.is_valid():
             messages.error(request, "The report was not frozen, for the reason below.")
             return redirect(f"{reverse('report', args=[slug])}?{request.GET.urlencode()}")
-        context, faults = _partner_context(form, page), page.faults()
+        context, faults, month = _partner_context(form, page), page.faults(), form.closed_month
+        attained = page.attained() if month else None
     with timezone.override(reader.calendar.zone):
         html = render_to_string("sla/report_sheet.html", context)
     tables = {panel.name: (panel.headings, panel.values) for panel in context["panels"]}
@@ -84,12 +87,15 @@ def freeze_report(request: HttpRequest, slug: str) -> HttpResponse:
         frozen_at=reader.now,
         frozen_by=user_of(request).username,
         html=html,
+        month=month,
+        attained=attained,
         files={name: "".join(csv_pieces(*table)) for name, table in tables.items()},
     )
     with transaction.atomic():
         report.save()
         detail = f"Report {report.id}: {report.title}"
         audit.record(user_of(request), "report.frozen", slug, detail)
+    Job.CHECK_FEES.request()  # which works out any service credit
     return redirect(report)
 
 
@@ -97,13 +103,26 @@ def freeze_report(request: HttpRequest, slug: str) -> HttpResponse:
 def frozen_report(request: HttpRequest, report_id: int) -> HttpResponse:
     report = get_object_or_404(SlaReport.objects.defer("files"), id=report_id)
     if (name := request.GET.get("csv")) is None:
-        return render(request, "sla/frozen.html", {"report": report})
+        return render(request, "sla/frozen.html", {"report": report, **_credit_context(report)})
     if name not in report.files:
         raise Http404
     audit.record(user_of(request), "export.made", f"Report {report.id}: {name}")
     return HttpResponse(
         report.files[name], CSV, headers=as_download(f"{report.partner_id}-report-{report.id}-{name}.csv")
     )
+
+
+def _credit_context(report: SlaReport) -> dict[str, Any]:
+    """It is no part of the frozen page, since the month's statements may come later."""
+    if not (tiers := list(report.partner.credit_tiers.all())) or report.month is None:
+        return {"has_levels": bool(tiers)}
+    credits = report.partner.credits.filter(month=report.month, report=report, finding__amount__gt=0)
+    return {
+        "has_levels": True,
+        "reason": earned_credit(report.attained or {}, tiers)[1],
+        "credits": credits.select_related("finding").order_by("currency"),
+        "later": report.partner.reports.filter(month=report.month, id__gt=report.id).only("id").order_by("id").last(),
+    }
 
 
 def _shared_query(form: SlaForm) -> str:

@@ -14,6 +14,7 @@ from tests.support.batches import as_csv, held_file, line, upload
 from tests.support.claims import sent_claim
 from tests.support.desk import BAD_GATEWAY, NO_ACCOUNT, TIMEOUT, TWO_RULES, observation
 from tests.support.endpoint import add_endpoint
+from tests.support.fees import charging_nothing
 from tests.support.imports import ledger, uploaded
 from tests.support.person import GROUNDS
 from tests.support.statements import import_file, import_rows, row
@@ -78,7 +79,8 @@ def every_screen(desk, signed_in):
     signed_in("approver", "all").post(f"{mapped}mapping/")
     count_changes()
     frozen = signed_in("manager").post("/sla/partners/main/report/freeze/").url
-    statement, unmapped = import_rows(row(5), row(5), row(9)), import_file(b"When,How much\n03/04/2026,5\n")
+    charging_nothing()
+    statement, unmapped = import_rows(row(5, fee="1.00"), row(5), row(9)), import_file(b"When,How much\n03/04/2026,5\n")
     twice, month = (
         models.Discrepancy.objects.get(kind="paid_twice"),
         f"/reconciliation/months/{statement.first_day:%Y-%m}/",
@@ -97,6 +99,7 @@ def every_screen(desk, signed_in):
         *("/claims/", claim, f"{claim}letter/", f"{claim}recovery/", f"/claims/recall/{paid}/"),
         *("/webhooks/", "/admin/payouts/endpoint/add/", "/account/", "/account/two-step/", "/admin/security/"),
         "/reconciliation/ledger/",
+        *("/reconciliation/fees/", fees := models.FeeFinding.objects.get().finding.get_absolute_url(), f"{fees}fees/"),
         *("/admin/first-steps/", "/recovery/"),
         *("/discrepancies/", twice.get_absolute_url(), "/reconciliation/", month, f"{month}main/ZMW/"),
         *(f"/reconciliation/{path}/" for path in ("statements", "statements/new", "mappings")),

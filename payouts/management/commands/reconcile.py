@@ -14,6 +14,8 @@ from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile import importing, jobs, previewing
 from payouts.reconcile.effects import public_result, recorded_effects
+from payouts.reconcile.fees.checking import check_priced_fees
+from payouts.reconcile.fees.summary import fee_coverage, fee_shares
 from payouts.reconcile.ledger.matching import match_ledger
 from payouts.reconcile.locks import partner_locked
 from payouts.reconcile.statements.forms import StatementForm
@@ -55,6 +57,8 @@ class Command(BaseCommand):
             except NotAllowedError as error:
                 raise CommandError(f"Its period was not corrected. {error}") from None
             jobs.advance(statement, self._progress)
+            if not is_new:  # the tariffs may have changed since
+                check_priced_fees(statement.partner)
         match_ledger()  # the statement may have settled payouts
         self._report(statement, is_new=is_new, as_json=as_json)
 
@@ -104,6 +108,8 @@ class Command(BaseCommand):
         done = recorded_effects(statement) if is_new else None
         opened = [_row(label(kind), count) for kind, count in result["discrepancies"].items()]
         found = ["Open discrepancies:", *opened, ""] if opened else ["No discrepancy is open."]
+        unchecked = (each for each in fee_coverage(statement.fee_sums.all()) if not each.is_checked)
+        found += [*map(str, fee_shares(statement)), *map(str, unchecked)]
         sentences = [*found, *(each.done() for each in (done.listed if done else ())), page]
         self._write(statement, line_counts([statement])[statement.pk], sentences)
 

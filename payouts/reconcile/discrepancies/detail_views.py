@@ -14,11 +14,12 @@ from payouts.approvals.people import APPROVAL_RULES
 from payouts.models import ApprovalKind, Claim, Discrepancy, DiscrepancyOutcome, StatementLine
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
-from payouts.policy.states import DiscrepancyKind, LineStatus, State
+from payouts.policy.states import FEE_KINDS, DiscrepancyKind, LineStatus, State
 from payouts.reconcile.discrepancies import actions, queries
 from payouts.reconcile.discrepancies.comparison import compare_sides, suggested
 from payouts.reconcile.discrepancies.forms import DiscrepancyNoteForm, OutcomeForm, OwnerForm, RecordForm
 from payouts.reconcile.discrepancies.queries import visible
+from payouts.reconcile.fees.views import first_lines
 from payouts.ui.access import acts_on, may, needs, user_of
 from payouts.ui.forms import given_reason
 from payouts.ui.lists import ids_in
@@ -41,6 +42,8 @@ _TO_DO = {
     DiscrepancyKind.CHARGED_NOT_SENT: "unless it was paid another way, send it or refund the customer",
     DiscrepancyKind.PAID_NOT_CHARGED: "unless it was charged under another reference, charge the customer",
     DiscrepancyKind.LEDGER_MISMATCH: "charge or refund the difference or, if it is your fee, explain it",
+    DiscrepancyKind.FEE_OVERCHARGED: "claim the difference from {partner}, or correct the tariff if that is wrong",
+    DiscrepancyKind.SLA_CREDIT: "claim it from {partner}",
 }
 
 
@@ -152,6 +155,7 @@ def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpRespon
         "covering": queries.statements_covering(shown).order_by("id") if sides.is_missing else [],
         "others": shown.payout.discrepancies.exclude(id=shown.id).order_by("id")[:10] if shown.payout else [],
         "claim": Claim.objects.filter(items__finding=shown, items__ended_at=None).defer("letter").first(),
+        "fee_lines": first_lines(shown) if shown.kind in FEE_KINDS else None,
         "notes": shown.notes.order_by("id"),
         "may_decide": is_undecided and may(request, "reconcile"),
         "may_approve": any(may(request, permission) for permission in APPROVERS),
@@ -167,6 +171,7 @@ def _sentence(discrepancy: Discrepancy, unknown_line: StatementLine | None, *, h
     if discrepancy.closed_at and unknown_line and (became := _what_became_of(unknown_line)):
         return format_html("This line was {}, so there is nothing to do.", became)
     gist = re.split(r"\. |\.$| \(", discrepancy.detail)[0]  # the rest says where, which the two sides show
+    gist = discrepancy.detail.removesuffix(".") if discrepancy.kind in FEE_KINDS else gist
     return f"{gist}; {_next_step(discrepancy, has_suggestions)}."
 
 
@@ -184,6 +189,8 @@ def _next_step(discrepancy: Discrepancy, has_suggestions: bool) -> str:
     outcome = discrepancy.outcome.replace("_", " ")
     if discrepancy.outcome == DiscrepancyOutcome.CLEARED:
         return "that no longer holds, so there is nothing to do"
+    if discrepancy.kind == DiscrepancyKind.FEE_UNDERCHARGED:
+        return "that is claimed from nobody, so there is nothing to do"
     if discrepancy.closed_at:
         return f"it is closed as {outcome}, so there is nothing to do"
     if discrepancy.match_payout:

@@ -12,7 +12,7 @@ from partners.models import Partner
 from payouts.alerts.incidents import payouts_of
 from payouts.models import Alert, Discrepancy, DiscrepancyOutcome, MatchSuggestion, Statement, StatementLine
 from payouts.models.fields import choices, label
-from payouts.policy.states import LEDGER_KINDS, QUEUED_KINDS, DiscrepancyKind
+from payouts.policy.states import FEE_KINDS, LEDGER_KINDS, QUEUED_KINDS, DiscrepancyKind
 from payouts.reconcile.discrepancies.forms import owner_choices
 from payouts.reconcile.discrepancies.queries import OPEN, PROPOSED, Discrepancies, days_covered, queued
 from payouts.ui.lists import Selection, choice_filter, day_filter, model_filter
@@ -73,11 +73,12 @@ class DiscrepancyFilter(django_filters.FilterSet):  # type: ignore[misc]
         return found.filter(~Exists(suggestions) if which == "no" else Exists(suggestions))
 
     def by_statement(self, found: Discrepancies, name: str, statement: Statement) -> Discrepancies:
-        """Its unknown lines, the transfers that it has a line of, and those that it should have had."""
+        """Its unknown lines, the transfers that it has a line of, its wrong fees, and those that it should have had."""
         about = Q(statement=statement)
         if statement.counts:
             lines = StatementLine.objects.filter(payout=OuterRef("payout"), transfer_number=OuterRef("transfer_number"))
             about |= Q(Exists(lines.filter(statement=statement)), statement=None)
+            about |= Q(Exists(statement.fee_lines.filter(finding=OuterRef("id"))), kind__in=FEE_KINDS)
             for currency, days in days_covered(statement):
                 about |= Q(kind=DiscrepancyKind.MISSING_AT_PARTNER, currency=currency, day__range=days)
         return found.filter(about, partner=statement.partner_id)

@@ -266,7 +266,9 @@ def _codes(**codes: str) -> Codes:
 
 
 # `sweep` is money moved between our own accounts, in either direction. `other` is interest and direct debits.
-_ISO_SUBFAMILIES = _codes(fee="CHRG COMM COME COMI COMT FEES", sweep="SWEP TOPG ZABA ICCT", other="INTR UPDD PRDD RCDD")
+_ISO_SUBFAMILIES = _codes(
+    fee="CHRG COMM COME COMI COMT FEES TAXE", sweep="SWEP TOPG ZABA ICCT", other="INTR UPDD PRDD RCDD"
+)
 _ISO_FAMILIES = _codes(sweep="ICCN RCCN ACCB CAPL", other="IDDT RDDT")
 _ISO_RETURNS = _codes(**{"return": "RRTN ARET XRTN RPCR AREV"})
 SWIFT = _codes(fee="CHG COM BRF", sweep="CMI CMN CMP CMS CMT CMZ", other="INT DDT DIV", **{"return": "RTI"})

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import polars as pl
@@ -16,6 +17,10 @@ _AS_WE_WRITE = _UUID.replace("?", "")
 _SHORT = "[a-z2-7]{16}"
 _NAMING = ["kind", "reference", "other_reference", "text", "partner_reference", "linked_reference"]
 _FOLLOW_A_PAYMENT = [LineKind.RETURN, LineKind.REFUND, LineKind.CREDIT]
+_FEE_WORD = "(?:fees?|chg|charges?|tax|vat|levy)"
+_FEE_AFFIX = f"(?i)^{_FEE_WORD}[-_:/ ]+|[-_:/ ]+{_FEE_WORD}$"
+
+_OnLines = Callable[[str, pl.Series], pl.DataFrame]  # the transfers of the file's lines that have such keys in a column
 
 
 class _MatchRule(NamedTuple):
@@ -24,17 +29,21 @@ class _MatchRule(NamedTuple):
     is_certain: bool = True  # that the key stands for the transfer alone, and not for an order that it is part of
 
 
-def with_transfers(lines: pl.DataFrame, finder: TransferFinder) -> pl.DataFrame:
-    """Adds the columns of `OURS`, and `is_certain`. A rule that finds two transfers for a line finds none."""
+def with_transfers(lines: pl.DataFrame, finder: TransferFinder, *, links_old_fees: bool = False) -> pl.DataFrame:
+    """Adds the columns of `OURS`, and `is_certain`. A rule that finds two transfers for a line finds none.
+
+    With `links_old_fees`, a fee's payment is looked for on other statements too, which means reading their lines.
+    """
     found = [pl.DataFrame(schema={"line": pl.UInt32(), "is_certain": pl.Boolean(), **OURS})]
     places = pl.repeat(None, len(lines), dtype=pl.UInt32, eager=True)  # of each line's transfer, in `found`
     left = numbered = lines.select(_NAMING).with_row_index("line")
 
-    def on_lines(keys: pl.Series) -> pl.DataFrame:
-        named = numbered.select("line", key="partner_reference").filter(pl.col("key").is_in(keys.implode()))
+    def on_lines(column: str, keys: pl.Series) -> pl.DataFrame:
+        named = numbered.select("line", key=column).filter(pl.col("key").is_in(keys.implode()))
         return named.join(pl.concat(found), on="line").select(*KEYED)
 
-    for rule in _match_rules(finder, on_lines):
+    has_fees = (lines["kind"] == LineKind.FEE.value).any()
+    for rule in chain(_match_rules(finder, on_lines), _fee_rules(finder, on_lines, links_old_fees) if has_fees else ()):
         if left.is_empty():
             break
         keys = left.select("line", key=rule.keys)
@@ -58,7 +67,7 @@ def _find(keys: pl.DataFrame, transfers: pl.DataFrame, rule: _MatchRule) -> pl.D
     return hits.select("line", (pl.lit(rule.is_certain) | ~pl.col("watched")).alias("is_certain"), *OURS)
 
 
-def _match_rules(finder: TransferFinder, on_lines: Callable[[pl.Series], pl.DataFrame]) -> Iterator[_MatchRule]:
+def _match_rules(finder: TransferFinder, on_lines: _OnLines) -> Iterator[_MatchRule]:
     """The likeliest first, since each rule works only on the lines that are left."""
     ours, short, theirs = (
         [partial(finder.scan, column), partial(finder.look_up, column)]
@@ -97,7 +106,28 @@ def _match_rules(finder: TransferFinder, on_lines: Callable[[pl.Series], pl.Data
 
     link = pl.coalesce("linked_reference", "partner_reference")
     may_link = pl.col("kind").is_in(_FOLLOW_A_PAYMENT) & (link.str.len_chars() >= LEAST_LINKING_CHARACTERS)
-    yield _MatchRule(pl.when(may_link).then(link), [on_lines, finder.by_earlier_lines])
+    yield _MatchRule(pl.when(may_link).then(link), [partial(on_lines, "partner_reference"), finder.by_earlier_lines])
+
+
+def _fee_rules(finder: TransferFinder, on_lines: _OnLines, links_old_fees: bool) -> Iterator[_MatchRule]:
+    """A fee's row may name its payment as the payment's row does, perhaps with "FEE-", or only in its description."""
+    is_fee = pl.col("kind") == LineKind.FEE.value
+    sources: list[Callable[[pl.Series], pl.DataFrame]] = [
+        *(partial(on_lines, column) for column in ("reference", "partner_reference")),
+        *(partial(finder.look_up, column) for column in ("reference", "short_reference", "partner_reference")),
+        *([finder.by_earlier_lines] if links_old_fees else []),
+    ]
+    for column in ("reference", "linked_reference", "partner_reference"):
+        key = pl.when(is_fee).then(column).str.replace_all(_FEE_AFFIX, "")
+        may_link = pl.lit(column == "reference") | (key.str.len_chars() >= LEAST_LINKING_CHARACTERS)
+        yield _MatchRule(pl.when(may_link).then(key), sources, is_certain=False)
+    # A word of digits alone may be a date or an amount.
+    word = pl.element()
+    is_a_name = (
+        word.str.contains("[0-9]") & word.str.contains("[A-Za-z]") & (word.str.len_chars() >= LEAST_LINKING_CHARACTERS)
+    )
+    words = pl.when(is_fee).then("text").str.extract_all(r"\w(?:[-\w]*\w)?").list.eval(word.filter(is_a_name))
+    yield _MatchRule(words, sources, is_certain=False)
 
 
 def _hyphenated(uuid: pl.Expr) -> pl.Expr:

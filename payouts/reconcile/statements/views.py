@@ -17,6 +17,7 @@ from payouts.models import Discrepancy, Statement, StatementLine, StatementState
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import LineStatus
 from payouts.reconcile import effects, uploads
+from payouts.reconcile.fees.summary import fee_coverage
 from payouts.reconcile.mapping_views import can_be_mapped
 from payouts.reconcile.statements.forms import PeriodCorrectionForm, StatementForm
 from payouts.reconcile.statements.line_counts import line_counts
@@ -98,6 +99,8 @@ def show(request: HttpRequest, statement_id: int) -> HttpResponse:
         "more_sections": sections.count() - MAX_SECTIONS_SHOWN,
         "page": page,
         "discrepancies": _discrepancies_of(statement, page.rows),
+        "coverage": fee_coverage(statement.fee_sums.all()),
+        "rate_changes": statement.partner.rate_changes.filter(day__range=(statement.first_day, statement.last_day)),
         "obstacle": uploads.obstacle_to_withdrawing(statement),
     }
     return render(request, "reconcile/statements/statement.html", context)

@@ -25,6 +25,7 @@ from tests.support import claims, discrepancies
 from tests.support.batches import held_file, line
 from tests.support.desk import NO_ACCOUNT, TIMEOUT
 from tests.support.endpoint import add_endpoint
+from tests.support.fees import charging_nothing
 from tests.support.person import GROUNDS
 from tests.support.statements import PAID, import_rows, row, sent
 
@@ -52,7 +53,7 @@ BUDGETS = {
     "{discrepancy_bulk}": 20,
     "/discrepancies/export.csv": 8,
     "/reconciliation/statements/": 11,
-    "{statement}": 23,
+    "{statement}": 28,
     "/reconciliation/imports/": 10,
     "{month}{partner}/ZMW/open-items.csv": 24,
     "{month}{partner}/ZMW/lines.csv": 24,
@@ -60,6 +61,9 @@ BUDGETS = {
     "/claims/new/?partner={partner}": 16,
     "{claim}": 24,
     "{claim}sheet.csv": 20,
+    "/reconciliation/fees/": 14,
+    "{fees}fees/": 13,
+    "{fees}fees.csv": 8,
     "/alerts/": 16,
     "/alerts/?view=cleared": 16,
     "/webhooks/": 14,
@@ -111,7 +115,8 @@ def add_rows(desk, signed_in, partner, count):
         bulk := author.preview(f"/dead-letters/bulk/?partner={partner}", action="fail"), "confirm", reason="Why"
     )
     batch = held_file(author, *(line(number, partner) for number in paid), line(count, partner, amount="x"))
-    lines = [*map(row, paid[1:]), row(paid[0], amount="1.00"), *map(row, unknown)]
+    charging_nothing(partner)
+    lines = [*(row(each, fee="1.00") for each in paid[1:]), row(paid[0], amount="1.00"), *map(row, unknown)]
     statement = import_rows(*lines, partner=partner)
     models.Import.objects.create(kind="history", partner_id=partner, file=uuid4(), uploaded_at=now, state="imported")
     for model in (models.BulkAction, models.Batch, models.Import):
@@ -147,6 +152,7 @@ def add_rows(desk, signed_in, partner, count):
         "bulk": bulk,
         "batch": batch,
         "statement": statement.get_absolute_url(),
+        "fees": models.Discrepancy.objects.get(partner=partner, kind="fee_overcharged").get_absolute_url(),
         "discrepancy_bulk": author.post("/discrepancies/bulk/", {"action": "assign"}).url,
         "month": f"/reconciliation/months/{statement.first_day:%Y-%m}/",
     }

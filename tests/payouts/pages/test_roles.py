@@ -18,6 +18,7 @@ from tests.support.batches import held_file, line
 from tests.support.claims import give_company, recall
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, TWO_RULES, observation
 from tests.support.discrepancies import previewed
+from tests.support.fees import charging_nothing
 from tests.support.imports import ledger, uploaded
 from tests.support.person import GROUNDS
 from tests.support.statements import PAID, import_rows, row
@@ -37,6 +38,7 @@ WHO_MAY = {
     **dict.fromkeys(["compare", "partner_sla", "report", "freeze_report", "frozen_report"], MANAGERS),
     **dict.fromkeys(["discrepancies", "discrepancy", "export_discrepancies"], ROLES),
     **dict.fromkeys(["reconciliation", "statements", "statement", "statement_file", "mappings"], STAFF),
+    **dict.fromkeys(["fees", "fee_lines", "export_fee_lines"], ROLES),
     **dict.fromkeys(["months", "month", "month_export", "journal_without_partner"], STAFF),
     **dict.fromkeys(["upload_statement", "withdraw_statement", "read_statement_again", "map_statement"], RECONCILERS),
     **dict.fromkeys(["confirm_statement", "cancel_statement", "statement_withdrawal", "edit_mapping"], RECONCILERS),
@@ -116,7 +118,8 @@ def addresses(desk, signed_in):
     author.go_on(dropped, "reject", reason=ACCOUNT)
     author.submit("/sending/main/pause/", reason=ACCOUNT)
     signed_in("manager", "freezer").post("/sla/partners/main/report/freeze/")
-    statement = import_rows(row(2), row(2), row(reference=ACCOUNT), name=f"{ACCOUNT}.csv")
+    charging_nothing()
+    statement = import_rows(row(2, fee="1.00"), row(2), row(reference=ACCOUNT), name=f"{ACCOUNT}.csv")
     proposal = proposals.propose(
         kind="rule", partner="main", title=ACCOUNT, changes=[], payload={}, reason=ACCOUNT, user=author.user, apply=None
     )
@@ -158,6 +161,8 @@ def addresses(desk, signed_in):
     for route in routes(get_resolver()):
         names = list(route.pattern.converters)
         choices = values | ({"name": ["summary", "lines"]} if route.name == "month_export" else {})
+        if route.name in ("fee_lines", "export_fee_lines"):
+            choices["discrepancy_id"] = [models.FeeFinding.objects.get().pk]
         for given in product(*(choices[name] for name in names)):
             address = reverse(route.name, kwargs=dict(zip(names, given, strict=True)))
             found[address] = {"approver"} if {"approve", "release"} & set(given) else WHO_MAY[route.name]

@@ -86,6 +86,7 @@ class TypeMeaning(TextChoices):
     REFUND = "refund", "Refund of a failed payout"
     RETURN = "return", "Return of a paid payout"
     FEE = "fee", "Fee"
+    FEE_REFUND = "fee_refund", "Fee that is given back"
     TOP_UP = "top_up", "Top-up"
     SWEEP = "sweep", "Sweep to another of our accounts"
     BATCH = "batch", "Several payouts in one row"
@@ -114,15 +115,21 @@ DIRECTIONS = {
 }
 # These two depend on whose account is meant.
 CREDITS, DEBITS = ("credit", "cr", "c", "crdt"), ("debit", "dr", "d", "db", "dbit")
-_FEE = re.compile(r"^(fee|charge)s?$|^fee |\b(fees?|charges?|commission|levy|excise duty|vat)$")
+_FEE = re.compile(r"^(fee|charge)s?$|^fee |\b(fees?|charges?|commission|levy|(excise|stamp) duty|vat|tax)$")
 _TOP_UP = re.compile(r"^(wallet |float |account )?(top ?up|funding)$")
 _RETURN = re.compile(r"\b(revers(al|ed)|return(ed)?|refund(ed)?)\b")
+# "Refund fee" may as well be what a refund costs.
+_FEE_GIVEN_BACK = re.compile(
+    r"\b(fee|charge|commission|vat|tax)s? (refund|revers)|^(refund|reversal) of .*(fee|charge)"
+)
 
 
 def usual_type(word: str, *, is_money_in: bool) -> str | None:
     """What a type means if no mapping says. Money that is known to come in can be no payout, whatever its name."""
     if word in TYPES:
         return TYPES[word]
+    if _FEE_GIVEN_BACK.search(word):
+        return TypeMeaning.FEE_REFUND
     if _FEE.search(word):
         return TypeMeaning.FEE
     if _TOP_UP.search(word):

@@ -35,13 +35,21 @@ _OUT_AND_IN = {
     TypeMeaning.REFUND: (LineKind.OTHER, LineKind.REFUND),
     TypeMeaning.RETURN: (LineKind.OTHER, LineKind.RETURN),
     TypeMeaning.FEE: (LineKind.FEE, LineKind.FEE),
+    TypeMeaning.FEE_REFUND: (LineKind.FEE, LineKind.FEE),
     TypeMeaning.TOP_UP: (LineKind.SWEEP, LineKind.TOP_UP),
     TypeMeaning.SWEEP: (LineKind.SWEEP, LineKind.TOP_UP),
     TypeMeaning.BATCH: (LineKind.BATCH, LineKind.CREDIT),
     TypeMeaning.OTHER_IN: (LineKind.OTHER, LineKind.OTHER),
     TypeMeaning.OTHER_OUT: (LineKind.OTHER, LineKind.OTHER),
 }
-_USUALLY_IN = (TypeMeaning.CREDIT, TypeMeaning.REFUND, TypeMeaning.RETURN, TypeMeaning.TOP_UP, TypeMeaning.OTHER_IN)
+_USUALLY_IN = (
+    TypeMeaning.FEE_REFUND,
+    TypeMeaning.CREDIT,
+    TypeMeaning.REFUND,
+    TypeMeaning.RETURN,
+    TypeMeaning.TOP_UP,
+    TypeMeaning.OTHER_IN,
+)
 _WHEN_RETURNED = {LineKind.PAYMENT: LineKind.RESERVED, LineKind.CREDIT: LineKind.RETURN}
 _MOVED_NOTHING = {
     StatusMeaning.FAILED: LineKind.FAILED,

@@ -55,7 +55,7 @@ def read_lines(chunk: Chunk, layout: StatementLayout, unread: UnreadCheck) -> pl
 def with_stated_amounts(
     lines: pl.DataFrame, layout: StatementLayout, mark: DecimalMark | None, hints: Hints
 ) -> pl.DataFrame:
-    """Each amount is the one in the file, in our own currency and with no sign."""
+    """Each amount is the one in the file, in our own currency. Only a fee that is given back has a sign."""
     if layout.signs is Signs.WORDS and LineHint.NEGATIVE_OUT in hints and LineHint.POSITIVE_OUT in hints:
         negative, positive = hints[LineHint.NEGATIVE_OUT], hints[LineHint.POSITIVE_OUT]
         raise MixedSignsError(
@@ -71,6 +71,8 @@ def with_stated_amounts(
         is_sent = field is LineField.SENT_AMOUNT and "sent_currency" in lines
         lines = with_settled_amounts(lines, field, layout, mark, "sent_currency" if is_sent else "currency")
     lines = lines.with_columns(amount.fill_null(_ZERO), fee=fee.fill_null(_ZERO) if "fee" in lines else _ZERO)
+    if "is_fee_negative" in lines:
+        lines = _with_fees_given_back(lines)
     if "sent_currency" not in lines:
         return lines.drop("sent_amount", strict=False)
     sent, sent_currency, currency = pl.col("sent_amount"), pl.col("sent_currency"), pl.col("currency")
@@ -143,6 +145,8 @@ def _amounts_and_kinds(chunk: Chunk, layout: StatementLayout) -> pl.DataFrame:
             lines = lines.with_columns(is_negative=money[LineField.AMOUNT]["value"] < 0)
         chunk.note(LineHint.NEGATIVE_OUT, LineField.AMOUNT, paid_out & (money[LineField.AMOUNT]["value"] < 0))
         chunk.note(LineHint.POSITIVE_OUT, LineField.AMOUNT, paid_out & (money[LineField.AMOUNT]["value"] > 0))
+    if LineField.FEE in money:
+        lines = lines.with_columns(is_fee_negative=money[LineField.FEE]["value"] < 0)
     for field, (value, mark) in columns.items():
         lines = lines.with_columns((value if field is LineField.BALANCE else value.abs()).alias(field))
         lines = lines.with_columns(mark.alias(f"{field} open"))
@@ -166,6 +170,14 @@ def _currencies(chunk: Chunk, moved: Sequence[LineField]) -> dict[str, pl.Series
     if LineField.SENT_AMOUNT in chunk.frame and LineField.SENT_CURRENCY in chunk.frame:
         return {"currency": currency, "sent_currency": chunk.currency_codes(LineField.SENT_CURRENCY)}
     return {"currency": currency}
+
+
+def _with_fees_given_back(lines: pl.DataFrame) -> pl.DataFrame:
+    """On a row that pays nobody, a fee with the other sign than the payments' fees is negative."""
+    is_negative, is_paying = pl.col("is_fee_negative").fill_null(False), is_out & (amount != 0)
+    is_usually_negative = (is_paying & is_negative).sum() > (is_paying & ~is_negative & (fee != 0)).sum()
+    is_given_back = ~is_paying & (is_negative != is_usually_negative) & (is_paying & (fee != 0)).any()
+    return lines.with_columns(fee=pl.when(is_given_back).then(-fee).otherwise(fee)).drop("is_fee_negative")
 
 
 def _with_fee_rows(lines: pl.DataFrame) -> pl.DataFrame:

@@ -1,0 +1,1 @@
+"""Checks statements' fees against tariffs, and works out service credits."""

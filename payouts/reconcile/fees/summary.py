@@ -1,0 +1,82 @@
+"""What a statement's fees come to, for its page, the command and the API."""
+
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from django.db.models import Count, F, QuerySet, Sum
+
+from partners.codes import in_decimals, money_words
+from payouts.models import Discrepancy, FeeStatus, FeeSum, Statement
+from payouts.models.fees import NOT_GIVEN_BACK
+from payouts.policy.states import DiscrepancyKind
+
+
+class FeeShare(NamedTuple):
+    """One finding's lines on one statement."""
+
+    finding: Discrepancy
+    payouts: int
+    amount: Decimal
+
+    @property
+    def is_over(self) -> bool:
+        return self.finding.kind == DiscrepancyKind.FEE_OVERCHARGED
+
+    def __str__(self) -> str:
+        way, amount = "Overcharged" if self.is_over else "Undercharged", money_words(self.amount, self.finding.currency)
+        return f"{way} by {amount} on this statement. {self.finding.detail}"
+
+
+class FeeCoverage(NamedTuple):
+    """Fees that were checked, or that were not for one reason."""
+
+    partner: str
+    partner_name: str
+    currency: str
+    status: FeeStatus
+    scope: str
+    fees: int
+    amount: Decimal
+
+    @property
+    def is_checked(self) -> bool:
+        return self.status is FeeStatus.CHECKED
+
+    @property
+    def wants_a_tariff(self) -> bool:
+        return self.status in (FeeStatus.NO_TARIFF, FeeStatus.BEYOND_BANDS)
+
+    def __str__(self) -> str:
+        fees = f"{money_words(self.amount, self.currency)} in fees{f' ({self.scope})' if self.scope else ''}"
+        return f"Checked: {fees}." if self.is_checked else f"Not checked: {fees}. {self.status.label}."
+
+
+def fee_shares(statement: Statement) -> list[FeeShare]:
+    lines = statement.fee_lines.filter(excess__gt=F("refunded")).values_list("finding").order_by("finding")
+    sums = list(lines.annotate(Count("pk"), net=NOT_GIVEN_BACK)) if statement.counts else []
+    findings = Discrepancy.objects.in_bulk([id_ for id_, *_ in sums])
+    return [FeeShare(findings[id_], count, amount) for id_, count, amount in sums]
+
+
+def fee_coverage(sums: QuerySet[FeeSum]) -> list[FeeCoverage]:
+    keys = ("statement__partner", "statement__partner__name", "currency", "status", "scope")
+    return [
+        FeeCoverage(slug, name or slug, currency, FeeStatus(status), *rest)
+        for slug, name, currency, status, *rest in sums.values_list(*keys)
+        .annotate(Sum("count"), Sum("amount"))
+        .order_by(*keys)
+    ]
+
+
+def public_fees(statement: Statement) -> list[dict[str, Any]]:
+    return [
+        {
+            "discrepancy": each.finding.pk,
+            "kind": each.finding.kind,
+            "count": each.payouts,
+            "amount": f"{in_decimals(each.amount, each.finding.currency):f}",
+            "currency": each.finding.currency,
+            "detail": each.finding.detail,
+        }
+        for each in fee_shares(statement)
+    ]
