@@ -159,7 +159,7 @@ def addresses(desk, signed_in):
     }
     found = {}
     for route in routes(get_resolver()):
-        names = list(route.pattern.converters)
+        names = list(route.pattern.regex.groupindex)
         choices = values | ({"name": ["summary", "lines"]} if route.name == "month_export" else {})
         if route.name in ("fee_lines", "export_fee_lines"):
             choices["discrepancy_id"] = [models.FeeFinding.objects.get().pk]
