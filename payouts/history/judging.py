@@ -25,8 +25,8 @@ MAX_OVERRULED_NAMED = 20
 # Each is looked up by key, whatever stale statistics say of tables that are filling.
 _HELD = """
     SELECT r.reference FROM json_to_recordset($1) AS r(reference text, transfer text)
-    WHERE EXISTS (SELECT FROM payouts_payout WHERE reference = r.reference COLLATE "C" OFFSET 0)
-        OR EXISTS (SELECT FROM payouts_transfer WHERE reference = r.transfer COLLATE "C" OFFSET 0)
+    WHERE EXISTS (SELECT FROM payouts_payout WHERE reference = r.reference OFFSET 0)
+        OR EXISTS (SELECT FROM payouts_transfer WHERE reference = r.transfer OFFSET 0)
 """
 
 

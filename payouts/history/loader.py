@@ -28,11 +28,19 @@ from payouts.reconcile import jobs
 from payouts.reconcile.ledger.matching import match_ledger
 from payouts.reconcile.locks import partner_locked
 from payouts.sla import rollup
+from payouts.store import db
 from payouts.store.registry import load_registry
 
 __all__ = ["check", "draw_conclusions", "load", "obstacle_to_withdrawing", "withdraw"]
 
 WRITERS = 2  # connections, so that PostgreSQL stores one batch and counts another while the policy decides a third
+MANY = 10_000  # payouts
+
+_ANALYZE = """
+    ANALYZE (SKIP_LOCKED) payouts_payout (id, reference, state, partner, watched, loaded_by),
+        payouts_transfer (payout_id, number, partner, reference, partner_reference, short_reference, watched),
+        payouts_countedtransfer (payout_id, number, partner, at, currency, outcome), payouts_searchterm
+"""
 
 
 def check(upload: Import, chunks: Iterable[pl.DataFrame]) -> Tally:
@@ -60,7 +68,9 @@ def load(upload: Import, chunks: Iterable[pl.DataFrame]) -> Tally:
         for each in in_flight:
             _finish(record, tally, *each)
     wake_dispatchers()
-    return tally.total()
+    if (total := tally.total()).counts["new"] >= MANY:
+        db.execute(_ANALYZE)  # or what follows is planned for tables without them
+    return total
 
 
 def draw_conclusions(upload: Import, progress: StageReporter) -> None:

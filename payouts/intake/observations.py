@@ -40,8 +40,10 @@ MAX_CLOCK_ERROR = timedelta(hours=1)  # a time further ahead points to a wrong z
 
 _LOCK = "SELECT FROM payouts_payout WHERE reference = ANY($1::text[]) ORDER BY reference FOR NO KEY UPDATE"
 _KNOWN_OBSERVATIONS = "SELECT observation_id, payout_id::text FROM payouts_call WHERE observation_id = ANY($1::text[])"
+# Each is looked up by key, whatever stale statistics say of a table that is filling.
 _KNOWN_TRANSFERS = """
-    SELECT partner, reference, payout_id::text, account FROM payouts_transfer WHERE reference = ANY($1::text[])
+    SELECT partner, reference, payout_id::text, account FROM unnest($1::text[]) AS given,
+        LATERAL (SELECT * FROM payouts_transfer WHERE reference = given OFFSET 0) AS t
 """
 
 

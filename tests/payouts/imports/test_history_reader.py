@@ -46,8 +46,8 @@ def test_a_database_export_is_read_as_it_is():
         '{"name":"Jo"}',
     ]
     assert list(failed.values()) == [
-        *(3, "P-2", 9000, "SLL", "other", "P-2", "failed", TEN.replace(hour=11), None, None, "invalid_account"),
-        *("E17: Payee not found", None, "NA", "bank", "0971234567", None, None, '{"note":"plain"}'),
+        *(3, "P-2", 9000, "SLL", "other", "P-2", "failed", TEN.replace(hour=11), None, False, None),
+        *("invalid_account", "E17: Payee not found", None, "NA", "bank", "0971234567", None, None, '{"note":"plain"}'),
     ]
 
 
