@@ -1,4 +1,4 @@
-"""Partners, with their routes, tariffs, service credits, maintenance windows, access tokens and own rules."""
+"""Partners, with their routes, tariffs, service credits, sources, maintenance windows, tokens and own rules."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
+from urllib.parse import unquote
 from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
@@ -14,6 +15,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models, transaction
 from django.db.models.functions import Now
+from django.urls import reverse
 
 from partners import clock
 from partners.adapters.registry import ADAPTERS
@@ -22,6 +24,7 @@ from partners.prices import ZERO, Band, Price, percent_words
 from partners.readings import CallKind
 from partners.rules import Rule
 from partners.settings import DAY_SECONDS
+from partners.source_addresses import SourceAddress, read_address
 
 MAX_TIMEOUT_SECONDS = 120  # a stopping worker waits this long for its calls, twice over
 MAX_WAIT_SECONDS = 30 * DAY_SECONDS
@@ -265,6 +268,43 @@ class CreditTier(models.Model):
 
     def __str__(self) -> str:
         return f"{SlaTarget(self.target).label} below {percent_words(self.below)}"
+
+
+class Source(models.Model):
+    """A place where a partner leaves its files. Written only after `SourceForm` has passed it."""
+
+    partner = models.ForeignKey(Partner, models.CASCADE, related_name="sources", db_index=False)
+    url = models.CharField("address", max_length=500)
+    encrypted_credentials = models.TextField(blank=True, editable=False)
+    host_key = models.TextField(blank=True, max_length=10_000)  # one on each line
+    senders = models.JSONField(default=list, blank=True)
+    verified_by = models.CharField("mail server that verifies senders", max_length=253, blank=True)
+    trust_from = models.BooleanField("believe the From line with no proof", default=False)
+    attachments = models.CharField("names of attachments", max_length=100, blank=True)
+    since = models.DateField(
+        "pass over files from before", null=True, blank=True, validators=_between(date(2000, 1, 1), date(2999, 1, 1))
+    )
+    every_minutes = models.PositiveIntegerField("fetch every (minutes)", default=5, validators=_between(1, 24 * 60))
+    late_after_hours = models.PositiveIntegerField(
+        "a statement is late after (hours)", default=80, validators=_between(0, 100 * 24)
+    )
+    created_at = models.DateTimeField(db_default=Now(), editable=False)
+    changed_at = ChangedAtField(auto_now=True)
+
+    class Meta:
+        default_permissions = ()  # it is one of its partner's settings
+        ordering = ["partner_id", "id"]
+        constraints = [models.UniqueConstraint(fields=["partner", "url"], name="one_source_per_address")]
+
+    def __str__(self) -> str:
+        return unquote(self.url)
+
+    def get_absolute_url(self) -> str:
+        return reverse("source", args=[self.pk])
+
+    @property
+    def address(self) -> SourceAddress:
+        return read_address(self.url)
 
 
 class Repeat(models.IntegerChoices):

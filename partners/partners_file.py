@@ -11,10 +11,11 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from partners.forms import ListField, PartnerForm, RouteForm, TableField
-from partners.models import MAX_RULES, Partner, Route, SlaTarget, store_rules
+from partners.models import MAX_RULES, Partner, Route, SlaTarget, Source, store_rules
 from partners.own_rules import RuleDefinition
 from partners.profiles import adapter_of, route_objections
 from partners.rule_form import RuleForm
+from partners.source_form import SourceForm
 from partners.tariff_forms import BandsField, CreditTierForm, TariffForm, credit_objections, tariff_objections
 
 Table = dict[str, Any]
@@ -72,6 +73,7 @@ def load_partner(table: Table) -> tuple[Partner, bool]:
     """Call it in a transaction. Saving the partner moves its `changed_at`, by which workers notice new routes too."""
     routes, rules = table.pop("route", []), table.pop("rule", None)
     tariffs, credits = table.pop("tariff", None), table.pop("credit", None)
+    sources = table.pop("source", None)
     if not _is_tables(routes):
         raise PartnersFileError(["route: Start each route with a line that reads [[partner.route]]."])
     slug = str(table.get("slug", ""))
@@ -96,7 +98,7 @@ def load_partner(table: Table) -> tuple[Partner, bool]:
     if problems := [f"route {position}: {objection}" for position, objection in objections if objection]:
         raise PartnersFileError(problems)
     partner.routes.exclude(pk__in=[each.pk for each in kept_routes]).delete()
-    # Where the file names none of these three, they stay as they are.
+    # Where the file names none of these four, they stay as they are.
     if rules is not None:
         store_rules(partner, _read_rules(rules))
     if tariffs is not None:
@@ -105,7 +107,25 @@ def load_partner(table: Table) -> tuple[Partner, bool]:
     if credits is not None:
         wanted = _read_terms("credit", CreditTierForm, credits, target=SlaTarget.FAULT_FREE)
         _store_terms("credit", partner, partner.credit_tiers.all(), wanted, credit_objections(partner, wanted))
+    if sources is not None:
+        _store_sources(partner, sources)
     return partner, stored is None
+
+
+def store_source(table: Table, source: Source, where: str = "", *, is_from_file: bool = False) -> None:
+    defaults = {name: getattr(Source(), name) for name in ("every_minutes", "late_after_hours")}
+    _valid_form(SourceForm, defaults | table, source, where, is_from_file=is_from_file).save()
+
+
+def _store_sources(partner: Partner, tables: object) -> None:
+    """One whose address stays keeps its row, and so what is known of its files."""
+    if not _is_tables(tables):
+        raise PartnersFileError(["source: Start each source with a line that reads [[partner.source]]."])
+    spare = {each.url: each for each in partner.sources.all()}
+    for position, table in enumerate(tables, 1):
+        source = spare.pop(str(table.get("url")).strip(), None) or Source(partner=partner)
+        store_source(table, source, f"source {position}, ", is_from_file=True)
+    partner.sources.filter(url__in=spare).delete()
 
 
 def _read_terms(name: str, form_class: type[forms.ModelForm[Any]], tables: object, **defaults: str) -> list[Any]:

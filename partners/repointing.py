@@ -10,7 +10,7 @@ from django.dispatch import Signal
 from partners import credentials
 from partners.adapters.base import Adapter, CallingAdapter
 from partners.errors import PartnerError
-from partners.models import Partner
+from partners.models import Partner, Source
 from partners.profiles import Profile, adapter_of
 
 # Sent with `partner` before its adapter, address or account changes. A receiver objects by returning its reason.
@@ -47,10 +47,10 @@ def _digest(secrets: bytes, salt: str) -> str:
     return scrypt(secrets, salt=salt.encode(), n=2**12, r=8, p=1, dklen=5).hex()
 
 
-def readable_credentials(partner: Partner) -> dict[str, str]:
+def readable_credentials(owner: Partner | Source) -> dict[str, str]:
     """There are none where their key is lost, so that they can be given again."""
     try:
-        return credentials.decrypt(partner.encrypted_credentials)
+        return credentials.decrypt(owner.encrypted_credentials)
     except PartnerError:
         return {}
 

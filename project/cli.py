@@ -24,6 +24,7 @@ MIGRATE_FIRST = {
     "createapikey",
     "confirmapikey",
     "explainreply",
+    "fetchstatements",
     "importbatch",
     "importhistory",
     "importledger",
@@ -38,6 +39,7 @@ MIGRATE_FIRST = {
 RUN_OFTEN = {
     "claim",
     "reconcile",
+    "fetchstatements",
     "importbatch",
     "importhistory",
     "importledger",

@@ -165,6 +165,11 @@ WHITENOISE_USE_FINDERS = True
 
 APPRISE_STORAGE = str(home() / "apprise")
 
+HOME_FOLDER = home()
+SOURCE_FOLDERS = [Path(each) for each in os.environ.get("PAYOUTDESK_SOURCE_FOLDERS", "").split(os.pathsep) if each]
+if not all(each.is_absolute() and each.name for each in SOURCE_FOLDERS):
+    raise SystemExit("PAYOUTDESK_SOURCE_FOLDERS: Give folders' whole paths, such as /var/drop:/mnt/bank.")
+
 _log_level = (os.environ.get("PAYOUTDESK_LOG_LEVEL") or "info").upper()
 if _log_level not in ("DEBUG", "INFO", "WARNING", "ERROR"):
     raise SystemExit("PAYOUTDESK_LOG_LEVEL: Give debug, info, warning or error.")
@@ -182,5 +187,6 @@ LOGGING = {
         **{name: {"level": _log_level} for name in ("project", "payouts", "partners")},
         "django": {"handlers": [], "level": "ERROR"},
         "apprise": {"handlers": ["nowhere"], "propagate": False},  # it may quote a channel's address
+        "paramiko": {"handlers": ["nowhere"], "propagate": False},  # a source's page says what went wrong
     },
 }

@@ -52,6 +52,7 @@ urlpatterns = [
     path("", include("payouts.reconcile.urls")),
     path("", include("payouts.owed.claims.urls")),
     path("", include("payouts.partner_admin.urls")),
+    path("", include("payouts.sources.urls")),
     path("webhooks/", events.webhooks, name="webhooks"),
     path("webhooks/act/", events.act, name="act_on_webhooks"),
     path("sla/", include("payouts.sla.urls")),

@@ -51,6 +51,8 @@ def alert(request: HttpRequest, alert_id: int) -> HttpResponse:
     shown = get_object_or_404(Alert, id=alert_id)
     if shown.what.is_of_a_balance:
         return redirect("float" if may(request, "view_account") else "sending")
+    if shown.what.is_of_a_source:
+        return redirect("sources" if may(request, "view_account") else incidents.playbook_of(shown))
     if shown.what is AlertKind.WEBHOOKS_FAILING:
         retrying = f"{reverse('webhooks')}?state=retrying"
         return redirect(retrying if may(request, "view_account") else incidents.playbook_of(shown))

@@ -212,6 +212,12 @@ class Statement(BaseModel):
     effects: list[StatementEffect] = Field(description="What importing it did or, after that, withdrawing it")
 
 
+class UploadedStatement(Statement):
+    statements: list[Statement] = Field(
+        [], description="Of a ZIP archive: all of them. The other fields are the first's."
+    )
+
+
 class Discrepancy(BaseModel):
     id: int
     kind: DiscrepancyKind

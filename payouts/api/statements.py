@@ -71,23 +71,25 @@ class DiscrepancyPage(BaseModel):
 
 @router.post(
     "/statements",
-    response={202: replies.Statement, 200: replies.Statement, 409: replies.Problem},
+    response={202: replies.UploadedStatement, 200: replies.UploadedStatement, 409: replies.Problem},
     openapi_extra=_UPLOAD,
     auth=KeyAuth(KeyScope.STATEMENTS),
 )
 def create_statement(request: HttpRequest) -> HttpResponse:
-    """Takes a statement, to be imported in the background. Repeating the request is safe."""
+    """Takes a statement or a ZIP archive of them, to be imported in the background. Repeating the request is safe."""
     if request.content_type != "multipart/form-data":
         return problem_response(invalid("file", "Send it as multipart/form-data, with the partner."))
     form = StatementForm(request.POST, request.FILES)
     if not form.is_valid():
         return _refuse(form.errors)
     try:
-        statement, is_new = form.receive(actor_of(request))
+        file = form.receive(actor_of(request))
     except NotAllowedError as error:
         return problem_response(conflict("since", str(error)))
     Job.PROCESS_STATEMENTS.request()
-    return json_response(effects.public_result(statement), HTTPStatus.ACCEPTED if is_new else HTTPStatus.OK)
+    results = [effects.public_result(each) for each in file.statements]
+    reply = results[0] | ({"statements": results} if file.is_archive else {})
+    return json_response(reply, HTTPStatus.ACCEPTED if file.new else HTTPStatus.OK)
 
 
 @router.get(

@@ -28,7 +28,7 @@ KINDS = {
     "decisions": ("decision.", "bulk.", "batch."),
     "payouts": ("payout.", "check.", "alert."),
     "sending": ("sending.", "recovery."),
-    "reconciliation": ("statement.", "mapping.", "discrepancy.", "month."),
+    "reconciliation": ("statement.", "mapping.", "source.", "discrepancy.", "month."),
     "claims": ("claim.", "company."),
     "settings": ("partner.", "route.", "maintenance.", "channel.", "api_key.", "two_people.", "proposal.", "rule."),
     "tariffs": ("tariff.", "credit."),

@@ -33,6 +33,7 @@ class Job(Enum):
     PROCESS_FLOATS = "payouts.alerts.jobs.process_floats", MONITOR_QUEUE, 10
     DELIVER_ALERTS = "payouts.alerts.channels.deliver_alerts", MONITOR_QUEUE, 1
     PROCESS_ENDPOINTS = "payouts.events.endpoints.process_endpoints", MONITOR_QUEUE, 2
+    PROCESS_SOURCES = "payouts.sources.jobs.process_sources", MONITOR_QUEUE, 10
     READ_BATCHES = "payouts.batches.jobs.read_batches", STATEMENTS_QUEUE, 5
     PURGE = "payouts.jobs.retention.purge", STATEMENTS_QUEUE, 30
     PROCESS_STATEMENTS = "payouts.reconcile.jobs.process_statements", STATEMENTS_QUEUE, 3

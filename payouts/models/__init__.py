@@ -53,6 +53,7 @@ from payouts.models.payouts import Call, Event, Payout, SearchTerm, Transfer
 from payouts.models.postings import Posting, PostingKind
 from payouts.models.review import Attachment, BulkAction, BulkRow, BulkRowStatus, BulkState, Decision, PayoutCase
 from payouts.models.sla import CountedAttempt, CountedTransfer, Outage, SlaReport, SlaSum, SlaSumsState, UncountedPayout
+from payouts.models.sources import SourceFile, SourceStatus
 from payouts.models.statements import (
     LineSum,
     SignOff,

@@ -84,6 +84,7 @@ class GivenPassword(InternalModel):
 class ProposalKind(models.TextChoices):
     SETTINGS = "settings"
     RULE = "rule"
+    SOURCE = "source"
     RULING_OUT = "ruling_out"  # of a partner, in a recovery
     PARTNER_WORD = "partner_word"  # on what it took since the backup
     CONFIRMING_KEY = "confirming_key"  # after a restore

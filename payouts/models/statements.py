@@ -28,6 +28,8 @@ class Statement(Upload):
     is_vouched_for = models.BooleanField(default=False)  # as this partner's, though it seemed not to be
     # The same file, as it was read with another mapping. Importing this one withdraws that one.
     replaces = models.ForeignKey("self", models.SET_NULL, null=True, related_name="replacements", db_index=False)
+    is_fetched = models.BooleanField(db_default=False, default=False)  # from a source, so nobody is watching it
+    archive = models.UUIDField(null=True)  # the same for all that came in one ZIP archive
     format = models.TextField(default="")
     layout = models.TextField(default="")
     fee_basis = models.TextField(db_default="", default="")  # a digest of what its fees were last checked against

@@ -23,6 +23,7 @@ from payouts.reconcile.discrepancies import postings
 from payouts.reconcile.discrepancies import queries as discrepancies
 from payouts.recovery import actions as recovery
 from payouts.review import awaiting_approval
+from payouts.sources.changes import apply_source_proposal
 from payouts.ui.access import needs, reporting, user_of
 from payouts.ui.forms import given_reason
 from payouts.ui.lists import PAGE_SIZE, page_of
@@ -41,6 +42,7 @@ APPLIERS: dict[str, proposals.ApplyProposal] = {
     ProposalKind.SECURITY: security.apply_settings,
     ProposalKind.CLAIM: settling.apply_proposal,
     ProposalKind.SETTINGS: partner_settings.apply_settings_proposal,
+    ProposalKind.SOURCE: apply_source_proposal,
     ProposalKind.RULE: rules.apply_rule_proposal,
     ProposalKind.RULING_OUT: recovery.apply_ruling_out,
     ProposalKind.PARTNER_WORD: recovery.apply_written_word,

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Case, Count, F, Min, Q, Value, When
+from django.db.models import Case, Count, F, Min, Q, Value, When, Window
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -13,13 +13,14 @@ from payouts.approvals import proposals
 from payouts.base import clock
 from payouts.base.totals import total, totals_by
 from payouts.dispatch.floats.positions import dry_floats
+from payouts.models.uploads import STOPPED
 from payouts.owed.claims.figures import to_chase
 from payouts.policy.states import DiscrepancyKind, State
 from payouts.reconcile.discrepancies import queries as discrepancies
 from payouts.review import awaiting_approval
 from payouts.review.queues import DEAD_LETTERS, UNSURE, WaitsFor, sums, waits_for
 from payouts.store.registry import partner_names
-from payouts.ui.access import needs
+from payouts.ui.access import may, needs
 
 MAX_LISTED = 6
 # Each with the age at which it begins.
@@ -53,7 +54,10 @@ def home(request: HttpRequest) -> HttpResponse:
         mine=Count("kind", filter=Q(owner=request.user.pk)),
         oldest=Min("opened_at"),
     )
+    fetched = models.Statement.objects.filter(is_fetched=True, state__in=STOPPED, is_preview_due=False)
+    fetched = fetched.select_related("partner").annotate(in_all=Window(Count("*"))).order_by("id")
     context = {
+        "fetched": fetched[:MAX_LISTED] if may(request, "view_account") else [],
         "discrepancies": disagreeing,
         "outcomes": discrepancies.proposed().select_related("partner").order_by("id")[:MAX_LISTED],
         "ages": list(reversed(AGES)),

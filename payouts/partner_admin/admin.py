@@ -43,7 +43,7 @@ from payouts.ui.lists import page_of
 
 _TRIGGER_ACTIONS = [
     f"{kind}.{verb}"
-    for kind in ("partner", "route", "maintenance", "tariff", "credit")
+    for kind in ("partner", "route", "source", "maintenance", "tariff", "credit")
     for verb in ("added", "changed", "removed")
 ]
 _OTHER_ACTIONS = [

@@ -142,6 +142,8 @@ class AlertKind(StrEnum):
     FAST_BURN = "fast_burn"
     SLOW_BURN = "slow_burn"
     WEBHOOKS_FAILING = "webhooks_failing"
+    SOURCE_FAILING = "source_failing"
+    LATE_STATEMENT = "late_statement"
 
     @property
     def severity(self) -> Severity:
@@ -161,9 +163,14 @@ class AlertKind(StrEnum):
         return self in (AlertKind.LOW_FLOAT, AlertKind.UNREAD_BALANCE)
 
     @property
+    def is_of_a_source(self) -> bool:
+        return self in (AlertKind.SOURCE_FAILING, AlertKind.LATE_STATEMENT)
+
+    @property
     def clears_only_by_itself(self) -> bool:
         """Cleared by hand, it would open again at once."""
-        return self.is_burn or self.is_of_a_balance or self in (AlertKind.WEBHOOKS_FAILING, AlertKind.RESTORED)
+        is_measured = self.is_burn or self.is_of_a_balance or self.is_of_a_source
+        return is_measured or self in (AlertKind.WEBHOOKS_FAILING, AlertKind.RESTORED)
 
 
 _CAN_WAIT = (
@@ -175,6 +182,8 @@ _CAN_WAIT = (
     AlertKind.UNRECOGNISED,
     AlertKind.SLOW_BURN,
     AlertKind.WEBHOOKS_FAILING,
+    AlertKind.SOURCE_FAILING,
+    AlertKind.LATE_STATEMENT,
 )
 _ABOUT_PAYOUTS = (
     AlertKind.FATAL,

@@ -168,6 +168,16 @@ def public_result(statement: Statement) -> dict[str, Any]:
     }
 
 
+def public_total(statements: Sequence[Statement]) -> dict[str, Any]:
+    """Of those that came in one archive. A discrepancy that two of them share counts once."""
+    results = [public_result(each) for each in statements]
+    counts = ("lines", "matched", "waiting", "recorded", "repeated")
+    about = (select_discrepancies(QueryDict(f"statement={each.pk}")).rows for each in statements)
+    kinds = Counter(kind for _, kind in {row for rows in about for row in rows.values_list("pk", "kind")})
+    total = {name: sum(each[name] for each in results) for name in counts}
+    return total | {"discrepancies": dict(kinds), "statements": results}
+
+
 def _clearable(outcomes: Sequence[LineOutcome]) -> set[_Key]:
     """The policy also clears discrepancies that were never opened, or that people have closed."""
     rows = [row for each in outcomes for row in each.change.rows if isinstance(row, ClearedRow)]

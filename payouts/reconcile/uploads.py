@@ -1,8 +1,9 @@
 """What people and other systems ask for: to preview a statement, import it, read it again or withdraw it."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -17,13 +18,21 @@ from payouts.models.uploads import STOPPED, set_aside
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.effects import Effect, Effects, preview_of
 from payouts.reconcile.locks import partner_locked
-from payouts.store import files
+from payouts.store import db, files
 
 OUT_OF_DATE = "Payouts may have changed since that was worked out. Look at it again."
 _AS_UPLOADED = (
     *("partner", "name", "file", "sha256", "uploaded_at", "uploaded_by"),
-    *("covers_from", "covers_to", "is_partial", "is_vouched_for"),
+    *("covers_from", "covers_to", "is_partial", "is_vouched_for", "is_fetched"),
 )
+
+
+class Origin(NamedTuple):
+    is_fetched: bool = False
+    archive: UUID | None = None
+
+
+_ALONE = Origin()
 
 
 class Received(NamedTuple):
@@ -32,34 +41,65 @@ class Received(NamedTuple):
 
 
 def receive(
-    partner: Partner, name: str, pieces: Iterable[bytes], period: StatedPeriod, *, actor: str, asks_first: bool = False
+    partner: Partner,
+    name: str,
+    pieces: Iterable[bytes],
+    period: StatedPeriod,
+    *,
+    actor: str,
+    asks_first: bool = False,
+    origin: Origin = _ALONE,
 ) -> Received:
-    """Keeps the file for importing or, if it `asks_first`, for a preview, unless the partner has it already.
+    """Keeps one statement for importing or, if it `asks_first`, for a preview, unless the partner has it already.
 
     Then a period that is given with it corrects the one that it has. That can raise `NotAllowedError`.
     """
     file = files.keep(name, pieces)
     same = partner.statements.filter(sha256=file.sha256)
-    if known := same.filter(state__in=[StatementState.IMPORTING, StatementState.IMPORTED]).first():
-        files.delete(file.id)
-        if not asks_first and period not in (StatedPeriod(), StatedPeriod.of(known)):
-            correct_period(known, period, actor=actor, reason="The file was given again, with this period.")
-        return Received(known, is_new=False)
     with transaction.atomic():
-        set_aside(same, "It was uploaded again.")
-        statement = partner.statements.create(
-            name=file.name,
-            file=file.id,
-            sha256=file.sha256,
-            uploaded_at=clock.now(),
-            uploaded_by=actor,
-            covers_from=period.first,
-            covers_to=period.last,
-            is_partial=period.is_partial,
-            state=StatementState.UNCONFIRMED if asks_first else StatementState.IMPORTING,
-            is_preview_due=asks_first,
-        )
-        _record(statement, "uploaded", actor)
+        db.execute("SELECT pg_advisory_xact_lock(hashtext($1))", [file.sha256])  # two sources may bring it at once
+        if not (known := same.filter(_counts_as_known(origin)).order_by("counts", "pk").last()):
+            set_aside(same, "It was fetched from a source." if origin.is_fetched else "It was uploaded again.")
+            statement = partner.statements.create(
+                name=file.name,
+                file=file.id,
+                sha256=file.sha256,
+                uploaded_at=clock.now(),
+                uploaded_by=actor,
+                covers_from=period.first,
+                covers_to=period.last,
+                is_partial=period.is_partial,
+                state=StatementState.UNCONFIRMED if asks_first else StatementState.IMPORTING,
+                is_preview_due=asks_first,
+                **origin._asdict(),
+            )
+            _record(statement, "fetched" if origin.is_fetched else "uploaded", actor)
+            return Received(statement, is_new=True)
+    files.delete(file.id)
+    if not asks_first and period not in (StatedPeriod(), StatedPeriod.of(known)):
+        correct_period(known, period, actor=actor, reason="The file was given again, with this period.")
+    return Received(known, is_new=False)
+
+
+def _counts_as_known(origin: Origin) -> Q:
+    """A source never brings back what a person has withdrawn, or what waits for one on Home."""
+    if origin.is_fetched:
+        return Q(is_fetched=True) | ~Q(state__in=STOPPED)
+    is_taken = Q(state__in=[StatementState.IMPORTING, StatementState.IMPORTED])
+    return is_taken | Q(archive=origin.archive) if origin.archive else is_taken
+
+
+@transaction.atomic
+def refuse(partner: Partner, name: str, problem: str, *, actor: str, origin: Origin) -> Received:
+    """For a file whose content cannot be had, so that a person learns of it as of any refused statement."""
+    file = files.keep(name, [])
+    kept = {"file": file.id, "uploaded_at": clock.now(), "uploaded_by": actor}
+    statement = partner.statements.create(
+        name=file.name, sha256="", state=StatementState.REFUSED, problem=problem, **kept, **origin._asdict()
+    )
+    earlier = partner.statements.filter(name=file.name, sha256="", problem=problem).exclude(pk=statement.pk)
+    set_aside(earlier, "It came again.")
+    _record(statement, "refused", actor, problem)
     return Received(statement, is_new=True)
 
 
@@ -67,12 +107,23 @@ def confirm(statement: Statement, *, actor: str, seen: str) -> None:
     """Imports it. `seen` is the time of the preview that the person was shown."""
     if statement.state == StatementState.UNCONFIRMED:
         _require_fresh_preview(statement, seen)
+    _start_import(statement, actor, seen)
+
+
+def confirm_together(statements: Sequence[Statement], *, actor: str, seen: str) -> None:
+    """`seen` is what `previews_seen` gave for the page that the person was shown."""
+    if not statements:
+        raise NotAllowedError("None of these statements is waiting to be imported.")
+    are_fresh = [_has_fresh_preview(each) for each in statements]
+    if not all(are_fresh) or seen != previews_seen(statements):
+        raise NotAllowedError(OUT_OF_DATE)
     with transaction.atomic():
-        waiting = Statement.objects.filter(pk=statement.pk, state=StatementState.UNCONFIRMED, preview__at=seen)
-        if not waiting.update(state=StatementState.IMPORTING, preview=None):
-            raise NotAllowedError("This statement is no longer waiting to be imported.")
-        _record(statement, "confirmed", actor, " ".join(map(Effect.sentence, Effects.load(statement.preview).listed)))
-        Job.PROCESS_STATEMENTS.request()
+        for statement in statements:
+            _start_import(statement, actor, _previewed_at(statement))
+
+
+def previews_seen(statements: Sequence[Statement]) -> str:
+    return hashlib.sha256(repr([(each.pk, _previewed_at(each)) for each in statements]).encode()).hexdigest()
 
 
 @transaction.atomic
@@ -102,6 +153,8 @@ def read_again(
         statement = _new_reading(statement)
     elif statement.state not in STOPPED or statement.is_preview_due:
         raise NotAllowedError("This statement is no longer waiting for a person.")
+    elif not statement.sha256:
+        raise NotAllowedError("This file's content never reached us, so it cannot be read again.")
     if not vouching:
         statement.mapping, statement.summary["is_mapped"] = mapping, mapping is not None
     statement.summary.pop("foreseen", None)
@@ -169,14 +222,45 @@ def fingerprint(statements: QuerySet[Statement]) -> str:
     return hashlib.sha256(repr(list(statements.order_by("pk").values_list("pk", flat=True))).encode()).hexdigest()
 
 
+@transaction.atomic
+def _start_import(statement: Statement, actor: str, seen: str) -> None:
+    waiting = Statement.objects.filter(pk=statement.pk, state=StatementState.UNCONFIRMED, preview__at=seen)
+    if not waiting.update(state=StatementState.IMPORTING, preview=None):
+        raise NotAllowedError("This statement is no longer waiting to be imported.")
+    _record(statement, "confirmed", actor, " ".join(map(Effect.sentence, Effects.load(statement.preview).listed)))
+    if statement.mapping:
+        _try_saved_mappings(statement, actor)
+    Job.PROCESS_STATEMENTS.request()
+
+
+def _try_saved_mappings(confirmed: Statement, actor: str) -> None:
+    """A person has seen a mapping read one file rightly. Those that none fits then stop again, as they are now."""
+    others = Statement.objects.filter(partner=confirmed.partner_id, state=StatementState.NEEDS_MAPPING)
+    for other in others.filter(Q(is_fetched=True) | Q(archive__isnull=False), mapping__isnull=True).select_for_update():
+        other.state = StatementState.IMPORTING if other.is_fetched else StatementState.UNCONFIRMED
+        other.problem, other.is_preview_due = "", not other.is_fetched
+        other.summary.pop("foreseen", None)
+        other.save()
+        _record(other, "read_again", actor, f"It follows statement {confirmed.pk}.")
+
+
+def _previewed_at(statement: Statement) -> str:
+    return str(statement.preview["at"]) if statement.preview else ""
+
+
 def _require_fresh_preview(statement: Statement, seen: str) -> None:
+    if not (_has_fresh_preview(statement) and _previewed_at(statement) == seen):
+        raise NotAllowedError(OUT_OF_DATE)
+
+
+def _has_fresh_preview(statement: Statement) -> bool:
+    """One that is stale is made again."""
     preview = preview_of(statement)
     among = fingerprint(statement.partner.statements.filter(Q(counts=True) | Q(state=StatementState.IMPORTING)))
     is_fresh = preview and preview.is_fresh and statement.summary.get("previewed_among") == among
     if preview and not is_fresh:
         ask_for_preview(statement)
-    if not (preview and is_fresh and preview.stored()["at"] == seen):
-        raise NotAllowedError(OUT_OF_DATE)
+    return bool(is_fresh)
 
 
 def _new_reading(old: Statement) -> Statement:

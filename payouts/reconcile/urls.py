@@ -10,6 +10,7 @@ from payouts.reconcile.fees import views as fees
 from payouts.reconcile.ledger import views as ledger
 from payouts.reconcile.months import views as months
 from payouts.reconcile.overview import views as overview
+from payouts.reconcile.statements import archive_views as archives
 from payouts.reconcile.statements import views as statements
 
 
@@ -69,6 +70,9 @@ _RECONCILIATION = [
     path("ledger/", ledger.ledger, name="ledger"),
     path("ledger/lag/", ledger.change_lag, name="change_ledger_lag"),
     path("fees/", fees.fees, name="fees"),
+    path("archives/<uuid:archive>/", archives.show, name="archive"),
+    path("archives/<uuid:archive>/import/", archives.confirm, name="confirm_archive"),
+    path("archives/<uuid:archive>/cancel/", archives.cancel, name="cancel_archive"),
     path("months/", months.months, name="months"),
     path("months/<month:first>/", months.months, name="months"),
     path("months/<month:first>/journal.csv", months.journal_without_partner, name="journal_without_partner"),

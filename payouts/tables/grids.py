@@ -58,7 +58,7 @@ def grids_of(data: bytes) -> Sequence[Grid]:
 
 def grids_in(pieces: Pieces) -> Sequence[Grid]:
     """Text is never held whole. A workbook has to be."""
-    if opening.is_workbook(next(iter(pieces()), b"")):
+    if opening.has_sheets(next(iter(pieces()), b"")):
         return [SheetGrid(name, _top(rows), rows) for name, rows in opening.sheets_of(b"".join(pieces())).items()]
     encoding = opening.encoding_of(pieces())
     start = opening.start_of(opening.text_in(pieces(), encoding))

@@ -15,6 +15,7 @@ from lxml import etree
 
 from payouts.tables.cells import Cell
 from payouts.tables.errors import TableError
+from payouts.tables.markup import MarkupSheet, is_markup, markup_sheets
 
 MAX_UNPACKED_BYTES = 200 * 1024 * 1024
 MAX_CELLS = 5_000_000  # in the rectangle from a sheet's first cell to its last, which is held in memory
@@ -60,6 +61,10 @@ def is_workbook(data: bytes) -> bool:
     return data.startswith((_ZIP, _OLD_OFFICE))
 
 
+def has_sheets(data: bytes) -> bool:
+    return is_workbook(data) or is_markup(data)
+
+
 def start_of(text: TextIO) -> str:
     """Enough to find a table in, if it could hold one. Any kind of line end reads as a newline."""
     whole = text.read(SAMPLE_BYTES)
@@ -94,6 +99,8 @@ def encoding_of(pieces: Iterable[bytes], encodings: Sequence[str] = ENCODINGS) -
 
 def sheets_of(data: bytes) -> dict[str, list[list[Cell]]]:
     """The visible ones. A formula's error is given as its text, such as #N/A."""
+    if is_markup(data):
+        return {name: each.rectangle() for name, each in _markup_sheets(data).items() if each.is_visible}
     try:
         if data.startswith(_ZIP):
             _refuse_bombs(zipfile.ZipFile(io.BytesIO(data)))
@@ -120,6 +127,8 @@ def sheets_of(data: bytes) -> dict[str, list[list[Cell]]]:
 
 def hidden_sheets(data: bytes) -> list[str]:
     """Their names. `sheets_of` must have opened the file."""
+    if is_markup(data):
+        return [name for name, each in _markup_sheets(data).items() if not each.is_visible]
     sheets = python_calamine.load_workbook(io.BytesIO(data)).sheets_metadata
     return [each.name for each in sheets if each.visible != python_calamine.SheetVisibleEnum.Visible]
 
@@ -129,10 +138,17 @@ def hidden_in(data: bytes, sheet: str) -> Hidden:
 
     The library that reads the cells does not tell.
     """
+    if is_markup(data):
+        found = _markup_sheets(data)[sheet]
+        return Hidden(frozenset(found.hidden_rows), frozenset(found.hidden_columns))
     try:
         return _hidden_in_xlsx(data, sheet) if data.startswith(_ZIP) else _hidden_in_xls(data, sheet)
     except Exception as error:  # xlrd raises whatever a damaged record leads it to
         raise TableError(_DAMAGED) from error
+
+
+def _markup_sheets(data: bytes) -> dict[str, MarkupSheet]:
+    return markup_sheets(data, as_text(data), _refuse_extent)
 
 
 def _abridged(data: bytes) -> bytes:

@@ -15,7 +15,7 @@ from payouts.tables.errors import NeedsMappingError, TableError, printable
 from payouts.tables.grids import STRAY_CELLS, grids_of
 from payouts.tables.headers import MAX_HEADINGS_NAMED, Places, Table, missing_fields, places_in
 from payouts.tables.mappings import Column, TableMapping
-from payouts.tables.opening import Hidden, hidden_in, hidden_sheets, is_workbook
+from payouts.tables.opening import Hidden, has_sheets, hidden_in, hidden_sheets
 
 _DIGIT, _WORD = re.compile("[0-9]"), re.compile(r"[^\W\d]{4}")
 
@@ -81,7 +81,7 @@ class _RowReader:
 
     def rows(self) -> Iterator[TableRow]:
         table, places = self._find_table()
-        header, is_spreadsheet = Header(table.header, places, table.titles), is_workbook(self.data)
+        header, is_spreadsheet = Header(table.header, places, table.titles), has_sheets(self.data)
         if is_spreadsheet:
             remarks = self._remarks_on_other_sheets(table)
             header = header._replace(hidden=hidden_in(self.data, table.grid.name), remarks=remarks)

@@ -33,7 +33,11 @@ class Command(BaseCommand):
             given = partner.not_found_final_seconds
             if given is not None and (documented is None or given < documented):
                 self.stderr.write(f"{partner.slug}: not_found_final_seconds is sooner than its vendor documents.")
-            try:
-                credentials.resolve(partner.encrypted_credentials)
-            except PartnerError as error:
-                self.stderr.write(f"{partner.slug}: {error.message} The workers need it.")
+            for stored in (
+                partner.encrypted_credentials,
+                *(each.encrypted_credentials for each in partner.sources.all()),
+            ):
+                try:
+                    credentials.resolve(stored)
+                except PartnerError as error:
+                    self.stderr.write(f"{partner.slug}: {error.message} The workers need it.")

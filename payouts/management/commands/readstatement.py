@@ -1,5 +1,7 @@
+import io
 import json
 from decimal import Decimal
+from functools import reduce
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -10,7 +12,8 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.codes import RECORDED_EXPONENTS, in_decimals
 from payouts.base.file_limits import MAX_STATEMENT_BYTES
-from payouts.reconcile.formats.contents import StatementContents
+from payouts.reconcile.formats.archives import unpack
+from payouts.reconcile.formats.contents import StatementContents, Turnover
 from payouts.reconcile.formats.reading import read_statement
 from payouts.tables.amounts import AMOUNT
 from payouts.tables.errors import NeedsMappingError, UnreadableFileError, printable
@@ -33,18 +36,25 @@ class Command(BaseCommand):
             partners_zone = ZoneInfo(zone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise CommandError(f"--zone: {zone} is not a time zone, such as Africa/Lusaka.") from None
+        name, statements = file.name, []
         try:
             with file.open("rb") as opened:
-                contents = read_statement(opened.read(MAX_STATEMENT_BYTES + 1), partners_zone)
+                unpacked = unpack(file.name, io.BytesIO(opened.read(MAX_STATEMENT_BYTES + 1)))
+            for member in unpacked.members:
+                name = printable(member.name)
+                statements.append((name, read_statement(b"".join(member.pieces), partners_zone)))
         except OSError as error:
             raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
         except NeedsMappingError as error:
-            raise CommandError(f"{file.name}: {error} To map it, upload it under Reconciliation.") from None
+            raise CommandError(f"{name}: {error} To map it, upload it under Reconciliation.") from None
         except UnreadableFileError as error:
-            raise CommandError(f"{file.name}: {error}") from None
+            raise CommandError(f"{name}: {error}") from None
         if as_json:
-            self._print_json(contents)
-        else:
+            self._print_json(reduce(_joined, (contents for _, contents in statements)))
+            return
+        for name, contents in statements:
+            if unpacked.is_archive:
+                self.stdout.write(f"\n{name}")
             self._print_summary(contents)
 
     def _print_json(self, contents: StatementContents) -> None:
@@ -90,6 +100,22 @@ class Command(BaseCommand):
         if (rest := len(contents.lines) - LINES_SHOWN) > 0:
             said.append(f"and {rest:,} more, which --json prints")
         self.stdout.write("\n".join(map(printable, said)))
+
+
+def _joined(first: StatementContents, second: StatementContents) -> StatementContents:
+    """Two statements of an archive, as if they were one."""
+    totals = dict(first.totals)
+    for currency, more in second.totals.items():
+        debit, credit = totals.get(currency, (0, 0))
+        totals[currency] = Turnover(debit + more.debit, credit + more.credit)
+    return first._replace(
+        format=", ".join(dict.fromkeys([*first.format.split(", "), second.format])),
+        lines=pl.concat([first.lines, second.lines.with_columns(pl.col("section") + len(first.sections))]),
+        sections=first.sections + second.sections,
+        entries=first.entries + second.entries,
+        totals=totals,
+        remarks=first.remarks + second.remarks,
+    )
 
 
 def _figure(amount: Decimal | None, currency: str) -> str | None:

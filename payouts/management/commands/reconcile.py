@@ -13,19 +13,22 @@ from payouts.models import Statement, StatementState
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile import importing, jobs, previewing
-from payouts.reconcile.effects import public_result, recorded_effects
+from payouts.reconcile.effects import public_result, public_total, recorded_effects
 from payouts.reconcile.fees.checking import check_priced_fees
 from payouts.reconcile.fees.summary import fee_coverage, fee_shares
+from payouts.reconcile.formats.archives import ArchiveError
 from payouts.reconcile.ledger.matching import match_ledger
 from payouts.reconcile.locks import partner_locked
+from payouts.reconcile.receiving import ReceivedFile
 from payouts.reconcile.statements.forms import StatementForm
 from payouts.reconcile.statements.line_counts import LineCount, foreseen_counts, line_counts
+from payouts.tables.errors import printable
 
 ACTOR = "payoutdesk reconcile"
 
 
 class Command(BaseCommand):
-    help = "Imports a partner's statement, and matches it with our books. Discrepancies are no error."
+    help = "Imports a partner's statement, or a ZIP of them, and matches it with our books. Discrepancies are no error."
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -49,37 +52,60 @@ class Command(BaseCommand):
             form = StatementForm({"partner": partner, **options}, MultiValueDict({"file": [upload]}))
             if not form.is_valid():
                 raise CommandError("\n".join(f"{name}: {' '.join(map(str, why))}" for name, why in form.errors.items()))
+            self._is_archive = form.unpacked.is_archive
             if dry_run:
-                self._try_out(form, as_json=as_json)
+                _fail_for(self._try_out(form, as_json=as_json))
                 return
-            try:
-                statement, is_new = form.receive(ACTOR)
-            except NotAllowedError as error:
-                raise CommandError(f"Its period was not corrected. {error}") from None
-            jobs.advance(statement, self._progress)
-            if not is_new:  # the tariffs may have changed since
-                check_priced_fees(statement.partner)
+            file_received = self._import(form)
         match_ledger()  # the statement may have settled payouts
-        self._report(statement, is_new=is_new, as_json=as_json)
+        _fail_for(self._report_all(file_received, as_json=as_json))
 
-    def _try_out(self, form: StatementForm, *, as_json: bool) -> None:
-        statement = form.unsaved()
-        progress = StageReporter(self._progress)
+    def _import(self, form: StatementForm) -> ReceivedFile:
         try:
-            matched = importing.read_and_match(statement, progress, form.cleaned_data["file"].read())
-        except importing.ImportStoppedError as stopped:
-            raise CommandError(f"{statement.name} would not be imported. {stopped}") from None
-        effects = previewing.preview_import(statement, matched, progress)
-        for remark in (*statement.remarks, "Nothing was changed. Without --dry-run, it does this:"):
-            self.stderr.write(remark, str)
-        counts = {"lines": statement.summary["lines"], **statement.summary["foreseen"]}
-        if as_json:
-            self.stdout.write(json.dumps(counts | {"effects": effects.public(), "remarks": statement.remarks}))
-            return
-        sentences = [each.sentence() for each in effects.listed] or ["No payout would change."]
-        self._write(statement, foreseen_counts(statement), sentences)
+            file = form.receive(ACTOR)
+        except NotAllowedError as error:
+            raise CommandError(f"Its period was not corrected. {error}") from None
+        for statement in file.statements:
+            jobs.advance(statement, self._progress)
+        if not file.new:  # the tariffs may have changed since
+            check_priced_fees(form.cleaned_data["partner"])
+        return file
+
+    def _report_all(self, file: ReceivedFile, *, as_json: bool) -> list[str]:
+        for note in file.notes() if file.is_archive else ():
+            self.stderr.write(note, str)
+        failures = [self._report(statement, is_new=is_new, as_json=as_json) for statement, is_new in file.received]
+        if as_json and file.is_archive:
+            self.stdout.write(json.dumps(public_total(file.statements)))
+        return list(filter(None, failures))
+
+    def _try_out(self, form: StatementForm, *, as_json: bool) -> list[str]:
+        results: list[dict[str, Any]] = []
+        failures = []
+        for member in form.unpacked.members:
+            statement, progress = form.unsaved(printable(member.name)), StageReporter(self._progress)
+            try:
+                matched = importing.read_and_match(statement, progress, b"".join(member.pieces))
+            except (importing.ImportStoppedError, ArchiveError) as stopped:
+                failures.append(f"{statement.name} would not be imported. {stopped}")
+                continue
+            effects = previewing.preview_import(statement, matched, progress)
+            for remark in (*statement.remarks, "Nothing was changed. Without --dry-run, it does this:"):
+                self.stderr.write(remark, str)
+            result = {"lines": statement.summary["lines"], **statement.summary["foreseen"]}
+            result |= {"effects": effects.public(), "remarks": statement.remarks}
+            results.append({"name": statement.name} | result if self._is_archive else result)
+            if not as_json:
+                sentences = [each.sentence() for each in effects.listed] or ["No payout would change."]
+                self._write(statement, foreseen_counts(statement), sentences)
+        if as_json and results:
+            total = {"lines": sum(each["lines"] for each in results), "statements": results}
+            self.stdout.write(json.dumps(total if self._is_archive else results[0]))
+        return failures
 
     def _write(self, statement: Statement, counts: list[LineCount], sentences: list[str]) -> None:
+        if self._is_archive:
+            self.stdout.write(f"\n{statement.name}")
         rows = [_row(each.title, each.lines) for each in counts]
         total = _row("Lines in the file", statement.summary.get("lines", 0))
         self.stdout.write("\n".join([*rows, total, "", *sentences]))
@@ -89,22 +115,24 @@ class Command(BaseCommand):
             self._stage = progress.label
             self.stderr.write(progress.label, str)
 
-    def _report(self, statement: Statement, *, is_new: bool, as_json: bool) -> None:
+    def _report(self, statement: Statement, *, is_new: bool, as_json: bool) -> str:
+        """Returns why it was not imported, where that is an error."""
         page = f"{settings.PUBLIC_URL}{statement.get_absolute_url()}"
         if statement.state == StatementState.HELD:
             self.stderr.write(f"Nothing was changed. {statement.problem} Import or withdraw it at {page}")
         elif statement.state != StatementState.IMPORTED:
             advice = f" Map its columns at {page}" if statement.state == StatementState.NEEDS_MAPPING else ""
-            raise CommandError(f"{statement.name} was not imported. {statement.problem}{advice}")
-        elif not is_new:
+            return f"{statement.name} was not imported. {statement.problem}{advice}"
+        elif not (is_new or self._is_archive):
             period = StatedPeriod.of(statement)
             self.stderr.write(f"This very file was imported before, so nothing was added. Its period: {period}.", str)
         for remark in statement.remarks:
             self.stderr.write(remark, str)
         result = public_result(statement)
         if as_json:
-            self.stdout.write(json.dumps(result))
-            return
+            if not self._is_archive:
+                self.stdout.write(json.dumps(result))
+            return ""
         done = recorded_effects(statement) if is_new else None
         opened = [_row(label(kind), count) for kind, count in result["discrepancies"].items()]
         found = ["Open discrepancies:", *opened, ""] if opened else ["No discrepancy is open."]
@@ -112,6 +140,12 @@ class Command(BaseCommand):
         found += [*map(str, fee_shares(statement)), *map(str, unchecked)]
         sentences = [*found, *(each.done() for each in (done.listed if done else ())), page]
         self._write(statement, line_counts([statement])[statement.pk], sentences)
+        return ""
+
+
+def _fail_for(failures: list[str]) -> None:
+    if failures:
+        raise CommandError("\n".join(failures))
 
 
 def _row(title: str, count: int) -> str:

@@ -20,7 +20,8 @@ from payouts.reconcile.formats.contents import StatementContents, StatementError
 
 _TAG_AT_START = rb"(?:^|\r|@@|\{4:)[ \t\x01]{0,20}:"
 _REFERENCE = re.compile(_TAG_AT_START + rb"20:", re.MULTILINE)
-_ACCOUNT_OR_BALANCE = re.compile(_TAG_AT_START + rb"(?:25P?|60[FM]):", re.MULTILINE)
+_ACCOUNT = re.compile(_TAG_AT_START + rb"25P?:", re.MULTILINE)
+_OPENING = re.compile(_TAG_AT_START + rb"60[FM]:", re.MULTILINE)
 _PAGE = "M"  # in place of F, on the balances between pages
 
 END = "-"  # the tag of a field that stands for the end of a message
@@ -84,9 +85,10 @@ class _Narrative(NamedTuple):
 
 
 def recognises(data: bytes) -> bool:
+    """By any two of its first fields, since some banks leave out the reference (:20:)."""
     start = bank.ascii_start(data)
-    first = _REFERENCE.search(start)
-    return bool(first and bank.is_preamble(start[: first.start()]) and _ACCOUNT_OR_BALANCE.search(start))
+    places = [found.start() for each in (_REFERENCE, _ACCOUNT, _OPENING) if (found := each.search(start))]
+    return len(places) > 1 and bank.is_preamble(start[: min(places)])
 
 
 def read(data: bytes, zone: ZoneInfo) -> StatementContents:
@@ -189,7 +191,7 @@ def _split_fields(data: bytes) -> Iterator[_TaggedField]:
             may_have_ended = True
             if not match:
                 continue
-        if may_have_ended and match and match["tag"] == "20":
+        if may_have_ended and match and match["tag"] in ("20", "25"):
             yield field
             field = _TaggedField(number, END, "", [], [])
         may_have_ended = False

@@ -11,10 +11,12 @@ from zoneinfo import ZoneInfo
 
 from payouts.base.file_limits import MAX_STATEMENT_BYTES, too_large
 from payouts.reconcile.formats import bai2, camt, mt940
+from payouts.reconcile.formats.archives import DOCUMENT_PARTS
 from payouts.reconcile.formats.contents import StatementContents, StatementError
 from payouts.reconcile.formats.table import reader
 from payouts.tables.errors import UnreadableFileError
 from payouts.tables.grids import Grid
+from payouts.tables.markup import is_markup
 from payouts.tables.opening import is_workbook
 
 _GZIP = b"\x1f\x8b"
@@ -79,9 +81,9 @@ def _other_kind(data: bytes) -> str | None:
             names = set(zipfile.ZipFile(io.BytesIO(data)).namelist())
             if "word/document.xml" in names:
                 return "a Word document"
-            if not names & {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}:
-                return "a ZIP archive"
+            if not names & DOCUMENT_PARTS:
+                return "a ZIP archive inside another archive"
     start = data[:1000].removeprefix(b"\xef\xbb\xbf").lstrip()
-    if start.startswith(b"<?xml") and b"spreadsheet" not in start:
+    if start.startswith(b"<?xml") and not is_markup(data):
         return "XML of another kind than camt"
     return next((kind for kind, starts in _OTHER_KINDS.items() if start.startswith(starts)), None)

@@ -2,7 +2,7 @@
 
 import django_filters
 from django.contrib import messages
-from django.db.models import Max, Min, Q
+from django.db.models import Max, Min, Q, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -14,6 +14,7 @@ from payouts.audit.log import record
 from payouts.imports.periods import StatedPeriod
 from payouts.jobs.scheduler import Job
 from payouts.models import Discrepancy, Statement, StatementLine, StatementState
+from payouts.models.uploads import STOPPED
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import LineStatus
 from payouts.reconcile import effects, uploads
@@ -26,7 +27,7 @@ from payouts.tables.cells import text_of
 from payouts.tables.writing import as_download
 from payouts.ui.access import acts_on, needs, reporting, user_of
 from payouts.ui.forms import given_reason
-from payouts.ui.lists import Selection, model_filter, page_of
+from payouts.ui.lists import Selection, choice_filter, model_filter, page_of
 
 MAX_SECTIONS_SHOWN = 100
 STATUSES = {
@@ -42,6 +43,10 @@ STATUSES = {
 
 class StatementFilter(django_filters.FilterSet):  # type: ignore[misc]
     partner = model_filter("Partner", Partner)
+    waiting = choice_filter("Needs a person", [("yes", "Yes")], method="by_waiting")
+
+    def by_waiting(self, rows: QuerySet[Statement], *_: str) -> QuerySet[Statement]:
+        return rows.filter(state__in=STOPPED)
 
 
 @needs("view_account")
@@ -64,13 +69,14 @@ def upload(request: HttpRequest) -> HttpResponse:
     form = StatementForm(request.POST or None, request.FILES or None, initial={"partner": request.GET.get("partner")})
     if not form.is_valid():
         return render(request, "reconcile/statements/upload.html", {"form": form})
-    statement, is_new = form.receive(user_of(request).username, asks_first=True)
-    if not is_new:
-        is_other_period = form.period not in (StatedPeriod(), StatedPeriod.of(statement))
-        advice = " To give it other days, press “Correct its period”." if is_other_period else ""
-        messages.info(request, f"This very file was uploaded before, so nothing was added.{advice}")
+    file = form.receive(user_of(request).username, asks_first=True)
+    statement = (file.new or file.statements)[0]
+    for note in file.notes():
+        messages.info(request, note)
+    if not file.new and form.period not in (StatedPeriod(), StatedPeriod.of(statement)):
+        messages.info(request, "To give it other days, press “Correct its period”.")
     Job.PROCESS_STATEMENTS.request()
-    return redirect(statement)
+    return redirect("archive", statement.archive) if len(file.new) > 1 else redirect(statement)
 
 
 @needs("view_account")

@@ -31,7 +31,7 @@ from tests.support.statements import PAID, import_rows, row, sent
 
 # The most queries for each screen, including those of the session and the menu.
 BUDGETS = {
-    "/": 27,
+    "/": 28,
     "/approvals/": 22,
     "/payouts/": 13,
     "/payouts/?q=amani": 20,

@@ -9,7 +9,7 @@ from django.http import HttpResponseForbidden
 from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
-from partners.models import OwnRule
+from partners.models import OwnRule, Source
 from payouts import models
 from payouts.approvals import proposals
 from payouts.review.actions import ACTIONS
@@ -62,6 +62,10 @@ WHO_MAY = {
     ),
     **dict.fromkeys(["company", "company_for_claim"], RECONCILERS | ADMINISTRATORS),
     **dict.fromkeys(["recall", "name_replacement"], OPERATORS),
+    **dict.fromkeys(["sources", "source", "archive"], STAFF),
+    **dict.fromkeys(["confirm_archive", "cancel_archive"], RECONCILERS),
+    "test_source": OPERATORS | ADMINISTRATORS,
+    "fetch_source": RECONCILERS | ADMINISTRATORS,
     "webhooks": STAFF,
     "act_on_webhooks": OPERATORS | ADMINISTRATORS,
     "approve_proposal": {"approver", "administrator"},
@@ -127,6 +131,15 @@ def addresses(desk, signed_in):
     held_file(author, line(1), name=f"{ACCOUNT}.csv")
     give_company()
     claim = recall(author, *desk.watch(PAID, [5]), reason=ACCOUNT, right_account=f"{ACCOUNT}9")
+    models.Statement.objects.update(archive=statement.file)
+    models.Statement.objects.create(
+        partner_id="main",
+        name=ACCOUNT,
+        state="refused",
+        is_fetched=True,
+        file=statement.file,
+        uploaded_at=statement.uploaded_at,
+    )
     values = {
         "claim_id": [claim.pk],
         "extension": ["csv"],
@@ -137,6 +150,8 @@ def addresses(desk, signed_in):
         "statement_id": [statement.pk],
         "import_id": [uploaded(author, "ledger", ledger(f"P-1,{ACCOUNT}x,ZMW,2026-03-02,charge")).pk],
         "kind": ["history", "ledger"],
+        "archive": [statement.file],
+        "source_id": [Source.objects.create(partner_id="main", url="file:///var/drop/*").pk],
         "discrepancy_id": list(models.Discrepancy.objects.values_list("id", flat=True)),
         "mapping_id": [
             models.SavedMapping.objects.create(

@@ -139,7 +139,7 @@ def zipped(name, content):
         ("Reference,Name\n1,Mfano, Amani", "Row 2 has more cells"),
         ('Reference,Name\n1,A\n2,"B\n3,C', "Row 3 cannot be read"),
         ("Reference,Name\n" + "1,A\n" * 11, "more than 10 rows"),
-        *((data, "not a CSV") for data in [b"%PDF-1.7\n", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "<html><table>"]),
+        *((data, "not a CSV") for data in [b"%PDF-1.7\n", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "<data><row>"]),
         (zipped("content.xml", "<a/>"), "save it from there as XLSX"),
         (workbook(TABLE)[:900], "damaged"),
         (workbook(TABLE, TABLE), "Several sheets"),

@@ -246,3 +246,12 @@ def test_a_message_that_ends_with_no_closing_balance_is_remarked_and_covers_noth
     file = unclosed + whole + unclosed
     assert (lines(file, "amount", "text"), covers(file)) == ([("-10", "a b")] * 3, [None, ONE_DAY, None])
     assert "and 1 more: there is no closing balance (:62F:)" in read(file).remarks[0]
+
+
+def test_a_file_needs_no_reference_field():
+    day = ":25:4455\n:28C:7/1\n:60F:C260301EUR50,00\n" + DEBIT + "\n:86:/EREF/A1\n"
+    closed = day + ":62F:C260302EUR40,00\n-\n"
+    contents = read(f"OURBANK\n940\n{closed}{day}-\n{closed}")
+    assert (contents.format, contents.lines["reference"].to_list()) == ("MT940", ["A1"] * 3)
+    assert [each.closing for each in contents.sections] == [40, None, 40]
+    assert "no closing balance" in refusal(day)

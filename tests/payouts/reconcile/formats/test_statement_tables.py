@@ -312,7 +312,7 @@ def with_member(data, name, change):
         (b"\x89PNG\r\n\x1a\n", "This is an image"),
         (b'{"lines": []}', "This is JSON"),
         (b"<?xml version='1.0'?><Document><CstmrCdtTrfInitn/></Document>", "XML of another kind"),
-        (b"<html><table></table></html>", "save it from there as XLSX"),
+        (b"<html><table></table></html>", "a web page with no table"),
         (zipped(**{"a.csv": CLEAN}), "a ZIP archive"),
         (zipped(**{"word/document.xml": ""}), "a Word document"),
         (gzip.compress(gzip.compress(CLEAN.encode())), "an archive"),
