@@ -145,6 +145,8 @@ def attachment(request: HttpRequest, attachment_id: UUID) -> HttpResponse:
 
 def _first_choice(shown: models.Payout, snapshot: Payout | None) -> str:
     """The action that usually comes next."""
+    if snapshot and snapshot.is_refunded_in_ledger and shown.state in MAY_YET_BE_SENT:
+        return "turn_down" if shown.state == State.HELD else "cancel"
     if snapshot and takes_two_to_send(snapshot) and shown.state != State.UNSURE:
         return "send_again"
     if shown.state == State.DEAD_LETTER:

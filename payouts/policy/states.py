@@ -66,6 +66,7 @@ class LostEnding(StrEnum):
     CANCELLED = "cancelled"
     REFUNDED = "refunded"
     PAID_OUTSIDE = "paid_outside"
+    REFUNDED_IN_LEDGER = "refunded_in_ledger"
 
 
 class ResendWith(StrEnum):

@@ -32,12 +32,20 @@ _ENDINGS = """
             WHEN course ?| '{paid_outside,said_paid_outside}' THEN 'paid_outside'
             WHEN course ? 'refunded' THEN 'refunded'
             WHEN state IN ('failed', 'cancelled') THEN state
-            ELSE course -> 'stop_request' ->> 'state' END AS ending
+            WHEN course ? 'stop_request' THEN course -> 'stop_request' ->> 'state'
+            WHEN course ? 'ledger_refund_noted' AND state NOT IN ('paid', 'returned') THEN 'refunded_in_ledger'
+            END AS ending
         FROM payouts_payout WHERE NOT watched) AS each
     WHERE ending IS NOT NULL
 """
 # Where two runs read different endings the last of these wins, so that no caller is told to refund what was paid.
-_PRECEDENCE = (LostEnding.FAILED, LostEnding.CANCELLED, LostEnding.REFUNDED, LostEnding.PAID_OUTSIDE)
+_PRECEDENCE = (
+    LostEnding.REFUNDED_IN_LEDGER,
+    LostEnding.FAILED,
+    LostEnding.CANCELLED,
+    LostEnding.REFUNDED,
+    LostEnding.PAID_OUTSIDE,
+)
 
 
 class ReplacedRecords(NamedTuple):

@@ -156,6 +156,7 @@ def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpRespon
         "others": shown.payout.discrepancies.exclude(id=shown.id).order_by("id")[:10] if shown.payout else [],
         "claim": Claim.objects.filter(items__finding=shown, items__ended_at=None).defer("letter").first(),
         "fee_lines": first_lines(shown) if shown.kind in FEE_KINDS else None,
+        "stray_lines": [] if shown.payout else queries.unknown_lines_naming(shown.ledger_reference)[:10],
         "notes": shown.notes.order_by("id"),
         "may_decide": is_undecided and may(request, "reconcile"),
         "may_approve": any(may(request, permission) for permission in APPROVERS),
@@ -185,6 +186,13 @@ def _what_became_of(line: StatementLine) -> str:
     return "replaced by another statement's" if line.status == LineStatus.ITEMISED else ""
 
 
+def _may_have_been_paid(it: Discrepancy) -> bool:
+    """Then refunding the customer, or sending it, could lose the money a second time."""
+    if it.kind == DiscrepancyKind.REFUND_DUE and it.payout:
+        return it.payout.discrepancies.filter(queries.OPEN, kind=DiscrepancyKind.PAID_BUT_NOT_RECORDED).exists()
+    return it.kind == DiscrepancyKind.CHARGED_NOT_SENT and queries.unknown_lines_naming(it.ledger_reference).exists()
+
+
 def _next_step(discrepancy: Discrepancy, has_suggestions: bool) -> str:
     outcome = discrepancy.outcome.replace("_", " ")
     if discrepancy.outcome == DiscrepancyOutcome.CLEARED:
@@ -197,6 +205,8 @@ def _next_step(discrepancy: Discrepancy, has_suggestions: bool) -> str:
         return f"matching it to payout {discrepancy.match_payout.reference} waits for a second person's approval"
     if discrepancy.outcome:
         return f"closing it as {outcome} waits for a second person's approval"
+    if _may_have_been_paid(discrepancy):
+        return "a statement shows that it may have been paid all the same, so ask the partner before you do anything"
     if has_suggestions:
         return "accept the payout that it is, if one of those suggested fits"
     state, is_first = discrepancy.payout and discrepancy.payout.state, discrepancy.occurrence == 0

@@ -11,7 +11,7 @@ from django.db.models import Count, F, Min, Q, QuerySet, Sum, Window
 from django.db.models.functions import RowNumber
 
 from payouts.models import Discrepancy, Statement, StatementLine, StatementSection, StatementState
-from payouts.policy.states import UNQUEUED_KINDS
+from payouts.policy.states import UNQUEUED_KINDS, LineStatus
 
 Discrepancies = QuerySet[Discrepancy]
 
@@ -86,6 +86,11 @@ def lines_at(places: Iterable[tuple[int | None, int | None]]) -> QuerySet[Statem
             numbers[statement].append(number)
     wanted = [Q(statement=statement, number__in=each) for statement, each in numbers.items()]
     return counted_lines().filter(Q(*wanted, _connector=Q.OR)) if wanted else StatementLine.objects.none()
+
+
+def unknown_lines_naming(reference: str) -> QuerySet[StatementLine]:
+    found = counted_lines().filter(status=LineStatus.UNKNOWN, reference=reference).select_related("statement")
+    return found.order_by(*IN_ORDER) if reference else found.none()
 
 
 def days_covered(statement: Statement) -> set[tuple[str, tuple[date, date]]]:

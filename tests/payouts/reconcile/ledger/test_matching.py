@@ -1,8 +1,10 @@
+from collections import Counter
 from decimal import Decimal
 
 from payouts.models import AuditEntry, Discrepancy, Installation, LedgerSum, Posting
 from payouts.reconcile.ledger import coverage
 from payouts.reconcile.ledger.matching import follow_ledger, match_ledger
+from tests.support import history
 from tests.support.desk import observation
 from tests.support.discrepancies import step
 from tests.support.ledger import book, charge, open_findings, refund, refunded
@@ -53,6 +55,31 @@ def test_each_finding_is_in_the_queue_with_its_three_sides(desk, signed_in):
     assert [exported["theirs-3"][name] for name in ("Charged", "Refunded", "Row")] == ["200.00", "0.00", "4"]
     assert "In the ledger" in finance.get(Discrepancy.objects.get(kind="refund_due").payout.get_absolute_url()).text
     assert f"{days_ago(10):%-d %b %Y}" in finance.get("/reconciliation/ledger/").text
+
+
+def test_nobody_is_told_to_refund_what_a_statement_shows_as_paid(desk, signed_in):
+    desk.uncheckable()
+    sent(desk, DECLINED, [1])
+    sent(desk, PAID, [2])
+    import_rows(row(1), row(2), row(reference="lost"))
+    book(desk, charge(1), charge(2), charge("lost"))
+    finance = signed_in("finance")
+    for kind in ("refund_due", "charged_not_sent"):
+        page = finance.get(Discrepancy.objects.get(kind=kind).get_absolute_url()).text
+        assert "ask the partner before you do anything" in page
+        assert "statement.csv" in page
+
+
+def test_history_after_the_ledger_clears_what_it_explains_until_it_is_withdrawn(desk):
+    desk.uncheckable()
+    book(desk, *EVERY_KIND)
+    alone = open_findings()
+    assert Counter(kind for kind, _ in alone.values()) == {"charged_not_sent": 4, "refunded_twice": 1}
+    failed = [history.past(number, "failed") for number in (5, 6, 7)]
+    upload = history.load(*map(history.past, range(1, 5)), *failed)
+    assert open_findings() == FOUND
+    history.withdraw(upload)
+    assert open_findings() == alone
 
 
 def test_the_ledger_may_come_first_and_findings_follow_the_payouts(desk):

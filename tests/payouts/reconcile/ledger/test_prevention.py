@@ -7,8 +7,9 @@ import pytest
 from payouts import store
 from payouts.dispatch import dispatcher
 from payouts.dispatch.leasing import Leaser
-from payouts.models import Ceiling, Payout
+from payouts.models import Ceiling, LedgerEntry, Payout
 from payouts.policy.facts import NotAllowedError, Reevaluate, Retry
+from payouts.recovery import replaced
 from tests.support.desk import NO_ACCOUNT
 from tests.support.ledger import book, charge, post_entries, refund, refunded
 from tests.support.story import Story
@@ -45,6 +46,16 @@ def test_a_dead_letter_stays_one_and_is_not_retried():
         story.tell(Retry("ana"))
     assert with_refund(story, False).payout.state == "dead_letter"
     assert story.tell(Retry("ana")).payout.state == "queued"
+
+
+def test_a_restore_that_loses_the_refund_leaves_the_payout_to_a_person(desk):
+    desk.partner()
+    payout_id = desk.order(reference="order")
+    post_entries(desk, *refunded("order"))
+    records = replaced._read_present()
+    LedgerEntry.objects.all().delete()
+    replaced.start_recovery_from([records], "backup.dump")
+    assert store.get(payout_id).control.halted
 
 
 def test_an_order_waits_whichever_came_first_and_goes_on_once_the_refund_is_reversed(desk, signed_in):
