@@ -62,7 +62,7 @@ def test_a_claim_has_each_lines_evidence_and_stays_as_it_was_sent(desk, signed_i
         "december.csv, row 2",
         "december.csv, row 3",
     ]
-    cells = load_workbook(io.BytesIO(workbook), load_merged_cells=False).get_sheet_by_index(0).to_python()
+    cells = load_workbook(io.BytesIO(workbook)).get_sheet_by_index(0, load_merged_cells=False).to_python()
     assert [each[8] for each in cells] == ["Amount claimed", 40, 49.5, 1.25, 1.25, 250.5]
 
     withdraw(statement)
@@ -134,7 +134,7 @@ def test_a_worker_writes_a_long_sheet_and_starts_again_if_a_finding_changes(desk
     lines = finance.table(f"{claim.get_absolute_url()}sheet.csv")
     assert [line["Amount claimed"] for line in lines] == ["1.25", "1.25", "1.25", "-1.00"]
     assert figures_of(claim) == "sent 2.75 0 0 2.75"
-    assert load_workbook(io.BytesIO(downloads(finance, claim)[1]), load_merged_cells=False).sheet_names == [
+    assert load_workbook(io.BytesIO(downloads(finance, claim)[1])).sheet_names == [
         "Lines",
         "Lines, part 2",
     ]
