@@ -14,6 +14,7 @@ from partners.models import CreditTier, Partner, SlaTarget, Tariff, no_fraction
 from partners.prices import Band
 
 MAX_BANDS = 100
+MAX_BAND_CHARACTERS = 200
 
 _SCOPE = ("country", "method", "provider")
 _NUMBER = r"(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?"
@@ -53,10 +54,10 @@ class BandsField(forms.Field):
     def __init__(self, **options: Any) -> None:
         super().__init__(
             required=False,
-            label="Bands, in place of a percent and a fixed fee",
-            help_text="One on each line: the largest amount in it, and its fee. "
-            "You can paste an operator's table, with lines such as 101 - 500  7.",
-            widget=forms.Textarea({"rows": 3, "placeholder": "100: 0\n1500: 5 + 1%\nabove: 1.5%"}),
+            label="Or bands",
+            help_text="In place of a percent and a fixed fee. One on each line: the largest amount in it, and its fee. "
+            "You can paste an operator's table, with lines such as “101 - 500: 7”. The last may be “above: 1.5%”.",
+            widget=forms.Textarea({"rows": 3, "placeholder": "Such as 100: 0\nand on the next line, 1500: 5 + 1%"}),
         )
 
     def prepare_value(self, value: Any) -> Any:
@@ -101,7 +102,7 @@ def band_line(band: BandTable) -> str:
 def _typed_bands(text: str) -> Iterator[BandTable]:
     last: Decimal | None = None
     for position, line in enumerate(filter(None, map(str.strip, text.splitlines())), 1):
-        found = _BAND_LINE.fullmatch(line)
+        found = _BAND_LINE.fullmatch(line) if len(line) <= MAX_BAND_CHARACTERS else None
         parts = found["fee"].lower().replace("free", "0").replace(",", "").split("+") if found else []
         band = {"percent" if "%" in part else "fixed": part.strip("% \t") for part in parts}
         if not found or len(band) < len(parts):

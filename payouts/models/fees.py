@@ -41,7 +41,6 @@ class FeeFinding(InternalModel):
     percent = AmountField(null=True)
     fixed = AmountField(null=True)
     # Of the lines that have an excess.
-    count = models.IntegerField(default=0)  # payouts
     first_day = models.DateField()
     last_day = models.DateField()
 

@@ -33,7 +33,7 @@ class AmountField(models.Field[Set, Get]):
 
 
 def label(value: str) -> str:
-    return value.replace("_", " ").capitalize()
+    return value.replace("_", " ").capitalize().replace("Sla ", "SLA ")
 
 
 def choices(enum: type[StrEnum]) -> list[tuple[str, str]]:

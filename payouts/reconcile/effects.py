@@ -175,7 +175,8 @@ def public_total(statements: Sequence[Statement]) -> dict[str, Any]:
     about = (select_discrepancies(QueryDict(f"statement={each.pk}")).rows for each in statements)
     kinds = Counter(kind for _, kind in {row for rows in about for row in rows.values_list("pk", "kind")})
     total = {name: sum(each[name] for each in results) for name in counts}
-    return total | {"discrepancies": dict(kinds), "statements": results}
+    fees = [share for each in results for share in each["fees"]]
+    return total | {"discrepancies": dict(kinds), "fees": fees, "statements": results}
 
 
 def _clearable(outcomes: Sequence[LineOutcome]) -> set[_Key]:

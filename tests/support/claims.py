@@ -27,7 +27,7 @@ def overcharge(payout_ids, partner="main"):
         payout_count=count,
         detail="Charged 1.5%, and not 1%.",
     )
-    models.FeeFinding.objects.create(finding=finding, terms="1%", count=count, first_day=DAY, last_day=DAY)
+    models.FeeFinding.objects.create(finding=finding, terms="1%", first_day=DAY, last_day=DAY)
     figures = {"amount": "250.50", "charged": "3.76", "allowed": "2.51", "excess": "1.25", "earlier": 0, "refunded": 0}
     for number, payout_id in enumerate(payout_ids, 2):
         finding.fee_lines.create(payout_id=payout_id, transfer_number=1, day=DAY, statement=on, row=number, **figures)

@@ -15,7 +15,7 @@ from payouts.policy.facts import NotAllowedError
 from payouts.reconcile import importing, jobs, previewing
 from payouts.reconcile.effects import public_result, public_total, recorded_effects
 from payouts.reconcile.fees.checking import check_priced_fees
-from payouts.reconcile.fees.summary import fee_coverage, fee_shares
+from payouts.reconcile.fees.summary import fees_in_words
 from payouts.reconcile.formats.archives import ArchiveError
 from payouts.reconcile.ledger.matching import match_ledger
 from payouts.reconcile.locks import partner_locked
@@ -136,8 +136,7 @@ class Command(BaseCommand):
         done = recorded_effects(statement) if is_new else None
         opened = [_row(label(kind), count) for kind, count in result["discrepancies"].items()]
         found = ["Open discrepancies:", *opened, ""] if opened else ["No discrepancy is open."]
-        unchecked = (each for each in fee_coverage(statement.fee_sums.all()) if not each.is_checked)
-        found += [*map(str, fee_shares(statement)), *map(str, unchecked)]
+        found += fees_in_words(statement)
         sentences = [*found, *(each.done() for each in (done.listed if done else ())), page]
         self._write(statement, line_counts([statement])[statement.pk], sentences)
         return ""

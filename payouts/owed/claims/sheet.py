@@ -138,7 +138,7 @@ class SheetLines:
 
 def size_of(findings: Iterable[Discrepancy]) -> int:
     """About how many lines they have."""
-    return sum(each.fees.count if _is_of_fees(each) else 1 for each in findings)
+    return sum(each.payout_count for each in findings)
 
 
 @contextmanager

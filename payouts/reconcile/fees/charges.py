@@ -1,6 +1,8 @@
 """What statements charged for each transfer, whichever rows, days and files its fees are on."""
 
-from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+from uuid import UUID
 
 import polars as pl
 
@@ -9,25 +11,41 @@ from payouts.policy.statements import RETURN_FACTOR
 from payouts.policy.states import PAYMENTS, RETURNS, LineKind, TransferOutcome
 from payouts.reconcile.matching.frames import fetch
 from payouts.reconcile.matching.transfers import KEYS_AT_ONCE, TRANSFER
+from payouts.store import db
 from payouts.tables.amounts import AMOUNT
 
+LINES_AT_ONCE = 100_000
 NOTHING = pl.lit(0, AMOUNT)
 SCOPE = ["country", "method", "provider"]
 
-# The transfers that a statement has a line of, or had when it was last checked.
-OF_THE_STATEMENT = """(
-    SELECT payout_id, transfer_number FROM payouts_line WHERE statement_id = %(statement)s
-    UNION ALL SELECT payout_id, transfer_number FROM payouts_feeline WHERE statement_id = %(statement)s)"""
+_NO_ID, _LAST_ID = str(UUID(int=0)), str(UUID(int=2**128 - 1))
+_IN_THE_PART = "payout_id > %(after)s::uuid AND payout_id <= %(last)s::uuid"
+# The transfers that it has a line of, or had when it was last checked.
+OF_THE_PART = f"""(
+    SELECT payout_id, transfer_number FROM payouts_line WHERE statement_id = %(statement)s AND {_IN_THE_PART}
+    UNION ALL
+    SELECT payout_id, transfer_number FROM payouts_feeline WHERE statement_id = %(statement)s AND {_IN_THE_PART})"""
+_ENDS = """
+    SELECT payout_id::text FROM (
+        SELECT payout_id, row_number() OVER (ORDER BY payout_id) AS place
+        FROM payouts_line WHERE statement_id = $1 AND payout_id IS NOT NULL) AS numbered
+    WHERE place % $2 = 0 ORDER BY place
+"""
 _LINES = """
     SELECT l.payout_id, l.transfer_number, l.statement_id, l.row, l.day, l.kind, l.amount, l.fee, l.currency,
         CASE WHEN l.sent_currency = l.currency THEN l.sent_amount END, p.amount, p.currency,
         p.recipient ->> 'country', p.recipient ->> 'method', lower(p.recipient ->> 'provider')
-    FROM payouts_line AS l LEFT JOIN payouts_payout AS p ON p.id = l.payout_id
-    WHERE l.status <> 'itemised' AND l.kind NOT IN ('pending', 'no_status')
-        AND l.statement_id = ANY(%(among)s::bigint[]) AND {}
+    FROM payouts_line AS l
+        LEFT JOIN payouts_payout AS p ON p.id = l.payout_id AND p.id > %(after)s::uuid AND p.id <= %(last)s::uuid
+    WHERE l.status <> 'itemised' AND l.kind NOT IN ('pending', 'no_status') AND {}
 """
-_OWN_LINES = _LINES.format("(l.payout_id IS NOT NULL OR l.kind = 'fee' OR l.fee <> 0)")
-_OTHER_LINES = _LINES.format(f"(l.payout_id, l.transfer_number) IN {OF_THE_STATEMENT}")
+_IS_OWN = "l.statement_id = %(statement)s AND %(statement)s = ANY(%(counting)s::bigint[])"
+_UNNAMED_LINES = _LINES.format(f"{_IS_OWN} AND payout_id IS NULL AND (l.kind = 'fee' OR l.fee <> 0)")
+_OWN_LINES = _LINES.format(f"{_IS_OWN} AND {_IN_THE_PART}")
+_OTHER_LINES = _LINES.format(
+    f"""l.statement_id <> %(statement)s AND l.statement_id = ANY(%(counting)s::bigint[]) AND {_IN_THE_PART}
+        AND (l.payout_id, l.transfer_number) IN {OF_THE_PART}"""
+)
 CHARGED_LINES = pl.Schema(
     {"payout_id": pl.String(), "transfer_number": pl.Int32(), "statement_id": pl.Int64(), "row": pl.Int32()}
     | {"day": pl.Date(), "kind": pl.String(), "amount": AMOUNT, "fee": AMOUNT, "currency": pl.Categorical()}
@@ -43,28 +61,35 @@ RECORDS = pl.Schema(
 )
 
 _KIND, _AMOUNT, _FEE, _CHARGE = pl.col("kind"), pl.col("amount"), pl.col("fee"), pl.col("charge")
-_IS_PAYMENT, _IS_RETURN, _IS_FAILED = _KIND.is_in(PAYMENTS), _KIND.is_in(RETURNS), LineKind.FAILED.value == _KIND
+_IS_PAYMENT, _IS_RETURN, _IS_FAILED = _KIND.is_in(PAYMENTS), _KIND.is_in(RETURNS), _KIND.eq(LineKind.FAILED.value)
 _IS_OUR_CURRENCY = pl.col("currency") == pl.col("our_currency")
 
 
-def charged_lines(statement_id: int, counting: Sequence[int]) -> pl.DataFrame:
-    """A statement's lines, and its transfers' on the other statements that are `counting`."""
-    own, others = (
-        [each for each in counting if each == statement_id],
-        [each for each in counting if each != statement_id],
-    )
-    parts = (
-        fetch(sql, {"statement": statement_id, "among": among}, CHARGED_LINES)
-        for sql, among in ((_OWN_LINES, own), (_OTHER_LINES, others))
-    )
-    return with_charges(pl.concat(parts))
+class StatementPart(NamedTuple):
+    """A statement's payouts within a range of ids. A large one is checked a part at a time, to bound the memory."""
+
+    statement: int
+    counting: list[int]  # the partner's statements that count
+    after: str
+    last: str
+
+
+def parts_of(statement_id: int, counting: list[int]) -> list[StatementPart]:
+    ends = [end for (end,) in db.execute(_ENDS, [statement_id, LINES_AT_ONCE])]
+    return [StatementPart(statement_id, counting, *each) for each in pairwise([_NO_ID, *ends, _LAST_ID])]
+
+
+def charged_lines(part: StatementPart) -> pl.DataFrame:
+    """Its lines, and its transfers' on other statements. The first part has the fees that name no payout too."""
+    queries = [_OWN_LINES, _OTHER_LINES, *([_UNNAMED_LINES] if part.after == _NO_ID else [])]
+    return with_charges(pl.concat(fetch(sql, part._asdict(), CHARGED_LINES) for sql in queries))
 
 
 def with_charges(lines: pl.DataFrame) -> pl.DataFrame:
     """Adds `charge`, which is negative for a fee that is given back, and takes any fee out of `amount`."""
     inside = pl.when(_IS_PAYMENT, pl.col("sent_amount") == pl.col("our_amount")).then(-_AMOUNT - pl.col("sent_amount"))
     charge = (
-        pl.when(LineKind.FEE.value == _KIND)
+        pl.when(_KIND.eq(LineKind.FEE.value))
         .then(pl.when(-_AMOUNT == _FEE).then(_FEE).otherwise(_FEE - _AMOUNT))  # a row may state its fee twice
         # What was kept back from a return is owed as a short return.
         .when(_IS_RETURN, _FEE > 0, pl.col("our_amount") == _AMOUNT + _FEE)

@@ -88,7 +88,7 @@ def _bases(partner: Partner, statements: Sequence[Statement], tariffs: Sequence[
     sums = LineSum.objects.filter(statement__partner=partner).values_list("statement").annotate(**_LINE_COUNTS)
     counts = {id_: rest for id_, *rest in sums}
     terms = [(each.since, f"{each} {each.price} {each.charged_on_failure}") for each in tariffs]
-    histories = Import.objects.filter(kind=ImportKind.HISTORY, state=UploadState.IMPORTED).order_by("pk")
+    histories = Import.objects.filter(kind=ImportKind.HISTORY, counts=True).order_by("pk")
     files = [*(each for each in statements if not each.counts), *histories.only("first_day", "last_day")]
 
     def basis(statement: Statement) -> str:
@@ -113,14 +113,16 @@ def _check(
     since = min(each.first_day or FIRST_DAY for each in statements) - NEAR
     touched, waiting = set(known.filter(last_day__gte=since).values_list("pk", flat=True)), []
     for statement in statements:
-        lines = charges.charged_lines(statement.pk, counting)
-        transfers = charges.by_transfer(lines)
-        records = charges.our_records(partner, transfers)
-        priced = pricing.with_allowances(charges.with_records(transfers, records), tariffs)
-        sums = pricing.fee_sums(lines.filter(statement_id=statement.pk), priced).to_dicts()
-        del lines, transfers
-        basis = bases[statement.pk] + (_UNSETTLED if TransferOutcome.OPEN in records["outcome"] else "")
-        its_findings = findings.store_differences(partner, statement.pk, priced, tariffs)
+        sums, its_findings, has_open = [], set[int](), False
+        for part in charges.parts_of(statement.pk, counting):
+            lines = charges.charged_lines(part)
+            transfers = charges.by_transfer(lines)
+            records = charges.our_records(partner, transfers)
+            priced = pricing.with_allowances(charges.with_records(transfers, records), tariffs)
+            sums += pricing.fee_sums(lines.filter(statement_id=statement.pk), priced).to_dicts()
+            its_findings |= findings.store_differences(partner, part, priced, tariffs)
+            has_open |= TransferOutcome.OPEN in records["outcome"]
+        basis = bases[statement.pk] + (_UNSETTLED if has_open else "")
         # It is due until its findings are restated, in case this is cut short.
         _store_sums(statement, sums, "" if its_findings else basis)
         waiting += [Statement(pk=statement.pk, fee_basis=basis)] if its_findings else []

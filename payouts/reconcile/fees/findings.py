@@ -18,14 +18,14 @@ from payouts.models import Discrepancy, DiscrepancyOutcome, FeeCause, FeeFinding
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile.fees import restating
 from payouts.reconcile.fees.amounts import FROZEN, FrozenMeanwhileError
-from payouts.reconcile.fees.charges import NOTHING, OF_THE_STATEMENT
+from payouts.reconcile.fees.charges import NOTHING, OF_THE_PART, StatementPart
 from payouts.reconcile.fees.wrong_rates import WrongRate, commonest_rate
 from payouts.reconcile.matching.frames import copy_into, fetch
 from payouts.reconcile.matching.transfers import TRANSFER
 from payouts.store import db
 from payouts.tables.amounts import AMOUNT
 
-LINES_AT_ONCE = 25_000
+LINES_AT_ONCE = 20_000  # in one transaction
 MAX_NEW_RATES = 5  # of one tariff on one statement. The lines of any more share a finding.
 NOT_CLAIMED = "A fee that is too low is claimed from nobody."
 
@@ -36,13 +36,15 @@ _FIELDS = pl.Schema(
     | dict.fromkeys(("amount", "charged", "allowed", "earlier", "excess", "refunded"), AMOUNT)
 )
 _STORED = f"""
-    SELECT id, {", ".join(_FIELDS)} FROM payouts_feeline WHERE (payout_id, transfer_number) IN {OF_THE_STATEMENT}
+    SELECT id, {", ".join(_FIELDS)} FROM payouts_feeline WHERE (payout_id, transfer_number) IN {OF_THE_PART}
 """
 
 
-def store_differences(partner: Partner, statement_id: int, priced: pl.DataFrame, tariffs: Sequence[Tariff]) -> set[int]:
-    """`priced` has all of the statement's transfers. Returns the findings that have or had lines of them."""
-    stored = fetch(_STORED, {"statement": statement_id}, pl.Schema({"id": pl.Int64(), **_FIELDS}))
+def store_differences(
+    partner: Partner, part: StatementPart, priced: pl.DataFrame, tariffs: Sequence[Tariff]
+) -> set[int]:
+    """`priced` has all of the part's transfers. Returns the findings that have or had lines of them."""
+    stored = fetch(_STORED, part._asdict(), pl.Schema({"id": pl.Int64(), **_FIELDS}))
     frozen_ids = set(
         partner.discrepancy_set.filter(FROZEN, kind=DiscrepancyKind.FEE_OVERCHARGED).values_list("id", flat=True)
     )
@@ -62,7 +64,7 @@ def store_differences(partner: Partner, statement_id: int, priced: pl.DataFrame,
     ):
         kind = DiscrepancyKind.FEE_OVERCHARGED if is_over else DiscrepancyKind.FEE_UNDERCHARGED
         parts += _with_findings(lines, by_name[name], kind, FeeCause(cause), frozen_ids)
-    wanted = pl.concat(part.select(_FIELDS.names()).cast(_FIELDS) for part in parts)
+    wanted = pl.concat(each.select(_FIELDS.names()).cast(_FIELDS) for each in parts)
     _write(stored, wanted, frozen_ids)
     return {*stored["finding_id"].unique(), *wanted["finding_id"].unique()}
 

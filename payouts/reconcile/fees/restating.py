@@ -47,17 +47,13 @@ def _restate(fees: FeeFinding, price: Price | None, was: Decimal) -> None:
         last=Max("day"),
         count=Count("payout", distinct=True),
     )
-    fees.count, fees.first_day, fees.last_day = (
-        found["count"],
-        found["first"] or fees.first_day,
-        found["last"] or fees.last_day,
-    )
+    fees.first_day, fees.last_day = found["first"] or fees.first_day, found["last"] or fees.last_day
     rate = _rate_of(fees, price) if price else None
     refunded_on = _last_refund(fees) if found["given_back"] else fees.last_day
     with transaction.atomic():
         finding = Discrepancy.objects.select_for_update(no_key=True).get(pk=fees.pk)
-        finding.payout_count, finding.day, finding.amount = fees.count, fees.first_day, found["total"]
-        if price and fees.count and not Discrepancy.objects.filter(FROZEN, pk=fees.pk).exists():
+        finding.payout_count, finding.day, finding.amount = found["count"], fees.first_day, found["total"]
+        if price and finding.amount and not Discrepancy.objects.filter(FROZEN, pk=fees.pk).exists():
             fees.terms, finding.detail = str(price), _sentence(finding, fees, price, rate)
         fees.save()
         store_amount(finding, found["total"], was, "a tariff or a statement changed")
@@ -72,9 +68,10 @@ def _rate_of(fees: FeeFinding, price: Price) -> WrongRate | None:
 
 
 def _sentence(finding: Discrepancy, fees: FeeFinding, price: Price, rate: WrongRate | None) -> str:
-    payouts, days = f"{fees.count:,} payout{pluralize(fees.count)}", days_in_words(fees.first_day, fees.last_day)
+    count = finding.payout_count
+    payouts, days = f"{count:,} payout{pluralize(count)}", days_in_words(fees.first_day, fees.last_day)
     if fees.cause == FeeCause.FAILURE:
-        what = f"{payouts} that failed or {pluralize(fees.count, 'was,were')} returned"
+        what = f"{payouts} that failed or {pluralize(count, 'was,were')} returned"
         return f"{finding.partner} charged a fee where the contract has none, on {what}, {days}."
     if fees.cause == FeeCause.SECOND_PAYMENT:
         return f"{finding.partner} charged a second fee, on {payouts} that it debited more than once, {days}."

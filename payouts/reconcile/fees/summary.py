@@ -3,12 +3,12 @@
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from django.db.models import Count, F, QuerySet, Sum
+from django.db.models import Count, F, Q, QuerySet, Sum
 
 from partners.codes import in_decimals, money_words
 from payouts.models import Discrepancy, FeeStatus, FeeSum, Statement
 from payouts.models.fees import NOT_GIVEN_BACK
-from payouts.policy.states import DiscrepancyKind
+from payouts.policy.states import DiscrepancyKind, LineKind
 
 
 class FeeShare(NamedTuple):
@@ -66,6 +66,12 @@ def fee_coverage(sums: QuerySet[FeeSum]) -> list[FeeCoverage]:
         .annotate(Sum("count"), Sum("amount"))
         .order_by(*keys)
     ]
+
+
+def fees_in_words(statement: Statement) -> list[str]:
+    if not statement.fee_basis and statement.sums.filter(Q(kind=LineKind.FEE) | ~Q(fee=0)).exists():
+        return [f"Its fees were not checked, because {statement.partner} has no tariff."]
+    return [*map(str, fee_shares(statement)), *map(str, fee_coverage(statement.fee_sums.all()))]
 
 
 def public_fees(statement: Statement) -> list[dict[str, Any]]:

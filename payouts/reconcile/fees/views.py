@@ -69,6 +69,7 @@ class FeeLineFilter(FeeDaysFilter):
 def fees(request: HttpRequest) -> HttpResponse:
     sums, orders = FeeSum.objects.filter(statement__counts=True), {"day": BY_DAY}
     selection = Selection(sums, FeeSumFilter, request.GET, title="Fees", path=reverse("fees"), orders=orders)
+    selection.form.order_fields(["partner"])
     findings = FeeFinding.objects.exclude(finding__outcome=DiscrepancyOutcome.CLEARED).select_related("finding")
     changes = RateChange.objects.select_related("partner")
     given = selection.form.cleaned_data

@@ -2,7 +2,7 @@
 
 import django_filters
 from django.contrib import messages
-from django.db.models import Max, Min, Q, QuerySet
+from django.db.models import Exists, Max, Min, OuterRef, Q, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -13,10 +13,10 @@ from partners.models import Partner
 from payouts.audit.log import record
 from payouts.imports.periods import StatedPeriod
 from payouts.jobs.scheduler import Job
-from payouts.models import Discrepancy, Statement, StatementLine, StatementState
+from payouts.models import Discrepancy, FeeLine, Statement, StatementLine, StatementState
 from payouts.models.uploads import STOPPED
 from payouts.policy.facts import NotAllowedError
-from payouts.policy.states import LineStatus
+from payouts.policy.states import DiscrepancyKind, LineStatus
 from payouts.reconcile import effects, uploads
 from payouts.reconcile.fees.summary import fee_coverage
 from payouts.reconcile.mapping_views import can_be_mapped
@@ -55,7 +55,9 @@ def statements(request: HttpRequest) -> HttpResponse:
     selection = Selection(
         listed, StatementFilter, request.GET, title="Statements", path=path, orders={"newest": ["-id"]}
     )
-    page = selection.page()
+    overcharges = Discrepancy.objects.filter(kind=DiscrepancyKind.FEE_OVERCHARGED, closed_at=None)
+    its_lines = FeeLine.objects.filter(finding=OuterRef("pk"), statement=OuterRef(OuterRef("pk")), excess__gt=0)
+    page = selection.page(is_overcharged=Exists(overcharges.filter(Exists(its_lines))))
     counts = line_counts(page.rows)
     disagreeing = {pk: sum(each.lines for each in own if each.disagrees) for pk, own in counts.items()}
     context = {"page": page, "selection": selection, "line_counts": counts, "disagreeing": disagreeing}

@@ -4,6 +4,7 @@ import io
 import json
 from decimal import Decimal
 
+import pytest
 from django.core.management import call_command
 
 from partners.models import Partner
@@ -13,7 +14,8 @@ from payouts.models import Claim, Discrepancy, FeeSum, Posting, RateChange, Tran
 from payouts.reconcile import jobs
 from payouts.reconcile.discrepancies import postings
 from payouts.reconcile.discrepancies.queries import open_count
-from payouts.reconcile.fees import findings
+from payouts.reconcile.fees import charges, findings
+from tests.support import history
 from tests.support.admin import words
 from tests.support.fees import ONE_PERCENT, at_stake, paid, priced, standing, with_fees
 from tests.support.statements import (
@@ -71,6 +73,7 @@ def test_one_wrong_rate_is_one_finding_that_grows_and_is_shown_everywhere(desk, 
     sentence, finance = f"main charged 1.5% where the contract says 1%, on 4 payouts {days}", signed_in("finance")
     for page in (finding.get_absolute_url(), f"{finding.get_absolute_url()}fees/", statement.get_absolute_url()):
         assert sentence in words(finance.get(page))
+    assert words(finance.get("/reconciliation/statements/")).count("Fees overcharged") == 2
     assert "main charged 2% where" in words(finance.get("/reconciliation/fees/"))
     assert "claimed from nobody" in words(finance.get(standing("fee_undercharged").get().get_absolute_url()))
     assert "where the contract says 4.00 ZMW" in words(
@@ -81,7 +84,8 @@ def test_one_wrong_rate_is_one_finding_that_grows_and_is_shown_everywhere(desk, 
     assert [exported[each] for each in columns] == ["theirs-6", reference(6), "6.00", "4.00", "2.00"]
 
 
-def test_the_past_follows_its_tariffs_and_statements(desk):
+def test_the_past_follows_its_tariffs_and_statements(desk, monkeypatch):
+    monkeypatch.setattr(charges, "LINES_AT_ONCE", 3)
     priced(desk)
     rows = with_fees(paid(desk, AMOUNTS), *TOO_MUCH)
     first = import_rows(rows[0])
@@ -223,3 +227,26 @@ def test_with_no_tariff_the_day_on_which_the_price_changed_is_shown(desk, signed
     assert "125.00 ZMW Not checked. No tariff covers the payout." in said
     priced(desk, ONE_PERCENT)
     assert not Partner.objects.get().rate_changes.exists()
+
+
+def test_a_check_that_is_cut_short_is_finished_by_the_next(desk, monkeypatch):
+    priced(desk)
+    import_rows(*with_fees(paid(desk, AMOUNTS), *TOO_MUCH))
+    for name in ("copy_into", "restating.restate_findings"):
+        with monkeypatch.context() as patch:
+            patch.setattr(f"payouts.reconcile.fees.findings.{name}", lambda *given: 1 / 0)
+            with pytest.raises(ZeroDivisionError):
+                priced(desk, ONE_PERCENT)
+    jobs.check_fees()
+    assert at_stake() == [(3, "16.25")]
+
+
+def test_fees_follow_history_that_is_loaded_after_the_statement_and_then_withdrawn(desk):
+    priced(desk, ONE_PERCENT)
+    rows = [history.past(number, amount=Decimal(1000)) for number in (1, 2, 3)]
+    both = (("payout", "1000.00"), ("fee", "12.00"))
+    import_file(typed(*((each["transfer"], *what) for each in rows for what in both)))
+    first, _ = history.load(rows[0]), history.load(*rows[1:])
+    assert at_stake() == [(3, "6.00")]
+    history.withdraw(first)
+    assert at_stake() == [(2, "4.00")]
