@@ -69,7 +69,7 @@ def fee_coverage(sums: QuerySet[FeeSum]) -> list[FeeCoverage]:
 
 
 def fees_in_words(statement: Statement) -> list[str]:
-    if not statement.fee_basis and statement.sums.filter(Q(kind=LineKind.FEE) | ~Q(fee=0)).exists():
+    if not statement.partner.tariffs.exists() and statement.sums.filter(Q(kind=LineKind.FEE) | ~Q(fee=0)).exists():
         return [f"Its fees were not checked, because {statement.partner} has no tariff."]
     return [*map(str, fee_shares(statement)), *map(str, fee_coverage(statement.fee_sums.all()))]
 

@@ -112,22 +112,22 @@ def _match_rules(finder: TransferFinder, on_lines: _OnLines) -> Iterator[_MatchR
 def _fee_rules(finder: TransferFinder, on_lines: _OnLines, links_old_fees: bool) -> Iterator[_MatchRule]:
     """A fee's row may name its payment as the payment's row does, perhaps with "FEE-", or only in its description."""
     is_fee = pl.col("kind") == LineKind.FEE.value
-    sources: list[Callable[[pl.Series], pl.DataFrame]] = [
-        *(partial(on_lines, column) for column in ("reference", "partner_reference")),
-        *(partial(finder.look_up, column) for column in ("reference", "short_reference", "partner_reference")),
-        *([finder.by_earlier_lines] if links_old_fees else []),
-    ]
-    for column in ("reference", "linked_reference", "partner_reference"):
+    columns = ("reference", "partner_reference")
+    of_lines: list[Callable[[pl.Series], pl.DataFrame]] = [partial(on_lines, column) for column in columns]
+    of_lines += [finder.by_earlier_lines] if links_old_fees else []
+    of_records = [partial(finder.look_up, column) for column in columns]
+    for column in (*columns, "linked_reference"):
         key = pl.when(is_fee).then(column).str.replace_all(_FEE_AFFIX, "")
         may_link = pl.lit(column == "reference") | (key.str.len_chars() >= LEAST_LINKING_CHARACTERS)
-        yield _MatchRule(pl.when(may_link).then(key), sources, is_certain=False)
+        yield _MatchRule(pl.when(may_link).then(key), of_lines, is_certain=False)
+        yield _MatchRule(pl.when(may_link, key != pl.col(column)).then(key), of_records, is_certain=False)
     # A word of digits alone may be a date or an amount.
     word = pl.element()
     is_a_name = (
         word.str.contains("[0-9]") & word.str.contains("[A-Za-z]") & (word.str.len_chars() >= LEAST_LINKING_CHARACTERS)
     )
     words = pl.when(is_fee).then("text").str.extract_all(r"\w(?:[-\w]*\w)?").list.eval(word.filter(is_a_name))
-    yield _MatchRule(words, sources, is_certain=False)
+    yield _MatchRule(words, [*of_lines, *of_records], is_certain=False)
 
 
 def _hyphenated(uuid: pl.Expr) -> pl.Expr:

@@ -55,6 +55,8 @@ def test_one_wrong_rate_is_one_finding_that_grows_and_is_shown_everywhere(desk, 
     priced(desk, ONE_PERCENT)
     first = with_fees(paid(desk, [*AMOUNTS, "100.00", "300.00"]), *TOO_MUCH, "1.00", "1.00")
     (file := tmp_path / "december.csv").write_bytes(plain(*first))
+    call_command("reconcile", "main", file, stdout=(out := io.StringIO()), stderr=io.StringIO())
+    assert "Overcharged by 16.25 ZMW on this statement. main charged 1.5% where" in out.getvalue()
     call_command("reconcile", "main", file, "--json", stdout=(out := io.StringIO()), stderr=io.StringIO())
     result, finding = json.loads(out.getvalue()), standing().get()
     assert (result["matched"], result["discrepancies"]) == (5, {"fee_overcharged": 1})
@@ -63,8 +65,6 @@ def test_one_wrong_rate_is_one_finding_that_grows_and_is_shown_everywhere(desk, 
         ("fee_undercharged", 1, "2.00"),
     ]
     assert open_count() == 1
-    call_command("reconcile", "main", file, stdout=(out := io.StringIO()), stderr=io.StringIO())
-    assert "Overcharged by 16.25 ZMW on this statement. main charged 1.5% where" in out.getvalue()
 
     later = paid(desk, ["400.00", *AMOUNTS], first=6, ago=8)
     statement = import_rows(*with_fees(later, "6.00", "20.00", "40.00", "5.01"))
