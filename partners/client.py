@@ -160,7 +160,7 @@ class Client:
 
     def _exchange(self, request: Request) -> Awaitable[Response]:
         base_url = self.profile.base_url.removesuffix(self._adapter.version_path)
-        return exchange(self._session, base_url, request, self.profile.settings.timeout_seconds)
+        return exchange(self._session, base_url, request, self.profile.settings.timeout_seconds, self.profile.transport)
 
     async def _token(self) -> HeldToken:
         has_tokens = self._tokens.held.value or self._adapter.token_is_exclusive

@@ -1,6 +1,5 @@
 """The one place where a partner's settings are validated, for the admin and the partners file alike."""
 
-import ipaddress
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -11,7 +10,7 @@ from urllib.parse import urlsplit
 from django import forms
 from django.core.exceptions import ValidationError
 
-from partners import credentials
+from partners import credentials, transport
 from partners.adapters.base import Adapter, CallingAdapter, Corridor, OptionsError
 from partners.adapters.registry import ADAPTERS
 from partners.codes import country_code, currency_code
@@ -216,8 +215,18 @@ class PartnerForm(forms.ModelForm[Partner]):
                         self.refuse("credentials", each.name, f"Give one of {', '.join(each.choices)}.")
                 except PartnerError as error:
                     self.refuse("credentials", each.name, error.message)
+        self._clean_transport(values)
         if not values or values != self.stored_credentials:  # the audit log shows every change of the stored text
             self.instance.encrypted_credentials = credentials.encrypt(values) if values else ""
+
+    def _clean_transport(self, values: Mapping[str, str]) -> None:
+        """What comes from the environment may differ between machines, so a connection test tries that."""
+        given = {each.name: values[each.name] for each in transport.SETTINGS if each.name in values}
+        if not any(value.startswith(credentials.ENV_PREFIX) for value in given.values()):
+            try:
+                transport.transport_of("", {transport.PROXY.name: transport.NO_PROXY} | given)
+            except transport.TransportError as error:
+                self.refuse("credentials", error.setting.name, error.message)
 
     def _is_storable(self, table: str, name: str, value: str) -> bool:
         if "\0" in value or len(value) > MAX_VALUE_CHARACTERS:
@@ -268,14 +277,7 @@ def is_safe_address(address: str) -> bool:
         if not url.hostname or url.port == 0 or any(mark in address for mark in "?#@ ") or not address.isprintable():
             return False
         if url.scheme == "http":
-            return is_loopback(url.hostname)
+            return transport.is_loopback(url.hostname)
     except ValueError:
         return False
     return url.scheme == "https"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -14,10 +14,12 @@ from partners import clock, credentials
 from partners.adapters.base import Adapter, CallingAdapter, Credentials, Destination, OptionsError
 from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
+from partners.http import Transport
 from partners.models import Method, Partner, Route, compiled_rules
 from partners.readings import CallKind, Reading
 from partners.rules import MAX_FIELD_CHARACTERS, Response
 from partners.settings import PartnerSettings
+from partners.transport import transport_of
 
 MAX_STORED_REPLY_CHARACTERS = 16_000
 MIN_SECRET_CHARACTERS = 6  # a shorter one would match ordinary words of a reply
@@ -46,6 +48,10 @@ class Profile:
     @cached_property
     def credentials(self) -> Credentials:
         return credentials.resolve(self.encrypted_credentials)
+
+    @cached_property
+    def transport(self) -> Transport:
+        return transport_of(self.base_url, self.credentials)
 
     @cached_property
     def secrets(self) -> list[str]:

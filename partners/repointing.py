@@ -7,7 +7,7 @@ from hashlib import scrypt
 import msgspec
 from django.dispatch import Signal
 
-from partners import credentials
+from partners import credentials, transport
 from partners.adapters.base import Adapter, CallingAdapter
 from partners.errors import PartnerError
 from partners.models import Partner, Source
@@ -28,7 +28,7 @@ def account_fingerprint(profile: Profile, salt: str) -> str:
     except PartnerError:
         return ""
     for each in adapter.credentials:
-        if each.proves_callbacks or each.name.startswith(_FOR_CALLBACKS):
+        if each.proves_callbacks or each.name.startswith(_FOR_CALLBACKS) or each in transport.ON_THE_WAY:
             given.pop(each.name, None)
     options = {
         each.name: value

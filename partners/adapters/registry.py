@@ -3,7 +3,8 @@
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
 
-from partners.adapters.base import Adapter
+from partners import transport
+from partners.adapters.base import Adapter, CallingAdapter
 
 ENTRY_POINTS = "payoutdesk.adapters"
 _OURS = (
@@ -25,6 +26,8 @@ def find_adapters() -> dict[str, Adapter]:
     ours = [f"{__package__}.{each}" for each in _OURS]
     for path in [*ours, *(each.value for each in entry_points(group=ENTRY_POINTS))]:
         adapter = resolve_name(path)()
+        if isinstance(adapter, CallingAdapter):
+            adapter.credentials = (*adapter.credentials, *transport.SETTINGS)
         if adapters.setdefault(adapter.name, adapter) is not adapter:
             raise ImportError(f"{path} is named {adapter.name!r}, as another adapter already is.")
     return adapters

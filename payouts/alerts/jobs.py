@@ -6,7 +6,7 @@ from django.db import transaction
 from django.db.models import Exists, Max, OuterRef, Q
 
 from payouts import store
-from payouts.alerts import burn, incidents, low_float
+from payouts.alerts import burn, certificates, incidents, low_float
 from payouts.alerts.incidents import QUIET_FOR, clear, is_relapse, payouts_of, stop_gathering
 from payouts.base import clock
 from payouts.base.calendar import EARLIEST
@@ -45,6 +45,7 @@ def process_alerts() -> None:
 def open_threshold_alerts() -> None:
     flag_overdue_queued_payouts()
     burn.check_error_budgets()
+    certificates.check_certificates(load_registry().profiles)
 
 
 def process_floats() -> None:

@@ -88,6 +88,8 @@ def _screen_of(alert: Alert, *, may_see_sla: bool) -> str:
         return drilldown_url(Scope(alert.partner, since, alert.cleared_at or clock.now()), FaultOwner.PARTNER)
     if kind is AlertKind.RESTORED:
         return reverse("recovery")
+    if kind is AlertKind.CERTIFICATE_EXPIRING:
+        return incidents.playbook_of(alert)
     if kind is AlertKind.OVERDUE:
         return f"/payouts/?partner={partner}&overdue=True"
     if kind is AlertKind.INSUFFICIENT_FUNDS:

@@ -24,9 +24,9 @@ from partners import credentials
 from partners.adapters.base import Adapter, CallingAdapter
 from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
-from partners.forms import is_loopback
 from partners.models import Partner
 from partners.profiles import adapter_of
+from partners.transport import is_loopback
 from payouts.approvals import proposals
 from payouts.approvals.proposals import FieldChange
 from payouts.audit.views import NEWEST_FIRST

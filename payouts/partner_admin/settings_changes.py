@@ -10,6 +10,7 @@ from typing import NamedTuple
 from django.contrib.auth.models import User
 from django.db import transaction
 
+from partners import transport
 from partners.adapters.base import Adapter, CallingAdapter
 from partners.credentials import ENV_PREFIX
 from partners.errors import PartnerError
@@ -130,7 +131,8 @@ def _is_routine(before: SettingValues, held: SettingValues) -> bool:
     given = settings_values.values_in_group(held, "credentials")
     # That would hand the vendor whatever the machine keeps under the name, and a reply may show it.
     reads_environment = any(value and value.startswith(ENV_PREFIX) for value in given.values())
-    return not (reads_environment or given.keys() & _callback_proofs(adapter_in(before)))
+    could_forge = _callback_proofs(adapter_in(before)) | {each.name for each in transport.ON_THE_WAY}
+    return not (reads_environment or given.keys() & could_forge)
 
 
 def _may_repoint(before: SettingValues, changes: SettingValues) -> bool:

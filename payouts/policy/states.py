@@ -145,6 +145,7 @@ class AlertKind(StrEnum):
     WEBHOOKS_FAILING = "webhooks_failing"
     SOURCE_FAILING = "source_failing"
     LATE_STATEMENT = "late_statement"
+    CERTIFICATE_EXPIRING = "certificate_expiring"
 
     @property
     def severity(self) -> Severity:
@@ -171,7 +172,7 @@ class AlertKind(StrEnum):
     def clears_only_by_itself(self) -> bool:
         """Cleared by hand, it would open again at once."""
         is_measured = self.is_burn or self.is_of_a_balance or self.is_of_a_source
-        return is_measured or self in (AlertKind.WEBHOOKS_FAILING, AlertKind.RESTORED)
+        return is_measured or self in (AlertKind.WEBHOOKS_FAILING, AlertKind.RESTORED, AlertKind.CERTIFICATE_EXPIRING)
 
 
 _CAN_WAIT = (
@@ -185,6 +186,7 @@ _CAN_WAIT = (
     AlertKind.WEBHOOKS_FAILING,
     AlertKind.SOURCE_FAILING,
     AlertKind.LATE_STATEMENT,
+    AlertKind.CERTIFICATE_EXPIRING,
 )
 _ABOUT_PAYOUTS = (
     AlertKind.FATAL,

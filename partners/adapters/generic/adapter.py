@@ -82,7 +82,7 @@ class Http(CallingAdapter):
         adapter._templates, adapter._is_hex = templates, bool(templates.check.has("reference_hex"))
         adapter.credentials = tuple(
             replace(each, required=True) if requests.CREDENTIAL + each.name in templates.names else each
-            for each in filter(adapter.applies, CREDENTIALS)
+            for each in filter(adapter.applies, self.credentials)
         )
         adapter.methods = tuple(each for each in _METHODS if chosen["methods"] in (each, "both"))
         adapter.needs_provider = bool(templates.send.has("provider_code"))

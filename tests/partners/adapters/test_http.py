@@ -136,8 +136,11 @@ def test_a_bad_option_is_refused_by_name(name, value, words, others):
 
 def test_the_page_names_every_setting_and_its_examples_are_sound():
     text, adapter = PAGE.read_text(), ADAPTERS["http"]
+    for_all = (PAGE.parents[1] / "partners.md").read_text().partition("## Certificates and proxies")[2]
     assert [
-        each.name for each in (*adapter.options, *adapter.credentials) if not re.search(rf"\b{each.name}\b", text)
+        each.name
+        for each in (*adapter.options, *adapter.credentials)
+        if not re.search(rf"\b{each.name}\b", text + for_all)
     ] == []
     for example in re.findall("```toml(.*?)```", text, re.DOTALL):
         assert adapter.configured(tomllib.loads(example)["partner"][0]["options"]).defaults.can_check
