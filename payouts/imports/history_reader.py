@@ -46,6 +46,7 @@ class HistoryReader(ImportReader):
     kind = ImportKind.HISTORY
     schema = HISTORY_ROWS
     dates = ("sent_at", "finished_at", "created_at")
+    totalled_by = "status"
 
     def __init__(self, upload: Import, table: Table, layout: ImportLayout) -> None:
         super().__init__(upload, table, layout)
@@ -141,7 +142,8 @@ class HistoryReader(ImportReader):
             text=pl.concat_str(texts, separator=": ", ignore_nulls=True).replace("", None),
         )
         code, text = pl.col("code"), pl.col("text")
-        self._unknown_errors += found.filter(code.is_null(), text.is_not_null()).select("row", "text").head(1).rows()
+        unknown = found.filter(code.is_null(), text.is_not_null(), by_status.is_null())
+        self._unknown_errors += unknown.select("row", "text").head(1).rows()
         otherwise = pl.coalesce(by_status, pl.when(text.is_not_null()).then(pl.lit(ErrorCode.UNRECOGNISED.value)))
         is_error = code.ne_missing(NO_ERROR)
         return found.select(

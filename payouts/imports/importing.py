@@ -50,6 +50,8 @@ def check(upload: Import, pieces: Pieces, size: int, progress: StageReporter) ->
         reader.bad_rows.add(conflicts, ": " + pl.col("cause"))
     if reader.bad_rows:
         _note_bad_rows(upload, reader.bad_rows)
+    else:
+        upload.summary["totals"] = reader.totals()
     upload.summary["rows"] = reader.row_count
     return reader
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 import polars as pl
+from msgspec.structs import replace
 
 from payouts.base import clock
 from payouts.imports.frames import LEDGER_ROWS
@@ -66,6 +67,7 @@ class LedgerReader(ImportReader):
     kind = ImportKind.LEDGER
     schema = LEDGER_ROWS
     dates = ("date",)
+    totalled_by = "type"
 
     def __init__(self, upload: Import, table: Table, layout: ImportLayout) -> None:
         super().__init__(upload, table, layout)
@@ -131,6 +133,8 @@ class LedgerReader(ImportReader):
             self._charges = _SIDES.get(self.layout.charges_are, 0)
         else:
             self._charges = self._infer_charges(seen)
+            side = next((ChargeSide(name) for name in _SIDES if _SIDES[name] == self._charges), None)
+            self.layout = replace(self.layout, charges_are=side)
         if seen["untyped"] and not self._charges:
             for rows in self._ready:
                 cause = (

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from copy import copy
 from itertools import islice
 from typing import Any, NamedTuple, cast
 
@@ -53,6 +52,7 @@ class ImportPreview(NamedTuple):
     bad_rows: list[str]  # that no mapping would put right
     references: int  # that were looked up
     ours: int
+    charges_are: ChargeSide | None  # as was chosen, or as the file shows
 
 
 class ImportMappingForm(MappingForm[ImportLayout]):
@@ -68,9 +68,14 @@ class ImportMappingForm(MappingForm[ImportLayout]):
         zone = cast(forms.ChoiceField, self.fields["zone"])
         zone.choices = [("", f"Ours: {settings.TIME_ZONE}"), *list(cast(Choices, zone.choices))[1:]]
 
-    def changes(self) -> dict[str, Any]:
-        """To the upload, once the form is valid."""
-        return {"mapping": self.mapping().settings()}
+    def tried_mapping(self) -> ImportLayout:
+        """With which side the charges are on, since the next file may not show it."""
+        return replace(self.mapping(), charges_are=cast(ImportPreview, self.preview).charges_are)
+
+    @property
+    def partner_id(self) -> str | None:
+        """For the whole file, once the form is valid."""
+        return self.cleaned_data.get("whole_partner") or None
 
     def guess(self) -> ImportLayout:
         """The saved one that comes nearest, if any does. Of the notation, only what the file proves."""
@@ -106,9 +111,7 @@ class ImportMappingForm(MappingForm[ImportLayout]):
         return cells.drop_nulls().unique(maintain_order=True)
 
     def try_mapping(self, mapping: ImportLayout) -> ImportPreview:
-        upload = copy(self.upload)
-        for name, value in self.changes().items():
-            setattr(upload, name, value)
+        upload = Import(kind=self.kind, partner_id=self.partner_id)
         reader = reading.READERS[self.kind](upload, self.sample.table, mapping)
         reader.read(StageReporter(), is_whole=self.sample.is_whole)
         if reader.bad_rows.for_a_mapping:
@@ -126,6 +129,7 @@ class ImportMappingForm(MappingForm[ImportLayout]):
             bad_rows,
             len(references),
             Payout.objects.filter(reference__in=list(references)).count(),
+            reader.layout.charges_are,
         )
 
 
@@ -148,9 +152,6 @@ class HistoryMappingForm(ImportMappingForm):
 
     def initial_settings(self) -> dict[str, Any]:
         return super().initial_settings() | {"whole_partner": self.upload.partner_id or ""}
-
-    def changes(self) -> dict[str, Any]:
-        return super().changes() | {"partner_id": self.cleaned_data["whole_partner"] or None}
 
     def usual_meaning(self, column: Column, word: str) -> str | None:
         return self._partner_words.get(word) if column.name == "partner" else usual_meaning(column, word)

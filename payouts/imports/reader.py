@@ -18,7 +18,7 @@ import polars as pl
 from django.conf import settings
 from msgspec.structs import replace
 
-from partners.codes import RECORDED_EXPONENTS
+from partners.codes import RECORDED_EXPONENTS, in_decimals
 from payouts.base.progress import StageReporter
 from payouts.imports.layouts import COLUMNS, ImportLayout, usual_meaning
 from payouts.imports.spill import BadRows, Spill
@@ -90,6 +90,7 @@ class ImportReader:
     kind: ClassVar[ImportKind]
     schema: ClassVar[pl.Schema]
     dates: ClassVar[Sequence[str]]  # the fields that hold one. The first dates the row.
+    totalled_by: ClassVar[str]
 
     def __init__(self, upload: Import, table: Table, layout: ImportLayout) -> None:
         self.upload, self.table, self.titles = upload, table, read_titles(table.titles)
@@ -163,6 +164,13 @@ class ImportReader:
                 pl.col(name).cast(dtype) if name in rows else pl.lit(None, dtype).alias(name)
                 for name, dtype in self.schema.items()
             )
+
+    def totals(self) -> list[tuple[str, int, str, str]]:
+        """The rows of each status or type, as that, their count, their sum and their currency."""
+        by = [pl.col(self.totalled_by).alias("kind"), "currency"]
+        sums = pl.concat(each.group_by(by).agg(pl.len(), pl.sum("amount")) for each in self.chunks(StageReporter()))
+        rows = sums.group_by("kind", "currency").sum().sort("currency", "kind").rows()
+        return [(kind, count, f"{in_decimals(amount, code):f}", code) for kind, code, count, amount in rows]
 
     # What a kind uses.
 

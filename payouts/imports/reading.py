@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
 from django.utils.module_loading import import_string
+from django.utils.text import get_text_list
 from msgspec.structs import replace
 
 from payouts.base.progress import StageReporter
@@ -152,7 +153,7 @@ def _obstacle(kind: ImportKind, found: dict[str, list[str]]) -> str:
     if not ("debit" in found and "credit" in found):
         needed.append("amount")
     if missing := [field for field in dict.fromkeys(needed) if field not in found]:
-        return f"No column was recognised as {' or '.join(f'“{field}”' for field in missing)}."
+        return f"No column was recognised as {get_text_list([f'“{field}”' for field in missing])}."
     for field, each in found.items():
         if len(each) > 1:
             return f"Both “{each[0]}” and “{each[1]}” could be the {field.replace('_', ' ')}."

@@ -1,5 +1,6 @@
 """The pages of the company's own files, and their buttons."""
 
+from decimal import Decimal
 from pathlib import PurePath
 
 import django_filters
@@ -61,6 +62,7 @@ def show(request: HttpRequest, import_id: int) -> HttpResponse:
     can_be_withdrawn = uploads.can_be_withdrawn(upload)
     context = {
         "upload": upload,
+        "totals": [(kind, count, Decimal(sum_), code) for kind, count, sum_, code in upload.summary.get("totals", [])],
         "is_waiting": upload.is_worked_on and not upload.problem,
         "can_be_withdrawn": can_be_withdrawn,
         "obstacle": loader_of(upload).obstacle_to_withdrawing(upload) if can_be_withdrawn else "",
@@ -103,8 +105,9 @@ def map_import(request: HttpRequest, import_id: int) -> HttpResponse:
         return screen.render_screen(request, form, "imports/mapping.html", upload=upload)
     saved = "The mapping is saved. The next file with these columns will be read with it."
     with reporting(request, saved), transaction.atomic():
-        uploads.save_mapping(upload.kind, form.mapping(), actor=user_of(request).username)
-        uploads.read_again(upload, actor=user_of(request).username, **form.changes())
+        actor, layout = user_of(request).username, form.tried_mapping()
+        uploads.save_mapping(upload.kind, layout, actor=actor)
+        uploads.read_again(upload, actor=actor, mapping=layout.settings(), partner_id=form.partner_id)
     return redirect(upload)
 
 

@@ -69,7 +69,9 @@ def test_a_file_is_previewed_imported_and_withdrawn(signed_in):
     assert "no longer waiting" in press(person, cancelled, "import", seen=cancelled.summary["checked_at"])
 
     upload = uploaded(person, "ledger", CHARGES)
-    assert "2 entries are new." in person.get(upload.get_absolute_url()).text
+    page = person.get(upload.get_absolute_url())
+    assert "2 entries are new." in page.text
+    assert page.context["totals"] == [("charge", 2, 12, "ZMW")]
     assert "nothing to withdraw" in press(person, upload, "withdraw", reason="Wrong")
     assert "Look at it again" in press(person, upload, "import", seen="an earlier preview")
     assert not LedgerEntry.objects.exists()
@@ -103,6 +105,13 @@ def test_a_mapping_is_made_once_and_the_command_then_uses_it(run, signed_in):
     assert "Charges: debits" in person.get("/reconciliation/mappings/").text
     person.submit(f"/reconciliation/mappings/{SavedMapping.objects.get().pk}/remove/", reason="Wrong")
     assert "needs a mapping" in run("ledger", OWN_LEDGER, "--dry-run")[1]
+
+
+def test_a_mapping_keeps_the_side_that_its_file_showed(signed_in):
+    person = signed_in("finance")
+    upload = uploaded(person, "ledger", f"{OWN_LEDGER}13/03/2026,PAY-002,1.00,\n14/03/2026,PAY-001,,5.00")
+    press(person, upload, "mapping", currency="ZMW")
+    assert uploaded(person, "ledger", OWN_LEDGER).summary["totals"] == [["charge", 1, "5.00", "ZMW"]]
 
 
 def test_history_is_mapped_with_its_own_words_and_a_partner_given_once_is_not_saved(run, partners, signed_in):
