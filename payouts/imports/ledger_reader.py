@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from payouts.base import clock
 from payouts.imports.frames import LEDGER_ROWS
-from payouts.imports.layouts import DESCRIBES, DESCRIBES_A_FEE, LEFT_OUT, EntryMeaning, ImportLayout
+from payouts.imports.layouts import DESCRIBES, DESCRIBES_A_FEE, LEFT_OUT, ChargeSide, EntryMeaning, ImportLayout
 from payouts.imports.reader import ImportReader, LenientChunk
 from payouts.models import Import, ImportKind
 from payouts.tables.amounts import open_mark

@@ -1,10 +1,10 @@
-from django.urls import path, re_path
+from django.urls import path
 
 from payouts.imports import views
 
 urlpatterns = [
     path("", views.imports, name="imports"),
-    re_path(r"^new/(?P<kind>history|ledger)/$", views.upload_file, name="upload_import"),
+    path("new/<slug:kind>/", views.upload_file, name="upload_import"),
     path("<int:import_id>/", views.show, name="import"),
     path("<int:import_id>/file/", views.download, name="import_file"),
     path("<int:import_id>/bad-rows.csv", views.bad_rows, name="import_bad_rows"),

@@ -43,6 +43,8 @@ def imports(request: HttpRequest) -> HttpResponse:
 
 @needs("reconcile")
 def upload_file(request: HttpRequest, kind: str) -> HttpResponse:
+    if kind not in FORMS:
+        raise Http404
     form = FORMS[kind](request.POST or None, request.FILES or None)
     if not form.is_valid():
         return render(request, "imports/upload.html", {"form": form, "kind": kind})

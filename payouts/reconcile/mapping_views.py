@@ -67,11 +67,12 @@ def _map(request: HttpRequest, statement: Statement, edited: StatementLayout | N
 @needs("view_account")
 def mappings(request: HttpRequest) -> HttpResponse:
     rows: list[tuple[SavedMapping, object, object]] = []
-    for mapping in SavedMapping.objects.filter(kind=None).select_related("partner").order_by("partner", "-saved_at"):
+    for mapping in SavedMapping.objects.select_related("partner").order_by("partner", "kind", "-saved_at"):
+        if mapping.kind:
+            rows.append((mapping, ImportLayout.from_settings(mapping.settings), []))
+            continue
         outdated = _read_with(mapping).filter(state=StatementState.IMPORTED).exclude(mapping=mapping.settings)
         rows.append((mapping, StatementLayout.from_settings(mapping.settings), outdated[:MAX_OUTDATED_SHOWN]))
-    for mapping in SavedMapping.objects.exclude(kind=None).order_by("kind", "-saved_at"):
-        rows.append((mapping, ImportLayout.from_settings(mapping.settings), []))
     return render(request, "reconcile/mappings/list.html", {"saved": rows, "presets": PRESETS})
 
 
