@@ -23,10 +23,8 @@ def advance(upload: Import, *listeners: Callable[[Progress], object]) -> None:
     if not upload.is_worked_on:
         return
     steps = {UploadState.IMPORTING: importing.load, UploadState.WITHDRAWING: importing.withdraw}
-    upload.summary["tries"] = upload.summary.get("tries", 0) + 1
-    upload.save(update_fields=["summary"])
     with worklist.giving_up_on_error(upload, lambda: _give_up(upload)):
-        worklist.limit_tries(upload.summary["tries"])
+        worklist.limit_tries(upload.count_try())
         step = steps.get(UploadState(upload.state), importing.store_preview)
         step(upload, StageReporter(upload.store_progress, *listeners))
 

@@ -16,7 +16,7 @@ from payouts.imports.forms import FORMS
 from payouts.imports.loaders import loader_of
 from payouts.jobs.scheduler import Job
 from payouts.mappings import screen
-from payouts.models import Import, ImportKind, UploadState
+from payouts.models import Import, ImportKind, Upload, UploadState
 from payouts.models.fields import choices
 from payouts.models.uploads import STOPPED
 from payouts.store import files
@@ -75,7 +75,10 @@ def show(request: HttpRequest, import_id: int) -> HttpResponse:
 
 @needs("view_account")
 def download(request: HttpRequest, import_id: int) -> HttpResponseBase:
-    upload = get_object_or_404(Import, pk=import_id)
+    return as_uploaded(request, get_object_or_404(Import, pk=import_id))
+
+
+def as_uploaded(request: HttpRequest, upload: Upload) -> HttpResponseBase:
     record(user_of(request), "export.made", str(upload), upload.name)
     parts = files.parts_of(upload.file)
     return StreamingHttpResponse(parts, "application/octet-stream", headers=as_download(upload.name))

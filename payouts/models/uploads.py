@@ -99,6 +99,13 @@ class Upload(InternalModel):
     def store_progress(self, progress: Progress) -> None:
         type(self)._default_manager.filter(pk=self.pk).update(step=progress.label, percent=progress.done)
 
+    def count_try(self) -> int:
+        """Stores that work on it begins, and returns how often it has since it last ended."""
+        tries: int = self.summary.get("tries", 0) + 1
+        self.summary["tries"] = tries
+        self.save(update_fields=["summary"])
+        return tries
+
     def end(self, state: UploadState, problem: str = "") -> None:
         self.state, self.problem, self.step, self.percent = state, problem, "", 0
         self.is_preview_due, self.preview = False, None

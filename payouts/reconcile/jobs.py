@@ -43,11 +43,9 @@ def advance(statement: Statement, *listeners: Callable[[Progress], object]) -> N
     if not statement.is_worked_on:
         return
     freeze_exports_of(statement.partner_id)
-    statement.summary["tries"] = statement.summary.get("tries", 0) + 1
-    statement.save(update_fields=["summary"])
     is_new = statement.state in (StatementState.IMPORTING, StatementState.UNCONFIRMED)
     with worklist.giving_up_on_error(statement, lambda: _give_up(statement, is_new=is_new)):
-        worklist.limit_tries(statement.summary["tries"])
+        worklist.limit_tries(statement.count_try())
         _take_step(statement, StageReporter(statement.store_progress, *listeners))
 
 

@@ -3,15 +3,15 @@
 import django_filters
 from django.contrib import messages
 from django.db.models import Exists, Max, Min, OuterRef, Q, QuerySet
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
 from partners.models import Partner
-from payouts.audit.log import record
 from payouts.imports.periods import StatedPeriod
+from payouts.imports.views import as_uploaded
 from payouts.jobs.scheduler import Job
 from payouts.models import Discrepancy, FeeLine, Statement, StatementLine, StatementState
 from payouts.models.uploads import STOPPED
@@ -22,9 +22,7 @@ from payouts.reconcile.fees.summary import fee_coverage
 from payouts.reconcile.mapping_views import can_be_mapped
 from payouts.reconcile.statements.forms import PeriodCorrectionForm, StatementForm
 from payouts.reconcile.statements.line_counts import line_counts
-from payouts.store import files
 from payouts.tables.cells import text_of
-from payouts.tables.writing import as_download
 from payouts.ui.access import acts_on, needs, reporting, user_of
 from payouts.ui.forms import given_reason
 from payouts.ui.lists import Selection, choice_filter, model_filter, page_of
@@ -116,11 +114,7 @@ def show(request: HttpRequest, statement_id: int) -> HttpResponse:
 
 @needs("view_account")
 def download(request: HttpRequest, statement_id: int) -> HttpResponseBase:
-    statement = get_object_or_404(Statement, pk=statement_id)
-    record(user_of(request), "export.made", str(statement), statement.name)
-    return StreamingHttpResponse(
-        files.parts_of(statement.file), "application/octet-stream", headers=as_download(statement.name)
-    )
+    return as_uploaded(request, get_object_or_404(Statement, pk=statement_id))
 
 
 @needs("reconcile")
