@@ -91,6 +91,9 @@ class Discrepancy(InternalModel):
                 name="most_urgent",
             ),
             models.Index(fields=["partner", "day"], name="discrepancies_by_day"),
+            # For month end. A statement that comes before its payouts leaves a cleared one for each of its lines.
+            models.Index(fields=["partner", "day"], condition=~Q(outcome="cleared"), name="uncleared_by_day"),
+            models.Index(fields=["closed_at", "opened_at"], condition=Q(outcome="cleared"), name="cleared_by_time"),
             models.Index(fields=["kind"], name="discrepancies_by_kind"),
             models.Index(fields=["id"], condition=Q(posted__gt=0), name="discrepancies_with_postings"),
             models.Index(fields=["ledger_reference"], condition=Q(ledger_reference__gt=""), name="ledger_findings"),

@@ -104,6 +104,7 @@ def every_screen(desk, signed_in):
         *("/discrepancies/", twice.get_absolute_url(), "/reconciliation/", month, f"{month}main/ZMW/"),
         *(f"/reconciliation/{path}/" for path in ("statements", "statements/new", "mappings")),
         *("/reconciliation/imports/", "/reconciliation/imports/new/ledger/", previewed, stopped, f"{stopped}mapping/"),
+        f"{statement.get_absolute_url()}period/",
         *(statement.get_absolute_url(), unmapped.get_absolute_url(), f"{unmapped.get_absolute_url()}mapping/"),
         *(
             "/",

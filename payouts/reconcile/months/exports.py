@@ -68,10 +68,16 @@ class MonthExports:
 
     def _summary(self) -> Rows:
         month = self.month
-        return ([month.partner.slug, month.currency, f"{month.first:%Y-%m}", *row] for row in self._summary_items())
+        slug, name = month.partner.slug, f"{month.first:%Y-%m}"
+        yield from ([slug, month.currency, name, *row] for row in self._balance_items())
+        for side, currency, flow in side_panels.flows_of(month, self.figures):
+            items = ("Charged", "Refunded") if side == "Ledger" else ("Paid", "Returned")
+            for item, total in zip(items, (flow.out, flow.back), strict=True):
+                yield [slug, currency, name, side, item, total.count, in_decimals(total.amount, currency), None]
+        yield from ([slug, month.currency, name, *row] for row in self._other_items())
 
-    def _summary_items(self) -> Rows:
-        month, figures, balance = self.month, self.figures, self.figures.balance
+    def _balance_items(self) -> Rows:
+        month, balance = self.month, self.figures.balance
         for name, lines, value in panels.balance_panel(month, balance).rows:
             note = name.note if value.value is not None else value.text
             yield ["Balance", name.value, lines.value, value.value, note]
@@ -81,7 +87,10 @@ class MonthExports:
         for account, *edges in panels.stated_panel(month, balance).rows:
             for section, edge in zip(("Stated opening", "Stated closing"), edges, strict=True):
                 yield [section, account.value, None, edge.value, edge.note or edge.text]
-        yield from self._summary_of_sides()
+
+    def _other_items(self) -> Rows:
+        month, figures, balance = self.month, self.figures, self.figures.balance
+        yield from self._differences_and_postings()
         for days, paid, value in (gaps := panels.gaps_panel(month, figures)).rows:
             yield [gaps.title, days.value, paid.value, value.value, "Payouts that we paid then"]
         for kinds, _ in panels.open_panels(month, figures):
@@ -95,22 +104,11 @@ class MonthExports:
         else:
             yield ["Sign-off", "Not signed off", None, None, "These figures may still change"]
 
-    def _summary_of_sides(self) -> Rows:
+    def _differences_and_postings(self) -> Rows:
         month, figures = self.month, self.figures
         if not (figures.sides and figures.postings):
             return
-        for side, *cells in side_panels.sides_panel(month, figures).rows:
-            items = ("Charged", "Refunded") if side.value == "Ledger" else ("Paid", "Returned")
-            for item, (number, value) in zip(items, (cells[:2], cells[2:]), strict=True):
-                currency = value.text.rpartition(" ")[2]
-                yield [
-                    side.value,
-                    item,
-                    number.value,
-                    value.value,
-                    None if currency == month.currency else f"In {currency}",
-                ]
-        for panel in side_panels.difference_panels(month, figures):
+        for panel in side_panels.difference_panels(month, figures.sides):
             yield from ([panel.title, item.value, None, value.value, None] for item, value in panel.rows)
         for kind, owed, *values in side_panels.postings_panel(figures.postings, month.currency).rows:
             for section, value in zip(("Recovered", "Written off"), values, strict=True):

@@ -9,14 +9,14 @@ from django.urls import reverse
 
 from payouts.base.calendar import DAY
 from payouts.models.fields import label
-from payouts.reconcile.months.figures import Cause, Debt, Flow, Month, MonthFigures, MonthPostings, Subtotal
+from payouts.reconcile.months.figures import Cause, Debt, Flow, Month, MonthFigures, MonthPostings, MonthSides
 from payouts.ui.panels import BLANK, Cell, Panel, amount, count, text
 
 CAUSES = {
-    Cause.SENT_IN_ANOTHER_MONTH: "Timing: lines of this month, for payouts that were sent in another",
-    Cause.SHOWN_IN_ANOTHER_MONTH: "Timing: lines of another month, for payouts that were sent in this one",
+    Cause.SENT_IN_ANOTHER_MONTH: "Timing: sent in another month, on this month's statements",
+    Cause.SHOWN_IN_ANOTHER_MONTH: "Timing: sent in this month, on another month's statements",
     Cause.LATE_LINES: "Timing: late lines, dated in a signed-off month",
-    Cause.MADE_IN_ANOTHER_MONTH: "Timing: payouts that were ordered in one month and sent in the next",
+    Cause.MADE_IN_ANOTHER_MONTH: "Timing: ordered in one month and sent in the next",
     Cause.PAID_IN_OTHER_CURRENCY: "Paid from this account to recipients in another currency",
     Cause.PAID_FROM_OTHER_CURRENCY: "Paid from an account in another currency",
     Cause.UNKNOWN_LINES: "Lines that match no payout of ours",
@@ -28,6 +28,19 @@ CAUSES = {
     Cause.NO_LEDGER: "Paid on days that the ledger does not cover",
     Cause.UNEXPLAINED: "Not explained",
 }
+# For each side: the table's title, its last row, and what is most often left over.
+_WORDS = {
+    "statement": (
+        "From our records to the statements",
+        "Paid less returned, by the statements",
+        "Such as a payment or a return that the next statement will show.",
+    ),
+    "ledger": (
+        "From our records to the ledger",
+        "Charged less refunded, by the ledger",
+        "Such as a charge or a refund that is not in the ledger yet, or a fee that was kept from a refund.",
+    ),
+}
 _OWED = {
     Debt.BY_PARTNER: "By the partner",
     Debt.FEES: "By the partner",
@@ -38,21 +51,28 @@ _OWED = {
 }
 
 
+def flows_of(month: Month, figures: MonthFigures) -> list[tuple[str, str, Flow]]:
+    """Each side's name, currency and figures."""
+    if not (sides := figures.sides):
+        return []
+    ledger = [("Ledger", *each) for each in sides.ledger.flows.items()] if sides.ledger else []
+    return [("Our records", month.currency, sides.ours), ("Statements", month.currency, figures.balance.flow), *ledger]
+
+
 def sides_panel(month: Month, figures: MonthFigures) -> Panel:
     assert figures.sides
     ledger = figures.sides.ledger
-
-    def row(name: str, flow: Flow, currency: str = month.currency) -> list[Cell]:
-        return [text(name, look="words"), *cells(flow.out, currency), *cells(flow.back, currency)]
-
-    def cells(total: Subtotal, currency: str) -> list[Cell]:
-        return [count(total.count), amount(total.amount, currency)]
-
-    rows = [row("Our records", figures.sides.ours), row("Statements", figures.balance.flow)]
+    rows = [
+        [
+            text(name, look="words"),
+            *(count(flow.out.count), amount(flow.out.amount, currency)),
+            *(count(flow.back.count), amount(flow.back.amount, currency)),
+        ]
+        for name, currency, flow in flows_of(month, figures)
+    ]
     note = "Our records have the payouts that were sent in this month, as they stand now."
     headings = ["Side", "Count", "Paid", "Count", "Returned"]
     if ledger:
-        rows += [row("Ledger", flow, currency) for currency, flow in ledger.flows.items()]
         headings[2::2] = "Paid or charged", "Returned or refunded"
         if not ledger.flows:
             note += " The ledger has nothing for them."
@@ -63,20 +83,15 @@ def sides_panel(month: Month, figures: MonthFigures) -> Panel:
     return Panel("sides", "Payouts on each side", note, headings, rows)
 
 
-def difference_panels(month: Month, figures: MonthFigures) -> Iterator[Panel]:
-    assert figures.sides
-    ours, ledger = figures.sides.ours.net, figures.sides.ledger
-    rest = "Such as a payment or a return that the next statement will show."
-    last = "Paid less returned, by the statements"
-    yield _differences(month, "the statements", ours, figures.sides.causes, last, rest)
-    if ledger and ledger.causes is not None:
-        rest = "Such as a charge or a refund that is not in the ledger yet."
-        yield _differences(month, "the ledger", ours, ledger.causes, "Charged less refunded, by the ledger", rest)
+def difference_panels(month: Month, sides: MonthSides) -> Iterator[Panel]:
+    yield _differences(month, "statement", sides.ours.net, sides.causes)
+    if sides.ledger and sides.ledger.causes is not None:
+        yield _differences(month, "ledger", sides.ours.net, sides.ledger.causes)
 
 
 def postings_panel(postings: MonthPostings, currency: str) -> Panel:
     rows: list[list[Cell]] = []
-    for is_ours, title in ((False, "In all, of what we were owed"), (True, "In all, of what we owed")):
+    for is_ours, title in ((False, "All owed to us"), (True, "All owed by us")):
         if kinds := [each for each in postings.kinds if each.debt.is_ours is is_ours]:
             rows += [
                 [
@@ -90,31 +105,28 @@ def postings_panel(postings: MonthPostings, currency: str) -> Panel:
             rows.append([text(title, look="words total"), BLANK, *sums])
     late = postings.late
     note = f"{late:,} of these {pluralize(late, 'is,are')} dated in an earlier month, and came too late for it."
-    headings = ["Kind", "Owed", "Recovered or paid back", "Written off"]
+    headings = [
+        "Kind",
+        "Owed",
+        "Recovered or paid back" if any(each.debt.is_ours for each in postings.kinds) else "Recovered",
+        "Written off",
+    ]
     return Panel("postings", "Recoveries and write-offs", note if late else "", headings, rows, empty="None.")
 
 
-def _differences(
-    month: Month, side: str, ours: Decimal, causes: Mapping[Cause, Decimal], last: str, rest: str
-) -> Panel:
+def _differences(month: Month, side: str, ours: Decimal, causes: Mapping[Cause, Decimal]) -> Panel:
     def row(name: str, value: Decimal, look: str = "", link: str = "", note: str = "") -> list[Cell]:
-        return [
-            Cell(name, name, link, note, f"words {look}"),
-            amount(value, month.currency)._replace(look=f"number {look}"),
-        ]
+        figure = amount(value, month.currency)._replace(look=f"number {look}")
+        return [Cell(name, name, link, note, f"words {look}"), figure]
 
-    filters = {
-        "partner": month.partner.slug,
-        "currency": month.currency,
-        "since": month.first,
-        "until": month.after - DAY,
-    }
+    title, last, unexplained = _WORDS[side]
+    filters = {"partner": month.partner.slug, "currency": month.currency, "side": side}
+    queue = f"{reverse('discrepancies')}?{urlencode(filters)}&since={month.first}&until={month.after - DAY}"
     rows = [row("Paid less returned, by our records", ours, "total")]
-    for cause in filter(causes.__contains__, Cause):  # stored JSON keeps no order
+    for cause in (each for each in Cause if each in causes):  # stored JSON keeps no order
         if cause is Cause.UNEXPLAINED:
-            rows.append(row(CAUSES[cause], causes[cause], "caution", note=rest))
+            rows.append(row(CAUSES[cause], causes[cause], "caution", note=unexplained))
         else:
-            link = f"{reverse('discrepancies')}?{urlencode(filters)}" if cause is Cause.OPEN_FINDINGS else ""
-            rows.append(row(CAUSES[cause], causes[cause], link=link))
+            rows.append(row(CAUSES[cause], causes[cause], link=queue if cause is Cause.OPEN_FINDINGS else ""))
     rows.append(row(last, ours + sum(causes.values()), "total"))
-    return Panel("", f"From our records to {side}", "" if causes else "They agree.", ["Item", "Amount"], rows)
+    return Panel("", title, "" if causes else "They agree.", ["Item", "Amount"], rows)

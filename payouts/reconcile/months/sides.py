@@ -26,49 +26,56 @@ Causes = defaultdict[Cause, Decimal]
 FOUND_WITHIN = 92 * DAY  # a finding is dated when its money moved, and a return may come this long after the payout
 
 # For each transfer of the month with a finding or an unsettled line: what its lines come to, less what we say it paid.
+# That is `known` for one that is only missing, and a statement that was cut short leaves thousands of those.
 _TRANSFERS_IN_QUESTION = """
     WITH marked AS (
-        SELECT payout_id, transfer_number, min(rank) AS rank FROM (
-            SELECT payout_id, transfer_number, CASE WHEN closed_at IS NULL THEN 1 ELSE 2 END FROM payouts_discrepancy
-            WHERE partner = $1 AND day >= $5::date - 1 AND day < $6 AND outcome <> 'cleared'
+        SELECT payout_id, transfer_number, min(rank) AS rank, CASE WHEN count(*) = 1 THEN min(known) END AS known FROM (
+            SELECT payout_id, transfer_number, CASE WHEN closed_at IS NULL THEN 1 ELSE 2 END,
+                CASE WHEN kind = 'missing_at_partner' AND occurrence = 0 AND closed_at IS NULL
+                    THEN CASE WHEN currency = $2 AND day >= $5 AND day < $6 THEN -amount ELSE 0 END END
+            FROM payouts_discrepancy
+            WHERE partner = $1 AND day >= $5::date - 1 AND day < $7 AND outcome <> 'cleared'
                 AND transfer_number IS NOT NULL
             UNION ALL
-            SELECT payout_id, transfer_number, 3 FROM payouts_line
+            SELECT payout_id, transfer_number, 3, NULL FROM payouts_line
             WHERE status <> 'matched' AND status IN ('new', 'waiting', 'differs') AND statement_id = ANY(ARRAY(
                 SELECT id FROM payouts_statement WHERE partner = $1 AND counts AND last_day >= $5::date - 1))
-        ) AS each(payout_id, transfer_number, rank) GROUP BY 1, 2)
-    SELECT (ARRAY['open_findings', 'closed_findings', 'waiting'])[rank], sum(coalesce(shown.net, 0) - c.paid)
-    FROM marked AS m, LATERAL (
-        SELECT CASE WHEN outcome = 'paid' AND currency = $2 THEN amount ELSE 0 END AS paid FROM payouts_countedtransfer
-        WHERE (payout_id, number) = (m.payout_id, m.transfer_number) AND at >= $3 AND at < $4 OFFSET 0) AS c,
-    LATERAL (
-        SELECT -sum(CASE WHEN currency = $2 THEN amount ELSE sign(amount) * sent_amount END) AS net FROM payouts_line
-        WHERE (payout_id, transfer_number) = (m.payout_id, m.transfer_number) AND coalesce(sent_currency, currency) = $2
-            AND kind IN ('payment', 'reserved', 'return', 'refund')
-            AND statement_id NOT IN (SELECT id FROM payouts_statement WHERE NOT counts)) AS shown
-    GROUP BY rank
+        ) AS each(payout_id, transfer_number, rank, known) GROUP BY 1, 2)
+    SELECT (ARRAY['open_findings', 'closed_findings', 'waiting'])[rank], sum(coalesce(known, (
+        SELECT CASE WHEN c.outcome = 'paid' AND c.currency = $2 THEN -c.amount ELSE 0 END - (
+            SELECT coalesce(sum(CASE WHEN currency = $2 THEN amount ELSE sign(amount) * sent_amount END), 0)
+            FROM payouts_line
+            WHERE (payout_id, transfer_number) = (c.payout_id, c.number) AND coalesce(sent_currency, currency) = $2
+                AND kind IN ('payment', 'reserved', 'return', 'refund')
+                AND statement_id NOT IN (SELECT id FROM payouts_statement WHERE NOT counts))
+        FROM payouts_countedtransfer AS c
+        WHERE (payout_id, number) = (m.payout_id, m.transfer_number) AND at >= $3 AND at < $4)))
+    FROM marked AS m GROUP BY rank
 """
 # The same for the ledger, and each payout of the month that has a finding or has not ended. The ledger goes by when a
 # payout was made, which its id tells, and our records by when it was sent.
 _PAYOUTS_IN_QUESTION = """
     WITH marked AS (
-        SELECT id, min(rank) AS rank FROM (
-            SELECT payout_id, CASE WHEN closed_at IS NULL THEN 1 ELSE 2 END FROM payouts_discrepancy
+        SELECT id, min(rank) AS rank, CASE WHEN count(*) = 1 THEN min(known) END AS known FROM (
+            SELECT payout_id, CASE WHEN closed_at IS NULL THEN 1 ELSE 2 END,
+                CASE WHEN closed_at IS NULL AND (partner, currency) = ($1, $2)
+                    THEN CASE kind WHEN 'paid_not_charged' THEN -amount WHEN 'refund_due' THEN amount END END
+            FROM payouts_discrepancy
             WHERE kind = ANY($7::text[]) AND outcome <> 'cleared' AND payout_id >= $5::uuid AND payout_id < $6::uuid
+                AND (partner = $1 OR kind = 'paid_twice')
             UNION ALL
-            SELECT id, 3 FROM payouts_payout WHERE state <> 'paid' AND state = ANY($8::text[]) AND id >= $5 AND id < $6
-        ) AS each(id, rank) GROUP BY 1)
-    SELECT (ARRAY['open_findings', 'closed_findings', 'not_ended'])[rank],
-        sum(coalesce(booked.net, 0) - coalesce(sent.paid, 0))
-    FROM marked AS m,
-        LATERAL (SELECT * FROM payouts_payout WHERE id = m.id AND currency = $2 OFFSET 0) AS p,
-        LATERAL (
-            SELECT sum(CASE WHEN type = 'charge' THEN amount ELSE -amount END) AS net FROM payouts_ledgerentry
-            WHERE reference = p.reference AND counts AND p.partner = $1) AS booked,
-        LATERAL (
-            SELECT sum(amount) AS paid FROM payouts_countedtransfer
-            WHERE payout_id = p.id AND partner = $1 AND outcome = 'paid') AS sent
-    GROUP BY rank
+            SELECT id, 3, NULL FROM payouts_payout
+            WHERE state <> 'paid' AND state = ANY($8::text[]) AND id >= $5 AND id < $6 AND partner = $1
+        ) AS each(id, rank, known) GROUP BY 1)
+    SELECT (ARRAY['open_findings', 'closed_findings', 'not_ended'])[rank], sum(coalesce(known, (
+        SELECT (
+            SELECT coalesce(sum(CASE WHEN type = 'charge' THEN amount ELSE -amount END), 0) FROM payouts_ledgerentry
+            WHERE reference = p.reference AND counts AND p.partner = $1
+        ) - (
+            SELECT coalesce(sum(amount), 0) FROM payouts_countedtransfer
+            WHERE payout_id = p.id AND partner = $1 AND outcome = 'paid')
+        FROM payouts_payout AS p WHERE id = m.id AND currency = $2)))
+    FROM marked AS m GROUP BY rank
     UNION ALL
     SELECT 'made_in_another_month', sum(CASE WHEN at < $4 THEN -amount ELSE amount END) FROM (
         SELECT * FROM payouts_countedtransfer
@@ -92,7 +99,7 @@ def sides_of(month: Month, balance: MonthBalance, uncovered: Decimal, reader: Su
     ours = Flow(Subtotal(paid.count + returned.count, paid.amount + returned.amount), returned)
 
     causes = _causes_in_sums(month, balance.flow.net)
-    given = [*month.key, month.start, month.cut_off, month.first, month.after + FOUND_WITHIN]
+    given = [*month.key, month.start, month.cut_off, month.first, month.after, month.after + FOUND_WITHIN]
     _add(causes, db.execute(_TRANSFERS_IN_QUESTION, given))
     explained = _with_the_rest(causes, balance.flow.net - ours.net, Cause.NO_STATEMENT, uncovered)
     return MonthSides(ours, explained, _ledger_side(month, ours, reader))

@@ -148,9 +148,11 @@ def discrepancies_open(month: Month, cut_off: datetime, as_of: datetime) -> Quer
     A statement comes after its month, so most are opened after the cut-off. One of those that went away by itself,
     as when a wrong statement is withdrawn, never held.
     """
-    never_held = Q(outcome=DiscrepancyOutcome.CLEARED, opened_at__gte=cut_off, closed_at__lte=as_of)
+    is_cleared, closed_since = Q(outcome=DiscrepancyOutcome.CLEARED), Q(closed_at__gte=cut_off)
     found = counted_discrepancies().filter(
-        Q(closed_at=None) | (Q(closed_at__gte=cut_off) & ~never_held),
+        (~is_cleared & (Q(closed_at=None) | closed_since))
+        | (is_cleared & closed_since & Q(opened_at__lt=cut_off))
+        | (is_cleared & closed_since & Q(closed_at__gt=as_of)),
         partner=month.partner,
         currency=month.currency,
         day__lt=month.after,

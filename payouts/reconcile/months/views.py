@@ -168,7 +168,7 @@ def _page(request: HttpRequest, month: Month, form: SignOffForm) -> HttpResponse
 def _side_panels(month: Month, figures: MonthFigures) -> Iterator[Panel]:
     if figures.sides and figures.postings:
         yield side_panels.sides_panel(month, figures)
-        yield from side_panels.difference_panels(month, figures)
+        yield from side_panels.difference_panels(month, figures.sides)
         yield side_panels.postings_panel(figures.postings, month.currency)
 
 

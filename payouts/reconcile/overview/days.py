@@ -15,6 +15,7 @@ from payouts.models import LedgerDay, LineSum, Payout, StatementSection
 from payouts.policy.states import LEDGER_KINDS, PAYMENTS, QUEUED_KINDS, LineStatus
 from payouts.reconcile import coverage
 from payouts.reconcile.coverage import Gap, currencies_sent, gaps_in
+from payouts.reconcile.discrepancies.debts import UNPOSTED
 from payouts.reconcile.discrepancies.queries import counted_discrepancies
 from payouts.reconcile.ledger.coverage import covered_days, ledger_lag, start_of
 from payouts.sla.reading import SumsReader
@@ -147,7 +148,7 @@ def overview_of(reader: SumsReader, partners: Sequence[Partner], days: Sequence[
     its_payouts = Payout.objects.filter(id=OuterRef("payout")).values("currency")
     unresolved = unresolved.annotate(paid_in=Case(When(of_ledger=True, then=Subquery(its_payouts))))
     by_day = unresolved.values_list("partner", "paid_in", "currency", "day", "of_ledger")
-    for slug, paid_in, currency, day, of_ledger, opened, value in by_day.annotate(Count("id"), Sum("amount")):
+    for slug, paid_in, currency, day, of_ledger, opened, value in by_day.annotate(Count("id"), value=Sum(UNPOSTED)):
         shown_in = (slug and paid_in) or currency
         figures = found[slug or "", shown_in][day]
         figures.open_in_ledger += opened if of_ledger else 0

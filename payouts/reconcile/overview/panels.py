@@ -51,7 +51,7 @@ def partners_panel(overview: Overview, query: dict[str, str]) -> Panel:
         )
     for currency, days in overview.without_partner.items():
         *_, opened, value_open = _figures(NONE, currency, days)
-        name = text("No partner", look="name")._replace(note="In the ledger, and never sent")
+        name = text("No partner")._replace(note="Only in the ledger")
         value_open = value_open._replace(note=_count_note(opened, "discrepancy", "discrepancies"))
         rows.append([name, text(currency), BLANK, BLANK, value_open, BLANK, BLANK])
     values = ["Value matched", "Value waiting", "Value open"]
@@ -159,11 +159,13 @@ def sides_panel(overview: Overview, query: dict[str, str]) -> Panel:
     if not overview.has_ledger:
         return Panel("sides", "Does the statement agree?", "Each day is compared with our records.", headings, rows)
     note = "The statement and the ledger are each compared with our records."
-    return Panel("sides", "Do all three sides agree?", note, [*headings, "Ledger", "Of which with no partner"], rows)
+    return Panel(
+        "sides", "Do all three sides agree?", note, [*headings, "Ledger", "Ledger findings with no partner"], rows
+    )
 
 
 def _result(status: DayStatus) -> Cell:
-    return text(str(status), look=f"name {_LOOKS.get(status, '')}")
+    return text(str(status), look=f"name {_LOOKS[status]}" if status in _LOOKS else "")
 
 
 def _side(status: DayStatus, opened: int, filters: dict[str, str], day: date) -> Cell:

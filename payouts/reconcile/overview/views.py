@@ -22,9 +22,9 @@ from payouts.ui.access import needs, user_of
 PRESETS = {name: words for name, words in periods.PRESETS.items() if name.endswith("d")}
 
 DEFINITIONS = {
-    "Matched": "Payments on statements that agree with our books, without their fees.",
+    "Matched": "Payments on statements that agree with our records, without their fees.",
     "Waiting": "Payments of ours on statements, which a check or a later statement has yet to settle.",
-    "Open": "Discrepancies that are open now, on the day when the money moved or should have.",
+    "Open": "What is still open of each discrepancy, on the day when the money moved or should have.",
     "No statement": "Days that statements do not wholly cover, once the partner's lag has passed.",
 }
 

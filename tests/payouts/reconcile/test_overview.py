@@ -37,7 +37,7 @@ def test_it_sums_what_matched_and_what_is_open_in_each_currency(finance):
     withdrawn = stored("03-01", "04-01", line("03-02", "payment", -1), currency="KES", counts=False)
     discrepancy("03-03", 30, statement=statement, line_number=4)
     discrepancy("03-03", 1, statement=withdrawn, line_number=1)
-    discrepancy("03-05", 4, outcome="written_off")  # only proposed
+    discrepancy("03-05", 9, outcome="written_off", posted=5)  # only proposed, after a part came back
     discrepancy("03-03", 8, outcome="explained", closed_at=clock.now())
     discrepancy("04-01", 16)
 

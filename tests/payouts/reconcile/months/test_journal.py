@@ -103,7 +103,7 @@ def test_the_journal_has_the_fees_once_and_each_debt_in_its_own_accounts(finance
     assert finance.table(f"{MARCH}journal.csv")[0]["Reference"] == "'=march.csv"
     assert (balance(finance, MARCH)["Fees"], open_items(finance, MARCH)) == ("2.25", [])
     shown = next(panel for panel, _ in finance.get(MARCH).context["panels"] if panel.name == "postings")
-    assert [row[2:] for row in shown.values if row[0].startswith("In all")] == [[14, 6], [17, 5]]
+    assert [row[2:] for row in shown.values if row[0].startswith("All")] == [[14, 6], [17, 5]]
 
 
 def test_postings_with_no_statement_or_no_partner_reach_a_journal_too(finance):

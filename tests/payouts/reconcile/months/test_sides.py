@@ -6,7 +6,7 @@ from payouts import models
 from payouts.reconcile import manual_match
 from payouts.reconcile.months.exports import freeze_exports
 from tests.support.months import APRIL, MARCH, balance, figures, in_ledger, line, moment, mt940, sign, stored
-from tests.support.sla import ACCEPTED, PAID, report, transfer
+from tests.support.sla import ACCEPTED, DOWN, PAID, failed, report, transfer
 from tests.support.statements import import_file
 
 
@@ -103,10 +103,20 @@ def test_what_cannot_be_explained_or_compared_is_said_to_be_so(desk, finance):
     in_ledger(("order-1", "03-05", "charge", 1), ("order-4", "04-02", "charge", "0.15", "GBP"))
     found = figures(finance, MARCH).sides
     assert found.causes == {"unexplained": 6}
-    assert ("Ledger", "Charged", "1", "0.15") in sides(finance, APRIL)
+    charged = next(row for row in finance.table(f"{APRIL}summary.csv") if row["Item"] == "Charged")
+    assert (charged["Amount"], charged["Currency"]) == ("0.15", "GBP")
     assert figures(finance, APRIL).sides.ledger.causes is None
     assert "so its amounts are not compared" in finance.get(APRIL).text
     assert found.ledger.causes == {"no_ledger": -2}
+
+
+def test_the_ledger_goes_by_the_month_in_which_a_payout_was_ordered(desk, finance):
+    ordered, tried_again = sent(1, "03-31T23:00", DOWN), sent(1, "04-01T01:00")
+    report(desk, ordered, [each | {"payout": ordered[0]["payout"], "transfer": "T-again"} for each in tried_again])
+    report(desk, sent(2, "03-25"), sent(4, "03-26", failed("declined")))
+    in_ledger(("order-1", "03-31", "charge", 1), ("order-4", "03-20", "charge", 4), ("other", "04-02", "charge", 8))
+    assert figures(finance, MARCH).sides.ledger.causes == {"made_in_another_month": 1, "open_findings": 4 - 2}
+    assert figures(finance, APRIL).sides.ledger.causes == {"made_in_another_month": -1}
 
 
 def test_a_sign_off_of_an_earlier_version_opens_as_it_was(finance):
