@@ -38,17 +38,17 @@ HEADINGS = [
     *("Paid (UTC)", "Receipt", "Fee", "Fee currency", "Transfer reference", "Metadata"),
 ]
 
-# The transfer is the one that paid, or else the last. Where only a statement says that it was paid, our own record has
-# the time of the import, so the line's is given.
+# The transfer is the one that paid, or else the last. Where only a statement says that it was paid, or loaded history
+# gave no time, our own record of the time is not the payment's. The line's is given then, if there is one.
 _SETTLEMENTS = """
-    SELECT coalesce(CASE WHEN t.is_stated THEN shown.at END, t.paid_at, outside.proposed_at),
-        CASE WHEN t.is_stated AND shown.at IS NULL THEN shown.day END,
+    SELECT coalesce(outside.proposed_at, CASE WHEN t.is_untimed THEN shown.at ELSE t.paid_at END),
+        CASE WHEN t.is_untimed AND shown.at IS NULL THEN shown.day END,
         coalesce(outside.partner_reference, nullif(t.partner_reference, ''), shown.receipt),
         shown.fees, shown.currencies, t.reference
     FROM unnest($1::uuid[]) WITH ORDINALITY AS given(id, place)
     LEFT JOIN LATERAL (
         SELECT reference, partner_reference, (evidence ->> 'paid_at')::timestamptz AS paid_at,
-            evidence -> 'stated' ? 'paid_at' AS is_stated
+            evidence -> 'stated' ? 'paid_at' OR milestones @> '{"is_timed": false}' AS is_untimed
         FROM payouts_transfer WHERE payout_id = given.id
         ORDER BY milestones ->> 'outcome' = 'paid' IS TRUE DESC, paid_at, number DESC LIMIT 1) AS t ON true
     LEFT JOIN (

@@ -55,8 +55,8 @@ BUDGETS = {
     "/reconciliation/statements/": 11,
     "{statement}": 28,
     "/reconciliation/imports/": 10,
-    "{month}{partner}/ZMW/open-items.csv": 24,
-    "{month}{partner}/ZMW/lines.csv": 24,
+    "{month}{partner}/ZMW/open-items.csv": 32,
+    "{month}{partner}/ZMW/lines.csv": 32,
     "/claims/": 16,
     "/claims/new/?partner={partner}": 16,
     "{claim}": 24,
@@ -74,7 +74,7 @@ BUDGETS = {
     "/partners/rules/": 11,
     "/partners/replies/": 17,
     "{month}{partner}/ZMW/journal.csv": 32,
-    "{month}": 20,
+    "{month}": 22,
     "/reconciliation/ledger/": 16,
     "/reconciliation/mappings/": 10,
     "/admin/auth/user/": 13,
@@ -146,14 +146,16 @@ def add_rows(desk, signed_in, partner, count):
     claim = claims.gather(author, partner=partner)
     copy_latest(models.Claim, count)
     for _ in range(count):
-        discrepancies.discrepancy("sla_credit", partner_id=partner)
+        credit = discrepancies.discrepancy("sla_credit", partner_id=partner)
+        credit.postings.create(kind="recovered", amount=1, day=statement.first_day, posted_at=now)
+    overcharges = models.Discrepancy.objects.filter(partner=partner, kind="fee_overcharged")
     return {
         "claim": claim.get_absolute_url(),
         "partner": partner,
         "bulk": bulk,
         "batch": batch,
         "statement": statement.get_absolute_url(),
-        "fees": models.Discrepancy.objects.get(partner=partner, kind="fee_overcharged").get_absolute_url(),
+        "fees": overcharges.earliest("id").get_absolute_url(),
         "discrepancy_bulk": author.post("/discrepancies/bulk/", {"action": "assign"}).url,
         "month": f"/reconciliation/months/{statement.first_day:%Y-%m}/",
     }

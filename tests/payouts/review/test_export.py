@@ -30,5 +30,8 @@ def test_each_payout_has_its_time_paid_receipt_fee_transfer_and_metadata(desk, s
     ]
     assert {each["Metadata"] for each in signed_in("viewer").table("/payouts/export.csv")} == {""}
 
+    models.Transfer.objects.filter(payout=paid).update(milestones={"outcome": "paid", "is_timed": False})  # as history
+    assert f"{days_ago(10):%Y-%m-%d}" in {each["Paid (UTC)"] for each in finance.table("/payouts/export.csv")}
+
     stored("03-01", "03-02", line("03-01", "fee", -1, **its), currency="USD")
     assert "1.00 USD and 2.90 ZMW" in {each["Fee"] for each in finance.table("/payouts/export.csv")}

@@ -4,19 +4,22 @@ import threading
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
+from importlib import import_module
 from itertools import pairwise
+from pathlib import Path
 from random import Random
 
 import pytest
 from django.db import IntegrityError
 from django.db.models import F
 
-from payouts import models
+from payouts import migrations, models
 from payouts.base import clock
 from payouts.base.calendar import days_from
 from payouts.policy.states import LineKind, LineStatus
 from payouts.reconcile import lines, locks, manual_match
 from payouts.reconcile.months.exports import freeze_exports
+from payouts.store import db
 from payouts.ui import lists
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, in_thread
 from tests.support.months import (
@@ -416,6 +419,17 @@ def test_a_month_before_the_first_sign_off_keeps_its_lines_and_can_be_signed_off
 
     late = import_file(mt940("0320ZMW0,00", "0321ZMW5,00", ("0321", "C5,00", "NONREF")))
     assert (late.lines.get().month, figures(finance, APRIL)) == (day("05-01"), april)
+
+
+def test_an_upgrade_gives_lines_from_before_the_first_sign_off_back_to_their_month(finance):
+    stored("04-01", "06-01", opening=900, closing=900)
+    sign(finance, APRIL)
+    older, late = march(), stored("04-05", "04-06", line("04-05", "fee", -1))
+    older.lines.update(month=day("05-01")), older.sums.update(month=day("05-01"))  # as they used to be stored
+    (name,) = (each.stem for each in Path(migrations.__file__).parent.glob("*_months_of_lines.py"))
+    db.execute(import_module(f"payouts.migrations.{name}").TO_THEIR_OWN_MONTHS)
+    assert (older.lines.get().month, late.lines.get().month) == (day("03-01"), day("05-01"))
+    assert (tie(finance, MARCH), balance(finance, MAY)["Payouts"]) == ("Ties", "0.00")
 
 
 def test_a_month_must_close_with_what_the_next_was_signed_off_as_opening_with(finance):

@@ -5,7 +5,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
     dependencies = [
         ("partners", "0002_tariffs"),
-        ("payouts", "0032_one_count_of_payouts"),
+        ("payouts", "0033_certificate_alerts"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
