@@ -13,7 +13,7 @@ from payouts import models, store
 from payouts.base import clock
 from payouts.base.progress import StageReporter
 from payouts.history import statement_lines
-from payouts.models import Discrepancy, DiscrepancyOutcome, HistoryLoad, HistoryMark, Import, Payout, StatementLine
+from payouts.models import Discrepancy, HistoryLoad, HistoryMark, Import, Payout, StatementLine
 from payouts.models.uploads import UploadState
 from payouts.policy import decide
 from payouts.policy.facts import WithdrawHistory
@@ -98,12 +98,12 @@ def _reliances(upload: Import) -> list[tuple[str, QuerySet[Any], str]]:
     """Each kind of thing that may rest on one payout: a sentence, its rows, and their way to the payout."""
     answered = HistoryMark.objects.filter(load=upload.pk, kind=HistoryMarkKind.ANSWERED)
     since = upload.uploaded_at
-    worked_on = Discrepancy.objects.filter(
-        Q(owner__isnull=False)
-        | ~Q(outcome__in=["", DiscrepancyOutcome.CLEARED])
-        | Exists(models.DiscrepancyNote.objects.filter(discrepancy=OuterRef("pk"), at__gte=since).exclude(author="")),
-        Q(closed_at=None) | Q(closed_at__gte=since),
+    acts = models.AuditEntry.objects.filter(at__gte=since, payout__isnull=False).exclude(actor="")
+    proposed = Discrepancy.objects.filter(closed_at=None, outcome__gt="")
+    by_hand = models.DiscrepancyNote.objects.filter(
+        action="matched", discrepancy__statement=OuterRef("statement"), discrepancy__line_number=OuterRef("number")
     )
+    matched = StatementLine.objects.filter(Exists(by_hand.filter(at__gte=since)))
     claimed = models.ClaimItem.objects.all()
     posted = models.Posting.objects.filter(posted_at__gte=since)
     return [
@@ -112,10 +112,10 @@ def _reliances(upload: Import) -> list[tuple[str, QuerySet[Any], str]]:
         ("Money has been recovered or written off for the fee on {}.", posted, "finding__fee_lines__payout"),
         ("{} is in a claim.", claimed, "finding__payout"),
         ("The fee on {} is in a claim.", claimed, "finding__fee_lines__payout"),
-        ("Someone has worked on a discrepancy of {}.", worked_on, "payout"),
-        ("Someone has matched a statement's line to {}.", worked_on, "match_payout"),
+        ("Someone has matched a statement's line to {}.", matched, "payout"),
+        ("Someone has proposed to match a statement's line to {}.", proposed, "match_payout"),
         ("Someone has named {} as the replacement of a recalled payout.", models.Recall.objects.all(), "replacement"),
-        ("Someone has acted on {}.", models.AuditEntry.objects.filter(at__gte=since), "payout"),
+        ("Someone has worked on {}, or on a discrepancy of it.", acts, "payout"),
     ]
 
 

@@ -125,7 +125,9 @@ def _is_unsettled(change: Change, transfer: Transfer) -> bool:
 def _notice_overdue(change: Change) -> datetime | None:
     """Calls a person once a payout has stayed unsettled for too long. Returns when to look again."""
     payout = change.payout
-    unsettled = [(_in_question_since(each), each.partner) for each in payout.transfers if _is_unsettled(change, each)]
+    # An earlier transfer of a payout that history has as paid is checked, but nobody waits for it.
+    awaited = change.paid if payout.control.is_history and payout.state is State.PAID else payout.transfers
+    unsettled = [(_in_question_since(each), each.partner) for each in awaited if _is_unsettled(change, each)]
     if payout.state is State.QUEUED and payout.partner:
         since = min(map(_first_active_at, payout.transfers), default=payout.created_at)
         unsettled.append((max(since, payout.control.retried_at or since), payout.partner))

@@ -116,6 +116,8 @@ _BY_DIFFERENCE = Q(kind__in=[Kind.AMOUNT_MISMATCH, Kind.RETURNED])
 # The first that fits.
 _RULES = (
     (_IS_COUNTED_ELSEWHERE, OwedBy.ELSEWHERE),
+    # Our records have two payments, and the partner's statements do not show both.
+    (_OF_TWO_TRANSFERS & Q(posted=0) & _has(OPEN, kind=Kind.MISSING_AT_PARTNER), OwedBy.DISPUTED),
     (Q(kind__in=[Kind.PAID_TWICE, Kind.FEE_OVERCHARGED, Kind.RECALL, Kind.SLA_CREDIT]), OwedBy.PARTNER),
     (_BY_DIFFERENCE & Q(loss__gt=0), OwedBy.PARTNER),
     # It took the money for a transfer that, by its own word or two people's, it did not pay.

@@ -6,6 +6,7 @@ from django.db.models import Sum
 
 from payouts import models, store
 from payouts.history import exported, loader
+from payouts.reconcile.discrepancies import debts
 from payouts.sla import rollup
 from project.devtools.harness import payout
 from tests.support import statements
@@ -155,6 +156,18 @@ def test_statements_match_in_either_order(desk, is_statement_first):
     assert (states()["theirs-3"], states()["theirs-5"]) == ("failed", "paid")
     assert not models.StatementLine.objects.filter(payout=None).exists()
     statements.moved()  # which holds the sums to the lines
+
+
+def test_two_paid_transfers_are_owed_once_unless_the_statements_deny_it(desk):
+    desk.uncheckable()
+    again = statements.row(9)
+    load(past(1), past(1, minutes=1, transfer=again["reference"]))
+    owed = debts.owed().values_list("kind", "owed_by", "still_open")
+    assert list(owed.all()) == [("paid_twice", "partner", Decimal("250.50"))]
+    statements.import_rows(statements.row(1))
+    assert not owed.all()
+    statements.import_rows(statements.row(1), again)
+    assert list(owed.all()) == [("paid_twice", "partner", Decimal("250.50"))]
 
 
 def test_an_export_with_mere_days_and_no_recipients_loads_by_command(desk, signed_in, tmp_path):

@@ -4,11 +4,15 @@ from django.db import IntegrityError
 
 from payouts import models, store
 from payouts.base import clock
+from payouts.base.progress import StageReporter
+from payouts.history import withdrawal
 from payouts.history.withdrawal import obstacle_to_withdrawing
+from payouts.reconcile import manual_match
 from payouts.store import db
 from tests.payouts.history.test_loader import RECIPIENT, findings, states, sums
-from tests.support import statements
+from tests.support import ledger, statements
 from tests.support.desk import own_check
+from tests.support.discrepancies import step
 from tests.support.history import load, past, withdraw
 
 
@@ -54,17 +58,40 @@ def test_it_says_what_rests_on_a_load(desk, signed_in):
     store.apply(id_of(1), own_check(id_of(1), "paid"))
     person = signed_in("operator")
     person.press(id_of(2), "note", reason="The customer rang.")
-    models.Discrepancy.objects.filter(payout=id_of(3)).update(owner=person.user)
+    step(signed_in("finance"), models.Discrepancy.objects.get(payout=id_of(3)), "take")
     finding, now = models.Discrepancy.objects.get(payout=id_of(4)), clock.now()
     models.Posting.objects.create(finding=finding, kind="recovered", amount=1, day=now.date(), posted_at=now)
     assert "has told us of “theirs-1”" in obstacle_to_withdrawing(answered)
-    assert obstacle_to_withdrawing(noted) == "Someone has acted on “theirs-2”."
-    assert "a discrepancy of “theirs-3”" in obstacle_to_withdrawing(owned)
+    assert obstacle_to_withdrawing(noted) == "Someone has worked on “theirs-2”, or on a discrepancy of it."
+    assert "worked on “theirs-3”" in obstacle_to_withdrawing(owned)
     assert "recovered or written off for “theirs-4”" in obstacle_to_withdrawing(posted)
     assert obstacle_to_withdrawing(signed) == ""
     month = now.date().replace(day=1)
     models.SignOff.objects.create(partner_id="main", currency="ZMW", month=month, signed_at=now, figures={})
     assert "signed off" in obstacle_to_withdrawing(signed)
+
+
+def test_a_match_by_hand_rests_on_a_load_and_a_payout_that_is_relied_on_meanwhile_stays(desk):
+    desk.uncheckable()
+    upload = load(past(1, currency="KES", account="254763456789"), past(2))
+    statements.import_file(statements.mpesa(("RCPT00001", 5, "-250.50", "254763456789")))
+    assert obstacle_to_withdrawing(upload) == ""
+    manual_match.accept(models.MatchSuggestion.objects.all(), actor="finance")
+    assert obstacle_to_withdrawing(upload) == "Someone has matched a statement's line to “theirs-1”."
+    models.Import.objects.update(state="withdrawing", counts=False)
+    withdrawal.withdraw(upload, StageReporter())
+    assert states() == {"theirs-1": "paid"}
+
+
+def test_the_ledgers_findings_follow_a_load_and_its_withdrawal(desk):
+    desk.uncheckable()
+    load(past(3))
+    ledger.book(desk, ledger.charge(1), ledger.refund(1), ledger.charge(2), ledger.charge(3))
+    assert [kind for kind, _ in findings()] == ["charged_not_sent"]
+    upload = load(past(1), past(2))
+    assert findings() == [("refunded_but_paid", "theirs-1")]
+    withdraw(upload)
+    assert [kind for kind, _ in findings()] == ["charged_not_sent"]
 
 
 def test_the_database_lets_only_a_withdrawal_remove_a_payout(desk):

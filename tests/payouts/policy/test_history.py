@@ -66,6 +66,12 @@ def test_an_open_payout_is_checked_and_tells_nobody_to_act(status, state):
     assert (story.state, story.told[-1], story.payout.overdue) == ("failed", "closed", False)
 
 
+def test_an_open_transfer_of_a_paid_payout_is_checked_and_is_in_no_queue():
+    story = loaded(row("unknown"), row("paid", sent=5, transfer="t2"))
+    assert (story.state, story.payout.overdue, story.alerts) == ("paid", False, [])
+    assert story.check("paid").open_discrepancies == ["paid_twice"]
+
+
 def test_only_the_exports_own_times_measure_the_partner():
     def measured(story):
         milestones = story.payout.transfers[0].milestones
