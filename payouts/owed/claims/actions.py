@@ -12,9 +12,9 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.models import Claim, ClaimItem, ClaimNote, Proposal, ProposalKind
 from payouts.policy.facts import NotAllowedError
-from payouts.reconcile.discrepancies import debts, postings
+from payouts.reconcile.discrepancies import debts
 
-MAX_FINDINGS = postings.MAX_AT_ONCE  # so that one step can settle a whole claim
+MAX_FINDINGS = 2000  # so that settling a whole claim is one short transaction
 
 
 @transaction.atomic

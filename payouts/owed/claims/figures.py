@@ -61,8 +61,14 @@ def owed_by_partners() -> debts.Debts:
 
 def claimable() -> debts.Debts:
     """Not recalls, each of which has a claim and a letter of its own."""
-    is_claimed = Exists(outstanding_items().filter(finding=OuterRef("id")))
-    return owed_by_partners().filter(~is_claimed, still_open__gt=0).exclude(kind=DiscrepancyKind.RECALL)
+    unclaimed = owed_by_partners().exclude(id__in=outstanding_items().values("finding"))
+    return unclaimed.filter(still_open__gt=0).exclude(kind=DiscrepancyKind.RECALL)
+
+
+def still_owed(claim: Claim) -> debts.Debts:
+    """Its outstanding findings. Their ids are read first, since a join is planned badly just after an import."""
+    ids = list(outstanding_items().filter(claim=claim).values_list("finding", flat=True))
+    return owed_by_partners().filter(id__in=ids)
 
 
 def with_outstanding(items: QuerySet[ClaimItem]) -> QuerySet[Any]:
@@ -124,7 +130,7 @@ def changes_since_sent(claim: Claim, items: Iterable[Any]) -> list[tuple[Any, st
     """Those of `items_of` it whose findings have changed, but for money that came back, each with how."""
     if not claim.sent_at or claim.cancelled_at:
         return []
-    owed = set(owed_by_partners().filter(id__in=claim.items.values("finding")).values_list("id", flat=True))
+    owed = set(still_owed(claim).values_list("id", flat=True))
     return [(item, words) for item in items if (words := _change(item, is_owed=item.finding_id in owed))]
 
 

@@ -34,8 +34,7 @@ def usual_reply_by(claim: Claim) -> date:
 
 def open_findings(claim: Claim) -> list[Discrepancy]:
     """What a draft would ask for now, in the order of its sheet."""
-    found = figures.owed_by_partners().filter(id__in=figures.outstanding_items().filter(claim=claim).values("finding"))
-    return list(found.select_related("fees").order_by("currency", "kind", "day", "id"))
+    return list(figures.still_owed(claim).select_related("fees").order_by("currency", "kind", "day", "id"))
 
 
 def version_token(findings: list[Discrepancy]) -> str:

@@ -2,9 +2,11 @@
 
 from payouts import models, store
 from payouts.reconcile.claimed_money import follow_claims
+from payouts.reconcile.ledger.matching import match_ledger
 from payouts.sla import rollup
 from project.devtools.harness import payout
 from tests.support.claims import approve, figures_of, give_company, in_days, recall, step
+from tests.support.ledger import book, charge, open_findings, refund
 from tests.support.sla import column
 from tests.support.statements import import_rows, row, sent, withdraw
 
@@ -91,7 +93,11 @@ def test_only_a_slip_is_withdrawn_by_one_person_and_a_payout_replaces_one_other(
     assert "recalled too" in step(operator, other, "replacement", replacement=store.get(first).reference)
     assert "recalled no longer" in step(operator, claim, "cancel", reason="The wrong payout")
     assert (store.get(first).control.recalled, store.get(first).control.replaced_by) == (0, "")
+    book(desk, charge(1, ago=11), charge(2, ago=9), charge(9, ago=10), refund(9, ago=10))
+    assert list(open_findings()) == [reference]
     assert "Saved" in step(operator, other, "replacement", replacement=reference)
+    match_ledger()
+    assert open_findings() == {}
 
     assert "stays in Money owed" in step(signed_in("finance"), other, "cancel", reason="Not worth it")
     step(operator, other, "again")

@@ -10,6 +10,7 @@ from payouts.reconcile.claimed_money import follow_claims
 from tests.support import discrepancies
 from tests.support.claims import approve, figures_of, in_days, sent_claim, step
 from tests.support.discrepancies import discrepancy
+from tests.support.fees import ONE_PERCENT, paid, priced, with_fees
 from tests.support.statements import MONEY_IN, camt, entry, import_file, import_rows, moved, row, sent, withdraw
 
 
@@ -119,3 +120,23 @@ def test_a_refund_that_names_its_payout_settles_the_claim_by_itself(desk, signed
     import_rows(row(ago=1, status="returned"), name="later.csv")
     page = finance.get(claim.get_absolute_url()).context
     assert (figures_of(claim), page["changed"], page["suggested"]) == ("settled 250.5 250.5 0 0", [], [])
+
+
+def test_a_claim_for_fees_follows_a_corrected_tariff_and_takes_a_refund_of_fees(desk, signed_in):
+    priced(desk, ONE_PERCENT)
+    import_rows(*with_fees(paid(desk, ["1000", "2000"]), "15", "30"))
+    finance = signed_in("finance")
+    claim = sent_claim(finance)
+    assert "charged 1.5% where the contract says 1%" in claim.letter
+    priced(desk, ONE_PERCENT | {"percent": "1.2"})
+    assert "It was 15.00 ZMW, and is now 9.00 ZMW" in finance.get(claim.get_absolute_url()).text
+
+    refund = discrepancies.line(
+        discrepancies.statement(), amount="0", fee=-9, kind="fee", status="recorded", day=in_days(0)
+    )
+    assert suggested(finance, claim) == [("9.00", "It is an amount that this claim asks for.")]
+    use(finance, claim, refund, "9")
+    approve(signed_in("manager"))
+    assert figures_of(claim) == "settled 15 9 0 0"
+    priced(desk, ONE_PERCENT)
+    assert figures_of(claim) == "sent 15 9 0 6"
