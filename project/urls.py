@@ -1,13 +1,14 @@
 import logging
-
 from django.conf import settings
 from django.contrib import admin
 from django.db import Error as DatabaseError
 from django.db import connection
-from django.http import HttpRequest, HttpResponse
-from django.urls import include, path, re_path
+from django.http import HttpRequest
+from django.http import HttpResponse
+from django.urls import include
+from django.urls import path
+from django.urls import re_path
 from django.views.generic import RedirectView
-
 from payouts.alerts import views as alerts
 from payouts.api import app as api
 from payouts.api import openapi
@@ -51,6 +52,7 @@ urlpatterns = [
     path("playbook/", alerts.playbook, name="playbook"),
     path("", include("payouts.reconcile.urls")),
     path("", include("payouts.owed.claims.urls")),
+    path("", include("payouts.owed.urls")),
     path("", include("payouts.partner_admin.urls")),
     path("", include("payouts.sources.urls")),
     path("webhooks/", events.webhooks, name="webhooks"),

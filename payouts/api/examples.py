@@ -99,7 +99,11 @@ _DISCREPANCY = {
     "closed_at": None,
     "outcome": None,
     "outcome_amount": None,
+    "open": "250.50",
+    "recovered": "0.00",
+    "written_off": "0.00",
 }
+_DEBT = {"kind": "fee_overcharged", "owed_by": "partner", "partner": "pawapay-zm", "currency": "ZMW"}
 
 EXAMPLES: dict[str, dict[str, Any]] = {
     "PayoutIn": _ORDER,
@@ -135,5 +139,6 @@ EXAMPLES: dict[str, dict[str, Any]] = {
         "effects": [{"action": "moves", "of": "unsure", "to": "paid", "count": 2}],
     },
     "Discrepancies": {"results": [_DISCREPANCY], "next": None},
+    "Owed": {"results": [_DEBT | {"count": 7, "amount": "84.00"}]},
     "Problem": _PROBLEM,
 }

@@ -234,6 +234,22 @@ class Discrepancy(BaseModel):
     closed_at: datetime | None
     outcome: DiscrepancyOutcome | None
     outcome_amount: Amount | None
+    open: Amount = Field(description="What is not yet recovered or written off. It is 0 once it is closed.")
+    recovered: Amount
+    written_off: Amount
+
+
+class Debt(BaseModel):
+    kind: DiscrepancyKind
+    owed_by: Literal["partner", "customer", "us"]
+    partner: str | None
+    currency: str
+    count: int = Field(description="Of payouts")
+    amount: Amount = Field(description="What is still open")
+
+
+class Owed(BaseModel):
+    results: list[Debt]
 
 
 class Discrepancies(BaseModel):

@@ -6,6 +6,7 @@ from http import HTTPStatus
 from typing import Any
 
 import msgspec
+from django.forms.utils import ErrorDict
 from django.http import HttpResponse
 
 from payouts.intake.results import Refused, Result
@@ -30,6 +31,11 @@ def problem_response(refused: Refused) -> HttpResponse:
     if refused.status is HTTPStatus.UNAUTHORIZED:
         response["WWW-Authenticate"] = "Bearer"
     return response
+
+
+def form_refusal(errors: ErrorDict) -> HttpResponse:
+    problems = {field: " ".join(map(str, messages)) for field, messages in errors.items()}
+    return problem_response(Refused(HTTPStatus.UNPROCESSABLE_ENTITY, problems))
 
 
 def problem(refused: Refused) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from django.db.models import TextField, Value
 from django.db.models.functions import Coalesce, NullIf
-from django.forms.utils import ErrorDict
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router
@@ -15,8 +14,8 @@ from partners.codes import in_decimals
 from payouts.api import replies
 from payouts.api.endpoints import Limit, actor_of
 from payouts.api.keys import KeyAuth
-from payouts.api.responses import json_response, problem_response
-from payouts.intake.results import Refused, conflict, invalid
+from payouts.api.responses import form_refusal, json_response, problem_response
+from payouts.intake.results import conflict, invalid
 from payouts.intake.schemas import Text
 from payouts.jobs.scheduler import Job
 from payouts.models import KeyScope, Statement
@@ -24,6 +23,7 @@ from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import QUEUED_KINDS
 from payouts.reconcile import effects, uploads
 from payouts.reconcile.discrepancies.filters import STATUSES, select_discrepancies
+from payouts.reconcile.discrepancies.queries import MONEY, with_money
 from payouts.reconcile.statements.forms import StatementForm
 
 router = Router()
@@ -81,7 +81,7 @@ def create_statement(request: HttpRequest) -> HttpResponse:
         return problem_response(invalid("file", "Send it as multipart/form-data, with the partner."))
     form = StatementForm(request.POST, request.FILES)
     if not form.is_valid():
-        return _refuse(form.errors)
+        return form_refusal(form.errors)
     try:
         file = form.receive(actor_of(request))
     except NotAllowedError as error:
@@ -120,18 +120,14 @@ def list_discrepancies(request: HttpRequest, page: Query[DiscrepancyPage]) -> Ht
     """Discrepancies, by id. It takes the filters of the queue."""
     selection = select_discrepancies(request.GET)
     if not selection.is_valid:
-        return _refuse(selection.form.errors)
+        return form_refusal(selection.form.errors)
     reference = Coalesce("payout__reference", NullIf("ledger_reference", Value("")), output_field=TextField())
     rest = selection.rows.filter(id__gt=page.cursor).order_by("id")
-    found = list(rest.values(*_SHOWN, reference=reference)[: page.limit + 1])
+    found = list(with_money(rest).values(*_SHOWN, *MONEY, reference=reference)[: page.limit + 1])
     for each in found:
-        each["amount"] = in_decimals(each["amount"], each["currency"])
+        for name in ("amount", *MONEY, "outcome_amount"):
+            each[name] = None if each[name] is None else in_decimals(each[name], each["currency"])
         if not each["closed_at"]:  # until then an outcome is only proposed
             each["outcome"] = each["outcome_amount"] = None
     next_cursor = found[page.limit - 1]["id"] if len(found) > page.limit else None
     return json_response({"results": found[: page.limit], "next": next_cursor})
-
-
-def _refuse(errors: ErrorDict) -> HttpResponse:
-    problems = {field: " ".join(map(str, messages)) for field, messages in errors.items()}
-    return problem_response(Refused(HTTPStatus.UNPROCESSABLE_ENTITY, problems))

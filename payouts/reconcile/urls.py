@@ -5,7 +5,7 @@ from django.urls.converters import StringConverter
 
 from payouts.base.calendar import FIRST_DAY, LAST_DAY
 from payouts.reconcile import mapping_views as mappings
-from payouts.reconcile.discrepancies import bulk_views, detail_views, list_views
+from payouts.reconcile.discrepancies import bulk_views, detail_views, list_views, posting_views
 from payouts.reconcile.fees import views as fees
 from payouts.reconcile.ledger import views as ledger
 from payouts.reconcile.months import views as months
@@ -54,6 +54,8 @@ _DISCREPANCIES = [
     path("<int:discrepancy_id>/record/", detail_views.record, name="record_line"),
     path("<int:discrepancy_id>/approve/", detail_views.approve, name="approve_outcome"),
     path("<int:discrepancy_id>/reject/", detail_views.reject, name="reject_outcome"),
+    path("<int:discrepancy_id>/reverse/", posting_views.reverse_posting, name="reverse_posting"),
+    path("<int:discrepancy_id>/came-back/", posting_views.recover_late, name="recover_late"),
 ]
 _RECONCILIATION = [
     path("", overview.overview, name="reconciliation"),

@@ -100,7 +100,7 @@ def every_screen(desk, signed_in):
         *("/webhooks/", "/admin/payouts/endpoint/add/", "/account/", "/account/two-step/", "/admin/security/"),
         "/reconciliation/ledger/",
         *("/reconciliation/fees/", fees := models.FeeFinding.objects.get().finding.get_absolute_url(), f"{fees}fees/"),
-        *("/admin/first-steps/", "/recovery/"),
+        *("/admin/first-steps/", "/recovery/", "/owed/", "/owed/lines/"),
         *("/discrepancies/", twice.get_absolute_url(), "/reconciliation/", month, f"{month}main/ZMW/"),
         *(f"/reconciliation/{path}/" for path in ("statements", "statements/new", "mappings")),
         *("/reconciliation/imports/", "/reconciliation/imports/new/ledger/", previewed, stopped, f"{stopped}mapping/"),

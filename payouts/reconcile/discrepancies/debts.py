@@ -20,13 +20,12 @@ from django.db.models import (
     Value,
     When,
 )
-from django.db.models.functions import Abs, Coalesce
 
 from payouts.models import Discrepancy, DiscrepancyOutcome, Payout, Transfer
 from payouts.models.fields import AmountField
 from payouts.policy.states import REFUNDABLE, State, TransferOutcome
 from payouts.policy.states import DiscrepancyKind as Kind
-from payouts.reconcile.discrepancies.queries import OPEN, Discrepancies, visible
+from payouts.reconcile.discrepancies.queries import OPEN, OPEN_AMOUNT, Discrepancies, visible
 
 Debts = QuerySet[Any]  # of discrepancies, with what `with_debts` adds
 
@@ -43,13 +42,12 @@ class OwedBy(StrEnum):
 
 DEBTORS = (OwedBy.PARTNER, OwedBy.CUSTOMER, OwedBy.US)
 
-# As `Discrepancy.open_amount`, and what is left of a closed one too.
-UNPOSTED = ExpressionWrapper(Coalesce(Abs("loss"), "amount", output_field=AmountField()) - F("posted"), AmountField())
-OPEN_AMOUNT = Case(When(OPEN, then=UNPOSTED), default=Value(0), output_field=AmountField())
 # A wrong rate is one finding about many payouts, and a payout that was paid three times has two findings.
 PAYOUTS = Count("payout", distinct=True) + Sum("payout_count", filter=Q(payout=None), default=0)
 
-_STANDS = ~Q(outcome=DiscrepancyOutcome.CLEARED) & (OPEN | Q(posted__gt=0))
+_CLEARED = Q(outcome=DiscrepancyOutcome.CLEARED)
+# Its money is still open, or was recovered or written off.
+_STANDS = OPEN | (Q(posted__gt=0) & (~_CLEARED | Q(posted__gte=F("amount"))))
 _OF_TWO_TRANSFERS = Q(kind=Kind.PAID_TWICE, occurrence=0)
 
 
@@ -89,15 +87,25 @@ def _is_the_rightful_payment() -> Q:
     )
 
 
+_UNRECORDED = Q(kind=Kind.PAID_BUT_NOT_RECORDED)
+_WAS_REFUNDED = _its_payout(state=State.PAID, control__contains={"refunded": True})
+_ITS_TRANSFER_IS_PAID = Exists(
+    Transfer.objects.filter(
+        payout=OuterRef("payout"), number=OuterRef("transfer_number"), milestones__outcome=TransferOutcome.PAID
+    )
+)
+
 _OVERLAPS = (
     # The payout's amount went out once, and nobody paid us for it.
     _one_of(Kind.RECALL, Kind.REFUNDED_BUT_PAID, Kind.PAID_NOT_CHARGED, Kind.PAID_BUT_NOT_RECORDED),
     _is_the_rightful_payment(),
+    # A late payment turned out to be one of two.
+    _UNRECORDED & _has(_OF_TWO_TRANSFERS) & ~_WAS_REFUNDED,
     # What a return was short by is what is left of the debt that it paid.
     Q(kind=Kind.RETURNED, loss__gt=0)
     & _has(
         Q(kind=Kind.RECALL) | Q(kind__in=[Kind.PAID_TWICE, Kind.PAID_BUT_NOT_RECORDED], posted__gt=0),
-        OPEN | ~Q(outcome=DiscrepancyOutcome.RECOVERED),
+        OPEN | Q(outcome=DiscrepancyOutcome.WRITTEN_OFF),
     ),
     # A reply told of the shortfall, and then a statement showed it.
     Q(kind=Kind.RETURNED, loss__gt=0)
@@ -106,12 +114,12 @@ _OVERLAPS = (
         | Q(occurrence=1) & _has(kind=Kind.RETURNED, occurrence=0, loss__gt=0, posted__gt=0)
     ),
     # The customer was charged just what the partner paid, so both show one difference from our records.
-    Q(kind=Kind.LEDGER_MISMATCH) & _has(kind=Kind.AMOUNT_MISMATCH, loss=-OuterRef("loss")),
+    Q(kind=Kind.LEDGER_MISMATCH)
+    & _has(kind=Kind.AMOUNT_MISMATCH, loss=ExpressionWrapper(-OuterRef("loss"), AmountField())),
     Q(kind__in=[Kind.ACCOUNT_MISMATCH, Kind.CURRENCY_MISMATCH, Kind.MISSING_AT_PARTNER]) & _has(kind=Kind.RECALL),
 )
 _IS_COUNTED_ELSEWHERE = Q(payout__isnull=False, posted=0) & Q(*_OVERLAPS, _connector=Q.OR)
 
-_UNRECORDED = Q(kind=Kind.PAID_BUT_NOT_RECORDED)
 _BY_DIFFERENCE = Q(kind__in=[Kind.AMOUNT_MISMATCH, Kind.RETURNED])
 # The first that fits.
 _RULES = (
@@ -122,7 +130,8 @@ _RULES = (
     (_BY_DIFFERENCE & Q(loss__gt=0), OwedBy.PARTNER),
     # It took the money for a transfer that, by its own word or two people's, it did not pay.
     (_UNRECORDED & _its_payout(state__in=[*REFUNDABLE, State.DEAD_LETTER]), OwedBy.PARTNER),
-    (_UNRECORDED & _its_payout(state=State.PAID, control__contains={"refunded": True}), OwedBy.CUSTOMER),
+    (_UNRECORDED & _its_payout(state=State.PAID) & ~_ITS_TRANSFER_IS_PAID, OwedBy.PARTNER),
+    (_UNRECORDED & _WAS_REFUNDED, OwedBy.CUSTOMER),
     (Q(kind__in=[Kind.REFUNDED_BUT_PAID, Kind.REFUNDED_TWICE, Kind.PAID_NOT_CHARGED]), OwedBy.CUSTOMER),
     (Q(kind=Kind.LEDGER_MISMATCH, loss__gt=0), OwedBy.CUSTOMER),
     # A statement shows the payment, so a refund might lose the money.

@@ -18,6 +18,7 @@ from payouts.policy.states import FEE_KINDS, DiscrepancyKind, LineStatus, State
 from payouts.reconcile.discrepancies import actions, queries
 from payouts.reconcile.discrepancies.comparison import compare_sides, suggested
 from payouts.reconcile.discrepancies.forms import DiscrepancyNoteForm, OutcomeForm, OwnerForm, RecordForm
+from payouts.reconcile.discrepancies.posting_views import money_context
 from payouts.reconcile.discrepancies.queries import visible
 from payouts.reconcile.fees.views import first_lines
 from payouts.ui.access import acts_on, may, needs, user_of
@@ -164,7 +165,7 @@ def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpRespon
         "record_form": RecordForm(line=sides.unknown_line) if sides.unknown_line else None,
         "owner_form": OwnerForm(initial={"owner": shown.owner}),
     }
-    return render(request, "reconcile/discrepancies/discrepancy.html", context | typed)
+    return render(request, "reconcile/discrepancies/discrepancy.html", context | money_context(shown) | typed)
 
 
 def _sentence(discrepancy: Discrepancy, unknown_line: StatementLine | None, *, has_suggestions: bool) -> str:

@@ -29,8 +29,8 @@ ORDERS = {
     "urgent": ["can_wait", "id"],
     "oldest": ["id"],
     "newest": ["-id"],
-    "largest": ["currency", "-amount", "id"],
-    "smallest": ["currency", "amount", "id"],
+    "largest": ["currency", "-figure", "id"],
+    "smallest": ["currency", "figure", "id"],
     "partner": ["partner_id", "id"],
 }
 

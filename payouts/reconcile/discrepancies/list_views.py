@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+from django.db.models import F
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 
@@ -64,18 +65,24 @@ EXPORTED = {
     "ledger_reference": "Ledger reference",
     "charged": "Charged",
     "refunded": "Refunded",
+    "open": "Still open",
+    "recovered": "Recovered",
+    "written_off": "Written off",
 }
 
 
 @needs("view_payout")
 def discrepancies(request: HttpRequest) -> HttpResponse:
     selection = select_discrepancies(request.GET)
-    page = selection.page(for_rows(), can_wait=CAN_WAIT)
-    rows = sums(selection.rows)
+    is_of_open = selection.query.get("status", "open") in ("open", "proposed")
+    figure = queries.OPEN_AMOUNT if is_of_open else F("amount")
+    page = selection.page(for_rows(figure), can_wait=CAN_WAIT, figure=figure)
+    rows = sums(selection.rows, figure)
     by_kind = totals_by(rows, "kind")
     context = {
         "selection": selection,
         "page": page,
+        "figure": "Still open" if is_of_open else "At stake",
         "rows": compare_sides(page.rows),
         "total": total(rows),
         "kinds": {kind: by_kind[kind,] for kind in DiscrepancyKind if (kind,) in by_kind},
@@ -96,7 +103,10 @@ def export(request: HttpRequest) -> HttpResponseBase:
 def _exported_rows(discrepancies: Discrepancies, request: HttpRequest) -> Iterator[Row]:
     """One for each discrepancy, so that what is at stake adds up. Where it has several lines, a cell lists them."""
     more = ("payout", "payout__recipient__account", "statement", "line_number", "detail", "reason", "ledger_reference")
-    remaining, sees_all = every_row(discrepancies, ["id"], *_OURS, *more), may(request, "view_account")
+    remaining, sees_all = (
+        every_row(queries.with_money(discrepancies), ["id"], *_OURS, *queries.MONEY, *more),
+        may(request, "view_account"),
+    )
     while rows := list(islice(remaining, EXPORT_PAGE_SIZE)):
         found, entries = _lines_of(rows), entries_of(row["ledger_reference"] for row in rows)
         for row in map(_with_rounded_amount, rows):
@@ -106,6 +116,7 @@ def _exported_rows(discrepancies: Discrepancies, request: HttpRequest) -> Iterat
             yield row | {
                 "payout__recipient__account": shown_account(request, str(row["payout__recipient__account"] or "")),
                 "status": "closed" if row["closed_at"] else "proposed" if row["outcome"] else "open",
+                **{name: in_decimals(row[name], row["currency"]) for name in queries.MONEY},
                 "detail": shown_detail(request, row["detail"]),
                 "reason": row["reason"] if sees_all else "",
                 **{f"their_{name}": _cell([line[name] for line in theirs]) for name in _THEIRS},

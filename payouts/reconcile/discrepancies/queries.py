@@ -7,10 +7,27 @@ from typing import Any
 from uuid import UUID
 
 from django.db import connection
-from django.db.models import Count, F, Min, Q, QuerySet, Sum, Window
-from django.db.models.functions import RowNumber
+from django.db.models import (
+    Case,
+    Count,
+    Expression,
+    ExpressionWrapper,
+    F,
+    Func,
+    Min,
+    OuterRef,
+    Q,
+    QuerySet,
+    Subquery,
+    Sum,
+    Value,
+    When,
+    Window,
+)
+from django.db.models.functions import Abs, Coalesce, RowNumber
 
-from payouts.models import Discrepancy, Statement, StatementLine, StatementSection, StatementState
+from payouts.models import Discrepancy, Posting, PostingKind, Statement, StatementLine, StatementSection, StatementState
+from payouts.models.fields import AmountField
 from payouts.policy.states import UNQUEUED_KINDS, LineStatus
 
 Discrepancies = QuerySet[Discrepancy]
@@ -18,7 +35,11 @@ Discrepancies = QuerySet[Discrepancy]
 OPEN = Q(closed_at=None)
 PROPOSED = OPEN & Q(outcome__gt="")
 CHANGES_NO_LINE = Q(recorded_as="", match_payout=None)
+# As `Discrepancy.open_amount`, and what is left of a closed one too.
+UNPOSTED = ExpressionWrapper(Coalesce(Abs("loss"), "amount", output_field=AmountField()) - F("posted"), AmountField())
+OPEN_AMOUNT = Case(When(OPEN, then=UNPOSTED), default=Value(0), output_field=AmountField())
 MAX_LINES = 100  # shown of one payout. More would mean that a column was taken for our reference by mistake.
+MONEY = ("open", *map(str, PostingKind))
 IN_ORDER = ("day", "at", "statement_id", "number")
 
 _COUNT = "SELECT count(*) FROM payouts_discrepancy WHERE closed_at IS NULL"
@@ -52,15 +73,30 @@ def proposed() -> Discrepancies:
     return visible().filter(PROPOSED)
 
 
-def for_rows() -> Discrepancies:
-    shown = Discrepancy.objects.select_related("payout", "partner", "owner")
+def for_rows(amount: Expression | F = OPEN_AMOUNT) -> Discrepancies:
+    shown = Discrepancy.objects.annotate(figure=amount).select_related("payout", "partner", "owner")
     return shown.annotate(suggested=Count("suggestions"), first_suggested=Min("suggestions__payout__reference"))
 
 
-def sums(discrepancies: Discrepancies) -> list[dict[str, Any]]:
+def sums(discrepancies: Discrepancies, amount: Expression | F = OPEN_AMOUNT) -> list[dict[str, Any]]:
     """A row for each kind and currency, as `totals_by` takes them."""
-    rows = discrepancies.order_by().values("kind", "currency").annotate(count=Count("*"), value=Sum("amount"))
+    rows = discrepancies.order_by().values("kind", "currency").annotate(count=Count("*"), value=Sum(amount))
     return [dict(row) for row in rows]
+
+
+def posted_as(kind: str) -> Subquery:
+    """The sum of each discrepancy's postings of that kind."""
+    return sum_of(Posting.objects.filter(finding=OuterRef("id"), kind=kind), "amount")
+
+
+def sum_of(rows: QuerySet[Any], column: str) -> Subquery:
+    total = Coalesce(Func(column, function="sum"), Value(0), output_field=AmountField())
+    return Subquery(rows.order_by().values(total=total))
+
+
+def with_money(discrepancies: Discrepancies) -> QuerySet[Any]:
+    """Adds each of `MONEY`."""
+    return discrepancies.annotate(open=OPEN_AMOUNT, **{kind.value: posted_as(kind) for kind in PostingKind})
 
 
 def counted_discrepancies() -> QuerySet[Discrepancy]:

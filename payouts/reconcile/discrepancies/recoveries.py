@@ -20,10 +20,10 @@ from payouts.policy.statements import NettedLines
 from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind, TransferOutcome
 from payouts.reconcile.apply_lines import line_facts, lines_of
 from payouts.reconcile.discrepancies import postings
-from payouts.reconcile.discrepancies.debts import DEBTORS, UNPOSTED, with_debts
+from payouts.reconcile.discrepancies.debts import DEBTORS, with_debts
 from payouts.reconcile.discrepancies.found_again import merge_found_again
 from payouts.reconcile.discrepancies.postings import PostingHistory
-from payouts.reconcile.discrepancies.queries import OPEN, counted_lines
+from payouts.reconcile.discrepancies.queries import OPEN, UNPOSTED, counted_lines
 
 PAYOUTS_AT_ONCE = 200  # in one transaction
 
@@ -50,6 +50,7 @@ def follow_returns(partner: Partner) -> None:
     The caller holds the partner's lock.
     """
     merge_found_again(partner.slug)
+    _reverse_withdrawn(partner)
     payouts = _to_follow(partner)
     for start in range(0, len(payouts), PAYOUTS_AT_ONCE):
         with transaction.atomic():
@@ -86,6 +87,18 @@ def take_back(finding_ids: Collection[int]) -> None:
     )
 
 
+@transaction.atomic
+def _reverse_withdrawn(partner: Partner) -> None:
+    """Whoever posted it, the line was the evidence that the money came back."""
+    unshown = Posting.objects.filter(statement__partner=partner, statement__counts=False, reverses=None, reversals=None)
+    _add(
+        [
+            postings.reversal(each, each.amount, each.day, "Its statement was withdrawn.")
+            for each in unshown.order_by("id")
+        ]
+    )
+
+
 def _add(new: Sequence[Posting]) -> None:
     for start in range(0, len(new), postings.MAX_AT_ONCE):
         postings.add(new[start : start + postings.MAX_AT_ONCE])
@@ -107,9 +120,7 @@ def _to_follow(partner: Partner) -> list[str]:
         | (~is_short_return & Exists(returns))
         | (_PAID_IN_ERROR & Exists(reversed_transfers))
     )
-    in_doubt = its_postings.filter(
-        Q(statement=None) | Q(statement__counts=False), posted_by="", reverses=None, reversals=None
-    )
+    in_doubt = its_postings.filter(statement=None, posted_by="", reverses=None, reversals=None)
     found = Discrepancy.objects.filter(_MAY_COME_BACK, partner=partner, payout__isnull=False).alias(unposted=UNPOSTED)
     found = found.filter((is_unrecovered & has_news) | (Q(posted__gt=0) & Exists(in_doubt)))
     return sorted({str(each) for each in found.values_list("payout", flat=True)})
@@ -135,6 +146,20 @@ def _follow(partner: Partner, payout_ids: Sequence[str]) -> None:
         for finding in by_payout[payout.id]:
             new += _to_post(finding, shown[finding.id], known[finding.id])
     _add(new)
+    _explain_credits(new)
+
+
+def _explain_credits(new: Sequence[Posting]) -> None:
+    """A credit that undoes no payment has a discrepancy of its own, which is answered if all of it paid a debt."""
+    for posting in (each for each in new if each.statement_id and not each.reverses_id):
+        credits = Discrepancy.objects.filter(
+            OPEN, kind=DiscrepancyKind.AMOUNT_MISMATCH, occurrence__gt=0, posted=0, outcome=""
+        )
+        same = credits.filter(payout=posting.finding.payout_id, day=posting.day, amount=posting.amount).order_by("id")
+        reason = f"It paid back {str(posting.finding).lower()}."
+        Discrepancy.objects.filter(id__in=same[:1]).update(
+            outcome=DiscrepancyOutcome.EXPLAINED, reason=reason, closed_at=clock.now()
+        )
 
 
 class PayoutReturns:
@@ -222,12 +247,11 @@ def _to_post(finding: Discrepancy, shown: Sequence[MoneyBack], history: PostingH
     recovered, known = history.total(PostingKind.RECOVERED), Decimal()
     for posting in history.standing(PostingKind.RECOVERED):
         place, left = (posting.statement_id, posting.line_number), history.left_of(posting.pk)
-        names_no_line = not posting.statement or (posting.posted_by and not posting.statement.counts)
-        if shown and (place in places or names_no_line):
+        if shown and place in (*places, _NO_LINE):
             known += left
         elif not posting.posted_by:
             recovered -= left
-            yield postings.reversal(posting, left, posting.day, "What showed it was withdrawn.")
+            yield postings.reversal(posting, left, posting.day, "The evidence no longer shows it.")
     # Two people who reversed one have said that its line is something else.
     overruled = {each.reverses_id for each in history.all if each.posted_by}
     denied = {

@@ -1,0 +1,157 @@
+"""Which findings an address asks for. The figures and their lines both start here, so they agree."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any
+
+import django_filters
+from django import forms
+from django.db.models import (
+    Case,
+    Count,
+    Exists,
+    Expression,
+    ExpressionWrapper,
+    F,
+    OuterRef,
+    Q,
+    QuerySet,
+    Subquery,
+    Value,
+    When,
+)
+from django.db.models.functions import Greatest, Least
+from django.http import QueryDict
+from django.urls import reverse
+from django.utils import timezone
+
+from partners.models import Partner
+from payouts.base import clock
+from payouts.models import FeeLine, PostingKind
+from payouts.models.fields import AmountField, choices
+from payouts.owed.wording import DEBTOR_WORDS
+from payouts.policy.states import DiscrepancyKind
+from payouts.reconcile.discrepancies.debts import DEBTORS, OWED_BY, Debts
+from payouts.reconcile.discrepancies.queries import OPEN, OPEN_AMOUNT, posted_as, sum_of, visible
+from payouts.ui.lists import Selection, choice_filter, day_filter, model_filter
+
+ANYONE = "anyone"
+FIGURES = {"open": "Still open", PostingKind.RECOVERED: "Recovered", PostingKind.WRITTEN_OFF: "Written off"}
+ORDERS = {
+    "largest": ["currency", "-figure", "id"],
+    "smallest": ["currency", "figure", "id"],
+    "oldest": ["day", "id"],
+    "newest": ["-day", "-id"],
+}
+_IS_OF_FEES = Q(kind=DiscrepancyKind.FEE_OVERCHARGED)
+
+
+@dataclass(frozen=True)
+class Age:
+    """In days since the money moved."""
+
+    words: str
+    least: int | None
+    most: int | None
+
+    def fits(self, today: date) -> Q:
+        old_enough = Q(day__lte=today - timedelta(days=self.least)) if self.least else Q()
+        return old_enough & (Q(day__gte=today - timedelta(days=self.most)) if self.most else Q())
+
+
+AGES = {
+    "0-30": Age("Up to 30 days", None, 30),
+    "31-60": Age("31 to 60 days", 31, 60),
+    "61-90": Age("61 to 90 days", 61, 90),
+    "91-": Age("Over 90 days", 91, None),
+}
+
+
+def today() -> date:
+    return timezone.localdate(clock.now())
+
+
+def fee_lines_between(since: date | None, until: date | None) -> QuerySet[FeeLine]:
+    return FeeLine.objects.filter(excess__gt=0, day__range=(since or date.min, until or date.max))
+
+
+class PeriodForm(forms.Form):
+    def clean(self) -> dict[str, Any]:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        if since and until and since > until:
+            self.add_error("until", "The last day cannot be before the first.")
+        return self.cleaned_data
+
+
+class OwedFilter(django_filters.FilterSet):  # type: ignore[misc]
+    """Adds `owed_by`, `still_open` and `payouts`. Of a wrong rate, the last two count only the period's fees."""
+
+    partner = model_filter("Partner", Partner, null_label="No partner")
+    since = day_filter("From", method="in_period")
+    until = day_filter("To", method="in_period")
+
+    class Meta:
+        form = PeriodForm
+
+    def in_period(self, found: Debts, name: str, day: date) -> Debts:
+        return found  # `filter_queryset` needs both ends at once
+
+    def filter_queryset(self, found: Debts) -> Debts:
+        since, until = self.form.cleaned_data.get("since"), self.form.cleaned_data.get("until")
+        still_open: Expression = OPEN_AMOUNT
+        payouts: Expression | F = F("payout_count")
+        if since or until:
+            fees = fee_lines_between(since, until).filter(finding=OuterRef("id"))
+            in_period = Q(day__range=(since or date.min, until or date.max))
+            found = found.filter((~_IS_OF_FEES & in_period) | (_IS_OF_FEES & Exists(fees)))
+            # What was recovered or written off is set against the oldest fees.
+            so_far = sum_of(fee_lines_between(None, until).filter(finding=OuterRef("id")), "excess")
+            unposted = ExpressionWrapper(so_far - F("posted"), AmountField())
+            part = Greatest(Least(sum_of(fees, "excess"), unposted), Value(0), output_field=AmountField())
+            still_open = Case(When(OPEN & _IS_OF_FEES, then=part), default=still_open)
+            counted = fees.values("finding").annotate(count=Count("payout", distinct=True)).values("count")
+            payouts = Case(When(_IS_OF_FEES, then=Subquery(counted)), default=payouts)
+        return super().filter_queryset(found.annotate(owed_by=OWED_BY, still_open=still_open, payouts=payouts))  # type: ignore[no-any-return]
+
+
+class OwedLineFilter(OwedFilter):
+    """Adds `figure` too, which is each finding's part of the figure that was opened."""
+
+    owed_by = django_filters.ChoiceFilter(
+        choices=[(ANYONE, "Anyone"), *((who.value, words.name) for who, words in DEBTOR_WORDS.items())],
+        method="by_debtor",
+        label="Owed by",
+        empty_label=None,
+    )
+    figure = django_filters.ChoiceFilter(choices=FIGURES, method="by_figure", label="Show", empty_label=None)
+    kind = choice_filter("Kind", choices(DiscrepancyKind))
+    age = choice_filter("Age", [(name, age.words) for name, age in AGES.items()], method="by_age")
+    currency = django_filters.CharFilter(lookup_expr="iexact", label="Currency", widget=forms.HiddenInput)
+
+    def by_debtor(self, found: Debts, name: str, who: str) -> Debts:
+        return found.filter(owed_by__in=DEBTORS if who == ANYONE else [who])
+
+    def by_figure(self, found: Debts, name: str, figure: str) -> Debts:
+        if figure == "open":
+            return found.filter(OPEN, still_open__gt=0).annotate(figure=F("still_open"))
+        return found.filter(posted__gt=0).annotate(figure=posted_as(figure)).filter(figure__gt=0)
+
+    def by_age(self, found: Debts, name: str, age: str) -> Debts:
+        return found.filter(AGES[age].fits(today()))
+
+
+def select_owed(query: QueryDict) -> Selection[Any]:
+    """Closed findings too, for what was recovered and written off."""
+    return Selection(visible(), OwedFilter, query, title="Money owed", path=reverse("owed"), orders=ORDERS)
+
+
+def select_lines(query: QueryDict) -> Selection[Any]:
+    return Selection(
+        visible(),
+        OwedLineFilter,
+        query,
+        title="Money owed",
+        path=reverse("owed_lines"),
+        orders=ORDERS,
+        defaults={"owed_by": ANYONE, "figure": "open"},
+    )

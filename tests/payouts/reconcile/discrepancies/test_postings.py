@@ -1,0 +1,160 @@
+"""Recovering and writing off part of a finding, money that comes back by itself, and putting a posting right."""
+
+from decimal import Decimal
+
+import pytest
+from django.db import IntegrityError
+
+from payouts.models import Discrepancy, Posting, Proposal
+from payouts.policy.facts import NotAllowedError
+from payouts.reconcile.jobs import catch_up
+from tests.support.desk import observation
+from tests.support.discrepancies import discrepancy, step
+from tests.support.owed import figures, post
+from tests.support.statements import PAID, days_ago, import_rows, row, sent, withdraw
+from tests.support.wording import Saying
+
+TWICE = ("partner", "paid_twice")
+BACK = {"status": "returned", "ago": 5}
+
+
+@pytest.fixture
+def main(desk):
+    desk.uncheckable()
+    return desk
+
+
+def paid_twice(desk, numbers=(1,)):
+    sent(desk, PAID, numbers)
+    statement = import_rows(*(row(number) for number in numbers for _ in range(2)))
+    return statement, *Discrepancy.objects.order_by("payout__reference")
+
+
+def test_writing_off_a_part_leaves_the_rest_open_everywhere(main, signed_in):
+    finance, manager = signed_in("finance"), signed_in("manager")
+    it = discrepancy("paid_twice", amount="150000", currency="UGX")
+    step(finance, it, "outcome", outcome="written_off", amount="100,000", reason="Agreed")
+    assert figures() == {TWICE: ("150000", "0", "0")}
+    step(manager, it, "approve")
+    assert figures() == {TWICE: ("50000", "0", "100000")}
+    assert finance.get("/discrepancies/").context["total"].amounts == {"UGX": 50000}
+    (exported,), (listed,) = finance.table("/discrepancies/export.csv"), main.get("/discrepancies")["results"]
+    columns = ("At stake", "Still open", "Written off", "Status")
+    assert [exported[name] for name in columns] == ["150000", "50000", "100000", "open"]
+    assert [listed[name] for name in ("amount", "open", "written_off", "outcome")] == [
+        "150000",
+        "50000",
+        "100000",
+        None,
+    ]
+
+    rest = {"outcome": "recovered", "reason": "Paid back", "amount": "50000", "day": "2026-04-02"}
+    assert "at most the 50,000 UGX" in step(finance, it, "outcome", **rest | {"amount": "50001"})
+    assert "Give a day from 14 Mar 2026" in step(finance, it, "outcome", **rest | {"day": "2026-03-13"})
+    step(finance, it, "outcome", **rest)
+    assert step(manager, it, "approve") == "Approved, and closed."
+    assert (figures(), str(it.postings.last().day)) == ({TWICE: ("0", "50000", "100000")}, "2026-04-02")
+    assert main.get("/owed") == {"results": []}
+
+
+def test_two_people_reverse_a_posting_and_record_money_back_after_a_write_off(main, signed_in):
+    finance, manager = signed_in("finance"), signed_in("manager")
+    _, it = paid_twice(main)
+    post(it, "written_off", "250.50")
+    assert "came back after all" in finance.get(it.get_absolute_url()).text
+
+    def approve_last(person=manager):
+        return person.submit(f"{Proposal.objects.latest('id').get_absolute_url()}approve/")
+
+    late = {"amount": "100", "reason": "On our bank statement"}
+    assert "since this page" in step(finance, it, "came-back", **late, seen=0)
+    step(finance, it, "came-back", **late, seen=1)
+    assert ("their own" in approve_last(finance), figures()) == (True, {TWICE: ("0", "0", "250.5")})
+    approve_last()
+    assert figures() == {TWICE: ("0", "100", "150.5")}
+
+    write_off = it.postings.earliest("id")
+    step(finance, it, "reverse", seen=write_off.pk, reason="The wrong line")
+    approve_last()
+    assert figures() == {TWICE: ("150.5", "100", "0")}
+    assert it.postings.values_list("amount", "posted_by", "approved_by").last() == (
+        Decimal("-150.5"),
+        "finance",
+        "manager",
+    )
+    assert "reversed already" in step(finance, it, "reverse", seen=write_off.pk, reason="Again")
+
+    step(finance, it, "reverse", seen=it.postings.get(kind="recovered").pk, reason="Not ours")
+    post(it, "recovered", "0.50")
+    assert approve_last() == Saying("Nothing was done", "since this was proposed")
+    with pytest.raises(NotAllowedError, match=r"at most the 150\.00 ZMW"):
+        post(it, "written_off", "150.01")
+    with pytest.raises(IntegrityError):
+        Posting.objects.update(amount=1)
+
+
+def test_a_returned_second_payment_is_recovered_once_whatever_people_had_posted(main):
+    _, *found = paid_twice(main, range(1, 6))
+    post(found[1], "recovered", "250.50")
+    post(found[2], "recovered", "100")
+    post(found[3], "written_off", "250.50")
+    post(found[4], "written_off", "100")
+    returns = import_rows(*(row(number, **BACK) for number in range(1, 6)))
+    catch_up()
+    assert figures() == {TWICE: ("0", "1252.5", "0")}
+    assert found[0].postings.values_list("day", "statement", "posted_by").get() == (days_ago(5).date(), returns.pk, "")
+
+    withdraw(returns)  # what people recovered stays
+    assert figures() == {TWICE: ("902", "350.5", "0")}
+    assert Discrepancy.objects.filter(closed_at=None).count() == 4
+    import_rows(*(row(number, **BACK) for number in range(1, 6)))
+    assert figures() == {TWICE: ("0", "1252.5", "0")}
+
+
+def test_what_comes_back_short_or_in_parts(main):
+    sent(main, PAID, [1, 2, 3])
+    import_rows(row(1), row(1), row(2, amount="270.50"), row(3), row(3, amount="200.00", **BACK))
+    import_rows(
+        row(1, amount="245.00", **BACK),
+        row(2, amount="20.00", **BACK),
+        row(3, amount="30.00", status="returned", ago=4),
+    )
+    assert figures() == {
+        TWICE: ("0", "245", "0"),
+        ("partner", "returned"): ("26", "30", "0"),  # 5.50 of the first, and 20.50 of the third
+        ("partner", "amount_mismatch"): ("0", "20", "0"),
+    }
+
+
+def test_either_of_two_transfers_may_come_back(main):
+    sent(main, PAID, [1, 2])
+    for number in (1, 2):
+        main.observe(observation(reply=PAID, number=number, transfer=row(90 + number)["reference"], at=days_ago(10)))
+    import_rows(row(1), row(91), row(1, **BACK), row(2))
+    main.observe(observation("check", {"verdict": "returned"}, number=2, transfer=row(92)["reference"]))
+    catch_up()
+    assert figures() == {TWICE: ("0", "501", "0")}
+
+
+def test_withdrawing_and_importing_again_keeps_every_write_off(main):
+    sent(main, PAID, [1, 2])
+    rows = (row(1), row(1), row(2), row(2), row(8), row(9))
+    statement = import_rows(*rows)
+    found = list(Discrepancy.objects.order_by("kind", "id"))
+    for each, amount in zip(found, ("250.50", "100", "250.50", "100"), strict=True):
+        post(each, "written_off", amount)
+    before = {TWICE: ("150.5", "0", "350.5"), ("disputed", "unknown_line"): ("150.5", "0", "350.5")}
+    assert figures() == before
+    withdraw(statement)
+    assert not Discrepancy.objects.filter(closed_at=None)
+    import_rows(row(7), *reversed(rows))
+    assert figures() == before | {("disputed", "unknown_line"): ("401", "0", "350.5")}
+    assert set(Discrepancy.objects.filter(closed_at=None, posted__gt=0)) == {found[1], found[3]}
+
+
+def test_a_reversal_does_not_reopen_what_no_longer_holds(main):
+    statement, it = paid_twice(main)
+    post(it, "written_off", "250.50")
+    withdraw(statement)
+    post(it, "written_off", "-250.50", reverses=it.postings.get())
+    assert (it.outcome, figures()) == ("cleared", {})
