@@ -1,14 +1,13 @@
 import logging
+
 from django.conf import settings
 from django.contrib import admin
 from django.db import Error as DatabaseError
 from django.db import connection
-from django.http import HttpRequest
-from django.http import HttpResponse
-from django.urls import include
-from django.urls import path
-from django.urls import re_path
+from django.http import HttpRequest, HttpResponse
+from django.urls import include, path, re_path
 from django.views.generic import RedirectView
+
 from payouts.alerts import views as alerts
 from payouts.api import app as api
 from payouts.api import openapi

@@ -12,7 +12,7 @@ from aiohttp.typedefs import Handler as WebHandler
 
 from partners.sandbox.behaviour import Behaviour
 from partners.sandbox.books import Books, Status
-from partners.sandbox.statements import Layout, postings_of, statement
+from partners.sandbox.statements import Layout, bookings_of, statement
 from partners.sandbox.twins import TWINS
 from partners.sandbox.vendor import Handler, Vendor, json_reply
 
@@ -73,7 +73,7 @@ class _Accounts:
         layout, entries = asked.layout or self.vendor.layout, books.entries.values()
         until = int(asked.until.timestamp()) if asked.until else int(time.time()) + 1
         since = int(asked.since.timestamp() if asked.since else min((each.taken_at for each in entries), default=until))
-        ever = postings_of(entries, layout, books.behaviour.fee)
+        ever = bookings_of(entries, layout, books.behaviour.fee)
         return web.Response(text=statement(ever, layout, asked.currency or books.behaviour.currency, since, until))
 
     async def _conclude(self, request: web.Request, books: Books) -> web.Response:

@@ -19,7 +19,7 @@ class Layout(StrEnum):
     CAMT = "camt053"
 
 
-class PostingKind(StrEnum):
+class BookingKind(StrEnum):
     """By pawaPay's names."""
 
     PAYMENT = "Payout"
@@ -28,9 +28,9 @@ class PostingKind(StrEnum):
     TOP_UP = "Top up"
 
 
-class Posting(NamedTuple):
+class Booking(NamedTuple):
     at: float
-    kind: PostingKind
+    kind: BookingKind
     amount: Decimal  # negative for money out
     currency: str
     reference: str = ""
@@ -39,14 +39,14 @@ class Posting(NamedTuple):
 
 
 _BANK_CODES = {
-    PostingKind.PAYMENT: ("PMNT", "ICDT", "DMCT"),
-    PostingKind.RETURN: ("PMNT", "ICDT", "RRTN"),
-    PostingKind.FEE: ("ACMT", "MDOP", "CHRG"),
-    PostingKind.TOP_UP: ("PMNT", "RCDT", "DMCT"),
+    BookingKind.PAYMENT: ("PMNT", "ICDT", "DMCT"),
+    BookingKind.RETURN: ("PMNT", "ICDT", "RRTN"),
+    BookingKind.FEE: ("ACMT", "MDOP", "CHRG"),
+    BookingKind.TOP_UP: ("PMNT", "RCDT", "DMCT"),
 }
 
 
-def postings_of(entries: Iterable[Entry], layout: Layout, fee: Decimal) -> Iterator[Posting]:
+def bookings_of(entries: Iterable[Entry], layout: Layout, fee: Decimal) -> Iterator[Booking]:
     for entry in entries:
         if entry.fault is Fault.BOOK_NOTHING:
             continue
@@ -56,17 +56,17 @@ def postings_of(entries: Iterable[Entry], layout: Layout, fee: Decimal) -> Itera
             continue
         names = ("", "") if entry.fault is Fault.BOOK_UNNAMED else (entry.reference, entry.receipt)
         amount = entry.amount + 100 * (entry.fault is Fault.BOOK_MORE)
-        payment = Posting(at, PostingKind.PAYMENT, -amount, entry.currency, *names, entry.account)
+        payment = Booking(at, BookingKind.PAYMENT, -amount, entry.currency, *names, entry.account)
         yield payment
         if entry.fault is Fault.BOOK_TWICE:
             yield payment._replace(at=at + 1, receipt=f"{entry.receipt}2")
         if fee and entry.paid_at and layout is not Layout.PLAIN:
-            yield payment._replace(kind=PostingKind.FEE, amount=-fee)
+            yield payment._replace(kind=BookingKind.FEE, amount=-fee)
         if entry.taken_back_at and not is_kept:
-            yield payment._replace(at=entry.taken_back_at, kind=PostingKind.RETURN, amount=amount)
+            yield payment._replace(at=entry.taken_back_at, kind=BookingKind.RETURN, amount=amount)
 
 
-def statement(ever: Iterable[Posting], layout: Layout, currency: str, since: float, until: float) -> str:
+def statement(ever: Iterable[Booking], layout: Layout, currency: str, since: float, until: float) -> str:
     """Of one currency, from `since` to before `until`. The account started from nothing."""
     so_far = sorted((each for each in ever if each.currency == currency and each.at < until), key=lambda each: each.at)
     opening = sum((each.amount for each in so_far if each.at < since), Decimal())
@@ -78,21 +78,21 @@ def statement(ever: Iterable[Posting], layout: Layout, currency: str, since: flo
     return text.getvalue()
 
 
-def _plain(listed: Sequence[Posting]) -> Iterator[Sequence[object]]:
+def _plain(listed: Sequence[Booking]) -> Iterator[Sequence[object]]:
     yield "reference", "amount", "currency", "date", "status", "partner_reference"
     for each in listed:
-        if status := {PostingKind.PAYMENT: "paid", PostingKind.RETURN: "returned"}.get(each.kind):
+        if status := {BookingKind.PAYMENT: "paid", BookingKind.RETURN: "returned"}.get(each.kind):
             yield each.reference, abs(each.amount), each.currency, _time(each.at), status, each.receipt
 
 
-def _pawapay(listed: Sequence[Posting], balance: Decimal) -> Iterator[Sequence[object]]:
+def _pawapay(listed: Sequence[Booking], balance: Decimal) -> Iterator[Sequence[object]]:
     yield "Creation Date", "MSISDN", "Transaction ID", "Amount", "Currency", "Type", "Balance"
     for each in listed:
         balance += each.amount
         yield _time(each.at), each.account, each.reference, each.amount, each.currency, each.kind, balance
 
 
-def _camt(listed: Sequence[Posting], currency: str, opening: Decimal, since: float, until: float) -> str:
+def _camt(listed: Sequence[Booking], currency: str, opening: Decimal, since: float, until: float) -> str:
     def money(amount: Decimal) -> str:
         way = "DBIT" if amount < 0 else "CRDT"
         return f'<Amt Ccy="{escape(currency)}">{abs(amount)}</Amt>{_tag("CdtDbtInd", way)}'
@@ -100,7 +100,7 @@ def _camt(listed: Sequence[Posting], currency: str, opening: Decimal, since: flo
     def balance(code: str, amount: Decimal, at: float) -> str:
         return _tag("Bal", _tag("Tp/CdOrPrtry/Cd", code), money(amount), _tag("Dt/DtTm", _time(at)))
 
-    def entry(each: Posting) -> str:
+    def entry(each: Booking) -> str:
         domain, family, subfamily = _BANK_CODES[each.kind]
         code = _tag("BkTxCd/Domn", _tag("Cd", domain), _tag("Fmly", _tag("Cd", family), _tag("SubFmlyCd", subfamily)))
         # `EndToEndId` is a character too short for a UUID with its hyphens.

@@ -239,7 +239,7 @@ class Discrepancy(BaseModel):
     written_off: Amount
 
 
-class Debt(BaseModel):
+class OwedAmount(BaseModel):
     kind: DiscrepancyKind
     owed_by: Literal["partner", "customer", "us"]
     partner: str | None
@@ -249,7 +249,7 @@ class Debt(BaseModel):
 
 
 class Owed(BaseModel):
-    results: list[Debt]
+    results: list[OwedAmount]
 
 
 class Discrepancies(BaseModel):

@@ -60,9 +60,9 @@ class Age:
 
 
 AGES = {
-    "0-30": Age("Up to 30 days", None, 30),
-    "31-60": Age("31 to 60 days", 31, 60),
-    "61-90": Age("61 to 90 days", 61, 90),
+    "0-30": Age("0–30 days", None, 30),
+    "31-60": Age("31–60 days", 31, 60),
+    "61-90": Age("61–90 days", 61, 90),
     "91-": Age("Over 90 days", 91, None),
 }
 
@@ -75,7 +75,7 @@ def fee_lines_between(since: date | None, until: date | None) -> QuerySet[FeeLin
     return FeeLine.objects.filter(excess__gt=0, day__range=(since or date.min, until or date.max))
 
 
-class PeriodForm(forms.Form):
+class OwedPeriodForm(forms.Form):
     def clean(self) -> dict[str, Any]:
         since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
         if since and until and since > until:
@@ -91,7 +91,7 @@ class OwedFilter(django_filters.FilterSet):  # type: ignore[misc]
     until = day_filter("To", method="in_period")
 
     class Meta:
-        form = PeriodForm
+        form = OwedPeriodForm
 
     def in_period(self, found: Debts, name: str, day: date) -> Debts:
         return found  # `filter_queryset` needs both ends at once

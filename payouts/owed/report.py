@@ -10,7 +10,7 @@ from django.db.models import Count, Q, Sum
 
 from partners.codes import in_decimals
 from partners.models import Partner
-from payouts.models import PostingKind
+from payouts.models import ClaimItem, PostingKind
 from payouts.owed.filters import AGES, FIGURES, today
 from payouts.owed.wording import DEBTOR_WORDS, kind_in_words
 from payouts.reconcile.discrepancies.debts import DEBTORS, Debts, OwedBy
@@ -28,6 +28,7 @@ class OwedRow:
     currency: str
     kind: str = ""
     count: int = 0  # payouts
+    unclaimed: int = 0  # open findings that are in no claim
     figures: dict[str, Decimal] = field(default_factory=lambda: dict.fromkeys([*FIGURES, *AGES], Decimal()))
 
     @property
@@ -61,6 +62,7 @@ def owed_rows(selected: Debts) -> list[OwedRow]:
         .annotate(
             # A wrong rate is one finding about many payouts, and a payout that was paid three times has two findings.
             count=Count("payout", distinct=True) + Sum("payouts", filter=Q(payout=None), default=0),
+            unclaimed=Count("id", filter=~Q(id__in=ClaimItem.objects.filter(ended_at=None).values("finding"))),
             **{name: Sum("still_open", filter=age.fits(day), default=Decimal()) for name, age in AGES.items()},
         )
     )
@@ -73,6 +75,7 @@ def owed_rows(selected: Debts) -> list[OwedRow]:
         if owed_by in DEBTOR_WORDS:
             row = rows.setdefault(key, OwedRow(OwedBy(owed_by), partners.get(slug), currency, kind))
             row.count += sums.pop("count", 0)
+            row.unclaimed += sums.pop("unclaimed", 0)
             row.figures |= sums
             row.figures["open"] = sum((row.figures[name] for name in AGES), Decimal())
     order = list(DEBTOR_WORDS)
@@ -98,12 +101,8 @@ def totals_of(rows: Sequence[OwedRow], *, by_partner: bool) -> list[tuple[OwedRo
     groups = defaultdict[tuple[OwedBy, Partner | None, str], list[OwedRow]](list)
     for row in rows:
         groups[row.owed_by, row.partner if by_partner else None, row.currency].append(row)
-    return [
-        (
-            OwedRow(
-                *key, figures={name: sum((row.figures[name] for row in own), Decimal()) for name in own[0].figures}
-            ),
-            own,
-        )
-        for key, own in groups.items()
-    ]
+    totals = []
+    for key, own in groups.items():
+        figures = {name: sum((row.figures[name] for row in own), Decimal()) for name in own[0].figures}
+        totals.append((OwedRow(*key, unclaimed=sum(row.unclaimed for row in own), figures=figures), own))
+    return totals

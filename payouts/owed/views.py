@@ -21,7 +21,7 @@ from payouts.owed.wording import DEBTOR_WORDS, DebtorWords, kind_in_words
 from payouts.owed.workbook import write_owed
 from payouts.reconcile.discrepancies.debts import DEBTORS, OwedBy
 from payouts.tables.writing import XLSX
-from payouts.ui.access import needs, user_of
+from payouts.ui.access import may, needs, user_of
 from payouts.ui.lists import NONE, Selection
 
 _COLUMNS = ("open", *AGES, *PostingKind)
@@ -52,6 +52,10 @@ class DebtorSection(NamedTuple):
     def is_open(self) -> bool:
         return any(each.row.amount for each in self.totals)
 
+    @property
+    def is_claimed(self) -> bool:
+        return not any(each.row.unclaimed for each in self.totals)
+
 
 class NeededFile(NamedTuple):
     title: str
@@ -72,7 +76,6 @@ def owed(request: HttpRequest) -> HttpResponse:
         "selection": selection,
         "debts": [each for each in sections if each.owed_by in DEBTORS],
         "sections": [each for each in sections if each.groups],
-        "is_owed": any(row.amount for row in rows if row.owed_by in DEBTORS),
         "ages": AGES.values(),
         "needed": needed,
         "lacking": [each for each in needed if not each.is_there],
@@ -96,6 +99,9 @@ def lines(request: HttpRequest) -> HttpResponse:
             "title": words.title if (words := DEBTOR_WORDS.get(asked["owed_by"])) else "Money owed",
             "figure": FIGURES[asked["figure"]],
             "lead": words.to_do if words and asked["figure"] == "open" else "",
+            "may_claim": may(request, "reconcile")
+            and page.rows
+            and (asked["owed_by"], asked["figure"]) == (OwedBy.PARTNER, "open"),
             "page": page,
             "rows": [(each, kind_in_words(each.kind, each.owed_by), DEBTOR_WORDS[each.owed_by]) for each in page.rows],
             # What we owe is never added to what we are owed.

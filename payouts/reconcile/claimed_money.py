@@ -72,7 +72,7 @@ def _to_post(finding: Discrepancy, came_back: Decimal) -> Iterator[Posting]:
     excess = history.total(PostingKind.RECOVERED) - came_back
     if excess < 0:
         yield _recovery(finding, -excess)
-    for posting in reversed(history.standing(PostingKind.RECOVERED)):
+    for posting in reversed(history.in_force(PostingKind.RECOVERED)):
         if not posting.posted_by and (part := min(excess, history.left_of(posting.pk))) > 0:
             yield postings.reversal(posting, part, posting.day, "The evidence no longer shows that this came back.")
             excess -= part

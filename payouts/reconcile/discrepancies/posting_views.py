@@ -19,7 +19,7 @@ def money_context(finding: Discrepancy) -> dict[str, Any]:
     history = postings.histories([finding.id])[finding.id]
     recovered = history.total(PostingKind.RECOVERED)
     was_given_up = finding.outcome in (DiscrepancyOutcome.WRITTEN_OFF, DiscrepancyOutcome.RECOVERED, "")
-    is_late = (finding.closed_at or history.standing(PostingKind.WRITTEN_OFF)) and recovered < finding.owed_amount
+    is_late = (finding.closed_at or history.in_force(PostingKind.WRITTEN_OFF)) and recovered < finding.owed_amount
     return {
         "owed_by": with_debts(Discrepancy.objects.filter(id=finding.id)).values_list("owed_by", flat=True).get(),
         "postings": [(each, history.left_of(each.pk)) for each in history.all],

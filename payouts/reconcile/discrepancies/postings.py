@@ -85,7 +85,7 @@ class PostingHistory:
     def left_of(self, posting_id: int) -> Decimal:
         return self._left.get(posting_id, Decimal())
 
-    def standing(self, kind: PostingKind | None = None) -> list[Posting]:
+    def in_force(self, kind: PostingKind | None = None) -> list[Posting]:
         return [each for each in self.all if self.left_of(each.pk) and kind in (None, each.kind)]
 
     def total(self, kind: PostingKind | None = None) -> Decimal:
@@ -223,7 +223,7 @@ def _checked(
             raise NotAllowedError(f"Nothing was done. {finding} is {finding.outcome}, so nothing is owed.")
         elif posting.kind == PostingKind.RECOVERED:
             excess = posting.amount - room[finding.id]
-            for write_off in reversed(known[finding.id].standing(PostingKind.WRITTEN_OFF)):
+            for write_off in reversed(known[finding.id].in_force(PostingKind.WRITTEN_OFF)):
                 if (part := min(excess, left[write_off.pk])) > 0:
                     new.insert(0, reversal(write_off, part, posting.day, "The money came back after all."))
                     excess -= part
@@ -258,7 +258,7 @@ def _store_sums(findings: Mapping[int, Discrepancy], known: Mapping[int, Posting
         if history.total() < finding.owed_amount:
             outcomes.append((id_, None, None))
         else:
-            last = (history.standing(PostingKind.WRITTEN_OFF) or history.standing())[-1]
+            last = (history.in_force(PostingKind.WRITTEN_OFF) or history.in_force())[-1]
             outcomes.append((id_, last.pk, history.total(PostingKind(last.kind))))
     if outcomes:
         try:

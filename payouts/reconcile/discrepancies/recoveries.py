@@ -50,7 +50,6 @@ def follow_returns(partner: Partner) -> None:
     The caller holds the partner's lock.
     """
     merge_found_again(partner.slug)
-    _reverse_withdrawn(partner)
     payouts = _to_follow(partner)
     for start in range(0, len(payouts), PAYOUTS_AT_ONCE):
         with transaction.atomic():
@@ -81,20 +80,8 @@ def take_back(finding_ids: Collection[int]) -> None:
         [
             postings.reversal(each, history.left_of(each.pk), each.day, "The ledger no longer shows it.")
             for history in postings.histories(finding_ids).values()
-            for each in history.standing(PostingKind.RECOVERED)
+            for each in history.in_force(PostingKind.RECOVERED)
             if not each.posted_by
-        ]
-    )
-
-
-@transaction.atomic
-def _reverse_withdrawn(partner: Partner) -> None:
-    """Whoever posted it, the line was the evidence that the money came back."""
-    unshown = Posting.objects.filter(statement__partner=partner, statement__counts=False, reverses=None, reversals=None)
-    _add(
-        [
-            postings.reversal(each, each.amount, each.day, "Its statement was withdrawn.")
-            for each in unshown.order_by("id")
         ]
     )
 
@@ -120,7 +107,9 @@ def _to_follow(partner: Partner) -> list[str]:
         | (~is_short_return & Exists(returns))
         | (_PAID_IN_ERROR & Exists(reversed_transfers))
     )
-    in_doubt = its_postings.filter(statement=None, posted_by="", reverses=None, reversals=None)
+    in_doubt = its_postings.filter(
+        Q(statement=None) | Q(statement__counts=False), posted_by="", reverses=None, reversals=None
+    )
     found = Discrepancy.objects.filter(_MAY_COME_BACK, partner=partner, payout__isnull=False).alias(unposted=UNPOSTED)
     found = found.filter((is_unrecovered & has_news) | (Q(posted__gt=0) & Exists(in_doubt)))
     return sorted({str(each) for each in found.values_list("payout", flat=True)})
@@ -245,7 +234,7 @@ def _to_post(finding: Discrepancy, shown: Sequence[MoneyBack], history: PostingH
     """What a person has recorded as recovered is taken to be the same money, unless it names another line."""
     places = {each.place for each in shown}
     recovered, known = history.total(PostingKind.RECOVERED), Decimal()
-    for posting in history.standing(PostingKind.RECOVERED):
+    for posting in history.in_force(PostingKind.RECOVERED):
         place, left = (posting.statement_id, posting.line_number), history.left_of(posting.pk)
         if shown and place in (*places, _NO_LINE):
             known += left

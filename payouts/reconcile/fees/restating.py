@@ -94,7 +94,7 @@ def _last_refund(fees: FeeFinding) -> date:
 def _post_refunds(finding: Discrepancy, refunded: Decimal, day: date) -> None:
     """What a person recorded without naming a line may be this same money."""
     history = postings.histories([finding.pk])[finding.pk]
-    recoveries = history.standing(PostingKind.RECOVERED)
+    recoveries = history.in_force(PostingKind.RECOVERED)
     shown = sum((history.left_of(each.pk) for each in recoveries if not each.statement_id), ZERO)
     if (new := min(refunded - shown, finding.amount - history.total(PostingKind.RECOVERED))) > 0:
         postings.add([Posting(finding=finding, kind=PostingKind.RECOVERED, amount=new, day=day)], reason=REFUNDED)

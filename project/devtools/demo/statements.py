@@ -12,7 +12,7 @@ from partners.models import Partner
 from partners.readings import Verdict
 from partners.sandbox.behaviour import Fault
 from partners.sandbox.books import Entry
-from partners.sandbox.statements import Layout, Posting, PostingKind, postings_of, statement
+from partners.sandbox.statements import Booking, BookingKind, Layout, bookings_of, statement
 from payouts.base.calendar import DAY
 from payouts.imports.periods import StatedPeriod
 from payouts.policy.facts import Reply
@@ -55,7 +55,7 @@ def upload_statements(partner: Partner, entries: list[Entry], now: datetime, spa
     _add_faults(partner.slug, entries, now)
     days = [today - ago * DAY for ago in range(DAYS - 1, DAYS_BEHIND.get(partner.slug, 2) - 1, -1)]
     for currency in sorted({each.currency for each in entries}):
-        ever = list(postings_of((each for each in entries if each.currency == currency), layout, FEES[currency]))
+        ever = list(bookings_of((each for each in entries if each.currency == currency), layout, FEES[currency]))
         ever += _top_ups(partner, ever, days[0])
         for _, (first, *rest) in groupby(days, lambda day: day.month):
             last = max([first, *rest])
@@ -75,9 +75,9 @@ def _add_faults(slug: str, entries: list[Entry], now: datetime) -> None:
                 entry.fault = fault
 
 
-def _top_ups(partner: Partner, ever: list[Posting], first: date) -> Iterator[Posting]:
+def _top_ups(partner: Partner, ever: list[Booking], first: date) -> Iterator[Booking]:
     """A little more than a week takes, every week."""
     weekly = round(-1.15 * float(sum(each.amount for each in ever)) * TOP_UP_DAYS / DAYS, -3)
     for day in (first + timedelta(days=offset) for offset in range(-TOP_UP_DAYS, DAYS - 1, TOP_UP_DAYS)):
         at = span_of_days(partner, day, day).since.timestamp() + 60
-        yield Posting(at, PostingKind.TOP_UP, Decimal(int(weekly)), ever[0].currency)
+        yield Booking(at, BookingKind.TOP_UP, Decimal(int(weekly)), ever[0].currency)

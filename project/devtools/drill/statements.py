@@ -11,7 +11,7 @@ from functools import partial
 import aiohttp
 
 from partners.sandbox.books import Entry, Status
-from partners.sandbox.statements import Layout, postings_of, statement
+from partners.sandbox.statements import Layout, bookings_of, statement
 from payouts.models import StatementState
 from payouts.policy.states import State
 from project.devtools.drill import records
@@ -36,7 +36,7 @@ async def reconcile(context: DrillContext) -> int:
 
 async def import_own(context: DrillContext, books: DrillBooks) -> int:
     account, entries = books.account, books.entries.values()
-    moved = list(postings_of(entries, account.layout, books.behaviour.fee))
+    moved = list(bookings_of(entries, account.layout, books.behaviour.fee))
     # A spare account may leave its only payment out. A camt file can show that with no line, and a table cannot.
     if not (moved or (account.layout is Layout.CAMT and any(each.status is Status.PAID for each in entries))):
         return 0

@@ -13,7 +13,7 @@ SCHEMAS = """
     Action Call CallKind Claimant Decision Discrepancies Discrepancy DiscrepancyKind DiscrepancyOutcome
     DiscrepancyPage EntryTaken ErrorCode ErrorRate Event EventFilters Events FieldProblem HistoryLine
     LedgerEntries LedgerResults NotTaken Observations
-    Orders PartnerSla Payout PayoutFilters PayoutInFull Payouts Problem Reason Recipient RecipientIn ReplyIn
+    Orders Owed OwedAmount PartnerSla Payout PayoutFilters PayoutInFull Payouts Problem Reason Recipient RecipientIn ReplyIn
     ResendClaim ResendWith Results Sla SlaFilters State Statement StatementEffect StatementState Supplied Taken
     Transfer Verdict WatchedPayoutIn WatchedRecipientIn Withdrawal
 """
