@@ -60,9 +60,9 @@ class Age:
 
 
 AGES = {
-    "0-30": Age("0–30 days", None, 30),
-    "31-60": Age("31–60 days", 31, 60),
-    "61-90": Age("61–90 days", 61, 90),
+    "0-30": Age("0-30 days", None, 30),
+    "31-60": Age("31-60 days", 31, 60),
+    "61-90": Age("61-90 days", 61, 90),
     "91-": Age("Over 90 days", 91, None),
 }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from partners.codes import in_decimals
-from payouts.models import Posting, PostingKind
+from payouts.models import Discrepancy, Posting, PostingKind
 from payouts.owed.filters import AGES, FIGURES, fee_lines_between, today
 from payouts.owed.report import OwedRow
 from payouts.owed.wording import DEBTOR_WORDS, kind_in_words
@@ -14,7 +14,7 @@ from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile.discrepancies.debts import DEBTORS, Debts, OwedBy
 from payouts.reconcile.discrepancies.queries import OPEN
 from payouts.tables.workbooks import Sheet, write_workbook
-from payouts.ui.lists import Row, Selection, every_row
+from payouts.ui.lists import EXPORT_PAGE_SIZE, Row, Selection, every_row
 
 Cells = Iterator[Sequence[object]]
 
@@ -36,7 +36,7 @@ _FEES = {"Partner": 18, "Currency": 11, "Discrepancy": 13, "Day": 11, "Payout": 
 _FEES |= {"Payout amount": 16, "Fee charged": 14, "Fee allowed": 14, "Too much": 14, "Statement": 30, "Row": 9}
 _POSTINGS = _WHO | {"Discrepancy": 13, "Day": 11, "Payout": 28, "Recovered": 16, "Written off": 16}
 _POSTINGS |= {"By": 14, "Approved by": 14, "Reason": 70}
-_OF_A_FINDING = ("owed_by", "partner", "currency", "kind", "payout__reference", "ledger_reference")
+_OF_A_FINDING = ("id", "partner", "currency", "kind", "payout__reference", "ledger_reference")
 
 
 def write_owed(target: IO[bytes] | Path, selection: Selection[Any], rows: Sequence[OwedRow]) -> None:
@@ -66,34 +66,40 @@ def _summary(rows: Sequence[OwedRow]) -> Cells:
 
 
 def _lines(findings: Debts) -> Cells:
-    fields = ("day", "payouts", "still_open", "amount", "loss", "owner__username", "detail")
-    now = today()
-    for row in every_row(findings, ["id"], *_OF_A_FINDING, *fields):
-        at_first = row["amount"] if row["loss"] is None else abs(row["loss"])
-        yield (
-            *(*_who(row), row["id"], row["day"], (now - row["day"]).days, _reference(row), row["payouts"]),
-            *(in_decimals(amount, row["currency"]) for amount in (row["still_open"], at_first)),
-            *(row["owner__username"], row["detail"]),
-        )
+    # In one query, since each would work out again which findings overlap.
+    debts, now = list(findings.order_by("id").values_list("id", "owed_by", "payouts", "still_open")), today()
+    fields = (*_OF_A_FINDING, "day", "amount", "loss", "owner__username", "detail")
+    for start in range(0, len(debts), EXPORT_PAGE_SIZE):
+        part = debts[start : start + EXPORT_PAGE_SIZE]
+        stored = {
+            row["id"]: row for row in Discrepancy.objects.filter(id__in=[each[0] for each in part]).values(*fields)
+        }
+        for id_, owed_by, payouts, still_open in (each for each in part if each[0] in stored):
+            row = {**stored[id_], "owed_by": owed_by}
+            at_first = row["amount"] if row["loss"] is None else abs(row["loss"])
+            yield (
+                *(*_who(row), id_, row["day"], (now - row["day"]).days, _reference(row), payouts),
+                *(in_decimals(amount, row["currency"]) for amount in (still_open, at_first)),
+                *(row["owner__username"], row["detail"]),
+            )
 
 
 def _fees(findings: Debts, selection: Selection[Any]) -> Cells:
     period, amounts = selection.form.cleaned_data, ("amount", "charged", "allowed", "excess")
-    for finding in (
-        findings.filter(kind=DiscrepancyKind.FEE_OVERCHARGED).order_by("id").values("id", "partner", "currency")
-    ):
-        fees = fee_lines_between(period["since"], period["until"]).filter(finding=finding["id"])
-        for row in every_row(fees, ["day", "id"], "payout__reference", *amounts, "statement__name", "row"):
-            yield (
-                *(finding["partner"], finding["currency"], finding["id"], row["day"], row["payout__reference"]),
-                *(in_decimals(row[name], finding["currency"]) for name in amounts),
-                *(row["statement__name"], row["row"]),
-            )
+    of_fees = findings.filter(kind=DiscrepancyKind.FEE_OVERCHARGED).values("id")
+    fees = fee_lines_between(period["since"], period["until"]).filter(finding__in=of_fees)
+    about = ("finding__partner", "finding__currency", "finding_id", "day", "payout__reference")
+    for row in every_row(fees, ["id"], *about, *amounts, "statement__name", "row"):
+        yield (
+            *(row[name] for name in about),
+            *(in_decimals(row[name], row["finding__currency"]) for name in amounts),
+            *(row["statement__name"], row["row"]),
+        )
 
 
 def _postings(findings: Debts) -> Cells:
     posted = findings.filter(posted__gt=0, owed_by__in=DEBTORS)
-    by_id = {row["id"]: row for row in posted.values("id", *_OF_A_FINDING)}
+    by_id = {row["id"]: row for row in posted.values("owed_by", *_OF_A_FINDING)}
     for each in Posting.objects.filter(finding__in=list(by_id)).order_by("id"):
         finding = by_id[each.finding_id]
         amounts = (

@@ -23,7 +23,8 @@ def execute(sql: str, parameters: Sequence[object] = (), *, binary: bool = False
 def limit_idle_transactions(connection: BaseDatabaseWrapper, **_: object) -> None:
     """A frozen process must not keep payouts locked, or hold the event feed back, for long."""
     with connection.cursor() as cursor:
-        cursor.execute("SET idle_in_transaction_session_timeout = '15s'")
+        # Compiling a report's query, as a server of the user's own would by default, takes longer than running it.
+        cursor.execute("SET idle_in_transaction_session_timeout = '15s'; SET jit = off")
 
 
 def is_outage(error: Exception) -> bool:

@@ -8,18 +8,18 @@ from typing import Any
 
 from django.db.models import (
     Case,
-    Count,
     Exists,
     ExpressionWrapper,
     F,
     OuterRef,
     Q,
     QuerySet,
-    Sum,
+    Subquery,
     TextField,
     Value,
     When,
 )
+from django.db.models.lookups import IsNull
 
 from payouts.models import Discrepancy, DiscrepancyOutcome, Payout, Transfer
 from payouts.models.fields import AmountField
@@ -42,8 +42,6 @@ class OwedBy(StrEnum):
 
 DEBTORS = (OwedBy.PARTNER, OwedBy.CUSTOMER, OwedBy.US)
 
-# A wrong rate is one finding about many payouts, and a payout that was paid three times has two findings.
-PAYOUTS = Count("payout", distinct=True) + Sum("payout_count", filter=Q(payout=None), default=0)
 
 _CLEARED = Q(outcome=DiscrepancyOutcome.CLEARED)
 # Its money is still open, or was recovered or written off.
@@ -56,8 +54,13 @@ def _has(*conditions: Q, **lookups: object) -> Q:
     return Q(Exists(Discrepancy.objects.filter(_STANDS, *conditions, payout=OuterRef("payout"), **lookups)))
 
 
+def _any(rows: QuerySet[Any]) -> Q:
+    """As `Exists`, for which PostgreSQL might read all of a table with millions of rows."""
+    return Q(IsNull(Subquery(rows.values(found=Value(1))[:1]), False))
+
+
 def _its_payout(**lookups: object) -> Q:
-    return Q(Exists(Payout.objects.filter(id=OuterRef("payout"), **lookups)))
+    return _any(Payout.objects.filter(id=OuterRef("payout"), **lookups))
 
 
 def _one_of(*kinds: Kind) -> Q:
@@ -82,14 +85,14 @@ def _is_the_rightful_payment() -> Q:
         _OF_TWO_TRANSFERS
         & Exists(others.exclude(id=OuterRef("id")))
         & ~Exists(others.filter(is_before_it))
-        & ~Exists(not_in_question)
+        & ~_any(not_in_question)
         & ~_its_payout(control__contains={"said_paid_outside": True})
     )
 
 
 _UNRECORDED = Q(kind=Kind.PAID_BUT_NOT_RECORDED)
 _WAS_REFUNDED = _its_payout(state=State.PAID, control__contains={"refunded": True})
-_ITS_TRANSFER_IS_PAID = Exists(
+_ITS_TRANSFER_IS_PAID = _any(
     Transfer.objects.filter(
         payout=OuterRef("payout"), number=OuterRef("transfer_number"), milestones__outcome=TransferOutcome.PAID
     )
@@ -152,5 +155,5 @@ def with_debts(findings: Discrepancies) -> Debts:
 
 
 def owed() -> Debts:
-    """The open findings that are somebody's debt. Sum `still_open`, and count with `PAYOUTS`."""
+    """The open findings that are somebody's debt."""
     return with_debts(visible().filter(OPEN)).filter(owed_by__in=DEBTORS)
