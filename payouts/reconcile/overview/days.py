@@ -15,8 +15,7 @@ from payouts.models import LedgerDay, LineSum, Payout, StatementSection
 from payouts.policy.states import LEDGER_KINDS, PAYMENTS, QUEUED_KINDS, LineStatus
 from payouts.reconcile import coverage
 from payouts.reconcile.coverage import Gap, currencies_sent, gaps_in
-from payouts.reconcile.discrepancies.debts import UNPOSTED
-from payouts.reconcile.discrepancies.queries import counted_discrepancies
+from payouts.reconcile.discrepancies.queries import UNPOSTED, counted_discrepancies
 from payouts.reconcile.ledger.coverage import covered_days, ledger_lag, start_of
 from payouts.sla.reading import SumsReader
 
