@@ -20,6 +20,7 @@ from payouts.owed.report import OwedRow, owed_rows, totals_of
 from payouts.owed.wording import DEBTOR_WORDS, DebtorWords, kind_in_words
 from payouts.owed.workbook import write_owed
 from payouts.reconcile.discrepancies.debts import DEBTORS, OwedBy
+from payouts.reconcile.fees.summary import unpriced_in_words
 from payouts.tables.writing import XLSX
 from payouts.ui.access import may, needs, user_of
 from payouts.ui.lists import NONE, Selection
@@ -73,6 +74,7 @@ def owed(request: HttpRequest) -> HttpResponse:
     rows, needed = owed_rows(selection.rows) if selection.is_valid else [], _needed_files()
     sections = [_section(who, [row for row in rows if row.owed_by is who], selection) for who in DEBTOR_WORDS]
     context = {
+        "unpriced": unpriced_in_words(selection.form.cleaned_data),
         "selection": selection,
         "debts": [each for each in sections if each.owed_by in DEBTORS],
         "sections": [each for each in sections if each.groups],

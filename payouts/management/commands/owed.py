@@ -13,6 +13,7 @@ from payouts.owed.report import OwedRow, owed_rows, public_report, totals_of
 from payouts.owed.wording import DEBTOR_WORDS
 from payouts.owed.workbook import write_owed
 from payouts.reconcile.discrepancies.debts import DEBTORS
+from payouts.reconcile.fees.summary import unpriced_in_words
 from payouts.reconcile.jobs import catch_up
 from payouts.ui.lists import Selection
 
@@ -48,6 +49,8 @@ class Command(BaseCommand):
         rows = owed_rows(selection.rows)
         if out:
             self._write_workbook(out, selection, rows)
+        for remark in unpriced_in_words(selection.form.cleaned_data):
+            self.stderr.write(remark, str)
         if as_json:
             self.stdout.write(json.dumps(public_report(rows)))
         else:

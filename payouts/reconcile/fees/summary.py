@@ -1,12 +1,16 @@
-"""What a statement's fees come to, for its page, the command and the API."""
+"""What a statement's fees come to, for its page, the commands and the API."""
 
+from collections.abc import Mapping
+from datetime import date
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from django.db.models import Count, F, Q, QuerySet, Sum
 
 from partners.codes import in_decimals, money_words
-from payouts.models import Discrepancy, FeeStatus, FeeSum, Statement
+from partners.models import Partner
+from payouts.base.periods import day_in_words
+from payouts.models import Discrepancy, FeeStatus, FeeSum, RateChange, Statement
 from payouts.models.fees import NOT_GIVEN_BACK
 from payouts.policy.states import DiscrepancyKind, LineKind
 
@@ -85,4 +89,21 @@ def public_fees(statement: Statement) -> list[dict[str, Any]]:
             "detail": each.finding.detail,
         }
         for each in fee_shares(statement)
+    ]
+
+
+def unpriced_in_words(filters: Mapping[str, Any]) -> list[str]:
+    """Where more may be owed than is known. `filters` may have a `partner`, a day `since` and a day `until`."""
+    days = Q(day__range=(filters.get("since") or date.min, filters.get("until") or date.max))
+    statuses = [FeeStatus.NO_TARIFF, FeeStatus.BEYOND_BANDS]
+    sums = FeeSum.objects.filter(days, status__in=statuses, statement__counts=True)
+    changes = RateChange.objects.filter(days).select_related("partner").order_by("-day")
+    if isinstance(partner := filters.get("partner"), Partner):
+        sums, changes = sums.filter(statement__partner=partner), changes.filter(partner=partner)
+    totals = sums.values_list("currency").annotate(Sum("amount")).order_by("currency")
+    if not (amounts := ", ".join(money_words(amount, currency) for currency, amount in totals)):
+        return []
+    return [
+        f"Fees of {amounts} were not checked, because no tariff covers them.",
+        *(f"{each.partner} changed its price on {day_in_words(each.day)}. {each.detail}" for each in changes[:1]),
     ]

@@ -52,7 +52,7 @@ BUDGETS = {
     "/discrepancies/": 19,
     "{discrepancy_bulk}": 20,
     "/discrepancies/export.csv": 8,
-    "/owed/": 20,
+    "/owed/": 22,
     "/owed/lines/": 14,
     "/owed/workbook.xlsx": 17,
     "/reconciliation/statements/": 11,

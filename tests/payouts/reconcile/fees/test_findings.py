@@ -225,6 +225,10 @@ def test_with_no_tariff_the_day_on_which_the_price_changed_is_shown(desk, signed
     said = words(signed_in("finance").get("/reconciliation/fees/"))
     assert "A payout of 1,000.00 ZMW cost 15.00 ZMW (1.5%). Before, one of 1,000.00 ZMW cost 10.00 ZMW (1%)." in said
     assert "125.00 ZMW Not checked. No tariff covers the payout." in said
+    call_command("owed", stdout=io.StringIO(), stderr=(remarks := io.StringIO()))
+    for said in (remarks.getvalue(), words(signed_in("finance").get("/owed/"))):
+        assert "Fees of 125.00 ZMW were not checked" in said
+        assert "main changed its price on" in said
     priced(desk, ONE_PERCENT)
     assert not Partner.objects.get().rate_changes.exists()
 
