@@ -61,8 +61,8 @@ def owed_by_partners() -> debts.Debts:
 
 def claimable() -> debts.Debts:
     """Not recalls, each of which has a claim and a letter of its own."""
-    unclaimed = owed_by_partners().exclude(id__in=outstanding_items().values("finding"))
-    return unclaimed.filter(still_open__gt=0).exclude(kind=DiscrepancyKind.RECALL)
+    is_claimed = Exists(outstanding_items().filter(finding=OuterRef("id")))
+    return owed_by_partners().filter(~is_claimed, still_open__gt=0).exclude(kind=DiscrepancyKind.RECALL)
 
 
 def still_owed(claim: Claim) -> debts.Debts:
