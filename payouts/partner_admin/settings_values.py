@@ -33,6 +33,7 @@ TERMS = ("tariff", "credit")  # of the contract
 LABELS = {
     **{each.name: capfirst(str(each.verbose_name)) for each in Partner._meta.fields},
     "encrypted_credentials": "Credentials",
+    "url": "Address",
     "paused_reason": "Reason for the pause",
     "timeout_seconds": "Timeout (seconds)",
     "max_in_flight": "Calls at once",

@@ -29,7 +29,7 @@ from payouts.ui.forms import MAX_REASON_CHARACTERS, given_reason
 _HELP = {
     "private_key": "The key whose public half you gave the partner. Or name a variable, such as env:BANK_SFTP_KEY.",
     "passphrase": "Only if the private key has one.",
-    "password": "Or name a variable on the server, such as env:BANK_PASSWORD.",
+    "password": "Type it, or name a variable on the server, such as env:BANK_PASSWORD.",
     "host_key": "It proves that the server is the partner's. If you do not have it, leave it empty: "
     "Test connection then shows it. Nothing is fetched without it.",
     "senders": "Such as statements@bank.example, or @bank.example for a whole domain. Other messages are not opened.",
@@ -60,12 +60,14 @@ class SourceAdminForm(SourceForm):
         for name in CREDENTIALS[kind]:
             widget = _SecretArea({"rows": 3}) if name == "private_key" else forms.PasswordInput()
             widget.attrs |= {"autocomplete": "new-password", "spellcheck": "false"}
-            self.fields[name] = forms.CharField(label=label(name), required=False, widget=widget)
             if name in stored:
-                widget.attrs["placeholder"] = f"Stored {secret_in_words(stored[name])}. Leave it empty to keep it."
+                kept = "It is kept, unless you type any credential here."
+                widget.attrs["placeholder"] = f"Stored: {secret_in_words(stored[name])}. {kept}"
+            self.fields[name] = forms.CharField(label=label(name), required=False, widget=widget)
         for name, field in self.fields.items():
             field.help_text = _HELP.get(name, "")
         self.fields["url"].help_text = f"Such as {kind.example}"
+        self.fields["since"].widget = forms.DateInput({"type": "date"}, "%Y-%m-%d")
         if kind is SourceKind.SFTP:
             self.fields["host_key"].widget.attrs["rows"] = 2
         self.order_fields(["url", *CREDENTIALS[kind]])

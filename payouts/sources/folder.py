@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
 
 from partners.models import Source
 from partners.source_addresses import folder_objection
+from payouts.reconcile.formats.archives import PIECE_BYTES
 from payouts.sources.remote import FileFacts, FileTree, Remote, SourceError
 
 
@@ -31,5 +31,7 @@ class _Folder(FileTree):
         version = f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
         return FileFacts(found.st_mode, found.st_size, found.st_mtime, version)
 
-    def _open(self, path: str, size: int) -> IO[bytes]:
-        return os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb")
+    def _pieces(self, path: str, size: int) -> Iterator[bytes]:
+        with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as opened:
+            for _ in range(0, size, PIECE_BYTES):
+                yield opened.read(PIECE_BYTES)

@@ -43,7 +43,7 @@ def check_sources() -> None:
     now, opened, kept = clock.now(), set(alerts.values_list("key", flat=True)), set()
     for status in SourceStatus.objects.select_related("source"):
         source, hours = status.source, timedelta(hours=status.source.late_after_hours)
-        failing = f"Nothing can be fetched from {source}. {status.problem or 'The last fetch never ended.'}"
+        failing = f"Fetching from {source} fails. {status.problem or 'The last fetch never ended.'}"
         late = f"No new statement has come from {source} for {rough_duration(hours)}."
         for kind, holds, message in (
             (AlertKind.SOURCE_FAILING, is_failing(status, now), failing),

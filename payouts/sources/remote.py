@@ -6,10 +6,10 @@ import socket
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime, time
 from fnmatch import fnmatchcase
-from posixpath import join, split
+from posixpath import basename, join, split
 from stat import S_ISDIR, S_ISREG
 from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple, Protocol
@@ -131,7 +131,8 @@ class FileTree(ABC):
     def _facts(self, path: str) -> FileFacts: ...
 
     @abstractmethod
-    def _open(self, path: str, size: int) -> AbstractContextManager[IO[bytes]]: ...
+    def _pieces(self, path: str, size: int) -> Iterator[bytes]:
+        """They stop at about `size`, even if the file goes on."""
 
     def list(self, taken: Mapping[str, str]) -> list[RemoteFile]:
         self._folder, pattern = (self._path, "*") if self._is_folder() else split(self._path)
@@ -140,6 +141,8 @@ class FileTree(ABC):
         except OSError as error:
             cause = "does not exist" if isinstance(error, FileNotFoundError) else "cannot be read by this user"
             raise SourceError(f"The folder {self._folder} {cause}.") from None
+        if not self._has_pattern:
+            entries = [each for each in entries if pattern in ("*", each[0])]
         files = [_described(name, facts, pattern) for name, facts in entries if not S_ISDIR(facts.mode)]
         files = [each for each in files if not (self._since and each.modified_at < self._since)]
         files.sort(key=lambda each: (each.modified_at, each.name))
@@ -151,9 +154,8 @@ class FileTree(ABC):
         path = join(self._folder, os.fsdecode(unquote_to_bytes(file.place)))
         with SpooledTemporaryFile(PIECE_BYTES) as copy:
             try:
-                with self._open(path, file.size) as opened:
-                    while copy.tell() <= file.size and (piece := opened.read(PIECE_BYTES)):
-                        copy.write(piece)
+                for piece in self._pieces(path, file.size):
+                    copy.write(piece)
                 is_same = self._facts(path).version == file.version
             except FileNotFoundError:
                 raise StillWrittenError from None
@@ -166,9 +168,11 @@ class FileTree(ABC):
             yield file.name, copy
 
     def _is_folder(self) -> bool:
+        if self._has_pattern:
+            return False
         with suppress(OSError):
-            return not self._has_pattern and S_ISDIR(self._facts(join(self._path, ".")).mode)
-        return self._path.endswith("/")
+            return S_ISDIR(self._facts(join(self._path, ".")).mode)
+        return "." not in basename(self._path)  # a file may be absent for a while, and a folder may not
 
 
 def _described(name: str, facts: FileFacts, pattern: str) -> RemoteFile:

@@ -5,17 +5,16 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from stat import S_IFREG, S_ISLNK
-from typing import IO, Any, cast
+from typing import Any, cast
 
 import paramiko
 
 from partners.credentials import resolve
 from partners.models import Source
 from partners.source_form import fingerprint
+from payouts.reconcile.formats.archives import PIECE_BYTES
 from payouts.sources import remote
 from payouts.sources.remote import FileFacts, FileTree, Remote, SignInError, SourceError, UnreachableError, Wire
-
-READS_IN_FLIGHT = 64  # as OpenSSH's own client has
 
 
 class HostKeyError(SourceError):
@@ -105,11 +104,11 @@ class _Server(FileTree):
         with self._step(remote.SILENCE_SECONDS):
             return _facts(self._client.stat(os.fsencode(path)))
 
-    @contextmanager
-    def _open(self, path: str, size: int) -> Iterator[IO[bytes]]:
+    def _pieces(self, path: str, size: int) -> Iterator[bytes]:
+        """A piece at a time, since the library's thread that reads a whole file ahead outlives a lost connection."""
         with self._step(remote.DOWNLOAD_SECONDS), self._client.open(os.fsencode(path)) as opened:
-            opened.prefetch(size, READS_IN_FLIGHT)
-            yield cast(IO[bytes], opened)
+            for start in range(0, size, PIECE_BYTES):
+                yield from opened.readv([(start, min(PIECE_BYTES, size - start))])
 
     @contextmanager
     def _step(self, seconds: float) -> Iterator[None]:

@@ -1,6 +1,6 @@
 """The pages that show how fetching goes. Their buttons only make work due."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
@@ -18,6 +18,7 @@ from payouts.sources.changes import version_of
 from payouts.sources.jobs import is_failing, is_late
 from payouts.ui.access import acts_on, needs, user_of
 
+TEST_SHOWN_FOR = timedelta(hours=1)
 MAX_FILES_SHOWN = 50  # the newest. The others are under Statements.
 MAX_STATEMENTS_SHOWN = 3  # of one archive
 
@@ -39,6 +40,7 @@ def show(request: HttpRequest, source_id: int) -> HttpResponse:
     status: SourceStatus | None = getattr(source, "status", None)
     files = source.files.order_by("-seen_at", "-id")[:MAX_FILES_SHOWN]
     statements = Statement.objects.in_bulk([pk for each in files for pk in each.statements[:MAX_STATEMENTS_SHOWN]])
+    is_tested = status and status.test_requested_at and status.test_requested_at + TEST_SHOWN_FOR > clock.now()
     context = {
         "source": source,
         "status": status,
@@ -48,8 +50,8 @@ def show(request: HttpRequest, source_id: int) -> HttpResponse:
             (each, [statements[pk] for pk in each.statements[:MAX_STATEMENTS_SHOWN] if pk in statements])
             for each in files
         ],
-        "is_testing": bool(status and status.test_requested_at and not status.test),
-        "test": _test_shown(source, status.test) if status and status.test else None,
+        "is_testing": bool(status and is_tested and not status.test),
+        "test": _test_shown(source, status.test) if status and is_tested and status.test else None,
         "proposals": proposals.waiting(partner=source.partner_id).filter(kind=ProposalKind.SOURCE),
     }
     return render(request, "sources/source.html", context)

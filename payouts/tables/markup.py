@@ -15,7 +15,7 @@ from payouts.tables.errors import TableError
 
 START_BYTES = 16 * 1024
 CHUNK_CHARACTERS = 2**20
-MAX_SPAN = 1000  # columns of one cell, as in a browser
+MAX_SPAN = 1000  # columns of one cell, as in a browser. No table that is read is so wide.
 
 _FIRST_TAG = re.compile(rb"\s*(?:<!--.*?-->\s*|<[?!][^>]*>\s*)*+<(?:\w+:)?(\w+)", re.DOTALL)
 _PAGE_TAGS = re.compile(
@@ -168,8 +168,10 @@ def _excel_sheets(text: TextIO, check: ExtentCheck) -> dict[str, MarkupSheet]:
             match etree.QName(element).localname:
                 case "Column":
                     first = _number(element, "Index") or column + 1
-                    column = first + min(_number(element, "Span"), MAX_SPAN)
-                    sheet.hidden_columns.update(range(first - 1, column) if _hides(element, "Width") else [])
+                    check(column := first + _number(element, "Span"))
+                    sheet.hidden_columns.update(
+                        range(first - 1, min(column, MAX_SPAN)) if _hides(element, "Width") else []
+                    )
                 case "Row":
                     sheet.add(_excel_cells(element), check, _number(element, "Index"))
                     sheet.hidden_rows.update([len(sheet.rows)] if _hides(element, "Height") else [])

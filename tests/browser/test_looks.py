@@ -1,10 +1,11 @@
 from datetime import UTC, datetime
+from uuid import uuid4
 
 import pytest
 from axe_playwright_python.base import AXE_FILE_PATH
 from playwright.sync_api import expect
 
-from partners.models import OwnRule
+from partners.models import OwnRule, Source
 from payouts import models
 from payouts.events import outbox
 from payouts.recovery import actions
@@ -44,6 +45,18 @@ def screens_of_rules_and_settings(desk, author):
         *(f"/admin/partners/partner/{path}" for path in settings),
         *("/admin/", "/admin/auth/user/", f"/admin/auth/user/{author.user.pk}/change/"),
     ]
+
+
+def screens_of_sources():
+    source = Source.objects.create(partner_id="main", url="sftp://payouts@files.bank.invalid/outbox/statements/*.xml")
+    now, archive = datetime.now(UTC), uuid4()
+    listed = {"count": 1, "files": [["a.xml", 900, now.isoformat()]], "passed_over": [["a.pdf", "It is no statement."]]}
+    test = {"settings_at": "", "problem": "", "host_key": ""} | listed
+    models.SourceStatus.objects.create(source=source, due_at=now, problem="No.", test_requested_at=now, test=test)
+    models.Statement.objects.update(is_fetched=True, archive=archive)
+    source.files.create(name="all.zip", seen_at=now, statements=[models.Statement.objects.last().pk])
+    pages = ("/reconciliation/sources/", source.get_absolute_url(), f"/reconciliation/archives/{archive}/")
+    return [*pages, "/admin/partners/partner/main/sources/add/", f"/admin/sources/{source.pk}/"]
 
 
 def screen_to_map_answers(page):
@@ -97,6 +110,7 @@ def every_screen(desk, signed_in):
     actions.start_recovery("tests", "")
     return [
         *("/claims/", claim, f"{claim}letter/", f"{claim}recovery/", f"/claims/recall/{paid}/"),
+        *screens_of_sources(),
         *("/webhooks/", "/admin/payouts/endpoint/add/", "/account/", "/account/two-step/", "/admin/security/"),
         "/reconciliation/ledger/",
         *("/reconciliation/fees/", fees := models.FeeFinding.objects.get().finding.get_absolute_url(), f"{fees}fees/"),

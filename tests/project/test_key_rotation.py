@@ -3,7 +3,7 @@ from cryptography.fernet import Fernet
 from django.core.management import CommandError, call_command
 
 from partners import credentials
-from partners.models import Partner
+from partners.models import Partner, Source
 from payouts import models
 from payouts.events.endpoints import secrets_of
 from payouts.jobs.heartbeats import HeartbeatWriter
@@ -20,6 +20,8 @@ def test_every_secret_moves_to_the_new_key_and_payouts_go_on(desk, signed_in, se
     endpoint = add_endpoint("https://ledger.example/hooks")
     two_step.switch_on(signed_in("operator").user, "SECRET", 0)
     models.Channel.objects.create(name="On call", encrypted_credentials=credentials.encrypt({"address": "json://x"}))
+    sealed = credentials.encrypt({"password": "x"})
+    Source.objects.create(partner_id="main", url="imaps://ops@mail.invalid/", encrypted_credentials=sealed)
     secrets = secrets_of(endpoint)
     (behind := HeartbeatWriter("another", "calls")).beat()
 
@@ -31,7 +33,7 @@ def test_every_secret_moves_to_the_new_key_and_payouts_go_on(desk, signed_in, se
     settings.OTHER_ENCRYPTION_KEYS = []
 
     stored = [value for model, name in encrypted_columns() for value in model.objects.values_list(name, flat=True)]
-    assert len([credentials.unseal(value) for value in stored if value]) == 5
+    assert len([credentials.unseal(value) for value in stored if value]) == 6
     assert secrets_of(models.Endpoint.objects.get()) == secrets
     assert credentials.decrypt(Partner.objects.get().encrypted_credentials)
     desk.wait(desk.order(**vendor.payout), "paid")

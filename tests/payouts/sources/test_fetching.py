@@ -60,12 +60,12 @@ def test_a_file_is_taken_only_once_it_has_stopped_changing(source, tmp_path, ski
         skip_ahead(seconds=61)
 
     def open_while_it_is_rewritten(*arguments):
-        monkeypatch.setattr(folder._Folder, "_open", really_open)
+        monkeypatch.setattr(folder._Folder, "_pieces", really_open)
         path.write_bytes(whole[:-30].upper())
         return really_open(*arguments)
 
-    really_open = folder._Folder._open
-    monkeypatch.setattr(folder._Folder, "_open", open_while_it_is_rewritten)
+    really_open = folder._Folder._pieces
+    monkeypatch.setattr(folder._Folder, "_pieces", open_while_it_is_rewritten)
     run_threads()
     path.write_bytes(whole)
     for count in (0, 1):
@@ -96,7 +96,7 @@ def test_bad_files_wait_on_home_and_one_mapping_serves_the_rest(source, tmp_path
 
 
 def test_a_failure_or_a_late_statement_has_one_alert_that_clears_by_itself(desk, tmp_path, skip_ahead):
-    source = add_source(desk, f"file://{tmp_path}/drop/", late_after_hours=24)
+    source = add_source(desk, f"file://{tmp_path}/drop", late_after_hours=24)
     for _ in range(2):
         with pytest.raises(CommandError, match=r"does not exist"):
             call_command("fetchstatements")
