@@ -82,8 +82,8 @@ def derive_state(change: Change, *, afresh: bool) -> DerivedState:
         return (
             DerivedState(State.UNSURE, last, reason=Reason.CLAIMED) if is_silent else DerivedState(State.SENDING, last)
         )
-    if last and payout.control.is_history and _was_given_up(payout, statuses):
-        return _once_checked(change, DerivedState(State.FAILED, last, last_error_code(last)))
+    if last and payout.control.is_history and (ending := _ending_in_history(payout, statuses)):
+        return _once_checked(change, ending)
     if any(status in LIVE for _, status in statuses):
         return _while_live(change, statuses)
     returned = next((each for each, status in statuses if status is TransferStatus.RETURNED), None)
@@ -98,11 +98,16 @@ def derive_state(change: Change, *, afresh: bool) -> DerivedState:
     return _once_checked(change, derived) if derived.state is State.FAILED else derived
 
 
-def _was_given_up(payout: Payout, statuses: list[tuple[Transfer, TransferStatus]]) -> bool:
-    """Its sender's export ends with a failure, so nothing is left to decide. A statement alone does not undo that."""
-    is_unpaid = all(status in (TransferStatus.UNMOVED, TransferStatus.DISPUTED) for _, status in statuses)
-    has_ended = status_in_history(statuses[-1][0].evidence) is Verdict.FAILED
-    return is_unpaid and has_ended and not payout.control.is_said_to_be_paid
+def _ending_in_history(payout: Payout, statuses: list[tuple[Transfer, TransferStatus]]) -> DerivedState | None:
+    """Its sender's export has it as over, so nothing is left to decide. A statement alone does not undo that."""
+    is_live = any(status in LIVE and status is not TransferStatus.DISPUTED for _, status in statuses)
+    if is_live or payout.control.is_said_to_be_paid:
+        return None
+    if returned := next((each for each, status in statuses if status is TransferStatus.RETURNED), None):
+        return DerivedState(State.RETURNED, returned, returned.failure_code) if returned.evidence.history else None
+    last = statuses[-1][0]
+    has_failed_there = status_in_history(last.evidence) is Verdict.FAILED
+    return DerivedState(State.FAILED, last, last_error_code(last)) if has_failed_there else None
 
 
 def _once_checked(change: Change, ending: DerivedState) -> DerivedState:

@@ -22,7 +22,7 @@ from payouts.policy.history_rows import (
 )
 from payouts.policy.snapshot import Evidence, HistoryRow, Payout, Send, Transfer
 from payouts.policy.states import REFUNDABLE, DiscrepancyKind, HistoryMarkKind, State, TransferOutcome
-from payouts.policy.transfer_status import last_active_at
+from payouts.policy.transfer_status import TransferStatus, last_active_at
 from payouts.policy.watched_senders import LONGEST_CLOCK_ERROR
 
 _DENIED = "It says failed, and another row has this transfer as paid. If the money came back, call it returned."
@@ -172,7 +172,7 @@ def _rests_on_a_statement(evidence: Evidence) -> bool:
 
 def _may_reopen(payout: Payout) -> bool:
     """No person ended it."""
-    last = max(payout.transfers, key=last_active_at)
+    last = sorted(payout.transfers, key=last_active_at)[-1]
     return payout.control.stopped is State.RETURNED or status_in_history(last.evidence) is Verdict.FAILED
 
 
@@ -211,7 +211,8 @@ def _set_rows(change: Change, transfer: Transfer, rows: tuple[HistoryRow, ...]) 
             _forget(transfer, deciding_send(old))
         if new:
             _believe(transfer, deciding_send(new))
-        transfer.closed = False
+        transfer.closed = False  # until its state is derived, which leaves alone one that a statement disputes
+        transfer.closed = change.status(transfer) is TransferStatus.DISPUTED
     if len(old) > 1 or len(new) > 1:
         _note_receipts(change, transfer, old, new)
 

@@ -1,5 +1,6 @@
 from datetime import timedelta
 from itertools import permutations
+from random import Random
 
 import pytest
 from msgspec.structs import replace
@@ -171,3 +172,35 @@ def test_statements_dispute_history_as_they_do_any_payout():
 def test_a_send_that_is_reported_later_never_makes_it_safe_to_resend(status):
     story = loaded(row(status)).observe("send", "refused", "transient", transfer="t2").wait(3600)
     assert (story.state, story.payout.resend_with) == (status, None)
+
+
+def test_no_mix_of_files_checks_and_statements_tells_a_caller_to_act():
+    random, statuses = Random(1), ["paid", "failed", "returned", "pending", "unknown"]
+
+    def some_rows():
+        times = [(sent := random.choice([0, 5]), random.choice([None, sent + 1])) for _ in range(random.randint(1, 3))]
+        return [row(random.choice(statuses), *each, transfer=random.choice(["t1", "t2"])) for each in times]
+
+    for _ in range(1000):
+        story, last_load = loaded(*some_rows()), None
+        for number in range(2, 7):
+            step, before = random.choice(["load", "load", "withdraw", "check", "statement"]), story.payout
+            if step == "load":
+                story.tell(fact := export(number, *some_rows()))
+                assert not history.news_in(story.payout, fact).transfers
+            elif step == "withdraw" and last_load:
+                story.tell(WithdrawHistory(number - 1))
+                outcomes = [[t.milestones.outcome for t in each.transfers] for each in (story.payout, last_load)]
+                assert outcomes[0] == outcomes[1]
+                # A failed payout stays failed when the partner says "returned", until a file has it judged again.
+                assert story.state is last_load.state or (last_load.state, story.state) == ("failed", "returned")
+            elif step == "check" and story.payout.check_at:
+                story.check(random.choice(["paid", "failed", "accepted", "not_found", "returned"]))
+            elif step == "statement":
+                story.statements(*random.choice([["payment"], ["payment", "return"], ["failed"]]))
+            # What a statement had settled comes back only once its lines are applied again.
+            was_settled = any(t.evidence.statements and t.evidence.statements.paid_at for t in before.transfers)
+            last_load = before if step == "load" and not was_settled else None
+            assert not (story.payout.resend_with or story.will_send)
+        assert all(event.payload["imported"] for event in story.events)
+        assert {"failed", "returned", "safe_to_resend"}.isdisjoint(story.told)
