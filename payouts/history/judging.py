@@ -14,12 +14,13 @@ from payouts.history.exported import ExportedPayout
 from payouts.imports.loaders import BadRow, Tally
 from payouts.intake.observations import known_transfers
 from payouts.intake.results import payouts_by_reference
-from payouts.policy import history
+from payouts.policy import history, history_news
 from payouts.policy.facts import LoadHistory
 from payouts.policy.snapshot import Payout
 from payouts.store import db
 
 MAX_BAD_ROWS = 100_000  # a file with more is the wrong file, and memory must not follow it
+MAX_ROWS_OF_A_PAYOUT = 100  # with more, the reference is a batch's or a customer's, and all would seem paid twice
 MAX_OVERRULED_NAMED = 20
 
 # Each is looked up by key, whatever stale statistics say of tables that are filling.
@@ -61,16 +62,16 @@ def judge(batch: Sequence[ExportedPayout], load: int) -> list[JudgedPayout]:
 def _judge(
     exported: ExportedPayout, stored: Payout | None, owners: Mapping[tuple[str, str], tuple[str, str]], load: int
 ) -> JudgedPayout:
-    if (stored or owners) and (conflict := _conflict(exported, stored, owners)):
+    if conflict := _conflict(exported, stored, owners):
         return JudgedPayout(exported, Bearing.IN_CONFLICT, rows=[conflict])
     if stored is None:
-        denials = history.denials_in(exported.as_fact(load)) if len(exported.rows) > 1 else ()
+        denials = history_news.denials_in(exported.as_fact(load)) if len(exported.rows) > 1 else ()
         return JudgedPayout(exported, Bearing.NEW, None, True, [BadRow(*each) for each in denials])
     fact = exported.as_fact(load)
-    if not stored.control.is_history and not history.only_repeats(stored, fact):
+    if not stored.control.is_history and not history_news.only_repeats(stored, fact):
         cause = f"“{stored.reference}” is a payout that your sender reports to us as it happens. Leave it out."
         return JudgedPayout(exported, Bearing.IN_CONFLICT, rows=[BadRow(exported.first.row, cause)])
-    news, overruled = history.news_in(stored, fact)
+    news, overruled = history_news.news_in(stored, fact)
     return JudgedPayout(
         exported, _bearing(stored, fact, has_news=bool(news)), stored, bool(news), [BadRow(*each) for each in overruled]
     )
@@ -86,6 +87,9 @@ def _conflict(
     exported: ExportedPayout, stored: Payout | None, owners: Mapping[tuple[str, str], tuple[str, str]]
 ) -> BadRow | None:
     first = exported.first
+    if (count := len(exported.rows)) > MAX_ROWS_OF_A_PAYOUT:
+        cause = f"“{first.reference}” has {count:,} rows, and a payout may have {MAX_ROWS_OF_A_PAYOUT}."
+        return BadRow(first.row, f"{cause} Is that column the reference of one payout?")
     if stored and not stored.watched:
         return BadRow(first.row, f"“{first.reference}” is a payout that was ordered from Payout Desk. Leave it out.")
     if stored and (stored.amount, stored.currency) != (first.amount, first.currency):

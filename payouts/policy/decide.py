@@ -105,6 +105,8 @@ def _apply_fact(
         case Reply() | Reevaluate():
             pass
         case Rereads():
+            for reply in fact.replies:
+                history.note_reply(change, reply)
             replies.apply_rereads(change, fact)
         case StatementLines():
             statements.apply_lines(change, fact)

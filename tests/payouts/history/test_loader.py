@@ -99,9 +99,11 @@ def test_conflicts_are_named_and_a_loaded_reference_is_never_sent(desk):
         past(3, reference="ours"),
         past(4, transfer=past(6)["transfer"]),
         past(5, account="0977000111"),
+        *(past(7, transfer=f"wages-{number}") for number in range(101)),
     ]
     causes = dict(loader.check(begun(), chunks_of(*rows)).bad_rows)
     expected = {2: "250.50 ZMW", 3: "as it happens", 4: "ordered", 5: "another payout", 6: "another account"}
+    expected[7] = "has 101 rows"
     assert {row: words for row, words in expected.items() if words in causes[row]} == expected
 
     assert desk.post("/payouts", payout(1, "theirs")).status_code == 409

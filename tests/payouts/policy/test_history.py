@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from partners.errors import ErrorCode
 from partners.readings import Verdict
-from payouts.policy import history
 from payouts.policy.context import DatabaseStart, Recovery
 from payouts.policy.facts import HistoryTransfer, LoadHistory, Rereads, Stop, WithdrawHistory
+from payouts.policy.history_news import news_in
 from payouts.policy.snapshot import HistoryRow
 from payouts.policy.states import State
 from tests.support.story import START, Story
@@ -112,17 +112,17 @@ def test_rows_come_to_the_same_in_one_file_or_in_several_in_any_order(rows, stat
         assert (story.state, story.open_discrepancies, story.alerts) == (state, found, [])
         assert sum(len(each.evidence.sends) for each in story.payout.transfers) == attempts
         assert state == "pending" or is_at_rest(story)
-        assert history.news_in(story.payout, export(9, *rows)) == ([], [])
+        assert news_in(story.payout, export(9, *rows)) == ([], [])
 
 
 def test_the_same_rows_in_another_zone_are_no_news():
     story = loaded(row("failed", finished=1))
-    assert history.news_in(story.payout, export(2, row("failed", sent=120, finished=121))) == ([], [])
+    assert news_in(story.payout, export(2, row("failed", sent=120, finished=121))) == ([], [])
 
 
 def test_a_file_overrules_neither_a_payment_nor_the_partner_nor_people():
     def overruled(story, *rows):
-        news = history.news_in(story.payout, export(2, *rows))
+        news = news_in(story.payout, export(2, *rows))
         assert not news.transfers
         assert story.tell(export(2, *rows)).change.is_empty
         return " ".join(why for _, why in news.overruled)
@@ -187,7 +187,7 @@ def test_no_mix_of_files_checks_and_statements_tells_a_caller_to_act():
             step, before = random.choice(["load", "load", "withdraw", "check", "statement"]), story.payout
             if step == "load":
                 story.tell(fact := export(number, *some_rows()))
-                assert not history.news_in(story.payout, fact).transfers
+                assert not news_in(story.payout, fact).transfers
             elif step == "withdraw" and last_load:
                 story.tell(WithdrawHistory(number - 1))
                 outcomes = [[t.milestones.outcome for t in each.transfers] for each in (story.payout, last_load)]
@@ -201,6 +201,6 @@ def test_no_mix_of_files_checks_and_statements_tells_a_caller_to_act():
             # What a statement had settled comes back only once its lines are applied again.
             was_settled = any(t.evidence.statements and t.evidence.statements.paid_at for t in before.transfers)
             last_load = before if step == "load" and not was_settled else None
-            assert not (story.payout.resend_with or story.will_send)
+            assert (story.payout.resend_with, story.will_send) == (None, False)
         assert all(event.payload["imported"] for event in story.events)
         assert {"failed", "returned", "safe_to_resend"}.isdisjoint(story.told)
