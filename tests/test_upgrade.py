@@ -284,6 +284,8 @@ def approve_all_that_waits():
 
     discrepancies.step(approver, twice := models.Discrepancy.objects.get(kind="paid_twice"), "approve")
     assert (twice.postings.get().kind, twice.posted, twice.open_amount) == ("written_off", 100, twice.amount - 100)
+    earlier = models.Posting.objects.get(finding__kind="unknown_line")
+    assert (earlier.kind, earlier.amount, earlier.finding.posted, earlier.reason) == ("written_off", 1, 1, "Not ours")
 
     person("administrator").post("/approvals/switch-off/agree/")  # who asked for it
     assert models.Installation.objects.get().two_people

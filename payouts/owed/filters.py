@@ -132,9 +132,9 @@ class OwedLineFilter(OwedFilter):
         return found.filter(owed_by__in=DEBTORS if who == ANYONE else [who])
 
     def by_figure(self, found: Debts, name: str, figure: str) -> Debts:
-        if figure == "open":
-            return found.filter(OPEN, still_open__gt=0).annotate(figure=F("still_open"))
-        return found.filter(posted__gt=0).annotate(figure=posted_as(figure)).filter(figure__gt=0)
+        may_have, part = (OPEN, F("still_open")) if figure == "open" else (Q(posted__gt=0), posted_as(figure))
+        found = found.filter(may_have).annotate(figure=part)
+        return found.filter(figure__gt=0)
 
     def by_age(self, found: Debts, name: str, age: str) -> Debts:
         return found.filter(AGES[age].fits(today()))

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
@@ -91,7 +92,7 @@ def _add(new: Sequence[Posting]) -> None:
         postings.add(new[start : start + postings.MAX_AT_ONCE])
 
 
-def _to_follow(partner: Partner) -> list[str]:
+def _to_follow(partner: Partner) -> list[UUID | None]:
     its_postings = Posting.objects.filter(finding=OuterRef("id"))
     is_unrecovered = Q(unposted__gt=0) | Exists(its_postings.filter(kind=PostingKind.WRITTEN_OFF))
     returns = counted_lines().filter(payout=OuterRef("payout"), kind__in=RETURNS)
@@ -112,10 +113,10 @@ def _to_follow(partner: Partner) -> list[str]:
     )
     found = Discrepancy.objects.filter(_MAY_COME_BACK, partner=partner, payout__isnull=False).alias(unposted=UNPOSTED)
     found = found.filter((is_unrecovered & has_news) | (Q(posted__gt=0) & Exists(in_doubt)))
-    return sorted({str(each) for each in found.values_list("payout", flat=True)})
+    return list(found.order_by("payout").values_list("payout", flat=True).distinct())
 
 
-def _follow(partner: Partner, payout_ids: Sequence[str]) -> None:
+def _follow(partner: Partner, payout_ids: Sequence[UUID | None]) -> None:
     locked = Discrepancy.objects.filter(_MAY_COME_BACK, payout__in=payout_ids).select_for_update(no_key=True)
     by_payout = defaultdict[str, list[Discrepancy]](list)
     for finding in locked.order_by("id"):
@@ -123,7 +124,8 @@ def _follow(partner: Partner, payout_ids: Sequence[str]) -> None:
     known = postings.histories(each.id for own in by_payout.values() for each in own)
     payouts = store.load("WHERE id = ANY($1::uuid[])", list(by_payout))
     stored = lines_of([(payout.id, transfer.number) for payout in payouts for transfer in payout.transfers])
-    facts, new = line_facts(partner, stored, {}), []
+    facts = line_facts(partner, stored, {})
+    new: list[Posting] = []
     for payout in payouts:
         places = {
             id(line): (row.statement_id, row.number)

@@ -127,3 +127,12 @@ def test_a_late_reply_and_a_statement_show_one_double_payment(desk):
     assert figures() == {("partner", "paid_twice"): ("250.5", "0", "0")}
     discrepancy("paid_twice", payout_id, amount=Decimal(100), occurrence=2)
     assert figures() == {("partner", "paid_twice"): ("350.5", "0", "0")}
+
+
+def test_a_reply_and_a_statement_show_one_short_return(desk):
+    desk.uncheckable()
+    sent(desk)
+    desk.observe(observation("check", {"verdict": "returned", "amount": "245.00"}, at=days_ago(9)))
+    assert figures() == {("partner", "returned"): ("5.5", "0", "0")}
+    import_rows(row(1), row(1, amount="245.00", status="returned", ago=9))
+    assert figures() == {("partner", "returned"): ("5.5", "0", "0")}

@@ -87,10 +87,8 @@ def test_the_workbook_has_numbers_that_add_up_and_text_that_stays_text(findings,
     owed("--out", str(tmp_path / "owed.xlsx"))
     downloaded = BytesIO(signed_in("finance").get("/owed/workbook.xlsx").getvalue())
     book, same = (
-        {name: opened.get_sheet_by_name(name).to_python() for name in opened.sheet_names}
-        for opened in (
-            CalamineWorkbook.from_object(each, load_merged_cells=False) for each in (tmp_path / "owed.xlsx", downloaded)
-        )
+        {name: opened.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in opened.sheet_names}
+        for opened in (CalamineWorkbook.from_object(each) for each in (tmp_path / "owed.xlsx", downloaded))
     )
     assert book == same
     with ZipFile(downloaded) as parts:
