@@ -44,6 +44,11 @@ _DISCREPANCIES = """
     WHERE d.partner = %(partner)s AND d.day BETWEEN %(first)s AND %(last)s
         AND d.statement_id IS NOT NULL AND d.outcome <> 'cleared'
 """
+_BEFORE_THEIR_HISTORY = """
+    SELECT r.statement || ' ' || r.payout FROM unnest($1::bigint[], $2::text[]) AS r(statement, payout)
+        JOIN payouts_statement AS s ON s.id = r.statement JOIN payouts_payout AS p ON p.id = r.payout::uuid
+        JOIN payouts_import AS i ON i.id = p.loaded_by AND i.uploaded_at > s.uploaded_at
+"""
 _WITH_SUGGESTIONS = pl.Schema(
     {name: SUGGESTED[name] for name in LINE}
     | {"discrepancy_id": pl.Int64(), "is_open": pl.Boolean(), "id": pl.Int64()}
@@ -115,8 +120,6 @@ def rematch_unknown_lines(partner: Partner, first: date, last: date, just_matche
     stored = stored_lines(partner.slug, _UNMATCHED, days)
     if stored.is_empty():
         return
-    # Nothing stored tells a return that the bank marked from money that merely came in.
-    kind = pl.col("kind").replace({LineKind.RETURN: LineKind.CREDIT, LineKind.TOP_UP: LineKind.CREDIT})
     since, until = span_of_days(partner, *stored.select(pl.min("day"), last=pl.max("day")).row(0))
     finder = TransferFinder(partner.slug, since - statement_lag(partner), until)
     links_old_fees = not just_matched or partner.tariffs.exists()  # with no tariff, an import leaves that to the sweep
@@ -124,7 +127,7 @@ def rematch_unknown_lines(partner: Partner, first: date, last: date, just_matche
     was_just_tried = (pl.col("statement_id") == just_matched) & pl.col("kind").is_in(tried_kinds)
     tried = with_transfers(stored.filter(~was_just_tried).drop(TRANSFER), finder, links_old_fees=links_old_fees)
     hits = tried.filter(pl.col("payout_id").is_not_null())
-    found = classify.with_kinds(hits.with_columns(kind)).drop_nulls("payout_id")
+    found = classify.with_kinds(_with_kinds_as_read(hits)).drop_nulls("payout_id")
     if not found.is_empty():
         updates = classify.with_statuses(found, partner.slug)
         for part in updates.select(*LINE, *TRANSFER, "status", "kind", "is_other_account").iter_slices(LINES_AT_ONCE):
@@ -156,6 +159,16 @@ def find_missing_payouts(partner: Partner, period: Interval | None) -> None:
         ids, numbers, have_failed = zip(*missing[start : start + MISSING_AT_ONCE], strict=True)
         details = [LISTED_AS_FAILED if has_failed else NOT_LISTED for has_failed in have_failed]
         db.execute(_OPEN_MISSING, [list(ids), list(numbers), details, zone, now])
+
+
+def _with_kinds_as_read(hits: pl.DataFrame) -> pl.DataFrame:
+    """A credit that named a known payout was stored as a return too. If history came later, the file itself said so."""
+    returns = hits.filter(kind=LineKind.RETURN).select("statement_id", "payout_id")
+    marked = db.execute(_BEFORE_THEIR_HISTORY, [each.to_list() for each in returns]) if len(returns) else []
+    is_marked = pl.format("{} {}", "statement_id", "payout_id").is_in([key for (key,) in marked])
+    kind = pl.col("kind")
+    is_credit = (kind == LineKind.TOP_UP) | ((kind == LineKind.RETURN) & ~is_marked)
+    return hits.with_columns(kind=pl.when(is_credit).then(pl.lit(LineKind.CREDIT.value)).otherwise(kind))
 
 
 def _open_discrepancies(partner: Partner, without: pl.DataFrame) -> bool:

@@ -71,7 +71,8 @@ class Command(BaseCommand):
         for whole, own in totals_of(rows, by_partner=False):
             self.stdout.write(f"{DEBTOR_WORDS[whole.owed_by].title}: {money_words(whole.amount, whole.currency)}")
             for row in (row for row in own if row.amount):
-                where, payouts = row.partner.slug if row.partner else "(no partner)", "payout" + "s" * (row.count != 1)
+                where = row.partner.slug if row.partner else "(no partner)"
+                payouts = ("payout" if row.owed_by in DEBTORS else "line") + "s" * (row.count != 1)
                 amount = money_words(row.amount, row.currency)
                 self.stdout.write(f"  {where:<18} {row.words:<30} {row.count:>9,} {payouts:<7} {amount:>22}")
             for kind in (kind for kind in PostingKind if whole.figures[kind]):

@@ -3,12 +3,14 @@
 from decimal import Decimal
 
 import pytest
+from msgspec.structs import replace
 
+from payouts import store
 from payouts.models import Discrepancy
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.discrepancies.debts import with_debts
 from payouts.reconcile.jobs import catch_up
-from tests.support.desk import observation
+from tests.support.desk import observation, own_check
 from tests.support.discrepancies import discrepancy
 from tests.support.history import load, past
 from tests.support.ledger import book, charge, refund, refunded
@@ -131,8 +133,16 @@ def test_a_late_reply_and_a_statement_show_one_double_payment(desk):
 
 def test_a_reply_and_a_statement_show_one_short_return(desk):
     desk.uncheckable()
-    sent(desk)
-    desk.observe(observation("check", {"verdict": "returned", "amount": "245.00"}, at=days_ago(9)))
+    (payout_id,) = sent(desk)
+    reply = own_check(payout_id, "returned")
+    store.apply_reply(payout_id, replace(reply, reading=replace(reply.reading, amount=Decimal(245))))
     assert figures() == {("partner", "returned"): ("5.5", "0", "0")}
     import_rows(row(1), row(1, amount="245.00", status="returned", ago=9))
+    assert figures() == {("partner", "returned"): ("5.5", "0", "0")}
+
+
+def test_a_short_return_is_owed_though_its_statement_came_before_the_history(desk):
+    desk.uncheckable()
+    import_rows(row(1, reference="PAYOUT-1"), row(1, reference="PAYOUT-1", amount="245.00", status="returned", ago=9))
+    load(past(1, "returned", reference="PAYOUT-1", transfer="PAYOUT-1"))
     assert figures() == {("partner", "returned"): ("5.5", "0", "0")}
