@@ -261,7 +261,7 @@ def test_a_failure_stays_with_its_own_send_when_a_sender_uses_the_reference_agai
 
 def test_a_send_that_we_withhold_is_no_attempt(desk, monkeypatch):
     answers, send = [True, False], Client.send
-    monkeypatch.setattr(Client, "send", lambda *given, may_leave: send(*given, answers.pop))
+    monkeypatch.setattr(Client, "send", lambda *given: send(*given[:-1], answers.pop))
     desk.partner()
     payout_id = desk.order()
     assert [call["verdict"] for call in desk.wait(payout_id, "paid")["transfers"][0]["calls"]][:2] == [
