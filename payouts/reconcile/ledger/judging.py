@@ -39,11 +39,16 @@ class _OurSide(NamedTuple):
         return state in NOT_OVER and self.is_stopped != ledger.is_refunded(amount, currency)
 
 
+# An ending is told again when a statement shows how much came back, and the lag does not start again then.
+_NOT_ENDED = tuple(f"payout.{state}" for state in (State.PAID, *NOT_OVER))
+_LAST_NOT_ENDED = (
+    f"SELECT coalesce(max(sequence), 0) FROM payouts_event WHERE payout_id = p.id AND type IN {_NOT_ENDED}"
+)
 # OFFSET has each reference looked up by its index, whatever stale statistics say of a table that has just filled.
-_PAYOUTS = """
+_PAYOUTS = f"""
     SELECT reference, id, partner, course ? 'ledger_refund_noted', state, amount, currency, created_at,
         CASE WHEN state <> 'paid' THEN (
-            SELECT coalesce(max(at) FILTER (WHERE type = ANY($2::text[])), min(at))
+            SELECT coalesce(min(at) FILTER (WHERE type = ANY($2::text[]) AND sequence > ({_LAST_NOT_ENDED})), min(at))
             FROM payouts_event WHERE payout_id = p.id) END,
         (course ->> 'told_short_return')::numeric, course ? 'replaced_by',
         EXISTS (SELECT FROM payouts_recall WHERE replacement_id = p.id)

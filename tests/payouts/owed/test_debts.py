@@ -145,4 +145,5 @@ def test_a_short_return_is_owed_though_its_statement_came_before_the_history(des
     desk.uncheckable()
     import_rows(row(1, reference="PAYOUT-1"), row(1, reference="PAYOUT-1", amount="245.00", status="returned", ago=9))
     load(past(1, "returned", reference="PAYOUT-1", transfer="PAYOUT-1"))
-    assert figures() == {("partner", "returned"): ("5.5", "0", "0")}
+    book(desk, charge("PAYOUT-1"))
+    assert figures() == {("partner", "returned"): ("5.5", "0", "0"), ("us", "refund_due"): ("250.5", "0", "0")}
