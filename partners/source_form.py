@@ -19,10 +19,11 @@ from partners.forms import MAX_VALUE_CHARACTERS, ListField, TableField
 from partners.models import Source
 from partners.repointing import readable_credentials
 from partners.source_addresses import SourceAddress, SourceKind, folder_objection, is_open_to_the_admin, read_address
+from partners.transport import AUTHORITY, PROXY, transport_of
 
 CREDENTIALS = {
-    SourceKind.SFTP: ("private_key", "passphrase", "password"),
-    SourceKind.MAILBOX: ("password",),
+    SourceKind.SFTP: ("private_key", "passphrase", "password", PROXY.name),
+    SourceKind.MAILBOX: ("password", AUTHORITY.name, PROXY.name),
     SourceKind.FOLDER: (),
 }
 ONLY_FOR = {
@@ -65,10 +66,10 @@ class SourceForm(forms.ModelForm[Source]):
         super().__init__(*given, **named)
         self.is_from_file, self.stored = is_from_file, copy(self.instance)
 
-    def given_credentials(self) -> Mapping[str, str] | None:
-        """None keeps those that are stored."""
+    def given_credentials(self, kept: Mapping[str, str]) -> Mapping[str, str]:
+        """`kept` are the stored ones, if they are for the same host and user."""
         given: dict[str, str] | None = self.cleaned_data.get("credentials")
-        return given
+        return kept if given is None else given
 
     def refuse_credential(self, name: str, problem: str) -> None:
         self.add_error("credentials", f"{name}: {problem}")
@@ -129,8 +130,7 @@ class SourceForm(forms.ModelForm[Source]):
     def _clean_credentials(self, address: SourceAddress) -> None:
         names, stored = CREDENTIALS[address.kind], readable_credentials(self.stored)
         is_same_account = bool(self.stored.url) and self.stored.address.account == address.account
-        if (given := self.given_credentials()) is None:
-            given = stored if is_same_account else {}
+        given = self.given_credentials(stored if is_same_account else {})
         given = {name: value for name, value in given.items() if value}
         for name, value in given.items():
             unknown = f"Unknown. This kind of source takes {', '.join(names) or 'none'}."
@@ -154,8 +154,11 @@ def _problem_with(name: str, value: str) -> str:
     if "\0" in value or len(value) > MAX_VALUE_CHARACTERS:
         return f"Give at most {MAX_VALUE_CHARACTERS:,} characters, and no NUL."
     try:
-        if not credentials.variable_of(value) and name == "private_key" and "PRIVATE KEY-----" not in value:
+        if credentials.variable_of(value):
+            return ""
+        if name == "private_key" and "PRIVATE KEY-----" not in value:
             return "Give the text of the key, which begins with -----BEGIN, or env: and a variable's name."
+        transport_of("https://localhost", {name: value})  # which refuses a proxy or a CA that it cannot use
     except PartnerError as error:
         return error.message
     return ""

@@ -18,6 +18,7 @@ from partners.models import Partner, Source
 from partners.repointing import readable_credentials
 from partners.source_addresses import SourceKind
 from partners.source_form import CREDENTIALS, ONLY_FOR, SourceForm
+from partners.transport import AUTHORITY, PROXY
 from payouts.approvals.admin import redirect_to_proposal
 from payouts.models import SourceStatus
 from payouts.models.fields import label
@@ -26,7 +27,10 @@ from payouts.sources.changes import secret_in_words, submit_source, table_of, ve
 from payouts.ui.access import reporting, user_of
 from payouts.ui.forms import MAX_REASON_CHARACTERS, given_reason
 
+_SIGN_IN = ("private_key", "passphrase", "password")
 _HELP = {
+    PROXY.name: "Such as http://proxy.example:3128. Empty follows HTTPS_PROXY, and none connects directly.",
+    AUTHORITY.name: "Only if a private authority signed the mail server's certificate. Paste it in PEM.",
     "private_key": "The key whose public half you gave the partner. Or name a variable, such as env:BANK_SFTP_KEY.",
     "passphrase": "Only if the private key has one.",
     "password": "Type it, or name a variable on the server, such as env:BANK_PASSWORD.",
@@ -58,10 +62,15 @@ class SourceAdminForm(SourceForm):
         for name in ("credentials", *(name for name, only in ONLY_FOR.items() if only is not kind)):
             del self.fields[name]
         for name in CREDENTIALS[kind]:
+            if name == AUTHORITY.name:  # it is no secret, so it is shown, and can be emptied
+                self.fields[name] = forms.CharField(
+                    label="CA certificate", required=False, initial=stored.get(name), widget=forms.Textarea({"rows": 2})
+                )
+                continue
             widget = _SecretArea({"rows": 3}) if name == "private_key" else forms.PasswordInput()
             widget.attrs |= {"autocomplete": "new-password", "spellcheck": "false"}
             if name in stored:
-                kept = "It is kept, unless you type any credential here."
+                kept = f"It is kept, unless you type {'a new key or password' if name in _SIGN_IN else 'another'}."
                 widget.attrs["placeholder"] = f"Stored: {secret_in_words(stored[name])}. {kept}"
             self.fields[name] = forms.CharField(label=label(name), required=False, widget=widget)
         for name, field in self.fields.items():
@@ -70,17 +79,18 @@ class SourceAdminForm(SourceForm):
         self.fields["since"].widget = forms.DateInput({"type": "date"}, "%Y-%m-%d")
         if kind is SourceKind.SFTP:
             self.fields["host_key"].widget.attrs["rows"] = 2
-        self.order_fields(["url", *CREDENTIALS[kind]])
+        self.order_fields(["url", *_SIGN_IN, *SourceForm.Meta.fields, AUTHORITY.name, PROXY.name])
 
     def clean_url(self) -> str:
         if not self.cleaned_data["url"].lower().startswith(f"{self.kind}://"):
             raise forms.ValidationError(f"Write it like {self.kind.example}")
         return super().clean_url()
 
-    def given_credentials(self) -> Mapping[str, str] | None:
-        """Any that are typed take the place of all that are stored."""
+    def given_credentials(self, kept: Mapping[str, str]) -> Mapping[str, str]:
+        """A key or a password that is typed takes the place of all that we sign in with."""
         typed = {name: clean_text(self.cleaned_data[name]) for name in CREDENTIALS[self.kind]}
-        return typed if any(typed.values()) else None
+        stays = [PROXY.name] if any(map(typed.get, _SIGN_IN)) else [PROXY.name, *_SIGN_IN]
+        return {name: value or (kept.get(name, "") if name in stays else "") for name, value in typed.items()}
 
     def refuse_credential(self, name: str, problem: str) -> None:
         self.add_error(name, problem)

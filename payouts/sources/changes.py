@@ -16,6 +16,7 @@ from partners.models import Partner, Source
 from partners.partners_file import PartnersFileError, store_source
 from partners.repointing import readable_credentials
 from partners.source_form import SourceForm, fingerprint
+from partners.transport import ON_THE_WAY
 from payouts.approvals import proposals
 from payouts.approvals.proposals import FieldChange
 from payouts.models import ApprovalKind, Proposal, ProposalKind
@@ -45,9 +46,9 @@ def submit_source(stored: Source, wanted: SourceTable | None, *, seen: str, reas
     if wanted and changed <= set(_WAITS) and all((wanted[name] or inf) < (before[name] or inf) for name in changed):
         _store(stored, wanted)
         return None
-    secrets = wanted["credentials"].values() if wanted and "credentials" in changed else ()
-    # A variable would hand the server whatever the machine keeps under that name.
-    is_routine = changed <= {"credentials", *_WAITS} and not any(each.startswith(ENV_PREFIX) for each in secrets)
+    is_routine = changed <= {"credentials", *_WAITS} and _is_a_new_secret(
+        before["credentials"], (wanted or before)["credentials"]
+    )
     return proposals.propose(
         kind=ProposalKind.SOURCE,
         partner=stored.partner_id,
@@ -66,6 +67,13 @@ def submit_source(stored: Source, wanted: SourceTable | None, *, seen: str, reas
 def apply_source_proposal(proposal: Proposal) -> None:
     payload = proposal.payload
     _store(_locked(proposal.partner, payload["id"], payload["seen"]), payload["table"])
+
+
+def _is_a_new_secret(old: dict[str, str], new: dict[str, str]) -> bool:
+    """And no more. A variable would hand the server whatever the machine keeps under that name."""
+    changed = {name for name in old | new if old.get(name) != new.get(name)}
+    reads_environment = any(new.get(name, "").startswith(ENV_PREFIX) for name in changed)
+    return not (reads_environment or changed & {each.name for each in ON_THE_WAY})
 
 
 def _locked(slug: str, source_id: int | None, seen: str) -> Source:
@@ -96,10 +104,13 @@ def _field_changes(before: SourceTable, after: SourceTable | None) -> list[Field
         if old != new or name == "url":
             changes.append(FieldChange(capfirst(str(Source._meta.get_field(name).verbose_name)), old, new))  # type: ignore[union-attr]
     old_secrets, new_secrets = before.get("credentials", {}), after["credentials"]
+    is_other_proof = before.get("host_key") != after["host_key"] or any(
+        old_secrets.get(each.name) != new_secrets.get(each.name) for each in ON_THE_WAY
+    )
     for name in dict.fromkeys([*old_secrets, *new_secrets]):
         old, new = old_secrets.get(name, ""), new_secrets.get(name, "")
         becomes = "Kept, and used with the new settings" if old == new else secret_in_words(new)
-        if old != new or before["host_key"] != after["host_key"]:
+        if old != new or is_other_proof:
             changes.append(FieldChange(label(name), secret_in_words(old), becomes))
     return changes
 

@@ -15,10 +15,19 @@ from imap_tools import AND, OR, BaseMailBox, MailAttachment, MailMessage, errors
 
 from partners.credentials import resolve
 from partners.models import Source
+from partners.transport import PROXY, tls_context
 from payouts.reconcile.formats.archives import is_stray
-from payouts.sources import remote
-from payouts.sources.remote import DownloadError, Remote, RemoteFile, SignInError, SourceError, StillWrittenError, Wire
+from payouts.sources.remote import (
+    DownloadError,
+    Remote,
+    RemoteFile,
+    SignInError,
+    SourceError,
+    StillWrittenError,
+    UnreachableError,
+)
 from payouts.sources.senders import sender_objection
+from payouts.sources.wire import DOWNLOAD_SECONDS, LISTING_SECONDS, Wire, cut_off
 from payouts.tables.errors import UnreadableFileError, printable
 
 MAX_MESSAGE_BYTES = 50 * 2**20  # it is read in memory, and few mail servers take more
@@ -27,11 +36,12 @@ HEADERS_AT_ONCE = 100
 
 @contextmanager
 def connect(source: Source) -> Iterator[Remote]:
-    address, password = source.address, resolve(source.encrypted_credentials)["password"]
+    address, secrets = source.address, resolve(source.encrypted_credentials)
+    password, tls = secrets["password"], tls_context(secrets) or ssl.create_default_context()
     folder = address.path.strip("/") or "INBOX"
-    with closing(Wire(address.host, address.port)) as wire:
+    with closing(Wire(address, secrets.get(PROXY.name, ""))) as wire:
         with _talking():
-            box = _Session(wire, address.host)
+            box = _Session(_Client(wire, address.host, tls))
         with box.client.sock, box.client.file:
             with _talking():
                 is_plain = (address.user + password).isascii() and password.isprintable()
@@ -55,30 +65,30 @@ def _talking() -> Iterator[None]:
     except ssl.SSLCertVerificationError as error:
         raise SourceError(
             f"The server's certificate is not trusted, so we did not sign in: {error.verify_message.rstrip('.')}. "
-            "If it comes from a private authority, give the workers that authority in SSL_CERT_FILE."
+            "If it comes from a private authority, give the source that authority's CA certificate."
         ) from None
     except ssl.SSLError:
-        raise remote.UnreachableError("The secure connection (TLS) failed. Its port is usually 993.") from None
+        raise UnreachableError("The secure connection (TLS) failed. Its port is usually 993.") from None
     except (imaplib.IMAP4.error, errors.ImapToolsError, OSError):
-        raise remote.cut_off() from None
+        raise cut_off() from None
 
 
 class _Client(imaplib.IMAP4):
-    def __init__(self, wire: Wire, host: str) -> None:
-        self._wire = wire
+    def __init__(self, wire: Wire, host: str, tls: ssl.SSLContext) -> None:
+        self._wire, self._tls = wire, tls
         super().__init__(host)
 
     def _create_socket(self, timeout: float | None) -> socket.socket:
-        return ssl.create_default_context().wrap_socket(self._wire.socket, server_hostname=self.host)
+        return self._tls.wrap_socket(self._wire.socket, server_hostname=self.host)
 
 
 class _Session(BaseMailBox):
-    def __init__(self, wire: Wire, host: str) -> None:
-        self._wire, self._host = wire, host
+    def __init__(self, client: imaplib.IMAP4) -> None:
+        self._connected = client
         super().__init__()
 
     def _get_mailbox_client(self) -> imaplib.IMAP4:
-        return _Client(self._wire, self._host)
+        return self._connected
 
 
 class _Mailbox:
@@ -89,7 +99,7 @@ class _Mailbox:
         self._version = f"{box.client.response('UIDVALIDITY')[1][0]!r} {source.url} {self._pattern}"
 
     def list(self, taken: Mapping[str, str]) -> list[RemoteFile]:
-        self._wire.allow(remote.LISTING_SECONDS)
+        self._wire.allow(LISTING_SECONDS)
         wanted = AND(OR(from_=self._source.senders), date_gte=self._source.since)
         with _talking():
             new = [uid for uid in self._box.uids(wanted, charset=None) if taken.get(uid) != self._version]
@@ -100,7 +110,7 @@ class _Mailbox:
     def download(self, file: RemoteFile) -> Iterator[tuple[str, IO[bytes]]]:
         if file.size > MAX_MESSAGE_BYTES:
             raise UnreadableFileError(f"The message is larger than {MAX_MESSAGE_BYTES // 2**20} MB. Upload its files.")
-        self._wire.allow(remote.DOWNLOAD_SECONDS)
+        self._wire.allow(DOWNLOAD_SECONDS)
         with _talking():
             try:
                 message = next(self._box.fetch(uid_list=[file.place], mark_seen=False), None)

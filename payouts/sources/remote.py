@@ -2,8 +2,6 @@
 
 import os
 import re
-import socket
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -20,10 +18,6 @@ from payouts.base.file_limits import MAX_STATEMENT_BYTES, too_large
 from payouts.reconcile.formats.archives import PIECE_BYTES, is_stray
 from payouts.tables.errors import UnreadableFileError, printable
 
-# A server that sends a byte now and then would beat a timeout on each read, so each step has a deadline too.
-SILENCE_SECONDS = 30.0
-LISTING_SECONDS = 120
-DOWNLOAD_SECONDS = 600
 LATEST_TIME = 2**32  # a file's may be anything
 
 _UNFINISHED = re.compile(
@@ -69,44 +63,6 @@ class Remote(Protocol):
 
     def download(self, file: RemoteFile) -> Iterator[tuple[str, IO[bytes]]]:
         """The file, or a message's attachments, each with its name. Raises `UnreadableFileError` if it is too large."""
-
-
-class Wire:
-    """A socket that is cut once a step has taken too long."""
-
-    def __init__(self, host: str, port: int) -> None:
-        try:
-            self.socket = socket.create_connection((host, port), SILENCE_SECONDS)
-        except socket.gaierror:
-            raise UnreachableError(f"The host {host} is not known. See that the address is right.") from None
-        except OSError:
-            advice = "See that the address is right, and that the partner allows this server's IP address."
-            raise UnreachableError(f"Could not connect to {host} on port {port}. {advice}") from None
-        self._handle = self.socket.dup()  # TLS takes the first one over
-        self._timer: threading.Timer | None = None
-        self.allow(SILENCE_SECONDS)
-
-    def allow(self, seconds: float) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._timer = threading.Timer(seconds, self._cut)
-        self._timer.daemon = True
-        self._timer.start()
-
-    def close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._cut()
-        self._handle.close()
-        self.socket.close()
-
-    def _cut(self) -> None:
-        with suppress(OSError):
-            self._handle.shutdown(socket.SHUT_RDWR)
-
-
-def cut_off() -> UnreachableError:
-    return UnreachableError("The server stopped answering, or ended the connection.")
 
 
 class FileFacts(NamedTuple):

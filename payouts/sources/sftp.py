@@ -12,9 +12,10 @@ import paramiko
 from partners.credentials import resolve
 from partners.models import Source
 from partners.source_form import fingerprint
+from partners.transport import PROXY
 from payouts.reconcile.formats.archives import PIECE_BYTES
-from payouts.sources import remote
-from payouts.sources.remote import FileFacts, FileTree, Remote, SignInError, SourceError, UnreachableError, Wire
+from payouts.sources.remote import FileFacts, FileTree, Remote, SignInError, SourceError, UnreachableError
+from payouts.sources.wire import DOWNLOAD_SECONDS, LISTING_SECONDS, SILENCE_SECONDS, Wire, cut_off
 
 
 class HostKeyError(SourceError):
@@ -28,7 +29,7 @@ class HostKeyError(SourceError):
 def connect(source: Source) -> Iterator[Remote]:
     address, secrets = source.address, resolve(source.encrypted_credentials)
     key = _private_key(secrets)
-    with closing(Wire(address.host, address.port)) as wire, paramiko.Transport(wire.socket) as transport:
+    with closing(Wire(address, secrets.get(PROXY.name, ""))) as wire, paramiko.Transport(wire.socket) as transport:
         try:
             _verify_host(transport, source.host_key.splitlines())
             _sign_in(transport, address.user, key, secrets.get("password"))
@@ -36,7 +37,7 @@ def connect(source: Source) -> Iterator[Remote]:
             assert client
         except (paramiko.SSHException, EOFError, OSError):
             raise UnreachableError("The server did not answer as an SFTP server does, or not in time.") from None
-        transport.set_keepalive(int(remote.SILENCE_SECONDS))
+        transport.set_keepalive(int(SILENCE_SECONDS))
         yield _Server(source, client, wire)
 
 
@@ -54,7 +55,7 @@ def _verify_host(transport: paramiko.Transport, pinned: list[str]) -> None:
     # A server has keys of several kinds, and shows the first that we ask for.
     kinds, options = {key.split()[0] for key in pinned}, transport.get_security_options()
     options.key_types = sorted(options.key_types, key=lambda each: ("ssh-rsa" if "rsa" in each else each) not in kinds)
-    transport.start_client(timeout=remote.SILENCE_SECONDS)
+    transport.start_client(timeout=SILENCE_SECONDS)
     key = transport.get_remote_server_key()
     if (shown := f"{key.get_name()} {key.get_base64()}") not in pinned:
         raise HostKeyError(shown, is_pinned=bool(pinned))
@@ -69,7 +70,7 @@ def _sign_in(transport: paramiko.Transport, user: str, key: paramiko.PKey | None
         if password and not transport.is_authenticated():
             transport.auth_password(user, password)
     if not transport.is_active():
-        raise remote.cut_off()
+        raise cut_off()
     if not transport.is_authenticated():
         raise SignInError(f"The server refused our credentials for the user {user}.")
 
@@ -88,11 +89,11 @@ class _Server(FileTree):
         super().__init__(source, f".{path[2:]}" if path.startswith("/~/") else path)
         self._client, self._wire = client, wire
         self._channel = cast(paramiko.Channel, client.get_channel())
-        self._channel.settimeout(remote.SILENCE_SECONDS)
+        self._channel.settimeout(SILENCE_SECONDS)
 
     def _entries(self, folder: str) -> list[tuple[str, FileFacts]]:
         entries = []
-        with self._step(remote.LISTING_SECONDS):
+        with self._step(LISTING_SECONDS):
             listed = self._client.listdir_attr(folder)
         for each in listed:
             with suppress(OSError):  # a link that leads nowhere
@@ -101,12 +102,12 @@ class _Server(FileTree):
         return entries
 
     def _facts(self, path: str) -> FileFacts:
-        with self._step(remote.SILENCE_SECONDS):
+        with self._step(SILENCE_SECONDS):
             return _facts(self._client.stat(os.fsencode(path)))
 
     def _pieces(self, path: str, size: int) -> Iterator[bytes]:
         """A piece at a time, since the library's thread that reads a whole file ahead outlives a lost connection."""
-        with self._step(remote.DOWNLOAD_SECONDS), self._client.open(os.fsencode(path)) as opened:
+        with self._step(DOWNLOAD_SECONDS), self._client.open(os.fsencode(path)) as opened:
             for start in range(0, size, PIECE_BYTES):
                 yield from opened.readv([(start, min(PIECE_BYTES, size - start))])
 
@@ -119,9 +120,9 @@ class _Server(FileTree):
         except (paramiko.SSHException, paramiko.SFTPError, EOFError, OSError) as error:
             if isinstance(error, OSError) and not isinstance(error, TimeoutError) and not self._channel.closed:
                 raise
-            raise remote.cut_off() from None
+            raise cut_off() from None
         finally:
-            self._wire.allow(remote.DOWNLOAD_SECONDS)  # while we store what came
+            self._wire.allow(DOWNLOAD_SECONDS)  # while we store what came
 
 
 def _facts(found: paramiko.SFTPAttributes) -> FileFacts:

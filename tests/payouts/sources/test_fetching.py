@@ -8,10 +8,12 @@ from datetime import timedelta
 import pytest
 from django.core.management import CommandError, call_command
 
+from partners.source_addresses import read_address
 from payouts.models import AuditEntry, SourceStatus, Statement
 from payouts.reconcile.jobs import process_statements
 from payouts.sources import fetching, folder, jobs, remote
 from payouts.sources.remote import SourceError
+from payouts.sources.wire import Wire
 from project.devtools.harness import wait_for
 from tests.support.desk import TIMEOUT
 from tests.support.sources import add_source, fetch, run_threads, zipped
@@ -136,7 +138,7 @@ def test_a_server_that_hangs_holds_up_no_other_source(desk, source, tmp_path, sk
 
 def test_a_step_that_takes_too_long_is_cut():
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        wire = remote.Wire(*silent.getsockname())
+        wire = Wire(read_address(f"sftp://a@127.0.0.1:{silent.getsockname()[1]}"))
         wire.allow(0.01)
         assert wire.socket.recv(1) == b""
         wire.close()

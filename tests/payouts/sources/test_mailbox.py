@@ -36,11 +36,11 @@ def message(files, sender=BANK, results=PASSED):
 
 def settings_for(server, **changes):
     url, credentials = f"imaps://ops@ours.example@127.0.0.1:{server.port}/INBOX", {"password": server.password}
+    credentials["ca_certificate"] = server.certificate.read_text()
     return {"url": url, "credentials": credentials, "senders": [BANK], "verified_by": "mx.ours.example"} | changes
 
 
 def test_only_attachments_of_proven_senders_are_taken_and_nothing_is_changed(desk, server, monkeypatch):
-    monkeypatch.setenv("SSL_CERT_FILE", str(server.certificate))
     monkeypatch.setattr(mailbox, "MAX_MESSAGE_BYTES", 5000)
     source, other = add_source(desk, **settings_for(server, since="2020-01-01")), {"other.csv": plain(row(8))}
     mails = [
@@ -51,7 +51,9 @@ def test_only_attachments_of_proven_senders_are_taken_and_nothing_is_changed(des
         message({"forwarded": message(other)}),
         message({"large.csv": b"x" * 5000}),
     ]
-    with imaplib.IMAP4_SSL("127.0.0.1", server.port, ssl_context=ssl.create_default_context()) as client:
+    with imaplib.IMAP4_SSL(
+        "127.0.0.1", server.port, ssl_context=ssl.create_default_context(cafile=server.certificate)
+    ) as client:
         client.login("ops@ours.example", server.password)
         for mail in mails:
             client.append("INBOX", None, None, mail.as_bytes())
@@ -63,15 +65,14 @@ def test_only_attachments_of_proven_senders_are_taken_and_nothing_is_changed(des
         assert client.status("INBOX", "(MESSAGES UNSEEN)")[1] == [b"INBOX (MESSAGES 6 UNSEEN 6)"]
 
 
-def test_the_password_goes_only_to_a_server_that_is_verified(desk, server, monkeypatch):
+def test_the_password_goes_only_to_a_server_that_is_verified(desk, server):
     right = settings_for(server)
     with pytest.raises(SourceError, match="certificate is not trusted"):
-        fetch(add_source(desk, **right))
-    monkeypatch.setenv("SSL_CERT_FILE", str(server.certificate))
+        fetch(add_source(desk, **right | {"credentials": {"password": server.password}}))
     for wrong, said in [
         ({"url": right["url"].replace("127.0.0.1", "localhost")}, "not trusted.*Hostname mismatch"),
         ({"url": right["url"].replace("INBOX", "Bank")}, "no folder named Bank"),
-        ({"credentials": {"password": "wröng"}}, "refused the password of ops@ours.example"),
+        ({"credentials": right["credentials"] | {"password": "wröng"}}, "refused the password of ops@ours.example"),
     ]:
         with pytest.raises(SourceError, match=said):
             fetch(add_source(desk, **right | wrong))

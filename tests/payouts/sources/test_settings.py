@@ -34,6 +34,7 @@ def test_the_file_says_what_is_wrong_and_quotes_no_secret(desk, settings):
         (SFTP | {"credentials": {"password": "env:DATABASE_URL"}}, "kept for Payout Desk"),
         (SFTP | {"senders": ["a@bank.example"]}, "senders: This is only for"),
         (SFTP | {"every": 5}, "source 1, every: Unknown"),
+        (SFTP | {"credentials": {"password": "x", "proxy": "socks5://a:hush@b"}}, "must be an HTTP one"),
         (MAIL, "Anyone can forge"),
         (MAIL | {"senders": [], "trust_from": True}, "Name the addresses"),
         ({"url": f"file://{settings.HOME_FOLDER}/*"}, "own home"),
@@ -71,6 +72,7 @@ def test_what_could_bring_other_files_or_hide_a_late_one_takes_a_second_person(d
         ({"late_after_hours": 0}, "control"),
         ({"password": "another"}, "control"),
         ({"password": "env:ANOTHER"}, "partner"),
+        ({"proxy": "http://proxy.invalid:3128"}, "partner"),
         ({"host_key": ssh_key()[1]}, "partner"),
         ({"url": "sftp://payouts@other.invalid/", "password": "theirs"}, "partner"),
     ]:
@@ -99,3 +101,10 @@ def test_the_admin_reaches_only_the_folders_that_the_server_names(desk, admin, s
         admin.post(add, fields | {"url": f"file://{path}"})
         assert not proposals.waiting().exists(), path
     assert "second person" in admin.submit(add, **fields | {"url": f"file://{tmp_path}/bank/*"})
+
+
+def test_a_new_password_leaves_the_proxy_as_it_is(desk, admin):
+    credentials = {"password": "old", "proxy": "none"}
+    page = f"/admin/sources/{add_source(desk, **MAIL | {'credentials': credentials}, trust_from=True).pk}/"
+    assert "in force now" in admin.submit(page, **form_on(admin, page) | {"password": "new"})
+    assert decrypt(Source.objects.get().encrypted_credentials) == credentials | {"password": "new"}

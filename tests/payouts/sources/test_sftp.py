@@ -1,6 +1,7 @@
 """Against OpenSSH's own server."""
 
 import os
+from base64 import b64encode
 from datetime import timedelta
 
 import pytest
@@ -21,6 +22,7 @@ from tests.support.desk import TIMEOUT
 from tests.support.file_servers import PASSWORD, sftp_server, ssh_key
 from tests.support.sources import add_source, fetch, run_threads
 from tests.support.statements import plain, row, sent
+from tests.support.tls import proxy
 
 
 @pytest.fixture(scope="module")
@@ -107,3 +109,17 @@ def test_what_is_wrong_is_said_and_a_wrong_key_is_not_tried_again_soon(desk, ser
     add_source(desk, **right)
     run_threads()
     assert desk.alerts() == []
+
+
+def test_a_bank_that_allows_only_our_proxy_is_reached_through_it(desk, server, outbox):
+    put(outbox / "1.csv", plain(row(1)))
+    with proxy(b64encode(b"ops:p@ss").decode()) as (host, tunnels):
+
+        def fetch_through(user):
+            credentials = {"private_key": server.private_key, "proxy": f"http://{user}@{host}"}
+            url = f"sftp://payouts@127.0.0.1:{server.port}{outbox}"
+            return fetch(add_source(desk, url, credentials=credentials, host_key=server.host_keys[0]))
+
+        with pytest.raises(SourceError, match="status 407"):
+            fetch_through("ops:wrong")
+        assert (fetch_through("ops:p%40ss"), tunnels) == (["1.csv"], [server.port])
