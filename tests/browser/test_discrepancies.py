@@ -25,7 +25,11 @@ def test_working_through_a_statements_discrepancies(desk, visit):
     fill_in(page, {"Amount in ZMW": "200", "Reason": "Reversed, less their fee"}, "Propose")
     shows_state(page, "Awaiting approval")
     expect(page.get_by_role("button", name="Approve")).to_have_count(0)
-    shows_state(approve(visit, "Recovered: paid twice"), "Recovered")
+    shows(approve(visit, "Recovered: paid twice"), "The other 50.50 ZMW stays open")
+    page.reload()
+    page.get_by_label("Outcome").select_option("Written off")
+    fill_in(page, {"Reason": "Their fee"}, "Propose")
+    shows_state(approve(visit, "Written off: paid twice"), "Written off")
 
     press(page, "Discrepancies")
     press(page, "Unknown line")
