@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import delivery, intake, screens, sending, sla, statements
+from benchmarks import delivery, intake, losses, screens, sending, sla, statements
 from benchmarks.bench import Bench, Figure, table
 from project.running.servers import private_servers
 
@@ -18,6 +18,7 @@ PARTS = {
     "webhooks": delivery.measure_webhooks,
     "screens": screens.measure,
     "statements": statements.measure,
+    "losses": losses.measure,
     "sla": sla.measure,
 }
 

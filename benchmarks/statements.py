@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -11,8 +10,8 @@ import pandas as pd
 
 from benchmarks.bench import Bench, Figure
 from benchmarks.browser import Browser, time_screens, timed
+from benchmarks.commands import cost_of
 from benchmarks.filling import PARTNERS, Database, Size
-from benchmarks.sending import peak_megabytes
 from project.devtools.harness import Product
 
 PARTNER = PARTNERS[0]
@@ -63,17 +62,9 @@ def with_pandas(database: Database, file: Path) -> float:
 
 def by_command(product: Product, name: str, file: Path) -> tuple[int, float, int]:
     """Returns the statement's id, the seconds from the start of the command to its end, and its peak memory."""
-    command, began = [*product.program, "reconcile", PARTNER, str(file), "--json"], time.perf_counter()
-    with subprocess.Popen(
-        command, env=product.environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as process:
-        megabytes = 0
-        while process.poll() is None:  # its `ru_maxrss` would count this process's memory too
-            megabytes = peak_megabytes(process.pid) or megabytes
-            time.sleep(0.02)
-        result = json.loads(process.communicate()[0])
-    seconds, found = time.perf_counter() - began, {key: result[key] for key in ("lines", "matched", "discrepancies")}
-    print(f"{name}: {seconds:.2f} s, {megabytes} MB, {found}")
+    seconds, megabytes, printed = cost_of(product, "reconcile", PARTNER, file, "--json")
+    result = json.loads(printed)
+    print(f"  {name}:", {key: result[key] for key in ("lines", "matched", "discrepancies")})
     return result["id"], seconds, megabytes
 
 

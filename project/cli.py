@@ -29,6 +29,7 @@ MIGRATE_FIRST = {
     "importhistory",
     "importledger",
     "importobservations",
+    "owed",
     "rebuildsla",
     "reconcile",
     "createsuperuser",
@@ -43,6 +44,7 @@ RUN_OFTEN = {
     "importbatch",
     "importhistory",
     "importledger",
+    "owed",
 }  # and need no roles, which migrating would renew
 # They run the product, or act on a database that may not be ours yet. Every other command goes in the audit log.
 NOT_LOGGED = {"serve", "worker", "demo", "migrate", "restore"}
