@@ -59,7 +59,9 @@ def main() -> None:
     atexit.register(gc.freeze)  # or collecting all that was imported takes a fifth of a short command's time
     command = sys.argv[1] if len(sys.argv) > 1 else "help"
     names_a_partner = command == "explainreply" and any(each.startswith("--p") for each in sys.argv)
-    if (command in NEED_NO_SERVERS and not names_a_partner) or {"-h", "--help", "--version"} & set(sys.argv):
+    only_writes_samples = command == "demo" and any(each.startswith("--sa") for each in sys.argv)
+    needs_no_servers = (command in NEED_NO_SERVERS and not names_a_partner) or only_writes_samples
+    if needs_no_servers or {"-h", "--help", "--version"} & set(sys.argv):
         execute_from_command_line()
         return
     # The audit log names this where no user made a change.

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from partners.partners_file import Table
 from partners.sandbox.twins import TWINS
 from partners.settings import DAY_SECONDS
+from project.devtools.samples.company import made_up_name
 
-FIRST_NAMES = ["Amani", "Chanda", "Grace", "Joseph", "Mutinta", "Nakato", "Okello", "Thandiwe", "Wanjiru", "Yusuf"]
-LAST_NAMES = ["Banda", "Kamau", "Mfano", "Mugisha", "Mwale", "Namukasa", "Ochieng", "Phiri", "Tembo", "Wekesa"]
 NARRATIONS = ["Family support", "School fees", "Salary", "Rent", "Supplier invoice"]
 
 
@@ -99,9 +98,9 @@ def sample_payout(random: Random, partner: str, reference: str) -> dict[str, Any
         "currency": corridor.currency,
         "narration": random.choice(NARRATIONS),
         "metadata": {"order": reference.upper(), "cost_centre": corridor.country},
-        "sender": {"id": f"customer-{random.randrange(1000, 1400)}", "name": _name(random)},
+        "sender": {"id": f"customer-{random.randrange(1000, 1400)}", "name": made_up_name(random)},
         "recipient": {
-            "name": _name(random),
+            "name": made_up_name(random),
             "country": corridor.country,
             "method": corridor.method,
             "account": f"{corridor.account_prefix}{random.randrange(10**7):07}",
@@ -109,7 +108,3 @@ def sample_payout(random: Random, partner: str, reference: str) -> dict[str, Any
             "details": dict(corridor.details),
         },
     }
-
-
-def _name(random: Random) -> str:
-    return f"{random.choice(FIRST_NAMES)} {random.choice(LAST_NAMES)}"

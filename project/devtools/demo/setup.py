@@ -1,4 +1,4 @@
-"""Fills the demo's database afresh: people, partners, history, statements, and something to approve."""
+"""Fills the demo's database afresh: people, partners, history, statements, a ledger, and work for each role."""
 
 from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime, timedelta
@@ -35,7 +35,9 @@ from payouts.store import db
 from payouts.store.registry import load_registry
 from payouts.tables.writing import csv_pieces
 from project.devtools.demo import history
+from project.devtools.demo.claim import send_old_claim
 from project.devtools.demo.fixtures import SMALL_PARTNERS, partner_settings, sample_payout
+from project.devtools.demo.ledger import Sale, sale_of, upload_ledger
 from project.devtools.demo.statements import LAYOUTS, entry_of, upload_statements
 from project.home import home
 from project.running.schema import migrate
@@ -73,7 +75,8 @@ def set_up(sandbox_address: str, password: str) -> str:
     with transaction.atomic():
         for partner in SMALL_PARTNERS:
             load_partner(partner_settings(partner, sandbox_address))
-    _load_history(clock.now())
+    _load_history(now := clock.now())
+    send_old_claim(now)
     _hold_payouts()
     endpoints.add_endpoint(Endpoint(name="Ledger", url=f"{sandbox_address}/inbox", event_types=ENDINGS))
     return create_key("demo")
@@ -99,21 +102,24 @@ def _load_history(now: datetime) -> None:
         profiles = sorted(history.TRAFFIC_PROFILES, key=lambda profile: -profile.per_day)
         books = list(zip(profiles, pool.map(partial(_load_profile, now=now), profiles), strict=True))
     for partner in Partner.objects.filter(slug__in=LAYOUTS):
-        entries = [entry for profile, each in books if profile.partner == partner.slug for entry in each]
+        entries = [entry for profile, (each, _) in books if profile.partner == partner.slug for entry in each]
         upload_statements(partner, entries, now, spare_statement())
+    upload_ledger([sale for _, (_, sales) in books for sale in sales], now)
     dealt_with = Discrepancy.objects.filter(opened_at__lt=now - RETURNS_DEALT_WITH_IN)
     explained = {"outcome": DiscrepancyOutcome.EXPLAINED, "reason": "The sender was refunded.", "decided_by": "finance"}
     dealt_with.update(closed_at=F("opened_at") + DAY, **explained)
     db.execute("ANALYZE")
 
 
-def _load_profile(profile: history.TrafficProfile, now: datetime) -> list[Entry]:
-    context, remaining, entries = load_registry().context, history.histories(profile, now), []
+def _load_profile(profile: history.TrafficProfile, now: datetime) -> tuple[list[Entry], list[Sale]]:
+    context, remaining, entries, sales = load_registry().context, history.histories(profile, now), [], []
     while batch := list(islice(remaining, BATCH)):
-        store.write([decide(payout, replies, context, now) for payout, replies in batch])
+        changes = [decide(payout, replies, context, now) for payout, replies in batch]
+        store.write(changes)
+        sales += [sale_of(each.payout, profile.partner) for each in changes]
         entries += [entry_of(payout, replies) for payout, replies in batch]
     count_changes()
-    return entries
+    return entries, sales
 
 
 def _hold_payouts() -> None:

@@ -24,12 +24,14 @@ from project.devtools.demo.history import DAYS
 BANK = "lakeside-bank"
 LAYOUTS = {"pawapay-zm": Layout.PAWAPAY, "pawapay-ke": Layout.PAWAPAY, "mtn-ug": Layout.PLAIN, BANK: Layout.CAMT}
 FEES = {"ZMW": Decimal("1.50"), "UGX": Decimal(300), "KES": Decimal("12.00")}
+# The tariffs in partners.toml have those fees. This partner has charged half as much again for some days.
+OVERCHARGING, OVERCHARGED_DAYS, OVERCHARGE = "pawapay-ke", 24, Decimal("1.5")
 # Each hits the first transfer that it suits, so many days ago.
 FAULTS = {
     "pawapay-zm": {Fault.BOOK_NOTHING: [12]},
     "pawapay-ke": {Fault.BOOK_MORE: [9], Fault.BOOK_UNNAMED: [6]},
     "mtn-ug": {Fault.BOOK_A_FAILURE: [20], Fault.BOOK_NOTHING: [15]},
-    BANK: {Fault.BOOK_TWICE: [5], Fault.BOOK_MORE: [26], Fault.BOOK_UNNAMED: [4, 8, 11]},
+    BANK: {Fault.BOOK_TWICE: [5, 22], Fault.BOOK_MORE: [26], Fault.BOOK_UNNAMED: [4, 8, 11]},
 }
 DAYS_BEHIND = {"mtn-ug": 7}  # of the last statement. The others end the day before yesterday.
 TOP_UP_DAYS = 7
@@ -56,6 +58,8 @@ def upload_statements(partner: Partner, entries: list[Entry], now: datetime, spa
     days = [today - ago * DAY for ago in range(DAYS - 1, DAYS_BEHIND.get(partner.slug, 2) - 1, -1)]
     for currency in sorted({each.currency for each in entries}):
         ever = list(bookings_of((each for each in entries if each.currency == currency), layout, FEES[currency]))
+        if partner.slug == OVERCHARGING:
+            ever = list(_with_higher_fees(ever, span_of_days(partner, today - OVERCHARGED_DAYS * DAY, today).since))
         ever += _top_ups(partner, ever, days[0])
         for _, (first, *rest) in groupby(days, lambda day: day.month):
             last = max([first, *rest])
@@ -73,6 +77,12 @@ def _add_faults(slug: str, entries: list[Entry], now: datetime) -> None:
             suited = (each for each in entries if (each.paid_at is None) == (fault is Fault.BOOK_A_FAILURE))
             if entry := next((each for each in suited if each.taken_at > since), None):
                 entry.fault = fault
+
+
+def _with_higher_fees(ever: list[Booking], since: datetime) -> Iterator[Booking]:
+    for each in ever:
+        is_higher = each.kind is BookingKind.FEE and each.at >= since.timestamp()
+        yield each._replace(amount=round(each.amount * OVERCHARGE, 2)) if is_higher else each
 
 
 def _top_ups(partner: Partner, ever: list[Booking], first: date) -> Iterator[Booking]:

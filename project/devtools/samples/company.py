@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime
 from fractions import Fraction
+from random import Random
 from typing import NamedTuple
 
 FIRST_NAMES = ["Amani", "Chanda", "Grace", "Joseph", "Mutinta", "Nakato", "Okello", "Thandiwe", "Wanjiru", "Yusuf"]
@@ -61,6 +62,10 @@ class SamplePayout:
     sent_at: datetime
     name: str
     account: str = ""
+
+
+def made_up_name(random: Random) -> str:
+    return f"{random.choice(FIRST_NAMES)} {random.choice(LAST_NAMES)}"
 
 
 def written(amount: int, currency: str) -> str:

@@ -13,12 +13,11 @@ from project.devtools.samples import ledger, partner
 from project.devtools.samples.answer import PlantedLoss
 from project.devtools.samples.company import (
     CONTRACTS,
-    FIRST_NAMES,
-    LAST_NAMES,
     NILE,
     ZAMBEZI,
     Contract,
     SamplePayout,
+    made_up_name,
     partners_file,
 )
 from project.devtools.samples.ledger import Bookkeeping, PayoutEnding, SampleLedger
@@ -51,8 +50,10 @@ class SampleFiles(NamedTuple):
 def write_month(folder: Path, today: date, *, payouts: int = PAYOUTS, seed: int = 1) -> SampleFiles:
     """The 30 days before `today`. Times name no zone, and a seed gives the same amounts on any day."""
     folder.mkdir(parents=True, exist_ok=True)
-    statements = {each.slug: folder / f"{each.slug}-statement.csv" for each in CONTRACTS}
-    files = SampleFiles(folder / "partners.toml", folder / "payouts.csv", folder / "ledger.csv", statements, [])
+    # Named so that they are not written over a company's own.
+    partners, export, books = (folder / f"sample-{name}" for name in ("partners.toml", "payouts.csv", "ledger.csv"))
+    statements = {each.slug: folder / f"sample-{each.slug}-statement.csv" for each in CONTRACTS}
+    files = SampleFiles(partners, export, books, statements, [])
     first = today - timedelta(DAYS)
     files.partners.write_text(partners_file(date(first.year - 1, 1, 1)))
     with ExitStack() as stack:
@@ -150,9 +151,7 @@ class _Month:
         return f"PAY-{next(self._numbers)}"
 
     def _new_payout(self, at: datetime, contract: Contract) -> SamplePayout:
-        choice = self._random.choice
-        name = f"{choice(FIRST_NAMES)} {choice(LAST_NAMES)}"
+        name = made_up_name(self._random)
         account = f"{contract.account_prefix}{self._random.randrange(10**7):07}"
-        return SamplePayout(
-            self._new_reference(), choice(contract.amounts), contract.currency, contract.slug, at, name, account
-        )
+        amount = self._random.choice(contract.amounts)
+        return SamplePayout(self._new_reference(), amount, contract.currency, contract.slug, at, name, account)
