@@ -99,6 +99,7 @@ class ProposalKind(models.TextChoices):
     SECURITY = "security"
     POSTINGS = "postings"  # of money recovered or written off
     CLAIM = "claim"  # money that it has recovered, or writing off the rest
+    REPLACEMENT = "replacement"  # of a recalled payout
 
 
 class ProposalState(models.TextChoices):

@@ -14,7 +14,7 @@ from payouts.approvals.two_people import Approver
 from payouts.intake.admin import apply_limit
 from payouts.models import BulkAction, BulkState, Decision, Proposal, ProposalKind
 from payouts.models.review import AWAITING_APPROVAL
-from payouts.owed.claims import settling
+from payouts.owed.claims import replacements, settling
 from payouts.partner_admin import rule_edits as rules
 from payouts.partner_admin import settings_changes as partner_settings
 from payouts.policy.facts import NotAllowedError
@@ -41,6 +41,7 @@ APPLIERS: dict[str, proposals.ApplyProposal] = {
     ProposalKind.TWO_STEP: security.apply_two_step_reset,
     ProposalKind.SECURITY: security.apply_settings,
     ProposalKind.CLAIM: settling.apply_proposal,
+    ProposalKind.REPLACEMENT: replacements.apply_proposal,
     ProposalKind.SETTINGS: partner_settings.apply_settings_proposal,
     ProposalKind.SOURCE: apply_source_proposal,
     ProposalKind.RULE: rules.apply_rule_proposal,

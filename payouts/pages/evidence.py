@@ -41,6 +41,10 @@ class Proof(NamedTuple):
     line: models.StatementLine | None = None
     is_purged: bool = False  # the raw replies that said so
 
+    @property
+    def company(self) -> models.Company | None:
+        return models.Company.objects.first()
+
 
 def proof_of(payout: Payout, context: PolicyContext) -> Proof | None:
     """There is none where another amount, a failure or a return is still in question, or its evidence is gone."""

@@ -38,14 +38,13 @@ def flag_money_moved(
     if now_is is was or now_is is TransferStatus.DISPUTED:  # which has a discrepancy of its own
         return
     if now_is is TransferStatus.RETURNED:
-        detail = f"The partner took the payment back. {how}".strip()
         if payout.is_recalled(transfer):  # it agrees with us, and the recall has whatever is still owed
             change.clear(transfer, DiscrepancyKind.RETURNED)
-        else:
-            loss = payout.amount - back if (back := transfer.evidence.returned_amount) else None
-            found = DiscrepancyFinding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=day, loss=loss)
-            change.discrepancy(transfer, found)
-        evidence = transfer.evidence
+            return
+        evidence, detail = transfer.evidence, f"The partner took the payment back. {how}".strip()
+        loss = payout.amount - back if (back := evidence.returned_amount) else None
+        found = DiscrepancyFinding(DiscrepancyKind.RETURNED, detail, AlertKind.RETURNED, day=day, loss=loss)
+        change.discrepancy(transfer, found)
         if evidence.return_reported or later(evidence.paid_at, evidence.first_failed_at or change.now):
             _clear_payment_discrepancies(change, transfer)
     elif now_is is TransferStatus.PAID:
@@ -62,7 +61,9 @@ def flag_money_moved(
 
 def note_returned_amount(payout: Payout, evidence: Evidence, reading: Reading) -> None:
     if reading.amount and reading.amount < payout.amount and reading.currency in ("", payout.currency):
-        evidence.returned_amount = reading.amount
+        # A recall may come back in parts. Replies are repeated, or give a running total, so they are never added.
+        known = evidence.returned_amount if payout.control.recalled else None
+        evidence.returned_amount = max(reading.amount, known or reading.amount)
 
 
 def paid_twice(payout: Payout) -> DiscrepancyFinding:

@@ -135,6 +135,11 @@ class Evidence(Struct, omit_defaults=True):
         told = [self.returned_amount, self.statements.returned_amount if self.statements else None]
         return min(filter(None, told), default=None)
 
+    @property
+    def short_recall(self) -> Decimal | None:
+        """The same for a recall. A reply may tell of just one of its parts, so a statement's figure counts first."""
+        return self.statements.returned_amount if self.statements and self.statements.returned else self.returned_amount
+
     def update_statements(self, **changes: object) -> StatementEvidence:
         self.statements = replace(self.statements or StatementEvidence(), **changes)
         return self.statements
@@ -360,8 +365,11 @@ class Payout(Struct, kw_only=True):
     def returned_amount(self) -> Decimal | None:
         if self.state is not State.RETURNED:
             return None
-        came_back = [each.evidence for each in self.transfers if each.milestones.outcome is TransferOutcome.RETURNED]
-        return (came_back and came_back[-1].short_return) or self.amount
+        came_back = [each for each in self.transfers if each.milestones.outcome is TransferOutcome.RETURNED]
+        if not came_back:
+            return self.amount
+        last = came_back[-1]
+        return (last.evidence.short_recall if self.is_recalled(last) else last.evidence.short_return) or self.amount
 
     @property
     def is_made_good(self) -> bool:

@@ -1,6 +1,7 @@
 """Keeps what claims have recovered in line with the evidence. Going over the same again changes nothing."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from itertools import groupby
@@ -14,6 +15,7 @@ from payouts import store
 from payouts.base import clock
 from payouts.models import Claim, ClaimNote, Discrepancy, DiscrepancyOutcome, Posting, PostingKind, Recall
 from payouts.models.statements import IS_CREDIT
+from payouts.policy.facts import NotAllowedError, WithdrawRecall
 from payouts.policy.recalls import amount_back
 from payouts.policy.states import RETURNS, State
 from payouts.reconcile.discrepancies import postings
@@ -26,8 +28,23 @@ def follow_claims() -> None:
     _reverse_lost_credits()
     # What the partner has said may count for more once a person's posting is reversed.
     has_news = ~Q(followed_version=F("payout__version")) | Q(finding__closed_at=None, payout__state=State.RETURNED)
-    for recall in Recall.objects.filter(has_news):
-        _follow_recall(recall)
+    for recall in Recall.objects.filter(has_news).exclude(finding__outcome=DiscrepancyOutcome.CLEARED):
+        follow_recall(recall)
+    _withdraw_explained()
+
+
+def _withdraw_explained() -> None:
+    """Two people have found that nothing is owed, so the payout is an ordinary one again, with its proof."""
+    explained = Recall.objects.filter(
+        finding__outcome=DiscrepancyOutcome.EXPLAINED, finding__closed_at__isnull=False, finding__posted=0
+    )
+    is_recalled_again = Exists(Recall.objects.filter(payout=OuterRef("payout"), id__gt=OuterRef("id")))
+    still_recalled = explained.filter(
+        ~is_recalled_again, payout__state=State.PAID, payout__control__has_key="recalled", replacement=None
+    )
+    for payout_id, by, reason in still_recalled.values_list("payout", "finding__decided_by", "finding__reason"):
+        with suppress(NotAllowedError):  # it has changed meanwhile
+            store.apply(str(payout_id), WithdrawRecall(by, reason=reason))
 
 
 def _reverse_lost_credits() -> None:
@@ -55,10 +72,11 @@ def _reverse(lost: list[Posting]) -> None:
 
 
 @transaction.atomic
-def _follow_recall(recall: Recall) -> None:
+def follow_recall(recall: Recall) -> None:
     finding = Discrepancy.objects.select_for_update(no_key=True).get(pk=recall.finding_id)
     payout = store.get(str(recall.payout_id))
-    if finding.outcome != DiscrepancyOutcome.CLEARED and (new := list(_to_post(finding, amount_back(payout)))):
+    is_over = finding.closed_at and finding.outcome in (DiscrepancyOutcome.CLEARED, DiscrepancyOutcome.EXPLAINED)
+    if not is_over and (new := list(_to_post(finding, amount_back(payout)))):
         postings.add(new)
         action = "recovered" if new[0].amount > 0 else "recovery_reversed"
         _note([finding.id], action, "\n".join(f"{postings.in_words(each, finding)}. {each.reason}" for each in new))

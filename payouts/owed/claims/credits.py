@@ -48,10 +48,6 @@ def credits_for(claim: Claim, currencies: Collection[str]) -> Credits:
     return found.prefetch_related("statement").order_by("-day", "-statement", "-number")
 
 
-def is_quoted(claim: Claim, credit: tuple[int, int]) -> bool:
-    return unused_credits(claim.partner_id).filter(_naming(claim), pk=credit).exists()
-
-
 def _naming(claim: Claim) -> Q:
     """The credits that quote the claim's reference, however they space it, and with or without its zeros."""
     return Q(words__iregex=rf"CLM[^[:alnum:]]*0*{claim.pk}([^0-9]|$)")

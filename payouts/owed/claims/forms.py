@@ -8,6 +8,7 @@ from django import forms
 
 from payouts.base.accounts import AccountMatch, compare_accounts
 from payouts.models import Payout
+from payouts.policy.states import State
 from payouts.reconcile.discrepancies.forms import OwnerForm, RecoveryDayField, TypedAmountField
 from payouts.ui.forms import MAX_REASON_CHARACTERS, DayAheadField, long_text
 
@@ -23,7 +24,8 @@ def _replacement() -> forms.CharField:
         label="Reference of the payout that replaces it",
         max_length=MAX_REFERENCE_CHARACTERS,
         required=False,
-        help_text="If the right person is paid by a new payout, name it. Then nobody is told to refund this one.",
+        help_text="If a new payout pays the right person, name it. "
+        "Once that is approved, nobody is told to refund this one.",
     )
 
 
@@ -64,6 +66,17 @@ class RecoveryByHandForm(forms.Form):
 
 class ReplacementForm(forms.Form):
     replacement = _replacement()
+    was_not_refunded = forms.BooleanField(label="The sender was not refunded, and will not be", required=False)
+
+    def __init__(self, data: Any = None, *, may_be_refunded: bool, **options: Any) -> None:
+        super().__init__(data, **options)
+        if not may_be_refunded:
+            del self.fields["was_not_refunded"]
+
+    def clean_was_not_refunded(self) -> bool:
+        if self.cleaned_data.get("replacement") and not self.cleaned_data["was_not_refunded"]:
+            raise forms.ValidationError("If they were refunded, the new payout replaces nothing. Charge them for it.")
+        return True
 
 
 class RecallForm(forms.Form):
@@ -76,6 +89,9 @@ class RecallForm(forms.Form):
     def __init__(self, data: Any = None, *, payout: Payout) -> None:
         super().__init__(data)
         self.recipient = payout.recipient
+        if payout.state == State.RETURNED:  # naming one then asks about the refund, on a page of its own
+            del self.fields["replacement"]
+            self.fields["reason"].help_text = "Such as: Two digits were swapped, and we asked for it back by phone."
 
     def clean_right_account(self) -> str:
         given: str = self.cleaned_data["right_account"]

@@ -8,9 +8,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 
 from payouts import store
 from payouts.models import Claim, Payout
-from payouts.owed.claims import recalls
+from payouts.owed.claims import recalls, replacements
 from payouts.owed.claims.forms import RecallForm, ReplacementForm
-from payouts.owed.claims.views import get_claim, step_page
+from payouts.owed.claims.views import get_claim, report_outcome, step_page
 from payouts.policy.facts import NotAllowedError
 from payouts.store.registry import load_registry
 from payouts.ui.access import acts_on, needs, user_of
@@ -38,16 +38,18 @@ def name_replacement(request: HttpRequest, claim_id: int) -> HttpResponse:
     claim = get_claim(claim_id)
     if not claim.recall:
         raise Http404
-    form = ReplacementForm(request.POST or None, initial={"replacement": claim.recall.replacement})
+    is_late = replacements.may_be_refunded(claim.recall.payout)
+    initial = {"replacement": claim.recall.replacement}
+    form = ReplacementForm(request.POST or None, may_be_refunded=is_late, initial=initial)
     if form.is_valid():
         try:
-            recalls.link_replacement(claim, form.cleaned_data["replacement"], user=user_of(request))
+            is_done = replacements.propose(claim, form.cleaned_data["replacement"], user=user_of(request))
         except NotAllowedError as error:
             form.add_error("replacement", str(error))
         else:
-            messages.success(request, "Saved.")
+            report_outcome(request, "Saved.", is_done=is_done)
             return redirect(claim)
-    return step_page(request, claim, form, "replacement")
+    return step_page(request, claim, form, "replacement", may_be_refunded=is_late)
 
 
 @needs("reconcile")

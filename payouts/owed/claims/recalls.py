@@ -7,17 +7,15 @@ from django.db import transaction
 from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
-from partners.codes import money_words
 from payouts import store
 from payouts.base import clock
-from payouts.base.accounts import AccountMatch, compare_accounts
 from payouts.models import Claim, ClaimItem, Discrepancy, Payout, Recall
-from payouts.owed.claims import actions
+from payouts.owed.claims import actions, replacements
 from payouts.policy import decide, snapshot
 from payouts.policy.context import PolicyContext
-from payouts.policy.facts import AskBack, NotAllowedError, NoteReplacement, WithdrawRecall
-from payouts.policy.states import REFUNDABLE, DiscrepancyKind, State
-from payouts.reconcile.ledger import marks
+from payouts.policy.facts import AskBack, NotAllowedError, WithdrawRecall
+from payouts.policy.states import DiscrepancyKind, State
+from payouts.reconcile.claimed_money import follow_recall
 
 
 def obstacle(payout: snapshot.Payout, context: PolicyContext) -> str:
@@ -31,12 +29,16 @@ def obstacle(payout: snapshot.Payout, context: PolicyContext) -> str:
 
 def recalls_of(payout: Payout) -> QuerySet[Any]:
     """Its own, and the one whose payout it replaces. Each has the id of its latest claim."""
-    found = Recall.objects.filter(Q(payout=payout) | Q(replacement=payout)).exclude(finding__outcome="cleared")
+    is_withdrawn = Q(replacement=None) & (Q(finding__outcome="cleared") | ~Q(payout__control__has_key="recalled"))
+    found = Recall.objects.filter(Q(payout=payout) | Q(replacement=payout)).exclude(is_withdrawn)
     return found.select_related("finding", "payout", "replacement").annotate(claim_id=Max("claims")).order_by("id")
 
 
 @transaction.atomic
-def ask_back(payout: Payout, *, reason: str, right_account: str, replacement: str, seen: str, user: User) -> Claim:
+def ask_back(payout: Payout, *, reason: str, right_account: str, replacement: str = "", seen: str, user: User) -> Claim:
+    short_returns = payout.discrepancies.filter(kind=DiscrepancyKind.RETURNED)
+    if short_returns.filter(Q(posted__gt=0) | Q(claim_items__isnull=False, claim_items__ended_at=None)).exists():
+        raise NotAllowedError("What its return was short by is claimed or settled already.")
     recalled = store.apply(str(payout.id), AskBack(user.username, reason=reason, seen=seen))
     open_ones = payout.discrepancies.filter(kind=DiscrepancyKind.RECALL, closed_at=None)
     finding = open_ones.filter(transfer_number=recalled.control.recalled, recall=None).first()
@@ -46,8 +48,10 @@ def ask_back(payout: Payout, *, reason: str, right_account: str, replacement: st
         finding=finding, payout=payout, reason=reason, right_account=right_account, asked_by=user.username
     )
     claim = _claim(recall, user)
-    if replacement := replacement or recalled.control.replaced_by:
-        link_replacement(claim, replacement, user=user)
+    replacements.keep(recall, recalled.control.replaced_by)
+    if replacement and replacement != recalled.control.replaced_by:
+        replacements.propose(claim, replacement, user=user)
+    follow_recall(recall)
     return claim
 
 
@@ -66,35 +70,15 @@ def cancel(claim: Claim, reason: str, *, user: User) -> bool:
     withdraws = is_withdrawable(claim.recall, user)
     if withdraws:
         store.apply(str(claim.recall.payout_id), WithdrawRecall(user.username, reason=reason))
-        _set_replacement(claim.recall, None)
     actions.cancel(claim, reason, user=user)
     return withdraws
 
 
 def is_withdrawable(recall: Recall, user: User) -> bool:
-    """Whoever asked for it can undo a slip, until the partner has been asked or money has come back."""
+    """Whoever asked for it can undo a slip, until the partner has been asked, money has come back or it is replaced."""
     is_untouched = not (recall.finding.posted or recall.finding.closed_at) and recall.payout.state == State.PAID
     was_sent = recall.claims.exclude(sent_at=None, sending_by="").exists()
-    return recall.asked_by == user.username and is_untouched and not was_sent
-
-
-@transaction.atomic
-def link_replacement(claim: Claim, reference: str, *, user: User) -> None:
-    """An empty reference takes the link away."""
-    recall = claim.recall
-    assert recall
-    replacement = _replacement(recall, reference) if reference else None
-    store.apply(str(recall.payout_id), NoteReplacement(user.username, reference))
-    _set_replacement(recall, replacement)
-    actions.record(claim, user, "replaced" if reference else "not_replaced", reference and f"By payout {reference}.")
-
-
-def _set_replacement(recall: Recall, replacement: Payout | None) -> None:
-    """The ledger's findings about all three payouts may change with it."""
-    earlier = list(Payout.objects.filter(replaces__payout=recall.payout_id))
-    recall.payout.recalls.update(replacement=None)
-    Recall.objects.filter(pk=recall.pk).update(replacement=replacement)
-    marks.mark([each.reference for each in (recall.payout, replacement, *earlier) if each])
+    return recall.asked_by == user.username and is_untouched and not (was_sent or recall.replacement_id)
 
 
 def _claim(recall: Recall, user: User) -> Claim:
@@ -104,22 +88,3 @@ def _claim(recall: Recall, user: User) -> Claim:
     ClaimItem.objects.create(claim=claim, finding=recall.finding)
     actions.record(claim, user, "requested", recall.reason)
     return claim
-
-
-def _replacement(recall: Recall, reference: str) -> Payout:
-    found = Payout.objects.select_for_update(no_key=True).filter(reference=reference).first()
-    if found is None:
-        raise NotAllowedError(f"No payout has the reference {reference}.")
-    if found == recall.payout:
-        raise NotAllowedError("A payout cannot replace itself.")
-    if found.state in REFUNDABLE or found.control.get("recalled"):
-        raise NotAllowedError(f"{found} is {'recalled too' if found.state == State.PAID else found.state}.")
-    if other := Recall.objects.filter(replacement=found).exclude(payout=recall.payout).first():
-        raise NotAllowedError(f"{found} already replaces {other.payout}.")
-    if (found.amount, found.currency) != (recall.payout.amount, recall.payout.currency):
-        raise NotAllowedError(f"{found} is for {money_words(found.amount, found.currency)}, which is another amount.")
-    new, wrong = found.recipient, recall.payout.recipient
-    is_same = compare_accounts(new["account"], wrong["account"], wrong["country"]) >= AccountMatch.EQUIVALENT
-    if wrong["account"] and is_same and new["provider"] == wrong["provider"]:
-        raise NotAllowedError(f"{found} goes to the same wrong account.")
-    return found

@@ -82,15 +82,12 @@ def spread(amount: Decimal, rooms: Sequence[Decimal]) -> list[Decimal]:
 def use_credit(claim: Claim, credit: tuple[int, int], amount: Decimal, *, seen: str, user: User) -> bool:
     """Returns whether it is done, and does not wait for approval.
 
-    A credit that quotes the claim is the partner's own word. Any other might be our own top-up, so it takes two.
+    It takes two whatever the credit quotes, since one person can write and upload a statement.
     """
     claim, items = _as_seen(claim, seen)
     line = _credit(claim, credit, recoverable(items))
     settlement = Settlement(claim.pk, PostingKind.RECOVERED, {line.currency: amount}, line.day, seen, credit)
     reason = f"Credited on {line.statement.name}, row {line.row}. {line.text or line.reference or ''}".strip()
-    if credits.is_quoted(claim, credit):
-        _carry_out(settlement, reason, by=user.username)
-        return True
     return _propose(claim, items, settlement, reason, user)
 
 
@@ -116,9 +113,15 @@ def write_off(claim: Claim, *, reason: str, seen: str, user: User) -> bool:
 
 
 def apply_proposal(proposal: Proposal) -> None:
-    approver = Approval.objects.get(pk=proposal.approval_id).approved_by
-    settlement = msgspec.convert(proposal.payload, Settlement)
-    _carry_out(settlement, proposal.reason, by=proposal.proposed_by.username, approved_by=str(approver or ""))
+    settlement, reason = msgspec.convert(proposal.payload, Settlement), proposal.reason
+    by = proposal.proposed_by.username
+    approved_by = str(Approval.objects.get(pk=proposal.approval_id).approved_by or "")
+    claim, items = _as_seen(Claim(pk=settlement.claim_id), settlement.seen)
+    postings.add(_postings(claim, items, settlement), by=by, approved_by=approved_by, reason=f"{claim}. {reason}")
+    second = f"\nApproved by {approved_by}." if approved_by else ""
+    actions.record(claim, by, settlement.kind, f"{_in_words(settlement)}. {reason}{second}")
+    if settlement.credit and not credits.unused_credits(claim.partner_id).filter(pk=settlement.credit).exists():
+        _explain_line(claim, StatementLine.objects.get(pk=settlement.credit), by)
 
 
 def _propose(claim: Claim, items: Sequence[Any], settlement: Settlement, reason: str, user: User) -> bool:
@@ -146,15 +149,6 @@ def _propose(claim: Claim, items: Sequence[Any], settlement: Settlement, reason:
         approval_kind=ApprovalKind.OUTCOME,
     )
     return not proposal.is_waiting
-
-
-def _carry_out(settlement: Settlement, reason: str, *, by: str, approved_by: str = "") -> None:
-    claim, items = _as_seen(Claim(pk=settlement.claim_id), settlement.seen)
-    postings.add(_postings(claim, items, settlement), by=by, approved_by=approved_by, reason=f"{claim}. {reason}")
-    second = f"\nApproved by {approved_by}." if approved_by else ""
-    actions.record(claim, by, settlement.kind, f"{_in_words(settlement)}. {reason}{second}")
-    if settlement.credit and not credits.unused_credits(claim.partner_id).filter(pk=settlement.credit).exists():
-        _explain_line(claim, StatementLine.objects.get(pk=settlement.credit), by)
 
 
 def _postings(claim: Claim, items: Sequence[Any], settlement: Settlement) -> list[Posting]:

@@ -9,12 +9,12 @@ from django.shortcuts import redirect
 from payouts.models import Claim
 from payouts.owed.claims import credits, figures, settling
 from payouts.owed.claims.forms import CreditForm, RecoveryByHandForm
-from payouts.owed.claims.views import get_claim, step_page
+from payouts.owed.claims.views import get_claim, report_outcome, step_page
 from payouts.ui.access import acts_on, needs, reporting, user_of
 from payouts.ui.forms import given_reason
 
 CREDITS_PER_PAGE = 20
-PROPOSED = "Proposed. It takes effect once a second person approves it, under Approvals."
+RECOVERED = "Recorded as recovered."
 
 
 @needs("reconcile")
@@ -31,9 +31,8 @@ def recover(request: HttpRequest, claim_id: int) -> HttpResponse:
     if form.is_valid():
         with reporting(request):
             seen, user = request.POST.get("seen", ""), user_of(request)
-            _report(
-                request, is_done=settling.recover_by_hand(claim, currency, **form.cleaned_data, seen=seen, user=user)
-            )
+            is_done = settling.recover_by_hand(claim, currency, **form.cleaned_data, seen=seen, user=user)
+            report_outcome(request, RECOVERED, is_done=is_done)
         return redirect(claim)
     found = credits.credits_for(claim, [currency])
     if words := request.GET.get("words", "").replace("\0", "").strip():
@@ -60,13 +59,13 @@ def use_credit(request: HttpRequest, claim_id: int, statement_id: int, number: i
     if form.is_valid():
         with reporting(request):
             seen, user = request.POST.get("seen", ""), user_of(request)
-            _report(request, is_done=settling.use_credit(claim, place, **form.cleaned_data, seen=seen, user=user))
+            is_done = settling.use_credit(claim, place, **form.cleaned_data, seen=seen, user=user)
+            report_outcome(request, RECOVERED, is_done=is_done)
         return redirect(claim)
     return step_page(
         *(request, claim, form, "credit"),
         seen=request.POST.get("seen") or settling.version_token(items),
         line=line,
-        is_quoted=credits.is_quoted(claim, place),
     )
 
 
@@ -75,8 +74,4 @@ def use_credit(request: HttpRequest, claim_id: int, statement_id: int, number: i
 def write_off(request: HttpRequest, claim: Claim) -> None:
     reason, seen = given_reason(request.POST), request.POST.get("seen", "")
     is_done = settling.write_off(claim, reason=reason, seen=seen, user=user_of(request))
-    messages.success(request, "Written off." if is_done else PROPOSED)
-
-
-def _report(request: HttpRequest, *, is_done: bool) -> None:
-    messages.success(request, "Recorded as recovered." if is_done else PROPOSED)
+    report_outcome(request, "Written off.", is_done=is_done)

@@ -11,7 +11,7 @@ from django.utils import timezone
 from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.models import Claim, ClaimItem
-from payouts.owed.claims import actions, company, figures, recalls, sending, settling, sheet
+from payouts.owed.claims import actions, company, figures, recalls, replacements, sending, settling, sheet
 from payouts.owed.claims.forms import ChaseForm, FollowUpForm, SendingForm
 from payouts.owed.claims.letter import as_document
 from payouts.policy.facts import NotAllowedError
@@ -23,6 +23,7 @@ from payouts.ui.forms import given_reason
 from payouts.ui.lists import PAGE_SIZE, ids_in, page_of
 
 DAYS_BETWEEN_CHASES = 7
+PROPOSED = "Proposed. It takes effect once a second person approves it, under Approvals."
 
 
 def get_claim(claim_id: int) -> Claim:
@@ -33,6 +34,10 @@ def step_page(request: HttpRequest, claim: Claim, form: forms.Form, template: st
     """A step's form, beside the claim's figures."""
     context = {"claim": claim, "form": form, "totals": figures.totals([claim])[claim.pk], **more}
     return render(request, f"owed/claims/{template}.html", context)
+
+
+def report_outcome(request: HttpRequest, done: str, *, is_done: bool) -> None:
+    messages.success(request, done if is_done else PROPOSED)
 
 
 @needs("view_account")
@@ -56,6 +61,7 @@ def show(request: HttpRequest, claim_id: int) -> HttpResponse:
         "can_recover": bool(claim.sent_at and settling.recoverable(items)),
         "suggested": settling.suggested_credits(claim, items),
         "proposals": actions.waiting(claim),
+        "proposed_links": replacements.waiting(claim.recall) if claim.recall else [],
         "notes": claim.notes.order_by("id"),
         "today": timezone.localdate(clock.now()),
         "withdraws": claim.recall is not None and recalls.is_withdrawable(claim.recall, user_of(request)),

@@ -1,4 +1,4 @@
-"""A finding that went with a withdrawn file, and is found again, keeps what was recovered and written off."""
+"""A finding that went with a withdrawn file, and is found again, keeps its claim and its postings."""
 
 from django.db import transaction
 
@@ -8,7 +8,11 @@ from payouts.store import db
 
 # Each earlier one, with the new ones that may be it and that nobody has worked on.
 _PAIRS = """
-    WITH earlier AS MATERIALIZED (SELECT * FROM payouts_discrepancy WHERE posted > 0), pairs AS (
+    WITH earlier AS MATERIALIZED (
+        SELECT * FROM payouts_discrepancy WHERE posted > 0
+        UNION ALL
+        SELECT d.* FROM payouts_claimitem AS i JOIN payouts_discrepancy AS d ON d.id = i.finding_id
+        WHERE i.ended_at IS NULL AND d.posted = 0 AND d.outcome = 'cleared'), pairs AS (
         SELECT old.id AS old_id, new.id AS new_id FROM earlier AS old JOIN payouts_discrepancy AS new
             ON (new.payout_id, new.transfer_number, new.kind, new.occurrence, new.currency)
                 = (old.payout_id, old.transfer_number, old.kind, old.occurrence, old.currency)

@@ -211,6 +211,8 @@ class PayoutReturns:
     def _return_of(self, number: int) -> Iterator[tuple[object, MoneyBack]]:
         """Once a statement has the payment, it must show the return too. Until then the partner's word is enough."""
         transfer, netted = self._payout.transfer(number), self._netted.get(number)
+        if self._payout.is_recalled(transfer):  # its return pays the recall
+            return
         if netted and netted.undoing:
             yield self._of_line(netted.undoing.line)
         elif not (netted and netted.kept) and transfer.milestones.outcome is TransferOutcome.RETURNED:

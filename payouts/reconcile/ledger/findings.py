@@ -21,8 +21,6 @@ class PayoutOutline(NamedTuple):
     created_at: datetime
     ended_at: datetime | None = None
     came_back: Decimal | None = None  # where it was returned, and that is less than its amount
-    is_replaced: bool = False  # after a recall, so its charge pays for the other payout
-    is_replacement: bool = False
 
 
 class LedgerFinding(NamedTuple):
@@ -48,7 +46,7 @@ def findings_of(
         return list(_with_charge(ledger, payout, max(payout.ended_at or booked_at, booked_at) + lag))
     if ledger.refunded:
         return list(_with_refund_alone(ledger, payout, charge_due_at if is_covered else None))
-    if payout.state is State.PAID and is_covered and not payout.is_replacement:
+    if payout.state is State.PAID and is_covered:
         detail = f"We paid {money_words(payout.amount, payout.currency)}, and the ledger has no charge for it."
         return [LedgerFinding(DiscrepancyKind.PAID_NOT_CHARGED, payout.amount, payout.currency, detail, charge_due_at)]
     return []
@@ -64,7 +62,7 @@ def _without_payout(ledger: LedgerTotals, due_at: datetime) -> Iterator[LedgerFi
 
 def _with_charge(ledger: LedgerTotals, payout: PayoutOutline, refund_due_at: datetime) -> Iterator[LedgerFinding]:
     is_refunded = ledger.is_refunded(payout.amount, payout.currency)
-    is_unpaid = payout.state in REFUNDABLE and not payout.is_replaced
+    is_unpaid = payout.state in REFUNDABLE
     if is_refunded and payout.state is State.PAID:
         yield _refunded_but_paid(ledger, payout)
     elif ledger.kept < 0:

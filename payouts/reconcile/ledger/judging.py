@@ -11,7 +11,8 @@ from django.db import transaction
 from partners.codes import in_decimals
 from payouts.base import clock
 from payouts.events.feed import ENDINGS
-from payouts.policy.ledger import BookedAmount, LedgerTotals, add_up
+from payouts.models import Recall
+from payouts.policy.ledger import BookedAmount, add_up
 from payouts.policy.states import NOT_OVER, State
 from payouts.reconcile.ledger.coverage import day_of, start_of
 from payouts.reconcile.ledger.discrepancies import FindingRow, LastEntry, store_findings
@@ -34,9 +35,9 @@ class _OurSide(NamedTuple):
     is_stopped: bool  # by a refund, as far as the policy has noted
     outline: PayoutOutline
 
-    def is_untold(self, ledger: LedgerTotals) -> bool:
+    def is_untold(self, entries: Sequence[BookedAmount]) -> bool:
         state, amount, currency, *_ = self.outline
-        return state in NOT_OVER and self.is_stopped != ledger.is_refunded(amount, currency)
+        return state in NOT_OVER and self.is_stopped != add_up(entries, currency).is_refunded(amount, currency)
 
 
 # An ending is told again when a statement shows how much came back, and the lag does not start again then.
@@ -50,8 +51,7 @@ _PAYOUTS = f"""
         CASE WHEN state <> 'paid' THEN (
             SELECT coalesce(min(at) FILTER (WHERE type = ANY($2::text[]) AND sequence > ({_LAST_NOT_ENDED})), min(at))
             FROM payouts_event WHERE payout_id = p.id) END,
-        (course ->> 'told_short_return')::numeric, course ? 'replaced_by',
-        EXISTS (SELECT FROM payouts_recall WHERE replacement_id = p.id)
+        (course ->> 'told_short_return')::numeric
     FROM unnest($1::text[]) AS given, LATERAL (SELECT * FROM payouts_payout WHERE reference = given OFFSET 0) AS p
 """
 _ENTRIES = """
@@ -62,7 +62,8 @@ _ENTRIES = """
 
 def judge(references: Sequence[str], basis: MatchingBasis) -> set[date]:
     """Returns the days on which their payouts were made. The caller holds the matching's lock."""
-    now, given = clock.now(), list(dict.fromkeys(references))
+    now, replaced = clock.now(), _replaced_among(references)
+    given = list(dict.fromkeys([*references, *replaced, *replaced.values()]))
     payouts = {
         reference: _OurSide(id_, partner, is_stopped, PayoutOutline(State(state), *rest))
         for reference, id_, partner, is_stopped, state, *rest in db.execute(_PAYOUTS, [given, ENDINGS])
@@ -71,17 +72,19 @@ def judge(references: Sequence[str], basis: MatchingBasis) -> set[date]:
     for reference, day, *booked in db.execute(_ENTRIES, [given]):
         entries[reference].append(BookedAmount(*booked))
         days[reference].append(day)
+    untold = [each for each, ours in payouts.items() if ours.is_untold(entries[each])]
+    for recalled, replacement in replaced.items():
+        entries[replacement] += entries[recalled]
+        days[replacement] += days[recalled]
 
     wanted, agreeing = dict[str, FindingRow](), dict[str, LastEntry]()
-    waiting, untold = dict[str, datetime](), []
-    for reference in given:
+    waiting = dict[str, datetime]()
+    for reference in (each for each in given if each not in replaced):
         ours, booked_on = payouts.get(reference), days[reference]
         if not (ours or (booked_on and min(booked_on) not in basis.without_history)):
             continue
         payout = ours.outline if ours else None
         ledger = add_up(entries[reference], payout.currency if payout else "")
-        if ours and ours.is_untold(ledger):
-            untold.append(reference)
         day = day_of(payout.created_at) if payout else min(booked_on)
         booked_at = start_of(min(booked_on, default=day))
         for found in findings_of(ledger, payout, booked_at=booked_at, is_covered=day in basis.covered, lag=basis.lag):
@@ -100,3 +103,15 @@ def judge(references: Sequence[str], basis: MatchingBasis) -> set[date]:
         store_findings(given, wanted, agreeing)
         mark(list(waiting), list(waiting.values()))
     return {day_of(each.outline.created_at) for each in payouts.values()}
+
+
+def _replaced_among(references: Sequence[str]) -> dict[str, str]:
+    """The recalled payouts that these are or replace, each with its last replacement, which takes over its entries."""
+    pairs = Recall.objects.exclude(replacement=None).values_list("payout__reference", "replacement__reference")
+    following = dict(pairs)
+
+    def last(reference: str) -> str:
+        return last(following[reference]) if reference in following else reference
+
+    wanted = set(map(last, references))
+    return {each: last(each) for each in following if last(each) in wanted}

@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from payouts import models
+from payouts.owed.claims.figures import claimable
 from payouts.owed.claims.settling import spread
 from payouts.reconcile.claimed_money import follow_claims
 from tests.support import discrepancies
@@ -63,8 +64,10 @@ def test_a_credit_is_suggested_used_once_and_reversed_with_its_statement(desk, s
 
     assert "at most the 120.00 ZMW" in use(finance, claim, quoted, "121")
     assert "Proposed" in use(finance, other, quoted, "70")
-    assert "Recorded as recovered" in use(finance, claim, quoted, "120")
-    assert "used already" in approve(manager)
+    waiting = models.Proposal.objects.get()
+    assert "Proposed" in use(finance, claim, quoted, "120")
+    approve(manager)
+    assert "used already" in manager.submit(f"{waiting.get_absolute_url()}approve/")
     assert "used already" in use(finance, claim, quoted, "1")
     assert [each.postings.get().amount for each in findings[:2]] == [100, 20]
     assert (statement.lines.get(number=quoted.number).kind, moved()) == ("other", "9480.00")
@@ -105,7 +108,8 @@ def test_it_ends_part_recovered_and_part_written_off_and_money_may_still_come(de
     # It was taken for an unknown line.
     unknown = discrepancies.unknown(discrepancies.statement(), "40")
     models.StatementLine.objects.update(amount=40, kind="return", text=claim.reference)
-    assert "Recorded" in use(finance, claim, models.StatementLine.objects.get(), "40")
+    use(finance, claim, models.StatementLine.objects.get(), "40")
+    approve(manager)
     assert figures_of(claim) == "settled 150.01 150 0.01 0"
     assert not models.Discrepancy.objects.filter(closed_at=None).exists()
     assert unknown.notes.get().action == "recorded"
@@ -114,9 +118,13 @@ def test_it_ends_part_recovered_and_part_written_off_and_money_may_still_come(de
 def test_a_refund_that_names_its_payout_settles_the_claim_by_itself(desk, signed_in):
     desk.partner()
     sent(desk)
-    import_rows(row(partner_reference="A"), row(partner_reference="B"))
-    finance = signed_in("finance")
+    twice = row(partner_reference="A"), row(partner_reference="B")
+    statement, finance = import_rows(*twice), signed_in("finance")
     claim = sent_claim(finance)
+    withdraw(statement)
+    assert figures_of(claim) == "settled 250.5 0 0 0"
+    import_rows(*twice, name="again.csv")
+    assert (figures_of(claim), claimable().exists()) == ("sent 250.5 0 0 250.5", False)
     import_rows(row(ago=1, status="returned"), name="later.csv")
     page = finance.get(claim.get_absolute_url()).context
     assert (figures_of(claim), page["changed"], page["suggested"]) == ("settled 250.5 250.5 0 0", [], [])

@@ -78,8 +78,6 @@ def test_look_alikes_show_nothing():
     }
     assert [(state, each) for state, cases in harmless.items() for each in cases if found(state, each)] == []
     assert found("returned", "c100 r95", came_back=Decimal(95)) is None
-    assert found("returned", "c100", is_replaced=True) is None
-    assert found("paid", "", is_replacement=True) is None
 
 
 def test_what_is_missing_waits_for_the_lag():
