@@ -9,7 +9,7 @@ from traceback import format_exception
 import aiohttp
 from msgspec.structs import replace
 
-from partners.adapters.base import CallingAdapter, Destination, Instruction, Token, Wallet
+from partners.adapters.base import ACCESS_TOKEN, CallingAdapter, Credentials, Destination, Instruction, Token, Wallet
 from partners.errors import OUTAGE_CODES, ErrorCode, PartnerError
 from partners.http import NeverSentError, Request, exchange
 from partners.profiles import Profile
@@ -63,7 +63,7 @@ class Client:
                 if contradicts_itself(response.body):
                     raise PartnerError(ErrorCode.UNRECOGNISED, TWO_VALUES)
                 transfer = replace(transfer, recipient_id=self._adapter.read_recipient(response, transfer))
-            request = self._adapter.send(transfer, credentials, callback_url)
+            request = self._adapter.send(transfer, self._credentials_with(token), callback_url)
             if request.method != "POST":
                 raise TypeError("A send must be a POST, which the HTTP library never repeats.")
             answer = may_leave()
@@ -75,7 +75,7 @@ class Client:
 
     async def check(self, reference: str, callback_url: str) -> Reading:
         async def build(token: HeldToken) -> Request:
-            return self._adapter.check(reference, self.profile.credentials, callback_url)
+            return self._adapter.check(reference, self._credentials_with(token), callback_url)
 
         return await self._call(CallKind.CHECK, reference, build)
 
@@ -87,9 +87,11 @@ class Client:
     async def balance(self, wallet: Wallet, callback_url: str) -> Decimal | None:
         """None where it is to come by callback. Raises `NoBalanceError`, or a `PartnerError` fit to be stored."""
         with self._storable_errors():
-            if (request := self._adapter.balance_request(wallet, self.profile.credentials, callback_url)) is None:
+            if self._adapter.balance_request(wallet, self.profile.credentials, callback_url) is None:
                 raise NoBalanceError
             token = await self._token()
+            request = self._adapter.balance_request(wallet, self._credentials_with(token), callback_url)
+            assert request
             response = await self._exchange(self._authorised(request, token))
             if self._adapter.refuses_token(response):
                 self._tokens.note_refusal(token)
@@ -151,6 +153,9 @@ class Client:
         trace = self.profile.storable("".join(format_exception(error)), token)
         log.error("A call raised", extra={"partner": self.profile.slug, "exception": trace})
         return Reading(verdict, PartnerError(ErrorCode.FATAL, f"Our own code raised {type(error).__name__}."))
+
+    def _credentials_with(self, token: HeldToken) -> Credentials:
+        return {**self.profile.credentials, ACCESS_TOKEN: token.value} if token.value else self.profile.credentials
 
     def _authorised(self, request: Request, token: HeldToken) -> Request:
         headers = self._adapter.headers(self.profile.credentials, token.value) | dict(request.headers)

@@ -222,6 +222,9 @@ class PartnerForm(forms.ModelForm[Partner]):
     def _clean_transport(self, values: Mapping[str, str]) -> None:
         """What comes from the environment may differ between machines, so a connection test tries that."""
         given = {each.name: values[each.name] for each in transport.SETTINGS if each.name in values}
+        for each in (transport.CERTIFICATE, transport.AUTHORITY):
+            if "PRIVATE KEY-----" in given.get(each.name, ""):
+                self.refuse("credentials", each.name, "Take the private key out of this field, which is not secret.")
         if not any(value.startswith(credentials.ENV_PREFIX) for value in given.values()):
             try:
                 transport.transport_of("", {transport.PROXY.name: transport.NO_PROXY} | given)

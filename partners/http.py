@@ -9,6 +9,7 @@ import msgspec
 
 from partners.errors import ErrorCode, PartnerError
 from partners.rules import Response
+from partners.xml_trees import decode_reply
 
 if TYPE_CHECKING:  # every process imports the adapters, and few make a call
     import aiohttp
@@ -74,7 +75,8 @@ async def exchange(
             body = b""
             while not reply.content.at_eof() and len(body) < MAX_REPLY_BYTES:
                 body += await reply.content.read(MAX_REPLY_BYTES - len(body))
-            return Response(reply.status, body.decode("utf-8-sig", "replace"), reply.headers.get("Retry-After", ""))
+            text = decode_reply(body, reply.headers.get("Content-Type", ""))
+            return Response(reply.status, text, reply.headers.get("Retry-After", ""))
     except aiohttp.ClientHttpProxyError as error:  # it opened no tunnel
         code = ErrorCode.AUTH if error.status in (403, 407) else ErrorCode.PARTNER_OUTAGE
         raise NeverSentError(code, f"The proxy would not connect to the partner (HTTP {error.status}).") from None

@@ -7,7 +7,7 @@ from msgspec import Struct
 from partners.adapters.base import Adapter
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
-from partners.rules import FROM_PARTNER, WHOLE_REPLY, Rule, RuleTable, Shape
+from partners.rules import WHOLE_REPLY, WITH_XML, Rule, RuleTable, Shape
 
 OWN_RULE_LABEL = "own rule"
 # These close or pay a transfer, or allow it to be sent again.
@@ -42,7 +42,7 @@ class RuleDefinition(Struct, frozen=True, kw_only=True):
             http=parse_statuses(self.statuses),
             when=_by_field_name(self.equals),
             contains=contains,
-            shapes=tuple(Shape) if self.verdict is Verdict.UNKNOWN else FROM_PARTNER,
+            shapes=tuple(Shape) if self.verdict is Verdict.UNKNOWN else WITH_XML,
             confirm=self.read_twice,
             delay=self.delay_seconds,
             label=OWN_RULE_LABEL,

@@ -1,6 +1,7 @@
 """Partners as the running product sees them: read once from the database, with defaults filled in."""
 
 import json
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ from partners.transport import transport_of
 
 MAX_STORED_REPLY_CHARACTERS = 16_000
 MIN_SECRET_CHARACTERS = 6  # a shorter one would match ordinary words of a reply
+MAX_ECHOED_CHARACTERS = 2000  # a longer secret is a private key, which no request carries
+_ENTITY_NAMES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
 # Some vendors lock a password that is tried too often. A check carries it too, so this pause also stops checks.
 LOCKOUT_REASON = "The partner refused our password, and may lock it. Checks wait too, until it is resumed."
 
@@ -84,6 +87,8 @@ class Profile:
     def redacted(self, text: str, token: str = "") -> str:
         for secret in (*self.secrets, *_encodings(token)):
             text = text.replace(secret, "[secret]")
+            if "&" in text and (escaped := _in_markup(secret)):
+                text = escaped.sub("[secret]", text)
         return self.adapter.redact(text)
 
     def storable(self, text: str, token: str = "") -> str:
@@ -152,3 +157,16 @@ def _encodings(secret: str) -> set[str]:
         return set()
     in_json = json.dumps(secret)[1:-1]
     return {secret, in_json, in_json.replace("/", "\\/"), quote(secret, safe="")}
+
+
+@lru_cache(maxsize=1000)
+def _in_markup(secret: str) -> re.Pattern[str] | None:
+    """XML may write a character by its name or its number, and escapes it again in XML inside an element."""
+
+    def spellings(character: str) -> str:
+        if character.isascii() and character.isalnum():
+            return character
+        names = f"#0*{ord(character)}|#(?i:x0*{ord(character):x})|{_ENTITY_NAMES.get(character, '#')}"
+        return f"(?:&(?:amp;){{0,3}}(?:{names});|{re.escape(character)})"
+
+    return re.compile("".join(map(spellings, secret))) if len(secret) <= MAX_ECHOED_CHARACTERS else None

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import msgspec
 
 from partners.rules import MAX_FIELD_CHARACTERS, as_text
+from partners.xml_trees import TEXT, tree_of
 
 MAX_DEPTH = 6
 MAX_FIELDS = 60
@@ -20,6 +21,7 @@ MAX_ITEMS = 10  # of a list
 MAX_SHAPE_DEPTH = 4
 MAX_SHAPE_FIELDS = 30
 MAX_PAGE_WORDS = 30
+MORE_XML_DEPTH = 8  # for an envelope, and a document inside it
 
 _json = msgspec.json.Decoder(float_hook=Decimal)
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -29,7 +31,7 @@ VARYING = re.compile(r"(?<!\S)\S*[\d@]\S*")
 
 # These are matched against a path's words, as `_words_of` gives them.
 _ECHOES = re.compile(
-    r"\b(narration|narrative|remarks?|memo|notes?|purpose|occasion|metadata|meta data|comments?)\b"
+    r"\b(narration|narrative|remarks?|memo|notes?|purpose|occasion|metadata|meta data|comments?|ustrd)\b"
     r"|\b(customer|payer|payee) message$"
     r"|\b(account|beneficiary|recipient|receiver|customer|holder|payee|sender|party|public|first|last|full) ?name$"
 )
@@ -40,6 +42,7 @@ _PARTICULARS = re.compile(
     r"|\b(transfer|recipient|beneficiary) code$"
 )
 _CODES = re.compile(r"(code|status|state|stat|stage|phase|result|reason|error|errno|outcome|type|\brc|\bsts|\bcd)$")
+_SOAP_CODE = re.compile(r"\.Fault\.Code(\.Subcode)*\.Value$")
 
 _WORDS = re.compile(r"[A-Za-z_.-]{1,60}")
 _NAMES_A_CODE = re.compile(
@@ -63,12 +66,18 @@ class ReplyField(NamedTuple):
 
 
 def fields_of(body: str) -> list[ReplyField]:
-    """Empty where the reply is not JSON."""
+    """Empty where the reply is neither JSON nor XML."""
     try:
-        leaves = islice(_leaves(_json.decode(body), "", MAX_DEPTH), MAX_FIELDS)
+        leaves = islice(xml_leaves(body) or _leaves(_json.decode(body), "", MAX_DEPTH), MAX_FIELDS)
     except (ValueError, ArithmeticError, RecursionError):
         return []
     return [ReplyField(path, value, _role(path, value)) for path, value in leaves]
+
+
+def xml_leaves(body: str) -> list[tuple[str, str]]:
+    """Each path and its value. An element's text is found at the element's own path."""
+    leaves = _leaves(tree_of(body), "", MAX_DEPTH + MORE_XML_DEPTH)
+    return [(path.removesuffix(f'."{TEXT}"'), value) for path, value in leaves]
 
 
 def echoes_caller(path: str) -> bool:
@@ -77,9 +86,11 @@ def echoes_caller(path: str) -> bool:
 
 
 def reply_shape_of(status: int | None, body: str) -> str:
-    """The HTTP status and, for JSON, the fields' names with the values that look like codes. It may leave the desk."""
+    """The HTTP status and the fields' names, with the values that look like codes. It may leave the desk."""
     try:
-        fields = sorted(set(_shape_fields(msgspec.json.decode(body), "", MAX_SHAPE_DEPTH)))
+        tree = tree_of(body)
+        depth = MAX_SHAPE_DEPTH + (MORE_XML_DEPTH if tree else 0)
+        fields = sorted(set(_shape_fields(tree or msgspec.json.decode(body), "", depth)))
         content = ", ".join(fields[:MAX_SHAPE_FIELDS]) or "JSON"
     except (ValueError, RecursionError):
         content = {"": "empty", "<": "HTML or XML"}.get(body.lstrip()[:1], "text")
@@ -126,6 +137,8 @@ def _role(path: str, value: str) -> FieldRole:
 
 @lru_cache(maxsize=2000)
 def _role_by_name(path: str) -> FieldRole:
+    if _SOAP_CODE.search(path):
+        return FieldRole.CODE
     words = _words_of(path)
     is_numbered_status = words.endswith(("status id", "state id", "error no", "error number", "fault no"))
     if _ECHOES.search(words) or (_PARTICULARS.search(words) and not is_numbered_status):

@@ -19,6 +19,7 @@ from partners.own_rules import RuleDefinition, field_name, parse_statuses
 from partners.readings import CallKind, Verdict, possible_verdict
 from partners.reply_fields import echoes_caller
 from partners.rules import MAX_FIELD_CHARACTERS, MAX_RETRY_AFTER_SECONDS, MIN_RETRY_AFTER_SECONDS, as_text
+from partners.xml_trees import XML_PATH_EXAMPLE
 
 MAX_CONDITIONS = 10
 
@@ -32,7 +33,13 @@ POSSIBLE_VERDICTS = {
 }
 NEED_A_CODE = (Verdict.UNKNOWN, Verdict.REFUSED, Verdict.FAILED)
 
-_PLAIN_PATH = re.compile(r'(\.?([A-Za-z_]\w*|"[^"]+")|\[-?\d+\])+')
+_STEP = r'(?>[A-Za-z_]\w*|"[^"]+")'
+_PLAIN_PATH = re.compile(rf"(\.?{_STEP}|\[-?\d+\]|\[\?{_STEP} ?== ?'[^']+'\])+")
+_IN_A_FAULT = "Envelope.Body.Fault."
+# What SOAP itself, or a gateway that speaks it, says of any fault.
+_OF_ANY_FAULT = re.compile(
+    r"([\w.-]+:)?(client|server|sender|receiver|versionmismatch|mustunderstand|fault|internal error|soap[\w-]*:?)"
+)
 _SAYS_DUPLICATE = re.compile(r"duplicat|already.?(exist|process|used|sent|paid|received|submitted)|idempoten", re.I)
 # What a gateway says of any request that it cannot pass on.
 _GENERIC = {"error", "false", "fail", "failed", "failure"}
@@ -53,7 +60,7 @@ class _Conditions(forms.JSONField):
             if max(len(path), len(each)) > MAX_FIELD_CHARACTERS:
                 raise ValidationError(f"A field or a value may have at most {MAX_FIELD_CHARACTERS} characters.")
             if not _is_path(path):
-                raise ValidationError(f"“{as_text(path)}” is not a JMESPath, such as data.status or errors[0].code.")
+                raise ValidationError(f"“{as_text(path)}” is not a JMESPath, such as {_examples(path)}.")
         return conditions
 
 
@@ -68,7 +75,7 @@ class RuleForm(forms.Form):
         label="Words anywhere in the reply",
         required=False,
         max_length=MAX_FIELD_CHARACTERS,
-        help_text="In any case. For a reply that is not JSON.",
+        help_text="In any case. For a reply that is neither JSON nor XML.",
     )
     verdict = forms.ChoiceField(choices=[(each.value, each.value) for each in Verdict])
     code = forms.TypedChoiceField(
@@ -169,18 +176,26 @@ def _lack_of_proof(rule: RuleDefinition) -> str:
     statuses = parse_statuses(rule.statuses)
     conditions = list(rule.equals.items())
     # The complaint about a request that was turned away is the partner's, though it may quote an id.
-    if rule.verdict in (Verdict.REFUSED, Verdict.NOT_FOUND) and all(400 <= each < 500 for each in statuses):
-        conditions += rule.contains.items()
+    if rule.verdict in (Verdict.REFUSED, Verdict.NOT_FOUND):
+        is_complaint = all(400 <= each < 500 for each in statuses)
+        conditions += [each for each in rule.contains.items() if is_complaint or each[0].startswith(_IN_A_FAULT)]
+    is_fault = any(path.startswith(_IN_A_FAULT) for path, _ in conditions)
     words = {value.casefold().rstrip(".") for path, value in conditions if value and _PLAIN_PATH.fullmatch(path)}
-    if any(each >= 400 for each in statuses):
+    if is_fault or any(each >= 400 for each in statuses):
         words -= _GENERIC
-    if words:
+    if any(not (is_fault and _OF_ANY_FAULT.fullmatch(each)) for each in words):
         return ""
+    if is_fault and not rule.contains:
+        return "A gateway could give such a SOAP fault too. Add the field that holds the partner's own code."
     if rule.verdict is Verdict.NOT_FOUND and HTTPStatus.NOT_FOUND in statuses:
         return "A wrong address gives a 404 too. Add the field in which the partner says that it has no such transfer."
     if rule.text or rule.contains:
         return "A recipient's name or a narration could hold these words. Add a field with an exact value."
     return "A proxy could give such a reply too. Add a field with an exact value that is the partner's own."
+
+
+def _examples(path: str) -> str:
+    return XML_PATH_EXAMPLE if re.search("[:/@]", path) else "data.status or errors[0].code"
 
 
 def _is_path(path: str) -> bool:

@@ -13,11 +13,12 @@ import jmespath
 import msgspec
 from jmespath.exceptions import JMESPathError
 
-from partners import clock
+from partners import clock, xml_trees
 from partners.codes import EXPONENTS
 from partners.errors import ErrorCode, PartnerError
 from partners.readings import CallKind, Reading, Verdict, possible_verdict
 from partners.strict_json import contradicts_itself
+from partners.xml_trees import TwoValuesError
 
 MIN_RETRY_AFTER_SECONDS = 1  # so that a 0 does not make a tight loop
 MAX_RETRY_AFTER_SECONDS = 3600  # so that one odd header cannot stop a partner for days
@@ -29,6 +30,12 @@ TWO_VALUES = "The reply gives one field two different values, so it is no answer
 
 _json = msgspec.json.Decoder(float_hook=Decimal)
 _PLAIN_NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]{1,20})?")
+_IN_AN_ENVELOPE = re.compile(r"\bEnvelope\.Body\.")
+_OF_A_FAULT = [  # its code, detail and words, in SOAP 1.1 or 1.2
+    jmespath.compile(f"Envelope.Body.Fault | {path}")
+    for path in ("faultcode || Code.Value", "detail || Detail || Code.Subcode", "faultstring || Reason.Text[0]")
+]
+_SERVERS_FAULT = re.compile(r"([\w.-]+:)?(Server|Receiver)")
 
 
 class Response(msgspec.Struct, frozen=True):
@@ -40,11 +47,14 @@ class Response(msgspec.Struct, frozen=True):
 class Shape(Enum):
     JSON = "JSON"
     EMPTY = "empty"
-    OTHER = "not JSON"
+    XML = "XML"
+    OTHER = "not JSON"  # a rule for these reads XML too
 
 
 # A page of HTML or text may come from any proxy on the way, so it is never the partner's word.
 FROM_PARTNER = (Shape.JSON, Shape.EMPTY)
+# Gateways answer in XML too, so a rule reads that only by a value that it finds there.
+WITH_XML = (*FROM_PARTNER, Shape.XML)
 
 
 @dataclass(frozen=True)
@@ -112,21 +122,40 @@ class _Fields(dict[str, str]):
     def __init__(self, paths: Mapping[str, jmespath.parser.ParsedResult], body: str) -> None:
         self.paths = paths
         self.document: object = None
+        self.tree: xml_trees.Tree | None = None
         try:
             self.document = _json.decode(body)
             self.shape = Shape.JSON
         except (ValueError, ArithmeticError, RecursionError):
-            self.shape = Shape.OTHER if body.strip() else Shape.EMPTY
+            self.tree = xml_trees.tree_of(body)
+            self.shape = Shape.XML if self.tree else Shape.OTHER if body.strip() else Shape.EMPTY
             self[WHOLE_REPLY] = body
 
     def __missing__(self, name: str) -> str:
+        """Raises `TwoValuesError`."""
         path = self.paths.get(name)
         try:
-            value = path.search(self.document) if path else None
+            value = path and (xml_trees.value_at(path, self.tree) if self.tree else path.search(self.document))
         except (JMESPathError, TypeError):  # such as length() of a number
             value = None
         text = self[name] = as_text(value)
         return text
+
+    def fit(self, rule: Rule) -> bool:
+        """A field with two values counts only where the others fit, or any rule could hide the rules after it."""
+        is_unclear = False
+        for conditions in (rule.when, rule.contains):
+            for name, wanted in conditions.items():
+                try:
+                    found = self[name]
+                except TwoValuesError:
+                    is_unclear = True
+                    continue
+                if not (found == wanted if conditions is rule.when else wanted.casefold() in found.casefold()):
+                    return False
+        if is_unclear:
+            raise TwoValuesError
+        return True
 
     def short(self, name: str) -> str:
         return self[name][:MAX_FIELD_CHARACTERS]
@@ -165,10 +194,17 @@ class RuleTable:
         """`reference` is the transfer that was asked about: a reply about another says nothing of it."""
         if contradicts_itself(response.body):
             return unrecognised(response, TWO_VALUES)
-        fields = _Fields(self.paths, response.body)
+        try:
+            return self._reading(response, reference, _Fields(self.paths, response.body))
+        except TwoValuesError:
+            return unrecognised(response, TWO_VALUES)
+
+    def _reading(self, response: Response, reference: str, fields: _Fields) -> Reading:
         rule = self._match(response.status, fields)
         if rule is None:
             return unrecognised(response, "")
+        if rule is _LAST_RULES[-1] and response.status == 500 and (fault := self._soap_fault(fields)):
+            return unrecognised(response, fault)
         if reference and fields["reference"].lower() not in ("", reference.lower()):
             return unrecognised(response, ANOTHER_TRANSFER)
         error = None
@@ -196,17 +232,36 @@ class RuleTable:
         )
 
     def field(self, name: str, body: str) -> str:
-        return _Fields(self.paths, body).short(name)
+        try:
+            return _Fields(self.paths, body).short(name)
+        except TwoValuesError:
+            return ""
 
     def _match(self, status: int, fields: _Fields) -> Rule | None:
         for rule in self.rules:
-            if (rule.http and status not in rule.http) or fields.shape not in rule.shapes:
+            if rule.http and status not in rule.http:
                 continue
-            if all(fields[name] == value for name, value in rule.when.items()) and all(
-                words.casefold() in fields[name].casefold() for name, words in rule.contains.items()
-            ):
+            if not (self._reads_xml(rule) if fields.tree else fields.shape in rule.shapes):
+                continue
+            if fields.fit(rule):
                 return rule
         return None
+
+    def _soap_fault(self, fields: _Fields) -> str:
+        """The words of one that awaits a rule. SOAP gives every complaint as HTTP 500, so that shows no outage."""
+        if not (fields.tree and any(_IN_AN_ENVELOPE.search(path.expression) for path in self.paths.values())):
+            return ""
+        code, detail, words = (as_text(xml_trees.value_at(path, fields.tree)) for path in _OF_A_FAULT)
+        # But sends that fail for no reason other than the server must open the circuit breaker.
+        return "" if self.kind is CallKind.SEND and _SERVERS_FAULT.fullmatch(code) and not detail else words or code
+
+    def _reads_xml(self, rule: Rule) -> bool:
+        """A status, a missing field or loose words would fit a gateway's XML as well as the partner's."""
+        if Shape.OTHER in rule.shapes or Shape.XML not in rule.shapes:
+            return Shape.OTHER in rule.shapes
+        named = [name for name, value in (*rule.when.items(), *rule.contains.items()) if value and name != WHOLE_REPLY]
+        strangers = _Fields(self.paths, '{"": ""}')  # a path such as `status || 'none'` finds a value in any reply
+        return any(strangers[name] != rule.when[name] if name in rule.when else not strangers[name] for name in named)
 
 
 def _own_paths(rules: Iterable[Rule]) -> dict[str, jmespath.parser.ParsedResult]:

@@ -30,11 +30,11 @@ def _setting(name: str, label: str, help_text: str, *, lines: int = 1, secret: b
 CERTIFICATE = _setting(
     "client_certificate",
     "Client certificate",
-    "If the partner asks for one. Paste it in PEM, followed by any intermediate certificates.",
+    "It shows the partner who we are. Paste it from -----BEGIN CERTIFICATE-----, then any intermediate certificates.",
     lines=3,
     secret=False,
 )
-KEY = _setting("client_key", "Client certificate's key", "The private key, in PEM.", lines=3)
+KEY = _setting("client_key", "Client certificate's key", "Paste it from -----BEGIN PRIVATE KEY-----.", lines=3)
 KEY_PASSWORD = _setting("client_key_password", "Key's password", "If the key is encrypted.")
 AUTHORITY = _setting(
     "ca_certificate",
@@ -46,7 +46,8 @@ AUTHORITY = _setting(
 PROXY = _setting(
     "proxy",
     "Outbound proxy",
-    f"Such as http://user:password@proxy.example:3128. Empty follows HTTPS_PROXY, and {NO_PROXY} connects directly.",
+    "For a partner that takes calls only from known addresses. Such as http://user:password@proxy.example:3128. "
+    f"If this is empty, the server's HTTPS_PROXY is used. Type “{NO_PROXY}” to connect directly.",
 )
 ON_THE_WAY = (AUTHORITY, PROXY)  # they pick no account, but whoever sets them could answer in the partner's place
 SETTINGS = (CERTIFICATE, KEY, KEY_PASSWORD, *ON_THE_WAY)

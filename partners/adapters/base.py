@@ -21,9 +21,11 @@ from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import Response, Rule, RuleTable, unrecognised
 from partners.settings import DAY_SECONDS, PartnerSettings
+from partners.xml_trees import decode_reply
 
 Credentials = Mapping[str, str]
 
+ACCESS_TOKEN = "access_token"  # among the credentials that a request is built with, where the partner gave us one
 UUID_PATTERN = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 _TOKEN_REFUSALS = RuleTable(
@@ -111,6 +113,10 @@ class Callback(Struct, frozen=True):
     headers: Mapping[str, str]
     body: bytes
 
+    @property
+    def text(self) -> str:
+        return decode_reply(self.body, self.headers.get("content-type", ""))
+
 
 class Token(msgspec.Struct, frozen=True):
     value: str
@@ -138,7 +144,8 @@ class Adapter:
     tables: Mapping[CallKind, RuleTable] = {kind: RuleTable(kind, {}, []) for kind in CallKind}
     # The calls whose callback is believed for coming to the secret address that was made for the call.
     trusts_address: tuple[CallKind, ...] = ()
-    callback_reply: str = ""  # JSON, where the vendor expects some
+    callback_reply: str = ""  # where the vendor expects a body
+    callback_reply_type: str = "application/json"
 
     def configured(self, options: Mapping[str, str]) -> Self:
         """A copy for one partner. Raises `OptionsError`."""
@@ -192,7 +199,7 @@ class Adapter:
 
     def callback_reference(self, callback: Callback) -> str:
         """The transfer that a callback's body is about, where it says."""
-        return self.tables[CallKind.CALLBACK].field("reference", callback.body.decode("utf-8-sig", "replace"))
+        return self.tables[CallKind.CALLBACK].field("reference", callback.text)
 
     def is_signed(self, callback: Callback, credentials: Credentials) -> bool:
         """Only a signature over the body counts. Any other callback prompts a check, and no more."""

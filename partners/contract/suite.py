@@ -42,6 +42,8 @@ STATUSES = (200, 201, 202, 204, 302, 400, 401, 403, 404, 409, 422, 429, 500, 502
 JUNK = (
     *("", "OK", "null", "0", "true", "{}", "[null]", "[{}]", '{"data": {}}', '{"data": [{}]}', '{"status": "NEW_ONE"}'),
     *("<html><body>Not Found</body></html>", "SUCCESS: paid, completed, processed", "FAILED: not found"),
+    "<error><code>404</code><status>FAILED</status><message>Not Found</message></error>",
+    "<Envelope><Body><Fault><faultcode>Client</faultcode><faultstring>Gone</faultstring></Fault></Body></Envelope>",
 )
 
 FINAL = (Verdict.PAID, Verdict.FAILED, Verdict.RETURNED, Verdict.NOT_FOUND)
@@ -180,7 +182,7 @@ class AdapterContract:
             verdict = trial.adapter.read(kind, Response(status, body)).verdict
             assert verdict not in FINAL, f"To a {kind}, HTTP {status} with {body!r} reads as {verdict}."
             is_proxys = body.startswith("<")
-            assert not is_proxys or verdict is Verdict.UNKNOWN, f"HTTP {status} in HTML reads as {verdict}."
+            assert not is_proxys or verdict is Verdict.UNKNOWN, f"HTTP {status} in HTML or XML reads as {verdict}."
 
     @_on_trial
     async def test_a_reply_about_another_transfer_is_not_believed(self, trial: Trial) -> None:
@@ -303,7 +305,9 @@ def _corrupted(body: str) -> Iterator[str]:
     """A real reply, cut short, inside a proxy's page, and with every value a new one."""
     yield body[:-1]
     yield f"<html><pre>{body}</pre></html>"
-    if body:
+    if body.startswith("<"):
+        yield re.sub(">[^<]+</", ">A_NEW_VALUE</", body)
+    elif body:
         yield json.dumps(_with_new_values(json.loads(body)))
 
 

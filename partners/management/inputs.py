@@ -1,5 +1,6 @@
 """What management commands need before they start: a readable file, and the right encryption key."""
 
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 from django.core.management import CommandError
@@ -9,11 +10,16 @@ from partners.errors import PartnerError
 from partners.models import Partner
 
 
-def read_text(path: Path, errors: str = "strict") -> str:
+def read_bytes(path: Path) -> bytes:
     try:
-        return path.read_text("utf-8-sig", errors)
+        return path.read_bytes()
     except OSError as error:
         raise CommandError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        return TextIOWrapper(BytesIO(read_bytes(path)), "utf-8-sig").read()
     except UnicodeDecodeError:
         raise CommandError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 

@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler as WebHandler
 
 from partners.sandbox.behaviour import Behaviour
 from partners.sandbox.books import Books, Status
+from partners.sandbox.soap_bank import Heron
 from partners.sandbox.statements import Layout, bookings_of, statement
 from partners.sandbox.twins import TWINS
 from partners.sandbox.vendor import Handler, Vendor, json_reply
@@ -97,7 +98,7 @@ async def _take_anything(request: web.Request) -> web.Response:
 @asynccontextmanager
 async def serving(
     listener: socket.socket,
-    twins: Iterable[type[Vendor]] = TWINS.values(),
+    twins: Iterable[type[Vendor]] = (*TWINS.values(), Heron),
     opened: Mapping[str, Books] | None = None,
 ) -> AsyncIterator[None]:
     """`opened` has the books of accounts that exist from the start, by name."""

@@ -107,6 +107,10 @@ class Vendor(ABC):
     def checked(self, request: web.Request, reference: str, entry: Entry | None) -> web.Response:
         return self.found(entry) if entry else self.answer(Answer.NOT_FOUND, reference)
 
+    def encoded(self, document: object) -> bytes:
+        """As a callback's body."""
+        return msgspec.json.encode(document)
+
     def callback_headers(self, url: str, body: bytes) -> dict[str, str]:
         return {"Content-Type": "application/json"}
 
@@ -232,7 +236,7 @@ class Vendor(ABC):
         """Once, and only to this machine."""
         if urlsplit(url).hostname not in _LOOPBACK:
             return
-        body = msgspec.json.encode(document)
+        body = self.encoded(document)
         headers, timeout = self.callback_headers(url, body), aiohttp.ClientTimeout(10)
         with suppress(aiohttp.ClientError, TimeoutError):  # vendors lose callbacks too
             async with aiohttp.request("POST", url, data=body, headers=headers, timeout=timeout, allow_redirects=False):

@@ -45,9 +45,8 @@ def receive(request: HttpRequest, name: str, token: str = "") -> HttpResponse:
     """Stores the callback and answers. A background job applies it."""
     slug = slug_in(name)
     profile = profile_of(get_object_or_404(Partner, slug=slug))
-    body = request.body
     headers = {header.lower(): value for header, value in request.headers.items()}
-    callback = Callback(str(request.method), request.get_host(), request.path, headers, body)
+    callback = Callback(str(request.method), request.get_host(), request.path, headers, request.body)
 
     subject = read_address(slug, token)
     asked_at = subject.asked_at if subject else None
@@ -59,7 +58,7 @@ def receive(request: HttpRequest, name: str, token: str = "") -> HttpResponse:
             return HttpResponse("The callback's token is missing or wrong.", "text/plain", status=401)
         authenticated = authenticated or profile.adapter.is_signed(callback, profile.credentials)
     reply = profile.adapter.callback_reply
-    taken = HttpResponse(reply, "application/json" if reply else "text/plain")
+    taken = HttpResponse(reply, profile.adapter.callback_reply_type if reply else "text/plain")
     if purpose is Purpose.PROBE:
         return taken
     now = clock.now()
@@ -71,7 +70,7 @@ def receive(request: HttpRequest, name: str, token: str = "") -> HttpResponse:
         authenticated=authenticated,
         asked_at=asked_at if authenticated else None,
         received_at=now,
-        body=profile.redacted(body.decode("utf-8-sig", "replace")).encode(),
+        body=profile.redacted(callback.text).encode(),
         apply_at=now,
     )
     Job.APPLY_CALLBACKS.request()

@@ -18,12 +18,14 @@ from partners.forms import PartnerForm, RouteForm, clean_text, plain_number
 from partners.models import MaintenanceWindow, Method, Partner, Route
 from partners.profiles import route_objections
 from partners.tariff_forms import CreditTierForm, TariffForm, tariff_objections
+from partners.transport import CERTIFICATE
 from payouts.base import clock
 from payouts.partner_admin import settings_values
 from payouts.partner_admin.settings_values import SettingValues, adapter_in, plain_text, route_key, window_key
 
 TYPED_SECRETS_LAST = timedelta(hours=1)
 MAX_ROWS = 500
+MAX_SHOWN_LINES = 25
 
 CALL_SETTINGS = [
     *("base_url", "tokens_from", "timeout_seconds", "max_in_flight", "max_per_second", "max_attempts"),
@@ -36,6 +38,8 @@ CREDENTIALS = "Credentials"
 _SECTION_NOTES = {
     CREDENTIALS: "Secrets are stored encrypted and never shown again. Type env:NAME to have each process read one from "
     "its environment instead.",
+    CERTIFICATE.section: "Most partners need none of these. If yours gave you a .p12 or .pfx file, "
+    "“openssl pkcs12 -in FILE -nodes” prints its certificate and key as text that you can paste here.",
     "Limits": "A field left empty takes the default that it shows.",
     "Checks": "Closing or resending sooner than now takes a second person.",
 }
@@ -177,7 +181,8 @@ def _setting_field(setting: Setting, value: str | None, *, is_secret: bool) -> f
         blank = [] if setting.default else [("", "Choose…" if setting.required else "None")]
         widget, value = forms.Select(attrs, [*blank, *setting.choices.items()]), value or setting.default
     elif setting.lines > 1:
-        attrs |= {"rows": setting.lines, "placeholder": setting.default}
+        shown = 0 if is_secret or not value else min(value.count("\n") + 1, MAX_SHOWN_LINES)
+        attrs |= {"rows": max(setting.lines, shown), "placeholder": setting.default}
         widget = (_SecretTextarea if is_secret else forms.Textarea)(attrs)
     else:
         widget = (forms.PasswordInput if is_secret else forms.TextInput)(attrs | {"placeholder": setting.default})

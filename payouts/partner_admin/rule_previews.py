@@ -17,6 +17,7 @@ from partners.profiles import Profile, stock_adapter_of
 from partners.readings import Verdict
 from partners.reply_fields import FieldRole, ReplyField, fields_of
 from partners.rules import Response, RuleTable
+from partners.xml_trees import indented
 from payouts import store
 from payouts.base import clock
 from payouts.models import Call
@@ -114,6 +115,10 @@ class ReplySample(NamedTuple):
     def key_fields(self) -> list[ReplyField]:
         fields = [each for each in fields_of(self.call.body) if each.value and each.role is not FieldRole.PARTICULAR]
         return sorted(fields, key=lambda each: each.role is not FieldRole.CODE)[:MAX_KEY_FIELDS]
+
+    @property
+    def shown_body(self) -> str:
+        return indented(self.call.body)
 
     @property
     def is_cut_short(self) -> bool:

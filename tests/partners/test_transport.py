@@ -76,6 +76,7 @@ def test_a_refused_client_certificate_pauses_the_partner_and_proves_nothing_of_t
         ({"client_key_password": "needless"}, "client_key: .*only if the key is encrypted"),
         ({"client_key": tls.client_credentials(trustme.CA())["client_key"]}, "not the client certificate's"),
         ({"client_certificate": ""}, "client_certificate: .*PEM"),
+        ({"client_certificate": "".join(tls.client_credentials(trustme.CA()).values())}, "Take the private key out"),
         ({"ca_certificate": "/etc/ssl/bank.pem"}, "ca_certificate: .*PEM"),
         ({"proxy": "socks5://proxy.example:1080"}, "proxy: .*HTTP"),
         ({"proxy": "http://proxy.example:port"}, "proxy: .*HTTP"),

@@ -1,8 +1,10 @@
 """The `http` adapter. Its options say how it authenticates, reads replies, verifies callbacks and finds a balance."""
 
+import dataclasses
 import re
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache, partial
@@ -14,6 +16,7 @@ import jmespath
 import msgspec
 from msgspec.structs import replace
 
+from partners import xml_trees
 from partners.adapters import base
 from partners.adapters.base import Callback, CallingAdapter, Credentials, Demands, Instruction, Setting, Wallet
 from partners.adapters.crypto import has_hmac
@@ -21,12 +24,13 @@ from partners.adapters.generic import gsma, iso20022, nip, requests
 from partners.adapters.generic.corridors import SendCoverage
 from partners.adapters.generic.options import CREDENTIALS, OPTIONS, OptionsReader, parse_jmespath
 from partners.adapters.generic.requests import RequestTemplate, RequestTemplates, checked_placeholders, header_name
+from partners.adapters.generic.xml_bodies import xml_headers
 from partners.codes import EXPONENTS, Corridor
-from partners.errors import ErrorCode
+from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
-from partners.rules import Response, Rule, RuleTable, as_text, unrecognised
-from partners.settings import PartnerSettings
+from partners.rules import WITH_XML, Response, Rule, RuleTable, as_text, unrecognised
+from partners.settings import DAY_SECONDS, PartnerSettings
 
 MAX_DUPLICATE_HOURS = 365 * 24
 MAX_CALLBACK_AGE_SECONDS = 300  # an older callback may be a replay, so it only prompts a check
@@ -43,7 +47,11 @@ FIELDS = (
 # Until someone says so, not even a 429 shows that this vendor did nothing.
 _DOUBTED_429 = [Rule(Verdict.UNKNOWN, ErrorCode.RATE_LIMIT, http=[429])]
 _NO_RULES: dict[CallKind, list[Rule]] = {kind: [] for kind in CallKind}
-_RULE_SETS = {"none": _NO_RULES, "gsma": gsma.RULES, "iso20022": iso20022.RULES, "nip": nip.RULES}
+# Banks send these two sets of codes in XML too.
+_RULE_SETS = {"none": _NO_RULES, "gsma": gsma.RULES} | {
+    name: {kind: [dataclasses.replace(rule, shapes=WITH_XML) for rule in rules] for kind, rules in each.items()}
+    for name, each in {"iso20022": iso20022.RULES, "nip": nip.RULES}.items()
+}
 
 UNCONFIGURED = {kind: RuleTable(kind, {}, _DOUBTED_429) for kind in CallKind}
 
@@ -51,6 +59,8 @@ Options = Mapping[str, str]
 
 _decoder = msgspec.json.Decoder(float_hook=Decimal)
 _NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,8})?")
+# A password may be too short to be looked for by its value.
+_PASSWORD_ELEMENT = re.compile(r"((?:<|&lt;)(?:[\w-]{1,40}:)?(?i:password|pin)(?:\s[^<>&]*(?<!/))?(?:>|&gt;))[^<&]+")
 
 
 class _Compiled(NamedTuple):
@@ -80,14 +90,18 @@ class Http(CallingAdapter):
         }
         templates, adapter.tables, adapter.defaults, adapter._coverage = _compile(tuple(chosen.items()))
         adapter._templates, adapter._is_hex = templates, bool(templates.check.has("reference_hex"))
+        required = {"username": chosen["auth"] == "basic"}
+        required |= {each.name: True for each in self.credentials if requests.CREDENTIAL + each.name in templates.names}
         adapter.credentials = tuple(
-            replace(each, required=True) if requests.CREDENTIAL + each.name in templates.names else each
+            replace(each, required=required[each.name]) if each.name in required else each
             for each in filter(adapter.applies, self.credentials)
         )
         adapter.methods = tuple(each for each in _METHODS if chosen["methods"] in (each, "both"))
         adapter.needs_provider = bool(templates.send.has("provider_code"))
         adapter.balance_is_per_country = bool(templates.balance.has("country"))
-        adapter.callback_reply = chosen["callback_reply"]
+        adapter.callback_reply = reply = chosen["callback_reply"]
+        if xml_trees.looks_like_xml(reply):
+            adapter.callback_reply_type = xml_headers(reply)["Content-Type"]
         return adapter
 
     def demands(self, corridor: Corridor) -> Demands:
@@ -101,11 +115,41 @@ class Http(CallingAdapter):
         return self._coverage.objection(to, routes) if self.chosen else ""
 
     def token_request(self, credentials: Credentials) -> Request | None:
+        if self.chosen["auth"] == "login":
+            request = self._templates.login.fill(requests.values_of(credentials))
+            return replace(request, headers={**self._common_headers(credentials), **request.headers})
         if self.chosen["auth"] != "oauth2":
             return None
         return _token_request(self.chosen, credentials, self._common_headers(credentials))
 
+    def read_token(self, response: Response) -> base.Token:
+        if self.chosen["auth"] == "login":
+            with suppress(ValueError, ArithmeticError, RecursionError):  # it gives none, which is raised below
+                if (
+                    response.status == 200
+                    and len(found := _texts_at(self.chosen["token_at"], response.body)) == 1
+                    and found[0]
+                ):
+                    return base.Token(found[0], min(int(self.chosen["token_minutes"]) * 60, DAY_SECONDS))
+            if refusal := self._refusal_of_credentials(response):
+                raise refusal
+        return super().read_token(response)
+
+    def refuses_token(self, response: Response) -> bool:
+        # SOAP tells of a session that has ended by a fault, and not by HTTP 401.
+        is_by_rule = self.chosen["auth"] == "login" and self._refusal_of_credentials(response)
+        return bool(is_by_rule) or super().refuses_token(response)
+
+    def _refusal_of_credentials(self, response: Response) -> PartnerError | None:
+        errors = (self.tables[kind].read(response).error for kind in (CallKind.CHECK, CallKind.SEND))
+        return next((each for each in errors if each and each.code is ErrorCode.AUTH), None)
+
+    def redact(self, text: str) -> str:
+        return _PASSWORD_ELEMENT.sub(r"\1[secret]", text) if "</" in text else text
+
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
+        if self.chosen["auth"] == "body" or requests.TOKEN in self._templates.names:
+            return self._common_headers(credentials)
         return self._common_headers(credentials) | _authorisation(self.chosen, credentials, token)
 
     def _common_headers(self, credentials: Credentials) -> dict[str, str]:
@@ -162,6 +206,8 @@ def _compile(options: tuple[tuple[str, str], ...]) -> _Compiled:
     """Every load of the partner registry asks for this."""
     reader = OptionsReader(dict(options))
     templates, tables = RequestTemplates(reader), _rule_tables(reader)
+    reader.parsed("token_at", parse_jmespath)
+    reader.parsed("token_minutes", _check_minutes)
     _check_callback_options(reader)
     _check_balance_options(reader, templates.balance)
     defaults = PartnerSettings(refuses_duplicates_seconds=reader.parsed("refuses_duplicates_hours", _parse_hours))
@@ -173,6 +219,11 @@ def _parse_hours(hours: str) -> float:
     if not (re.fullmatch(r"[0-9]{1,4}(\.[0-9]+)?", hours) and 0 < float(hours) <= MAX_DUPLICATE_HOURS):
         raise ValueError(f"Give a number of hours above 0 and up to {MAX_DUPLICATE_HOURS}, or leave it empty.")
     return float(hours) * 3600
+
+
+def _check_minutes(minutes: str) -> None:
+    if not re.fullmatch("[1-9][0-9]{0,5}", minutes):
+        raise ValueError("Give a whole number of minutes, such as 30.")
 
 
 def _rule_tables(reader: OptionsReader) -> dict[CallKind, RuleTable]:
@@ -208,7 +259,7 @@ def _authorisation(options: Options, credentials: Credentials, token: str) -> di
             return {options["auth_header"]: credentials["api_key"]}
         case "basic":
             return {"Authorization": base.basic_authorisation(credentials["username"], credentials.get("password", ""))}
-        case "oauth2":
+        case "oauth2" | "login":
             return {"Authorization": f"Bearer {token}"}
     return {"Authorization": f"Bearer {credentials['token']}"}
 
@@ -231,7 +282,7 @@ def _token_request(options: Options, credentials: Credentials, headers: Mapping[
 def _check_callback_options(reader: OptionsReader) -> None:
     reader.parsed("signature_header", header_name)
     reader.parsed("timestamp_header", header_name)
-    reader.parsed("callback_reply", _valid_json)
+    reader.parsed("callback_reply", _check_json_or_xml)
     names = reader.parsed("signed_text", partial(checked_placeholders, allowed=("body", "timestamp")))
     if names is None:
         return
@@ -273,11 +324,14 @@ def _is_recent(timestamp: str) -> bool:
     return abs(time.time() - seconds) <= MAX_CALLBACK_AGE_SECONDS
 
 
-def _valid_json(text: str) -> None:
+def _check_json_or_xml(text: str) -> None:
+    if xml_trees.looks_like_xml(text):
+        xml_trees.parse_root(text)
+        return
     try:
         msgspec.json.decode(text)
     except (ValueError, RecursionError):
-        raise ValueError('Give JSON, such as {"received": true}.') from None
+        raise ValueError('Give JSON, such as {"received": true}, or XML.') from None
 
 
 def _check_balance_options(reader: OptionsReader, request: RequestTemplate) -> None:
@@ -292,15 +346,16 @@ def _check_balance_options(reader: OptionsReader, request: RequestTemplate) -> N
 
 def _find_balance(options: Options, body: str, currency: str) -> Decimal | None:
     """One currency's, in a reply. Raises `ValueError`."""
-    document = _decoder.decode(body)
-    amounts = _texts_at(options["balance_at"], document)
-    currencies = _texts_at(options["balance_currency_at"] or f"'{currency}'", document)
+    amounts = _texts_at(options["balance_at"], body)
+    currencies = _texts_at(options["balance_currency_at"] or f"'{currency}'", body)
     ours = [amount for amount, its in zip(amounts, currencies, strict=True) if its.upper() == currency]
     if len(ours) != 1 or not _NUMBER.fullmatch(ours[0]):
         return None
     return Decimal(ours[0]).scaleb(-EXPONENTS[currency] if options["amount_units"] == "minor" else 0)
 
 
-def _texts_at(path: str, document: object) -> list[str]:
-    found = jmespath.search(path, document)
+def _texts_at(path: str, body: str) -> list[str]:
+    """Raises `ValueError`."""
+    tree, compiled = xml_trees.tree_of(body), jmespath.compile(path)
+    found = xml_trees.values_at(compiled, tree) if tree else compiled.search(_decoder.decode(body))
     return [as_text(each) for each in (found if isinstance(found, list) else [found])]

@@ -12,12 +12,14 @@ from stdnum import numdb
 from partners.adapters.base import Destination
 from partners.adapters.generic.requests import PLACEHOLDER, RequestTemplate
 from partners.codes import EXPONENTS, country_code
+from partners.reply_fields import xml_leaves
 from partners.strict_json import contradicts_itself
 
 _TEXT_OR_PLACEHOLDER = re.compile(rf'("(?:[^"\\]|\\.)*")|{PLACEHOLDER.pattern}')
+_OPERATION = re.compile(r"^Envelope\.Body\.[^.]+")
 _LINE_FIELD = re.compile(r"^([^:=\n]+)[:=](.*)$", re.MULTILINE)
 _CURRENCY_FIELD = re.compile(r"curr?(?![a-z])|currency|ccy", re.IGNORECASE)
-_OUR_SIDE = re.compile(r"debit|(?<!re)source|sender|payer|origin|funding|from|wallet[^.]*$", re.IGNORECASE)
+_OUR_SIDE = re.compile(r"debit|dbtr|(?<!re)source|sender|payer|origin|funding|from|wallet[^.]*$", re.IGNORECASE)
 _COUNTRY_FIELD = re.compile(r"(x|payee|recipient|beneficiary|destination|receiver)?country(code)?")
 _HEX_ID = re.compile(r"\b[0-9a-f]{8}[0-9a-f-]{8,}\b", re.IGNORECASE)  # one may happen to hold "cad" or "aed"
 _THREE_LETTERS = re.compile(r"(?<![A-Za-z])[A-Za-z]{3}(?![A-Za-z])")
@@ -31,7 +33,7 @@ class SendCoverage:
         self._send = send
         fields = list(_fields(options))
         self._values = {value.casefold() for _, value in fields}
-        self._has_two_values = options["send_format"] != "form" and _has_two_values(options["send_body"])
+        self._has_two_values = options["send_format"] == "json" and _has_two_values(options["send_body"])
         currencies = [(name, value) for name, value in fields if _CURRENCY_FIELD.search(name)]
         # The currency of our own wallet counts only where the send gives no other.
         named = [value for name, value in currencies if not _OUR_SIDE.search(name)] or [each for _, each in currencies]
@@ -109,11 +111,11 @@ def _has_two_values(body: str) -> bool:
 
 
 def _fields(options: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    body = options["send_body"]
+    in_body = {"json": _json_fields, "form": _line_fields, "xml": _xml_fields}[options["send_format"]]
     for name, value in (
         *parse_qsl(options["send_path"].partition("?")[2]),
-        *_LINE_FIELD.findall(f"{options['headers']}\n{options['send_headers']}"),
-        *(_LINE_FIELD.findall(body) if options["send_format"] == "form" else _json_fields(body)),
+        *_line_fields(f"{options['headers']}\n{options['send_headers']}"),
+        *in_body(options["send_body"]),
     ):
         yield name.strip(), value.strip()
 
@@ -135,10 +137,20 @@ def _json_fields(body: str) -> Iterator[tuple[str, str]]:
     return within("", json.loads(quoted.strip() or "{}", parse_int=str, parse_float=str))
 
 
+def _line_fields(text: str) -> Iterator[tuple[str, str]]:
+    return iter(_LINE_FIELD.findall(text))
+
+
+def _xml_fields(body: str) -> Iterator[tuple[str, str]]:
+    """Without the name of the operation, since one such as PayFromWallet says nothing of each field's side."""
+    return ((_OPERATION.sub("", path), value) for path, value in xml_leaves(body))
+
+
 def _implied_currencies(options: Mapping[str, str]) -> set[str]:
     """Any that the send names, as in /wallets/ghs/payouts, or else the one that its replies are said to be in."""
     constants = {options[name].strip("'") for name in ("currency_at", "balance_currency_at")} & EXPONENTS.keys()
-    text = " ".join(options[name] for name in ("headers", "send_path", "send_headers", "send_body"))
+    body = [value for _, value in xml_leaves(options["send_body"])] or [options["send_body"]]  # a prefix is no currency
+    text = " ".join([*(options[name] for name in ("headers", "send_path", "send_headers")), *body])
     words = {word.upper() for word in _THREE_LETTERS.findall(_HEX_ID.sub(" ", PLACEHOLDER.sub(" ", text)))}
     return (words & EXPONENTS.keys()) - _WORDS or constants
 

@@ -9,6 +9,7 @@ from jmespath.exceptions import ArityError, JMESPathError, JMESPathTypeError, Un
 from msgspec.structs import replace
 
 from partners.adapters.base import OptionsError, Setting
+from partners.xml_trees import XML_PATH_EXAMPLE
 
 MAX_OPTION_CHARACTERS = 10_000
 
@@ -17,23 +18,33 @@ Parsed = TypeVar("Parsed")
 _optional = partial(Setting, required=False)
 
 _OAUTH = {"auth": ["oauth2"]}
+_LOGIN = {"auth": ["login"]}
+_WITH_PASSWORD = {"auth": ["basic", "body", "login"]}
 _POSTED_CHECK = {"check_method": ["POST"]}
 _BALANCE = {"balance_method": ["GET", "POST"]}
 _POSTED_BALANCE = {"balance_method": ["POST"]}
 _SIGNED = {"signature": ["hmac"]}
+_CALLED = {"send": "send", "check": "check", "balance": "balance", "token": "login"}
 
 
 def _section(heading: str, *settings: Setting) -> list[Setting]:
     return [replace(each, section=heading) for each in settings]
 
 
-def _format(name: str, only_if: Mapping[str, Sequence[str]]) -> Setting:
-    label, choices = f"Format of the {name}'s body", {"json": "JSON", "form": "Form (name = value on each line)"}
-    return Setting(f"{name}_format", label, default="json", choices=choices, only_if=only_if)
+def _format(name: str, only_if: Mapping[str, Sequence[str]]) -> tuple[Setting, Setting]:
+    choices = {"json": "JSON", "form": "Form (name = value on each line)", "xml": "XML or SOAP"}
+    help_text = "The operation's soapAction in the vendor's WSDL. The envelope shows whether it is SOAP 1.1 or 1.2."
+    in_xml = {**only_if, f"{name}_format": ["xml"]}
+    return (
+        Setting(
+            f"{name}_format", f"Format of the {_CALLED[name]}'s body", default="json", choices=choices, only_if=only_if
+        ),
+        _optional(f"{name}_action", f"SOAP action of the {_CALLED[name]}", help_text, only_if=in_xml),
+    )
 
 
 def _headers(name: str, example: str, only_if: Mapping[str, Sequence[str]]) -> Setting:
-    label, help_text = f"Headers of the {name}", f"One on each line, such as {example}"
+    label, help_text = f"Headers of the {_CALLED[name]}", f"One on each line, such as {example}"
     return _optional(f"{name}_headers", label, help_text, lines=2, only_if=only_if)
 
 
@@ -58,10 +69,30 @@ _AUTHENTICATION = _section(
             "basic": "Basic: user name and password",
             "header": "A key in a named header",
             "oauth2": "OAuth 2 client credentials",
+            "body": "In each request's body, or by client certificate alone",
+            "login": "A login request that gives a token",
         },
     ),
     Setting("auth_header", "Header for the key", "Such as X-API-Key.", only_if={"auth": ["header"]}),
-    Setting("token_path", "Token path", "After the base URL, such as /oauth/token.", only_if=_OAUTH),
+    Setting(
+        "token_path", "Token path", "After the base URL, such as /oauth/token.", only_if={"auth": ["oauth2", "login"]}
+    ),
+    *_format("token", _LOGIN),
+    _optional(
+        "token_body",
+        "Body of the login",
+        "With {{credentials.username}} and {{credentials.password}}.",
+        lines=3,
+        only_if=_LOGIN,
+    ),
+    _headers("token", "X-Channel: payouts", _LOGIN),
+    Setting(
+        "token_at",
+        "Where the token is",
+        "Such as Envelope.Body.LoginResponse.Session. Other requests carry it as {{token}}, or else as a bearer token.",
+        only_if=_LOGIN,
+    ),
+    Setting("token_minutes", "Minutes for which a token lasts", default="10", only_if=_LOGIN),
     _optional("token_scope", "Scope", "Where the vendor asks for one.", only_if=_OAUTH),
     Setting(
         "token_client_auth",
@@ -87,15 +118,20 @@ _SEND = _section(
         default="both",
         choices={"both": "Mobile money and banks", "mobile_money": "Mobile money", "bank": "Banks"},
     ),
-    Setting("send_path", "Path of the send", "After the base URL, such as /v1/payouts. A send is always a POST."),
-    _format("send", {}),
+    Setting(
+        "send_path",
+        "Path of the send",
+        "After the base URL, such as /v1/payouts or /Payments.asmx. A send is always a POST.",
+    ),
+    *_format("send", {}),
     Setting(
         "send_body",
         "Body of the send",
         "It needs {{reference}} or {{reference_hex}} (unless a header has it); {{amount}}, {{amount_fixed}} or "
         "{{amount_minor}}; and {{account}}, {{account_digits}} or {{account_national}}. It may have {{currency}}, "
         "{{country}}, {{name}}, {{provider_code}}, {{narration}}, {{short_reference}}, {{purpose}}, {{callback_url}}, "
-        "{{sender.name}}, {{recipient.details.ifsc}} and the like. In JSON, an amount without quotes is a number.",
+        "{{sender.name}}, {{recipient.details.ifsc}} and the like. In JSON, an amount without quotes is a number. "
+        "For SOAP, paste the whole envelope. We escape every value.",
         lines=8,
     ),
     _headers("send", "Idempotency-Key: {{reference}}", {}),
@@ -128,7 +164,7 @@ _CHECK = _section(
         "Such as /v1/payouts/{{reference}}. A check asks by the reference that the send carried.",
         names_account=True,
     ),
-    _format("check", _POSTED_CHECK),
+    *_format("check", _POSTED_CHECK),
     _optional("check_body", "Body of the check", lines=3, only_if=_POSTED_CHECK, names_account=True),
     replace(_headers("check", "X-Reference: {{reference}}", {}), names_account=True),
 )
@@ -158,7 +194,8 @@ _REPLIES = _section(
     _optional(
         "reference_at",
         "Where our reference is",
-        "In the JSON of a reply or a callback, as JMESPath, such as data.reference or results[0].id.",
+        "In a reply or a callback, as JMESPath. In JSON, such as data.reference or results[0].id. In XML, leave out "
+        "the prefixes: Envelope.Body.PayResponse.Reference.",
     ),
     Setting(
         "unnamed_replies",
@@ -206,7 +243,7 @@ _CALLBACKS = _section(
     _optional("signature_prefix", "Text before the signature", "Such as sha256=", only_if=_SIGNED),
     Setting("signed_text", "What is signed", "Or such as {{timestamp}}.{{body}}", default="{{body}}", only_if=_SIGNED),
     _optional("timestamp_header", "Header of the timestamp", "Where one is signed.", only_if=_SIGNED),
-    _optional("callback_reply", "Our answer", "JSON, where the vendor expects more than an empty HTTP 200."),
+    _optional("callback_reply", "Our answer", "JSON or XML, where the vendor expects more than an empty HTTP 200."),
 )
 
 _BALANCES = _section(
@@ -218,7 +255,7 @@ _BALANCES = _section(
         choices={"none": "Do not ask", "GET": "GET", "POST": "POST"},
     ),
     Setting("balance_path", "Path of the balance request", "Such as /v1/balances/{{currency}}.", only_if=_BALANCE),
-    _format("balance", _POSTED_BALANCE),
+    *_format("balance", _POSTED_BALANCE),
     _optional("balance_body", "Body of the balance request", lines=3, only_if=_POSTED_BALANCE),
     _headers("balance", "X-Country: {{country}}", _BALANCE),
     Setting("balance_at", "Where the balance is", "Such as data.available, or wallets[].available.", only_if=_BALANCE),
@@ -239,8 +276,20 @@ EXTRA_CREDENTIALS = (
 )
 CREDENTIALS = (
     Setting("token", "Bearer token", only_if={"auth": ["bearer"]}),
-    Setting("username", "User name", names_account=True, only_if={"auth": ["basic"]}),
-    Setting("password", "Password", "Empty if a key is the user name.", required=False, only_if={"auth": ["basic"]}),
+    Setting(
+        "username",
+        "User name",
+        "In a body, write {{credentials.username}}. Leave it empty if no request carries one.",
+        names_account=True,
+        only_if=_WITH_PASSWORD,
+    ),
+    Setting(
+        "password",
+        "Password",
+        "In a body, write {{credentials.password}}. Empty if a key is the user name.",
+        required=False,
+        only_if=_WITH_PASSWORD,
+    ),
     Setting("api_key", "Key", "The header's whole value.", only_if={"auth": ["header"]}),
     Setting("client_id", "Client id", secret=False, names_account=True, only_if={"auth": ["oauth2"]}),
     Setting("client_secret", "Client secret", only_if={"auth": ["oauth2"]}),
@@ -293,5 +342,6 @@ def parse_jmespath(text: str) -> str:
         raise ValueError(f"{error}.") from None
     except (JMESPathError, RecursionError):
         example = 'data.reference, results[0].id or data."order-id"'
+        example = XML_PATH_EXAMPLE if set(text) & set(":/@") else example
         raise ValueError(f"“{text}” is not a JMESPath, such as {example}.") from None
     return text

@@ -1,4 +1,4 @@
-"""A partner's send, check and balance requests, from its options.
+"""A partner's send, check, balance and login requests, from its options.
 
 Each part is text with `{{placeholders}}`. Its class checks the text when it is made, raising `ValueError`, and encodes
 values for where they go.
@@ -10,15 +10,25 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from difflib import get_close_matches
-from functools import partial
+from functools import partial, reduce
+from itertools import count
 from typing import Literal, Protocol
 from urllib.parse import quote, unquote
 
 import msgspec
 from phonenumbers import NumberParseException
 
-from partners.adapters.base import Credentials, Instruction, in_hex, minor_units, national_digits, plain_amount
+from partners.adapters.base import (
+    ACCESS_TOKEN,
+    Credentials,
+    Instruction,
+    in_hex,
+    minor_units,
+    national_digits,
+    plain_amount,
+)
 from partners.adapters.generic.options import EXTRA_CREDENTIALS, OptionsReader
+from partners.adapters.generic.xml_bodies import escapes_of, xml_headers
 from partners.codes import in_decimals
 from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
@@ -44,6 +54,7 @@ _for_url = partial(quote, safe="")
 REFERENCES = ("reference", "reference_hex")
 ACCOUNTS = ("account", "account_digits", "account_national")
 CREDENTIAL = "credentials."
+TOKEN = "token"
 DETAIL = re.compile(r"(sender|recipient\.details)(\.[\w-]+)+")
 
 _OF_A_TRANSFER: Mapping[str, Callable[[Instruction], str]] = {
@@ -75,7 +86,10 @@ ALLOWED = {
     ),
     "check": (*REFERENCES, *CREDENTIAL_PLACEHOLDERS),
     "balance": ("currency", "country", *CREDENTIAL_PLACEHOLDERS),
+    "token": CREDENTIAL_PLACEHOLDERS,
 }
+_OF_A_USER = (f"{CREDENTIAL}username", f"{CREDENTIAL}password")
+_BY_AUTHENTICATION = {"basic": _OF_A_USER, "body": _OF_A_USER, "login": (*_OF_A_USER, TOKEN)}
 
 
 class BodyTemplate(Protocol):
@@ -133,6 +147,8 @@ class JsonTemplate:
 
     def __init__(self, text: str) -> None:
         self._text = text
+        if text.startswith("<"):
+            raise ValueError("This is not JSON. For XML or SOAP, choose that as the body's format.")
         try:
             # Padded, so that an error's position is still right, and `1{{amount}}` is an error.
             json.loads(_JSON_TOKEN.sub(self._as_json, text), parse_constant=msgspec.json.decode)
@@ -155,7 +171,23 @@ class JsonTemplate:
         return _filled(self._text, values, lambda value: json.dumps(value)[1:-1])
 
 
-_BODIES: dict[str, Callable[[str], BodyTemplate]] = {"json": JsonTemplate, "form": FormTemplate}
+class XmlTemplate:
+    """Filled in as text, so that its prefixes and CDATA sections stay as the vendor's example has them."""
+
+    def __init__(self, text: str) -> None:
+        self._text, numbers = text, count()
+        self._escapes = escapes_of(PLACEHOLDER.sub(lambda _: _braced(str(next(numbers))), text))
+
+    def fill(self, values: PlaceholderValues) -> str:
+        numbers = count()
+
+        def escaped(value: str) -> str:
+            return reduce(lambda text, escape: escape(text), self._escapes[next(numbers)], value)
+
+        return _filled(self._text, values, escaped)
+
+
+_BODIES: dict[str, Callable[[str], BodyTemplate]] = {"json": JsonTemplate, "form": FormTemplate, "xml": XmlTemplate}
 
 
 @dataclass(frozen=True)
@@ -163,7 +195,7 @@ class RequestTemplate:
     method: Literal["GET", "POST"]
     path: PathTemplate
     headers: HeadersTemplate
-    content_type: str
+    body_headers: Mapping[str, str]  # unless `headers` has them
     body: BodyTemplate | None
     names: tuple[str, ...]  # of its placeholders
 
@@ -171,8 +203,8 @@ class RequestTemplate:
         path, headers = self.path.fill(values), self.headers.fill(values)
         if self.body is None:
             return Request(self.method, path, headers)
-        if "content-type" not in map(str.lower, headers):
-            headers["Content-Type"] = self.content_type
+        written = set(map(str.lower, headers))
+        headers |= {name: value for name, value in self.body_headers.items() if name.lower() not in written}
         return Request(self.method, path, headers, body=self.body.fill(values).encode())
 
     def has(self, *names: str) -> list[str]:
@@ -187,14 +219,16 @@ class RequestTemplates:
         reader.parsed("token_path", partial(checked_placeholders, allowed=()))
         reader.parsed("token_path", PathTemplate)
         taken = ("Authorization", reader["auth_header"])
-        common = reader.parsed("headers", partial(checked_placeholders, allowed=CREDENTIAL_PLACEHOLDERS)) or []
+        common = reader.parsed("headers", partial(checked_placeholders, allowed=_allowed(reader, "token"))) or []
         self.headers = reader.parsed("headers", partial(HeadersTemplate, taken=taken)) or HeadersTemplate("")
         if "content-type" in map(str.lower, self.headers.written):
             reader.refuse("headers", "Content-Type follows from each body's format, or goes in that request's headers.")
-        self.send, self.check, self.balance = (
-            _template(reader, name, (*taken, *self.headers.written)) for name in ("send", "check", "balance")
+        if "soapaction" in map(str.lower, self.headers.written):
+            reader.refuse("headers", "Each request has a SOAP action of its own. Give it beside that request's body.")
+        self.send, self.check, self.balance, self.login = (
+            _template(reader, name, (*taken, *self.headers.written)) for name in ALLOWED
         )
-        self.names = {*common, *self.send.names, *self.check.names, *self.balance.names}
+        self.names = {*common, *self.send.names, *self.check.names, *self.balance.names, *self.login.names}
         self._demand_essentials(reader)
 
     def _demand_essentials(self, reader: OptionsReader) -> None:
@@ -248,7 +282,9 @@ def values_of(credentials: Credentials, **given: str) -> PlaceholderValues:
     def value(name: str) -> str:
         if name == "reference_hex":
             return in_hex(given["reference"])
-        return credentials[name.removeprefix(CREDENTIAL)] if name in CREDENTIAL_PLACEHOLDERS else given[name]
+        if name == TOKEN:
+            return credentials.get(ACCESS_TOKEN, "none")  # a request that is only looked at has none
+        return credentials[name.removeprefix(CREDENTIAL)] if name.startswith(CREDENTIAL) else given[name]
 
     return value
 
@@ -275,16 +311,26 @@ def _braced(name: str) -> str:
     return f"{{{{{name}}}}}"
 
 
+def _allowed(reader: OptionsReader, name: str) -> tuple[str, ...]:
+    """The request for a token cannot carry one."""
+    return (*ALLOWED[name], *(each for each in _BY_AUTHENTICATION.get(reader["auth"], ()) if each != name))
+
+
 def _template(reader: OptionsReader, name: str, taken: tuple[str, ...]) -> RequestTemplate:
-    known = partial(checked_placeholders, allowed=ALLOWED[name])
+    known = partial(checked_placeholders, allowed=_allowed(reader, name))
     names = [each for part in ("path", "headers", "body") for each in reader.parsed(f"{name}_{part}", known) or ()]
     body_format = reader[f"{name}_format"] or "json"
+    body = reader.parsed(f"{name}_body", _BODIES[body_format])
+    body_headers = {"Content-Type": CONTENT_TYPES.get(body_format, "")}
+    if isinstance(body, XmlTemplate):
+        of_action = partial(xml_headers, reader[f"{name}_body"])
+        body_headers = reader.parsed(f"{name}_action", of_action) or of_action()
     return RequestTemplate(
         "GET" if reader.options.get(f"{name}_method") == "GET" else "POST",
         reader.parsed(f"{name}_path", PathTemplate) or PathTemplate("/"),
         reader.parsed(f"{name}_headers", partial(HeadersTemplate, taken=taken)) or HeadersTemplate(""),
-        CONTENT_TYPES[body_format],
-        reader.parsed(f"{name}_body", _BODIES[body_format]),
+        body_headers,
+        body,
         tuple(dict.fromkeys(names)),
     )
 

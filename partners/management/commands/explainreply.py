@@ -6,11 +6,12 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.adapters.base import Adapter
 from partners.adapters.registry import ADAPTERS
-from partners.management.inputs import read_text
+from partners.management.inputs import read_bytes
 from partners.models import Partner
 from partners.profiles import adapter_of
 from partners.readings import CallKind
 from partners.rules import Response
+from partners.xml_trees import decode_reply
 
 
 class Command(BaseCommand):
@@ -27,7 +28,8 @@ class Command(BaseCommand):
     def handle(self, *args: Any, adapter: str, to: str, status: int, file: Path, **options: Any) -> None:
         if not 100 <= status <= 599:
             raise CommandError("--status: Give an HTTP status from 100 to 599.")
-        reading = _reader(adapter, options["partner"]).read(CallKind(to), Response(status, read_text(file, "replace")))
+        response = Response(status, decode_reply(read_bytes(file)))
+        reading = _reader(adapter, options["partner"]).read(CallKind(to), response)
         self.stdout.write(json.dumps({"verdict": reading.verdict, "code": reading.code, "rule": reading.rule or None}))
 
 

@@ -14,6 +14,7 @@ from partners.contract import AdapterContract
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from partners.rules import Rule
+from partners.sandbox.soap_bank import Heron
 from partners.sandbox.twins import TWINS, pawapay
 from project.devtools.harness import CHECKOUT
 
@@ -23,6 +24,10 @@ class TestContract(AdapterContract):
     def _each_adapter(self, request):
         self.adapter, self.twin = ADAPTERS[request.param], TWINS[request.param]
         self.credentials = {"callback_public_key": pawapay.PUBLIC_KEY} if request.param == "pawapay" else {}
+
+
+class TestSoapContract(AdapterContract):
+    adapter, twin = ADAPTERS["http"], Heron
 
 
 def ruled(kind, rule):

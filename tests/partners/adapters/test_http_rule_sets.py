@@ -275,7 +275,7 @@ class Provider(Vendor):
 
 
 def test_the_pages_gsma_partner_pays_each_once_through_lost_replies(desk):
-    example = tomllib.loads(re.findall("```toml(.*?)```", PAGE.read_text(), re.DOTALL)[1])["partner"][0]
+    example = tomllib.loads(re.search("### `gsma`.*?```toml(.*?)```", PAGE.read_text(), re.DOTALL)[1])["partner"][0]
     recipient = {"name": "Amani Mfano", "country": "RW", "method": "mobile_money", "account": "+250780000123"}
     with sandbox_of([Provider]) as address:
         url, given = f"{address}/gsma/one", example["credentials"] | {"username": "u", "password": "p"}
