@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import islice
+from typing import IO
 
 import xlsxwriter
 from django.http import HttpResponse, StreamingHttpResponse
@@ -23,16 +24,17 @@ Rows = Iterable[Sequence[object]]
 
 def csv_pieces(headings: Sequence[str], rows: Rows) -> Iterator[str]:
     yield "\ufeff"  # or Excel reads it in a local code page
-    remaining, piece = iter(rows), [list(headings)]
-    while piece:
-        text = io.StringIO()
-        # Quoted, so that a spreadsheet that splits at semicolons cannot find a formula inside a cell.
-        csv.writer(text, quoting=csv.QUOTE_ALL).writerows(piece)
-        yield text.getvalue()
-        piece = [
-            [_inert(value) if isinstance(value, str) else _text(value) for value in row]
-            for row in islice(remaining, ROWS_PER_PIECE)
-        ]
+    yield _as_csv([headings])
+    for piece in _in_pieces(rows):
+        yield _csv_piece(piece)
+
+
+def copied_to_csv(file: IO[str], headings: Sequence[str], rows: Rows) -> Iterator[Sequence[object]]:
+    """Passes each row on, so that a second file can be written in the same pass."""
+    file.writelines(csv_pieces(headings, []))
+    for piece in _in_pieces(rows):
+        file.write(_csv_piece(piece))
+        yield from piece
 
 
 class CsvResponse(StreamingHttpResponse):
@@ -70,6 +72,23 @@ def xlsx_response(name: str, widths: Mapping[str, int], rows: Rows, choices: Map
 
 def as_download(name: str) -> dict[str, str]:
     return {"Content-Disposition": content_disposition_header(True, name) or "attachment"}
+
+
+def _in_pieces(rows: Rows) -> Iterator[Rows]:
+    remaining = iter(rows)
+    while piece := list(islice(remaining, ROWS_PER_PIECE)):
+        yield piece
+
+
+def _csv_piece(rows: Rows) -> str:
+    return _as_csv([_inert(value) if isinstance(value, str) else _text(value) for value in row] for row in rows)
+
+
+def _as_csv(rows: Iterable[Sequence[str]]) -> str:
+    text = io.StringIO()
+    # Quoted, so that a spreadsheet that splits at semicolons cannot find a formula inside a cell.
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
+    return text.getvalue()
 
 
 def _text(value: object) -> str:

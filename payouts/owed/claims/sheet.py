@@ -11,9 +11,6 @@ from typing import NamedTuple
 from uuid import UUID
 
 from django.db.models import OuterRef, Subquery
-from xlsxwriter import Workbook
-from xlsxwriter.format import Format
-from xlsxwriter.worksheet import Worksheet
 
 from partners.codes import in_decimals, money_words
 from partners.models import Partner
@@ -21,11 +18,11 @@ from payouts.models import Discrepancy, FeeLine, StatementLine, Transfer
 from payouts.owed.claims.wording import wording_of
 from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind
 from payouts.reconcile.discrepancies.queries import lines_of_payouts
-from payouts.tables.writing import CSV, XLSX, csv_pieces
+from payouts.tables.workbooks import Sheet, write_workbook
+from payouts.tables.writing import CSV, XLSX, copied_to_csv
 from payouts.ui.lists import every_row
 
 CONTENT_TYPES = {"xlsx": XLSX, "csv": CSV}
-ROWS_PER_WORKSHEET = 1_000_000  # Excel has room for few more
 # Each with its width.
 HEADINGS = {
     "Line": 7,
@@ -146,44 +143,10 @@ def written(lines: Iterable[SheetLine]) -> Iterator[dict[str, Path]]:
     """Temporary files, by extension. They are written in one pass, so they agree, and in little memory."""
     with TemporaryDirectory() as folder:
         paths = {extension: Path(folder, f"sheet.{extension}") for extension in CONTENT_TYPES}
-        with (
-            Workbook(paths["xlsx"], {"constant_memory": True, "tmpdir": folder}) as workbook,
-            paths["csv"].open("w", encoding="utf-8", newline="") as csv,
-        ):
-            csv.writelines(csv_pieces(list(HEADINGS), _also_in(workbook, lines)))
+        with paths["csv"].open("w", encoding="utf-8", newline="") as csv:
+            numbered = ((number, *line) for number, line in enumerate(lines, 1))
+            write_workbook(paths["xlsx"], [Sheet("Lines", HEADINGS, copied_to_csv(csv, list(HEADINGS), numbered))])
         yield paths
-
-
-def _also_in(workbook: Workbook, lines: Iterable[SheetLine]) -> Iterator[tuple[object, ...]]:
-    """Numbers each line, and passes it on once the workbook has it."""
-    day = workbook.add_format({"num_format": "yyyy-mm-dd", "align": "left"})
-    amounts: dict[int, Format] = {}
-    worksheet = _add_worksheet(workbook)
-    for count, line in enumerate(lines):
-        if count and not count % ROWS_PER_WORKSHEET:
-            worksheet = _add_worksheet(workbook)
-        row = count % ROWS_PER_WORKSHEET + 1
-        worksheet.write_number(row, 0, count + 1)
-        for column, value in enumerate(line, 1):
-            if isinstance(value, Decimal):
-                if (places := max(-int(value.as_tuple().exponent), 0)) not in amounts:
-                    amounts[places] = workbook.add_format({"num_format": f"#,##0.{'0' * places}".rstrip(".")})
-                worksheet.write_number(row, column, value, amounts[places])
-            elif isinstance(value, date):
-                worksheet.write_datetime(row, column, value, day)
-            elif value:
-                worksheet.write_string(row, column, value)
-        yield count + 1, *line
-
-
-def _add_worksheet(workbook: Workbook) -> Worksheet:
-    count = len(workbook.worksheets())
-    worksheet = workbook.add_worksheet(f"Lines, part {count + 1}" if count else "Lines")
-    for column, width in enumerate(HEADINGS.values()):
-        worksheet.set_column(column, column, width)
-    worksheet.write_row(0, 0, list(HEADINGS), workbook.add_format({"bold": True}))
-    worksheet.freeze_panes(1, 0)
-    return worksheet
 
 
 def _is_of_fees(finding: Discrepancy) -> bool:

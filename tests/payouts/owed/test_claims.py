@@ -9,7 +9,7 @@ from django.db import IntegrityError
 from python_calamine import load_workbook
 
 from payouts import models
-from payouts.owed.claims import actions, sending, sheet
+from payouts.owed.claims import actions, sending
 from payouts.reconcile.discrepancies.actions import add_note
 from payouts.store import files
 from tests.support.claims import COMPANY, figures_of, gather, give_company, in_days, overcharge, sent_claim, step
@@ -113,7 +113,7 @@ def test_a_worker_writes_a_long_sheet_and_starts_again_if_a_finding_changes(desk
     desk.partner()
     fees, finance = overcharge(sent(desk, numbers=[1, 2, 3])), signed_in("finance")
     monkeypatch.setattr(sending, "MAX_LINES_AT_ONCE", 2)
-    monkeypatch.setattr(sheet, "ROWS_PER_WORKSHEET", 3)
+    monkeypatch.setattr("payouts.tables.workbooks.ROWS_PER_WORKSHEET", 3)
     give_company()
     claim = gather(finance)
     assert (
