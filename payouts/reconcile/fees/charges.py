@@ -34,6 +34,7 @@ _ENDS = """
 _LINES = """
     SELECT l.payout_id, l.transfer_number, l.statement_id, l.row, l.day, l.kind, l.amount, l.fee, l.currency,
         CASE WHEN l.sent_currency = l.currency THEN l.sent_amount END, p.amount, p.currency,
+        coalesce(p.course -> 'recalled' = to_jsonb(l.transfer_number), false),
         p.recipient ->> 'country', p.recipient ->> 'method', lower(p.recipient ->> 'provider')
     FROM payouts_line AS l
         LEFT JOIN payouts_payout AS p ON p.id = l.payout_id AND p.id > %(after)s::uuid AND p.id <= %(last)s::uuid
@@ -49,7 +50,7 @@ _OTHER_LINES = _LINES.format(
 CHARGED_LINES = pl.Schema(
     {"payout_id": pl.String(), "transfer_number": pl.Int32(), "statement_id": pl.Int64(), "row": pl.Int32()}
     | {"day": pl.Date(), "kind": pl.String(), "amount": AMOUNT, "fee": AMOUNT, "currency": pl.Categorical()}
-    | {"sent_amount": AMOUNT, "our_amount": AMOUNT, "our_currency": pl.Categorical()}
+    | {"sent_amount": AMOUNT, "our_amount": AMOUNT, "our_currency": pl.Categorical(), "is_recalled": pl.Boolean()}
     | dict.fromkeys(SCOPE, pl.Categorical())
 )
 _RECORDS = """
@@ -101,9 +102,24 @@ def with_charges(lines: pl.DataFrame) -> pl.DataFrame:
         charge=charge.cast(AMOUNT),
         amount=(_AMOUNT + inside.fill_null(NOTHING)).cast(AMOUNT),
     ).drop("fee", "sent_amount")
+    return _without_repeated_fees(_with_fees_inside_returns(lines))
+
+
+def _with_fees_inside_returns(lines: pl.DataFrame) -> pl.DataFrame:
+    """What comes back beyond what went out is the fee, as far as there was one."""
+    is_larger = _IS_RETURN & _IS_OUR_CURRENCY & (pl.col("our_amount") < _AMOUNT)
+    if not lines.select(is_larger.any()).item():
+        return lines
+    went_out = pl.max_horizontal("our_amount", pl.when(_IS_PAYMENT).then(-_AMOUNT).max().over(TRANSFER))
+    fees = _CHARGE.clip(lower_bound=NOTHING).sum().over(TRANSFER).cast(AMOUNT)
+    inside = pl.when(is_larger).then((_AMOUNT - went_out).cast(AMOUNT).clip(NOTHING, fees)).otherwise(NOTHING)
+    return lines.with_columns(charge=(_CHARGE - inside).cast(AMOUNT), amount=(_AMOUNT - inside).cast(AMOUNT))
+
+
+def _without_repeated_fees(lines: pl.DataFrame) -> pl.DataFrame:
+    """A failed row may only repeat the fee that was booked for that same try."""
     if not lines.select((_IS_FAILED & (_CHARGE != 0)).any()).item():
         return lines
-    # A failed row may only repeat the fee that was booked for that same try.
     is_repeated = ((~_IS_FAILED & (_CHARGE > 0)).any() & (_IS_PAYMENT.sum() == _IS_RETURN.sum())).over(TRANSFER)
     is_unnamed = pl.col("payout_id").is_null()
     return lines.with_columns(charge=pl.when(_IS_FAILED, is_repeated | is_unnamed).then(NOTHING).otherwise(_CHARGE))
@@ -132,7 +148,7 @@ def by_transfer(lines: pl.DataFrame) -> pl.DataFrame:
         )
     )
     transfers = named.group_by(TRANSFER).agg(
-        pl.col("our_amount", "our_currency", *SCOPE, "statement_id", "row").last(),
+        pl.col("our_amount", "our_currency", "is_recalled", *SCOPE, "statement_id", "row").last(),
         pl.col("charged", "refunds", "kept", "charges", "payments", "returns", "failed").sum(),
         pl.col("day", "paid_in").min(),
         pl.col("paid", "is_mixed").max(),

@@ -3,19 +3,31 @@
 So nothing has to report a change. The modules that hold polars are imported only when there is work.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 from hashlib import sha256
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Count, Q, Sum
 
 from partners.models import Partner, Tariff
 from payouts.base.calendar import FIRST_DAY, LAST_DAY
-from payouts.models import FeeFinding, FeeSum, Import, ImportKind, LineSum, Statement, UploadState
-from payouts.policy.states import LineKind, LineStatus, TransferOutcome
+from payouts.models import (
+    FeeFinding,
+    FeeSum,
+    Import,
+    ImportKind,
+    LineSum,
+    Recall,
+    Statement,
+    StatementLine,
+    UploadState,
+)
+from payouts.policy.states import RETURNS, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile.fees.amounts import FrozenMeanwhileError
 from payouts.reconcile.fees.credits import update_credits
 from payouts.reconcile.fees.rate_changes import store_rate_changes
@@ -91,15 +103,26 @@ def _bases(partner: Partner, statements: Sequence[Statement], tariffs: Sequence[
     histories = Import.objects.filter(kind=ImportKind.HISTORY, counts=True).order_by("pk")
     files = [*(each for each in statements if not each.counts), *histories.only("first_day", "last_day")]
 
-    def basis(statement: Statement) -> str:
+    recalled = _recalled_by_statement(partner)
 
+    def basis(statement: Statement) -> str:
         first, last = (statement.first_day or FIRST_DAY) - NEAR, (statement.last_day or LAST_DAY) + NEAR
         # A refund or a return may be on a statement of any later day.
         others = [str(each) for each in files if (each.last_day or first) >= first]
         begun = [words for since, words in terms if since <= last]
-        return sha256(repr((counts.get(statement.pk), begun, others)).encode()).hexdigest()[:20]
+        return sha256(repr((counts.get(statement.pk), begun, others, recalled[statement.pk])).encode()).hexdigest()[:20]
 
     return {each.pk: basis(each) if each.counts else _GONE for each in statements}
+
+
+def _recalled_by_statement(partner: Partner) -> defaultdict[int, list[UUID]]:
+    """The recalled payouts that each shows a return of."""
+    recalls = Recall.objects.filter(finding__partner=partner, payout__control__has_key="recalled")
+    returns = StatementLine.objects.filter(payout__in=list(recalls.values_list("payout", flat=True)), kind__in=RETURNS)
+    found = defaultdict[int, list[UUID]](list)
+    for statement_id, payout_id in returns.order_by("payout").values_list("statement", "payout"):
+        found[statement_id].append(payout_id)
+    return found
 
 
 def _check(

@@ -74,10 +74,10 @@ def _fees_of(partner: Partner, month: date) -> dict[str, Decimal]:
     counting = Q(statement__partner=partner, statement__counts=True) & _days_of(month)
     fees = dict(FeeSum.objects.filter(counting).values_list("currency").annotate(Sum("amount")))
     posted = Posting.objects.filter(finding__partner=partner).exclude(statement=None)
-    lump_sums = StatementLine.objects.filter(counting, kind=LineKind.FEE, payout=None, amount__gt=0)
+    lump_sums = StatementLine.objects.filter(counting, kind=LineKind.FEE, payout=None)
     if places := list(posted.values_list("statement", "line_number").distinct()):
-        for currency, amount in lump_sums.filter(pk__in=places).values_list("currency", "amount"):
-            fees[currency] = fees.get(currency, ZERO) + amount
+        for currency, amount, fee in lump_sums.filter(pk__in=places).values_list("currency", "amount", "fee"):
+            fees[currency] = fees.get(currency, ZERO) + max(amount, amount - fee, ZERO)
     return fees
 
 

@@ -114,11 +114,13 @@ def _priced(transfers: pl.DataFrame, tariff: Tariff) -> pl.DataFrame:
     price, failures_are_free = tariff.price, not tariff.charged_on_failure
     # A transfer that the partner debited twice is still one payout, and has one fee.
     tries = pl.max_horizontal(_IS_PAID.cast(pl.UInt32) + pl.max_horizontal("returns", "failed"), 1)
-    times = _IS_PAID.cast(pl.UInt32) if failures_are_free else tries
+    # The partner paid a recalled one as we asked, so it has earned its fee though the money is back.
+    is_earned = _IS_PAID | pl.col("is_recalled")
+    times = is_earned.cast(pl.UInt32) if failures_are_free else tries
     fee = pl.lit(allowed_fees(price, transfers["amount"]))
     has_several_fees = pl.col("charges") > 1
     cause = (
-        pl.when(~_IS_PAID & failures_are_free)
+        pl.when(~is_earned & failures_are_free)
         .then(pl.lit(FeeCause.FAILURE.value))
         .when(has_several_fees, pl.col("payments") > 1)
         .then(pl.lit(FeeCause.SECOND_PAYMENT.value))

@@ -92,13 +92,31 @@ def _last_refund(fees: FeeFinding) -> date:
 
 
 def _post_refunds(finding: Discrepancy, refunded: Decimal, day: date) -> None:
-    """What a person recorded without naming a line may be this same money."""
+    """What a person recorded without naming a line is taken to be this same money, and gives way to it.
+
+    The statement's fees have put it into the float, so the journal would have it twice if their posting stood.
+    """
     history = postings.histories([finding.pk])[finding.pk]
-    recoveries = history.in_force(PostingKind.RECOVERED)
-    shown = sum((history.left_of(each.pk) for each in recoveries if not each.statement_id), ZERO)
-    if (new := min(refunded - shown, finding.amount - history.total(PostingKind.RECOVERED))) > 0:
-        postings.add([Posting(finding=finding, kind=PostingKind.RECOVERED, amount=new, day=day)], reason=REFUNDED)
-    for posting in reversed(recoveries):
-        if not posting.posted_by and (part := min(shown - refunded, history.left_of(posting.pk))) > 0:
-            postings.add([postings.reversal(posting, part, posting.day, "Statements no longer show that refund.")])
-            shown -= part
+    unnamed = [each for each in history.in_force(PostingKind.RECOVERED) if not each.statement_id]
+    own, by_hand = ([each for each in unnamed if bool(each.posted_by) == is_by_hand] for is_by_hand in (False, True))
+    more = refunded - sum(history.left_of(each.pk) for each in own)
+    if more < 0:
+        postings.add(_reversals(history, own, -more, "Statements no longer show that refund."))
+        return
+    giving_way = _reversals(history, by_hand, more, "A statement now shows this refund.", day)
+    room = finding.amount - history.total(PostingKind.RECOVERED) - sum(each.amount for each in giving_way)
+    if (new := min(more, room)) > 0:
+        recovery = Posting(finding=finding, kind=PostingKind.RECOVERED, amount=new, day=day)
+        postings.add([*giving_way, recovery], reason=REFUNDED)
+
+
+def _reversals(
+    history: postings.PostingHistory, among: Sequence[Posting], most: Decimal, reason: str, day: date | None = None
+) -> list[Posting]:
+    """Of the latest first."""
+    found = []
+    for posting in reversed(among):
+        if (part := min(most, history.left_of(posting.pk))) > 0:
+            found.append(postings.reversal(posting, part, day or posting.day, reason))
+            most -= part
+    return found

@@ -146,6 +146,7 @@ class StatementLayout(TableMapping[LineField], frozen=True):
     fees: Fees = Fees.EXTRA
     fee_phrases: tuple[str, ...] = ()  # a description with one of these makes a row a fee
     fees_come_back: bool = False  # in a fee row whose sign is not that of money out
+    unpaid_is_free: bool = False  # the fee on a row that failed, or was refunded, is only what it would have cost
     credits_are_targets: bool = False  # for money in, our side is in the columns for the recipient's currency
     preset: str = ""  # whose columns these are
     remarks: tuple[str, ...] = ()

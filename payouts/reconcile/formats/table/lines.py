@@ -104,7 +104,10 @@ def with_signs_and_fees(lines: pl.DataFrame, layout: StatementLayout) -> pl.Data
             kind=pl.when(is_all_fee).then(pl.lit(LineKind.FEE.value, KIND)).otherwise(kind),
             fee=pl.when(is_all_fee).then(_ZERO).otherwise(fee),
         ).with_columns((amount - fee).cast(AMOUNT))
-    lines = lines.with_columns(amount=pl.when(is_out).then(-amount).otherwise(amount))
+    lines = lines.with_columns(
+        amount=pl.when(is_out).then(-amount).otherwise(amount),
+        fee=pl.when(kind == LineKind.FAILED.value, _took_nothing(lines, layout)).then(_ZERO).otherwise(fee),
+    )
     if not lines["comes_back"].any():
         return lines
     opposite = {LineKind.PAYMENT: LineKind.RETURN, LineKind.RESERVED: LineKind.REFUND, LineKind.FEE: LineKind.FEE}
@@ -113,8 +116,20 @@ def with_signs_and_fees(lines: pl.DataFrame, layout: StatementLayout) -> pl.Data
     lines = lines.with_columns(
         kind=pl.when(is_credit & pl.col("comes_back")).then(pl.lit("other", KIND)).otherwise(kind)
     )
-    back = lines.filter("comes_back").with_columns(-amount, kind=undone.cast(KIND), fee=_ZERO)
+    fee_back = -fee if layout.unpaid_is_free else _ZERO
+    back = lines.filter("comes_back").with_columns(-amount, kind=undone.cast(KIND), fee=fee_back)
     return lines.merge_sorted(back, "row", maintain_order=True)
+
+
+def _took_nothing(lines: pl.DataFrame, layout: StatementLayout) -> pl.Expr:
+    """Whether the file itself shows that a failed row's fee was not taken: the balance did not move, or is left out."""
+    if layout.unpaid_is_free or "balance" not in lines or lines["balance"].is_null().all():
+        return pl.lit(layout.unpaid_is_free)
+    balance = pl.col("balance")
+    # The newest row may be first or last.
+    before, after = balance.forward_fill().shift(1), balance.backward_fill().shift(-1)
+    is_taken = (before - fee == balance) | (after - fee == balance)
+    return ~is_taken.over("currency").fill_null(False)
 
 
 def _amounts_and_kinds(chunk: Chunk, layout: StatementLayout) -> pl.DataFrame:

@@ -253,6 +253,7 @@ WISE_HISTORY = Preset(
             LineField.STATUS: {"refunded": StatusMeaning.PAID_AND_RETURNED},
             LineField.DIRECTION: {"neutral": DirectionMeaning.OWN},
         },
+        unpaid_is_free=True,
         credits_are_targets=True,
         preset="wise history",
     ),

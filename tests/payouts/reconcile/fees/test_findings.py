@@ -15,6 +15,7 @@ from payouts.reconcile import jobs
 from payouts.reconcile.discrepancies import postings
 from payouts.reconcile.discrepancies.queries import open_count
 from payouts.reconcile.fees import charges, findings
+from payouts.reconcile.months.journal import posting_entries
 from tests.support import history
 from tests.support.admin import words
 from tests.support.fees import ONE_PERCENT, at_stake, paid, priced, standing, with_fees
@@ -157,6 +158,13 @@ def test_a_fee_that_is_given_back_lowers_a_finding_or_recovers_a_claimed_one(des
     assert Posting.objects.get().day == days_ago(7).date()
     withdraw(refund)
     assert standing().get().open_amount == Decimal("11.25")
+
+    by_hand = Posting(finding=standing().get(), kind="recovered", amount=Decimal(10), day=days_ago(8).date())
+    postings.add([by_hand], by="finance")
+    import_file(typed((reference(2), "Charge reversal", "10.00"), ago=6))
+    assert standing().get().open_amount == Decimal("1.25")
+    entries = posting_entries(Posting.objects.all())
+    assert sum(each.amount for each in entries if each.debit.startswith("Float")) == 0  # the day's fees have it
 
 
 def test_fee_rows_find_their_payouts_however_they_name_them_and_whenever_those_are_known(desk):

@@ -21,7 +21,7 @@ RECORD = ("a", 1, DAY)
 def line(kind, amount, fee=0, **changes):
     """Of a payout of 1,000.00, whose fee at 1% is 10.00."""
     ours = {"payout_id": "a", "transfer_number": 1, "our_amount": Decimal(1000), "our_currency": "ZMW"}
-    place = {"statement_id": 1, "row": 1, "day": DAY, "currency": "ZMW"}
+    place = {"statement_id": 1, "row": 1, "day": DAY, "currency": "ZMW", "is_recalled": False}
     return ours | place | {"kind": kind, "amount": Decimal(amount), "fee": Decimal(fee)} | changes
 
 
@@ -62,6 +62,10 @@ OTHER = payment(10, payout_id="b")
         ([payment(10), line("return", 1000, -10)], 0, "failure"),
         ([payment(10), line("return", 1000, 3)], 13, "failure"),
         ([payment(10), line("return", 997, 3)], 10, "failure"),  # the 3 are owed as a short return
+        ([payment(10), line("return", 1010)], 0, "failure"),
+        ([payment(10), line("return", 1004)], 6, "failure"),
+        ([payment(11, amount=-1100), line("return", 1100)], 11, "failure"),
+        ([payment(15, is_recalled=True), line("return", 1000, is_recalled=True)], 5, "rate"),
         ([payment(10), line("return", 40)], 0, "rate"),
         ([line("failed", -1000, 10)], 10, "failure"),
         ([line("failed", -1000, 10), line("fee", -10)], 10, "failure"),

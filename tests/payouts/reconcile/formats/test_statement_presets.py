@@ -199,7 +199,7 @@ HISTORY_HEADER = (
 HISTORY_ROWS = """
 TRANSFER-1,COMPLETED,OUT,2026-03-04 10:00:00,2026-03-05 10:00:00,1.50,EUR,,,Acme,100.0,EUR,A,15000,KES,150,r1,
 TRANSFER-2,REFUNDED,OUT,2026-03-04 11:00:00,2026-03-06 10:00:00,1.00,EUR,,,Acme,20.0,EUR,B,20.0,EUR,1,r2,
-TRANSFER-3,CANCELLED,OUT,2026-03-04 12:00:00,,,,,,Acme,30.0,EUR,C,30.0,EUR,1,r3,
+TRANSFER-3,CANCELLED,OUT,2026-03-04 12:00:00,,0.50,EUR,,,Acme,30.0,EUR,C,30.0,EUR,1,r3,
 TRANSFER-4,COMPLETED,IN,2026-03-04 13:00:00,2026-03-04 13:00:00,2,USD,,,Bank,550,USD,Acme,500,EUR,0.9,,
 BALANCE_TRANSACTION-5,COMPLETED,NEUTRAL,2026-03-04 14:00:00,,0,EUR,,,Acme,10,EUR,Acme,11,USD,1.1,,
 """
@@ -212,12 +212,20 @@ def test_wise_history(header):
     assert seen(contents, "row kind amount fee currency sent_amount sent_currency reference") == [
         "2 payment -100 1.5 EUR 15000 KES r1",
         "3 payment -20 1 EUR - - r2",
-        "3 return 20 0 EUR - - r2",
+        "3 return 20 -1 EUR - - r2",
         "4 failed -30 0 EUR - - r3",
         "5 credit 500 0 EUR - - -",
         "6 sweep -10 0 EUR 11 USD -",
     ]
     assert (contents.format, contents.entries) == ("Wise transaction history", 4)
+
+
+@pytest.mark.parametrize("newest", [1, -1], ids=["last", "first"])
+def test_a_failed_rows_fee_stands_only_if_the_balance_shows_it(newest):
+    rows = ["paid,89", "failed,89", "failed,88", "failed,", "paid,77"]
+    lines = [f"r{day},10,EUR,2026-03-0{day},1,{row}" for day, row in enumerate(rows, 1)][::newest]
+    contents = read("\n".join([f"{HEADER},fee,status,balance", *lines]))
+    assert seen(contents, "fee")[::newest] == ["1", "0", "1", "0", "1"]
 
 
 def test_readstatement(tmp_path, capsys):
