@@ -14,8 +14,9 @@ from payouts.history.exported import ExportedPayout
 from payouts.imports.loaders import BadRow, Tally
 from payouts.intake.observations import known_transfers
 from payouts.intake.results import payouts_by_reference
-from payouts.policy import history, history_news
+from payouts.policy import history, history_news, history_overlap
 from payouts.policy.facts import LoadHistory
+from payouts.policy.history_rows import payments_in
 from payouts.policy.snapshot import Payout
 from payouts.store import db
 
@@ -44,6 +45,7 @@ class JudgedPayout(NamedTuple):
     stored: Payout | None = None
     is_to_write: bool = False  # false too where a try that was cut short has written it
     rows: Sequence[BadRow] = ()  # in conflict, or else overruled
+    is_paid_twice: bool = False  # by the rows of a new one
 
 
 def without_plainly_new(chunk: pl.DataFrame) -> pl.DataFrame:
@@ -64,14 +66,19 @@ def _judge(
 ) -> JudgedPayout:
     if conflict := _conflict(exported, stored, owners):
         return JudgedPayout(exported, Bearing.IN_CONFLICT, rows=[conflict])
-    if stored is None:
-        denials = history_news.denials_in(exported.as_fact(load)) if len(exported.rows) > 1 else ()
-        return JudgedPayout(exported, Bearing.NEW, None, True, [BadRow(*each) for each in denials])
+    if stored is None and len(exported.rows) == 1:
+        return JudgedPayout(exported, Bearing.NEW, None, True)
     fact = exported.as_fact(load)
-    if not stored.control.is_history and not history_news.only_repeats(stored, fact):
-        cause = f"“{stored.reference}” is a payout that your sender reports to us as it happens. Leave it out."
-        return JudgedPayout(exported, Bearing.IN_CONFLICT, rows=[BadRow(exported.first.row, cause)])
-    news, overruled = history_news.news_in(stored, fact)
+    if stored is None:
+        denials = [BadRow(*each) for each in history_news.denials_in(fact)]
+        payments = sum(payments_in(each.rows) for each in fact.transfers)
+        return JudgedPayout(exported, Bearing.NEW, None, True, denials, is_paid_twice=payments > 1)
+    if stored.control.is_history or history_news.only_repeats(stored, fact):
+        news, overruled = history_news.news_in(stored, fact)
+    elif risk := history_overlap.risk_of_paying_twice(stored, fact):
+        return JudgedPayout(exported, Bearing.IN_CONFLICT, rows=[BadRow(*risk)])
+    else:
+        news, overruled = [], history_overlap.disagreements(stored, fact)
     return JudgedPayout(
         exported, _bearing(stored, fact, has_news=bool(news)), stored, bool(news), [BadRow(*each) for each in overruled]
     )
@@ -90,8 +97,6 @@ def _conflict(
     if (count := len(exported.rows)) > MAX_ROWS_OF_A_PAYOUT:
         cause = f"“{first.reference}” has {count:,} rows, and a payout may have {MAX_ROWS_OF_A_PAYOUT}."
         return BadRow(first.row, f"{cause} Is that column the reference of one payout?")
-    if stored and not stored.watched:
-        return BadRow(first.row, f"“{first.reference}” is a payout that was ordered from Payout Desk. Leave it out.")
     if stored and (stored.amount, stored.currency) != (first.amount, first.currency):
         ours, theirs = money_words(stored.amount, stored.currency), money_words(first.amount, first.currency)
         return BadRow(first.row, f"We have “{first.reference}” for {ours}, and this row says {theirs}.")
@@ -119,10 +124,12 @@ class LoadTally:
         self._bad_rows: list[BadRow] = []
         self._overruled: list[BadRow] = []
         self._overruled_count = 0
+        self._paid_twice = 0
 
     def add(self, judged: Iterable[JudgedPayout]) -> None:
         for each in judged:
             self._bearings[each.bearing] += 1
+            self._paid_twice += each.is_paid_twice
             if each.bearing is Bearing.IN_CONFLICT:
                 self._bad_rows += each.rows[: max(MAX_BAD_ROWS - len(self._bad_rows), 0)]
             elif each.rows:
@@ -135,6 +142,11 @@ class LoadTally:
     def total(self) -> Tally:
         new, updated, known = (self._bearings[each] for each in (Bearing.NEW, Bearing.UPDATED, Bearing.KNOWN))
         sentences = [f"{new:,} payout{pluralize(new, ' is,s are')} new."]
+        if twice := self._paid_twice:
+            sentences.append(
+                f"{twice:,} of them {pluralize(twice, 'was,were')} paid more than once, by the file's rows. "
+                "Check that each row has its own transfer's status, and not the payout's."
+            )
         if updated:
             sentences.append(f"The file has later news of {updated:,} payout{pluralize(updated)} that we already had.")
         if known:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from partners.errors import ErrorCode
 from partners.readings import Verdict
 from payouts.policy.facts import HistoryTransfer, LoadHistory
 from payouts.policy.history_rows import (
@@ -105,4 +106,5 @@ def _rests_on_a_statement(evidence: Evidence) -> bool:
 def may_reopen(payout: Payout) -> bool:
     """No person ended it."""
     last = sorted(payout.transfers, key=last_active_at)[-1]
-    return payout.control.stopped is State.RETURNED or status_in_history(last.evidence) is Verdict.FAILED
+    is_declined = last.evidence.failed_at is not None and last.failure_code is ErrorCode.DECLINED
+    return payout.control.stopped is State.RETURNED or is_declined or status_in_history(last.evidence) is Verdict.FAILED

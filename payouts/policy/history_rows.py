@@ -65,6 +65,11 @@ def deciding_send(sends: Sequence[HistorySend]) -> HistorySend:
     return sends[-1]
 
 
+def payments_in(rows: Sequence[HistoryRow]) -> int:
+    """Those that did not come back."""
+    return sum(send.row.status is Verdict.PAID for send in sends_of(rows))
+
+
 def status_in_history(evidence: Evidence) -> Verdict | None:
     return deciding_send(sends_of(evidence.history)).row.status if evidence.history else None
 

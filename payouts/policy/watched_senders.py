@@ -11,7 +11,7 @@ from payouts.policy.derived_state import DerivedState
 from payouts.policy.effects import note_returned_amount
 from payouts.policy.facts import ClaimResend, MakeCurrent, NotAllowedError, Reply
 from payouts.policy.operator_actions import refuse_if_unseen, require_state
-from payouts.policy.snapshot import Evidence, ResendClaim, Transfer
+from payouts.policy.snapshot import Evidence, Payout, ResendClaim, Transfer
 from payouts.policy.states import NOT_OVER, AlertKind, DiscrepancyKind, Reason, State
 from payouts.policy.transfer_status import (
     LIVE,
@@ -24,6 +24,7 @@ from payouts.policy.transfer_status import (
 )
 
 LONGEST_CLOCK_ERROR = timedelta(days=1)  # an imported send that is older than this has ended by any clock
+SAME_SEND_WITHIN = timedelta(minutes=1)  # an export and a report of one send may time it this far apart
 
 
 def reported_at(send: Reply, now: datetime) -> datetime | None:
@@ -139,8 +140,18 @@ def note_how_reported(change: Change, reply: Reply) -> None:
         payout.control.first_reported_at = change.now
     if reply.observation_id and reply.imported:
         payout.control.is_history |= payout.event_count == 0
-    elif reply.observation_id and reply.kind is CallKind.SEND and payout.control.is_history:
+    elif reply.observation_id and payout.control.is_history and _is_new_send(payout, reply):
         _end_history(change)  # its sender is at it again
+
+
+def _is_new_send(payout: Payout, report: Reply) -> bool:
+    """Not one from before its export, as when a sender goes through its old log."""
+    same = payout.find_transfer(report.partner, report.transfer)
+    return report.kind is CallKind.SEND and all(
+        report.began_at > row.sent_at + (SAME_SEND_WITHIN if transfer is same else timedelta())
+        for transfer in payout.transfers
+        for row in transfer.evidence.history
+    )
 
 
 def make_current(change: Change, fact: MakeCurrent) -> None:

@@ -102,9 +102,14 @@ def test_conflicts_are_named_and_a_loaded_reference_is_never_sent(desk):
         *(past(7, transfer=f"wages-{number}") for number in range(101)),
     ]
     causes = dict(loader.check(begun(), chunks_of(*rows)).bad_rows)
-    expected = {2: "250.50 ZMW", 3: "as it happens", 4: "ordered", 5: "another payout", 6: "another account"}
+    expected = {2: "250.50 ZMW", 4: "may be sent again", 5: "another payout", 6: "another account"}
     expected[7] = "has 101 rows"
     assert {row: words for row, words in expected.items() if words in causes[row]} == expected
+
+    versions = set(models.Payout.objects.values_list("id", "version"))
+    whole_table = load(past(2, "pending"), past(3, "pending", reference="ours", transfer="ours"), past(8))
+    assert whole_table.tally.counts == {"payouts": 3, "new": 1}
+    assert versions < set(models.Payout.objects.values_list("id", "version"))
 
     assert desk.post("/payouts", payout(1, "theirs")).status_code == 409
     (result,) = desk.observe(observation(reply={"verdict": "refused", "code": "transient"}, transfer="again"))
@@ -134,7 +139,7 @@ def test_a_load_that_is_cut_short_or_raced_is_finished(desk, monkeypatch):
 
     monkeypatch.setattr(loader, "judge", overtaken)
     tally = loader.load(begun(), chunks_of(past(8), past(9)))
-    assert (tally.counts["new"], [row for row, _ in tally.bad_rows]) == (1, [2])
+    assert tally.counts == {"payouts": 2, "new": 1, "overruled": 1}
     assert (states()["theirs-8"], states()["theirs-9"]) == ("pending", "paid")
 
 
@@ -163,7 +168,8 @@ def test_statements_match_in_either_order(desk, is_statement_first):
 def test_two_paid_transfers_are_owed_once_unless_the_statements_deny_it(desk):
     desk.uncheckable()
     again = statements.row(9)
-    load(past(1), past(1, minutes=1, transfer=again["reference"]))
+    upload = load(past(1), past(1, minutes=1, transfer=again["reference"]))
+    assert "1 of them was paid more than once" in upload.tally.sentences[1]
     owed = debts.owed().values_list("kind", "owed_by", "still_open")
     assert list(owed.all()) == [("paid_twice", "partner", Decimal("250.50"))]
     statements.import_rows(statements.row(1))

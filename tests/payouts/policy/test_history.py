@@ -10,6 +10,7 @@ from partners.readings import Verdict
 from payouts.policy.context import DatabaseStart, Recovery
 from payouts.policy.facts import HistoryTransfer, LoadHistory, Rereads, Stop, WithdrawHistory
 from payouts.policy.history_news import news_in
+from payouts.policy.history_overlap import disagreements, risk_of_paying_twice
 from payouts.policy.snapshot import HistoryRow
 from payouts.policy.states import State
 from tests.support.story import START, Story
@@ -172,6 +173,46 @@ def test_statements_dispute_history_as_they_do_any_payout():
 def test_a_send_that_is_reported_later_never_makes_it_safe_to_resend(status):
     story = loaded(row(status)).observe("send", "refused", "transient", transfer="t2").wait(3600)
     assert (story.state, story.payout.resend_with) == (status, None)
+
+
+def test_only_a_send_after_the_export_makes_it_current():
+    def reported(**send):
+        return loaded(row("unknown", sent=10)).observe("send", "refused", "transient", **send).payout
+
+    assert reported(at=630).control.is_history
+    assert reported(at=300, transfer="t0").control.is_history
+    assert not reported(at=630, transfer="t2").control.is_history
+    assert not reported(at=900).control.is_history
+
+
+def test_a_later_export_may_pay_elsewhere_what_the_partner_declined():
+    story = loaded(row("pending")).check("failed", "declined")
+    assert story.state == "failed"
+    assert story.tell(export(2, row("pending"), row("paid", sent=5, transfer="t2"))).state == "paid"
+    assert story.tell(WithdrawHistory(2)).state == "failed"
+    assert "failed" not in story.told
+
+
+def test_rows_about_a_payout_that_is_not_history_are_only_compared():
+    def said(story, *rows):
+        fact = export(1, *rows)
+        risk = risk_of_paying_twice(story.payout, fact)
+        return risk[1] if risk else " ".join(why for _, why in disagreements(story.payout, fact))
+
+    paid = Story(watched=True).observe("send", "failed", "transient").check("failed", "transient")
+    assert "may be sent again" in said(paid, row("paid"))
+    paid.observe("send", "paid", transfer="t2")
+    by_reference = row("paid", transfer=paid.payout.reference)
+    for rows in (
+        [row("failed"), row("paid", sent=1, transfer="t2")],
+        [row("failed")],
+        [row("pending")],
+        [by_reference],
+    ):
+        assert said(paid, *rows) == ""
+    assert "Was it paid twice?" in said(paid, row("paid", transfer="t3"))
+    assert "we have it as paid" in said(paid, row("failed", transfer="t2"))
+    assert "we have it as pending" in said(Story(watched=True).observe("send", "accepted"), row("paid"))
 
 
 def test_no_mix_of_files_checks_and_statements_tells_a_caller_to_act():
