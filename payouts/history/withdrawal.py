@@ -1,6 +1,5 @@
 """Withdrawing a load of history: the payouts that it added go, and the others lose what it had said of them."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
@@ -23,9 +22,8 @@ from payouts.sla.rollup import count_a_batch
 from payouts.store import db
 from payouts.store.registry import load_registry
 
-log = logging.getLogger(__name__)
-
 PAYOUTS_AT_ONCE = 1000
+MAX_STAYED_NAMED = 20
 
 _LOCK = "SELECT FROM payouts_payout WHERE id = ANY($1::uuid[]) ORDER BY reference FOR NO KEY UPDATE"
 # They are checks that told nothing, or the load could not be withdrawn.
@@ -80,6 +78,16 @@ def withdraw(upload: Import, progress: StageReporter) -> None:
                 count_a_batch()
                 done += len(ids)
                 progress.reach(done / total)
+    _note_what_stayed(upload)
+
+
+def _note_what_stayed(upload: Import) -> None:
+    """For its page. It is saved as the withdrawal ends."""
+    added = Payout.objects.filter(watched=True, loaded_by=upload.pk).values_list("reference", "id")
+    stayed = added.union(Payout.objects.filter(id__in=_changed(upload)).values_list("reference", "id"))
+    named = [(reference, str(id_)) for reference, id_ in stayed.order_by("reference")[:MAX_STAYED_NAMED]]
+    if named:
+        upload.summary["stayed"] = {"count": stayed.count(), "named": named}
 
 
 def _changed(upload: Import) -> QuerySet[HistoryMark, Any]:
@@ -133,8 +141,6 @@ def _lock_free_ones(upload: Import, ids: list[UUID]) -> list[UUID]:
     for _, rows, payout in _reliances(upload):
         between = {f"{payout}__gte": ids[0], f"{payout}__lte": ids[-1]}
         kept.update(rows.filter(**between).values_list(payout, flat=True))
-    for payout_id in kept.intersection(ids):
-        log.warning("A payout outlasts its withdrawn history, which was relied on", extra={"payout": str(payout_id)})
     return [each for each in ids if each not in kept]
 
 
@@ -143,7 +149,9 @@ def _delete(upload: Import, partners: list[str], ids: list[UUID]) -> None:
         statement_lines.release(partner, StatementLine.objects.filter(payout__in=ids))
     findings = Discrepancy.objects.filter(payout__in=ids)
     # The ledger's are about a reference, and people may have worked on one before its payout came.
-    findings.filter(ledger_reference__gt="", opened_at__lt=upload.uploaded_at).update(payout=None, partner=None)
+    has_notes = Exists(models.DiscrepancyNote.objects.filter(discrepancy=OuterRef("pk")))
+    is_older = Q(opened_at__lt=upload.uploaded_at)
+    findings.filter(is_older | has_notes, ledger_reference__gt="").update(payout=None, partner=None)
     findings.delete()
     db.execute(_DELETE_CALLS, [ids, upload.pk])
     db.execute(_DELETE, [ids])

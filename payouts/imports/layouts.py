@@ -48,10 +48,14 @@ class ImportLayout(TableMapping[str], frozen=True):
 # "Refunded" is not here: in a company's own table, it may follow a failure as well as a return.
 HISTORY_STATUSES = {
     **USUAL_STATUSES,
-    **meaning("paid", "delivered, disbursed, paid out"),
-    **meaning("pending", "inprogress, in flight, in transit"),
+    **meaning("paid", "delivered, disbursed, paid out, paidout, credited, succeed, succeded, successfull"),
+    **meaning("paid", "successfully completed, completed successfully, successfully paid"),
+    **meaning("failed", "fail, denied, refused, permanently failed, failed permanently"),
+    **meaning("returned", "return, reversal, bounced back"),
+    **meaning("pending", "inprogress, in process, in flight, inflight, in transit, awaiting confirmation"),
     **meaning("unknown", "unknown, unsure, timeout, time out, timed out, timedout, ambiguous, indeterminate, in doubt"),
 }
+_BEFORE_A_STATUS = re.compile("^(payout|transfer|transaction|disbursement|status) ")  # as in PAYOUT_COMPLETED
 SIDES = {**meaning("debit", "debit, dr, d, db, dbit"), **meaning("credit", "credit, cr, c, crdt")}
 _POSTINGS = {
     **meaning("counts", "posted, booked, cleared, reconciled, approved, completed, complete, success, successful"),
@@ -229,4 +233,4 @@ def usual_meaning(column: Column, word: str) -> str | None:
         return _ERROR_CODES.get(word) or next((code for code in _ERRORS if re.search(_ERRORS[code], word)), None)
     if column.name == "type":
         return SIDES.get(word) or next((each for each in _ENTRY_TYPES if re.fullmatch(_ENTRY_TYPES[each], word)), None)
-    return column.usual_meanings.get(word)
+    return column.usual_meanings.get(_BEFORE_A_STATUS.sub("", word) if column.name == "status" else word)

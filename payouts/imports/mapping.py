@@ -33,7 +33,7 @@ from payouts.models import Import, ImportKind, Payout
 from payouts.tables.amounts import proven_mark, read_amounts
 from payouts.tables.dates import are_dates, proven_order
 from payouts.tables.errors import NeedsMappingError
-from payouts.tables.grids import grids_of
+from payouts.tables.grids import Pieces, grids_in
 from payouts.tables.headers import Table
 from payouts.tables.mappings import Column
 
@@ -60,9 +60,9 @@ class ImportMappingForm(MappingForm[ImportLayout]):
 
     name = forms.CharField(label="Name of the mapping", max_length=80)
 
-    def __init__(self, request: HttpRequest, upload: Import) -> None:
+    def __init__(self, request: HttpRequest, upload: Import, edited: ImportLayout | None = None) -> None:
         self.upload, self.kind = upload, ImportKind(upload.kind)
-        self.saved = reading.saved_layouts(self.kind)
+        self.saved = [edited] if edited else reading.saved_layouts(self.kind)
         sample = sample_of(upload.file, _find_table, self.kind, *(each.json() for each in self.saved))
         super().__init__(request, sample)
         zone = cast(forms.ChoiceField, self.fields["zone"])
@@ -137,14 +137,14 @@ class HistoryMappingForm(ImportMappingForm):
     main_fields = ("reference", "status", "amount", "currency", "sent_at", "finished_at", "partner", "transfer")
     notation = ("whole_partner", "currency", "zone", "date_order", "decimal_mark", "units")
 
-    def __init__(self, request: HttpRequest, upload: Import) -> None:
+    def __init__(self, request: HttpRequest, upload: Import, edited: ImportLayout | None = None) -> None:
         partners, self._partner_words = (
             list(Partner.objects.order_by("name").values_list("slug", "name")),
             partner_words(),
         )
         choices = [*partners, (LEFT_OUT, "Leave its rows out")]
         self.columns = [each._replace(choices=choices) if each.name == "partner" else each for each in HISTORY_COLUMNS]
-        super().__init__(request, upload)
+        super().__init__(request, upload, edited)
         # It is not saved with the mapping, since the next such file may be another partner's.
         self.fields["whole_partner"] = forms.ChoiceField(
             label="Partner, if this file names none", choices=[("", "None"), *partners], required=False
@@ -216,8 +216,8 @@ MAPPING_FORMS: dict[str, type[ImportMappingForm]] = {
 }
 
 
-def _find_table(data: bytes, kind: ImportKind, *saved: bytes) -> Table:
-    return reading.find_layout(kind, grids_of(data), [ImportLayout.from_json(each) for each in saved])[0]
+def _find_table(pieces: Pieces, kind: ImportKind, *saved: bytes) -> Table:
+    return reading.find_layout(kind, grids_in(pieces), [ImportLayout.from_json(each) for each in saved])[0]
 
 
 def _suits(field: str, cells: pl.Series) -> bool:

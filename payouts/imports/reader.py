@@ -37,7 +37,7 @@ ROWS_IN_A_CHUNK = 20_000
 MAX_ROWS_OF_A_REFERENCE = 1000  # so that a chunk stays small
 
 _EPOCH = r"^1[0-9]{9}(?:[0-9]{3}){0,3}$"  # in seconds, or thousandths, millionths or billionths of one
-_NEVER = "0000-00-00"  # as MySQL writes no time
+_NEVER = "^(?:0000-00-00|0001-01-01|1970-01-01|NaT$|0$)"  # no time, as MySQL, Go, .NET and pandas write it
 
 
 class LenientChunk(Chunk):
@@ -61,10 +61,10 @@ class LenientChunk(Chunk):
     def respell_times(self, field: str) -> None:
         """Those that a database writes in a way of its own. Call it before `dates`."""
         text, cell = self.frame[field], pl.col(field)
-        if text.str.contains(f"{_EPOCH}|^{_NEVER}").any():
+        if text.str.contains(f"{_EPOCH}|{_NEVER}").any():
             micros = cell.str.pad_end(16, "0").str.head(16).cast(pl.Int64, strict=False)
             spelt = pl.when(cell.str.contains(_EPOCH)).then(micros.cast(pl.Datetime("us")).cast(pl.String) + "Z")
-            self.frame = self.frame.with_columns(spelt.when(~cell.str.starts_with(_NEVER)).then(cell).alias(field))
+            self.frame = self.frame.with_columns(spelt.when(~cell.str.contains(_NEVER)).then(cell).alias(field))
 
     def identifiers(self, field: str) -> pl.Series:
         """Exactly as written, since each is a key."""

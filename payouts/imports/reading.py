@@ -33,6 +33,8 @@ _PLAIN = {
 }
 _AS_A_STATEMENT = "Upload it under Statements, or with the command reconcile."
 _ONLY_IN_STATEMENTS = {"fee", "fees", "balance", "runningbalance"}
+_STATEMENT_DATES = {"date", "transactiondate", "datetime", "timestamp"}
+_ONLY_IN_HISTORY = {"transfer", "finished_at", "created_at"}
 _IN_MINOR_UNITS = re.compile("(?i)cents|minor|subunits|kobo")
 _TYPE = next(column for column in LEDGER_COLUMNS if column.name == "type")
 
@@ -175,13 +177,15 @@ def _refuse_other_kinds(kind: ImportKind, table: Table) -> None:
     has_sides |= any(re.search(SIDE, cell) for cell in amounts)
     is_ledger = has_sides or any(str(each).startswith(("charge", "refund")) for each in types)
     has_only_a_date = heading_key(history.get("sent_at", [""])[0]) == "date" and "partner" not in history
+    may_be_booked = heading_key(history.get("sent_at", [""])[0]) in _STATEMENT_DATES and "partner" not in history
     keys, wanted = set(map(heading_key, table.headings)), _WANTED[kind]
     if {"amount", "account"} <= history.keys() and "status" not in history and not table.has_dates():
         raise TableError(f"This is a payout file, and not {wanted}: it has recipients, but no dates.")
     if kind is ImportKind.HISTORY:
         if is_ledger and "status" not in history:
             raise TableError("This is a ledger, and not history: it has charges or debits, and no status.")
-        is_statement = has_only_a_date and ("status" not in history or bool(keys & _ONLY_IN_STATEMENTS))
+        is_history = "status" in history and bool(history.keys() & _ONLY_IN_HISTORY) and not keys & _ONLY_IN_STATEMENTS
+        is_statement = may_be_booked and not is_history
     else:
         if not is_ledger and {"status", "sent_at"} <= history.keys() and not has_only_a_date:
             raise TableError("This is history, and not a ledger: it has statuses, and no charges or refunds.")

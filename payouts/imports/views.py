@@ -9,10 +9,12 @@ from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
+from msgspec.structs import replace
 
 from payouts.audit.log import record
 from payouts.imports import uploads
 from payouts.imports.forms import FORMS
+from payouts.imports.layouts import ImportLayout
 from payouts.imports.loaders import loader_of
 from payouts.jobs.scheduler import Job
 from payouts.mappings import screen
@@ -96,24 +98,32 @@ def bad_rows(request: HttpRequest, import_id: int) -> HttpResponseBase:
 
 @needs("reconcile")
 def map_import(request: HttpRequest, import_id: int) -> HttpResponse:
-    from payouts.imports.mapping import MAPPING_FORMS  # it loads polars, which most web processes never need
-
     upload = get_object_or_404(Import, pk=import_id)
     if upload.state not in STOPPED or upload.is_preview_due:
         messages.info(request, "This file is not waiting for a mapping.")
         return screen.leave_screen(request, upload.get_absolute_url())
+    return map_columns(request, upload)
+
+
+def map_columns(request: HttpRequest, upload: Import, edited: ImportLayout | None = None) -> HttpResponse:
+    """A saved mapping that is `edited` is only shown on the file, which is not read again."""
+    from payouts.imports.mapping import MAPPING_FORMS  # it loads polars, which most web processes never need
+
     try:
-        form = MAPPING_FORMS[upload.kind](request, upload)
+        form = MAPPING_FORMS[upload.kind](request, upload, edited)
     except UnreadableFileError as error:
         return screen.leave_unreadable(request, error, upload.get_absolute_url())
     if not screen.is_submitted(request, form):
-        return screen.render_screen(request, form, "imports/mapping.html", upload=upload)
+        return screen.render_screen(request, form, "imports/mapping.html", upload=upload, edited=edited)
     saved = "The mapping is saved. The next file with these columns will be read with it."
     with reporting(request, saved), transaction.atomic():
         actor, layout = user_of(request).username, form.tried_mapping()
-        uploads.save_mapping(upload.kind, layout, actor=actor)
-        uploads.read_again(upload, actor=actor, mapping=layout.settings(), partner_id=form.partner_id)
-    return redirect(upload)
+        if edited:  # under the headings that it had, so that it takes the old one's place
+            uploads.save_mapping(upload.kind, replace(layout, headings=edited.headings), actor=actor)
+        else:
+            uploads.save_mapping(upload.kind, layout, actor=actor)
+            uploads.read_again(upload, actor=actor, mapping=layout.settings(), partner_id=form.partner_id)
+    return redirect("mappings" if edited else upload)
 
 
 @needs("reconcile")

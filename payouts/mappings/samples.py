@@ -1,7 +1,7 @@
 """A few rows that stand for a large table, so that a mapping can be guessed from it and tried on it again and again."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 from uuid import UUID
 
@@ -14,7 +14,7 @@ from payouts.store import files
 from payouts.tables.cells import Cell
 from payouts.tables.chunks import as_written, clean_cells
 from payouts.tables.errors import TableError
-from payouts.tables.grids import grids_of
+from payouts.tables.grids import Pieces, grids_in
 from payouts.tables.headers import Table, find_table
 from payouts.tables.mappings import Column
 
@@ -64,8 +64,8 @@ class _Excerpt(NamedTuple):
 
 @lru_cache(maxsize=SAMPLES_KEPT)
 def sample_of(file: UUID, find: Callable[..., Table], *arguments: Hashable) -> TableSample:
-    """Of the table that `find(data, *arguments)` finds in a stored file. Raises `UnreadableFileError`."""
-    table = find(files.content_of(file), *arguments)
+    """Of the table that `find(pieces, *arguments)` finds in a stored file. Raises `UnreadableFileError`."""
+    table = find(partial(files.parts_of, file), *arguments)
     # A row for each word of a column, each kind of ID and each sign, however far down it first appears.
     columns = [pl.col(str(place)) for place in range(len(table.headings))]
     views = [view for cell in columns for view in (cell, cell.str.strip_chars_end("0123456789"), cell.str.head(1))]
@@ -89,9 +89,9 @@ def sample_of(file: UUID, find: Callable[..., Table], *arguments: Hashable) -> T
     return TableSample(table._replace(grid=_Excerpt(table.grid.name, table.grid.top, sampled)), sampled, count)
 
 
-def likeliest_table_in(data: bytes, *columns: tuple[str, str, bool]) -> Table:
+def likeliest_table_in(pieces: Pieces, *columns: tuple[str, str, bool]) -> Table:
     """For a kind that has no presets. Each column is its name, its pattern, and whether it is required."""
-    table, _ = find_table(grids_of(data), [Column(*each) for each in columns])
+    table, _ = find_table(grids_in(pieces), [Column(*each) for each in columns])
     if not table.has_likely_header():  # a first payout that was taken for the headings would never be read
         raise TableError("It needs a row of two or more headings above its rows, of which none is a figure or a date.")
     return table

@@ -20,7 +20,7 @@ from payouts.reconcile.formats.table.line_kinds import type_in_id
 from payouts.reconcile.formats.table.reader import find_layout, read_table
 from payouts.tables.amounts import proven_mark, read_amounts
 from payouts.tables.dates import are_dates, proven_order
-from payouts.tables.grids import grids_of
+from payouts.tables.grids import Pieces, grids_of
 from payouts.tables.headers import Table
 from payouts.tables.mappings import Column, word_in
 
@@ -204,7 +204,8 @@ class StatementMappingForm(MappingForm[StatementLayout]):
         return self.guessed.preset if self.chosen == self.guessed.columns else ""
 
 
-def _find_table(data: bytes, *saved: bytes) -> Table:
+def _find_table(pieces: Pieces, *saved: bytes) -> Table:
+    data = b"".join(pieces())
     return find_layout(grids_of(unpacked(data)), [StatementLayout.from_json(each) for each in saved])[0]
 
 

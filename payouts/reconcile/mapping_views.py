@@ -13,8 +13,9 @@ from partners.models import Partner
 from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.imports.layouts import ImportLayout
+from payouts.imports.views import map_columns
 from payouts.mappings import screen
-from payouts.models import SavedMapping, Statement, StatementState
+from payouts.models import Import, SavedMapping, Statement, StatementState
 from payouts.reconcile import uploads
 from payouts.reconcile.formats.table.layouts import StatementLayout
 from payouts.reconcile.formats.table.presets import PRESETS
@@ -37,7 +38,11 @@ def map_statement(request: HttpRequest, statement_id: int) -> HttpResponse:
 @needs("reconcile")
 def edit_mapping(request: HttpRequest, mapping_id: int) -> HttpResponse:
     """On the newest file that was read with it."""
-    mapping = SavedMapping.objects.filter(pk=mapping_id, kind=None).first()
+    mapping = SavedMapping.objects.filter(pk=mapping_id).first()
+    if mapping and mapping.kind:
+        read = Import.objects.filter(kind=mapping.kind, mapping__headings=mapping.settings["headings"])
+        if upload := read.order_by("pk").last():
+            return map_columns(request, upload, ImportLayout.from_settings(mapping.settings))
     if not (mapping and (statement := _read_with(mapping).first())):
         messages.error(request, "That mapping has been changed or removed, or no file was read with it.")
         return screen.leave_screen(request, reverse("mappings"))

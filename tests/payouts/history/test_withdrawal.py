@@ -5,12 +5,12 @@ from django.db import IntegrityError
 from payouts import models, store
 from payouts.base import clock
 from payouts.base.progress import StageReporter
-from payouts.history import withdrawal
 from payouts.history.withdrawal import obstacle_to_withdrawing
+from payouts.imports import importing
 from payouts.reconcile import manual_match
 from payouts.store import db
 from tests.payouts.history.test_loader import RECIPIENT, findings, states, sums
-from tests.support import ledger, statements
+from tests.support import claims, fees, ledger, statements
 from tests.support.desk import own_check
 from tests.support.discrepancies import step
 from tests.support.history import load, past, withdraw
@@ -71,7 +71,7 @@ def test_it_says_what_rests_on_a_load(desk, signed_in):
     assert "signed off" in obstacle_to_withdrawing(signed)
 
 
-def test_a_match_by_hand_rests_on_a_load_and_a_payout_that_is_relied_on_meanwhile_stays(desk):
+def test_a_match_by_hand_rests_on_a_load_and_a_payout_that_is_relied_on_meanwhile_stays(desk, signed_in):
     desk.uncheckable()
     upload = load(past(1, currency="KES", account="254763456789"), past(2))
     statements.import_file(statements.mpesa(("RCPT00001", 5, "-250.50", "254763456789")))
@@ -79,8 +79,26 @@ def test_a_match_by_hand_rests_on_a_load_and_a_payout_that_is_relied_on_meanwhil
     manual_match.accept(models.MatchSuggestion.objects.all(), actor="finance")
     assert obstacle_to_withdrawing(upload) == "Someone has matched a statement's line to “theirs-1”."
     models.Import.objects.update(state="withdrawing", counts=False)
-    withdrawal.withdraw(upload, StageReporter())
+    importing.withdraw(upload, StageReporter())
     assert states() == {"theirs-1": "paid"}
+    assert (
+        f'Check it: <a href="/payouts/{id_of(1)}/">theirs-1' in signed_in("finance").get(upload.get_absolute_url()).text
+    )
+
+
+def test_fee_findings_go_with_a_load_and_come_back_with_the_next_unless_they_are_claimed(desk, signed_in):
+    fees.priced(desk, fees.ONE_PERCENT)
+    statements.import_rows(*fees.with_fees([statements.row(1), statements.row(2)], "3.76", "3.76"))
+    first, second = load(past(1)), load(past(2))
+    assert fees.at_stake() == [(2, "2.50")]
+    withdraw(first)
+    assert fees.at_stake() == [(1, "1.25")]
+    withdraw(second)
+    assert (fees.at_stake(), findings()) == ([], [("unknown_line", None)] * 2)
+    again = load(past(1), past(2))
+    assert fees.at_stake() == [(2, "2.50")]
+    claims.gather(signed_in("finance"), *fees.standing())
+    assert "is in a claim" in obstacle_to_withdrawing(again)
 
 
 def test_the_ledgers_findings_follow_a_load_and_its_withdrawal(desk):

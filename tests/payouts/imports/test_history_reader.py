@@ -64,6 +64,19 @@ def test_times_are_read_however_a_database_writes_them():
     assert read(content, "sent_at", zone="Africa/Lusaka") == [TEN] * len(times)
 
 
+def test_a_zero_time_is_no_time():
+    zeros = ["0001-01-01T00:00:00Z", "1970-01-01 00:00:00", "NaT", "0"]
+    content = history(*(f"P-{zero},5,ZMW,main,pending,2026-03-02,{zero}" for zero in zeros), more=",finished_at")
+    assert read(content, "finished_at") == [None] * len(zeros)
+
+
+def test_a_statement_with_statuses_does_not_pass_as_history():
+    content = "reference,amount,currency,status,date{}\nP-1,5,ZMW,paid,2026-03-02"
+    with pytest.raises(NeedsMappingError, match="looks like a partner's statement"):
+        reader_of("history", content.format(""), "main")
+    assert read(content.format(",transfer"), "status", partner="main") == ["paid"]
+
+
 def test_a_day_with_no_time_is_its_start_and_nothing_finishes_before_it_is_sent():
     rows = ("P-1,5,ZMW,main,paid,2026-03-02,", "P-2,5,ZMW,main,paid,2026-03-02 12:00,2026-03-02")
     found = read(history(*rows, more=",finished_at"), "sent_at", "finished_at", zone="Africa/Lusaka")
@@ -77,9 +90,10 @@ def test_a_spreadsheet_is_read_without_its_title_and_total():
 
 def test_usual_words_are_known_and_any_other_is_asked_about():
     words = {"COMPLETED": "paid", "reversed": "returned", "IN_PROGRESS": "pending", "Timed out": "unknown"}
+    words |= {"PAYOUT_COMPLETED": "paid", "transfer.failed": "failed", "bounced_back": "returned"}
     content = history(*(f"P-{word},5,ZMW,main,{word},2026-03-02" for word in words))
     assert read(content, "status") == list(words.values())
-    assert read(content, "error") == [None, None, None, "timeout"]
+    assert read(content, "error") == [None, None, None, "timeout", None, None, None]
 
     content = history("P-1,5,ZMW,main,sent,2026-03-02", "P-2,5,ZMW,main,draft,", "P-3,5,ZMW,Zamtel,paid,2026-03-02")
     reader = reader_of("history", content)

@@ -135,6 +135,13 @@ def test_history_is_mapped_with_its_own_words_and_a_partner_given_once_is_not_sa
     printed, _ = run("history", history("P-2,99,ZMW,main,paid,2026-03-02"))
     assert printed["errors"][0]["message"].startswith("Row 2: ")
 
+    edit = f"/reconciliation/mappings/{SavedMapping.objects.get().pk}/"
+    assert edit in person.get("/reconciliation/mappings/").text
+    assert "Edit Our history" in person.get(edit).text
+    assert "mapping is saved" in person.submit(edit, **{"status-done": "pending"})
+    assert SavedMapping.objects.get().settings["meanings"]["status"] == {"done": "pending"}
+    assert set(Payout.objects.values_list("state", flat=True)) == {"paid"}
+
 
 def test_a_load_that_stopped_halfway_is_finished_by_the_next_try(run, signed_in, monkeypatch, caplog):
     def load_and_fail(upload, chunks, load=loader.load):
