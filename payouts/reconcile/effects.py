@@ -37,6 +37,7 @@ class EffectKind(StrEnum):
     CHECKS = "checks"
     OPENS = "opens"  # discrepancies of the kind `of`
     CLEARS = "clears"
+    OVERCHARGES = "overcharges"  # payouts, in their fees
     OMITS = "omits"  # paid payouts of its period
 
 
@@ -76,6 +77,8 @@ class Effect(msgspec.Struct):
                 return "Opens", "Opened", discrepancies
             case EffectKind.CLEARS:
                 return "Clears", "Cleared", discrepancies
+            case EffectKind.OVERCHARGES:
+                return "Shows", "Showed", f"a fee above the tariff on {count} {payouts}"
             case EffectKind.OMITS:
                 return "Leaves out", "Left out", f"{count} paid {payouts} of its days, which may be reported missing"
 

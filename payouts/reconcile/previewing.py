@@ -15,6 +15,7 @@ from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind, LineStatus
 from payouts.reconcile import apply_lines, coverage, importing, storing
 from payouts.reconcile.apply_lines import TransferKey
 from payouts.reconcile.effects import EffectKind, Effects
+from payouts.reconcile.fees.foreseeing import overcharged_payouts
 from payouts.reconcile.importing import overlapping
 from payouts.reconcile.matching import classify
 from payouts.reconcile.matching.frames import fetch
@@ -78,6 +79,7 @@ def preview_import(statement: Statement, matched: importing.MatchedStatement, pr
     progress.begin("Trying its lines", until=90)
     _add_effects(statement, added, gone, matched.sections, effects, progress)
     _add_unknown(effects, unknown)
+    effects.add(EffectKind.OVERCHARGES, count=overcharged_payouts(statement.partner, lines))
     shown = matched.lines.filter(pl.col("kind").is_in([*PAYMENTS, *RETURNS])).select(TRANSFER)
     unshown = _unshown(statement, matched.sections)
     effects.add(EffectKind.OMITS, count=len(unshown.join(shown, on=TRANSFER, how="anti")))

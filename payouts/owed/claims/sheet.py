@@ -15,7 +15,7 @@ from django.db.models import OuterRef, Subquery
 from partners.codes import in_decimals, money_words
 from partners.models import Partner
 from payouts.models import Discrepancy, FeeLine, StatementLine, Transfer
-from payouts.owed.claims.wording import wording_of
+from payouts.owed.claims.wording import WHY_NO_FEE, wording_of
 from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind
 from payouts.reconcile.discrepancies.queries import lines_of_payouts
 from payouts.tables.workbooks import Sheet, write_workbook
@@ -111,6 +111,7 @@ class SheetLines:
         )
         columns = ("sent_as", "receipt", "payout__reference", "amount", "charged", "allowed", "excess", "row")
         title, currency, terms = wording_of(finding.kind).title, finding.currency, finding.fees.terms
+        why = WHY_NO_FEE.get(finding.fees.cause, "")
         for row in every_row(lines, ["day", "id"], *columns, "statement__name"):
             amount, charged, allowed, excess = (
                 in_decimals(row[name], currency) for name in ("amount", "charged", "allowed", "excess")
@@ -128,7 +129,7 @@ class SheetLines:
                     amount,
                     excess,
                 ),
-                arithmetic=f"{charged:,f} charged - {allowed:,f} agreed{less} = {excess:,f}. Tariff: {terms}",
+                arithmetic=f"{charged:,f} charged - {allowed:,f} agreed{less} = {excess:,f}. {why}Tariff: {terms}",
                 evidence=f"{row['statement__name']}, row {row['row']}",
             )
 

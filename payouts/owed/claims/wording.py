@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from payouts.models import FeeCause
 from payouts.policy.states import DiscrepancyKind
 
 
@@ -55,6 +56,10 @@ _OF_KINDS: dict[str, KindWording] = {
         "reverse the payment",
         "{owed} paid to the wrong account",
     ),
+}
+WHY_NO_FEE: dict[str, str] = {
+    FeeCause.FAILURE: "No fee is agreed for a payment that failed or was returned. ",
+    FeeCause.SECOND_PAYMENT: "We ordered one payment, so one fee is due. ",
 }
 _OF_ANY_OTHER = KindWording("Other differences", "Your records and ours differ.", "refund the difference")
 

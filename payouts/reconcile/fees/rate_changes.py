@@ -7,6 +7,7 @@ the nearest amounts, and another mix of amounts is never taken for a change.
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from partners.prices import percent_words
 from payouts.models import FeeSum, RateChange
 
 LEAST_PAYOUTS = 5  # before a change, and after it
+LEAST_CONTRADICTED = 2  # earlier payouts. One may itself have been a mistake.
 LEAST_SHARE = 0.2  # of a day's payouts. Fewer are mistakes, and no new price.
 MOST_CONTRARY = 0.25  # of those. More that go the other way are noise.
 
@@ -32,13 +34,31 @@ class FeeSample(NamedTuple):
 class FeeShift(NamedTuple):
     """A fee, and an earlier one that the same price cannot have given."""
 
-    day: date
     now: FeeSample
     before: FeeSample
 
     @property
     def is_dearer(self) -> bool:
         return self.now.fee > self.before.fee
+
+
+@dataclass
+class _Run:
+    """Days on end whose fees all went one way."""
+
+    way: int = 0
+    first_day: date = date.min
+    shifts: list[FeeShift] = field(default_factory=list)
+    unproven: list[FeeSample] = field(default_factory=list)  # of the days that had no shift
+
+    @property
+    def is_proven(self) -> bool:
+        contradicted = sum(each.payouts for each in {shift.before for shift in self.shifts})
+        return _payouts(self.shifts) >= LEAST_PAYOUTS and contradicted >= LEAST_CONTRADICTED
+
+    @property
+    def example(self) -> FeeShift:
+        return min(self.shifts, key=lambda each: (abs(each.now.amount / each.before.amount - 1), -each.now.amount))
 
 
 class _KnownFees:
@@ -50,13 +70,21 @@ class _KnownFees:
 
     def add(self, samples: Iterable[FeeSample]) -> None:
         for each in samples:
-            if each.amount not in self._latest:
+            if (was := self._latest.get(each.amount)) is None:
                 insort(self._amounts, each.amount)
-            self._latest[each.amount] = each
+            alike = was.payouts if was and was.fee == each.fee else 0
+            self._latest[each.amount] = each._replace(payouts=each.payouts + alike)
             self.payouts += each.payouts
 
-    def surrounds(self, sample: FeeSample) -> bool:
-        return self._amounts[0] <= sample.amount <= self._amounts[-1]
+    def leaning(self, sample: FeeSample, rounding: Decimal) -> int | None:
+        """1, 0 or -1, as it is above, on or below the line between its neighbours. None if it has not two."""
+        above, below = bisect_left(self._amounts, sample.amount), bisect_right(self._amounts, sample.amount) - 1
+        if below < 0 or above == len(self._amounts):
+            return None
+        low, high = self._latest[self._amounts[below]], self._latest[self._amounts[above]]
+        slope = 0 if low is high else (high.fee - low.fee) / (high.amount - low.amount)
+        off = sample.fee - low.fee - slope * (sample.amount - low.amount)
+        return (off > rounding) - (off < -rounding)
 
     def at_odds_with(self, sample: FeeSample, rounding: Decimal) -> FeeSample | None:
         above, below = bisect_left(self._amounts, sample.amount), bisect_right(self._amounts, sample.amount) - 1
@@ -69,27 +97,37 @@ class _KnownFees:
 
 def find_changes(days: Mapping[date, list[FeeSample]], currency: str) -> Iterator[tuple[date, FeeShift]]:
     """Each first day of a new price, with its plainest example."""
-    known, run, rounding = _KnownFees(), list[FeeShift](), minor_unit(currency)
+    known, rounding = _KnownFees(), minor_unit(currency)
+    run = _Run()
     for day, samples in sorted(days.items()):
         compared = samples if known.payouts >= LEAST_PAYOUTS else []
-        shifts = [FeeShift(day, each, was) for each in compared if (was := known.at_odds_with(each, rounding))]
-        if run and not shifts and not any(map(known.surrounds, samples)):  # so the day tells nothing
-            continue
-        dearer, cheaper = ([each for each in shifts if each.is_dearer == way] for way in (True, False))
-        contrary, shifts = sorted((dearer, cheaper), key=_payouts)
-        is_common = _payouts(shifts) >= LEAST_SHARE * sum(each.payouts for each in samples)
-        if not is_common or _payouts(contrary) > MOST_CONTRARY * _payouts(shifts):
+        shifts = _common_shifts(compared, known, rounding)
+        leanings = {known.leaning(each, rounding) for each in compared} - {None}
+        # With few payouts a day, the first fees at a new price may prove nothing, and only lean its way.
+        way = (1 if shifts[0].is_dearer else -1) if shifts else leanings.pop() if len(leanings) == 1 else 0
+        if run.way and not shifts and all(known.leaning(each, rounding) is None for each in samples):
+            continue  # the day tells nothing
+        if not way or way != run.way:
+            known.add(run.unproven)
+            run = _Run(way or 0, day)
+        run.shifts += shifts
+        if not way:
             known.add(samples)
-            run = []
-            continue
-        run = [each for each in run if each.is_dearer == shifts[0].is_dearer] + shifts
-        if _payouts(run) >= LEAST_PAYOUTS:
-            yield (
-                run[0].day,
-                min(run, key=lambda each: (abs(each.now.amount / each.before.amount - 1), -each.now.amount)),
-            )
+        elif not shifts:
+            run.unproven += samples
+        if run.is_proven:
+            yield run.first_day, run.example
             # The first day may have begun at the old price.
-            known, run = _KnownFees(each.now for each in run), []
+            known, run = _KnownFees(each.now for each in run.shifts), _Run()
+
+
+def _common_shifts(samples: list[FeeSample], known: _KnownFees, rounding: Decimal) -> list[FeeShift]:
+    """None unless enough of the day's fees have moved, and nearly all the same way."""
+    shifts = [FeeShift(each, was) for each in samples if (was := known.at_odds_with(each, rounding))]
+    dearer, cheaper = ([each for each in shifts if each.is_dearer == way] for way in (True, False))
+    contrary, shifts = sorted((dearer, cheaper), key=_payouts)
+    is_common = _payouts(shifts) >= LEAST_SHARE * sum(each.payouts for each in samples)
+    return shifts if is_common and _payouts(contrary) <= MOST_CONTRARY * _payouts(shifts) else []
 
 
 def store_rate_changes(partner: Partner) -> None:

@@ -8,6 +8,7 @@ from payouts.reconcile import jobs
 from payouts.sla.credit_levels import earned_credit
 from payouts.sla.rollup import count_changes
 from tests.support.admin import LIST, SettingsPage, approve_what_waits, words
+from tests.support.claims import figures_of, sent_claim
 from tests.support.fees import ONE_PERCENT, paid, priced, standing, with_fees
 from tests.support.sla import DOWN
 from tests.support.statements import days_ago, import_rows
@@ -40,9 +41,12 @@ def test_a_frozen_month_earns_one_credit_on_its_fees_less_what_was_overcharged(d
     assert not standing("sla_credit")
     first = freeze()
     assert standing("sla_credit").get().amount == 3
+    claim = sent_claim(signed_in("finance"), standing("sla_credit").get())
     import_rows(rows[2])
     latest, credit = freeze(), standing("sla_credit").get()
     assert credit.amount == Decimal("3.25")  # 10% of 37.55 less 5.00, rounded down
+    assert figures_of(claim) == "sent 3 0 0 3"
+    assert "It was 3.00 ZMW, and is now 3.25 ZMW" in words(manager.get(claim.get_absolute_url()))
     assert credit.detail.endswith("less 5.00 ZMW that was overcharged, is 3.25 ZMW.")
     for page in (latest, credit.get_absolute_url()):
         said = words(manager.get(page))
@@ -53,6 +57,7 @@ def test_a_frozen_month_earns_one_credit_on_its_fees_less_what_was_overcharged(d
     assert not standing("sla_credit")
     priced(desk, ONE_PERCENT, credit=TIERS[:1])
     assert (standing("sla_credit").get(), standing("sla_credit").get().amount) == (credit, Decimal("1.62"))
+    assert figures_of(claim) == "sent 3 0 0 1.62"
 
 
 def test_a_first_tariff_is_in_force_at_once_and_a_change_takes_a_second_person(desk, signed_in):

@@ -18,6 +18,7 @@ from payouts.reconcile.fees import charges, findings
 from payouts.reconcile.months.journal import posting_entries
 from tests.support import history
 from tests.support.admin import words
+from tests.support.banks import bai2_file, mt940_file
 from tests.support.fees import ONE_PERCENT, at_stake, paid, priced, standing, with_fees
 from tests.support.statements import (
     camt,
@@ -56,6 +57,8 @@ def test_one_wrong_rate_is_one_finding_that_grows_and_is_shown_everywhere(desk, 
     priced(desk, ONE_PERCENT)
     first = with_fees(paid(desk, [*AMOUNTS, "100.00", "300.00"]), *TOO_MUCH, "1.00", "1.00")
     (file := tmp_path / "december.csv").write_bytes(plain(*first))
+    call_command("reconcile", "main", file, "--dry-run", stdout=(out := io.StringIO()), stderr=io.StringIO())
+    assert "Shows a fee above the tariff on 3 payouts." in out.getvalue()
     call_command("reconcile", "main", file, stdout=(out := io.StringIO()), stderr=io.StringIO())
     assert "Overcharged by 16.25 ZMW on this statement. main charged 1.5% where" in out.getvalue()
     call_command("reconcile", "main", file, "--json", stdout=(out := io.StringIO()), stderr=io.StringIO())
@@ -189,7 +192,7 @@ def test_fee_rows_find_their_payouts_however_they_name_them_and_whenever_those_a
 def test_fees_are_found_in_each_format(desk):
     """Each payout is of 250.50, whose fee is 2.51."""
     priced(desk, ONE_PERCENT, ONE_PERCENT | {"currency": "KES"})
-    sent(desk, numbers=[1, 2, 3, 4])
+    sent(desk, numbers=[1, 2, 3, 4, 8, 9])
     sent(desk, {"verdict": "failed", "code": "invalid_account"}, [5, 6])
     charge = "<Chrgs><Rcrd><Amt Ccy='ZMW'>4.51</Amt></Rcrd></Chrgs>"
     entries = (
@@ -200,6 +203,13 @@ def test_fees_are_found_in_each_format(desk):
     import_file(camt(*entries, kind="054"))
     import_file(pawapay(("Payout", 3, "-250.50"), ("Payout fee", 3, "-5.51"), ("Payout fee", 5, "-4.00")))
     import_rows(row(6, fee="2.51"), row(6, status="returned", fee="-2.51"), row(4, fee="2.51"))
+    Transfer.objects.filter(payout__reference="theirs-8").update(reference="WIRE000008")
+    Transfer.objects.filter(payout__reference="theirs-9").update(reference="WIRE000009")
+    day = f"{days_ago(10):%y%m%d}"
+    moved = (f":61:{day}D{each}WIRE000008" for each in ("250,50NTRF", "8,51NCHG"))
+    import_file(mt940_file(*moved, opening=f"F:C{day}ZMW259,01", closing=f"F:C{day}ZMW0,00").encode())
+    records = (f"16,{each},Z,,WIRE000009/" for each in ("495,25050", "698,951"))
+    import_file(bai2_file(*records, total=26001, account="03,4411,ZMW/", group=f"02,US,BANK,1,{day},,,2/").encode())
     kenyan = {
         "reference": "k",
         "amount": "100.00",
@@ -217,7 +227,7 @@ def test_fees_are_found_in_each_format(desk):
     lines = Discrepancy.objects.filter(kind="fee_overcharged").values_list(
         "fee_lines__payout__reference", "fee_lines__excess"
     )
-    assert dict(lines) == {"theirs-1": 1, "theirs-2": 2, "theirs-3": 3, "theirs-5": 4, "k": 5}
+    assert dict(lines) == {"k": 5} | {f"theirs-{n}": by for n, by in {1: 1, 2: 2, 3: 3, 5: 4, 8: 6, 9: 7}.items()}
     assert (
         "charged a fee where the contract has none, on 1 payout that failed or was returned"
         in standing().get(fees__cause="failure").detail

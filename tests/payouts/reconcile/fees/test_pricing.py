@@ -138,6 +138,8 @@ def changes(price_on, count_on=lambda day: 30, most_on=lambda day: 5000, seed=0)
 def test_the_day_on_which_a_price_changed_is_found():
     assert changes(lambda day: {"percent": "1.5" if 10 <= day < 20 else "1"}) == [(10, True), (20, False)]
     assert changes(lambda day: {"fixed": "5" if day < 15 else "6"}, count_on=lambda day: 1) == [(15, True)]
+    seldom = [changes(lambda day: {"percent": "1" if day < 15 else "1.1"}, lambda day: 1, seed=n) for n in range(20)]
+    assert seldom.count([(15, True)]) >= 12
     assert changes(
         lambda day: {"bands": BANDS.replace(": 5", ": 5" if day < 9 else ": 7")}, most_on=lambda day: 3000
     ) == [(9, True)]
@@ -146,3 +148,4 @@ def test_the_day_on_which_a_price_changed_is_found():
 @pytest.mark.parametrize("price", [{"fixed": "5"}, {"bands": BANDS}, {"percent": "1", "fixed": "2", "maximum": "20"}])
 def test_another_mix_of_amounts_and_a_few_mistakes_are_no_change_of_price(price):
     assert changes(lambda day: price, most_on=lambda day: 200 if day < 15 else 5000) == []
+    assert not any(changes(lambda day: price, lambda day: 4, seed=seed) for seed in range(40))
