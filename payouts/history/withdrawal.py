@@ -25,6 +25,7 @@ from payouts.store.registry import load_registry
 PAYOUTS_AT_ONCE = 1000
 MAX_STAYED_NAMED = 20
 
+_BY_INDEX = "SET LOCAL enable_seqscan = off"  # whatever stale statistics say of tables that have just filled
 _LOCK = "SELECT FROM payouts_payout WHERE id = ANY($1::uuid[]) ORDER BY reference FOR NO KEY UPDATE"
 # They are checks that told nothing, or the load could not be withdrawn.
 _DELETE_CALLS = """
@@ -74,6 +75,7 @@ def withdraw(upload: Import, progress: StageReporter) -> None:
         for payouts, remove in ((Payout.objects.filter(id__in=_changed(upload)), _take_back), (added, _delete)):
             for ids in _in_batches(payouts):
                 with transaction.atomic():
+                    db.execute(_BY_INDEX)
                     remove(upload, partners, _lock_free_ones(upload, ids))
                 count_a_batch()
                 done += len(ids)

@@ -4,26 +4,29 @@ Each has a discrepancy, and is looked at again as our records grow. Absence is n
 and clears discrepancies and changes no payout.
 """
 
-from datetime import date
+from collections.abc import Iterator
+from datetime import date, timedelta
 
 import polars as pl
+from django.db.models import Sum
 
 from partners.models import Partner
 from payouts.base import clock
 from payouts.base.calendar import Interval
-from payouts.models import MatchSuggestion
+from payouts.models import LineSum, MatchSuggestion
 from payouts.policy.states import PAYMENTS, LineKind, LineStatus
 from payouts.reconcile import lines
 from payouts.reconcile.coverage import covered_spans, span_of_days, statement_lag
 from payouts.reconcile.matching import classify
 from payouts.reconcile.matching.frames import LINE, copy_into, fetch, stored_lines
 from payouts.reconcile.matching.references import with_transfers
-from payouts.reconcile.matching.suggestions import SUGGESTED, suggestions
+from payouts.reconcile.matching.suggestions import COMPARED, SUGGESTED, suggestions
 from payouts.reconcile.matching.transfers import TRANSFER, TransferFinder
 from payouts.store import db
 from payouts.store.sql import CLEARED
 
 LINES_AT_ONCE = 10_000
+LINES_IN_MEMORY = 100_000
 
 # Money that came in was taken for a top-up only because its reference was not known. A fee or a failure opens no
 # discrepancy, and belongs with its transfer all the same.
@@ -116,10 +119,38 @@ def rematch_unknown_lines(partner: Partner, first: date, last: date, just_matche
 
     The payments of the statement `just_matched` need only their discrepancies and suggestions.
     """
-    days = {"partner": partner.slug, "first": first, "last": last}
-    stored = stored_lines(partner.slug, _UNMATCHED, days)
-    if stored.is_empty():
+    spans = [each for span in _spans(partner, first, last) if (each := _rematch(partner, *span, just_matched))]
+    if not spans:
         return
+    left, hits = (pl.concat(frames) for frames in zip(*spans, strict=True))
+    days = {"partner": partner.slug, "first": first, "last": last}
+    known = fetch(_DISCREPANCIES, days, _WITH_SUGGESTIONS)
+    if _open_discrepancies(partner, left.join(known, on=LINE, how="anti")):
+        known = fetch(_DISCREPANCIES, days, _WITH_SUGGESTIONS)
+    left = left.join(known.filter("is_open"), on=LINE, how="semi")
+    by_reference = hits.join(left, on=LINE, how="semi").with_columns(is_only=False)
+    unnamed = left.join(by_reference, on=LINE, how="anti")
+    likely = suggestions(unnamed, partner.slug, partner.statement_zone, statement_lag(partner))
+    _replace_suggestions(known.filter("is_open"), pl.concat([by_reference, likely]))
+
+
+def _spans(partner: Partner, first: date, last: date) -> Iterator[tuple[date, date]]:
+    """Of whole days. Every line of a statement is unknown until its history comes, and memory must not follow that."""
+    sums = LineSum.objects.filter(statement__partner=partner, status=LineStatus.UNKNOWN, day__range=(first, last))
+    held = 0
+    for day, count in sums.values_list("day").annotate(Sum("count")).order_by("day"):
+        if held and held + count > LINES_IN_MEMORY:
+            yield first, day - timedelta(days=1)
+            first, held = day, 0
+        held += count
+    yield first, last
+
+
+def _rematch(partner: Partner, first: date, last: date, just_matched: int) -> tuple[pl.DataFrame, pl.DataFrame] | None:
+    """Returns the lines that are still unknown, and the transfers that some of those name."""
+    stored = stored_lines(partner.slug, _UNMATCHED, {"first": first, "last": last})
+    if stored.is_empty():
+        return None
     since, until = span_of_days(partner, *stored.select(pl.min("day"), last=pl.max("day")).row(0))
     finder = TransferFinder(partner.slug, since - statement_lag(partner), until)
     links_old_fees = not just_matched or partner.tariffs.exists()  # with no tariff, an import leaves that to the sweep
@@ -133,15 +164,8 @@ def rematch_unknown_lines(partner: Partner, first: date, last: date, just_matche
         for part in updates.select(*LINE, *TRANSFER, "status", "kind", "is_other_account").iter_slices(LINES_AT_ONCE):
             lines.update(partner.slug, [lines.LineUpdate(**row) for row in part.to_dicts()])
 
-    left = stored.filter(status=LineStatus.UNKNOWN).join(found, on=LINE, how="anti")
-    known = fetch(_DISCREPANCIES, days, _WITH_SUGGESTIONS)
-    if _open_discrepancies(partner, left.join(known, on=LINE, how="anti")):
-        known = fetch(_DISCREPANCIES, days, _WITH_SUGGESTIONS)
-    left = left.join(known.filter("is_open"), on=LINE, how="semi")
-    by_reference = hits.join(left, on=LINE, how="semi").select(*LINE, *TRANSFER, is_only=False)
-    unnamed = left.join(by_reference, on=LINE, how="anti")
-    likely = suggestions(unnamed, partner.slug, partner.statement_zone, statement_lag(partner))
-    _replace_suggestions(known.filter("is_open"), pl.concat([by_reference, likely]))
+    left = stored.filter(status=LineStatus.UNKNOWN).join(found, on=LINE, how="anti").select(COMPARED)
+    return left, hits.join(left, on=LINE, how="semi").select(*LINE, *TRANSFER)
 
 
 def find_missing_payouts(partner: Partner, period: Interval | None) -> None:

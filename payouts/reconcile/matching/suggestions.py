@@ -15,11 +15,12 @@ MAX_FOR_A_LINE = 5
 LINES_AT_ONCE = 20_000
 CLOSE = timedelta(minutes=15)  # clocks differ, and a transfer this close in time rules out the others
 RETURNS_WITHIN = timedelta(days=30)
+COMPARED = (*LINE, "account", "at", "day", "kind", "amount", "currency", "sent_amount", "sent_currency")
 SUGGESTED = pl.Schema({**{name: STORED[name] for name in (*LINE, *TRANSFER)}, "is_only": pl.Boolean()})
 
 
 def suggestions(lines: pl.DataFrame, partner: str, zone: ZoneInfo, lag: timedelta) -> pl.DataFrame:
-    """Gives `SUGGESTED`. `lines` are stored ones."""
+    """Gives `SUGGESTED`. `lines` are stored ones, with the columns `COMPARED`."""
     is_payment, midnight = pl.col("kind").is_in(PAYMENTS), pl.col("day").cast(pl.Datetime("us"))
     # Noon, since midnight does not exist on some days in some zones.
     noon = (midnight + timedelta(hours=12)).dt.replace_time_zone(zone.key).dt.convert_time_zone("UTC")

@@ -6,6 +6,7 @@ from django.db.models import Sum
 
 from payouts import models, store
 from payouts.history import exported, loader
+from payouts.reconcile import unmatched
 from payouts.reconcile.discrepancies import debts
 from payouts.sla import rollup
 from project.devtools.harness import payout
@@ -144,11 +145,20 @@ def test_a_load_that_is_cut_short_or_raced_is_finished(desk, monkeypatch):
 
 
 @pytest.mark.parametrize("is_statement_first", [False, True])
-def test_statements_match_in_either_order(desk, is_statement_first):
+def test_statements_match_in_either_order(desk, is_statement_first, monkeypatch):
+    monkeypatch.setattr(unmatched, "LINES_IN_MEMORY", 1)
     desk.uncheckable()
     line = statements.row
     by_receipt = line(2, reference="", partner_reference="RCPT-0002")
-    lines = [line(1), by_receipt, line(3), line(4), line(4, partner_reference="B"), line(5), line(6, status="failed")]
+    lines = [
+        line(1),
+        by_receipt,
+        line(3),
+        line(4),
+        line(4, ago=9, partner_reference="B"),
+        line(5),
+        line(6, status="failed"),
+    ]
     rows = [past(1), past(2, receipt="RCPT-0002"), past(3, "failed"), past(4), past(5, "pending"), past(6, "failed")]
     rows += [past(7), past(8), past(8, minutes=1, transfer=line(9)["reference"])]
     steps = [lambda: load(*rows), lambda: statements.import_rows(*lines, line(8), line(9))]
