@@ -192,7 +192,7 @@ def test_fee_rows_find_their_payouts_however_they_name_them_and_whenever_those_a
 def test_fees_are_found_in_each_format(desk):
     """Each payout is of 250.50, whose fee is 2.51."""
     priced(desk, ONE_PERCENT, ONE_PERCENT | {"currency": "KES"})
-    sent(desk, numbers=[1, 2, 3, 4, 8, 9])
+    sent(desk, numbers=[1, 2, 3, 4])
     sent(desk, {"verdict": "failed", "code": "invalid_account"}, [5, 6])
     charge = "<Chrgs><Rcrd><Amt Ccy='ZMW'>4.51</Amt></Rcrd></Chrgs>"
     entries = (
@@ -203,8 +203,8 @@ def test_fees_are_found_in_each_format(desk):
     import_file(camt(*entries, kind="054"))
     import_file(pawapay(("Payout", 3, "-250.50"), ("Payout fee", 3, "-5.51"), ("Payout fee", 5, "-4.00")))
     import_rows(row(6, fee="2.51"), row(6, status="returned", fee="-2.51"), row(4, fee="2.51"))
-    Transfer.objects.filter(payout__reference="theirs-8").update(reference="WIRE000008")
-    Transfer.objects.filter(payout__reference="theirs-9").update(reference="WIRE000009")
+    for number in (8, 9):
+        sent(desk, numbers=[number], transfer=f"WIRE00000{number}")
     day = f"{days_ago(10):%y%m%d}"
     moved = (f":61:{day}D{each}WIRE000008" for each in ("250,50NTRF", "8,51NCHG"))
     import_file(mt940_file(*moved, opening=f"F:C{day}ZMW259,01", closing=f"F:C{day}ZMW0,00").encode())
