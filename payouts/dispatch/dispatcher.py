@@ -36,8 +36,8 @@ from payouts.policy.snapshot import Lease, Payout
 
 log = logging.getLogger(__name__)
 
-# A lease has a fixed cost, so a worker rests a few times as long as the last took, while work gathers into a batch.
 LEDGER_FRESH_FOR = timedelta(seconds=1)  # from the lease, which read it. Busy workers must not ask for every send.
+# A lease has a fixed cost, so a worker rests a few times as long as the last took, while work gathers into a batch.
 GATHER_FACTOR = 3
 MAX_GATHER_SECONDS = 0.045  # within what a rate limit lets it save up
 RETRY_SECONDS = 0.5

@@ -176,14 +176,12 @@ def _update_state(change: Change, *, afresh: bool = False, at: datetime | None =
 
 def _note_ledger_refund(change: Change) -> None:
     """It also changes the version, so a worker that read the payout before the refund has to read it again."""
-    payout = change.payout
-    if payout.is_refunded_in_ledger == payout.control.ledger_refund_noted or payout.state not in NOT_OVER:
-        return
-    payout.control.ledger_refund_noted = payout.is_refunded_in_ledger
-    if payout.is_refunded_in_ledger:
+    payout, control = change.payout, change.payout.control
+    if payout.state is State.PAID:  # from here, sending it again takes two people anyway
+        control.ledger_refund_noted = False
+    elif payout.is_refunded_in_ledger and not control.ledger_refund_noted and payout.state in NOT_OVER:
+        control.ledger_refund_noted = True
         change.event("ledger.refunded", note=operator_actions.REFUNDED_IN_LEDGER)
-    else:
-        change.event("ledger.corrected", note="The ledger no longer shows a refund, so that does not stop it.")
 
 
 def _derive_within_limits(change: Change, *, afresh: bool) -> DerivedState:
@@ -243,7 +241,7 @@ def _enter_state(change: Change, was: State | None, at: datetime | None) -> None
         corrects = was in (State.PAID, State.RETURNED) and state is not State.RETURNED
     type_ = f"payout.{state}"
     if state in REFUNDABLE:
-        control.refunded |= control.refund_signalled or (change.payout.is_refunded_in_ledger and not control.is_history)
+        control.refunded |= control.refund_signalled or (change.payout.may_be_refunded and not control.is_history)
         type_ = CLOSED_EVENT if change.payout.is_made_good or control.is_history or change.imported else type_
         control.refund_signalled, control.stopped = True, state
     change.event(type_, at=at, payload=_payload(change) | ({"corrects": True} if corrects else {}))

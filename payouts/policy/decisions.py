@@ -160,11 +160,8 @@ def _is_confirmed_by_partner(change: Change, decision: OpenDecision) -> bool:
 
 def _apply(change: Change, decision: OpenDecision, transfers: list[Transfer]) -> None:
     payout, control = change.payout, change.payout.control
-    if decision.kind is DecisionKind.CORRECT_RECIPIENT:
-        assert decision.recipient
-        payout.recipient = decision.recipient
-        start_afresh(change)
-    elif decision.kind is DecisionKind.SEND_AGAIN:
+    if decision.kind in (DecisionKind.CORRECT_RECIPIENT, DecisionKind.SEND_AGAIN):
+        payout.recipient, control.ledger_refund_noted = decision.recipient or payout.recipient, False
         start_afresh(change)
     elif decision.kind is DecisionKind.PAID_OUTSIDE:
         control.paid_outside = True

@@ -194,7 +194,7 @@ def _while_unmoved(change: Change, last: Transfer | None) -> DerivedState:
     if route is None:
         return DerivedState(State.DEAD_LETTER, last, code, Reason.NO_ROUTE)
 
-    if payout.is_refunded_in_ledger:  # it keeps its place, since the ledger may be put right
+    if payout.is_refunded_in_ledger:  # a ledger changes no state
         return DerivedState(State.QUEUED, last, code, Reason.REFUNDED_IN_LEDGER)
 
     stays = last is not None and last.partner == route.partner
@@ -263,6 +263,8 @@ def _reason_to_stop(change: Change) -> Reason | None:
     if control.halted or control.refund_signalled or control.refunded or control.said_paid_outside:
         is_marked = any(each.evidence.decided_unpaid_at for each in payout.transfers[-1:])
         return Reason.MARKED_NOT_PAID if is_marked else Reason.HALTED
+    if payout.is_refund_withdrawn:
+        return Reason.REFUND_WITHDRAWN
     if change.has_expired:
         return Reason.EXPIRED
     attempts: dict[str, int] = {}

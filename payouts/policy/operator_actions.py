@@ -59,6 +59,8 @@ def retry(change: Change, fact: Retry) -> None:
         _pin(change, fact.partner)
     if obstacle := obstacle_to_new_start(change) or obstacle_to_routing(change, payout):
         raise NotAllowedError(obstacle)
+    if payout.is_refund_withdrawn:
+        raise NotAllowedError("The ledger has shown a refund for it, so sending it again takes two people.")
     if takes_two_to_send(payout):
         raise NotAllowedError("Its caller may have been told that it is over, so sending it again takes two people.")
     start_afresh(change)
@@ -89,8 +91,9 @@ def never_send(change: Change, fact: NeverSend) -> None:
 
 
 def takes_two_to_send(payout: Payout) -> bool:
-    """It was once called paid, or a restore may have lost its refund or its resend."""
-    return payout.control.paid_withdrawn or payout.reason in (Reason.FAILED_UNSEEN, Reason.MAYBE_RESENT)
+    """It was once called paid or refunded, or a restore may have lost its refund or its resend."""
+    is_withdrawn = payout.control.paid_withdrawn or payout.is_refund_withdrawn
+    return is_withdrawn or payout.reason in (Reason.FAILED_UNSEEN, Reason.MAYBE_RESENT)
 
 
 def obstacle_to_new_start(change: Change) -> str:

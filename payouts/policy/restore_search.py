@@ -182,8 +182,8 @@ def _apply_lost_ending(change: Change, ending: LostEnding | None) -> None:
         control.said_paid_outside = True
     elif ending is LostEnding.REFUNDED:
         control.refunded = True
-    elif ending is LostEnding.REFUNDED_IN_LEDGER:  # the entry may be lost, so a person decides
-        control.halted = True
+    elif ending is LostEnding.REFUNDED_IN_LEDGER:  # if the entry is lost, that is as if it were withdrawn
+        control.ledger_refund_noted = True
     elif ending:
         reason = f"It had been {ending} in the books that the restore replaced."
         stopping.store_request(change, StopRequest(State(ending), "payoutdesk restore", reason))

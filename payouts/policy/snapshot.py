@@ -287,7 +287,7 @@ class ControlState(Struct, omit_defaults=True):
     stopped: State | None = None
     refund_signalled: bool = False  # for good, whatever becomes of `stopped`
     refunded: bool = False  # its sender has had the money back, so no further ending asks for a refund
-    ledger_refund_noted: bool = False  # its history says that the ledger shows a refund
+    ledger_refund_noted: bool = False  # the ledger has shown a refund, so only two people can send it again
     told_short_return: Decimal | None = None  # what callers were last told came back, where that was not the whole
     paid_withdrawn: bool = False  # callers were told that it was paid, so only two people can send it again
     resend_claim: ResendClaim | None = None
@@ -375,6 +375,15 @@ class Payout(Struct, kw_only=True):
     def is_made_good(self) -> bool:
         """Its sender has had a refund or a replacement, so its ending asks for no refund."""
         return self.control.refunded or (bool(self.control.replaced_by) and self.state in REFUNDABLE)
+
+    @property
+    def is_refund_withdrawn(self) -> bool:
+        """The ledger showed a refund, and no longer does. One person or one key can bring that about."""
+        return self.control.ledger_refund_noted and not self.is_refunded_in_ledger
+
+    @property
+    def may_be_refunded(self) -> bool:
+        return self.control.ledger_refund_noted or self.is_refunded_in_ledger
 
     def is_recalled(self, transfer: Transfer) -> bool:
         return self.control.recalled == transfer.number != NO_TRANSFER

@@ -49,6 +49,7 @@ class Reason(StrEnum):
     MAYBE_RESENT = "maybe_resent"
     NO_ROUTE = "no_route"
     REFUNDED_IN_LEDGER = "refunded_in_ledger"
+    REFUND_WITHDRAWN = "refund_withdrawn"
     PARKED = "parked"
     RECALLED = "recalled"
     IN_FILE = "in_file"

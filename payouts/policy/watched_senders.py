@@ -102,6 +102,8 @@ def believes_unpaid(evidence: Evidence) -> bool:
 def claim_resend(change: Change, fact: ClaimResend) -> None:
     """Of all the workers that read `safe_to_resend`, one may send."""
     payout, control = change.payout, change.payout.control
+    if payout.may_be_refunded:  # even to a repeat of a claim that was granted
+        raise NotAllowedError("It is not safe to resend: the ledger has shown that the customer was refunded.")
     if (claim := control.resend_claim) and payout.state in NOT_OVER:
         # A late repeat is refused, since what was safe when it was claimed may be so no longer.
         if fact.id and fact.id == claim.id and change.now < claim.until:

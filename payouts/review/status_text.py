@@ -58,6 +58,7 @@ _BECAUSE = {
     Reason.RECALLED: "we asked to have it back",
     Reason.NO_ROUTE: "no partner has a route for it any more",
     Reason.REFUNDED_IN_LEDGER: "the ledger shows that the customer was refunded",
+    Reason.REFUND_WITHDRAWN: "the ledger showed that the customer was refunded, and no longer does",
     Reason.IN_FILE: "it came in a payout file",
     Reason.OVER_CEILING: "it is over the ceiling for its currency",
     Reason.OVER_DAILY_TOTAL: "it would take its API key past the day's total",
@@ -118,6 +119,8 @@ def status_sentence(
         known = f"It was paid, and {payout.returned_amount:,} of the {payout.amount:,} {payout.currency} came back"
     elif payout.control.stopped and change.live:
         known = f"It was {payout.state}, but a transfer may still be paid"
+    elif payout.control.stopped and payout.control.refunded and payout.is_refund_withdrawn:
+        known += ", and its caller was not asked to refund it, since the ledger once showed a refund"
     elif payout.control.stopped and payout.control.refunded:
         known += ", and its sender had already been refunded"
     elif because := _because(payout):
@@ -129,6 +132,9 @@ def status_sentence(
         steps.append(f"{payout.control.replaced_by} replaced it, so nobody is to refund it or send it again")
     elif payout.is_refunded_in_ledger and payout.state in NOT_OVER and payout.reason is not Reason.REFUNDED_IN_LEDGER:
         steps.append("nothing more is sent, since the ledger shows that the customer was refunded")
+    elif payout.is_refund_withdrawn and payout.state in NOT_OVER and not payout.control.decision:
+        since = "" if payout.reason is Reason.REFUND_WITHDRAWN else ", since the ledger once showed a refund"
+        steps.append(f"only two people can have it sent{since}")
     if request := payout.control.stop_request:
         steps.append(f"it will be {request.state}, as {request.actor} asked, unless it turns out paid")
     if payout.control.said_paid_outside and not (payout.control.decision or payout.state is State.PAID):
@@ -183,7 +189,7 @@ def _next_step(change: Change, partner: Partner | None, registry: PartnerRegistr
     if payout.control.is_history and payout.state is State.QUEUED:
         return "it is imported history, so its sender is not told to send it again unless a person makes it current"
     if payout.reason is Reason.REFUNDED_IN_LEDGER:
-        return "it is not sent, so cancel it or, if that refund is a mistake, reverse it in the ledger"
+        return "it is not sent, so cancel it or, if that refund is a mistake, reverse it in the ledger for two people to review"
     if payout.resend_with:
         return _RESENDS[payout.resend_with]
     if payout.send_at and partner and payout.state is State.QUEUED:

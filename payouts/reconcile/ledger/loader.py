@@ -56,8 +56,8 @@ def load(upload: Import, chunks: Iterable[pl.DataFrame]) -> Tally:
         with storing.entries_locked(shared=True):
             is_first = not (is_resumed or LedgerDay.objects.exclude(source=upload.pk).exists())
             found = storing.pair_with_stored(rows, upload.pk, is_first=is_first)
-            storing.store_entries(found.entries, upload.pk)
-        storing.stop_refunded(found.entries)
+            storing.store_entries(found, upload.pk)
+        storing.stop_refunded(found)
         return _ChunkTally(len(rows), found.new, found.conflicts)
 
     return _added_up(_on_threads(store, chunks))

@@ -31,12 +31,11 @@ def take_entries(items: Sequence[object]) -> list[HTTPStatus | Refused]:
         else:
             rows.append(row)
 
-    frame = pl.DataFrame(rows, LEDGER_ROWS)
     with storing.entries_locked():
-        found = storing.pair_with_stored(frame, FROM_THE_API)
-        storing.store_entries(found.entries, FROM_THE_API)
+        found = storing.pair_with_stored(pl.DataFrame(rows, LEDGER_ROWS), FROM_THE_API)
+        storing.store_entries(found, FROM_THE_API)
         mark(found.entries["reference"].unique().to_list())
-    storing.stop_refunded(frame)
+    storing.stop_refunded(found)
     refusals |= {place: conflict("id", cause) for place, cause in found.conflicts.items()}
     new = set(found.entries.filter("counts")["row"])
     return [

@@ -1,6 +1,6 @@
 """Stores entries, from a file or a request alike, and takes a file's away again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -30,6 +30,7 @@ _ADD_DAYS = """
     INSERT INTO payouts_ledgerday AS d (source, day, charges) SELECT $1, * FROM unnest($2::date[], $3::int[])
     ON CONFLICT (source, day) DO UPDATE SET charges = d.charges + excluded.charges
 """
+_WITH_REFUNDS = "SELECT reference FROM payouts_ledgerentry WHERE reference = ANY($1::text[]) AND type = 'refund'"
 _DELETE = "DELETE FROM payouts_ledgerentry WHERE reference = ANY($1::text[]) AND source = $2"
 _SET_COUNTS = """
     UPDATE payouts_ledgerentry AS e SET counts = r.counts
@@ -42,6 +43,7 @@ class PairedEntries(NamedTuple):
     entries: pl.DataFrame  # those to store, with `counts`
     conflicts: dict[int, str]  # by row, the cause
     counted_before: int = 0  # by a load of the same file that was cut short
+    refunded_before: Sequence[str] = ()  # those of the rows' references that have a refund already
 
     @property
     def new(self) -> int:
@@ -63,7 +65,9 @@ def pair_with_stored(rows: pl.DataFrame, source: int, *, is_first: bool = False)
     entries = entries.join(clashes, on="row", how="anti").join(own, on=KEY, how="anti")
     entries = pairing.without_retries(entries, stored) if is_request else entries
     causes = {each["row"]: _cause(each) for each in clashes.iter_rows(named=True)}
-    return PairedEntries(pairing.paired(entries, stored), causes, int(own["counts"].sum()))
+    entries = pairing.paired(entries, stored)
+    refunded = _refunded(stored.join(rows, on="reference", how="semi"))
+    return PairedEntries(entries, causes, int(own["counts"].sum()), refunded)
 
 
 @contextmanager
@@ -74,28 +78,34 @@ def entries_locked(*, shared: bool = False) -> Iterator[None]:
         yield
 
 
-def store_entries(entries: pl.DataFrame, source: int) -> None:
+def store_entries(found: PairedEntries, source: int) -> None:
     """Under `entries_locked`. The caller has them matched."""
-    if entries.is_empty():
+    if (entries := found.entries).is_empty():
         return
+    tell_payouts(found.refunded_before)  # so that no refund is undone before its payout has noted it
     copy_into(LedgerEntry._meta.db_table, entries.select(each.name for each in entries if each.count()).sort(KEY))
     charges = pl.when(pl.col("type") == EntryType.CHARGE).then(pl.col("amount").cast(pl.Float64).sign().cast(pl.Int32))
     days = entries.group_by("day").agg(charges.sum()).sort("day")
     db.execute(_ADD_DAYS, [source, *(column.to_list() for column in days)])
 
 
-def stop_refunded(entries: pl.DataFrame) -> None:
+def stop_refunded(found: PairedEntries) -> None:
     """Once they are committed, so that no payout is still called safe to resend when the sender hears back."""
-    tell_payouts(entries.filter(type=EntryType.REFUND)["reference"].unique().to_list())
+    tell_payouts(sorted({*found.refunded_before, *_refunded(found.entries)}))
 
 
 def remove_entries(references: pl.Series, source: int) -> None:
-    """What another source repeated counts in their place."""
+    """What another source repeated counts in their place. First each payout notes any refund that it has yet to."""
+    tell_payouts([reference for (reference,) in db.execute(_WITH_REFUNDS, [references.to_list()])])
     with entries_locked():
         db.execute(_DELETE, [references.to_list(), source])
         left = _stored(references, pl.Series(dtype=pl.String))
         changed = pairing.with_counts(left).join(left, on=[*KEY, "counts"], how="anti")
         db.execute(_SET_COUNTS, [column.to_list() for column in changed.select(*KEY, "counts")])
+
+
+def _refunded(entries: pl.DataFrame) -> list[str]:
+    return entries.filter(type=EntryType.REFUND)["reference"].unique().to_list()
 
 
 def _stored(references: pl.Series, ids: pl.Series) -> pl.DataFrame:

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import polars as pl
 import pytest
 from django.core.management import CommandError
@@ -45,22 +47,32 @@ def lost_id(desk):
     return desk.get("/discrepancies", kind="charged_not_sent")["results"][0]["id"]
 
 
-def test_withdrawing_a_refund_lets_its_payout_go_and_says_so_first(desk, signed_in, tmp_path):
-    vendor, payout_id = desk.partner(), desk.order(reference="order")
+def test_withdrawing_a_refund_sends_nothing(desk, signed_in, tmp_path):
+    desk.partner()
     import_ledger(tmp_path, *refunded("order"))
-    assert desk.dispatch() == 0
-    finance, upload = signed_in("finance"), Import.objects.get()
-    assert "because of a refund in this file will be sent" in finance.get(upload.get_absolute_url()).text
-    withdraw(finance, upload)
-    desk.wait(payout_id, "paid")
-    assert len(vendor.payments) == 1
+    payout_id = desk.order(reference="order")
+    withdraw(signed_in("finance"), Import.objects.get())
+    assert (desk.dispatch(), desk.payout(payout_id)["reason"]) == (0, "refund_withdrawn")
+
+
+def chunk(reference):
+    row = {"reference": reference, "type": "refund", "amount": 1, "currency": "ZMW", "day": days_ago(10).date()}
+    return pl.DataFrame([row | {"row": number} for number in (2, 3)], LEDGER_ROWS)
+
+
+def test_requests_during_a_load_count_once_with_it(desk):
+    names = "abcdefgh"
+
+    def chunks():
+        for name, stored_later in zip(names, reversed(names), strict=True):
+            yield chunk(name)
+            post_entries(desk, refund(name, "1"), refund(stored_later, "1"))
+
+    loader.load(Import(pk=7), chunks())
+    assert Counter(LedgerEntry.objects.filter(counts=True).values_list("reference", flat=True)) == Counter(names * 2)
 
 
 def test_a_load_that_was_cut_short_goes_on_from_where_it_was(transactional_db):
-    def chunk(reference):
-        row = {"reference": reference, "type": "refund", "amount": 1, "currency": "ZMW", "day": days_ago(1).date()}
-        return pl.DataFrame([row | {"row": number} for number in (2, 3)], LEDGER_ROWS)
-
     upload, chunks = Import(pk=7), [chunk(name) for name in "abcd"]
     loader.load(upload, chunks[:1])
     assert loader.load(upload, chunks).counts == {"entries": 8, "new": 8}
