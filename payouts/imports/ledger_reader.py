@@ -16,7 +16,7 @@ from payouts.base import clock
 from payouts.imports.frames import LEDGER_ROWS
 from payouts.imports.layouts import DESCRIBES, DESCRIBES_A_FEE, LEFT_OUT, ChargeSide, EntryMeaning, ImportLayout
 from payouts.imports.reader import ImportReader, LenientChunk
-from payouts.models import Import, ImportKind
+from payouts.models import Import, ImportKind, LedgerEntry
 from payouts.tables.amounts import open_mark
 from payouts.tables.errors import NeedsMappingError
 from payouts.tables.headers import Table
@@ -269,32 +269,41 @@ class LedgerReader(ImportReader):
                 if seen[f"{name} is only negative"]:
                     self.remarks.append(f"This file writes a {name} with a minus, so only a plus reverses one.")
                     return direction
-                if count >= LEAST_TO_DOUBT:
+                if count >= LEAST_TO_DOUBT or not self._have_originals(name):
                     raise NeedsMappingError(
                         f"Most {name}s have a minus. It may reverse them, or be how this file writes a {name}. "
                         "Say which entries are charges in a mapping."
                     )
         return 0
 
+    def _have_originals(self, name: str) -> bool:
+        """Whether the few with a minus have something to undo, in this file or in the ledger."""
+        rows = pl.concat(each.filter(type=name, is_reversal=False) for each in self._ready)
+        unmatched = set(rows.filter(sign=-1)["reference"]) - set(rows.filter(sign=1)["reference"])
+        stored = LedgerEntry.objects.filter(reference__in=unmatched, type=name, amount__gt=0)
+        return unmatched <= set(stored.values_list("reference", flat=True))
+
 
 def _evidence(rows: pl.DataFrame) -> dict[str, int]:
     """Counts of the rows and the references that bear on which direction a charge has."""
-    direction, day, named = pl.col("direction"), pl.col("day"), pl.col("type")
+    direction, named = pl.col("direction"), pl.col("type")
     is_plain = ~pl.col("is_reversal")
     flags = {f"{name} {each}": (named == name) & is_plain & (direction == each) for name in _TYPES for each in (-1, 1)}
     flags |= {f"rows {each}": direction == each for each in (-1, 1)}
-    rows = rows.with_columns(**flags, **{f"day {each}": pl.when(direction == each).then(day) for each in (-1, 1)})
+    firsts = {f"{name} {each}": pl.when(direction == each).then(name) for name in ("day", "row") for each in (-1, 1)}
+    rows = rows.with_columns(**flags, **firsts)
     counts = rows.select(pl.col(list(flags)).sum(), typed=named.count(), untyped=named.null_count()).row(0, named=True)
     references = rows.group_by("reference").agg(
         pl.col(list(flags)).any(),
-        pl.col("day -1", "day 1").min(),
+        pl.col(list(firsts)).min(),
         net=(pl.col("amount").abs() * direction).sum(),
     )
     found = {"balanced": pl.col("net") == 0}
     for name, other in (("charge", "refund"), ("refund", "charge")):
         found[f"{name} is only negative"] = pl.col(f"{name} -1") & ~pl.col(f"{name} 1") & pl.col(f"{other} 1")
     for each in (-1, 1):
-        found[f"follows {each}"] = pl.col(f"day {-each}") >= pl.col(f"day {each}")
-        found[f"precedes {each}"] = pl.col(f"day {-each}") < pl.col(f"day {each}")
+        day, other_day, row, other_row = (pl.col(f"{name} {way}") for name in ("day", "row") for way in (each, -each))
+        found[f"follows {each}"] = (other_day > day) | (other_day == day) & (other_row > row)
+        found[f"precedes {each}"] = other_day < day
     sums = references.select(**{name: each.sum() for name, each in found.items()}, references=pl.len())
     return counts | sums.row(0, named=True)

@@ -35,6 +35,9 @@ _AS_A_STATEMENT = "Upload it under Statements, or with the command reconcile."
 _ONLY_IN_STATEMENTS = {"fee", "fees", "balance", "runningbalance"}
 _STATEMENT_DATES = {"date", "transactiondate", "datetime", "timestamp"}
 _ONLY_IN_HISTORY = {"transfer", "finished_at", "created_at"}
+_OF_A_BANK = re.compile(
+    r"(?i)\b(value.?date|che(que|ck).?(no|number)|bank.?(ref|statement)|statement.?(no|number)|iban|swift|sort code)"
+)
 _IN_MINOR_UNITS = re.compile("(?i)cents|minor|subunits|kobo")
 _TYPE = next(column for column in LEDGER_COLUMNS if column.name == "type")
 
@@ -189,9 +192,14 @@ def _refuse_other_kinds(kind: ImportKind, table: Table) -> None:
     else:
         if not is_ledger and {"status", "sent_at"} <= history.keys() and not has_only_a_date:
             raise TableError("This is history, and not a ledger: it has statuses, and no charges or refunds.")
-        says_paid = "fee" in keys or "payout" in map(word_in, words)
+        said = " ".join(cell for row in (*table.titles, table.headings) for cell in row)
+        says_paid = (
+            "fee" in keys
+            or ("refund" not in types and bool(_OF_A_BANK.search(said)))
+            or "payout" in map(word_in, words)
+        )
         is_statement = "date" in ledger and "charge" not in types and (says_paid or not is_ledger)
-    if is_statement and amounts and "reference" in history:
+    if is_statement and (amounts or has_sides) and "reference" in history:
         raise NeedsMappingError(
             f"This looks like a partner's statement, and not {wanted}. {_AS_A_STATEMENT} "
             f"If it is {wanted}, give it the columns {_PLAIN[kind]}, or a mapping."

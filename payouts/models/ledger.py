@@ -1,7 +1,9 @@
 """The company's own ledger, as far as it is about payouts, and how far it has been matched with them."""
 
+from decimal import Decimal
+
 from django.contrib.postgres.indexes import BrinIndex
-from django.core.validators import MaxValueValidator
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models import Q
 
@@ -10,6 +12,7 @@ from payouts.policy.ledger import EntryType
 
 FROM_THE_API = 0  # as a source. Each request has a number below this one, and a file has its import's id.
 DEFAULT_LAG_DAYS, MAX_LAG_DAYS = 3, 90
+MAX_FEE_PERCENT = 50  # so that a second charge is never taken for a fee
 
 
 class LedgerEntry(InternalModel):
@@ -92,6 +95,14 @@ class LedgerSettings(models.Model):
         default=DEFAULT_LAG_DAYS,
         validators=[MaxValueValidator(MAX_LAG_DAYS)],
         help_text="A refund, a charge or a payout is reported as missing only after this long.",
+    )
+    fee_percent = models.DecimalField(
+        "Your fee in a charge, in per cent",
+        max_digits=4,
+        decimal_places=2,
+        default=Decimal(),
+        validators=[MinValueValidator(0), MaxValueValidator(MAX_FEE_PERCENT)],
+        help_text="If your charges include your fee, give the largest. A charge may exceed its payout by that.",
     )
 
     class Meta:

@@ -189,7 +189,7 @@ def _next_step(change: Change, partner: Partner | None, registry: PartnerRegistr
     if payout.control.is_history and payout.state is State.QUEUED:
         return "it is imported history, so its sender is not told to send it again unless a person makes it current"
     if payout.reason is Reason.REFUNDED_IN_LEDGER:
-        return "it is not sent, so cancel it or, if that refund is a mistake, reverse it in the ledger for two people to review"
+        return "it is not sent, so cancel it or, if that refund is a mistake, reverse it in the ledger"
     if payout.resend_with:
         return _RESENDS[payout.resend_with]
     if payout.send_at and partner and payout.state is State.QUEUED:

@@ -76,7 +76,7 @@ def in_ledger(*entries):
         {"row": row, "reference": reference, "day": day(on), "type": type_, "amount": Decimal(amount), "currency": code}
         for row, (reference, on, type_, amount, code, *_) in enumerate((*each, "ZMW") for each in entries)
     ]
-    store_entries(pair_with_stored(pl.DataFrame(rows, LEDGER_ROWS), FROM_THE_API).entries, FROM_THE_API)
+    store_entries(pair_with_stored(pl.DataFrame(rows, LEDGER_ROWS), FROM_THE_API), FROM_THE_API)
     match_ledger(everything=True)
 
 

@@ -9,25 +9,31 @@ from django.db.models import Sum
 from django.utils.timezone import get_default_timezone
 
 from payouts.base import clock
+from payouts.base.calendar import DAY
 from payouts.base.ids import first_id
 from payouts.models import Import, ImportKind, LedgerDay, LedgerSettings
 from payouts.models.ledger import FROM_THE_API
 from payouts.store import db
 
-DAY = timedelta(days=1)
 LONGEST_WEEKEND = timedelta(days=4)
 LONGEST_GAP = timedelta(days=27)  # a longer one between two charges is a month that was not exported
 STRAY_SHARE = 0.01  # so few charges, apart from the rest at either end, were booked late or misdated
-BUSY_DAY = 1_000  # charges. With so many and no payout at all, the day's history has yet to be loaded.
+BUSY_DAY = 1_000  # charges. With so many and no payout at all, the day's history may have yet to be loaded.
+LONGEST_OUTAGE = timedelta(days=7)  # with payouts this near on both sides, its charges really were not sent
 
-_WITHOUT_PAYOUTS = """
-    SELECT day FROM unnest($1::date[], $2::uuid[], $3::uuid[]) AS r(day, first, next)
-    WHERE (SELECT id FROM payouts_payout WHERE id >= first AND id < next ORDER BY id LIMIT 1) IS NULL
+_NEAREST_PAYOUTS = """
+    SELECT day, (SELECT created_at FROM payouts_payout WHERE id < first ORDER BY id DESC LIMIT 1),
+        (SELECT created_at FROM payouts_payout WHERE id >= first ORDER BY id LIMIT 1)
+    FROM unnest($1::date[], $2::uuid[]) AS r(day, first)
 """
 
 
+def ledger_settings() -> LedgerSettings:
+    return LedgerSettings.objects.first() or LedgerSettings()
+
+
 def ledger_lag() -> timedelta:
-    return timedelta(days=(LedgerSettings.objects.first() or LedgerSettings()).lag_days)
+    return ledger_settings().lag_days * DAY
 
 
 def start_of(day: date) -> datetime:
@@ -73,9 +79,16 @@ def days_spanned(charges: Mapping[date, int]) -> list[date]:
 def days_without_history() -> list[date]:
     """Their charges wait for it, rather than each be called a payout that was never sent."""
     busy = LedgerDay.objects.values("day").annotate(total=Sum("charges")).filter(total__gte=BUSY_DAY)
-    days = sorted(busy.values_list("day", flat=True))
-    ids = ([first_id(start_of(day + shift)) for day in days] for shift in (timedelta(), DAY))
-    return [day for (day,) in db.execute(_WITHOUT_PAYOUTS, [days, *ids])]
+    if not (days := sorted(busy.values_list("day", flat=True))):
+        return []
+    nearest = db.execute(_NEAREST_PAYOUTS, [days, [first_id(start_of(day)) for day in days]])
+    return [day for day, before, after in nearest if not _is_within_records(day, before, after)]
+
+
+def _is_within_records(day: date, before: datetime | None, after: datetime | None) -> bool:
+    if before and after and max(day - day_of(before), day_of(after) - day) <= LONGEST_OUTAGE:
+        return True
+    return after is not None and day_of(after) == day
 
 
 def _days(first: date, last: date) -> Iterator[date]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from partners.codes import money_words
 from payouts.base.calendar import EARLIEST
-from payouts.policy.ledger import LedgerTotals
+from payouts.policy.ledger import ZERO, LedgerTotals
 from payouts.policy.states import REFUNDABLE, DiscrepancyKind, State
 
 LARGEST_FEE = Decimal("0.1")  # of a charge in another currency, where the payout's amount cannot show what was a fee
@@ -33,17 +33,23 @@ class LedgerFinding(NamedTuple):
 
 
 def findings_of(
-    ledger: LedgerTotals, payout: PayoutOutline | None, *, booked_at: datetime, is_covered: bool, lag: timedelta
+    ledger: LedgerTotals,
+    payout: PayoutOutline | None,
+    *,
+    booked_at: datetime,
+    is_covered: bool,
+    lag: timedelta,
+    fee_share: Decimal = ZERO,
 ) -> list[LedgerFinding]:
     """The first that is due holds.
 
-    `booked_at` is the time of its first entry. `is_covered` where the ledger would have the payout's charge.
+    `booked_at` is the time of its first entry. `is_covered` where the ledger would have its charge.
     """
     if payout is None:
-        return list(_without_payout(ledger, booked_at + lag))
+        return list(_without_payout(ledger, booked_at + lag)) if ledger.charged or is_covered else []
     charge_due_at = payout.created_at + lag
     if ledger.charged:
-        return list(_with_charge(ledger, payout, max(payout.ended_at or booked_at, booked_at) + lag))
+        return list(_with_charge(ledger, payout, max(payout.ended_at or booked_at, booked_at) + lag, fee_share))
     if ledger.refunded:
         return list(_with_refund_alone(ledger, payout, charge_due_at if is_covered else None))
     if payout.state is State.PAID and is_covered:
@@ -60,7 +66,9 @@ def _without_payout(ledger: LedgerTotals, due_at: datetime) -> Iterator[LedgerFi
         yield LedgerFinding(DiscrepancyKind.CHARGED_NOT_SENT, ledger.kept, ledger.currency, detail, due_at)
 
 
-def _with_charge(ledger: LedgerTotals, payout: PayoutOutline, refund_due_at: datetime) -> Iterator[LedgerFinding]:
+def _with_charge(
+    ledger: LedgerTotals, payout: PayoutOutline, refund_due_at: datetime, fee_share: Decimal
+) -> Iterator[LedgerFinding]:
     is_refunded = ledger.is_refunded(payout.amount, payout.currency)
     is_unpaid = payout.state in REFUNDABLE
     if is_refunded and payout.state is State.PAID:
@@ -71,7 +79,8 @@ def _with_charge(ledger: LedgerTotals, payout: PayoutOutline, refund_due_at: dat
         ending = "failed" if payout.state is State.FAILED else f"was {payout.state}"
         detail = f"{_in_words(ledger)}{'' if ledger.refunded else ' and no refund'}, and the payout {ending}."
         yield LedgerFinding(DiscrepancyKind.REFUND_DUE, ledger.kept, ledger.currency, detail, refund_due_at)
-    if ledger.currency == payout.currency and not is_refunded and (short := payout.amount - ledger.kept):
+    short = payout.amount - ledger.kept
+    if ledger.currency == payout.currency and not is_refunded and not 0 <= -short <= fee_share * payout.amount:
         detail = f"{_in_words(ledger)}, and the payout is for {money_words(payout.amount, payout.currency)}."
         yield LedgerFinding(DiscrepancyKind.LEDGER_MISMATCH, abs(short), ledger.currency, detail, loss=short)
 

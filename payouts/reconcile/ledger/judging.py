@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from typing import NamedTuple
 from uuid import UUID
 
@@ -12,21 +12,14 @@ from partners.codes import in_decimals
 from payouts.base import clock
 from payouts.events.feed import ENDINGS
 from payouts.models import Recall
-from payouts.policy.ledger import BookedAmount, add_up
+from payouts.policy.ledger import BookedAmount, LedgerTotals, add_up
 from payouts.policy.states import NOT_OVER, State
+from payouts.reconcile.ledger.basis import MatchingBasis
 from payouts.reconcile.ledger.coverage import day_of, start_of
 from payouts.reconcile.ledger.discrepancies import FindingRow, LastEntry, store_findings
 from payouts.reconcile.ledger.findings import PayoutOutline, findings_of
 from payouts.reconcile.ledger.marks import mark, tell_payouts
 from payouts.store import db
-
-
-class MatchingBasis(NamedTuple):
-    """What findings rest on, besides entries and payouts."""
-
-    lag: timedelta
-    covered: set[date]
-    without_history: Sequence[date]
 
 
 class _OurSide(NamedTuple):
@@ -87,7 +80,10 @@ def judge(references: Sequence[str], basis: MatchingBasis) -> set[date]:
         ledger = add_up(entries[reference], payout.currency if payout else "")
         day = day_of(payout.created_at) if payout else min(booked_on)
         booked_at = start_of(min(booked_on, default=day))
-        for found in findings_of(ledger, payout, booked_at=booked_at, is_covered=day in basis.covered, lag=basis.lag):
+        is_covered = _is_covered(ledger, payout, day, basis, now)
+        for found in findings_of(
+            ledger, payout, booked_at=booked_at, is_covered=is_covered, lag=basis.lag, fee_share=basis.fee_share
+        ):
             if found.due_at <= now:
                 wanted[reference] = FindingRow(
                     *(found.kind, in_decimals(found.amount, found.currency), found.currency, found.loss, found.detail),
@@ -115,3 +111,12 @@ def _replaced_among(references: Sequence[str]) -> dict[str, str]:
 
     wanted = set(map(last, references))
     return {each: last(each) for each in following if last(each) in wanted}
+
+
+def _is_covered(
+    ledger: LedgerTotals, payout: PayoutOutline | None, day: date, basis: MatchingBasis, now: datetime
+) -> bool:
+    """Looking closely takes a query, so that waits until a charge is missing and its lag has passed."""
+    if ledger.charged or now < (payout.created_at if payout else start_of(day)) + basis.lag:
+        return payout is None or day in basis.covered
+    return basis.covers_charge(payout.created_at) if payout else basis.covers_charge_before(day)

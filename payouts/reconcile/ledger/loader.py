@@ -16,7 +16,7 @@ from payouts.base.totals import totals_by
 from payouts.imports.loaders import BadRow, Tally
 from payouts.models import Import, LedgerDay, LedgerEntry, LedgerProgress
 from payouts.models.fields import label
-from payouts.policy.states import LEDGER_KINDS
+from payouts.policy.states import LEDGER_KINDS, DiscrepancyKind
 from payouts.reconcile.discrepancies.queries import open_discrepancies, sums
 from payouts.reconcile.ledger import storing
 from payouts.reconcile.ledger.coverage import days_without_history
@@ -26,6 +26,7 @@ from payouts.reconcile.matching.frames import fetch
 from payouts.store import db
 
 WRITERS = 2
+MANY_MISMATCHES = 10
 REMOVED_AT_ONCE = 20_000  # references
 _UNSAVED = 2**31 - 1  # the source of a dry run, which no stored entry has
 
@@ -96,6 +97,8 @@ def _what_it_shows() -> Iterator[str]:
         if total := found.get((kind,)):
             amounts = " and ".join(money_words(amount, currency) for currency, amount in total.amounts.items())
             yield f"{label(kind)}: {total.count:,} open after this import, with {amounts} at stake."
+    if (differing := found.get((DiscrepancyKind.LEDGER_MISMATCH,))) and differing.count >= MANY_MISMATCHES:
+        yield "If your charges include your fee, an administrator can allow for it under Ledger matching."
     if waiting := days_without_history():
         yield (
             f"We have no payouts for {len(waiting):,} of the ledger's busy days, the first being {waiting[0]}. "

@@ -27,7 +27,7 @@ def mark(references: Sequence[str], due: Sequence[datetime] = ()) -> None:
 
 
 def tell_payouts(references: Sequence[str]) -> None:
-    """The policy reads the ledger whenever it decides. This has it decide now, so that it notes a refund, or its loss."""
+    """The policy reads the ledger whenever it decides. This has it decide now, when a refund comes or goes."""
     for start in range(0, len(references), PAYOUTS_AT_ONCE):
         if rows := store.select(_OPEN, [list(references[start : start + PAYOUTS_AT_ONCE]), list(map(str, NOT_OVER))]):
             store.apply_despite_races(rows, Reevaluate(), load_registry().context)

@@ -14,12 +14,14 @@ from django.db import transaction
 from django.utils.timezone import get_default_timezone
 
 from payouts.base import clock
+from payouts.base.calendar import DAY
 from payouts.base.ids import first_id
 from payouts.events.feed import HORIZON
 from payouts.jobs.worker import Worker
 from payouts.models import Discrepancy, LedgerDay, LedgerMark, LedgerProgress, LedgerSum
-from payouts.reconcile.ledger.coverage import DAY, covered_days, day_of, days_without_history, ledger_lag, start_of
-from payouts.reconcile.ledger.judging import MatchingBasis, judge
+from payouts.reconcile.ledger.basis import MatchingBasis
+from payouts.reconcile.ledger.coverage import day_of, start_of
+from payouts.reconcile.ledger.judging import judge
 from payouts.store import db
 
 REFERENCES_AT_ONCE = 2_000
@@ -40,12 +42,15 @@ _TOTALS = """
     FROM payouts_ledgerentry WHERE counts {} GROUP BY 1, 2
 """
 # It may let through too many, since `findings_of` decides.
-_MAY_DISAGREE = """CASE
+_OTHER_AMOUNT = (
+    "(e.currency = p.currency AND e.charged <> p.amount AND e.charged NOT BETWEEN p.amount AND p.amount * $4)"
+)
+_MAY_DISAGREE = f"""CASE
     WHEN p.state IS NULL THEN e.charged <> e.refunded AND e.day <> ALL($2::date[])
     WHEN p.state = 'paid' AND e.reference IS NULL THEN (p.created_at AT TIME ZONE $3)::date = ANY($1::date[])
-    WHEN p.state = 'paid' THEN e.refunded <> 0 OR e.charged <= 0 OR (e.currency = p.currency AND e.charged <> p.amount)
+    WHEN p.state = 'paid' THEN e.refunded <> 0 OR e.charged <= 0 OR {_OTHER_AMOUNT}
     WHEN p.state IN ('failed', 'cancelled', 'returned') THEN e.charged <> e.refunded
-    ELSE e.refunded <> 0 OR (e.currency = p.currency AND e.charged <> p.amount) OR p.course ? 'ledger_refund_noted'
+    ELSE e.refunded <> 0 OR {_OTHER_AMOUNT} OR p.course ? 'ledger_refund_noted'
     END"""
 _SUMMED = ("start", "partner", "currency", "ledger_currency", "charges", "charged", "refunds", "refunded")
 _PASS = f"""
@@ -56,7 +61,7 @@ _PASS = f"""
 """
 _WHOLE_PASS = _PASS.format(f"FULL JOIN ({_TOTALS.format('')}) AS e ON e.reference = p.reference")
 _PASS_OF_A_DAY = _PASS.format(
-    f"LEFT JOIN LATERAL ({_TOTALS.format('AND reference = p.reference')}) AS e ON true WHERE p.id >= $4 AND p.id < $5"
+    f"LEFT JOIN LATERAL ({_TOTALS.format('AND reference = p.reference')}) AS e ON true WHERE p.id >= $5 AND p.id < $6"
 )
 _ADD_SUMS = f"""
     INSERT INTO payouts_ledgersum ({", ".join(_SUMMED)}) SELECT * FROM unnest(
@@ -87,7 +92,7 @@ def _match(*, everything: bool, sum_every: timedelta) -> None:
     if not (LedgerProgress.objects.exists() or LedgerDay.objects.exists()):
         return
     progress, now = LedgerProgress.objects.get_or_create()[0], clock.now()
-    basis = MatchingBasis(ledger_lag(), covered_days(), days_without_history())
+    basis = MatchingBasis.read()
     _follow_changes(progress, basis, everything=everything)
     while due := dict(LedgerMark.objects.filter(due_at__lte=now).values_list("id", "reference")[:REFERENCES_AT_ONCE]):
         _note(progress, unsummed=_texts(_days(progress.unsummed) | judge(list(due.values()), basis)))
@@ -100,10 +105,19 @@ def _match(*, everything: bool, sum_every: timedelta) -> None:
 
 def _follow_changes(progress: LedgerProgress, basis: MatchingBasis, *, everything: bool) -> None:
     """Of payouts, of the days that are covered, and of the settings."""
-    settled = {"lag": basis.lag.days, "without_history": _texts(basis.without_history), "zone": settings.TIME_ZONE}
+    settled = {
+        "lag": basis.lag.days,
+        "fee": str(basis.fee_share),
+        "without_history": _texts(basis.without_history),
+        "zone": settings.TIME_ZONE,
+    }
     ((horizon,),), limit = db.execute(f"SELECT {HORIZON}"), most_to_judge()
     changed = db.execute(_CHANGED, [progress.feed_position or horizon, horizon, limit + 1])
-    days = basis.covered ^ _days(progress.covered)
+    was_covered = _days(progress.covered)
+    days = basis.covered ^ was_covered
+    # Only a whole pass finds the refunds with no payout, whose charges an earlier day might have had.
+    everything |= bool(days and was_covered) and min(days) <= max(was_covered)
+    days |= {near for day in days for near in basis.days_near(day)} & basis.covered
     if everything or len(changed) > limit or len(days) > MOST_DAYS or settled != (progress.basis or settled):
         _pass_over_everything(basis)
         unsummed = set()
@@ -152,7 +166,7 @@ def _pass_over_day(day: date, basis: MatchingBasis) -> None:
 
 
 def _parameters(basis: MatchingBasis) -> list[object]:
-    return [list(basis.covered), list(basis.without_history), settings.TIME_ZONE]
+    return [list(basis.covered), list(basis.without_history), settings.TIME_ZONE, 1 + basis.fee_share]
 
 
 def _suspects(rows: Sequence[tuple[Any, ...]]) -> list[str]:

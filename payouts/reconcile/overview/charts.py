@@ -29,6 +29,7 @@ _MARKS = {
     DayStatus.PAID_WITHOUT_STATEMENT: (plots.AMBER, "triangle-up"),
     DayStatus.NO_STATEMENT: (plots.AMBER, "triangle-up-open"),
     DayStatus.NO_LEDGER: (plots.AMBER, "diamond-open"),
+    DayStatus.NO_HISTORY: (plots.AMBER, "diamond"),
     DayStatus.NOT_DUE: (plots.PALE, "circle-open"),
     DayStatus.LEDGER_NOT_DUE: (plots.PALE, "square-open"),
 }

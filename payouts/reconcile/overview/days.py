@@ -16,7 +16,7 @@ from payouts.policy.states import LEDGER_KINDS, PAYMENTS, QUEUED_KINDS, LineStat
 from payouts.reconcile import coverage
 from payouts.reconcile.coverage import Gap, currencies_sent, gaps_in
 from payouts.reconcile.discrepancies.queries import UNPOSTED, counted_discrepancies
-from payouts.reconcile.ledger.coverage import covered_days, ledger_lag, start_of
+from payouts.reconcile.ledger.coverage import covered_days, days_without_history, ledger_lag, start_of
 from payouts.sla.reading import SumsReader
 
 _SHOWN = (LineStatus.MATCHED, LineStatus.WAITING, LineStatus.NEW)
@@ -31,6 +31,7 @@ class DayStatus(StrEnum):
     PAID_WITHOUT_STATEMENT = "No statement, and we paid"
     NO_STATEMENT = "No statement"
     NO_LEDGER = "No ledger for this day"
+    NO_HISTORY = "Charges, and no payouts"
     NOT_DUE = "Statement not due yet"
     WAITING = "Has lines waiting"
     LEDGER_NOT_DUE = "Ledger not due yet"
@@ -172,4 +173,5 @@ def _ledger_coverage(days: Sequence[date], reader: SumsReader) -> dict[date, Day
         return dict.fromkeys(days)
     covered, due_to = covered_days(), reader.now - ledger_lag()
     past = {day: DayStatus.ALL_AGREE if day in covered else DayStatus.NO_LEDGER for day in days}
+    past |= dict.fromkeys(days_without_history(), DayStatus.NO_HISTORY)
     return {day: DayStatus.LEDGER_NOT_DUE if start_of(day + DAY) > due_to else past[day] for day in days}

@@ -25,6 +25,7 @@ _OF_ONE_SIDE = {
 _LOOKS = {
     **dict.fromkeys([DayStatus.BOTH_DIFFER, DayStatus.STATEMENT_DIFFERS, DayStatus.LEDGER_DIFFERS], "problem"),
     **dict.fromkeys([DayStatus.PAID_WITHOUT_STATEMENT, DayStatus.NO_STATEMENT, DayStatus.NO_LEDGER], "caution"),
+    DayStatus.NO_HISTORY: "caution",
     **dict.fromkeys([DayStatus.NOT_DUE, DayStatus.LEDGER_NOT_DUE], "muted"),
 }
 MAX_NAMED = 2  # accounts under a day's result

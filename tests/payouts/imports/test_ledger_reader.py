@@ -5,8 +5,10 @@ import pytest
 
 from payouts.imports.frames import LEDGER_ROWS
 from payouts.imports.ledger_reader import reference_pattern
+from payouts.reconcile.ledger.requests import take_entries
 from payouts.tables.errors import NeedsMappingError, TableError
 from tests.support.imports import history, ledger, reader_of, rows_of
+from tests.support.ledger import entry
 
 pytestmark = pytest.mark.usefixtures("db")
 
@@ -90,8 +92,18 @@ def test_signed_amounts_with_no_types_take_a_mapping_since_a_statement_looks_the
 
 def test_a_negative_refund_is_a_refund_only_where_it_has_nothing_to_reverse():
     assert entries(table("reference,amount,type", "A,5,charge; A,-5,refund")) == "A charge 5; A refund 5"
-    assert entries(table("reference,amount,type", "B,5,charge; A,-5,refund")) == "B charge 5; A refund -5"
-    assert entries(table("reference,amount,type", "A,-5,charge")) == "A charge -5"
+    for type_ in ("refund", "charge"):
+        content = table("reference,amount,type", f"A,-5,{type_}")
+        with pytest.raises(NeedsMappingError, match="have a minus"):
+            reader_of("ledger", content)
+        take_entries([entry(type_, "A", "5")])
+        assert entries(content) == f"A {type_} -5"
+
+
+def test_a_day_of_mostly_refunds_is_not_read_as_charges():
+    content = table("reference,debit,credit", "A,,5; B,,7; C,9,; C,,9").replace("03-04", "03-03")
+    with pytest.raises(NeedsMappingError, match="which entries are charges"):
+        reader_of("ledger", content)
 
 
 @pytest.mark.parametrize(
@@ -190,6 +202,8 @@ MT940 = ":20:1\n:25:ACC\n:28C:1\n:60F:C260301ZMW5,00\n:62F:C260301ZMW5,00\n-"
     [
         *((kind, PAYOUT_FILE, "This is a payout file") for kind in ("history", "ledger")),
         *((kind, STATEMENT, "looks like a partner's statement") for kind in ("history", "ledger")),
+        ("ledger", table("reference,debit,credit,Cheque no", "A,5,,; B,7,,; A,,5,"), "a partner's statement"),
+        ("ledger", "Bank statement\n" + table("reference,debit,credit", "A,5,; B,7,; A,,5"), "a partner's statement"),
         ("ledger", MT940, r"a partner's statement \(MT940\)"),
         ("ledger", ledger("P-1,5,ZMW,2026-03-02,payout", "P-1,5,ZMW,2026-03-02,fee"), "a partner's statement"),
         ("ledger", history("P-1,5,ZMW,main,paid,2026-03-02"), "This is history"),

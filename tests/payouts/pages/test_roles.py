@@ -56,7 +56,7 @@ WHO_MAY = {
     **dict.fromkeys(["proposal", "replies", "rules", "drift"], STAFF),
     **dict.fromkeys(["write_rule", "edit_rule", "remove_rule", "raise_rule"], OPERATORS | ADMINISTRATORS),
     "ledger": STAFF,
-    "change_ledger_lag": ADMINISTRATORS,
+    "change_ledger_settings": ADMINISTRATORS,
     **dict.fromkeys(["claims", "claim", "claim_letter", "claim_sheet"], STAFF),
     **dict.fromkeys([f"{step}_claim" for step in ("new", "send", "follow_up", "chase", "note", "cancel")], RECONCILERS),
     **dict.fromkeys(

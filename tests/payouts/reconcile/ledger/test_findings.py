@@ -7,6 +7,7 @@ import pytest
 
 from payouts.policy.ledger import BookedAmount, EntryType, add_up
 from payouts.policy.states import State
+from payouts.reconcile.ledger.basis import usual_hours
 from payouts.reconcile.ledger.coverage import days_spanned
 from payouts.reconcile.ledger.findings import PayoutOutline, findings_of
 
@@ -92,7 +93,12 @@ def test_what_is_missing_waits_for_the_lag():
 def test_a_charge_may_be_from_a_time_that_the_ledger_does_not_cover():
     assert found("paid", "", is_covered=False) is None
     assert found("failed", "r100", is_covered=False) is None
+    assert found(None, "r100", is_covered=False) is None
     assert found("failed", "r100 r100", is_covered=False) == "refunded_twice 100 ZMW"
+
+
+def test_a_stray_late_charge_is_no_habit():
+    assert [usual_hours(each) for each in ({}, {1: 1}, {15: 3}, {1: 900, 70: 1}, {9: 7, 14: 7})] == [0, 1, 0, 1, 14]
 
 
 def test_a_source_covers_its_span_but_no_stray_entry_and_no_missing_month():

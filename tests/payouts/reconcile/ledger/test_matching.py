@@ -1,4 +1,5 @@
 from collections import Counter
+from datetime import datetime
 from decimal import Decimal
 
 from payouts.models import AuditEntry, Discrepancy, Installation, LedgerSum, Posting
@@ -121,22 +122,22 @@ def test_what_people_closed_opens_again_only_for_more(desk, signed_in):
     assert open_findings() == {"lost": ("charged_not_sent", "260.50")}
 
 
-def test_a_finding_opens_when_the_lag_runs_out_and_the_lag_is_a_setting(desk, signed_in, skip_ahead):
+def test_a_finding_opens_when_the_lag_runs_out_and_the_lag_and_a_fee_are_settings(desk, signed_in, skip_ahead):
     desk.uncheckable()
-    sent(desk, PAID, [1], ago=1)
+    sent(desk, PAID, [1, 3, 4], ago=1)
     sent(desk, DECLINED, [2], ago=1)
-    book(desk, charge(2, ago=1), charge("lost", ago=1))
-    assert open_findings() == {}
+    book(desk, charge(2, ago=1), charge("lost", ago=1), charge(3, "255.51", ago=1), charge(4, "255.52", ago=1))
+    assert open_findings().keys() == {"theirs-3", "theirs-4"}
     skip_ahead(days=3)
     follow_ledger()
-    assert open_findings().keys() == {"theirs-1", "theirs-2", "lost"}
+    assert open_findings().keys() == {"theirs-1", "theirs-2", "theirs-3", "theirs-4", "lost"}
 
     administrator = signed_in("administrator")
-    assert "less than or equal to 90" in administrator.post("/reconciliation/ledger/lag/", {"lag_days": 91}).text
-    administrator.post("/reconciliation/ledger/lag/", {"lag_days": 7})
+    assert "less than or equal to 90" in administrator.post("/reconciliation/ledger/settings/", {"lag_days": 91}).text
+    administrator.post("/reconciliation/ledger/settings/", {"lag_days": 7, "fee_percent": "2"})
     follow_ledger()
-    assert open_findings() == {}
-    assert AuditEntry.objects.get(action="ledger.lag_changed").detail == "3 → 7 days"
+    assert open_findings().keys() == {"theirs-4"}
+    assert AuditEntry.objects.get(action="ledger.settings_changed").detail == "3 days and 0% → 7 days and 2%"
 
 
 def test_a_busy_day_with_no_payout_at_all_waits_for_its_history(desk, monkeypatch):
@@ -144,6 +145,20 @@ def test_a_busy_day_with_no_payout_at_all_waits_for_its_history(desk, monkeypatc
     desk.uncheckable()
     book(desk, charge(1), charge("lost"))
     assert open_findings() == {}
-    sent(desk)
-    follow_ledger()
-    assert open_findings().keys() == {"lost"}
+    history.load(history.past(2, "failed", sent_at=days_ago(11)))
+    assert (open_findings(), coverage.days_without_history()) == ({}, [days_ago(10).date()])
+    history.load(history.past(3, "failed", sent_at=days_ago(8)))  # so sending was down
+    assert open_findings().keys() == {"theirs-1", "lost"}
+
+
+def test_a_charge_may_be_just_before_the_first_day_where_others_show_that(desk):
+    def paid(number, ago, time):
+        return history.past(number, sent_at=datetime.fromisoformat(f"{days_ago(ago).date()}T{time}Z"))
+
+    desk.uncheckable()
+    history.load(paid(1, 10, "00:01"), paid(2, 10, "09:00"), paid(3, 9, "00:02"), paid(4, 8, "23:59"))
+    lone = refund("early", ago=9), refund("late", ago=8)
+    book(desk, charge(3), charge("dropped"), refund("dropped", ago=8), *refunded("last", ago=8), *lone)
+    assert open_findings().keys() == {"theirs-2", "theirs-4", "late"}
+    book(desk, *refunded("first", ago=11))
+    assert open_findings().keys() == {"theirs-1", "theirs-2", "theirs-4", "early", "late"}
