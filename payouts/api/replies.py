@@ -12,7 +12,7 @@ from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from payouts.events.feed import EVENT_TYPES
 from payouts.models import DiscrepancyOutcome, UploadState
-from payouts.policy.states import DiscrepancyKind, Reason, ResendWith, State
+from payouts.policy.states import DiscrepancyKind, Reason, ResendWith, State, StatusResult
 from payouts.reconcile.effects import EffectKind
 
 Amount = Annotated[str, Field(pattern=r"^-?[0-9]+(\.[0-9]+)?$", description="In major units, exactly")]
@@ -202,6 +202,8 @@ class Statement(BaseModel):
     percent: int
     problem: str | None
     remarks: list[str]
+    is_report: bool = Field(description="It is a status report, whose lines are statuses")
+    statuses: dict[StatusResult, int] = Field(description="Of a status report: how many have each result")
     lines: int
     matched: int
     waiting: int

@@ -5,8 +5,8 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from payouts.models import StatementLine
-from payouts.policy.states import PAYMENTS, RETURNS, LineKind, LineStatus
+from payouts.models import ReportedStatus, StatementLine
+from payouts.policy.states import PAYMENTS, RETURNS, LineKind, LineStatus, StatusResult
 from payouts.reconcile import lines
 
 LINES_AT_ONCE = 5000
@@ -18,6 +18,10 @@ def apply_again(partner: str, payouts: Iterable[UUID]) -> None:
     updates = [lines.LineUpdate(*key, LineStatus.NEW) for key in theirs.values_list("statement_id", "number")]
     for start in range(0, len(updates), LINES_AT_ONCE):
         lines.update(partner, updates[start : start + LINES_AT_ONCE])
+
+
+def release_statuses(theirs: QuerySet[ReportedStatus]) -> None:
+    theirs.update(payout=None, transfer_number=None, is_other_account=False, result=StatusResult.UNKNOWN)
 
 
 def release(partner: str, theirs: QuerySet[StatementLine]) -> None:

@@ -149,6 +149,7 @@ def _lock_free_ones(upload: Import, ids: list[UUID]) -> list[UUID]:
 def _delete(upload: Import, partners: list[str], ids: list[UUID]) -> None:
     for partner in partners:
         statement_lines.release(partner, StatementLine.objects.filter(payout__in=ids))
+    statement_lines.release_statuses(models.ReportedStatus.objects.filter(payout__in=ids))
     findings = Discrepancy.objects.filter(payout__in=ids)
     # The ledger's are about a reference, and people may have worked on one before its payout came.
     has_notes = Exists(models.DiscrepancyNote.objects.filter(discrepancy=OuterRef("pk")))
@@ -166,6 +167,7 @@ def _take_back(upload: Import, partners: list[str], ids: list[UUID]) -> None:
     for partner in partners:
         statement_lines.release(partner, StatementLine.objects.filter(Exists(added), payout__in=ids))
         statement_lines.apply_again(partner, ids)
+    statement_lines.release_statuses(models.ReportedStatus.objects.filter(Exists(added), payout__in=ids))
     for model in (Discrepancy, models.MatchSuggestion, models.FeeLine):
         model.objects.filter(Exists(added), payout__in=ids).delete()
     db.execute(_DELETE_CALLS, [ids, upload.pk])

@@ -51,6 +51,7 @@ from payouts.models.installation import Clock, Installation, PurgeProgress
 from payouts.models.ledger import LedgerDay, LedgerEntry, LedgerMark, LedgerProgress, LedgerSettings, LedgerSum
 from payouts.models.payouts import Call, Event, Payout, SearchTerm, Transfer
 from payouts.models.postings import Posting, PostingKind
+from payouts.models.reports import RejectedFile, ReportedStatus
 from payouts.models.review import Attachment, BulkAction, BulkRow, BulkRowStatus, BulkState, Decision, PayoutCase
 from payouts.models.sla import CountedAttempt, CountedTransfer, Outage, SlaReport, SlaSum, SlaSumsState, UncountedPayout
 from payouts.models.sources import SourceFile, SourceStatus

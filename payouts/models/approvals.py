@@ -98,6 +98,7 @@ class ProposalKind(models.TextChoices):
     TWO_STEP = "two_step", "Two-step sign-in"
     SECURITY = "security"
     POSTINGS = "postings"  # of money recovered or written off
+    REPORT = "report"  # the rejections in a status report
     CLAIM = "claim"  # money that it has recovered, or writing off the rest
     REPLACEMENT = "replacement"  # of a recalled payout
 

@@ -30,6 +30,9 @@ class Statement(Upload):
     replaces = models.ForeignKey("self", models.SET_NULL, null=True, related_name="replacements", db_index=False)
     is_fetched = models.BooleanField(db_default=False, default=False)  # from a source, so nobody is watching it
     archive = models.UUIDField(null=True)  # the same for all that came in one ZIP archive
+    # A status report has statuses in place of lines, and no days. It is known to be one once it has been read.
+    is_report = models.BooleanField(db_default=False, default=False)
+    is_trusted = models.BooleanField(db_default=False, default=False)  # a report, whose rejections may fail payouts
     format = models.TextField(default="")
     layout = models.TextField(default="")
     fee_basis = models.TextField(db_default="", default="")  # a digest of what its fees were last checked against

@@ -82,7 +82,10 @@ def owed(request: HttpRequest) -> HttpResponse:
         "needed": needed,
         "lacking": [each for each in needed if not each.is_there],
         "is_new": not (
-            rows or selection.query or Statement.objects.filter(counts=True).exists() or needed[-1].is_there
+            rows
+            or selection.query
+            or Statement.objects.filter(counts=True, is_report=False).exists()
+            or needed[-1].is_there
         ),
     }
     return render(request, "owed/owed.html", context)
@@ -181,7 +184,7 @@ def _needed_files() -> list[NeededFile]:
             "They show what was paid twice, debited too much or returned short.",
             reverse("upload_statement"),
             "Import a statement",
-            Statement.objects.filter(counts=True).exists(),
+            Statement.objects.filter(counts=True, is_report=False).exists(),
         ),
         NeededFile(
             "Your ledger",

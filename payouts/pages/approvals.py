@@ -21,6 +21,7 @@ from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
 from payouts.reconcile.discrepancies import postings
 from payouts.reconcile.discrepancies import queries as discrepancies
+from payouts.reconcile.reports import trust
 from payouts.recovery import actions as recovery
 from payouts.review import awaiting_approval
 from payouts.sources.changes import apply_source_proposal
@@ -49,6 +50,7 @@ APPLIERS: dict[str, proposals.ApplyProposal] = {
     ProposalKind.PARTNER_WORD: recovery.apply_written_word,
     ProposalKind.CONFIRMING_KEY: recovery.apply_confirming_key,
     ProposalKind.ENDING_RECOVERY: recovery.apply_ending,
+    ProposalKind.REPORT: trust.apply_proposal,
     ProposalKind.POSTINGS: postings.apply_proposal,
 }
 

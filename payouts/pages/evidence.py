@@ -14,9 +14,10 @@ from payouts import models, store
 from payouts.base import clock
 from payouts.policy.context import PolicyContext
 from payouts.policy.snapshot import Payout, Transfer
-from payouts.policy.states import DecisionKind, DecisionState, DiscrepancyKind, LineKind, State
+from payouts.policy.states import DecisionKind, DecisionState, DiscrepancyKind, LineKind, State, StatusResult
 from payouts.policy.transfer_status import TransferStatus, is_contested, status_of
 from payouts.reconcile.discrepancies import queries
+from payouts.reconcile.reports.results import counted_statuses
 from payouts.review.timeline import TimelineEntry, timeline
 from payouts.store import files
 from payouts.tables.writing import csv_pieces
@@ -39,6 +40,7 @@ class Proof(NamedTuple):
     confirmed_at: datetime
     decision: models.Decision | None
     line: models.StatementLine | None = None
+    status: models.ReportedStatus | None = None
     is_purged: bool = False  # the raw replies that said so
 
     @property
@@ -75,13 +77,19 @@ def proof_of(payout: Payout, context: PolicyContext) -> Proof | None:
         return proof._replace(is_purged=all(purged))
     if line := _line_that_proves(payout, transfer):
         return proof._replace(line=line)
+    if evidence.reports and evidence.reports.says_paid and not decision:
+        paid_statuses = counted_statuses(payout.id).filter(transfer_number=transfer.number, verdict=Verdict.PAID)
+        status = paid_statuses.filter(result=StatusResult.AGREES).first()
+        return proof._replace(status=status) if status else None
     return proof._replace(decision=decision) if decision else None
 
 
 def evidence_zip(payout: models.Payout, exported_by: str) -> bytes:
     snapshot = store.get(str(payout.id))
     statement_lines = queries.counted_lines().filter(payout=payout).order_by(*queries.IN_ORDER)
-    statements = models.Statement.objects.filter(id__in=statement_lines.values("statement")).order_by("id")
+    statuses = counted_statuses(payout.id)
+    is_cited = Q(id__in=statement_lines.values("statement")) | Q(id__in=statuses.values("statement"))
+    statements = models.Statement.objects.filter(is_cited).order_by("id")
     record = {
         "exported_at": clock.now(),
         "exported_by": exported_by,
@@ -96,6 +104,7 @@ def evidence_zip(payout: models.Payout, exported_by: str) -> bytes:
         "discrepancies": list(payout.discrepancies.order_by("id").values()),
         "ledger_entries": list(models.LedgerEntry.objects.filter(reference=payout.reference, counts=True).values()),
         "statement_lines": list(statement_lines.values()),
+        "reported_statuses": list(statuses.values()),
         "statements": list(
             statements.values("id", "partner", "name", "sha256", "format", "uploaded_at", "uploaded_by")
         ),

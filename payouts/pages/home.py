@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Case, Count, F, Min, Q, Value, When, Window
+from django.db.models import Case, Count, F, Min, OuterRef, Q, Subquery, Value, When, Window
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -17,6 +17,7 @@ from payouts.models.uploads import STOPPED
 from payouts.owed.claims.figures import to_chase
 from payouts.policy.states import DiscrepancyKind, State
 from payouts.reconcile.discrepancies import queries as discrepancies
+from payouts.reconcile.reports import trust
 from payouts.review import awaiting_approval
 from payouts.review.queues import DEAD_LETTERS, UNSURE, WaitsFor, sums, waits_for
 from payouts.store.registry import partner_names
@@ -54,8 +55,14 @@ def home(request: HttpRequest) -> HttpResponse:
         mine=Count("kind", filter=Q(owner=request.user.pk)),
         oldest=Min("opened_at"),
     )
-    fetched = models.Statement.objects.filter(is_fetched=True, state__in=STOPPED, is_preview_due=False)
-    fetched = fetched.select_related("partner").annotate(in_all=Window(Count("*"))).order_by("id")
+    first_question = Subquery(trust.unanswered_files().filter(statement=OuterRef("pk")).order_by("pk").values("pk")[:1])
+    files = models.Statement.objects.filter(
+        Q(is_fetched=True, state__in=STOPPED, is_preview_due=False)
+        | Q(pk__in=trust.awaiting_approval())
+        | Q(pk__in=trust.unanswered_files().values("statement"))
+    )
+    fetched = files.select_related("partner").annotate(in_all=Window(Count("*")), rejected_file=first_question)
+    fetched = fetched.order_by("id")
     context = {
         "fetched": fetched[:MAX_LISTED] if may(request, "view_account") else [],
         "discrepancies": disagreeing,

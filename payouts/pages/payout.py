@@ -22,6 +22,7 @@ from payouts.policy.snapshot import Payout
 from payouts.policy.states import Reason, State
 from payouts.reconcile.discrepancies import queries
 from payouts.reconcile.ledger.entries import entries_of
+from payouts.reconcile.reports.results import TITLES, counted_statuses
 from payouts.review import awaiting_approval, status_text
 from payouts.review.actions import ACTIONS
 from payouts.review.execute import ActionRequest, offered, perform
@@ -47,7 +48,8 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     ledger_entries = entries_of([shown.reference])[shown.reference]
     closed = sum(bool(each.closed_at) for each in discrepancies)
     version = f"{shown.version}.{last_entry or 0}.{len(statement_lines)}.{len(discrepancies)}.{closed}"
-    version += f".{len(ledger_entries)}"
+    statuses = list(counted_statuses(shown.id))
+    version += f".{len(ledger_entries)}.{len(statuses)}"
     if "HX-Request" in request.headers and request.GET.get("version") == version:
         return HttpResponse(status=204)
     context = _page_context(request, shown)
@@ -69,6 +71,8 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
         "discrepancies": discrepancies,
         "ledger_entries": ledger_entries,
         "statement_lines": statement_lines,
+        "reported_statuses": statuses,
+        "result_words": TITLES,
         "recalls": recalls.recalls_of(shown),
         "fee_lines": shown.fee_lines.filter(excess__gt=0).select_related("finding") if statement_lines else [],
         "decisions": decisions.order_by("-id"),

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from payouts.pages import approvals, floats, home, payout
+from payouts.pages import approvals, floats, home, payout, rejected_files
 
 urlpatterns = [
     path("", home.home, name="home"),
@@ -18,6 +18,9 @@ urlpatterns = [
     path("approvals/settings/<int:proposal_id>/", approvals.show_proposal, name="proposal"),
     path("approvals/settings/<int:proposal_id>/approve/", approvals.approve_proposal, name="approve_proposal"),
     path("approvals/settings/<int:proposal_id>/reject/", approvals.reject_proposal, name="reject_proposal"),
+    path("rejected-files/<int:rejection_id>/", rejected_files.show, name="rejected_file"),
+    path("rejected-files/<int:rejection_id>/answer/", rejected_files.answer, name="answer_rejected_file"),
+    path("rejected-files/<int:rejection_id>/dismiss/", rejected_files.dismiss, name="dismiss_rejected_file"),
     path("partners/", floats.overview, name="float"),
     path("partners/<slug:slug>/refresh/", floats.refresh, name="refresh_balances"),
 ]

@@ -200,6 +200,7 @@ class Change(Struct):
     started: Lease | None = None  # the call to make once the change is committed
     imported: bool = False  # history, which calls nobody
     news_at: datetime | None = None  # of a reply that was reported late
+    corrects: bool = False  # a failure has been taken back
     announcement: Announcement | None = None  # until an event has carried it
 
     @property

@@ -1,17 +1,17 @@
-"""Takes back what rested on evidence that no longer stands: a statement, a rule, or what two people have overruled."""
+"""Takes back what rested on evidence that no longer stands: a file, a rule, or what two people have overruled."""
 
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from partners.errors import ErrorCode
-from partners.readings import Verdict
+from partners.readings import CallKind, Verdict
 from payouts.policy.change import Change
 from payouts.policy.effects import discrepancy_of_payment
 from payouts.policy.facts import Reply
 from payouts.policy.snapshot import Transfer
-from payouts.policy.states import DiscrepancyKind, State
-from payouts.policy.transfer_status import has_exhausted_checks, later
+from payouts.policy.states import AlertKind, DiscrepancyKind, State
+from payouts.policy.transfer_status import LIVE, NOT_TAKEN, has_exhausted_checks, has_failed, later
 
 _CAME_BACK = (Verdict.FAILED, Verdict.RETURNED)  # of a payment, these say the same
 
@@ -46,6 +46,44 @@ def take_back_return(change: Change, transfer: Transfer) -> None:
     if control.stopped is State.RETURNED:
         control.stopped = None
     change.clear(transfer, DiscrepancyKind.RETURNED)
+
+
+def take_back_rejection(change: Change, transfer: Transfer) -> None:
+    """That of a status report. A caller that was told to refund the payout is never told to send it again."""
+    payout, evidence, reports = change.payout, transfer.evidence, transfer.evidence.update_reports()
+    if earlier := reports.earlier_failure:
+        evidence.failed_at, evidence.failed_checked_at = earlier.at, earlier.checked_at
+        transfer.failure_code, evidence.failure_reply = earlier.code, earlier.reply
+    else:
+        evidence.first_failed_at = evidence.failed_at = evidence.failed_checked_at = transfer.failure_code = None
+        evidence.failure_reply = ""
+    evidence.update_reports(rejected_by=0, earlier_failure=None)
+    if change.status(transfer) in LIVE:
+        change.corrects, transfer.closed = True, False
+        if payout.control.stopped in (State.FAILED, State.CANCELLED):
+            payout.control.stopped = None
+        if transfer.number < payout.last_number:
+            message = "A rejection was taken back, and the payout had been sent again meanwhile."
+            change.alert(AlertKind.REVIVED, transfer.partner, message)
+
+
+def weigh_against_reports(change: Change, transfer: Transfer, reply: Reply) -> None:
+    """Before the reply is noted. It may bear out what rested on status reports, or show that a rejection is wrong."""
+    evidence, verdict = transfer.evidence, reply.reading.verdict
+    if not (reports := evidence.reports):
+        return
+    # A send that is reported late may be the one that the partner did not reject.
+    is_another_send = reply.kind is CallKind.SEND and verdict not in NOT_TAKEN and verdict is not Verdict.FAILED
+    is_another_send = is_another_send and reply.reading.code is not ErrorCode.DUPLICATE
+    is_refuted = verdict is Verdict.PAID or (is_another_send and not later(reply.began_at, evidence.failed_at))
+    if reports.rejected_by and has_failed(evidence) and is_refuted:
+        was_closed = transfer.closed
+        take_back_rejection(change, transfer)
+        transfer.closed = was_closed and verdict is Verdict.PAID  # so that paying it pages
+    if reports.rejected_by and verdict is Verdict.FAILED:
+        evidence.update_reports(rejected_by=0, earlier_failure=None)
+    if verdict in (Verdict.ACCEPTED, Verdict.PAID, *_CAME_BACK):
+        evidence.update_reports(is_acknowledged=False, paid_at=None if verdict is Verdict.PAID else reports.paid_at)
 
 
 def mark_unfounded(change: Change, transfer: Transfer, verdicts: Iterable[Verdict]) -> None:

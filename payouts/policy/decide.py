@@ -13,6 +13,7 @@ from payouts.policy import (
     parking,
     recalls,
     replies,
+    reports,
     restore_search,
     scheduling,
     statements,
@@ -43,6 +44,7 @@ from payouts.policy.facts import (
     Reject,
     Release,
     Reply,
+    ReportedStatuses,
     Rereads,
     Retry,
     StatementLines,
@@ -110,6 +112,8 @@ def _apply_fact(
             replies.apply_rereads(change, fact)
         case StatementLines():
             statements.apply_lines(change, fact)
+        case ReportedStatuses():
+            reports.apply_statuses(change, fact)
         case HoldForApproval():
             operator_actions.hold(change, fact)
         case Release():
@@ -238,7 +242,7 @@ def _enter_state(change: Change, was: State | None, at: datetime | None) -> None
     if state is State.PAID:
         corrects, control.stopped = control.refund_signalled, None
     else:
-        corrects = was in (State.PAID, State.RETURNED) and state is not State.RETURNED
+        corrects = change.corrects or (was in (State.PAID, State.RETURNED) and state is not State.RETURNED)
     type_ = f"payout.{state}"
     if state in REFUNDABLE:
         control.refunded |= control.refund_signalled or (change.payout.may_be_refunded and not control.is_history)

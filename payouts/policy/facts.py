@@ -86,6 +86,31 @@ class StatementLines(Struct, frozen=True):
     lines: tuple[MatchedLine, ...]
 
 
+class MatchedStatus(Struct, frozen=True, kw_only=True):
+    """What a status report says of a transfer: accepted, paid or failed."""
+
+    report: int
+    is_trusted: bool  # no one person could have made it up
+    verdict: Verdict
+    code: ErrorCode | None = None
+    reason: str = ""  # the partner's first code
+    words: str
+    where: str  # the file and the row
+    message: str = ""  # the id of the payment file that it answers
+    earliest: datetime | None  # it was said between these two times
+    latest: datetime
+    amount: Decimal | None = None
+    currency: str = ""
+    is_other_account: bool = False
+
+
+class ReportedStatuses(Struct, frozen=True):
+    """Every status that the partner's reports have of one transfer, oldest first."""
+
+    transfer: int
+    statuses: tuple[MatchedStatus, ...]
+
+
 class HistoryTransfer(Struct, frozen=True):
     partner: str
     reference: str
@@ -189,7 +214,7 @@ class Reject(OperatorAction, frozen=True):
     is_own: bool = False  # its proposer withdraws it
 
 
-PartnerNews = Reply | Rereads | StatementLines
+PartnerNews = Reply | Rereads | StatementLines | ReportedStatuses
 HistoryFact = LoadHistory | WithdrawHistory
 OperatorFact = (
     Release

@@ -44,6 +44,7 @@ def apply_reply(change: Change, reply: Reply) -> None:
         control.lease = None
     if reading.verdict is Verdict.ASKED and reply.began_at < transfer.opened_at:
         return  # a check from before the transfer, whose answer overtook this, so none is still to come
+    corrections.weigh_against_reports(change, transfer, reply)
     was = change.status(transfer)
     is_repeat = reading.verdict is Verdict.FAILED and evidence.failed_at and transfer.failure_code is reading.code
     discounted = watched_senders.discount_report(change, transfer, reply) if reply.observation_id else reply

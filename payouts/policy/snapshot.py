@@ -74,6 +74,29 @@ class StatementEvidence(Struct, frozen=True, omit_defaults=True):
     findings: tuple[tuple[DiscrepancyKind, int], ...] = ()  # each with its occurrence
 
 
+class EarlierFailure(Struct, frozen=True, array_like=True):
+    """Of an earlier send under the same reference."""
+
+    at: datetime
+    checked_at: datetime | None
+    code: ErrorCode | None
+    reply: str
+
+
+class ReportEvidence(Struct, frozen=True, omit_defaults=True):
+    """What status reports have done to a transfer, so that it is done once and can be taken back."""
+
+    reports: tuple[int, ...] = ()  # that have been applied
+    says_paid: bool = False
+    # These three are set only while nothing else bears them out.
+    is_acknowledged: bool = False
+    paid_at: datetime | None = None
+    rejected_by: int = 0
+    earlier_failure: EarlierFailure | None = None  # that the rejection took the place of
+    overruled: tuple[int, ...] = ()  # reports whose rejections a withdrawn one had kept from counting
+    findings: tuple[DiscrepancyKind, ...] = ()
+
+
 class HistoryRow(Struct, frozen=True, array_like=True, omit_defaults=True):
     """What a company's export says of a transfer. It is stored as an array, since there are millions."""
 
@@ -126,6 +149,7 @@ class Evidence(Struct, omit_defaults=True):
     prompted_at: datetime | None = None  # a check is owed that begins after this
     # Not set by a line that plainly agrees with us.
     statements: StatementEvidence | None = field(default=None, name="stated")
+    reports: ReportEvidence | None = None  # not set by an acceptance that is no news
     history: tuple[HistoryRow, ...] = ()
     outranks_history: bool = False  # the partner or the sender has had a word on how it ended, which no row changes
 
@@ -143,6 +167,10 @@ class Evidence(Struct, omit_defaults=True):
     def update_statements(self, **changes: object) -> StatementEvidence:
         self.statements = replace(self.statements or StatementEvidence(), **changes)
         return self.statements
+
+    def update_reports(self, **changes: object) -> ReportEvidence:
+        self.reports = replace(self.reports or ReportEvidence(), **changes)
+        return self.reports
 
 
 class Milestones(Struct, frozen=True, omit_defaults=True):

@@ -272,6 +272,9 @@ def _apply_withdrawal(change: Change, transfer: Transfer, netted: NettedLines) -
     is_taken_back = (
         lost_payment and not (statements.is_confirmed or evidence.paid_checked_at) and was is TransferStatus.PAID
     )
+    if is_taken_back and evidence.reports and evidence.reports.says_paid:  # it rests on the report from now on
+        is_taken_back = False
+        evidence.update_reports(paid_at=evidence.paid_at)
     if is_taken_back:
         take_back_payment(change, transfer)
     elif lost_payment:
@@ -314,7 +317,7 @@ def _apply_debit(change: Change, transfer: Transfer, netted: NettedLines, *, has
     evidence.update_statements(debit=Debit.FINAL if is_final else Debit.RESERVED, debited_at=debited_at)
 
     was = change.status(transfer)
-    if netted.proof and (was is TransferStatus.PAID or _settles(change, transfer)):
+    if netted.proof and (was is TransferStatus.PAID or may_be_settled(change, transfer)):
         if len(line.partner_reference) >= LEAST_LINKING_CHARACTERS:
             transfer.partner_reference = transfer.partner_reference or line.partner_reference
         if was is not TransferStatus.PAID:
@@ -325,8 +328,8 @@ def _apply_debit(change: Change, transfer: Transfer, netted: NettedLines, *, has
         evidence.update_statements(mismatch_at=change.now)
 
 
-def _settles(change: Change, transfer: Transfer) -> bool:
-    """Whether a line that plainly says paid contradicts nobody."""
+def may_be_settled(change: Change, transfer: Transfer) -> bool:
+    """Whether a file that plainly says paid contradicts nobody."""
     evidence = transfer.evidence
     is_open = change.status(transfer) in (TransferStatus.SENDING, TransferStatus.PENDING, TransferStatus.UNSURE)
     is_denied = has_failed(evidence) or evidence.mismatch_at or evidence.return_reported

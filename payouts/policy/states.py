@@ -274,3 +274,17 @@ class LineStatus(StrEnum):
     UNKNOWN = "unknown"
     RECORDED = "recorded"  # it is no payout
     ITEMISED = "itemised"  # another statement has it in more detail, so it counts for nothing
+
+
+class StatusResult(StrEnum):
+    """What became of one status of a report."""
+
+    NEW = "new"  # its transfer is known, and the policy has yet to apply it
+    AGREES = "agrees"
+    DIFFERS = "differs"
+    UNAPPROVED = "unapproved"  # a rejection that fails its transfer once two people trust the report
+    CHECKING = "checking"  # a rejection that the partner's check decides
+    DOUBTED = "doubted"  # a rejection that may not be the last word
+    UNKNOWN = "unknown"
+    EARLIER = "earlier"  # than the send
+    SILENT = "silent"  # such as a duplicate's rejection

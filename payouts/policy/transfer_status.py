@@ -236,8 +236,13 @@ def covers_sends(evidence: Evidence, failed_at: datetime | None) -> bool:
     """A watched sender may use a reference again, and an old failure says nothing of the new send."""
     if failed_at is None:
         return False
-    taken = [send for send in evidence.sends if send.verdict not in NOT_TAKEN and send.code is not ErrorCode.DUPLICATE]
+    taken = taken_sends(evidence)
     return not taken or failed_at >= taken[-1].began_at
+
+
+def taken_sends(evidence: Evidence) -> list[Send]:
+    """Those that the partner may have acted on."""
+    return [send for send in evidence.sends if send.verdict not in NOT_TAKEN and send.code is not ErrorCode.DUPLICATE]
 
 
 def next_check_at(transfer: Transfer, settings: PartnerSettings) -> datetime:

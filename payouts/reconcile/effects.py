@@ -15,10 +15,11 @@ from payouts.base import clock
 from payouts.models import Discrepancy, Statement
 from payouts.models.fields import label
 from payouts.policy.change import ClearedRow, DiscrepancyRow
-from payouts.policy.states import DiscrepancyKind, LineStatus, State
+from payouts.policy.states import DiscrepancyKind, LineStatus, State, StatusResult
 from payouts.reconcile.apply_lines import LineOutcome, OutcomeListener
 from payouts.reconcile.discrepancies.filters import select_discrepancies
 from payouts.reconcile.fees.summary import public_fees
+from payouts.reconcile.reports.results import result_counts
 
 EXAMPLES = 3  # payouts that are named for each effect
 FRESH_FOR = timedelta(minutes=15)  # checks go on settling payouts, so an older preview is made again
@@ -151,10 +152,13 @@ def counts_by_status(statement: Statement) -> Counter[str]:
 def public_result(statement: Statement) -> dict[str, Any]:
     """As the command and the API give it."""
     counts, summary = counts_by_status(statement), statement.summary if statement.counts else {}
+    results = result_counts([statement]).get(statement.pk, Counter())
     return {
+        "is_report": statement.is_report,
+        "statuses": dict(+results),
         "lines": statement.summary.get("lines", 0),
-        "matched": counts[LineStatus.MATCHED] + summary.get("repeated_matches", 0),
-        "discrepancies": _open_discrepancies(statement),
+        "matched": counts[LineStatus.MATCHED] + summary.get("repeated_matches", 0) + results[StatusResult.AGREES],
+        "discrepancies": open_discrepancies(statement),
         "fees": public_fees(statement),
         "waiting": counts[LineStatus.WAITING] + counts[LineStatus.NEW],
         "recorded": counts[LineStatus.RECORDED] + counts[LineStatus.ITEMISED],
@@ -216,7 +220,7 @@ def _effects_on(
             yield EffectKind.CLEARS, row.kind, ""
 
 
-def _open_discrepancies(statement: Statement) -> dict[str, int]:
+def open_discrepancies(statement: Statement) -> dict[str, int]:
     """By kind: those about its lines or their payouts, and the payouts that it should have had."""
     about = select_discrepancies(QueryDict(f"statement={statement.pk}")).rows
     counts = dict(about.order_by().values_list("kind").annotate(Count("pk")))

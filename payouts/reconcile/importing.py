@@ -3,7 +3,7 @@
 Nothing of a statement counts until all of it is stored, and an import or a withdrawal that is cut short is run again.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 from django.db import transaction
@@ -20,7 +20,7 @@ from payouts.reconcile.coverage import span_of_days, statement_lag
 from payouts.reconcile.discrepancies.recoveries import follow_returns
 from payouts.reconcile.effects import Effects, effects_recorder
 from payouts.reconcile.fees.checking import check_priced_fees
-from payouts.reconcile.formats.contents import StatementContents
+from payouts.reconcile.formats.contents import IsReportError, StatementContents
 from payouts.reconcile.formats.reading import read_statement
 from payouts.reconcile.matching.repeats import Repeats, find_repeats
 from payouts.reconcile.unmatched import find_missing_payouts, rematch_unknown_lines
@@ -29,7 +29,7 @@ from payouts.sla.rollup import count_changes
 from payouts.store import files
 from payouts.tables.errors import CellRef, NeedsMappingError, UnreadableFileError
 
-DESCRIBED = ("format", "layout", "mapping", "first_day", "last_day", "remarks", "summary")
+DESCRIBED = ("is_report", "format", "layout", "mapping", "first_day", "last_day", "remarks", "summary")
 LEAST_CREDITS_TO_DOUBT = 3  # fewer are left to the policy, which has each checked
 
 
@@ -39,6 +39,11 @@ class ImportStoppedError(Exception):
     def __init__(self, state: StatementState, problem: str) -> None:
         super().__init__(problem)
         self.state = state
+
+    @classmethod
+    def for_unreadable(cls, error: UnreadableFileError) -> "ImportStoppedError":
+        is_table = isinstance(error, NeedsMappingError)
+        return cls(StatementState.NEEDS_MAPPING if is_table else StatementState.REFUSED, str(error))
 
 
 class MatchedStatement(NamedTuple):
@@ -59,7 +64,7 @@ def import_statement(statement: Statement, progress: StageReporter) -> None:
         _store_statement(statement, progress)
     listener = effects_recorder(statement)
     # The new lines count already, so a payout that both readings show paid is never without its line.
-    if (old := statement.replaces) and old.state == StatementState.WITHDRAWING:
+    if (old := statement.replaces) and old.state == StatementState.WITHDRAWING and not old.is_report:
         withdraw_statement(old, StageReporter(old.store_progress), listener)
     _apply_statement(statement, progress, listener)
     statement.end(StatementState.IMPORTED)
@@ -90,15 +95,17 @@ def withdraw_statement(statement: Statement, progress: StageReporter, listener: 
 
 
 def read_and_match(statement: Statement, progress: StageReporter, data: bytes | None = None) -> MatchedStatement:
-    """Reads and matches it, and sets the fields `DESCRIBED` without saving them. Raises `ImportStoppedError`."""
+    """Reads and matches it, and sets the fields `DESCRIBED` without saving them.
+
+    Raises `ImportStoppedError` or `IsReportError`.
+    """
     progress.begin("Reading", until=20)
     try:
         contents = read(statement, data)
+    except IsReportError:
+        raise
     except UnreadableFileError as error:
-        is_table = isinstance(error, NeedsMappingError)
-        raise ImportStoppedError(
-            StatementState.NEEDS_MAPPING if is_table else StatementState.REFUSED, str(error)
-        ) from None
+        raise ImportStoppedError.for_unreadable(error) from None
     statement.format, statement.layout, statement.mapping = contents.format, contents.layout, contents.mapping
     statement.first_day, statement.last_day = contents.lines.select(pl.min("day"), last=pl.max("day")).row(0)
     statement.remarks, statement.summary["lines"] = list(contents.remarks), len(contents.lines)
@@ -121,19 +128,25 @@ def read_and_match(statement: Statement, progress: StageReporter, data: bytes | 
     return MatchedStatement(lines, sections, find_repeats(statement, lines, sections))
 
 
-def read(statement: Statement, data: bytes | None = None) -> StatementContents:
+def mappings_for(statement: Statement) -> list[dict[str, Any]]:
     saved = (
         SavedMapping.objects.filter(partner=statement.partner).order_by("-saved_at").values_list("settings", flat=True)
     )
     is_settled = statement.counts or "foreseen" in statement.summary  # so it is imported as it was previewed
-    mappings = [statement.mapping] if statement.mapping else [] if is_settled else list(saved)
+    return [statement.mapping] if statement.mapping else [] if is_settled else list(saved)
+
+
+def read(statement: Statement, data: bytes | None = None) -> StatementContents:
+    mappings = mappings_for(statement)
     data, zone = files.content_of(statement.file) if data is None else data, statement.partner.statement_zone
     try:
-        return read_statement(data, zone, mappings)
+        return read_statement(data, zone, mappings, may_be_report=not statement.counts)
     except NeedsMappingError:
         if not statement.counts:
             raise
-        return read_statement(data, zone, mappings, may_ask=False)  # a version that asked less imported it
+        return read_statement(
+            data, zone, mappings, may_ask=False, may_be_report=False
+        )  # a version that asked less imported it
 
 
 def overlapping(statement: Statement) -> list[Statement]:

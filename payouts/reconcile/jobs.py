@@ -26,6 +26,7 @@ from payouts.reconcile.ledger.matching import match_ledger
 from payouts.reconcile.lines import delete_lines
 from payouts.reconcile.locks import partner_lock, partner_locked
 from payouts.reconcile.months.exports import freeze_exports, freeze_exports_of
+from payouts.reconcile.reports import applying
 from payouts.sla.rollup import count_changes
 from payouts.store import files
 from payouts.store.db import session_lock
@@ -88,14 +89,21 @@ def catch_up() -> None:
 
 def _take_step(statement: Statement, progress: StageReporter) -> None:
     from payouts.reconcile import importing, previewing
+    from payouts.reconcile.formats.contents import IsReportError
+    from payouts.reconcile.reports import importing as reports
 
     try:
         if statement.state == StatementState.IMPORTING:
-            importing.import_statement(statement, progress)
+            (reports.import_report if statement.is_report else importing.import_statement)(statement, progress)
         elif statement.state == StatementState.WITHDRAWING:
-            importing.withdraw_statement(statement, progress, effects_recorder(statement))
+            withdraw = reports.withdraw_report if statement.is_report else importing.withdraw_statement
+            withdraw(statement, progress, effects_recorder(statement))
         else:
             previewing.store_preview(statement, progress)
+    except IsReportError:
+        statement.is_report = True
+        statement.save(update_fields=["is_report"])
+        _take_step(statement, progress)
     except importing.ImportStoppedError as stopped:
         statement.save(update_fields=importing.DESCRIBED)
         statement.end(stopped.state, str(stopped))
@@ -116,7 +124,18 @@ def _give_up(statement: Statement, *, is_new: bool) -> None:
 def _follow(partner: Partner) -> None:
     if not partner.statements.filter(state__in=BUSY).exists():  # which applies its own, and counts their effects
         apply_new_lines(partner)  # those of payouts that were parked
+        if applying.followed_reports(partner).exists():
+            _follow_reports(partner, rematches=applying.names_a_newcomer(partner))
     apply_waiting_lines(partner)
+
+
+def _follow_reports(partner: Partner, *, rematches: bool) -> None:
+    if rematches:
+        from payouts.reconcile.reports.matching import rematch_unknown
+
+        count_changes()
+        rematch_unknown(partner)
+    applying.apply_due(partner)
 
 
 def _sweep(partner: Partner, since: datetime) -> None:
@@ -124,6 +143,7 @@ def _sweep(partner: Partner, since: datetime) -> None:
 
     now, open_ = clock.now(), partner.discrepancy_set.filter(closed_at=None, statement__isnull=False)
     first: date = min(open_.aggregate(first=Min("day"))["first"] or date.max, since.date())
+    _follow_reports(partner, rematches=True)
     rematch_unknown_lines(partner, first, date.max)
     apply_new_lines(partner)
     find_missing_payouts(partner, Interval(since, now))

@@ -73,7 +73,7 @@ def _column(field: LineField) -> Column:
 
 
 class StatementMappingForm(MappingForm[StatementLayout]):
-    columns = [_column(field) for field in LineField]
+    columns = [_column(field) for field in LineField if field not in layouts.OF_REPORTS]
     main_fields = (
         *("date", "currency", "reference", "partner_reference", "amount", "fee"),
         *("paid_out", "paid_in", "status", "type", "account", "text"),
@@ -94,7 +94,8 @@ class StatementMappingForm(MappingForm[StatementLayout]):
     def __init__(self, request: HttpRequest, statement: Statement, saved: Sequence[StatementLayout]) -> None:
         """`saved` are the layouts to start from, the most wanted first. They also decide which row has the headings."""
         self.partner = statement.partner
-        self.saved = [*saved, *([StatementLayout.from_settings(statement.mapping)] if statement.mapping else [])]
+        own = [StatementLayout.from_settings(statement.mapping)] if statement.mapping else []
+        self.saved = [each for each in (*saved, *own) if not each.is_report]
         super().__init__(request, sample_of(statement.file, _find_table, *(each.json() for each in self.saved)))
         self.unread = self._ask_about_unread_columns()
 

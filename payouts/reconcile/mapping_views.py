@@ -17,7 +17,7 @@ from payouts.imports.views import map_columns
 from payouts.mappings import screen
 from payouts.models import Import, SavedMapping, Statement, StatementState
 from payouts.reconcile import uploads
-from payouts.reconcile.formats.table.layouts import StatementLayout
+from payouts.reconcile.formats.table.layouts import NO_STATEMENT, StatementLayout
 from payouts.reconcile.formats.table.presets import PRESETS
 from payouts.tables.errors import UnreadableFileError
 from payouts.ui.access import needs, reporting, user_of
@@ -50,16 +50,19 @@ def edit_mapping(request: HttpRequest, mapping_id: int) -> HttpResponse:
 
 
 def _map(request: HttpRequest, statement: Statement, edited: StatementLayout | None = None) -> HttpResponse:
-    from payouts.reconcile.mapping import StatementMappingForm  # it loads polars, which most web processes never need
+    # These load polars, which most web processes never need.
+    from payouts.reconcile.mapping import StatementMappingForm
+    from payouts.reconcile.reports.mapping import ReportMappingForm
 
+    is_report = edited.is_report if edited else request.GET.get("as", statement.is_report and "report") == "report"
     saved = [edited] if edited else list(_saved_layouts(statement.partner).values())
     try:
-        form = StatementMappingForm(request, statement, saved)
+        form = (ReportMappingForm if is_report else StatementMappingForm)(request, statement, saved)
     except UnreadableFileError as error:
         return screen.leave_unreadable(request, error, statement.get_absolute_url())
     if not screen.is_submitted(request, form):
         template = "reconcile/mappings/mapping.html"
-        return screen.render_screen(request, form, template, statement=statement, edited=edited)
+        return screen.render_screen(request, form, template, statement=statement, edited=edited, is_report=is_report)
     actor = user_of(request).username
     with reporting(request, "The mapping is saved. The next file with these columns will be read with it."):
         if edited:  # under the headings that it had, so that it takes the old one's place
@@ -108,6 +111,8 @@ def can_be_mapped(statement: Statement) -> bool:
     """Whether it is a table, and may be read again."""
     if statement.state == StatementState.NEEDS_MAPPING:
         return True
+    if statement.state == StatementState.REFUSED:  # a table with no dates can still be a status report
+        return NO_STATEMENT in statement.problem
     is_table = statement.layout.startswith("table ") or any(statement.layout == each.layout.preset for each in PRESETS)
     return is_table and statement.state in (StatementState.UNCONFIRMED, StatementState.IMPORTED)
 

@@ -16,11 +16,13 @@ from payouts.reconcile import apply_lines, coverage, importing, storing
 from payouts.reconcile.apply_lines import TransferKey
 from payouts.reconcile.effects import EffectKind, Effects
 from payouts.reconcile.fees.foreseeing import overcharged_payouts
+from payouts.reconcile.formats.contents import IsReportError
 from payouts.reconcile.importing import overlapping
 from payouts.reconcile.matching import classify
 from payouts.reconcile.matching.frames import fetch
 from payouts.reconcile.matching.repeats import find_repeats
 from payouts.reconcile.matching.transfers import OURS, TRANSFER
+from payouts.reconcile.reports.importing import preview_report
 from payouts.reconcile.uploads import fingerprint
 from payouts.store import db
 
@@ -47,7 +49,9 @@ LinesByTransfer = defaultdict[TransferKey, list[StatementLine]]
 
 def store_preview(statement: Statement, progress: StageReporter) -> None:
     """Of its import or, once it is imported, of its withdrawal. Raises `ImportStoppedError`."""
-    if statement.counts:
+    if statement.is_report:
+        effects = preview_report(statement, progress)
+    elif statement.counts:
         effects = _preview_withdrawal(statement, progress)
     else:
         effects = preview_import(statement, importing.read_and_match(statement, progress), progress)
@@ -56,6 +60,15 @@ def store_preview(statement: Statement, progress: StageReporter) -> None:
     statement.preview, statement.is_preview_due = effects.stored(), False
     statement.step, statement.percent = "", 0
     statement.save(update_fields=["preview", "is_preview_due", "step", "percent", *importing.DESCRIBED])
+
+
+def try_out(statement: Statement, progress: StageReporter, data: bytes) -> Effects:
+    """A file that is not stored, whether it is a statement or a status report. Raises `ImportStoppedError`."""
+    try:
+        return preview_import(statement, importing.read_and_match(statement, progress, data), progress)
+    except IsReportError:
+        statement.is_report = True
+        return preview_report(statement, progress, data)
 
 
 def preview_import(statement: Statement, matched: importing.MatchedStatement, progress: StageReporter) -> Effects:

@@ -53,7 +53,7 @@ def likelier_partner(statement: Statement, lines: pl.DataFrame) -> str:
     ours = len(of_transfers) - len(unmatched)
     if len(unmatched) <= ours:
         return ""
-    sample = unmatched.gather_every(len(unmatched) // SAMPLED_ELSEWHERE + 1).drop(*OURS, "is_certain")
+    sample = unmatched.gather_every(len(unmatched) // SAMPLED_ELSEWHERE + 1).drop(*OURS, "is_certain", strict=False)
     theirs = with_transfers(sample, _finder_for(statement)._replace(elsewhere=True)).filter(_IS_THIS_PARTNERS)
     if len(theirs) / len(sample) * len(unmatched) <= max(ours, len(unmatched) * LEAST_SHARE_ELSEWHERE):
         return ""

@@ -76,7 +76,7 @@ def receive(
             _record(statement, "fetched" if origin.is_fetched else "uploaded", actor)
             return Received(statement, is_new=True)
     files.delete(file.id)
-    if not asks_first and period not in (StatedPeriod(), StatedPeriod.of(known)):
+    if not (asks_first or known.is_report) and period not in (StatedPeriod(), StatedPeriod.of(known)):
         correct_period(known, period, actor=actor, reason="The file was given again, with this period.")
     return Received(known, is_new=False)
 
@@ -157,6 +157,7 @@ def read_again(
         raise NotAllowedError("This file's content never reached us, so it cannot be read again.")
     if not vouching:
         statement.mapping, statement.summary["is_mapped"] = mapping, mapping is not None
+        statement.is_report = False  # until it is read
     statement.summary.pop("foreseen", None)
     statement.is_vouched_for |= vouching
     statement.state, statement.problem = StatementState.UNCONFIRMED, ""
@@ -171,6 +172,8 @@ def read_again(
 def correct_period(statement: Statement, period: StatedPeriod, *, actor: str, reason: str) -> None:
     """Its lines stay. A job takes it through the last steps of an import again, which look for missing payouts."""
     statement.refresh_from_db(from_queryset=Statement.objects.select_for_update())
+    if statement.is_report:
+        raise NotAllowedError("A status report covers no period.")
     if statement.state != StatementState.IMPORTED or statement.is_preview_due:
         raise NotAllowedError(
             "The period can be corrected only when the statement is imported, and not being worked on."
@@ -238,7 +241,7 @@ def _try_saved_mappings(confirmed: Statement, actor: str) -> None:
     others = Statement.objects.filter(partner=confirmed.partner_id, state=StatementState.NEEDS_MAPPING)
     for other in others.filter(Q(is_fetched=True) | Q(archive__isnull=False), mapping__isnull=True).select_for_update():
         other.state = StatementState.IMPORTING if other.is_fetched else StatementState.UNCONFIRMED
-        other.problem, other.is_preview_due = "", not other.is_fetched
+        other.problem, other.is_preview_due, other.is_report = "", not other.is_fetched, False
         other.summary.pop("foreseen", None)
         other.save()
         _record(other, "read_again", actor, f"It follows statement {confirmed.pk}.")

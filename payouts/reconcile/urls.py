@@ -10,6 +10,7 @@ from payouts.reconcile.fees import views as fees
 from payouts.reconcile.ledger import views as ledger
 from payouts.reconcile.months import views as months
 from payouts.reconcile.overview import views as overview
+from payouts.reconcile.reports import views as reports
 from payouts.reconcile.statements import archive_views as archives
 from payouts.reconcile.statements import views as statements
 
@@ -69,6 +70,7 @@ _RECONCILIATION = [
     path(f"{_STATEMENT}withdrawal/", statements.withdrawal, name="statement_withdrawal"),
     path(f"{_STATEMENT}withdraw/", statements.withdraw, name="withdraw_statement"),
     path(f"{_STATEMENT}read/", statements.read_again, name="read_statement_again"),
+    path(f"{_STATEMENT}vouch/", reports.vouch, name="vouch_for_report"),
     path("ledger/", ledger.ledger, name="ledger"),
     path("ledger/settings/", ledger.change_settings, name="change_ledger_settings"),
     path("fees/", fees.fees, name="fees"),

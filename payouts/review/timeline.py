@@ -21,6 +21,10 @@ _OF_STATEMENTS = {
     "statement.returned": "Returned, by a statement",
     "statement.prompted": "Questioned by a statement",
     "statement.withdrawn": "Evidence withdrawn",
+    "report.accepted": "Accepted, by a status report",
+    "report.paid": "Paid, by a status report",
+    "report.rejected": "Rejected, by a status report",
+    "report.withdrawn": "Evidence withdrawn",
 }
 
 

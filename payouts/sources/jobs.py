@@ -47,7 +47,7 @@ def check_sources() -> None:
         late = f"No new statement has come from {source} for {rough_duration(hours)}."
         for kind, holds, message in (
             (AlertKind.SOURCE_FAILING, is_failing(status, now), failing),
-            (AlertKind.LATE_STATEMENT, is_late(status, now), late),
+            (AlertKind.LATE_STATEMENT, is_late(status, now) or _has_only_reports(status, now), late),
         ):
             if holds:
                 kept.add(key := alert_key(kind, source.partner_id, str(source.pk)))
@@ -65,6 +65,16 @@ def is_failing(status: SourceStatus, now: datetime) -> bool:
 def is_late(status: SourceStatus, now: datetime) -> bool:
     hours = status.source.late_after_hours
     return bool(hours) and (status.statement_at or status.source.created_at) + timedelta(hours=hours) < now
+
+
+def _has_only_reports(status: SourceStatus, now: datetime) -> bool:
+    """A fetch cannot yet tell a status report from a statement, and reports must not hide that statements are late."""
+    source = status.source
+    since = now - timedelta(hours=source.late_after_hours)
+    if not source.late_after_hours or source.created_at >= since:
+        return False
+    lately = source.partner.statements.filter(uploaded_at__gte=since).values_list("is_report", flat=True)
+    return set(lately.distinct()) == {True}
 
 
 def _due() -> QuerySet[Source]:

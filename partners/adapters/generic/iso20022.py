@@ -1,5 +1,7 @@
 """ISO 20022 transaction statuses, with the reason codes of rejections and returns."""
 
+from collections.abc import Sequence
+
 from partners.errors import ErrorCode as Code
 from partners.readings import CallKind, Verdict
 from partners.rules import CLIENT_ERRORS, Rule, by_value
@@ -33,6 +35,23 @@ _DUPLICATES = _codes((Code.DUPLICATE, "AM05 DUPL DU01 DU02 DU03 DU04 DU05 RF01")
 _TIMEOUTS = _codes((Code.TIMEOUT, "AB01 AB03 AB05 AB06 AB11"))  # an intermediary may mean its own
 _ONLY_REJECTIONS = "AG03 AC05 AM11 AM12 AM13 AM14 AM23 FF01 FF10 FRAD AB02 AB04 AB07 AB08 AB09 AB10 ED06"
 _RETURNS = dict.fromkeys(each for each in _OF_THE_PAYMENT | _OF_ANY_MESSAGE if each not in _ONLY_REJECTIONS.split())
+
+REJECTIONS = ("RJCT", "CANC")
+STATUSES = frozenset((*_LIVE, *_PAID, *REJECTIONS, "BLCK", "PART"))
+
+
+def read_status(status: str, reasons: Sequence[str]) -> tuple[Verdict, Code | None]:
+    """Of a transaction in a status report. The first reason that we know gives a rejection its error code."""
+    if status not in REJECTIONS:
+        return Verdict.PAID if status in _PAID else Verdict.ACCEPTED if status in _LIVE else Verdict.UNKNOWN, None
+    for undecided in (_DUPLICATES, _TIMEOUTS):
+        if code := next(filter(None, map(undecided.get, reasons)), None):
+            return Verdict.UNKNOWN, code
+    if status == "CANC":
+        return Verdict.FAILED, Code.DECLINED
+    codes = (_OF_THE_PAYMENT.get(reason) or _OF_ANY_MESSAGE.get(reason) for reason in reasons)
+    return Verdict.FAILED, next((code for code in codes if code not in (None, Code.UNRECOGNISED)), Code.UNRECOGNISED)
+
 
 _OK = range(200, 300)
 # Any return overrules the status beside it, even one whose reason has no rule.

@@ -13,9 +13,12 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from partners.codes import RECORDED_EXPONENTS, in_decimals
 from payouts.base.file_limits import MAX_STATEMENT_BYTES
 from payouts.reconcile.formats.archives import unpack
-from payouts.reconcile.formats.contents import StatementContents, Turnover
+from payouts.reconcile.formats.contents import IsReportError, StatementContents, Turnover
 from payouts.reconcile.formats.reading import read_statement
+from payouts.reconcile.formats.reports.contents import ReportContents
+from payouts.reconcile.formats.reports.reading import read_report
 from payouts.tables.amounts import AMOUNT
+from payouts.tables.dates import TIMESTAMP
 from payouts.tables.errors import NeedsMappingError, UnreadableFileError, printable
 
 LINES_AT_ONCE = 50_000
@@ -23,7 +26,7 @@ LINES_SHOWN = 20
 
 
 class Command(BaseCommand):
-    help = "Reads a statement, stores nothing, and prints what it holds."
+    help = "Reads a statement or a status report, stores nothing, and prints what it holds."
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -36,22 +39,33 @@ class Command(BaseCommand):
             partners_zone = ZoneInfo(zone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise CommandError(f"--zone: {zone} is not a time zone, such as Africa/Lusaka.") from None
-        name, statements = file.name, []
+        name, statements, reports = file.name, [], []
         try:
             with file.open("rb") as opened:
                 unpacked = unpack(file.name, io.BytesIO(opened.read(MAX_STATEMENT_BYTES + 1)))
             for member in unpacked.members:
                 name = printable(member.name)
-                statements.append((name, read_statement(b"".join(member.pieces), partners_zone)))
+                data = b"".join(member.pieces)
+                try:
+                    statements.append((name, read_statement(data, partners_zone)))
+                except IsReportError:
+                    reports.append((name, read_report(data, partners_zone)))
         except OSError as error:
             raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
         except NeedsMappingError as error:
             raise CommandError(f"{name}: {error} To map it, upload it under Reconciliation.") from None
         except UnreadableFileError as error:
             raise CommandError(f"{name}: {error}") from None
-        if as_json:
+        if as_json and statements:
             self._print_json(reduce(_joined, (contents for _, contents in statements)))
+            for name, _ in reports:
+                self.stderr.write(f"{name} is a status report, and was left out.", str)
             return
+        if as_json:
+            self.stdout.write(_reports_as_json([report for _, report in reports]))
+            return
+        for name, report in reports:
+            self.stdout.write("\n".join(map(printable, ["", name] * unpacked.is_archive + _report_in_words(report))))
         for name, contents in statements:
             if unpacked.is_archive:
                 self.stdout.write(f"\n{name}")
@@ -102,6 +116,27 @@ class Command(BaseCommand):
         self.stdout.write("\n".join(map(printable, said)))
 
 
+def _reports_as_json(reports: list[ReportContents]) -> str:
+    statuses = pl.concat(each.statuses for each in reports)
+    about = {
+        "format": ", ".join(dict.fromkeys(each.format for each in reports)),
+        "rejected_files": [file._asdict() for each in reports for file in each.rejections],
+        "remarks": [remark for each in reports for remark in each.remarks],
+    }
+    return f'{json.dumps(about, default=str)[:-1]}, "statuses": {_as_text(statuses).write_json()}}}'
+
+
+def _report_in_words(report: ReportContents) -> list[str]:
+    said = [f"{report.format}. Statuses: {len(report.statuses):,}", *report.remarks]
+    said += [f"It rejects the whole of “{each.name}”: {each.words}" for each in report.rejections]
+    for each in report.statuses.head(LINES_SHOWN).fill_null("").iter_rows(named=True):
+        reference = each["reference"] or each["other_reference"] or each["partner_reference"]
+        said.append("{row:>7}  {verdict:<9}{code:<20}".format_map(each) + reference)
+    if (rest := len(report.statuses) - LINES_SHOWN) > 0:
+        said.append(f"and {rest:,} more, which --json prints")
+    return said
+
+
 def _joined(first: StatementContents, second: StatementContents) -> StatementContents:
     """Two statements of an archive, as if they were one."""
     totals = dict(first.totals)
@@ -132,4 +167,4 @@ def _as_text(lines: pl.DataFrame) -> pl.DataFrame:
         return text.str.head(pl.max_horizontal(length, without_zeros)).str.strip_suffix(".")
 
     amounts = [figures(name) for name, dtype in lines.schema.items() if dtype == AMOUNT]
-    return lines.with_columns(*amounts, pl.col("at").dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ"))
+    return lines.with_columns(*amounts, pl.col(TIMESTAMP).dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ"))

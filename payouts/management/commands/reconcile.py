@@ -20,6 +20,7 @@ from payouts.reconcile.formats.archives import ArchiveError
 from payouts.reconcile.ledger.matching import match_ledger
 from payouts.reconcile.locks import partner_locked
 from payouts.reconcile.receiving import ReceivedFile
+from payouts.reconcile.reports.trust import waits_in_words
 from payouts.reconcile.statements.forms import StatementForm
 from payouts.reconcile.statements.line_counts import LineCount, foreseen_counts, line_counts
 from payouts.tables.errors import printable
@@ -28,7 +29,7 @@ ACTOR = "payoutdesk reconcile"
 
 
 class Command(BaseCommand):
-    help = "Imports a partner's statement, or a ZIP of them, and matches it with our books. Discrepancies are no error."
+    help = "Imports a partner's statement or status report, or a ZIP of them. Discrepancies are no error."
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -85,11 +86,10 @@ class Command(BaseCommand):
         for member in form.unpacked.members:
             statement, progress = form.unsaved(printable(member.name)), StageReporter(self._progress)
             try:
-                matched = importing.read_and_match(statement, progress, b"".join(member.pieces))
+                effects = previewing.try_out(statement, progress, b"".join(member.pieces))
             except (importing.ImportStoppedError, ArchiveError) as stopped:
                 failures.append(f"{statement.name} would not be imported. {stopped}")
                 continue
-            effects = previewing.preview_import(statement, matched, progress)
             for remark in (*statement.remarks, "Nothing was changed. Without --dry-run, it does this:"):
                 self.stderr.write(remark, str)
             result = {"lines": statement.summary["lines"], **statement.summary["foreseen"]}
@@ -136,7 +136,7 @@ class Command(BaseCommand):
         done = recorded_effects(statement) if is_new else None
         opened = [_row(label(kind), count) for kind, count in result["discrepancies"].items()]
         found = ["Open discrepancies:", *opened, ""] if opened else ["No discrepancy is open."]
-        found += fees_in_words(statement)
+        found += waits_in_words(statement) if statement.is_report else fees_in_words(statement)
         sentences = [*found, *(each.done() for each in (done.listed if done else ())), page]
         self._write(statement, line_counts([statement])[statement.pk], sentences)
         return ""

@@ -75,7 +75,10 @@ class DiscrepancyFilter(django_filters.FilterSet):  # type: ignore[misc]
     def by_statement(self, found: Discrepancies, name: str, statement: Statement) -> Discrepancies:
         """Its unknown lines, the transfers that it has a line of, its wrong fees, and those that it should have had."""
         about = Q(statement=statement)
-        if statement.counts:
+        if statement.counts and statement.is_report:
+            statuses = statement.statuses.filter(payout=OuterRef("payout"), transfer_number=OuterRef("transfer_number"))
+            about |= Q(Exists(statuses), statement=None)
+        elif statement.counts:
             lines = StatementLine.objects.filter(payout=OuterRef("payout"), transfer_number=OuterRef("transfer_number"))
             about |= Q(Exists(lines.filter(statement=statement)), statement=None)
             about |= Q(Exists(statement.fee_lines.filter(finding=OuterRef("id"))), kind__in=FEE_KINDS)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from payouts import store
 from payouts.models import Discrepancy
+from payouts.policy import reports
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import DiscrepancyKind, LineStatus, TransferOutcome
 from payouts.reconcile.discrepancies.queries import lines_at
@@ -28,6 +29,8 @@ def holds(finding: Discrepancy, payout: Payout) -> bool:
     statements, outcome = transfer.evidence.statements, transfer.milestones.outcome
     if statements and (finding.kind, finding.occurrence) in statements.findings:
         return True
+    if finding.occurrence == reports.OCCURRENCE:
+        return transfer.evidence.reports is not None and finding.kind in transfer.evidence.reports.findings
     if finding.occurrence:  # only statements show those
         return False
     paid = sum(each.milestones.outcome is TransferOutcome.PAID for each in payout.transfers)

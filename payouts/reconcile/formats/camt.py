@@ -107,7 +107,7 @@ class _CamtReader:
         moved, currency = signed_money(part)
         account = self._account(statement, currency)
         written = part.get("/BookgDt/DtTm", "/BookgDt/Dt", "/ValDt/DtTm", "/ValDt/Dt") or _creation_time(statement)
-        if (when := _parse_time(written, self.zone)) is None:
+        if (when := parse_time(written, self.zone)) is None:
             raise BadEntryError(f"its booking date (BookgDt) is {quoted(written)}, and not such as 2026-03-31.")
         counts = [int(each) for each in part.all("/NtryDtls/Btch/NbOfTxs") if re.fullmatch("[0-9]{1,15}", each)]
         is_batch = part.has("/NtryDtls/Btch/") or "054" in part.get("/AddtlInfInd/MsgNmId")
@@ -154,7 +154,7 @@ class _CamtReader:
         return {self._account(statement, signed_money(each).currency).currency: each for each in chosen}
 
 
-def _parse_time(text: str, zone: ZoneInfo) -> _CamtTime | None:
+def parse_time(text: str, zone: ZoneInfo) -> _CamtTime | None:
     """None if it is no day or time."""
     with suppress(ValueError):
         if (day := date.fromisoformat(text[:10])).year not in YEARS:
@@ -182,8 +182,8 @@ def _is_one_page_of_several(statement: XmlPart) -> bool:
 def _covered_period(
     statement: XmlPart, account: BankSection, opening: XmlPart | None, closing: XmlPart | None, zone: ZoneInfo
 ) -> bank.Coverage | None:
-    began = _parse_time(opening.get("/Dt/DtTm", "/Dt/Dt"), zone) if opening else None
-    ended = _parse_time(closing.get("/Dt/DtTm", "/Dt/Dt"), zone) if closing else None
+    began = parse_time(opening.get("/Dt/DtTm", "/Dt/Dt"), zone) if opening else None
+    ended = parse_time(closing.get("/Dt/DtTm", "/Dt/Dt"), zone) if closing else None
     if closing and not ended:
         return None
     period = _stated_period(statement, account, ended, zone)
@@ -192,7 +192,7 @@ def _covered_period(
     elif period is None and began and ended:
         since, until = bank.period_between_balances(began.day, ended.day, account, zone)
         period = began.at if began.is_timed else since, _just_after(ended.at) if ended.is_timed else until
-    if period and (created := _parse_time(_creation_time(statement), zone)) and created.is_timed:
+    if period and (created := parse_time(_creation_time(statement), zone)) and created.is_timed:
         return period[0], min(period[1], _just_after(created.at))
     return period
 
@@ -201,7 +201,7 @@ def _stated_period(
     statement: XmlPart, account: BankSection, closed: _CamtTime | None, zone: ZoneInfo
 ) -> bank.Coverage | None:
     """Unless the closing balance is of another time."""
-    first, last = _parse_time(statement.get("/FrToDt/FrDtTm"), zone), _parse_time(statement.get("/FrToDt/ToDtTm"), zone)
+    first, last = parse_time(statement.get("/FrToDt/FrDtTm"), zone), parse_time(statement.get("/FrToDt/ToDtTm"), zone)
     if first is None or last is None or (closed and abs(last.day - closed.day) > DAY):
         return None
     until, is_end_of_day = _just_after(last.at), "T24:" in statement.get("/FrToDt/ToDtTm")

@@ -1,8 +1,8 @@
-"""Streams a camt file as its statements, entries and payments. No tree is built, and namespaces are ignored."""
+"""Streams an ISO 20022 file in parts, such as entries and payments. No tree is built, and namespaces are ignored."""
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from lxml import etree
 
@@ -18,6 +18,14 @@ PIECE_CHARACTERS = 64 * 1024
 MESSAGES = {"BkToCstmrAcctRpt": "camt.052", "BkToCstmrStmt": "camt.053", "BkToCstmrDbtCdtNtfctn": "camt.054"}
 STATEMENTS = {"Rpt", "Stmt", "Ntfctn"}
 
+
+class XmlOutline(NamedTuple):
+    name: str
+    parts_in: Mapping[str, set[str]]  # the elements that are parts, by the part that they are in
+    streamed: set[str]  # the others are kept in their parents
+    only_as_parts: set[str]  # anywhere else, their money would be passed over
+
+
 _PARTS_IN = {
     "": set(MESSAGES),
     **dict.fromkeys(MESSAGES, STATEMENTS),
@@ -28,8 +36,7 @@ _PARTS_IN = {
     "Rcrd": set(),
     "Bal": set(),
 }
-_STREAMED = {*MESSAGES, *STATEMENTS, "Ntry", "TxDtls"}
-_ONLY_AS_PARTS = {"Ntry", "TxDtls"}  # anywhere else, their money would be passed over
+_CAMT = XmlOutline("camt", _PARTS_IN, {*MESSAGES, *STATEMENTS, "Ntry", "TxDtls"}, {"Ntry", "TxDtls"})
 _DECLARATION = re.compile(r"<\?xml\s[^<>]{0,200}>")
 _DEFINITION = re.compile(r"<!(?:DOCTYPE|ENTITY)")
 _WRAPPER = "whole-file"
@@ -64,7 +71,8 @@ class XmlPart:
 class _Collector:
     """A parser target."""
 
-    def __init__(self) -> None:
+    def __init__(self, outline: XmlOutline) -> None:
+        self._kind, self._parts_in, self._streamed, self._only_as_parts = outline
         self.finished: list[XmlPart] = []
         self._part = XmlPart("", None)
         self._paths = [""]
@@ -81,11 +89,11 @@ class _Collector:
             raise StatementError(f"The XML has a name of more than {MAX_NAME_CHARACTERS} characters.")
         if part.size > MAX_ELEMENTS:
             raise StatementError(f"One part of the XML has more than {MAX_ELEMENTS:,} elements.")
-        if name in _PARTS_IN[part.name]:
+        if name in self._parts_in[part.name]:
             self._part = XmlPart(name, part)
             paths.append("")
-        elif name in _ONLY_AS_PARTS:
-            raise StatementError(f"The XML has <{name}> where no camt file has it.")
+        elif name in self._only_as_parts:
+            raise StatementError(f"The XML has <{name}> where no {self._kind} file has it.")
         else:
             paths.append(f"{paths[-1]}/{name}")
             if attributes and "Ccy" in attributes:
@@ -95,7 +103,7 @@ class _Collector:
         path, part, text = self._paths.pop(), self._part, self._text
         if not path:
             self._part = part.parent
-            if part.name in _STREAMED:
+            if part.name in self._streamed:
                 self.finished.append(part)
                 part.parent.size -= 1
             else:
@@ -109,9 +117,9 @@ class _Collector:
         pass
 
 
-def stream_parts(file: TextIO) -> Iterator[XmlPart]:
+def stream_parts(file: TextIO, outline: XmlOutline = _CAMT) -> Iterator[XmlPart]:
     """Each as it ends, so payments come before their entry, and entries before their statement."""
-    collector: Any = _Collector()
+    collector: Any = _Collector(outline)
     parser = etree.XMLParser(target=collector, resolve_entities=False, no_network=True, load_dtd=False)
     line = 1
     try:

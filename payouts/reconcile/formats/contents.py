@@ -47,6 +47,13 @@ class StatementError(UnreadableFileError):
     """It is no statement, or a damaged one."""
 
 
+class IsReportError(StatementError):
+    """It is a status report, which `formats.reports` reads."""
+
+    def __init__(self) -> None:
+        super().__init__("This is a status report, and not a statement.")
+
+
 class ParsedSection(NamedTuple):
     """One account in one currency. It claims to list all that moved from `since` to before `until`, if it has them."""
 

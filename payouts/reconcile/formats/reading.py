@@ -12,7 +12,8 @@ from zoneinfo import ZoneInfo
 from payouts.base.file_limits import MAX_STATEMENT_BYTES, too_large
 from payouts.reconcile.formats import bai2, camt, mt940
 from payouts.reconcile.formats.archives import DOCUMENT_PARTS
-from payouts.reconcile.formats.contents import StatementContents, StatementError
+from payouts.reconcile.formats.contents import IsReportError, StatementContents, StatementError
+from payouts.reconcile.formats.reports import pain002
 from payouts.reconcile.formats.table import reader
 from payouts.tables.errors import UnreadableFileError
 from payouts.tables.grids import Grid
@@ -32,25 +33,33 @@ _FORMATS = "Upload it as CSV, XLSX, XLS, camt, MT940 or BAI2."
 
 
 def read_statement(
-    data: bytes, zone: ZoneInfo, mappings: Sequence[dict[str, Any]] = (), *, may_ask: bool = True
+    data: bytes,
+    zone: ZoneInfo,
+    mappings: Sequence[dict[str, Any]] = (),
+    *,
+    may_ask: bool = True,
+    may_be_report: bool = True,
 ) -> StatementContents:
     """`mappings` are a partner's saved settings, the most wanted first. Raises `UnreadableFileError`.
 
     Without `may_ask`, doubts about a table's statuses are let pass, for a file that was accepted in spite of them.
+    For a status report the error is `IsReportError`.
     """
     data = unpacked(data)
     for bank_format in () if is_workbook(data) else (camt, mt940, bai2):
         if bank_format.recognises(data):
             contents: StatementContents = bank_format.read(data, zone)
             return contents
+    if not is_workbook(data) and pain002.recognises(data):
+        raise IsReportError
     if kind := _other_kind(data):
         raise StatementError(f"This is {kind}, which cannot be read as a statement. {_FORMATS}")
-    return reader.read(data, zone, mappings, may_ask=may_ask)
+    return reader.read(data, zone, mappings, may_ask=may_ask, may_be_report=may_be_report)
 
 
 def recognised_format(start: bytes, grids: Sequence[Grid]) -> str:
     """The name of the bank's format or the partner's export that a file is certainly in, if any."""
-    for name, bank_format in {"camt": camt, "MT940": mt940, "BAI2": bai2}.items():
+    for name, bank_format in {"camt": camt, "MT940": mt940, "BAI2": bai2, "pain.002": pain002}.items():
         if not is_workbook(start) and bank_format.recognises(start):
             return name
     with suppress(UnreadableFileError):

@@ -93,6 +93,6 @@ def overview(request: HttpRequest) -> HttpResponseBase:
         "query": urlencode(query),
         "panels": [make(shown, query) for make in _PANELS.values()] if shown.currencies else [],
         "definitions": DEFINITIONS,
-        "has_statements": Statement.objects.filter(counts=True).exists(),
+        "has_statements": Statement.objects.filter(counts=True, is_report=False).exists(),
     }
     return render(request, "reconcile/overview.html", context)

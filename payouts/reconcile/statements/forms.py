@@ -27,7 +27,8 @@ class StatementForm(StatedPeriodForm):
         error_messages={"invalid_choice": "No partner has this slug."},
     )
     file = UploadField(
-        help_text="CSV, XLSX, XLS, camt, MT940 or BAI2, or a ZIP archive of them.", max_bytes=MAX_STATEMENT_BYTES
+        help_text="CSV, XLSX, XLS, camt, MT940 or BAI2, a status report such as pain.002, or a ZIP archive of them.",
+        max_bytes=MAX_STATEMENT_BYTES,
     )
 
     unpacked: Unpacked  # once the file is found valid

@@ -8,6 +8,7 @@ from django.db.models import Sum
 
 from payouts.models import LineSum, Statement
 from payouts.policy.states import UNBOOKED, LineKind, LineStatus
+from payouts.reconcile.reports.results import WORDS, result_counts
 
 
 class LineCount(NamedTuple):
@@ -48,7 +49,11 @@ def line_counts(statements: Sequence[Statement]) -> dict[int, list[LineCount]]:
     sums = LineSum.objects.filter(statement__in=[each.pk for each in statements if each.counts])
     for statement, status, kind, count in sums.values_list("statement", "status", "kind").annotate(Sum("count")):
         counts[statement][_recorded_as(kind) if status == LineStatus.RECORDED else status] += count
-    return {statement: _in_order(own) for statement, own in counts.items()}
+    of_reports = {
+        report: [LineCount(*WORDS[result], result, own[result]) for result in WORDS if own[result]]
+        for report, own in result_counts(statements).items()
+    }
+    return {statement: _in_order(own) for statement, own in counts.items()} | of_reports
 
 
 def foreseen_counts(statement: Statement) -> list[LineCount]:

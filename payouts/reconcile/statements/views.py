@@ -20,6 +20,8 @@ from payouts.policy.states import DiscrepancyKind, LineStatus
 from payouts.reconcile import effects, uploads
 from payouts.reconcile.fees.summary import fee_coverage
 from payouts.reconcile.mapping_views import can_be_mapped
+from payouts.reconcile.reports.trust import awaiting_approval, unanswered_files
+from payouts.reconcile.reports.views import report_context
 from payouts.reconcile.statements.forms import PeriodCorrectionForm, StatementForm
 from payouts.reconcile.statements.line_counts import line_counts
 from payouts.tables.cells import text_of
@@ -44,7 +46,8 @@ class StatementFilter(django_filters.FilterSet):  # type: ignore[misc]
     waiting = choice_filter("Needs a person", [("yes", "Yes")], method="by_waiting")
 
     def by_waiting(self, rows: QuerySet[Statement], *_: str) -> QuerySet[Statement]:
-        return rows.filter(state__in=STOPPED)
+        reports = Q(pk__in=awaiting_approval()) | Q(pk__in=unanswered_files().values("statement"))
+        return rows.filter(Q(state__in=STOPPED) | reports)
 
 
 @needs("view_account")
@@ -92,6 +95,8 @@ def show(request: HttpRequest, statement_id: int) -> HttpResponse:
     }
     if not statement.counts or statement.is_busy:
         return render(request, "reconcile/statements/statement.html", context)
+    if statement.is_report:
+        return render(request, "reconcile/statements/statement.html", context | report_context(request, statement))
     counts, status = effects.counts_by_status(statement), request.GET.get("status")
     lines = statement.lines.filter(Q(status=status) if status in STATUSES else Q()).prefetch_related("payout")
     page = page_of(lines, request.GET, ["number"])

@@ -5,23 +5,20 @@ from base64 import b64encode
 from datetime import timedelta
 
 import pytest
-from cryptography.hazmat.primitives.serialization import (
-    Encoding,
-    PrivateFormat,
-    load_ssh_private_key,
-)
+from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, load_ssh_private_key
 
 from partners.models import Source
 from partners.source_form import fingerprint
 from payouts.base import clock
-from payouts.models import AuditEntry, Proposal
+from payouts.models import AuditEntry, Proposal, Statement
 from payouts.reconcile.jobs import process_statements
 from payouts.sources.remote import SourceError
-from tests.support.admin import approve_what_waits, form_on, words
+from tests.support.admin import SettingsPage, approve_what_waits, form_on, words
 from tests.support.desk import TIMEOUT
 from tests.support.file_servers import PASSWORD, sftp_server, ssh_key
+from tests.support.reports import pain002, status_table, transaction
 from tests.support.sources import add_source, fetch, run_threads
-from tests.support.statements import plain, row, sent
+from tests.support.statements import camt, days_ago, detail, entry, found, open_discrepancies, plain, row, sent
 from tests.support.tls import proxy
 
 
@@ -123,3 +120,30 @@ def test_a_bank_that_allows_only_our_proxy_is_reached_through_it(desk, server, o
         with pytest.raises(SourceError, match="status 407"):
             fetch_through("ops:wrong")
         assert (fetch_through("ops:p%40ss"), tunnels) == (["1.csv"], [server.port])
+
+
+def test_a_bank_that_only_leaves_files_needs_no_code_and_no_upload(desk, server, outbox, signed_in, skip_ahead):
+    admin, approver = signed_in("administrator", is_staff=True), signed_in("approver")
+    SettingsPage(admin, None, "none").save(slug="main", name="File Bank")
+    approve_what_waits(approver)
+    add, url = "/admin/partners/partner/main/sources/add/?kind=sftp", f"sftp://payouts@127.0.0.1:{server.port}{outbox}"
+    admin.submit(add, **form_on(admin, add) | {"url": url, "password": PASSWORD, "host_key": server.host_keys[0]})
+    approve_what_waits(approver)
+    payouts = sent(desk, TIMEOUT, (1, 2, 3, 4))
+
+    def after(name, content):
+        put(outbox / name, content)
+        for _ in range(2):  # a file is taken once it has stayed the same
+            skip_ahead(minutes=6)
+            run_threads()
+        process_statements()
+        return [desk.payout(each)["state"] for each in payouts]
+
+    accepted = pain002(*(transaction(number, "ACSP") for number in (1, 2, 3, 4)), at=days_ago(10).isoformat())
+    assert after("ack.xml", accepted) == ["pending"] * 4
+    final = status_table((1, "ACCC,,"), (2, "ACSC,,"), (3, "RJCT,AC04,Account closed"), (4, "RJCT,AC06,Blocked"))
+    assert after("statuses.csv", final) == ["paid", "pending", "dead_letter", "failed"]
+    booked = camt(entry("250.50", detail(1)), entry("250.50", detail(2)))
+    assert after("camt.xml", booked) == ["paid", "paid", "dead_letter", "failed"]
+    assert (found(Statement.objects.get(is_report=False)), open_discrepancies()) == ((2, 2, {}), [])
+    assert "need a person" not in words(approver.get("/"))

@@ -33,8 +33,12 @@ class LineField(TextChoices):
     DIRECTION = "direction", "Direction (in or out)"
     SENT_AMOUNT = "sent_amount", "Amount in the recipient's currency"
     SENT_CURRENCY = "sent_currency", "Recipient's currency"
+    OTHER_REFERENCE = "other_reference", "Instruction ID"
+    REASON = "reason", "Reason code"
 
 
+NO_STATEMENT = "This is not a statement in camt, MT940 or BAI2."
+OF_REPORTS = (LineField.OTHER_REFERENCE, LineField.REASON)  # no statement has these
 MOVED = (LineField.AMOUNT, LineField.PAID_OUT, LineField.PAID_IN)
 MONEY = (*MOVED, LineField.FEE, LineField.BALANCE, LineField.SENT_AMOUNT)
 
@@ -148,6 +152,7 @@ class StatementLayout(TableMapping[LineField], frozen=True):
     fees_come_back: bool = False  # in a fee row whose sign is not that of money out
     unpaid_is_free: bool = False  # the fee on a row that failed, or was refunded, is only what it would have cost
     credits_are_targets: bool = False  # for money in, our side is in the columns for the recipient's currency
+    is_report: bool = False  # it reads a status report
     preset: str = ""  # whose columns these are
     remarks: tuple[str, ...] = ()
 
@@ -156,6 +161,9 @@ class StatementLayout(TableMapping[LineField], frozen=True):
         notation = [each.label for each in (self.date_order, self.decimal_mark) if each]
         notation += [self.signs.label] if self.signs is not Signs.WORDS else []
         notation += [f"Ignores “{heading}”" for heading in self.ignored]
+        notation += ["A status report"] if self.is_report else []
+        words = self.meanings.get(LineField.STATUS, {}) if self.is_report else {}
+        notation += [f"“{word}” means {code}" for word, code in words.items()]
         notation += filter(None, ("Minor units" * self.in_minor_units, self.zone, self.currency))
         return "".join(f"{each}. " for each in (columns, *notation)).strip()
 

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from partners.codes import RECORDED_EXPONENTS
 from payouts.policy.states import PAYMENTS, LineKind
-from payouts.reconcile.formats.contents import LINES, StatementContents, StatementError
+from payouts.reconcile.formats.contents import LINES, IsReportError, StatementContents, StatementError
 from payouts.reconcile.formats.table import line_kinds, sections, unread
-from payouts.reconcile.formats.table.layouts import LineField, LineHint, Signs, StatementLayout
+from payouts.reconcile.formats.table.layouts import NO_STATEMENT, LineField, LineHint, Signs, StatementLayout
 from payouts.reconcile.formats.table.lines import (
     IS_BOOKED,
     read_lines,
@@ -21,6 +21,7 @@ from payouts.reconcile.formats.table.lines import (
     with_stated_amounts,
 )
 from payouts.reconcile.formats.table.presets import CONFIRMED_EXPORTS, PRESETS, Preset
+from payouts.reconcile.formats.table.report_layouts import find_report
 from payouts.tables import headers
 from payouts.tables.amounts import one_amount, settle_mark
 from payouts.tables.cells import Hint, Hints, NonDataRow
@@ -39,10 +40,22 @@ _UNCLEAR_PERIOD = "The period in the titles is unclear or leaves out some lines,
 
 
 def read(
-    data: bytes, zone: ZoneInfo, mappings: Sequence[dict[str, Any]] = (), *, may_ask: bool = True
+    data: bytes,
+    zone: ZoneInfo,
+    mappings: Sequence[dict[str, Any]] = (),
+    *,
+    may_ask: bool = True,
+    may_be_report: bool = True,
 ) -> StatementContents:
+    grids, of_reports = (
+        grids_of(data),
+        [StatementLayout.from_settings(each) for each in mappings if each.get("is_report")],
+    )
+    mappings = [each for each in mappings if not each.get("is_report")]
     saved = [StatementLayout.from_settings(settings) for settings in mappings]
-    table, layout = find_layout(grids_of(data), saved)
+    if may_be_report and _is_report(tables_in(grids), saved, of_reports):
+        raise IsReportError
+    table, layout = find_layout(grids, saved)
     if not layout:
         named = ", ".join(f"“{heading}”" for heading in table.headings[:MAX_HEADINGS_NAMED])
         raise NeedsMappingError(
@@ -57,7 +70,7 @@ def read(
 
 def find_layout(grids: Sequence[Grid], saved: Sequence[StatementLayout]) -> tuple[Table, StatementLayout | None]:
     """With the first saved layout or preset that fits it. If none does, it is the likeliest table in the file."""
-    tables = [table for table in headers.possible_tables(grids) if table.has_likely_header()]
+    tables = tables_in(grids)
     if fits := headers.first_fits(tables, [*map(headers.by_mapping, saved), *map(_by_preset, PRESETS)]):
         return headers.only_fit(fits, "a statement")
     if dated := [table for table in tables if table.has_dates()]:
@@ -65,9 +78,22 @@ def find_layout(grids: Sequence[Grid], saved: Sequence[StatementLayout]) -> tupl
     if any(set(map(heading_key, table.headings)) >= _PAYOUT_FILE for table in tables):
         raise StatementError("This is a payout file, and not a statement: it has recipients, but no dates.")
     raise StatementError(
-        "This is not a statement in camt, MT940 or BAI2. As a table, it would need a row of headings within its first "
+        f"{NO_STATEMENT} As a table, it would need a row of headings within its first "
         f"{MAX_TITLE_ROWS} rows, and a date and an amount in each row below."
     )
+
+
+def tables_in(grids: Sequence[Grid]) -> list[Table]:
+    return [table for table in headers.possible_tables(grids) if table.has_likely_header()]
+
+
+def _is_report(
+    tables: Sequence[Table], saved: Sequence[StatementLayout], of_reports: Sequence[StatementLayout]
+) -> bool:
+    """Not if a person has mapped it as a statement, or it is a partner's export that we know."""
+    exports = [_by_preset(each) for each in PRESETS if each.layout.is_known_export]
+    is_found = find_report(tables, of_reports) is not None
+    return is_found and not headers.first_fits(tables, [*map(headers.by_mapping, saved), *exports])
 
 
 def read_table(

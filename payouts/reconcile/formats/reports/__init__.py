@@ -1,0 +1,1 @@
+"""Reading status reports: pain.002, and tables of statuses."""

@@ -1,0 +1,1 @@
+"""Status reports. They are uploaded, previewed and withdrawn as statements are, and show no movement of money."""
