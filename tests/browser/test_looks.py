@@ -18,6 +18,7 @@ from tests.support.endpoint import add_endpoint
 from tests.support.fees import charging_nothing
 from tests.support.imports import ledger, uploaded
 from tests.support.person import GROUNDS
+from tests.support.reports import pain002, status_table, transaction
 from tests.support.statements import import_file, import_rows, row
 
 DESK, PHONE = {"width": 1280, "height": 720}, {"width": 360, "height": 740}
@@ -57,6 +58,13 @@ def screens_of_sources():
     source.files.create(name="all.zip", seen_at=now, statements=[models.Statement.objects.last().pk])
     pages = ("/reconciliation/sources/", source.get_absolute_url(), f"/reconciliation/archives/{archive}/")
     return [*pages, "/admin/partners/partner/main/sources/add/", f"/admin/sources/{source.pk}/"]
+
+
+def screens_of_reports():
+    whole = "<OrgnlNbOfTxs>9</OrgnlNbOfTxs><GrpSts>RJCT</GrpSts>"
+    report = import_file(pain002(transaction(4, "RJCT", "AC04", text="Account closed"), group=whole), name="a.xml")
+    table = import_file(status_table((3, "Done,,")), name="statuses.csv").get_absolute_url()
+    return [report.get_absolute_url(), report.rejected_files.get().get_absolute_url(), f"{table}mapping/"]
 
 
 def screen_to_map_answers(page):
@@ -111,6 +119,7 @@ def every_screen(desk, signed_in):
     return [
         *("/claims/", claim, f"{claim}letter/", f"{claim}recovery/", f"/claims/recall/{paid}/"),
         *screens_of_sources(),
+        *screens_of_reports(),
         *("/webhooks/", "/admin/payouts/endpoint/add/", "/account/", "/account/two-step/", "/admin/security/"),
         "/reconciliation/ledger/",
         *("/reconciliation/fees/", fees := models.FeeFinding.objects.get().finding.get_absolute_url(), f"{fees}fees/"),

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from payouts.reconcile.formats.contents import MAX_TEXT_CHARACTERS, StatementError
+from payouts.reconcile.formats.contents import MAX_TEXT_CHARACTERS
 from payouts.reconcile.formats.reports.contents import STATUSES, ReportContents, meaning_of, remarks_on
 from payouts.reconcile.formats.table.layouts import LineField, StatementLayout
 from payouts.reconcile.formats.table.report_layouts import FIXED_WORDS
@@ -24,7 +24,8 @@ _NOTHING = pl.lit(None, pl.String)
 def read_table(table: Table, layout: StatementLayout, zone: ZoneInfo) -> ReportContents:
     rows, hints, _ = read_chunks(table, layout, lambda chunk: _read_chunk(chunk, layout))
     if rows.is_empty():
-        raise StatementError(f"{layout.name}: no row under the headings in row {table.header_row} has a status.")
+        remark = f"No row under the headings in row {table.header_row} has a status."  # as on a day with no payouts
+        return ReportContents(layout.name, f"table {layout.key}", pl.DataFrame(schema=STATUSES), [], (remark,))
     if LineField.AMOUNT in layout.columns:
         rows = with_settled_amounts(rows, "amount", layout, settle_mark(rows, layout, hints))
         rows = rows.with_columns(pl.col("amount").abs())

@@ -78,6 +78,7 @@ def test_tables_are_told_from_statements():
     assert meanings(b"Ref;Status\nA;Rejected\nB;Accepted\nC;Completed\nD;Paid\nE;cancelled\nTotal: 5;\n") == [
         *("failed unrecognised", "accepted", "unknown", "paid", "failed declined")
     ]
+    assert meanings(b"Reference,Status\n") == []
     dated = b"reference,amount,currency,date,status\nA,-10.50,EUR,2026-03-02,%s\n"
     (status,) = read(dated % b"ACSC").statuses.select("amount", "currency", "earliest", "latest").rows()
     assert status == (Decimal("10.5"), "EUR", *(datetime(2026, 3, day, 23, tzinfo=UTC) for day in (1, 2)))
