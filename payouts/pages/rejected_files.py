@@ -18,8 +18,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from partners.codes import money_words
+from partners.readings import Verdict
 from payouts.audit import log as audit
-from payouts.models import BulkAction, Payout, RejectedFile, Transfer
+from payouts.models import BulkAction, Payout, RejectedFile, ReportedStatus, Transfer
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.reports import CLOCK_SLACK
 from payouts.policy.states import State
@@ -33,6 +34,7 @@ from payouts.ui.forms import given_reason
 MAX_SHOWN = 200
 SENT_WITHIN = timedelta(days=30)  # before the report
 ANSWERED = "Someone has answered this already."
+_WAS_TAKEN = "A status report names it and does not reject it, so the partner may still pay it."
 
 
 class OpenTransfer(NamedTuple):
@@ -144,7 +146,8 @@ def _get(rejection_id: int) -> RejectedFile:
 def _render(request: HttpRequest, file: RejectedFile, form: HeldPayoutsForm | None) -> HttpResponse:
     is_open = unanswered_files().filter(pk=file.pk).exists()
     open_ = (form.open if form else open_transfers(file)) if is_open else []
-    likely = likely_run(file, open_)
+    taken = _taken_among(open_)
+    likely = likely_run(file, [each for each in open_ if each.payout_id not in taken])
     initial = {"references": "\n".join(each.reference for each in likely)}
     context = {
         "file": file,
@@ -155,6 +158,12 @@ def _render(request: HttpRequest, file: RejectedFile, form: HeldPayoutsForm | No
         "open_count": len(open_),
     }
     return render(request, "pages/rejected_file.html", context)
+
+
+def _taken_among(transfers: Sequence[OpenTransfer]) -> set[UUID | None]:
+    """The payouts that a report has accepted, or rejected as a copy. They may well have been in another file."""
+    said = ReportedStatus.objects.filter(payout__in=[each.payout_id for each in transfers], statement__counts=True)
+    return set(said.exclude(verdict=Verdict.FAILED).values_list("payout", flat=True))
 
 
 def _sum_of(transfers: Sequence[OpenTransfer]) -> Decimal | None:
@@ -170,8 +179,9 @@ def _start_preview(file: RejectedFile, chosen: Sequence[OpenTransfer], user: Use
     report, count = file.statement, "no count" if file.count is None else f"a count of {file.count:,}"
     total = "no control sum" if file.control_sum is None else f"a control sum of {file.control_sum.normalize():,f}"
     rows = bulk.select_rows(Payout.objects.filter(id__in=[each.payout_id for each in chosen]), "mark_not_paid")
+    taken = _taken_among(chosen)
     for row in rows:
-        row.quoted = file.words
+        row.quoted, row.warning = file.words, _WAS_TAKEN if UUID(row.payout_id) in taken else ""
     preview = bulk.start(
         action="mark_not_paid",
         given=ActionInput(attachment=str(files.keep_as_evidence(report.name, files.parts_of(report.file)).id)),

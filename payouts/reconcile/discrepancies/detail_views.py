@@ -13,6 +13,7 @@ from partners.codes import money_words
 from payouts.approvals.people import APPROVAL_RULES
 from payouts.models import ApprovalKind, Claim, Discrepancy, DiscrepancyOutcome, StatementLine
 from payouts.models.fields import label
+from payouts.policy import reports
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import FEE_KINDS, DiscrepancyKind, LineStatus, State
 from payouts.reconcile.discrepancies import actions, queries
@@ -211,6 +212,8 @@ def _next_step(discrepancy: Discrepancy, has_suggestions: bool) -> str:
     if has_suggestions:
         return "accept the payout that it is, if one of those suggested fits"
     state, is_first = discrepancy.payout and discrepancy.payout.state, discrepancy.occurrence == 0
+    if discrepancy.occurrence == reports.OCCURRENCE:
+        return f"ask {discrepancy.partner} which is true, and have two people decide the payout if we have it wrong"
     if discrepancy.kind == DiscrepancyKind.RETURNED and is_first and state in (State.PAID, State.PENDING):
         return f"ask {discrepancy.partner} whether it came back, and if so mark the payout not paid on its own page"
     is_unconfirmed = discrepancy.kind == DiscrepancyKind.PAID_BUT_NOT_RECORDED and state not in (None, State.PAID)

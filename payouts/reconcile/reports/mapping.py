@@ -50,7 +50,7 @@ class ReportMappingForm(MappingForm[StatementLayout]):
     main_fields = ("reference", "status", "reason", "text", "amount", "date")
     notation = ("date_order", "decimal_mark", "zone")
     preview_template = "reconcile/reports/mapping_preview.html"
-    no_meaning = "Not known: it says nothing"
+    no_meaning = "Not known"
     about_words = (
         "Choose “Rejected” only for a word that means that the partner will never pay, since the customer may then be "
         "refunded. Choose “Paid” only if the money has reached the recipient."

@@ -27,7 +27,8 @@ from tests.support.desk import NO_ACCOUNT, TIMEOUT
 from tests.support.endpoint import add_endpoint
 from tests.support.fees import charging_nothing
 from tests.support.person import GROUNDS
-from tests.support.statements import PAID, import_rows, row, sent
+from tests.support.reports import pain002, transaction
+from tests.support.statements import PAID, import_file, import_rows, row, sent
 
 # The most queries for each screen, including those of the session and the menu.
 BUDGETS = {
@@ -55,8 +56,10 @@ BUDGETS = {
     "/owed/": 22,
     "/owed/lines/": 14,
     "/owed/workbook.xlsx": 17,
-    "/reconciliation/statements/": 11,
+    "/reconciliation/statements/": 12,
     "{statement}": 28,
+    "{report}": 22,
+    "{rejected_file}": 12,
     "/reconciliation/imports/": 10,
     "{month}{partner}/ZMW/open-items.csv": 32,
     "{month}{partner}/ZMW/lines.csv": 32,
@@ -122,6 +125,8 @@ def add_rows(desk, signed_in, partner, count):
     charging_nothing(partner)
     lines = [*(row(each, fee="1.00") for each in paid[1:]), row(paid[0], amount="1.00"), *map(row, unknown)]
     statement = import_rows(*lines, partner=partner)
+    whole = f"<OrgnlNbOfTxs>{count + 1}</OrgnlNbOfTxs><GrpSts>RJCT</GrpSts>"
+    report = import_file(pain002(*(transaction(each, "ACSC") for each in paid), group=whole), partner)
     models.Import.objects.create(kind="history", partner_id=partner, file=uuid4(), uploaded_at=now, state="imported")
     for model in (models.BulkAction, models.Batch, models.Import):
         copy_latest(model, count)
@@ -158,6 +163,8 @@ def add_rows(desk, signed_in, partner, count):
         "bulk": bulk,
         "batch": batch,
         "statement": statement.get_absolute_url(),
+        "report": report.get_absolute_url(),
+        "rejected_file": report.rejected_files.get().get_absolute_url(),
         "fees": overcharges.earliest("id").get_absolute_url(),
         "discrepancy_bulk": author.post("/discrepancies/bulk/", {"action": "assign"}).url,
         "month": f"/reconciliation/months/{statement.first_day:%Y-%m}/",

@@ -115,6 +115,8 @@ def test_a_mapping_counts_for_fetched_reports_once_two_people_have_seen_it(desk,
 def test_a_person_says_which_payouts_a_rejected_file_held(desk, bank, signed_in):
     operator, approver = signed_in("operator"), signed_in("approver")
     sent(desk, ACCEPTED, [4], ago=1)
+    sent(desk, ACCEPTED, [5])
+    import_file(pain002(transaction(5, "ACSP"), message="M0"))
     group = f"<OrgnlNbOfTxs>3</OrgnlNbOfTxs><OrgnlCtrlSum>751.50</OrgnlCtrlSum><GrpSts>RJCT</GrpSts>{reasons('FF01')}"
     page = import_file(pain002(group=group, at=days_ago(9).isoformat())).rejected_files.get().get_absolute_url()
     assert page in operator.get("/").text
@@ -125,10 +127,10 @@ def test_a_person_says_which_payouts_a_rejected_file_held(desk, bank, signed_in)
     bulk = operator.preview(f"{page}answer/", references=likely)
     assert page in operator.get("/").text
     operator.go_on(bulk, "confirm", reason="File M1.", evidence="The bank's report.", written_word="on")
-    assert (states(), page in operator.get("/").text) == (["pending"] * 4, False)
+    assert (states(), page in operator.get("/").text) == (["pending"] * 5, False)
     assert "answered this already" in operator.submit(f"{page}dismiss/", reason="Late.")
     approver.go_on(bulk, "approve")
-    assert [each.split()[0] for each in states()] == ["dead_letter"] * 3 + ["pending"]
+    assert [each.split()[0] for each in states()] == ["dead_letter"] * 3 + ["pending"] * 2
 
 
 def test_another_partners_report_is_held(desk, bank):

@@ -88,7 +88,7 @@ KEYS = {
     "bulkaction.included": "count amounts oldest",
     "mapping.settings": (
         "name columns headings signs fees date_order decimal_mark in_minor_units zone currency meanings ignored "
-        "fee_phrases fees_come_back unpaid_is_free credits_are_targets preset is_saved remarks"
+        "fee_phrases fees_come_back unpaid_is_free credits_are_targets is_report preset is_saved remarks"
     ),
     "signoff.figures": "zone cut_off balance gaps discrepancies payouts sides postings",
     "signoff.figures.sides": "ours causes ledger",

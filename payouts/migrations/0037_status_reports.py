@@ -6,7 +6,7 @@ import payouts.models.fields
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("payouts", "0034_cleared_discrepancies"),
+        ("payouts", "0036_own_fee_in_charges"),
     ]
 
     operations = [
@@ -43,6 +43,7 @@ class Migration(migrations.Migration):
                     ("postings", "Postings"),
                     ("report", "Report"),
                     ("claim", "Claim"),
+                    ("replacement", "Replacement"),
                 ]
             ),
         ),
