@@ -40,8 +40,8 @@ class FloatHold(InternalModel):
     covered_to = models.UUIDField(null=True)  # it covers those up to this one, except any that is larger than it
     check_at = models.DateTimeField()  # a balance that was asked for before this, or a send, says nothing of it
     is_asked = models.BooleanField(db_default=False)
-    # The next balance is trusted, since a person says that it is topped up or nothing has said that it is dry.
-    topped_up = models.BooleanField(db_default=False)
+    topped_up = models.BooleanField(db_default=False)  # a person says so, and the balance has yet to be asked
+    is_suspected = models.BooleanField(db_default=False)  # nothing has said that it is dry, so the balance decides
 
     # With no balance to go by:
     opened_at = models.DateTimeField(null=True)

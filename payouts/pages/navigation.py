@@ -13,6 +13,7 @@ from django.utils.timesince import timesince
 from partners.models import Partner
 from payouts.approvals import proposals
 from payouts.base import clock
+from payouts.dispatch.floats.holds import dry_holds
 from payouts.jobs.heartbeats import stopped_work
 from payouts.models import Alert, BreakerState, FloatHold, Installation, Payout
 from payouts.policy.states import Severity
@@ -56,7 +57,7 @@ def load_navigation() -> Navigation:
         pages=pages,
         stopped_work=stopped_work(),
         stopped=list(Partner.objects.filter(_STOPPED)) if stopped else [],
-        dry=list(FloatHold.objects.select_related("partner")) if dry else [],
+        dry=list(dry_holds().select_related("partner")) if dry else [],
         clock_step=_clock_step(),
     )
 
@@ -70,7 +71,7 @@ def _counting_sql(most_counted: int) -> tuple[str, list[Any]]:
         open_alerts,
         open_alerts.filter(severity=Severity.PAGE),
         Partner.objects.filter(_STOPPED),
-        FloatHold.objects.all(),
+        dry_holds(),
         awaiting_approval.single_decisions(),
         awaiting_approval.bulk_actions(),
         awaiting_approval.batches(),

@@ -179,7 +179,7 @@ def _credentials_objections(change: Change, transfer: Transfer, credentials: str
     history, evidence = _history(change, transfer.partner), transfer.evidence
     first = _first_credentials(history) or credentials
     is_refused = not (evidence.acknowledged_at or sends_in_doubt(evidence))
-    is_refused = is_refused or may_be_forgotten(transfer, change.settings(transfer))
+    is_refused = is_refused or may_be_forgotten(evidence, change.settings(transfer))
     for sent_with in sorted({send.credentials or first for send in evidence.sends if _has_reached(send)}):
         if sent_with != credentials:
             second_since = history.credentials[1][1] if sent_with == first and len(history.credentials) > 1 else None

@@ -136,6 +136,7 @@ class Evidence(Struct, omit_defaults=True):
     decided_unpaid_at: datetime | None = None  # by two people, until news arrives that they had not seen
     unchecked_since: datetime | None = None  # its watched sender says that it is unpaid, and our own check has yet to
     return_reported: bool = False  # by its watched sender
+    refusal_relayed: bool = False  # its watched sender passed on the partner's own callback, and a rule read "failed"
     unfounded: tuple[Verdict, ...] = ()  # only a rule that is gone read these. The next check repeats or ends them.
     unfounded_at: datetime | None = None
 
@@ -481,4 +482,7 @@ def numbers_left(payout: Payout) -> int:
 def _has_left_a_trace(evidence: Evidence) -> bool:
     if evidence.failed_at is None or evidence.decided_unpaid_at:
         return False
-    return evidence.not_found_at is None or evidence.not_found_at < evidence.failed_at
+    # A callback that comes again does not show that the partner has found it since.
+    return not evidence.not_found_at or evidence.not_found_at < (
+        evidence.failed_checked_at or evidence.first_failed_at or evidence.failed_at
+    )

@@ -114,10 +114,13 @@ def report_loss(change: Change, partner: str) -> None:
 
 
 def _could_be_paid_twice(change: Change, start: DatabaseStart) -> bool:
-    """A lone partner that refuses duplicates answers the question when it is sent the first transfer."""
-    possible_partners = start.possible_partners(corridor_of(change.payout))
-    return len(possible_partners) > 1 or any(
-        change.context.settings[each].refuses_duplicates_seconds is None for each in possible_partners
+    """A lone partner that refuses duplicates answers the question when it is sent the first transfer.
+
+    Not one that forgets its refusals: it would take the first again, though it had paid the second.
+    """
+    possible = [change.context.settings[each] for each in start.possible_partners(corridor_of(change.payout))]
+    return len(possible) > 1 or any(
+        each.refuses_duplicates_seconds is None or each.forgets_refusals for each in possible
     )
 
 

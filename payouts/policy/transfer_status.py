@@ -125,9 +125,9 @@ def not_found_confirms_from(evidence: Evidence, settings: PartnerSettings) -> da
     """From when our own "not found" bears out a watched sender's "failed". Never, once the transfer was seen alive."""
     if evidence.unchecked_since is None or evidence.accepted_checked_at or evidence.paid_at:
         return None
-    if any(send.verdict is Verdict.ACCEPTED for send in evidence.sends):
-        return None
-    if later(evidence.first_failed_at, evidence.first_acknowledged_at):
+    was_accepted = any(send.verdict is Verdict.ACCEPTED for send in evidence.sends)
+    was_accepted = was_accepted or later(evidence.first_failed_at, evidence.first_acknowledged_at)
+    if was_accepted and not (evidence.refusal_relayed and may_be_forgotten(evidence, settings)):
         return None
     if sends_in_doubt(evidence):
         return not_found_final_from(evidence, settings)
@@ -215,14 +215,15 @@ def never_taken(evidence: Evidence) -> bool:
     return bool(sends) and not evidence.acknowledged_at and all(send.verdict in NOT_TAKEN for send in sends)
 
 
-def may_be_forgotten(transfer: Transfer, settings: PartnerSettings) -> bool:
-    """The partner itself plainly failed our only request, and may have kept no record of it."""
-    evidence = transfer.evidence
+def may_be_forgotten(evidence: Evidence, settings: PartnerSettings) -> bool:
+    """The only request plainly failed, and the partner may have kept no record of it.
+
+    A send that never ended stands for however many a restore has lost.
+    """
     taken = [send for send in evidence.sends if send.verdict not in NOT_TAKEN]
     return (
         settings.forgets_refusals
-        and not transfer.watched
-        and [(send.verdict, send.code) for send in taken] == [(Verdict.ACCEPTED, None)]
+        and [(send.verdict, send.code, send.ended) for send in taken] == [(Verdict.ACCEPTED, None, True)]
         and has_failed(evidence)
         and not (evidence.read_failure_twice or evidence.accepted_checked_at or evidence.paid_at)
     )
@@ -296,9 +297,10 @@ def _last_paid_at(evidence: Evidence) -> datetime | None:
 
 
 def _is_refusal_confirmed(transfer: Transfer, settings: PartnerSettings) -> bool:
-    """As after a refused send, "not found" is then all that a check can say."""
+    """As after a refused send, "not found" is then all that a check can say. A watched one has its own, longer wait."""
     evidence = transfer.evidence
-    return may_be_forgotten(transfer, settings) and later(evidence.not_found_at, evidence.acknowledged_at)
+    is_not_found = later(evidence.not_found_at, evidence.acknowledged_at)
+    return is_not_found and not transfer.watched and may_be_forgotten(evidence, settings)
 
 
 def _not_found_since_last_send(evidence: Evidence) -> bool:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from partners.errors import ErrorCode
-from partners.readings import CallKind, Verdict
+from partners.readings import SENDERS_OWN, CallKind, Verdict
 from payouts.policy.change import Change, DiscrepancyFinding
 from payouts.policy.derived_state import DerivedState
 from payouts.policy.effects import note_returned_amount
@@ -46,6 +46,8 @@ def discount_report(change: Change, transfer: Transfer, report: Reply) -> Reply:
         evidence.return_reported = True
         note_returned_amount(change.payout, evidence, reading)
         reading = replace(reading, verdict=Verdict.ACCEPTED)
+    elif change.settings(transfer).forgets_refusals and report.kind is CallKind.CALLBACK:
+        evidence.refusal_relayed |= reading.status is not None and reading.rule != SENDERS_OWN
     return replace(report, kind=CallKind.CALLBACK if report.kind is CallKind.CHECK else report.kind, reading=reading)
 
 

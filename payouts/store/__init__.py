@@ -38,7 +38,7 @@ _ENTRIES = """
 _LOCK_FLOAT = "SELECT pg_advisory_xact_lock(hashtext('float'), hashtext($1))"
 _FLOAT_HOLD = """
     SELECT 1 FROM payouts_floathold AS h JOIN payouts_payout AS p USING (currency)
-    WHERE p.id = $1 AND h.partner = $2 AND h.country IN ('', p.recipient ->> 'country')
+    WHERE p.id = $1 AND h.partner = $2 AND h.country IN ('', p.recipient ->> 'country') AND NOT h.is_suspected
 """
 # It keeps only the replies that are not stored: a worker without the bug may have stored one meanwhile.
 _PARK = """

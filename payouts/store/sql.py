@@ -179,7 +179,7 @@ def _float_holds(parameter: str) -> str:
     # A refusal of a payout that the hold itself let go shuts it again. The longer it has lasted, the longer it rests.
     return f"""
         INSERT INTO payouts_floathold AS h
-            (partner, currency, country, needed, check_at, opened_at, fails_later, topped_up)
+            (partner, currency, country, needed, check_at, opened_at, fails_later, is_suspected)
         SELECT DISTINCT ON (1, 2, 3) r.partner, r.currency, coalesce(held.country, r.country),
             r.needed, r.check_at, r.check_at, r.fails_later, r.is_suspected
         FROM jsonb_to_recordset({parameter}) AS r(payout_id uuid, partner text, country text, currency text,
@@ -187,10 +187,11 @@ def _float_holds(parameter: str) -> str:
         JOIN written ON written.id = r.payout_id
         LEFT JOIN payouts_floathold AS held
             ON (held.partner, held.currency) = (r.partner, r.currency) AND held.country IN ('', r.country)
-        WHERE held.id IS NULL OR r.sent_at > held.check_at ORDER BY 1, 2, 3, 4
+        WHERE held.id IS NULL OR r.sent_at > held.check_at OR (held.is_suspected AND NOT r.is_suspected)
+        ORDER BY 1, 2, 3, r.is_suspected, 4
         ON CONFLICT (partner, country, currency) DO UPDATE SET
             check_at = excluded.check_at, fails_later = excluded.fails_later, needed = excluded.needed,
-            topped_up = excluded.topped_up, is_asked = false,
+            is_suspected = h.is_suspected AND excluded.is_suspected, topped_up = false, is_asked = false,
             balance = NULL, covered_to = NULL, trying = '[]', look_at = NULL,
             refuses_until = excluded.check_at
                 + greatest(least(excluded.check_at - h.opened_at, '{LONGEST_REST}'), '{SHORTEST_REST}')"""

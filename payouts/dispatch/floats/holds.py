@@ -11,8 +11,9 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from payouts.dispatch.floats import WalletKey, payouts_of
-from payouts.models import FloatHold, Payout
-from payouts.policy.states import State
+from payouts.models import AlertPayout, FloatHold, Payout
+from payouts.policy.change import alert_key
+from payouts.policy.states import AlertKind, State
 from payouts.store import db
 
 ASK_WHILE_HELD = timedelta(seconds=2)
@@ -53,6 +54,11 @@ def holds_on(key: WalletKey) -> QuerySet[FloatHold]:
     return holds.filter(country=key.country) if key.country else holds
 
 
+def dry_holds() -> QuerySet[FloatHold]:
+    """Those that people are told of."""
+    return FloatHold.objects.filter(is_suspected=False)
+
+
 def is_held_back(payout_id: str) -> bool:
     return not db.execute(f"SELECT 1 FROM payouts_payout AS p WHERE id = $1 AND {NOT_HELD}", [payout_id])
 
@@ -72,12 +78,14 @@ def apply_balance(
     if not holds:
         return
     if balance is None:
-        these.filter(topped_up=True).delete()
+        these.filter(Q(topped_up=True) | Q(is_suspected=True)).delete()
         these.update(balance=None, covered_to=None, look_at=asked_at)
         return
     ((covered_to, waiting, covers_all),) = db.execute(_COVERED, [*key, balance])
-    is_credible = has_risen or any(
-        each.topped_up or each.balance is not None or balance < each.needed for each in holds
+    is_credible = (
+        has_risen
+        or all(each.is_suspected for each in holds)
+        or any(each.topped_up or each.balance is not None or balance < each.needed for each in holds)
     )
     if waiting and not is_credible:
         these.update(look_at=asked_at)
@@ -95,7 +103,17 @@ def apply_balance(
     elif key.country == hold.country or not holds_on(key).filter(country="").exists():
         hold.country, hold.balance, hold.covered_to = key.country, balance, covered_to
         hold.topped_up, hold.trying = False, []
+        hold.is_suspected = hold.is_suspected and not _alert_if_any_waits(key, asked_at)
         hold.save()
+
+
+def _alert_if_any_waits(key: WalletKey, at: datetime) -> bool:
+    """No refusal has opened the alert. A job does, on finding a payout that belongs to it."""
+    if first := payouts_of(key).filter(send_at__isnull=False).order_by("id").first():
+        message = f"A payout failed, and our float has too little {key.currency} for those that wait."
+        its_key = alert_key(AlertKind.INSUFFICIENT_FUNDS, key.partner, key.currency)
+        AlertPayout.objects.create(key=its_key, payout=first, message=message, at=at)
+    return first is not None
 
 
 def advance_trials(partner: str, now: datetime) -> None:

@@ -16,6 +16,7 @@ from payouts.base import clock
 from payouts.base.calendar import DAY, HOUR, Calendar, TimeUnit
 from payouts.dispatch.call_results import AccountCallResult
 from payouts.dispatch.floats import WalletKey, payouts_of
+from payouts.dispatch.floats.holds import dry_holds
 from payouts.dispatch.floats.wallets import wallets_at
 from payouts.models import Balance, FloatHold, Payout, SlaSum, SlaSumsState
 from payouts.policy.states import State
@@ -142,7 +143,7 @@ def positions(profiles: Mapping[str, Profile]) -> list[Position]:
         for key, amount in paid.items():
             found[key].hourly = max(found[key].hourly, _per_hour(amount, now - since, key.currency))
 
-    for hold in FloatHold.objects.filter(partner__in=profiles):
+    for hold in dry_holds().filter(partner__in=profiles):
         if position := found.get(WalletKey.paying(profiles[hold.partner_id], hold.currency, hold.country)):
             position.is_held = True
     for balance in Balance.objects.all():
@@ -156,7 +157,7 @@ def dry_floats() -> list[DryFloat]:
     corridors = refused.values_list("partner", "currency", "recipient__country").distinct()
     found: list[tuple[str, str, str, FloatHold | None]] = [(*corridor, None) for corridor in corridors]
     # Of the entries for one wallet the last counts, which is its oldest hold.
-    found += [(*WalletKey.of(hold), hold) for hold in FloatHold.objects.order_by("-id")]
+    found += [(*WalletKey.of(hold), hold) for hold in dry_holds().order_by("-id")]
     partners = Partner.objects.in_bulk({slug for slug, *_ in found}, field_name="slug")
     profiles = {slug: profile_of(partner) for slug, partner in partners.items()}
     holds = {WalletKey.paying(profiles[slug], currency, country): hold for slug, currency, country, hold in found}

@@ -3,14 +3,16 @@
 from datetime import timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from partners.client import Client
 from partners.sandbox.twins import TWINS
 from payouts import models, store
-from payouts.alerts.jobs import flag_overdue_queued_payouts
+from payouts.alerts.jobs import flag_overdue_queued_payouts, process_alerts
 from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.dispatch.floats import holds
+from payouts.dispatch.floats.positions import dry_floats
 from payouts.policy.facts import Propose
 from payouts.policy.snapshot import OpenDecision
 from payouts.policy.states import DecisionKind
@@ -193,12 +195,29 @@ def test_after_a_failure_that_may_be_for_lack_of_funds_the_balance_decides(desk,
     if is_dry:
         vendor.behave(balance="1")
     desk.until(models.FloatHold.objects.exists)
+    assert is_dry or dry_floats() == []
     skip_ahead(seconds=5)
     if is_dry:
         desk.until(models.FloatHold.objects.filter(balance=1).exists)
         desk.dispatch_all()
         assert (len(vendor.requests("send")), desk.payout(payout_id)["state"]) == (1, "queued")
+        process_alerts()
+        assert (len(dry_floats()), desk.alerts()) == (1, [("insufficient_funds", "notify")])
         vendor.behave(balance="1000000")
         skip_ahead(seconds=5)
     desk.wait(payout_id, "paid")
     assert (len(vendor.payments), models.FloatHold.objects.count()) == (1, 0)
+
+
+@pytest.mark.parametrize("codes", [("transient", "insufficient_funds"), ("insufficient_funds", "transient")])
+def test_a_suspicion_neither_hides_a_refusal_nor_lifts_its_hold(desk, codes):
+    blind(desk, "1000000", check_after_seconds=[3600])
+    payout_ids = [desk.order(), desk.order()]
+    desk.dispatch_all()
+    for payout_id, code in zip(payout_ids, codes, strict=True):
+        models.FloatHold.objects.update(check_at=clock.now() - timedelta(hours=code == "transient"))
+        reply = own_check(payout_id, "failed", code)
+        store.apply_reply(payout_id, replace(reply, reading=replace(reply.reading, suspects_float=code == "transient")))
+    (dry,) = dry_floats()
+    holds.apply_balance(dry.key, None, clock.now(), has_risen=False, may_be_stale=False)
+    assert (holds.dry_holds().count(), desk.count("dead_letter")) == (1, 1)

@@ -1,10 +1,12 @@
 """Another partner, a new reference or giving up all need the open transfer closed."""
 
 import pytest
+from msgspec.structs import replace
 
-from payouts.policy.context import PolicyContext, Route
+from partners.readings import SENDERS_OWN
+from payouts.policy.context import DatabaseStart, PolicyContext, Route
 from payouts.policy.facts import Retry
-from payouts.policy.snapshot import MAX_UNTRACED, Recipient, derive_references
+from payouts.policy.snapshot import MAX_UNTRACED, Recipient, derive_references, numbers_left
 from tests.support.story import Story
 
 BOTH = ("a", "b")
@@ -143,3 +145,27 @@ def test_forgotten_transfers_count_among_those_that_a_restore_must_look_past():
     for number in range(1, MAX_UNTRACED + 1):
         story.send("accepted").callback("failed", "auth", transfer=number).check("not_found")
     assert (story.payout.state, story.payout.reason) == ("dead_letter", "out_of_transfers")
+    assert numbers_left(story.callback("failed", "auth", transfer=MAX_UNTRACED).payout) == 0
+
+
+def test_after_a_restart_a_lone_partner_that_forgets_is_asked_before_it_is_sent_to():
+    """A snapshot may have lost a refused first transfer, which is no duplicate now, and a second that paid."""
+    story = Story(forgets_refusals=True)
+    story.context = replace(story.context, database_start=DatabaseStart(1, lambda corridor: ["a"], head="0"))
+    story.check("not_found").check("paid")
+    assert not any(each.evidence.sends for each in story.payout.transfers)
+
+
+@pytest.mark.parametrize(
+    ("kind", "read", "resend_with"),
+    [
+        ("callback", {"status": 200, "rule": "ResultCode=2001"}, "new_reference"),
+        ("callback", {"status": 200, "rule": "ResultCode=2043", "confirm": True}, None),
+        ("callback", {"status": 200, "rule": SENDERS_OWN}, None),
+        ("check", {"status": 200, "rule": "TransactionStatus=Declined"}, None),
+    ],
+)
+def test_a_watched_refusal_is_confirmed_only_from_the_partners_own_callback_and_after_a_wait(kind, read, resend_with):
+    story = Story(watched=True, forgets_refusals=True).observe("send", "accepted")
+    assert story.observe(kind, "failed", "auth", **read).check("not_found").payout.resend_with is None
+    assert story.wait(3600).check("not_found").payout.resend_with == resend_with

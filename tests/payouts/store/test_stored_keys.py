@@ -55,7 +55,7 @@ KEYS = {
         "not_found_with paid_at paid_checked_at mismatch_at returned returned_amount first_failed_at failed_at "
         "failed_checked_at failure_reply read_failure_twice decided_unpaid_at unchecked_since return_reported "
         "unfounded unfounded_at heard_at checks asked_at checked_at answer answered_at misses prompted_at stated "
-        "reports history outranks_history"
+        "reports history outranks_history refusal_relayed"
     ),
     "payout.transfers.evidence.reports": (
         "reports says_paid is_acknowledged paid_at rejected_by earlier_failure overruled findings"
