@@ -84,7 +84,9 @@ def proxy_for(address: str, chosen: str) -> str | None:
             return proxy
     except ValueError:
         pass
-    raise TransportError(PROXY, "The proxy must be an HTTP one, such as http://proxy.example:3128.")
+    raise TransportError(
+        PROXY, "The proxy, or else HTTPS_PROXY, must be an HTTP one, such as http://proxy.example:3128."
+    )
 
 
 def expiries(credentials: Credentials) -> dict[str, datetime]:

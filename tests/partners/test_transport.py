@@ -61,6 +61,20 @@ def test_a_partner_under_another_authority_is_sent_nothing(desk, behind_tls):
     assert first_send(desk, vendor) == ("never_sent", "partner_outage")
 
 
+def test_a_running_worker_takes_up_a_new_certificate_for_a_connection_test(desk, behind_tls, signed_in):
+    _, configure, _ = behind_tls
+    person, address = signed_in("operator"), "/partners/main/connection/"
+    desk.start(workers=1)
+    for changes, said in (
+        ({"client_certificate": "", "client_key": ""}, "refused our client"),
+        ({}, "connection works"),
+    ):
+        configure(**changes)
+        person.post(address)
+        desk.until(lambda: not person.get(address).context["is_running"])
+        assert said in person.get(address).text
+
+
 def test_a_refused_client_certificate_pauses_the_partner_and_proves_nothing_of_the_send(desk, behind_tls):
     """In TLS 1.3 the refusal comes after the request was written."""
     vendor, configure, _ = behind_tls

@@ -211,7 +211,7 @@ def test_after_a_failure_that_may_be_for_lack_of_funds_the_balance_decides(desk,
 
 @pytest.mark.parametrize("codes", [("transient", "insufficient_funds"), ("insufficient_funds", "transient")])
 def test_a_suspicion_neither_hides_a_refusal_nor_lifts_its_hold(desk, codes):
-    blind(desk, "1000000", check_after_seconds=[3600])
+    desk.partner(check_after_seconds=[3600])
     payout_ids = [desk.order(), desk.order()]
     desk.dispatch_all()
     for payout_id, code in zip(payout_ids, codes, strict=True):
