@@ -16,6 +16,7 @@ from payouts.tables.errors import TableError
 START_BYTES = 16 * 1024
 CHUNK_CHARACTERS = 2**20
 MAX_SPAN = 1000  # columns of one cell, as in a browser. No table that is read is so wide.
+MIN_LIST_COLUMNS = 3  # a table with fewer filled cells in a row may only be the page's layout
 
 _FIRST_TAG = re.compile(rb"\s*(?:<!--.*?-->\s*|<[?!][^>]*>\s*)*+<(?:\w+:)?(\w+)", re.DOTALL)
 _PAGE_TAGS = re.compile(
@@ -24,6 +25,7 @@ _PAGE_TAGS = re.compile(
 _DECLARATION = re.compile(r"\A\s*(<\?xml\s[^>]*>)?")
 _HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*(hidden|collapse)", re.IGNORECASE)
 _BREAKS = {"br", "p", "div", "li", "caption", "table", "tr", "td", "th", "h1", "h2", "h3", "h4", "h5", "h6"}
+_ROW_GROUPS = {"table", "thead", "tbody", "tfoot"}  # no cell reaches down out of one
 _UNSHOWN = {"title", "style", "script", "xml", "select", "template"}
 _EXCEL = "{urn:schemas-microsoft-com:office:spreadsheet}"
 _DAMAGED = "The spreadsheet is damaged or cut short. Download it again."
@@ -89,7 +91,10 @@ def _page(text: TextIO, check: ExtentCheck) -> MarkupSheet:
 
 
 class _PageReader:
-    """Lays a page out as Excel does: its tables one below the other, and any text between them as rows of one cell."""
+    """Lays a page out as Excel does: its tables one below the other, and any text between them as rows of one cell.
+
+    A table inside a row of a list is only that cell's text, since the row's amount may follow it.
+    """
 
     def __init__(self, check: ExtentCheck) -> None:
         self.sheet, self.has_cells, self._check = MarkupSheet(), False, check
@@ -98,15 +103,23 @@ class _PageReader:
         self._cells: dict[int, Cell] = {}
         self._place, self._span = 0, 0  # the span is 0 outside a cell
         self._taken_until: dict[int, int] = {}  # by place, the last row that a cell from above reaches down to
-        self._is_hidden = False
+        self._row = 0  # it counts those with no cell too
+        self._is_hidden = self._is_list = False
+        self._inner_tables = 0  # that are open, and are read as text
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         is_unshown, was_hidden = self._open[-1]
         hides = bool(attributes) and ("hidden" in attributes or bool(_HIDING_STYLE.search(attributes.get("style", ""))))
+        if tag == "table" and self._is_list and self._span and self._place:
+            self._inner_tables += 1
         self._break_at(tag)
         self._open.append((is_unshown or tag in _UNSHOWN, was_hidden or hides))
-        if tag == "table":
+        if self._inner_tables:
+            return
+        if tag in _ROW_GROUPS:
             self._taken_until.clear()
+        elif tag == "tr":
+            self._row += 1
         elif tag in ("td", "th"):
             self._start_cell(_count(attributes.get("colspan")), _count(attributes.get("rowspan")))
             if hides and not was_hidden:
@@ -121,23 +134,24 @@ class _PageReader:
     def end(self, tag: str) -> None:
         self._open.pop()
         self._break_at(tag)
+        if tag == "table" and self._inner_tables:
+            self._inner_tables -= 1
 
     def close(self) -> None:
         self._break_at("table")
 
     def _start_cell(self, columns: int, rows: int) -> None:
-        number = len(self.sheet.rows) + 1
-        while self._taken_until.get(self._place, 0) >= number:
+        while self._taken_until.get(self._place, -1) >= self._row:
             self._place += 1
         self.has_cells, self._span = True, columns
         self._check(self._place + columns)
         if rows > 1:
-            self._taken_until |= dict.fromkeys(range(self._place, self._place + columns), number + rows - 1)
+            self._taken_until |= dict.fromkeys(range(self._place, self._place + columns), self._row + rows - 1)
 
     def _break_at(self, tag: str) -> None:
         if tag not in _BREAKS:
             return
-        if self._span and tag not in ("table", "tr", "td", "th"):
+        if self._inner_tables or (self._span and tag not in ("table", "tr", "td", "th")):
             self._text.append(" ")
             return
         text, is_title = " ".join("".join(self._text).split()), not (self._span or self._cells)
@@ -147,11 +161,15 @@ class _PageReader:
         if self._cells and (is_title or tag in ("table", "tr")):
             self.sheet.add(self._cells, self._check)
             self.sheet.hidden_rows.update([len(self.sheet.rows)] if self._is_hidden else [])
+            self._is_list |= sum(map(bool, self._cells.values())) >= MIN_LIST_COLUMNS
             self._cells, self._place, self._is_hidden = {}, 0, False
+        self._is_list &= tag != "table"
 
 
 def _count(span: str | None) -> int:
-    return min(max(int(span), 1), MAX_SPAN) if span and re.fullmatch("[0-9]{1,9}", span) else 1
+    """As a browser reads it, which passes over what follows the digits."""
+    digits = re.match(r"\s*([0-9]{1,9})", span) if span else None
+    return min(max(int(digits[1]), 1), MAX_SPAN) if digits else 1
 
 
 def _excel_sheets(text: TextIO, check: ExtentCheck) -> dict[str, MarkupSheet]:

@@ -70,3 +70,18 @@ def test_one_that_is_cut_short_or_too_large_is_refused(text, said, monkeypatch):
     monkeypatch.setattr(opening, "MAX_CELLS", 1000)
     with pytest.raises(TableError, match=said):
         read_rows(text.encode(), [Column("amount", "amount", True)], max_rows=5)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "<tr><td>1<td><table><tr><td>a<tr><td><table><tr><td>b</table></table><td>5<td>",
+        "<tr><td rowspan=2>0<td>x<td><td>9<tr></tr><tr><td>1<td>a b<td>5<td>",
+        "<thead><tr><td rowspan=2>0</thead><tbody><tr><td>1<td>a b<td>5<td></tbody>",
+        "<tr><td colspan=' 2;'>0<td rowspan='2 '>5<td><tr><td>1<td>a b<td>",
+    ],
+    ids=["a table in a cell", "an empty row", "a span past its group", "untidy spans"],
+)
+def test_an_amount_stays_in_the_column_that_a_browser_shows_it_in(rows):
+    (sheet,) = sheets_of(f"<table><tr><th>Day<th>Text<th>Debit<th>Credit{rows}</table>".encode()).values()
+    assert (sheet[-1][:2], sheet[-1][2] or sheet[-2][2], sheet[-1][3]) == (["1", "a b"], "5", "")
