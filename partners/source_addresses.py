@@ -70,17 +70,16 @@ def read_address(url: str) -> SourceAddress:
     return address
 
 
-def is_open_to_the_admin(path: Path) -> bool:
+def is_open_to_the_admin(real: Path) -> bool:
     """Whoever runs the server names these folders. Any other would let a browser read the server's own files."""
-    real = path.resolve()
     is_named = any(real.is_relative_to(each.resolve()) for each in settings.SOURCE_FOLDERS)
     return is_named and not real.is_relative_to(settings.HOME_FOLDER)
 
 
-def folder_objection(path: Path) -> str:
-    """Asked again at each fetch, since whoever writes to a folder can put a link in its place."""
-    if settings.HOME_FOLDER in (path.resolve(), path.resolve().parent if not path.is_dir() else None):
+def folder_objection(path: Path, real: Path) -> str:
+    """`real` is where it leads. Asked at each fetch, since whoever writes to a folder can put a link in its place."""
+    if settings.HOME_FOLDER in (real, None if real.is_dir() else real.parent):
         return "This is Payout Desk's own home, which holds its keys. Choose another folder."
-    if any(path.is_relative_to(each) for each in settings.SOURCE_FOLDERS) and not is_open_to_the_admin(path):
+    if any(path.is_relative_to(each) for each in settings.SOURCE_FOLDERS) and not is_open_to_the_admin(real):
         return "It leads outside the folders in PAYOUTDESK_SOURCE_FOLDERS, or into Payout Desk's own home."
     return ""

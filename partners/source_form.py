@@ -83,12 +83,13 @@ class SourceForm(forms.ModelForm[Source]):
         if Source.objects.filter(partner=self.instance.partner_id, url=url).exclude(pk=self.instance.pk).exists():
             raise ValidationError("This partner already has this source.")
         if address.kind is SourceKind.FOLDER and url != self.stored.url:
-            if not (self.is_from_file or is_open_to_the_admin(Path(address.path))):
+            real = Path(address.path).resolve()
+            if not (self.is_from_file or is_open_to_the_admin(real)):
                 raise ValidationError(
                     "The admin may use only folders that are named in PAYOUTDESK_SOURCE_FOLDERS. "
                     "Ask whoever runs the server to add this one."
                 )
-            if objection := folder_objection(Path(address.path)):
+            if objection := folder_objection(Path(address.path), real):
                 raise ValidationError(objection)
         return url
 
@@ -117,12 +118,12 @@ class SourceForm(forms.ModelForm[Source]):
             self.add_error("host_key", "Give the server's public key. The partner has it, and ssh-keyscan prints it.")
         if address.kind is SourceKind.MAILBOX:
             if not data.get("senders"):
-                self.add_error("senders", "Name the addresses that the partner sends from.")
+                self.add_error("senders", f"Name the addresses that the partner sends from: {SendersField.example}.")
             if bool(data.get("verified_by")) == bool(data.get("trust_from")):
                 self.add_error(
                     "verified_by",
-                    "Anyone can forge a From line. Either name the mail server that verifies it, or choose to believe "
-                    "it with no proof (trust_from). Do not do both.",
+                    "Anyone can forge a From line. Either name the mail server that verifies it (verified_by = "
+                    '"mx.google.com"), or believe it with no proof (trust_from = true). Do not do both.',
                 )
         self._clean_credentials(address)
         return data

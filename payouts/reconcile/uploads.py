@@ -16,6 +16,7 @@ from payouts.jobs.scheduler import Job
 from payouts.models import SignOff, Statement, StatementState
 from payouts.models.uploads import STOPPED, set_aside
 from payouts.policy.facts import NotAllowedError
+from payouts.reconcile import cut_short
 from payouts.reconcile.effects import Effect, Effects, preview_of
 from payouts.reconcile.locks import partner_locked
 from payouts.store import db, files
@@ -56,6 +57,7 @@ def receive(
     """
     file = files.keep(name, pieces)
     same = partner.statements.filter(sha256=file.sha256)
+    replaced = cut_short.take_over(partner.statements.filter(uploaded_by=actor), file) if origin.is_fetched else None
     with transaction.atomic():
         db.execute("SELECT pg_advisory_xact_lock(hashtext($1))", [file.sha256])  # two sources may bring it at once
         if not (known := same.filter(_counts_as_known(origin)).order_by("counts", "pk").last()):
@@ -71,6 +73,7 @@ def receive(
                 is_partial=period.is_partial,
                 state=StatementState.UNCONFIRMED if asks_first else StatementState.IMPORTING,
                 is_preview_due=asks_first,
+                replaces=None if replaced is None or obstacle_to_withdrawing(replaced) else replaced,
                 **origin._asdict(),
             )
             _record(statement, "fetched" if origin.is_fetched else "uploaded", actor)

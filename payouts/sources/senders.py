@@ -23,13 +23,16 @@ def sender_objection(message: Message, source: Source) -> str:
         return "It is not from one of the named senders."
     if source.trust_from:
         return ""
-    server, *results = _without_comments(str(message.get("Authentication-Results", ""))).lower().split(";")
+    header = str(message.get("Authentication-Results", "")).lower()
+    server, *results = _without_comments(header).split(";")
     if not (server := "".join(server.split()[:1])):
-        return "No mail server has verified its sender, so it may be forged."
+        return "No mail server has verified its sender, so it may be forged. If yours never does, see trust_from."
     if server != source.verified_by.lower():
         return f"Its sender was checked by {server[:100]}, and not by {source.verified_by}."
     checks = [dict(found[1:], check="=".join(found[0])) for each in results if (found := _PROPERTY.findall(each))]
-    if any(each["check"] == "dmarc=fail" for each in checks) or not any(_proves(each, domain) for each in checks):
+    # A server that repeats the sender's words unescaped would let them add a result, or hide its own in a comment.
+    is_doubtful = "dmarc=fail" in header or sum(each["check"].startswith("dmarc=") for each in checks) > 1
+    if is_doubtful or not any(_proves(each, domain) for each in checks):
         return f"{source.verified_by} could not verify that it is from {domain}, so it may be forged."
     return ""
 
@@ -43,7 +46,10 @@ def _proves(result: dict[str, str], domain: str) -> bool:
 
 
 def _without_comments(header: str) -> str:
-    """Comments and quoted text may repeat what the sender wrote, so they must not be read as results."""
+    """Comments and quoted text may repeat what the sender wrote, so they must not be read as results.
+
+    Where one is never closed, only the server's name is kept.
+    """
     kept, depth, is_quoted = [], 0, False
     for token in re.findall(r"\\.|.", header, re.DOTALL):
         if is_quoted:
@@ -55,4 +61,5 @@ def _without_comments(header: str) -> str:
         elif not depth:
             is_quoted = token == '"'
             kept.append("" if is_quoted else token)
-    return "".join(kept)
+    text = "".join(kept)
+    return text.partition(";")[0] if depth or is_quoted else text

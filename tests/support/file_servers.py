@@ -141,8 +141,11 @@ def imap_server():
 @contextmanager
 def _private_folder():
     """With a copy of the programs, since `nobody` may be unable to reach the checkout."""
-    if not (UNPACKED.exists() or shutil.which("apt-get")):
-        pytest.skip("The servers come from Debian's packages.")
+    if not UNPACKED.exists():
+        pytest.fail(
+            "These tests need Debian's openssh-server, dovecot-core, dovecot-imapd and libnss-wrapper, unpacked into "
+            f"{UNPACKED}. ./run test does that wherever there is apt-get."
+        )
     with tempfile.TemporaryDirectory(prefix="pd-", dir="/tmp") as name:
         yield Path(name), shutil.copytree(UNPACKED, Path(name, "programs"), symlinks=True)
 

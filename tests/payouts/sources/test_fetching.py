@@ -9,7 +9,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from partners.source_addresses import read_address
-from payouts.models import AuditEntry, SourceStatus, Statement
+from payouts.models import AuditEntry, Discrepancy, SourceStatus, Statement
 from payouts.reconcile.jobs import process_statements
 from payouts.sources import fetching, folder, jobs, remote
 from payouts.sources.remote import SourceError
@@ -76,6 +76,17 @@ def test_a_file_is_taken_only_once_it_has_stopped_changing(source, tmp_path, ski
         assert Statement.objects.count() == count
     process_statements()
     assert Statement.objects.get().summary["lines"] == 2
+
+
+def test_a_file_that_stalled_and_was_taken_gives_way_to_the_whole_of_it(desk, source, tmp_path):
+    sent(desk, TIMEOUT, [1, 2])
+    lines = [f"{days_ago(0):%F},{row(number)['reference']},ZMW,250.50\n" for number in (1, 2)]
+    whole = "".join(["date,reference,currency,amount\n", *lines]).encode()
+    for size in (10, -5, None):
+        (tmp_path / "a.csv").write_bytes(whole[:size])
+        fetch(source)
+    assert list(Statement.objects.order_by("pk").values_list("state", flat=True)) == [*["withdrawn"] * 2, "imported"]
+    assert (desk.count("paid"), Discrepancy.objects.filter(closed_at=None).count()) == (2, 0)
 
 
 def test_bad_files_wait_on_home_and_one_mapping_serves_the_rest(source, tmp_path, signed_in, monkeypatch):
@@ -152,8 +163,12 @@ def test_no_link_leads_out_of_a_folder(desk, tmp_path, settings):
     os.mkfifo(drop / "bank/pipe.csv")
     source = add_source(desk, f"file://{drop}/bank/*.csv")
     assert len(fetching.fetch(source, timedelta()).passed_over) == 2
-    (drop / "bank").rename(drop / "old")
-    (drop / "bank").symlink_to(tmp_path)
+    (drop / "bank/secret.csv").write_bytes(b"the bank's own")
+    with folder.connect(source) as opened:
+        (listed,) = (each for each in opened.list({}) if not each.obstacle)
+        (drop / "bank").rename(drop / "old")
+        (drop / "bank").symlink_to(tmp_path)
+        assert [content.seek(0) or content.read() for _, content in opened.download(listed)] == [b"the bank's own"]
     with pytest.raises(SourceError, match="leads outside"):
         fetch(source)
     assert not Statement.objects.exists()

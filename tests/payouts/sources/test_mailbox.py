@@ -14,6 +14,7 @@ from payouts.sources.senders import sender_objection
 from tests.support.file_servers import imap_server
 from tests.support.sources import add_source, fetch, zipped
 from tests.support.statements import plain, row
+from tests.support.tls import proxy
 
 BANK, PASSED = "reports@bank.example", "mx.ours.example; dmarc=pass (p=reject) header.from=bank.example"
 
@@ -76,6 +77,11 @@ def test_the_password_goes_only_to_a_server_that_is_verified(desk, server):
     ]:
         with pytest.raises(SourceError, match=said):
             fetch(add_source(desk, **right | wrong))
+    with proxy() as (host, tunnels):
+        fetch(
+            add_source(desk, **right | {"credentials": right["credentials"] | {"proxy": host}, "since": "2999-01-01"})
+        )
+    assert tunnels == [server.port]
 
 
 @pytest.mark.parametrize(
@@ -96,6 +102,9 @@ def test_the_password_goes_only_to_a_server_that_is_verified(desk, server):
         (BANK, ["mx.ours.example; dkim=pass header.d=bank.example; dmarc=fail header.from=bank.example"], False),
         (BANK, ["mx.ours.example; spf=pass (of (x); dmarc=pass header.from=bank.example ) smtp.helo=x"], False),
         (BANK, ['mx.ours.example; spf=pass smtp.mailfrom="\\"; dmarc=pass header.from=bank.example "@x'], False),
+        (BANK, [f"{PASSED} (x; dmarc=fail header.from=bank.example)"], False),
+        (BANK, [f"{PASSED} (x; dmarc=none"], False),
+        (BANK, [f"{PASSED}; dmarc=none header.from=bank.example"], False),
     ],
 )
 def test_a_from_line_is_believed_only_on_our_own_servers_word(sender, results, is_taken):

@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("payouts", "0034_cleared_discrepancies"),
+        ("payouts", "0037_status_reports"),
     ]
 
     operations = [
