@@ -146,7 +146,7 @@ def _texts(days: Iterable[date]) -> list[str]:
 
 def _pass_over_everything(basis: MatchingBasis) -> None:
     with transaction.atomic():
-        db.execute("SET LOCAL work_mem = '128MB'")
+        db.execute("SET LOCAL work_mem = '128MB'; SET LOCAL enable_sort = off")  # it cannot see how few the sums are
         rows = db.execute(_WHOLE_PASS, _parameters(basis))
     summed = LedgerSum.objects.datetimes("start", "day", tzinfo=get_default_timezone())
     by_day = defaultdict[date, list[tuple[Any, ...]]](list, {each.date(): [] for each in summed})
