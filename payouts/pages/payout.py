@@ -127,7 +127,13 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
 def proof(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     context = _page_context(request, _get_payout(payout_id))
     if not context["proof"]:
-        messages.error(request, "There is no proof, since it is not paid, is recalled, or is in dispute.")
+        messages.error(
+            request,
+            (
+                "There is no proof, since it is not paid, is recalled or in dispute, "
+                "or only your own export says that it is paid."
+            ),
+        )
         return redirect(context["payout"])
     return render(request, "pages/payout/proof.html", context)
 

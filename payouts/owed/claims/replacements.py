@@ -27,7 +27,7 @@ class ReplacementLink(msgspec.Struct, frozen=True):
 
 
 def may_be_refunded(payout: Payout) -> bool:
-    """It ended while nothing replaced it, so its caller was told to refund it."""
+    """It ended while nothing replaced it, so its caller may have refunded it."""
     return _has_ended(payout) and not _replaced_by(payout)
 
 
@@ -45,7 +45,9 @@ def propose(claim: Claim, reference: str, *, user: User) -> bool:
     replacement = _checked(recall, reference)
     changes = [proposals.FieldChange("Replaced by", _replaced_by(payout), reference)]
     if replacement:
-        changes.append(proposals.FieldChange("Recipient", _recipient(payout), _recipient(replacement)))
+        # The names themselves would stay in the audit log for ever.
+        old, new = (each.recipient["name"].casefold().split() for each in (payout, replacement))
+        changes.append(proposals.FieldChange("Recipient's name", "", "The same" if old == new else "Another name"))
     proposal = proposals.propose(
         kind=ProposalKind.REPLACEMENT,
         subject=payout.reference,
@@ -122,16 +124,12 @@ def _checked(recall: Recall, reference: str) -> Payout | None:
 
 def _consequence(payout: Payout, reference: str) -> str:
     if reference and may_be_refunded(payout):
-        return "Your system was already told to refund the sender. Approve this only if they were not refunded."
+        return "The money is back, so the sender may have been refunded. Approve this only if they were not."
     if reference:
         return "Nobody is told to refund the sender when the money comes back."
     if _has_ended(payout):
         return "A refund becomes due. The payout has ended already, so refund the sender by hand."
     return "Your system is told to refund the sender when the money comes back."
-
-
-def _recipient(payout: Payout) -> str:
-    return str(payout.recipient["name"] or "No name")
 
 
 def _replaced_by(payout: Payout) -> str:

@@ -9,6 +9,7 @@ from payouts.sla import rollup
 from project.devtools.harness import payout
 from tests.support.claims import approve, figures_of, give_company, in_days, recall, step
 from tests.support.desk import observation
+from tests.support.fees import ONE_PERCENT, at_stake, priced
 from tests.support.ledger import book, charge, open_findings, refund
 from tests.support.sla import column
 from tests.support.statements import import_rows, row, sent, withdraw
@@ -123,7 +124,7 @@ def test_only_a_slip_is_withdrawn_by_one_person_and_a_replacement_takes_over_the
 
 
 def test_what_comes_back_early_or_was_paid_twice_is_counted_once(desk, signed_in):
-    desk.uncheckable()
+    priced(desk, ONE_PERCENT)
     early, twice, waiting, right = sent(desk, numbers=[1, 2, 3, 4])
     operator, approver, reference = signed_in("operator"), signed_in("approver"), store.get(right).reference
 
@@ -133,6 +134,8 @@ def test_what_comes_back_early_or_was_paid_twice_is_counted_once(desk, signed_in
         catch_up()
 
     report(1, "returned")
+    import_rows(row(fee="2.51"), row(ago=1, status="returned"))
+    assert at_stake() == [(1, "2.51")]  # until it is recalled, which earns the partner its fee
     assert "Mark as recalled" in operator.get(f"/payouts/{early}/").text
     claim = recall(operator, early)
     assert figures_of(claim) == "settled 250.5 250.5 0 0"
