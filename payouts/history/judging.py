@@ -73,6 +73,8 @@ def _judge(
         denials = [BadRow(*each) for each in history_news.denials_in(fact)]
         payments = sum(payments_in(each.rows) for each in fact.transfers)
         return JudgedPayout(exported, Bearing.NEW, None, True, denials, is_paid_twice=payments > 1)
+    if stored.control.is_history and (renamed := history_news.renamed_transfer(stored, fact)):
+        return JudgedPayout(exported, Bearing.IN_CONFLICT, rows=[BadRow(*renamed)])
     if stored.control.is_history or history_news.only_repeats(stored, fact):
         news, overruled = history_news.news_in(stored, fact)
     elif risk := history_overlap.risk_of_paying_twice(stored, fact):

@@ -55,6 +55,31 @@ def denials_in(fact: LoadHistory, payout: Payout | None = None) -> list[tuple[in
     return found
 
 
+def renamed_transfer(payout: Payout, fact: LoadHistory) -> tuple[int, str] | None:
+    """The row, with why, of a send that an earlier file had under another partner or reference.
+
+    One of the two lacked the column for the transfer, or was given the wrong partner. Both would seem to have paid.
+    """
+    named = [payout.find_transfer(each.partner, each.reference) for each in fact.transfers]
+    left_out = [each for each in payout.transfers if each.evidence.history and each not in named]
+    for told in (each for each, transfer in zip(fact.transfers, named, strict=True) if transfer is None):
+        row = deciding_send(sends_of(told.rows)).row
+        for held in left_out:
+            ours = deciding_send(sends_of(held.evidence.history)).row
+            is_alike = told.reference == held.reference or payout.reference in (told.reference, held.reference)
+            may_be_a_retry = ours.status in (Verdict.FAILED, Verdict.RETURNED) and row.status is not ours.status
+            if row.receipt and ours.receipt:
+                is_same = row.receipt == ours.receipt
+            else:
+                is_same = is_alike and row.sent_at == ours.sent_at and not may_be_a_retry
+            if is_same:
+                return row.row, (
+                    f"Import {ours.load} has this as the transfer “{held.reference}” at {held.partner}, and this row "
+                    f"as “{told.reference}” at {told.partner}. If that import was wrong, withdraw it first."
+                )
+    return None
+
+
 def only_repeats(payout: Payout, fact: LoadHistory) -> bool:
     """Earlier files have said all of it."""
     transfers = [(payout.find_transfer(each.partner, each.reference), each.rows) for each in fact.transfers]

@@ -93,7 +93,7 @@ def test_conflicts_are_named_and_a_loaded_reference_is_never_sent(desk):
     desk.partner()
     desk.order(reference="ours")
     desk.watch({"verdict": "accepted"}, [2])
-    load(past(1, "failed", **RECIPIENT), past(5, **RECIPIENT), past(6))
+    load(past(1, "failed", **RECIPIENT), past(5, **RECIPIENT), past(6), past(9))
     rows = [
         past(1, amount=Decimal(9)),
         past(2),
@@ -101,10 +101,11 @@ def test_conflicts_are_named_and_a_loaded_reference_is_never_sent(desk):
         past(4, transfer=past(6)["transfer"]),
         past(5, account="0977000111"),
         *(past(7, transfer=f"wages-{number}") for number in range(101)),
+        past(9, transfer="theirs-9"),
     ]
     causes = dict(loader.check(begun(), chunks_of(*rows)).bad_rows)
     expected = {2: "250.50 ZMW", 4: "may be sent again", 5: "another payout", 6: "another account"}
-    expected[7] = "has 101 rows"
+    expected |= {7: "has 101 rows", 108: "If that import was wrong"}
     assert {row: words for row, words in expected.items() if words in causes[row]} == expected
 
     versions = set(models.Payout.objects.values_list("id", "version"))

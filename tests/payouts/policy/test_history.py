@@ -9,7 +9,7 @@ from partners.errors import ErrorCode
 from partners.readings import Verdict
 from payouts.policy.context import DatabaseStart, Recovery
 from payouts.policy.facts import HistoryTransfer, LoadHistory, Rereads, Stop, WithdrawHistory
-from payouts.policy.history_news import news_in
+from payouts.policy.history_news import news_in, renamed_transfer
 from payouts.policy.history_overlap import disagreements, risk_of_paying_twice
 from payouts.policy.snapshot import HistoryRow
 from payouts.policy.states import State
@@ -119,6 +119,19 @@ def test_rows_come_to_the_same_in_one_file_or_in_several_in_any_order(rows, stat
 def test_the_same_rows_in_another_zone_are_no_news():
     story = loaded(row("failed", finished=1))
     assert news_in(story.payout, export(2, row("failed", sent=120, finished=121))) == ([], [])
+
+
+def test_a_send_under_another_name_is_told_from_a_second_one():
+    def is_renamed(held, *rows):
+        return bool(renamed_transfer(loaded(held).payout, export(2, *rows)))
+
+    unnamed = Story().payout.reference
+    assert is_renamed(row("pending", transfer=unnamed), row("paid"))
+    assert is_renamed(row("paid", receipt="R1"), row("paid", sent=120, receipt="R1", transfer="t2"))
+    assert not is_renamed(row("paid", transfer=unnamed), row("paid", sent=5))
+    assert not is_renamed(row("paid", transfer=unnamed), row("paid", transfer=unnamed), row("paid"))
+    assert not is_renamed(row("paid", receipt="R1", transfer=unnamed), row("paid", receipt="R2"))
+    assert not is_renamed(row("failed", transfer=unnamed), row("paid"))
 
 
 def test_a_file_overrules_neither_a_payment_nor_the_partner_nor_people():
