@@ -100,6 +100,7 @@ class StatementLine(InternalModel):
     our_account = models.TextField(null=True)
     entry_amount = AmountField(null=True)
     entry_reference = models.TextField(null=True)
+    is_marked_return = models.BooleanField(null=True)  # by the file, and not taken for one by its reference alone
 
     status = models.TextField(choices=choices(LineStatus))
     payout = models.ForeignKey(Payout, models.DO_NOTHING, null=True, related_name="statement_lines", **UNCHECKED)

@@ -6,10 +6,11 @@ from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from django.db.models import Count, Sum
+from django.db.models import Count, Exists, OuterRef, Sum
 from django.http import FileResponse, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse
+from django.utils.text import get_text_list
 
 from partners.models import Partner, Tariff
 from payouts.audit import log as audit
@@ -80,6 +81,7 @@ def owed(request: HttpRequest) -> HttpResponse:
         "sections": [each for each in sections if each.groups],
         "ages": AGES.values(),
         "needed": needed,
+        "has_ledger": needed[-1].is_there,
         "lacking": [each for each in needed if not each.is_there],
         "is_new": not (
             rows
@@ -153,13 +155,17 @@ def _section(owed_by: OwedBy, rows: Sequence[OwedRow], selection: Selection[Any]
 
 
 def _needed_files() -> list[NeededFile]:
+    statements = Statement.objects.filter(partner=OuterRef("pk"), counts=True, is_report=False)
+    partners = Partner.objects.annotate(has_statement=Exists(statements))
+    without = [each for each in partners if not each.has_statement]
+    named = f" None has been imported for {get_text_list(list(map(str, without)), 'or')}." if without else ""
     return [
         NeededFile(
             "Your partners",
             "The name of each partner that you pay through. No credentials are needed to read its statements.",
-            reverse("admin:partners_partner_add"),
+            f"{reverse('admin:partners_partner_add')}?adapter=none",
             "Add a partner",
-            Partner.objects.exists(),
+            bool(partners),
             "partners.add_partner",
             "an administrator",
         ),
@@ -181,10 +187,10 @@ def _needed_files() -> list[NeededFile]:
         ),
         NeededFile(
             "Your partners' statements",
-            "They show what was paid twice, debited too much or returned short.",
-            reverse("upload_statement"),
+            f"They show what was paid twice, debited too much or returned short.{named}",
+            reverse("upload_statement") + (f"?partner={without[0].slug}" if len(without) == 1 else ""),
             "Import a statement",
-            Statement.objects.filter(counts=True, is_report=False).exists(),
+            bool(partners) and not without,
         ),
         NeededFile(
             "Your ledger",

@@ -41,6 +41,7 @@ def matched_lines(statement: Statement, contents: StatementContents) -> pl.DataF
         statement_id=pl.lit(statement.pk, pl.Int64),
         number=pl.int_range(1, pl.len() + 1, dtype=pl.Int32),
         our_account=accounts.gather(contents.lines["section"]),
+        is_marked_return=pl.when(pl.col("kind") == LineKind.RETURN.value).then(True),
     )
     finder = _finder_for(statement)._replace(with_accounts=lines["account"].count() > 0)
     return classify.with_kinds(with_transfers(lines, finder))

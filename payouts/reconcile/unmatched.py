@@ -47,11 +47,6 @@ _DISCREPANCIES = """
     WHERE d.partner = %(partner)s AND d.day BETWEEN %(first)s AND %(last)s
         AND d.statement_id IS NOT NULL AND d.outcome <> 'cleared'
 """
-_BEFORE_THEIR_HISTORY = """
-    SELECT r.statement || ' ' || r.payout FROM unnest($1::bigint[], $2::text[]) AS r(statement, payout)
-        JOIN payouts_statement AS s ON s.id = r.statement JOIN payouts_payout AS p ON p.id = r.payout::uuid
-        JOIN payouts_import AS i ON i.id = p.loaded_by AND i.uploaded_at > s.uploaded_at
-"""
 _WITH_SUGGESTIONS = pl.Schema(
     {name: SUGGESTED[name] for name in LINE}
     | {"discrepancy_id": pl.Int64(), "is_open": pl.Boolean(), "id": pl.Int64()}
@@ -186,13 +181,9 @@ def find_missing_payouts(partner: Partner, period: Interval | None) -> None:
 
 
 def _with_kinds_as_read(hits: pl.DataFrame) -> pl.DataFrame:
-    """A credit that named a known payout was stored as a return too. If history came later, the file itself said so."""
-    returns = hits.filter(kind=LineKind.RETURN).select("statement_id", "payout_id")
-    marked = db.execute(_BEFORE_THEIR_HISTORY, [each.to_list() for each in returns]) if len(returns) else []
-    is_marked = pl.format("{} {}", "statement_id", "payout_id").is_in([key for (key,) in marked])
-    kind = pl.col("kind")
-    is_credit = (kind == LineKind.TOP_UP) | ((kind == LineKind.RETURN) & ~is_marked)
-    return hits.with_columns(kind=pl.when(is_credit).then(pl.lit(LineKind.CREDIT.value)).otherwise(kind))
+    """Money that merely came in was stored as a top-up or, if it named a known payout, as a return."""
+    is_credit = pl.col("kind").is_in([LineKind.RETURN, LineKind.TOP_UP]) & pl.col("is_marked_return").is_null()
+    return hits.with_columns(kind=pl.when(is_credit).then(pl.lit(LineKind.CREDIT.value)).otherwise("kind"))
 
 
 def _open_discrepancies(partner: Partner, without: pl.DataFrame) -> bool:

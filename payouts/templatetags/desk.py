@@ -20,7 +20,9 @@ from payouts.base.totals import Total
 from payouts.batches.sums import to_pay
 from payouts.models import Approval, Payout
 from payouts.models.fields import label
+from payouts.owed.wording import kind_in_words
 from payouts.pages.navigation import load_navigation
+from payouts.reconcile.discrepancies.debts import OwedBy
 from payouts.ui.access import shown_account, shown_detail, shown_text
 from payouts.ui.panels import Cell, Panel
 from payouts.ui.plots import COLOURS
@@ -118,3 +120,9 @@ def _cell(cell: Cell, without_links: bool) -> str:
         content = f'<a href="{escape(cell.link)}">{content}</a>'
     note = f" <small>{escape(cell.note)}</small>" if cell.note else ""
     return f'<td class="{cell.look}">{content}{note}</td>'
+
+
+@register.filter
+def claimed_as(kind: str) -> str:
+    """A finding's kind, as Money owed and a claim's letter call it."""
+    return kind_in_words(kind, OwedBy.PARTNER)

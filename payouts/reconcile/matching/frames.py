@@ -17,6 +17,7 @@ STORED = pl.Schema(
         "number": pl.Int32(),
         **{name: kind for name, kind in LINES.items() if name != "section"},
         "our_account": pl.String(),
+        "is_marked_return": pl.Boolean(),
         "status": pl.String(),
         "payout_id": pl.String(),
         "transfer_number": pl.Int32(),

@@ -8,7 +8,7 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
-from payouts.models import Discrepancy, FeeLine
+from payouts.models import Discrepancy, FeeLine, StatementSection
 from payouts.policy.states import LEDGER_KINDS
 from project.devtools.samples.answer import expected_report, in_order
 from project.devtools.samples.month import write_month
@@ -48,3 +48,4 @@ def test_each_planted_loss_is_found_once_and_nothing_else_is(desk, tmp_path, see
     assert found() == Counter({(each.kind, each.reference) for each in files.losses})
     assert in_order(report) == expected_report(files.losses)
     assert not Discrepancy.objects.filter(kind="fee_undercharged").exists()
+    assert [each.difference for each in StatementSection.objects.all()] == [0, 0]

@@ -108,6 +108,8 @@ def with_signs_and_fees(lines: pl.DataFrame, layout: StatementLayout) -> pl.Data
         amount=pl.when(is_out).then(-amount).otherwise(amount),
         fee=pl.when(kind == LineKind.FAILED.value, _took_nothing(lines, layout)).then(_ZERO).otherwise(fee),
     )
+    if _has_balances(lines):
+        lines = _with_fees_of_failures_apart(lines)
     if not lines["comes_back"].any():
         return lines
     opposite = {LineKind.PAYMENT: LineKind.RETURN, LineKind.RESERVED: LineKind.REFUND, LineKind.FEE: LineKind.FEE}
@@ -121,9 +123,23 @@ def with_signs_and_fees(lines: pl.DataFrame, layout: StatementLayout) -> pl.Data
     return lines.merge_sorted(back, "row", maintain_order=True)
 
 
+def _has_balances(lines: pl.DataFrame) -> bool:
+    return "balance" in lines and not lines["balance"].is_null().all()
+
+
+def _with_fees_of_failures_apart(lines: pl.DataFrame) -> pl.DataFrame:
+    """A failed row is in no balance. So a fee that the balance shows was taken on it gets a line of its own."""
+    is_charged = (kind == LineKind.FAILED.value) & (fee != 0)
+    fees = lines.filter(is_charged).with_columns(amount=-fee, fee=_ZERO, kind=pl.lit(LineKind.FEE.value, KIND))
+    if fees.is_empty():
+        return lines
+    failures = lines.with_columns(fee=pl.when(is_charged).then(_ZERO).otherwise(fee))
+    return failures.merge_sorted(fees, "row", maintain_order=True)
+
+
 def _took_nothing(lines: pl.DataFrame, layout: StatementLayout) -> pl.Expr:
     """Whether the file itself shows that a failed row's fee was not taken: the balance did not move, or is left out."""
-    if layout.unpaid_is_free or "balance" not in lines or lines["balance"].is_null().all():
+    if layout.unpaid_is_free or not _has_balances(lines):
         return pl.lit(layout.unpaid_is_free)
     balance = pl.col("balance")
     # The newest row may be first or last.
