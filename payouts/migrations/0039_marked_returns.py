@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("payouts", "0035_replacements"),
+        ("payouts", "0038_suspected_holds"),
     ]
 
     operations = [
