@@ -20,6 +20,7 @@ from django.db.models import (
     Value,
     When,
 )
+from django.db.models.expressions import Combinable
 from django.db.models.functions import Greatest, Least
 from django.http import QueryDict
 from django.urls import reverse
@@ -84,7 +85,7 @@ class OwedPeriodForm(forms.Form):
 
 
 class OwedFilter(django_filters.FilterSet):  # type: ignore[misc]
-    """Adds `owed_by`, `still_open` and `payouts`. Of a wrong rate, the last two count only the period's fees."""
+    """Adds `owed_by`, `still_open`, `payouts` and each `PostingKind`. A wrong rate counts only the period's fees."""
 
     partner = model_filter("Partner", Partner, null_label="No partner")
     since = day_filter("From", method="in_period")
@@ -98,20 +99,35 @@ class OwedFilter(django_filters.FilterSet):  # type: ignore[misc]
 
     def filter_queryset(self, found: Debts) -> Debts:
         since, until = self.form.cleaned_data.get("since"), self.form.cleaned_data.get("until")
-        still_open: Expression = OPEN_AMOUNT
-        payouts: Expression | F = F("payout_count")
+        figures: dict[str, Any] = {"still_open": OPEN_AMOUNT, "payouts": F("payout_count")}
+        figures |= {kind.value: posted_as(kind) for kind in PostingKind}
         if since or until:
             fees = fee_lines_between(since, until).filter(finding=OuterRef("id"))
             in_period = Q(day__range=(since or date.min, until or date.max))
             found = found.filter((~_IS_OF_FEES & in_period) | (_IS_OF_FEES & Exists(fees)))
-            # What was recovered or written off is set against the oldest fees.
-            so_far = sum_of(fee_lines_between(None, until).filter(finding=OuterRef("id")), "excess")
-            unposted = ExpressionWrapper(so_far - F("posted"), AmountField())
-            part = Greatest(Least(sum_of(fees, "excess"), unposted), Value(0), output_field=AmountField())
-            still_open = Case(When(OPEN & _IS_OF_FEES, then=part), default=still_open)
-            counted = fees.values("finding").annotate(count=Count("payout", distinct=True)).values("count")
-            payouts = Case(When(_IS_OF_FEES, then=Subquery(counted)), default=payouts)
-        return super().filter_queryset(found.annotate(owed_by=OWED_BY, still_open=still_open, payouts=payouts))  # type: ignore[no-any-return]
+            figures = {
+                name: Case(When(_IS_OF_FEES, then=part), default=figures[name])
+                for name, part in _figures_of_fees(fees, since).items()
+            }
+        posted = {kind.value: figures.pop(kind) for kind in PostingKind}
+        return super().filter_queryset(found.annotate(owed_by=OWED_BY, **figures).alias(**posted))  # type: ignore[no-any-return]
+
+
+def _figures_of_fees(fees: QuerySet[FeeLine], since: date | None) -> dict[str, Any]:
+    """What was recovered is set against the oldest fees, and what was written off against the next."""
+    older = FeeLine.objects.filter(finding=OuterRef("id"), day__lt=since or date.min)
+    whole = sum_of(fees, "excess")
+
+    def reaching(posted: Combinable) -> Expression:
+        return Greatest(Least(posted - sum_of(older, "excess"), whole), Value(0), output_field=AmountField())
+
+    posted, recovered = reaching(F("posted")), reaching(posted_as(PostingKind.RECOVERED))
+    return {
+        "still_open": Case(When(OPEN, then=whole - posted), default=Value(0), output_field=AmountField()),
+        "payouts": Subquery(fees.values("finding").annotate(count=Count("payout", distinct=True)).values("count")),
+        PostingKind.RECOVERED.value: recovered,
+        PostingKind.WRITTEN_OFF.value: ExpressionWrapper(posted - recovered, AmountField()),
+    }
 
 
 class OwedLineFilter(OwedFilter):
@@ -132,7 +148,7 @@ class OwedLineFilter(OwedFilter):
         return found.filter(owed_by__in=DEBTORS if who == ANYONE else [who])
 
     def by_figure(self, found: Debts, name: str, figure: str) -> Debts:
-        may_have, part = (OPEN, F("still_open")) if figure == "open" else (Q(posted__gt=0), posted_as(figure))
+        may_have, part = (OPEN, F("still_open")) if figure == "open" else (Q(posted__gt=0), F(figure))
         found = found.filter(may_have).annotate(figure=part)
         return found.filter(figure__gt=0)
 

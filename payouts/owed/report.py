@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import Count, Q, Sum
+from django.db.models import Count, F, Q, Sum
 
 from partners.codes import in_decimals
 from partners.models import Partner
@@ -14,7 +14,7 @@ from payouts.models import ClaimItem, PostingKind
 from payouts.owed.filters import AGES, FIGURES, today
 from payouts.owed.wording import DEBTOR_WORDS, kind_in_words
 from payouts.reconcile.discrepancies.debts import DEBTORS, Debts, OwedBy
-from payouts.reconcile.discrepancies.queries import OPEN, posted_as
+from payouts.reconcile.discrepancies.queries import OPEN
 
 _KEYS = ("owed_by", "partner", "currency", "kind")
 
@@ -66,9 +66,7 @@ def owed_rows(selected: Debts) -> list[OwedRow]:
             **{name: Sum("still_open", filter=age.fits(day), default=Decimal()) for name, age in AGES.items()},
         )
     )
-    posted = (
-        selected.filter(posted__gt=0).values(*_KEYS).annotate(**{kind: Sum(posted_as(kind)) for kind in PostingKind})
-    )
+    posted = selected.filter(posted__gt=0).values(*_KEYS).annotate(**{kind: Sum(F(kind)) for kind in PostingKind})
     rows: dict[tuple[str, ...], OwedRow] = {}
     for sums in (*still_open, *posted):
         owed_by, slug, currency, kind = key = tuple(sums.pop(name) for name in _KEYS)

@@ -21,10 +21,13 @@ from payouts.owed.report import OwedRow, owed_rows, totals_of
 from payouts.owed.wording import DEBTOR_WORDS, DebtorWords, kind_in_words
 from payouts.owed.workbook import write_owed
 from payouts.reconcile.discrepancies.debts import DEBTORS, OwedBy
+from payouts.reconcile.discrepancies.queries import visible, written_off_in_vain
 from payouts.reconcile.fees.summary import unpriced_in_words
 from payouts.tables.writing import XLSX
 from payouts.ui.access import may, needs, user_of
 from payouts.ui.lists import NONE, Selection
+
+MAX_NAMED = 10  # discrepancies, in a notice
 
 _COLUMNS = ("open", *AGES, *PostingKind)
 
@@ -76,6 +79,7 @@ def owed(request: HttpRequest) -> HttpResponse:
     sections = [_section(who, [row for row in rows if row.owed_by is who], selection) for who in DEBTOR_WORDS]
     context = {
         "unpriced": unpriced_in_words(selection.form.cleaned_data),
+        "in_vain": written_off_in_vain(visible()).order_by("id").only("id")[:MAX_NAMED],
         "selection": selection,
         "debts": [each for each in sections if each.owed_by in DEBTORS],
         "sections": [each for each in sections if each.groups],

@@ -5,14 +5,17 @@ from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
+from django.db.models import ExpressionWrapper, F
+
 from partners.codes import in_decimals
 from payouts.models import Discrepancy, Posting, PostingKind
+from payouts.models.fields import AmountField
 from payouts.owed.filters import AGES, FIGURES, fee_lines_between, today
 from payouts.owed.report import OwedRow
 from payouts.owed.wording import DEBTOR_WORDS, kind_in_words
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile.discrepancies.debts import DEBTORS, Debts, OwedBy
-from payouts.reconcile.discrepancies.queries import OPEN
+from payouts.reconcile.discrepancies.queries import OPEN, posted_as
 from payouts.tables.workbooks import Sheet, write_workbook
 from payouts.ui.lists import EXPORT_PAGE_SIZE, Row, Selection, every_row
 
@@ -99,7 +102,8 @@ def _fees(findings: Debts, selection: Selection[Any]) -> Cells:
 
 def _postings(findings: Debts) -> Cells:
     posted = findings.filter(posted__gt=0, owed_by__in=DEBTORS)
-    by_id = {row["id"]: row for row in posted.values("owed_by", *_OF_A_FINDING)}
+    rests = {f"rest_{kind}": ExpressionWrapper(F(kind) - posted_as(kind), AmountField()) for kind in PostingKind}
+    by_id = {row["id"]: row for row in posted.values("owed_by", *_OF_A_FINDING, **rests)}
     for each in Posting.objects.filter(finding__in=list(by_id)).order_by("id"):
         finding = by_id[each.finding_id]
         amounts = (
@@ -107,8 +111,11 @@ def _postings(findings: Debts) -> Cells:
         )
         yield (
             *(*_who(finding), each.finding_id, each.day, _reference(finding), *amounts),
-            *(each.posted_by or "Itself", each.approved_by, each.reason),
+            *(each.posted_by or "Payout Desk", each.approved_by, each.reason),
         )
+    for id_, finding in by_id.items():
+        if any(less := [in_decimals(finding[name], finding["currency"]) for name in rests]):
+            yield *_who(finding), id_, None, None, *less, None, None, "Less the part for fees of other days"
 
 
 def _who(row: Row) -> tuple[str, ...]:

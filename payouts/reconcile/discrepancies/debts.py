@@ -19,13 +19,13 @@ from django.db.models import (
     Value,
     When,
 )
-from django.db.models.lookups import IsNull
+from django.db.models.lookups import GreaterThan, IsNull
 
-from payouts.models import Discrepancy, DiscrepancyOutcome, Payout, Transfer
+from payouts.models import Discrepancy, DiscrepancyOutcome, Payout, PostingKind, Transfer
 from payouts.models.fields import AmountField
 from payouts.policy.states import REFUNDABLE, State, TransferOutcome
 from payouts.policy.states import DiscrepancyKind as Kind
-from payouts.reconcile.discrepancies.queries import OPEN, OPEN_AMOUNT, Discrepancies, visible
+from payouts.reconcile.discrepancies.queries import OPEN, OPEN_AMOUNT, Discrepancies, posted_as, visible
 
 Debts = QuerySet[Any]  # of discrepancies, with what `with_debts` adds
 
@@ -44,8 +44,9 @@ DEBTORS = (OwedBy.PARTNER, OwedBy.CUSTOMER, OwedBy.US)
 
 
 _CLEARED = Q(outcome=DiscrepancyOutcome.CLEARED)
+_IS_RECOVERED = Q(GreaterThan(posted_as(PostingKind.RECOVERED), 0))
 # Its money is still open, or was recovered or written off.
-_STANDS = OPEN | (Q(posted__gt=0) & (~_CLEARED | Q(posted__gte=F("amount"))))
+_STANDS = OPEN | (Q(posted__gt=0) & (~_CLEARED | Q(posted__gte=F("amount")) & _IS_RECOVERED))
 _OF_TWO_TRANSFERS = Q(kind=Kind.PAID_TWICE, occurrence=0)
 
 
@@ -108,7 +109,7 @@ _OVERLAPS = (
     Q(kind=Kind.RETURNED, loss__gt=0)
     & _has(
         Q(kind=Kind.RECALL) | Q(kind__in=[Kind.PAID_TWICE, Kind.PAID_BUT_NOT_RECORDED], posted__gt=0),
-        OPEN | Q(outcome=DiscrepancyOutcome.WRITTEN_OFF),
+        OPEN | Q(GreaterThan(posted_as(PostingKind.WRITTEN_OFF), 0)),
     ),
     # A reply told of the shortfall, and then a statement showed it.
     Q(kind=Kind.RETURNED, loss__gt=0)

@@ -1,4 +1,4 @@
-"""Whether a finding that was closed by postings still holds. Nothing clears a closed one, so it may not."""
+"""Whether a finding that was closed by postings still holds. New evidence clears only those that are open."""
 
 from collections.abc import Sequence
 
@@ -7,21 +7,25 @@ from payouts.models import Discrepancy
 from payouts.policy import reports
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import DiscrepancyKind, LineStatus, TransferOutcome
-from payouts.reconcile.discrepancies.queries import lines_at
+from payouts.reconcile.discrepancies.queries import OPEN, lines_at
 
 
-def unfounded(findings: Sequence[Discrepancy]) -> list[int]:
-    """The ids of those that do not. The ledger's, the fees' and missing payouts are left to their own checks."""
+def unfounded(findings: Sequence[Discrepancy]) -> set[int]:
+    """The ids of those that do not. The fees, missing payouts and most of the ledger's are left to their own checks."""
+    references = [each.ledger_reference for each in findings if each.ledger_reference]
+    newer = Discrepancy.objects.filter(OPEN, ledger_reference__in=references, ledger_reference__gt="")
+    superseded = set(newer.values_list("ledger_reference", flat=True))
     of_lines = [each for each in findings if each.statement_id]
     places = [(each.statement_id, each.line_number) for each in of_lines]
     unknown = set(lines_at(places).filter(status=LineStatus.UNKNOWN).values_list("statement", "number"))
     of_transfers = [each for each in findings if each.payout_id and each.transfer_number]
     ids = [str(each.payout_id) for each in of_transfers]
     payouts = {each.id: each for each in store.load("WHERE id = ANY($1::uuid[])", ids)} if ids else {}
-    return [
+    return {
+        *(each.id for each in findings if each.ledger_reference in superseded),
         *(each.id for each, place in zip(of_lines, places, strict=True) if place not in unknown),
         *(each.id for each in of_transfers if not holds(each, payouts[str(each.payout_id)])),
-    ]
+    }
 
 
 def holds(finding: Discrepancy, payout: Payout) -> bool:

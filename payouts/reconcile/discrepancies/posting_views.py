@@ -10,6 +10,7 @@ from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.discrepancies import postings
 from payouts.reconcile.discrepancies.debts import with_debts
 from payouts.reconcile.discrepancies.forms import LateRecoveryForm
+from payouts.reconcile.discrepancies.queries import written_off_in_vain
 from payouts.ui.access import acts_on, needs, user_of
 from payouts.ui.forms import given_reason
 from payouts.ui.lists import ids_in
@@ -19,11 +20,13 @@ def money_context(finding: Discrepancy) -> dict[str, Any]:
     history = postings.histories([finding.id])[finding.id]
     recovered = history.total(PostingKind.RECOVERED)
     was_given_up = finding.outcome in (DiscrepancyOutcome.WRITTEN_OFF, DiscrepancyOutcome.RECOVERED, "")
-    is_late = (finding.closed_at or history.in_force(PostingKind.WRITTEN_OFF)) and recovered < finding.owed_amount
+    is_late = history.in_force(PostingKind.WRITTEN_OFF) and recovered < finding.owed_amount
+    itself = Discrepancy.objects.filter(id=finding.id)
     return {
-        "owed_by": with_debts(Discrepancy.objects.filter(id=finding.id)).values_list("owed_by", flat=True).get(),
+        "owed_by": with_debts(itself).values_list("owed_by", flat=True).get(),
         "postings": [(each, history.left_of(each.pk)) for each in history.all],
         "unposted": finding.owed_amount - finding.posted,
+        "is_in_vain": finding.posted and written_off_in_vain(itself).exists(),
         "late_form": LateRecoveryForm(discrepancy=finding, recovered=recovered) if was_given_up and is_late else None,
     }
 

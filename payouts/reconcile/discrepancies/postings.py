@@ -4,13 +4,14 @@ A finding is closed once its postings come to what is owed, and opens again if o
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 
 import msgspec
 from django.contrib.auth.models import User
-from django.db import IntegrityError, transaction
+from django.db import transaction
+from django.db.models import F
 from msgspec.structs import asdict
 
 from partners.codes import money_words
@@ -30,13 +31,18 @@ from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.discrepancies.debts import OwedBy, with_debts
 from payouts.reconcile.discrepancies.grounds import unfounded
+from payouts.reconcile.discrepancies.queries import OPEN, UNPOSTED
 from payouts.reconcile.ledger.marks import mark
 from payouts.reconcile.manual_match import record_history
 from payouts.store import db
 from payouts.store.sql import CLEARED
 
 MAX_AT_ONCE = 5000  # in one transaction
+PAYOUTS_AT_ONCE = 200  # that are loaded, in one transaction
 MAX_DESCRIBED = 200  # on a proposal's page
+
+CAME_BACK = "The money came back after all."
+STANDS_AGAIN = "The recovery that had replaced this write-off was reversed."
 
 _NOT_POSTED = (DiscrepancyOutcome.CLEARED, DiscrepancyOutcome.EXPLAINED)  # they stay closed, whatever is posted
 
@@ -187,6 +193,29 @@ def restate(finding_ids: Iterable[int]) -> None:
     _store_sums(changed, histories(changed))
 
 
+def reopen_unsettled(partner: str) -> None:
+    """Earlier versions closed a discrepancy on a part of its amount, and the rest was then in no figure."""
+    closed = Discrepancy.objects.filter(partner=partner, posted__gt=0, closed_at__isnull=False, outcome__in=PostingKind)
+    if found := list(closed.alias(rest=UNPOSTED).filter(rest__gt=0)[:MAX_AT_ONCE]):
+        with transaction.atomic():
+            restate(each.id for each in found)
+            reopened = Discrepancy.objects.filter(OPEN, id__in=[each.id for each in found])
+            rests = [(each, money_words(each.open_amount, each.currency)) for each in reopened]
+            notes = [(each, f"{rest} was neither recovered nor written off.") for each, rest in rests]
+            record_history(notes, "reopened", "Payout Desk")
+
+
+def clear_unfounded_write_offs(partner: str) -> None:
+    """Their write-offs stand, for when they are found again. Until then Money owed points them out."""
+    closed = Discrepancy.objects.filter(~OPEN, partner=partner, posted__gt=0, outcome=DiscrepancyOutcome.WRITTEN_OFF)
+    wholly = closed.filter(posted=F("outcome_amount")).order_by("id")
+    ids = list(wholly.values_list("id", flat=True))
+    for start in range(0, len(ids), PAYOUTS_AT_ONCE):
+        with transaction.atomic():
+            locked = list(wholly.filter(id__in=ids[start : start + PAYOUTS_AT_ONCE]).select_for_update(no_key=True))
+            db.execute(_CLEAR, [list(unfounded(locked)), clock.now()])
+
+
 def in_words(posting: Posting, finding: Discrepancy) -> str:
     what = label(posting.kind)
     if posting.amount < 0:
@@ -225,7 +254,7 @@ def _checked(
             excess = posting.amount - room[finding.id]
             for write_off in reversed(known[finding.id].in_force(PostingKind.WRITTEN_OFF)):
                 if (part := min(excess, left[write_off.pk])) > 0:
-                    new.insert(0, reversal(write_off, part, posting.day, "The money came back after all."))
+                    new.insert(0, reversal(write_off, part, posting.day, CAME_BACK))
                     excess -= part
         for each in new:
             room[finding.id] -= each.amount
@@ -235,7 +264,19 @@ def _checked(
             most = money_words(max(room[finding.id] + posting.amount, Decimal()), finding.currency)
             raise NotAllowedError(f"Nothing was done. Give more than 0, and at most the {most} left of {finding}.")
         rows += new
-    return rows
+    return rows if by_hand else [*rows, *_restored_write_offs(rows, known, room)]
+
+
+def _restored_write_offs(
+    rows: Sequence[Posting], known: Mapping[int, PostingHistory], room: dict[int, Decimal]
+) -> Iterator[Posting]:
+    """Evidence that is taken away leaves a finding as it was before that evidence came."""
+    lost = {row.finding_id: row for row in rows if row.reverses_id and row.kind == PostingKind.RECOVERED}
+    for id_, row in lost.items():
+        write_offs = (each for each in known[id_].all if each.kind == PostingKind.WRITTEN_OFF)
+        replaced = -sum((each.amount for each in write_offs if each.reason in (CAME_BACK, STANDS_AGAIN)), Decimal())
+        if (amount := min(replaced, room[id_])) > 0:
+            yield Posting(finding_id=id_, kind=PostingKind.WRITTEN_OFF, amount=amount, day=row.day, reason=STANDS_AGAIN)
 
 
 def refuse_if_counted_elsewhere(finding_ids: Iterable[int]) -> None:
@@ -250,22 +291,19 @@ def refuse_if_counted_elsewhere(finding_ids: Iterable[int]) -> None:
 def _store_sums(findings: Mapping[int, Discrepancy], known: Mapping[int, PostingHistory]) -> None:
     """And closes or opens each, to suit."""
     db.execute(_STORE_SUMS, [list(findings), [known[id_].total() for id_ in findings]])
+    following = [each for each in findings.values() if not (each.closed_at and each.outcome in _NOT_POSTED)]
+    reopened = [each for each in following if each.closed_at and known[each.id].total() < each.owed_amount]
+    mark([each.ledger_reference for each in reopened if each.ledger_reference])
+    empty = {each.id for each in following if not (each.owed_amount or known[each.id].total())}
+    if gone := unfounded(reopened) | empty:
+        db.execute(_CLEAR, [list(gone), clock.now()])
     outcomes: list[tuple[int, int | None, Decimal | None]] = []
-    for id_, finding in findings.items():
-        history = known[id_]
-        if finding.closed_at and finding.outcome in _NOT_POSTED:
-            continue
+    for finding in (each for each in following if each.id not in gone):
+        id_, history = finding.id, known[finding.id]
         if history.total() < finding.owed_amount:
             outcomes.append((id_, None, None))
         else:
             last = (history.in_force(PostingKind.WRITTEN_OFF) or history.in_force())[-1]
             outcomes.append((id_, last.pk, history.total(PostingKind(last.kind))))
     if outcomes:
-        try:
-            db.execute(_STORE_OUTCOMES, [*map(list, zip(*outcomes, strict=True)), clock.now()])
-        except IntegrityError:
-            raise NotAllowedError("Nothing was done. That reference has a newer finding, which is open.") from None
-    reopened = [findings[id_] for id_, posting, _ in outcomes if not posting and findings[id_].closed_at]
-    mark([each.ledger_reference for each in reopened if each.ledger_reference])
-    if gone := unfounded(reopened):
-        db.execute(_CLEAR, [gone, clock.now()])
+        db.execute(_STORE_OUTCOMES, [*map(list, zip(*outcomes, strict=True)), clock.now()])

@@ -26,7 +26,16 @@ from django.db.models import (
 )
 from django.db.models.functions import Abs, Coalesce, RowNumber
 
-from payouts.models import Discrepancy, Posting, PostingKind, Statement, StatementLine, StatementSection, StatementState
+from payouts.models import (
+    Discrepancy,
+    DiscrepancyOutcome,
+    Posting,
+    PostingKind,
+    Statement,
+    StatementLine,
+    StatementSection,
+    StatementState,
+)
 from payouts.models.fields import AmountField
 from payouts.policy.states import UNQUEUED_KINDS, LineStatus
 
@@ -97,6 +106,13 @@ def sum_of(rows: QuerySet[Any], column: str) -> Subquery:
 def with_money(discrepancies: Discrepancies) -> QuerySet[Any]:
     """Adds each of `MONEY`."""
     return discrepancies.annotate(open=OPEN_AMOUNT, **{kind.value: posted_as(kind) for kind in PostingKind})
+
+
+def written_off_in_vain(discrepancies: Discrepancies) -> Discrepancies:
+    """They no longer hold, or have shrunk since. Nothing reverses the write-off, as a file may be imported again."""
+    is_too_much = Q(outcome=DiscrepancyOutcome.CLEARED) & (Q(rest__gt=0) | Q(posted=F("given_up"))) | Q(rest__lt=0)
+    found = discrepancies.filter(posted__gt=0).alias(rest=UNPOSTED, given_up=posted_as(PostingKind.WRITTEN_OFF))
+    return found.filter(is_too_much, given_up__gt=0)
 
 
 def counted_discrepancies() -> QuerySet[Discrepancy]:

@@ -23,10 +23,8 @@ from payouts.reconcile.apply_lines import line_facts, lines_of
 from payouts.reconcile.discrepancies import postings
 from payouts.reconcile.discrepancies.debts import DEBTORS, with_debts
 from payouts.reconcile.discrepancies.found_again import merge_found_again
-from payouts.reconcile.discrepancies.postings import PostingHistory
+from payouts.reconcile.discrepancies.postings import PAYOUTS_AT_ONCE, PostingHistory
 from payouts.reconcile.discrepancies.queries import OPEN, UNPOSTED, counted_lines
-
-PAYOUTS_AT_ONCE = 200  # in one transaction
 
 LinePlace = tuple[int | None, int | None]  # a statement's id, and a line's number
 _NO_LINE = (None, None)
@@ -51,10 +49,12 @@ def follow_returns(partner: Partner) -> None:
     The caller holds the partner's lock.
     """
     merge_found_again(partner.slug)
+    postings.reopen_unsettled(partner.slug)
     payouts = _to_follow(partner)
     for start in range(0, len(payouts), PAYOUTS_AT_ONCE):
         with transaction.atomic():
             _follow(partner, payouts[start : start + PAYOUTS_AT_ONCE])
+    postings.clear_unfounded_write_offs(partner.slug)
 
 
 @transaction.atomic

@@ -53,7 +53,22 @@ class _StoredFinding(NamedTuple):
     opened_at: datetime
     posted: Decimal
     recovered: Decimal
+    shown: Decimal  # what the ledger itself showed as recovered
+    is_posted_by_people: bool
     row: FindingRow
+
+    @property
+    def is_written_off(self) -> bool:
+        return not self.is_open and self.outcome == DiscrepancyOutcome.WRITTEN_OFF
+
+    def amended_to(self, row: FindingRow) -> FindingRow:
+        """What people have recorded as recovered is taken to be the money that the ledger now shows."""
+        return row.with_amount(max(row.amount, min(self.row.amount, row.amount + self.recovered)))
+
+    def goes_on_as(self, row: FindingRow) -> bool:
+        """People's postings are for this same money, unless the ledger has settled it since and this is a new debt."""
+        is_settled = self.shown and self.row.amount != row.amount
+        return self.is_posted_by_people and not is_settled
 
     def is_settled_by(self, last: LastEntry) -> bool:
         """Money moved after it was found. An older entry that arrives late only shows that none was lost."""
@@ -64,11 +79,15 @@ class _StoredFinding(NamedTuple):
 _COLUMNS = ", ".join(FindingRow._fields)
 _RECORDS = """jsonb_to_recordset($1) AS r(id bigint, ledger_reference text, kind text, amount numeric, currency text,
     loss numeric, detail text, day date, payout_id uuid, partner text)"""
+_RECOVERED = """
+    SELECT coalesce(sum(p.amount), 0) FROM payouts_posting AS p LEFT JOIN payouts_posting AS r ON r.id = p.reverses_id
+    WHERE d.posted > 0 AND p.finding_id = d.id AND p.kind = 'recovered'
+"""
 # In one order, as people's actions lock them.
 _STORED = f"""
     SELECT ledger_reference, id, outcome, closed_at IS NULL, opened_at, posted,
-        (SELECT coalesce(sum(amount), 0) FROM payouts_posting
-            WHERE d.posted > 0 AND finding_id = d.id AND kind = 'recovered'), {_COLUMNS}
+        ({_RECOVERED}), ({_RECOVERED} AND coalesce(r.posted_by, p.posted_by) = ''),
+        posted > 0 AND EXISTS (SELECT FROM payouts_posting WHERE finding_id = d.id AND posted_by > ''), {_COLUMNS}
     FROM payouts_discrepancy AS d
     WHERE id = ANY(ARRAY(
         SELECT id FROM unnest($1::text[]) AS given, LATERAL (
@@ -76,6 +95,11 @@ _STORED = f"""
     ORDER BY id FOR NO KEY UPDATE
 """
 _CLEAR = f"UPDATE payouts_discrepancy SET {CLEARED}, closed_at = $2 WHERE id = ANY($1::bigint[])"
+_REOPEN = """
+    UPDATE payouts_discrepancy SET outcome = '', outcome_amount = NULL, reason = '', decided_by = '', approved_by = '',
+        approval_id = NULL, closed_at = NULL
+    WHERE id = ANY($1::bigint[])
+"""
 _OPEN = f"""
     INSERT INTO payouts_discrepancy (ledger_reference, {_COLUMNS}, opened_at)
     SELECT ledger_reference, {_COLUMNS}, $2 FROM {_RECORDS} ON CONFLICT DO NOTHING
@@ -91,8 +115,9 @@ def store_findings(
 ) -> None:
     """In the caller's transaction. A reference that is not in `wanted` is to have none open."""
     stored = defaultdict(list)
-    for reference, id_, outcome, is_open, at, posted, recovered, *columns in db.execute(_STORED, [list(references)]):
-        stored[reference].append(_StoredFinding(id_, outcome, is_open, at, posted, recovered, FindingRow(*columns)))
+    split = -len(FindingRow._fields)
+    for reference, *columns in db.execute(_STORED, [list(references)]):
+        stored[reference].append(_StoredFinding._make([*columns[:split], FindingRow(*columns[split:])]))
     edits = _FindingEdits()
     for reference in references:
         if row := wanted.get(reference):
@@ -107,19 +132,20 @@ class _FindingEdits:
     opened: list[dict[str, object]] = field(default_factory=list)
     amended: dict[int, FindingRow] = field(default_factory=dict)
     cleared: list[int] = field(default_factory=list)
+    reopened: list[int] = field(default_factory=list)
     settled: dict[int, date] = field(default_factory=dict)
     unsettled: list[int] = field(default_factory=list)
 
     def keep(self, reference: str, row: FindingRow, stored: Sequence[_StoredFinding]) -> None:
-        """One that only changes its figures keeps its number, owner and notes."""
+        """One that only changes its figures, or that has people's postings, keeps its number, owner and notes."""
+        self.cleared += [each.id for each in stored if each.is_written_off and each.row.debt != row.debt]
         current = next((each for each in stored if each.is_open), None)
         earlier = [each for each in stored if not each.is_open and each.row.debt == row.debt]
         is_dealt_with = any(
             each.outcome != DiscrepancyOutcome.CLEARED and each.row.amount >= row.amount for each in earlier
         )
         if current and current.row.debt == row.debt:
-            # What people have recorded as recovered is taken to be the money that the ledger now shows.
-            row = row.with_amount(max(row.amount, min(current.row.amount, row.amount + current.recovered)))
+            row = current.amended_to(row)
             # An outcome that waits for approval was proposed for the old amount.
             if not (current.outcome and current.row.amount != row.amount):
                 self.amended |= {current.id: row} if row != current.row else {}
@@ -127,12 +153,18 @@ class _FindingEdits:
         if current:
             self.cleared.append(current.id)
         self.unsettled += [each.id for each in earlier[-1:] if each.recovered and each.row.amount == row.amount]
-        if not is_dealt_with:
+        if is_dealt_with:
+            return
+        posted_to = [each for each in stored if each.posted and each.row.debt == row.debt]
+        if posted_to and (same := posted_to[-1]).outcome != DiscrepancyOutcome.EXPLAINED and same.goes_on_as(row):
+            self.reopened.append(same.id)
+            self.amended[same.id] = same.amended_to(row)
+        else:
             self.opened.append({"ledger_reference": reference, **row._asdict()})
 
     def end(self, stored: Sequence[_StoredFinding], last: LastEntry | None) -> None:
-        self.cleared += [each.id for each in stored if each.is_open]
-        for each in stored[-1:]:  # even if it was written off
+        self.cleared += [each.id for each in stored if each.is_open or each.is_written_off]
+        for each in [each for each in stored if each.is_open] or stored[-1:]:  # even if it was written off
             if last and each.is_settled_by(last) and (each.is_open or each.posted > each.recovered):
                 self.settled[each.id] = last.day
 
@@ -144,6 +176,8 @@ class _FindingEdits:
             db.execute(_CLEAR, [self.cleared, now])
         if self.unsettled:
             recoveries.take_back(self.unsettled)
+        if self.reopened:
+            db.execute(_REOPEN, [self.reopened])
         if self.amended:
             db.execute(_AMEND, [_json([{"id": id_, **row._asdict()} for id_, row in self.amended.items()])])
             postings.restate(self.amended)

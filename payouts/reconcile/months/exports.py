@@ -19,6 +19,7 @@ from payouts.jobs.scheduler import Job
 from payouts.jobs.worklist import Worklist
 from payouts.models import Posting, PostingKind, SignOff, Statement, StatementLine
 from payouts.models.fields import label
+from payouts.reconcile.discrepancies.debts import OWED_BY, OwedBy
 from payouts.reconcile.locks import partner_lock
 from payouts.reconcile.months import journal, panels, side_panels, signing
 from payouts.reconcile.months.balance import movement_of
@@ -33,8 +34,9 @@ _SUMMARY = ["Partner", "Currency", "Month", "Section", "Item", "Count", "Amount"
 _OPEN_ITEMS = [
     *("Item", "Kind", "Day", "Amount", "Currency", "Discrepancy", "Detail", "Outcome since", "Closed at (UTC)"),
     *("Payout", "Metadata", "Owed at first", "Recovered by the cut-off", "Written off by the cut-off"),
-    *("Recovered since", "Written off since"),
+    *("Recovered since", "Written off since", "Owed by"),
 ]
+_OWED_BY: dict[str, str] = {OwedBy.ELSEWHERE: "Counted in another item"}
 _LINES = [
     *("Statement", "Row", "Day", "Time (UTC)", "Late", "Kind", "Status", "Counted as", "Amount", "Fee"),
     *("Balance moved by", "Currency", "Reference", "Partner reference", "Account", "Text", "Payout", "Metadata"),
@@ -132,11 +134,11 @@ class MonthExports:
             for side in ("lt", "gte")
             for kind in PostingKind
         }
-        fields = ["kind", "left", "detail", "outcome", "closed_at", "its_payout", "owed", *posted]
+        fields = ["kind", "left", "detail", "outcome", "closed_at", "its_payout", "owed", "owed_by", *posted]
         its_line = StatementLine.objects.filter(statement=OuterRef("statement"), number=OuterRef("line_number"))
         matched_since = When(payout=None, closed_at__lte=as_of, then=Subquery(its_line.values("payout")))
         discrepancies = signing.discrepancies_open(month, cut_off, as_of).annotate(
-            its_payout=Case(matched_since, default=F("payout"), output_field=UUIDField()), **posted
+            its_payout=Case(matched_since, default=F("payout"), output_field=UUIDField()), owed_by=OWED_BY, **posted
         )
         for each, payout in _with_payouts(every_row(discrepancies, signing.OLDEST_FIRST, *fields), "its_payout"):
             is_closed = each["closed_at"] is not None and each["closed_at"] <= as_of
@@ -146,6 +148,7 @@ class MonthExports:
                 *((label(each["outcome"]), each["closed_at"]) if is_closed else (None, None)),
                 *payout,
                 *(in_decimals(each[name], currency) for name in ("owed", *posted)),
+                _OWED_BY.get(each["owed_by"]) or label(each["owed_by"]),
             ]
         undecided = signing.payouts_undecided(month, cut_off, self.figures.zone)
         for each, payout in _with_payouts(one._asdict() for one in undecided):

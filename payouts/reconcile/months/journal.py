@@ -29,7 +29,7 @@ _ACCOUNTS = {
     Debt.TO_PARTNER: "Owed to partners",
 }
 _FIELDS = (
-    *("kind", "amount", "debt", "line_kind", "reason", "posted_by", "reverses__posted_by", "finding"),
+    *("kind", "amount", "debt", "statement", "line_kind", "reason", "posted_by", "reverses__posted_by", "finding"),
     *(
         "finding__kind",
         "finding__currency",
@@ -91,7 +91,7 @@ def posting_entries(postings: QuerySet[Posting]) -> Iterator[JournalEntry]:
         number = f"Discrepancy {row['finding']}"
         yield JournalEntry(
             row["day"],
-            *_accounts(row, is_automatic=is_automatic),
+            *_accounts(row),
             row["amount"],
             row["finding__currency"],
             f"{_what(row)}: {label(row['finding__kind']).lower()}, {number.lower()}. {row['reason']}".strip(),
@@ -100,15 +100,15 @@ def posting_entries(postings: QuerySet[Posting]) -> Iterator[JournalEntry]:
         )
 
 
-def _accounts(row: dict[str, Any], *, is_automatic: bool) -> tuple[str, str]:
+def _accounts(row: dict[str, Any]) -> tuple[str, str]:
     """The one to debit, and the one to credit."""
     debt = Debt(row["debt"])
     if row["kind"] == PostingKind.WRITTEN_OFF:
         return (_ACCOUNTS[debt], GAINS) if debt.is_ours else (LOSSES, _ACCOUNTS[debt])
     if debt in (Debt.BY_CUSTOMER, Debt.TO_CUSTOMER):
         money = CUSTOMER_FUNDS
-    elif row["line_kind"] == LineKind.FEE or (is_automatic and debt is Debt.FEES):
-        money = FEES  # that day's fees have put it into the float already
+    elif row["line_kind"] == LineKind.FEE or (debt in (Debt.FEES, Debt.CREDIT) and not row["statement"]):
+        money = FEES  # the fees of the day on which a statement shows it put it into the float
     else:
         money = _float(row["finding__partner"])
     return (_ACCOUNTS[debt], money) if debt.is_ours else (money, _ACCOUNTS[debt])

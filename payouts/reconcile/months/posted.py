@@ -8,7 +8,7 @@ from django.db.models.expressions import RawSQL
 
 from payouts.base.calendar import next_month, previous_month
 from payouts.models import Posting, PostingKind, StatementLine
-from payouts.policy.states import LEDGER_KINDS
+from payouts.policy.states import LEDGER_KINDS, State
 from payouts.policy.states import DiscrepancyKind as Kind
 from payouts.reconcile.ledger.coverage import start_of
 from payouts.reconcile.months.figures import Debt, MonthPostings, PostedKind
@@ -20,20 +20,18 @@ _SIGNED_OFF = """
 """
 
 _WE_GAINED = Q(finding__loss__lt=0)
+_PAID_AFTER_A_REFUND = Q(finding__payout__state=State.PAID, finding__payout__control__contains={"refunded": True})
 _ITS_LINE = StatementLine.objects.filter(
     statement=OuterRef("finding__statement"), number=OuterRef("finding__line_number")
 )
-# The first that fits. It goes by what does not change, so that a reversal undoes its posting in the same accounts.
+# The first that fits. It ignores what is open or posted, so that a reversal undoes its posting in the same accounts.
 _DEBTS = (
     (Q(finding__kind=Kind.FEE_OVERCHARGED), Debt.FEES),
     (Q(finding__kind=Kind.SLA_CREDIT), Debt.CREDIT),
     (Q(finding__kind__in=[Kind.REFUND_DUE, Kind.CHARGED_NOT_SENT]), Debt.TO_CUSTOMER),
     (Q(finding__kind=Kind.LEDGER_MISMATCH) & _WE_GAINED, Debt.TO_CUSTOMER),
     (Q(finding__kind__in=LEDGER_KINDS), Debt.BY_CUSTOMER),
-    (
-        Q(finding__kind=Kind.PAID_BUT_NOT_RECORDED, finding__payout__control__contains={"refunded": True}),
-        Debt.BY_CUSTOMER,
-    ),
+    (Q(finding__kind=Kind.PAID_BUT_NOT_RECORDED) & _PAID_AFTER_A_REFUND, Debt.BY_CUSTOMER),
     (_WE_GAINED | Q(Exists(_ITS_LINE.filter(amount__gt=0))), Debt.TO_PARTNER),
 )
 DEBT = Case(

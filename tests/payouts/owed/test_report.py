@@ -47,6 +47,11 @@ def owed(*arguments):
     return printed.getvalue()
 
 
+def sheets_of(file):
+    book = CalamineWorkbook.from_object(file)
+    return {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in book.sheet_names}
+
+
 def test_every_figure_opens_lines_that_add_up_to_it(findings, signed_in):
     viewer = signed_in("viewer")
     sections = viewer.get("/owed/").context["sections"]
@@ -67,7 +72,7 @@ def test_every_figure_opens_lines_that_add_up_to_it(findings, signed_in):
         assert "cannot be before" in viewer.get(path, {"since": ago(1), "until": ago(2)}).text
 
 
-def test_the_api_and_the_command_give_the_same_rows_for_a_period(findings, desk):
+def test_the_api_and_the_command_give_the_same_rows_for_a_period(findings, desk, tmp_path):
     fees = {"kind": "fee_overcharged", "owed_by": "partner", "partner": "main", "currency": "ZMW"}
     assert fees | {"count": 7, "amount": "84.00"} in desk.get("/owed")["results"]
     period = {"partner": "main", "since": str(ago(5)), "until": str(ago(4))}
@@ -77,6 +82,17 @@ def test_the_api_and_the_command_give_the_same_rows_for_a_period(findings, desk)
 
     post(findings, "recovered", "30")  # of the oldest fees, so that periods still add up
     assert [figures(query)[FEES][0] for query in (f"until={ago(5)}", f"since={ago(4)}", "")] == ["6", "48", "54"]
+    post(findings, "written_off", "10")
+    assert [
+        figures(query)[FEES] for query in (f"until={ago(5)}", f"since={ago(4)}", f"since={ago(6)}&until={ago(6)}")
+    ] == [
+        ("0", "30", "6"),
+        ("44", "0", "4"),
+        ("0", "12", "0"),
+    ]
+    owed(f"--since={ago(4)}", "--out", str(tmp_path / "cut.xlsx"))
+    _, *posted = sheets_of(tmp_path / "cut.xlsx")["Recovered and written off"]
+    assert [sum(each[column] for each in posted) for column in (8, 9)] == [0, 4]
     assert desk.get("/owed", partner="nobody")["errors"][0]["field"] == "partner"
     for wrong, said in {"--partner=x": "No partner", "--since=May": "valid date", "--out=a.csv": "xlsx"}.items():
         with pytest.raises(CommandError, match=said):
@@ -86,10 +102,7 @@ def test_the_api_and_the_command_give_the_same_rows_for_a_period(findings, desk)
 def test_the_workbook_has_numbers_that_add_up_and_text_that_stays_text(findings, signed_in, tmp_path):
     owed("--out", str(tmp_path / "owed.xlsx"))
     downloaded = BytesIO(signed_in("finance").get("/owed/workbook.xlsx").getvalue())
-    book, same = (
-        {name: opened.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in opened.sheet_names}
-        for opened in (CalamineWorkbook.from_object(each) for each in (tmp_path / "owed.xlsx", downloaded))
-    )
+    book, same = sheets_of(tmp_path / "owed.xlsx"), sheets_of(downloaded)
     assert book == same
     with ZipFile(downloaded) as parts:
         assert not [name for name in parts.namelist() if b"<f>" in parts.read(name)]

@@ -53,7 +53,7 @@ BUDGETS = {
     "/discrepancies/": 19,
     "{discrepancy_bulk}": 20,
     "/discrepancies/export.csv": 8,
-    "/owed/": 22,
+    "/owed/": 23,
     "/owed/lines/": 14,
     "/owed/workbook.xlsx": 17,
     "/reconciliation/statements/": 12,

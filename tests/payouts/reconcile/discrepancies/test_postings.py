@@ -5,11 +5,15 @@ from decimal import Decimal
 import pytest
 from django.db import IntegrityError
 
-from payouts.models import Discrepancy, Posting, Proposal
+from payouts.imports import uploads as imports
+from payouts.imports.jobs import process_imports
+from payouts.models import Discrepancy, Import, Posting, Proposal
 from payouts.policy.facts import NotAllowedError
+from payouts.reconcile.discrepancies.queries import written_off_in_vain
 from payouts.reconcile.jobs import catch_up
 from tests.support.desk import observation
 from tests.support.discrepancies import discrepancy, step
+from tests.support.ledger import book, charge, import_ledger, refund
 from tests.support.owed import figures, post
 from tests.support.statements import PAID, days_ago, import_rows, row, sent, withdraw
 from tests.support.wording import Saying
@@ -104,9 +108,9 @@ def test_a_returned_second_payment_is_recovered_once_whatever_people_had_posted(
     assert figures() == {TWICE: ("0", "1252.5", "0")}
     assert found[0].postings.values_list("day", "statement", "posted_by").get() == (days_ago(5).date(), returns.pk, "")
 
-    withdraw(returns)  # what people recovered stays
-    assert figures() == {TWICE: ("902", "350.5", "0")}
-    assert Discrepancy.objects.filter(closed_at=None).count() == 4
+    withdraw(returns)  # what people recovered or wrote off is as it was
+    assert figures() == {TWICE: ("551.5", "350.5", "350.5")}
+    assert Discrepancy.objects.filter(closed_at=None).count() == 3
     import_rows(*(row(number, **BACK) for number in range(1, 6)))
     assert figures() == {TWICE: ("0", "1252.5", "0")}
 
@@ -152,9 +156,50 @@ def test_withdrawing_and_importing_again_keeps_every_write_off(main):
     assert set(Discrepancy.objects.filter(closed_at=None, posted__gt=0)) == {found[1], found[3]}
 
 
-def test_a_reversal_does_not_reopen_what_no_longer_holds(main):
+def test_a_reversal_does_not_reopen_what_no_longer_holds(main, signed_in):
     statement, it = paid_twice(main)
     post(it, "written_off", "250.50")
     withdraw(statement)
+    assert "no longer show that it was owed" in signed_in("viewer").get("/owed/").text
     post(it, "written_off", "-250.50", reverses=it.postings.get())
     assert (it.outcome, figures()) == ("cleared", {})
+
+    fees = discrepancy("fee_overcharged", amount="5")
+    post(fees, "written_off", "5")
+    Discrepancy.objects.filter(id=fees.id).update(amount=0)  # as when its tariff is corrected
+    post(fees, "written_off", "-5", reverses=fees.postings.get())
+    assert fees.outcome == "cleared"
+
+
+def test_a_ledger_finding_keeps_its_write_off_when_it_grows_or_is_found_again(main, tmp_path):
+    sent(main, PAID)
+    book(main, charge(1, "200.00"))
+    it, short = Discrepancy.objects.get(), ("customer", "ledger_mismatch")
+    post(it, "written_off", "50.50")
+    book(main, charge(1, "-10.00", ago=9))
+    assert figures() == {short: ("10", "0", "50.5")}
+    post(it, "written_off", "10")
+    import_ledger(tmp_path, refund(1, "190.00", ago=8))
+    assert figures() == {short: ("0", "0", "60.5"), ("customer", "refunded_but_paid"): ("190", "0", "0")}
+    assert list(written_off_in_vain(Discrepancy.objects.all())) == [it]
+    post(it, "written_off", "-10", reverses=it.postings.last())
+    imports.withdraw(Import.objects.get(), actor="finance", reason="A mistake.")
+    process_imports()
+    assert (figures(), Discrepancy.objects.get(closed_at=None)) == ({short: ("10", "0", "50.5")}, it)
+
+
+def test_what_a_short_return_leaves_of_a_write_off_is_not_owed_again(main):
+    _, it = paid_twice(main)
+    post(it, "written_off", "100")
+    import_rows(row(1, amount="245.00", **BACK))
+    assert figures() == {TWICE: ("0", "245", "5.5")}
+    assert not written_off_in_vain(Discrepancy.objects.all())
+
+
+def test_the_rest_of_what_an_earlier_version_closed_in_part_opens_again(main):
+    _, it = paid_twice(main)
+    post(it, "written_off", "100")
+    Discrepancy.objects.update(outcome="written_off", closed_at=it.opened_at)
+    catch_up()
+    assert figures() == {TWICE: ("150.5", "0", "100")}
+    assert it.notes.latest("id").text == "150.50 ZMW was neither recovered nor written off."

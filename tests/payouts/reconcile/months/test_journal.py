@@ -9,6 +9,7 @@ from payouts.base import clock
 from payouts.reconcile.discrepancies import postings
 from payouts.reconcile.months.exports import freeze_exports
 from tests.support.months import APRIL, MARCH, MAY, balance, day, discrepancy, figures, line, sign, stored
+from tests.support.statements import PAID
 
 FLOAT = "Float at main"
 
@@ -98,12 +99,26 @@ def test_the_journal_has_the_fees_once_and_each_debt_in_its_own_accounts(finance
         ("03-05", "Owed to partners", "Amounts written back", "5.00"),
         ("03-06", "Customer funds", "Owed by customers", "7.00"),
         ("03-07", "Owed to customers", "Customer funds", "8.00"),
-        ("03-09", FLOAT, "Service credits", "3.00"),
+        ("03-09", "Payout fees", "Service credits", "3.00"),  # the float gets it when a statement shows it
     ]
     assert finance.table(f"{MARCH}journal.csv")[0]["Reference"] == "'=march.csv"
     assert (balance(finance, MARCH)["Fees"], open_items(finance, MARCH)) == ("2.25", [])
     shown = next(panel for panel, _ in finance.get(MARCH).context["panels"] if panel.name == "postings")
     assert [row[2:] for row in shown.values if row[0].startswith("All")] == [[14, 6], [17, 5]]
+
+
+def test_the_debtor_is_the_one_that_money_owed_names(desk, finance):
+    stored("03-01", "04-01")
+    (failed,), (paid,) = desk.watch({"verdict": "failed", "code": "declined"}, [1]), desk.watch(PAID, [2])
+    models.Payout.objects.filter(id=failed).update(control={"refunded": True}, state="failed")
+    post(discrepancy("03-01", 9, kind="paid_but_not_recorded", payout_id=failed), "recovered", 9, "03-06")
+    assert journal(finance, MARCH) == [("03-06", FLOAT, "Owed by partners", "9.00")]
+    for kind in ("paid_but_not_recorded", "refunded_but_paid"):
+        discrepancy("03-01", 7, kind=kind, payout_id=paid)
+    assert [row["Owed by"] for row in finance.table(f"{MARCH}open-items.csv")] == [
+        "Counted in another item",
+        "Customer",
+    ]
 
 
 def test_postings_with_no_statement_or_no_partner_reach_a_journal_too(finance):
