@@ -18,7 +18,7 @@ from payouts.base.calendar import DAY
 from payouts.base.ids import first_id
 from payouts.events.feed import HORIZON
 from payouts.jobs.worker import Worker
-from payouts.models import Discrepancy, LedgerDay, LedgerMark, LedgerProgress, LedgerSum
+from payouts.models import Discrepancy, DiscrepancyOutcome, LedgerDay, LedgerMark, LedgerProgress, LedgerSum
 from payouts.reconcile.ledger.basis import MatchingBasis
 from payouts.reconcile.ledger.coverage import day_of, start_of
 from payouts.reconcile.ledger.judging import judge
@@ -174,8 +174,9 @@ def _suspects(rows: Sequence[tuple[Any, ...]]) -> list[str]:
 
 
 def _with_open_findings(**filters: object) -> list[str]:
-    found = Discrepancy.objects.filter(ledger_reference__gt="", closed_at=None, **filters)
-    return list(found.values_list("ledger_reference", flat=True))
+    """Or with findings that were written off, which may have ceased to hold too."""
+    found = Discrepancy.objects.filter(ledger_reference__gt="", **filters).values_list("ledger_reference", flat=True)
+    return [*found.filter(closed_at=None), *found.filter(posted__gt=0, outcome=DiscrepancyOutcome.WRITTEN_OFF)]
 
 
 def _judge_all(references: Iterable[str], basis: MatchingBasis) -> set[date]:

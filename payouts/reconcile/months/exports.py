@@ -97,7 +97,8 @@ class MonthExports:
             yield [gaps.title, days.value, paid.value, value.value, "Payouts that we paid then"]
         for kinds, _ in panels.open_panels(month, figures):
             for kind, items, value, closed in kinds.rows:
-                yield [kinds.title, kind.value, items.value, value.value, f"{closed.text} closed since"]
+                note = "; ".join(filter(None, [f"{closed.text} closed since", kind.note]))
+                yield [kinds.title, kind.value, items.value, value.value, note]
         yield ["Sign-off", "Check", None, None, balance.tie]
         yield ["Sign-off", "Cut-off (UTC)", None, None, figures.cut_off]
         if signed := self.sign_off:

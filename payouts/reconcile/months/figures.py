@@ -198,6 +198,9 @@ class OpenKind(Struct):
     kind: str  # of discrepancy, or a payout's state
     total: Subtotal
     closed_since: int
+    # These are in later months.
+    recovered_since: Decimal = Decimal()
+    written_off_since: Decimal = Decimal()
 
 
 class OpenItem(Struct):

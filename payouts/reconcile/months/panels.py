@@ -15,6 +15,7 @@ from payouts.reconcile.months.figures import (
     MonthFigures,
     MovementKind,
     OpenItems,
+    OpenKind,
     StatedBalance,
     Subtotal,
     UncoveredDays,
@@ -148,10 +149,19 @@ def _source_of_opening(month: Month, balance: MonthBalance) -> str:
 
 def _kinds_panel(title: str, note: str, items: OpenItems, currency: str) -> Panel:
     rows = [
-        [text(label(each.kind)), count(each.total.count), amount(each.total.amount, currency), count(each.closed_since)]
+        [
+            text(label(each.kind), look="words")._replace(note=_posted_since(each, currency)),
+            *(count(each.total.count), amount(each.total.amount, currency), count(each.closed_since)),
+        ]
         for each in items.kinds
     ]
     return Panel("", title, note, ["Kind", "Items", "Value", "Closed since"], rows, empty="None.")
+
+
+def _posted_since(kind: OpenKind, currency: str) -> str:
+    posted = {"recovered": kind.recovered_since, "written off": kind.written_off_since}
+    said = " and ".join(f"{amount(value, currency).text} {what}" for what, value in posted.items() if value > 0)
+    return said and f"{said} after the cut-off, so in a later month"
 
 
 def _items_panel(title: str, items: OpenItems, currency: str) -> Panel:

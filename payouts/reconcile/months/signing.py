@@ -11,7 +11,7 @@ from uuid import UUID
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Count, DecimalField, F, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models import Case, Count, DecimalField, ExpressionWrapper, F, OuterRef, Q, QuerySet, Subquery, Sum, When
 from django.db.models.functions import Abs, Coalesce
 from django.urls import reverse
 
@@ -19,13 +19,14 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.base.calendar import DAY
 from payouts.jobs.scheduler import Job
-from payouts.models import DiscrepancyOutcome, Payout, Posting, SignOff
+from payouts.models import DiscrepancyOutcome, FeeLine, Payout, Posting, PostingKind, SignOff
+from payouts.models.fields import AmountField
 from payouts.models.uploads import BUSY
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind, State
 from payouts.reconcile import coverage, locks
 from payouts.reconcile.coverage import Gap, gaps_in
-from payouts.reconcile.discrepancies.queries import counted_discrepancies
+from payouts.reconcile.discrepancies.queries import counted_discrepancies, sum_of
 from payouts.reconcile.months.balance import balances_of
 from payouts.reconcile.months.figures import Month, MonthFigures, OpenItem, OpenItems, OpenKind, Subtotal, UncoveredDays
 from payouts.reconcile.months.posted import postings_of, summed_postings
@@ -93,7 +94,7 @@ def figures_of(records: MonthRecords, reader: SumsReader) -> MonthFigures:
         cut_off=cut_off,
         balance=balance,
         gaps=_uncovered_runs(gaps),
-        discrepancies=_summed_discrepancies(discrepancies_open(month, cut_off, reader.now)),
+        discrepancies=_summed_discrepancies(month, reader.now),
         payouts=_summed_payouts(month, cut_off, zone),
         sides=sides_of(month, balance, sum((gap.value for gap in gaps), Decimal()), reader),
         postings=summed_postings(postings_of(records), month.first),
@@ -159,7 +160,12 @@ def discrepancies_open(month: Month, cut_off: datetime, as_of: datetime) -> Quer
         opened_at__lte=as_of,
     )
     found = found.exclude(kind=DiscrepancyKind.FEE_UNDERCHARGED)  # it is shown, and was never open
-    found = found.annotate(owed=Coalesce(Abs("loss"), "amount", output_field=DecimalField()))
+    # A wrong rate is one finding, however many months its fees run over.
+    later_fees = sum_of(FeeLine.objects.filter(finding=OuterRef("id"), day__gte=month.after), "excess")
+    of_fees = When(
+        kind=DiscrepancyKind.FEE_OVERCHARGED, then=ExpressionWrapper(F("amount") - later_fees, AmountField())
+    )
+    found = found.annotate(owed=Case(of_fees, default=Coalesce(Abs("loss"), "amount"), output_field=DecimalField()))
     return found.annotate(left=F("owed") - posted_sum(as_of, day__lt=month.after)).filter(Q(left__gt=0) | Q(owed=0))
 
 
@@ -183,11 +189,16 @@ def _uncovered_runs(gaps: Sequence[Gap]) -> list[UncoveredDays]:
     return runs
 
 
-def _summed_discrepancies(discrepancies: QuerySet[Any]) -> OpenItems:
-    kinds = discrepancies.values_list("kind").annotate(Count("id"), Sum("left"), Count("closed_at")).order_by("kind")
+def _summed_discrepancies(month: Month, as_of: datetime) -> OpenItems:
+    discrepancies = discrepancies_open(month, month.cut_off, as_of)
+    since = {
+        kind: Sum(posted_sum(as_of, kind=kind, day__gte=month.after), filter=Q(posted__gt=0), default=0)
+        for kind in PostingKind
+    }
+    kinds = discrepancies.values_list("kind").annotate(Count("id"), Sum("left"), Count("closed_at")).annotate(**since)
     oldest = discrepancies.order_by(*OLDEST_FIRST).values_list("id", "kind", "payout__reference", "day", "left")
     return OpenItems(
-        [OpenKind(kind, Subtotal(count, amount), closed) for kind, count, amount, closed in kinds],
+        [OpenKind(kind, Subtotal(count, amount), *rest) for kind, count, amount, *rest in kinds.order_by("kind")],
         [
             OpenItem(kind, reference or f"Discrepancy {number}", reverse("discrepancy", args=[number]), day, amount)
             for number, kind, reference, day, amount in oldest[:MAX_LISTED]

@@ -1,6 +1,7 @@
 """Recoveries and write-offs in a month, and its journal."""
 
 from decimal import Decimal
+from uuid import uuid4
 
 import pytest
 
@@ -49,12 +50,21 @@ def test_a_part_that_is_written_off_shows_and_the_rest_stays_open(finance):
 
     post(twice, "recovered", 70_000, "04-10")  # so 20,000 of the write-off is taken back
     assert open_items(finance, MARCH) == [["50000.00", "150000.00", "100000.00", "70000.00"]]
+    assert "70,000.00 ZMW recovered after the cut-off" in finance.get(MARCH).text
     assert open_items(finance, APRIL) == []
     assert journal(finance, MARCH) == [("03-20", "Payout losses", "Owed by partners", "100000.00")]
     assert journal(finance, APRIL) == [
         ("04-10", "Owed by partners", "Payout losses", "20000.00"),
         ("04-10", FLOAT, "Owed by partners", "70000.00"),
     ]
+
+
+def test_a_wrong_rate_is_open_only_for_the_fees_up_to_the_cut_off(finance):
+    fees, statement = discrepancy("03-31", 24, kind="fee_overcharged"), stored("03-01", "06-01")
+    same = {"amount": 2400, "charged": 36, "allowed": 24, "earlier": 0, "excess": 12, "refunded": 0, "row": 2}
+    for on in ("03-31", "04-01"):
+        fees.fee_lines.create(payout_id=uuid4(), transfer_number=1, day=day(on), statement=statement, **same)
+    assert [open_items(finance, path)[0][0] for path in (MARCH, APRIL)] == ["12.00", "24.00"]
 
 
 def test_each_posting_is_in_one_month_and_a_late_one_goes_to_the_next_open(finance):
