@@ -18,7 +18,7 @@ from payouts.reconcile.formats.table.reader import tables_in
 from payouts.reconcile.formats.table.report_layouts import FIXED_WORDS, USUAL_REPORT, ReportMeaning, find_report
 from payouts.reconcile.mapping import FIRST_LINES_SHOWN, REFERENCES_TRIED
 from payouts.tables.errors import TableError
-from payouts.tables.grids import grids_of
+from payouts.tables.grids import Pieces, grids_of
 from payouts.tables.headers import Table, likeliest_table
 from payouts.tables.mappings import Column
 
@@ -91,8 +91,8 @@ class ReportMappingForm(MappingForm[StatementLayout]):
         )
 
 
-def _find_table(data: bytes, *saved: bytes) -> Table:
-    if not (tables := tables_in(grids_of(unpacked(data)))):
+def _find_table(pieces: Pieces, *saved: bytes) -> Table:
+    if not (tables := tables_in(grids_of(unpacked(b"".join(pieces()))))):
         raise TableError("It needs a row of two or more headings above its rows.")
     found = find_report(tables, [StatementLayout.from_json(each) for each in saved])
     return found[0] if found else likeliest_table(tables)

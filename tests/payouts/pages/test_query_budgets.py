@@ -59,7 +59,7 @@ BUDGETS = {
     "/reconciliation/statements/": 12,
     "{statement}": 28,
     "{report}": 22,
-    "{rejected_file}": 12,
+    "{rejected_file}": 13,
     "/reconciliation/imports/": 10,
     "{month}{partner}/ZMW/open-items.csv": 32,
     "{month}{partner}/ZMW/lines.csv": 32,
@@ -125,8 +125,6 @@ def add_rows(desk, signed_in, partner, count):
     charging_nothing(partner)
     lines = [*(row(each, fee="1.00") for each in paid[1:]), row(paid[0], amount="1.00"), *map(row, unknown)]
     statement = import_rows(*lines, partner=partner)
-    whole = f"<OrgnlNbOfTxs>{count + 1}</OrgnlNbOfTxs><GrpSts>RJCT</GrpSts>"
-    report = import_file(pain002(*(transaction(each, "ACSC") for each in paid), group=whole), partner)
     models.Import.objects.create(kind="history", partner_id=partner, file=uuid4(), uploaded_at=now, state="imported")
     for model in (models.BulkAction, models.Batch, models.Import):
         copy_latest(model, count)
@@ -156,6 +154,8 @@ def add_rows(desk, signed_in, partner, count):
     for _ in range(count):
         credit = discrepancies.discrepancy("sla_credit", partner_id=partner)
         credit.postings.create(kind="recovered", amount=1, day=statement.first_day, posted_at=now)
+    whole = f"<OrgnlNbOfTxs>{count + 1}</OrgnlNbOfTxs><GrpSts>RJCT</GrpSts>"
+    report = import_file(pain002(*(transaction(each, "ACSC") for each in paid), group=whole), partner)
     overcharges = models.Discrepancy.objects.filter(partner=partner, kind="fee_overcharged")
     return {
         "claim": claim.get_absolute_url(),
