@@ -236,6 +236,7 @@ class Cause(StrEnum):
     NOT_ENDED = "not_ended"
     NO_STATEMENT = "no_statement"
     NO_LEDGER = "no_ledger"
+    OWN_FEES = "own_fees"
     UNEXPLAINED = "unexplained"
 
 

@@ -25,6 +25,7 @@ CAUSES = {
     Cause.WAITING: "Lines that wait for a check or a later statement",
     Cause.NOT_ENDED: "Charged for payouts that have not ended yet",
     Cause.NO_STATEMENT: "Paid on days with no statement",
+    Cause.OWN_FEES: "Your own fees, within what the ledger's settings allow",
     Cause.NO_LEDGER: "Paid on days that the ledger does not cover",
     Cause.UNEXPLAINED: "Not explained",
 }

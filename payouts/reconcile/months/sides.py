@@ -15,7 +15,7 @@ from payouts.base.ids import first_id
 from payouts.models import LedgerDay, LedgerSum, LineSum
 from payouts.policy.states import LEDGER_KINDS, NOT_OVER, PAYMENTS, RETURNS, DiscrepancyKind, LineKind, LineStatus
 from payouts.reconcile.coverage import calendar_of
-from payouts.reconcile.ledger.coverage import covered_days
+from payouts.reconcile.ledger.coverage import covered_days, ledger_settings
 from payouts.reconcile.months.figures import Cause, Flow, LedgerSide, Month, MonthBalance, MonthSides, Subtotal
 from payouts.sla import measures
 from payouts.sla.reading import CorridorFilter, Scope, SumsReader
@@ -148,6 +148,8 @@ def _ledger_side(month: Month, ours: Flow, reader: SumsReader) -> LedgerSide | N
         causes, db.execute(_PAYOUTS_IN_QUESTION, [*month.key, *edges, list(map(str, kinds)), list(map(str, NOT_OVER))])
     )
     difference = flows.setdefault(month.currency, Flow(Subtotal(), Subtotal())).net - ours.net
+    if 0 < (rest := difference - sum(causes.values())) <= ours.net * ledger_settings().fee_percent / 100:
+        causes[Cause.OWN_FEES] = rest
     explained = _with_the_rest(causes, difference, Cause.NO_LEDGER, _paid_on(uncovered, month, reader))
     return LedgerSide(flows, len(uncovered), explained)
 

@@ -118,6 +118,12 @@ def test_the_ledger_goes_by_the_month_in_which_a_payout_was_ordered(desk, financ
     assert figures(finance, MARCH).sides.ledger.causes == {"made_in_another_month": 1, "open_findings": 4 - 2}
     assert figures(finance, APRIL).sides.ledger.causes == {"made_in_another_month": -1}
 
+    models.LedgerSettings.objects.create(fee_percent=50)
+    report(desk, sent(16, "03-10"))
+    in_ledger(("order-16", "03-10", "charge", 17))
+    causes = figures(finance, MARCH).sides.ledger.causes
+    assert causes == {"made_in_another_month": 1, "open_findings": 4 - 2, "own_fees": 1}
+
 
 def test_a_sign_off_of_an_earlier_version_opens_as_it_was(finance):
     stored("03-01", "04-01", opening=5, closing=5)
