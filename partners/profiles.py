@@ -21,6 +21,7 @@ from partners.readings import CallKind, Reading
 from partners.rules import MAX_FIELD_CHARACTERS, Response
 from partners.settings import PartnerSettings
 from partners.transport import transport_of
+from partners.xml_trees import without_passwords
 
 MAX_STORED_REPLY_CHARACTERS = 16_000
 MIN_SECRET_CHARACTERS = 6  # a shorter one would match ordinary words of a reply
@@ -89,7 +90,7 @@ class Profile:
             text = text.replace(secret, "[secret]")
             if "&" in text and (escaped := _in_markup(secret)):
                 text = escaped.sub("[secret]", text)
-        return self.adapter.redact(text)
+        return self.adapter.redact(without_passwords(text))
 
     def storable(self, text: str, token: str = "") -> str:
         """Without our secrets, which a reply may echo, and without the NUL that PostgreSQL refuses."""

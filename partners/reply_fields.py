@@ -34,6 +34,7 @@ _ECHOES = re.compile(
     r"\b(narration|narrative|remarks?|memo|notes?|purpose|occasion|metadata|meta data|comments?|ustrd)\b"
     r"|\b(customer|payer|payee) message$"
     r"|\b(account|beneficiary|recipient|receiver|customer|holder|payee|sender|party|public|first|last|full) ?name$"
+    r"|\b(cdtr|dbtr) nm$"
 )
 _PARTICULARS = re.compile(
     r"\b(\w*uid|id|ref|reference|receipt|name|amount|fees?|balance|currency|country|provider|network|bank|branch"

@@ -19,7 +19,7 @@ from partners.own_rules import RuleDefinition, field_name, parse_statuses
 from partners.readings import CallKind, Verdict, possible_verdict
 from partners.reply_fields import echoes_caller
 from partners.rules import MAX_FIELD_CHARACTERS, MAX_RETRY_AFTER_SECONDS, MIN_RETRY_AFTER_SECONDS, as_text
-from partners.xml_trees import XML_PATH_EXAMPLE
+from partners.xml_trees import advice_on
 
 MAX_CONDITIONS = 10
 
@@ -35,11 +35,12 @@ NEED_A_CODE = (Verdict.UNKNOWN, Verdict.REFUSED, Verdict.FAILED)
 
 _STEP = r'(?>[A-Za-z_]\w*|"[^"]+")'
 _PLAIN_PATH = re.compile(rf"(\.?{_STEP}|\[-?\d+\]|\[\?{_STEP} ?== ?'[^']+'\])+")
-_IN_A_FAULT = "Envelope.Body.Fault."
+_IN_A_FAULT = re.compile(r'(^|[.":])Fault"?[.\[]')
 # What SOAP itself, or a gateway that speaks it, says of any fault.
 _OF_ANY_FAULT = re.compile(
     r"([\w.-]+:)?(client|server|sender|receiver|versionmismatch|mustunderstand|fault|internal error|soap[\w-]*:?)"
 )
+_CLIENTS_FAULT = re.compile(r"([\w.-]+:)?(Client|Sender)")
 _SAYS_DUPLICATE = re.compile(r"duplicat|already.?(exist|process|used|sent|paid|received|submitted)|idempoten", re.I)
 # What a gateway says of any request that it cannot pass on.
 _GENERIC = {"error", "false", "fail", "failed", "failure"}
@@ -178,8 +179,12 @@ def _lack_of_proof(rule: RuleDefinition) -> str:
     # The complaint about a request that was turned away is the partner's, though it may quote an id.
     if rule.verdict in (Verdict.REFUSED, Verdict.NOT_FOUND):
         is_complaint = all(400 <= each < 500 for each in statuses)
-        conditions += [each for each in rule.contains.items() if is_complaint or each[0].startswith(_IN_A_FAULT)]
-    is_fault = any(path.startswith(_IN_A_FAULT) for path, _ in conditions)
+        # A server's own fault may come after it has paid, and quote a name. Only a send carries one.
+        is_turned_away = rule.verdict is Verdict.NOT_FOUND or any(map(_CLIENTS_FAULT.fullmatch, rule.equals.values()))
+        conditions += [
+            each for each in rule.contains.items() if is_complaint or (is_turned_away and _IN_A_FAULT.search(each[0]))
+        ]
+    is_fault = any(_IN_A_FAULT.search(path) for path, _ in conditions)
     words = {value.casefold().rstrip(".") for path, value in conditions if value and _PLAIN_PATH.fullmatch(path)}
     if is_fault or any(each >= 400 for each in statuses):
         words -= _GENERIC
@@ -187,6 +192,11 @@ def _lack_of_proof(rule: RuleDefinition) -> str:
         return ""
     if is_fault and not rule.contains:
         return "A gateway could give such a SOAP fault too. Add the field that holds the partner's own code."
+    if rule.verdict is Verdict.REFUSED and any(map(_IN_A_FAULT.search, rule.contains)):
+        return (
+            "A fault could quote a name that holds these words. Add a field with the partner's own code, "
+            "or the fault's code if that is Client or Sender, such as soap:Client."
+        )
     if rule.verdict is Verdict.NOT_FOUND and HTTPStatus.NOT_FOUND in statuses:
         return "A wrong address gives a 404 too. Add the field in which the partner says that it has no such transfer."
     if rule.text or rule.contains:
@@ -195,7 +205,7 @@ def _lack_of_proof(rule: RuleDefinition) -> str:
 
 
 def _examples(path: str) -> str:
-    return XML_PATH_EXAMPLE if re.search("[:/@]", path) else "data.status or errors[0].code"
+    return advice_on(path) or "data.status or errors[0].code"
 
 
 def _is_path(path: str) -> bool:

@@ -30,7 +30,8 @@ TWO_VALUES = "The reply gives one field two different values, so it is no answer
 
 _json = msgspec.json.Decoder(float_hook=Decimal)
 _PLAIN_NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]{1,20})?")
-_IN_AN_ENVELOPE = re.compile(r"\bEnvelope\.Body\.")
+_IN_AN_ENVELOPE = re.compile(r"\b(Envelope\.Body|Fault)\.")
+_AS_IN_JSON = re.compile(rf"(@\.)?(?!{xml_trees.AS_XML}\.)[a-z]")
 _OF_A_FAULT = [  # its code, detail and words, in SOAP 1.1 or 1.2
     jmespath.compile(f"Envelope.Body.Fault | {path}")
     for path in ("faultcode || Code.Value", "detail || Detail || Code.Subcode", "faultstring || Reason.Text[0]")
@@ -119,7 +120,9 @@ _LAST_RULES = (
 class _Fields(dict[str, str]):
     """A reply's fields as text, each looked up when a rule first asks for it."""
 
-    def __init__(self, paths: Mapping[str, jmespath.parser.ParsedResult], body: str) -> None:
+    def __init__(
+        self, paths: Mapping[str, jmespath.parser.ParsedResult], body: str, expects: Shape | None = None
+    ) -> None:
         self.paths = paths
         self.document: object = None
         self.tree: xml_trees.Tree | None = None
@@ -127,7 +130,8 @@ class _Fields(dict[str, str]):
             self.document = _json.decode(body)
             self.shape = Shape.JSON
         except (ValueError, ArithmeticError, RecursionError):
-            self.tree = xml_trees.tree_of(body)
+            if tree := xml_trees.tree_of(body):
+                self.tree = xml_trees.with_short_paths(tree, is_expected=expects is Shape.XML)
             self.shape = Shape.XML if self.tree else Shape.OTHER if body.strip() else Shape.EMPTY
             self[WHOLE_REPLY] = body
 
@@ -172,11 +176,14 @@ class RuleTable:
     """The rules for one kind of call, and where their fields sit in a reply, as JMESPath.
 
     Besides those that the rules name, `fields` may locate `message`, `reference`, `partner_reference`, `amount` (or
-    `minor_amount`, with `currency`), `currency` and `account`.
+    `minor_amount`, with `currency`), `currency` and `account`. `expects` is what the partner speaks, where known.
     """
 
-    def __init__(self, kind: CallKind, fields: Mapping[str, str], rules: Iterable[Rule]) -> None:
+    def __init__(
+        self, kind: CallKind, fields: Mapping[str, str], rules: Iterable[Rule], expects: Shape | None = Shape.JSON
+    ) -> None:
         self.kind = kind
+        self.expects = expects
         self.rules = [*rules, *_LAST_RULES]
         self.paths = {name: jmespath.compile(path) for name, path in fields.items()} | _own_paths(self.rules)
 
@@ -190,19 +197,26 @@ class RuleTable:
         table.rules, table.paths = [*rules, *self.rules], self.paths | _own_paths(rules)
         return table
 
+    def with_only(self, rules: Iterable[Rule]) -> "RuleTable":
+        """For learning which replies these rules match."""
+        reference = self.paths.get("reference")
+        return RuleTable(self.kind, {"reference": reference.expression} if reference else {}, rules, self.expects)
+
     def read(self, response: Response, reference: str = "") -> Reading:
         """`reference` is the transfer that was asked about: a reply about another says nothing of it."""
         if contradicts_itself(response.body):
             return unrecognised(response, TWO_VALUES)
         try:
-            return self._reading(response, reference, _Fields(self.paths, response.body))
+            return self._reading(response, reference, _Fields(self.paths, response.body, self.expects))
         except TwoValuesError:
             return unrecognised(response, TWO_VALUES)
 
     def _reading(self, response: Response, reference: str, fields: _Fields) -> Reading:
+        if fields.tree and xml_trees.has_fault_and_answer(fields.tree):
+            return unrecognised(response, "The reply holds both a fault and an answer, so it is neither.")
         rule = self._match(response.status, fields)
         if rule is None:
-            return unrecognised(response, "")
+            return unrecognised(response, self._advice_on_paths(response, fields))
         if rule is _LAST_RULES[-1] and response.status == 500 and (fault := self._soap_fault(fields)):
             return unrecognised(response, fault)
         if reference and fields["reference"].lower() not in ("", reference.lower()):
@@ -233,7 +247,7 @@ class RuleTable:
 
     def field(self, name: str, body: str) -> str:
         try:
-            return _Fields(self.paths, body).short(name)
+            return _Fields(self.paths, body, self.expects).short(name)
         except TwoValuesError:
             return ""
 
@@ -241,7 +255,7 @@ class RuleTable:
         for rule in self.rules:
             if rule.http and status not in rule.http:
                 continue
-            if not (self._reads_xml(rule) if fields.tree else fields.shape in rule.shapes):
+            if not (self._reads_xml(rule, fields) if fields.tree else fields.shape in rule.shapes):
                 continue
             if fields.fit(rule):
                 return rule
@@ -249,17 +263,37 @@ class RuleTable:
 
     def _soap_fault(self, fields: _Fields) -> str:
         """The words of one that awaits a rule. SOAP gives every complaint as HTTP 500, so that shows no outage."""
-        if not (fields.tree and any(_IN_AN_ENVELOPE.search(path.expression) for path in self.paths.values())):
+        paths = (path.expression for path in self.paths.values())
+        if not (fields.tree and (self.expects is Shape.XML or any(map(_IN_AN_ENVELOPE.search, paths)))):
             return ""
         code, detail, words = (as_text(xml_trees.value_at(path, fields.tree)) for path in _OF_A_FAULT)
         # But sends that fail for no reason other than the server must open the circuit breaker.
         return "" if self.kind is CallKind.SEND and _SERVERS_FAULT.fullmatch(code) and not detail else words or code
 
-    def _reads_xml(self, rule: Rule) -> bool:
+    def _advice_on_paths(self, response: Response, fields: _Fields) -> str:
+        """Only a reply shows that a rule's path begins at the wrong element."""
+        if not (fields.tree and (tree := xml_trees.tree_of(response.body))):
+            return ""
+        for name in sorted(name for name in self.paths if name.startswith(f"{WHOLE_REPLY}.")):
+            is_for_json = self._is_for_json(name, fields)
+            path = name.removeprefix(f"{WHOLE_REPLY}.")
+            if (is_for_json or not fields[name]) and (full := xml_trees.full_path(path, tree)):
+                start = f"{xml_trees.AS_XML}." if is_for_json and _AS_IN_JSON.match(full) else ""
+                return f"A rule has the path {path}. If this XML is the partner's own, write {start}{full}."
+        return ""
+
+    def _is_for_json(self, name: str, fields: _Fields) -> bool:
+        """XML in place of JSON is a gateway's, unless it names a transfer. A path such as `response.code` fits both."""
+        path = self.paths.get(name)
+        fits_json = self.expects is Shape.JSON and path and _AS_IN_JSON.match(path.expression)
+        return bool(fits_json) and not fields["reference"]
+
+    def _reads_xml(self, rule: Rule, fields: _Fields) -> bool:
         """A status, a missing field or loose words would fit a gateway's XML as well as the partner's."""
         if Shape.OTHER in rule.shapes or Shape.XML not in rule.shapes:
             return Shape.OTHER in rule.shapes
         named = [name for name, value in (*rule.when.items(), *rule.contains.items()) if value and name != WHOLE_REPLY]
+        named = [name for name in named if not self._is_for_json(name, fields)]
         strangers = _Fields(self.paths, '{"": ""}')  # a path such as `status || 'none'` finds a value in any reply
         return any(strangers[name] != rule.when[name] if name in rule.when else not strangers[name] for name in named)
 

@@ -6,17 +6,21 @@ namespace, since a prefix is the writer's choice.
 
 import re
 from contextlib import suppress
-from functools import lru_cache
+from decimal import Decimal
+from functools import lru_cache, reduce
 from typing import Any
 
+import msgspec
 from jmespath.parser import ParsedResult
 from jmespath.visitor import TreeInterpreter
 from lxml import etree
 
+from partners.strict_json import contradicts_itself
+
 MAX_XML_CHARACTERS = 256 * 1024
 MAX_XML_DEPTH = 40  # with that of any XML inside an element
 TEXT = "#text"
-XML_PATH_EXAMPLE = 'Envelope.Body.PayResponse.Status or Reply.Amount."@currency": with dots, and no prefixes'
+AS_XML = "xml"  # any full path may begin with this, which shows that it is not meant for JSON
 
 Tree = dict[str, Any]
 _Step = Any  # of a parsed JMESPath
@@ -30,9 +34,18 @@ _PAGE = re.compile(
 _PLUMBING = ("{http://www.w3.org/", "{http://schemas.xmlsoap.org/")
 # Gateways' errors have these roots, and so do the paths of rules that were written for a partner's JSON.
 _AS_IN_JSON = ("error", "errors", "fault", "message", "status", "code")
+_OF_TROUBLE = re.compile("error|fault|exception|gateway|proxy", re.IGNORECASE)
+_XPATH_STEP = re.compile(r"(@?)(?:[\w-]+:)?([A-Za-z_][\w-]*)")
 _UTF_16 = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16", b"<\0": "utf-16-le", b"\0<": "utf-16-be"}
 _DECLARED = re.compile(rb"""\s*<\?xml\s[^<>]*encoding\s*=\s*["']([\w-]+)""")
 _LEGACY_ENCODING = re.compile(r"(iso|windows|cp|latin|koi8|gb|big5|euc|shift)[\w-]*", re.IGNORECASE)
+# Each needs its end tag, and holds no tag or quote, so that a name like `<pin>` cannot blank out the fields after it.
+_PASSWORD = re.compile(
+    r"""(?P<start>(?:<|&lt;)(?P<name>(?:[\w-]{1,40}:)?(?i:password|pin))(?:\s(?:(?!&[lg]t;)[^<>]){0,300}+)?(?:>|&gt;))"""
+    r"""(?:<!\[CDATA\[[^\]]{1,300}\]\]>|[^<"]{1,300}?)(?=(?:<|&lt;)/(?P=name)\b)"""
+)
+
+_json = msgspec.json.Decoder(float_hook=Decimal)
 
 
 class TwoValuesError(ValueError):
@@ -89,8 +102,57 @@ def tree_of(text: str) -> Tree | None:
     with suppress(ValueError):
         if looks_like_xml(text) and not _PAGE.fullmatch((root := parse_root(text)).tag):
             tree = {_local(root.tag): _value_of(root, MAX_XML_DEPTH)}
-            return {"xml": tree} if _local(root.tag) in _AS_IN_JSON else tree
+            return {AS_XML: tree} if _local(root.tag) in _AS_IN_JSON else tree
     return None
+
+
+def with_short_paths(tree: Tree, *, is_expected: bool) -> Tree:
+    """Lets a path leave out a SOAP envelope, and the one element around an answer.
+
+    That element is what tells an answer from a gateway's XML. So it is still needed where its name speaks of trouble,
+    and where there is no envelope and nothing else says that the partner answers in XML.
+    """
+    document = _inside(tree, AS_XML) or tree
+    envelope = _inside(document, "Envelope")
+    content = _inside(envelope, "Body") or (document if is_expected else {})
+    names = [name for name in content if not name.startswith("@")]
+    answer = _inside(content, names[0]) if len(names) == 1 and not _OF_TROUBLE.search(names[0]) else {}
+    return answer | content | envelope | tree | {AS_XML: document}
+
+
+def has_fault_and_answer(tree: Tree) -> bool:
+    """SOAP lets nothing stand beside a fault, but for the parts of it that old servers put in `multiRef`."""
+    names = {name for name in _inside(_inside(tree, "Envelope"), "Body") if not name.startswith("@")}
+    return "Fault" in names and bool(names - {"Fault", "multiRef"})
+
+
+def full_path(path: str, tree: Tree) -> str:
+    """For a path of plain names that begins too far in. Empty where the reply has no such place."""
+    level = [("", tree)]
+    while level:
+        for start, element in level:
+            *around, last = path.split(".")
+            if last in reduce(_inside, around, element):
+                return start + path
+        level = [(f"{start}{name}.", _inside(each, name)) for start, each in level for name in each]
+    return ""
+
+
+def advice_on(path: str) -> str:
+    """For what is not a JMESPath, and looks meant for XML. Empty for anything else."""
+    if not set(path) & set(":/@"):
+        return ""
+    steps = [_XPATH_STEP.fullmatch(each) for each in re.split(r"[/.]+", path.removesuffix("/text()").strip("/."))]
+    names = [step[1] + step[2] for step in steps if step]
+    if len(names) < len(steps):
+        names = ["Envelope", "Body", "PayResponse", "Amount", "@currency"]
+    example = ".".join(name if name.isascii() and name.isidentifier() else f'"{name}"' for name in names)
+    return f"{example}: with dots, and no prefixes"
+
+
+def without_passwords(text: str) -> str:
+    """A fault may quote its request, with a password that we do not know or that is too short to look for."""
+    return _PASSWORD.sub(r"\g<start>[secret]", text) if "</" in text or "&lt;/" in text else text
 
 
 def indented(text: str) -> str:
@@ -116,10 +178,8 @@ def _value_of(element: etree._Element, depth: int) -> Tree | str:
         raise ValueError("The XML is nested too deeply.")
     named: list[tuple[str, Any]] = [(_local(each.tag), _value_of(each, depth - 1)) for each in element]
     text = _own_text(element)
-    if not named and looks_like_xml(text):  # escaped, or in CDATA
-        with suppress(ValueError):  # then it is only text
-            if isinstance(inner := _value_of(parse_elements(text), depth - 1), dict) and TEXT not in inner:
-                named, text = list(inner.items()), ""
+    if not named and (inner := _document_in(text, depth - 1)):
+        named, text = list(inner.items()), ""
     attributes = [(str(name), value) for name, value in element.items()]
     named += [(f"@{_local(name)}", value) for name, value in attributes if not name.startswith(_PLUMBING)]
     if not named:
@@ -128,6 +188,26 @@ def _value_of(element: etree._Element, depth: int) -> Tree | str:
     for name, value in named:
         by_name.setdefault(name, _Repeated()).append(value)
     return {name: values if len(values) > 1 else values[0] for name, values in by_name.items()}
+
+
+def _document_in(text: str, depth: int) -> Tree:
+    """XML or a JSON object that is an element's text. Empty where it is only text."""
+    inner: Tree | str = ""
+    with suppress(ValueError, ArithmeticError, RecursionError):
+        if looks_like_xml(text):
+            inner = _value_of(parse_elements(text), depth)
+        elif text.startswith("{") and not contradicts_itself(text) and _is_within(found := _json.decode(text), depth):
+            inner = found
+    return inner if isinstance(inner, dict) and TEXT not in inner else {}
+
+
+def _is_within(value: object, depth: int) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return depth > 0 and all(_is_within(each, depth - 1) for each in inner)
+
+
+def _inside(tree: Tree, name: str) -> Tree:
+    return inner if isinstance(inner := tree.get(name), dict) else {}
 
 
 def _local(name: str) -> str:
@@ -172,7 +252,12 @@ class _XmlInterpreter(TreeInterpreter):
         return _plain(self.visit(node["children"][0], value))
 
     def visit_field(self, node: _Step, value: Any) -> Any:
-        return super().visit_field(node, _only(value) if isinstance(value, _Repeated) else value)
+        """A prefix in quotes is ignored, and an attribute may go without its `@`."""
+        element = _only(value) if isinstance(value, _Repeated) else value
+        if not isinstance(element, dict):
+            return element if node["value"] == TEXT else None
+        name = re.sub(r"[\w.-]+:", "", node["value"])
+        return next((element[each] for each in (node["value"], name, f"@{name}") if each in element), None)
 
     def visit_index(self, node: _Step, value: Any) -> Any:
         return super().visit_index(node, _as_list(value))

@@ -141,7 +141,7 @@ class Adapter:
     methods: tuple[str, ...] = ()
     needs_provider: bool = False
     reference_pattern: re.Pattern[str] = re.compile(".*")  # what the vendor takes as a reference
-    tables: Mapping[CallKind, RuleTable] = {kind: RuleTable(kind, {}, []) for kind in CallKind}
+    tables: Mapping[CallKind, RuleTable] = {kind: RuleTable(kind, {}, [], expects=None) for kind in CallKind}
     # The calls whose callback is believed for coming to the secret address that was made for the call.
     trusts_address: tuple[CallKind, ...] = ()
     callback_reply: str = ""  # where the vendor expects a body

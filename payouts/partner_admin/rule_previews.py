@@ -16,7 +16,7 @@ from partners.own_rules import is_own_rule, with_own_rules
 from partners.profiles import Profile, stock_adapter_of
 from partners.readings import Verdict
 from partners.reply_fields import FieldRole, ReplyField, fields_of
-from partners.rules import Response, RuleTable
+from partners.rules import Response
 from partners.xml_trees import indented
 from payouts import store
 from payouts.base import clock
@@ -237,7 +237,7 @@ def preview_rule_edit(partner: Partner, edit: RuleEdit, sample: ReplySample | No
 
 
 def _try_past_calls(found: RulePreview, edit: RuleEdit, old: Profile, new: Profile, keys: list[int]) -> None:
-    touched = RuleTable(edit.kind, {}, [each.compiled() for each in edit.touched])
+    touched = new.adapter.tables[edit.kind].with_only([each.compiled() for each in edit.touched])
     for call, more in select_calls(_PAST_CALLS, [old.slug, edit.kind.value, keys]):
         if not is_readable(call):
             continue

@@ -7,6 +7,7 @@ import pytest
 from django.core.management import call_command
 
 from partners.adapters.registry import ADAPTERS
+from partners.errors import ErrorCode
 from partners.own_rules import RuleDefinition, with_own_rules
 from partners.readings import CallKind
 from partners.reply_fields import fields_of, reply_group_of, reply_shape_of
@@ -16,6 +17,7 @@ from partners.xml_trees import decode_reply
 from tests.support.desk import observation
 
 STATE, FAULT = "Envelope.Body.Payment.State", "Envelope.Body.Fault"
+CLOSED = {f"{FAULT}.faultstring": "account is closed"}
 XSI = 'xmlns:i="http://www.w3.org/2001/XMLSchema-instance"'
 
 
@@ -56,6 +58,16 @@ def read(body, status=200, adapter="none", **rule):
         ('<R><F><K t="s">x</K><V>1</V></F><F><K>y</K><V>2</V></F></R>', "R.F[?K=='x'].V", "1"),
         ('<R>&lt;?xml version="1.0"?&gt;&lt;P&gt;&lt;S&gt;a &amp;amp; b&lt;/S&gt;&lt;/P&gt;</R>', "R.P.S", "a & b"),
         ("<R><![CDATA[<S>a</S><T>b</T>]]></R>", "R.T", "b"),
+        ('<R>{"s": [{"n": 1.50}]}</R>', "R.s[0].n", "1.50"),
+        ('<R>{"s": "FAILED", "s": "PAID"}</R>', "R.s", ""),
+        pytest.param(f'<R>{{"s": {"[" * 600}{"]" * 600}}}</R>', "R.s", "", id="deep JSON"),
+        ('<p:R xmlns:p="u"><p:S>a</p:S></p:R>', '"p:R"."p:S"."#text"', "a"),
+        ('<R s="a"/>', "R.s", "a"),
+        ("<R><S>a</S></R>", "xml.R.S", "a"),
+        *((payment("a"), path, "a") for path in ("Body.Payment.State", "Payment.State", "State")),
+        (fault("a"), "Fault.faultstring", "a"),
+        (fault("a"), "faultstring", ""),
+        (payment("a", more="<To>&lt;State>b&lt;/State></To><!-- <State>b</State> -->"), "State", "a"),
         ("<R>&lt; 5</R>", "R", "< 5"),
         ("<error><code>7</code></error>", "xml.error.code", "7"),
         ("<error><code>7</code></error>", "error.code", ""),
@@ -90,6 +102,25 @@ def test_an_own_rule_reads_xml_with_any_adapter_unless_it_gives_two_values(adapt
     assert read(payment("PAID"), adapter=adapter, equals={STATE: "PAID"}).verdict == "paid"
     for states in (("FAILED", "PAID"), ("PAID", "FAILED")):
         assert read(payment(*states), adapter=adapter, equals={STATE: "PAID"}).error.message == TWO_VALUES
+    both = payment("PAID").replace("</s:Body>", "<s:Fault/></s:Body>")
+    assert read(both, adapter=adapter, equals={STATE: "PAID"}).verdict == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("adapter", "path", "root", "advice"),
+    [
+        ("none", "response.code", "response", ""),
+        ("none", "code", "response", "response.code"),
+        ("none", "error.code", "error", "xml.error.code"),
+        ("pawapay", "response.code", "response", "xml.response.code"),
+        ("pawapay", "code", "Reply", "Reply.code"),
+        ("pawapay", "xml.response.code", "response", ""),
+    ],
+)
+def test_a_path_that_may_be_for_json_reads_no_xml_and_the_right_one_is_offered(adapter, path, root, advice):
+    reading = read(f"<{root}><code>7</code></{root}>", adapter=adapter, equals={path: "7"})
+    assert reading.verdict == ("unknown" if advice else "paid")
+    assert not advice or reading.error.message.endswith(f" write {advice}.")
 
 
 def test_a_rule_that_cannot_match_hides_no_other_by_naming_a_repeated_element():
@@ -129,15 +160,39 @@ def test_a_fault_is_unknown_until_a_rule_names_it():
     assert read(fault("Slow down"), 429).verdict == "unknown"
 
 
+def test_a_fault_in_soap_12_is_read_too():
+    def sent(code, subcode=""):
+        body = (
+            '<Envelope xmlns="http://www.w3.org/2003/05/soap-envelope"><Body><Fault>'
+            f"<Code><Value>{code}</Value>{subcode and f'<Subcode><Value>{subcode}</Value></Subcode>'}</Code>"
+            '<Reason><Text xml:lang="en">No</Text><Text xml:lang="fr">Non</Text></Reason></Fault></Body></Envelope>'
+        )
+        reading = with_own_rules(ADAPTERS["none"], [rule]).read(CallKind.SEND, Response(500, body))
+        return reading.verdict, reading.code
+
+    equals = {"Fault.Code.Subcode.Value": "b:Closed"}
+    rule = RuleDefinition(kind=CallKind.SEND, equals=equals, verdict="refused", code=ErrorCode.DECLINED)
+    assert sent("e:Sender", "b:Closed") == ("refused", "declined")
+    assert sent("e:Receiver", "b:Other") == ("unknown", "unrecognised")
+    assert sent("e:Receiver") == ("unknown", "partner_outage")
+
+
 @pytest.mark.parametrize(
     ("conditions", "problem"),
     [
         ({"equals": {f"{FAULT}.faultcode": "soap:Client"}}, "A gateway could"),
         ({"equals": {f"{FAULT}.Code.Value": "env:Receiver", f"{FAULT}.Reason.Text": "Internal Error"}}, "A gateway"),
         ({"contains": {f"{FAULT}.faultcode": "Client"}}, "Add a field"),
-        ({"equals": {"soap:Envelope/soap:Body": "x"}}, "no prefixes"),
+        ({"equals": {"Fault.faultcode": "soap:Server"}}, "A gateway could"),
+        ({"equals": {'Body."s:Fault"[0].faultcode': "soap:Server"}}, "A gateway could"),
+        ({"equals": {"Document.Cdtr.Nm": "Closed"}}, "what the caller wrote"),
+        ({"equals": {"/soap:Envelope/soap:Body/b:Pay-Out/@code": "x"}}, 'Envelope.Body."Pay-Out"."@code"'),
+        ({"equals": {"//*[local-name()='Code']": "x"}}, "no prefixes"),
         ({"equals": {f"{FAULT}.faultcode": "soap:Client.BadAccount"}}, ""),
-        ({"contains": {f"{FAULT}.faultstring": "account is closed"}}, ""),
+        ({"contains": CLOSED}, "could quote a name"),
+        ({"contains": CLOSED, "equals": {"Fault.faultcode": "s:Server"}}, "could quote a name"),
+        ({"contains": CLOSED, "equals": {"Fault.faultcode": "s:Client"}}, ""),
+        ({"contains": CLOSED, "kind": "check", "verdict": "not_found", "code": ""}, ""),
         ({"equals": {"R.Field[?\"@name\"=='code']": "E7"}}, ""),
     ],
 )
@@ -164,11 +219,12 @@ def test_a_watched_payout_is_settled_by_xml_whose_account_no_viewer_sees(desk, s
     desk.uncheckable(rule=[{"kind": "callback", "equals": {STATE: "Réglé"}, "verdict": "paid"}])
     reported = observation("callback")
     account = reported["payout"]["recipient"]["account"].removeprefix("+")
-    body = payment("Réglé", more=f"<To>{account}</To>")
+    body = payment("Réglé", more=f"<To>{account}</To><Password>their-own</Password>")
     (result,) = desk.observe(reported | {"reply": {"status": 200, "body": body}})
     assert result["payout"]["state"] == "paid"
     pages = [signed_in(role).get(f"/payouts/{result['payout']['id']}/").text for role in ("operator", "viewer")]
     assert (f"To&gt;{account}" in pages[0], account in pages[1]) == (True, False)
+    assert "their-own" not in pages[0]
 
     (file := tmp_path / "reply.xml").write_bytes(f'<?xml version="1.0" encoding="ISO-8859-1"?>{body}'.encode("latin-1"))
     call_command("explainreply", "none", file, to="callback", status=200, partner="main", stdout=(out := StringIO()))

@@ -29,7 +29,7 @@ from partners.codes import EXPONENTS, Corridor
 from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
 from partners.readings import CallKind, Reading, Verdict
-from partners.rules import WITH_XML, Response, Rule, RuleTable, as_text, unrecognised
+from partners.rules import WITH_XML, Response, Rule, RuleTable, Shape, as_text, unrecognised
 from partners.settings import DAY_SECONDS, PartnerSettings
 
 MAX_DUPLICATE_HOURS = 365 * 24
@@ -53,14 +53,12 @@ _RULE_SETS = {"none": _NO_RULES, "gsma": gsma.RULES} | {
     for name, each in {"iso20022": iso20022.RULES, "nip": nip.RULES}.items()
 }
 
-UNCONFIGURED = {kind: RuleTable(kind, {}, _DOUBTED_429) for kind in CallKind}
+UNCONFIGURED = {kind: RuleTable(kind, {}, _DOUBTED_429, expects=None) for kind in CallKind}
 
 Options = Mapping[str, str]
 
 _decoder = msgspec.json.Decoder(float_hook=Decimal)
 _NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,8})?")
-# A password may be too short to be looked for by its value.
-_PASSWORD_ELEMENT = re.compile(r"((?:<|&lt;)(?:[\w-]{1,40}:)?(?i:password|pin)(?:\s[^<>&]*(?<!/))?(?:>|&gt;))[^<&]+")
 
 
 class _Compiled(NamedTuple):
@@ -144,9 +142,6 @@ class Http(CallingAdapter):
         errors = (self.tables[kind].read(response).error for kind in (CallKind.CHECK, CallKind.SEND))
         return next((each for each in errors if each and each.code is ErrorCode.AUTH), None)
 
-    def redact(self, text: str) -> str:
-        return _PASSWORD_ELEMENT.sub(r"\1[secret]", text) if "</" in text else text
-
     def headers(self, credentials: Credentials, token: str) -> dict[str, str]:
         if self.chosen["auth"] == "body" or requests.TOKEN in self._templates.names:
             return self._common_headers(credentials)
@@ -229,6 +224,8 @@ def _check_minutes(minutes: str) -> None:
 def _rule_tables(reader: OptionsReader) -> dict[CallKind, RuleTable]:
     usual = dict(gsma.FIELDS) if reader["rule_set"] == "gsma" else {}
     usual |= {name: found for name in FIELDS if (found := reader.parsed(f"{name}_at", parse_jmespath))}
+    formats = (reader["send_format"], reader["check_format"])
+    expects = Shape.XML if "xml" in formats else None if "form" in formats else Shape.JSON
     tables = {}
     for kind, rules in _RULE_SETS[reader["rule_set"]].items():
         fields = usual | (reader.parsed(f"{kind}_fields", _parse_field_paths) or {})
@@ -241,7 +238,9 @@ def _rule_tables(reader: OptionsReader) -> dict[CallKind, RuleTable]:
         if is_believed and reader["unnamed_replies"] == "doubt" and "reference" not in fields:
             problem = f"Without it, nothing shows that a {kind} is about our transfer, so none could settle it."
             reader.refuse("reference_at", problem)
-        tables[kind] = RuleTable(kind, fields, rules + (_DOUBTED_429 if reader["http_429"] == "unsure" else []))
+        tables[kind] = RuleTable(
+            kind, fields, rules + (_DOUBTED_429 if reader["http_429"] == "unsure" else []), expects
+        )
     return tables
 
 
@@ -357,5 +356,8 @@ def _find_balance(options: Options, body: str, currency: str) -> Decimal | None:
 def _texts_at(path: str, body: str) -> list[str]:
     """Raises `ValueError`."""
     tree, compiled = xml_trees.tree_of(body), jmespath.compile(path)
-    found = xml_trees.values_at(compiled, tree) if tree else compiled.search(_decoder.decode(body))
+    if tree:
+        found = xml_trees.values_at(compiled, xml_trees.with_short_paths(tree, is_expected=True))
+    else:
+        found = compiled.search(_decoder.decode(body))
     return [as_text(each) for each in (found if isinstance(found, list) else [found])]

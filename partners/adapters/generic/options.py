@@ -9,7 +9,7 @@ from jmespath.exceptions import ArityError, JMESPathError, JMESPathTypeError, Un
 from msgspec.structs import replace
 
 from partners.adapters.base import OptionsError, Setting
-from partners.xml_trees import XML_PATH_EXAMPLE
+from partners.xml_trees import advice_on
 
 MAX_OPTION_CHARACTERS = 10_000
 
@@ -341,7 +341,6 @@ def parse_jmespath(text: str) -> str:
     except (ArityError, UnknownFunctionError) as error:
         raise ValueError(f"{error}.") from None
     except (JMESPathError, RecursionError):
-        example = 'data.reference, results[0].id or data."order-id"'
-        example = XML_PATH_EXAMPLE if set(text) & set(":/@") else example
+        example = advice_on(text) or 'data.reference, results[0].id or data."order-id"'
         raise ValueError(f"“{text}” is not a JMESPath, such as {example}.") from None
     return text

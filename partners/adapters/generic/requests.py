@@ -28,7 +28,7 @@ from partners.adapters.base import (
     plain_amount,
 )
 from partners.adapters.generic.options import EXTRA_CREDENTIALS, OptionsReader
-from partners.adapters.generic.xml_bodies import escapes_of, xml_headers
+from partners.adapters.generic.xml_bodies import Escape, escapes_in_field, escapes_of, for_json, xml_headers
 from partners.codes import in_decimals
 from partners.errors import ErrorCode, PartnerError
 from partners.http import Request
@@ -134,12 +134,15 @@ class HeadersTemplate:
 
 class FormTemplate:
     def __init__(self, text: str) -> None:
-        self._fields = list(name_value_lines(text, "="))
-        if any(re.search(r"&[\w\[\].]+=", value) for _, value in self._fields):
+        self._fields = [
+            (name, value, escapes_in_field(_numbered(value))) for name, value in name_value_lines(text, "=")
+        ]
+        if any(re.search(r"&[\w\[\].]+=", value) for _, value, _ in self._fields):
             raise ValueError("Give each field a line of its own, with no “&” between them.")
 
     def fill(self, values: PlaceholderValues) -> str:
-        return "&".join(f"{_for_url(name)}={_for_url(_filled(value, values, str))}" for name, value in self._fields)
+        filled = ((name, _filled(value, values, _in_turn(escapes))) for name, value, escapes in self._fields)
+        return "&".join(f"{_for_url(name)}={_for_url(value)}" for name, value in filled)
 
 
 class JsonTemplate:
@@ -156,6 +159,9 @@ class JsonTemplate:
             raise ValueError(f"This is not JSON: {error.msg} at line {error.lineno}, column {error.colno}.") from None
         except RecursionError:
             raise ValueError("This is nested too deeply.") from None
+        self._escapes: dict[int, list[Escape]] = {}
+        for token in _JSON_TOKEN.finditer(_numbered(text)):
+            self._escapes |= escapes_in_field(json.loads(token["text"] or '""'))
 
     @staticmethod
     def _as_json(token: re.Match[str]) -> str:
@@ -168,23 +174,18 @@ class JsonTemplate:
         return "null".center(len(token[0]))
 
     def fill(self, values: PlaceholderValues) -> str:
-        return _filled(self._text, values, lambda value: json.dumps(value)[1:-1])
+        escaped = _in_turn(self._escapes)
+        return _filled(self._text, values, lambda value: for_json(escaped(value)))
 
 
 class XmlTemplate:
     """Filled in as text, so that its prefixes and CDATA sections stay as the vendor's example has them."""
 
     def __init__(self, text: str) -> None:
-        self._text, numbers = text, count()
-        self._escapes = escapes_of(PLACEHOLDER.sub(lambda _: _braced(str(next(numbers))), text))
+        self._text, self._escapes = text, escapes_of(_numbered(text))
 
     def fill(self, values: PlaceholderValues) -> str:
-        numbers = count()
-
-        def escaped(value: str) -> str:
-            return reduce(lambda text, escape: escape(text), self._escapes[next(numbers)], value)
-
-        return _filled(self._text, values, escaped)
+        return _filled(self._text, values, _in_turn(self._escapes))
 
 
 _BODIES: dict[str, Callable[[str], BodyTemplate]] = {"json": JsonTemplate, "form": FormTemplate, "xml": XmlTemplate}
@@ -357,6 +358,17 @@ def _national(account: str) -> str:
 def _refuse_placeholder_in(name: str) -> None:
     if PLACEHOLDER.search(name):
         raise ValueError(f"A placeholder can stand only in a value, and {name} is a name.")
+
+
+def _numbered(text: str) -> str:
+    numbers = count()
+    return PLACEHOLDER.sub(lambda _: _braced(str(next(numbers))), text)
+
+
+def _in_turn(escapes: Mapping[int, list[Escape]]) -> Escape:
+    """For one filling: it puts each value through the escapes of the next placeholder."""
+    numbers = count()
+    return lambda value: reduce(lambda text, escape: escape(text), escapes.get(next(numbers), ()), value)
 
 
 def _filled(text: str, values: PlaceholderValues, encode: Callable[[str], str]) -> str:

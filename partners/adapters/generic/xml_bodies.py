@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from xml.sax.saxutils import escape
 
 from lxml import etree
@@ -17,7 +18,7 @@ _SOAP_12 = "{http://www.w3.org/2003/05/soap-envelope}Envelope"
 
 _NUMBERED = re.compile(r"\{\{([0-9]+)\}\}")
 _COMMENT_OR_CDATA = re.compile(r"<!--.*?-->|<\?.*?\?>|<!\[CDATA\[(.*?)\]\]>", re.DOTALL)
-_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+_JSON_START = re.compile(r'\s*[\[{][\s\[{]*"')
 _OTHER_ENCODING = re.compile(r"""encoding\s*=\s*["'](?!utf-8["'])""", re.IGNORECASE)
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # A parser would turn the last three into spaces or line feeds.
@@ -42,6 +43,14 @@ def escapes_of(template: str) -> dict[int, list[Escape]]:
     return escapes
 
 
+def escapes_in_field(text: str) -> dict[int, list[Escape]]:
+    """For a field of a form or of JSON, which may hold a whole document of XML. Empty where it does not."""
+    with suppress(ValueError):
+        if looks_like_xml(text):
+            return dict(_escapes_within(text))
+    return {}
+
+
 def xml_headers(body: str, action: str = "") -> dict[str, str]:
     """The envelope's namespace tells the version of SOAP. Raises `ValueError`."""
     if not re.fullmatch(r"[!#-\[\]-z|~]*", action := action.strip('"')):
@@ -62,7 +71,7 @@ def _escapes_within(xml: str) -> Iterator[tuple[int, list[Escape]]]:
     for element in parse_elements(xml).iter():
         for text in (element.text or "", element.tail or "", *map(str, element.values())):
             numbers = _numbers_in(text)
-            inner: dict[int, list[Escape]] = {each: [_for_json] if _JSON_START.match(text) else [] for each in numbers}
+            inner: dict[int, list[Escape]] = {each: [for_json] if _JSON_START.match(text) else [] for each in numbers}
             if numbers and looks_like_xml(text):
                 inner = _escapes_inside(element, text)
             for number, escapes in inner.items():
@@ -93,5 +102,5 @@ def _for_cdata(value: str) -> str:
     return f"]]>{escaped}<![CDATA[" if re.search(r"[\]>\r]", value) else value
 
 
-def _for_json(value: str) -> str:
+def for_json(value: str) -> str:
     return json.dumps(value)[1:-1]

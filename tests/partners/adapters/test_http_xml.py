@@ -6,6 +6,7 @@ import json
 import re
 import tomllib
 from datetime import UTC, datetime
+from urllib.parse import parse_qsl
 from xml.sax.saxutils import escape
 
 import pytest
@@ -19,19 +20,21 @@ from partners.adapters.base import Destination, OptionsError, Wallet
 from partners.client import Client
 from partners.errors import ErrorCode, PartnerError
 from partners.http import open_session
-from partners.models import Partner
+from partners.models import Partner, Source
 from partners.own_rules import RuleDefinition, with_own_rules
 from partners.profiles import Profile
 from partners.readings import CallKind, Verdict
 from partners.rules import Response
 from partners.sandbox.soap_bank import Heron
 from partners.tokens import fetch_unshared
-from payouts.models import Call
+from payouts.models import Call, Statement, Transfer
 from project.devtools.harness import http
 from tests.partners.adapters.test_http import PAGE, REFERENCE, TOLD, configured
 from tests.support import tls
 from tests.support.admin import SettingsPage, approve_what_waits
 from tests.support.sandbox import sandbox_of
+from tests.support.sources import fetch
+from tests.support.statements import found, plain, row
 
 SOAP_11, SOAP_12 = "http://schemas.xmlsoap.org/soap/envelope/", "http://www.w3.org/2003/05/soap-envelope"
 
@@ -59,12 +62,20 @@ def test_a_value_arrives_as_it_was_wherever_it_stands(name):
     places = (
         "<A n=\"{{name}}\" m='{{name}}'>{{name}}</A><B><![CDATA[x]]{{name}}>]]></B>"
         '<C><![CDATA[<N n="{{name}}">{{name}}</N>]]></C>'
-        '<D>&lt;N>&lt;![CDATA[x{{name}}]]&gt;&lt;/N></D><E>{"n": "{{name}}"}</E>'
+        '<D>&lt;N>&lt;![CDATA[x{{name}}]]&gt;&lt;/N></D><E>{"n": "{{name}}"}</E><F>["{{name}}"]</F>'
+        "<G><![CDATA[<N><![CDATA[x{{name}}]]]]><![CDATA[></N>]]></G>"
     )
-    a, b, c, d, e = etree.fromstring(in_xml(order(places)).send(replace(TOLD, name=name), {}, "").body)
+    a, b, c, d, e, f, g = etree.fromstring(in_xml(order(places)).send(replace(TOLD, name=name), {}, "").body)
     inner = etree.fromstring(c.text)
     assert [a.get("n"), a.get("m"), a.text, inner.get("n"), inner.text, json.loads(e.text)["n"]] == [name] * 6
     assert (b.text, etree.fromstring(d.text).text) == (f"x]]{name}>", f"x{name}")
+    assert (json.loads(f.text), etree.fromstring(g.text).text) == ([name], f"x{name}")
+
+    document, told = order("{{name}}"), replace(TOLD, name=name)
+    form = configured(send_format="form", send_body=f"to = {{{{name}}}}\nxml = {document}").send(told, {}, "").body
+    in_json = configured(send_body=json.dumps({"to": "{{name}}", "xml": document})).send(told, {}, "").body
+    for fields in (dict(parse_qsl(form.decode())), json.loads(in_json)):
+        assert (fields["to"], etree.fromstring(fields["xml"]).text) == (name, name)
 
 
 @pytest.mark.parametrize("place", ["{{name}}", "<![CDATA[{{name}}]]>"])
@@ -130,10 +141,21 @@ def test_a_password_is_not_stored_however_a_reply_escapes_it():
     forms = [escape(password), html.escape(password), re.sub("[^a-z0-9]", lambda it: f"&#{ord(it[0])};", password)]
     bank = profile(in_xml(order("{{credentials.password}}"), auth="body"), password=password)
     assert {bank.storable(f"<R>{each}</R>") for form in forms for each in (form, escape(form))} == {"<R>[secret]</R>"}
-    assert (
-        bank.storable('<w:Password Type="a/b#Text">123</w:Password>')
-        == '<w:Password Type="a/b#Text">[secret]</w:Password>'
-    )
+    element = '<w:Password Type="a/b#Text">{}</w:Password>'
+    for written in (str, escape, html.escape):
+        assert bank.storable(written(element.format("1&amp;3"))) == written(element.format("[secret]"))
+    assert bank.storable(element.format("<![CDATA[1<3]]>")) == element.format("[secret]")
+    for name in ("<R><N><![CDATA[<pin>]]></N><S>PAID</S></R>", '{"n": "<pin>", "s": "PAID", "m": "</pin>"}'):
+        assert bank.storable(name) == name
+
+
+def test_the_root_may_be_left_out_where_the_requests_are_xml_unless_it_speaks_of_trouble():
+    def verdict(adapter, root):
+        return adapter.read(CallKind.SEND, Response(200, f"<{root}><code>07</code></{root}>"), REFERENCE).verdict
+
+    adapter = in_xml(order(), rule_set="nip", status_at="code")
+    assert [verdict(adapter, root) for root in ("reply", "Error", "html")] == ["failed", "unknown", "unknown"]
+    assert verdict(configured(rule_set="nip", status_at="reply.code"), "reply") == "unknown"
 
 
 def test_a_set_of_bank_codes_reads_xml_and_a_callback_is_answered_in_it():
@@ -178,7 +200,9 @@ def test_it_logs_in_and_does_so_again_when_a_fault_says_that_the_session_is_over
     assert received == ["open", "open", "first&amp;1", "open", "/GHS/second-2"]
 
 
-def test_the_bank_in_the_docs_is_added_in_the_admin_behind_a_certificate_and_pays_once(desk, signed_in):
+def test_the_bank_in_the_docs_is_added_in_the_admin_behind_a_certificate_pays_once_and_is_reconciled(
+    desk, signed_in, tmp_path
+):
     author, approver = (signed_in("administrator", name, is_staff=True) for name in ("ada", "ben"))
     (bank,) = tomllib.loads(re.search(r'\[\[partner]]\nslug = "heron"[^`]*', PAGE.read_text())[0])["partner"]
     with sandbox_of([Heron]) as sandbox, tls.tls_front(books := f"{sandbox}/soap/ours") as (address, authority):
@@ -205,3 +229,8 @@ def test_the_bank_in_the_docs_is_added_in_the_admin_behind_a_certificate_and_pay
     assert list(calls) == [("send", "unknown"), ("check", "paid")]
     assert [(entry["status"], entry["amount"]) for entry in held["entries"]] == [("paid", "1250.50")]
     assert [request["kind"] for request in held["requests"]] == ["send", "check"]
+
+    line = row(ago=0, reference=Transfer.objects.get().reference, amount="1250.50", currency="KES")
+    (tmp_path / "today.csv").write_bytes(plain(line))
+    assert fetch(Source.objects.create(partner_id="heron", url=f"file://{tmp_path}/*.csv")) == ["today.csv"]
+    assert found(Statement.objects.get())[:2] == (1, 1)
