@@ -1,6 +1,6 @@
 """Writes the month's files: the partners, the company's export and ledger, and each partner's statement."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
@@ -66,7 +66,7 @@ def write_month(folder: Path, today: date, *, payouts: int = PAYOUTS, seed: int 
 
 
 class _Month:
-    def __init__(self, files: SampleFiles, opened: dict[Path, IO[str]], random: Random) -> None:
+    def __init__(self, files: SampleFiles, opened: Mapping[Path, IO[str]], random: Random) -> None:
         self._random, self._numbers = random, count(1)  # unpadded, so that PAY-12 is the start of PAY-123
         self._export = DatedSheet(opened[files.history], partner.EXPORT_HEADINGS)
         self._ledger = SampleLedger(opened[files.ledger], files.losses)
