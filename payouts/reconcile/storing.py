@@ -22,6 +22,7 @@ from payouts.reconcile.matching.transfers import OURS, TRANSFER, TransferFinder
 from payouts.store import db
 
 LINES_AT_ONCE = 100_000
+ANALYZED_FROM = 1_000  # lines. With fewer, even a plan that compares each with each is quick.
 WRITERS = 2
 SAMPLED_ELSEWHERE = 1_000
 LEAST_SHARE_ELSEWHERE = 0.1  # of the lines that are not its partner's. Fewer may be chance.
@@ -103,11 +104,12 @@ def store_lines(statement: Statement, lines: pl.DataFrame, progress: Callable[[f
     if len(parts) <= 1:
         for part in parts:
             _store(part)
-        return
-    with ThreadPoolExecutor(WRITERS) as writers:
-        for done, _ in enumerate(writers.map(_store_on_thread, parts), 1):
-            progress(done / len(parts))
-    db.execute(_ANALYZE)  # or what follows is planned for a table without them
+    else:
+        with ThreadPoolExecutor(WRITERS) as writers:
+            for done, _ in enumerate(writers.map(_store_on_thread, parts), 1):
+                progress(done / len(parts))
+    if len(lines) >= ANALYZED_FROM:
+        db.execute(_ANALYZE)  # or what follows is planned for a table without them
 
 
 def _with_months(lines: pl.DataFrame, partner: Partner) -> pl.DataFrame:
