@@ -223,7 +223,8 @@ def look_at_every_payout_again():
     """Today's policy, given the release's evidence and statements, comes to the same and tells no caller anything."""
     settled = models.Payout.objects.exclude(state="sending")
     told = models.Event.objects.filter(payload__isnull=False, payout__in=list(settled))
-    before = states(), told.count(), statements.open_discrepancies()
+    # The release closed an unknown line on a write-off of 1.00, and its other 249.50 opens again.
+    before = states(), told.count(), sorted([*statements.open_discrepancies(), "unknown_line"])
     for each in settled:
         store.apply(str(each.id), Reevaluate())
     statement_jobs.sweep()

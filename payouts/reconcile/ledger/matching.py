@@ -155,14 +155,14 @@ def _pass_over_everything(basis: MatchingBasis) -> None:
             by_day[day_of(row[0])].append(row)
     for day, its_rows in by_day.items():
         _replace_sums(day, its_rows)
-    _judge_all([*_suspects(rows), *_with_open_findings()], basis)
+    _judge_all([*_suspects(rows), *_with_live_findings()], basis)
 
 
 def _pass_over_day(day: date, basis: MatchingBasis) -> None:
     """Of the payouts that were made on it."""
     rows = db.execute(_PASS_OF_A_DAY, [*_parameters(basis), first_id(start_of(day)), first_id(start_of(day + DAY))])
     _replace_sums(day, rows)
-    _judge_all([*_suspects(rows), *_with_open_findings(day=day)], basis)
+    _judge_all([*_suspects(rows), *_with_live_findings(day=day)], basis)
 
 
 def _parameters(basis: MatchingBasis) -> list[object]:
@@ -173,8 +173,8 @@ def _suspects(rows: Sequence[tuple[Any, ...]]) -> list[str]:
     return [reference for row in rows for reference in row[-1] or ()]
 
 
-def _with_open_findings(**filters: object) -> list[str]:
-    """Or with findings that were written off, which may have ceased to hold too."""
+def _with_live_findings(**filters: object) -> list[str]:
+    """Those that are open, and those that were written off, which may have ceased to hold too."""
     found = Discrepancy.objects.filter(ledger_reference__gt="", **filters).values_list("ledger_reference", flat=True)
     return [*found.filter(closed_at=None), *found.filter(posted__gt=0, outcome=DiscrepancyOutcome.WRITTEN_OFF)]
 

@@ -29,7 +29,17 @@ _ACCOUNTS = {
     Debt.TO_PARTNER: "Owed to partners",
 }
 _FIELDS = (
-    *("kind", "amount", "debt", "statement", "line_kind", "reason", "posted_by", "reverses__posted_by", "finding"),
+    *(
+        "kind",
+        "amount",
+        "debt",
+        "statement__partner",
+        "line_kind",
+        "reason",
+        "posted_by",
+        "reverses__posted_by",
+        "finding",
+    ),
     *(
         "finding__kind",
         "finding__currency",
@@ -107,10 +117,10 @@ def _accounts(row: dict[str, Any]) -> tuple[str, str]:
         return (_ACCOUNTS[debt], GAINS) if debt.is_ours else (LOSSES, _ACCOUNTS[debt])
     if debt in (Debt.BY_CUSTOMER, Debt.TO_CUSTOMER):
         money = CUSTOMER_FUNDS
-    elif row["line_kind"] == LineKind.FEE or (debt in (Debt.FEES, Debt.CREDIT) and not row["statement"]):
+    elif row["line_kind"] == LineKind.FEE or (debt in (Debt.FEES, Debt.CREDIT) and not row["statement__partner"]):
         money = FEES  # the fees of the day on which a statement shows it put it into the float
     else:
-        money = _float(row["finding__partner"])
+        money = _float(row["statement__partner"] or row["finding__partner"])  # either of two partners may return it
     return (_ACCOUNTS[debt], money) if debt.is_ours else (money, _ACCOUNTS[debt])
 
 

@@ -47,6 +47,8 @@ def postings_of(records: MonthRecords) -> QuerySet[Posting]:
     Each sign-off keeps the ids that it took, so no posting is in two, and none is lost in a race with one.
     """
     month, since = records.month, records.month.first
+    if records.opens_with and month.first < records.opens_with:
+        return Posting.objects.none()  # the first month has them
     signed = set(month.sign_offs.values_list("month", flat=True))
     while previous_month(since) in signed:
         since = previous_month(since)

@@ -71,6 +71,7 @@ def test_each_posting_is_in_one_month_and_a_late_one_goes_to_the_next_open(finan
     stored("03-01", "06-01", opening=0, closing=0)
     twice = discrepancy("01-05", 100, kind="paid_twice")
     post(twice, "recovered", 1, "01-20")  # before the first statement
+    assert journal(finance, MARCH.replace("-03", "-01")) == []
     seen = figures(finance, MARCH).fingerprint
     post(twice, "recovered", 2, "03-20")
     assert "figures have changed" in finance.post(f"{MARCH}sign-off/", {"seen": seen}).text
@@ -121,8 +122,10 @@ def test_the_debtor_is_the_one_that_money_owed_names(desk, finance):
     stored("03-01", "04-01")
     (failed,), (paid,) = desk.watch({"verdict": "failed", "code": "declined"}, [1]), desk.watch(PAID, [2])
     models.Payout.objects.filter(id=failed).update(control={"refunded": True}, state="failed")
-    post(discrepancy("03-01", 9, kind="paid_but_not_recorded", payout_id=failed), "recovered", 9, "03-06")
-    assert journal(finance, MARCH) == [("03-06", FLOAT, "Owed by partners", "9.00")]
+    desk.uncheckable("other")
+    its_line = {"statement": stored("03-01", "04-01", line("03-06", "return", 9), partner="other"), "line_number": 1}
+    post(discrepancy("03-01", 9, kind="paid_but_not_recorded", payout_id=failed), "recovered", 9, "03-06", **its_line)
+    assert journal(finance, MARCH) == [("03-06", "Float at other", "Owed by partners", "9.00")]
     for kind in ("paid_but_not_recorded", "refunded_but_paid"):
         discrepancy("03-01", 7, kind=kind, payout_id=paid)
     assert [row["Owed by"] for row in finance.table(f"{MARCH}open-items.csv")] == [
