@@ -61,7 +61,6 @@ from payouts.models.statements import (
     Statement,
     StatementLine,
     StatementSection,
-    StatementState,
 )
 from payouts.models.uploads import FilePart, Import, ImportKind, SavedMapping, Upload, UploadState
 from payouts.models.webhooks import Endpoint, EndpointCursor, Webhook, WebhookState

@@ -9,11 +9,8 @@ from django.urls import reverse
 from partners.models import Partner
 from payouts.models.fields import UNCHECKED, AmountField, InternalModel, choices
 from payouts.models.payouts import Payout
-from payouts.models.uploads import Upload, UploadState
+from payouts.models.uploads import Upload
 from payouts.policy.states import UNBOOKED, LineKind, LineStatus
-
-StatementState = UploadState
-
 
 # Money in that is about no payout, and so may be what a claim asked for.
 IS_CREDIT = (

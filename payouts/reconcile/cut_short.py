@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
-from payouts.models import Statement, StatementState
+from payouts.models import Statement, UploadState
 from payouts.models.uploads import STOPPED, set_aside
 from payouts.store import files
 
@@ -22,7 +22,7 @@ def take_over(fetched: QuerySet[Statement], file: files.StoredFile) -> Statement
 
     One that ends with a whole line stays, as a file that grows all day does: its lines are right.
     """
-    gone, replaced = (StatementState.WITHDRAWING, StatementState.WITHDRAWN), None
+    gone, replaced = (UploadState.WITHDRAWING, UploadState.WITHDRAWN), None
     for earlier in fetched.filter(name=file.name).exclude(state__in=gone).order_by("-pk")[:MOST_STALLS]:
         size = files.size_of(earlier.file)
         if 0 < size < file.size and (start := _start_of(file, size)).sha256 == earlier.sha256:

@@ -13,7 +13,7 @@ from partners.models import Partner
 from payouts.base.calendar import DAY, Interval
 from payouts.base.progress import StageReporter
 from payouts.imports.periods import StatedPeriod
-from payouts.models import SavedMapping, Statement, StatementLine, StatementSection, StatementState
+from payouts.models import SavedMapping, Statement, StatementLine, StatementSection, UploadState
 from payouts.policy.states import PAYMENTS, RETURNS, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile import apply_lines, lines, storing
 from payouts.reconcile.coverage import span_of_days, statement_lag
@@ -36,14 +36,14 @@ LEAST_CREDITS_TO_DOUBT = 3  # fewer are left to the policy, which has each check
 class ImportStoppedError(Exception):
     """The file cannot be imported as it is, and nothing has been changed."""
 
-    def __init__(self, state: StatementState, problem: str) -> None:
+    def __init__(self, state: UploadState, problem: str) -> None:
         super().__init__(problem)
         self.state = state
 
     @classmethod
     def for_unreadable(cls, error: UnreadableFileError) -> "ImportStoppedError":
         is_table = isinstance(error, NeedsMappingError)
-        return cls(StatementState.NEEDS_MAPPING if is_table else StatementState.REFUSED, str(error))
+        return cls(UploadState.NEEDS_MAPPING if is_table else UploadState.REFUSED, str(error))
 
 
 class MatchedStatement(NamedTuple):
@@ -64,10 +64,10 @@ def import_statement(statement: Statement, progress: StageReporter) -> None:
         _store_statement(statement, progress)
     listener = effects_recorder(statement)
     # The new lines count already, so a payout that both readings show paid is never without its line.
-    if (old := statement.replaces) and old.state == StatementState.WITHDRAWING and not old.is_report:
+    if (old := statement.replaces) and old.state == UploadState.WITHDRAWING and not old.is_report:
         withdraw_statement(old, StageReporter(old.store_progress), listener)
     _apply_statement(statement, progress, listener)
-    statement.end(StatementState.IMPORTED)
+    statement.end(UploadState.IMPORTED)
 
 
 def withdraw_statement(statement: Statement, progress: StageReporter, listener: apply_lines.OutcomeListener) -> None:
@@ -91,7 +91,7 @@ def withdraw_statement(statement: Statement, progress: StageReporter, listener: 
     lines.delete_lines(statement, reapply)
     _apply_statement(statement, progress, listener)
     statement.sections.all().delete()
-    statement.end(StatementState.WITHDRAWN)
+    statement.end(UploadState.WITHDRAWN)
 
 
 def read_and_match(statement: Statement, progress: StageReporter, data: bytes | None = None) -> MatchedStatement:
@@ -110,7 +110,7 @@ def read_and_match(statement: Statement, progress: StageReporter, data: bytes | 
     statement.first_day, statement.last_day = contents.lines.select(pl.min("day"), last=pl.max("day")).row(0)
     statement.remarks, statement.summary["lines"] = list(contents.remarks), len(contents.lines)
     if problem := StatedPeriod.of(statement).objection(statement):
-        raise ImportStoppedError(StatementState.REFUSED, problem)
+        raise ImportStoppedError(UploadState.REFUSED, problem)
 
     progress.begin("Matching", until=45)
     count_changes()
@@ -118,12 +118,12 @@ def read_and_match(statement: Statement, progress: StageReporter, data: bytes | 
     if not statement.is_vouched_for and (slug := storing.likelier_partner(statement, lines)):
         other = Partner.objects.get(slug=slug)
         raise ImportStoppedError(
-            StatementState.HELD, f"Its references are those of {other}, and not of {statement.partner}."
+            UploadState.HELD, f"Its references are those of {other}, and not of {statement.partner}."
         )
     if not statement.summary.get("is_mapped") and (problem := _reversed_signs(contents, lines)):
-        raise ImportStoppedError(StatementState.NEEDS_MAPPING, problem)
+        raise ImportStoppedError(UploadState.NEEDS_MAPPING, problem)
     if problem := _unproven_payments(statement, contents, lines):
-        raise ImportStoppedError(StatementState.NEEDS_MAPPING, problem)
+        raise ImportStoppedError(UploadState.NEEDS_MAPPING, problem)
     sections = storing.sections_of(statement, contents)
     return MatchedStatement(lines, sections, find_repeats(statement, lines, sections))
 
@@ -161,7 +161,7 @@ def _store_statement(statement: Statement, progress: StageReporter) -> None:
     lines.delete_lines(statement)  # of a try that was cut short
     old = statement.replaced
     if old and (obstacle := obstacle_to_withdrawing(old)):
-        raise ImportStoppedError(StatementState.REFUSED, f"The earlier reading cannot be withdrawn. {obstacle}")
+        raise ImportStoppedError(UploadState.REFUSED, f"The earlier reading cannot be withdrawn. {obstacle}")
     matched = read_and_match(statement, progress)
     progress.begin("Storing", until=85)
     storing.store_lines(statement, matched.new_lines, progress.reach)

@@ -15,7 +15,7 @@ from payouts.base.progress import Progress, StageReporter
 from payouts.jobs import worklist
 from payouts.jobs.scheduler import Job
 from payouts.jobs.worker import Worker
-from payouts.models import Statement, StatementState
+from payouts.models import Statement, UploadState
 from payouts.models.uploads import BUSY
 from payouts.reconcile.apply_lines import apply_new_lines, apply_waiting_lines
 from payouts.reconcile.claimed_money import follow_claims
@@ -44,7 +44,7 @@ def advance(statement: Statement, *listeners: Callable[[Progress], object]) -> N
     if not statement.is_worked_on:
         return
     freeze_exports_of(statement.partner_id)
-    is_new = statement.state in (StatementState.IMPORTING, StatementState.UNCONFIRMED)
+    is_new = statement.state in (UploadState.IMPORTING, UploadState.UNCONFIRMED)
     with worklist.giving_up_on_error(statement, lambda: _give_up(statement, is_new=is_new)):
         worklist.limit_tries(statement.count_try())
         _take_step(statement, StageReporter(statement.store_progress, *listeners))
@@ -93,9 +93,9 @@ def _take_step(statement: Statement, progress: StageReporter) -> None:
     from payouts.reconcile.reports import importing as reports
 
     try:
-        if statement.state == StatementState.IMPORTING:
+        if statement.state == UploadState.IMPORTING:
             (reports.import_report if statement.is_report else importing.import_statement)(statement, progress)
-        elif statement.state == StatementState.WITHDRAWING:
+        elif statement.state == UploadState.WITHDRAWING:
             withdraw = reports.withdraw_report if statement.is_report else importing.withdraw_statement
             withdraw(statement, progress, effects_recorder(statement))
         else:
@@ -114,11 +114,11 @@ def _give_up(statement: Statement, *, is_new: bool) -> None:
     statement.refresh_from_db()
     if is_new and not statement.counts:
         delete_lines(statement)
-        statement.end(StatementState.REFUSED, worklist.HIT_A_BUG)
+        statement.end(UploadState.REFUSED, worklist.HIT_A_BUG)
     elif not statement.is_busy:  # only the preview of its withdrawal failed
-        statement.end(StatementState.IMPORTED)
+        statement.end(UploadState.IMPORTED)
     else:  # it is half done, so it stays busy, and the sweep has it tried again
-        statement.end(StatementState(statement.state), worklist.HIT_A_BUG)
+        statement.end(UploadState(statement.state), worklist.HIT_A_BUG)
 
 
 def _follow(partner: Partner) -> None:

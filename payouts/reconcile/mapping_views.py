@@ -15,7 +15,7 @@ from payouts.base import clock
 from payouts.imports.layouts import ImportLayout
 from payouts.imports.views import map_columns
 from payouts.mappings import screen
-from payouts.models import Import, SavedMapping, Statement, StatementState
+from payouts.models import Import, SavedMapping, Statement, UploadState
 from payouts.reconcile import uploads
 from payouts.reconcile.formats.table.layouts import NO_STATEMENT, StatementLayout
 from payouts.reconcile.formats.table.presets import PRESETS
@@ -79,7 +79,7 @@ def mappings(request: HttpRequest) -> HttpResponse:
         if mapping.kind:
             rows.append((mapping, ImportLayout.from_settings(mapping.settings), []))
             continue
-        outdated = _read_with(mapping).filter(state=StatementState.IMPORTED).exclude(mapping=mapping.settings)
+        outdated = _read_with(mapping).filter(state=UploadState.IMPORTED).exclude(mapping=mapping.settings)
         rows.append((mapping, StatementLayout.from_settings(mapping.settings), outdated[:MAX_OUTDATED_SHOWN]))
     return render(request, "reconcile/mappings/list.html", {"saved": rows, "presets": PRESETS})
 
@@ -109,12 +109,12 @@ def _saved_layouts(partner: Partner) -> dict[int, StatementLayout]:
 
 def can_be_mapped(statement: Statement) -> bool:
     """Whether it is a table, and may be read again."""
-    if statement.state == StatementState.NEEDS_MAPPING:
+    if statement.state == UploadState.NEEDS_MAPPING:
         return True
-    if statement.state == StatementState.REFUSED:  # a table with no dates can still be a status report
+    if statement.state == UploadState.REFUSED:  # a table with no dates can still be a status report
         return NO_STATEMENT in statement.problem
     is_table = statement.layout.startswith("table ") or any(statement.layout == each.layout.preset for each in PRESETS)
-    return is_table and statement.state in (StatementState.UNCONFIRMED, StatementState.IMPORTED)
+    return is_table and statement.state in (UploadState.UNCONFIRMED, UploadState.IMPORTED)
 
 
 def _read_with(mapping: SavedMapping) -> QuerySet[Statement]:

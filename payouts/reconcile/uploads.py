@@ -13,7 +13,7 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.imports.periods import StatedPeriod
 from payouts.jobs.scheduler import Job
-from payouts.models import SignOff, Statement, StatementState
+from payouts.models import SignOff, Statement, UploadState
 from payouts.models.uploads import STOPPED, set_aside
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile import cut_short
@@ -71,7 +71,7 @@ def receive(
                 covers_from=period.first,
                 covers_to=period.last,
                 is_partial=period.is_partial,
-                state=StatementState.UNCONFIRMED if asks_first else StatementState.IMPORTING,
+                state=UploadState.UNCONFIRMED if asks_first else UploadState.IMPORTING,
                 is_preview_due=asks_first,
                 replaces=None if replaced is None or obstacle_to_withdrawing(replaced) else replaced,
                 **origin._asdict(),
@@ -88,7 +88,7 @@ def _counts_as_known(origin: Origin) -> Q:
     """A source never brings back what a person has withdrawn, or what waits for one on Home."""
     if origin.is_fetched:
         return Q(is_fetched=True) | ~Q(state__in=STOPPED)
-    is_taken = Q(state__in=[StatementState.IMPORTING, StatementState.IMPORTED])
+    is_taken = Q(state__in=[UploadState.IMPORTING, UploadState.IMPORTED])
     return is_taken | Q(archive=origin.archive) if origin.archive else is_taken
 
 
@@ -98,7 +98,7 @@ def refuse(partner: Partner, name: str, problem: str, *, actor: str, origin: Ori
     file = files.keep(name, [])
     kept = {"file": file.id, "uploaded_at": clock.now(), "uploaded_by": actor}
     statement = partner.statements.create(
-        name=file.name, sha256="", state=StatementState.REFUSED, problem=problem, **kept, **origin._asdict()
+        name=file.name, sha256="", state=UploadState.REFUSED, problem=problem, **kept, **origin._asdict()
     )
     earlier = partner.statements.filter(name=file.name, sha256="", problem=problem).exclude(pk=statement.pk)
     set_aside(earlier, "It came again.")
@@ -108,7 +108,7 @@ def refuse(partner: Partner, name: str, problem: str, *, actor: str, origin: Ori
 
 def confirm(statement: Statement, *, actor: str, seen: str) -> None:
     """Imports it. `seen` is the time of the preview that the person was shown."""
-    if statement.state == StatementState.UNCONFIRMED:
+    if statement.state == UploadState.UNCONFIRMED:
         _require_fresh_preview(statement, seen)
     _start_import(statement, actor, seen)
 
@@ -138,7 +138,7 @@ def cancel(statement: Statement, *, actor: str) -> None:
 
 def ask_for_preview(statement: Statement) -> None:
     """Of its import or, once it is imported, of its withdrawal."""
-    idle = Statement.objects.filter(pk=statement.pk, state__in=[StatementState.UNCONFIRMED, StatementState.IMPORTED])
+    idle = Statement.objects.filter(pk=statement.pk, state__in=[UploadState.UNCONFIRMED, UploadState.IMPORTED])
     idle.update(is_preview_due=True, preview=None)
     Job.PROCESS_STATEMENTS.request()
 
@@ -152,7 +152,7 @@ def read_again(
     Vouching says that it is its partner's, whatever its references suggest. Without `mapping`, saved ones are tried.
     """
     statement.refresh_from_db(from_queryset=Statement.objects.select_for_update())
-    if statement.state == StatementState.IMPORTED:
+    if statement.state == UploadState.IMPORTED:
         statement = _new_reading(statement)
     elif statement.state not in STOPPED or statement.is_preview_due:
         raise NotAllowedError("This statement is no longer waiting for a person.")
@@ -163,7 +163,7 @@ def read_again(
         statement.is_report = False  # until it is read
     statement.summary.pop("foreseen", None)
     statement.is_vouched_for |= vouching
-    statement.state, statement.problem = StatementState.UNCONFIRMED, ""
+    statement.state, statement.problem = UploadState.UNCONFIRMED, ""
     statement.is_preview_due, statement.preview = True, None
     statement.save()
     _record(statement, "vouched_for" if vouching else "read_again", actor)
@@ -177,7 +177,7 @@ def correct_period(statement: Statement, period: StatedPeriod, *, actor: str, re
     statement.refresh_from_db(from_queryset=Statement.objects.select_for_update())
     if statement.is_report:
         raise NotAllowedError("A status report covers no period.")
-    if statement.state != StatementState.IMPORTED or statement.is_preview_due:
+    if statement.state != UploadState.IMPORTED or statement.is_preview_due:
         raise NotAllowedError(
             "The period can be corrected only when the statement is imported, and not being worked on."
         )
@@ -186,7 +186,7 @@ def correct_period(statement: Statement, period: StatedPeriod, *, actor: str, re
     if objection := period.objection(statement):
         raise NotAllowedError(objection)
     period.note_on(statement)
-    statement.state, statement.preview = StatementState.IMPORTING, None
+    statement.state, statement.preview = UploadState.IMPORTING, None
     statement.save(update_fields=["covers_from", "covers_to", "is_partial", "state", "preview"])
     set_aside(statement.replacements.all(), "The period of the statement that it was to replace was corrected.")
     _record(statement, "period_corrected", actor, f"Period: {old} → {period}. {reason}")
@@ -194,11 +194,11 @@ def correct_period(statement: Statement, period: StatedPeriod, *, actor: str, re
 
 
 def withdraw(statement: Statement, *, actor: str, reason: str, seen: str = "") -> None:
-    if seen and statement.state == StatementState.IMPORTED:
+    if seen and statement.state == UploadState.IMPORTED:
         _require_fresh_preview(statement, seen)
     with partner_locked(statement.partner_id), transaction.atomic():
         statement.refresh_from_db(from_queryset=Statement.objects.select_for_update())
-        if statement.state in (StatementState.WITHDRAWING, StatementState.WITHDRAWN):
+        if statement.state in (UploadState.WITHDRAWING, UploadState.WITHDRAWN):
             return
         if refusal := obstacle_to_withdrawing(statement):
             raise NotAllowedError(refusal)
@@ -212,7 +212,7 @@ def stop_counting(statement: Statement) -> None:
     statement.counts = False
     statement.summary.pop("effects", None)  # from here on, those of its withdrawal
     statement.save(update_fields=["counts"])
-    statement.end(StatementState.WITHDRAWING)
+    statement.end(UploadState.WITHDRAWING)
 
 
 def obstacle_to_withdrawing(statement: Statement) -> str:
@@ -230,8 +230,8 @@ def fingerprint(statements: QuerySet[Statement]) -> str:
 
 @transaction.atomic
 def _start_import(statement: Statement, actor: str, seen: str) -> None:
-    waiting = Statement.objects.filter(pk=statement.pk, state=StatementState.UNCONFIRMED, preview__at=seen)
-    if not waiting.update(state=StatementState.IMPORTING, preview=None):
+    waiting = Statement.objects.filter(pk=statement.pk, state=UploadState.UNCONFIRMED, preview__at=seen)
+    if not waiting.update(state=UploadState.IMPORTING, preview=None):
         raise NotAllowedError("This statement is no longer waiting to be imported.")
     _record(statement, "confirmed", actor, " ".join(map(Effect.sentence, Effects.load(statement.preview).listed)))
     if statement.mapping:
@@ -241,9 +241,9 @@ def _start_import(statement: Statement, actor: str, seen: str) -> None:
 
 def _try_saved_mappings(confirmed: Statement, actor: str) -> None:
     """A person has seen a mapping read one file rightly. Those that none fits then stop again, as they are now."""
-    others = Statement.objects.filter(partner=confirmed.partner_id, state=StatementState.NEEDS_MAPPING)
+    others = Statement.objects.filter(partner=confirmed.partner_id, state=UploadState.NEEDS_MAPPING)
     for other in others.filter(Q(is_fetched=True) | Q(archive__isnull=False), mapping__isnull=True).select_for_update():
-        other.state = StatementState.IMPORTING if other.is_fetched else StatementState.UNCONFIRMED
+        other.state = UploadState.IMPORTING if other.is_fetched else UploadState.UNCONFIRMED
         other.problem, other.is_preview_due, other.is_report = "", not other.is_fetched, False
         other.summary.pop("foreseen", None)
         other.save()
@@ -262,7 +262,7 @@ def _require_fresh_preview(statement: Statement, seen: str) -> None:
 def _has_fresh_preview(statement: Statement) -> bool:
     """One that is stale is made again."""
     preview = preview_of(statement)
-    among = fingerprint(statement.partner.statements.filter(Q(counts=True) | Q(state=StatementState.IMPORTING)))
+    among = fingerprint(statement.partner.statements.filter(Q(counts=True) | Q(state=UploadState.IMPORTING)))
     is_fresh = preview and preview.is_fresh and statement.summary.get("previewed_among") == among
     if preview and not is_fresh:
         ask_for_preview(statement)

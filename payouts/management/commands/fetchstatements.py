@@ -10,7 +10,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from django.db import connection
 
 from partners.models import Partner, Source
-from payouts.models import Statement, StatementState
+from payouts.models import Statement, UploadState
 from payouts.reconcile import jobs
 from payouts.reconcile.effects import public_result
 from payouts.reconcile.ledger.matching import match_ledger
@@ -92,7 +92,7 @@ def _fetch_all(source: Source, quiet_for: timedelta) -> FetchResult:
 def _import_statements(partner: Partner) -> None:
     """Those that a killed run left too."""
     with partner_locked(partner.slug, wait_seconds=float("inf")):
-        for statement in partner.statements.filter(is_fetched=True, state=StatementState.IMPORTING).order_by("pk"):
+        for statement in partner.statements.filter(is_fetched=True, state=UploadState.IMPORTING).order_by("pk"):
             jobs.advance(statement)
 
 
@@ -110,7 +110,7 @@ def _public(source: Source, fetched: FetchResult) -> dict[str, Any]:
 
 
 def _outcome(statement: Statement) -> str:
-    if statement.state != StatementState.IMPORTED:
+    if statement.state != UploadState.IMPORTED:
         return f"Not imported. {statement.problem} See {settings.PUBLIC_URL}{statement.get_absolute_url()}"
     result = public_result(statement)
     discrepancies = sum(result["discrepancies"].values())

@@ -9,7 +9,7 @@ from django.utils.datastructures import MultiValueDict
 
 from payouts.base.progress import Progress, StageReporter
 from payouts.imports.periods import StatedPeriod
-from payouts.models import Statement, StatementState
+from payouts.models import Statement, UploadState
 from payouts.models.fields import label
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile import importing, jobs, previewing
@@ -118,10 +118,10 @@ class Command(BaseCommand):
     def _report(self, statement: Statement, *, is_new: bool, as_json: bool) -> str:
         """Returns why it was not imported, where that is an error."""
         page = f"{settings.PUBLIC_URL}{statement.get_absolute_url()}"
-        if statement.state == StatementState.HELD:
+        if statement.state == UploadState.HELD:
             self.stderr.write(f"Nothing was changed. {statement.problem} Import or withdraw it at {page}")
-        elif statement.state != StatementState.IMPORTED:
-            advice = f" Map its columns at {page}" if statement.state == StatementState.NEEDS_MAPPING else ""
+        elif statement.state != UploadState.IMPORTED:
+            advice = f" Map its columns at {page}" if statement.state == UploadState.NEEDS_MAPPING else ""
             return f"{statement.name} was not imported. {statement.problem}{advice}"
         elif not (is_new or self._is_archive):
             period = StatedPeriod.of(statement)

@@ -34,7 +34,7 @@ from payouts.models import (
     Statement,
     StatementLine,
     StatementSection,
-    StatementState,
+    UploadState,
 )
 from payouts.models.fields import AmountField
 from payouts.policy.states import UNQUEUED_KINDS, LineStatus
@@ -166,4 +166,4 @@ def statements_covering(missing: Discrepancy) -> QuerySet[Statement]:
 
 
 def _unsettled() -> QuerySet[Statement, int]:
-    return Statement.objects.filter(counts=False).exclude(state=StatementState.WITHDRAWN).values_list("id", flat=True)
+    return Statement.objects.filter(counts=False).exclude(state=UploadState.WITHDRAWN).values_list("id", flat=True)

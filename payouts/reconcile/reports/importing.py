@@ -13,7 +13,7 @@ from partners.models import Partner
 from partners.readings import Verdict
 from payouts.base import clock
 from payouts.base.progress import StageReporter
-from payouts.models import RejectedFile, ReportedStatus, Statement, StatementState
+from payouts.models import RejectedFile, ReportedStatus, Statement, UploadState
 from payouts.policy.states import LineKind, StatusResult
 from payouts.reconcile import apply_lines, importing, storing
 from payouts.reconcile.apply_lines import TRANSFERS_AT_ONCE, OutcomeListener, TransferKey
@@ -57,7 +57,7 @@ def read_and_match(report: Statement, progress: StageReporter, data: bytes | Non
     statuses = matching.matched(matching.with_times(contents.statuses, report.uploaded_at), report.partner)
     if not report.is_vouched_for and (slug := _likelier_partner(report, statuses)):
         problem = f"Its references are those of {Partner.objects.get(slug=slug)}, and not of {report.partner}."
-        raise ImportStoppedError(StatementState.HELD, problem)
+        raise ImportStoppedError(UploadState.HELD, problem)
     return MatchedReport(statuses, contents.rejections)
 
 
@@ -66,13 +66,13 @@ def import_report(report: Statement, progress: StageReporter) -> None:
     if not report.counts:
         _store_report(report, progress)
     listener = effects_recorder(report)
-    if (old := report.replaces) and old.state == StatementState.WITHDRAWING:
+    if (old := report.replaces) and old.state == UploadState.WITHDRAWING:
         withdraw = withdraw_report if old.is_report else importing.withdraw_statement
         withdraw(old, StageReporter(old.store_progress), listener)
     progress.begin("Updating payouts", until=100)
     applying.apply_due(report.partner, progress.reach, listener)
     _follow_up(report.partner, listener)
-    report.end(StatementState.IMPORTED)
+    report.end(UploadState.IMPORTED)
 
 
 def withdraw_report(report: Statement, progress: StageReporter, listener: OutcomeListener) -> None:
@@ -82,7 +82,7 @@ def withdraw_report(report: Statement, progress: StageReporter, listener: Outcom
     applying.apply_to(report.partner, transfers, progress.reach, listener, is_withdrawal=True)
     _follow_up(report.partner, listener)
     delete_statuses(report)
-    report.end(StatementState.WITHDRAWN)
+    report.end(UploadState.WITHDRAWN)
 
 
 def preview_report(report: Statement, progress: StageReporter, data: bytes | None = None) -> Effects:
@@ -127,7 +127,7 @@ def _store_report(report: Statement, progress: StageReporter) -> None:
     delete_statuses(report)  # of a try that was cut short
     old = report.replaced
     if old and (obstacle := obstacle_to_withdrawing(old)):
-        raise ImportStoppedError(StatementState.REFUSED, f"The earlier reading cannot be withdrawn. {obstacle}")
+        raise ImportStoppedError(UploadState.REFUSED, f"The earlier reading cannot be withdrawn. {obstacle}")
     statuses, rejections = read_and_match(report, progress)
     progress.begin("Storing", until=50)
     matching.store_statuses(report, statuses)

@@ -17,7 +17,7 @@ from payouts.models import (
     RejectedFile,
     ReportedStatus,
     Statement,
-    StatementState,
+    UploadState,
 )
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import StatusResult
@@ -91,7 +91,7 @@ def apply_proposal(proposal: Proposal) -> None:
     report = Statement.objects.select_for_update().get(pk=proposal.payload["report"])
     if not report.counts:
         raise NotAllowedError("The report has been withdrawn.")
-    report.is_trusted, report.state, report.preview = True, StatementState.IMPORTING, None
+    report.is_trusted, report.state, report.preview = True, UploadState.IMPORTING, None
     report.is_preview_due = False
     report.save(update_fields=["is_trusted", "state", "preview", "is_preview_due"])
     unapproved(report).update(result=StatusResult.NEW)

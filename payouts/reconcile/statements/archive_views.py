@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_list_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from payouts.models import Statement, StatementState
+from payouts.models import Statement, UploadState
 from payouts.models.uploads import STOPPED
 from payouts.reconcile import effects, uploads
 from payouts.ui.access import needs, reporting, user_of
@@ -53,4 +53,4 @@ def _statements_of(archive: UUID) -> list[Statement]:
 
 
 def _ready(statements: list[Statement]) -> list[Statement]:
-    return [each for each in statements if each.state == StatementState.UNCONFIRMED and each.preview]
+    return [each for each in statements if each.state == UploadState.UNCONFIRMED and each.preview]

@@ -13,7 +13,7 @@ from partners.models import Partner
 from payouts.imports.periods import StatedPeriod
 from payouts.imports.views import as_uploaded
 from payouts.jobs.scheduler import Job
-from payouts.models import Discrepancy, FeeLine, Statement, StatementLine, StatementState
+from payouts.models import Discrepancy, FeeLine, Statement, StatementLine, UploadState
 from payouts.models.uploads import STOPPED
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind, LineStatus
@@ -91,7 +91,7 @@ def show(request: HttpRequest, statement_id: int) -> HttpResponse:
         "can_be_mapped": can_be_mapped(statement),
         "preview": effects.preview_of(statement),
         "done": effects.recorded_effects(statement),
-        "replacement": statement.replacements.exclude(state=StatementState.WITHDRAWN).order_by("pk").last(),
+        "replacement": statement.replacements.exclude(state=UploadState.WITHDRAWN).order_by("pk").last(),
     }
     if not statement.counts or statement.is_busy:
         return render(request, "reconcile/statements/statement.html", context)
@@ -157,7 +157,7 @@ def correct_period(request: HttpRequest, statement_id: int) -> HttpResponse:
 def withdrawal(request: HttpRequest, statement_id: int) -> HttpResponse:
     """What withdrawing it would change. A POST has that worked out."""
     statement = get_object_or_404(Statement.objects.select_related("partner"), pk=statement_id)
-    if statement.state != StatementState.IMPORTED:
+    if statement.state != UploadState.IMPORTED:
         leave = HttpResponseClientRedirect if "HX-Request" in request.headers else redirect
         return leave(statement.get_absolute_url())
     if request.method == "POST":

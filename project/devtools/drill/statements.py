@@ -12,7 +12,7 @@ import aiohttp
 
 from partners.sandbox.books import Entry, Status
 from partners.sandbox.statements import Layout, bookings_of, statement
-from payouts.models import StatementState
+from payouts.models import UploadState
 from payouts.policy.states import State
 from project.devtools.drill import records
 from project.devtools.drill.clients import Json
@@ -47,7 +47,7 @@ async def import_own(context: DrillContext, books: DrillBooks) -> int:
     result = await _wait_for_statement(
         context, await _upload(context, name, text, partner=account.slug, since=first, until=last)
     )
-    if result["state"] != StatementState.IMPORTED:
+    if result["state"] != UploadState.IMPORTED:
         raise StuckError(f"The statement of {result['partner']} was not imported. {result['problem']}")
     return int(result["lines"])
 
@@ -98,7 +98,7 @@ async def _import(context: DrillContext, slug: str, columns: Row, rows: list[Row
     csv.writer(text).writerows([("reference", "amount", "currency", "date", *columns), *rows])
     statement_id = await _upload(context, "wrong.csv", text.getvalue(), partner=slug, partial="true")
     # A file that the product will not take does no harm either.
-    if (result := await _wait_for_statement(context, statement_id))["state"] == StatementState.IMPORTED:
+    if (result := await _wait_for_statement(context, statement_id))["state"] == UploadState.IMPORTED:
         context.counters[Disturbance.WRONG_LINE] += result["lines"]
     return statement_id
 
