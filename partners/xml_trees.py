@@ -34,7 +34,7 @@ _PAGE = re.compile(
 _PLUMBING = ("{http://www.w3.org/", "{http://schemas.xmlsoap.org/")
 # Gateways' errors have these roots, and so do the paths of rules that were written for a partner's JSON.
 _AS_IN_JSON = ("error", "errors", "fault", "message", "status", "code")
-_OF_TROUBLE = re.compile("error|fault|exception|gateway|proxy", re.IGNORECASE)
+_ERROR_ROOTS = re.compile("error|fault|exception|gateway|proxy", re.IGNORECASE)
 _XPATH_STEP = re.compile(r"(@?)(?:[\w-]+:)?([A-Za-z_][\w-]*)")
 _UTF_16 = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16", b"<\0": "utf-16-le", b"\0<": "utf-16-be"}
 _DECLARED = re.compile(rb"""\s*<\?xml\s[^<>]*encoding\s*=\s*["']([\w-]+)""")
@@ -116,7 +116,7 @@ def with_short_paths(tree: Tree, *, is_expected: bool) -> Tree:
     envelope = _inside(document, "Envelope")
     content = _inside(envelope, "Body") or (document if is_expected else {})
     names = [name for name in content if not name.startswith("@")]
-    answer = _inside(content, names[0]) if len(names) == 1 and not _OF_TROUBLE.search(names[0]) else {}
+    answer = _inside(content, names[0]) if len(names) == 1 and not _ERROR_ROOTS.search(names[0]) else {}
     return answer | content | envelope | tree | {AS_XML: document}
 
 
