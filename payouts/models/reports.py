@@ -1,9 +1,13 @@
 """What partners' status reports say. A report itself is a `Statement` with `is_report` set."""
 
+import re
+
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
+from partners.adapters.generic import iso20022
+from partners.errors import ErrorCode
 from partners.readings import Verdict
 from payouts.models.fields import UNCHECKED, AmountField, InternalModel, choices
 from payouts.models.payouts import Payout
@@ -71,6 +75,11 @@ class RejectedFile(InternalModel):
 
     def __str__(self) -> str:
         return f"“{self.name}”" if self.name else "a file with no name"
+
+    @property
+    def code(self) -> ErrorCode | None:
+        status, *reasons = re.findall("[A-Z0-9]+", self.words)
+        return iso20022.read_status(status, reasons)[1]
 
     def get_absolute_url(self) -> str:
         return reverse("rejected_file", args=[self.pk])

@@ -182,9 +182,10 @@ def _start_preview(file: RejectedFile, chosen: Sequence[OpenTransfer], user: Use
     taken = _taken_among(chosen)
     for row in rows:
         row.quoted, row.warning = file.words, _WAS_TAKEN if UUID(row.payout_id) in taken else ""
+    attachment = files.keep_as_evidence(report.name, files.parts_of(report.file))
     preview = bulk.start(
         action="mark_not_paid",
-        given=ActionInput(attachment=str(files.keep_as_evidence(report.name, files.parts_of(report.file)).id)),
+        given=ActionInput(attachment=str(attachment.id), code=file.code),
         selection=f"those chosen for the file {file}, which {report.name} rejects with {count} and {total}",
         rows=rows,
         user=user,

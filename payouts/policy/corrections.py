@@ -48,6 +48,13 @@ def take_back_return(change: Change, transfer: Transfer) -> None:
     change.clear(transfer, DiscrepancyKind.RETURNED)
 
 
+def take_back_not_paid(transfer: Transfer) -> None:
+    """Two people's decision, with the error code that they gave it."""
+    if transfer.evidence.decided_unpaid_at and not transfer.evidence.failed_at:
+        transfer.failure_code = None
+    transfer.evidence.decided_unpaid_at = None
+
+
 def take_back_rejection(change: Change, transfer: Transfer) -> None:
     """That of a status report. A caller that was told to refund the payout is never told to send it again."""
     payout, evidence, reports = change.payout, transfer.evidence, transfer.evidence.update_reports()
@@ -64,6 +71,10 @@ def take_back_rejection(change: Change, transfer: Transfer) -> None:
             payout.control.stopped = None
         if transfer.number < payout.last_number:
             message = "A rejection was taken back, and the payout had been sent again meanwhile."
+            change.alert(AlertKind.REVIVED, transfer.partner, message)
+        elif claim := payout.control.resend_claim:
+            payout.control.resend_claim = replace(claim, id="")  # so that a repeat of the claim is refused
+            message = "A rejection was taken back, and its sender had claimed a resend. Stop that resend if you can."
             change.alert(AlertKind.REVIVED, transfer.partner, message)
 
 

@@ -197,6 +197,7 @@ def _mark_not_paid(change: Change, decision: OpenDecision, transfer: Transfer) -
         if was is TransferStatus.PAID and not is_contested(evidence):
             take_back_payment(change, transfer)
         evidence.decided_unpaid_at = _fresh_from(change, decision, transfer)
+        transfer.failure_code = transfer.failure_code or decision.code
     evidence.unchecked_since = None
     if evidence.statements:
         evidence.update_statements(debited_at=None)

@@ -187,7 +187,8 @@ def _while_unmoved(change: Change, last: Transfer | None) -> DerivedState:
     if (code in NEEDS_A_PERSON and not awaits_float) or has_no_cause:
         return DerivedState(State.DEAD_LETTER, last, code)
     if reason := _reason_to_stop(change):
-        return DerivedState(State.DEAD_LETTER, last, code, reason)
+        given = last.failure_code if last and reason is Reason.MARKED_NOT_PAID else None
+        return DerivedState(State.DEAD_LETTER, last, given or code, reason)
     if sum(_counts_as_failed(transfer) for transfer in recent) >= MAX_FAILED_TRANSFERS:
         return DerivedState(State.DEAD_LETTER, last, code, Reason.FAILED_REPEATEDLY)
     route = _best_route(change, last)

@@ -99,6 +99,7 @@ class MatchedStatus(Struct, frozen=True, kw_only=True):
     message: str = ""  # the id of the payment file that it answers
     earliest: datetime | None  # it was said between these two times
     latest: datetime
+    received_at: datetime  # when its report reached us
     amount: Decimal | None = None
     currency: str = ""
     is_other_account: bool = False

@@ -137,7 +137,7 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Transfe
         reply.kind is CallKind.SEND and reading.verdict is Verdict.UNKNOWN
     )
     if reading.verdict is Verdict.PAID or (may_pay and not evidence.paid_at):
-        evidence.decided_unpaid_at = None
+        corrections.take_back_not_paid(transfer)
 
     if reading.verdict is Verdict.ACCEPTED and is_check:
         evidence.accepted_checked_at = _latest(evidence.accepted_checked_at, reply.began_at)

@@ -10,7 +10,7 @@ from itertools import pairwise
 from partners.errors import ErrorCode
 from partners.readings import Verdict
 from payouts.policy.change import Change, DiscrepancyFinding
-from payouts.policy.corrections import take_back_payment, take_back_rejection
+from payouts.policy.corrections import take_back_not_paid, take_back_payment, take_back_rejection
 from payouts.policy.effects import flag_money_moved
 from payouts.policy.facts import MatchedStatus, ReportedStatuses
 from payouts.policy.snapshot import EarlierFailure, Evidence, ReportEvidence, Send, Transfer
@@ -138,6 +138,10 @@ def _believed_rejection(
     alive_at = [evidence.accepted_checked_at, *(each.earliest for each in statuses if each.verdict is Verdict.ACCEPTED)]
     if any(later(at, rejections[-1].latest) for at in alive_at):
         return None
+    # Within one report, only the order of the rows may tell which is the last word.
+    last_word = [each for each in statuses if each.report == rejections[-1].report][-1]
+    if last_word.verdict is Verdict.ACCEPTED:
+        return None
     return next((each for each in rejections if each.code is not ErrorCode.UNRECOGNISED), rejections[0])
 
 
@@ -152,15 +156,15 @@ def _may_be_paid(change: Change, evidence: Evidence) -> bool:
 def _of_last_send(
     sends: Sequence[Send], rejections: list[MatchedStatus], statuses: Sequence[MatchedStatus]
 ) -> list[MatchedStatus]:
-    """None, unless every earlier send is known to be over. A bank may answer late, and may repeat itself."""
+    """None, unless the bank had rejected every earlier send. A bank may answer late, and may repeat itself."""
     accepted = {each.message for each in statuses if each.verdict is Verdict.ACCEPTED} - {""}
     if (rejected := {each.message for each in rejections} - {""}) and accepted - rejected:
         return []  # the bank took it in one file, and turned it down in another
     if len(sends) < 2:
         return rejections
     for send, again in pairwise(sends):
-        is_rejected = any(send.began_at - CLOCK_SLACK <= each.latest <= again.began_at for each in rejections)
-        if not (is_rejected or send.verdict is Verdict.FAILED):
+        # Even a send that its sender saw fail may be the one that a later report rejects.
+        if not any(send.began_at - CLOCK_SLACK <= each.latest <= again.began_at for each in rejections):
             return []
     fresh = [each for each in rejections if later(each.earliest, sends[-1].began_at)]
     answered = {each.message for each in rejections if each not in fresh} - {""}
@@ -193,6 +197,9 @@ def _time_of(change: Change, transfer: Transfer, said: MatchedStatus) -> datetim
 
 def _apply_acceptance(change: Change, transfer: Transfer, statuses: Sequence[MatchedStatus]) -> None:
     evidence, said = transfer.evidence, _last(statuses, Verdict.ACCEPTED)
+    if news := next((each for each in statuses if _is_news_to_people(evidence, each)), None):
+        take_back_not_paid(transfer)
+        change.event("report.accepted", note=_cited(news))
     if evidence.update_reports().is_acknowledged and not said:
         evidence.acknowledged_at = None
         evidence.update_reports(is_acknowledged=False)
@@ -200,6 +207,13 @@ def _apply_acceptance(change: Change, transfer: Transfer, statuses: Sequence[Mat
         evidence.acknowledged_at = _time_of(change, transfer, said)
         evidence.update_reports(is_acknowledged=True)
         change.event("report.accepted", note=_cited(said))
+
+
+def _is_news_to_people(evidence: Evidence, said: MatchedStatus) -> bool:
+    """An acceptance that came after they marked it not paid. However old it is, they may have chosen wrongly."""
+    if said.verdict is not Verdict.ACCEPTED or evidence.paid_at or has_failed(evidence):
+        return False
+    return evidence.decided_unpaid_at is not None and said.received_at > evidence.decided_unpaid_at
 
 
 def _apply_payment(change: Change, transfer: Transfer, said: MatchedStatus | None) -> None:

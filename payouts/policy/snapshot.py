@@ -283,6 +283,7 @@ class OpenDecision(Struct, frozen=True, kw_only=True):
     written_word: bool = False
     partner_reference: str = ""
     recipient: Recipient | None = None  # the corrected one
+    code: ErrorCode | None = None  # why it was not paid, where the partner's written word says
     transfers: tuple[int, ...] = ()  # those that were in question when it was proposed
     proposed_at: datetime | None = None
     is_repeat: bool = False  # of an earlier "paid outside", which withdrawing this one does not take back

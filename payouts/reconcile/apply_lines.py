@@ -122,11 +122,17 @@ def decide_lines(
 
 def unapplied_line_facts(partner: str, payout: Payout) -> list[StatementLines]:
     """The lines that plainly agreed with us, which matter once what they agreed with is in question."""
-    unapplied = [(payout.id, t.number) for t in payout.transfers if t.partner == partner and not t.evidence.statements]
-    stored = lines_of(unapplied)
-    if not (shown := {transfer: stored[transfer] for transfer in unapplied if transfer in stored}):
+    numbers = [each.number for each in payout.transfers if each.partner == partner and not each.evidence.statements]
+    return stored_line_facts(partner, payout.id, numbers)
+
+
+def stored_line_facts(partner: str, payout_id: str, numbers: Sequence[int]) -> list[StatementLines]:
+    """Of those of these transfers that have lines."""
+    transfers = [(payout_id, number) for number in numbers]
+    stored = lines_of(transfers)
+    if not (shown := {transfer: stored[transfer] for transfer in transfers if transfer in stored}):
         return []
-    return line_facts(Partner.objects.get(slug=partner), shown, coverage.covered_spans(partner))[payout.id]
+    return line_facts(Partner.objects.get(slug=partner), shown, coverage.covered_spans(partner))[payout_id]
 
 
 def lines_of(transfers: Collection[TransferKey]) -> defaultdict[TransferKey, list[StatementLine]]:

@@ -3,6 +3,7 @@
 Nothing of a statement counts until all of it is stored, and an import or a withdrawal that is cut short is run again.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -32,6 +33,8 @@ from payouts.tables.errors import CellRef, NeedsMappingError, UnreadableFileErro
 DESCRIBED = ("is_report", "format", "layout", "mapping", "first_day", "last_day", "remarks", "summary")
 LEAST_CREDITS_TO_DOUBT = 3  # fewer are left to the policy, which has each checked
 
+Withdrawal = Callable[[Statement, StageReporter, apply_lines.OutcomeListener], None]
+
 
 class ImportStoppedError(Exception):
     """The file cannot be imported as it is, and nothing has been changed."""
@@ -56,16 +59,16 @@ class MatchedStatement(NamedTuple):
         return self.lines.filter(~pl.col("number").is_in(self.repeats.known["number"].implode()))
 
 
-def import_statement(statement: Statement, progress: StageReporter) -> None:
-    """Raises `ImportStoppedError`."""
+def import_statement(statement: Statement, progress: StageReporter, withdraw: Withdrawal) -> None:
+    """`withdraw` is for its earlier reading, which may be a status report. Raises `ImportStoppedError`."""
     if statement.counts:
         _renew_period(statement)
     else:
         _store_statement(statement, progress)
     listener = effects_recorder(statement)
     # The new lines count already, so a payout that both readings show paid is never without its line.
-    if (old := statement.replaces) and old.state == UploadState.WITHDRAWING and not old.is_report:
-        withdraw_statement(old, StageReporter(old.store_progress), listener)
+    if (old := statement.replaces) and old.state == UploadState.WITHDRAWING:
+        withdraw(old, StageReporter(old.store_progress), listener)
     _apply_statement(statement, progress, listener)
     statement.end(UploadState.IMPORTED)
 

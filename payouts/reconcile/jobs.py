@@ -93,11 +93,12 @@ def _take_step(statement: Statement, progress: StageReporter) -> None:
     from payouts.reconcile.reports import importing as reports
 
     try:
-        if statement.state == UploadState.IMPORTING:
-            (reports.import_report if statement.is_report else importing.import_statement)(statement, progress)
+        if statement.state == UploadState.IMPORTING and statement.is_report:
+            reports.import_report(statement, progress)
+        elif statement.state == UploadState.IMPORTING:
+            importing.import_statement(statement, progress, reports.withdraw_either)
         elif statement.state == UploadState.WITHDRAWING:
-            withdraw = reports.withdraw_report if statement.is_report else importing.withdraw_statement
-            withdraw(statement, progress, effects_recorder(statement))
+            reports.withdraw_either(statement, progress, effects_recorder(statement))
         else:
             previewing.store_preview(statement, progress)
     except IsReportError:

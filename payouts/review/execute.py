@@ -191,6 +191,7 @@ class _Plan:
             written_word=given.written_word,
             partner_reference=given.partner_reference,
             recipient=given.recipient,
+            code=given.code,
         )
         note = self._noted(given.reason) if self.bulk else describe_input(given, payout.recipient)
         self._decide(

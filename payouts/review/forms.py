@@ -7,6 +7,7 @@ import msgspec
 from django import forms
 from django.utils import timezone
 
+from partners.errors import ErrorCode
 from payouts.base import clock
 from payouts.intake.accounts import account_problem
 from payouts.intake.results import Refused, validate
@@ -32,6 +33,7 @@ class ActionInput(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     partner_reference: str = ""
     transfer: int | None = None
     recipient: Recipient | None = None
+    code: ErrorCode | None = None
     partner: str = ""
     decision: str = ""
     assignee: str = ""

@@ -13,7 +13,7 @@ from partners.models import Source
 from payouts.alerts.incidents import clear, open_alert
 from payouts.base import clock
 from payouts.base.periods import rough_duration
-from payouts.models import Alert, SourceStatus
+from payouts.models import Alert, SourceStatus, UploadState
 from payouts.policy.change import alert_key
 from payouts.policy.states import AlertKind
 from payouts.sources import fetching
@@ -73,8 +73,9 @@ def _has_only_reports(status: SourceStatus, now: datetime) -> bool:
     since = now - timedelta(hours=source.late_after_hours)
     if not source.late_after_hours or source.created_at >= since:
         return False
-    lately = source.partner.statements.filter(uploaded_at__gte=since).values_list("is_report", flat=True)
-    return set(lately.distinct()) == {True}
+    lately = source.partner.statements.filter(uploaded_at__gte=since)
+    is_unread = Q(state=UploadState.IMPORTING, counts=False)
+    return lately.exists() and not lately.filter(is_report=False).exclude(is_unread).exists()
 
 
 def _due() -> QuerySet[Source]:

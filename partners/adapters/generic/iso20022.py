@@ -38,6 +38,13 @@ _RETURNS = dict.fromkeys(each for each in _OF_THE_PAYMENT | _OF_ANY_MESSAGE if e
 
 REJECTIONS = ("RJCT", "CANC")
 STATUSES = frozenset((*_LIVE, *_PAID, *REJECTIONS, "BLCK", "PART"))
+_REASONS = _OF_THE_PAYMENT | _OF_ANY_MESSAGE | _DUPLICATES | _TIMEOUTS
+
+
+def reason_in(text: str) -> str:
+    """The reason code that a text is, or begins with as in "CNOR: Bank is not registered". Empty if there is none."""
+    code = text.partition(":")[0].partition(" - ")[0].strip().upper()
+    return code if code in _REASONS else ""
 
 
 def read_status(status: str, reasons: Sequence[str]) -> tuple[Verdict, Code | None]:

@@ -15,6 +15,7 @@ from payouts.reconcile import jobs
 from payouts.reconcile.effects import public_result
 from payouts.reconcile.ledger.matching import match_ledger
 from payouts.reconcile.locks import partner_locked
+from payouts.reconcile.reports.trust import waits_in_words
 from payouts.sources.fetching import FetchResult, fetch, source_lock
 from payouts.sources.jobs import MAX_THREADS, check_sources
 from payouts.store.db import session_lock
@@ -114,4 +115,7 @@ def _outcome(statement: Statement) -> str:
         return f"Not imported. {statement.problem} See {settings.PUBLIC_URL}{statement.get_absolute_url()}"
     result = public_result(statement)
     discrepancies = sum(result["discrepancies"].values())
-    return f"Imported. Lines: {result['lines']:,}. Matched: {result['matched']:,}. Discrepancies: {discrepancies:,}."
+    counts = f"Lines: {result['lines']:,}. Matched: {result['matched']:,}. Discrepancies: {discrepancies:,}."
+    if statement.is_report:
+        return " ".join(["Imported as a status report.", counts, *waits_in_words(statement)])
+    return f"Imported. {counts}"

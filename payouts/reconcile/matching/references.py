@@ -29,10 +29,13 @@ class _MatchRule(NamedTuple):
     is_certain: bool = True  # that the key stands for the transfer alone, and not for an order that it is part of
 
 
-def with_transfers(lines: pl.DataFrame, finder: TransferFinder, *, links_old_fees: bool = False) -> pl.DataFrame:
+def with_transfers(
+    lines: pl.DataFrame, finder: TransferFinder, *, links_old_fees: bool = False, by_whole_references: bool = False
+) -> pl.DataFrame:
     """Adds the columns of `OURS`, and `is_certain`. A rule that finds two transfers for a line finds none.
 
     With `links_old_fees`, a fee's payment is looked for on other statements too, which means reading their lines.
+    With `by_whole_references`, one that only holds ours names no transfer, since ours with "-2" may be a resend.
     """
     found = [pl.DataFrame(schema={"line": pl.UInt32(), "is_certain": pl.Boolean(), **OURS})]
     places = pl.repeat(None, len(lines), dtype=pl.UInt32, eager=True)  # of each line's transfer, in `found`
@@ -43,7 +46,8 @@ def with_transfers(lines: pl.DataFrame, finder: TransferFinder, *, links_old_fee
         return named.join(pl.concat(found), on="line").select(*KEYED)
 
     has_fees = (lines["kind"] == LineKind.FEE.value).any()
-    for rule in chain(_match_rules(finder, on_lines), _fee_rules(finder, on_lines, links_old_fees) if has_fees else ()):
+    rules = _match_rules(finder, on_lines, by_whole_references)
+    for rule in chain(rules, _fee_rules(finder, on_lines, links_old_fees) if has_fees else ()):
         if left.is_empty():
             break
         keys = left.select("line", key=rule.keys)
@@ -67,7 +71,7 @@ def _find(keys: pl.DataFrame, transfers: pl.DataFrame, rule: _MatchRule) -> pl.D
     return hits.select("line", (pl.lit(rule.is_certain) | ~pl.col("watched")).alias("is_certain"), *OURS)
 
 
-def _match_rules(finder: TransferFinder, on_lines: _OnLines) -> Iterator[_MatchRule]:
+def _match_rules(finder: TransferFinder, on_lines: _OnLines, by_whole_references: bool) -> Iterator[_MatchRule]:
     """The likeliest first, since each rule works only on the lines that are left."""
     ours, short, theirs = (
         [partial(finder.scan, column), partial(finder.look_up, column)]
@@ -82,7 +86,10 @@ def _match_rules(finder: TransferFinder, on_lines: _OnLines) -> Iterator[_MatchR
         yield _MatchRule(pl.when(column.str.contains(f"(?i)^{_SHORT}$")).then(column.str.to_uppercase()), short)
         yield _MatchRule(pl.when(~is_as_we_write).then(column), ours, is_certain=False)
 
-    text = pl.concat_str("reference", "other_reference", "text", separator=" ", ignore_nulls=True).str.to_lowercase()
+    searched = pl.col("reference", "other_reference")
+    if by_whole_references:
+        searched = pl.when(searched.str.contains(f"(?i)^{_UUID}$")).then(searched).name.keep()
+    text = pl.concat_str(searched, "text", separator=" ", ignore_nulls=True).str.to_lowercase()
     uuids, each = text.str.extract_all(rf"\b{_UUID}\b"), _hyphenated(pl.element())
     yield _MatchRule(uuids.list.eval(each), ours)
     yield _MatchRule(text.str.extract_all(rf"\b{_SHORT}\b").list.eval(pl.element().str.to_uppercase()), short)

@@ -13,6 +13,7 @@ import msgspec
 from django.db import transaction
 from django.db.models import F, QuerySet
 
+from partners.adapters.generic import iso20022
 from partners.errors import ErrorCode
 from partners.models import Partner
 from partners.readings import Verdict
@@ -97,7 +98,7 @@ def statuses_of(transfers: Collection[TransferKey]) -> defaultdict[TransferKey, 
             verdict=Verdict.UNKNOWN
         )
     )
-    reports = Statement.objects.filter(counts=True).only("name", "is_trusted")
+    reports = Statement.objects.filter(counts=True).only("name", "is_trusted", "uploaded_at")
     counting = reports.in_bulk({each.statement_id for each in found})
     by_transfer = defaultdict[TransferKey, list[ReportedStatus]](list)
     for status in (each for each in found if each.statement_id in counting):
@@ -117,8 +118,8 @@ def decide_statuses(
     context, now, decided = load_registry().context, clock.now(), []
     for payout in store.load("WHERE id = ANY($1::uuid[])", list(own)):
         # A statement that merely agreed with a report's payment has to bear it once the report is gone.
-        is_paid_by_report = any(each.evidence.reports and each.evidence.reports.paid_at for each in payout.transfers)
-        lines = apply_lines.unapplied_line_facts(partner.slug, payout) if is_withdrawal and is_paid_by_report else []
+        paid = [each.number for each in payout.transfers if each.evidence.reports and each.evidence.reports.paid_at]
+        lines = apply_lines.stored_line_facts(partner.slug, payout.id, paid) if is_withdrawal and paid else []
         change = decide(payout, [*lines, *(fact for fact, _ in own[payout.id])], context, now)
         results = [
             pair for fact, stored in own[payout.id] for pair in zip(stored, status_results(change, fact), strict=True)
@@ -159,12 +160,13 @@ def _matched_status(status: ReportedStatus) -> MatchedStatus:
         is_trusted=status.statement.is_trusted,
         verdict=Verdict(status.verdict),
         code=ErrorCode(status.code) if status.code else None,
-        reason=next(iter((status.reason or "").split()), "")[:4].upper(),
+        reason=next(iter((status.reason or "").split()), "")[:4].upper() or iso20022.reason_in(status.text or ""),
         words=status.words,
         where=f"{status.statement.name}, row {status.row}",
         message=status.message or "",
         earliest=status.earliest,
         latest=status.latest,
+        received_at=status.statement.uploaded_at,
         amount=status.amount,
         currency=status.currency or "",
         is_other_account=status.is_other_account,

@@ -67,15 +67,21 @@ def import_report(report: Statement, progress: StageReporter) -> None:
         _store_report(report, progress)
     listener = effects_recorder(report)
     if (old := report.replaces) and old.state == UploadState.WITHDRAWING:
-        withdraw = withdraw_report if old.is_report else importing.withdraw_statement
-        withdraw(old, StageReporter(old.store_progress), listener)
+        if not old.is_report:  # first, so that a payout that both readings show paid is never without its evidence
+            applying.apply_due(report.partner, listener=listener)
+        withdraw_either(old, StageReporter(old.store_progress), listener)
     progress.begin("Updating payouts", until=100)
     applying.apply_due(report.partner, progress.reach, listener)
     _follow_up(report.partner, listener)
     report.end(UploadState.IMPORTED)
 
 
-def withdraw_report(report: Statement, progress: StageReporter, listener: OutcomeListener) -> None:
+def withdraw_either(statement: Statement, progress: StageReporter, listener: OutcomeListener) -> None:
+    """A statement or a status report."""
+    (_withdraw_report if statement.is_report else importing.withdraw_statement)(statement, progress, listener)
+
+
+def _withdraw_report(report: Statement, progress: StageReporter, listener: OutcomeListener) -> None:
     """Takes back what rested on it alone. It has stopped counting already."""
     progress.begin("Updating payouts", until=90)
     transfers = sorted(_transfers_losing_statuses(report))
@@ -99,7 +105,8 @@ def preview_report(report: Statement, progress: StageReporter, data: bytes | Non
         }
         is_rejected = pl.col("verdict") == Verdict.FAILED
         report.summary["takes_two"] = statuses.select(is_rejected.any()).item() and trust.takes_two(report)
-        as_trusted, is_new = Statement(pk=report.pk, name=report.name, is_trusted=True), pl.col("result") == "new"
+        as_trusted = Statement(pk=report.pk, name=report.name, uploaded_at=report.uploaded_at, is_trusted=True)
+        is_new = pl.col("result") == StatusResult.NEW
         said = statuses.filter(is_new.any().over("payout_id"), pl.col("verdict") != Verdict.UNKNOWN)
         for row in said.iter_rows(named=True):
             added[row["payout_id"], row["transfer_number"]].append(ReportedStatus(statement=as_trusted, **row))

@@ -15,7 +15,13 @@ from payouts.reconcile.formats.reading import unpacked
 from payouts.reconcile.formats.reports.table import read_table
 from payouts.reconcile.formats.table.layouts import LineField, StatementLayout
 from payouts.reconcile.formats.table.reader import tables_in
-from payouts.reconcile.formats.table.report_layouts import FIXED_WORDS, USUAL_REPORT, ReportMeaning, find_report
+from payouts.reconcile.formats.table.report_layouts import (
+    FIXED_WORDS,
+    USUAL_REPORT,
+    USUAL_WORDS,
+    ReportMeaning,
+    find_report,
+)
 from payouts.reconcile.mapping import FIRST_LINES_SHOWN, REFERENCES_TRIED
 from payouts.tables.errors import TableError
 from payouts.tables.grids import Pieces, grids_of
@@ -74,6 +80,9 @@ class ReportMappingForm(MappingForm[StatementLayout]):
             columns[LineField.REFERENCE] = ours
         guess_by_headings(columns, _HINTS, table.headings)
         return StatementLayout(f"{self.partner} status report", columns, is_report=True)
+
+    def usual_meaning(self, column: Column, word: str) -> str | None:
+        return USUAL_WORDS.get(word)
 
     def possible_meanings(self, column: Column, word: str) -> Choices:
         return () if word in FIXED_WORDS else column.choices

@@ -36,10 +36,10 @@ _NOTE_FOUND = """
         statement_id bigint, "row" int, payout_id uuid, transfer_number int, is_other_account bool, result text)
     WHERE (l.statement_id, l.row) = (r.statement_id, r.row)
 """
-# An acceptance is no news of these, unless a report rejects them. So the policy need not see it.
+# An acceptance is no news of these, unless someone has them as unpaid. So the policy need not see it.
 _ACCEPTED_ALREADY = """
     SELECT t.payout_id, t.number FROM payouts_transfer AS t
-    WHERE t.payout_id = ANY(%(payouts)s::uuid[]) AND NOT t.evidence ? 'reports' AND NOT t.evidence ? 'failed_at'
+    WHERE t.payout_id = ANY(%(payouts)s::uuid[]) AND NOT t.evidence ?| '{reports, failed_at, decided_unpaid_at}'
         AND (t.evidence ? 'paid_at' OR t.evidence ? 'acknowledged_at' AND NOT t.evidence ? 'not_found_at')
 """
 
@@ -64,7 +64,7 @@ def matched(statuses: pl.DataFrame, partner: Partner) -> pl.DataFrame:
         kind=pl.lit(LineKind.PENDING.value),
     )
     since = (statuses.select(pl.min("latest")).item() or now) - USUALLY_SENT_WITHIN
-    found = with_transfers(keys, TransferFinder(partner.slug, since, now + timedelta(days=1)))
+    found = with_transfers(keys, TransferFinder(partner.slug, since, now + timedelta(days=1)), by_whole_references=True)
     rows = statuses.hstack(found.select(*TRANSFER, "their_account"))
     is_found, verdict = pl.col("payout_id").is_not_null(), pl.col("verdict")
     known = _accepted_already(rows.filter(is_found, verdict == Verdict.ACCEPTED)["payout_id"])

@@ -73,6 +73,11 @@ def propose(report: Statement, *, reason: str, user: User) -> Proposal:
         FieldChange(f"{count:,} payout{'s' * (count > 1)} of {money_words(value, currency)}", "Open", "Rejected")
         for currency, count, value in sums
     ]
+    if report.mapping:
+        from payouts.reconcile.formats.table.layouts import StatementLayout
+
+        mapping = StatementLayout.from_settings(report.mapping).description()
+        changes.append(FieldChange("Its mapping, with which fetched reports then need no approval", "", mapping))
     return proposals.propose(
         kind=ProposalKind.REPORT,
         subject=str(report),

@@ -6,7 +6,7 @@ import pytest
 
 from partners.errors import ErrorCode
 from partners.readings import Verdict
-from payouts.policy.facts import MatchedStatus, ReportedStatuses, Stop
+from payouts.policy.facts import ClaimResend, MatchedStatus, ReportedStatuses, Stop
 from payouts.policy.reports import status_results
 from payouts.policy.states import State
 from tests.support.story import START, Story
@@ -17,6 +17,7 @@ HOUR = 3600
 def said(verdict, code=None, *, report=1, at=HOUR, **more):
     moment = START + timedelta(seconds=at)
     usual = {"is_trusted": True, "words": "RJCT", "where": "a.xml, row 1", "earliest": moment, "latest": moment}
+    usual["received_at"] = moment
     return MatchedStatus(report=report, verdict=Verdict(verdict), code=code and ErrorCode(code), **usual | more)
 
 
@@ -113,6 +114,7 @@ def test_where_the_partner_can_be_checked_the_state_follows_the_check():
         ([said("failed", "declined", is_other_account=True)], "differs"),
         ([DECLINED, said("accepted", at=2 * HOUR)], "doubted"),
         ([said("failed", "declined", message="M2"), said("accepted", message="M1")], "doubted"),
+        ([DECLINED, said("accepted")], "doubted"),
         ([said("paid", currency="EUR")], "differs"),
     ],
 )
@@ -135,6 +137,8 @@ def test_a_rejection_of_an_earlier_send_says_nothing_of_a_later_one():
 
     twice = watched().observe("send", "accepted", at=60)
     assert (report(twice, DECLINED).state, twice.results) == ("pending", ["doubted"])
+    seen_to_fail = watched("failed", "transient").observe("send", "accepted", at=60)
+    assert (report(seen_to_fail, DECLINED).state, seen_to_fail.results) == ("unsure", ["doubted"])
     reported_late = report(watched(), CLOSED).observe("send", "accepted", at=60)
     assert (reported_late.state, report(reported_late, CLOSED).state) == ("pending", "pending")
 
@@ -144,6 +148,28 @@ def test_withdrawing_a_file_causes_no_refund():
         assert report(report(watched(), DECLINED, against), DECLINED).state == "pending"
     story = report(watched().statements("payment"), DECLINED).statements()
     assert report(story, DECLINED).state == "pending"
+
+
+def test_withdrawing_a_rejection_ends_a_claimed_resend_and_pages():
+    claim = ClaimResend(actor="worker", id="try-2")
+    story = report(report(watched(), said("failed", "transient")).tell(claim))
+    assert "revived" in story.alerts
+    assert story.refusal(claim)
+
+
+def test_an_acceptance_that_people_had_not_seen_reopens_what_they_marked_not_paid():
+    accepted = said("accepted")
+    story = watched().decide("not_paid", written_word=True, code=ErrorCode.DECLINED)
+    assert (story.state, story.payout.error_code) == ("dead_letter", "declined")
+    assert (report(story, accepted).state, story.payout.transfers[0].failure_code) == ("unsure", None)
+    assert "revived" in story.alerts
+    assert report(story.decide("not_paid", written_word=True), accepted).state == "dead_letter"
+
+
+def test_imported_history_tells_nobody_to_refund_or_resend():
+    for code in ("declined", "transient"):
+        story = Story(watched=True, can_check=False).observe("send", "accepted", at=0, imported=True)
+        assert (report(story, said("failed", code)).payout.resend_with, "failed" in story.told) == (None, False)
 
 
 def test_a_caller_is_told_to_refund_only_once():

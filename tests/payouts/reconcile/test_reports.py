@@ -4,17 +4,23 @@ from io import StringIO
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import call_command
+from msgspec.structs import replace
 
 from payouts import models
-from payouts.reconcile import jobs
+from payouts.reconcile import jobs, uploads
+from payouts.reconcile.formats.table.presets import PLAIN
+from payouts.reconcile.formats.table.report_layouts import USUAL_REPORT
 from tests.support.admin import approve_what_waits, words
 from tests.support.reports import pain002, reasons, status_table, transaction
 from tests.support.sources import add_source, fetch, zipped
 from tests.support.statements import (
+    COLUMNS,
+    confirm,
     days_ago,
     import_file,
     import_rows,
     open_discrepancies,
+    plain,
     row,
     sent,
     withdraw,
@@ -106,6 +112,7 @@ def test_a_mapping_counts_for_fetched_reports_once_two_people_have_seen_it(desk,
     finance.submit(f"{page}import/", seen=worked_on(report).preview["at"])
     assert (worked_on(report).state, states()[0]) == ("imported", "pending")
     finance.submit(f"{page}vouch/", reason="KO is a rejection.")
+    assert "“ko” means RJCT" in words(approver.get(models.Proposal.objects.last().get_absolute_url()))
     approve_what_waits(approver)
     arrives(2)
     assert states() == ["dead_letter invalid_account"] * 2 + ["pending"]
@@ -130,7 +137,42 @@ def test_a_person_says_which_payouts_a_rejected_file_held(desk, bank, signed_in)
     assert (states(), page in operator.get("/").text) == (["pending"] * 5, False)
     assert "answered this already" in operator.submit(f"{page}dismiss/", reason="Late.")
     approver.go_on(bulk, "approve")
-    assert [each.split()[0] for each in states()] == ["dead_letter"] * 3 + ["pending"] * 2
+    assert states() == ["dead_letter invalid_request"] * 3 + ["pending"] * 2
+    import_file(pain002(transaction(1, "ACSP"), message="M0"))
+    assert states()[:2] == ["unsure", "dead_letter invalid_request"]
+
+
+def test_a_posted_report_is_matched_by_whole_references_and_can_be_read_again(desk, bank):
+    first, second, third = (row(number)["reference"] for number in (1, 2, 3))
+    rows = [f"{first}-2,rejected,AC06", f"{second.replace('-', '')},rejected,AC04", f"{third},completed,"]
+    file = SimpleUploadedFile("a.csv", "\n".join(["reference,status,reason", *rows]).encode())
+    url = f"/statements/{desk.client.post('/api/v1/statements', {'partner': 'main', 'file': file}).json()['id']}"
+    report = worked_on(models.Statement.objects.get())
+    assert desk.get(url)["statuses"] == {"agrees": 2, "unknown": 1}
+    assert states() == ["pending", "dead_letter invalid_account", "pending"]
+    assert confirm(uploads.read_again(report, actor="finance")).is_report
+    assert desk.states(bank[1]) == ["pending", "dead_letter"]
+
+
+def test_a_statement_can_be_read_again_as_a_report_and_back(desk, bank):
+    def read_as(statement, layout):
+        mapping = replace(layout.fitted(COLUMNS, []), is_saved=True).settings()
+        return confirm(uploads.read_again(statement, actor="finance", mapping=mapping))
+
+    report = read_as(import_rows(row(1), row(2, status="rejected")), USUAL_REPORT)
+    assert desk.states(bank[0]) == ["pending", "paid"]
+    assert (report.is_report, states()) == (True, ["paid", "dead_letter unrecognised", "pending"])
+    assert (read_as(report, PLAIN).is_report, states()) == (False, ["paid", "pending", "pending"])
+    assert (models.ReportedStatus.objects.count(), desk.states(bank[0])) == (0, ["pending", "paid"])
+
+
+def test_reports_do_not_hide_that_statements_are_late(desk, bank, tmp_path, skip_ahead):
+    source = add_source(desk, f"file://{tmp_path}/*.csv", late_after_hours=24)
+    skip_ahead(hours=25)
+    for name, data, is_late in [("a.csv", status_table((1, "ACSP,,")), True), ("b.csv", plain(row(1)), False)]:
+        (tmp_path / name).write_bytes(data)
+        fetch(source)
+        assert (("late_statement", "notify") in desk.alerts()) == is_late
 
 
 def test_another_partners_report_is_held(desk, bank):

@@ -36,7 +36,7 @@ KEYS = {
     "payout.course.lease": "kind transfer began_at until partner reference credentials",
     "payout.course.decision": (
         "id kind proposed_by reason written_word partner_reference recipient transfers proposed_at is_repeat "
-        "corrects approved_at"
+        "corrects approved_at code"
     ),
     "payout.course.decision.recipient": "name country method account provider details",
     "payout.course.search": "since up_to places is_open awaits_word first_since",
@@ -82,7 +82,7 @@ KEYS = {
     "clock.step": "at at_boot",
     "bulkaction.given": (
         "seen reason evidence attachment written_word partner_reference transfer recipient partner decision "
-        "assignee ticket chase_on"
+        "assignee ticket chase_on code"
     ),
     "bulkaction.given.recipient": "name country method account provider details",
     "bulkaction.included": "count amounts oldest",

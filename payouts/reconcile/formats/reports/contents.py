@@ -40,6 +40,7 @@ _SPEAKS_OF_A_DUPLICATE = re.compile(
     r"dupl|doublon|doppel|dubbel|not unique|already (been )?(exist|paid|process|receiv|submit|sent|used|execut)",
     re.IGNORECASE,
 )
+_SPEAKS_OF_A_TIMEOUT = re.compile(r"time[sd]?[ _-]?out|no (response|answer|reply)", re.IGNORECASE)
 
 
 class ParsedRejection(NamedTuple):
@@ -64,10 +65,13 @@ class ReportContents(NamedTuple):
 @lru_cache(maxsize=1000)
 def meaning_of(status: str, reasons: str, text: str) -> tuple[Verdict, ErrorCode | None]:
     """`status` is a code of ISO 20022. `reasons` has any number of codes, and the text may have some too."""
-    codes = re.findall("[A-Z0-9]+", reasons.upper()) + re.findall(r"\b[A-Z]{2}[0-9]{2}\b", text)
+    in_text = [iso20022.reason_in(text), *re.findall(r"\b[A-Z]{2}[0-9]{2}\b", text)]
+    codes = re.findall("[A-Z0-9]+", reasons.upper()) + in_text
     verdict, code = iso20022.read_status(status, codes)
     if verdict is Verdict.FAILED and _SPEAKS_OF_A_DUPLICATE.search(f"{reasons} {text}"):
         return Verdict.UNKNOWN, ErrorCode.DUPLICATE
+    if verdict is Verdict.FAILED and _SPEAKS_OF_A_TIMEOUT.search(f"{reasons} {text}"):
+        return Verdict.UNKNOWN, ErrorCode.TIMEOUT
     return verdict, code
 
 

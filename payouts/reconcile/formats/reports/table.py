@@ -8,7 +8,7 @@ import polars as pl
 from payouts.reconcile.formats.contents import MAX_TEXT_CHARACTERS
 from payouts.reconcile.formats.reports.contents import STATUSES, ReportContents, meaning_of, remarks_on
 from payouts.reconcile.formats.table.layouts import LineField, StatementLayout
-from payouts.reconcile.formats.table.report_layouts import FIXED_WORDS
+from payouts.reconcile.formats.table.report_layouts import FIXED_WORDS, USUAL_WORDS
 from payouts.tables.amounts import open_mark, settle_mark, with_settled_amounts
 from payouts.tables.cells import Hints
 from payouts.tables.chunks import Chunk, read_chunks, shortened
@@ -37,8 +37,22 @@ def read_table(table: Table, layout: StatementLayout, zone: ZoneInfo) -> ReportC
         pl.col(name).cast(dtype) if name in rows else pl.lit(None, dtype).alias(name)
         for name, dtype in STATUSES.items()
     )
-    remarks = [remark, *remarks_on(statuses, "A word can be given a meaning in a mapping.")]
+    remarks = [
+        remark,
+        _remark_on_success(statuses, layout),
+        *remarks_on(statuses, "A word can be given a meaning in a mapping."),
+    ]
     return ReportContents(layout.name, f"table {layout.key}", statuses, [], tuple(filter(None, remarks)))
+
+
+def _remark_on_success(statuses: pl.DataFrame, layout: StatementLayout) -> str:
+    unmapped = USUAL_WORDS.keys() - layout.meanings.get(LineField.STATUS, {})
+    if not (word := next((each for each in statuses["status"].unique().sort() if word_in(each) in unmapped), None)):
+        return ""
+    return (
+        f"“{word}” is read as accepted, so those payouts are paid once a statement shows them. "
+        "If it means that the recipient has the money, say so in a mapping."
+    )
 
 
 def _read_chunk(chunk: Chunk, layout: StatementLayout) -> pl.DataFrame:
@@ -79,7 +93,7 @@ def _with_times(rows: pl.DataFrame, layout: StatementLayout, hints: Hints, zone:
 
 
 def _with_meanings(rows: pl.DataFrame, layout: StatementLayout) -> pl.DataFrame:
-    codes, names = layout.meanings.get(LineField.STATUS, {}) | FIXED_WORDS, list(map(str, _SAID))
+    codes, names = USUAL_WORDS | layout.meanings.get(LineField.STATUS, {}) | FIXED_WORDS, list(map(str, _SAID))
     rows = rows.with_columns(_NOTHING.alias(name) for name in names if name not in rows)
     kinds = rows.select(names).unique()
     meanings = [

@@ -1,15 +1,16 @@
 """How a table of statuses is laid out, and how it is told from a statement."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+import polars as pl
 from django.db.models import TextChoices
 
 from partners.adapters.generic import iso20022
-from payouts.reconcile.formats.table.layouts import LineField, StatementLayout
-from payouts.reconcile.formats.table.presets import Preset
+from payouts.reconcile.formats.table.layouts import STATUSES, LineField, StatementLayout, StatusMeaning
+from payouts.reconcile.formats.table.presets import PLAIN, Preset
 from payouts.tables import headers
 from payouts.tables.headers import Table
-from payouts.tables.mappings import heading_key
+from payouts.tables.mappings import heading_key, word_in
 from payouts.tables.words import meaning
 
 
@@ -22,15 +23,17 @@ class ReportMeaning(TextChoices):
     NOTHING = "NONE", "Says nothing"
 
 
-# A mapping cannot change these. "Completed", "success" and "settled" may be about the file or our own account.
+# A mapping cannot change these.
 FIXED_WORDS = {
     **{code.lower(): code for code in iso20022.STATUSES},
-    **meaning("ACCP", "accepted, pending, processing, in progress, received, queued, submitted, initiated"),
+    **meaning("ACCP", "accepted, pending, processing, in progress, received, queued, enqueued, submitted, initiated"),
     **meaning("ACCC", "paid, credited"),
-    **meaning("RJCT", "rejected, failed, declined, refused"),
+    **meaning("RJCT", "rejected, failed, failure, unsuccessful, declined, refused"),
     **meaning("CANC", "cancelled, canceled"),
     **meaning("NONE", "duplicate, returned, reversed, unknown"),
 }
+# These may be about the file or our own account, so it takes a mapping to make them mean paid.
+USUAL_WORDS = meaning("ACCP", "success, successful, succeeded, completed, complete, settled, processed, executed, ok")
 _ORIGINAL = "(original|orgnl)?"
 _A_REASON_CODE = "(status|reject|rejection)?reason(code|cd)|(reject|rejection|error|failure)code|rsncd"
 
@@ -76,7 +79,26 @@ def _by_its_headings(table: Table) -> StatementLayout | None:
     keys = [heading_key(heading) for heading in table.headings]
     if not (layout := USUAL_REPORT.fitted(table.headings, [])) or any("balance" in key or "fee" in key for key in keys):
         return None
-    has_codes = any(cell.upper() in iso20022.STATUSES for cell in table.first_cells(layout.columns[LineField.STATUS]))
+    is_plain = PLAIN.fitted(table.headings, table.first_rows) is not None
     has_money = any(word in key for key in keys for word in ("amount", "debit", "credit", "paid", "value", "withdr"))
-    is_report = has_codes or LineField.REASON in layout.columns or not (has_money and table.has_dates())
-    return layout if is_report else None
+    if not (is_plain or (has_money and table.has_dates())):
+        return layout
+    has_codes = False
+    for statuses, reasons in _words_in(table, layout):
+        has_codes |= any(each.upper() in iso20022.STATUSES for each in statuses)
+        has_codes |= any(map(iso20022.reason_in, reasons))
+        if any(STATUSES.get(word_in(each)) == StatusMeaning.PAID for each in statuses):
+            return layout if has_codes and not is_plain else None
+    return layout if has_codes or (LineField.REASON in layout.columns and not is_plain) else None
+
+
+def _words_in(table: Table, layout: StatementLayout) -> Iterator[tuple[list[str], list[str]]]:
+    """The statuses and the reasons in each part of it. A file may be sorted, so its first rows do not tell."""
+    status = layout.columns[LineField.STATUS]
+    reason = layout.columns.get(LineField.REASON) or layout.columns.get(LineField.TEXT)
+
+    def cells(chunk: pl.DataFrame, heading: str) -> list[str]:
+        return chunk[str(table.headings.index(heading))].drop_nulls().str.strip_chars().unique().to_list()
+
+    for chunk in table.chunks():
+        yield cells(chunk, status), cells(chunk, reason) if reason else []

@@ -7,8 +7,9 @@ import pytest
 from payouts.reconcile.formats.contents import IsReportError
 from payouts.reconcile.formats.reading import read_statement
 from payouts.reconcile.formats.reports.reading import read_report
-from payouts.tables.errors import UnreadableFileError
+from payouts.tables.errors import NeedsMappingError, UnreadableFileError
 from tests.support.reports import pain002, reasons, transaction
+from tests.support.tables import workbook
 
 ZONE, AT = ZoneInfo("Europe/Berlin"), "2026-03-02T10:00:00"
 REJECTED = "<GrpSts>RJCT</GrpSts>"
@@ -76,13 +77,41 @@ def test_a_whole_rejection_is_a_question_unless_it_names_every_transfer():
 
 def test_tables_are_told_from_statements():
     assert meanings(b"Ref;Status\nA;Rejected\nB;Accepted\nC;Completed\nD;Paid\nE;cancelled\nTotal: 5;\n") == [
-        *("failed unrecognised", "accepted", "unknown", "paid", "failed declined")
+        *("failed unrecognised", "accepted", "accepted", "paid", "failed declined")
     ]
     assert meanings(b"Reference,Status\n") == []
     dated = b"reference,amount,currency,date,status\nA,-10.50,EUR,2026-03-02,%s\n"
     (status,) = read(dated % b"ACSC").statuses.select("amount", "currency", "earliest", "latest").rows()
     assert status == (Decimal("10.5"), "EUR", *(datetime(2026, 3, day, 23, tzinfo=UTC) for day in (1, 2)))
     assert read_statement(dated % b"rejected", ZONE).format == "Plain statement"
+
+
+def test_a_plain_statement_stays_one_whatever_codes_it_has():
+    def table(*rows):
+        lines = (f"R{number},10.50,EUR,2026-03-02,{row}\n" for number, row in enumerate(rows))
+        return f"reference,amount,currency,date,status,reason_code\n{''.join(lines)}".encode()
+
+    for rows in (["failed,AC04"] * 120 + ["paid,"], ["RJCT,", "Completed,"], ["failed,E51", "pending,"]):
+        assert read_statement(table(*rows), ZONE).format == "Plain statement"
+    assert meanings(table(*["accepted,"] * 120, "rejected,AC04"))[-1] == "failed invalid_account"
+    with pytest.raises(NeedsMappingError):
+        read_statement(b"Payment ref,Amount,Date,Status,Error code\nA,10.50,2026-03-02,Success,00\n", ZONE)
+
+
+def test_the_plainest_table_needs_no_mapping():
+    cases = {
+        ("rejected", "ac04"): "failed invalid_account",
+        ("Failure", "CNOR: Unknown bank"): "failed invalid_account",
+        ("failed", "Closed"): "failed unrecognised",
+        ("failed", "Timed out at the recipient's bank"): "unknown timeout",
+        ("Success", ""): "accepted",
+        ("paid", ""): "paid",
+        ("done", ""): "unknown",
+    }
+    rows = [("reference", "status", "reason"), *(("A", *case) for case in cases)]
+    for data in ("\n".join(map(",".join, rows)).encode(), workbook(rows)):
+        assert meanings(data) == list(cases.values())
+    assert "“Success” is read as accepted" in read(data).remarks[0]
 
 
 @pytest.mark.parametrize(
