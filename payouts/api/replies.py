@@ -17,7 +17,7 @@ from payouts.reconcile.effects import EffectKind
 
 Amount = Annotated[str, Field(pattern=r"^-?[0-9]+(\.[0-9]+)?$", description="In major units, exactly")]
 # Generated clients know these by these names.
-UploadState = StrEnum("UploadState", {each.name: each.value for each in UploadState})  # type: ignore[misc]
+StatementState = StrEnum("StatementState", {each.name: each.value for each in UploadState})  # type: ignore[misc]
 Action = StrEnum("Action", {each.name: each.value for each in EffectKind})  # type: ignore[misc]
 Action.__doc__ = "In the order in which they are told."
 
@@ -198,7 +198,7 @@ class Statement(BaseModel):
     partner: str
     name: str
     format: str
-    state: UploadState
+    state: StatementState
     percent: int
     problem: str | None
     remarks: list[str]

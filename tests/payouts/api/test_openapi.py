@@ -14,7 +14,7 @@ SCHEMAS = """
     DiscrepancyPage EntryTaken ErrorCode ErrorRate Event EventFilters Events FieldProblem HistoryLine LedgerEntries
     LedgerResults NotTaken Observations Orders Owed OwedAmount PartnerSla Payout PayoutFilters PayoutInFull Payouts
     Problem Reason Recipient RecipientIn ReplyIn ResendClaim ResendWith Results Sla SlaFilters State Statement
-    StatementEffect StatementFees UploadState StatusResult Supplied Taken Transfer UploadedStatement Verdict
+    StatementEffect StatementFees StatementState StatusResult Supplied Taken Transfer UploadedStatement Verdict
     WatchedPayoutIn WatchedRecipientIn Withdrawal
 """
 
