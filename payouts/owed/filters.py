@@ -1,7 +1,9 @@
 """Which findings an address asks for. The figures and their lines both start here, so they agree."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
+from decimal import Decimal
 from typing import Any
 
 import django_filters
@@ -9,19 +11,22 @@ from django import forms
 from django.db.models import (
     Case,
     Count,
-    Exists,
     Expression,
     ExpressionWrapper,
     F,
-    OuterRef,
+    Field,
+    Func,
+    IntegerField,
+    JSONField,
     Q,
     QuerySet,
-    Subquery,
+    Sum,
+    TextField,
     Value,
     When,
 )
 from django.db.models.expressions import Combinable
-from django.db.models.functions import Greatest, Least
+from django.db.models.functions import Cast, Coalesce, Greatest, Least
 from django.http import QueryDict
 from django.urls import reverse
 from django.utils import timezone
@@ -33,7 +38,7 @@ from payouts.models.fields import AmountField, choices
 from payouts.owed.wording import DEBTOR_WORDS
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile.discrepancies.debts import DEBTORS, OWED_BY, Debts
-from payouts.reconcile.discrepancies.queries import OPEN, OPEN_AMOUNT, posted_as, sum_of, visible
+from payouts.reconcile.discrepancies.queries import OPEN, OPEN_AMOUNT, posted_as, visible
 from payouts.ui.lists import Selection, choice_filter, day_filter, model_filter
 
 ANYONE = "anyone"
@@ -102,32 +107,43 @@ class OwedFilter(django_filters.FilterSet):  # type: ignore[misc]
         figures: dict[str, Any] = {"still_open": OPEN_AMOUNT, "payouts": F("payout_count")}
         figures |= {kind.value: posted_as(kind) for kind in PostingKind}
         if since or until:
-            fees = fee_lines_between(since, until).filter(finding=OuterRef("id"))
+            # Summed beforehand, since the query would sum a wrong rate's many lines again for every figure.
+            fees = fee_lines_between(since, until).values_list("finding")
+            rows = fees.annotate(Sum("excess"), Count("payout", distinct=True))
+            sums, counts = {id_: total for id_, total, _ in rows}, {id_: count for id_, _, count in rows}
             in_period = Q(day__range=(since or date.min, until or date.max))
-            found = found.filter((~_IS_OF_FEES & in_period) | (_IS_OF_FEES & Exists(fees)))
+            found = found.filter((~_IS_OF_FEES & in_period) | (_IS_OF_FEES & Q(id__in=sums)))
             figures = {
                 name: Case(When(_IS_OF_FEES, then=part), default=figures[name])
-                for name, part in _figures_of_fees(fees, since).items()
+                for name, part in _figures_of_fees(sums, counts, since).items()
             }
         posted = {kind.value: figures.pop(kind) for kind in PostingKind}
         return super().filter_queryset(found.annotate(owed_by=OWED_BY, **figures).alias(**posted))  # type: ignore[no-any-return]
 
 
-def _figures_of_fees(fees: QuerySet[FeeLine], since: date | None) -> dict[str, Any]:
+def _figures_of_fees(sums: dict[int, Decimal], counts: dict[int, int], since: date | None) -> dict[str, Any]:
     """What was recovered is set against the oldest fees, and what was written off against the next."""
-    older = FeeLine.objects.filter(finding=OuterRef("id"), day__lt=since or date.min)
-    whole = sum_of(fees, "excess")
+    before = FeeLine.objects.filter(finding__in=sums, finding__posted__gt=0, day__lt=since or date.min)
+    older = _by_finding(dict(before.values_list("finding").annotate(Sum("excess"))), AmountField())
+    whole = _by_finding(sums, AmountField())
 
     def reaching(posted: Combinable) -> Expression:
-        return Greatest(Least(posted - sum_of(older, "excess"), whole), Value(0), output_field=AmountField())
+        return Greatest(Least(posted - older, whole), Value(0), output_field=AmountField())
 
     posted, recovered = reaching(F("posted")), reaching(posted_as(PostingKind.RECOVERED))
     return {
         "still_open": Case(When(OPEN, then=whole - posted), default=Value(0), output_field=AmountField()),
-        "payouts": Subquery(fees.values("finding").annotate(count=Count("payout", distinct=True)).values("count")),
+        "payouts": _by_finding(counts, IntegerField()),
         PostingKind.RECOVERED.value: recovered,
         PostingKind.WRITTEN_OFF.value: ExpressionWrapper(posted - recovered, AmountField()),
     }
+
+
+def _by_finding(numbers: Mapping[int, Decimal | int], kind: "Field[Any, Any]") -> Expression:
+    """Each finding's own number, or 0."""
+    table = Value({id_: str(number) for id_, number in numbers.items()}, JSONField())
+    own = Func(table, Cast("id", TextField()), function="jsonb_extract_path_text", output_field=TextField())
+    return Cast(Coalesce(own, Value("0", TextField())), kind)
 
 
 class OwedLineFilter(OwedFilter):

@@ -4,13 +4,16 @@ Two findings of one payout can be about the same money. One of them counts, and 
 """
 
 from enum import StrEnum
+from functools import cache
 from typing import Any
 
+from django.db import DEFAULT_DB_ALIAS
 from django.db.models import (
     Case,
     Exists,
     ExpressionWrapper,
     F,
+    Func,
     OuterRef,
     Q,
     QuerySet,
@@ -20,6 +23,7 @@ from django.db.models import (
     When,
 )
 from django.db.models.lookups import GreaterThan, IsNull
+from django.db.models.sql.compiler import SQLCompiler
 
 from payouts.models import Discrepancy, DiscrepancyOutcome, Payout, PostingKind, Transfer
 from payouts.models.fields import AmountField
@@ -143,11 +147,27 @@ _RULES = (
     (Q(kind__in=[Kind.REFUND_DUE, Kind.CHARGED_NOT_SENT]) | Q(kind=Kind.LEDGER_MISMATCH, loss__lt=0), OwedBy.US),
     (Q(kind=Kind.FEE_UNDERCHARGED) | Q(kind=Kind.RETURNED) | _BY_DIFFERENCE & Q(loss__lt=0), OwedBy.NOBODY),
 )
-OWED_BY = Case(
-    *(When(condition, then=Value(who.value)) for condition, who in _RULES),
-    default=Value(OwedBy.DISPUTED.value),
-    output_field=TextField(),
-)
+
+
+class _DebtorOf(Func):
+    """The rules, for the finding whose id it is given. Their SQL is kept, since building it is slow."""
+
+    def as_sql(self, compiler: SQLCompiler, *_: Any, **__: Any) -> tuple[str, tuple[Any, ...]]:
+        (column,) = self.get_source_expressions()
+        sql, values = _rules_in_sql()
+        row = f"SELECT {compiler.quote_name_unless_alias(column.alias)}.*"  # whatever this query calls its table
+        return f"(SELECT {sql} FROM ({row}) AS {Discrepancy._meta.db_table})", values
+
+
+@cache
+def _rules_in_sql() -> tuple[str, tuple[Any, ...]]:
+    cases = (When(condition, then=Value(who.value)) for condition, who in _RULES)
+    query = Discrepancy.objects.annotate(who=Case(*cases, default=Value(OwedBy.DISPUTED.value))).query
+    sql, values = query.get_compiler(DEFAULT_DB_ALIAS).compile(query.annotations["who"])
+    return sql, tuple(values)
+
+
+OWED_BY = _DebtorOf("id", output_field=TextField())
 
 
 def with_debts(findings: Discrepancies) -> Debts:
