@@ -22,14 +22,14 @@ from django.db.models import (
     Value,
     When,
 )
-from django.db.models.lookups import GreaterThan, IsNull
+from django.db.models.lookups import GreaterThan, GreaterThanOrEqual, IsNull
 from django.db.models.sql.compiler import SQLCompiler
 
 from payouts.models import Discrepancy, DiscrepancyOutcome, Payout, PostingKind, Transfer
 from payouts.models.fields import AmountField
 from payouts.policy.states import REFUNDABLE, State, TransferOutcome
 from payouts.policy.states import DiscrepancyKind as Kind
-from payouts.reconcile.discrepancies.queries import OPEN, OPEN_AMOUNT, Discrepancies, posted_as, visible
+from payouts.reconcile.discrepancies.queries import OPEN, OPEN_AMOUNT, Discrepancies, posted_as, sum_of, visible
 
 Debts = QuerySet[Any]  # of discrepancies, with what `with_debts` adds
 
@@ -102,6 +102,10 @@ _ITS_TRANSFER_IS_PAID = _any(
         payout=OuterRef("payout"), number=OuterRef("transfer_number"), milestones__outcome=TransferOutcome.PAID
     )
 )
+_RETURNED_SHORT_BY = sum_of(
+    Discrepancy.objects.filter(_STANDS, payout=OuterRef("payout"), kind=Kind.RETURNED, occurrence=1, loss__gt=0), "loss"
+)
+_LOSS_AND_SHORTFALL = ExpressionWrapper(OuterRef("loss") + _RETURNED_SHORT_BY, AmountField())
 
 _OVERLAPS = (
     # The payout's amount went out once, and nobody paid us for it.
@@ -114,6 +118,15 @@ _OVERLAPS = (
     & _has(
         Q(kind=Kind.RECALL) | Q(kind__in=[Kind.PAID_TWICE, Kind.PAID_BUT_NOT_RECORDED], posted__gt=0),
         OPEN | Q(GreaterThan(posted_as(PostingKind.WRITTEN_OFF), 0)),
+    ),
+    # Of two payments the smaller came back, and what the other was too much by is written off already.
+    Q(kind=Kind.AMOUNT_MISMATCH, occurrence=0, loss__gt=0)
+    & _has(
+        _CLEARED,
+        Q(GreaterThanOrEqual(posted_as(PostingKind.WRITTEN_OFF), _LOSS_AND_SHORTFALL)),
+        kind=Kind.PAID_TWICE,
+        occurrence__gt=0,
+        transfer_number=OuterRef("transfer_number"),
     ),
     # A reply told of the shortfall, and then a statement showed it.
     Q(kind=Kind.RETURNED, loss__gt=0)

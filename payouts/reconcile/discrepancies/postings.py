@@ -97,6 +97,12 @@ class PostingHistory:
     def total(self, kind: PostingKind | None = None) -> Decimal:
         return sum((each.amount for each in self.all if kind in (None, each.kind)), Decimal())
 
+    def came_on_top(self, posting: Posting, day: date) -> bool:
+        """Whether a person made it while what a statement shows for that day stood as recovered."""
+        before = PostingHistory(each for each in self.all if each.pk < posting.pk)
+        shown = (each for each in before.in_force(PostingKind.RECOVERED) if each.statement_id and not each.posted_by)
+        return bool(posting.posted_by) and any(each.day == day for each in shown)
+
 
 def histories(finding_ids: Iterable[int]) -> dict[int, PostingHistory]:
     found = defaultdict[int, PostingHistory](PostingHistory)
@@ -253,7 +259,10 @@ def _checked(
         elif posting.kind == PostingKind.RECOVERED:
             excess = posting.amount - room[finding.id]
             for write_off in reversed(known[finding.id].in_force(PostingKind.WRITTEN_OFF)):
-                if (part := min(excess, left[write_off.pk])) > 0:
+                # It only stood in for this recovery, while the evidence was away.
+                stood_in = not by_hand and (write_off.reason, write_off.day) == (STANDS_AGAIN, posting.day)
+                untaken = sum((each.amount for each in new), Decimal())
+                if (part := min(untaken if stood_in else excess, left[write_off.pk])) > 0:
                     new.insert(0, reversal(write_off, part, posting.day, CAME_BACK))
                     excess -= part
         for each in new:

@@ -235,13 +235,19 @@ class PayoutReturns:
 
 
 def _to_post(finding: Discrepancy, shown: Sequence[MoneyBack], history: PostingHistory) -> Iterator[Posting]:
-    """What a person has recorded as recovered is taken to be the same money, unless it names another line."""
-    places = {each.place for each in shown}
-    recovered, known = history.total(PostingKind.RECOVERED), Decimal()
+    """What a person has recorded as recovered is taken to be the same money, unless it names another line.
+
+    Nor is it if they recorded it while that money was posted already.
+    """
+    recovered = history.total(PostingKind.RECOVERED)
+    posted = {each.place: Decimal() for each in shown}
+    unplaced = dict[Posting, Decimal]()
     for posting in history.in_force(PostingKind.RECOVERED):
         place, left = (posting.statement_id, posting.line_number), history.left_of(posting.pk)
-        if shown and place in (*places, _NO_LINE):
-            known += left
+        if shown and place == _NO_LINE:
+            unplaced[posting] = left
+        elif place in posted:
+            posted[place] += left
         elif not posting.posted_by:
             recovered -= left
             yield postings.reversal(posting, left, posting.day, "The evidence no longer shows it.")
@@ -251,9 +257,12 @@ def _to_post(finding: Discrepancy, shown: Sequence[MoneyBack], history: PostingH
         (each.statement_id, each.line_number) for each in history.all if each.pk in overruled and not each.posted_by
     }
     for back in (each for each in shown if each.place not in denied):
-        amount = min(back.amount - known, finding.owed_amount - recovered)
-        known = max(known - back.amount, Decimal())
-        if amount > 0:
+        rest = max(back.amount - posted[back.place], Decimal())
+        for posting in (each for each in unplaced if not history.came_on_top(each, back.day)):
+            same = min(rest, unplaced[posting])
+            unplaced[posting] -= same
+            rest -= same
+        if (amount := min(rest, finding.owed_amount - recovered)) > 0:
             recovered += amount
             posting = Posting(
                 finding=finding, kind=PostingKind.RECOVERED, amount=amount, day=back.day, reason=back.reason

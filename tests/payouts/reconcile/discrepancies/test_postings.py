@@ -115,6 +115,38 @@ def test_a_returned_second_payment_is_recovered_once_whatever_people_had_posted(
     assert figures() == {TWICE: ("0", "1252.5", "0")}
 
 
+def test_importing_a_return_again_keeps_what_people_posted_after_it(main):
+    _, topped_up, reversed_ = paid_twice(main, [1, 2])
+    post(reversed_, "written_off", "240")
+    rows = [row(number, amount="20.00", **BACK) for number in (1, 2)]
+    returns = import_rows(*rows)
+    post(topped_up, "recovered", "70")
+    post(reversed_, "written_off", "-230.50", reverses=reversed_.postings.earliest("id"))
+    assert figures() == {TWICE: ("391", "110", "0")}
+    withdraw(returns)
+    import_rows(*rows)
+    assert figures() == {TWICE: ("391", "110", "0")}
+
+
+def test_each_part_that_comes_back_is_posted_to_its_own_line_in_any_order(main):
+    _, it = paid_twice(main)
+    import_rows(row(1, amount="5.50", status="returned", ago=2))
+    earlier = import_rows(row(1, amount="20.00", **BACK), name="earlier.csv")
+    assert it.postings.get(statement=earlier).amount == 20
+    withdraw(earlier)
+    assert figures()[TWICE] == ("245", "5.5", "0")
+
+
+def test_what_is_written_off_of_the_larger_of_two_payments_is_not_owed_again(main):
+    sent(main, PAID, [1, 2])
+    import_rows(*(row(number, amount="270.50") for number in (1, 2, 2)), row(1))
+    for each in Discrepancy.objects.filter(kind="paid_twice"):
+        post(each, "written_off", "100")
+    import_rows(row(1, **BACK), row(2, **BACK))
+    # The second lost 40: its return was 20 short, and the payment that stays is 20 too much.
+    assert figures() == {TWICE: ("0", "501", "40"), ("partner", "amount_mismatch"): ("20", "0", "0")}
+
+
 def test_what_comes_back_short_or_in_parts(main):
     sent(main, PAID, [1, 2, 3])
     import_rows(row(1), row(1), row(2, amount="270.50"), row(3), row(3, amount="200.00", **BACK))
