@@ -4,6 +4,7 @@ The totals and the timing come from sums. Only the few payouts that are in quest
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import date
 from decimal import Decimal
 
@@ -13,7 +14,17 @@ from django.db.models.functions import TruncMonth
 from payouts.base.calendar import DAY
 from payouts.base.ids import first_id
 from payouts.models import LedgerDay, LedgerSum, LineSum
-from payouts.policy.states import LEDGER_KINDS, NOT_OVER, PAYMENTS, RETURNS, DiscrepancyKind, LineKind, LineStatus
+from payouts.policy.states import (
+    LEDGER_KINDS,
+    NOT_OVER,
+    PAYMENTS,
+    REFUNDABLE,
+    RETURNS,
+    DiscrepancyKind,
+    LineKind,
+    LineStatus,
+    State,
+)
 from payouts.reconcile.coverage import calendar_of
 from payouts.reconcile.ledger.coverage import covered_days, ledger_settings
 from payouts.reconcile.months.figures import Cause, Flow, LedgerSide, Month, MonthBalance, MonthSides, Subtotal
@@ -25,8 +36,8 @@ Causes = defaultdict[Cause, Decimal]
 
 FOUND_WITHIN = 92 * DAY  # a finding is dated when its money moved, and a return may come this long after the payout
 
-# For each transfer of the month with a finding or an unsettled line: what its lines come to, less what we say it paid.
-# That is `known` for one that is only missing, and a statement that was cut short leaves thousands of those.
+# For each transfer of the month with a finding, an unsettled line or a return: what its lines come to, less what we say
+# it paid. That is `known` for one that is only missing, and a statement that was cut short leaves thousands of those.
 _TRANSFERS_IN_QUESTION = """
     WITH marked AS (
         SELECT payout_id, transfer_number, min(rank) AS rank, CASE WHEN count(*) = 1 THEN min(known) END AS known FROM (
@@ -40,8 +51,11 @@ _TRANSFERS_IN_QUESTION = """
             SELECT payout_id, transfer_number, 3, NULL FROM payouts_line
             WHERE status <> 'matched' AND status IN ('new', 'waiting', 'differs') AND statement_id = ANY(ARRAY(
                 SELECT id FROM payouts_statement WHERE partner = $1 AND counts AND last_day >= $5::date - 1))
-        ) AS each(payout_id, transfer_number, rank, known) GROUP BY 1, 2)
-    SELECT (ARRAY['open_findings', 'closed_findings', 'waiting'])[rank], sum(coalesce(known, (
+            UNION ALL
+            SELECT payout_id, number, 4, NULL FROM payouts_countedtransfer
+            WHERE partner = $1 AND outcome <> 'paid' AND outcome = 'returned' AND at >= $3 AND at < $4
+        ) AS each(payout_id, transfer_number, rank, known) GROUP BY 1, 2),
+    differences AS MATERIALIZED (SELECT rank, coalesce(known, (
         SELECT CASE WHEN c.outcome = 'paid' AND c.currency = $2 THEN -c.amount ELSE 0 END - (
             SELECT coalesce(sum(CASE WHEN currency = $2 THEN amount ELSE sign(amount) * sent_amount END), 0)
             FROM payouts_line
@@ -49,11 +63,14 @@ _TRANSFERS_IN_QUESTION = """
                 AND kind IN ('payment', 'reserved', 'return', 'refund')
                 AND statement_id NOT IN (SELECT id FROM payouts_statement WHERE NOT counts))
         FROM payouts_countedtransfer AS c
-        WHERE (payout_id, number) = (m.payout_id, m.transfer_number) AND at >= $3 AND at < $4)))
-    FROM marked AS m GROUP BY rank
+        WHERE (payout_id, number) = (m.payout_id, m.transfer_number) AND at >= $3 AND at < $4)) AS amount
+        FROM marked AS m)
+    SELECT CASE WHEN rank = 4 AND amount < 0 THEN 'payment_not_shown'
+        ELSE (ARRAY['open_findings', 'closed_findings', 'waiting', 'return_not_shown'])[rank] END, sum(amount)
+    FROM differences GROUP BY 1
 """
-# The same for the ledger, and each payout of the month that has a finding or has not ended. The ledger goes by when a
-# payout was made, which its id tells, and our records by when it was sent.
+# The same for the ledger, and each payout of the month that has a finding or one of some states. The ledger goes by
+# when a payout was made, which its id tells, and our records by when it was sent.
 _PAYOUTS_IN_QUESTION = """
     WITH marked AS (
         SELECT id, min(rank) AS rank, CASE WHEN count(*) = 1 THEN min(known) END AS known FROM (
@@ -64,10 +81,10 @@ _PAYOUTS_IN_QUESTION = """
             WHERE kind = ANY($7::text[]) AND outcome <> 'cleared' AND payout_id >= $5::uuid AND payout_id < $6::uuid
                 AND (partner = $1 OR kind = 'paid_twice')
             UNION ALL
-            SELECT id, 3, NULL FROM payouts_payout
+            SELECT id, CASE WHEN state = ANY($9::text[]) THEN 4 ELSE 3 END, NULL FROM payouts_payout
             WHERE state <> 'paid' AND state = ANY($8::text[]) AND id >= $5 AND id < $6 AND partner = $1
         ) AS each(id, rank, known) GROUP BY 1)
-    SELECT (ARRAY['open_findings', 'closed_findings', 'not_ended'])[rank], sum(coalesce(known, (
+    SELECT (ARRAY['open_findings', 'closed_findings', 'not_ended', 'not_refunded'])[rank], sum(coalesce(known, (
         SELECT (
             SELECT coalesce(sum(CASE WHEN type = 'charge' THEN amount ELSE -amount END), 0) FROM payouts_ledgerentry
             WHERE reference = p.reference AND counts AND p.partner = $1
@@ -142,16 +159,22 @@ def _ledger_side(month: Month, ours: Flow, reader: SumsReader) -> LedgerSide | N
     if set(flows) - {month.currency} or not (flows or len(uncovered) < len(month.days)):
         return LedgerSide(flows, len(uncovered), None)
 
-    causes, kinds = Causes(Decimal), [*LEDGER_KINDS, DiscrepancyKind.PAID_TWICE]
-    edges = [month.start, month.cut_off, first_id(month.start), first_id(month.cut_off)]
-    _add(
-        causes, db.execute(_PAYOUTS_IN_QUESTION, [*month.key, *edges, list(map(str, kinds)), list(map(str, NOT_OVER))])
-    )
     difference = flows.setdefault(month.currency, Flow(Subtotal(), Subtotal())).net - ours.net
-    if 0 < (rest := difference - sum(causes.values())) <= ours.net * ledger_settings().fee_percent / 100:
+    causes, most_fees = _causes_in_payouts(month, NOT_OVER), ours.net * ledger_settings().fee_percent / 100
+    if difference - sum(causes.values()) > most_fees:  # failed payouts are many, so they are read only then
+        causes = _causes_in_payouts(month, [*NOT_OVER, *REFUNDABLE])
+    if 0 < (rest := difference - sum(causes.values())) <= most_fees:
         causes[Cause.OWN_FEES] = rest
     explained = _with_the_rest(causes, difference, Cause.NO_LEDGER, _paid_on(uncovered, month, reader))
     return LedgerSide(flows, len(uncovered), explained)
+
+
+def _causes_in_payouts(month: Month, states: Iterable[State]) -> Causes:
+    causes, kinds = Causes(Decimal), [*LEDGER_KINDS, DiscrepancyKind.PAID_TWICE]
+    edges = [month.start, month.cut_off, first_id(month.start), first_id(month.cut_off)]
+    names = [list(map(str, each)) for each in (kinds, states, REFUNDABLE)]
+    _add(causes, db.execute(_PAYOUTS_IN_QUESTION, [*month.key, *edges, *names]))
+    return causes
 
 
 def _paid_on(days: list[date], month: Month, reader: SumsReader) -> Decimal:

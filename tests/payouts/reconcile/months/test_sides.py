@@ -110,6 +110,17 @@ def test_what_cannot_be_explained_or_compared_is_said_to_be_so(desk, finance):
     assert found.ledger.causes == {"no_ledger": -2}
 
 
+def test_half_of_a_return_and_a_fee_that_was_kept_are_explained(desk, finance):
+    back = (60, {"verdict": "returned"})
+    report(desk, *(sent(amount, "03-05", PAID, back) for amount in (1, 2)), sent(64, "03-06", failed("declined")))
+    models.Discrepancy.objects.filter(kind="returned").delete()  # a return in an imported history opens none
+    import_file(mt940("0228ZMW10,00", "0331ZMW11,00", debit("0305", 1), ("0306", "RD2,00", "T00000002")))
+    in_ledger(("order-64", "03-06", "charge", 68), ("order-64", "03-06", "refund", 64))
+    found = figures(finance, MARCH).sides
+    assert found.causes == {"return_not_shown": 1, "payment_not_shown": -2}
+    assert found.ledger.causes == {"not_refunded": 4}
+
+
 def test_the_ledger_goes_by_the_month_in_which_a_payout_was_ordered(desk, finance):
     ordered, tried_again = sent(1, "03-31T23:00", DOWN), sent(1, "04-01T01:00")
     report(desk, ordered, [each | {"payout": ordered[0]["payout"], "transfer": "T-again"} for each in tried_again])
