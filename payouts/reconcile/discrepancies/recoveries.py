@@ -244,7 +244,7 @@ def _to_post(finding: Discrepancy, shown: Sequence[MoneyBack], history: PostingH
     unplaced = dict[Posting, Decimal]()
     for posting in history.in_force(PostingKind.RECOVERED):
         place, left = (posting.statement_id, posting.line_number), history.left_of(posting.pk)
-        if shown and place == _NO_LINE:
+        if place == _NO_LINE and (posting.posted_by or left <= sum(each.amount for each in shown)):
             unplaced[posting] = left
         elif place in posted:
             posted[place] += left

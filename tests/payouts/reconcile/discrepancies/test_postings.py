@@ -13,6 +13,7 @@ from payouts.reconcile.discrepancies.queries import written_off_in_vain
 from payouts.reconcile.jobs import catch_up
 from tests.support.desk import observation
 from tests.support.discrepancies import discrepancy, step
+from tests.support.history import load, past
 from tests.support.ledger import book, charge, import_ledger, refund
 from tests.support.owed import figures, post
 from tests.support.statements import PAID, days_ago, import_rows, row, sent, withdraw
@@ -126,6 +127,16 @@ def test_importing_a_return_again_keeps_what_people_posted_after_it(main):
     withdraw(returns)
     import_rows(*rows)
     assert figures() == {TWICE: ("391", "110", "0")}
+
+
+def test_the_partners_word_recovers_no_more_than_the_statements_show(main):
+    load(past(1, "returned", sent_at=days_ago(10)))
+    payment = import_rows(row(1, amount="270.50"))
+    import_rows(row(1, amount="5.50", **BACK), name="later.csv")
+    assert (before := figures())["partner", "amount_mismatch"] == ("14.5", "5.5", "0")
+    withdraw(payment)
+    import_rows(row(1, amount="270.50"))
+    assert figures() == before
 
 
 def test_each_part_that_comes_back_is_posted_to_its_own_line_in_any_order(main):
