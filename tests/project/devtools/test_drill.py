@@ -35,7 +35,7 @@ BREAKS = {
         "send.resend or _open_transfer(change, send)",
         "_open_transfer(change, NextSend(change.context.route_options(change.payout)[0], send.at))",
     ),
-    "frozen-worker": ("payouts/dispatch/dispatcher.py", "clock.now() <= leave_by and ", ""),
+    "frozen-worker": ("payouts/dispatch/dispatcher.py", " and clock.now() <= leave_by", ""),
 }
 
 

@@ -4,6 +4,8 @@ import re
 import shlex
 from pathlib import Path
 
+from django.db import connection
+
 from project.devtools.harness import CHECKOUT
 from tests.project.devtools.test_planted_month import run
 
@@ -12,6 +14,8 @@ GUIDE = (CHECKOUT / "docs/find-money-owed.md").read_text()
 
 def test_the_guide_leads_from_an_empty_home_to_a_claim(desk, signed_in, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    with connection.cursor() as cursor:  # the guide names the first claim
+        cursor.execute("ALTER TABLE payouts_claim ALTER COLUMN id RESTART")
     finance, printed, offered = signed_in("finance"), {}, {}
     for line in re.findall(r"^\./run (.*)", GUIDE.replace("\\\n", ""), re.MULTILINE):
         command, *arguments = shlex.split(line)

@@ -225,7 +225,11 @@ def test_a_failed_rows_fee_stands_only_if_the_balance_shows_it(newest):
     rows = ["paid,89", "failed,89", "failed,88", "failed,", "paid,77"]
     lines = [f"r{day},10,EUR,2026-03-0{day},1,{row}" for day, row in enumerate(rows, 1)][::newest]
     contents = read("\n".join([f"{HEADER},fee,status,balance", *lines]))
-    assert seen(contents, "fee")[::newest] == ["1", "0", "1", "0", "1"]
+    assert sorted(seen(contents, "reference kind amount fee")) == [
+        *("r1 payment -10 1", "r2 failed -10 0"),
+        *("r3 failed -10 0", "r3 fee -1 0"),
+        *("r4 failed -10 0", "r5 payment -10 1"),
+    ]
 
 
 def test_readstatement(tmp_path, capsys):
