@@ -17,7 +17,7 @@ class PayoutsConfig(AppConfig):
 
         connection_created.connect(clock.align)
         request_started.connect(clock.align)
-        connection_created.connect(db.limit_idle_transactions)
+        connection_created.connect(db.set_up_session)
         user_logged_in.connect(sessions.note_start)
         post_migrate.connect(_fill_tables, sender=self)
         repointing.connect(registry.object_to_repointing)

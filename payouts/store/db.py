@@ -20,10 +20,10 @@ def execute(sql: str, parameters: Sequence[object] = (), *, binary: bool = False
         return cursor.fetchall() if cursor.description else []
 
 
-def limit_idle_transactions(connection: BaseDatabaseWrapper, **_: object) -> None:
-    """A frozen process must not keep payouts locked, or hold the event feed back, for long."""
+def set_up_session(connection: BaseDatabaseWrapper, **_: object) -> None:
+    """A frozen process must not keep payouts locked, or hold the event feed back, for long. And compiling a report's
+    query, as PostgreSQL would by default, takes longer than running it."""
     with connection.cursor() as cursor:
-        # Compiling a report's query, as a server of the user's own would by default, takes longer than running it.
         cursor.execute("SET idle_in_transaction_session_timeout = '15s'; SET jit = off")
 
 

@@ -1,6 +1,6 @@
-import django.contrib.postgres.fields
-import django.db.models.deletion
-from django.db import migrations, models
+"""Lets a withdrawal delete the payouts that its own file added, and nothing else."""
+
+from django.db import migrations
 
 # The one way for these rows to go: with the load of history that added them, while it is being withdrawn, and only if
 # no partner or sender has had a word on their payout. Which load added a row can never be changed.
@@ -48,84 +48,9 @@ WHEN (NOT payouts_history_may_go({1})) EXECUTE FUNCTION payouts_refuse()
 
 
 class Migration(migrations.Migration):
-    dependencies = [
-        ("payouts", "0028_ledger"),
-    ]
+    dependencies = [("payouts", "0024_months_of_lines")]
 
     operations = [
-        migrations.CreateModel(
-            name="HistoryLoad",
-            fields=[
-                (
-                    "upload",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        primary_key=True,
-                        related_name="history_load",
-                        serialize=False,
-                        to="payouts.import",
-                    ),
-                ),
-                (
-                    "rests_on",
-                    django.contrib.postgres.fields.ArrayField(
-                        base_field=models.IntegerField(), default=list, size=None
-                    ),
-                ),
-                ("currencies", models.JSONField(default=dict)),
-            ],
-            options={
-                "abstract": False,
-                "default_permissions": (),
-            },
-        ),
-        migrations.AddField(
-            model_name="countedattempt",
-            name="transfer_number",
-            field=models.IntegerField(null=True),
-        ),
-        migrations.AddField(
-            model_name="countedtransfer",
-            name="is_timed",
-            field=models.BooleanField(db_default=True),
-        ),
-        migrations.AddField(
-            model_name="payout",
-            name="loaded_by",
-            field=models.IntegerField(null=True),
-        ),
-        migrations.AddField(
-            model_name="transfer",
-            name="loaded_by",
-            field=models.IntegerField(null=True),
-        ),
-        migrations.CreateModel(
-            name="HistoryMark",
-            fields=[
-                (
-                    "pk",
-                    models.CompositePrimaryKey(
-                        "load", "kind", "payout_id", blank=True, editable=False, primary_key=True, serialize=False
-                    ),
-                ),
-                ("load", models.IntegerField()),
-                ("kind", models.TextField(choices=[("changed", "Changed"), ("answered", "Answered")])),
-                (
-                    "payout",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="+",
-                        to="payouts.payout",
-                    ),
-                ),
-            ],
-            options={
-                "abstract": False,
-                "default_permissions": (),
-            },
-        ),
         migrations.RunSQL([MAY_GO], "DROP FUNCTION payouts_history_may_go"),
         migrations.RunSQL([IS_WITHDRAWING], "DROP FUNCTION payouts_history_is_withdrawing"),
         migrations.RunSQL([LOAD_OF_PAYOUT], "DROP FUNCTION payouts_load_of(uuid)"),

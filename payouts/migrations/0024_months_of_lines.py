@@ -1,7 +1,7 @@
-from django.conf import settings
-from django.db import migrations, models
+"""Moves lines from before the first sign-off back to their months, and notes when their transfers were sent."""
 
-import payouts.models.fields
+from django.conf import settings
+from django.db import migrations
 
 # Lines that are older than the first sign-off went into the first open month. If both are open, they go back.
 TO_THEIR_OWN_MONTHS = """
@@ -41,31 +41,9 @@ SUMMED_AGAIN = """
 
 
 class Migration(migrations.Migration):
-    dependencies = [
-        ("payouts", "0026_postings"),
-    ]
+    dependencies = [("payouts", "0023_postings_of_outcomes")]
 
     operations = [
-        migrations.AddField(
-            model_name="linesum",
-            name="sent_amount",
-            field=payouts.models.fields.AmountField(db_default=0),
-        ),
-        migrations.AddField(
-            model_name="linesum",
-            name="sent_currency",
-            field=models.TextField(null=True),
-        ),
-        migrations.AddField(
-            model_name="linesum",
-            name="sent_month",
-            field=models.DateField(null=True),
-        ),
-        migrations.AddField(
-            model_name="statementline",
-            name="sent_month",
-            field=models.DateField(null=True),
-        ),
         migrations.RunSQL(
             [TO_THEIR_OWN_MONTHS, (SENT_MONTHS, [settings.TIME_ZONE]), SUMMED_AGAIN], migrations.RunSQL.noop
         ),
