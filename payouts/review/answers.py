@@ -290,7 +290,7 @@ def _against_not_paid(row: TableRow, payout: Payout, transfer: Transfer) -> str:
     if any(map(_may_still_pay, _said_beside(row))):
         return "It says not paid, but by its remark the partner may still pay it. Ask for a final answer."
     if payout.state is State.PAID and transfer.evidence.paid_at and not payout.overdue:
-        return "The partner says not paid, but our books say paid. Ask it again."
+        return "The partner says not paid, but our records say paid. Ask it again."
     if any(count not in possible_amounts(cell) for cell in asked_about):
         return "It was sent again after the partner was asked."
     if count > 1 and not asked_about:

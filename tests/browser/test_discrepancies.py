@@ -37,4 +37,4 @@ def test_working_through_a_statements_discrepancies(desk, visit):
     fill_in(page, {"How you know": "It is on their invoice"}, "Record it")
     approve(visit, "Explained: unknown line")
     press(page, "Discrepancies")
-    shows(page, "Nothing disagrees with our books")
+    shows(page, "Nothing disagrees with our records")
