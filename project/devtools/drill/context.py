@@ -114,6 +114,9 @@ def _is_beyond_checks(payout: Payout) -> bool:
     if payout.state is not State.UNSURE or payout.send_at or payout.control.lease:
         return False
     evidence = payout.transfers[-1].evidence
+    debited_at = evidence.statements.debited_at if evidence.statements else None
+    if debited_at and later(evidence.failed_checked_at, debited_at):  # its statement and its API disagree
+        return True
     if evidence.acknowledged_at:
         return bool(evidence.mismatch_at) or later(evidence.not_found_at, evidence.acknowledged_at)
     return later(evidence.not_found_at, last_send_over_at(evidence) + timedelta(seconds=timing.NOT_FOUND_FINAL))
