@@ -165,6 +165,7 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Transfe
         wants_check = (was is TransferStatus.RETURNED or evidence.failed_at is not None) and not is_check
     elif reading.verdict is Verdict.FAILED:
         read_twice = reading.confirm or reading.code is ErrorCode.UNRECOGNISED
+        read_twice = read_twice or (reply.kind is CallKind.CALLBACK and _may_answer_a_lost_send(change, transfer))
         if not (later(evidence.failed_at, reply.ended_at) or (is_check and _knows_better_cause(transfer, reading))):
             transfer.failure_code, evidence.read_failure_twice = reading.code, read_twice
             evidence.failure_reply = reading.kind
@@ -179,6 +180,11 @@ def _note_verdict(change: Change, transfer: Transfer, reply: Reply, was: Transfe
         evidence.update_statements(told_of_return=False)
     if wants_check:
         _prompt_check(change, evidence, reply)
+
+
+def _may_answer_a_lost_send(change: Change, transfer: Transfer) -> bool:
+    """A partner that forgets its refusals takes the same reference again, from records that a restore has put back."""
+    return change.settings(transfer).forgets_refusals and change.payout.control.restore_search is not None
 
 
 def _prompt_check(change: Change, evidence: Evidence, reply: Reply) -> None:

@@ -169,3 +169,15 @@ def test_a_watched_refusal_is_confirmed_only_from_the_partners_own_callback_and_
     story = Story(watched=True, forgets_refusals=True).observe("send", "accepted")
     assert story.observe(kind, "failed", "auth", **read).check("not_found").payout.resend_with is None
     assert story.wait(3600).check("not_found").payout.resend_with == resend_with
+
+
+@pytest.mark.parametrize("code", ["auth", "invalid_account"])
+def test_after_a_restore_a_refusal_by_callback_may_be_that_of_a_lost_send(code):
+    story = Story(forgets_refusals=True, not_found_final_seconds=900).restore(None, priorities="a")
+    for _ in range(MAX_UNTRACED):
+        story.check("not_found")
+    story.send("accepted").callback("failed", code)
+    for _ in range(3):
+        story.check("not_found")
+    assert (story.state, len(story.payout.transfers)) == ("unsure", 1)
+    assert story.check("paid").state == "paid"
