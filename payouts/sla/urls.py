@@ -4,7 +4,6 @@ from payouts.sla import views
 
 urlpatterns = [
     path("", views.all_partners, name="sla"),
-    path("compare/", views.compare, name="compare"),
     path("partners/<slug:slug>/", views.one_partner, {"template": "sla/partner.html"}, name="partner_sla"),
     path("partners/<slug:slug>/report/", views.one_partner, {"template": "sla/report.html"}, name="report"),
     path("partners/<slug:slug>/report/freeze/", views.freeze_report, name="freeze_report"),

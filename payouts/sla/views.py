@@ -18,10 +18,10 @@ from payouts.audit import log as audit
 from payouts.base import periods
 from payouts.jobs.scheduler import Job
 from payouts.models import SlaReport
-from payouts.sla import pages
+from payouts.sla import scorecard
 from payouts.sla.credit_levels import earned_credit
 from payouts.sla.forms import SlaForm
-from payouts.sla.pages import FAULT_HEADINGS, FAULTS_FILE, ComparisonForm, PartnerPage
+from payouts.sla.pages import FAULT_HEADINGS, FAULTS_FILE, PartnerPage
 from payouts.sla.reading import SumsReader, read_sums
 from payouts.tables.writing import CSV, as_download, csv_pieces, csv_response
 from payouts.ui.access import needs, user_of
@@ -36,8 +36,8 @@ _PARTNERS = Partner.objects.prefetch_related("maintenance_windows")
 def all_partners(request: HttpRequest) -> HttpResponseBase:
     with read_sums() as reader:
         form = SlaForm(request.GET, reader, list(_PARTNERS.all()))
-        panels = pages.scorecard(form, _shared_query(form)) if form.is_valid() else []
-    return _page_or_csv(request, "sla/scorecard.html", "sla", form, panels, definitions=pages.SCORECARD_COLUMNS)
+        panels = scorecard.scorecard(form, _shared_query(form)) if form.is_valid() else []
+    return page_or_csv(request, "sla/scorecard.html", "sla", form, panels, definitions=scorecard.SCORECARD_COLUMNS)
 
 
 @needs("view_sla")
@@ -51,20 +51,7 @@ def one_partner(request: HttpRequest, slug: str, template: str) -> HttpResponseB
     if faults is not None:
         return _download(request, form, f"{slug}-{FAULTS_FILE}", FAULT_HEADINGS, faults)
     reports = SlaReport.objects.filter(partner=slug).defer("html", "files").order_by("-id")[:MAX_REPORTS_LISTED]
-    return _page_or_csv(request, template, slug, reports=reports, **context)
-
-
-@needs("view_sla")
-def compare(request: HttpRequest) -> HttpResponseBase:
-    with read_sums() as reader:
-        form = ComparisonForm(request.GET, reader, list(_PARTNERS.all()))
-        shared = form.shared_corridors() if form.is_valid() else []
-        panels = form.panels()
-    addresses = [(corridor, _address(form, corridor._asdict(), slugs)) for corridor, slugs in shared]
-    if addresses and not form.pair:
-        return redirect(f"{request.path}{addresses[0][1]}")
-    is_fair = form.corridor in dict(shared)
-    return _page_or_csv(request, "sla/compare.html", "comparison", form, panels, shared=addresses, is_fair=is_fair)
+    return page_or_csv(request, template, slug, reports=reports, **context)
 
 
 @needs("view_sla")
@@ -130,11 +117,6 @@ def _shared_query(form: SlaForm) -> str:
     return urlencode(form.query(SlaForm.base_fields))
 
 
-def _address(form: ComparisonForm, corridor: dict[str, str], slugs: list[str]) -> str:
-    given = {**dict(form.data.items()), **corridor, "first": slugs[0], "second": slugs[1]}
-    return f"?{urlencode({name: value for name, value in given.items() if value})}"
-
-
 def _partner_page(request: HttpRequest, slug: str, reader: SumsReader) -> tuple[SlaForm, PartnerPage]:
     partner = get_object_or_404(_PARTNERS.all(), slug=slug)
     form = SlaForm(request.GET, reader, [partner])
@@ -150,7 +132,7 @@ def _partner_context(form: SlaForm, page: PartnerPage) -> dict[str, Any]:
     }
 
 
-def _page_or_csv(
+def page_or_csv(
     request: HttpRequest, template: str, name: str, form: SlaForm, panels: list[Panel], **context: Any
 ) -> HttpResponseBase:
     """The page, or one of its panels as CSV."""
