@@ -9,6 +9,7 @@ from partners.errors import PartnerError
 from partners.profiles import Profile
 from payouts.alerts.incidents import clear, open_alert
 from payouts.base import clock
+from payouts.base.periods import day_in_words
 from payouts.models import Alert
 from payouts.policy.change import alert_key
 from payouts.policy.states import AlertKind
@@ -35,5 +36,5 @@ def _warnings(profile: Profile) -> Iterator[tuple[str, str]]:
             left = expires_at - clock.now()
             if (days := next((each for each in WARNING_DAYS if left <= timedelta(days=each)), None)) is not None:
                 which = "client certificate" if name == transport.CERTIFICATE.name else "CA certificate"
-                when = f"{'expires' if days else 'expired'} on {expires_at.day} {expires_at:%B %Y}"
+                when = f"{'expires' if days else 'expired'} on {day_in_words(expires_at)}"
                 yield f"{name}{days}", f"The {which} {when}. Calls to the partner fail without a valid one."

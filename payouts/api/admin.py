@@ -10,12 +10,11 @@ from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
-from django.utils.formats import date_format
-from django.utils.timezone import localtime
 
 from payouts.approvals import proposals
 from payouts.approvals.admin import ProposingAdmin
 from payouts.base import clock
+from payouts.base.periods import moment_in_words
 from payouts.models import ApiKey, KeyScope, Proposal, ProposalKind
 from payouts.ui.access import user_of
 from payouts.ui.stale_forms import GuardedAdmin
@@ -115,4 +114,4 @@ class ApiKeyAdmin(ProposingAdmin[ApiKey], GuardedAdmin[ApiKey]):
 
 
 def _in_words(at: datetime) -> str:
-    return date_format(localtime(at), "j M Y, H:i")
+    return moment_in_words(at)

@@ -4,13 +4,12 @@ from collections.abc import Iterable, Sequence
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.utils.formats import date_format
-from django.utils.timezone import localtime
 
 from payouts.approvals import people
 from payouts.approvals.people import APPROVAL_RULES, ApprovalRule
 from payouts.audit import log as audit
 from payouts.base import clock
+from payouts.base.periods import moment_in_words
 from payouts.models import Approval, ApprovalKind, Installation
 from payouts.policy.facts import NotAllowedError
 
@@ -73,7 +72,7 @@ def who_can_approve(approval: Approval) -> str:
     if approval.kind == ApprovalKind.HELD_PAYOUT:  # it cannot be withdrawn, and asked for again
         return f"It waits for a second person: {rule.who}. There is no other yet. Give a colleague that role."
     if rule.spares_the_only_person and asker and (last_gone := people.recent_departures(asker).last()):
-        until = date_format(localtime(last_gone.at + people.STILL_COUNTS_FOR), "j M Y, H:i")
+        until = moment_in_words(last_gone.at + people.STILL_COUNTS_FOR)
         return (
             f"It waits for a second person, and there is none. {last_gone.name} lost access lately, and counts as "
             f"one until {until}. Give them access again, ask again after that, or add someone by running "

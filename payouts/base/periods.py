@@ -1,10 +1,11 @@
-"""The period that a page is about and the steps that its charts take, and intervals and durations in words."""
+"""The period that a page is about and its charts' steps, and the one style of days, moments and spans of time."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, timedelta, tzinfo
 
+from django.utils import timezone
 from django.utils.dateformat import format as format_date
 
 from payouts.base.calendar import (
@@ -103,7 +104,21 @@ def interval_in_words(interval: Interval, calendar: Calendar) -> str:
 
 
 def day_in_words(day: date) -> str:
+    """Such as "4 Jan 2027"."""
     return f"{day.day} {day:%b %Y}"
+
+
+def month_in_words(day: date) -> str:
+    """Such as "January 2027"."""
+    return f"{day:%B %Y}"
+
+
+def moment_in_words(at: datetime, zone: tzinfo | None = None, *, seconds: bool = False, with_zone: bool = False) -> str:
+    """Such as "4 Jan 2027, 17:05", in the reader's zone unless one is given."""
+    local = timezone.localtime(at, zone)
+    return (
+        f"{day_in_words(local)}, {local:%H:%M}{f':{local:%S}' if seconds else ''}{f' {local:%Z}' if with_zone else ''}"
+    )
 
 
 def days_in_words(first: date, last: date) -> str:

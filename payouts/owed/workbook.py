@@ -8,6 +8,7 @@ from typing import IO, Any
 from django.db.models import ExpressionWrapper, F
 
 from partners.codes import in_decimals
+from payouts.base.periods import day_in_words
 from payouts.models import Discrepancy, Posting, PostingKind
 from payouts.models.fields import AmountField
 from payouts.owed.filters import AGES, FIGURES, fee_lines_between, today
@@ -46,7 +47,7 @@ def write_owed(target: IO[bytes] | Path, selection: Selection[Any], rows: Sequen
     """`rows` are the selection's."""
     open_ = selection.rows.filter(OPEN, still_open__gt=0)
     notes = [
-        f"{selection}. As on {today():%-d %B %Y}.",
+        f"{selection}. As on {day_in_words(today())}.",
         "Add amounts only within one currency, and for one value of “Owed by”.",
         "What is disputed is not yet anybody's debt. It has its own sheet, and is in no figure here.",
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from enum import StrEnum
 from functools import cache
 from typing import Any
 
@@ -10,12 +11,12 @@ from django.db import connection
 from django.db.models import Q, QuerySet
 from django.utils.timesince import timesince
 
-from partners.models import Partner
+from partners.models import Partner, Route
 from payouts.approvals import proposals
 from payouts.base import clock
 from payouts.dispatch.floats.holds import dry_holds
 from payouts.jobs.heartbeats import stopped_work
-from payouts.models import Alert, BreakerState, FloatHold, Installation, Payout
+from payouts.models import Alert, BreakerState, Claim, Endpoint, FloatHold, Installation, Payout
 from payouts.policy.states import Severity
 from payouts.reconcile.discrepancies import queries as discrepancies
 from payouts.review import awaiting_approval
@@ -27,9 +28,26 @@ LEAST_CLOCK_STEP_SHOWN = timedelta(minutes=1)
 _STOPPED = Q(paused=True) | Q(throttle__breaker=BreakerState.OPEN)
 
 
+class Feature(StrEnum):
+    """What some installations never use."""
+
+    SENDING = "sending"
+    CLAIMS = "claims"
+    WEBHOOKS = "webhooks"
+
+
+# A feature is in use once it has one of these rows.
+_SIGNS_OF_USE: dict[Feature, QuerySet[Any]] = {
+    Feature.SENDING: Route.objects.all(),
+    Feature.CLAIMS: Claim.objects.all(),
+    Feature.WEBHOOKS: Endpoint.objects.all(),
+}
+
+
 @dataclass(frozen=True)
 class Navigation:
     installation: Installation
+    in_use: set[Feature]
     unsure: int | str
     dead_letters: int | str
     discrepancies: int
@@ -46,9 +64,10 @@ def load_navigation() -> Navigation:
     installation = Installation.objects.get()
     with connection.cursor() as cursor:
         cursor.execute(*_counting_sql(MOST_COUNTED))
-        unsure, dead_letters, alerts, pages, stopped, dry, *approvals = cursor.fetchone()
+        signs, unsure, dead_letters, alerts, pages, stopped, dry, *approvals = cursor.fetchone()
     return Navigation(
         installation=installation,
+        in_use={feature for feature, has_rows in zip(_SIGNS_OF_USE, signs, strict=True) if has_rows},
         unsure=_capped(unsure),
         dead_letters=_capped(dead_letters),
         discrepancies=discrepancies.open_count(),
@@ -82,7 +101,9 @@ def _counting_sql(most_counted: int) -> tuple[str, list[Any]]:
     queues = [Payout.objects.filter(each.condition).values("pk")[: most_counted + 1] for each in (UNSURE, DEAD_LETTERS)]
     parts = [rows.query.sql_with_params() for rows in (*queues, *(each.order_by().values("pk") for each in whole))]
     counts = ", ".join(f"(SELECT count(*) FROM ({sql}) AS counted)" for sql, _ in parts)
-    return f"SELECT {counts}", [value for _, values in parts for value in values]
+    signs = [rows.order_by().values("pk").query.sql_with_params() for rows in _SIGNS_OF_USE.values()]
+    exist = ", ".join(f"EXISTS ({sql})" for sql, _ in signs)
+    return f"SELECT ARRAY[{exist}], {counts}", [value for _, values in (*signs, *parts) for value in values]
 
 
 def _capped(count: int) -> int | str:

@@ -1,8 +1,9 @@
 """Our templates' tags and filters. What every row of a list repeats is a tag, which is quicker than a component."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import cache
 from html import escape
 from typing import Any
 
@@ -10,17 +11,19 @@ from django import template
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
+from lucide.templatetags.lucide import lucide
 
 from partners.codes import in_decimals
 from partners.errors import ErrorCode
 from payouts.approvals.two_people import who_can_approve
 from payouts.base import clock
-from payouts.base.periods import age_in_words, duration_in_words
+from payouts.base.periods import age_in_words, day_in_words, duration_in_words, moment_in_words, month_in_words
 from payouts.base.totals import Total
 from payouts.batches.sums import to_pay
 from payouts.models import Approval, Payout
 from payouts.models.fields import label
 from payouts.owed.wording import kind_in_words
+from payouts.pages.menu import menu_for
 from payouts.pages.navigation import load_navigation
 from payouts.reconcile.discrepancies.debts import OwedBy
 from payouts.ui.access import shown_account, shown_detail, shown_text
@@ -30,8 +33,15 @@ from payouts.ui.plots import COLOURS
 register = template.Library()
 register.filter("label", label)
 register.filter("to_pay", to_pay)
-register.filter(duration_in_words)
 register.simple_tag(load_navigation, name="navigation")
+register.simple_tag(menu_for)
+
+
+@register.simple_tag
+@cache
+def icon(name: str) -> SafeString:
+    """By its name at lucide.dev. A screen reader passes over it, so words go beside it."""
+    return SafeString(lucide(name, size=16, aria_hidden="true", **{"class": "icon"}))
 
 
 @register.filter
@@ -79,11 +89,32 @@ def detail(context: template.Context, text: str) -> str:
     return shown_detail(context["request"], text)
 
 
+@register.filter(expects_localtime=True)
+def day(value: date | None) -> str:
+    return day_in_words(value) if value else ""
+
+
+@register.filter(expects_localtime=True)
+def month(value: date | None) -> str:
+    return month_in_words(value) if value else ""
+
+
+@register.filter(expects_localtime=True)
+def moment(at: datetime | None, extras: str = "") -> str:
+    """`extras` may name "seconds", and "zone" for a page that leaves the screen."""
+    return moment_in_words(at, at.tzinfo, seconds="seconds" in extras, with_zone="zone" in extras) if at else ""
+
+
 @register.filter
-def age(moment: datetime) -> SafeString:
-    words = age_in_words(clock.now() - moment)
-    local = timezone.localtime(moment)
-    return format_html('<time datetime="{}" title="{}">{}</time>', local.isoformat(), f"{local:%F %T %Z}", words)
+def span(duration: timedelta | None) -> str:
+    return "" if duration is None else duration_in_words(duration)
+
+
+@register.filter
+def age(at: datetime) -> SafeString:
+    """The span since a moment, in its largest unit."""
+    exact, words = moment_in_words(at, seconds=True, with_zone=True), age_in_words(clock.now() - at)
+    return format_html('<time datetime="{}" title="{}">{}</time>', timezone.localtime(at).isoformat(), exact, words)
 
 
 @register.filter

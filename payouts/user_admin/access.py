@@ -8,6 +8,7 @@ from django.db.models import Q
 
 from payouts.approvals import people, proposals
 from payouts.approvals.proposals import FieldChange
+from payouts.base.periods import day_in_words
 from payouts.models import Proposal, ProposalKind
 from payouts.policy.facts import NotAllowedError
 
@@ -160,7 +161,7 @@ def _whose_account(user: User) -> FieldChange:
     giver = people.password_giver(user)
     facts = [
         ", ".join(filter(None, [user.get_full_name(), user.email])),
-        f"Added on {user.date_joined:%-d %b %Y}",
+        f"Added on {day_in_words(user.date_joined)}",
         "" if user.last_login else "Has never signed in",
         f"{giver} chose its password" if giver else "",
     ]

@@ -8,6 +8,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 from partners.codes import money_words
 from partners.models import Partner
+from payouts.base.periods import day_in_words
 from payouts.models import Claim
 from payouts.owed.claims import actions, company, figures, sending, sheet
 from payouts.owed.claims.forms import SendingForm
@@ -70,7 +71,7 @@ class Command(BaseCommand):
 
     def _write(self, claim: Claim, folder: Path) -> None:
         claimed = (money_words(each.claimed, code) for code, each in figures.totals([claim])[claim.pk].items())
-        state = f"marked as sent, to answer by {claim.reply_by:%-d %b %Y}" if claim.sent_at else "a draft"
+        state = f"marked as sent, to answer by {day_in_words(claim.reply_by)}" if claim.sent_at else "a draft"
         letter = folder / claim.file_name("letter.html")
         letter.write_text(as_document(claim, claim.letter or sending.draft_letter(claim)), encoding="utf-8")
         paths = {extension: folder / claim.file_name(f"sheet.{extension}") for extension in sheet.CONTENT_TYPES}

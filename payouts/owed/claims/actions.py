@@ -10,6 +10,7 @@ from partners.models import Partner
 from payouts.approvals import proposals
 from payouts.audit import log as audit
 from payouts.base import clock
+from payouts.base.periods import day_in_words
 from payouts.models import Claim, ClaimItem, ClaimNote, Proposal, ProposalKind
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile.discrepancies import debts
@@ -57,7 +58,7 @@ def follow_up(claim: Claim, *, owner: User | None, ticket: str, chase_on: date |
     claim = locked(claim)
     claim.owner, claim.ticket, claim.chase_on = owner, ticket, chase_on
     claim.save(update_fields=["owner", "ticket", "chase_on"])
-    when = f"{chase_on:%-d %b %Y}" if chase_on else "no day"
+    when = f"{day_in_words(chase_on)}" if chase_on else "no day"
     record(claim, user, "changed", f"Owner: {owner or 'nobody'}. Ticket: {ticket or 'none'}. To chase on {when}.")
 
 
@@ -67,7 +68,7 @@ def chase(claim: Claim, *, chase_on: date, note: str, user: User) -> None:
     if not claim.sent_at:
         raise NotAllowedError("Nothing was done. Mark it as sent first.")
     Claim.objects.filter(pk=claim.pk).update(chase_on=chase_on)
-    record(claim, user, "chased", f"{note}\nTo chase again on {chase_on:%-d %b %Y}.")
+    record(claim, user, "chased", f"{note}\nTo chase again on {day_in_words(chase_on)}.")
 
 
 @transaction.atomic

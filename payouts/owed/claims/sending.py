@@ -9,6 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from payouts.base import clock
+from payouts.base.periods import day_in_words
 from payouts.jobs import worklist
 from payouts.jobs.scheduler import Job
 from payouts.models import Claim, Company, Discrepancy
@@ -128,7 +129,7 @@ def _freeze(claim: Claim, findings: list[Discrepancy]) -> bool:
         claim.sent_at, claim.sending_by, claim.chase_on, claim.letter = clock.now(), "", claim.reply_by, letter
         claim.files = {extension: str(file.id) for extension, file in kept.items()}
         claim.save(update_fields=["sent_at", "sending_by", "chase_on", "letter", "files"])
-        actions.record(claim, by, "marked_as_sent", f"It asks for an answer by {claim.reply_by:%-d %b %Y}.")
+        actions.record(claim, by, "marked_as_sent", f"It asks for an answer by {day_in_words(claim.reply_by)}.")
     return True
 
 

@@ -14,6 +14,7 @@ from django.db.models import OuterRef, Subquery
 
 from partners.codes import in_decimals, money_words
 from partners.models import Partner
+from payouts.base.periods import day_in_words
 from payouts.models import Discrepancy, FeeLine, StatementLine, Transfer
 from payouts.owed.claims.wording import WHY_NO_FEE, wording_of
 from payouts.policy.states import PAYMENTS, RETURNS, DiscrepancyKind
@@ -171,4 +172,4 @@ def _arithmetic(finding: Discrepancy, transfer: Transfer, lines: Sequence[Statem
 
 def _cited(line: StatementLine) -> str:
     moved = f"{money_words(abs(line.amount), line.currency)} {'debited' if line.amount < 0 else 'credited'}"
-    return f"{line.statement.name}, row {line.row}: {moved} on {line.day:%-d %b %Y}"
+    return f"{line.statement.name}, row {line.row}: {moved} on {day_in_words(line.day)}"

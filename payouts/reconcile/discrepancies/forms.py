@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from partners.codes import RECORDED_EXPONENTS, in_decimals
 from payouts.base import clock
+from payouts.base.periods import day_in_words
 from payouts.models import Discrepancy, DiscrepancyOutcome, StatementLine
 from payouts.models.fields import label
 from payouts.policy.states import LineKind
@@ -96,7 +97,7 @@ class RecoveryDayField(forms.DateField):
     def clean(self, value: Any) -> date:
         day: date = super().clean(value) or self.last
         if not self.first <= day <= self.last:
-            raise forms.ValidationError(f"Give a day from {self.first:%-d %b %Y} to today.")
+            raise forms.ValidationError(f"Give a day from {day_in_words(self.first)} to today.")
         return day
 
 

@@ -17,6 +17,7 @@ from msgspec.structs import asdict
 from partners.codes import money_words
 from payouts.approvals import proposals
 from payouts.base import clock
+from payouts.base.periods import day_in_words
 from payouts.models import (
     Approval,
     ApprovalKind,
@@ -226,7 +227,7 @@ def in_words(posting: Posting, finding: Discrepancy) -> str:
     what = label(posting.kind)
     if posting.amount < 0:
         what = "Recovery reversed" if posting.kind == PostingKind.RECOVERED else "Write-off reversed"
-    return f"{what}: {money_words(abs(posting.amount), finding.currency)} on {posting.day:%-d %b %Y}"
+    return f"{what}: {money_words(abs(posting.amount), finding.currency)} on {day_in_words(posting.day)}"
 
 
 def _sums(findings: Mapping[int, Discrepancy]) -> list[str]:

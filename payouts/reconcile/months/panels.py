@@ -125,7 +125,7 @@ def month_notices(figures: MonthFigures, currency: str, *, has_ended: bool) -> I
         whose = "every account's" if len(balance.accounts) > 1 else "the"
         yield "warning", f"No statement gives {whose} balance at the {edges} of the month, so it cannot be checked."
     if began := balance.began_on:
-        yield "", f"The first statement begins on {began.day} {began:%B}. Its opening balance is taken as the month's."
+        yield "", f"The first statement begins on {day_in_words(began)}. Its opening balance is taken as the month's."
     if (days := figures.days_uncovered) and has_ended:
         paid = sum(gap.paid.count for gap in figures.gaps)
         then = f"We paid {paid:,} payout{pluralize(paid)}" if paid else "We paid nothing"

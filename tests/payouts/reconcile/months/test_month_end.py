@@ -135,7 +135,7 @@ def test_the_first_statement_of_all_gives_its_month_an_opening_balance(finance):
     stored("03-10", "03-21", line("03-12", "payment", -100), opening=1000, closing=900)
     shown = balance(finance, MARCH)
     assert (shown["Opening balance"], shown["Closing balance"]) == ("1000.00", "900.00")
-    assert re.search("begins on 10 March.*opening balance", notices(finance, MARCH))
+    assert re.search("begins on 10 Mar .*opening balance", notices(finance, MARCH))
 
     older = stored("03-11", "03-12", line("03-09", "payment", -5))
     assert balance(finance, MARCH)["Opening balance"] == ""
