@@ -35,6 +35,7 @@ from payouts.policy.facts import ClaimResend, NotAllowedError, Stop
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import State
 from payouts.sla.measures import ATTEMPTS
+from payouts.sla.networks import network_key
 from payouts.sla.reading import CorridorFilter, Scope, read_sums
 
 MAX_ITEMS = 1000
@@ -80,6 +81,7 @@ class SlaFilters(BaseModel):
     country: Country = ""
     currency: Currency = ""
     method: Method | None = None
+    provider: Text = Field("", description="The recipient's network, in any case. `-` is for payouts that name none.")
 
 
 class Supplied(BaseModel):
@@ -201,10 +203,10 @@ def get_sla(request: HttpRequest, filters: Query[SlaFilters]) -> HttpResponse:
     partners = list(Partner.objects.filter(slug=filters.partner) if filters.partner else Partner.objects.all())
     if filters.partner and not partners:
         return problem_response(invalid("partner", "No partner has this slug."))
-    corridor = CorridorFilter(filters.country, filters.currency, filters.method or "")
+    corridor = CorridorFilter(filters.country, filters.currency, filters.method or "", network_key(filters.provider))
     with read_sums() as reader:
         tallies = reader.tallies([Scope(partner, since, until, corridor) for partner in partners], ATTEMPTS)
-    if reader.is_behind:
+    if reader.is_behind or (corridor.provider and reader.is_finding_networks):
         return problem_response(Refused(HTTPStatus.SERVICE_UNAVAILABLE, {"": "The sums are catching up. Ask again."}))
     results = [
         {

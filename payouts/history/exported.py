@@ -78,10 +78,11 @@ class ExportedPayout(NamedTuple):
         transfers: dict[tuple[str, str], HistoryTransfer] = {}
         for each in self.rows:
             told = (each.status, each.sent_at, each.finished_at, each.receipt, each.error, each.error_text)
-            rows, account = (HistoryRow(load, each.row, *told, each.is_timed),), each.account
+            rows, account, provider = (HistoryRow(load, each.row, *told, each.is_timed),), each.account, each.provider
             if earlier := transfers.get(key := (each.partner, each.transfer)):
                 rows, account = (*earlier.rows, *rows), earlier.account or account  # type: ignore[assignment]
-            transfers[key] = HistoryTransfer(*key, account, rows)
+                provider = earlier.provider or provider
+            transfers[key] = HistoryTransfer(*key, account, rows, provider)
         return LoadHistory(load, tuple(transfers.values()))
 
 

@@ -89,6 +89,7 @@ def read_observation(item: object, registry: PartnerRegistry, *, imported: bool 
         authenticated=given.authenticated or given.kind is not CallKind.CALLBACK,
         observation_id=given.id,
         account=given.payout.recipient.account,
+        provider=given.payout.recipient.provider,
         imported=imported,
         timed=given.duration_ms is not None,
     )

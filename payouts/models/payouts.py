@@ -105,6 +105,7 @@ class Transfer(InternalModel):
     reference = models.TextField(db_collation="C")
     short_reference = models.TextField(db_collation="C")
     account = models.TextField()
+    provider = models.TextField(null=True)  # the network that it was sent to; null where only the payout's is known
     provider_code = models.TextField()
     opened_at = models.DateTimeField()
     closed = models.BooleanField()

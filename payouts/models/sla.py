@@ -8,6 +8,8 @@ from django.urls import reverse
 from partners.models import Partner
 from payouts.models.fields import AmountField, InternalModel
 
+NO_NETWORK = "-"  # the provider of a payout that names none, since in a filter an empty one takes any
+
 
 class UncountedPayout(InternalModel):
     """A payout that has changed since it was last counted. The change itself writes this."""
@@ -28,6 +30,7 @@ class Counted(InternalModel):
     country = models.TextField(db_collation="C")
     currency = models.TextField(db_collation="C")
     method = models.TextField(db_collation="C")
+    provider = models.TextField(db_collation="C", db_default=NO_NETWORK)  # in lower case
 
     class Meta(InternalModel.Meta):
         abstract = True
@@ -77,7 +80,9 @@ class CountedTransfer(Counted):
 
 
 class SlaSum(InternalModel):
-    pk = models.CompositePrimaryKey("measure", "span", "partner", "start", "country", "currency", "method", "key")
+    pk = models.CompositePrimaryKey(
+        "measure", "span", "partner", "start", "country", "currency", "method", "provider", "key"
+    )
     measure = models.TextField(db_collation="C")
     span = models.TextField(db_collation="C")
     partner = models.TextField(db_collation="C")
@@ -85,6 +90,7 @@ class SlaSum(InternalModel):
     country = models.TextField(db_collation="C")
     currency = models.TextField(db_collation="C")
     method = models.TextField(db_collation="C")
+    provider = models.TextField(db_collation="C", db_default=NO_NETWORK)  # in lower case
     key = models.TextField(db_collation="C")
     total = AmountField()
 
@@ -100,6 +106,8 @@ class SlaSumsState(InternalModel):
     id = models.SmallIntegerField(primary_key=True, default=1)
     zone = models.TextField(default="UTC")
     summed_until = models.DateTimeField(null=True)  # set during a rebuild: the sums hold only before this
+    # Set after an upgrade: payouts with lower ids may still be counted under no network.
+    networks_from = models.UUIDField(null=True)
 
     class Meta(InternalModel.Meta):
         db_table = "payouts_sumsstate"

@@ -42,6 +42,7 @@ class Reply(Struct, frozen=True, kw_only=True):
     authenticated: bool = True
     observation_id: str | None = None
     account: str = ""  # whom a watched sender was paying
+    provider: str = ""  # and on which network
     imported: bool = False
     timed: bool = True  # false where a watched sender did not say how long it took
     rereads: str | None = None  # the stored call that this is a new reading of
@@ -117,6 +118,7 @@ class HistoryTransfer(Struct, frozen=True):
     reference: str
     account: str
     rows: tuple[HistoryRow, ...]  # oldest first
+    provider: str = ""
 
 
 class LoadHistory(Struct, frozen=True):

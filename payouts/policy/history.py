@@ -97,6 +97,7 @@ def _add_transfer(payout: Payout, load_: int, told: HistoryTransfer) -> Transfer
         partner=told.partner,
         reference=told.reference,
         account=told.account,
+        provider=told.provider or None,
         opened_at=told.rows[0].sent_at,
         loaded_by=load_,
     )

@@ -96,6 +96,7 @@ def _transfer_of(change: Change, reply: Reply) -> Transfer:
         partner=reply.partner,
         reference=reply.transfer,
         account=reply.account,
+        provider=reply.provider or None,
         opened_at=reply.began_at,
     )
     payout.transfers.append(transfer)

@@ -317,6 +317,7 @@ def _found_transfer(change: Change, since: datetime, number: int, partner: str) 
         reference=reference,
         short_reference=short_reference,
         account=payout.recipient.account,
+        provider=payout.recipient.provider,
         opened_at=since,
     )
 

@@ -174,6 +174,7 @@ def _open_transfer(change: Change, send: NextSend) -> Transfer:
         reference=reference,
         short_reference=short_reference,
         account=payout.recipient.account,
+        provider=payout.recipient.provider,
         provider_code=send.route.provider_code,
         opened_at=change.now,
     )

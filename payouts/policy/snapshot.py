@@ -192,6 +192,7 @@ class Transfer(Struct, kw_only=True):
     reference: str
     short_reference: str = ""
     account: str
+    provider: str | None = None  # the network that it was sent to; None where only the payout's is known
     provider_code: str = ""
     opened_at: datetime
     closed: bool = False

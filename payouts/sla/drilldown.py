@@ -18,6 +18,7 @@ from payouts.base.periods import interval_in_words
 from payouts.models import CountedAttempt, CountedTransfer, Payout, SlaSumsState
 from payouts.models.fields import label
 from payouts.policy.states import TransferOutcome
+from payouts.sla.networks import network_key
 from payouts.sla.reading import CorridorFilter, Scope
 
 MAX_COUNTED = 100_000  # counting more would only slow the list
@@ -62,8 +63,10 @@ class _EqualsAny(Func):
 def drilldown_url(scope: Scope, what: str | FaultOwner) -> str:
     times = (moment.astimezone(UTC).isoformat().replace("+00:00", "Z") for moment in scope.interval)
     name = what.name.lower() if isinstance(what, FaultOwner) else what
-    parts = [scope.partner.slug, name, *times, *scope.corridor, "" if scope.left_out is None else _OUTSIDE_MAINTENANCE]
-    return f"/payouts/?{urlencode({'behind': ','.join(parts).rstrip(',')}, safe=',:')}"
+    *corridor, provider = scope.corridor  # which goes last, since it may have commas
+    parts = [scope.partner.slug, name, *times, *corridor, "" if scope.left_out is None else _OUTSIDE_MAINTENANCE]
+    behind = ",".join([*parts, provider]) if provider else ",".join(parts).rstrip(",")
+    return f"/payouts/?{urlencode({'behind': behind}, safe=',:')}"
 
 
 @dataclass(frozen=True)
@@ -75,14 +78,15 @@ class Drilldown:
     @classmethod
     def read(cls, text: str) -> "Drilldown":
         """Raises `ValueError` for what no link says."""
-        slug, what, since, until, country, currency, method, agreed = [*text.split(","), *[""] * 4][:8]
+        slug, what, since, until, country, currency, method, agreed, provider = [*text.split(",", 8), *[""] * 5][:9]
         start, end = datetime.fromisoformat(since), datetime.fromisoformat(until)
         partner = Partner.objects.filter(slug=slug).first()
         is_a_period = start.tzinfo and end.tzinfo and EARLIEST <= start <= end and end.year < 3000
         if not (partner and is_a_period and (end - start).days <= MAX_DAYS and what in _ATTEMPTS | _TRANSFERS):
             raise ValueError
         calendar = Calendar(SlaSumsState.objects.get().zone)
-        scope = Scope(partner, start.astimezone(UTC), end.astimezone(UTC), CorridorFilter(country, currency, method))
+        corridor = CorridorFilter(country, currency, method, network_key(provider))
+        scope = Scope(partner, start.astimezone(UTC), end.astimezone(UTC), corridor)
         return cls(scope.outside_maintenance(calendar) if agreed else scope, what, calendar)
 
     @property

@@ -14,6 +14,7 @@ from payouts.base.calendar import DAY, TimeUnit, next_month, previous_month
 from payouts.base.periods import Period
 from payouts.models.fields import label
 from payouts.sla import measures
+from payouts.sla.networks import network_key, network_name
 from payouts.sla.reading import CorridorFilter, Scope, SumsReader
 from payouts.store import db
 
@@ -21,9 +22,9 @@ FIRST_PERIOD_DAY, LAST_PERIOD_DAY = date(2000, 1, 1), date(2099, 12, 31)
 MONTHS_OFFERED = 13
 
 _TRAFFIC = """
-    SELECT partner, country, currency, method, sum(total) FROM payouts_sum
+    SELECT partner, country, currency, method, provider, sum(total) FROM payouts_sum
     WHERE measure = $1 AND span = $2 AND partner = ANY($3::text[]) AND start > $4 AND start < $5
-    GROUP BY 1, 2, 3, 4 HAVING sum(total) > 0
+    GROUP BY 1, 2, 3, 4, 5 HAVING sum(total) > 0
 """
 
 
@@ -90,15 +91,19 @@ class SlaForm(PeriodForm):
     country = open_choice_field("[A-Z]{2}")
     currency = open_choice_field("[A-Z]{3}")
     method = open_choice_field("mobile_money|bank")
+    provider = forms.CharField(label="Network", required=False, widget=forms.Select)
 
     def __init__(self, query: QueryDict, reader: SumsReader, partners: list[Partner]) -> None:
         self.partners = partners
         super().__init__(query, reader)
         self.corridor = CorridorFilter(*(self.given.get(name, "") for name in CorridorFilter._fields))
         self.traffic = self._traffic()
-        for name, words in zip(CorridorFilter._fields, (country_name, str, label), strict=True):
+        for name, words in zip(CorridorFilter._fields, (country_name, str, label, network_name), strict=True):
             values = {getattr(corridor, name) for corridor in (self.corridor, *self.traffic)} - {""}
             self.fields[name].widget.choices = [("", "Any"), *((value, words(value)) for value in sorted(values))]
+
+    def clean_provider(self) -> str:
+        return network_key(self.cleaned_data["provider"])
 
     @property
     def closed_month(self) -> date | None:
@@ -118,7 +123,7 @@ class SlaForm(PeriodForm):
         return [Scope(partner, *step, self.corridor) for step in self.shown_period.steps(self.reader.now)]
 
     def _traffic(self) -> dict[CorridorFilter, dict[str, int]]:
-        """About how many transfers each partner had on each corridor."""
+        """About how many transfers each partner had on each corridor and network."""
         slugs, traffic = [partner.slug for partner in self.partners], dict[CorridorFilter, dict[str, int]]()
         days = [self.shown_period.since - DAY, self.shown_period.until]
         for slug, *corridor, count in db.execute(_TRAFFIC, [measures.TRANSFERS.name, TimeUnit.DAY.value, slugs, *days]):

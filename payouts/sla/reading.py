@@ -20,6 +20,7 @@ from payouts.models import SlaSumsState
 from payouts.models.fields import label
 from payouts.sla import rollup
 from payouts.sla.measures import Measure
+from payouts.sla.networks import network_name
 from payouts.store import db
 
 Counts = Counter[str]
@@ -29,9 +30,6 @@ HELP_AFTER = timedelta(seconds=5)  # the job is not keeping up, or not running, 
 HELP_FOR_SECONDS = 3
 
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
-_IN_CORRIDOR = (
-    "piece.country IN ('', c.country) AND piece.currency IN ('', c.currency) AND piece.method IN ('', c.method)"
-)
 
 
 class CorridorFilter(NamedTuple):
@@ -40,9 +38,14 @@ class CorridorFilter(NamedTuple):
     country: str = ""
     currency: str = ""
     method: str = ""
+    provider: str = ""  # a `network_key`, or `NO_NETWORK`
 
     def __str__(self) -> str:
-        return ", ".join(filter(None, [country_name(self.country), self.currency, label(self.method).lower()]))
+        parts = [country_name(self.country), self.currency, label(self.method).lower(), network_name(self.provider)]
+        return ", ".join(filter(None, parts))
+
+
+_IN_CORRIDOR = " AND ".join(f"piece.{name} IN ('', c.{name})" for name in CorridorFilter._fields)
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,9 @@ class Scope:
     def in_currency(self, currency: str) -> "Scope":
         return replace(self, corridor=self.corridor._replace(currency=currency))
 
+    def on_network(self, provider: str) -> "Scope":
+        return replace(self, corridor=self.corridor._replace(provider=provider))
+
     def outside_maintenance(self, calendar: Calendar) -> "Scope":
         windows = self.partner.maintenance_windows.all()
         times = [each for window in windows for each in _maintenance_times(window, self, calendar)]
@@ -77,6 +83,7 @@ class SumsReader:
         state = SlaSumsState.objects.get()
         self.calendar, self.now, self.lag = Calendar(state.zone), clock.now(), rollup.lag()
         self._summed_until = state.summed_until or LATEST
+        self.is_finding_networks = state.networks_from is not None  # then only totals over all networks are whole
         self._cover = cache(lambda *interval: list(self.calendar.cover(*interval)))
 
     @property
@@ -84,13 +91,21 @@ class SumsReader:
         return self.lag > MAX_LAG
 
     def tallies(self, scopes: Sequence[Scope], measure: Measure) -> list[Counts]:
+        return [each.get(CorridorFilter(), Counter()) for each in self.breakdowns(scopes, measure, by=())]
+
+    def breakdowns(
+        self, scopes: Sequence[Scope], measure: Measure, by: tuple[str, ...] = CorridorFilter._fields
+    ) -> list[dict[CorridorFilter, Counts]]:
+        """Each scope's tally for each corridor and network that has any. The keys have only the parts in `by`."""
         pieces = [
             {"scope": number, "partner": scope.partner.slug, **scope.corridor._asdict(), **piece}
             for number, scope in enumerate(scopes)
             for piece in self._pieces(scope, measure)
         ]
-        found = dict(db.execute(_sql(measure), [msgspec.json.encode(pieces).decode()]))
-        return [Counter(_decode(found.get(number, "{}"))) for number in range(len(scopes))]
+        found: list[dict[CorridorFilter, Counts]] = [{} for _ in scopes]
+        for number, *parts, totals in db.execute(_sql(measure, by), [msgspec.json.encode(pieces).decode()]):
+            found[number][CorridorFilter(**dict(zip(by, parts, strict=True)))] = Counter(_decode(totals))
+        return found
 
     def _pieces(self, scope: Scope, measure: Measure) -> Iterator[dict[str, Any]]:
         for interval in scope.counted_intervals:
@@ -111,28 +126,30 @@ def read_sums(*, catches_up: bool = True) -> Iterator[SumsReader]:
 
 
 @cache
-def _sql(measure: Measure) -> str:
+def _sql(measure: Measure, by: tuple[str, ...]) -> str:
+    parts = "".join(f"c.{name}, " for name in by)
     return f"""
         WITH piece AS (
-            SELECT * FROM jsonb_to_recordset($1) AS piece(scope int, partner text,
-                country text, currency text, method text, span text, since timestamptz, until timestamptz)),
+            SELECT * FROM jsonb_to_recordset($1) AS piece(scope int, partner text, country text,
+                currency text, method text, provider text, span text, since timestamptz, until timestamptz)),
         part AS (
-            SELECT scope, key, total FROM piece, LATERAL (
-                SELECT key, sum(total) AS total FROM payouts_sum AS c
+            SELECT scope, {parts}key, total FROM piece, LATERAL (
+                SELECT {parts}key, sum(total) AS total FROM payouts_sum AS c
                 WHERE measure = '{measure.name}' AND c.span = piece.span AND c.partner = piece.partner
                     AND start >= since AND start < until AND {_IN_CORRIDOR}
-                GROUP BY key) AS summed
+                GROUP BY {parts}key) AS c
             UNION ALL
-            SELECT scope, key, total FROM piece, LATERAL (
-                SELECT ({measure.key})::text AS key, sum({measure.weight}) AS total
+            SELECT scope, {parts}key, total FROM piece, LATERAL (
+                SELECT {parts}({measure.key})::text AS key, sum({measure.weight}) AS total
                 FROM {measure.table._meta.db_table} AS c {measure.join}
                 WHERE c.partner = piece.partner AND at >= since AND at < until AND {_IN_CORRIDOR}
                     AND {measure.condition}
-                GROUP BY 1) AS counted
+                GROUP BY {parts}{len(by) + 1}) AS c
             WHERE piece.span IS NULL)
-        SELECT scope, json_object_agg(key, total)::text
-        FROM (SELECT scope, key, sum(total) AS total FROM part GROUP BY scope, key HAVING sum(total) <> 0) AS totals
-        GROUP BY scope"""
+        SELECT scope, {parts}json_object_agg(key, total)::text FROM (
+            SELECT scope, {parts}key, sum(total) AS total FROM part AS c
+            GROUP BY scope, {parts}key HAVING sum(total) <> 0) AS c
+        GROUP BY {parts}scope"""
 
 
 def _maintenance_times(window: MaintenanceWindow, scope: Scope, calendar: Calendar) -> list[Interval]:

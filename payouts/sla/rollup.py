@@ -20,14 +20,24 @@ from payouts.base.ids import first_id
 from payouts.jobs.scheduler import Job
 from payouts.jobs.worklist import take_turn
 from payouts.models import CountedAttempt, CountedTransfer, Payout, SlaSumsState
+from payouts.models.sla import NO_NETWORK
 from payouts.sla import outages
 from payouts.sla.measures import MEASURES, Table
+from payouts.sla.networks import MAX_NETWORK_LENGTH
 from payouts.store import db
 
 BATCH = 2000  # payouts in one transaction, which must stay short for the event feed's sake
 ROWS_PER_STEP = 2000  # of each partner
 
-_CORRIDOR = "p.recipient ->> 'country', p.currency, p.recipient ->> 'method'"
+# A transfer from before they noted their networks went to the recipient that the next correction replaced.
+_SENT_TO = """coalesce(t.provider, CASE WHEN NOT t.watched THEN (
+    SELECT old_recipient ->> 'provider' FROM payouts_decision
+    WHERE payout_id = p.id AND state = 'applied' AND old_recipient IS NOT NULL AND proposed_at >= t.opened_at
+    ORDER BY proposed_at LIMIT 1) END, p.recipient ->> 'provider')"""
+# The database's own locale may know the cases of no letters but ASCII's.
+_NETWORK = f"""coalesce(
+    nullif(lower(left(btrim({_SENT_TO}), {MAX_NETWORK_LENGTH}) COLLATE "und-x-icu") COLLATE "C", ''), '{NO_NETWORK}')"""
+_CORRIDOR = f"p.recipient ->> 'country', p.currency, p.recipient ->> 'method', {_NETWORK}"
 
 
 def _milliseconds(since: str, until: str) -> str:
@@ -104,14 +114,15 @@ _BY_INDEX = """
 """
 
 _UNITS = {measure.name: measure.units for measure in MEASURES}
-_Difference = tuple[str, datetime, str, str, str, str, str, Decimal]
+_Difference = tuple[str, datetime, str, str, str, str, str, str, Decimal]
 _decode = msgspec.json.Decoder(list[_Difference]).decode
 
 _ADD = """
-    INSERT INTO payouts_sum AS s (measure, span, start, partner, country, currency, method, key, total)
-    SELECT r ->> 0, r ->> 1, (r ->> 2)::timestamptz, r ->> 3, r ->> 4, r ->> 5, r ->> 6, r ->> 7, (r ->> 8)::numeric
+    INSERT INTO payouts_sum AS s (measure, span, start, partner, country, currency, method, provider, key, total)
+    SELECT r ->> 0, r ->> 1, (r ->> 2)::timestamptz, r ->> 3, r ->> 4, r ->> 5, r ->> 6, r ->> 7, r ->> 8,
+        (r ->> 9)::numeric
     FROM jsonb_array_elements($1) AS r
-    ON CONFLICT (measure, span, partner, start, country, currency, method, key)
+    ON CONFLICT (measure, span, partner, start, country, currency, method, provider, key)
     DO UPDATE SET total = s.total + excluded.total
 """
 
@@ -130,7 +141,7 @@ _ROWS = f"(SELECT *, 1 AS sign FROM {{}} WHERE {_AT_EACH_PARTNER} AND at >= $1 A
 
 def keep_sums() -> None:
     """The job. It leaves the work to anyone who is at it already."""
-    take_turn(Job.KEEP_SUMS, lambda: count_a_batch() | rebuild_step(wait=False))
+    take_turn(Job.KEEP_SUMS, lambda: count_a_batch() | rebuild_step(wait=False) | find_networks_step())
 
 
 def count_changes(seconds: float = float("inf")) -> None:
@@ -170,6 +181,7 @@ def rebuild(progress: Callable[[int], None] = lambda payouts: None) -> int:
             recount(batch, state)
         after, done = batch[-1], done + len(batch)
         progress(done)
+    SlaSumsState.objects.update(networks_from=None)
     finish_rebuild()
     count_changes()
     return done
@@ -197,6 +209,21 @@ def rebuild_step(*, wait: bool = True) -> bool:
             return False
         _sum_next_rows(state)
         return state.summed_until is not None
+
+
+def find_networks_step() -> bool:
+    """Counts again a batch of the payouts from before an upgrade, the newest first. Returns whether more are left."""
+    if not SlaSumsState.objects.exclude(networks_from=None).exists():
+        return False
+    with _sums_locked(wait=False) as state:
+        if state is None or state.networks_from is None:
+            return False
+        older = Payout.objects.filter(id__lt=state.networks_from).order_by("-id")
+        batch = list(older.values_list("id", flat=True)[:BATCH])
+        recount([str(each) for each in batch], state)
+        state.networks_from = batch[-1] if len(batch) == BATCH else None
+        state.save()
+        return state.networks_from is not None
 
 
 @contextmanager
@@ -243,13 +270,15 @@ def _differences_sql(table: Table, rows: str) -> str:
     each = [
         f"""
         SELECT '{measure.name}' AS measure, date_bin('15 minutes', at, 'epoch') AS quarter,
-            partner, country, currency, method, ({measure.key})::text AS key, sum(sign * {measure.weight}) AS total
-        FROM {rows} AS c {measure.join} WHERE {measure.condition} GROUP BY 2, 3, 4, 5, 6, 7"""
+            partner, country, currency, method, provider, ({measure.key})::text AS key,
+            sum(sign * {measure.weight}) AS total
+        FROM {rows} AS c {measure.join} WHERE {measure.condition} GROUP BY 2, 3, 4, 5, 6, 7, 8"""
         for measure in MEASURES
         if measure.table is table
     ]
     return f"""
-        SELECT json_agg(json_build_array(measure, quarter, partner, country, currency, method, key, total))::text
+        SELECT json_agg(
+            json_build_array(measure, quarter, partner, country, currency, method, provider, key, total))::text
         FROM ({" UNION ALL ".join(each)}) AS each WHERE total <> 0"""
 
 

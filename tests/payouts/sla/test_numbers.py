@@ -155,7 +155,8 @@ def test_each_chart_is_valid_plotly_and_is_also_a_csv(week, manager):
 def test_two_partners_are_compared_on_the_corridor_that_they_share(week, manager):
     page = manager.get("/sla/compare/", WEEK, follow=True)
     asked = page.wsgi_request.GET.dict()
-    assert asked == WEEK | {"country": "UG", "currency": "UGX", "method": "bank", "first": "main", "second": "other"}
+    corridor = {"country": "UG", "currency": "UGX", "method": "bank", "provider": "-"}
+    assert asked == WEEK | corridor | {"first": "main", "second": "other"}
     assert [column(manager, "/sla/compare/", "numbers", name, **asked)["Attempts"] for name in ("main", "other")] == [
         "20",
         "10",

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from io import StringIO
 from itertools import groupby, pairwise
@@ -18,6 +19,7 @@ from hypothesis import strategies as st
 from partners.models import Partner
 from payouts import models, store
 from payouts.base.calendar import DAY, HOUR, Calendar, TimeUnit
+from payouts.models.sla import NO_NETWORK
 from payouts.policy.facts import Reply, Rereads
 from payouts.sla import measures, outages, rollup
 from payouts.sla.numbers import PERCENTILES, percentile
@@ -40,6 +42,7 @@ ZONES = {
 STRANGE = {"status": 200, "body": "{}"}
 SENDS = [ACCEPTED, ACCEPTED, PAID, TIMEOUT, TIMEOUT, DOWN, DOWN, STRANGE, {"verdict": "refused", "code": "rate_limit"}]
 LATER = [PAID, PAID, ACCEPTED, TIMEOUT, failed("declined"), failed("partner_outage"), {"verdict": "returned"}]
+NETWORKS = ["", "mtn", "MTN", "Télé, Cell", "TÉLÉ, CELL"]
 MS = timedelta(milliseconds=1)
 
 
@@ -58,7 +61,8 @@ class Recount:
         self.attempts, self.transfers = [], []
         for transfer in models.Transfer.objects.all():
             of = payouts[transfer.payout_id]
-            where = (transfer.partner_id, of.recipient["country"], of.currency, of.recipient["method"])
+            network = (transfer.provider or of.recipient["provider"]).lower() or NO_NETWORK
+            where = (transfer.partner_id, of.recipient["country"], of.currency, of.recipient["method"], network)
             own = [call for call in calls if (call.payout_id, call.transfer_number) == transfer.pk]
             for call in own:
                 if call.kind == "send" and call.id not in superseded:
@@ -138,6 +142,7 @@ class RandomTraffic:
     def _observation(self, kind, replies, at):
         number = self.random.randrange(150)
         theirs = payout(number, "theirs") | (UGANDA if number % 3 == 0 else {})
+        theirs["recipient"] = theirs["recipient"] | {"provider": self.random.choice(NETWORKS)}
         where = {
             "partner": "other" if number % 5 == 0 else "main",
             "transfer": f"t{number}/{self.random.random() > 0.9}",
@@ -211,6 +216,9 @@ class RandomTraffic:
             CorridorFilter("UG"),
             CorridorFilter(currency="ZMW"),
             CorridorFilter(method="bank"),
+            CorridorFilter(provider="télé, cell"),
+            CorridorFilter(provider=NO_NETWORK),
+            CorridorFilter("ZM", provider="mtn"),
         ]
         intervals = [
             (edges[0], edges[-1]),
@@ -224,7 +232,11 @@ def assert_sums_equal_a_recount(scopes):
     recount = Recount()
     with read_sums() as reader:
         read = {measure: reader.tallies(scopes, measure) for measure in measures.MEASURES}
+        parts = reader.breakdowns(scopes, measures.ATTEMPTS)
     for number, scope in enumerate(scopes):
+        assert sum(parts[number].values(), Counter()) == read[measures.ATTEMPTS][number]
+        for corridor, tally in parts[number].items():
+            assert tally == recount.tallies(replace(scope, corridor=corridor))[measures.ATTEMPTS]
         assert {measure: read[measure][number] for measure in read} == recount.tallies(scope), scope
     assert sorted(models.Outage.objects.values_list("partner", "began_at", "ended_at")) == sorted(recount.outages())
     return recount

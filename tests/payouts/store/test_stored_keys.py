@@ -47,7 +47,7 @@ KEYS = {
     "payout.course.disbelief": "partner reference why since ask_at witness",
     "payout.course.resend_claim": "at until resend_with id",
     "payout.transfers": (
-        "payout_id number watched partner reference short_reference account provider_code opened_at closed "
+        "payout_id number watched partner reference short_reference account provider provider_code opened_at closed "
         "failure_code partner_reference evidence milestones loaded_by"
     ),
     "payout.transfers.evidence": (
@@ -69,8 +69,8 @@ KEYS = {
     ),
     "payout.transfers.milestones": "began_at outcome is_owed final_at unsure_at sure_at is_timed",
     "kept reply": (
-        "id partner transfer kind began_at ended_at reading authenticated observation_id account imported timed "
-        "rereads float_is_held"
+        "id partner transfer kind began_at ended_at reading authenticated observation_id account provider imported "
+        "timed rereads float_is_held"
     ),
     "kept reply.reading": """verdict error rule confirm status body partner_reference amount currency account
         suspects_float""",

@@ -139,6 +139,7 @@ def test_each_field_of_a_transfer_is_fixed_or_updated():
         "reference",
         "short_reference",
         "account",
+        "provider",
         "provider_code",
         "opened_at",
         "loaded_by",
