@@ -160,6 +160,9 @@ class Partner(models.Model):
     def __str__(self) -> str:
         return self.name or self.slug
 
+    def get_absolute_url(self) -> str:
+        return reverse("partner", args=[self.slug])
+
     @property
     def statement_zone(self) -> ZoneInfo:
         return ZoneInfo(self.statement_time_zone or settings.TIME_ZONE)

@@ -185,7 +185,7 @@ def test_the_database_is_whole_after_its_migrations(database, sandbox):
 
 
 def look_at_every_page():
-    paths = ["/", "/payouts/", "/unsure/", "/dead-letters/", "/held/", "/approvals/", "/sending/", "/recovery/"]
+    paths = ["/", "/payouts/", "/unsure/", "/dead-letters/", "/held/", "/approvals/", "/partners/momo/", "/recovery/"]
     paths += ["/partners/", "/partners/replies/", "/partners/momo/connection/", "/webhooks/", "/audit/", "/alerts/"]
     paths += ["/sla/", "/discrepancies/", "/reconciliation/", "/reconciliation/mappings/"]
     paths += [f"/reconciliation/months/2025-05/bank/ZMW/{file}" for file in ("", "summary.csv")]

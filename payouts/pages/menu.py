@@ -35,10 +35,9 @@ MENU = {
     "Paying": [
         MenuEntry("Payouts", "/payouts/", "banknote", key="p"),
         MenuEntry("Payout files", "/payout-files/", "file-spreadsheet", "view_account", feature=Feature.SENDING),
-        MenuEntry("Sending", "/sending/", "send", key="s", feature=Feature.SENDING),
     ],
     "Performance": [
-        MenuEntry("Partners", "/partners/", "building-2", "view_account"),
+        MenuEntry("Partners", "/partners/", "building-2", key="s"),
         MenuEntry("SLA", "/sla/", "chart-line", "view_sla"),
     ],
     "Finance": [

@@ -1,8 +1,9 @@
-"""The addresses of Home, a payout's page, the approvals and the float."""
+"""The addresses of Home, a payout's page, the approvals and partners."""
 
-from django.urls import path
+from django.urls import path, re_path
 
-from payouts.pages import approvals, floats, home, payout, rejected_files
+from payouts.pages import approvals, home, payout, rejected_files
+from payouts.pages.partners import views as partners
 
 urlpatterns = [
     path("", home.home, name="home"),
@@ -21,6 +22,10 @@ urlpatterns = [
     path("rejected-files/<int:rejection_id>/", rejected_files.show, name="rejected_file"),
     path("rejected-files/<int:rejection_id>/answer/", rejected_files.answer, name="answer_rejected_file"),
     path("rejected-files/<int:rejection_id>/dismiss/", rejected_files.dismiss, name="dismiss_rejected_file"),
-    path("partners/", floats.overview, name="float"),
-    path("partners/<slug:slug>/refresh/", floats.refresh, name="refresh_balances"),
+    path("partners/", partners.all_partners, name="partners"),
+    # A partner whose slug is also the name of a page has only the longer address.
+    path("partners/<slug:slug>/overview/", partners.one_partner, name="partner"),
+    re_path(r"^partners/(?!replies/|rules/|drift/)(?P<slug>[-\w]+)/$", partners.one_partner, name="partner"),
+    path("partners/<slug:slug>/refresh/", partners.refresh_balances, name="refresh_balances"),
+    path("sending/", partners.sending, name="sending"),
 ]

@@ -25,11 +25,11 @@ from partners.adapters.base import Adapter, CallingAdapter
 from partners.adapters.registry import ADAPTERS
 from partners.errors import PartnerError
 from partners.models import Partner
-from partners.profiles import adapter_of
 from partners.transport import is_loopback
 from payouts.approvals import proposals
 from payouts.approvals.proposals import FieldChange
 from payouts.audit.views import NEWEST_FIRST
+from payouts.dispatch.standing import standings
 from payouts.models import AuditEntry, Installation, Payout, ProposalState
 from payouts.partner_admin import forms
 from payouts.partner_admin.forms import PartnerAdminForm, route_formset, window_formset
@@ -60,8 +60,8 @@ class PartnerAdmin(admin.ModelAdmin[Partner]):
         _require(self.has_view_permission(request))
         waiting = list(proposals.waiting())
         counts = Counter(each.partner for each in waiting)
-        partners = Partner.objects.select_related("throttle").prefetch_related("routes")
-        rows = [(each, adapter_of(each).name == each.adapter, _corridors(each), counts[each.slug]) for each in partners]
+        partners, stands = Partner.objects.prefetch_related("routes"), standings()
+        rows = [(each, stands[each.slug], _corridors(each), counts[each.slug]) for each in partners]
         return render(request, "partner_admin/partners/list.html", {"rows": rows, "proposals": waiting})
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:

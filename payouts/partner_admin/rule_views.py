@@ -8,7 +8,6 @@ import msgspec
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import ValidationError
-from django.db.models import Count
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -129,11 +128,11 @@ def replies(request: HttpRequest) -> HttpResponse:
 @needs("view_account")
 def rules(request: HttpRequest) -> HttpResponse:
     context = _partner_context(request)
-    partner: Partner | None = context["partner"]
-    if partner:
-        stock, own = stock_adapter_of(partner), list(partner.rules.all())
-        context["adapter"] = stock
-        context["kinds"] = [(kind, [row for row in own if row.kind == kind], stock.tables[kind]) for kind in CallKind]
+    if not (partner := context["partner"]):
+        return redirect("partners")
+    stock, own = stock_adapter_of(partner), list(partner.rules.all())
+    context["adapter"] = stock
+    context["kinds"] = [(kind, [row for row in own if row.kind == kind], stock.tables[kind]) for kind in CallKind]
     return render(request, "partner_admin/rules/rules.html", context)
 
 
@@ -143,7 +142,9 @@ def add_rule(request: HttpRequest) -> HttpResponse:
     if sample := _sample(request):
         return _editor_page(request, sample.call.partner, CallKind(sample.call.kind), sample=sample)
     partner, kind = _partner_context(request)["partner"], request.GET.get("kind", "")
-    return _editor_page(request, partner, CallKind(kind)) if partner and kind in list(CallKind) else redirect("rules")
+    return (
+        _editor_page(request, partner, CallKind(kind)) if partner and kind in list(CallKind) else redirect("partners")
+    )
 
 
 @needs("write_rules")
@@ -212,11 +213,11 @@ def _save(request: HttpRequest, partner: Partner, edit: RuleEdit) -> HttpRespons
 
 def _rule_gone(request: HttpRequest) -> HttpResponse:
     messages.error(request, "That rule has since been changed, moved or removed.")
-    return redirect("rules")
+    return redirect("partners")
 
 
 def _partner_context(request: HttpRequest) -> dict[str, Any]:
-    partners, slug = list(Partner.objects.annotate(own=Count("rules")).order_by("slug")), request.GET.get("partner")
+    partners, slug = list(Partner.objects.all()), request.GET.get("partner")
     partner = next((each for each in partners if each.slug == slug), None)
     if slug and not partner:
         raise Http404

@@ -1,37 +1,27 @@
 """Stopping and resuming sends, and reporting a top-up. Checks go on meanwhile."""
 
 from collections import Counter
+from urllib.parse import urlencode
 
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, redirect
 from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST
 
-from partners.models import Partner, Route
+from partners.models import Partner
 from partners.profiles import profile_of
 from payouts.audit import log as audit
 from payouts.base import clock
-from payouts.dispatch.floats import WalletKey, positions
+from payouts.dispatch.floats import WalletKey
 from payouts.jobs.queues import wake_dispatchers
-from payouts.models import Installation, Payout
+from payouts.models import Installation
 from payouts.policy.facts import NotAllowedError
 from payouts.review import top_ups
 from payouts.ui.access import needs, reporting, user_of
 from payouts.ui.forms import given_reason
-
-
-@needs("view_payout")
-def overview(request: HttpRequest) -> HttpResponse:
-    waiting = dict(Payout.objects.filter(send_at__isnull=False).values_list("partner").annotate(Count("partner")))
-    routed = set(Route.objects.values_list("partner", flat=True))
-    partners = [
-        (each, each.slug in routed, waiting.get(each.slug, 0)) for each in Partner.objects.select_related("throttle")
-    ]
-    return render(request, "review/sending.html", {"partners": partners, "floats": positions.dry_floats()})
 
 
 @needs("pause")
@@ -40,26 +30,24 @@ def switch(request: HttpRequest, paused: bool, slug: str | None = None) -> HttpR
     partner = get_object_or_404(Partner, slug=slug) if slug else None
     with reporting(request, "" if paused else f"{partner or 'All sending'} is resumed."):
         _set_paused(partner=partner, paused=paused, reason=given_reason(request.POST), user=user_of(request))
-    return redirect("sending")
+    return redirect(partner or "partners")
 
 
 @needs("pause")
 @require_POST
 def topped_up(request: HttpRequest, slug: str, currency: str) -> HttpResponse:
-    profile = profile_of(get_object_or_404(Partner, slug=slug))
+    """Whether the money has arrived is known only once a worker has asked. The partner's page then says so."""
+    partner = get_object_or_404(Partner, slug=slug)
+    wallet = WalletKey.paying(profile_of(partner), currency, request.POST.get("country", ""))
     with reporting(request):
-        done = top_ups.report_top_up(
-            WalletKey.paying(profile, currency, request.POST.get("country", "")), user_of(request)
-        )
-        if done.was_held:
-            messages.success(request, "Waiting payouts go out oldest first, as far as the float covers them.")
+        done = top_ups.report_top_up(wallet, user_of(request))
         if done.retried:
             messages.success(
                 request, f"{done.retried:,} dead letter{pluralize(done.retried, ' is,s are')} queued again."
             )
         for why, count in Counter(done.left.values()).items():
             messages.error(request, f"{count:,} dead letter{pluralize(count, ' was,s were')} not retried. {why}")
-    return redirect("float" if request.POST.get("from") == "float" else "sending")
+    return redirect(f"{partner.get_absolute_url()}?{urlencode({'topped_up': wallet})}")
 
 
 @transaction.atomic

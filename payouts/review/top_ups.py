@@ -28,7 +28,6 @@ RETRIED_WITHIN = timedelta(days=7)
 
 
 class TopUp(NamedTuple):
-    was_held: bool
     retried: int
     left: Mapping[str, str]  # by reference, why it is still a dead letter
 
@@ -46,7 +45,7 @@ def report_top_up(key: WalletKey, user: User) -> TopUp:
             raise NotAllowedError("The top-up has already been seen, and sending has resumed.")
         audit.record(user, "sending.topped_up", key.partner, str(key))
         wake_dispatchers()
-    return TopUp(was_held, len(ids) - len(not_retried), not_retried)
+    return TopUp(len(ids) - len(not_retried), not_retried)
 
 
 def _retry(ids: list[str], user: User) -> dict[str, str]:

@@ -29,7 +29,6 @@ urlpatterns = [
     path("bulk/<int:bulk_id>/confirm/", bulk_views.confirm, name="confirm_bulk"),
     path("bulk/<int:bulk_id>/approve/", bulk_views.approve, name="approve_bulk"),
     path("bulk/<int:bulk_id>/reject/", bulk_views.reject, name="reject_bulk"),
-    path("sending/", sending.overview, name="sending"),
     path("sending/pause/", sending.switch, {"paused": True}, name="pause"),
     path("sending/resume/", sending.switch, {"paused": False}, name="resume"),
     path("sending/<slug:slug>/pause/", sending.switch, {"paused": True}, name="pause"),

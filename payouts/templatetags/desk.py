@@ -8,6 +8,7 @@ from html import escape
 from typing import Any
 
 from django import template
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
@@ -15,11 +16,13 @@ from lucide.templatetags.lucide import lucide
 
 from partners.codes import in_decimals
 from partners.errors import ErrorCode
+from partners.models import Partner
 from payouts.approvals.two_people import who_can_approve
 from payouts.base import clock
 from payouts.base.periods import age_in_words, day_in_words, duration_in_words, moment_in_words, month_in_words
 from payouts.base.totals import Total
 from payouts.batches.sums import to_pay
+from payouts.dispatch.standing import Standing, standings
 from payouts.models import Approval, Payout
 from payouts.models.fields import label
 from payouts.owed.wording import kind_in_words
@@ -63,6 +66,24 @@ def amounts(total: Total) -> SafeString:
 @register.simple_tag
 def state_badge(state: str, words: str = "") -> SafeString:
     return format_html('<span class="badge {}">{}</span>', state, words or label(state))
+
+
+@register.simple_tag
+def partner_link(partner: Partner | str | None, name: object = "") -> str:
+    """Takes a partner, or a slug and a name."""
+    if not partner:
+        return ""
+    return format_html('<a href="{}">{}</a>', _partner_address(getattr(partner, "slug", partner)), name or partner)
+
+
+@cache
+def _partner_address(slug: str) -> str:
+    return reverse("partner", args=[slug])
+
+
+@register.simple_tag
+def standing_of(partner: Partner) -> Standing:
+    return standings(partner.slug)[partner.slug]
 
 
 @register.simple_tag

@@ -16,18 +16,18 @@ def give_reason(page, opener, button):
 
 
 @pytest.mark.parametrize(
-    ("pause", "resume"),
+    ("path", "pause", "resume"),
     [
-        (("Pause main", "Pause this partner"), ("Resume main", "Resume this partner")),
-        (("Pause all sending", "Pause everything"), ("Resume all sending", "Resume")),
+        ("/partners/main/", ("Pause main", "Pause this partner"), ("Resume main", "Resume this partner")),
+        ("/partners/", ("Pause all sending", "Pause everything"), ("Resume all sending", "Resume")),
     ],
 )
-def test_a_pause_stops_sends_within_a_second_and_checks_go_on(desk, visit, pause, resume):
+def test_a_pause_stops_sends_within_a_second_and_checks_go_on(desk, visit, path, pause, resume):
     vendor = desk.partner(max_in_flight=2, check_after_seconds=[0.5])
     vendor.behave(reply_seconds=0.1)
     vendor.next_sends("stall")
     stalled, *_ = desk.order_many(300)
-    page = visit("operator", "/sending/")
+    page = visit("operator", path)
     desk.start()
     wait_for(lambda: desk.count("paid"))
     give_reason(page, *pause)
@@ -53,13 +53,12 @@ def test_a_dry_float_shows_its_shortfall_and_resumes_after_a_top_up(desk, visit,
     shows(page, "The float at main is short by 903.00 ZMW")
     press(page, "Topped up: resume and retry 1")
     shows(page, "1 dead letter is queued again")
-    wait_for(lambda: models.FloatHold.objects.filter(topped_up=False).exists())
+    shows(page, "The ZMW float is still too low")
     assert (desk.count("queued"), len(vendor.requests("send"))) == (4, 3)  # the balance said otherwise
 
     vendor.behave(balance="1002")
-    page.goto("/sending/")
     press(page, "Topped up: resume")
-    shows(page, "Waiting payouts go out oldest first")
+    shows(page, "No payout is waiting for ZMW float now")
     wait_for(lambda: desk.count("paid") == 6)
 
 

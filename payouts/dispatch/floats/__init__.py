@@ -1,7 +1,7 @@
 """Float: the money that we keep at partners to pay from, in one wallet for each currency, and perhaps each country.
 
 `wallets` knows which there are and reads their balances. `holds` keeps payouts back while one is dry, and lets them go.
-`positions` works out, for the Float screen and the alert, how long the money will last and how much is missing.
+`positions` works out, for a partner's page and the alert, how long the money will last and how much is missing.
 """
 
 from typing import NamedTuple, Self

@@ -38,8 +38,11 @@ _PAID = f"""
         AND key = 'paid:' || currency
     GROUP BY 1, 2, 3"""
 _SENT_SINCE = """
-    SELECT coalesce(sum(amount), 0) FROM payouts_countedtransfer
-    WHERE partner = $1 AND currency = $2 AND $3 IN ('', country) AND at >= $4 AND outcome IN ('paid', 'open')"""
+    SELECT partner, currency, country, (
+        SELECT coalesce(sum(amount), 0) FROM payouts_countedtransfer AS c
+        WHERE c.partner = b.partner AND c.currency = b.currency AND b.country IN ('', c.country) AND at >= b.amount_at
+            AND outcome IN ('paid', 'open'))
+    FROM unnest($1::text[], $2::text[], $3::text[], $4::timestamptz[]) AS b(partner, currency, country, amount_at)"""
 
 
 @dataclass
@@ -146,9 +149,7 @@ def positions(profiles: Mapping[str, Profile]) -> list[Position]:
     for hold in dry_holds().filter(partner__in=profiles):
         if position := found.get(WalletKey.paying(profiles[hold.partner_id], hold.currency, hold.country)):
             position.is_held = True
-    for balance in Balance.objects.all():
-        if position := found.get(WalletKey.of(balance)):
-            _attach_balance(position, balance, now)
+    _attach_balances(found, now)
     return list(found.values())
 
 
@@ -178,11 +179,17 @@ def refused_for_funds(payouts: QuerySet[Payout]) -> QuerySet[Payout]:
     return payouts.filter(state=State.DEAD_LETTER, error_code=ErrorCode.INSUFFICIENT_FUNDS, reason=None, watched=False)
 
 
-def _attach_balance(position: Position, balance: Balance, now: datetime) -> None:
-    position.balance = balance
-    position.is_known = balance.amount_at is not None and now - balance.amount_at < STALE_AFTER
-    if position.is_known:
-        ((position.sent_since,),) = db.execute(_SENT_SINCE, [*position.key, balance.amount_at])
+def _attach_balances(found: Mapping[WalletKey, Position], now: datetime) -> None:
+    recent = []
+    for balance in Balance.objects.all():
+        if position := found.get(WalletKey.of(balance)):
+            position.balance = balance
+            position.is_known = balance.amount_at is not None and now - balance.amount_at < STALE_AFTER
+            if position.is_known:
+                recent.append((*position.key, balance.amount_at))
+    if recent:
+        for *key, amount in db.execute(_SENT_SINCE, [list(column) for column in zip(*recent, strict=True)]):
+            found[WalletKey(*key)].sent_since = amount
 
 
 def _per_hour(amount: Decimal, length: timedelta, currency: str) -> Decimal:

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pytest
+from django.utils.html import strip_tags
 from msgspec.structs import replace
 
 from partners.client import Client
@@ -77,7 +78,7 @@ def test_with_no_balance_the_rest_wait_and_a_step_taken_too_early_does_no_harm(d
     desk.start(workers=2)
     wait_until_resting(desk, 1, 1, 38)
     assert len(vendor.requests("send")) <= 21  # those in flight, and one trial
-    page = person.get("/sending/").text
+    page = strip_tags(person.get("/partners/").text)
     assert ("main says that our GHS float is too low" in page, "resume and retry 1" in page) == (True, True)
 
     person.post("/floats/main/GHS/topped-up/", {"country": "GH"})

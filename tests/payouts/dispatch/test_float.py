@@ -1,4 +1,4 @@
-"""Balances, the Float screen, and the alerts before money runs out."""
+"""Balances, how they are shown, and the alerts before money runs out."""
 
 import asyncio
 import json
@@ -54,8 +54,8 @@ def judged(desk, said):
 
 
 def rows(person):
-    sections = person.get("/partners/").context["sections"]
-    return {" ".join(row.position.key).strip(): row for section in sections for row in section.rows}
+    partners = person.get("/partners/").context["rows"]
+    return {" ".join(row.position.key).strip(): row for partner in partners for row in partner.wallets}
 
 
 def test_each_wallet_is_asked_once_and_a_hanging_partner_delays_nothing(desk, signed_in, monkeypatch):
@@ -132,7 +132,7 @@ def test_a_dry_mpesa_wallet_holds_its_payouts_until_a_top_up(desk, public_addres
     desk.order_many(5, **vendor.payout)
     vendor.behave(balance="3100")
     person = signed_in("administrator")
-    assert person.post("/floats/main/KES/topped-up/", {"from": "float"}).url == "/partners/"
+    assert person.post("/floats/main/KES/topped-up/").url == "/partners/main/?topped_up=KES"
     desk.until(lambda: desk.count("paid") == 2)
     assert (len(vendor.requests("send")), desk.count("queued")) == (3, 3)
     vendor.behave(balance="9000")

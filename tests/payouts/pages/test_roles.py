@@ -30,7 +30,8 @@ RECONCILERS, SIGNERS = OPERATORS | {"finance"}, {"approver", "finance", "manager
 WHO_MAY = {
     **dict.fromkeys(["home", "search", "queue", "export", "payout", "proof", "approvals", "sending"], ROLES),
     **dict.fromkeys(["bulk", "bulk_export", "alerts", "alert", "playbook", "recovery"], ROLES),
-    **dict.fromkeys(["sheet", "evidence", "attachment", "float", "refresh_balances"], STAFF),
+    **dict.fromkeys(["partners", "partner"], ROLES),
+    **dict.fromkeys(["sheet", "evidence", "attachment", "refresh_balances"], STAFF),
     **dict.fromkeys(["act", "start_bulk", "answers", "confirm_bulk", "reject_bulk", "clear_alert"], OPERATORS),
     **dict.fromkeys(["pause", "resume", "topped_up", "connection_test"], OPERATORS | ADMINISTRATORS),
     **dict.fromkeys(["agree_to_switch_off", "keep_on"], STAFF),

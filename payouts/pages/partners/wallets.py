@@ -1,22 +1,17 @@
-"""The Float screen."""
+"""How each wallet is shown: its balance, and a word for its outlook."""
 
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
-
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_POST
 
 from partners.codes import country_name
 from partners.models import Partner
 from partners.profiles import profile_of
 from payouts.base import clock
 from payouts.base.periods import rough_duration
-from payouts.dispatch.floats.positions import Position, dry_floats, positions
-from payouts.dispatch.floats.wallets import ask_for_all
+from payouts.dispatch.floats.positions import DryFloat, Position, positions
 from payouts.partner_admin import connection
 from payouts.partner_admin.connection import StepResult, StepStatus
-from payouts.ui.access import needs
 
 
 class WalletStatus(NamedTuple):
@@ -49,10 +44,7 @@ class WalletRow(NamedTuple):
     position: Position
     status: WalletStatus
     shortfall: Decimal  # of a held wallet, with the payouts that it turned down
-
-    @property
-    def partner(self) -> str:
-        return self.position.key.partner
+    is_checking_top_up: bool  # a person has reported one, and the partner has yet to give the balance
 
     @property
     def countries(self) -> str:
@@ -75,31 +67,10 @@ class WalletRow(NamedTuple):
         return result if result.status in (StepStatus.FAILED, StepStatus.SKIPPED) else None
 
 
-class PartnerWallets(NamedTuple):
-    partner: Partner
-    can_call: bool
-    rows: list[WalletRow]
-
-
-@needs("view_account")
-def overview(request: HttpRequest) -> HttpResponse:
-    partners = list(Partner.objects.all())
-    profiles = {partner.slug: profile_of(partner) for partner in partners}
-    floats = dry_floats()
-    dry = {each.key: each.shortfall for each in floats if each.shortfall}
-    rows = [WalletRow(each, _status_of(each), dry.get(each.key, each.shortfall)) for each in positions(profiles)]
-    sections = [
-        PartnerWallets(each, profiles[each.slug].settings.can_check, [row for row in rows if row.partner == each.slug])
-        for each in partners
+def wallet_rows(partners: Sequence[Partner], dry: Sequence[DryFloat]) -> list[WalletRow]:
+    shortfalls = {each.key: each.shortfall for each in dry if each.shortfall}
+    checking = {each.key for each in dry if each.hold and each.hold.topped_up}
+    return [
+        WalletRow(each, _status_of(each), shortfalls.get(each.key, each.shortfall), each.key in checking)
+        for each in positions({partner.slug: profile_of(partner) for partner in partners})
     ]
-    sections.sort(key=lambda each: (not any(row.status.needs_a_person for row in each.rows), not each.can_call))
-    context = {"sections": sections, "floats": floats, "is_asking": any(row.is_asking for row in rows)}
-    return render(request, "pages/float.html", context)
-
-
-@needs("view_account")
-@require_POST
-def refresh(request: HttpRequest, slug: str) -> HttpResponse:
-    partner = get_object_or_404(Partner, slug=slug)
-    ask_for_all({slug: profile_of(partner)})
-    return redirect("float")
