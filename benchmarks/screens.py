@@ -35,8 +35,8 @@ SCREENS = {
         /search/?q=Bab /search/?q=Baba+Waw""",
     "Search that finds nothing": "/search/?q=nobody /search/?q=0999+999+999 /search/?q=Bababa+Babachi+Babada",
     "A payout, its form and its proof": "/payouts/{late}/ /payouts/{late}/mark_paid/ /payouts/{deep}/proof/",
-    "Approvals, partners and alerts": "/approvals/ /partners/ /alerts/ /held/ /recovery/",
-    "Float, replies, rules and drift": "/partners/ /partners/replies/ /partners/rules/ /partners/drift/",
+    "Approvals and alerts": "/approvals/ /alerts/ /held/ /recovery/",
+    "Partners": "/partners/ /partners/partner-01/ /partners/replies/ /partners/drift/",
     "Partners in the admin": "/admin/partners/partner/ /admin/partners/partner/partner-01/change/",
     "Audit log": """
         /audit/ /audit/?after={entry} /audit/?text=order-77-3 /audit/?text=operator+paid /audit/?text=nothing

@@ -50,7 +50,7 @@ def alert(request: HttpRequest, alert_id: int) -> HttpResponse:
     """Leads to the screen that shows what it is about, which depends on who is on call."""
     shown = get_object_or_404(Alert, id=alert_id)
     if shown.what.is_of_a_balance:
-        return redirect("float" if may(request, "view_account") else "sending")
+        return redirect("partner", shown.partner_id)
     if shown.what.is_of_a_source:
         return redirect("sources" if may(request, "view_account") else incidents.playbook_of(shown))
     if shown.what is AlertKind.WEBHOOKS_FAILING:
@@ -95,7 +95,7 @@ def _screen_of(alert: Alert, *, may_see_sla: bool) -> str:
     if kind is AlertKind.INSUFFICIENT_FUNDS:
         return f"/dead-letters/?partner={partner}&error_code=insufficient_funds"
     is_paused_by_it = kind is AlertKind.AUTH and not alert.is_the_senders
-    return reverse("sending") if is_paused_by_it else reverse("payout", args=[alert.payout_id])
+    return reverse("partner", args=[partner]) if is_paused_by_it else reverse("payout", args=[alert.payout_id])
 
 
 @cache

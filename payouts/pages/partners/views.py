@@ -84,7 +84,7 @@ def _background(request: HttpRequest, partner: Partner, reader: SumsReader) -> d
     if may(request, "view_account"):
         parts["statements"] = Statement.objects.filter(partner=partner).order_by("-id")[:MAX_STATEMENTS]
         parts["routes"] = [
-            CorridorFilter(each.country, each.currency, each.method, each.provider and network_key(each.provider))
+            CorridorFilter(each.country, each.currency, each.method, network_key(each.provider))
             for each in partner.routes.all()
         ]
         parts["priced"] = partner.tariffs.values_list("currency", flat=True).order_by("currency").distinct()
