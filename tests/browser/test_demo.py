@@ -75,7 +75,7 @@ def test_a_day_at_the_demo(browser, tmp_path):
         for kind, partner, prefix in [("False", "pawapay-zm", "order-"), ("True", "pawapay-ke", "remit-")]:
             rows = operator.locator("tbody tr", has_text=prefix)
             wait_for(lambda: operator.goto(f"/payouts/?watched={kind}&partner={partner}") and rows.count())  # noqa: B023
-            rows.last.get_by_role("link").click()
+            rows.last.get_by_role("link").first.click()
             has_state(operator, "Paid")
             expect(operator.locator(".timeline")).to_contain_text(re.compile("Unsure.*Check:\\s+paid", re.S))
 

@@ -75,7 +75,8 @@ BUDGETS = {
     "/webhooks/": 14,
     "/audit/?kind=settings": 10,
     "/audit/export.csv": 6,
-    "/partners/": 34,
+    "/partners/": 1,
+    "/partners/{partner}/": 1,
     "/partners/replies/": 17,
     "{month}{partner}/ZMW/journal.csv": 32,
     "{month}": 22,
@@ -84,7 +85,7 @@ BUDGETS = {
     "/admin/auth/user/": 13,
     "/admin/payouts/endpoint/": 12,
     "/admin/payouts/channel/": 12,
-    "/admin/partners/partner/": 12,
+    "/admin/partners/partner/": 13,
     "/admin/partners/partner/{partner}/history/": 11,
     # Masking adds its own.
     "viewer /payouts/": 16,
