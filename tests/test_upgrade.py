@@ -52,6 +52,9 @@ MIGRATED = {
         or store.get(str(old["payout_id"])).transfer(old["number"]).evidence.statements.paid_at is not None
     ),
     "payouts_attachment.content": lambda old: rf"\x{files.content_of(old['id']).hex()}" == old["content"],
+    "payouts_delivery.is_all_clear": lambda old: (
+        old["is_all_clear"] == (now(models.AlertDelivery, old).news == "cleared")
+    ),
     "payouts_apikey.read_only": lambda old: old["read_only"] != ("order" in now(models.ApiKey, old).scopes),
 }
 

@@ -11,8 +11,9 @@ from django.shortcuts import get_object_or_404, redirect
 
 from partners import credentials
 from partners.errors import PartnerError
-from payouts.alerts import channels
-from payouts.alerts.channels import Message, NotSentError, local_time
+from payouts.alerts import services
+from payouts.alerts.messages import local_time
+from payouts.alerts.services import Message, NotSentError
 from payouts.models import AlertDelivery, Channel
 from payouts.ui.stale_forms import GuardedAdmin
 
@@ -42,7 +43,7 @@ class ChannelForm(forms.ModelForm[Channel]):
             raise ValidationError("Give the channel's address.")
         stored = credentials.encrypt({"address": address})
         try:
-            service = channels.service_at(credentials.resolve(stored)["address"])
+            service = services.service_at(credentials.resolve(stored)["address"])
         except (NotSentError, PartnerError) as error:
             raise ValidationError(getattr(error, "message", str(error))) from None
         self.instance.encrypted_credentials, self.instance.service = stored, str(service.service_name)
@@ -99,7 +100,7 @@ class ChannelAdmin(GuardedAdmin[Channel]):
     def _send_test(self, request: HttpRequest, channel: Channel) -> None:
         body = f"{request.user.get_username()} sent this to test the channel {channel}. Nothing is wrong."
         try:
-            channels.send(channel, Message("payoutdesk-test", "warning", "Test from Payout Desk", body))
+            services.send(channel, Message("payoutdesk-test", "test", "warning", "Test from Payout Desk", body))
         except NotSentError as error:
             self.message_user(request, f"The test did not reach {channel}. {error}", messages.ERROR)
         else:

@@ -1,32 +1,66 @@
 """Opening and clearing alerts, and which payouts belong to one. The policy opens most, with the change at fault."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
+from typing import NamedTuple
+from uuid import UUID
 
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, When
 from django.urls import reverse
 
-from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.models import Alert, AlertPayout
 from payouts.policy.change import alert_key
-from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import AlertKind
 
 QUIET_FOR = timedelta(hours=1)  # the next payout after this is a new incident, though the last is still being mended
 RELAPSE_WITHIN = timedelta(hours=6)
 
 
-def open_alert(kind: AlertKind, partner: str, message: str, first: AlertPayout | None = None, about: str = "") -> None:
+class Trouble(NamedTuple):
+    """Something that a job has measured, and that is worth an alert for as long as it holds."""
+
+    kind: AlertKind
+    partner: str  # a slug, or empty
+    message: str
+    about: str = ""  # tells it from others of its kind at the partner
+    subject: str = ""  # for the alert's title
+    level: int = 0  # a higher one than was acknowledged calls people again
+    may_open: bool = True  # or it only keeps open an alert that there is already
+
+    @property
+    def key(self) -> str:
+        return alert_key(self.kind, self.partner, self.about)
+
+
+def keep_open(kinds: Iterable[AlertKind], troubles: Iterable[Trouble]) -> None:
+    """Afterwards the open alerts of these kinds are those of these troubles."""
+    alerts = Alert.objects.filter(kind__in=kinds, cleared_at=None)
+    opened, holding = {alert.key: alert for alert in alerts}, {each.key: each for each in troubles}
+    for key, trouble in holding.items():
+        if key not in opened and trouble.may_open:
+            _open(trouble)
+        elif key in opened and opened[key].level != trouble.level:
+            alerts.filter(key=key).update(level=trouble.level, message=trouble.message)
+    clear(alerts.filter(id__in=[alert.id for key, alert in opened.items() if key not in holding]))
+
+
+def open_alert(kind: AlertKind, partner: str, message: str, *, about: str = "") -> None:
+    _open(Trouble(kind, partner, message, about))
+
+
+def _open(trouble: Trouble, payout_id: UUID | None = None) -> None:
     alert = Alert(
-        key=first.key if first else alert_key(kind, partner, about),
-        kind=kind,
-        severity=kind.severity,
-        partner_id=partner or None,
-        payout_id=first.payout_id if first else None,
-        message=message,
+        key=trouble.key,
+        kind=trouble.kind,
+        severity=trouble.kind.severity,
+        partner_id=trouble.partner or None,
+        payout_id=payout_id,
+        message=trouble.message,
+        subject=trouble.subject,
+        level=trouble.level,
         opened_at=clock.now(),
     )
     Alert.objects.bulk_create([alert], ignore_conflicts=True)
@@ -40,20 +74,6 @@ def is_relapse(alert: Alert) -> bool:
     """Trouble that comes and goes must stay away for longer the second time, or it would call people all day."""
     lately = alert.opened_at - RELAPSE_WITHIN
     return Alert.objects.filter(key=alert.key, cleared_by=None, cleared_at__gt=lately).exists()
-
-
-@transaction.atomic
-def clear_by_hand(alert_id: int, seen: int, user: User) -> None:
-    """`seen` is how many payouts the person was shown."""
-    stored = Alert.objects.filter(id=alert_id, cleared_at=None)
-    for alert in stored.select_for_update(no_key=True):
-        if alert.what.clears_only_by_itself:
-            raise NotAllowedError("This alert clears by itself, once its cause is over.")
-        stop_gathering(alert)
-        if payout_count(alert) > seen:
-            raise NotAllowedError("More payouts have joined this alert since it was shown. Look at them first.")
-        clear(stored, user)
-        audit.record(user, "alert.cleared", alert.key, alert.message)
 
 
 def payouts_of(alert: Alert) -> QuerySet[AlertPayout]:
@@ -78,20 +98,20 @@ def split_incidents() -> None:
     """An alert that has been quiet stops gathering payouts, so that the next opens one of its own."""
     lately = AlertPayout.objects.filter(key=OuterRef("key"), alert=None, at__gt=clock.now() - QUIET_FOR)
     gathering = Alert.objects.filter(gathering=True)
-    listing = gathering.filter(kind__in=[kind for kind in AlertKind if kind.lists_payouts])
+    listing = gathering.filter(kind__in=[kind for kind in AlertKind if kind.traits.lists_payouts])
     with transaction.atomic():
         for alert in listing.filter(~Exists(lately)).select_for_update(no_key=True):
             stop_gathering(alert)
     # A payout that joined an alert just as it stopped gathering starts the next.
     strays = AlertPayout.objects.filter(~Exists(gathering.filter(key=OuterRef("key"))), alert=None)
     for first in strays.order_by("key", "id").distinct("key"):
-        kind, partner, *_ = first.key.split(":")
-        open_alert(AlertKind(kind), partner, first.message, first)
+        kind, partner, *about = first.key.split(":")
+        _open(Trouble(AlertKind(kind), partner, first.message, ":".join(about)), first.payout_id)
 
 
 def stop_gathering(alert: Alert) -> None:
     if alert.gathering:
-        if alert.what.lists_payouts:
+        if alert.what.traits.lists_payouts:
             payouts_of(alert).update(alert=alert)
         else:
             payouts_of(alert).delete()

@@ -1,25 +1,19 @@
 """The list of alerts, where each leads, and the playbook."""
 
-from datetime import timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import reverse
 from django.utils.safestring import SafeString
 from django.views.decorators.http import require_POST
 from markdown import markdown
 
-from partners.errors import FaultOwner
 from partners.models import Partner
-from payouts.alerts import incidents
-from payouts.base import clock
+from payouts.alerts import actions, incidents
 from payouts.models import Alert, Channel
 from payouts.policy.states import AlertKind
-from payouts.sla.drilldown import drilldown_url
-from payouts.sla.reading import Scope
 from payouts.ui.access import may, needs, reporting, user_of
 from payouts.ui.lists import page_of
 
@@ -49,14 +43,10 @@ def alerts(request: HttpRequest) -> HttpResponse:
 def alert(request: HttpRequest, alert_id: int) -> HttpResponse:
     """Leads to the screen that shows what it is about, which depends on who is on call."""
     shown = get_object_or_404(Alert, id=alert_id)
-    if shown.what.is_of_a_balance:
-        return redirect("partner", shown.partner_id)
-    if shown.what.is_of_a_source:
-        return redirect("sources" if may(request, "view_account") else incidents.playbook_of(shown))
-    if shown.what is AlertKind.WEBHOOKS_FAILING:
-        retrying = f"{reverse('webhooks')}?state=retrying"
-        return redirect(retrying if may(request, "view_account") else incidents.playbook_of(shown))
-    return redirect(_screen_of(shown, may_see_sla=may(request, "view_sla")))
+    traits = shown.what.traits
+    if not (traits.screen and may(request, traits.screen_needs)):
+        return redirect(incidents.playbook_of(shown))
+    return redirect(traits.screen.format(partner=shown.partner_id, alert=shown.id))
 
 
 @needs("operate")
@@ -64,38 +54,15 @@ def alert(request: HttpRequest, alert_id: int) -> HttpResponse:
 def clear(request: HttpRequest, alert_id: int) -> HttpResponse:
     seen = request.POST.get("seen", "")
     with reporting(request):
-        incidents.clear_by_hand(alert_id, int(seen) if seen.isdecimal() and len(seen) < 10 else 0, user_of(request))
+        actions.clear_by_hand(
+            alert_id, seen=int(seen) if seen.isdecimal() and len(seen) < 10 else 0, user=user_of(request)
+        )
     return redirect("alerts")
 
 
 @needs("view_payout")
 def playbook(request: HttpRequest) -> HttpResponse:
     return render(request, "alerts/playbook.html", {"playbook": _playbook()})
-
-
-def _screen_of(alert: Alert, *, may_see_sla: bool) -> str:
-    kind, partner = alert.what, alert.partner_id
-    if kind in OPEN_DISCREPANCIES:
-        return f"{reverse('discrepancies')}?alert={alert.id}&status=all"
-    if kind.lists_payouts:
-        return f"/payouts/?alert={alert.id}"
-    if kind.is_burn:
-        period = "24h" if kind is AlertKind.FAST_BURN else "7d"
-        if may_see_sla:
-            return f"{reverse('partner_sla', args=[partner])}?period={period}"
-        assert alert.partner
-        since = alert.opened_at - timedelta(days=1 if kind is AlertKind.FAST_BURN else 7)
-        return drilldown_url(Scope(alert.partner, since, alert.cleared_at or clock.now()), FaultOwner.PARTNER)
-    if kind is AlertKind.RESTORED:
-        return reverse("recovery")
-    if kind is AlertKind.CERTIFICATE_EXPIRING:
-        return incidents.playbook_of(alert)
-    if kind is AlertKind.OVERDUE:
-        return f"/payouts/?partner={partner}&overdue=True"
-    if kind is AlertKind.INSUFFICIENT_FUNDS:
-        return f"/dead-letters/?partner={partner}&error_code=insufficient_funds"
-    is_paused_by_it = kind is AlertKind.AUTH and not alert.is_the_senders
-    return reverse("partner", args=[partner]) if is_paused_by_it else reverse("payout", args=[alert.payout_id])
 
 
 @cache

@@ -12,7 +12,7 @@ from payouts.models.access import (
     RoleDefaults,
     SubmittedForm,
 )
-from payouts.models.alerts import Alert, AlertDelivery, AlertPayout, Channel
+from payouts.models.alerts import Alert, AlertDelivery, AlertNews, AlertNote, AlertPayout, Channel, HandoverVisit
 from payouts.models.approvals import (
     Approval,
     ApprovalKind,

@@ -91,6 +91,7 @@ class ProposalKind(models.TextChoices):
     ENDING_RECOVERY = "ending_recovery"
     CHANGE = "change"  # of a row in the admin, such as a ceiling
     REMOVAL = "removal"
+    CHANNEL = "channel"  # of alerts
     API_KEY = "api_key", "API key"
     ACCESS = "access"  # of a user
     ROLE = "role"

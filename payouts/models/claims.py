@@ -7,7 +7,7 @@ from django.urls import reverse
 
 from partners.models import Partner
 from payouts.models.discrepancies import Discrepancy
-from payouts.models.fields import AmountField, InternalModel
+from payouts.models.fields import AmountField, HistoryLine, InternalModel
 from payouts.models.payouts import Payout
 
 
@@ -75,14 +75,10 @@ class ClaimItem(InternalModel):
         constraints = [models.UniqueConstraint(fields=["finding"], condition=Q(ended_at=None), name="one_live_claim")]
 
 
-class ClaimNote(InternalModel):
+class ClaimNote(HistoryLine):
     """A line of a claim's history. The audit log has it too."""
 
     claim = models.ForeignKey(Claim, models.CASCADE, related_name="notes")
-    at = models.DateTimeField()
-    author = models.TextField()
-    action = models.TextField()
-    text = models.TextField()
 
 
 class Recall(InternalModel):

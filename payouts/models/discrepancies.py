@@ -11,7 +11,7 @@ from django.urls import reverse
 
 from partners.models import Partner
 from payouts.base.progress import Progress
-from payouts.models.fields import UNCHECKED, AmountField, InternalModel, choices
+from payouts.models.fields import UNCHECKED, AmountField, HistoryLine, InternalModel, choices
 from payouts.models.payouts import Payout
 from payouts.models.review import BulkState
 from payouts.models.statements import Statement
@@ -120,14 +120,10 @@ class Discrepancy(InternalModel):
         return Decimal() if self.closed_at else self.owed_amount - self.posted
 
 
-class DiscrepancyNote(InternalModel):
+class DiscrepancyNote(HistoryLine):
     """A line of a discrepancy's history. The audit log has it too."""
 
     discrepancy = models.ForeignKey(Discrepancy, models.CASCADE, related_name="notes")
-    at = models.DateTimeField()
-    author = models.TextField()
-    action = models.TextField()
-    text = models.TextField()
 
 
 class MatchSuggestion(InternalModel):

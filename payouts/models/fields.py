@@ -22,6 +22,18 @@ class InternalModel(models.Model):
         return str(self.pk)
 
 
+class HistoryLine(InternalModel):
+    """A note, or a step that someone took, on something that people work on together. The audit log has it too."""
+
+    at = models.DateTimeField()
+    author = models.TextField()
+    action = models.TextField()
+    text = models.TextField()
+
+    class Meta(InternalModel.Meta):
+        abstract = True
+
+
 class AmountField(models.Field[Set, Get]):
     """A plain `numeric`, which keeps each currency's own number of decimals."""
 

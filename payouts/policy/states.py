@@ -1,6 +1,7 @@
 """The values that are stored and shown: states, reasons, and kinds of decision, alert, discrepancy and line."""
 
 from enum import StrEnum
+from typing import NamedTuple, Self
 
 
 class State(StrEnum):
@@ -123,81 +124,132 @@ class Severity(StrEnum):
     PAGE = "page"
     NOTIFY = "notify"
 
+    @property
+    def in_words(self) -> str:
+        return "Urgent" if self is Severity.PAGE else "Warning"
+
+
+class AlertTraits(NamedTuple):
+    in_words: str  # the kind's name, in filters and in a channel's settings
+    title: str  # it may have {partner}, {subject}, {currency} and {our}
+    screen: str = ""  # the address that shows more. It may have {partner} and {alert}.
+    screen_needs: str = "view_payout"
+    is_urgent: bool = False
+    lists_payouts: bool = False  # each of the incident's payouts needs a person's eye
+    is_measured: bool = False  # it clears only by itself, since cleared by hand it would open again at once
+
+
+_ITS_PAYOUTS, _ITS_DISCREPANCIES = "/payouts/?alert={alert}", "/discrepancies/?alert={alert}&status=all"
+
 
 class AlertKind(StrEnum):
-    AUTH = "auth"
-    FATAL = "fatal"
-    PAID_TWICE = "paid_twice"
-    PAID_LATE = "paid_late"
-    MISMATCH = "mismatch"
-    REVIVED = "revived"
-    SECOND_TRANSFER = "second_transfer"
-    RESTORED = "restored"
-    OTHER_ACCOUNT = "other_account"
-    STUCK_SEARCH = "stuck_search"
-    INSUFFICIENT_FUNDS = "insufficient_funds"
-    LOW_FLOAT = "low_float"
-    UNREAD_BALANCE = "unread_balance"
-    OVERDUE = "overdue"
-    RETURNED = "returned"
-    UNRECOGNISED = "unrecognised"
-    FAST_BURN = "fast_burn"
-    SLOW_BURN = "slow_burn"
-    WEBHOOKS_FAILING = "webhooks_failing"
-    SOURCE_FAILING = "source_failing"
-    LATE_STATEMENT = "late_statement"
-    CERTIFICATE_EXPIRING = "certificate_expiring"
+    """A new kind is an entry here, and one in the playbook. Screens, filters and channels follow from these."""
+
+    traits: AlertTraits
+
+    def __new__(cls, value: str, *traits: AlertTraits) -> Self:
+        kind = str.__new__(cls, value)
+        kind._value_, (kind.traits,) = value, traits
+        return kind
+
+    # fmt: off
+    AUTH = "auth", AlertTraits(
+        "Credentials refused", "{partner} is refusing {our} credentials",
+        "/partners/{partner}/", is_urgent=True,
+    )
+    FATAL = "fatal", AlertTraits(
+        "Bug in Payout Desk", "Payout Desk hit a bug on a payout at {partner}",
+        _ITS_PAYOUTS, is_urgent=True, lists_payouts=True,
+    )
+    PAID_TWICE = "paid_twice", AlertTraits(
+        "Paid twice", "A recipient was paid twice through {partner}",
+        _ITS_DISCREPANCIES, is_urgent=True, lists_payouts=True,
+    )
+    PAID_LATE = "paid_late", AlertTraits(
+        "Paid after all", "{partner} paid a payout that we had as not paid",
+        _ITS_DISCREPANCIES, is_urgent=True, lists_payouts=True,
+    )
+    MISMATCH = "mismatch", AlertTraits(
+        "Payment differs from our records", "A payment by {partner} differs from our records",
+        _ITS_DISCREPANCIES, is_urgent=True, lists_payouts=True,
+    )
+    REVIVED = "revived", AlertTraits(
+        "May still be paid", "{partner} may still pay a transfer that we had closed",
+        _ITS_PAYOUTS, is_urgent=True, lists_payouts=True,
+    )
+    SECOND_TRANSFER = "second_transfer", AlertTraits(
+        "Sent again too soon", "A payout was sent again through {partner} before that was safe",
+        _ITS_PAYOUTS, is_urgent=True, lists_payouts=True,
+    )
+    RESTORED = "restored", AlertTraits(
+        "Database restored", "The database was restored, so sending was paused",
+        "/recovery/", is_urgent=True, is_measured=True,
+    )
+    OTHER_ACCOUNT = "other_account", AlertTraits(
+        "Credentials of another account", "Our credentials for {partner} may belong to another account",
+        _ITS_PAYOUTS, is_urgent=True,
+    )
+    STUCK_SEARCH = "stuck_search", AlertTraits(
+        "Recovery waits for a partner", "Recovery is waiting for an answer from {partner}",
+        "/recovery/", is_urgent=True,
+    )
+    FAST_BURN = "fast_burn", AlertTraits(
+        "Many faults at a partner", "{partner} is failing far more often than its target allows",
+        "/sla/partners/{partner}/?period=24h", "view_sla", is_urgent=True, is_measured=True,
+    )
+    SLOW_BURN = "slow_burn", AlertTraits(
+        "Partner may miss its target", "{partner} will miss its target at this rate of faults",
+        "/sla/partners/{partner}/?period=7d", "view_sla", is_measured=True,
+    )
+    INSUFFICIENT_FUNDS = "insufficient_funds", AlertTraits(
+        "Float has run out", "Our {currency} float at {partner} has run out",
+        "/dead-letters/?partner={partner}&error_code=insufficient_funds",
+    )
+    LOW_FLOAT = "low_float", AlertTraits(
+        "Float is low", "Our {currency} float at {partner} is running low",
+        "/partners/{partner}/", is_measured=True,
+    )
+    UNREAD_BALANCE = "unread_balance", AlertTraits(
+        "Balance cannot be read", "We cannot read our {currency} balance at {partner}",
+        "/partners/{partner}/", is_measured=True,
+    )
+    OVERDUE = "overdue", AlertTraits(
+        "Payouts are late", "Payouts through {partner} are taking too long",
+        "/payouts/?partner={partner}&overdue=True",
+    )
+    RETURNED = "returned", AlertTraits(
+        "Payment returned", "{partner} returned a payment",
+        _ITS_PAYOUTS, lists_payouts=True,
+    )
+    UNRECOGNISED = "unrecognised", AlertTraits(
+        "Unrecognised reply", "{partner} sent a reply that we do not recognise",
+        "/partners/replies/?partner={partner}", "view_account",
+    )
+    WEBHOOKS_FAILING = "webhooks_failing", AlertTraits(
+        "Webhooks are failing", "Webhooks are not reaching one of your systems",
+        "/webhooks/?state=retrying", "view_account", is_measured=True,
+    )
+    SOURCE_FAILING = "source_failing", AlertTraits(
+        "Statements cannot be fetched", "We cannot fetch statements from {partner}",
+        "/reconciliation/sources/", "view_account", is_measured=True,
+    )
+    LATE_STATEMENT = "late_statement", AlertTraits(
+        "Statement is late", "A statement from {partner} is late",
+        "/reconciliation/sources/", "view_account", is_measured=True,
+    )
+    CERTIFICATE_EXPIRING = "certificate_expiring", AlertTraits(
+        "Certificate needs renewing", "A certificate for {partner} needs renewing",
+        is_measured=True,
+    )
+    # fmt: on
 
     @property
     def severity(self) -> Severity:
-        return Severity.NOTIFY if self in _CAN_WAIT else Severity.PAGE
+        return Severity.PAGE if self.traits.is_urgent else Severity.NOTIFY
 
     @property
-    def lists_payouts(self) -> bool:
-        """Whether each of the incident's payouts needs a person's eye."""
-        return self in _ABOUT_PAYOUTS
-
-    @property
-    def is_burn(self) -> bool:
-        return self in (AlertKind.FAST_BURN, AlertKind.SLOW_BURN)
-
-    @property
-    def is_of_a_balance(self) -> bool:
-        return self in (AlertKind.LOW_FLOAT, AlertKind.UNREAD_BALANCE)
-
-    @property
-    def is_of_a_source(self) -> bool:
-        return self in (AlertKind.SOURCE_FAILING, AlertKind.LATE_STATEMENT)
-
-    @property
-    def clears_only_by_itself(self) -> bool:
-        """Cleared by hand, it would open again at once."""
-        is_measured = self.is_burn or self.is_of_a_balance or self.is_of_a_source
-        return is_measured or self in (AlertKind.WEBHOOKS_FAILING, AlertKind.RESTORED, AlertKind.CERTIFICATE_EXPIRING)
-
-
-_CAN_WAIT = (
-    AlertKind.INSUFFICIENT_FUNDS,
-    AlertKind.LOW_FLOAT,
-    AlertKind.UNREAD_BALANCE,
-    AlertKind.OVERDUE,
-    AlertKind.RETURNED,
-    AlertKind.UNRECOGNISED,
-    AlertKind.SLOW_BURN,
-    AlertKind.WEBHOOKS_FAILING,
-    AlertKind.SOURCE_FAILING,
-    AlertKind.LATE_STATEMENT,
-    AlertKind.CERTIFICATE_EXPIRING,
-)
-_ABOUT_PAYOUTS = (
-    AlertKind.FATAL,
-    AlertKind.PAID_TWICE,
-    AlertKind.PAID_LATE,
-    AlertKind.MISMATCH,
-    AlertKind.REVIVED,
-    AlertKind.SECOND_TRANSFER,
-    AlertKind.RETURNED,
-)
+    def is_about_a_partner(self) -> bool:
+        return "{partner}" in self.traits.title
 
 
 class DiscrepancyKind(StrEnum):

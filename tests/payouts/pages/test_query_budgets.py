@@ -142,7 +142,7 @@ def add_rows(desk, signed_in, partner, count):
         for cleared in ({}, {"cleared_at": now, "cleared_by": user, "gathering": False}):
             about = {"partner_id": partner, "payout_id": payout_id, "opened_at": now, **cleared}
             alert = models.Alert.objects.create(key=uuid4(), kind="overdue", severity="notify", **about)
-            alert.deliveries.create(channel=channel, is_all_clear=bool(cleared), due_at=now)
+            alert.deliveries.create(channel=channel, news="opened", due_at=now)
     unmatched = models.Discrepancy.objects.filter(statement=statement)
     for discrepancy, payout_id in zip(unmatched, in_doubt, strict=True):
         discrepancy.suggestions.create(payout_id=payout_id, transfer_number=1, is_only=True)
