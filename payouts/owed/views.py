@@ -6,17 +6,16 @@ from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from django.db.models import Count, Exists, OuterRef, Sum
+from django.db.models import Count, Sum
 from django.http import FileResponse, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.utils.text import get_text_list
 
-from partners.models import Partner, Tariff
 from payouts.audit import log as audit
 from payouts.base.totals import total, totals_by
-from payouts.models import ImportKind, LedgerEntry, Payout, PostingKind, Statement
+from payouts.models import PostingKind, Statement
 from payouts.owed.filters import AGES, FIGURES, select_lines, select_owed, today
+from payouts.owed.needed_files import needed_files
 from payouts.owed.report import OwedRow, owed_rows, totals_of
 from payouts.owed.wording import DEBTOR_WORDS, DebtorWords, kind_in_words
 from payouts.owed.workbook import write_owed
@@ -62,20 +61,10 @@ class DebtorSection(NamedTuple):
         return not any(each.row.unclaimed for each in self.totals)
 
 
-class NeededFile(NamedTuple):
-    title: str
-    why: str
-    link: str
-    button: str
-    is_there: bool
-    permission: str = "payouts.reconcile"
-    who: str = "someone in finance"
-
-
 @needs("view_payout")
 def owed(request: HttpRequest) -> HttpResponse:
     selection = select_owed(request.GET)
-    rows, needed = owed_rows(selection.rows) if selection.is_valid else [], _needed_files()
+    rows, needed = owed_rows(selection.rows) if selection.is_valid else [], needed_files()
     sections = [_section(who, [row for row in rows if row.owed_by is who], selection) for who in DEBTOR_WORDS]
     context = {
         "unpriced": unpriced_in_words(selection.form.cleaned_data),
@@ -85,13 +74,13 @@ def owed(request: HttpRequest) -> HttpResponse:
         "sections": [each for each in sections if each.groups],
         "ages": AGES.values(),
         "needed": needed,
-        "has_ledger": needed[-1].is_there,
-        "lacking": [each for each in needed if not each.is_there],
+        "has_ledger": needed[-1].is_done,
+        "lacking": [each for each in needed if not each.is_done],
         "is_new": not (
             rows
             or selection.query
             or Statement.objects.filter(counts=True, is_report=False).exists()
-            or needed[-1].is_there
+            or needed[-1].is_done
         ),
     }
     return render(request, "owed/owed.html", context)
@@ -156,51 +145,3 @@ def _section(owed_by: OwedBy, rows: Sequence[OwedRow], selection: Selection[Any]
         [shown(each, by_partner=False) for each in by_currency],
         [(shown(whole), list(map(shown, own))) for whole, own in totals_of(rows, by_partner=True)],
     )
-
-
-def _needed_files() -> list[NeededFile]:
-    statements = Statement.objects.filter(partner=OuterRef("pk"), counts=True, is_report=False)
-    partners = Partner.objects.annotate(has_statement=Exists(statements))
-    without = [each for each in partners if not each.has_statement]
-    named = f" None has been imported for {get_text_list(list(map(str, without)), 'or')}." if without else ""
-    return [
-        NeededFile(
-            "Your partners",
-            "The name of each partner that you pay through. No credentials are needed to read its statements.",
-            f"{reverse('admin:partners_partner_add')}?adapter=none",
-            "Add a partner",
-            bool(partners),
-            "partners.add_partner",
-            "an administrator",
-        ),
-        NeededFile(
-            "Your own export of payouts",
-            "One row for each payout, as CSV or Excel. The other files are checked against it.",
-            reverse("upload_import", args=[ImportKind.HISTORY]),
-            "Import history",
-            Payout.objects.exists(),
-        ),
-        NeededFile(
-            "The prices in your contracts",
-            "They show fees that were too high, such as 1.5% where you agreed 1%.",
-            reverse("admin:partners_partner_changelist"),
-            "Enter a tariff",
-            Tariff.objects.exists(),
-            "partners.change_partner",
-            "an administrator",
-        ),
-        NeededFile(
-            "Your partners' statements",
-            f"They show what was paid twice, debited too much or returned short.{named}",
-            reverse("upload_statement") + (f"?partner={without[0].slug}" if len(without) == 1 else ""),
-            "Import a statement",
-            bool(partners) and not without,
-        ),
-        NeededFile(
-            "Your ledger",
-            "What you charged and refunded. It shows what customers owe you, and what you owe them.",
-            reverse("upload_import", args=[ImportKind.LEDGER]),
-            "Import the ledger",
-            LedgerEntry.objects.exists(),
-        ),
-    ]

@@ -15,13 +15,14 @@ from payouts.base.totals import total, totals_by
 from payouts.dispatch.floats.positions import dry_floats
 from payouts.models.uploads import STOPPED
 from payouts.owed.claims.figures import to_chase
+from payouts.pages.first_steps import is_new, steps_for
 from payouts.policy.states import DiscrepancyKind, State
 from payouts.reconcile.discrepancies import queries as discrepancies
 from payouts.reconcile.reports import trust
 from payouts.review import awaiting_approval
 from payouts.review.queues import DEAD_LETTERS, UNSURE, WaitsFor, sums, waits_for
 from payouts.store.registry import partner_names
-from payouts.ui.access import may, needs
+from payouts.ui.access import may, needs, user_of
 
 MAX_LISTED = 6
 # Each with the age at which it begins.
@@ -84,7 +85,7 @@ def home(request: HttpRequest) -> HttpResponse:
         "batches": awaiting_approval.batches()[:MAX_LISTED],
         "held": awaiting_approval.held_by_cause(),
         "stuck": payouts.filter(state=State.QUEUED, overdue=True).count(),
-        "is_new": not names,
+        "steps": steps_for(user_of(request)) if is_new() else None,
         "floats": dry_floats(),
         "mine": [
             (queue, count)

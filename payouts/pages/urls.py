@@ -2,11 +2,12 @@
 
 from django.urls import path, re_path
 
-from payouts.pages import approvals, home, payout, rejected_files
+from payouts.pages import approvals, home, payout, rejected_files, today
 from payouts.pages.partners import views as partners
 
 urlpatterns = [
     path("", home.home, name="home"),
+    path("today/", today.today, name="today"),
     path("payouts/<uuid:payout_id>/", payout.payout, name="payout"),
     path("payouts/<uuid:payout_id>/proof/", payout.proof, name="proof"),
     path("payouts/<uuid:payout_id>/evidence.zip", payout.evidence, name="evidence"),

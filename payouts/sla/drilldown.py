@@ -20,9 +20,11 @@ from payouts.models.fields import label
 from payouts.policy.states import TransferOutcome
 from payouts.sla.networks import network_key
 from payouts.sla.reading import CorridorFilter, Scope
+from payouts.store.registry import partner_names
 
 MAX_COUNTED = 100_000  # counting more would only slow the list
 MAX_DAYS = 3660
+EVERY_PARTNER = Partner(slug="*", name="any partner")  # stands in a link's scope, and is never saved
 
 _OUTSIDE_MAINTENANCE = "agreed"
 _PAID = [TransferOutcome.PAID, TransferOutcome.RETURNED]
@@ -80,7 +82,7 @@ class Drilldown:
         """Raises `ValueError` for what no link says."""
         slug, what, since, until, country, currency, method, agreed, provider = [*text.split(",", 8), *[""] * 5][:9]
         start, end = datetime.fromisoformat(since), datetime.fromisoformat(until)
-        partner = Partner.objects.filter(slug=slug).first()
+        partner = EVERY_PARTNER if slug == EVERY_PARTNER.slug else Partner.objects.filter(slug=slug).first()
         is_a_period = start.tzinfo and end.tzinfo and EARLIEST <= start <= end and end.year < 3000
         if not (partner and is_a_period and (end - start).days <= MAX_DAYS and what in _ATTEMPTS | _TRANSFERS):
             raise ValueError
@@ -96,7 +98,7 @@ class Drilldown:
         rows: QuerySet[Any] = table.objects.filter(
             (_ATTEMPTS | _TRANSFERS)[self.what][1],
             *(~Q(at__gte=start, at__lt=end) for start, end in scope.left_out or ()),
-            partner=scope.partner.slug,
+            partner__in=list(partner_names()) if scope.partner is EVERY_PARTNER else [scope.partner.slug],
             at__gte=scope.since,
             at__lt=scope.until,
             **corridor,

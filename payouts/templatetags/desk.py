@@ -32,6 +32,7 @@ from payouts.reconcile.discrepancies.debts import OwedBy
 from payouts.ui.access import shown_account, shown_detail, shown_text
 from payouts.ui.panels import Cell, Panel
 from payouts.ui.plots import COLOURS
+from payouts.ui.steps import SetupStep
 
 register = template.Library()
 register.filter("label", label)
@@ -141,6 +142,11 @@ def age(at: datetime) -> SafeString:
 @register.filter
 def starts_with(text: str, start: str) -> bool:
     return text.startswith(start)
+
+
+@register.simple_tag
+def first_to_do(steps: list[SetupStep]) -> SetupStep | None:
+    return next((step for step in steps if not step.is_done), None)
 
 
 @register.simple_tag

@@ -11,13 +11,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from partners.models import Partner
-from payouts.approvals import two_people
 from payouts.approvals.admin import redirect_to_proposal
-from payouts.approvals.people import COLLEAGUES
 from payouts.base import clock
-from payouts.models import ApiKey, Channel, Installation, LoginAttempt
-from payouts.roles import people_who_may
+from payouts.models import Installation, LoginAttempt
+from payouts.pages.first_steps import steps_for
 from payouts.ui.access import user_of
 from payouts.ui.stale_forms import KeepsNewerChanges
 from payouts.user_admin.admin import may_manage
@@ -46,15 +43,8 @@ class SecurityForm(KeepsNewerChanges, forms.Form):
 def first_steps(request: HttpRequest) -> HttpResponse:
     _require_administrator(request)
     user = user_of(request)
-    done = {
-        "two_step": hasattr(user, "authenticator"),
-        "colleague": any(people_who_may(each).exclude(pk=user.pk).exists() for each in COLLEAGUES)
-        or not two_people.is_on(),
-        "partner": Partner.objects.exists(),
-        "channel": Channel.objects.exists(),
-        "key": ApiKey.objects.filter(revoked_at=None).exists(),
-    }
-    return _render(request, "admin/first_steps.html", title="First steps", done=done)
+    context = {"steps": steps_for(user), "has_two_step": hasattr(user, "authenticator")}
+    return _render(request, "admin/first_steps.html", title="First steps", **context)
 
 
 def security(request: HttpRequest) -> HttpResponse:

@@ -28,7 +28,7 @@ STAFF, OPERATORS, MANAGERS = ROLES - {"viewer"}, {"operator", "approver"}, {"man
 ADMINISTRATORS = {"administrator"}
 RECONCILERS, SIGNERS = OPERATORS | {"finance"}, {"approver", "finance", "manager"}
 WHO_MAY = {
-    **dict.fromkeys(["home", "search", "queue", "export", "payout", "proof", "approvals", "sending"], ROLES),
+    **dict.fromkeys(["home", "today", "search", "queue", "export", "payout", "proof", "approvals", "sending"], ROLES),
     **dict.fromkeys(["bulk", "bulk_export", "alerts", "alert", "playbook", "recovery"], ROLES),
     **dict.fromkeys(["partners", "partner"], ROLES),
     **dict.fromkeys(["sheet", "evidence", "attachment", "refresh_balances"], STAFF),
