@@ -18,20 +18,20 @@ Figure = dict[str, Any]
 # These show on both the light and the dark page.
 GREY, PALE, FAINT = "#808899", "rgba(128,136,153,0.55)", "rgba(128,136,153,0.2)"
 RED, BLUE, AMBER, GREEN = "#d0453a", "#4f63e0", "#d9820f", "#2f9e63"
-# Warm for the partner's faults, blue for ours, green for the recipient's.
+# Warm for the partner's faults, blue for ours, purple for the recipient's. None is green, which means paid.
 COLOURS = {
     ErrorCode.PARTNER_OUTAGE: "#c2362b",
     ErrorCode.TIMEOUT: "#e8821e",
     ErrorCode.TRANSIENT: "#e6c13d",
-    ErrorCode.UNRECOGNISED: "#9b59b6",
+    ErrorCode.UNRECOGNISED: "#9a6b4a",
     ErrorCode.RATE_LIMIT: "#5aa9e6",
     ErrorCode.INSUFFICIENT_FUNDS: "#2b6cb0",
-    ErrorCode.INVALID_REQUEST: "#8f9ff0",
-    ErrorCode.AUTH: "#3c3f9e",
+    ErrorCode.INVALID_REQUEST: "#a5c8f0",
+    ErrorCode.AUTH: "#4456e0",
     ErrorCode.FATAL: "#d1509b",
-    ErrorCode.INVALID_ACCOUNT: "#2a9d8f",
-    ErrorCode.RECIPIENT_LIMIT: "#8bc98b",
-    ErrorCode.DECLINED: "#4a6b3a",
+    ErrorCode.INVALID_ACCOUNT: "#9b59d0",
+    ErrorCode.RECIPIENT_LIMIT: "#cfa6ee",
+    ErrorCode.DECLINED: "#71409a",
     ErrorCode.DUPLICATE: "#98a2b3",
 }
 MAX_TICKS = 8

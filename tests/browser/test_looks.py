@@ -172,10 +172,10 @@ def test_times_are_in_the_viewers_zone_and_the_chosen_theme_stays(desk, visit):
     (payout_id,) = desk.watch(TIMEOUT, at=datetime(2026, 6, 1, 18, 45, tzinfo=UTC))
     page = visit("viewer", f"/payouts/{payout_id}/", timezone_id="Asia/Kolkata", color_scheme="light")
     shows(page, "Created 2 Jun 2026, 00:15:00")
-    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
     press(page, "Light or dark")
     page.reload()
-    expect(page.locator("body")).to_have_css("background-color", "rgb(17, 20, 26)")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(20, 23, 30)")
 
 
 def test_a_page_that_updates_itself_asks_for_a_sign_in_once_the_session_ends(desk, visit):

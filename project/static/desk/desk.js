@@ -31,8 +31,28 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
+// A menu's card goes below its button, or above where only that has room, and never outside the window.
+const [MENU_GAP, WINDOW_MARGIN] = [4, 8];
+function placeMenus() {
+  for (const card of all(".menu[open] > .card")) {
+    const button = card.parentElement.firstElementChild.getBoundingClientRect();
+    const within = (wanted, size, room) => Math.max(Math.min(wanted, room - size - WINDOW_MARGIN), WINDOW_MARGIN);
+    card.style.maxHeight = `${root.clientHeight - 2 * WINDOW_MARGIN}px`;
+    const { width, height } = card.getBoundingClientRect();
+    const [below, above] = [button.bottom + MENU_GAP, button.top - MENU_GAP - height];
+    const goesAbove = below + height + WINDOW_MARGIN > root.clientHeight && above >= WINDOW_MARGIN;
+    const goesLeft = card.closest(".last") || button.left + width + WINDOW_MARGIN > root.clientWidth;
+    card.style.top = `${within(goesAbove ? above : below, height, root.clientHeight)}px`;
+    card.style.left = `${within(goesLeft ? button.right - width : button.left, width, root.clientWidth)}px`;
+  }
+}
+for (const name of ["toggle", "scroll", "resize", "pageshow", "htmx:afterSwap"]) addEventListener(name, placeMenus, true);
+
 // Opening a menu puts the cursor in it.
-document.addEventListener("toggle", ({ target }) => target.matches(".menu[open]") && all(CONTROLS, target)[1].focus(), true);
+document.addEventListener("toggle", ({ target }) => target.matches(".menu[open]") && all(CONTROLS, target)[1]?.focus(), true);
+
+// A row of tabs scrolls on a phone.
+for (const tab of all(".tabs [aria-current]")) tab.parentElement.scrollLeft = tab.offsetLeft - root.clientWidth / 3;
 
 // Acting and exporting take the ticked rows, or with none ticked all that match.
 function showTicks(changed) {
