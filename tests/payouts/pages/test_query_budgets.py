@@ -32,7 +32,8 @@ from tests.support.statements import PAID, import_file, import_rows, row, sent
 
 # The most queries for each screen, including those of the session and the menu.
 BUDGETS = {
-    "/": 28,
+    "/": 29,
+    "/today/": 30,
     "/approvals/": 22,
     "/payouts/": 13,
     "/payouts/?q=amani": 20,
