@@ -158,7 +158,7 @@ class SlaNumbers:
 
     @property
     def down(self) -> timedelta | None:
-        return calendar.total_length(self.outages) if self.outages or self.attempts else None
+        return calendar.total_length(self.outages) if self.attempts or self.outages else None
 
 
 _TallyOf = Callable[[Measure, str], Counts]
