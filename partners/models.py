@@ -251,6 +251,20 @@ class Tariff(models.Model):
         return bool(self.provider), bool(self.country) + bool(self.method)
 
 
+def tariff_for(tariffs: Sequence[Tariff], currency: str, scope: Sequence[str], day: date) -> Tariff | None:
+    """The narrowest that has begun, and the latest of those. The scope is a country, a method and a network."""
+    fitting = (
+        each
+        for each in tariffs
+        if each.currency == currency
+        and each.since <= day
+        and all(
+            own in ("", value) for own, value in zip((each.country, each.method, each.provider), scope, strict=True)
+        )
+    )
+    return max(fitting, key=lambda each: (each.precedence, each.since), default=None)
+
+
 class SlaTarget(models.TextChoices):
     FAULT_FREE = "fault_free", "Fault-free"
     PAID_IN_TIME = "paid_in_time", "Paid in time"

@@ -60,7 +60,7 @@ class Window(NamedTuple):
         share = percent(Fraction(missed, judged or 1)).text
         met = f"{missed:,} of {judged:,} attempts failed by the partner's fault ({share})"
         down = f", and it was down for {minutes(self.down).text} min" if self.down else ""
-        target = f"Its target is {self.faults.target_percent:.10g}% fault-free."
+        target = f"Its target of {self.faults.target_percent:.10g}% fault-free allows {self.faults.allowed or 0:,}."
         return f"In {self.length // HOUR} h, {met}{down}. {target}"
 
 

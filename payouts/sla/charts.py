@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from fractions import Fraction
 from itertools import accumulate
 
 from partners.errors import ErrorCode, FaultOwner
@@ -63,10 +62,14 @@ def faults_by_partner(now: Sequence[SlaNumbers], before: Sequence[SlaNumbers]) -
 def heat_map(now: Sequence[SlaNumbers], before: Sequence[SlaNumbers]) -> Panel:
     names, codes = [str(each.scope.partner) for each in now], tables.codes_met(now)
     columns, earlier = _by_code(now, codes), _by_code(before, codes)
-    note = "Each code's share of all the partner's attempts, maintenance included, above that of the previous period."
+    note = (
+        "Each code's share of all the partner's attempts, maintenance included, above that of the previous period. "
+        "The partner's own faults are red, and come first."
+    )
+    red = sum(code.fault is FaultOwner.PARTNER for code in codes)
     series = [_attempts(now), *columns, *(each._replace(name=f"{each.name}, previous") for each in earlier)]
     panel = _chart("heat-map", "Error codes by partner", note, ("Partner", names), series, "cell")
-    return _drawn(panel, plots.heat_map(names, columns, earlier) if columns else None, now)
+    return _drawn(panel, plots.heat_map(names, columns, earlier, red) if columns else None, now)
 
 
 def codes_side_by_side(pair: Sequence[SlaNumbers]) -> Panel:
@@ -127,20 +130,21 @@ class OverTime:
         return self._lines(_chart(name, title, note, self._first, lines), lines, plots.TIMES)
 
     def burn_down(self, whole: SlaNumbers) -> Panel:
-        budgets = {
-            "Fault-free": (whole.fault_free, [each.fault_free for each in self._steps]),
-            "Paid in time": (whole.paid_in_time, [each.paid_in_time for each in self._steps]),
+        targets = {
+            "Faults": (whole.fault_free, [each.fault_free for each in self._steps]),
+            "Late or unpaid": (whole.paid_in_time, [each.paid_in_time for each in self._steps]),
         }
-        lines = [
-            Series(name, colour, _left_after_each(steps, of_all.budget), dash)
-            for (name, (of_all, steps)), colour, dash in zip(budgets.items(), SIDES, ("solid", "dot"), strict=True)
-            if of_all.budget
-        ]
-        note = "What was left of the whole period's budget after each step. Below 0%, the target is missed."
-        panel = _chart("burn-down", "Error budget left", note, self._first, lines)
-        if not any(of_all.target is not None and of_all.target < 1 for of_all, _ in budgets.values()):
-            panel = replace(panel, empty="It has no target with a budget. An administrator can set one.")
-        return self._lines(panel, lines, plots.SHARES | {"tickformat": ",.0%"})
+        lines = []
+        for (name, (of_all, steps)), colour in zip(targets.items(), SIDES, strict=True):
+            if of_all.allowed is not None:
+                so_far = [panels.count(each) for each in accumulate(step.missed for step in steps)]
+                allowed = [panels.count(of_all.allowed)] * len(steps)
+                lines += [Series(f"{name} so far", colour, so_far), Series(f"{name} allowed", colour, allowed, "dash")]
+        note = "Above the dashed line, the target is missed. That line is what the target allows in the whole period."
+        panel = _chart("burn-down", "Faults against the number allowed", note, self._first, lines)
+        if all(of_all.target is None for of_all, _ in targets.values()):
+            panel = replace(panel, empty="It has no target. An administrator can set one.")
+        return self._lines(panel, lines, {"tickformat": ",~r", "rangemode": "tozero"})
 
     def faults_side_by_side(self, others: Sequence[SlaNumbers]) -> Panel:
         lines = [
@@ -154,8 +158,3 @@ class OverTime:
     def _lines(self, panel: Panel, lines: Sequence[Series], yaxis: plots.Figure) -> Panel:
         has_points = any(cell.value is not None for line in lines for cell in line.cells)
         return replace(panel, figure=self._timeline.lines(lines, yaxis)) if has_points else panel
-
-
-def _left_after_each(steps: Sequence[Attainment], budget: Fraction) -> list[Cell]:
-    spent = accumulate(step.missed for step in steps)
-    return [panels.percent(1 - so_far / budget, places=0, down=True) for so_far in spent]

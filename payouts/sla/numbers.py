@@ -64,13 +64,9 @@ class Attainment:
         return None if self.budget is None else self.missed <= self.budget
 
     @property
-    def burn_rate(self) -> Fraction | None:
-        """None also for a target of 100%, which has no budget."""
-        return self.missed / self.budget if self.budget else None
-
-    @property
-    def budget_left(self) -> Fraction | None:
-        return None if self.burn_rate is None else 1 - self.burn_rate
+    def allowed(self) -> int | None:
+        """The most misses that still meet the target."""
+        return None if self.budget is None else int(self.budget)
 
 
 class SlaNumbers:

@@ -63,8 +63,11 @@ class PartnerPage:
         aim = f"; the target is {tables.target_words(now.fault_free)}" if has_target else ""
         yield "Fault-free", tables.fault_free(now), f"Of {now.fault_free.judged:,} attempts{aim}"
         if has_target:
-            allowed = f"{now.fault_free.missed:,} faults, and {float(now.fault_free.budget or 0):,.1f} allowed"
-            yield "Error budget left", tables.budget_left(now.fault_free), allowed
+            faults = tables.against_allowed(now.fault_free)
+            allows = (
+                "There were no attempts" if faults.value is None else f"The target allows {now.fault_free.allowed:,}"
+            )
+            yield "The partner's faults", faults._replace(text=f"{now.fault_free.missed:,}"), allows
         else:
             yield "Went unsure", tables.went_unsure(now), f"Of {now.transfers():,} transfers"
         if partner.sla_paid_within_minutes:
@@ -79,7 +82,7 @@ class PartnerPage:
         return {target: (each.judged, each.missed) for target, each in found.items()}
 
     def faults(self, limit: int = MAX_FAULTS_LISTED) -> list[tuple[Any, ...]]:
-        """Each attempt that spent the budget, under the reference that the partner can look up."""
+        """Each attempt that counts against the target, under the reference that the partner can look up."""
         drilldown = Drilldown(self._now.agreed_scope, FaultOwner.PARTNER.value, self._form.reader.calendar)
         keys = list(drilldown.rows.order_by("at", "id").values_list("payout_id", "id")[:limit])
         return db.execute(_FAULTS, [[key[0] for key in keys], [key[1] for key in keys]])
@@ -98,4 +101,4 @@ class PartnerPage:
         listed = min(missed, MAX_FAULTS_LISTED)
         note = f"The first {len(rows)} of {missed:,}. The CSV lists {listed:,}." if missed > len(rows) else ""
         headings = ["Sent", "Reference sent", "Code", "Outcome"]
-        return Panel(FAULTS_FILE, "The faults that spent the budget", note, headings, rows, empty="None.")
+        return Panel(FAULTS_FILE, "The partner's faults, one by one", note, headings, rows, empty="None.")

@@ -1,12 +1,17 @@
 """The scorecard: all partners, worst first."""
 
+from collections.abc import Mapping
 from fractions import Fraction
 
 from django.urls import reverse
 
-from payouts.sla import charts, tables
+from partners.errors import ErrorCode, FaultOwner
+from payouts.sla import charts, measures, tables
+from payouts.sla.drilldown import FAULTS, drilldown_url
 from payouts.sla.forms import SlaForm
+from payouts.sla.networks import network_name
 from payouts.sla.numbers import SlaNumbers
+from payouts.sla.reading import CorridorFilter, Counts, Scope
 from payouts.ui import panels
 from payouts.ui.panels import Cell, Panel
 
@@ -17,12 +22,15 @@ SCORECARD_COLUMNS = {
     "Fault-free": "Attempts that met no outage, timeout or transient error, outside agreed maintenance.",
     "Change": "In that share since the previous period, in percentage points.",
     "Target": "The share that should be fault-free.",
-    "Budget left": "Of the faults that the target allows. Below 0%, it is overspent.",
-    "Burn rate": "The faults over the budget. At 1, the target is just met.",
+    "Faults": "The attempts that were not fault-free, against the most that would still meet the target.",
+    "Main cause": "The commonest of the partner's faults, and the network if one had most of them.",
     "Paid in time": "Transfers paid within the partner's agreed time.",
     "Went unsure": "Transfers whose money, for a time, may or may not have moved.",
     "Minutes down": "While its breaker was open, or attempts failed in a run.",
 }
+
+# A network is named as the cause if it has this share of the errors, and their rate there is so many times the rest's.
+MOST, TIMES_WORSE = Fraction(2, 3), 2
 
 
 def scorecard(form: SlaForm, query: str) -> list[Panel]:
@@ -33,11 +41,35 @@ def scorecard(form: SlaForm, query: str) -> list[Panel]:
         strict=True,
     )
     ranked = sorted(pairs, key=lambda pair: _worst_first(pair[0]))
-    rows = [_scorecard_row(now, before, query) for now, before in ranked]
+    by_network = reader.breakdowns([now.agreed_scope for now, _ in ranked], measures.ATTEMPTS, by=("provider",))
+    rows = [
+        _scorecard_row(now, before, main_cause(now.agreed_scope, attempts), query)
+        for (now, before), attempts in zip(ranked, by_network, strict=True)
+    ]
     note = "Worst first, by the share of attempts that were free of the partner's faults."
     table = Panel("scorecard", "Scorecard", note, list(SCORECARD_COLUMNS), rows, empty="No partners yet.")
     now, before = [pair[0] for pair in ranked], [pair[1] for pair in ranked]
     return [table, charts.faults_by_partner(now, before), charts.heat_map(now, before)]
+
+
+def main_cause(scope: Scope, by_network: Mapping[CorridorFilter, Counts]) -> Cell:
+    """The commonest of the partner's faults. Where it had none, the commonest other error, and whose that is."""
+    attempts = sum(by_network.values(), Counts())
+    if not (met := [code for code in ErrorCode if attempts[code]]):
+        return panels.text("No errors" if attempts else "", look="muted")
+    code = max(met, key=lambda each: (each.fault is FaultOwner.PARTNER, attempts[each]))
+    corridor, there = max(sorted(by_network.items()), key=lambda each: each[1][code])
+    is_most = there[code] >= MOST * attempts[code]
+    # The busiest network has most of everything, so it must also fare worse than the others.
+    is_worse = there[code] * (attempts - there).total() > TIMES_WORSE * (attempts[code] - there[code]) * there.total()
+    if is_most and is_worse:
+        scope, note = scope.on_network(corridor.provider), f"{there[code]:,} on {network_name(corridor.provider)}"
+    else:
+        note = f"{attempts[code]:,} of {attempts.total():,}"
+    if code.fault is not FaultOwner.PARTNER:
+        note += f". {FAULTS[code.fault]}"
+    cell = panels.code_cell(code)
+    return cell._replace(value=f"{cell.text}: {note}", link=drilldown_url(scope, code), note=note)
 
 
 def _worst_first(numbers: SlaNumbers) -> tuple[Fraction, bool]:
@@ -56,7 +88,7 @@ def _paid_in_time(numbers: SlaNumbers) -> Cell:
     return cell._replace(note=f"Below {aim}" if cell.note else f"Target {aim}")
 
 
-def _scorecard_row(now: SlaNumbers, before: SlaNumbers, query: str) -> list[Cell]:
+def _scorecard_row(now: SlaNumbers, before: SlaNumbers, cause: Cell, query: str) -> list[Cell]:
     partner = now.scope.partner
     return [
         panels.text(str(partner), f"{reverse('partner_sla', args=[partner.slug])}?{query}".rstrip("?"), "clip name"),
@@ -64,8 +96,8 @@ def _scorecard_row(now: SlaNumbers, before: SlaNumbers, query: str) -> list[Cell
         tables.fault_free(now),
         _change(now.fault_free.attained, before.fault_free.attained),
         tables.target(now.fault_free),
-        tables.budget_left(now.fault_free),
-        tables.burn_rate(now.fault_free),
+        tables.against_allowed(now.fault_free),
+        cause,
         _paid_in_time(now),
         tables.went_unsure(now),
         panels.minutes(now.down),

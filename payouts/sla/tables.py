@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from django.template.defaultfilters import pluralize
+
 from partners.errors import ErrorCode, FaultOwner
 from partners.models import Partner
 from payouts.base.calendar import Calendar
@@ -53,19 +55,19 @@ def target_words(attainment: Attainment) -> str:
     return f"{attainment.target_percent:.10g}%"
 
 
-def budget_left(attainment: Attainment) -> Cell:
-    return _of_the_budget(attainment, percent(attainment.budget_left, places=0, down=True))
+def against_allowed(attainment: Attainment) -> Cell:
+    """For example "38 faults; the target allows 4"."""
+    if not attainment.judged:
+        return panels.NO_DATA
+    words = f"{attainment.missed:,} fault{pluralize(attainment.missed)}"
+    allows = "" if attainment.allowed is None else f"; the target allows {attainment.allowed:,}"
+    return Cell(words + allows, attainment.missed, look="wraps missed" if attainment.is_met is False else "wraps")
 
 
-def burn_rate(attainment: Attainment) -> Cell:
-    return _of_the_budget(attainment, panels.multiple(attainment.burn_rate))
-
-
-def _of_the_budget(attainment: Attainment, cell: Cell) -> Cell:
+def allowed(attainment: Attainment) -> Cell:
     if attainment.target is None:
         return NO_TARGET
-    cell = Cell("No budget", look="number muted") if attainment.budget == 0 else cell
-    return cell._replace(look="number missed") if attainment.is_met is False else cell
+    return panels.NO_DATA if attainment.allowed is None else count(attainment.allowed)
 
 
 def went_unsure(numbers: SlaNumbers) -> Cell:
@@ -108,16 +110,7 @@ def _panel(name: str, title: str, note: str, columns: Columns, sections: dict[st
 def _budget_lines(name: str, of: Callable[[SlaNumbers], Attainment], misses: str) -> list[_Line]:
     return [
         (f"{name}: target", lambda each: target(of(each)), "As agreed with the partner."),
-        (
-            f"{name}: budget left",
-            lambda each: budget_left(of(each)),
-            f"The budget is the {misses} that the target allows. Below 0%, it is overspent.",
-        ),
-        (
-            f"{name}: burn rate",
-            lambda each: burn_rate(of(each)),
-            f"The {misses} over the budget. At 1{panels.TIMES}, the target is just met.",
-        ),
+        (f"{misses}: allowed", lambda each: allowed(of(each)), "The most that still meet the target."),
     ]
 
 
@@ -132,14 +125,14 @@ def targets_panel(columns: Columns) -> Panel:
             (
                 "Faults",
                 lambda each: _misses(each.fault_free, drilldown_url(each.agreed_scope, FaultOwner.PARTNER)),
-                "The attempts that did. Only these spend the budget.",
+                "The attempts that did. Only these count against the target.",
             ),
             (
                 "In maintenance",
                 _excused,
                 "Faults within agreed maintenance. They are in the rates, and not in the above.",
             ),
-            *_budget_lines("Fault-free", lambda each: each.fault_free, "faults"),
+            *_budget_lines("Fault-free", lambda each: each.fault_free, "Faults"),
         ]
     }
     partners = {numbers.scope.partner: None for _, numbers in columns}
@@ -157,7 +150,7 @@ def targets_panel(columns: Columns) -> Panel:
                 lambda each: _misses(each.paid_in_time, drilldown_url(each.due_scope, "late")),
                 "The rest: paid late, still open, or failed by the partner's fault.",
             ),
-            *_budget_lines("Paid in time", lambda each: each.paid_in_time, "late transfers"),
+            *_budget_lines("Paid in time", lambda each: each.paid_in_time, "Late or unpaid"),
         ]
     return _panel("targets", "Targets", "Attainment is rounded down.", columns, sections)
 

@@ -19,6 +19,7 @@ from payouts.base import periods
 from payouts.jobs.scheduler import Job
 from payouts.models import SlaReport
 from payouts.sla import scorecard
+from payouts.sla.corridors import corridor_links
 from payouts.sla.credit_levels import earned_credit
 from payouts.sla.forms import SlaForm
 from payouts.sla.pages import FAULT_HEADINGS, FAULTS_FILE, PartnerPage
@@ -37,7 +38,8 @@ def all_partners(request: HttpRequest) -> HttpResponseBase:
     with read_sums() as reader:
         form = SlaForm(request.GET, reader, list(_PARTNERS.all()))
         panels = scorecard.scorecard(form, _shared_query(form)) if form.is_valid() else []
-    return page_or_csv(request, "sla/scorecard.html", "sla", form, panels, definitions=scorecard.SCORECARD_COLUMNS)
+    context = {"definitions": scorecard.SCORECARD_COLUMNS, "corridors": corridor_links(form, form.corridor)}
+    return page_or_csv(request, "sla/scorecard.html", "sla", form, panels, **context)
 
 
 @needs("view_sla")

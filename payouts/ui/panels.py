@@ -11,7 +11,7 @@ from partners.codes import in_decimals
 from payouts.base.periods import duration_in_words
 from payouts.models.fields import label
 
-TIMES = "\N{MULTIPLICATION SIGN}"
+_SHARE = "share of 1"
 _CSV_PLACES = Decimal("0.000001")
 
 
@@ -22,6 +22,7 @@ class Cell(NamedTuple):
     note: str = ""  # under the text
     look: str = "number"  # its CSS classes
     code: str = ""  # an error code, to be shown in its colour
+    unit: str = ""  # of the value, for the heading of its column in a file
 
 
 NO_DATA = Cell("No data", look="number muted")
@@ -74,21 +75,19 @@ def percent(share: Fraction | None, link: str = "", *, places: int = 2, down: bo
     exact, step = _decimal(share), Decimal(10) ** -places
     rounded = (100 * exact).quantize(step, ROUND_FLOOR if down else ROUND_HALF_UP)
     words = f"<{step}%" if share > 0 and not rounded else f"{rounded:,}%"
-    return Cell(words, exact.quantize(_CSV_PLACES, ROUND_FLOOR if down else ROUND_HALF_UP), link)
+    return Cell(words, exact.quantize(_CSV_PLACES, ROUND_FLOOR if down else ROUND_HALF_UP), link, unit=_SHARE)
 
 
 def rate(part: int, whole: int, link: str = "") -> Cell:
     if not whole:
         return NO_DATA
-    return percent(Fraction(part, whole), link) if part else Cell("0%", 0, look="number muted")
-
-
-def multiple(times: Fraction | None) -> Cell:
-    return NO_DATA if times is None else Cell(f"{_decimal(times):,.2f}{TIMES}", _decimal(times).quantize(_CSV_PLACES))
+    return percent(Fraction(part, whole), link) if part else Cell("0%", 0, look="number muted", unit=_SHARE)
 
 
 def duration(time: timedelta | None) -> Cell:
-    return NO_DATA if time is None else Cell(duration_in_words(time), Decimal(time // timedelta(milliseconds=1)) / 1000)
+    if time is None:
+        return NO_DATA
+    return Cell(duration_in_words(time), Decimal(time // timedelta(milliseconds=1)) / 1000, unit="seconds")
 
 
 def minutes(time: timedelta | None) -> Cell:
@@ -100,7 +99,7 @@ def minutes(time: timedelta | None) -> Cell:
 
 def amount(value: Decimal, currency: str, link: str = "") -> Cell:
     shown = in_decimals(value, currency)
-    return Cell(f"{shown:,f} {currency}", shown, link if value else "")
+    return Cell(f"{shown:,f} {currency}", shown, link if value else "", unit=currency)
 
 
 def _decimal(share: Fraction) -> Decimal:

@@ -132,12 +132,19 @@ def ranked_bars(names: Sequence[str], bars: Sequence[Series], limit: Series | No
     return figure_of(traces, 90 + 46 * len(names), SHARES, named_rows(names), bargap=0.35)
 
 
-def heat_map(names: Sequence[str], columns: Sequence[Series], earlier: Sequence[Series]) -> Figure:
-    """The shade goes by the square root, or one bad cell would leave the rest blank."""
+def heat_map(names: Sequence[str], columns: Sequence[Series], earlier: Sequence[Series], red: int) -> Figure:
+    """The first `red` columns are red, and the rest grey. Shades go by the square root, so that small shares show."""
     rows = [[(column.name, column.cells[row]) for column in columns] for row in range(len(names))]
+    shades = [
+        [
+            (1 if place < red else -1) * (_number(cell) or 0) ** 0.5 if cell.link else None
+            for place, (_, cell) in enumerate(row)
+        ]
+        for row in rows
+    ]
     trace = {
         "type": "heatmap",
-        "z": [[(_number(cell) or 0) ** 0.5 if cell.link else None for _, cell in row] for row in rows],
+        "z": shades,
         "text": [
             [_with_earlier(now.cells[row], before.cells[row]) for now, before in zip(columns, earlier, strict=True)]
             for row in range(len(names))
@@ -148,8 +155,13 @@ def heat_map(names: Sequence[str], columns: Sequence[Series], earlier: Sequence[
         "hovertext": [[_hover(name, *pair) for pair in row] for name, row in zip(names, rows, strict=True)],
         "hoverinfo": "text",
         "hoverongaps": False,
-        "colorscale": [[0, "rgba(208,69,58,0.04)"], [1, "rgba(208,69,58,0.62)"]],
-        "zmin": 0,
+        "colorscale": [
+            [0, PALE],
+            [0.5, "rgba(128,136,153,0.04)"],
+            [0.5, "rgba(208,69,58,0.04)"],
+            [1, "rgba(208,69,58,0.62)"],
+        ],
+        "zmid": 0,
         "showscale": False,
         "xgap": 3,
         "ygap": 3,

@@ -5,11 +5,10 @@ from decimal import Decimal
 
 import pytest
 
-from partners.models import CreditTier, Tariff
+from partners.models import CreditTier, Tariff, tariff_for
 from partners.partners_file import PartnersFileError, load_partners
 from partners.tariff_forms import TariffForm, tariff_objections
 from payouts.models import AuditEntry
-from payouts.reconcile.fees.pricing import tariff_for
 
 PARTNER = '[[partner]]\nslug = "main"\nadapter = "none"\n'
 TARIFF = '[[partner.tariff]]\ncurrency = "ZMW"\nsince = 2026-12-01\n'

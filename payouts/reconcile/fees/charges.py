@@ -1,5 +1,6 @@
 """What statements charged for each transfer, whichever rows, days and files its fees are on."""
 
+from decimal import Decimal
 from itertools import pairwise
 from typing import NamedTuple
 from uuid import UUID
@@ -47,6 +48,7 @@ _OTHER_LINES = _LINES.format(
     f"""l.statement_id <> %(statement)s AND l.statement_id = ANY(%(counting)s::bigint[]) AND {_IN_THE_PART}
         AND (l.payout_id, l.transfer_number) IN {OF_THE_PART}"""
 )
+_LINES_OF_PAYOUTS = _LINES.format("l.statement_id = ANY(%(counting)s::bigint[]) AND l.payout_id = ANY(%(ids)s::uuid[])")
 CHARGED_LINES = pl.Schema(
     {"payout_id": pl.String(), "transfer_number": pl.Int32(), "statement_id": pl.Int64(), "row": pl.Int32()}
     | {"day": pl.Date(), "kind": pl.String(), "amount": AMOUNT, "fee": AMOUNT, "currency": pl.Categorical()}
@@ -161,6 +163,14 @@ def by_transfer(lines: pl.DataFrame) -> pl.DataFrame:
         )
         .collect()
     )
+
+
+def fees_of_payouts(ids: list[str], counting: list[int]) -> dict[tuple[str, int], Decimal]:
+    """By payout and transfer, for each that these statements show wholly in the payout's own currency."""
+    parameters = {"ids": ids, "counting": counting, "after": _NO_ID, "last": _LAST_ID}
+    transfers = by_transfer(with_charges(fetch(_LINES_OF_PAYOUTS, parameters, CHARGED_LINES)))
+    charged = transfers.filter(~pl.col("is_mixed")).select(*TRANSFER, "charged")
+    return {(payout_id, number): fee for payout_id, number, fee in charged.rows()}
 
 
 def our_records(partner: Partner, transfers: pl.DataFrame) -> pl.DataFrame:

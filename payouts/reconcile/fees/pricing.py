@@ -1,11 +1,10 @@
 """Sets what was charged for each transfer beside what its tariff allows. It reads no database."""
 
 from collections.abc import Sequence
-from datetime import date
 
 import polars as pl
 
-from partners.models import Tariff
+from partners.models import Tariff, tariff_for
 from partners.prices import Price
 from payouts.models import FeeCause, FeeStatus
 from payouts.reconcile.fees.charges import NOTHING, SCOPE
@@ -17,18 +16,6 @@ SAMPLES_A_DAY = 40
 _FITTED_BY = ["currency", *SCOPE, "day"]
 _CHARGED, _ALLOWED, _IS_PAID = pl.col("charged"), pl.col("allowed"), pl.col("is_paid")
 _IS_SIMPLE = _IS_PAID & (pl.col("payments") <= 1) & (pl.col("returns") + pl.col("failed") == 0) & ~pl.col("is_mixed")
-
-
-def tariff_for(tariffs: Sequence[Tariff], currency: str, scope: Sequence[str], day: date) -> Tariff | None:
-    """The narrowest that has begun, and the latest of those."""
-    fitting = (
-        each
-        for each in tariffs
-        if each.currency == currency
-        and each.since <= day
-        and all(getattr(each, name) in ("", value) for name, value in zip(SCOPE, scope, strict=True))
-    )
-    return max(fitting, key=lambda each: (each.precedence, each.since), default=None)
 
 
 def allowed_fees(price: Price, amounts: pl.Series) -> pl.Series:

@@ -1,4 +1,4 @@
-"""Sixty days of a sender's logs, with an outage, a slow decline and a credentials incident in them."""
+"""Sixty days of a sender's logs, with an outage, a slow decline, a failing network and refused credentials."""
 
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta
@@ -52,8 +52,10 @@ class TrafficProfile(NamedTuple):
 
 _USUAL = {"timeout": 0.6, "transient": 0.5, "rate_limit": 0.4, "invalid_account": 1, "declined": 0.5}
 TRAFFIC_PROFILES = [
-    TrafficProfile("pawapay-zm", "pawapay-zm", "zm", 70, 0.28, 9, {"timeout": 0.3, "rate_limit": 0.8, "declined": 0.6}),
-    TrafficProfile("pawapay-zm", "mtn-ug", "zu", 20, 0.34, 14, {"timeout": 0.5, "invalid_account": 1, "declined": 0.6}),
+    TrafficProfile("pawapay-zm", "pawapay-zm", "zm", 55, 0.28, 9, {"timeout": 0.3, "rate_limit": 0.8, "declined": 0.6}),
+    # In Uganda, pawaPay beats MTN on the network that they share, and looks worse since it also carries Airtel.
+    TrafficProfile("pawapay-zm", "mtn-ug", "zu", 35, 0.34, 14, {"timeout": 0.2, "invalid_account": 1, "declined": 0.6}),
+    TrafficProfile("pawapay-zm", "airtel-ug", "za", 12, 0.4, 18, {"partner_outage": 40, "declined": 0.6}),
     TrafficProfile(
         "mtn-ug",
         "mtn-ug",
@@ -63,9 +65,7 @@ TRAFFIC_PROFILES = [
         25,
         {"timeout": 0.5, "transient": 0.5, "unrecognised": 0.4, "declined": 0.9, "invalid_account": 0.3, "return": 0.1},
     ),
-    TrafficProfile(
-        "pawapay-ke", "pawapay-ke", "ke", 100, 0.24, 6, {"timeout": 0.3, "rate_limit": 0.5, "declined": 0.4}
-    ),
+    TrafficProfile("pawapay-ke", "pawapay-ke", "ke", 90, 0.24, 6, {"timeout": 0.3, "rate_limit": 0.5, "declined": 0.4}),
     TrafficProfile(
         "lakeside-bank", "lakeside-bank", "bank", 60, 1.1, 420, {"no_answer": 0.4, "declined": 0.5, "return": 0.6}
     ),
@@ -139,7 +139,7 @@ def _calls_of_payout(profile: TrafficProfile, at: datetime, today: datetime, ran
         replies, settles = TIMEOUT_SECONDS, TIMEOUT_SECONDS + 5 + settles
     code = {"timeout": "timeout", "no_answer": "timeout", "unrecognised": "unrecognised"}.get(fault)
     steps.append(PastCall("send", "unknown" if code else "accepted", code, start, replies))
-    if fault in ("declined", "invalid_account"):
+    if fault in ("declined", "invalid_account", "partner_outage"):
         steps.append(PastCall("check", "failed", fault, start + settles, 0.2))
     elif fault != "no_answer":
         steps.append(PastCall("check", "paid", None, start + settles, 0.2))

@@ -1,0 +1,25 @@
+"""Reads all that is compared, for each partner that carried a corridor."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from decimal import Decimal
+
+from payouts.comparison.fees import ended_transfers, pricing_by_network
+from payouts.comparison.pairs import Carrier
+from payouts.comparison.reliability import reliability_by_network
+from payouts.sla.reading import Scope, SumsReader
+
+
+def read_carriers(scopes: Sequence[Scope], reader: SumsReader) -> list[Carrier]:
+    """Those that had payouts. All are priced on the same amounts, which are those that any of them paid."""
+    amounts, carriers = defaultdict[str, Counter[Decimal]](Counter), []
+    for scope in scopes:
+        agreed = scope.outside_maintenance(reader.calendar)
+        if not (reliability := reliability_by_network(agreed, reader)):
+            continue
+        transfers = ended_transfers(scope, reader)
+        for network, its_transfers in transfers.items():
+            for each in (each for each in its_transfers if each.is_paid):
+                amounts[network][each.amount] += each.weight
+        carriers.append(Carrier(agreed, reliability, pricing_by_network(scope, reader, transfers), amounts))
+    return carriers
