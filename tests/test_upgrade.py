@@ -4,11 +4,13 @@ import json
 from collections import Counter
 from contextlib import contextmanager
 from datetime import datetime
+from unittest.mock import patch
 
 import msgspec
 import pytest
 from django.contrib.auth.models import User
 from django.core.management import call_command
+from django.db.models import Sum
 from django.test import Client
 
 from partners.credentials import unseal
@@ -28,6 +30,7 @@ from payouts.reconcile.formats.table.layouts import StatementLayout
 from payouts.reconcile.months.figures import MonthFigures
 from payouts.recovery.jobs import process_recovery
 from payouts.review.forms import ActionInput
+from payouts.sla import rollup
 from payouts.store import db, files
 from project.devtools.harness import payout, wait_for
 from project.running.schema import migrate
@@ -182,9 +185,31 @@ def test_the_database_is_whole_after_its_migrations(database, sandbox):
     cells = (str(value) for rows in after.values() for row in rows.values() for value in row.values())
     assert len([unseal(cell) for cell in cells if cell.startswith("gAAAAA")]) > 10
 
+    find_the_networks_of_old_payouts()
     look_at_every_page()
     sign_in_and_use_the_keys()
     look_at_every_payout_again()
+
+
+def find_the_networks_of_old_payouts():
+    def totals():
+        sums = models.SlaSum.objects.values_list("measure", "span", "partner", "start", "country", "currency", "key")
+        return {tuple(key): total for *key, total in sums.annotate(all=Sum("total")) if total}
+
+    def attempts(**query):
+        reply = api("read_only").get("/api/v1/sla", query | {"since": "2025-01-01T00:00:00Z"})
+        return sum(each["attempts"] for each in reply.json()["results"]) if reply.status_code == 200 else None
+
+    rollup.count_changes()
+    before, in_all = totals(), attempts()
+    assert attempts(provider="mtn") is None
+    assert "being sorted by network" in Person(User.objects.create_superuser("early")).get("/sla/").text
+    with patch.object(rollup, "BATCH", 40):
+        while rollup.find_networks_step():
+            assert totals() == before
+    assert totals() == before
+    assert attempts(provider="MTN") == attempts(provider="mtn") > 0
+    assert attempts(provider="mtn") + attempts(provider="-") == in_all
 
 
 def look_at_every_page():

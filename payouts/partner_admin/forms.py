@@ -22,6 +22,7 @@ from partners.transport import CERTIFICATE
 from payouts.base import clock
 from payouts.partner_admin import settings_values
 from payouts.partner_admin.settings_values import SettingValues, adapter_in, plain_text, route_key, window_key
+from payouts.sla.maintenance import WindowSchedule, ignored_windows, maintenance_objection
 
 TYPED_SECRETS_LAST = timedelta(hours=1)
 MAX_ROWS = 500
@@ -324,6 +325,17 @@ class _RouteFormSet(_RowFormSet):
 
 class _WindowFormSet(_RowFormSet):
     key_of, twice = staticmethod(window_key), "Two windows start at the same time."
+
+    def clean(self) -> None:
+        super().clean()
+        if objection := maintenance_objection(self.instances()):
+            raise forms.ValidationError(objection)
+
+    @property
+    def ignored(self) -> list[WindowSchedule]:
+        """The stored windows that are over the limit."""
+        stored = [WindowRowForm(each) for each in self.initial or ()]
+        return ignored_windows(form.instance for form in stored if form.is_valid())
 
 
 class _TariffFormSet(_RowFormSet):

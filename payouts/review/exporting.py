@@ -70,19 +70,26 @@ _SETTLEMENTS = """
 """
 
 
+def headings(selection: Selection[Payout]) -> list[str]:
+    behind = selection.form.cleaned_data.get("behind")
+    return [*HEADINGS, *(behind.headings if behind else ())]
+
+
 def exported_rows(request: HttpRequest, selection: Selection[Payout]) -> Iterator[list[object]]:
-    sees_all = may(request, "view_account")
+    sees_all, behind = may(request, "view_account"), selection.form.cleaned_data.get("behind")
     # Read as text, the metadata's numbers stay exact.
     payouts = selection.rows.annotate(metadata_text=Cast("metadata", TextField()))
     rows = every_row(payouts, selection.order, *_OF_PAYOUT, "recipient", "metadata_text")
     while page := list(islice(rows, EXPORT_PAGE_SIZE)):
-        settlements = db.execute(_SETTLEMENTS, [[row["id"] for row in page]])
+        ids = [row["id"] for row in page]
+        settlements, counted = db.execute(_SETTLEMENTS, [ids]), behind.exported(ids) if behind else {}
         for row, (paid_at, paid_on, receipt, fees, currencies, transfer) in zip(page, settlements, strict=True):
             yield [
                 *(row[name] for name in _OF_PAYOUT),
                 *_recipient(request, row, sees_all=sees_all),
                 (paid_on or paid_at) if row["state"] in (State.PAID, State.RETURNED) else None,
                 *(receipt, *_fee(fees, currencies), transfer, row["metadata_text"] if sees_all else None),
+                *counted.get(row["id"], ()),
             ]
 
 

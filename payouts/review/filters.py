@@ -1,6 +1,8 @@
 """The filters and orders of the lists of payouts."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -10,6 +12,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import F
 from django.http import QueryDict
 from django.urls import reverse
+from django.utils import timezone
 
 from partners.errors import ErrorCode
 from partners.models import Partner
@@ -69,6 +72,16 @@ class PayoutFilter(CreatedBetween):
         max_digits=19,
         widget=forms.HiddenInput,
     )
+
+    def filter_queryset(self, queryset: Payouts) -> Payouts:
+        """Behind a figure, a day is the SLA's, and an error code is a counted attempt's and not the payout's latest."""
+        given = self.form.cleaned_data
+        behind: Drilldown | None = given.get("behind")
+        if behind and behind.counts_attempts and given.get("error_code"):
+            given |= {"behind": replace(behind, code=given["error_code"]), "error_code": ""}
+        with timezone.override(behind.calendar.zone) if behind else nullcontext():
+            payouts: Payouts = super().filter_queryset(queryset)
+        return payouts
 
     def by_reply_group(self, payouts: Payouts, name: str, key: Decimal) -> Payouts:
         calls = Call.objects.filter(

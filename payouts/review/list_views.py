@@ -7,6 +7,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
+from django.utils import timezone
 
 from partners.models import Partner
 from payouts.audit import log as audit
@@ -41,7 +42,8 @@ def payouts(request: HttpRequest, queue: Queue) -> HttpResponse:
     else:
         context["page"] = page = selection.page(Payout.objects.select_related("case__assignee"))
         if drilldown := selection.form.cleaned_data.get("behind"):
-            context["counted"] = drilldown.attempts_of([each.id for each in page.rows])
+            context |= {"behind": drilldown.summary, "counted": drilldown.attempts_of([each.id for each in page.rows])}
+            timezone.activate(drilldown.calendar.zone)  # until the request ends
         rows = sums(selection.rows, "partner") if queue.has_groups else []
     context |= {"total": total(rows), "by_partner": totals_by(rows, "partner")}
     return render(request, f"review/{queue.name}.html", context)
@@ -62,7 +64,7 @@ def export(request: HttpRequest, queue: Queue) -> HttpResponseBase:
     if not selection.is_valid:
         return redirect(selection.url)
     audit.record(user_of(request), "export.made", queue.title, str(selection))
-    return csv_response(f"{queue.name}.csv", exporting.HEADINGS, exporting.exported_rows(request, selection))
+    return csv_response(f"{queue.name}.csv", exporting.headings(selection), exporting.exported_rows(request, selection))
 
 
 @needs("view_account")

@@ -9,6 +9,7 @@ from uuid import UUID
 
 from django.contrib.postgres.expressions import ArraySubquery
 from django.db.models import BooleanField, Count, F, Func, Min, Q, QuerySet
+from django.template.defaultfilters import pluralize
 
 from partners.errors import ErrorCode, FaultOwner
 from partners.models import Partner
@@ -76,6 +77,7 @@ class Drilldown:
     scope: Scope
     what: str
     calendar: Calendar
+    code: str = ""  # narrows a figure of attempts to those with this error code
 
     @classmethod
     def read(cls, text: str) -> "Drilldown":
@@ -92,8 +94,16 @@ class Drilldown:
         return cls(scope.outside_maintenance(calendar) if agreed else scope, what, calendar)
 
     @property
+    def counts_attempts(self) -> bool:
+        return self.what in _ATTEMPTS
+
+    @property
+    def noun(self) -> str:
+        return "attempt" if self.counts_attempts else "transfer"
+
+    @property
     def rows(self) -> QuerySet[Any]:
-        scope, table = self.scope, CountedAttempt if self.what in _ATTEMPTS else CountedTransfer
+        scope, table = self.scope, CountedAttempt if self.counts_attempts else CountedTransfer
         corridor = {name: value for name, value in scope.corridor._asdict().items() if value}
         rows: QuerySet[Any] = table.objects.filter(
             (_ATTEMPTS | _TRANSFERS)[self.what][1],
@@ -103,6 +113,8 @@ class Drilldown:
             at__lt=scope.until,
             **corridor,
         )
+        if self.code:
+            return rows.filter(code=self.code)
         if self.what == "late":
             return rows.exclude(outcome__in=_PAID, final_ms__lte=60_000 * (scope.partner.sla_paid_within_minutes or 0))
         return rows
@@ -121,20 +133,58 @@ class Drilldown:
     def attempts_of(self, payouts: list[UUID]) -> dict[UUID, list[dict[str, Any]]]:
         """What each of these payouts has in the figure, by error code. A payout's own error is only its latest."""
         found: dict[UUID, list[dict[str, Any]]] = {}
-        if self.what in _ATTEMPTS:
+        if self.counts_attempts:
             rows = self.rows.filter(payout_id__in=payouts).values("payout_id", "code")
             for row in rows.annotate(count=Count("*"), first_at=Min("at")).order_by("first_at"):
                 found.setdefault(row["payout_id"], []).append(row)
         return found
 
+    @property
+    def headings(self) -> list[str]:
+        """Of the columns that an export adds."""
+        return ["Attempts counted", "Error codes counted"] if self.counts_attempts else ["Transfers counted"]
+
+    def exported(self, payouts: list[UUID]) -> dict[UUID, list[object]]:
+        """Each payout's cells under those headings. The counts add up to the figure."""
+        if not self.counts_attempts:
+            counts = self.rows.filter(payout_id__in=payouts).values_list("payout_id").annotate(count=Count("*"))
+            return {payout: [count] for payout, count in counts}
+        return {
+            payout: [sum(each["count"] for each in codes), _codes_in_words(codes)]
+            for payout, codes in self.attempts_of(payouts).items()
+        }
+
+    @property
+    def summary(self) -> str:
+        """Why the list may be shorter than the figure that led to it."""
+        of = ""
+        if self.count <= MAX_COUNTED:
+            payouts = self.rows.values("payout_id").distinct().count()
+            of = f", made for {payouts:,} payout{pluralize(payouts)}"
+        return (
+            f"This figure counts {self._size}{of}. Each payout is listed once, even if it had several {self.noun}s. "
+            f"Times are in {self.calendar.zone}, as in the SLA."
+        )
+
+    @property
+    def _size(self) -> str:
+        number = f"over {MAX_COUNTED:,}" if self.count > MAX_COUNTED else f"{self.count:,}"
+        return f"{number} {self.noun}{pluralize(self.count)}"
+
     def __str__(self) -> str:
-        scope, count = self.scope, self.count
-        noun = ("attempt" if self.what in _ATTEMPTS else "transfer") + ("" if count == 1 else "s")
+        scope = self.scope
         parts = [
-            f"{f'over {MAX_COUNTED:,}' if count > MAX_COUNTED else f'{count:,}'} {noun} at {scope.partner}",
-            (_ATTEMPTS | _TRANSFERS)[self.what][0],
+            f"{self._size} at {scope.partner}",
+            label(self.code) or (_ATTEMPTS | _TRANSFERS)[self.what][0],
             f"{interval_in_words(scope.interval, self.calendar)} ({self.calendar.zone})",
             str(scope.corridor),
             "Outside maintenance" if scope.left_out else "",
         ]
         return " · ".join(filter(None, parts))
+
+
+def _codes_in_words(codes: list[dict[str, Any]]) -> str:
+    """Such as "timeout", or "timeout (2), no error (1)"."""
+    if len(codes) == 1:
+        return str(codes[0]["code"])
+    return ", ".join(f"{each['code'] or 'no error'} ({each['count']})" for each in codes)

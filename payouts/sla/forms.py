@@ -106,6 +106,11 @@ class SlaForm(PeriodForm):
         return network_key(self.cleaned_data["provider"])
 
     @property
+    def is_whole(self) -> bool:
+        """False for one network's figures, while an upgrade has yet to find some of its payouts."""
+        return not (self.corridor.provider and self.reader.is_finding_networks)
+
+    @property
     def closed_month(self) -> date | None:
         """Its first day, if the period is one whole month that is over, and on all corridors."""
         period, calendar = self.shown_period, self.reader.calendar

@@ -16,8 +16,8 @@ from payouts.base.calendar import Interval
 from payouts.policy.states import TransferOutcome
 from payouts.sla import measures
 from payouts.sla.measures import Measure
-from payouts.sla.outages import outages_of
-from payouts.sla.reading import Counts, Scope, SumsReader
+from payouts.sla.outages import failing_runs, outages_of
+from payouts.sla.reading import CorridorFilter, Counts, Scope, SumsReader
 
 PERCENTILES = (50, 95, 99)
 
@@ -72,9 +72,7 @@ class Attainment:
 class SlaNumbers:
     """Of one scope. A measure is read when it is first needed, for all the scopes that were asked for together."""
 
-    def __init__(
-        self, scope: Scope, reader: SumsReader, tally: "_TallyOf", outages: Callable[[], list[Interval]]
-    ) -> None:
+    def __init__(self, scope: Scope, reader: SumsReader, tally: "_TallyOf", outages: "_OutagesOf") -> None:
         self.scope, self._reader, self._tally, self._outages = scope, reader, tally, outages
 
     @classmethod
@@ -84,14 +82,36 @@ class SlaNumbers:
             return reader.tallies([getattr(each, view) for each in together], measure)
 
         @cache
-        def outages() -> dict[str, list[Interval]]:
-            return outages_of({each.partner.slug for each in scopes}, min(each.since for each in scopes), reader.now)
+        def stored_outages(*, breakers_only: bool) -> dict[str, list[Interval]]:
+            slugs, since = {each.partner.slug for each in scopes}, min(each.since for each in scopes)
+            return outages_of(slugs, since, reader.now, breakers_only=breakers_only)
+
+        @cache
+        def outages(slug: str, corridor: CorridorFilter) -> list[Interval]:
+            """An open breaker stops every corridor, but a run of failures may be of one network alone."""
+            if not any(corridor):
+                return stored_outages(breakers_only=False)[slug]
+            since, until = min(each.since for each in scopes), max(each.until for each in scopes)
+            return [*stored_outages(breakers_only=True)[slug], *failing_runs(slug, corridor, since, until)]
 
         def one(place: int, scope: Scope) -> SlaNumbers:
-            return cls(scope, reader, lambda *what: tallies(*what)[place], lambda: outages()[scope.partner.slug])
+            return cls(scope, reader, lambda *what: tallies(*what)[place], outages)
 
         together = [one(place, scope) for place, scope in enumerate(scopes)]
         return list(together)
+
+    def by_network(self) -> list["SlaNumbers"]:
+        """One for each network that had traffic. A measure is read once for them all, however many they are."""
+
+        @cache
+        def split(measure: Measure, view: str) -> dict[CorridorFilter, Counts]:
+            return self._reader.breakdowns([getattr(self, view)], measure, by=("provider",))[0]
+
+        def one(network: CorridorFilter) -> SlaNumbers:
+            scope = self.scope.on_network(network.provider)
+            return SlaNumbers(scope, self._reader, lambda *what: split(*what).get(network, Counter()), self._outages)
+
+        return [one(each) for each in sorted(split(measures.ATTEMPTS, "scope") | split(measures.TRANSFERS, "scope"))]
 
     @cached_property
     def agreed_scope(self) -> Scope:
@@ -149,7 +169,7 @@ class SlaNumbers:
         return [
             part
             for each in self.agreed_scope.counted_intervals
-            for part in calendar.clip_intervals(self._outages(), *each)
+            for part in calendar.clip_intervals(self._outages(self.scope.partner.slug, self.scope.corridor), *each)
         ]
 
     @property
@@ -158,3 +178,4 @@ class SlaNumbers:
 
 
 _TallyOf = Callable[[Measure, str], Counts]
+_OutagesOf = Callable[[str, CorridorFilter], list[Interval]]

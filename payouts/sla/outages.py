@@ -1,7 +1,7 @@
 """When partners were down: while a breaker was open, and through a run of failed attempts, ours or watched."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
 import msgspec
@@ -43,6 +43,22 @@ _RECOMPUTE = f"""
                 WHERE partner = w.partner AND at BETWEEN lower(times) AND upper(times) GROUP BY at) AS moments
         ) AS runs WHERE is_bad GROUP BY run HAVING sum(attempts) >= $4) AS found
 """
+# The same runs among one corridor's or network's attempts, which are not stored. Only its failures are read whole.
+_IN_CORRIDOR = """
+    partner = $1 AND $2 IN ('', country) AND $3 IN ('', currency) AND $4 IN ('', method) AND $5 IN ('', provider)"""
+_RUNS_IN_CORRIDOR = f"""
+    WITH bad AS (
+        SELECT at, count(*) AS attempts, lag(at) OVER (ORDER BY at) AS previous FROM payouts_countedattempt
+        WHERE {_IN_CORRIDOR} AND NOT code = '' AND code = ANY($8::text[]) AND at BETWEEN $6 AND $7 GROUP BY at),
+    runs AS (
+        SELECT bad.*, good.at AS good_at,
+            count(*) FILTER (WHERE good.at IS NOT NULL OR bad.at - previous > $9) OVER (ORDER BY bad.at) AS run
+        FROM bad LEFT JOIN LATERAL (
+            SELECT at FROM payouts_countedattempt
+            WHERE {_IN_CORRIDOR} AND code <> ALL($8) AND at BETWEEN greatest(previous, bad.at - $9) AND bad.at
+            ORDER BY at DESC LIMIT 1) AS good ON true)
+    SELECT min(at), max(at) FROM runs WHERE good_at IS DISTINCT FROM at GROUP BY run HAVING sum(attempts) >= $10
+"""
 
 
 def recompute_outages(intervals: str) -> None:
@@ -54,6 +70,13 @@ def recompute_all_outages(since: datetime, until: datetime) -> None:
     slugs = Partner.objects.values_list("slug", flat=True)
     intervals = [{"partner": slug, "since": since, "until": until} for slug in slugs]
     recompute_outages(msgspec.json.encode(intervals).decode())
+
+
+def failing_runs(partner: str, corridor: Sequence[str], since: datetime, until: datetime) -> list[Interval]:
+    """Among the attempts that a `CorridorFilter` takes. They are exact within the interval, and may reach beyond it."""
+    margin, codes = BAD_SENDS_TO_OPEN * LONGEST_SILENCE, [code.value for code in OUTAGE_CODES]
+    given = [partner, *corridor, since - margin, until + margin, codes, LONGEST_SILENCE, BAD_SENDS_TO_OPEN]
+    return [Interval(*run) for run in db.execute(_RUNS_IN_CORRIDOR, given)]
 
 
 def outages_of(

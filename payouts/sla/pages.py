@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from django.utils.dateformat import format as format_date
-
 from partners.errors import FaultOwner
 from partners.models import Partner, SlaTarget
+from payouts.base.periods import moment_in_words
 from payouts.models.fields import label
 from payouts.sla import measures, tables
 from payouts.sla.charts import OverTime
 from payouts.sla.credit_levels import Attained
 from payouts.sla.drilldown import Drilldown
 from payouts.sla.forms import SlaForm
+from payouts.sla.networks import network_name
 from payouts.sla.numbers import SlaNumbers
 from payouts.store import db
 from payouts.ui import panels
@@ -21,11 +21,10 @@ from payouts.ui.panels import Cell, Panel
 FAULTS_FILE = "faults"
 FAULTS_SHOWN = 15
 MAX_FAULTS_LISTED = 200_000
-FAULT_HEADINGS = ["Sent (UTC)", "Reference sent", "Partner's reference", "Code", "HTTP status", "Reply (ms)", "Outcome"]
 
 _FAULTS = """
     SELECT a.at, t.reference, t.partner_reference, a.code, c.status, a.reply_ms,
-        coalesce(t.milestones ->> 'outcome', 'open')
+        coalesce(t.milestones ->> 'outcome', 'open'), a.provider
     FROM unnest($1::uuid[], $2::uuid[]) WITH ORDINALITY AS r(payout_id, id, place)
     JOIN payouts_countedattempt AS a USING (payout_id, id) LEFT JOIN payouts_call AS c USING (payout_id, id)
     JOIN payouts_transfer AS t
@@ -45,6 +44,7 @@ class PartnerPage:
         columns = [("This period", now), ("Previous", self._before)]
         return [
             over_time.errors(now),
+            tables.networks_panel(now, form.query(form.fields)),
             tables.codes_panel(now, self._before),
             over_time.burn_down(now),
             over_time.reply_times(),
@@ -61,7 +61,9 @@ class PartnerPage:
         now, partner = self._now, self._partner
         has_target = now.fault_free.target is not None
         aim = f"; the target is {tables.target_words(now.fault_free)}" if has_target else ""
-        yield "Fault-free", tables.fault_free(now), f"Of {now.fault_free.judged:,} attempts{aim}"
+        left_out = now.attempts.total() - now.fault_free.judged
+        excused = f", without {left_out:,} in maintenance" if left_out else ""
+        yield "Fault-free", tables.fault_free(now), f"Of {now.fault_free.judged:,} attempts{excused}{aim}"
         if has_target:
             faults = tables.against_allowed(now.fault_free)
             allows = (
@@ -81,24 +83,31 @@ class PartnerPage:
         found = {SlaTarget.FAULT_FREE: self._now.fault_free, SlaTarget.PAID_IN_TIME: self._now.paid_in_time}
         return {target: (each.judged, each.missed) for target, each in found.items()}
 
+    @property
+    def fault_headings(self) -> list[str]:
+        headings = ["Sent (UTC)", "Reference sent", "Partner's reference", "Code", "HTTP status", "Reply (ms)"]
+        return [*headings, "Outcome", "Network", f"Sent in the report's zone ({self._form.reader.calendar.zone})"]
+
     def faults(self, limit: int = MAX_FAULTS_LISTED) -> list[tuple[Any, ...]]:
         """Each attempt that counts against the target, under the reference that the partner can look up."""
         drilldown = Drilldown(self._now.agreed_scope, FaultOwner.PARTNER.value, self._form.reader.calendar)
         keys = list(drilldown.rows.order_by("at", "id").values_list("payout_id", "id")[:limit])
-        return db.execute(_FAULTS, [[key[0] for key in keys], [key[1] for key in keys]])
+        found, zone = db.execute(_FAULTS, [[key[0] for key in keys], [key[1] for key in keys]]), drilldown.calendar.zone
+        return [(at, *rest, network_name(network), f"{at.astimezone(zone):%F %T}") for at, *rest, network in found]
 
     def _first_faults(self) -> Panel:
         zone, missed = self._form.reader.calendar.zone, self._now.fault_free.missed
         rows = [
             [
-                panels.text(format_date(at.astimezone(zone), "j M Y, H:i:s")),
+                panels.text(moment_in_words(at, zone, seconds=True)),
                 panels.text(reference, look="clip long"),
+                panels.text(network, look="clip"),
                 panels.code_cell(code),
                 panels.text(label(outcome)),
             ]
-            for at, reference, _, code, _, _, outcome in self.faults(FAULTS_SHOWN)
+            for at, reference, _, code, _, _, outcome, network, _ in self.faults(FAULTS_SHOWN)
         ]
         listed = min(missed, MAX_FAULTS_LISTED)
         note = f"The first {len(rows)} of {missed:,}. The CSV lists {listed:,}." if missed > len(rows) else ""
-        headings = ["Sent", "Reference sent", "Code", "Outcome"]
+        headings = ["Sent", "Reference sent", "Network", "Code", "Outcome"]
         return Panel(FAULTS_FILE, "The partner's faults, one by one", note, headings, rows, empty="None.")

@@ -13,12 +13,13 @@ import msgspec
 from django.db import transaction
 
 from partners.codes import country_name
-from partners.models import MaintenanceWindow, Partner
+from partners.models import Partner
 from payouts.base import clock
-from payouts.base.calendar import DAY, EARLIEST, LATEST, Calendar, Interval, clip_intervals, subtract_intervals
+from payouts.base.calendar import EARLIEST, LATEST, Calendar, Interval, subtract_intervals
 from payouts.models import SlaSumsState
 from payouts.models.fields import label
 from payouts.sla import rollup
+from payouts.sla.maintenance import maintenance_times
 from payouts.sla.measures import Measure
 from payouts.sla.networks import network_name
 from payouts.store import db
@@ -73,9 +74,7 @@ class Scope:
         return replace(self, corridor=self.corridor._replace(provider=provider))
 
     def outside_maintenance(self, calendar: Calendar) -> "Scope":
-        windows = self.partner.maintenance_windows.all()
-        times = [each for window in windows for each in _maintenance_times(window, self, calendar)]
-        return replace(self, left_out=tuple(clip_intervals(times, self.since, self.until)))
+        return replace(self, left_out=tuple(maintenance_times(self.partner, self.interval, calendar)))
 
 
 class SumsReader:
@@ -150,14 +149,3 @@ def _sql(measure: Measure, by: tuple[str, ...]) -> str:
             SELECT scope, {parts}key, sum(total) AS total FROM part AS c
             GROUP BY scope, {parts}key HAVING sum(total) <> 0) AS c
         GROUP BY {parts}scope"""
-
-
-def _maintenance_times(window: MaintenanceWindow, scope: Scope, calendar: Calendar) -> list[Interval]:
-    """It may give a few that lie outside the scope."""
-    lasts, days = timedelta(minutes=window.minutes), [window.day]
-    if window.repeats:
-        first = max((calendar.day_of(scope.since - lasts) - DAY - window.day).days, 0)
-        last = min(calendar.day_of(scope.until), window.last_day or calendar.day_of(scope.until))
-        offsets = range(first - first % window.repeats, (last - window.day).days + 1, window.repeats)
-        days = [window.day + offset * DAY for offset in offsets]
-    return [Interval(start := calendar.at(day, window.time), start + lasts) for day in days]

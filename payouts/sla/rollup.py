@@ -29,8 +29,8 @@ from payouts.store import db
 BATCH = 2000  # payouts in one transaction, which must stay short for the event feed's sake
 ROWS_PER_STEP = 2000  # of each partner
 
-# A transfer from before they noted their networks went to the recipient that the next correction replaced.
-_SENT_TO = """coalesce(t.provider, CASE WHEN NOT t.watched THEN (
+# A transfer that notes no network went to the recipient that the next correction replaced.
+_SENT_TO = """coalesce(t.provider, CASE WHEN p.version > 1 THEN (
     SELECT old_recipient ->> 'provider' FROM payouts_decision
     WHERE payout_id = p.id AND state = 'applied' AND old_recipient IS NOT NULL AND proposed_at >= t.opened_at
     ORDER BY proposed_at LIMIT 1) END, p.recipient ->> 'provider')"""

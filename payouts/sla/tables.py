@@ -1,6 +1,7 @@
 """The panels that list numbers, each beside its definition. They have a column for each period, or each partner."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from urllib.parse import urlencode
 
 from django.template.defaultfilters import pluralize
 
@@ -13,6 +14,7 @@ from payouts.policy.states import TransferOutcome
 from payouts.sla import measures
 from payouts.sla.drilldown import FAULTS, drilldown_url
 from payouts.sla.measures import Measure
+from payouts.sla.networks import network_name
 from payouts.sla.numbers import PERCENTILES, Attainment, SlaNumbers, faults, percentile
 from payouts.ui import panels
 from payouts.ui.panels import Cell, Panel, count, definition, percent, rate, text
@@ -208,7 +210,7 @@ def numbers_panel(columns: Columns) -> Panel:
                 "Minutes down",
                 lambda each: panels.minutes(each.down),
                 f"While we had stopped sending because it was down, or {BAD_SENDS_TO_OPEN} or more attempts in a row "
-                "met an outage or a timeout. On all corridors, outside agreed maintenance. With nothing sent, the "
+                "met an outage or a timeout. Agreed maintenance is left out. With nothing sent, the "
                 "rates miss this time.",
             ),
         ],
@@ -267,6 +269,29 @@ def codes_panel(now: SlaNumbers, before: SlaNumbers) -> Panel:
     headings = ["Code", "Attempts", "Rate", "Previous attempts", "Previous rate", "Fault of", "Meaning"]
     note = "Each code's share of all attempts, maintenance included."
     return Panel("codes", "Error codes", note, headings, rows, empty="No errors." if now.attempts else Panel.empty)
+
+
+def networks_panel(numbers: SlaNumbers, query: Mapping[str, str]) -> Panel:
+    """Each name leads to the same page for that network alone. `query` is the page's own."""
+
+    def row(each: SlaNumbers) -> list[Cell]:
+        network, missed = each.scope.corridor.provider, each.fault_free.missed
+        return [
+            text(network_name(network), f"?{urlencode({**query, 'provider': network})}", "clip name"),
+            attempts(each),
+            fault_free(each),
+            count(missed, drilldown_url(each.agreed_scope, FaultOwner.PARTNER)),
+            rate(missed, numbers.fault_free.missed or 1),
+            paid_in_time(each),
+            time_taken(each, measures.FINAL_MS, 95),
+            went_unsure(each),
+        ]
+
+    networks = sorted(numbers.by_network(), key=lambda each: (-each.fault_free.missed, -each.attempts.total()))
+    headings = ["Network", "Attempts", "Fault-free", "Faults", "Share of all faults", "Paid in time"]
+    headings += ["Time to final state, p95", "Went unsure"]
+    note = "The network with the most faults is first. If one has nearly all of them, the cause may be that network."
+    return Panel("networks", "By network", note, headings, [row(each) for each in networks])
 
 
 def volume_panel(columns: Columns) -> Panel:

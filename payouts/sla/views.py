@@ -20,15 +20,13 @@ from payouts.jobs.scheduler import Job
 from payouts.models import SlaReport
 from payouts.sla import scorecard
 from payouts.sla.corridors import corridor_links
-from payouts.sla.credit_levels import earned_credit
 from payouts.sla.forms import SlaForm
-from payouts.sla.pages import FAULT_HEADINGS, FAULTS_FILE, PartnerPage
+from payouts.sla.maintenance import ignored_windows
+from payouts.sla.pages import FAULTS_FILE, PartnerPage
 from payouts.sla.reading import SumsReader, read_sums
-from payouts.tables.writing import CSV, as_download, csv_pieces, csv_response
+from payouts.tables.writing import csv_pieces, csv_response
 from payouts.ui.access import needs, user_of
 from payouts.ui.panels import Panel
-
-MAX_REPORTS_LISTED = 24
 
 _PARTNERS = Partner.objects.prefetch_related("maintenance_windows")
 
@@ -46,14 +44,13 @@ def all_partners(request: HttpRequest) -> HttpResponseBase:
 def one_partner(request: HttpRequest, slug: str, template: str) -> HttpResponseBase:
     with read_sums() as reader:
         form, page = _partner_page(request, slug, reader)
-        if form.is_valid() and request.GET.get("csv") == FAULTS_FILE:
+        if form.is_valid() and form.is_whole and request.GET.get("csv") == FAULTS_FILE:
             faults = page.faults()
         else:
             faults, context = None, _partner_context(form, page)
     if faults is not None:
-        return _download(request, form, f"{slug}-{FAULTS_FILE}", FAULT_HEADINGS, faults)
-    reports = SlaReport.objects.filter(partner=slug).defer("html", "files").order_by("-id")[:MAX_REPORTS_LISTED]
-    return page_or_csv(request, template, slug, reports=reports, **context)
+        return _download(request, form, f"{slug}-{FAULTS_FILE}", page.fault_headings, faults)
+    return page_or_csv(request, template, slug, **context)
 
 
 @needs("view_sla")
@@ -61,7 +58,7 @@ def one_partner(request: HttpRequest, slug: str, template: str) -> HttpResponseB
 def freeze_report(request: HttpRequest, slug: str) -> HttpResponse:
     with read_sums() as reader:
         form, page = _partner_page(request, slug, reader)
-        if reader.is_behind or not form.is_valid():
+        if reader.is_behind or reader.is_finding_networks or not form.is_valid():
             messages.error(request, "The report was not frozen, for the reason below.")
             return redirect(f"{reverse('report', args=[slug])}?{request.GET.urlencode()}")
         context, faults, month = _partner_context(form, page), page.faults(), form.closed_month
@@ -69,7 +66,7 @@ def freeze_report(request: HttpRequest, slug: str) -> HttpResponse:
     with timezone.override(reader.calendar.zone):
         html = render_to_string("sla/report_sheet.html", context)
     tables = {panel.name: (panel.headings, panel.values) for panel in context["panels"]}
-    tables[FAULTS_FILE] = (FAULT_HEADINGS, faults)
+    tables[FAULTS_FILE] = (page.fault_headings, faults)
     report = SlaReport(
         partner_id=slug,
         title=", ".join(filter(None, [str(form.shown_period), str(form.corridor)])),
@@ -88,32 +85,6 @@ def freeze_report(request: HttpRequest, slug: str) -> HttpResponse:
     return redirect(report)
 
 
-@needs("view_sla")
-def frozen_report(request: HttpRequest, report_id: int) -> HttpResponse:
-    report = get_object_or_404(SlaReport.objects.defer("files"), id=report_id)
-    if (name := request.GET.get("csv")) is None:
-        return render(request, "sla/frozen.html", {"report": report, **_credit_context(report)})
-    if name not in report.files:
-        raise Http404
-    audit.record(user_of(request), "export.made", f"Report {report.id}: {name}")
-    return HttpResponse(
-        report.files[name], CSV, headers=as_download(f"{report.partner_id}-report-{report.id}-{name}.csv")
-    )
-
-
-def _credit_context(report: SlaReport) -> dict[str, Any]:
-    """It is no part of the frozen page, since the month's statements may come later."""
-    if not (tiers := list(report.partner.credit_tiers.all())) or report.month is None:
-        return {"has_levels": bool(tiers)}
-    credits = report.partner.credits.filter(month=report.month, report=report, finding__amount__gt=0)
-    return {
-        "has_levels": True,
-        "reason": earned_credit(report.attained or {}, tiers)[1],
-        "credits": credits.select_related("finding").order_by("currency"),
-        "later": report.partner.reports.filter(month=report.month, id__gt=report.id).only("id").order_by("id").last(),
-    }
-
-
 def _shared_query(form: SlaForm) -> str:
     """The part of the query that goes along from one SLA page to another."""
     return urlencode(form.query(SlaForm.base_fields))
@@ -129,6 +100,7 @@ def _partner_context(form: SlaForm, page: PartnerPage) -> dict[str, Any]:
     return {
         "form": form,
         "partner": form.partners[0],
+        "ignored_windows": ignored_windows(form.partners[0].maintenance_windows.all()),
         "panels": page.panels() if form.is_valid() else [],
         "headlines": list(page.headlines()) if form.is_valid() else [],
     }
@@ -138,7 +110,7 @@ def page_or_csv(
     request: HttpRequest, template: str, name: str, form: SlaForm, panels: list[Panel], **context: Any
 ) -> HttpResponseBase:
     """The page, or one of its panels as CSV."""
-    if panels and (wanted := request.GET.get("csv")):
+    if panels and form.is_whole and (wanted := request.GET.get("csv")):
         for panel in panels:
             if panel.name == wanted:
                 return _download(request, form, f"{name}-{panel.name}", panel.headings, panel.values)

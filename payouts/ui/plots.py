@@ -36,6 +36,7 @@ COLOURS = {
 }
 MAX_TICKS = 8
 BAR_SHARE = 0.84  # of its step
+ROOMY_COLUMNS = 8  # a heat map with more has smaller text
 
 _TIME_TICKS = [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 60, 180, 600, 1800, 3600, 10_800, 43_200, 86_400, 604_800]
 SHARES = {"tickformat": ",.2~%", "rangemode": "tozero"}
@@ -142,6 +143,7 @@ def heat_map(names: Sequence[str], columns: Sequence[Series], earlier: Sequence[
         ]
         for row in rows
     ]
+    font = {"size": 12 if len(columns) <= ROOMY_COLUMNS else 10}
     trace = {
         "type": "heatmap",
         "z": shades,
@@ -150,7 +152,7 @@ def heat_map(names: Sequence[str], columns: Sequence[Series], earlier: Sequence[
             for row in range(len(names))
         ],
         "texttemplate": "%{text}",
-        "textfont": {"size": 12},
+        "textfont": font,
         "customdata": [[cell.link for _, cell in row] for row in rows],
         "hovertext": [[_hover(name, *pair) for pair in row] for name, row in zip(names, rows, strict=True)],
         "hoverinfo": "text",
@@ -171,15 +173,16 @@ def heat_map(names: Sequence[str], columns: Sequence[Series], earlier: Sequence[
         "tickvals": list(range(len(columns))),
         "ticktext": [plain(column.name).replace(" ", "<br>") for column in columns],
         "tickangle": 0,
+        "tickfont": font,
         "showgrid": False,
         "zeroline": False,
     }
-    meta = {"least_width": 190 + 92 * len(columns)}
+    meta = {"least_width": 190 + 56 * len(columns)}  # every error code fits a screen of 1280 px
     return figure_of([trace], 60 + 46 * len(names), xaxis, named_rows(names), showlegend=False, meta=meta)
 
 
 def _with_earlier(now: Cell, before: Cell) -> str:
-    was = "" if before.value is None else f'<br><span style="font-size:10px">was {plain(before.text)}</span>'
+    was = "" if before.value is None else f'<br><span style="font-size:0.85em">was {plain(before.text)}</span>'
     return f"<b>{plain(now.text)}</b>{was}" if now.link else ""
 
 

@@ -141,7 +141,7 @@ def every_screen(desk, signed_in):
         *(draft, proposed, "/answers/", "/approvals/", "/partners/main/", "/alerts/", "/sla/", "/audit/", "/login/"),
         *("/partners/", "/partners/main/connection/", *screens_of_rules_and_settings(desk, author)),
         *("/payout-files/", "/payout-files/new/", *files, "/held/", to_map, f"{to_map}mapping/", mapped),
-        *("/playbook/", "/sla/partners/main/", "/sla/compare/?first=main&second=other", frozen),
+        *("/playbook/", "/sla/reports/", "/sla/partners/main/", "/sla/compare/?first=main&second=other", frozen),
     ]
 
 

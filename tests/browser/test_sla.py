@@ -38,6 +38,10 @@ def test_a_cell_and_a_bar_open_the_payouts_behind_them(june, visit):
 
     page.go_back()
     page.locator("#scorecard").get_by_role("link", name="Main").click()
+    page.emulate_media(media="print")
+    expect(page.get_by_role("heading", name="<b>Main</b> & co")).to_be_visible()
+    expect(page.get_by_text("June 2026 · UTC")).to_be_visible()
+    page.emulate_media(media="screen")
     click_on(page, "#errors .barlayer .trace:first-child .point:nth-child(8) path")
     shows(page, "3 attempts at <b>Main</b> & co · Partner outage · Mon 8 Jun 2026")
     expect(page.locator("[data-row]", has_text="Partner outage 8 Jun, 00:00")).to_have_count(3)

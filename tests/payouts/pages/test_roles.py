@@ -35,7 +35,7 @@ WHO_MAY = {
     **dict.fromkeys(["act", "start_bulk", "answers", "confirm_bulk", "reject_bulk", "clear_alert"], OPERATORS),
     **dict.fromkeys(["pause", "resume", "topped_up", "connection_test"], OPERATORS | ADMINISTRATORS),
     **dict.fromkeys(["agree_to_switch_off", "keep_on"], STAFF),
-    **dict.fromkeys(["sla", "audit", "audit_export"], MANAGERS),
+    **dict.fromkeys(["sla", "frozen_reports", "audit", "audit_export"], MANAGERS),
     **dict.fromkeys(["compare", "partner_sla", "report", "freeze_report", "frozen_report"], MANAGERS),
     **dict.fromkeys(["discrepancies", "discrepancy", "export_discrepancies"], ROLES),
     **dict.fromkeys(["reconciliation", "statements", "statement", "statement_file", "mappings"], STAFF),

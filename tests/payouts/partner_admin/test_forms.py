@@ -170,7 +170,10 @@ def test_maintenance_windows_are_added_changed_and_removed(desk, admin):
     assert "Nothing was changed" in page.save()
     page.save({"window-0-time": "03:00"})
     assert [(str(each), each.repeats) for each in MaintenanceWindow.objects.all()] == [("2027-02-01 03:00:00", 7)]
-    page.save({"window-0-DELETE": "on"})
+    assert "up to 720 minutes" in page.save({"window-0-repeats": 1, "window-0-minutes": 1800})
+    MaintenanceWindow.objects.update(repeats=1, minutes=1800)
+    assert "is not applied" in admin.get("/admin/partners/partner/main/change/").text
+    SettingsPage(admin).save({"window-0-DELETE": "on"})
     assert not MaintenanceWindow.objects.exists()
 
 

@@ -178,6 +178,9 @@ def test_maintenance_follows_the_clocks_and_spends_no_budget(desk, manager):
     assert (targets["Faults"], targets["In maintenance"]) == ("11", "10")
     numbers = column(manager, MAIN, "numbers", **days)
     assert (numbers["Attempts"], numbers["Minutes down"]) == ("21", "80")
+    MaintenanceWindow.objects.create(partner_id="main", repeats=Repeat.DAILY, **window | {"minutes": 1800})
+    assert column(manager, MAIN, "targets", **days) == targets
+    assert "1 d 6 h from 4 Oct 2026, 03:00 is not applied" in manager.get(MAIN, days).text
 
 
 @pytest.mark.parametrize(
@@ -272,6 +275,10 @@ def test_a_frozen_report_stays_as_it_was(week, desk, manager):
     assert manager.get(address, {"csv": "faults"}).text == faults
     assert len(manager.table(MAIN, period="2026-06", csv="faults")) == 10
     assert models.AuditEntry.objects.filter(action="report.frozen", actor="manager").count() == 1
+    manager.cookies["zone"] = "Asia/Tokyo"
+    assert "JST" not in manager.get(address).text
+    listed = [address in manager.get("/sla/reports/", {"partner": slug}).text for slug in ("", "main", "other")]
+    assert listed == [True, True, False]
     with pytest.raises(IntegrityError):
         db.execute("UPDATE payouts_report SET html = ''")
 

@@ -18,11 +18,11 @@ from hypothesis import strategies as st
 
 from partners.models import Partner
 from payouts import models, store
-from payouts.base.calendar import DAY, HOUR, Calendar, TimeUnit
+from payouts.base.calendar import DAY, HOUR, Calendar, TimeUnit, clip_intervals
 from payouts.models.sla import NO_NETWORK
 from payouts.policy.facts import Reply, Rereads
 from payouts.sla import measures, outages, rollup
-from payouts.sla.numbers import PERCENTILES, percentile
+from payouts.sla.numbers import PERCENTILES, SlaNumbers, percentile
 from payouts.sla.reading import CorridorFilter, Scope, read_sums
 from payouts.store import db
 from project.devtools.harness import payout, wait_for
@@ -110,11 +110,13 @@ class Recount:
                 found[measures.UNSURE_MS][lasted or ""] += 1
         return found
 
-    def outages(self):
+    def outages(self, corridor=CorridorFilter()):  # noqa: B008
         found = set()
         for slug in ("main", "other"):
             seen = sorted(
-                (at, code in ("partner_outage", "timeout")) for where, at, code, _ in self.attempts if where[0] == slug
+                (at, code in ("partner_outage", "timeout"))
+                for where, at, code, _ in self.attempts
+                if all(a in ("", b) for a, b in zip((slug, *corridor), where, strict=True))
             )
             good = {at for at, is_bad in seen if not is_bad}
             for is_bad, run in groupby(seen, lambda each, good=good: each[0] not in good):
@@ -233,8 +235,11 @@ def assert_sums_equal_a_recount(scopes):
     with read_sums() as reader:
         read = {measure: reader.tallies(scopes, measure) for measure in measures.MEASURES}
         parts = reader.breakdowns(scopes, measures.ATTEMPTS)
+        down = [each.outages for each in SlaNumbers.of(scopes, reader)]
     for number, scope in enumerate(scopes):
         assert sum(parts[number].values(), Counter()) == read[measures.ATTEMPTS][number]
+        runs = [times for slug, *times in recount.outages(scope.corridor) if slug == scope.partner.slug]
+        assert down[number] == clip_intervals(runs, *scope.interval)
         for corridor, tally in parts[number].items():
             assert tally == recount.tallies(replace(scope, corridor=corridor))[measures.ATTEMPTS]
         assert {measure: read[measure][number] for measure in read} == recount.tallies(scope), scope
