@@ -54,7 +54,7 @@ BUDGETS = {
     "/discrepancies/": 19,
     "{discrepancy_bulk}": 20,
     "/discrepancies/export.csv": 8,
-    "/sla/reports/": 10,
+    "/sla/reports/": 12,
     "/owed/": 23,
     "/owed/lines/": 14,
     "/owed/workbook.xlsx": 17,

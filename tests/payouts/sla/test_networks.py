@@ -62,7 +62,7 @@ def test_a_transfer_stays_with_its_network_when_the_recipient_is_corrected(desk,
         rollup.rebuild()
         return list(models.CountedTransfer.objects.order_by("number").values_list("provider", "outcome"))
 
-    desk.partner().next_sends("blocked")
+    desk.partner().next_sends("no_such_account")
     payout_id = desk.order(**on("Airtel"))
     desk.wait(payout_id, "dead_letter")
     corrected = {"name": "Grace Tembo", "account": "0760000999", "provider": "mtn"}
