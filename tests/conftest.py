@@ -10,6 +10,7 @@ from hypothesis import settings as hypothesis_settings
 
 from partners.sandbox.twins import TWINS
 from payouts.base import clock
+from payouts.health.reading import forget_health
 from payouts.store.registry import create_installation
 from project.home import home
 from project.running.servers import Postgres, private_servers
@@ -88,6 +89,7 @@ def empty_tables():
         cursor.execute("SET LOCAL session_replication_role = replica")  # which switches the triggers off
         cursor.execute("; ".join(f"DELETE FROM {table}" for table in sorted(tables)))
     create_installation()
+    forget_health()
 
 
 @pytest.fixture(scope="session")

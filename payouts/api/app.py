@@ -18,7 +18,7 @@ from ninja.parser import Parser
 
 from partners import strict_json
 from partners.strict_json import RepeatedKeyError, repeated_key
-from payouts.api import endpoints, ledger, owed, statements
+from payouts.api import endpoints, health, ledger, owed, statements
 from payouts.api.keys import KeyAuth
 from payouts.api.responses import problem_response
 from payouts.intake.results import Refused, problems_of, repeated
@@ -44,7 +44,7 @@ class _Parser(Parser):
 
 
 api = NinjaAPI(title="Payout Desk", version="1", auth=KeyAuth(), parser=_Parser(), docs_url=None, openapi_url=None)
-ROUTERS = [endpoints.router, statements.router, ledger.router, owed.router, endpoints.token_router]
+ROUTERS = [endpoints.router, health.router, statements.router, ledger.router, owed.router, endpoints.token_router]
 for router in ROUTERS:
     api.add_router("", router)
 

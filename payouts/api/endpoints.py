@@ -25,6 +25,7 @@ from payouts.api import replies
 from payouts.api.keys import KeyAuth, key_of, require_scope
 from payouts.api.responses import json_response, payout_for, problem_response, results_response
 from payouts.base import clock
+from payouts.base.networks import network_key
 from payouts.events import feed
 from payouts.intake.observations import observe
 from payouts.intake.orders import order_payouts
@@ -35,7 +36,6 @@ from payouts.policy.facts import ClaimResend, NotAllowedError, Stop
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import State
 from payouts.sla.measures import ATTEMPTS
-from payouts.sla.networks import network_key
 from payouts.sla.reading import CorridorFilter, Scope, read_sums
 
 MAX_ITEMS = 1000

@@ -124,6 +124,17 @@ _STATEMENT = {
     "fees": [],
     "effects": [{"action": "moves", "of": "unsure", "to": "paid", "count": 2}],
 }
+_HEALTH = {
+    "partner": "main",
+    "country": "ZM",
+    "currency": "ZMW",
+    "method": "mobile_money",
+    "provider": "airtel",
+    "status": "down",
+    "cause": "network",
+    "attempts": 200,
+    "fault_rate": 0.8,
+}
 
 EXAMPLES: dict[str, dict[str, Any]] = {
     "PayoutIn": _ORDER,
@@ -141,6 +152,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
     "Event": _EVENT,
     "Events": {"results": [_EVENT], "next": _EVENT["id"]},
     "Sla": {"results": [_RATES]},
+    "NetworksHealth": {"results": [_HEALTH], "as_of": "2027-01-04T09:30:00Z"},
     "Statement": _STATEMENT,
     "UploadedStatement": _STATEMENT,
     "Discrepancies": {"results": [_DISCREPANCY], "next": None},

@@ -11,6 +11,7 @@ from pydantic.json_schema import SkipJsonSchema
 from partners.errors import ErrorCode
 from partners.readings import CallKind, Verdict
 from payouts.events.feed import EVENT_TYPES
+from payouts.health.judging import HealthCause, HealthStatus
 from payouts.models import DiscrepancyOutcome, UploadState
 from payouts.policy.states import DiscrepancyKind, Reason, ResendWith, State, StatusResult
 from payouts.reconcile.effects import EffectKind
@@ -175,6 +176,23 @@ class PartnerSla(BaseModel):
 
 class Sla(BaseModel):
     results: list[PartnerSla]
+
+
+class NetworkHealth(BaseModel):
+    partner: str
+    country: str
+    currency: str
+    method: str
+    provider: str = Field(description="The network, in lower case. It is empty for payouts that name none.")
+    status: HealthStatus
+    cause: HealthCause | None = Field(description="Null where nothing is wrong, or nothing tells")
+    attempts: int
+    fault_rate: float | None = Field(description="The share that met a fault or are left hanging. Null with none.")
+
+
+class NetworksHealth(BaseModel):
+    results: list[NetworkHealth]
+    as_of: datetime = Field(description="Everything that we knew by then is counted")
 
 
 class StatementEffect(BaseModel):

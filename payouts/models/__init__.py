@@ -46,6 +46,7 @@ from payouts.models.dispatch import (
     UsedCredentials,
 )
 from payouts.models.fees import FeeCause, FeeFinding, FeeLine, FeeStatus, FeeSum, RateChange, ServiceCredit
+from payouts.models.health import NetworkOutage
 from payouts.models.history import HistoryLoad, HistoryMark
 from payouts.models.installation import Clock, Installation, PurgeProgress
 from payouts.models.ledger import LedgerDay, LedgerEntry, LedgerMark, LedgerProgress, LedgerSettings, LedgerSum

@@ -6,9 +6,8 @@ from django.db.models.functions import Now
 from django.urls import reverse
 
 from partners.models import Partner
+from payouts.base.networks import NO_NETWORK
 from payouts.models.fields import AmountField, InternalModel
-
-NO_NETWORK = "-"  # the provider of a payout that names none, since in a filter an empty one takes any
 
 
 class UncountedPayout(InternalModel):

@@ -15,11 +15,11 @@ from partners.errors import ErrorCode, FaultOwner
 from partners.models import Partner
 from partners.readings import CallKind
 from payouts.base.calendar import EARLIEST, Calendar
+from payouts.base.networks import network_key
 from payouts.base.periods import interval_in_words
 from payouts.models import CountedAttempt, CountedTransfer, Payout, SlaSumsState
 from payouts.models.fields import label
 from payouts.policy.states import TransferOutcome
-from payouts.sla.networks import network_key
 from payouts.sla.reading import CorridorFilter, Scope
 from payouts.store.registry import partner_names
 

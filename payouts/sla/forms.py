@@ -11,10 +11,10 @@ from partners.codes import country_name
 from partners.models import Partner
 from payouts.base import periods
 from payouts.base.calendar import DAY, TimeUnit, next_month, previous_month
+from payouts.base.networks import network_key, network_name
 from payouts.base.periods import Period
 from payouts.models.fields import label
 from payouts.sla import measures
-from payouts.sla.networks import network_key, network_name
 from payouts.sla.reading import CorridorFilter, Scope, SumsReader
 from payouts.store import db
 

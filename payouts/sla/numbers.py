@@ -30,13 +30,13 @@ def faults(attempts: Counts, fault: FaultOwner) -> int:
     return sum(attempts[code] for code in ErrorCode if code.fault is fault)
 
 
-def percentile(times: Counts, rank: int) -> timedelta | None:
+def percentile(times: Counts, rank: int, unit: timedelta = timedelta(milliseconds=1)) -> timedelta | None:
     """The shortest time that `rank` percent took no longer than."""
     ordered = sorted((int(key), count) for key, count in times.items() if key)
     total = sum(count for _, count in ordered)
-    for (milliseconds, _), so_far in zip(ordered, accumulate(count for _, count in ordered), strict=True):
+    for (units, _), so_far in zip(ordered, accumulate(count for _, count in ordered), strict=True):
         if 100 * so_far >= rank * total:
-            return timedelta(milliseconds=milliseconds)
+            return units * unit
     return None
 
 

@@ -16,12 +16,12 @@ from partners.codes import country_name
 from partners.models import Partner
 from payouts.base import clock
 from payouts.base.calendar import EARLIEST, LATEST, Calendar, Interval, subtract_intervals
+from payouts.base.networks import network_name
 from payouts.models import SlaSumsState
 from payouts.models.fields import label
 from payouts.sla import rollup
 from payouts.sla.maintenance import maintenance_times
 from payouts.sla.measures import Measure
-from payouts.sla.networks import network_name
 from payouts.store import db
 
 Counts = Counter[str]

@@ -17,13 +17,12 @@ from django.db import transaction
 
 from payouts.base.calendar import EARLIEST, LATEST, Calendar, TimeUnit
 from payouts.base.ids import first_id
+from payouts.base.networks import network_sql
 from payouts.jobs.scheduler import Job
 from payouts.jobs.worklist import take_turn
 from payouts.models import CountedAttempt, CountedTransfer, Payout, SlaSumsState
-from payouts.models.sla import NO_NETWORK
 from payouts.sla import outages
 from payouts.sla.measures import MEASURES, Table
-from payouts.sla.networks import MAX_NETWORK_LENGTH
 from payouts.store import db
 
 BATCH = 2000  # payouts in one transaction, which must stay short for the event feed's sake
@@ -35,9 +34,7 @@ _SENT_TO = """coalesce(t.provider, CASE WHEN p.version > 1 THEN (
     WHERE payout_id = p.id AND state = 'applied' AND old_recipient IS NOT NULL AND proposed_at >= t.opened_at
     ORDER BY proposed_at LIMIT 1) END, p.recipient ->> 'provider')"""
 # The database's own locale may know the cases of no letters but ASCII's.
-_NETWORK = f"""coalesce(
-    nullif(lower(left(btrim({_SENT_TO}), {MAX_NETWORK_LENGTH}) COLLATE "und-x-icu") COLLATE "C", ''), '{NO_NETWORK}')"""
-_CORRIDOR = f"p.recipient ->> 'country', p.currency, p.recipient ->> 'method', {_NETWORK}"
+_CORRIDOR = f"p.recipient ->> 'country', p.currency, p.recipient ->> 'method', {network_sql(_SENT_TO)}"
 
 
 def _milliseconds(since: str, until: str) -> str:

@@ -7,6 +7,7 @@ from django.views.decorators.http import require_POST
 
 from partners.models import Partner
 from partners.profiles import profile_of
+from payouts.base.networks import network_key
 from payouts.dispatch.floats.wallets import ask_for_all
 from payouts.models import Alert, Statement
 from payouts.owed.filters import select_owed
@@ -14,7 +15,6 @@ from payouts.owed.report import owed_rows
 from payouts.pages.partners.summaries import summaries
 from payouts.reconcile.discrepancies.debts import OwedBy
 from payouts.sla.forms import SlaForm
-from payouts.sla.networks import network_key
 from payouts.sla.pages import PartnerPage
 from payouts.sla.reading import CorridorFilter, SumsReader, read_sums
 from payouts.ui.access import may, needs

@@ -10,12 +10,12 @@ from tests.support.statements import import_rows, row
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 SCHEMAS = """
-    Action Call CallKind Claimant Decision Discrepancies Discrepancy DiscrepancyKind DiscrepancyOutcome
-    DiscrepancyPage EntryTaken ErrorCode ErrorRate Event EventFilters Events FieldProblem HistoryLine LedgerEntries
-    LedgerResults NotTaken Observations Orders Owed OwedAmount PartnerSla Payout PayoutFilters PayoutInFull Payouts
-    Problem Reason Recipient RecipientIn ReplyIn ResendClaim ResendWith Results Sla SlaFilters State Statement
-    StatementEffect StatementFees StatementState StatusResult Supplied Taken Transfer UploadedStatement Verdict
-    WatchedPayoutIn WatchedRecipientIn Withdrawal
+    Action Call CallKind Claimant Decision Discrepancies Discrepancy DiscrepancyKind DiscrepancyOutcome DiscrepancyPage
+    EntryTaken ErrorCode ErrorRate Event EventFilters Events FieldProblem HealthCause HealthFilters HealthStatus
+    HistoryLine LedgerEntries LedgerResults NetworkHealth NetworksHealth NotTaken Observations Orders Owed OwedAmount
+    PartnerSla Payout PayoutFilters PayoutInFull Payouts Problem Reason Recipient RecipientIn ReplyIn ResendClaim
+    ResendWith Results Sla SlaFilters State Statement StatementEffect StatementFees StatementState StatusResult Supplied
+    Taken Transfer UploadedStatement Verdict WatchedPayoutIn WatchedRecipientIn Withdrawal
 """
 
 

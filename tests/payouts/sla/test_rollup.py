@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from partners.models import Partner
 from payouts import models, store
 from payouts.base.calendar import DAY, HOUR, Calendar, TimeUnit, clip_intervals
-from payouts.models.sla import NO_NETWORK
+from payouts.base.networks import NO_NETWORK
 from payouts.policy.facts import Reply, Rereads
 from payouts.sla import measures, outages, rollup
 from payouts.sla.numbers import PERCENTILES, SlaNumbers, percentile
