@@ -7,6 +7,7 @@ from fractions import Fraction
 from django.utils.text import get_text_list
 
 from partners.codes import minor_unit
+from payouts.base.periods import duration_in_words
 from payouts.comparison.estimates import CONFIDENCE_PERCENT
 from payouts.comparison.pairs import Carrier, Lead, PartnerPair
 from payouts.models.sla import NO_NETWORK
@@ -26,13 +27,18 @@ def answer(pair: PartnerPair, *, is_final: bool = True) -> str:
     if better is None:
         cost = "and cost the same" if pair.costs() else "but their costs cannot be compared yet"
         return f"{both} are equally reliable, {cost}."
-    is_whole = not pair.left_out and not better.scope.corridor.provider
-    gets = f"{better} should get this corridor{'' if is_whole else f' {_on(pair.weights)}'}"
-    gets = gets if is_final else f"Of {both}, {better} is the better {_on(pair.weights)}"
+    other, is_whole = pair.other(better), not pair.left_out and not better.scope.corridor.provider
+    if is_final:
+        result = f"{better} should get this corridor{'' if is_whole else f' {_on(pair.weights)}'}"
+    else:
+        result = f"{better} is a better choice than {other} {_on(pair.weights)}"
     if pair.lead() is Lead.EQUAL:
-        return f"{gets}: the two are equally reliable, and {better} is cheaper."
-    cost = "" if cheaper is None else ", and cheaper" if cheaper is better else ", although it costs more"
-    return f"{gets}: it is more reliable than {pair.other(better)}{cost}."
+        why = f"the two are equally reliable, and {better} is cheaper"
+    else:
+        cost = "" if cheaper is None else ", and cheaper" if cheaper is better else ", although it costs more"
+        why = f"it is more reliable{f' than {other}' if is_final else ''}{cost}"
+    stopped = f"; but we could not send to it for {duration_in_words(better.stopped)}"
+    return f"{result}: {why}{stopped if pair.was_stopped_longer(better) else ''}."
 
 
 def reasons(pair: PartnerPair) -> Iterator[str]:
@@ -48,7 +54,12 @@ def reasons(pair: PartnerPair) -> Iterator[str]:
         yield _cost(pair)
     for carrier in pair.both:
         if alone := [each for each in pair.left_out if each not in pair.other(carrier).reliability]:
-            yield f"Only {carrier} had payouts {_on(alone)}, so those are not compared."
+            yield f"{pair.other(carrier)} had no payouts {_on(alone)}, so those of {carrier} there are not compared."
+        if carrier.stopped:
+            yield (
+                f"We stopped sending to {carrier} for {duration_in_words(carrier.stopped)}, because it was down. "
+                "Payouts that waited or went to another partner in that time are not counted as faults."
+            )
     if thin := [each for each in pair.left_out if all(each in carrier.reliability for carrier in pair.both)]:
         yield f"One of the two had too few payouts {_on(thin)}, so those are not compared."
 
@@ -78,10 +89,10 @@ def _how_sure(pair: PartnerPair) -> str:
     sure, difference = f"We are {CONFIDENCE_PERCENT}% sure that", pair.difference()
     if leader := pair.more_reliable():
         least, most = sorted(map(abs, (difference.low, difference.high)))
-        return f"{sure} {leader} has between {_payouts(least)} and {_payouts(most)} fewer such faults in 1,000 payouts."
+        return f"{sure} in 1,000 payouts, {_payouts(least)} to {_payouts(most)} fewer meet a fault at {leader}."
     if pair.lead() is Lead.EQUAL:
         most = max(-difference.low, difference.high)
-        return f"{sure} they differ by no more than {_payouts(most)} such faults in 1,000 payouts."
+        return f"{sure} in 1,000 payouts, the numbers that meet a fault differ by {_payouts(most)} at most."
     return (
         f"That may be chance: in 1,000 payouts, {pair.first} could have anything from {_payouts(difference.high)} "
         f"fewer faults to {_payouts(-difference.low)} more. A longer period may tell."

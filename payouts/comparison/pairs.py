@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
 from enum import Enum, auto
 from fractions import Fraction
@@ -29,6 +30,7 @@ class Carrier:
     reliability: Mapping[str, Reliability]
     pricing: Mapping[str, Pricing]
     amounts: Mapping[str, Mapping[Decimal, int]]  # how often each was paid, by any partner
+    stopped: timedelta = timedelta()  # its breaker was open, so few payouts could meet its faults
 
     def __str__(self) -> str:
         return str(self.scope.partner)
@@ -116,6 +118,11 @@ class PartnerPair:
     def better(self) -> Carrier | None:
         """Cost decides only between two that are known to be equally reliable."""
         return self.cheaper if self.lead() is Lead.EQUAL else self.more_reliable()
+
+    def was_stopped_longer(self, carrier: Carrier) -> bool:
+        """Than the other, by a share of the period that would matter as a share of payouts."""
+        period = carrier.scope.until - carrier.scope.since
+        return carrier.stopped - self.other(carrier).stopped > period * float(LEAST_DIFFERENCE)
 
     def _weights_of(self, network: str) -> dict[str, Fraction]:
         return {network: Fraction(1)} if network else self.weights

@@ -9,6 +9,7 @@ from payouts.comparison.answer import cost_cell, lead_in_words, networks_in_word
 from payouts.comparison.estimates import CONFIDENCE_PERCENT
 from payouts.comparison.forms import ComparisonForm
 from payouts.comparison.pairs import Carrier, PartnerPair
+from payouts.comparison.prices import costs_alike
 from payouts.comparison.reliability import Reliability
 from payouts.sla import charts, tables
 from payouts.sla.drilldown import drilldown_url
@@ -73,6 +74,9 @@ def _points(difference: Fraction) -> Cell:
 def _costs(pair: PartnerPair) -> Panel:
     def row(network: str, name: Cell, carrier: Carrier) -> list[Cell]:
         cost, pricing = pair.costs(network).get(carrier), carrier.pricing.get(network)
+        is_alone = network not in pair.other(carrier).pricing
+        if pricing and is_alone and (own := costs_alike([pricing], carrier.amounts[network])):
+            (cost,) = own
         amounts = [cost_cell(each, carrier.scope.corridor.currency) for each in cost] if cost else [NO_DATA] * 2
         source = f"From {pricing.source}. {pricing.detail}" if pricing else "Not known." if network else ""
         return [name, text(str(carrier), look="clip"), *amounts, text(source, look="wraps muted")]

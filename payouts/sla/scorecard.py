@@ -69,7 +69,7 @@ def main_cause(scope: Scope, by_network: Mapping[CorridorFilter, Counts]) -> Cel
     if code.fault is not FaultOwner.PARTNER:
         note += f". {FAULTS[code.fault]}"
     cell = panels.code_cell(code)
-    return cell._replace(value=f"{cell.text}: {note}", link=drilldown_url(scope, code), note=note)
+    return cell._replace(value=f"{cell.text}: {note}", link=drilldown_url(scope, code), note=note, look="wraps")
 
 
 def _worst_first(numbers: SlaNumbers) -> tuple[Fraction, bool]:

@@ -1,6 +1,7 @@
 """Who should get a corridor, from counts and fees alone."""
 
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from math import comb
@@ -8,6 +9,7 @@ from math import comb
 import pytest
 
 from partners.models import Partner, Tariff
+from payouts.base.calendar import DAY, HOUR
 from payouts.comparison.answer import answer, reasons
 from payouts.comparison.estimates import estimate_share
 from payouts.comparison.pairs import Carrier, PartnerPair, ranked_pairs
@@ -21,7 +23,7 @@ HUNDREDS = {Decimal(100): 1}
 
 
 def scope(name):
-    return Scope(Partner(slug=name.lower(), name=name), AT, AT, CorridorFilter("ZM", "ZMW", "mobile_money"))
+    return Scope(Partner(slug=name.lower(), name=name), AT, AT + 30 * DAY, CorridorFilter("ZM", "ZMW", "mobile_money"))
 
 
 def tariff(charged_on_failure=False, **terms):
@@ -102,6 +104,11 @@ def test_equal_partners_are_seldom_told_apart(payouts, rate):
             "A and B are equally reliable, but their costs cannot be compared yet.",
         ),
         (
+            replace(carrier("A", mtn=(5000, 5)), stopped=9 * HOUR),
+            carrier("B", mtn=(5000, 50)),
+            "A should get this corridor: it is more reliable than B; but we could not send to it for 9 h.",
+        ),
+        (
             carrier("A", mtn=(500, 0)),
             carrier("B", airtel=(500, 99)),
             "A and B share no network on this corridor, so they cannot be compared like for like.",
@@ -117,11 +124,11 @@ def test_the_reasons_say_how_sure_it_is_and_what_is_left_out():
     first = carrier("A", 1, mtn=(4000, 16), airtel=(400, 40), zamtel=(9, 0))
     assert list(reasons(PartnerPair(first, carrier("B", "1.25", mtn=(4000, 160), airtel=(400, 4))))) == [
         "The share of payouts that met no fault on MTN and Airtel, weighted alike, was 98.72% at A, and 96.27% at B.",
-        "We are 95% sure that A has between 18 and 31 fewer such faults in 1,000 payouts.",
+        "We are 95% sure that in 1,000 payouts, 18 to 31 fewer meet a fault at A.",
         "But B is more reliable on Airtel.",
         "On the same amounts, a successful payout costs 1.00 ZMW at A (from its tariff), "
         "and 1.25 ZMW at B (from its tariff).",
-        "Only A had payouts on Zamtel, so those are not compared.",
+        "B had no payouts on Zamtel, so those of A there are not compared.",
     ]
 
 

@@ -52,7 +52,7 @@ def test_a_corridor_leads_to_its_answer_and_to_one_workbook(desk, signed_in):
     said = "There are too few payouts to tell whether =Main or other is more reliable, but =Main is cheaper."
     page = manager.get(address)
     assert said in page.text
-    assert "Only =Main had payouts on Airtel" in page.text
+    assert "other had no payouts on Airtel" in page.text
     assert column(manager, PAGE, "numbers", "=Main", **ZAMBIA)["Attempts"] == "31"
 
     book = load_workbook(BytesIO(manager.get(PAGE, ZAMBIA | {"xlsx": 1}).content))
