@@ -60,8 +60,8 @@ def _like_for_like(pair: PartnerPair) -> Panel:
 
     note = (
         "The share of payouts that met no outage, timeout or transient error, outside agreed maintenance. A payout "
-        f"counts once, however often it was tried. We are {CONFIDENCE_PERCENT}% sure that the true difference is "
-        "between the lowest and the highest."
+        "counts once, however often it was tried. The difference is the first partner's share less the second's. We "
+        f"are {CONFIDENCE_PERCENT}% sure that the true one is between the lowest and the highest."
     )
     headings = ["Network", "Weight", *map(str, pair.both), "Difference", "Lowest", "Highest", "Result"]
     return Panel("like-for-like", "Like for like", note, headings, [row(*each) for each in _compared(pair)])

@@ -29,6 +29,8 @@ def find_the_incidents(page):
     assert late > 3 * early
     assert sum(float(day["Minutes down"] or 0) > 30 for day in days("mtn-ug")) == 1
     assert sum(float(day["Auth"] or 0) > 0.2 for day in days("pawapay-zm")) == 1
+    uganda = page.request.get("/sla/compare/?period=60d&country=UG").text()
+    assert "pawaPay Zambia should get this corridor on MTN: it is more reliable than MTN Uganda" in uganda
 
 
 def install_wheel(folder):

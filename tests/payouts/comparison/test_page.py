@@ -6,6 +6,7 @@ from io import BytesIO
 from python_calamine import load_workbook
 
 from partners.models import Partner
+from payouts.models import Outage
 from payouts.reconcile.fees.checking import check_fees
 from payouts.sla.rollup import count_changes
 from project.devtools.harness import payout
@@ -40,6 +41,8 @@ def test_a_corridor_leads_to_its_answer_and_to_one_workbook(desk, signed_in):
         *sends("other", [31], failed("declined"), amount="300"),
     )
     count_changes()
+    stopped = days_ago(9)
+    Outage.objects.create(partner_id="other", by_breaker=True, began_at=stopped, ended_at=stopped + timedelta(hours=2))
     # Main charges a fifth more than its tariff, and for a failure too.
     paid = (row(number, amount="100", fee="1.20") for number in range(1, 11))
     import_rows(*paid, row(11, amount="100", fee="1.00", status="failed"))
@@ -52,6 +55,8 @@ def test_a_corridor_leads_to_its_answer_and_to_one_workbook(desk, signed_in):
     said = "There are too few payouts to tell whether =Main or other is more reliable, but =Main is cheaper."
     page = manager.get(address)
     assert said in page.text
+    assert "We stopped sending to other for 2 h," in page.text
+    assert "We stopped sending to =Main" not in page.text
     assert "other had no payouts on Airtel" in page.text
     assert column(manager, PAGE, "numbers", "=Main", **ZAMBIA)["Attempts"] == "31"
 
