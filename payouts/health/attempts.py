@@ -80,6 +80,10 @@ class RecentAttempts:
     votes: list[Votes] = field(default_factory=list)
     trial: Counter[AttemptResult] = field(default_factory=Counter)
 
+    @property
+    def failed(self) -> int:
+        return self.faults + self.hanging
+
 
 def read_attempts(
     partners: Iterable[str],

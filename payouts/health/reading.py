@@ -42,7 +42,7 @@ class HealthRow:
     @property
     def fault_rate(self) -> float | None:
         """The share of attempts that failed by the partner's or the network's fault, or are left hanging."""
-        return (self.recent.faults + self.recent.hanging) / self.attempts if self.attempts else None
+        return self.recent.failed / self.attempts if self.attempts else None
 
     @property
     def corridor(self) -> CorridorFilter:

@@ -37,6 +37,7 @@ MENU = {
         MenuEntry("Payout files", "/payout-files/", "file-spreadsheet", "view_account", feature=Feature.SENDING),
     ],
     "Performance": [
+        MenuEntry("Health", "/health/", "activity"),
         MenuEntry("Partners", "/partners/", "building-2", key="s"),
         MenuEntry("SLA", "/sla/", "chart-line", "view_sla"),
     ],

@@ -2,7 +2,7 @@
 
 from django.urls import path, re_path
 
-from payouts.pages import approvals, home, payout, rejected_files, today
+from payouts.pages import approvals, health, home, payout, rejected_files, today
 from payouts.pages.partners import views as partners
 
 urlpatterns = [
@@ -23,6 +23,7 @@ urlpatterns = [
     path("rejected-files/<int:rejection_id>/", rejected_files.show, name="rejected_file"),
     path("rejected-files/<int:rejection_id>/answer/", rejected_files.answer, name="answer_rejected_file"),
     path("rejected-files/<int:rejection_id>/dismiss/", rejected_files.dismiss, name="dismiss_rejected_file"),
+    path("health/", health.board, name="health"),
     path("partners/", partners.all_partners, name="partners"),
     # A partner whose slug is also the name of a page has only the longer address.
     path("partners/<slug:slug>/overview/", partners.one_partner, name="partner"),

@@ -139,7 +139,7 @@ def every_screen(desk, signed_in):
         ),
         *(f"/payouts/{path}/" for path in (unsure, decided, dead, f"{dead}/correct_recipient", f"{paid}/proof")),
         *(draft, proposed, "/answers/", "/approvals/", "/partners/main/", "/alerts/", "/sla/", "/audit/", "/login/"),
-        *("/partners/", "/partners/main/connection/", *screens_of_rules_and_settings(desk, author)),
+        *("/health/", "/partners/", "/partners/main/connection/", *screens_of_rules_and_settings(desk, author)),
         *("/payout-files/", "/payout-files/new/", *files, "/held/", to_map, f"{to_map}mapping/", mapped),
         *("/playbook/", "/sla/reports/", "/sla/partners/main/", "/sla/compare/?first=main&second=other", frozen),
     ]

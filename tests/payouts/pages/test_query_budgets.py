@@ -77,6 +77,7 @@ BUDGETS = {
     "/webhooks/": 14,
     "/audit/?kind=settings": 10,
     "/audit/export.csv": 6,
+    "/health/": 26,
     "/partners/": 33,
     "/partners/{partner}/": 51,
     "/partners/replies/": 17,

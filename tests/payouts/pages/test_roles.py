@@ -30,7 +30,7 @@ RECONCILERS, SIGNERS = OPERATORS | {"finance"}, {"approver", "finance", "manager
 WHO_MAY = {
     **dict.fromkeys(["home", "today", "search", "queue", "export", "payout", "proof", "approvals", "sending"], ROLES),
     **dict.fromkeys(["bulk", "bulk_export", "alerts", "alert", "playbook", "recovery"], ROLES),
-    **dict.fromkeys(["partners", "partner"], ROLES),
+    **dict.fromkeys(["health", "partners", "partner"], ROLES),
     **dict.fromkeys(["sheet", "evidence", "attachment", "refresh_balances"], STAFF),
     **dict.fromkeys(["act", "start_bulk", "answers", "confirm_bulk", "reject_bulk", "clear_alert"], OPERATORS),
     **dict.fromkeys(["pause", "resume", "topped_up", "connection_test"], OPERATORS | ADMINISTRATORS),
