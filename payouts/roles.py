@@ -1,5 +1,8 @@
 """Roles are Django groups. They start with these permissions, and a superuser's edits of them are kept."""
 
+from functools import reduce
+from operator import or_
+
 from django.contrib.auth.models import Group, Permission, User
 from django.db import transaction
 from django.db.models import QuerySet
@@ -40,8 +43,9 @@ ROLES = {
 }
 
 
-def people_who_may(permission: str) -> QuerySet[User]:
-    return User.objects.with_perm(f"payouts.{permission}").order_by("username")
+def people_who_may(*permissions: str) -> QuerySet[User]:
+    """Those with any of them."""
+    return reduce(or_, (User.objects.with_perm(f"payouts.{each}") for each in permissions)).order_by("username")
 
 
 def operator_choices() -> list[tuple[str, str]]:

@@ -8,7 +8,6 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
-from payouts.alerts import views as alerts
 from payouts.api import app as api
 from payouts.api import openapi
 from payouts.audit import views as audit
@@ -45,10 +44,7 @@ urlpatterns = [
     path("recovery/", include("payouts.recovery.urls")),
     path("audit/", audit.log, name="audit"),
     path("audit/export.csv", audit.export, name="audit_export"),
-    path("alerts/", alerts.alerts, name="alerts"),
-    path("alerts/<int:alert_id>/", alerts.alert, name="alert"),
-    path("alerts/<int:alert_id>/clear/", alerts.clear, name="clear_alert"),
-    path("playbook/", alerts.playbook, name="playbook"),
+    path("", include("payouts.alerts.urls")),
     path("", include("payouts.reconcile.urls")),
     path("", include("payouts.owed.claims.urls")),
     path("", include("payouts.owed.urls")),

@@ -9,8 +9,9 @@ from django.db.models import Q
 from partners.errors import FaultOwner
 from partners.models import Partner
 from payouts.alerts.incidents import clear, is_relapse, open_alert
-from payouts.base import calendar
+from payouts.base import calendar, clock
 from payouts.base.calendar import DAY, HOUR, TimeUnit
+from payouts.base.periods import rough_duration
 from payouts.dispatch.throttle import BAD_SENDS_TO_OPEN
 from payouts.models import Alert
 from payouts.policy.states import AlertKind
@@ -18,7 +19,7 @@ from payouts.sla import measures
 from payouts.sla.numbers import Attainment, faults
 from payouts.sla.outages import outages_of
 from payouts.sla.reading import Scope, SumsReader, read_sums
-from payouts.ui.panels import minutes, percent
+from payouts.ui.panels import percent
 
 MIN_FAULTS = BAD_SENDS_TO_OPEN  # in a rule's long window; on thin traffic, fewer are chance
 
@@ -41,7 +42,8 @@ RULES = (
     BurnRule(AlertKind.SLOW_BURN, Fraction(1), 3 * DAY, 6 * HOUR),
 )
 _LENGTHS = sorted({length for rule in RULES for length in (rule.long, rule.short)})
-_AFTERMATH = max(rule.short for rule in RULES)  # for so long, an outage that has paged still looks like a slow burn
+# For so long, an outage that has called people still looks like a slow burn.
+_AFTERMATH = max(rule.short for rule in RULES)
 
 
 class Window(NamedTuple):
@@ -59,9 +61,9 @@ class Window(NamedTuple):
         missed, judged = self.faults.missed, self.faults.judged
         share = percent(Fraction(missed, judged or 1)).text
         met = f"{missed:,} of {judged:,} attempts failed by the partner's fault ({share})"
-        down = f", and it was down for {minutes(self.down).text} min" if self.down else ""
+        down = f", and it was down for {rough_duration(self.down)}" if self.down else ""
         target = f"Its target of {self.faults.target_percent:.10g}% fault-free allows {self.faults.allowed or 0:,}."
-        return f"In {self.length // HOUR} h, {met}{down}. {target}"
+        return f"In the last {'hour' if self.length == HOUR else rough_duration(self.length)}, {met}{down}. {target}"
 
 
 def check_error_budgets() -> None:
@@ -76,10 +78,17 @@ def check_error_budgets() -> None:
             long, short = _burning_rules(kind, by_length)
             firing = [rule for rule in long if rule in short]
             if alert := burning.filter(partner=slug, kind=kind, cleared_at=None).first():
-                if not short and not (long and is_relapse(alert)):
+                if not (short or (long and is_relapse(alert)) or _is_only_silenced(alert, by_length)):
                     clear(burning.filter(id=alert.id))
             elif firing and (kind is AlertKind.FAST_BURN or not paged.filter(partner=slug).exists()):
                 open_alert(kind, slug, str(by_length[firing[0].long]))
+
+
+def _is_only_silenced(alert: Alert, windows: dict[timedelta, Window]) -> bool:
+    """Pausing a partner ends its faults and mends nothing, so for a day the alert waits for an attempt."""
+    assert alert.partner
+    changed_at, short = alert.partner.changed_at, max(rule.short for rule in RULES if rule.kind == alert.kind)
+    return max(alert.opened_at, clock.now() - DAY) < changed_at and not windows[short].faults.judged
 
 
 def _burning_rules(kind: AlertKind, windows: dict[timedelta, Window]) -> tuple[list[BurnRule], list[BurnRule]]:
@@ -93,7 +102,7 @@ def _burning_rules(kind: AlertKind, windows: dict[timedelta, Window]) -> tuple[l
 
 
 def _windows(partners: list[Partner], reader: SumsReader) -> dict[str, dict[timedelta, Window]]:
-    """Imported history is left out, since it pages nobody."""
+    """Imported history is left out, since it calls nobody."""
     now = reader.now
     until = reader.calendar.around(TimeUnit.HOUR, now)[1]  # so that the hour under way comes from the sums
     scopes = [

@@ -47,6 +47,14 @@ def keep_open(kinds: Iterable[AlertKind], troubles: Iterable[Trouble]) -> None:
     clear(alerts.filter(id__in=[alert.id for key, alert in opened.items() if key not in holding]))
 
 
+def still_open(alerts: QuerySet[Alert]) -> list[Trouble]:
+    """For `keep_open`, where a job cannot tell whether they are over."""
+    return [
+        Trouble(each.what, each.partner_id or "", each.message, each.about, each.subject, each.level, may_open=False)
+        for each in alerts.filter(cleared_at=None)
+    ]
+
+
 def open_alert(kind: AlertKind, partner: str, message: str, *, about: str = "") -> None:
     _open(Trouble(kind, partner, message, about))
 

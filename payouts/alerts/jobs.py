@@ -5,20 +5,23 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.db.models import Exists, Max, OuterRef, Q
 
+from partners.errors import ErrorCode
+from partners.readings import CallKind, Verdict
 from payouts import store
-from payouts.alerts import burn, certificates, incidents, low_float
+from payouts.alerts import actions, burn, certificates, incidents, low_float
 from payouts.alerts.incidents import QUIET_FOR, clear, is_relapse, payouts_of, stop_gathering
 from payouts.base import clock
 from payouts.base.calendar import EARLIEST
 from payouts.base.ids import first_id
 from payouts.dispatch.floats.wallets import keep_balances
-from payouts.models import Alert, CountedTransfer, Discrepancy, FloatHold, Payout, Transfer
+from payouts.models import Alert, Call, CountedAttempt, CountedTransfer, Discrepancy, FloatHold, Payout, Transfer
 from payouts.policy.facts import Reevaluate
 from payouts.policy.states import NOT_OVER, AlertKind, DiscrepancyKind, TransferOutcome
 from payouts.store.registry import awaiting_lookup, load_registry
 
 BATCH = 500
 MAX_BATCHES = 4  # at each partner in one turn
+LATEST_ATTEMPTS = 200  # among which to look for a sign that our credentials work
 CALM_FOR = timedelta(minutes=5)
 RARE_CURRENCY_FOR = timedelta(days=1)  # then any will do, since an alert that stays open hides the next incident
 
@@ -44,6 +47,7 @@ def process_alerts() -> None:
 
 def open_threshold_alerts() -> None:
     flag_overdue_queued_payouts()
+    actions.end_outgrown_acknowledgements()
     burn.check_error_budgets()
     certificates.check_certificates(load_registry().profiles)
 
@@ -97,11 +101,32 @@ def _is_settled(alert: Alert) -> bool:
 
 
 def _has_credentials_again(alert: Alert, last_at: datetime) -> bool:
-    """A watched sender's credentials are mended without our knowing."""
+    """Resuming proves nothing. Each kind of call that was refused must have worked since."""
     assert alert.partner
-    if alert.is_the_senders:
+    if alert.is_the_senders:  # they are mended without our knowing
         return _pays_again(alert, last_at)
-    return not alert.partner.paused and (alert.partner.changed_at > last_at or _pays_again(alert, last_at))
+    if alert.partner.paused:
+        return False
+    ours = Call.objects.filter(partner=alert.partner, observation_id=None)
+    its_calls = ours.filter(payout__in=payouts_of(alert).values("payout"), began_at__gt=alert.opened_at - QUIET_FOR)
+    refusals = set(its_calls.filter(code=ErrorCode.AUTH).values_list("kind", "verdict").distinct())
+    attempts = CountedAttempt.objects.filter(partner=alert.partner_id, at__gt=last_at).order_by("-at")
+    of_latest_attempts = ours.filter(payout__in=attempts.values("payout_id")[:LATEST_ATTEMPTS])
+    for kind, verdict in refusals or {(CallKind.SEND, Verdict.REFUSED)}:
+        proof = Q(began_at__gt=last_at) & _proof_after(kind, verdict)
+        has_worked = its_calls.filter(proof).exists() or of_latest_attempts.filter(proof).exists()
+        # There may be nothing left to check, so then payments will do.
+        if not (has_worked or (kind != CallKind.SEND and _pays_again(alert, last_at))):
+            return False
+    return True
+
+
+def _proof_after(kind: str, verdict: str) -> Q:
+    """A partner that takes a send and only then fails it for our credentials proves nothing by taking the next."""
+    if verdict == Verdict.FAILED or kind == CallKind.CALLBACK:
+        return Q(verdict=Verdict.PAID)
+    answers = [Verdict.ACCEPTED, Verdict.PAID]
+    return Q(kind=kind, verdict__in=answers if kind == CallKind.SEND else [*answers, Verdict.NOT_FOUND])
 
 
 def _has_funds_again(alert: Alert, last_at: datetime) -> bool:

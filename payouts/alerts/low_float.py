@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from partners.codes import money_words
 from partners.profiles import Profile
-from payouts.alerts.incidents import QUIET_FOR, clear, is_relapse, open_alert
+from payouts.alerts.incidents import QUIET_FOR, Trouble, is_relapse, keep_open
 from payouts.base import clock
 from payouts.base.periods import rough_duration
 from payouts.dispatch.floats.positions import STALE_AFTER, Position, positions
@@ -20,19 +20,22 @@ ASK_WHILE_LOW = timedelta(minutes=1)
 
 
 def check_floats(profiles: Mapping[str, Profile]) -> None:
-    alerts = Alert.objects.filter(kind__in=[AlertKind.LOW_FLOAT, AlertKind.UNREAD_BALANCE], cleared_at=None)
-    opened, kept = {alert.key: alert for alert in alerts}, set()
+    judges = {AlertKind.LOW_FLOAT: _is_low, AlertKind.UNREAD_BALANCE: _is_unread}
+    opened = {alert.key: alert for alert in Alert.objects.filter(kind__in=judges, cleared_at=None)}
+    troubles = []
     for position in positions(profiles):
         if not (position.balance and position.can_be_read):
             continue
         slug, about = position.key.partner, f"{position.key.currency}{position.key.country}"
-        for kind, judge in ((AlertKind.LOW_FLOAT, _is_low), (AlertKind.UNREAD_BALANCE, _is_unread)):
-            key = alert_key(kind, slug, about)
-            if judge(position, position.balance, opened.get(key)):
-                kept.add(key)
-                if key not in opened:
-                    open_alert(kind, slug, _message(kind, position), about=about)
-    clear(alerts.filter(id__in=[alert.id for key, alert in opened.items() if key not in kept]))
+        for kind, judge in judges.items():
+            alert = opened.get(alert_key(kind, slug, about))
+            if judge(position, position.balance, alert):
+                level = int(kind is AlertKind.LOW_FLOAT and bool(position.shortfall))  # worse than soon to be short
+                if alert and alert.level >= level:
+                    troubles.append(Trouble(kind, slug, alert.message, about, level=alert.level))
+                else:
+                    troubles.append(Trouble(kind, slug, _message(kind, position), about, level=level))
+    keep_open(judges, troubles)
 
 
 def _is_low(position: Position, balance: Balance, alert: Alert | None) -> bool:

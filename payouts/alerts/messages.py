@@ -4,11 +4,10 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from django.conf import settings
-from django.utils.dateformat import format as format_date
 
 from payouts.alerts import incidents
 from payouts.alerts.services import Message, Tone
-from payouts.base.periods import day_in_words
+from payouts.base.periods import day_in_words, moment_in_words
 from payouts.models import Alert, AlertDelivery, AlertNews, Installation, SlaSumsState
 from payouts.policy.states import Severity
 from payouts.ui.masking import mask_accounts
@@ -35,9 +34,8 @@ def message_of(delivery: AlertDelivery) -> Message:
     return Message(incident, news, tone, title, "\n".join(filter(None, lines)))
 
 
-def local_time(moment: datetime, zone: str = "") -> str:
-    """In the SLA's time zone, unless another is given."""
-    return format_date(moment.astimezone(ZoneInfo(zone or SlaSumsState.objects.get().zone)), "j M Y, H:i T")
+def local_time(moment: datetime) -> str:
+    return moment_in_words(moment, ZoneInfo(SlaSumsState.objects.get().zone), with_zone=True)
 
 
 def _lines_of(alert: Alert, *, is_over: bool) -> list[str]:

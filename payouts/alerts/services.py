@@ -33,6 +33,7 @@ _INCIDENT_SERVICES = {
     "NotifyJira": IncidentService("entity", "acknowledge", "close"),
     "NotifySplunk": IncidentService("entity_id", "acknowledgement", "recovery"),
     "NotifyILert": IncidentService("dedup", "acknowledge", "resolve"),
+    "NotifyPagerTree": IncidentService("thirdparty", "acknowledge", "resolve"),
     "NotifySIGNL4": IncidentService("external_id", "acknowledge", "resolve"),
 }
 
@@ -83,8 +84,11 @@ def service_at(address: str) -> "NotifyBase":
     return service
 
 
-def keeps_incidents(service: "NotifyBase") -> bool:
-    return type(service).__name__ in _INCIDENT_SERVICES
+def keeps_incidents(channel: Channel) -> bool:
+    try:
+        return type(service_at(address_of(channel))).__name__ in _INCIDENT_SERVICES
+    except NotSentError:
+        return False
 
 
 def _notify(service: "NotifyBase", message: Message) -> None:

@@ -10,14 +10,13 @@ from standardwebhooks import Webhook as Signer
 
 from partners import credentials
 from partners.errors import PartnerError
-from payouts.alerts.incidents import clear, open_alert
+from payouts.alerts.incidents import Trouble, keep_open
 from payouts.base import clock
 from payouts.base.ids import first_id
 from payouts.base.periods import rough_duration
 from payouts.events import feed
 from payouts.jobs.scheduler import Job
 from payouts.models import Alert, Endpoint, EndpointCursor, WebhookState
-from payouts.policy.change import alert_key
 from payouts.policy.states import AlertKind
 
 OVERLAP = timedelta(hours=24)  # an old secret signs too for this long, so that the endpoint can change over
@@ -70,17 +69,21 @@ def process_endpoints() -> None:
     """Wakes a worker while there is an endpoint, and keeps an alert open for each that is not taking its events."""
     if endpoints := list(Endpoint.objects.filter(enabled=True)):
         Job.DELIVER_WEBHOOKS.request()
-    kind = AlertKind.WEBHOOKS_FAILING
-    alerts = Alert.objects.filter(kind=kind, cleared_at=None)
-    opened = set(alerts.values_list("key", flat=True))
-    late = {alert_key(kind, "", str(each.id)): each for each in endpoints if _is_late(each)}
-    for key, endpoint in late.items():
+    kind, troubles = AlertKind.WEBHOOKS_FAILING, []
+    opened = set(Alert.objects.filter(kind=kind, cleared_at=None).values_list("key", flat=True))
+    for endpoint in endpoints:
+        message = f"{endpoint} has not taken some events for {rough_duration(LATE_AFTER)}. We keep trying to send them."
         # One that was just enabled or mended gets time to catch up.
-        if key not in opened and endpoint.changed_at < clock.now() - LATE_AFTER:
-            message = f"{endpoint} has not taken some events for {rough_duration(LATE_AFTER)}. They are still tried."
-            open_alert(kind, "", message, about=str(endpoint.id))
-    if over := opened - late.keys():
-        clear(alerts.filter(key__in=over))
+        trouble = Trouble(kind, "", message, str(endpoint.id), may_open=endpoint.changed_at < clock.now() - LATE_AFTER)
+        if _is_late(endpoint) or (trouble.key in opened and _took_nothing_since_a_stop(endpoint)):
+            troubles.append(trouble)
+    keep_open([kind], troubles)
+
+
+def _took_nothing_since_a_stop(endpoint: Endpoint) -> bool:
+    """Giving up on its events does not show that it works again."""
+    stopped = endpoint.webhooks.filter(state=WebhookState.STOPPED).order_by("id").last()
+    return bool(stopped and not endpoint.webhooks.filter(state=WebhookState.DELIVERED, id__gt=stopped.id).exists())
 
 
 @lru_cache

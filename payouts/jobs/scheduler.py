@@ -32,6 +32,7 @@ class Job(Enum):
     OPEN_THRESHOLD_ALERTS = "payouts.alerts.jobs.open_threshold_alerts", MONITOR_QUEUE, 10
     PROCESS_FLOATS = "payouts.alerts.jobs.process_floats", MONITOR_QUEUE, 10
     DELIVER_ALERTS = "payouts.alerts.channels.deliver_alerts", MONITOR_QUEUE, 1
+    QUEUE_DIGESTS = "payouts.pages.digest.queue_digests", MONITOR_QUEUE, 30
     PROCESS_ENDPOINTS = "payouts.events.endpoints.process_endpoints", MONITOR_QUEUE, 2
     PROCESS_SOURCES = "payouts.sources.jobs.process_sources", MONITOR_QUEUE, 10
     READ_BATCHES = "payouts.batches.jobs.read_batches", STATEMENTS_QUEUE, 5

@@ -9,7 +9,7 @@ from django.urls import reverse
 from partners.models import Partner, known_zone
 from payouts.models.fields import UNCHECKED, HistoryLine, InternalModel, choices
 from payouts.models.payouts import Payout
-from payouts.policy.change import SENDERS_CREDENTIALS, alert_key
+from payouts.policy.change import SENDERS_CREDENTIALS
 from payouts.policy.states import AlertKind, Severity
 
 
@@ -42,11 +42,10 @@ class Alert(InternalModel):
         indexes = [models.Index(fields=["id"], condition=Q(finished=False), name="unfinished_alerts")]
 
     def __str__(self) -> str:
-        about = "".join(self.key.split(":")[2:])
         title = self.what.traits.title.format(
             partner=self.partner or "a partner",
             subject=self.subject,
-            currency=about[:3],  # the key of an alert about a wallet begins with it
+            currency=self.about[:3],  # the key of an alert about a wallet begins with it
             our="the watched sender's" if self.is_the_senders else "our",
         )
         return " ".join(title.split())
@@ -59,12 +58,17 @@ class Alert(InternalModel):
         return AlertKind(self.kind)
 
     @property
+    def about(self) -> str:
+        """What tells it from others of its kind at its partner."""
+        return ":".join(self.key.split(":")[2:])
+
+    @property
     def urgency(self) -> str:
         return Severity(self.severity).in_words
 
     @property
     def is_the_senders(self) -> bool:
-        return self.key == alert_key(self.what, str(self.partner_id), SENDERS_CREDENTIALS)
+        return self.what is AlertKind.AUTH and self.about == SENDERS_CREDENTIALS
 
 
 class AlertPayout(InternalModel):

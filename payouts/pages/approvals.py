@@ -7,6 +7,7 @@ from django.template import TemplateDoesNotExist
 from django.template.loader import get_template
 from django.views.decorators.http import require_POST
 
+from payouts.alerts.channel_changes import apply_channel_proposal
 from payouts.api.admin import apply_key
 from payouts.approvals import people, proposals, two_people
 from payouts.approvals.people import COLLEAGUES
@@ -35,6 +36,7 @@ MAX_RECENT = 10
 APPLIERS: dict[str, proposals.ApplyProposal] = {
     ProposalKind.CHANGE: apply_limit,
     ProposalKind.REMOVAL: apply_limit,
+    ProposalKind.CHANNEL: apply_channel_proposal,
     ProposalKind.API_KEY: apply_key,
     ProposalKind.ACCESS: access.apply_access,
     ProposalKind.ROLE: access.apply_role,

@@ -31,6 +31,7 @@ MENU = {
         MenuEntry("Discrepancies", "/discrepancies/", "equal-not", count="discrepancies", key="r"),
         MenuEntry("Approvals", "/approvals/", "user-check", count="approvals", key="a"),
         MenuEntry("Alerts", "/alerts/", "bell", count="alerts"),
+        MenuEntry("Handover", "/handover/", "clipboard-list"),
     ],
     "Paying": [
         MenuEntry("Payouts", "/payouts/", "banknote", key="p"),

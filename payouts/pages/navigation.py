@@ -53,7 +53,7 @@ class Navigation:
     discrepancies: int
     approvals: int
     alerts: int
-    pages: int  # the alerts that need someone now
+    pages: int  # the urgent alerts that nobody has acknowledged
     stopped_work: list[str]
     stopped: Sequence[Partner]
     dry: Sequence[FloatHold]
@@ -88,7 +88,7 @@ def _counting_sql(most_counted: int) -> tuple[str, list[Any]]:
     open_alerts = Alert.objects.filter(cleared_at=None)
     whole: list[QuerySet[Any]] = [
         open_alerts,
-        open_alerts.filter(severity=Severity.PAGE),
+        open_alerts.filter(severity=Severity.PAGE, acknowledged_at=None),
         Partner.objects.filter(_STOPPED),
         dry_holds(),
         awaiting_approval.single_decisions(),

@@ -2,7 +2,7 @@
 
 from django.urls import path, re_path
 
-from payouts.pages import approvals, health, home, payout, rejected_files, today
+from payouts.pages import approvals, handover, health, home, payout, rejected_files, today
 from payouts.pages.partners import views as partners
 
 urlpatterns = [
@@ -13,6 +13,7 @@ urlpatterns = [
     path("payouts/<uuid:payout_id>/evidence.zip", payout.evidence, name="evidence"),
     path("payouts/<uuid:payout_id>/<slug:name>/", payout.act, name="act"),
     path("files/<uuid:attachment_id>/", payout.attachment, name="attachment"),
+    path("handover/", handover.handover, name="handover"),
     path("approvals/", approvals.approvals, name="approvals"),
     path("approvals/switch-off/", approvals.ask_to_switch_off, name="ask_to_switch_off"),
     path("approvals/switch-off/agree/", approvals.agree_to_switch_off, name="agree_to_switch_off"),

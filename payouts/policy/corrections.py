@@ -70,7 +70,7 @@ def take_back_rejection(change: Change, transfer: Transfer) -> None:
         if payout.control.stopped in (State.FAILED, State.CANCELLED):
             payout.control.stopped = None
         if transfer.number < payout.last_number:
-            message = "A rejection was taken back, and the payout had been sent again meanwhile."
+            message = "A rejection was taken back after its payout was sent again. It could be paid twice."
             change.alert(AlertKind.REVIVED, transfer.partner, message)
         elif claim := payout.control.resend_claim:
             payout.control.resend_claim = replace(claim, id="")  # so that a repeat of the claim is refused

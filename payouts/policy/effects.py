@@ -55,7 +55,9 @@ def flag_money_moved(
     elif now_is in LIVE and transfer.closed:
         payout.control.halted = True
         change.alert(
-            AlertKind.REVIVED, transfer.partner, "A transfer that we had closed may still be paid. Sending has stopped."
+            AlertKind.REVIVED,
+            transfer.partner,
+            "A transfer that we had closed may still be paid. We have stopped sending its payout.",
         )
 
 
@@ -96,12 +98,16 @@ def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:
     if reading.code is ErrorCode.AUTH and reply.observation_id is None:
         reason = "The partner refused our credentials or permissions."
         change.rows.append(PauseRow(payout.id, transfer.partner, reason, reply.began_at))
-        change.alert(AlertKind.AUTH, transfer.partner, f"{reason} Sending is paused until someone resumes it.")
+        change.alert(AlertKind.AUTH, transfer.partner, f"{reason} We paused sending to it, so its payouts wait.")
     elif reading.code is ErrorCode.AUTH and is_news:
-        message = "The partner refused the watched sender's credentials or permissions."
+        message = "The partner refused the credentials or permissions of the service that sends these payouts."
         change.alert(AlertKind.AUTH, transfer.partner, message, about=SENDERS_CREDENTIALS, at=reply.ended_at)
     elif reading.code is ErrorCode.FATAL:
-        change.alert(AlertKind.FATAL, transfer.partner, "A call hit a bug. The log has the details.")
+        change.alert(
+            AlertKind.FATAL,
+            transfer.partner,
+            "A call to the partner hit a bug. Other payouts go on. The server's log has the details.",
+        )
     elif reading.code is ErrorCode.UNRECOGNISED:
         shape = f"{reply.kind}, {reply_shape_of(reading.status, reading.body)}"
         message = f"No rule recognises a new kind of reply ({shorten(shape, MAX_SHAPE_CHARACTERS, placeholder=' …')})."
@@ -110,7 +116,7 @@ def act_on_error(change: Change, transfer: Transfer, reply: Reply) -> None:
     if reply.kind is not CallKind.SEND and reading.verdict is not Verdict.FAILED:
         return
     if reading.code is ErrorCode.INSUFFICIENT_FUNDS:
-        message = f"A payout was turned down for lack of {payout.currency} in our float."
+        message = f"The partner turned down a payout, because our {payout.currency} float is too low."
         if is_news:
             change.alert(
                 AlertKind.INSUFFICIENT_FUNDS, transfer.partner, message, about=payout.currency, at=reply.ended_at

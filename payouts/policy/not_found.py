@@ -273,7 +273,7 @@ def _note_unproven(change: Change, reply: Reply, objection: _Objection) -> None:
         if transfer:
             transfer.evidence.misses = 0  # so that a decision waits for the canary
     if objection.why is NotFoundDoubt.CREDENTIALS and outcome is CanaryOutcome.MISSING and since == change.now:
-        message = "Its credentials cannot find a transfer that it is known to have, so they may be another account's."
+        message = "With its new credentials, the partner cannot find a transfer that it has. Payouts in doubt wait."
         change.alert(AlertKind.OTHER_ACCOUNT, reply.partner, message)
 
 

@@ -187,7 +187,7 @@ def _reject(change: Change, transfer: Transfer, said: MatchedStatus) -> None:
     transfer.failure_code = said.code
     change.event("report.rejected", note=_cited(said))
     if said.code is ErrorCode.INSUFFICIENT_FUNDS and not change.payout.control.is_history:
-        message = f"A payout was turned down for lack of {change.payout.currency} in our float."
+        message = f"The partner turned down a payout, because our {change.payout.currency} float is too low."
         change.alert(AlertKind.INSUFFICIENT_FUNDS, transfer.partner, message, about=change.payout.currency, at=at)
 
 

@@ -87,7 +87,7 @@ def notice_second_transfer(change: Change) -> None:
         is_over = change.status(first) in (TransferStatus.UNMOVED, TransferStatus.DISPUTED, TransferStatus.RETURNED)
         if not (is_over or watched_senders.believes_unpaid(first.evidence)):
             payout.control.paged_transfers = len(payout.transfers)
-            message = "The sender opened a second transfer while the first may still pay, or has paid."
+            message = "The sender sent a payout again while its first transfer may be paid. It could be paid twice."
             change.alert(AlertKind.SECOND_TRANSFER, second.partner, message)
             return
 
@@ -141,8 +141,9 @@ def _notice_overdue(change: Change) -> datetime | None:
     at = since + allowed
     was_overdue, payout.overdue = payout.overdue, change.now >= at
     if payout.overdue and not (was_overdue and payout.partner == change.before.partner):
-        limit = f"{allowed // timedelta(minutes=1):,} min" if allowed.total_seconds() >= 120 else f"{allowed.seconds} s"
-        change.alert(AlertKind.OVERDUE, partner, f"Payouts are unsettled after {limit}. The first was {payout.state}.")
+        limit = f"{allowed // timedelta(minutes=1):,} minutes" if allowed.total_seconds() >= 120 else "the time allowed"
+        message = f"Some payouts are neither paid nor failed after {limit}. The first of them was {payout.state}."
+        change.alert(AlertKind.OVERDUE, partner, message)
     # A timer for each new payout would slow intake, so a job looks for those that were never tried.
     return at if payout.transfers or payout.is_refunded_in_ledger else None
 

@@ -72,7 +72,7 @@ def apply_reported_send(change: Change, transfer: Transfer, send: Reply) -> None
         "paid outside the desk" if control.said_paid_outside else "refunded" if control.refunded else ""
     )
     if over and status in LIVE:
-        message = f"The sender reported a send that may pay, after the payout was {over}."
+        message = f"The sender sent a payout after it was {over}. That transfer may be paid too."
         change.alert(AlertKind.SECOND_TRANSFER, transfer.partner, message)
         control.stopped = None
 

@@ -57,7 +57,7 @@ def start_recovery(actor: User | str, reason: str) -> None:
     )
     detection.remember_database(Installation.objects.get())
     _take_back_safe_to_resend()
-    open_alert(AlertKind.RESTORED, "", "The books were restored. Sending is paused, and recovery has begun.")
+    open_alert(AlertKind.RESTORED, "", "Our records may lack recent payments. We are looking for them at the partners.")
     audit.record(actor, "recovery.started", "All partners", reason)
 
 

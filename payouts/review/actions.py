@@ -141,7 +141,7 @@ ACTIONS = {
     ),
     "never_send": PayoutAction(
         title="Never send again",
-        effect="For when the sender was refunded. Checks go on, and someone is paged if it turns out paid.",
+        effect="For when the sender was refunded. Checks go on, and an urgent alert opens if it turns out paid.",
         done="It is never sent again. Checks go on.",
         form=forms.ReasonForm,
         fact=lambda actor, given: facts.NeverSend(actor, reason=given.reason),

@@ -10,11 +10,10 @@ from django.db import connection
 from django.db.models import F, Q, QuerySet
 
 from partners.models import Source
-from payouts.alerts.incidents import clear, open_alert
+from payouts.alerts.incidents import Trouble, keep_open
 from payouts.base import clock
 from payouts.base.periods import rough_duration
-from payouts.models import Alert, SourceStatus, UploadState
-from payouts.policy.change import alert_key
+from payouts.models import SourceStatus, UploadState
 from payouts.policy.states import AlertKind
 from payouts.sources import fetching
 from payouts.store.db import session_lock
@@ -39,8 +38,7 @@ def process_sources() -> None:
 
 def check_sources() -> None:
     """Opens an alert for each source that fails or is late, and clears the others."""
-    alerts = Alert.objects.filter(kind__in=[AlertKind.SOURCE_FAILING, AlertKind.LATE_STATEMENT], cleared_at=None)
-    now, opened, kept = clock.now(), set(alerts.values_list("key", flat=True)), set()
+    now, troubles = clock.now(), []
     for status in SourceStatus.objects.select_related("source"):
         source, hours = status.source, timedelta(hours=status.source.late_after_hours)
         failing = f"Fetching from {source} fails. {status.problem or 'The last fetch never ended.'}"
@@ -50,12 +48,10 @@ def check_sources() -> None:
             (AlertKind.LATE_STATEMENT, is_late(status, now) or _has_only_reports(status, now), late),
         ):
             if holds:
-                kept.add(key := alert_key(kind, source.partner_id, str(source.pk)))
                 # Until a fetch has ended well, we cannot tell that the statement is not there.
-                if key not in opened and (kind is AlertKind.SOURCE_FAILING or status.alert_at is None):
-                    open_alert(kind, source.partner_id, message, about=str(source.pk))
-    if over := opened - kept:
-        clear(alerts.filter(key__in=over))
+                may_open = kind is AlertKind.SOURCE_FAILING or status.alert_at is None
+                troubles.append(Trouble(kind, source.partner_id, message, str(source.pk), may_open=may_open))
+    keep_open([AlertKind.SOURCE_FAILING, AlertKind.LATE_STATEMENT], troubles)
 
 
 def is_failing(status: SourceStatus, now: datetime) -> bool:

@@ -168,9 +168,9 @@ def apply_despite_races(rows: list[PayoutJson], fact: Fact, context: PolicyConte
 
 
 def park(payout_id: str, error: Exception, replies: Sequence[Reply] = ()) -> None:
-    """Sets aside a payout that the policy cannot handle, with its replies, and pages. Its state stays as it is."""
+    """Sets aside a payout that the policy cannot handle, with its replies, and alerts. Its state stays as it is."""
     log.error("A payout raised, and is parked", exc_info=error, extra={"payout": payout_id})
-    now, kind, message = clock.now(), AlertKind.FATAL, "A payout hit a bug and is parked. The log has the details."
+    now, kind, message = clock.now(), AlertKind.FATAL, "A payout hit a bug, and is set aside. We keep trying it."
     kept = msgspec.json.encode(parking.keep(replies)).decode()
     execute(
         _PARK, [payout_id, Reason.PARKED.value, now + PARKED_FOR, kind.value, kind.severity.value, message, now, kept]

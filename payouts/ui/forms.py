@@ -1,7 +1,7 @@
-"""Fields that several forms share: an upload, a long text and a reason."""
+"""Fields that several forms share: an upload, a long text, a note, an owner and a reason."""
 
 from datetime import date
-from typing import Any
+from typing import Any, ClassVar
 
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
@@ -11,6 +11,7 @@ from django.utils import timezone
 from payouts.base import clock
 from payouts.base.file_limits import MAX_UPLOAD_BYTES, too_large
 from payouts.policy.facts import NotAllowedError
+from payouts.roles import people_who_may
 
 MAX_REASON_CHARACTERS = 300
 MAX_DAYS_AHEAD = 90  # a later day to chase would hide the matter from everyone for too long
@@ -46,6 +47,21 @@ class DayAheadField(forms.DateField):
 
 def long_text(label: str, help_text: str = "") -> forms.CharField:
     return forms.CharField(label=label, help_text=help_text, max_length=4000, widget=forms.Textarea({"rows": 3}))
+
+
+class HistoryNoteForm(forms.Form):
+    text = long_text("Note")
+
+
+class OwnerForm(forms.Form):
+    permissions: ClassVar[tuple[str, ...]]  # an owner needs one of them
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        people = people_who_may(*self.permissions)
+        self.fields["owner"] = forms.ModelChoiceField(
+            people, to_field_name="username", label="Assign to", empty_label="Nobody", required=False
+        )
 
 
 def given_reason(data: QueryDict) -> str:

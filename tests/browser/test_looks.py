@@ -118,6 +118,7 @@ def every_screen(desk, signed_in):
     actions.start_recovery("tests", "")
     return [
         *("/claims/", claim, f"{claim}letter/", f"{claim}recovery/", f"/claims/recall/{paid}/"),
+        *("/handover/", models.Alert.objects.first().get_absolute_url(), "/admin/payouts/channel/"),
         *screens_of_sources(),
         *screens_of_reports(),
         *("/webhooks/", "/admin/payouts/endpoint/add/", "/account/", "/account/two-step/", "/admin/security/"),

@@ -10,7 +10,7 @@ from payouts.sla.rollup import count_changes
 
 
 class Command(BaseCommand):
-    help = "Loads a sender's history, as JSON Lines of observations. It pages nobody."
+    help = "Loads a sender's history, as JSON Lines of observations. It opens no alert."
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:

@@ -9,7 +9,7 @@ from django import forms
 from payouts.base.accounts import AccountMatch, compare_accounts
 from payouts.models import Payout
 from payouts.policy.states import State
-from payouts.reconcile.discrepancies.forms import OwnerForm, RecoveryDayField, TypedAmountField
+from payouts.reconcile.discrepancies.forms import DiscrepancyOwnerForm, RecoveryDayField, TypedAmountField
 from payouts.ui.forms import MAX_REASON_CHARACTERS, DayAheadField, long_text
 
 MAX_REFERENCE_CHARACTERS = 200
@@ -34,7 +34,7 @@ class SendingForm(forms.Form):
     ticket = _ticket()
 
 
-class FollowUpForm(OwnerForm):
+class FollowUpForm(DiscrepancyOwnerForm):
     ticket = _ticket()
     chase_on = DayAheadField(label="Chase on", required=False)
 

@@ -15,11 +15,10 @@ from payouts.owed.claims import actions, company, figures, recalls, replacements
 from payouts.owed.claims.forms import ChaseForm, FollowUpForm, SendingForm
 from payouts.owed.claims.letter import as_document
 from payouts.policy.facts import NotAllowedError
-from payouts.reconcile.discrepancies.forms import DiscrepancyNoteForm
 from payouts.store import files
 from payouts.tables.writing import as_download
 from payouts.ui.access import acts_on, may, needs, reporting, user_of
-from payouts.ui.forms import given_reason
+from payouts.ui.forms import HistoryNoteForm, given_reason
 from payouts.ui.lists import PAGE_SIZE, ids_in, page_of
 
 DAYS_BETWEEN_CHASES = 7
@@ -143,7 +142,7 @@ def take_out(request: HttpRequest, claim: Claim) -> None:
 @needs("reconcile")
 @acts_on(Claim, "Noted.")
 def add_note(request: HttpRequest, claim: Claim) -> None:
-    form = DiscrepancyNoteForm(request.POST)
+    form = HistoryNoteForm(request.POST)
     if not form.is_valid():
         raise NotAllowedError(f"Nothing was noted. {' '.join(map(str, form.errors['text']))}")
     actions.record(claim, user_of(request), "note", form.cleaned_data["text"])

@@ -22,7 +22,7 @@ from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile import manual_match
 from payouts.reconcile.discrepancies import actions
-from payouts.reconcile.discrepancies.forms import ExplanationForm, OwnerForm
+from payouts.reconcile.discrepancies.forms import DiscrepancyOwnerForm, ExplanationForm
 from payouts.reconcile.discrepancies.queries import CHANGES_NO_LINE, OPEN, PROPOSED, Discrepancies, visible
 from payouts.reconcile.locks import partner_lock
 from payouts.store.db import session_lock
@@ -75,7 +75,7 @@ ACTIONS = {
         "Closed.",
         "assigned",
         _assign,
-        OwnerForm,
+        DiscrepancyOwnerForm,
     ),
     "explain": DiscrepancyAction(
         "Explain",

@@ -18,12 +18,12 @@ from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import FEE_KINDS, DiscrepancyKind, LineStatus, State
 from payouts.reconcile.discrepancies import actions, queries
 from payouts.reconcile.discrepancies.comparison import compare_sides, suggested
-from payouts.reconcile.discrepancies.forms import DiscrepancyNoteForm, OutcomeForm, OwnerForm, RecordForm
+from payouts.reconcile.discrepancies.forms import DiscrepancyOwnerForm, OutcomeForm, RecordForm
 from payouts.reconcile.discrepancies.posting_views import money_context
 from payouts.reconcile.discrepancies.queries import visible
 from payouts.reconcile.fees.views import first_lines
 from payouts.ui.access import acts_on, may, needs, user_of
-from payouts.ui.forms import given_reason
+from payouts.ui.forms import HistoryNoteForm, given_reason
 from payouts.ui.lists import ids_in
 
 APPROVERS = APPROVAL_RULES[ApprovalKind.OUTCOME].approvers
@@ -66,7 +66,7 @@ def take(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
 @needs("reconcile")
 @require_POST
 def assign(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
-    if not (form := OwnerForm(request.POST)).is_valid():
+    if not (form := DiscrepancyOwnerForm(request.POST)).is_valid():
         messages.error(request, "Nothing was done. That person may not work on discrepancies.")
     elif not actions.assign(visible().filter(id=discrepancy_id), form.cleaned_data["owner"], user=user_of(request)):
         messages.error(request, "This discrepancy is closed.")
@@ -76,7 +76,7 @@ def assign(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
 @needs("reconcile")
 @require_POST
 def note(request: HttpRequest, discrepancy_id: int) -> HttpResponse:
-    if not (form := DiscrepancyNoteForm(request.POST)).is_valid():
+    if not (form := HistoryNoteForm(request.POST)).is_valid():
         return _page(request, discrepancy_id, note_form=form)
     actions.add_note(_get(discrepancy_id), form.cleaned_data["text"], user=user_of(request))
     return redirect("discrepancy", discrepancy_id)
@@ -164,7 +164,8 @@ def _page(request: HttpRequest, discrepancy_id: int, **typed: Any) -> HttpRespon
         "may_approve": any(may(request, permission) for permission in APPROVERS),
         "form": OutcomeForm(discrepancy=shown),
         "record_form": RecordForm(line=sides.unknown_line) if sides.unknown_line else None,
-        "owner_form": OwnerForm(initial={"owner": shown.owner}),
+        "owner_form": DiscrepancyOwnerForm(initial={"owner": shown.owner}),
+        "note_form": HistoryNoteForm(),
     }
     return render(request, "reconcile/discrepancies/discrepancy.html", context | money_context(shown) | typed)
 

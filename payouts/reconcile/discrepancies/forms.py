@@ -6,7 +6,6 @@ from decimal import Decimal
 from typing import Any
 
 from django import forms
-from django.contrib.auth.models import User
 from django.utils import timezone
 
 from partners.codes import RECORDED_EXPONENTS, in_decimals
@@ -18,7 +17,7 @@ from payouts.policy.states import LineKind
 from payouts.reconcile import manual_match
 from payouts.roles import people_who_may
 from payouts.tables.amount_grammar import possible_amounts
-from payouts.ui.forms import MAX_REASON_CHARACTERS, long_text
+from payouts.ui.forms import MAX_REASON_CHARACTERS, OwnerForm, long_text
 
 OUTCOMES = (DiscrepancyOutcome.EXPLAINED, DiscrepancyOutcome.RECOVERED, DiscrepancyOutcome.WRITTEN_OFF)
 
@@ -27,18 +26,8 @@ def owner_choices() -> list[tuple[str, str]]:
     return list(people_who_may("reconcile").values_list("username", "username"))
 
 
-class OwnerForm(forms.Form):
-    owner: "forms.ModelChoiceField[User]" = forms.ModelChoiceField(
-        None, to_field_name="username", label="Assign to", empty_label="Nobody", required=False
-    )
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self.fields["owner"].queryset = people_who_may("reconcile")  # type: ignore[attr-defined]
-
-
-class DiscrepancyNoteForm(forms.Form):
-    text = long_text("Note")
+class DiscrepancyOwnerForm(OwnerForm):
+    permissions = ("reconcile",)
 
 
 class ExplanationForm(forms.Form):

@@ -73,7 +73,7 @@ def test_an_outage_is_one_alert_which_clears_by_itself(desk, signed_in, skip_ahe
     assert alerts_now(desk) == PAGE
     alert = models.Alert.objects.get()
     assert [
-        each for each in ("1 h", "20 of 20", "partner's fault", "100.00%", "99.5%") if each not in alert.message
+        each for each in ("last hour", "20 of 20", "partner's fault", "100.00%", "99.5%") if each not in alert.message
     ] == []
     assert "clears by itself" in signed_in("operator").submit(f"/alerts/{alert.id}/clear/")
     skip_ahead(minutes=10)
@@ -102,7 +102,7 @@ def test_many_payouts_make_one_incident_and_a_later_one_makes_another(desk, sign
     report(desk, many(3, clock.now() - HOUR, PAID, (5, RETURNED)))
     ((alert, count, _),) = operator.get("/alerts/").context["alerts"]
     assert count == len(operator.listed("/payouts/", alert=alert.id)) == 3
-    assert operator.get(alert.get_absolute_url()).url == f"/payouts/?alert={alert.id}"
+    assert operator.get(alert.get_absolute_url()).context["screen"] == f"/payouts/?alert={alert.id}"
 
     report(desk, transfer(clock.now() - HOUR, PAID, (5, RETURNED)))
     assert "More payouts have joined" in operator.submit(f"/alerts/{alert.id}/clear/", seen=3)
@@ -252,11 +252,11 @@ def test_every_alert_links_to_a_screen_and_to_the_playbook(desk, signed_in):
         common = {"partner_id": "main", "payout_id": payout_id, "opened_at": clock.now()}
         models.Alert.objects.create(key=kind, kind=kind, severity=kind.severity, **common)
     playbook = person.get("/playbook/").text
-    assert [name for name in (*ErrorCode, "no_worker") if f'id="{name}"' not in playbook] == []
-    for alert, _, entry in person.get("/alerts/").context["alerts"]:
-        assert 'notice error" role="alert' not in (page := person.get(alert.get_absolute_url(), follow=True)).text
+    assert [name for name in (*ErrorCode, *AlertKind, "no_worker") if f'id="{name}"' not in playbook] == []
+    for alert, *_ in person.get("/alerts/").context["alerts"]:
+        screen = person.get(alert.get_absolute_url()).context["screen"] or "/alerts/"
+        assert 'notice error" role="alert' not in (page := person.get(screen, follow=True)).text
         assert page.status_code == 200
-        assert f'id="{entry.partition("#")[2]}"' in playbook
     burn = models.Alert.objects.get(kind="fast_burn")
-    assert signed_in("manager").get(burn.get_absolute_url()).url == "/sla/partners/main/?period=24h"
+    assert signed_in("manager").get(burn.get_absolute_url()).context["screen"] == "/sla/partners/main/?period=24h"
     assert "11 alerts need someone now" in person.get("/").text

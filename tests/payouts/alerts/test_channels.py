@@ -14,6 +14,8 @@ from tests.support.channel import SECRET, Inbox
 from tests.support.desk import closed_port
 
 AUTH, DRY = ({"verdict": "refused", "code": code} for code in ("auth", "insufficient_funds"))
+REFUSED = "main is refusing the watched sender's credentials"
+OPENED_AND_CLEARED = [f"{REFUSED} (Urgent)", f"Cleared: {REFUSED}"]
 ADMIN = "/admin/payouts/channel/"
 
 
@@ -48,8 +50,8 @@ def test_each_channel_is_told_once_of_what_it_takes_and_of_its_end(desk, inbox, 
     desk.watch(DRY, [20])
     for step in (deliver, deliver, clear_all, deliver, deliver):
         step()
-    assert pages.titles == ["Page: Auth at main", "Cleared: Auth at main"]
-    assert everything.titles[:2] == ["Page: Auth at main", "Notify: Insufficient funds at main"]
+    assert pages.titles == OPENED_AND_CLEARED
+    assert everything.titles[:2] == [OPENED_AND_CLEARED[0], "Our ZMW float at main has run out (Warning)"]
     assert [message["type"] for message in everything.received] == ["failure", "warning", "success", "success"]
     assert off.received == []
     address, alert = settings.PUBLIC_URL, models.Alert.objects.get(kind="auth")
@@ -70,7 +72,7 @@ def test_a_channel_that_is_down_loses_nothing(desk, inbox, signed_in, skip_ahead
     channel.status = 200
     skip_ahead(minutes=2)
     deliver()
-    assert channel.titles == ["Page: Auth at main", "Cleared: Auth at main"]
+    assert channel.titles == OPENED_AND_CLEARED
     assert "not taking alerts" not in signed_in("viewer").get("/alerts/").text
 
 
@@ -140,8 +142,8 @@ def test_an_administrator_sets_up_and_tests_a_channel_and_never_sees_its_address
     assert channel.titles == ["Test from Payout Desk"]
 
     nowhere = f"{closed_port().replace('http', 'json')}/{SECRET}"
-    refused = admin.post(page, renamed | {"address": nowhere}, follow=True).text
-    assert "not reach Ops room" in refused
+    refused = admin.post(f"{ADMIN}add/", renamed | {"name": "Spare", "address": nowhere}, follow=True).text
+    assert "not reach Spare" in refused
     assert "Connection error" in refused
     logged = str(list(models.AuditEntry.objects.filter(action__startswith="channel.").values()))
     assert "Ops room" in logged

@@ -205,7 +205,7 @@ def test_a_shortfall_alerts_once_confirmed_and_ends_after_a_top_up(desk, signed_
     assert judged(desk, 100) == ["low_float"]
     alert, person = models.Alert.objects.get(), signed_in("operator")
     assert re.search(r"ZMW in ZM .*201\.50 ZMW short .*301\.50 ZMW", alert.message)
-    assert person.get(alert.get_absolute_url()).url == "/partners/main/"
+    assert person.get(alert.get_absolute_url()).context["screen"] == "/partners/main/"
     assert "clears by itself" in person.submit(f"/alerts/{alert.id}/clear/")
     row = rows(person)["main ZMW ZM"]
     assert (row.status.word, row.shortfall, row.position.queued.count) == ("Short", Decimal("201.50"), 3)

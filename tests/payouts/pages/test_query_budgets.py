@@ -72,6 +72,7 @@ BUDGETS = {
     "/reconciliation/fees/": 14,
     "{fees}fees/": 13,
     "{fees}fees.csv": 8,
+    "/handover/?period=7d": 25,
     "/alerts/": 16,
     "/alerts/?view=cleared": 16,
     "/webhooks/": 14,
@@ -87,7 +88,7 @@ BUDGETS = {
     "/reconciliation/mappings/": 10,
     "/admin/auth/user/": 13,
     "/admin/payouts/endpoint/": 12,
-    "/admin/payouts/channel/": 12,
+    "/admin/payouts/channel/": 14,
     "/admin/partners/partner/": 13,
     "/admin/partners/partner/{partner}/history/": 11,
     # Masking adds its own.

@@ -29,11 +29,12 @@ ADMINISTRATORS = {"administrator"}
 RECONCILERS, SIGNERS = OPERATORS | {"finance"}, {"approver", "finance", "manager"}
 WHO_MAY = {
     **dict.fromkeys(["home", "today", "search", "queue", "export", "payout", "proof", "approvals", "sending"], ROLES),
-    **dict.fromkeys(["bulk", "bulk_export", "alerts", "alert", "playbook", "recovery"], ROLES),
+    **dict.fromkeys(["bulk", "bulk_export", "alerts", "alert", "handover", "playbook", "recovery"], ROLES),
     **dict.fromkeys(["health", "partners", "partner"], ROLES),
     **dict.fromkeys(["sheet", "evidence", "attachment", "refresh_balances"], STAFF),
     **dict.fromkeys(["act", "start_bulk", "answers", "confirm_bulk", "reject_bulk", "clear_alert"], OPERATORS),
     **dict.fromkeys(["pause", "resume", "topped_up", "connection_test"], OPERATORS | ADMINISTRATORS),
+    **dict.fromkeys(["acknowledge_alert", "hand_back_alert", "assign_alert", "note_alert"], STAFF - {"manager"}),
     **dict.fromkeys(["agree_to_switch_off", "keep_on"], STAFF),
     **dict.fromkeys(["sla", "frozen_reports", "audit", "audit_export"], MANAGERS),
     **dict.fromkeys(["compare", "partner_sla", "report", "freeze_report", "frozen_report"], MANAGERS),

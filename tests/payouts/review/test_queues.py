@@ -157,9 +157,9 @@ def test_an_alert_is_one_for_each_incident_and_can_be_cleared(desk, signed_in):
     desk.until(lambda: models.Call.objects.count() == 5)
     operator = signed_in("operator")
     page = operator.get("/alerts/")
-    ((alert, *_),) = page.context["alerts"]
+    ((alert, _, extent),) = page.context["alerts"]
     assert "main is paused" in page.text
-    operator.post(f"/alerts/{alert.id}/clear/")
+    operator.post(f"/alerts/{alert.id}/clear/", {"seen": extent})
     assert desk.alerts() == []
 
 

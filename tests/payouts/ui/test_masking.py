@@ -110,11 +110,11 @@ def test_a_viewer_can_page_through_a_search_for_an_account(desk, signed_in):
     assert len(viewer.get(f"/payouts/{link}").context["page"].rows) == 1
 
 
-@pytest.mark.parametrize("is_all_clear", [False, True])
-def test_an_alert_names_no_account_on_its_page_or_to_a_channel(desk, signed_in, is_all_clear):
+@pytest.mark.parametrize("news", ["opened", "cleared"])
+def test_an_alert_names_no_account_on_its_page_or_to_a_channel(desk, signed_in, news):
     desk.partner()
     desk.watch({"verdict": "refused", "code": "auth"})
     models.Alert.objects.update(message=f"They said: 0{NUMBER} is barred.")
     said = "They said: •••001 is barred."
-    assert said in message_of(models.Alert.objects.get(), is_all_clear=is_all_clear).body
+    assert said in message_of(models.AlertDelivery(alert=models.Alert.objects.get(), news=news, text="")).body
     assert said in signed_in("viewer").get("/alerts/").text

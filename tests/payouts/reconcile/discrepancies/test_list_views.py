@@ -119,6 +119,8 @@ def test_home_approvals_alerts_and_the_playbook_lead_here(desk, signed_in):
     assert "1 in Discrepancies" in home.text
     for path in ("/", "/approvals/", twice.payout.get_absolute_url()):
         assert f'href="{twice.get_absolute_url()}"' in operator.get(path).text
-    led_to = operator.get(models.Alert.objects.get(kind="paid_twice").get_absolute_url(), follow=True)
+    led_to = operator.get(
+        operator.get(models.Alert.objects.get(kind="paid_twice").get_absolute_url()).context["screen"]
+    )
     assert [sides.discrepancy for sides in led_to.context["rows"]] == [twice]
     assert 'href="/discrepancies/?kind=paid_twice"' in operator.get("/playbook/").text
