@@ -112,7 +112,7 @@ class SlaForm(PeriodForm):
 
     @property
     def closed_month(self) -> date | None:
-        """Its first day, if the period is one whole month that is over, and on all corridors."""
+        """Its first day, if the period is one whole month that is over, and on all corridors and networks."""
         period, calendar = self.shown_period, self.reader.calendar
         first = calendar.day_of(period.since).replace(day=1)
         is_a_month = (period.since, period.until) == (calendar.start_of(first), calendar.start_of(next_month(first)))

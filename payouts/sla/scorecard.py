@@ -40,7 +40,7 @@ def scorecard(form: SlaForm, query: str) -> list[Panel]:
         SlaNumbers.of([form.previous_scope(partner) for partner in partners], reader),
         strict=True,
     )
-    ranked = sorted(pairs, key=lambda pair: _worst_first(pair[0]))
+    ranked = sorted(pairs, key=lambda pair: _worst_first(*pair))
     by_network = reader.breakdowns([now.agreed_scope for now, _ in ranked], measures.ATTEMPTS, by=("provider",))
     rows = [
         _scorecard_row(now, before, main_cause(now.agreed_scope, attempts), query)
@@ -72,11 +72,13 @@ def main_cause(scope: Scope, by_network: Mapping[CorridorFilter, Counts]) -> Cel
     return cell._replace(value=f"{cell.text}: {note}", link=drilldown_url(scope, code), note=note, look="wraps")
 
 
-def _worst_first(numbers: SlaNumbers) -> tuple[Fraction, bool]:
+def _worst_first(numbers: SlaNumbers, before: SlaNumbers) -> tuple[Fraction, bool]:
     """One that was too far down to be tried is the worst, and one that had no traffic comes last."""
     attained = numbers.fault_free.attained
     if attained is None:
-        return Fraction(0 if numbers.down else 2), False
+        # A breaker stops the whole partner, which may never have carried the corridor or network that is shown.
+        carries_it = not any(numbers.scope.corridor) or before.attempts
+        return Fraction(0 if numbers.down and carries_it else 2), False
     return attained, numbers.paid_in_time.is_met is not False
 
 

@@ -11,6 +11,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.text import slugify
 from django.views.decorators.http import require_POST
 
 from partners.models import Partner
@@ -27,6 +28,8 @@ from payouts.sla.reading import SumsReader, read_sums
 from payouts.tables.writing import csv_pieces, csv_response
 from payouts.ui.access import needs, user_of
 from payouts.ui.panels import Panel
+
+MAX_CORRIDOR_IN_FILE_NAME = 80  # characters, since a file system takes 255 in all
 
 _PARTNERS = Partner.objects.prefetch_related("maintenance_windows")
 
@@ -125,4 +128,6 @@ def _download(
     request: HttpRequest, form: SlaForm, name: str, headings: Sequence[str], rows: Iterable[Sequence[object]]
 ) -> HttpResponseBase:
     audit.record(user_of(request), "export.made", f"SLA: {name}", f"{form.shown_period} {form.corridor}")
-    return csv_response(f"{name}-{form.reader.calendar.day_of(form.shown_period.since)}.csv", headings, rows)
+    first_day, corridor = form.reader.calendar.day_of(form.shown_period.since), slugify(str(form.corridor))
+    ending = f"-{corridor[:MAX_CORRIDOR_IN_FILE_NAME]}" if corridor else ""
+    return csv_response(f"{name}-{first_day}{ending}.csv", headings, rows)

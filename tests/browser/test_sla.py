@@ -4,7 +4,10 @@ from datetime import UTC, datetime
 import pytest
 from playwright.sync_api import expect
 
+from partners.errors import ErrorCode
 from payouts.base.calendar import DAY
+from payouts.models import CountedAttempt
+from payouts.sla import rollup
 from tests.browser.steps import press, shows
 from tests.support.desk import TIMEOUT
 from tests.support.sla import DOWN, PAID, many, report
@@ -44,7 +47,20 @@ def test_a_cell_and_a_bar_open_the_payouts_behind_them(june, visit):
     page.emulate_media(media="screen")
     click_on(page, "#errors .barlayer .trace:first-child .point:nth-child(8) path")
     shows(page, "3 attempts at <b>Main</b> & co · Partner outage · Mon 8 Jun 2026")
-    expect(page.locator("[data-row]", has_text="Partner outage 8 Jun, 00:00")).to_have_count(3)
+    expect(page.locator("[data-row]", has_text="Partner outage 8 Jun 2026, 00:00")).to_have_count(3)
+
+
+def test_the_filters_and_a_heat_map_of_every_code_fit_1280_pixels(desk, visit):
+    desk.uncheckable(name="A partner with a rather long name")
+    report(desk, many(len(ErrorCode), MONDAY, DOWN))
+    for attempt, code in zip(CountedAttempt.objects.all(), ErrorCode, strict=True):
+        CountedAttempt.objects.filter(id=attempt.id).update(code=code)
+    rollup.start_rebuild()
+    page = visit("manager", "/sla/?period=2026-06", viewport={"width": 1280, "height": 720})
+    expect(page.locator("#heat-map .xtick")).to_have_count(len(ErrorCode))
+    assert page.locator("#heat-map > .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
+    first, button = page.get_by_label("From", exact=True), page.get_by_role("button", name="Filter", exact=True)
+    assert button.bounding_box()["y"] == pytest.approx(first.bounding_box()["y"], abs=4)
 
 
 def test_a_report_is_frozen_and_prints_without_the_desk_around_it(june, visit):

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from urllib.parse import parse_qsl, urlsplit
 
 from payouts import models
-from payouts.base.calendar import MINUTE
+from payouts.base.calendar import DAY, MINUTE
 from payouts.sla import rollup
 from project.devtools.harness import payout
 from tests.support.desk import TIMEOUT, observation
@@ -44,6 +44,13 @@ def test_a_failing_network_is_told_from_the_partner(desk, signed_in):
     assert [(each["Attempts"], each["Minutes down"]) for each in alone] == [("10", "21"), ("5", "0"), ("1", "0")]
     assert desk.get("/sla", since=MONDAY.isoformat(), provider="Mtn")["results"][0]["attempts"] == 5
     assert {row["Network"] for row in manager.table(MAIN, **JUNE, csv="faults")} == {"Télé, Cell"}
+    download = manager.get(MAIN, JUNE | {"csv": "numbers", "provider": "télé, cell"})
+    assert "main-numbers-2026-06-01-tele-cell.csv" in download["Content-Disposition"]
+
+    frozen = manager.get(manager.post(f"{MAIN}report/freeze/?period=2026-06&provider=MTN").url).context["report"]
+    assert (frozen.title, frozen.month) == ("June 2026, MTN", None)  # so it earns no service credit
+    assert "Only MTN." in frozen.html
+    assert "Of 5 attempts" in frozen.html
 
     behind = dict(parse_qsl(urlsplit(rows[0][3].link).query))
     manager.cookies["zone"] = "Asia/Tokyo"
@@ -55,6 +62,16 @@ def test_a_failing_network_is_told_from_the_partner(desk, signed_in):
     assert {row["Error codes counted"] for row in exported} == {"partner_outage", "partner_outage (1), timeout (2)"}
     (paid,) = manager.table("/payouts/export.csv", **behind, error_code="timeout")
     assert (paid["State"], paid["Attempts counted"], paid["Error codes counted"]) == ("paid", "2", "timeout")
+
+
+def test_a_partner_that_was_down_is_not_the_worst_on_a_network_that_it_does_not_carry(desk, signed_in):
+    desk.uncheckable()
+    desk.uncheckable("other")
+    report(desk, many(1, MONDAY, PAID, **on("mtn")), many(1, MONDAY - 20 * DAY, PAID, partner="other", **on("airtel")))
+    models.Outage.objects.create(partner_id="other", by_breaker=True, began_at=MONDAY, ended_at=MONDAY + DAY)
+    manager = signed_in("manager")
+    worst = [panel(manager, "/sla/", "scorecard", **JUNE, provider=each).rows[0][0] for each in ("", "airtel", "mtn")]
+    assert [cell.text for cell in worst] == ["other", "other", "main"]
 
 
 def test_a_transfer_stays_with_its_network_when_the_recipient_is_corrected(desk, signed_in):

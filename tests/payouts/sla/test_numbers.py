@@ -276,7 +276,7 @@ def test_a_frozen_report_stays_as_it_was(week, desk, manager):
     assert len(manager.table(MAIN, period="2026-06", csv="faults")) == 10
     assert models.AuditEntry.objects.filter(action="report.frozen", actor="manager").count() == 1
     manager.cookies["zone"] = "Asia/Tokyo"
-    assert "JST" not in manager.get(address).text
+    assert "JST" not in manager.get(address).text + manager.get("/sla/reports/").text
     listed = [address in manager.get("/sla/reports/", {"partner": slug}).text for slug in ("", "main", "other")]
     assert listed == [True, True, False]
     with pytest.raises(IntegrityError):
