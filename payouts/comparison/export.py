@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from payouts.base.networks import network_name
 from payouts.comparison.answer import networks_in_words
 from payouts.comparison.forms import ComparisonForm
 from payouts.comparison.pairs import PartnerPair
 from payouts.comparison.panels import detail_panels, summary_panels
-from payouts.sla.networks import network_name
 from payouts.tables.workbooks import Sheet
 from payouts.ui.panels import Cell, Panel, text
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from partners.errors import FaultOwner
+from payouts.base.networks import network_name
 from payouts.comparison.answer import cost_cell, lead_in_words, networks_in_words
 from payouts.comparison.estimates import CONFIDENCE_PERCENT
 from payouts.comparison.forms import ComparisonForm
@@ -13,7 +14,6 @@ from payouts.comparison.prices import costs_alike
 from payouts.comparison.reliability import Reliability
 from payouts.sla import charts, tables
 from payouts.sla.drilldown import drilldown_url
-from payouts.sla.networks import network_name
 from payouts.sla.numbers import SlaNumbers, share
 from payouts.ui.panels import NO_DATA, Cell, Panel, count, percent, text
 

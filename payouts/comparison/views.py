@@ -10,13 +10,13 @@ from django.utils.text import slugify
 
 from partners.models import Partner
 from payouts.audit import log as audit
+from payouts.base.networks import network_name
 from payouts.comparison.answer import answer, reasons
 from payouts.comparison.export import comparison_sheets
 from payouts.comparison.forms import ComparisonForm
 from payouts.comparison.pairs import PartnerPair
 from payouts.comparison.panels import detail_panels, summary_panels
 from payouts.sla.corridors import corridor_links, corridor_query
-from payouts.sla.networks import network_name
 from payouts.sla.reading import CorridorFilter, read_sums
 from payouts.sla.views import page_or_csv
 from payouts.tables.workbooks import Sheet, write_workbook

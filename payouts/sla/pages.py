@@ -5,6 +5,7 @@ from typing import Any
 
 from partners.errors import FaultOwner
 from partners.models import Partner, SlaTarget
+from payouts.base.networks import network_name
 from payouts.base.periods import moment_in_words
 from payouts.models.fields import label
 from payouts.sla import measures, tables
@@ -12,7 +13,6 @@ from payouts.sla.charts import OverTime
 from payouts.sla.credit_levels import Attained
 from payouts.sla.drilldown import Drilldown
 from payouts.sla.forms import SlaForm
-from payouts.sla.networks import network_name
 from payouts.sla.numbers import SlaNumbers
 from payouts.store import db
 from payouts.ui import panels

@@ -6,10 +6,10 @@ from fractions import Fraction
 from django.urls import reverse
 
 from partners.errors import ErrorCode, FaultOwner
+from payouts.base.networks import network_name
 from payouts.sla import charts, measures, tables
 from payouts.sla.drilldown import FAULTS, drilldown_url
 from payouts.sla.forms import SlaForm
-from payouts.sla.networks import network_name
 from payouts.sla.numbers import SlaNumbers
 from payouts.sla.reading import CorridorFilter, Counts, Scope
 from payouts.ui import panels

@@ -8,13 +8,13 @@ from django.template.defaultfilters import pluralize
 from partners.errors import ErrorCode, FaultOwner
 from partners.models import Partner
 from payouts.base.calendar import Calendar
+from payouts.base.networks import network_name
 from payouts.base.periods import interval_in_words
 from payouts.dispatch.throttle import BAD_SENDS_TO_OPEN
 from payouts.policy.states import TransferOutcome
 from payouts.sla import measures
 from payouts.sla.drilldown import FAULTS, drilldown_url
 from payouts.sla.measures import Measure
-from payouts.sla.networks import network_name
 from payouts.sla.numbers import PERCENTILES, Attainment, SlaNumbers, faults, percentile
 from payouts.ui import panels
 from payouts.ui.panels import Cell, Panel, count, definition, percent, rate, text
