@@ -7,11 +7,10 @@ from fractions import Fraction
 from django.utils.text import get_text_list
 
 from partners.codes import minor_unit
-from payouts.base.networks import network_name
+from payouts.base.networks import NO_NETWORK, network_name
 from payouts.base.periods import duration_in_words
 from payouts.comparison.estimates import CONFIDENCE_PERCENT
 from payouts.comparison.pairs import Carrier, Lead, PartnerPair
-from payouts.models.sla import NO_NETWORK
 from payouts.ui import panels
 from payouts.ui.panels import Cell
 

@@ -9,9 +9,9 @@ from django.db.models import Sum
 
 from partners.models import tariff_for
 from partners.prices import ZERO
+from payouts.base.networks import NO_NETWORK
 from payouts.comparison.prices import EndedTransfer, Pricing, pricing_of
 from payouts.models import FeeStatus, FeeSum
-from payouts.models.sla import NO_NETWORK
 from payouts.policy.states import TransferOutcome
 from payouts.reconcile.coverage import calendar_of
 from payouts.sla import measures
