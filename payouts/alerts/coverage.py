@@ -4,27 +4,31 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from partners.models import Partner
-from payouts.models import Channel
+from payouts.models import Alert, Channel
 from payouts.policy.states import AlertKind
 
 
 class UnheardKind(NamedTuple):
-    name: str
+    kind: AlertKind
     partners: list[Partner]  # empty where nobody is told of it at all
 
 
 def unheard_kinds(channels: Iterable[Channel]) -> list[UnheardKind]:
-    """The urgent kinds that no channel takes, or that none takes for some partners."""
+    """The kinds that no channel takes, or that none takes for some partners."""
     partners, unheard = list(Partner.objects.all()), []
     for kind in AlertKind:
         taking = [channel for channel in channels if channel.takes_kind(kind)]
-        if not kind.traits.is_urgent or any(not channel.partners for channel in taking):
+        if any(not channel.partners for channel in taking):
             continue
         if not (taking and kind.is_about_a_partner):
-            unheard.append(UnheardKind(kind.traits.in_words, []))
+            unheard.append(UnheardKind(kind, []))
         elif left := [each for each in partners if not any(channel.takes_partner(each.slug) for channel in taking)]:
-            unheard.append(UnheardKind(kind.traits.in_words, left))
+            unheard.append(UnheardKind(kind, left))
     return unheard
+
+
+def reaches_nobody(alert: Alert, channels: Iterable[Channel]) -> bool:
+    return not any(each.takes_kind(alert.what) and each.takes_partner(alert.partner_id) for each in channels)
 
 
 def hears_less(before: Channel, after: Channel) -> bool:

@@ -1,5 +1,6 @@
 """Hands one message to a channel's service, through apprise, within a time limit."""
 
+import logging
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 SEND_SECONDS = 10
 MAX_ERROR_CHARACTERS = 300
+_CAUSE = "Socket Exception: "
 
 Tone = Literal["failure", "warning", "info", "success"]
 
@@ -94,14 +96,17 @@ def keeps_incidents(channel: Channel) -> bool:
 def _notify(service: "NotifyBase", message: Message) -> None:
     import apprise
 
+    # Only its debug log says why e-mail failed. For other services, that log may hold the address.
+    level = logging.DEBUG if type(service).__name__ == "NotifyEmail" else logging.WARNING
     # At its timeout apprise only stops waiting. Its thread ends when the connection is cut.
     with cut_afterwards():
         result = apprise.Apprise(service).notify(
-            message.body, message.title, message.tone, "text", timeout=SEND_SECONDS
+            message.body, message.title, message.tone, "text", timeout=SEND_SECONDS, log_level=level
         )
     with result:
         if not result:
-            why = " ".join(entry.message for entry in result.logs()) or f"No answer within {SEND_SECONDS} seconds."
+            said = [each.message for each in result.logs() if each.level != "DEBUG" or _CAUSE in each.message]
+            why = " ".join(said).replace(f" {_CAUSE}", ": ") or f"No answer within {SEND_SECONDS} seconds."
             raise NotSentError(why.replace("\0", "")[:MAX_ERROR_CHARACTERS])
 
 

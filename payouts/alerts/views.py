@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 from partners.errors import FaultOwner
 from partners.models import Partner
 from payouts.alerts import actions, incidents
-from payouts.alerts.coverage import unheard_kinds
+from payouts.alerts.coverage import reaches_nobody, unheard_kinds
 from payouts.alerts.filters import WORKING_ON_ALERTS, AlertFilter
 from payouts.alerts.playbook import advice_on, whole_playbook
 from payouts.base import clock
@@ -48,7 +48,8 @@ def alerts(request: HttpRequest) -> HttpResponse:
         "may_work": _may_work(request),
         "without_target": Partner.objects.filter(sla_target_percent=None),
         "has_channel": bool(channels),
-        "unheard": unheard_kinds(channels) if channels else [],
+        "unheard": [each for each in unheard_kinds(channels) if each.kind.traits.is_urgent] if channels else [],
+        "unsent": [each for each in page.rows if channels and not shows_cleared and reaches_nobody(each, channels)],
         "failing": channels.filter(deliveries__sent_at=None, deliveries__error__gt="").distinct(),
     }
     return render(request, "alerts/alerts.html", context)

@@ -33,7 +33,7 @@ def tls_front(address):
         with context.wrap_socket(plain.dup(), server_side=True) as client:
             _relay(client, behind.port)
 
-    with _listening(serve) as port:
+    with listening(serve) as port:
         yield f"https://127.0.0.1:{port}{behind.path}", authority
 
 
@@ -51,12 +51,12 @@ def proxy(authorisation=""):
         client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
         _relay(client, port)
 
-    with _listening(serve) as port:
+    with listening(serve) as port:
         yield f"127.0.0.1:{port}", tunnels
 
 
 @contextmanager
-def _listening(serve):
+def listening(serve):
     def handle(client, *_):
         with suppress(OSError):
             serve(client)

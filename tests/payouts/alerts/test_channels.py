@@ -1,42 +1,27 @@
-"""Alerts reach their channels, through apprise and real HTTP."""
+"""Alerts reach their channels, through apprise and real HTTP and SMTP."""
 
+import sys
+import threading
+import time
+import traceback
 from datetime import timedelta
 
 import pytest
 from apprise.plugins import pagerduty
 
 from payouts import models
-from payouts.alerts import channels, incidents
+from payouts.alerts import actions, channels, incidents, services
 from payouts.alerts.channels import deliver_alerts
 from payouts.base import clock
 from project.devtools.harness import wait_for
-from tests.support.channel import SECRET, Inbox
+from tests.support.channel import SECRET, add_channel, deliver, mail_server
 from tests.support.desk import closed_port
+from tests.support.tls import listening
 
 AUTH, DRY = ({"verdict": "refused", "code": code} for code in ("auth", "insufficient_funds"))
 REFUSED = "main is refusing the watched sender's credentials"
 OPENED_AND_CLEARED = [f"{REFUSED} (Urgent)", f"Cleared: {REFUSED}"]
 ADMIN = "/admin/payouts/channel/"
-
-
-@pytest.fixture
-def inbox(desk):
-    desk.uncheckable()
-    made = []
-    yield lambda: made.append(Inbox()) or made[-1]
-    for each in made:
-        each.close()
-    finish()
-
-
-def finish():
-    for thread in channels._threads.values():
-        thread.join()
-
-
-def deliver():
-    deliver_alerts()
-    finish()
 
 
 def clear_all():
@@ -111,7 +96,7 @@ def test_a_message_whose_worker_died_is_sent_again(desk, inbox, skip_ahead, monk
     assert len(channel.received) == 1
 
 
-def test_pagerduty_resolves_the_incident_that_it_opened(desk, inbox, monkeypatch):
+def test_pagerduty_resolves_the_incident_that_it_opened(desk, inbox, monkeypatch, signed_in):
     events = inbox().as_channel(address="pagerduty://integration@key")
     for region in pagerduty.PAGERDUTY_API_LOOKUP:
         monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, region, f"http://{events.host}/")
@@ -123,6 +108,16 @@ def test_pagerduty_resolves_the_incident_that_it_opened(desk, inbox, monkeypatch
     keys = [event["dedup_key"] for event in events.received]
     assert keys[:2] == keys[2:]
     assert keys[0] != keys[1]
+
+    events.received.clear()
+    desk.watch(AUTH, [3])
+    deliver()
+    alert, user = models.Alert.objects.get(cleared_at=None), signed_in("operator").user
+    actions.acknowledge(alert.id, seen=actions.extent_of(alert), user=user)
+    actions.hand_back(alert.id, seen="operator", user=user)
+    deliver()
+    assert [event["event_action"] for event in events.received] == ["trigger", "acknowledge", "resolve", "trigger"]
+    assert len({event["dedup_key"] for event in events.received}) == 1
 
 
 def test_an_administrator_sets_up_and_tests_a_channel_and_never_sees_its_address(inbox, signed_in):
@@ -148,3 +143,96 @@ def test_an_administrator_sets_up_and_tests_a_channel_and_never_sees_its_address
     logged = str(list(models.AuditEntry.objects.filter(action__startswith="channel.").values()))
     assert "Ops room" in logged
     assert SECRET not in refused + logged + str(list(models.Channel.objects.values()))
+
+
+def test_a_channel_takes_chosen_kinds_and_partners_and_what_none_takes_is_shown(desk, inbox, signed_in):
+    desk.uncheckable("other")
+    treasury = inbox().as_channel("Treasury", kinds=["insufficient_funds"], partners=["main"])
+    team = inbox().as_channel("Team", takes="page", partners=["other"])
+    for number, (reply, partner) in enumerate([(AUTH, "main"), (DRY, "main"), (AUTH, "other"), (DRY, "other")]):
+        desk.watch(reply, [number], partner=partner)
+    deliver()
+    assert treasury.titles == ["Our ZMW float at main has run out (Warning)"]
+    assert team.titles == ["other is refusing the watched sender's credentials (Urgent)"]
+    page = signed_in("viewer").get("/alerts/")
+    assert set(page.context["unsent"]) == set(models.Alert.objects.filter(deliveries=None))
+    assert page.text.count("No channel takes it") == 2
+    assert "Credentials refused (at main);" in page.text
+    assert "Float has run out (at other);" in signed_in("administrator", is_staff=True).get(ADMIN).text
+
+
+def test_making_a_channel_hear_less_takes_a_second_person(inbox, signed_in):
+    inbox().as_channel(takes="page")
+    admin, approver = signed_in("administrator", is_staff=True), signed_in("approver")
+    page, wide = f"{ADMIN}{models.Channel.objects.get().id}/change/", {"name": "On call", "takes": "", "enabled": "on"}
+    assert "would never be sent: Float is low" in admin.post(page, wide | {"takes": "page", "kinds": "low_float"}).text
+    assert "time zone, such as" in admin.post(page, wide | {"digest_hour": 7}).context["errors"].as_text()
+    admin.post(page, wide)
+    proposal = admin.post(page, wide | {"kinds": "low_float"}).url
+    assert models.Channel.objects.values_list("takes", "kinds").get() == ("", [])
+    assert "Float is low" in approver.get(proposal).text
+    approver.post(f"{proposal}approve/")
+    assert models.Channel.objects.get().kinds == ["low_float"]
+
+    proposal = admin.post(page.replace("change", "delete"), {"post": "yes"}).url
+    admin.post(page, wide)
+    assert "has been changed" in approver.submit(f"{proposal}approve/")
+    assert models.Channel.objects.get().kinds == []
+
+
+def test_e_mail_goes_only_to_a_trusted_server_and_waits_for_the_right_password(desk, monkeypatch, skip_ahead):
+    def error_with(password):
+        monkeypatch.setenv("MAIL", f"mailtos://desk:{password}@{host}?from=desk@ours.example&to=treasury@ours.example")
+        skip_ahead(minutes=2)
+        deliver()
+        return models.AlertDelivery.objects.get().error
+
+    desk.uncheckable(name="Côte <b>d'Ivoire</b>")
+    add_channel("Treasury", "env:MAIL")
+    desk.watch(DRY)
+    with mail_server() as (host, authority, mail), authority.cert_pem.tempfile() as trusted:
+        assert "certificate verify failed" in error_with(SECRET)
+        monkeypatch.setenv("SSL_CERT_FILE", trusted)
+        assert "credentials invalid" in error_with("wrong")
+        assert error_with(SECRET) == ""
+    ((recipients, message),) = mail
+    assert recipients == ["treasury@ours.example"]
+    assert message["Subject"] == "Our ZMW float at Côte <b>d'Ivoire</b> has run out (Warning)"
+    link = models.Alert.objects.get().get_absolute_url()
+    assert link in message.get_body(["plain"]).get_content()
+
+
+@pytest.mark.parametrize(
+    ("address", "start"),
+    [
+        ("json://{host}/", b"HTTP/1.1 200 OK\r\nX-Slow: "),
+        ("jsons://{host}/", b"\x16\x03\x03\x40\x00"),  # the start of a long TLS record
+        ("mailto://{host}?from=desk@ours.example&to=us@ours.example", b"220 "),
+    ],
+    ids=["http", "tls", "smtp"],
+)
+def test_a_channel_that_drips_bytes_is_cut_off_at_its_limit(desk, monkeypatch, address, start):
+    def drip(client):
+        try:
+            client.sendall(start)
+            while not hung_up.is_set():
+                client.sendall(b"x")
+                time.sleep(0.02)
+        finally:
+            hung_up.set()
+
+    def is_sending():
+        stacks = [traceback.extract_stack(frame) for frame in sys._current_frames().values()]
+        return any("/apprise/" in line.filename for stack in stacks for line in stack)
+
+    hung_up = threading.Event()
+    monkeypatch.setattr(services, "SEND_SECONDS", 0.3)
+    with listening(drip) as port:
+        channel = add_channel("Slow", address.format(host=f"127.0.0.1:{port}"))
+        try:
+            with pytest.raises(services.NotSentError):
+                services.send(channel, services.Message("incident", "opened", "warning", "Title", "Body"))
+            assert hung_up.wait(10)
+            wait_for(lambda: not is_sending())
+        finally:
+            hung_up.set()
