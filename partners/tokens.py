@@ -31,7 +31,7 @@ NEW_SECONDS = 60  # a refusal of an older token may only mean that it was revoke
 POLL_SECONDS = 0.05  # while another worker fetches
 RENEWAL_MARGIN_SECONDS = 2  # for storing it, after the longest that a fetch can take
 REREAD_SUPPLIED_SECONDS = 1  # the sender may replace its token at any time
-SUPPLY_GRACE = timedelta(minutes=2)  # before a sender's silence pages someone
+SUPPLY_GRACE = timedelta(minutes=2)  # before a sender's silence opens an urgent alert
 
 FetchToken = Callable[[], Awaitable[Token]]
 T = TypeVar("T")
