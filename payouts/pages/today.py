@@ -10,6 +10,7 @@ from fractions import Fraction
 from django.db.models import Count, Sum
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
+from django.utils import timezone
 
 from partners.models import Partner
 from partners.profiles import profile_of
@@ -74,6 +75,7 @@ def today(request: HttpRequest) -> HttpResponse:
         "busiest": max(each.sent for each in days),
         "outcomes": {outcome.value: days[-1].outcomes[outcome] for outcome in TransferOutcome},
         "reader": reader,
+        "is_in_another_zone": str(reader.calendar.zone) != timezone.get_current_timezone_name(),
         "paid": paid,
         "wallets": wallets and wallets[:MAX_LINES],
         "low": sum(each.is_held or each.is_low() for each in wallets or ()),

@@ -44,6 +44,7 @@ def needs(*permissions: str) -> Callable[[View], View]:
             add_never_cache_headers(response)  # so that Back shows neither old actions nor a signed-out user's pages
             return response
 
+        guarded.permissions = permissions  # type: ignore[attr-defined]  # for checking the links that pages offer
         return guarded
 
     return guard

@@ -5,6 +5,8 @@ from django.conf import settings
 from django.db import connections
 from playwright.sync_api import expect, sync_playwright
 
+from tests.browser.checks import PageChecks
+
 # The first draws no window around a page, and so takes half the time.
 PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 
@@ -20,23 +22,30 @@ def browser():
         connections.close_all()
 
 
+@pytest.fixture(autouse=True)
+def checks(browser, monkeypatch):
+    """Every page of every test is checked, however the test opens it."""
+    checks, new_context = PageChecks(), browser.new_context
+    monkeypatch.setattr(browser, "new_context", lambda **options: checks.watch(new_context(**options)))
+    yield checks
+    for context in browser.contexts:
+        context.close()
+    assert checks.take_faults() == []
+
+
 @pytest.fixture
-def visit(live_server, desk, signed_in, browser):
-    """Opens a page as a role. Any error in a browser's console fails the test."""
-    complaints, contexts = [], []
+def visit(live_server, desk, signed_in, browser, checks):
+    """Opens a page as a role."""
 
     def open_page(role, path, name=None, **options):
         context = browser.new_context(base_url=live_server.url, **{"timezone_id": "UTC", **options})
         session = signed_in(role, name).cookies[settings.SESSION_COOKIE_NAME]
         context.add_cookies([{"name": session.key, "value": session.value, "url": live_server.url}])
-        contexts.append(context)
         page = context.new_page()
-        page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
-        page.on("pageerror", lambda error: complaints.append(str(error)))
         page.goto(path)
         return page
 
     yield open_page
-    for context in contexts:
+    for context in browser.contexts:
         context.close()
-    assert complaints == []
+    checks.check_links()  # while the database still has the users

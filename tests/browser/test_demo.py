@@ -47,14 +47,12 @@ def thin_out_history(site):
 
 
 def test_a_day_at_the_demo(browser, tmp_path):
-    product, complaints = Product(tmp_path, PAYOUTDESK_DEMO_PASSWORD=PASSWORD, DATABASE_URL="postgres://unused/x"), []
+    product = Product(tmp_path, PAYOUTDESK_DEMO_PASSWORD=PASSWORD, DATABASE_URL="postgres://unused/x")
     site = install_wheel(tmp_path)
     product.environment["PYTHONPATH"] = str(site)
 
     def sign_in(name):
         page = browser.new_context(base_url=address).new_page()
-        page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
-        page.on("pageerror", lambda error: complaints.append(str(error)))
         page.goto("/")
         page.get_by_label("Username").fill(name)
         page.get_by_label("Password").fill(PASSWORD)
@@ -114,7 +112,6 @@ def test_a_day_at_the_demo(browser, tmp_path):
         finance = sign_in("finance")
         open_first(finance, "/discrepancies/?kind=paid_twice", "2 payments")
         expect(finance.locator("main")).to_contain_text("lakeside-bank-KES")
-        assert complaints == []
         for context in browser.contexts:
             context.close()
 

@@ -20,6 +20,7 @@ from tests.support.desk import NO_ACCOUNT, TIMEOUT, TWO_RULES, observation
 from tests.support.discrepancies import previewed
 from tests.support.fees import charging_nothing
 from tests.support.imports import ledger, uploaded
+from tests.support.links import links_in, may_open
 from tests.support.person import GROUNDS
 from tests.support.statements import PAID, import_rows, row
 
@@ -199,18 +200,25 @@ def test_a_refusal_is_a_page_with_the_way_back(signed_in):
     assert b'href="/payouts/"' in response.content
 
 
-def test_each_role_may_use_just_its_own_addresses(addresses, signed_in, monkeypatch):
+def test_each_role_may_use_just_its_own_addresses_and_is_offered_no_other(addresses, signed_in, monkeypatch):
     # Drawing that page some 800 times would take half of this test.
     monkeypatch.setattr("django.conf.urls.handler403", lambda request, exception: HttpResponseForbidden())
+    refused = {}
     for role in sorted(ROLES):
-        client = signed_in(role)
+        client, offered = signed_in(role), {}
         for address, roles in addresses.items():
-            status = client.get(address).status_code
+            status = (response := client.get(address)).status_code
+            offered |= dict.fromkeys(links_in(response), address)
             if role not in roles:
                 assert (status, client.post(address).status_code) == (403, 403), (role, address)
             else:
                 status = client.post(address).status_code if status == 405 else status
                 assert status not in (403, 404), (role, address)
+        assert "/unsure/" in offered
+        for link, page in offered.items():
+            if role not in addresses.get(link, ROLES) or not may_open(client.user, link):
+                refused[role, link] = page
+    assert refused == {}
 
 
 def test_nobody_is_sent_to_sign_in_and_changes_nothing(addresses):

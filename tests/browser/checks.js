@@ -1,0 +1,24 @@
+// Runs in every page of the browser tests. checks.py reads what it logs.
+window.checkLayout = () => {
+  const { clientWidth, clientHeight, scrollWidth } = document.documentElement;
+  if (scrollWidth > clientWidth) console.error(`The page scrolls sideways at ${innerWidth} px`);
+  for (const part of innerWidth >= 1280 ? document.querySelectorAll(".scroll") : []) {
+    const name = part.textContent.trim().replace(/\s+/g, " ").slice(0, 40);
+    if (part.scrollWidth > part.clientWidth + 1) console.error(`"${name}" scrolls sideways at ${innerWidth} px`);
+  }
+  for (const card of document.querySelectorAll(".menu[open] > .card, :popover-open")) {
+    const { left, top, right, bottom } = card.getBoundingClientRect();
+    if (left < 0 || top < 0 || right > clientWidth || bottom > clientHeight) console.error("A menu leaves the window");
+  }
+};
+
+window.checkPage = () => {
+  checkLayout();
+  const user = document.querySelector('.top [title="Your account"]')?.textContent.trim();
+  const ours = [...document.querySelectorAll("a[href^='/']")].map((link) => link.pathname);
+  if (user) console.debug(`offered ${JSON.stringify([user, [...new Set(ours)]])}`);
+};
+
+for (const name of ["load", "htmx:afterSettle"]) addEventListener(name, checkPage);
+// On the document, so that the page's own script has placed the menu first.
+document.addEventListener("toggle", checkLayout, true);
