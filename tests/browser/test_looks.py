@@ -1,8 +1,11 @@
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
 from axe_playwright_python.base import AXE_FILE_PATH
+from playwright.sync_api import TimeoutError as PlaywrightTimeoutError
 from playwright.sync_api import expect
 
 from partners.models import OwnRule, Source
@@ -23,15 +26,6 @@ from tests.support.statements import import_file, import_rows, row
 
 DESK, PHONE = {"width": 1280, "height": 720}, {"width": 360, "height": 740}
 OF_A_LOOK = ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]
-SERIOUS_RULES = """() => axe._audit.rules
-    .filter(rule => rule.enabled && ["serious", "critical"].includes(rule.impact))
-    .filter(rule => !rule.tags.some(tag => axe._audit.tagExclude.includes(tag)))
-    .map(rule => rule.id)"""
-# Only the findings leave the browser, since axe's whole report takes longer to send than to make.
-FINDINGS = """async runOnly => {
-    const { violations } = await axe.run({ runOnly, resultTypes: ["violations"], selectors: false })
-    return violations.map(each => [each.id, each.nodes[0].html])
-}"""
 FITS = "() => document.documentElement.scrollWidth <= innerWidth"
 
 
@@ -150,20 +144,21 @@ def test_no_screen_has_a_serious_axe_finding_or_runs_off_the_side(every_screen, 
     """Each is seen on a desk in the light theme, and then on a phone in the dark one."""
     page, findings = visit("approver", "/", "all"), []
     page.add_init_script(path=AXE_FILE_PATH)
+    page.add_init_script(path=Path(__file__).with_name("accessibility.js"))
     page.reload()
-    serious = page.evaluate(SERIOUS_RULES)
-    page.evaluate("() => document.body.append(document.createElement('button'))")
-    assert page.evaluate(FINDINGS, serious) == [["button-name", "<button></button>"]]
+    page.evaluate("() => document.querySelector('main .card').append(document.createElement('button'))")
+    assert page.evaluate("() => findFaults('trial')") == [["button-name", "<button></button>"]]
     for path in [*every_screen, screen_to_map_answers(page)]:
         page.emulate_media(color_scheme="light", reduced_motion="reduce")
         page.set_viewport_size(DESK)
         assert page.goto(path).ok, path
-        violations = page.evaluate(FINDINGS, serious)
-        assert page.evaluate(FITS), path
+        expect(page.locator(".today:empty")).to_have_count(0)
+        violations = page.evaluate("() => findFaults('desk')")
         page.emulate_media(color_scheme="dark")
         page.set_viewport_size(PHONE)
-        page.wait_for_function(FITS, timeout=10_000)  # charts take a moment to shrink
-        violations += page.evaluate(FINDINGS, OF_A_LOOK)
+        with suppress(PlaywrightTimeoutError):  # the check below says which page it was
+            page.wait_for_function(FITS, timeout=10_000)  # charts take a moment to shrink
+        violations += page.evaluate("rules => (checkLayout(), findFaults('phone', rules))", OF_A_LOOK)
         findings += [(path, *each) for each in violations]
     assert findings == []
 

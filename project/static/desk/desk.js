@@ -24,8 +24,8 @@ function closeMenus(except) {
 
 document.addEventListener("click", ({ target }) => {
   closeMenus(target);
-  if (target.id === "print") print();
-  if (target.id === "theme") {
+  if (target.closest("#print")) print();
+  if (target.closest("#theme")) {
     const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
     remember("theme", (root.dataset.theme = isDark ? "light" : "dark"));
   }
