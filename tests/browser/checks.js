@@ -12,6 +12,16 @@ window.checkLayout = () => {
   }
 };
 
+// Opens each menu in turn, as a user would.
+window.checkMenus = () => {
+  for (const menu of document.querySelectorAll(".menu:not([open])")) {
+    if (!menu.checkVisibility()) continue;
+    menu.open = true;
+    menu.dispatchEvent(new Event("toggle")); // the browser's own would come only after it has closed again
+    menu.open = false;
+  }
+};
+
 window.checkPage = () => {
   checkLayout();
   const user = document.querySelector('.top [title="Your account"]')?.textContent.trim();

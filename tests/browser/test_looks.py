@@ -153,12 +153,12 @@ def test_no_screen_has_a_serious_axe_finding_or_runs_off_the_side(every_screen, 
         page.set_viewport_size(DESK)
         assert page.goto(path).ok, path
         expect(page.locator(".today:empty")).to_have_count(0)
-        violations = page.evaluate("() => findFaults('desk')")
+        violations = page.evaluate("() => (checkMenus(), findFaults('desk'))")
         page.emulate_media(color_scheme="dark")
         page.set_viewport_size(PHONE)
         with suppress(PlaywrightTimeoutError):  # the check below says which page it was
             page.wait_for_function(FITS, timeout=10_000)  # charts take a moment to shrink
-        violations += page.evaluate("rules => (checkLayout(), findFaults('phone', rules))", OF_A_LOOK)
+        violations += page.evaluate("rules => (checkLayout(), checkMenus(), findFaults('phone', rules))", OF_A_LOOK)
         findings += [(path, *each) for each in violations]
     assert findings == []
 
