@@ -15,10 +15,10 @@ _LINK = re.compile(r"\[([^]]+)]\([^)]+\)")
 
 
 @cache
-def whole_playbook() -> SafeString:
+def whole_playbook(*, with_links: bool = True) -> SafeString:
     names = {kind.value: kind.traits.in_words for kind in AlertKind}
     text = _ENTRY.sub(lambda entry: f"### {names.get(entry[1], label(entry[1]))} {{#{entry[1]}}}\n{entry[2]}", _text())
-    return SafeString(markdown(text, extensions=["attr_list"]))
+    return SafeString(markdown(text if with_links else _LINK.sub(r"\1", text), extensions=["attr_list"]))
 
 
 @cache

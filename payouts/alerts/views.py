@@ -99,7 +99,9 @@ def clear(request: HttpRequest, alert: Alert) -> str:
 
 @needs("view_payout")
 def playbook(request: HttpRequest) -> HttpResponse:
-    return render(request, "alerts/playbook.html", {"playbook": whole_playbook()})
+    return render(
+        request, "alerts/playbook.html", {"playbook": whole_playbook(with_links=may(request, "view_account"))}
+    )
 
 
 def _page(request: HttpRequest, alert_id: int, **more: Any) -> HttpResponse:

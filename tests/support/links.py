@@ -1,18 +1,20 @@
 """Whether a user may open the links that a page offers, judged without drawing the pages behind them."""
 
-import re
+from urllib.parse import urlsplit
 
+import lxml.html
 from django.conf import settings
 from django.test import RequestFactory
 from django.urls import Resolver404, resolve
 
-_PATHS = re.compile(rb'<(?:a\b[^>]*? href|form\b[^>]*? action)="(/[^"?#]*)')
+_OFFERS = "//a/@href | //form[.//button[not(@type='button' or @formaction)]]/@action | //button/@formaction"
 
 
 def links_in(response):
-    """The paths of its links and its forms."""
+    """The paths of its links, and of its forms that have a button."""
     is_a_page = not response.streaming and response.get("Content-Type", "").startswith("text/html")
-    return {path.decode() for path in _PATHS.findall(response.content)} if is_a_page else set()
+    offers = lxml.html.fromstring(response.content).xpath(_OFFERS) if is_a_page and response.content else ()
+    return {urlsplit(each).path for each in offers if each.startswith("/")}
 
 
 def may_open(user, path):

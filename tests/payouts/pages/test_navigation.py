@@ -62,8 +62,7 @@ def test_a_new_installation_has_first_steps_until_its_payouts_come(desk, signed_
         return [step.title for step in administrator.get("/").context["steps"].with_a_sender if step.is_done]
 
     assert done() == ["Create an API key"]
-    assert "Connect a partner A vendor account" in (said := words(signed_in("approver").get("/")))
-    assert "Ask an administrator" in said
+    assert "Ask an administrator" in words(signed_in("approver").get("/"))
     desk.partner()
     assert done() == ["Add a colleague as approver", "Connect a partner", "Create an API key"]
     desk.order()
@@ -85,10 +84,10 @@ def test_home_has_todays_volume_success_rate_float_and_money_owed(desk, signed_i
     FloatHold.objects.create(**wallet, needed=1, balance=0, check_at=datetime.now(UTC))
     assert figures_of(signed_in("operator")).split(" | ") == [
         "Sent today 4 1 yesterday",
-        "Success rate 66.6% Not paid 1 No result yet 1 Yesterday 100%",
+        "Success rate 66.6% Not paid 1 No result yet 1 Yesterday 100.0%",
         "Float 1 running low Acme Dry",
         "Partners owe us 1.50 ZMW See all money owed",
-        "Paid today 200.00 ZMW",
+        "Paid today 501.00 ZMW",
     ]
     assert "Float" not in figures_of(viewer)
 

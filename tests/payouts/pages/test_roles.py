@@ -218,7 +218,7 @@ def test_each_role_may_use_just_its_own_addresses_and_is_offered_no_other(addres
         for link, page in offered.items():
             if role not in addresses.get(link, ROLES) or not may_open(client.user, link):
                 refused[role, link] = page
-    assert refused == {}
+    assert not refused, str(refused)
 
 
 def test_nobody_is_sent_to_sign_in_and_changes_nothing(addresses):
