@@ -186,7 +186,8 @@ LOGGING = {
     "loggers": {
         **{name: {"level": _log_level} for name in ("project", "payouts", "partners")},
         "django": {"handlers": [], "level": "ERROR"},
-        "apprise": {"handlers": ["nowhere"], "propagate": False},  # it may quote a channel's address
+        # It may quote a channel's address. Its level lets a failed e-mail say why.
+        "apprise": {"handlers": ["nowhere"], "propagate": False, "level": "DEBUG"},
         "paramiko": {"handlers": ["nowhere"], "propagate": False},  # a source's page says what went wrong
     },
 }
