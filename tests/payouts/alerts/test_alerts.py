@@ -83,6 +83,17 @@ def test_an_outage_is_one_alert_which_clears_by_itself(desk, signed_in, skip_ahe
     assert models.Alert.objects.count() == 1
 
 
+def test_pausing_a_failing_partner_clears_nothing_until_it_is_tried_again(desk, skip_ahead):
+    desk.uncheckable(sla_target_percent=99.5)
+    report(desk, traffic(MINUTE, 0, 20))
+    assert alerts_now(desk) == PAGE
+    skip_ahead(minutes=40)
+    Partner.objects.update(paused=True, changed_at=clock.now())
+    assert alerts_now(desk) == PAGE
+    report(desk, traffic(MINUTE, 3, 0))
+    assert alerts_now(desk) == []
+
+
 def test_an_open_breaker_pages_though_it_sends_nothing(desk, skip_ahead):
     desk.uncheckable(sla_target_percent=99.5)
     report(desk, traffic(MINUTE, 300, 5))

@@ -11,6 +11,7 @@ from payouts.alerts import actions, incidents
 from payouts.alerts.jobs import process_alerts
 from payouts.base import clock
 from payouts.pages.digest import latest_day, queue_digests
+from payouts.policy.states import AlertKind
 from tests.support.channel import deliver
 
 AUTH, DRY = ({"verdict": "refused", "code": code} for code in ("auth", "insufficient_funds"))
@@ -51,6 +52,17 @@ def test_an_urgent_alert_reminds_until_it_is_acknowledged_and_again_if_it_grows(
     assert models.Alert.objects.get().owner is None
     amina.submit(f"{page}clear/", seen=4)
     assert "already cleared" in ben.submit(f"{page}acknowledge/", seen=4)
+
+
+def test_a_measured_alert_needs_someone_again_only_at_a_higher_level(desk, signed_in):
+    desk.uncheckable()
+    low = incidents.Trouble(AlertKind.LOW_FLOAT, "main", "It will be gone soon.", "ZMW")
+    incidents.keep_open([low.kind], [low])
+    actions.acknowledge(models.Alert.objects.get().id, seen=0, user=signed_in("finance").user)
+    for level, acknowledged_by in ((0, "finance"), (1, "")):
+        incidents.keep_open([low.kind], [low._replace(level=level)])
+        actions.end_outgrown_acknowledgements()
+        assert models.Alert.objects.get().acknowledged_by == acknowledged_by
 
 
 def test_an_alert_has_one_owner_and_notes_that_a_viewer_cannot_read(desk, signed_in):
