@@ -107,12 +107,14 @@ def history_lines(partners: int) -> Iterator[str]:
         first, last, sender = (NAMES[int(len(NAMES) * random.random() ** 4)] for _ in range(3))
         country, currency, prefix = CORRIDORS[place % len(CORRIDORS)]
         account = f"{prefix}{number:07}"
+        recipient = {"name": f"{first} {last}", "country": country, "method": "mobile_money", "account": account}
         payout = {
             "reference": f"order-{number}",
             "amount": str(random.randint(10, 5000)),
             "currency": currency,
-            "recipient": {"name": f"{first} {last}", "country": country, "method": "mobile_money", "account": account},
+            "recipient": recipient | {"provider": "Airtel" if number % 3 == 0 else "MTN"},
             "sender": {"id": f"customer-{sender}"},
+            "metadata": {"employer": sender} if number % 4 == 0 else {},
         }
         at, transfer = now - timedelta(days=3 * random.random(), minutes=55), str(UUID(int=random.getrandbits(128)))
         wait = timedelta(seconds=min(5 + random.lognormvariate(3, 1.2), 1500))

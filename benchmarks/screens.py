@@ -23,6 +23,12 @@ SCREENS = {
         /payouts/ /payouts/?after={deep} /payouts/?state=paid /payouts/?state=failed /payouts/?partner=partner-12
         /payouts/?error_code=declined /payouts/?watched=True /payouts/?until={day}
         /payouts/?partner=partner-12&state=paid&watched=False&sort=oldest""",
+    "Payouts by amount, country, network and metadata, with their totals": """
+        /payouts/?amount=2,500 /payouts/?min_amount=4990 /payouts/?amount=1.23 /payouts/?country=KE
+        /payouts/?country=KE&currency=ZMW /payouts/?provider=airtel&currency=UGX /payouts/?provider=nobody
+        /payouts/?country=KE&partner=partner-01 /payouts/?country=KE&until={day} /unsure/?provider=mtn
+        /payouts/?metadata=employer=Bababa /payouts/?metadata=employer=Wawawa /payouts/?metadata=employer=nobody
+        /search/?q=2,500.00 /search/?q=123 /search/?q=...0123 /search/?q=050123""",
     "Filters that match nothing": """
         /payouts/?state=returned /payouts/?error_code=fatal /payouts/?state=paid&error_code=timeout
         /payouts/?partner=partner-01&watched=False /payouts/?partner=partner-05&watched=True&state=paid
@@ -73,7 +79,7 @@ def see_through(first: Browser, second: Browser, **form: str) -> None:
         second.wait_until_idle(path)
     with timed("  its page"):
         page = second.get(path).decode()
-    print(f"    {', '.join(re.findall(r'result=[a-z_]+.>([^<]+)', page))}")
+    print(f"    {', '.join(re.findall(r'remarks=[^>]+>([^<]+)', page))}")
 
 
 def time_an_outage(first: Browser, second: Browser, partner: str) -> None:
@@ -100,7 +106,7 @@ def measure(bench: Bench) -> list[Figure]:
         with timed("Every unsure payout as CSV"):
             first.get("/unsure/export.csv")
         time_an_outage(first, second, "partner-04")
-        with timed("Starting to mark every unsure payout paid"):
-            first.post("/unsure/bulk/", action="mark_paid")
+        with timed("Starting to mark the largest partner's unsure payouts paid"):
+            first.post("/unsure/bulk/?partner=partner-01", action="mark_paid")
         see_through(first, second, reason="Asked", evidence="Their report", partner_reference="R1")
     return [Figure("The slowest screen, filter or search, p95", worst, " ms", 200, is_limit=True)]

@@ -44,6 +44,14 @@ def country_code(text: str) -> str:
     return code
 
 
+def named_country(text: str) -> str:
+    """The code of a country that a person gave by its code or its name."""
+    try:
+        return str(pycountry.countries.lookup(text.strip()).alpha_2)
+    except LookupError:
+        raise ValueError("Give a country's name or its two-letter code, such as Zambia or ZM.") from None
+
+
 def country_name(code: str) -> str:
     country = pycountry.countries.get(alpha_2=code) if code else None
     return str(getattr(country, "common_name", country.name)) if country else code

@@ -15,6 +15,7 @@ from payouts.dispatch import callbacks
 from payouts.events import views as events
 from payouts.pages.metrics import metrics
 from payouts.store import db
+from payouts.ui import saved_views
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,9 @@ urlpatterns = [
     path("payout-files/", include("payouts.batches.urls")),
     path("reconciliation/imports/", include("payouts.imports.urls")),
     path("recovery/", include("payouts.recovery.urls")),
+    path("views/", saved_views.menu, name="saved_views"),
+    path("views/save/", saved_views.save, name="save_view"),
+    path("views/remove/", saved_views.remove, name="remove_view"),
     path("audit/", audit.log, name="audit"),
     path("audit/export.csv", audit.export, name="audit_export"),
     path("", include("payouts.alerts.urls")),

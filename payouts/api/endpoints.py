@@ -1,17 +1,19 @@
 """The endpoints for payouts, observations, events, the SLA and partners' tokens."""
 
 import time
+from dataclasses import fields
 from datetime import timedelta
+from decimal import Decimal
 from functools import partial
 from http import HTTPStatus
 from typing import Annotated, Any
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from ninja import Body, Query, Router
-from pydantic import BaseModel, Field, SkipValidation
+from pydantic import AfterValidator, BaseModel, Field, SkipValidation
 from structlog.contextvars import bind_contextvars
 
 from partners import tokens
@@ -35,6 +37,9 @@ from payouts.models import KeyScope
 from payouts.policy.facts import ClaimResend, NotAllowedError, Stop
 from payouts.policy.snapshot import Payout
 from payouts.policy.states import State
+from payouts.review.facets import MetadataPair
+from payouts.review.queues import MAX_TOTALLED, by_state, is_more_than, sums
+from payouts.review.search import Lookup, Seeker, find_payouts
 from payouts.sla.measures import ATTEMPTS
 from payouts.sla.reading import CorridorFilter, Scope, read_sums
 
@@ -46,6 +51,7 @@ router = Router()
 token_router = Router()  # apart, so that it comes last in the OpenAPI document
 
 Limit = Annotated[int, Field(ge=1, le=MAX_ITEMS)]
+Amount = Annotated[Decimal, Field(ge=0, max_digits=30)]
 
 
 # Items are validated one by one, later, so that a bad one stops no other.
@@ -61,12 +67,35 @@ class Claimant(BaseModel):
     id: Text = Field("", description="Yours, new for each claim. With it, repeating the request gets 200 again.")
 
 
+def _metadata_pair(text: str) -> str:
+    return text and str(MetadataPair.read(text))
+
+
 class PayoutFilters(BaseModel):
     state: State | None = None
     partner: Text = ""
     reference: Text = ""
+    q: Text = Field("", description="A reference, an account or its last digits, an amount, a sender's id or a name")
+    amount: Amount | None = None
+    min_amount: Amount | None = None
+    max_amount: Amount | None = None
+    country: Country = ""
+    currency: Currency = ""
+    provider: Text = Field("", description="The recipient's network, in any letter case")
+    metadata: Annotated[Text, AfterValidator(_metadata_pair)] = Field("", description="Such as `employer=Acme`")
+    error_code: ErrorCode | None = None
+    watched: bool | None = None
+    since: Moment | None = Field(None, description="Created at this time or later")
+    until: Moment | None = Field(None, description="Created before this time")
+    totals: bool = Field(False, description="Also add up all that match, by state")
     limit: Limit = 100
     cursor: UUID | None = None
+
+    def matching(self, seeker: Seeker) -> QuerySet[models.Payout]:
+        given = self.model_dump(include={"state", "reference", "error_code"}, exclude_defaults=True)
+        plain = self.model_dump(include={each.name for each in fields(Lookup)} - {"metadata"})
+        pair = MetadataPair.read(self.metadata) if self.metadata else None
+        return find_payouts(models.Payout.objects.filter(**given), Lookup(**plain, metadata=pair), seeker)
 
 
 class EventFilters(BaseModel):
@@ -115,19 +144,25 @@ def create_observations(request: HttpRequest, body: Observations) -> HttpRespons
 
 @router.get("/payouts", response=replies.Payouts, auth=KeyAuth(KeyScope.READ))
 def list_payouts(request: HttpRequest, filters: Query[PayoutFilters]) -> HttpResponse:
-    """Payouts, newest first."""
-    wanted = {
-        "state =": filters.state and filters.state.value,
-        "partner =": filters.partner,
-        "reference =": filters.reference,
-        "id <": filters.cursor,
-    }
-    conditions = {test: value for test, value in wanted.items() if value}
-    where = " AND ".join(f"{test} ${number}" for number, test in enumerate(conditions, 2)) or "true"
-    payouts = store.load(f"WHERE {where} ORDER BY p.id DESC LIMIT $1", filters.limit + 1, *conditions.values())
-    page = payouts[: filters.limit]
-    next_cursor = page[-1].id if len(payouts) > len(page) else None
-    return json_response({"results": [payout.public() for payout in page], "next": next_cursor})
+    """Payouts, newest first. Each must match the search and every filter that is given."""
+    matching = filters.matching(Seeker(actor_of(request), sees_accounts=True))
+    if filters.totals and is_more_than(MAX_TOTALLED, matching):
+        return problem_response(invalid("totals", f"At most {MAX_TOTALLED:,} payouts are added up. Narrow the filter."))
+    remaining = matching.filter(id__lt=filters.cursor) if filters.cursor else matching
+    ids = list(remaining.order_by("-id").values_list("id", flat=True)[: filters.limit + 1])
+    page = store.load("WHERE id = ANY($1::uuid[]) ORDER BY p.id DESC", ids[: filters.limit])
+    next_cursor = str(ids[-2]) if len(ids) > filters.limit else None
+    reply: dict[str, Any] = {"results": [payout.public() for payout in page], "next": next_cursor}
+    if filters.totals:
+        reply["totals"] = [
+            {
+                "state": state,
+                "count": each.count,
+                "amounts": {code: f"{sum_:f}" for code, sum_ in each.amounts.items()},
+            }
+            for state, each in by_state(sums(matching, "state")).items()
+        ]
+    return json_response(reply)
 
 
 @router.get("/payouts/{payout_id}", response=replies.PayoutInFull, auth=KeyAuth(KeyScope.READ))

@@ -114,9 +114,16 @@ class PayoutInFull(Payout):
     history: list[HistoryLine]
 
 
+class StateTotal(BaseModel):
+    state: State
+    count: int
+    amounts: dict[str, str] = Field(description="The sum in each currency, by its code")
+
+
 class Payouts(BaseModel):
     results: list[Payout]
     next: UUID | None = Field(description="Pass it as `cursor`")
+    totals: list[StateTotal] = Field([], description="Of all that match, on every page. Only with `totals=true`.")
 
 
 class Taken(BaseModel):

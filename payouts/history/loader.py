@@ -39,7 +39,7 @@ MANY = 10_000  # payouts
 _ANALYZE = """
     ANALYZE (SKIP_LOCKED) payouts_payout (id, reference, state, partner, watched, loaded_by),
         payouts_transfer (payout_id, number, partner, reference, partner_reference, short_reference, watched),
-        payouts_countedtransfer (payout_id, number, partner, at, currency, outcome), payouts_searchterm
+        payouts_countedtransfer (payout_id, number, partner, at, currency, outcome), payouts_searchterm, payouts_facets
 """
 
 

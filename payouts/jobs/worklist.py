@@ -13,7 +13,7 @@ from datetime import timedelta
 from typing import Generic, TypeVar
 
 from django.db import transaction
-from django.db.models import Model, QuerySet
+from django.db.models import F, Model, QuerySet
 
 from payouts.jobs.scheduler import Job
 from payouts.jobs.worker import Worker
@@ -42,6 +42,8 @@ class Worklist(Generic[Item]):
     # The name of a session lock, for a step that makes its own transactions. Without one, each step is a transaction
     # that holds the item's row.
     lock: Callable[[Item], tuple[str, str]] | None = None
+    # Takes an item out of the way, once a step has raised `MAX_TRIES` times running. The item counts its `failures`.
+    give_up: Callable[[Item], object] | None = None
 
     def run(self) -> None:
         """One turn. The items take a step each in rotation, so that a long one keeps no short one waiting."""
@@ -67,6 +69,8 @@ class Worklist(Generic[Item]):
         with self.locked(item, wait_seconds=wait_seconds) as is_ours:
             if is_ours:
                 self.step(item)
+                if self.give_up and item.failures:  # type: ignore[attr-defined]
+                    self._stored(item).update(failures=0)
             return is_ours and self._is_due(item)
 
     @contextmanager
@@ -89,7 +93,20 @@ class Worklist(Generic[Item]):
             if db.is_outage(error):
                 raise
             log.exception("%s raised", item)
+            self._count_failure(item)
             return False
+
+    def _count_failure(self, item: Item) -> None:
+        if not self.give_up:
+            return
+        with transaction.atomic():
+            stored = self._stored(item)
+            stored.update(failures=F("failures") + 1)
+            if stored.filter(failures__gte=MAX_TRIES).update(failures=0) and _reload(item, self.due):
+                self.give_up(item)
+
+    def _stored(self, item: Item) -> QuerySet[Item]:
+        return self.due.model._default_manager.filter(pk=item.pk)
 
     def _is_due(self, item: Item) -> bool:
         return self.due.filter(pk=item.pk).exists()

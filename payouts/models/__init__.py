@@ -50,6 +50,7 @@ from payouts.models.health import NetworkOutage
 from payouts.models.history import HistoryLoad, HistoryMark
 from payouts.models.installation import Clock, Installation, PurgeProgress
 from payouts.models.ledger import LedgerDay, LedgerEntry, LedgerMark, LedgerProgress, LedgerSettings, LedgerSum
+from payouts.models.lists import Facets, SavedView
 from payouts.models.payouts import Call, Event, Payout, SearchTerm, Transfer
 from payouts.models.postings import Posting, PostingKind
 from payouts.models.reports import RejectedFile, ReportedStatus

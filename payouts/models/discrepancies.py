@@ -152,6 +152,7 @@ class DiscrepancyBulkAction(InternalModel):
     left_out = models.IntegerField()  # the action does not apply to them
     beyond = models.IntegerField()  # it applies, but they are more than it takes at once
     state = models.TextField(choices=BulkState, default=BulkState.DRAFT)
+    failures = models.IntegerField(db_default=0)  # of its next step, one after another
     takes_two = models.BooleanField(default=False)  # as things stood when it was confirmed
     reached = models.IntegerField(default=0)  # keys that were dealt with
     applied = models.IntegerField(default=0)  # those of them that were not skipped

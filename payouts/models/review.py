@@ -75,15 +75,20 @@ class BulkState(models.TextChoices):
     DONE = "done", "Finished"
     REJECTING = "rejecting", "Rejecting"
     REJECTED = "rejected", "Rejected"
+    CANCELLING = "cancelling", "Cancelling"
+    CANCELLED = "cancelled", "Cancelled"  # while it ran, by a person or because a step kept failing
 
 
+NOT_CONFIRMED = [BulkState.PREVIEWING, BulkState.DRAFT]
 AWAITING_APPROVAL = [BulkState.PROPOSING, BulkState.PROPOSED]
+CALLED_OFF = [BulkState.REJECTING, BulkState.REJECTED, BulkState.CANCELLING, BulkState.CANCELLED]
 
 
 class BulkRowStatus(models.TextChoices):
     NEW = "new"
     INCLUDED = "included"
     LEFT_OUT = "left_out"  # at the preview
+    DROPPED = "dropped"  # from the preview, by its maker
     DONE = "done"
     SKIPPED = "skipped"  # when its turn came
 
@@ -94,6 +99,10 @@ class BulkAction(InternalModel):
     action = models.TextField()
     given = models.JSONField()
     selection = models.TextField()  # in words
+    list_url = models.TextField(db_default="")  # of the list that it began on
+    has_more = models.BooleanField(db_default=False)  # more matched than it could take
+    revision = models.IntegerField(db_default=0)  # how often a row was dropped or put back
+    failures = models.IntegerField(db_default=0)  # of its next step, one after another
     mapping = models.JSONField(null=True)  # that a partner's answers were read with, if they needed one
     size = models.IntegerField()
     included = models.JSONField(default=dict)  # the count and value that were confirmed
@@ -105,7 +114,7 @@ class BulkAction(InternalModel):
     approval = models.ForeignKey("Approval", models.PROTECT, null=True, related_name="+", db_index=False)
     approved_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
     rejected_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
-    rejection = models.TextField(default="")
+    rejection = models.TextField(default="")  # or why it was cancelled
 
     class Meta(InternalModel.Meta):
         constraints = [models.CheckConstraint(condition=~Q(approved_by=F("proposed_by")), name="two_people_in_bulk")]
@@ -146,6 +155,15 @@ class PayoutCase(InternalModel):
     ticket = models.TextField(default="", db_collation="C", db_index=True)
     chase_on = models.DateField(null=True)
     asked_in = models.TextField(null=True)  # the question is over once the payout leaves this state
+    asked_of = models.TextField(null=True)  # or this partner
 
     class Meta(InternalModel.Meta):
         db_table = "payouts_case"
+
+    def waits_on(self, state: str, partner: str | None) -> bool:
+        """Whether its ticket still stands, for a payout in this state at this partner."""
+        return (self.asked_in, self.asked_of) == (state, partner)
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.waits_on(self.payout.state, self.payout.partner_id)

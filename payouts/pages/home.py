@@ -20,7 +20,7 @@ from payouts.policy.states import DiscrepancyKind, State
 from payouts.reconcile.discrepancies import queries as discrepancies
 from payouts.reconcile.reports import trust
 from payouts.review import awaiting_approval
-from payouts.review.queues import DEAD_LETTERS, UNSURE, WaitsFor, sums, waits_for
+from payouts.review.queues import DEAD_LETTERS, IS_ASKED, UNSURE, WaitsFor, sums, waits_for
 from payouts.store.registry import partner_names
 from payouts.ui.access import may, needs, user_of
 
@@ -98,7 +98,7 @@ def home(request: HttpRequest) -> HttpResponse:
 
 def _tickets(names: dict[str, str]) -> list[dict[str, Any]]:
     """The soonest to chase first."""
-    asked = models.Payout.objects.filter(case__asked_in=F("state"))
+    asked = models.Payout.objects.filter(IS_ASKED)
     columns = {"ticket": F("case__ticket"), "chase_on": F("case__chase_on")}
     tickets = [
         {**row, "queue": queue, "name": names[row["partner"]]}

@@ -95,7 +95,8 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
         messages.error(request, f"Nothing was done. “{action.title}” is not possible now.")
         return redirect(shown)
 
-    initial = {"decision": request.GET.get("decision"), "ticket": context["case"] and context["case"].ticket}
+    case = context["case"]
+    initial = {"decision": request.GET.get("decision"), "ticket": case.ticket if case and case.is_waiting else ""}
     posted = [request.POST, request.FILES] if is_post else []
     form = action.form(*posted, payout=context["snapshot"], initial=initial)
     if isinstance(form, PartnerChoiceForm):

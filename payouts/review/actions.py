@@ -35,6 +35,7 @@ class PayoutAction:
     is_final: bool = False
     sends: bool = False
     cannot_wait: bool = False  # for a second person, even in bulk
+    of_one_partner: bool = False  # it records what a partner said, which says nothing of another's payouts
     offered_in: Collection[State] = tuple(State)  # where the policy allows more than is useful
 
     @property
@@ -64,12 +65,23 @@ def _wait(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> t
     """It is left to whoever is on shift when the answer comes, or the day to chase."""
     if not payout.overdue:
         require_state(payout, State.UNSURE, State.DEAD_LETTER)
-    case.assignee, case.ticket, case.chase_on, case.asked_in = None, given.ticket, given.chase_on, payout.state
-    return "payout.waiting_on_the_partner", f"Ticket {given.ticket}, to chase on {given.chase_on}. {given.reason}"
+    replaced = ""
+    if case.waits_on(payout.state, payout.partner) and case.ticket != given.ticket:
+        if not given.replaces_ticket or given.seen_ticket not in (None, case.ticket):
+            raise NotAllowedError(already_waits(case))
+        replaced = f" It replaces ticket {case.ticket}."
+    case.assignee, case.ticket, case.chase_on = None, given.ticket, given.chase_on
+    case.asked_in, case.asked_of = payout.state, payout.partner
+    detail = f"Ticket {given.ticket}, to chase on {given.chase_on}.{replaced} {given.reason}"
+    return "payout.waiting_on_the_partner", detail
+
+
+def already_waits(case: PayoutCase) -> str:
+    return f"It already waits on ticket {case.ticket}."
 
 
 def _stop_waiting(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> tuple[str, str]:
-    if case.asked_in != payout.state:
+    if not case.waits_on(payout.state, payout.partner):
         raise NotAllowedError("It is not waiting on the partner.")
     case.asked_in = None
     return "payout.no_longer_waiting", f"Ticket {case.ticket}."
@@ -93,7 +105,8 @@ def _stop(state: State) -> Callable[[str, ActionInput], facts.Fact]:
 
 
 def _decision(kind: DecisionKind, effect: str, form: type[forms.ActionForm]) -> PayoutAction:
-    return PayoutAction(title=kind.in_words, effect=effect, form=form, decision=kind)
+    of_one_partner = kind in (DecisionKind.PAID, DecisionKind.NOT_PAID)
+    return PayoutAction(title=kind.in_words, effect=effect, form=form, decision=kind, of_one_partner=of_one_partner)
 
 
 ACTIONS = {
@@ -230,6 +243,7 @@ ACTIONS = {
         done="It is waiting on the partner.",
         form=forms.WaitForm,
         edit=_wait,
+        of_one_partner=True,
     ),
     "stop_waiting": PayoutAction(
         title="Stop waiting",

@@ -15,7 +15,8 @@ from payouts.review.queues import HELD, sums
 
 def single_decisions() -> QuerySet[Decision]:
     """Those of a bulk action are approved with it, unless approval was switched back on while it ran."""
-    proposed = Decision.objects.filter(Q(bulk=None) | Q(bulk__state=BulkState.DONE), state=DecisionState.PROPOSED)
+    is_over = Q(bulk__state__in=[BulkState.DONE, BulkState.CANCELLED])  # or a bug stopped it from withdrawing them
+    proposed = Decision.objects.filter(Q(bulk=None) | is_over, state=DecisionState.PROPOSED)
     return proposed.select_related("payout", "proposed_by")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Count, QuerySet, Sum
+from django.db.models import Count, F, QuerySet, Sum
 
 from payouts.approvals import two_people
 from payouts.audit import log as audit
@@ -20,9 +20,10 @@ from payouts.jobs.scheduler import Job
 from payouts.jobs.worklist import PREVIEW_LASTS, Worklist, change_state
 from payouts.mappings.screen import summary_of
 from payouts.models import ApprovalKind, BulkAction, BulkRow, BulkRowStatus, BulkState, Payout
-from payouts.models.review import AWAITING_APPROVAL
+from payouts.models.review import AWAITING_APPROVAL, CALLED_OFF, NOT_CONFIRMED
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.snapshot import version_token
+from payouts.policy.states import DecisionState
 from payouts.review.actions import ACTIONS, PayoutAction
 from payouts.review.execute import UNCHECKED, ActionRequest, ActionResult, describe_input, perform, preview
 from payouts.review.forms import ActionInput, AnswersForm
@@ -30,6 +31,7 @@ from payouts.store import db
 
 MAX_ROWS = 50_000  # freezing more would hold the event feed back for too long
 ROWS_AT_ONCE = 250
+KEPT_FAILING = "It stopped by itself, because it kept hitting a bug in Payout Desk. The log has the details."
 
 ANSWERS = "answers"
 _ANSWERS = PayoutAction(
@@ -50,6 +52,7 @@ NEXT_STATE = {
     BulkState.PROPOSING.value: BulkState.PROPOSED,
     BulkState.RUNNING.value: BulkState.DONE,
     BulkState.REJECTING.value: BulkState.REJECTED,
+    BulkState.CANCELLING.value: BulkState.CANCELLED,
 }
 _STORE_RESULTS = """
     UPDATE payouts_bulkrow AS b
@@ -80,10 +83,9 @@ def action_of(bulk: BulkAction) -> PayoutAction:
 
 
 def select_rows(payouts: QuerySet[Payout], action: str) -> list[SelectedRow]:
-    columns = ("id", "reference", "amount", "currency", "event_count", "tries", "reason")
+    """The oldest first, with one more than an action takes if there are more."""
+    columns = ("id", "reference", "amount", "currency", "case__ticket", "event_count", "tries", "reason")
     found = list(payouts.order_by("id").values_list(*columns)[: MAX_ROWS + 1])
-    if len(found) > MAX_ROWS:
-        raise NotAllowedError(f"A bulk action takes at most {MAX_ROWS:,} payouts. Narrow the filter.")
     if not found:
         raise NotAllowedError("No payout matches.")
     return [
@@ -94,9 +96,9 @@ def select_rows(payouts: QuerySet[Payout], action: str) -> list[SelectedRow]:
             amount=amount,
             currency=currency,
             action=action,
-            given=ActionInput(seen=version_token(*seen)),
+            given=ActionInput(seen=version_token(*seen), seen_ticket=(ticket or "") if action == "wait" else None),
         )
-        for number, (id_, reference, amount, currency, *seen) in enumerate(found, 1)
+        for number, (id_, reference, amount, currency, ticket, *seen) in enumerate(found, 1)
     ]
 
 
@@ -108,13 +110,20 @@ def start(
     rows: Sequence[SelectedRow],
     user: User,
     mapping: dict[str, Any] | None = None,
+    list_url: str = "",
 ) -> BulkAction:
+    """Of too many rows it takes the first, if they are from a list in which the rest can be found again."""
+    if (has_more := len(rows) > MAX_ROWS) and not list_url:
+        raise NotAllowedError(f"A bulk action takes at most {MAX_ROWS:,} payouts.")
+    rows = rows[:MAX_ROWS]
     with transaction.atomic():
         bulk = BulkAction.objects.create(
             action=action,
             given=given.as_json(),
             selection=selection,
             mapping=mapping,
+            list_url=list_url,
+            has_more=has_more,
             size=len(rows),
             proposed_by=user,
             proposed_at=clock.now(),
@@ -129,9 +138,27 @@ def awaits_a_second_person(bulk: BulkAction) -> bool:
 
 
 @transaction.atomic
-def confirm(bulk: BulkAction, given: ActionInput, user: User) -> None:
-    if bulk.proposed_by != user:
-        raise NotAllowedError("Only the person who made this preview can confirm it.")
+def drop_row(bulk: BulkAction, number: int, user: User, *, put_back: bool = False) -> None:
+    _require_maker(bulk, user, "change")
+    change_state(bulk, [BulkState.DRAFT], "Its rows can be changed only in its preview.", revision=F("revision") + 1)
+    old, new = BulkRowStatus.INCLUDED, BulkRowStatus.DROPPED
+    bulk.rows.filter(number=number, status=new if put_back else old).update(status=old if put_back else new)
+
+
+@transaction.atomic
+def discard(bulk: BulkAction, user: User) -> None:
+    _require_maker(bulk, user, "cancel")
+    change_state(bulk, NOT_CONFIRMED, "It is confirmed already.", state=BulkState.CANCELLED)
+    bulk.delete()
+
+
+@transaction.atomic
+def confirm(bulk: BulkAction, given: ActionInput, user: User, revision: int = 0) -> None:
+    """`revision` is that of the preview which the user saw."""
+    _require_maker(bulk, user, "confirm")
+    change_state(bulk, [BulkState.DRAFT], "This bulk action cannot be proposed now.", reached=0)  # which locks it
+    if bulk.revision != revision:
+        raise NotAllowedError("Its rows were changed on another page. Look at them again.")
     included = bulk.rows.filter(status=BulkRowStatus.INCLUDED)
     summed = total(included.values("currency").annotate(count=Count("*"), value=Sum("amount")))
     if not summed.count:
@@ -166,9 +193,29 @@ def reject(bulk: BulkAction, reason: str, user: User) -> None:
     _move(bulk, AWAITING_APPROVAL, BulkState.REJECTING, user, "rejected", detail, rejected_by=user, rejection=reason)
 
 
+def cancel(bulk: BulkAction, reason: str, user: User) -> None:
+    """A step that has begun ends first, and what was done stays done."""
+    detail, stopped = f"{action_of(bulk).title}. {reason}", {"rejected_by": user, "rejection": reason}
+    _move(bulk, [BulkState.RUNNING], BulkState.CANCELLING, user, "cancelled", detail, **stopped)
+
+
 def advance_bulk_actions() -> None:
     BulkAction.objects.filter(state=BulkState.DRAFT, proposed_at__lt=clock.now() - PREVIEW_LASTS).delete()
     _UNFINISHED.run()
+
+
+def _require_maker(bulk: BulkAction, user: User, verb: str) -> None:
+    if bulk.proposed_by != user:
+        raise NotAllowedError(f"Only the person who made this preview can {verb} it.")
+
+
+def _give_up(bulk: BulkAction) -> None:
+    """It first tries to withdraw the decisions that it proposed, since they hold their payouts."""
+    can_withdraw = bulk.state in (BulkState.PROPOSING, BulkState.RUNNING)
+    bulk.state, bulk.reached = BulkState.CANCELLING if can_withdraw else BulkState.CANCELLED, 0
+    bulk.rejection = bulk.rejection or KEPT_FAILING
+    bulk.save(update_fields=["state", "reached", "rejection"])
+    audit.record("Payout Desk", "bulk.cancelled", str(bulk), KEPT_FAILING)
 
 
 @transaction.atomic
@@ -188,7 +235,7 @@ def _take_step(bulk: BulkAction) -> None:
         _store(bulk, new, preview(_requests(bulk, new), bulk.proposed_by))
     else:
         _answer_decisions(bulk, [row for row in rows if row.decision_id])
-        if bulk.state != BulkState.REJECTING:
+        if bulk.state not in CALLED_OFF:
             included = [row for row in rows if row.status == BulkRowStatus.INCLUDED]
             _store(bulk, included, perform(_requests(bulk, included), bulk.proposed_by, bulk) if included else [])
     bulk.state, bulk.reached = (bulk.state, rows[-1].number) if has_more else (NEXT_STATE[bulk.state], 0)
@@ -209,7 +256,13 @@ def _given(bulk: BulkAction, row: BulkRow) -> ActionInput:
 
 def _answer_decisions(bulk: BulkAction, rows: list[BulkRow]) -> None:
     """One that is no longer open stays as it is, and its row shows how it ended."""
-    action, user = ("reject", bulk.rejected_by) if bulk.rejected_by else ("approve", bulk.approved_by)
+    action, user = "approve", bulk.approved_by
+    if bulk.state in CALLED_OFF:
+        action, user = "reject", bulk.rejected_by or bulk.proposed_by
+    if rows and bulk.state == BulkState.CANCELLING:  # those that it has approved are done
+        waiting = bulk.decisions.filter(id__in=[row.decision_id for row in rows], state=DecisionState.PROPOSED)
+        unanswered = set(waiting.values_list("id", flat=True))
+        rows = [row for row in rows if row.decision_id in unanswered]
     if rows and user:
         givens = {str(row.payout_id): ActionInput(decision=str(row.decision_id), reason=bulk.rejection) for row in rows}
         perform([ActionRequest(payout_id, action, given) for payout_id, given in givens.items()], user, bulk)
@@ -233,5 +286,5 @@ def _store(bulk: BulkAction, rows: list[BulkRow], results: list[ActionResult]) -
 
 
 _UNFINISHED = Worklist(
-    job=Job.ADVANCE_BULK_ACTIONS, due=BulkAction.objects.filter(state__in=NEXT_STATE), step=_take_step
+    job=Job.ADVANCE_BULK_ACTIONS, due=BulkAction.objects.filter(state__in=NEXT_STATE), step=_take_step, give_up=_give_up
 )

@@ -24,7 +24,7 @@ from payouts.policy.context import PolicyContext
 from payouts.policy.facts import Approve, Fact, NotAllowedError, Propose, Reject, Release
 from payouts.policy.snapshot import OpenDecision, Payout, Recipient
 from payouts.policy.states import DecisionKind, State
-from payouts.review.actions import ACTIONS
+from payouts.review.actions import ACTIONS, already_waits
 from payouts.review.forms import ActionInput, PartnerChoiceForm
 from payouts.store import db
 from payouts.store.duplicates import likely_duplicates
@@ -133,7 +133,8 @@ class _Plan:
 
     def try_out(self, request: ActionRequest) -> ActionResult:
         """As if the best evidence were given, since it has yet to be asked for."""
-        return self.add(request._replace(given=msgspec.structs.replace(request.given, written_word=True)))
+        best = msgspec.structs.replace(request.given, written_word=True, replaces_ticket=True)
+        return self.add(request._replace(given=best))
 
     def write(self) -> None:
         Approval.objects.bulk_create(each.approval for each in self.decisions)
@@ -142,7 +143,7 @@ class _Plan:
         if len(store.write(self.changes)) < len(self.changes):
             raise RuntimeError("A locked payout has changed.")
         Decision.objects.filter(id__in=self.approved).update(approved_by=self.user)
-        editable = ["assignee", "ticket", "chase_on", "asked_in"]
+        editable = ["assignee", "ticket", "chase_on", "asked_in", "asked_of"]
         PayoutCase.objects.bulk_create(
             self.cases, update_conflicts=True, update_fields=editable, unique_fields=["payout"]
         )
@@ -159,12 +160,16 @@ class _Plan:
 
     def _add(self, request: ActionRequest, payout: Payout) -> ActionResult:
         action, given = ACTIONS[request.action], request.given
+        if action.of_one_partner and given.partner not in ("", payout.partner):
+            raise NotAllowedError("It has moved to another partner.")
         if action.edit:
             case = copy(self.stored_cases.get(payout.id) or PayoutCase(payout_id=payout.id))
+            has_ticket = request.action == "wait" and case.waits_on(payout.state, payout.partner)
+            warning = already_waits(case) if has_ticket and not self.bulk else ""
             audited_as, detail = action.edit(case, payout, given, self.user)
             self.cases.append(case)
             self.entries.append(audit.entry(self.user, audited_as, payout.reference, detail, payout.id))
-            return ActionResult()
+            return ActionResult(warning=warning)
         if action.decision:
             return self._propose(payout, action.decision, given)
         assert action.fact

@@ -1,30 +1,36 @@
 """The filters and orders of the lists of payouts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import fields, replace
 from decimal import Decimal
 from typing import Any
 
 import django_filters
 from django import forms
 from django.core.exceptions import ValidationError
-from django.db.models import F
-from django.http import QueryDict
+from django.http import HttpRequest
 from django.urls import reverse
 from django.utils import timezone
 
+from partners.codes import currency_code, named_country
 from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts.alerts.incidents import payouts_of
+from payouts.base.calendar import end_of, start_of
 from payouts.models import Alert, Call, Payout
 from payouts.models.fields import choices
 from payouts.policy.states import NOT_OVER, Reason, State
-from payouts.review.queues import Payouts, Queue, WaitsFor, waits_for
-from payouts.review.search import search
+from payouts.review.facets import MetadataPair
+from payouts.review.queues import IS_ASKED, Payouts, Queue, WaitsFor, waits_for
+from payouts.review.search import MAX_SEARCH_CHARACTERS, Lookup, Seeker, find_payouts
+from payouts.review.typed_amounts import read_typed_amount
 from payouts.roles import operator_choices
 from payouts.sla.drilldown import Drilldown
-from payouts.ui.lists import NONE, CreatedBetween, Selection, choice_filter, day_filter, model_filter
+from payouts.ui.access import may
+from payouts.ui.lists import NONE, Selection, choice_filter, day_filter, model_filter
+
+_LOOKED_UP = {each.name for each in fields(Lookup)}
 
 ORDERS_BY_TIME = {"newest": ["-id"], "oldest": ["id"]}
 ORDERS = {
@@ -52,16 +58,68 @@ class DrilldownFilter(django_filters.Filter):  # type: ignore[misc]
         return drilldown.narrow(payouts) if drilldown else payouts
 
 
-class PayoutFilter(CreatedBetween):
-    """A hidden field is set by a link or the search box, and shown as something to remove."""
+class LookupField(forms.CharField):
+    """Text, which `read` turns into a part of a `Lookup`."""
 
-    q = django_filters.CharFilter(method="by_search", label="Search", max_length=300, widget=forms.HiddenInput)
+    def __init__(self, *, read: Callable[[str], object], **options: Any) -> None:
+        super().__init__(max_length=MAX_SEARCH_CHARACTERS, **options)
+        self.read = read
+
+    def clean(self, value: Any) -> object:
+        try:
+            return self.read(text) if (text := super().clean(value)) else None
+        except ValueError as error:
+            raise ValidationError(str(error)) from None
+
+
+class LookupFilter(django_filters.Filter):  # type: ignore[misc]
+    field_class = LookupField
+
+
+def _lookup_filter(label: str, example: str, read: Callable[[str], object] = str) -> LookupFilter:
+    return LookupFilter(label=label, read=read, widget=forms.TextInput({"placeholder": f"Such as {example}"}))
+
+
+def _amount(text: str) -> Decimal:
+    if not (typed := read_typed_amount(text)):
+        raise ValueError("Give a number, such as 2,500.50.")
+    if typed.currency:
+        raise ValueError(f"Give only the number here, and put {typed.currency} under Currency.")
+    return typed.readings[0]
+
+
+def _lookup_of(given: dict[str, Any]) -> Lookup:
+    parts = {name: given[name] for name in _LOOKED_UP} | {
+        "partner": given["partner"] and given["partner"].slug,
+        "watched": given["watched"] == "True" if given["watched"] else None,
+        "since": given["since"] and start_of(given["since"]),
+        "until": given["until"] and end_of(given["until"]),
+    }
+    return Lookup(**{name: value for name, value in parts.items() if value is not None})
+
+
+class PayoutFilter(django_filters.FilterSet):  # type: ignore[misc]
+    """A hidden field is set by a link or the search box, and shown as something to remove.
+
+    The filters that are parts of a `Lookup` are applied all together, by `find_payouts`.
+    """
+
+    in_view: tuple[str, ...] = ("state", "partner", "since", "until")
+
+    q = LookupFilter(label="Search", read=str, widget=forms.HiddenInput)
     state = choice_filter("State", choices(State))
     partner = model_filter("Partner", Partner)
+    amount = _lookup_filter("Amount", "2,500.50", _amount)
+    min_amount = _lookup_filter("Amount at least", "1,000", _amount)
+    max_amount = _lookup_filter("Amount at most", "5,000", _amount)
+    currency = _lookup_filter("Currency", "ZMW", lambda text: currency_code(text, may_be_withdrawn=True))
+    country = _lookup_filter("Country", "Zambia", named_country)
+    provider = _lookup_filter("Network", "MTN")
+    metadata = _lookup_filter("Metadata", "employer=Acme", MetadataPair.read)
     error_code = choice_filter("Error code", choices(ErrorCode))
     watched = choice_filter("Kind", [("False", "Ordered"), ("True", "Watched")])
-    since = day_filter("From", method="from_day")
-    until = day_filter("To", method="to_day")
+    since = day_filter("From")
+    until = day_filter("To")
     overdue = choice_filter("Overdue", [("True", "Yes")], widget=forms.HiddenInput)
     alert = model_filter("Alert", Alert, method="by_alert", widget=forms.HiddenInput)
     behind = DrilldownFilter(label="Behind", widget=forms.HiddenInput)
@@ -72,16 +130,24 @@ class PayoutFilter(CreatedBetween):
         max_digits=19,
         widget=forms.HiddenInput,
     )
+    following = django_filters.UUIDFilter(
+        field_name="id", lookup_expr="gt", label="Created after the payout", widget=forms.HiddenInput
+    )
 
     def filter_queryset(self, queryset: Payouts) -> Payouts:
         """Behind a figure, a day is the SLA's, and an error code is a counted attempt's and not the payout's latest."""
+        if self.errors:
+            return queryset.none()
         given = self.form.cleaned_data
         behind: Drilldown | None = given.get("behind")
         if behind and behind.counts_attempts and given.get("error_code"):
             given |= {"behind": replace(behind, code=given["error_code"]), "error_code": ""}
         with timezone.override(behind.calendar.zone) if behind else nullcontext():
-            payouts: Payouts = super().filter_queryset(queryset)
-        return payouts
+            lookup = _lookup_of(given)
+        payouts = queryset
+        for name in (each for each in given if each not in _LOOKED_UP):
+            payouts = self.filters[name].filter(payouts, given[name])
+        return find_payouts(payouts, lookup, Seeker(str(self.request.user), may(self.request, "view_account")))
 
     def by_reply_group(self, payouts: Payouts, name: str, key: Decimal) -> Payouts:
         calls = Call.objects.filter(
@@ -92,11 +158,10 @@ class PayoutFilter(CreatedBetween):
     def by_alert(self, payouts: Payouts, name: str, alert: Alert) -> Payouts:
         return payouts.filter(id__in=payouts_of(alert).values("payout"))
 
-    def by_search(self, payouts: Payouts, name: str, text: str) -> Payouts:
-        return search(payouts, text)
-
 
 class QueueFilter(PayoutFilter):
+    in_view = ("partner", "error_code", "waits_for", "assignee")
+
     state = choice_filter("State", choices(State), widget=forms.HiddenInput)
     error_code = choice_filter("Error code", choices(ErrorCode), null_label="None")
     waits_for = choice_filter("Status", WaitsFor.choices, method="by_waits_for")
@@ -105,7 +170,6 @@ class QueueFilter(PayoutFilter):
     )
     reason = choice_filter("Cause", choices(Reason), null_label="None", widget=forms.HiddenInput)
     reply = django_filters.CharFilter(method="by_reply", label="Reply", widget=forms.HiddenInput)
-    currency = django_filters.CharFilter(label="Currency", lookup_expr="iexact", widget=forms.HiddenInput)
     ticket = django_filters.CharFilter(method="by_ticket", label="Ticket", widget=forms.HiddenInput)
 
     def by_waits_for(self, payouts: Payouts, name: str, status: str) -> Payouts:
@@ -115,14 +179,15 @@ class QueueFilter(PayoutFilter):
         return payouts.filter(reply=None if reply == NONE else reply)
 
     def by_ticket(self, payouts: Payouts, name: str, ticket: str) -> Payouts:
-        return payouts.filter(case__ticket=ticket, case__asked_in=F("state"))
+        return payouts.filter(IS_ASKED, case__ticket=ticket)
 
 
-def select_payouts(queue: Queue, query: QueryDict, ticked: Sequence[str] = ()) -> Selection[Payout]:
+def select_payouts(queue: Queue, request: HttpRequest, ticked: Sequence[str] = ()) -> Selection[Payout]:
     return Selection(
         Payout.objects.filter(queue.condition),
         QueueFilter if queue.has_groups else PayoutFilter,
-        query,
+        request.GET,
+        request=request,
         title=queue.title,
         path=reverse("queue", args=[queue.name]),
         orders=ORDERS if queue.has_groups else ORDERS_BY_TIME,

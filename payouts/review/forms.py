@@ -39,6 +39,8 @@ class ActionInput(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     assignee: str = ""
     ticket: str = ""
     chase_on: date | None = None
+    replaces_ticket: bool = False
+    seen_ticket: str | None = None  # the one that a bulk action's preview found
 
     @classmethod
     def of(cls, *parts: dict[str, Any]) -> "ActionInput":
@@ -196,6 +198,11 @@ class WaitForm(ActionForm):
     ticket = forms.CharField(label="The partner's ticket number", max_length=100)
     chase_on = DayAheadField(label="Chase on")
     reason = forms.CharField(label="Note for the next shift", max_length=MAX_REASON_CHARACTERS, required=False)
+    replaces_ticket = forms.BooleanField(
+        label="Replace any other ticket",
+        required=False,
+        help_text="Unless you tick this, a payout that waits on another ticket stays as it is.",
+    )
 
     def prepare(self) -> None:
         self.initial["chase_on"] = timezone.localdate(clock.now()) + timedelta(days=1)

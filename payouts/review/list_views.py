@@ -4,7 +4,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils import timezone
@@ -18,17 +18,30 @@ from payouts.review.actions import ACTIONS
 from payouts.review.bulk import MAX_ROWS
 from payouts.review.filters import select_payouts
 from payouts.review.forms import PartnerChoiceForm
-from payouts.review.queues import ALL, GROUPED_BY, Queue, WaitsFor, sums, waits_for
+from payouts.review.queues import (
+    ALL,
+    GROUPED_BY,
+    MAX_TOTALLED,
+    Queue,
+    WaitsFor,
+    by_state,
+    is_more_than,
+    sums,
+    waits_for,
+)
 from payouts.store.registry import partner_names
 from payouts.tables.writing import csv_response, xlsx_response
 from payouts.ui.access import may, needs, user_of
 from payouts.ui.lists import NONE, Selection
 
+MAX_TOTALLED_UNASKED = 10_000  # adding up more would slow each page of a wide filter
+
 
 @needs("view_payout")
 def payouts(request: HttpRequest, queue: Queue) -> HttpResponse:
-    selection = select_payouts(queue, request.GET)
+    selection = select_payouts(queue, request)
     shows_groups = queue.has_groups and request.GET.get("view") != "payouts"
+    is_filtered = bool(selection.chips)
     context: dict[str, Any] = {
         "queue": queue,
         "selection": selection,
@@ -36,6 +49,7 @@ def payouts(request: HttpRequest, queue: Queue) -> HttpResponse:
         "partners": partner_names(),
         "actions": _bulk_menu(request, queue),
     }
+    rows = []
     if shows_groups:
         rows = sums(selection.rows, *GROUPED_BY, status=waits_for())
         context["sections"] = _sections(rows, selection, context["partners"])
@@ -44,15 +58,29 @@ def payouts(request: HttpRequest, queue: Queue) -> HttpResponse:
         if drilldown := selection.form.cleaned_data.get("behind"):
             context |= {"behind": drilldown.summary, "counted": drilldown.attempts_of([each.id for each in page.rows])}
             timezone.activate(drilldown.calendar.zone)  # until the request ends
-        rows = sums(selection.rows, "partner") if queue.has_groups else []
-    context |= {"total": total(rows), "by_partner": totals_by(rows, "partner")}
+        if queue.has_groups:
+            rows = sums(selection.rows, "partner", "state")
+        elif is_filtered:
+            # What fits on one page is not looked for a second time.
+            is_whole = not (page.before or page.after)
+            matching = Payout.objects.filter(id__in=[each.id for each in page.rows]) if is_whole else selection.rows
+            most = MAX_TOTALLED if request.GET.get("totals") else MAX_TOTALLED_UNASKED
+            if is_more_than(most, matching):
+                context |= {"more_than": most, "can_total": most < MAX_TOTALLED}
+            else:
+                rows = sums(matching, "partner", "state")
+    context |= {
+        "total": total(rows),
+        "by_partner": totals_by(rows, "partner"),
+        "by_state": by_state(rows) if is_filtered else {},
+    }
     return render(request, f"review/{queue.name}.html", context)
 
 
 @needs("view_payout")
 def search(request: HttpRequest) -> HttpResponse:
     query = urlencode({"q": request.GET.get("q", "")})
-    found = list(select_payouts(ALL, QueryDict(query)).rows.order_by("-id").values_list("id", flat=True)[:2])
+    found = list(select_payouts(ALL, request).rows.order_by("-id").values_list("id", flat=True)[:2])
     if len(found) == 1 and request.GET.get("q", "").strip():
         return redirect("payout", found[0])
     return redirect(f"{reverse('queue', args=[ALL.name])}?{query}")
@@ -60,7 +88,7 @@ def search(request: HttpRequest) -> HttpResponse:
 
 @needs("view_payout")
 def export(request: HttpRequest, queue: Queue) -> HttpResponseBase:
-    selection = select_payouts(queue, request.GET)
+    selection = select_payouts(queue, request)
     if not selection.is_valid:
         return redirect(selection.url)
     audit.record(user_of(request), "export.made", queue.title, str(selection))
@@ -69,7 +97,7 @@ def export(request: HttpRequest, queue: Queue) -> HttpResponseBase:
 
 @needs("view_account")
 def sheet(request: HttpRequest, queue: Queue) -> HttpResponseBase:
-    selection = select_payouts(queue, request.GET)
+    selection = select_payouts(queue, request)
     found = list(selection.rows.order_by("id").values_list("id", "partner")[: MAX_ROWS + 1])
     partners = {partner for _, partner in found}
     if len(found) > MAX_ROWS or len(partners) != 1:

@@ -9,6 +9,7 @@ from django.utils import timezone
 from partners.adapters.registry import ADAPTERS
 from partners.models import Partner
 from payouts.base import clock
+from payouts.base.totals import Total, totals_by
 from payouts.models import BulkAction, BulkRow, BulkRowStatus, BulkState, Decision, Payout
 from payouts.models.review import OPEN_DECISION_STATES
 from payouts.policy.states import OVER_A_LIMIT, Reason, State
@@ -17,6 +18,8 @@ Payouts = QuerySet[Payout]
 
 # One that is pending for too long is in doubt too, and so is a cancelled one that turns out to be live.
 IN_DOUBT = Q(state=State.UNSURE) | (Q(overdue=True) & ~Q(state__in=[State.QUEUED, State.SENDING]))
+IS_ASKED = Q(case__asked_in=F("state"), case__asked_of=F("partner"))  # its ticket still stands
+MAX_TOTALLED = 250_000
 GROUPED_BY = ("partner", "state", "error_code", "reason", "reply")
 
 _HANDING_OVER = ("claim", "assign", "note")
@@ -58,7 +61,6 @@ class WaitsFor(models.TextChoices):
 
 
 def waits_for() -> Case:
-    is_asked = Q(case__asked_in=F("state"))
     uncheckable = Partner.objects.filter(
         adapter__in=[each.name for each in ADAPTERS.values() if not each.defaults.can_check]
     )
@@ -73,8 +75,8 @@ def waits_for() -> Case:
     return Case(
         When(id__in=in_bulk, then=Value("decision")),
         When(id__in=Decision.objects.filter(state__in=OPEN_DECISION_STATES).values("payout"), then=Value("decision")),
-        When(is_asked & Q(case__chase_on__gt=timezone.localdate(clock.now())), then=Value("partner")),
-        When(is_asked | is_beyond_checks, then=Value("person")),
+        When(IS_ASKED & Q(case__chase_on__gt=timezone.localdate(clock.now())), then=Value("partner")),
+        When(IS_ASKED | is_beyond_checks, then=Value("person")),
         default=Value("checks"),
     )
 
@@ -83,3 +85,13 @@ def sums(payouts: Payouts, *keys: str, **annotations: Any) -> list[dict[str, Any
     """A row for each currency of each combination of the keys."""
     grouped = payouts.order_by().values("currency", *keys, **annotations)
     return list(grouped.annotate(count=Count("*"), value=Sum("amount"), oldest=Min("created_at")))
+
+
+def is_more_than(most: int, payouts: Payouts) -> bool:
+    return payouts.order_by().values("id")[: most + 1].count() > most
+
+
+def by_state(rows: list[dict[str, Any]]) -> dict[State, Total]:
+    """The totals of some `sums`, in the order that a payout goes through its states."""
+    totals = totals_by(rows, "state")
+    return {state: totals[state,] for state in State if (state,) in totals}

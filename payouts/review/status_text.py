@@ -139,7 +139,7 @@ def status_sentence(
         steps.append(f"it will be {request.state}, as {request.actor} asked, unless it turns out paid")
     if payout.control.said_paid_outside and not (payout.control.decision or payout.state is State.PAID):
         steps.append("it is not sent again, since someone has said that it was paid outside the desk")
-    if case and case.asked_in == payout.state and case.chase_on:
+    if case and case.waits_on(payout.state, payout.partner) and case.chase_on:
         steps.append(f"ticket {case.ticket} is to be chased on {dateformat.format(case.chase_on, 'j M')}")
     return f"{known}; {', and '.join(steps)}.{_explain_unproven_not_found(payout)}"
 

@@ -15,10 +15,11 @@ import django_filters
 from django import forms
 from django.core.exceptions import BadRequest, ValidationError
 from django.db.models import Model, Q, QuerySet
-from django.http import QueryDict, StreamingHttpResponse
+from django.http import HttpRequest, QueryDict, StreamingHttpResponse
 
 from payouts.base.calendar import end_of, start_of
 from payouts.base.ids import first_id
+from payouts.base.periods import day_in_words
 from payouts.tables.writing import csv_response
 
 PAGE_SIZE = 50
@@ -42,7 +43,8 @@ class Selection(Generic[M]):
     """The rows that a list's URL asks for. A filter that is not valid selects nothing.
 
     `orders` has what `?sort=` may name, the usual one first. `defaults` has the filters that hold unless the URL gives
-    another value. `ticked` has ids that were posted, and takes the place of those in `?only=`.
+    another value. `ticked` has ids that were posted, and takes the place of those in `?only=`. A filter set may name
+    the filters to keep `in_view`, and its others are then folded away. It is given the `request`, if there is one.
     """
 
     def __init__(
@@ -54,6 +56,7 @@ class Selection(Generic[M]):
         title: str,
         path: str,
         orders: Mapping[str, Order],
+        request: HttpRequest | None = None,
         defaults: Mapping[str, str] | None = None,
         ticked: Sequence[str] = (),
         ticked_title: str = "Those ticked",
@@ -61,8 +64,10 @@ class Selection(Generic[M]):
         given = query.copy()
         for name, value in (defaults or {}).items():
             given[name] = query.get(name) or value
-        filters = filter_set(given, rows)
+        filters = filter_set(given, rows, request=request)
         self.form: forms.Form = filters.form
+        in_view = getattr(filter_set, "in_view", self.form.fields)
+        self.folded = [field for field in self.form.visible_fields() if field.name not in in_view]
         self.is_valid: bool = filters.is_valid()
         self.query = {name: str(query[name]) for name in self.form.fields if query.get(name)}
         self.url = f"{path}?{urlencode(self.query)}"
@@ -72,6 +77,7 @@ class Selection(Generic[M]):
         sort = query.get("sort", "")
         self.orders, self.sort = orders, sort if sort in orders else next(iter(orders))
         self.order = orders[self.sort]
+        self._named = len(query.getlist("only"))
         self._title, self._given = ticked_title if ticked else title, given
 
     def __str__(self) -> str:
@@ -79,11 +85,14 @@ class Selection(Generic[M]):
 
     @property
     def chips(self) -> list[tuple[str, str]]:
-        """The filters in force that have no field on the page: each in words, and the query without it."""
+        """The filters in force: each in words, and the query without it, from the first page."""
+        words = {name: self._in_words(name) for name in self.query}
+        if self._named:
+            words["only"] = f"Only the {self._named:,} ticked"
+        asked = {name: self._given.getlist(name) for name in (*words, "view", "sort")}
         return [
-            (self._in_words(name), urlencode({other: value for other, value in self.query.items() if other != name}))
-            for name in self.query
-            if self.form[name].is_hidden
+            (text, urlencode({other: value for other, value in asked.items() if other != name}, doseq=True))
+            for name, text in words.items()
         ]
 
     def page(self, shown: QuerySet[M] | None = None, **sorted_by: Any) -> Page[M]:
@@ -100,7 +109,9 @@ class Selection(Generic[M]):
 
     def _in_words(self, name: str) -> str:
         field, value, chosen = self.form.fields[name], self.query[name], self.form.cleaned_data.get(name)
-        if not isinstance(chosen, str | date | Decimal | None):  # such as a partner, which names itself
+        if isinstance(chosen, date):
+            return f"{field.label}: {day_in_words(chosen)}"
+        if not isinstance(chosen, str | Decimal | None):  # such as a partner, which names itself
             return f"{field.label}: {chosen}"
         options = () if isinstance(field, forms.ModelChoiceField) else getattr(field, "choices", ())
         labels = {str(key): text for key, text in options}

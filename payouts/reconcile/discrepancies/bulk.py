@@ -179,9 +179,15 @@ def _take_step(bulk: DiscrepancyBulkAction) -> None:
             bulk.save(update_fields=["state", "reached", "applied"])
 
 
+def _give_up(bulk: DiscrepancyBulkAction) -> None:
+    bulk.state = BulkState.CANCELLED
+    bulk.save(update_fields=["state"])
+
+
 _UNFINISHED = Worklist(
     job=Job.ADVANCE_DISCREPANCY_ACTIONS,
     due=DiscrepancyBulkAction.objects.filter(state=BulkState.RUNNING),
     step=_take_step,
+    give_up=_give_up,
     lock=lambda bulk: ("discrepancy bulk action", str(bulk.pk)),
 )

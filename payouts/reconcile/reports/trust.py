@@ -10,7 +10,6 @@ from payouts.approvals.proposals import FieldChange
 from payouts.jobs.scheduler import Job
 from payouts.models import (
     ApprovalKind,
-    BulkState,
     Payout,
     Proposal,
     ProposalKind,
@@ -19,10 +18,11 @@ from payouts.models import (
     Statement,
     UploadState,
 )
+from payouts.models.review import CALLED_OFF, NOT_CONFIRMED
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import StatusResult
 
-_UNCONFIRMED = (BulkState.PREVIEWING, BulkState.DRAFT, BulkState.REJECTING, BulkState.REJECTED)
+_UNCONFIRMED = (*NOT_CONFIRMED, *CALLED_OFF)
 
 
 def takes_two(report: Statement) -> bool:

@@ -54,32 +54,11 @@ document.addEventListener("toggle", ({ target }) => target.matches(".menu[open]"
 // A row of tabs scrolls on a phone.
 for (const tab of all(".tabs [aria-current]")) tab.parentElement.scrollLeft = tab.offsetLeft - root.clientWidth / 3;
 
-// Acting and exporting take the ticked rows, or with none ticked all that match.
-function showTicks(changed) {
-  const boxes = all("[name=only]");
-  if (changed?.matches("[data-ticks-all]")) for (const box of boxes) box.checked = changed.checked;
-  const ticked = boxes.filter((box) => box.checked);
-  for (const words of all("[data-ticked]")) {
-    words.dataset.all ??= words.textContent;
-    words.textContent = ticked.length ? `${ticked.length} ticked` : words.dataset.all;
-  }
-  // A list whose own address names some rows exports no others.
-  const ids = ticked.length ? ticked.map((box) => box.value) : new URLSearchParams(location.search).getAll("only");
-  for (const link of all("[data-exports]")) {
-    const query = new URLSearchParams(link.search);
-    query.delete("only");
-    for (const id of ids) query.append("only", id);
-    link.search = query;
-  }
-}
-document.addEventListener("change", ({ target }) => showTicks(target));
-
 // A half-written note outlasts leaving the page, and so does the row that was opened from a list.
 const [DRAFT, ROW] = [`draft ${location.pathname}`, `row ${location.href}`];
 document.addEventListener("input", ({ target }) => target.matches("[data-draft]") && sessionStorage.setItem(DRAFT, target.value));
 document.addEventListener("click", ({ target }) => target.matches("[data-row] a") && sessionStorage.setItem(ROW, target.href));
 addEventListener("pageshow", () => {
-  showTicks();
   for (const field of all("[data-draft]")) field.value ||= sessionStorage.getItem(DRAFT) ?? "";
   rowLinks().find((link) => link.href === sessionStorage.getItem(ROW))?.focus();
   sessionStorage.removeItem(ROW);

@@ -14,8 +14,8 @@ SCHEMAS = """
     EntryTaken ErrorCode ErrorRate Event EventFilters Events FieldProblem HealthCause HealthFilters HealthStatus
     HistoryLine LedgerEntries LedgerResults NetworkHealth NetworksHealth NotTaken Observations Orders Owed OwedAmount
     PartnerSla Payout PayoutFilters PayoutInFull Payouts Problem Reason Recipient RecipientIn ReplyIn ResendClaim
-    ResendWith Results Sla SlaFilters State Statement StatementEffect StatementFees StatementState StatusResult Supplied
-    Taken Transfer UploadedStatement Verdict WatchedPayoutIn WatchedRecipientIn Withdrawal
+    ResendWith Results Sla SlaFilters State StateTotal Statement StatementEffect StatementFees StatementState
+    StatusResult Supplied Taken Transfer UploadedStatement Verdict WatchedPayoutIn WatchedRecipientIn Withdrawal
 """
 
 

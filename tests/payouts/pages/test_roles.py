@@ -29,6 +29,8 @@ STAFF, OPERATORS, MANAGERS = ROLES - {"viewer"}, {"operator", "approver"}, {"man
 ADMINISTRATORS = {"administrator"}
 RECONCILERS, SIGNERS = OPERATORS | {"finance"}, {"approver", "finance", "manager"}
 WHO_MAY = {
+    **dict.fromkeys(["saved_views", "save_view", "remove_view"], ROLES),
+    **dict.fromkeys(["drop_bulk_row", "discard_bulk", "cancel_bulk"], OPERATORS),
     **dict.fromkeys(["home", "today", "search", "queue", "export", "payout", "proof", "approvals", "sending"], ROLES),
     **dict.fromkeys(["bulk", "bulk_export", "alerts", "alert", "handover", "playbook", "recovery"], ROLES),
     **dict.fromkeys(["health", "partners", "partner"], ROLES),

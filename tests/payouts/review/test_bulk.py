@@ -1,10 +1,12 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from django.db import IntegrityError, OperationalError
 
 from payouts import models, store
+from payouts.base import clock
 from payouts.jobs import worklist
 from payouts.review import bulk as review_bulk
 from payouts.review.bulk import advance_bulk_actions
@@ -82,7 +84,7 @@ def test_one_that_is_rejected_while_half_proposed_leaves_no_payout_held(desk, pa
     advance_bulk_actions()
     assert "cannot be approved" in approver.submit(f"{bulk}approve/")
     approver.go_on(bulk, "reject", reason="Ask again")
-    assert [result for result, _ in operator.results(bulk)] == ["rejected"] * 3 + ["included"] * 4
+    assert [result for result, _ in operator.results(bulk)] == ["rejected"] * 3 + ["not_done"] * 4
     assert (desk.count("unsure"), [each for each in ids if store.get(each).control.decision]) == (7, [])
 
 
@@ -120,15 +122,13 @@ def test_handing_over_takes_one_person_and_only_the_ticked_rows(desk, pair):
     assert len(operator.table("/unsure/sheet/", only=ids[1:3], format="csv")) == 2
 
 
-def test_a_bad_selection_starts_nothing(desk, pair, monkeypatch):
+def test_a_bad_selection_starts_nothing(desk, pair):
     operator, _ = pair
     desk.watch(TIMEOUT, range(4))
     assert "No payout matches" in operator.submit("/unsure/bulk/?partner=misspelt", action="never_send")
     for fields in [{"action": "approve"}, {"action": "check", "only": "junk"}, {"action": "check:main"}, {}]:
         assert operator.post("/unsure/bulk/", fields).status_code == 400
     assert operator.post("/dead-letters/bulk/", {"action": "send_through"}).status_code == 400
-    monkeypatch.setattr(review_bulk, "MAX_ROWS", 3)
-    assert "at most 3" in operator.submit("/unsure/bulk/", action="check")
     assert not models.BulkAction.objects.exists()
 
 
@@ -140,3 +140,83 @@ def test_a_preview_that_nobody_confirms_goes_after_a_day(desk, pair, skip_ahead)
     skip_ahead(days=2)
     advance_bulk_actions()
     assert [operator.get(each).status_code for each in (forgotten, proposed)] == [404, 200]
+
+
+def counts(person, bulk):
+    """The rows behind each count on its page."""
+    opened = (person.get(f"{bulk}?{query}") for _, _, query in person.get(bulk).context["results"])
+    return [[row.number for row in each.context["page"].rows] for each in opened]
+
+
+def test_the_first_of_too_many_are_previewed_and_what_is_confirmed_is_what_was_shown(desk, pair, monkeypatch):
+    operator, approver = pair
+    ids = desk.watch(TIMEOUT, range(6))
+    operator.press(ids[0], "claim")
+    approver.press(ids[1], "claim")
+    monkeypatch.setattr(review_bulk, "MAX_ROWS", 5)
+    unwanted, bulk = (operator.preview("/unsure/bulk/?view=payouts", action="claim") for _ in range(2))
+    assert "Only the person" in approver.submit(f"{unwanted}discard/")
+    assert operator.post(f"{unwanted}discard/").url == "/unsure/?view=payouts"
+    assert operator.get(unwanted).status_code == 404
+
+    assert "Only the person" in approver.submit(f"{bulk}rows/", drop=5)
+    for change in ({"drop": 3}, {"drop": 4}, {"put_back": 4}, {"put_back": 1}):
+        operator.post(f"{bulk}rows/", change)
+    assert sorted(counts(operator, bulk)) == [[1], [2], [3], [4, 5]]
+    assert "changed on another page" in operator.go_on(bulk, "confirm", revision=2)
+    operator.go_on(bulk, "confirm", revision=4)
+    assert "only in its preview" in operator.submit(f"{bulk}rows/", put_back=3)
+    assert "confirmed already" in operator.submit(f"{bulk}discard/")
+    assert operator.listed("/unsure/", assignee="operator") == ["theirs-0", "theirs-3", "theirs-4"]
+    rest = operator.get(operator.get(bulk).context["the_rest"]).context["page"]
+    assert [each.reference for each in rest.rows] == ["theirs-5"]
+
+
+@pytest.mark.parametrize("by_a_bug", [False, True])
+def test_one_that_stops_halfway_says_what_was_done_and_holds_no_other_payout(desk, pair, monkeypatch, by_a_bug):
+    operator, approver = pair
+    ids = desk.watch(TIMEOUT, range(5))
+    bulk = operator.preview("/unsure/bulk/", action="mark_not_paid")
+    operator.go_on(bulk, "confirm", written_word="on", **GROUNDS)
+    approver.post(f"{bulk}approve/")
+    monkeypatch.setattr(worklist, "TURN_SECONDS", 0)
+    advance_bulk_actions()
+    if by_a_bug:
+        with monkeypatch.context() as patch:
+            patch.setattr(review_bulk, "_store", lambda *given: 1 / 0)
+            for _ in range(worklist.MAX_TRIES):
+                advance_bulk_actions()
+        finish_bulk_actions()
+    else:
+        operator.go_on(bulk, "cancel", reason="The wrong day")
+    assert [result for result, _ in operator.results(bulk)] == ["applied"] * 3 + ["not_done"] * 2
+    assert ("kept hitting a bug" if by_a_bug else "operator cancelled it") in operator.get(bulk).text
+    assert (desk.count("unsure"), [each for each in ids if store.get(each).control.decision]) == (2, [])
+    assert models.AuditEntry.objects.filter(action="bulk.cancelled").count() == 1
+    assert "cannot be cancelled now" in operator.go_on(bulk, "cancel", reason="Again")
+
+
+def test_a_ticket_is_for_one_partner_and_replaces_another_only_when_told_to(desk, pair):
+    operator, _ = pair
+    desk.uncheckable("other")
+    ids = desk.watch(TIMEOUT, range(4))
+    desk.watch(TIMEOUT, [4], partner="other")
+    for action in ("wait", "mark_paid", "mark_not_paid"):
+        assert list(operator.post("/unsure/bulk/", {"action": action}).context["by_partner"]) == [("main",), ("other",)]
+    assert not models.BulkAction.objects.exists()
+
+    def tickets():
+        return [row["Ticket"] for row in operator.table("/unsure/export.csv")]
+
+    chase = {"chase_on": clock.now().date() + timedelta(days=2)}
+    operator.press(ids[0], "wait", ticket="OLD", **chase)
+    assert "already waits on ticket OLD" in operator.press(ids[0], "wait", ticket="NEW", **chase)
+    careful, bold = (operator.preview("/unsure/bulk/?partner=main", action="wait") for _ in range(2))
+    assert "already waits on ticket OLD" in operator.get(careful).text
+    models.Payout.objects.filter(id=ids[3]).update(partner="other")
+    operator.go_on(careful, "confirm", ticket="A", **chase)
+    assert tickets() == ["OLD", "A", "A", "", ""]
+    operator.go_on(bold, "confirm", ticket="B", replaces_ticket="on", **chase)  # its preview did not show A
+    assert tickets() == ["B", "A", "A", "", ""]
+    models.Payout.objects.filter(id=ids[2]).update(partner="other")
+    assert operator.listed("/unsure/", waits_for="partner") == ["theirs-0", "theirs-1"]

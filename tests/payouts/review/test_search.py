@@ -1,6 +1,11 @@
+from decimal import Decimal
+
 import pytest
 
-from payouts.review import search
+from payouts import models
+from payouts.review import facets, list_views, search
+from payouts.review.typed_amounts import read_typed_amount
+from payouts.ui import lists
 from project.devtools.harness import payout
 from tests.support.desk import TIMEOUT
 
@@ -69,3 +74,87 @@ def test_a_number_finds_no_account_that_only_ends_like_it(desk, signed_in, monke
         "0234567891": [],
     }.items():
         assert client.listed("/payouts/", q=text) == [f"order-{number}" for number in numbers], text
+
+
+def test_amounts_are_read_as_people_type_them():
+    for text in ["2500.5", "2,500.50", "2.500,50", "2 500,5", "2'500.50", "K2,500.50", "$ 2500.50", "Ksh. 2500.50"]:
+        assert read_typed_amount(text) == ([Decimal("2500.5")], ""), text
+    assert read_typed_amount("ZMW 2500") == read_typed_amount("2500zmw") == ([2500], "ZMW")
+    assert read_typed_amount("2,500").readings == read_typed_amount("2.500").readings[::-1] == [2500, 2.5]
+    assert read_typed_amount("1,25,000/=").readings == [125_000]
+    for text in ["", "5k", "ann 5", "1e5", "-5", "1,2,3", "2..5", "NaN", "9" * 50, "ZMW 5 USD"]:
+        assert read_typed_amount(text) is None, text
+
+
+@pytest.fixture
+def payroll(desk):
+    desk.uncheckable()
+    for number, (amount, currency, country, provider, account, name, metadata) in enumerate(
+        [
+            ("2500.50", "ZMW", "ZM", "MTN", "+260761234567", "Ann", {"employer": "Acme", "run": 7}),
+            ("100.00", "ZMW", "ZM", "Airtel", "+260779994567", "Rent 0971112223", {"employer": "Acme"}),
+            ("567", "UGX", "UG", "MTN", "+256770000001", "zed@bank", {"employer": "Zen", "by": "Acme"}),
+            ("100.00", "USD", "ZM", "", "123567", "Bo", {}),
+        ]
+    ):
+        recipient = {"country": country, "provider": provider, "account": account, "name": name}
+        given = {"amount": amount, "currency": currency, "recipient": recipient, "metadata": metadata}
+        desk.watch(TIMEOUT if number else {"verdict": "paid"}, [number], payout=payout(number) | given)
+
+
+def numbers(references):
+    return sorted(int(each.removeprefix("order-")) for each in references)
+
+
+def test_the_screen_and_the_api_find_the_same_payouts(desk, payroll, signed_in, monkeypatch):
+    client = signed_in("operator")
+    for query, found in [
+        ({"q": "2.500,50"}, [0]),
+        ({"q": "usd 100"}, [3]),
+        ({"q": "567"}, [0, 1, 2, 3]),
+        ({"q": "•••567"}, [0, 1, 3]),
+        ({"q": "ending in 4567"}, [0, 1]),
+        ({"q": "123 4567"}, [0]),
+        ({"amount": "100", "currency": "zmw"}, [1]),
+        ({"min_amount": "567", "max_amount": "2500.49"}, [2]),
+        ({"country": "zm", "provider": "mtn"}, [0]),
+        ({"provider": "-"}, [3]),
+        ({"country": "UG", "partner": "main", "watched": "True", "currency": "UGX"}, [2]),
+        ({"country": "UG", "watched": "False"}, []),
+        ({"metadata": "Employer = acme"}, [0, 1]),
+        ({"metadata": "run:7", "q": "4567"}, [0]),
+    ]:
+        monkeypatch.setattr(facets, "MAX_GATHERED", 5000)
+        assert numbers(client.listed("/payouts/", **query)) == found, query
+        monkeypatch.setattr(facets, "MAX_GATHERED", 0)
+        assert numbers(each["reference"] for each in desk.get("/payouts", **query)["results"]) == found, query
+    assert numbers(client.listed("/unsure/", country="Zambia", amount="K100", since="2020-01-01")) == [1, 3]
+    for bad in ({"amount": "NaN"}, {"metadata": "Acme"}, {"country": "Mars"}, {"provider": "\0"}):
+        assert list(client.get("/payouts/", bad).context["selection"].form.errors) == list(bad)
+        assert desk.client.get("/api/v1/payouts", bad).status_code == 422
+
+    assert desk.get("/payouts", metadata="employer=Acme", totals="true", limit=1)["totals"] == [
+        {"state": "paid", "count": 1, "amounts": {"ZMW": "2500.50"}},
+        {"state": "unsure", "count": 1, "amounts": {"ZMW": "100.00"}},
+    ]
+    monkeypatch.setattr(lists, "PAGE_SIZE", 1)
+    monkeypatch.setattr(list_views, "MAX_TOTALLED_UNASKED", 2)
+    assert "Add them up" in client.get("/payouts/?country=ZM").text
+    totals = client.get("/payouts/?country=ZM&totals=all").context["by_state"]
+    assert {state: each.amounts for state, each in totals.items()} == {
+        "paid": {"ZMW": Decimal("2500.50")},
+        "unsure": {"USD": 100, "ZMW": 100},
+    }
+
+    models.Payout.objects.filter(reference="order-1").update(metadata={"employer": "Énergie"})
+    assert numbers(client.listed("/payouts/", metadata="employer=ÉNERGIE")) == [1]
+    desk.uncheckable("other")
+    models.Payout.objects.filter(reference="order-0").update(partner="other")
+    assert numbers(client.listed("/payouts/", metadata="employer=Acme", partner="other")) == [0]
+
+
+def test_a_viewer_finds_by_no_more_of_an_account_than_the_mask_shows(payroll, signed_in):
+    viewer = signed_in("viewer")
+    assert numbers(viewer.listed("/payouts/", q="...567")) == [0, 1]  # a short account shows no digit
+    for text in ["4567", "*4567", "4 567", "rent 097", "0971112223", "zed"]:
+        assert viewer.listed("/payouts/", q=text) == [], text
