@@ -16,7 +16,7 @@ from project.home import home, throwaway_home
 from project.running.schema import is_migrated, migrate
 from project.running.servers import private_servers
 
-NEED_NO_SERVERS = {"help", "version", "check", "explainreply", "readstatement", "sandbox", "test"}
+NEED_NO_SERVERS = {"help", "version", "check", "explainreply", "monitoring", "readstatement", "sandbox", "test"}
 MIGRATE_FIRST = {
     "serve",
     "loadpartners",

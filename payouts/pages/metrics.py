@@ -20,9 +20,13 @@ from partners.readings import CallKind
 from payouts.api.keys import KeyAuth
 from payouts.base import clock
 from payouts.base.calendar import EARLIEST, LATEST
+from payouts.base.networks import PartnerNetwork
 from payouts.dispatch.floats import WalletKey
 from payouts.dispatch.floats.positions import positions
 from payouts.dispatch.settling import fallback_counts
+from payouts.dispatch.standing import Standing, standings
+from payouts.health.judging import HealthCause, HealthStatus
+from payouts.health.reading import Health, current_health
 from payouts.jobs.heartbeats import live_workers
 from payouts.models import Alert, AlertDelivery, BreakerState, Installation, KeyScope, PartnerThrottle, Payout
 from payouts.policy.states import QUEUED_KINDS, DiscrepancyKind, Severity, State
@@ -36,6 +40,7 @@ _OLDEST_DUE = """
         (SELECT min(check_at) FROM payouts_payout WHERE check_partner = slug AND check_at IS NOT NULL)
     FROM partners_partner ORDER BY slug
 """
+_STATUS_NUMBERS = {HealthStatus.NO_DATA: -1, HealthStatus.OK: 0, HealthStatus.DEGRADED: 1, HealthStatus.DOWN: 2}
 
 
 @require_safe
@@ -47,13 +52,14 @@ def metrics(request: HttpRequest) -> HttpResponse:
     if not key:
         message = "Send a valid API key, as Authorization: Bearer KEY.\n"
         return HttpResponse(message, "text/plain", status=401, headers={"WWW-Authenticate": "Bearer"})
+    health = current_health()
     with read_sums() as reader:
-        return HttpResponse(generate_latest(_DeskCollector(reader)), CONTENT_TYPE_PLAIN_0_0_4)
+        return HttpResponse(generate_latest(_DeskCollector(reader, health)), CONTENT_TYPE_PLAIN_0_0_4)
 
 
 class _DeskCollector(Collector):
-    def __init__(self, reader: SumsReader) -> None:
-        self._reader, self._partners = reader, list(Partner.objects.all())
+    def __init__(self, reader: SumsReader, health: Health) -> None:
+        self._reader, self._health, self._partners = reader, health, list(Partner.objects.all())
 
     def collect(self) -> Iterator[Metric]:
         slugs = [partner.slug for partner in self._partners]
@@ -82,6 +88,7 @@ class _DeskCollector(Collector):
         yield _gauge("open_discrepancies", "Discrepancies not yet closed.", ["partner", "kind"], disagreeing)
 
         yield from self._floats()
+        yield from self._networks()
 
         yield _gauge("live_workers", "Workers that are alive.", ["queue"], live_workers())
 
@@ -94,6 +101,8 @@ class _DeskCollector(Collector):
         opened = set(PartnerThrottle.objects.filter(breaker=BreakerState.OPEN).values_list("partner", flat=True))
         down = {slug: slug in opened for slug in slugs}
         yield _gauge("partner_down", "1 while its breaker is open.", ["partner"], down)
+        stands = {(slug, each.name.lower()): each is its for slug, its in standings().items() for each in Standing}
+        yield _gauge("partner_standing", "1 for the badge beside a partner's name.", ["partner", "standing"], stands)
 
         alerts = _counts(Alert.objects.filter(cleared_at=None), "severity")
         yield _gauge("open_alerts", "Alerts not yet cleared.", ["severity"], {s: alerts.get(s, 0) for s in Severity})
@@ -124,6 +133,25 @@ class _DeskCollector(Collector):
         yield _gauge("float_balance_age_seconds", "How long ago that was.", labels, ages)
         queued = {each.key: float(each.queued.amount) for each in wallets}
         yield _gauge("float_queued", "The amount that waits to be sent from a wallet.", labels, queued)
+        lasts = {each.key: each.lasts.total_seconds() for each in wallets if each.lasts is not None}
+        yield _gauge("float_lasts_seconds", "How long what is left after the queue will last.", labels, lasts)
+        low = {each.key: each.is_low() for each in wallets}
+        yield _gauge("float_low", "1 while a wallet is short or running low.", labels, low)
+
+    def _networks(self) -> Iterator[Metric]:
+        labels, rows = list(PartnerNetwork._fields), self._health.rows
+        statuses = {row.key: _STATUS_NUMBERS[row.status] for row in rows}
+        yield _gauge("network_status", "0 is OK, 1 degraded, 2 down and -1 no data.", labels, statuses)
+        causes = {
+            (*row.key, cause or "unknown"): row.status.is_failing and row.cause is cause
+            for row in rows
+            for cause in (*HealthCause, None)
+        }
+        yield _gauge("network_cause", "1 for the cause, while it is degraded or down.", [*labels, "cause"], causes)
+        attempts = {row.key: row.attempts for row in rows}
+        yield _gauge("network_attempts", "Attempts in the last 15 minutes.", labels, attempts)
+        shares = {row.key: row.fault_rate for row in rows if row.fault_rate is not None}
+        yield _gauge("network_fault_ratio", "The share of those attempts that had a fault.", labels, shares)
 
     def _age(self, at: datetime | None) -> float:
         return max((self._reader.now - at).total_seconds(), 0) if at else 0

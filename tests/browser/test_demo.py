@@ -1,6 +1,7 @@
 """The demo in a real browser, from a wheel that is unpacked outside the checkout."""
 
 import csv
+import json
 import re
 import signal
 import subprocess
@@ -13,6 +14,7 @@ from partners.sandbox.twins import TWINS
 from project.devtools.demo.fixtures import SMALL_PARTNERS
 from project.devtools.harness import CHECKOUT, Product, wait_for
 from tests.support.processes import processes_of
+from tests.support.prometheus import DASHBOARD, prometheus, queries_without_data
 
 PASSWORD = "only for this test"
 
@@ -46,6 +48,12 @@ def thin_out_history(site):
         source.write("TRAFFIC_PROFILES = [p._replace(per_day=round(p.per_day / 20)) for p in TRAFFIC_PROFILES]\n")
 
 
+def scraping(product, address, folder):
+    key = Product(product.home / "demo").must_run("createapikey", "prometheus", "--scope=metrics")
+    assert json.loads(product.must_run("monitoring", "dashboard")) == DASHBOARD
+    return prometheus(folder, address, key.splitlines()[-1], product.must_run("monitoring", "rules"))
+
+
 def test_a_day_at_the_demo(browser, tmp_path):
     product = Product(tmp_path, PAYOUTDESK_DEMO_PASSWORD=PASSWORD, DATABASE_URL="postgres://unused/x")
     site = install_wheel(tmp_path)
@@ -67,7 +75,10 @@ def test_a_day_at_the_demo(browser, tmp_path):
     def has_state(page, state):
         expect(page.locator("h1 .badge")).to_have_text(state)
 
-    with product.listening("demo", "--port=0") as (demo, address):
+    with (
+        product.listening("demo", "--port=0") as (demo, address),
+        scraping(product, address, tmp_path / "prometheus") as ask,
+    ):
         assert "operator, approver, manager, admin" in demo.stdout.readline()
         operator, approver, manager = sign_in("operator"), sign_in("approver"), sign_in("manager")
 
@@ -112,6 +123,7 @@ def test_a_day_at_the_demo(browser, tmp_path):
         finance = sign_in("finance")
         open_first(finance, "/discrepancies/?kind=paid_twice", "2 payments")
         expect(finance.locator("main")).to_contain_text("lakeside-bank-KES")
+        assert queries_without_data(ask) == []
         for context in browser.contexts:
             context.close()
 
