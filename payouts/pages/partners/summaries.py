@@ -12,6 +12,8 @@ from payouts.base.calendar import TimeUnit
 from payouts.base.totals import Total
 from payouts.dispatch.floats.positions import DryFloat, dry_floats
 from payouts.dispatch.standing import Standing, standings
+from payouts.health.board import Board
+from payouts.health.reading import Health
 from payouts.models import Payout
 from payouts.pages.partners.wallets import WalletRow, wallet_rows
 from payouts.policy.states import State, TransferOutcome
@@ -44,6 +46,7 @@ class DayVolume(NamedTuple):
 class PartnerSummary:
     partner: Partner
     standing: Standing
+    health: Board
     today: DayVolume
     wallets: list[WalletRow]
     dry: list[DryFloat]
@@ -51,11 +54,12 @@ class PartnerSummary:
     queued: int
 
     @property
-    def is_in_trouble(self) -> bool:
-        return self.standing.is_stopped or any(row.status.needs_a_person for row in self.wallets)
+    def needs_a_person(self) -> bool:
+        lacks_float = any(row.status.needs_a_person for row in self.wallets)
+        return self.standing.is_stopped or lacks_float or bool(self.health.incidents)
 
 
-def summaries(partners: Sequence[Partner], reader: SumsReader) -> list[PartnerSummary]:
+def summaries(partners: Sequence[Partner], reader: SumsReader, health: Health) -> list[PartnerSummary]:
     slugs, today = [each.slug for each in partners], reader.calendar.around(TimeUnit.DAY, reader.now)
     numbers = SlaNumbers.of([Scope(each, *today) for each in partners], reader)
     stands, dry, work = standings(*slugs), dry_floats(), _open_work(slugs)
@@ -66,6 +70,7 @@ def summaries(partners: Sequence[Partner], reader: SumsReader) -> list[PartnerSu
         PartnerSummary(
             partner=partner,
             standing=stands[partner.slug],
+            health=Board(health, partner.slug),
             today=_volume(its_numbers),
             wallets=[row for row in wallets if row.position.key.partner == partner.slug],
             dry=[each for each in dry if each.partner == partner],

@@ -9,6 +9,7 @@ from partners.models import Partner
 from partners.profiles import profile_of
 from payouts.base.networks import network_key
 from payouts.dispatch.floats.wallets import ask_for_all
+from payouts.health.reading import current_health
 from payouts.models import Alert, Statement
 from payouts.owed.filters import select_owed
 from payouts.owed.report import owed_rows
@@ -25,10 +26,11 @@ MAX_STATEMENTS = 3
 
 @needs("view_payout")
 def all_partners(request: HttpRequest) -> HttpResponse:
+    health = current_health()
     with read_sums(catches_up=False) as reader:
-        rows = summaries(list(Partner.objects.all()), reader)
+        rows = summaries(list(Partner.objects.all()), reader, health)
     context = {
-        "rows": sorted(rows, key=lambda row: (not row.is_in_trouble, str(row.partner).casefold())),
+        "rows": sorted(rows, key=lambda row: (not row.needs_a_person, str(row.partner).casefold())),
         "has_queued": any(row.queued for row in rows),
         "reader": reader,
     }
@@ -38,8 +40,9 @@ def all_partners(request: HttpRequest) -> HttpResponse:
 @needs("view_payout")
 def one_partner(request: HttpRequest, slug: str) -> HttpResponse:
     partner = get_object_or_404(Partner, slug=slug)
+    health = current_health()
     with read_sums(catches_up=False) as reader:
-        (summary,) = summaries([partner], reader)
+        (summary,) = summaries([partner], reader, health)
         # The page renews only its upper half.
         background = {} if "HX-Request" in request.headers else _background(request, partner, reader)
     alerts = Alert.objects.filter(partner=partner, cleared_at=None).select_related("partner")

@@ -63,6 +63,7 @@ def test_each_role_sees_its_parts_and_can_open_every_link(desk, signed_in):
         person = signed_in(role, is_staff=role == "administrator")
         page = main_of(person, "/partners/main/")
         parts = {heading.text.strip() for heading in page.iter("h2")}
+        assert any(part.startswith("Health") for part in parts), role
         assert ("SLA" in parts) == (role in ("manager", "administrator")), role
         assert ({"Float", "Latest statements", "Settings"} <= parts) == (role != "viewer"), role
         assert bool(page.xpath("//form[contains(@action, '/pause/')]")) == ("pause" in ROLES[role]), role
