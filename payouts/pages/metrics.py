@@ -23,8 +23,8 @@ from payouts.base.calendar import EARLIEST, LATEST
 from payouts.base.networks import PartnerNetwork
 from payouts.dispatch.floats import WalletKey
 from payouts.dispatch.floats.positions import positions
+from payouts.dispatch.sending_status import SendingStatus, sending_statuses
 from payouts.dispatch.settling import fallback_counts
-from payouts.dispatch.standing import Standing, standings
 from payouts.health.judging import HealthCause, HealthStatus
 from payouts.health.reading import Health, current_health
 from payouts.jobs.heartbeats import live_workers
@@ -101,8 +101,9 @@ class _DeskCollector(Collector):
         opened = set(PartnerThrottle.objects.filter(breaker=BreakerState.OPEN).values_list("partner", flat=True))
         down = {slug: slug in opened for slug in slugs}
         yield _gauge("partner_down", "1 while its breaker is open.", ["partner"], down)
-        stands = {(slug, each.name.lower()): each is its for slug, its in standings().items() for each in Standing}
-        yield _gauge("partner_standing", "1 for the badge beside a partner's name.", ["partner", "standing"], stands)
+        statuses = product(sending_statuses().items(), SendingStatus)
+        badges = {(slug, each.name.lower()): each is its for (slug, its), each in statuses}
+        yield _gauge("partner_status", "1 for the badge beside a partner's name.", ["partner", "status"], badges)
 
         alerts = _counts(Alert.objects.filter(cleared_at=None), "severity")
         yield _gauge("open_alerts", "Alerts not yet cleared.", ["severity"], {s: alerts.get(s, 0) for s in Severity})

@@ -29,7 +29,7 @@ from partners.transport import is_loopback
 from payouts.approvals import proposals
 from payouts.approvals.proposals import FieldChange
 from payouts.audit.views import NEWEST_FIRST
-from payouts.dispatch.standing import standings
+from payouts.dispatch.sending_status import sending_statuses
 from payouts.models import AuditEntry, Installation, Payout, ProposalState
 from payouts.partner_admin import forms
 from payouts.partner_admin.forms import PartnerAdminForm, route_formset, window_formset
@@ -60,8 +60,8 @@ class PartnerAdmin(admin.ModelAdmin[Partner]):
         _require(self.has_view_permission(request))
         waiting = list(proposals.waiting())
         counts = Counter(each.partner for each in waiting)
-        partners, stands = Partner.objects.prefetch_related("routes"), standings()
-        rows = [(each, stands[each.slug], _corridors(each), counts[each.slug]) for each in partners]
+        partners, statuses = Partner.objects.prefetch_related("routes"), sending_statuses()
+        rows = [(each, statuses[each.slug], _corridors(each), counts[each.slug]) for each in partners]
         return render(request, "partner_admin/partners/list.html", {"rows": rows, "proposals": waiting})
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:

@@ -22,7 +22,7 @@ from payouts.base import clock
 from payouts.base.periods import age_in_words, day_in_words, duration_in_words, moment_in_words, month_in_words
 from payouts.base.totals import Total
 from payouts.batches.sums import to_pay
-from payouts.dispatch.standing import Standing, standings
+from payouts.dispatch.sending_status import SendingStatus, sending_statuses
 from payouts.models import Approval, Payout
 from payouts.models.fields import label
 from payouts.owed.wording import kind_in_words
@@ -83,8 +83,8 @@ def _partner_address(slug: str) -> str:
 
 
 @register.simple_tag
-def standing_of(partner: Partner) -> Standing:
-    return standings(partner.slug)[partner.slug]
+def sending_status_of(partner: Partner) -> SendingStatus:
+    return sending_statuses(partner.slug)[partner.slug]
 
 
 @register.simple_tag

@@ -32,7 +32,7 @@ groups:
         expr: |
           payoutdesk_oldest_due_seconds > 600
           and on (job, partner, kind) sum by (job, partner, kind) (increase(payoutdesk_calls_total[10m])) == 0
-          and on (job, partner) payoutdesk_partner_standing{standing=~"sending|recovering|watched"} == 1
+          and on (job, partner) payoutdesk_partner_status{status=~"sending|recovering|watched"} == 1
           and on (job, partner) payoutdesk_partner_down == 0
         for: 5m
         labels: {severity: critical}
@@ -116,15 +116,15 @@ groups:
           description: The Health screen shows behind which partners.
 
       - alert: PayoutPartnerStopped
-        expr: payoutdesk_partner_standing{standing=~"paused|invalid"} == 1
+        expr: payoutdesk_partner_status{status=~"paused|invalid"} == 1
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: Nothing has been sent through {{ $labels.partner }} for 30 minutes ({{ $labels.standing }})
+          summary: Nothing has been sent through {{ $labels.partner }} for 30 minutes ({{ $labels.status }})
           description: Its page gives the reason.
 
       - alert: PayoutSendingPaused
-        expr: count by (job) (payoutdesk_partner_standing{standing="all_paused"} == 1)
+        expr: count by (job) (payoutdesk_partner_status{status="all_paused"} == 1)
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -134,7 +134,7 @@ groups:
       - alert: PayoutBacklog
         expr: |
           payoutdesk_oldest_due_seconds{kind="send"} > 3600
-          and on (job, partner) payoutdesk_partner_standing{standing="sending"} == 1
+          and on (job, partner) payoutdesk_partner_status{status="sending"} == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -142,7 +142,7 @@ groups:
           description: Check the partner's limits on calls, or add a worker.
 
       - alert: PayoutFloatDry
-        expr: payoutdesk_partner_standing{standing="dry"} == 1
+        expr: payoutdesk_partner_status{status="dry"} == 1
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -152,7 +152,7 @@ groups:
       - alert: PayoutFloatLow
         expr: |
           payoutdesk_float_low == 1
-          and on (job, partner) payoutdesk_partner_standing{standing="dry"} == 0
+          and on (job, partner) payoutdesk_partner_status{status="dry"} == 0
         for: 15m
         labels: {severity: warning}
         annotations:

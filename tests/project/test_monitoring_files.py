@@ -15,9 +15,9 @@ def series(name, **labels):
     return f"{name if name == 'up' else f'payoutdesk_{name}'}{{{pairs}}}"
 
 
-def standing(name, partner="a"):
+def status(name, partner="a"):
     return {
-        series("partner_standing", partner=partner, standing=each): int(each == name)
+        series("partner_status", partner=partner, status=each): int(each == name)
         for each in ("invalid", "paused", "watched", "all_paused", "down", "dry", "sending")
     }
 
@@ -39,10 +39,18 @@ RISING = f"0+60x{MINUTES}"
 
 # Everything is just short of its threshold.
 CALM = {
-    **{UP: 1, WORKERS: 1, LAG: 300, DUE: 3600, SENDS: RISING, ERRORS: f"0+5x{MINUTES}", RACES: RISING, STEP: 60},
-    **{UNSURE: 86400, series("open_alerts", severity="notify"): 3},
+    UP: 1,
+    WORKERS: 1,
+    LAG: 300,
+    DUE: 3600,
+    SENDS: RISING,
+    ERRORS: f"0+5x{MINUTES}",
+    RACES: RISING,
+    STEP: 60,
+    UNSURE: 86400,
+    series("open_alerts", severity="notify"): 3,
     **dict.fromkeys([BREAKER, LOW, UNDELIVERED, URGENT, TWICE], 0),
-    **standing("sending"),
+    **status("sending"),
     **network(0),
     **network(-1, partner="b"),
 }
@@ -61,13 +69,13 @@ CASES = [
     ({STEP: -61}, "PayoutDeskClockStepped"),
     (network(2, "network") | network(2, "network", partner="b"), "PayoutNetworkDown"),
     (network(2, "partner") | network(2, "partner", provider="airtel"), "PayoutPartnerDown"),
-    ({BREAKER: 1, SENDS: 7, DUE: 9000} | standing("down"), "PayoutPartnerDown"),
+    ({BREAKER: 1, SENDS: 7, DUE: 9000} | status("down"), "PayoutPartnerDown"),
     (network(2, "unknown"), "PayoutPartnerOrNetworkDown"),
     (network(1, "network") | network(1, "network", partner="b"), "PayoutNetworkDegraded"),
-    ({SENDS: 7, DUE: 9000} | standing("paused"), "PayoutPartnerStopped"),
-    ({SENDS: 7} | standing("all_paused") | standing("all_paused", "b"), "PayoutSendingPaused"),
+    ({SENDS: 7, DUE: 9000} | status("paused"), "PayoutPartnerStopped"),
+    ({SENDS: 7} | status("all_paused") | status("all_paused", "b"), "PayoutSendingPaused"),
     ({DUE: 3601}, "PayoutBacklog"),
-    ({SENDS: 7, LOW: 1} | standing("dry"), "PayoutFloatDry"),
+    ({SENDS: 7, LOW: 1} | status("dry"), "PayoutFloatDry"),
     ({LOW: 1}, "PayoutFloatLow"),
     ({UNSURE: 86401}, "PayoutUnsureTooLong"),
     ({TWICE: 1}, "PayoutPaidTwice"),

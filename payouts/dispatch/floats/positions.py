@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from django.db.models import Count, QuerySet, Sum
 
-from partners.codes import EXPONENTS
+from partners.codes import EXPONENTS, country_name
 from partners.errors import ErrorCode
 from partners.models import Partner
 from partners.profiles import Profile, profile_of
@@ -115,6 +115,10 @@ class DryFloat(NamedTuple):
     @property
     def owed(self) -> Decimal:
         return self.waiting.amount + self.refused.amount
+
+    @property
+    def country_name(self) -> str:
+        return country_name(self.key.country)
 
     @property
     def shortfall(self) -> Decimal:

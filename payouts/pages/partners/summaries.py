@@ -11,7 +11,7 @@ from partners.models import Partner
 from payouts.base.calendar import TimeUnit
 from payouts.base.totals import Total
 from payouts.dispatch.floats.positions import DryFloat, dry_floats
-from payouts.dispatch.standing import Standing, standings
+from payouts.dispatch.sending_status import SendingStatus, sending_statuses
 from payouts.health.board import Board
 from payouts.health.reading import Health
 from payouts.models import Payout
@@ -23,7 +23,8 @@ from payouts.sla.numbers import SlaNumbers
 from payouts.sla.reading import Scope, SumsReader
 
 
-class OpenWork(NamedTuple):
+@dataclass(frozen=True)
+class OpenWork:
     title: str
     meaning: str
     link: str
@@ -45,7 +46,7 @@ class DayVolume(NamedTuple):
 @dataclass(frozen=True)
 class PartnerSummary:
     partner: Partner
-    standing: Standing
+    status: SendingStatus
     health: Board
     today: DayVolume
     wallets: list[WalletRow]
@@ -56,20 +57,20 @@ class PartnerSummary:
     @property
     def needs_a_person(self) -> bool:
         lacks_float = any(row.status.needs_a_person for row in self.wallets)
-        return self.standing.is_stopped or lacks_float or bool(self.health.incidents)
+        return self.status.is_stopped or lacks_float or bool(self.health.incidents)
 
 
 def summaries(partners: Sequence[Partner], reader: SumsReader, health: Health) -> list[PartnerSummary]:
     slugs, today = [each.slug for each in partners], reader.calendar.around(TimeUnit.DAY, reader.now)
     numbers = SlaNumbers.of([Scope(each, *today) for each in partners], reader)
-    stands, dry, work = standings(*slugs), dry_floats(), _open_work(slugs)
+    statuses, dry, work = sending_statuses(*slugs), dry_floats(), _open_work(slugs)
     wallets = wallet_rows(partners, dry)
     waiting = Payout.objects.filter(partner__in=slugs, send_at__isnull=False, state=State.QUEUED)
     queued = dict(waiting.values_list("partner").annotate(Count("partner")))
     return [
         PartnerSummary(
             partner=partner,
-            standing=stands[partner.slug],
+            status=statuses[partner.slug],
             health=Board(health, partner.slug),
             today=_volume(its_numbers),
             wallets=[row for row in wallets if row.position.key.partner == partner.slug],

@@ -59,7 +59,7 @@ def test_metrics_tell_of_calls_payouts_and_ages(desk, skip_ahead):
         "oldest_unsure_seconds main": 7800,
         "float_queued ZM ZMW main": 250.5,
         "partner_paused main": 1,
-        "partner_standing main paused": 1,
+        "partner_status main paused": 1,
         "network_status ZM ZMW mobile_money main mtn": -1,
         "open_alerts notify": 1,
     }

@@ -9,7 +9,7 @@ from payouts import models
 from payouts.base import clock
 from payouts.dispatch.floats import WalletKey
 from payouts.dispatch.floats.holds import apply_balance
-from payouts.dispatch.standing import standings
+from payouts.dispatch.sending_status import sending_statuses
 from payouts.roles import ROLES
 from payouts.sla.rollup import count_changes
 from tests.support.desk import NO_ACCOUNT, TIMEOUT
@@ -48,7 +48,7 @@ def test_the_gravest_cause_says_how_a_partner_stands(desk):
         (lambda: Partner.objects.update(adapter="gone"), "Settings are invalid"),
     ]:
         change()
-        assert standings()["main"].word == word
+        assert sending_statuses()["main"].word == word
 
 
 def test_each_role_sees_its_parts_and_can_open_every_link(desk, signed_in):
@@ -101,6 +101,7 @@ def test_a_top_up_is_followed_until_the_balance_answers(desk, signed_in):
     read(100)
     shown = words(operator, address)
     assert ("Out of float" in shown, "still too low" in shown, "short by 150.50" in shown) == (True, True, True)
+    assert "in Zambia" in shown
     read(900)
     shown = words(operator, address)
     assert ("Out of float" in shown, "No payout is waiting for ZMW float now" in shown) == (False, True)

@@ -1,4 +1,4 @@
-"""How each partner stands: whether we send through it now, and if not, why."""
+"""Whether we send through each partner now, and if not, why."""
 
 from enum import Enum
 from typing import Any
@@ -11,7 +11,7 @@ from payouts.dispatch.floats.holds import dry_holds
 from payouts.models import BreakerState, Installation, PartnerThrottle, Payout
 
 
-class Standing(Enum):
+class SendingStatus(Enum):
     """Where several hold, the first counts."""
 
     INVALID = "Settings are invalid", "failed", "Nothing is sent until an administrator corrects its settings."
@@ -28,15 +28,15 @@ class Standing(Enum):
 
     @property
     def is_watched(self) -> bool:
-        return self is Standing.WATCHED
+        return self is SendingStatus.WATCHED
 
     @property
     def is_stopped(self) -> bool:
         """Some of its payouts, or all, cannot go out."""
-        return self not in (Standing.WATCHED, Standing.RECOVERING, Standing.SENDING)
+        return self not in (SendingStatus.WATCHED, SendingStatus.RECOVERING, SendingStatus.SENDING)
 
 
-def standings(*slugs: str) -> dict[str, Standing]:
+def sending_statuses(*slugs: str) -> dict[str, SendingStatus]:
     """Of these partners, or of all, in one query."""
     own = {"partner": OuterRef("slug")}
     partners = (Partner.objects.filter(slug__in=slugs) if slugs else Partner.objects).annotate(
@@ -46,17 +46,17 @@ def standings(*slugs: str) -> dict[str, Standing]:
         breaker=PartnerThrottle.objects.filter(**own).values("breaker"),
         is_dry=Exists(dry_holds().filter(**own)),
     )
-    return {partner.slug: _standing_of(partner) for partner in partners}
+    return {partner.slug: _status_of(partner) for partner in partners}
 
 
-def _standing_of(partner: Any) -> Standing:
+def _status_of(partner: Any) -> SendingStatus:
     holds = {
-        Standing.INVALID: stock_adapter_of(partner).name != partner.adapter,
-        Standing.PAUSED: partner.paused,
-        Standing.WATCHED: not partner.sends,
-        Standing.ALL_PAUSED: partner.all_paused,
-        Standing.DOWN: partner.breaker == BreakerState.OPEN,
-        Standing.DRY: partner.is_dry,
-        Standing.RECOVERING: partner.breaker == BreakerState.TRIAL,
+        SendingStatus.INVALID: stock_adapter_of(partner).name != partner.adapter,
+        SendingStatus.PAUSED: partner.paused,
+        SendingStatus.WATCHED: not partner.sends,
+        SendingStatus.ALL_PAUSED: partner.all_paused,
+        SendingStatus.DOWN: partner.breaker == BreakerState.OPEN,
+        SendingStatus.DRY: partner.is_dry,
+        SendingStatus.RECOVERING: partner.breaker == BreakerState.TRIAL,
     }
-    return next((each for each in Standing if holds.get(each)), Standing.SENDING)
+    return next((each for each in SendingStatus if holds.get(each)), SendingStatus.SENDING)
