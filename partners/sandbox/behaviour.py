@@ -54,6 +54,7 @@ class Script(Struct, forbid_unknown_fields=True):
 class Behaviour(Struct, forbid_unknown_fields=True):
     sends: Script = field(default_factory=Script)
     checks: Script = field(default_factory=Script)
+    networks: dict[str, Script] = {}  # by the provider code in a send. For those sends, in place of `sends`.
     reply_seconds: float = 0
     settle_seconds: float = 0  # from accepting a transfer to its outcome
     late_seconds: float = 2  # how slow a slow reply is, and how late a late landing or a reversal

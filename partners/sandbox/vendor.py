@@ -138,7 +138,8 @@ class Vendor(ABC):
                 return _drop(request)
             return self.sent(_REFUSALS.get(fault) or await self._take(books, entry, fault), entry, books)
 
-        return await self._serve(request, books, books.behaviour.sends, act)
+        script = books.behaviour.networks.get(entry.provider, books.behaviour.sends)
+        return await self._serve(request, books, script, act)
 
     async def check(self, request: web.Request, books: Books) -> web.Response:
         reference = await self.asked_about(request)

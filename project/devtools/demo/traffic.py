@@ -18,7 +18,7 @@ import aiohttp
 import msgspec
 from django.conf import settings
 
-from partners.sandbox.behaviour import Behaviour
+from partners.sandbox.behaviour import Behaviour, Fault, Script
 from partners.sandbox.books import Books
 from partners.sandbox.server import serving
 from partners.sandbox.twins import pawapay
@@ -34,7 +34,12 @@ TOP_UP_SECONDS = 600
 BRISK_ROUNDS, BRISK_SECONDS, CALM_SECONDS = 30, 1, 6
 # Balances, in the corridor's steps. A payout is 46 of them on average.
 AMPLE_STEPS, LOW_STEPS = 400_000, 1_500
+# Airtel in Uganda goes down now and then. We order through Airtel itself, and the watched sender uses pawaPay.
+AIRTEL, AIRTEL_CARRIER = "airtel-ug", "pawapay-zm"
+FIRST_OUTAGE_SECONDS, OUTAGE_SECONDS, BETWEEN_OUTAGES_SECONDS = 20, 300, 1500
+AIRTIME = "500"  # the sandbox has one balance for all currencies, so these amounts are small
 
+_PROVIDER_CODES = {WATCHED: "MPESA_KEN", AIRTEL_CARRIER: "AIRTEL_OAPI_UGA"}  # of the watched sender
 _CHANCES = {
     "drop_reply": 0.004,
     "slow_reply": 0.001,
@@ -89,8 +94,9 @@ async def _run(listener: socket.socket, key: str, events_after: str, stop: threa
         asyncio.TaskGroup() as group,
     ):
         clients = _Clients(session, address_of(listener), key, events_after)
-        steps = clients.order, clients.send_own, clients.resend_when_safe
-        loops = [group.create_task(each) for each in (*map(_repeat, steps), _keep_topped_up(behaviours))]
+        steps = clients.order, clients.send_own, clients.pay_airtel, clients.resend_when_safe
+        vendors = _keep_topped_up(behaviours), _fail_airtel(behaviours)
+        loops = [group.create_task(each) for each in (*map(_repeat, steps), *vendors)]
         await asyncio.to_thread(stop.wait)
         for loop in loops:
             loop.cancel()
@@ -106,6 +112,17 @@ async def _keep_topped_up(behaviours: Mapping[str, Behaviour]) -> None:
         await asyncio.sleep(TOP_UP_SECONDS)
         for slug, behaviour in behaviours.items():
             behaviour.balance = _balance(slug)
+
+
+async def _fail_airtel(behaviours: Mapping[str, Behaviour]) -> None:
+    closed = Script(chances={Fault.PROVIDER_CLOSED: 1})
+    await asyncio.sleep(FIRST_OUTAGE_SECONDS)
+    while True:
+        behaviours[AIRTEL].networks = {"": closed}  # its sends name no network
+        behaviours[AIRTEL_CARRIER].networks = {_PROVIDER_CODES[AIRTEL_CARRIER]: closed}
+        await asyncio.sleep(OUTAGE_SECONDS)
+        behaviours[AIRTEL].networks = behaviours[AIRTEL_CARRIER].networks = {}
+        await asyncio.sleep(BETWEEN_OUTAGES_SECONDS)
 
 
 def _behaviour(slug: str) -> dict[str, object]:
@@ -130,6 +147,8 @@ class _Clients:
         self._random = Random()
         self._numbers = itertools.count(int(time.time()) % 100_000 * 10)
         self._events_after = events_after
+        self._began = time.monotonic()
+        self._to_resend: dict[str, tuple[str, str]] = {}  # by payout, its partner and network
         self._small_partners = itertools.cycle(each.slug for each in SMALL_PARTNERS)
 
     async def order(self) -> None:
@@ -138,25 +157,43 @@ class _Clients:
         await self._desk("POST", "/payouts/bulk", {"payouts": payouts})
 
     async def send_own(self) -> None:
-        await self._send(sample_payout(self._random, WATCHED, f"remit-{next(self._numbers)}"), str(uuid4()))
+        await self._send(sample_payout(self._random, WATCHED, f"remit-{next(self._numbers)}"), WATCHED, str(uuid4()))
+
+    async def pay_airtel(self) -> None:
+        if time.monotonic() - self._began > FIRST_OUTAGE_SECONDS:  # until then, the opening faults are for others
+            ours, theirs = (
+                sample_payout(self._random, AIRTEL, f"airtime-{next(self._numbers)}") | {"amount": AIRTIME}
+                for _ in range(2)
+            )
+            await self._desk("POST", "/payouts", ours)
+            await self._send(theirs, AIRTEL_CARRIER, str(uuid4()))
 
     async def resend_when_safe(self) -> None:
+        """And once the network is up."""
         page = await self._desk("GET", f"/events?limit=1000&after={self._events_after}")
         self._events_after = page["next"]
-        for event in page["results"]:
-            if event["payout"]["safe_to_resend"] and event["payout"]["partner"] == WATCHED:
-                with suppress(aiohttp.ClientResponseError):  # the event was old
-                    await self._resend(event["payout"]["id"])
+        for payout in (event["payout"] for event in page["results"]):
+            if payout["safe_to_resend"] and payout["partner"] in _PROVIDER_CODES:
+                self._to_resend[payout["id"]] = payout["partner"], payout["recipient"]["provider"]
+        rows = (await self._desk("GET", "/health"))["results"] if self._to_resend else []
+        down = {(row["partner"], row["provider"]) for row in rows if row["status"] == "down"}
+        for payout_id in [each for each, network in self._to_resend.items() if network not in down]:
+            del self._to_resend[payout_id]
+            with suppress(aiohttp.ClientResponseError):  # the event was old
+                await self._resend(payout_id)
 
     async def _resend(self, payout_id: str) -> None:
         payout = await self._desk("GET", f"/payouts/{payout_id}")
         claim = await self._desk("POST", f"/payouts/{payout_id}/claim-resend")
         is_same = claim["resend_with"] == "same_reference"
         sent = {name: payout[name] for name in ("reference", "amount", "currency", "recipient")}
-        await self._send(sent, payout["transfers"][-1]["reference"] if is_same else str(uuid4()))
+        await self._send(sent, payout["partner"], payout["transfers"][-1]["reference"] if is_same else str(uuid4()))
 
-    async def _send(self, payout: dict[str, Any], transfer: str) -> None:
-        account = {"phoneNumber": payout["recipient"]["account"].removeprefix("+"), "provider": "MPESA_KEN"}
+    async def _send(self, payout: dict[str, Any], partner: str, transfer: str) -> None:
+        account = {
+            "phoneNumber": payout["recipient"]["account"].removeprefix("+"),
+            "provider": _PROVIDER_CODES[partner],
+        }
         body = {
             "payoutId": transfer,
             "amount": payout["amount"].removesuffix(".00"),
@@ -166,7 +203,7 @@ class _Clients:
         began = datetime.now(UTC)
         try:
             async with self._session.post(
-                f"{self._sandbox}/pawapay/{WATCHED}/v2/payouts",
+                f"{self._sandbox}/pawapay/{partner}/v2/payouts",
                 json=body,
                 headers={"Authorization": f"Bearer {pawapay.TOKEN}"},
                 timeout=aiohttp.ClientTimeout(2),
@@ -177,7 +214,7 @@ class _Clients:
         observation = {
             "id": str(uuid4()),
             "payout": payout,
-            "partner": WATCHED,
+            "partner": partner,
             "transfer": transfer,
             "kind": "send",
             "at": began.isoformat(),
