@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import delivery, intake, losses, screens, sending, sla, statements
+from benchmarks import delivery, health, intake, losses, screens, sending, sla, statements
 from benchmarks.bench import Bench, Figure, table
 from project.running.servers import private_servers
 
@@ -20,6 +20,7 @@ PARTS = {
     "statements": statements.measure,
     "losses": losses.measure,
     "sla": sla.measure,
+    "health": health.measure,
 }
 
 

@@ -1,0 +1,57 @@
+"""Times health at a million payouts a month, in a quarter of an hour ten times as busy as the average."""
+
+import time
+from datetime import UTC, datetime, timedelta
+from uuid import uuid4
+
+from benchmarks.bench import Bench, Figure
+from benchmarks.browser import Browser, milliseconds
+from benchmarks.filling import PARTNERS
+from project.devtools.harness import payout, wait_for
+
+ATTEMPTS = 3500
+AT_ONCE = 500
+SPREAD_OVER = timedelta(minutes=10)
+NETWORKS = ("mtn", "airtel", "zamtel")  # the last is down
+FRESH_REQUESTS = 10
+KEPT_SECONDS = 1.1  # a little longer than a reading of so many attempts is used again
+
+
+def observation(number: int, now: datetime) -> dict[str, object]:
+    sent, network = payout(number, "live"), NETWORKS[number // len(PARTNERS) % len(NETWORKS)]
+    sent["recipient"]["provider"] = network
+    return {
+        "id": str(uuid4()),
+        "payout": sent,
+        "partner": PARTNERS[number % len(PARTNERS)],
+        "transfer": str(uuid4()),
+        "kind": "send",
+        "at": (now - SPREAD_OVER * (1 - number / ATTEMPTS)).isoformat(),
+        "duration_ms": 0,
+        "reply": {"verdict": "refused", "code": "partner_outage"} if network == NETWORKS[-1] else {"verdict": "paid"},
+    }
+
+
+def measure(bench: Bench) -> list[Figure]:
+    with bench.installation() as (product, _database), product.serving("--workers=0"):
+        now = datetime.now(UTC)
+        for first in range(0, ATTEMPTS, AT_ONCE):
+            observations = [observation(number, now) for number in range(first, first + AT_ONCE)]
+            product.api("POST", "/observations", {"observations": observations})
+
+        def counted() -> int:
+            return sum(row["attempts"] for row in product.api("GET", "/health").body["results"])
+
+        def afresh() -> float:
+            time.sleep(KEPT_SECONDS)
+            began = time.perf_counter()
+            counted()
+            return 1000 * (time.perf_counter() - began)
+
+        wait_for(lambda: counted() >= ATTEMPTS, 120, 1)
+        slowest = max(afresh() for _ in range(FRESH_REQUESTS))
+        browser = Browser(product.address, "first")
+        api, _ = milliseconds(counted)
+        board, _ = milliseconds(lambda: browser.get("/health/"))
+    named = {"the API, read afresh": slowest, "the API, asked without a pause": api, "the board": board}
+    return [Figure(f"Health: {name}", value, " ms", 200, 100, is_limit=True) for name, value in named.items()]
