@@ -9,6 +9,7 @@ from django.db.models import Q
 from partners.errors import FaultOwner
 from partners.models import Partner
 from payouts.alerts.incidents import clear, is_relapse, open_alert
+from payouts.alerts.outages import known_outages
 from payouts.base import calendar, clock
 from payouts.base.calendar import DAY, HOUR, TimeUnit
 from payouts.base.periods import rough_duration
@@ -102,22 +103,31 @@ def _burning_rules(kind: AlertKind, windows: dict[timedelta, Window]) -> tuple[l
 
 
 def _windows(partners: list[Partner], reader: SumsReader) -> dict[str, dict[timedelta, Window]]:
-    """Imported history is left out, since it calls nobody."""
+    """Imported history is left out, since it calls nobody, and so is an outage that has an alert of its own."""
     now = reader.now
     until = reader.calendar.around(TimeUnit.HOUR, now)[1]  # so that the hour under way comes from the sums
-    scopes = [
-        Scope(partner, now - length, until).outside_maintenance(reader.calendar)
+    known = known_outages(now - _LENGTHS[-1], reader)
+    wholes = [
+        known.outside_partners_own(Scope(partner, now - length, until).outside_maintenance(reader.calendar))
         for partner in partners
         for length in _LENGTHS
     ]
+    parts = [known.networks_within(scope) for scope in wholes]
+    scopes = [each for scope, its_parts in zip(wholes, parts, strict=True) for each in (scope, *its_parts)]
     outages = outages_of([partner.slug for partner in partners], now - _LENGTHS[-1], now, breakers_only=True)
     tallies = [reader.tallies(scopes, measure) for measure in (measures.ATTEMPTS, measures.IMPORTED_ATTEMPTS)]
+    live_tallies = (attempts - imported for attempts, imported in zip(*tallies, strict=True))
     windows: dict[str, dict[timedelta, Window]] = {}
-    for scope, attempts, imported in zip(scopes, *tallies, strict=True):
-        partner, live, length = scope.partner, attempts - imported, now - scope.since
+    for scope, its_parts in zip(wholes, parts, strict=True):
+        partner, live, length = scope.partner, next(live_tallies), now - scope.since
+        left_out = list(scope.left_out or ())
+        for part in its_parts:
+            live -= (in_outage := next(live_tallies))
+            if faults(in_outage, FaultOwner.PARTNER):  # which may be why its breaker was open
+                left_out += part.counted_intervals
         down = (
             part
-            for interval in scope.counted_intervals
+            for interval in calendar.subtract_intervals(scope.interval, left_out)
             for part in calendar.clip_intervals(outages[partner.slug], *interval)
         )
         attainment = Attainment(live.total(), faults(live, FaultOwner.PARTNER), partner.sla_target_percent)

@@ -8,6 +8,7 @@ from django.db import connection, transaction
 from django.db.models import Exists, F, OuterRef, QuerySet
 
 from payouts.alerts.messages import message_of
+from payouts.alerts.outages import IS_OF_ITS_NETWORKS
 from payouts.alerts.services import SEND_SECONDS, NotSentError, send
 from payouts.base import clock
 from payouts.models import Alert, AlertDelivery, AlertNews
@@ -19,8 +20,9 @@ LEASE = timedelta(seconds=3 * SEND_SECONDS)  # a message may take two requests
 FIRST_WAIT, LONGEST_WAIT = timedelta(seconds=2), timedelta(minutes=2)
 
 # As `Channel.takes_kind` and `Channel.takes_partner` have it.
-_TAKES = """c.enabled AND c.takes IN ('', a.severity)
-    AND (c.kinds = '{}' OR a.kind = ANY(c.kinds)) AND (c.partners = '{}' OR a.partner = ANY(c.partners))"""
+_TAKES = f"""c.enabled AND c.takes IN ('', a.severity)
+    AND (c.kinds = '{{}}' OR a.kind = ANY(c.kinds))
+    AND (c.partners = '{{}}' OR a.partner = ANY(c.partners) OR {IS_OF_ITS_NETWORKS})"""
 # A channel that was told of an alert is told of its end, even if it has stopped taking such alerts meanwhile.
 _QUEUE_OPENED_AND_CLEARED = f"""
     WITH unfinished AS (SELECT * FROM payouts_alert WHERE NOT finished),

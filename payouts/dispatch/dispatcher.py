@@ -149,7 +149,7 @@ class Dispatcher:
                 if clock.is_stale():
                     await self._leasing.run(clock.align)
                 now = clock.now()
-                report.note(lease.kind, reading, client.profile.settings, now)
+                report.note(lease.kind, reading, client.profile.settings, now, payout, slug)
                 reply = Reply(
                     id=new_id(now),
                     partner=slug,

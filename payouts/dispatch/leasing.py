@@ -12,7 +12,7 @@ from django.db import connection, transaction
 from partners.readings import CallKind
 from payouts import store
 from payouts.base import clock
-from payouts.dispatch import account_calls, canaries
+from payouts.dispatch import account_calls, canaries, network_holds
 from payouts.dispatch.floats import holds
 from payouts.dispatch.throttle import (
     Capacity,
@@ -50,6 +50,7 @@ _SURVEY = f"""
         {account_calls.DUE_AT},
         {canaries.OUTCOMES},
         EXISTS (SELECT FROM payouts_floathold WHERE partner = p.slug),
+        {network_holds.HOLDS},
         (SELECT concat(paused, recovery_began_at, recovery_ended_at, ruled_out, md5(partners_words::text),
             database_start, {DATABASE_START}) FROM payouts_installation)
     FROM partners_partner AS p LEFT JOIN payouts_gate AS t ON t.partner_id = p.slug
@@ -61,10 +62,12 @@ _SESSION = """
         set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true),
         set_config('lock_timeout', '500ms', true)
 """
+_SENDS = f"WHERE partner = $1 AND send_at <= $2 AND {holds.NOT_HELD}"
 _LANES = {
-    CallKind.SEND: f"WHERE partner = $1 AND send_at <= $2 AND {holds.NOT_HELD} ORDER BY send_at, p.id",
+    CallKind.SEND: f"{_SENDS} ORDER BY send_at, p.id",
     CallKind.CHECK: "WHERE check_partner = $1 AND check_at <= $2 ORDER BY check_at",
 }
+_LANES_PAST_HOLDS = _LANES | {CallKind.SEND: f"{_SENDS} AND {network_holds.NOT_HELD} ORDER BY send_at, p.id"}
 
 
 class _PartnerSurvey(NamedTuple):
@@ -77,7 +80,13 @@ class _PartnerSurvey(NamedTuple):
     account_call_at: datetime | None
     canary_outcomes: str | None
     is_held: bool
+    network_holds: str | None
     installation: str  # what the registry takes from it
+
+    @property
+    def for_registry(self) -> tuple[object, ...]:
+        is_down = self.breaker == BreakerState.OPEN
+        return self.slug, self.changed_at, is_down, self.installation, self.canary_outcomes, self.network_holds
 
 
 @dataclass
@@ -114,11 +123,8 @@ class Leaser:
         """While stopping, it only hands in the reports."""
         clock.align()
         self._heartbeat.stop() if stopping else self._heartbeat.beat()
-        surveys = [_PartnerSurvey(*row) for row in db.execute(_SURVEY)]
-        seen = {
-            (each.slug, each.changed_at, each.breaker == BreakerState.OPEN, each.installation, each.canary_outcomes)
-            for each in surveys
-        }
+        surveys = [_PartnerSurvey(*row) for row in db.execute(_SURVEY, [clock.now()])]
+        seen = {each.for_registry for each in surveys}
         if self._registry is None or seen != self._seen:
             self._registry, self._seen = canaries.load_for_calling(), seen
         PartnerThrottle.objects.bulk_create(
@@ -142,8 +148,8 @@ class Leaser:
                     continue
                 if grant:
                     grants[slug] = grant
-                waits_for_funds = survey.is_held and grant and not grant.calls
-                if not waits_for_funds:
+                waits_for_a_hold = (survey.is_held or survey.network_holds) and grant and not grant.calls
+                if not waits_for_a_hold:
                     next_at = min(next_at, now if grant and grant.has_more else now + BLOCKED_POLL)
             elif due_at:
                 next_at = min(next_at, due_at)
@@ -164,10 +170,8 @@ class Leaser:
             if throttle is None:
                 return None
             now, settings = clock.now(), profile.settings
-            was_open = throttle.breaker == BreakerState.OPEN
-            apply_report(throttle, report, now)
-            if (throttle.breaker == BreakerState.OPEN) != was_open:
-                record_outage(throttle, now)
+            if _move_breaker(throttle, report, now):
+                survey = survey._replace(network_holds="may have begun")
             grant = Grant(wait_until=throttle.wait_until)
             if is_due:
                 capacity = free_capacity(throttle, self.worker, report, settings, now)
@@ -201,7 +205,8 @@ class Leaser:
                 grant.account_call = account_calls.claim(registry, slug, now)
                 had_turn = bool(grant.account_call)
             else:
-                rows = store.select(f"{_LANES[lane]} LIMIT $3 FOR UPDATE SKIP LOCKED", [slug, now, limit])
+                clauses = (_LANES_PAST_HOLDS if survey.network_holds else _LANES)[lane]
+                rows = store.select(f"{clauses} LIMIT $3 FOR UPDATE SKIP LOCKED", [slug, now, limit])
                 changes = store.apply_to_all(rows, CallSlot(lane, slug), registry.context)
                 grant.calls += [change for change in changes if change.started]
                 grant.has_more = grant.has_more or len(rows) == BATCH
@@ -210,6 +215,20 @@ class Leaser:
                 # The lanes take turns, so that a backlog in one never starves another.
                 lanes.remove(lane)
                 lanes.append(lane)
+
+
+def _move_breaker(throttle: PartnerThrottle, report: ThrottleReport, now: datetime) -> bool:
+    """Returns whether it would have opened, but that the trouble is with one network."""
+    was, probes = throttle.breaker, throttle.probes
+    apply_report(throttle, report, now)
+    is_open = throttle.breaker == BreakerState.OPEN
+    if is_open == (was == BreakerState.OPEN):
+        return False
+    if is_open and network_holds.confine_to_network(throttle.partner_id, report.bad_sends, now):
+        throttle.breaker, throttle.probes, throttle.run, throttle.probe_at = was, probes, 0, None
+        return True
+    record_outage(throttle, now)
+    return False
 
 
 def _account_call_at(survey: _PartnerSurvey, registry: PartnerRegistry) -> datetime | None:

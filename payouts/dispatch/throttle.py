@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 from partners.errors import OUTAGE_CODES, ErrorCode, PartnerError
 from partners.readings import CallKind, Reading, Verdict
 from partners.settings import PartnerSettings
+from payouts.base.networks import PartnerNetwork
 from payouts.models import BreakerState, Outage, PartnerThrottle
+from payouts.policy.context import network_of
+from payouts.policy.snapshot import Payout
 from payouts.store import db
 
 BAD_SENDS_TO_OPEN = 5
@@ -39,6 +42,11 @@ class BreakerSignal(Enum):
     BAD_PROBE = auto()
 
 
+class BadSend(NamedTuple):
+    payout_id: str
+    network: PartnerNetwork | None  # None where it did not even reach the partner
+
+
 @dataclass
 class ThrottleReport:
     """What a worker has in flight at a partner, and what it has seen there since its last report."""
@@ -48,14 +56,26 @@ class ThrottleReport:
     signals: list[BreakerSignal] = field(default_factory=list)
     wait_until: datetime | None = None
     awaits_token: bool = False  # calls leased now would pile up, and then leave all at once
+    bad_sends: tuple[BadSend, ...] = ()  # the latest few, which outlast a report
 
-    def note(self, kind: CallKind, reading: Reading, settings: PartnerSettings, now: datetime) -> None:
+    def note(
+        self,
+        kind: CallKind,
+        reading: Reading,
+        settings: PartnerSettings,
+        now: datetime,
+        payout: Payout | None = None,
+        partner: str = "",
+    ) -> None:
         if reading.verdict is Verdict.NEVER_SENT:
             is_bad = kind is CallKind.SEND and reading.code in (*OUTAGE_CODES, ErrorCode.UNRECOGNISED)
         else:
             is_bad = reading.code in OUTAGE_CODES and (kind is CallKind.SEND or reading.verdict is Verdict.FAILED)
         if is_bad:
             self.signals.append(BreakerSignal.BAD_SEND)
+            if payout:
+                network = None if reading.verdict is Verdict.NEVER_SENT else network_of(payout, partner)
+                self.bad_sends = (*self.bad_sends, BadSend(payout.id, network))[-BAD_SENDS_TO_OPEN:]
         elif kind is CallKind.SEND and reading.verdict is not Verdict.NEVER_SENT:
             self.signals.append(BreakerSignal.GOOD_SEND)
         if reading.verdict is not Verdict.FAILED:

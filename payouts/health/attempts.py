@@ -25,6 +25,7 @@ _RESULTS = {
     FaultOwner.RECIPIENT: AttemptResult.GOOD,
     FaultOwner.US: AttemptResult.OUR_ERROR,
 }
+_LEADS: dict[AttemptResult | None, int] = {AttemptResult.FAULT: 1, AttemptResult.GOOD: -1}
 _ACCEPTED = ("", ErrorCode.DUPLICATE)
 # If our own checks are being turned away, a transfer that is still open says nothing of the partner.
 _OUR_CHECK_ERRORS = [f"{CallKind.CHECK}:{code}" for code in ErrorCode if code.fault is FaultOwner.US]
@@ -76,7 +77,7 @@ class RecentAttempts:
     hanging: int = 0
     fails_later: bool = False  # it accepts sends, and then fails them or leaves them hanging
     last_at: datetime | None = None
-    last_fault_at: datetime | None = None
+    failing_since: datetime | None = None  # for so long, most payouts have failed
     votes: list[Votes] = field(default_factory=list)
     trial: Counter[AttemptResult] = field(default_factory=Counter)
 
@@ -113,6 +114,7 @@ def _add_up(
         is_hanging(row) or (row.was_accepted and _result_of(row.code) is AttemptResult.FAULT) for row in rows
     )
     patience = (hangs_after or LATE_FAILURE_WITHIN) if recent.fails_later else timedelta.min
+    lead = 0
     for row in sorted(rows):
         result = _result_of(row.code)
         recent.attempts += row.attempts
@@ -123,8 +125,9 @@ def _add_up(
             recent.hanging += row.attempts
         elif row.code in _ACCEPTED and row.is_open and now - row.at <= patience:
             result = AttemptResult.WAITING
-        if result is AttemptResult.FAULT:
-            recent.last_fault_at = row.at
+        # Faults less successes, since they last drew level.
+        lead = max(lead + _LEADS.get(result, 0) * row.attempts, 0)
+        recent.failing_since = (recent.failing_since or row.at) if lead else None
         if result and (row.is_first or row.is_last):
             age = now - datetime.fromtimestamp(row.at.timestamp() // STEP.seconds * STEP.seconds, row.at.tzinfo)
             recent.votes.append(Votes(age, result, row.attempts, not row.is_first, row.is_new))

@@ -15,7 +15,7 @@ from payouts.models.fields import label
 MAX_NAMES = 4  # in one sentence
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Incident:
     """One partner's trouble, or one network's. Where nothing tells which, it is filed under the network."""
 
@@ -26,10 +26,6 @@ class Incident:
     @property
     def is_down(self) -> bool:
         return any(row.status is HealthStatus.DOWN for row in self.rows)
-
-    @property
-    def fault_rate(self) -> float:
-        return sum(row.recent.failed for row in self.rows) / (sum(row.attempts for row in self.rows) or 1)
 
     @property
     def subject(self) -> str:

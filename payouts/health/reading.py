@@ -36,6 +36,10 @@ class HealthRow:
     is_by_breaker: bool = False  # its own attempts do not show it to be down
 
     @property
+    def is_down_itself(self) -> bool:
+        return self.status is HealthStatus.DOWN and not self.is_by_breaker
+
+    @property
     def attempts(self) -> int:
         return self.recent.attempts
 

@@ -29,6 +29,7 @@ class Job(Enum):
     # By then most payouts have had both their send and their check.
     KEEP_SUMS = "payouts.sla.rollup.keep_sums", MONITOR_QUEUE, 2
     PROCESS_ALERTS = "payouts.alerts.jobs.process_alerts", MONITOR_QUEUE, 2
+    PROCESS_OUTAGES = "payouts.alerts.outages.process_outages", MONITOR_QUEUE, 5
     OPEN_THRESHOLD_ALERTS = "payouts.alerts.jobs.open_threshold_alerts", MONITOR_QUEUE, 10
     PROCESS_FLOATS = "payouts.alerts.jobs.process_floats", MONITOR_QUEUE, 10
     DELIVER_ALERTS = "payouts.alerts.channels.deliver_alerts", MONITOR_QUEUE, 1

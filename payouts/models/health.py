@@ -27,8 +27,8 @@ class NetworkOutage(InternalModel):
     fails_later = models.BooleanField(db_default=False)  # so an accepted send proves nothing
     has_alerted = models.BooleanField(db_default=False)
 
-    hold_until = models.DateTimeField()  # when the payouts that wait for it are next looked at
-    wants_trial = models.BooleanField(db_default=False)
+    hold_until = models.DateTimeField()  # until then its payouts wait, or go to another partner
+    wants_trial = models.BooleanField(db_default=False)  # no payout waits, so new ones are routed here again
     trying = models.JSONField(db_default=[])  # the ids of the payouts that are on trial
     tried_at = models.DateTimeField()
     passed = models.IntegerField(db_default=0)  # payouts on trial that have got through, in a row

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from partners.codes import Corridor
 from partners.settings import PartnerSettings
+from payouts.base.networks import NO_NETWORK, PartnerNetwork, network_key
 from payouts.base.timekeeping import ClockState
 from payouts.policy.canaries import CanaryHistory
 from payouts.policy.snapshot import Payout, Transfer
@@ -75,10 +76,16 @@ class PolicyContext(Struct, frozen=True):
     clock: Callable[[], ClockState] = ClockState
     canaries: Mapping[str, CanaryHistory] = {}
     database_start: DatabaseStart | None = None
+    down_networks: Mapping[PartnerNetwork, frozenset[str]] = {}  # each with the ids of the payouts on trial there
 
     @property
     def is_recovering(self) -> bool:
         return self.recovery is not None and self.recovery.ended_at is None
+
+    def is_unavailable(self, partner: str, payout: Payout) -> bool:
+        """For every payout, or for those to this one's network."""
+        on_trial = self.down_networks.get(network_of(payout, partner)) if self.down_networks else None
+        return partner in self.unavailable or (on_trial is not None and payout.id not in on_trial)
 
     def can_check(self, transfers: Iterable[Transfer]) -> bool:
         return all(self.settings[each.partner].can_check for each in transfers)
@@ -111,6 +118,10 @@ class PolicyContext(Struct, frozen=True):
 
 def corridor_of(payout: Payout) -> Corridor:
     return Corridor(payout.recipient.country, payout.currency, payout.recipient.method)
+
+
+def network_of(payout: Payout, partner: str) -> PartnerNetwork:
+    return PartnerNetwork(partner, *corridor_of(payout), network_key(payout.recipient.provider) or NO_NETWORK)
 
 
 def _has(payout: Payout, name: str) -> bool:

@@ -307,7 +307,7 @@ def _best_route(change: Change, last: Transfer | None) -> RouteOption | None:
         routes = [route for route in routes if route.partner == current] or routes
 
     def rank(route: RouteOption) -> tuple[bool, int, bool, int]:
-        is_unavailable = route.partner in change.context.unavailable
+        is_unavailable = change.context.is_unavailable(route.partner, change.payout)
         turns = 0 if is_unavailable else ceil(strikes[route.partner] / STRIKES_PER_TURN)
         return is_unavailable, turns, route.partner != current, route.priority
 

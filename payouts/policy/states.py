@@ -193,6 +193,14 @@ class AlertKind(StrEnum):
         "Recovery waits for a partner", "Recovery is waiting for an answer from {partner}",
         "/recovery/", is_urgent=True,
     )
+    NETWORK_DOWN = "network_down", AlertTraits(
+        "Network is failing", "{subject} is failing",
+        "/health/", is_urgent=True, is_measured=True,
+    )
+    PARTNER_DOWN = "partner_down", AlertTraits(
+        "Partner is down", "Payouts through {partner} are failing",
+        "/health/", is_urgent=True, is_measured=True,
+    )
     FAST_BURN = "fast_burn", AlertTraits(
         "Many faults at a partner", "{partner} is failing far more often than its target allows",
         "/sla/partners/{partner}/?period=24h", "view_sla", is_urgent=True, is_measured=True,

@@ -8,6 +8,7 @@ from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts import models
 from payouts.base import clock
+from payouts.dispatch import network_holds
 from payouts.dispatch.floats import holds
 from payouts.policy.canaries import CanaryOutcome, NotFoundDoubt
 from payouts.policy.change import Change
@@ -216,6 +217,8 @@ def _sending(payout: Payout, partner: Partner, at: datetime, registry: PartnerRe
         return f"{sent} once someone resumes sending"
     if partner.slug in registry.context.unavailable:
         return f"{sent} once the partner is up again"
+    if network_holds.is_held_back(payout.id, clock.now()):
+        return f"{sent} once the recipient's network is up again there"
     if holds.is_held_back(payout.id):
         return f"{sent} once the float is topped up"
     wait_until = models.PartnerThrottle.objects.filter(partner=partner).values_list("wait_until", flat=True).first()

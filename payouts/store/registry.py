@@ -18,6 +18,7 @@ from partners.codes import Corridor
 from partners.models import Partner
 from partners.profiles import Profile, destination_of, profile_of
 from payouts.base import clock
+from payouts.base.networks import PartnerNetwork
 from payouts.models import (
     BreakerState,
     CanaryCheck,
@@ -37,7 +38,9 @@ DATABASE_START = "(extract(epoch FROM pg_postmaster_start_time()) * 1000)::bigin
 # Most requests and jobs load the registry, and the ORM would take longer to build these than to run them.
 _INSTALLATION = f"""
     SELECT *, {DATABASE_START} AS started,
-        ARRAY(SELECT partner_id FROM payouts_gate WHERE breaker = '{BreakerState.OPEN}') AS down
+        ARRAY(SELECT partner_id FROM payouts_gate WHERE breaker = '{BreakerState.OPEN}') AS down,
+        (SELECT coalesce(json_agg(json_build_array(partner, country, currency, method, provider, trying)), '[]')
+            FROM payouts_networkoutage WHERE is_open AND hold_until > %s AND NOT wants_trial) AS down_networks
     FROM payouts_installation
 """
 _PARTNERS = "SELECT * FROM partners_partner ORDER BY slug"
@@ -50,8 +53,8 @@ class PartnerRegistry(NamedTuple):
 
 
 def load_registry() -> PartnerRegistry:
-    [installation] = Installation.objects.raw(_INSTALLATION)
-    started, down = attrgetter("started", "down")(installation)
+    [installation] = Installation.objects.raw(_INSTALLATION, [clock.now()])
+    started, down, down_networks = attrgetter("started", "down", "down_networks")(installation)
     partners = list(Partner.objects.raw(_PARTNERS))
     stored = list(partner_models.Route.objects.raw(_ROUTES, [[each.slug for each in partners]]))
     by_partner = defaultdict[str, list[partner_models.Route]](list)
@@ -72,6 +75,7 @@ def load_registry() -> PartnerRegistry:
         settings={slug: profile.settings for slug, profile in profiles.items()},
         routes=dict(routes),
         unavailable=frozenset([*down, *(slug for slug, profile in profiles.items() if profile.paused)]),
+        down_networks={PartnerNetwork(*key): frozenset(on_trial) for *key, on_trial in down_networks},
         clock=clock.state,
         canaries=cast(dict[str, CanaryHistory], SimpleLazyObject(_canary_histories)),  # which ordering never needs
         sequence_floor=installation.sequence_floor,

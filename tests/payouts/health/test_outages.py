@@ -1,0 +1,185 @@
+"""What follows from health: the alerts, and where our own payouts go."""
+
+import itertools
+
+import pytest
+
+from payouts import models
+from payouts.alerts import channels
+from payouts.alerts.burn import check_error_budgets
+from payouts.alerts.outages import process_outages
+from payouts.base import clock
+from payouts.base.networks import PartnerNetwork
+from payouts.dispatch.jobs import reroute
+from payouts.sla.rollup import count_changes
+from payouts.store import db
+from project.devtools.harness import payout
+from tests.payouts.health.conftest import ACCEPTED, OUTAGE, board
+from tests.support.desk import ROUTE
+
+CODES = {"mtn": "MTN_MOMO_ZMB", "airtel": "AIRTEL_OAPI_ZMB"}
+CLOSED = {CODES["airtel"]: {"chances": {"provider_closed": 1}}}
+
+
+def alerts():
+    process_outages()
+    check_error_budgets()
+    return sorted(map(str, models.Alert.objects.filter(cleared_at=None)))
+
+
+def test_a_networks_outage_is_one_alert_from_start_to_end(desk, report, skip_ahead):
+    for slug in "ab":
+        desk.uncheckable(slug, sla_target_percent=99)
+        report(slug, "mtn", ACCEPTED)
+    report("a", "airtel", OUTAGE)
+    assert alerts() == []
+    skip_ahead(seconds=61)
+    assert alerts() == ["Airtel in Zambia, through a, is failing"]
+    report("b", "airtel", OUTAGE)
+    assert alerts() == ["Airtel in Zambia is failing"]
+    assert "It is the network, not a partner" in models.Alert.objects.get().message
+
+    for slug in "bc":
+        models.Channel.objects.create(name=slug, partners=[slug])
+    db.execute(channels._QUEUE_OPENED_AND_CLEARED, [clock.now()])
+    assert [each.channel.name for each in models.AlertDelivery.objects.all()] == ["b"]
+
+    for slug in "ab":  # one partner has it back before the other
+        skip_ahead(minutes=2)
+        report(slug, "airtel", ACCEPTED, 8)
+        assert alerts() == ["Airtel in Zambia is failing"]
+    skip_ahead(minutes=6)
+    assert alerts() == []
+    assert models.Alert.objects.count() == 1
+
+
+def test_a_partner_that_is_down_is_one_alert_and_a_few_faults_are_none(desk, report):
+    for slug in "ab":
+        desk.uncheckable(slug, sla_target_percent=99)
+    for provider in CODES:
+        report("a", provider, OUTAGE, ago=90)
+    report("b", "mtn", ACCEPTED)
+    report("b", "zamtel", OUTAGE, 4, ago=90)
+    assert alerts() == ["Payouts through a are failing"]
+    assert "It is the partner, not the network" in models.Alert.objects.get().message
+
+
+def test_a_network_that_fails_some_payouts_hides_no_partners_own_faults(desk, report):
+    for slug in "ab":
+        desk.uncheckable(slug, sla_target_percent=99)
+        report(slug, "mtn", ACCEPTED)
+        report(slug, "airtel", ACCEPTED, 8)
+        report(slug, "airtel", OUTAGE)
+    assert alerts() == ["Airtel in Zambia is failing"]
+    report("a", "mtn", OUTAGE, 5)
+    check_error_budgets()
+    assert models.Alert.objects.get(kind="fast_burn").partner_id == "a"
+
+
+@pytest.fixture
+def sending(desk):
+    numbers = itertools.count(1)
+
+    class Sending:
+        def partner(self, slug, priority=1):
+            routes = [ROUTE | {"provider": name, "provider_code": CODES[name], "priority": priority} for name in CODES]
+            return desk.partner(slug, route=routes)
+
+        def order(self, provider, count):
+            recipients = (payout(next(numbers))["recipient"] | {"provider": provider} for _ in range(count))
+            return [desk.order(recipient=each) for each in recipients]
+
+        def work(self):
+            desk.dispatch_all()
+            count_changes()
+            process_outages()
+            reroute()
+            desk.dispatch_all()
+            count_changes()
+
+    return Sending()
+
+
+def where(ids):
+    return set(models.Payout.objects.filter(id__in=ids).values_list("state", "partner"))
+
+
+def test_a_dead_network_waits_while_the_partners_others_are_paid(desk, sending, skip_ahead):
+    vendor = sending.partner("a")
+    sending.order("mtn", 1)
+    sending.work()
+    vendor.behave(networks=CLOSED)
+    waiting = sending.order("airtel", 5)
+    sending.work()
+    waiting += sending.order("airtel", 2)
+    healthy = sending.order("mtn", 2)
+    sending.work()
+    desk.wait(healthy[-1], "paid")
+    assert len(vendor.requests("send")) == 1 + 5 + 2
+    assert not models.Outage.objects.filter(by_breaker=True).exists()
+    assert board(desk) == {"a airtel": ("down", None), "a mtn": ("ok", None)}
+
+    skip_ahead(seconds=40)
+    sending.work()
+    skip_ahead(seconds=10)
+    desk.dispatch_all()
+    assert len(vendor.requests("send")) == 9  # one on trial, once
+
+    vendor.behave(networks={})
+    for _ in range(5):
+        skip_ahead(seconds=31)
+        sending.work()
+    assert where(waiting) == {("paid", "a")}
+    assert len(vendor.payments) == 10
+
+
+def test_a_hold_ends_by_itself_if_no_job_renews_it(desk, sending, skip_ahead):
+    vendor = sending.partner("a")
+    vendor.behave(networks=CLOSED)
+    waiting = sending.order("airtel", 5)
+    desk.wait(sending.order("mtn", 1)[0], "paid")
+    sending.work()
+    assert models.NetworkOutage.objects.get().key == PartnerNetwork("a", "ZM", "ZMW", "mobile_money", "airtel")
+    vendor.behave(networks={})
+    skip_ahead(minutes=3)
+    assert desk.wait(waiting[0], "paid")
+
+
+def test_payouts_move_only_to_a_partner_whose_network_is_up(desk, sending, report, skip_ahead):
+    first, second = sending.partner("a"), sending.partner("b", 2)
+    for slug in "ab":
+        report(slug, "mtn", ACCEPTED)
+        report(slug, "airtel", OUTAGE)
+    process_outages()
+    waiting = sending.order("airtel", 2)
+    first.configure(paused=True)
+    healthy = sending.order("mtn", 1)
+    sending.work()
+    assert where(waiting) == {("queued", "a")}
+    assert desk.wait(healthy[0], "paid")["partner"] == "b"
+
+    first.configure(paused=False)
+    skip_ahead(seconds=3)
+    report("b", "airtel", ACCEPTED, 8)
+    sending.work()
+    assert [desk.wait(each, "paid")["partner"] for each in waiting] == ["b", "b"]
+
+    # Nothing waits at the first partner, so it is tried with new payouts.
+    for _ in range(3):
+        skip_ahead(seconds=31)
+        sending.work()
+        last = sending.order("airtel", 1)
+        sending.work()
+        assert desk.wait(last[0], "paid")["partner"] == "a"
+    sending.work()
+    assert board(desk)["a airtel"] == ("ok", None)
+    assert (len(first.payments), len(second.payments)) == (3, 3)
+
+
+def test_a_partner_that_fails_on_two_networks_opens_its_breaker(desk, sending):
+    sending.partner("a").always("down", "sends", "checks")
+    for _ in range(3):
+        for provider in CODES:
+            sending.order(provider, 1)
+    desk.dispatch_all()
+    assert models.PartnerThrottle.objects.get().breaker == "open"
