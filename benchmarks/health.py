@@ -1,14 +1,17 @@
 """Times health at a million payouts a month, in a quarter of an hour ten times as busy as the average."""
 
 import time
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 from benchmarks.bench import Bench, Figure
 from benchmarks.browser import Browser, milliseconds
-from benchmarks.filling import PARTNERS
+from benchmarks.filling import ORIGINALS, PARTNERS, Database, Size
 from project.devtools.harness import payout, wait_for
 
+PAYOUTS = 1_000_000
+SEED = Size(2 * ORIGINALS, 27)
 ATTEMPTS = 3500
 AT_ONCE = 500
 SPREAD_OVER = timedelta(minutes=10)
@@ -32,8 +35,19 @@ def observation(number: int, now: datetime) -> dict[str, object]:
     }
 
 
+def multiply_counted(database: Database, payouts: int) -> None:
+    """Health reads no other table that grows with the payouts, and these are far quicker to fill."""
+    for table in ("payouts_countedattempt", "payouts_countedtransfer"):
+        described = database.execute(f"SELECT * FROM {table} LIMIT 0".encode()).description or []
+        values = ", ".join("md5(payout_id::text || n)::uuid" if c.name == "payout_id" else c.name for c in described)
+        copies = f"generate_series(2, {payouts // SEED.payouts}) AS n"
+        database.execute(f"INSERT INTO {table} SELECT {values} FROM {table}, {copies} ORDER BY at".encode())
+        database.execute(f"VACUUM ANALYZE {table}".encode())
+
+
 def measure(bench: Bench) -> list[Figure]:
-    with bench.installation() as (product, _database), product.serving("--workers=0"):
+    with replace(bench, scale=1).installation(SEED) as (product, database), product.serving("--workers=0"):
+        multiply_counted(database, bench.scaled(PAYOUTS, SEED.payouts))
         now = datetime.now(UTC)
         for first in range(0, ATTEMPTS, AT_ONCE):
             observations = [observation(number, now) for number in range(first, first + AT_ONCE)]

@@ -9,13 +9,12 @@ from payouts.alerts import channels
 from payouts.alerts.burn import check_error_budgets
 from payouts.alerts.outages import process_outages
 from payouts.base import clock
-from payouts.base.networks import PartnerNetwork
 from payouts.dispatch.jobs import reroute
 from payouts.sla.rollup import count_changes
 from payouts.store import db
 from project.devtools.harness import payout
 from tests.payouts.health.conftest import ACCEPTED, OUTAGE, board
-from tests.support.desk import ROUTE
+from tests.support.desk import ROUTE, dispatcher_passes, leases_of
 
 CODES = {"mtn": "MTN_MOMO_ZMB", "airtel": "AIRTEL_OAPI_ZMB"}
 CLOSED = {CODES["airtel"]: {"chances": {"provider_closed": 1}}}
@@ -83,21 +82,25 @@ def sending(desk):
     class Sending:
         def partner(self, slug, priority=1):
             routes = [ROUTE | {"provider": name, "provider_code": CODES[name], "priority": priority} for name in CODES]
-            return desk.partner(slug, route=routes)
+            return desk.partner(slug, route=routes, check_after_seconds=[0, 1])
 
         def order(self, provider, count):
             recipients = (payout(next(numbers))["recipient"] | {"provider": provider} for _ in range(count))
             return [desk.order(recipient=each) for each in recipients]
 
         def work(self):
-            desk.dispatch_all()
-            count_changes()
+            self.dispatch()
             process_outages()
             reroute()
-            desk.dispatch_all()
+            self.dispatch()
+
+        def dispatch(self):
+            while leases_of(run_pass()):
+                pass
             count_changes()
 
-    return Sending()
+    with dispatcher_passes() as run_pass:
+        yield Sending()
 
 
 def where(ids):
@@ -114,7 +117,7 @@ def test_a_dead_network_waits_while_the_partners_others_are_paid(desk, sending, 
     waiting += sending.order("airtel", 2)
     healthy = sending.order("mtn", 2)
     sending.work()
-    desk.wait(healthy[-1], "paid")
+    assert where(healthy) == {("paid", "a")}
     assert len(vendor.requests("send")) == 1 + 5 + 2
     assert not models.Outage.objects.filter(by_breaker=True).exists()
     assert board(desk) == {"a airtel": ("down", None), "a mtn": ("ok", None)}
@@ -122,7 +125,7 @@ def test_a_dead_network_waits_while_the_partners_others_are_paid(desk, sending, 
     skip_ahead(seconds=40)
     sending.work()
     skip_ahead(seconds=10)
-    desk.dispatch_all()
+    sending.dispatch()
     assert len(vendor.requests("send")) == 9  # one on trial, once
 
     vendor.behave(networks={})
@@ -133,16 +136,16 @@ def test_a_dead_network_waits_while_the_partners_others_are_paid(desk, sending, 
     assert len(vendor.payments) == 10
 
 
-def test_a_hold_ends_by_itself_if_no_job_renews_it(desk, sending, skip_ahead):
-    vendor = sending.partner("a")
-    vendor.behave(networks=CLOSED)
-    waiting = sending.order("airtel", 5)
-    desk.wait(sending.order("mtn", 1)[0], "paid")
-    sending.work()
-    assert models.NetworkOutage.objects.get().key == PartnerNetwork("a", "ZM", "ZMW", "mobile_money", "airtel")
-    vendor.behave(networks={})
+def test_a_hold_ends_by_itself_if_no_job_renews_it(desk, sending, report, skip_ahead):
+    sending.partner("a")
+    report("a", "airtel", OUTAGE, 5)
+    process_outages()
+    waiting = sending.order("airtel", 1)
+    sending.dispatch()
+    assert where(waiting) == {("queued", "a")}
     skip_ahead(minutes=3)
-    assert desk.wait(waiting[0], "paid")
+    sending.dispatch()
+    assert where(waiting) == {("paid", "a")}
 
 
 def test_payouts_move_only_to_a_partner_whose_network_is_up(desk, sending, report, skip_ahead):
@@ -156,13 +159,13 @@ def test_payouts_move_only_to_a_partner_whose_network_is_up(desk, sending, repor
     healthy = sending.order("mtn", 1)
     sending.work()
     assert where(waiting) == {("queued", "a")}
-    assert desk.wait(healthy[0], "paid")["partner"] == "b"
+    assert where(healthy) == {("paid", "b")}
 
     first.configure(paused=False)
     skip_ahead(seconds=3)
     report("b", "airtel", ACCEPTED, 8)
     sending.work()
-    assert [desk.wait(each, "paid")["partner"] for each in waiting] == ["b", "b"]
+    assert where(waiting) == {("paid", "b")}
 
     # Nothing waits at the first partner, so it is tried with new payouts.
     for _ in range(3):
@@ -170,7 +173,7 @@ def test_payouts_move_only_to_a_partner_whose_network_is_up(desk, sending, repor
         sending.work()
         last = sending.order("airtel", 1)
         sending.work()
-        assert desk.wait(last[0], "paid")["partner"] == "a"
+        assert where(last) == {("paid", "a")}
     sending.work()
     assert board(desk)["a airtel"] == ("ok", None)
     assert (len(first.payments), len(second.payments)) == (3, 3)
@@ -181,5 +184,5 @@ def test_a_partner_that_fails_on_two_networks_opens_its_breaker(desk, sending):
     for _ in range(3):
         for provider in CODES:
             sending.order(provider, 1)
-    desk.dispatch_all()
+    sending.dispatch()
     assert models.PartnerThrottle.objects.get().breaker == "open"
