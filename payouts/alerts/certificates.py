@@ -6,7 +6,7 @@ from datetime import timedelta
 from partners import transport
 from partners.errors import PartnerError
 from partners.profiles import Profile
-from payouts.alerts.incidents import Trouble, keep_open, still_open
+from payouts.alerts.incidents import Condition, keep_open, still_open
 from payouts.base import clock
 from payouts.base.periods import day_in_words
 from payouts.models import Alert
@@ -17,10 +17,10 @@ WARNING_DAYS = (0, 7, 30)  # people are told again at each, since renewing may b
 
 
 def check_certificates(profiles: Mapping[str, Profile]) -> None:
-    keep_open([_KIND], [trouble for profile in profiles.values() for trouble in _troubles(profile)])
+    keep_open([_KIND], [condition for profile in profiles.values() for condition in _conditions(profile)])
 
 
-def _troubles(profile: Profile) -> Iterator[Trouble]:
+def _conditions(profile: Profile) -> Iterator[Condition]:
     try:
         expiries = transport.expiries(profile.credentials)
     except PartnerError:  # credentials that cannot be read do not show that a certificate was replaced
@@ -32,4 +32,4 @@ def _troubles(profile: Profile) -> Iterator[Trouble]:
             which = "client certificate" if name == transport.CERTIFICATE.name else "CA certificate"
             when = f"{'expires' if days else 'expired'} on {day_in_words(expires_at)}"
             message = f"The {which} {when}. Calls to the partner fail without a valid one."
-            yield Trouble(_KIND, profile.slug, message, f"{name}{days}")
+            yield Condition(_KIND, profile.slug, message, f"{name}{days}")

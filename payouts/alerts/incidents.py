@@ -19,7 +19,7 @@ QUIET_FOR = timedelta(hours=1)  # the next payout after this is a new incident, 
 RELAPSE_WITHIN = timedelta(hours=6)
 
 
-class Trouble(NamedTuple):
+class Condition(NamedTuple):
     """Something that a job has measured, and that is worth an alert for as long as it holds."""
 
     kind: AlertKind
@@ -35,40 +35,40 @@ class Trouble(NamedTuple):
         return alert_key(self.kind, self.partner, self.about)
 
 
-def keep_open(kinds: Iterable[AlertKind], troubles: Iterable[Trouble]) -> None:
-    """Afterwards the open alerts of these kinds are those of these troubles."""
+def keep_open(kinds: Iterable[AlertKind], conditions: Iterable[Condition]) -> None:
+    """Afterwards the open alerts of these kinds are those of these conditions."""
     alerts = Alert.objects.filter(kind__in=kinds, cleared_at=None)
-    opened, holding = {alert.key: alert for alert in alerts}, {each.key: each for each in troubles}
-    for key, trouble in holding.items():
-        if key not in opened and trouble.may_open:
-            _open(trouble)
-        elif key in opened and opened[key].level != trouble.level:
-            alerts.filter(key=key).update(level=trouble.level, message=trouble.message)
+    opened, holding = {alert.key: alert for alert in alerts}, {each.key: each for each in conditions}
+    for key, condition in holding.items():
+        if key not in opened and condition.may_open:
+            _open(condition)
+        elif key in opened and opened[key].level != condition.level:
+            alerts.filter(key=key).update(level=condition.level, message=condition.message)
     clear(alerts.filter(id__in=[alert.id for key, alert in opened.items() if key not in holding]))
 
 
-def still_open(alerts: QuerySet[Alert]) -> list[Trouble]:
+def still_open(alerts: QuerySet[Alert]) -> list[Condition]:
     """For `keep_open`, where a job cannot tell whether they are over."""
     return [
-        Trouble(each.what, each.partner_id or "", each.message, each.about, each.subject, each.level, may_open=False)
+        Condition(each.what, each.partner_id or "", each.message, each.about, each.subject, each.level, may_open=False)
         for each in alerts.filter(cleared_at=None)
     ]
 
 
 def open_alert(kind: AlertKind, partner: str, message: str, *, about: str = "") -> None:
-    _open(Trouble(kind, partner, message, about))
+    _open(Condition(kind, partner, message, about))
 
 
-def _open(trouble: Trouble, payout_id: UUID | None = None) -> None:
+def _open(condition: Condition, payout_id: UUID | None = None) -> None:
     alert = Alert(
-        key=trouble.key,
-        kind=trouble.kind,
-        severity=trouble.kind.severity,
-        partner_id=trouble.partner or None,
+        key=condition.key,
+        kind=condition.kind,
+        severity=condition.kind.severity,
+        partner_id=condition.partner or None,
         payout_id=payout_id,
-        message=trouble.message,
-        subject=trouble.subject,
-        level=trouble.level,
+        message=condition.message,
+        subject=condition.subject,
+        level=condition.level,
         opened_at=clock.now(),
     )
     Alert.objects.bulk_create([alert], ignore_conflicts=True)
@@ -114,7 +114,7 @@ def split_incidents() -> None:
     strays = AlertPayout.objects.filter(~Exists(gathering.filter(key=OuterRef("key"))), alert=None)
     for first in strays.order_by("key", "id").distinct("key"):
         kind, partner, *about = first.key.split(":")
-        _open(Trouble(AlertKind(kind), partner, first.message, ":".join(about)), first.payout_id)
+        _open(Condition(AlertKind(kind), partner, first.message, ":".join(about)), first.payout_id)
 
 
 def stop_gathering(alert: Alert) -> None:

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from partners.codes import money_words
 from partners.profiles import Profile
-from payouts.alerts.incidents import QUIET_FOR, Trouble, is_relapse, keep_open
+from payouts.alerts.incidents import QUIET_FOR, Condition, is_relapse, keep_open
 from payouts.base import clock
 from payouts.base.periods import rough_duration
 from payouts.dispatch.floats.positions import STALE_AFTER, Position, positions
@@ -22,7 +22,7 @@ ASK_WHILE_LOW = timedelta(minutes=1)
 def check_floats(profiles: Mapping[str, Profile]) -> None:
     judges = {AlertKind.LOW_FLOAT: _is_low, AlertKind.UNREAD_BALANCE: _is_unread}
     opened = {alert.key: alert for alert in Alert.objects.filter(kind__in=judges, cleared_at=None)}
-    troubles = []
+    conditions = []
     for position in positions(profiles):
         if not (position.balance and position.can_be_read):
             continue
@@ -32,10 +32,10 @@ def check_floats(profiles: Mapping[str, Profile]) -> None:
             if judge(position, position.balance, alert):
                 level = int(kind is AlertKind.LOW_FLOAT and bool(position.shortfall))  # worse than soon to be short
                 if alert and alert.level >= level:
-                    troubles.append(Trouble(kind, slug, alert.message, about, level=alert.level))
+                    conditions.append(Condition(kind, slug, alert.message, about, level=alert.level))
                 else:
-                    troubles.append(Trouble(kind, slug, _message(kind, position), about, level=level))
-    keep_open(judges, troubles)
+                    conditions.append(Condition(kind, slug, _message(kind, position), about, level=level))
+    keep_open(judges, conditions)
 
 
 def _is_low(position: Position, balance: Balance, alert: Alert | None) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
-from payouts.alerts.incidents import Trouble, keep_open, still_open
+from payouts.alerts.incidents import Condition, keep_open, still_open
 from payouts.base.calendar import LATEST, Interval, TimeUnit, subtract_intervals
 from payouts.dispatch.throttle import LONGEST_TRIAL
 from payouts.health.attempts import WINDOW
@@ -90,16 +90,16 @@ def _keep_alerts(health: Health) -> None:
     shut = set(long_open.values_list("partner", flat=True)) - {row.key.partner for row in rows}
     rows += [replace(row, cause=HealthCause.PARTNER) for row in health.rows if row.key.partner in shut]
 
-    troubles = {incident: _trouble(incident) for incident in incidents_of(health, rows)}
+    conditions = {incident: _condition(incident) for incident in incidents_of(health, rows)}
     alerts = Alert.objects.filter(kind__in=KINDS, cleared_at=None)
     # One that is only degraded has no outage on record, and may come and go.
     recent = alerts.filter(kind=AlertKind.NETWORK_DOWN, level=0, opened_at__gt=health.at - CALM_FOR)
-    keep_open(KINDS, [*still_open(recent), *troubles.values()])
+    keep_open(KINDS, [*still_open(recent), *conditions.values()])
     opened = {alert.key: alert for alert in alerts.all()}
-    for incident, trouble in troubles.items():
-        if alert := opened.get(trouble.key):
-            if trouble.may_open and alert.subject != trouble.subject:  # the cause has become known
-                alerts.filter(id=alert.id).update(subject=trouble.subject, message=trouble.message)
+    for incident, condition in conditions.items():
+        if alert := opened.get(condition.key):
+            if condition.may_open and alert.subject != condition.subject:  # the cause has become known
+                alerts.filter(id=alert.id).update(subject=condition.subject, message=condition.message)
             unmarked = [each.id for each in _outages_of(incident) if not each.has_alerted]
             NetworkOutage.objects.filter(id__in=unmarked).update(has_alerted=True)
 
@@ -119,7 +119,7 @@ def _outages_of(incident: Incident) -> Iterator[NetworkOutage]:
     return (row.outage for row in incident.rows if row.outage)
 
 
-def _trouble(incident: Incident) -> Trouble:
+def _condition(incident: Incident) -> Condition:
     first, outages = incident.rows[0].key, list(_outages_of(incident))
     has_lasted = not outages or any(
         each.mended_at is None and incident.health.at >= each.began_at + SURE_AFTER for each in outages
@@ -132,4 +132,4 @@ def _trouble(incident: Incident) -> Trouble:
     may_open = is_failing and (has_lasted or incident.cause is HealthCause.NETWORK)
     level = int(bool(outages) or any(row.status is HealthStatus.DOWN for row in incident.rows))
     message = f"{incident.title}. {incident.explanation}"
-    return Trouble(kind, partner, message, about, incident.subject, level, may_open)
+    return Condition(kind, partner, message, about, incident.subject, level, may_open)

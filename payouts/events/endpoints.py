@@ -10,7 +10,7 @@ from standardwebhooks import Webhook as Signer
 
 from partners import credentials
 from partners.errors import PartnerError
-from payouts.alerts.incidents import Trouble, keep_open
+from payouts.alerts.incidents import Condition, keep_open
 from payouts.base import clock
 from payouts.base.ids import first_id
 from payouts.base.periods import rough_duration
@@ -69,15 +69,16 @@ def process_endpoints() -> None:
     """Wakes a worker while there is an endpoint, and keeps an alert open for each that is not taking its events."""
     if endpoints := list(Endpoint.objects.filter(enabled=True)):
         Job.DELIVER_WEBHOOKS.request()
-    kind, troubles = AlertKind.WEBHOOKS_FAILING, []
+    kind, conditions = AlertKind.WEBHOOKS_FAILING, []
     opened = set(Alert.objects.filter(kind=kind, cleared_at=None).values_list("key", flat=True))
     for endpoint in endpoints:
         message = f"{endpoint} has not taken some events for {rough_duration(LATE_AFTER)}. We keep trying to send them."
         # One that was just enabled or mended gets time to catch up.
-        trouble = Trouble(kind, "", message, str(endpoint.id), may_open=endpoint.changed_at < clock.now() - LATE_AFTER)
-        if _is_late(endpoint) or (trouble.key in opened and _took_nothing_since_a_stop(endpoint)):
-            troubles.append(trouble)
-    keep_open([kind], troubles)
+        may_open = endpoint.changed_at < clock.now() - LATE_AFTER
+        condition = Condition(kind, "", message, str(endpoint.id), may_open=may_open)
+        if _is_late(endpoint) or (condition.key in opened and _took_nothing_since_a_stop(endpoint)):
+            conditions.append(condition)
+    keep_open([kind], conditions)
 
 
 def _took_nothing_since_a_stop(endpoint: Endpoint) -> bool:

@@ -10,7 +10,7 @@ from django.db import connection
 from django.db.models import F, Q, QuerySet
 
 from partners.models import Source
-from payouts.alerts.incidents import Trouble, keep_open
+from payouts.alerts.incidents import Condition, keep_open
 from payouts.base import clock
 from payouts.base.periods import rough_duration
 from payouts.models import SourceStatus, UploadState
@@ -38,7 +38,7 @@ def process_sources() -> None:
 
 def check_sources() -> None:
     """Opens an alert for each source that fails or is late, and clears the others."""
-    now, troubles = clock.now(), []
+    now, conditions = clock.now(), []
     for status in SourceStatus.objects.select_related("source"):
         source, hours = status.source, timedelta(hours=status.source.late_after_hours)
         failing = f"Fetching from {source} fails. {status.problem or 'The last fetch never ended.'}"
@@ -50,8 +50,8 @@ def check_sources() -> None:
             if holds:
                 # Until a fetch has ended well, we cannot tell that the statement is not there.
                 may_open = kind is AlertKind.SOURCE_FAILING or status.alert_at is None
-                troubles.append(Trouble(kind, source.partner_id, message, str(source.pk), may_open=may_open))
-    keep_open([AlertKind.SOURCE_FAILING, AlertKind.LATE_STATEMENT], troubles)
+                conditions.append(Condition(kind, source.partner_id, message, str(source.pk), may_open=may_open))
+    keep_open([AlertKind.SOURCE_FAILING, AlertKind.LATE_STATEMENT], conditions)
 
 
 def is_failing(status: SourceStatus, now: datetime) -> bool:

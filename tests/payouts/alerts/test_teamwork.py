@@ -56,7 +56,7 @@ def test_an_urgent_alert_reminds_until_it_is_acknowledged_and_again_if_it_grows(
 
 def test_a_measured_alert_needs_someone_again_only_at_a_higher_level(desk, signed_in):
     desk.uncheckable()
-    low = incidents.Trouble(AlertKind.LOW_FLOAT, "main", "It will be gone soon.", "ZMW")
+    low = incidents.Condition(AlertKind.LOW_FLOAT, "main", "It will be gone soon.", "ZMW")
     incidents.keep_open([low.kind], [low])
     actions.acknowledge(models.Alert.objects.get().id, seen=0, user=signed_in("finance").user)
     for level, acknowledged_by in ((0, "finance"), (1, "")):
