@@ -10,6 +10,7 @@ from payouts.models import ApiKey, Ceiling, Channel, DailyTotal, Endpoint
 from payouts.partner_admin.admin import PartnerAdmin
 from payouts.user_admin.admin import GroupAdmin, UserAdmin
 
+admin.site.disable_action("delete_selected")  # so that nothing is deleted without being looked at
 admin.site.register(Partner, PartnerAdmin)
 admin.site.register(Ceiling, CeilingAdmin)
 admin.site.register(DailyTotal, DailyTotalAdmin)

@@ -108,7 +108,6 @@ class ChannelAdmin(ProposingAdmin[Channel], GuardedAdmin[Channel]):
     change_form_template = "alerts/channel_form.html"
     change_list_template = "alerts/channel_list.html"
     list_display = ["name", "service", "takes_in_words", "digest", "enabled", "status"]
-    actions = None  # deleting many at once would pass the second person by
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         return super().changelist_view(request, {"unheard": unheard_kinds(Channel.objects.all())})

@@ -60,7 +60,6 @@ class ApiKeyAdmin(ProposingAdmin[ApiKey], GuardedAdmin[ApiKey]):
     change_form_template = "api/key_form.html"
     list_display = ["name", "prefix", "access", "created", "last_used"]
     ordering = [F("revoked_at").desc(nulls_first=True), "name"]
-    actions = None
 
     def get_readonly_fields(self, request: HttpRequest, obj: ApiKey | None = None) -> list[str]:
         return ["name", "prefix", "access", "created", "last_used"] if obj else []

@@ -26,6 +26,7 @@ from payouts.dispatch.sending_status import SendingStatus, sending_statuses
 from payouts.models import Approval, Payout
 from payouts.models.fields import label
 from payouts.owed.wording import kind_in_words
+from payouts.pages.admin_menu import admin_menu_for
 from payouts.pages.menu import menu_for
 from payouts.pages.navigation import load_navigation
 from payouts.reconcile.discrepancies.debts import OwedBy
@@ -39,6 +40,7 @@ register.filter("label", label)
 register.filter("to_pay", to_pay)
 register.simple_tag(load_navigation, name="navigation")
 register.simple_tag(menu_for)
+register.simple_tag(admin_menu_for)
 
 
 @register.simple_tag
@@ -46,6 +48,12 @@ register.simple_tag(menu_for)
 def icon(name: str) -> SafeString:
     """By its name at lucide.dev. A screen reader passes over it, so words go beside it."""
     return SafeString(lucide(name, size=16, aria_hidden="true", **{"class": "icon"}))
+
+
+@register.filter
+def with_article(noun: str) -> str:
+    """Such as "an API key" or "a user"."""
+    return f"{'an' if noun[0] in 'aeioAEIO' else 'a'} {noun}"
 
 
 @register.filter

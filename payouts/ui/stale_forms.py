@@ -3,13 +3,15 @@
 import json
 import secrets
 from typing import Any, TypeVar
+from urllib.parse import urlencode
 
 from django import forms
 from django.contrib import admin, messages
 from django.db import transaction
 from django.db.models import Model, QuerySet
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
+from django.urls import reverse
 from django.utils.crypto import salted_hmac
 from django.utils.functional import cached_property
 
@@ -60,6 +62,16 @@ class KeepsNewerChanges(forms.BaseForm):
 
 class GuardedAdmin(admin.ModelAdmin[M]):
     """The base of every admin page that uses Django's own form."""
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        """The audit log has every change, where Django's own history has only those made on these pages."""
+        record = self.get_object(request, object_id)
+        if not (record and self.has_view_or_change_permission(request, record)):
+            raise Http404
+        return redirect(f"{reverse('audit')}?{urlencode(self.history_filters(record))}")
+
+    def history_filters(self, record: M) -> dict[str, str]:
+        return {"text": str(record)}
 
     def get_form(self, request: HttpRequest, obj: M | None = None, change: bool = False, **options: Any) -> Any:
         form = super().get_form(request, obj, change=change, **options)
