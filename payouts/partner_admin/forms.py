@@ -19,9 +19,12 @@ from partners.models import MaintenanceWindow, Method, Partner, Route
 from partners.profiles import route_objections
 from partners.tariff_forms import CreditTierForm, TariffForm, tariff_objections
 from partners.transport import CERTIFICATE
+from payouts.approvals import proposals
 from payouts.base import clock
+from payouts.models import ProposalKind
 from payouts.partner_admin import settings_values
-from payouts.partner_admin.settings_values import SettingValues, adapter_in, plain_text, route_key, window_key
+from payouts.partner_admin.durations import DurationField, DurationsField
+from payouts.partner_admin.settings_values import SettingValues, adapter_in, route_key, value_in_words, window_key
 from payouts.sla.maintenance import WindowSchedule, ignored_windows, maintenance_objection
 
 TYPED_SECRETS_LAST = timedelta(hours=1)
@@ -34,6 +37,7 @@ CALL_SETTINGS = [
     "float_warning_seconds",
 ]
 _WITHOUT_A_DEFAULT = {"max_per_second": "No limit", "max_attempts": "No limit", "not_found_final_seconds": "Never"}
+_CHECKS_HELP = "The wait before each check, such as 5 seconds, 2 minutes, 1 hour. The last repeats for ever."
 
 CREDENTIALS = "Credentials"
 _SECTION_NOTES = {
@@ -45,12 +49,14 @@ _SECTION_NOTES = {
     "Checks": "Closing or resending sooner than now takes a second person.",
 }
 _LATER_SECTIONS = {
-    "Limits": ["timeout_seconds", "max_in_flight", "max_per_second", "max_attempts", "rate_limit_wait_seconds"],
-    "Checks": ["check_after_seconds", "resend_after_seconds", "not_found_final_seconds", "overdue_after_seconds"],
-    "Float": ["float_warning_seconds"],
-    "Pause": ["paused", "paused_reason"],
-    "Statements": ["statement_lag_seconds", "statement_time_zone"],
-    "SLA": ["sla_target_percent", "sla_paid_percent", "sla_paid_within_minutes"],
+    "limits": {
+        "Limits": ["timeout_seconds", "max_in_flight", "max_per_second", "max_attempts", "rate_limit_wait_seconds"],
+        "Checks": ["check_after_seconds", "resend_after_seconds", "not_found_final_seconds", "overdue_after_seconds"],
+        "Float": ["float_warning_seconds"],
+        "Pause": ["paused", "paused_reason"],
+    },
+    "prices": {"Statements": ["statement_lag_seconds", "statement_time_zone"]},
+    "targets": {"SLA": ["sla_target_percent", "sla_paid_percent", "sla_paid_within_minutes"]},
 }
 
 
@@ -88,6 +94,7 @@ class _SecretTextarea(forms.Textarea):
 
 class PartnerAdminForm(PartnerForm):
     credentials = options = None  # type: ignore[assignment]
+    check_after_seconds = DurationsField("check_after_seconds")
     seen = forms.JSONField(required=False, widget=forms.HiddenInput)
     reason = forms.CharField(
         required=False,
@@ -123,6 +130,10 @@ class PartnerAdminForm(PartnerForm):
 
     def _fit_own_fields(self, configured: Adapter) -> None:
         adapter = self.adapter
+        for name in settings_values.DURATIONS:
+            if name not in self.declared_fields:
+                self.fields[name] = DurationField(name)
+        self.fields["check_after_seconds"].help_text = _CHECKS_HELP
         unused = [] if isinstance(adapter, CallingAdapter) else [*CALL_SETTINGS]
         unused += [] if getattr(adapter, "token_is_exclusive", False) else ["tokens_from"]
         for name in [*unused, *([] if self.is_new else ["slug"])]:
@@ -137,7 +148,15 @@ class PartnerAdminForm(PartnerForm):
                 self.initial[name] = plain_number(self.initial[name])
             if hasattr(configured.defaults, name):
                 default = getattr(configured.defaults, name)
-                field.widget.attrs["placeholder"] = _WITHOUT_A_DEFAULT[name] if default is None else plain_text(default)
+                field.widget.attrs["placeholder"] = value_in_words(name, default, adapter) or _WITHOUT_A_DEFAULT[name]
+
+    def clean_slug(self) -> str:
+        slug = super().clean_slug()
+        if other := Partner.objects.filter(slug=slug).first():
+            raise forms.ValidationError(f"The partner {other} has this slug already. Choose another.")
+        if proposals.waiting().filter(kind=ProposalKind.SETTINGS, partner__iexact=slug).exists():
+            raise forms.ValidationError("A new partner with this slug is waiting under Approvals. Choose another.")
+        return slug
 
     def clean_seen(self) -> dict[str, str]:
         seen = self.cleaned_data["seen"]
@@ -205,7 +224,7 @@ class FormSection(NamedTuple):
 
 
 def first_sections(form: PartnerAdminForm) -> list[FormSection]:
-    """Those above the routes."""
+    """Those of the first step."""
     adapter = form.adapter
     entries = {"Partner": _model_rows(form, ["slug", "name", "base_url", "tokens_from"]), CREDENTIALS: []}
     placed = {each.name: each.section or "Options" for each in adapter.options}
@@ -219,8 +238,12 @@ def first_sections(form: PartnerAdminForm) -> list[FormSection]:
     return _sections(entries)
 
 
-def later_sections(form: PartnerAdminForm) -> list[FormSection]:
-    return _sections({title: _model_rows(form, names) for title, names in _LATER_SECTIONS.items()})
+def later_sections(form: PartnerAdminForm) -> dict[str, list[FormSection]]:
+    """By the step that has them."""
+    return {
+        step: _sections({title: _model_rows(form, names) for title, names in sections.items()})
+        for step, sections in _LATER_SECTIONS.items()
+    }
 
 
 def _sections(entries: dict[str, list[FormRow]]) -> list[FormSection]:

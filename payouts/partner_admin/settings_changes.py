@@ -52,6 +52,8 @@ def submit_settings(wanted: SettingValues, *, seen: Digests, same_account: bool,
     """Takes only what differs from the settings that the user had `seen`, so that nobody else's change is undone."""
     slug, asked = wanted["slug"], digests(wanted)
     before = _locked_values(slug)
+    if before and not seen:
+        raise NotAllowedError(f"Another partner has just been given the slug {slug}. Choose another.")
     edited = (key for key in asked | seen if asked.get(key) != seen.get(key))
     changes = {key: wanted.get(key) for key in edited if wanted.get(key) != before.get(key)}
     if stale := _changed_since(seen, before, changes):

@@ -24,10 +24,12 @@ from partners.repointing import readable_credentials
 from partners.tariff_forms import CreditTierForm, TariffForm, band_line, plain_decimal
 from payouts.approvals.proposals import FieldChange
 from payouts.models.fields import label
+from payouts.partner_admin.durations import seconds_in_words
 
 SettingValues = dict[str, Any]
 
 FIELDS = [each.name for each in Partner._meta.fields if each.name in PartnerForm.base_fields and each.name != "options"]
+DURATIONS = [name for name in FIELDS if name.endswith("_seconds")]
 WINDOW_FIELDS = ["day", "time", "minutes", "repeats", "last_day", "note"]
 TERMS = ("tariff", "credit")  # of the contract
 LABELS = {
@@ -35,17 +37,17 @@ LABELS = {
     "encrypted_credentials": "Credentials",
     "url": "Address",
     "paused_reason": "Reason for the pause",
-    "timeout_seconds": "Timeout (seconds)",
+    "timeout_seconds": "Timeout",
     "max_in_flight": "Calls at once",
     "max_per_second": "Calls a second",
     "max_attempts": "Sends of one payout",
-    "rate_limit_wait_seconds": "Wait after a rate limit (seconds)",
-    "check_after_seconds": "Check after (seconds)",
-    "resend_after_seconds": "Resend after (seconds)",
-    "not_found_final_seconds": "“Not found” is final after (seconds)",
-    "overdue_after_seconds": "Overdue after (seconds)",
-    "float_warning_seconds": "Warn of a low balance this far ahead (seconds)",
-    "statement_lag_seconds": "Statement lag (seconds)",
+    "rate_limit_wait_seconds": "Wait after a rate limit",
+    "check_after_seconds": "Check after",
+    "resend_after_seconds": "Resend after",
+    "not_found_final_seconds": "“Not found” is final after",
+    "overdue_after_seconds": "Overdue after",
+    "float_warning_seconds": "Warn of a low balance this far ahead",
+    "statement_lag_seconds": "Statement lag",
 }
 
 
@@ -173,6 +175,8 @@ def value_in_words(key: str, value: Any, adapter: Adapter) -> str:
         return f"{value['percent']}% of the month's fees"
     if group == "window":
         return f"{value['minutes']} minutes, repeats {Repeat(value['repeats']).label.lower()}"
+    if key in DURATIONS:
+        return seconds_in_words(value)
     return ADAPTERS[value].label if key == "adapter" and value in ADAPTERS else plain_text(value)
 
 
@@ -224,7 +228,7 @@ def kept_credentials(before: SettingValues, changes: SettingValues) -> str:
 
 def _default(key: str, adapter: Adapter) -> str:
     default = getattr(adapter.defaults, key, None)
-    return "" if default is None else f"{plain_text(default)} (the default)"
+    return "" if default is None else f"{value_in_words(key, default, adapter)} (the default)"
 
 
 def _setting_of(key: str, adapter: Adapter) -> Setting:

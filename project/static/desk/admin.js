@@ -42,4 +42,46 @@ document.addEventListener("click", async ({ target }) => {
   }
 });
 
+// A long form shows one step at a time. The address names the step, or anything in it, and saving sends them all.
+const steps = all("[data-step]");
+const FAULT = "[aria-invalid=true], [role=alert]";
+
+function showStep(step) {
+  const place = steps.indexOf(step);
+  for (const each of steps) each.hidden = each !== step;
+  for (const part of all("[data-with-step]")) part.hidden = part.dataset.withStep !== step.id;
+  for (const link of all(".stepper a")) link.ariaCurrent = link.hash === `#${step.id}` ? "step" : null;
+  for (const link of all("[data-steps-by]")) {
+    const other = steps[place + Number(link.dataset.stepsBy)];
+    [link.hidden, link.href] = [!other, `#${other?.id}`];
+  }
+}
+
+function namedStep() {
+  const named = document.getElementById(location.hash.slice(1));
+  const beside = named?.closest("[data-with-step]")?.dataset.withStep;
+  return document.getElementById(beside) ?? named?.closest("[data-step]") ?? steps[0];
+}
+
+if (steps.length) {
+  const faulty = steps.filter((step) => step.querySelector(FAULT));
+  for (const { id } of faulty) document.querySelector(`.stepper [href="#${id}"] .fault`).hidden = false;
+  showStep(faulty[0] ?? namedStep());
+  addEventListener("hashchange", () => showStep(namedStep()));
+  for (const link of all(".stepper a, [data-steps-by]")) {
+    link.addEventListener("click", (event) => {
+      event.preventDefault();
+      history.replaceState(null, "", link.hash);
+      showStep(namedStep());
+      document.querySelector(".stepper [aria-current]").focus();
+    });
+  }
+}
+
+// A bare number counts seconds. Saying so at once shows the slip of someone who meant minutes.
+document.addEventListener("change", ({ target }) => {
+  if (!target.matches("[data-duration]")) return;
+  target.value = target.value.replace(/(?<=^|,)\s*([\d.]+)(?=\s*(,|$))/g, (number) => `${number} second${Number(number) === 1 ? "" : "s"}`);
+});
+
 document.querySelector("[aria-invalid=true]")?.focus();
