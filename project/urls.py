@@ -56,6 +56,7 @@ urlpatterns = [
     path("", include("payouts.sources.urls")),
     path("webhooks/", events.webhooks, name="webhooks"),
     path("webhooks/act/", events.act, name="act_on_webhooks"),
+    path("webhooks/endpoints/<int:endpoint_id>/test/", events.test_endpoint, name="test_endpoint"),
     path("sla/compare/", include("payouts.comparison.urls")),
     path("sla/", include("payouts.sla.urls")),
     path("", include("project.signin.urls")),

@@ -3,6 +3,7 @@
 from datetime import date
 from functools import reduce
 from operator import or_
+from typing import NamedTuple
 
 import django_filters
 from django import forms
@@ -23,20 +24,33 @@ Entries = QuerySet[AuditEntry]
 
 NEWEST_FIRST = ["-at", "-id"]
 EXPORTED = {"id": "ID", "at": "Time (UTC)", "actor": "Who", "action": "What", "subject": "Subject", "detail": "Detail"}
-# Each with the starts of its actions.
+OTHER = "other"  # what no kind names, so that a filter can reach every entry
+
+
+class Kind(NamedTuple):
+    label: str
+    topics: tuple[str, ...]  # an action's topic is what comes before its dot
+
+
 KINDS = {
-    "decisions": ("decision.", "bulk.", "batch."),
-    "payouts": ("payout.", "check.", "alert."),
-    "sending": ("sending.", "recovery."),
-    "reconciliation": ("statement.", "mapping.", "source.", "discrepancy.", "month."),
-    "claims": ("claim.", "company."),
-    "settings": ("partner.", "route.", "maintenance.", "channel.", "api_key.", "two_people.", "proposal.", "rule."),
-    "tariffs": ("tariff.", "credit."),
-    "limits": ("ceiling.", "daily_total."),
-    "webhooks": ("endpoint.", "webhook."),
-    "security": ("sign_in.", "two_step.", "security.", "encryption_key.", "command."),
-    "roles": ("user.", "role.", "permission.", "group"),
-    "exports": ("export.", "report."),
+    "decisions": Kind("Decisions and payout files", ("decision", "bulk", "batch")),
+    "payouts": Kind("Payouts", ("payout", "check")),
+    "alerts": Kind("Alerts", ("alert",)),
+    "sending": Kind("Pauses and recovery", ("sending", "recovery")),
+    "reconciliation": Kind(
+        "Reconciliation",
+        ("statement", "rejected_file", "import", "ledger", "mapping", "source", "discrepancy", "month"),
+    ),
+    "claims": Kind("Claims", ("claim", "company")),
+    "proposals": Kind("Proposed changes", ("proposal",)),
+    "rules": Kind("Rules", ("rule",)),
+    "settings": Kind("Settings", ("partner", "route", "maintenance", "channel", "api_key", "two_people")),
+    "tariffs": Kind("Tariffs and credits", ("tariff", "credit")),
+    "limits": Kind("Limits", ("ceiling", "daily_total")),
+    "webhooks": Kind("Webhooks", ("endpoint", "webhook")),
+    "security": Kind("Security", ("sign_in", "two_step", "security", "encryption_key", "command")),
+    "roles": Kind("Users and roles", ("user", "role", "permission", "group", "group_permission")),
+    "exports": Kind("Exports and reports", ("export", "report")),
 }
 
 
@@ -47,7 +61,9 @@ class AuditFilter(django_filters.FilterSet):  # type: ignore[misc]
         max_length=300,
         widget=forms.SearchInput({"placeholder": "Any words"}),
     )
-    kind = choice_filter("Kind", [(kind, kind.capitalize()) for kind in KINDS], method="by_kind")
+    kind = choice_filter(
+        "Kind", [*((name, kind.label) for name, kind in KINDS.items()), (OTHER, "Anything else")], method="by_kind"
+    )
     since = day_filter("From", method="from_day")
     until = day_filter("To", method="to_day")
 
@@ -56,7 +72,7 @@ class AuditFilter(django_filters.FilterSet):  # type: ignore[misc]
         return entries.alias(text=SEARCHED_TEXT).filter(*words)
 
     def by_kind(self, entries: Entries, name: str, kind: str) -> Entries:
-        return entries.filter(reduce(or_, (Q(action__startswith=start) for start in KINDS[kind])))
+        return entries.exclude(_of(*KINDS.values())) if kind == OTHER else entries.filter(_of(KINDS[kind]))
 
     def from_day(self, entries: Entries, name: str, day: date) -> Entries:
         return entries.filter(at__gte=start_of(day))
@@ -79,6 +95,10 @@ def export(request: HttpRequest) -> HttpResponseBase:
     record(user_of(request), "export.made", "Audit log", request.GET.urlencode())
     rows = every_row(selection.rows, selection.order, *EXPORTED)
     return csv_export("audit-log.csv", EXPORTED, (row | {"detail": shown_text(request, row["detail"])} for row in rows))
+
+
+def _of(*kinds: Kind) -> Q:
+    return reduce(or_, (Q(action__startswith=f"{topic}.") for kind in kinds for topic in kind.topics))
 
 
 def _select(request: HttpRequest) -> Selection[AuditEntry]:

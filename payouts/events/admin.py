@@ -1,4 +1,4 @@
-"""Webhook endpoints, in the admin: adding one, and rotating its secret."""
+"""Webhook endpoints, in the admin: adding one, seeing how it is doing, and rotating its secret."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from django.utils.html import format_html
 
 from partners.forms import UNSAFE_ADDRESS, is_safe_address
 from payouts.events import endpoints
+from payouts.events.endpoint_status import statuses
 from payouts.events.feed import ENDINGS, EVENT_TYPES
 from payouts.models import Endpoint
 from payouts.ui.stale_forms import GuardedAdmin
@@ -22,6 +23,7 @@ _TO_SHOW = "endpoint_with_new_secret"  # in the session
 
 class EndpointForm(forms.ModelForm[Endpoint]):
     event_types = forms.MultipleChoiceField(
+        label="Events to send",
         choices=[(name, name) for name in EVENT_TYPES],
         initial=ENDINGS,
         widget=forms.CheckboxSelectMultiple,
@@ -42,8 +44,16 @@ class EndpointForm(forms.ModelForm[Endpoint]):
 class EndpointAdmin(GuardedAdmin[Endpoint]):
     form = EndpointForm
     change_form_template = "events/endpoint_form.html"
-    list_display = ["name", "url", "types", "enabled", "deliveries"]
-    actions = None
+    list_display = ["name", "url", "types", "status", "deliveries"]
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listed, found = super().get_changelist_instance(request), statuses()
+        for endpoint in listed.result_list:
+            endpoint.status_now = found.get(endpoint.id)
+        return listed
+
+    def history_filters(self, record: Endpoint) -> dict[str, str]:
+        return {"kind": "webhooks", "text": record.name}
 
     def has_delete_permission(self, request: HttpRequest, obj: Endpoint | None = None) -> bool:
         """What was sent stays on record, so one that has been used can only be disabled."""
@@ -70,10 +80,10 @@ class EndpointAdmin(GuardedAdmin[Endpoint]):
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *more: Any, **options: Any) -> Any:
         if endpoint := context["original"]:
+            context["status"] = statuses().get(endpoint.id)
             context["overlap_until"] = endpoints.overlap_until(endpoint)
             if request.session.pop(_TO_SHOW, None) == endpoint.id:
                 context["secret"] = endpoints.secrets_of(endpoint)[0]
-        context["show_save_and_add_another"] = context["show_save_and_continue"] = False
         return super().render_change_form(request, context, *more, **options)
 
     def _show_secret_next(self, request: HttpRequest, endpoint: Endpoint) -> HttpResponse:
@@ -87,5 +97,13 @@ class EndpointAdmin(GuardedAdmin[Endpoint]):
         return ", ".join(names) if len(names) <= len(ENDINGS) else f"{len(names)} of {len(EVENT_TYPES)} types"
 
     @admin.display
+    def status(self, endpoint: Any) -> str:
+        if not (status := endpoint.status_now):
+            return ""
+        return format_html(
+            '<span class="badge {}">{}</span><small class="muted">{}</small>', *status.badge, status.detail
+        )
+
+    @admin.display(description="Webhooks")
     def deliveries(self, endpoint: Endpoint) -> str:
         return format_html('<a href="{}?endpoint={}">See them</a>', reverse("webhooks"), endpoint.id)

@@ -47,16 +47,19 @@ _RAISE = f"""
 
 def read_events(after: str, limit: int) -> list[dict[str, Any]]:
     """An event's id is also the cursor that follows it."""
-    if after == START:
-        position = ("0", "0" * 32, "0")
-    elif match := _CURSOR.fullmatch(after):
-        position = (match[1], match[2], match[3])
-    else:
-        raise ValueError("Not a cursor that this feed gave out.")
     return [
         event_of(f"{place}_{payout.hex}_{sequence}", type_, at, sequence, payload)
-        for place, payout, sequence, type_, at, payload in db.execute(_AFTER, [*position, limit])
+        for place, payout, sequence, type_, at, payload in db.execute(_AFTER, [*position_of(after), limit])
     ]
+
+
+def position_of(cursor: str) -> tuple[str, str, str]:
+    """Its place in the feed, its payout and its sequence."""
+    if cursor == START:
+        return "0", "0" * 32, "0"
+    if match := _CURSOR.fullmatch(cursor):
+        return match[1], match[2], match[3]
+    raise ValueError("Not a cursor that this feed gave out.")
 
 
 def event_of(id_: str, type_: str, at: datetime, sequence: int, payload: str) -> dict[str, Any]:

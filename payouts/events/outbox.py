@@ -128,6 +128,14 @@ def stop(webhooks: QuerySet[Webhook], user: User, which: str) -> int:
     )
 
 
+def check_count(count: int) -> None:
+    """Of the webhooks that a person would act on."""
+    if count > MAX_AT_ONCE:
+        raise NotAllowedError(f"Nothing was done, since more than {MAX_AT_ONCE:,} match. Narrow the filters.")
+    if not count:
+        raise NotAllowedError("Nothing was done, since it applies to none of them.")
+
+
 def _fetch(sql: str, parameters: Sequence[object]) -> list[DueWebhook]:
     return [DueWebhook(id_, tries, feed.event_of(*event)) for id_, tries, *event in db.execute(sql, parameters)]
 
@@ -145,9 +153,7 @@ def _update_and_audit(webhooks: QuerySet[Webhook], user: User, action: str, whic
     # Waiting for the rows that a worker is recording could deadlock with it.
     free = webhooks.select_for_update(skip_locked=True)
     ids = list(free.order_by("-id").values_list("id", flat=True)[: MAX_AT_ONCE + 1])
-    if len(ids) > MAX_AT_ONCE:
-        raise NotAllowedError(f"Nothing was done, since more than {MAX_AT_ONCE:,} match. Narrow the filters.")
-    if not (count := webhooks.filter(id__in=ids).update(**values)):
-        raise NotAllowedError("Nothing was done, since it applies to none of them.")
+    check_count(len(ids))
+    count = webhooks.filter(id__in=ids).update(**values)
     audit.record(user, action, f"{count:,} webhook{'' if count == 1 else 's'}", which)
     return count

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import aiohttp
@@ -37,6 +38,24 @@ BUSY_SECONDS, IDLE_SECONDS = 0.05, 0.25  # between two polls of the database
 FETCH_AHEAD = 500  # more than can be sent between two polls
 STOP_SECONDS = 2  # a request that takes longer is dropped, and made again by the next worker
 MAX_ERROR_CHARACTERS = 200
+
+
+class EndpointReply(NamedTuple):
+    status: int | None
+    text: str  # the start of its body, or why there was no reply
+
+    @classmethod
+    def of(cls, status: int | None, text: str) -> "EndpointReply":
+        return cls(status, " ".join(text[:MAX_ERROR_CHARACTERS].replace("\0", "").split()))
+
+    @property
+    def is_taken(self) -> bool:
+        return bool(self.status and 200 <= self.status < 300)
+
+    def __str__(self) -> str:
+        if self.status is None:
+            return f"There was no answer: {self.text}"
+        return f"It answered HTTP {self.status}{f': {self.text}' if self.text and not self.is_taken else '.'}"
 
 
 def deliver_webhooks() -> None:
@@ -140,14 +159,14 @@ class EndpointSender:
         self._in_flight[webhook.id] = asyncio.create_task(self._deliver(webhook))
 
     async def _deliver(self, webhook: DueWebhook) -> None:
-        status, error = await self._post(webhook)
-        attempt = WebhookAttempt(webhook.id, clock.now(), status)
-        if status and 200 <= status < 300:
+        reply = await post_event(self._session, self.endpoint, webhook.event)
+        attempt = WebhookAttempt(webhook.id, clock.now(), reply.status)
+        if reply.is_taken:
             self._failures = self._probes = 0
         else:
             wait = _doubled(FIRST_RETRY_SECONDS, webhook.tries, LONGEST_RETRY_SECONDS) * random.uniform(0.75, 1)
             attempt.retry_at = attempt.at + timedelta(seconds=wait)
-            attempt.error = " ".join(error[:MAX_ERROR_CHARACTERS].replace("\0", "").split())
+            attempt.error = reply.text
             self._failures += 1
             self._probe_at = time.monotonic() + _doubled(FIRST_PROBE_SECONDS, self._probes, LONGEST_PROBE_SECONDS)
             if self._failures == DOWN_AFTER:
@@ -156,18 +175,18 @@ class EndpointSender:
         del self._in_flight[webhook.id]
         self._start_more()
 
-    async def _post(self, webhook: DueWebhook) -> tuple[int | None, str]:
-        """The reply's status and body, or why there was none."""
-        try:
-            body = msgspec.json.encode(webhook.event)
-            request = Request("POST", "", signed_headers(self.endpoint, webhook.event["id"], body), body=body)
-            reply = await exchange(self._session, self.endpoint.url, request, TIMEOUT_SECONDS)
-        except PartnerError as error:
-            return None, error.message
-        except Exception as error:
-            log.exception("A webhook raised", extra={"payout": webhook.event["payout"]["id"]})
-            return None, f"Could not be sent ({type(error).__name__}). The log has the details."
-        return reply.status, reply.body
+
+async def post_event(session: aiohttp.ClientSession, endpoint: Endpoint, event: dict[str, Any]) -> EndpointReply:
+    try:
+        body = msgspec.json.encode(event)
+        request = Request("POST", "", signed_headers(endpoint, event["id"], body), body=body)
+        reply = await exchange(session, endpoint.url, request, TIMEOUT_SECONDS)
+    except PartnerError as error:
+        return EndpointReply.of(None, error.message)
+    except Exception as error:
+        log.exception("A webhook raised", extra={"payout": event.get("payout", {}).get("id")})
+        return EndpointReply.of(None, f"Could not be sent ({type(error).__name__}). The log has the details.")
+    return EndpointReply.of(reply.status, reply.body)
 
 
 def _doubled(first: float, times: int, longest: float) -> float:

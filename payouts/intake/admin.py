@@ -62,7 +62,6 @@ def apply_limit(proposal: Proposal) -> None:
 
 
 class _LimitAdmin(ProposingAdmin[Any], GuardedAdmin[Any]):
-
     def save_model(self, request: HttpRequest, obj: Ceiling | DailyTotal, form: Any, change: bool) -> None:
         stored = self.model.objects.select_for_update(no_key=True).get(pk=obj.pk) if change else None
         if stored and obj.amount > stored.amount:

@@ -1,4 +1,4 @@
-"""The admin's screens, for its first page, its tabs and its headings. A screen joins them by one entry in `ADMIN_MENU`."""
+"""The admin's screens, for its first page, its tabs and its headings. A screen joins them in `ADMIN_MENU`."""
 
 from typing import NamedTuple
 

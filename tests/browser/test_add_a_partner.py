@@ -16,9 +16,11 @@ GUIDE = (Path(__file__).parents[2] / "docs/add-a-partner.md").read_text()
 
 def fill_in_the_form(page, base_url):
     table = GUIDE[GUIDE.index("| Partner | Slug") :].partition("\n\n")[0]
-    press(page, "Add a route")
     for row in table.replace("http://127.0.0.1:8100/http/trial", base_url).splitlines():
         label, value = (cell.strip() for cell in row.split("|")[2:4])
+        if row.startswith("| Routes"):
+            press(page, "Next")
+            press(page, "Add a route")
         field = page.get_by_label(re.compile(rf"^{re.escape(label)}( \(optional\))?$")).locator("visible=true")
         if value.startswith("`"):
             field.fill(value.replace("<br>", "\n").replace("`", ""))
@@ -38,12 +40,18 @@ def test_from_an_empty_admin_to_a_paid_payout(desk, visit, signed_in, sandbox, p
     base_url = f"{sandbox}/http/{uuid4().hex}"
     desk.start()
     page = visit("administrator", "/admin/")
-    page.locator("main").get_by_role("link", name="Partners", exact=True).first.click()
+    press(page, "Each account with a vendor")
     press(page, "Add a partner")
     press(page, "HTTP")
     fill_in_the_form(page, base_url)
-    page.get_by_label("Check after (seconds)").fill("0.2, 3600")  # so that the rule, and no later check, settles it
+    press(page, "Limits and checks")
+    (waits := page.get_by_label("Check after")).fill("0.2, soon")
     page.get_by_role("textbox", name="Reason", exact=True).fill("Ghana")
+    expect(waits).to_have_value("0.2 seconds, soon")
+    press(page, "Targets")
+    press(page, "Save")
+    expect(waits).to_be_focused()  # on the step that has the mistake
+    waits.fill("0.2 s, 1 hour")  # so that the rule, and no later check, settles it
     press(page, "Save")
     shows(page, "This waits for a second person")
     expect(page.get_by_role("button", name="Approve")).to_have_count(0)

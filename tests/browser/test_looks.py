@@ -113,9 +113,11 @@ def every_screen(desk, signed_in):
     return [
         *("/claims/", claim, f"{claim}letter/", f"{claim}recovery/", f"/claims/recall/{paid}/"),
         *("/handover/", models.Alert.objects.first().get_absolute_url(), "/admin/payouts/channel/"),
+        *(f"/admin/payouts/endpoint/{path}" for path in ("", "add/", f"{endpoint.id}/change/")),
+        *("/admin/payouts/apikey/", f"/admin/payouts/ceiling/{models.Ceiling.objects.get().pk}/delete/"),
         *screens_of_sources(),
         *screens_of_reports(),
-        *("/webhooks/", "/admin/payouts/endpoint/add/", "/account/", "/account/two-step/", "/admin/security/"),
+        *("/webhooks/", "/account/", "/account/two-step/", "/admin/security/"),
         "/reconciliation/ledger/",
         *("/reconciliation/fees/", fees := models.FeeFinding.objects.get().finding.get_absolute_url(), f"{fees}fees/"),
         *("/admin/first-steps/", "/recovery/", "/owed/", "/owed/lines/"),
@@ -152,6 +154,7 @@ def test_no_screen_has_a_serious_axe_finding_or_runs_off_the_side(every_screen, 
         page.emulate_media(color_scheme="light", reduced_motion="reduce")
         page.set_viewport_size(DESK)
         assert page.goto(path).ok, path
+        page.evaluate("() => { for (const step of document.querySelectorAll('[data-step]')) step.hidden = false }")
         expect(page.locator(".today:empty")).to_have_count(0)
         violations = page.evaluate("() => (checkMenus(), findFaults('desk'))")
         page.emulate_media(color_scheme="dark")

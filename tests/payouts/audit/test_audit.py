@@ -1,8 +1,13 @@
+import re
+
 import pytest
 from django.contrib.auth.models import Group, User
 from django.db import IntegrityError, connection
 
 from payouts import models
+from payouts.audit.log import record
+from payouts.audit.views import KINDS
+from project.devtools.harness import CHECKOUT
 from tests.support.desk import NO_ACCOUNT, TIMEOUT
 from tests.support.person import GROUNDS
 
@@ -104,3 +109,22 @@ def test_the_only_person_switches_approval_off_alone(desk, signed_in):
     assert logged(admin, text="no second person") == [
         ("administrator", "two_people.switched_off", "Two-person approval")
     ]
+
+
+def test_everything_that_code_or_a_trigger_logs_has_one_kind(db):
+    call = re.compile(
+        r'(?:record|entry|_update_and_audit)\(\s*(?:[\w.]+(?:\(request\))?,\s*|f?"[\w {}]*",\s*){0,2}f?"(\w+)\.'
+    )
+    sources = (path.read_text() for folder in ("payouts", "project") for path in (CHECKOUT / folder).rglob("*.py"))
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT tgargs FROM pg_trigger WHERE tgname = 'log_change'")
+        topics = {bytes(arguments).split(b"\0")[0].decode() for (arguments,) in cursor}
+    topics |= {topic for source in sources for topic in call.findall(source)}
+    assert sorted(topics) == sorted(topic for kind in KINDS.values() for topic in kind.topics)
+
+
+def test_a_filter_reaches_every_entry(signed_in):
+    manager = signed_in("manager")
+    for kind, action in {"rules": "rule.added", "proposals": "proposal.approved", "other": "ruler.new"}.items():
+        record("amani", action, "It")
+        assert logged(manager, kind=kind) == [("amani", action, "It")]

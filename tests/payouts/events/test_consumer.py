@@ -12,6 +12,7 @@ import pytest
 
 from payouts import models
 from payouts.events import endpoints, outbox, webhook_delivery
+from payouts.events.endpoint_status import send_test
 from project.devtools.harness import CHECKOUT, http, wait_for
 from tests.support.endpoint import add_endpoint, delivering, wait_for_webhooks
 
@@ -45,6 +46,7 @@ def test_it_refunds_what_did_not_pay_once_and_only_when_told(desk, consumer, mon
             wait_for_webhooks(count)
             outbox.replay(models.Webhook.objects.all(), "a test", "All")
             wait_for(lambda: not models.Webhook.objects.filter(tries=1).exists())
+        assert send_test(endpoint, "a test").is_taken
         assert http("POST", endpoint.url, {}).status == 401
         server.shutdown()
     assert [row[::2] for row in rows("refunds")] == [("order-1", "ZMW")]

@@ -12,7 +12,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from payouts import models
 from payouts.base import clock
-from payouts.events import endpoints, feed, outbox, webhook_delivery
+from payouts.events import endpoint_status, endpoints, feed, outbox, webhook_delivery
 from payouts.intake.observation_files import import_observations
 from payouts.intake.orders import order_payouts
 from payouts.jobs.heartbeats import live_workers
@@ -275,13 +275,16 @@ def test_the_screen_filters_replays_and_stops(desk, receiver, signed_in, monkeyp
         assert listed(re.search(r'/webhooks/\?([^"]+)', operator.get(f"/payouts/{first}/").text)[1]) == ["order-1"]
 
         one, _, bad = models.Webhook.objects.order_by("id")
-        assert operator.submit("/webhooks/act/", action="replay", only=one.id).startswith("1 will be sent")
+        assert operator.submit("/webhooks/act/", action="replay", only=one.id).startswith("1 webhook will be sent")
         wait_for_webhooks(1, tries=2)
         assert "Tick those" in operator.submit("/webhooks/act/", action="stop")
-        wait_for(lambda: "1 will be tried" in operator.submit("/webhooks/act/", action="stop", only=[one.id, bad.id]))
+        wait_for(
+            lambda: "1 webhook will be tried" in operator.submit("/webhooks/act/", action="stop", only=[one.id, bad.id])
+        )
         assert listed("state=stopped") == ["order-3"]
         receiver.answer = lambda event: (200, b"")
-        assert operator.submit("/webhooks/act/?state=stopped", action="replay").startswith("1 will be sent")
+        said = operator.submit("/webhooks/act/?state=stopped", action="replay", newest=bad.id, count=1)
+        assert said.startswith("1 webhook will be sent")
         wait_for_webhooks(3)
     assert len({body for body, _, _ in receiver.requests}) == 3
     logged = models.AuditEntry.objects.filter(action="webhook.replayed").order_by("id").values_list("detail", flat=True)
@@ -292,3 +295,69 @@ def test_the_screen_filters_replays_and_stops(desk, receiver, signed_in, monkeyp
     assert "none of them" in operator.submit("/webhooks/act/?state=nonsense", action="replay")
     assert operator.post("/webhooks/act/", {"action": "replay", "only": "x"}).status_code == 400
     assert models.Webhook.objects.filter(state="delivered").count() == 3
+
+
+def test_a_replay_with_nothing_ticked_counts_first_and_takes_no_more_than_it_counted(desk, receiver, signed_in):
+    def counted(query=""):
+        page = operator.post(f"/webhooks/act/{query}", {"action": "replay"})
+        return words(page), page.context["form"].initial | {"action": "replay"}
+
+    operator, webhooks = signed_in("operator"), receiver.endpoint.webhooks.order_by("id")
+    desk.order_many(2)
+    queued(receiver.endpoint, 2)
+    webhooks.filter(id=webhooks.last().id).update(state="delivered")
+    (said, of_all), (_, of_delivered) = counted(), counted("?state=delivered")
+    assert all(each in said for each in ("Replay 2 webhooks?", "1 was delivered already", "LedgerWaiting1"))
+    assert not webhooks.filter(state="retrying").exists()
+
+    desk.order()
+    queued(receiver.endpoint, 3)
+    webhooks.update(state="delivered")
+    said = words(operator.post("/webhooks/act/?state=delivered", of_delivered))
+    assert "More webhooks match than when they were counted" in said
+    assert "Replay 3 webhooks?" in said
+    assert operator.submit("/webhooks/act/", **of_all) == "2 webhooks will be sent again."
+    assert [each.state for each in webhooks.all()] == ["retrying", "retrying", "delivered"]
+
+
+def test_a_test_event_is_signed_is_about_no_payout_and_is_tried_once(receiver, signed_in):
+    admin, test = signed_in("administrator", is_staff=True), f"/webhooks/endpoints/{receiver.endpoint.id}/test/"
+    assert test in admin.get(f"{ADMIN}{receiver.endpoint.id}/change/").text
+    assert admin.submit(test) == "Ledger took the test event. It answered HTTP 204."
+    receiver.answer = lambda event: (401, b"Bad\nsignature")
+    assert admin.submit(test) == "Ledger did not take the test event. It answered HTTP 401: Bad signature"
+    models.Endpoint.objects.update(url=f"http://127.0.0.1:{closed_port()}/")
+    assert "There was no answer" in admin.submit(test)
+    assert [(each["type"], set(each)) for each in receiver.events] == [("endpoint.test", {"id", "type", "at"})] * 2
+    assert not models.Webhook.objects.exists()
+    assert words(admin.get(f"{ADMIN}{receiver.endpoint.id}/history/", follow=True)).count("Endpoint tested") == 3
+
+
+def test_an_endpoint_shows_that_it_is_failing_or_has_events_waiting(desk, signed_in, skip_ahead, monkeypatch):
+    def status():
+        (found,) = endpoint_status.statuses().values()
+        return found.badge[1], found.detail
+
+    def answered(code, retry_at):
+        ids = endpoint.webhooks.values_list("id", flat=True)
+        outbox.record_attempts([outbox.WebhookAttempt(str(each), clock.now(), code, "Oh", retry_at) for each in ids])
+
+    admin = signed_in("administrator", is_staff=True)
+    endpoint = add_endpoint("https://ledger.example/hooks", event_types=["payout.queued"], enabled=False)
+    assert status() == ("Disabled", "")
+    desk.post(f"/payouts/{desk.order_many(2)[0]}/cancel")
+    skip_ahead(minutes=5)
+    assert status() == ("Disabled", "2 events wait, the oldest for 5 min.")
+    with monkeypatch.context() as patch:
+        patch.setattr(endpoint_status, "MOST_COUNTED", 2)
+        assert status()[1].startswith("At least 2 events")
+    models.Endpoint.objects.update(enabled=True)
+    assert "Ledger is behind. 2 events wait" in words(admin.get("/webhooks/"))
+    queued(endpoint, 2)
+    answered(500, clock.now())
+    skip_ahead(hours=2)
+    assert status() == ("Failing", "2 events wait, the oldest for 2 h. It answered HTTP 500: Oh")
+    assert all("HTTP 500" in admin.get(path).text for path in (ADMIN, f"{ADMIN}{endpoint.id}/change/"))
+    answered(200, None)
+    assert status()[0] == "Working"
+    assert "Ledger is" not in words(admin.get("/webhooks/"))

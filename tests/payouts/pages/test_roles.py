@@ -16,8 +16,9 @@ from payouts.review.actions import ACTIONS
 from payouts.review.queues import QUEUES
 from tests.support.batches import held_file, line
 from tests.support.claims import give_company, recall
-from tests.support.desk import NO_ACCOUNT, TIMEOUT, TWO_RULES, observation
+from tests.support.desk import NO_ACCOUNT, TIMEOUT, TWO_RULES, closed_port, observation
 from tests.support.discrepancies import previewed
+from tests.support.endpoint import add_endpoint
 from tests.support.fees import charging_nothing
 from tests.support.imports import ledger, uploaded
 from tests.support.links import links_in, may_open
@@ -78,6 +79,7 @@ WHO_MAY = {
     "test_source": OPERATORS | ADMINISTRATORS,
     "fetch_source": RECONCILERS | ADMINISTRATORS,
     "webhooks": STAFF,
+    "test_endpoint": ADMINISTRATORS,
     "act_on_webhooks": OPERATORS | ADMINISTRATORS,
     "approve_proposal": {"approver", "administrator"},
     "reject_proposal": STAFF,
@@ -181,6 +183,7 @@ def addresses(desk, signed_in):
         "bulk_id": list(models.BulkAction.objects.values_list("id", flat=True)),
         "action_id": [previewed(author, "take")["bulk"].pk],
         "slug": ["main"],
+        "endpoint_id": [add_endpoint(f"http://127.0.0.1:{closed_port()}/").pk],
         "rule_id": [OwnRule.objects.last().pk],
         "alert_id": [models.Alert.objects.get(kind="auth").id],
     }

@@ -1,6 +1,8 @@
 """The form that is fitted to an adapter."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from partners import credentials
 from partners.adapters.base import Demands
@@ -10,6 +12,7 @@ from partners.models import MaintenanceWindow, Partner, Route
 from partners.profiles import profile_of
 from partners.sandbox.twins import TWINS
 from payouts.models import AuditEntry, Installation, Proposal
+from payouts.partner_admin.durations import read_seconds, seconds_in_words
 from tests.support.admin import LIST, SettingsPage, words
 
 SECRET = "very-secret-value"
@@ -63,12 +66,12 @@ def test_who_fetches_tokens_and_the_float_warning_are_set_and_kept(desk, admin):
 
 def test_the_form_shows_defaults_addresses_and_where_callbacks_come(admin, settings):
     page = SettingsPage(admin, None, "pawapay")
-    assert 'placeholder="900"' in page.html
+    assert 'placeholder="15 minutes"' in page.html
     assert '<option value="https://api.pawapay.io">' in page.html
     assert "No vendor can reach this address" in page.save(NEW, check_after_seconds="5, 30 0.5")
     assert (Partner.objects.get().check_after_seconds, page.fields["check_after_seconds"]) == (
         [5, 30, 0.5],
-        "5, 30, 0.5",
+        "5 seconds, 30 seconds, 0.5 seconds",
     )
     settings.PUBLIC_URL = "https://payouts.example.com"
     page = SettingsPage(admin)
@@ -198,7 +201,7 @@ def test_the_history_says_who_changed_what(desk, admin):
     SettingsPage(admin).save(changes, timeout_seconds="7.5")
     said = words(admin.get(f"{LIST}main/history/"))
     for line in (
-        "Partner changed by administrator Timeout (seconds)5 → 7.5",
+        "Partner changed by administrator Timeout5 seconds → 7.5 seconds",
         "Amounts that it takesWith the currency's decimals → Whole amounts only",
         "Priority1 → 3",
         ": replaced",
@@ -214,3 +217,39 @@ def test_only_an_administrator_reaches_these_pages(desk, signed_in):
     approver = signed_in("approver", is_staff=True)
     for path in ("", "add/", "main/change/", "main/history/", "main/delete/"):
         assert (approver.get(LIST + path).status_code, approver.post(LIST + path).status_code) == (403, 403)
+
+
+def test_durations_are_typed_and_shown_in_words(admin):
+    page = SettingsPage(admin, None, "pawapay")
+    page.save(NEW, timeout_seconds="5 min", overdue_after_seconds="5 ms", check_after_seconds="5 s, 31 days")
+    assert page.errors == {
+        "timeout_seconds": "Give a time from 0.1 seconds to 2 minutes.",
+        "overdue_after_seconds": "Give a number and its unit, such as 30 seconds, 5 minutes, 2 hours or 3 days.",
+        "check_after_seconds": "Give a time from 0 seconds to 30 days.",
+    }
+    page.save(timeout_seconds="60", overdue_after_seconds="1 h 30min", check_after_seconds="5 s, 1.1 Hours, 2d")
+    names = ("timeout_seconds", "overdue_after_seconds", "check_after_seconds")
+    assert Partner.objects.values_list(*names).get() == (60, 5400, [5, 3960, 172_800])
+    assert [page.fields[name] for name in names] == ["1 minute", "90 minutes", "5 seconds, 66 minutes, 2 days"]
+    assert "Nothing was changed" in page.save()
+
+
+@pytest.mark.parametrize("text", ["", "soon", "-1", "1,5 h", "1 h 30", "2 months", "1e3", "nan", "h"])
+def test_what_is_no_duration_is_not_guessed_at(text):
+    assert read_seconds(text) is None
+
+
+@given(st.one_of(st.floats(0.001, 30 * 86_400), st.integers(0, 30 * 24 * 60).map(lambda minutes: minutes * 60.0)))
+def test_a_duration_reads_back_exactly_so_that_saving_the_form_changes_none(seconds):
+    assert read_seconds(seconds_in_words(seconds)) == seconds
+
+
+def test_a_slug_that_is_taken_is_called_that(admin, signed_in):
+    SettingsPage(admin, None, "pawapay").save(NEW, name="Acme")
+    (page := SettingsPage(admin, None, "pawapay")).save(NEW)
+    assert page.errors == {"slug": "The partner Acme has this slug already. Choose another."}
+    Installation.objects.update(two_people=True)
+    signed_in("approver")
+    assert "waits for a second person" in page.save(slug="next")
+    (page := SettingsPage(admin, None, "none")).save(slug="Next")
+    assert page.errors == {"slug": "A new partner with this slug is waiting under Approvals. Choose another."}
