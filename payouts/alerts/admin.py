@@ -8,6 +8,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import Count, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.utils.html import format_html
 
 from partners import credentials
 from partners.errors import PartnerError
@@ -105,9 +106,10 @@ class ChannelForm(forms.ModelForm[Channel]):
 
 class ChannelAdmin(ProposingAdmin[Channel], GuardedAdmin[Channel]):
     form = ChannelForm
+    audit_kind = "settings"
     change_form_template = "alerts/channel_form.html"
     change_list_template = "alerts/channel_list.html"
-    list_display = ["name", "service", "takes_in_words", "digest", "enabled", "status"]
+    list_display = ["name", "service", "takes_in_words", "digest", "is_on", "status"]
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         return super().changelist_view(request, {"unheard": unheard_kinds(Channel.objects.all())})
@@ -134,6 +136,13 @@ class ChannelAdmin(ProposingAdmin[Channel], GuardedAdmin[Channel]):
             "told_at": deliveries.exclude(sent_at=None).order_by("-sent_at").values("sent_at")[:1],
         }
         return super().get_queryset(request).annotate(**status)
+
+    def get_fieldsets(self, request: HttpRequest, obj: Channel | None = None) -> Any:
+        return [
+            ("Where alerts go", {"fields": ["name", "address", *self.get_readonly_fields(request, obj), "enabled"]}),
+            ("Which alerts", {"fields": ["takes", "kinds", "partners"]}),
+            ("Reminders and the digest", {"fields": ["remind_minutes", "digest_hour", "digest_zone"]}),
+        ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Channel | None = None) -> list[str]:
         return ["service", "status"] if obj else []
@@ -165,6 +174,10 @@ class ChannelAdmin(ProposingAdmin[Channel], GuardedAdmin[Channel]):
     @admin.display(description="Daily digest")
     def digest(self, channel: Channel) -> str:
         return settings_in_words(channel)["Daily digest"]
+
+    @admin.display(description="State", ordering="enabled")
+    def is_on(self, channel: Channel) -> str:
+        return format_html('<span class="badge {}">{}</span>', *(("done", "On") if channel.enabled else ("", "Off")))
 
     @admin.display
     def status(self, channel: Any) -> str:

@@ -57,6 +57,7 @@ def _propose(key: ApiKey, user: User) -> Proposal:
 class ApiKeyAdmin(ProposingAdmin[ApiKey], GuardedAdmin[ApiKey]):
     """A key's name and scopes are fixed, since the history knows it by them."""
 
+    audit_kind = "settings"
     change_form_template = "api/key_form.html"
     list_display = ["name", "prefix", "access", "created", "last_used"]
     ordering = [F("revoked_at").desc(nulls_first=True), "name"]

@@ -13,6 +13,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
+from payouts.audit.changes import changes_in_words
 from payouts.audit.log import record
 from payouts.base.calendar import end_of, start_of
 from payouts.models import AuditEntry
@@ -84,7 +85,9 @@ class AuditFilter(django_filters.FilterSet):  # type: ignore[misc]
 @needs("view_audit")
 def log(request: HttpRequest) -> HttpResponse:
     selection = _select(request)
-    return render(request, "audit/log.html", {"selection": selection, "page": selection.page()})
+    page = selection.page()
+    entries = [(each, changes_in_words(each)) for each in page.rows]
+    return render(request, "audit/log.html", {"selection": selection, "page": page, "entries": entries})
 
 
 @needs("view_audit")

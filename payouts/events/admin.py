@@ -43,6 +43,7 @@ class EndpointForm(forms.ModelForm[Endpoint]):
 
 class EndpointAdmin(GuardedAdmin[Endpoint]):
     form = EndpointForm
+    audit_kind = "webhooks"
     change_form_template = "events/endpoint_form.html"
     list_display = ["name", "url", "types", "status", "deliveries"]
 
@@ -51,9 +52,6 @@ class EndpointAdmin(GuardedAdmin[Endpoint]):
         for endpoint in listed.result_list:
             endpoint.status_now = found.get(endpoint.id)
         return listed
-
-    def history_filters(self, record: Endpoint) -> dict[str, str]:
-        return {"kind": "webhooks", "text": record.name}
 
     def has_delete_permission(self, request: HttpRequest, obj: Endpoint | None = None) -> bool:
         """What was sent stays on record, so one that has been used can only be disabled."""
@@ -94,6 +92,8 @@ class EndpointAdmin(GuardedAdmin[Endpoint]):
     @admin.display(description="Events")
     def types(self, endpoint: Endpoint) -> str:
         names = [name.removeprefix("payout.") for name in endpoint.event_types]
+        if len(names) == len(EVENT_TYPES):
+            return "Every type"
         return ", ".join(names) if len(names) <= len(ENDINGS) else f"{len(names)} of {len(EVENT_TYPES)} types"
 
     @admin.display

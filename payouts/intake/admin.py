@@ -62,6 +62,11 @@ def apply_limit(proposal: Proposal) -> None:
 
 
 class _LimitAdmin(ProposingAdmin[Any], GuardedAdmin[Any]):
+    audit_kind = "limits"
+
+    def audit_subject(self, record: Ceiling | DailyTotal) -> str:
+        return f"{record.key} {record.currency}" if isinstance(record, DailyTotal) else record.currency
+
     def save_model(self, request: HttpRequest, obj: Ceiling | DailyTotal, form: Any, change: bool) -> None:
         stored = self.model.objects.select_for_update(no_key=True).get(pk=obj.pk) if change else None
         if stored and obj.amount > stored.amount:

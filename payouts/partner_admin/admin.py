@@ -3,8 +3,6 @@
 Its addresses and permissions are Django's, and its pages are the desk's.
 """
 
-import json
-import re
 from collections import Counter
 from collections.abc import Iterator
 from copy import copy
@@ -28,6 +26,7 @@ from partners.models import Partner
 from partners.transport import is_loopback
 from payouts.approvals import proposals
 from payouts.approvals.proposals import FieldChange
+from payouts.audit.changes import logged_changes
 from payouts.audit.views import NEWEST_FIRST
 from payouts.dispatch.sending_status import sending_statuses
 from payouts.models import AuditEntry, Installation, Payout, ProposalState
@@ -50,8 +49,6 @@ _OTHER_ACTIONS = [
     "partner.credentials_changed",
     *(f"proposal.{verb}" for verb in ("proposed", "approved", "rejected", "withdrawn")),
 ]
-_NAME = re.compile(r"(?:, )?([^\s:]+): ")
-_ARROW, _SECRET = " → ", "(not shown)"
 
 
 class PartnerAdmin(admin.ModelAdmin[Partner]):
@@ -202,23 +199,10 @@ def _history_page(request: HttpRequest, partner: Partner) -> HttpResponse:
 
 
 def _field_changes(entry: AuditEntry, adapter: Adapter) -> Iterator[FieldChange]:
-    """A trigger writes `name: value` or `name: old → new`, with the values as JSON and commas between."""
-    rest = entry.detail if entry.action in _TRIGGER_ACTIONS else ""
-    while found := _NAME.match(rest):
-        key, (value, rest) = found[1], _take_value(rest[found.end() :])
-        old, new = (value, None) if entry.action.endswith(".removed") else (None, value)
-        if rest.startswith(_ARROW):
-            old, (new, rest) = value, _take_value(rest.removeprefix(_ARROW))
+    for key, old, new in logged_changes(entry):
         if key != "partner_id" and (old or new or entry.action.endswith(".changed")):
             was = "" if entry.action.endswith(".added") else value_in_words(key, old, adapter)
             yield FieldChange(label_of(key, adapter), was, value_in_words(key, new, adapter))
-
-
-def _take_value(text: str) -> tuple[object, str]:
-    if text.startswith(_SECRET):
-        return _SECRET, text.removeprefix(_SECRET)
-    value, end = json.JSONDecoder().raw_decode(text)
-    return value, text[end:]
 
 
 def _corridors(partner: Partner) -> list[str]:

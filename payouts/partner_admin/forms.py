@@ -37,7 +37,13 @@ CALL_SETTINGS = [
     "float_warning_seconds",
 ]
 _WITHOUT_A_DEFAULT = {"max_per_second": "No limit", "max_attempts": "No limit", "not_found_final_seconds": "Never"}
-_CHECKS_HELP = "The wait before each check, such as 5 seconds, 2 minutes, 1 hour. The last repeats for ever."
+_HELP = {
+    "check_after_seconds": "The wait before each check, such as 5 seconds, 2 minutes, 1 hour. The last one repeats.",
+    "max_in_flight": "The most calls that may wait for this partner's reply at one time.",
+    "max_per_second": "Enter the vendor's rate limit, if it has one. All workers share it.",
+    "max_attempts": "How many times one payout may be sent before we give up.",
+    "resend_after_seconds": "After a send with no clear reply, we wait this long before “not found” allows another.",
+}
 
 CREDENTIALS = "Credentials"
 _SECTION_NOTES = {
@@ -133,7 +139,6 @@ class PartnerAdminForm(PartnerForm):
         for name in settings_values.DURATIONS:
             if name not in self.declared_fields:
                 self.fields[name] = DurationField(name)
-        self.fields["check_after_seconds"].help_text = _CHECKS_HELP
         unused = [] if isinstance(adapter, CallingAdapter) else [*CALL_SETTINGS]
         unused += [] if getattr(adapter, "token_is_exclusive", False) else ["tokens_from"]
         for name in [*unused, *([] if self.is_new else ["slug"])]:
@@ -144,6 +149,7 @@ class PartnerAdminForm(PartnerForm):
             self.fields["base_url"].widget.attrs |= {"list": "addresses", "inputmode": "url"}
         for name, field in self.fields.items():
             field.label = settings_values.LABELS.get(name, field.label)
+            field.help_text = _HELP.get(name, field.help_text)
             if isinstance(self.initial.get(name), float):
                 self.initial[name] = plain_number(self.initial[name])
             if hasattr(configured.defaults, name):

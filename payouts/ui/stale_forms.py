@@ -63,15 +63,18 @@ class KeepsNewerChanges(forms.BaseForm):
 class GuardedAdmin(admin.ModelAdmin[M]):
     """The base of every admin page that uses Django's own form."""
 
+    audit_kind = ""  # under which the audit log has its changes
+
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
         """The audit log has every change, where Django's own history has only those made on these pages."""
         record = self.get_object(request, object_id)
         if not (record and self.has_view_or_change_permission(request, record)):
             raise Http404
-        return redirect(f"{reverse('audit')}?{urlencode(self.history_filters(record))}")
+        filters = {"kind": self.audit_kind, "text": self.audit_subject(record)}
+        return redirect(f"{reverse('audit')}?{urlencode(filters)}")
 
-    def history_filters(self, record: M) -> dict[str, str]:
-        return {"text": str(record)}
+    def audit_subject(self, record: M) -> str:
+        return str(record)
 
     def get_form(self, request: HttpRequest, obj: M | None = None, change: bool = False, **options: Any) -> Any:
         form = super().get_form(request, obj, change=change, **options)

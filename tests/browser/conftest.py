@@ -30,7 +30,7 @@ def checks(browser, monkeypatch):
     yield checks
     for context in browser.contexts:
         context.close()
-    assert checks.take_faults() == []
+    assert not (faults := checks.take_faults()), "\n".join(map(str, faults))
 
 
 @pytest.fixture

@@ -163,7 +163,7 @@ def test_no_screen_has_a_serious_axe_finding_or_runs_off_the_side(every_screen, 
             page.wait_for_function(FITS, timeout=10_000)  # charts take a moment to shrink
         violations += page.evaluate("rules => (checkLayout(), checkMenus(), findFaults('phone', rules))", OF_A_LOOK)
         findings += [(path, *each) for each in violations]
-    assert findings == []
+    assert not findings, "\n".join(map(str, findings))
 
 
 def test_times_are_in_the_viewers_zone_and_the_chosen_theme_stays(desk, visit):

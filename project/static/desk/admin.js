@@ -84,4 +84,5 @@ document.addEventListener("change", ({ target }) => {
   target.value = target.value.replace(/(?<=^|,)\s*([\d.]+)(?=\s*(,|$))/g, (number) => `${number} second${Number(number) === 1 ? "" : "s"}`);
 });
 
-document.querySelector("[aria-invalid=true]")?.focus();
+// Only once the page has loaded, since going to the step in its address would take the cursor away.
+addEventListener("load", () => document.querySelector("[aria-invalid=true]")?.focus());

@@ -8,6 +8,7 @@ from payouts import models
 from payouts.audit.log import record
 from payouts.audit.views import KINDS
 from project.devtools.harness import CHECKOUT
+from tests.support.admin import words
 from tests.support.desk import NO_ACCOUNT, TIMEOUT
 from tests.support.person import GROUNDS
 
@@ -61,6 +62,10 @@ def test_settings_are_logged_without_secrets_and_only_when_they_change(desk, sig
     removed, changed = manager.get("/audit/", {"kind": "settings"}).context["page"].rows[:2]
     assert (removed.action, removed.subject) == ("route.removed", "main ZM ZMW")
     assert changed.detail == "encrypted_credentials: (not shown), timeout_seconds: 5 → 9"
+    said = words(manager.get("/audit/"))
+    assert all(
+        each in said for each in ("Credentials: (not shown) Timeout seconds: 5 → 9", "Country: ZM", "Active: Yes")
+    )
 
 
 def test_who_held_which_role_is_logged_however_it_was_changed(desk, signed_in):
@@ -126,5 +131,6 @@ def test_everything_that_code_or_a_trigger_logs_has_one_kind(db):
 def test_a_filter_reaches_every_entry(signed_in):
     manager = signed_in("manager")
     for kind, action in {"rules": "rule.added", "proposals": "proposal.approved", "other": "ruler.new"}.items():
-        record("amani", action, "It")
+        record("amani", action, "It", "note: in free words")
         assert logged(manager, kind=kind) == [("amani", action, "It")]
+        assert "note: in free words" in words(manager.get("/audit/", {"kind": kind}))

@@ -1,0 +1,83 @@
+"""The fields that an entry says were changed, read back from what the database's trigger wrote."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from payouts.models import AuditEntry
+from payouts.models.fields import label
+
+SECRET = "(not shown)"
+
+_VERBS = ("added", "changed", "removed")
+_NAME = re.compile(r"(?:, )?([a-z][^\s:]*): ")
+_ARROW = " → "
+_LABELS = {
+    "base_url": "Base URL",
+    "digest": "Key",
+    "encrypted_credentials": "Credentials",
+    "max_in_flight": "Requests at once",
+    "url": "Address",
+}
+
+
+class LoggedChange(NamedTuple):
+    key: str  # a column's name
+    old: Any
+    new: Any
+
+
+def logged_changes(entry: AuditEntry) -> list[LoggedChange]:
+    """Empty if its detail is other text. Of a row that was added or removed, the empty fields are left out."""
+    if (verb := entry.action.partition(".")[2]) not in _VERBS:
+        return []
+    try:
+        changes = list(_read(entry.detail, is_removed=verb == "removed"))
+    except ValueError:
+        return []
+    return [each for each in changes if verb == "changed" or not _is_empty(each)]
+
+
+def changes_in_words(entry: AuditEntry) -> list[tuple[str, str]]:
+    """Each field's name, with its value or how that changed."""
+    lines = []
+    for key, old, new in logged_changes(entry):
+        name = _LABELS.get(key) or label(key.removeprefix("is_").removeprefix("options.").removesuffix("_id"))
+        is_change = entry.action.endswith(".changed") and new != SECRET
+        values = [old, new] if is_change else [old if new is None else new]
+        lines.append((name, _ARROW.join(map(_in_words, values))))
+    return lines
+
+
+def _is_empty(change: LoggedChange) -> bool:
+    return all(value in (None, "", [], {}) for value in (change.old, change.new))
+
+
+def _read(text: str, *, is_removed: bool) -> Iterator[LoggedChange]:
+    """The trigger writes `name: value` or `name: old → new`, with the values as JSON and commas between."""
+    while text:
+        if not (found := _NAME.match(text)):
+            raise ValueError("No trigger wrote this.")
+        value, text = _take_value(text[found.end() :])
+        old, new = (value, None) if is_removed else (None, value)
+        if text.startswith(_ARROW):
+            old, (new, text) = value, _take_value(text.removeprefix(_ARROW))
+        yield LoggedChange(found[1], old, new)
+
+
+def _take_value(text: str) -> tuple[object, str]:
+    if text.startswith(SECRET):
+        return SECRET, text.removeprefix(SECRET)
+    value, end = json.JSONDecoder().raw_decode(text)
+    return value, text[end:]
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    if isinstance(value, list):
+        value = ", ".join(map(_in_words, value))
+    elif isinstance(value, dict):
+        value = "; ".join(f"{name} = {_in_words(each)}" for name, each in value.items())
+    return "none" if value in (None, "") else str(value)
