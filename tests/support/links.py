@@ -13,7 +13,7 @@ _OFFERS = "//a/@href | //form[.//button[not(@type='button' or @formaction)]]/@ac
 def links_in(response):
     """The paths of its links, and of its forms that have a button."""
     is_a_page = not response.streaming and response.get("Content-Type", "").startswith("text/html")
-    offers = lxml.html.fromstring(response.content).xpath(_OFFERS) if is_a_page and response.content else ()
+    offers = lxml.html.fromstring(response.content).xpath(_OFFERS) if is_a_page and response.content.strip() else ()
     return {urlsplit(each).path for each in offers if each.startswith("/")}
 
 
