@@ -1,15 +1,14 @@
 """Matches a statement's lines, and stores those that no other statement has had."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import datetime
 from decimal import Decimal
 
 import polars as pl
-from django.db import connection, transaction
+from django.db import transaction
 
 from partners.models import Partner
+from payouts.base.threads import map_on_threads
 from payouts.models import LineSum, Statement, StatementLine, StatementSection
 from payouts.policy.states import PAYMENTS, UNBOOKED, LineKind, LineStatus, TransferOutcome
 from payouts.reconcile import lines as stored
@@ -23,7 +22,6 @@ from payouts.store import db
 
 LINES_AT_ONCE = 100_000
 ANALYZED_FROM = 1_000  # lines. With fewer, even a plan that compares each with each is quick.
-WRITERS = 2
 SAMPLED_ELSEWHERE = 1_000
 LEAST_SHARE_ELSEWHERE = 0.1  # of the lines that are not its partner's. Fewer may be chance.
 
@@ -101,13 +99,8 @@ def store_lines(statement: Statement, lines: pl.DataFrame, progress: Callable[[f
     lines = classify.with_statuses(lines, statement.partner_id, without=statement.replaces_id or 0)
     lines = _with_months(lines, statement.partner)
     parts = list(lines.select(_COLUMNS).iter_slices(LINES_AT_ONCE))
-    if len(parts) <= 1:
-        for part in parts:
-            _store(part)
-    else:
-        with ThreadPoolExecutor(WRITERS) as writers:
-            for done, _ in enumerate(writers.map(_store_on_thread, parts), 1):
-                progress(done / len(parts))
+    for done, _ in enumerate(map_on_threads(_store, parts), 1):
+        progress(done / len(parts))
     if len(lines) >= ANALYZED_FROM:
         db.execute(_ANALYZE)  # or what follows is planned for a table without them
 
@@ -137,11 +130,6 @@ def _store(lines: pl.DataFrame) -> None:
     )
     sums = lines.group_by(_SUMMED_BY).agg(pl.sum("amount", "fee", "sent_amount"), count=pl.len())
     copy_into(LineSum._meta.db_table, sums)
-
-
-def _store_on_thread(lines: pl.DataFrame) -> None:
-    with closing(connection):  # a thread has its own
-        _store(lines)
 
 
 def itemise(statement: Statement, lines: pl.DataFrame) -> None:

@@ -5,13 +5,13 @@ settles from the hints: see `amounts.settle_mark` and `dates.settle_order`.
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from enum import Enum
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from partners.codes import RECORDED_EXPONENTS
+from payouts.base.threads import map_on_threads
 from payouts.tables.amount_grammar import CURRENCY_BY_NAME, currency_in_heading
 from payouts.tables.amounts import marks_shown, read_amounts
 from payouts.tables.cells import INVISIBLE, MAX_EXACT_DIGITS, PLACEHOLDERS, ROUNDED, Hint, Hints, NonDataRow, text_of
@@ -21,7 +21,6 @@ from payouts.tables.grids import MAX_DATA_ROWS, STRAY_CELLS, SURPLUS, TOO_MANY_R
 from payouts.tables.headers import Table
 from payouts.tables.mappings import TableMapping
 
-CHUNKS_AT_ONCE = 2
 MAX_IDENTIFIER_CHARACTERS = 200
 CURRENCY = pl.Enum(sorted(RECORDED_EXPONENTS))
 
@@ -83,11 +82,15 @@ class Chunk:
         place, heading = where.arg_true()[0], self.mapping.columns[field]
         return CellRef(self.raw["row"][place], heading, text_of(self.column(heading)[place] or ""))
 
+    def parsed(self, what: str, field: str, parse: Callable[[], pl.DataFrame]) -> pl.DataFrame:
+        """`parse` gives a row for each of the chunk's, and is called only the first time."""
+        if (what, field) not in self._parsed:
+            self._parsed[what, field] = parse()
+        return self._parsed[what, field]
+
     def amounts(self, field: str) -> pl.DataFrame:
         """As `read_amounts` gives them. Once the rows are known to be data, `check_amounts` refuses what is none."""
-        if (key := ("amounts", field)) not in self._parsed:
-            self._parsed[key] = read_amounts(self.frame[field], self.is_typed(field))
-        return self._parsed[key]
+        return self.parsed("amounts", field, lambda: read_amounts(self.frame[field], self.is_typed(field)))
 
     def has_amount(self, fields: Sequence[str]) -> pl.Series:
         return pl.select(pl.any_horizontal(self.amounts(each)["value"].is_not_null() for each in fields)).to_series()
@@ -106,10 +109,10 @@ class Chunk:
 
         A field named `date` takes its time from one named `time`.
         """
-        if (key := ("dates", field)) not in self._parsed:
-            text, has_time = self.frame[field], field == "date" and "time" in self.frame
-            self._parsed[key] = split_dates(with_time(text, self.frame["time"]) if has_time else text)
-        return self._parsed[key]
+        text, has_time = self.frame[field], field == "date" and "time" in self.frame
+        return self.parsed(
+            "dates", field, lambda: split_dates(with_time(text, self.frame["time"]) if has_time else text)
+        )
 
     def check_dates(self, field: str, is_needed: pl.Series | bool = True) -> None:
         """Where none is needed, the cell may be empty."""
@@ -202,13 +205,7 @@ def read_chunks(
         chunk = chunk_of(raw, table, mapping)
         return TableData(read(chunk), chunk.hints, chunk.non_data_rows)
 
-    with ThreadPoolExecutor(CHUNKS_AT_ONCE) as threads:
-        started: list[Future[TableData]] = []
-        for raw in table.chunks():
-            started.append(threads.submit(read_one, raw))
-            if len(started) > CHUNKS_AT_ONCE:
-                started[-CHUNKS_AT_ONCE - 1].result()
-        parts = [each.result() for each in started]
+    parts = list(map_on_threads(read_one, table.chunks()))
     frames = [part.rows for part in parts if not part.rows.is_empty()]
     if sum(map(len, frames)) > MAX_DATA_ROWS:
         raise TableError(TOO_MANY_ROWS)
