@@ -21,6 +21,7 @@ class StageReporter:
     def __init__(self, *listeners: Callable[[Progress], object]) -> None:
         self._listeners = listeners
         self._stage, self._from, self._to = "", 0, 0
+        self._told = Progress()
 
     def begin(self, stage: str, *, until: int) -> None:
         """The stage takes the work from where the last one ended to this percentage."""
@@ -30,5 +31,7 @@ class StageReporter:
     def reach(self, share: float) -> None:
         """`share` is how much of the stage is done, from 0 to 1."""
         progress = Progress(round(self._from + share * (self._to - self._from)), 100, self._stage)
-        for listener in self._listeners:
-            listener(progress)
+        if progress != self._told:  # a listener may commit each
+            self._told = progress
+            for listener in self._listeners:
+                listener(progress)

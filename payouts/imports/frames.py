@@ -34,7 +34,7 @@ HISTORY_ROWS = pl.Schema(
     }
 )
 
-# A row is one entry. Those with one reference are next to each other, by `row`. Rows about no payout are left out.
+# A row is one entry. Those with one reference are in the order of `row`. Rows about no payout are left out.
 LEDGER_ROWS = pl.Schema(
     {
         "row": pl.Int32(),

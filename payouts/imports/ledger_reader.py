@@ -73,7 +73,8 @@ class LedgerReader(ImportReader):
         super().__init__(upload, table, layout)
         self._amounts: list[str] = [field for field in _SIDES if field in layout.columns] or ["amount"]
         self._latest = (clock.now() + MAX_POSTDATED).date()
-        self._signs = Counter[tuple[int | None, int]]()  # of the rows, by side and by the amount's sign
+        self._signs: set[tuple[int | None, int]] = set()  # each side, with each sign that an amount has on it
+        self._evidence: list[dict[str, int]] = []  # of each chunk
         self._charges = 0  # their direction, or 0 where only the type says
 
     def read_cells(self, chunk: LenientChunk) -> pl.DataFrame:
@@ -102,33 +103,33 @@ class LedgerReader(ImportReader):
                 else pl.lit(None, pl.String)
             ),
         }
-        return frame.select(**read)
+        rows = frame.select(**read).with_columns(sign=pl.when(pl.col("amount") < 0).then(-1).otherwise(1).cast(pl.Int8))
+        kept = rows.select("side", "sign").filter(~rows["row"].is_in(chunk.refused.implode()))
+        self._signs.update(kept.unique().rows())
+        return rows
 
     def judge(self, rows: pl.DataFrame) -> pl.DataFrame:
         rows = rows.rename({"date": "at", "date day": "day"})
         self.bad_rows.add(rows.filter(pl.col("day") > self._latest), pl.lit(": its date is far in the future."))
         self.note_days(rows["day"])
-        meaning, text = pl.col("meaning"), pl.col("description").fill_null("")
-        rows = rows.with_columns(
-            type=pl.coalesce(pl.when(meaning.is_in(words)).then(pl.lit(name)) for name, words in _TYPES.items()),
-            sign=pl.when(pl.col("amount") < 0).then(-1).otherwise(1).cast(pl.Int8),
-            says_refund=text.str.contains(r"(?i)\brefund"),
+        meaning, text = pl.col("meaning"), pl.col("description")
+        rows = self._with_directions(rows).with_columns(
+            type=pl.coalesce(pl.when(meaning.is_in(words)).then(pl.lit(name)) for name, words in _TYPES.items())
         )
         described = [
             (pl.col("type") == name) & text.str.contains(DESCRIBES[words[1]]) for name, words in _TYPES.items()
         ]
+        untyped = pl.when(pl.col("type").is_null()).then(text)
         rows = rows.with_columns(
             is_reversal=pl.any_horizontal(meaning.str.ends_with("reversal"), *described).fill_null(False),
-            says_reversal=text.str.contains(r"(?i)\b(revers(al|ed|e|ing)|void(ed)?|storno)\b"),
+            says_refund=untyped.str.contains(r"(?i)\brefund").fill_null(False),
+            says_reversal=untyped.str.contains(r"(?i)\b(revers(al|ed|e|ing)|void(ed)?|storno)\b").fill_null(False),
         )
-        for side, sign, count in rows.group_by("side", "sign").len().rows():
-            self._signs[side, sign] += count
-        return rows.sort(pl.col("row").min().over("reference"), "row")
+        self._evidence.append(_evidence(rows))
+        return rows.drop("meaning", "side")
 
     def conclude(self) -> None:
-        seen = Counter[str]()
-        for rows in self._ready:
-            seen.update(_evidence(self._with_directions(rows)))
+        seen = sum(map(Counter, self._evidence), Counter[str]())
         if self.layout.charges_are:
             self._charges = _SIDES.get(self.layout.charges_are, 0)
         else:
@@ -154,9 +155,7 @@ class LedgerReader(ImportReader):
         by_side = pl.when(takes != undoes).then(pl.lit("charge")).otherwise(pl.lit("refund"))
         is_backward = takes != (named == "charge") if self._charges else pl.col("sign") < 0
         is_negative = pl.when(named.is_null()).then(undoes).otherwise(pl.col("is_reversal") | is_backward)
-        return self._with_directions(rows).with_columns(
-            type=named.fill_null(by_side), amount=pl.when(is_negative).then(-size).otherwise(size)
-        )
+        return rows.with_columns(type=named.fill_null(by_side), amount=pl.when(is_negative).then(-size).otherwise(size))
 
     def _leave_out_others(self, chunk: LenientChunk) -> None:
         """The rows that are about no payout, whatever else is wrong with them."""
@@ -235,7 +234,7 @@ class LedgerReader(ImportReader):
         """A minus on a side reverses, unless the export writes one on all of that side. Some mark only DR, or CR."""
         marked = {side for side, _ in self._signs if side}
         unmarked = -marked.pop() if len(marked) == 1 else None
-        always_minus = [side for side in _SIDES.values() if not self._signs[side, 1] and side != unmarked]
+        always_minus = [side for side in _SIDES.values() if (side, 1) not in self._signs and side != unmarked]
         side = pl.col("side").fill_null(unmarked) if unmarked else pl.col("side")
         is_storno = ((pl.col("sign") < 0) & ~side.is_in(always_minus)).fill_null(False)
         direction = pl.when(is_storno).then(-side).otherwise(side).fill_null(pl.col("sign"))

@@ -1,4 +1,4 @@
-"""What reading history and reading a ledger share. It takes three passes, each of a chunk at a time.
+"""What reading history and reading a ledger share. It takes three passes, each of a few chunks at a time.
 
 1. The cells are read. What only the whole file can tell, such as the order of its dates, is left open.
 2. That is settled, and each row moves to the chunk for the hour at which its reference first appears.
@@ -20,14 +20,16 @@ from msgspec.structs import replace
 
 from partners.codes import RECORDED_EXPONENTS, in_decimals
 from payouts.base.progress import StageReporter
+from payouts.base.threads import map_on_threads
 from payouts.imports.layouts import COLUMNS, ImportLayout, usual_meaning
 from payouts.imports.spill import BadRows, Spill
 from payouts.models import Import, ImportKind
-from payouts.tables.amounts import AMOUNT, one_amount, settle_mark, with_settled_amounts
+from payouts.tables.amounts import one_amount, settle_mark, with_settled_amounts
 from payouts.tables.cells import Hint, Hints, NonDataRow
 from payouts.tables.chunks import MAX_IDENTIFIER_CHARACTERS, Chunk, read_chunks
 from payouts.tables.dates import DateStyle, read_date, settle_order, with_days_and_times, zone_of
 from payouts.tables.errors import MAX_SHOWN_CHARACTERS, NeedsMappingError, TableError
+from payouts.tables.grids import MAX_ROWS
 from payouts.tables.headers import Table
 from payouts.tables.mappings import DecimalMark, word_in
 from payouts.tables.non_data_rows import read_titles
@@ -99,24 +101,24 @@ class ImportReader:
         self.bad_rows = BadRows()
         self.remarks: list[str] = []
         self.row_count = 0  # that a loader is given
-        self.first_day: date | None = None
-        self.last_day: date | None = None
         self.period: tuple[date, ...] = ()  # that the titles state
         self._columns = {column.name: column for column in COLUMNS[self.kind]}
         self._cells, self._ready = Spill(), Spill()
+        self._sums: dict[int, pl.DataFrame] = {}  # of each chunk
         # Threads add to these.
+        self.days: list[date] = []  # the first and last of each chunk
         self._hours: list[pl.DataFrame] = []
         self._open_amounts: list[pl.DataFrame] = []
         self._left_out: list[tuple[str, int, int]] = []
 
-    # What a kind declares.
+    # What a kind declares. Several threads call `read_cells`, `judge` and `finished` at once.
 
     def read_cells(self, chunk: LenientChunk) -> pl.DataFrame:
         """With `row`, `reference`, `currency`, `amount` and `amount open`, for each row that it keeps in the chunk."""
         raise NotImplementedError
 
     def judge(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Given every row of some references, with `<field>` and `<field> day` for each date. Returns them in order."""
+        """Given every row of some references, with `<field>` and `<field> day` for each date, in the file's order."""
         raise NotImplementedError
 
     def conclude(self) -> None:
@@ -142,34 +144,29 @@ class ImportReader:
         grouped, homes = Spill(), _home_chunks(keys, pl.concat(self._hours)["hour"].unique(), style)
         del keys
         total, size, start = Decimal(0), Decimal(0), 0
-        for cells in self._cells:
-            rows = self._settled(cells, style, mark)
+        for rows in map_on_threads(partial(self._settled, style=style, mark=mark), self._cells):
             grouped.scatter(rows, homes.slice(start, len(rows)))
             start += len(rows)
             total, size = total + rows["amount"].sum(), size + rows["amount"].abs().sum()  # type: ignore[operator]
         self._cells = Spill()
-        for number, rows in enumerate(grouped):
-            self._ready.add(number, judged := self.judge(rows))
-            self.row_count += len(judged)
+        for number, rows in enumerate(map_on_threads(self.judge, grouped)):
+            self._ready.add(number, rows)
+            self.row_count += len(rows)
             progress.reach(number / len(grouped))
         if is_whole and not self._left_out and not self.bad_rows:
             self._check_totals(others, mark, {abs(total), size})
         self.conclude()
 
     def chunks(self, progress: StageReporter) -> Iterator[pl.DataFrame]:
-        for number, rows in enumerate(self._ready):
+        for number, rows in enumerate(map_on_threads(self._for_a_loader, self._ready)):
             progress.reach(number / len(self._ready))
-            rows = self.finished(rows)
-            yield rows.select(
-                pl.col(name).cast(dtype) if name in rows else pl.lit(None, dtype).alias(name)
-                for name, dtype in self.schema.items()
-            )
+            if number not in self._sums:
+                self._sums[number] = rows.group_by("currency", kind=self.totalled_by).agg(pl.len(), pl.sum("amount"))
+            yield rows
 
     def totals(self) -> list[tuple[str, int, str, str]]:
-        """The rows of each status or type, as that, their count, their sum and their currency."""
-        by = [pl.col(self.totalled_by).alias("kind"), "currency"]
-        sums = pl.concat(each.group_by(by).agg(pl.len(), pl.sum("amount")) for each in self.chunks(StageReporter()))
-        rows = sums.group_by("kind", "currency").sum().sort("currency", "kind").rows()
+        """The rows that `chunks` gave of each status or type, as that, their count, their sum and their currency."""
+        rows = pl.concat(self._sums.values()).group_by("kind", "currency").sum().sort("currency", "kind").rows()
         return [(kind, count, f"{in_decimals(amount, code):f}", code) for kind, code, count, amount in rows]
 
     # What a kind uses.
@@ -177,10 +174,14 @@ class ImportReader:
     def meanings(self, chunk: LenientChunk, field: str, usual: Mapping[str, str] | None = None) -> pl.Series:
         """Of the word in each cell: by the mapping, or else as usual. It is null for one that neither explains."""
         column, said, cells = self._columns[field], self.layout.meanings.get(field, {}), chunk.frame[field]
-        words = {cell: word_in(cell) for cell in cells.drop_nulls().unique()}
         find = partial(usual_meaning, column) if usual is None else usual.get
-        meant = {cell: str(each) for cell, word in words.items() if (each := said.get(word) or find(word))}
-        return cells.replace_strict(meant, default=None, return_dtype=pl.String)
+
+        def meant() -> pl.DataFrame:
+            words = {cell: word_in(cell) for cell in cells.drop_nulls().unique()}
+            found = {cell: str(each) for cell, word in words.items() if (each := said.get(word) or find(word))}
+            return cells.replace_strict(found, default=None, return_dtype=pl.String).to_frame()
+
+        return chunk.parsed("meanings", field, meant).to_series()
 
     def known_meanings(self, chunk: LenientChunk, field: str, examples: str) -> pl.Series:
         """A word that is not known is asked about."""
@@ -213,6 +214,13 @@ class ImportReader:
         hour = pl.coalesce(f"{field} hour" for field in fields)
         return rows.select("row", key=pl.col("reference").hash(), hour=hour.hash())
 
+    def _for_a_loader(self, rows: pl.DataFrame) -> pl.DataFrame:
+        rows = self.finished(rows)
+        return rows.select(
+            pl.col(name).cast(dtype) if name in rows else pl.lit(None, dtype).alias(name)
+            for name, dtype in self.schema.items()
+        )
+
     def _settle_dates(self, hints: Hints) -> DateStyle:
         field, hours = self.dates[0], pl.concat(self._hours)
         zone = zone_of(field, self.layout, self.titles.zone or self.zone)
@@ -233,16 +241,16 @@ class ImportReader:
             rows = rows.drop(f"{field} hour", f"{field} past").hstack(found)
         rows = with_settled_amounts(rows, "amount", self.layout, mark)
         amount, currency = pl.col("amount"), pl.col("currency").cast(pl.String)
-        scale = currency.replace_strict({code: 10**digits for code, digits in RECORDED_EXPONENTS.items()})
-        units = amount * scale.cast(AMOUNT)
         written = amount.cast(pl.String).str.strip_chars_end("0")
         message = pl.format(": {} has more decimals than {} has.", written, currency)
-        self.bad_rows.add(rows.filter(units != units.floor()), message)
+        is_too_fine = pl.lit(False)
+        for code in rows["currency"].unique().drop_nulls():
+            is_too_fine |= (pl.col("currency") == code) & (amount != amount.round(RECORDED_EXPONENTS[code]))
+        self.bad_rows.add(rows.filter(is_too_fine), message)
         return rows
 
     def note_days(self, days: pl.Series) -> None:
-        known = [each for each in (self.first_day, self.last_day, days.min(), days.max()) if isinstance(each, date)]
-        self.first_day, self.last_day = min(known, default=None), max(known, default=None)
+        self.days += [each for each in (days.min(), days.max()) if isinstance(each, date)]
 
     def _remark_on_rows(self, hints: Hints) -> None:
         counts, first = Counter[str](), dict[str, int]()
@@ -272,12 +280,14 @@ class ImportReader:
 def _home_chunks(keys: pl.DataFrame, hours: pl.Series, style: DateStyle) -> pl.Series:
     """The number of each row's chunk. Chunks go by time, since the tables that they are stored in do."""
     starts = [written.start(style.order, style.zone) for hour in hours if (written := read_date(hour))]
-    keys = keys.with_columns(pl.col("hour").replace_strict(hours.hash(), pl.Series(starts).rank("dense")))
-    references = keys.group_by("key").agg(pl.min("hour", "row"), pl.len()).sort("hour", "row")
-    if row := references.filter(pl.col("len") > MAX_ROWS_OF_A_REFERENCE)["row"].first():
+    hour = pl.col("hour").replace_strict(hours.hash(), pl.Series(starts).rank("dense"), return_dtype=pl.Int64)
+    # A reference's place is that of its earliest row: by the hour, and then by the row's number.
+    places = keys.select("key", place=hour * MAX_ROWS + pl.col("row") - 1)
+    place = places.select(pl.min("place").over("key")).to_series()
+    in_order = place.sort()
+    if len(crowded := in_order.filter(in_order == in_order.shift(MAX_ROWS_OF_A_REFERENCE))):
         raise NeedsMappingError(
-            f"More than {MAX_ROWS_OF_A_REFERENCE:,} rows have the same reference as row {row!s}. "
+            f"More than {MAX_ROWS_OF_A_REFERENCE:,} rows have the same reference as row {crowded[0] % MAX_ROWS + 1}. "
             "In a mapping, choose the column that has each payout's own reference."
         )
-    homes = references.select("key", home=pl.col("len").cum_sum() // ROWS_IN_A_CHUNK)
-    return keys.select("key").join(homes, on="key", maintain_order="left")["home"]
+    return in_order.gather_every(ROWS_IN_A_CHUNK).search_sorted(place, side="right")

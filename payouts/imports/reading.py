@@ -60,7 +60,8 @@ def read_import(upload: Import, pieces: Pieces, size: int, progress: StageReport
     progress.begin("Reading", until=READ_AT)
     reader = READERS[kind](upload, table, layout)
     reader.read(progress)
-    upload.first_day, upload.last_day, upload.remarks = reader.first_day, reader.last_day, reader.remarks
+    upload.first_day, upload.last_day = min(reader.days, default=None), max(reader.days, default=None)
+    upload.remarks = reader.remarks
     if kind is ImportKind.LEDGER:
         _settle_period(upload, reader.period)
     return reader
@@ -114,8 +115,10 @@ def is_in_minor_units(heading: str) -> bool:
 
 
 def _open(kind: ImportKind, pieces: Pieces, saved: Sequence[ImportLayout]) -> tuple[Table, ImportLayout]:
+    start = next(iter(pieces()), b"")
+
     def refuse_statement(grids: Sequence[Grid]) -> None:
-        if name := import_string(_STATEMENT_FORMAT)(next(iter(pieces()), b""), grids):
+        if name := import_string(_STATEMENT_FORMAT)(start, grids):
             raise TableError(f"This is a partner's statement ({name}), and not {_WANTED[kind]}. {_AS_A_STATEMENT}")
 
     refuse_statement([])

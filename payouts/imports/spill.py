@@ -1,6 +1,5 @@
 """Keeps frames on disk, so that memory does not follow the file: its rows, and those of them that are bad."""
 
-import io
 import os
 import tempfile
 import threading
@@ -17,22 +16,23 @@ BAD_ROWS_AT_ONCE = 20_000
 
 
 class Spill:
-    """Frames in numbered groups, which any thread may add to. Its file has no name, so none is ever left behind."""
+    """Frames in numbered groups, which any thread may add to. Its file has no name, so none is ever left behind.
+
+    They are not compressed, since that is slow.
+    """
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._places: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
         self._lock = threading.Lock()
 
     def add(self, group: int, frame: pl.DataFrame) -> None:
-        content = io.BytesIO()
-        # In the oldest layout, a slice of a frame does not take the text of every other row with it.
-        frame.write_ipc(content, compression="lz4", compat_level=pl.CompatLevel.oldest())
         with self._lock:
-            self._places[group].append((content.tell(), self._file.tell()))
-            self._file.write(content.getbuffer())
-            self._file.flush()
+            start = self._file.tell()
+            # In the oldest layout, a slice of a frame does not take the text of every other row with it.
+            frame.write_ipc_stream(self._file, compat_level=pl.CompatLevel.oldest())
+            self._places[group].append((self._file.tell() - start, start))
 
     def scatter(self, frame: pl.DataFrame, groups: pl.Series | pl.Expr) -> None:
         """Adds each row to its own group."""
@@ -46,7 +46,8 @@ class Spill:
     def __iter__(self) -> Iterator[pl.DataFrame]:
         """Each group as one frame, in the order of their numbers."""
         for _, places in sorted(self._places.items()):
-            yield pl.concat([pl.read_ipc(os.pread(self._file.fileno(), *place)) for place in places], rechunk=True)
+            parts = (os.pread(self._file.fileno(), *place) for place in places)
+            yield pl.concat(map(pl.read_ipc_stream, parts), rechunk=True)
 
 
 class BadRows:

@@ -4,7 +4,6 @@ from enum import StrEnum
 from typing import Any
 
 from django.db import models
-from django.urls import reverse
 
 from partners.models import Partner
 from payouts.base.progress import Progress
@@ -125,7 +124,8 @@ class Import(Upload):
         return f"Import {self.pk}"
 
     def get_absolute_url(self) -> str:
-        return reverse("import", args=[self.pk])
+        """Written out, since `reverse` would have a command import every view, which takes half a second."""
+        return f"/reconciliation/imports/{self.pk}/"
 
 
 def set_aside(uploads: models.QuerySet[Any], why: str) -> int:

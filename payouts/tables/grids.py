@@ -58,11 +58,19 @@ def grids_of(data: bytes) -> Sequence[Grid]:
 
 def grids_in(pieces: Pieces) -> Sequence[Grid]:
     """Text is never held whole. A workbook has to be."""
-    if opening.has_sheets(next(iter(pieces()), b"")):
-        return [SheetGrid(name, _top(rows), rows) for name, rows in opening.sheets_of(b"".join(pieces())).items()]
-    encoding = opening.encoding_of(pieces())
+    remaining, lines = iter(pieces()), 0
+    whole = chain([first := next(remaining, b"")], remaining)
+    if opening.has_sheets(first):
+        return [SheetGrid(name, _top(rows), rows) for name, rows in opening.sheets_of(b"".join(whole)).items()]
+
+    def counted(piece: bytes) -> bytes:
+        nonlocal lines
+        lines += piece.count(b"\n")
+        return piece
+
+    encoding = opening.encoding_of(map(counted, whole))
     start = opening.start_of(opening.text_in(pieces(), encoding))
-    if sum(piece.count(b"\n") for piece in pieces()) > MAX_ROWS:
+    if lines > MAX_ROWS:
         raise TableError(TOO_MANY_ROWS)
     delimiters = [each for each in DELIMITERS if each in start] or DELIMITERS[:1]
     return [TextGrid("", _top(_leniently(start, each)), pieces, encoding, each) for each in delimiters]

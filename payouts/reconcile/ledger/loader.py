@@ -1,17 +1,13 @@
 """Loads a ledger's file, and withdraws it. `payouts.imports.loaders.Loader` describes these functions."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import polars as pl
-from django.db import connection
 
 from partners.codes import money_words
 from payouts.base.progress import StageReporter
+from payouts.base.threads import map_on_threads
 from payouts.base.totals import totals_by
 from payouts.imports.loaders import BadRow, Tally
 from payouts.models import Import, LedgerDay, LedgerEntry, LedgerProgress
@@ -25,7 +21,6 @@ from payouts.reconcile.ledger.matching import match_ledger, most_to_judge
 from payouts.reconcile.matching.frames import fetch
 from payouts.store import db
 
-WRITERS = 2
 MANY_MISMATCHES = 10
 REMOVED_AT_ONCE = 20_000  # references
 _UNSAVED = 2**31 - 1  # the source of a dry run, which no stored entry has
@@ -47,7 +42,7 @@ def check(upload: Import, chunks: Iterable[pl.DataFrame]) -> Tally:
         found = storing.pair_with_stored(rows, upload.pk or _UNSAVED, is_first=is_first)
         return _ChunkTally(len(rows), found.new, found.conflicts)
 
-    return _added_up(map(try_out, chunks))
+    return _added_up(map_on_threads(try_out, chunks))
 
 
 def load(upload: Import, chunks: Iterable[pl.DataFrame]) -> Tally:
@@ -61,7 +56,7 @@ def load(upload: Import, chunks: Iterable[pl.DataFrame]) -> Tally:
         storing.stop_refunded(found)
         return _ChunkTally(len(rows), found.new, found.conflicts)
 
-    return _added_up(_on_threads(store, chunks))
+    return _added_up(map_on_threads(store, chunks))
 
 
 def obstacle_to_withdrawing(upload: Import) -> str:
@@ -80,10 +75,8 @@ def withdraw(upload: Import, progress: StageReporter) -> None:
 
 def draw_conclusions(upload: Import, progress: StageReporter) -> None:
     progress.begin("Matching the ledger with payouts", until=100)
-    limit = most_to_judge()
-    some = list(LedgerEntry.objects.filter(source=upload.pk).values_list("reference", flat=True)[: limit + 1])
-    if is_few := upload.counts and len(some) <= limit:
-        mark(list(set(some)))
+    if is_few := upload.counts and dict(upload.summary["counts"])["entries"] <= most_to_judge():
+        mark(list(set(LedgerEntry.objects.filter(source=upload.pk).values_list("reference", flat=True))))
     else:
         db.execute(_ANALYZE)
     match_ledger(everything=not is_few)
@@ -117,23 +110,3 @@ def _added_up(parts: Iterable[_ChunkTally]) -> Tally:
     if known := entries - new - len(bad_rows):
         sentences.append(f"{known:,} {'is' if known == 1 else 'are'} in the ledger already, and will not count twice.")
     return Tally({"entries": entries, "new": new}, sentences, sorted(bad_rows))
-
-
-def _on_threads(work: Callable[[pl.DataFrame], _ChunkTally], chunks: Iterable[pl.DataFrame]) -> Iterator[_ChunkTally]:
-    """Only a few chunks are in memory at a time."""
-
-    def work_and_close(rows: pl.DataFrame) -> _ChunkTally:
-        with closing(connection):  # a thread has its own
-            return work(rows)
-
-    remaining = iter(chunks)
-    if len(first := list(islice(remaining, 2))) < 2:
-        yield from map(work, first)
-        return
-    started = deque[Future[_ChunkTally]]()
-    with ThreadPoolExecutor(WRITERS) as writers:
-        for rows in chain(first, remaining):
-            started.append(writers.submit(work_and_close, rows))
-            if len(started) > WRITERS:
-                yield started.popleft().result()
-        yield from (each.result() for each in started)

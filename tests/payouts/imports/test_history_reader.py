@@ -174,7 +174,10 @@ def test_chunks_hold_whole_payouts_in_order_of_time_wherever_their_rows_are(monk
         for later, status in ((1, "failed"), (5, "paid"))
     ]
     random.Random(1).shuffle(rows)
-    chunks = list(reader_of("history", history(*rows, rows[0], more=",transfer")).chunks(StageReporter()))
+    reader = reader_of("history", history(*rows, rows[0], more=",transfer"))
+    chunks = list(reader.chunks(StageReporter()))
+    assert reader.totals() == [("failed", 100, "500.00", "ZMW"), ("paid", 100, "500.00", "ZMW")]
+    assert (min(reader.days).day, max(reader.days).day) == (1, 24)
     assert len(chunks) > 4
     assert sum(chunk["reference"].n_unique() for chunk in chunks) == 100
     assert [status for chunk in chunks for status in chunk["status"]] == ["failed", "paid"] * 100
@@ -184,5 +187,6 @@ def test_chunks_hold_whole_payouts_in_order_of_time_wherever_their_rows_are(monk
 
 def test_a_column_that_is_no_reference_is_refused_at_once(monkeypatch):
     monkeypatch.setattr(readers, "MAX_ROWS_OF_A_REFERENCE", 2)
+    assert reader_of("history", history(*["March,5,ZMW,main,paid,2026-03-02"] * 2)).row_count == 1
     with pytest.raises(NeedsMappingError, match="same reference as row 2"):
         reader_of("history", history(*["March,5,ZMW,main,paid,2026-03-02"] * 3))
