@@ -20,6 +20,13 @@ def execute(sql: str, parameters: Sequence[object] = (), *, binary: bool = False
         return cursor.fetchall() if cursor.description else []
 
 
+def stream(sql: str, parameters: Sequence[object] = ()) -> Iterator[tuple[Any, ...]]:
+    """As `execute`, with one row in memory at a time. The connection can do nothing else until the last."""
+    connection.ensure_connection()
+    with connection.wrap_database_errors, psycopg.RawCursor(connection.connection) as cursor:
+        yield from cursor.stream(sql.encode(), parameters, binary=True)
+
+
 def set_up_session(connection: BaseDatabaseWrapper, **_: object) -> None:
     """A frozen process must not keep payouts locked, or hold the event feed back, for long. And compiling a report's
     query, as PostgreSQL would by default, takes longer than running it."""

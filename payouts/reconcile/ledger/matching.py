@@ -4,23 +4,17 @@ Payouts' changes are read from the event feed, so sending does nothing for the l
 one pass over both tables passes over all that plainly agree. The same pass gives the sums.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import date, timedelta
-from typing import Any
 
 from django.conf import settings
-from django.db import transaction
-from django.utils.timezone import get_default_timezone
+from django.db.models import Model
 
 from payouts.base import clock
-from payouts.base.calendar import DAY
-from payouts.base.ids import first_id
 from payouts.events.feed import HORIZON
 from payouts.jobs.worker import Worker
-from payouts.models import Discrepancy, DiscrepancyOutcome, LedgerDay, LedgerMark, LedgerProgress, LedgerSum
+from payouts.models import Discrepancy, DiscrepancyOutcome, LedgerDay, LedgerEntry, LedgerMark, LedgerProgress, Payout
 from payouts.reconcile.ledger.basis import MatchingBasis
-from payouts.reconcile.ledger.coverage import day_of, start_of
 from payouts.reconcile.ledger.judging import judge
 from payouts.store import db
 
@@ -35,38 +29,7 @@ _CHANGED = """
     SELECT (SELECT reference FROM payouts_payout WHERE id = payout_id) FROM (
         SELECT payout_id FROM payouts_event WHERE feed_position >= $1 AND feed_position < $2 LIMIT $3) AS e
 """
-_PAYOUT_COUNT = "SELECT reltuples FROM pg_class WHERE oid = 'payouts_payout'::regclass"
-_TOTALS = """
-    SELECT reference, currency, min(day) AS day, coalesce(sum(amount) FILTER (WHERE type = 'charge'), 0) AS charged,
-        coalesce(sum(amount) FILTER (WHERE type = 'refund'), 0) AS refunded
-    FROM payouts_ledgerentry WHERE counts {} GROUP BY 1, 2
-"""
-# It may let through too many, since `findings_of` decides.
-_OTHER_AMOUNT = (
-    "(e.currency = p.currency AND e.charged <> p.amount AND e.charged NOT BETWEEN p.amount AND p.amount * $4)"
-)
-_MAY_DISAGREE = f"""CASE
-    WHEN p.state IS NULL THEN e.charged <> e.refunded AND e.day <> ALL($2::date[])
-    WHEN p.state = 'paid' AND e.reference IS NULL THEN (p.created_at AT TIME ZONE $3)::date = ANY($1::date[])
-    WHEN p.state = 'paid' THEN e.refunded <> 0 OR e.charged <= 0 OR {_OTHER_AMOUNT}
-    WHEN p.state IN ('failed', 'cancelled', 'returned') THEN e.charged <> e.refunded
-    ELSE e.refunded <> 0 OR {_OTHER_AMOUNT} OR p.course ? 'ledger_refund_noted'
-    END"""
-_SUMMED = ("start", "partner", "currency", "ledger_currency", "charges", "charged", "refunds", "refunded")
-_PASS = f"""
-    SELECT date_bin('15 minutes', p.created_at, '2000-01-01Z'), p.partner, p.currency, e.currency,
-        count(*) FILTER (WHERE e.charged > 0), sum(e.charged), count(*) FILTER (WHERE e.refunded > 0), sum(e.refunded),
-        array_agg(coalesce(p.reference, e.reference)) FILTER (WHERE {_MAY_DISAGREE})
-    FROM payouts_payout AS p {{}} GROUP BY 1, 2, 3, 4
-"""
-_WHOLE_PASS = _PASS.format(f"FULL JOIN ({_TOTALS.format('')}) AS e ON e.reference = p.reference")
-_PASS_OF_A_DAY = _PASS.format(
-    f"LEFT JOIN LATERAL ({_TOTALS.format('AND reference = p.reference')}) AS e ON true WHERE p.id >= $5 AND p.id < $6"
-)
-_ADD_SUMS = f"""
-    INSERT INTO payouts_ledgersum ({", ".join(_SUMMED)}) SELECT * FROM unnest(
-        $1::timestamptz[], $2::text[], $3::text[], $4::text[], $5::int[], $6::numeric[], $7::int[], $8::numeric[])
-"""
+_ESTIMATED_ROWS = "SELECT greatest(reltuples, 0) FROM pg_class WHERE oid = $1::regclass"
 
 
 def follow_ledger() -> None:
@@ -84,7 +47,11 @@ def match_ledger(*, everything: bool = False) -> None:
 
 def most_to_judge() -> int:
     """With more references than this, a pass over everything is quicker."""
-    return max(FEW, int(db.execute(_PAYOUT_COUNT)[0][0]) // SCANNED_PER_JUDGED)
+    return max(FEW, _estimated_rows(Payout) // SCANNED_PER_JUDGED)
+
+
+def _estimated_rows(model: type[Model]) -> int:
+    return int(db.execute(_ESTIMATED_ROWS, [model._meta.db_table])[0][0])
 
 
 def _match(*, everything: bool, sum_every: timedelta) -> None:
@@ -145,32 +112,16 @@ def _texts(days: Iterable[date]) -> list[str]:
 
 
 def _pass_over_everything(basis: MatchingBasis) -> None:
-    with transaction.atomic():
-        db.execute("SET LOCAL work_mem = '128MB'; SET LOCAL enable_sort = off")  # it cannot see how few the sums are
-        rows = db.execute(_WHOLE_PASS, _parameters(basis))
-    summed = LedgerSum.objects.datetimes("start", "day", tzinfo=get_default_timezone())
-    by_day = defaultdict[date, list[tuple[Any, ...]]](list, {each.date(): [] for each in summed})
-    for row in rows:
-        if row[0]:
-            by_day[day_of(row[0])].append(row)
-    for day, its_rows in by_day.items():
-        _replace_sums(day, its_rows)
-    _judge_all([*_suspects(rows), *_with_live_findings()], basis)
+    from payouts.reconcile.ledger import sifting  # so that an idle worker holds no polars
+
+    suspects = sifting.sift_everything(basis, max(map(_estimated_rows, (Payout, LedgerEntry))))
+    _judge_all([*suspects, *_with_live_findings()], basis)
 
 
 def _pass_over_day(day: date, basis: MatchingBasis) -> None:
-    """Of the payouts that were made on it."""
-    rows = db.execute(_PASS_OF_A_DAY, [*_parameters(basis), first_id(start_of(day)), first_id(start_of(day + DAY))])
-    _replace_sums(day, rows)
-    _judge_all([*_suspects(rows), *_with_live_findings(day=day)], basis)
+    from payouts.reconcile.ledger import sifting
 
-
-def _parameters(basis: MatchingBasis) -> list[object]:
-    return [list(basis.covered), list(basis.without_history), settings.TIME_ZONE, 1 + basis.fee_share]
-
-
-def _suspects(rows: Sequence[tuple[Any, ...]]) -> list[str]:
-    return [reference for row in rows for reference in row[-1] or ()]
+    _judge_all([*sifting.sift_day(day, basis), *_with_live_findings(day=day)], basis)
 
 
 def _with_live_findings(**filters: object) -> list[str]:
@@ -184,10 +135,3 @@ def _judge_all(references: Iterable[str], basis: MatchingBasis) -> set[date]:
     for start in range(0, len(ordered), REFERENCES_AT_ONCE):
         days |= judge(ordered[start : start + REFERENCES_AT_ONCE], basis)
     return days
-
-
-@transaction.atomic
-def _replace_sums(day: date, rows: Sequence[tuple[Any, ...]]) -> None:
-    LedgerSum.objects.filter(start__gte=start_of(day), start__lt=start_of(day + DAY)).delete()
-    if booked := [row[: len(_SUMMED)] for row in rows if row[_SUMMED.index("ledger_currency")]]:
-        db.execute(_ADD_SUMS, list(map(list, zip(*booked, strict=True))))
