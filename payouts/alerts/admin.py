@@ -169,7 +169,7 @@ class ChannelAdmin(ProposingAdmin[Channel], GuardedAdmin[Channel]):
     def takes_in_words(self, channel: Channel) -> str:
         words = settings_in_words(channel)
         chosen = [words[name] for name, only in (("Kinds", channel.kinds), ("Partners", channel.partners)) if only]
-        return " · ".join([words["Takes"], *chosen])
+        return " · ".join(chosen if channel.kinds and not channel.takes else [words["Takes"], *chosen])
 
     @admin.display(description="Daily digest")
     def digest(self, channel: Channel) -> str:
