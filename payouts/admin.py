@@ -18,5 +18,6 @@ admin.site.register(Channel, ChannelAdmin)
 admin.site.register(Endpoint, EndpointAdmin)
 admin.site.unregister([User, Group])
 admin.site.register(User, UserAdmin)
+Group._meta.verbose_name, Group._meta.verbose_name_plural = "role", "roles"  # in Django's own titles and messages
 admin.site.register(Group, GroupAdmin)
 admin.site.register(ApiKey, ApiKeyAdmin)

@@ -1,9 +1,10 @@
 """Roles are Django groups. They start with these permissions, and a superuser's edits of them are kept."""
 
+import re
 from functools import reduce
 from operator import or_
 
-from django.contrib.auth.models import Group, Permission, User
+from django.contrib.auth.models import AnonymousUser, Group, Permission, User
 from django.db import transaction
 from django.db.models import QuerySet
 
@@ -39,8 +40,42 @@ ROLES = {
         "view_apikey",
         "add_apikey",
         "change_apikey",
+        "view_group",
     ],
 }
+DESCRIPTIONS = {
+    "viewer": "Looks up payouts and what is owed, and changes nothing. Account numbers are masked.",
+    "operator": "Works on payouts, alerts and discrepancies, uploads files, and proposes decisions.",
+    "approver": "Does all that an operator does, approves what others propose, and signs off months.",
+    "finance": "Imports statements and ledgers, works on discrepancies and claims, and signs off months.",
+    "manager": "Reads the SLA and the audit log, approves outcomes of discrepancies, and signs off months.",
+    "administrator": "Manages partners, limits, keys and users, and approves changes to them. Does not act on payouts.",
+}
+_IN_THE_ADMIN = re.compile(
+    r"\w+\.(view|add|change|delete)_(partner|ceiling|dailytotal|apikey|endpoint|channel|user|group)"
+)
+
+
+def describe(role: Group) -> str:
+    """A role whose permissions were edited is described by them, so that the words are never out of date."""
+    if hasattr(role, "written"):
+        return role.written.text
+    held = role.permissions.all()
+    if role.name in ROLES and {each.codename for each in held} == set(ROLES[role.name]):
+        return DESCRIPTIONS[role.name]
+    return "".join(f"{each.name}. " for each in held).strip() or "Allows nothing yet."
+
+
+def every_role() -> list[Group]:
+    """Ready to be described. Ours come first, from the least access to the most."""
+    order = {name: place for place, name in enumerate(ROLES)}
+    found = Group.objects.select_related("written").prefetch_related("permissions")
+    return sorted(found, key=lambda role: (order.get(role.name, len(order)), role.name))
+
+
+def uses_the_admin(user: User | AnonymousUser) -> bool:
+    """Any permission for one of its screens opens it. Django's staff status plays no part."""
+    return user.is_active and (user.is_superuser or any(map(_IN_THE_ADMIN.fullmatch, user.get_all_permissions())))
 
 
 def people_who_may(*permissions: str) -> QuerySet[User]:

@@ -125,6 +125,11 @@ def skip_ahead(monkeypatch):
 
 
 @pytest.fixture
+def quick_passwords(settings):
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+
+
+@pytest.fixture
 def signed_in(transactional_db):
     def sign_in(role, name=None, **flags):
         user, _ = User.objects.get_or_create(username=name or role, defaults=flags)

@@ -13,7 +13,7 @@ from django.contrib.auth.models import Permission, User
 from django.db.models import Q, QuerySet
 
 from payouts.base import clock
-from payouts.models import ApprovalKind, GivenPassword, PermissionLoss
+from payouts.models import ApprovalKind, GivenPassword, PermissionLoss, SignInLink
 from payouts.roles import people_who_may
 
 ADMINISTER = "waive_approval"
@@ -63,7 +63,8 @@ def others_who_may(permissions: Iterable[str], asker: User | None) -> list[User]
     return [
         person
         for person in found
-        if person != asker and (asker is None or person.last_login or password_giver(person) != asker)
+        if person != asker
+        and (asker is None or person.last_login or asker not in (link_maker(person), password_giver(person)))
     ]
 
 
@@ -82,12 +83,10 @@ def recent_departures(asker: User | None) -> QuerySet[PermissionLoss]:
 
 
 @contextmanager
-def record_departures(actor: User) -> Iterator[None]:
+def record_departures(actor: User | None) -> Iterator[None]:
     """Around any change of users or roles."""
     before = {
-        (person.pk, person.username): powers_in_words(
-            person.is_staff, person.is_superuser, Q(user=person) | Q(group__user=person)
-        )
+        (person.pk, person.username): powers_in_words(person.is_superuser, Q(user=person) | Q(group__user=person))
         for person in others_who_may(COLLEAGUES, actor)
     }
     yield
@@ -99,12 +98,10 @@ def record_departures(actor: User) -> Iterator[None]:
     )
 
 
-def powers_in_words(is_staff: bool, is_superuser: bool, permissions: Q) -> set[str]:
+def powers_in_words(is_superuser: bool, permissions: Q) -> set[str]:
     """What someone with these could do, other than look, in words."""
     held = Permission.objects.filter(Q() if is_superuser else permissions).exclude(codename__startswith="view_")
-    found = set(held.values_list("name", flat=True))
-    flags = {"Use the admin": is_staff and found, "Do everything, as a superuser": is_superuser}
-    return found | {name for name, is_set in flags.items() if is_set}
+    return {*held.values_list("name", flat=True), *(["Do everything, as a superuser"] if is_superuser else [])}
 
 
 def is_regaining_access(user: User, new_powers: set[str], asker: User) -> bool:
@@ -113,10 +110,10 @@ def is_regaining_access(user: User, new_powers: set[str], asker: User) -> bool:
     return any(new_powers <= set(each.permissions) for each in departures) and not others_who_may(COLLEAGUES, asker)
 
 
-def record_given_password(user: User, *, given_by: User) -> None:
-    if user != given_by:
-        given = {"given_by": given_by, "digest": password_digest(user)}
-        GivenPassword.objects.update_or_create(user=user, defaults=given)
+def link_maker(user: User) -> User | None:
+    """Who was shown the user's sign-in link, while it is unused."""
+    link = SignInLink.objects.filter(user=user, password_digest=password_digest(user)).select_related("made_by").first()
+    return link.made_by if link else None
 
 
 def password_giver(user: User) -> User | None:

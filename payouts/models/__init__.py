@@ -10,6 +10,8 @@ from payouts.models.access import (
     LoginAttempt,
     Reactivation,
     RoleDefaults,
+    RoleDescription,
+    SignInLink,
     SubmittedForm,
 )
 from payouts.models.alerts import Alert, AlertDelivery, AlertNews, AlertNote, AlertPayout, Channel, HandoverVisit

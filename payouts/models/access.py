@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group, User
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
@@ -44,6 +44,13 @@ class RoleDefaults(InternalModel):
 
     role = models.TextField(primary_key=True)
     permissions = ArrayField(models.TextField(), default=list)
+
+
+class RoleDescription(InternalModel):
+    """What a superuser has written of a role."""
+
+    role = models.OneToOneField(Group, models.CASCADE, primary_key=True, related_name="written")
+    text = models.TextField()
 
 
 class SubmittedForm(InternalModel):
@@ -100,6 +107,17 @@ class Authenticator(InternalModel):
     user = models.OneToOneField(User, models.CASCADE, related_name="authenticator")
     sealed_secret = models.TextField()
     used_step = models.BigIntegerField()  # of the last code, so that none works twice
+
+
+class SignInLink(InternalModel):
+    """An invitation, or a way back in for someone who has forgotten their password. It works once."""
+
+    user = models.OneToOneField(User, models.CASCADE, primary_key=True, related_name="sign_in_link")
+    # Who was shown it, and so could use it. None where a command made it.
+    made_by = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
+    digest = models.TextField(unique=True)
+    password_digest = models.TextField()  # of the stored hash, so that any new password ends it
+    expires_at = models.DateTimeField()
 
 
 class LoginAttempt(InternalModel):

@@ -95,7 +95,8 @@ class ProposalKind(models.TextChoices):
     API_KEY = "api_key", "API key"
     ACCESS = "access"  # of a user
     ROLE = "role"
-    PASSWORD = "password"
+    PASSWORD = "password"  # no longer proposed, but an earlier one may still wait
+    SIGN_IN_LINK = "sign_in_link", "Sign-in link"
     TWO_STEP = "two_step", "Two-step sign-in"
     SECURITY = "security"
     POSTINGS = "postings"  # of money recovered or written off

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from django.http import HttpRequest
 
 from payouts.pages.navigation import Feature, Navigation
+from payouts.roles import uses_the_admin
 from payouts.ui.access import may
 
 
@@ -91,7 +92,7 @@ def menu_for(request: HttpRequest, navigation: Navigation | None) -> Menu:
 def _offered(request: HttpRequest) -> Iterator[tuple[str, MenuEntry]]:
     for group, entries in MENU.items():
         for entry in entries:
-            if may(request, entry.permission) if entry.permission else request.user.is_staff:
+            if may(request, entry.permission) if entry.permission else uses_the_admin(request.user):
                 yield group, entry
 
 

@@ -8,16 +8,17 @@ from django.db.models import Q
 
 from payouts.approvals import people, proposals
 from payouts.approvals.proposals import FieldChange
+from payouts.base import clock
 from payouts.base.periods import day_in_words
-from payouts.models import Proposal, ProposalKind
+from payouts.models import GivenPassword, Proposal, ProposalKind, SignInLink
 from payouts.policy.facts import NotAllowedError
+from payouts.user_admin.administrators import changing_access, lock_access
 
 CHANGED = "This user has been changed or deleted since this was proposed. Drop it, and propose it again."
 
 
 class Access(msgspec.Struct, frozen=True):
     is_active: bool
-    is_staff: bool
     is_superuser: bool
     groups: frozenset[int]
     user_permissions: frozenset[int]
@@ -25,14 +26,14 @@ class Access(msgspec.Struct, frozen=True):
     @property
     def powers(self) -> set[str]:
         held = Q(pk__in=self.user_permissions) | Q(group__in=self.groups)
-        return people.powers_in_words(self.is_staff, self.is_superuser, held) if self.is_active else set()
+        return people.powers_in_words(self.is_superuser, held) if self.is_active else set()
 
 
 def access_of(user: User) -> Access:
     groups, permissions = (
         frozenset(each.values_list("pk", flat=True)) for each in (user.groups, user.user_permissions)
     )
-    return Access(user.is_active, user.is_staff, user.is_superuser, groups, permissions)
+    return Access(user.is_active, user.is_superuser, groups, permissions)
 
 
 def change_access(user: User, wanted: Access, *, actor: User) -> Proposal | None:
@@ -72,10 +73,10 @@ def apply_access(proposal: Proposal) -> None:
 def change_role(group: Group, wanted: Iterable[Permission], *, actor: User) -> Proposal | None:
     """Even for a role that nobody has yet, since a proposal to give it to someone may be waiting."""
     before, after = set(group.permissions.all()), set(wanted)
-    with people.record_departures(actor):
+    with changing_access(actor):
         group.permissions.remove(*before - after)
     added = Q(pk__in=[each.pk for each in after - before])
-    if not people.powers_in_words(False, False, added):
+    if not people.powers_in_words(False, added):
         group.permissions.add(*after - before)
         return None
     members = _members(group)
@@ -99,29 +100,20 @@ def apply_role(proposal: Proposal) -> None:
     group.permissions.add(*Permission.objects.filter(pk__in=proposal.payload["added"]))
 
 
-def propose_password(user: User, hashed: str, *, actor: User) -> Proposal:
-    return proposals.propose(
-        kind=ProposalKind.PASSWORD,
-        subject=user.username,
-        title=f"Set a new password for {user}",
-        changes=[FieldChange("Password", "", f"Chosen by {actor}, who could then sign in as {user}")],
-        payload={"user": user.pk, "name": user.username, "seen": user.password, "wanted": hashed},
-        user=actor,
-        apply=apply_password,
-    )
-
-
 def apply_password(proposal: Proposal) -> None:
+    """For a request from before sign-in links, which may still be waiting."""
     user = locked_user_of(proposal)
     if user.password != proposal.payload["seen"]:
         raise NotAllowedError(f"The password of {user} has been changed since this was proposed. Drop it.")
     user.password = proposal.payload["wanted"]
     user.save(update_fields=["password"])
-    people.record_given_password(user, given_by=proposal.proposed_by)
+    given = {"given_by": proposal.proposed_by, "digest": people.password_digest(user)}
+    GivenPassword.objects.update_or_create(user=user, defaults=given)
 
 
 def locked_user_of(proposal: Proposal) -> User:
     """Locked, and only while they have the name that the second person is shown."""
+    lock_access()
     found = User.objects.filter(pk=proposal.payload["user"], username=proposal.payload["name"])
     if (user := found.select_for_update(no_key=True).first()) is None:
         raise NotAllowedError(CHANGED)
@@ -129,9 +121,10 @@ def locked_user_of(proposal: Proposal) -> User:
 
 
 def _store_access(user: User, access: Access, actor: User) -> None:
-    with people.record_departures(actor):
-        flags = {"is_active": access.is_active, "is_staff": access.is_staff, "is_superuser": access.is_superuser}
-        User.objects.filter(pk=user.pk).update(**flags)
+    with changing_access(actor):
+        User.objects.filter(pk=user.pk).update(is_active=access.is_active, is_superuser=access.is_superuser)
+        if not access.is_active:  # or making them active again would bring these back
+            SignInLink.objects.filter(Q(user=user) | Q(made_by=user)).update(expires_at=clock.now())
         user.groups.set(access.groups)
         user.user_permissions.set(access.user_permissions)
 
@@ -141,7 +134,7 @@ def _members(group: Group) -> dict[str, str]:
 
 
 def _in_words(access: Access) -> dict[str, str]:
-    flags = {"Active": access.is_active, "Staff status": access.is_staff, "Superuser": access.is_superuser}
+    flags = {"Active": access.is_active, "Superuser": access.is_superuser}
     return {label: "Yes" if is_set else "No" for label, is_set in flags.items()} | {
         "Roles": _names(Group.objects.filter(pk__in=access.groups)),
         "Own permissions": _names(Permission.objects.filter(pk__in=access.user_permissions)),
@@ -158,11 +151,12 @@ def _names(rows: Iterable[Group | Permission]) -> str:
 
 def _whose_account(user: User) -> FieldChange:
     """The second person's job is to know that it is a real colleague's."""
-    giver = people.password_giver(user)
+    giver, maker = people.password_giver(user), people.link_maker(user)
     facts = [
         ", ".join(filter(None, [user.get_full_name(), user.email])),
         f"Added on {day_in_words(user.date_joined)}",
         "" if user.last_login else "Has never signed in",
         f"{giver} chose its password" if giver else "",
+        f"{maker} has seen its sign-in link" if maker else "",
     ]
     return FieldChange("Whose account", "", ". ".join(filter(None, facts)))

@@ -59,7 +59,7 @@ def first_start(request: HttpRequest) -> HttpResponse:
         if not form.is_valid():
             return render(request, "registration/first_start.html", {"form": form})
         audit.act_as("The first start's link")
-        form.instance.is_staff = form.instance.is_superuser = True
+        form.instance.is_superuser = True
         user = form.save()
         user.groups.add(Group.objects.get(name="administrator"))
     return sign_in(request, user, "first_steps")

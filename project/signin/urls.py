@@ -3,7 +3,7 @@ from django.contrib.auth.views import LogoutView
 from django.urls import path
 from django.views.generic import RedirectView
 
-from project.signin import admin_views, views
+from project.signin import admin_views, by_link, views
 from project.signin.first_start import first_start
 
 in_admin = admin.site.admin_view
@@ -12,6 +12,7 @@ urlpatterns = [
     path("login/", views.SignIn.as_view(), name="login"),
     path("login/code/", views.code, name="code"),
     path("login/first/", first_start, name="first_start"),
+    path("login/link/", by_link.use_link, name="sign_in_link"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("account/", views.account, name="account"),
     path("account/two-step/", views.enrol, name="enrol"),

@@ -12,7 +12,7 @@ from django.contrib.auth.decorators import login_required
 from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm
 from django.contrib.auth.models import User
 from django.contrib.auth.views import LoginView, redirect_to_login
-from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -113,9 +113,7 @@ class SignIn(LoginView):
 
 
 def from_the_admin(request: HttpRequest) -> HttpResponse:
-    """The admin sends here whoever is not staff."""
-    if request.user.is_authenticated and not request.user.is_staff:
-        raise PermissionDenied
+    """The admin sends here whoever has not signed in."""
     return redirect_to_login(request.GET.get("next") or "/admin/")
 
 
@@ -126,7 +124,7 @@ def sign_in(request: HttpRequest, user: User, to: str) -> HttpResponse:
     request.session.set_expiry(timezone.now() + timedelta(seconds=settings.SESSION_COOKIE_AGE))  # however it is used
     if not hasattr(user, "authenticator"):
         _record_sign_in(request, "a password")
-    response = redirect(to)
+    response = redirect(to if user.get_all_permissions() else "account")  # which says that they have no role yet
     remember_browser(response, user)
     return response
 

@@ -2,7 +2,6 @@ import time
 from datetime import timedelta
 
 import pytest
-from django.contrib.auth.models import User
 
 from payouts import models
 from project.devtools.harness import wait_for
@@ -88,7 +87,6 @@ def test_switching_approval_off_lets_one_operator_decide_and_is_in_the_audit_log
 def test_a_browser_cuts_nothing_down_to_fit_a_field(desk, visit):
     desk.partner()
     page = visit("administrator", "/")
-    User.objects.update(is_staff=True)
     page.goto("/admin/partners/partner/main/change/")
     name, country = page.locator("[name=name]"), page.locator("[name=route-0-country]")
     name.fill("")

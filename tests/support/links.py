@@ -7,6 +7,8 @@ from django.conf import settings
 from django.test import RequestFactory
 from django.urls import Resolver404, resolve
 
+from payouts.roles import uses_the_admin
+
 _OFFERS = "//a/@href | //form[.//button[not(@type='button' or @formaction)]]/@action | //button/@formaction"
 
 
@@ -28,7 +30,7 @@ def may_open(user, path):
         return any(user.has_perm(f"payouts.{each}") for each in permissions)
     if not path.startswith("/admin/"):
         return True
-    return user.is_staff and _may_in_admin(user, match)
+    return uses_the_admin(user) and _may_in_admin(user, match)
 
 
 def _may_in_admin(user, match):

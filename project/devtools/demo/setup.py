@@ -69,7 +69,7 @@ def set_up(sandbox_address: str, password: str) -> str:
     hashed = make_password(password)
     for name, role in SIGN_INS.items():
         is_admin = role == "administrator"
-        user = User.objects.create(username=name, password=hashed, is_staff=is_admin, is_superuser=is_admin)
+        user = User.objects.create(username=name, password=hashed, is_superuser=is_admin)
         user.groups.add(Group.objects.get(name=role))
     load_partners(Template(Path(__file__).with_name("partners.toml").read_text()).substitute(sandbox=sandbox_address))
     with transaction.atomic():

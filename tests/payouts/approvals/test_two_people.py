@@ -16,21 +16,18 @@ from partners.models import OwnRule, Partner
 from payouts import models
 from payouts.api.keys import create_key
 from payouts.approvals import proposals
-from payouts.approvals.people import APPROVAL_RULES
+from payouts.approvals.people import APPROVAL_RULES, password_digest
 from payouts.models import ApprovalKind
 from payouts.recovery import actions as recovery
 from payouts.store import db
 from project.devtools.harness import payout
 from project.signin import two_step
 from tests.support import batches, discrepancies
-from tests.support.admin import SettingsPage, approve_what_waits, form_on
+from tests.support.admin import SettingsPage, approve_what_waits
 from tests.support.cluster import migrated_product
 from tests.support.desk import NO_ACCOUNT, TIMEOUT, observation
 from tests.support.person import GROUNDS, Person
-
-USERS = "/admin/auth/user/"
-PASSWORD = "a long enough pass phrase"
-PASSWORDS = {"password1": PASSWORD, "password2": PASSWORD}
+from tests.support.users import PASSWORD, USERS, add_user, edit_user, link_on, role, use_link
 
 
 class Asked(NamedTuple):
@@ -44,22 +41,6 @@ def installation():
 
 def fresh(user):
     return User.objects.get(pk=user.pk)
-
-
-def edit_user(admin, user, **changes):
-    """A value of None unticks."""
-    path = f"{USERS}{user.pk}/change/"
-    return admin.submit(path, **{name: value for name, value in (form_on(admin, path) | changes).items() if value})
-
-
-def role(name):
-    return Group.objects.get(name=name).pk
-
-
-def add_user(admin, name, role_name):
-    admin.post(f"{USERS}add/", PASSWORDS | {"username": name})
-    edit_user(admin, user := User.objects.get(username=name), groups=role(role_name))
-    return user
 
 
 def new_key(admin):
@@ -188,10 +169,10 @@ def widening_a_role(desk, asker):
     return Asked(group.permissions.exists)
 
 
-def setting_a_password(desk, asker):
+def making_a_sign_in_link(desk, asker):
     user = User.objects.create(username="forgetful")
-    asker.post(f"{USERS}{user.pk}/password/", PASSWORDS)
-    return Asked(lambda: fresh(user).check_password(PASSWORD))
+    link = link_on(asker.post(f"{USERS}{user.pk}/link/"))
+    return Asked(lambda: use_link(link) is not None)
 
 
 def resetting_two_step_sign_in(desk, asker):
@@ -231,7 +212,7 @@ LOOSENINGS = [
     *(
         reactivating_an_approver,
         widening_a_role,
-        setting_a_password,
+        making_a_sign_in_link,
         resetting_two_step_sign_in,
         purging_replies_sooner,
     ),
@@ -240,8 +221,7 @@ EVERY_USE |= dict.fromkeys(LOOSENINGS, ApprovalKind.CONTROL)
 
 
 @pytest.fixture
-def first(signed_in, settings):
-    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+def first(signed_in, quick_passwords):
     yield signed_in("administrator", "first", is_staff=True, is_superuser=True)
     Group.objects.filter(name__startswith="helpers").delete()
 
@@ -349,7 +329,10 @@ def test_any_colleague_stands_in_where_the_asker_is_the_only_approver(desk, firs
 
 
 def test_a_password_that_another_chose_opens_nothing_until_it_is_changed(desk, first):
-    add_user(first, "amani", "approver")
+    """The admin no longer lets one be chosen, but some may be left from when it did."""
+    (amani := add_user(first, "amani", "approver")).set_password(PASSWORD)
+    amani.save(update_fields=["password"])
+    models.GivenPassword.objects.create(user=amani, given_by=first.user, digest=password_digest(amani))
     browser = Client()
     browser.post("/login/", {"username": "amani", "password": PASSWORD})
     raising_a_ceiling(desk, first)
