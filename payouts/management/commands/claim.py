@@ -71,7 +71,7 @@ class Command(BaseCommand):
 
     def _write(self, claim: Claim, folder: Path) -> None:
         claimed = (money_words(each.claimed, code) for code, each in figures.totals([claim])[claim.pk].items())
-        state = f"marked as sent, to answer by {day_in_words(claim.reply_by)}" if claim.sent_at else "a draft"
+        state = f"marked as sent, to answer by {day_in_words(claim.reply_by)}" if claim.reply_by else "a draft"
         letter = folder / claim.file_name("letter.html")
         letter.write_text(as_document(claim, claim.letter or sending.draft_letter(claim)), encoding="utf-8")
         paths = {extension: folder / claim.file_name(f"sheet.{extension}") for extension in sheet.CONTENT_TYPES}

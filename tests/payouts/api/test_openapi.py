@@ -12,10 +12,11 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 SCHEMAS = """
     Action Call CallKind Claimant Decision Discrepancies Discrepancy DiscrepancyKind DiscrepancyOutcome DiscrepancyPage
     EntryTaken ErrorCode ErrorRate Event EventFilters Events FieldProblem HealthCause HealthFilters HealthStatus
-    HistoryLine LedgerEntries LedgerResults NetworkHealth NetworksHealth NotTaken Observations Orders Owed OwedAmount
-    PartnerSla Payout PayoutFilters PayoutInFull Payouts Problem Reason Recipient RecipientIn ReplyIn ResendClaim
-    ResendWith Results Sla SlaFilters State StateTotal Statement StatementEffect StatementFees StatementState
-    StatusResult Supplied Taken Transfer UploadedStatement Verdict WatchedPayoutIn WatchedRecipientIn Withdrawal
+    HistoryLine LedgerEntries LedgerResults Method NetworkHealth NetworksHealth NotTaken Observations Orders Owed
+    OwedAmount PartnerSla Payout PayoutFilters PayoutInFull Payouts Problem Reason Recipient RecipientIn ReplyIn
+    ResendClaim ResendWith Results Sla SlaFilters State StateTotal Statement StatementEffect StatementFees
+    StatementState StatusResult Supplied Taken Transfer UploadedStatement Verdict WatchedPayoutIn WatchedRecipientIn
+    Withdrawal
 """
 
 

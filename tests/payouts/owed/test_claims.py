@@ -46,7 +46,7 @@ def test_a_claim_has_each_lines_evidence_and_stays_as_it_was_sent(desk, signed_i
     assert "already" in step(finance, claim, "send")
 
     letter, workbook, csv = as_sent = downloads(finance, claim)
-    for words in ("Tuma Pesa Ltd", "MERCHANT-77", "302.50", "40.00", "&lt;T-1&gt;", f"{in_days(14):%-d %B %Y}"):
+    for words in ("Tuma Pesa Ltd", "MERCHANT-77", "302.50", "40.00", "&lt;T-1&gt;", f"{in_days(14):%-d %b %Y}"):
         assert words in letter.decode()
     assert not any(word in letter + csv for word in (b"DRAFT", b"secret", finance.user.username.encode()))
     lines = finance.table(f"{claim.get_absolute_url()}sheet.csv")
