@@ -170,4 +170,5 @@ class AuditEntry(InternalModel):
         ]
 
     def __str__(self) -> str:
-        return label(self.action.removeprefix("payout.").replace(".", " ")).replace("Api", "API")
+        action = self.action.removeprefix("payout.").replace("proposal.", "change.")
+        return label(action.replace(".", " ")).replace("Api", "API")

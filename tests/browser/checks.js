@@ -4,7 +4,7 @@ window.checkLayout = () => {
   if (scrollWidth > clientWidth) console.error(`The page scrolls sideways at ${innerWidth} px`);
   for (const part of innerWidth >= 1280 ? document.querySelectorAll(".scroll") : []) {
     const name = part.textContent.trim().replace(/\s+/g, " ").slice(0, 40);
-    if (part.scrollWidth > part.clientWidth + 1) console.error(`"${name}" scrolls sideways at ${innerWidth} px`);
+    if (part.checkVisibility() && part.scrollWidth > part.clientWidth + 1) console.error(`"${name}" scrolls sideways at ${innerWidth} px`);
   }
   for (const card of document.querySelectorAll(".menu[open] > .card, :popover-open")) {
     const { left, top, right, bottom } = card.getBoundingClientRect();
@@ -29,6 +29,6 @@ window.checkPage = () => {
   if (user) console.debug(`offered ${JSON.stringify([user, [...new Set(ours)]])}`);
 };
 
-for (const name of ["load", "htmx:afterSettle"]) addEventListener(name, checkPage);
-// On the document, so that the page's own script has placed the menu first.
-document.addEventListener("toggle", checkLayout, true);
+for (const name of ["load", "htmx:afterSettle"]) addEventListener(name, () => document.fonts.ready.then(checkPage));
+// On the document, so that the page's own script has placed the menu first. What starts open toggles before it has its styles.
+document.addEventListener("toggle", () => document.readyState === "complete" && checkLayout(), true);

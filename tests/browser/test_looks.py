@@ -26,6 +26,8 @@ from tests.support.statements import import_file, import_rows, row
 
 DESK, PHONE = {"width": 1280, "height": 720}, {"width": 360, "height": 740}
 OF_A_LOOK = ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]
+FAULTY = '<div class="card"><button></button> <b style="color: #333">Too dark for the dark theme</b></div>'
+CHECK = "() => { checkLayout(); checkMenus() }"
 FITS = "() => document.documentElement.scrollWidth <= innerWidth"
 
 
@@ -142,27 +144,34 @@ def every_screen(desk, signed_in):
     ]
 
 
+def open_axe(visit, rules, **look):
+    """Returns what gives axe's findings on a page as it stands, in that look."""
+    judge = visit("approver", "/login/", "all", reduced_motion="reduce", **look)
+    scripts = (AXE_FILE_PATH, Path(__file__).with_name("accessibility.js"))
+    judge.add_init_script(";\n".join(Path(each).read_text() for each in scripts))
+    judge.reload()
+    return lambda page: judge.evaluate("given => findFaults(given)", [page.content(), rules])
+
+
 def test_no_screen_has_a_serious_axe_finding_or_runs_off_the_side(every_screen, visit):
     """Each is seen on a desk in the light theme, and then on a phone in the dark one."""
-    page, findings = visit("approver", "/", "all"), []
-    page.add_init_script(path=AXE_FILE_PATH)
-    page.add_init_script(path=Path(__file__).with_name("accessibility.js"))
-    page.reload()
-    page.evaluate("() => document.querySelector('main .card').append(document.createElement('button'))")
-    assert ["button-name", "<button></button>"] in page.evaluate("() => findFaults('trial')")
+    on_a_desk = open_axe(visit, None, viewport=DESK, color_scheme="light")
+    on_a_phone = open_axe(visit, OF_A_LOOK, viewport=PHONE, color_scheme="dark")
+    page, findings = visit("approver", "/", "all", reduced_motion="reduce"), []
+    page.evaluate("html => document.querySelector('main .tiles').insertAdjacentHTML('beforeend', html)", FAULTY)
+    assert ([rule for rule, _ in on_a_desk(page)], on_a_phone(page)[0][0]) == (["button-name"], "color-contrast")
     for path in [*every_screen, screen_to_map_answers(page)]:
-        page.emulate_media(color_scheme="light", reduced_motion="reduce")
         page.set_viewport_size(DESK)
         assert page.goto(path).ok, path
-        page.evaluate("() => { for (const step of document.querySelectorAll('[data-step]')) step.hidden = false }")
         expect(page.locator(".today:empty")).to_have_count(0)
-        violations = page.evaluate("() => (checkMenus(), findFaults('desk'))")
-        page.emulate_media(color_scheme="dark")
+        page.evaluate("() => { for (const step of document.querySelectorAll('[data-step]')) step.hidden = false }")
+        page.evaluate(CHECK)
+        violations = on_a_desk(page)
         page.set_viewport_size(PHONE)
         with suppress(PlaywrightTimeoutError):  # the check below says which page it was
             page.wait_for_function(FITS, timeout=10_000)  # charts take a moment to shrink
-        violations += page.evaluate("rules => (checkLayout(), checkMenus(), findFaults('phone', rules))", OF_A_LOOK)
-        findings += [(path, *each) for each in violations]
+        page.evaluate(CHECK)
+        findings += [(path, *each) for each in violations + on_a_phone(page)]
     assert not findings, "\n".join(map(str, findings))
 
 

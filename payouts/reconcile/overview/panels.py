@@ -86,7 +86,8 @@ def _row(account: AccountDays, day: date) -> list[Cell]:
     gap, ledger = figures.gap, figures.ledger_status
     filters = (_without_currency(filters) if figures.has_other_currency else filters) | {"side": "ledger"}
     return [
-        *(text(str(account.partner)), text(account.currency), Cell(periods.day_in_words(day), day, look="")),
+        text(str(account.partner), look="name"),
+        *(text(account.currency), Cell(periods.day_in_words(day), day, look="")),
         text(_statement(figures)),
         *_figures(account.partner.slug, account.currency, {day: figures}),
         _muted_if_zero(_value_without_statement([gap] if gap and gap.is_late else [], account.currency)),

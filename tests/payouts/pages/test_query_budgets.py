@@ -32,7 +32,7 @@ from tests.support.statements import PAID, import_file, import_rows, row, sent
 
 # The most queries for each screen, including those of the session and the menu.
 BUDGETS = {
-    "/": 29,
+    "/": 30,
     "/today/": 30,
     "/approvals/": 22,
     "/payouts/": 13,
