@@ -42,6 +42,26 @@ if not re.fullmatch("[0-9]", _proxies):
     raise SystemExit("PAYOUTDESK_PROXIES: Give the number of proxies that add to X-Forwarded-For, such as 1.")
 PROXIES = int(_proxies)
 
+_oidc = {
+    name: os.environ.get(f"PAYOUTDESK_OIDC_{name}", "").strip() for name in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET")
+}
+if any(_oidc.values()) and (_missing := [name for name, value in _oidc.items() if not value]):
+    raise SystemExit(f"PAYOUTDESK_OIDC_{_missing[0]}: Single sign-on needs the issuer, the client's id and its secret.")
+OIDC_ISSUER, OIDC_CLIENT_ID, OIDC_CLIENT_SECRET = (
+    _oidc["ISSUER"].rstrip("/"),
+    _oidc["CLIENT_ID"],
+    _oidc["CLIENT_SECRET"],
+)
+_ISSUER = r"(https://[^/?#@\s]+|http://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?)(/(?!.*\.well-known)[^?#\s]*)?"
+if OIDC_ISSUER and not re.fullmatch(_ISSUER, OIDC_ISSUER):
+    raise SystemExit(
+        "PAYOUTDESK_OIDC_ISSUER: Give an HTTPS address, or HTTP on loopback, without /.well-known/openid-configuration."
+    )
+OIDC_GROUPS_CLAIM = os.environ.get("PAYOUTDESK_OIDC_GROUPS_CLAIM") or "groups"
+OIDC_SCOPES = os.environ.get("PAYOUTDESK_OIDC_SCOPES", "").strip()
+if OIDC_SCOPES and "openid" not in OIDC_SCOPES.split():
+    raise SystemExit("PAYOUTDESK_OIDC_SCOPES: Give scopes with spaces between, openid among them.")
+
 _database_url = os.environ.get("DATABASE_URL") or f"postgres://payoutdesk@/payoutdesk?host={socket_folder()}"
 if not _database_url.startswith(("postgres://", "postgresql://")):
     raise SystemExit("DATABASE_URL: Give a PostgreSQL address, such as postgres://user:password@host/payoutdesk.")
@@ -97,7 +117,7 @@ MIDDLEWARE = [
     "project.middleware.use_viewers_time_zone",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "project.signin.two_step.require_second_step",
+    "project.signin.session_check.check_session",
     "project.middleware.refuse_large_bodies",
     "payouts.audit.log.name_admin_users",
 ]

@@ -16,6 +16,7 @@ from payouts.events import views as events
 from payouts.pages.metrics import metrics
 from payouts.store import db
 from payouts.ui import saved_views
+from payouts.user_admin import access_review
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,8 @@ urlpatterns = [
     path("views/save/", saved_views.save, name="save_view"),
     path("views/remove/", saved_views.remove, name="remove_view"),
     path("audit/", audit.log, name="audit"),
+    path("audit/access/", access_review.page, name="access_review"),
+    path("audit/access/export.csv", access_review.export, name="access_review_export"),
     path("audit/export.csv", audit.export, name="audit_export"),
     path("", include("payouts.alerts.urls")),
     path("", include("payouts.reconcile.urls")),

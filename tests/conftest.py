@@ -1,4 +1,5 @@
 import os
+import warnings
 from datetime import timedelta
 
 import pytest
@@ -122,6 +123,22 @@ def skip_ahead(monkeypatch):
         monkeypatch.setattr(clock, "now", lambda: before() + timedelta(**span))
 
     return skip
+
+
+@pytest.fixture(scope="session")
+def identity_provider():
+    with warnings.catch_warnings(record=True):  # importing Authlib would switch its own warnings on
+        from tests.support.identity_provider import running_provider  # here, since few workers need it
+
+    with running_provider() as provider:
+        yield provider
+
+
+@pytest.fixture
+def sso(identity_provider, transactional_db, settings):
+    """Single sign-on is set up, and each role is mapped to the group of its name, in the plural."""
+    identity_provider.set_up(settings)
+    return identity_provider
 
 
 @pytest.fixture

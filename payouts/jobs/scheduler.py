@@ -45,6 +45,7 @@ class Job(Enum):
     FREEZE_CLAIMS = "payouts.owed.claims.sending.freeze_claims", STATEMENTS_QUEUE, 30
     FOLLOW_CLAIMS = "payouts.reconcile.claimed_money.follow_claims", STATEMENTS_QUEUE, 10
     CHECK_FEES = "payouts.reconcile.jobs.check_fees", STATEMENTS_QUEUE, 15
+    CHECK_IDLE_IDENTITIES = "payouts.user_admin.identities.check_idle_identities", STATEMENTS_QUEUE, 60
     SWEEP = "payouts.reconcile.jobs.sweep", STATEMENTS_QUEUE, 900
     # Requested while there is an endpoint.
     DELIVER_WEBHOOKS = "payouts.events.webhook_delivery.deliver_webhooks", WEBHOOKS_QUEUE, None

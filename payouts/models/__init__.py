@@ -6,6 +6,8 @@ from payouts.models.access import (
     Ceiling,
     DailyTotal,
     DailyTotalUsage,
+    GroupMapping,
+    Identity,
     KeyScope,
     LoginAttempt,
     Reactivation,

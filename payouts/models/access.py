@@ -120,6 +120,31 @@ class SignInLink(InternalModel):
     expires_at = models.DateTimeField()
 
 
+class Identity(InternalModel):
+    """A user's account at the identity provider."""
+
+    user = models.OneToOneField(User, models.CASCADE, primary_key=True, related_name="identity")
+    issuer = models.TextField()
+    subject = models.TextField()
+    is_confirmed = models.BooleanField(default=False)  # as a colleague's only account
+    groups = ArrayField(models.TextField(), default=list)
+    sealed_tokens = models.TextField(default="")
+    checked_at = models.DateTimeField(null=True)  # when the provider last vouched for it; None once it no longer does
+
+    class Meta(InternalModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="one_user_per_identity")]
+
+
+class GroupMapping(InternalModel):
+    """Whoever is in this group at the identity provider has this role."""
+
+    role = models.ForeignKey(Group, models.CASCADE, related_name="mappings", db_index=False)
+    group = models.TextField()
+
+    class Meta(InternalModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["role", "group"], name="one_group_mapping")]
+
+
 class LoginAttempt(InternalModel):
     """A password or a code that was wrong, or is still being checked."""
 
@@ -137,6 +162,9 @@ class LoginAttempt(InternalModel):
 
 
 class Reactivation(InternalModel):
-    """A trigger adds one whenever a user is made active again. A session that began before it is over."""
+    """A session that began before it is over.
+
+    A trigger adds one whenever a user is made active again, and single sign-on adds one when it signs someone out.
+    """
 
     user = models.ForeignKey(User, models.CASCADE, related_name="+")

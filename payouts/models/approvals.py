@@ -97,6 +97,8 @@ class ProposalKind(models.TextChoices):
     ROLE = "role"
     PASSWORD = "password"  # no longer proposed, but an earlier one may still wait
     SIGN_IN_LINK = "sign_in_link", "Sign-in link"
+    IDENTITY = "identity"  # confirming a new user of single sign-on
+    GROUP_MAPPING = "group_mapping"
     TWO_STEP = "two_step", "Two-step sign-in"
     SECURITY = "security"
     POSTINGS = "postings"  # of money recovered or written off

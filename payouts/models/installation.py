@@ -18,6 +18,7 @@ class Installation(InternalModel):
     waiver = models.ForeignKey("Approval", models.PROTECT, null=True, related_name="+")  # of switching that off
     waiver_reason = models.TextField(default="")
     requires_two_step = models.BooleanField(default=False)
+    requires_sso = models.BooleanField(db_default=False, default=False)  # passwords are off, while it is set up
     keep_replies_days = models.IntegerField(null=True, default=400)  # a year, and time to close it; empty is for ever
     feed_epoch = models.BigIntegerField(default=0)  # added to a transaction's id, to give its place in the feed
     sequence_floor = models.IntegerField(default=0)  # new events are numbered from above this

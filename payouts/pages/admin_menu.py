@@ -73,6 +73,21 @@ ADMIN_MENU = {
             "auth.change_user",
             "How people sign in, and who has tried a wrong password.",
         ),
+        AdminScreen(
+            "Single sign-on",
+            "/admin/sso/",
+            "log-in",
+            "auth.change_user",
+            "People sign in with their company account, and their groups give their roles.",
+        ),
+        AdminScreen(
+            "Access review",
+            "/audit/access/",
+            "clipboard-check",
+            "payouts.view_audit",
+            "Who holds which role and key, with a file for your auditors.",
+            has_tab=False,
+        ),
     ],
     "Getting started": [
         AdminScreen(

@@ -29,7 +29,7 @@ from payouts.sources.changes import apply_source_proposal
 from payouts.ui.access import needs, reporting, user_of
 from payouts.ui.forms import given_reason
 from payouts.ui.lists import PAGE_SIZE, page_of
-from payouts.user_admin import access, links, security
+from payouts.user_admin import access, group_mappings, identities, links, security
 
 MAX_RECENT = 10
 # What carries out each kind of proposal, once it is approved.
@@ -42,6 +42,8 @@ APPLIERS: dict[str, proposals.ApplyProposal] = {
     ProposalKind.ROLE: access.apply_role,
     ProposalKind.PASSWORD: access.apply_password,
     ProposalKind.SIGN_IN_LINK: links.apply_link,
+    ProposalKind.IDENTITY: identities.apply_confirming,
+    ProposalKind.GROUP_MAPPING: group_mappings.apply_mappings,
     ProposalKind.TWO_STEP: security.apply_two_step_reset,
     ProposalKind.SECURITY: security.apply_settings,
     ProposalKind.CLAIM: settling.apply_proposal,

@@ -100,7 +100,7 @@ class UserAdmin(AccessAdmin[User]):
             return [(None, {"fields": _PERSON}), (None, {"fields": ["groups"]})]
         is_superuser = user_of(request).is_superuser
         may_edit_roles = self.has_change_permission(request, obj) and (is_superuser or obj != request.user)
-        fields = ["is_active", "groups" if may_edit_roles else "role_names"]
+        fields = ["is_active", "groups" if may_edit_roles and not hasattr(obj, "identity") else "role_names"]
         fields += ["is_superuser"] * is_superuser + ["user_permissions"] * _may_edit_own_permissions(request, obj)
         return [(None, {"fields": _PERSON}), ("Access", {"fields": fields})]
 

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from django.conf import settings
 from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from payouts.approvals import people
+from payouts.models import Installation
 from payouts.policy.facts import NotAllowedError
 from payouts.store import db
 
@@ -20,7 +22,14 @@ LAST_ADMINISTRATOR = (
 
 def administrators() -> QuerySet[User]:
     """Those who can sign in and manage users. Someone who is only invited may never come."""
-    return User.objects.with_perm("auth.change_user").exclude(password__startswith=UNUSABLE_PASSWORD_PREFIX)
+    can_sign_in = Q(identity__issuer=settings.OIDC_ISSUER, identity__checked_at__isnull=False)
+    if passwords_work():
+        can_sign_in |= Q(identity=None) & ~Q(password__startswith=UNUSABLE_PASSWORD_PREFIX)
+    return User.objects.with_perm("auth.change_user").filter(can_sign_in)
+
+
+def passwords_work() -> bool:
+    return not (settings.OIDC_ISSUER and Installation.objects.get().requires_sso)
 
 
 def lock_access() -> None:
@@ -29,7 +38,7 @@ def lock_access() -> None:
 
 
 @contextmanager
-def changing_access(actor: User) -> Iterator[None]:
+def changing_access(actor: User | None) -> Iterator[None]:
     """Around whatever may take access away. It undoes a change that leaves no administrator."""
     with transaction.atomic():
         lock_access()

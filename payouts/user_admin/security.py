@@ -13,8 +13,14 @@ from payouts.jobs import retention
 from payouts.models import Authenticator, Installation, Proposal, ProposalKind
 from payouts.policy.facts import NotAllowedError
 from payouts.user_admin.access import locked_user_of
+from payouts.user_admin.administrators import changing_access
+from payouts.user_admin.summaries import AccessSummary
 
-LABELS = {"requires_two_step": "Require two-step sign-in of everyone", "keep_replies_days": "Days to keep raw replies"}
+LABELS = {
+    "requires_two_step": "Require two-step sign-in of everyone",
+    "requires_sso": "Switch passwords off, and require single sign-on",
+    "keep_replies_days": "Days to keep raw replies",
+}
 
 SecuritySettings = Mapping[str, Any]
 
@@ -22,7 +28,13 @@ SecuritySettings = Mapping[str, Any]
 def change_settings(wanted: SecuritySettings, *, actor: User) -> Proposal | None:
     before = _locked_settings()
     weaker = {name: value for name, value in wanted.items() if _strength(value) < _strength(before[name])}
-    _store(before, {name: value for name, value in wanted.items() if name not in weaker}, actor)
+    if wanted.get("requires_sso") and not hasattr(actor, "identity"):
+        raise NotAllowedError(
+            "Nothing was changed, because you could not sign in afterwards. "
+            "First click your name, and connect single sign-on."
+        )
+    with changing_access(actor):
+        _store(before, {name: value for name, value in wanted.items() if name not in weaker}, actor)
     if not weaker:
         return None
     return proposals.propose(
@@ -43,13 +55,19 @@ def apply_settings(proposal: Proposal) -> None:
     _store(before, proposal.payload["wanted"], proposal.proposed_by)
 
 
+def allow_passwords(*, command: str) -> None:
+    """From the server, which takes no second person."""
+    if (before := _locked_settings())["requires_sso"]:
+        _store(before, {"requires_sso": False}, command)
+
+
 def propose_two_step_reset(authenticator: Authenticator, *, actor: User) -> Proposal:
     user = authenticator.user
     return proposals.propose(
         kind=ProposalKind.TWO_STEP,
         subject=user.username,
         title=f"Reset the two-step sign-in of {user}",
-        changes=[FieldChange("Signs in with", "A password and a code", "A password alone")],
+        changes=[FieldChange("Signs in with", AccessSummary(user).signs_in_with, "The same, with no code")],
         payload={"user": user.pk, "name": user.username, "authenticator": authenticator.pk},
         user=actor,
         apply=apply_two_step_reset,
@@ -67,7 +85,7 @@ def _locked_settings() -> SecuritySettings:
     return dict(Installation.objects.select_for_update().values(*LABELS).get())
 
 
-def _store(before: SecuritySettings, changes: SecuritySettings, actor: User) -> None:
+def _store(before: SecuritySettings, changes: SecuritySettings, actor: User | str) -> None:
     for name, value in changes.items():
         Installation.objects.update(**{name: value})
         audit.record(actor, "security.changed", LABELS[name], f"{before[name]} → {value}")

@@ -3,6 +3,7 @@
 Deactivating a user ends their sessions for good. Django alone would take them back with the user.
 """
 
+from datetime import datetime
 from typing import NamedTuple
 
 from django.contrib.auth.models import User
@@ -31,8 +32,9 @@ _SIGN_IN_STATE = """
         requires_two_step,
         (SELECT id FROM payouts_authenticator WHERE user_id = $1),
         EXISTS (SELECT FROM payouts_reactivation WHERE user_id = $1 AND id > $2),
-        EXISTS (SELECT FROM payouts_givenpassword WHERE user_id = $1 AND digest = $3)
-    FROM payouts_installation
+        EXISTS (SELECT FROM payouts_givenpassword WHERE user_id = $1 AND digest = $3),
+        requires_sso, issuer, checked_at
+    FROM payouts_installation LEFT JOIN payouts_identity ON user_id = $1
 """
 
 
@@ -41,6 +43,9 @@ class SignInState(NamedTuple):
     authenticator_id: int | None
     is_ended: bool  # the user has been deactivated since the session began
     has_given_password: bool  # someone else chose it
+    requires_sso: bool
+    issuer: str | None  # None unless the user signs in at an identity provider
+    checked_at: datetime | None  # when that last vouched for them
 
 
 def note_start(request: HttpRequest, user: User, **_: object) -> None:

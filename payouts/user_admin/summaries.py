@@ -1,5 +1,7 @@
 """A user's access in words, for the list of users, their own page and the access review."""
 
+from functools import cached_property
+
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.utils.html import format_html
@@ -7,15 +9,24 @@ from django.utils.text import capfirst
 
 from payouts.base.periods import moment_in_words
 from payouts.models import ProposalKind
-from payouts.user_admin import links
+from payouts.user_admin import identities, links
 
-ABOUT_A_USER = (ProposalKind.ACCESS, ProposalKind.SIGN_IN_LINK, ProposalKind.PASSWORD, ProposalKind.TWO_STEP)
-_BADGES = {"Active": "done", "Invited": "waiting", "Invitation expired": "held"}  # the state whose colour each takes
+ABOUT_A_USER = (
+    ProposalKind.ACCESS,
+    ProposalKind.SIGN_IN_LINK,
+    ProposalKind.PASSWORD,
+    ProposalKind.TWO_STEP,
+    ProposalKind.IDENTITY,
+)
+# The state whose colour each takes.
+_BADGES = {"Active": "done", "Invited": "waiting", "Invitation expired": "held", "Waits to be confirmed": "held"}
 
 
 def with_access(users: QuerySet[User]) -> QuerySet[User]:
     """With all that a summary reads."""
-    return users.select_related("authenticator", "sign_in_link").prefetch_related("groups", "user_permissions")
+    return users.select_related("authenticator", "sign_in_link", "identity").prefetch_related(
+        "groups", "user_permissions"
+    )
 
 
 class AccessSummary:
@@ -32,10 +43,14 @@ class AccessSummary:
         own = sorted(each.name for each in self.user.user_permissions.all())
         return ", ".join(["Superuser"] * self.user.is_superuser + names + own) or "No role"
 
-    @property
+    @cached_property
     def status(self) -> str:
         if not self.user.is_active:
             return "Deactivated"
+        if hasattr(self.user, "identity"):
+            if not self.user.identity.checked_at:
+                return "Signed out by the provider"
+            return "Waits to be confirmed" if identities.withheld_roles(self.user.identity) else "Active"
         if self.user.last_login or not hasattr(self.user, "sign_in_link") or self.user.has_usable_password():
             return "Active"
         return "Invited" if links.works(self.user.sign_in_link) else "Invitation expired"
@@ -46,9 +61,10 @@ class AccessSummary:
 
     @property
     def signs_in_with(self) -> str:
-        if not self.user.has_usable_password():
+        if not (hasattr(self.user, "identity") or self.user.has_usable_password()):
             return "Nothing yet"
-        return "A password and a code" if hasattr(self.user, "authenticator") else "A password"
+        first = "Single sign-on" if hasattr(self.user, "identity") else "A password"
+        return f"{first} and a code" if hasattr(self.user, "authenticator") else first
 
     @property
     def last_sign_in(self) -> str:

@@ -15,8 +15,9 @@ from payouts.approvals.admin import redirect_to_proposal
 from payouts.base import clock
 from payouts.models import Installation, LoginAttempt
 from payouts.pages.first_steps import steps_for
-from payouts.ui.access import user_of
+from payouts.ui.access import reporting, user_of
 from payouts.ui.stale_forms import KeepsNewerChanges
+from payouts.user_admin import oidc
 from payouts.user_admin.admin import may_manage
 from payouts.user_admin.security import LABELS, change_settings, propose_two_step_reset
 from project.signin import throttling
@@ -30,6 +31,12 @@ class SecurityForm(KeepsNewerChanges, forms.Form):
         label=LABELS["requires_two_step"],
         help_text="Whoever lacks it must set it up before seeing another page, even in a session that is open now.",
     )
+    requires_sso = forms.BooleanField(
+        required=False,
+        label=LABELS["requires_sso"],
+        help_text="Whoever has not connected single sign-on is signed out, and needs a new sign-in link. "
+        "If it ever stops working, “payoutdesk resetsignin --password USER” on the server is the way back in.",
+    )
     keep_replies_days = forms.IntegerField(
         required=False,
         min_value=7,
@@ -41,26 +48,29 @@ class SecurityForm(KeepsNewerChanges, forms.Form):
 
 
 def first_steps(request: HttpRequest) -> HttpResponse:
-    _require_administrator(request)
+    require_administrator(request)
     user = user_of(request)
     context = {"steps": steps_for(user), "has_two_step": hasattr(user, "authenticator")}
-    return _render(request, "admin/first_steps.html", title="First steps", **context)
+    return render_in_admin(request, "admin/first_steps.html", title="First steps", **context)
 
 
 def security(request: HttpRequest) -> HttpResponse:
-    _require_administrator(request)
+    require_administrator(request)
     stored = Installation.objects.select_for_update() if request.POST else Installation.objects.all()
     form = SecurityForm(request.POST or None, initial=stored.values(*SecurityForm.base_fields).get())
+    if not oidc.is_set_up():
+        del form.fields["requires_sso"]
     if form.is_valid():
-        wanted = {name: form.cleaned_data[name] for name in form.changed_data}
-        proposal = change_settings(wanted, actor=user_of(request))
-        if proposal and proposal.is_waiting:
-            return redirect_to_proposal(request, proposal)
-        messages.success(request, "Saved.")
+        with reporting(request):
+            wanted = {name: form.cleaned_data[name] for name in form.changed_data}
+            proposal = change_settings(wanted, actor=user_of(request))
+            if proposal and proposal.is_waiting:
+                return redirect_to_proposal(request, proposal)
+            messages.success(request, "Saved.")
         return redirect("security")
     people = User.objects.filter(is_active=True).select_related("authenticator").order_by("username")
     recent = LoginAttempt.objects.filter(at__gt=clock.now() - throttling.LONG_WINDOW).values("user__username", "source")
-    return _render(
+    return render_in_admin(
         request,
         "admin/security.html",
         title="Security",
@@ -72,7 +82,7 @@ def security(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def lift_throttling(request: HttpRequest) -> HttpResponse:
-    _require_administrator(request)
+    require_administrator(request)
     throttling.lift(user_of(request))
     messages.success(request, "Everyone can try again now.")
     return redirect("security")
@@ -80,7 +90,7 @@ def lift_throttling(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def reset_two_step(request: HttpRequest, user_id: int) -> HttpResponse:
-    _require_administrator(request)
+    require_administrator(request)
     person = get_object_or_404(User, pk=user_id)
     if not _may_reset(request, person):
         raise PermissionDenied
@@ -97,10 +107,10 @@ def _may_reset(request: HttpRequest, person: User) -> bool:
     return person != request.user and may_manage(request, person)
 
 
-def _require_administrator(request: HttpRequest) -> None:
+def require_administrator(request: HttpRequest) -> None:
     if not request.user.has_perm("auth.change_user"):
         raise PermissionDenied
 
 
-def _render(request: HttpRequest, template: str, **context: Any) -> HttpResponse:
+def render_in_admin(request: HttpRequest, template: str, **context: Any) -> HttpResponse:
     return render(request, template, admin.site.each_context(request) | context)

@@ -18,14 +18,16 @@ from django.views.decorators.cache import never_cache
 
 from payouts.audit import log as audit
 from payouts.models import AuditEntry, Installation
-from project.signin.views import label_new_password, sign_in
+from payouts.user_admin.administrators import passwords_work
+from project.signin.entering import sign_in
+from project.signin.views import label_new_password
 
 LINK_LASTS = timedelta(days=1)
 
 
 def link() -> str | None:
     """None once there is an administrator. Its secret is the fragment, which a browser puts in no request line."""
-    if _has_administrator():
+    if _has_administrator() or not passwords_work():
         return None
     path = reverse("first_start", "project.signin.urls")  # the supervisor asks, and need not load every view
     return f"{settings.PUBLIC_URL}{path}#{_signer().sign('first')}"

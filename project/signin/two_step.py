@@ -1,20 +1,15 @@
-"""The second step of signing in: codes from an authenticator app (TOTP, RFC 6238), and the check on every page."""
+"""The second step of signing in: codes from an authenticator app (TOTP, RFC 6238)."""
 
 import re
 import secrets
 from base64 import b32decode, b32encode
-from collections.abc import Callable
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlsplit
 
 from django.conf import settings
-from django.contrib import auth
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
-from django.urls import reverse
-from django_htmx.http import HttpResponseClientRefresh
+from django.http import HttpRequest
 from django_otp.oath import TOTP
 
 from partners.credentials import seal, unseal
@@ -22,7 +17,6 @@ from partners.errors import PartnerError
 from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.models import Authenticator
-from payouts.user_admin import sessions
 
 SECRET_BYTES = 20
 STEPS_OF_DRIFT = 1  # each of 30 seconds
@@ -77,37 +71,6 @@ def switch_off(user: User, *, actor: User | str) -> None:
         audit.record(actor, "two_step.switched_off" if actor == user else "two_step.reset", user.username)
 
 
-def require_second_step(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
-    """Keeps a session that owes a code or a new password, or has been ended, away from every page."""
-
-    def middleware(request: HttpRequest) -> HttpResponse:
-        # The API and callbacks bring no cookie, and so pay nothing.
-        has_user = settings.SESSION_COOKIE_NAME in request.COOKIES and request.user.is_authenticated
-        owed = has_user and _page_owed(request)
-        if not owed or request.path in map(reverse, (owed, "login", "logout")):
-            return get_response(request)
-        if "HX-Request" in request.headers:
-            return HttpResponseClientRefresh()
-        query = f"?{urlencode({'next': request.get_full_path()})}" if request.method == "GET" else ""
-        return redirect(reverse(owed) + query)
-
-    return middleware
-
-
 def mark_passed(request: HttpRequest, authenticator: Authenticator) -> None:
     request.session.cycle_key()
     request.session[PASSED] = authenticator.pk
-
-
-def _page_owed(request: HttpRequest) -> str:
-    state = sessions.load_sign_in_state(request)
-    authenticator = state.authenticator_id
-    # An authenticator may have been reset because the phone with this session was lost.
-    if state.is_ended or request.session.get(PASSED, authenticator) != authenticator:
-        auth.logout(request)
-        return "login"
-    if authenticator and PASSED not in request.session:
-        return "code"
-    if state.has_given_password:  # until it is changed, whoever chose it can sign in as their own second person
-        return "account"
-    return "enrol" if state.requires_two_step and not authenticator else ""

@@ -1,12 +1,10 @@
 """Signing in, and a user's own account: the forms and the views."""
 
 from contextlib import suppress
-from datetime import timedelta
 from textwrap import wrap
 from typing import Any
 
 from django import forms
-from django.conf import settings
 from django.contrib import auth, messages
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm
@@ -16,8 +14,6 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.utils import timezone
-from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 
 from partners.credentials import seal, unseal
@@ -26,8 +22,11 @@ from payouts.approvals.people import password_giver
 from payouts.audit import log as audit
 from payouts.models import Installation
 from payouts.ui.access import user_of
-from project.signin import two_step
-from project.signin.throttling import client_address, password_attempt, remember_browser, signed_in_attempt
+from payouts.user_admin import oidc
+from payouts.user_admin.administrators import passwords_work
+from project.signin import sso, two_step
+from project.signin.entering import next_page, record_sign_in, sign_in
+from project.signin.throttling import password_attempt, remember_browser, signed_in_attempt
 
 _OFFERED = "offered_secret"  # in the session, so that a reload shows the QR code that was scanned
 
@@ -46,6 +45,8 @@ class SignInForm(AuthenticationForm):
     def clean(self) -> dict[str, Any]:
         if self.errors:
             return self.cleaned_data
+        if not passwords_work():
+            raise ValidationError("Passwords are switched off here.")
         assert self.request
         with password_attempt(self.request, self.cleaned_data["username"]):
             return super().clean()
@@ -80,24 +81,35 @@ class CodeForm(forms.Form):
             two_step.use_code(self.user.authenticator, self.cleaned_data["code"])
 
 
-class EnrolForm(forms.Form):
-    code = _code_field()
-    # Or whoever found the session open could lock its owner out.
+class OwnPasswordForm(forms.Form):
+    """Before a change with which whoever found the session open could lock its owner out."""
+
     password = forms.CharField(
         label="Your password", strip=False, widget=forms.PasswordInput({"autocomplete": "current-password"})
     )
 
-    def __init__(self, user: User, secret: str, data: Any) -> None:
+    def __init__(self, user: User, data: Any) -> None:
         super().__init__(data)
-        self.user, self.secret = user, secret
-
-    def clean_code(self) -> int:
-        return two_step.step_of(self.secret, self.cleaned_data["code"])
+        self.user = user
 
     def clean_password(self) -> None:
         with signed_in_attempt(self.user):
             if not self.user.check_password(self.cleaned_data["password"]):
                 raise ValidationError("That is not your password.")
+
+
+class EnrolForm(OwnPasswordForm):
+    code = _code_field()
+    field_order = ["code"]
+
+    def __init__(self, user: User, secret: str, data: Any) -> None:
+        super().__init__(user, data)
+        self.secret = secret
+        if hasattr(user, "identity"):
+            del self.fields["password"]
+
+    def clean_code(self) -> int:
+        return two_step.step_of(self.secret, self.cleaned_data["code"])
 
 
 def label_new_password(first: forms.Field, again: forms.Field) -> None:
@@ -108,6 +120,9 @@ def label_new_password(first: forms.Field, again: forms.Field) -> None:
 class SignIn(LoginView):
     form_class = SignInForm
 
+    def get_context_data(self, **context: Any) -> dict[str, Any]:
+        return super().get_context_data(has_sso=oidc.is_set_up(), passwords_work=passwords_work(), **context)
+
     def form_valid(self, form: AuthenticationForm) -> HttpResponse:
         return sign_in(self.request, form.get_user(), self.get_success_url())
 
@@ -115,18 +130,6 @@ class SignIn(LoginView):
 def from_the_admin(request: HttpRequest) -> HttpResponse:
     """The admin sends here whoever has not signed in."""
     return redirect_to_login(request.GET.get("next") or "/admin/")
-
-
-def sign_in(request: HttpRequest, user: User, to: str) -> HttpResponse:
-    """`require_second_step` then asks for a code, if one is owed."""
-    request.session.flush()  # Django would keep an earlier session of the same user, with the code that it gave
-    auth.login(request, user)
-    request.session.set_expiry(timezone.now() + timedelta(seconds=settings.SESSION_COOKIE_AGE))  # however it is used
-    if not hasattr(user, "authenticator"):
-        _record_sign_in(request, "a password")
-    response = redirect(to if user.get_all_permissions() else "account")  # which says that they have no role yet
-    remember_browser(response, user)
-    return response
 
 
 @never_cache
@@ -138,7 +141,7 @@ def code(request: HttpRequest) -> HttpResponse:
     form = CodeForm(user, request.POST or None)
     if form.is_valid():
         two_step.mark_passed(request, user.authenticator)
-        _record_sign_in(request, "a password and a code")
+        record_sign_in(request)
         return _redirect_to_next(request, "home")
     return render(request, "registration/code.html", {"form": form})
 
@@ -183,7 +186,19 @@ def account(request: HttpRequest) -> HttpResponse:
         messages.success(request, "Two-step sign-in is off. Remove the old entry from your app.")
         return redirect("account")
     context = {"password_form": password_form, "code_form": code_form, "is_on": is_on, "is_required": _is_required()}
-    return render(request, "registration/account.html", context | {"giver": giver})
+    return render(request, "registration/account.html", context | {"giver": giver, "has_sso": oidc.is_set_up()})
+
+
+@never_cache
+@login_required
+def connect(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    if hasattr(user, "identity") or not oidc.is_set_up():
+        return redirect("account")
+    form = OwnPasswordForm(user, request.POST or None)
+    if form.is_valid():
+        return sso.leave(request, user=user)
+    return render(request, "registration/connect.html", {"form": form})
 
 
 def _is_required() -> bool:
@@ -197,11 +212,5 @@ def _offered_secret(request: HttpRequest) -> str:
     return secret
 
 
-def _record_sign_in(request: HttpRequest, means: str) -> None:
-    user = user_of(request)
-    audit.record(user, "sign_in.succeeded", user.username, f"With {means}, from {client_address(request)}")
-
-
 def _redirect_to_next(request: HttpRequest, otherwise: str) -> HttpResponse:
-    wanted = request.GET.get("next", "")
-    return redirect(wanted if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None) else otherwise)
+    return redirect(next_page(request, otherwise))

@@ -41,6 +41,7 @@ WHO_MAY = {
     **dict.fromkeys(["acknowledge_alert", "hand_back_alert", "assign_alert", "note_alert"], STAFF - {"manager"}),
     **dict.fromkeys(["agree_to_switch_off", "keep_on"], STAFF),
     **dict.fromkeys(["sla", "frozen_reports", "audit", "audit_export"], MANAGERS),
+    **dict.fromkeys(["access_review", "access_review_export"], MANAGERS),
     **dict.fromkeys(["compare", "partner_sla", "report", "freeze_report", "frozen_report"], MANAGERS),
     **dict.fromkeys(["discrepancies", "discrepancy", "export_discrepancies"], ROLES),
     **dict.fromkeys(["reconciliation", "statements", "statement", "statement_file", "mappings"], STAFF),
