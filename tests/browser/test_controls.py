@@ -94,6 +94,7 @@ def test_a_browser_cuts_nothing_down_to_fit_a_field(desk, visit):
     page.keyboard.insert_text("x" * 300)
     assert "has 300" in name.evaluate("field => field.validationMessage")
     name.fill("Main")
+    press(page, "Routes")
     country.fill("")
     country.press_sequentially("Nigeria")
     press(page, "Save")
