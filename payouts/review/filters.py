@@ -30,8 +30,6 @@ from payouts.sla.drilldown import Drilldown
 from payouts.ui.access import may
 from payouts.ui.lists import NONE, Selection, choice_filter, day_filter, model_filter
 
-_LOOKED_UP = {each.name for each in fields(Lookup)}
-
 ORDERS_BY_TIME = {"newest": ["-id"], "oldest": ["id"]}
 ORDERS = {
     "oldest": ["id"],
@@ -89,7 +87,7 @@ def _amount(text: str) -> Decimal:
 
 
 def _lookup_of(given: dict[str, Any]) -> Lookup:
-    parts = {name: given[name] for name in _LOOKED_UP} | {
+    parts = given | {
         "partner": given["partner"] and given["partner"].slug,
         "watched": given["watched"] == "True" if given["watched"] else None,
         "since": given["since"] and start_of(given["since"]),
@@ -101,10 +99,11 @@ def _lookup_of(given: dict[str, Any]) -> Lookup:
 class PayoutFilter(django_filters.FilterSet):  # type: ignore[misc]
     """A hidden field is set by a link or the search box, and shown as something to remove.
 
-    The filters that are parts of a `Lookup` are applied all together, by `find_payouts`.
+    The filters in `looked_up` are applied all together, by `find_payouts`.
     """
 
     in_view: tuple[str, ...] = ("state", "partner", "since", "until")
+    looked_up = frozenset(each.name for each in fields(Lookup))
 
     q = LookupFilter(label="Search", read=str, widget=forms.HiddenInput)
     state = choice_filter("State", choices(State))
@@ -143,11 +142,10 @@ class PayoutFilter(django_filters.FilterSet):  # type: ignore[misc]
         if behind and behind.counts_attempts and given.get("error_code"):
             given |= {"behind": replace(behind, code=given["error_code"]), "error_code": ""}
         with timezone.override(behind.calendar.zone) if behind else nullcontext():
-            lookup = _lookup_of(given)
-        payouts = queryset
-        for name in (each for each in given if each not in _LOOKED_UP):
-            payouts = self.filters[name].filter(payouts, given[name])
-        return find_payouts(payouts, lookup, Seeker(str(self.request.user), may(self.request, "view_account")))
+            lookup = _lookup_of({name: given[name] for name in self.looked_up})
+            for name in (each for each in given if each not in self.looked_up):
+                queryset = self.filters[name].filter(queryset, given[name])
+        return find_payouts(queryset, lookup, Seeker(str(self.request.user), may(self.request, "view_account")))
 
     def by_reply_group(self, payouts: Payouts, name: str, key: Decimal) -> Payouts:
         calls = Call.objects.filter(
@@ -161,6 +159,7 @@ class PayoutFilter(django_filters.FilterSet):  # type: ignore[misc]
 
 class QueueFilter(PayoutFilter):
     in_view = ("partner", "error_code", "waits_for", "assignee")
+    looked_up = PayoutFilter.looked_up - {"currency"}  # the queues' own index has it
 
     state = choice_filter("State", choices(State), widget=forms.HiddenInput)
     error_code = choice_filter("Error code", choices(ErrorCode), null_label="None")

@@ -129,6 +129,7 @@ def test_the_screen_and_the_api_find_the_same_payouts(desk, payroll, signed_in, 
         monkeypatch.setattr(facets, "MAX_GATHERED", 0)
         assert numbers(each["reference"] for each in desk.get("/payouts", **query)["results"]) == found, query
     assert numbers(client.listed("/unsure/", country="Zambia", amount="K100", since="2020-01-01")) == [1, 3]
+    assert numbers(client.listed("/unsure/", currency="usd")) == [3]
     for bad in ({"amount": "NaN"}, {"metadata": "Acme"}, {"country": "Mars"}, {"provider": "\0"}):
         assert list(client.get("/payouts/", bad).context["selection"].form.errors) == list(bad)
         assert desk.client.get("/api/v1/payouts", bad).status_code == 422
