@@ -15,7 +15,7 @@ from payouts.review.queues import HELD, sums
 
 def single_decisions() -> QuerySet[Decision]:
     """Those of a bulk action are approved with it, unless approval was switched back on while it ran."""
-    is_over = Q(bulk__state__in=[BulkState.DONE, BulkState.CANCELLED])  # or a bug stopped it from withdrawing them
+    is_over = Q(bulk__state__in=[BulkState.DONE, BulkState.CANCELLED])  # or a bug stopped it
     proposed = Decision.objects.filter(Q(bulk=None) | is_over, state=DecisionState.PROPOSED)
     return proposed.select_related("payout", "proposed_by")
 

@@ -196,7 +196,8 @@ def reject(bulk: BulkAction, reason: str, user: User) -> None:
 def cancel(bulk: BulkAction, reason: str, user: User) -> None:
     """A step that has begun ends first, and what was done stays done."""
     detail, stopped = f"{action_of(bulk).title}. {reason}", {"rejected_by": user, "rejection": reason}
-    _move(bulk, [BulkState.RUNNING], BulkState.CANCELLING, user, "cancelled", detail, **stopped)
+    sources = [BulkState.RUNNING] if bulk.rejected_by else [BulkState.RUNNING, BulkState.CANCELLED]  # by a bug
+    _move(bulk, sources, BulkState.CANCELLING, user, "cancelled", detail, **stopped)
 
 
 def advance_bulk_actions() -> None:
@@ -210,11 +211,9 @@ def _require_maker(bulk: BulkAction, user: User, verb: str) -> None:
 
 
 def _give_up(bulk: BulkAction) -> None:
-    """It first tries to withdraw the decisions that it proposed, since they hold their payouts."""
-    can_withdraw = bulk.state in (BulkState.PROPOSING, BulkState.RUNNING)
-    bulk.state, bulk.reached = BulkState.CANCELLING if can_withdraw else BulkState.CANCELLED, 0
-    bulk.rejection = bulk.rejection or KEPT_FAILING
-    bulk.save(update_fields=["state", "reached", "rejection"])
+    """The decisions that it proposed stay open. Each holds a payout that may be paid, so only a person drops it."""
+    bulk.state, bulk.reached, bulk.rejected_by, bulk.rejection = BulkState.CANCELLED, 0, None, KEPT_FAILING
+    bulk.save(update_fields=["state", "reached", "rejected_by", "rejection"])
     audit.record("Payout Desk", "bulk.cancelled", str(bulk), KEPT_FAILING)
 
 
@@ -256,9 +255,7 @@ def _given(bulk: BulkAction, row: BulkRow) -> ActionInput:
 
 def _answer_decisions(bulk: BulkAction, rows: list[BulkRow]) -> None:
     """One that is no longer open stays as it is, and its row shows how it ended."""
-    action, user = "approve", bulk.approved_by
-    if bulk.state in CALLED_OFF:
-        action, user = "reject", bulk.rejected_by or bulk.proposed_by
+    action, user = ("reject", bulk.rejected_by) if bulk.rejected_by else ("approve", bulk.approved_by)
     if rows and bulk.state == BulkState.CANCELLING:  # those that it has approved are done
         waiting = bulk.decisions.filter(id__in=[row.decision_id for row in rows], state=DecisionState.PROPOSED)
         unanswered = set(waiting.values_list("id", flat=True))

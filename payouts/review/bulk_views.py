@@ -241,6 +241,7 @@ def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpRe
         "way_back": _way_back(shown) if sees_filters else _way_back(shown).partition("?")[0],
         "the_rest": shown.has_more and sees_filters and _the_rest(shown),
         "may_edit": shown.state in NOT_CONFIRMED and shown.proposed_by == request.user and may(request, "operate"),
+        "has_open_decisions": any(row["result"] == DecisionState.PROPOSED for row in groups),
         "is_busy": shown.state in NEXT_STATE,
         "is_waiting": shown.state in AWAITING_APPROVAL
         or any(row["result"] == DecisionState.APPROVED for row in groups),

@@ -126,6 +126,7 @@ def test_a_queue_is_worked_by_keyboard(desk, visit):
     page.goto(f"{group}&amount=250.50")  # the same rows, but another list
     shows(page, "Act on all 60")
     page.goto(group)
+    assert page.locator(".scroll").evaluate("table => table.scrollWidth <= table.clientWidth")
     page.get_by_label("Tick theirs-4", exact=True).check()
     type_keys("n", then="**after=*")
     type_keys("j", "j", "x", "ArrowDown", "ArrowDown", "k", "x", "a", then="**after=*")

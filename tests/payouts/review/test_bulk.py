@@ -187,12 +187,14 @@ def test_one_that_stops_halfway_says_what_was_done_and_holds_no_other_payout(des
             for _ in range(worklist.MAX_TRIES):
                 advance_bulk_actions()
         finish_bulk_actions()
-    else:
-        operator.go_on(bulk, "cancel", reason="The wrong day")
+        assert [result for result, _ in operator.results(bulk)] == ["applied"] * 3 + ["proposed"] * 2
+        assert all(words in operator.get(bulk).text for words in ("kept hitting a bug", "Withdraw them all"))
+        assert "theirs-4" in approver.get("/approvals/").text
+    operator.go_on(bulk, "cancel", reason="The wrong day")
     assert [result for result, _ in operator.results(bulk)] == ["applied"] * 3 + ["not_done"] * 2
-    assert ("kept hitting a bug" if by_a_bug else "operator cancelled it") in operator.get(bulk).text
+    assert "operator cancelled it" in operator.get(bulk).text
     assert (desk.count("unsure"), [each for each in ids if store.get(each).control.decision]) == (2, [])
-    assert models.AuditEntry.objects.filter(action="bulk.cancelled").count() == 1
+    assert models.AuditEntry.objects.filter(action="bulk.cancelled").count() == 1 + by_a_bug
     assert "cannot be cancelled now" in operator.go_on(bulk, "cancel", reason="Again")
 
 
