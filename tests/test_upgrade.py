@@ -186,6 +186,7 @@ def test_the_database_is_whole_after_its_migrations(database, sandbox):
     assert len([unseal(cell) for cell in cells if cell.startswith("gAAAAA")]) > 10
 
     find_the_networks_of_old_payouts()
+    find_old_payouts_by_amount_and_ticket()
     look_at_every_page()
     sign_in_and_use_the_keys()
     look_at_every_payout_again()
@@ -210,6 +211,12 @@ def find_the_networks_of_old_payouts():
     assert totals() == before
     assert attempts(provider="MTN") == attempts(provider="mtn") > 0
     assert attempts(provider="mtn") + attempts(provider="-") == in_all
+
+
+def find_old_payouts_by_amount_and_ticket():
+    found = api("read_only").get("/api/v1/payouts", {"min_amount": 0, "limit": 1000}).json()["results"]
+    assert {each["reference"] for each in found} == set(states())
+    assert models.PayoutCase.objects.get(ticket="T-7").is_waiting
 
 
 def look_at_every_page():
