@@ -257,7 +257,7 @@ def _answer_decisions(bulk: BulkAction, rows: list[BulkRow]) -> None:
     """One that is no longer open stays as it is, and its row shows how it ended."""
     action, user = ("reject", bulk.rejected_by) if bulk.rejected_by else ("approve", bulk.approved_by)
     if rows and bulk.state == BulkState.CANCELLING:  # those that it has approved are done
-        waiting = bulk.decisions.filter(id__in=[row.decision_id for row in rows], state=DecisionState.PROPOSED)
+        waiting = bulk.decisions.filter(id__in=[str(row.decision_id) for row in rows], state=DecisionState.PROPOSED)
         unanswered = set(waiting.values_list("id", flat=True))
         rows = [row for row in rows if row.decision_id in unanswered]
     if rows and user:

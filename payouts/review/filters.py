@@ -87,7 +87,7 @@ def _amount(text: str) -> Decimal:
 
 
 def _lookup_of(given: dict[str, Any]) -> Lookup:
-    parts = given | {
+    parts: dict[str, Any] = given | {
         "partner": given["partner"] and given["partner"].slug,
         "watched": given["watched"] == "True" if given["watched"] else None,
         "since": given["since"] and start_of(given["since"]),

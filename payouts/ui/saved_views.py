@@ -44,7 +44,7 @@ def save(request: HttpRequest) -> HttpResponse:
     elif views.exclude(name=name).count() >= MAX_VIEWS:
         messages.error(request, f"Nothing was saved. You have {MAX_VIEWS} views of this list. Remove one first.")
     else:
-        _, is_new = views.update_or_create({"query": query.urlencode()}, user=request.user, path=path, name=name)
+        _, is_new = views.update_or_create({"query": query.urlencode()}, user=user_of(request), path=path, name=name)
         done = "is saved. Find it under Saved views" if is_new else "now has these filters"
         messages.success(request, f"The view “{name}” {done}.")
     return redirect(f"{path}?{query.urlencode()}")
