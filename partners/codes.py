@@ -57,6 +57,12 @@ def country_name(code: str) -> str:
     return str(getattr(country, "common_name", country.name)) if country else code
 
 
+def currency_name(code: str) -> str:
+    """Such as Zambian Kwacha. Empty for one that is withdrawn."""
+    currency = pycountry.currencies.get(alpha_3=code)
+    return str(currency.name) if currency else ""
+
+
 def in_decimals(amount: Decimal, currency: str) -> Decimal:
     """With the currency's own number of decimals, unless that would round it."""
     usual = Decimal(f"{amount:z.{RECORDED_EXPONENTS.get(currency, 2)}f}")

@@ -141,6 +141,8 @@ class Adapter:
     methods: tuple[str, ...] = ()
     needs_provider: bool = False
     reference_pattern: re.Pattern[str] = re.compile(".*")  # what the vendor takes as a reference
+    # A `partner_reference` that is the vendor's own id for a transfer, and no receipt of the network or the bank.
+    own_id_pattern: re.Pattern[str] | None = None
     tables: Mapping[CallKind, RuleTable] = {kind: RuleTable(kind, {}, [], expects=None) for kind in CallKind}
     # The calls whose callback is believed for coming to the secret address that was made for the call.
     trusts_address: tuple[CallKind, ...] = ()

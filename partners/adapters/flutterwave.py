@@ -180,6 +180,7 @@ class _Balance(msgspec.Struct):
 class Flutterwave(CallingAdapter):
     name = "flutterwave"
     label = "Flutterwave"
+    own_id_pattern = re.compile("[0-9]{1,15}")
     addresses = {"Test and live": "https://api.flutterwave.com"}
     version_path = "/v3"
     credentials = (

@@ -160,6 +160,7 @@ class _Balances(msgspec.Struct):
 class Paystack(CallingAdapter):
     name = "paystack"
     label = "Paystack"
+    own_id_pattern = re.compile("TRF_.+")
     addresses = {"Test and live": "https://api.paystack.co"}
     credentials = (
         Setting(

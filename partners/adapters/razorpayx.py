@@ -167,6 +167,7 @@ class _Accounts(msgspec.Struct):
 class RazorpayX(CallingAdapter):
     name = "razorpayx"
     label = "RazorpayX"
+    own_id_pattern = re.compile("pout_.+")
     addresses = {"Test and live": "https://api.razorpay.com"}
     version_path = "/v1"
     credentials = (

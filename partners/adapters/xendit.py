@@ -127,6 +127,7 @@ class _Balance(msgspec.Struct):
 class Xendit(CallingAdapter):
     name = "xendit"
     label = "Xendit"
+    own_id_pattern = re.compile("disb[-_].+")
     addresses = {"Test and live": "https://api.xendit.co"}
     version_path = "/v2"
     credentials = (

@@ -9,9 +9,13 @@ import msgspec
 from django.db.models import Q
 from django.utils.text import get_valid_filename
 
+from partners.adapters.registry import ADAPTERS
+from partners.codes import country_name
+from partners.models import Partner
 from partners.readings import Verdict
 from payouts import models, store
 from payouts.base import clock
+from payouts.base.networks import network_name
 from payouts.policy.context import PolicyContext
 from payouts.policy.snapshot import Payout, Transfer
 from payouts.policy.states import DecisionKind, DecisionState, DiscrepancyKind, LineKind, State, StatusResult
@@ -23,6 +27,7 @@ from payouts.store import files
 from payouts.tables.writing import csv_pieces
 
 MISMATCHES = (DiscrepancyKind.AMOUNT_MISMATCH, DiscrepancyKind.CURRENCY_MISMATCH, DiscrepancyKind.ACCOUNT_MISMATCH)
+METHODS = {"mobile_money": "Mobile money", "bank": "Bank transfer"}
 HISTORY_HEADINGS = ["Time (UTC)", "What", "Who", "Transfer", "Verdict", "Error code", "Rule", "HTTP status", "Detail"]
 _DECISION_FIELDS = (
     *("id", "kind", "state", "outcome", "reason", "evidence", "written_word", "partner_reference"),
@@ -46,6 +51,25 @@ class Proof(NamedTuple):
     @property
     def company(self) -> models.Company | None:
         return models.Company.objects.first()
+
+    @property
+    def method(self) -> str:
+        """As a customer would say it: "Mobile money (M-Pesa), Kenya"."""
+        method, network = (
+            METHODS.get(self.recipient.get("method", "")),
+            network_name(self.recipient.get("provider", "")),
+        )
+        network = f"bank code {network}" if network.isdigit() else network
+        how = f"{method} ({network})" if method and network else method or network
+        return ", ".join(filter(None, [how, country_name(self.recipient.get("country", ""))]))
+
+    @property
+    def is_vendors_id(self) -> bool:
+        """Whether the receipt is only the partner's own id, which the recipient's network or bank would not know."""
+        if not self.transfer or (self.decision and self.decision.partner_reference == self.receipt):
+            return False
+        adapter = ADAPTERS.get(Partner.objects.get(slug=self.transfer.partner).adapter)
+        return bool(adapter and adapter.own_id_pattern and adapter.own_id_pattern.fullmatch(self.receipt))
 
 
 def proof_of(payout: Payout, context: PolicyContext) -> Proof | None:

@@ -14,11 +14,12 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from lucide.templatetags.lucide import lucide
 
-from partners.codes import in_decimals
+from partners.codes import currency_name, in_decimals
 from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts.approvals.two_people import who_can_approve
 from payouts.base import clock
+from payouts.base.networks import network_name
 from payouts.base.periods import age_in_words, day_in_words, duration_in_words, moment_in_words, month_in_words
 from payouts.base.totals import Total
 from payouts.batches.sums import to_pay
@@ -37,6 +38,8 @@ from payouts.ui.steps import SetupStep
 
 register = template.Library()
 register.filter("label", label)
+register.filter("network", network_name)
+register.filter("currency_name", currency_name)
 register.filter("to_pay", to_pay)
 register.simple_tag(load_navigation, name="navigation")
 register.simple_tag(menu_for)

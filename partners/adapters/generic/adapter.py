@@ -71,6 +71,7 @@ class _Compiled(NamedTuple):
 class Http(CallingAdapter):
     name = "http"
     label = "Any HTTP API (no code)"
+    own_id_pattern = re.compile(".+")
     credentials: tuple[Setting, ...] = CREDENTIALS
     options = OPTIONS
     defaults = PartnerSettings()

@@ -144,6 +144,18 @@ def test_the_sentence_says_what_is_known_why_and_what_comes_next(desk, signed_in
     assert re.search(sentence, signed_in("viewer").get(f"/payouts/{payout_id}/").context["sentence"])
 
 
+@pytest.mark.parametrize(("adapter", "named"), [("pawapay", "Receipt number"), ("flutterwave", "main's ID for it")])
+def test_a_proof_is_written_for_a_customer(desk, signed_in, adapter, named):
+    desk.partner(adapter=adapter)
+    (payout_id,), client = desk.watch({"verdict": "paid"}), signed_in("viewer")
+    models.Transfer.objects.update(partner_reference="26251")
+    assert "does not name your company" in client.get(f"/payouts/{payout_id}/proof/").text
+    models.Company.objects.create(name="Tuma Pesa Ltd")
+    proof = client.get(f"/payouts/{payout_id}/proof/").text
+    for fact in ("Tuma Pesa Ltd", "Zambian Kwacha", "Mobile money (MTN), Zambia", f"<dt>{named}</dt>"):
+        assert fact in proof
+
+
 def test_a_proof_names_whom_the_transfer_went_to_and_not_a_later_correction(desk, signed_in):
     desk.uncheckable()
     (payout_id,), client = desk.watch(NO_ACCOUNT), signed_in("operator")

@@ -5,6 +5,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from payouts import models
 from payouts.base.calendar import DAY, MINUTE
+from payouts.base.networks import network_name
 from payouts.sla import rollup
 from project.devtools.harness import payout
 from tests.support.desk import TIMEOUT, observation
@@ -89,3 +90,8 @@ def test_a_transfer_stays_with_its_network_when_the_recipient_is_corrected(desk,
     assert networks() == [("airtel", "unpaid"), ("mtn", "paid")]
     models.Transfer.objects.update(provider=None)  # as an earlier release stored them
     assert networks() == [("airtel", "unpaid"), ("mtn", "paid")]
+
+
+def test_a_network_is_shown_by_its_proper_name():
+    names = {"mpesa": "M-Pesa", "M-PESA": "M-Pesa", "gtbank": "GTBank", "mtn_momo": "MTN MoMo", "airtel": "Airtel"}
+    assert {each: network_name(each) for each in names} == names
