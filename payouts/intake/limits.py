@@ -34,7 +34,7 @@ _LEFT_TODAY = f"""
         ON CONFLICT (limit_id) DO UPDATE
         SET day = greatest(o.day, $3), amount = CASE WHEN o.day < $3 THEN 0 ELSE o.amount END
         RETURNING limit_id, amount)
-    SELECT currency, id, limits.amount - locked.amount FROM limits JOIN locked ON limit_id = id
+    SELECT currency, id, limits.amount, limits.amount - locked.amount FROM limits JOIN locked ON limit_id = id
 """
 _ADD = "UPDATE payouts_daysorders SET amount = amount + $2 WHERE limit_id = $1"
 
@@ -67,7 +67,7 @@ def store_within_limits(payouts: Sequence[Payout], key_id: int | None, store_new
     """Returns those that were new. Only they count towards the day, so a repeat costs nothing."""
     most = ceilings()
     holds = {
-        each.id: HoldForApproval(Reason.OVER_CEILING)
+        each.id: HoldForApproval(Reason.OVER_CEILING, limit=most[each.currency], key=key_id)
         for each in payouts
         if each.amount > most.get(each.currency, each.amount)
     }
@@ -77,15 +77,15 @@ def store_within_limits(payouts: Sequence[Payout], key_id: int | None, store_new
         references = [each.reference for each in payouts] if limits else []
         known = set(models.Payout.objects.filter(reference__in=references).values_list("reference", flat=True))
         counted = [each for each in payouts if each.id not in holds and each.reference not in known]
-        for currency, _, left in limits:
+        for currency, _, daily_total, left in limits:
             for payout in (each for each in counted if each.currency == currency):
                 if payout.amount > left:
-                    holds[payout.id] = HoldForApproval(Reason.OVER_DAILY_TOTAL)
+                    holds[payout.id] = HoldForApproval(Reason.OVER_DAILY_TOTAL, limit=daily_total, key=key_id)
                 else:
                     left -= payout.amount
         stored = store_new(holds)
         _ask_approval([each for each in stored if each.id in holds], key_id)
-        for currency, limit_id, _ in limits:
+        for currency, limit_id, *_ in limits:
             passed = sum(each.amount for each in stored if each.currency == currency and each.id not in holds)
             db.execute(_ADD, [limit_id, passed])
     return stored

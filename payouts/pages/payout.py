@@ -27,6 +27,7 @@ from payouts.review import awaiting_approval, status_text
 from payouts.review.actions import ACTIONS
 from payouts.review.execute import ActionRequest, offered, perform
 from payouts.review.forms import PartnerChoiceForm
+from payouts.review.holds import Hold, holds_of
 from payouts.review.timeline import timeline
 from payouts.store import files
 from payouts.store.duplicates import likely_duplicates, payouts_by_receipt
@@ -50,6 +51,8 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     version = f"{shown.version}.{last_entry or 0}.{len(statement_lines)}.{len(discrepancies)}.{closed}"
     statuses = list(counted_statuses(shown.id))
     version += f".{len(ledger_entries)}.{len(statuses)}"
+    if (hold := holds_of([shown]).get(shown.reference)) and hold.is_doubtful:
+        version += f".{hold.has_expired:d}.{len(hold.warning)}"
     if "HX-Request" in request.headers and request.GET.get("version") == version:
         return HttpResponse(status=204)
     context = _page_context(request, shown)
@@ -57,10 +60,11 @@ def payout(request: HttpRequest, payout_id: UUID) -> HttpResponse:
     actions = [(name, ACTIONS[name]) for name in context["offered"] if name not in ("approve", "reject", "note")]
     receipt = shown.control.get("decision", {}).get("partner_reference", "")
     bulks = awaiting_approval.bulk_actions().filter(rows__payout=shown, rows__status=models.BulkRowStatus.INCLUDED)
-    first_choice = _first_choice(shown, context["snapshot"])
+    first_choice = _first_choice(shown, context["snapshot"], hold)
     actions.sort(key=lambda pair: pair[0] != first_choice)
     context |= {
         "version": version,
+        "hold": hold,
         "bulks": awaiting_approval.described(bulks),
         "same_receipt": sorted(payouts_by_receipt([receipt]).get(receipt, set()) - {shown.reference}),
         "first_choice": first_choice,
@@ -154,8 +158,10 @@ def attachment(request: HttpRequest, attachment_id: UUID) -> HttpResponse:
     return HttpResponse(files.content_of(kept.id), "application/octet-stream", headers=as_download(kept.name))
 
 
-def _first_choice(shown: models.Payout, snapshot: Payout | None) -> str:
+def _first_choice(shown: models.Payout, snapshot: Payout | None, hold: Hold | None) -> str:
     """The action that usually comes next."""
+    if hold and hold.is_doubtful:
+        return "turn_down"
     if snapshot and snapshot.is_refunded_in_ledger and shown.state in MAY_YET_BE_SENT:
         return "turn_down" if shown.state == State.HELD else "cancel"
     if snapshot and takes_two_to_send(snapshot) and shown.state != State.UNSURE:

@@ -20,6 +20,8 @@ class HoldForApproval(Struct, frozen=True):
 
     why: Reason
     batch: int | None = None
+    limit: Decimal | None = None
+    key: int | None = None
 
 
 class CallSlot(Struct, frozen=True):

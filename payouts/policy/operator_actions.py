@@ -20,6 +20,7 @@ def hold(change: Change, fact: HoldForApproval) -> None:
     if payout.event_count or payout.watched:
         raise NotAllowedError("Only a payout that is being ordered can be held.")
     payout.control.hold, payout.control.batch = fact.why, fact.batch
+    payout.control.held_by_limit, payout.control.held_from_key = fact.limit, fact.key
     payout.partner = change.context.first_choice(payout)  # for the approver to see. It is chosen again on release.
 
 
@@ -33,6 +34,8 @@ def release(change: Change, fact: Release) -> None:
     refuse_while_stopping(payout)
     if payout.is_refunded_in_ledger and fact.batch is None:  # the rest of a file goes on, while this one waits
         raise NotAllowedError(REFUNDED_IN_LEDGER)
+    if change.has_expired and payout.state is State.HELD and fact.batch is None:  # a file's becomes a dead letter
+        raise NotAllowedError("It has expired, so it cannot be sent. Reject it.")
     payout.control.hold = None
     if payout.state is State.HELD:
         start_afresh(change)  # so that the wait for approval does not make it overdue

@@ -16,7 +16,7 @@ from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.jobs.queues import wake_dispatchers
-from payouts.models import Approval, ApprovalKind, Attachment, AuditEntry, BulkAction, Decision, PayoutCase
+from payouts.models import ApiKey, Approval, ApprovalKind, Attachment, AuditEntry, BulkAction, Decision, PayoutCase
 from payouts.models.review import OPEN_DECISION_STATES
 from payouts.policy import decide
 from payouts.policy.change import Change
@@ -26,6 +26,7 @@ from payouts.policy.snapshot import OpenDecision, Payout, Recipient
 from payouts.policy.states import DecisionKind, State
 from payouts.review.actions import ACTIONS, already_waits
 from payouts.review.forms import ActionInput, PartnerChoiceForm
+from payouts.review.holds import Hold
 from payouts.store import db
 from payouts.store.duplicates import likely_duplicates
 from payouts.store.registry import load_registry
@@ -69,7 +70,7 @@ def preview(requests: Sequence[ActionRequest], user: User) -> list[ActionResult]
     sends = any(ACTIONS[request.action].sends for request in requests)
     alike = likely_duplicates([each.payout for each in plan.changes if sends])
     return [
-        ActionResult(warning=LOOKS_ALIKE) if request.payout_id in alike else result
+        ActionResult(warning=f"{result.warning} {LOOKS_ALIKE}".strip()) if request.payout_id in alike else result
         for request, result in zip(requests, results, strict=True)
     ]
 
@@ -179,12 +180,14 @@ class _Plan:
             fact, approval = msgspec.structs.replace(fact, is_own=approval.asked_by_id == self.user.pk), None
         if approval and (refusal := self.approver.refusal(approval)):
             raise NotAllowedError(refusal)
+        is_previewed = isinstance(fact, Release) and self.in_bulk and not self.bulk
+        about_hold = str(Hold.of(payout, self._keys)) if is_previewed else ""
         self._decide(payout, fact)
         if approval:
             self.approvals.append(approval)
         if isinstance(fact, Approve):
             self.approved.append(fact.decision_id)
-        return ActionResult()
+        return ActionResult(warning=about_hold)
 
     def _propose(self, payout: Payout, kind: DecisionKind, given: ActionInput) -> ActionResult:
         now = clock.now()
@@ -242,6 +245,10 @@ class _Plan:
     def _of_decisions(self) -> dict[str, Approval]:
         found = Decision.objects.filter(payout_id__in=list(self.rows), state__in=OPEN_DECISION_STATES)
         return {str(each.id): each.approval for each in found.select_related("approval")}
+
+    @cached_property
+    def _keys(self) -> dict[int, ApiKey]:
+        return ApiKey.objects.in_bulk()
 
     @cached_property
     def _of_held_payouts(self) -> dict[str, Approval]:

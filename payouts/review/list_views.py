@@ -18,9 +18,11 @@ from payouts.review.actions import ACTIONS
 from payouts.review.bulk import MAX_ROWS
 from payouts.review.filters import select_payouts
 from payouts.review.forms import PartnerChoiceForm
+from payouts.review.holds import holds_of
 from payouts.review.queues import (
     ALL,
     GROUPED_BY,
+    HELD,
     MAX_TOTALLED,
     Queue,
     WaitsFor,
@@ -55,6 +57,7 @@ def payouts(request: HttpRequest, queue: Queue) -> HttpResponse:
         context["sections"] = _sections(rows, selection, context["partners"])
     else:
         context["page"] = page = selection.page(Payout.objects.select_related("case__assignee"))
+        context["holds"] = holds_of(page.rows) if queue is HELD else {}
         if drilldown := selection.form.cleaned_data.get("behind"):
             context |= {"behind": drilldown.summary, "counted": drilldown.attempts_of([each.id for each in page.rows])}
             timezone.activate(drilldown.calendar.zone)  # until the request ends

@@ -207,6 +207,8 @@ def _next_step(change: Change, partner: Partner | None, registry: PartnerRegistr
         return "if that is true, two people must mark it not paid"
     if change.live or change.contested or payout.state is State.QUEUED:
         return f"{partner} cannot be checked, so a person must ask it"
+    if payout.state is State.HELD and change.has_expired:
+        return "it has expired, so it will not be sent"
     waits = {State.HELD: "it waits for approval", State.DEAD_LETTER: "it waits for a person to decide"}
     return waits.get(payout.state, "nothing more is sent")
 

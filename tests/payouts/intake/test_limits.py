@@ -1,6 +1,7 @@
 """Ceilings and daily totals."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from django.test import Client
@@ -141,3 +142,26 @@ def test_limits_are_set_in_the_admin_audited_and_not_looked_for_where_there_is_n
     monkeypatch.setattr(orders, "store_within_limits", None)
     assert order(desk, 5000, start=4) == ["queued"]
     assert desk.count("held") == 2  # removing a limit releases nothing
+
+
+def test_the_approver_is_told_the_limit_as_it_was_and_the_key_even_once_revoked(desk, key, signed_in, skip_ahead):
+    models.Ceiling.objects.create(currency="ZMW", amount=1000)
+    models.DailyTotal.objects.create(key=key, currency="ZMW", amount=300)
+    order(desk, 2000, expires_at=(clock.now() + timedelta(seconds=60)).isoformat())
+    order(desk, 400, start=2)
+    expired, other = models.Payout.objects.order_by("id")
+    models.Ceiling.objects.update(amount=5)
+    models.ApiKey.objects.update(name="Old shop", revoked_at=clock.now())
+    skip_ahead(seconds=61)
+    approver = signed_in("approver")
+    for payout_held, limit in ((expired, "ceiling of 1,000.00 ZMW"), (other, "daily total of 300.00 ZMW")):
+        for page in (approver.get(payout_held.get_absolute_url()).text, approver.get("/held/?view=payouts").text):
+            assert (limit in page, "Old shop" in page, "revoked" in page.lower()) == (True, True, True)
+    assert "release" not in approver.get(expired.get_absolute_url()).context["offered"]
+    assert "It has expired" in approver.press(str(expired.id), "release")
+    approver.preview("/held/bulk/", action="release")
+    rows = models.BulkRow.objects.order_by("reference")
+    assert (
+        "expired" in rows[0].why,
+        "“Old shop”. The API key that ordered it has been revoked" in rows[1].warning,
+    ) == (True, True)

@@ -53,3 +53,10 @@ def test_only_its_own_approval_releases_it_and_only_a_new_payout_is_held(story, 
 def test_one_that_expired_while_it_was_held_is_not_sent():
     story = held(7, expires_in=60).wait(61).tell(Release("two", 7))
     assert (story.state, story.payout.reason, story.will_send) == ("dead_letter", "expired", False)
+
+
+def test_one_that_a_limit_held_cannot_be_approved_once_it_has_expired():
+    story = held(expires_in=60).wait(61)
+    with pytest.raises(NotAllowedError, match="expired"):
+        story.tell(Release("two"))
+    assert story.tell(CANCEL).state == "cancelled"
