@@ -4,23 +4,31 @@ from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.db.models import Q
 
 from partners.codes import money_words
 from payouts.approvals import two_people
 from payouts.audit import log as audit
 from payouts.base import clock
+from payouts.batches import labels
 from payouts.batches.copies import close_withdrawn
+from payouts.batches.given import NOTHING_GIVEN, Given
 from payouts.batches.sums import to_pay
 from payouts.jobs.worklist import change_state
 from payouts.mappings.screen import summary_of
-from payouts.models import ApprovalKind, Batch, BatchState
+from payouts.models import ApprovalKind, Batch, BatchRowStatus, BatchState
 from payouts.models.batches import UNSUBMITTED
 from payouts.policy.facts import NotAllowedError
+from payouts.policy.states import State
 from payouts.store import files
 from payouts.tables.mappings import TableMapping
 
+_READ_AS_CHOSEN = Q(mapping__isnull=False) | ~Q(label="")
 
-def receive(name: str, data: bytes, *, decimal_mark: str = "", user: User | None) -> Batch:
+
+def receive(
+    name: str, data: bytes, *, decimal_mark: str = "", given: Given = NOTHING_GIVEN, user: User | None
+) -> Batch:
     stored = files.keep(name, [data])
     return Batch.objects.create(
         name=stored.name,
@@ -29,6 +37,7 @@ def receive(name: str, data: bytes, *, decimal_mark: str = "", user: User | None
         decimal_mark=decimal_mark,
         uploaded_by=user,
         uploaded_at=clock.now(),
+        **given.as_fields(),
     )
 
 
@@ -40,14 +49,16 @@ def check_may_map(batch: Batch, user: User) -> None:
 
 
 @transaction.atomic
-def apply_mapping(batch: Batch, mapping: TableMapping[str], user: User) -> Batch:
+def apply_mapping(batch: Batch, mapping: TableMapping[str], given: Given, user: User) -> Batch:
     """Returns the file to read. One that had a preview gets a new number, so that no stale page can submit it."""
     locked = Batch.objects.select_for_update().filter(pk=batch.pk).first()
     if locked is None:
         raise NotAllowedError("This preview has been mapped again or discarded.")
     check_may_map(locked, user)
     as_uploaded = {name: getattr(locked, name) for name in ("name", "file", "sha256", "uploaded_by", "uploaded_at")}
-    mapped = Batch(**as_uploaded, mapping=mapping.settings(), decimal_mark=mapping.decimal_mark or "")
+    mapped = Batch(
+        **as_uploaded, **given.as_fields(), mapping=mapping.settings(), decimal_mark=mapping.decimal_mark or ""
+    )
     if locked.state == BatchState.DRAFT:
         locked.delete()
     else:
@@ -63,11 +74,13 @@ def submit(batch: Batch, user: User | None, *, and_send: bool = False) -> None:
         raise NotAllowedError("Only the person who uploaded this file can submit it.")
     if batch.state == BatchState.DRAFT and not to_pay(batch).count:
         raise NotAllowedError("It has no new payout.")
-    if Batch.objects.filter(mapping__isnull=False).exists():  # this one, or one that it may be a copy of
+    if Batch.objects.filter(_READ_AS_CHOSEN).exists():  # this one, or one that it may be a copy of
         _refuse_other_references(batch)
+    if batch.label and batch.state == BatchState.DRAFT:
+        labels.refuse_if_outdated(batch)
     approval = two_people.ask(ApprovalKind.PAYOUT_FILE, user)
     answer = _answer(user) if user and and_send and not approval.takes_two else {}
-    notes = [summary_of(batch.mapping), answer and "Two-person approval is switched off."]
+    notes = [summary_of(batch.mapping), Given.of(batch), answer and "Two-person approval is switched off."]
     detail = "\n".join([f"{batch.name}, SHA-256 {batch.sha256}", *(str(each) for each in notes if each)])
     _move(batch, BatchState.DRAFT, BatchState.STORING, batch.uploader, "submitted", detail, approval=approval, **answer)
 
@@ -98,6 +111,9 @@ def vouch(batch: Batch, user: User) -> None:
 def approve(batch: Batch, user: User) -> None:
     if batch.state != BatchState.HELD or not batch.approval:
         raise NotAllowedError("This file cannot be approved now.")
+    held = batch.rows.filter(status=BatchRowStatus.NEW, payout__state=State.HELD)
+    if held.exists() and not held.exclude(payout__expires_at__lte=clock.now()).exists():
+        raise NotAllowedError("All its payouts have expired, so none can be sent. Reject it.")
     two_people.Approver(user).approve(batch.approval)
     detail = f"Uploaded by {batch.uploader}."
     _move(batch, BatchState.HELD, BatchState.RELEASING, user.username, "approved", detail, **_answer(user))
@@ -119,12 +135,12 @@ def reject(batch: Batch, reason: str, user: User) -> None:
 
 
 def _refuse_other_references(batch: Batch) -> None:
-    from payouts.batches.mapping import other_references_refusal  # it loads polars
+    from payouts.batches.other_references import other_references_refusal  # it loads polars
 
     # Two previews of one file, each with other references, may be submitted at once.
-    previews = Batch.objects.filter(state=BatchState.DRAFT, mapping__isnull=False)
+    previews = Batch.objects.filter(_READ_AS_CHOSEN, state=BatchState.DRAFT)
     list(previews.select_for_update(no_key=True).order_by("pk").values("pk"))
-    if refusal := other_references_refusal(batch, batch.mapping):
+    if refusal := other_references_refusal(batch, batch.mapping, Given.of(batch)):
         raise NotAllowedError(refusal)
 
 

@@ -1,7 +1,7 @@
 """The columns of a payout file, and the field of a payout that each fills."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from partners.codes import EXPONENTS
 from payouts.policy.context import PolicyContext
@@ -12,6 +12,7 @@ from payouts.tables.mappings import Column, heading_key, plain_heading
 from payouts.tables.words import METHODS
 
 _OF_RECIPIENT = "(recipients?|beneficiary|payee|receiver|destination)"
+_OF_STAFF = "(employee|emp|staff|worker)"
 _NUMBER = "(no|nr|number)?"
 _CURRENCY = "|".join(EXPONENTS).lower()
 
@@ -44,6 +45,19 @@ COLUMNS = [
     Column("expires_at", "expiresat"),
     Column("sender.name", "sender(name)?", label="Sender's name"),
 ]
+PAYEE_ID = Column(
+    "payee_id",
+    f"({_OF_STAFF}|{_OF_RECIPIENT}|payroll|personnel|member|supplier)(no|nr|num|number|id|code)|id|matricule",
+    label="Staff number or other ID",
+)
+# Only where the uploader has chosen the columns or given something. Beside "Amount", "Net pay" was always passed over.
+_ON_A_PAYROLL = {
+    "amount": f"(net(pay|salary|wages?|amount)|takehome(pay)?)({_CURRENCY})?",
+    "name": f"{_OF_STAFF}(full)?names?",
+    "account": f"{_OF_STAFF}?(phone|mobile(money|phone)?|momo|mpesa|cell(phone)?|wallet){_NUMBER}",
+    "provider": "(mobile)?(network|operator)",
+}
+_OF_EACH_ROW = ("reference", "amount", "name", "account", PAYEE_ID.name)
 # A heading with one of these words is for payouts by that method alone.
 _WORDS_BY_METHOD = {
     "mobile_money": re.compile("phone|mobile|msisdn|network|wallet|momo|mpesa|^(cell|celular|t[eé]l|handy)"),
@@ -70,8 +84,32 @@ def columns_for(context: PolicyContext) -> list[Column]:
     return [*columns.values(), *others]
 
 
+def payroll_columns(context: PolicyContext, optional: Collection[str]) -> list[Column]:
+    """For a file that is mapped, or that leaves out the `optional` fields."""
+    widened = (
+        each._replace(
+            pattern="|".join(filter(None, [each.pattern, _ON_A_PAYROLL.get(each.name)])),
+            required=each.required and each.name not in optional,
+            label=each.label or (each.name.capitalize() if each.required else ""),
+        )
+        for each in columns_for(context)
+    )
+    return [*widened, PAYEE_ID]
+
+
+def field_to_give(name: str, context: PolicyContext) -> str:
+    """The field that a heading names, if it can be the same for every row. Raises `ValueError`."""
+    columns = payroll_columns(context, ())
+    field = next((each.name for each in columns if re.fullmatch(each.pattern, plain_heading(name))), "")
+    if field in _OF_EACH_ROW:
+        raise ValueError(f"Each row needs its own {name}.")
+    if not field or (field in _OBJECTS and not name.startswith(f"{field}.")):
+        raise ValueError(f"A payout file has no column named {name}. Give one such as currency, country or method.")
+    return name if field in _OBJECTS else field
+
+
 def places_by_field(headings: Sequence[str], found: Mapping[str, list[int]]) -> dict[str, list[int]]:
-    places = {name: list(each) for name, each in found.items() if each and name not in _OBJECTS}
+    places = {name: list(each) for name, each in found.items() if each and name not in (*_OBJECTS, PAYEE_ID.name)}
     # Beside "Amount", "Amount (YTD)" is another figure.
     amounts = {place: headings[place] for place in places["amount"]}
     plain = [place for place, heading in amounts.items() if "(" not in heading or currency_in_heading(heading)]

@@ -1,6 +1,7 @@
 """A row of a payout file once it is read, and what our records have to say of it."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -27,10 +28,14 @@ class BatchEntry(Struct):
     cause: str = ""
     warning: str = ""
     earlier: ExistingPayout | None = None  # the payout that has its reference
+    amount: Decimal | None = None  # even of a bad row, if it can be read
+    currency: str = ""
+    payee_id: str = ""
+    has_label: bool = False  # from which its reference is made
 
     @property
     def problem(self) -> str:
-        return self.earlier.in_words(self.cause) if self.earlier and self.cause else self.cause
+        return self.earlier.in_words(self.cause, self.has_label) if self.earlier and self.cause else self.cause
 
     def refuse(self, cause: Refused | str, status: BatchRowStatus = BatchRowStatus.BAD) -> None:
         self.payout, self.status, self.cause, self.warning = None, status.value, str(cause), ""
@@ -42,6 +47,8 @@ class BatchEntry(Struct):
 class BatchContents(NamedTuple):
     entries: list[BatchEntry]
     remarks: list[str]
+    label: str = ""  # unless the file has references of its own
+    compared_with: Sequence[int] = ()  # the files that have that label
 
 
 def compare_with_records(entries: Sequence[BatchEntry], routing: dict[str, Refused]) -> None:

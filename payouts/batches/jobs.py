@@ -17,6 +17,7 @@ from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.batches import actions, copies
 from payouts.batches.entries import ALIKE, ROWS_AT_ONCE, BatchContents, BatchEntry, lookalike_warnings
+from payouts.batches.given import Given
 from payouts.batches.results import difference
 from payouts.batches.sums import count_outcomes, sum_rows, to_pay
 from payouts.intake.orders import place
@@ -44,15 +45,13 @@ STAGED_AT_ONCE = 10_000
 _COPY = """
     COPY payouts_batchrow (
         batch_id, place, number, status, cause, warning, reference, name, account,
-        amount, currency, partner, payout_id, "order") FROM STDIN
+        payee_id, amount, currency, partner, payout_id, "order") FROM STDIN
 """
 _NEXT_ROWS = "FROM payouts_batchrow WHERE batch_id = $1 AND place >= $2 AND place < $3 AND status = 'new'"
 _STORE_CHANGES = """
     UPDATE payouts_batchrow AS b
     SET status = r.status, cause = r.cause, warning = r.warning,
-        payout_id = CASE WHEN r.status <> 'bad' THEN b.payout_id END,
-        amount = CASE WHEN r.status <> 'differs' THEN b.amount END,
-        currency = CASE WHEN r.status <> 'differs' THEN b.currency ELSE '' END
+        payout_id = CASE WHEN r.status <> 'bad' THEN b.payout_id END
     FROM unnest($4::int[], $5::text[], $6::text[], $7::text[]) AS r(place, status, cause, warning)
     WHERE b.batch_id = $1 AND b.place >= $2 AND b.place < $3 AND b.place = r.place
 """
@@ -102,9 +101,10 @@ def _read(batch: Batch, contents: BatchContents | None = None) -> None:
         worklist.limit_tries(batch.tries)
         mapping = OneFileMapping.from_settings(batch.mapping) if batch.mapping else None
         try:
-            _stage(
-                batch, contents or read_payout_file(files.content_of(batch.file), batch.decimal_mark, mapping=mapping)
+            contents = contents or read_payout_file(
+                files.content_of(batch.file), batch.decimal_mark, mapping=mapping, given=Given.of(batch)
             )
+            _stage(batch, contents)
         except NeedsMappingError as error:
             refuse(printable(str(error)), BatchState.NEEDS_MAPPING)
         except TableError as error:
@@ -113,20 +113,21 @@ def _read(batch: Batch, contents: BatchContents | None = None) -> None:
 
 def _stage(batch: Batch, contents: BatchContents) -> None:
     """Keeps its rows for the preview, in place of any from a try that was cut short. None is a payout yet."""
-    entries, remarks = contents
+    entries, remarks = contents.entries, contents.remarks
     batch.rows.all().delete()
     for start in range(0, len(entries), STAGED_AT_ONCE):
         with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(_COPY) as copy:
             for at, each in enumerate(entries[start : start + STAGED_AT_ONCE], start):
                 shown = (each.number, each.status, each.cause, each.warning, each.reference, each.name, each.account)
-                copy.write_row((batch.pk, at, *shown, *_of_payout(each)))
+                copy.write_row((batch.pk, at, *shown, each.payee_id, *_of_payout(each)))
     batch.state, batch.size, batch.remarks, batch.sums = BatchState.DRAFT, len(entries), remarks, sum_rows(batch)
-    batch.save(update_fields=["state", "size", "remarks", "sums"])
+    batch.compared_with = list(contents.compared_with)
+    batch.save(update_fields=["state", "size", "remarks", "sums", "compared_with"])
 
 
 def _of_payout(entry: BatchEntry) -> tuple[object, ...]:
     if not (payout := entry.payout):
-        return None, "", "", entry.reference if entry.earlier else None, ""
+        return entry.amount, entry.currency, "", entry.reference if entry.earlier else None, ""
     order = {name: value for name in ORDER_COLUMNS if (value := getattr(payout, name))}
     return str(payout.amount), payout.currency, payout.partner or "", payout.reference, _encode(order).decode()
 

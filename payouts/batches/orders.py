@@ -9,7 +9,9 @@ from typing import Any
 
 import pycountry
 
-from payouts.batches.columns import method_in, places_by_field
+from partners.codes import country_code, currency_code
+from payouts.batches.columns import PAYEE_ID, method_in, places_by_field
+from payouts.batches.given import Given, bare_words
 from payouts.intake.accounts import account_problem, phone_number
 from payouts.tables.amount_grammar import CURRENCY_BY_NAME, currency_in_heading
 from payouts.tables.amounts import CellAmounts
@@ -32,10 +34,17 @@ _AS_NUMBER = (
 
 
 class OrderReader:
-    def __init__(self, rows: list[TableRow], decimal_mark: str, methods: Mapping[str, str]) -> None:
-        """`methods` are what a mapping says that the file's own words for them mean."""
-        header, meanings = rows[0].header, {**METHODS, **methods}
+    def __init__(
+        self, rows: list[TableRow], decimal_mark: str, words: Mapping[str, Mapping[str, str]], given: Given
+    ) -> None:
+        """`words` are what a mapping says that the file's own words mean, by field."""
+        header, meanings = rows[0].header, {**METHODS, **words.get("method", {})}
         self._headings, self.places = header.headings, places_by_field(header.headings, header.places)
+        self._networks, self._given = words.get("provider", {}), given.values
+        has_references = any(row.cells("reference") for row in rows)
+        self.label = "" if has_references else given.label
+        if self.label:
+            self.places[PAYEE_ID.name] = header.places[PAYEE_ID.name][:1]
         self._method: Callable[[str], str] = lru_cache(1000)(lambda text: meanings.get(word_in(text)) or str(text))
         read = [at for places in self.places.values() for at in places]
         header.refuse_hidden(at for at in read if any(text_of(row.values[at]) for row in rows))
@@ -44,7 +53,7 @@ class OrderReader:
         self._twice = {
             field: [at for at in places if field == "amount" or any(text_of(row.values[at]) for row in rows)]
             for field in _NEVER_BORROWED
-            if len(places := self.places[field]) > 1
+            if len(places := self.places.get(field, [])) > 1
         }
         self._headed = {currency_in_heading(self._headings[place]) for place in self.places["amount"]} - {None}
         self.amounts = CellAmounts([row.values[place] for row in rows for place in self.places["amount"]], decimal_mark)
@@ -70,7 +79,8 @@ class OrderReader:
         texts: dict[str, str] = {}
         cells: dict[str, Cell] = {}
         problems: dict[str, str] = {}
-        method = next((self._method(text) for at in self.places["method"] if (text := text_of(row.values[at]))), "")
+        written = (text for at in self.places.get("method", []) if (text := text_of(row.values[at])))
+        method = next(map(self._method, written), self._given.get("method", ""))
         for field, place, as_written, spelling in self._columns.get(method) or self._columns[""]:
             if not (text := text_of(cell := row.values[place], as_written=as_written)):
                 continue
@@ -84,6 +94,11 @@ class OrderReader:
                 problems[field] = f"The cell has a spreadsheet's error, {text}."
             elif "\ufffd" in text:
                 problems[field] = "A letter of it was lost. Save the file as CSV UTF-8, or as XLSX."
+        if self._networks and (network := self._networks.get(word_in(texts.get("provider", "")))):
+            texts["provider"] = network
+        for field, value in self._given.items():
+            if (own := texts.setdefault(field, value)) != value and bare_words(own) != bare_words(value):
+                problems[field] = f"The row says {own[:40]}, but {value} was given for the whole file."
         for field, cell in cells.items():
             try:
                 texts[field] = self._exact(field, cell, texts)
@@ -95,6 +110,11 @@ class OrderReader:
         if (len(self._methods) > 1 or "account" not in texts) and (problem := self._other_account(row, texts)):
             problems.setdefault("account", problem)
         return _nested(texts), problems
+
+    def own_details(self, order: dict[str, Any]) -> list[object]:
+        """What the row itself says of its recipient. A row of totals is given the rest too."""
+        given = {"details" if field.startswith("recipient.") else field for field in self._given}
+        return [value for name, value in order["recipient"].items() if name not in given]
 
     def _differ(self, places: list[int]) -> str:
         return f"The columns {' and '.join(f'“{self._headings[at]}”' for at in places)} differ."
@@ -110,7 +130,7 @@ class OrderReader:
             )
         if method == "mobile_money":
             # "Account" may be the wallet, and "Phone" only a way to reach its owner.
-            mobiles = {at: _as_mobile(text, country) for at, text in filled.items() if self._methods[at] != "bank"}
+            mobiles = {at: as_mobile(text, country) for at, text in filled.items() if self._methods[at] != "bank"}
             if len(set(mobiles.values()) - {""}) > 1:
                 return self._differ(list(mobiles))
         return ""
@@ -122,12 +142,25 @@ class OrderReader:
             return self.amounts.read(cell, currency)
         if field == "account":
             return _account(cell, texts)
+        if field == PAYEE_ID.name:
+            return identifier_of(cell)
         if isinstance(cell, date) and field not in ("reference", "provider"):
             return cell.isoformat()
         identifier_of(cell)
         if isinstance(cell, int | float) and field != "reference" and not field.startswith("metadata."):
             raise CellError(_AS_NUMBER.format(texts[field]))  # a bank's code, say
         return texts[field]
+
+
+def given_value(field: str, text: str) -> str:
+    """As a cell would be read. Raises `ValueError` for one that no row could use."""
+    if not (text := _SPELLINGS.get(field, str)(text.strip())):
+        raise ValueError("Give it a value.")
+    if field == "method":
+        if word_in(text) not in METHODS:
+            raise ValueError("Give mobile_money or bank.")
+        return METHODS[word_in(text)]
+    return currency_code(text) if field == "currency" else country_code(text) if field == "country" else text
 
 
 def _account(cell: Cell, texts: dict[str, str]) -> str:
@@ -145,11 +178,11 @@ def _account(cell: Cell, texts: dict[str, str]) -> str:
 
 def _is_whole_phone(digits: str, country: str) -> bool:
     """A dropped zero or plus does no harm if it is a mobile number as it stands, and no other one with either."""
-    numbers = {_as_mobile(start + digits, country) for start in ("0", "+")} - {""}
-    return digits.isdigit() and bool(number := _as_mobile(digits, country)) and numbers <= {number}
+    numbers = {as_mobile(start + digits, country) for start in ("0", "+")} - {""}
+    return digits.isdigit() and bool(number := as_mobile(digits, country)) and numbers <= {number}
 
 
-def _as_mobile(text: str, country: str) -> str:
+def as_mobile(text: str, country: str) -> str:
     """Nothing, if it is none."""
     with suppress(ValueError, KeyError):  # it is no phone number, or its country is unknown
         number = phone_number(text, country, of_any_length=True)

@@ -7,17 +7,22 @@ from typing import Any
 
 from django.template.defaultfilters import pluralize
 
-from partners.codes import Corridor, money_words
+from partners.codes import EXPONENTS, Corridor, in_decimals, money_words
 from payouts.base import clock
-from payouts.batches.columns import columns_for
+from payouts.batches import labels
+from payouts.batches.columns import PAYEE_ID, columns_for, payroll_columns
 from payouts.batches.copies import identical_file
 from payouts.batches.entries import ALIKE, ROWS_AT_ONCE, BatchContents, BatchEntry, compare_with_records
-from payouts.batches.orders import OrderReader
+from payouts.batches.given import NOTHING_GIVEN, Given
+from payouts.batches.labels import Payee
+from payouts.batches.networks import as_routes_spell, networks_in_words
+from payouts.batches.orders import OrderReader, as_mobile
 from payouts.intake.limits import ceilings
 from payouts.intake.orders import account_refusal, candidate_from, refusal_of
 from payouts.intake.results import Refused
 from payouts.models.batches import MAX_ROWS, BatchRowStatus
-from payouts.policy.context import PolicyContext
+from payouts.policy.context import PolicyContext, corridor_of
+from payouts.policy.snapshot import Payout
 from payouts.store.registry import load_registry
 from payouts.tables.cells import NonDataRow, text_of
 from payouts.tables.errors import TableError, printable
@@ -27,12 +32,22 @@ from payouts.tables.rows import TableRow, read_rows
 from payouts.tables.totals import Summand, compare_totals
 
 MAX_SHOWN_CHARACTERS = 200
+MAX_SHOWN_DIGITS = 20
 MAX_NAMED = 10
 
 HIDDEN = "The row is hidden in the spreadsheet. Unhide it to pay it, or else delete it."
 
 _FIGURE = re.compile(r"-?[0-9]+(\.[0-9]+)?")
-_PUNCTUATION = re.compile(r"[\W_]")
+# By whether the reference is made from a label, and whether the rows are the same.
+_REPEATS = {
+    (False, True): "reference: Row {} is the same, and is paid once.",
+    (False, False): "reference: Row {} has it too, with other content.",
+    (True, True): "Row {} is the same, and is paid once. If both are owed, put the sum in one row.",
+    (True, False): (
+        "Row {} has the same ID or account, and a label pays a person once. Put what is owed in one row. "
+        "Two people who share an account each need their own ID."
+    ),
+}
 _PLAINER = {"Field required.": "Is empty.", "Input should be 'mobile_money' or 'bank'.": "Give mobile_money or bank."}
 
 
@@ -41,31 +56,48 @@ def read_payout_file(
     decimal_mark: str = "",
     *,
     mapping: TableMapping[str] | None = None,
+    given: Given = NOTHING_GIVEN,
     needs_routes: bool = True,
     first_rows: int | None = None,
 ) -> BatchContents:
     """Raises `TableError` if it is no payout file. A bad row is an entry, with its cause."""
     context, now = load_registry().context, clock.now()
-    rows = read_rows(data, columns_for(context), mapping, max_rows=MAX_ROWS, first_rows=first_rows)
+    rows = rows_in(data, mapping, given, first_rows)
     header, mapping = rows[0].header, mapping or TableMapping("", {})
     if decimal_mark and mapping.decimal_mark not in (None, decimal_mark):
         raise TableError("The decimal mark that was chosen is not the one in the file's mapping.")
-    reader = OrderReader(rows, decimal_mark or mapping.decimal_mark or "", mapping.meanings.get("method", {}))
+    reader = OrderReader(rows, decimal_mark or mapping.decimal_mark or "", mapping.meanings, given)
     entries, summands, passed_over = list[BatchEntry](), list[Summand](), list[NonDataRow]()
+    payees = list[Payee]()
     for row in rows:
         order, problems = reader.read(row)
-        if other := _as_non_data_row(row, order, reader):
+        payee_id = order.pop(PAYEE_ID.name, "")
+        if other := _as_non_data_row(row, order, payee_id, reader):
             passed_over.append(other)
         else:
-            _respell_provider(order, context)
+            _respell_provider(order, context, tidies=bool(given))
+            if reader.label:
+                order["reference"] = reader.label  # until every row is known
             entries.append(_entry(row.number, order, problems, now))
             summands.append(_summand(row, order, problems))
+            _note_amount(entries[-1], summands[-1])
+            if reader.label:
+                entries[-1].payee_id = printable(payee_id[:MAX_SHOWN_CHARACTERS])
+                payees.append(_payee(entries[-1], order))
             if row.is_hidden:
                 entries[-1].refuse(HIDDEN)
     if not entries:
         raise TableError("No row has a recipient.")
 
     remarks = [*header.remarks, reader.amounts.remark, _unread_columns(rows[0], reader)]
+    compared_with = _make_references(reader.label, entries, payees) if reader.label else []
+    if compared_with:
+        remarks.append(
+            f"The label {reader.label} was used before, by payout file{pluralize(compared_with)} "
+            f"{_listed(list(map(str, compared_with)))}. It pays nobody a second time."
+        )
+    elif given.label and not reader.label:
+        remarks.append("The file has references of its own, so the label is not used.")
     if passed_over:
         numbers = [str(each.number) for each in passed_over]
         remarks.append(f"Rows with no recipient, taken for totals or notes: {_listed(numbers)}.")
@@ -73,6 +105,8 @@ def read_payout_file(
         titles = [title_row(number, cells) for number, cells in enumerate(header.titles, 1)]
         remarks.append(compare_totals([*titles, *passed_over], summands))
     _compare_with_each_other([each for each in entries if each.cause != HIDDEN])
+    if reader.label:
+        _warn_of_shared_details(entries, payees)
     checks_routes = needs_routes or bool(context.routes)
     routing = _route(entries, context, checks_routes)
     if not checks_routes:
@@ -80,7 +114,40 @@ def read_payout_file(
     for start in range(0, len(entries), ROWS_AT_ONCE):
         compare_with_records(entries[start : start + ROWS_AT_ONCE], routing)
     remarks.append(_share_held_payouts(entries))
-    return BatchContents(entries, [each for each in remarks if each])
+    return BatchContents(entries, [each for each in remarks if each], reader.label, compared_with)
+
+
+def rows_in(data: bytes, mapping: TableMapping[str] | None, given: Given, first_rows: int | None) -> list[TableRow]:
+    context, optional = load_registry().context, [*given.values, *(["reference"] if given.label else [])]
+    columns = payroll_columns(context, optional) if given or mapping else columns_for(context)
+    return read_rows(data, columns, mapping, max_rows=MAX_ROWS, first_rows=first_rows)
+
+
+def _payee(entry: BatchEntry, order: dict[str, Any]) -> Payee:
+    """A bad row's number is as it was typed."""
+    country, is_mobile = order["recipient"].get("country", ""), order["recipient"].get("method") == "mobile_money"
+    number = as_mobile(entry.account, country) if is_mobile and not entry.payout else ""
+    return Payee.of(number or entry.account, entry.payee_id, entry.name)
+
+
+def _make_references(label: str, entries: list[BatchEntry], payees: list[Payee]) -> list[int]:
+    """Returns the files that had the label already."""
+    files = list(labels.files_labelled(label).values_list("pk", flat=True))
+    for entry, reference in zip(entries, labels.references_for(label, payees, labels.ordered_in(files)), strict=True):
+        entry.reference, entry.has_label = reference, True
+        if entry.payout:
+            entry.payout.reference = reference
+    return files
+
+
+def _warn_of_shared_details(entries: list[BatchEntry], payees: list[Payee]) -> None:
+    """Two people may share a phone, or a name. With no ids, one name may also be one person with two accounts."""
+    seen: dict[tuple[str, str], tuple[BatchEntry, Payee]] = {}
+    for entry, payee in zip(entries, payees, strict=True):
+        for field in ("account", "name") if entry.payout else ():
+            first, theirs = seen.setdefault((field, getattr(payee, field)), (entry, payee))
+            if first is not entry and not entry.warning and (field == "account" or not (payee.id and theirs.id)):
+                entry.warning = f"Row {first.number} has the same {field}. Make sure that they are two people."
 
 
 def _share_held_payouts(entries: list[BatchEntry]) -> str:
@@ -99,12 +166,12 @@ def _share_held_payouts(entries: list[BatchEntry]) -> str:
     )
 
 
-def _as_non_data_row(row: TableRow, order: dict[str, Any], reader: OrderReader) -> NonDataRow | None:
+def _as_non_data_row(row: TableRow, order: dict[str, Any], payee_id: str, reader: OrderReader) -> NonDataRow | None:
     return as_non_data_row(
         row.number,
         row.values,
-        reference=order.get("reference", ""),
-        details=order["recipient"].values(),
+        reference=order.get("reference", payee_id),
+        details=reader.own_details(order),
         amount=next((row.values[at] for at in reader.places["amount"] if text_of(row.values[at])), ""),
         currency=order.get("currency", "").upper(),
     )
@@ -116,14 +183,20 @@ def _summand(row: TableRow, order: dict[str, Any], problems: dict[str, str]) -> 
     return Summand(row.number, amount, order.get("currency", "").upper(), row.is_hidden)
 
 
-def _respell_provider(order: dict[str, Any], context: PolicyContext) -> None:
-    """People write "M-Pesa" where the routes say `mpesa`. A spelling that some route takes stays as it is."""
+def _note_amount(entry: BatchEntry, summand: Summand) -> None:
+    """A bad row's too, so that the file can be agreed to its total."""
+    amount, currency = summand.amount, summand.currency
+    if entry.payout:
+        entry.amount, entry.currency = entry.payout.amount, entry.payout.currency
+    elif amount is not None and currency in EXPONENTS and len(amount.as_tuple().digits) <= MAX_SHOWN_DIGITS:
+        entry.amount, entry.currency = in_decimals(amount, currency), currency
+
+
+def _respell_provider(order: dict[str, Any], context: PolicyContext, *, tidies: bool) -> None:
     recipient = order["recipient"]
     corridor = Corridor(recipient.get("country", ""), order.get("currency", "").upper(), recipient.get("method", ""))
-    named, given = {route.provider.casefold() for route in context.routes.get(corridor, ())}, recipient.get("provider")
-    if given and not named & {"", given.casefold()}:
-        alike = [each for each in named if _PUNCTUATION.sub("", each) == _PUNCTUATION.sub("", given.casefold())]
-        recipient["provider"] = alike[0] if len(alike) == 1 else given
+    if written := recipient.get("provider"):
+        recipient["provider"] = as_routes_spell(written, corridor, context, tidies=tidies)
 
 
 def _entry(number: int, order: dict[str, Any], problems: dict[str, str], now: datetime) -> BatchEntry:
@@ -155,8 +228,7 @@ def _compare_with_each_other(entries: list[BatchEntry]) -> None:
         is_agreed = len({each.payout and each.payout.fingerprint for each in (first, *others)}) == 1
         for entry in others if is_agreed else (first, *others):
             other = others[0] if entry is first else first
-            cause = "is the same, and is paid once" if is_agreed else "has it too, with other content"
-            entry.refuse(entry.cause or f"reference: Row {other.number} {cause}.")
+            entry.refuse(entry.cause or _REPEATS[entry.has_label, is_agreed].format(other.number))
 
     payments: dict[tuple[str, Decimal, str], BatchEntry] = {}
     for entry in entries:
@@ -172,7 +244,7 @@ def _route(entries: list[BatchEntry], context: PolicyContext, checks_routes: boo
         if not (payout := entry.payout):
             continue
         if refusal := refusal_of(payout, context) if checks_routes else account_refusal(payout):
-            refusals[payout.id] = refusal._replace(problems={"": _by_column(refusal.problems)})
+            refusals[payout.id] = refusal._replace(problems={"": _with_networks(refusal, payout, context)})
             continue
         payout.partner = context.first_choice(payout)
         if payout.amount > (ceiling := most.get(payout.currency, payout.amount)):
@@ -180,6 +252,15 @@ def _route(entries: list[BatchEntry], context: PolicyContext, checks_routes: boo
                 f"{entry.warning} It is over the ceiling of {money_words(ceiling, payout.currency)}.".strip()
             )
     return refusals
+
+
+def _with_networks(refusal: Refused, payout: Payout, context: PolicyContext) -> str:
+    """Why it cannot be ordered, with the networks that would do."""
+    routes = [
+        each for each in context.routes.get(corridor_of(payout), ()) if payout.pinned_partner in ("", each.partner)
+    ]
+    valid = networks_in_words(routes) if "recipient.provider" in refusal.problems else ""
+    return _by_column(refusal.problems) + (f" Give {valid}." if valid else "")
 
 
 def _unread_columns(row: TableRow, reader: OrderReader) -> str:

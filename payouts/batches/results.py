@@ -8,15 +8,17 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from django.db.models import F, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Case, DateTimeField, F, OuterRef, Q, QuerySet, Subquery, When
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast, Coalesce, TruncDate
 from django.utils.formats import date_format
-from django.utils.timezone import localtime
+from django.utils.timezone import get_current_timezone, localtime
 
 from partners.codes import money_words
 from payouts.batches.copies import left_over
-from payouts.models import Batch, BatchRowStatus, Transfer
+from payouts.models import Batch, BatchRowStatus, Decision, Transfer
 from payouts.policy.snapshot import Payout
-from payouts.policy.states import REFUNDABLE, State
+from payouts.policy.states import REFUNDABLE, DecisionKind, DecisionState, State
 from payouts.ui.lists import every_row
 
 # By their name in a URL.
@@ -40,6 +42,9 @@ EXPORTED = {
     "payout_uuid": "ID",
     "cause": "Cause",
     "warning": "Warning",
+    "amount_paid": "Amount paid",
+    "paid_on": "Paid on",
+    "payee_id": "Payee's ID",
 }
 
 _OPENINGS = {
@@ -52,9 +57,10 @@ _OPENINGS = {
     State.RETURNED: "Paid, and then returned",
 }
 _TO_CHANGE = {
-    State.HELD: "To change it, reject that payout on its page, and give this row a new reference.",
+    State.HELD: "To change it, reject that payout on its page, and {}.",
     State.DEAD_LETTER: "Correct it on its own page.",
 }
+_ANOTHER_LABEL = "pay this row alone, under another label"  # since the whole file would pay everyone again
 _OF_RECIPIENT = {name: name for name in ("name", "account", "provider", "country", "method")} | {
     "details": "recipient's details"
 }
@@ -78,14 +84,17 @@ class ExistingPayout(NamedTuple):
             payout.state, payout.amount, payout.currency, payout.created_at, payout.watched, payout.control.batch
         )
 
-    def in_words(self, cause: str = "") -> str:
+    def in_words(self, cause: str = "", has_label: bool = False) -> str:
         """`cause` is how the row differs, if it does."""
         state, day = State(self.state), date_format(localtime(self.created_at), "j M Y")
         source = f"by file {self.batch}" if self.batch else "from another sender" if self.watched else "through the API"
         opening = _OPENINGS.get(state, "Already on its way")
-        advice = _TO_CHANGE.get(state, "") if cause and not self.watched else ""
+        anew = _ANOTHER_LABEL if has_label else "give this row a new reference"
+        advice = _TO_CHANGE.get(state, "").format(anew) if cause and not self.watched else ""
         if state in REFUNDABLE:
-            advice = "If it is still owed, give it a new reference."
+            advice = f"If it is still owed, {_ANOTHER_LABEL if has_label else 'give it a new reference'}."
+        elif has_label and ("name" in cause or "account" in cause) and "differ" in cause and not advice:
+            advice = f"If this is someone else, {anew}."
         said = f"{opening}: {money_words(self.amount, self.currency)}, ordered on {day} {source}."
         return " ".join(filter(None, [said, cause, advice]))
 
@@ -103,18 +112,32 @@ def rows_of(batch: Batch, wanted: str = "") -> QuerySet[Any]:
     return rows.defer("order").annotate(state=F("payout__state"), payout_uuid=F("payout__id"), **_EXISTING)
 
 
-def why_left_out(row: Mapping[str, Any]) -> str:
+def why_left_out(row: Mapping[str, Any], batch: Batch) -> str:
     """By the payout's state now, which may not be what it was when the file was read."""
     if row["status"] == BatchRowStatus.NEW or not row["state"]:
         return str(row["cause"])
-    return ExistingPayout(*(row[name] for name in _EXISTING)).in_words(row["cause"])
+    return ExistingPayout(*(row[name] for name in _EXISTING)).in_words(row["cause"], bool(batch.label))
 
 
 def exported_rows(batch: Batch) -> Iterator[list[object]]:
     paid = Transfer.objects.filter(payout=OuterRef("payout_uuid"), evidence__has_key="paid_at").order_by("number")
-    rows = rows_of(batch).annotate(receipt=Subquery(paid.values("partner_reference")[:1]))
+    outside = Decision.objects.filter(
+        payout=OuterRef("payout_uuid"), kind=DecisionKind.PAID_OUTSIDE, state=DecisionState.APPLIED
+    )
+    paid_at = paid.values(at=Cast(KT("evidence__paid_at"), DateTimeField()))
+    when = Coalesce(Subquery(paid_at[:1]), Subquery(outside.order_by("-id").values("proposed_at")[:1]))
+    rows = rows_of(batch).annotate(
+        receipt=Subquery(paid.values("partner_reference")[:1]),
+        amount_paid=Case(When(state=State.PAID, existing_currency=F("currency"), then="existing_amount")),
+        paid_on=Case(When(state=State.PAID, then=TruncDate(when, tzinfo=get_current_timezone()))),
+    )
+    counted = set[str]()
     for row in every_row(rows, ["place"], *EXPORTED, *_EXISTING):
-        row["cause"] = row["cause"] and why_left_out(row)
+        row["cause"] = row["cause"] and why_left_out(row, batch)
+        if row["reference"] in counted:  # a second row for one payout
+            row["amount_paid"] = None
+        elif row["amount_paid"]:
+            counted.add(row["reference"])
         yield [row[name] for name in EXPORTED]
 
 

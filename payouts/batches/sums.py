@@ -23,7 +23,8 @@ def sum_rows(batch: Batch) -> Sums:
 
 def count_outcomes(batch: Batch) -> None:
     batch.counted_at, batch.wants_counting = clock.now(), False
-    batch.outcomes = _summed(batch.rows.filter(status=BatchRowStatus.NEW), state=F("payout__state"))
+    new, has_expired = batch.rows.filter(status=BatchRowStatus.NEW), Q(payout__expires_at__lte=batch.counted_at)
+    batch.outcomes = _summed(new, state=F("payout__state"), has_expired=has_expired)
     batch.save(update_fields=["outcomes", "counted_at", "wants_counting"])
 
 

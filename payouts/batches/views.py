@@ -1,5 +1,7 @@
 """The pages of payout files, and their buttons."""
 
+from io import BytesIO
+
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
@@ -14,6 +16,8 @@ from payouts.base.progress import Progress
 from payouts.base.totals import total, totals_by
 from payouts.batches import actions, copies, jobs, results, sums
 from payouts.batches.columns import required_details, template_headings
+from payouts.batches.given import Given
+from payouts.batches.networks import network_choices, networks_by_corridor
 from payouts.mappings import screen
 from payouts.models import Batch, BatchRowStatus, BatchState
 from payouts.models.batches import MAX_ROWS
@@ -22,12 +26,14 @@ from payouts.store import files
 from payouts.store.registry import load_registry, partner_names
 from payouts.tables.errors import UnreadableFileError
 from payouts.tables.mappings import DecimalMark
-from payouts.tables.writing import csv_response, xlsx_response
+from payouts.tables.workbooks import Sheet, write_workbook
+from payouts.tables.writing import XLSX, as_download, csv_response, xlsx_response
 from payouts.ui.access import acts_on, needs, reporting, user_of
 from payouts.ui.forms import UploadField, given_reason
 from payouts.ui.lists import page_of
 
 COLUMN_WIDTH = 22
+MAX_LIST_CHARACTERS = 255  # of the choices that Excel offers in a cell
 
 
 class PayoutFileForm(forms.Form):
@@ -53,7 +59,9 @@ def upload(request: HttpRequest) -> HttpResponse:
         batch = actions.receive(file.name, file.read(), decimal_mark=mark, user=user_of(request))
         jobs.start_reading(batch, file.size)
         return redirect(batch)
-    return render(request, "batches/upload.html", {"form": form, "details": required_details(load_registry().context)})
+    context = load_registry().context
+    about = {"details": required_details(context), "networks": networks_by_corridor(context)}
+    return render(request, "batches/upload.html", {"form": form, **about})
 
 
 @needs("operate")
@@ -71,7 +79,7 @@ def map_columns(request: HttpRequest, batch_id: int) -> HttpResponse:
             return screen.leave_unreadable(request, error, batch.get_absolute_url())
         if not screen.is_submitted(request, form):
             return screen.render_screen(request, form, "batches/mapping.html", batch=batch)
-        batch = actions.apply_mapping(batch, form.mapping(), user_of(request))
+        batch = actions.apply_mapping(batch, form.mapping(), form.given(), user_of(request))
         jobs.start_reading(batch, files.size_of(batch.file))
     return screen.leave_screen(request, batch.get_absolute_url())
 
@@ -79,11 +87,16 @@ def map_columns(request: HttpRequest, batch_id: int) -> HttpResponse:
 @needs("view_account")
 def template(request: HttpRequest, as_csv: bool) -> HttpResponseBase:
     """It has no sample row, which someone would leave in and pay."""
-    headings = template_headings(load_registry().context)
+    headings = template_headings(context := load_registry().context)
     if as_csv:
         return csv_response("payouts.csv", headings, [])
     widths = {heading: max(len(heading) + 2, COLUMN_WIDTH) for heading in headings}
-    return xlsx_response("payouts.xlsx", widths, [], {"method": ["mobile_money", "bank"]})
+    choices = {"method": ["mobile_money", "bank"]}
+    routes = [route for each in context.routes.values() for route in each]
+    names = [name for _, name in network_choices(routes)]
+    if names and all(route.provider for route in routes) and len(",".join(names)) <= MAX_LIST_CHARACTERS:
+        choices["provider"] = names
+    return xlsx_response("payouts.xlsx", widths, [], choices)
 
 
 @needs("view_account")
@@ -92,19 +105,24 @@ def show(request: HttpRequest, batch_id: int) -> HttpResponse:
     was_held_for_two = batch.state == BatchState.DRAFT and not is_approval_on and copies.was_held_for_two(batch)
     rows, is_own = sums.with_decimals(batch.sums), batch.uploaded_by == request.user
     new = [row for row in rows if row["status"] == BatchRowStatus.NEW]
-    by_state = totals_by(sums.outcomes(batch), "state") if batch.has_payouts else {}
+    counted = sums.outcomes(batch) if batch.has_payouts else []
+    by_state = totals_by(counted, "state")
     outcomes = {state: by_state[state,] for state in State if (state,) in by_state}
     is_live = batch.state == BatchState.APPROVED and (not outcomes or any(state in NOT_OVER for state in outcomes))
     awaited = batch.approval if batch.state == BatchState.HELD else None
     page = page_of(results.rows_of(batch, request.GET.get("rows", "")), request.GET, ["place"])
     for row in page.rows:
-        row.left_out = results.why_left_out(vars(row))
+        row.left_out = results.why_left_out(vars(row), batch)
     ended = sum(group.count for state, group in outcomes.items() if state not in NOT_OVER)
     context = {
         "batch": batch,
         "is_own": is_own,
         "map_url": is_own and batch.can_be_mapped and reverse("map_batch", args=[batch.pk]),
         "mapping": screen.summary_of(batch.mapping),
+        "given": Given.of(batch).lines(),
+        "expired": total(row for row in counted if row.get("has_expired") and row["state"] == State.HELD),
+        "whole": total(rows),
+        "unread_amounts": total(row for row in rows if row["value"] is None).count,
         "takes_two": is_approval_on or was_held_for_two,
         "was_held_for_two": was_held_for_two,
         "may_approve": awaited and not two_people.Approver(user_of(request)).refusal(awaited),
@@ -132,7 +150,8 @@ def export(request: HttpRequest, batch_id: int, as_csv: bool) -> HttpResponseBas
     name, headings, rows = f"payout-file-{batch_id}", list(results.EXPORTED.values()), results.exported_rows(batch)
     if as_csv:
         return csv_response(f"{name}.csv", headings, rows)
-    return xlsx_response(f"{name}.xlsx", dict.fromkeys(headings, COLUMN_WIDTH), rows, {})
+    write_workbook(content := BytesIO(), [Sheet("Results", dict.fromkeys(headings, COLUMN_WIDTH), rows)])
+    return HttpResponse(content.getvalue(), XLSX, headers=as_download(f"{name}.xlsx"))
 
 
 @needs("operate")

@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django_htmx.http import HttpResponseClientRedirect
 
+from payouts.base.networks import network_name
 from payouts.models.fields import label
 from payouts.tables.errors import UnreadableFileError
 from payouts.tables.mappings import TableMapping
@@ -14,6 +15,8 @@ from payouts.ui.access import shown_text
 
 if TYPE_CHECKING:
     from payouts.mappings.forms import MappingForm
+
+_FIELD_TITLES = {"provider": "Network", "payee_id": "ID"}
 
 
 class OneFileMapping(TableMapping[str], frozen=True):
@@ -48,9 +51,16 @@ def summary_of(settings: dict[str, Any] | None) -> MappingSummary | None:
         return None
     mapping = OneFileMapping.from_settings(settings)
     fields = {heading: field for field, heading in mapping.columns.items()} | mapping.also_read
-    meanings = {field: {word: label(words[word]) for word in words} for field, words in mapping.meanings.items()}
+    meanings = {
+        field: {
+            word: network_name(each) if field == "provider" else label(each).lower() for word, each in words.items()
+        }
+        for field, words in mapping.meanings.items()
+    }
     columns = [
-        MappedColumn(heading, label(fields[heading]), meanings.get(fields[heading], {}))
+        MappedColumn(
+            heading, _FIELD_TITLES.get(fields[heading]) or label(fields[heading]), meanings.get(fields[heading], {})
+        )
         for heading in mapping.headings
         if heading in fields
     ]

@@ -13,7 +13,7 @@ MAX_ROWS = 100_000  # of one file, which is read in memory
 
 class BatchState(models.TextChoices):
     READING = "reading"
-    NEEDS_MAPPING = "needs_mapping", "Needs a mapping"  # its headings are not recognised
+    NEEDS_MAPPING = "needs_mapping", "Needs a mapping"  # its headings are not recognised, or it leaves something out
     REFUSED = "refused"
     DRAFT = "draft", "Preview"
     STORING = "storing"
@@ -45,6 +45,10 @@ class Batch(InternalModel):
     sha256 = models.TextField()
     decimal_mark = models.TextField(default="")  # where the uploader chose one
     mapping = models.JSONField(null=True)  # the uploader's, where its headings were not recognised
+    given = models.JSONField(default=dict, db_default={})  # by field, what the uploader gave once for every row
+    label = models.TextField(default="", db_default="")  # from which its references are made, where it has none
+    label_key = models.TextField(default="", db_default="")  # the same however the label is written
+    compared_with = models.JSONField(default=list, db_default=[])  # the files that had its label when it was read
     state = models.TextField(choices=BatchState, default=BatchState.READING, db_index=True)
     size = models.IntegerField(default=0)
     done = models.IntegerField(default=0)  # rows that were dealt with in this state
@@ -103,7 +107,8 @@ class BatchRow(InternalModel):
     cause = models.TextField()  # why it is bad, or how it differs
     warning = models.TextField()
     reference = models.TextField()
-    amount = AmountField(null=True)
+    payee_id = models.TextField(default="", db_default="")  # such as a staff number, in a file with a label
+    amount = AmountField(null=True)  # None where it cannot be read
     currency = models.TextField()
     name = models.TextField()
     account = models.TextField()

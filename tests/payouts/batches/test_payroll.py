@@ -1,0 +1,126 @@
+"""A payroll as HR sends it: no references, and no currency, country or method."""
+
+import io
+import json
+import zipfile
+
+import pytest
+from django.core.management import CommandError, call_command
+from django.utils import timezone
+
+from payouts import models
+from payouts.batches.given import clean_label, label_key
+from payouts.batches.labels import Payee, references_for
+from tests.support.batches import finish_batches, go_on, results, upload
+from tests.support.desk import ROUTE
+
+HEADINGS = "Staff No,Staff Name,Mobile Number,Network,Net Pay (ZMW)"
+AMANI, GRACE = 'S01,Amani Mfano,0760000001,MTN Zambia,"1,200.50"', "S02,Grace Tembo,0760000002,mtn momo,900"
+SET = ["--set", "currency=ZMW", "--set", "country=Zambia", "--set", "method=mobile_money"]
+
+
+def payroll(*rows, headings=HEADINGS):
+    return "\n".join(["Wages,,,,", headings, *rows]).encode()
+
+
+def without_ids(*rows):
+    return payroll(*(row.partition(",")[2] for row in rows), headings=HEADINGS.partition(",")[2])
+
+
+def mapped(person, content, **fields):
+    address = person.post(f"{upload(person, content=content)}mapping/", {"label": "Wages 2027/01", **fields}).url
+    finish_batches()
+    return address
+
+
+@pytest.fixture
+def operator(desk, signed_in):
+    desk.partner(route=[ROUTE | {"provider": "mtn"}])
+    return signed_in("operator")
+
+
+def payees(text):
+    return [Payee.of(*each.split(",")) for each in text.split(";")]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("11,E1,Ann;22,E2,Bo", "22,E2,Bo;11,E1,Ann", [1, 0]),  # reordered
+        ("11,E1,Ann;22,E2,Bo", "11,,Ann;22,,Bo", [0, 1]),  # the ids are dropped
+        ("11,,Ann;22,,Bo", "11,E1,Anne;22,E2,Bo;33,E3,Cy", [0, 1, None]),  # or added
+        ("11,007,Ann", "99,7.0,Anne", [0]),  # all but the id is corrected
+        ("0011,,Ann", "11,,Anne", [0]),
+        ("11,E1,Zoé Mfano", "99,,MFANO ZOE", [0]),  # only the name is left
+        ("11,1,Ann;22,2,Bo", "33,1,Cy;11,2,Ann;22,3,Bo", [None, 0, 1]),  # renumbered
+        ("11,E1,Ann;22,E2,Bo", "22,E1,Ann;11,E2,Bo", [0, 1]),  # the accounts were swapped
+        ("11,E1,Ann", "11,E1,Ann;22,E2,Ann;11,E3,Bo", [0, None, None]),  # a namesake, and a shared phone
+        ("11,E1,Ann", "11,E1,Ann;11,E9,Ann;11,,Bo", [0, 0, 0]),
+    ],
+)
+def test_a_row_takes_the_reference_of_whoever_it_may_be(first, second, expected):
+    ordered = references_for("jan", payees(first), [])
+    again = references_for("jan", payees(second), zip(payees(first), ordered, strict=True))
+    assert [ordered.index(each) if each in ordered else None for each in again] == expected
+
+
+@pytest.mark.parametrize("rows", ["11,E1,Ann;22,e-1,Bo", "11,,Ann;11,,Bo", "11,E1,Ann;11,E2,Ann", "11,,Ann;11,E2,Bo"])
+def test_two_rows_for_one_person_have_one_reference(rows):
+    assert len(set(references_for("jan", payees(rows), []))) == 1
+
+
+def test_a_label_is_the_same_however_it_is_written():
+    same = ["wages-2027-01", " WAGES  2027/1", "Wages202701"]
+    assert len({label_key(clean_label(each)) for each in same}) == 1
+    assert label_key("day-1-11") != label_key("day-11-1")
+
+
+def test_the_command_pays_each_person_once_under_a_label(operator, tmp_path):
+    def run(content, label, *more):
+        (file := tmp_path / "wages.csv").write_bytes(content)
+        call_command("importbatch", file, *SET, "--label", label, "--json", *more, stdout=(out := io.StringIO()))
+        return json.loads(out.getvalue())
+
+    first = run(payroll(AMANI, GRACE, ',TOTAL,,,"2,100.50"'), "jan")["payouts"]
+    read = [(each["reference"], each["amount"], each["recipient"]["provider"]) for each in first]
+    assert read == [("jan-S01", "1200.50", "mtn"), ("jan-S02", "900.00", "mtn")]
+    assert run(without_ids(GRACE.replace("076", "+260 76"), AMANI), " JAN")["known"] == ["jan-S02", "jan-S01"]
+    (error,) = run(without_ids(AMANI.replace("0001", "0009")), "jan", "--skip-bad-rows")["errors"]
+    assert ("The account differs" in error["message"], error["amount"]) == (True, "1200.50")
+    assert models.Payout.objects.count() == 2
+    assert run(payroll(AMANI), "feb")["payouts"][0]["reference"] == "feb-S01"
+    for slip, said in [("amount=5", "its own"), ("colour=red", "no column"), ("currency=USD", "twice")]:
+        with pytest.raises(CommandError, match=said):
+            run(payroll(AMANI), "mar", "--set", slip)
+
+
+def test_a_payroll_is_agreed_to_its_total_paid_and_exported(desk, operator, signed_in):
+    content = payroll(
+        AMANI, GRACE.replace("mtn momo", "Yello"), "S03,Bo Phiri,0760000003,MTN Uganda,50", "Total,,,,2150.50"
+    )
+    form = operator.get(f"{upload(operator, content=content)}mapping/").context["form"]
+    assert "label" in form.problem
+    assert [field.label for field in form.word_groups()[0][1]] == ["“Yello”", "“MTN Uganda”"]
+    address = mapped(operator, content, **{"provider-yello": "mtn"})
+    page = operator.get(address)
+    assert [str(page.context[name].amounts["ZMW"]) for name in ("bad", "whole")] == ["50.00", "2150.50"]
+    assert "Give MTN." in page.text
+    go_on(operator, address, "submit")
+    assert "wages-2027-01" in models.AuditEntry.objects.get(action="batch.submitted").detail
+    go_on(signed_in("approver"), address, "approve")
+    for payout in models.Payout.objects.all():
+        desk.wait(str(payout.id), "paid")
+    today = str(timezone.localdate())
+    paid = [("1200.50", "1200.50", today), ("900.00", "900.00", today), ("50.00", "", "")]
+    assert results(operator, address, "Amount", "Amount paid", "Paid on") == paid
+    with zipfile.ZipFile(io.BytesIO(operator.get(f"{address}export.xlsx").content)) as workbook:
+        assert b"<v>1200.50</v>" in workbook.read("xl/worksheets/sheet1.xml")
+
+
+def test_two_previews_with_one_label_do_not_both_pay_nor_does_a_column_of_references(operator):
+    first, second = mapped(operator, payroll(AMANI)), mapped(operator, without_ids(AMANI), label="wages 2027 1")
+    go_on(operator, first, "submit")
+    assert "same label" in go_on(operator, second, "submit")
+    again = operator.post(f"{upload(operator, content=payroll(AMANI))}mapping/", {"reference_column": "Staff No"})
+    assert "paid twice" in again.context["form"].problem
+    assert models.Payout.objects.count() == 1
