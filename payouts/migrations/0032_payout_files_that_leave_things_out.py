@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("payouts", "0029_facets_views_and_cancelling"),
+        ("payouts", "0031_single_sign_on"),
     ]
 
     operations = [
