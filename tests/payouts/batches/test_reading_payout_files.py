@@ -47,7 +47,7 @@ Payment Ref;Amount (ZMW);CCY;Beneficiary Name;Country;Method;Phone number;Accoun
 Total;1.247,00;ZMW
 Printed on Monday
 """
-    entries, remarks = read(text)
+    entries, remarks, *_ = read(text)
     assert [(each.number, each.reference, str(each.payout.amount), each.name, each.account) for each in entries] == [
         (4, "007", "1234.50", "Zoë Banda", "+260760000001"),
         (6, "008", "12.50", "Chanda", "00123456"),
