@@ -2,9 +2,9 @@
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Max
+from django.db.models import F, Max
 
-from payouts.alerts import channels, incidents
+from payouts.alerts import channels, incidents, outages
 from payouts.audit import log as audit
 from payouts.base import clock
 from payouts.models import Alert, AlertNews
@@ -80,6 +80,9 @@ def clear_by_hand(alert_id: int, *, seen: int, user: User) -> None:
 def end_outgrown_acknowledgements() -> None:
     """An acknowledgement covers only what the person saw."""
     acknowledged = Alert.objects.filter(cleared_at=None, acknowledged_at__isnull=False)
+    # An outage that has shrunk may spread again.
+    shrunk = acknowledged.filter(kind__in=outages.KINDS, level__gt=0, level__lt=F("acknowledged_extent"))
+    shrunk.update(acknowledged_extent=F("level"))
     for found in acknowledged.select_related("partner"):
         if why := _what_is_new(found):
             with transaction.atomic():

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, When
+from django.db.models import Case, Count, Exists, F, OuterRef, Q, QuerySet, When
 from django.urls import reverse
 
 from payouts.base import clock
@@ -24,7 +24,7 @@ class Condition(NamedTuple):
 
     kind: AlertKind
     partner: str  # a slug, or empty
-    message: str
+    message: str  # where it only keeps an alert open, an empty one leaves what that says
     about: str = ""  # tells it from others of its kind at the partner
     subject: str = ""  # for the alert's title
     level: int = 0  # a higher one than was acknowledged calls people again
@@ -43,7 +43,7 @@ def keep_open(kinds: Iterable[AlertKind], conditions: Iterable[Condition]) -> No
         if key not in opened and condition.may_open:
             _open(condition)
         elif key in opened and opened[key].level != condition.level:
-            alerts.filter(key=key).update(level=condition.level, message=condition.message)
+            alerts.filter(key=key).update(level=condition.level, message=condition.message or F("message"))
     clear(alerts.filter(id__in=[alert.id for key, alert in opened.items() if key not in holding]))
 
 

@@ -12,9 +12,11 @@ from django.db import connection, transaction
 from partners.readings import CallKind
 from payouts import store
 from payouts.base import clock
+from payouts.base.calendar import EARLIEST
 from payouts.dispatch import account_calls, canaries, network_holds
 from payouts.dispatch.floats import holds
 from payouts.dispatch.throttle import (
+    BreakerSignal,
     Capacity,
     ThrottleReport,
     apply_report,
@@ -67,7 +69,8 @@ _LANES = {
     CallKind.SEND: f"{_SENDS} ORDER BY send_at, p.id",
     CallKind.CHECK: "WHERE check_partner = $1 AND check_at <= $2 ORDER BY check_at",
 }
-_LANES_PAST_HOLDS = _LANES | {CallKind.SEND: f"{_SENDS} AND {network_holds.NOT_HELD} ORDER BY send_at, p.id"}
+_LEASE = "LIMIT $3 FOR UPDATE SKIP LOCKED"
+_SENDS_PAST_HOLDS = f"{_SENDS} AND send_at >= $4 AND {network_holds.NOT_HELD} ORDER BY send_at, p.id {_LEASE}"
 
 
 class _PartnerSurvey(NamedTuple):
@@ -118,6 +121,7 @@ class Leaser:
         self._seen: object = None
         self._lanes: dict[str, list[CallKind | None]] = {}  # None is for account calls
         self._reported: dict[str, tuple[int, datetime]] = {}
+        self._bookmarks: dict[str, network_holds.Bookmark] = {}
 
     def lease(self, reports: Mapping[str, ThrottleReport], *, stopping: bool = False) -> LeaseRound:
         """While stopping, it only hands in the reports."""
@@ -205,8 +209,10 @@ class Leaser:
                 grant.account_call = account_calls.claim(registry, slug, now)
                 had_turn = bool(grant.account_call)
             else:
-                clauses = (_LANES_PAST_HOLDS if survey.network_holds else _LANES)[lane]
-                rows = store.select(f"{clauses} LIMIT $3 FOR UPDATE SKIP LOCKED", [slug, now, limit])
+                if lane is CallKind.SEND and survey.network_holds:
+                    rows = self._sends_past_holds(slug, survey.network_holds, limit, now)
+                else:
+                    rows = store.select(f"{_LANES[lane]} {_LEASE}", [slug, now, limit])
                 changes = store.apply_to_all(rows, CallSlot(lane, slug), registry.context)
                 grant.calls += [change for change in changes if change.started]
                 grant.has_more = grant.has_more or len(rows) == BATCH
@@ -216,16 +222,29 @@ class Leaser:
                 lanes.remove(lane)
                 lanes.append(lane)
 
+    def _sends_past_holds(self, slug: str, held: str, limit: int, now: datetime) -> list[store.PayoutJson]:
+        mark = self._bookmarks.get(slug)
+        mark = mark if mark and mark.holds == held and now < mark.until else None
+        rows = store.select(_SENDS_PAST_HOLDS, [slug, now, limit, mark.send_at if mark else EARLIEST])
+        reached = (rows and store.snapshot_of(rows[0]).send_at) or now
+        if mark := mark or network_holds.bookmark(slug, held, reached, now):
+            self._bookmarks[slug] = mark.moved_to(reached, now)
+        return rows
+
 
 def _move_breaker(throttle: PartnerThrottle, report: ThrottleReport, now: datetime) -> bool:
-    """Returns whether it would have opened, but that the trouble is with one network."""
-    was, probes = throttle.breaker, throttle.probes
+    """Returns whether it would have opened, but that only one network is failing.
+
+    That may be the only network with anything to send, so a probe then asks whether the partner itself still answers.
+    """
+    was, probes, probe_at = throttle.breaker, throttle.probes, throttle.probe_at
     apply_report(throttle, report, now)
     is_open = throttle.breaker == BreakerState.OPEN
     if is_open == (was == BreakerState.OPEN):
         return False
-    if is_open and network_holds.confine_to_network(throttle.partner_id, report.bad_sends, now):
-        throttle.breaker, throttle.probes, throttle.run, throttle.probe_at = was, probes, 0, None
+    is_for_sends = is_open and BreakerSignal.BAD_PROBE not in report.signals
+    if is_for_sends and network_holds.confine_to_network(throttle.partner_id, report.bad_sends, now):
+        throttle.breaker, throttle.probes, throttle.run, throttle.probe_at = was, probes, 0, probe_at or now
         return True
     record_outage(throttle, now)
     return False

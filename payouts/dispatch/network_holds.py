@@ -5,7 +5,9 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple, Self
 
+from payouts.base import clock
 from payouts.base.networks import PartnerNetwork, network_sql
 from payouts.dispatch.floats import holds
 from payouts.dispatch.throttle import BAD_SENDS_TO_OPEN, BadSend
@@ -15,6 +17,9 @@ from payouts.store import db
 HOLD_FOR = timedelta(minutes=2)  # unless it is renewed, so that no hold outlives the job that would lift it
 IN_USE_WITHIN = timedelta(days=1)
 LOOKED_THROUGH = 5000  # attempts, and as many waiting payouts, for another network. The throttle is locked meanwhile.
+LONG_BACKLOG = 500  # held payouts. Fewer are read past at every lease.
+BOOKMARK_FOR, BOOKMARK_TIMES = timedelta(seconds=1), 20  # the longer of this, and so many times what the reading took
+COMMITTED_WITHIN = timedelta(seconds=2)  # a new payout is seen a little after the time that it is due
 
 # Of `payouts_payout AS p`.
 PROVIDER = network_sql("p.recipient ->> 'provider'")
@@ -42,6 +47,29 @@ _TO_TRY = f"""
     WHERE partner = $1 AND ({_KEY}) = ($1, $2, $3, $4, $5) AND send_at <= $6 AND {holds.NOT_HELD}
     ORDER BY state <> 'queued', tries, id LIMIT $7
 """
+
+
+class Bookmark(NamedTuple):
+    """Where a worker takes up a partner's send lane, so that not every lease reads past a long backlog that is held.
+
+    A payout that joins the lane ahead of it, as an old one does when it is retried, is found once it has run out.
+    """
+
+    holds: str  # as `HOLDS` gave them
+    until: datetime
+    send_at: datetime
+
+    def moved_to(self, send_at: datetime, now: datetime) -> Self:
+        return self._replace(send_at=min(send_at, now - COMMITTED_WITHIN))
+
+
+def bookmark(partner: str, held: str, reached: datetime, since: datetime) -> Bookmark | None:
+    """After a reading of the lane from its head, which began at `since`. None if little lay before `reached`."""
+    ahead = "SELECT 1 FROM payouts_payout WHERE partner = $1 AND send_at < $2 ORDER BY send_at OFFSET $3 LIMIT 1"
+    if not db.execute(ahead, [partner, reached, LONG_BACKLOG]):
+        return None
+    now = clock.now()
+    return Bookmark(held, now + max(BOOKMARK_FOR, BOOKMARK_TIMES * (now - since)), reached)
 
 
 def confine_to_network(partner: str, bad_sends: Sequence[BadSend], now: datetime) -> bool:

@@ -114,19 +114,29 @@ def apply_report(throttle: PartnerThrottle, report: ThrottleReport, now: datetim
                 throttle.run = 0
             case (BreakerState.CLOSED, BreakerSignal.BAD_SEND) if throttle.run + 1 < BAD_SENDS_TO_OPEN:
                 throttle.run += 1
-            case (BreakerState.CLOSED | BreakerState.TRIAL, BreakerSignal.BAD_SEND) | (
-                BreakerState.OPEN,
-                BreakerSignal.BAD_PROBE,
-            ):
-                wait = min(FIRST_PROBE_SECONDS * 2 ** min(throttle.probes, 10), LONGEST_PROBE_SECONDS)
-                throttle.breaker, throttle.probe_at = BreakerState.OPEN, now + timedelta(seconds=wait)
-                throttle.probes += 1
+            case (BreakerState.CLOSED | BreakerState.TRIAL, BreakerSignal.BAD_SEND):
+                _open(throttle, now)
+            case (_, BreakerSignal.BAD_PROBE) if _wants_probe(throttle):
+                _open(throttle, now)
             case (BreakerState.OPEN, BreakerSignal.GOOD_PROBE):
                 throttle.breaker, throttle.run, throttle.probe_at = BreakerState.TRIAL, 0, None
+            case (_, BreakerSignal.GOOD_PROBE):
+                throttle.probe_at = None
             case (BreakerState.TRIAL, BreakerSignal.GOOD_SEND) if throttle.run + 1 < GOOD_SENDS_TO_CLOSE:
                 throttle.run += 1
             case (BreakerState.TRIAL, BreakerSignal.GOOD_SEND):
                 throttle.breaker, throttle.run, throttle.probes = BreakerState.CLOSED, 0, 0
+
+
+def _open(throttle: PartnerThrottle, now: datetime) -> None:
+    wait = min(FIRST_PROBE_SECONDS * 2 ** min(throttle.probes, 10), LONGEST_PROBE_SECONDS)
+    throttle.breaker, throttle.probe_at = BreakerState.OPEN, now + timedelta(seconds=wait)
+    throttle.probes += 1
+
+
+def _wants_probe(throttle: PartnerThrottle) -> bool:
+    """Its breaker is open, or was kept from opening because only one network seems to be failing."""
+    return throttle.breaker == BreakerState.OPEN or throttle.probe_at is not None
 
 
 def record_outage(throttle: PartnerThrottle, now: datetime) -> None:
@@ -164,8 +174,8 @@ def free_capacity(
 
 
 def claim_probe(throttle: PartnerThrottle, settings: PartnerSettings, now: datetime) -> bool:
-    """Whether this worker is to probe an open breaker. If it dies, another does once a lease has run out."""
-    if throttle.breaker != BreakerState.OPEN or (throttle.probe_at and now < throttle.probe_at):
+    """Whether this worker is to probe the partner. If it dies, another does once a lease has run out."""
+    if not _wants_probe(throttle) or (throttle.probe_at and now < throttle.probe_at):
         return False
     throttle.probe_at = now + timedelta(seconds=settings.lease_seconds)
     return True

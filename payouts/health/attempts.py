@@ -42,6 +42,7 @@ _ATTEMPTS = f"""
         coalesce(t.calls ? '{CallKind.SEND}:', false),
         coalesce(at > o.judged_until, true),
         coalesce(at >= o.tried_at AND o.trying ? payout_id::text, false),
+        CASE WHEN o.tried_at IS NULL THEN false ELSE (SELECT NOT watched FROM payouts_payout WHERE id = payout_id) END,
         count(*)
     FROM attempt AS a
         LEFT JOIN jsonb_to_recordset($5) AS o(partner text, country text, currency text, method text, provider text,
@@ -50,7 +51,7 @@ _ATTEMPTS = f"""
             SELECT outcome, calls FROM payouts_countedtransfer
             WHERE payout_id = a.payout_id AND partner || '' = a.partner AND a.is_last
             ORDER BY number DESC LIMIT 1) AS t ON true
-    GROUP BY {_KEY}, date_bin($3, at, 'epoch'), 7, 8, 9, 10, 11, 12, 13
+    GROUP BY {_KEY}, date_bin($3, at, 'epoch'), 7, 8, 9, 10, 11, 12, 13, 14
 """
 
 
@@ -65,6 +66,7 @@ class _Alike(NamedTuple):
     was_accepted: bool
     is_new: bool
     is_trial: bool
+    is_ordered: bool  # known only in an outage
     attempts: int
 
 
@@ -79,6 +81,7 @@ class RecentAttempts:
     last_at: datetime | None = None
     failing_since: datetime | None = None  # for so long, most payouts have failed
     votes: list[Votes] = field(default_factory=list)
+    own_votes: list[Votes] = field(default_factory=list)  # in an outage, those of the payouts that we send
     trial: Counter[AttemptResult] = field(default_factory=Counter)
 
     @property
@@ -131,6 +134,8 @@ def _add_up(
         if result and (row.is_first or row.is_last):
             age = now - datetime.fromtimestamp(row.at.timestamp() // STEP.seconds * STEP.seconds, row.at.tzinfo)
             recent.votes.append(Votes(age, result, row.attempts, not row.is_first, row.is_new))
+            if row.is_ordered:
+                recent.own_votes.append(recent.votes[-1])
         if row.is_trial and row.is_last:
             recent.trial[result or AttemptResult.OUR_ERROR] += row.attempts
     return recent

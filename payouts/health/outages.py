@@ -10,7 +10,8 @@ from django.db import transaction
 
 from payouts.dispatch.network_holds import HOLD_FOR, note_down, payouts_to_try
 from payouts.dispatch.throttle import GOOD_SENDS_TO_CLOSE, LONGEST_PROBE_SECONDS
-from payouts.health.judging import AttemptResult, HealthCause, HealthStatus
+from payouts.health.attempts import STEP
+from payouts.health.judging import AttemptResult, HealthCause, HealthStatus, judge
 from payouts.health.reading import Health, HealthRow
 from payouts.models import NetworkOutage
 
@@ -69,7 +70,16 @@ def _elsewhere(row: HealthRow, health: Health) -> list[HealthRow]:
 
 def _is_worth_holding(outage: NetworkOutage, row: HealthRow, health: Health) -> bool:
     """A partner that is down for all its networks is left to its breaker, whose probes cost no payout a try."""
+    if not outage.trying and _do_ours_get_through(outage, row, health.at):
+        return False
     return outage.cause == HealthCause.NETWORK or not all(each.is_down_itself for each in health.of(row.key.partner))
+
+
+def _do_ours_get_through(outage: NetworkOutage, row: HealthRow, now: datetime) -> bool:
+    """A watched sender may be failing for a reason of its own, so it holds ours back only until they show otherwise."""
+    ours, lasted = row.recent.own_votes, now - outage.began_at + STEP
+    passed = sum(each.payouts for each in ours if each.result is AttemptResult.GOOD and each.age < lasted)
+    return passed >= GOOD_SENDS_TO_CLOSE and judge(ours, was_down=True).status is not HealthStatus.DOWN
 
 
 def _advance_trial(outage: NetworkOutage, row: HealthRow, health: Health) -> None:
