@@ -1,7 +1,6 @@
 """A network is a payout's `provider`, as it is counted and as people read it."""
 
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
 NO_NETWORK = "-"  # the provider of a payout that names none, since in a filter an empty one takes any
@@ -46,7 +45,6 @@ def network_sql(provider: str) -> str:
     return f"coalesce(nullif({key}, ''), '{NO_NETWORK}')"
 
 
-@lru_cache(1000)
 def network_name(provider: str) -> str:
     """As every screen shows it: MTN, M-Pesa, GTBank or Orange Money."""
     if provider == NO_NETWORK:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from partners.codes import country_name
@@ -13,7 +13,7 @@ from payouts.tables.cells import plain_words
 
 MAX_LABEL_CHARACTERS = 60
 
-_SHOWN_AS = {"country": country_name, "method": in_words, "provider": network_name}
+_SHOWN_AS: dict[str, Callable[[str], str]] = {"country": country_name, "method": in_words, "provider": network_name}
 _SHORT_NUMBER = re.compile(r"(?<!\d)\d{1,3}(?!\d)")
 
 

@@ -45,7 +45,7 @@ BUDGETS = {
     "/unsure/sheet/?partner={partner}": 12,
     "/dead-letters/": 13,
     "/dead-letters/?view=payouts": 15,
-    "/held/?view=payouts": 15,
+    "/held/?view=payouts": 17,
     "{bulk}": 17,
     "{bulk}export.csv": 7,
     "/payout-files/": 10,
