@@ -3,15 +3,17 @@
 import io
 import json
 import zipfile
+from datetime import timedelta
 
 import pytest
 from django.core.management import CommandError, call_command
 from django.utils import timezone
 
 from payouts import models
+from payouts.base import clock
 from payouts.batches.given import clean_label, label_key
 from payouts.batches.labels import Payee, references_for
-from tests.support.batches import finish_batches, go_on, results, upload
+from tests.support.batches import finish_batches, go_on, held_file, line, results, upload
 from tests.support.desk import ROUTE
 
 HEADINGS = "Staff No,Staff Name,Mobile Number,Network,Net Pay (ZMW)"
@@ -124,3 +126,14 @@ def test_two_previews_with_one_label_do_not_both_pay_nor_does_a_column_of_refere
     again = operator.post(f"{upload(operator, content=payroll(AMANI))}mapping/", {"reference_column": "Staff No"})
     assert "paid twice" in again.context["form"].problem
     assert models.Payout.objects.count() == 1
+
+
+def test_the_approver_of_a_file_is_told_what_has_expired(operator, signed_in, skip_ahead):
+    soon = {"expires_at": (clock.now() + timedelta(seconds=60)).isoformat()}
+    all_late, one_late = held_file(operator, line(1, **soon)), held_file(operator, line(2, **soon), line(3))
+    skip_ahead(seconds=61)
+    approver = signed_in("approver")
+    assert "have expired" in go_on(approver, all_late, "approve")
+    assert "1 of its payouts has expired" in approver.get(one_late).text
+    go_on(approver, one_late, "approve")
+    assert results(approver, one_late, "State") == [("dead_letter",), ("queued",)]
