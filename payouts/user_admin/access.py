@@ -10,7 +10,7 @@ from payouts.approvals import people, proposals
 from payouts.approvals.proposals import FieldChange
 from payouts.base import clock
 from payouts.base.periods import day_in_words
-from payouts.models import GivenPassword, Proposal, ProposalKind, SignInLink
+from payouts.models import GivenPassword, Identity, Proposal, ProposalKind, SignInLink
 from payouts.policy.facts import NotAllowedError
 from payouts.user_admin.administrators import changing_access, lock_access
 
@@ -42,6 +42,8 @@ def change_access(user: User, wanted: Access, *, actor: User) -> Proposal | None
     gained = wanted.powers - before.powers
     if not gained or people.is_regaining_access(user, wanted.powers, actor):
         _store_access(user, wanted, actor)
+        if wanted.is_active and not (before.is_active or gained):  # or their groups could give what nobody approved
+            Identity.objects.filter(user=user).update(is_confirmed=False)
         return None
     old, new = _in_words(before), _in_words(wanted)
     changes = [

@@ -170,6 +170,7 @@ class UserAdmin(AccessAdmin[User]):
     def user(self, user: User) -> str:
         return user.username
 
+    @admin.display(description="Name and e-mail", empty_value="")
     def person(self, user: User) -> str:
         return summaries.AccessSummary(user).person
 

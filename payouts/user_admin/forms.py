@@ -4,19 +4,22 @@ from typing import Any
 
 from django import forms
 from django.contrib.auth.models import Group, Permission, User
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils.html import format_html
 from django.utils.text import capfirst
 
 from payouts import roles
 
-PERMISSIONS_IN_USE = ("partners", "payouts", "auth")
+_IN_USE = Q(content_type__app_label__in=["partners", "payouts"]) | Q(content_type__model__in=["user", "group"])
 
 
 class PermissionsField(forms.ModelMultipleChoiceField[Permission]):
+    """Those for the desk come before those for the admin."""
+
     def __init__(self, **options: Any) -> None:
-        every: QuerySet[Permission] = Permission.objects.filter(content_type__app_label__in=PERMISSIONS_IN_USE)
-        super().__init__(every, required=False, widget=forms.CheckboxSelectMultiple({"class": "columns"}), **options)
+        every = Permission.objects.filter(_IN_USE).alias(is_for_admin=~Q(content_type__model="payout"))
+        ordered = every.order_by("is_for_admin", "content_type__model", "name")
+        super().__init__(ordered, required=False, widget=forms.CheckboxSelectMultiple({"class": "many"}), **options)
 
     def label_from_instance(self, obj: Permission) -> str:
         return obj.name.replace(" group", " role")

@@ -32,7 +32,8 @@ def check_session(get_response: Callable[[HttpRequest], HttpResponse]) -> Callab
             owed = has_user and _page_owed(request)
         except ProviderUnavailableError as error:
             return sso.unavailable(request, error)
-        if not owed or request.path in map(reverse, (owed, "login", "logout")):
+        is_signing_in = owed == "login" and request.path.startswith("/login/")  # as with a link, in an ended session
+        if not owed or is_signing_in or request.path in map(reverse, (owed, "login", "logout")):
             return get_response(request)
         if "HX-Request" in request.headers:
             return HttpResponseClientRefresh()

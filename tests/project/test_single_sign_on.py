@@ -209,6 +209,15 @@ def test_connecting_a_viewer_whom_one_person_added_confirms_nobody(sso, signed_i
     assert (roles_of("viewer"), models.Identity.objects.get().is_confirmed) == (set(), False)
 
 
+def test_one_person_cannot_bring_back_an_old_account_for_its_groups_to_fill(sso, signed_in):
+    admin, old = signed_in("administrator"), sso.colleague("ada", "viewers")
+    edit_user(admin, old.user, is_active=None)
+    edit_user(admin, old.user, is_active="on")
+    sso.put("ada", "approvers")
+    assert sso.sign_in("ada").url == "/account/"
+    assert roles_of("ada") == set()
+
+
 def test_a_code_is_still_asked_for_and_can_be_set_up_with_no_password(sso):
     ada = sso.colleague("ada", "operators")
     assert list(ada.get("/account/two-step/").context["form"].fields) == ["code"]
@@ -240,7 +249,7 @@ def test_passwords_are_switched_off_by_someone_who_needs_none_and_the_shell_is_t
     with pytest.raises(CommandError, match="no user named nobody"):
         call_command("resetsignin", password="nobody")
     call_command("resetsignin", password="ada", stdout=(printed := io.StringIO()))
-    assert not is_signed_in(admin)
+    assert not admin.get("/login/link/").context["user"].is_authenticated
     sso.remove("ada")
     assert use_link(printed.getvalue().splitlines()[1]).post("/admin/security/lift/").url == "/admin/security/"
 
