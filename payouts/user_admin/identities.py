@@ -115,11 +115,9 @@ def check_idle_identities() -> None:
     if not oidc.is_set_up():
         return
     due = User.objects.filter(is_active=True, identity__checked_at__lt=clock.now() - IDLE_CHECK_EVERY)
-    for user in due.order_by("identity__checked_at")[:IDLE_CHECKS_AT_ONCE]:
-        try:
+    for user in due.order_by("?")[:IDLE_CHECKS_AT_ONCE]:  # so that those whose checks keep failing hold up no others
+        with suppress(ProviderUnavailableError):
             check(user)
-        except ProviderUnavailableError:
-            return
 
 
 def mapped_roles(groups: list[str]) -> list[Group]:

@@ -131,7 +131,9 @@ def _calling() -> Iterator["DjangoOAuth2App"]:
         reply = error.response if isinstance(error, requests.HTTPError) else None
         status = None if reply is None else reply.status_code
         bore_a_token = reply is not None and str(reply.request.headers.get("Authorization")).startswith("Bearer")
-        if (bore_a_token and status in (400, 401, 403)) or getattr(error, "error", "") in _REFUSALS:
+        # Glewlwyd refuses a deleted user's refresh token with a bare 400.
+        if status == 400 or (bore_a_token and status in (401, 403)) or getattr(error, "error", "") in _REFUSALS:
+            log.info("The identity provider refused a code or a token: %s", error)
             raise ProviderRefusedError from error
         log.warning("Single sign-on failed: %s", error)
         if isinstance(error, requests.Timeout):

@@ -1,12 +1,12 @@
 """Single sign-on in the browser: leaving for the identity provider, and coming back."""
 
-import json
 from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.models import User
+from django.core import signing
 from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import render
@@ -48,14 +48,19 @@ def leave(request: HttpRequest, *, user: User | None = None, link_digest: str = 
     flow = {"kept": kept, "user": user and user.pk, "link": link_digest, "next": next_page(request, "home")}
     response = HttpResponseRedirect(address)
     flags: dict[str, Any] = {"secure": settings.SESSION_COOKIE_SECURE, "httponly": True, "samesite": "Lax"}
-    response.set_signed_cookie(_COOKIE, json.dumps(flow), max_age=_COOKIE_LASTS, path=reverse("sso_callback"), **flags)
+    response.set_cookie(
+        _COOKIE, signing.dumps(flow, salt=_COOKIE), max_age=_COOKIE_LASTS, path=reverse("sso_callback"), **flags
+    )
     return response
 
 
 @never_cache
 def callback(request: HttpRequest) -> HttpResponse:
-    flow = json.loads(request.get_signed_cookie(_COOKIE, "null", max_age=_COOKIE_LASTS) or "null")
-    if not (oidc.is_set_up() and flow and constant_time_compare(flow["kept"]["state"], request.GET.get("state", ""))):
+    try:
+        flow = signing.loads(request.COOKIES.get(_COOKIE, ""), salt=_COOKIE, max_age=_COOKIE_LASTS)
+    except signing.BadSignature:
+        return _stopped(request, _START_AGAIN)
+    if not (oidc.is_set_up() and constant_time_compare(flow["kept"]["state"], request.GET.get("state", ""))):
         return _stopped(request, _START_AGAIN)
     response = _come_back(request, flow)
     response.delete_cookie(_COOKIE, path=reverse("sso_callback"))

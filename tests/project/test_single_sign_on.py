@@ -146,6 +146,14 @@ def test_groups_may_come_only_in_id_tokens_and_a_refresh_token_may_work_only_onc
         assert roles_of("ada") == {name}
 
 
+@pytest.mark.parametrize(("status", "is_signed_out"), [(400, True), (403, False), (500, False)])
+def test_a_bare_400_refuses_the_person_and_another_bare_error_says_nothing(sso, monkeypatch, status, is_signed_out):
+    ada = sso.colleague("ada", "operators")
+    monkeypatch.setattr(sso.internals.RefreshTokenGrant, "create_token_response", lambda _: (status, "", []))
+    assert ada.post("/account/").status_code == (302 if is_signed_out else 503)
+    assert is_signed_in(ada) != is_signed_out
+
+
 def test_while_the_provider_is_silent_nothing_is_changed_and_pages_last_five_minutes(
     sso, signed_in, skip_ahead, monkeypatch
 ):
