@@ -72,8 +72,7 @@ class IdentityProvider:
     def colleague(self, subject, *groups):
         """Someone who has been confirmed."""
         self.put(subject, *groups)
-        self.sign_in(subject)
-        models.Identity.objects.filter(subject=subject).update(is_confirmed=True)
-        person = Person(User.objects.get(username=subject))
-        self.sign_in(subject, person)
+        user = User.objects.create_user(subject)
+        models.Identity.objects.create(user=user, issuer=self.issuer, subject=subject, is_confirmed=True)
+        self.sign_in(subject, person := Person(user))
         return person
