@@ -25,7 +25,12 @@ PUBLIC_URL = (os.environ.get("PAYOUTDESK_URL") or "http://127.0.0.1:8000").rstri
 _public = urlsplit(PUBLIC_URL)
 if _public.scheme not in ("http", "https") or not _public.hostname or _public.path:
     raise SystemExit("PAYOUTDESK_URL: Give an address with no path, such as https://payouts.example.com.")
-ALLOWED_HOSTS = ["127.0.0.1", "localhost", _public.hostname]
+ALLOWED_HOSTS = [
+    "127.0.0.1",
+    "[::1]",
+    "localhost",
+    f"[{_public.hostname}]" if ":" in _public.hostname else _public.hostname,
+]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
 if _public.scheme == "https":
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = SECURE_HSTS_INCLUDE_SUBDOMAINS = True
@@ -108,6 +113,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "project.logs.trace_requests",
+    "project.middleware.refuse_long_queries",
     "project.middleware.DatabaseOutageMiddleware",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",

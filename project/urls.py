@@ -34,6 +34,8 @@ def healthz(request: HttpRequest) -> HttpResponse:
     return HttpResponse("The database cannot be written to.", "text/plain", status=503)
 
 
+handler500 = "project.middleware.server_error"
+
 admin.autodiscover()
 admin.site.site_header = admin.site.site_title = "Payout Desk"
 admin.site.index_title = "Settings"

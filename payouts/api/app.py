@@ -5,7 +5,7 @@ from http import HTTPStatus
 from typing import Any
 
 from django.conf import settings
-from django.core.exceptions import RequestDataTooBig
+from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
 from django.db import connection
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.http.multipartparser import MultiPartParserError
@@ -20,7 +20,7 @@ from partners import strict_json
 from partners.strict_json import RepeatedKeyError, repeated_key
 from payouts.api import endpoints, health, ledger, owed, statements
 from payouts.api.keys import KeyAuth
-from payouts.api.responses import problem_response
+from payouts.api.responses import problem_response, unauthorized
 from payouts.intake.results import Refused, problems_of, repeated
 from payouts.store import db
 
@@ -56,7 +56,7 @@ def _refuse(status: HTTPStatus, message: str, field: str = "") -> HttpResponse:
 def _error_response(request: HttpRequest, error: Any) -> HttpResponse:
     match error:
         case AuthenticationError():
-            return _refuse(HTTPStatus.UNAUTHORIZED, "Send a valid API key, as Authorization: Bearer KEY.")
+            return unauthorized()
         case AuthorizationError():
             return _refuse(HTTPStatus.FORBIDDEN, error.message)
         case HttpError(status_code=HTTPStatus.SERVICE_UNAVAILABLE):
@@ -68,6 +68,8 @@ def _error_response(request: HttpRequest, error: Any) -> HttpResponse:
         case RequestDataTooBig():
             limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
             return _refuse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"Must be at most {limit} bytes.", "body")
+        case TooManyFieldsSent() | TooManyFilesSent():
+            return _refuse(HTTPStatus.BAD_REQUEST, "The form has too many fields or files.", "body")
         case MultiPartParserError():
             return _refuse(HTTPStatus.BAD_REQUEST, f"Not valid multipart/form-data: {error}", "body")
         case HttpError(__cause__=RepeatedKeyError(document=document)):

@@ -52,6 +52,12 @@ class KeyAuth(HttpBearer):
         return key
 
 
+def has_key(request: HttpRequest) -> bool:
+    """One that is not revoked, whatever its scopes."""
+    token = request.headers.get("Authorization", "").partition(" ")[2]
+    return ApiKey.objects.filter(digest=_digest(token), revoked_at=None).exists()
+
+
 def key_of(request: HttpRequest) -> ApiKey:
     key: ApiKey = request.auth  # type: ignore[attr-defined]
     return key

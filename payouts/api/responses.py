@@ -56,3 +56,9 @@ def results_response(results: list[Result], shown: Callable[[Payout], object] = 
         for result in results
     ]
     return json_response({"results": items})
+
+
+def unauthorized() -> HttpResponse:
+    return problem_response(
+        Refused(HTTPStatus.UNAUTHORIZED, {"": "Send a valid API key, as Authorization: Bearer KEY."})
+    )

@@ -1,5 +1,6 @@
 """Keeps the parts' launcher and the private servers running, ticks the scheduler, and stops them all together."""
 
+import errno
 import logging
 import os
 import resource
@@ -12,6 +13,7 @@ import urllib.request
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from ipaddress import ip_address
 from typing import IO, cast
 
 import redis
@@ -27,6 +29,7 @@ from project.running.servers import PrivateServers, ServerError
 
 log = logging.getLogger(__name__)
 
+LOOPBACK = "127.0.0.1"
 SERVERS_EVERY_SECONDS = 2
 MAX_OPEN_FILES = 65_536
 PORT_SECONDS = 3  # the parts of a run that was killed need a moment to let go
@@ -104,23 +107,32 @@ def background_parts(workers: int) -> list[Part]:
     return [*one_of_each, *(Part("calls") for _ in range(workers))]
 
 
-def listen(port: int) -> socket.socket:
+def listen(port: int, host: str = LOOPBACK) -> socket.socket:
     if not 0 <= port <= 65535:
         raise CommandError("--port: Give a number up to 65535.")
+    try:
+        family = socket.AF_INET6 if ip_address(host).version == 6 else socket.AF_INET
+    except ValueError:
+        raise CommandError("--host: Give an IP address of this machine, or 0.0.0.0 for all of them.") from None
     deadline = time.monotonic() + PORT_SECONDS
     while True:
         try:
-            return socket.create_server(("127.0.0.1", port), backlog=2048)
+            return socket.create_server((host, port), family=family, backlog=2048)
         except PermissionError:
             raise CommandError(f"Port {port} is not open to this user. Choose another with --port.") from None
-        except OSError:
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise CommandError(f"--host: This machine cannot listen on {host}.") from None
             if time.monotonic() > deadline:
                 raise CommandError(f"Port {port} is already in use. Choose another with --port.") from None
         time.sleep(0.1)
 
 
 def address_of(listener: socket.socket) -> str:
-    return f"http://127.0.0.1:{listener.getsockname()[1]}"
+    """At which this machine can reach it."""
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def is_healthy(address: str) -> bool:

@@ -4,7 +4,7 @@ import os
 import signal
 import socket
 import stat
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
@@ -17,6 +17,7 @@ from redis import Redis
 from payouts.jobs.queues import CALLS_QUEUE, queue
 from project.devtools.harness import Product, http, pawapay_partner, payout, wait_for
 from project.home import socket_folder
+from project.running.supervisor import is_healthy
 from tests.support.cluster import copy_cluster
 from tests.support.processes import OPEN, accounts, order, paid_accounts, processes_of
 
@@ -132,6 +133,12 @@ def assert_bodies_of_any_size_and_framing_are_answered(product):
     connection.request("POST", "/api/v1/payouts/bulk", iter([b'{"payouts"', b": []}"]), headers)
     assert connection.getresponse().read() == b'{"results":[]}'
     connection.close()
+    with ExitStack() as slow:
+        for unfinished in [b"", b"Content-Length: 9\r\n\r\n{"] * 24:
+            client = slow.enter_context(socket.create_connection((connection.host, connection.port)))
+            client.sendall(b"POST /api/v1/payouts HTTP/1.1\r\nHost: localhost\r\n" + unfinished)
+        wait_for(lambda: is_healthy(product.address))
+        assert product.api("GET", "/payouts?limit=1").status == 200
 
 
 def test_payouts_are_taken_while_redis_is_down(product, sandbox):
