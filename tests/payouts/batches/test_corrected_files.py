@@ -50,7 +50,7 @@ def test_a_paid_row_that_comes_again_changed_is_said_to_be_paid(desk, operator, 
         assert "Not paid" not in page.text
         assert page.text.count("Already paid: 250.50 ZMW") == 3
         rows = results(operator, again, "Row status", "State", "Amount", "Cause")
-        assert {row[:3] for row in rows} == {("differs", "paid", "250.50"), ("differs", "paid", "9.00")}
+        assert {row[:3] for row in rows} == {("differs", "paid", amount) for amount in ("250.50", "9.00", "")}
         by_first = f"file {first.split('/')[-2]}"
         assert [row[3] for row in rows] == [
             Saying(by_first, "The name differs"),
