@@ -29,6 +29,10 @@ _LEADS: dict[AttemptResult | None, int] = {AttemptResult.FAULT: 1, AttemptResult
 _ACCEPTED = ("", ErrorCode.DUPLICATE)
 # If our own checks are being turned away, a transfer that is still open says nothing of the partner.
 _OUR_CHECK_ERRORS = [f"{CallKind.CHECK}:{code}" for code in ErrorCode if code.fault is FaultOwner.US]
+# Nor does one whose first check is long overdue, as when our workers have stopped or have fallen behind.
+CHECKED_WITHIN = timedelta(seconds=30)
+_IS_UNASKED = f"""t.calls::text NOT LIKE '%"{CallKind.CHECK}:%'
+    AND (SELECT check_at < $6 FROM payouts_payout WHERE id = payout_id) IS TRUE"""
 
 _KEY = ", ".join(PartnerNetwork._fields)
 _ATTEMPTS = f"""
@@ -39,6 +43,7 @@ _ATTEMPTS = f"""
         WINDOW its AS (PARTITION BY payout_id, partner, provider ORDER BY at))
     SELECT {_KEY}, max(at), code, is_first, is_last,
         coalesce(t.outcome = '{TransferOutcome.OPEN}' AND NOT t.calls ?| $4::text[], false),
+        coalesce(t.outcome = '{TransferOutcome.OPEN}' AND {_IS_UNASKED}, false),
         coalesce(t.calls ? '{CallKind.SEND}:', false),
         coalesce(at > o.judged_until, true),
         coalesce(at >= o.tried_at AND o.trying ? payout_id::text, false),
@@ -51,7 +56,7 @@ _ATTEMPTS = f"""
             SELECT outcome, calls FROM payouts_countedtransfer
             WHERE payout_id = a.payout_id AND partner || '' = a.partner AND a.is_last
             ORDER BY number DESC LIMIT 1) AS t ON true
-    GROUP BY {_KEY}, date_bin($3, at, 'epoch'), 7, 8, 9, 10, 11, 12, 13, 14
+    GROUP BY {_KEY}, date_bin($3, at, 'epoch'), 7, 8, 9, 10, 11, 12, 13, 14, 15
 """
 
 
@@ -62,7 +67,8 @@ class _Alike(NamedTuple):
     code: str
     is_first: bool  # of their payouts, at this partner and within the window
     is_last: bool
-    is_open: bool  # this and the next are of the transfer, and are known only for a last attempt
+    is_open: bool  # this and the next two are of the transfer, and are known only for a last attempt
+    is_unasked: bool
     was_accepted: bool
     is_new: bool
     is_trial: bool
@@ -100,6 +106,7 @@ def read_attempts(
         for key, each in outages.items()
     ]
     given = [list(partners), now - WINDOW, STEP, _OUR_CHECK_ERRORS, msgspec.json.encode(marks).decode()]
+    given.append(now - CHECKED_WITHIN)
     found, parts = defaultdict[PartnerNetwork, list[_Alike]](list), len(PartnerNetwork._fields)
     for row in db.execute(_ATTEMPTS, given):
         found[PartnerNetwork(*row[:parts])].append(_Alike(*row[parts:]))
@@ -110,7 +117,8 @@ def _add_up(
     rows: list[_Alike], outage: NetworkOutage | None, hangs_after: timedelta | None, now: datetime
 ) -> RecentAttempts:
     def is_hanging(row: _Alike) -> bool:
-        return row.code in _ACCEPTED and row.is_open and hangs_after is not None and now - row.at > hangs_after
+        is_late = hangs_after is not None and now - row.at > hangs_after
+        return row.code in _ACCEPTED and row.is_open and is_late and not row.is_unasked
 
     recent = RecentAttempts(last_at=max(row.at for row in rows))
     recent.fails_later = (outage is not None and outage.fails_later) or any(
@@ -120,13 +128,14 @@ def _add_up(
     lead = 0
     for row in sorted(rows):
         result = _result_of(row.code)
+        may_yet_fail = now - row.at <= patience or (row.is_unasked and recent.fails_later)
         recent.attempts += row.attempts
         if result is AttemptResult.FAULT:
             recent.faults += row.attempts
         elif is_hanging(row):
             result = AttemptResult.FAULT
             recent.hanging += row.attempts
-        elif row.code in _ACCEPTED and row.is_open and now - row.at <= patience:
+        elif row.code in _ACCEPTED and row.is_open and may_yet_fail:
             result = AttemptResult.WAITING
         # Faults less successes, since they last drew level.
         lead = max(lead + _LEADS.get(result, 0) * row.attempts, 0)

@@ -62,6 +62,13 @@ def test_a_network_that_accepts_sends_and_then_fails_them_or_leaves_them_hanging
     assert board(desk)["main hangs"] == OK
 
 
+def test_payouts_that_we_are_late_to_ask_about_are_not_hanging(desk, report):
+    desk.partner()
+    report("main", "mtn", ACCEPTED, 20, ago=700, then=PAID)
+    report("main", "mtn", ACCEPTED, ago=600)
+    assert board(desk) == {"main mtn": OK}
+
+
 def test_an_open_breaker_is_down_with_no_attempts(desk):
     desk.partner()
     assert board(desk) == {"main ": NO_DATA}
