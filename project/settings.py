@@ -75,7 +75,7 @@ _database = environ.Env.db_url_config(_database_url)
 DATABASES = {
     "default": {
         **_database,
-        "CONN_MAX_AGE": 60,
+        "CONN_MAX_AGE": None,  # a connection that is given up may not be had again, if the server has run out
         "CONN_HEALTH_CHECKS": True,
         "OPTIONS": {"connect_timeout": 5, "tcp_user_timeout": 15_000, **_database.get("OPTIONS", {})},
     }

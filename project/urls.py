@@ -14,19 +14,17 @@ from payouts.audit import views as audit
 from payouts.dispatch import callbacks
 from payouts.events import views as events
 from payouts.pages.metrics import metrics
-from payouts.store import db
+from payouts.store import server
 from payouts.ui import saved_views
 from payouts.user_admin import access_review
 
 log = logging.getLogger(__name__)
 
-_WRITABLE = "SELECT current_setting('transaction_read_only') = 'off' FROM payouts_installation"
-
 
 def healthz(request: HttpRequest) -> HttpResponse:
     """Payouts can be taken as long as the database can be written to."""
     try:
-        if db.execute(_WRITABLE) == [(True,)]:
+        if server.can_be_written_to():
             return HttpResponse("ok", "text/plain")
     except DatabaseError as error:
         log.warning("The database is not available: %s", error)

@@ -11,6 +11,7 @@ from hypothesis import settings as hypothesis_settings
 
 from partners.sandbox.twins import TWINS
 from payouts.base import clock
+from payouts.dispatch.rerouting import forget_offers
 from payouts.health.reading import forget_health
 from payouts.store.registry import create_installation
 from project.home import home
@@ -91,6 +92,7 @@ def empty_tables():
         cursor.execute("; ".join(f"DELETE FROM {table}" for table in sorted(tables)))
     create_installation()
     forget_health()
+    forget_offers()
 
 
 @pytest.fixture(scope="session")

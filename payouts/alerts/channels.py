@@ -4,7 +4,7 @@ import logging
 import threading
 from datetime import timedelta
 
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 from django.db.models import Exists, F, OuterRef, QuerySet
 
 from payouts.alerts.messages import message_of
@@ -52,14 +52,22 @@ _QUEUE_REMINDERS = f"""
 """
 
 _threads: dict[int, threading.Thread] = {}
+_unconnected: set[int] = set()  # the channels whose last thread got no connection to the database
 
 
 def deliver_alerts() -> None:
-    """Each channel has a thread of its own, so that one that hangs delays no other, and no job."""
+    """Each channel has a thread of its own, so that one that hangs delays no other, and no job.
+
+    While PostgreSQL has no connection for a thread, the job sends the messages itself, one to a channel at a time.
+    """
     db.execute(_QUEUE_OPENED_AND_CLEARED, [clock.now()])
     db.execute(_QUEUE_REMINDERS, [clock.now()])
     for channel_id in _due_deliveries().values_list("channel", flat=True).distinct():
-        if channel_id not in _threads or not _threads[channel_id].is_alive():
+        if channel_id in _unconnected:
+            _unconnected.remove(channel_id)
+            if delivery := _lease(channel_id):
+                _deliver(delivery)
+        elif channel_id not in _threads or not _threads[channel_id].is_alive():
             _threads[channel_id] = threading.Thread(target=_deliver_due, args=[channel_id], name="alerts")
             _threads[channel_id].start()
 
@@ -80,6 +88,11 @@ def _due_deliveries() -> QuerySet[AlertDelivery]:
 
 def _deliver_due(channel_id: int) -> None:
     """A process that is stopping waits for one message at most."""
+    try:
+        connection.ensure_connection()
+    except OperationalError:
+        _unconnected.add(channel_id)
+        return
     try:
         while threading.main_thread().is_alive() and (delivery := _lease(channel_id)) and _deliver(delivery):
             pass

@@ -1,7 +1,7 @@
 """Events in an order in which a reader misses none.
 
-Transactions commit out of order, so the feed is sorted by transaction id, and stops below the oldest that is open.
-After a restore the ids may be lower than those that readers have seen, so an epoch is added to them.
+Transactions commit out of order, so the feed is sorted by transaction id, and stops below the oldest that is open
+in our database. After a restore the ids may be lower than those that readers have seen, so an epoch is added.
 """
 
 import json
@@ -13,7 +13,7 @@ from django.db import transaction
 
 from payouts.policy.states import CLOSED_EVENT, REFUNDABLE, State
 from payouts.store import db
-from payouts.store.sql import FEED_EPOCH
+from payouts.store.sql import HORIZON
 
 _EVENT_NAMES = (*State, "safe_to_resend", "not_safe_to_resend", "decided")
 EVENT_TYPES = [f"payout.{name}" for name in _EVENT_NAMES] + [CLOSED_EVENT]
@@ -23,7 +23,6 @@ START = "0"
 _CURSOR = re.compile(r"([0-9]{1,18})_([0-9a-f]{32})_([0-9]{1,10})")
 
 _OLDEST_OPEN = "pg_snapshot_xmin(pg_current_snapshot())::text::bigint"
-HORIZON = f"{_OLDEST_OPEN} + {FEED_EPOCH}"  # no event before this position is still to be committed
 _AFTER = f"""
     SELECT feed_position, payout_id, sequence, type, at, payload::text FROM payouts_event
     WHERE (feed_position, payout_id, sequence) > ($1::bigint, $2::uuid, $3::bigint) AND payload IS NOT NULL

@@ -6,7 +6,7 @@ from functools import cache
 
 import django_rq
 import redis
-from django.db import transaction
+from django.db import connection, transaction
 from rq import Queue
 
 log = logging.getLogger(__name__)
@@ -62,4 +62,7 @@ def _after_commit(wake: Callable[[], object]) -> None:
         except redis.RedisError as error:
             log.warning("Could not wake the workers through Redis: %s", error)
 
-    transaction.on_commit(attempt, robust=True)
+    if connection.in_atomic_block:
+        transaction.on_commit(attempt, robust=True)
+    else:
+        attempt()  # `on_commit` would connect first, and the supervisor must enqueue without PostgreSQL

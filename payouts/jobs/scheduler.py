@@ -19,7 +19,7 @@ class Job(Enum):
     """
 
     DISPATCH = "payouts.dispatch.jobs.dispatch", CALLS_QUEUE, 0
-    REROUTE = "payouts.dispatch.jobs.reroute", CHORES_QUEUE, 1
+    REROUTE = "payouts.dispatch.rerouting.reroute", CHORES_QUEUE, 1
     APPLY_CALLBACKS = "payouts.dispatch.callbacks.apply_callbacks", CHORES_QUEUE, 2
     ADVANCE_BULK_ACTIONS = "payouts.review.bulk.advance_bulk_actions", CHORES_QUEUE, 1
     ADVANCE_DISCREPANCY_ACTIONS = "payouts.reconcile.discrepancies.bulk.advance_discrepancy_actions", CHORES_QUEUE, 2
@@ -32,6 +32,7 @@ class Job(Enum):
     PROCESS_OUTAGES = "payouts.alerts.outages.process_outages", MONITOR_QUEUE, 5
     OPEN_THRESHOLD_ALERTS = "payouts.alerts.jobs.open_threshold_alerts", MONITOR_QUEUE, 10
     PROCESS_FLOATS = "payouts.alerts.jobs.process_floats", MONITOR_QUEUE, 10
+    CHECK_DATABASE = "payouts.alerts.database.check_database", MONITOR_QUEUE, 10
     DELIVER_ALERTS = "payouts.alerts.channels.deliver_alerts", MONITOR_QUEUE, 1
     QUEUE_DIGESTS = "payouts.pages.digest.queue_digests", MONITOR_QUEUE, 30
     PROCESS_ENDPOINTS = "payouts.events.endpoints.process_endpoints", MONITOR_QUEUE, 2

@@ -33,7 +33,7 @@ from payouts.policy.states import QUEUED_KINDS, DiscrepancyKind, Severity, State
 from payouts.reconcile.discrepancies import queries as discrepancies
 from payouts.sla.measures import CALLS
 from payouts.sla.reading import Scope, SumsReader, read_sums
-from payouts.store import db
+from payouts.store import db, server
 
 _OLDEST_DUE = """
     SELECT slug, (SELECT min(send_at) FROM payouts_payout WHERE partner = slug AND send_at IS NOT NULL),
@@ -89,6 +89,7 @@ class _DeskCollector(Collector):
 
         yield from self._floats()
         yield from self._networks()
+        yield from _database()
 
         yield _gauge("live_workers", "Workers that are alive.", ["queue"], live_workers())
 
@@ -156,6 +157,15 @@ class _DeskCollector(Collector):
 
     def _age(self, at: datetime | None) -> float:
         return max((self._reader.now - at).total_seconds(), 0) if at else 0
+
+
+def _database() -> Iterator[Metric]:
+    lag = server.feed_lag().total_seconds()
+    yield _gauge("feed_lag_seconds", "How long an open transaction has kept the next event back.", [], {(): lag})
+    yield _gauge("free_connections", "Connections that PostgreSQL has left.", [], {(): server.connections().free})
+    if disk := server.disk_bytes():
+        yield _gauge("disk_free_bytes", "Room on the private PostgreSQL's disk.", [], {(): disk.free})
+        yield _gauge("disk_size_bytes", "The size of that disk.", [], {(): disk.size})
 
 
 def _settler_fallbacks() -> Metric:

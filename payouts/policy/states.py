@@ -249,6 +249,22 @@ class AlertKind(StrEnum):
         "Certificate needs renewing", "A certificate for {partner} needs renewing",
         is_measured=True,
     )
+    DISK_LOW = "disk_low", AlertTraits(
+        "Disk is filling up", "The disk of Payout Desk's database is filling up",
+        is_measured=True,
+    )
+    DISK_FULL = "disk_full", AlertTraits(
+        "Disk is nearly full", "The disk of Payout Desk's database is nearly full",
+        is_urgent=True, is_measured=True,
+    )
+    FEW_CONNECTIONS = "few_connections", AlertTraits(
+        "Database is short of connections", "Payout Desk's database is running out of connections",
+        is_measured=True,
+    )
+    FEED_HELD = "feed_held", AlertTraits(
+        "Events are held up", "Events and webhooks are held up by an open transaction",
+        is_urgent=True, is_measured=True,
+    )
     # fmt: on
 
     @property

@@ -46,6 +46,16 @@ _ATTRIBUTE_OF = {field.encode_name: field.name for field in msgspec.structs.fiel
 # transaction has the lower id.
 FEED_EPOCH = "(SELECT feed_epoch FROM payouts_installation WHERE id = 1)"
 _THIS_TRANSACTION = f"pg_current_xact_id()::text::bigint + {FEED_EPOCH}"
+# Ids are shared by the whole server, but a transaction that is seen to be in another database can add no event.
+# A snapshot does not list the reader's own.
+OLDEST_OPEN_HERE = """(
+    SELECT least(pg_snapshot_xmax(now), pg_current_xact_id_if_assigned(), (
+        SELECT id FROM pg_snapshot_xip(now) AS id WHERE id::xid NOT IN (
+            SELECT backend_xid FROM pg_stat_get_activity(NULL) WHERE backend_xid IS NOT NULL
+                AND datid <> (SELECT oid FROM pg_database WHERE datname = current_database()))
+        ORDER BY id LIMIT 1))::text::bigint
+    FROM pg_current_snapshot() AS now)"""
+HORIZON = f"{OLDEST_OPEN_HERE} + {FEED_EPOCH}"  # no event before this position is still to be committed
 
 _ONCE = "ON CONFLICT DO NOTHING"
 

@@ -56,6 +56,22 @@ groups:
           summary: Payout Desk cannot deliver its own alerts
           description: Its Alerts screen shows which channel is failing, and what was not delivered.
 
+      - alert: PayoutDeskDiskLow
+        expr: payoutdesk_disk_free_bytes < clamp_max(0.2 * payoutdesk_disk_size_bytes, 10 * 2^30)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The disk of Payout Desk's database has {{ $value | humanize1024 }}B free
+          description: A full disk stops all payouts, and Payout Desk's own alerts. Make it larger.
+
+      - alert: PayoutDeskFeedHeld
+        expr: payoutdesk_feed_lag_seconds > 120
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Events and webhooks are {{ $value | humanizeDuration }} behind
+          description: End the oldest write transaction that is open in Payout Desk's database. Nothing is lost.
+
       - alert: PayoutDeskSlowPath
         expr: rate(payoutdesk_settler_fallbacks_total{cause=~"no_pipeline|error"}[10m]) > 0.1
         for: 10m

@@ -17,6 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import psycopg
+from psycopg import pq
+from psycopg.conninfo import make_conninfo
 
 from project.home import home, locked, socket_folder, try_lock
 
@@ -101,14 +103,18 @@ class Postgres(Server):
         "jit": "off",
     }
 
+    _has_database = False
+
     def answers(self) -> bool:
-        try:
-            with psycopg.connect(host=str(socket_folder()), port=5432, user="payoutdesk", dbname="postgres") as server:
-                server.autocommit = True
+        """A server that has no connection left still answers."""
+        address = make_conninfo(host=str(socket_folder()), port=5432, user="payoutdesk", dbname="postgres")
+        if pq.PGconn.ping(address.encode()) != pq.Ping.OK:
+            return False
+        if not self._has_database:
+            with suppress(psycopg.OperationalError), psycopg.connect(address, autocommit=True) as server:
                 if not server.execute("SELECT FROM pg_database WHERE datname = 'payoutdesk'").rowcount:
                     server.execute("CREATE DATABASE payoutdesk")
-        except psycopg.OperationalError:
-            return False
+                self._has_database = True
         return True
 
     def prepare(self, stack: ExitStack) -> tuple[list[str], dict[str, Any]]:

@@ -156,7 +156,7 @@ def supervise(parts: Sequence[Part], announce: Callable[[], bool]) -> None:
             if time.monotonic() > servers_at + SERVERS_EVERY_SECONDS:
                 try:
                     servers.ensure()
-                except ServerError as error:
+                except (ServerError, OSError) as error:  # as on a full disk
                     log.error("%s", error)
                 servers_at = time.monotonic()
             launcher.keep_running()

@@ -35,6 +35,7 @@ ERRORS, RACES = (series("settler_fallbacks_total", cause=cause) for cause in ("e
 UNDELIVERED, STEP = series("undelivered_alerts"), series("clock_step_seconds")
 UNSURE, URGENT = series("oldest_unsure_seconds", partner="a"), series("open_alerts", severity="page")
 TWICE = series("open_discrepancies", partner="a", kind="paid_twice")
+DISK, FEED = series("disk_free_bytes"), series("feed_lag_seconds")
 RISING = f"0+60x{MINUTES}"
 
 # Everything is just short of its threshold.
@@ -47,6 +48,9 @@ CALM = {
     ERRORS: f"0+5x{MINUTES}",
     RACES: RISING,
     STEP: 60,
+    DISK: 10 * 2**30,
+    series("disk_size_bytes"): 2**40,
+    FEED: 120,
     UNSURE: 86400,
     series("open_alerts", severity="notify"): 3,
     **dict.fromkeys([BREAKER, LOW, UNDELIVERED, URGENT, TWICE], 0),
@@ -65,6 +69,8 @@ CASES = [
     ({SENDS: 7, DUE: 0}, None),
     ({LAG: 301}, "PayoutDeskCountingBehind"),
     ({UNDELIVERED: 1}, "PayoutDeskAlertsUndelivered"),
+    ({DISK: 9 * 2**30}, "PayoutDeskDiskLow"),
+    ({FEED: 121}, "PayoutDeskFeedHeld"),
     ({ERRORS: RISING}, "PayoutDeskSlowPath"),
     ({STEP: -61}, "PayoutDeskClockStepped"),
     (network(2, "network") | network(2, "network", partner="b"), "PayoutNetworkDown"),

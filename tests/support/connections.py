@@ -7,12 +7,18 @@ from collections import defaultdict, deque
 from contextlib import suppress
 
 import psycopg
+from django.db import connection
 from django.db.backends.postgresql.base import DatabaseWrapper
 from psycopg.pq import TransactionStatus
 
 MAX_IDLE = 8
 # A session takes these only as it starts.
 _DEFAULTS = "SELECT array_agg(s::text ORDER BY s::text)::text FROM pg_db_role_setting AS s"
+
+
+def another_connection(**changes):
+    """Someone else's, to the same server."""
+    return psycopg.connect(**connection.get_connection_params() | changes, autocommit=True)
 
 
 def reuse_connections(patch):

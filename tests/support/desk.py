@@ -24,7 +24,7 @@ from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.dispatch.callbacks import apply_callbacks
 from payouts.dispatch.dispatcher import Dispatcher
-from payouts.dispatch.jobs import reroute
+from payouts.dispatch.rerouting import reroute
 from payouts.partner_admin.rereading import reread
 from payouts.policy.facts import Reply
 from payouts.reconcile.ledger.matching import follow_ledger

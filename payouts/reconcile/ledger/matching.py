@@ -11,12 +11,12 @@ from django.conf import settings
 from django.db.models import Model
 
 from payouts.base import clock
-from payouts.events.feed import HORIZON
 from payouts.jobs.worker import Worker
 from payouts.models import Discrepancy, DiscrepancyOutcome, LedgerDay, LedgerEntry, LedgerMark, LedgerProgress, Payout
 from payouts.reconcile.ledger.basis import MatchingBasis
 from payouts.reconcile.ledger.judging import judge
 from payouts.store import db
+from payouts.store.sql import HORIZON
 
 REFERENCES_AT_ONCE = 2_000
 FEW = 5_000  # references, which are always judged one by one

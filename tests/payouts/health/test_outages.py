@@ -11,7 +11,7 @@ from payouts.alerts.burn import check_error_budgets
 from payouts.alerts.outages import process_outages
 from payouts.base import clock
 from payouts.dispatch import network_holds
-from payouts.dispatch.jobs import reroute
+from payouts.dispatch.rerouting import reroute
 from payouts.policy.states import AlertKind
 from payouts.sla.rollup import count_changes
 from payouts.store import db

@@ -61,3 +61,10 @@ def test_a_job_that_another_release_left_is_skipped_and_the_next_runs(chores, mo
     Job.REROUTE.request()
     Worker([chores], connection=chores.connection, serializer=JSONSerializer).work(burst=True, logging_level="WARNING")
     assert (ran, old.get_status(), chores.count) == (["reroute"], "finished", 0)
+
+
+def test_a_tick_needs_no_connection_to_the_database(chores, monkeypatch, django_db_blocker):
+    monkeypatch.setattr(scheduler, "_next_at", {})
+    with django_db_blocker.block():
+        scheduler.tick()
+    assert Job.DELIVER_ALERTS.path in [each.func_name for each in chores.jobs]
