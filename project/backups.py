@@ -1,6 +1,7 @@
 """Dumps and loads the database with PostgreSQL's own programs."""
 
 import os
+import re
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -9,9 +10,11 @@ from typing import IO, Any
 
 from django.core.management import CommandError
 from django.db import connection
+from django.db.migrations.loader import MigrationLoader
 from psycopg.conninfo import make_conninfo
 
 from payouts.store import db
+from project.running.schema import refuse_newer
 from project.running.servers import postgres_program
 
 OUR_TABLE = "payouts_installation"
@@ -47,6 +50,9 @@ def check_is_ours(file: Path) -> None:
         raise CommandError(f"There is no file {file}.")
     if OUR_TABLE not in _run("pg_restore", "--list", str(file.absolute()), stdout=subprocess.PIPE):
         raise CommandError(f"{file} is not a backup of Payout Desk.")
+    migrations = ["--data-only", "--table=django_migrations", "--file=-", str(file.absolute())]
+    applied = re.findall(r"^\d+\t(\w+)\t(\w+)\t", _run("pg_restore", *migrations, stdout=subprocess.PIPE), re.MULTILINE)
+    refuse_newer(str(file), applied, MigrationLoader(None))
 
 
 def has_records() -> bool:

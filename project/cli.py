@@ -8,12 +8,13 @@ import signal
 import sys
 
 import django
-from django.core.management import execute_from_command_line
+from django.core.management import CommandError, execute_from_command_line
 from django.db import OperationalError
 from django.db.migrations.exceptions import MigrationSchemaMissing
 
 from project.home import home, throwaway_home
-from project.running.schema import is_migrated, migrate
+from project.running.poolers import require_own_sessions
+from project.running.schema import is_migrated, migrate, require_nothing_running, schema_lock
 from project.running.servers import private_servers
 
 NEED_NO_SERVERS = {"help", "version", "check", "explainreply", "monitoring", "readstatement", "sandbox", "test"}
@@ -78,6 +79,11 @@ def main() -> None:
             execute_from_command_line()
             return
         with private_servers():
+            if os.environ.get("DATABASE_URL"):
+                require_own_sessions()
+            if command == "migrate":
+                _migrate_by_hand()
+                return
             if command in MIGRATE_FIRST:
                 _prepare_database(command)
             if command not in NOT_LOGGED and "--dry-run" not in sys.argv:
@@ -85,6 +91,8 @@ def main() -> None:
             execute_from_command_line()
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+    except CommandError as error:
+        sys.exit(str(error))
     except OperationalError as error:
         sys.exit(f"The database is not available: {error}")
     except MigrationSchemaMissing as error:
@@ -98,6 +106,15 @@ def _prepare_database(command: str) -> None:
     if command not in RUN_OFTEN or not is_migrated():
         migrate()
     start_if_restored()
+
+
+def _migrate_by_hand() -> None:
+    """Django's own command, with the refusals of a start."""
+    django.setup()
+    with schema_lock():
+        if not is_migrated() and not {"--plan", "--check"} & set(sys.argv):
+            require_nothing_running()
+        execute_from_command_line()
 
 
 def _log(command: str) -> None:
