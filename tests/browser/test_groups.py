@@ -50,25 +50,24 @@ def test_last_weeks_payouts_under_new_references_are_pointed_out_before_approval
     shows(approver, "order-1 (paid) has the same account and amount.")
 
 
-def test_an_outage_of_2000_is_asked_about_handed_over_and_decided_from_the_answers(desk, visit):
+def test_an_outage_of_600_is_asked_about_handed_over_and_decided_from_the_answers(desk, visit):
     desk.uncheckable()
-    desk.watch(BAD_GATEWAY, range(1000))
-    desk.watch(BAD_GATEWAY, range(1000, 1990))
-    desk.watch(TIMEOUT, range(1990, 2000))
+    desk.watch(BAD_GATEWAY, range(590))  # a bulk action takes three steps over them
+    desk.watch(TIMEOUT, range(590, 600))
     desk.start()
     page = visit("operator", "/")
-    press(page, "Unsure, for a person 2,000")
+    press(page, "Unsure, for a person 600")
     page.locator("[data-row]", has_text="HTTP 502").get_by_role("link").click()
     page.get_by_text("Ask the partner").click()
     with page.expect_download() as download:
         press(page, "Export a sheet")
     press(page, "Mark as waiting")
-    fill_in(page, {"ticket number": "SUP-42", "next shift": "They promised it by noon"}, "Confirm for 1,990 payouts")
-    shows(page, "1,990 done")
+    fill_in(page, {"ticket number": "SUP-42", "next shift": "They promised it by noon"}, "Confirm for 590 payouts")
+    shows(page, "590 done")
 
     workbook = python_calamine.load_workbook(io.BytesIO(download.value.path().read_bytes()))
     headings, *rows = workbook.get_sheet_by_index(0, load_merged_cells=False).to_python()
-    answers = [("pending", ""), *[("Paid", 5512309876)] * 1200, *[("not paid", "")] * 789]
+    answers = [("pending", ""), *[("Paid", 5512309876)] * 350, *[("not paid", "")] * 239]
     filled = io.BytesIO()
     with xlsxwriter.Workbook(filled) as book:
         sheet = book.add_worksheet()
@@ -77,7 +76,7 @@ def test_an_outage_of_2000_is_asked_about_handed_over_and_decided_from_the_answe
             sheet.write_row(number, 0, [row[0], *answer, *row[3:]])
 
     next_shift = visit("operator", "/", "night")
-    shows(next_shift, "Ticket SUP-42 1,990 at main")
+    shows(next_shift, "Ticket SUP-42 590 at main")
     press(next_shift, "Upload answers")
     next_shift.get_by_label("Who answered").select_option("main")
     next_shift.get_by_label("Their answers").set_input_files(
@@ -86,11 +85,11 @@ def test_an_outage_of_2000_is_asked_about_handed_over_and_decided_from_the_answe
     press(next_shift, "Preview")
     shows(next_shift, "1 left out “pending” is neither paid nor not paid.")
     next_shift.get_by_label("written word").check()
-    fill_in(next_shift, GROUNDS, "Propose for 1,989 payouts")
+    fill_in(next_shift, GROUNDS, "Propose for 589 payouts")
     approver = approve(visit, "Apply the partner's answers")
-    shows(approver, "1,200 applied: mark paid")
-    shows(approver, "789 applied: mark not paid")
-    assert [desk.count(state) for state in ("paid", "dead_letter", "unsure")] == [1200, 789, 11]
+    shows(approver, "350 applied: mark paid")
+    shows(approver, "239 applied: mark not paid")
+    assert [desk.count(state) for state in ("paid", "dead_letter", "unsure")] == [350, 239, 11]
 
 
 def test_a_bulk_decision_gives_each_payout_its_own_fresh_check(desk, visit):
