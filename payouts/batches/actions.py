@@ -76,7 +76,7 @@ def submit(batch: Batch, user: User | None, *, and_send: bool = False) -> None:
         raise NotAllowedError("It has no new payout.")
     if Batch.objects.filter(_READ_AS_CHOSEN).exists():  # this one, or one that it may be a copy of
         _refuse_other_references(batch)
-    if batch.label and batch.state == BatchState.DRAFT:
+    if batch.label_key and batch.state == BatchState.DRAFT:
         labels.refuse_if_outdated(batch)
     approval = two_people.ask(ApprovalKind.PAYOUT_FILE, user)
     answer = _answer(user) if user and and_send and not approval.takes_two else {}

@@ -20,6 +20,7 @@ _SHORT_NUMBER = re.compile(r"(?<!\d)\d{1,3}(?!\d)")
 class Given(NamedTuple):
     values: Mapping[str, str] = {}  # by field
     label: str = ""  # as `clean_label` gives it
+    unused_label: str = ""  # of a file with references of its own, whose people that label must not pay again
 
     @classmethod
     def of(cls, batch: Batch) -> "Given":
@@ -38,7 +39,14 @@ class Given(NamedTuple):
 
     def as_fields(self) -> dict[str, object]:
         """Of a `Batch`."""
-        return {"given": dict(self.values), "label": self.label, "label_key": label_key(self.label)}
+        return {"given": dict(self.values), "label": self.label, "label_key": self.label_key}
+
+    @property
+    def label_key(self) -> str:
+        return label_key(self.label or self.unused_label)
+
+    def with_own_references(self) -> "Given":
+        return Given(self.values, unused_label=self.label)
 
 
 NOTHING_GIVEN = Given()
@@ -65,4 +73,5 @@ def clean_label(text: str) -> str:
 
 def label_key(label: str) -> str:
     """Labels with one key are one label: wages-2027-01, wages-2027-1 and wages202701."""
+    label = re.sub(r"\d", lambda digit: str(int(digit[0])), label)  # of any script
     return _SHORT_NUMBER.sub(lambda number: f"{int(number[0]):02}", label).replace("-", "")

@@ -115,7 +115,8 @@ class PayoutFileMappingForm(OneFileMappingForm):
     def given(self) -> Given:
         """Once it is valid. A column that is chosen takes the place of what was given."""
         values = {field: self.cleaned_data[f"given_{field}"] for field in self._givable if field not in self.chosen}
-        return Given({field: value for field, value in values.items() if value}, self.cleaned_data["label"])
+        given = Given({field: value for field, value in values.items() if value}, self.cleaned_data["label"])
+        return given.with_own_references() if "reference" in self.chosen else given
 
     def mapping(self) -> OneFileMapping:
         mapping = super().mapping()
@@ -125,8 +126,10 @@ class PayoutFileMappingForm(OneFileMappingForm):
     def clean_label(self) -> str:
         try:
             text = self.cleaned_data["label"]
-            return clean_label(text) if text and "reference" not in self.chosen else ""
+            return clean_label(text) if text else ""
         except ValueError as error:
+            if "reference" in self.chosen:  # the field is then hidden
+                return ""
             raise forms.ValidationError(str(error)) from None
 
     def clean(self) -> None:

@@ -13,8 +13,9 @@ from payouts.policy.context import PolicyContext, Route
 
 MAX_NAMED = 12
 
-# They may follow a name, and add nothing to it.
-_ENDINGS = ("mobile", "money", "momo", "cash", "wallet", "network", "bank", "plc", "ltd", "limited")
+# They may follow a name, and add nothing to it. By method, since Zenith Mobile is not Zenith Bank.
+_ENDINGS = {"mobile_money": ("mobile", "money", "momo", "cash", "wallet", "network"), "bank": ("bank",)}
+_OF_A_COMPANY = ("plc", "ltd", "limited")
 _OTHER_NAMES = {"safaricom": "mpesa", "safaricommpesa": "mpesa", "guarantytrust": "gt", "gtb": "gt", "gtbank": "gt"}
 
 
@@ -24,9 +25,9 @@ def as_routes_spell(text: str, corridor: Corridor, context: PolicyContext, *, ti
     named = {route.provider.casefold() for route in routes}
     if text.casefold() in named or ("" in named and not tidies):
         return text
-    core = _core(text, corridor.country)
+    core = _core(text, corridor)
     alike = [each for each in named if each and bare_name(each) == bare_name(text)]
-    alike = alike or [each for each in named if each and _core(each, corridor.country) == core]
+    alike = alike or [each for each in named if each and _core(each, corridor) == core]
     if len(alike) == 1:
         return alike[0]
     is_passed_on = any(route.needs_provider and not (route.provider or route.provider_code) for route in routes)
@@ -61,11 +62,12 @@ def networks_by_corridor(context: PolicyContext) -> list[tuple[str, str]]:
 
 
 @lru_cache(1000)
-def _core(text: str, country: str) -> str:
+def _core(text: str, corridor: Corridor) -> str:
     """Only the row's own country is dropped: MTN Uganda is no network of Zambia."""
+    country, usual = corridor.country, (*_ENDINGS.get(corridor.method, ()), *_OF_A_COMPANY)
     found = pycountry.countries.get(alpha_2=country) if country else None
     of_country = (country, found.alpha_3, country_name(country)) if found else ()
-    endings, words = [bare_words(each) for each in (*_ENDINGS, *of_country)], bare_words(text)
+    endings, words = [bare_words(each) for each in (*usual, *of_country)], bare_words(text)
     while ending := next((each for each in endings if len(each) < len(words) and words[-len(each) :] == each), None):
         del words[-len(ending) :]
     return _OTHER_NAMES.get(core := "".join(words), core)

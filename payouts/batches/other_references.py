@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from payouts.base import clock
 from payouts.batches import copies
 from payouts.batches.given import Given
 from payouts.batches.reading import rows_in
 from payouts.mappings.screen import OneFileMapping
-from payouts.models import Batch
+from payouts.models import Batch, BatchRow, BatchRowStatus
+from payouts.policy.states import State
 from payouts.store import files
+from payouts.store.duplicates import LOOKS_BACK
 from payouts.tables.cells import text_of
 from payouts.tables.errors import TableError, printable
 from payouts.tables.rows import TableRow
@@ -32,6 +35,20 @@ def other_references_refusal(
         ):
             if reference in suspects and (row := _same_payment(reference, theirs, rows)):
                 return _was_ordered(row, reference, other)
+    return _refusal_of_ids(rows)
+
+
+def _refusal_of_ids(rows: dict[str, TableRow]) -> str:
+    """What it takes for references may be the ids by which a label paid the same people."""
+    labelled = Batch.objects.exclude(label="").filter(approval__isnull=False, uploaded_at__gt=clock.now() - LOOKS_BACK)
+    ordered = BatchRow.objects.filter(batch__in=list(labelled), status=BatchRowStatus.NEW, payee_id__in=list(rows))
+    ordered = ordered.exclude(payout__state=State.CANCELLED)
+    for number, label, given_id, name in ordered.values_list("batch", "batch__label", "payee_id", "name"):
+        if name in (headings := _headings_by_text(row := rows[given_id])):
+            return printable(
+                f"Payout file {number} ordered row {row.number} under the label {label}, with “{headings[given_id]}” "
+                "as its ID. As a reference, that would pay it twice. Choose it as the ID, and give a label."
+            )
     return ""
 
 

@@ -13,7 +13,7 @@ from payouts.batches import labels
 from payouts.batches.columns import PAYEE_ID, columns_for, payroll_columns
 from payouts.batches.copies import identical_file
 from payouts.batches.entries import ALIKE, ROWS_AT_ONCE, BatchContents, BatchEntry, compare_with_records
-from payouts.batches.given import NOTHING_GIVEN, Given
+from payouts.batches.given import NOTHING_GIVEN, Given, label_key
 from payouts.batches.labels import Payee
 from payouts.batches.networks import as_routes_spell, networks_in_words
 from payouts.batches.orders import OrderReader, as_mobile
@@ -90,14 +90,16 @@ def read_payout_file(
         raise TableError("No row has a recipient.")
 
     remarks = [*header.remarks, reader.amounts.remark, _unread_columns(rows[0], reader)]
-    compared_with = _make_references(reader.label, entries, payees) if reader.label else []
+    compared_with = _make_references(reader.label, entries, payees, context) if reader.label else []
     if compared_with:
         remarks.append(
             f"The label {reader.label} was used before, by payout file{pluralize(compared_with)} "
             f"{_listed(list(map(str, compared_with)))}. It pays nobody a second time."
         )
-    elif given.label and not reader.label:
-        remarks.append("The file has references of its own, so the label is not used.")
+    elif given.label_key and not reader.label:
+        if refusal := labels.own_references_refusal(given.label_key):
+            raise TableError(refusal)
+        remarks.append("The file has references of its own, so none is made from the label.")
     if passed_over:
         numbers = [str(each.number) for each in passed_over]
         remarks.append(f"Rows with no recipient, taken for totals or notes: {_listed(numbers)}.")
@@ -130,10 +132,12 @@ def _payee(entry: BatchEntry, order: dict[str, Any]) -> Payee:
     return Payee.of(number or entry.account, entry.payee_id, entry.name)
 
 
-def _make_references(label: str, entries: list[BatchEntry], payees: list[Payee]) -> list[int]:
+def _make_references(label: str, entries: list[BatchEntry], payees: list[Payee], context: PolicyContext) -> list[int]:
     """Returns the files that had the label already."""
-    files = list(labels.files_labelled(label).values_list("pk", flat=True))
-    for entry, reference in zip(entries, labels.references_for(label, payees, labels.ordered_in(files)), strict=True):
+    files = list(labels.files_labelled(label_key(label)).values_list("pk", flat=True))
+    bad = {place for place, entry in enumerate(entries) if not entry.payout}
+    references = labels.references_for(label, payees, labels.ordered_in(files), context.installation, bad)
+    for entry, reference in zip(entries, references, strict=True):
         entry.reference, entry.has_label = reference, True
         if entry.payout:
             entry.payout.reference = reference

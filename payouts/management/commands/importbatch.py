@@ -12,7 +12,7 @@ from payouts.base.totals import total
 from payouts.batches import actions, jobs
 from payouts.batches.columns import field_to_give
 from payouts.batches.entries import BatchContents
-from payouts.batches.given import Given, clean_label, label_key
+from payouts.batches.given import Given, clean_label
 from payouts.batches.orders import given_value
 from payouts.batches.reading import read_payout_file
 from payouts.intake.schemas import PayoutIn
@@ -70,7 +70,7 @@ class Command(BaseCommand):
 
         bad = sum(bool(each.cause) for each in contents.entries)
         is_stopped = bad and (dry_run or not options["skip_bad_rows"])
-        given = given._replace(label=contents.label)
+        given = given if contents.label else given.with_own_references()
         batch = None if dry_run or is_stopped else _hold(file.name, data, mark, given, user or None, contents)
         if as_json:
             self._print(_report(contents) | ({"batch": batch.pk} if batch else {}))
@@ -122,9 +122,7 @@ def _given(settings: list[str], label: str | None) -> Given:
 
 def _hold(name: str, data: bytes, mark: str, given: Given, user: User | None, contents: BatchContents) -> Batch | None:
     """A file whose storing was cut short goes on where it stopped."""
-    same = Batch.objects.filter(
-        sha256=hashlib.sha256(data).hexdigest(), label_key=label_key(given.label), given=given.values
-    )
+    same = Batch.objects.filter(sha256=hashlib.sha256(data).hexdigest(), label_key=given.label_key, given=given.values)
     batch = same.filter(state=BatchState.STORING).first()
     if not batch and any(each.status == BatchRowStatus.NEW for each in contents.entries):
         batch = actions.receive(name, data, decimal_mark=mark, given=given, user=user)

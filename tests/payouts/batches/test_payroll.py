@@ -1,18 +1,22 @@
 """A payroll as HR sends it: no references, and no currency, country or method."""
 
+import hashlib
 import io
 import json
 import zipfile
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.core.management import CommandError, call_command
 from django.utils import timezone
 
+from partners.codes import Corridor
 from payouts import models
 from payouts.base import clock
 from payouts.batches.given import clean_label, label_key
 from payouts.batches.labels import Payee, references_for
+from payouts.batches.networks import as_routes_spell
 from tests.support.batches import finish_batches, go_on, held_file, line, results, upload
 from tests.support.desk import ROUTE
 
@@ -29,6 +33,10 @@ def without_ids(*rows):
     return payroll(*(row.partition(",")[2] for row in rows), headings=HEADINGS.partition(",")[2])
 
 
+def with_references(*rows):
+    return payroll(*(f"pay-{row[:3]},{row}" for row in rows), headings=f"Reference,{HEADINGS}")
+
+
 def mapped(person, content, **fields):
     address = person.post(f"{upload(person, content=content)}mapping/", {"label": "Wages 2027/01", **fields}).url
     finish_batches()
@@ -39,6 +47,16 @@ def mapped(person, content, **fields):
 def operator(desk, signed_in):
     desk.partner(route=[ROUTE | {"provider": "mtn"}])
     return signed_in("operator")
+
+
+@pytest.fixture
+def imported(operator, tmp_path):
+    def run(content, label, *more):
+        (file := tmp_path / "wages.csv").write_bytes(content)
+        call_command("importbatch", file, *SET, "--label", label, "--json", *more, stdout=(out := io.StringIO()))
+        return json.loads(out.getvalue())
+
+    return run
 
 
 def payees(text):
@@ -58,42 +76,39 @@ def payees(text):
         ("11,E1,Ann;22,E2,Bo", "22,E1,Ann;11,E2,Bo", [0, 1]),  # the accounts were swapped
         ("11,E1,Ann", "11,E1,Ann;22,E2,Ann;11,E3,Bo", [0, None, None]),  # a namesake, and a shared phone
         ("11,E1,Ann", "11,E1,Ann;11,E9,Ann;11,,Bo", [0, 0, 0]),
+        ("11,1,Ann;11,2,Bo", "11,1,Bo;33,2,Cy;99,3,Ann", [1, None, 0]),  # renumbered, where two share a phone
+        ("11,1,Ann;11,2,Bo", "11,1,Bob;99,3,Ann", [0, 0]),
     ],
 )
 def test_a_row_takes_the_reference_of_whoever_it_may_be(first, second, expected):
-    ordered = references_for("jan", payees(first), [])
-    again = references_for("jan", payees(second), zip(payees(first), ordered, strict=True))
+    ordered = references_for("jan", payees(first), [], "secret")
+    again = references_for("jan", payees(second), zip(payees(first), ordered, strict=True), "secret")
     assert [ordered.index(each) if each in ordered else None for each in again] == expected
 
 
 @pytest.mark.parametrize("rows", ["11,E1,Ann;22,e-1,Bo", "11,,Ann;11,,Bo", "11,E1,Ann;11,E2,Ann", "11,,Ann;11,E2,Bo"])
 def test_two_rows_for_one_person_have_one_reference(rows):
-    assert len(set(references_for("jan", payees(rows), []))) == 1
+    assert len(set(references_for("jan", payees(rows), [], "secret"))) == 1
 
 
 def test_a_label_is_the_same_however_it_is_written():
-    same = ["wages-2027-01", " WAGES  2027/1", "Wages202701"]
+    same = ["wages-2027-01", " WAGES  2027/1", "Wages202701", "wages ٢٠٢٧ 1"]
     assert len({label_key(clean_label(each)) for each in same}) == 1
     assert label_key("day-1-11") != label_key("day-11-1")
 
 
-def test_the_command_pays_each_person_once_under_a_label(operator, tmp_path):
-    def run(content, label, *more):
-        (file := tmp_path / "wages.csv").write_bytes(content)
-        call_command("importbatch", file, *SET, "--label", label, "--json", *more, stdout=(out := io.StringIO()))
-        return json.loads(out.getvalue())
-
-    first = run(payroll(AMANI, GRACE, ',TOTAL,,,"2,100.50"'), "jan")["payouts"]
+def test_the_command_pays_each_person_once_under_a_label(imported):
+    first = imported(payroll(AMANI, GRACE, ',TOTAL,,,"2,100.50"'), "jan")["payouts"]
     read = [(each["reference"], each["amount"], each["recipient"]["provider"]) for each in first]
     assert read == [("jan-S01", "1200.50", "mtn"), ("jan-S02", "900.00", "mtn")]
-    assert run(without_ids(GRACE.replace("076", "+260 76"), AMANI), " JAN")["known"] == ["jan-S02", "jan-S01"]
-    (error,) = run(without_ids(AMANI.replace("0001", "0009")), "jan", "--skip-bad-rows")["errors"]
+    assert imported(without_ids(GRACE.replace("076", "+260 76"), AMANI), " JAN")["known"] == ["jan-S02", "jan-S01"]
+    (error,) = imported(without_ids(AMANI.replace("0001", "0009")), "jan", "--skip-bad-rows")["errors"]
     assert ("The account differs" in error["message"], error["amount"]) == (True, "1200.50")
     assert models.Payout.objects.count() == 2
-    assert run(payroll(AMANI), "feb")["payouts"][0]["reference"] == "feb-S01"
+    assert imported(payroll(AMANI), "feb")["payouts"][0]["reference"] == "feb-S01"
     for slip, said in [("amount=5", "its own"), ("colour=red", "no column"), ("currency=USD", "twice")]:
         with pytest.raises(CommandError, match=said):
-            run(payroll(AMANI), "mar", "--set", slip)
+            imported(payroll(AMANI), "mar", "--set", slip)
 
 
 def test_a_payroll_is_agreed_to_its_total_paid_and_exported(desk, operator, signed_in):
@@ -137,3 +152,53 @@ def test_the_approver_of_a_file_is_told_what_has_expired(operator, signed_in, sk
     assert "1 of its payouts has expired" in approver.get(one_late).text
     go_on(approver, one_late, "approve")
     assert results(approver, one_late, "State") == [("dead_letter",), ("queued",)]
+
+
+def test_a_label_pays_once_though_a_column_of_references_is_dropped_or_added(imported, operator):
+    imported(with_references(AMANI), "jan")
+    assert imported(payroll(AMANI), "Jan")["known"] == ["pay-S01"]
+    imported(payroll(GRACE), "feb")
+    with pytest.raises(CommandError, match="twice"):
+        imported(with_references(GRACE), "feb")
+    address = upload(operator, content=with_references(GRACE))
+    assert "twice" in operator.post(f"{address}mapping/", {"label": "feb"}).context["form"].problem
+    assert models.Payout.objects.count() == 2
+
+
+def test_the_ids_of_a_labelled_file_are_not_the_references_of_its_saved_copy(imported, operator):
+    imported(payroll(AMANI), "jan")
+    address = upload(operator, content=payroll(AMANI).replace(b"\n", b"\r\n"))
+    again = operator.post(f"{address}mapping/", {"reference_column": "Staff No"})
+    assert "twice" in again.context["form"].problem
+
+
+def test_a_row_that_is_struck_out_does_not_make_its_correction_someone_else(imported):
+    imported(without_ids(AMANI), "jan")
+    imported(without_ids(AMANI.replace('"1,200.50"', "0"), AMANI.replace("0001", "0009")), "jan", "--skip-bad-rows")
+    assert models.Payout.objects.count() == 1
+
+
+def test_a_viewer_cannot_work_an_account_out_from_its_reference(imported):
+    first = imported(without_ids(AMANI), "jan", "--dry-run")["payouts"][0]["reference"]
+    assert imported(without_ids(AMANI), "jan", "--dry-run")["payouts"][0]["reference"] == first
+    assert hashlib.sha256(b"260760000001").hexdigest()[:12] not in first
+
+
+@pytest.mark.parametrize(
+    ("method", "route", "written", "is_read"),
+    [
+        ("bank", "zenith", "Zenith Bank Plc", True),
+        ("bank", "zenith", "Zenith Mobile", False),
+        ("bank", "eco_bank", "Eco Cash", False),
+        ("mobile_money", "orange", "Orange Money Nigeria", True),
+        ("mobile_money", "orange", "Orange Bank", False),
+    ],
+)
+def test_a_wallet_is_not_taken_for_the_bank_of_that_name(method, route, written, is_read):
+    corridor = Corridor("NG", "NGN", method)
+    context = SimpleNamespace(routes={corridor: [SimpleNamespace(provider=route, needs_provider=False)]})
+    assert as_routes_spell(written, corridor, context, tidies=True) == (route if is_read else written)
+
+
+def test_an_id_is_paid_once_though_its_details_were_erased():
+    assert references_for("jan", payees("11,E1,Ann"), [(Payee("", "", ""), "jan-E1")], "secret") == ["jan-E1"]
