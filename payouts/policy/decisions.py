@@ -77,7 +77,8 @@ def approve(change: Change, fact: Approve) -> None:
 
 def reject(change: Change, fact: Reject) -> None:
     decision = _open_decision(change, fact.decision_id)
-    if decision.kind is DecisionKind.PAID_OUTSIDE and not (decision.is_repeat and fact.is_own):
+    still_stands = fact.is_agreed or (decision.is_repeat and fact.is_own)
+    if decision.kind is DecisionKind.PAID_OUTSIDE and not still_stands:
         change.payout.control.said_paid_outside = False
     _end(change, DecisionState.REJECTED, fact.reason, fact.actor)
 

@@ -217,6 +217,7 @@ class Reject(OperatorAction, frozen=True):
     decision_id: str
     actor: str
     is_own: bool = False  # its proposer withdraws it
+    is_agreed: bool = False  # a second person has approved its bulk action
 
 
 PartnerNews = Reply | Rereads | StatementLines | ReportedStatuses

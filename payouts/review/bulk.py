@@ -250,7 +250,7 @@ def _requests(bulk: BulkAction, rows: list[BulkRow]) -> list[ActionRequest]:
 def _given(bulk: BulkAction, row: BulkRow) -> ActionInput:
     """The partner's own words go with the decision, for whoever later retries or fails the payout."""
     quoted = {"evidence": f"{bulk.given.get('evidence', '')}\nThe partner wrote: {row.quoted}"} if row.quoted else {}
-    return ActionInput.of(bulk.given, row.given, quoted)
+    return ActionInput.of(bulk.given, row.given, quoted, {"seen_warning": row.warning})
 
 
 def _answer_decisions(bulk: BulkAction, rows: list[BulkRow]) -> None:

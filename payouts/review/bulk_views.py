@@ -12,6 +12,7 @@ from django.db.models.functions import MD5, Coalesce, Concat
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
+from django.utils.crypto import salted_hmac
 from django.views.decorators.http import require_POST
 
 from payouts.audit import log as audit
@@ -201,14 +202,20 @@ def _wanted(request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
     if results := [each for each in request.GET.getlist("result") if each in RESULTS]:
         rows = rows.filter(result__in=results)
     if remarks := request.GET.get("remarks"):
-        digest = MD5(Concat("action", "cause", "warning", output_field=TextField()))
+        digest = MD5(Concat(Value(_salt()), "action", "cause", "warning", output_field=TextField()))
         rows = rows.alias(remarks=digest).filter(remarks=remarks)
     return rows
 
 
 def _query_of(result: str, *remarks: str) -> str:
     """The remarks are long, and may hold an account, so the address has only their digest."""
-    return urlencode({"remarks": md5("".join(remarks).encode(), usedforsecurity=False).hexdigest(), "result": result})
+    digest = md5("".join([_salt(), *remarks]).encode(), usedforsecurity=False).hexdigest()
+    return urlencode({"remarks": digest, "result": result})
+
+
+def _salt() -> str:
+    """Without it, a viewer could try every account that a mask may hide."""
+    return salted_hmac("remarks of a bulk action", "").hexdigest()
 
 
 def _render(request: HttpRequest, shown: BulkAction, form: ActionForm) -> HttpResponse:

@@ -177,17 +177,24 @@ class _Plan:
         fact = action.fact(self.user.username, msgspec.structs.replace(given, reason=self._noted(given.reason)))
         approval = self._awaited(payout, fact)
         if approval and isinstance(fact, Reject):
-            fact, approval = msgspec.structs.replace(fact, is_own=approval.asked_by_id == self.user.pk), None
+            is_own, is_agreed = approval.asked_by_id == self.user.pk, fact.decision_id in self._agreed_in_bulk
+            fact, approval = msgspec.structs.replace(fact, is_own=is_own, is_agreed=is_agreed), None
         if approval and (refusal := self.approver.refusal(approval)):
             raise NotAllowedError(refusal)
-        is_previewed = isinstance(fact, Release) and self.in_bulk and not self.bulk
-        about_hold = str(Hold.of(payout, self._keys)) if is_previewed else ""
+        about_hold = self._about_hold(payout, given) if isinstance(fact, Release) and self.in_bulk else ""
         self._decide(payout, fact)
         if approval:
             self.approvals.append(approval)
         if isinstance(fact, Approve):
             self.approved.append(fact.decision_id)
         return ActionResult(warning=about_hold)
+
+    def _about_hold(self, payout: Payout, given: ActionInput) -> str:
+        """For the preview. The approver must have read there whatever is now wrong with its key."""
+        hold = Hold.of(payout, self._keys)
+        if self.bulk and hold.warning not in given.seen_warning:
+            raise NotAllowedError(f"{hold.warning} The preview did not say so.")
+        return "" if self.bulk else str(hold)
 
     def _propose(self, payout: Payout, kind: DecisionKind, given: ActionInput) -> ActionResult:
         now = clock.now()
@@ -245,6 +252,11 @@ class _Plan:
     def _of_decisions(self) -> dict[str, Approval]:
         found = Decision.objects.filter(payout_id__in=list(self.rows), state__in=OPEN_DECISION_STATES)
         return {str(each.id): each.approval for each in found.select_related("approval")}
+
+    @cached_property
+    def _agreed_in_bulk(self) -> set[str]:
+        found = Decision.objects.filter(id__in=list(self._of_decisions), bulk__approved_by__isnull=False)
+        return set(map(str, found.values_list("id", flat=True)))
 
     @cached_property
     def _keys(self) -> dict[int, ApiKey]:

@@ -41,6 +41,7 @@ class ActionInput(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     chase_on: date | None = None
     replaces_ticket: bool = False
     seen_ticket: str | None = None  # the one that a bulk action's preview found
+    seen_warning: str = ""  # what that preview warned of
 
     @classmethod
     def of(cls, *parts: dict[str, Any]) -> "ActionInput":

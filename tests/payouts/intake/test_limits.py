@@ -12,6 +12,7 @@ from payouts.base import clock
 from payouts.intake import orders
 from project.devtools.harness import payout
 from tests.support.desk import ROUTE, in_thread
+from tests.support.wording import Saying
 
 
 @pytest.fixture
@@ -142,6 +143,18 @@ def test_limits_are_set_in_the_admin_audited_and_not_looked_for_where_there_is_n
     monkeypatch.setattr(orders, "store_within_limits", None)
     assert order(desk, 5000, start=4) == ["queued"]
     assert desk.count("held") == 2  # removing a limit releases nothing
+
+
+def test_an_approval_that_was_begun_before_the_key_was_revoked_sends_nothing(desk, key, signed_in):
+    models.Ceiling.objects.create(currency="ZMW", amount=1000)
+    order(desk, 2000)
+    approver = signed_in("approver")
+    bulk = approver.preview("/held/bulk/", action="release")
+    models.ApiKey.objects.update(revoked_at=clock.now())
+    approver.go_on(bulk, "confirm")
+    assert (approver.results(bulk), desk.count("held")) == ([("skipped", Saying("revoked"))], 1)
+    approver.go_on(approver.preview("/held/bulk/", action="release"), "confirm")
+    assert desk.count("held") == 0
 
 
 def test_the_approver_is_told_the_limit_as_it_was_and_the_key_even_once_revoked(desk, key, signed_in, skip_ahead):

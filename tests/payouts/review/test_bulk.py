@@ -1,3 +1,4 @@
+import hashlib
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -198,6 +199,18 @@ def test_one_that_stops_halfway_says_what_was_done_and_holds_no_other_payout(des
     assert "cannot be cancelled now" in operator.go_on(bulk, "cancel", reason="Again")
 
 
+def test_one_person_cannot_retry_what_two_said_was_paid_outside_by_cancelling_the_rest(desk, pair):
+    operator, approver = pair
+    ids = desk.watch(NO_ACCOUNT, range(2))
+    bulk = operator.preview("/dead-letters/bulk/", action="paid_outside")
+    operator.go_on(bulk, "confirm", partner_reference="R", **GROUNDS)
+    approver.post(f"{bulk}approve/")
+    operator.press(ids[0], "reject", decision=store.get(ids[0]).control.decision.id, reason="Too slow")
+    operator.go_on(bulk, "cancel", reason="Too slow")
+    assert [result for result, _ in operator.results(bulk)] == ["not_done"] * 2
+    assert [operator.press(each, "retry") for each in ids] == [Saying("paid outside")] * 2
+
+
 def test_a_ticket_is_for_one_partner_and_replaces_another_only_when_told_to(desk, pair):
     operator, _ = pair
     desk.uncheckable("other")
@@ -222,3 +235,11 @@ def test_a_ticket_is_for_one_partner_and_replaces_another_only_when_told_to(desk
     assert tickets() == ["B", "A", "A", "", ""]
     models.Payout.objects.filter(id=ids[2]).update(partner="other")
     assert operator.listed("/unsure/", waits_for="partner") == ["theirs-0", "theirs-1"]
+
+
+def test_the_address_of_a_count_does_not_let_a_viewer_test_guesses_at_its_remarks(desk, pair, signed_in):
+    desk.watch(NO_ACCOUNT)
+    bulk, viewer = pair[0].preview("/dead-letters/bulk/", action="retry"), signed_in("viewer")
+    ((key, _, query),) = viewer.get(bulk).context["results"]
+    assert hashlib.md5("".join(key[1:]).encode(), usedforsecurity=False).hexdigest() not in query
+    assert len(viewer.get(f"{bulk}?{query}").context["page"].rows) == 1

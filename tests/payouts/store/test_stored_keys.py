@@ -82,7 +82,7 @@ KEYS = {
     "clock.step": "at at_boot",
     "bulkaction.given": (
         "seen reason evidence attachment written_word partner_reference transfer recipient partner decision "
-        "assignee ticket chase_on code replaces_ticket seen_ticket"
+        "assignee ticket chase_on code replaces_ticket seen_ticket seen_warning"
     ),
     "bulkaction.given.recipient": "name country method account provider details",
     "bulkaction.included": "count amounts oldest",
