@@ -21,6 +21,7 @@ from payouts.base import clock
 from payouts.base.ids import new_id
 from payouts.dispatch import account_calls
 from payouts.dispatch.callback_addresses import Purpose, read_address, slug_in
+from payouts.dispatch.unsigned_callbacks import NoRoomError, store_unsigned
 from payouts.jobs.queues import wake_dispatchers
 from payouts.jobs.scheduler import Job
 from payouts.jobs.worklist import take_turn
@@ -62,7 +63,7 @@ def receive(request: HttpRequest, name: str, token: str = "") -> HttpResponse:
     if purpose is Purpose.PROBE:
         return taken
     now = clock.now()
-    StoredCallback.objects.create(
+    stored = StoredCallback(
         id=new_id(now),
         partner_id=slug,
         purpose=purpose,
@@ -73,6 +74,14 @@ def receive(request: HttpRequest, name: str, token: str = "") -> HttpResponse:
         body=profile.redacted(callback.text).encode(),
         apply_at=now,
     )
+    if authenticated or subject:  # a stranger has neither a signature nor an address made for one call
+        stored.save(force_insert=True)
+    else:
+        try:
+            store_unsigned(stored)
+        except NoRoomError:
+            message = "Too many unsigned callbacks name transfers that we do not know. Try again later."
+            return HttpResponse(message, "text/plain", status=429, headers={"Retry-After": "60"})
     Job.APPLY_CALLBACKS.request()
     return taken
 
@@ -114,6 +123,8 @@ def _apply_batch() -> bool:
 def _apply_to_payout(callback: StoredCallback, payout_id: str, registry: PartnerRegistry) -> bool:
     kind = CallKind.CHECK if callback.asked_at else CallKind.CALLBACK
     profile, response = registry.profiles[callback.partner_id], _response(callback)
+    # A bare prompt stands for all the callbacks that came while it waited.
+    ended_at = clock.now() if callback.only_prompts else callback.received_at
     try:
         reply = Reply(
             id=str(callback.id),
@@ -121,9 +132,10 @@ def _apply_to_payout(callback: StoredCallback, payout_id: str, registry: Partner
             transfer=callback.transfer_reference,
             kind=kind,
             began_at=callback.asked_at or callback.received_at,
-            ended_at=callback.received_at,
+            ended_at=ended_at,
             reading=profile.read(kind, response, callback.transfer_reference),
             authenticated=callback.authenticated,
+            only_prompts=callback.only_prompts,
         )
         store.apply_reply(payout_id, reply, registry.context)
         if callback.authenticated and profile.adapter.refuses_password(response):

@@ -1,10 +1,13 @@
 """What workers share of each partner: its throttle, callbacks, float, and the calls that are about no payout."""
 
+from django.contrib.postgres.indexes import HashIndex
 from django.db import models
 
 from partners.models import Partner
 from payouts.models.fields import AmountField, InternalModel, choices
 from payouts.policy.canaries import CanaryOutcome
+
+_UNSIGNED = models.Q(authenticated=False)
 
 
 class BreakerState(models.TextChoices):
@@ -70,6 +73,14 @@ class StoredCallback(InternalModel):
     received_at = models.DateTimeField()
     body = models.BinaryField()
     apply_at = models.DateTimeField(db_index=True)
+    only_prompts = models.BooleanField(default=False, db_default=False)  # too many like it have been kept
+
+    class Meta(InternalModel.Meta):
+        indexes = [
+            models.Index(fields=["partner", "received_at"], condition=_UNSIGNED, name="unsigned_by_age"),
+            # A hash, since a stranger's reference may be too long for any other index.
+            HashIndex(fields=["transfer_reference"], condition=_UNSIGNED, name="unsigned_by_transfer"),
+        ]
 
     def __str__(self) -> str:
         return self.transfer_reference

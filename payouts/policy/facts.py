@@ -49,6 +49,7 @@ class Reply(Struct, frozen=True, kw_only=True):
     timed: bool = True  # false where a watched sender did not say how long it took
     rereads: str | None = None  # the stored call that this is a new reading of
     float_is_held: bool = False  # where it lacks funds: an earlier refusal has already held the wallet
+    only_prompts: bool = False  # an unauthenticated callback that is not kept as a call
 
     @property
     def lacks_funds(self) -> bool:

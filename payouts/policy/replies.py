@@ -34,7 +34,8 @@ def apply_reply(change: Change, reply: Reply) -> None:
     transfer = _transfer_of(change, reply)
     reply = recalls.without_fault(change, transfer, reply)
     evidence, reading, control = transfer.evidence, reply.reading, change.payout.control
-    change.rows.append(call_row(change, transfer, reply))
+    if reply.authenticated or not reply.only_prompts:
+        change.rows.append(call_row(change, transfer, reply))
     if not reply.authenticated:
         _prompt_check(change, evidence, reply)
         return

@@ -11,6 +11,8 @@ from partners.http import Request
 from partners.readings import CallKind, Verdict
 from partners.rules import Rule, RuleTable
 from payouts import models
+from payouts.base import clock
+from payouts.dispatch import unsigned_callbacks
 from payouts.dispatch.callbacks import apply_callbacks
 from tests.support.desk import observation
 
@@ -101,14 +103,56 @@ def test_a_callback_that_comes_before_its_observation_is_kept(desk, skip_ahead):
 
 
 @pytest.mark.parametrize("body", [b"", b"\xff\0", b"[" * 5000, b'{"payoutId": "\\u0000"}', b'{"payoutId": {"a": 1}}'])
-def test_junk_is_stored_and_dropped_a_day_later(desk, skip_ahead, body):
+def test_junk_is_stored_only_if_it_names_something_and_then_for_a_day(desk, skip_ahead, body):
     desk.partner()
     assert Client().put("/callbacks/main/", body).status_code == 200
     apply_callbacks()
-    assert models.StoredCallback.objects.count() == 1
+    assert models.StoredCallback.objects.exists() == (b"payoutId" in body)
     skip_ahead(hours=25)
     apply_callbacks()
-    assert models.StoredCallback.objects.count() == 0
+    assert not models.StoredCallback.objects.exists()
+
+
+def test_a_stranger_who_knows_a_transfer_adds_a_few_small_calls_and_one_check(desk, pending, skip_ahead):
+    vendor, payout_id, reference = pending
+    for padding in [60_000, *[0] * 19]:
+        assert post("/callbacks/main/", {"payoutId": reference, "x": "x" * padding}).status_code == 200
+        apply_callbacks()
+    desk.until(lambda: vendor.requests("check") and not models.Payout.objects.filter(check_at__lte=clock.now()))
+    assert models.StoredCallback.objects.count() == 1
+
+    vendor.conclude("paid")
+    assert post("/callbacks/main/", {"payoutId": reference, "status": "COMPLETED"}).status_code == 200
+    skip_ahead(minutes=5)
+    desk.wait(payout_id, "paid")
+    bodies = models.Call.objects.filter(kind="callback").values_list("body", flat=True)
+    assert (len(bodies), max(map(len, bodies)) < 100, len(vendor.requests("check"))) == (5, True, 2)
+
+
+def test_strangers_take_little_room_and_none_from_real_callbacks(
+    desk, pending, public_address, skip_ahead, monkeypatch
+):
+    vendor, payout_id, reference = pending
+    monkeypatch.setattr(unsigned_callbacks, "MAX_WAITING", 3)
+    waiting = models.StoredCallback.objects.order_by("received_at").values_list("transfer_reference", flat=True)
+
+    def statuses(*references):
+        return [post("/callbacks/main/", {"payoutId": each}).status_code for each in references]
+
+    assert statuses("", "a", "b", "c", "d", reference) == [200, 200, 200, 200, 429, 200]
+    vendor.sign_callbacks(public_address)
+    vendor.conclude("paid")
+    desk.until(lambda: models.Call.objects.filter(kind="callback", authenticated=True).exists())
+    desk.wait(payout_id, "paid")
+
+    monkeypatch.setattr(PawaPay, "is_signed", lambda self, callback, credentials: "early" in callback.text)
+    assert statuses(*["early"] * 7) == [200] * 7
+    skip_ahead(minutes=11)
+    assert statuses("d", "e", "f", "g") == [200, 200, 200, 429]
+    assert list(waiting.all()) == [*["early"] * 7, "d", "e", "f"]
+    skip_ahead(hours=25)
+    apply_callbacks()
+    assert list(waiting.all()) == ["early"] * 7
 
 
 def test_an_unknown_partner_or_a_huge_body_is_refused(desk):
@@ -121,8 +165,8 @@ def test_an_unknown_partner_or_a_huge_body_is_refused(desk):
 def test_a_callback_that_cannot_be_stored_is_asked_for_again(desk, monkeypatch):
     desk.partner()
 
-    def go_down(**_):
+    def go_down(*_, **__):
         raise OperationalError("the database system is shutting down")
 
-    monkeypatch.setattr(models.StoredCallback.objects, "create", go_down)
+    monkeypatch.setattr(models.StoredCallback, "save", go_down)
     assert post("/callbacks/main/", {"payoutId": "x"}).status_code == 503

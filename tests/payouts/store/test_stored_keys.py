@@ -70,7 +70,7 @@ KEYS = {
     "payout.transfers.milestones": "began_at outcome is_owed final_at unsure_at sure_at is_timed",
     "kept reply": (
         "id partner transfer kind began_at ended_at reading authenticated observation_id account provider imported "
-        "timed rereads float_is_held"
+        "timed rereads float_is_held only_prompts"
     ),
     "kept reply.reading": """verdict error rule confirm status body partner_reference amount currency account
         suspects_float""",
